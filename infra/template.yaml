@@ -82,6 +82,11 @@ Parameters:
     Default: info
     AllowedValues: [error, warn, info, debug]
     Description: At info, each attempt logs one line.
+  LambdaLogLevel:
+    Type: String
+    Default: WARN
+    AllowedValues: [WARN, INFO, DEBUG]
+    Description: For Lambda's own lines. At INFO, each invocation logs its start, duration and memory.
   MaxSubscriptions:
     Type: Number
     Default: 25
@@ -141,6 +146,8 @@ Globals:
     Handler: bootstrap
     Runtime: provided.al2023
     Architectures: [!Ref Architecture]
+    # LogLevel is applied in the code. Here it would also drop the lines that carry metrics.
+    LoggingConfig: { LogFormat: JSON, ApplicationLogLevel: TRACE, SystemLogLevel: !Ref LambdaLogLevel }
     Environment:
       Variables:
         SUREHOOK_STACK: !Ref AWS::StackName
@@ -294,6 +301,7 @@ Resources:
                   - dynamodb:BatchGetItem
                   - dynamodb:Query
                   - dynamodb:PutItem
+                  - dynamodb:PartiQLInsert
                   - dynamodb:UpdateItem
                   - dynamodb:DeleteItem
                 Resource: !Sub
@@ -347,7 +355,7 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt IngestLogs.Arn
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem]
+                Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:PartiQLInsert]
                 Resource: !Sub
                   - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}
                   - Name: !If [UsesOwnTable, !Ref Table, !Ref ExistingTable]
@@ -417,6 +425,7 @@ Resources:
                   - dynamodb:BatchGetItem
                   - dynamodb:Query
                   - dynamodb:PutItem
+                  - dynamodb:PartiQLUpdate
                   - dynamodb:UpdateItem
                   - dynamodb:DeleteItem
                 Resource: !Sub
@@ -492,6 +501,7 @@ Resources:
                   - dynamodb:BatchGetItem
                   - dynamodb:Query
                   - dynamodb:PutItem
+                  - dynamodb:PartiQLInsert
                   - dynamodb:DeleteItem
                   - dynamodb:BatchWriteItem
                 Resource: !Sub

@@ -63,6 +63,10 @@ async fn database_alone(load: Load, fan_out: usize) -> f64 {
     world.settle().await;
 
     let (copy, began) = (engine::open(&data.join("copy.sqlite")), Instant::now());
-    calls.lock().unwrap().iter().for_each(|(operation, body)| drop(engine::call(&copy, operation, body)));
+    let flusher = surehook_local::Flusher::start(&data.join("copy.sqlite")).unwrap();
+    for (operation, body) in calls.lock().unwrap().iter() {
+        engine::call(&copy, operation, body);
+        flusher.nudge();
+    }
     DELIVERIES as f64 / began.elapsed().as_secs_f64()
 }

@@ -40,13 +40,13 @@ impl Dev {
         self.process = spawn(&self.api, self.data.path()).await;
     }
 
-    /// The CPU seconds so far of the functions, and of the database's thread.
+    /// The CPU seconds so far of the functions, and of the database's threads.
     pub fn cpu(&self) -> [f64; 2] {
         let mut seconds = [0.0; 2];
         for thread in std::fs::read_dir(format!("/proc/{}/task", self.process.id().unwrap())).unwrap().flatten() {
             let read = |name: &str| std::fs::read_to_string(thread.path().join(name)).unwrap_or_default();
             let nanos = read("schedstat").split(' ').next().and_then(|nanos| nanos.parse().ok()).unwrap_or(0.0);
-            seconds[usize::from(read("comm").trim() == "database")] += nanos / 1e9;
+            seconds[usize::from(read("comm").starts_with("database"))] += nanos / 1e9;
         }
         seconds
     }

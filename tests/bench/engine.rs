@@ -12,6 +12,7 @@ pub fn call(engine: &Database, operation: &str, body: &str) -> String {
     match operation {
         "GetItem" => call!(get_item),
         "BatchGetItem" => call!(batch_get_item),
+        "BatchExecuteStatement" => call!(batch_execute_statement),
         "Query" => call!(query),
         "PutItem" => call!(put_item),
         other => panic!("delivering does not call {other}"),

@@ -12,6 +12,10 @@ mod prices;
 
 use std::process::ExitCode;
 
+// As in `surehook dev`, or the database alone would be measured at a disadvantage.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const PERFORMANCE: [&str; 4] = ["cost", "alone", "growth", "lambda"];
 const GUARANTEES: [&str; 5] = ["simulate", "kill", "hang", "backlog", "rate"];
 

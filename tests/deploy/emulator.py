@@ -93,6 +93,7 @@ class Emulator:
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300, check=False)
         assert done.returncode == 0, done.stdout + done.stderr
         self._make_concurrency_numeric()
+        self._let_statements_go_in_batches()
         return Stack(self, name)
 
     def _make_concurrency_numeric(self):
@@ -102,6 +103,16 @@ class Emulator:
             if most := mapping.get("ScalingConfig", {}).get("MaximumConcurrency"):
                 scaling = {"MaximumConcurrency": int(most)}
                 functions.update_event_source_mapping(UUID=mapping["UUID"], ScalingConfig=scaling)
+
+    def _let_statements_go_in_batches(self):
+        """AWS checks each statement's own action. ministack checks one for the batch, which AWS does not have."""
+        iam = self.client("iam")
+        grant = {"Effect": "Allow", "Action": "dynamodb:BatchExecuteStatement", "Resource": "*"}
+        document = json.dumps({"Version": "2012-10-17", "Statement": [grant]})
+        for role in (role["RoleName"] for role in iam.list_roles()["Roles"]):
+            names = iam.list_role_policies(RoleName=role)["PolicyNames"]
+            if any("dynamodb:PartiQL" in str(iam.get_role_policy(RoleName=role, PolicyName=name)) for name in names):
+                iam.put_role_policy(RoleName=role, PolicyName="batches", PolicyDocument=document)
 
 
 class Stack:

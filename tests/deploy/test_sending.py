@@ -20,6 +20,14 @@ def test_an_event_published_through_the_function_url_arrives_signed(sending, end
     assert sending.drain("DeadLetterQueueUrl") == []
 
 
+def test_a_batch_is_stored_and_recorded_by_statements(emulator, sending, endpoint):
+    sending.subscribe("batched", endpoint.url)
+    events = [{"account": "batched", "type": "order.paid", "data": n} for n in range(20)]
+    sending.call("POST", "/v1/events/batch", {"events": events})
+    eventually("all are delivered", lambda: len(sending.log("batched", "status=delivered")) == 20)
+    assert [line for line in emulator.logged() if "one by one" in line] == []
+
+
 def test_a_retry_comes_through_the_queues_own_delay(sending, endpoint):
     endpoint.answer = lambda _: 200 if endpoint.received else 500
     sending.subscribe("delayed", endpoint.url, {"retryDelays": [4], "jitter": 0})

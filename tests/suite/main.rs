@@ -2,6 +2,7 @@
 
 mod accounts;
 mod attempts;
+mod batches;
 mod cost;
 mod dashboard;
 mod feed;

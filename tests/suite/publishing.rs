@@ -94,7 +94,7 @@ async fn a_repeat_completes_a_publish_that_died_at_any_write() {
             world.advance(minutes(5)).await;
             hooks.iter().for_each(|hook| assert_eq!(hook.take_ids(), [id.as_str()], "{fault:?} after {survives}"));
             if !*died.lock().unwrap() {
-                assert_eq!(survives, 5, "the event, two rows, the feed entry and the messages");
+                assert_eq!(survives, 4, "the event, the rows, the feed entry and the messages");
                 break;
             }
         }

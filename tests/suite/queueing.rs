@@ -1,6 +1,6 @@
 //! Messages that are lost, doubled, early or garbage, and faults of our own.
 
-use surehook_local::Fault;
+use surehook_local::{Call, Fault};
 use surehook_tests::*;
 
 /// Hands the sender one batch, and returns the positions of the messages that it reports as failed.
@@ -106,7 +106,9 @@ async fn a_fault_of_ours_fails_that_message_alone() {
     world.publish_many(ACCOUNT, "e", 3).await;
     let mut messages = world.purge_queues();
     messages.sort();
-    world.faults.set(|call| (call.operation == "PutItem" && call.body.contains("e-00001")).then_some(Fault::Before));
+    let is_write = |call: Call<'_>| ["BatchExecuteStatement", "PutItem"].contains(&call.operation);
+    let row = text(&hook.log().await[1]["id"])[4..32].to_owned();
+    world.faults.set(move |call| (is_write(call) && call.body.contains(&row)).then_some(Fault::Before));
     assert_eq!(invoke(&world, &messages).await, ["1"]);
     assert_eq!(each(&hook.log().await, "status"), ["delivered", "pending", "delivered"]);
 }

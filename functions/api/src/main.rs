@@ -2,6 +2,10 @@ use lambda_http::Error;
 use surehook_api::Api;
 use surehook_aws::lambda::Lambda;
 
+// The AWS SDK allocates so much that this takes a fifth off the CPU time of a delivery.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
     let lambda = Lambda::start().await?;

@@ -1,4 +1,4 @@
-//! One attempt: sign, send, then tell the subscription's health and the delivery's row.
+//! One attempt: sign, send, and tell the subscription's health.
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -10,8 +10,10 @@ use surehook_core::attempt::{Outcome, Tried};
 use surehook_core::delivery::{Delivery, State};
 use surehook_core::event::Event;
 use surehook_core::policy::Policy;
+use surehook_core::signing::Credentials;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::{Time, hours};
+use tokio::sync::OnceCell;
 
 use crate::Sender;
 use crate::pacing::Pace;
@@ -31,7 +33,10 @@ pub(crate) struct Target {
     pub policy: Policy,
     /// As read at the start of the batch.
     pub subscription: Subscription,
-    pub pace: Pace,
+    /// How many the batch means to make.
+    pub attempts: u64,
+    pub pace: OnceCell<Result<Pace>>,
+    credentials: OnceCell<Result<Credentials>>,
     latest: tokio::sync::Mutex<Stored<Subscription>>,
     delivered_at: Mutex<Time>,
 }
@@ -40,7 +45,9 @@ impl Target {
     pub fn new(stored: Stored<Subscription>, policy: Policy) -> Self {
         Self {
             policy,
-            pace: Pace::default(),
+            attempts: 0,
+            pace: OnceCell::new(),
+            credentials: OnceCell::new(),
             subscription: (*stored).clone(),
             latest: stored.into(),
             delivered_at: Mutex::new(Time::MIN),
@@ -57,16 +64,23 @@ impl Target {
 }
 
 impl Sender {
-    pub(crate) async fn attempt(&self, Job { row, hops, place }: Job, event: Event, target: &Target) -> Result<()> {
+    /// Returns the row's next step, for the caller to store.
+    pub(crate) async fn attempt(
+        &self,
+        Job { row, hops, place }: Job,
+        event: Event,
+        target: &Target,
+    ) -> Result<Delivery> {
         let Services { settings, metrics, .. } = &self.services;
-        let credentials = self.keyring.credentials(&target.subscription).await?;
+        let credentials = target.credentials.get_or_init(|| self.keyring.credentials(&target.subscription)).await;
+        let credentials = credentials.as_ref().map_err(Clone::clone)?;
         let body = event.body(&payload::data_of(&event)?);
         drop(event);
         let pace = self.pace(target).await?;
 
         let (started, timer) = (self.services.now(), Instant::now());
         if let Some(later) = pace.and_then(|pace| pace.put_off_until(place, started)) {
-            return self.advance(row.rescheduled(later, hops, started), hops, target).await;
+            return Ok(row.rescheduled(later, hops, started));
         }
         // A receiver checks the timestamp against its own clock, so it is never the moved one.
         let signed =
@@ -83,7 +97,7 @@ impl Sender {
         log(&next, &tried);
         // Health first: if the row went first, a crash could leave a failure clock running for good.
         self.update_health(&row, &tried, target).await?;
-        self.advance(next, hops, target).await
+        Ok(next)
     }
 
     async fn update_health(&self, row: &Delivery, tried: &Tried, target: &Target) -> Result<()> {

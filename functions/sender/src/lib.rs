@@ -8,24 +8,26 @@ mod egress;
 mod failure;
 mod pacing;
 mod pins;
+mod recording;
 
 use std::collections::{HashMap, HashSet};
 use std::panic::AssertUnwindSafe;
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use futures::FutureExt;
-use futures::future::join_all;
 use surehook_aws::keyring::Keyring;
 use surehook_aws::lambda::Lambda;
 use surehook_aws::table::Woken;
 use surehook_aws::wake::Wake;
 use surehook_aws::{Error, Result, Services};
 use surehook_core::Invalid;
-use surehook_core::delivery::{Delivery, Status};
+use surehook_core::delivery::Delivery;
+use surehook_core::event::Event;
 use surehook_core::ids::Uid;
 
 use crate::attempt::{Job, Target};
 pub use crate::egress::{Egress, EgressOptions};
+use crate::recording::Step;
 
 /// To one subscription from one invocation, however large its batch. The rest go back to the queue.
 const MAX_CONNECTIONS: u64 = 10;
@@ -37,6 +39,7 @@ pub struct Sender {
 }
 
 /// What a message calls for.
+#[allow(clippy::large_enum_variant)]
 enum Plan {
     /// It is void: its row has moved on or is gone.
     Nothing,
@@ -44,7 +47,8 @@ enum Plan {
     Remove(Delivery),
     /// Close it or put it off, without an attempt.
     Step(Delivery),
-    Attempt(Job),
+    /// With its event, once that has been read.
+    Attempt(Job, Option<Result<Event>>),
 }
 
 impl Sender {
@@ -84,32 +88,19 @@ impl Sender {
     async fn work(&self, wakes: &[Wake]) -> Result<Vec<Result<()>>> {
         let woken = self.services.table.woken(wakes).await?;
         let mut targets = HashMap::new();
-        let plans: Vec<Result<Plan>> =
+        let mut plans: Vec<Result<Plan>> =
             wakes.iter().zip(woken).map(|(wake, woken)| Ok(self.plan(wake, woken?, &mut targets))).collect();
+        self.read_missing_events(&mut plans).await?;
 
-        let rows = plans.iter().filter_map(|plan| match plan {
-            Ok(Plan::Attempt(job)) => Some(&job.row),
-            _ => None,
-        });
-        let mut events = self.services.table.events_of(&rows.collect::<Vec<_>>()).await?.into_iter();
-
-        let runs = plans.into_iter().zip(wakes).map(|(plan, wake)| {
-            let event = matches!(plan, Ok(Plan::Attempt(_))).then(|| events.next()).flatten();
+        let steps = plans.into_iter().zip(wakes).enumerate().map(|(index, (plan, wake))| {
             let target = targets.get(&wake.delivery.subscription);
-            let run = async move {
-                match plan? {
-                    Plan::Nothing => Ok(()),
-                    Plan::Remove(row) => self.services.table.delete(&row).await,
-                    Plan::Step(next) => self.advance(next, wake.hops, target.expect("planned")).await,
-                    Plan::Attempt(job) => self.attempt(job, event.expect("fetched")?, target.expect("planned")).await,
-                }
-            };
-            async {
-                let result = AssertUnwindSafe(run).catch_unwind().await;
-                result.unwrap_or_else(|_| Err(Error::new("handle a message", "it caused a panic")))
+            let run = AssertUnwindSafe(async move { self.carry_out(plan?, target).await }).catch_unwind();
+            async move {
+                let next = run.await.unwrap_or_else(|_| Err(Error::new("handle a message", "it caused a panic")));
+                Step { index, hops: wake.hops, next }
             }
         });
-        Ok(join_all(runs.collect::<Vec<_>>()).await)
+        Ok(self.record(steps.collect()).await)
     }
 
     fn plan(&self, wake: &Wake, woken: Woken, targets: &mut HashMap<Uid, Target>) -> Plan {
@@ -118,34 +109,47 @@ impl Sender {
         };
         let Some(next_at) = row.waiting().map(|waiting| waiting.next_at) else { return Plan::Nothing };
         let Some((account, subscription)) = woken.owner else { return Plan::Remove(row) };
-        let (now, policy) = (self.services.now(), self.services.policy(&account));
-        let target = targets.entry(subscription.uid.clone()).or_insert_with(|| Target::new(subscription, policy));
+        let now = self.services.now();
+        let target = targets.entry(subscription.uid.clone());
+        let target = target.or_insert_with(|| Target::new(subscription, self.services.policy(&account)));
         if let Some(closed) = row.overtaken(&target.subscription, &target.policy, now) {
             Plan::Step(closed)
         } else if let Some(until) = target.subscription.resting_until(now).filter(|_| next_at <= now) {
             Plan::Step(row.put_off(until, wake.hops, now, rand::random()))
-        } else if now < next_at || target.pace.asked == MAX_CONNECTIONS {
+        } else if now < next_at || target.attempts == MAX_CONNECTIONS {
             Plan::Step(row.rescheduled(next_at, wake.hops, now))
         } else {
-            target.pace.asked += 1;
-            Plan::Attempt(Job { row, hops: wake.hops, place: target.pace.asked - 1 })
+            target.attempts += 1;
+            Plan::Attempt(Job { row, hops: wake.hops, place: target.attempts - 1 }, woken.event.map(Ok))
         }
     }
 
-    /// Stores the row's next step and, as the winner of that write, sends its next message.
-    async fn advance(&self, next: Delivery, hops: u32, target: &Target) -> Result<()> {
-        if next.finished().is_some() {
-            target
-                .change(&self.services, |subscription| subscription.arm_trim(&target.policy, self.services.now()))
-                .await?;
-        }
-        if self.services.table.step(&next).await? {
-            match next.status() {
-                Status::Pending => self.services.wake(&[next], hops + 1).await,
-                Status::Delivered => self.services.metrics.count("Delivered", 1),
-                Status::Failed => self.services.metrics.count("Failed", 1),
+    async fn read_missing_events(&self, plans: &mut [Result<Plan>]) -> Result<()> {
+        let (mut rows, mut places) = (Vec::new(), Vec::new());
+        for plan in plans {
+            if let Ok(Plan::Attempt(job, place @ None)) = plan {
+                rows.push(&job.row);
+                places.push(place);
             }
         }
+        let events = self.services.table.events_of(&rows).await?;
+        places.into_iter().zip(events).for_each(|(place, event)| *place = Some(event));
         Ok(())
+    }
+
+    /// The row's next step, if it has one.
+    async fn carry_out(&self, plan: Plan, target: Option<&Target>) -> Result<Option<Delivery>> {
+        let target = || target.expect("planned");
+        let next = match plan {
+            Plan::Nothing => return Ok(None),
+            Plan::Remove(row) => return self.services.table.delete(&row).await.map(|()| None),
+            Plan::Step(next) => next,
+            Plan::Attempt(job, event) => self.attempt(job, event.expect("read")?, target()).await?,
+        };
+        if next.finished().is_some() {
+            let Self { services, .. } = self;
+            target().change(services, |subscription| subscription.arm_trim(&target().policy, services.now())).await?;
+        }
+        Ok(Some(next))
     }
 }

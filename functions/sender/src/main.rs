@@ -2,6 +2,10 @@ use lambda_runtime::{Error, LambdaEvent, service_fn};
 use surehook_aws::lambda::Lambda;
 use surehook_sender::Sender;
 
+// The AWS SDK allocates so much that this takes a fifth off the CPU time of a delivery.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
     let lambda = Lambda::start().await?;

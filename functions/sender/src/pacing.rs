@@ -5,7 +5,6 @@ use std::time::Duration;
 use surehook_aws::Result;
 use surehook_core::pacing::RateLimit;
 use surehook_core::time::Time;
-use tokio::sync::OnceCell;
 
 use crate::Sender;
 use crate::attempt::Target;
@@ -13,22 +12,16 @@ use crate::attempt::Target;
 /// With less than this left of a second, the next one is asked for: leave is void once its second is over.
 const MARGIN_MS: u64 = 100;
 
-/// One batch's attempts at one subscription. They ask together, to spare writes.
-#[derive(Default)]
-pub(crate) struct Pace {
-    pub asked: u64,
-    answer: OnceCell<Result<Answer>>,
-}
-
+/// The answer to one batch's attempts at one subscription. They ask together, to spare writes.
 #[derive(Clone, Copy)]
-pub(crate) struct Answer {
+pub(crate) struct Pace {
     limit: RateLimit,
     asked_at: Time,
     admitted: u64,
     first_slot: u64,
 }
 
-impl Answer {
+impl Pace {
     /// When the attempt that was `place`th to ask should come back, unless it may start `now`.
     pub fn put_off_until(self, place: u64, now: Time) -> Option<Time> {
         match place.checked_sub(self.admitted) {
@@ -40,22 +33,22 @@ impl Answer {
 
 impl Sender {
     /// `None` without a limit.
-    pub(crate) async fn pace(&self, target: &Target) -> Result<Option<Answer>> {
+    pub(crate) async fn pace(&self, target: &Target) -> Result<Option<Pace>> {
         let Some(limit) = target.subscription.rate_limit else { return Ok(None) };
-        target.pace.answer.get_or_init(|| self.ask(target, limit)).await.clone().map(Some)
+        target.pace.get_or_init(|| self.ask(target, limit)).await.clone().map(Some)
     }
 
-    async fn ask(&self, Target { subscription, policy, pace, .. }: &Target, limit: RateLimit) -> Result<Answer> {
+    async fn ask(&self, Target { subscription, policy, attempts, .. }: &Target, limit: RateLimit) -> Result<Pace> {
         let (table, left) = (&self.services.table, 1000 - self.services.now().millis() % 1000);
         if left < MARGIN_MS {
             tokio::time::sleep(Duration::from_millis(left)).await;
         }
         let asked_at = self.services.now();
-        let admitted = table.admit(subscription, limit, pace.asked, asked_at).await?;
-        let first_slot = match pace.asked - admitted {
+        let admitted = table.admit(subscription, limit, *attempts, asked_at).await?;
+        let first_slot = match attempts - admitted {
             0 => 0,
             refused => table.reserve(subscription, limit, refused, limit.open_slots(policy, asked_at)).await?,
         };
-        Ok(Answer { limit, asked_at, admitted, first_slot })
+        Ok(Pace { limit, asked_at, admitted, first_slot })
     }
 }

@@ -87,7 +87,7 @@ impl Client {
         if !Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
             return Err(Failure::Usage("SUREHOOK_URL must be an address such as https://hooks.example.com").into());
         }
-        if key.is_empty() || !key.bytes().all(|b| b.is_ascii_graphic()) {
+        if !fits_a_header(&key) {
             return Err(Failure::Usage("the key must be one word of printable ASCII; check SUREHOOK_KEY").into());
         }
         let http = http_client::build(&[], |client| client.timeout(TIMEOUT).connect_timeout(Duration::from_secs(10)))?;
@@ -160,6 +160,10 @@ pub async fn patiently<T>(mut call: impl AsyncFnMut() -> Result<T, Failure>) -> 
         }
     }
     call().await
+}
+
+pub fn fits_a_header(key: &str) -> bool {
+    !key.is_empty() && key.bytes().all(|b| b.is_ascii_graphic())
 }
 
 pub fn text(value: &Value) -> &str {

@@ -13,7 +13,7 @@ use surehook_local::{Local, Options};
 use tracing::Level;
 
 use crate::accounts::Holder;
-use crate::client::{Client, text};
+use crate::client::{Client, fits_a_header, text};
 use crate::output::print;
 use crate::{console, demo};
 
@@ -55,8 +55,7 @@ pub async fn run(args: Args) -> Result<()> {
     settings.url_rules = if args.strict_urls { UrlRules::Strict } else { UrlRules::AllowLoopback };
     settings.mail_from.get_or_insert("surehook@localhost".parse()?);
     settings.operator_email.get_or_insert("operator@localhost".parse()?);
-    let is_usable = |key: &String| !key.is_empty() && key.bytes().all(|b| b.is_ascii_graphic());
-    ensure!(args.admin_key.iter().all(is_usable), "--admin-key must be printable ASCII, without spaces");
+    ensure!(args.admin_key.as_deref().is_none_or(fits_a_header), "--admin-key must be printable ASCII, without spaces");
     ensure!(
         args.forward.iter().all(|url| url.scheme().starts_with("http")),
         "--forward must start with http:// or https://"

@@ -11,7 +11,6 @@ mod routes;
 mod scheduler;
 mod tap;
 mod trigger;
-mod turns;
 mod work_queue;
 
 use std::net::SocketAddr;
@@ -36,8 +35,10 @@ use tokio::task::JoinSet;
 
 use crate::clock::MovableClock;
 use crate::database::Database;
+pub use crate::database::Flusher;
 use crate::folder::Folder;
 use crate::outbox::Outbox;
+use crate::queue::Kind;
 pub use crate::queue::LocalQueue;
 use crate::receiving::Receiving;
 use crate::scheduler::Scheduler;
@@ -117,7 +118,7 @@ impl Local {
         let receiving = Receiving::open(&options, &folder, &database, clock.clone()).await?;
         let reconciler = receiving.reconciler.clone();
 
-        let queues = ["first", "later"].map(|name| Arc::new(LocalQueue::new(name, clock.clone())));
+        let queues = [Kind::First, Kind::Later].map(|kind| Arc::new(LocalQueue::new(kind, clock.clone())));
         let guard = Guard { rules: settings.url_rules, resolver: options.resolver };
         let (settings, keyring) = (Arc::new(settings), Keyring(KeyList::fixed(&keys.encryption_key)));
         let services = |function| Services {

@@ -50,16 +50,23 @@ struct State {
     quiet_served_at: Option<Instant>,
 }
 
+/// Which of the sender's queues it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    First,
+    Later,
+}
+
 pub struct LocalQueue {
-    pub(crate) name: &'static str,
+    kind: Kind,
     clock: Arc<MovableClock>,
     state: Mutex<State>,
     changed: watch::Sender<()>,
 }
 
 impl LocalQueue {
-    pub(crate) fn new(name: &'static str, clock: Arc<MovableClock>) -> Self {
-        Self { name, clock, state: Mutex::default(), changed: watch::Sender::new(()) }
+    pub(crate) fn new(kind: Kind, clock: Arc<MovableClock>) -> Self {
+        Self { kind, clock, state: Mutex::default(), changed: watch::Sender::new(()) }
     }
 
     /// Refuses what SQS refuses. A delay cannot be too long, by its type.
@@ -100,7 +107,7 @@ impl LocalQueue {
     pub(crate) async fn receive(&self) -> Batch {
         let mut changes = self.changed.subscribe();
         loop {
-            if let Some(batch) = self.state().take_batch(self.name == "first") {
+            if let Some(batch) = self.state().take_batch(self.kind) {
                 return batch;
             }
             let wait = self.next_visible().and_then(|at| self.clock.wait_for(at)).unwrap_or(seconds(3600));
@@ -117,7 +124,7 @@ impl LocalQueue {
                 if held.receives < MAX_RECEIVES {
                     state.delayed.insert((again_at, held.id), held);
                 } else {
-                    tracing::error!(queue = self.name, "a message went to the dead-letter queue");
+                    tracing::error!(queue = ?self.kind, "a message went to the dead-letter queue");
                     state.dead.push(held.message.body);
                 }
             }
@@ -187,9 +194,9 @@ impl Holder for LocalQueue {
 }
 
 impl State {
-    fn take_batch(&mut self, is_urgent: bool) -> Option<Batch> {
+    fn take_batch(&mut self, kind: Kind) -> Option<Batch> {
         let most = if self.out.values().sum::<usize>() < BUSY { BATCHES_A_GROUP } else { 1 };
-        let yields = !is_urgent || self.quiet_served_at.is_some_and(|at| at.elapsed() < seconds(1));
+        let yields = kind == Kind::Later || self.quiet_served_at.is_some_and(|at| at.elapsed() < seconds(1));
         let has_room = |group: &Option<String>| {
             let most = if yields && self.visible[group].len() > NOISY { 1 } else { most };
             !self.paused && self.out.get(group).is_none_or(|out| *out < most)

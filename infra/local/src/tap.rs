@@ -41,12 +41,14 @@ pub trait Interference: Send + Sync {
     /// Runs before each call, and may hold it up.
     async fn before(&self, call: Call<'_>) -> Option<Fault>;
 
-    /// If a batch of messages is to fail in part, how many of them go.
+    /// If a batch of messages or statements is to fail in part, how many of them go. The statement
+    /// after those is carried out, but fails.
     fn cuts_short(&self, _call: Call<'_>) -> Option<usize> {
         None
     }
 
     /// Sees each call that the table has carried out, in that order, and may change its reply.
+    /// Of a batch of statements it sees each alone.
     fn answered(&self, _call: Call<'_>, _reply: &mut String) {}
 }
 
@@ -78,6 +80,11 @@ impl Tap {
         if let Some(interference) = self.interference.as_ref().filter(|_| call.function != "setup") {
             interference.answered(call, reply);
         }
+    }
+
+    /// How many of a batch of `size` go, if not all.
+    pub fn cuts_short(&self, call: Call<'_>, size: usize) -> Option<usize> {
+        Some(self.interference.as_ref()?.cuts_short(call)? % size)
     }
 
     /// Runs `work` as often as the fault says, if there is one. `None` stands for a failure.
@@ -133,10 +140,10 @@ impl Queue for TappedQueue {
         let body = messages.iter().map(|message| message.body.as_str()).collect::<Vec<_>>().join("\n");
         self.tap.bill(|usage| usage.queue_requests += body.len().div_ceil(QUEUE_CHUNK_BYTES) as u64);
         let call = Call { function: self.function, operation: "SendMessageBatch", body: &body };
-        let Some(kept) = self.tap.interference.as_ref().and_then(|interference| interference.cuts_short(call)) else {
+        let Some(kept) = self.tap.cuts_short(call, messages.len()) else {
             return self.tap.attempt("send to the queue", call, || self.queue.hold(messages)).await;
         };
-        _ = self.queue.hold(&messages[..kept % messages.len()]);
+        _ = self.queue.hold(&messages[..kept]);
         Err(Error::new("send to the queue", "a fault was injected"))
     }
 }

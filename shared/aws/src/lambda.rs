@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use aws_config::environment::EnvironmentVariableCredentialsProvider;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
-use aws_config::{BehaviorVersion, SdkConfig};
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_sdk_dynamodb::config::SharedCredentialsProvider;
 use axum::Router;
 use axum::extract::Request;
 use axum::http::StatusCode;
@@ -23,17 +25,29 @@ use crate::metrics::Metrics;
 use crate::queue::{Queue, Sqs};
 use crate::secret_source::{KeyList, ManagedSecret, SecretSource};
 use crate::settings::{Environment, Settings};
-use crate::table::Table;
+use crate::table::{CALL_TIMEOUT, Table};
 use crate::wake::Queues;
-
-/// With its retries. The feed's mark relies on this being under half of `FEED_WINDOW`.
-const CALL_TIMEOUT: Duration = Duration::from_secs(8);
 
 pub struct Lambda<'a> {
     env: Environment<'a>,
     config: SdkConfig,
     stack: String,
     pub metrics: Metrics,
+}
+
+/// Lambda puts the role's credentials and the region into the environment. The SDK's own loader would
+/// also look in files, STS and the metadata service, and the code for that would slow every cold start.
+fn sdk_config(env: Environment<'_>) -> Result<SdkConfig, Invalid> {
+    // The SDK would wait five minutes on a connection that went stale while the function was frozen.
+    let timeouts = TimeoutConfig::builder().operation_attempt_timeout(Duration::from_secs(3));
+    let mut config = SdkConfig::builder()
+        .behavior_version(BehaviorVersion::latest())
+        .region(Region::new(env.required::<String>("AWS_REGION")?))
+        .credentials_provider(SharedCredentialsProvider::new(EnvironmentVariableCredentialsProvider::new()))
+        .timeout_config(timeouts.operation_timeout(CALL_TIMEOUT).build())
+        .retry_config(RetryConfig::standard().with_max_attempts(4).with_initial_backoff(Duration::from_millis(50)));
+    config.set_endpoint_url(env.optional("AWS_ENDPOINT_URL")?).set_use_fips(env.optional("AWS_USE_FIPS_ENDPOINT")?);
+    Ok(config.build())
 }
 
 impl Lambda<'static> {
@@ -47,12 +61,7 @@ impl Lambda<'static> {
         let filter = Targets::new().with_default(Level::WARN).with_target("surehook", level);
         tracing_subscriber::registry().with(json.with_span_list(false)).with(filter).init();
 
-        // The SDK would wait five minutes on a connection that went stale while the function was frozen.
-        let timeouts = TimeoutConfig::builder().operation_attempt_timeout(Duration::from_secs(3));
-        let config = aws_config::defaults(BehaviorVersion::latest())
-            .timeout_config(timeouts.operation_timeout(CALL_TIMEOUT).build())
-            .retry_config(RetryConfig::standard().with_max_attempts(5).with_initial_backoff(Duration::from_millis(50)));
-        Self::new(Environment::PROCESS, config.load().await)
+        Self::new(Environment::PROCESS, sdk_config(Environment::PROCESS)?)
     }
 
     /// Makes each request an invocation. Lambda counts a 503 as a success, so it is counted here.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 use surehook_core::delivery::{Delivery, Trigger};
-use surehook_core::ids::{AccountId, DeliveryId, SubscriptionId, Tenant};
+use surehook_core::ids::{AccountId, DeliveryId, EventId, SubscriptionId, Tenant};
 
 use crate::Services;
 use crate::queue::{MAX_BATCH, Message, Queue, QueueDelay};
@@ -24,6 +24,9 @@ pub struct Wake {
     pub wake: u32,
     /// How many messages led to this one.
     pub hops: u32,
+    /// For a first attempt, so that the same read fetches the event. Other messages often lead to no attempt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event: Option<EventId>,
 }
 
 impl Wake {
@@ -45,12 +48,18 @@ impl Services {
     ///
     /// A failure is only logged: the rows are in the due index, where the sweeper rescues them.
     pub async fn wake(&self, rows: &[Delivery], hops: u32) {
+        self.wake_each(&rows.iter().map(|row| (row, hops)).collect::<Vec<_>>()).await;
+    }
+
+    /// [`wake`](Self::wake) for rows that each have their own count of hops.
+    pub async fn wake_each(&self, rows: &[(&Delivery, u32)]) {
         let now = self.now();
         let (mut first, mut later) = (Vec::new(), Vec::new());
-        for row in rows {
+        for &(row, hops) in rows {
             let Some((waiting, at)) = row.waiting().filter(|waiting| waiting.queued).zip(row.wake_at()) else {
                 continue;
             };
+            let is_first = row.wake == 0 && waiting.rescues == 0 && row.trigger != Trigger::Replay;
             let wake = Wake {
                 v: FORMAT,
                 account: row.account.clone(),
@@ -59,8 +68,8 @@ impl Services {
                 delivery: row.id.clone(),
                 wake: row.wake,
                 hops,
+                event: is_first.then(|| row.event.clone()),
             };
-            let is_first = row.wake == 0 && waiting.rescues == 0 && row.trigger != Trigger::Replay;
             if is_first { &mut first } else { &mut later }.push(Message {
                 body: serde_json::to_string(&wake).expect("strings and numbers"),
                 group: Some(row.id.subscription.to_string()),

@@ -102,7 +102,9 @@ impl Interference for Chaos {
         let mut state = self.state();
         // Here, since `before` is not asked about the messages that a restart puts back.
         state.ledger.sending(call);
-        state.strikes(1.0).then(|| state.random.random_range(0..10))
+        state
+            .strikes(if call.operation == "SendMessageBatch" { 1.0 } else { 4.0 })
+            .then(|| state.random.random_range(0..10))
     }
 
     fn answered(&self, call: Call<'_>, reply: &mut String) {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use surehook_core::delivery::MAX_HOPS;
 use surehook_local::Call;
 
@@ -30,6 +30,20 @@ fn place(key: &Value) -> String {
     format!("{}{}", key["pk"], key["sk"])
 }
 
+/// What a `PutItem` writes, or as much of it as a statement of a batch does.
+fn item_of(request: &Value) -> Value {
+    let Some((statement, values)) = request["Statement"].as_str().zip(request["Parameters"].as_array()) else {
+        return request["Item"].clone();
+    };
+    let mut item = json!({});
+    for (before, value) in statement.split('?').zip(values) {
+        let name = before.rsplit(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty()).unwrap();
+        // The second `wake` is the condition's.
+        item.as_object_mut().unwrap().entry(name).or_insert(value.clone());
+    }
+    item
+}
+
 impl Ledger {
     pub fn written(&mut self, call: Call<'_>, request: &Value) {
         let erased = request["RequestItems"]["surehook"].as_array().into_iter().flatten();
@@ -39,7 +53,7 @@ impl Ledger {
         {
             self.rows.remove(&place(key));
         }
-        let item = &request["Item"];
+        let item = &item_of(request);
         let Some(wake) = number(&item["wake"]) else { return };
         let last = item["attempts"]["L"]
             .as_array()
@@ -60,7 +74,7 @@ impl Ledger {
             Some(old) if attempts > old.attempts && number(&last["at"]) < old.next_at => "an attempt was early",
             Some(_) => return,
         };
-        self.breaches.push(format!("{breach}: {}", item["id"]));
+        self.breaches.push(format!("{breach}: {}", item["sk"]));
     }
 
     pub fn sending(&mut self, call: Call<'_>) {

@@ -40,7 +40,8 @@ async fn bad_lines_are_reported_by_number_and_the_rest_go_through_a_fault() {
     let mut faults = 2;
     world.faults.set(move |call| {
         faults -= i32::from(call.operation == "PutItem");
-        (call.operation == "PutItem" && faults >= 0).then_some(Fault::Before)
+        let is_write = ["BatchExecuteStatement", "PutItem"].contains(&call.operation);
+        (is_write && faults >= 0).then_some(Fault::Before)
     });
     let long = format!("{{\"type\":\"a\",\"data\":\"{}\"}}\n", "x".repeat(600_000));
     let lines = [b"\n{\"type\":\n", long.as_bytes(), b"{\"type\":\"a b\",\"data\":1}\n\xff\n", CLEAN.as_bytes()];

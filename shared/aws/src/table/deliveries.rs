@@ -1,6 +1,5 @@
 //! The delivery log: one partition for each subscription, in the order of creation.
 
-use surehook_core::account::Account;
 use surehook_core::delivery::{Delivery, Status};
 use surehook_core::ids::{DeliveryId, Seq, Tenant, Uid};
 use surehook_core::policy::MAX_WAIT;
@@ -8,19 +7,16 @@ use surehook_core::replay::Pointer;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 
-use super::accounts::account_key;
-use super::item::{Key, number};
-use super::subscriptions::subscription_key;
+use super::item::Key;
 use super::{Item, Shard, Stored, Table, Walk};
 use crate::Result;
-use crate::wake::Wake;
 
 /// The trailing shard number is always 0 so far.
 pub(super) fn log_partition(tenant: &Tenant, subscription: &Uid) -> String {
     format!("L#{tenant}#{subscription}#0")
 }
 
-fn delivery_key(tenant: &Tenant, id: &DeliveryId) -> Key {
+pub(super) fn delivery_key(tenant: &Tenant, id: &DeliveryId) -> Key {
     Key { pk: log_partition(tenant, &id.subscription), sk: id.seq.to_string() }
 }
 
@@ -38,13 +34,6 @@ impl Item for Delivery {
     }
 }
 
-/// What a wake message names.
-pub struct Woken {
-    pub row: Option<Stored<Delivery>>,
-    /// `None` once either has been deleted.
-    pub owner: Option<(Stored<Account>, Stored<Subscription>)>,
-}
-
 impl Table {
     pub async fn delivery(&self, tenant: &Tenant, id: &DeliveryId) -> Result<Option<Stored<Delivery>>> {
         self.get(&delivery_key(tenant, id)).await
@@ -55,23 +44,6 @@ impl Table {
         let keys: Vec<Key> = ids.iter().map(|id| delivery_key(tenant, id)).collect();
         let fetched = self.fetch(keys.clone()).await?;
         keys.iter().filter_map(|key| fetched.get(key).transpose()).collect()
-    }
-
-    /// One read for a whole batch, with a result for each message.
-    pub async fn woken(&self, wakes: &[Wake]) -> Result<Vec<Result<Woken>>> {
-        let keys_of = |wake: &Wake| {
-            let subscription = subscription_key(&wake.tenant, &wake.subscription);
-            [delivery_key(&wake.tenant, &wake.delivery), account_key(&wake.account), subscription]
-        };
-        let fetched = self.fetch(wakes.iter().flat_map(keys_of).collect::<Vec<_>>()).await?;
-        let woken = |wake: &Wake| {
-            let [row, account, subscription] = keys_of(wake);
-            let account = fetched.get::<Account>(&account)?.filter(|account| account.tenant == wake.tenant);
-            let subscription =
-                fetched.get::<Subscription>(&subscription)?.filter(|found| found.uid == wake.delivery.subscription);
-            Ok(Woken { row: fetched.get(&row)?, owner: account.zip(subscription) })
-        };
-        Ok(wakes.iter().map(woken).collect())
     }
 
     /// Newest first, from `until` back to `since`, both included.
@@ -94,13 +66,6 @@ impl Table {
     pub async fn delivered_since(&self, subscription: &Subscription, time: Time) -> Result<bool> {
         let newest = self.log(subscription, Time::MIN, Time::MAX, None).in_pages_of(50).page().await?;
         Ok(newest.iter().any(|row| row.delivered_at().is_some_and(|at| at >= time)))
-    }
-
-    /// Stores `next`, the step after the row with the wake number before. False if another step won.
-    ///
-    /// The stamp is not the condition, because a rescue meanwhile must not void an attempt.
-    pub async fn step(&self, next: &Delivery) -> Result<bool> {
-        Ok(self.put_if(next, "wake = :was", Some(number(next.wake - 1))).await?.is_some())
     }
 
     /// Removes a finished row, leaving what a replay needs to know beside its event.

@@ -76,8 +76,7 @@ impl DueWalk<'_> {
             .expression_attribute_values(":until", number(self.until.millis()))
             .set_exclusive_start_key(self.start.take())
             .limit(100);
-        let _turn = self.table.turn().await;
-        let reply = request.send().await.map_err(Error::during("query the due index"))?;
+        let reply = self.table.call(request.send()).await.map_err(Error::during("query the due index"))?;
         self.start = reply.last_evaluated_key;
         self.done = self.start.is_none();
         Ok(reply.items.unwrap_or_default())

@@ -18,7 +18,7 @@ pub(super) fn event_partition(tenant: &Tenant, id: &EventId) -> String {
     format!("E#{tenant}#{id}")
 }
 
-fn event_key(tenant: &Tenant, id: &EventId) -> Key {
+pub(super) fn event_key(tenant: &Tenant, id: &EventId) -> Key {
     Key { pk: event_partition(tenant, id), sk: CURRENT.into() }
 }
 

@@ -47,8 +47,7 @@ impl Table {
 
     /// The item after the update, or `None` if its condition did not hold.
     async fn updated(&self, update: UpdateItemFluentBuilder) -> Result<Option<Attributes>> {
-        let _turn = self.turn().await;
-        let reply = unless_refused(update.return_values(ReturnValue::AllNew).send().await)?;
+        let reply = unless_refused(self.call(update.return_values(ReturnValue::AllNew).send()).await)?;
         Ok(reply.map(|reply| reply.attributes.unwrap_or_default()))
     }
 

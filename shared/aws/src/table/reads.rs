@@ -22,9 +22,8 @@ impl Fetched {
 
 impl Table {
     pub(super) async fn get_attributes(&self, key: &Key) -> Result<Option<Attributes>> {
-        let _turn = self.turn().await;
         let request = self.client.get_item().table_name(&self.name).set_key(Some(key.attributes()));
-        Ok(request.consistent_read(true).send().await.map_err(Error::during("read from the table"))?.item)
+        Ok(self.call(request.consistent_read(true).send()).await.map_err(Error::during("read from the table"))?.item)
     }
 
     pub(super) async fn get<T: Item>(&self, key: &Key) -> Result<Option<Stored<T>>> {
@@ -45,9 +44,7 @@ impl Table {
             let batch = wanted.split_off(wanted.len().saturating_sub(MAX_BATCH_GET));
             let batch = KeysAndAttributes::builder().set_keys(Some(batch)).consistent_read(true).build();
             let request = self.client.batch_get_item().request_items(&self.name, batch.expect("has keys"));
-            let turn = self.turn().await;
-            let reply = request.send().await.map_err(Error::during("read from the table"))?;
-            drop(turn);
+            let reply = self.call(request.send()).await.map_err(Error::during("read from the table"))?;
             let items = reply.responses.into_iter().flat_map(HashMap::into_values).flatten();
             let found_before = found.len();
             found.extend(items.map(|item| (Key::of(&item), item)));
@@ -134,8 +131,7 @@ impl<T> Walk<'_, T> {
                 .set_exclusive_start_key(start)
                 .limit(self.size as i32)
                 .consistent_read(true);
-            let _turn = self.table.turn().await;
-            let reply = request.send().await.map_err(Error::during("query the table"))?;
+            let reply = self.table.call(request.send()).await.map_err(Error::during("query the table"))?;
             self.after = reply.last_evaluated_key.map(|key| Key::of(&key).sk);
             self.done = self.after.is_none();
             self.ready.extend(reply.items.into_iter().flatten());

@@ -11,6 +11,7 @@ use super::{Item, Stored, TRIES, Table, back_off};
 use crate::{Error, Result};
 
 const MAX_BATCH_WRITE: usize = 25;
+pub(super) const KEY_IS_FREE: &str = "attribute_not_exists(pk)";
 
 /// The reply, or `None` if the write's condition did not hold.
 pub(super) fn unless_refused<T, E, R>(reply: Result<T, SdkError<E, R>>) -> Result<Option<T>>
@@ -34,24 +35,33 @@ impl Table {
         was: Option<AttributeValue>,
     ) -> Result<Option<Stored<T>>> {
         let stamp = new_stamp();
-        let values = [(":stamp".to_owned(), text(&stamp))].into_iter().chain(was.map(|was| (":was".to_owned(), was)));
+        let written = self.put_stamped(item, &stamp, condition, was).await?;
+        Ok(written.then(|| Stored { item: item.clone(), stamp }))
+    }
+
+    pub(super) async fn put_stamped<T: Item>(
+        &self,
+        item: &T,
+        stamp: &str,
+        condition: &str,
+        was: Option<AttributeValue>,
+    ) -> Result<bool> {
+        let values = [(":stamp".to_owned(), text(stamp))].into_iter().chain(was.map(|was| (":was".to_owned(), was)));
         let request = (self.client.put_item().table_name(&self.name))
-            .set_item(Some(encode(item, &stamp)?))
+            .set_item(Some(encode(item, stamp)?))
             .condition_expression(format!("{condition} OR stamp = :stamp"))
             .set_expression_attribute_values(Some(values.collect()));
-        let _turn = self.turn().await;
-        Ok(unless_refused(request.send().await)?.map(|_| Stored { item: item.clone(), stamp }))
+        Ok(unless_refused(self.call(request.send()).await)?.is_some())
     }
 
     pub(super) async fn put<T: Item>(&self, item: &T) -> Result<()> {
         let request = self.client.put_item().table_name(&self.name).set_item(Some(encode(item, &new_stamp())?));
-        let _turn = self.turn().await;
-        request.send().await.map(drop).map_err(Error::during("write to the table"))
+        self.call(request.send()).await.map(drop).map_err(Error::during("write to the table"))
     }
 
     /// `None` if its key is taken.
     pub async fn insert<T: Item>(&self, item: &T) -> Result<Option<Stored<T>>> {
-        self.put_if(item, "attribute_not_exists(pk)", None).await
+        self.put_if(item, KEY_IS_FREE, None).await
     }
 
     /// `None` if the item has been written or deleted since `old`.
@@ -85,8 +95,7 @@ impl Table {
 
     pub async fn delete<T: Item>(&self, item: &T) -> Result<()> {
         let request = self.client.delete_item().table_name(&self.name).set_key(Some(item.key().attributes()));
-        let _turn = self.turn().await;
-        request.send().await.map(drop).map_err(Error::during("delete from the table"))
+        self.call(request.send()).await.map(drop).map_err(Error::during("delete from the table"))
     }
 
     /// `keys` must differ from one another.
@@ -99,9 +108,7 @@ impl Table {
         let requests = keys.iter().map(|key| WriteRequest::builder().delete_request(delete(key)).build());
         let mut left = HashMap::from([(self.name.clone(), requests.collect())]);
         for tried in 0..TRIES {
-            let turn = self.turn().await;
-            let reply = self.client.batch_write_item().set_request_items(Some(left)).send().await;
-            drop(turn);
+            let reply = self.call(self.client.batch_write_item().set_request_items(Some(left)).send()).await;
             left = reply.map_err(Error::during("delete from the table"))?.unprocessed_items.unwrap_or_default();
             if left.is_empty() {
                 return Ok(());
@@ -113,7 +120,7 @@ impl Table {
 
     pub(super) fn insert_step<T: Item>(&self, item: &T) -> Result<TransactWriteItem> {
         let put = Put::builder().table_name(&self.name).set_item(Some(encode(item, &new_stamp())?));
-        let put = put.condition_expression("attribute_not_exists(pk)").build().expect("has a table and an item");
+        let put = put.condition_expression(KEY_IS_FREE).build().expect("has a table and an item");
         Ok(TransactWriteItem::builder().put(put).build())
     }
 
@@ -139,9 +146,8 @@ impl Table {
     /// Does all of `steps` or none. Returns the first whose condition did not hold, if any.
     pub(super) async fn transact(&self, steps: Vec<TransactWriteItem>) -> Result<Option<usize>> {
         for tried in 0..TRIES {
-            let turn = self.turn().await;
-            let reply = self.client.transact_write_items().set_transact_items(Some(steps.clone())).send().await;
-            drop(turn);
+            let reply =
+                self.call(self.client.transact_write_items().set_transact_items(Some(steps.clone())).send()).await;
             let Err(error) = reply else { return Ok(None) };
             // The SDK does not retry one that was canceled by a conflict or by throttling.
             match error.as_service_error() {

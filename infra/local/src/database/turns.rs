@@ -1,5 +1,5 @@
-//! The embedded database's thread. It takes one call at a time, from each invocation in turn, so that
-//! one with many calls does not hold up the others, as it would not on DynamoDB.
+//! The embedded database's thread. It takes one piece of work at a time, from each invocation in turn,
+//! so that one with many calls or large batches does not hold up the others, as it would not on DynamoDB.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -7,7 +7,8 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use tokio::sync::oneshot;
 use tokio::task::Id;
 
-type Job = Box<dyn FnOnce() + Send>;
+/// Does one piece, and tells whether more are left.
+type Job = Box<dyn FnMut() -> bool + Send>;
 
 /// The thread ends with the last clone.
 #[derive(Clone)]
@@ -20,13 +21,26 @@ impl Turns {
         Ok(Self(sender))
     }
 
-    /// Each invocation is one task.
     pub async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        self.run_each(std::iter::once_with(work)).await.pop().expect("one piece")
+    }
+
+    /// Makes each of `pieces` in a turn of its own. Each invocation is one task.
+    pub async fn run_each<T: Send + 'static>(
+        &self,
+        mut pieces: impl ExactSizeIterator<Item = T> + Send + 'static,
+    ) -> Vec<T> {
         let (answer, answered) = oneshot::channel();
+        let mut under_way = Some((answer, Vec::new()));
         let job = move || {
-            if !answer.is_closed() {
-                _ = answer.send(work());
+            if let Some((answer, mut made)) = under_way.take().filter(|(answer, _)| !answer.is_closed()) {
+                made.extend(pieces.next());
+                match pieces.len() {
+                    0 => drop(answer.send(made)),
+                    _ => under_way = Some((answer, made)),
+                }
             }
+            under_way.is_some()
         };
         _ = self.0.send((tokio::task::try_id(), Box::new(job)));
         answered.await.expect("the engine does not panic")
@@ -44,7 +58,9 @@ fn serve(calls: &Receiver<(Option<Id>, Job)>) {
             }
         }
         let Some((task, mut jobs)) = lanes.pop_front() else { return };
-        jobs.pop_front().expect("no lane is empty")();
+        if !jobs[0]() {
+            jobs.pop_front();
+        }
         if !jobs.is_empty() {
             lanes.push_back((task, jobs));
         }

@@ -1,0 +1,99 @@
+//! The SDK's HTTP client, which hands each request through the tap to the database's thread.
+
+use std::fmt;
+use std::sync::Arc;
+
+use aws_sdk_dynamodb::config::retry::RetryConfig;
+use aws_sdk_dynamodb::config::timeout::TimeoutConfig;
+use aws_sdk_dynamodb::config::{BehaviorVersion, Credentials, Region};
+use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector, http_client_fn};
+use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
+use aws_smithy_types::body::SdkBody;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use surehook_aws::table::Table;
+
+use super::Database;
+use super::answering::{Reply, failed_statement};
+use crate::tap::Call;
+
+impl Database {
+    /// The table as `function` reaches it.
+    pub fn table(&self, name: &str, function: &'static str) -> Table {
+        let connector = SharedHttpConnector::new(Connector { database: self.clone(), function });
+        let config = aws_sdk_dynamodb::Config::builder()
+            .behavior_version(BehaviorVersion::latest())
+            .region(Region::from_static("local"))
+            .credentials_provider(Credentials::new("local", "local", None, None, "local"))
+            .endpoint_url("http://127.0.0.1")
+            .http_client(http_client_fn(move |_, _| connector.clone()))
+            .retry_config(RetryConfig::disabled())
+            .timeout_config(TimeoutConfig::disabled());
+        Table::new(aws_sdk_dynamodb::Client::from_conf(config.build()), name.to_owned())
+    }
+}
+
+#[derive(Clone)]
+struct Connector {
+    database: Database,
+    function: &'static str,
+}
+
+impl fmt::Debug for Connector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the embedded database")
+    }
+}
+
+impl HttpConnector for Connector {
+    fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
+        let target = request.headers().get("x-amz-target").unwrap_or_default();
+        let request = Arc::new(Request {
+            connector: self.clone(),
+            operation: target.rsplit('.').next().unwrap_or_default().to_owned(),
+            body: str::from_utf8(request.body().bytes().unwrap_or_default()).expect("is JSON").to_owned(),
+        });
+        HttpConnectorFuture::new(async move {
+            let reply = request.connector.database.tap.pass(request.call(), || request.clone().carry_out()).await;
+            let injected = || Reply(500, r#"{"__type":"InternalServerError","message":"a fault was injected"}"#.into());
+            let Reply(status, json) = reply.filter(|reply| reply.0 != 0).unwrap_or_else(injected);
+            Ok(HttpResponse::new(status.try_into().expect("an HTTP status"), SdkBody::from(json)))
+        })
+    }
+}
+
+struct Request {
+    connector: Connector,
+    operation: String,
+    body: String,
+}
+
+impl Request {
+    fn call(&self) -> Call<'_> {
+        Call { function: self.connector.function, operation: &self.operation, body: &self.body }
+    }
+
+    async fn carry_out(self: Arc<Self>) -> Reply {
+        let turns = self.connector.database.turns.clone();
+        if self.operation != "BatchExecuteStatement" {
+            return turns.run(move || self.connector.database.answer(self.call())).await;
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Batch<'a> {
+            #[serde(borrow)]
+            statements: Vec<&'a RawValue>,
+        }
+        let Batch { statements } = serde_json::from_str(&self.body).expect("the SDK wrote it");
+        let statements: Vec<String> = statements.into_iter().map(|statement| statement.get().to_owned()).collect();
+        let cut = self.connector.database.tap.cuts_short(self.call(), statements.len());
+        let answers = statements.into_iter().enumerate().map(move |(index, statement)| {
+            if cut.is_some_and(|cut| index > cut) {
+                return failed_statement("ThrottlingError");
+            }
+            let answer = self.connector.database.answer_statement(Call { body: &statement, ..self.call() });
+            answer.ok().filter(|_| cut != Some(index)).unwrap_or_else(|| failed_statement("InternalServerError"))
+        });
+        Reply(200, format!(r#"{{"Responses":[{}]}}"#, turns.run_each(answers).await.join(",")))
+    }
+}

@@ -1,0 +1,96 @@
+//! Embedded DynamoDB. The SDK's requests go to it in process, so it has no port of its own.
+
+mod answering;
+mod connector;
+mod flusher;
+mod turns;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use dynoxide::Item;
+use serde_json::{from_value, json};
+use surehook_aws::table::Shard;
+use surehook_core::time::Time;
+
+pub use self::flusher::Flusher;
+use self::turns::Turns;
+use crate::TABLE;
+use crate::tap::Tap;
+
+#[derive(Clone)]
+pub(crate) struct Database {
+    engine: dynoxide::Database,
+    turns: Turns,
+    flusher: Flusher,
+    pub tap: Arc<Tap>,
+}
+
+impl Database {
+    pub fn open(path: &Path, tap: Arc<Tap>) -> Result<Self> {
+        let engine = dynoxide::Database::new(&path.to_string_lossy());
+        let engine = engine.with_context(|| format!("cannot open {}", path.display()))?;
+        // This sets SQLite's `synchronous = NORMAL`: a write survives `kill -9`, and waits for no disk.
+        engine.disable_bulk_loading()?;
+        Ok(Self { engine, turns: Turns::start()?, flusher: Flusher::start(path)?, tap })
+    }
+
+    async fn run<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> T + Send + 'static) -> T {
+        let database = self.clone();
+        self.turns.run(move || work(&database)).await
+    }
+
+    /// How many items are stored, and their bytes.
+    pub async fn size(&self) -> Result<(i64, u64)> {
+        let tables = self.run(|database| database.engine.table_stats()).await?;
+        Ok((tables.iter().map(|table| table.item_count).sum(), tables.iter().map(|table| table.size_bytes).sum()))
+    }
+
+    /// The earliest time in the due index. Moving the clock asks at each stop, so it spares the SDK.
+    pub async fn next_due(&self) -> Result<Option<Time>> {
+        let first_in = |database: &Self, shard: Shard| {
+            let page = database.engine.query(from_value(json!({
+                "TableName": TABLE,
+                "IndexName": "due",
+                "KeyConditionExpression": "due = :shard",
+                "ExpressionAttributeValues": {":shard": {"S": shard.to_string()}},
+                "Limit": 1,
+            }))?)?;
+            anyhow::Ok(json!(page.items)[0]["sweep"]["N"].as_str().map(str::parse).transpose()?.map(Time::from_millis))
+        };
+        let firsts =
+            self.run(move |database| Shard::all().map(|shard| first_in(database, shard)).collect::<Result<Vec<_>>>());
+        Ok(firsts.await?.into_iter().flatten().min())
+    }
+
+    /// Does TTL's work. The engine's own sweep goes by real time, not by the moved clock.
+    pub async fn expire(&self, now: Time) -> Result<()> {
+        for table in self.run(|database| database.engine.table_stats()).await? {
+            let mut start: Option<Item> = None;
+            loop {
+                let name = table.table_name.clone();
+                start = self.run(move |database| database.expire_page(&name, start, now)).await?;
+                if start.is_none() {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn expire_page(&self, table: &str, start: Option<Item>, now: Time) -> Result<Option<Item>> {
+        let page = self.engine.scan(from_value(json!({
+            "TableName": table,
+            "ExclusiveStartKey": start,
+            "ProjectionExpression": "pk, sk",
+            "FilterExpression": "#ttl <= :now",
+            "ExpressionAttributeNames": {"#ttl": "ttl"},
+            "ExpressionAttributeValues": {":now": {"N": now.unix_seconds().to_string()}},
+        }))?)?;
+        for key in page.items.unwrap_or_default() {
+            self.engine.delete_item(from_value(json!({"TableName": table, "Key": key}))?)?;
+        }
+        Ok(page.last_evaluated_key)
+    }
+}
