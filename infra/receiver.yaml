@@ -28,6 +28,11 @@ Parameters:
     Default: info
     AllowedValues: [error, warn, info, debug]
     Description: At info, each webhook logs one line.
+  LambdaLogLevel:
+    Type: String
+    Default: WARN
+    AllowedValues: [WARN, INFO, DEBUG]
+    Description: For Lambda's own lines. At INFO, each invocation logs its start, duration and memory.
 
 Conditions:
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
@@ -38,6 +43,8 @@ Globals:
     Handler: bootstrap
     Runtime: provided.al2023
     Architectures: [!Ref Architecture]
+    # LogLevel is applied in the code. Here it would also drop the lines that carry metrics.
+    LoggingConfig: { LogFormat: JSON, ApplicationLogLevel: TRACE, SystemLogLevel: !Ref LambdaLogLevel }
     Environment:
       Variables:
         SUREHOOK_STACK: !Ref AWS::StackName

@@ -12,20 +12,22 @@ use crate::load::{Load, Payload, Publishing, percentile};
 use crate::{cost, engine};
 
 const DELIVERIES: usize = 5000;
-const RUNS: usize = 3;
+const RUNS: usize = 5;
 
 pub async fn run() {
     println!("a bare signed reqwest loop, on one thread with its endpoint: {:.0} a second", bare_loop().await);
     for fan_out in [1, 5] {
-        let (load, mut alone, mut whole) =
-            (Load::new(Publishing::Batched, DELIVERIES / fan_out), Vec::new(), Vec::new());
+        let load = Load::new(Publishing::Batched, DELIVERIES / fan_out);
+        let (mut alone, mut whole, mut cpu) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..RUNS {
             alone.push(database_alone(load, fan_out).await);
-            whole.push(cost::measure(load, fan_out, false).await.arrivals.per_second);
+            let measured = cost::measure(load, fan_out, false).await;
+            whole.push(measured.arrivals.per_second);
+            cpu.push(measured.used.cpu_seconds * 1000.0);
         }
-        let (alone, whole) = (percentile(&mut alone, 0.5), percentile(&mut whole, 0.5));
+        let [alone, whole, cpu] = [alone, whole, cpu].map(|mut runs| percentile(&mut runs, 0.5));
         println!(
-            "fan-out {fan_out}: the database alone {alone:.0} a second, surehook dev {whole:.0}, which is {:.0}%",
+            "fan-out {fan_out}: the database alone {alone:.0} a second, surehook dev {whole:.0}, which is {:.0}%, with {cpu:.2} ms of the functions' CPU each",
             100.0 * whole / alone
         );
     }

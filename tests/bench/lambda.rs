@@ -52,13 +52,14 @@ pub async fn run() {
 
     let mut is_ready =
         async || tokio::time::timeout(seconds(30), readies.recv()).await.expect("the sender asks for work").unwrap();
-    let sender = start(&address);
+    let log = data.join("sender.log");
+    let sender = start(&address, std::fs::File::create(&log).unwrap().into());
     is_ready().await;
     is_ready().await;
     assert_eq!(hook.log_of("delivered").await.len(), 10);
     let mut start_ms = Vec::new();
     for _ in 0..11 {
-        let (began, _sender) = (Instant::now(), start(&address));
+        let (began, _sender) = (Instant::now(), start(&address, Stdio::null()));
         start_ms.push((is_ready().await - began).as_secs_f64() * 1000.0);
     }
     let zip = data.join("sender.zip");
@@ -77,9 +78,12 @@ pub async fn run() {
         percentile(&mut start_ms, 0.5),
         memory(&sender, "VmHWM:")
     );
+    let log = std::fs::read_to_string(log).unwrap();
+    let bytes = |word: &str| log.lines().find(|line| line.contains(word)).unwrap().len();
+    println!("it logs {} B an attempt, and {} B of metrics for ten", bytes("delivery"), bytes("_aws"));
 }
 
-fn start(address: &str) -> Child {
+fn start(address: &str, log: Stdio) -> Child {
     let url = format!("http://{address}");
     let environment = [
         ("AWS_LAMBDA_RUNTIME_API", address),
@@ -101,7 +105,7 @@ fn start(address: &str) -> Child {
     Command::new(binary("surehook-sender"))
         .env_clear()
         .envs(environment)
-        .stdout(Stdio::null())
+        .stdout(log)
         .kill_on_drop(true)
         .spawn()
         .unwrap()

@@ -50,6 +50,28 @@ async fn fifty_events_for_five_subscriptions_are_stored_in_fourteen_calls() {
 }
 
 #[tokio::test]
+async fn a_repeat_reads_each_event_once_and_none_of_the_rows_that_a_dead_call_left() {
+    let world = World::new().await;
+    let hooks = join_all((0..5).map(|_| world.subscribe(200))).await;
+    world.pause_sender(true);
+    world.faults.set(|call| call.body.contains("F#").then_some(Fault::Before));
+    let events: Vec<_> =
+        (0..4).map(|n| json!({"account": ACCOUNT, "type": "a", "id": format!("e{n}"), "data": n})).collect();
+    world.post("/v1/events/batch", json!({"events": events})).await;
+    assert_eq!((hooks[0].log().await.len(), world.messages_sent()), (4, 0));
+
+    let reads = Arc::new(std::sync::Mutex::new(Vec::new()));
+    let noted = reads.clone();
+    world.faults.set(move |call| {
+        noted.lock().unwrap().extend((call.operation == "GetItem").then(|| call.body.to_owned()));
+        None
+    });
+    world.post("/v1/events/batch", json!({"events": events})).await.expect(202);
+    let reads_of = |kind: &str| reads.lock().unwrap().iter().filter(|body| body.contains(kind)).count();
+    assert_eq!((reads_of("E#"), reads_of("L#"), world.messages_sent()), (4, 0, 20));
+}
+
+#[tokio::test]
 async fn a_batch_that_fails_in_any_way_loses_and_doubles_nothing() {
     let faults = [Fault::Before, Fault::After, Fault::Twice].map(|fault| (None, Some(fault)));
     for (goes, fault) in faults.into_iter().chain([(Some(0), None), (Some(3), None)]) {

@@ -45,6 +45,7 @@ fn sdk_config(env: Environment<'_>) -> Result<SdkConfig, Invalid> {
         .region(Region::new(env.required::<String>("AWS_REGION")?))
         .credentials_provider(SharedCredentialsProvider::new(EnvironmentVariableCredentialsProvider::new()))
         .timeout_config(timeouts.operation_timeout(CALL_TIMEOUT).build())
+        // DynamoDB's client makes four attempts whatever is set here.
         .retry_config(RetryConfig::standard().with_max_attempts(4).with_initial_backoff(Duration::from_millis(50)));
     config.set_endpoint_url(env.optional("AWS_ENDPOINT_URL")?).set_use_fips(env.optional("AWS_USE_FIPS_ENDPOINT")?);
     Ok(config.build())

@@ -56,7 +56,7 @@ impl Publisher<'_> {
         let table = &self.services.table;
         let (mut results, mut unfed) = (Vec::new(), Vec::new());
 
-        let inserted = table.insert_all(&group.iter().map(|new| new.event).collect::<Vec<_>>()).await;
+        let inserted = table.insert_missing(&group.iter().map(|new| new.event).collect::<Vec<_>>()).await;
         let begun: Vec<_> = group.iter().zip(inserted).map(|(new, inserted)| self.begin(new, inserted)).collect();
         for (new, begun) in group.iter().zip(join_all(begun).await) {
             match begun {
@@ -67,7 +67,7 @@ impl Publisher<'_> {
         }
 
         let rows: Vec<&Delivery> = unfed.iter().flat_map(|one| &one.rows).collect();
-        let mut inserted = table.insert_all(&rows).await.into_iter();
+        let mut inserted = table.insert_missing(&rows).await.into_iter();
         unfed.retain(|one| {
             let error = inserted.by_ref().take(one.rows.len()).filter_map(Result::err).last();
             error.map(|error| results.push((one.index, Err(error)))).is_none()
@@ -76,7 +76,7 @@ impl Publisher<'_> {
         let entries: Vec<_> = unfed.iter().map(|one| self.has_time(&one.event).then(|| one.entry())).collect();
         let mut inserted = table.insert_all(&entries.iter().flatten().collect::<Vec<_>>()).await.into_iter();
         let finish = |(one, entry): (Unfed, Option<FeedEntry>)| {
-            let wrote = entry.and_then(|_| inserted.next()).map(|entry| Ok(entry?.is_some())).transpose();
+            let wrote = entry.and_then(|_| inserted.next()).transpose();
             async move { (one.index, self.finish(one, wrote).await) }
         };
         let finished: Vec<_> = unfed.into_iter().zip(entries).map(finish).collect();

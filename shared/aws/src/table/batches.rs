@@ -26,6 +26,8 @@ const STEPPED: [&str; 8] = ["v", "stamp", "wake", "state", "attempts", "due", "s
 #[derive(Clone, Copy)]
 enum Condition {
     KeyIsFree,
+    /// For a caller that needs no read to learn who took the key.
+    KeyIsFreeOrAnyones,
     /// Not the stamp, because a rescue meanwhile must not void an attempt.
     WakeIs(u32),
 }
@@ -45,7 +47,7 @@ impl<'a, T: Item> Write<'a, T> {
     fn statement(&self, table: &str) -> Result<BatchStatementRequest> {
         let mut item: Attributes = encode(self.item, &self.stamp)?;
         let (text, values) = match self.condition {
-            Condition::KeyIsFree => {
+            Condition::KeyIsFree | Condition::KeyIsFreeOrAnyones => {
                 let mut text = format!("INSERT INTO \"{table}\" VALUE {{");
                 item.keys().for_each(|name| text.extend(["'", name, "':?,"]));
                 text.pop();
@@ -64,10 +66,23 @@ impl<'a, T: Item> Write<'a, T> {
     }
 }
 
+/// Why a statement was not carried out, unless its condition is why.
+fn failure_of(answer: &BatchStatementResponse) -> Option<String> {
+    let error = answer.error.as_ref()?;
+    let is_refusal = matches!(error.code, Some(Code::DuplicateItem | Code::ConditionalCheckFailed));
+    (!is_refusal).then(|| format!("{}: {}", error.code().map_or("", Code::as_str), error.message().unwrap_or_default()))
+}
+
 impl Table {
-    /// [`insert`](Self::insert) for each of `items`.
-    pub async fn insert_all<T: Item>(&self, items: &[&T]) -> Vec<Result<Option<Stored<T>>>> {
-        let writes: Vec<_> = items.iter().map(|item| Write::new(*item, Condition::KeyIsFree)).collect();
+    /// [`insert`](Self::insert) for each of `items`. True for those that this call wrote.
+    pub async fn insert_all<T: Item>(&self, items: &[&T]) -> Vec<Result<bool>> {
+        self.write_all(&items.iter().map(|item| Write::new(*item, Condition::KeyIsFree)).collect::<Vec<_>>()).await
+    }
+
+    /// [`insert_all`](Self::insert_all) without a read for each key that is taken. So `None` can also
+    /// mean that the SDK repeated this call, and its first try took the key.
+    pub async fn insert_missing<T: Item>(&self, items: &[&T]) -> Vec<Result<Option<Stored<T>>>> {
+        let writes: Vec<_> = items.iter().map(|item| Write::new(*item, Condition::KeyIsFreeOrAnyones)).collect();
         let written = self.write_all(&writes).await;
         let stored = |Write { item, stamp, .. }: Write<'_, T>| Stored { item: item.clone(), stamp };
         writes.into_iter().zip(written).map(|(write, written)| Ok(written?.then(|| stored(write)))).collect()
@@ -98,7 +113,11 @@ impl Table {
         // One time-out for the batch and what follows it, so that no write lands later than a lone one could.
         let deadline = Instant::now() + CALL_TIMEOUT;
         let answers = self.execute(writes).await;
-        let answers = answers.inspect_err(|error| tracing::warn!(%error, "a batch failed; its items go one by one"));
+        let failure = match &answers {
+            Ok(answers) => answers.iter().find_map(failure_of),
+            Err(error) => Some(error.to_string()),
+        };
+        failure.inspect(|error| tracing::warn!(error, "a batch failed, or part of one; its items go one by one"));
         let mut answers = answers.unwrap_or_default().into_iter();
         join_all(writes.iter().map(|write| self.settle(write, answers.next(), deadline)).collect::<Vec<_>>()).await
     }
@@ -115,24 +134,22 @@ impl Table {
         answer: Option<BatchStatementResponse>,
         deadline: Instant,
     ) -> Result<bool> {
-        match answer.map(|answer| answer.error.map(|error| error.code)) {
-            Some(None) => return Ok(true),
-            // If the SDK repeated the batch, what refused it is its own first try.
-            Some(Some(Some(Code::DuplicateItem | Code::ConditionalCheckFailed))) => {
-                let found = self.get_attributes(&write.item.key()).await?;
-                return Ok(found.is_some_and(|item| item.get("stamp") == Some(&text(&write.stamp))));
-            }
-            Some(Some(code)) => tracing::warn!(?code, "part of a batch failed; its items go one by one"),
-            None => {}
+        let Some(answer) = answer.filter(|answer| failure_of(answer).is_none()) else {
+            // The SDK retries a throttled call, but not a throttled statement in an answered one.
+            let alone = timeout_at(deadline, self.write_alone(write)).await;
+            return alone.map_err(Error::during("write to the table"))?;
+        };
+        if answer.error.is_none() || matches!(write.condition, Condition::KeyIsFreeOrAnyones) {
+            return Ok(answer.error.is_none());
         }
-        // The SDK retries a throttled call, but not a throttled statement in an answered one.
-        let alone = timeout_at(deadline, self.write_alone(write)).await;
-        alone.map_err(Error::during("write to the table"))?
+        // If the SDK repeated the batch, what refused it is its own first try.
+        let found = self.get_attributes(&write.item.key()).await?;
+        Ok(found.is_some_and(|item| item.get("stamp") == Some(&text(&write.stamp))))
     }
 
     async fn write_alone<T: Item>(&self, Write { item, condition, stamp }: &Write<'_, T>) -> Result<bool> {
         let (condition, was) = match condition {
-            Condition::KeyIsFree => (KEY_IS_FREE, None),
+            Condition::KeyIsFree | Condition::KeyIsFreeOrAnyones => (KEY_IS_FREE, None),
             Condition::WakeIs(wake) => ("wake = :was", Some(number(*wake))),
         };
         self.put_stamped(*item, stamp, condition, was).await

@@ -115,7 +115,7 @@ pub(super) fn encode<T: Item>(item: &T, stamp: &str) -> Result<Attributes> {
 pub(super) fn decode<T: Item>(attributes: Attributes) -> Result<Stored<T>> {
     let Key { pk, sk } = Key::of(&attributes);
     let unreadable = |why: String| Error::new("read an item", format!("{pk} {sk}: {why}"));
-    // Writes replace whole items, so going on would drop whatever a later version added.
+    // Most writes replace whole items, so going on would drop whatever a later version added.
     if number_in(&attributes, "v").is_none_or(|version| version > FORMAT) {
         return Err(unreadable("it was written by a later version of Surehook; upgrade".into()));
     }
