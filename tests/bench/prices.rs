@@ -30,10 +30,11 @@ const BACKUPS: f64 = 0.20;
 // Assumed, since loopback cannot show them.
 const AWS_CALL_SECONDS: f64 = 0.008;
 const ENDPOINT_SECONDS: f64 = 0.1;
-const ATTEMPT_LOG_BYTES: f64 = 300.0;
-/// Lambda's own three lines, and ours for metrics.
-const API_LOG_BYTES: f64 = 500.0;
-const SENDER_LOG_BYTES: f64 = 750.0;
+// Our lines, and 100 bytes on each for what Lambda and CloudWatch add. At the default
+// `LambdaLogLevel`, an invocation logs none of Lambda's own.
+const ATTEMPT_LOG_BYTES: f64 = 370.0;
+const API_LOG_BYTES: f64 = 290.0;
+const SENDER_LOG_BYTES: f64 = 590.0;
 /// Lambda gives a whole core to 1,769 MB, and a share to less, so CPU costs the same at any size.
 const GB_A_CORE: f64 = 1769.0 / 1024.0;
 
