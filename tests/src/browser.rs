@@ -1,6 +1,7 @@
 //! The dashboard, as a browser without a screen uses it.
 
 use serde_json::Value;
+use surehook_core::signing::hmac_sha256;
 
 use crate::{Client, Reply, World, text};
 
@@ -25,8 +26,8 @@ impl World {
             text(&self.post(&format!("/v1/accounts/{account}/portal"), fields).await.expect(201)["url"]).to_owned();
         let entered = Client::new(&link).get("").await;
         let client = Client::new(&self.url).with("cookie", entered.header("set-cookie").split(';').next().unwrap());
-        let form = client.get("/portal/new").await.text;
-        let form_token = form.split_once(r#"name="formToken" value=""#).unwrap().1[..64].to_owned();
+        // A link that only reads is shown no form, but whoever holds it can work the token out.
+        let form_token = hex::encode(hmac_sha256(link.split_once('=').unwrap().1.as_bytes(), &[b"form"]));
         Browser { client, link, form_token }
     }
 }

@@ -37,9 +37,25 @@ async fn a_form_needs_its_token_the_right_to_write_and_room_in_the_limits() {
     first.send("POST", &ping, format!("formToken={}", second.form_token)).await.shows(403, "another site");
     reader.submit(&ping, &[]).await.shows(403, "scope is read");
     assert!(!reader.get(&page).await.text.contains("<button"));
+    for form in ["/portal/new", &format!("{page}/edit")] {
+        first.get(form).await.shows(200, &first.form_token);
+        reader.get(form).await.shows(403, "can only read");
+    }
     assert_eq!(first.submit(&ping, &[]).await.status, 303);
     second.submit(&ping, &[]).await.shows(429, "1 pings an hour");
     assert_eq!(hook.log().await.len(), 1);
+}
+
+#[tokio::test]
+async fn the_address_of_a_button_opens_as_a_page_and_does_nothing() {
+    let world = Setup::new(&[]).start().await;
+    let hook = world.subscribe(200).await;
+    let browser = world.sign_in(ACCOUNT, json!({})).await;
+
+    let page = browser.get(&format!("/portal/webhooks/{}/ping", hook.id)).await;
+    page.shows(405, "Back to subscriptions");
+    assert_eq!(page.header("allow"), "POST");
+    assert!(hook.log().await.is_empty());
 }
 
 #[tokio::test]

@@ -90,11 +90,19 @@ fn refused(visitor: &Visitor, id: Option<&SubscriptionId>, problem: &Problem) ->
     (status, form(visitor, id, &visitor.session.fields, Some(problem))).into_response()
 }
 
-pub(super) async fn blank(visitor: Visitor) -> Markup {
-    form(&visitor, None, &Fields::default(), None)
+/// Spares someone filling in a form that they could not save.
+fn require_write(visitor: &Visitor) -> Result<()> {
+    let detail = "this link can only read; ask your provider for one that can make changes";
+    visitor.session.may_write.then_some(()).ok_or_else(|| Problem::forbidden(detail))
+}
+
+pub(super) async fn blank(visitor: Visitor) -> Result<Markup> {
+    require_write(&visitor)?;
+    Ok(form(&visitor, None, &Fields::default(), None))
 }
 
 pub(super) async fn filled(visitor: Visitor, Path(id): Path<SubscriptionId>) -> Result<Markup> {
+    require_write(&visitor)?;
     let stored = visitor.caller.subscription(&id).await?;
     let fields = Fields::of([
         ("url", stored.url.clone()),

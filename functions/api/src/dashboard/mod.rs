@@ -44,6 +44,7 @@ pub(crate) fn router(api: Arc<Api>) -> Router {
         .route_layer(from_fn_with_state(api.clone(), session::require))
         .route("/portal/", get(async || Redirect::to("/portal")))
         .route("/portal/enter", get(session::enter))
+        .method_not_allowed_fallback(async || Problem::method_not_allowed())
         .route_layer(from_fn_with_state(api.clone(), frame::protect))
         .route("/portal/style.css", get(style))
         .with_state(api)
