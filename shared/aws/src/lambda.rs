@@ -13,20 +13,19 @@ use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn};
 use surehook_core::Invalid;
+use surehook_service::Services;
+use surehook_service::inbox::Inbox;
+use surehook_service::settings::{Environment, Settings};
+use surehook_store::clock::{Clock, SystemClock};
+use surehook_store::guard::{Guard, SystemResolver};
+use surehook_store::keyring::Keyring;
+use surehook_store::mail::Ses;
+use surehook_store::metrics::Metrics;
+use surehook_store::queue::{Queue, Sqs};
+use surehook_store::secret_source::{KeyList, ManagedSecret, SecretSource};
+use surehook_store::table::{CALL_TIMEOUT, Table};
+use surehook_store::wake::Queues;
 use tracing::Level;
-
-use crate::Services;
-use crate::clock::{Clock, SystemClock};
-use crate::guard::{Guard, SystemResolver};
-use crate::inbox::Inbox;
-use crate::keyring::Keyring;
-use crate::mail::Ses;
-use crate::metrics::Metrics;
-use crate::queue::{Queue, Sqs};
-use crate::secret_source::{KeyList, ManagedSecret, SecretSource};
-use crate::settings::{Environment, Settings};
-use crate::table::{CALL_TIMEOUT, Table};
-use crate::wake::Queues;
 
 pub struct Lambda<'a> {
     env: Environment<'a>,

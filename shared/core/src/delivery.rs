@@ -176,6 +176,17 @@ impl Delivery {
         Some(self.waiting()?.next_at.min(self.created_at() + MAX_WAIT))
     }
 
+    /// When a message that is sent `now` should arrive, or `None` if the row expects none.
+    pub fn message_at(&self, now: Time) -> Option<Time> {
+        self.waiting().filter(|waiting| waiting.queued)?;
+        Some(self.wake_at()?.max(now))
+    }
+
+    /// Whether its message goes to the queue of first attempts. A rescue's and a replay's do not.
+    pub fn awaits_first_message(&self) -> bool {
+        self.wake == 0 && self.trigger != Trigger::Replay && self.waiting().is_some_and(|waiting| waiting.rescues == 0)
+    }
+
     /// The closed row, if this one is waiting but may no longer be sent.
     pub fn overtaken(&self, subscription: &Subscription, policy: &Policy, now: Time) -> Option<Self> {
         self.waiting()?;

@@ -9,6 +9,7 @@ pub mod account;
 pub mod address;
 pub mod attempt;
 pub mod delivery;
+pub mod erasure;
 pub mod event;
 pub mod headers;
 pub mod health;

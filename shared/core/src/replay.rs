@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::delivery::Status;
-use crate::event::high_water_mark;
+use crate::event::{Event, high_water_mark};
 use crate::ids::{AccountId, DeliveryId, EventId, Seq, SubscriptionId, Tenant, Uid};
 use crate::matching::TypePattern;
 use crate::time::{Time, minutes, seconds};
@@ -25,6 +25,30 @@ pub struct Pointer {
     /// How the delivery ended, once its row is gone.
     pub trimmed: Option<Status>,
     pub stored_until: Time,
+}
+
+/// An event, with the pointers to those of its deliveries that it does not imply.
+pub struct History {
+    pub event: Event,
+    pub pointers: Vec<Pointer>,
+}
+
+impl History {
+    /// Every delivery that it has had to `subscription`, trimmed ones too.
+    pub fn deliveries(&self, subscription: &Uid) -> impl Iterator<Item = DeliveryId> {
+        let pointed = self.pointers.iter().filter(|pointer| pointer.request != self.event.seq);
+        let pointed = pointed.map(|pointer| pointer.delivery.clone());
+        self.event
+            .first_delivery(subscription)
+            .into_iter()
+            .chain(pointed.filter(move |id| id.subscription == *subscription))
+    }
+
+    pub fn pointer(&self, subscription: &Uid, request: &Seq) -> Option<&Pointer> {
+        self.pointers
+            .iter()
+            .find(|pointer| pointer.request == *request && pointer.delivery.subscription == *subscription)
+    }
 }
 
 /// What became of an event for one subscription.

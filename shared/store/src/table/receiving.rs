@@ -13,7 +13,7 @@ use crate::Result;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Claim {
+pub struct Claim {
     pub source: SourceName,
     pub event: ReceivedId,
     /// Whether the event is on the work queue.
@@ -49,11 +49,11 @@ impl Item for Mark {
 
 impl Table {
     /// `None` if another claim holds.
-    pub(crate) async fn claim(&self, claim: &Claim, now: Time) -> Result<Option<Stored<Claim>>> {
+    pub async fn claim(&self, claim: &Claim, now: Time) -> Result<Option<Stored<Claim>>> {
         self.put_if(claim, "attribute_not_exists(pk) OR holdsUntil <= :was", Some(number(now.millis()))).await
     }
 
-    pub(crate) async fn settle_claim(&self, claim: &Claim) -> Result<()> {
+    pub async fn settle_claim(&self, claim: &Claim) -> Result<()> {
         self.put(claim).await
     }
 

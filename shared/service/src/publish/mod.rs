@@ -14,10 +14,11 @@ use surehook_core::event::Event;
 use surehook_core::ids::{EventId, EventType, Uid};
 use surehook_core::policy::Policy;
 use surehook_core::subscription::Subscription;
+use surehook_store::table::Stored;
+use surehook_store::{Result, fresh, payload};
 
 use self::storing::New;
-use crate::table::Stored;
-use crate::{Result, Services, fresh, payload};
+use crate::Services;
 
 /// Events that are stored together. A call that runs out of time has still completed its earlier groups.
 const GROUP: usize = 25;

@@ -4,12 +4,11 @@ use serde::{Deserialize, Serialize};
 use surehook_core::delivery::Delivery;
 use surehook_core::event::{Event, FeedEntry};
 use surehook_core::ids::{EventId, Seq, Tenant, Uid};
-use surehook_core::replay::Pointer;
+use surehook_core::replay::{History, Pointer};
 use surehook_core::time::Time;
 
 use super::item::{Key, decode};
 use super::{Item, Stored, Table, Walk};
-use crate::redeliver::History;
 use crate::{Error, Result};
 
 const CURRENT: &str = "event";
@@ -90,7 +89,7 @@ impl Table {
         self.get(&event_key(tenant, id)).await
     }
 
-    pub(crate) async fn supersede_event(&self, old: &Stored<Event>, new: &Event) -> Result<Option<Stored<Event>>> {
+    pub async fn supersede_event(&self, old: &Stored<Event>, new: &Event) -> Result<Option<Stored<Event>>> {
         self.put(&Superseded(old.item.clone())).await?;
         self.replace(old, new).await
     }
@@ -142,11 +141,11 @@ impl Table {
         }))
     }
 
-    pub(crate) async fn pointer(&self, event: &Event, subscription: &Uid, request: &Seq) -> Result<Option<Pointer>> {
+    pub async fn pointer(&self, event: &Event, subscription: &Uid, request: &Seq) -> Result<Option<Pointer>> {
         Ok(self.get(&pointer_key(&event.tenant, &event.id, subscription, request)).await?.map(Stored::into_inner))
     }
 
-    pub(crate) async fn is_fed(&self, event: &Event) -> Result<bool> {
+    pub async fn is_fed(&self, event: &Event) -> Result<bool> {
         let key = Key { pk: feed_partition(&event.tenant), sk: event.feed_position().to_string() };
         Ok(self.get_attributes(&key).await?.is_some())
     }

@@ -8,6 +8,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use serde::Serialize;
 use surehook_core::ids::AccountId;
+use surehook_service::Failure;
 use utoipa::ToSchema;
 
 /// Details can repeat what the caller sent, which may be long.
@@ -86,10 +87,32 @@ impl Problem {
     }
 }
 
-impl From<crate::Error> for Problem {
-    fn from(error: crate::Error) -> Self {
+impl From<surehook_store::Error> for Problem {
+    fn from(error: surehook_store::Error) -> Self {
         tracing::error!(%error, "a request failed");
         Self::unavailable("Surehook could not finish the request; try it again")
+    }
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Self {
+        let why = failure.to_string();
+        match failure {
+            Failure::Invalid { field, why } => Self::invalid(&field, why),
+            Failure::DataTooLarge { .. } => Self::too_large(why),
+            Failure::NoAccount(id) => Self::no_account(&id),
+            Failure::NoKey(_)
+            | Failure::NoSubscription(_)
+            | Failure::NoEvent(_)
+            | Failure::NoDelivery(_)
+            | Failure::NoReplay => Self::not_found(why),
+            Failure::EventIdInUse(_) => Self::conflict(why + "; use a new id or Idempotency-Key for a new event"),
+            Failure::SubscriptionIdInUse(_) => Self::conflict(why + "; pick another id, or PATCH that one"),
+            Failure::TooManySubscriptions { .. } => Self::conflict(why),
+            Failure::SubscriptionOff(_) => Self::conflict(why + ", by setting `active` to true"),
+            Failure::RateLimited { limit, wait_seconds } => Self::rate_limited(limit, wait_seconds),
+            Failure::Fault(error) => error.into(),
+        }
     }
 }
 

@@ -1,50 +1,21 @@
-//! The DynamoDB table. `docs/storage.md` lists its items.
-//!
-//! Reads are consistent. Every conditional write carries a random stamp and also passes on finding
-//! its own stamp, because the SDK repeats a write that succeeded but answered with an error.
-
-mod accounts;
-mod batches;
-mod deliveries;
-mod due_index;
-mod erasure;
-mod events;
-mod item;
-mod limits;
-mod pacing;
-mod reads;
-mod receiving;
-mod replays;
-mod schema;
-mod subscriptions;
-mod woken;
-mod writes;
+//! The connection to the table, and how its calls take turns and are tried again.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
-pub use due_index::{Chore, DueWalk, Shard};
-pub use erasure::Erasure;
-pub use item::{Item, Stored};
-pub use limits::{Quota, Slot};
-pub use reads::Walk;
-pub(crate) use receiving::Claim;
-pub use subscriptions::Creation;
-pub use woken::Woken;
-
 /// For a call with its retries. The feed's mark relies on this being under half of `FEED_WINDOW`.
-pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(8);
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(8);
 /// Each call in flight takes one of a Lambda function's 1,024 file descriptors.
 const MAX_CALLS: usize = 64;
 /// How often a call is made in all when it meets a racing writer or is only partly processed.
-const TRIES: u32 = 10;
+pub(super) const TRIES: u32 = 10;
 
 #[derive(Clone)]
 pub struct Table {
-    client: aws_sdk_dynamodb::Client,
-    name: String,
+    pub(super) client: aws_sdk_dynamodb::Client,
+    pub(super) name: String,
     calls: Arc<Semaphore>,
 }
 
@@ -55,7 +26,7 @@ impl Table {
 
     /// Makes a call in its turn. The SDK's futures are large, so it is boxed: otherwise every future
     /// that might make a call would be as large, and be copied whole each time that it is moved.
-    fn call<F: Future>(&self, call: F) -> impl Future<Output = F::Output> {
+    pub(super) fn call<F: Future>(&self, call: F) -> impl Future<Output = F::Output> {
         let call = Box::pin(call);
         async move {
             let _turn = self.calls.acquire().await.expect("never closed");
@@ -64,7 +35,7 @@ impl Table {
     }
 }
 
-async fn back_off(tried: u32) {
+pub(super) async fn back_off(tried: u32) {
     let longest = (5u64 << tried).min(500);
     tokio::time::sleep(Duration::from_millis(rand::random_range(0..=longest))).await;
 }

@@ -10,13 +10,12 @@ use secrecy::ExposeSecret;
 use surehook_core::sources::{Sources, parse_sources};
 use surehook_core::time::{days, seconds};
 use surehook_core::work::Work;
-
-use crate::clock::Clock;
-use crate::metrics::Metrics;
-use crate::queue::{Message, Queue, QueueDelay};
-use crate::secret_source::SecretSource;
-use crate::table::{Claim, Table};
-use crate::{Error, Result};
+use surehook_store::clock::Clock;
+use surehook_store::metrics::Metrics;
+use surehook_store::queue::{Message, Queue, QueueDelay};
+use surehook_store::secret_source::SecretSource;
+use surehook_store::table::{Claim, Table};
+use surehook_store::{Error, Result};
 
 /// Longer than the three calls of a hand-off can take.
 const CLAIM: Duration = seconds(30);

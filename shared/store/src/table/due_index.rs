@@ -1,54 +1,15 @@
 //! The due index: a sparse index of every item that is owed work, by the time it is owed.
 
-use std::fmt;
-
 use surehook_core::delivery::Delivery;
-use surehook_core::ids::DeliveryId;
 use surehook_core::replay::Replay;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 
 use super::item::{Attributes, Key, number, text};
-use super::{Erasure, Stored, Table, replays, subscriptions};
+use super::{Erasure, Shard, Stored, Table, replays, subscriptions};
 use crate::{Error, Result};
 
 pub(super) const INDEX: &str = "due";
-/// An index partition takes 1,000 writes a second, and a delivery makes two. It may only grow.
-const DELIVERY_SHARDS: u8 = 16;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Shard {
-    Deliveries(u8),
-    /// Subscriptions that are owed a health check, a notice or a trim.
-    Chores,
-    /// Replays and erasures. They can be long, so they stand apart from the chores.
-    Jobs,
-}
-
-impl Shard {
-    pub fn all() -> impl Iterator<Item = Self> {
-        Self::of_deliveries().chain([Self::Chores, Self::Jobs])
-    }
-
-    pub fn of_deliveries() -> impl Iterator<Item = Self> {
-        (0..DELIVERY_SHARDS).map(Self::Deliveries)
-    }
-
-    pub(super) fn of(id: &DeliveryId) -> Self {
-        let last_byte = |hex: &str| u8::from_str_radix(&hex[hex.len() - 2..], 16).expect("checked to be hex");
-        Self::Deliveries((last_byte(id.seq.as_str()) ^ last_byte(id.subscription.as_str())) % DELIVERY_SHARDS)
-    }
-}
-
-impl fmt::Display for Shard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Deliveries(shard) => write!(f, "d{shard}"),
-            Self::Chores => f.write_str("chores"),
-            Self::Jobs => f.write_str("jobs"),
-        }
-    }
-}
 
 /// An item that the index named, as it is now. The index may be stale, so it may not be due.
 #[allow(clippy::large_enum_variant)]

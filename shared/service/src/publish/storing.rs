@@ -7,10 +7,10 @@ use serde_json::value::RawValue;
 use surehook_core::delivery::Delivery;
 use surehook_core::event::{Event, FEED_WINDOW, FeedEntry};
 use surehook_core::subscription::Subscription;
+use surehook_store::table::Stored;
+use surehook_store::{Error, Result, fresh, payload};
 
 use super::{Published, Publisher};
-use crate::table::Stored;
-use crate::{Error, Result, fresh, payload};
 
 pub(super) struct New<'a> {
     /// Among the call's drafts.

@@ -4,33 +4,16 @@
 use std::collections::HashSet;
 
 use futures::future::try_join_all;
-use serde::{Deserialize, Serialize};
-use surehook_core::ids::{EventId, Tenant, Uid};
+use surehook_core::ids::{EventId, Uid};
 use surehook_core::time::Time;
 
 use super::accounts::tenant_partition;
 use super::deliveries::log_partition;
 use super::events::event_partition;
 use super::item::Key;
-use super::{Item, Shard, Table};
+use super::{Erasure, Item, Shard, Table};
 use crate::Result;
 use crate::clock::Deadline;
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Erasure {
-    pub tenant: Tenant,
-    /// `None` for the whole account.
-    pub subscription: Option<Uid>,
-    pub deleted_at: Time,
-    pub due_at: Time,
-}
-
-impl Erasure {
-    pub(super) fn new(tenant: &Tenant, subscription: Option<&Uid>, now: Time) -> Self {
-        Self { tenant: tenant.clone(), subscription: subscription.cloned(), deleted_at: now, due_at: now }
-    }
-}
 
 impl Item for Erasure {
     fn key(&self) -> Key {

@@ -1,8 +1,7 @@
 //! What every HTTP client of Surehook's has in common.
 
 use reqwest::{Certificate, Client, ClientBuilder, redirect, retry};
-
-use crate::{Error, Result};
+use surehook_store::{Error, Result};
 
 /// A client that goes only where it is sent, and once: no proxy, no redirect, no retry. It trusts
 /// `extra_roots`, in PEM, and Mozilla's, which are built in since loading the system's slows a cold start.

@@ -2,37 +2,14 @@
 
 use surehook_core::delivery::{Delivery, Status};
 use surehook_core::event::Event;
-use surehook_core::ids::{DeliveryId, Seq, Uid};
+use surehook_core::ids::{DeliveryId, Seq};
 use surehook_core::policy::Policy;
-use surehook_core::replay::{Fate, Pointer};
+use surehook_core::replay::{Fate, History, Pointer};
 use surehook_core::subscription::Subscription;
+use surehook_store::table::Stored;
+use surehook_store::{Error, Result, fresh};
 
-use crate::table::Stored;
-use crate::{Error, Result, Services, fresh};
-
-/// An event, with the pointers to those of its deliveries that it does not imply.
-pub struct History {
-    pub event: Event,
-    pub pointers: Vec<Pointer>,
-}
-
-impl History {
-    /// Every delivery that it has had to `subscription`, trimmed ones too.
-    pub fn deliveries(&self, subscription: &Uid) -> impl Iterator<Item = DeliveryId> {
-        let pointed = self.pointers.iter().filter(|pointer| pointer.request != self.event.seq);
-        let pointed = pointed.map(|pointer| pointer.delivery.clone());
-        self.event
-            .first_delivery(subscription)
-            .into_iter()
-            .chain(pointed.filter(move |id| id.subscription == *subscription))
-    }
-
-    pub fn pointer(&self, subscription: &Uid, request: &Seq) -> Option<&Pointer> {
-        self.pointers
-            .iter()
-            .find(|pointer| pointer.request == *request && pointer.delivery.subscription == *subscription)
-    }
-}
+use crate::Services;
 
 impl Services {
     /// Call before adding a row to `subscription`'s log.

@@ -14,7 +14,7 @@ thread_local! {
     static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
 }
 
-pub(crate) fn compress(data: &RawValue) -> Result<Vec<u8>> {
+pub fn compress(data: &RawValue) -> Result<Vec<u8>> {
     COMPRESSOR.with_borrow_mut(|zstd| zstd.compress(data.get().as_bytes())).map_err(Error::during("compress an event"))
 }
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
-use surehook_core::delivery::{Delivery, Trigger};
+use surehook_core::delivery::Delivery;
 use surehook_core::ids::{AccountId, DeliveryId, EventId, SubscriptionId, Tenant};
+use surehook_core::time::Time;
 
-use crate::Services;
 use crate::queue::{MAX_BATCH, Message, Queue, QueueDelay};
 
 const FORMAT: u32 = 1;
@@ -43,23 +43,13 @@ pub struct Queues {
     pub later: Arc<dyn Queue>,
 }
 
-impl Services {
-    /// Sends a message for each of `rows` that expects one. Call it only as the winner of the write.
-    ///
-    /// A failure is only logged: the rows are in the due index, where the sweeper rescues them.
-    pub async fn wake(&self, rows: &[Delivery], hops: u32) {
-        self.wake_each(&rows.iter().map(|row| (row, hops)).collect::<Vec<_>>()).await;
-    }
-
-    /// [`wake`](Self::wake) for rows that each have their own count of hops.
-    pub async fn wake_each(&self, rows: &[(&Delivery, u32)]) {
-        let now = self.now();
+impl Queues {
+    /// Sends a message for each row that expects one. Each row comes with its count of hops.
+    pub async fn wake(&self, rows: &[(&Delivery, u32)], now: Time) {
         let (mut first, mut later) = (Vec::new(), Vec::new());
         for &(row, hops) in rows {
-            let Some((waiting, at)) = row.waiting().filter(|waiting| waiting.queued).zip(row.wake_at()) else {
-                continue;
-            };
-            let is_first = row.wake == 0 && waiting.rescues == 0 && row.trigger != Trigger::Replay;
+            let Some(at) = row.message_at(now) else { continue };
+            let is_first = row.awaits_first_message();
             let wake = Wake {
                 v: FORMAT,
                 account: row.account.clone(),
@@ -76,7 +66,7 @@ impl Services {
                 delay: QueueDelay::until(at, now),
             });
         }
-        tokio::join!(send_all(&*self.queues.first, &first), send_all(&*self.queues.later, &later));
+        tokio::join!(send_all(&*self.first, &first), send_all(&*self.later, &later));
     }
 }
 

@@ -1,0 +1,5 @@
+//! Internal to Surehook, and not an API: problem documents, request bodies and the HTTP client.
+
+pub mod client;
+pub mod parsing;
+pub mod problem;

@@ -1,0 +1,49 @@
+//! Why a use case did not do what it was asked. Each adapter puts this into its own form.
+
+use std::fmt::Display;
+
+use surehook_core::event::MAX_DATA_BYTES;
+use surehook_core::ids::{AccountId, DeliveryId, EventId, SubscriptionId, Uid};
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Failure {
+    #[error("{field}: {why}")]
+    Invalid { field: String, why: String },
+    #[error("data: is {bytes} bytes, and the most is {MAX_DATA_BYTES}; send a link to it instead")]
+    DataTooLarge { bytes: usize },
+
+    #[error("there is no account {0}")]
+    NoAccount(AccountId),
+    #[error("the account has no key {0}")]
+    NoKey(Uid),
+    #[error("the account has no subscription {0}")]
+    NoSubscription(SubscriptionId),
+    #[error("the account has no event {0}, or it is past retention")]
+    NoEvent(EventId),
+    #[error("the log has no delivery {0}")]
+    NoDelivery(DeliveryId),
+    #[error("the account has no replay with that id")]
+    NoReplay,
+
+    #[error("id: the event {0} has another type or other data")]
+    EventIdInUse(EventId),
+    #[error("id: the subscription {0} exists")]
+    SubscriptionIdInUse(SubscriptionId),
+    #[error("an account may have {most} subscriptions; delete one first")]
+    TooManySubscriptions { most: u32 },
+    #[error("the subscription {0} is off; turn it on first")]
+    SubscriptionOff(SubscriptionId),
+
+    #[error("the limit is {limit}; try again in {wait_seconds} s")]
+    RateLimited { limit: String, wait_seconds: u64 },
+
+    /// Surehook's or AWS's fault, and not the caller's. The same call may work later.
+    #[error(transparent)]
+    Fault(#[from] surehook_store::Error),
+}
+
+impl Failure {
+    pub fn invalid(field: &str, why: impl Display) -> Self {
+        Self::Invalid { field: field.to_owned(), why: why.to_string() }
+    }
+}

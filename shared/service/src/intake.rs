@@ -1,0 +1,86 @@
+//! Events as publishers write them, over HTTP or on the ingest queue, and the answer for each.
+
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use surehook_core::event::MAX_DATA_BYTES;
+use surehook_core::ids::{AccountId, EventId, EventType};
+use utoipa::ToSchema;
+
+use crate::publish::{Audience, Draft, Published};
+use crate::{Failure, Services};
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(examples(json!({"account": "acme", "type": "invoice.paid", "id": "inv-1-paid", "data": {"amount": 4200}})))]
+pub struct NewEvent {
+    pub account: AccountId,
+    pub r#type: EventType,
+    /// Any JSON value, up to 256 KiB. It is sent byte for byte.
+    #[schema(value_type = Value)]
+    pub data: Box<RawValue>,
+    /// Makes the call safe to repeat.
+    pub id: Option<EventId>,
+}
+
+impl NewEvent {
+    /// `key` stands in for a missing `id`.
+    pub fn checked(mut self, key: Option<&[u8]>) -> Result<Self, Failure> {
+        let bytes = self.data.get().len();
+        if bytes > MAX_DATA_BYTES {
+            return Err(Failure::DataTooLarge { bytes });
+        }
+        self.id = self.id.or(key.map(EventId::derived));
+        Ok(self)
+    }
+
+    fn draft(&self) -> Draft<'_> {
+        Draft { id: self.id.clone(), kind: self.r#type.clone(), data: &self.data, audience: Audience::Matching }
+    }
+}
+
+#[derive(Clone, Serialize, ToSchema)]
+pub struct Accepted {
+    pub id: EventId,
+    pub duplicate: bool,
+}
+
+impl Services {
+    /// Publishes `events`, which may be for several accounts, and gives a result for each, in order.
+    /// Those that the caller has already refused stay so.
+    pub async fn accept_all<E: From<Failure>>(&self, events: Vec<Result<NewEvent, E>>) -> Vec<Result<Accepted, E>> {
+        let mut by_account: BTreeMap<AccountId, Vec<Draft<'_>>> = BTreeMap::new();
+        for event in events.iter().flatten() {
+            by_account.entry(event.account.clone()).or_default().push(event.draft());
+        }
+        let accept = |(account, drafts): (AccountId, Vec<_>)| async move {
+            let results = self.accept_for(&account, &drafts).await;
+            (account, results.unwrap_or_else(|failure| vec![Err(failure); drafts.len()]).into_iter())
+        };
+        let accepting: Vec<_> = by_account.into_iter().map(accept).collect();
+        let mut results = BTreeMap::from_iter(join_all(accepting).await);
+        let result_of = |event: Result<NewEvent, E>| {
+            let result = results.get_mut(&event?.account).and_then(Iterator::next);
+            Ok(result.expect("a result for each draft")?)
+        };
+        events.into_iter().map(result_of).collect()
+    }
+
+    async fn accept_for(
+        &self,
+        id: &AccountId,
+        drafts: &[Draft<'_>],
+    ) -> Result<Vec<Result<Accepted, Failure>>, Failure> {
+        let account = self.table.account(id).await?.ok_or_else(|| Failure::NoAccount(id.clone()))?;
+        let answer = |published: surehook_store::Result<Published>| match published? {
+            Published::Accepted { id, duplicate, .. } => {
+                tracing::debug!(account = %account.id, event = %id, duplicate, "published");
+                Ok(Accepted { id, duplicate })
+            }
+            Published::Conflict(id) => Err(Failure::EventIdInUse(id)),
+        };
+        Ok(self.publish(&account, drafts).await?.into_iter().map(answer).collect())
+    }
+}

@@ -1,0 +1,32 @@
+//! What every use case of the sending side works with.
+
+use std::sync::Arc;
+
+use surehook_core::account::Account;
+use surehook_core::policy::Policy;
+use surehook_core::time::Time;
+use surehook_store::clock::Clock;
+use surehook_store::metrics::Metrics;
+use surehook_store::table::Table;
+use surehook_store::wake::Queues;
+
+use crate::settings::Settings;
+
+#[derive(Clone)]
+pub struct Services {
+    pub table: Table,
+    pub queues: Queues,
+    pub clock: Arc<dyn Clock>,
+    pub settings: Arc<Settings>,
+    pub metrics: Metrics,
+}
+
+impl Services {
+    pub fn now(&self) -> Time {
+        self.clock.now()
+    }
+
+    pub fn policy(&self, account: &Account) -> Policy {
+        account.policy_or(&self.settings.policy)
+    }
+}

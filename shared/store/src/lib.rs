@@ -1,0 +1,18 @@
+//! Internal to Surehook, and not an API: the table, the queues, mail, DNS, secrets and metrics.
+//!
+//! It knows how things are stored and sent, and no use case.
+
+pub mod clock;
+mod error;
+pub mod fresh;
+pub mod guard;
+pub mod keyring;
+pub mod mail;
+pub mod metrics;
+pub mod payload;
+pub mod queue;
+pub mod secret_source;
+pub mod table;
+pub mod wake;
+
+pub use error::{Error, Result};

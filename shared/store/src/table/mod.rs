@@ -1,0 +1,35 @@
+//! The DynamoDB table. `docs/storage.md` lists its items.
+//!
+//! Reads are consistent. Every conditional write carries a random stamp and also passes on finding
+//! its own stamp, because the SDK repeats a write that succeeded but answered with an error.
+
+mod accounts;
+mod batches;
+mod client;
+mod deliveries;
+mod due_index;
+mod erasure;
+mod events;
+mod item;
+mod limits;
+mod pacing;
+mod reads;
+mod receiving;
+mod replays;
+mod schema;
+mod shard;
+mod subscriptions;
+mod woken;
+mod writes;
+
+pub use client::{CALL_TIMEOUT, Table};
+use client::{TRIES, back_off};
+pub use due_index::{Chore, DueWalk};
+pub use item::{Item, Stored};
+pub use limits::{Quota, Slot};
+pub use reads::Walk;
+pub use receiving::Claim;
+pub use shard::Shard;
+pub use subscriptions::Creation;
+pub use surehook_core::erasure::Erasure;
+pub use woken::Woken;
