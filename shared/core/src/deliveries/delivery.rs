@@ -13,7 +13,7 @@ use crate::event::Event;
 use crate::ids::{AccountId, DeliveryId, EventId, EventType, Seq, SubscriptionId, Tenant};
 use crate::policy::{KeepAttempts, MAX_WAIT, Policy};
 use crate::subscription::Subscription;
-use crate::time::{Time, hours, minutes, seconds};
+use crate::time::{Time, doubled, hours, minutes, seconds};
 
 /// The longest that SQS delays a message.
 pub const MAX_QUEUE_DELAY: Duration = minutes(15);
@@ -273,8 +273,4 @@ impl Delivery {
     fn stepped(&self, state: State) -> Self {
         Self { wake: self.wake + 1, state, ..self.clone() }
     }
-}
-
-pub(crate) fn doubled(first: Duration, times: u32) -> Duration {
-    first.saturating_mul(2u32.saturating_pow(times))
 }

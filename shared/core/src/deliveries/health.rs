@@ -2,40 +2,16 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::attempt::Tried;
 use crate::delivery::{Delivery, Trigger};
-use crate::policy::{DisableWhen, Policy};
+pub use crate::failure_clock::Failing;
+use crate::policy::Policy;
 use crate::subscription::{Cause, Subscription};
-use crate::time::{Time, hours, minutes, seconds};
+use crate::time::{Time, minutes, seconds};
 
 const REST: Duration = seconds(15);
-/// Under `stillFailing`, the clock stops after this long without a failed attempt.
-const LAPSE: Duration = hours(48);
 /// A failing endpoint must not make its subscription a hot item.
 const FAILURE_WRITE_INTERVAL: Duration = minutes(1);
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Failing {
-    pub since: Time,
-    /// The last failed attempt, to within a minute.
-    pub last_at: Time,
-    pub last_error: String,
-}
-
-impl Failing {
-    fn has_lapsed(&self, policy: &Policy, now: Time) -> bool {
-        policy.disable_when == DisableWhen::StillFailing && now >= self.last_at + LAPSE
-    }
-
-    /// When this turns the subscription off, if it does so without a further attempt.
-    fn runs_out_at(&self, policy: &Policy) -> Option<Time> {
-        let deadline = self.since + seconds(policy.disable_after);
-        (policy.disable_when == DisableWhen::NoSuccess || self.last_at >= deadline).then_some(deadline)
-    }
-}
 
 impl Subscription {
     /// The failure clock, if it is running. It stands still while the subscription is off.

@@ -25,6 +25,10 @@ pub const fn days(count: u64) -> Duration {
     hours(count * 24)
 }
 
+pub(crate) fn doubled(first: Duration, times: u32) -> Duration {
+    first.saturating_mul(2u32.saturating_pow(times))
+}
+
 /// A moment from 1970 to 9999. It is stored as Unix milliseconds and displayed as RFC 3339 in UTC.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Time(u64);

@@ -1,22 +1,18 @@
 //! A subscription's row: where and what to send, whether it is on, and the chores it is owed.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use crate::checked_text;
-use crate::delivery::doubled;
-use crate::health::Failing;
-use crate::ids::{AccountId, EventId, EventType, SubscriptionId, Tenant, Uid};
+use crate::failure_clock::Failing;
+use crate::ids::{AccountId, EventType, SubscriptionId, Tenant, Uid};
 use crate::matching::{Filter, TypePatterns, filter_as_text};
+pub use crate::notice::{Cause, Notice};
 use crate::pacing::RateLimit;
 use crate::policy::Policy;
-use crate::time::{Time, days, hours, minutes};
-use crate::trim::Trim;
-
-const GIVE_UP_ON_MAIL: Duration = days(7);
+use crate::time::Time;
+use crate::trim_request::{Trim, WRITE_WINDOW};
 
 checked_text!(Description, |text| text.chars().count() <= 1000, "may be at most 1,000 characters");
 
@@ -99,6 +95,16 @@ impl Subscription {
         self.clear_failure_clock();
     }
 
+    /// Call before adding or finishing a row. It changes the subscription at most once a minute.
+    pub fn arm_trim(&mut self, policy: &Policy, now: Time) {
+        if policy.bounds_the_log() {
+            let trim = self.trim.get_or_insert(Trim { due_at: now, until: now, resume: None });
+            if trim.until < now + WRITE_WINDOW {
+                trim.until = now + 2 * WRITE_WINDOW;
+            }
+        }
+    }
+
     /// The notice is part of the same write, so no crash can turn it off without telling anyone.
     pub(crate) fn disable(&mut self, cause: Cause, failing: Failing, policy: &Policy, now: Time) {
         self.turn_off(DisabledBy::Server, policy, now);
@@ -116,48 +122,5 @@ impl Subscription {
         self.last_off_at = Some(now);
         self.check_at = None;
         self.arm_trim(policy, now);
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Cause {
-    /// The failure clock ran out.
-    Failing,
-    /// The endpoint answered 410.
-    Gone,
-}
-
-/// What is still to be told about one turning-off by the server: first the event, then the email.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Notice {
-    pub epoch: u32,
-    pub at: Time,
-    pub url: String,
-    pub cause: Cause,
-    pub failing: Failing,
-    /// Whether the `webhook.disabled` event has been published.
-    pub announced: bool,
-    /// How often the email has been tried.
-    pub tries: u32,
-    pub due_at: Time,
-}
-
-impl Notice {
-    /// The same on every try, so that the event is published once.
-    pub fn event_id(&self, subscription: &Uid) -> EventId {
-        EventId::derived(format!("disabled\0{subscription}\0{}", self.epoch).as_bytes())
-    }
-
-    /// Records the event as published, and claims this try at the email by booking the next.
-    pub fn claim_mail(&mut self, now: Time) {
-        self.announced = true;
-        self.due_at = now + doubled(minutes(2), self.tries).min(hours(6));
-        self.tries += 1;
-    }
-
-    pub fn is_stale(&self, now: Time) -> bool {
-        now >= self.at + GIVE_UP_ON_MAIL
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::Invalid;
-use crate::signing::Brand;
+use crate::brand::Brand;
 
 /// Those that HTTP or Surehook sets, the brand's aside.
 const RESERVED: [&str; 18] = [

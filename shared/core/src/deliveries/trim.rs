@@ -1,49 +1,16 @@
 //! Keeping a subscription's log within `maxWaiting` and `keepFinished`.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
-
-use serde::{Deserialize, Serialize};
 
 use crate::delivery::Delivery;
 use crate::ids::{DeliveryId, Seq};
 use crate::policy::Policy;
 use crate::subscription::Subscription;
-use crate::time::{Time, minutes};
-
-/// No handler writes a row later than this after arming the trim for it.
-const WRITE_WINDOW: Duration = minutes(1);
-
-/// The sweeper trims at every sweep until it has made a whole pass that began after `until`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Trim {
-    pub due_at: Time,
-    pub until: Time,
-    /// Where a pass stopped for lack of time.
-    pub resume: Option<Resume>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Resume {
-    pub before: DeliveryId,
-    /// The waiting rows from `before` on.
-    pub waiting: u64,
-    pub oldest_waiting: Time,
-}
+use crate::time::Time;
+use crate::trim_request::WRITE_WINDOW;
+pub use crate::trim_request::{Resume, Trim};
 
 impl Subscription {
-    /// Call before adding or finishing a row. It changes the subscription at most once a minute.
-    pub fn arm_trim(&mut self, policy: &Policy, now: Time) {
-        if policy.bounds_the_log() {
-            let trim = self.trim.get_or_insert(Trim { due_at: now, until: now, resume: None });
-            if trim.until < now + WRITE_WINDOW {
-                trim.until = now + 2 * WRITE_WINDOW;
-            }
-        }
-    }
-
     /// Records `pass`, which got as far as `stopped`, or else to the end.
     pub fn trimmed(&mut self, pass: &Pass<'_>, stopped: Option<DeliveryId>) {
         if stopped.is_none() {

@@ -11,10 +11,11 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
+use crate::Invalid;
+pub use crate::brand::Brand;
 use crate::headers::CustomHeaders;
 use crate::ids::EventId;
 use crate::time::Time;
-use crate::{Invalid, checked_text};
 
 pub(crate) const BASE64: GeneralPurpose = GeneralPurpose::new(
     &STANDARD,
@@ -26,29 +27,6 @@ pub fn hmac_sha256(key: &[u8], parts: &[&[u8]]) -> [u8; 32] {
     let mut mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
     parts.iter().for_each(|part| mac.update(part));
     mac.finalize().into_bytes().into()
-}
-
-checked_text!(
-    /// The name in the `X-{Brand}-` headers.
-    Brand,
-    |text| {
-        let is_word = |word: &str| !word.is_empty() && word.bytes().all(|b| b.is_ascii_alphanumeric());
-        text.len() <= 32 && text.split('-').all(is_word)
-    },
-    "must be up to 32 letters, digits and inner hyphens, since it goes into header names"
-);
-
-impl Default for Brand {
-    fn default() -> Self {
-        Self("Surehook".into())
-    }
-}
-
-impl Brand {
-    /// The lower-case names of the event id, timestamp and signature headers.
-    pub fn header_names(&self) -> [String; 3] {
-        ["event-id", "timestamp", "signature"].map(|name| format!("x-{}-{name}", self.0.to_lowercase()))
-    }
 }
 
 /// `whsec_` and the base64 of 24 to 64 bytes.

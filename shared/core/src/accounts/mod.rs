@@ -1,0 +1,4 @@
+//! Accounts, and the policies that rule them.
+
+pub mod account;
+pub mod policy;

@@ -1,0 +1,7 @@
+//! An event's way to an endpoint, and the log that is kept of it.
+
+pub mod attempt;
+pub mod delivery;
+pub mod event;
+pub mod health;
+pub mod trim;

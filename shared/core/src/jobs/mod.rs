@@ -1,0 +1,4 @@
+//! Long work that the sweeper does in the background.
+
+pub mod erasure;
+pub mod replay;

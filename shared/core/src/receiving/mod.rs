@@ -1,0 +1,6 @@
+//! The receiving side: verifying, polling, and the work message.
+
+pub mod polling;
+pub mod sources;
+pub mod verifying;
+pub mod work;

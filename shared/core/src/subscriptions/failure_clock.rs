@@ -1,0 +1,32 @@
+//! The failure clock: how long a subscription's attempts have been failing.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::policy::{DisableWhen, Policy};
+use crate::time::{Time, hours, seconds};
+
+/// Under `stillFailing`, the clock stops after this long without a failed attempt.
+const LAPSE: Duration = hours(48);
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Failing {
+    pub since: Time,
+    /// The last failed attempt, to within a minute.
+    pub last_at: Time,
+    pub last_error: String,
+}
+
+impl Failing {
+    pub(crate) fn has_lapsed(&self, policy: &Policy, now: Time) -> bool {
+        policy.disable_when == DisableWhen::StillFailing && now >= self.last_at + LAPSE
+    }
+
+    /// When this turns the subscription off, if it does so without a further attempt.
+    pub(crate) fn runs_out_at(&self, policy: &Policy) -> Option<Time> {
+        let deadline = self.since + seconds(policy.disable_after);
+        (policy.disable_when == DisableWhen::NoSuccess || self.last_at >= deadline).then_some(deadline)
+    }
+}

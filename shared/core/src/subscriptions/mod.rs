@@ -1,0 +1,12 @@
+//! Where and what an account wants sent, and whether its endpoint works.
+
+pub mod address;
+pub(crate) mod failure_clock;
+pub mod headers;
+pub mod matching;
+pub(crate) mod notice;
+pub mod pacing;
+pub mod signing;
+pub mod subscription;
+pub(crate) mod trim_request;
+pub mod url_rules;
