@@ -1,4 +1,4 @@
-//! Who is calling. A handler states whom it serves by asking for [`Admin`], [`Publisher`] or [`Caller`].
+//! Who is calling. A handler states whom it serves by asking for [`Admin`], [`Publisher`] or [`ForAccount`].
 
 use std::sync::Arc;
 
@@ -8,28 +8,24 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use surehook_aws::secret_source::{SUSPECT_AGE, USUAL_AGE};
-use surehook_aws::table::Stored;
 use surehook_core::account::{Account, AccountKey, Scope};
-use surehook_core::ids::SubscriptionId;
-use surehook_core::policy::Policy;
-use surehook_core::subscription::Subscription;
+use surehook_core::time::Time;
+use surehook_service::Caller;
+use surehook_service::limits::Meter;
+use surehook_store::secret_source::{SUSPECT_AGE, USUAL_AGE};
 
-use crate::limits::Meter;
-use crate::{Api, Problem, Result, accounts, keys};
+use crate::{Api, Problem, Result};
 
 #[derive(Clone)]
 enum Identity {
     Admin,
     Publisher,
-    Account(Arc<Stored<Account>>, Meter),
+    Account(Arc<Account>, Meter),
 }
 
 pub(crate) async fn authenticate(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Result<Response> {
     let token = bearer(request.headers())?;
-    if token.starts_with(keys::KEY_PREFIX)
-        && let Some(key) = keys::find(&api, token).await?
-    {
+    if let Some(key) = api.services.key_for(token).await? {
         return serve_for(&api, &key, request, next).await;
     }
     let identity = operator(&api, token).await?;
@@ -39,10 +35,10 @@ pub(crate) async fn authenticate(State(api): State<Arc<Api>>, mut request: Reque
 
 /// Runs the request for the account of `key`, within its scope and its limits.
 pub(crate) async fn serve_for(api: &Api, key: &AccountKey, mut request: Request, next: Next) -> Result<Response> {
-    let account = api.services.table.account_of(&key.account, &key.tenant).await?.ok_or_else(unknown)?;
+    let account = api.services.owner_of(key).await?.ok_or_else(unknown)?;
     let meter = Meter::new(key);
-    let response = match meter.count_request(api).await {
-        Err(problem) => problem.into_response(),
+    let response = match meter.count_request(&api.services).await {
+        Err(failure) => Problem::from(failure).into_response(),
         Ok(()) if key.scope == Scope::Read && ![Method::GET, Method::HEAD].contains(request.method()) => {
             Problem::forbidden("this key's scope is read, which allows only GET").into_response()
         }
@@ -51,7 +47,16 @@ pub(crate) async fn serve_for(api: &Api, key: &AccountKey, mut request: Request,
             next.run(request).await
         }
     };
-    Ok((meter.headers(api.services.now()), response).into_response())
+    Ok((limit_headers(&meter, api.services.now()), response).into_response())
+}
+
+fn limit_headers(meter: &Meter, now: Time) -> Option<[(&'static str, u64); 3]> {
+    let tightest = meter.tightest()?;
+    Some([
+        ("ratelimit-limit", tightest.limit.into()),
+        ("ratelimit-remaining", tightest.remaining.into()),
+        ("ratelimit-reset", now.seconds_until(tightest.reset_at)),
+    ])
 }
 
 fn bearer(headers: &HeaderMap) -> Result<&str> {
@@ -104,17 +109,10 @@ impl<S: Sync> FromRequestParts<S> for Publisher {
     }
 }
 
-/// Someone who acts for one account. Whatever it reaches hangs on that account's tenant.
-#[derive(Clone)]
-pub(crate) struct Caller {
-    pub api: Arc<Api>,
-    pub account: Arc<Stored<Account>>,
-    pub policy: Policy,
-    /// `None` for the operator, who has no rate limits.
-    pub meter: Option<Meter>,
-}
+/// An account's key, or the admin key with the header `Surehook-Account`.
+pub(crate) struct ForAccount(pub Caller);
 
-impl FromRequestParts<Arc<Api>> for Caller {
+impl FromRequestParts<Arc<Api>> for ForAccount {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
@@ -126,31 +124,14 @@ impl FromRequestParts<Arc<Api>> for Caller {
             (Some(Identity::Account(account, meter)), _) => (account.clone(), Some(meter.clone())),
             (Some(Identity::Admin), Some(named)) => {
                 let id = named.parse().map_err(|why| Problem::invalid("Surehook-Account", why))?;
-                (Arc::new(accounts::find(api, &id).await?), None)
+                (Arc::new(api.services.account(&id).await?), None)
             }
             _ => {
                 let detail = "this route takes an account key, or the admin key with the header Surehook-Account: ID";
                 return Err(Problem::forbidden(detail));
             }
         };
-        Ok(Self { api: api.clone(), policy: api.services.policy(&account), account, meter })
+        let (services, guard, keyring) = (api.services.clone(), api.guard.clone(), api.keyring.clone());
+        Ok(Self(Caller { policy: services.policy(&account), services, guard, keyring, account, meter }))
     }
-}
-
-impl Caller {
-    pub fn services(&self) -> &surehook_aws::Services {
-        &self.api.services
-    }
-
-    pub async fn subscription(&self, id: &SubscriptionId) -> Result<Stored<Subscription>> {
-        self.services().table.subscription(&self.account.tenant, id).await?.ok_or_else(|| no_subscription(id))
-    }
-
-    pub async fn subscriptions(&self) -> Result<Vec<Stored<Subscription>>> {
-        Ok(self.services().table.subscriptions(&self.account.tenant).await?)
-    }
-}
-
-pub(crate) fn no_subscription(id: &SubscriptionId) -> Problem {
-    Problem::not_found(format!("the account has no subscription {id}"))
 }

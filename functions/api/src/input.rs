@@ -1,9 +1,11 @@
 //! Extractors for bodies, query strings and paths, which refuse with a problem document.
 
+use std::str::FromStr;
+
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
-use surehook_aws::parsing::{parse, refusal};
+use surehook_http::parsing::{parse, refusal};
 
 use crate::{Problem, Result};
 
@@ -44,4 +46,10 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T>
         path.map(|path| Self(path.0))
             .map_err(|why| Problem::not_found(format!("nothing has that id ({})", why.body_text())))
     }
+}
+
+/// A cursor is the id of the last item that was looked at. An empty one starts at the top.
+pub(crate) fn position<T: FromStr>(cursor: Option<&str>) -> Result<Option<T>> {
+    let parsed = cursor.filter(|cursor| !cursor.is_empty()).map(str::parse).transpose();
+    parsed.map_err(|_| Problem::invalid("cursor", "is not one of this list's; pass nextCursor as it came"))
 }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent, SqsMessage};
 use serde::Deserialize;
-use surehook_aws::Services;
-use surehook_aws::intake::{NewEvent, publish_all};
 use surehook_aws::lambda::Lambda;
-use surehook_aws::parsing::parse;
-use surehook_aws::problem::Problem;
-use surehook_aws::queue::{Message, Queue, QueueDelay};
 use surehook_core::Invalid;
+use surehook_http::parsing::parse;
+use surehook_http::problem::Problem;
+use surehook_service::Services;
+use surehook_service::intake::NewEvent;
+use surehook_store::queue::{Message, Queue, QueueDelay};
 
 pub struct Ingest {
     pub services: Services,
@@ -33,7 +33,7 @@ fn event_in(record: &SqsMessage) -> Result<NewEvent, Problem> {
         Some(Notification { message_id, message }) => (Some(message_id), message.as_str()),
         None => (record.message_id.as_ref(), body),
     };
-    parse::<NewEvent>(body.as_bytes())?.checked(id.map(String::as_bytes))
+    Ok(parse::<NewEvent>(body.as_bytes())?.checked(id.map(String::as_bytes))?)
 }
 
 impl Ingest {
@@ -43,7 +43,7 @@ impl Ingest {
 
     /// A message is deleted only once its event is accepted, or it is on the dead-letter queue.
     pub async fn handle(&self, event: SqsEvent) -> SqsBatchResponse {
-        let results = publish_all(&self.services, event.records.iter().map(event_in).collect()).await;
+        let results = self.services.accept_all(event.records.iter().map(event_in).collect()).await;
         let mut response = SqsBatchResponse::default();
         for (record, result) in event.records.into_iter().zip(results) {
             let (Err(problem), message_id) = (result, record.message_id.unwrap_or_default()) else { continue };

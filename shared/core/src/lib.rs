@@ -18,7 +18,7 @@ pub use accounts::{account, policy};
 pub use deliveries::{attempt, delivery, event, health, trim};
 pub use jobs::{erasure, replay};
 pub use receiving::{polling, sources, verifying, work};
-pub use subscriptions::{address, headers, matching, pacing, signing, subscription, url_rules};
+pub use subscriptions::{address, editing, headers, matching, pacing, signing, subscription, url_rules};
 use subscriptions::{failure_clock, notice, trim_request};
 use values::brand;
 use values::invalid::checked_text;

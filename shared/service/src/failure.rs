@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use surehook_core::InvalidField;
 use surehook_core::event::MAX_DATA_BYTES;
 use surehook_core::ids::{AccountId, DeliveryId, EventId, SubscriptionId, Uid};
 
@@ -40,6 +41,14 @@ pub enum Failure {
     /// Surehook's or AWS's fault, and not the caller's. The same call may work later.
     #[error(transparent)]
     Fault(#[from] surehook_store::Error),
+}
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+impl From<InvalidField> for Failure {
+    fn from(InvalidField { field, why }: InvalidField) -> Self {
+        Self::invalid(field, why)
+    }
 }
 
 impl Failure {

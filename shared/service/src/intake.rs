@@ -73,7 +73,7 @@ impl Services {
         id: &AccountId,
         drafts: &[Draft<'_>],
     ) -> Result<Vec<Result<Accepted, Failure>>, Failure> {
-        let account = self.table.account(id).await?.ok_or_else(|| Failure::NoAccount(id.clone()))?;
+        let account = self.account(id).await?;
         let answer = |published: surehook_store::Result<Published>| match published? {
             Published::Accepted { id, duplicate, .. } => {
                 tracing::debug!(account = %account.id, event = %id, duplicate, "published");

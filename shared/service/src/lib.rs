@@ -3,14 +3,23 @@
 //! A use case takes typed input, reads from the store, asks `surehook_core` to decide, and writes.
 //! It knows no HTTP. A route, a dashboard form and a queue's handler all call the same one.
 
+pub mod accounts;
+mod caller;
 mod failure;
+pub mod feed;
 pub mod inbox;
 pub mod intake;
+pub mod keys;
+pub mod limits;
+pub mod log;
 pub mod publish;
-pub mod redeliver;
+mod redeliver;
+mod replay;
 mod services;
 pub mod settings;
+mod subscriptions;
 mod wake;
 
-pub use failure::Failure;
+pub use caller::Caller;
+pub use failure::{Failure, Result};
 pub use services::Services;

@@ -2,47 +2,51 @@
 
 use axum::response::Redirect;
 use maud::{Markup, html};
-use serde_json::json;
+use surehook_core::editing::{Rotation, SubscriptionChange};
 use surehook_core::ids::SubscriptionId;
 use surehook_core::policy::MAX_WAIT;
 use surehook_core::signing::Secret;
 
-use super::fields::{body, to_the_minute};
+use super::fields::to_the_minute;
 use super::frame::Section;
 use super::session::Visitor;
 use super::subscriptions::address;
+use crate::Result;
 use crate::input::Path;
-use crate::{Result, replays, subscriptions};
+use crate::views::view;
 
 type Id = Path<SubscriptionId>;
 
-pub(super) async fn pause(visitor: Visitor, id: Id) -> Result<Redirect> {
-    let paused = subscriptions::update(visitor.caller, id, body(json!({"active": false}))?).await?;
-    Ok(Redirect::to(&address(&paused.id)))
+fn turning(active: bool) -> SubscriptionChange {
+    SubscriptionChange { active: Some(active), ..SubscriptionChange::default() }
+}
+
+pub(super) async fn pause(visitor: Visitor, Path(id): Id) -> Result<Redirect> {
+    visitor.caller.change_subscription(&id, &turning(false)).await?;
+    Ok(Redirect::to(&address(&id)))
 }
 
 /// Leads to the offer of a replay.
-pub(super) async fn enable(Visitor { caller, .. }: Visitor, id: Id) -> Result<Redirect> {
-    let off = subscriptions::view(&caller, &*caller.subscription(&id.0).await?);
+pub(super) async fn enable(Visitor { caller, .. }: Visitor, Path(id): Id) -> Result<Redirect> {
+    let off = view(&caller, &*caller.subscription(&id).await?);
     // Nothing that was waiting when the trouble began can be older.
-    let since = off.failing_since.or(off.disabled_at).map_or(caller.services().now(), |at| at.0) - MAX_WAIT;
-    let on = subscriptions::update(caller, id, body(json!({"active": true}))?).await?;
-    Ok(Redirect::to(&format!("{}?since={}", address(&on.id), to_the_minute(since))))
+    let since = off.failing_since.or(off.disabled_at).map_or(caller.services.now(), |at| at.0) - MAX_WAIT;
+    caller.change_subscription(&id, &turning(true)).await?;
+    Ok(Redirect::to(&format!("{}?since={}", address(&id), to_the_minute(since))))
 }
 
-pub(super) async fn ping(visitor: Visitor, id: Id) -> Result<Redirect> {
-    let (_, row) = replays::ping(visitor.caller, id).await?;
-    Ok(Redirect::to(&format!("/portal/deliveries/{}", row.id)))
+pub(super) async fn ping(visitor: Visitor, Path(id): Id) -> Result<Redirect> {
+    Ok(Redirect::to(&format!("/portal/deliveries/{}", visitor.caller.ping(&id).await?.id)))
 }
 
-pub(super) async fn delete(visitor: Visitor, id: Id) -> Result<Redirect> {
-    subscriptions::delete(visitor.caller, id).await.map(|_| Redirect::to("/portal"))
+pub(super) async fn delete(visitor: Visitor, Path(id): Id) -> Result<Redirect> {
+    visitor.caller.delete_subscription(&id).await?;
+    Ok(Redirect::to("/portal"))
 }
 
 pub(super) async fn rotate(visitor: Visitor, Path(id): Id) -> Result<Markup> {
-    let rotation = body(json!({"graceSeconds": visitor.session.fields.given("leaked").map(|_| 0)}))?;
-    let rotated = subscriptions::rotate_secret(visitor.caller.clone(), Path(id.clone()), rotation).await?;
-    Ok(secret_page(&visitor, &id, &rotated.secret))
+    let rotation = Rotation { secret: None, grace_seconds: visitor.session.fields.given("leaked").map(|_| 0) };
+    Ok(secret_page(&visitor, &id, &visitor.caller.rotate_secret(&id, rotation).await?))
 }
 
 pub(super) fn secret_page(visitor: &Visitor, id: &SubscriptionId, secret: &Secret) -> Markup {

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use surehook_core::delivery::Status;
 
 use super::frame::{badge, describe, moment};
-use crate::log::DeliveryView;
+use crate::views::DeliveryView;
 
 pub(super) const CHARTED: usize = 200;
 /// So that a few deliveries are bars, and not slabs.

@@ -1,36 +1,37 @@
 //! The log: filtered, or searched by event id.
 
 use maud::{Markup, html};
-use surehook_core::ids::{EventId, SubscriptionId};
+use surehook_core::ids::EventId;
+use surehook_service::log::{EventLog, LogPage, LogQuery};
 
 use super::chart::{CHARTED, chart};
-use super::fields::{Fields, body};
+use super::fields::Fields;
 use super::frame::{Section, badge, describe, moment};
 use super::session::Visitor;
 use super::subscriptions::{address, banner};
 use crate::Result;
-use crate::input::{Path, Query};
-use crate::log::{self, DeliveryView, LogQuery, Whereabouts};
-use crate::page::{Limit, Page, Paging};
-use crate::subscriptions::{SubscriptionView, view};
+use crate::input::position;
+use crate::views::{DeliveryView, SubscriptionView, view};
 
 const LISTED: usize = 50;
 const FILTERS: [&str; 6] = ["webhook", "status", "event", "since", "until", "eventId"];
 
-async fn find(Visitor { caller, session }: &Visitor) -> Result<Whereabouts> {
-    let (fields, limit) = (&session.fields, Limit(CHARTED));
-    let cursor = fields.given("cursor").map(str::to_owned);
+async fn find(Visitor { caller, session }: &Visitor) -> Result<EventLog> {
+    let fields = &session.fields;
+    let cursor = position(fields.given("cursor"))?;
     if let Some(id) = fields.parsed::<EventId>("eventId")? {
-        return Ok(log::of_event(caller.clone(), Path(id), Query(Paging { limit, cursor })).await?.0);
+        return Ok(caller.log_of_event(&id, cursor.as_ref(), LISTED).await?);
     }
-    let status = body::<LogQuery>(serde_json::json!({"status": fields.given("status")}))?.0.status;
-    let (event, since, until) = (fields.parsed("event")?, fields.time("since")?, fields.time("until")?);
-    let query = Query(LogQuery { limit, cursor, status, event, since, until });
-    let page = match fields.parsed::<SubscriptionId>("webhook")? {
-        Some(id) => log::of_subscription(caller.clone(), Path(id), query).await?,
-        None => log::of_account(caller.clone(), query).await?,
+    let query = LogQuery {
+        subscription: fields.parsed("webhook")?,
+        status: fields.parsed("status")?,
+        kind: fields.parsed("event")?,
+        since: fields.time("since")?,
+        until: fields.time("until")?,
+        cursor,
+        limit: CHARTED,
     };
-    Ok(Whereabouts { page: page.0, skipped: Vec::new() })
+    Ok(EventLog { page: caller.log(&query).await?, skipped: Vec::new() })
 }
 
 pub(super) async fn list(visitor: Visitor) -> Result<Markup> {
@@ -83,9 +84,9 @@ fn filters(fields: &Fields, subscriptions: &[SubscriptionView]) -> Markup {
     }
 }
 
-fn results(visitor: &Visitor, Whereabouts { page: Page { data, next_cursor }, skipped }: Whereabouts) -> Markup {
-    let fields = &visitor.session.fields;
-    let older = if data.len() > LISTED { Some(data[LISTED - 1].id.to_string()) } else { next_cursor };
+fn results(visitor: &Visitor, EventLog { page: LogPage { rows, next }, skipped }: EventLog) -> Markup {
+    let (fields, data) = (&visitor.session.fields, Vec::from_iter(rows.iter().map(DeliveryView::from)));
+    let older = if data.len() > LISTED { Some(data[LISTED - 1].id.clone()) } else { next }.map(String::from);
     let more =
         html! { @if let Some(cursor) = &older { a.button href={ "?" (fields.with("cursor", cursor)) } { "Older" } } };
     let listing = html! {

@@ -2,29 +2,30 @@
 
 use axum::response::Response;
 use maud::{Markup, html};
-use surehook_aws::payload;
 use surehook_core::attempt::Attempt;
 use surehook_core::delivery::Trigger;
+use surehook_core::ids::DeliveryId;
 use surehook_core::layout::indented;
+use surehook_service::Failure;
+use surehook_store::payload;
 
 use super::frame::{Section, badge, describe, moment, refreshing};
 use super::session::Visitor;
 use super::subscriptions::{address, banner};
 use crate::Result;
 use crate::input::Path;
-use crate::log::DeliveryPath;
-use crate::subscriptions::view;
+use crate::views::view;
 
 /// Indenting a larger one could take the page past what Lambda can answer.
 const MAX_INDENTED_BYTES: usize = 64 * 1024;
 
-pub(super) async fn show(visitor: Visitor, Path(path): Path<DeliveryPath>) -> Result<Response> {
+pub(super) async fn show(visitor: Visitor, Path(id): Path<DeliveryId>) -> Result<Response> {
     let caller = &visitor.caller;
-    let (subscription, row) = caller.delivery(&path).await?;
-    let body = match caller.event(&row.event).await {
-        Ok(event) if event.seq == row.event_seq => Some(event.body(&payload::data_of(&event)?)),
-        Err(problem) if problem.is_ours() => return Err(problem),
-        _ => None,
+    let (subscription, row) = caller.delivery(&id).await?;
+    let body = match caller.event_of(&row).await {
+        Ok(event) => Some(event.body(&payload::data_of(&event)?)),
+        Err(Failure::NoEvent(_)) => None,
+        Err(failure) => return Err(failure.into()),
     };
     let resend = html! { input type="hidden" name="did" value=(row.id); button.primary { "Resend" } };
     let main = html! {

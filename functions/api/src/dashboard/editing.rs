@@ -1,41 +1,72 @@
 //! The form that creates or changes a subscription.
 
+use std::collections::BTreeMap;
+
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
-use serde_json::{Map, Value, json};
+use serde_json::json;
+use surehook_core::editing::{NewSubscription, SubscriptionChange};
+use surehook_core::headers::CustomHeaders;
 use surehook_core::ids::SubscriptionId;
+use surehook_core::matching::{Filter, TypePattern, TypePatterns};
 
 use super::actions::secret_page;
-use super::fields::{Fields, body};
+use super::fields::Fields;
 use super::frame::Section;
 use super::session::Visitor;
 use super::subscriptions::address;
 use crate::input::Path;
-use crate::{Problem, Result, subscriptions};
+use crate::{Problem, Result};
 
-/// The form as the API's JSON. Stored headers are never shown, so an empty box keeps them.
-fn change(fields: &Fields) -> Result<Value> {
-    let json_in = |name: &str| {
-        let parsed = fields.given(name).map(serde_json::from_str::<Value>).transpose();
-        parsed.map_err(|why| Problem::invalid(name, format!("is not JSON ({why})")))
-    };
-    let events = fields.given("events").map(|text| text.replace(',', " "));
-    let mut change = json!({
-        "url": fields.text("url"),
-        "description": fields.given("description"),
-        "events": events.as_ref().map(|text| text.split_whitespace().collect::<Vec<_>>()),
-        "filter": json_in("filter")?,
-        "rateLimit": json_in("rateLimit")?,
-    });
-    let header = |line: &str| line.split_once(':').map(|(name, value)| (name.trim().to_owned(), value.trim().into()));
-    let lines = fields.text("headers").lines().filter(|line| !line.trim().is_empty());
-    let headers: Option<Map<String, Value>> = lines.map(header).collect();
+fn events(text: &str) -> Result<TypePatterns> {
+    let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
+    let pattern =
+        |(index, word): (usize, &str)| word.parse().map_err(|why| Problem::invalid(&format!("events[{index}]"), why));
+    let patterns: Vec<TypePattern> = words.enumerate().map(pattern).collect::<Result<_>>()?;
+    patterns.try_into().map_err(|why| Problem::invalid("events", why))
+}
+
+fn filter(text: &str) -> Result<Option<Filter>> {
+    serde_json::from_str(text).map_err(|why| {
+        Problem::invalid("filter", if why.is_data() { why.to_string() } else { format!("is not JSON ({why})") })
+    })
+}
+
+fn headers(text: &str) -> Result<CustomHeaders> {
+    let header = |line: &str| line.split_once(':').map(|(name, value)| (name.trim().into(), value.trim().into()));
+    let headers: Option<BTreeMap<_, _>> = text.lines().filter(|line| !line.trim().is_empty()).map(header).collect();
     let headers = headers.ok_or_else(|| Problem::invalid("headers", "write each on its own line, as Name: value"))?;
-    if !headers.is_empty() || fields.given("clearHeaders").is_some() {
-        change["headers"] = headers.into();
-    }
-    Ok(change)
+    headers.try_into().map_err(|why| Problem::invalid("headers", why))
+}
+
+/// All that the form says.
+fn filled_in(fields: &Fields) -> Result<NewSubscription> {
+    Ok(NewSubscription {
+        url: fields.text("url").to_owned(),
+        id: fields.parsed("id")?,
+        description: fields.parsed("description")?,
+        events: fields.given("events").map(events).transpose()?,
+        filter: fields.given("filter").map(filter).transpose()?.flatten(),
+        rate_limit: fields.parsed("rateLimit")?,
+        headers: fields.given("headers").map(headers).transpose()?,
+        ..NewSubscription::default()
+    })
+}
+
+fn change(fields: &Fields, stored_url: &str) -> Result<SubscriptionChange> {
+    let NewSubscription { url, description, events, filter, rate_limit, headers, .. } = filled_in(fields)?;
+    Ok(SubscriptionChange {
+        // A URL that is sent uses up a check, and must resolve.
+        url: Some(url).filter(|url| url != stored_url),
+        description: Some(description),
+        events: Some(events),
+        filter: Some(filter),
+        rate_limit: Some(rate_limit),
+        // Stored headers are never shown, so an empty box keeps them.
+        headers: (headers.is_some() || fields.given("clearHeaders").is_some()).then_some(headers),
+        active: None,
+    })
 }
 
 fn form(visitor: &Visitor, id: Option<&SubscriptionId>, fields: &Fields, problem: Option<&Problem>) -> Markup {
@@ -116,27 +147,17 @@ pub(super) async fn filled(visitor: Visitor, Path(id): Path<SubscriptionId>) -> 
 }
 
 pub(super) async fn create(visitor: Visitor) -> Response {
-    let created = async {
-        let mut new = change(&visitor.session.fields)?;
-        new["id"] = visitor.session.fields.given("id").into();
-        subscriptions::create(visitor.caller.clone(), body(new)?).await
-    };
+    let created = async { Ok(visitor.caller.create_subscription(filled_in(&visitor.session.fields)?).await?) };
     match created.await {
-        Ok((_, new)) => {
-            secret_page(&visitor, &new.id, new.secret.as_ref().expect("is shown at creation")).into_response()
-        }
+        Ok((subscription, secret)) => secret_page(&visitor, &subscription.id, &secret).into_response(),
         Err(problem) => refused(&visitor, None, &problem),
     }
 }
 
 pub(super) async fn update(visitor: Visitor, Path(id): Path<SubscriptionId>) -> Result<Response> {
     let stored = visitor.caller.subscription(&id).await?;
-    let updated = async {
-        let mut change = change(&visitor.session.fields)?;
-        // A URL that is sent uses up a check, and must resolve.
-        change.as_object_mut().expect("is an object").retain(|name, value| name != "url" || *value != stored.url);
-        subscriptions::update(visitor.caller.clone(), Path(id.clone()), body(change)?).await
-    };
+    let updated =
+        async { Ok(visitor.caller.change_subscription(&id, &change(&visitor.session.fields, &stored.url)?).await?) };
     Ok(match updated.await {
         Ok(_) => Redirect::to(&address(&id)).into_response(),
         Err(problem) => refused(&visitor, Some(&id), &problem),

@@ -2,13 +2,10 @@
 
 use std::str::FromStr;
 
-use serde::de::DeserializeOwned;
-use serde_json::Value;
-use surehook_aws::parsing::parse;
 use surehook_core::Invalid;
-use surehook_core::time::{Rfc3339, Time};
+use surehook_core::time::Time;
 
-use crate::{Body, Problem, Result};
+use crate::{Problem, Result};
 
 #[derive(Clone, Default)]
 pub(super) struct Fields(Vec<(String, String)>);
@@ -40,8 +37,8 @@ impl Fields {
     }
 
     /// A `datetime-local` input has no offset, and every time on the pages is UTC.
-    pub fn time(&self, name: &str) -> Result<Option<Rfc3339>> {
-        let time = self.given(name).map(|text| format!("{text}Z").try_into());
+    pub fn time(&self, name: &str) -> Result<Option<Time>> {
+        let time = self.given(name).map(|text| format!("{text}Z").parse());
         time.transpose().map_err(|_| Problem::invalid(name, "must be a date and time, such as 2026-01-31T09:30"))
     }
 
@@ -55,9 +52,4 @@ impl Fields {
 /// For a `datetime-local` input.
 pub(super) fn to_the_minute(time: Time) -> String {
     time.to_string()[..16].to_owned()
-}
-
-/// `json` as a handler of the API takes it.
-pub(super) fn body<T: DeserializeOwned>(json: Value) -> Result<Body<T>> {
-    parse(json.to_string().as_bytes()).map(Body)
 }

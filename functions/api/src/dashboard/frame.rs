@@ -9,6 +9,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 use surehook_core::delivery::Status;
+use surehook_core::signing::Brand;
 use surehook_core::time::Time;
 
 use super::session::Visitor;
@@ -36,7 +37,7 @@ pub(super) async fn protect(State(api): State<Arc<Api>>, request: Request, next:
                 @if is_signed_in { a.button href="/portal" { "Back to subscriptions" } }
             }
         };
-        let (page, body) = document(&api, title, html! {}, main).into_response().into_parts();
+        let (page, body) = document(&api.services.settings.brand, title, html! {}, main).into_response().into_parts();
         response.headers_mut().extend(page.headers);
         *response.body_mut() = body;
     }
@@ -49,8 +50,7 @@ pub(super) async fn protect(State(api): State<Arc<Api>>, request: Request, next:
     (headers, response).into_response()
 }
 
-fn document(api: &Api, title: &str, navigation: Markup, main: Markup) -> Markup {
-    let brand = &api.services.settings.brand;
+fn document(brand: &Brand, title: &str, navigation: Markup, main: Markup) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -81,7 +81,7 @@ impl Visitor {
             }
             span.account { @if let Some(name) = &account.name { (name) } @else { (account.id) } }
         };
-        document(&self.caller.api, title, navigation, main)
+        document(&self.caller.services.settings.brand, title, navigation, main)
     }
 
     pub fn form(&self, action: &str, content: Markup) -> Markup {

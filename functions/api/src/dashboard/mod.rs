@@ -1,6 +1,6 @@
 //! The dashboard: pages without scripts, for the owner of an endpoint.
 //!
-//! A page acts through the API's own handlers, so it has the same checks and limits.
+//! A page calls the same use cases as the API, so it has the same checks and limits.
 
 mod actions;
 mod chart;

@@ -1,18 +1,16 @@
 //! Resending one delivery, a selection, or all since a time, and watching that go.
 
-use std::collections::BTreeMap;
-
 use axum::response::{Redirect, Response};
 use maud::html;
-use surehook_core::ids::{DeliveryId, EventId, SubscriptionId};
-use surehook_core::replay::ReplayStatus;
+use surehook_core::ids::{DeliveryId, SubscriptionId};
+use surehook_core::replay::{NewReplay, ReplayStatus};
+use surehook_core::time::Rfc3339;
 
 use super::frame::{Section, badge, refreshing};
 use super::session::Visitor;
 use crate::input::Path;
-use crate::log::DeliveryPath;
-use crate::replays::{self, NewReplay, require_active};
-use crate::{Body, Problem, Result};
+use crate::views::{ReplayView, replay_id};
+use crate::{Problem, Result};
 
 /// A page of the log, and some to spare.
 const MAX_SELECTED: usize = 100;
@@ -21,9 +19,9 @@ fn watch(replays: &[String], more: &str) -> Redirect {
     Redirect::to(&format!("/portal/replays?id={}{more}", replays.join("&id=")))
 }
 
-pub(super) async fn since(Visitor { caller, session }: Visitor, id: Path<SubscriptionId>) -> Result<Redirect> {
-    let replay = NewReplay { since: session.fields.time("since")?, ..NewReplay::default() };
-    Ok(watch(&[replays::start(caller, id, Body(replay)).await?.1.0.id], ""))
+pub(super) async fn since(Visitor { caller, session }: Visitor, Path(id): Path<SubscriptionId>) -> Result<Redirect> {
+    let replay = NewReplay { since: session.fields.time("since")?.map(Rfc3339), ..NewReplay::default() };
+    Ok(watch(&[ReplayView::from(caller.start_replay(&id, replay).await?).id], ""))
 }
 
 /// Several become one bulk replay for each subscription, so that they use up one of the hourly limit.
@@ -32,22 +30,15 @@ pub(super) async fn selection(Visitor { caller, session }: Visitor) -> Result<Re
     if !(1..=MAX_SELECTED).contains(&ids.len()) {
         return Err(Problem::invalid("selection", format!("go back and tick 1 to {MAX_SELECTED} deliveries")));
     }
-    let mut paths: Vec<_> = ids.into_iter().map(|did| DeliveryPath { id: None, did }).collect();
-    if paths.len() == 1 {
-        let (_, row) = replays::redeliver(caller, Path(paths.remove(0))).await?;
-        return Ok(Redirect::to(&format!("/portal/deliveries/{}", row.id)));
-    }
-    let mut events: BTreeMap<SubscriptionId, Vec<EventId>> = BTreeMap::new();
-    for path in &paths {
-        let (subscription, row) = caller.delivery(path).await?;
-        events.entry(require_active(subscription)?.id.clone()).or_default().push(row.event);
+    if let [id] = &ids[..] {
+        let (subscription, row) = caller.delivery(id).await?;
+        return Ok(Redirect::to(&format!("/portal/deliveries/{}", caller.redeliver(subscription, &row).await?.id)));
     }
     let mut started = Vec::new();
-    for (id, events) in events {
-        let replay = NewReplay { event_ids: Some(events), ..NewReplay::default() };
-        match replays::start(caller.clone(), Path(id), Body(replay)).await {
-            Ok((_, replay)) => started.push(replay.0.id),
-            Err(problem) if started.is_empty() => return Err(problem),
+    for (id, replay) in caller.replays_for(&ids).await? {
+        match caller.start_replay(&id, replay).await {
+            Ok(replay) => started.push(ReplayView::from(replay).id),
+            Err(failure) if started.is_empty() => return Err(failure.into()),
             // An error page would invite sending the whole selection again.
             Err(_) => return Ok(watch(&started, "&partly=1")),
         }
@@ -58,7 +49,7 @@ pub(super) async fn selection(Visitor { caller, session }: Visitor) -> Result<Re
 pub(super) async fn progress(visitor: Visitor) -> Result<Response> {
     let mut all = Vec::new();
     for id in visitor.session.fields.all("id").take(MAX_SELECTED) {
-        all.push(replays::read(visitor.caller.clone(), Path(id.to_owned())).await?.0);
+        all.push(ReplayView::from(visitor.caller.replay(&replay_id(id)?).await?));
     }
     let main = html! {
         h1 { "Resending" }

@@ -12,10 +12,11 @@ use cookie::{Cookie, SameSite};
 use subtle::ConstantTimeEq;
 use surehook_core::account::{AccountKey, Scope};
 use surehook_core::signing::hmac_sha256;
+use surehook_service::Caller;
 
 use super::fields::Fields;
-use crate::auth::{Caller, serve_for};
-use crate::{Api, Problem, Result, keys};
+use crate::auth::{ForAccount, serve_for};
+use crate::{Api, Problem, Result};
 
 const COOKIE_NAME: &str = "surehook_portal";
 const MAX_FORM_BYTES: usize = 64 * 1024;
@@ -40,7 +41,8 @@ impl FromRequestParts<Arc<Api>> for Visitor {
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
         let session = parts.extensions.remove().ok_or_else(signed_out)?;
-        Ok(Self { caller: Caller::from_request_parts(parts, api).await?, session })
+        let ForAccount(caller) = ForAccount::from_request_parts(parts, api).await?;
+        Ok(Self { caller, session })
     }
 }
 
@@ -49,7 +51,7 @@ fn signed_out() -> Problem {
 }
 
 async fn sign_in(api: &Api, token: &str) -> Result<AccountKey> {
-    keys::find(api, token).await?.filter(|key| key.expires_at.is_some()).ok_or_else(signed_out)
+    api.services.sign_in_for(token).await?.ok_or_else(signed_out)
 }
 
 /// Moves the token into a cookie, and so out of the address bar.

@@ -1,11 +1,10 @@
 //! The list of subscriptions, and the page of one.
 
-use std::slice::from_ref;
-
 use maud::{Markup, html};
 use surehook_core::ids::SubscriptionId;
 use surehook_core::subscription::DisabledBy;
 use surehook_core::time::days;
+use surehook_service::log::LogQuery;
 
 use super::chart::{CHARTED, chart};
 use super::fields::to_the_minute;
@@ -13,9 +12,7 @@ use super::frame::{Section, badge, moment};
 use super::session::Visitor;
 use crate::Result;
 use crate::input::Path;
-use crate::log::LogQuery;
-use crate::page::Limit;
-use crate::subscriptions::{SubscriptionView, view};
+use crate::views::{DeliveryView, SubscriptionView, view};
 
 pub(super) fn address(id: &SubscriptionId) -> String {
     format!("/portal/webhooks/{id}")
@@ -92,13 +89,13 @@ pub(super) async fn list(visitor: Visitor) -> Result<Markup> {
 
 pub(super) async fn show(visitor: Visitor, Path(id): Path<SubscriptionId>) -> Result<Markup> {
     let stored = visitor.caller.subscription(&id).await?;
-    let newest =
-        visitor.caller.log(from_ref(&stored), &LogQuery { limit: Limit(CHARTED), ..LogQuery::default() }).await?;
+    let query = LogQuery { subscription: Some(id.clone()), limit: CHARTED, ..LogQuery::default() };
+    let newest: Vec<DeliveryView> = visitor.caller.log(&query).await?.rows.iter().map(Into::into).collect();
     let (subscription, here) = (view(&visitor.caller, &stored), address(&id));
     let post = |action: &str, content: Markup| visitor.action(&format!("{here}/{action}"), content);
     // Set by the redirect after re-enabling.
     let offered = visitor.session.fields.time("since")?.filter(|_| subscription.active);
-    let since = offered.map_or(visitor.caller.services().now() - days(1), |since| since.0);
+    let since = offered.unwrap_or(visitor.caller.services.now() - days(1));
     let resend = post(
         "replay",
         html! {
@@ -131,8 +128,8 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<SubscriptionId>) -> Re
         section.card { (facts(&subscription)) }
         section.card {
             div.heading { h2 { "Latest deliveries" } a href={ "/portal/deliveries?webhook=" (id) } { "See all" } }
-            @if newest.data.is_empty() { p.quiet { "Nothing has been sent yet. A ping tests the endpoint." } }
-            (chart(&newest.data))
+            @if newest.is_empty() { p.quiet { "Nothing has been sent yet. A ping tests the endpoint." } }
+            (chart(&newest))
         }
         @if visitor.session.may_write {
             @if subscription.active && offered.is_none() {

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::checked_text;
 use crate::ids::{AccountId, Tenant, Uid};
-use crate::policy::{Policy, PolicyChoice};
+use crate::policy::{Policy, PolicyChoice, present};
 use crate::time::Time;
+use crate::{InvalidField, checked_text};
 
 checked_text!(
     /// One line of text, safe in a mail header or a log.
@@ -36,8 +36,44 @@ pub struct Account {
 }
 
 impl Account {
+    pub fn new(id: AccountId, tenant: Tenant, now: Time) -> Self {
+        Self { id, tenant, name: None, admin_emails: Vec::new(), policy: None, subscription_count: 0, created_at: now }
+    }
+
     pub fn policy_or(&self, default: &PolicyChoice) -> Policy {
         self.policy.as_ref().unwrap_or(default).policy()
+    }
+}
+
+const MAX_ADMIN_EMAILS: usize = 20;
+
+/// A field that is left out keeps its value, and `null` clears it.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schema(examples(json!({"name": "Acme", "adminEmails": ["ops@example.com"], "policy": "full"})))]
+pub struct AccountChange {
+    #[serde(default, deserialize_with = "present")]
+    pub name: Option<Option<Label>>,
+    #[serde(default, deserialize_with = "present")]
+    pub admin_emails: Option<Option<Vec<EmailAddress>>>,
+    #[serde(default, deserialize_with = "present")]
+    pub policy: Option<Option<PolicyChoice>>,
+}
+
+impl AccountChange {
+    pub fn check(&self) -> Result<(), InvalidField> {
+        if self.admin_emails.iter().flatten().any(|emails| emails.len() > MAX_ADMIN_EMAILS) {
+            return Err(InvalidField::new("adminEmails", format!("may list at most {MAX_ADMIN_EMAILS} addresses")));
+        }
+        Ok(())
+    }
+
+    pub fn apply(&self, account: &mut Account) {
+        account.name = self.name.clone().unwrap_or(account.name.take());
+        account.policy = self.policy.clone().unwrap_or(account.policy.take());
+        if let Some(emails) = &self.admin_emails {
+            account.admin_emails = emails.clone().unwrap_or_default();
+        }
     }
 }
 

@@ -3,11 +3,13 @@
 //! A waiting row always has a time at which the sweeper looks at it. Every step but the sweeper's
 //! bumps `wake`, which makes the messages sent before it void.
 
+use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::Invalid;
 use crate::attempt::{Attempt, Outcome, Tried};
 use crate::event::Event;
 use crate::ids::{AccountId, DeliveryId, EventId, EventType, Seq, SubscriptionId, Tenant};
@@ -42,6 +44,14 @@ pub enum Status {
     Pending,
     Delivered,
     Failed,
+}
+
+impl FromStr for Status {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        serde_json::from_value(text.into()).map_err(|_| Invalid::new("must be pending, delivered or failed"))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

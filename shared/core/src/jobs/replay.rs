@@ -1,13 +1,19 @@
 //! Sending events again: what became of an event, and the bulk replay that asks.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::InvalidField;
 use crate::delivery::Status;
 use crate::event::{Event, high_water_mark};
 use crate::ids::{AccountId, DeliveryId, EventId, Seq, SubscriptionId, Tenant, Uid};
 use crate::matching::TypePattern;
-use crate::time::{Time, minutes, seconds};
+use crate::subscription::Subscription;
+use crate::time::{Rfc3339, Time, days, minutes, seconds};
+
+const MAX_EVENT_IDS: usize = 1000;
 
 /// Stored beside an event: one of its deliveries that cannot be told from the event alone.
 /// That is a replay, or a failed first delivery that was trimmed from the log.
@@ -91,6 +97,54 @@ pub enum Selection {
     },
 }
 
+/// Either `since`, with its optional companions, or `eventIds` alone.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schema(examples(json!({"since": "2026-01-30T00:00:00Z", "include": ["failed", "missed"]})))]
+pub struct NewReplay {
+    pub since: Option<Rfc3339>,
+    pub until: Option<Rfc3339>,
+    pub r#type: Option<TypePattern>,
+    /// `["failed","missed"]` by default.
+    pub include: Option<Vec<Fate>>,
+    pub event_ids: Option<Vec<EventId>>,
+}
+
+impl NewReplay {
+    pub fn selection(self, now: Time) -> Result<Selection, InvalidField> {
+        match self {
+            Self { event_ids: Some(mut ids), since: None, until: None, r#type: None, include: None } => {
+                if !(1..=MAX_EVENT_IDS).contains(&ids.len()) {
+                    return Err(InvalidField::new(
+                        "eventIds",
+                        format!("must list 1 to {MAX_EVENT_IDS} ids; use since for more"),
+                    ));
+                }
+                let mut seen = HashSet::new();
+                ids.retain(|id| seen.insert(id.clone()));
+                Ok(Selection::Ids { ids, done: 0 })
+            }
+            Self { event_ids: Some(_), .. } => {
+                Err(InvalidField::new("eventIds", "goes alone; leave out the other fields"))
+            }
+            Self { since: None, .. } => Err(InvalidField::new("since", "is missing; send either since or eventIds")),
+            Self { since: Some(since), until: Some(until), .. } if until.0 < since.0 => {
+                Err(InvalidField::new("until", "is before since; swap them"))
+            }
+            Self { include: Some(include), .. } if !(1..=3).contains(&include.len()) => {
+                Err(InvalidField::new("include", "must list one to three of failed, missed and delivered"))
+            }
+            Self { since: Some(since), until, r#type, include, .. } => Ok(Selection::Range {
+                since: since.0,
+                until: until.map_or(now, |until| until.0.min(now)),
+                kind: r#type,
+                include: include.unwrap_or_else(|| vec![Fate::Failed, Fate::Missed]),
+                after: None,
+            }),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum ReplayStatus {
@@ -121,6 +175,24 @@ pub struct Replay {
 }
 
 impl Replay {
+    pub fn new(id: Seq, subscription: &Subscription, selection: Selection) -> Self {
+        Self {
+            tenant: subscription.tenant.clone(),
+            account: subscription.account.clone(),
+            subscription: subscription.id.clone(),
+            uid: subscription.uid.clone(),
+            epoch: subscription.epoch,
+            selection,
+            status: ReplayStatus::Running,
+            queued: 0,
+            not_found: Vec::new(),
+            error: None,
+            due_at: Some(id.time()),
+            stored_until: id.time() + days(30),
+            id,
+        }
+    }
+
     /// Call once the whole selection has been walked.
     pub fn finish(&mut self) {
         let (was_running, created_at) = (self.status == ReplayStatus::Running, self.id.time());

@@ -5,6 +5,7 @@
 //! at the limit's pace and not all at once. A slot is a time to ask again, and no right to start.
 
 use std::ops::RangeInclusive;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +24,15 @@ impl TryFrom<u32> for RateLimit {
     fn try_from(limit: u32) -> Result<Self, Invalid> {
         Invalid::unless((1..=1000).contains(&limit), "must be from 1 to 1000, or null for no limit")
             .map(|()| Self(limit))
+    }
+}
+
+impl FromStr for RateLimit {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let limit = text.parse::<u32>().ok().and_then(|limit| limit.try_into().ok());
+        limit.ok_or_else(|| Invalid::new("must be a whole number from 1 to 1000"))
     }
 }
 

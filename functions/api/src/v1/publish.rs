@@ -7,8 +7,8 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use surehook_aws::intake::{Accepted, NewEvent, publish_all};
-use surehook_aws::parsing;
+use surehook_http::parsing;
+use surehook_service::intake::{Accepted, NewEvent};
 use utoipa::ToSchema;
 
 use crate::auth::Publisher;
@@ -58,7 +58,7 @@ pub(crate) async fn one(
     Body(event): Body<NewEvent>,
 ) -> Result<(StatusCode, Json<Accepted>)> {
     let event = event.checked(idempotency_key(&headers)?);
-    let accepted = publish_all(&api.services, vec![event]).await.pop().expect("a result for each event")?;
+    let accepted = api.services.accept_all(vec![event]).await.pop().expect("a result for each event")?;
     Ok((StatusCode::ACCEPTED, Json(accepted)))
 }
 
@@ -81,9 +81,9 @@ pub(crate) async fn batch(
     let parse = |(index, json): (usize, Box<RawValue>)| {
         // No header can hold a line break, so this is never the key of another call.
         let key = key.map(|key| [key, format!("\n{index}").as_bytes()].concat());
-        parsing::parse::<NewEvent>(json.get().as_bytes())?.checked(key.as_deref())
+        Ok(parsing::parse::<NewEvent>(json.get().as_bytes())?.checked(key.as_deref())?)
     };
-    let results = publish_all(&api.services, events.into_iter().enumerate().map(parse).collect()).await;
+    let results = api.services.accept_all(events.into_iter().enumerate().map(parse).collect()).await;
     let faults = results.iter().filter(|result| result.as_ref().is_err_and(Problem::is_ours));
     api.services.metrics.count("Faults", faults.count() as u64);
     let data = results

@@ -1,17 +1,11 @@
 //! Lists: `limit`, `cursor`, and `{data, nextCursor}`.
 
-use std::str::FromStr;
-
 use serde::{Deserialize, Serialize};
 use surehook_core::Invalid;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{Problem, Result};
-
 /// Lambda's reply holds the body as a JSON string and stops at 6 MB, and escaping can double it.
 pub(crate) const MAX_PAGE_BYTES: usize = 2_900_000;
-/// A page ends after looking at this many items, however few of them passed its filters.
-pub(crate) const MAX_EXAMINED: usize = 2000;
 
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
@@ -40,12 +34,6 @@ pub(crate) struct Paging {
     #[param(value_type = Option<u32>, minimum = 1, maximum = 200, default = 50)]
     pub limit: Limit,
     pub cursor: Option<String>,
-}
-
-/// A cursor is the id of the last item that was looked at. An empty one starts at the top.
-pub(crate) fn position<T: FromStr>(cursor: Option<&str>) -> Result<Option<T>> {
-    let parsed = cursor.filter(|cursor| !cursor.is_empty()).map(str::parse).transpose();
-    parsed.map_err(|_| Problem::invalid("cursor", "is not one of this list's; pass nextCursor as it came"))
 }
 
 #[derive(Debug, Serialize, ToSchema)]

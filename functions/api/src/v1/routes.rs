@@ -5,7 +5,8 @@ use std::sync::Arc;
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
 
-use crate::{Api, accounts, feed, keys, log, publish, replays, subscriptions};
+use super::{accounts, feed, keys, log, publish, replays, subscriptions};
+use crate::Api;
 
 pub(crate) fn keyed() -> OpenApiRouter<Arc<Api>> {
     let router = OpenApiRouter::new()

@@ -1,0 +1,33 @@
+//! Puts the routes together.
+
+use std::sync::Arc;
+
+use axum::middleware::from_fn_with_state;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use axum::{Json, Router};
+use serde_json::json;
+
+use crate::v1::{openapi, routes};
+use crate::{Api, Problem, auth, dashboard};
+
+impl Api {
+    pub fn router(self) -> Router {
+        self.router_with(Router::new())
+    }
+
+    /// With further routes behind the same authentication, whose handlers ask for [`Admin`](crate::Admin).
+    pub fn router_with(self, further: Router) -> Router {
+        let api = Arc::new(self);
+        let (keyed, description) = routes::keyed().split_for_parts();
+        let keyed = keyed.with_state(api.clone()).merge(further);
+        let description = Arc::new(openapi::complete(description));
+        keyed
+            .route_layer(from_fn_with_state(api.clone(), auth::authenticate))
+            .merge(dashboard::router(api))
+            .route("/healthz", get(async || Json(json!({"status": "ok"}))))
+            .route("/openapi.json", get(async move || Json(&*description).into_response()))
+            .fallback(async || Problem::not_found("there is no such route; /openapi.json lists them"))
+            .method_not_allowed_fallback(async || Problem::method_not_allowed())
+    }
+}

@@ -1,0 +1,95 @@
+//! The feed, and single events.
+
+use axum::Json;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use surehook_core::event::Event;
+use surehook_core::ids::{EventId, EventType};
+use surehook_core::matching::TypePattern;
+use surehook_core::time::Rfc3339;
+use surehook_service::feed;
+use surehook_store::{Error, payload};
+use utoipa::{IntoParams, ToSchema};
+
+use super::page::{Limit, MAX_PAGE_BYTES, Page};
+use crate::Result;
+use crate::auth::ForAccount;
+use crate::input::{Path, Query, position};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct FeedQuery {
+    #[serde(default)]
+    #[param(value_type = Option<u32>, minimum = 1, maximum = 200, default = 50)]
+    limit: Limit,
+    cursor: Option<String>,
+    /// Inclusive. Pass the last page's `highWaterMark`.
+    updated_since: Option<Rfc3339>,
+    /// An event type, or a prefix such as `invoice.*`.
+    r#type: Option<TypePattern>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct FeedPage {
+    #[serde(flatten)]
+    #[schema(value_type = Page<EventBody>)]
+    page: Page<Box<RawValue>>,
+    /// Every event before it is on this page or an earlier one.
+    high_water_mark: Rfc3339,
+    /// `updated_since` is older than retention, so events may be missing.
+    truncated: bool,
+}
+
+/// The body of an attempt.
+#[derive(ToSchema)]
+#[schema(as = Event)]
+#[expect(dead_code, reason = "it describes what `Event::body` writes")]
+struct EventBody {
+    id: EventId,
+    r#type: EventType,
+    timestamp: Rfc3339,
+    data: serde_json::Value,
+}
+
+fn item(event: &Event) -> Result<Box<RawValue>> {
+    Ok(RawValue::from_string(event.body(&payload::data_of(event)?)).map_err(Error::during("read an event"))?)
+}
+
+/// Read the feed, oldest first
+#[utoipa::path(
+    get, path = "/v1/events", operation_id = "listEvents", tag = "feed",
+    params(FeedQuery),
+    responses((status = 200, description = "A page", body = FeedPage)),
+)]
+pub(crate) async fn list(ForAccount(caller): ForAccount, Query(query): Query<FeedQuery>) -> Result<Json<FeedPage>> {
+    let query = feed::FeedQuery {
+        since: query.updated_since.map(|since| since.0),
+        kind: query.r#type,
+        cursor: position(query.cursor.as_deref())?,
+        limit: query.limit.0,
+        max_bytes: MAX_PAGE_BYTES,
+    };
+    let feed::FeedPage { events, next, high_water_mark, truncated } = caller.feed(&query).await?;
+    let (data, next_cursor) = (events.iter().map(item).collect::<Result<_>>()?, next.map(|seq| seq.to_string()));
+    Ok(Json(FeedPage { page: Page { data, next_cursor }, high_water_mark: Rfc3339(high_water_mark), truncated }))
+}
+
+/// Read an event
+#[utoipa::path(
+    get, path = "/v1/events/{id}", operation_id = "getEvent", tag = "feed",
+    responses((status = 200, description = "The event", body = EventBody)),
+)]
+pub(crate) async fn read(ForAccount(caller): ForAccount, Path(id): Path<EventId>) -> Result<Json<Box<RawValue>>> {
+    item(&caller.event(&id).await?).map(Json)
+}
+
+/// Read the event whose id is `batch`, which the route for batches would hide
+#[utoipa::path(
+    get, path = "/v1/events/batch", operation_id = "getEventNamedBatch", tag = "feed",
+    responses((status = 200, description = "The event", body = EventBody)),
+)]
+pub(crate) async fn read_batch(caller: ForAccount) -> Result<Json<Box<RawValue>>> {
+    read(caller, Path("batch".parse().expect("is an id"))).await
+}

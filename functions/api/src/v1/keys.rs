@@ -1,0 +1,110 @@
+//! Account keys, and sign-in links to the dashboard.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::header::HOST;
+use axum::http::{HeaderMap, StatusCode};
+use serde::Serialize;
+use surehook_core::account::{AccountKey, Label, Scope};
+use surehook_core::ids::{AccountId, Uid};
+use surehook_core::time::Rfc3339;
+use surehook_service::keys::{Issued, NewKey, NewPortalLink};
+use utoipa::ToSchema;
+
+use super::page::{Page, Paging};
+use crate::input::{Path, Query, position};
+use crate::{Admin, Api, Body, Result};
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Key)]
+pub(crate) struct KeyView {
+    id: Uid,
+    /// Shown once, at creation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<String>,
+    user: Option<Label>,
+    scope: Scope,
+    created_at: Rfc3339,
+}
+
+fn view(AccountKey { id, user, scope, created_at, .. }: AccountKey, key: Option<String>) -> KeyView {
+    KeyView { id, key, user, scope, created_at: Rfc3339(created_at) }
+}
+
+/// Create an account key
+#[utoipa::path(
+    post, path = "/v1/accounts/{account}/keys", operation_id = "createKey", tag = "accounts",
+    request_body = NewKey,
+    responses((status = 201, description = "The key, shown once", body = KeyView)),
+)]
+pub(crate) async fn create(
+    State(api): State<Arc<Api>>,
+    _: Admin,
+    Path(account): Path<AccountId>,
+    Body(new): Body<NewKey>,
+) -> Result<(StatusCode, Json<KeyView>)> {
+    let Issued { key, token } = api.services.create_key(account, new).await?;
+    Ok((StatusCode::CREATED, Json(view(key, Some(token)))))
+}
+
+/// List an account's keys
+#[utoipa::path(
+    get, path = "/v1/accounts/{account}/keys", operation_id = "listKeys", tag = "accounts",
+    params(Paging),
+    responses((status = 200, description = "A page", body = Page<KeyView>)),
+)]
+pub(crate) async fn list(
+    State(api): State<Arc<Api>>,
+    _: Admin,
+    Path(account): Path<AccountId>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<KeyView>>> {
+    let after = position(paging.cursor.as_deref())?;
+    let keys = api.services.keys(&account, after.as_ref(), paging.limit.0 + 1).await?;
+    Ok(Json(Page::of(keys.into_iter().map(|key| (key.id.to_string(), view(key, None))), paging.limit)))
+}
+
+/// Revoke a key
+#[utoipa::path(
+    delete, path = "/v1/accounts/{account}/keys/{id}", operation_id = "revokeKey", tag = "accounts",
+    responses((status = 204, description = "Revoked")),
+)]
+pub(crate) async fn revoke(
+    State(api): State<Arc<Api>>,
+    _: Admin,
+    Path((account, id)): Path<(AccountId, Uid)>,
+) -> Result<StatusCode> {
+    api.services.revoke_key(&account, id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct PortalLink {
+    url: String,
+    expires_at: Rfc3339,
+}
+
+/// Create a sign-in link to the dashboard
+#[utoipa::path(
+    post, path = "/v1/accounts/{account}/portal", operation_id = "createPortalLink", tag = "accounts",
+    request_body = NewPortalLink,
+    responses((status = 201, description = "The link", body = PortalLink)),
+)]
+pub(crate) async fn create_sign_in(
+    State(api): State<Arc<Api>>,
+    _: Admin,
+    Path(account): Path<AccountId>,
+    headers: HeaderMap,
+    Body(new): Body<NewPortalLink>,
+) -> Result<(StatusCode, Json<PortalLink>)> {
+    let Issued { key, token } = api.services.create_sign_in(account, new).await?;
+    // The template cannot tell a function its own URL, since that would be a cycle.
+    let own = || format!("https://{}", headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default());
+    let base = api.services.settings.public_url.as_ref().map_or_else(own, ToString::to_string);
+    let url = format!("{}/portal/enter?token={token}", base.trim_end_matches('/'));
+    Ok((StatusCode::CREATED, Json(PortalLink { url, expires_at: Rfc3339(key.expires_at.expect("a sign-in expires")) })))
+}

@@ -1,0 +1,12 @@
+//! The routes under `/v1`.
+
+mod accounts;
+mod feed;
+mod keys;
+mod log;
+pub mod openapi;
+mod page;
+mod publish;
+mod replays;
+pub mod routes;
+mod subscriptions;

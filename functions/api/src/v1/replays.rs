@@ -1,0 +1,89 @@
+//! Deliveries on request: a ping, a redelivery, a replay of one event, and a bulk replay.
+
+use axum::Json;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use surehook_core::ids::{EventId, SubscriptionId};
+use surehook_core::replay::NewReplay;
+use utoipa::ToSchema;
+
+use super::log::DeliveryPath;
+use crate::auth::ForAccount;
+use crate::input::Path;
+use crate::views::{DeliveryView, ReplayView, replay_id};
+use crate::{Body, Result};
+
+/// Send a ping event to one subscription
+#[utoipa::path(
+    post, path = "/v1/webhooks/{id}/ping", operation_id = "pingWebhook", tag = "webhooks",
+    responses((status = 202, description = "The new delivery", body = DeliveryView)),
+)]
+pub(crate) async fn ping(
+    ForAccount(caller): ForAccount,
+    Path(id): Path<SubscriptionId>,
+) -> Result<(StatusCode, Json<DeliveryView>)> {
+    Ok((StatusCode::ACCEPTED, Json((&caller.ping(&id).await?).into())))
+}
+
+/// Send a delivery again
+#[utoipa::path(
+    post, path = "/v1/deliveries/{did}/redeliver", operation_id = "redeliver", tag = "replays",
+    responses((status = 202, description = "The new delivery", body = DeliveryView)),
+)]
+pub(crate) async fn redeliver(
+    ForAccount(caller): ForAccount,
+    Path(path): Path<DeliveryPath>,
+) -> Result<(StatusCode, Json<DeliveryView>)> {
+    let (subscription, row) = path.find(&caller).await?;
+    Ok((StatusCode::ACCEPTED, Json((&caller.redeliver(subscription, &row).await?).into())))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct EventReplay {
+    /// By default, each active subscription that matches.
+    webhook: Option<SubscriptionId>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct NewDeliveries {
+    data: Vec<DeliveryView>,
+}
+
+/// Replay one event
+#[utoipa::path(
+    post, path = "/v1/webhooks/events/{eventId}/replay", operation_id = "replayEvent", tag = "replays",
+    request_body = EventReplay,
+    responses((status = 202, description = "The new deliveries", body = NewDeliveries)),
+)]
+pub(crate) async fn one_event(
+    ForAccount(caller): ForAccount,
+    Path(id): Path<EventId>,
+    Body(replay): Body<EventReplay>,
+) -> Result<(StatusCode, Json<NewDeliveries>)> {
+    let rows = caller.replay_event(&id, replay.webhook.as_ref()).await?;
+    Ok((StatusCode::ACCEPTED, Json(NewDeliveries { data: rows.iter().map(Into::into).collect() })))
+}
+
+/// Start a bulk replay
+#[utoipa::path(
+    post, path = "/v1/webhooks/{id}/replay", operation_id = "startReplay", tag = "replays",
+    request_body = NewReplay,
+    responses((status = 202, description = "It runs in the background", body = ReplayView)),
+)]
+pub(crate) async fn start(
+    ForAccount(caller): ForAccount,
+    Path(id): Path<SubscriptionId>,
+    Body(new): Body<NewReplay>,
+) -> Result<(StatusCode, Json<ReplayView>)> {
+    Ok((StatusCode::ACCEPTED, Json(caller.start_replay(&id, new).await?.into())))
+}
+
+/// Read a bulk replay
+#[utoipa::path(
+    get, path = "/v1/replays/{id}", operation_id = "getReplay", tag = "replays",
+    responses((status = 200, description = "Its progress", body = ReplayView)),
+)]
+pub(crate) async fn read(ForAccount(caller): ForAccount, Path(id): Path<String>) -> Result<Json<ReplayView>> {
+    Ok(Json(caller.replay(&replay_id(&id)?).await?.into()))
+}

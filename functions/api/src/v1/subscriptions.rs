@@ -1,0 +1,103 @@
+//! Creating, reading, changing and deleting subscriptions.
+
+use axum::Json;
+use axum::http::StatusCode;
+use serde::Serialize;
+use surehook_core::editing::{NewSubscription, Rotation, SubscriptionChange};
+use surehook_core::ids::SubscriptionId;
+use surehook_core::signing::Secret;
+use utoipa::ToSchema;
+
+use super::page::{Page, Paging};
+use crate::auth::ForAccount;
+use crate::input::{Path, Query, position};
+use crate::views::{SubscriptionView, view};
+use crate::{Body, Result};
+
+/// Create a subscription
+#[utoipa::path(
+    post, path = "/v1/webhooks", operation_id = "createWebhook", tag = "webhooks",
+    request_body = NewSubscription,
+    responses((status = 201, description = "With its secret, shown once", body = SubscriptionView)),
+)]
+pub(crate) async fn create(
+    ForAccount(caller): ForAccount,
+    Body(new): Body<NewSubscription>,
+) -> Result<(StatusCode, Json<SubscriptionView>)> {
+    let (subscription, secret) = caller.create_subscription(new).await?;
+    Ok((StatusCode::CREATED, Json(SubscriptionView { secret: Some(secret), ..view(&caller, &subscription) })))
+}
+
+/// List subscriptions
+#[utoipa::path(
+    get, path = "/v1/webhooks", operation_id = "listWebhooks", tag = "webhooks",
+    params(Paging),
+    responses((status = 200, description = "A page", body = Page<SubscriptionView>)),
+)]
+pub(crate) async fn list(
+    ForAccount(caller): ForAccount,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<SubscriptionView>>> {
+    let after: Option<SubscriptionId> = position(paging.cursor.as_deref())?;
+    let all = caller.subscriptions().await?;
+    let rest = all.iter().filter(|subscription| Some(&subscription.id) > after.as_ref());
+    Ok(Json(Page::of(
+        rest.map(|subscription| (subscription.id.to_string(), view(&caller, subscription))),
+        paging.limit,
+    )))
+}
+
+/// Read a subscription
+#[utoipa::path(
+    get, path = "/v1/webhooks/{id}", operation_id = "getWebhook", tag = "webhooks",
+    responses((status = 200, description = "The subscription", body = SubscriptionView)),
+)]
+pub(crate) async fn read(
+    ForAccount(caller): ForAccount,
+    Path(id): Path<SubscriptionId>,
+) -> Result<Json<SubscriptionView>> {
+    Ok(Json(view(&caller, &*caller.subscription(&id).await?)))
+}
+
+/// Change, pause or resume a subscription
+#[utoipa::path(
+    patch, path = "/v1/webhooks/{id}", operation_id = "updateWebhook", tag = "webhooks",
+    request_body = SubscriptionChange,
+    responses((status = 200, description = "The subscription", body = SubscriptionView)),
+)]
+pub(crate) async fn update(
+    ForAccount(caller): ForAccount,
+    Path(id): Path<SubscriptionId>,
+    Body(change): Body<SubscriptionChange>,
+) -> Result<Json<SubscriptionView>> {
+    Ok(Json(view(&caller, &caller.change_subscription(&id, &change).await?)))
+}
+
+/// Delete a subscription
+#[utoipa::path(
+    delete, path = "/v1/webhooks/{id}", operation_id = "deleteWebhook", tag = "webhooks",
+    responses((status = 204, description = "Deleted")),
+)]
+pub(crate) async fn delete(ForAccount(caller): ForAccount, Path(id): Path<SubscriptionId>) -> Result<StatusCode> {
+    caller.delete_subscription(&id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct NewSecret {
+    secret: Secret,
+}
+
+/// Rotate a subscription's secret
+#[utoipa::path(
+    post, path = "/v1/webhooks/{id}/rotate-secret", operation_id = "rotateSecret", tag = "webhooks",
+    request_body = Rotation,
+    responses((status = 200, description = "The new secret", body = NewSecret)),
+)]
+pub(crate) async fn rotate_secret(
+    ForAccount(caller): ForAccount,
+    Path(id): Path<SubscriptionId>,
+    Body(rotation): Body<Rotation>,
+) -> Result<Json<NewSecret>> {
+    Ok(Json(NewSecret { secret: caller.rotate_secret(&id, rotation).await? }))
+}

@@ -1,0 +1,159 @@
+//! What an account can ask of a subscription: a new one, a change, and a new secret.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use url::Url;
+use utoipa::ToSchema;
+
+use crate::InvalidField;
+use crate::account::Account;
+use crate::headers::CustomHeaders;
+use crate::ids::{SubscriptionId, Uid};
+use crate::matching::{Filter, TypePatterns};
+use crate::pacing::RateLimit;
+use crate::policy::{Policy, present};
+use crate::signing::{Credentials, Secret};
+use crate::subscription::{Description, Sealed, Subscription};
+use crate::time::{Time, days, hours, seconds};
+use crate::url_rules::PublicUrl;
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schema(as = NewWebhook)]
+#[schema(examples(json!({"id": "shop", "url": "https://example.com/hook", "events": ["invoice.*"]})))]
+pub struct NewSubscription {
+    pub url: String,
+    pub id: Option<SubscriptionId>,
+    pub events: Option<TypePatterns>,
+    pub description: Option<Description>,
+    pub active: Option<bool>,
+    pub secret: Option<Secret>,
+    pub headers: Option<CustomHeaders>,
+    pub filter: Option<Filter>,
+    pub rate_limit: Option<RateLimit>,
+}
+
+impl NewSubscription {
+    /// `url` is its URL as the guard passed it, and `credentials` hold its secret and headers.
+    pub fn build(
+        self,
+        account: &Account,
+        uid: Uid,
+        url: &PublicUrl,
+        credentials: Sealed,
+        policy: &Policy,
+        now: Time,
+    ) -> Subscription {
+        let mut subscription = Subscription {
+            tenant: account.tenant.clone(),
+            account: account.id.clone(),
+            id: self.id.unwrap_or_else(|| SubscriptionId::generated(&uid)),
+            uid,
+            url: url.url().to_string(),
+            description: self.description,
+            events: self.events.unwrap_or_default(),
+            filter: self.filter,
+            rate_limit: self.rate_limit,
+            header_names: self.headers.unwrap_or_default().names(),
+            credentials,
+            created_at: now,
+            updated_at: now,
+            epoch: 0,
+            disabled_by: None,
+            last_off_at: None,
+            failing: None,
+            rest_until: None,
+            check_at: None,
+            notices: Vec::new(),
+            trim: None,
+            waiting_from: Time::MIN,
+        };
+        if self.active == Some(false) {
+            subscription.pause(policy, now);
+        }
+        subscription
+    }
+}
+
+/// A field that is left out keeps its value, and `null` clears it.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schema(as = WebhookChange)]
+#[schema(examples(json!({"active": true})))]
+pub struct SubscriptionChange {
+    #[serde(default, deserialize_with = "present")]
+    pub url: Option<String>,
+    #[serde(default, deserialize_with = "present")]
+    pub events: Option<Option<TypePatterns>>,
+    #[serde(default, deserialize_with = "present")]
+    pub description: Option<Option<Description>>,
+    #[serde(default, deserialize_with = "present")]
+    pub active: Option<bool>,
+    #[serde(default, deserialize_with = "present")]
+    pub headers: Option<Option<CustomHeaders>>,
+    #[serde(default, deserialize_with = "present")]
+    pub filter: Option<Option<Filter>>,
+    #[serde(default, deserialize_with = "present")]
+    pub rate_limit: Option<Option<RateLimit>>,
+}
+
+impl SubscriptionChange {
+    /// `url` is the change's URL as the guard passed it, if it has one.
+    pub fn apply(
+        &self,
+        subscription: &mut Subscription,
+        credentials: &mut Credentials,
+        url: Option<&PublicUrl>,
+        policy: &Policy,
+        now: Time,
+    ) -> Result<(), InvalidField> {
+        if let Some(url) = url.map(PublicUrl::url).filter(|url| url.as_str() != subscription.url) {
+            self.keep_headers_from_other_hosts(subscription, url)?;
+            subscription.url = url.to_string();
+            subscription.rest_until = None;
+        }
+        if let Some(headers) = &self.headers {
+            credentials.headers = headers.clone().unwrap_or_default();
+            subscription.header_names = credentials.headers.names();
+        }
+        if let Some(events) = &self.events {
+            subscription.events = events.clone().unwrap_or_default();
+        }
+        subscription.description = self.description.clone().unwrap_or(subscription.description.take());
+        subscription.filter = self.filter.clone().unwrap_or(subscription.filter.take());
+        subscription.rate_limit = self.rate_limit.unwrap_or(subscription.rate_limit);
+        match self.active {
+            Some(true) => subscription.resume(),
+            Some(false) => subscription.pause(policy, now),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Stored headers cannot be read back. Without this rule, anyone who can change the URL could read them.
+    fn keep_headers_from_other_hosts(&self, subscription: &Subscription, url: &Url) -> Result<(), InvalidField> {
+        let is_same_host = Url::parse(&subscription.url).is_ok_and(|old| old.host() == url.host());
+        if is_same_host || self.headers.is_some() || subscription.header_names.is_empty() {
+            return Ok(());
+        }
+        let why = "the stored ones are not sent to a new host; send headers again with the url, or null to clear them";
+        Err(InvalidField::new("headers", why))
+    }
+}
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schema(examples(json!({"graceSeconds": 3600})))]
+pub struct Rotation {
+    pub secret: Option<Secret>,
+    /// How long the old secret goes on signing: 24 hours by default, at most 30 days.
+    pub grace_seconds: Option<u64>,
+}
+
+impl Rotation {
+    pub fn grace(&self) -> Result<Duration, InvalidField> {
+        let grace = Some(self.grace_seconds.map_or(hours(24), seconds)).filter(|grace| *grace <= days(30));
+        grace.ok_or_else(|| InvalidField::new("graceSeconds", "must be from 0 to 2592000, which is 30 days"))
+    }
+}

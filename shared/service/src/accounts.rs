@@ -1,0 +1,52 @@
+//! Creating, changing, reading and deleting accounts.
+
+use futures::future::try_join_all;
+use surehook_core::account::{Account, AccountChange};
+use surehook_core::ids::AccountId;
+use surehook_core::subscription::Subscription;
+use surehook_store::table::Stored;
+use surehook_store::{Error, fresh};
+
+use crate::{Failure, Result, Services};
+
+pub enum Saved {
+    Created(Account),
+    Updated(Account),
+}
+
+impl Services {
+    pub async fn account(&self, id: &AccountId) -> Result<Account> {
+        self.table.account(id).await?.map(Stored::into_inner).ok_or_else(|| Failure::NoAccount(id.clone()))
+    }
+
+    /// Up to `most` accounts, in the order of their ids.
+    pub async fn accounts(&self, after: Option<&AccountId>, most: usize) -> Result<Vec<Account>> {
+        let accounts = self.table.accounts(after).in_pages_of(most).take(most).await?;
+        Ok(accounts.into_iter().map(Stored::into_inner).collect())
+    }
+
+    pub async fn save_account(&self, id: AccountId, change: &AccountChange) -> Result<Saved> {
+        change.check()?;
+        let mut new = Account::new(id, fresh::tenant(), self.now());
+        change.apply(&mut new);
+        if self.table.insert(&new).await?.is_some() {
+            return Ok(Saved::Created(new));
+        }
+        let raced = || Error::new("update an account", "it was deleted meanwhile");
+        let old = self.table.account(&new.id).await?.ok_or_else(raced)?;
+        let account = self.table.modify(&old, |account| change.apply(account)).await?.ok_or_else(raced)?;
+        // Also when the policy is the same, so that repeating a call that died here completes it.
+        if change.policy.is_some() {
+            let policy = self.policy(&account);
+            let reconsider = |subscription: &mut Subscription| subscription.reconsider(&policy, self.now());
+            let subscriptions = self.table.subscriptions(&account.tenant).await?;
+            try_join_all(subscriptions.iter().map(|subscription| self.table.modify(subscription, reconsider))).await?;
+        }
+        Ok(Saved::Updated(account.into_inner()))
+    }
+
+    /// The account is gone at once. A job erases its data.
+    pub async fn delete_account(&self, id: &AccountId) -> Result<()> {
+        Ok(self.table.delete_account(&self.account(id).await?, self.now()).await?)
+    }
+}

@@ -1,0 +1,56 @@
+//! Someone who acts for one account, and the look-ups that all of an account's use cases share.
+
+use std::sync::Arc;
+
+use surehook_core::account::Account;
+use surehook_core::event::Event;
+use surehook_core::ids::{EventId, SubscriptionId};
+use surehook_core::policy::Policy;
+use surehook_core::subscription::Subscription;
+use surehook_store::guard::Guard;
+use surehook_store::keyring::Keyring;
+use surehook_store::table::{Slot, Stored};
+
+use crate::limits::{Action, Meter};
+use crate::{Failure, Result, Services};
+
+/// Whatever it reaches hangs on its account's tenant, so it cannot reach another account's things.
+#[derive(Clone)]
+pub struct Caller {
+    pub services: Services,
+    pub guard: Guard,
+    pub keyring: Keyring,
+    pub account: Arc<Account>,
+    pub policy: Policy,
+    /// `None` for the operator, who has no rate limits.
+    pub meter: Option<Meter>,
+}
+
+impl Caller {
+    pub async fn subscription(&self, id: &SubscriptionId) -> Result<Stored<Subscription>> {
+        let found = self.services.table.subscription(&self.account.tenant, id).await?;
+        found.ok_or_else(|| Failure::NoSubscription(id.clone()))
+    }
+
+    /// In the order of their ids.
+    pub async fn subscriptions(&self) -> Result<Vec<Stored<Subscription>>> {
+        Ok(self.services.table.subscriptions(&self.account.tenant).await?)
+    }
+
+    /// Only within retention.
+    pub async fn event(&self, id: &EventId) -> Result<Event> {
+        let event = self.services.table.event(&self.account.tenant, id).await?.map(Stored::into_inner);
+        let event = event.filter(|event| event.is_retained(&self.policy, self.services.now()));
+        event.ok_or_else(|| Failure::NoEvent(id.clone()))
+    }
+
+    pub(crate) async fn spend(&self, action: Action) -> Result<Option<Slot>> {
+        let Some(meter) = &self.meter else { return Ok(None) };
+        meter.spend(&self.services, action).await.map(Some)
+    }
+
+    pub(crate) async fn refund(&self, slot: Option<Slot>) -> Result<()> {
+        let Some((meter, slot)) = self.meter.as_ref().zip(slot) else { return Ok(()) };
+        meter.refund(&self.services, slot).await
+    }
+}

@@ -1,0 +1,62 @@
+//! The feed: an account's events, oldest first, up to a mark behind which none can still appear.
+
+use std::time::Duration;
+
+use surehook_core::event::{Event, high_water_mark};
+use surehook_core::ids::Seq;
+use surehook_core::matching::TypePattern;
+use surehook_core::time::Time;
+
+use crate::log::MAX_EXAMINED;
+use crate::{Caller, Result};
+
+/// At most what an event's body holds besides `data`.
+const ENVELOPE_BYTES: usize = 350;
+
+pub struct FeedQuery {
+    /// Inclusive.
+    pub since: Option<Time>,
+    pub kind: Option<TypePattern>,
+    /// The `next` of the page before.
+    pub cursor: Option<Seq>,
+    pub limit: usize,
+    /// The most that the bodies of a page's events may come to.
+    pub max_bytes: usize,
+}
+
+pub struct FeedPage {
+    pub events: Vec<Event>,
+    /// `None` on the last page.
+    pub next: Option<Seq>,
+    /// Every event before it is on this page or an earlier one.
+    pub high_water_mark: Time,
+    /// Events since `since` may be missing, because they are past retention.
+    pub truncated: bool,
+}
+
+impl Caller {
+    pub async fn feed(&self, query: &FeedQuery) -> Result<FeedPage> {
+        let (table, now) = (&self.services.table, self.services.now());
+        let oldest = now - self.policy.retention();
+        let (since, mut mark) = (query.since.map_or(oldest, |asked| asked.max(oldest)), high_water_mark(now));
+        let size = if query.kind.is_some() { 200 } else { query.limit } + 1;
+        let walk = table.feed(&self.account.tenant, since, mark - Duration::from_millis(1), query.cursor.as_ref());
+        let mut walk = walk.in_pages_of(size);
+
+        let (mut entries, mut bytes, mut examined, mut last, mut next) = (Vec::new(), 0, 0, None, None);
+        while let Some(entry) = walk.next().await? {
+            let is_wanted = entry.is_listed_under(query.kind.as_ref());
+            bytes += if is_wanted { entry.bytes + ENVELOPE_BYTES } else { 0 };
+            if entries.len() == query.limit || bytes > query.max_bytes || examined == MAX_EXAMINED {
+                (mark, next) = (entry.position.time(), last);
+                break;
+            }
+            (last, examined) = (Some(entry.position.clone()), examined + 1);
+            entries.extend(is_wanted.then(|| entry.into_inner()));
+        }
+        let events = table.events_in(&entries).await?.into_iter().flatten();
+        let events = events.filter(|event| event.is_retained(&self.policy, now)).collect();
+        let truncated = query.since.is_some_and(|asked| asked < oldest);
+        Ok(FeedPage { events, next, high_water_mark: mark.max(since), truncated })
+    }
+}

@@ -1,0 +1,112 @@
+//! Account keys and sign-ins. Each is a prefix, its tenant, its id and a random token, so one read finds it.
+
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+use surehook_core::account::{Account, AccountKey, Label, Scope};
+use surehook_core::ids::{AccountId, Uid};
+use surehook_core::time::{Time, days, hours, seconds};
+use surehook_store::fresh;
+use surehook_store::table::Stored;
+use utoipa::ToSchema;
+
+use crate::{Failure, Result, Services};
+
+const KEY_PREFIX: &str = "shk_";
+const SIGN_IN_PREFIX: &str = "shp_";
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(examples(json!({"user": "ana", "scope": "read"})))]
+pub struct NewKey {
+    /// Keys of one user share the hourly limits.
+    pub user: Option<Label>,
+    pub scope: Option<Scope>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schema(examples(json!({"user": "ana", "lifetimeSeconds": 900})))]
+pub struct NewPortalLink {
+    /// Whose hourly limits it uses. Links without one share those of the user `portal`.
+    pub user: Option<Label>,
+    pub scope: Option<Scope>,
+    /// An hour by default, at most a day.
+    pub lifetime_seconds: Option<u64>,
+}
+
+pub struct Issued {
+    pub key: AccountKey,
+    /// Only its hash is stored, so this is the one time that it can be shown.
+    pub token: String,
+}
+
+fn hash(token: &str) -> String {
+    hex::encode(Sha256::digest(token))
+}
+
+impl Services {
+    pub async fn create_key(&self, account: AccountId, new: NewKey) -> Result<Issued> {
+        self.issue(account, new, None).await
+    }
+
+    /// A sign-in is a key that expires, and opens the dashboard but not the API.
+    pub async fn create_sign_in(&self, account: AccountId, new: NewPortalLink) -> Result<Issued> {
+        let lifetime = new.lifetime_seconds.map_or(hours(1), seconds);
+        if lifetime.is_zero() || lifetime > days(1) {
+            return Err(Failure::invalid("lifetimeSeconds", "must be from 1 to 86400, which is a day"));
+        }
+        let key = NewKey { user: new.user.or("portal".parse().ok()), scope: new.scope };
+        self.issue(account, key, Some(self.now() + lifetime)).await
+    }
+
+    /// Up to `most` of an account's keys, in the order of their ids.
+    pub async fn keys(&self, account: &AccountId, after: Option<&Uid>, most: usize) -> Result<Vec<AccountKey>> {
+        let keys = self.table.keys(&self.account(account).await?.tenant, after).in_pages_of(most).take(most).await?;
+        Ok(keys.into_iter().map(Stored::into_inner).collect())
+    }
+
+    pub async fn revoke_key(&self, account: &AccountId, id: Uid) -> Result<()> {
+        let key = self.table.key(&self.account(account).await?.tenant, &id).await?;
+        Ok(self.table.delete(&*key.ok_or(Failure::NoKey(id))?).await?)
+    }
+
+    /// The key that `token` is, unless it is unknown or revoked.
+    pub async fn key_for(&self, token: &str) -> Result<Option<AccountKey>> {
+        self.look_up(token, KEY_PREFIX).await
+    }
+
+    /// The sign-in that `token` is, unless it is unknown or has expired.
+    pub async fn sign_in_for(&self, token: &str) -> Result<Option<AccountKey>> {
+        self.look_up(token, SIGN_IN_PREFIX).await
+    }
+
+    /// The account that `key` speaks for, unless it has been deleted.
+    pub async fn owner_of(&self, key: &AccountKey) -> Result<Option<Account>> {
+        Ok(self.table.account_of(&key.account, &key.tenant).await?.map(Stored::into_inner))
+    }
+
+    async fn look_up(&self, token: &str, prefix: &str) -> Result<Option<AccountKey>> {
+        let place = |rest: &str| Some((rest.get(..24)?.parse().ok()?, rest.get(24..40)?.parse().ok()?));
+        let Some((tenant, id)) = token.strip_prefix(prefix).and_then(place) else { return Ok(None) };
+        let key = match prefix {
+            SIGN_IN_PREFIX => self.table.sign_in(&tenant, &id).await?,
+            _ => self.table.key(&tenant, &id).await?,
+        };
+        let opens = |key: &AccountKey| {
+            bool::from(key.hash.as_bytes().ct_eq(hash(token).as_bytes()))
+                && key.expires_at.is_none_or(|at| self.now() < at)
+        };
+        Ok(key.map(Stored::into_inner).filter(opens))
+    }
+
+    async fn issue(&self, account: AccountId, new: NewKey, expires_at: Option<Time>) -> Result<Issued> {
+        let (tenant, id) = (self.account(&account).await?.tenant, fresh::uid());
+        let prefix = if expires_at.is_some() { SIGN_IN_PREFIX } else { KEY_PREFIX };
+        let token = format!("{prefix}{tenant}{id}{}", fresh::token());
+        let (scope, created_at) = (new.scope.unwrap_or_default(), self.now());
+        let key = AccountKey { tenant, account, id, hash: hash(&token), user: new.user, scope, created_at, expires_at };
+        self.table.insert(&key).await?;
+        Ok(Issued { key, token })
+    }
+}

@@ -1,0 +1,77 @@
+//! The rate limits of an account key.
+
+use std::sync::{Arc, Mutex};
+
+use sha2::{Digest, Sha256};
+use surehook_core::account::{AccountKey, Label};
+use surehook_core::ids::{Tenant, Uid};
+use surehook_core::time::Time;
+use surehook_store::table::{Quota, Slot};
+
+use crate::{Failure, Result, Services};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Action {
+    Create,
+    UrlCheck,
+    Ping,
+    Replay,
+}
+
+/// One request's use of its key's limits.
+#[derive(Clone)]
+pub struct Meter {
+    tenant: Tenant,
+    key: Uid,
+    user: String,
+    quotas: Arc<Mutex<Vec<Quota>>>,
+}
+
+impl Meter {
+    pub fn new(key: &AccountKey) -> Self {
+        // Hashed, since a name can be longer than a sort key.
+        let named = |user: &Label| format!("user#{}", hex::encode(Sha256::digest(user.as_str())));
+        let user = key.user.as_ref().map_or_else(|| format!("key#{}", key.id), named);
+        Self { tenant: key.tenant.clone(), key: key.id.clone(), user, quotas: Arc::default() }
+    }
+
+    pub async fn count_request(&self, services: &Services) -> Result<()> {
+        let (limit, now) = (services.settings.limits.requests_per_minute, services.now());
+        let quota = services.table.count_request(&self.tenant, &self.key, limit, now).await?;
+        self.enforce(quota, "requests a minute for a key", now)
+    }
+
+    /// Uses one of the user's hourly slots for `action`, or refuses.
+    pub(crate) async fn spend(&self, services: &Services, action: Action) -> Result<Slot> {
+        let (limits, now) = (&services.settings.limits, services.now());
+        let (name, limit, what) = match action {
+            Action::Create => ("creates", limits.creates_per_hour, "new subscriptions"),
+            Action::UrlCheck => ("checks", limits.url_checks_per_hour, "URL checks"),
+            Action::Ping => ("pings", limits.pings_per_hour, "pings"),
+            Action::Replay => ("replays", limits.replays_per_hour, "redeliveries and replays"),
+        };
+        let (quota, slot) = services.table.take_hourly(&self.tenant, &self.user, name, limit, now).await?;
+        self.enforce(quota, &format!("{what} an hour for a user"), now).map(|()| slot)
+    }
+
+    /// Undoes the last `spend`.
+    pub(crate) async fn refund(&self, services: &Services, slot: Slot) -> Result<()> {
+        services.table.give_back(slot).await?;
+        self.quotas.lock().expect("never poisoned").last_mut().expect("was spent").remaining += 1;
+        Ok(())
+    }
+
+    /// Of the limits that the request has met, the one with the least room.
+    pub fn tightest(&self) -> Option<Quota> {
+        self.quotas.lock().expect("never poisoned").iter().copied().min_by_key(|quota| (quota.allowed, quota.remaining))
+    }
+
+    fn enforce(&self, quota: Quota, of_what: &str, now: Time) -> Result<()> {
+        self.quotas.lock().expect("never poisoned").push(quota);
+        if quota.allowed {
+            return Ok(());
+        }
+        let (limit, wait_seconds) = (format!("{} {of_what}", quota.limit), now.seconds_until(quota.reset_at));
+        Err(Failure::RateLimited { limit, wait_seconds })
+    }
+}

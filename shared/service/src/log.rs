@@ -1,0 +1,135 @@
+//! Reading the delivery log.
+
+use futures::future::try_join_all;
+use surehook_core::delivery::{Delivery, Status};
+use surehook_core::event::Event;
+use surehook_core::ids::{DeliveryId, EventId, SubscriptionId};
+use surehook_core::matching::TypePattern;
+use surehook_core::subscription::Subscription;
+use surehook_core::time::Time;
+use surehook_store::table::{Stored, Walk};
+
+use crate::{Caller, Failure, Result};
+
+/// A page ends after looking at this many items, however few of them passed its filters.
+pub(crate) const MAX_EXAMINED: usize = 2000;
+
+#[derive(Default)]
+pub struct LogQuery {
+    /// `None` for all of the account's.
+    pub subscription: Option<SubscriptionId>,
+    pub status: Option<Status>,
+    pub kind: Option<TypePattern>,
+    /// Created at or after.
+    pub since: Option<Time>,
+    /// Created at or before.
+    pub until: Option<Time>,
+    /// The `next` of the page before.
+    pub cursor: Option<DeliveryId>,
+    pub limit: usize,
+}
+
+impl LogQuery {
+    fn lets_through(&self, row: &Delivery) -> bool {
+        self.status.is_none_or(|status| status == row.status())
+            && self.kind.as_ref().is_none_or(|kind| kind.matches(&row.kind))
+    }
+}
+
+pub struct LogPage {
+    /// Newest first.
+    pub rows: Vec<Delivery>,
+    /// `None` on the last page.
+    pub next: Option<DeliveryId>,
+}
+
+pub struct EventLog {
+    pub page: LogPage,
+    /// The subscriptions that were off when the event was published.
+    pub skipped: Vec<SubscriptionId>,
+}
+
+/// Reads one subscription's log, one row ahead.
+struct LogReader<'a> {
+    subscription: &'a Subscription,
+    walk: Walk<'a, Delivery>,
+    next_row: Option<Stored<Delivery>>,
+}
+
+impl LogReader<'_> {
+    fn next_id(&self) -> Option<&DeliveryId> {
+        self.next_row.as_ref().map(|row| &row.id)
+    }
+}
+
+impl Caller {
+    /// Merges the subscriptions' logs, newest first.
+    pub async fn log(&self, query: &LogQuery) -> Result<LogPage> {
+        let subscriptions = match &query.subscription {
+            Some(id) => vec![self.subscription(id).await?],
+            None => self.subscriptions().await?,
+        };
+        let (since, until) = (query.since.unwrap_or(Time::MIN), query.until.unwrap_or(Time::MAX));
+        let expected = if query.status.is_some() || query.kind.is_some() { 200 } else { query.limit };
+        let size = (2 * expected / subscriptions.len().max(1)).min(expected) + 1;
+        let open = |subscription| {
+            let mut walk = self.services.table.log(subscription, since, until, query.cursor.as_ref()).in_pages_of(size);
+            async move { walk.next().await.map(|next_row| LogReader { subscription, walk, next_row }) }
+        };
+        let opening: Vec<_> = subscriptions.iter().map(|subscription| open(&**subscription)).collect();
+        let mut readers = try_join_all(opening).await?;
+
+        let (now, mut rows, mut last, mut examined) = (self.services.now(), Vec::new(), None, 0);
+        while let Some(reader) = readers.iter_mut().max_by(|a, b| a.next_id().cmp(&b.next_id()))
+            && let Some(row) = reader.next_row.take()
+        {
+            if rows.len() == query.limit || examined == MAX_EXAMINED {
+                return Ok(LogPage { rows, next: last });
+            }
+            (last, examined) = (Some(row.id.clone()), examined + 1);
+            let shown = row.into_inner().as_logged(reader.subscription, &self.policy, now);
+            rows.extend(shown.filter(|row| query.lets_through(row)));
+            reader.next_row = reader.walk.next().await?;
+        }
+        Ok(LogPage { rows, next: None })
+    }
+
+    /// A row as the log shows it, with its subscription.
+    pub async fn delivery(&self, id: &DeliveryId) -> Result<(Stored<Subscription>, Delivery)> {
+        let (table, missing) = (&self.services.table, || Failure::NoDelivery(id.clone()));
+        let row = table.delivery(&self.account.tenant, id).await?.ok_or_else(missing)?;
+        let subscription = table.subscription(&row.tenant, &row.subscription).await?;
+        let subscription = subscription.filter(|found| found.uid == id.subscription).ok_or_else(missing)?;
+        let row = row.into_inner().as_logged(&subscription, &self.policy, self.services.now()).ok_or_else(missing)?;
+        Ok((subscription, row))
+    }
+
+    /// The event that `row` carries, and not a later one that took its id.
+    pub async fn event_of(&self, row: &Delivery) -> Result<Event> {
+        let event = Some(self.event(&row.event).await?).filter(|event| event.seq == row.event_seq);
+        event.ok_or_else(|| Failure::NoEvent(row.event.clone()))
+    }
+
+    /// The deliveries of one event.
+    pub async fn log_of_event(&self, id: &EventId, cursor: Option<&DeliveryId>, limit: usize) -> Result<EventLog> {
+        let (table, tenant, now) = (&self.services.table, &self.account.tenant, self.services.now());
+        let history = table.history(tenant, id).await?.ok_or_else(|| Failure::NoEvent(id.clone()))?;
+        let subscriptions = self.subscriptions().await?;
+
+        let mut ids: Vec<DeliveryId> = subscriptions.iter().flat_map(|one| history.deliveries(&one.uid)).collect();
+        ids.retain(|id| cursor.is_none_or(|cursor| id < cursor));
+        ids.sort_by(|a, b| b.cmp(a));
+        let next = (ids.len() > limit).then(|| ids[limit - 1].clone());
+        ids.truncate(limit);
+        let shown = |row: Stored<Delivery>| {
+            let subscription = subscriptions.iter().find(|one| one.uid == row.id.subscription)?;
+            row.into_inner().as_logged(subscription, &self.policy, now)
+        };
+        let rows: Vec<_> = table.deliveries(tenant, &ids).await?.into_iter().filter_map(shown).collect();
+        if rows.is_empty() && !history.event.is_retained(&self.policy, now) {
+            return Err(Failure::NoEvent(id.clone()));
+        }
+        let skipped = subscriptions.iter().filter(|one| history.event.was_missed_by(&one.uid));
+        Ok(EventLog { page: LogPage { rows, next }, skipped: skipped.map(|one| one.id.clone()).collect() })
+    }
+}
