@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
+use async_trait::async_trait;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, Response};
-use surehook_aws::guard::{Guard, Refusal};
-use surehook_aws::{Result, http_client};
 use surehook_core::attempt::{MAX_RESPONSE_BYTES, Outcome};
+use surehook_service::send::Endpoints;
+use surehook_store::Result;
+use surehook_store::guard::{Guard, Refusal};
 use tokio::time::{Instant, timeout_at};
 
 use crate::failure;
@@ -47,15 +48,17 @@ pub struct Egress {
 impl Egress {
     pub fn new(guard: Guard, options: &EgressOptions) -> Result<Self> {
         let pins = Pins::default();
-        let client = http_client::build(&options.extra_roots, |client| {
+        let client = surehook_http::client::build(&options.extra_roots, |client| {
             let client = client.dns_resolver(pins.clone()).http1_only().http1_title_case_headers();
             client.connect_timeout(options.connect_timeout).pool_idle_timeout(IDLE_TIMEOUT)
         })?;
         Ok(Self { client, guard, pins, total_timeout: options.total_timeout })
     }
+}
 
-    /// Of two headers with one name, the later counts.
-    pub(crate) async fn post(&self, url: &str, headers: Vec<(String, String)>, body: Bytes) -> Outcome {
+#[async_trait]
+impl Endpoints for Egress {
+    async fn post(&self, url: &str, headers: Vec<(String, String)>, body: String) -> Outcome {
         let deadline = Instant::now() + self.total_timeout;
         // Checked here and not in the client's resolver, which pooled connections and IP literals skip.
         let url = match self.guard.check(url).await {

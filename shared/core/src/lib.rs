@@ -9,13 +9,14 @@ mod accounts;
 mod deliveries;
 mod jobs;
 mod receiving;
+mod released;
 mod schemas;
 mod subscriptions;
 mod values;
 
 // The folders only group the files. Every module is known by its own name.
 pub use accounts::{account, policy};
-pub use deliveries::{attempt, delivery, event, health, trim};
+pub use deliveries::{attempt, delivery, event, health, plan, trim};
 pub use jobs::{erasure, replay};
 pub use receiving::{polling, sources, verifying, work};
 pub use subscriptions::{address, editing, headers, matching, pacing, signing, subscription, url_rules};

@@ -15,6 +15,7 @@ pub mod log;
 pub mod publish;
 mod redeliver;
 mod replay;
+pub mod send;
 mod services;
 pub mod settings;
 mod subscriptions;

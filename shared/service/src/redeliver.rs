@@ -23,7 +23,9 @@ impl Services {
         let mut latest = None;
         while let (None, Some(id)) = (latest, ids.pop()) {
             latest = match self.table.delivery(&subscription.tenant, &id).await? {
-                Some(row) => Some(row.overtaken(subscription, policy, self.now()).as_ref().unwrap_or(&row).status()),
+                Some(row) => {
+                    Some(row.closed_if_unsendable(subscription, policy, self.now()).as_ref().unwrap_or(&row).status())
+                }
                 // Read again: the row may have been trimmed since `history` was read.
                 None => {
                     let known = history.pointers.iter().find(|pointer| pointer.delivery == id);

@@ -198,7 +198,7 @@ impl Delivery {
     }
 
     /// The closed row, if this one is waiting but may no longer be sent.
-    pub fn overtaken(&self, subscription: &Subscription, policy: &Policy, now: Time) -> Option<Self> {
+    pub fn closed_if_unsendable(&self, subscription: &Subscription, policy: &Policy, now: Time) -> Option<Self> {
         self.waiting()?;
         let too_old_at = self.created_at() + MAX_WAIT;
         if self.epoch < subscription.epoch {
@@ -210,7 +210,7 @@ impl Delivery {
 
     /// The row as the log shows it, or `None` once it is past retention.
     pub fn as_logged(self, subscription: &Subscription, policy: &Policy, now: Time) -> Option<Self> {
-        let row = self.overtaken(subscription, policy, now).unwrap_or(self);
+        let row = self.closed_if_unsendable(subscription, policy, now).unwrap_or(self);
         let retained = |finished: &Finished| now < finished.until.min(finished.at + policy.retention());
         row.finished().is_none_or(retained).then_some(row)
     }

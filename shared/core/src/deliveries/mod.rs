@@ -4,4 +4,5 @@ pub mod attempt;
 pub mod delivery;
 pub mod event;
 pub mod health;
+pub mod plan;
 pub mod trim;

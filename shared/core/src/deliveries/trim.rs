@@ -54,7 +54,7 @@ impl<'a> Pass<'a> {
     /// The closed row, if `row` is waiting and must not.
     pub fn close(&mut self, row: &Delivery) -> Option<Delivery> {
         row.waiting()?;
-        row.overtaken(self.subscription, self.policy, self.now).or_else(|| {
+        row.closed_if_unsendable(self.subscription, self.policy, self.now).or_else(|| {
             self.waiting += 1;
             self.oldest_waiting = self.oldest_waiting.min(row.created_at());
             let most = self.policy.max_waiting.filter(|most| self.waiting > *most)?;

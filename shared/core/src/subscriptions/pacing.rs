@@ -57,3 +57,25 @@ impl RateLimit {
         Time::MIN + seconds(slot / u64::from(self.0))
     }
 }
+
+/// The answer to one batch's attempts at one subscription. They ask together, to spare writes.
+#[derive(Debug, Clone, Copy)]
+pub struct Pace {
+    pub limit: RateLimit,
+    pub asked_at: Time,
+    /// How many of them may start.
+    pub admitted: u64,
+    /// The slot of the first that may not. The others have the slots after it.
+    pub first_slot: u64,
+}
+
+impl Pace {
+    /// When the attempt that was `place`th to ask should come back, unless it may start `now`.
+    pub fn put_off_until(self, place: u64, now: Time) -> Option<Time> {
+        match place.checked_sub(self.admitted) {
+            Some(refused) => Some(self.limit.time_of(self.first_slot + refused)),
+            // It was counted in the second in which it asked. In a later second it has to ask again.
+            None => (now.unix_seconds() != self.asked_at.unix_seconds()).then_some(now),
+        }
+    }
+}

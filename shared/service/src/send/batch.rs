@@ -1,0 +1,114 @@
+//! A batch of wake messages: read what they name, plan each, carry the plans out side by side.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+
+use futures::FutureExt;
+use surehook_core::delivery::Delivery;
+use surehook_core::event::Event;
+use surehook_core::ids::Uid;
+use surehook_core::plan::{Occasion, Plan};
+use surehook_store::table::Woken;
+use surehook_store::wake::Wake;
+use surehook_store::{Error, Result};
+
+use super::attempt::{PlannedAttempt, Sending};
+use super::recording::Handled;
+use super::target::Target;
+
+/// What a message calls for.
+#[allow(clippy::large_enum_variant)]
+enum Task {
+    /// Its row has moved on, or is gone.
+    Nothing,
+    /// The row outlived its subscription.
+    Remove(Delivery),
+    /// The row is closed or put off, without an attempt.
+    Store(Delivery),
+    Attempt {
+        planned: PlannedAttempt,
+        /// `None` until it has been read.
+        event: Option<Result<Event>>,
+    },
+}
+
+struct Message {
+    wake: Wake,
+    task: Result<Task>,
+}
+
+impl<'a> Sending<'a> {
+    /// Returns the messages that should come again, because of a fault of ours. An endpoint's failure
+    /// is a result, and no fault. `wakes` must differ from one another.
+    pub async fn handle(&self, wakes: &[Wake]) -> Vec<(Wake, Error)> {
+        self.try_handle(wakes)
+            .await
+            .unwrap_or_else(|error| wakes.iter().map(|wake| (wake.clone(), error.clone())).collect())
+    }
+
+    async fn try_handle(&self, wakes: &[Wake]) -> Result<Vec<(Wake, Error)>> {
+        let (mut messages, mut targets) = (Vec::new(), HashMap::new());
+        for (wake, woken) in wakes.iter().zip(self.services.table.woken(wakes).await?) {
+            messages
+                .push(Message { wake: wake.clone(), task: woken.map(|woken| self.plan(wake, woken, &mut targets)) });
+        }
+        self.read_missing_events(&mut messages).await?;
+
+        let handling = messages.into_iter().map(|Message { wake, task }| {
+            let target = targets.get(&wake.delivery.subscription);
+            let run = AssertUnwindSafe(async move { self.carry_out(task?, target).await }).catch_unwind();
+            async move {
+                let next = run.await.unwrap_or_else(|_| Err(Error::new("handle a message", "it caused a panic")));
+                Handled { wake, next }
+            }
+        });
+        Ok(self.record(handling.collect()).await)
+    }
+
+    fn plan(&self, wake: &Wake, woken: Woken, targets: &mut HashMap<Uid, Target<'a>>) -> Task {
+        let Some(row) = woken.row.filter(|row| row.wake == wake.wake) else { return Task::Nothing };
+        let row = row.into_inner();
+        let Some((account, subscription)) = woken.owner else { return Task::Remove(row) };
+        let target = targets.entry(subscription.uid.clone());
+        let target = target.or_insert_with(|| Target::new(self.services, account.into_inner(), subscription));
+        let (hops, place) = (wake.hops, target.attempts);
+        let occasion = Occasion { now: self.services.now(), hops, planned_attempts: place, random: rand::random() };
+        match row.plan(&target.subscription, &target.policy, &occasion) {
+            None => Task::Nothing,
+            Some(Plan::NoAttempt(next)) => Task::Store(*next),
+            Some(Plan::Attempt) => {
+                target.attempts += 1;
+                Task::Attempt { planned: PlannedAttempt { row, hops, place }, event: woken.event.map(Ok) }
+            }
+        }
+    }
+
+    /// Only a first attempt's event comes with its row.
+    async fn read_missing_events(&self, messages: &mut [Message]) -> Result<()> {
+        let (mut rows, mut gaps): (Vec<&Delivery>, _) = (Vec::new(), Vec::new());
+        for message in messages {
+            if let Ok(Task::Attempt { planned, event: gap @ None }) = &mut message.task {
+                rows.push(&planned.row);
+                gaps.push(gap);
+            }
+        }
+        let events = self.services.table.events_of(&rows).await?;
+        gaps.into_iter().zip(events).for_each(|(gap, event)| *gap = Some(event));
+        Ok(())
+    }
+
+    /// The row's next step, if it has one.
+    async fn carry_out(&self, task: Task, target: Option<&Target<'_>>) -> Result<Option<Delivery>> {
+        let target = || target.expect("planned");
+        let next = match task {
+            Task::Nothing => return Ok(None),
+            Task::Remove(row) => return self.services.table.delete(&row).await.map(|()| None),
+            Task::Store(next) => next,
+            Task::Attempt { planned, event } => self.attempt(planned, event.expect("read")?, target()).await?,
+        };
+        if next.finished().is_some() {
+            target().change(|subscription| subscription.arm_trim(&target().policy, self.services.now())).await?;
+        }
+        Ok(Some(next))
+    }
+}

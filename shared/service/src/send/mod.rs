@@ -1,0 +1,12 @@
+//! Sending: for each wake message, make the attempt if it is due, and store the row's next step.
+//!
+//! `batch.rs` is where it starts.
+
+mod attempt;
+mod batch;
+mod health;
+mod pacing;
+mod recording;
+mod target;
+
+pub use attempt::{Endpoints, Sending};

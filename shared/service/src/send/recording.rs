@@ -1,0 +1,53 @@
+//! Stores the steps that a batch leads to and sends their messages, in few calls.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use surehook_core::delivery::{Delivery, Status};
+use surehook_store::wake::Wake;
+use surehook_store::{Error, Result};
+
+use super::attempt::Sending;
+
+/// The longest that a step waits for others to share its calls, so that a hanging endpoint holds none up.
+const LINGER: Duration = Duration::from_millis(50);
+
+/// What came of one message.
+pub(super) struct Handled {
+    pub wake: Wake,
+    /// The row's next step, if there is one to store.
+    pub next: Result<Option<Delivery>>,
+}
+
+impl Sending<'_> {
+    /// Stores each step soon after it is ready. Returns the messages that failed.
+    pub(super) async fn record(&self, handling: FuturesUnordered<impl Future<Output = Handled>>) -> Vec<(Wake, Error)> {
+        let all = handling.len().max(1);
+        let groups = tokio_stream::StreamExt::chunks_timeout(handling, all, LINGER);
+        groups.map(|group| self.record_group(group)).buffer_unordered(all).concat().await
+    }
+
+    async fn record_group(&self, group: Vec<Handled>) -> Vec<(Wake, Error)> {
+        let (mut steps, mut failed, mut to_wake) = (Vec::new(), Vec::new(), Vec::new());
+        for Handled { wake, next } in group {
+            match next {
+                Ok(next) => steps.extend(next.map(|next| (wake, next))),
+                Err(error) => failed.push((wake, error)),
+            }
+        }
+        let written = self.services.table.step_all(&steps.iter().map(|(_, next)| next).collect::<Vec<_>>()).await;
+        for ((wake, next), written) in steps.iter().zip(written) {
+            match (written, next.status()) {
+                // Only the winner of a step's write sends its message.
+                (Ok(true), Status::Pending) => to_wake.push((next, wake.hops + 1)),
+                (Ok(true), Status::Delivered) => self.services.metrics.count("Delivered", 1),
+                (Ok(true), Status::Failed) => self.services.metrics.count("Failed", 1),
+                (Ok(false), _) => {}
+                (Err(error), _) => failed.push((wake.clone(), error)),
+            }
+        }
+        self.services.wake_each(&to_wake).await;
+        failed
+    }
+}

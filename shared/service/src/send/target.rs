@@ -1,0 +1,53 @@
+//! A subscription as one batch knows it. The batch's messages share this, so as not to race one another.
+
+use std::sync::Mutex;
+
+use surehook_core::account::Account;
+use surehook_core::pacing::Pace;
+use surehook_core::policy::Policy;
+use surehook_core::signing::Credentials;
+use surehook_core::subscription::Subscription;
+use surehook_core::time::Time;
+use surehook_store::Result;
+use surehook_store::table::Stored;
+use tokio::sync::OnceCell;
+
+use crate::Services;
+
+pub(super) struct Target<'a> {
+    pub services: &'a Services,
+    pub policy: Policy,
+    /// As read at the start of the batch.
+    pub subscription: Subscription,
+    /// How many the batch means to make.
+    pub attempts: u64,
+    pub pace: OnceCell<Result<Pace>>,
+    pub credentials: OnceCell<Result<Credentials>>,
+    /// When an attempt of this batch was last delivered.
+    pub delivered_at: Mutex<Time>,
+    latest: tokio::sync::Mutex<Stored<Subscription>>,
+}
+
+impl<'a> Target<'a> {
+    pub fn new(services: &'a Services, account: Account, stored: Stored<Subscription>) -> Self {
+        Self {
+            services,
+            policy: services.policy(&account),
+            subscription: (*stored).clone(),
+            attempts: 0,
+            pace: OnceCell::new(),
+            credentials: OnceCell::new(),
+            delivered_at: Mutex::new(Time::MIN),
+            latest: stored.into(),
+        }
+    }
+
+    /// Writes only if `change` changes something.
+    pub async fn change(&self, change: impl FnMut(&mut Subscription)) -> Result<()> {
+        let mut latest = self.latest.lock().await;
+        if let Some(changed) = self.services.table.modify(&latest, change).await? {
+            *latest = changed;
+        }
+        Ok(())
+    }
+}
