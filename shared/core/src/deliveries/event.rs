@@ -41,7 +41,7 @@ pub struct Event {
     /// A ping is for its target alone, and stays out of the feed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ping: bool,
-    /// Where the feed entry goes, if the publish was completed too late for `seq`.
+    /// Its later place in the feed, if the publish was completed too late to take `seq` there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refed: Option<Seq>,
     /// The end of the retention that was in force when it was accepted.
@@ -55,6 +55,30 @@ impl Event {
 
     pub fn feed_position(&self) -> &Seq {
         self.refed.as_ref().unwrap_or(&self.seq)
+    }
+
+    /// Whether a feed entry that is written `now` is sure to land before any reader's mark has passed it.
+    pub fn has_time_for_feed_entry(&self, now: Time) -> bool {
+        now.since(self.feed_position().time()) < FEED_WINDOW / 2
+    }
+
+    /// Whether a reader's mark may have passed its place in the feed.
+    pub fn is_late_for_feed(&self, now: Time) -> bool {
+        now.since(self.feed_position().time()) >= FEED_WINDOW
+    }
+
+    /// `bytes` is the size of its data.
+    pub fn feed_entry(&self, bytes: usize) -> FeedEntry {
+        FeedEntry {
+            tenant: self.tenant.clone(),
+            position: self.feed_position().clone(),
+            event: self.id.clone(),
+            event_seq: self.seq.clone(),
+            kind: self.kind.clone(),
+            bytes,
+            ping: self.ping,
+            stored_until: self.stored_until(),
+        }
     }
 
     pub fn is_retained(&self, policy: &Policy, now: Time) -> bool {

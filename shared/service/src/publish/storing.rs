@@ -1,103 +1,141 @@
 //! The three rounds of writes for a group of events. An event that fails one takes no part in the next.
 
-use std::time::Duration;
-
 use futures::future::join_all;
 use serde_json::value::RawValue;
+use surehook_core::account::Account;
 use surehook_core::delivery::Delivery;
-use surehook_core::event::{Event, FEED_WINDOW, FeedEntry};
+use surehook_core::event::{Event, FeedEntry};
+use surehook_core::policy::Policy;
 use surehook_core::subscription::Subscription;
 use surehook_store::table::Stored;
 use surehook_store::{Error, Result, fresh, payload};
 
-use super::{Published, Publisher};
+use super::draft::Published;
+use crate::Services;
 
-pub(super) struct New<'a> {
-    /// Among the call's drafts.
-    pub index: usize,
-    pub event: &'a Event,
-    pub data: &'a RawValue,
+/// What the events of one call have in common.
+pub(super) struct Publisher<'a> {
+    pub services: &'a Services,
+    pub account: &'a Account,
+    pub policy: Policy,
+    pub subscriptions: Vec<Stored<Subscription>>,
 }
 
-/// An event that is stored, and has no feed entry yet.
-struct Unfed {
-    index: usize,
-    event: Stored<Event>,
-    duplicate: bool,
-    bytes: usize,
-    rows: Vec<Delivery>,
+/// One event on its way into the table.
+pub(super) struct Publication<'a> {
+    /// As this call made it. If its id is taken, the stored event counts instead.
+    pub event: Event,
+    data: &'a RawValue,
+    stage: Stage,
 }
 
 #[allow(clippy::large_enum_variant)]
-enum Begun {
-    Unfed(Unfed),
-    Over(Published),
+enum Stage {
+    New,
+    Incomplete(Incomplete),
+    Over(Result<Published>),
 }
 
-impl Unfed {
-    fn entry(&self) -> FeedEntry {
-        let Self { event, bytes, .. } = self;
-        FeedEntry {
-            tenant: event.tenant.clone(),
-            position: event.feed_position().clone(),
-            event: event.id.clone(),
-            event_seq: event.seq.clone(),
-            kind: event.kind.clone(),
-            bytes: *bytes,
-            ping: event.ping,
-            stored_until: event.stored_until(),
+/// An event that is stored, and has no feed entry yet.
+struct Incomplete {
+    event: Stored<Event>,
+    /// Whether an earlier call stored it.
+    duplicate: bool,
+    data_bytes: usize,
+    rows: Vec<Delivery>,
+}
+
+impl<'a> Publication<'a> {
+    pub fn new(event: Event, data: &'a RawValue) -> Self {
+        Self { event, data, stage: Stage::New }
+    }
+
+    pub fn into_result(self) -> Result<Published> {
+        match self.stage {
+            Stage::Over(result) => result,
+            Stage::New | Stage::Incomplete(_) => unreachable!("the last round ends every publication"),
         }
+    }
+
+    fn incomplete(&self) -> Option<&Incomplete> {
+        if let Stage::Incomplete(incomplete) = &self.stage { Some(incomplete) } else { None }
+    }
+
+    fn rows(&self) -> &[Delivery] {
+        self.incomplete().map_or(&[], |incomplete| &incomplete.rows)
+    }
+}
+
+impl Incomplete {
+    fn feed_entry(&self) -> FeedEntry {
+        self.event.feed_entry(self.data_bytes)
     }
 }
 
 impl Publisher<'_> {
-    /// A result for each index, in no order.
-    pub(super) async fn store(&self, group: &[New<'_>]) -> Vec<(usize, Result<Published>)> {
-        let table = &self.services.table;
-        let (mut results, mut unfed) = (Vec::new(), Vec::new());
-
-        let inserted = table.insert_missing(&group.iter().map(|new| new.event).collect::<Vec<_>>()).await;
-        let begun: Vec<_> = group.iter().zip(inserted).map(|(new, inserted)| self.begin(new, inserted)).collect();
-        for (new, begun) in group.iter().zip(join_all(begun).await) {
-            match begun {
-                Ok(Begun::Unfed(one)) => unfed.push(one),
-                Ok(Begun::Over(published)) => results.push((new.index, Ok(published))),
-                Err(error) => results.push((new.index, Err(error))),
-            }
-        }
-
-        let rows: Vec<&Delivery> = unfed.iter().flat_map(|one| &one.rows).collect();
-        let mut inserted = table.insert_missing(&rows).await.into_iter();
-        unfed.retain(|one| {
-            let error = inserted.by_ref().take(one.rows.len()).filter_map(Result::err).last();
-            error.map(|error| results.push((one.index, Err(error)))).is_none()
-        });
-
-        let entries: Vec<_> = unfed.iter().map(|one| self.has_time(&one.event).then(|| one.entry())).collect();
-        let mut inserted = table.insert_all(&entries.iter().flatten().collect::<Vec<_>>()).await.into_iter();
-        let finish = |(one, entry): (Unfed, Option<FeedEntry>)| {
-            let wrote = entry.and_then(|_| inserted.next()).transpose();
-            async move { (one.index, self.finish(one, wrote).await) }
-        };
-        let finished: Vec<_> = unfed.into_iter().zip(entries).map(finish).collect();
-        results.extend(join_all(finished).await);
-        results
+    pub async fn store(&self, group: &mut [&mut Publication<'_>]) {
+        self.store_events(group).await;
+        self.store_rows(group).await;
+        self.store_feed_entries(group).await;
     }
 
-    async fn begin(&self, new: &New<'_>, inserted: Result<Option<Stored<Event>>>) -> Result<Begun> {
+    async fn store_events(&self, group: &mut [&mut Publication<'_>]) {
+        let events: Vec<&Event> = group.iter().map(|one| &one.event).collect();
+        let inserted = self.services.table.insert_missing(&events).await;
+        let mut beginning = Vec::new();
+        for (one, inserted) in group.iter_mut().zip(inserted) {
+            beginning.push(async move {
+                one.stage = self.begin(one, inserted).await.unwrap_or_else(|error| Stage::Over(Err(error)));
+            });
+        }
+        join_all(beginning).await;
+    }
+
+    async fn store_rows(&self, group: &mut [&mut Publication<'_>]) {
+        let rows: Vec<&Delivery> = group.iter().flat_map(|one| one.rows()).collect();
+        let mut inserted = self.services.table.insert_missing(&rows).await.into_iter();
+        for one in group {
+            if let Some(error) = inserted.by_ref().take(one.rows().len()).filter_map(Result::err).last() {
+                one.stage = Stage::Over(Err(error));
+            }
+        }
+    }
+
+    async fn store_feed_entries(&self, group: &mut [&mut Publication<'_>]) {
+        let now = self.services.now();
+        let in_time = |one: &&Incomplete| one.event.has_time_for_feed_entry(now);
+        let entries = group.iter().filter_map(|one| one.incomplete()).filter(in_time).map(Incomplete::feed_entry);
+        let entries: Vec<FeedEntry> = entries.collect();
+        let mut inserted = self.services.table.insert_all(&entries.iter().collect::<Vec<_>>()).await.into_iter();
+        let mut completing = Vec::new();
+        for one in group.iter_mut().filter(|one| one.incomplete().is_some()) {
+            let Stage::Incomplete(incomplete) = std::mem::replace(&mut one.stage, Stage::New) else { continue };
+            let insert = match in_time(&&incomplete).then(|| inserted.next().expect("a result for each entry")) {
+                None => Ok(FeedInsert::TooLateToTry),
+                Some(Ok(true)) => Ok(FeedInsert::Written),
+                Some(Ok(false)) => Ok(FeedInsert::WrittenByAnother),
+                Some(Err(error)) => Err(error),
+            };
+            completing.push(async move { one.stage = Stage::Over(self.complete(incomplete, insert).await) });
+        }
+        join_all(completing).await;
+    }
+
+    /// `inserted` holds no event if the id was taken.
+    async fn begin(&self, new: &Publication<'_>, inserted: Result<Option<Stored<Event>>>) -> Result<Stage> {
         let event = match inserted? {
             Some(event) => event,
-            None => self.contest(new.event).await?,
+            None => self.holder_of_id(&new.event).await?,
         };
         let duplicate = event.seq != new.event.seq;
         if duplicate {
             let id = event.id.clone();
             if event.kind != new.event.kind || payload::data_of(&event)?.get() != new.data.get() {
-                return Ok(Begun::Over(Published::Conflict(id)));
+                return Ok(Stage::Over(Ok(Published::Conflict(id))));
             }
             // Rows that were trimmed since must not come back.
-            if self.services.table.is_fed(&event).await? {
-                return Ok(Begun::Over(Published::Accepted { id, duplicate, rows: Vec::new() }));
+            if self.services.table.has_feed_entry(&event).await? {
+                return Ok(Stage::Over(Ok(Published::Accepted { id, duplicate, rows: Vec::new() })));
             }
         }
         let now = self.services.now();
@@ -106,11 +144,11 @@ impl Publisher<'_> {
             Some(Delivery::first(&event, subscription, epoch, now))
         };
         let rows = self.subscriptions.iter().filter_map(row_for).collect();
-        Ok(Begun::Unfed(Unfed { index: new.index, event, duplicate, bytes: new.data.get().len(), rows }))
+        Ok(Stage::Incomplete(Incomplete { event, duplicate, data_bytes: new.data.get().len(), rows }))
     }
 
-    /// The event under `new`'s id, which was taken: the one that took it, unless that is past retention.
-    async fn contest(&self, new: &Event) -> Result<Stored<Event>> {
+    /// The event that has `new`'s id. If that is past retention, `new` takes its place.
+    async fn holder_of_id(&self, new: &Event) -> Result<Stored<Event>> {
         let table = &self.services.table;
         for _ in 0..3 {
             let stored = match table.event(&new.tenant, &new.id).await? {
@@ -125,46 +163,44 @@ impl Publisher<'_> {
         Err(Error::new("store an event", "other calls kept changing its item"))
     }
 
-    fn age(&self, event: &Event) -> Duration {
-        self.services.now().since(event.feed_position().time())
-    }
-
-    /// Whether a feed entry that is written now lands before any reader's mark can have passed it.
-    fn has_time(&self, event: &Event) -> bool {
-        self.age(event) < FEED_WINDOW / 2
-    }
-
-    /// `wrote` is whether the feed entry's insert wrote it, or `None` if it was too late to try.
-    async fn finish(&self, mut one: Unfed, wrote: Result<Option<bool>>) -> Result<Published> {
-        let wrote = match wrote? {
-            Some(wrote) if self.age(&one.event) < FEED_WINDOW => wrote,
-            late => self.refeed(&mut one).await? || late == Some(true),
-        };
+    async fn complete(&self, mut one: Incomplete, insert: Result<FeedInsert>) -> Result<Published> {
+        let insert = insert?;
+        let mut wrote_entry = insert == FeedInsert::Written;
+        if insert == FeedInsert::TooLateToTry || one.event.is_late_for_feed(self.services.now()) {
+            wrote_entry |= self.move_feed_entry(&mut one).await?;
+        }
         // Of racing calls, the one that writes the feed entry wakes the sender.
-        let rows = if wrote { one.rows } else { Vec::new() };
+        let rows = if wrote_entry { one.rows } else { Vec::new() };
         Ok(Published::Accepted { id: one.event.into_inner().id, duplicate: one.duplicate, rows })
     }
 
-    /// Moves the feed entry to where no reader's mark can have passed yet. True if this call wrote one.
-    async fn refeed(&self, one: &mut Unfed) -> Result<bool> {
-        let (table, mut wrote) = (&self.services.table, false);
+    /// Puts the feed entry where no reader's mark can have passed yet. True if this call wrote one.
+    async fn move_feed_entry(&self, one: &mut Incomplete) -> Result<bool> {
+        let (services, mut wrote) = (self.services, false);
         for tries_left in (0..=3).rev() {
             let moving = |event: &mut Event| {
-                if !self.has_time(event) {
-                    event.refed = Some(fresh::seq(self.services.now()));
+                if !event.has_time_for_feed_entry(services.now()) {
+                    event.refed = Some(fresh::seq(services.now()));
                 }
             };
-            let moved = table.modify(&one.event, moving).await?;
+            let moved = services.table.modify(&one.event, moving).await?;
             one.event = moved.ok_or_else(|| Error::new("publish", "the account is being erased"))?;
             // Giving up comes after the move, or a repeat would take the late entry for a good one.
             if tries_left == 0 {
                 break;
             }
-            wrote |= table.insert(&one.entry()).await?.is_some();
-            if self.age(&one.event) < FEED_WINDOW {
+            wrote |= services.table.insert(&one.feed_entry()).await?.is_some();
+            if !one.event.is_late_for_feed(services.now()) {
                 return Ok(wrote);
             }
         }
         Err(Error::new("publish", "the table is too slow for the feed entry to be in time"))
     }
+}
+
+#[derive(PartialEq)]
+enum FeedInsert {
+    Written,
+    WrittenByAnother,
+    TooLateToTry,
 }

@@ -25,9 +25,10 @@ const STEPPED: [&str; 8] = ["v", "stamp", "wake", "state", "attempts", "due", "s
 
 #[derive(Clone, Copy)]
 enum Condition {
+    /// If the key is taken, one more read tells whether this very write took it.
     KeyIsFree,
-    /// For a caller that needs no read to learn who took the key.
-    KeyIsFreeOrAnyones,
+    /// The same without that read, for a caller that does not care who took the key.
+    KeyIsFreeNoReadBack,
     /// Not the stamp, because a rescue meanwhile must not void an attempt.
     WakeIs(u32),
 }
@@ -47,7 +48,7 @@ impl<'a, T: Item> Write<'a, T> {
     fn statement(&self, table: &str) -> Result<BatchStatementRequest> {
         let mut item: Attributes = encode(self.item, &self.stamp)?;
         let (text, values) = match self.condition {
-            Condition::KeyIsFree | Condition::KeyIsFreeOrAnyones => {
+            Condition::KeyIsFree | Condition::KeyIsFreeNoReadBack => {
                 let mut text = format!("INSERT INTO \"{table}\" VALUE {{");
                 item.keys().for_each(|name| text.extend(["'", name, "':?,"]));
                 text.pop();
@@ -82,7 +83,7 @@ impl Table {
     /// [`insert_all`](Self::insert_all) without a read for each key that is taken. So `None` can also
     /// mean that the SDK repeated this call, and its first try took the key.
     pub async fn insert_missing<T: Item>(&self, items: &[&T]) -> Vec<Result<Option<Stored<T>>>> {
-        let writes: Vec<_> = items.iter().map(|item| Write::new(*item, Condition::KeyIsFreeOrAnyones)).collect();
+        let writes: Vec<_> = items.iter().map(|item| Write::new(*item, Condition::KeyIsFreeNoReadBack)).collect();
         let written = self.write_all(&writes).await;
         let stored = |Write { item, stamp, .. }: Write<'_, T>| Stored { item: item.clone(), stamp };
         writes.into_iter().zip(written).map(|(write, written)| Ok(written?.then(|| stored(write)))).collect()
@@ -139,7 +140,7 @@ impl Table {
             let alone = timeout_at(deadline, self.write_alone(write)).await;
             return alone.map_err(Error::during("write to the table"))?;
         };
-        if answer.error.is_none() || matches!(write.condition, Condition::KeyIsFreeOrAnyones) {
+        if answer.error.is_none() || matches!(write.condition, Condition::KeyIsFreeNoReadBack) {
             return Ok(answer.error.is_none());
         }
         // If the SDK repeated the batch, what refused it is its own first try.
@@ -149,7 +150,7 @@ impl Table {
 
     async fn write_alone<T: Item>(&self, Write { item, condition, stamp }: &Write<'_, T>) -> Result<bool> {
         let (condition, was) = match condition {
-            Condition::KeyIsFree | Condition::KeyIsFreeOrAnyones => (KEY_IS_FREE, None),
+            Condition::KeyIsFree | Condition::KeyIsFreeNoReadBack => (KEY_IS_FREE, None),
             Condition::WakeIs(wake) => ("wake = :was", Some(number(*wake))),
         };
         self.put_stamped(*item, stamp, condition, was).await

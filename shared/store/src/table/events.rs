@@ -145,7 +145,7 @@ impl Table {
         Ok(self.get(&pointer_key(&event.tenant, &event.id, subscription, request)).await?.map(Stored::into_inner))
     }
 
-    pub async fn is_fed(&self, event: &Event) -> Result<bool> {
+    pub async fn has_feed_entry(&self, event: &Event) -> Result<bool> {
         let key = Key { pk: feed_partition(&event.tenant), sk: event.feed_position().to_string() };
         Ok(self.get_attributes(&key).await?.is_some())
     }

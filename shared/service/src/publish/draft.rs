@@ -1,0 +1,48 @@
+//! An event that is to be published, and what came of that.
+
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
+use surehook_core::delivery::Delivery;
+use surehook_core::ids::{EventId, EventType, Uid};
+use surehook_core::subscription::Subscription;
+use surehook_store::table::Stored;
+
+pub enum Audience {
+    /// The subscriptions whose `events` and `filter` match.
+    Matching,
+    /// This subscription alone, outside the feed.
+    Ping(Uid),
+    /// Every other active subscription, whatever it asks for.
+    AllBut(Uid),
+}
+
+pub struct Draft<'a> {
+    pub id: Option<EventId>,
+    pub kind: EventType,
+    pub data: &'a RawValue,
+    pub audience: Audience,
+}
+
+pub enum Published {
+    Accepted {
+        id: EventId,
+        duplicate: bool,
+        /// The deliveries that this call set going.
+        rows: Vec<Delivery>,
+    },
+    /// The id belongs to an event with another type or other data.
+    Conflict(EventId),
+}
+
+impl Draft<'_> {
+    /// The subscriptions that it is for, each with its epoch, or with none if it is off.
+    pub(super) fn targets(&self, subscriptions: &[Stored<Subscription>]) -> BTreeMap<Uid, Option<u32>> {
+        let is_target = |subscription: &&Stored<Subscription>| match &self.audience {
+            Audience::Matching => subscription.wants(&self.kind, self.data),
+            Audience::Ping(uid) => subscription.uid == *uid,
+            Audience::AllBut(uid) => subscription.uid != *uid && subscription.is_active(),
+        };
+        subscriptions.iter().filter(is_target).map(|subscription| subscription.as_target()).collect()
+    }
+}
