@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::sync::Mutex;
 
 use async_trait::async_trait;
-use surehook_aws::guard::Resolver;
+use surehook_store::guard::Resolver;
 
 #[derive(Default)]
 pub struct Dns(Mutex<HashMap<String, Vec<IpAddr>>>);

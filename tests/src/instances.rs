@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use surehook_aws::Services;
-use surehook_aws::clock::Clock;
-use surehook_aws::guard::Guard;
 use surehook_sender::{Egress, Sender};
+use surehook_service::Services;
+use surehook_store::clock::Clock;
+use surehook_store::guard::Guard;
 use surehook_sweeper::Sweeper;
 
 use crate::{Time, World};

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use surehook_aws::clock::{Clock, SystemClock};
-use surehook_aws::settings::{Environment, Settings};
 use surehook_core::signing::hmac_sha256;
 use surehook_local::{Local, Options};
+use surehook_service::settings::{Environment, Settings};
+use surehook_store::clock::{Clock, SystemClock};
 use tempfile::TempDir;
 
 use crate::{Answer, Authority, Client, Dns, Endpoint, Faults, Time, each, seconds, text};

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use futures::future::join_all;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use surehook_aws::publish::{Audience, Draft};
+use surehook_service::publish::{Audience, Draft};
 use surehook_tests::*;
 
 /// Walks to the last page, and returns the ids and that page's mark.

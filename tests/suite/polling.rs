@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::join_all;
-use surehook_aws::clock::Deadline;
 use surehook_local::Fault;
 use surehook_reconciler::Report;
+use surehook_store::clock::Deadline;
 use surehook_tests::*;
 
 fn query(request: &Received) -> HashMap<String, String> {

@@ -2,10 +2,10 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::join_all;
-use surehook_aws::clock::{Clock, SystemClock};
 use surehook_core::signing::hmac_sha256;
 use surehook_core::sources::parse_sources;
 use surehook_local::Fault;
+use surehook_store::clock::{Clock, SystemClock};
 use surehook_tests::*;
 
 /// Shorter than a secret for sending may be.

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use surehook_aws::clock::Deadline;
 use surehook_local::Fault;
+use surehook_store::clock::Deadline;
 use surehook_tests::*;
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use aws_config::{BehaviorVersion, SdkConfig};
 use serde_yaml_ng::Value as Yaml;
 use surehook_aws::lambda::Lambda;
-use surehook_aws::settings::{Environment, Settings};
+use surehook_service::settings::{Environment, Settings};
 use surehook_tests::*;
 
 const TEMPLATES: [(&str, &str); 2] = [

@@ -1,6 +1,6 @@
 //! What the log keeps, and what is erased.
 
-use surehook_aws::clock::Deadline;
+use surehook_store::clock::Deadline;
 use surehook_tests::*;
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! The failure clock, turning off and on, and the notices.
 
-use surehook_aws::clock::Deadline;
 use surehook_local::Fault;
+use surehook_store::clock::Deadline;
 use surehook_tests::*;
 
 const WAS_OFF: &str = "not sent: the subscription was off; redeliver it if you need it";

@@ -6,13 +6,13 @@ use axum::http::HeaderMap;
 use axum::routing::post;
 use axum::{Json, Router};
 use serde_json::{Value, json};
-use surehook_aws::clock::{Clock, SystemClock};
-use surehook_aws::inbox::{HandOff, Inbox};
-use surehook_aws::problem::Problem;
-use surehook_aws::secret_source::{SUSPECT_AGE, USUAL_AGE};
 use surehook_core::ids::SourceName;
 use surehook_core::verifying::{Rejection, Verified};
 use surehook_core::work::{MAX_BODY_BYTES, Via, Work};
+use surehook_http::problem::Problem;
+use surehook_service::inbox::{HandOff, Inbox};
+use surehook_store::clock::{Clock, SystemClock};
+use surehook_store::secret_source::{SUSPECT_AGE, USUAL_AGE};
 
 pub fn router(inbox: Inbox) -> Router {
     let route = post(receive).fallback(async || Problem::method_not_allowed());

@@ -1,55 +1,26 @@
-//! The reconciler: walks each source's feed, and passes its items through the receiver's dedupe.
-//!
-//! A walk's place is saved after each page, and the mark moves only at its end. Whatever stops a
-//! walk, the next invocation goes on from the last page that was wholly processed.
+//! The reconciler: polls each source when its schedule fires, and reaches the sources' feeds for that.
 
 mod fetching;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures::future::join_all;
-use serde::Serialize;
-use serde_json::value::RawValue;
-use surehook_aws::clock::Deadline;
-use surehook_aws::inbox::{HandOff, Inbox};
 use surehook_aws::lambda::Lambda;
-use surehook_aws::queue::Queue;
-use surehook_aws::secret_source::SUSPECT_AGE;
-use surehook_aws::table::Stored;
-use surehook_aws::{Error, Result, http_client};
 use surehook_core::Invalid;
 use surehook_core::ids::SourceName;
-use surehook_core::polling::{Mark, digest_id};
-use surehook_core::sources::Poll;
-use surehook_core::work::{MAX_BODY_BYTES, ReceivedId, Via, Work};
+use surehook_service::inbox::Inbox;
+use surehook_service::poll::Polling;
+pub use surehook_service::poll::Report;
+use surehook_store::Result;
+use surehook_store::clock::Deadline;
+use surehook_store::queue::Queue;
 
-use crate::fetching::{Failure, PAGE_TIMEOUT};
-
-/// So that a feed of endless empty pages does not use up every invocation.
-const MAX_PAGES: usize = 2000;
-const AT_ONCE: usize = 20;
+use crate::fetching::Fetcher;
 
 pub struct Reconciler {
     inbox: Inbox,
     dead_letters: Arc<dyn Queue>,
-    http: reqwest::Client,
-}
-
-/// What one invocation did for one source.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Report {
-    /// Events that no webhook had brought.
-    pub found: u64,
-    pub unusable: u64,
-    pub pages: u64,
-    /// The feed no longer reaches back to the mark, so events may be gone for good.
-    pub truncated: bool,
-    /// Whether the walk reached the end, and the mark moved.
-    pub caught_up: bool,
-    /// What the source did wrong, if anything.
-    pub error: Option<String>,
+    fetcher: Fetcher,
 }
 
 impl Reconciler {
@@ -59,112 +30,11 @@ impl Reconciler {
     }
 
     pub fn new(inbox: Inbox, dead_letters: Arc<dyn Queue>) -> Result<Self> {
-        Ok(Self { inbox, dead_letters, http: http_client::build(&[], |client| client.timeout(PAGE_TIMEOUT))? })
+        Ok(Self { inbox, dead_letters, fetcher: Fetcher::new()? })
     }
 
     /// An error is a fault of ours. It comes only after every source has had its turn.
     pub async fn poll(&self, deadline: Deadline) -> Result<BTreeMap<SourceName, Report>> {
-        let sources = self.inbox.sources(SUSPECT_AGE).await?;
-        let polled =
-            sources.iter().filter_map(|(name, source)| Some(self.poll_source(name, source.poll.as_ref()?, deadline)));
-        join_all(polled.collect::<Vec<_>>()).await.into_iter().collect()
-    }
-
-    async fn poll_source(&self, source: &SourceName, poll: &Poll, deadline: Deadline) -> Result<(SourceName, Report)> {
-        let mut report = Report::default();
-        let walked = self.walk(source, poll, deadline, &mut report).await;
-        let Report { found, unusable, truncated, error, .. } = &report;
-        let metrics = &self.inbox.metrics;
-        metrics.count("FoundByPoll", *found);
-        metrics.count("FeedTruncated", (*truncated).into());
-        metrics.count("PollFailed", error.is_some().into());
-        if *truncated || error.is_some() || *unusable > 0 {
-            tracing::warn!(%source, found, unusable, truncated, error, "polled");
-        } else if *found > 0 {
-            tracing::info!(%source, found, "polled");
-        }
-        walked.map(|()| (source.clone(), report))
-    }
-
-    async fn walk(&self, source: &SourceName, poll: &Poll, deadline: Deadline, report: &mut Report) -> Result<()> {
-        let Inbox { table, clock, .. } = &self.inbox;
-        let mut mark = self.mark(source, poll).await?;
-        if mark.not_before.is_some_and(|time| clock.now() < time) {
-            return Ok(());
-        }
-        for _ in 0..MAX_PAGES {
-            let (mut next, asked_at) = ((*mark).clone(), clock.now());
-            match self.fetch(poll, &mark).await {
-                Ok(bytes) => match poll.read_page(&bytes) {
-                    Ok(page) => {
-                        report.pages += 1;
-                        report.truncated |= page.truncated;
-                        if !self.process(source, poll, &page.items, report).await? {
-                            return Ok(());
-                        }
-                        report.error = next.pass(page, poll, asked_at).err().map(|why| why.0);
-                    }
-                    Err(why) => report.error = Some(why.0),
-                },
-                Err(Failure { why, wait, spoils_cursor }) => {
-                    next.not_before = wait.map(|wait| clock.now() + wait);
-                    next.walk.take_if(|_| spoils_cursor);
-                    report.error = Some(why);
-                }
-            }
-            // If another invocation has saved meanwhile, the walk is that one's.
-            let Some(saved) = table.replace(&mark, &next).await? else { break };
-            mark = saved;
-            report.caught_up = report.error.is_none() && mark.walk.is_none();
-            if report.caught_up || report.error.is_some() || deadline.has_passed() {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    /// The first is stored at once, so that it does not slide while the source is down.
-    async fn mark(&self, source: &SourceName, poll: &Poll) -> Result<Stored<Mark>> {
-        let table = &self.inbox.table;
-        if let Some(mark) = table.mark(source).await? {
-            return Ok(mark);
-        }
-        table.insert(&Mark::first(source, poll, self.inbox.clock.now())).await?;
-        table.mark(source).await?.ok_or_else(|| Error::new("store a mark", "it was deleted at once"))
-    }
-
-    /// False if an item is still being handed off by another, which may yet fail.
-    async fn process(
-        &self,
-        source: &SourceName,
-        poll: &Poll,
-        items: &[&RawValue],
-        report: &mut Report,
-    ) -> Result<bool> {
-        let identify =
-            |item: &&RawValue| poll.id_of(item).map_or_else(|why| (digest_id(item), Some(why.0)), |id| (id, None));
-        let ids: Vec<(ReceivedId, Option<String>)> = items.iter().map(identify).collect();
-        // Most have come as webhooks, and reading that costs a fifth of a refused claim.
-        let wanted: Vec<&ReceivedId> = ids.iter().map(|(id, _)| id).collect();
-        let seen = self.inbox.table.handed_off(source, &wanted, self.inbox.clock.now()).await?;
-        let mut unseen = Vec::new();
-        for ((item, (event_id, error)), _) in items.iter().zip(&ids).zip(seen).filter(|(_, seen)| !seen) {
-            let body = &item.get().as_bytes()[..item.get().floor_char_boundary(MAX_BODY_BYTES)];
-            unseen.push(Work { source, event_id, via: Via::Poll, body, error: error.as_deref() });
-        }
-        let mut is_whole = true;
-        for chunk in unseen.chunks(AT_ONCE) {
-            let queue_for = |work: &Work| if work.error.is_some() { &*self.dead_letters } else { &*self.inbox.work };
-            let handing: Vec<_> = chunk.iter().map(|work| self.inbox.hand_off(work, queue_for(work))).collect();
-            for (work, handed) in chunk.iter().zip(join_all(handing).await) {
-                match handed? {
-                    HandOff::New if work.error.is_some() => report.unusable += 1,
-                    HandOff::New => report.found += 1,
-                    HandOff::Duplicate => {}
-                    HandOff::InFlight => is_whole = false,
-                }
-            }
-        }
-        Ok(is_whole)
+        Polling { inbox: &self.inbox, dead_letters: &*self.dead_letters, feeds: &self.fetcher }.poll(deadline).await
     }
 }

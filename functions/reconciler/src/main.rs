@@ -2,9 +2,9 @@ use std::time::Duration;
 
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use serde::de::IgnoredAny;
-use surehook_aws::clock::Deadline;
 use surehook_aws::lambda::Lambda;
 use surehook_reconciler::Reconciler;
+use surehook_store::clock::Deadline;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {

@@ -2,8 +2,8 @@ use std::time::Duration;
 
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use serde::de::IgnoredAny;
-use surehook_aws::clock::Deadline;
 use surehook_aws::lambda::Lambda;
+use surehook_store::clock::Deadline;
 use surehook_sweeper::Sweeper;
 
 #[tokio::main(flavor = "current_thread")]

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use reqwest::{Method, Url};
 use serde::Serialize;
 use serde_json::Value;
-use surehook_aws::{Error, http_client};
 use surehook_core::ids::AccountId;
+use surehook_store::Error;
 
 use crate::output::Output;
 
@@ -90,7 +90,9 @@ impl Client {
         if !fits_a_header(&key) {
             return Err(Failure::Usage("the key must be one word of printable ASCII; check SUREHOOK_KEY").into());
         }
-        let http = http_client::build(&[], |client| client.timeout(TIMEOUT).connect_timeout(Duration::from_secs(10)))?;
+        let http = surehook_http::client::build(&[], |client| {
+            client.timeout(TIMEOUT).connect_timeout(Duration::from_secs(10))
+        })?;
         Ok(Self { http, url, key, account: None, output: Output::default() })
     }
 

@@ -7,10 +7,10 @@ use anyhow::{Context, Result};
 use jiff::{Span, SpanRelativeTo};
 use serde::Serialize;
 use serde_json::Value;
-use surehook_aws::clock::{Clock, SystemClock};
 use surehook_core::ids::{DeliveryId, EventId, SubscriptionId};
 use surehook_core::matching::TypePattern;
 use surehook_core::time::Rfc3339;
+use surehook_store::clock::{Clock, SystemClock};
 
 use crate::client::{Client, Failure, text};
 use crate::output::{cell, print};

@@ -4,12 +4,12 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use surehook_aws::settings::{Environment, Settings};
 use surehook_core::policy::PolicyChoice;
 use surehook_core::signing::Brand;
 use surehook_core::time::days;
 use surehook_core::url_rules::UrlRules;
 use surehook_local::{Local, Options};
+use surehook_service::settings::{Environment, Settings};
 use tracing::Level;
 
 use crate::accounts::Holder;

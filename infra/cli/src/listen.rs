@@ -12,8 +12,8 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::post;
 use serde_json::json;
-use surehook_aws::clock::{Clock, SystemClock};
 use surehook_core::sources::Verifier;
+use surehook_store::clock::{Clock, SystemClock};
 use tokio::net::TcpListener;
 
 use crate::deliveries::duration;

@@ -11,8 +11,8 @@ use reqwest::Method;
 use serde::Serialize;
 use serde_json::json;
 use serde_json::value::RawValue;
-use surehook_aws::fresh;
 use surehook_core::ids::{AccountId, EventId, EventType};
+use surehook_store::fresh;
 
 use crate::client::{Client, Failure, patiently, text};
 use crate::lines::{Line, Lines};

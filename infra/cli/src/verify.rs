@@ -7,11 +7,11 @@ use anyhow::{Context, Result, anyhow, bail};
 use reqwest::header::{HeaderMap, HeaderName};
 use secrecy::SecretString;
 use serde_json::json;
-use surehook_aws::clock::{Clock, SystemClock};
 use surehook_core::layout::compact;
 use surehook_core::signing::Brand;
 use surehook_core::sources::{Scheme, Verifier};
 use surehook_core::verifying::Rejection;
+use surehook_store::clock::{Clock, SystemClock};
 
 use crate::client::Failure;
 use crate::output::Output;

@@ -3,8 +3,8 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use surehook_aws::clock::{Clock, SystemClock};
 use surehook_core::time::Time;
+use surehook_store::clock::{Clock, SystemClock};
 
 pub(crate) struct MovableClock {
     frozen_at: Option<Time>,

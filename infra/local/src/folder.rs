@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use surehook_aws::fresh;
+use surehook_store::fresh;
 
 const FORMAT: u32 = 1;
 

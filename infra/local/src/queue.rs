@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use surehook_aws::clock::Clock;
-use surehook_aws::queue::{MAX_BATCH, Message};
 use surehook_core::time::{Time, seconds};
+use surehook_store::clock::Clock;
+use surehook_store::queue::{MAX_BATCH, Message};
 use tokio::sync::watch;
 
 use crate::clock::MovableClock;

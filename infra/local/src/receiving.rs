@@ -7,13 +7,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use secrecy::SecretString;
-use surehook_aws::Error;
-use surehook_aws::clock::Clock;
-use surehook_aws::inbox::Inbox;
-use surehook_aws::metrics::Metrics;
-use surehook_aws::secret_source::SecretSource;
 use surehook_core::sources::parse_sources;
 use surehook_reconciler::Reconciler;
+use surehook_service::inbox::Inbox;
+use surehook_store::Error;
+use surehook_store::clock::Clock;
+use surehook_store::metrics::Metrics;
+use surehook_store::secret_source::SecretSource;
 
 use crate::Options;
 use crate::database::Database;
@@ -27,7 +27,7 @@ struct SourcesFile(Option<PathBuf>);
 
 #[async_trait]
 impl SecretSource for SourcesFile {
-    async fn text(&self, _: Duration) -> surehook_aws::Result<SecretString> {
+    async fn text(&self, _: Duration) -> surehook_store::Result<SecretString> {
         let text = self.0.as_ref().map_or(Ok("{}".into()), std::fs::read_to_string);
         text.map(Into::into).map_err(Error::during("read the sources"))
     }

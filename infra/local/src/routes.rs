@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use surehook_api::{Admin, Api, Body};
-use surehook_aws::Error;
-use surehook_aws::problem::Problem;
 use surehook_core::time::{Rfc3339, days, seconds};
+use surehook_http::problem::Problem;
+use surehook_store::Error;
 
 use crate::Usage;
 use crate::scheduler::Scheduler;

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use surehook_aws::Services;
-use surehook_aws::clock::Deadline;
-use surehook_aws::table::{Chore, Shard};
 use surehook_core::delivery::{LONGEST_RESCUE, MAX_QUEUE_DELAY};
 use surehook_core::time::{Time, hours, minutes, seconds};
+use surehook_service::Services;
+use surehook_store::clock::Deadline;
+use surehook_store::table::{Chore, Shard};
 use surehook_sweeper::Sweeper;
 use tokio::sync::{Mutex, Notify};
 

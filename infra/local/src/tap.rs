@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use serde::Serialize;
-use surehook_aws::queue::{Message, Queue};
-use surehook_aws::{Error, Result};
+use surehook_store::queue::{Message, Queue};
+use surehook_store::{Error, Result};
 
 use crate::LocalQueue;
 

@@ -9,9 +9,10 @@ use anyhow::Result;
 use reqwest::Url;
 use reqwest::header::CONTENT_TYPE;
 use serde_json::value::RawValue;
-use surehook_aws::clock::Clock;
-use surehook_aws::queue::Message;
-use surehook_aws::{Error, fresh, http_client};
+use surehook_store::Error;
+use surehook_store::clock::Clock;
+use surehook_store::fresh;
+use surehook_store::queue::Message;
 use tokio::sync::{Mutex, Notify};
 
 use crate::folder::write_whole;
@@ -73,7 +74,7 @@ impl Forwarder {
         Ok(Self {
             queue,
             url,
-            http: http_client::build(&[], |client| client.timeout(FORWARD_TIMEOUT))?,
+            http: surehook_http::client::build(&[], |client| client.timeout(FORWARD_TIMEOUT))?,
             refused: Mutex::default(),
         })
     }

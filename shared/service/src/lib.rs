@@ -12,6 +12,7 @@ pub mod intake;
 pub mod keys;
 pub mod limits;
 pub mod log;
+pub mod poll;
 pub mod publish;
 mod redeliver;
 mod replay;
@@ -19,6 +20,7 @@ pub mod send;
 mod services;
 pub mod settings;
 mod subscriptions;
+pub mod sweep;
 mod wake;
 
 pub use caller::Caller;

@@ -10,7 +10,7 @@ use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
-use surehook_aws::clock::Deadline;
+use surehook_store::clock::Deadline;
 
 use super::chaos::Chaos;
 use crate::{Answer, Endpoint, Hook, SECRET, Setup, World, minutes, seconds, sqs_event};

@@ -11,7 +11,7 @@ use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_types::body::SdkBody;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use surehook_aws::table::Table;
+use surehook_store::table::Table;
 
 use super::Database;
 use super::answering::{Reply, failed_statement};

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use dynoxide::Item;
 use serde_json::{from_value, json};
-use surehook_aws::table::Shard;
 use surehook_core::time::Time;
+use surehook_store::table::Shard;
 
 pub use self::flusher::Flusher;
 use self::turns::Turns;

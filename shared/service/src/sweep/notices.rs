@@ -1,21 +1,21 @@
 //! Tells an account that the server turned one of its subscriptions off: an event, then an email.
 
 use serde_json::json;
-use surehook_aws::mail::Email;
-use surehook_aws::publish::{Audience, Draft};
-use surehook_aws::settings::Settings;
-use surehook_aws::table::Stored;
-use surehook_aws::{Error, Result};
 use surehook_core::account::Account;
 use surehook_core::ids::EventType;
 use surehook_core::policy::MAX_WAIT;
 use surehook_core::subscription::{Cause, Notice, Subscription};
 use surehook_core::time::Rfc3339;
+use surehook_store::mail::Email;
+use surehook_store::table::Stored;
+use surehook_store::{Error, Result};
 
-use crate::Sweep;
+use super::run::Sweep;
+use crate::publish::{Audience, Draft};
+use crate::settings::Settings;
 
 impl Sweep<'_> {
-    pub(crate) async fn notify(&self, account: &Account, read: &Stored<Subscription>) -> Result<()> {
+    pub(super) async fn notify(&self, account: &Account, read: &Stored<Subscription>) -> Result<()> {
         let (table, now) = (&self.services.table, self.services.now());
         let mut subscription = read.clone();
         for notice in read.notices.iter().filter(|notice| notice.due_at <= now) {

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use surehook_aws::Result;
-use surehook_aws::table::Stored;
 use surehook_core::account::Account;
 use surehook_core::subscription::Subscription;
+use surehook_store::Result;
+use surehook_store::table::Stored;
 
-use crate::Sweep;
+use super::run::Sweep;
 
 impl Sweep<'_> {
     /// All are checked before any notice, so that none goes to one that this sweep turns off.
-    pub(crate) async fn tend(&self, subscriptions: Vec<Stored<Subscription>>) {
+    pub(super) async fn tend(&self, subscriptions: Vec<Stored<Subscription>>) {
         let checked = self.each(subscriptions.into_iter().map(|subscription| self.check(subscription)).collect()).await;
         let follow_up = |(account, subscription): (Account, Stored<Subscription>)| async move {
             // A notice that fails must not keep the log from being trimmed.

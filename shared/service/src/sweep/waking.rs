@@ -1,13 +1,13 @@
 //! Sends the message for each delivery that is about to fall due, or whose message seems lost.
 
-use surehook_aws::Result;
-use surehook_aws::table::Stored;
 use surehook_core::delivery::Delivery;
+use surehook_store::Result;
+use surehook_store::table::Stored;
 
-use crate::Sweep;
+use super::run::Sweep;
 
 impl Sweep<'_> {
-    pub(crate) async fn wake(&self, rows: Vec<Stored<Delivery>>) {
+    pub(super) async fn wake(&self, rows: Vec<Stored<Delivery>>) {
         let claimed = self.each(rows.iter().map(|row| self.claim(row)).collect()).await;
         self.services.wake(&claimed.into_iter().flatten().collect::<Vec<_>>(), 0).await;
     }

@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use surehook_aws::Result;
-use surehook_aws::table::{Erasure, Stored};
 use surehook_core::time::minutes;
+use surehook_store::Result;
+use surehook_store::table::{Erasure, Stored};
 
-use crate::Sweep;
+use super::run::Sweep;
 
 /// A call that began before the deletion may write for this long after it, so one pass comes later.
 const STRAGGLERS: Duration = minutes(2);
 
 impl Sweep<'_> {
-    pub(crate) async fn erase(&self, erasure: Stored<Erasure>) -> Result<()> {
+    pub(super) async fn erase(&self, erasure: Stored<Erasure>) -> Result<()> {
         let (table, began) = (&self.services.table, self.services.now());
         if began < erasure.due_at {
             return Ok(());

@@ -1,18 +1,18 @@
 //! Works a bulk replay forward, a page at a time. A page that is done twice makes no second row.
 
 use futures::future::try_join_all;
-use surehook_aws::redeliver::History;
-use surehook_aws::table::Stored;
-use surehook_aws::{Result, payload};
 use surehook_core::delivery::Delivery;
 use surehook_core::event::FeedEntry;
 use surehook_core::ids::{EventId, Seq};
 use surehook_core::policy::Policy;
+use surehook_core::replay::History;
 use surehook_core::replay::{Fate, Replay, ReplayStatus, Selection};
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
+use surehook_store::table::Stored;
+use surehook_store::{Result, payload};
 
-use crate::Sweep;
+use super::run::Sweep;
 
 const PAGE: u64 = 100;
 /// Counting what waits must fit into a sweep, so it gives up on rows behind this many finished ones.
@@ -35,7 +35,7 @@ enum Taken {
 }
 
 impl Sweep<'_> {
-    pub(crate) async fn replay(&self, mut replay: Stored<Replay>) -> Result<()> {
+    pub(super) async fn replay(&self, mut replay: Stored<Replay>) -> Result<()> {
         let (services, table) = (self.services, &self.services.table);
         let mut known_room = None;
         while replay.due_at.is_some_and(|at| at <= services.now()) {

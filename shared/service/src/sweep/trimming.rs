@@ -1,18 +1,18 @@
 //! Walks a subscription's log, closing what is past `maxWaiting` and removing what is past `keepFinished`.
 
 use futures::future::try_join_all;
-use surehook_aws::Result;
-use surehook_aws::table::Stored;
 use surehook_core::account::Account;
 use surehook_core::delivery::Delivery;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 use surehook_core::trim::Pass;
+use surehook_store::Result;
+use surehook_store::table::Stored;
 
-use crate::Sweep;
+use super::run::Sweep;
 
 impl Sweep<'_> {
-    pub(crate) async fn trim(&self, account: &Account, subscription: &Stored<Subscription>) -> Result<()> {
+    pub(super) async fn trim(&self, account: &Account, subscription: &Stored<Subscription>) -> Result<()> {
         let Some(trim) = &subscription.trim else { return Ok(()) };
         let (table, policy) = (&self.services.table, self.services.policy(account));
         let mut pass = Pass::new(subscription, &policy, trim.resume.as_ref(), self.services.now());

@@ -1,0 +1,14 @@
+//! The sweep: once a minute, it does whatever the due index says is owed. `sweeping.rs` is where it starts.
+//!
+//! Each chore can stop anywhere and be taken up by the next sweep, and is safe when sweeps overlap.
+
+mod erasing;
+mod notices;
+mod replaying;
+mod run;
+mod sweeping;
+mod tending;
+mod trimming;
+mod waking;
+
+pub use run::Report;

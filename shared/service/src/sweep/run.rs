@@ -1,0 +1,69 @@
+//! One run of the sweeper: what it has to work with, and what it has done.
+
+use std::sync::Mutex;
+
+use futures::StreamExt;
+use serde::Serialize;
+use surehook_store::Result;
+use surehook_store::clock::Deadline;
+use surehook_store::mail::Mailer;
+
+use crate::Services;
+
+/// What one sweep did.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct Report {
+    /// Deliveries given their message for a long retry.
+    pub woken: u64,
+    /// Deliveries given another message, the last seeming lost.
+    pub rescued: u64,
+    pub disabled: u64,
+    pub notices: u64,
+    pub closed: u64,
+    pub trimmed: u64,
+    /// Pages of bulk replays.
+    pub replayed: u64,
+    pub erased: u64,
+    /// Chores that failed, and stay due.
+    pub faults: u64,
+}
+
+impl Report {
+    pub fn did_work(&self) -> bool {
+        *self != Self { faults: self.faults, ..Self::default() }
+    }
+}
+
+pub(super) struct Sweep<'a> {
+    pub services: &'a Services,
+    pub mailer: &'a dyn Mailer,
+    pub deadline: Deadline,
+    pub report: Mutex<Report>,
+}
+
+impl Sweep<'_> {
+    /// Runs a few at a time, starting none after the deadline. A failure stops none of the others.
+    pub async fn each<T>(&self, chores: Vec<impl Future<Output = Result<T>>>) -> Vec<T> {
+        let mut running = futures::stream::FuturesUnordered::new();
+        let (mut chores, mut results) = (chores.into_iter(), Vec::new());
+        loop {
+            if results.is_empty() || !self.deadline.has_passed() {
+                running.extend(chores.by_ref().take(8 - running.len()));
+            }
+            let Some(result) = running.next().await else { return results };
+            results.extend(self.checked(result));
+        }
+    }
+
+    pub fn checked<T>(&self, result: Result<T>) -> Option<T> {
+        let note = |error: &_| {
+            tracing::error!(%error, "a chore failed");
+            self.count(|report| report.faults += 1);
+        };
+        result.inspect_err(note).ok()
+    }
+
+    pub fn count(&self, count: impl FnOnce(&mut Report)) {
+        count(&mut self.report.lock().expect("never poisoned"));
+    }
+}
