@@ -6,6 +6,7 @@ mod batches;
 mod cost;
 mod dashboard;
 mod feed;
+mod filters;
 mod ingest;
 mod isolation;
 mod limits;

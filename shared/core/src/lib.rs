@@ -24,4 +24,4 @@ use subscriptions::{failure_clock, notice, trim_request};
 use values::brand;
 use values::invalid::checked_text;
 pub use values::invalid::{Invalid, InvalidField};
-pub use values::{ids, layout, time};
+pub use values::{document, ids, layout, time};

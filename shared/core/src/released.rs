@@ -1,6 +1,12 @@
-//! Earlier names of what has been renamed. Surehook itself uses none of them.
+//! What was released, and has since been renamed or replaced. Surehook itself uses none of it.
+
+use serde_json::value::RawValue;
 
 use crate::delivery::Delivery;
+use crate::document::Document;
+use crate::event::Event;
+use crate::ids::EventType;
+use crate::matching::Filter;
 use crate::policy::Policy;
 use crate::subscription::Subscription;
 use crate::time::Time;
@@ -9,5 +15,26 @@ impl Delivery {
     /// The same as [`closed_if_unsendable`](Self::closed_if_unsendable).
     pub fn overtaken(&self, subscription: &Subscription, policy: &Policy, now: Time) -> Option<Self> {
         self.closed_if_unsendable(subscription, policy, now)
+    }
+}
+
+impl Filter {
+    /// [`accepts`](Self::accepts), parsing `data` anew.
+    pub fn matches(&self, data: &RawValue) -> bool {
+        self.accepts(&Document::new(data))
+    }
+}
+
+impl Subscription {
+    /// [`asks_for`](Self::asks_for), parsing `data` anew.
+    pub fn wants(&self, kind: &EventType, data: &RawValue) -> bool {
+        self.asks_for(kind, &Document::new(data))
+    }
+}
+
+impl Event {
+    /// [`is_for`](Self::is_for), parsing `data` anew.
+    pub fn concerns(&self, subscription: &Subscription, data: &RawValue) -> bool {
+        self.is_for(subscription, &Document::new(data))
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use futures::future::try_join_all;
 use serde_json::json;
 use surehook_core::delivery::Delivery;
+use surehook_core::document::Document;
 use surehook_core::event::Event;
 use surehook_core::ids::{DeliveryId, EventId, EventType, Seq, SubscriptionId};
 use surehook_core::replay::{NewReplay, Replay};
@@ -47,7 +48,8 @@ impl Caller {
             Some(id) => vec![require_active(self.subscription(id).await?)?],
             None => {
                 let (mut all, data) = (self.subscriptions().await?, payload::data_of(&event)?);
-                all.retain(|subscription| subscription.is_active() && event.concerns(subscription, &data));
+                let data = Document::new(&data);
+                all.retain(|subscription| subscription.is_active() && event.is_for(subscription, &data));
                 all
             }
         };

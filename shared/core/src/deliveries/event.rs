@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::document::Document;
 use crate::ids::{DeliveryId, EventId, EventType, Seq, Tenant, Uid};
 use crate::matching::TypePattern;
 use crate::policy::{MAX_WAIT, Policy};
@@ -102,10 +103,10 @@ impl Event {
     }
 
     /// Whether it matches `subscription` now, or was addressed to it whatever it asks for.
-    pub fn concerns(&self, subscription: &Subscription, data: &RawValue) -> bool {
+    pub fn is_for(&self, subscription: &Subscription, data: &Document<'_>) -> bool {
         let addressed = self.ping || self.kind == EventType::webhook_disabled();
         (addressed && self.targets.contains_key(&subscription.uid))
-            || (!self.ping && subscription.wants(&self.kind, data))
+            || (!self.ping && subscription.asks_for(&self.kind, data))
     }
 
     /// Ids and types need no escaping, and `data` must not be touched.

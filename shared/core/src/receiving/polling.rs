@@ -8,8 +8,8 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 use crate::Invalid;
+use crate::document::Document;
 use crate::ids::SourceName;
-use crate::matching::raw_at;
 use crate::sources::{JsonPointer, Poll};
 use crate::time::{Time, hours, seconds};
 use crate::work::{MAX_BODY_BYTES, ReceivedId, scalar_text};
@@ -76,8 +76,8 @@ fn or<'a>(pointer: &'a Option<JsonPointer>, default: &'a str) -> &'a str {
     pointer.as_ref().map_or(default, JsonPointer::as_str)
 }
 
-fn text_at(json: &RawValue, pointer: &str) -> Option<String> {
-    scalar_text(raw_at(json, pointer)?).filter(|text| !text.is_empty())
+fn text_at(json: &Document<'_>, pointer: &str) -> Option<String> {
+    scalar_text(json.at(pointer)?.text()).filter(|text| !text.is_empty())
 }
 
 impl Poll {
@@ -92,15 +92,15 @@ impl Poll {
 
     pub fn read_page<'a>(&self, bytes: &'a [u8]) -> Result<FeedPage<'a>, Invalid> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let json: &RawValue =
+        let json: Document<'a> =
             serde_json::from_slice(bytes).map_err(|error| Invalid(format!("the page is not JSON: {error}")))?;
         let pointer = or(&self.items, "/data");
-        let items = raw_at(json, pointer).and_then(|items| serde_json::from_str(items.get()).ok());
+        let items = json.at(pointer).and_then(|items| serde_json::from_str(items.text().get()).ok());
         let page = FeedPage {
             items: items.ok_or_else(|| Invalid(format!("the page has no list at {pointer:?}; set poll.items")))?,
-            truncated: raw_at(json, "/truncated").is_some_and(|flag| flag.get() == "true"),
-            next_cursor: text_at(json, or(&self.next_cursor, "/nextCursor")),
-            high_water_mark: text_at(json, "/highWaterMark"),
+            truncated: json.at("/truncated").is_some_and(|flag| flag.equals(&true.into())),
+            next_cursor: text_at(&json, or(&self.next_cursor, "/nextCursor")),
+            high_water_mark: text_at(&json, "/highWaterMark"),
         };
         let fits = page.next_cursor.iter().chain(&page.high_water_mark).all(|text| text.len() <= 8192);
         Invalid::unless(fits, "the page's cursor or mark is over 8 KB").map(|()| page)
@@ -108,8 +108,9 @@ impl Poll {
 
     /// The id to dedupe `item` on, or why it cannot be used.
     pub fn id_of(&self, item: &RawValue) -> Result<ReceivedId, Invalid> {
+        let document = Document::new(item);
         let field = |pointer: &str| {
-            text_at(item, pointer).ok_or_else(|| Invalid(format!("the item has no string or number at {pointer}")))
+            text_at(&document, pointer).ok_or_else(|| Invalid(format!("the item has no string or number at {pointer}")))
         };
         let mut id = field(or(&self.id, "/id"))?;
         if self.versioned {

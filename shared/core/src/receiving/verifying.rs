@@ -1,12 +1,13 @@
 //! Checks a received webhook's signature over its raw bytes, and finds its event id.
 
+use std::cell::LazyCell;
+
 use base64::Engine;
 use http::HeaderMap;
 use secrecy::ExposeSecret;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use subtle::{Choice, ConstantTimeEq};
 
+use crate::document::Document;
 use crate::signing::{BASE64, hmac_sha256};
 use crate::sources::{Scheme, Verifier};
 use crate::work::{ReceivedId, scalar_text};
@@ -42,15 +43,6 @@ struct Claim<'a> {
     prefix: String,
     timestamp: Option<&'a str>,
     signatures: Vec<Vec<u8>>,
-}
-
-#[derive(Default, Deserialize)]
-struct Fields<'a> {
-    #[serde(borrow)]
-    id: Option<&'a RawValue>,
-    event_id: Option<&'a RawValue>,
-    r#type: Option<&'a RawValue>,
-    challenge: Option<&'a RawValue>,
 }
 
 /// The first of `names` that is there.
@@ -112,21 +104,19 @@ impl Verifier {
 
     fn identify(&self, headers: &HeaderMap, body: &[u8]) -> Result<Verified, Rejection> {
         let in_header = |names: &[&str]| header(headers, names).ok().map(str::to_owned);
-        let fields = || serde_json::from_slice::<Fields>(body).unwrap_or_default();
-        let text = |field: Option<&RawValue>| scalar_text(field?);
+        let json: LazyCell<Option<Document<'_>>, _> = LazyCell::new(|| serde_json::from_slice(body).ok());
+        let in_body = |pointer: &str| scalar_text(json.as_ref()?.at(pointer)?.text());
         let (place, id) = match self.scheme {
             Scheme::Standard => ("the header webhook-id", in_header(&["webhook-id", "svix-id"])),
             Scheme::Github => ("the header X-GitHub-Delivery", in_header(&["x-github-delivery"])),
             Scheme::Shopify => {
                 ("the header X-Shopify-Event-Id", in_header(&["x-shopify-event-id", "x-shopify-webhook-id"]))
             }
-            Scheme::Stripe | Scheme::Branded => ("the body's `id`", text(fields().id)),
-            Scheme::Slack => match fields() {
-                Fields { r#type, challenge, .. } if text(r#type).as_deref() == Some("url_verification") => {
-                    return Ok(Verified::Challenge(text(challenge).unwrap_or_default()));
-                }
-                fields => ("the body's `event_id`", text(fields.event_id)),
-            },
+            Scheme::Stripe | Scheme::Branded => ("the body's `id`", in_body("/id")),
+            Scheme::Slack if in_body("/type").as_deref() == Some("url_verification") => {
+                return Ok(Verified::Challenge(in_body("/challenge").unwrap_or_default()));
+            }
+            Scheme::Slack => ("the body's `event_id`", in_body("/event_id")),
         };
         let id: ReceivedId = id.and_then(|id| id.try_into().ok()).ok_or(Rejection::NoId(place))?;
         let named = in_header(&[&self.brand.header_names()[0]]).filter(|_| self.scheme == Scheme::Branded);

@@ -1,11 +1,11 @@
 //! Which events a subscription wants: by type, and by what stands in their data.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
+use crate::document::Document;
 use crate::ids::{EventType, is_event_type};
 use crate::{Invalid, checked_text};
 
@@ -82,32 +82,12 @@ impl TryFrom<BTreeMap<String, Value>> for Filter {
 }
 
 impl Filter {
-    pub fn matches(&self, data: &RawValue) -> bool {
+    pub fn accepts(&self, data: &Document<'_>) -> bool {
         self.0.iter().all(|(pointer, wanted)| {
             let choices = wanted.as_array().map_or(std::slice::from_ref(wanted), Vec::as_slice);
-            let found = raw_at(data, pointer).and_then(|raw| serde_json::from_str::<Value>(raw.get()).ok());
-            found.is_some_and(|found| choices.iter().any(|one| same(one, &found)))
+            data.at(pointer).is_some_and(|found| choices.iter().any(|one| found.equals(one)))
         })
     }
-}
-
-/// Parses only along the path, so that depth or a huge number elsewhere in `data` does not matter.
-pub(crate) fn raw_at<'a>(mut data: &'a RawValue, pointer: &str) -> Option<&'a RawValue> {
-    for token in pointer.split('/').skip(1) {
-        data = if data.get().starts_with('[') {
-            let items: Vec<&RawValue> = serde_json::from_str(data.get()).ok()?;
-            items.get(token.parse::<usize>().ok()?)?
-        } else {
-            let fields: HashMap<String, &RawValue> = serde_json::from_str(data.get()).ok()?;
-            fields.get(&token.replace("~1", "/").replace("~0", "~"))?
-        };
-    }
-    Some(data)
-}
-
-/// JSON equality, with `1` the same as `1.0`.
-fn same(a: &Value, b: &Value) -> bool {
-    a == b || ((a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64())
 }
 
 /// Stores a filter as JSON text: DynamoDB would refuse some of its numbers, names and depths.
@@ -140,7 +120,7 @@ mod tests {
     #[test]
     fn filters_follow_json_pointer() {
         let data = r#"{"a/b":[{"n":1.0}],"id":8202522731445525542,"none":null,"huge":1e999}"#;
-        let data: &RawValue = serde_json::from_str(data).unwrap();
+        let data: Document = serde_json::from_str(data).unwrap();
         for (filter, expected) in [
             (r#"{"/a~1b/0/n":1}"#, true),
             (r#"{"/a~1b/0/n":"1"}"#, false),
@@ -151,7 +131,7 @@ mod tests {
             (r#"{"/none":null,"/id":1}"#, false),
         ] {
             let parsed: Filter = serde_json::from_str(filter).unwrap();
-            assert_eq!(parsed.matches(data), expected, "{filter}");
+            assert_eq!(parsed.accepts(&data), expected, "{filter}");
         }
     }
 }

@@ -1,10 +1,10 @@
 //! A subscription's row: where and what to send, whether it is on, and the chores it is owed.
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use crate::checked_text;
+use crate::document::Document;
 use crate::failure_clock::Failing;
 use crate::ids::{AccountId, EventType, SubscriptionId, Tenant, Uid};
 use crate::matching::{Filter, TypePatterns, filter_as_text};
@@ -68,8 +68,8 @@ impl Subscription {
         self.disabled_by.is_none()
     }
 
-    pub fn wants(&self, kind: &EventType, data: &RawValue) -> bool {
-        self.events.matches(kind) && self.filter.as_ref().is_none_or(|filter| filter.matches(data))
+    pub fn asks_for(&self, kind: &EventType, data: &Document<'_>) -> bool {
+        self.events.matches(kind) && self.filter.as_ref().is_none_or(|filter| filter.accepts(data))
     }
 
     /// What an event records for it: its epoch, or none while it is off.

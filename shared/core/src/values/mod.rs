@@ -1,6 +1,7 @@
 //! Ids, times and other small values that everything else is made of.
 
 pub(crate) mod brand;
+pub mod document;
 pub mod ids;
 pub(crate) mod invalid;
 pub mod layout;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 use surehook_core::delivery::Delivery;
+use surehook_core::document::Document;
 use surehook_core::ids::{EventId, EventType, Uid};
 use surehook_core::subscription::Subscription;
 use surehook_store::table::Stored;
@@ -38,8 +39,9 @@ pub enum Published {
 impl Draft<'_> {
     /// The subscriptions that it is for, each with its epoch, or with none if it is off.
     pub(super) fn targets(&self, subscriptions: &[Stored<Subscription>]) -> BTreeMap<Uid, Option<u32>> {
+        let data = Document::new(self.data);
         let is_target = |subscription: &&Stored<Subscription>| match &self.audience {
-            Audience::Matching => subscription.wants(&self.kind, self.data),
+            Audience::Matching => subscription.asks_for(&self.kind, &data),
             Audience::Ping(uid) => subscription.uid == *uid,
             Audience::AllBut(uid) => subscription.uid != *uid && subscription.is_active(),
         };

@@ -2,6 +2,7 @@
 
 use futures::future::try_join_all;
 use surehook_core::delivery::Delivery;
+use surehook_core::document::Document;
 use surehook_core::event::FeedEntry;
 use surehook_core::ids::{EventId, Seq};
 use surehook_core::policy::Policy;
@@ -156,7 +157,7 @@ impl Sweep<'_> {
                 let fate = self.services.fate(&history, subscription, policy).await?;
                 include.contains(&fate)
                     && (fate != Fate::Delivered
-                        || history.event.concerns(subscription, &payload::data_of(&history.event)?))
+                        || history.event.is_for(subscription, &Document::new(&payload::data_of(&history.event)?)))
             }
         };
         if !is_wanted {
