@@ -9,6 +9,7 @@ mod faults;
 mod instances;
 pub mod simulation;
 mod sqs;
+mod table;
 mod world;
 
 pub use browser::Browser;
@@ -17,6 +18,8 @@ pub use dns::Dns;
 pub use endpoint::{Answer, Authority, Endpoint, Received};
 pub use faults::Faults;
 pub use instances::skewed;
+use proptest::strategy::{Strategy, ValueTree};
+use proptest::test_runner::TestRunner;
 pub use serde_json::{Value, json};
 pub use sqs::{failed_ids, sqs_event};
 pub use surehook_core::time::{Time, days, hours, minutes, seconds};
@@ -33,6 +36,12 @@ pub fn time(value: &Value) -> Time {
 /// The string `field` of each of `items`.
 pub fn each<'a>(items: &'a [Value], field: &str) -> Vec<&'a str> {
     items.iter().map(|item| text(&item[field])).collect()
+}
+
+/// The same `count` values on every run.
+pub fn cases<S: Strategy>(count: usize, strategy: S) -> Vec<S::Value> {
+    let mut runner = TestRunner::deterministic();
+    (0..count).map(|_| strategy.new_tree(&mut runner).unwrap().current()).collect()
 }
 
 /// Waits in real time for something that is under way.

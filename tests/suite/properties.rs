@@ -5,19 +5,12 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::strategy::ValueTree;
-use proptest::test_runner::TestRunner;
 use reqwest::header::HeaderMap;
 use surehook_core::policy::PolicyChoice;
 use surehook_core::signing::{Brand, Credentials};
 use surehook_core::sources::{Scheme, Verifier};
 use surehook_core::url_rules::UrlRules;
 use surehook_tests::*;
-
-fn cases<S: Strategy>(count: usize, strategy: S) -> Vec<S::Value> {
-    let mut runner = TestRunner::deterministic();
-    (0..count).map(|_| strategy.new_tree(&mut runner).unwrap().current()).collect()
-}
 
 /// Nothing is dialled: this is the decision alone.
 fn is_allowed(url: &str, answers: &[IpAddr]) -> bool {

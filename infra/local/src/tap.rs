@@ -34,6 +34,8 @@ pub enum Fault {
     Twice,
     /// A message is not sent, but seems to be.
     Lost,
+    /// A write to the table is refused, because a transaction holds its item.
+    Conflict,
 }
 
 #[async_trait]
@@ -87,8 +89,12 @@ impl Tap {
         Some(self.interference.as_ref()?.cuts_short(call)? % size)
     }
 
-    /// Runs `work` as often as the fault says, if there is one. `None` stands for a failure.
-    pub async fn pass<T: Default, F: Future<Output = T>>(&self, call: Call<'_>, work: impl Fn() -> F) -> Option<T> {
+    /// Runs `work` as often as the fault says, if there is one. An error is the fault that makes it fail.
+    pub async fn pass<T: Default, F: Future<Output = T>>(
+        &self,
+        call: Call<'_>,
+        work: impl Fn() -> F,
+    ) -> Result<T, Fault> {
         let fault = match &self.interference {
             Some(interference) if call.function != "setup" => interference.before(call).await,
             _ => None,
@@ -97,9 +103,9 @@ impl Tap {
             work().await;
         }
         match fault {
-            None | Some(Fault::Twice) => Some(work().await),
-            Some(Fault::Lost) => Some(T::default()),
-            Some(Fault::Before | Fault::After) => None,
+            None | Some(Fault::Twice) => Ok(work().await),
+            Some(Fault::Lost) => Ok(T::default()),
+            Some(fault) => Err(fault),
         }
     }
 
@@ -111,9 +117,9 @@ impl Tap {
         work: impl Fn() -> anyhow::Result<()>,
     ) -> Result<()> {
         match self.pass(call, || async { work().err() }).await {
-            Some(None) => Ok(()),
-            Some(Some(error)) => Err(Error::new(doing, format!("{error:#}"))),
-            None => Err(Error::new(doing, "a fault was injected")),
+            Ok(None) => Ok(()),
+            Ok(Some(error)) => Err(Error::new(doing, format!("{error:#}"))),
+            Err(_) => Err(Error::new(doing, "a fault was injected")),
         }
     }
 

@@ -21,7 +21,7 @@ pub use jobs::{erasure, replay};
 pub use receiving::{polling, sources, verifying, work};
 pub use subscriptions::{address, editing, headers, matching, pacing, signing, subscription, url_rules};
 use subscriptions::{failure_clock, notice, trim_request};
-use values::brand;
 use values::invalid::checked_text;
 pub use values::invalid::{Invalid, InvalidField};
+use values::{brand, stored};
 pub use values::{document, ids, layout, time};

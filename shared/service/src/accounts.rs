@@ -47,6 +47,7 @@ impl Services {
 
     /// The account is gone at once. A job erases its data.
     pub async fn delete_account(&self, id: &AccountId) -> Result<()> {
-        Ok(self.table.delete_account(&self.account(id).await?, self.now()).await?)
+        let existed = self.table.delete_account_named(id, self.now()).await?;
+        existed.then_some(()).ok_or_else(|| Failure::NoAccount(id.clone()))
     }
 }

@@ -67,8 +67,8 @@ impl Services {
     }
 
     pub async fn revoke_key(&self, account: &AccountId, id: Uid) -> Result<()> {
-        let key = self.table.key(&self.account(account).await?.tenant, &id).await?;
-        Ok(self.table.delete(&*key.ok_or(Failure::NoKey(id))?).await?)
+        let existed = self.table.delete_key(&self.account(account).await?.tenant, &id).await?;
+        existed.then_some(()).ok_or(Failure::NoKey(id))
     }
 
     /// The key that `token` is, unless it is unknown or revoked.

@@ -63,8 +63,8 @@ impl Caller {
 
     /// The subscription is gone at once. A job erases its log.
     pub async fn delete_subscription(&self, id: &SubscriptionId) -> Result<()> {
-        let subscription = self.subscription(id).await?;
-        Ok(self.services.table.delete_subscription(&subscription, self.services.now()).await?)
+        let existed = self.services.table.delete_subscription_named(&self.account, id, self.services.now()).await?;
+        existed.then_some(()).ok_or_else(|| Failure::NoSubscription(id.clone()))
     }
 
     async fn check_url(&self, url: &str) -> Result<PublicUrl> {

@@ -10,12 +10,13 @@ use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture, S
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_types::body::SdkBody;
 use serde::Deserialize;
+use serde_json::json;
 use serde_json::value::RawValue;
 use surehook_store::table::Table;
 
 use super::Database;
 use super::answering::{Reply, failed_statement};
-use crate::tap::Call;
+use crate::tap::{Call, Fault};
 
 impl Database {
     /// The table as `function` reaches it.
@@ -55,8 +56,13 @@ impl HttpConnector for Connector {
         });
         HttpConnectorFuture::new(async move {
             let reply = request.connector.database.tap.pass(request.call(), || request.clone().carry_out()).await;
-            let injected = || Reply(500, r#"{"__type":"InternalServerError","message":"a fault was injected"}"#.into());
-            let Reply(status, json) = reply.filter(|reply| reply.0 != 0).unwrap_or_else(injected);
+            let injected =
+                |status, kind| Reply(status, json!({"__type": kind, "message": "a fault was injected"}).to_string());
+            let Reply(status, json) = match reply {
+                Ok(reply) if reply.0 != 0 => reply,
+                Err(Fault::Conflict) => injected(400, "TransactionConflictException"),
+                _ => injected(500, "InternalServerError"),
+            };
             Ok(HttpResponse::new(status.try_into().expect("an HTTP status"), SdkBody::from(json)))
         })
     }

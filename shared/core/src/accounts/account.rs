@@ -5,6 +5,7 @@ use utoipa::ToSchema;
 
 use crate::ids::{AccountId, Tenant, Uid};
 use crate::policy::{Policy, PolicyChoice, present};
+use crate::stored::as_stored;
 use crate::time::Time;
 use crate::{InvalidField, checked_text};
 
@@ -27,8 +28,11 @@ fn is_email_address(text: &str) -> bool {
 pub struct Account {
     pub id: AccountId,
     pub tenant: Tenant,
+    #[serde(default, deserialize_with = "as_stored")]
     pub name: Option<Label>,
+    #[serde(deserialize_with = "as_stored")]
     pub admin_emails: Vec<EmailAddress>,
+    #[serde(default, deserialize_with = "PolicyChoice::as_stored")]
     pub policy: Option<PolicyChoice>,
     /// Changed only in the transaction that creates or deletes a subscription.
     pub subscription_count: u32,
@@ -94,6 +98,7 @@ pub struct AccountKey {
     pub id: Uid,
     /// SHA-256 of the whole key, in hex. The key itself is never stored.
     pub hash: String,
+    #[serde(default, deserialize_with = "as_stored")]
     pub user: Option<Label>,
     pub scope: Scope,
     pub created_at: Time,

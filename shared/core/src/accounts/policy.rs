@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use crate::Invalid;
@@ -177,23 +178,47 @@ overrides! {
 
 /// A policy as an operator writes it: a preset's name, or a preset with fields to override.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct PolicyChoice(Overrides);
+pub struct PolicyChoice(Fields);
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+struct Fields {
+    #[serde(flatten)]
+    known: Overrides,
+    /// Those that a later version stored. They are only kept.
+    #[serde(flatten)]
+    unknown: Map<String, Value>,
+}
 
 impl PolicyChoice {
     pub fn policy(&self) -> Policy {
-        self.0.policy()
+        self.0.known.policy()
+    }
+
+    /// Reads it without the limits on input.
+    pub(crate) fn as_stored<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Self>, D::Error> {
+        let choice = match Value::deserialize(from)? {
+            Value::Object(fields) => {
+                let names = serde_json::json!(Preset::default().policy());
+                let (known, unknown): (Map<_, _>, _) =
+                    fields.into_iter().partition(|(name, _)| name == "preset" || names.get(name).is_some());
+                Overrides::deserialize(known).map(|known| Some(Self(Fields { known, unknown })))
+            }
+            name => Option::deserialize(name),
+        };
+        choice.map_err(de::Error::custom)
     }
 }
 
 impl From<Preset> for PolicyChoice {
     fn from(preset: Preset) -> Self {
-        Self(Overrides { preset, ..Overrides::default() })
+        Self(Fields { known: Overrides { preset, ..Overrides::default() }, unknown: Map::new() })
     }
 }
 
 impl Serialize for PolicyChoice {
     fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        if *self == self.0.preset.into() { self.0.preset.serialize(to) } else { self.0.serialize(to) }
+        let preset = self.0.known.preset;
+        if *self == preset.into() { preset.serialize(to) } else { self.0.serialize(to) }
     }
 }
 
@@ -216,7 +241,7 @@ impl<'de> Deserialize<'de> for PolicyChoice {
             fn visit_map<M: de::MapAccess<'de>>(self, map: M) -> Result<PolicyChoice, M::Error> {
                 let overrides = Overrides::deserialize(MapAccessDeserializer::new(map))?;
                 overrides.policy().check().map_err(de::Error::custom)?;
-                Ok(PolicyChoice(overrides))
+                Ok(PolicyChoice(Fields { known: overrides, unknown: Map::new() }))
             }
         }
 

@@ -1,9 +1,14 @@
 //! The job that erases what a deleted subscription or account leaves.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{Tenant, Uid};
-use crate::time::Time;
+use crate::ids::{SubscriptionId, Tenant, Uid};
+use crate::time::{Time, minutes};
+
+/// A call that began before the deletion may write for this long after it, so one pass comes later.
+const STRAGGLERS: Duration = minutes(2);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -13,10 +18,63 @@ pub struct Erasure {
     pub subscription: Option<Uid>,
     pub deleted_at: Time,
     pub due_at: Time,
+    /// Where the pass that is under way has got to.
+    #[serde(default)]
+    pub place: Place,
+    /// When that pass began.
+    #[serde(default)]
+    pub pass_began: Option<Time>,
+}
+
+/// What an account's erasure deletes next. Whatever leads to other items goes after them.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Place {
+    /// The logs of the subscriptions after this one.
+    Logs(Option<SubscriptionId>),
+    /// The events, with the feed that leads to them.
+    Events,
+    /// The subscriptions, keys, replays and limits.
+    Rest,
+}
+
+impl Default for Place {
+    fn default() -> Self {
+        Self::Logs(None)
+    }
 }
 
 impl Erasure {
     pub fn new(tenant: &Tenant, subscription: Option<&Uid>, now: Time) -> Self {
-        Self { tenant: tenant.clone(), subscription: subscription.cloned(), deleted_at: now, due_at: now }
+        let (tenant, subscription) = (tenant.clone(), subscription.cloned());
+        Self { tenant, subscription, deleted_at: now, due_at: now, place: Place::default(), pass_began: None }
+    }
+
+    /// The erasure after a slice that began at `began`, or `None` if it is over.
+    /// `next` is the slice's next place, or `None` if it ended a pass.
+    pub fn after_slice(&self, next: Option<Place>, began: Time, now: Time) -> Option<Self> {
+        let (pass_began, quiet_at) = (self.pass_began.unwrap_or(began), self.deleted_at + STRAGGLERS);
+        match next {
+            Some(place) => Some(Self { due_at: now, place, pass_began: Some(pass_began), ..self.clone() }),
+            None if pass_began >= quiet_at => None,
+            None => Some(Self { due_at: quiet_at.max(now), place: Place::default(), pass_began: None, ..self.clone() }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_ends_only_with_a_whole_pass_that_began_after_the_stragglers() {
+        let at = |minute| Time::MIN + minutes(minute);
+        let new = Erasure::new(&Tenant::from_random([0; 12]), None, at(0));
+        assert_eq!(new.after_slice(None, at(0), at(0)).unwrap().due_at, at(2));
+
+        let halfway = new.after_slice(Some(Place::Events), at(1), at(1)).unwrap();
+        let again = halfway.after_slice(None, at(5), at(5)).unwrap();
+        assert_eq!((&halfway.place, &again.place, again.due_at), (&Place::Events, &Place::Logs(None), at(5)));
+        assert_eq!(again.after_slice(None, at(5), at(5)), None);
     }
 }

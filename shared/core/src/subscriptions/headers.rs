@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Invalid;
 use crate::brand::Brand;
+use crate::stored::Unchecked;
 
 /// Those that HTTP or Surehook sets, the brand's aside.
 const RESERVED: [&str; 18] = [
@@ -52,6 +53,14 @@ impl TryFrom<BTreeMap<String, String>> for CustomHeaders {
             )?;
         }
         Ok(Self(headers))
+    }
+}
+
+impl Unchecked for CustomHeaders {
+    type Raw = BTreeMap<String, String>;
+
+    fn unchecked(raw: Self::Raw) -> Self {
+        Self(raw)
     }
 }
 

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::document::Document;
 use crate::ids::{EventType, is_event_type};
+use crate::stored::Unchecked;
 use crate::{Invalid, checked_text};
 
 checked_text!(
@@ -35,6 +36,14 @@ impl TypePatterns {
 
     pub fn matches(&self, kind: &EventType) -> bool {
         self.0.iter().any(|pattern| pattern.matches(kind))
+    }
+}
+
+impl Unchecked for TypePatterns {
+    type Raw = Vec<String>;
+
+    fn unchecked(raw: Self::Raw) -> Self {
+        Self(Vec::unchecked(raw))
     }
 }
 
@@ -101,7 +110,8 @@ pub(crate) mod filter_as_text {
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Filter>, D::Error> {
-        serde_json::from_str(&String::deserialize(from)?).map_err(de::Error::custom)
+        let rules: Option<_> = serde_json::from_str(&String::deserialize(from)?).map_err(de::Error::custom)?;
+        Ok(rules.map(Filter))
     }
 }
 

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Invalid;
 use crate::policy::{MAX_WAIT, Policy};
+use crate::stored::Unchecked;
 use crate::time::{Time, seconds};
 
 /// The most attempts that may start in a second.
@@ -24,6 +25,14 @@ impl TryFrom<u32> for RateLimit {
     fn try_from(limit: u32) -> Result<Self, Invalid> {
         Invalid::unless((1..=1000).contains(&limit), "must be from 1 to 1000, or null for no limit")
             .map(|()| Self(limit))
+    }
+}
+
+impl Unchecked for RateLimit {
+    type Raw = u32;
+
+    fn unchecked(raw: Self::Raw) -> Self {
+        Self(raw.max(1))
     }
 }
 

@@ -15,6 +15,7 @@ use crate::Invalid;
 pub use crate::brand::Brand;
 use crate::headers::CustomHeaders;
 use crate::ids::EventId;
+use crate::stored::{Unchecked, as_stored};
 use crate::time::Time;
 
 pub(crate) const BASE64: GeneralPurpose = GeneralPurpose::new(
@@ -71,6 +72,22 @@ impl TryFrom<String> for Secret {
     }
 }
 
+impl Unchecked for Secret {
+    type Raw = String;
+
+    fn unchecked(raw: Self::Raw) -> Self {
+        Self(raw.into())
+    }
+}
+
+impl Unchecked for (Secret, Time) {
+    type Raw = (String, Time);
+
+    fn unchecked(raw: Self::Raw) -> Self {
+        (Secret::unchecked(raw.0), raw.1)
+    }
+}
+
 impl Serialize for Secret {
     fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         to.serialize_str(self.expose())
@@ -86,9 +103,12 @@ impl fmt::Debug for Secret {
 /// The part of a subscription that is stored encrypted.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Credentials {
+    #[serde(deserialize_with = "as_stored")]
     pub secret: Secret,
     /// Secrets that were rotated out, newest first, each with the end of its grace.
+    #[serde(deserialize_with = "as_stored")]
     pub retired: Vec<(Secret, Time)>,
+    #[serde(deserialize_with = "as_stored")]
     pub headers: CustomHeaders,
 }
 

@@ -11,6 +11,7 @@ use crate::matching::{Filter, TypePatterns, filter_as_text};
 pub use crate::notice::{Cause, Notice};
 use crate::pacing::RateLimit;
 use crate::policy::Policy;
+use crate::stored::as_stored;
 use crate::time::Time;
 use crate::trim_request::{Trim, WRITE_WINDOW};
 
@@ -39,10 +40,13 @@ pub struct Subscription {
     pub id: SubscriptionId,
     pub uid: Uid,
     pub url: String,
+    #[serde(default, deserialize_with = "as_stored")]
     pub description: Option<Description>,
+    #[serde(deserialize_with = "as_stored")]
     pub events: TypePatterns,
     #[serde(with = "filter_as_text")]
     pub filter: Option<Filter>,
+    #[serde(default, deserialize_with = "as_stored")]
     pub rate_limit: Option<RateLimit>,
     pub header_names: Vec<String>,
     /// Its [`Credentials`](crate::signing::Credentials).

@@ -53,6 +53,14 @@ macro_rules! checked_text {
             }
         }
 
+        impl $crate::stored::Unchecked for $name {
+            type Raw = String;
+
+            fn unchecked(text: String) -> Self {
+                Self(text)
+            }
+        }
+
         impl std::str::FromStr for $name {
             type Err = $crate::Invalid;
 

@@ -5,4 +5,5 @@ pub mod document;
 pub mod ids;
 pub(crate) mod invalid;
 pub mod layout;
+pub(crate) mod stored;
 pub mod time;

@@ -8,6 +8,7 @@ use surehook_core::delivery::{Delivery, State};
 use surehook_core::event::Event;
 use surehook_store::clock::{Clock, SystemClock};
 use surehook_store::keyring::Keyring;
+use surehook_store::table::Stored;
 use surehook_store::{Result, payload};
 
 use super::target::Target;
@@ -27,7 +28,7 @@ pub struct Sending<'a> {
 }
 
 pub(super) struct PlannedAttempt {
-    pub row: Delivery,
+    pub row: Stored<Delivery>,
     /// Those of its message.
     pub hops: u32,
     /// Among the batch's attempts at its subscription.
@@ -36,7 +37,12 @@ pub(super) struct PlannedAttempt {
 
 impl Sending<'_> {
     /// Returns the row's next step, for the caller to store.
-    pub(super) async fn attempt(&self, planned: PlannedAttempt, event: Event, target: &Target<'_>) -> Result<Delivery> {
+    pub(super) async fn attempt(
+        &self,
+        planned: PlannedAttempt,
+        event: Event,
+        target: &Target<'_>,
+    ) -> Result<Stored<Delivery>> {
         let (PlannedAttempt { row, hops, place }, Services { settings, metrics, .. }) = (planned, self.services);
         let credentials = target.credentials.get_or_init(|| self.keyring.credentials(&target.subscription)).await;
         let credentials = credentials.as_ref().map_err(Clone::clone)?;
@@ -46,7 +52,7 @@ impl Sending<'_> {
 
         let (started, timer) = (self.services.now(), Instant::now());
         if let Some(later) = pace.and_then(|pace| pace.put_off_until(place, started)) {
-            return Ok(row.rescheduled(later, hops, started));
+            return Ok(row.changed_to(row.rescheduled(later, hops, started)));
         }
         // A receiver checks the timestamp against its own clock, so it is never the moved one.
         let signed =
@@ -63,7 +69,7 @@ impl Sending<'_> {
         log(&next, &tried);
         // Health first: if the row went first, a crash could leave a failure clock running for good.
         target.update_health(&row, &tried).await?;
-        Ok(next)
+        Ok(row.changed_to(next))
     }
 }
 

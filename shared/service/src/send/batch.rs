@@ -8,7 +8,7 @@ use surehook_core::delivery::Delivery;
 use surehook_core::event::Event;
 use surehook_core::ids::Uid;
 use surehook_core::plan::{Occasion, Plan};
-use surehook_store::table::Woken;
+use surehook_store::table::{Stored, Woken};
 use surehook_store::wake::Wake;
 use surehook_store::{Error, Result};
 
@@ -22,9 +22,9 @@ enum Task {
     /// Its row has moved on, or is gone.
     Nothing,
     /// The row outlived its subscription.
-    Remove(Delivery),
+    Remove(Stored<Delivery>),
     /// The row is closed or put off, without an attempt.
-    Store(Delivery),
+    Store(Stored<Delivery>),
     Attempt {
         planned: PlannedAttempt,
         /// `None` until it has been read.
@@ -67,7 +67,6 @@ impl<'a> Sending<'a> {
 
     fn plan(&self, wake: &Wake, woken: Woken, targets: &mut HashMap<Uid, Target<'a>>) -> Task {
         let Some(row) = woken.row.filter(|row| row.wake == wake.wake) else { return Task::Nothing };
-        let row = row.into_inner();
         let Some((account, subscription)) = woken.owner else { return Task::Remove(row) };
         let target = targets.entry(subscription.uid.clone());
         let target = target.or_insert_with(|| Target::new(self.services, account.into_inner(), subscription));
@@ -75,7 +74,7 @@ impl<'a> Sending<'a> {
         let occasion = Occasion { now: self.services.now(), hops, planned_attempts: place, random: rand::random() };
         match row.plan(&target.subscription, &target.policy, &occasion) {
             None => Task::Nothing,
-            Some(Plan::NoAttempt(next)) => Task::Store(*next),
+            Some(Plan::NoAttempt(next)) => Task::Store(row.changed_to(*next)),
             Some(Plan::Attempt) => {
                 target.attempts += 1;
                 Task::Attempt { planned: PlannedAttempt { row, hops, place }, event: woken.event.map(Ok) }
@@ -98,11 +97,11 @@ impl<'a> Sending<'a> {
     }
 
     /// The row's next step, if it has one.
-    async fn carry_out(&self, task: Task, target: Option<&Target<'_>>) -> Result<Option<Delivery>> {
+    async fn carry_out(&self, task: Task, target: Option<&Target<'_>>) -> Result<Option<Stored<Delivery>>> {
         let target = || target.expect("planned");
         let next = match task {
             Task::Nothing => return Ok(None),
-            Task::Remove(row) => return self.services.table.delete(&row).await.map(|()| None),
+            Task::Remove(row) => return self.services.table.delete(&*row).await.map(|()| None),
             Task::Store(next) => next,
             Task::Attempt { planned, event } => self.attempt(planned, event.expect("read")?, target()).await?,
         };

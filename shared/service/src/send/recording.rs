@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use surehook_core::delivery::{Delivery, Status};
+use surehook_store::table::Stored;
 use surehook_store::wake::Wake;
 use surehook_store::{Error, Result};
 
@@ -17,7 +18,7 @@ const LINGER: Duration = Duration::from_millis(50);
 pub(super) struct Handled {
     pub wake: Wake,
     /// The row's next step, if there is one to store.
-    pub next: Result<Option<Delivery>>,
+    pub next: Result<Option<Stored<Delivery>>>,
 }
 
 impl Sending<'_> {
@@ -36,11 +37,11 @@ impl Sending<'_> {
                 Err(error) => failed.push((wake, error)),
             }
         }
-        let written = self.services.table.step_all(&steps.iter().map(|(_, next)| next).collect::<Vec<_>>()).await;
+        let written = self.services.table.save_steps(&steps.iter().map(|(_, next)| next).collect::<Vec<_>>()).await;
         for ((wake, next), written) in steps.iter().zip(written) {
             match (written, next.status()) {
                 // Only the winner of a step's write sends its message.
-                (Ok(true), Status::Pending) => to_wake.push((next, wake.hops + 1)),
+                (Ok(true), Status::Pending) => to_wake.push((&**next, wake.hops + 1)),
                 (Ok(true), Status::Delivered) => self.services.metrics.count("Delivered", 1),
                 (Ok(true), Status::Failed) => self.services.metrics.count("Failed", 1),
                 (Ok(false), _) => {}

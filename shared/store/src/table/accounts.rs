@@ -4,7 +4,7 @@ use surehook_core::account::{Account, AccountKey};
 use surehook_core::ids::{AccountId, Tenant, Uid};
 use surehook_core::time::Time;
 
-use super::item::{Key, text};
+use super::item::{Key, id_in, text};
 use super::{Erasure, Item, Stored, Table, Walk};
 use crate::Result;
 
@@ -65,10 +65,25 @@ impl Table {
 
     /// Deletes the account at once, and leaves its data to the sweeper.
     pub async fn delete_account(&self, account: &Account, now: Time) -> Result<()> {
-        let erasure = Erasure::new(&account.tenant, None, now);
-        self.transact(vec![self.delete_step(account, "tenant", text(&account.tenant)), self.insert_step(&erasure)?])
-            .await
-            .map(drop)
+        self.delete_tenant(&account.id, &account.tenant, now).await
+    }
+
+    /// The same, even for an account that cannot be read. False if there is none.
+    pub async fn delete_account_named(&self, id: &AccountId, now: Time) -> Result<bool> {
+        let Some(item) = self.get_attributes(&account_key(id)).await? else { return Ok(false) };
+        self.delete_tenant(id, &id_in(&item, "tenant")?, now).await.map(|()| true)
+    }
+
+    async fn delete_tenant(&self, id: &AccountId, tenant: &Tenant, now: Time) -> Result<()> {
+        let delete = self.delete_step(&account_key(id), "tenant", text(tenant));
+        self.transact(vec![delete, self.insert_step(&Erasure::new(tenant, None, now))?]).await.map(drop)
+    }
+
+    /// False if there is no such key.
+    pub async fn delete_key(&self, tenant: &Tenant, id: &Uid) -> Result<bool> {
+        let key = key_key(tenant, id);
+        let exists = self.get_attributes(&key).await?.is_some();
+        if exists { self.delete_at(&key).await.map(|()| true) } else { Ok(false) }
     }
 
     pub async fn key(&self, tenant: &Tenant, id: &Uid) -> Result<Option<Stored<AccountKey>>> {

@@ -37,11 +37,13 @@ struct Write<'a, T> {
     item: &'a T,
     condition: Condition,
     stamp: String,
+    /// For when it is written alone, as a whole item.
+    unknown: Attributes,
 }
 
 impl<'a, T: Item> Write<'a, T> {
     fn new(item: &'a T, condition: Condition) -> Self {
-        Self { item, condition, stamp: new_stamp() }
+        Self { item, condition, stamp: new_stamp(), unknown: Attributes::new() }
     }
 
     /// Only attribute names and the table's go into the text. Every value is a parameter.
@@ -67,6 +69,12 @@ impl<'a, T: Item> Write<'a, T> {
     }
 }
 
+impl<'a> Write<'a, Delivery> {
+    fn step(next: &'a Delivery) -> Self {
+        Self::new(next, Condition::WakeIs(next.wake - 1))
+    }
+}
+
 /// Why a statement was not carried out, unless its condition is why.
 fn failure_of(answer: &BatchStatementResponse) -> Option<String> {
     let error = answer.error.as_ref()?;
@@ -85,19 +93,30 @@ impl Table {
     pub async fn insert_missing<T: Item>(&self, items: &[&T]) -> Vec<Result<Option<Stored<T>>>> {
         let writes: Vec<_> = items.iter().map(|item| Write::new(*item, Condition::KeyIsFreeNoReadBack)).collect();
         let written = self.write_all(&writes).await;
-        let stored = |Write { item, stamp, .. }: Write<'_, T>| Stored { item: item.clone(), stamp };
+        let stored = |Write { item, stamp, unknown, .. }: Write<'_, T>| Stored { item: item.clone(), stamp, unknown };
         writes.into_iter().zip(written).map(|(write, written)| Ok(written?.then(|| stored(write)))).collect()
     }
 
-    /// Stores `next`, the step after the row with the wake number before. False if another step won.
+    /// Stores each row that has taken a step, unless another step from the same wake number won.
+    /// True for those that this call wrote.
+    pub async fn save_steps(&self, steps: &[&Stored<Delivery>]) -> Vec<Result<bool>> {
+        let writes = steps.iter().map(|next| Write { unknown: next.unknown.clone(), ..Write::step(next) });
+        self.write_all(&writes.collect::<Vec<_>>()).await
+    }
+
+    /// [`save_steps`](Self::save_steps) for one row.
+    pub async fn save_step(&self, next: &Stored<Delivery>) -> Result<bool> {
+        self.save_steps(&[next]).await.pop().expect("a result for each step")
+    }
+
+    /// [`save_step`](Self::save_step), but it may drop the fields that a later version wrote.
     pub async fn step(&self, next: &Delivery) -> Result<bool> {
         self.step_all(&[next]).await.pop().expect("a result for each step")
     }
 
     /// [`step`](Self::step) for each of `steps`.
     pub async fn step_all(&self, steps: &[&Delivery]) -> Vec<Result<bool>> {
-        let writes: Vec<_> = steps.iter().map(|next| Write::new(*next, Condition::WakeIs(next.wake - 1))).collect();
-        self.write_all(&writes).await
+        self.write_all(&steps.iter().map(|next| Write::step(next)).collect::<Vec<_>>()).await
     }
 
     async fn write_all<T: Item>(&self, writes: &[Write<'_, T>]) -> Vec<Result<bool>> {
@@ -148,11 +167,11 @@ impl Table {
         Ok(found.is_some_and(|item| item.get("stamp") == Some(&text(&write.stamp))))
     }
 
-    async fn write_alone<T: Item>(&self, Write { item, condition, stamp }: &Write<'_, T>) -> Result<bool> {
+    async fn write_alone<T: Item>(&self, Write { item, condition, stamp, unknown }: &Write<'_, T>) -> Result<bool> {
         let (condition, was) = match condition {
             Condition::KeyIsFree | Condition::KeyIsFreeNoReadBack => (KEY_IS_FREE, None),
             Condition::WakeIs(wake) => ("wake = :was", Some(number(*wake))),
         };
-        self.put_stamped(*item, stamp, condition, was).await
+        self.put_stamped(*item, stamp, unknown, condition, was).await
     }
 }

@@ -1,16 +1,18 @@
-//! Erasing what a deleted subscription or account leaves. Whatever leads to other items goes after
-//! them, so an erasure that stops anywhere can start again from the top.
+//! Erasing what a deleted subscription or account leaves. It reads only keys and ids, so it also
+//! erases items that cannot be read. It is safe to start again from the top.
 
 use std::collections::HashSet;
 
 use futures::future::try_join_all;
-use surehook_core::ids::{EventId, Uid};
+use surehook_core::erasure::Place;
+use surehook_core::ids::{EventId, SubscriptionId, Tenant, Uid};
 use surehook_core::time::Time;
 
 use super::accounts::tenant_partition;
 use super::deliveries::log_partition;
 use super::events::event_partition;
-use super::item::Key;
+use super::item::{Key, id_in};
+use super::subscriptions::{self, subscription_key};
 use super::{Erasure, Item, Shard, Table};
 use crate::Result;
 use crate::clock::Deadline;
@@ -26,42 +28,76 @@ impl Item for Erasure {
     }
 }
 
+/// How much a slice deletes: so many items, or so many events with all that is beside them.
+const ITEMS: usize = 200;
+const EVENTS: usize = 100;
+/// How many empty logs a slice passes over.
+const LOGS: usize = 25;
+
 impl Table {
-    /// True once nothing is left; false if `deadline` came first.
-    pub async fn erase(&self, erasure: &Erasure, deadline: Deadline) -> Result<bool> {
-        let tenant = &erasure.tenant;
-        if let Some(subscription) = &erasure.subscription {
-            return self.erase_partition(log_partition(tenant, subscription), Some(deadline)).await;
-        }
-        for subscription in self.subscriptions(tenant).await? {
-            if !self.erase_partition(log_partition(tenant, &subscription.uid), Some(deadline)).await? {
-                return Ok(false);
-            }
-        }
-        let mut feed = self.feed(tenant, Time::MIN, Time::MAX, None).in_pages_of(100);
-        while let entries = feed.page().await?
-            && !entries.is_empty()
-        {
-            let events: HashSet<&EventId> = entries.iter().map(|entry| &entry.event).collect();
-            try_join_all(events.iter().map(|id| self.erase_partition(event_partition(tenant, id), None))).await?;
-            self.delete_all(&entries.iter().map(|entry| entry.key()).collect::<Vec<_>>()).await?;
-            if deadline.has_passed() {
-                return Ok(false);
-            }
-        }
-        self.erase_partition(tenant_partition(tenant), Some(deadline)).await
+    /// Deletes a bounded amount from the erasure's place on. Returns the next place, or `None` at the end.
+    pub async fn erase_slice(&self, erasure: &Erasure) -> Result<Option<Place>> {
+        let (tenant, here) = (&erasure.tenant, || erasure.place.clone());
+        Ok(match (&erasure.subscription, &erasure.place) {
+            (Some(uid), _) => (self.erase_page(log_partition(tenant, uid)).await?.has_more).then(here),
+            (None, Place::Logs(after)) => Some(self.erase_logs(tenant, after.clone()).await?),
+            (None, Place::Events) => Some(self.erase_events(tenant).await?),
+            (None, Place::Rest) => (self.erase_page(tenant_partition(tenant)).await?.has_more).then(here),
+        })
     }
 
-    async fn erase_partition(&self, partition: String, deadline: Option<Deadline>) -> Result<bool> {
-        let mut walk = self.walk::<()>(partition, "!", "~");
-        while let page = walk.raw_page().await?
-            && !page.is_empty()
-        {
-            self.delete_all(&page.iter().map(Key::of).collect::<Vec<_>>()).await?;
-            if deadline.is_some_and(Deadline::has_passed) {
+    /// A whole pass. True once nothing is left; false if `deadline` came first.
+    pub async fn erase(&self, erasure: &Erasure, deadline: Deadline) -> Result<bool> {
+        let mut erasure = Erasure { place: Place::default(), ..erasure.clone() };
+        loop {
+            let (before, Some(place)) = (erasure.place.clone(), self.erase_slice(&erasure).await?) else {
+                return Ok(true);
+            };
+            // Only after a slice that had work, or a caller that is always late would never get further.
+            if place == before && deadline.has_passed() {
                 return Ok(false);
             }
+            erasure.place = place;
         }
-        Ok(true)
     }
+
+    async fn erase_logs(&self, tenant: &Tenant, mut after: Option<SubscriptionId>) -> Result<Place> {
+        let walk = self.walk_prefix::<()>(tenant_partition(tenant), subscriptions::PREFIX).in_pages_of(LOGS);
+        let mut walk = walk.after(after.as_ref().map(|id| subscription_key(tenant, id).sk));
+        for subscription in walk.raw_page().await? {
+            let erased = self.erase_page(log_partition(tenant, &id_in(&subscription, "uid")?)).await?;
+            if !erased.has_more {
+                after = Some(id_in(&subscription, "id")?);
+            }
+            if erased.items > 0 {
+                return Ok(Place::Logs(after));
+            }
+        }
+        Ok(if walk.has_more() { Place::Logs(after) } else { Place::Events })
+    }
+
+    async fn erase_events(&self, tenant: &Tenant) -> Result<Place> {
+        let mut feed = self.feed(tenant, Time::MIN, Time::MAX, None).in_pages_of(EVENTS);
+        let entries = feed.raw_page().await?;
+        let events: HashSet<EventId> = entries.iter().map(|entry| id_in(entry, "event")).collect::<Result<_>>()?;
+        let erased = try_join_all(events.iter().map(|id| self.erase_page(event_partition(tenant, id)))).await?;
+        // An event with very many pointers takes further slices, so its feed entry stays until then.
+        if erased.iter().any(|page| page.has_more) {
+            return Ok(Place::Events);
+        }
+        self.delete_all(&entries.iter().map(Key::of).collect::<Vec<_>>()).await?;
+        Ok(if feed.has_more() { Place::Events } else { Place::Rest })
+    }
+
+    async fn erase_page(&self, partition: String) -> Result<Erased> {
+        let mut walk = self.walk::<()>(partition, "!", "~").in_pages_of(ITEMS);
+        let keys: Vec<Key> = walk.raw_page().await?.iter().map(Key::of).collect();
+        self.delete_all(&keys).await?;
+        Ok(Erased { items: keys.len(), has_more: walk.has_more() })
+    }
+}
+
+struct Erased {
+    items: usize,
+    has_more: bool,
 }

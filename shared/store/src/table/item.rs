@@ -2,16 +2,20 @@
 
 use std::collections::HashMap;
 use std::ops::Deref;
+use std::str::FromStr;
 
 use aws_sdk_dynamodb::types::AttributeValue;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_aux::serde_introspection::serde_introspect;
+use surehook_core::Invalid;
 use surehook_core::time::Time;
 
 use super::Shard;
 use crate::{Error, Result};
 
-const FORMAT: u64 = 1;
+/// The attributes that the table adds to a record's own.
+const BOOKKEEPING: [&str; 7] = ["pk", "sk", "v", "stamp", "due", "sweep", "ttl"];
 
 pub(super) type Attributes = HashMap<String, AttributeValue>;
 
@@ -23,8 +27,9 @@ pub(super) fn number(value: impl Into<u64>) -> AttributeValue {
     AttributeValue::N(value.into().to_string())
 }
 
-pub(super) fn format_version() -> AttributeValue {
-    number(FORMAT)
+/// For the counters, which are updated in place and are no [`Item`]s.
+pub(super) fn counter_version() -> AttributeValue {
+    number(1u32)
 }
 
 /// TTL counts in seconds, and must not strike early.
@@ -38,6 +43,11 @@ pub(super) fn number_in(attributes: &Attributes, name: &str) -> Option<u64> {
 
 fn text_in(attributes: &Attributes, name: &str) -> String {
     attributes.get(name).and_then(|value| value.as_s().ok()).cloned().unwrap_or_default()
+}
+
+/// One id of an item, without reading the rest. Deleting and erasing need no more.
+pub(super) fn id_in<T: FromStr<Err = Invalid>>(attributes: &Attributes, name: &str) -> Result<T> {
+    text_in(attributes, name).parse().map_err(Error::during("read an item's id"))
 }
 
 pub(super) fn new_stamp() -> String {
@@ -62,6 +72,9 @@ impl Key {
 
 /// A record that has a place in the table.
 pub trait Item: Serialize + DeserializeOwned + Clone + Send + Sync {
+    /// The format of this kind of item. Raise it only when an older reader would do harm with it.
+    const VERSION: u64 = 1;
+
     fn key(&self) -> Key;
 
     /// When the sweeper must look at it, if ever.
@@ -85,11 +98,23 @@ pub trait Item: Serialize + DeserializeOwned + Clone + Send + Sync {
 pub struct Stored<T> {
     pub(super) item: T,
     pub(super) stamp: String,
+    /// The fields that a later version wrote. Each rewrite keeps them.
+    pub(super) unknown: Attributes,
 }
 
 impl<T> Stored<T> {
     pub fn into_inner(self) -> T {
         self.item
+    }
+
+    /// The same stored item, with `item` as the record that is to be written.
+    pub fn changed_to(&self, item: T) -> Self {
+        Self { item, stamp: self.stamp.clone(), unknown: self.unknown.clone() }
+    }
+
+    /// A record that is yet to be written.
+    pub(super) fn new(item: T) -> Self {
+        Self { item, stamp: new_stamp(), unknown: Attributes::new() }
     }
 }
 
@@ -104,7 +129,7 @@ impl<T> Deref for Stored<T> {
 pub(super) fn encode<T: Item>(item: &T, stamp: &str) -> Result<Attributes> {
     let mut attributes: Attributes = serde_dynamo::to_item(item).map_err(Error::during("encode an item"))?;
     attributes.extend(item.key().attributes());
-    attributes.extend([("v".into(), format_version()), ("stamp".into(), text(stamp))]);
+    attributes.extend([("v".into(), number(T::VERSION)), ("stamp".into(), text(stamp))]);
     if let Some((shard, at)) = item.due() {
         attributes.extend([("due".into(), text(shard)), ("sweep".into(), number(at.millis()))]);
     }
@@ -115,10 +140,13 @@ pub(super) fn encode<T: Item>(item: &T, stamp: &str) -> Result<Attributes> {
 pub(super) fn decode<T: Item>(attributes: Attributes) -> Result<Stored<T>> {
     let Key { pk, sk } = Key::of(&attributes);
     let unreadable = |why: String| Error::new("read an item", format!("{pk} {sk}: {why}"));
-    // Most writes replace whole items, so going on would drop whatever a later version added.
-    if number_in(&attributes, "v").is_none_or(|version| version > FORMAT) {
+    if number_in(&attributes, "v").is_none_or(|version| version > T::VERSION) {
         return Err(unreadable("it was written by a later version of Surehook; upgrade".into()));
     }
-    let stamp = text_in(&attributes, "stamp");
-    Ok(Stored { item: serde_dynamo::from_item(attributes).map_err(|error| unreadable(error.to_string()))?, stamp })
+    let (stamp, fields) = (text_in(&attributes, "stamp"), serde_introspect::<T>());
+    let is_unknown = |name: &str| !fields.contains(&name) && !BOOKKEEPING.contains(&name);
+    let unknown = attributes.iter().filter(|(name, _)| is_unknown(name));
+    let unknown = unknown.map(|(name, value)| (name.clone(), value.clone())).collect();
+    let item = serde_dynamo::from_item(attributes).map_err(|error| unreadable(error.to_string()))?;
+    Ok(Stored { item, stamp, unknown })
 }

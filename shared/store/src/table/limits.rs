@@ -8,8 +8,7 @@ use surehook_core::ids::{Tenant, Uid};
 use surehook_core::time::{Time, hours, minutes};
 
 use super::accounts::tenant_partition;
-use super::item::{Attributes, Key, format_version, new_stamp, number, number_in, text, ttl};
-use super::writes::unless_refused;
+use super::item::{Attributes, Key, counter_version, new_stamp, number, number_in, text, ttl};
 use super::{TRIES, Table};
 use crate::{Error, Result};
 
@@ -47,7 +46,7 @@ impl Table {
 
     /// The item after the update, or `None` if its condition did not hold.
     async fn updated(&self, update: UpdateItemFluentBuilder) -> Result<Option<Attributes>> {
-        let reply = unless_refused(self.call(update.return_values(ReturnValue::AllNew).send()).await)?;
+        let reply = self.unless_refused(|| update.clone().return_values(ReturnValue::AllNew).send()).await?;
         Ok(reply.map(|reply| reply.attributes.unwrap_or_default()))
     }
 
@@ -81,7 +80,7 @@ impl Table {
             let take = (self.update(&key).update_expression("SET v = :v, #ttl = :ttl ADD uses :marks"))
                 .condition_expression("attribute_not_exists(uses) OR size(uses) < :limit OR contains(uses, :mark)")
                 .expression_attribute_names("#ttl", "ttl")
-                .expression_attribute_values(":v", format_version())
+                .expression_attribute_values(":v", counter_version())
                 .expression_attribute_values(":ttl", ttl(now + 2 * HOUR))
                 .expression_attribute_values(":marks", AttributeValue::Ss(vec![mark.clone()]))
                 .expression_attribute_values(":mark", text(&mark))
@@ -132,7 +131,7 @@ impl Table {
             .update_expression("SET v = :v, stamp = :stamp, used = :one, windowEnd = :ends, #ttl = :ttl"))
         .condition_expression("attribute_not_exists(pk) OR windowEnd <= :now")
         .expression_attribute_names("#ttl", "ttl")
-        .expression_attribute_values(":v", format_version())
+        .expression_attribute_values(":v", counter_version())
         .expression_attribute_values(":ends", number(ends.millis()))
         .expression_attribute_values(":ttl", ttl(ends + HOUR));
         // All are refused if the SDK repeated one that had succeeded.

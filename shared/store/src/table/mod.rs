@@ -19,6 +19,7 @@ mod replays;
 mod schema;
 mod shard;
 mod subscriptions;
+mod transactions;
 mod woken;
 mod writes;
 

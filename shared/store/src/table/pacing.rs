@@ -8,7 +8,7 @@ use surehook_core::subscription::Subscription;
 use surehook_core::time::{Time, hours};
 
 use super::Table;
-use super::item::{Key, format_version, number, number_in, ttl};
+use super::item::{Key, counter_version, number, number_in, ttl};
 use crate::Result;
 
 /// A partition of its own, since it is hot. A new epoch or limit starts with no slot taken.
@@ -28,7 +28,7 @@ impl Table {
         let open = (update.update_expression("SET v = :v, clockSecond = :second, asked = :count, #ttl = :ttl"))
             .condition_expression("attribute_not_exists(pk) OR clockSecond < :second")
             .expression_attribute_names("#ttl", "ttl")
-            .expression_attribute_values(":v", format_version())
+            .expression_attribute_values(":v", counter_version())
             .expression_attribute_values(":ttl", ttl(now + hours(1)));
         let total = self.add_or_open(add, open).await?.and_then(|item| number_in(&item, "asked"));
         Ok(total.map_or(0, |total| limit.admits(count, total)))
@@ -52,7 +52,7 @@ impl Table {
         let open = (update.update_expression("SET v = :v, nextSlot = :next, #ttl = :ttl"))
             .condition_expression("attribute_not_exists(pk) OR nextSlot < :first OR nextSlot > :last")
             .expression_attribute_names("#ttl", "ttl")
-            .expression_attribute_values(":v", format_version())
+            .expression_attribute_values(":v", counter_version())
             .expression_attribute_values(":next", number(first + count))
             .expression_attribute_values(":ttl", ttl(limit.time_of(last) + hours(1)));
         let next = self.add_or_open(add, open).await?.and_then(|item| number_in(&item, "nextSlot"));

@@ -118,6 +118,11 @@ impl<T> Walk<'_, T> {
         Self { size: size.max(1), ..self }
     }
 
+    /// Whether there may be items after those that it has given.
+    pub fn has_more(&self) -> bool {
+        !self.done || !self.ready.is_empty()
+    }
+
     async fn fill(&mut self) -> Result<()> {
         // A page can be empty and still have a next key.
         while self.ready.is_empty() && !self.done {

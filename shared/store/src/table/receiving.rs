@@ -50,7 +50,12 @@ impl Item for Mark {
 impl Table {
     /// `None` if another claim holds.
     pub async fn claim(&self, claim: &Claim, now: Time) -> Result<Option<Stored<Claim>>> {
-        self.put_if(claim, "attribute_not_exists(pk) OR holdsUntil <= :was", Some(number(now.millis()))).await
+        self.put_if(
+            Stored::new(claim.clone()),
+            "attribute_not_exists(pk) OR holdsUntil <= :was",
+            Some(number(now.millis())),
+        )
+        .await
     }
 
     pub async fn settle_claim(&self, claim: &Claim) -> Result<()> {

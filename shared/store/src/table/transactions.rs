@@ -1,0 +1,57 @@
+//! Writes that happen together or not at all. They cost double, so none is on the delivery path.
+
+use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
+use aws_sdk_dynamodb::types::{AttributeValue, Delete, Put, TransactWriteItem, Update};
+
+use super::item::{Key, encode, new_stamp};
+use super::writes::KEY_IS_FREE;
+use super::{Item, TRIES, Table, back_off};
+use crate::{Error, Result};
+
+impl Table {
+    pub(super) fn insert_step<T: Item>(&self, item: &T) -> Result<TransactWriteItem> {
+        let put = Put::builder().table_name(&self.name).set_item(Some(encode(item, &new_stamp())?));
+        let put = put.condition_expression(KEY_IS_FREE).build().expect("has a table and an item");
+        Ok(TransactWriteItem::builder().put(put).build())
+    }
+
+    /// Deletes the item if its `attribute` still is `value`.
+    pub(super) fn delete_step(&self, key: &Key, attribute: &str, value: AttributeValue) -> TransactWriteItem {
+        let delete = (Delete::builder().table_name(&self.name).set_key(Some(key.attributes())))
+            .condition_expression("#attribute = :value")
+            .expression_attribute_names("#attribute", attribute)
+            .expression_attribute_values(":value", value);
+        TransactWriteItem::builder().delete(delete.build().expect("has a table and a key")).build()
+    }
+
+    pub(super) fn update_step(
+        &self,
+        key: &Key,
+        update: aws_sdk_dynamodb::types::builders::UpdateBuilder,
+    ) -> TransactWriteItem {
+        let update: Update =
+            update.table_name(&self.name).set_key(Some(key.attributes())).build().expect("has an expression");
+        TransactWriteItem::builder().update(update).build()
+    }
+
+    /// Does all of `steps` or none. Returns the first whose condition did not hold, if any.
+    pub(super) async fn transact(&self, steps: Vec<TransactWriteItem>) -> Result<Option<usize>> {
+        for tried in 0..TRIES {
+            let reply =
+                self.call(self.client.transact_write_items().set_transact_items(Some(steps.clone())).send()).await;
+            let Err(error) = reply else { return Ok(None) };
+            // The SDK does not retry one that was canceled by a conflict or by throttling.
+            match error.as_service_error() {
+                Some(TransactWriteItemsError::TransactionCanceledException(canceled)) => {
+                    let mut codes = canceled.cancellation_reasons().iter().map(|reason| reason.code());
+                    if let Some(step) = codes.position(|code| code == Some("ConditionalCheckFailed")) {
+                        return Ok(Some(step));
+                    }
+                }
+                _ => return Err(Error::during("write to the table")(error)),
+            }
+            back_off(tried).await;
+        }
+        Err(Error::new("write to the table", "the transaction kept being canceled"))
+    }
+}
