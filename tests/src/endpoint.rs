@@ -10,6 +10,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
@@ -32,9 +33,40 @@ pub enum Answer {
         size: usize,
         pause: Duration,
     },
+    /// These bytes, whether or not they are HTTP.
+    Raw(Vec<u8>),
+    /// The answer, after this long in real time.
+    Slow(Duration, Box<Answer>),
+    /// The answer, once the gate is open.
+    Held(Gate, Box<Answer>),
+}
+
+/// Holds answers back until the test opens it.
+#[derive(Debug, Clone, Default)]
+pub struct Gate(watch::Sender<bool>);
+
+impl Gate {
+    pub fn holding(&self, answer: impl Into<Answer>) -> Answer {
+        Answer::Held(self.clone(), Box::new(answer.into()))
+    }
+
+    pub fn open(&self) {
+        self.0.send_replace(true);
+    }
 }
 
 impl Answer {
+    /// An answer with `line` among its headers.
+    pub fn untidy(status: u16, line: impl AsRef<[u8]>) -> Self {
+        Self::Raw(
+            [format!("HTTP/1.1 {status} X\r\n").as_bytes(), line.as_ref(), b"\r\ncontent-length: 0\r\n\r\n"].concat(),
+        )
+    }
+
+    pub fn after(self, wait: Duration) -> Self {
+        Self::Slow(wait, Box::new(self))
+    }
+
     pub fn body(status: u16, body: &str) -> Self {
         Self::Reply { status, headers: Vec::new(), body: body.to_owned() }
     }
@@ -200,23 +232,39 @@ async fn serve(
             shared.received.push(request);
             answer
         };
-        match answer {
-            Answer::Reply { status, headers, body } => {
-                let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-                let reply = format!("HTTP/1.1 {status} X\r\n{headers}content-length: {}\r\n\r\n{body}", body.len());
-                stream.write_all(reply.as_bytes()).await?;
-            }
-            Answer::Hang => return stream.read_u8().await.map(drop),
-            Answer::HangUp => return Ok(()),
-            Answer::Endless { size, pause } => {
-                stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
-                loop {
-                    stream.write_all(&vec![b'x'; size]).await?;
-                    tokio::time::sleep(pause).await;
-                }
-            }
+        if !respond(&mut stream, answer).await? {
+            return Ok(());
         }
         stream.flush().await?;
+    }
+}
+
+/// Whether the connection stays open.
+async fn respond(stream: &mut (impl AsyncRead + AsyncWrite + Unpin), answer: Answer) -> io::Result<bool> {
+    match answer {
+        Answer::Reply { status, headers, body } => {
+            let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+            let reply = format!("HTTP/1.1 {status} X\r\n{headers}content-length: {}\r\n\r\n{body}", body.len());
+            stream.write_all(reply.as_bytes()).await.map(|()| true)
+        }
+        Answer::Raw(bytes) => stream.write_all(&bytes).await.map(|()| true),
+        Answer::Hang => stream.read_u8().await.map(|_| false),
+        Answer::HangUp => Ok(false),
+        Answer::Endless { size, pause } => {
+            stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
+            loop {
+                stream.write_all(&vec![b'x'; size]).await?;
+                tokio::time::sleep(pause).await;
+            }
+        }
+        Answer::Slow(wait, answer) => {
+            tokio::time::sleep(wait).await;
+            Box::pin(respond(stream, *answer)).await
+        }
+        Answer::Held(gate, answer) => {
+            _ = gate.0.subscribe().wait_for(|is_open| *is_open).await;
+            Box::pin(respond(stream, *answer)).await
+        }
     }
 }
 

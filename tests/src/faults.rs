@@ -21,6 +21,17 @@ impl Faults {
         self.set_async(move |call| Box::pin(std::future::ready(rule(call))));
     }
 
+    /// Counts the calls that `counts` picks, from now on.
+    pub fn count(&self, counts: impl Fn(Call<'_>) -> bool + Send + 'static) -> impl Fn() -> usize + 'static {
+        let count = Arc::new(Mutex::new(0));
+        let counted = count.clone();
+        self.set(move |call| {
+            *counted.lock().unwrap() += usize::from(counts(call));
+            None
+        });
+        move || *count.lock().unwrap()
+    }
+
     pub fn clear(&self) {
         *self.0.lock().unwrap() = None;
     }

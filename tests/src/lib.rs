@@ -15,7 +15,7 @@ mod world;
 pub use browser::Browser;
 pub use client::{Client, Reply};
 pub use dns::Dns;
-pub use endpoint::{Answer, Authority, Endpoint, Received};
+pub use endpoint::{Answer, Authority, Endpoint, Gate, Received};
 pub use faults::Faults;
 pub use instances::skewed;
 use proptest::strategy::{Strategy, ValueTree};

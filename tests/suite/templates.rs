@@ -110,3 +110,9 @@ fn each_queue_trigger_has_the_time_outs_that_lambda_asks_for() {
     }
     assert_eq!(checked, 3);
 }
+
+#[test]
+fn no_sender_outlasts_the_time_that_a_rescue_waits_for_it() {
+    let timeout = parse(TEMPLATES[0].1)["Resources"]["Sender"]["Properties"]["Timeout"].as_u64().unwrap();
+    assert!(seconds(timeout) <= surehook_core::delivery::LONGEST_INVOCATION);
+}

@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use crate::time::{Time, hours, seconds};
 
 pub const MAX_RESPONSE_BYTES: usize = 1024;
 const MAX_RETRY_AFTER: Duration = hours(24);
+const NO_REDIRECTS: &str = "redirects are not followed, so set the final URL";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Outcome {
@@ -15,6 +17,12 @@ pub enum Outcome {
         status: u16,
         body: String,
         retry_after: Option<String>,
+    },
+    /// A 3xx that says where to go instead.
+    Redirected {
+        status: u16,
+        body: String,
+        target: Url,
     },
     TimedOut(String),
     /// No answer, for a reason other than time: DNS, TLS, a refused address or connection.
@@ -24,7 +32,7 @@ pub enum Outcome {
 impl Outcome {
     pub fn status(&self) -> Option<u16> {
         match self {
-            Self::Answered { status, .. } => Some(*status),
+            Self::Answered { status, .. } | Self::Redirected { status, .. } => Some(*status),
             Self::TimedOut(_) | Self::Unreachable(_) => None,
         }
     }
@@ -33,11 +41,19 @@ impl Outcome {
         matches!(self.status(), Some(200..=299))
     }
 
+    /// For the endpoint's owner.
     pub fn error(&self) -> Option<String> {
+        let Self::Redirected { status, target, .. } = self else { return self.error_without_url() };
+        let (target, cut) = (target.as_str(), if target.as_str().len() > 300 { "…" } else { "" });
+        Some(format!("the endpoint answered {status} and pointed to {target:.300}{cut}; {NO_REDIRECTS}"))
+    }
+
+    /// For the operator's logs. A redirect's target can repeat a credential in the subscription's URL.
+    pub fn error_without_url(&self) -> Option<String> {
         match self {
             Self::Answered { status: 200..=299, .. } => None,
-            Self::Answered { status: status @ 300..=399, .. } => {
-                Some(format!("the endpoint answered {status}; redirects are not followed, so set the final URL"))
+            Self::Answered { status: status @ 300..=399, .. } | Self::Redirected { status, .. } => {
+                Some(format!("the endpoint answered {status}; {NO_REDIRECTS}"))
             }
             Self::Answered { status, .. } => Some(format!("the endpoint answered {status}, not 2xx")),
             Self::TimedOut(error) | Self::Unreachable(error) => Some(error.clone()),
@@ -96,7 +112,7 @@ impl Tried {
             ms: self.duration.as_millis() as u64,
             status: self.outcome.status(),
             body: match &self.outcome {
-                Outcome::Answered { body, .. } => Some(body.clone()),
+                Outcome::Answered { body, .. } | Outcome::Redirected { body, .. } => Some(body.clone()),
                 Outcome::TimedOut(_) | Outcome::Unreachable(_) => None,
             },
             error: self.outcome.error(),

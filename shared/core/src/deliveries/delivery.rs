@@ -25,6 +25,9 @@ pub const MAX_HOPS: u32 = 8;
 const LOOKAHEAD: Duration = minutes(10);
 const FIRST_RESCUE: Duration = minutes(2);
 pub const LONGEST_RESCUE: Duration = hours(1);
+/// No invocation of the sender lasts longer. A rescue's message is held back for this long, so that an
+/// attempt that began before the rescue is over when it comes.
+pub const LONGEST_INVOCATION: Duration = seconds(30);
 const FIRST_PUT_OFF: Duration = seconds(15);
 
 const WAS_OFF: &str = "not sent: the subscription was off; redeliver it if you need it";
@@ -181,6 +184,11 @@ impl Delivery {
         reason.or_else(|| self.attempts.last()?.error.as_deref())
     }
 
+    /// `None` unless it is waiting for an attempt that comes before it is too old.
+    pub fn next_attempt_at(&self) -> Option<Time> {
+        Some(self.waiting()?.next_at).filter(|at| *at < self.created_at() + MAX_WAIT)
+    }
+
     /// When a message for it should arrive: at its next attempt, or in time to close it.
     pub fn wake_at(&self) -> Option<Time> {
         Some(self.waiting()?.next_at.min(self.created_at() + MAX_WAIT))
@@ -189,12 +197,23 @@ impl Delivery {
     /// When a message that is sent `now` should arrive, or `None` if the row expects none.
     pub fn message_at(&self, now: Time) -> Option<Time> {
         self.waiting().filter(|waiting| waiting.queued)?;
-        Some(self.wake_at()?.max(now))
+        Some(self.wake_at()?.max(if self.is_rescued() { now + LONGEST_INVOCATION } else { now }))
+    }
+
+    /// Whether the sweeper has sent a further message for it, so that two may come at once.
+    pub fn is_rescued(&self) -> bool {
+        self.waiting().is_some_and(|waiting| waiting.rescues > 0)
+    }
+
+    /// The step that a rescued row takes before its attempt. It makes the row's other messages void.
+    pub fn claimed(&self, now: Time) -> Option<Self> {
+        let waiting = self.waiting().filter(|_| self.is_rescued())?;
+        Some(self.stepped(State::Pending(Waiting { sweep_at: now + FIRST_RESCUE, rescues: 0, ..waiting.clone() })))
     }
 
     /// Whether its message goes to the queue of first attempts. A rescue's and a replay's do not.
     pub fn awaits_first_message(&self) -> bool {
-        self.wake == 0 && self.trigger != Trigger::Replay && self.waiting().is_some_and(|waiting| waiting.rescues == 0)
+        self.wake == 0 && self.trigger != Trigger::Replay && !self.is_rescued()
     }
 
     /// The closed row, if this one is waiting but may no longer be sent.

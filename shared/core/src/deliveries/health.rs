@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::attempt::Tried;
+use crate::attempt::{Outcome, Tried};
 use crate::delivery::{Delivery, Trigger};
 pub use crate::failure_clock::Failing;
 use crate::policy::Policy;
@@ -10,7 +10,7 @@ use crate::subscription::{Cause, Subscription};
 use crate::time::{Time, minutes, seconds};
 
 const REST: Duration = seconds(15);
-/// A failing endpoint must not make its subscription a hot item.
+/// An endpoint that fails, or fails every other time, must not make its subscription a hot item.
 const FAILURE_WRITE_INTERVAL: Duration = minutes(1);
 
 impl Subscription {
@@ -19,17 +19,14 @@ impl Subscription {
         self.failing.as_ref().filter(|failing| !self.is_active() || !failing.has_lapsed(policy, now))
     }
 
-    pub fn clear_failure_clock(&mut self) {
-        self.failing = None;
-        self.check_at = None;
-    }
-
     /// Takes in an attempt at `delivery`. Most attempts change nothing, and so cost no write.
     pub fn observe(&mut self, delivery: &Delivery, tried: &Tried, policy: &Policy) {
-        if !self.is_active() || delivery.epoch != self.epoch {
+        // An attempt at a URL that has been changed since says nothing about the new one.
+        if !self.is_active() || delivery.epoch != self.epoch || tried.url != self.url {
             return;
         }
         let Some(last_error) = tried.outcome.error() else {
+            self.last_failure_at = self.failing.as_ref().map(|failing| failing.last_at).or(self.last_failure_at);
             return self.clear_failure_clock();
         };
         let now = tried.ended;
@@ -40,15 +37,24 @@ impl Subscription {
             return self.disable(Cause::Gone, failing, policy, now);
         }
         let check_at = failing.runs_out_at(policy);
-        let is_news =
-            check_at != self.check_at || running.is_none_or(|clock| now >= clock.last_at + FAILURE_WRITE_INTERVAL);
+        let is_news = match running {
+            Some(clock) => check_at != self.check_at || now >= clock.last_at + FAILURE_WRITE_INTERVAL,
+            None => self.last_failure_at.is_none_or(|at| now >= at + FAILURE_WRITE_INTERVAL),
+        };
         if is_news && delivery.trigger != Trigger::Ping {
             self.failing = Some(failing);
             self.check_at = check_at;
         }
     }
 
-    /// Starts a rest after a time-out. Time-outs within the same second share one write.
+    /// After a time-out it rests, unless another attempt got through meanwhile.
+    pub fn rest_if_hanging(&mut self, tried: &Tried, others_got_through: bool) {
+        if matches!(tried.outcome, Outcome::TimedOut(_)) && !others_got_through && tried.url == self.url {
+            self.rest(tried.ended);
+        }
+    }
+
+    /// Starts a rest. Time-outs within the same second share one write.
     pub fn rest(&mut self, now: Time) {
         if self.rest_until.is_none_or(|until| until + seconds(1) <= now + REST) {
             self.rest_until = Some(now + REST);

@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::InvalidField;
-use crate::delivery::Status;
+use crate::delivery::{Delivery, Status};
 use crate::event::{Event, high_water_mark};
 use crate::ids::{AccountId, DeliveryId, EventId, Seq, SubscriptionId, Tenant, Uid};
 use crate::matching::TypePattern;
+use crate::policy::MAX_WAIT;
 use crate::subscription::Subscription;
 use crate::time::{Rfc3339, Time, days, minutes, seconds};
 
@@ -31,6 +32,22 @@ pub struct Pointer {
     /// How the delivery ended, once its row is gone.
     pub trimmed: Option<Status>,
     pub stored_until: Time,
+}
+
+impl Pointer {
+    /// What is left of `row` once it is trimmed. `None` while it is waiting.
+    pub fn to_trimmed(row: &Delivery) -> Option<Self> {
+        Some(Self {
+            tenant: row.tenant.clone(),
+            event: row.event.clone(),
+            event_seq: row.event_seq.clone(),
+            request: row.request.clone().unwrap_or_else(|| row.event_seq.clone()),
+            delivery: row.id.clone(),
+            step: None,
+            trimmed: Some(row.status()),
+            stored_until: row.finished()?.until + MAX_WAIT,
+        })
+    }
 }
 
 /// An event, with the pointers to those of its deliveries that it does not imply.

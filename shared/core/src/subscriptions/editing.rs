@@ -63,6 +63,7 @@ impl NewSubscription {
             disabled_by: None,
             last_off_at: None,
             failing: None,
+            last_failure_at: None,
             rest_until: None,
             check_at: None,
             notices: Vec::new(),

@@ -20,6 +20,11 @@ pub struct Failing {
 }
 
 impl Failing {
+    /// An endpoint that has been silent for longer says nothing about our own network.
+    pub fn is_new(&self, now: Time) -> bool {
+        now < self.since + hours(1)
+    }
+
     pub(crate) fn has_lapsed(&self, policy: &Policy, now: Time) -> bool {
         policy.disable_when == DisableWhen::StillFailing && now >= self.last_at + LAPSE
     }

@@ -58,6 +58,9 @@ pub struct Subscription {
     pub disabled_by: Option<DisabledBy>,
     pub last_off_at: Option<Time>,
     pub failing: Option<Failing>,
+    /// The last failure on the clock that a delivered attempt cleared. No clock starts within a minute of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_failure_at: Option<Time>,
     pub rest_until: Option<Time>,
     /// When the sweeper should see whether to turn it off.
     pub check_at: Option<Time>,
@@ -93,9 +96,15 @@ impl Subscription {
         }
     }
 
+    pub fn clear_failure_clock(&mut self) {
+        self.failing = None;
+        self.check_at = None;
+    }
+
     pub fn resume(&mut self) {
         self.disabled_by = None;
         self.rest_until = None;
+        self.last_failure_at = None;
         self.clear_failure_clock();
     }
 

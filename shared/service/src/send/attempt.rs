@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 use surehook_core::attempt::{Outcome, Tried};
-use surehook_core::delivery::{Delivery, State};
+use surehook_core::delivery::{Delivery, Status};
 use surehook_core::event::Event;
 use surehook_store::clock::{Clock, SystemClock};
 use surehook_store::keyring::Keyring;
@@ -35,24 +35,40 @@ pub(super) struct PlannedAttempt {
     pub place: u64,
 }
 
+/// A row that has taken a step, which is yet to be stored.
+pub(super) struct NextStep {
+    pub row: Stored<Delivery>,
+    /// The attempt that led to it, if one did.
+    pub tried: Option<Tried>,
+}
+
 impl Sending<'_> {
-    /// Returns the row's next step, for the caller to store.
+    /// Returns the row's next step, for the caller to store, or `None` if another sender has the row.
     pub(super) async fn attempt(
         &self,
         planned: PlannedAttempt,
         event: Event,
         target: &Target<'_>,
-    ) -> Result<Stored<Delivery>> {
-        let (PlannedAttempt { row, hops, place }, Services { settings, metrics, .. }) = (planned, self.services);
+    ) -> Result<Option<NextStep>> {
+        let (PlannedAttempt { mut row, hops, place }, Services { settings, metrics, .. }) = (planned, self.services);
         let credentials = target.credentials.get_or_init(|| self.keyring.credentials(&target.subscription)).await;
         let credentials = credentials.as_ref().map_err(Clone::clone)?;
         let body = event.body(&payload::data_of(&event)?);
         drop(event);
         let pace = target.pace().await?;
 
+        let put_off_until = |now| pace.and_then(|pace| pace.put_off_until(place, now));
+        if let Some(claimed) = row.claimed(self.services.now()).filter(|_| put_off_until(self.services.now()).is_none())
+        {
+            row = row.changed_to(claimed);
+            if !self.services.table.save_step(&row).await? {
+                return Ok(None);
+            }
+        }
+
         let (started, timer) = (self.services.now(), Instant::now());
-        if let Some(later) = pace.and_then(|pace| pace.put_off_until(place, started)) {
-            return Ok(row.changed_to(row.rescheduled(later, hops, started)));
+        if let Some(later) = put_off_until(started) {
+            return Ok(Some(NextStep { row: row.changed_to(row.rescheduled(later, hops, started)), tried: None }));
         }
         // A receiver checks the timestamp against its own clock, so it is never the moved one.
         let signed =
@@ -67,18 +83,17 @@ impl Sending<'_> {
         metrics.time("AttemptLateness", started.since(row.wake_at().unwrap_or(started)));
         let next = row.after_attempt(&tried, &target.policy, hops, rand::random());
         log(&next, &tried);
-        // Health first: if the row went first, a crash could leave a failure clock running for good.
-        target.update_health(&row, &tried).await?;
-        Ok(row.changed_to(next))
+        Ok(Some(NextStep { row: row.changed_to(next), tried: Some(tried) }))
     }
 }
 
 /// The URL is left out, since its path or query may be a credential.
 fn log(next: &Delivery, tried: &Tried) {
-    let outcome = match &next.state {
-        State::Delivered(_) => "delivered".to_owned(),
-        State::Failed(_) => "failed".to_owned(),
-        State::Pending(waiting) => format!("retry in {} s", tried.ended.seconds_until(waiting.next_at)),
+    let outcome = match (next.status(), next.next_attempt_at()) {
+        (Status::Delivered, _) => "delivered".to_owned(),
+        (Status::Failed, _) => "failed".to_owned(),
+        (Status::Pending, Some(at)) => format!("retry in {} s", tried.ended.seconds_until(at)),
+        (Status::Pending, None) => "no retry in time".to_owned(),
     };
     tracing::info!(
         account = %next.account,
@@ -89,7 +104,7 @@ fn log(next: &Delivery, tried: &Tried) {
         attempt = next.attempts_made(),
         status = tried.outcome.status(),
         ms = tried.duration.as_millis() as u64,
-        error = tried.outcome.error(),
+        error = tried.outcome.error_without_url(),
         outcome,
         "attempt"
     );

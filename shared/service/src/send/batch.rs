@@ -12,7 +12,7 @@ use surehook_store::table::{Stored, Woken};
 use surehook_store::wake::Wake;
 use surehook_store::{Error, Result};
 
-use super::attempt::{PlannedAttempt, Sending};
+use super::attempt::{NextStep, PlannedAttempt, Sending};
 use super::recording::Handled;
 use super::target::Target;
 
@@ -97,17 +97,18 @@ impl<'a> Sending<'a> {
     }
 
     /// The row's next step, if it has one.
-    async fn carry_out(&self, task: Task, target: Option<&Target<'_>>) -> Result<Option<Stored<Delivery>>> {
+    async fn carry_out(&self, task: Task, target: Option<&Target<'_>>) -> Result<Option<NextStep>> {
         let target = || target.expect("planned");
         let next = match task {
             Task::Nothing => return Ok(None),
             Task::Remove(row) => return self.services.table.delete(&*row).await.map(|()| None),
-            Task::Store(next) => next,
+            Task::Store(row) => Some(NextStep { row, tried: None }),
             Task::Attempt { planned, event } => self.attempt(planned, event.expect("read")?, target()).await?,
         };
-        if next.finished().is_some() {
-            target().change(|subscription| subscription.arm_trim(&target().policy, self.services.now())).await?;
+        // The subscription first: if the row went first, a crash could leave a failure clock running for good.
+        if let Some(next) = &next {
+            target().take_in(next).await;
         }
-        Ok(Some(next))
+        Ok(next)
     }
 }

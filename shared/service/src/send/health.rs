@@ -1,45 +1,61 @@
-//! Tells a subscription's health what an attempt found.
-
-use std::time::Duration;
+//! Tells a subscription what a step of one of its deliveries means for it: its health, and its trim.
 
 use surehook_core::attempt::{Outcome, Tried};
 use surehook_core::delivery::Delivery;
 use surehook_core::subscription::Subscription;
-use surehook_core::time::hours;
-use surehook_store::Result;
+use surehook_store::table::CALL_TIMEOUT;
+use surehook_store::{Error, Result};
 
+use super::attempt::NextStep;
 use super::target::Target;
 
-/// An endpoint that has been silent for longer says nothing about our own network.
-const NEWLY_FAILING: Duration = hours(1);
-
 impl Target<'_> {
-    pub async fn update_health(&self, row: &Delivery, tried: &Tried) -> Result<()> {
-        let delivered_here = {
-            let mut delivered_at = self.delivered_at.lock().expect("never poisoned");
-            if tried.outcome.is_delivered() {
-                *delivered_at = tried.ended;
-            }
-            *delivered_at >= tried.started
-        };
-        let rests = matches!(tried.outcome, Outcome::TimedOut(_))
-            && !delivered_here
-            && !self.services.table.delivered_since(&self.subscription, tried.started).await?;
+    /// A failure is only logged. An attempt that was made must be recorded, or it would be made again.
+    pub async fn take_in(&self, next: &NextStep) {
+        let taken = tokio::time::timeout(CALL_TIMEOUT, self.try_take_in(next)).await;
+        if let Err(error) = taken.map_err(Error::during("change a subscription")).flatten() {
+            let (account, subscription) = (&self.subscription.account, &self.subscription.id);
+            tracing::error!(%account, %subscription, %error, "a subscription's health is out of date");
+            self.services.metrics.count("Faults", 1);
+        }
+    }
+
+    async fn try_take_in(&self, NextStep { row, tried }: &NextStep) -> Result<()> {
+        if let Some(tried) = tried {
+            self.update_health(row, tried).await?;
+        }
+        if row.finished().is_some() {
+            self.change(|subscription| subscription.arm_trim(&self.policy, self.services.now())).await?;
+        }
+        Ok(())
+    }
+
+    async fn update_health(&self, row: &Delivery, tried: &Tried) -> Result<()> {
+        let Self { services, policy, .. } = self;
+        if tried.outcome.is_delivered() {
+            *self.delivered_at.lock().expect("never poisoned") = tried.ended;
+        }
+        let others_got_through = matches!(tried.outcome, Outcome::TimedOut(_)) && self.got_through_since(tried).await?;
         let mut is_newly_failing = false;
         let change = |subscription: &mut Subscription| {
             let before = subscription.failing.clone();
-            subscription.observe(row, tried, &self.policy);
+            subscription.observe(row, tried, policy);
+            subscription.rest_if_hanging(tried, others_got_through);
             // The clock is written once a minute, so this counts subscriptions and not attempts.
             let written = subscription.failing.as_ref().filter(|_| subscription.failing != before);
-            is_newly_failing = written.is_some_and(|failing| tried.ended < failing.since + NEWLY_FAILING);
-            if rests && subscription.url == tried.url {
-                subscription.rest(tried.ended);
-            }
+            is_newly_failing = written.is_some_and(|failing| failing.is_new(tried.ended));
         };
         self.change(change).await?;
-        self.services
-            .metrics
-            .add("Silence", if tried.outcome.status().is_some() { -1 } else { is_newly_failing.into() });
-        Ok(())
+        services.metrics.add("Silence", if tried.outcome.status().is_some() { -1 } else { is_newly_failing.into() });
+        services.table.note_if_delivered_late(row).await
+    }
+
+    async fn got_through_since(&self, tried: &Tried) -> Result<bool> {
+        if *self.delivered_at.lock().expect("never poisoned") >= tried.started {
+            return Ok(true);
+        }
+        // A batch's attempts start together, so one look serves them all.
+        let look = || self.services.table.delivered_since(&self.subscription, tried.started);
+        self.others_got_through.get_or_init(look).await.clone()
     }
 }

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use surehook_core::delivery::{Delivery, Status};
-use surehook_store::table::Stored;
+use surehook_core::delivery::Status;
 use surehook_store::wake::Wake;
 use surehook_store::{Error, Result};
 
-use super::attempt::Sending;
+use super::attempt::{NextStep, Sending};
 
 /// The longest that a step waits for others to share its calls, so that a hanging endpoint holds none up.
 const LINGER: Duration = Duration::from_millis(50);
@@ -18,7 +17,7 @@ const LINGER: Duration = Duration::from_millis(50);
 pub(super) struct Handled {
     pub wake: Wake,
     /// The row's next step, if there is one to store.
-    pub next: Result<Option<Stored<Delivery>>>,
+    pub next: Result<Option<NextStep>>,
 }
 
 impl Sending<'_> {
@@ -30,25 +29,33 @@ impl Sending<'_> {
     }
 
     async fn record_group(&self, group: Vec<Handled>) -> Vec<(Wake, Error)> {
-        let (mut steps, mut failed, mut to_wake) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut steps, mut failed) = (Vec::new(), Vec::new());
         for Handled { wake, next } in group {
             match next {
                 Ok(next) => steps.extend(next.map(|next| (wake, next))),
                 Err(error) => failed.push((wake, error)),
             }
         }
-        let written = self.services.table.save_steps(&steps.iter().map(|(_, next)| next).collect::<Vec<_>>()).await;
-        for ((wake, next), written) in steps.iter().zip(written) {
-            match (written, next.status()) {
+        let written =
+            self.services.table.save_steps(&steps.iter().map(|(_, next)| &next.row).collect::<Vec<_>>()).await;
+        let (mut to_wake, mut lost) = (Vec::new(), Vec::new());
+        for ((wake, NextStep { row, tried }), written) in steps.iter().zip(written) {
+            match (written, row.status()) {
                 // Only the winner of a step's write sends its message.
-                (Ok(true), Status::Pending) => to_wake.push((&**next, wake.hops + 1)),
+                (Ok(true), Status::Pending) => to_wake.push((&**row, wake.hops + 1)),
                 (Ok(true), Status::Delivered) => self.services.metrics.count("Delivered", 1),
                 (Ok(true), Status::Failed) => self.services.metrics.count("Failed", 1),
+                (Ok(false), _) if tried.is_some() => lost.push((wake, row)),
                 (Ok(false), _) => {}
                 (Err(error), _) => failed.push((wake.clone(), error)),
             }
         }
         self.services.wake_each(&to_wake).await;
+        // A trim may have closed the row while its attempt was under way.
+        for (wake, row) in lost {
+            failed
+                .extend(self.services.table.add_attempt_to_closed(row).await.err().map(|error| (wake.clone(), error)));
+        }
         failed
     }
 }

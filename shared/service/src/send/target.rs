@@ -25,6 +25,8 @@ pub(super) struct Target<'a> {
     pub credentials: OnceCell<Result<Credentials>>,
     /// When an attempt of this batch was last delivered.
     pub delivered_at: Mutex<Time>,
+    /// Whether an attempt of another batch was delivered meanwhile. Only a time-out asks.
+    pub others_got_through: OnceCell<Result<bool>>,
     latest: tokio::sync::Mutex<Stored<Subscription>>,
 }
 
@@ -38,6 +40,7 @@ impl<'a> Target<'a> {
             pace: OnceCell::new(),
             credentials: OnceCell::new(),
             delivered_at: Mutex::new(Time::MIN),
+            others_got_through: OnceCell::new(),
             latest: stored.into(),
         }
     }

@@ -1,8 +1,11 @@
 //! The connection to the table, and how its calls take turns and are tried again.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use surehook_core::ids::Uid;
+use surehook_core::time::Time;
 use tokio::sync::Semaphore;
 
 /// For a call with its retries. The feed's mark relies on this being under half of `FEED_WINDOW`.
@@ -17,11 +20,13 @@ pub struct Table {
     pub(super) client: aws_sdk_dynamodb::Client,
     pub(super) name: String,
     calls: Arc<Semaphore>,
+    /// When this instance last noted that a subscription is getting through.
+    pub(super) progress_noted: Arc<Mutex<HashMap<Uid, Time>>>,
 }
 
 impl Table {
     pub fn new(client: aws_sdk_dynamodb::Client, name: String) -> Self {
-        Self { client, name, calls: Arc::new(Semaphore::new(MAX_CALLS)) }
+        Self { client, name, calls: Arc::new(Semaphore::new(MAX_CALLS)), progress_noted: Arc::default() }
     }
 
     /// Makes a call in its turn. The SDK's futures are large, so it is boxed: otherwise every future

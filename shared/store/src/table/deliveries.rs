@@ -2,12 +2,11 @@
 
 use surehook_core::delivery::{Delivery, Status};
 use surehook_core::ids::{DeliveryId, Seq, Tenant, Uid};
-use surehook_core::policy::MAX_WAIT;
 use surehook_core::replay::Pointer;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 
-use super::item::Key;
+use super::item::{Key, encode, new_stamp, number};
 use super::{Item, Shard, Stored, Table, Walk};
 use crate::Result;
 
@@ -61,28 +60,42 @@ impl Table {
         self.walk(partition, Seq::first_at(since), Seq::last_at(until)).backward().after(before)
     }
 
-    /// Whether one of the newest rows was delivered at `time` or later. Asking only when it matters
-    /// spares every delivered attempt a write to its subscription.
-    pub async fn delivered_since(&self, subscription: &Subscription, time: Time) -> Result<bool> {
-        let newest = self.log(subscription, Time::MIN, Time::MAX, None).in_pages_of(50).page().await?;
-        Ok(newest.iter().any(|row| row.delivered_at().is_some_and(|at| at >= time)))
+    /// Records the attempt that led to `next` on a row that was closed meanwhile, and does not reopen it.
+    /// It does nothing if anything else happened to the row.
+    pub async fn add_attempt_to_closed(&self, next: &Delivery) -> Result<()> {
+        let mut item = encode(next, &new_stamp())?;
+        let names: &[&str] =
+            if next.finished().is_some() { &["stamp", "attempts", "state", "ttl"] } else { &["stamp", "attempts"] };
+        let assignments: Vec<String> = names.iter().map(|name| format!("#{name} = :{name}")).collect();
+        let mut update = (self.update(&next.key()).update_expression(format!("SET {}", assignments.join(", "))))
+            .condition_expression("wake = :wake AND attribute_exists(#state.#failed.reason)")
+            .expression_attribute_names("#state", "state")
+            .expression_attribute_names("#failed", "failed")
+            .expression_attribute_values(":wake", number(next.wake));
+        for name in names {
+            update = (update.expression_attribute_names(format!("#{name}"), *name))
+                .expression_attribute_values(format!(":{name}"), item.remove(*name).expect("was encoded"));
+        }
+        if self.updated(update).await?.is_none()
+            && let Some(pointer) = Pointer::to_trimmed(next).filter(|_| next.status() == Status::Delivered)
+            && let Some(known) = self.reload(&pointer).await?
+        {
+            // The closed row has been trimmed already. A replay must not take it for a failure.
+            self.modify(&known, |known| known.trimmed = known.trimmed.and(pointer.trimmed)).await?;
+        }
+        Ok(())
     }
 
     /// Removes a finished row, leaving what a replay needs to know beside its event.
     pub async fn trim(&self, row: &Delivery) -> Result<()> {
-        if let Some(finished) = row.finished().filter(|_| row.status() == Status::Failed || row.request.is_some()) {
-            let pointer = Pointer {
-                tenant: row.tenant.clone(),
-                event: row.event.clone(),
-                event_seq: row.event_seq.clone(),
-                request: row.request.clone().unwrap_or_else(|| row.event_seq.clone()),
-                delivery: row.id.clone(),
-                step: None,
-                trimmed: None,
-                stored_until: finished.until + MAX_WAIT,
-            };
-            let known = self.reload(&pointer).await?.map_or(pointer, Stored::into_inner);
-            self.put(&Pointer { trimmed: Some(row.status()), ..known }).await?;
+        // A first delivery that has neither a row nor a pointer was delivered.
+        if let Some(pointer) =
+            Pointer::to_trimmed(row).filter(|_| row.status() == Status::Failed || row.request.is_some())
+        {
+            match self.reload(&pointer).await? {
+                Some(known) => drop(self.modify(&known, |known| known.trimmed = pointer.trimmed).await?),
+                None => self.put(&pointer).await?,
+            }
         }
         self.delete(row).await
     }

@@ -45,7 +45,7 @@ impl Table {
     }
 
     /// The item after the update, or `None` if its condition did not hold.
-    async fn updated(&self, update: UpdateItemFluentBuilder) -> Result<Option<Attributes>> {
+    pub(super) async fn updated(&self, update: UpdateItemFluentBuilder) -> Result<Option<Attributes>> {
         let reply = self.unless_refused(|| update.clone().return_values(ReturnValue::AllNew).send()).await?;
         Ok(reply.map(|reply| reply.attributes.unwrap_or_default()))
     }

@@ -13,6 +13,7 @@ mod events;
 mod item;
 mod limits;
 mod pacing;
+mod progress;
 mod reads;
 mod receiving;
 mod replays;

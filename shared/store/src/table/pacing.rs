@@ -11,16 +11,16 @@ use super::Table;
 use super::item::{Key, counter_version, number, number_in, ttl};
 use crate::Result;
 
-/// A partition of its own, since it is hot. A new epoch or limit starts with no slot taken.
-fn pace_key(subscription: &Subscription, limit: RateLimit, counter: &str) -> Key {
-    let sk = format!("{counter}#{}#{}", subscription.epoch, limit.per_second());
+/// A partition of its own, since it is hot.
+fn pace_key(subscription: &Subscription, sk: String) -> Key {
     Key { pk: format!("R#{}#{}", subscription.tenant, subscription.uid), sk }
 }
 
 impl Table {
     /// Asks for `count` attempts in `now`'s second, and returns how many of them may start.
     pub async fn admit(&self, subscription: &Subscription, limit: RateLimit, count: u64, now: Time) -> Result<u64> {
-        let update = (self.update(&pace_key(subscription, limit, "second")))
+        // One counter whatever the limit or epoch, or changing either would open the second again.
+        let update = (self.update(&pace_key(subscription, "second".into())))
             .expression_attribute_values(":second", number(now.unix_seconds()))
             .expression_attribute_values(":count", number(count));
         let add = update.clone().update_expression("ADD asked :count").condition_expression("clockSecond = :second");
@@ -43,7 +43,9 @@ impl Table {
         open: RangeInclusive<u64>,
     ) -> Result<u64> {
         let (first, last) = open.into_inner();
-        let update = (self.update(&pace_key(subscription, limit, "slot")))
+        // A new epoch or limit starts with no slot taken.
+        let key = pace_key(subscription, format!("slot#{}#{}", subscription.epoch, limit.per_second()));
+        let update = (self.update(&key))
             .expression_attribute_values(":first", number(first))
             .expression_attribute_values(":last", number(last));
         let add = (update.clone().update_expression("ADD nextSlot :count"))

@@ -99,6 +99,10 @@ pub struct Walk<'a, T> {
 }
 
 impl<T> Walk<'_, T> {
+    pub(super) fn forward(self) -> Self {
+        Self { forward: true, ..self }
+    }
+
     pub(super) fn backward(self) -> Self {
         Self { forward: false, ..self }
     }

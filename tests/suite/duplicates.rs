@@ -1,0 +1,85 @@
+//! Without a fault, nothing is sent twice: an attempt that was made is recorded, and no other runs beside it.
+
+use surehook_local::Fault;
+use surehook_store::clock::Deadline;
+use surehook_tests::*;
+
+#[tokio::test]
+async fn a_rescue_and_the_message_that_was_only_slow_make_one_attempt() {
+    let world = World::new().await;
+    let hook = world.subscribe(Answer::from(200).after(std::time::Duration::from_millis(200))).await;
+    world.pause_sender(true);
+    let ids = world.publish_many(ACCOUNT, "e", 30).await;
+    world.advance(minutes(10)).await;
+    assert_eq!(world.messages_sent(), 3 * 30);
+    world.pause_sender(false);
+    world.advance(hours(1)).await;
+    assert_eq!(hook.take_ids(), ids);
+}
+
+#[tokio::test]
+async fn a_rescue_waits_for_an_attempt_that_is_under_way() {
+    let (world, gate) = (World::new().await, Gate::default());
+    let hook = world.subscribe(gate.holding(200)).await;
+    world.publish_many(ACCOUNT, "e", 1).await;
+    eventually("it is under way", async || hook.count() == 1).await;
+    assert_eq!(world.another_sweeper(120).sweep(Deadline::after(minutes(1))).await.rescued, 1);
+    // Time for a message that came at once to show.
+    tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+    gate.open();
+    world.advance(hours(1)).await;
+    assert_eq!((hook.count(), text(&hook.newest().await["status"])), (1, "delivered"));
+}
+
+#[tokio::test]
+async fn a_sender_that_dies_after_claiming_a_rescued_row_loses_nothing() {
+    let world = World::new().await;
+    let hook = world.subscribe(200).await;
+    world.pause_sender(true);
+    let ids = world.publish_many(ACCOUNT, "e", 1).await;
+    world.advance(minutes(3)).await;
+    world.faults.kill("sender", 0, Fault::After);
+    world.pause_sender(false);
+    world.settle().await;
+    world.faults.clear();
+    assert_eq!(hook.count(), 0);
+    world.advance(minutes(4)).await;
+    assert_eq!(hook.take_ids(), ids);
+}
+
+#[tokio::test]
+async fn an_attempt_is_recorded_although_its_subscription_cannot_be_written() {
+    let world = World::with_policy("compact").await;
+    let hook = world.subscribe(500).await;
+    world.publish("order.paid").await;
+    hook.answer(200);
+    world.faults.set(|call| {
+        (call.function == "sender" && call.operation == "PutItem" && call.body.contains("sub#"))
+            .then_some(Fault::Before)
+    });
+    world.advance(hours(1)).await;
+    assert_eq!((hook.count(), text(&hook.newest().await["status"])), (2, "delivered"));
+    assert_eq!(world.local.sender.services.metrics.take("a", world.now()).unwrap()["Faults"], 1);
+}
+
+#[tokio::test]
+async fn an_attempt_is_recorded_although_a_trim_closed_its_row_meanwhile() {
+    for (keep, status, shown) in [(9, 200, Some("delivered")), (9, 500, Some("failed")), (0, 200, None)] {
+        let (world, gate) = (World::with_policy(json!({"maxWaiting": 1, "keepFinished": keep})).await, Gate::default());
+        let hook = world.subscribe(gate.holding(status)).await;
+        world.publish_many(ACCOUNT, "e", 2).await;
+        eventually("both are under way", async || hook.count() == 2).await;
+        assert_eq!(world.local.sweeper.sweep(Deadline::after(minutes(1))).await.closed, 1);
+        gate.open();
+        world.settle().await;
+
+        let row = world.list("/v1/events/e-00000/deliveries").await.pop();
+        assert_eq!(
+            row.as_ref().map(|row| (text(&row["status"]), &row["responseStatus"])),
+            shown.zip(Some(&json!(status)))
+        );
+        if status == 200 {
+            assert!(hook.replay(json!({})).await.is_empty());
+        }
+    }
+}
