@@ -1,6 +1,7 @@
 //! Black-box tests: real handlers, the real store and real sockets, on the moved clock.
 
 mod accounts;
+mod answers;
 mod attempts;
 mod batches;
 mod cost;

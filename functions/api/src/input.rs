@@ -5,7 +5,7 @@ use std::str::FromStr;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
-use surehook_http::parsing::{parse, refusal};
+use surehook_http::parsing::{parse, read_body, refusal};
 
 use crate::{Problem, Result};
 
@@ -18,8 +18,8 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        let bytes = axum::body::to_bytes(request.into_body(), MAX_BODY_BYTES).await;
-        parse(&bytes.map_err(|_| Problem::too_large("the body is over 4 MiB; send less at a time"))?).map(Self)
+        parse(&read_body(request.into_body(), MAX_BODY_BYTES, "the body is over 4 MiB; send less at a time").await?)
+            .map(Self)
     }
 }
 

@@ -92,7 +92,7 @@ impl From<&Delivery> for DeliveryView {
             error: row.error().map(str::to_owned),
             created_at: Rfc3339(row.created_at()),
             delivered_at: row.delivered_at().map(Rfc3339),
-            next_attempt_at: row.waiting().map(|waiting| Rfc3339(waiting.next_at)),
+            next_attempt_at: row.next_attempt_at().map(Rfc3339),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The receiver: verifies a webhook, dedupes it on its event id, and hands it to the work queue.
 
-use axum::body::{Body, to_bytes};
+use axum::body::Body;
+use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
 use axum::routing::post;
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 use surehook_core::ids::SourceName;
 use surehook_core::verifying::{Rejection, Verified};
 use surehook_core::work::{MAX_BODY_BYTES, Via, Work};
+use surehook_http::parsing::read_body;
 use surehook_http::problem::Problem;
 use surehook_service::inbox::{HandOff, Inbox};
 use surehook_store::clock::{Clock, SystemClock};
@@ -25,12 +27,12 @@ fn no_source() -> Problem {
 
 async fn receive(
     State(inbox): State<Inbox>,
-    Path(source): Path<String>,
+    source: Result<Path<SourceName>, PathRejection>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Value>, Problem> {
-    let source: SourceName = source.parse().map_err(|_| no_source())?;
-    let body = to_bytes(body, MAX_BODY_BYTES).await.map_err(|_| Problem::too_large("the body is over 260 KiB"))?;
+    let Path(source) = source.map_err(|_| no_source())?;
+    let body = read_body(body, MAX_BODY_BYTES, "the body is over 260 KiB").await?;
     let verify = async |max_age| -> Result<Verified, Problem> {
         let sources = inbox.sources(max_age).await?;
         let verifier = sources.get(&source).and_then(|source| source.verifier.as_ref()).ok_or_else(no_source)?;

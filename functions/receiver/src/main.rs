@@ -1,10 +1,13 @@
 use axum::routing::get;
 use lambda_http::Error;
 use surehook_aws::lambda::Lambda;
+use surehook_http::problem::Problem;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
     let lambda = Lambda::start().await?;
     let router = surehook_receiver::router(lambda.inbox()?).route("/healthz", get(async || "ok"));
+    let router = (router.method_not_allowed_fallback(async || Problem::method_not_allowed()))
+        .fallback(async || Problem::not_found("there is no such route; post webhooks to /in/SOURCE"));
     lambda_http::run(lambda.metered(router)).await
 }

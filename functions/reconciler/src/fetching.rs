@@ -10,6 +10,7 @@ use surehook_core::attempt::parse_retry_after;
 use surehook_core::polling::Mark;
 use surehook_core::sources::Poll;
 use surehook_core::time::Time;
+use surehook_http::client;
 use surehook_service::poll::{FeedFailure, Feeds};
 use surehook_store::Error;
 
@@ -20,13 +21,12 @@ pub(crate) struct Fetcher(reqwest::Client);
 
 impl Fetcher {
     pub fn new() -> Result<Self, Error> {
-        surehook_http::client::build(&[], |client| client.timeout(PAGE_TIMEOUT)).map(Self)
+        client::build(&[], |client| client.timeout(PAGE_TIMEOUT)).map(Self)
     }
 }
 
 fn unreachable(error: reqwest::Error) -> FeedFailure {
-    // The URL may hold a credential.
-    let why = Error::during("fetch the feed")(error.without_url()).to_string();
+    let why = format!("could not fetch the feed: {}", client::explain(&error));
     FeedFailure { why, wait: None, spoils_cursor: false }
 }
 

@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER};
 use reqwest::{Client, Response};
 use surehook_core::attempt::{MAX_RESPONSE_BYTES, Outcome};
+use surehook_http::client::explain;
 use surehook_service::send::Endpoints;
 use surehook_store::Result;
 use surehook_store::guard::{Guard, Refusal};
 use tokio::time::{Instant, timeout_at};
 
-use crate::failure;
 use crate::pins::Pins;
 
 /// The status has settled the outcome by then, so a slow body is not worth paying Lambda for.
@@ -74,7 +74,8 @@ impl Endpoints for Egress {
         }
         match timeout_at(deadline, self.client.post(url.url().clone()).headers(map).body(body).send()).await {
             Ok(Ok(response)) => answered(response, deadline.min(Instant::now() + BODY_TIMEOUT)).await,
-            Ok(Err(error)) => failure::explain(&error),
+            Ok(Err(error)) if error.is_timeout() => Outcome::TimedOut(explain(&error)),
+            Ok(Err(error)) => Outcome::Unreachable(explain(&error)),
             Err(_) => Outcome::TimedOut(format!(
                 "timed out: no answer within {:?}; answer first and do the work afterwards",
                 self.total_timeout
@@ -93,5 +94,10 @@ async fn answered(mut response: Response, deadline: Instant) -> Outcome {
     }
     let mut body = String::from_utf8_lossy(&bytes).into_owned();
     body.truncate(body.floor_char_boundary(MAX_RESPONSE_BYTES));
-    Outcome::Answered { status: response.status().as_u16(), body, retry_after }
+    let (status, location) = (response.status().as_u16(), response.headers().get(LOCATION));
+    let target = location.and_then(|to| response.url().join(&String::from_utf8_lossy(to.as_bytes())).ok());
+    match target.filter(|_| response.status().is_redirection()) {
+        Some(target) => Outcome::Redirected { status, body, target },
+        None => Outcome::Answered { status, body, retry_after },
+    }
 }

@@ -1,7 +1,6 @@
 //! The sender: hands the queue's messages to the use case that sends, and reaches endpoints for it.
 
 mod egress;
-mod failure;
 mod pins;
 
 use std::collections::HashMap;

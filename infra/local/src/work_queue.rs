@@ -9,6 +9,7 @@ use anyhow::Result;
 use reqwest::Url;
 use reqwest::header::CONTENT_TYPE;
 use serde_json::value::RawValue;
+use surehook_http::client;
 use surehook_store::Error;
 use surehook_store::clock::Clock;
 use surehook_store::fresh;
@@ -74,7 +75,7 @@ impl Forwarder {
         Ok(Self {
             queue,
             url,
-            http: surehook_http::client::build(&[], |client| client.timeout(FORWARD_TIMEOUT))?,
+            http: client::build(&[], |client| client.timeout(FORWARD_TIMEOUT))?,
             refused: Mutex::default(),
         })
     }
@@ -106,7 +107,8 @@ impl Forwarder {
     async fn forward(&self, file: &Path) -> Result<()> {
         let request =
             self.http.post(self.url.clone()).header(CONTENT_TYPE, "application/json").body(std::fs::read(file)?);
-        let status = request.send().await.map_err(Error::during("forward a message"))?.status();
+        let status =
+            request.send().await.map_err(|error| Error::new("forward a message", client::explain(&error)))?.status();
         anyhow::ensure!(status.is_success(), "could not forward a message: the handler answered {status}");
         Ok(std::fs::remove_file(file)?)
     }

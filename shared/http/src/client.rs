@@ -3,6 +3,11 @@
 use reqwest::{Certificate, Client, ClientBuilder, redirect, retry};
 use surehook_store::{Error, Result};
 
+pub use crate::explaining::explain;
+
+/// As many as curl reads.
+const MAX_HEADERS: usize = 5000;
+
 /// A client that goes only where it is sent, and once: no proxy, no redirect, no retry. It trusts
 /// `extra_roots`, in PEM, and Mozilla's, which are built in since loading the system's slows a cold start.
 pub fn build(extra_roots: &[u8], configure: impl FnOnce(ClientBuilder) -> ClientBuilder) -> Result<Client> {
@@ -12,6 +17,11 @@ pub fn build(extra_roots: &[u8], configure: impl FnOnce(ClientBuilder) -> Client
         roots.extend(Certificate::from_pem_bundle(extra_roots)?);
         let builder =
             Client::builder().tls_certs_only(roots).no_proxy().redirect(redirect::Policy::none()).retry(retry::never());
+        // A server that answers 200 has taken the request, however untidy its headers are.
+        let builder = (builder.http1_max_headers(MAX_HEADERS))
+            .http1_ignore_invalid_headers_in_responses(true)
+            .http1_allow_obsolete_multiline_headers_in_responses(true)
+            .http1_allow_spaces_after_header_name_in_responses(true);
         configure(builder.user_agent(concat!("Surehook/", env!("CARGO_PKG_VERSION")))).build()
     };
     build().map_err(Error::during("set up the HTTP client"))

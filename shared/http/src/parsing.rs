@@ -2,10 +2,20 @@
 
 use std::fmt::Display;
 
+use axum::body::{Body, Bytes, to_bytes};
+use http_body_util::LengthLimitError;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use crate::problem::Problem;
+
+/// Reads a body of up to `most` bytes. `too_large` is the refusal of a longer one.
+pub async fn read_body(body: Body, most: usize, too_large: &str) -> Result<Bytes, Problem> {
+    to_bytes(body, most).await.map_err(|error| match error.into_inner().is::<LengthLimitError>() {
+        true => Problem::too_large(too_large),
+        false => Problem::unreadable_body(),
+    })
+}
 
 /// Reads a JSON object. Empty input is `{}`.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {

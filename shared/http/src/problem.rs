@@ -39,6 +39,11 @@ impl Problem {
         Self::new(StatusCode::BAD_REQUEST, "invalid_json", format!("the body is not JSON: {detail}"))
     }
 
+    pub fn unreadable_body() -> Self {
+        let detail = "the body broke off, or its chunks are malformed; send it again";
+        Self::new(StatusCode::BAD_REQUEST, "unreadable_body", detail)
+    }
+
     pub fn unauthorized(detail: &str) -> Self {
         Self::new(StatusCode::UNAUTHORIZED, "unauthorized", detail)
     }

@@ -51,7 +51,11 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<DeliveryId>) -> Result
                 @if row.attempts.first().is_some_and(|first| first.number > 1) { p.quiet { "Only the last attempt is kept." } }
                 ol.timeline {
                     @for attempt in &row.attempts { (step(attempt)) }
-                    @if let Some(waiting) = row.waiting() { li.warn { strong { "Next attempt" } " at " (moment(waiting.next_at)) } }
+                    @if let Some(at) = row.next_attempt_at() {
+                        li.warn { strong { "Next attempt" } " at " (moment(at)) }
+                    } @else if let Some(at) = row.wake_at() {
+                        li.warn { strong { "No further attempt" } p { "It will be 14 days old first, and is closed at " (moment(at)) "." } }
+                    }
                     @if let Some(reason) = row.finished().and_then(|finished| finished.reason.as_ref()) {
                         li.bad { strong { "Closed" } p.sentence { (reason) } }
                     }

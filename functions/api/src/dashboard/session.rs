@@ -12,6 +12,7 @@ use cookie::{Cookie, SameSite};
 use subtle::ConstantTimeEq;
 use surehook_core::account::{AccountKey, Scope};
 use surehook_core::signing::hmac_sha256;
+use surehook_http::parsing::read_body;
 use surehook_service::Caller;
 
 use super::fields::Fields;
@@ -74,8 +75,7 @@ pub(super) async fn require(State(api): State<Arc<Api>>, request: Request, next:
 
     let form_token = hex::encode(hmac_sha256(token.as_bytes(), &[b"form"]));
     let fields = if parts.method == Method::POST {
-        let form = axum::body::to_bytes(body, MAX_FORM_BYTES).await;
-        let fields = Fields::parse(&form.map_err(|_| Problem::too_large("the form is over 64 KiB"))?);
+        let fields = Fields::parse(&read_body(body, MAX_FORM_BYTES, "the form is over 64 KiB").await?);
         if !bool::from(fields.text("formToken").as_bytes().ct_eq(form_token.as_bytes())) {
             return Err(Problem::forbidden(
                 "this form is from another site or an earlier sign-in; load the page again",

@@ -14,7 +14,7 @@ use crate::Problem;
 struct Shared;
 
 const PROBLEMS: [(&str, &str); 9] = [
-    ("400", "The body is not JSON"),
+    ("400", "The body is not JSON, or broke off"),
     ("401", "No key, or an unknown one"),
     ("403", "The wrong kind of key"),
     ("404", "No such thing in this account"),
