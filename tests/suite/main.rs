@@ -19,6 +19,7 @@ mod polling;
 mod properties;
 mod publishing;
 mod queueing;
+mod readable;
 mod receiving;
 mod replays;
 mod retries;

@@ -16,9 +16,11 @@ mod values;
 
 // The folders only group the files. Every module is known by its own name.
 pub use accounts::{account, policy};
-pub use deliveries::{attempt, delivery, event, health, plan, trim};
-pub use jobs::{erasure, replay};
+use deliveries::history;
+pub use deliveries::{attempt, delivery, event, health, plan, surplus, tally};
+pub use jobs::{erasure, replay, room, turns};
 pub use receiving::{polling, sources, verifying, work};
+pub use released::trim;
 pub use subscriptions::{address, editing, headers, matching, pacing, signing, subscription, url_rules};
 use subscriptions::{failure_clock, notice, trim_request};
 use values::invalid::checked_text;

@@ -9,6 +9,7 @@ mod failure;
 pub mod feed;
 pub mod inbox;
 pub mod intake;
+mod jobs;
 pub mod keys;
 pub mod limits;
 pub mod log;
@@ -21,6 +22,7 @@ mod services;
 pub mod settings;
 mod subscriptions;
 pub mod sweep;
+mod trim_requests;
 mod wake;
 
 pub use caller::Caller;

@@ -4,20 +4,25 @@ use surehook_core::delivery::{Delivery, Status};
 use surehook_core::event::Event;
 use surehook_core::ids::{DeliveryId, Seq};
 use surehook_core::policy::Policy;
-use surehook_core::replay::{Fate, History, Pointer};
+use surehook_core::replay::{EventResult, History, Pointer};
 use surehook_core::subscription::Subscription;
-use surehook_store::table::Stored;
 use surehook_store::{Error, Result, fresh};
 
 use crate::Services;
 
 impl Services {
-    /// Call before adding a row to `subscription`'s log.
-    pub async fn arm_trim(&self, subscription: &Stored<Subscription>, policy: &Policy) -> Result<()> {
-        self.table.modify(subscription, |subscription| subscription.arm_trim(policy, self.now())).await.map(drop)
+    /// The released name of [`result_of`](Self::result_of).
+    pub async fn fate(&self, history: &History, subscription: &Subscription, policy: &Policy) -> Result<EventResult> {
+        self.result_of(history, subscription, policy).await
     }
 
-    pub async fn fate(&self, history: &History, subscription: &Subscription, policy: &Policy) -> Result<Fate> {
+    /// What became of an event for one subscription.
+    pub async fn result_of(
+        &self,
+        history: &History,
+        subscription: &Subscription,
+        policy: &Policy,
+    ) -> Result<EventResult> {
         let mut ids: Vec<DeliveryId> = history.deliveries(&subscription.uid).collect();
         ids.sort();
         let mut latest = None;
@@ -37,7 +42,7 @@ impl Services {
                 }
             };
         }
-        Ok(Fate::of(latest, history.event.was_missed_by(&subscription.uid)))
+        Ok(EventResult::of(latest, history.event.was_missed_by(&subscription.uid)))
     }
 
     /// Makes the one delivery of `event` to `subscription` that `request` asks for.

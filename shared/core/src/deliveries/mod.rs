@@ -4,5 +4,7 @@ pub mod attempt;
 pub mod delivery;
 pub mod event;
 pub mod health;
+pub(crate) mod history;
 pub mod plan;
-pub mod trim;
+pub mod surplus;
+pub mod tally;

@@ -2,3 +2,5 @@
 
 pub mod erasure;
 pub mod replay;
+pub mod room;
+pub mod turns;

@@ -1,4 +1,4 @@
-//! Sending events again: what became of an event, and the bulk replay that asks.
+//! The bulk replay: which events it sends again, and how far it has got.
 
 use std::collections::HashSet;
 
@@ -6,95 +6,16 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::InvalidField;
-use crate::delivery::{Delivery, Status};
-use crate::event::{Event, high_water_mark};
-use crate::ids::{AccountId, DeliveryId, EventId, Seq, SubscriptionId, Tenant, Uid};
+use crate::event::high_water_mark;
+// `Fate` is its released name, which the OpenAPI description keeps too.
+pub use crate::history::{EventResult, EventResult as Fate, History, Pointer};
+use crate::ids::{AccountId, EventId, Seq, SubscriptionId, Tenant, Uid};
 use crate::matching::TypePattern;
-use crate::policy::MAX_WAIT;
-use crate::subscription::Subscription;
+use crate::room::Room;
+use crate::subscription::{ReplayTurn, Subscription};
 use crate::time::{Rfc3339, Time, days, minutes, seconds};
 
 const MAX_EVENT_IDS: usize = 1000;
-
-/// Stored beside an event: one of its deliveries that cannot be told from the event alone.
-/// That is a replay, or a failed first delivery that was trimmed from the log.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Pointer {
-    pub tenant: Tenant,
-    pub event: EventId,
-    pub event_seq: Seq,
-    /// One request makes one delivery of an event to a subscription, however often it is resumed.
-    pub request: Seq,
-    pub delivery: DeliveryId,
-    /// The step of a bulk replay that wrote it, which alone counts it.
-    pub step: Option<String>,
-    /// How the delivery ended, once its row is gone.
-    pub trimmed: Option<Status>,
-    pub stored_until: Time,
-}
-
-impl Pointer {
-    /// What is left of `row` once it is trimmed. `None` while it is waiting.
-    pub fn to_trimmed(row: &Delivery) -> Option<Self> {
-        Some(Self {
-            tenant: row.tenant.clone(),
-            event: row.event.clone(),
-            event_seq: row.event_seq.clone(),
-            request: row.request.clone().unwrap_or_else(|| row.event_seq.clone()),
-            delivery: row.id.clone(),
-            step: None,
-            trimmed: Some(row.status()),
-            stored_until: row.finished()?.until + MAX_WAIT,
-        })
-    }
-}
-
-/// An event, with the pointers to those of its deliveries that it does not imply.
-pub struct History {
-    pub event: Event,
-    pub pointers: Vec<Pointer>,
-}
-
-impl History {
-    /// Every delivery that it has had to `subscription`, trimmed ones too.
-    pub fn deliveries(&self, subscription: &Uid) -> impl Iterator<Item = DeliveryId> {
-        let pointed = self.pointers.iter().filter(|pointer| pointer.request != self.event.seq);
-        let pointed = pointed.map(|pointer| pointer.delivery.clone());
-        self.event
-            .first_delivery(subscription)
-            .into_iter()
-            .chain(pointed.filter(move |id| id.subscription == *subscription))
-    }
-
-    pub fn pointer(&self, subscription: &Uid, request: &Seq) -> Option<&Pointer> {
-        self.pointers
-            .iter()
-            .find(|pointer| pointer.request == *request && pointer.delivery.subscription == *subscription)
-    }
-}
-
-/// What became of an event for one subscription.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum Fate {
-    /// Its latest delivery failed.
-    Failed,
-    /// It was published while the subscription was off, and has not been replayed.
-    Missed,
-    /// All the rest.
-    Delivered,
-}
-
-impl Fate {
-    pub fn of(latest: Option<Status>, published_while_off: bool) -> Self {
-        match latest {
-            Some(Status::Failed) => Self::Failed,
-            None if published_while_off => Self::Missed,
-            _ => Self::Delivered,
-        }
-    }
-}
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -103,7 +24,7 @@ pub enum Selection {
         since: Time,
         until: Time,
         kind: Option<TypePattern>,
-        include: Vec<Fate>,
+        include: Vec<EventResult>,
         /// The last feed entry that is done.
         after: Option<Seq>,
     },
@@ -123,7 +44,7 @@ pub struct NewReplay {
     pub until: Option<Rfc3339>,
     pub r#type: Option<TypePattern>,
     /// `["failed","missed"]` by default.
-    pub include: Option<Vec<Fate>>,
+    pub include: Option<Vec<EventResult>>,
     pub event_ids: Option<Vec<EventId>>,
 }
 
@@ -155,7 +76,7 @@ impl NewReplay {
                 since: since.0,
                 until: until.map_or(now, |until| until.0.min(now)),
                 kind: r#type,
-                include: include.unwrap_or_else(|| vec![Fate::Failed, Fate::Missed]),
+                include: include.unwrap_or_else(|| vec![EventResult::Failed, EventResult::Missed]),
                 after: None,
             }),
         }
@@ -188,6 +109,9 @@ pub struct Replay {
     /// When the sweeper next works on it. A replay that is `done` has one more look, for events
     /// that were still being published when it passed their place.
     pub due_at: Option<Time>,
+    /// Only under `maxWaiting`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub room: Option<Room>,
     pub stored_until: Time,
 }
 
@@ -205,9 +129,20 @@ impl Replay {
             not_found: Vec::new(),
             error: None,
             due_at: Some(id.time()),
+            room: None,
             stored_until: id.time() + days(30),
             id,
         }
+    }
+
+    /// What its subscription must say for it to run.
+    pub fn turn(&self) -> ReplayTurn {
+        ReplayTurn { replay: self.id.clone(), last_look: self.status != ReplayStatus::Running }
+    }
+
+    /// Whether the other replays of `subscription` have to wait for this one.
+    pub fn holds(&self, subscription: &Subscription) -> bool {
+        self.due_at.is_some() && self.epoch == subscription.epoch && subscription.replaying == Some(self.turn())
     }
 
     /// Call once the whole selection has been walked.
@@ -219,9 +154,9 @@ impl Replay {
         if let Selection::Range { since, until, include, after, .. } = &mut self.selection
             && was_running
             && *until >= settled
-            && include.contains(&Fate::Missed)
+            && include.contains(&EventResult::Missed)
         {
-            (*since, *include, *after) = (settled.max(*since), vec![Fate::Missed], None);
+            (*since, *include, *after) = (settled.max(*since), vec![EventResult::Missed], None);
             self.due_at = Some(created_at + created_at.since(settled));
         }
     }

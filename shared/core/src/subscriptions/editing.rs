@@ -69,6 +69,8 @@ impl NewSubscription {
             notices: Vec::new(),
             trim: None,
             waiting_from: Time::MIN,
+            recounts: 0,
+            replaying: None,
         };
         if self.active == Some(false) {
             subscription.pause(policy, now);

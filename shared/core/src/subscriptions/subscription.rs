@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use crate::checked_text;
 use crate::document::Document;
 use crate::failure_clock::Failing;
-use crate::ids::{AccountId, EventType, SubscriptionId, Tenant, Uid};
+use crate::ids::{AccountId, EventType, Seq, SubscriptionId, Tenant, Uid};
 use crate::matching::{Filter, TypePatterns, filter_as_text};
 pub use crate::notice::{Cause, Notice};
 use crate::pacing::RateLimit;
@@ -66,8 +66,26 @@ pub struct Subscription {
     pub check_at: Option<Time>,
     pub notices: Vec<Notice>,
     pub trim: Option<Trim>,
-    /// No waiting row is older than this, as of the last trim.
+    /// Only [`trim::Pass`](crate::trim::Pass) uses it.
     pub waiting_from: Time,
+    /// Bumped to have its log counted anew, when a row has been added far from the log's end.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub recounts: u32,
+    /// The bulk replay that ran last. No other runs until that one is over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaying: Option<ReplayTurn>,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReplayTurn {
+    pub replay: Seq,
+    /// Whether it is for the look that a replay takes after it is `done`.
+    pub last_look: bool,
 }
 
 impl Subscription {
@@ -113,8 +131,18 @@ impl Subscription {
         if policy.bounds_the_log() {
             let trim = self.trim.get_or_insert(Trim { due_at: now, until: now, resume: None });
             if trim.until < now + WRITE_WINDOW {
-                trim.until = now + 2 * WRITE_WINDOW;
+                (trim.until, trim.due_at) = (now + 2 * WRITE_WINDOW, trim.due_at.min(now));
             }
+        }
+    }
+
+    /// Call after adding a row that is placed at `position`. A repeated publish or a resumed replay can
+    /// put one where the trim has stopped looking.
+    pub fn recount_if_late(&mut self, position: Time, policy: &Policy, now: Time) {
+        // Less than the window, to allow for clock skew.
+        if policy.bounds_the_log() && now.since(position) > WRITE_WINDOW * 3 / 4 {
+            self.recounts = self.recounts.wrapping_add(1);
+            self.arm_trim(policy, now);
         }
     }
 

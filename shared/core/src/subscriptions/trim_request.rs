@@ -16,7 +16,7 @@ pub(crate) const WRITE_WINDOW: Duration = minutes(1);
 pub struct Trim {
     pub due_at: Time,
     pub until: Time,
-    /// Where a pass stopped for lack of time.
+    /// Only [`trim::Pass`](crate::trim::Pass) uses it. The sweeper keeps its place in the tally.
     pub resume: Option<Resume>,
 }
 

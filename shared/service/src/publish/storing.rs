@@ -1,6 +1,6 @@
 //! The three rounds of writes for a group of events. An event that fails one takes no part in the next.
 
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use serde_json::value::RawValue;
 use surehook_core::account::Account;
 use surehook_core::delivery::Delivery;
@@ -167,11 +167,20 @@ impl Publisher<'_> {
         let insert = insert?;
         let mut wrote_entry = insert == FeedInsert::Written;
         if insert == FeedInsert::TooLateToTry || one.event.is_late_for_feed(self.services.now()) {
+            self.recount_logs(&one.event).await?;
             wrote_entry |= self.move_feed_entry(&mut one).await?;
         }
         // Of racing calls, the one that writes the feed entry wakes the sender.
         let rows = if wrote_entry { one.rows } else { Vec::new() };
         Ok(Published::Accepted { id: one.event.into_inner().id, duplicate: one.duplicate, rows })
+    }
+
+    async fn recount_logs(&self, event: &Event) -> Result<()> {
+        let position =
+            |subscription: &'_ Stored<Subscription>| event.first_delivery(&subscription.uid).map(|id| id.seq.time());
+        let recounting =
+            self.subscriptions.iter().map(|one| self.services.recount_if_late(one, &self.policy, position(one)));
+        try_join_all(recounting.collect::<Vec<_>>()).await.map(drop)
     }
 
     /// Puts the feed entry where no reader's mark can have passed yet. True if this call wrote one.

@@ -2,9 +2,7 @@
 //!
 //! Each chore can stop anywhere and be taken up by the next sweep, and is safe when sweeps overlap.
 
-mod erasing;
 mod notices;
-mod replaying;
 mod run;
 mod sweeping;
 mod tending;

@@ -21,10 +21,11 @@ pub struct Report {
     pub notices: u64,
     pub closed: u64,
     pub trimmed: u64,
-    /// Pages of bulk replays.
+    /// Slices of bulk replays.
     pub replayed: u64,
+    /// Slices of erasures.
     pub erased: u64,
-    /// Chores that failed, and stay due.
+    /// Chores and jobs that failed, and stay due.
     pub faults: u64,
 }
 
@@ -38,7 +39,7 @@ pub(super) struct Sweep<'a> {
     pub services: &'a Services,
     pub mailer: &'a dyn Mailer,
     pub deadline: Deadline,
-    pub report: Mutex<Report>,
+    pub report: &'a Mutex<Report>,
 }
 
 impl Sweep<'_> {

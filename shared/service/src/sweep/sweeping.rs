@@ -10,13 +10,20 @@ use surehook_store::table::{Chore, Shard};
 
 use super::run::{Report, Sweep};
 use crate::Services;
+use crate::jobs::Worker;
 
 impl Services {
     pub async fn sweep(&self, mailer: &dyn Mailer, deadline: Deadline) -> Report {
-        let sweep = Sweep { services: self, mailer, deadline, report: Mutex::default() };
-        join_all(Shard::all().map(async |shard| sweep.checked(sweep.shard(shard).await))).await;
+        // Each of the three has its own calls to the table, so that waking waits for neither of the others.
+        let waking = Sweep { services: self, mailer, deadline, report: &Mutex::default() };
+        let tending = Sweep { services: &Self { table: self.table.apart(), ..self.clone() }, ..waking };
+        let jobs = Worker::new(self, deadline);
+        let wake = join_all(Shard::of_deliveries().map(async |shard| waking.checked(waking.walk(shard).await)));
+        tokio::join!(wake, async { tending.checked(tending.walk(Shard::Chores).await) }, jobs.run());
 
-        let report = sweep.report.into_inner().expect("never poisoned");
+        let mut report = waking.report.lock().expect("never poisoned").clone();
+        (report.replayed, report.erased) = (jobs.replayed.into_inner(), jobs.erased.into_inner());
+        report.faults += jobs.faults.into_inner();
         for (name, count) in [("Rescued", report.rescued), ("Failed", report.closed)] {
             self.metrics.count(name, count);
         }
@@ -28,21 +35,20 @@ impl Services {
 }
 
 impl Sweep<'_> {
-    async fn shard(&self, shard: Shard) -> Result<()> {
+    async fn walk(&self, shard: Shard) -> Result<()> {
         let mut due = self.services.table.due(shard, self.services.now());
         while let Some(page) = due.page().await? {
-            let (mut rows, mut subscriptions, mut jobs) = (Vec::new(), Vec::new(), Vec::new());
+            let (mut rows, mut subscriptions) = (Vec::new(), Vec::new());
             for chore in page.into_iter().filter_map(|chore| self.checked(chore)) {
                 match chore {
                     Chore::Delivery(row) => rows.push(row),
                     Chore::Subscription(subscription) => subscriptions.push(subscription),
-                    Chore::Replay(replay) => jobs.push(futures::future::Either::Left(self.replay(replay))),
-                    Chore::Erasure(erasure) => jobs.push(futures::future::Either::Right(self.erase(erasure))),
+                    // Jobs have a shard of their own, which is the job machine's.
+                    Chore::Replay(_) | Chore::Erasure(_) => {}
                 }
             }
             self.wake(rows).await;
             self.tend(subscriptions).await;
-            self.each(jobs).await;
             if self.deadline.has_passed() {
                 break;
             }

@@ -29,6 +29,11 @@ impl Table {
         Self { client, name, calls: Arc::new(Semaphore::new(MAX_CALLS)), progress_noted: Arc::default() }
     }
 
+    /// The same table, whose calls neither wait for this one's nor hold them up.
+    pub fn apart(&self) -> Self {
+        Self { calls: Arc::new(Semaphore::new(MAX_CALLS)), ..self.clone() }
+    }
+
     /// Makes a call in its turn. The SDK's futures are large, so it is boxed: otherwise every future
     /// that might make a call would be as large, and be copied whole each time that it is moved.
     pub(super) fn call<F: Future>(&self, call: F) -> impl Future<Output = F::Output> {

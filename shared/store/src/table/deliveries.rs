@@ -4,6 +4,7 @@ use surehook_core::delivery::{Delivery, Status};
 use surehook_core::ids::{DeliveryId, Seq, Tenant, Uid};
 use surehook_core::replay::Pointer;
 use surehook_core::subscription::Subscription;
+use surehook_core::tally::Span;
 use surehook_core::time::Time;
 
 use super::item::{Key, encode, new_stamp, number};
@@ -17,6 +18,12 @@ pub(super) fn log_partition(tenant: &Tenant, subscription: &Uid) -> String {
 
 pub(super) fn delivery_key(tenant: &Tenant, id: &DeliveryId) -> Key {
     Key { pk: log_partition(tenant, &id.subscription), sk: id.seq.to_string() }
+}
+
+/// Where `subscription`'s part of a merged list goes on after `last`, newest first.
+/// An event's rows share a position, and are ordered by subscription.
+pub(super) fn sort_key_before(last: &DeliveryId, subscription: &Uid) -> String {
+    format!("{}{}", last.seq, if *subscription < last.subscription { "!" } else { "" })
 }
 
 impl Item for Delivery {
@@ -53,11 +60,19 @@ impl Table {
         until: Time,
         before: Option<&DeliveryId>,
     ) -> Walk<'_, Delivery> {
-        // An event's rows share a position, and are ordered by subscription.
-        let before =
-            before.map(|id| format!("{}{}", id.seq, if subscription.uid < id.subscription { "!" } else { "" }));
+        let before = before.map(|id| sort_key_before(id, &subscription.uid));
         let partition = log_partition(&subscription.tenant, &subscription.uid);
         self.walk(partition, Seq::first_at(since), Seq::last_at(until)).backward().after(before)
+    }
+
+    /// The newest rows of `span`, up to a page of them, with the part of it that they are all the rows of.
+    pub async fn log_page(&self, subscription: &Subscription, span: Span) -> Result<(Span, Vec<Stored<Delivery>>)> {
+        let walk =
+            self.walk(log_partition(&subscription.tenant, &subscription.uid), &span.from, Seq::last_at(Time::MAX));
+        let mut walk = walk.backward().after(span.before.as_ref()).in_pages_of(500);
+        let rows: Vec<Stored<Delivery>> = walk.page().await?;
+        let from = rows.last().filter(|_| walk.has_more()).map_or(span.from, |row| row.id.seq.clone());
+        Ok((Span { from, ..span }, rows))
     }
 
     /// Records the attempt that led to `next` on a row that was closed meanwhile, and does not reopen it.

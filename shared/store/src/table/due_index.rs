@@ -1,5 +1,7 @@
 //! The due index: a sparse index of every item that is owed work, by the time it is owed.
 
+use std::ops::RangeInclusive;
+
 use surehook_core::delivery::Delivery;
 use surehook_core::replay::Replay;
 use surehook_core::subscription::Subscription;
@@ -30,25 +32,15 @@ pub struct DueWalk<'a> {
 }
 
 impl DueWalk<'_> {
-    async fn entries(&mut self) -> Result<Vec<Attributes>> {
-        let request = (self.table.client.query().table_name(&self.table.name).index_name(INDEX))
-            .key_condition_expression("due = :shard AND sweep <= :until")
-            .expression_attribute_values(":shard", text(self.shard))
-            .expression_attribute_values(":until", number(self.until.millis()))
-            .set_exclusive_start_key(self.start.take())
-            .limit(100);
-        let reply = self.table.call(request.send()).await.map_err(Error::during("query the due index"))?;
-        self.start = reply.last_evaluated_key;
-        self.done = self.start.is_none();
-        Ok(reply.items.unwrap_or_default())
-    }
-
     /// The next page, or `None` at the end. An item that cannot be read fails alone.
     pub async fn page(&mut self) -> Result<Option<Vec<Result<Chore>>>> {
         if self.done {
             return Ok(None);
         }
-        let keys: Vec<Key> = self.entries().await?.iter().map(Key::of).collect();
+        let (entries, next) =
+            self.table.due_entries(self.shard, Time::MIN..=self.until, self.start.take(), 100).await?;
+        (self.done, self.start) = (next.is_none(), next);
+        let keys: Vec<Key> = entries.iter().map(Key::of).collect();
         let fetched = self.table.fetch(keys.clone()).await?;
         let chore = |key: &Key| {
             Ok(match self.shard {
@@ -65,5 +57,24 @@ impl DueWalk<'_> {
 impl Table {
     pub fn due(&self, shard: Shard, until: Time) -> DueWalk<'_> {
         DueWalk { table: self, shard, until, start: None, done: false }
+    }
+
+    /// A page of the index, and where the next one starts.
+    pub(super) async fn due_entries(
+        &self,
+        shard: Shard,
+        due: RangeInclusive<Time>,
+        start: Option<Attributes>,
+        most: i32,
+    ) -> Result<(Vec<Attributes>, Option<Attributes>)> {
+        let request = (self.client.query().table_name(&self.name).index_name(INDEX))
+            .key_condition_expression("due = :shard AND sweep BETWEEN :since AND :until")
+            .expression_attribute_values(":shard", text(shard))
+            .expression_attribute_values(":since", number(due.start().millis()))
+            .expression_attribute_values(":until", number(due.end().millis()))
+            .set_exclusive_start_key(start)
+            .limit(most);
+        let reply = self.call(request.send()).await.map_err(Error::during("query the due index"))?;
+        Ok((reply.items.unwrap_or_default(), reply.last_evaluated_key))
     }
 }

@@ -3,15 +3,17 @@
 use serde::{Deserialize, Serialize};
 use surehook_core::delivery::Delivery;
 use surehook_core::event::{Event, FeedEntry};
-use surehook_core::ids::{EventId, Seq, Tenant, Uid};
+use surehook_core::ids::{DeliveryId, EventId, Seq, Tenant, Uid};
 use surehook_core::replay::{History, Pointer};
 use surehook_core::time::Time;
 
-use super::item::{Key, decode};
+use super::deliveries::sort_key_before;
+use super::item::{Attributes, Key, decode};
 use super::{Item, Stored, Table, Walk};
 use crate::{Error, Result};
 
 const CURRENT: &str = "event";
+const RECENT_POINTERS: usize = 25;
 
 pub(super) fn event_partition(tenant: &Tenant, id: &EventId) -> String {
     format!("E#{tenant}#{id}")
@@ -83,6 +85,15 @@ impl Item for FeedEntry {
     }
 }
 
+fn history_in(items: Vec<Attributes>) -> Result<Option<History>> {
+    let mut items = items.into_iter().peekable();
+    let Some(event) = items.next_if(|item| Key::of(item).sk == CURRENT) else { return Ok(None) };
+    let event = decode::<Event>(event)?.item;
+    let mut pointers: Vec<Pointer> = items.map(|item| Ok(decode(item)?.item)).collect::<Result<_>>()?;
+    pointers.retain(|pointer| pointer.event_seq == event.seq);
+    Ok(Some(History { event, pointers }))
+}
+
 impl Table {
     /// The latest event with this id, which may be past retention.
     pub async fn event(&self, tenant: &Tenant, id: &EventId) -> Result<Option<Stored<Event>>> {
@@ -122,23 +133,43 @@ impl Table {
         entries.iter().map(event_of).collect()
     }
 
+    /// An event with all of its pointers, however many.
     pub async fn history(&self, tenant: &Tenant, id: &EventId) -> Result<Option<History>> {
-        let mut walk = self.walk::<()>(event_partition(tenant, id), CURRENT, "row#~");
-        let (mut event, mut pointers) = (None, Vec::new());
-        while let page = walk.raw_page().await?
-            && !page.is_empty()
-        {
-            for item in page {
-                match Key::of(&item).sk.as_str() {
-                    CURRENT => event = Some(decode::<Event>(item)?.item),
-                    _ => pointers.push(decode::<Pointer>(item)?.item),
-                }
-            }
+        let (mut walk, mut items) = (self.event_and_pointers(tenant, id), Vec::new());
+        while walk.has_more() {
+            items.extend(walk.raw_page().await?);
         }
-        Ok(event.map(|event| {
+        history_in(items)
+    }
+
+    /// An event with enough of its pointers to tell what became of it for `subscription`.
+    pub async fn recent_history(&self, tenant: &Tenant, id: &EventId, subscription: &Uid) -> Result<Option<History>> {
+        let mut walk = self.event_and_pointers(tenant, id).in_pages_of(RECENT_POINTERS);
+        let mut history = history_in(walk.raw_page().await?)?;
+        if let Some(History { event, pointers }) = history.as_mut().filter(|_| walk.has_more()) {
+            *pointers = self.pointers(event, subscription, None, RECENT_POINTERS).await?;
             pointers.retain(|pointer| pointer.event_seq == event.seq);
-            History { event, pointers }
-        }))
+        }
+        Ok(history)
+    }
+
+    /// Up to `most` pointers under `event`'s id to deliveries to `subscription`, the latest request first.
+    /// `before` is a request, with the subscription at which an earlier page ended.
+    pub async fn pointers(
+        &self,
+        event: &Event,
+        subscription: &Uid,
+        before: Option<&DeliveryId>,
+        most: usize,
+    ) -> Result<Vec<Pointer>> {
+        let prefix = format!("row#{subscription}#");
+        let before = before.map(|id| format!("{prefix}{}", sort_key_before(id, subscription)));
+        let walk = self.walk_prefix(event_partition(&event.tenant, &event.id), &prefix).backward().after(before);
+        Ok(walk.in_pages_of(most).take(most).await?.into_iter().map(Stored::into_inner).collect())
+    }
+
+    fn event_and_pointers(&self, tenant: &Tenant, id: &EventId) -> Walk<'_, ()> {
+        self.walk(event_partition(tenant, id), CURRENT, "row#~")
     }
 
     pub async fn pointer(&self, event: &Event, subscription: &Uid, request: &Seq) -> Result<Option<Pointer>> {

@@ -54,7 +54,7 @@ pub(super) fn new_stamp() -> String {
     hex::encode(rand::random::<[u8; 8]>())
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key {
     pub(super) pk: String,
     pub(super) sk: String,

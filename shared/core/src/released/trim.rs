@@ -1,4 +1,4 @@
-//! Keeping a subscription's log within `maxWaiting` and `keepFinished`.
+//! The released way to trim a log, which reads all of it. Surehook itself uses [`tally`](crate::tally).
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! What was released, and has since been renamed or replaced. Surehook itself uses none of it.
+//! Earlier names and forms of methods.
 
 use serde_json::value::RawValue;
 

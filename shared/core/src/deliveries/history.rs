@@ -1,0 +1,91 @@
+//! What became of an event, even once its rows have left the log.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::delivery::{Delivery, Status};
+use crate::event::Event;
+use crate::ids::{DeliveryId, EventId, Seq, Tenant, Uid};
+use crate::policy::MAX_WAIT;
+use crate::time::Time;
+
+/// Stored beside an event: one of its deliveries that cannot be told from the event alone.
+/// That is a replay, or a failed first delivery that was trimmed from the log.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pointer {
+    pub tenant: Tenant,
+    pub event: EventId,
+    pub event_seq: Seq,
+    /// One request makes one delivery of an event to a subscription, however often it is resumed.
+    pub request: Seq,
+    pub delivery: DeliveryId,
+    /// The step of a bulk replay that wrote it, which alone counts it.
+    pub step: Option<String>,
+    /// How the delivery ended, once its row is gone.
+    pub trimmed: Option<Status>,
+    pub stored_until: Time,
+}
+
+impl Pointer {
+    /// What is left of `row` once it is trimmed. `None` while it is waiting.
+    pub fn to_trimmed(row: &Delivery) -> Option<Self> {
+        Some(Self {
+            tenant: row.tenant.clone(),
+            event: row.event.clone(),
+            event_seq: row.event_seq.clone(),
+            request: row.request.clone().unwrap_or_else(|| row.event_seq.clone()),
+            delivery: row.id.clone(),
+            step: None,
+            trimmed: Some(row.status()),
+            stored_until: row.finished()?.until + MAX_WAIT,
+        })
+    }
+}
+
+/// An event, with the pointers to those of its deliveries that it does not imply.
+pub struct History {
+    pub event: Event,
+    pub pointers: Vec<Pointer>,
+}
+
+impl History {
+    /// Every delivery that it has had to `subscription`, trimmed ones too.
+    pub fn deliveries(&self, subscription: &Uid) -> impl Iterator<Item = DeliveryId> {
+        let pointed = self.pointers.iter().filter(|pointer| pointer.request != self.event.seq);
+        let pointed = pointed.map(|pointer| pointer.delivery.clone());
+        self.event
+            .first_delivery(subscription)
+            .into_iter()
+            .chain(pointed.filter(move |id| id.subscription == *subscription))
+    }
+
+    pub fn pointer(&self, subscription: &Uid, request: &Seq) -> Option<&Pointer> {
+        self.pointers
+            .iter()
+            .find(|pointer| pointer.request == *request && pointer.delivery.subscription == *subscription)
+    }
+}
+
+/// What became of an event for one subscription.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Fate)]
+pub enum EventResult {
+    /// Its latest delivery failed.
+    Failed,
+    /// It was published while the subscription was off, and has not been replayed.
+    Missed,
+    /// All the rest.
+    Delivered,
+}
+
+impl EventResult {
+    pub fn of(latest: Option<Status>, published_while_off: bool) -> Self {
+        match latest {
+            Some(Status::Failed) => Self::Failed,
+            None if published_while_off => Self::Missed,
+            _ => Self::Delivered,
+        }
+    }
+}

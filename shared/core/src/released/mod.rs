@@ -1,0 +1,4 @@
+//! What was released, and has since been renamed or replaced. Surehook itself uses none of it.
+
+mod renamed;
+pub mod trim;

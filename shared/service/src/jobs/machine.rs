@@ -1,0 +1,120 @@
+//! Gives each tenant a turn. A turn is one slice of one job, and then the tenant goes to the back of the line.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use surehook_core::ids::{Tenant, Uid};
+use surehook_core::time::{Time, seconds};
+use surehook_core::turns::{Lanes, Progress};
+use surehook_store::Result;
+use surehook_store::table::{DueJob, Job, JobId};
+
+use super::worker::Worker;
+
+const TENANTS_AT_ONCE: usize = 8;
+/// How many of its jobs a tenant's turn reads, to put them into lanes.
+const READ_A_TURN: usize = 25;
+/// While jobs are running, it looks for new ones this often.
+const LIST_INTERVAL: Duration = seconds(2);
+/// A look goes back this far before the one before it, since the index lags and clocks differ.
+const LIST_OVERLAP: Duration = seconds(30);
+
+/// A tenant, with those of its jobs that have been read. A replay's lane is its subscription.
+struct InLine {
+    tenant: Tenant,
+    lanes: Lanes<Uid, JobId>,
+}
+
+#[derive(Default)]
+struct Line {
+    waiting: VecDeque<InLine>,
+    /// The jobs that are yet to be read, with their due times. It has each tenant that is waiting or has its turn.
+    unread: HashMap<Tenant, BTreeMap<JobId, Time>>,
+    listed: HashSet<JobId>,
+}
+
+impl Line {
+    /// Tenants that are new to the line go first, and of those the one that has waited longest for a slice.
+    fn add(&mut self, mut jobs: Vec<DueJob>) {
+        jobs.retain(|job| self.listed.insert(job.id.clone()));
+        jobs.sort_by_key(|job| job.due_at);
+        for DueJob { id, tenant, due_at } in jobs.into_iter().rev() {
+            if !self.unread.contains_key(&tenant) {
+                self.waiting.push_front(InLine { tenant: tenant.clone(), lanes: Lanes::default() });
+            }
+            self.unread.entry(tenant).or_default().insert(id, due_at);
+        }
+    }
+
+    /// The next tenant, with its oldest unread jobs.
+    fn next(&mut self) -> Option<(InLine, BTreeMap<JobId, Time>)> {
+        let next = self.waiting.pop_front()?;
+        let unread = self.unread.get_mut(&next.tenant)?;
+        Some((next, std::iter::from_fn(|| unread.pop_first()).take(READ_A_TURN).collect()))
+    }
+
+    fn send_back(&mut self, served: InLine) {
+        if served.lanes.next().is_some() || !self.unread[&served.tenant].is_empty() {
+            self.waiting.push_back(served);
+        } else {
+            self.unread.remove(&served.tenant);
+        }
+    }
+}
+
+impl Worker {
+    /// Returns when no job is due, or at the deadline. The first turns are taken even after that.
+    pub async fn run(&self) {
+        let (mut line, mut turns) = (Line::default(), FuturesUnordered::new());
+        let (mut listed_until, mut listed_at) = (self.list(&mut line, Time::MIN).await, Instant::now());
+        loop {
+            while turns.len() < TENANTS_AT_ONCE
+                && let Some((next, unread)) = line.next()
+            {
+                turns.push(self.turn(next, unread));
+            }
+            let Some(served) = turns.next().await else { return };
+            if self.deadline.has_passed() {
+                return turns.for_each(async |_| ()).await;
+            }
+            line.send_back(served);
+            if listed_at.elapsed() >= LIST_INTERVAL {
+                (listed_until, listed_at) = (self.list(&mut line, listed_until).await, Instant::now());
+            }
+        }
+    }
+
+    /// Returns the time up to which the jobs are listed.
+    async fn list(&self, line: &mut Line, listed_until: Time) -> Time {
+        let now = self.services.now();
+        let jobs = self.checked(self.services.table.due_jobs(listed_until - LIST_OVERLAP, now).await);
+        jobs.map(|jobs| line.add(jobs)).map_or(listed_until, |()| now)
+    }
+
+    async fn turn(&self, mut own: InLine, unread: BTreeMap<JobId, Time>) -> InLine {
+        let ids: Vec<JobId> = unread.keys().cloned().collect();
+        let jobs = self.checked(self.services.table.jobs(&ids).await).unwrap_or_default();
+        let in_lane = |(id, job): (JobId, Result<Option<Job>>)| match self.checked(job)?? {
+            Job::Replay(replay) => Some((Some(replay.uid.clone()), id)),
+            Job::Erasure(_) => Some((None, id)),
+        };
+        own.lanes.add(ids.into_iter().zip(jobs).filter_map(in_lane), |id| unread[id]);
+        if let Some(id) = own.lanes.next() {
+            let progress = self.checked(self.slice(id).await).unwrap_or(Progress::NotNow);
+            own.lanes.end_turn(progress);
+        }
+        own
+    }
+
+    /// The job is read anew, since the index may be stale and another sweep may have worked on it.
+    async fn slice(&self, id: &JobId) -> Result<Progress<JobId>> {
+        let now = self.services.now();
+        match self.services.table.jobs(std::slice::from_ref(id)).await?.remove(0)? {
+            Some(Job::Replay(replay)) if replay.due_at.is_some_and(|at| at <= now) => self.replay(&replay).await,
+            Some(Job::Erasure(erasure)) if erasure.due_at <= now => self.erase(&erasure).await,
+            _ => Ok(Progress::NotNow),
+        }
+    }
+}

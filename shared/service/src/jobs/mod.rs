@@ -1,0 +1,12 @@
+//! Jobs: long work that the sweeper does in slices. `machine.rs` decides whose turn it is.
+//!
+//! A slice does a bounded amount and saves the job's place. It is safe to do twice. A new kind of job
+//! needs an item in the due index's shard `jobs`, a variant of `Job`, and a file here for its slice.
+
+mod erasing;
+mod machine;
+mod replaying;
+mod room;
+mod worker;
+
+pub(crate) use worker::Worker;

@@ -1,0 +1,214 @@
+//! A slice of a bulk replay: one page of its events. A page that is done twice makes no second row.
+
+use std::sync::atomic::Ordering;
+
+use futures::future::try_join_all;
+use surehook_core::delivery::Delivery;
+use surehook_core::document::Document;
+use surehook_core::event::FeedEntry;
+use surehook_core::ids::{EventId, Seq};
+use surehook_core::policy::Policy;
+use surehook_core::replay::{EventResult, History, Replay, ReplayStatus, Selection};
+use surehook_core::room::Room;
+use surehook_core::subscription::Subscription;
+use surehook_core::time::Time;
+use surehook_core::turns::Progress;
+use surehook_store::table::{JobId, Stored};
+use surehook_store::{Result, payload};
+
+use super::worker::Worker;
+
+const PAGE: u64 = 100;
+/// Bounds the payloads that are in memory.
+const EVENTS_AT_ONCE: usize = 50;
+
+/// An event that the replay may send.
+struct Candidate {
+    event: EventId,
+    /// `None` if it was asked for by its id.
+    entry: Option<FeedEntry>,
+}
+
+impl Candidate {
+    /// An event can be in the feed twice. Its pointer says which of the two counts it.
+    fn place(&self) -> String {
+        self.entry.as_ref().map_or("listed".into(), |entry| entry.position.to_string())
+    }
+
+    /// Whether it means this event, and not another that had the same id.
+    fn means(&self, seq: &Seq) -> bool {
+        self.entry.as_ref().is_none_or(|entry| entry.event_seq == *seq)
+    }
+}
+
+enum Considered {
+    NotFound,
+    Skipped,
+    Queued {
+        created_at: Time,
+        /// `None` if a slice that died has written it already.
+        row: Option<Box<Delivery>>,
+    },
+}
+
+/// Where a replay sends to.
+struct Destination {
+    subscription: Stored<Subscription>,
+    policy: Policy,
+}
+
+impl Worker {
+    pub(super) async fn replay(&self, stored: &Stored<Replay>) -> Result<Progress<JobId>> {
+        let (table, mut replay) = (&self.services.table, (**stored).clone());
+        // Read for each slice, so that a pause or a deletion stops it.
+        let account = table.account_of(&replay.account, &replay.tenant).await?;
+        let subscription = table.subscription(&replay.tenant, &replay.subscription).await?;
+        let mut has_more = false;
+        match account.zip(subscription.filter(|subscription| subscription.uid == replay.uid)) {
+            None => replay.abandon("the subscription was deleted"),
+            Some((_, subscription)) if subscription.epoch != replay.epoch => {
+                replay.abandon("the subscription was turned off; turn it on and replay again");
+            }
+            Some((account, subscription)) => {
+                if let Some(holder) = self.holder_besides(&replay, &subscription).await? {
+                    return Ok(Progress::Behind(holder));
+                }
+                let Some(subscription) = self.take_turn(&replay, subscription).await? else {
+                    return Ok(Progress::NotNow);
+                };
+                has_more = self
+                    .advance(&mut replay, &Destination { subscription, policy: self.services.policy(&account) })
+                    .await?;
+            }
+        }
+        let is_still_ours = table.replace(stored, &replay).await?.is_some();
+        Ok(if is_still_ours && has_more { Progress::More } else { Progress::NotNow })
+    }
+
+    /// Two replays of one subscription would both find an event unsent, and both send it.
+    async fn holder_besides(&self, replay: &Replay, subscription: &Subscription) -> Result<Option<JobId>> {
+        let Some(turn) = subscription.replaying.as_ref().filter(|turn| turn.replay != replay.id) else {
+            return Ok(None);
+        };
+        let holder = self.services.table.replay(&replay.tenant, &turn.replay).await?;
+        Ok(holder.filter(|holder| holder.holds(subscription)).map(|holder| JobId::of(&*holder)))
+    }
+
+    /// `None` if a replay in another sweep took it first.
+    async fn take_turn(&self, replay: &Replay, read: Stored<Subscription>) -> Result<Option<Stored<Subscription>>> {
+        let take = |subscription: &mut Subscription| {
+            if subscription.replaying == read.replaying {
+                subscription.replaying = Some(replay.turn());
+            }
+        };
+        Ok(self.services.table.modify(&read, take).await?.filter(|subscription| replay.holds(subscription)))
+    }
+
+    /// True if it can go on at once.
+    async fn advance(&self, replay: &mut Replay, to: &Destination) -> Result<bool> {
+        let now = self.services.now();
+        replay.due_at = Some(now);
+        replay.room = match (to.policy.max_waiting, replay.room.take()) {
+            (None, _) => None,
+            (Some(_), Some(room)) if room.left(now).is_some() => Some(room),
+            (Some(most), so_far) => Some(self.count_room(so_far, &to.subscription, &to.policy, most).await?),
+        };
+        let size = match replay.room {
+            None => PAGE,
+            Some(Room::Counting { .. }) => return Ok(true),
+            Some(Room::Left { count: 0, .. }) => {
+                replay.wait_for_room(now);
+                return Ok(false);
+            }
+            Some(Room::Left { count, .. }) => count.min(PAGE),
+        };
+        let (candidates, is_last) = self.next_candidates(replay, size as usize).await?;
+        let queued = self.queue(replay, candidates, to).await?;
+        self.replayed.fetch_add(1, Ordering::Relaxed);
+        if is_last {
+            replay.finish();
+        }
+        Ok(replay.room.as_mut().is_none_or(|room| room.take(queued)) && !is_last)
+    }
+
+    /// Moves `replay`'s place past the events that it returns, and says whether they are the last.
+    async fn next_candidates(&self, replay: &mut Replay, size: usize) -> Result<(Vec<Candidate>, bool)> {
+        match &mut replay.selection {
+            Selection::Ids { ids, done } => {
+                let by_id = |id: &EventId| Candidate { event: id.clone(), entry: None };
+                let candidates: Vec<Candidate> = ids.iter().skip(*done).take(size).map(by_id).collect();
+                *done += candidates.len();
+                Ok((candidates, *done == ids.len()))
+            }
+            Selection::Range { since, until, kind, after, .. } => {
+                let feed = self.services.table.feed(&replay.tenant, *since, *until, after.as_ref());
+                let mut entries = feed.in_pages_of(size + 1).take(size + 1).await?;
+                let is_last = entries.len() <= size;
+                entries.truncate(size);
+                *after = entries.last().map(|entry| entry.position.clone()).or(after.take());
+                entries.retain(|entry| entry.is_listed_under(kind.as_ref()));
+                let in_feed = |entry: Stored<FeedEntry>| Candidate {
+                    event: entry.event.clone(),
+                    entry: Some(entry.into_inner()),
+                };
+                Ok((entries.into_iter().map(in_feed).collect(), is_last))
+            }
+        }
+    }
+
+    /// Returns how many it queued.
+    async fn queue(&self, replay: &mut Replay, candidates: Vec<Candidate>, to: &Destination) -> Result<u64> {
+        self.services.arm_trim(&to.subscription, &to.policy).await?;
+        let (mut rows, mut positions) = (Vec::new(), Vec::new());
+        for some in candidates.chunks(EVENTS_AT_ONCE) {
+            let considered = try_join_all(some.iter().map(|candidate| self.consider(replay, candidate, to))).await?;
+            for (candidate, considered) in some.iter().zip(considered) {
+                match considered {
+                    Considered::NotFound if candidate.entry.is_none() => replay.not_found.push(candidate.event.clone()),
+                    Considered::NotFound | Considered::Skipped => {}
+                    Considered::Queued { created_at, row } => {
+                        positions.push(created_at);
+                        rows.extend(row.map(|row| *row));
+                    }
+                }
+            }
+        }
+        self.services.wake(&rows, 0).await;
+        self.services.recount_if_late(&to.subscription, &to.policy, positions.iter().copied().min()).await?;
+        replay.queued += positions.len() as u64;
+        Ok(positions.len() as u64)
+    }
+
+    async fn consider(&self, replay: &Replay, candidate: &Candidate, to: &Destination) -> Result<Considered> {
+        let history = self.services.table.recent_history(&replay.tenant, &candidate.event, &replay.uid).await?;
+        let is_meant = |history: &History| {
+            candidate.means(&history.event.seq) && history.event.is_retained(&to.policy, self.services.now())
+        };
+        let Some(history) = history.filter(is_meant) else { return Ok(Considered::NotFound) };
+        if !self.is_wanted(replay, &history, to).await? {
+            return Ok(Considered::Skipped);
+        }
+        let place = candidate.place();
+        let (pointer, row) =
+            self.services.redeliver(&history.event, &to.subscription, &replay.id, Some(&place)).await?;
+        Ok(match pointer.step == Some(place) {
+            true => Considered::Queued { created_at: pointer.delivery.seq.time(), row: row.map(Box::new) },
+            false => Considered::Skipped,
+        })
+    }
+
+    async fn is_wanted(&self, replay: &Replay, history: &History, to: &Destination) -> Result<bool> {
+        let Selection::Range { include, .. } = &replay.selection else { return Ok(true) };
+        // A slice that died has begun on it.
+        if replay.status == ReplayStatus::Running && history.pointer(&replay.uid, &replay.id).is_some() {
+            return Ok(true);
+        }
+        Ok(match self.services.result_of(history, &to.subscription, &to.policy).await? {
+            result if !include.contains(&result) => false,
+            EventResult::Failed | EventResult::Missed => true,
+            EventResult::Delivered => {
+                history.event.is_for(&to.subscription, &Document::new(&payload::data_of(&history.event)?))
+            }
+        })
+    }
+}

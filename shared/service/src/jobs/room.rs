@@ -1,0 +1,38 @@
+//! Counts how much room a bulk replay has under `maxWaiting`, a page of the log at a time.
+
+use surehook_core::policy::Policy;
+use surehook_core::room::Room;
+use surehook_core::subscription::Subscription;
+use surehook_store::Result;
+
+use super::worker::Worker;
+
+impl Worker {
+    /// Goes on from `so_far`, if that is a count under way. `most` is `maxWaiting`.
+    pub(super) async fn count_room(
+        &self,
+        so_far: Option<Room>,
+        subscription: &Subscription,
+        policy: &Policy,
+        most: u64,
+    ) -> Result<Room> {
+        let (table, now) = (&self.services.table, self.services.now());
+        let (before, mut waiting) = match so_far {
+            Some(Room::Counting { before, waiting }) => (Some(before), waiting),
+            Some(Room::Left { .. }) | None => (None, 0),
+        };
+        let tally = table.tally(subscription, policy, now).await?;
+        let (known, unknown) = tally.known_waiting(before.as_ref(), now);
+        waiting += known;
+        if let Some(span) = unknown.filter(|_| waiting < most) {
+            let (read, rows) = table.log_page(subscription, span).await?;
+            waiting +=
+                rows.iter().filter(|row| row.waiting().is_some() && row.epoch == subscription.epoch).count() as u64;
+            match tally.known_waiting(Some(&read.from), now) {
+                (_, Some(_)) if waiting < most => return Ok(Room::Counting { before: read.from, waiting }),
+                (known, _) => waiting += known,
+            }
+        }
+        Ok(Room::Left { count: most.saturating_sub(waiting), counted_at: now })
+    }
+}

@@ -1,0 +1,56 @@
+//! The counts of a log, which are kept in the log's own partition.
+
+use serde::{Deserialize, Serialize};
+use surehook_core::ids::{Tenant, Uid};
+use surehook_core::policy::Policy;
+use surehook_core::subscription::Subscription;
+use surehook_core::tally::Tally;
+use surehook_core::time::Time;
+
+use super::deliveries::log_partition;
+use super::item::Key;
+use super::{Item, Table};
+use crate::{Error, Result};
+
+/// Compressed, since it is written whole at each trim and billed by the kilobyte.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Packed {
+    tenant: Tenant,
+    subscription: Uid,
+    #[serde(with = "serde_bytes")]
+    tally: Vec<u8>,
+    stored_until: Time,
+}
+
+fn tally_key(tenant: &Tenant, subscription: &Uid) -> Key {
+    Key { pk: log_partition(tenant, subscription), sk: "tally".into() }
+}
+
+impl Item for Packed {
+    fn key(&self) -> Key {
+        tally_key(&self.tenant, &self.subscription)
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.stored_until)
+    }
+}
+
+impl Table {
+    /// An empty one if none is stored.
+    pub async fn tally(&self, subscription: &Subscription, policy: &Policy, now: Time) -> Result<Tally> {
+        let packed = self.get::<Packed>(&tally_key(&subscription.tenant, &subscription.uid)).await?;
+        let unpack = |bytes: &[u8]| std::io::Result::Ok(serde_json::from_slice(&zstd::decode_all(bytes)?)?);
+        let stored = packed.map(|packed| unpack(&packed.tally)).transpose().map_err(Error::during("read a tally"))?;
+        Ok(Tally::of(subscription, policy, stored, now))
+    }
+
+    /// Without a condition: an older tally is as safe as a newer one.
+    pub async fn save_tally(&self, tally: &Tally) -> Result<()> {
+        let json = serde_json::to_vec(tally).map_err(Error::during("write a tally"))?;
+        let bytes = zstd::bulk::compress(&json, 0).map_err(Error::during("write a tally"))?;
+        let (tenant, subscription) = (tally.tenant.clone(), tally.subscription.clone());
+        self.put(&Packed { tenant, subscription, tally: bytes, stored_until: tally.stored_until() }).await
+    }
+}
