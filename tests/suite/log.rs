@@ -80,3 +80,28 @@ async fn an_event_is_traced_to_its_rows_and_to_the_subscriptions_that_were_off()
     assert_eq!(world.list(&format!("{path}?limit=1")).await, rows);
     world.get("/v1/events/unknown/deliveries").await.refused(404, "unknown");
 }
+
+#[tokio::test]
+async fn a_page_of_an_events_deliveries_reads_a_page_however_often_it_was_replayed() {
+    let world = World::new().await;
+    let _hooks = [world.subscribe(200).await, world.subscribe(200).await];
+    let id = world.publish("order.paid").await;
+    let (path, mut reads) = (format!("/v1/events/{id}/deliveries"), Vec::new());
+    for replays in [20, 200] {
+        for _ in 0..replays {
+            world.post(&format!("/v1/webhooks/events/{id}/replay"), json!({})).await.expect(202);
+        }
+        world.settle().await;
+        let before = world.usage("readUnits").await;
+        assert_eq!(world.get(&format!("{path}?limit=1")).await.expect(200)["data"].as_array().unwrap().len(), 1);
+        reads.push(world.usage("readUnits").await - before);
+    }
+    assert_eq!(reads[0], reads[1]);
+
+    let (paged, all) = (world.list(&format!("{path}?limit=7")).await, world.list("/v1/deliveries?limit=200").await);
+    let [mut paged, mut all] = [each(&paged, "id"), each(&all, "id")];
+    assert!(paged.len() == 442 && paged[440..] == all[440..], "the first deliveries come last");
+    paged.sort();
+    all.sort();
+    assert_eq!(paged, all);
+}

@@ -3,7 +3,7 @@
 use futures::future::try_join_all;
 use surehook_core::delivery::{Delivery, Status};
 use surehook_core::event::Event;
-use surehook_core::ids::{DeliveryId, EventId, SubscriptionId};
+use surehook_core::ids::{DeliveryId, EventId, SubscriptionId, Uid};
 use surehook_core::matching::TypePattern;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
@@ -113,14 +113,13 @@ impl Caller {
     /// The deliveries of one event.
     pub async fn log_of_event(&self, id: &EventId, cursor: Option<&DeliveryId>, limit: usize) -> Result<EventLog> {
         let (table, tenant, now) = (&self.services.table, &self.account.tenant, self.services.now());
-        let history = table.history(tenant, id).await?.ok_or_else(|| Failure::NoEvent(id.clone()))?;
         let subscriptions = self.subscriptions().await?;
+        let uids: Vec<&Uid> = subscriptions.iter().map(|one| &one.uid).collect();
+        let history = table.partial_history(tenant, id, &uids, cursor, limit + 1).await?;
+        let history = history.ok_or_else(|| Failure::NoEvent(id.clone()))?;
 
-        let mut ids: Vec<DeliveryId> = subscriptions.iter().flat_map(|one| history.deliveries(&one.uid)).collect();
-        ids.retain(|id| cursor.is_none_or(|cursor| id < cursor));
+        let (mut ids, next) = history.page(&uids, cursor, limit);
         ids.sort_by(|a, b| b.cmp(a));
-        let next = (ids.len() > limit).then(|| ids[limit - 1].clone());
-        ids.truncate(limit);
         let shown = |row: Stored<Delivery>| {
             let subscription = subscriptions.iter().find(|one| one.uid == row.id.subscription)?;
             row.into_inner().as_logged(subscription, &self.policy, now)

@@ -1,5 +1,7 @@
 //! What became of an event, even once its rows have left the log.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -58,6 +60,25 @@ impl History {
             .first_delivery(subscription)
             .into_iter()
             .chain(pointed.filter(move |id| id.subscription == *subscription))
+    }
+
+    /// A page of its deliveries to `subscriptions`, the latest request first, and the cursor of the next page.
+    /// A cursor holds a request where a delivery's id holds its position.
+    pub fn page(
+        &self,
+        subscriptions: &[&Uid],
+        cursor: Option<&DeliveryId>,
+        limit: usize,
+    ) -> (Vec<DeliveryId>, Option<DeliveryId>) {
+        let firsts = subscriptions.iter().filter_map(|uid| self.event.first_delivery(uid)).map(|id| (id.clone(), id));
+        let pointers = self.pointers.iter().filter(|pointer| subscriptions.contains(&&pointer.delivery.subscription));
+        let pointed = pointers.map(|Pointer { request, delivery, .. }| {
+            (DeliveryId { seq: request.clone(), ..delivery.clone() }, delivery.clone())
+        });
+        let mut by_cursor: BTreeMap<DeliveryId, DeliveryId> = firsts.chain(pointed).collect();
+        by_cursor.retain(|place, _| cursor.is_none_or(|cursor| place < cursor));
+        let next = by_cursor.keys().rev().take(limit).next_back().filter(|_| by_cursor.len() > limit).cloned();
+        (by_cursor.into_values().rev().take(limit).collect(), next)
     }
 
     pub fn pointer(&self, subscription: &Uid, request: &Seq) -> Option<&Pointer> {

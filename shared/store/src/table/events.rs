@@ -1,5 +1,6 @@
 //! Events, each in a partition with its pointers, and the feed that lists them in order.
 
+use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use surehook_core::delivery::Delivery;
 use surehook_core::event::{Event, FeedEntry};
@@ -13,7 +14,7 @@ use super::{Item, Stored, Table, Walk};
 use crate::{Error, Result};
 
 const CURRENT: &str = "event";
-const RECENT_POINTERS: usize = 25;
+const FEW_POINTERS: usize = 25;
 
 pub(super) fn event_partition(tenant: &Tenant, id: &EventId) -> String {
     format!("E#{tenant}#{id}")
@@ -144,26 +145,40 @@ impl Table {
 
     /// An event with enough of its pointers to tell what became of it for `subscription`.
     pub async fn recent_history(&self, tenant: &Tenant, id: &EventId, subscription: &Uid) -> Result<Option<History>> {
-        let mut walk = self.event_and_pointers(tenant, id).in_pages_of(RECENT_POINTERS);
+        self.partial_history(tenant, id, &[subscription], None, FEW_POINTERS).await
+    }
+
+    /// An event with at least the `most` latest pointers for each of `subscriptions`, before a cursor of
+    /// [`History::page`].
+    pub async fn partial_history(
+        &self,
+        tenant: &Tenant,
+        id: &EventId,
+        subscriptions: &[&Uid],
+        cursor: Option<&DeliveryId>,
+        most: usize,
+    ) -> Result<Option<History>> {
+        // Nearly every event has few pointers or none, and then this one read is all.
+        let mut walk = self.event_and_pointers(tenant, id).in_pages_of(FEW_POINTERS);
         let mut history = history_in(walk.raw_page().await?)?;
         if let Some(History { event, pointers }) = history.as_mut().filter(|_| walk.has_more()) {
-            *pointers = self.pointers(event, subscription, None, RECENT_POINTERS).await?;
+            let reading: Vec<_> = subscriptions.iter().map(|uid| self.pointers(event, uid, cursor, most)).collect();
+            *pointers = try_join_all(reading).await?.concat();
             pointers.retain(|pointer| pointer.event_seq == event.seq);
         }
         Ok(history)
     }
 
-    /// Up to `most` pointers under `event`'s id to deliveries to `subscription`, the latest request first.
-    /// `before` is a request, with the subscription at which an earlier page ended.
-    pub async fn pointers(
+    /// The latest request first.
+    async fn pointers(
         &self,
         event: &Event,
         subscription: &Uid,
-        before: Option<&DeliveryId>,
+        cursor: Option<&DeliveryId>,
         most: usize,
     ) -> Result<Vec<Pointer>> {
         let prefix = format!("row#{subscription}#");
-        let before = before.map(|id| format!("{prefix}{}", sort_key_before(id, subscription)));
+        let before = cursor.map(|id| format!("{prefix}{}", sort_key_before(id, subscription)));
         let walk = self.walk_prefix(event_partition(&event.tenant, &event.id), &prefix).backward().after(before);
         Ok(walk.in_pages_of(most).take(most).await?.into_iter().map(Stored::into_inner).collect())
     }
