@@ -15,7 +15,7 @@ mod subscriptions;
 mod values;
 
 // The folders only group the files. Every module is known by its own name.
-pub use accounts::{account, policy};
+pub use accounts::{account, policy, retention};
 use deliveries::history;
 pub use deliveries::{attempt, delivery, event, health, plan, surplus, tally};
 pub use jobs::{erasure, replay, room, turns};

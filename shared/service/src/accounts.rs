@@ -3,6 +3,7 @@
 use futures::future::try_join_all;
 use surehook_core::account::{Account, AccountChange};
 use surehook_core::ids::AccountId;
+use surehook_core::policy::Policy;
 use surehook_core::subscription::Subscription;
 use surehook_store::table::Stored;
 use surehook_store::{Error, fresh};
@@ -29,12 +30,18 @@ impl Services {
         change.check()?;
         let mut new = Account::new(id, fresh::tenant(), self.now());
         change.apply(&mut new);
+        new.note_retention(&self.settings.policy, self.now());
         if self.table.insert(&new).await?.is_some() {
             return Ok(Saved::Created(new));
         }
         let raced = || Error::new("update an account", "it was deleted meanwhile");
         let old = self.table.account(&new.id).await?.ok_or_else(raced)?;
-        let account = self.table.modify(&old, |account| change.apply(account)).await?.ok_or_else(raced)?;
+        let apply = |account: &mut Account| {
+            account.note_retention(&self.settings.policy, self.now());
+            change.apply(account);
+            account.note_retention(&self.settings.policy, self.now());
+        };
+        let account = self.table.modify(&old, apply).await?.ok_or_else(raced)?;
         // Also when the policy is the same, so that repeating a call that died here completes it.
         if change.policy.is_some() {
             let policy = self.policy(&account);
@@ -43,6 +50,16 @@ impl Services {
             try_join_all(subscriptions.iter().map(|subscription| self.table.modify(subscription, reconsider))).await?;
         }
         Ok(Saved::Updated(account.into_inner()))
+    }
+
+    /// The stack's default policy can change without any call for the account. A publish is what notices.
+    pub(crate) async fn note_retention(&self, account: &Account, policy: &Policy) -> surehook_store::Result<()> {
+        if !account.retentions.ends_with(policy.retention())
+            && let Some(stored) = self.table.reload(account).await?
+        {
+            self.table.modify(&stored, |account| account.note_retention(&self.settings.policy, self.now())).await?;
+        }
+        Ok(())
     }
 
     /// The account is gone at once. A job erases its data.

@@ -55,8 +55,10 @@ impl Caller {
             entries.extend(is_wanted.then(|| entry.into_inner()));
         }
         let events = table.events_in(&entries).await?.into_iter().flatten();
-        let events = events.filter(|event| event.is_retained(&self.policy, now)).collect();
-        let truncated = query.since.is_some_and(|asked| asked < oldest);
+        let events: Vec<Event> = events.filter(|event| event.is_retained(&self.policy, now)).collect();
+        // An entry without its event also shows the gaps of an account whose earlier retentions are unknown.
+        let has_gap = |asked| events.len() < entries.len() || self.account.retentions.has_gap_since(asked, now);
+        let truncated = query.since.is_some_and(|asked| asked < oldest || has_gap(asked));
         Ok(FeedPage { events, next, high_water_mark: mark.max(since), truncated })
     }
 }

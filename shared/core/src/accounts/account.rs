@@ -5,6 +5,7 @@ use utoipa::ToSchema;
 
 use crate::ids::{AccountId, Tenant, Uid};
 use crate::policy::{Policy, PolicyChoice, present};
+use crate::retention::Retentions;
 use crate::stored::as_stored;
 use crate::time::Time;
 use crate::{InvalidField, checked_text};
@@ -37,15 +38,23 @@ pub struct Account {
     /// Changed only in the transaction that creates or deletes a subscription.
     pub subscription_count: u32,
     pub created_at: Time,
+    #[serde(default, skip_serializing_if = "Retentions::is_empty")]
+    pub retentions: Retentions,
 }
 
 impl Account {
     pub fn new(id: AccountId, tenant: Tenant, now: Time) -> Self {
-        Self { id, tenant, name: None, admin_emails: Vec::new(), policy: None, subscription_count: 0, created_at: now }
+        let (admin_emails, retentions) = Default::default();
+        Self { id, tenant, name: None, admin_emails, policy: None, subscription_count: 0, created_at: now, retentions }
     }
 
     pub fn policy_or(&self, default: &PolicyChoice) -> Policy {
         self.policy.as_ref().unwrap_or(default).policy()
+    }
+
+    /// Call whenever its policy, or the `default`, may have changed.
+    pub fn note_retention(&mut self, default: &PolicyChoice, now: Time) {
+        self.retentions.note(self.policy_or(default).retention(), now);
     }
 }
 

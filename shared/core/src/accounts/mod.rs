@@ -2,3 +2,4 @@
 
 pub mod account;
 pub mod policy;
+pub mod retention;

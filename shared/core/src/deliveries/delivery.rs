@@ -79,7 +79,7 @@ impl Waiting {
 #[serde(rename_all = "camelCase")]
 pub struct Finished {
     pub at: Time,
-    /// The end of the retention that was in force when it finished.
+    /// The end of the retention that was in force when it finished, or of its event's if that is later.
     pub until: Time,
     /// Why it was closed, if that was not by an attempt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -237,6 +237,15 @@ impl Delivery {
     pub fn closed(&self, reason: &str, policy: &Policy, at: Time) -> Self {
         let until = at + policy.retention();
         self.stepped(State::Failed(Finished { at, until, reason: Some(reason.to_owned()) }))
+    }
+
+    /// A finished row is stored for as long as its event, even if the retention has been lowered since.
+    /// Otherwise a replay would find no row, and take the event for delivered.
+    pub fn stored_as_long_as_event(mut self, event_until: Time) -> Self {
+        if let State::Delivered(finished) | State::Failed(finished) = &mut self.state {
+            finished.until = finished.until.max(event_until);
+        }
+        self
     }
 
     /// `hops` is that of the message being handled, and `random` picks the jitter.

@@ -20,6 +20,7 @@ impl Services {
     pub async fn publish(&self, account: &Account, drafts: &[Draft<'_>]) -> Result<Vec<Result<Published>>> {
         let subscriptions = self.table.subscriptions(&account.tenant).await?;
         let publisher = Publisher { services: self, account, policy: self.policy(account), subscriptions };
+        self.note_retention(account, &publisher.policy).await?;
         let mut publications: Vec<_> = drafts.iter().map(|draft| publisher.prepare(draft)).collect::<Result<_>>()?;
         publisher.arm_trims(&publications).await?;
 

@@ -53,7 +53,7 @@ impl Sending<'_> {
         let (PlannedAttempt { mut row, hops, place }, Services { settings, metrics, .. }) = (planned, self.services);
         let credentials = target.credentials.get_or_init(|| self.keyring.credentials(&target.subscription)).await;
         let credentials = credentials.as_ref().map_err(Clone::clone)?;
-        let body = event.body(&payload::data_of(&event)?);
+        let (body, event_until) = (event.body(&payload::data_of(&event)?), event.until);
         drop(event);
         let pace = target.pace().await?;
 
@@ -81,7 +81,7 @@ impl Sending<'_> {
         metrics.count("AttemptsUnanswered", tried.outcome.status().is_none().into());
         metrics.time("AttemptTime", tried.duration);
         metrics.time("AttemptLateness", started.since(row.wake_at().unwrap_or(started)));
-        let next = row.after_attempt(&tried, &target.policy, hops, rand::random());
+        let next = row.after_attempt(&tried, &target.policy, hops, rand::random()).stored_as_long_as_event(event_until);
         log(&next, &tried);
         Ok(Some(NextStep { row: row.changed_to(next), tried: Some(tried) }))
     }

@@ -74,7 +74,10 @@ impl<'a> Sending<'a> {
         let occasion = Occasion { now: self.services.now(), hops, planned_attempts: place, random: rand::random() };
         match row.plan(&target.subscription, &target.policy, &occasion) {
             None => Task::Nothing,
-            Some(Plan::NoAttempt(next)) => Task::Store(row.changed_to(*next)),
+            Some(Plan::NoAttempt(next)) => {
+                let event_until = target.retentions.end_for(row.event_seq.time());
+                Task::Store(row.changed_to(next.stored_as_long_as_event(event_until)))
+            }
             Some(Plan::Attempt) => {
                 target.attempts += 1;
                 Task::Attempt { planned: PlannedAttempt { row, hops, place }, event: woken.event.map(Ok) }

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use surehook_core::account::Account;
 use surehook_core::pacing::Pace;
 use surehook_core::policy::Policy;
+use surehook_core::retention::Retentions;
 use surehook_core::signing::Credentials;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
@@ -17,6 +18,7 @@ use crate::Services;
 pub(super) struct Target<'a> {
     pub services: &'a Services,
     pub policy: Policy,
+    pub retentions: Retentions,
     /// As read at the start of the batch.
     pub subscription: Subscription,
     /// How many the batch means to make.
@@ -35,6 +37,7 @@ impl<'a> Target<'a> {
         Self {
             services,
             policy: services.policy(&account),
+            retentions: account.retentions,
             subscription: (*stored).clone(),
             attempts: 0,
             pace: OnceCell::new(),

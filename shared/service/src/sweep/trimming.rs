@@ -15,6 +15,7 @@ use super::run::Sweep;
 /// One subscription's turn.
 struct Trimming<'a> {
     sweep: &'a Sweep<'a>,
+    account: &'a Account,
     subscription: &'a Subscription,
     policy: Policy,
     tally: Tally,
@@ -32,7 +33,7 @@ impl Sweep<'_> {
             return table.modify(subscription, end).await.map(drop);
         }
         let tally = table.tally(subscription, &policy, now).await?;
-        let mut trimming = Trimming { sweep: self, subscription, policy, tally };
+        let mut trimming = Trimming { sweep: self, account, subscription, policy, tally };
         let ended = trimming.run().await?.then(|| trimming.tally.end_pass());
         table.save_tally(&trimming.tally).await?;
         table
@@ -79,7 +80,8 @@ impl Trimming<'_> {
 
     /// The row as it then stands. If an attempt wins the race, the next pass sees to it.
     async fn close(&self, row: Stored<Delivery>, closed: Option<Delivery>) -> Result<Delivery> {
-        match closed.map(|closed| row.changed_to(closed)) {
+        let event_until = self.account.retentions.end_for(row.event_seq.time());
+        match closed.map(|closed| row.changed_to(closed.stored_as_long_as_event(event_until))) {
             Some(closed) if self.sweep.services.table.save_step(&closed).await? => {
                 self.sweep.count(|report| report.closed += 1);
                 Ok(closed.into_inner())
