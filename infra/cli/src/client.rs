@@ -7,7 +7,7 @@ use reqwest::{Method, Url};
 use serde::Serialize;
 use serde_json::Value;
 use surehook_core::ids::AccountId;
-use surehook_store::Error;
+use surehook_http::client::explain;
 
 use crate::output::Output;
 
@@ -42,13 +42,13 @@ pub enum Failure {
     Usage(&'static str),
     #[error("{detail}")]
     Refused { status: u16, detail: String },
-    #[error("{0}; check SUREHOOK_URL, or start `surehook dev`")]
-    Unreachable(Error),
+    #[error("could not reach the API at {url}: {why}. Check SUREHOOK_URL, or start `surehook dev`")]
+    Unreachable { url: String, why: String },
 }
 
 impl Failure {
     pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Unreachable(_) | Self::Refused { status: 429 | 500.., .. })
+        matches!(self, Self::Unreachable { .. } | Self::Refused { status: 429 | 500.., .. })
     }
 
     pub fn exit_code(&self) -> u8 {
@@ -108,7 +108,7 @@ impl Client {
         if let Some(account) = &self.account {
             request = request.header("Surehook-Account", account.as_str());
         }
-        let unreachable = |error| Failure::Unreachable(Error::during("reach the API")(error));
+        let unreachable = |error| Failure::Unreachable { url: self.url.clone(), why: explain(&error) };
         let response = request.bearer_auth(&self.key).send().await.map_err(unreachable)?;
         let (status, bytes) = (response.status(), response.bytes().await.map_err(unreachable)?);
         let detail = match serde_json::from_slice::<Value>(if bytes.is_empty() { b"null" } else { &bytes }) {

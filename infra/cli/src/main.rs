@@ -6,7 +6,7 @@ mod console;
 mod deliveries;
 mod demo;
 mod dev;
-mod lines;
+mod files;
 mod listen;
 mod output;
 mod publish;

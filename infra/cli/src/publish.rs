@@ -15,7 +15,7 @@ use surehook_core::ids::{AccountId, EventId, EventType};
 use surehook_store::fresh;
 
 use crate::client::{Client, Failure, patiently, text};
-use crate::lines::{Line, Lines};
+use crate::files::events::{Entry, EventFile, Place};
 use crate::output::plain;
 
 const MAX_BATCH: usize = 100;
@@ -33,7 +33,7 @@ pub struct Args {
     /// Makes it safe to run again
     #[arg(long)]
     id: Option<EventId>,
-    /// JSON Lines of {"type", "data", "account"?, "id"?}, or - for standard input
+    /// JSON Lines or a JSON array of {"type", "data", "account"?, "id"?}, or - for standard input
     #[arg(long, short, conflicts_with_all = ["kind", "id"])]
     file: Option<PathBuf>,
     /// A name for this run, so that lines without an id count as new although they were sent before
@@ -88,13 +88,13 @@ async fn publish_file(api: &Client, path: &Path, run: String) -> Result<()> {
         let bar = ProgressBar::new(file.metadata()?.len()).with_style(style);
         (Box::new(bar.wrap_read(file)), bar)
     };
-    let mut lines = Lines::new(input, api.account.clone(), run);
+    let mut events = EventFile::open(input, api.account.clone(), run).with_context(unreadable)?;
     let mut upload = Upload { api, bar, counts: Counts::default() };
     let (mut batch, mut bytes) = (Vec::new(), 0);
-    while let Some(line) = lines.read().with_context(unreadable)? {
-        bytes += line.event.as_ref().map_or(0, |event| event.get().len());
-        batch.push(line);
-        if batch.len() == MAX_BATCH || bytes >= FULL_BATCH_BYTES || lines.is_drained() {
+    while let Some(entry) = events.read().with_context(unreadable)? {
+        bytes += entry.event.as_ref().map_or(0, |event| event.get().len());
+        batch.push(entry);
+        if batch.len() == MAX_BATCH || bytes >= FULL_BATCH_BYTES || events.is_drained() {
             upload.send(std::mem::take(&mut batch)).await?;
             bytes = 0;
         }
@@ -113,20 +113,20 @@ async fn publish_file(api: &Client, path: &Path, run: String) -> Result<()> {
 
 impl Upload<'_> {
     /// Every event has an id, so trying one again sends nothing twice.
-    async fn send(&mut self, lines: Vec<Line>) -> Result<()> {
+    async fn send(&mut self, entries: Vec<Entry>) -> Result<()> {
         let (mut waiting, mut refused) = (BTreeMap::new(), BTreeMap::new());
-        for Line { number, event } in lines {
+        for Entry { place, event } in entries {
             match event {
-                Ok(event) => drop(waiting.insert(number, event)),
-                Err(why) => drop(refused.insert(number, why)),
+                Ok(event) => drop(waiting.insert(place, event)),
+                Err(why) => drop(refused.insert(place, why)),
             }
         }
         if let Some(first) = waiting.keys().next().copied() {
             let sent = patiently(async || self.try_once(&mut waiting, &mut refused).await).await;
-            sent.context(format!("stopped at line {first}, and it is safe to run again"))?;
+            sent.context(format!("stopped at {first}, and it is safe to run again"))?;
         }
         self.counts.refused += refused.len() as u64;
-        self.bar.suspend(|| refused.iter().for_each(|(number, why)| eprintln!("line {number}: {}", plain(why))));
+        self.bar.suspend(|| refused.iter().for_each(|(place, why)| eprintln!("{place}: {}", plain(why))));
         self.bar.set_message(format!("{} published", self.counts.published));
         Ok(())
     }
@@ -134,18 +134,18 @@ impl Upload<'_> {
     /// Fails unless it leaves nothing waiting.
     async fn try_once(
         &mut self,
-        waiting: &mut BTreeMap<u64, Box<RawValue>>,
-        refused: &mut BTreeMap<u64, String>,
+        waiting: &mut BTreeMap<Place, Box<RawValue>>,
+        refused: &mut BTreeMap<Place, String>,
     ) -> Result<(), Failure> {
         let body = BTreeMap::from([("events", waiting.values().collect::<Vec<_>>())]);
         let answer = self.api.call(Method::POST, "/v1/events/batch", body).await?;
         let mut results = answer["data"].as_array().into_iter().flatten();
-        waiting.retain(|number, _| {
+        waiting.retain(|place, _| {
             let Some(result) = results.next().filter(|result| result["error"]["status"] != 503) else { return true };
             match result["duplicate"].as_bool() {
                 Some(true) => self.counts.duplicates += 1,
                 Some(false) => self.counts.published += 1,
-                None => drop(refused.insert(*number, text(&result["error"]["detail"]).to_owned())),
+                None => drop(refused.insert(*place, text(&result["error"]["detail"]).to_owned())),
             }
             false
         });

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use reqwest::header::{HeaderMap, HeaderName};
+use reqwest::header::HeaderMap;
 use secrecy::SecretString;
 use serde_json::json;
 use surehook_core::layout::compact;
@@ -14,6 +14,7 @@ use surehook_core::verifying::Rejection;
 use surehook_store::clock::{Clock, SystemClock};
 
 use crate::client::Failure;
+use crate::files::headers;
 use crate::output::Output;
 use crate::subscriptions::header;
 
@@ -46,7 +47,7 @@ pub struct Args {
     /// A header of the request. May be repeated
     #[arg(long, short = 'H', value_name = "NAME: VALUE", value_parser = header)]
     header: Vec<(String, String)>,
-    /// A file of the request's headers, one a line
+    /// A file of the request's headers: one a line, or JSON
     #[arg(long, value_name = "FILE")]
     headers: Option<PathBuf>,
     #[command(flatten)]
@@ -63,16 +64,14 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     read.with_context(|| format!("cannot read {}", path.display()))
 }
 
-pub fn run(Args { body, header: mut pairs, headers, signing }: Args, output: Output) -> Result<()> {
+pub fn run(Args { body, header: pairs, headers: file, signing }: Args, output: Output) -> Result<()> {
     let verifier = signing.verifier()?.ok_or(Failure::Usage("no secret; pass --secret, or set SUREHOOK_SECRET"))?;
-    if let Some(path) = headers {
-        let text = String::from_utf8_lossy(&read(&path)?).into_owned();
-        pairs.extend(text.trim_start_matches('\u{feff}').lines().filter_map(|line| header(line).ok()));
+    let in_file = |path: PathBuf| headers::parse(&read(&path)?).context(format!("cannot use {}", path.display()));
+    let mut headers: HeaderMap = pairs.iter().filter_map(|(name, value)| headers::header(name, value)).collect();
+    for (name, value) in &file.map(in_file).transpose()?.unwrap_or_default() {
+        headers.append(name, value.clone());
     }
-    // What is no header, such as a request line, is left out.
-    let headers =
-        pairs.iter().filter_map(|(name, value)| Some((name.parse::<HeaderName>().ok()?, value.parse().ok()?)));
-    match check(&verifier, &headers.collect(), &read(&body)?) {
+    match check(&verifier, &headers, &read(&body)?) {
         Ok(()) => output.line("the signature matches", &json!({"valid": true})),
         Err(why) if output.json => output.line("", &json!({"valid": false, "why": why})).and(Err(anyhow!(why))),
         Err(why) => bail!(why),
@@ -86,7 +85,10 @@ pub fn check(verifier: &Verifier, headers: &HeaderMap, body: &[u8]) -> Result<()
         Ok(_) | Err(Rejection::NoId(_)) => return Ok(()),
         Err(Rejection::Mismatch) => {}
         Err(why @ Rejection::Stale(_)) => return Err(format!("the secret and the body are right, but {why}")),
-        Err(why @ Rejection::MissingHeader(_)) => return Err(format!("{why}; is --scheme right?")),
+        Err(why @ Rejection::MissingHeader(_)) => {
+            let names: Vec<&str> = headers.keys().map(|name| name.as_str()).collect();
+            return Err(format!("{why}; is --scheme right? The headers are: {}", names.join(", ")));
+        }
         Err(why) => return Err(why.to_string()),
     }
     let text = String::from_utf8_lossy(body);

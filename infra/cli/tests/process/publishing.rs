@@ -35,6 +35,47 @@ async fn a_file_as_people_save_it_publishes_the_same_events_as_a_clean_one() {
 }
 
 #[tokio::test]
+async fn json_that_is_not_a_line_an_event_publishes_the_same_events() {
+    let world = World::new().await;
+    let lines: Vec<&str> = CLEAN.lines().collect();
+    publish(&world, format!("[\n{}\n]\n", lines.join(",\n"))).await.says(0, "3 published, 0 already");
+
+    let indented: Vec<String> = lines.iter().map(|line| line.replace('{', "{\r\n  ").replace(':', ": ")).collect();
+    for same in [
+        CLEAN.to_owned(),
+        format!("[{}]", lines.join(",")),
+        format!("\u{feff}\n[\n{}\n]", indented.join(",\n")),
+        format!("{{ \"events\": [{}] }}", lines.join(", ")),
+        indented.join("\n"),
+    ] {
+        publish(&world, &same).await.says(0, "0 published, 3 already published, 0 refused");
+    }
+    let utf16: Vec<u8> = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    publish(&world, utf16).await.says(0, "0 published, 3 already published, 0 refused");
+}
+
+#[tokio::test]
+async fn broken_json_is_refused_whole_and_a_bad_event_in_good_json_by_its_place() {
+    let world = World::new().await;
+    let (hook, events) = (world.subscribe(200).await, CLEAN.trim_end().replace('\n', ",\n"));
+    for (text, words) in [
+        (format!("[\n{events}\n"), "EOF while parsing a list at line 5"),
+        (format!("[\n{events},\n]"), "line 5 column 1"),
+        (events.clone(), "nothing was published"),
+        (format!("[{events}{}]", " ".repeat(64 << 20)), "over 64 MiB"),
+    ] {
+        publish(&world, text).await.says(1, words);
+    }
+    world.settle().await;
+    assert_eq!(hook.count(), 0);
+
+    let finished = publish(&world, format!("[{events}, 7, {{\"type\":\"a b\",\"data\":1}}]")).await;
+    for words in ["line 3, event 4: is not a JSON object", "line 3, event 5: type:", "3 published, 0 already"] {
+        finished.says(1, words);
+    }
+}
+
+#[tokio::test]
 async fn bad_lines_are_reported_by_number_and_the_rest_go_through_a_fault() {
     let world = World::new().await;
     let mut faults = 2;

@@ -46,3 +46,37 @@ async fn verify_says_why_a_signature_does_not_match() {
         Finished::of(command, body.as_bytes()).await.says(code, words);
     }
 }
+
+#[tokio::test]
+async fn verify_reads_headers_as_people_save_them() {
+    let world = World::new().await;
+    let hook = world.subscribe(200).await;
+    world.publish("order.paid").await;
+    let (request, file) = (hook.take().remove(0), tempfile::NamedTempFile::new().unwrap());
+    let verify = async |saved: &[u8]| {
+        std::fs::write(&file, saved).unwrap();
+        let command = surehook(&["verify", "--secret", &hook.secret, "--headers", file.path().to_str().unwrap()]);
+        Finished::of(command, request.body.as_bytes()).await
+    };
+
+    let pairs = || request.headers.iter().cloned();
+    let mut object: Value = pairs().collect();
+    object["webhook-timestamp"] = request.header("webhook-timestamp").parse().unwrap();
+    let named: Value = pairs().map(|(name, value)| json!({"name": name, "value": value})).collect();
+    for saved in [
+        format!("{object:#}"),
+        json!({"version": "2.0", "headers": object, "body": "…"}).to_string(),
+        pairs().map(|(name, value)| (name, vec![value])).collect::<Value>().to_string(),
+        json!(request.headers).to_string(),
+        json!({"log": {"entries": [{"request": {"headers": named}}]}}).to_string(),
+        pairs().map(|(name, value)| format!("> {name}: {value}\n")).collect(),
+    ] {
+        verify(saved.as_bytes()).await.says(0, "the signature matches");
+    }
+    let utf16: Vec<u8> = format!("\u{feff}{object}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    verify(&utf16).await.says(0, "the signature matches");
+
+    verify(b"{'webhook-id': 'a'}").await.says(1, "it begins as JSON, but is not JSON");
+    verify(b"nothing of the kind").await.says(1, "it holds no header");
+    verify(br#"{"HTTP_WEBHOOK_ID": "a"}"#).await.says(1, "The headers are: http_webhook_id");
+}

@@ -1,0 +1,53 @@
+//! Events in JSON that is not a line each: an array, `{"events": […]}`, or indented objects in a row.
+//! It is read whole, so that a mistake anywhere in it publishes nothing.
+
+use std::io::Read;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use surehook_core::layout::compact;
+
+use super::lines::{Line, MAX_LINE_BYTES};
+
+const MAX_BYTES: usize = 64 << 20;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Batch<'a> {
+    #[serde(borrow)]
+    events: Vec<&'a RawValue>,
+}
+
+/// Whether a file with this first line is such a document.
+pub fn begins_with(line: &[u8]) -> bool {
+    let is_batch = line.strip_prefix(b"{").is_some_and(|rest| rest.trim_ascii_start().starts_with(br#""events""#));
+    is_batch || line.starts_with(b"[") || matches!(line.last(), Some(b'{' | b'[' | b','))
+}
+
+/// Each event as a line, with the number of the line on which it begins.
+pub fn read(input: impl Read) -> Result<Vec<Line>> {
+    let mut bytes = Vec::new();
+    input.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= MAX_BYTES, "it is over 64 MiB; make it JSON Lines, as `jq -c '.[]'` does for an array");
+    let text = String::from_utf8(bytes).context("it is not UTF-8; save it as UTF-8")?;
+
+    let (mut lines, mut number, mut counted_to) = (Vec::new(), 1, 0);
+    for value in serde_json::Deserializer::from_str(&text).into_iter() {
+        for event in events_in(value.context("it is neither JSON nor JSON Lines, so nothing was published")?) {
+            let (event, start) = (event.get(), event.get().as_ptr().addr() - text.as_ptr().addr());
+            number += text[counted_to..start].matches('\n').count() as u64;
+            counted_to = start;
+            // Indenting a file changes neither an event's data nor the id that is made from its text.
+            let event = Some(if event.contains('\n') { compact(event) } else { event.into() });
+            let text = event.filter(|event| event.len() < MAX_LINE_BYTES).ok_or("is over 260 KiB; data may be 256 KiB");
+            lines.push(Line { number, text });
+        }
+    }
+    Ok(lines)
+}
+
+fn events_in(value: &RawValue) -> Vec<&RawValue> {
+    let batch = |_| serde_json::from_str(value.get()).map(|Batch { events }| events);
+    serde_json::from_str(value.get()).or_else(batch).unwrap_or(vec![value])
+}

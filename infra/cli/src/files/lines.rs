@@ -1,0 +1,64 @@
+//! JSON Lines, a line at a time, so that a file of any length takes little memory.
+
+use std::io::{self, BufRead, BufReader, Chain, Cursor, Read};
+
+use surehook_core::event::MAX_DATA_BYTES;
+
+pub const MAX_LINE_BYTES: usize = MAX_DATA_BYTES + 4096;
+
+pub struct Lines {
+    /// The start of the file, which was read ahead, and the rest.
+    reader: Chain<Cursor<Vec<u8>>, BufReader<Box<dyn Read>>>,
+    number: u64,
+}
+
+pub struct Line {
+    pub number: u64,
+    /// Or why it cannot be read.
+    pub text: Result<String, &'static str>,
+}
+
+impl Lines {
+    pub fn new(input: Box<dyn Read>) -> io::Result<Self> {
+        let (mut start, mut rest) = (Vec::new(), BufReader::with_capacity(1 << 16, input).take(MAX_LINE_BYTES as u64));
+        while rest.read_until(b'\n', &mut start)? > 0 && start.iter().rev().all(u8::is_ascii_whitespace) {}
+        Ok(Self { reader: Cursor::new(start).chain(rest.into_inner()), number: 0 })
+    }
+
+    /// The first line that is not blank.
+    pub fn first(&self) -> &[u8] {
+        self.reader.get_ref().0.get_ref().trim_ascii()
+    }
+
+    /// All that has not been read.
+    pub fn into_rest(self) -> impl Read {
+        self.reader
+    }
+
+    /// Whether the next line may be long in coming, as from `tail -f`.
+    pub fn is_drained(&self) -> bool {
+        !self.reader.get_ref().1.buffer().trim_ascii_start().contains(&b'\n')
+    }
+
+    /// The next line that is not blank.
+    pub fn read(&mut self) -> io::Result<Option<Line>> {
+        loop {
+            let mut bytes = Vec::new();
+            if self.reader.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut bytes)? == 0 {
+                return Ok(None);
+            }
+            self.number += 1;
+            // Files that were joined have a byte-order mark at each joint.
+            let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
+            let text = if bytes.len() == MAX_LINE_BYTES && !bytes.ends_with(b"\n") {
+                self.reader.skip_until(b'\n')?;
+                Err("is over 260 KiB; data may be 256 KiB, and each event needs a line of its own")
+            } else if text.is_empty() {
+                continue;
+            } else {
+                String::from_utf8(text.to_vec()).map_err(|_| "is not UTF-8; save the file as UTF-8")
+            };
+            return Ok(Some(Line { number: self.number, text }));
+        }
+    }
+}
