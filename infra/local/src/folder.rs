@@ -1,14 +1,18 @@
-//! The data folder: its lock, its keys and the clock's offset. `docs/storage.md` lists its files.
+//! The data folder: its lock, its keys, its table and the clock's offset. `docs/storage.md` lists its files.
 
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use surehook_store::fresh;
+
+use crate::database::Database;
+use crate::tap::Tap;
 
 const FORMAT: u32 = 1;
 
@@ -49,24 +53,29 @@ impl Folder {
         self.0.join(name)
     }
 
-    /// Made with the folder.
-    pub fn keys(&self) -> Result<Keys> {
-        match self.read::<Keys>("keys.json")? {
-            Some(keys) if keys.v > FORMAT => bail!("{} was made by a later Surehook; upgrade", self.0.display()),
-            Some(keys) => Ok(keys),
-            None if self.path("table.sqlite").exists() => {
-                bail!(
-                    "{} is missing, and the secrets in the table need it; put it back",
-                    self.path("keys.json").display()
-                )
-            }
-            None => {
-                let [admin_key, publish_key, encryption_key] =
-                    ["admin", "publish", "encryption"].map(|kind| format!("{kind}_{}", fresh::token()));
-                let keys = Keys { v: FORMAT, admin_key, publish_key, encryption_key };
-                self.write("keys.json", &keys).map(|()| keys)
-            }
-        }
+    /// Opens the table, with the keys to its secrets. A new folder gets both, and a used one must have both.
+    pub async fn keys_and_table(&self, tap: Arc<Tap>) -> Result<(Keys, Database)> {
+        let path = self.path("table.sqlite");
+        let Some(keys) = self.read::<Keys>("keys.json")? else {
+            let keys = self.path("keys.json");
+            ensure!(!path.exists(), "{} is missing, and the secrets in the table need it; put it back", keys.display());
+            return Ok((self.new_keys()?, Database::open(&path, tap)?));
+        };
+        ensure!(keys.v <= FORMAT, "{} was made by a later Surehook; upgrade", self.0.display());
+        let lost =
+            || anyhow!("{} is empty or missing; put it back, or delete the folder to start anew", path.display());
+        // Before it is opened, since SQLite would then delete the log that lies beside an empty file.
+        ensure!(fs::metadata(&path).is_ok_and(|file| file.len() > 0), lost());
+        let database = Database::open(&path, tap)?;
+        ensure!(database.has_tables().await?, lost());
+        Ok((keys, database))
+    }
+
+    fn new_keys(&self) -> Result<Keys> {
+        let [admin_key, publish_key, encryption_key] =
+            ["admin", "publish", "encryption"].map(|kind| format!("{kind}_{}", fresh::token()));
+        let keys = Keys { v: FORMAT, admin_key, publish_key, encryption_key };
+        self.write("keys.json", &keys).map(|()| keys)
     }
 
     pub fn clock_offset(&self) -> Result<Duration> {

@@ -34,7 +34,6 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use crate::clock::MovableClock;
-use crate::database::Database;
 pub use crate::database::Flusher;
 use crate::folder::Folder;
 use crate::outbox::Outbox;
@@ -109,11 +108,10 @@ impl Local {
         settings.public_url.get_or_insert(url.parse()?);
 
         let (folder, lock) = Folder::open(&options.data)?;
-        let keys = folder.keys()?;
-        let admin_key = options.admin_key.clone().unwrap_or(keys.admin_key);
         let clock = Arc::new(MovableClock::new(options.frozen_at, folder.clock_offset()?));
         let tap = Arc::new(Tap::new(options.interference.clone()));
-        let database = Database::open(&folder.path("table.sqlite"), tap.clone())?;
+        let (keys, database) = folder.keys_and_table(tap.clone()).await?;
+        let admin_key = options.admin_key.clone().unwrap_or(keys.admin_key);
         database.table(TABLE, "setup").create(true).await?;
         let receiving = Receiving::open(&options, &folder, &database, clock.clone()).await?;
         let reconciler = receiving.reconciler.clone();

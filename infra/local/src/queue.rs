@@ -23,6 +23,8 @@ const BUSY: usize = 24;
 /// A group with more visible messages than this is noisy. So that its backlog does not take every core,
 /// it has one batch out: always for retries, and for first attempts within a second of a quiet group's.
 const NOISY: usize = 50;
+/// A batch that is out for longer is waiting for its endpoint. It takes no core, so it holds no other back.
+const COMPUTING: Duration = seconds(1);
 
 #[derive(Clone)]
 pub(crate) struct Held {
@@ -34,6 +36,7 @@ pub(crate) struct Held {
 /// Messages of one group, out with a consumer.
 pub(crate) struct Batch {
     group: Option<String>,
+    taken_at: Instant,
     pub messages: Vec<Held>,
 }
 
@@ -44,7 +47,8 @@ struct State {
     /// The groups that have visible messages, in turn.
     turns: VecDeque<Option<String>>,
     visible: HashMap<Option<String>, VecDeque<Held>>,
-    out: HashMap<Option<String>, usize>,
+    /// When each batch that is out was taken.
+    out: HashMap<Option<String>, Vec<Instant>>,
     dead: Vec<String>,
     paused: bool,
     quiet_served_at: Option<Instant>,
@@ -111,6 +115,8 @@ impl LocalQueue {
                 return batch;
             }
             let wait = self.next_visible().and_then(|at| self.clock.wait_for(at)).unwrap_or(seconds(3600));
+            // A group that gives way can have room again without any change.
+            let wait = if self.has_batches_out() { wait.min(COMPUTING / 10) } else { wait };
             _ = tokio::time::timeout(wait, changes.changed()).await;
         }
     }
@@ -128,14 +134,19 @@ impl LocalQueue {
                     state.dead.push(held.message.body);
                 }
             }
-            *state.out.get_mut(&batch.group).expect("is out") -= 1;
-            state.out.retain(|_, batches| *batches > 0);
+            let out = state.out.get_mut(&batch.group).expect("is out");
+            out.remove(out.iter().position(|at| *at == batch.taken_at).expect("is out"));
+            state.out.retain(|_, batches| !batches.is_empty());
         });
     }
 
     pub(crate) fn next_visible(&self) -> Option<Time> {
         // Without `state()`, which would hide a message that has only just become visible.
         self.state.lock().expect("never poisoned").delayed.first_key_value().map(|((at, _), _)| *at)
+    }
+
+    fn has_batches_out(&self) -> bool {
+        !self.state.lock().expect("never poisoned").out.is_empty()
     }
 
     pub(crate) fn is_idle(&self) -> bool {
@@ -195,11 +206,13 @@ impl Holder for LocalQueue {
 
 impl State {
     fn take_batch(&mut self, kind: Kind) -> Option<Batch> {
-        let most = if self.out.values().sum::<usize>() < BUSY { BATCHES_A_GROUP } else { 1 };
+        let most = if self.out.values().map(Vec::len).sum::<usize>() < BUSY { BATCHES_A_GROUP } else { 1 };
         let yields = kind == Kind::Later || self.quiet_served_at.is_some_and(|at| at.elapsed() < seconds(1));
         let has_room = |group: &Option<String>| {
-            let most = if yields && self.visible[group].len() > NOISY { 1 } else { most };
-            !self.paused && self.out.get(group).is_none_or(|out| *out < most)
+            let out = self.out.get(group).map_or(&[][..], Vec::as_slice);
+            let is_computing = out.last().is_some_and(|at| at.elapsed() < COMPUTING);
+            let gives_way = yields && is_computing && self.visible[group].len() > NOISY;
+            !self.paused && !gives_way && out.len() < most
         };
         let group = self.turns.remove(self.turns.iter().position(has_room)?)?;
         let visible = self.visible.get_mut(&group).expect("had a turn");
@@ -213,7 +226,8 @@ impl State {
         } else {
             self.turns.push_back(group.clone());
         }
-        *self.out.entry(group.clone()).or_default() += 1;
-        Some(Batch { group, messages })
+        let taken_at = Instant::now();
+        self.out.entry(group.clone()).or_default().push(taken_at);
+        Some(Batch { group, taken_at, messages })
     }
 }

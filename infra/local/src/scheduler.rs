@@ -11,6 +11,7 @@ use surehook_store::clock::Deadline;
 use surehook_store::table::{Chore, Shard};
 use surehook_sweeper::Sweeper;
 use tokio::sync::{Mutex, Notify};
+use tokio::time::Instant;
 
 use crate::LocalQueue;
 use crate::clock::MovableClock;
@@ -38,8 +39,10 @@ pub(crate) struct Scheduler {
     clock: Arc<MovableClock>,
     pub database: Database,
     folder: Folder,
-    /// Held while anything scheduled runs.
+    /// Held while a sweep runs, or the clock is moved.
     last: Mutex<Last>,
+    /// Held while a poll runs. If the clock moved under a poll, its claims would lapse and be queued twice.
+    polling: Mutex<()>,
     /// Brings the next sweep forward.
     pub nudge: Notify,
 }
@@ -55,7 +58,8 @@ impl Scheduler {
         folder: Folder,
     ) -> Self {
         let last = Mutex::new(Last { sweep: Time::MIN, expiry: Time::MIN });
-        Self { services, sweeper, receiving, queues, clock, database, folder, last, nudge: Notify::new() }
+        let (polling, nudge) = Default::default();
+        Self { services, sweeper, receiving, queues, clock, database, folder, last, polling, nudge }
     }
 
     /// Puts back the messages that SQS would have kept over a restart, but for those that the
@@ -78,26 +82,29 @@ impl Scheduler {
     pub async fn tick(self: Arc<Self>) {
         loop {
             let mut last = self.last.lock().await;
+            let next_at = Instant::now() + SWEEP_INTERVAL;
             self.sweep(&mut last).await;
             if let Err(error) = self.expire(&mut last).await {
                 tracing::error!("could not remove expired items: {error:#}");
             }
             drop(last);
-            _ = tokio::time::timeout(SWEEP_INTERVAL, self.nudge.notified()).await;
+            _ = tokio::time::timeout_at(next_at, self.nudge.notified()).await;
         }
     }
 
     /// Apart from the sweeps, so that a slow source holds none of them up.
     pub async fn tick_polls(self: Arc<Self>) {
         loop {
+            let polling = self.polling.lock().await;
             self.poll().await;
+            drop(polling);
             tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
     /// Moves the clock on, stopping wherever a message, a sweep or a poll falls due.
     pub async fn advance(&self, by: Duration) -> Result<Time> {
-        let mut last = self.last.lock().await;
+        let (_polling, mut last) = (self.polling.lock().await, self.last.lock().await);
         let target = self.services.now() + by;
         // Saved first, so that no crash can set the clock back behind what is in the table.
         self.folder.save_clock_offset(self.clock.offset() + by)?;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use surehook_tests::*;
 use tempfile::TempDir;
 
-use crate::running::{Running, dev};
+use crate::running::{Finished, Running, dev};
 
 #[tokio::test]
 async fn the_demo_shows_a_retry_succeed_and_can_be_run_again() {
@@ -78,4 +78,22 @@ async fn flags_set_the_policy_and_the_url_rules() {
     let (_running, api) = Running::dev(data.path(), &["--strict-urls", "--policy", "compact"]).await;
     assert_eq!(api.put("/v1/accounts/acme", json!({})).await.expect(201)["effectivePolicy"]["keepFinished"], 100);
     api.post("/v1/webhooks", json!({"url": "https://127.0.0.1/"})).await.refused(422, "not public");
+}
+
+#[tokio::test]
+async fn a_folder_that_has_lost_its_table_is_not_opened_as_new() {
+    let data = TempDir::new().unwrap();
+    let (running, api) = Running::dev(data.path(), &[]).await;
+    api.put("/v1/accounts/acme", json!({})).await.expect(201);
+    running.kill().await;
+    let table = data.path().join("table.sqlite");
+    let whole = std::fs::read(&table).unwrap();
+
+    for lose in [|table| std::fs::write(table, ""), std::fs::remove_file] {
+        lose(&table).unwrap();
+        Finished::of(dev(data.path(), &[]), b"").await.says(1, "table.sqlite is empty or missing");
+    }
+    std::fs::write(&table, whole).unwrap();
+    let (_running, api) = Running::dev(data.path(), &[]).await;
+    api.get("/v1/accounts/acme").await.expect(200);
 }

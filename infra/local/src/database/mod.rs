@@ -41,6 +41,10 @@ impl Database {
         self.turns.run(move || work(&database)).await
     }
 
+    pub async fn has_tables(&self) -> Result<bool> {
+        Ok(!self.run(|database| database.engine.table_stats()).await?.is_empty())
+    }
+
     /// How many items are stored, and their bytes.
     pub async fn size(&self) -> Result<(i64, u64)> {
         let tables = self.run(|database| database.engine.table_stats()).await?;
@@ -83,6 +87,8 @@ impl Database {
         let page = self.engine.scan(from_value(json!({
             "TableName": table,
             "ExclusiveStartKey": start,
+            // Without one, the engine loads the whole rest of the table for each page.
+            "Limit": 32,
             "ProjectionExpression": "pk, sk",
             "FilterExpression": "#ttl <= :now",
             "ExpressionAttributeNames": {"#ttl": "ttl"},
@@ -92,5 +98,26 @@ impl Database {
             self.engine.delete_item(from_value(json!({"TableName": table, "Key": key}))?)?;
         }
         Ok(page.last_evaluated_key)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn expiry_holds_a_few_items_at_a_time_and_reaches_them_all() {
+        let folder = tempfile::tempdir().unwrap();
+        let database = Database::open(&folder.path().join("table.sqlite"), Arc::new(Tap::new(None))).unwrap();
+        database.table(TABLE, "setup").create(false).await.unwrap();
+        for ttl in 0..200 {
+            let item = json!({"pk": {"S": ttl.to_string()}, "sk": {"S": "a"}, "ttl": {"N": ttl.to_string()}});
+            database.engine.put_item(from_value(json!({"TableName": TABLE, "Item": item})).unwrap()).unwrap();
+        }
+        let now = Time::from_millis(189_000);
+        database.expire_page(TABLE, None, now).unwrap();
+        assert!(database.size().await.unwrap().0 > 150);
+        database.expire(now).await.unwrap();
+        assert_eq!(database.size().await.unwrap().0, 10);
     }
 }
