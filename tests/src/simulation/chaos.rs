@@ -53,6 +53,9 @@ impl State {
         if call.operation == "SendMessageBatch" && call.function != "receiver" && self.strikes(3.0) {
             return [Fault::Lost, Fault::Twice].choose(&mut self.random).copied();
         }
+        if ["PutItem", "UpdateItem", "DeleteItem"].contains(&call.operation) && self.strikes(1.0) {
+            return Some(Fault::Conflict);
+        }
         // `Before` is throttling too, once the SDK's retries are spent.
         let fault = *[Fault::Before, Fault::After, Fault::Twice].choose(&mut self.random)?;
         if !self.strikes(if call.function == "receiver" { 5.0 } else { 1.0 }) {
@@ -85,12 +88,25 @@ impl State {
     }
 }
 
+/// A message comes twice, or an attempt cannot be recorded.
+fn explains_a_duplicate(call: Call<'_>, fault: Fault) -> bool {
+    match call.operation {
+        "SendMessageBatch" => fault == Fault::Twice,
+        "PutItem" | "BatchExecuteStatement" => call.function == "sender" && fault == Fault::Before,
+        _ => false,
+    }
+}
+
 #[async_trait]
 impl Interference for Chaos {
     async fn before(&self, call: Call<'_>) -> Option<Fault> {
         let (fault, is_slow) = {
             let mut state = self.state();
-            (state.fault(call), state.strikes(3.0))
+            let fault = state.fault(call);
+            if fault.is_some_and(|fault| explains_a_duplicate(call, fault)) {
+                state.ledger.excuse(Some(call.body));
+            }
+            (fault, state.strikes(3.0))
         };
         if is_slow {
             tokio::time::sleep(Duration::from_millis(5)).await;

@@ -6,15 +6,22 @@ use serde_json::{Value, json};
 use surehook_core::delivery::MAX_HOPS;
 use surehook_local::Call;
 
+use super::duplicates::{Duplicates, Identity};
+
 #[derive(Default)]
 pub struct Ledger {
     rows: HashMap<String, Row>,
+    /// The rows that were delivered and have been trimmed since.
+    delivered: Vec<Row>,
     /// For each delivery and wake number: the fewest messages that led to one for it, itself included.
     chains: HashMap<(String, u64), u32>,
+    pub duplicates: Duplicates,
     pub breaches: Vec<String>,
 }
 
 struct Row {
+    identity: Identity,
+    is_failed: bool,
     stamp: Value,
     wake: u64,
     /// `None` once it is finished.
@@ -51,7 +58,7 @@ impl Ledger {
             .map(|one| &one["DeleteRequest"]["Key"])
             .chain((call.operation == "DeleteItem").then(|| &request["Key"]))
         {
-            self.rows.remove(&place(key));
+            self.delivered.extend(self.rows.remove(&place(key)).filter(|row| !row.is_failed && row.next_at.is_none()));
         }
         let item = &item_of(request);
         let Some(wake) = number(&item["wake"]) else { return };
@@ -61,13 +68,26 @@ impl Ledger {
             .map_or(&Value::Null, |last| &last["M"]);
         let (next_at, attempts) =
             (number(&item["state"]["M"]["pending"]["M"]["nextAt"]), number(&last["number"]).unwrap_or(0));
-        let old = self.rows.insert(place(item), Row { stamp: item["stamp"].clone(), wake, next_at, attempts });
+        let old = self.rows.remove(&place(item));
+        if old.is_none() && wake > 0 {
+            return self.breaches.push(format!("a row that was gone came back: {}", item["sk"]));
+        }
+        let identity = old.as_ref().map_or_else(|| Identity::of(item), |old| old.identity.clone());
+        let is_failed = item["state"]["M"]["failed"].is_object();
+        match &old {
+            None if self.is_needless(&identity) => self.breaches.push(format!("sent again: {:?}", identity.subject)),
+            Some(old) if attempts > old.attempts => self.duplicates.record_attempt(&identity.subject),
+            // A trim closes a row without knowing whether an attempt is under way.
+            Some(_) if is_failed && call.function == "sweeper" => self.duplicates.excuse(&identity.subject),
+            _ => {}
+        }
+        let stamp = item["stamp"].clone();
+        self.rows.insert(place(item), Row { identity, is_failed, stamp, wake, next_at, attempts });
         let is_rescue = |old: &Row| {
             call.function == "sweeper" && (old.wake, old.next_at, old.attempts) == (wake, next_at, attempts)
         };
         let breach = match old {
-            None if wake == 0 => return,
-            None => "a row that was gone came back",
+            None => return,
             Some(old) if old.stamp == item["stamp"] => return,
             Some(Row { next_at: None, .. }) => "a finished row was written again",
             Some(old) if wake != old.wake + 1 && !is_rescue(&old) => "a chain forked",
@@ -75,6 +95,21 @@ impl Ledger {
             Some(_) => return,
         };
         self.breaches.push(format!("{breach}: {}", item["sk"]));
+    }
+
+    /// Replays here ask only for what failed or was missed. Turning a subscription off fails what was waiting.
+    fn is_needless(&self, new: &Identity) -> bool {
+        let is_same =
+            |old: &Identity| (&old.subject, &old.event_seq, &old.epoch) == (&new.subject, &new.event_seq, &new.epoch);
+        self.rows.values().chain(&self.delivered).any(|row| !row.is_failed && is_same(&row.identity))
+    }
+
+    /// A fault has struck the waiting rows that `body` names, or with `None` all of them.
+    pub fn excuse(&mut self, body: Option<&str>) {
+        let waiting = self.rows.values().filter(|row| row.next_at.is_some()).map(|row| &row.identity);
+        for identity in waiting.filter(|identity| body.is_none_or(|body| identity.is_named_in(body))) {
+            self.duplicates.excuse(&identity.subject);
+        }
     }
 
     pub fn sending(&mut self, call: Call<'_>) {

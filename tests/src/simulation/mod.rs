@@ -4,6 +4,7 @@
 //! are not seeded, so a failing seed may need a few runs to fail again.
 
 mod chaos;
+mod duplicates;
 mod ledger;
 mod story;
 mod verdict;

@@ -20,6 +20,8 @@ const ROUNDS: usize = 10;
 pub const BRIEF: &str = "brief";
 /// Its log is trimmed.
 pub const TRIMMED: &str = "trimmed";
+/// It has the stack's default policy, which changes at each restart. In the end it is deleted.
+pub const LEAVING: &str = "leaving";
 
 pub struct Subscriber {
     pub account: &'static str,
@@ -42,6 +44,8 @@ pub struct Story {
     pub chaos: Arc<Chaos>,
     pub subscribers: Vec<Subscriber>,
     pub outcomes: Outcomes,
+    /// Nothing fails but endpoints, and nothing excuses a duplicate.
+    is_calm: bool,
     random: StdRng,
     serial: u64,
     /// Messages that have been taken off the queues, to come late, early or twice.
@@ -68,6 +72,7 @@ impl Story {
         for (account, policy, hooks) in [
             ("acme", json!({"retryDelays": delays, "jitter": 1, "disableAfter": 900}), 2),
             (TRIMMED, json!({"preset": "compact", "retryDelays": [30], "keepFinished": 1, "maxWaiting": 3}), 1),
+            (LEAVING, Value::Null, 1),
             (BRIEF, json!({"retryDelays": [100, 100, 100, 100], "retention": 60}), 1),
         ] {
             world.put(&format!("/v1/accounts/{account}"), json!({"policy": policy})).await;
@@ -78,14 +83,26 @@ impl Story {
                 subscribers.push(Subscriber::new(account, hook, failure_rate, random.random()));
             }
         }
-        chaos.state().rate = *[0.01, 0.03, 0.08].choose(&mut random).unwrap();
-        Self { world, chaos, subscribers, outcomes: Outcomes::default(), random, serial: 0, strays: Vec::new() }
+        let is_calm = seed.is_multiple_of(4);
+        chaos.state().rate = *[0.01, 0.03, 0.08].choose(&mut random).filter(|_| !is_calm).unwrap_or(&0.0);
+        let (outcomes, strays) = Default::default();
+        Self { world, chaos, subscribers, outcomes, is_calm, random, serial: 0, strays }
     }
 
     pub async fn tell(mut self) -> Self {
         for _ in 0..ROUNDS {
+            // A queue that is slow is no fault. Its messages meet their own rescues.
+            let is_slow = self.random.random_bool(0.2);
+            self.world.pause_sender(is_slow);
             self.round().await;
-            if self.random.random_bool(0.15) {
+            if is_slow {
+                self.world.advance(minutes(3)).await;
+                self.world.pause_sender(false);
+            }
+            if !self.is_calm && self.random.random_bool(0.15) {
+                let retention = self.random.random_range(10..30) * 86_400;
+                self.world.setup.options.settings.policy = json!({"retention": retention}).to_string().parse().unwrap();
+                self.chaos.state().ledger.excuse(None);
                 self.world = self.world.restart().await;
             }
             let wait = *[0, 1, 3, 10, 40, 130, 400].choose(&mut self.random).unwrap();
@@ -101,16 +118,17 @@ impl Story {
             (std::mem::take(&mut self.outcomes.unanswered), std::mem::take(&mut self.outcomes.refused));
         for _ in 0..self.random.random_range(0..4) {
             self.serial += 1;
-            let account = *["acme", "acme", TRIMMED, TRIMMED, BRIEF].choose(&mut self.random).unwrap();
+            let account = *["acme", "acme", TRIMMED, TRIMMED, LEAVING, BRIEF].choose(&mut self.random).unwrap();
             let id = format!("e{}", if account == BRIEF { self.serial % 2 } else { self.serial });
             let copies = self.random.random_range(1..3);
             events.extend(std::iter::repeat_n(Event { account, id, serial: self.serial }, copies));
         }
         webhooks.extend(self.random.random_bool(0.5).then(|| format!("w{}", self.serial / 2)));
 
-        let Self { world, random, subscribers, strays, outcomes, .. } = self;
+        let Self { world, chaos, random, subscribers, strays, outcomes, is_calm, .. } = self;
         let (world, outcomes) = (&*world, Mutex::new(outcomes));
-        let mut racers = vec![misdeliver(world, random, strays), meddle(random, subscribers)];
+        let mut racers = vec![meddle(random, subscribers)];
+        racers.extend((!*is_calm).then(|| misdeliver(world, chaos, random, strays)));
         for _ in 0..*[0, 0, 2].choose(random).unwrap() {
             let sweeper = world.another_sweeper(random.random_range(-8..=8));
             let sweep = tokio::spawn(async move { sweeper.sweep(Deadline::after(minutes(1))).await });
@@ -124,7 +142,7 @@ impl Story {
             match reply.status {
                 202 => outcomes.lock().unwrap().accepted.push(event),
                 503 => outcomes.lock().unwrap().unanswered.push(event),
-                status => assert_eq!((status, event.account), (409, BRIEF)),
+                status => assert!([(409, BRIEF), (404, LEAVING)].contains(&(status, event.account)), "{}", reply.text),
             }
         };
         let deliver = async |id: String| match world.deliver("upstream", SECRET, &id, "{}").await.status {
@@ -140,12 +158,18 @@ impl Story {
 }
 
 /// Takes the queues' messages away, and hands some that were taken, in any order, to two skewed senders.
-fn misdeliver<'a>(world: &'a World, random: &mut StdRng, strays: &mut Vec<String>) -> LocalBoxFuture<'a, ()> {
+fn misdeliver<'a>(
+    world: &'a World,
+    chaos: &Chaos,
+    random: &mut StdRng,
+    strays: &mut Vec<String>,
+) -> LocalBoxFuture<'a, ()> {
     if random.random_bool(0.5) {
         strays.extend(world.purge_queues());
     }
     strays.shuffle(random);
     let batch = strays.split_off(strays.len().saturating_sub(random.random_range(0..=10)));
+    batch.iter().for_each(|message| chaos.state().ledger.excuse(Some(message)));
     let invoke = |_| {
         let (sender, batch) = (world.another_sender(random.random_range(-8..=8)), sqs_event(&batch));
         tokio::spawn(async move { sender.handle(batch).await })
@@ -164,12 +188,17 @@ fn meddle<'a>(random: &mut StdRng, subscribers: &'a mut [Subscriber]) -> LocalBo
         3..10 => ("PATCH", "", json!({"active": true})),
         10..14 => ("POST", "/replay", json!({"since": "2020-01-01"})),
         14 => ("POST", "/ping", json!({})),
+        15..18 if subscriber.account == LEAVING => ("DELETE", "", none),
         15 if index == 0 => ("DELETE", "", none),
         _ => ("GET", "/deliveries", none),
     };
     subscriber.is_deleted |= method == "DELETE";
     let hook = &subscriber.hook;
-    async move { _ = hook.api.send(method, &format!("{}{action}", hook.path), body.to_string()).await }.boxed_local()
+    let is_leaving = subscriber.account == LEAVING && method == "DELETE";
+    let path = if is_leaving { format!("/v1/accounts/{LEAVING}") } else { format!("{}{action}", hook.path) };
+    // A double click.
+    let clicks = if random.random_bool(0.3) { 2 } else { 1 };
+    async move { _ = join_all((0..clicks).map(|_| hook.api.send(method, &path, body.to_string()))).await }.boxed_local()
 }
 
 impl Subscriber {
@@ -179,10 +208,15 @@ impl Subscriber {
         hook.script(move |request| match random.random_range(0..60) {
             _ if !random.random_bool(*rate.lock().unwrap()) => {
                 noted.lock().unwrap().extend(request.json()["data"]["serial"].as_u64());
-                200.into()
+                match random.random_range(0..6) {
+                    0 => Answer::untidy(200, "Set-Cookie: a=\x01"),
+                    1 => Answer::from(200).after(Duration::from_millis(40)),
+                    _ => 200.into(),
+                }
             }
             0 => Answer::Hang,
             1..10 => Answer::HangUp,
+            10..20 => Answer::untidy(500, "X-Folded: a\r\n b").after(Duration::from_millis(40)),
             _ => 500.into(),
         });
         Self { account, hook, taken, failure_rate, is_deleted: false }

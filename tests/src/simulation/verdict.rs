@@ -1,18 +1,21 @@
 //! What must hold once the faults have stopped and everything has run its course.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::story::{BRIEF, Event, Story, Subscriber, TRIMMED};
-use crate::{SECRET, hours, minutes};
+use super::duplicates::Subject;
+use super::story::{BRIEF, Event, LEAVING, Story, Subscriber, TRIMMED};
+use crate::{SECRET, hours, minutes, text};
 
 impl Story {
     pub async fn judge(self) {
         let Self { world, chaos, subscribers, outcomes, .. } = &self;
         chaos.state().rate = 0.0;
+        world.delete(&format!("/v1/accounts/{LEAVING}")).await;
         world.advance(hours(6)).await;
         assert_eq!(chaos.state().ledger.pending(), 0, "deliveries stayed pending");
 
-        let surviving = || subscribers.iter().filter(|subscriber| !subscriber.is_deleted);
+        let surviving =
+            || subscribers.iter().filter(|subscriber| !subscriber.is_deleted && subscriber.account != LEAVING);
         for subscriber in surviving() {
             for event in self.never_taken_by(subscriber) {
                 assert_ne!(subscriber.account, BRIEF, "{} was lost", event.id);
@@ -59,12 +62,36 @@ impl Story {
             "the receiver lost it"
         );
 
+        self.judge_the_sweepers_work().await;
         let state = chaos.state();
+        assert_eq!(state.ledger.duplicates.unexplained(surviving().flat_map(requests_to)), [], "duplicates");
         assert_eq!((&state.ledger.breaches, state.ledger.pending()), (&Vec::new(), 0));
+    }
+
+    async fn judge_the_sweepers_work(&self) {
+        let trimmed = self.world.for_account(TRIMMED).list("/v1/deliveries").await;
+        assert!(trimmed.len() <= 1, "a log is past keepFinished: {trimmed:?}");
+        let items = self.world.items_with("pk");
+        let is_job = |item: &&Value| item["due"]["S"] == "jobs";
+        assert_eq!(items.iter().find(is_job), None, "a job is not over");
+        let tenants: Vec<&Value> =
+            items.iter().filter(|item| item["pk"]["S"] == "accounts").map(|one| &one["tenant"]).collect();
+        // An event whose publish died before its feed entry is left to its TTL.
+        let mut owned =
+            items.iter().filter(|item| item["tenant"].is_object() && !text(&item["pk"]["S"]).starts_with("E#"));
+        assert_eq!(owned.find(|item| !tenants.contains(&&item["tenant"])), None, "an account was not erased");
     }
 
     fn never_taken_by(&self, subscriber: &Subscriber) -> Vec<&Event> {
         let (accepted, taken) = (&self.outcomes.accepted, subscriber.taken.lock().unwrap());
         accepted.iter().filter(|event| event.account == subscriber.account && !taken.contains(&event.serial)).collect()
     }
+}
+
+fn requests_to(subscriber: &Subscriber) -> impl Iterator<Item = Subject> {
+    subscriber.hook.received().into_iter().map(|request| Subject {
+        account: subscriber.account.into(),
+        subscription: subscriber.hook.id.clone(),
+        event: request.header("webhook-id").into(),
+    })
 }
