@@ -13,7 +13,7 @@ use surehook_service::settings::{Environment, Settings};
 use surehook_store::clock::{Clock, SystemClock};
 use tempfile::TempDir;
 
-use crate::{Answer, Authority, Client, Dns, Endpoint, Faults, Time, each, seconds, text};
+use crate::{Answer, Authority, Client, Dns, Endpoint, Faults, Time, each, minutes, seconds, text};
 
 pub const ACCOUNT: &str = "acme";
 pub const SECRET: &str = "whsec_c3VyZWhvb2sgdGVzdCBzZWNyZXQgbnVtYmVyIDE=";
@@ -167,6 +167,26 @@ impl World {
     /// A client with a new account key.
     pub async fn key(&self, account: &str, fields: Value) -> Client {
         self.with_key(text(&self.post(&format!("/v1/accounts/{account}/keys"), fields).await.expect(201)["key"]))
+    }
+
+    /// A subscription that was off while `count` events were published, and their ids.
+    pub async fn subscribe_after_missing(&self, count: usize) -> (Hook, Vec<String>) {
+        let hook = self.subscribe(200).await;
+        hook.set_active(false).await;
+        let ids = self.publish_many(ACCOUNT, "e", count).await;
+        hook.set_active(true).await;
+        self.advance(minutes(1)).await;
+        assert_eq!(hook.count(), 0);
+        (hook, ids)
+    }
+
+    /// The read units that one more event costs, its trims included.
+    pub async fn reads_for_one_more(&self) -> f64 {
+        self.advance(minutes(5)).await;
+        let before = self.usage("readUnits").await;
+        self.publish("order.paid").await;
+        self.advance(minutes(5)).await;
+        self.usage("readUnits").await - before
     }
 
     pub async fn publish(&self, kind: &str) -> String {

@@ -109,17 +109,6 @@ async fn a_replay_by_ids_queues_each_once_and_reports_the_unknown() {
     }
 }
 
-/// A subscription that missed `count` events.
-async fn missed(world: &World, count: usize) -> (Hook, Vec<String>) {
-    let hook = world.subscribe(200).await;
-    hook.set_active(false).await;
-    let ids = world.publish_many(ACCOUNT, "e", count).await;
-    hook.set_active(true).await;
-    world.advance(minutes(1)).await;
-    assert_eq!(hook.count(), 0);
-    (hook, ids)
-}
-
 #[tokio::test]
 async fn a_replay_for_one_account_does_nothing_for_another() {
     let world = World::new().await;
@@ -128,7 +117,7 @@ async fn a_replay_for_one_account_does_nothing_for_another() {
     stranger.set_active(false).await;
     world.publish_many("globex", "e", 8).await;
     stranger.set_active(true).await;
-    let (hook, ids) = missed(&world, 3).await;
+    let (hook, ids) = world.subscribe_after_missing(3).await;
 
     assert_eq!(hook.replay(json!({"include": ["failed", "missed", "delivered"]})).await, ids);
     assert_eq!((stranger.count(), stranger.log().await.len()), (0, 0));
@@ -138,7 +127,7 @@ async fn a_replay_for_one_account_does_nothing_for_another() {
 #[tokio::test]
 async fn ten_thousand_missed_events_are_replayed_across_a_restart() {
     let world = World::with_policy("full").await;
-    let (hook, ids) = missed(&world, 10_000).await;
+    let (hook, ids) = world.subscribe_after_missing(10_000).await;
     let path = hook.start_replay(json!({})).await;
     let sweeper = world.local.sweeper.clone();
     let sweep = tokio::spawn(async move { sweeper.sweep(Deadline::after(hours(1))).await });
@@ -163,7 +152,7 @@ async fn a_replay_that_dies_anywhere_queues_each_event_once() {
     for fault in [Fault::Before, Fault::After] {
         for survives in 0.. {
             let world = World::with_policy(json!({"keepFinished": 0})).await;
-            let (hook, ids) = missed(&world, 2).await;
+            let (hook, ids) = world.subscribe_after_missing(2).await;
             let path = hook.start_replay(json!({})).await;
             let died = world.faults.kill("sweeper", survives, fault);
             world.settle().await;
@@ -181,7 +170,7 @@ async fn a_replay_that_dies_anywhere_queues_each_event_once() {
 #[tokio::test]
 async fn overlapping_sweeps_queue_each_event_once() {
     let world = World::new().await;
-    let (hook, ids) = missed(&world, 230).await;
+    let (hook, ids) = world.subscribe_after_missing(230).await;
     let path = hook.start_replay(json!({})).await;
     futures::future::join_all((0..3).map(|_| world.local.sweeper.sweep(Deadline::after(minutes(1))))).await;
     world.advance(minutes(10)).await;
@@ -218,7 +207,7 @@ async fn an_event_that_was_still_being_published_is_replayed_too() {
 #[tokio::test]
 async fn a_replay_fails_when_its_subscription_is_turned_off() {
     let world = World::new().await;
-    let (hook, _) = missed(&world, 3).await;
+    let (hook, _) = world.subscribe_after_missing(3).await;
     let path = hook.start_replay(json!({})).await;
     hook.set_active(false).await;
     world.settle().await;

@@ -1,0 +1,85 @@
+//! Whose turn it is, among replays, erasures and the waking of deliveries.
+
+use futures::future::join_all;
+use surehook_store::clock::Deadline;
+use surehook_tests::*;
+
+async fn hurried_sweep(world: &World) {
+    world.local.sweeper.sweep(Deadline::after(seconds(0))).await;
+}
+
+#[tokio::test]
+async fn two_replays_of_one_subscription_send_each_event_once() {
+    for overlapping_sweeps in [0, 3] {
+        let world = World::new().await;
+        let (hook, ids) = world.subscribe_after_missing(230).await;
+        let paths = [hook.start_replay(json!({})).await, hook.start_replay(json!({})).await];
+        join_all((0..overlapping_sweeps).map(|_| world.local.sweeper.sweep(Deadline::after(minutes(1))))).await;
+        world.advance(minutes(10)).await;
+        assert_eq!(hook.take_ids(), ids);
+        for (path, queued) in paths.iter().zip([230, 0]) {
+            let replay = world.get(path).await.expect(200);
+            assert_eq!((text(&replay["status"]), &replay["queued"]), ("done", &json!(queued)));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_replay_waits_for_the_one_before_it_across_sweeps() {
+    let world = World::new().await;
+    let (hook, _) = world.subscribe_after_missing(250).await;
+    let paths = [hook.start_replay(json!({})).await, hook.start_replay(json!({"eventIds": ["e-00249"]})).await];
+    for queued in [[100, 0], [200, 0], [250, 0], [250, 1]] {
+        // A sweep without time may spend its one turn on finding out whose it is.
+        for _ in 0..2 {
+            let replays = join_all(paths.iter().map(|path| world.get(path))).await;
+            if replays.iter().zip(queued).any(|(replay, queued)| replay.json["queued"] != queued) {
+                hurried_sweep(&world).await;
+            }
+        }
+        for (path, queued) in paths.iter().zip(queued) {
+            assert_eq!(world.get(path).await.expect(200)["queued"], queued);
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_accounts_jobs_get_their_turn_beside_sixty_long_replays_of_another() {
+    let world = World::new().await;
+    let (hog, leaving) = (world.other_account("hog").await, world.other_account("leaving").await);
+    world.publish_many("hog", "e", 1000).await;
+    let hogs = join_all((0..20).map(|_| hog.subscribe(200))).await;
+    let (hook, ids) = world.subscribe_after_missing(1).await;
+    leaving.subscribe(200).await;
+    let mut long = Vec::new();
+    for hook in hogs.iter().cycle().take(60) {
+        long.push(hook.start_replay(json!({})).await);
+    }
+    let short = hook.start_replay(json!({})).await;
+    world.delete("/v1/accounts/leaving").await.expect(204);
+
+    let report = world.local.sweeper.sweep(Deadline::after(seconds(0))).await;
+    assert_eq!((report.replayed, report.erased), (2, 1), "a slice for each tenant");
+    assert_eq!(world.get(&short).await.expect(200)["status"], "done");
+    eventually("it arrives", async || hook.count() == 1).await;
+    assert_eq!((hook.take_ids(), text(&hog.get(&long[0]).await.expect(200)["status"])), (ids, "running"));
+}
+
+#[tokio::test]
+async fn a_long_retry_is_woken_while_every_job_is_stuck() {
+    let world = World::with_policy(json!({"retryDelays": [3600], "jitter": 0})).await;
+    let failing = world.subscribe(500).await;
+    world.publish_many(ACCOUNT, "e", 200).await;
+    world.settle().await;
+    failing.start_replay(json!({})).await;
+    let sent = world.messages_sent();
+    world.faults.set_async(|call| {
+        let is_stuck = call.function == "sweeper" && call.body.contains("\"E#");
+        Box::pin(async move { if is_stuck { std::future::pending().await } else { None } })
+    });
+    let sweeper = world.another_sweeper(55 * 60);
+    tokio::select! {
+        _ = sweeper.sweep(Deadline::after(minutes(1))) => panic!("the replay should be stuck"),
+        () = eventually("they are woken", async || world.messages_sent() == sent + 200) => {}
+    }
+}

@@ -1,0 +1,51 @@
+//! What stands in for AWS on a laptop: its queues and its schedule.
+
+use std::time::Duration;
+
+use surehook_tests::*;
+
+#[tokio::test]
+async fn a_burst_does_not_wait_for_one_slow_attempt() {
+    // First attempts have one queue, and replays the other.
+    for is_replay in [false, true] {
+        let mut setup = Setup::new(&[]);
+        setup.options.egress.total_timeout = hours(1);
+        let world = setup.start().await;
+        let (hook, _) = world.subscribe_after_missing(101).await;
+        hook.answer(Answer::Hang);
+        match is_replay {
+            true => world.post("/v1/webhooks/events/e-00000/replay", json!({})).await.expect(202),
+            false => hook.call("ping", json!({})).await.expect(202),
+        };
+        eventually("it hangs", async || hook.take().len() == 1).await;
+
+        hook.answer(200);
+        if is_replay {
+            hook.start_replay(json!({})).await;
+            world.local.sweeper.sweep(surehook_store::clock::Deadline::after(minutes(1))).await;
+        } else {
+            world.pause_sender(true);
+            world.publish_many(ACCOUNT, "burst", 100).await;
+            world.pause_sender(false);
+        }
+        eventually("the burst arrives", async || hook.count() == 100).await;
+    }
+}
+
+#[tokio::test]
+async fn the_clock_is_not_moved_under_a_poll() {
+    let (gate, page) = (Gate::default(), json!({"data": [{"id": "a"}, {"id": "b"}]}));
+    let feed = Endpoint::answering(gate.holding(Answer::body(200, &page.to_string()))).await;
+    let mut setup = Setup::new(&[]).receiving(&json!({"up": {"poll": {"url": feed.url()}}}));
+    setup.options.frozen_at = None;
+    let world = setup.start().await;
+    eventually("the first poll is under way", async || feed.count() == 1).await;
+    let began = world.now();
+    tokio::join!(world.advance(hours(1)), async {
+        // Time for a clock that did not wait to move.
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        assert!(world.now() < began + minutes(4));
+        gate.open();
+    });
+    assert_eq!(world.work_ids().await, ["a", "b"]);
+}

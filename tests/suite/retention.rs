@@ -1,0 +1,78 @@
+//! Retention that is lowered and then raised.
+
+use surehook_tests::*;
+
+const DAY: u64 = 86_400;
+
+async fn is_truncated_since(world: &World, since: Time) -> bool {
+    world.get(&format!("/v1/events?updated_since={since}")).await.expect(200)["truncated"] == true
+}
+
+#[tokio::test]
+async fn the_feed_admits_what_a_shorter_retention_took_even_once_no_trace_is_left() {
+    let world = World::new().await;
+    let before = world.now();
+    world.advance(hours(1)).await;
+    world.set_policy(json!({"retention": DAY})).await;
+    world.publish("order.paid").await;
+    world.advance(hours(1)).await;
+    world.set_policy("full").await;
+    let after = world.advance(hours(1)).await;
+    assert!(!is_truncated_since(&world, before).await);
+
+    for wait in [days(1), days(20)] {
+        world.advance(wait).await;
+        assert!(is_truncated_since(&world, before).await && !is_truncated_since(&world, after).await);
+    }
+    assert!(world.items_with("position").is_empty(), "the feed's entry has expired");
+}
+
+#[tokio::test]
+async fn the_feed_admits_it_too_when_the_stacks_default_changed() {
+    let mut world = World::new().await;
+    let since = world.now();
+    for policy in [r#"{"retention": 86400}"#, "full"] {
+        world.setup.options.settings.policy = policy.parse().unwrap();
+        // Not `restart`, which would also save the account.
+        world.local.stop().await;
+        world.local = surehook_local::Local::start(world.setup.options.clone()).await.unwrap();
+        world.api.url = world.local.url.clone();
+        world.publish("order.paid").await;
+        world.advance(days(10)).await;
+    }
+    assert!(is_truncated_since(&world, since).await);
+}
+
+#[tokio::test]
+async fn the_feed_admits_it_for_an_account_whose_earlier_retentions_were_not_stored() {
+    let world = World::with_policy(json!({"retention": DAY})).await;
+    let since = world.now();
+    world.publish("order.paid").await;
+    world.advance(days(2)).await;
+    world.set_policy("full").await;
+    world.rewrite_items("retentions", |account| _ = account.as_object_mut().unwrap().remove("retentions"));
+    assert!(is_truncated_since(&world, since).await);
+}
+
+#[tokio::test]
+async fn what_failed_under_a_shorter_retention_is_replayed_for_as_long_as_its_event_is_kept() {
+    for end in ["its last attempt", "a pause", "a trim"] {
+        let policy = json!({"retryDelays": [3600], "disableAfter": 100 * DAY});
+        let world = World::with_policy(policy.clone()).await;
+        let hook = world.subscribe(500).await;
+        let ids = world.publish_many(ACCOUNT, "e", 2).await;
+        world.advance(minutes(5)).await;
+
+        let mut lowered = policy;
+        (lowered["retention"], lowered["maxWaiting"]) = (DAY.into(), (end == "a trim").then_some(1).into());
+        world.set_policy(lowered).await;
+        hook.set_active(end != "a pause").await;
+        world.advance(days(3)).await;
+        assert!(hook.log().await.is_empty());
+
+        world.set_policy("full").await;
+        hook.set_active(true).await;
+        hook.answer(200);
+        assert_eq!(hook.replay(json!({})).await, ids, "ended by {end}");
+    }
+}
