@@ -10,6 +10,8 @@ mod deliveries;
 mod jobs;
 mod receiving;
 mod released;
+#[cfg(test)]
+mod samples;
 mod schemas;
 mod subscriptions;
 mod values;

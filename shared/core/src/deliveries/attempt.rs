@@ -119,3 +119,31 @@ impl Tried {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_redirects_target_is_told_to_the_owner_and_kept_out_of_the_operators_log() {
+        let target = "https://example.com/?token=s3cret".parse().unwrap();
+        let outcome = Outcome::Redirected { status: 308, body: String::new(), target };
+        assert!(
+            outcome.error().unwrap().contains("s3cret") && !outcome.error_without_url().unwrap().contains("s3cret")
+        );
+    }
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_and_at_most_a_day() {
+        let now: Time = "2026-01-01T00:00:00Z".parse().unwrap();
+        for (text, wait) in [
+            (" 120", Some(120)),
+            ("99999999999999999999", Some(86_400)),
+            ("Thu, 01 Jan 2026 00:01:00 GMT", Some(60)),
+            ("Wed, 31 Dec 2025 00:00:00 GMT", Some(0)),
+            ("-5", None),
+        ] {
+            assert_eq!(parse_retry_after(text, now), wait.map(seconds), "{text}");
+        }
+    }
+}

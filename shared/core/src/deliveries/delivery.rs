@@ -312,3 +312,6 @@ impl Delivery {
         Self { wake: self.wake + 1, state, ..self.clone() }
     }
 }
+
+#[cfg(test)]
+mod tests;

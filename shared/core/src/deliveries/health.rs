@@ -82,3 +82,62 @@ impl Subscription {
         self.arm_trim(policy, now);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::samples::*;
+
+    /// Each answer is a status and its second.
+    fn after(policy: &Policy, answers: &[(u16, u64)]) -> Subscription {
+        let mut subscription = subscription();
+        answers.iter().for_each(|&(status, second)| subscription.observe(&row(), &answered(status, second), policy));
+        subscription
+    }
+
+    #[test]
+    fn the_clock_starts_with_a_failure_and_is_written_once_a_minute() {
+        let clock = |answers| after(&policy(json!({})), answers).failing.map(|clock| (clock.since, clock.last_at));
+        assert_eq!(clock(&[(500, 0), (500, 59)]), Some((at(0), at(0))));
+        assert_eq!(clock(&[(500, 0), (500, 60)]), Some((at(0), at(60))));
+        assert_eq!(clock(&[(500, 0), (200, 1), (500, 59)]), None);
+        assert_eq!(clock(&[(500, 0), (200, 1), (500, 60)]), Some((at(60), at(60))));
+    }
+
+    #[test]
+    fn still_failing_needs_a_failure_after_the_deadline_and_no_success_does_not() {
+        for (when, answers, is_active) in [
+            ("noSuccess", &[(500, 0)][..], false),
+            ("noSuccess", &[(500, 0), (200, 99)], true),
+            ("stillFailing", &[(500, 0), (500, 99)], true),
+            ("stillFailing", &[(500, 0), (500, 100)], false),
+        ] {
+            let policy = policy(json!({"disableAfter": 100, "disableWhen": when}));
+            let mut subscription = after(&policy, answers);
+            subscription.check_health(&policy, at(100));
+            assert_eq!((subscription.is_active(), subscription.notices.is_empty()), (is_active, is_active), "{when}");
+        }
+    }
+
+    #[test]
+    fn a_410_turns_it_off_if_the_policy_says_so_and_the_url_is_still_its_own() {
+        let strict = policy(json!({"disableOnGone": true}));
+        assert!(!after(&strict, &[(410, 0)]).is_active() && after(&policy(json!({})), &[(410, 0)]).is_active());
+        let mut moved = Subscription { url: "https://example.com/".into(), ..subscription() };
+        moved.observe(&row(), &answered(410, 0), &strict);
+        assert_eq!((moved.is_active(), moved.failing), (true, None));
+    }
+
+    #[test]
+    fn it_rests_only_after_a_time_out_with_nothing_getting_through() {
+        for (tried, others, rests) in
+            [(timed_out(0), false, true), (timed_out(0), true, false), (answered(500, 0), false, false)]
+        {
+            let mut subscription = subscription();
+            subscription.rest_if_hanging(&tried, others);
+            assert_eq!(subscription.resting_until(at(14)), rests.then(|| at(15)));
+        }
+    }
+}

@@ -110,3 +110,33 @@ impl EventResult {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn pages_hold_each_delivery_once_with_the_first_at_the_end() {
+        let (event, subscription) = (event(Seq::first_at(at(0))), subscription());
+        let replayed = |second| {
+            Delivery::again(&event, &subscription, Seq::last_at(at(second)), Seq::first_at(at(second)), at(second))
+        };
+        let rows = [replayed(3), replayed(2), replayed(1), row()];
+        let trimmed = |row: &Delivery| Pointer::to_trimmed(&row.closed("", &policy(json!({})), at(9))).unwrap();
+        let history = History { event, pointers: rows.iter().map(trimmed).collect() };
+
+        let (first, cursor) = history.page(&[&subscription.uid], None, 2);
+        let (second, end) = history.page(&[&subscription.uid], cursor.as_ref(), 2);
+        assert_eq!(([first, second].concat(), end), (rows.map(|row| row.id).to_vec(), None));
+    }
+
+    #[test]
+    fn an_event_is_missed_only_until_it_has_a_delivery() {
+        let results = [None, Some(Status::Failed), Some(Status::Pending)].map(|latest| EventResult::of(latest, true));
+        assert_eq!(results, [EventResult::Missed, EventResult::Failed, EventResult::Delivered]);
+        assert_eq!(EventResult::of(None, false), EventResult::Delivered);
+    }
+}

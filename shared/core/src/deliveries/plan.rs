@@ -41,3 +41,45 @@ impl Delivery {
         Some(Plan::NoAttempt(Box::new(next)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::samples::*;
+
+    /// The row that is stored, or `None` for an attempt.
+    fn instead(row: &Delivery, subscription: &Subscription, second: u64, planned_attempts: u64) -> Option<Delivery> {
+        let occasion = Occasion { now: at(second), hops: 0, planned_attempts, random: 0 };
+        match row.plan(subscription, &policy(json!({})), &occasion).unwrap() {
+            Plan::Attempt => None,
+            Plan::NoAttempt(next) => Some(*next),
+        }
+    }
+
+    #[test]
+    fn an_attempt_is_made_when_it_is_due_and_a_connection_is_free() {
+        let row = row().rescheduled(at(60), 0, at(0));
+        let next = |second, planned| instead(&row, &subscription(), second, planned).map(|row| row.wake_at().unwrap());
+        assert_eq!([next(59, 0), next(60, 9), next(60, 10)], [Some(at(60)), None, Some(at(60))]);
+    }
+
+    #[test]
+    fn a_rest_puts_off_only_what_is_due() {
+        let mut resting = subscription();
+        resting.rest(at(0));
+        assert_eq!(instead(&row(), &resting, 5, 0).unwrap().wake_at(), Some(at(20)));
+        assert_eq!(instead(&row().rescheduled(at(9), 0, at(0)), &resting, 5, 0).unwrap().wake_at(), Some(at(9)));
+        assert_eq!(instead(&row(), &resting, 15, 0), None);
+    }
+
+    #[test]
+    fn a_row_is_closed_once_its_subscription_has_been_off_or_it_is_too_old() {
+        let mut resumed = subscription();
+        resumed.pause(&policy(json!({})), at(1));
+        resumed.resume();
+        assert!(instead(&row(), &resumed, 5, 0).unwrap().error().unwrap().contains("was off"));
+        assert!(instead(&row(), &subscription(), 14 * 86_400, 0).unwrap().error().unwrap().contains("14 days"));
+    }
+}

@@ -284,3 +284,6 @@ impl Subscription {
         });
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -174,3 +174,47 @@ impl Replay {
         self.due_at = Some(now + (now.since(self.id.time()) / 10).clamp(seconds(1), minutes(15)));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::samples::*;
+
+    fn replay(fields: Value) -> Replay {
+        let selection = serde_json::from_value::<NewReplay>(fields).unwrap().selection(at(1000)).unwrap();
+        Replay::new(Seq::first_at(at(1000)), &subscription(), selection)
+    }
+
+    #[test]
+    fn a_replay_of_what_was_missed_until_now_takes_one_last_look() {
+        let mut open = replay(json!({"since": "2020-01-01"}));
+        open.finish();
+        assert_eq!((open.status, open.due_at), (ReplayStatus::Done, Some(at(1030))));
+        let include = vec![EventResult::Missed];
+        assert_eq!(
+            open.selection,
+            Selection::Range { since: at(970), until: at(1000), kind: None, include, after: None }
+        );
+
+        let over = [
+            json!({"since": "2020-01-01", "until": "2020-01-02"}),
+            json!({"since": "2020-01-01", "include": ["failed"]}),
+        ];
+        for mut replay in over.map(replay).into_iter().chain([open]) {
+            replay.finish();
+            assert_eq!(replay.due_at, None);
+        }
+    }
+
+    #[test]
+    fn a_replay_holds_its_subscription_until_it_is_done_or_that_is_turned_off() {
+        let (mut replay, mut subscription) = (replay(json!({"since": "2020-01-01"})), subscription());
+        assert!(!replay.holds(&subscription));
+        subscription.replaying = Some(replay.turn());
+        assert!(replay.holds(&subscription) && !replay.holds(&Subscription { epoch: 1, ..subscription.clone() }));
+        replay.finish();
+        assert!(!replay.holds(&subscription), "its last look must ask again");
+    }
+}

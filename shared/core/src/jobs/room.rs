@@ -40,3 +40,17 @@ impl Room {
         *count > 0
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::at;
+
+    #[test]
+    fn room_is_counted_again_once_it_is_used_up_or_a_minute_old() {
+        let mut room = Room::Left { count: 150, counted_at: at(0) };
+        assert!(room.take(100));
+        assert_eq!([room.left(at(59)), room.left(at(60))], [Some(50), None]);
+        assert_eq!((room.take(50), room.left(at(0))), (false, None));
+    }
+}

@@ -160,3 +160,41 @@ impl Rotation {
         grace.ok_or_else(|| InvalidField::new("graceSeconds", "must be from 0 to 2592000, which is 30 days"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::samples::*;
+
+    fn change(subscription: &mut Subscription, fields: Value) -> Result<(), InvalidField> {
+        let change: SubscriptionChange = serde_json::from_value(fields).unwrap();
+        let (secret, url) = (Secret::from_random([0; 32]), change.url.as_deref().map(url));
+        let mut credentials = Credentials { secret, retired: Vec::new(), headers: CustomHeaders::default() };
+        change.apply(subscription, &mut credentials, url.as_ref(), &policy(json!({})), at(0))
+    }
+
+    #[test]
+    fn stored_headers_do_not_follow_a_url_to_another_host() {
+        for (fields, is_allowed) in [
+            (json!({"url": "http://localhost:81/other"}), true),
+            (json!({"url": "http://other.localhost/hook"}), false),
+            (json!({"url": "http://other.localhost/hook", "headers": null}), true),
+            (json!({"url": "http://other.localhost/hook", "headers": {"X-Token": "new"}}), true),
+        ] {
+            let mut subscription = subscription();
+            change(&mut subscription, json!({"headers": {"X-Token": "old"}})).unwrap();
+            assert_eq!(change(&mut subscription, fields.clone()).is_ok(), is_allowed, "{fields}");
+            assert_eq!(subscription.url == URL, !is_allowed);
+        }
+    }
+
+    #[test]
+    fn a_field_that_is_left_out_stays_and_null_clears_it() {
+        let mut subscription = subscription();
+        change(&mut subscription, json!({"description": "shop", "rateLimit": 5})).unwrap();
+        change(&mut subscription, json!({"rateLimit": null})).unwrap();
+        assert_eq!((subscription.description.unwrap().as_str(), subscription.rate_limit), ("shop", None));
+    }
+}

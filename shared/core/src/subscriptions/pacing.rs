@@ -88,3 +88,31 @@ impl Pace {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn a_second_admits_its_limit_however_the_asking_is_split() {
+        assert_eq!(
+            [(4, 4), (4, 8), (4, 12), (4, 16)].map(|(asked, total)| RateLimit(10).admits(asked, total)),
+            [4, 4, 2, 0]
+        );
+    }
+
+    #[test]
+    fn the_refused_come_back_at_the_limits_pace_and_the_admitted_only_if_they_are_late() {
+        let limit = RateLimit(2);
+        let first_slot = *limit.open_slots(&policy(json!({})), at(0)).start();
+        let pace = Pace { limit, asked_at: at(0), admitted: 1, first_slot };
+        assert_eq!(
+            [0, 1, 2, 3].map(|place| pace.put_off_until(place, at(0))),
+            [None, Some(at(1)), Some(at(1)), Some(at(2))]
+        );
+        assert_eq!(pace.put_off_until(0, at(1)), Some(at(1)));
+    }
+}

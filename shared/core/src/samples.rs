@@ -1,0 +1,71 @@
+//! Records for unit tests. Times count in seconds from an arbitrary start.
+
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::account::Account;
+use crate::attempt::{Outcome, Tried};
+use crate::delivery::Delivery;
+use crate::editing::NewSubscription;
+use crate::event::Event;
+use crate::ids::{EventId, Seq, Tenant, Uid};
+use crate::policy::{Policy, PolicyChoice, Preset};
+use crate::subscription::{Sealed, Subscription};
+use crate::time::{Time, days, seconds};
+use crate::url_rules::{PublicUrl, UrlRules};
+
+pub const URL: &str = "http://localhost/hook";
+
+pub fn at(second: u64) -> Time {
+    Time::MIN + days(20_000) + seconds(second)
+}
+
+/// The preset `full`, with these fields changed.
+pub fn policy(fields: Value) -> Policy {
+    serde_json::from_value::<PolicyChoice>(fields).unwrap().policy()
+}
+
+pub fn url(text: &str) -> PublicUrl {
+    UrlRules::AllowLoopback.parse(text).unwrap().admit(vec![Ipv4Addr::LOCALHOST.into()]).unwrap()
+}
+
+pub fn subscription() -> Subscription {
+    let account = Account::new("acme".parse().unwrap(), Tenant::from_random([1; 12]), at(0));
+    let (uid, sealed) = (Uid::from_random([2; 8]), Sealed { key: String::new(), bytes: Vec::new() });
+    NewSubscription::default().build(&account, uid, &url(URL), sealed, &Preset::Full.policy(), at(0))
+}
+
+/// Published for [`subscription`].
+pub fn event(seq: Seq) -> Event {
+    let subscription = subscription();
+    Event {
+        tenant: subscription.tenant.clone(),
+        id: EventId::generated(&seq),
+        kind: "order.paid".parse().unwrap(),
+        data: Vec::new(),
+        targets: [subscription.as_target()].into(),
+        ping: false,
+        refed: None,
+        until: seq.time() + days(30),
+        seq,
+    }
+}
+
+/// A first delivery, made at the start.
+pub fn row() -> Delivery {
+    Delivery::first(&event(Seq::first_at(at(0))), &subscription(), 0, at(0))
+}
+
+pub fn answered(status: u16, second: u64) -> Tried {
+    tried(Outcome::Answered { status, body: String::new(), retry_after: None }, second)
+}
+
+pub fn timed_out(second: u64) -> Tried {
+    tried(Outcome::TimedOut("timed out".into()), second)
+}
+
+pub fn tried(outcome: Outcome, second: u64) -> Tried {
+    Tried { url: URL.into(), started: at(second), ended: at(second), duration: Duration::ZERO, outcome }
+}
