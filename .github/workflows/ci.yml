@@ -18,6 +18,7 @@ jobs:
         command: [.ci/run, tests/deploy/run --sam-build, tests/packaging/run]
     steps:
       - uses: actions/checkout@v4
+        with: { fetch-depth: 0 }
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
       - uses: actions/cache@v4
         with:
