@@ -7,6 +7,7 @@ mod engine;
 mod growth;
 mod lambda;
 mod load;
+mod neighbours;
 mod outages;
 mod prices;
 
@@ -16,8 +17,8 @@ use std::process::ExitCode;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const PERFORMANCE: [&str; 4] = ["cost", "alone", "growth", "lambda"];
-const GUARANTEES: [&str; 5] = ["simulate", "kill", "hang", "backlog", "rate"];
+const PERFORMANCE: [&str; 6] = ["cost", "alone", "growth", "lambda", "filters", "trim"];
+const GUARANTEES: [&str; 7] = ["simulate", "kill", "hang", "backlog", "rate", "turns", "slow"];
 
 fn main() -> ExitCode {
     let named: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
@@ -35,6 +36,10 @@ fn main() -> ExitCode {
             "alone" => runtime.block_on(alone::run()),
             "growth" => runtime.block_on(growth::run()),
             "lambda" => runtime.block_on(lambda::run()),
+            "filters" => runtime.block_on(neighbours::filters()),
+            "trim" => runtime.block_on(neighbours::trim()),
+            "turns" => runtime.block_on(neighbours::turns()),
+            "slow" => runtime.block_on(outages::slow()),
             "simulate" => simulate(),
             "kill" => runtime.block_on(outages::kill()),
             "hang" => runtime.block_on(outages::hang()),

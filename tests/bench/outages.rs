@@ -120,3 +120,17 @@ pub async fn rate() {
         400.0 / took as f64
     );
 }
+
+/// The backlog takes so long that most deliveries are rescued while their first message is still queued.
+pub async fn slow() {
+    let (dev, began) = (Dev::start().await, std::time::Instant::now());
+    let hook = dev.api.subscribe(Answer::from(200).after(seconds(9))).await;
+    let ids = dev.api.publish_many(ACCOUNT, "e", 5000).await;
+    for arrived in (100..=5000).step_by(100) {
+        eventually("a hundred more arrive", async || hook.count() >= arrived).await;
+    }
+    let took = began.elapsed().as_secs_f64() / 60.0;
+    dev.api.advance(hours(2)).await;
+    assert_eq!(hook.take_ids(), ids);
+    println!("5,000 deliveries to an endpoint that answers in 9 s: each arrived once, in {took:.0} minutes");
+}

@@ -180,15 +180,6 @@ impl World {
         (hook, ids)
     }
 
-    /// The read units that one more event costs, its trims included.
-    pub async fn reads_for_one_more(&self) -> f64 {
-        self.advance(minutes(5)).await;
-        let before = self.usage("readUnits").await;
-        self.publish("order.paid").await;
-        self.advance(minutes(5)).await;
-        self.usage("readUnits").await - before
-    }
-
     pub async fn publish(&self, kind: &str) -> String {
         self.publish_data(kind, json!({"n": 1})).await
     }

@@ -3,17 +3,6 @@
 use surehook_local::Fault;
 use surehook_tests::*;
 
-/// Beside `rows` rows, with the bound at them or far above.
-async fn reads_beside(rows: usize, bound: &str, most: usize) -> f64 {
-    let world = World::with_policy(json!({bound: most, "retryDelays": [86_400]})).await;
-    let hook = world.subscribe(if bound == "maxWaiting" { 500 } else { 200 }).await;
-    world.publish_many(ACCOUNT, "e", rows).await;
-    let reads = world.reads_for_one_more().await;
-    let kept = hook.log_of(if bound == "maxWaiting" { "pending" } else { "delivered" }).await;
-    assert_eq!(kept.len(), most.min(rows + 1));
-    reads
-}
-
 #[tokio::test]
 async fn one_more_event_reads_little_more_beside_a_long_log() {
     for bound in ["keepFinished", "maxWaiting"] {
