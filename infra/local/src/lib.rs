@@ -4,6 +4,7 @@
 mod clock;
 mod database;
 mod folder;
+mod options;
 mod outbox;
 mod queue;
 mod receiving;
@@ -13,18 +14,14 @@ mod tap;
 mod trigger;
 mod work_queue;
 
-use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
 use surehook_api::Api;
-use surehook_core::time::Time;
 use surehook_reconciler::Reconciler;
-use surehook_sender::{Egress, EgressOptions, Sender};
+use surehook_sender::{Egress, Sender};
 use surehook_service::Services;
-use surehook_service::settings::Settings;
-use surehook_store::guard::{Guard, Resolver, SystemResolver};
+use surehook_store::guard::Guard;
 use surehook_store::keyring::Keyring;
 use surehook_store::metrics::Metrics;
 use surehook_store::secret_source::KeyList;
@@ -36,6 +33,7 @@ use tokio::task::JoinSet;
 use crate::clock::MovableClock;
 pub use crate::database::Flusher;
 use crate::folder::Folder;
+pub use crate::options::Options;
 use crate::outbox::Outbox;
 use crate::queue::Kind;
 pub use crate::queue::LocalQueue;
@@ -45,43 +43,6 @@ use crate::tap::Tap;
 pub use crate::tap::{Call, Fault, Interference, Usage};
 
 const TABLE: &str = "surehook";
-
-#[derive(Clone)]
-#[non_exhaustive]
-pub struct Options {
-    pub listen: SocketAddr,
-    pub data: PathBuf,
-    /// By default, the one that was made with the data folder.
-    pub admin_key: Option<String>,
-    /// The receiving side's sources, as a JSON file.
-    pub sources: Option<PathBuf>,
-    /// Where to post work messages.
-    pub forward: Option<reqwest::Url>,
-    pub settings: Settings,
-    pub resolver: Arc<dyn Resolver>,
-    pub egress: EgressOptions,
-    /// Stops the clock at this time, so that only `/dev/clock` moves it and nothing runs unasked.
-    pub frozen_at: Option<Time>,
-    pub interference: Option<Arc<dyn Interference>>,
-}
-
-impl Options {
-    pub fn new(listen: SocketAddr, data: PathBuf, settings: Settings) -> Self {
-        let (resolver, egress) = (Arc::new(SystemResolver), EgressOptions::default());
-        Self {
-            listen,
-            data,
-            admin_key: None,
-            sources: None,
-            forward: None,
-            settings,
-            resolver,
-            egress,
-            frozen_at: None,
-            interference: None,
-        }
-    }
-}
 
 /// A running Surehook. Dropping it stops all work where it stands, as a crash would.
 #[non_exhaustive]

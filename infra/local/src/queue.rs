@@ -12,7 +12,6 @@ use tokio::sync::watch;
 use crate::clock::MovableClock;
 use crate::tap::Holder;
 
-const MAX_REQUEST_BYTES: usize = 1024 * 1024;
 /// As in the template.
 const VISIBILITY: Duration = seconds(180);
 const MAX_RECEIVES: u32 = 5;
@@ -71,20 +70,6 @@ pub struct LocalQueue {
 impl LocalQueue {
     pub(crate) fn new(kind: Kind, clock: Arc<MovableClock>) -> Self {
         Self { kind, clock, state: Mutex::default(), changed: watch::Sender::new(()) }
-    }
-
-    /// Refuses what SQS refuses. A delay cannot be too long, by its type.
-    pub(crate) fn check(messages: &[Message]) -> Result<(), &'static str> {
-        let is_allowed = |c: char| matches!(c, '\t' | '\n' | '\r' | ' '..='\u{fffd}' | '\u{10000}'..);
-        if !(1..=MAX_BATCH).contains(&messages.len()) {
-            Err("a batch holds 1 to 10 messages")
-        } else if messages.iter().map(|message| message.body.len()).sum::<usize>() > MAX_REQUEST_BYTES {
-            Err("a batch holds at most 1 MiB")
-        } else if messages.iter().any(|message| message.body.is_empty() || !message.body.chars().all(is_allowed)) {
-            Err("a message is empty, or has a character that SQS refuses")
-        } else {
-            Ok(())
-        }
     }
 
     /// The state as of now.

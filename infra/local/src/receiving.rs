@@ -15,9 +15,9 @@ use surehook_store::clock::Clock;
 use surehook_store::metrics::Metrics;
 use surehook_store::secret_source::SecretSource;
 
-use crate::Options;
 use crate::database::Database;
 use crate::folder::Folder;
+use crate::options::Options;
 use crate::work_queue::{Forwarder, WorkQueue};
 
 const TABLE: &str = "surehook-receiver";

@@ -5,11 +5,10 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use serde::Serialize;
-use surehook_store::queue::{Message, Queue};
+use surehook_store::queue::{MAX_BATCH, Message, Queue};
 use surehook_store::{Error, Result};
 
-use crate::LocalQueue;
-
+const MAX_REQUEST_BYTES: usize = 1024 * 1024;
 /// SQS bills a request for each 64 KB of it.
 const QUEUE_CHUNK_BYTES: usize = 64 * 1024;
 
@@ -142,7 +141,7 @@ struct TappedQueue {
 #[async_trait]
 impl Queue for TappedQueue {
     async fn send(&self, messages: &[Message]) -> Result<()> {
-        LocalQueue::check(messages).map_err(|why| Error::new("send to the queue", why))?;
+        check(messages).map_err(|why| Error::new("send to the queue", why))?;
         let body = messages.iter().map(|message| message.body.as_str()).collect::<Vec<_>>().join("\n");
         self.tap.bill(|usage| usage.queue_requests += body.len().div_ceil(QUEUE_CHUNK_BYTES) as u64);
         let call = Call { function: self.function, operation: "SendMessageBatch", body: &body };
@@ -151,5 +150,19 @@ impl Queue for TappedQueue {
         };
         _ = self.queue.hold(&messages[..kept]);
         Err(Error::new("send to the queue", "a fault was injected"))
+    }
+}
+
+/// Refuses what SQS refuses. A delay cannot be too long, by its type.
+fn check(messages: &[Message]) -> Result<(), &'static str> {
+    let is_allowed = |c: char| matches!(c, '\t' | '\n' | '\r' | ' '..='\u{fffd}' | '\u{10000}'..);
+    if !(1..=MAX_BATCH).contains(&messages.len()) {
+        Err("a batch holds 1 to 10 messages")
+    } else if messages.iter().map(|message| message.body.len()).sum::<usize>() > MAX_REQUEST_BYTES {
+        Err("a batch holds at most 1 MiB")
+    } else if messages.iter().any(|message| message.body.is_empty() || !message.body.chars().all(is_allowed)) {
+        Err("a message is empty, or has a character that SQS refuses")
+    } else {
+        Ok(())
     }
 }

@@ -1,0 +1,49 @@
+//! What a local Surehook is started with.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use surehook_core::time::Time;
+use surehook_sender::EgressOptions;
+use surehook_service::settings::Settings;
+use surehook_store::guard::{Resolver, SystemResolver};
+
+use crate::tap::Interference;
+
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Options {
+    pub listen: SocketAddr,
+    pub data: PathBuf,
+    /// By default, the one that was made with the data folder.
+    pub admin_key: Option<String>,
+    /// The receiving side's sources, as a JSON file.
+    pub sources: Option<PathBuf>,
+    /// Where to post work messages.
+    pub forward: Option<reqwest::Url>,
+    pub settings: Settings,
+    pub resolver: Arc<dyn Resolver>,
+    pub egress: EgressOptions,
+    /// Stops the clock at this time, so that only `/dev/clock` moves it and nothing runs unasked.
+    pub frozen_at: Option<Time>,
+    pub interference: Option<Arc<dyn Interference>>,
+}
+
+impl Options {
+    pub fn new(listen: SocketAddr, data: PathBuf, settings: Settings) -> Self {
+        let (resolver, egress) = (Arc::new(SystemResolver), EgressOptions::default());
+        Self {
+            listen,
+            data,
+            admin_key: None,
+            sources: None,
+            forward: None,
+            settings,
+            resolver,
+            egress,
+            frozen_at: None,
+            interference: None,
+        }
+    }
+}
