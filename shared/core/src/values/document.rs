@@ -4,7 +4,7 @@
 
 use std::borrow::{Borrow, Cow};
 use std::cell::OnceCell;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
@@ -16,7 +16,7 @@ pub struct Document<'a> {
 }
 
 enum Parsed<'a> {
-    Object(HashMap<Name<'a>, Document<'a>>),
+    Object(BTreeMap<Name<'a>, Document<'a>>),
     Array(Vec<Document<'a>>),
     Scalar(Value),
     /// Valid JSON that Rust cannot hold, such as `1e999`. It equals nothing.
@@ -24,7 +24,7 @@ enum Parsed<'a> {
 }
 
 /// Bytes, since a name with a lone surrogate is valid JSON but no `String`.
-#[derive(PartialEq, Eq, Hash, Deserialize)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(transparent)]
 struct Name<'a>(#[serde(borrow, with = "serde_bytes")] Cow<'a, [u8]>);
 
@@ -52,6 +52,8 @@ impl<'a> Document<'a> {
     /// What a JSON Pointer leads to.
     pub fn at(&self, pointer: &str) -> Option<&Self> {
         pointer.split('/').skip(1).try_fold(self, |document, token| match document.parsed() {
+            // A publish can come here thousands of times for each event, so the usual case copies nothing.
+            Parsed::Object(fields) if !token.contains('~') => fields.get(token.as_bytes()),
             Parsed::Object(fields) => fields.get(token.replace("~1", "/").replace("~0", "~").as_bytes()),
             Parsed::Array(items) => items.get(token.parse::<usize>().ok()?),
             Parsed::Scalar(_) | Parsed::OutOfRange => None,
