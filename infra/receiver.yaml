@@ -14,6 +14,11 @@ Parameters:
     MinValue: 1
     MaxValue: 43200
     Description: How long your consumer has for a work message. For a Lambda function, six times its time-out.
+  PublicUrl:
+    Type: String
+    Default: ""
+    AllowedPattern: '|https://[^\s/]+/?'
+    Description: The receiver's address behind a custom domain, for links to large bodies. Empty for the Function URL.
   Architecture:
     Type: String
     Default: x86_64
@@ -36,6 +41,7 @@ Parameters:
 
 Conditions:
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
+  HasPublicUrl: !Not [!Equals [!Ref PublicUrl, ""]]
 
 Globals:
   Function:
@@ -99,6 +105,12 @@ Resources:
       Description: Surehook's sources, as one JSON document.
       SecretString: "{}"
 
+  AdminKey:
+    Type: AWS::SecretsManager::Secret
+    Properties:
+      Description: The key to Surehook's inbound log. During a rotation it lists two, apart by a space.
+      GenerateSecretString: { PasswordLength: 48, ExcludePunctuation: true }
+
   # Its time-out is under the 30 seconds that a claim on an event id lasts.
   Receiver:
     Type: AWS::Serverless::Function
@@ -111,6 +123,10 @@ Resources:
       Role: !GetAtt ReceiverRole.Arn
       LoggingConfig: { LogGroup: !Ref ReceiverLogs }
       FunctionUrlConfig: { AuthType: NONE }
+      Environment:
+        Variables:
+          SUREHOOK_ADMIN_KEY_SECRET: !GetAtt AdminKey.Id
+          SUREHOOK_PUBLIC_URL: !Ref PublicUrl
 
   ReceiverRole:
     Type: AWS::IAM::Role
@@ -127,14 +143,14 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt ReceiverLogs.Arn
               - Effect: Allow
-                Action: [dynamodb:BatchGetItem, dynamodb:PutItem]
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem]
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
                 Action: sqs:SendMessage*
                 Resource: !GetAtt WorkQueue.Arn
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
-                Resource: !GetAtt Sources.Id
+                Resource: [!GetAtt Sources.Id, !GetAtt AdminKey.Id]
 
   ReceiverLogs:
     Type: AWS::Logs::LogGroup
@@ -155,6 +171,7 @@ Resources:
       Environment:
         Variables:
           SUREHOOK_DEAD_LETTER_QUEUE_URL: !Ref DeadLetterQueue
+          SUREHOOK_PUBLIC_URL: !If [HasPublicUrl, !Ref PublicUrl, !GetAtt ReceiverUrl.FunctionUrl]
       Events:
         EveryFiveMinutes:
           Type: Schedule
@@ -307,7 +324,7 @@ Resources:
   PollFailingAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: A source's feed has failed for an hour. The reconciler's log says how.
+      AlarmDescription: A source's feed has failed for an hour, or a source has a mistake. The reconciler's log says how.
       Namespace: Surehook
       MetricName: PollFailed
       Dimensions: [{ Name: Stack, Value: !Ref "AWS::StackName" }]
@@ -341,6 +358,9 @@ Outputs:
   SourcesSecret:
     Description: Set it with aws secretsmanager put-secret-value --secret-id.
     Value: !GetAtt Sources.Id
+  AdminKeySecret:
+    Description: It opens the inbound log. Read it with aws secretsmanager get-secret-value --secret-id.
+    Value: !GetAtt AdminKey.Id
   WorkQueueUrl:
     Value: !Ref WorkQueue
   WorkQueueArn:

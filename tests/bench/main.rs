@@ -10,6 +10,7 @@ mod load;
 mod neighbours;
 mod outages;
 mod prices;
+mod receiving;
 
 use std::process::ExitCode;
 
@@ -17,8 +18,8 @@ use std::process::ExitCode;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const PERFORMANCE: [&str; 6] = ["cost", "alone", "growth", "lambda", "filters", "trim"];
-const GUARANTEES: [&str; 7] = ["simulate", "kill", "hang", "backlog", "rate", "turns", "slow"];
+const PERFORMANCE: [&str; 7] = ["cost", "alone", "growth", "lambda", "filters", "trim", "receive"];
+const GUARANTEES: [&str; 8] = ["simulate", "kill", "hang", "backlog", "rate", "turns", "feeds", "slow"];
 
 fn main() -> ExitCode {
     let named: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
@@ -40,6 +41,8 @@ fn main() -> ExitCode {
             "trim" => runtime.block_on(neighbours::trim()),
             "turns" => runtime.block_on(neighbours::turns()),
             "slow" => runtime.block_on(outages::slow()),
+            "receive" => runtime.block_on(receiving::cost()),
+            "feeds" => runtime.block_on(receiving::feeds()),
             "simulate" => simulate(),
             "kill" => runtime.block_on(outages::kill()),
             "hang" => runtime.block_on(outages::hang()),

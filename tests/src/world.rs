@@ -5,15 +5,13 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use surehook_core::signing::hmac_sha256;
 use surehook_local::{Local, Options};
 use surehook_service::settings::{Environment, Settings};
 use surehook_store::clock::{Clock, SystemClock};
 use tempfile::TempDir;
 
-use crate::{Answer, Authority, Client, Dns, Endpoint, Faults, Time, each, minutes, seconds, text};
+use crate::{Answer, Authority, Client, Dns, Endpoint, Faults, Time, minutes, seconds, text};
 
 pub const ACCOUNT: &str = "acme";
 pub const SECRET: &str = "whsec_c3VyZWhvb2sgdGVzdCBzZWNyZXQgbnVtYmVyIDE=";
@@ -108,22 +106,6 @@ impl World {
         setup.start().await
     }
 
-    pub async fn receiving(sources: Value) -> Self {
-        Setup::new(&[]).receiving(&sources).start().await
-    }
-
-    /// The messages on the receiver's work queue.
-    pub async fn work(&self) -> Vec<Value> {
-        self.list("/dev/work").await
-    }
-
-    /// Their event ids, sorted.
-    pub async fn work_ids(&self) -> Vec<String> {
-        let mut ids: Vec<String> = each(&self.work().await, "eventId").into_iter().map(Into::into).collect();
-        ids.sort();
-        ids
-    }
-
     pub fn now(&self) -> Time {
         self.local.sender.services.now()
     }
@@ -194,16 +176,6 @@ impl World {
 }
 
 impl Client {
-    /// Posts to the receiver, signed just now in the Standard Webhooks way.
-    pub async fn deliver(&self, source: &str, secret: &str, id: &str, body: impl Into<Vec<u8>>) -> crate::Reply {
-        let (body, now) = (body.into(), SystemClock.now().unix_seconds());
-        let key = BASE64_STANDARD.decode(secret.trim_start_matches("whsec_")).unwrap();
-        let mac = hmac_sha256(&key, &[format!("{id}.{now}.").as_bytes(), &body]);
-        let signed = self.with("webhook-id", id).with("webhook-timestamp", &now.to_string());
-        let signed = signed.with("webhook-signature", &format!("v1,{}", BASE64_STANDARD.encode(mac)));
-        signed.send("POST", &format!("/in/{source}"), body).await
-    }
-
     pub async fn subscribe(&self, answer: impl Into<Answer>) -> Hook {
         self.subscribe_with(Endpoint::answering(answer).await, json!({})).await
     }

@@ -116,7 +116,7 @@ async fn a_backlog_takes_as_many_invocations_as_it_needs_and_a_loop_is_still_not
 #[tokio::test]
 async fn an_unusable_item_is_dead_lettered_once_and_truncation_is_reported() {
     let data =
-        json!([{"name": "no id"}, {"id": "big", "text": "é".repeat(140_000)}, {"id": 8_202_522_731_445_525_542_u64}]);
+        json!([{"name": "no id"}, {"id": "big", "text": "é".repeat(2_100_000)}, {"id": 8_202_522_731_445_525_542_u64}]);
     let (world, _feed) =
         polling(vec![("", Answer::body(200, &json!({"data": data, "truncated": true}).to_string()))]).await;
     assert_eq!(
@@ -128,7 +128,7 @@ async fn an_unusable_item_is_dead_lettered_once_and_truncation_is_reported() {
     let dead = world.get("/dev/work").await.expect(200)["deadLetters"].take();
     let mut errors = each(dead.as_array().unwrap(), "error");
     errors.sort();
-    assert!(errors.len() == 2 && errors[0].contains("big is over 260 KiB") && errors[1].contains("/id"), "{errors:?}");
+    assert!(errors.len() == 2 && errors[0].contains("big is over 4 MiB") && errors[1].contains("/id"), "{errors:?}");
 }
 
 #[tokio::test]
@@ -189,7 +189,7 @@ async fn through_a_proxy_that_drops_a_third_and_doubles_a_third_each_event_arriv
     let proxy = world.subscribe(200).await;
     let poll_at = json!({"url": format!("{}/v1/events?limit=200", world.url), "token": key});
     let sources = json!({"self": {"scheme": "standard", "secrets": [proxy.secret], "poll": poll_at}});
-    std::fs::write(world.setup.options.sources.as_ref().unwrap(), sources.to_string()).unwrap();
+    world.set_sources(&sources);
 
     // It answers 200 whatever it does, so no retry makes up for a drop.
     let (receiver, passed_on, mut count) = (Client::new(&world.url), Arc::new(Mutex::new(Vec::new())), 0);

@@ -26,7 +26,7 @@ async fn an_event_is_handed_off_once_for_each_source_within_35_days() {
     assert_eq!(deliver("shop", SECRET).await.expect(200), json!({"duplicate": false}));
     let expected = json!({
         "v": 1, "source": "shop", "eventId": "#1", "via": "webhook", "receivedAt": world.now().to_string(),
-        "body": "{ \"a\": 1.10 }",
+        "headers": {}, "body": "{ \"a\": 1.10 }",
     });
     assert_eq!(world.work().await, [expected]);
     assert_eq!(deliver("bank", SECRET).await.expect(200)["duplicate"], false);
@@ -52,7 +52,7 @@ async fn fifty_racing_copies_give_one_work_message() {
 #[tokio::test]
 async fn a_hand_off_that_dies_before_or_after_any_step_loses_nothing() {
     let world = World::receiving(sources()).await;
-    // The steps are the claim, the send and marking it done.
+    // The steps are the claim, the send, the log's two items and marking it done.
     for (survives, fault, first_status, copies) in [
         (0, Fault::Before, 503, 1),
         (0, Fault::After, 503, 1),
@@ -60,6 +60,9 @@ async fn a_hand_off_that_dies_before_or_after_any_step_loses_nothing() {
         (1, Fault::After, 503, 2),
         (2, Fault::Before, 200, 1),
         (2, Fault::After, 200, 1),
+        (3, Fault::Before, 200, 1),
+        (4, Fault::Before, 200, 1),
+        (4, Fault::After, 200, 1),
     ] {
         let id = format!("{survives}-{fault:?}");
         let on_queue = async || world.work_ids().await.iter().filter(|other| **other == id).count();
@@ -108,7 +111,6 @@ async fn a_body_of_260_kib_goes_through_whatever_its_characters() {
         };
         assert!(carried == body, "body {index}");
     }
-    world.deliver("shop", SECRET, "big", vec![b'x'; 260 * 1024 + 1]).await.refused(413, "260 KiB");
 }
 
 #[tokio::test]
@@ -126,9 +128,10 @@ async fn branded_takes_its_id_from_the_signed_body_and_minds_the_time() {
     send(-310, "e2", r#"{"id":"e2"}"#).await.refused(401, "check both clocks");
     send(310, "e2", r#"{"id":"e2"}"#).await.refused(401, "check both clocks");
     send(0, "e2", r#"{"id":"e1"}"#).await.refused(401, "differs from the body's id");
-    send(0, "e2", "{}").await.refused(422, "the body's `id`");
+    send(0, "e2", "{}").await.expect(200);
     world.send("POST", "/in/acme", "{}").await.refused(401, "x-acme-signature is missing");
-    assert_eq!(world.work_ids().await, ["17", "e1"]);
+    let ids = world.work_ids().await;
+    assert!(ids.len() == 3 && ids[..2] == ["17", "e1"] && ids[2].starts_with("sha256:"), "{ids:?}");
 }
 
 #[tokio::test]
@@ -149,6 +152,12 @@ async fn work_is_forwarded_to_a_local_handler_until_it_takes_it() {
 #[test]
 fn bad_sources_name_the_place_and_repeat_no_secret() {
     let with_secret = |secret: &str| json!({"scheme": "standard", "secrets": [SECRET, secret]});
+    let merged = |mut source: Value, fields: Value| {
+        source.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        source
+    };
+    let github = |fields| merged(json!({"scheme": "github", "secrets": [SECRET]}), fields);
+    let hmac = |fields| merged(github(json!({"scheme": "hmac", "signature": {"header": "X-Proof"}})), fields);
     for (source, words) in [
         (with_secret(""), "shop: secrets[1] is empty"),
         (with_secret("whsec_"), "shop: secrets[1] is empty"),
@@ -161,6 +170,20 @@ fn bad_sources_name_the_place_and_repeat_no_secret() {
         (json!({"poll": {"url": "http://feed.test/", "token": SECRET}}), "https://"),
         (json!({"poll": {"url": "https://feed.test/", "token": format!("Bearer {SECRET}")}}), "poll.token"),
         (json!({"poll": {"url": "https://feed.test/", "items": "data"}}), "shop.poll.items: must be a JSON Pointer"),
+        (
+            json!({"poll": {"url": "https://feed.test/", "sinceFormat": "unix"}}),
+            "shop.poll.sinceFormat: unknown variant",
+        ),
+        (github(json!({"keepDays": 366})), "shop: `keepDays` must be from 0 to 365"),
+        (github(json!({"keepDays": "7"})), "shop.keepDays: must be a whole number"),
+        (github(json!({"idHeader": "Id"})), "`idHeader` goes with the scheme `hmac`"),
+        (github(json!({"passHeaders": ["Authorization"]})), "lists Authorization, a signature or a credential"),
+        (github(json!({"passHeaders": ["X-Hub-Signature"]})), "a signature or a credential"),
+        (hmac(json!({"passHeaders": ["x-proof"]})), "a signature or a credential"),
+        (hmac(json!({"signature": null})), "the scheme `hmac` needs `signature`"),
+        (hmac(json!({"signature": {"header": "S", "encoding": "b64"}})), "shop.signature.encoding: unknown variant"),
+        (hmac(json!({"signature": {"header": "S", "content": "{id}{body}"}})), "set `idHeader` or `idPointer`"),
+        (hmac(json!({"idHeader": "Id", "idPointer": "/id"})), "and not both"),
     ] {
         let error = parse_sources(&json!({"shop": source}).to_string()).err().unwrap().to_string();
         assert!(error.contains(words) && !error.contains(SECRET), "{error}");
@@ -173,4 +196,29 @@ async fn a_sources_file_works_with_a_byte_order_mark_crlf_and_blank_lines() {
     let saved = format!("\u{feff}\n{:#}\n\n", sources()).replace('\n', "\r\n");
     std::fs::write(setup.options.sources.as_ref().unwrap(), saved).unwrap();
     setup.start().await.deliver("shop", SECRET, "e1", "{}").await.expect(200);
+}
+
+#[tokio::test]
+async fn a_mistake_in_one_source_stops_no_other_and_loses_nothing() {
+    let feed = Endpoint::answering(Answer::body(200, r#"{"data": [{"id": "polled"}]}"#)).await;
+    let mut sources = json!({
+        "fine": {"scheme": "standard", "secrets": [SECRET], "poll": {"url": feed.url()}},
+        "slip": {"scheme": SECRET, "secrets": [SECRET]},
+        "a b": {},
+    });
+    let world = World::receiving(sources.clone()).await;
+    world.deliver("fine", SECRET, "e1", "{}").await.expect(200);
+    let refusal =
+        world.deliver("slip", SECRET, "e2", "{}").await.refused(503, "slip.scheme: must be one of `standard`");
+    assert!(!refusal.to_string().contains(SECRET));
+    world.settle().await;
+    assert_eq!(world.work_ids().await, ["e1", "polled"]);
+    assert_eq!(world.list("/v1/sources/slip/refusals").await[0]["reason"], refusal["detail"]);
+    let listed = world.list("/v1/sources?limit=2").await;
+    assert_eq!(each(&listed, "name"), ["a b", "fine", "slip"]);
+    assert!(text(&listed[0]["error"]).starts_with("a b: the name must be") && listed[1]["error"].is_null());
+
+    sources["slip"]["scheme"] = "standard".into();
+    world.set_sources(&sources);
+    assert_eq!(world.deliver("slip", SECRET, "e2", "{}").await.expect(200)["duplicate"], false);
 }

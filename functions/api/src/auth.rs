@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Request, State};
-use axum::http::header::AUTHORIZATION;
+use axum::http::Method;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use surehook_core::account::{Account, AccountKey, Scope};
 use surehook_core::time::Time;
+use surehook_http::extract::bearer;
 use surehook_service::Caller;
 use surehook_service::limits::Meter;
 use surehook_store::secret_source::{SUSPECT_AGE, USUAL_AGE};
@@ -57,12 +57,6 @@ fn limit_headers(meter: &Meter, now: Time) -> Option<[(&'static str, u64); 3]> {
         ("ratelimit-remaining", tightest.remaining.into()),
         ("ratelimit-reset", now.seconds_until(tightest.reset_at)),
     ])
-}
-
-fn bearer(headers: &HeaderMap) -> Result<&str> {
-    let value = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let token = value.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-    token.ok_or_else(|| Problem::unauthorized("send a key in the header Authorization: Bearer KEY"))
 }
 
 fn unknown() -> Problem {

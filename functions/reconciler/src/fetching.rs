@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use reqwest::StatusCode;
-use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue, LINK, RETRY_AFTER};
 use secrecy::ExposeSecret;
 use surehook_core::attempt::parse_retry_after;
-use surehook_core::polling::Mark;
+use surehook_core::polling::{Fetched, Mark};
 use surehook_core::sources::Poll;
 use surehook_core::time::Time;
 use surehook_http::client;
@@ -32,12 +32,13 @@ fn unreachable(error: reqwest::Error) -> FeedFailure {
 
 #[async_trait]
 impl Feeds for Fetcher {
-    async fn fetch(&self, poll: &Poll, mark: &Mark, now: Time) -> Result<Vec<u8>, FeedFailure> {
+    async fn fetch(&self, poll: &Poll, mark: &Mark, now: Time) -> Result<Fetched, FeedFailure> {
         let mut headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static("application/json"))]);
         for (name, value) in poll.headers.pairs() {
             headers.insert(HeaderName::try_from(name).expect("checked"), value.try_into().expect("checked"));
         }
-        let mut request = self.0.get(poll.page_url(mark)).headers(headers);
+        let url = poll.page_url(mark);
+        let mut request = self.0.get(url.clone()).headers(headers);
         if let Some(token) = &poll.token {
             request = request.bearer_auth(token.expose_secret().trim());
         }
@@ -48,7 +49,7 @@ impl Feeds for Fetcher {
             return Err(FeedFailure {
                 why: format!("the feed answered {status}"),
                 wait: asked.and_then(|text| parse_retry_after(text, now)),
-                spoils_cursor: status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS,
+                spoils_cursor: status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS && asked.is_none(),
             });
         }
         let mut bytes = Vec::new();
@@ -59,6 +60,8 @@ impl Feeds for Fetcher {
                 return Err(FeedFailure { why, wait: None, spoils_cursor: false });
             }
         }
-        Ok(bytes)
+        let links =
+            response.headers().get_all(LINK).iter().map(|value| String::from_utf8_lossy(value.as_bytes()).into());
+        Ok(Fetched { url, links: links.collect(), body: bytes })
     }
 }

@@ -108,7 +108,7 @@ impl Client {
         if let Some(account) = &self.account {
             request = request.header("Surehook-Account", account.as_str());
         }
-        let unreachable = |error| Failure::Unreachable { url: self.url.clone(), why: explain(&error) };
+        let unreachable = |error| self.unreachable(&error);
         let response = request.bearer_auth(&self.key).send().await.map_err(unreachable)?;
         let (status, bytes) = (response.status(), response.bytes().await.map_err(unreachable)?);
         let detail = match serde_json::from_slice::<Value>(if bytes.is_empty() { b"null" } else { &bytes }) {
@@ -127,6 +127,24 @@ impl Client {
 
     pub async fn get(&self, path: &str, query: &impl Serialize) -> Result<Value, Failure> {
         self.send(self.http.get(format!("{}{path}", self.url)).query(query)).await
+    }
+
+    /// The bytes at a path that takes no key.
+    pub async fn download(&self, path: &str) -> Result<Vec<u8>, Failure> {
+        let response =
+            self.http.get(format!("{}{path}", self.url)).send().await.map_err(|error| self.unreachable(&error))?;
+        let status = response.status();
+        if !status.is_success() {
+            return Err(Failure::Refused {
+                status: status.as_u16(),
+                detail: format!("{} answered {status}", self.url),
+            });
+        }
+        Ok(response.bytes().await.map_err(|error| self.unreachable(&error))?.into())
+    }
+
+    fn unreachable(&self, error: &reqwest::Error) -> Failure {
+        Failure::Unreachable { url: self.url.clone(), why: explain(error) }
     }
 
     /// A list's items, read on for as long as `wants_more` says so of those so far.

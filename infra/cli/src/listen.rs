@@ -12,13 +12,12 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::post;
 use serde_json::json;
-use surehook_core::sources::Verifier;
 use surehook_store::clock::{Clock, SystemClock};
 use tokio::net::TcpListener;
 
 use crate::deliveries::duration;
 use crate::output::Output;
-use crate::verify::{Signing, check};
+use crate::verify::{Checker, Signing, check};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,7 +37,7 @@ pub struct Args {
 }
 
 struct Endpoint {
-    verifier: Option<Verifier>,
+    checker: Option<Checker>,
     failure: StatusCode,
     failures: u64,
     delay: Duration,
@@ -47,20 +46,20 @@ struct Endpoint {
 }
 
 pub async fn run(Args { port, signing, fail, fail_first, delay }: Args, output: Output) -> Result<()> {
-    let (verifier, failure) = (signing.verifier()?, fail.unwrap_or(500).try_into()?);
+    let (checker, failure) = (signing.checker()?, fail.unwrap_or(500).try_into()?);
     let failures = fail_first.unwrap_or(if fail.is_some() { u64::MAX } else { 0 });
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
     let listener = listener.with_context(|| format!("cannot listen on port {port}; pick another with --port"))?;
     let url = format!("http://{}/", listener.local_addr()?);
-    let caveat = if verifier.is_none() { " and not verifying, for want of --secret" } else { "" };
+    let caveat = if checker.is_none() { " and not verifying, for want of --secret" } else { "" };
     output.line(&format!("listening on {url}{caveat}"), &json!({"listening": url}))?;
 
-    let endpoint = Endpoint { verifier, failure, failures, delay, output, requests: AtomicU64::new(0) };
+    let endpoint = Endpoint { checker, failure, failures, delay, output, requests: AtomicU64::new(0) };
     Ok(axum::serve(listener, Router::new().fallback(post(answer)).with_state(Arc::new(endpoint))).await?)
 }
 
 async fn answer(State(endpoint): State<Arc<Endpoint>>, headers: HeaderMap, body: Bytes) -> (StatusCode, String) {
-    let checked = endpoint.verifier.as_ref().map(|verifier| check(verifier, &headers, &body));
+    let checked = endpoint.checker.as_ref().map(|checker| check(checker, &headers, &body));
     let (status, verdict) = match &checked {
         Some(Err(why)) => (StatusCode::UNAUTHORIZED, why.as_str()),
         _ if endpoint.requests.fetch_add(1, Ordering::Relaxed) < endpoint.failures => {

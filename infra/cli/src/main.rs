@@ -11,6 +11,7 @@ mod listen;
 mod output;
 mod publish;
 mod replay;
+mod sources;
 mod subscriptions;
 mod verify;
 
@@ -54,12 +55,15 @@ enum Command {
     /// Manage an account's subscriptions
     #[command(subcommand)]
     Webhooks(subscriptions::Webhooks),
-    /// Publish one event, or a JSON Lines file of them
+    /// Publish one event, or a file of them
     Publish(publish::Args),
     /// Show the delivery log, or one delivery's attempts
     Deliveries(deliveries::Args),
     /// Send a delivery, an event, or all that failed or were missed, again
     Replay(replay::Args),
+    /// Look into the receiving side: what came in, what was refused, and replays
+    #[command(subcommand)]
+    Sources(sources::Sources),
     /// Run an endpoint on this machine that verifies and prints webhooks
     Listen(listen::Args),
     /// Check a webhook's signature, and say why it does not match
@@ -85,6 +89,7 @@ async fn run(Cli { command, connection }: Cli) -> Result<()> {
         Command::Publish(args) => publish::run(args, &connection.open()?).await,
         Command::Deliveries(args) => deliveries::run(args, &connection.open()?).await,
         Command::Replay(args) => replay::run(args, &connection.open()?).await,
+        Command::Sources(command) => command.run(&connection).await,
         Command::Listen(args) => listen::run(args, connection.output).await,
         Command::Verify(args) => verify::run(args, connection.output),
         Command::Reseal => subscriptions::reseal(&connection.open()?).await,

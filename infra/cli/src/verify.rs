@@ -3,19 +3,21 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::header::HeaderMap;
 use secrecy::SecretString;
 use serde_json::json;
+use surehook_core::ids::SourceName;
 use surehook_core::layout::compact;
 use surehook_core::signing::Brand;
-use surehook_core::sources::{Scheme, Verifier};
-use surehook_core::verifying::Rejection;
+use surehook_core::sources::{Scheme, SourceFile, Verifier};
+use surehook_core::verifying::{Rejection, Request};
 use surehook_store::clock::{Clock, SystemClock};
 
 use crate::client::Failure;
 use crate::files::headers;
 use crate::output::Output;
+use crate::sources::read_file;
 use crate::subscriptions::header;
 
 #[derive(clap::Args)]
@@ -23,19 +25,39 @@ pub struct Signing {
     /// The signing secret
     #[arg(long, env = "SUREHOOK_SECRET", hide_env_values = true)]
     secret: Option<SecretString>,
-    /// standard, branded, stripe, github, shopify or slack
+    /// standard, branded, stripe, github, shopify or slack. For any other, use --source
     #[arg(long, default_value = "standard", value_parser = |name: &str| serde_json::from_value::<Scheme>(name.into()))]
     scheme: Scheme,
     /// The name in the X-{Brand}- headers, for the scheme branded
     #[arg(long, default_value = "Surehook")]
     brand: Brand,
+    /// Take the scheme and the secrets from this source
+    #[arg(long, value_name = "NAME", requires = "sources", conflicts_with_all = ["scheme", "brand"])]
+    source: Option<SourceName>,
+    /// The file that lists it
+    #[arg(long, value_name = "FILE", requires = "source")]
+    sources: Option<PathBuf>,
+}
+
+/// A verifier, with the URL that its vendor signs, if it signs one.
+pub struct Checker {
+    verifier: Verifier,
+    url: String,
 }
 
 impl Signing {
     /// `None` without a secret.
-    pub fn verifier(self) -> Result<Option<Verifier>> {
+    pub fn checker(self) -> Result<Option<Checker>> {
+        if let Some((name, path)) = self.source.zip(self.sources) {
+            let source = SourceFile::new(&read_file(&path)?)?.get(&name);
+            let source = source.with_context(|| format!("{} has no source {name}", path.display()))??;
+            let verifier = source.verifier.with_context(|| format!("{name} has no scheme, and is only polled"))?;
+            ensure!(source.url.is_some() || !verifier.signs_url(), "{name} signs its URL; set its `url`");
+            return Ok(Some(Checker { verifier, url: source.url.unwrap_or_default() }));
+        }
         let verifier = self.secret.map(|secret| Verifier::new(self.scheme, &[secret], self.brand)).transpose();
-        verifier.map_err(|why| anyhow!(why.0.replace("secrets[0]", "the secret")))
+        let verifier = verifier.map_err(|why| anyhow!(why.0.replace("secrets[0]", "the secret")))?;
+        Ok(verifier.map(|verifier| Checker { verifier, url: String::new() }))
     }
 }
 
@@ -65,13 +87,13 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 pub fn run(Args { body, header: pairs, headers: file, signing }: Args, output: Output) -> Result<()> {
-    let verifier = signing.verifier()?.ok_or(Failure::Usage("no secret; pass --secret, or set SUREHOOK_SECRET"))?;
+    let checker = signing.checker()?.ok_or(Failure::Usage("no secret; pass --secret, or set SUREHOOK_SECRET"))?;
     let in_file = |path: PathBuf| headers::parse(&read(&path)?).context(format!("cannot use {}", path.display()));
     let mut headers: HeaderMap = pairs.iter().filter_map(|(name, value)| headers::header(name, value)).collect();
     for (name, value) in &file.map(in_file).transpose()?.unwrap_or_default() {
         headers.append(name, value.clone());
     }
-    match check(&verifier, &headers, &read(&body)?) {
+    match check(&checker, &headers, &read(&body)?) {
         Ok(()) => output.line("the signature matches", &json!({"valid": true})),
         Err(why) if output.json => output.line("", &json!({"valid": false, "why": why})).and(Err(anyhow!(why))),
         Err(why) => bail!(why),
@@ -79,10 +101,10 @@ pub fn run(Args { body, header: pairs, headers: file, signing }: Args, output: O
 }
 
 /// Refuses with the reason, having tried the ways in which a body is commonly changed on its way.
-pub fn check(verifier: &Verifier, headers: &HeaderMap, body: &[u8]) -> Result<(), String> {
-    let verify = |body: &[u8]| verifier.verify(headers, body, SystemClock.now().unix_seconds());
+pub fn check(Checker { verifier, url }: &Checker, headers: &HeaderMap, body: &[u8]) -> Result<(), String> {
+    let verify = |body: &[u8]| verifier.accept(&Request { headers, body, url }, SystemClock.now().unix_seconds());
     match verify(body) {
-        Ok(_) | Err(Rejection::NoId(_)) => return Ok(()),
+        Ok(_) => return Ok(()),
         Err(Rejection::Mismatch) => {}
         Err(why @ Rejection::Stale(_)) => return Err(format!("the secret and the body are right, but {why}")),
         Err(why @ Rejection::MissingHeader(_)) => {

@@ -60,19 +60,20 @@ pub struct Local {
 }
 
 impl Local {
-    pub async fn start(options: Options) -> anyhow::Result<Self> {
-        let (listen, mut settings) = (options.listen, options.settings.clone());
+    pub async fn start(mut options: Options) -> anyhow::Result<Self> {
+        let listen = options.listen;
         let listener = TcpListener::bind(listen).await;
         let listener =
             listener.with_context(|| format!("cannot listen on {listen}; pick another address with --listen"))?;
         let url = format!("http://{}", listener.local_addr()?);
-        settings.public_url.get_or_insert(url.parse()?);
+        options.settings.public_url.get_or_insert(url.parse()?);
+        let settings = options.settings.clone();
 
         let (folder, lock) = Folder::open(&options.data)?;
         let clock = Arc::new(MovableClock::new(options.frozen_at, folder.clock_offset()?));
         let tap = Arc::new(Tap::new(options.interference.clone()));
         let (keys, database) = folder.keys_and_table(tap.clone()).await?;
-        let admin_key = options.admin_key.clone().unwrap_or(keys.admin_key);
+        let admin_key = options.admin_key.get_or_insert(keys.admin_key).clone();
         database.table(TABLE, "setup").create(true).await?;
         let receiving = Receiving::open(&options, &folder, &database, clock.clone()).await?;
         let reconciler = receiving.reconciler.clone();

@@ -120,10 +120,16 @@ impl<'a> Lambda<'a> {
     }
 
     pub fn inbox(&self) -> Result<Inbox, Invalid> {
+        // The reconciler has none, and then no key opens the log.
+        const ADMIN_KEY: &str = "SUREHOOK_ADMIN_KEY_SECRET";
+        let admin_keys = self.env.optional::<String>(ADMIN_KEY)?.map(|_| self.secret(ADMIN_KEY)).transpose()?;
         Ok(Inbox {
             table: self.table()?,
             work: self.queue("SUREHOOK_WORK_QUEUE_URL")?,
             sources: self.secret("SUREHOOK_SOURCES_SECRET")?,
+            admin_keys: admin_keys.map_or_else(|| KeyList::fixed(""), KeyList),
+            public_url: self.env.optional("SUREHOOK_PUBLIC_URL")?,
+            recent_refusals: Default::default(),
             clock: Arc::new(SystemClock),
             metrics: self.metrics.clone(),
         })

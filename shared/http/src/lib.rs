@@ -1,6 +1,8 @@
-//! Internal to Surehook, and not an API: problem documents, request bodies and the HTTP client.
+//! Internal to Surehook, and not an API: problem documents, requests, lists and the HTTP client.
 
 pub mod client;
 mod explaining;
+pub mod extract;
+pub mod page;
 pub mod parsing;
 pub mod problem;

@@ -1,16 +1,26 @@
 //! Reads what callers send. A refusal names the field.
 
 use std::fmt::Display;
+use std::time::Duration;
 
-use axum::body::{Body, Bytes, to_bytes};
-use http_body_util::LengthLimitError;
+use axum::body::{Body, Bytes, HttpBody, to_bytes};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
+use tokio::time::timeout;
 
 use crate::problem::Problem;
 
+const DRAIN_TIME: Duration = Duration::from_secs(10);
+
 /// Reads a body of up to `most` bytes. `too_large` is the refusal of a longer one.
 pub async fn read_body(body: Body, most: usize, too_large: &str) -> Result<Bytes, Problem> {
+    if body.size_hint().lower() > most as u64 {
+        // Read and dropped meanwhile, or a client that is still writing would see a reset and not the refusal.
+        let mut rest = Limited::new(body, 16 * most);
+        tokio::spawn(timeout(DRAIN_TIME, async move { while let Some(Ok(_)) = rest.frame().await {} }));
+        return Err(Problem::too_large(too_large));
+    }
     to_bytes(body, most).await.map_err(|error| match error.into_inner().is::<LengthLimitError>() {
         true => Problem::too_large(too_large),
         false => Problem::unreadable_body(),

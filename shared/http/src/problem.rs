@@ -110,7 +110,10 @@ impl From<Failure> for Problem {
             | Failure::NoSubscription(_)
             | Failure::NoEvent(_)
             | Failure::NoDelivery(_)
-            | Failure::NoReplay => Self::not_found(why),
+            | Failure::NoReplay
+            | Failure::NoSource(_)
+            | Failure::NotReceived(_)
+            | Failure::NoBody => Self::not_found(why),
             Failure::EventIdInUse(_) => Self::conflict(why + "; use a new id or Idempotency-Key for a new event"),
             Failure::SubscriptionIdInUse(_) => Self::conflict(why + "; pick another id, or PATCH that one"),
             Failure::TooManySubscriptions { .. } => Self::conflict(why),

@@ -4,7 +4,8 @@ use std::fmt::Display;
 
 use surehook_core::InvalidField;
 use surehook_core::event::MAX_DATA_BYTES;
-use surehook_core::ids::{AccountId, DeliveryId, EventId, SubscriptionId, Uid};
+use surehook_core::ids::{AccountId, DeliveryId, EventId, SourceName, SubscriptionId, Uid};
+use surehook_core::work::ReceivedId;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Failure {
@@ -25,6 +26,12 @@ pub enum Failure {
     NoDelivery(DeliveryId),
     #[error("the account has no replay with that id")]
     NoReplay,
+    #[error("there is no source {0}; GET /v1/sources lists them")]
+    NoSource(SourceName),
+    #[error("the source's log has no event {0}; it may be older than the source's keepDays")]
+    NotReceived(ReceivedId),
+    #[error("this link is wrong, or over 14 days old")]
+    NoBody,
 
     #[error("id: the event {0} has another type or other data")]
     EventIdInUse(EventId),

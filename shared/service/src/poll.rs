@@ -11,17 +11,17 @@ use futures::future::join_all;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use surehook_core::ids::SourceName;
-use surehook_core::polling::{Mark, digest_id};
-use surehook_core::sources::Poll;
-use surehook_core::time::Time;
-use surehook_core::work::{MAX_BODY_BYTES, ReceivedId, Via, Work};
+use surehook_core::polling::{Fetched, Mark, digest_id};
+use surehook_core::sources::{Mistake, Poll, Source};
+use surehook_core::time::{Time, days};
+use surehook_core::work::{Arrival, DEAD_LETTER_BYTES, ReceivedId, Via};
 use surehook_store::clock::Deadline;
 use surehook_store::queue::Queue;
 use surehook_store::secret_source::SUSPECT_AGE;
 use surehook_store::table::Stored;
 use surehook_store::{Error, Result};
 
-use crate::inbox::{HandOff, Inbox};
+use crate::inbox::{HandOff, Handing, Inbox};
 
 /// So that a feed of endless empty pages does not use up every invocation.
 const MAX_PAGES: usize = 2000;
@@ -31,7 +31,7 @@ const AT_ONCE: usize = 20;
 #[async_trait]
 pub trait Feeds: Send + Sync {
     /// The page that `mark` stands before.
-    async fn fetch(&self, poll: &Poll, mark: &Mark, now: Time) -> Result<Vec<u8>, FeedFailure>;
+    async fn fetch(&self, poll: &Poll, mark: &Mark, now: Time) -> Result<Fetched, FeedFailure>;
 }
 
 /// A fault of the source.
@@ -46,6 +46,13 @@ pub struct Polling<'a> {
     pub inbox: &'a Inbox,
     pub dead_letters: &'a dyn Queue,
     pub feeds: &'a dyn Feeds,
+}
+
+struct Polled {
+    name: SourceName,
+    poll: Poll,
+    /// How long its log is kept.
+    keep: Duration,
 }
 
 /// What one invocation did for one source.
@@ -67,15 +74,33 @@ pub struct Report {
 impl Polling<'_> {
     /// An error is a fault of ours. It comes only after every source has had its turn.
     pub async fn poll(&self, deadline: Deadline) -> Result<BTreeMap<SourceName, Report>> {
-        let sources = self.inbox.sources(SUSPECT_AGE).await?;
-        let polled =
-            sources.iter().filter_map(|(name, source)| Some(self.poll_source(name, source.poll.as_ref()?, deadline)));
-        join_all(polled.collect::<Vec<_>>()).await.into_iter().collect()
+        let (mut polled, mut reports) = (Vec::new(), BTreeMap::new());
+        for listed in self.inbox.with_source_file(SUSPECT_AGE, |file| file.all()).await? {
+            match listed {
+                Ok((name, Source { poll: Some(poll), keep_days, .. })) => {
+                    polled.push(Polled { name, poll, keep: days(keep_days) })
+                }
+                Ok(_) => {}
+                Err(mistake) => reports.extend(self.report_mistake(&mistake)),
+            }
+        }
+        for report in join_all(polled.iter().map(|source| self.poll_source(source, deadline)).collect::<Vec<_>>()).await
+        {
+            reports.extend([report?]);
+        }
+        Ok(reports)
     }
 
-    async fn poll_source(&self, source: &SourceName, poll: &Poll, deadline: Deadline) -> Result<(SourceName, Report)> {
-        let mut report = Report::default();
-        let walked = self.walk(source, poll, deadline, &mut report).await;
+    /// It may be a source that should be polled, so it counts as a failed poll.
+    fn report_mistake(&self, mistake: &Mistake) -> Option<(SourceName, Report)> {
+        tracing::warn!(error = %mistake, "a source has a mistake, and is left out");
+        self.inbox.metrics.count("PollFailed", 1);
+        Some((mistake.name.parse().ok()?, Report { error: Some(mistake.to_string()), ..Report::default() }))
+    }
+
+    async fn poll_source(&self, polled: &Polled, deadline: Deadline) -> Result<(SourceName, Report)> {
+        let (source, mut report) = (&polled.name, Report::default());
+        let walked = self.walk(polled, deadline, &mut report).await;
         let Report { found, unusable, truncated, error, .. } = &report;
         let metrics = &self.inbox.metrics;
         metrics.count("FoundByPoll", *found);
@@ -89,20 +114,21 @@ impl Polling<'_> {
         walked.map(|()| (source.clone(), report))
     }
 
-    async fn walk(&self, source: &SourceName, poll: &Poll, deadline: Deadline, report: &mut Report) -> Result<()> {
-        let Inbox { table, clock, .. } = self.inbox;
+    async fn walk(&self, polled: &Polled, deadline: Deadline, report: &mut Report) -> Result<()> {
+        let (Inbox { table, clock, .. }, Polled { name: source, poll, .. }) = (self.inbox, polled);
         let mut mark = self.mark(source, poll).await?;
         if mark.not_before.is_some_and(|time| clock.now() < time) {
             return Ok(());
         }
+        report.truncated = poll.is_out_of_reach(&mark, clock.now());
         for _ in 0..MAX_PAGES {
             let (mut next, asked_at) = ((*mark).clone(), clock.now());
             match self.feeds.fetch(poll, &mark, asked_at).await {
-                Ok(bytes) => match poll.read_page(&bytes) {
+                Ok(fetched) => match poll.read(&fetched) {
                     Ok(page) => {
                         report.pages += 1;
                         report.truncated |= page.truncated;
-                        if !self.process(source, poll, &page.items, report).await? {
+                        if !self.process(polled, &page.items, report).await? {
                             return Ok(());
                         }
                         report.error = next.pass(page, poll, asked_at).err().map(|why| why.0);
@@ -115,6 +141,7 @@ impl Polling<'_> {
                     report.error = Some(why);
                 }
             }
+            next.error = report.error.clone();
             // If another invocation has saved meanwhile, the walk is that one's.
             let Some(saved) = table.replace(&mark, &next).await? else { break };
             mark = saved;
@@ -139,8 +166,7 @@ impl Polling<'_> {
     /// False if an item is still being handed off by another, which may yet fail.
     async fn process(
         &self,
-        source: &SourceName,
-        poll: &Poll,
+        Polled { name: source, poll, keep }: &Polled,
         items: &[&RawValue],
         report: &mut Report,
     ) -> Result<bool> {
@@ -152,13 +178,25 @@ impl Polling<'_> {
         let seen = self.inbox.table.handed_off(source, &wanted, self.inbox.clock.now()).await?;
         let mut unseen = Vec::new();
         for ((item, (event_id, error)), _) in items.iter().zip(&ids).zip(seen).filter(|(_, seen)| !seen) {
-            let body = &item.get().as_bytes()[..item.get().floor_char_boundary(MAX_BODY_BYTES)];
-            unseen.push(Work { source, event_id, via: Via::Poll, body, error: error.as_deref() });
+            let (event_id, kind, headers) = (event_id.clone(), poll.kind_of(item), BTreeMap::new());
+            let arrival = Arrival {
+                source: source.clone(),
+                event_id,
+                kind,
+                via: Via::Poll,
+                received_at: self.inbox.clock.now(),
+                headers,
+            };
+            let (body, keep) = match error {
+                None => (item.get(), *keep),
+                Some(_) => (&item.get()[..item.get().floor_char_boundary(DEAD_LETTER_BYTES)], Duration::ZERO),
+            };
+            unseen.push(Handing { arrival, body: body.as_bytes(), is_deduped: true, keep, error: error.as_deref() });
         }
         let mut is_whole = true;
         for chunk in unseen.chunks(AT_ONCE) {
-            let queue_for = |work: &Work| if work.error.is_some() { self.dead_letters } else { &*self.inbox.work };
-            let handing: Vec<_> = chunk.iter().map(|work| self.inbox.hand_off(work, queue_for(work))).collect();
+            let queue_for = |work: &Handing| if work.error.is_some() { self.dead_letters } else { &*self.inbox.work };
+            let handing: Vec<_> = chunk.iter().map(|work| self.inbox.hand_on(work, queue_for(work))).collect();
             for (work, handed) in chunk.iter().zip(join_all(handing).await) {
                 match handed? {
                     HandOff::New if work.error.is_some() => report.unusable += 1,

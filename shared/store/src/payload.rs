@@ -1,4 +1,4 @@
-//! An event's `data`, compressed for the table: DynamoDB bills each write by the kilobyte.
+//! An event's `data` or a received body, compressed for the table: DynamoDB bills each write by the kilobyte.
 
 use std::cell::RefCell;
 
@@ -15,7 +15,15 @@ thread_local! {
 }
 
 pub fn compress(data: &RawValue) -> Result<Vec<u8>> {
-    COMPRESSOR.with_borrow_mut(|zstd| zstd.compress(data.get().as_bytes())).map_err(Error::during("compress an event"))
+    compress_bytes(data.get().as_bytes())
+}
+
+pub fn compress_bytes(bytes: &[u8]) -> Result<Vec<u8>> {
+    COMPRESSOR.with_borrow_mut(|zstd| zstd.compress(bytes)).map_err(Error::during("compress an event"))
+}
+
+pub fn decompress_body(compressed: &[u8]) -> Result<Vec<u8>> {
+    zstd::decode_all(compressed).map_err(Error::during("decompress a body"))
 }
 
 pub fn data_of(event: &Event) -> Result<Box<RawValue>> {

@@ -8,6 +8,7 @@ mod duplicates;
 mod ledger;
 mod story;
 mod verdict;
+mod webhooks;
 
 use std::ops::Range;
 use std::sync::Mutex;

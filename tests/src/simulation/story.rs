@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use surehook_store::clock::Deadline;
 
 use super::chaos::Chaos;
+use super::webhooks::Webhooks;
 use crate::{Answer, Endpoint, Hook, SECRET, Setup, World, minutes, seconds, sqs_event};
 
 const ROUNDS: usize = 10;
@@ -44,8 +45,9 @@ pub struct Story {
     pub chaos: Arc<Chaos>,
     pub subscribers: Vec<Subscriber>,
     pub outcomes: Outcomes,
+    pub webhooks: Webhooks,
     /// Nothing fails but endpoints, and nothing excuses a duplicate.
-    is_calm: bool,
+    pub is_calm: bool,
     random: StdRng,
     serial: u64,
     /// Messages that have been taken off the queues, to come late, early or twice.
@@ -56,9 +58,6 @@ pub struct Story {
 pub struct Outcomes {
     pub accepted: Vec<Event>,
     unanswered: Vec<Event>,
-    /// The ids of webhooks that the receiver answered 200 to.
-    pub received: Vec<String>,
-    pub refused: Vec<String>,
 }
 
 impl Story {
@@ -85,8 +84,8 @@ impl Story {
         }
         let is_calm = seed.is_multiple_of(4);
         chaos.state().rate = *[0.01, 0.03, 0.08].choose(&mut random).filter(|_| !is_calm).unwrap_or(&0.0);
-        let (outcomes, strays) = Default::default();
-        Self { world, chaos, subscribers, outcomes, is_calm, random, serial: 0, strays }
+        let (outcomes, webhooks, strays) = Default::default();
+        Self { world, chaos, subscribers, outcomes, webhooks, is_calm, random, serial: 0, strays }
     }
 
     pub async fn tell(mut self) -> Self {
@@ -113,9 +112,8 @@ impl Story {
 
     /// All that it starts races, with the attempts under way too.
     async fn round(&mut self) {
-        // Publishers and senders of webhooks repeat what was not answered.
-        let (mut events, mut webhooks) =
-            (std::mem::take(&mut self.outcomes.unanswered), std::mem::take(&mut self.outcomes.refused));
+        // Publishers repeat what was not answered.
+        let mut events = std::mem::take(&mut self.outcomes.unanswered);
         for _ in 0..self.random.random_range(0..4) {
             self.serial += 1;
             let account = *["acme", "acme", TRIMMED, TRIMMED, LEAVING, BRIEF].choose(&mut self.random).unwrap();
@@ -123,9 +121,9 @@ impl Story {
             let copies = self.random.random_range(1..3);
             events.extend(std::iter::repeat_n(Event { account, id, serial: self.serial }, copies));
         }
-        webhooks.extend(self.random.random_bool(0.5).then(|| format!("w{}", self.serial / 2)));
+        let webhook = self.random.random_bool(0.5).then_some(self.serial / 2);
 
-        let Self { world, chaos, random, subscribers, strays, outcomes, is_calm, .. } = self;
+        let Self { world, chaos, random, subscribers, strays, outcomes, webhooks, is_calm, .. } = self;
         let (world, outcomes) = (&*world, Mutex::new(outcomes));
         let mut racers = vec![meddle(random, subscribers)];
         racers.extend((!*is_calm).then(|| misdeliver(world, chaos, random, strays)));
@@ -145,15 +143,7 @@ impl Story {
                 status => assert!([(409, BRIEF), (404, LEAVING)].contains(&(status, event.account)), "{}", reply.text),
             }
         };
-        let deliver = async |id: String| match world.deliver("upstream", SECRET, &id, "{}").await.status {
-            200 => outcomes.lock().unwrap().received.push(id),
-            _ => outcomes.lock().unwrap().refused.push(id),
-        };
-        tokio::join!(
-            join_all(racers),
-            join_all(events.into_iter().map(publish)),
-            join_all(webhooks.into_iter().map(deliver))
-        );
+        tokio::join!(join_all(racers), join_all(events.into_iter().map(publish)), webhooks.send(world, webhook));
     }
 }
 

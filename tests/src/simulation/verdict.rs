@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use super::duplicates::Subject;
 use super::story::{BRIEF, Event, LEAVING, Story, Subscriber, TRIMMED};
-use crate::{SECRET, hours, minutes, text};
+use crate::{hours, text};
 
 impl Story {
     pub async fn judge(self) {
-        let Self { world, chaos, subscribers, outcomes, .. } = &self;
+        let Self { world, chaos, subscribers, webhooks, .. } = &self;
         chaos.state().rate = 0.0;
         world.delete(&format!("/v1/accounts/{LEAVING}")).await;
         world.advance(hours(6)).await;
@@ -51,17 +51,7 @@ impl Story {
             }
         }
 
-        world.advance(minutes(1)).await;
-        for id in &outcomes.refused {
-            world.deliver("upstream", SECRET, id, "{}").await.expect(200);
-        }
-        let work = world.work_ids().await;
-        assert_eq!(
-            outcomes.received.iter().chain(&outcomes.refused).find(|id| !work.contains(id)),
-            None,
-            "the receiver lost it"
-        );
-
+        webhooks.judge(world, self.is_calm).await;
         self.judge_the_sweepers_work().await;
         let state = chaos.state();
         assert_eq!(state.ledger.duplicates.unexplained(surviving().flat_map(requests_to)), [], "duplicates");

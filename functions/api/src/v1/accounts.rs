@@ -14,10 +14,10 @@ use surehook_core::time::Rfc3339;
 use surehook_service::accounts::Saved;
 use utoipa::ToSchema;
 
-use super::page::{Page, Paging};
 use crate::auth::ForAccount;
 use crate::input::{Path, Query, position};
 use crate::{Admin, Api, Body, Problem, Result};
+use surehook_http::page::{Page, Paging};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

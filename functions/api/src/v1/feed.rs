@@ -11,10 +11,10 @@ use surehook_service::feed;
 use surehook_store::{Error, payload};
 use utoipa::{IntoParams, ToSchema};
 
-use super::page::{Limit, MAX_PAGE_BYTES, Page};
 use crate::Result;
 use crate::auth::ForAccount;
 use crate::input::{Path, Query, position};
+use surehook_http::page::{Limit, MAX_PAGE_BYTES, Page};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]

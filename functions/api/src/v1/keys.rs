@@ -13,9 +13,9 @@ use surehook_core::time::Rfc3339;
 use surehook_service::keys::{Issued, NewKey, NewPortalLink};
 use utoipa::ToSchema;
 
-use super::page::{Page, Paging};
 use crate::input::{Path, Query, position};
 use crate::{Admin, Api, Body, Result};
+use surehook_http::page::{Page, Paging};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

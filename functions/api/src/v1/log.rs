@@ -13,11 +13,11 @@ use surehook_service::{Caller, Failure};
 use surehook_store::table::Stored;
 use utoipa::{IntoParams, ToSchema};
 
-use super::page::{Limit, Page, Paging};
 use crate::Result;
 use crate::auth::ForAccount;
 use crate::input::{Path, Query, position};
 use crate::views::DeliveryView;
+use surehook_http::page::{Limit, Page, Paging};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -70,10 +70,8 @@ impl LogQuery {
     }
 }
 
-impl From<LogPage> for Page<DeliveryView> {
-    fn from(LogPage { rows, next }: LogPage) -> Self {
-        Self { data: rows.iter().map(Into::into).collect(), next_cursor: next.map(Into::into) }
-    }
+fn page_of(LogPage { rows, next }: LogPage) -> Page<DeliveryView> {
+    Page { data: rows.iter().map(Into::into).collect(), next_cursor: next.map(Into::into) }
 }
 
 #[derive(Deserialize)]
@@ -103,7 +101,7 @@ pub(crate) async fn of_subscription(
     Path(id): Path<SubscriptionId>,
     Query(query): Query<LogQuery>,
 ) -> Result<Json<Page<DeliveryView>>> {
-    Ok(Json(caller.log(&query.of(Some(id))?).await?.into()))
+    Ok(Json(page_of(caller.log(&query.of(Some(id))?).await?)))
 }
 
 /// List the account's deliveries, newest first
@@ -116,7 +114,7 @@ pub(crate) async fn of_account(
     ForAccount(caller): ForAccount,
     Query(query): Query<LogQuery>,
 ) -> Result<Json<Page<DeliveryView>>> {
-    Ok(Json(caller.log(&query.of(None)?).await?.into()))
+    Ok(Json(page_of(caller.log(&query.of(None)?).await?)))
 }
 
 /// Read a delivery
@@ -167,5 +165,5 @@ pub(crate) async fn of_event(
 ) -> Result<Json<Whereabouts>> {
     let cursor = position(paging.cursor.as_deref())?;
     let EventLog { page, skipped } = caller.log_of_event(&id, cursor.as_ref(), paging.limit.0).await?;
-    Ok(Json(Whereabouts { page: page.into(), skipped }))
+    Ok(Json(Whereabouts { page: page_of(page), skipped }))
 }

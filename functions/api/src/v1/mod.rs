@@ -5,7 +5,6 @@ mod feed;
 mod keys;
 mod log;
 pub mod openapi;
-mod page;
 mod publish;
 mod replays;
 pub mod routes;

@@ -8,11 +8,11 @@ use surehook_core::ids::SubscriptionId;
 use surehook_core::signing::Secret;
 use utoipa::ToSchema;
 
-use super::page::{Page, Paging};
 use crate::auth::ForAccount;
 use crate::input::{Path, Query, position};
 use crate::views::{SubscriptionView, view};
 use crate::{Body, Result};
+use surehook_http::page::{Page, Paging};
 
 /// Create a subscription
 #[utoipa::path(

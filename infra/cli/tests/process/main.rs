@@ -4,4 +4,5 @@ mod commands;
 mod dev;
 mod publishing;
 mod running;
+mod sources;
 mod verifying;

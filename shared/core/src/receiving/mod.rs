@@ -1,6 +1,13 @@
-//! The receiving side: verifying, polling, and the work message.
+//! The receiving side: sources, their webhooks and feeds, and what is handed on and kept.
 
+pub(crate) mod feed_page;
+pub mod inbound;
+pub(crate) mod poll;
 pub mod polling;
+pub mod refusals;
+pub(crate) mod request;
+pub(crate) mod source;
 pub mod sources;
+pub(crate) mod vendors;
 pub mod verifying;
 pub mod work;

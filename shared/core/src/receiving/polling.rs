@@ -1,4 +1,4 @@
-//! Polling a source: where a walk stands, and how its pages are read.
+//! Polling a source: where its walk stands, and when its mark may move.
 
 use std::time::Duration;
 
@@ -8,11 +8,12 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 use crate::Invalid;
-use crate::document::Document;
+use crate::feed_page::Next;
+pub use crate::feed_page::{FeedPage, Fetched};
 use crate::ids::SourceName;
-use crate::sources::{JsonPointer, Poll};
+use crate::poll::Poll;
 use crate::time::{Time, hours, seconds};
-use crate::work::{MAX_BODY_BYTES, ReceivedId, scalar_text};
+use crate::work::ReceivedId;
 
 const DEFAULT_OVERLAP: Duration = seconds(600);
 
@@ -26,6 +27,9 @@ pub struct Mark {
     pub walk: Option<Walk>,
     /// From a `Retry-After`.
     pub not_before: Option<Time>,
+    /// Why the last poll failed, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,22 +37,18 @@ pub struct Mark {
 pub struct Walk {
     began: Time,
     cursor: String,
+    /// Whether `cursor` is the next page's whole URL.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_link: bool,
     pages: u64,
     /// The cursor at the last power of two, which a loop of any length comes back to (Brent's method).
     anchor: String,
 }
 
-pub struct FeedPage<'a> {
-    pub items: Vec<&'a RawValue>,
-    pub truncated: bool,
-    next_cursor: Option<String>,
-    high_water_mark: Option<String>,
-}
-
 impl Mark {
     pub fn first(source: &SourceName, poll: &Poll, now: Time) -> Self {
         let since = poll.since.map_or(now - hours(24), |since| since.0).to_string();
-        Self { source: source.clone(), since, walk: None, not_before: None }
+        Self { source: source.clone(), since, walk: None, not_before: None, error: None }
     }
 
     /// Call once every item of `page`, which was asked for at `asked_at`, has been processed.
@@ -57,78 +57,100 @@ impl Mark {
         let walk = self.walk.take();
         let began = walk.as_ref().map_or(asked_at, |walk| walk.began);
         self.not_before = None;
-        let Some(cursor) = page.next_cursor else {
-            let by_our_clock = began - poll.overlap.map_or(DEFAULT_OVERLAP, seconds);
-            let never_back = self.since.parse().map_or(by_our_clock, |since| by_our_clock.max(since));
-            self.since = page.high_water_mark.unwrap_or_else(|| never_back.to_string());
-            return Ok(());
+        let (cursor, is_link) = match page.next? {
+            Next::Cursor(cursor) => (cursor, false),
+            Next::Link(url) => (url.into(), true),
+            Next::End => {
+                let by_our_clock = began - poll.overlap.map_or(DEFAULT_OVERLAP, seconds);
+                let never_back = self.since.parse().map_or(by_our_clock, |since| by_our_clock.max(since));
+                self.since = page.high_water_mark.unwrap_or_else(|| never_back.to_string());
+                return Ok(());
+            }
         };
         let loops = walk.as_ref().is_some_and(|walk| cursor == walk.anchor || cursor == walk.cursor);
-        Invalid::unless(!loops, "the feed's cursor goes round in a loop; check poll.nextCursor")?;
+        Invalid::unless(!loops, "the feed's pages go round in a loop; check poll.nextCursor and poll.cursorParam")?;
         let pages = walk.as_ref().map_or(1, |walk| walk.pages + 1);
         let anchor = walk.filter(|_| !pages.is_power_of_two()).map_or_else(|| cursor.clone(), |walk| walk.anchor);
-        self.walk = Some(Walk { began, cursor, pages, anchor });
+        self.walk = Some(Walk { began, cursor, is_link, pages, anchor });
         Ok(())
     }
 }
 
-fn or<'a>(pointer: &'a Option<JsonPointer>, default: &'a str) -> &'a str {
-    pointer.as_ref().map_or(default, JsonPointer::as_str)
-}
-
-fn text_at(json: &Document<'_>, pointer: &str) -> Option<String> {
-    scalar_text(json.at(pointer)?.text()).filter(|text| !text.is_empty())
-}
-
 impl Poll {
     pub fn page_url(&self, mark: &Mark) -> Url {
-        let mut url = self.url.clone();
-        url.query_pairs_mut().append_pair(self.since_param.as_deref().unwrap_or("updated_since"), &mark.since);
-        if let Some(walk) = &mark.walk {
-            url.query_pairs_mut().append_pair(self.cursor_param.as_deref().unwrap_or("cursor"), &walk.cursor);
+        match &mark.walk {
+            // If `url` has moved to another origin since the link was stored, the walk starts again.
+            Some(Walk { cursor, is_link: true, .. }) => {
+                cursor.parse().ok().filter(|link| self.may_ask(link)).unwrap_or_else(|| self.url_for(&mark.since, None))
+            }
+            walk => self.url_for(&mark.since, walk.as_ref().map(|walk| walk.cursor.as_str())),
         }
-        url
     }
 
-    pub fn read_page<'a>(&self, bytes: &'a [u8]) -> Result<FeedPage<'a>, Invalid> {
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let json: Document<'a> =
-            serde_json::from_slice(bytes).map_err(|error| Invalid(format!("the page is not JSON: {error}")))?;
-        let pointer = or(&self.items, "/data");
-        let items = json.at(pointer).and_then(|items| serde_json::from_str(items.text().get()).ok());
-        let page = FeedPage {
-            items: items.ok_or_else(|| Invalid(format!("the page has no list at {pointer:?}; set poll.items")))?,
-            truncated: json.at("/truncated").is_some_and(|flag| flag.equals(&true.into())),
-            next_cursor: text_at(&json, or(&self.next_cursor, "/nextCursor")),
-            high_water_mark: text_at(&json, "/highWaterMark"),
-        };
-        let fits = page.next_cursor.iter().chain(&page.high_water_mark).all(|text| text.len() <= 8192);
-        Invalid::unless(fits, "the page's cursor or mark is over 8 KB").map(|()| page)
-    }
-
-    /// The id to dedupe `item` on, or why it cannot be used.
-    pub fn id_of(&self, item: &RawValue) -> Result<ReceivedId, Invalid> {
-        let document = Document::new(item);
-        let field = |pointer: &str| {
-            text_at(&document, pointer).ok_or_else(|| Invalid(format!("the item has no string or number at {pointer}")))
-        };
-        let mut id = field(or(&self.id, "/id"))?;
-        if self.versioned {
-            let updated_at = match &self.updated_at {
-                Some(pointer) => field(pointer.as_str()),
-                None => field("/updatedAt").or_else(|_| field("/timestamp")),
-            };
-            id = format!("{id}@{}", updated_at?);
-        }
-        Invalid::unless(
-            item.get().len() <= MAX_BODY_BYTES,
-            format!("the item {id:.100} is over 260 KiB; this is its start"),
-        )?;
-        id.try_into().map_err(|why| Invalid(format!("the item's id {why}")))
+    /// Whether the mark is older than anything that the source lists.
+    pub fn is_out_of_reach(&self, mark: &Mark, now: Time) -> bool {
+        self.preset
+            .defaults()
+            .reach
+            .zip(mark.since.parse::<Time>().ok())
+            .is_some_and(|(reach, since)| since + reach < now)
     }
 }
 
 /// Stands in for the id of an unusable item, so that overlapping polls make one dead letter of it.
 pub fn digest_id(item: &RawValue) -> ReceivedId {
     format!("unusable:{}", hex::encode(Sha256::digest(item.get()))).try_into().expect("is short")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::time::days;
+
+    fn poll(url: &str, mut fields: Value) -> Poll {
+        (fields["url"], fields["since"]) = (url.into(), "2026-01-01T00:00:00.900Z".into());
+        serde_json::from_value(fields).unwrap()
+    }
+
+    fn first(poll: &Poll) -> Mark {
+        Mark::first(&"shop".parse().unwrap(), poll, Time::MIN)
+    }
+
+    #[test]
+    fn the_mark_goes_out_in_the_sources_own_format() {
+        for (fields, query) in [
+            (json!({}), "updated_since=2026-01-01T00%3A00%3A00.900Z"),
+            (json!({"sinceFormat": "milliseconds", "sinceParam": "t"}), "t=1767225600900"),
+            (json!({"preset": "stripe"}), "limit=100&created%5Bgte%5D=1767225600"),
+        ] {
+            let poll = poll("https://feed.test/", fields);
+            assert_eq!(poll.page_url(&first(&poll)).query(), Some(query));
+        }
+    }
+
+    #[test]
+    fn a_stored_link_is_not_asked_with_another_origins_token() {
+        let (old, new) = (poll("https://old.test/", json!({"nextUrl": "/next"})), poll("https://new.test/", json!({})));
+        let mut mark = first(&old);
+        mark.pass(old.read_page(br#"{"data":[],"next":"/p2"}"#).unwrap(), &old, Time::MIN).unwrap();
+        assert_eq!(old.page_url(&mark).as_str(), "https://old.test/p2");
+        assert_eq!(new.page_url(&mark), new.page_url(&first(&new)));
+    }
+
+    #[test]
+    fn a_page_that_cannot_be_followed_leaves_the_mark_where_it_is() {
+        let poll = poll("https://feed.test/", json!({}));
+        let mut mark = first(&poll);
+        assert!(mark.pass(poll.read_page(br#"{"data":[],"has_more":true}"#).unwrap(), &poll, Time::MAX).is_err());
+        assert_eq!(mark, first(&poll));
+    }
+
+    #[test]
+    fn stripe_lists_thirty_days() {
+        let stripe = poll("https://feed.test/", json!({"preset": "stripe"}));
+        let is_out_after = |age| stripe.is_out_of_reach(&first(&stripe), stripe.since.unwrap().0 + days(age));
+        assert_eq!([30, 31].map(is_out_after), [false, true]);
+    }
 }

@@ -1,146 +1,83 @@
-//! The receiving side's sources: who may send, how they sign, and where to poll them.
+//! The document that lists the sources. Each is read alone, so that a mistake in one stops no other.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use base64::Engine;
-use secrecy::{ExposeSecret, SecretSlice, SecretString};
-use serde::Deserialize;
-use url::{Host, Url};
+use serde_json::value::RawValue;
 
-use crate::headers::CustomHeaders;
+use crate::Invalid;
 use crate::ids::SourceName;
-use crate::signing::{BASE64, Brand};
-use crate::time::Rfc3339;
-use crate::{Invalid, checked_text};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Scheme {
-    Standard,
-    Branded,
-    Stripe,
-    Github,
-    Shopify,
-    Slack,
-}
-
-/// How a source's webhooks are checked. Any of its keys may have signed.
-pub struct Verifier {
-    pub(crate) scheme: Scheme,
-    pub(crate) keys: Vec<SecretSlice<u8>>,
-    pub(crate) brand: Brand,
-}
-
-checked_text!(JsonPointer, |text| text.is_empty() || text.starts_with('/'), "must be a JSON Pointer, such as /data");
-
-/// A source's list of what changed. The defaults fit Surehook's feed.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Poll {
-    #[serde(deserialize_with = "url_unquoted")]
-    pub url: Url,
-    pub token: Option<SecretString>,
-    #[serde(default)]
-    pub headers: CustomHeaders,
-    pub since: Option<Rfc3339>,
-    pub overlap: Option<u64>,
-    #[serde(default)]
-    pub versioned: bool,
-    pub(crate) items: Option<JsonPointer>,
-    pub(crate) id: Option<JsonPointer>,
-    pub(crate) updated_at: Option<JsonPointer>,
-    pub(crate) next_cursor: Option<JsonPointer>,
-    pub(crate) since_param: Option<String>,
-    pub(crate) cursor_param: Option<String>,
-}
-
-/// `Url`'s own error would repeat the text, and with it any token in its query.
-fn url_unquoted<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Url, D::Error> {
-    String::deserialize(from)?.parse().map_err(|why| serde::de::Error::custom(format!("is not a URL ({why})")))
-}
-
-#[derive(Deserialize)]
-#[serde(try_from = "Written")]
-pub struct Source {
-    pub verifier: Option<Verifier>,
-    pub poll: Option<Poll>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Written {
-    scheme: Option<Scheme>,
-    #[serde(default)]
-    secrets: Vec<SecretString>,
-    brand: Option<Brand>,
-    poll: Option<Poll>,
-}
-
-impl Scheme {
-    /// Unlike for sending, a short secret is allowed: it is the other side's choice.
-    fn key(self, secret: &str) -> Result<SecretSlice<u8>, &'static str> {
-        let bare = secret.strip_prefix("whsec_").unwrap_or(secret);
-        match self {
-            _ if bare.is_empty() => Err("is empty; paste the whole secret"),
-            Self::Standard => {
-                BASE64.decode(bare).map(Into::into).map_err(|_| "is not base64 after whsec_; paste it again")
-            }
-            _ => Ok(secret.as_bytes().to_vec().into()),
-        }
-    }
-}
-
-impl Verifier {
-    pub fn new(scheme: Scheme, secrets: &[SecretString], brand: Brand) -> Result<Self, Invalid> {
-        let key = |(index, secret): (usize, &SecretString)| {
-            scheme.key(secret.expose_secret().trim()).map_err(|why| Invalid(format!("secrets[{index}] {why}")))
-        };
-        Ok(Self { scheme, keys: secrets.iter().enumerate().map(key).collect::<Result<_, _>>()?, brand })
-    }
-}
-
-impl TryFrom<Written> for Source {
-    type Error = Invalid;
-
-    fn try_from(Written { scheme, secrets, brand, poll }: Written) -> Result<Self, Invalid> {
-        Invalid::unless(scheme.is_some() || poll.is_some(), "needs `scheme` and `secrets`, or `poll`, or all three")?;
-        Invalid::unless(scheme.is_some() != secrets.is_empty(), "`scheme` and at least one of `secrets` go together")?;
-        Invalid::unless(brand.is_none() || scheme == Some(Scheme::Branded), "`brand` goes with the scheme `branded`")?;
-        poll.iter().try_for_each(Poll::check)?;
-        let verifier = |scheme| Verifier::new(scheme, &secrets, brand.unwrap_or_default());
-        Ok(Self { verifier: scheme.map(verifier).transpose()?, poll })
-    }
-}
-
-impl Poll {
-    fn check(&self) -> Result<(), Invalid> {
-        let is_loopback = match self.url.host() {
-            Some(Host::Domain(name)) => name == "localhost",
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            None => false,
-        };
-        let is_safe = self.url.scheme() == "https" || (self.url.scheme() == "http" && is_loopback);
-        Invalid::unless(is_safe, "poll.url must start with https://, since the token goes with it")?;
-        let is_token = |token: &str| !token.is_empty() && token.bytes().all(|b| b.is_ascii_graphic());
-        let token_holds = self.token.as_ref().is_none_or(|token| is_token(token.expose_secret().trim()));
-        Invalid::unless(token_holds, "poll.token must be printable ASCII without spaces; leave off \"Bearer\"")
-    }
-}
+pub use crate::poll::{JsonPointer, Poll};
+use crate::source::DEFAULT_KEEP_DAYS;
+pub use crate::source::Source;
+use crate::time::days;
+pub use crate::vendors::Scheme;
+pub use crate::verifying::Verifier;
 
 pub type Sources = BTreeMap<SourceName, Source>;
 
-/// An error names the place and never repeats a value, which could be a secret.
-pub fn parse_sources(text: &str) -> Result<Sources, Invalid> {
-    let text = text.trim_start_matches('\u{feff}');
-    let json: &serde_json::value::RawValue =
-        serde_json::from_str(text).map_err(|error| Invalid(format!("not JSON: {error}")))?;
-    serde_path_to_error::deserialize(json).map_err(|error| {
-        let why = error.inner().to_string();
+/// Names the source, the field and the fix. It repeats no value that could be a secret.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{place}: {why}")]
+pub struct Mistake {
+    /// As it is written, which may be the mistake.
+    pub name: String,
+    place: String,
+    why: String,
+}
+
+impl Mistake {
+    /// For strangers. What stands where a scheme's name belongs is left out too.
+    pub fn in_public(&self) -> String {
+        let choices = self.why.split_once("`, expected ").filter(|_| self.why.starts_with("unknown variant"));
+        choices.map_or_else(|| self.to_string(), |(_, choices)| format!("{}: must be {choices}", self.place))
+    }
+}
+
+/// A source, or the mistake that stands in its place.
+pub type Listed = Result<Source, Mistake>;
+
+/// How long a source's log is kept. One with a mistake must still show why it refuses.
+pub fn keep_of(listed: &Listed) -> Duration {
+    listed.as_ref().map_or(days(DEFAULT_KEEP_DAYS), Source::keep)
+}
+
+pub struct SourceFile<'a>(BTreeMap<String, &'a RawValue>);
+
+impl<'a> SourceFile<'a> {
+    pub fn new(text: &'a str) -> Result<Self, Invalid> {
+        let json: &RawValue = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .map_err(|error| Invalid(format!("not JSON: {error}")))?;
+        let not_an_object = |_| Invalid::new(r#"must be an object that names each source, such as {"shop": {…}}"#);
+        serde_json::from_str(json.get()).map(Self).map_err(not_an_object)
+    }
+
+    pub fn get(&self, name: &SourceName) -> Option<Listed> {
+        self.0.get(name.as_str()).map(|json| read(name.as_str(), json).map(|(_, source)| source))
+    }
+
+    /// In the order of their names.
+    pub fn all(&self) -> Vec<Result<(SourceName, Source), Mistake>> {
+        self.0.iter().map(|(name, json)| read(name, json)).collect()
+    }
+}
+
+fn read(name: &str, json: &RawValue) -> Result<(SourceName, Source), Mistake> {
+    let mistake = |place: String, why: String| Mistake { name: name.into(), place, why };
+    let checked = name.parse().map_err(|why| mistake(format!("{name:.128}"), format!("the name {why}")))?;
+    let source = serde_path_to_error::deserialize(json).map_err(|error| {
+        let (path, why) = (error.path().to_string(), error.inner().to_string());
         let why = why.rsplit_once(" at line ").map_or(why.as_str(), |(why, _)| why);
-        match why.rsplit_once(", expected ").filter(|_| why.starts_with("invalid ")) {
-            Some((_, expected)) => Invalid(format!("{}: must be {expected}", error.path())),
-            None => Invalid(format!("{}: {why}", error.path())),
-        }
-    })
+        // Serde would repeat the value.
+        let expected = why.rsplit_once(", expected ").filter(|_| why.starts_with("invalid "));
+        let why = expected
+            .map_or(why.into(), |(_, expected)| format!("must be {}", expected.replace("u64", "a whole number")));
+        mistake(if path == "." { name.into() } else { format!("{name}.{path}") }, why)
+    })?;
+    Ok((checked, source))
+}
+
+/// All of them, or the first mistake.
+pub fn parse_sources(text: &str) -> Result<Sources, Invalid> {
+    SourceFile::new(text)?.all().into_iter().collect::<Result<_, _>>().map_err(|mistake| Invalid(mistake.to_string()))
 }

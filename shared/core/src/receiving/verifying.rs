@@ -1,19 +1,53 @@
-//! Checks a received webhook's signature over its raw bytes, and finds its event id.
+//! Checks a received webhook's signature over its raw bytes, and finds out what it is.
 
-use std::cell::LazyCell;
+use std::collections::BTreeMap;
 
 use base64::Engine;
-use http::HeaderMap;
-use secrecy::ExposeSecret;
-use subtle::{Choice, ConstantTimeEq};
+pub use http::HeaderMap;
+use secrecy::{ExposeSecret, SecretSlice, SecretString};
+use serde_json::Value;
+use subtle::ConstantTimeEq;
 
-use crate::document::Document;
-use crate::signing::{BASE64, hmac_sha256};
-use crate::sources::{Scheme, Verifier};
-use crate::work::{ReceivedId, scalar_text};
+use crate::Invalid;
+use crate::brand::Brand;
+use crate::request::Reading;
+pub use crate::request::Request;
+use crate::signature::{BASE64, Content};
+use crate::time::Time;
+use crate::vendors::{Place, Scheme, Vendor};
+use crate::work::{ReceivedId, event_name};
 
 const TOLERANCE_SECONDS: u64 = 300;
+/// As seconds, this would be in the year 5138.
+const LEAST_MILLISECONDS: u64 = 100_000_000_000;
 
+/// How a source's webhooks are checked. Any of its keys may have signed.
+pub struct Verifier {
+    scheme: Scheme,
+    vendor: Vendor,
+    keys: Vec<SecretSlice<u8>>,
+}
+
+/// A request whose signature holds.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Accepted {
+    Event(Facts),
+    /// The vendor is checking the URL, and expects this answer.
+    Challenge(Value),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Facts {
+    /// `None` if nothing tells a copy of it from a new event with the same body.
+    pub id: Option<ReceivedId>,
+    pub kind: Option<String>,
+    /// Those that are passed on.
+    pub headers: BTreeMap<String, String>,
+    /// Slack shows whatever we answer to the person who typed a command or clicked.
+    pub wants_empty_answer: bool,
+}
+
+/// What [`Verifier::verify`] gives.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Verified {
     Event(ReceivedId),
@@ -31,98 +65,130 @@ pub enum Rejection {
     Stale(u64),
     #[error("no signature matches; check the secret, and that the body is the raw bytes that were signed")]
     Mismatch,
+    /// Under the scheme `hmac`, whose description may be wrong.
+    #[error(
+        "no signature matches: the header {0} does not have the described form; check the signature's value, encoding and algorithm"
+    )]
+    OtherForm(String),
     #[error("the event id header, which is not signed, differs from the body's id")]
     IdMismatch,
-    /// The signature holds.
+    /// Only from [`Verifier::verify`]. The signature holds.
     #[error("{0} must hold the event's id, of 1 to 1,024 bytes")]
     NoId(&'static str),
 }
 
-/// What a request claims: that the MAC of `prefix` and its body is one of `signatures`.
-struct Claim<'a> {
-    prefix: String,
-    timestamp: Option<&'a str>,
-    signatures: Vec<Vec<u8>>,
-}
-
-/// The first of `names` that is there.
-fn header<'a>(headers: &'a HeaderMap, names: &[&str]) -> Result<&'a str, Rejection> {
-    let found = names.iter().find_map(|name| headers.get(*name)?.to_str().ok());
-    found.ok_or_else(|| Rejection::MissingHeader(names[0].to_owned()))
-}
-
-/// `t=SECONDS,v1=HEX,v1=HEX`.
-fn stripe_style(value: &str) -> Result<Claim<'_>, Rejection> {
-    let values = |name: &'static str| value.split(',').filter_map(move |pair| pair.trim().strip_prefix(name));
-    let timestamp = values("t=").next().ok_or(Rejection::BadTimestamp)?;
-    let signatures = values("v1=").filter_map(|text| hex::decode(text).ok()).collect();
-    Ok(Claim { prefix: format!("{timestamp}."), timestamp: Some(timestamp), signatures })
+/// Unlike for sending, a short secret is allowed: it is the other side's choice.
+fn key_of(scheme: Scheme, secret: &str) -> Result<SecretSlice<u8>, &'static str> {
+    let bare = secret.strip_prefix("whsec_").unwrap_or(secret);
+    match scheme {
+        _ if bare.is_empty() => Err("is empty; paste the whole secret"),
+        Scheme::Standard => {
+            BASE64.decode(bare).map(Into::into).map_err(|_| "is not base64 after whsec_; paste it again")
+        }
+        _ => Ok(secret.as_bytes().to_vec().into()),
+    }
 }
 
 impl Verifier {
-    pub fn verify(&self, headers: &HeaderMap, body: &[u8], unix_seconds: u64) -> Result<Verified, Rejection> {
-        let claim = self.claim(headers)?;
-        let sent_at = claim.timestamp.map(str::parse::<u64>).transpose().map_err(|_| Rejection::BadTimestamp)?;
-        let mut matches = Choice::from(0);
-        for key in &self.keys {
-            let mac = hmac_sha256(key.expose_secret(), &[claim.prefix.as_bytes(), body]);
-            claim.signatures.iter().for_each(|signature| matches |= signature.ct_eq(&mac));
-        }
-        match sent_at.map(|sent_at| sent_at.abs_diff(unix_seconds)) {
-            _ if !bool::from(matches) => Err(Rejection::Mismatch),
-            Some(off) if off > TOLERANCE_SECONDS => Err(Rejection::Stale(off)),
-            _ => self.identify(headers, body),
-        }
+    /// For a built-in scheme.
+    pub fn new(scheme: Scheme, secrets: &[SecretString], brand: Brand) -> Result<Self, Invalid> {
+        let undescribed = || Invalid::new("the scheme `hmac` needs a source with a `signature`");
+        Self::for_vendor(scheme, Vendor::built_in(scheme, &brand).ok_or_else(undescribed)?, secrets)
     }
 
-    fn claim<'a>(&self, headers: &'a HeaderMap) -> Result<Claim<'a>, Rejection> {
-        let hex_after = |prefix: &str, value: &str| value.strip_prefix(prefix).and_then(|text| hex::decode(text).ok());
-        let of_body = |signature: Option<Vec<u8>>| Claim {
-            prefix: String::new(),
-            timestamp: None,
-            signatures: Vec::from_iter(signature),
+    pub(crate) fn for_vendor(scheme: Scheme, vendor: Vendor, secrets: &[SecretString]) -> Result<Self, Invalid> {
+        let key = |(index, secret): (usize, &SecretString)| {
+            key_of(scheme, secret.expose_secret().trim()).map_err(|why| Invalid(format!("secrets[{index}] {why}")))
         };
-        Ok(match self.scheme {
-            Scheme::Standard => {
-                let id = header(headers, &["webhook-id", "svix-id"])?;
-                let timestamp = header(headers, &["webhook-timestamp", "svix-timestamp"])?;
-                let listed = header(headers, &["webhook-signature", "svix-signature"])?.split(' ');
-                let signatures = listed.filter_map(|one| BASE64.decode(one.strip_prefix("v1,")?).ok()).collect();
-                Claim { prefix: format!("{id}.{timestamp}."), timestamp: Some(timestamp), signatures }
-            }
-            Scheme::Branded => stripe_style(header(headers, &[&self.brand.header_names()[2]])?)?,
-            Scheme::Stripe => stripe_style(header(headers, &["stripe-signature"])?)?,
-            Scheme::Github => of_body(hex_after("sha256=", header(headers, &["x-hub-signature-256"])?)),
-            Scheme::Shopify => of_body(BASE64.decode(header(headers, &["x-shopify-hmac-sha256"])?).ok()),
-            Scheme::Slack => {
-                let signatures = Vec::from_iter(hex_after("v0=", header(headers, &["x-slack-signature"])?));
-                let timestamp = header(headers, &["x-slack-request-timestamp"])?;
-                Claim { prefix: format!("v0:{timestamp}:"), timestamp: Some(timestamp), signatures }
-            }
-        })
+        Ok(Self { scheme, vendor, keys: secrets.iter().enumerate().map(key).collect::<Result<_, _>>()? })
     }
 
-    fn identify(&self, headers: &HeaderMap, body: &[u8]) -> Result<Verified, Rejection> {
-        let in_header = |names: &[&str]| header(headers, names).ok().map(str::to_owned);
-        let json: LazyCell<Option<Document<'_>>, _> = LazyCell::new(|| serde_json::from_slice(body).ok());
-        let in_body = |pointer: &str| scalar_text(json.as_ref()?.at(pointer)?.text());
-        let (place, id) = match self.scheme {
-            Scheme::Standard => ("the header webhook-id", in_header(&["webhook-id", "svix-id"])),
-            Scheme::Github => ("the header X-GitHub-Delivery", in_header(&["x-github-delivery"])),
-            Scheme::Shopify => {
-                ("the header X-Shopify-Event-Id", in_header(&["x-shopify-event-id", "x-shopify-webhook-id"]))
-            }
-            Scheme::Stripe | Scheme::Branded => ("the body's `id`", in_body("/id")),
-            Scheme::Slack if in_body("/type").as_deref() == Some("url_verification") => {
-                return Ok(Verified::Challenge(in_body("/challenge").unwrap_or_default()));
-            }
-            Scheme::Slack => ("the body's `event_id`", in_body("/event_id")),
-        };
-        let id: ReceivedId = id.and_then(|id| id.try_into().ok()).ok_or(Rejection::NoId(place))?;
-        let named = in_header(&[&self.brand.header_names()[0]]).filter(|_| self.scheme == Scheme::Branded);
-        if named.is_some_and(|named| named != id.as_str()) {
+    pub fn scheme(&self) -> Scheme {
+        self.scheme
+    }
+
+    pub fn signs_url(&self) -> bool {
+        self.vendor.signature.signs("url")
+    }
+
+    pub fn accept(&self, request: &Request<'_>, unix_seconds: u64) -> Result<Accepted, Rejection> {
+        let reading = Reading::new(&self.vendor, request);
+        let (key, timestamp) = self.check_signature(&reading, unix_seconds)?;
+        if let Some(answer) = self.vendor.challenge.and_then(|challenge| reading.answer_to(challenge, key)) {
+            return Ok(Accepted::Challenge(answer));
+        }
+        let (own_id, kind) = (reading.first_of(&self.vendor.id), reading.first_of(&self.vendor.kind));
+        let copy = self.vendor.id_copy.as_ref().and_then(|name| reading.header(name));
+        if copy.zip(own_id.as_ref()).is_some_and(|(copy, id)| copy != id) {
             return Err(Rejection::IdMismatch);
         }
-        Ok(Verified::Event(id))
+        let id = own_id.or_else(|| self.shopifys_event_id(&reading, kind.as_deref())).map(ReceivedId::fitting);
+        let is_slack = reading.header("user-agent").is_some_and(|agent| agent.starts_with("Slackbot"));
+        Ok(Accepted::Event(Facts {
+            id: id.or_else(|| Some(ReceivedId::hash_of(&[timestamp?.as_bytes(), b".", request.body]))),
+            kind: kind.and_then(event_name),
+            headers: reading.passed_headers(),
+            wants_empty_answer: is_slack && reading.json().is_none(),
+        }))
+    }
+
+    /// [`accept`](Self::accept) for a caller that needs only the id.
+    pub fn verify(&self, headers: &HeaderMap, body: &[u8], unix_seconds: u64) -> Result<Verified, Rejection> {
+        match self.accept(&Request { headers, body, url: "" }, unix_seconds)? {
+            Accepted::Event(facts) => facts.id.map(Verified::Event).ok_or(Rejection::NoId("the request")),
+            Accepted::Challenge(answer) => Ok(Verified::Challenge(answer["challenge"].as_str().unwrap_or("").into())),
+        }
+    }
+
+    /// Gives the key that signed, and the timestamp if that is signed.
+    fn check_signature<'r>(&self, reading: &Reading<'r>, now: u64) -> Result<(&[u8], Option<&'r str>), Rejection> {
+        let (signature, Request { body, url, .. }) = (&self.vendor.signature, reading.request);
+        let required = |name: &str| reading.header(name).ok_or_else(|| Rejection::MissingHeader(name.to_lowercase()));
+        let offered = signature.read(required(signature.header.as_str())?);
+        if offered.signatures.is_empty() && self.scheme == Scheme::Hmac {
+            return Err(Rejection::OtherForm(signature.header.as_str().to_lowercase()));
+        }
+        let id = match (signature.signs("id"), self.vendor.id.first()) {
+            (true, Some(Place::Header(name))) => required(name)?.to_owned(),
+            (true, _) => reading.first_of(&self.vendor.id).unwrap_or_default(),
+            (false, _) => String::new(),
+        };
+        let timestamps = match &signature.timestamp_header {
+            Some(name) if signature.signs("timestamp") && !signature.has_timestamp_in_value() => {
+                vec![required(name.as_str())?]
+            }
+            _ => offered.timestamps,
+        };
+        let first_time = || timestamps.iter().find_map(|text| Some((*text, self.seconds_in(text)?)));
+        let sent = signature.signs("timestamp").then(|| first_time().ok_or(Rejection::BadTimestamp)).transpose()?;
+
+        let content = Content { body, timestamp: sent.map_or("", |(text, _)| text), id: &id, url };
+        let has_signed = |key: &&[u8]| {
+            let mac = signature.mac(key, &content);
+            offered.signatures.iter().any(|offered| offered.ct_eq(&mac).into())
+        };
+        let key = self.keys.iter().map(|key| key.expose_secret()).find(has_signed).ok_or(Rejection::Mismatch)?;
+        match sent.map(|(_, seconds)| seconds.abs_diff(now)) {
+            Some(off) if off > TOLERANCE_SECONDS => Err(Rejection::Stale(off)),
+            _ => Ok((key, sent.map(|(text, _)| text))),
+        }
+    }
+
+    /// Other vendors also count in milliseconds, or write RFC 3339.
+    fn seconds_in(&self, timestamp: &str) -> Option<u64> {
+        match timestamp.parse::<u64>() {
+            number if self.scheme != Scheme::Hmac => number.ok(),
+            Ok(number) => Some(if number >= LEAST_MILLISECONDS { number / 1000 } else { number }),
+            Err(_) => timestamp.parse().ok().map(Time::unix_seconds),
+        }
+    }
+
+    /// For want of a webhook id. One event id can cover several topics, so the topic is part of it.
+    fn shopifys_event_id(&self, reading: &Reading<'_>, topic: Option<&str>) -> Option<String> {
+        let event = reading.header("x-shopify-event-id").filter(|_| self.scheme == Scheme::Shopify)?;
+        Some(topic.map_or(event.into(), |topic| format!("{event}@{topic}")))
     }
 }
+
+#[cfg(test)]
+mod tests;

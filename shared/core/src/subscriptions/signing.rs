@@ -4,30 +4,20 @@ use std::fmt;
 use std::str::FromStr;
 
 use base64::Engine;
-use base64::alphabet::STANDARD;
-use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
-use hmac::{Hmac, KeyInit, Mac};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
-use sha2::Sha256;
 
 use crate::Invalid;
 pub use crate::brand::Brand;
 use crate::headers::CustomHeaders;
 use crate::ids::EventId;
+use crate::signature::{Algorithm, BASE64};
 use crate::stored::{Unchecked, as_stored};
 use crate::time::Time;
 
-pub(crate) const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &STANDARD,
-    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
-);
-
 /// HMAC-SHA256 of `parts`, end to end.
 pub fn hmac_sha256(key: &[u8], parts: &[&[u8]]) -> [u8; 32] {
-    let mut mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
-    parts.iter().for_each(|part| mac.update(part));
-    mac.finalize().into_bytes().into()
+    Algorithm::Sha256.mac(key, parts).try_into().expect("is 32 bytes")
 }
 
 /// `whsec_` and the base64 of 24 to 64 bytes.

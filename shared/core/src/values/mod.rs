@@ -5,5 +5,7 @@ pub mod document;
 pub mod ids;
 pub(crate) mod invalid;
 pub mod layout;
+pub mod signature;
 pub(crate) mod stored;
+pub(crate) mod template;
 pub mod time;

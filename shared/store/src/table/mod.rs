@@ -5,11 +5,13 @@
 
 mod accounts;
 mod batches;
+mod bodies;
 mod client;
 mod deliveries;
 mod due_index;
 mod erasure;
 mod events;
+mod inbound;
 mod item;
 mod jobs;
 mod limits;
@@ -26,6 +28,7 @@ mod transactions;
 mod woken;
 mod writes;
 
+pub use bodies::PART_BYTES;
 pub use client::{CALL_TIMEOUT, Table};
 use client::{TRIES, back_off};
 pub use due_index::{Chore, DueWalk};

@@ -23,8 +23,12 @@ pub struct Claim {
 }
 
 /// Hashed, since another vendor's id can hold any character.
+pub(super) fn received_partition(source: &SourceName, event: &ReceivedId) -> String {
+    format!("I#{source}#{}", hex::encode(Sha256::digest(event.as_str())))
+}
+
 fn claim_key(source: &SourceName, event: &ReceivedId) -> Key {
-    Key { pk: format!("I#{source}#{}", hex::encode(Sha256::digest(event.as_str()))), sk: "claim".into() }
+    Key { pk: received_partition(source, event), sk: "claim".into() }
 }
 
 fn mark_key(source: &SourceName) -> Key {

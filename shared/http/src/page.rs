@@ -5,11 +5,11 @@ use surehook_core::Invalid;
 use utoipa::{IntoParams, ToSchema};
 
 /// Lambda's reply holds the body as a JSON string and stops at 6 MB, and escaping can double it.
-pub(crate) const MAX_PAGE_BYTES: usize = 2_900_000;
+pub const MAX_PAGE_BYTES: usize = 2_900_000;
 
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct Limit(pub usize);
+pub struct Limit(pub usize);
 
 impl Default for Limit {
     fn default() -> Self {
@@ -29,7 +29,7 @@ impl TryFrom<String> for Limit {
 #[derive(Debug, Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub(crate) struct Paging {
+pub struct Paging {
     #[serde(default)]
     #[param(value_type = Option<u32>, minimum = 1, maximum = 200, default = 50)]
     pub limit: Limit,
@@ -38,7 +38,7 @@ pub(crate) struct Paging {
 
 #[derive(Debug, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Page<T> {
+pub struct Page<T> {
     pub data: Vec<T>,
     pub next_cursor: Option<String>,
 }

@@ -1,0 +1,96 @@
+//! The inbound log's routes, for the admin key.
+
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::middleware::Next;
+use axum::response::Response;
+use serde_json::{Value, json};
+use surehook_core::ids::{Seq, SourceName};
+use surehook_core::time::Rfc3339;
+use surehook_core::work::{Arrival, ReceivedId};
+use surehook_http::extract::{Path, Query, bearer, position};
+use surehook_http::page::{Page, Paging};
+use surehook_http::problem::Problem;
+use surehook_service::inbox::{Inbox, SourceStatus};
+use surehook_store::secret_source::{SUSPECT_AGE, USUAL_AGE};
+
+use crate::inbox::Reached;
+
+type Result<T> = std::result::Result<T, Problem>;
+
+pub(crate) async fn admin_only(State(inbox): State<Inbox>, request: Request, next: Next) -> Result<Response> {
+    let key = bearer(request.headers())?;
+    if inbox.admin_keys.holds(key, USUAL_AGE).await? || inbox.admin_keys.holds(key, SUSPECT_AGE).await? {
+        return Ok(next.run(request).await);
+    }
+    Err(Problem::unauthorized("this route takes the admin key of the receiving stack"))
+}
+
+fn summary(Arrival { event_id, kind, via, received_at, .. }: &Arrival) -> Value {
+    json!({"eventId": event_id, "type": kind, "via": via, "receivedAt": Rfc3339(*received_at)})
+}
+
+/// A page of a list that is short enough to be read whole. Its cursor counts the items before it.
+fn page_of(items: impl Iterator<Item = Value>, paging: &Paging) -> Result<Json<Page<Value>>> {
+    let done = position(paging.cursor.as_deref())?.unwrap_or(0);
+    Ok(Json(Page::of(
+        items.zip(1..).skip(done).map(|(item, count): (_, usize)| (count.to_string(), item)),
+        paging.limit,
+    )))
+}
+
+pub(crate) async fn sources(State(inbox): State<Inbox>, Query(paging): Query<Paging>) -> Result<Json<Page<Value>>> {
+    let view = |SourceStatus { name, source, mark }| {
+        let error = source.as_ref().err().map(ToString::to_string).or_else(|| mark.as_ref()?.error.clone());
+        let source = source.as_ref().ok();
+        json!({
+            "name": name,
+            "scheme": source.and_then(|source| source.verifier.as_ref()).map(|verifier| verifier.scheme()),
+            "keepDays": source.map(|source| source.keep_days),
+            "polled": source.is_some_and(|source| source.poll.is_some()),
+            "mark": mark.map(|mark| mark.since),
+            "error": error,
+        })
+    };
+    page_of(inbox.statuses().await?.into_iter().map(view), &paging)
+}
+
+pub(crate) async fn events(
+    State(inbox): State<Inbox>,
+    Path(source): Path<SourceName>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Value>>> {
+    let cursor: Option<Seq> = position(paging.cursor.as_deref())?;
+    let page = inbox.events(&source, cursor.as_ref(), paging.limit.0).await?;
+    Ok(Json(Page {
+        data: page.arrivals.iter().map(summary).collect(),
+        next_cursor: page.next.map(|next| next.to_string()),
+    }))
+}
+
+pub(crate) async fn event(
+    Reached(inbox): Reached,
+    Path((source, id)): Path<(SourceName, ReceivedId)>,
+) -> Result<Json<Value>> {
+    let mut event: Value = serde_json::from_str(&inbox.event(&source, &id).await?).expect("a message is JSON");
+    // As in the list, it is `null` where a message leaves it out.
+    event["type"] = event["type"].take();
+    Ok(Json(event))
+}
+
+pub(crate) async fn replay(
+    Reached(inbox): Reached,
+    Path((source, id)): Path<(SourceName, ReceivedId)>,
+) -> Result<(StatusCode, Json<Value>)> {
+    Ok((StatusCode::ACCEPTED, Json(summary(&inbox.replay(&source, &id).await?))))
+}
+
+pub(crate) async fn refusals(
+    State(inbox): State<Inbox>,
+    Path(source): Path<SourceName>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Value>>> {
+    let refusals = inbox.refusals(&source).await?.into_iter();
+    page_of(refusals.map(|one| json!({"at": Rfc3339(one.at), "status": one.status, "reason": one.reason})), &paging)
+}

@@ -1,0 +1,69 @@
+//! `surehook sources`, and files of sources.
+
+use surehook_tests::*;
+use tempfile::{NamedTempFile, TempDir};
+
+use crate::running::{Finished, Running, against, dev, surehook};
+
+fn file_of(sources: Value) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, sources.to_string()).unwrap();
+    file
+}
+
+#[tokio::test]
+async fn a_developer_sees_what_came_and_what_was_refused_and_replays() {
+    let world = World::receiving(json!({"shop": {"scheme": "standard", "secrets": [SECRET]}})).await;
+    let run = async |line: &str| Finished::of(against(&world.url, &format!("sources {line}")), b"").await;
+    let large = "é".repeat(1 << 20);
+    for (id, body) in [("a/1", "{\"type\":\"paid\"}\n"), ("b", "\x1b[2J"), ("c", &large), ("d", r#"{"type":"paid"}"#)] {
+        world.deliver("shop", SECRET, id, body).await.expect(200);
+        assert!(run(&format!("events shop {id} --body")).await.out == body, "{id}");
+    }
+    world.deliver("shop", "whsec_d3Jvbmc=", "e", "{}").await.expect(401);
+
+    run("list").await.says(0, "shop  standard");
+    run("refusals shop").await.says(0, "401     no signature matches");
+    assert_eq!(run("events shop -n 2").await.out.lines().count(), 3);
+    assert!(!run("events shop b").await.out.contains('\x1b'));
+    run("events nobody").await.says(4, "there is no source nobody");
+
+    run("replay shop b typo").await.says(4, "no event typo");
+    run("replay shop b b").await.says(0, "replayed b");
+    run("replay shop --since 1h --type paid").await.says(0, "replayed a/1\nreplayed d");
+    run("replay shop --since 1h --type void").await.says(1, "nothing was replayed");
+    assert_eq!(each(&world.work().await[4..], "eventId"), ["b", "a/1", "d"]);
+}
+
+#[tokio::test]
+async fn a_mistake_is_named_by_check_and_by_dev_which_starts_if_any_source_is_usable() {
+    let slip =
+        json!({"scheme": "hmac", "secrets": ["teapot"], "signature": {"header": "S", "content": "{time}{body}"}});
+    let (mixed, bad) = (
+        file_of(json!({"fine": {"scheme": "standard", "secrets": [SECRET]}, "slip": slip})),
+        file_of(json!({"slip": slip})),
+    );
+    let [mixed, bad] = [&mixed, &bad].map(|file| file.path().to_str().unwrap());
+    let (data, words) =
+        (TempDir::new().unwrap(), "slip.signature: `content` cannot hold {time}; it may hold {timestamp}");
+
+    let checked = Finished::of(surehook(&["sources", "check", mixed]), b"").await;
+    ["fine: fine", words, "1 of 2 sources"].iter().for_each(|words| checked.says(1, words));
+    Finished::of(dev(data.path(), &["--sources", bad]), b"").await.says(1, words);
+    let (running, api) = Running::dev(data.path(), &["--sources", mixed]).await;
+    running.prints(words).await;
+    api.deliver("fine", SECRET, "e1", "{}").await.expect(200);
+}
+
+#[tokio::test]
+async fn verify_checks_a_request_against_a_described_source() {
+    let signature = json!({"header": "X-Sig", "algorithm": "sha1"});
+    let file = file_of(json!({"shop": {"scheme": "hmac", "secrets": ["Jefe"], "signature": signature}}));
+    let (header, path) = ("X-Sig: effcdf6ae5eb2fa2d27416d5f184df9c259a7c79", file.path().to_str().unwrap());
+    for (body, code, words) in
+        [("what do ya want for nothing?", 0, "matches"), ("what do ya want for nothing?\n", 1, "white space")]
+    {
+        let command = surehook(&["verify", "--sources", path, "--source", "shop", "-H", header]);
+        Finished::of(command, body.as_bytes()).await.says(code, words);
+    }
+}

@@ -1,0 +1,141 @@
+//! The hand-off that the receiver and the reconciler share: claim the id, send, log it, mark it done.
+//!
+//! Recording the id as seen before sending would lose the event to a crash between the two, since
+//! the sender's retry would be answered "seen". A claim that expires lets the retry take over.
+
+use std::time::Duration;
+
+use surehook_core::inbound::{KeptBody, LoggedBody, Record};
+use surehook_core::time::{days, seconds};
+use surehook_core::work::{Arrival, Work, WorkMessage};
+use surehook_store::queue::{Message, Queue, QueueDelay};
+use surehook_store::table::{Claim, PART_BYTES};
+use surehook_store::{Error, Result, fresh, payload};
+
+use super::state::Inbox;
+
+/// Longer than a hand-off's three calls and its log can take.
+const CLAIM: Duration = seconds(30);
+const LOG_TIMEOUT: Duration = seconds(4);
+const DEDUPE_WINDOW: Duration = days(35);
+/// How long a copy waits for the one before it, in all well under Slack's three seconds.
+const WAITS_MS: [u64; 6] = [20, 50, 100, 200, 400, 800];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum HandOff {
+    New,
+    Duplicate,
+    /// Another copy is being handed off, and may yet fail.
+    InFlight,
+}
+
+/// An event on its way to a queue.
+pub struct Handing<'a> {
+    pub arrival: Arrival,
+    pub body: &'a [u8],
+    /// False if its id was made up, so that no copy can have it.
+    pub is_deduped: bool,
+    /// How long it stays in the log. Zero leaves it out.
+    pub keep: Duration,
+    /// Why it is a dead letter, if it is one.
+    pub error: Option<&'a str>,
+}
+
+impl Inbox {
+    /// Puts an event on `queue` unless its id has been seen.
+    pub async fn hand_on(&self, handing: &Handing<'_>, queue: &dyn Queue) -> Result<HandOff> {
+        let (Handing { arrival, body, keep, error, .. }, mut kept) = (handing, None);
+        let mut message = WorkMessage::about(arrival);
+        message.error = *error;
+        let text = match message.holding(body) {
+            Some(text) => text,
+            // A copy must not cost a large write. That write comes before the claim, which it could outlast.
+            None if self.is_handed_off(arrival).await? => return Ok(HandOff::Duplicate),
+            None => self.message_with_link(
+                &message,
+                kept.insert(self.keep_body(&payload::compress_bytes(body)?, *keep).await?),
+            )?,
+        };
+        let send_and_log = async {
+            self.send(arrival, text, queue).await?;
+            self.log_or_warn(handing, kept).await;
+            Ok(())
+        };
+        if handing.is_deduped {
+            self.once(arrival, send_and_log).await
+        } else {
+            send_and_log.await.map(|()| HandOff::New)
+        }
+    }
+
+    /// [`hand_on`](Self::hand_on) for an event that has no name or headers, and stays out of the log.
+    pub async fn hand_off(&self, work: &Work<'_>, queue: &dyn Queue) -> Result<HandOff> {
+        let (arrival, body, error) = (work.arrival(self.clock.now()), work.body, work.error);
+        self.hand_on(&Handing { arrival, body, is_deduped: true, keep: Duration::ZERO, error }, queue).await
+    }
+
+    pub(super) async fn send(&self, arrival: &Arrival, body: String, queue: &dyn Queue) -> Result<()> {
+        queue.send(&[Message { body, group: Some(arrival.source.to_string()), delay: QueueDelay::default() }]).await
+    }
+
+    async fn is_handed_off(&self, Arrival { source, event_id, .. }: &Arrival) -> Result<bool> {
+        Ok(self.table.handed_off(source, &[event_id], self.clock.now()).await? == [true])
+    }
+
+    /// Runs `send` under a claim on the event's id.
+    async fn once(&self, arrival: &Arrival, send: impl Future<Output = Result<()>>) -> Result<HandOff> {
+        let Arrival { source, event_id, .. } = arrival;
+        let claim = |done, holds_for: Duration| Claim {
+            source: source.clone(),
+            event: event_id.clone(),
+            done,
+            holds_until: self.clock.now() + holds_for,
+        };
+        let mut waits = WAITS_MS.iter();
+        let held = loop {
+            if let Some(held) = self.table.claim(&claim(false, CLAIM), self.clock.now()).await? {
+                break held;
+            }
+            if self.is_handed_off(arrival).await? {
+                return Ok(HandOff::Duplicate);
+            }
+            let Some(wait) = waits.next() else { return Ok(HandOff::InFlight) };
+            tokio::time::sleep(Duration::from_millis(*wait)).await;
+        };
+        if let Err(error) = send.await {
+            // So that the retry need not wait for the claim to expire, which it does in any case.
+            _ = self.table.replace(&held, &claim(false, Duration::ZERO)).await;
+            return Err(error);
+        }
+        // The event is on the queue. An error now would only call for the copy that makes a duplicate.
+        if let Err(error) = self.table.settle_claim(&claim(true, DEDUPE_WINDOW)).await {
+            tracing::warn!(%source, event = %event_id, %error, "a later copy will not be seen as one");
+        }
+        Ok(HandOff::New)
+    }
+
+    /// The log comes after the queue and cannot fail a hand-off, since some vendors never try again.
+    async fn log_or_warn(&self, handing: &Handing<'_>, kept: Option<KeptBody>) {
+        let logged = tokio::time::timeout(LOG_TIMEOUT, self.log(handing, kept)).await;
+        if let Err(error) = logged.map_err(Error::during("write the inbound log")).flatten() {
+            let Arrival { source, event_id, .. } = &handing.arrival;
+            tracing::error!(%source, event = %event_id, %error, "an event was handed on, but is not in the log");
+            self.metrics.count("Faults", 1);
+        }
+    }
+
+    async fn log(&self, Handing { arrival, body, keep, .. }: &Handing<'_>, kept: Option<KeptBody>) -> Result<()> {
+        if keep.is_zero() {
+            return Ok(());
+        }
+        let body = match kept {
+            Some(kept) => LoggedBody::Kept(kept),
+            None => match payload::compress_bytes(body)? {
+                bytes if bytes.len() <= PART_BYTES => LoggedBody::Compressed(bytes),
+                bytes => LoggedBody::Kept(self.keep_body(&bytes, *keep).await?),
+            },
+        };
+        let record = Record { arrival: arrival.clone(), body, until: arrival.received_at + *keep };
+        self.table.log_received(&record, fresh::seq(arrival.received_at)).await
+    }
+}

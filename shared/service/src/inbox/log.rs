@@ -1,0 +1,109 @@
+//! Reading the inbound log, and replaying from it.
+
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use surehook_core::ids::{Seq, SourceName};
+use surehook_core::inbound::{LoggedBody, is_shown};
+use surehook_core::polling::Mark;
+use surehook_core::refusals::Refusal;
+use surehook_core::sources::{Listed, keep_of};
+use surehook_core::work::{Arrival, ReceivedId, WorkMessage};
+use surehook_store::payload;
+use surehook_store::secret_source::SUSPECT_AGE;
+use surehook_store::table::Stored;
+
+use super::state::Inbox;
+use crate::{Failure, Result};
+
+pub struct InboundPage {
+    /// Newest first, without their headers.
+    pub arrivals: Vec<Arrival>,
+    /// `None` on the last page.
+    pub next: Option<Seq>,
+}
+
+pub struct SourceStatus {
+    pub name: String,
+    pub source: Listed,
+    /// `None` until its first poll.
+    pub mark: Option<Mark>,
+}
+
+impl Inbox {
+    pub async fn statuses(&self) -> Result<Vec<SourceStatus>> {
+        let all = self.with_source_file(SUSPECT_AGE, |file| file.all()).await?.into_iter();
+        let statuses = all.map(async |listed| match listed {
+            Ok((name, source)) => {
+                let mark =
+                    if source.poll.is_some() { self.table.mark(&name).await?.map(Stored::into_inner) } else { None };
+                Ok(SourceStatus { name: name.to_string(), source: Ok(source), mark })
+            }
+            Err(mistake) => Ok(SourceStatus { name: mistake.name.clone(), source: Err(mistake), mark: None }),
+        });
+        try_join_all(statuses.collect::<Vec<_>>()).await
+    }
+
+    pub async fn events(&self, source: &SourceName, cursor: Option<&Seq>, limit: usize) -> Result<InboundPage> {
+        let (keep, now) = (self.keep(source).await?, self.clock.now());
+        let mut entries =
+            self.table.received_since(source, now - keep, cursor).in_pages_of(limit + 1).take(limit + 1).await?;
+        let next = (entries.len() > limit).then(|| entries[limit - 1].position.clone());
+        entries.truncate(limit);
+        entries.retain(|entry| is_shown(&entry.arrival, entry.until, keep, now));
+        Ok(InboundPage { arrivals: entries.into_iter().map(|entry| entry.into_inner().arrival).collect(), next })
+    }
+
+    /// The event as a work message.
+    pub async fn event(&self, source: &SourceName, id: &ReceivedId) -> Result<String> {
+        Ok(self.message_from_log(source, id, false).await?.1)
+    }
+
+    /// Puts the event on the work queue again.
+    pub async fn replay(&self, source: &SourceName, id: &ReceivedId) -> Result<Arrival> {
+        let (arrival, message) = self.message_from_log(source, id, true).await?;
+        self.send(&arrival, message, &*self.work).await?;
+        tracing::info!(%source, event = %id, "replayed");
+        Ok(arrival)
+    }
+
+    /// Newest first.
+    pub async fn refusals(&self, source: &SourceName) -> Result<Vec<Refusal>> {
+        let (keep, now) = (self.keep(source).await?, self.clock.now());
+        let kinds = self.table.refusals(source).await?.into_iter().filter(|kind| now < kind.until);
+        let mut refusals: Vec<Refusal> = kinds.flat_map(|kind| kind.into_inner().latest).collect();
+        refusals.retain(|refusal| now < refusal.at + keep);
+        refusals.sort_by_key(|refusal| refusal.at);
+        refusals.reverse();
+        Ok(refusals)
+    }
+
+    async fn keep(&self, source: &SourceName) -> Result<Duration> {
+        let listed = self.source(source, SUSPECT_AGE).await?;
+        listed.as_ref().map(keep_of).ok_or_else(|| Failure::NoSource(source.clone()))
+    }
+
+    async fn message_from_log(
+        &self,
+        source: &SourceName,
+        id: &ReceivedId,
+        replayed: bool,
+    ) -> Result<(Arrival, String)> {
+        let (keep, record) = (self.keep(source).await?, self.table.received(source, id).await?);
+        let record = record.filter(|record| is_shown(&record.arrival, record.until, keep, self.clock.now()));
+        let record = record.ok_or_else(|| Failure::NotReceived(id.clone()))?;
+        let mut message = WorkMessage::about(&record.arrival);
+        message.replayed = replayed;
+        let (compressed, kept) = match record.body {
+            LoggedBody::Compressed(bytes) => (bytes, None),
+            LoggedBody::Kept(kept) => (self.table.read_body(&kept).await?, Some(kept)),
+        };
+        let text = match (message.holding(&payload::decompress_body(&compressed)?), kept) {
+            (Some(text), _) => text,
+            (None, Some(kept)) => self.message_with_link(&message, &kept)?,
+            // It only just fitted, and `replayed` makes the message longer.
+            (None, None) => self.message_with_link(&message, &self.keep_body(&compressed, Duration::ZERO).await?)?,
+        };
+        Ok((record.arrival, text))
+    }
+}

@@ -1,0 +1,13 @@
+//! The receiving side's use cases. `receiving.rs` is where a webhook starts.
+
+mod bodies;
+mod hand_off;
+mod log;
+mod receiving;
+mod refusals;
+mod state;
+
+pub use hand_off::{HandOff, Handing};
+pub use log::{InboundPage, SourceStatus};
+pub use receiving::{NotTaken, Posted, Taken};
+pub use state::{Inbox, RecentRefusals};

@@ -1,0 +1,96 @@
+//! A webhook from start to end: find its source, verify it, hand it on.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use surehook_core::ids::SourceName;
+use surehook_core::sources::Mistake;
+use surehook_core::verifying::{Accepted, HeaderMap, Rejection, Request};
+use surehook_core::work::{Arrival, ReceivedId, Via};
+use surehook_store::clock::{Clock, SystemClock};
+use surehook_store::fresh;
+use surehook_store::secret_source::{SUSPECT_AGE, USUAL_AGE};
+
+use super::hand_off::{HandOff, Handing};
+use super::state::Inbox;
+
+pub struct Posted<'a> {
+    pub source: &'a SourceName,
+    pub headers: &'a HeaderMap,
+    pub body: &'a [u8],
+    /// With its query.
+    pub path: &'a str,
+}
+
+pub enum Taken {
+    /// It is on the work queue.
+    Event { duplicate: bool, wants_empty_answer: bool },
+    /// The vendor is checking the URL, and expects this answer.
+    Challenge(Value),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NotTaken {
+    #[error("no source of that name takes webhooks; add it to the sources")]
+    NoSource,
+    #[error("the source has a mistake: {}", .0.in_public())]
+    Mistake(Mistake),
+    #[error(transparent)]
+    Unverified(Rejection),
+    #[error("{0}; the URL is signed too, so set the source's `url` if the vendor was given another")]
+    UnverifiedUrl(Rejection),
+    #[error("a copy of this event is being handed off; try again")]
+    InFlight,
+    #[error(transparent)]
+    Fault(#[from] surehook_store::Error),
+}
+
+impl Inbox {
+    pub async fn receive(&self, posted: &Posted<'_>) -> Result<Taken, NotTaken> {
+        // The source, or its secret, may be newer than what was last read.
+        let (accepted, keep) = match self.verify(posted, USUAL_AGE).await {
+            Err(_) => self.verify(posted, SUSPECT_AGE).await?,
+            Ok(verified) => verified,
+        };
+        let facts = match accepted {
+            Accepted::Challenge(answer) => return Ok(Taken::Challenge(answer)),
+            Accepted::Event(facts) => facts,
+        };
+        let (now, is_deduped) = (self.clock.now(), facts.id.is_some());
+        let arrival = Arrival {
+            source: posted.source.clone(),
+            event_id: facts.id.unwrap_or_else(|| ReceivedId::generated(&fresh::seq(now))),
+            kind: facts.kind,
+            via: Via::Webhook,
+            received_at: now,
+            headers: facts.headers,
+        };
+        let handing = Handing { arrival, body: posted.body, is_deduped, keep, error: None };
+        let duplicate = match self.hand_on(&handing, &*self.work).await? {
+            HandOff::InFlight => return Err(NotTaken::InFlight),
+            handed => handed == HandOff::Duplicate,
+        };
+        self.metrics.count(if duplicate { "Duplicates" } else { "Received" }, 1);
+        let Arrival { source, event_id, kind, .. } = &handing.arrival;
+        tracing::info!(%source, event = %event_id, r#type = kind, duplicate, "received");
+        Ok(Taken::Event { duplicate, wants_empty_answer: facts.wants_empty_answer })
+    }
+
+    /// Also gives the time that the source keeps its log.
+    async fn verify(&self, posted: &Posted<'_>, max_age: Duration) -> Result<(Accepted, Duration), NotTaken> {
+        let source =
+            self.source(posted.source, max_age).await?.ok_or(NotTaken::NoSource)?.map_err(NotTaken::Mistake)?;
+        let verifier = source.verifier.as_ref().ok_or(NotTaken::NoSource)?;
+        let url = match &source.url {
+            None if verifier.signs_url() => self.url_of(posted.path)?,
+            given => given.clone().unwrap_or_default(),
+        };
+        // The sender's clock is never the moved one.
+        let request = Request { headers: posted.headers, body: posted.body, url: &url };
+        match verifier.accept(&request, SystemClock.now().unix_seconds()) {
+            Ok(accepted) => Ok((accepted, source.keep())),
+            Err(why @ Rejection::Mismatch) if verifier.signs_url() => Err(NotTaken::UnverifiedUrl(why)),
+            Err(why) => Err(NotTaken::Unverified(why)),
+        }
+    }
+}

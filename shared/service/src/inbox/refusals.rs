@@ -1,0 +1,48 @@
+//! Writes down a refused request, so that the source's owner can see why.
+
+use std::time::Duration;
+
+use surehook_core::ids::SourceName;
+use surehook_core::refusals::{Refusal, Refusals};
+use surehook_core::sources::keep_of;
+use surehook_core::time::seconds;
+use surehook_store::secret_source::USUAL_AGE;
+use surehook_store::{Error, Result};
+
+use super::state::Inbox;
+
+/// The refusal itself waits for this.
+const TIMEOUT: Duration = seconds(2);
+
+impl Inbox {
+    pub async fn note_refusal(&self, source: &SourceName, status: u16, reason: &str) {
+        let refusal = Refusal { at: self.clock.now(), status, reason: reason.into() };
+        let noted = tokio::time::timeout(TIMEOUT, self.try_note(source, &refusal)).await;
+        if let Err(error) = noted.map_err(Error::during("write a refusal")).flatten() {
+            tracing::warn!(%source, %error, "a refusal is not in the log");
+        }
+    }
+
+    async fn try_note(&self, source: &SourceName, refusal: &Refusal) -> Result<()> {
+        // Only for a source that exists, or strangers could make up names without end.
+        let keep = self.source(source, USUAL_AGE).await?.as_ref().map(keep_of).filter(|keep| !keep.is_zero());
+        let Some(until) = keep.map(|keep| refusal.at + keep) else { return Ok(()) };
+        let mut new = Refusals::like(source, refusal);
+        let (recent, key) =
+            (|| self.recent_refusals.0.lock().expect("never poisoned"), (source.clone(), new.kind.clone()));
+        if !recent().entry(key.clone()).or_insert_with(|| new.clone()).add(refusal, until) {
+            return Ok(());
+        }
+        new.add(refusal, until);
+        let mut stored = self.table.reload(&new).await?;
+        if stored.is_none() && self.table.insert(&new).await?.is_none() {
+            stored = self.table.reload(&new).await?;
+        }
+        let Some(stored) = stored else { return Ok(()) };
+        let mut is_added = false;
+        let stored = self.table.modify(&stored, |refusals| is_added = refusals.add(refusal, until)).await?;
+        // Other instances have used this minute's share. The stored item says when the next begins.
+        recent().extend(stored.filter(|_| !is_added).map(|full| (key, full.into_inner())));
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! The inbound log: each event's record, the list of them, and the refusals.
+
+use surehook_core::ids::{Seq, SourceName};
+use surehook_core::inbound::{Entry, Record};
+use surehook_core::refusals::Refusals;
+use surehook_core::time::Time;
+use surehook_core::work::ReceivedId;
+
+use super::item::Key;
+use super::receiving::received_partition;
+use super::{Item, Stored, Table, Walk};
+use crate::Result;
+
+/// A source has about ten. More come only from changing its description.
+const MAX_KINDS: usize = 100;
+
+fn record_key(source: &SourceName, event: &ReceivedId) -> Key {
+    Key { pk: received_partition(source, event), sk: "record".into() }
+}
+
+/// The trailing shard number is always 0 so far.
+fn list_partition(source: &SourceName) -> String {
+    format!("G#{source}#0")
+}
+
+fn refusals_partition(source: &SourceName) -> String {
+    format!("N#{source}")
+}
+
+impl Item for Record {
+    fn key(&self) -> Key {
+        record_key(&self.arrival.source, &self.arrival.event_id)
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.until)
+    }
+}
+
+impl Item for Entry {
+    fn key(&self) -> Key {
+        Key { pk: list_partition(&self.arrival.source), sk: self.position.to_string() }
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.until)
+    }
+}
+
+impl Item for Refusals {
+    fn key(&self) -> Key {
+        Key { pk: refusals_partition(&self.source), sk: self.kind.clone() }
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.until)
+    }
+}
+
+impl Table {
+    /// The record first, so that whatever is listed can be opened.
+    pub async fn log_received(&self, record: &Record, position: Seq) -> Result<()> {
+        self.put(record).await?;
+        self.put(&record.entry(position)).await
+    }
+
+    pub async fn received(&self, source: &SourceName, event: &ReceivedId) -> Result<Option<Record>> {
+        Ok(self.get(&record_key(source, event)).await?.map(Stored::into_inner))
+    }
+
+    /// Newest first, back to `since`.
+    pub fn received_since(&self, source: &SourceName, since: Time, before: Option<&Seq>) -> Walk<'_, Entry> {
+        self.walk(list_partition(source), Seq::first_at(since), Seq::last_at(Time::MAX)).backward().after(before)
+    }
+
+    pub async fn refusals(&self, source: &SourceName) -> Result<Vec<Stored<Refusals>>> {
+        self.walk(refusals_partition(source), "!", "~").take(MAX_KINDS).await
+    }
+}

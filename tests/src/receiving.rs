@@ -1,0 +1,61 @@
+//! The receiving side, as vendors and a consumer see it.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use serde_json::Value;
+use surehook_core::signing::hmac_sha256;
+use surehook_store::clock::{Clock, SystemClock};
+
+use crate::{Client, Setup, World, each, text};
+
+/// Bytes that do not compress, the same for the same `count`.
+pub fn noise(count: usize) -> Vec<u8> {
+    let mut bytes = vec![0; count];
+    StdRng::seed_from_u64(count as u64).fill(&mut bytes[..]);
+    bytes
+}
+
+/// The body of a work message, however it is carried. It panics if a link does not open.
+pub async fn body_of(message: &Value) -> Vec<u8> {
+    let Some(url) = message["bodyUrl"].as_str() else {
+        let decoded = || BASE64_STANDARD.decode(text(&message["bodyBase64"])).unwrap();
+        return message["body"].as_str().map_or_else(decoded, Into::into);
+    };
+    let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    http.get(url).send().await.unwrap().error_for_status().unwrap().bytes().await.unwrap().into()
+}
+
+impl World {
+    pub async fn receiving(sources: Value) -> Self {
+        Setup::new(&[]).receiving(&sources).start().await
+    }
+
+    /// The messages on the receiver's work queue.
+    pub async fn work(&self) -> Vec<Value> {
+        self.list("/dev/work").await
+    }
+
+    /// Their event ids, sorted.
+    pub async fn work_ids(&self) -> Vec<String> {
+        let mut ids: Vec<String> = each(&self.work().await, "eventId").into_iter().map(Into::into).collect();
+        ids.sort();
+        ids
+    }
+
+    pub fn set_sources(&self, sources: &Value) {
+        std::fs::write(self.setup.options.sources.as_ref().unwrap(), sources.to_string()).unwrap();
+    }
+}
+
+impl Client {
+    /// Posts to the receiver, signed just now in the Standard Webhooks way.
+    pub async fn deliver(&self, source: &str, secret: &str, id: &str, body: impl Into<Vec<u8>>) -> crate::Reply {
+        let (body, now) = (body.into(), SystemClock.now().unix_seconds());
+        let key = BASE64_STANDARD.decode(secret.trim_start_matches("whsec_")).unwrap();
+        let mac = hmac_sha256(&key, &[format!("{id}.{now}.").as_bytes(), &body]);
+        let signed = self.with("webhook-id", id).with("webhook-timestamp", &now.to_string());
+        let signed = signed.with("webhook-signature", &format!("v1,{}", BASE64_STANDARD.encode(mac)));
+        signed.send("POST", &format!("/in/{source}"), body).await
+    }
+}
