@@ -75,13 +75,17 @@ class Emulator:
         return lines
 
     def request(self, method, url, body=None, headers=None):
+        status, answer = self.request_bytes(method, url, body, headers)
+        return status, answer.decode()
+
+    def request_bytes(self, method, url, body=None, headers=None):
         """Connects to the emulator whatever the URL's host, which goes only into the Host header."""
         parts = urlsplit(url)
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
         target = f"{parts.path}?{parts.query}" if parts.query else parts.path
         connection.request(method, target, body, {"Host": parts.netloc} | (headers or {}))
         response = connection.getresponse()
-        return response.status, response.read().decode()
+        return response.status, response.read()
 
     def deploy(self, name, **parameters):
         template = Path(os.environ["BUILT"]) / name / "template.yaml"
