@@ -121,6 +121,7 @@ def test_a_vendors_request_is_accepted_and_an_altered_one_is_not(dev, tmp_path, 
 
 ZOOM = """import {AwsLambdaReceiver} from "@zoom/rivet/meetings";
     const [webhooksSecretToken, body, headers] = process.argv.slice(1);
+    console.debug = console.log = () => {};
     const receiver = new AwsLambdaReceiver({webhooksSecretToken});
     receiver.init({eventEmitter: {emit: async () => {}}});
     const handle = await receiver.start();

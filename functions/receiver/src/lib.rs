@@ -15,8 +15,8 @@ pub fn router(inbox: Inbox) -> Router {
     Router::new()
         .route("/v1/sources", get(log::sources))
         .route("/v1/sources/{source}/events", get(log::events))
-        .route("/v1/sources/{source}/events/{event}", get(log::event))
-        .route("/v1/sources/{source}/events/{event}/replay", post(log::replay))
+        // The rest of the path, since an id can hold a slash, and some proxies decode `%2F`.
+        .route("/v1/sources/{source}/events/{*event}", get(log::event).post(log::replay))
         .route("/v1/sources/{source}/refusals", get(log::refusals))
         .route_layer(from_fn_with_state(inbox.clone(), log::admin_only))
         .route("/in/{source}", post(webhooks::receive))

@@ -81,8 +81,10 @@ pub(crate) async fn event(
 
 pub(crate) async fn replay(
     Reached(inbox): Reached,
-    Path((source, id)): Path<(SourceName, ReceivedId)>,
+    Path((source, rest)): Path<(SourceName, String)>,
 ) -> Result<(StatusCode, Json<Value>)> {
+    let id = rest.strip_suffix("/replay").and_then(|id| id.parse().ok());
+    let id = id.ok_or_else(|| Problem::not_found("there is no such route; post to …/events/EVENT_ID/replay"))?;
     Ok((StatusCode::ACCEPTED, Json(summary(&inbox.replay(&source, &id).await?))))
 }
 
