@@ -44,3 +44,33 @@ async fn the_token_follows_neither_a_link_nor_a_redirect_to_another_origin() {
         assert!(stranger.count() == 0 && world.list("/v1/sources").await[0]["error"].is_string());
     }
 }
+
+#[tokio::test]
+async fn changing_the_url_frees_a_walk_that_is_stuck_on_a_link() {
+    let feed = Endpoint::answering(500).await;
+    feed.script(|request| match request.path.as_str() {
+        "/stuck" => 500.into(),
+        path if path.contains("small") => Answer::body(200, r#"[{"id": "a"}]"#),
+        _ => Answer::Reply { status: 200, headers: vec![("link", "</stuck>; rel=next".into())], body: "[]".into() },
+    });
+    let world = World::receiving(json!({"up": {"poll": {"url": feed.url()}}})).await;
+    world.advance(minutes(10)).await;
+    world.set_sources(&json!({"up": {"poll": {"url": format!("{}?small", feed.url())}}}));
+    world.settle().await;
+    assert_eq!(world.work_ids().await, ["a"]);
+}
+
+#[tokio::test]
+async fn a_feed_that_never_ends_is_asked_a_few_times_a_poll_and_still_read() {
+    let (feed, mut count) = (Endpoint::answering(500).await, 0);
+    feed.script(move |request| {
+        count += 1;
+        let body = if request.path == "/14" { r#"[{"id": "a"}]"# } else { "[]" };
+        Answer::Reply { status: 200, headers: vec![("link", format!("</{count}>; rel=next"))], body: body.into() }
+    });
+    let world = World::receiving(json!({"up": {"poll": {"url": feed.url()}}})).await;
+    world.settle().await;
+    assert_eq!(feed.count(), 10);
+    world.settle().await;
+    assert_eq!(world.work_ids().await, ["a"]);
+}

@@ -180,6 +180,11 @@ fn bad_sources_name_the_place_and_repeat_no_secret() {
         (github(json!({"passHeaders": ["Authorization"]})), "lists Authorization, a signature or a credential"),
         (github(json!({"passHeaders": ["X-Hub-Signature"]})), "a signature or a credential"),
         (hmac(json!({"passHeaders": ["x-proof"]})), "a signature or a credential"),
+        (hmac(json!({"passHeaders": ["X-AuthToken"]})), "a signature or a credential"),
+        (hmac(json!({"idHeader": "Authorization"})), "`idHeader` names a signature or a credential"),
+        (hmac(json!({"signature": SECRET})), "shop.signature: unknown variant `…`"),
+        (hmac(json!({SECRET: 1})), "shop: unknown field `…`"),
+        (json!({"poll": {"url": "https://feed.test/", "headers": {format!("Key: {SECRET}"): ""}}}), "is not a header"),
         (hmac(json!({"signature": null})), "the scheme `hmac` needs `signature`"),
         (hmac(json!({"signature": {"header": "S", "encoding": "b64"}})), "shop.signature.encoding: unknown variant"),
         (hmac(json!({"signature": {"header": "S", "content": "{id}{body}"}})), "set `idHeader` or `idPointer`"),
@@ -208,12 +213,12 @@ async fn a_mistake_in_one_source_stops_no_other_and_loses_nothing() {
     });
     let world = World::receiving(sources.clone()).await;
     world.deliver("fine", SECRET, "e1", "{}").await.expect(200);
-    let refusal =
-        world.deliver("slip", SECRET, "e2", "{}").await.refused(503, "slip.scheme: must be one of `standard`");
+    let refusal = world.deliver("slip", SECRET, "e2", "{}").await.refused(503, "the source slip has a mistake");
     assert!(!refusal.to_string().contains(SECRET));
     world.settle().await;
     assert_eq!(world.work_ids().await, ["e1", "polled"]);
-    assert_eq!(world.list("/v1/sources/slip/refusals").await[0]["reason"], refusal["detail"]);
+    let refusals = world.list("/v1/sources/slip/refusals").await;
+    assert!(text(&refusals[0]["reason"]).starts_with("slip.scheme: unknown variant `…`, expected one of `standard`"));
     let listed = world.list("/v1/sources?limit=2").await;
     assert_eq!(each(&listed, "name"), ["a b", "fine", "slip"]);
     assert!(text(&listed[0]["error"]).starts_with("a b: the name must be") && listed[1]["error"].is_null());

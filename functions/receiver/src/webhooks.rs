@@ -34,10 +34,15 @@ pub(crate) async fn receive(
     body: Body,
 ) -> Result<Response, Problem> {
     let Path(source) = source.map_err(|_| problem(NotTaken::NoSource))?;
+    let mut mistake = None;
     let taken = async {
         let body = read_body(body, MAX_BODY_BYTES, "the body is over 4 MiB").await?;
         let path = uri.path_and_query().map_or("", |path| path.as_str());
-        inbox.receive(&Posted { source: &source, headers: &headers, body: &body, path }).await.map_err(problem)
+        let taken = inbox.receive(&Posted { source: &source, headers: &headers, body: &body, path }).await;
+        if let Err(NotTaken::Mistake(found)) = &taken {
+            mistake = Some(found.to_string());
+        }
+        taken.map_err(problem)
     };
     match taken.await {
         Ok(Taken::Event { wants_empty_answer: true, .. }) => Ok(().into_response()),
@@ -45,8 +50,9 @@ pub(crate) async fn receive(
         Ok(Taken::Challenge(answer)) => Ok(Json(answer).into_response()),
         Err(problem) => {
             inbox.metrics.count("Refused", (!problem.is_ours()).into());
-            tracing::info!(%source, status = problem.status, why = problem.detail, "refused a webhook");
-            inbox.note_refusal(&source, problem.status, &problem.detail).await;
+            let why = mistake.as_ref().unwrap_or(&problem.detail);
+            tracing::info!(%source, status = problem.status, why, "refused a webhook");
+            inbox.note_refusal(&source, problem.status, why).await;
             Err(problem)
         }
     }

@@ -49,7 +49,7 @@ impl Feeds for Fetcher {
             return Err(FeedFailure {
                 why: format!("the feed answered {status}"),
                 wait: asked.and_then(|text| parse_retry_after(text, now)),
-                spoils_cursor: status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS && asked.is_none(),
+                spoils_cursor: !status.is_server_error() && status != StatusCode::TOO_MANY_REQUESTS && asked.is_none(),
             });
         }
         let mut bytes = Vec::new();

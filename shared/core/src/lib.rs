@@ -21,7 +21,7 @@ pub use accounts::{account, policy, retention};
 use deliveries::history;
 pub use deliveries::{attempt, delivery, event, health, plan, surplus, tally};
 pub use jobs::{erasure, replay, room, turns};
-use receiving::{feed_page, poll, request, source, vendors};
+use receiving::{feed_page, poll, request, signs_of_more, source, vendors};
 pub use receiving::{inbound, polling, refusals, sources, verifying, work};
 pub use released::trim;
 pub use subscriptions::{address, editing, headers, matching, pacing, signing, subscription, url_rules};

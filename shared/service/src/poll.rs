@@ -25,6 +25,8 @@ use crate::inbox::{HandOff, Handing, Inbox};
 
 /// So that a feed of endless empty pages does not use up every invocation.
 const MAX_PAGES: usize = 2000;
+/// After so many empty pages in a row that each link to another, the walk waits for the next poll.
+const MAX_EMPTY_LINKS: usize = 10;
 const AT_ONCE: usize = 20;
 
 /// The way to sources' feeds.
@@ -121,12 +123,15 @@ impl Polling<'_> {
             return Ok(());
         }
         report.truncated = poll.is_out_of_reach(&mark, clock.now());
+        let mut empty_links = 0;
         for _ in 0..MAX_PAGES {
             let (mut next, asked_at) = ((*mark).clone(), clock.now());
-            match self.feeds.fetch(poll, &mark, asked_at).await {
+            next.fit_to(poll);
+            match self.feeds.fetch(poll, &next, asked_at).await {
                 Ok(fetched) => match poll.read(&fetched) {
                     Ok(page) => {
                         report.pages += 1;
+                        empty_links = if page.is_empty_with_link() { empty_links + 1 } else { 0 };
                         report.truncated |= page.truncated;
                         if !self.process(polled, &page.items, report).await? {
                             return Ok(());
@@ -146,7 +151,7 @@ impl Polling<'_> {
             let Some(saved) = table.replace(&mark, &next).await? else { break };
             mark = saved;
             report.caught_up = report.error.is_none() && mark.walk.is_none();
-            if report.caught_up || report.error.is_some() || deadline.has_passed() {
+            if report.caught_up || report.error.is_some() || empty_links == MAX_EMPTY_LINKS || deadline.has_passed() {
                 break;
             }
         }

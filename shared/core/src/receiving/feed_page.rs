@@ -7,27 +7,10 @@ use url::Url;
 use crate::Invalid;
 use crate::document::Document;
 use crate::poll::{JsonPointer, Poll};
+use crate::signs_of_more::{Signs, is_set};
 use crate::work::{MAX_BODY_BYTES, ReceivedId, event_name, text_at};
 
 const MAX_CURSOR_BYTES: usize = 8192;
-/// Where feeds commonly say that there is more. One that says so where we were not told to look is refused.
-const FLAGS: [&str; 7] =
-    ["/has_more", "/hasMore", "/more", "/has_next", "/hasNextPage", "/meta/has_more", "/meta/pagination/has_more"];
-const CURSORS: [&str; 13] = [
-    "/next",
-    "/next_cursor",
-    "/next_page",
-    "/next_page_token",
-    "/nextPageToken",
-    "/nextToken",
-    "/NextToken",
-    "/@odata.nextLink",
-    "/links/next",
-    "/meta/next_cursor",
-    "/paging/next",
-    "/pagination/next",
-    "/response_metadata/next_cursor",
-];
 
 /// A source's answer.
 pub struct Fetched {
@@ -53,13 +36,19 @@ pub struct FeedPage<'a> {
     pub(crate) high_water_mark: Option<String>,
 }
 
+impl FeedPage<'_> {
+    /// Some feeds never end, but give a new link on each empty page, for what will come.
+    pub fn is_empty_with_link(&self) -> bool {
+        self.items.is_empty() && matches!(self.next, Ok(Next::Link(_)))
+    }
+}
+
 fn or<'a>(pointer: &'a Option<JsonPointer>, default: &'a str) -> &'a str {
     pointer.as_ref().map_or(default, JsonPointer::as_str)
 }
 
-/// Whether something other than a no or a blank stands there, or `None` if nothing does.
-fn is_set(json: &Document<'_>, pointer: &str) -> Option<bool> {
-    Some(!["null", "false", "0", r#""""#, r#""false""#, "{}", "[]"].contains(&json.at(pointer)?.text().get()))
+fn is_set_at(json: &Document<'_>, pointer: &str) -> Option<bool> {
+    is_set(json.at(pointer)?.text())
 }
 
 /// The target of `rel="next"`.
@@ -67,7 +56,7 @@ fn next_link(headers: &[String]) -> Result<Option<&str>, Invalid> {
     let is_next = |link: &LinkData<'_>| {
         let rel =
             link.params.iter().find(|param| param.key.eq_ignore_ascii_case("rel")).and_then(|rel| rel.val.as_ref());
-        rel.is_some_and(|rel| rel.split(' ').any(|name| name.eq_ignore_ascii_case("next")))
+        rel.is_some_and(|rel| rel.split([' ', '\'']).any(|name| name.eq_ignore_ascii_case("next")))
     };
     for header in headers.iter().filter(|header| header.to_lowercase().contains("next")) {
         let links = link_lenient::<nom_language::error::VerboseError<&str>>(header.trim());
@@ -121,7 +110,7 @@ impl Poll {
     ) -> Result<Next, Invalid> {
         let flag = self.has_more.as_ref().map(JsonPointer::as_str).or(self.preset.defaults().has_more);
         let (has_more, cursor_pointer) =
-            (flag.and_then(|flag| is_set(json, flag)), or(&self.next_cursor, "/nextCursor"));
+            (flag.and_then(|flag| is_set_at(json, flag)), or(&self.next_cursor, "/nextCursor"));
         // Some feeds give a cursor on their last page too.
         if has_more == Some(false) {
             return Ok(Next::End);
@@ -152,9 +141,11 @@ impl Poll {
 
     fn check_is_last(&self, json: &Document<'_>, cursor_pointer: &str) -> Result<(), Invalid> {
         let told: Vec<&str> = self.next_url.iter().map(JsonPointer::as_str).chain([cursor_pointer]).collect();
-        // A feed that has the field that we were told of, and leaves it blank, has said that it ends.
-        let cursors = if told.iter().any(|pointer| json.at(pointer).is_some()) { &[][..] } else { &CURSORS };
-        let sign = told.iter().chain(&FLAGS).chain(cursors).find(|pointer| is_set(json, pointer) == Some(true));
+        let (signs, unusable) =
+            (Signs::of(json.text()), told.iter().find(|pointer| is_set_at(json, pointer) == Some(true)));
+        // Some feeds give a cursor on their last page too. They say that it ends by a flag, or by a blank where we look.
+        let says_it_ends = signs.no.is_some() || told.iter().any(|pointer| json.at(pointer).is_some());
+        let sign = unusable.map(ToString::to_string).or(signs.yes).or(signs.cursor.filter(|_| !says_it_ends));
         sign.map_or(Ok(()), |pointer| {
             let fix = "set poll.preset, or poll.nextCursor, poll.nextUrl or poll.hasMore";
             Err(Invalid(format!("the page says at {pointer} that there is more, and that cannot be followed; {fix}")))

@@ -6,6 +6,7 @@ pub(crate) mod poll;
 pub mod polling;
 pub mod refusals;
 pub(crate) mod request;
+pub(crate) mod signs_of_more;
 pub(crate) mod source;
 pub mod sources;
 pub(crate) mod vendors;

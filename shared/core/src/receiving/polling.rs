@@ -40,6 +40,9 @@ pub struct Walk {
     /// Whether `cursor` is the next page's whole URL.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_link: bool,
+    /// A hash of how the feed was asked. `None` in format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    asked_as: Option<String>,
     pages: u64,
     /// The cursor at the last power of two, which a loop of any length comes back to (Brent's method).
     anchor: String,
@@ -49,6 +52,11 @@ impl Mark {
     pub fn first(source: &SourceName, poll: &Poll, now: Time) -> Self {
         let since = poll.since.map_or(now - hours(24), |since| since.0).to_string();
         Self { source: source.clone(), since, walk: None, not_before: None, error: None }
+    }
+
+    /// A walk's cursor or link may not fit a feed that is now asked in another way, so that walk starts again.
+    pub fn fit_to(&mut self, poll: &Poll) {
+        self.walk.take_if(|walk| walk.asked_as.as_ref().is_some_and(|hash| *hash != poll.hash()));
     }
 
     /// Call once every item of `page`, which was asked for at `asked_at`, has been processed.
@@ -68,15 +76,22 @@ impl Mark {
             }
         };
         let loops = walk.as_ref().is_some_and(|walk| cursor == walk.anchor || cursor == walk.cursor);
-        Invalid::unless(!loops, "the feed's pages go round in a loop; check poll.nextCursor and poll.cursorParam")?;
+        Invalid::unless(
+            !loops,
+            "the feed's pages go round in a loop; check its next links, or poll.nextCursor and poll.cursorParam",
+        )?;
         let pages = walk.as_ref().map_or(1, |walk| walk.pages + 1);
         let anchor = walk.filter(|_| !pages.is_power_of_two()).map_or_else(|| cursor.clone(), |walk| walk.anchor);
-        self.walk = Some(Walk { began, cursor, is_link, pages, anchor });
+        self.walk = Some(Walk { began, cursor, is_link, asked_as: Some(poll.hash()), pages, anchor });
         Ok(())
     }
 }
 
 impl Poll {
+    fn hash(&self) -> String {
+        hex::encode(&Sha256::digest(self.url_for("", Some("")).as_str())[..8])
+    }
+
     pub fn page_url(&self, mark: &Mark) -> Url {
         match &mark.walk {
             // If `url` has moved to another origin since the link was stored, the walk starts again.

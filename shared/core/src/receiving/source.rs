@@ -107,12 +107,9 @@ impl Written {
         Invalid::unless(has_id, "`signature.content` holds {id}, so set `idHeader` or `idPointer`")?;
         let vendor = Vendor { challenge: self.challenge, ..Vendor::new(signature, id, kind) };
         for (field, header) in [("idHeader", &self.id_header), ("typeHeader", &self.type_header)] {
-            let is_the_signature =
-                |name: &HeaderName| name.as_str().eq_ignore_ascii_case(vendor.signature.header.as_str());
-            Invalid::unless(
-                !header.iter().any(is_the_signature),
-                format!("`{field}` names the signature, which is never passed on; leave it out"),
-            )?;
+            let refusal =
+                format!("`{field}` names a signature or a credential, which is never passed on; leave it out");
+            Invalid::unless(!header.iter().any(|name| vendor.is_secret(name.as_str())), refusal)?;
         }
         Ok(vendor)
     }
@@ -124,7 +121,7 @@ impl Written {
         Invalid::unless(self.pass_headers.len() <= MAX_PASSED_HEADERS, too_many)?;
         for name in &self.pass_headers {
             let refusal = format!("`passHeaders` lists {name}, a signature or a credential; leave it out");
-            Invalid::unless(!vendor.is_secret(name.as_str()), refusal)?;
+            Invalid::unless(!vendor.may_be_secret(name.as_str()), refusal)?;
             vendor.passed.push(name.as_str().to_lowercase());
         }
         Verifier::for_vendor(scheme, vendor, &self.secrets)

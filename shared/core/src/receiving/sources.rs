@@ -26,14 +26,6 @@ pub struct Mistake {
     why: String,
 }
 
-impl Mistake {
-    /// For strangers. What stands where a scheme's name belongs is left out too.
-    pub fn in_public(&self) -> String {
-        let choices = self.why.split_once("`, expected ").filter(|_| self.why.starts_with("unknown variant"));
-        choices.map_or_else(|| self.to_string(), |(_, choices)| format!("{}: must be {choices}", self.place))
-    }
-}
-
 /// A source, or the mistake that stands in its place.
 pub type Listed = Result<Source, Mistake>;
 
@@ -72,9 +64,20 @@ fn read(name: &str, json: &RawValue) -> Result<(SourceName, Source), Mistake> {
         let expected = why.rsplit_once(", expected ").filter(|_| why.starts_with("invalid "));
         let why = expected
             .map_or(why.into(), |(_, expected)| format!("must be {}", expected.replace("u64", "a whole number")));
-        mistake(if path == "." { name.into() } else { format!("{name}.{path}") }, why)
+        let path = if why.starts_with("unknown field") {
+            path.rsplit_once('.').map_or(".", |(parent, _)| parent)
+        } else {
+            &path
+        };
+        mistake(if path == "." { name.into() } else { format!("{name}.{path}") }, without_long_words(&why))
     })?;
     Ok((checked, source))
+}
+
+/// No name of ours is this long, so it may be a secret that was pasted into the wrong place.
+fn without_long_words(why: &str) -> String {
+    let long_words = why.split([' ', '`', '"', '{', '}']).filter(|word| word.len() > 24);
+    long_words.fold(why.to_owned(), |why, word| why.replace(word, "…"))
 }
 
 /// All of them, or the first mistake.

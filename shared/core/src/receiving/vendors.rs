@@ -118,23 +118,31 @@ impl Vendor {
         [name].into_iter().chain(other)
     }
 
-    /// Whether a header is a signature, or by its name a credential.
+    /// Whether a header is sure to be a signature or a credential.
     pub fn is_secret(&self, name: &str) -> bool {
-        const WORDS: [&str; 11] = [
-            "auth",
+        let name = name.to_lowercase();
+        ["authorization", "proxy-authorization", "cookie"].contains(&name.as_str())
+            || self.names_for(self.signature.header.as_str()).any(|own| own == name)
+    }
+
+    /// Whether it is, or its name suggests so.
+    pub fn may_be_secret(&self, name: &str) -> bool {
+        const PARTS: [&str; 10] = [
+            "accesskey",
+            "apikey",
             "authorization",
             "cookie",
             "credential",
             "hmac",
             "password",
             "secret",
-            "sig",
             "signature",
             "token",
-            "apikey",
         ];
-        let name = name.to_lowercase().replace('_', "-").replace("api-key", "apikey");
-        let is_the_signature = self.names_for(self.signature.header.as_str()).any(|own| own.replace('_', "-") == name);
-        is_the_signature || name.split('-').any(|word| WORDS.contains(&word))
+        let name = name.to_lowercase();
+        let (joined, mut words) = (name.replace(['-', '_'], ""), name.split(['-', '_']));
+        self.is_secret(&name)
+            || PARTS.iter().any(|part| joined.contains(part))
+            || words.any(|word| ["auth", "jwt", "sig"].contains(&word))
     }
 }

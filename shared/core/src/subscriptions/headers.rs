@@ -45,7 +45,9 @@ impl TryFrom<BTreeMap<String, String>> for CustomHeaders {
         let mut seen = BTreeSet::new();
         for (name, value) in &headers {
             let is_name = http::HeaderName::try_from(name).is_ok();
-            Invalid::unless(is_name, format!("{name:?} is not a header name; use letters, digits and -"))?;
+            // What follows a colon is a value.
+            let shown = name.split_inclusive(':').next().unwrap_or_default();
+            Invalid::unless(is_name, format!("{shown:?} is not a header name; use letters, digits and -"))?;
             Invalid::unless(seen.insert(name.to_lowercase()), format!("{name} is there twice; send it once"))?;
             Invalid::unless(
                 value.bytes().all(|b| b == b' ' || b.is_ascii_graphic()),

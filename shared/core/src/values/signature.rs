@@ -178,7 +178,8 @@ impl Signature {
     pub(crate) fn read<'a>(&self, value: &'a str) -> Offered<'a> {
         let (mut offered, mut is_whole) = (Offered::default(), true);
         for form in self.value.split(SEPARATORS).filter(|form| !form.is_empty()) {
-            let fields: Vec<_> = value.split(SEPARATORS).filter_map(|field| Template(form).read(field)).collect();
+            let fields: Vec<_> =
+                value.split(SEPARATORS).filter_map(|field| Template(form).read(field, "timestamp")).collect();
             is_whole &= !fields.is_empty();
             for (slot, text) in fields.into_iter().flatten() {
                 match (slot, self.encoding) {

@@ -63,13 +63,18 @@ impl<'a> Template<'a> {
     }
 
     /// Each slot's name with what `text` has there, or `None` if `text` has another form.
-    pub fn read<'t>(self, mut text: &'t str) -> Option<Vec<(&'a str, &'t str)>> {
+    /// Only the slot `greedy` may hold the text that follows it.
+    pub fn read<'t>(self, mut text: &'t str, greedy: &str) -> Option<Vec<(&'a str, &'t str)>> {
         let (pieces, mut found) = (self.pieces(), Vec::new());
         for (index, piece) in pieces.iter().enumerate() {
             text = match (*piece, pieces.get(index + 1)) {
                 (Piece::Text(fixed), _) => text.strip_prefix(fixed)?,
                 (Piece::Slot(name), next) => {
-                    let end = if let Some(Piece::Text(fixed)) = next { text.find(fixed)? } else { text.len() };
+                    let end = match next {
+                        Some(Piece::Text(fixed)) if name == greedy => text.rfind(fixed)?,
+                        Some(Piece::Text(fixed)) => text.find(fixed)?,
+                        _ => text.len(),
+                    };
                     found.push((name, &text[..end]));
                     &text[end..]
                 }

@@ -33,7 +33,8 @@ pub enum Taken {
 pub enum NotTaken {
     #[error("no source of that name takes webhooks; add it to the sources")]
     NoSource,
-    #[error("the source has a mistake: {}", .0.in_public())]
+    /// Anyone can get this answer, so the mistake itself is told only to the admin key.
+    #[error("the source {} has a mistake; `surehook sources list` names the field and the fix", .0.name)]
     Mistake(Mistake),
     #[error(transparent)]
     Unverified(Rejection),

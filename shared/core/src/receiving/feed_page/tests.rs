@@ -25,6 +25,7 @@ fn a_link_is_followed_in_any_spelling_but_only_on_its_own_origin() {
         (&[r#"</p0>; rel="prev"; title="a, next; b", <?page=2>; REL=Next"#], "https://feed.test/list?page=2"),
         (&[r#"</next>; rel="self""#, r#"</p9>;rel="last next""#], "https://feed.test/p9"),
         (&[r#"</next>; rel="prev""#, "junk"], "end"),
+        (&["</p2>; rel='next'"], "https://feed.test/p2"),
         (&["/p2; rel=next"], "error: the page's Link header"),
         (&["<https://other.test/?key=1>; rel=next"], "error: the next page is at https://other.test, and"),
         (&["<http://feed.test/>; rel=next"], "error: the next page is at"),
@@ -55,6 +56,12 @@ fn a_sign_of_more_is_followed_or_refused_and_never_taken_for_the_end() {
         (json!({}), json!({"has_more": true, "nextCursor": null}), "error: the page says at /has_more"),
         (json!({}), json!({"nextPageToken": "t"}), "error: the page says at /nextPageToken"),
         (json!({}), json!({"next": "something else", "nextCursor": null}), "end"),
+        (json!({"hasMore": "/m"}), json!({"m": null, "nextCursor": "c"}), "c"),
+        (json!({}), json!({"pageInfo": {"hasNextPage": true}}), "error: the page says at /pageInfo/hasNextPage"),
+        (json!({}), json!({"_links": {"next": {"href": "/p2"}}}), "error: the page says at /_links/next"),
+        (json!({}), json!({"meta": {"paging": {"next_page_url": "/p2"}}}), "error: the page says at /meta/paging/"),
+        (json!({}), json!({"has_more": false, "next_cursor": "c"}), "end"),
+        (json!({}), json!({"data": [{"id": "a", "next": "b", "has_more": true}], "more_info": "text"}), "end"),
         (json!({}), json!({"next": null, "has_more": false}), "end"),
     ] {
         let found = next(poll, &[], page.clone());

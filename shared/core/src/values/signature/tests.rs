@@ -2,7 +2,8 @@ use serde_json::{Value, from_value, json};
 
 use super::*;
 
-const CONTENT: Content<'static> = Content { body: b"want for nothing?", timestamp: "1700", id: "do", url: "ya" };
+const CONTENT: Content<'static> =
+    Content { body: b"want for nothing?", timestamp: "2026-01-01T00:00:00.5Z", id: "do", url: "ya" };
 
 fn described(fields: Value) -> Signature {
     from_value(fields).unwrap()
@@ -26,14 +27,17 @@ fn what_it_signs_it_reads_back_and_it_is_stored_as_it_is() {
         "HMAC {signature}",
         "{timestamp}.{signature}",
         "{signature}:{timestamp}",
-        r#"s="{signature}"; {t}s={timestamp}"#,
+        r#"s="{signature}"; {}s={timestamp}"#,
     ];
     for (value, encoding) in forms.into_iter().flat_map(|value| [(value, "hex"), (value, "base64")]) {
-        let signature = described(json!({"header": "S", "value": value.replace("{t}", "{}"), "encoding": encoding}));
+        let signature = described(json!({"header": "S", "value": value, "encoding": encoding}));
         let signed = signature.sign(b"key", &CONTENT);
         let offered = signature.read(&signed[0].1);
         assert_eq!(offered.signatures, [signature.mac(b"key", &CONTENT)], "{value}");
-        assert_eq!(offered.timestamps, Vec::from_iter(value.contains("{timestamp}").then_some("1700")));
+        assert_eq!(
+            offered.timestamps,
+            Vec::from_iter(value.contains("{timestamp}").then_some("2026-01-01T00:00:00.5Z"))
+        );
         assert_eq!(described(json!(signature)), signature);
     }
 }
