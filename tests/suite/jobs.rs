@@ -83,3 +83,29 @@ async fn a_long_retry_is_woken_while_every_job_is_stuck() {
         () = eventually("they are woken", async || world.messages_sent() == sent + 200) => {}
     }
 }
+
+#[tokio::test]
+async fn one_accounts_many_trims_hold_up_neither_anothers_trim_nor_its_notice() {
+    let world = World::new().await;
+    let (hog, policy) = (world.other_account("hog").await, json!({"keepFinished": 0, "disableAfter": 5}));
+    let _hogs = join_all((0..20).map(|_| hog.subscribe(200))).await;
+    world.publish_many("hog", "e", 3).await;
+    let (small, _dead) = (world.subscribe(200).await, world.other_account("dead").await.subscribe(500).await);
+    world.publish_many("dead", "e", 1).await;
+    world.publish("order.paid").await;
+    world.advance(seconds(10)).await;
+    for account in ["hog", "dead", ACCOUNT] {
+        world.put(&format!("/v1/accounts/{account}"), json!({"policy": policy})).await.expect(200);
+    }
+
+    // The hog's trims never end.
+    let tenant = world.local.sweeper.services.account(&"hog".parse().unwrap()).await.unwrap().tenant;
+    world.faults.set_async(move |call| {
+        let is_stuck = call.function == "sweeper" && call.body.contains(&format!("L#{tenant}"));
+        Box::pin(async move { if is_stuck { std::future::pending().await } else { None } })
+    });
+    tokio::select! {
+        _ = world.local.sweeper.sweep(Deadline::after(minutes(1))) => panic!("the hog's trim should be stuck"),
+        () = eventually("both are done", async || world.emails().len() == 1 && small.log().await.is_empty()) => {}
+    }
+}

@@ -36,7 +36,7 @@ impl Services {
 
 impl Sweep<'_> {
     async fn walk(&self, shard: Shard) -> Result<()> {
-        let mut due = self.services.table.due(shard, self.services.now());
+        let (mut due, mut logs) = (self.services.table.due(shard, self.services.now()), Vec::new());
         while let Some(page) = due.page().await? {
             let (mut rows, mut subscriptions) = (Vec::new(), Vec::new());
             for chore in page.into_iter().filter_map(|chore| self.checked(chore)) {
@@ -48,11 +48,12 @@ impl Sweep<'_> {
                 }
             }
             self.wake(rows).await;
-            self.tend(subscriptions).await;
+            logs.extend(self.tend(subscriptions).await);
             if self.deadline.has_passed() {
                 break;
             }
         }
+        self.trim_in_turns(logs).await;
         Ok(())
     }
 }

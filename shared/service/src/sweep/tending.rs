@@ -1,4 +1,4 @@
-//! A subscription's chores, in order: the health check, its notices, then its log.
+//! Subscriptions' short chores: the health check, then the notices. Trims come after all of those.
 
 use std::time::Duration;
 
@@ -8,17 +8,20 @@ use surehook_store::Result;
 use surehook_store::table::Stored;
 
 use super::run::Sweep;
+use super::trimming::Log;
 
 impl Sweep<'_> {
     /// All are checked before any notice, so that none goes to one that this sweep turns off.
-    pub(super) async fn tend(&self, subscriptions: Vec<Stored<Subscription>>) {
+    /// Returns the logs that are due for a trim.
+    pub(super) async fn tend(&self, subscriptions: Vec<Stored<Subscription>>) -> Vec<Log> {
         let checked = self.each(subscriptions.into_iter().map(|subscription| self.check(subscription)).collect()).await;
         let follow_up = |(account, subscription): (Account, Stored<Subscription>)| async move {
             // A notice that fails must not keep the log from being trimmed.
             self.checked(self.notify(&account, &subscription).await);
-            self.trim(&account, &subscription).await
+            let is_due = subscription.trim.as_ref().is_some_and(|trim| trim.due_at <= self.services.now());
+            Ok(is_due.then_some(Log { account, subscription }))
         };
-        self.each(checked.into_iter().flatten().map(follow_up).collect()).await;
+        self.each(checked.into_iter().flatten().map(follow_up).collect()).await.into_iter().flatten().collect()
     }
 
     async fn check(&self, read: Stored<Subscription>) -> Result<Option<(Account, Stored<Subscription>)>> {

@@ -1,5 +1,7 @@
 //! Trims a subscription's log: closes what is past `maxWaiting`, and removes what is past `keepFinished`.
 
+use std::collections::{HashMap, VecDeque};
+
 use futures::future::try_join_all;
 use surehook_core::account::Account;
 use surehook_core::delivery::Delivery;
@@ -12,7 +14,16 @@ use surehook_store::table::Stored;
 
 use super::run::Sweep;
 
-/// One subscription's turn.
+/// Pages that are counted or removed, of up to 500 rows each.
+const PAGES_A_SLICE: u32 = 4;
+
+/// A subscription whose trim is due.
+pub(super) struct Log {
+    pub account: Account,
+    pub subscription: Stored<Subscription>,
+}
+
+/// One slice of a log's trim.
 struct Trimming<'a> {
     sweep: &'a Sweep<'a>,
     account: &'a Account,
@@ -22,49 +33,68 @@ struct Trimming<'a> {
 }
 
 impl Sweep<'_> {
-    pub(super) async fn trim(&self, account: &Account, subscription: &Stored<Subscription>) -> Result<()> {
-        let (table, policy, now) = (&self.services.table, self.services.policy(account), self.services.now());
-        if subscription.trim.as_ref().is_none_or(|trim| now < trim.due_at) {
-            return Ok(());
+    /// Each account gets a turn in each round, for a slice of one of its logs. `logs` are the longest overdue first.
+    pub(super) async fn trim_in_turns(&self, logs: Vec<Log>) {
+        let (mut places, mut accounts) = (HashMap::new(), Vec::<VecDeque<Log>>::new());
+        for log in logs {
+            let place = *places.entry(log.account.tenant.clone()).or_insert(accounts.len());
+            accounts.resize_with(places.len(), VecDeque::new);
+            accounts[place].push_back(log);
         }
+        while !accounts.is_empty() {
+            accounts = self.each(accounts.into_iter().map(|logs| self.trim_first(logs)).collect()).await;
+            accounts.retain(|logs| !logs.is_empty() && !self.deadline.has_passed());
+        }
+    }
+
+    async fn trim_first(&self, mut logs: VecDeque<Log>) -> Result<VecDeque<Log>> {
+        let log = logs.pop_front().expect("is not empty");
+        logs.extend(self.checked(self.trim(log).await).flatten());
+        Ok(logs)
+    }
+
+    /// One slice. It gives the log back if there is more to do.
+    async fn trim(&self, Log { account, subscription }: Log) -> Result<Option<Log>> {
+        let (table, policy, now) = (&self.services.table, self.services.policy(&account), self.services.now());
         if !policy.bounds_the_log() {
             // Not before its time, since a policy that is set just now finds the trim armed, and leaves it so.
             let end = |subscription: &mut Subscription| _ = subscription.trim.take_if(|trim| now >= trim.until);
-            return table.modify(subscription, end).await.map(drop);
+            return table.modify(&subscription, end).await.map(|_| None);
         }
-        let tally = table.tally(subscription, &policy, now).await?;
-        let mut trimming = Trimming { sweep: self, account, subscription, policy, tally };
+        let tally = table.tally(&subscription, &policy, now).await?;
+        let mut trimming = Trimming { sweep: self, account: &account, subscription: &subscription, policy, tally };
         let ended = trimming.run().await?.then(|| trimming.tally.end_pass());
-        table.save_tally(&trimming.tally).await?;
-        table
-            .modify(subscription, |subscription| subscription.after_trimming(&trimming.tally, ended, now))
-            .await
-            .map(drop)
+        let tally = trimming.tally;
+        table.save_tally(&tally).await?;
+        let saved = table.modify(&subscription, |subscription| subscription.after_trimming(&tally, ended, now)).await?;
+        Ok(saved.filter(|_| ended.is_none()).map(|subscription| Log { account, subscription }))
     }
 }
 
 impl Trimming<'_> {
-    /// True if the pass is over, and false if the sweep's time is.
+    /// True if the pass is over, and false if the slice or the sweep's time is.
     async fn run(&mut self) -> Result<bool> {
-        let mut is_first_turn = true;
+        let (deadline, mut pages) = (self.sweep.deadline, 0);
+        let must_stop = |pages| pages >= PAGES_A_SLICE || (pages > 0 && deadline.has_passed());
         loop {
             let next = self.tally.next_to_count(&self.policy, self.sweep.services.now());
-            if self.sweep.deadline.has_passed() && !is_first_turn && next.is_some() {
-                return Ok(false);
-            }
             let is_over = next.is_none();
             if let Some(span) = next {
+                if must_stop(pages) {
+                    return Ok(false);
+                }
                 self.count_and_close(span).await?;
+                pages += 1;
             }
             while self.remove_surplus().await? {
-                if self.sweep.deadline.has_passed() {
+                pages += 1;
+                if must_stop(pages) {
                     return Ok(false);
                 }
             }
             if is_over {
                 return Ok(true);
             }
-            is_first_turn = false;
         }
     }
 

@@ -125,7 +125,8 @@ impl Table {
     }
 
     async fn write_batch<T: Item>(&self, writes: &[Write<'_, T>]) -> Vec<Result<bool>> {
-        // DynamoDB refuses a batch that names a key twice.
+        // DynamoDB refuses a batch that names a key twice. A lone write is a `PutItem`, which is all that
+        // the sweeper's role allows for a step.
         let keys: HashSet<Key> = writes.iter().map(|write| write.item.key()).collect();
         if keys.len() < writes.len().max(2) {
             return join_all(writes.iter().map(|write| self.write_alone(write)).collect::<Vec<_>>()).await;
