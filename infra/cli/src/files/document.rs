@@ -19,8 +19,8 @@ struct Batch<'a> {
     events: Vec<&'a RawValue>,
 }
 
-/// Whether a file with this first line is such a document.
-pub fn begins_with(line: &[u8]) -> bool {
+/// Whether a file with this line at its start is such a document.
+pub fn is_begun_by(line: &[u8]) -> bool {
     let is_batch = line.strip_prefix(b"{").is_some_and(|rest| rest.trim_ascii_start().starts_with(br#""events""#));
     is_batch || line.starts_with(b"[") || matches!(line.last(), Some(b'{' | b'[' | b','))
 }
@@ -38,7 +38,7 @@ pub fn read(input: impl Read) -> Result<Vec<Line>> {
             let (event, start) = (event.get(), event.get().as_ptr().addr() - text.as_ptr().addr());
             number += text[counted_to..start].matches('\n').count() as u64;
             counted_to = start;
-            // Indenting a file changes neither an event's data nor the id that is made from its text.
+            // So that it has the data and the id of its line in `jq -c`'s output.
             let event = Some(if event.contains('\n') { compact(event) } else { event.into() });
             let text = event.filter(|event| event.len() < MAX_LINE_BYTES).ok_or("is over 260 KiB; data may be 256 KiB");
             lines.push(Line { number, text });

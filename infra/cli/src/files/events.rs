@@ -49,7 +49,8 @@ pub struct Entry {
 impl EventFile {
     pub fn open(input: Box<dyn Read>, account: Option<AccountId>, run: String) -> Result<Self> {
         let lines = Lines::new(Box::new(as_utf8(input)))?;
-        let form = match document::begins_with(lines.first()) {
+        let is_document = lines.start().any(document::is_begun_by);
+        let form = match is_document {
             true => Form::Document(document::read(lines.into_rest())?.into_iter()),
             false => Form::Lines(lines),
         };

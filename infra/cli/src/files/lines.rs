@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Chain, Cursor, Read};
 
+use serde::de::IgnoredAny;
 use surehook_core::event::MAX_DATA_BYTES;
 
 pub const MAX_LINE_BYTES: usize = MAX_DATA_BYTES + 4096;
@@ -21,13 +22,19 @@ pub struct Line {
 impl Lines {
     pub fn new(input: Box<dyn Read>) -> io::Result<Self> {
         let (mut start, mut rest) = (Vec::new(), BufReader::with_capacity(1 << 16, input).take(MAX_LINE_BYTES as u64));
-        while rest.read_until(b'\n', &mut start)? > 0 && start.iter().rev().all(u8::is_ascii_whitespace) {}
+        loop {
+            let from = start.len();
+            if rest.read_until(b'\n', &mut start)? == 0 || serde_json::from_slice::<IgnoredAny>(&start[from..]).is_ok()
+            {
+                break;
+            }
+        }
         Ok(Self { reader: Cursor::new(start).chain(rest.into_inner()), number: 0 })
     }
 
-    /// The first line that is not blank.
-    pub fn first(&self) -> &[u8] {
-        self.reader.get_ref().0.get_ref().trim_ascii()
+    /// The lines up to the first that is JSON by itself. In JSON Lines that is the very first.
+    pub fn start(&self) -> impl Iterator<Item = &[u8]> {
+        self.reader.get_ref().0.get_ref().split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii)
     }
 
     /// All that has not been read.

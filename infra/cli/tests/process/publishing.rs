@@ -61,6 +61,8 @@ async fn broken_json_is_refused_whole_and_a_bad_event_in_good_json_by_its_place(
     for (text, words) in [
         (format!("[\n{events}\n"), "EOF while parsing a list at line 5"),
         (format!("[\n{events},\n]"), "line 5 column 1"),
+        (format!("// exported today\n[\n{events}\n]"), "nothing was published"),
+        (format!("{{\"rows\":\n[\n{events}\n]}}"), "0 published, 0 already published, 1 refused"),
         (events.clone(), "nothing was published"),
         (format!("[{events}{}]", " ".repeat(64 << 20)), "over 64 MiB"),
     ] {
