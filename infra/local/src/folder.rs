@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use surehook_store::fresh;
 
+use crate::TABLE;
 use crate::database::Database;
 use crate::tap::Tap;
 
@@ -57,9 +58,12 @@ impl Folder {
     pub async fn keys_and_table(&self, tap: Arc<Tap>) -> Result<(Keys, Database)> {
         let path = self.path("table.sqlite");
         let Some(keys) = self.read::<Keys>("keys.json")? else {
-            let keys = self.path("keys.json");
-            ensure!(!path.exists(), "{} is missing, and the secrets in the table need it; put it back", keys.display());
-            return Ok((self.new_keys()?, Database::open(&path, tap)?));
+            let (keys, database) = (self.path("keys.json"), Database::open(&path, tap)?);
+            let is_empty = database.size().await?.0 == 0;
+            ensure!(is_empty, "{} is missing, and the secrets in the table need it; put it back", keys.display());
+            // The keys come last, so that a first start that is killed leaves a folder that is still new.
+            database.table(TABLE, "setup").create(true).await?;
+            return Ok((self.new_keys()?, database));
         };
         ensure!(keys.v <= FORMAT, "{} was made by a later Surehook; upgrade", self.0.display());
         let lost =
