@@ -39,7 +39,7 @@ pub fn read(input: impl Read) -> Result<Vec<Line>> {
             number += text[counted_to..start].matches('\n').count() as u64;
             counted_to = start;
             // So that it has the data and the id of its line in `jq -c`'s output.
-            let event = Some(if event.contains('\n') { compact(event) } else { event.into() });
+            let event = Some(if event.contains(['\n', '\r']) { compact(event) } else { event.into() });
             let text = event.filter(|event| event.len() < MAX_LINE_BYTES).ok_or("is over 260 KiB; data may be 256 KiB");
             lines.push(Line { number, text });
         }
