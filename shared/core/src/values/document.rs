@@ -1,17 +1,27 @@
-//! Looks into JSON that others wrote. It parses only the parts that are asked for, and each of those once.
+//! Looks into JSON that others wrote. It goes through nested objects once, and parses a list or a scalar
+//! only when that is asked for.
 //!
 //! So what stands elsewhere in the text does not matter: a huge number, deep nesting, a lone surrogate.
 
 use std::borrow::{Borrow, Cow};
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
 
+use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Number, Value};
 
+/// As deep as a filter reaches. Serde refuses to go deeper than 128.
+const LEVELS_A_PASS: usize = 16;
+/// A tiny object takes a hundred times its size in memory, so any further ones wait until they are asked for.
+const OBJECTS_A_PASS: usize = 500;
+
 pub struct Document<'a> {
-    text: &'a RawValue,
+    /// From its first character on. It may go on past its last.
+    start: &'a str,
+    /// Not known at first for an object within another.
+    text: OnceCell<&'a RawValue>,
     parsed: OnceCell<Parsed<'a>>,
 }
 
@@ -40,13 +50,58 @@ impl<'de> Deserialize<'de> for Document<'de> {
     }
 }
 
+/// Reads an object, and in the same pass the objects within it. Otherwise each level of a pointer would
+/// go through all that lies below it again.
+struct Object<'a, 'c> {
+    /// What the deserializer reads.
+    text: &'a str,
+    depth: usize,
+    /// How many this pass has read.
+    count: &'c Cell<usize>,
+}
+
+impl<'a> DeserializeSeed<'a> for Object<'a, '_> {
+    type Value = Parsed<'a>;
+
+    fn deserialize<D: Deserializer<'a>>(self, from: D) -> Result<Parsed<'a>, D::Error> {
+        from.deserialize_map(self)
+    }
+}
+
+impl<'a> Visitor<'a> for Object<'a, '_> {
+    type Value = Parsed<'a>;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Parsed<'a>, M::Error> {
+        let mut fields = BTreeMap::new();
+        self.count.update(|count| count + 1);
+        while let Some(name) = map.next_key::<&RawValue>()?.map(RawValue::get) {
+            // Serde cannot tell what kind of value comes next without parsing it. The text can.
+            let name_end = name.as_ptr().addr() - self.text.as_ptr().addr() + name.len();
+            let start = self.text[name_end..].trim_start_matches([':', ' ', '\t', '\r', '\n']);
+            let value = if start.starts_with('{') && self.depth < LEVELS_A_PASS && self.count.get() < OBJECTS_A_PASS {
+                let parsed = map.next_value_seed(Self { depth: self.depth + 1, ..self })?;
+                Document { start, text: OnceCell::new(), parsed: parsed.into() }
+            } else {
+                map.next_value()?
+            };
+            fields.insert(serde_json::from_str(name).map_err(de::Error::custom)?, value);
+        }
+        Ok(Parsed::Object(fields))
+    }
+}
+
 impl<'a> Document<'a> {
     pub fn new(text: &'a RawValue) -> Self {
-        Self { text, parsed: OnceCell::new() }
+        Self { start: text.get(), text: text.into(), parsed: OnceCell::new() }
     }
 
     pub fn text(&self) -> &'a RawValue {
-        self.text
+        let first_value = || Deserialize::deserialize(&mut serde_json::Deserializer::from_str(self.start));
+        self.text.get_or_init(|| first_value().expect("is part of valid JSON"))
     }
 
     /// What a JSON Pointer leads to.
@@ -79,9 +134,10 @@ impl<'a> Document<'a> {
 
     fn parsed(&self) -> &Parsed<'a> {
         self.parsed.get_or_init(|| {
-            let text = self.text.get();
+            let text = self.text().get();
             let parsed = match text.as_bytes().first() {
-                Some(b'{') => serde_json::from_str(text).map(Parsed::Object),
+                Some(b'{') => Object { text, depth: 0, count: &Cell::new(0) }
+                    .deserialize(&mut serde_json::Deserializer::from_str(text)),
                 Some(b'[') => serde_json::from_str(text).map(Parsed::Array),
                 _ => serde_json::from_str(text).map(Parsed::Scalar),
             };
@@ -114,6 +170,14 @@ mod tests {
         let text = format!(r#"{{"\ud83d":0,"s":"\udc00","n":1e999,"deep":{deep},"\u0061":{{"b":true}}}}"#);
         assert!(equals(&text, "/a/b", "true"));
         assert!(!equals(&text, "/s", r#""""#) && !equals(&text, "/n", "null") && !equals(&text, "/n/x", "1"));
+    }
+
+    #[test]
+    fn an_object_at_any_depth_keeps_its_text() {
+        let text = format!("{}1{}", r#"{"x":"\"a\":{", "a" :"#.repeat(200), "\n}".repeat(200));
+        let document: Document = serde_json::from_str(&text).unwrap();
+        assert_eq!(document.at(&"/a".repeat(199)).unwrap().text().get(), "{\"x\":\"\\\"a\\\":{\", \"a\" :1\n}");
+        assert_eq!(document.at("/a").unwrap().text().get().len(), text.len() - text.len() / 200);
     }
 
     #[test]
