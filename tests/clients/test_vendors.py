@@ -136,7 +136,8 @@ def test_paddles_linears_and_zooms_libraries_take_what_their_sources_take(dev, t
         console.log(await new Paddle("unused").webhooks.isSignatureValid(body, secret, signature))"""
     linear = """import {LinearWebhookClient} from "@linear/sdk/webhooks";
         const [secret, body, headers] = process.argv.slice(1);
-        console.log(new LinearWebhookClient(secret).verify(Buffer.from(body), JSON.parse(headers)["Linear-Signature"]))"""
+        const signature = JSON.parse(headers)["Linear-Signature"];
+        console.log(new LinearWebhookClient(secret).verify(Buffer.from(body), signature))"""
     for name, sign, script, verdict, kind in [
         ("paddle", as_paddle, paddle, "true", "transaction.paid"),
         ("linear", as_linear, linear, "true", "Issue"),
