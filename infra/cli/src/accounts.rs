@@ -7,9 +7,11 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use surehook_core::ids::{AccountId, Uid};
 use surehook_core::policy::PolicyChoice;
+use surehook_core::time::days;
 
 use crate::client::{Client, Failure, given, text};
 use crate::deliveries::duration;
+use crate::output::print;
 
 #[derive(clap::Subcommand)]
 pub enum Accounts {
@@ -62,11 +64,17 @@ impl Holder {
         json!({"user": self.user, "scope": self.read_only.then_some("read")})
     }
 
-    pub async fn portal_link(&self, api: &Client, account: &str, lifetime: Duration) -> Result<Value, Failure> {
+    async fn portal_link(&self, api: &Client, account: &str, lifetime: Duration) -> Result<Value, Failure> {
         let mut fields = self.fields();
         fields["lifetimeSeconds"] = lifetime.as_secs().into();
         api.call(Method::POST, &format!("/v1/accounts/{account}/portal"), fields).await
     }
+}
+
+pub async fn print_portal_link(api: &Client, account: &str) -> Result<()> {
+    let link = Holder::default().portal_link(api, account, days(1)).await?;
+    _ = print(format_args!("The dashboard of `{account}`, for a day:\n\n  {}\n", text(&link["url"])));
+    Ok(())
 }
 
 impl Accounts {

@@ -11,8 +11,8 @@ use reqwest::Method;
 use serde_json::json;
 use tokio::net::TcpListener;
 
+use crate::accounts::print_portal_link;
 use crate::client::Client;
-use crate::dev::print_portal_link;
 
 const ACCOUNT: &str = "demo";
 

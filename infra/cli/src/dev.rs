@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use surehook_core::policy::PolicyChoice;
 use surehook_core::signing::Brand;
-use surehook_core::time::days;
 use surehook_core::url_rules::UrlRules;
 use surehook_local::{Local, Options};
 use surehook_service::settings::{Environment, Settings};
 use tracing::Level;
 
-use crate::accounts::Holder;
-use crate::client::{Client, fits_a_header, text};
+use crate::accounts::print_portal_link;
+use crate::client::{Client, fits_a_header};
 use crate::output::print;
 use crate::{console, demo};
 
@@ -76,12 +75,6 @@ pub async fn run(args: Args) -> Result<()> {
     }
     tokio::signal::ctrl_c().await?;
     local.stop().await;
-    Ok(())
-}
-
-pub async fn print_portal_link(api: &Client, account: &str) -> Result<()> {
-    let link = Holder::default().portal_link(api, account, days(1)).await?;
-    _ = print(format_args!("The dashboard of `{account}`, for a day:\n\n  {}\n", text(&link["url"])));
     Ok(())
 }
 

@@ -11,8 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use surehook_store::fresh;
 
-use crate::TABLE;
-use crate::database::Database;
+use crate::database::{Database, TABLE};
 use crate::tap::Tap;
 
 const FORMAT: u32 = 1;

@@ -32,6 +32,7 @@ use tokio::task::JoinSet;
 
 use crate::clock::MovableClock;
 pub use crate::database::Flusher;
+use crate::database::TABLE;
 use crate::folder::Folder;
 pub use crate::options::Options;
 use crate::outbox::Outbox;
@@ -41,8 +42,6 @@ use crate::receiving::Receiving;
 use crate::scheduler::Scheduler;
 use crate::tap::Tap;
 pub use crate::tap::{Call, Fault, Interference, Usage};
-
-const TABLE: &str = "surehook";
 
 /// A running Surehook. Dropping it stops all work where it stands, as a crash would.
 #[non_exhaustive]

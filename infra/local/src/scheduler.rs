@@ -13,10 +13,10 @@ use surehook_sweeper::Sweeper;
 use tokio::sync::{Mutex, Notify};
 use tokio::time::Instant;
 
-use crate::LocalQueue;
 use crate::clock::MovableClock;
 use crate::database::Database;
 use crate::folder::Folder;
+use crate::queue::LocalQueue;
 use crate::receiving::Receiving;
 
 const SWEEP_INTERVAL: Duration = minutes(1);

@@ -16,8 +16,10 @@ use surehook_store::table::Shard;
 
 pub use self::flusher::Flusher;
 use self::turns::Turns;
-use crate::TABLE;
 use crate::tap::Tap;
+
+/// The sending side's table.
+pub(crate) const TABLE: &str = "surehook";
 
 #[derive(Clone)]
 pub(crate) struct Database {
