@@ -21,6 +21,7 @@ const READ_UNIT: f64 = 0.125;
 const QUEUE_REQUEST: f64 = 0.40;
 const FAIR_QUEUING: f64 = 0.10;
 const INVOCATION: f64 = 0.20;
+const SECRET_READ: f64 = 5.0;
 const GB_SECOND: f64 = 16.6667;
 // Dollars a gigabyte, and a month.
 const LOGS: f64 = 0.50;
@@ -72,6 +73,13 @@ pub fn idle(read_units_a_sweep: f64) -> [(&'static str, f64); 3] {
     let (minutes, polls_a_minute) = (30.0 * 24.0 * 60.0 / 1e6, 12.0 * 3.0);
     let sweep = read_units_a_sweep * READ_UNIT + INVOCATION + 0.5 * 0.1 * GB_SECOND + gigabytes(API_LOG_BYTES) * LOGS;
     [("secrets", 3.0 * 0.40), ("empty polls", minutes * polls_a_minute * QUEUE_REQUEST), ("sweeps", minutes * sweep)]
+}
+
+/// The same for the receiving stack, if each run of the reconciler reads the sources' secret and takes 100 ms.
+pub fn idle_receiving(read_units_a_run: f64) -> [(&'static str, f64); 2] {
+    let runs = 30.0 * 24.0 * 12.0 / 1e6;
+    let run = read_units_a_run * READ_UNIT + SECRET_READ + INVOCATION + 0.5 * 0.1 * GB_SECOND;
+    [("secrets", 2.0 * 0.40), ("the reconciler", runs * run)]
 }
 
 pub fn total(bill: &[(&str, f64)]) -> f64 {

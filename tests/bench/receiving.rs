@@ -1,10 +1,12 @@
 //! What the receiving side costs, and whether a long feed is read whole.
 
 use futures::future::join_all;
+use surehook_store::clock::Deadline;
 use surehook_tests::feeds::{STYLES, Walked, walk_through_trouble};
 use surehook_tests::*;
 
 use crate::load::Payload;
+use crate::prices::{idle_receiving, itemized};
 
 pub async fn cost() {
     let source = |days: u64| json!({"scheme": "standard", "secrets": [SECRET], "keepDays": days});
@@ -33,6 +35,9 @@ pub async fn cost() {
         join_all((0..50).map(|_| world.deliver("logged", "whsec_d3Jvbmc=", "e", "{}"))).await;
     }
     println!("\n500 bad signatures, 50 at a time: {} write units", world.usage("writeUnits").await - before);
+    let before = world.usage("readUnits").await;
+    world.local.reconciler.poll(Deadline::after(minutes(1))).await.unwrap();
+    println!("idle, a month: {}", itemized(&idle_receiving(world.usage("readUnits").await - before)));
 }
 
 pub async fn feeds() {
