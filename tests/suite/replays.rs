@@ -215,3 +215,22 @@ async fn a_replay_fails_when_its_subscription_is_turned_off() {
     assert!(replay["status"] == "failed" && text(&replay["error"]).contains("turned off"), "{replay}");
     assert_eq!(hook.count(), 0);
 }
+
+#[tokio::test]
+async fn the_latest_replay_counts_even_if_an_earlier_one_ran_on_a_fast_clock() {
+    let world = World::with_policy(json!({"retryDelays": []})).await;
+    let hook = world.subscribe(500).await;
+    let id = world.publish("a").await;
+    world.settle().await;
+
+    world.pause_sender(true);
+    hook.start_replay(json!({"include": ["failed"]})).await;
+    world.another_sweeper(9).sweep(Deadline::after(minutes(1))).await;
+    world.another_sender(9).handle(sqs_event(&world.purge_queues())).await;
+    world.pause_sender(false);
+    assert_eq!(hook.log_of("failed").await.len(), 2);
+
+    hook.answer(200);
+    assert_eq!(hook.replay(json!({"include": ["failed"]})).await, [id]);
+    assert_eq!(hook.replay(json!({"include": ["failed"]})).await, [""; 0]);
+}

@@ -1,5 +1,7 @@
 //! Making a new delivery of a stored event, and finding out what became of the earlier ones.
 
+use std::time::Duration;
+
 use surehook_core::delivery::{Delivery, Status};
 use surehook_core::event::Event;
 use surehook_core::ids::{DeliveryId, Seq};
@@ -54,13 +56,28 @@ impl Services {
         request: &Seq,
         step: Option<&str>,
     ) -> Result<(Pointer, Option<Delivery>)> {
+        self.redeliver_after(&event.seq, event, subscription, request, step).await
+    }
+
+    /// The row goes after `latest` in the log even if that was placed by a faster clock, since an
+    /// event's last row says what became of it.
+    pub(crate) async fn redeliver_after(
+        &self,
+        latest: &Seq,
+        event: &Event,
+        subscription: &Subscription,
+        request: &Seq,
+        step: Option<&str>,
+    ) -> Result<(Pointer, Option<Delivery>)> {
         let now = self.now();
+        let seq = Some(fresh::seq(now)).filter(|seq| seq > latest);
+        let seq = seq.unwrap_or_else(|| fresh::seq(latest.time() + Duration::from_millis(1)));
         let mut pointer = Pointer {
             tenant: event.tenant.clone(),
             event: event.id.clone(),
             event_seq: event.seq.clone(),
             request: request.clone(),
-            delivery: DeliveryId { seq: fresh::seq(now), subscription: subscription.uid.clone() },
+            delivery: DeliveryId { seq, subscription: subscription.uid.clone() },
             step: step.map(str::to_owned),
             trimmed: None,
             stored_until: event.stored_until(),

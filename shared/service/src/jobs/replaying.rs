@@ -188,9 +188,10 @@ impl Worker {
         if !self.is_wanted(replay, &history, to).await? {
             return Ok(Considered::Skipped);
         }
-        let place = candidate.place();
+        let (place, event) = (candidate.place(), &history.event);
+        let latest = history.deliveries(&replay.uid).map(|id| id.seq).fold(event.seq.clone(), Seq::max);
         let (pointer, row) =
-            self.services.redeliver(&history.event, &to.subscription, &replay.id, Some(&place)).await?;
+            self.services.redeliver_after(&latest, event, &to.subscription, &replay.id, Some(&place)).await?;
         Ok(match pointer.step == Some(place) {
             true => Considered::Queued { created_at: pointer.delivery.seq.time(), row: row.map(Box::new) },
             false => Considered::Skipped,
