@@ -37,6 +37,10 @@ impl Identity {
         }
     }
 
+    pub fn is_first(&self) -> bool {
+        self.position == self.event_seq
+    }
+
     pub fn is_named_in(&self, body: &str) -> bool {
         body.contains(&self.position) && body.contains(&self.uid)
     }

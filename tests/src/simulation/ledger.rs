@@ -1,6 +1,6 @@
 //! Watches every write to a delivery's row and every message, for what must never happen.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 use surehook_core::delivery::MAX_HOPS;
@@ -13,6 +13,8 @@ pub struct Ledger {
     rows: HashMap<String, Row>,
     /// The rows that were delivered and have been trimmed since.
     delivered: Vec<Row>,
+    /// The seqs of the events that have a feed entry.
+    accepted: HashSet<String>,
     /// For each delivery and wake number: the fewest messages that led to one for it, itself included.
     chains: HashMap<(String, u64), u32>,
     pub duplicates: Duplicates,
@@ -61,6 +63,9 @@ impl Ledger {
             self.delivered.extend(self.rows.remove(&place(key)).filter(|row| !row.is_failed && row.next_at.is_none()));
         }
         let item = &item_of(request);
+        if item["pk"]["S"].as_str().is_some_and(|pk| pk.starts_with("F#")) {
+            self.accepted.extend(item["eventSeq"]["S"].as_str().map(str::to_owned));
+        }
         let Some(wake) = number(&item["wake"]) else { return };
         let last = item["attempts"]["L"]
             .as_array()
@@ -75,7 +80,9 @@ impl Ledger {
         let identity = old.as_ref().map_or_else(|| Identity::of(item), |old| old.identity.clone());
         let is_failed = item["state"]["M"]["failed"].is_object();
         match &old {
-            None if self.is_needless(&identity) => self.breaches.push(format!("sent again: {:?}", identity.subject)),
+            None if self.is_needless(&identity) && !self.repeats_a_dead_publish(&identity) => {
+                self.breaches.push(format!("the {} sent again: {:?}", call.function, identity.subject));
+            }
             Some(old) if attempts > old.attempts => self.duplicates.record_attempt(&identity.subject),
             // A trim closes a row without knowing whether an attempt is under way.
             Some(_) if is_failed && call.function == "sweeper" => self.duplicates.excuse(&identity.subject),
@@ -102,6 +109,11 @@ impl Ledger {
         let is_same =
             |old: &Identity| (&old.subject, &old.event_seq, &old.epoch) == (&new.subject, &new.event_seq, &new.epoch);
         self.rows.values().chain(&self.delivered).any(|row| !row.is_failed && is_same(&row.identity))
+    }
+
+    /// A publish died before its feed entry, and its row was delivered and trimmed before the publisher's repeat.
+    fn repeats_a_dead_publish(&self, new: &Identity) -> bool {
+        new.is_first() && !self.accepted.contains(&new.event_seq)
     }
 
     /// A fault has struck the waiting rows that `body` names, or with `None` all of them.
