@@ -156,7 +156,18 @@ async fn a_replay_that_dies_anywhere_queues_each_event_once() {
             let path = hook.start_replay(json!({})).await;
             let died = world.faults.kill("sweeper", survives, fault);
             world.settle().await;
-            world.faults.clear();
+            // The trim beside the resumed slice comes between its look at a pointer and its writing of the row.
+            world.faults.set_async(|call| {
+                let delay = match (call.function, call.operation) {
+                    ("sweeper", "PutItem") if call.body.contains("trigger") => 200,
+                    ("sweeper", "PutItem") if call.body.contains(r#""trimmed":{"S""#) => 80,
+                    _ => 0,
+                };
+                Box::pin(async move {
+                    tokio::time::sleep(std::time::Duration::from_millis(delay)).await;
+                    None
+                })
+            });
             world.advance(minutes(10)).await;
             assert_eq!(hook.take_ids(), ids, "{fault:?} after {survives}");
             assert_eq!(world.get(&path).await.expect(200)["queued"], 2, "{fault:?} after {survives}");

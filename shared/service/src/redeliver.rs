@@ -83,8 +83,16 @@ impl Services {
             stored_until: event.stored_until(),
         };
         if self.table.insert(&pointer).await?.is_none() {
-            let earlier = self.table.pointer(event, &subscription.uid, request).await?;
-            pointer = earlier.ok_or_else(|| Error::new("redeliver", "the event is being erased"))?;
+            let stored = async || {
+                let stored = self.table.pointer(event, &subscription.uid, request).await?;
+                stored.ok_or_else(|| Error::new("redeliver", "the event is being erased"))
+            };
+            let earlier = stored().await?;
+            if self.table.delivery(&event.tenant, &earlier.delivery).await?.is_some() {
+                return Ok((earlier, None));
+            }
+            // A trim marks the pointer before it removes the row, so only a later read tells why there is none.
+            pointer = stored().await?;
         }
         let row = Delivery::again(event, subscription, pointer.delivery.seq.clone(), request.clone(), now);
         let written = if pointer.trimmed.is_none() { self.table.insert(&row).await? } else { None };
