@@ -245,3 +245,27 @@ async fn the_latest_replay_counts_even_if_an_earlier_one_ran_on_a_fast_clock() {
     assert_eq!(hook.replay(json!({"include": ["failed"]})).await, [id]);
     assert_eq!(hook.replay(json!({"include": ["failed"]})).await, [""; 0]);
 }
+
+#[tokio::test]
+async fn a_row_that_failed_and_was_trimmed_before_its_publish_was_repeated_arrives_once() {
+    let world = World::with_policy(json!({"retryDelays": [], "keepFinished": 1})).await;
+    let hook = world.subscribe(500).await;
+    let event = json!({"account": ACCOUNT, "type": "a", "id": "late", "data": 1});
+    world.faults.set(|call| call.body.contains("F#").then_some(Fault::Before));
+    world.post("/v1/events", event.clone()).await.expect(503);
+    world.faults.clear();
+    world.advance(minutes(5)).await;
+    assert_eq!(hook.take_ids(), ["late"]);
+    hook.answer(200);
+    let newer = world.publish("a").await;
+    world.advance(minutes(5)).await;
+    assert_eq!((hook.take_ids(), hook.log().await.len()), (vec![newer], 1));
+
+    world.post("/v1/events", event).await.expect(202);
+    world.advance(minutes(5)).await;
+    world.publish("a").await;
+    world.advance(minutes(5)).await;
+    hook.start_replay(json!({"include": ["failed"]})).await;
+    world.advance(minutes(5)).await;
+    assert_eq!(hook.take_ids().iter().filter(|id| *id == "late").count(), 1);
+}

@@ -127,7 +127,7 @@ impl Publisher<'_> {
             Some(event) => event,
             None => self.holder_of_id(&new.event).await?,
         };
-        let duplicate = event.seq != new.event.seq;
+        let (duplicate, mut history) = (event.seq != new.event.seq, None);
         if duplicate {
             let id = event.id.clone();
             if event.kind != new.event.kind || payload::data_of(&event)?.get() != new.data.get() {
@@ -137,11 +137,14 @@ impl Publisher<'_> {
             if self.services.table.has_feed_entry(&event).await? {
                 return Ok(Stage::Over(Ok(Published::Accepted { id, duplicate, rows: Vec::new() })));
             }
+            history = self.services.table.history(&event.tenant, &event.id).await?;
         }
         let now = self.services.now();
         let row_for = |subscription: &Stored<Subscription>| {
             let epoch = (*event.targets.get(&subscription.uid)?)?;
-            Some(Delivery::first(&event, subscription, epoch, now))
+            // A trimmed row's pointer would go on saying that it failed, whatever became of a second one.
+            let trimmed = history.as_ref().and_then(|history| history.pointer(&subscription.uid, &event.seq));
+            trimmed.is_none().then(|| Delivery::first(&event, subscription, epoch, now))
         };
         let rows = self.subscriptions.iter().filter_map(row_for).collect();
         Ok(Stage::Incomplete(Incomplete { event, duplicate, data_bytes: new.data.get().len(), rows }))
