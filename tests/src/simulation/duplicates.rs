@@ -22,7 +22,7 @@ pub struct Identity {
     position: String,
     uid: String,
     pub event_seq: String,
-    pub epoch: Value,
+    epoch: Value,
 }
 
 impl Identity {
@@ -39,6 +39,10 @@ impl Identity {
 
     pub fn is_first(&self) -> bool {
         self.position == self.event_seq
+    }
+
+    pub fn sends_the_same(&self, other: &Self) -> bool {
+        (&self.subject, &self.event_seq, &self.epoch) == (&other.subject, &other.event_seq, &other.epoch)
     }
 
     pub fn is_named_in(&self, body: &str) -> bool {

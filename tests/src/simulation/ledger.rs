@@ -80,7 +80,11 @@ impl Ledger {
         let identity = old.as_ref().map_or_else(|| Identity::of(item), |old| old.identity.clone());
         let is_failed = item["state"]["M"]["failed"].is_object();
         match &old {
-            None if self.is_needless(&identity) && !self.repeats_a_dead_publish(&identity) => {
+            // Nothing is left of the trimmed row. So if this one fails, a replay is right to send the event.
+            None if self.repeats_a_dead_publish(&identity) => {
+                self.delivered.retain(|row| !(row.identity.is_first() && row.identity.sends_the_same(&identity)));
+            }
+            None if self.is_needless(&identity) => {
                 self.breaches.push(format!("the {} sent again: {:?}", call.function, identity.subject));
             }
             Some(old) if attempts > old.attempts => self.duplicates.record_attempt(&identity.subject),
@@ -106,9 +110,7 @@ impl Ledger {
 
     /// Replays here ask only for what failed or was missed. Turning a subscription off fails what was waiting.
     fn is_needless(&self, new: &Identity) -> bool {
-        let is_same =
-            |old: &Identity| (&old.subject, &old.event_seq, &old.epoch) == (&new.subject, &new.event_seq, &new.epoch);
-        self.rows.values().chain(&self.delivered).any(|row| !row.is_failed && is_same(&row.identity))
+        self.rows.values().chain(&self.delivered).any(|row| !row.is_failed && row.identity.sends_the_same(new))
     }
 
     /// A publish died before its feed entry, and its row was delivered and trimmed before the publisher's repeat.
