@@ -34,6 +34,16 @@ Parameters:
     Default: ""
     AllowedPattern: '|https://[^\s/]+/?'
     Description: The API's address behind a custom domain, for links. Empty for the Function URL.
+  SettingsUrl:
+    Type: String
+    Default: ""
+    AllowedPattern: '|https?://\S+'
+    Description: The page where a customer manages webhooks, for emails. It may hold {account}.
+  NoticeAccount:
+    Type: String
+    Default: ""
+    AllowedPattern: "[A-Za-z0-9_:-]{0,128}"
+    Description: An account of your own that gets events about all the others. Empty for none.
   Architecture:
     Type: String
     Default: x86_64
@@ -156,6 +166,7 @@ Globals:
         SUREHOOK_RETRY_QUEUE_URL: !Ref RetryQueue
         SUREHOOK_BRAND: !Ref Brand
         SUREHOOK_POLICY: !Ref Policy
+        SUREHOOK_NOTICE_ACCOUNT: !Ref NoticeAccount
         SUREHOOK_LOG: !Ref LogLevel
 
 # The roles are written out, since those that SAM makes may write any log and read any queue.
@@ -306,6 +317,11 @@ Resources:
                   - dynamodb:DeleteItem
                 Resource: !Sub
                   - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}
+                  - Name: !If [UsesOwnTable, !Ref Table, !Ref ExistingTable]
+              - Effect: Allow
+                Action: dynamodb:Query
+                Resource: !Sub
+                  - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}/index/due
                   - Name: !If [UsesOwnTable, !Ref Table, !Ref ExistingTable]
               - Effect: Allow
                 Action: sqs:SendMessage*
@@ -475,6 +491,7 @@ Resources:
         Variables:
           SUREHOOK_MAIL_FROM: !Ref MailFrom
           SUREHOOK_OPERATOR_EMAIL: !Ref OperatorEmail
+          SUREHOOK_SETTINGS_URL: !Ref SettingsUrl
           SUREHOOK_PUBLIC_URL: !If [HasPublicUrl, !Ref PublicUrl, !GetAtt ApiUrl.FunctionUrl]
       Events:
         EveryMinute:
@@ -502,6 +519,7 @@ Resources:
                   - dynamodb:Query
                   - dynamodb:PutItem
                   - dynamodb:PartiQLInsert
+                  - dynamodb:PartiQLUpdate
                   - dynamodb:DeleteItem
                   - dynamodb:BatchWriteItem
                 Resource: !Sub

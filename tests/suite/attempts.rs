@@ -32,6 +32,7 @@ async fn an_attempt_carries_the_event_and_both_signatures() {
         "status": "delivered", "attempts": 1, "responseStatus": 204, "error": null, "nextAttemptAt": null,
         "createdAt": world.now().to_string(), "deliveredAt": world.now().to_string(),
         "durationMs": hook.attempts().await[0]["durationMs"],
+        "lastError": null, "canceled": false, "held": false, "resolvedBy": null,
     });
     assert_eq!(row, expected);
 }

@@ -51,6 +51,6 @@ async fn a_batch_shares_its_reads_requests_and_invocations() {
     let after = world.get("/dev/usage").await.json;
     let used = ["writeUnits", "readUnits", "queueRequests", "invocations"]
         .map(|name| after[name].as_f64().unwrap() - before[name].as_f64().unwrap());
-    // The closing sweep is one invocation, and nine read units.
-    assert_eq!(used, [600.0, 2.0 + 10.0 * (10.0 + 10.0 + 2.0) + 9.0, 30.0, 12.0]);
+    // The sender reads the holds once. The closing sweep is one invocation, and ten read units.
+    assert_eq!(used, [600.0, 2.0 + 10.0 * (10.0 + 10.0 + 2.0) + 1.0 + 10.0, 30.0, 12.0]);
 }

@@ -19,7 +19,8 @@ async fn a_failed_delivery_is_sent_again_on_request_as_a_new_row() {
     let new = world.post(&format!("/v1/deliveries/{}/redeliver", text(&failed["id"])), json!({})).await.expect(202);
     assert_eq!([&new["eventId"], &new["trigger"], &new["status"]], [&event, "replay", "pending"]);
     world.settle().await;
-    let log = hook.log().await;
+    let mut log = hook.log().await;
+    assert_eq!(log[1]["resolvedBy"].take(), new["id"]);
     assert_eq!((&log[0]["id"], text(&log[0]["status"]), &log[1]), (&new["id"], "delivered", &failed));
     assert_eq!(hook.take_ids(), [event]);
 }

@@ -184,5 +184,5 @@ async fn a_sweep_with_nothing_due_reads_no_more_from_50_000_rows_than_from_500()
     let small = idle_sweep().await;
     world.publish_many(ACCOUNT, "b", 1980).await;
     assert!(world.usage("items").await > 50_000.0);
-    assert!(idle_sweep().await <= small && small <= 9.0, "{small}");
+    assert!(idle_sweep().await <= small && small <= 10.0, "{small}");
 }

@@ -1,4 +1,4 @@
-//! Who is calling. A handler states whom it serves by asking for [`Admin`], [`Publisher`] or [`ForAccount`].
+//! Who is calling. A handler states whom it serves by the extractor that it asks for, such as [`ForAccount`].
 
 use std::sync::Arc;
 
@@ -8,10 +8,11 @@ use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use surehook_core::account::{Account, AccountKey, Scope};
+use surehook_core::operator_key::OperatorScope;
 use surehook_core::time::Time;
 use surehook_http::extract::bearer;
-use surehook_service::Caller;
 use surehook_service::limits::Meter;
+use surehook_service::{Caller, Services};
 use surehook_store::secret_source::{SUSPECT_AGE, USUAL_AGE};
 
 use crate::{Api, Problem, Result};
@@ -19,7 +20,10 @@ use crate::{Api, Problem, Result};
 #[derive(Clone)]
 enum Identity {
     Admin,
+    /// It gets only as far as a handler with `GET`.
+    Reader,
     Publisher,
+    Portal,
     Account(Arc<Account>, Meter),
 }
 
@@ -28,7 +32,12 @@ pub(crate) async fn authenticate(State(api): State<Arc<Api>>, mut request: Reque
     if let Some(key) = api.services.key_for(token).await? {
         return serve_for(&api, &key, request, next).await;
     }
-    let identity = operator(&api, token).await?;
+    let identity = match api.services.operator_scope_of(token).await? {
+        Some(OperatorScope::Read) if !only_reads(&request) => return Err(read_only()),
+        Some(OperatorScope::Read) => Identity::Reader,
+        Some(OperatorScope::Portal) => Identity::Portal,
+        None => operator(&api, token).await?,
+    };
     request.extensions_mut().insert(identity);
     Ok(next.run(request).await)
 }
@@ -39,9 +48,7 @@ pub(crate) async fn serve_for(api: &Api, key: &AccountKey, mut request: Request,
     let meter = Meter::new(key);
     let response = match meter.count_request(&api.services).await {
         Err(failure) => Problem::from(failure).into_response(),
-        Ok(()) if key.scope == Scope::Read && ![Method::GET, Method::HEAD].contains(request.method()) => {
-            Problem::forbidden("this key's scope is read, which allows only GET").into_response()
-        }
+        Ok(()) if key.scope == Scope::Read && !only_reads(&request) => read_only().into_response(),
         Ok(()) => {
             request.extensions_mut().insert(Identity::Account(Arc::new(account), meter.clone()));
             next.run(request).await
@@ -57,6 +64,14 @@ fn limit_headers(meter: &Meter, now: Time) -> Option<[(&'static str, u64); 3]> {
         ("ratelimit-remaining", tightest.remaining.into()),
         ("ratelimit-reset", now.seconds_until(tightest.reset_at)),
     ])
+}
+
+fn only_reads(request: &Request) -> bool {
+    [Method::GET, Method::HEAD].contains(request.method())
+}
+
+fn read_only() -> Problem {
+    Problem::forbidden("this key's scope is read, which allows only GET")
 }
 
 fn unknown() -> Problem {
@@ -75,7 +90,21 @@ async fn operator(api: &Api, token: &str) -> Result<Identity> {
     Err(unknown())
 }
 
-/// The operator, with the admin key.
+fn named_account(parts: &Parts) -> Option<&str> {
+    parts.headers.get("surehook-account").map(|value| value.to_str().unwrap_or_default())
+}
+
+/// An account's key names its account by itself, with or without the header.
+pub(crate) fn account_named_by_operator(parts: &Parts) -> Option<&str> {
+    named_account(parts).filter(|_| !matches!(parts.extensions.get(), Some(Identity::Account(..))))
+}
+
+/// With the ids that the request's `Idempotency-Key` has pinned, if it has one.
+fn services_for(parts: &Parts, api: &Api) -> Services {
+    Services { pinned_ids: parts.extensions.get().cloned(), ..api.services.clone() }
+}
+
+/// The operator, with the admin key, or on a `GET` with a key of the scope `read`.
 pub struct Admin(());
 
 impl<S: Sync> FromRequestParts<S> for Admin {
@@ -83,8 +112,33 @@ impl<S: Sync> FromRequestParts<S> for Admin {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         match parts.extensions.get() {
-            Some(Identity::Admin) => Ok(Self(())),
+            Some(Identity::Admin | Identity::Reader) => Ok(Self(())),
             _ => Err(Problem::forbidden("this route takes the admin key")),
+        }
+    }
+}
+
+/// [`Admin`], with the use cases.
+pub(crate) struct ForOperator(pub Services);
+
+impl FromRequestParts<Arc<Api>> for ForOperator {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
+        Admin::from_request_parts(parts, api).await.map(|_| Self(services_for(parts, api)))
+    }
+}
+
+/// The operator, with the admin key or a key of the scope `portal`.
+pub(crate) struct LinkMaker(pub Services);
+
+impl FromRequestParts<Arc<Api>> for LinkMaker {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
+        match parts.extensions.get() {
+            Some(Identity::Admin | Identity::Portal) => Ok(Self(services_for(parts, api))),
+            _ => Err(Problem::forbidden("this route takes the admin key, or a key of the scope portal")),
         }
     }
 }
@@ -110,13 +164,12 @@ impl FromRequestParts<Arc<Api>> for ForAccount {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
-        let named = parts.headers.get("surehook-account").map(|value| value.to_str().unwrap_or_default());
-        let (account, meter) = match (parts.extensions.get(), named) {
+        let (account, meter) = match (parts.extensions.get(), named_account(parts)) {
             (Some(Identity::Account(account, _)), Some(named)) if named != account.id.as_str() => {
                 return Err(Problem::forbidden("Surehook-Account names another account than the key's; leave it out"));
             }
             (Some(Identity::Account(account, meter)), _) => (account.clone(), Some(meter.clone())),
-            (Some(Identity::Admin), Some(named)) => {
+            (Some(Identity::Admin | Identity::Reader), Some(named)) => {
                 let id = named.parse().map_err(|why| Problem::invalid("Surehook-Account", why))?;
                 (Arc::new(api.services.account(&id).await?), None)
             }
@@ -125,7 +178,23 @@ impl FromRequestParts<Arc<Api>> for ForAccount {
                 return Err(Problem::forbidden(detail));
             }
         };
-        let (services, guard, keyring) = (api.services.clone(), api.guard.clone(), api.keyring.clone());
-        Ok(Self(Caller { policy: services.policy(&account), services, guard, keyring, account, meter }))
+        Ok(Self(api.caller(services_for(parts, api), account, meter)))
+    }
+}
+
+/// [`ForAccount`], or [`ForOperator`] if the request names no account.
+pub(crate) enum ForEither {
+    Account(Box<Caller>),
+    Operator(Services),
+}
+
+impl FromRequestParts<Arc<Api>> for ForEither {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
+        match ForOperator::from_request_parts(parts, api).await {
+            Ok(ForOperator(services)) if named_account(parts).is_none() => Ok(Self::Operator(services)),
+            _ => ForAccount::from_request_parts(parts, api).await.map(|found| Self::Account(Box::new(found.0))),
+        }
     }
 }

@@ -3,6 +3,7 @@
 
 mod auth;
 mod dashboard;
+mod idempotency;
 mod input;
 mod router;
 mod state;

@@ -9,7 +9,7 @@ use axum::{Json, Router};
 use serde_json::json;
 
 use crate::v1::{openapi, routes};
-use crate::{Api, Problem, auth, dashboard};
+use crate::{Api, Problem, auth, dashboard, idempotency};
 
 impl Api {
     pub fn router(self) -> Router {
@@ -20,6 +20,7 @@ impl Api {
     pub fn router_with(self, further: Router) -> Router {
         let api = Arc::new(self);
         let (keyed, description) = routes::keyed().split_for_parts();
+        let keyed = keyed.route_layer(from_fn_with_state(api.clone(), idempotency::once));
         let keyed = keyed.with_state(api.clone()).merge(further);
         let description = Arc::new(openapi::complete(description));
         keyed

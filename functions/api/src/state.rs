@@ -1,8 +1,12 @@
 //! What every handler works with.
 
+use std::sync::Arc;
+
 use surehook_aws::lambda::Lambda;
 use surehook_core::Invalid;
-use surehook_service::Services;
+use surehook_core::account::Account;
+use surehook_service::limits::Meter;
+use surehook_service::{Caller, Services};
 use surehook_store::guard::Guard;
 use surehook_store::keyring::Keyring;
 use surehook_store::secret_source::KeyList;
@@ -24,5 +28,10 @@ impl Api {
             admin_keys: KeyList(lambda.secret("SUREHOOK_ADMIN_KEY_SECRET")?),
             publish_keys: KeyList(lambda.secret("SUREHOOK_PUBLISH_KEY_SECRET")?),
         })
+    }
+
+    pub(crate) fn caller(&self, services: Services, account: Arc<Account>, meter: Option<Meter>) -> Caller {
+        let (guard, keyring) = (self.guard.clone(), self.keyring.clone());
+        Caller { policy: services.policy(&account), services, guard, keyring, account, meter }
     }
 }

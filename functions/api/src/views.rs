@@ -5,7 +5,7 @@ use surehook_core::delivery::{Delivery, Status, Trigger};
 use surehook_core::ids::{DeliveryId, EventId, EventType, Seq, SubscriptionId};
 use surehook_core::matching::{Filter, TypePatterns};
 use surehook_core::pacing::RateLimit;
-use surehook_core::replay::{Replay, ReplayStatus};
+use surehook_core::replay::{Counts, Replay, ReplayStatus};
 use surehook_core::signing::Secret;
 use surehook_core::subscription::{Description, DisabledBy, Subscription};
 use surehook_core::time::Rfc3339;
@@ -28,11 +28,19 @@ pub(crate) struct SubscriptionView {
     pub disabled_at: Option<Rfc3339>,
     pub failing_since: Option<Rfc3339>,
     pub last_error: Option<String>,
+    /// Until when a secret that was rotated out goes on signing.
+    pub old_secret_until: Option<Rfc3339>,
     pub created_at: Rfc3339,
     pub updated_at: Rfc3339,
     /// Shown once, at creation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret: Option<Secret>,
+}
+
+/// [`view`], with what only its sealed secrets can tell.
+pub(crate) async fn whole_view(caller: &Caller, subscription: &Subscription) -> SubscriptionView {
+    let old_secret_until = caller.old_secret_until(subscription).await.map(Rfc3339);
+    SubscriptionView { old_secret_until, ..view(caller, subscription) }
 }
 
 pub(crate) fn view(caller: &Caller, subscription: &Subscription) -> SubscriptionView {
@@ -50,6 +58,7 @@ pub(crate) fn view(caller: &Caller, subscription: &Subscription) -> Subscription
         disabled_at: subscription.disabled_by.and(subscription.last_off_at).map(Rfc3339),
         failing_since: failing.map(|failing| Rfc3339(failing.since)),
         last_error: failing.map(|failing| failing.last_error.clone()),
+        old_secret_until: None,
         created_at: Rfc3339(subscription.created_at),
         updated_at: Rfc3339(subscription.updated_at),
         secret: None,
@@ -71,7 +80,16 @@ pub(crate) struct DeliveryView {
     pub response_status: Option<u16>,
     /// Of the last attempt.
     pub duration_ms: Option<u64>,
+    /// Why it was closed, or else its last attempt's error.
     pub error: Option<String>,
+    /// Its last attempt's, even once it is closed.
+    pub last_error: Option<String>,
+    /// Whether it failed by a cancel or a recall.
+    pub canceled: bool,
+    /// Whether it is due, and waits for a hold to be lifted.
+    pub held: bool,
+    /// The later delivery of the same event to the same subscription that arrived.
+    pub resolved_by: Option<DeliveryId>,
     pub created_at: Rfc3339,
     pub delivered_at: Option<Rfc3339>,
     pub next_attempt_at: Option<Rfc3339>,
@@ -90,11 +108,33 @@ impl From<&Delivery> for DeliveryView {
             response_status: row.attempts.last().and_then(|attempt| attempt.status),
             duration_ms: row.attempts.last().map(|attempt| attempt.ms),
             error: row.error().map(str::to_owned),
+            last_error: row.last_error().map(str::to_owned),
+            canceled: row.is_canceled(),
+            held: row.held_by().is_some(),
+            resolved_by: None,
             created_at: Rfc3339(row.created_at()),
             delivered_at: row.delivered_at().map(Rfc3339),
             next_attempt_at: row.next_attempt_at().map(Rfc3339),
         }
     }
+}
+
+/// With `resolvedBy`, which takes further reads.
+pub(crate) async fn resolved_views(caller: &Caller, rows: &[Delivery]) -> Result<Vec<DeliveryView>, Failure> {
+    let mut resolvers = caller.resolvers(rows).await?;
+    Ok(rows.iter().map(|row| DeliveryView { resolved_by: resolvers.remove(&row.id), ..row.into() }).collect())
+}
+
+#[derive(Debug, Clone, Copy, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum JobKind {
+    Replay,
+    Recall,
+}
+
+/// What a replay has really done. A dry run has queued and retried nothing.
+pub(crate) fn done(counts: Counts, dry_run: bool) -> Counts {
+    if dry_run { Counts { queued: 0, retried: 0, ..counts } } else { counts }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -103,19 +143,42 @@ impl From<&Delivery> for DeliveryView {
 pub(crate) struct ReplayView {
     pub id: String,
     pub webhook_id: SubscriptionId,
+    kind: JobKind,
     pub status: ReplayStatus,
+    dry_run: bool,
+    /// The events that it has sent or brought forward so far, or in a dry run would have.
+    matched: u64,
     /// The deliveries made so far.
     pub queued: u64,
-    /// Those of `eventIds` that name no event within retention.
+    /// The waiting deliveries that it has brought forward.
+    retried: u64,
+    /// The waiting deliveries that it has passed over.
+    left_pending: u64,
+    /// Those of `eventIds` that name no event within retention, or one that was recalled.
     pub not_found: Vec<EventId>,
     pub error: Option<String>,
     pub created_at: Rfc3339,
 }
 
 impl From<Replay> for ReplayView {
-    fn from(Replay { id, subscription, status, queued, not_found, error, .. }: Replay) -> Self {
-        let created_at = Rfc3339(id.time());
-        Self { id: format!("rpl_{id}"), webhook_id: subscription, status, queued, not_found, error, created_at }
+    fn from(replay: Replay) -> Self {
+        let (id, matched, created_at) = (replay.name(), replay.counts().matched(), Rfc3339(replay.id.time()));
+        let (kind, Counts { queued, retried, left_pending }) = (JobKind::Replay, done(replay.counts(), replay.dry_run));
+        let Replay { subscription: webhook_id, status, dry_run, not_found, error, .. } = replay;
+        Self {
+            id,
+            webhook_id,
+            kind,
+            status,
+            dry_run,
+            matched,
+            queued,
+            retried,
+            left_pending,
+            not_found,
+            error,
+            created_at,
+        }
     }
 }
 

@@ -89,6 +89,7 @@ impl Local {
             clock: clock.clone(),
             settings: settings.clone(),
             metrics: Metrics::default(),
+            pinned_ids: None,
         };
         let egress = Egress::new(guard.clone(), &options.egress)?;
         let sender = Arc::new(Sender { services: services("sender"), keyring: keyring.clone(), egress });
@@ -97,6 +98,8 @@ impl Local {
         let (admin_keys, publish_keys) = (KeyList::fixed(&admin_key), KeyList::fixed(&keys.publish_key));
         let api = Api { services: services("api"), guard, keyring, admin_keys, publish_keys };
 
+        // Before there is an account, so that a new folder needs no job. If it fails, a sweep does it.
+        _ = sweeper.services.table.upgrade(sweeper.services.now()).await;
         let scheduler = Arc::new(Scheduler::new(
             services("setup"),
             sweeper.clone(),

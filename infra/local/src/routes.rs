@@ -1,8 +1,10 @@
 //! The `/dev` routes, beside the functions' own on one port.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{Request, State};
+use axum::http::Method;
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::{get, post};
@@ -11,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use surehook_api::{Admin, Api, Body};
+use surehook_core::hold::TAKES_EFFECT;
 use surehook_core::time::{Rfc3339, days, seconds};
 use surehook_http::problem::Problem;
 use surehook_store::Error;
@@ -27,14 +30,20 @@ pub(crate) fn app(api: Api, scheduler: Arc<Scheduler>) -> Router {
 
 async fn invocation(State(scheduler): State<Arc<Scheduler>>, request: Request, next: Next) -> Response {
     let path = request.uri().path();
-    let starts_replay = path.ends_with("/replay") || path == "/portal/resend";
+    let starts_job = request.method() == Method::POST
+        && ["/replay", "/replays", "/recalls", "/portal/resend"].iter().any(|end| path.ends_with(end));
+    let lifts_hold = request.method() == Method::DELETE && path.starts_with("/v1/admin/holds/");
     if !path.starts_with("/dev/") {
         scheduler.database.tap.bill(|usage| usage.invocations += 1);
     }
+    let nudge = scheduler.nudge.clone();
     let response = next.run(request).await;
-    // Someone trying a bulk replay on a laptop should not wait for the minute to turn.
-    if starts_replay && !response.status().is_client_error() {
-        scheduler.nudge.notify_one();
+    // Someone trying a job on a laptop should not wait for the minute to turn.
+    if (starts_job || lifts_hold) && !response.status().is_client_error() {
+        tokio::spawn(async move {
+            tokio::time::sleep(if lifts_hold { TAKES_EFFECT } else { Duration::ZERO }).await;
+            nudge.notify_one();
+        });
     }
     response
 }

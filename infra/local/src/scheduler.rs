@@ -44,7 +44,7 @@ pub(crate) struct Scheduler {
     /// Held while a poll runs. If the clock moved under a poll, its claims would lapse and be queued twice.
     polling: Mutex<()>,
     /// Brings the next sweep forward.
-    pub nudge: Notify,
+    pub nudge: Arc<Notify>,
 }
 
 impl Scheduler {
@@ -111,7 +111,7 @@ impl Scheduler {
         let (mut poll_at, mut poll_gap) = (self.services.now() + POLL_INTERVAL, POLL_INTERVAL);
         loop {
             self.settle().await;
-            let sweep_at = self.database.next_due().await?.map(|due| due.max(last.sweep + SWEEP_INTERVAL));
+            let sweep_at = self.database.next_due(self.shards()).await?.map(|due| due.max(last.sweep + SWEEP_INTERVAL));
             let polls = self.receiving.has_sources.then_some(poll_at).filter(|at| *at < target);
             let messages_at = self.queues.iter().filter_map(|queue| queue.next_visible());
             let Some(next) = messages_at.chain(sweep_at).chain(polls).min().filter(|next| *next <= target) else {
@@ -142,6 +142,11 @@ impl Scheduler {
         }
         self.expire(&mut last).await?;
         Ok(self.services.now())
+    }
+
+    /// Those that a sweep reads.
+    fn shards(&self) -> Vec<Shard> {
+        Shard::all().chain(Shard::of_notices().filter(|_| self.services.settings.notice_account.is_some())).collect()
     }
 
     async fn settle(&self) {

@@ -116,6 +116,7 @@ impl<'a> Lambda<'a> {
             clock: Arc::new(SystemClock),
             settings: Arc::new(Settings::read(self.env)?),
             metrics: self.metrics.clone(),
+            pinned_ids: None,
         })
     }
 

@@ -8,6 +8,7 @@
 mod accounts;
 mod deliveries;
 mod jobs;
+mod operator;
 mod receiving;
 mod released;
 #[cfg(test)]
@@ -19,8 +20,9 @@ mod values;
 // The folders only group the files. Every module is known by its own name.
 pub use accounts::{account, policy, retention};
 use deliveries::history;
-pub use deliveries::{attempt, delivery, event, health, plan, surplus, tally};
+pub use deliveries::{attempt, delivery, event, health, plan, surplus, tags, tally};
 pub use jobs::{erasure, replay, room, turns};
+pub use operator::{hold, operator_job, operator_key, operator_notice, recall, replay_for_all};
 use receiving::{feed_page, poll, request, signs_of_more, source, vendors};
 pub use receiving::{inbound, polling, refusals, sources, verifying, work};
 pub use released::trim;

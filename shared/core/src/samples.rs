@@ -10,7 +10,8 @@ use crate::attempt::{Outcome, Tried};
 use crate::delivery::Delivery;
 use crate::editing::NewSubscription;
 use crate::event::Event;
-use crate::ids::{EventId, Seq, Tenant, Uid};
+use crate::hold::{Hold, NewHold};
+use crate::ids::{EventId, HoldId, Seq, Tenant, Uid};
 use crate::policy::{Policy, PolicyChoice, Preset};
 use crate::subscription::{Sealed, Subscription};
 use crate::time::{Time, days, seconds};
@@ -46,6 +47,8 @@ pub fn event(seq: Seq) -> Event {
         kind: "order.paid".parse().unwrap(),
         data: Vec::new(),
         targets: [subscription.as_target()].into(),
+        tags: Vec::new(),
+        recall: None,
         ping: false,
         refed: None,
         until: seq.time() + days(30),
@@ -56,6 +59,11 @@ pub fn event(seq: Seq) -> Event {
 /// A first delivery, made at the start.
 pub fn row() -> Delivery {
     Delivery::first(&event(Seq::first_at(at(0))), &subscription(), 0, at(0))
+}
+
+pub fn hold(fields: Value, second: u64) -> Hold {
+    let id = HoldId::generated(&Uid::from_random([3; 8]));
+    Hold::new(id, serde_json::from_value::<NewHold>(fields).unwrap(), at(second))
 }
 
 pub fn answered(status: u16, second: u64) -> Tried {

@@ -7,7 +7,7 @@ use utoipa::{PartialSchema, ToSchema};
 
 use crate::account::{EmailAddress, Label};
 use crate::headers::CustomHeaders;
-use crate::ids::{AccountId, DeliveryId, EventId, EventType, SubscriptionId, Uid};
+use crate::ids::{AccountId, DeliveryId, EventId, EventType, HoldId, SubscriptionId, Tag, Uid};
 use crate::matching::{Filter, TypePattern, TypePatterns};
 use crate::pacing::RateLimit;
 use crate::policy::{Overrides, PolicyChoice, Preset};
@@ -33,6 +33,8 @@ schemas! {
     AccountId: {"type": "string", "pattern": PICKED, "examples": ["acme"]}
     EventId: {"type": "string", "pattern": PICKED, "examples": ["inv-1-paid"]}
     SubscriptionId: {"type": "string", "pattern": PICKED, "examples": ["shop"]}
+    Tag: {"type": "string", "pattern": PICKED, "examples": ["invoice:4711"]}
+    HoldId: {"type": "string", "examples": ["hld_89ab12cd34ef5601"]}
     DeliveryId: {"type": "string", "examples": ["dlv_019c13636dc05d1f0a7b3e9c2d4189ab12cd34ef5601"]}
     Uid: {"type": "string", "examples": ["89ab12cd34ef5601"]}
     EventType: {"type": "string", "maxLength": 128, "pattern": "^[A-Za-z0-9_-]+(\\.[A-Za-z0-9_-]+)*$", "examples": ["invoice.paid"]}

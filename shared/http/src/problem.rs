@@ -111,12 +111,21 @@ impl From<Failure> for Problem {
             | Failure::NoEvent(_)
             | Failure::NoDelivery(_)
             | Failure::NoReplay
+            | Failure::NoJob
+            | Failure::NoHold(_)
+            | Failure::NoOperatorKey(_)
             | Failure::NoSource(_)
             | Failure::NotReceived(_)
             | Failure::NoBody => Self::not_found(why),
             Failure::EventIdInUse(_) => Self::conflict(why + "; use a new id or Idempotency-Key for a new event"),
             Failure::SubscriptionIdInUse(_) => Self::conflict(why + "; pick another id, or PATCH that one"),
-            Failure::TooManySubscriptions { .. } => Self::conflict(why),
+            Failure::TooManySubscriptions { .. }
+            | Failure::Recalled(_)
+            | Failure::DeliveryFinished(_)
+            | Failure::JobOver
+            | Failure::TooManyHolds { .. }
+            | Failure::TooManyOperatorKeys { .. }
+            | Failure::KeyUsedOtherwise => Self::conflict(why),
             Failure::SubscriptionOff(_) => Self::conflict(why + ", by setting `active` to true"),
             Failure::RateLimited { limit, wait_seconds } => Self::rate_limited(limit, wait_seconds),
             Failure::Fault(error) => error.into(),

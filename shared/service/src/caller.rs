@@ -37,11 +37,15 @@ impl Caller {
         Ok(self.services.table.subscriptions(&self.account.tenant).await?)
     }
 
-    /// Only within retention.
+    /// Only within retention, and unless it was recalled.
     pub async fn event(&self, id: &EventId) -> Result<Event> {
         let event = self.services.table.event(&self.account.tenant, id).await?.map(Stored::into_inner);
         let event = event.filter(|event| event.is_retained(&self.policy, self.services.now()));
-        event.ok_or_else(|| Failure::NoEvent(id.clone()))
+        match event {
+            None => Err(Failure::NoEvent(id.clone())),
+            Some(event) if event.is_recalled() => Err(Failure::Recalled(event.id)),
+            Some(event) => Ok(event),
+        }
     }
 
     pub(crate) async fn spend(&self, action: Action) -> Result<Option<Slot>> {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use surehook_core::InvalidField;
 use surehook_core::event::MAX_DATA_BYTES;
-use surehook_core::ids::{AccountId, DeliveryId, EventId, SourceName, SubscriptionId, Uid};
+use surehook_core::ids::{AccountId, DeliveryId, EventId, HoldId, SourceName, SubscriptionId, Uid};
 use surehook_core::work::ReceivedId;
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -26,6 +26,12 @@ pub enum Failure {
     NoDelivery(DeliveryId),
     #[error("the account has no replay with that id")]
     NoReplay,
+    #[error("there is no such job; GET /v1/jobs lists them")]
+    NoJob,
+    #[error("there is no hold {0}, or it has been lifted")]
+    NoHold(HoldId),
+    #[error("the operator has no key {0}")]
+    NoOperatorKey(Uid),
     #[error("there is no source {0}; GET /v1/sources lists them")]
     NoSource(SourceName),
     #[error("the source's log has no event {0}; it may be older than the source's keepDays")]
@@ -41,6 +47,18 @@ pub enum Failure {
     TooManySubscriptions { most: u32 },
     #[error("the subscription {0} is off; turn it on first")]
     SubscriptionOff(SubscriptionId),
+    #[error("the event {0} was recalled, and is never sent again")]
+    Recalled(EventId),
+    #[error("the delivery {0} is finished; redeliver it to send it again")]
+    DeliveryFinished(DeliveryId),
+    #[error("the job is over already")]
+    JobOver,
+    #[error("there may be {most} holds at a time; lift one, or hold more with one")]
+    TooManyHolds { most: usize },
+    #[error("the operator may have {most} scoped keys; revoke one first")]
+    TooManyOperatorKeys { most: usize },
+    #[error("Idempotency-Key: it was used with another body in the last 24 hours; use a new key for a new call")]
+    KeyUsedOtherwise,
 
     #[error("the limit is {limit}; try again in {wait_seconds} s")]
     RateLimited { limit: String, wait_seconds: u64 },

@@ -11,7 +11,7 @@ use crate::log::MAX_EXAMINED;
 use crate::{Caller, Result};
 
 /// At most what an event's body holds besides `data`.
-const ENVELOPE_BYTES: usize = 350;
+pub(crate) const ENVELOPE_BYTES: usize = 350;
 
 pub struct FeedQuery {
     /// Inclusive.
@@ -55,10 +55,11 @@ impl Caller {
             entries.extend(is_wanted.then(|| entry.into_inner()));
         }
         let events = table.events_in(&entries).await?.into_iter().flatten();
-        let events: Vec<Event> = events.filter(|event| event.is_retained(&self.policy, now)).collect();
+        let mut events: Vec<Event> = events.filter(|event| event.is_retained(&self.policy, now)).collect();
         // An entry without its event also shows the gaps of an account whose earlier retentions are unknown.
         let has_gap = |asked| events.len() < entries.len() || self.account.retentions.has_gap_since(asked, now);
         let truncated = query.since.is_some_and(|asked| asked < oldest || has_gap(asked));
+        events.retain(|event| !event.is_recalled());
         Ok(FeedPage { events, next, high_water_mark: mark.max(since), truncated })
     }
 }

@@ -6,10 +6,11 @@ use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use surehook_core::event::MAX_DATA_BYTES;
-use surehook_core::ids::{AccountId, EventId, EventType};
+use surehook_core::ids::{AccountId, EventId, EventType, Tag};
+use surehook_core::tags;
 use utoipa::ToSchema;
 
-use crate::publish::{Audience, Draft, Published};
+use crate::publish::{Audience, Draft, Published, Tagged};
 use crate::{Failure, Services};
 
 #[derive(Deserialize, ToSchema)]
@@ -23,6 +24,9 @@ pub struct NewEvent {
     pub data: Box<RawValue>,
     /// Makes the call safe to repeat.
     pub id: Option<EventId>,
+    /// To find it by, or to recall it by. They are not sent.
+    #[schema(max_items = 5)]
+    pub tags: Option<Vec<Tag>>,
 }
 
 impl NewEvent {
@@ -32,12 +36,15 @@ impl NewEvent {
         if bytes > MAX_DATA_BYTES {
             return Err(Failure::DataTooLarge { bytes });
         }
+        self.tags = self.tags.map(tags::checked).transpose()?;
         self.id = self.id.or(key.map(EventId::derived));
         Ok(self)
     }
 
-    fn draft(&self) -> Draft<'_> {
-        Draft { id: self.id.clone(), kind: self.r#type.clone(), data: &self.data, audience: Audience::Matching }
+    fn draft(&self) -> Tagged<'_> {
+        let (id, kind) = (self.id.clone(), self.r#type.clone());
+        let draft = Draft { id, kind, data: &self.data, audience: Audience::Matching };
+        Tagged { draft, tags: self.tags.as_deref().unwrap_or_default() }
     }
 }
 
@@ -51,7 +58,7 @@ impl Services {
     /// Publishes `events`, which may be for several accounts, and gives a result for each, in order.
     /// Those that the caller has already refused stay so.
     pub async fn accept_all<E: From<Failure>>(&self, events: Vec<Result<NewEvent, E>>) -> Vec<Result<Accepted, E>> {
-        let mut by_account: BTreeMap<AccountId, Vec<Draft<'_>>> = BTreeMap::new();
+        let mut by_account: BTreeMap<AccountId, Vec<Tagged<'_>>> = BTreeMap::new();
         for event in events.iter().flatten() {
             by_account.entry(event.account.clone()).or_default().push(event.draft());
         }
@@ -71,7 +78,7 @@ impl Services {
     async fn accept_for(
         &self,
         id: &AccountId,
-        drafts: &[Draft<'_>],
+        drafts: &[Tagged<'_>],
     ) -> Result<Vec<Result<Accepted, Failure>>, Failure> {
         let account = self.account(id).await?;
         let answer = |published: surehook_store::Result<Published>| match published? {
@@ -81,6 +88,6 @@ impl Services {
             }
             Published::Conflict(id) => Err(Failure::EventIdInUse(id)),
         };
-        Ok(self.publish(&account, drafts).await?.into_iter().map(answer).collect())
+        Ok(self.publish_tagged(&account, drafts).await?.into_iter().map(answer).collect())
     }
 }

@@ -6,7 +6,7 @@ use subtle::ConstantTimeEq;
 use surehook_core::account::{Account, AccountKey, Label, Scope};
 use surehook_core::ids::{AccountId, Uid};
 use surehook_core::time::{Time, days, hours, seconds};
-use surehook_store::fresh;
+use surehook_store::fresh::NewIds;
 use surehook_store::table::Stored;
 use utoipa::ToSchema;
 
@@ -41,8 +41,12 @@ pub struct Issued {
     pub token: String,
 }
 
-fn hash(token: &str) -> String {
+pub(crate) fn hash(token: &str) -> String {
     hex::encode(Sha256::digest(token))
+}
+
+pub(crate) fn has_hash(token: &str, stored: &str) -> bool {
+    stored.as_bytes().ct_eq(hash(token).as_bytes()).into()
 }
 
 impl Services {
@@ -93,20 +97,18 @@ impl Services {
             SIGN_IN_PREFIX => self.table.sign_in(&tenant, &id).await?,
             _ => self.table.key(&tenant, &id).await?,
         };
-        let opens = |key: &AccountKey| {
-            bool::from(key.hash.as_bytes().ct_eq(hash(token).as_bytes()))
-                && key.expires_at.is_none_or(|at| self.now() < at)
-        };
+        let opens = |key: &AccountKey| has_hash(token, &key.hash) && key.expires_at.is_none_or(|at| self.now() < at);
         Ok(key.map(Stored::into_inner).filter(opens))
     }
 
     async fn issue(&self, account: AccountId, new: NewKey, expires_at: Option<Time>) -> Result<Issued> {
-        let (tenant, id) = (self.account(&account).await?.tenant, fresh::uid());
+        let (tenant, NewIds { uid: id, token, .. }) = (self.account(&account).await?.tenant, self.new_ids());
         let prefix = if expires_at.is_some() { SIGN_IN_PREFIX } else { KEY_PREFIX };
-        let token = format!("{prefix}{tenant}{id}{}", fresh::token());
+        let token = format!("{prefix}{tenant}{id}{token}");
         let (scope, created_at) = (new.scope.unwrap_or_default(), self.now());
         let key = AccountKey { tenant, account, id, hash: hash(&token), user: new.user, scope, created_at, expires_at };
-        self.table.insert(&key).await?;
-        Ok(Issued { key, token })
+        // If an earlier try stored it, its end is that one's.
+        let earlier = if self.table.insert(&key).await?.is_none() { self.table.reload(&key).await? } else { None };
+        Ok(Issued { key: earlier.map_or(key, Stored::into_inner), token })
     }
 }

@@ -1,10 +1,13 @@
 //! Reading the delivery log.
 
+use std::collections::HashMap;
+
 use futures::future::try_join_all;
 use surehook_core::delivery::{Delivery, Status};
 use surehook_core::event::Event;
 use surehook_core::ids::{DeliveryId, EventId, SubscriptionId, Uid};
 use surehook_core::matching::TypePattern;
+use surehook_core::replay::Pointer;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 use surehook_store::table::{Stored, Walk};
@@ -13,6 +16,8 @@ use crate::{Caller, Failure, Result};
 
 /// A page ends after looking at this many items, however few of them passed its filters.
 pub(crate) const MAX_EXAMINED: usize = 2000;
+/// How many of an event's latest replays are looked at, for one that arrived.
+const LATEST_REPLAYS: usize = 10;
 
 #[derive(Default)]
 pub struct LogQuery {
@@ -108,6 +113,30 @@ impl Caller {
     pub async fn event_of(&self, row: &Delivery) -> Result<Event> {
         let event = Some(self.event(&row.event).await?).filter(|event| event.seq == row.event_seq);
         event.ok_or_else(|| Failure::NoEvent(row.event.clone()))
+    }
+
+    /// For each of `rows` that did not arrive itself: the first later delivery of its event that did.
+    pub async fn resolvers(&self, rows: &[Delivery]) -> Result<HashMap<DeliveryId, DeliveryId>> {
+        let (table, tenant) = (&self.services.table, &self.account.tenant);
+        let open = rows.iter().filter(|row| row.status() != Status::Delivered);
+        let later = try_join_all(open.map(|row| self.later_deliveries(row)).collect::<Vec<_>>()).await?;
+        let in_log = later.iter().flat_map(|(_, later)| later).filter(|pointer| pointer.trimmed.is_none());
+        let in_log =
+            table.deliveries(tenant, &in_log.map(|pointer| pointer.delivery.clone()).collect::<Vec<_>>()).await?;
+        let statuses: HashMap<&DeliveryId, Status> = in_log.iter().map(|row| (&row.id, row.status())).collect();
+        let arrived =
+            |pointer: &Pointer| pointer.trimmed.or(statuses.get(&pointer.delivery).copied()) == Some(Status::Delivered);
+        let first_arrived = |(id, later): (DeliveryId, Vec<Pointer>)| {
+            Some((id, later.into_iter().filter(arrived).map(|pointer| pointer.delivery).min()?))
+        };
+        Ok(later.into_iter().filter_map(first_arrived).collect())
+    }
+
+    async fn later_deliveries(&self, row: &Delivery) -> Result<(DeliveryId, Vec<Pointer>)> {
+        let Delivery { tenant, event, id, .. } = row;
+        let mut later = self.services.table.pointers(tenant, event, &id.subscription, None, LATEST_REPLAYS).await?;
+        later.retain(|pointer| pointer.event_seq == row.event_seq && pointer.delivery > *id);
+        Ok((id.clone(), later))
     }
 
     /// The deliveries of one event.

@@ -8,9 +8,17 @@ use surehook_core::ids::{DeliveryId, Seq};
 use surehook_core::policy::Policy;
 use surehook_core::replay::{EventResult, History, Pointer};
 use surehook_core::subscription::Subscription;
+use surehook_store::table::Stored;
 use surehook_store::{Error, Result, fresh};
 
 use crate::Services;
+
+/// How an event's latest delivery to one subscription stands.
+pub(crate) enum Latest {
+    Waiting(Box<Stored<Delivery>>),
+    Canceled,
+    Over(EventResult),
+}
 
 impl Services {
     /// The released name of [`result_of`](Self::result_of).
@@ -25,26 +33,43 @@ impl Services {
         subscription: &Subscription,
         policy: &Policy,
     ) -> Result<EventResult> {
+        Ok(match self.latest(history, subscription, policy).await? {
+            Latest::Waiting(_) => EventResult::Delivered,
+            Latest::Canceled => EventResult::Failed,
+            Latest::Over(result) => result,
+        })
+    }
+
+    pub(crate) async fn latest(
+        &self,
+        history: &History,
+        subscription: &Subscription,
+        policy: &Policy,
+    ) -> Result<Latest> {
+        let over = |status| Latest::Over(EventResult::of(status, history.event.was_missed_by(&subscription.uid)));
         let mut ids: Vec<DeliveryId> = history.deliveries(&subscription.uid).collect();
         ids.sort();
-        let mut latest = None;
-        while let (None, Some(id)) = (latest, ids.pop()) {
-            latest = match self.table.delivery(&subscription.tenant, &id).await? {
-                Some(row) => {
-                    Some(row.closed_if_unsendable(subscription, policy, self.now()).as_ref().unwrap_or(&row).status())
-                }
-                // Read again: the row may have been trimmed since `history` was read.
-                None => {
-                    let known = history.pointers.iter().find(|pointer| pointer.delivery == id);
-                    let request = known.map_or(&history.event.seq, |pointer| &pointer.request);
-                    match self.table.pointer(&history.event, &id.subscription, request).await? {
-                        Some(pointer) => pointer.trimmed,
-                        None => Some(Status::Delivered),
-                    }
-                }
-            };
+        for id in ids.iter().rev() {
+            if let Some(row) = self.table.delivery(&subscription.tenant, id).await? {
+                let closed = row.closed_if_unsendable(subscription, policy, self.now());
+                return Ok(match closed.as_ref().unwrap_or(&row).status() {
+                    Status::Pending => Latest::Waiting(Box::new(row)),
+                    _ if row.is_canceled() => Latest::Canceled,
+                    status => over(Some(status)),
+                });
+            }
+            // Read again: the row may have been trimmed since `history` was read.
+            let known = history.pointers.iter().find(|pointer| pointer.delivery == *id);
+            let request = known.map_or(&history.event.seq, |pointer| &pointer.request);
+            match self.table.pointer(&history.event, &id.subscription, request).await? {
+                None => return Ok(over(Some(Status::Delivered))),
+                Some(Pointer { trimmed: Some(Status::Failed), canceled: true, .. }) => return Ok(Latest::Canceled),
+                Some(Pointer { trimmed: Some(status), .. }) => return Ok(over(Some(status))),
+                // Its row was never written.
+                Some(_) => {}
+            }
         }
-        Ok(EventResult::of(latest, history.event.was_missed_by(&subscription.uid)))
+        Ok(over(None))
     }
 
     /// Makes the one delivery of `event` to `subscription` that `request` asks for.
@@ -80,6 +105,7 @@ impl Services {
             delivery: DeliveryId { seq, subscription: subscription.uid.clone() },
             step: step.map(str::to_owned),
             trimmed: None,
+            canceled: false,
             stored_until: event.stored_until(),
         };
         if self.table.insert(&pointer).await?.is_none() {

@@ -8,14 +8,15 @@ use surehook_core::delivery::Delivery;
 use surehook_core::document::Document;
 use surehook_core::event::Event;
 use surehook_core::ids::{DeliveryId, EventId, EventType, Seq, SubscriptionId};
-use surehook_core::replay::{NewReplay, Replay};
+use surehook_core::operator_notice::OperatorNotice;
+use surehook_core::replay::{NewReplay, Pointer, Replay, ReplayStatus};
 use surehook_core::subscription::Subscription;
 use surehook_store::table::Stored;
-use surehook_store::{fresh, payload};
+use surehook_store::{Error, payload};
 
 use crate::limits::Action;
 use crate::publish::{Audience, Draft, Published};
-use crate::{Caller, Failure, Result};
+use crate::{Caller, Failure, Result, Services};
 
 fn require_active(subscription: Stored<Subscription>) -> Result<Stored<Subscription>> {
     if subscription.is_active() { Ok(subscription) } else { Err(Failure::SubscriptionOff(subscription.id.clone())) }
@@ -27,18 +28,22 @@ impl Caller {
         self.spend(Action::Ping).await?;
         let data = serde_json::value::to_raw_value(&json!({"webhookId": id})).expect("a string");
         let audience = Audience::Ping(subscription.uid.clone());
-        let draft = Draft { id: None, kind: EventType::ping(), data: &data, audience };
+        let event = EventId::generated(&self.services.new_ids().seq);
+        let draft = Draft { id: Some(event.clone()), kind: EventType::ping(), data: &data, audience };
         match self.services.publish_one(&self.account, draft).await? {
             Published::Accepted { mut rows, .. } if !rows.is_empty() => Ok(rows.remove(0)),
-            _ => Err(Failure::SubscriptionOff(id.clone())),
+            // An earlier try made the row, unless the subscription has just been turned off.
+            _ => match self.event(&event).await?.first_delivery(&subscription.uid) {
+                Some(row) => Ok(self.delivery(&row).await?.1),
+                None => Err(Failure::SubscriptionOff(id.clone())),
+            },
         }
     }
 
     /// Sends the event of `row` to its subscription again, and returns the new row.
     pub async fn redeliver(&self, subscription: Stored<Subscription>, row: &Delivery) -> Result<Delivery> {
-        let subscription = require_active(subscription)?;
-        let made = self.send_again(&self.event_of(row).await?, &[subscription]).await?.pop();
-        Ok(made.expect("a new request makes a new row"))
+        let event = self.event_of(row).await?;
+        Ok(self.send_again(&event, &[require_active(subscription)?]).await?.pop().expect("a row for each"))
     }
 
     /// Sends an event to one subscription, or else to each active one that it matches.
@@ -58,11 +63,11 @@ impl Caller {
 
     /// Stores a bulk replay, which the sweeper then runs as a job.
     pub async fn start_replay(&self, id: &SubscriptionId, new: NewReplay) -> Result<Replay> {
-        let now = self.services.now();
-        let selection = new.selection(now)?;
+        let (seq, dry_run) = (self.services.new_ids().seq, new.dry_run.unwrap_or(false));
+        let selection = new.selection(seq.time())?;
         let subscription = require_active(self.subscription(id).await?)?;
         self.spend(Action::Replay).await?;
-        let replay = Replay::new(fresh::seq(now), &subscription, selection);
+        let replay = Replay { dry_run, ..Replay::new(seq, &subscription, selection) };
         self.services.table.insert(&replay).await?;
         Ok(replay)
     }
@@ -79,19 +84,62 @@ impl Caller {
     }
 
     pub async fn replay(&self, id: &Seq) -> Result<Replay> {
-        self.services.table.replay(&self.account.tenant, id).await?.map(Stored::into_inner).ok_or(Failure::NoReplay)
+        self.stored_replay(id).await.map(Stored::into_inner)
+    }
+
+    /// A page of the account's bulk replays, newest first, and the cursor of the next.
+    pub async fn replays(&self, cursor: Option<&Seq>, limit: usize) -> Result<(Vec<Replay>, Option<Seq>)> {
+        let mut all =
+            self.services.table.replays(&self.account.tenant, cursor).in_pages_of(limit + 1).take(limit + 1).await?;
+        let next = (all.len() > limit).then(|| all[limit - 1].id.clone());
+        all.truncate(limit);
+        Ok((all.into_iter().map(Stored::into_inner).filter(|replay| replay.part_of.is_none()).collect(), next))
+    }
+
+    /// What it has queued stays so. Canceling it twice is no error.
+    pub async fn cancel_replay(&self, id: &Seq) -> Result<Replay> {
+        for _ in 0..20 {
+            let old = self.stored_replay(id).await?;
+            let mut replay = (*old).clone();
+            replay.cancel();
+            if replay.status != ReplayStatus::Canceled {
+                return Err(Failure::JobOver);
+            }
+            if replay == *old || self.services.save_replay(&old, &replay).await? {
+                return Ok(replay);
+            }
+        }
+        Err(Error::new("cancel a replay", "the sweeper kept changing it").into())
+    }
+
+    async fn stored_replay(&self, id: &Seq) -> Result<Stored<Replay>> {
+        let stored = self.services.table.replay(&self.account.tenant, id).await?;
+        stored.filter(|replay| replay.part_of.is_none()).ok_or(Failure::NoReplay)
     }
 
     async fn send_again(&self, event: &Event, subscriptions: &[Stored<Subscription>]) -> Result<Vec<Delivery>> {
         self.spend(Action::Replay).await?;
-        let (services, request) = (&self.services, &fresh::seq(self.services.now()));
+        let (services, request) = (&self.services, &self.services.new_ids().seq);
         let one = |subscription| async move {
             services.arm_trim(subscription, &self.policy).await?;
             services.redeliver(event, subscription, request, None).await
         };
         let made = try_join_all(subscriptions.iter().map(one).collect::<Vec<_>>()).await?;
-        let rows: Vec<_> = made.into_iter().filter_map(|(_, row)| row).collect();
-        services.wake(&rows, 0).await;
-        Ok(rows)
+        services.wake(&made.iter().filter_map(|(_, row)| row.clone()).collect::<Vec<_>>(), 0).await;
+        // An earlier try may have written a row. It is shown as that try would have shown it.
+        let as_made = |((pointer, _), subscription): ((Pointer, _), &Stored<Subscription>)| {
+            let seq = pointer.delivery.seq;
+            Delivery::again(event, subscription, seq.clone(), pointer.request, seq.time())
+        };
+        Ok(made.into_iter().zip(subscriptions).map(as_made).collect())
+    }
+}
+
+impl Services {
+    /// False if another call changed it first. The write that ends a replay also tells the operator.
+    pub(crate) async fn save_replay(&self, old: &Stored<Replay>, new: &Replay) -> surehook_store::Result<bool> {
+        let has_ended = old.status != new.status && new.part_of.is_none();
+        let notice = self.notice(Some(&new.account), |id| OperatorNotice::of_replay(id, new)).filter(|_| has_ended);
+        Ok(self.table.replace_and_tell(old, new, notice).await?.is_some())
     }
 }

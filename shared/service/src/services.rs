@@ -6,6 +6,7 @@ use surehook_core::account::Account;
 use surehook_core::policy::Policy;
 use surehook_core::time::Time;
 use surehook_store::clock::Clock;
+use surehook_store::fresh::{self, NewIds};
 use surehook_store::metrics::Metrics;
 use surehook_store::table::Table;
 use surehook_store::wake::Queues;
@@ -19,11 +20,18 @@ pub struct Services {
     pub clock: Arc<dyn Clock>,
     pub settings: Arc<Settings>,
     pub metrics: Metrics,
+    /// Set for one call that has an `Idempotency-Key`: the ids that every try at it uses.
+    pub pinned_ids: Option<Arc<NewIds>>,
 }
 
 impl Services {
     pub fn now(&self) -> Time {
         self.clock.now()
+    }
+
+    /// A use case that takes these must expect to find what an earlier try made with them.
+    pub(crate) fn new_ids(&self) -> NewIds {
+        self.pinned_ids.as_deref().cloned().unwrap_or_else(|| fresh::ids(self.now()))
     }
 
     pub fn policy(&self, account: &Account) -> Policy {

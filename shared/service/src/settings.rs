@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use surehook_core::Invalid;
 use surehook_core::account::EmailAddress;
+use surehook_core::ids::AccountId;
 use surehook_core::policy::PolicyChoice;
 use surehook_core::signing::Brand;
 use surehook_core::url_rules::UrlRules;
@@ -50,7 +51,33 @@ pub struct Settings {
     pub operator_email: Option<EmailAddress>,
     /// Where users reach the API, for the links that Surehook writes.
     pub public_url: Option<Url>,
+    /// The operator's own account, which is told about all the others.
+    pub notice_account: Option<AccountId>,
+    pub settings_url: Option<SettingsUrl>,
     pub limits: Limits,
+}
+
+/// The page of the operator's product where an account manages its subscriptions.
+#[derive(Debug, Clone)]
+pub struct SettingsUrl(String);
+
+impl SettingsUrl {
+    /// No account's id needs escaping in a URL.
+    pub fn of(&self, account: &AccountId) -> String {
+        self.0.replace("{account}", account.as_str())
+    }
+}
+
+impl FromStr for SettingsUrl {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let filled = text.replace("{account}", "acme");
+        let is_link = Url::parse(&filled).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        let is_plain = !filled.contains(|c: char| c.is_whitespace() || "{}".contains(c));
+        let rule = "must be a link such as https://app.example.com/{account}/webhooks";
+        Invalid::unless(is_link && is_plain, rule).map(|()| Self(text.to_owned()))
+    }
 }
 
 impl Settings {
@@ -69,6 +96,8 @@ impl Settings {
             mail_from: env.optional("SUREHOOK_MAIL_FROM")?,
             operator_email: env.optional("SUREHOOK_OPERATOR_EMAIL")?,
             public_url: env.optional("SUREHOOK_PUBLIC_URL")?,
+            notice_account: env.optional("SUREHOOK_NOTICE_ACCOUNT")?,
+            settings_url: env.optional("SUREHOOK_SETTINGS_URL")?,
             limits: Limits {
                 creates_per_hour: hourly("SUREHOOK_CREATES_PER_HOUR", 20)?,
                 url_checks_per_hour: hourly("SUREHOOK_URL_CHECKS_PER_HOUR", 60)?,

@@ -1,14 +1,16 @@
 //! Creating, changing and deleting subscriptions.
 
+use serde_json::json;
 use surehook_core::InvalidField;
 use surehook_core::editing::{NewSubscription, Rotation, SubscriptionChange};
 use surehook_core::headers::CustomHeaders;
-use surehook_core::ids::SubscriptionId;
+use surehook_core::ids::{SubscriptionId, Uid};
+use surehook_core::operator_notice::{Change, OperatorNotice};
 use surehook_core::signing::{Credentials, Secret};
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 use surehook_core::url_rules::PublicUrl;
-use surehook_store::table::Creation;
+use surehook_store::table::{Creation, Erasure};
 use surehook_store::{Error, fresh};
 
 use crate::limits::Action;
@@ -20,15 +22,21 @@ impl Caller {
         let headers = new.headers.clone().unwrap_or_default();
         self.check_headers(&headers)?;
         let url = self.check_url(&new.url).await?;
-        let (uid, secret) = (fresh::uid(), new.secret.clone().unwrap_or_else(fresh::secret));
+        let ids = self.services.new_ids();
+        let (uid, secret) = (self.unless_being_erased(ids.uid).await?, new.secret.clone().unwrap_or(ids.secret));
         let credentials = Credentials { secret, retired: Vec::new(), headers };
         let sealed = self.keyring.seal_credentials(&self.account.tenant, &uid, &credentials).await?;
-        let subscription = new.build(&self.account, uid, &url, sealed, &self.policy, self.services.now());
+        let mut subscription = new.build(&self.account, uid, &url, sealed, &self.policy, self.services.now());
+        self.services.note(Change::Created, &mut subscription);
 
         let (slot, most) = (self.spend(Action::Create).await?, self.services.settings.limits.subscriptions);
         let failure = match self.services.table.create_subscription(&subscription, most).await? {
             Creation::Created => return Ok((subscription, credentials.secret)),
-            Creation::IdInUse => Failure::SubscriptionIdInUse(subscription.id),
+            Creation::IdInUse => match self.services.table.reload(&subscription).await? {
+                // By an earlier try at this very call.
+                Some(made) => return Ok((made.into_inner(), credentials.secret)),
+                None => Failure::SubscriptionIdInUse(subscription.id),
+            },
             Creation::AccountFull => Failure::TooManySubscriptions { most },
         };
         self.refund(slot).await?;
@@ -52,7 +60,7 @@ impl Caller {
     /// Returns the new secret.
     pub async fn rotate_secret(&self, id: &SubscriptionId, rotation: Rotation) -> Result<Secret> {
         let grace = rotation.grace()?;
-        let secret = rotation.secret.unwrap_or_else(fresh::secret);
+        let secret = rotation.secret.unwrap_or_else(|| self.services.new_ids().secret);
         let rotate = |_: &mut Subscription, credentials: &mut Credentials, now: Time| {
             credentials.rotate(secret.clone(), now + grace, now);
             Ok(())
@@ -61,10 +69,33 @@ impl Caller {
         Ok(secret)
     }
 
+    /// Ends the grace of every secret but the newest.
+    pub async fn drop_old_secrets(&self, id: &SubscriptionId) -> Result<()> {
+        let drop_them = |_: &mut Subscription, credentials: &mut Credentials, _: Time| {
+            credentials.retired.clear();
+            Ok(())
+        };
+        self.edit(id, drop_them).await.map(drop)
+    }
+
+    /// `None` also if its secrets cannot be opened, since that must not hide the subscription.
+    pub async fn old_secret_until(&self, subscription: &Subscription) -> Option<Time> {
+        self.keyring.credentials(subscription).await.ok()?.old_secret_until(self.services.now())
+    }
+
     /// The subscription is gone at once. A job erases its log.
     pub async fn delete_subscription(&self, id: &SubscriptionId) -> Result<()> {
-        let existed = self.services.table.delete_subscription_named(&self.account, id, self.services.now()).await?;
+        let Self { services, account, .. } = self;
+        let notice = services.notice(Some(&account.id), |seq| OperatorNotice::of_deletion(seq, &account.id, id));
+        let existed = services.table.delete_subscription_named(account, id, notice, services.now()).await?;
         existed.then_some(()).ok_or_else(|| Failure::NoSubscription(id.clone()))
+    }
+
+    /// An earlier try may have made a subscription that has been deleted since. Its erasure would take the new log.
+    async fn unless_being_erased(&self, uid: Uid) -> Result<Uid> {
+        let erasure = Erasure::new(&self.account.tenant, Some(&uid), self.services.now());
+        let is_taken = self.services.pinned_ids.is_some() && self.services.table.reload(&erasure).await?.is_some();
+        Ok(if is_taken { fresh::uid() } else { uid })
     }
 
     async fn check_url(&self, url: &str) -> Result<PublicUrl> {
@@ -85,12 +116,15 @@ impl Caller {
         let mut old = self.subscription(id).await?;
         for _ in 0..20 {
             let (mut new, mut credentials) = ((*old).clone(), self.keyring.credentials(&old).await?);
-            let now = self.services.now();
-            new.updated_at = now;
+            let (now, old_credentials) = (self.services.now(), json!(credentials));
             change(&mut new, &mut credentials, now)?;
+            if new != *old || json!(credentials) != old_credentials {
+                self.services.note(Change::Updated, &mut new);
+            }
+            new.updated_at = now;
             new.credentials = self.keyring.seal_credentials(&new.tenant, &new.uid, &credentials).await?;
-            if self.services.table.replace(&old, &new).await?.is_some() {
-                return Ok(new);
+            if let Some(stored) = self.services.table.replace(&old, &new).await? {
+                return Ok(self.services.with_few_untold(stored).await.into_inner());
             }
             old = self.services.table.reload(&*old).await?.ok_or_else(|| Failure::NoSubscription(id.clone()))?;
         }

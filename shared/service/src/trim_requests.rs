@@ -1,4 +1,4 @@
-//! What whoever adds rows to a log owes its trim.
+//! What whoever changes a log owes its trim.
 
 use surehook_core::policy::Policy;
 use surehook_core::subscription::Subscription;
@@ -12,6 +12,11 @@ impl Services {
     /// Call before adding a row to `subscription`'s log.
     pub async fn arm_trim(&self, subscription: &Stored<Subscription>, policy: &Policy) -> Result<()> {
         self.table.modify(subscription, |subscription| subscription.arm_trim(policy, self.now())).await.map(drop)
+    }
+
+    /// Call before canceling a row of its log, or bringing one forward.
+    pub(crate) async fn expect_steering(&self, subscription: &Stored<Subscription>, policy: &Policy) -> Result<()> {
+        self.table.modify(subscription, |subscription| subscription.expect_steering(policy, self.now())).await.map(drop)
     }
 
     /// Call after adding rows to it, with the earliest of their times of creation.

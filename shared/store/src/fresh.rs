@@ -3,9 +3,23 @@
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use serde::{Deserialize, Serialize};
 use surehook_core::ids::{Seq, Tenant, Uid};
 use surehook_core::signing::Secret;
 use surehook_core::time::Time;
+
+/// What one call may need for the thing that it makes. Run twice with the same, it makes one thing.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct NewIds {
+    pub seq: Seq,
+    pub uid: Uid,
+    pub token: String,
+    pub secret: Secret,
+}
+
+pub fn ids(now: Time) -> NewIds {
+    NewIds { seq: seq(now), uid: uid(), token: token(), secret: secret() }
+}
 
 pub fn tenant() -> Tenant {
     Tenant::from_random(rand::random())

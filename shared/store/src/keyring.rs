@@ -1,4 +1,4 @@
-//! Encrypts signing secrets and header values with a key that is not in the table.
+//! Encrypts signing secrets, header values and stored answers with a key that is not in the table.
 
 use chacha20poly1305::aead::{Aead, KeyInit, Payload};
 use chacha20poly1305::{XChaCha20Poly1305, XNonce};
@@ -35,7 +35,8 @@ impl Keyring {
         self.open(&format!("{}{}", subscription.tenant, subscription.uid), &subscription.credentials).await
     }
 
-    async fn seal(&self, context: &str, value: &impl Serialize) -> Result<Sealed> {
+    /// The ciphertext opens only with the same `context`.
+    pub async fn seal(&self, context: &str, value: &impl Serialize) -> Result<Sealed> {
         let digests = self.0.digests(SUSPECT_AGE).await?;
         let digest = digests.first().ok_or_else(|| Error::new("encrypt", "the encryption key's secret is empty"))?;
         let clear = serde_json::to_vec(value).map_err(Error::during("encrypt"))?;
@@ -44,7 +45,7 @@ impl Keyring {
         Ok(Sealed { key: key_id(digest), bytes: [&nonce[..], &sealed.map_err(Error::during("encrypt"))?].concat() })
     }
 
-    async fn open<T: DeserializeOwned>(&self, context: &str, sealed: &Sealed) -> Result<T> {
+    pub async fn open<T: DeserializeOwned>(&self, context: &str, sealed: &Sealed) -> Result<T> {
         let damaged = || Error::new("decrypt", "the ciphertext is damaged, or belongs to another item");
         for max_age in [USUAL_AGE, SUSPECT_AGE] {
             if let Some(digest) = self.0.digests(max_age).await?.iter().find(|digest| key_id(digest) == sealed.key) {

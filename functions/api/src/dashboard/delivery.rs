@@ -23,8 +23,9 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<DeliveryId>) -> Result
     let caller = &visitor.caller;
     let (subscription, row) = caller.delivery(&id).await?;
     let body = match caller.event_of(&row).await {
-        Ok(event) => Some(event.body(&payload::data_of(&event)?)),
-        Err(Failure::NoEvent(_)) => None,
+        Ok(event) => Ok(event.body(&payload::data_of(&event)?)),
+        Err(Failure::NoEvent(_)) => Err("The event is past retention."),
+        Err(Failure::Recalled(_)) => Err("The event was recalled."),
         Err(failure) => return Err(failure.into()),
     };
     let resend = html! { input type="hidden" name="did" value=(row.id); button.primary { "Resend" } };
@@ -32,7 +33,7 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<DeliveryId>) -> Result
         (banner(&visitor, &view(caller, &subscription)))
         div.heading {
             h1 { (row.kind) " " (badge(describe(row.status()))) }
-            @if subscription.is_active() && body.is_some() { (visitor.action("/portal/resend", resend)) }
+            @if subscription.is_active() && body.is_ok() { (visitor.action("/portal/resend", resend)) }
         }
         section.card {
             dl {
@@ -53,6 +54,8 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<DeliveryId>) -> Result
                     @for attempt in &row.attempts { (step(attempt)) }
                     @if let Some(at) = row.next_attempt_at() {
                         li.warn { strong { "Next attempt" } " at " (moment(at)) }
+                    } @else if row.held_by().is_some() {
+                        li.warn { strong { "On hold" } p { "Sending is paused on our side. It loses no attempt." } }
                     } @else if let Some(at) = row.wake_at() {
                         li.warn { strong { "No further attempt" } p { "It will be 14 days old first, and is closed at " (moment(at)) "." } }
                     }
@@ -64,14 +67,14 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<DeliveryId>) -> Result
             section.card {
                 h2 { "Payload" }
                 @match body {
-                    Some(body) if body.len() <= MAX_INDENTED_BYTES => { pre tabindex="0" { (indented(&body)) } }
-                    Some(body) => { pre tabindex="0" { (body) } }
-                    None => { p.quiet { "The event is past retention." } }
+                    Ok(body) if body.len() <= MAX_INDENTED_BYTES => { pre tabindex="0" { (indented(&body)) } }
+                    Ok(body) => { pre tabindex="0" { (body) } }
+                    Err(why) => { p.quiet { (why) } }
                 }
             }
         }
     };
-    let is_about_to_go = row.waiting().is_some() && row.attempts.is_empty();
+    let is_about_to_go = row.next_attempt_at().is_some() && row.attempts.is_empty();
     Ok(refreshing(visitor.page(Section::Deliveries, row.kind.as_str(), main), is_about_to_go))
 }
 

@@ -64,6 +64,7 @@ pub(super) async fn progress(visitor: Visitor) -> Result<Response> {
                         ReplayStatus::Running => ("Running", "warn"),
                         ReplayStatus::Done => ("Done", "good"),
                         ReplayStatus::Failed => ("Stopped", "bad"),
+                        ReplayStatus::Canceled => ("Canceled", "bad"),
                     }))
                 }
                 p { strong { (replay.queued) } @if replay.queued == 1 { " event" } @else { " events" } " queued" }
@@ -71,7 +72,7 @@ pub(super) async fn progress(visitor: Visitor) -> Result<Response> {
                     progress aria-label="Resending" {}
                     p.quiet { "It starts within a minute, and goes on if you leave this page." }
                 }
-                @if !replay.not_found.is_empty() { p { (replay.not_found.len()) " could not be resent, being past retention." } }
+                @if !replay.not_found.is_empty() { p { (replay.not_found.len()) " could not be resent, being recalled or past retention." } }
                 @if let Some(error) = &replay.error { p.sentence { (error) } }
                 a.button href={ "/portal/deliveries?webhook=" (replay.webhook_id) } { "See the deliveries" }
             }

@@ -1,20 +1,21 @@
-//! The feed, and single events.
+//! The feed, the events with a tag, and single events.
 
 use axum::Json;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use surehook_core::event::Event;
-use surehook_core::ids::{EventId, EventType};
+use surehook_core::ids::{EventId, EventType, Tag};
 use surehook_core::matching::TypePattern;
 use surehook_core::time::Rfc3339;
-use surehook_service::feed;
+use surehook_service::tags::TagPage;
+use surehook_service::{Failure, feed};
 use surehook_store::{Error, payload};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::Result;
 use crate::auth::ForAccount;
 use crate::input::{Path, Query, position};
-use surehook_http::page::{Limit, MAX_PAGE_BYTES, Page};
+use crate::{Problem, Result};
+use surehook_http::page::{Limit, MAX_PAGE_BYTES, Page, Paging};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -76,13 +77,35 @@ pub(crate) async fn list(ForAccount(caller): ForAccount, Query(query): Query<Fee
     Ok(Json(FeedPage { page: Page { data, next_cursor }, high_water_mark: Rfc3339(high_water_mark), truncated }))
 }
 
+/// List the events that have a tag, newest first
+#[utoipa::path(
+    get, path = "/v1/tags/{tag}/events", operation_id = "listTaggedEvents", tag = "feed",
+    params(Paging),
+    responses((status = 200, description = "A page", body = Page<EventBody>)),
+)]
+pub(crate) async fn tagged(
+    ForAccount(caller): ForAccount,
+    Path(tag): Path<Tag>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Box<RawValue>>>> {
+    let cursor = position(paging.cursor.as_deref())?;
+    let TagPage { events, next } = caller.tagged(&tag, cursor.as_ref(), paging.limit.0, MAX_PAGE_BYTES).await?;
+    Ok(Json(Page {
+        data: events.iter().map(item).collect::<Result<_>>()?,
+        next_cursor: next.map(|seq| seq.to_string()),
+    }))
+}
+
 /// Read an event
 #[utoipa::path(
     get, path = "/v1/events/{id}", operation_id = "getEvent", tag = "feed",
     responses((status = 200, description = "The event", body = EventBody)),
 )]
 pub(crate) async fn read(ForAccount(caller): ForAccount, Path(id): Path<EventId>) -> Result<Json<Box<RawValue>>> {
-    item(&caller.event(&id).await?).map(Json)
+    match caller.event(&id).await {
+        Err(recalled @ Failure::Recalled(_)) => Err(Problem::not_found(recalled.to_string())),
+        event => item(&event?).map(Json),
+    }
 }
 
 /// Read the event whose id is `batch`, which the route for batches would hide

@@ -13,6 +13,7 @@ use surehook_core::time::Rfc3339;
 use surehook_service::keys::{Issued, NewKey, NewPortalLink};
 use utoipa::ToSchema;
 
+use crate::auth::{ForOperator, LinkMaker};
 use crate::input::{Path, Query, position};
 use crate::{Admin, Api, Body, Result};
 use surehook_http::page::{Page, Paging};
@@ -41,12 +42,11 @@ fn view(AccountKey { id, user, scope, created_at, .. }: AccountKey, key: Option<
     responses((status = 201, description = "The key, shown once", body = KeyView)),
 )]
 pub(crate) async fn create(
-    State(api): State<Arc<Api>>,
-    _: Admin,
+    ForOperator(services): ForOperator,
     Path(account): Path<AccountId>,
     Body(new): Body<NewKey>,
 ) -> Result<(StatusCode, Json<KeyView>)> {
-    let Issued { key, token } = api.services.create_key(account, new).await?;
+    let Issued { key, token } = services.create_key(account, new).await?;
     Ok((StatusCode::CREATED, Json(view(key, Some(token)))))
 }
 
@@ -95,16 +95,15 @@ pub(crate) struct PortalLink {
     responses((status = 201, description = "The link", body = PortalLink)),
 )]
 pub(crate) async fn create_sign_in(
-    State(api): State<Arc<Api>>,
-    _: Admin,
+    LinkMaker(services): LinkMaker,
     Path(account): Path<AccountId>,
     headers: HeaderMap,
     Body(new): Body<NewPortalLink>,
 ) -> Result<(StatusCode, Json<PortalLink>)> {
-    let Issued { key, token } = api.services.create_sign_in(account, new).await?;
+    let Issued { key, token } = services.create_sign_in(account, new).await?;
     // The template cannot tell a function its own URL, since that would be a cycle.
     let own = || format!("https://{}", headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default());
-    let base = api.services.settings.public_url.as_ref().map_or_else(own, ToString::to_string);
+    let base = services.settings.public_url.as_ref().map_or_else(own, ToString::to_string);
     let url = format!("{}/portal/enter?token={token}", base.trim_end_matches('/'));
     Ok((StatusCode::CREATED, Json(PortalLink { url, expires_at: Rfc3339(key.expires_at.expect("a sign-in expires")) })))
 }

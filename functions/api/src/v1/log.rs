@@ -9,6 +9,7 @@ use surehook_core::matching::TypePattern;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Rfc3339;
 use surehook_service::log::{self, EventLog, LogPage};
+use surehook_service::stats::Stats;
 use surehook_service::{Caller, Failure};
 use surehook_store::table::Stored;
 use utoipa::{IntoParams, ToSchema};
@@ -16,7 +17,7 @@ use utoipa::{IntoParams, ToSchema};
 use crate::Result;
 use crate::auth::ForAccount;
 use crate::input::{Path, Query, position};
-use crate::views::DeliveryView;
+use crate::views::{DeliveryView, resolved_views};
 use surehook_http::page::{Limit, Page, Paging};
 
 #[derive(Serialize, ToSchema)]
@@ -70,8 +71,8 @@ impl LogQuery {
     }
 }
 
-fn page_of(LogPage { rows, next }: LogPage) -> Page<DeliveryView> {
-    Page { data: rows.iter().map(Into::into).collect(), next_cursor: next.map(Into::into) }
+async fn page_of(caller: &Caller, LogPage { rows, next }: LogPage) -> Result<Page<DeliveryView>> {
+    Ok(Page { data: resolved_views(caller, &rows).await?, next_cursor: next.map(Into::into) })
 }
 
 #[derive(Deserialize)]
@@ -101,7 +102,7 @@ pub(crate) async fn of_subscription(
     Path(id): Path<SubscriptionId>,
     Query(query): Query<LogQuery>,
 ) -> Result<Json<Page<DeliveryView>>> {
-    Ok(Json(page_of(caller.log(&query.of(Some(id))?).await?)))
+    Ok(Json(page_of(&caller, caller.log(&query.of(Some(id))?).await?).await?))
 }
 
 /// List the account's deliveries, newest first
@@ -114,7 +115,7 @@ pub(crate) async fn of_account(
     ForAccount(caller): ForAccount,
     Query(query): Query<LogQuery>,
 ) -> Result<Json<Page<DeliveryView>>> {
-    Ok(Json(page_of(caller.log(&query.of(None)?).await?)))
+    Ok(Json(page_of(&caller, caller.log(&query.of(None)?).await?).await?))
 }
 
 /// Read a delivery
@@ -124,7 +125,7 @@ pub(crate) async fn of_account(
 )]
 pub(crate) async fn read(ForAccount(caller): ForAccount, Path(path): Path<DeliveryPath>) -> Result<Json<DeliveryView>> {
     let (_, row) = path.find(&caller).await?;
-    Ok(Json((&row).into()))
+    Ok(Json(resolved_views(&caller, &[row]).await?.remove(0)))
 }
 
 /// List a delivery's attempts, oldest first
@@ -165,5 +166,45 @@ pub(crate) async fn of_event(
 ) -> Result<Json<Whereabouts>> {
     let cursor = position(paging.cursor.as_deref())?;
     let EventLog { page, skipped } = caller.log_of_event(&id, cursor.as_ref(), paging.limit.0).await?;
-    Ok(Json(Whereabouts { page: page_of(page), skipped }))
+    Ok(Json(Whereabouts { page: page_of(&caller, page).await?, skipped }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct StatsQuery {
+    /// Created at or after.
+    since: Option<Rfc3339>,
+    /// Created at or before.
+    until: Option<Rfc3339>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Stats)]
+pub(crate) struct StatsView {
+    delivered: u64,
+    failed: u64,
+    pending: u64,
+    /// There were more than 2,000 rows, and only the newest are counted.
+    truncated: bool,
+    /// If so, when the oldest of those was created.
+    counted_since: Option<Rfc3339>,
+}
+
+/// Count a subscription's deliveries
+#[utoipa::path(
+    get, path = "/v1/webhooks/{id}/stats", operation_id = "getWebhookStats", tag = "deliveries",
+    params(StatsQuery),
+    responses((status = 200, description = "The counts", body = StatsView)),
+)]
+pub(crate) async fn stats(
+    ForAccount(caller): ForAccount,
+    Path(id): Path<SubscriptionId>,
+    Query(StatsQuery { since, until }): Query<StatsQuery>,
+) -> Result<Json<StatsView>> {
+    let Stats { delivered, failed, pending, truncated_at } =
+        caller.stats(&id, since.map(|at| at.0), until.map(|at| at.0)).await?;
+    let (truncated, counted_since) = (truncated_at.is_some(), truncated_at.map(Rfc3339));
+    Ok(Json(StatsView { delivered, failed, pending, truncated, counted_since }))
 }

@@ -1,11 +1,17 @@
 //! The routes under `/v1`.
 
 mod accounts;
+mod ailing;
 mod feed;
+mod holds;
+mod jobs;
 mod keys;
 mod log;
 pub mod openapi;
+mod operator_keys;
 mod publish;
+mod recalls;
 mod replays;
 pub mod routes;
+mod steering;
 mod subscriptions;

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use surehook_core::delivery::Status;
+use surehook_core::health::Health;
 use surehook_core::matching::TypePattern;
 use surehook_core::time::Rfc3339;
 use utoipa::OpenApi;
@@ -10,7 +11,7 @@ use crate::Problem;
 
 /// With the schemas that no body refers to.
 #[derive(OpenApi)]
-#[openapi(components(schemas(Problem, Rfc3339, Status, TypePattern)))]
+#[openapi(components(schemas(Health, Problem, Rfc3339, Status, TypePattern)))]
 struct Shared;
 
 const PROBLEMS: [(&str, &str); 9] = [
@@ -18,7 +19,7 @@ const PROBLEMS: [(&str, &str); 9] = [
     ("401", "No key, or an unknown one"),
     ("403", "The wrong kind of key"),
     ("404", "No such thing in this account"),
-    ("409", "An id in use, too many subscriptions, or a subscription that is off"),
+    ("409", "An id or an Idempotency-Key in use, a limit on a count, or a thing in the wrong state"),
     ("413", "A body over 4 MiB, or data over 256 KiB"),
     ("422", "An invalid or unknown field"),
     ("429", "A rate limit; see Retry-After"),
@@ -37,8 +38,9 @@ pub(crate) fn complete(handlers: utoipa::openapi::OpenApi) -> Value {
     description["components"]["securitySchemes"] = json!({"key": {
         "type": "http",
         "scheme": "bearer",
-        "description": "The admin key for `accounts`; that or the publish key for `publishing`; \
-            for the rest an account key, or the admin key with `Surehook-Account`.",
+        "description": "The admin key for `accounts` and `operator`; that or the publish key for `publishing`; \
+            for the rest an account key, or the admin key with `Surehook-Account`. \
+            The operator's key of the scope `read` stands in for the admin key on any `GET`.",
     }});
     let schemas = description["components"]["schemas"].clone();
     for (path, item) in description["paths"].as_object_mut().into_iter().flatten() {
@@ -53,7 +55,13 @@ fn complete_operation(path: &str, method: &str, operation: &mut Value, schemas: 
     let mut parameters = path_parameters(path);
     parameters
         .extend(operation["parameters"].as_array().into_iter().flatten().filter(|one| one["in"] != "path").cloned());
-    if operation["tags"][0] != "accounts" && operation["tags"][0] != "publishing" {
+    if method == "post" && operation["tags"][0] != "publishing" {
+        let description = "For 24 hours, a repeat gets the first 2xx answer and does nothing";
+        let schema = json!({"type": "string", "minLength": 1, "maxLength": 255});
+        parameters
+            .push(json!({"name": "Idempotency-Key", "in": "header", "description": description, "schema": schema}));
+    }
+    if !["accounts", "operator", "publishing"].iter().any(|tag| operation["tags"][0] == *tag) {
         let (description, schema) =
             ("The account, with the admin key", json!({"$ref": "#/components/schemas/AccountId"}));
         parameters
@@ -88,6 +96,7 @@ fn path_parameters(path: &str) -> Vec<Value> {
             "accounts" => json!({"$ref": "#/components/schemas/AccountId"}),
             "webhooks" => json!({"$ref": "#/components/schemas/SubscriptionId"}),
             "events" => json!({"$ref": "#/components/schemas/EventId"}),
+            "tags" => json!({"$ref": "#/components/schemas/Tag"}),
             _ => json!({"type": "string"}),
         };
         Some(json!({"name": name, "in": "path", "required": true, "schema": schema}))

@@ -12,7 +12,7 @@ use surehook_service::intake::{Accepted, NewEvent};
 use utoipa::ToSchema;
 
 use crate::auth::Publisher;
-use crate::{Api, Body, Problem, Result};
+use crate::{Api, Body, Problem, Result, idempotency};
 
 const MAX_BATCH: usize = 100;
 
@@ -36,15 +36,6 @@ pub(crate) struct BatchResults {
     data: Vec<BatchResult>,
 }
 
-fn idempotency_key(headers: &HeaderMap) -> Result<Option<&[u8]>> {
-    match headers.get("idempotency-key").map(|value| value.as_bytes()) {
-        Some(key) if !(1..=255).contains(&key.len()) => {
-            Err(Problem::invalid("Idempotency-Key", "must be 1 to 255 characters"))
-        }
-        key => Ok(key),
-    }
-}
-
 /// Publish an event
 #[utoipa::path(
     post, path = "/v1/events", operation_id = "publishEvent", tag = "publishing",
@@ -57,7 +48,7 @@ pub(crate) async fn one(
     headers: HeaderMap,
     Body(event): Body<NewEvent>,
 ) -> Result<(StatusCode, Json<Accepted>)> {
-    let event = event.checked(idempotency_key(&headers)?);
+    let event = event.checked(idempotency::key_in(&headers)?);
     let accepted = api.services.accept_all(vec![event]).await.pop().expect("a result for each event")?;
     Ok((StatusCode::ACCEPTED, Json(accepted)))
 }
@@ -77,7 +68,7 @@ pub(crate) async fn batch(
     if events.len() > MAX_BATCH {
         return Err(Problem::invalid("events", format!("lists {}; send at most {MAX_BATCH} at a time", events.len())));
     }
-    let key = idempotency_key(&headers)?;
+    let key = idempotency::key_in(&headers)?;
     let parse = |(index, json): (usize, Box<RawValue>)| {
         // No header can hold a line break, so this is never the key of another call.
         let key = key.map(|key| [key, format!("\n{index}").as_bytes()].concat());

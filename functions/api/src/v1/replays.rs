@@ -5,10 +5,12 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use surehook_core::ids::{EventId, SubscriptionId};
 use surehook_core::replay::NewReplay;
+use surehook_core::replay_for_all::NewReplayForAll;
 use utoipa::ToSchema;
 
+use super::jobs::JobView;
 use super::log::DeliveryPath;
-use crate::auth::ForAccount;
+use crate::auth::{ForAccount, ForOperator};
 use crate::input::Path;
 use crate::views::{DeliveryView, ReplayView, replay_id};
 use crate::{Body, Result};
@@ -86,4 +88,17 @@ pub(crate) async fn start(
 )]
 pub(crate) async fn read(ForAccount(caller): ForAccount, Path(id): Path<String>) -> Result<Json<ReplayView>> {
     Ok(Json(caller.replay(&replay_id(&id)?).await?.into()))
+}
+
+/// Start one replay over every active subscription
+#[utoipa::path(
+    post, path = "/v1/admin/replays", operation_id = "startReplayForAll", tag = "operator",
+    request_body = NewReplayForAll,
+    responses((status = 202, description = "It runs in the background", body = JobView)),
+)]
+pub(crate) async fn start_for_all(
+    ForOperator(services): ForOperator,
+    Body(new): Body<NewReplayForAll>,
+) -> Result<(StatusCode, Json<JobView>)> {
+    Ok((StatusCode::ACCEPTED, Json(services.start_replay_for_all(new).await?.into())))
 }

@@ -5,14 +5,17 @@ use std::sync::Arc;
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
 
-use super::{accounts, feed, keys, log, publish, replays, subscriptions};
+use super::{
+    accounts, ailing, feed, holds, jobs, keys, log, operator_keys, publish, recalls, replays, steering, subscriptions,
+};
 use crate::Api;
 
 pub(crate) fn keyed() -> OpenApiRouter<Arc<Api>> {
     let router = OpenApiRouter::new()
         .routes(routes!(publish::one, feed::list))
-        .routes(routes!(publish::batch, feed::read_batch))
-        .routes(routes!(feed::read))
+        .routes(routes!(publish::batch, feed::read_batch, recalls::erase_batch))
+        .routes(routes!(feed::read, recalls::erase))
+        .routes(routes!(feed::tagged))
         .routes(routes!(accounts::list))
         .routes(routes!(accounts::read, accounts::put, accounts::delete))
         .routes(routes!(keys::list, keys::create))
@@ -22,16 +25,34 @@ pub(crate) fn keyed() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(subscriptions::list, subscriptions::create))
         .routes(routes!(subscriptions::read, subscriptions::update, subscriptions::delete))
         .routes(routes!(subscriptions::rotate_secret))
+        .routes(routes!(subscriptions::drop_old_secret))
+        .routes(routes!(log::stats))
         .routes(routes!(replays::ping))
         .routes(routes!(replays::start))
         .routes(routes!(replays::one_event))
         .routes(routes!(replays::read))
         .routes(routes!(log::of_event))
         .routes(routes!(log::of_subscription))
-        .routes(routes!(log::of_account));
-    [routes!(log::read), routes!(log::attempts), routes!(replays::redeliver)]
-        .into_iter()
-        .fold(router, |router, route| router.routes(route.clone()).routes(under_subscription(route)))
+        .routes(routes!(log::of_account))
+        .routes(routes!(jobs::list))
+        .routes(routes!(jobs::read))
+        .routes(routes!(jobs::cancel))
+        .routes(routes!(ailing::list))
+        .routes(routes!(replays::start_for_all))
+        .routes(routes!(holds::list, holds::create))
+        .routes(routes!(holds::lift))
+        .routes(routes!(recalls::start))
+        .routes(routes!(operator_keys::list, operator_keys::create))
+        .routes(routes!(operator_keys::revoke));
+    [
+        routes!(log::read),
+        routes!(log::attempts),
+        routes!(replays::redeliver),
+        routes!(steering::retry),
+        routes!(steering::cancel),
+    ]
+    .into_iter()
+    .fold(router, |router, route| router.routes(route.clone()).routes(under_subscription(route)))
 }
 
 /// The same route of one delivery, under `/v1/webhooks/{id}`.

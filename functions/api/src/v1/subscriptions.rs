@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use crate::auth::ForAccount;
 use crate::input::{Path, Query, position};
-use crate::views::{SubscriptionView, view};
+use crate::views::{SubscriptionView, view, whole_view};
 use crate::{Body, Result};
 use surehook_http::page::{Page, Paging};
 
@@ -41,10 +41,11 @@ pub(crate) async fn list(
     let after: Option<SubscriptionId> = position(paging.cursor.as_deref())?;
     let all = caller.subscriptions().await?;
     let rest = all.iter().filter(|subscription| Some(&subscription.id) > after.as_ref());
-    Ok(Json(Page::of(
-        rest.map(|subscription| (subscription.id.to_string(), view(&caller, subscription))),
-        paging.limit,
-    )))
+    let mut views = Vec::new();
+    for subscription in rest.take(paging.limit.0 + 1) {
+        views.push((subscription.id.to_string(), whole_view(&caller, subscription).await));
+    }
+    Ok(Json(Page::of(views, paging.limit)))
 }
 
 /// Read a subscription
@@ -56,7 +57,7 @@ pub(crate) async fn read(
     ForAccount(caller): ForAccount,
     Path(id): Path<SubscriptionId>,
 ) -> Result<Json<SubscriptionView>> {
-    Ok(Json(view(&caller, &*caller.subscription(&id).await?)))
+    Ok(Json(whole_view(&caller, &*caller.subscription(&id).await?).await))
 }
 
 /// Change, pause or resume a subscription
@@ -70,7 +71,7 @@ pub(crate) async fn update(
     Path(id): Path<SubscriptionId>,
     Body(change): Body<SubscriptionChange>,
 ) -> Result<Json<SubscriptionView>> {
-    Ok(Json(view(&caller, &caller.change_subscription(&id, &change).await?)))
+    Ok(Json(whole_view(&caller, &caller.change_subscription(&id, &change).await?).await))
 }
 
 /// Delete a subscription
@@ -100,4 +101,17 @@ pub(crate) async fn rotate_secret(
     Body(rotation): Body<Rotation>,
 ) -> Result<Json<NewSecret>> {
     Ok(Json(NewSecret { secret: caller.rotate_secret(&id, rotation).await? }))
+}
+
+/// Stop signing with the secrets that were rotated out
+#[utoipa::path(
+    post, path = "/v1/webhooks/{id}/drop-old-secret", operation_id = "dropOldSecret", tag = "webhooks",
+    responses((status = 204, description = "Only the newest signs")),
+)]
+pub(crate) async fn drop_old_secret(
+    ForAccount(caller): ForAccount,
+    Path(id): Path<SubscriptionId>,
+) -> Result<StatusCode> {
+    caller.drop_old_secrets(&id).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

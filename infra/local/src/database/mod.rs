@@ -54,7 +54,7 @@ impl Database {
     }
 
     /// The earliest time in the due index. Moving the clock asks at each stop, so it spares the SDK.
-    pub async fn next_due(&self) -> Result<Option<Time>> {
+    pub async fn next_due(&self, shards: Vec<Shard>) -> Result<Option<Time>> {
         let first_in = |database: &Self, shard: Shard| {
             let page = database.engine.query(from_value(json!({
                 "TableName": TABLE,
@@ -65,8 +65,8 @@ impl Database {
             }))?)?;
             anyhow::Ok(json!(page.items)[0]["sweep"]["N"].as_str().map(str::parse).transpose()?.map(Time::from_millis))
         };
-        let firsts =
-            self.run(move |database| Shard::all().map(|shard| first_in(database, shard)).collect::<Result<Vec<_>>>());
+        let firsts = self
+            .run(move |database| shards.into_iter().map(|shard| first_in(database, shard)).collect::<Result<Vec<_>>>());
         Ok(firsts.await?.into_iter().flatten().min())
     }
 

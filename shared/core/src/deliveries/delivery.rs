@@ -12,7 +12,8 @@ use utoipa::ToSchema;
 use crate::Invalid;
 use crate::attempt::{Attempt, Outcome, Tried};
 use crate::event::Event;
-use crate::ids::{AccountId, DeliveryId, EventId, EventType, Seq, SubscriptionId, Tenant};
+use crate::ids::{AccountId, DeliveryId, EventId, EventType, HoldId, Seq, SubscriptionId, Tenant};
+use crate::operator_notice::OperatorNotice;
 use crate::policy::{KeepAttempts, MAX_WAIT, Policy};
 use crate::subscription::Subscription;
 use crate::time::{Time, doubled, hours, minutes, seconds};
@@ -67,11 +68,21 @@ pub struct Waiting {
     pub queued: bool,
     pub rescues: u32,
     pub put_offs: u32,
+    /// Whether `next_at` is its slot under a rate limit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_slot: bool,
+    /// The hold that it is parked under. It gets no message until that hold's job releases it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_by: Option<HoldId>,
 }
 
 impl Waiting {
     fn with_message(next_at: Time) -> Self {
-        Self { next_at, sweep_at: next_at + FIRST_RESCUE, queued: true, rescues: 0, put_offs: 0 }
+        Self { queued: true, ..Self::without_message(next_at, next_at + FIRST_RESCUE) }
+    }
+
+    pub(crate) fn without_message(next_at: Time, sweep_at: Time) -> Self {
+        Self { next_at, sweep_at, queued: false, rescues: 0, put_offs: 0, has_slot: false, held_by: None }
     }
 }
 
@@ -114,6 +125,15 @@ pub struct Delivery {
     pub state: State,
     /// Oldest first; only the last under `keepAttempts: last`.
     pub attempts: Vec<Attempt>,
+    /// Whether it was closed by a cancel or a recall. An attempt that was under way may still deliver it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub canceled: bool,
+    /// Whether its event was erased, so that it must hold no response body.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub erased: bool,
+    /// What the operator has yet to be told about it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub untold: Vec<OperatorNotice>,
 }
 
 impl Delivery {
@@ -133,6 +153,9 @@ impl Delivery {
             wake: 0,
             state: State::Pending(Waiting::with_message(now)),
             attempts: Vec::new(),
+            canceled: false,
+            erased: false,
+            untold: Vec::new(),
         }
     }
 
@@ -181,12 +204,17 @@ impl Delivery {
 
     pub fn error(&self) -> Option<&str> {
         let reason = self.finished().and_then(|finished| finished.reason.as_deref());
-        reason.or_else(|| self.attempts.last()?.error.as_deref())
+        reason.or_else(|| self.last_error())
     }
 
-    /// `None` unless it is waiting for an attempt that comes before it is too old.
+    /// Its last attempt's, even if it was closed for another reason.
+    pub fn last_error(&self) -> Option<&str> {
+        self.attempts.last()?.error.as_deref()
+    }
+
+    /// `None` unless it is waiting for an attempt that comes before it is too old, and is not held.
     pub fn next_attempt_at(&self) -> Option<Time> {
-        Some(self.waiting()?.next_at).filter(|at| *at < self.created_at() + MAX_WAIT)
+        Some(self.waiting()?.next_at).filter(|at| *at < self.created_at() + MAX_WAIT && self.held_by().is_none())
     }
 
     /// When a message for it should arrive: at its next attempt, or in time to close it.
@@ -283,7 +311,18 @@ impl Delivery {
 
     /// Goes back to sleep until `next_at`, having made no attempt.
     pub fn rescheduled(&self, next_at: Time, hops: u32, now: Time) -> Self {
-        self.stepped(State::Pending(Waiting { put_offs: self.put_offs(), ..self.wait_until(next_at, hops, now) }))
+        let has_slot = self.waiting().is_some_and(|waiting| waiting.has_slot && waiting.next_at == next_at);
+        self.asleep_until(next_at, has_slot, hops, now)
+    }
+
+    /// The same, until the slot that a rate limit gave it.
+    pub fn given_slot(&self, slot_at: Time, hops: u32, now: Time) -> Self {
+        self.asleep_until(slot_at, true, hops, now)
+    }
+
+    fn asleep_until(&self, next_at: Time, has_slot: bool, hops: u32, now: Time) -> Self {
+        let waiting = Waiting { put_offs: self.put_offs(), has_slot, ..self.wait_until(next_at, hops, now) };
+        self.stepped(State::Pending(waiting))
     }
 
     /// The row once the sweeper has sent a message for it, or `None` if it is not due for one.
@@ -293,7 +332,7 @@ impl Delivery {
         let waiting = self.waiting().filter(|waiting| waiting.sweep_at <= now)?;
         let rescues = waiting.rescues + u32::from(waiting.queued);
         let sweep_at = self.wake_at()?.max(now) + doubled(FIRST_RESCUE, rescues).min(LONGEST_RESCUE);
-        let state = State::Pending(Waiting { sweep_at, queued: true, rescues, ..waiting.clone() });
+        let state = State::Pending(Waiting { sweep_at, queued: true, rescues, held_by: None, ..waiting.clone() });
         Some(Self { state, ..self.clone() })
     }
 
@@ -301,14 +340,14 @@ impl Delivery {
         self.waiting().map_or(0, |waiting| waiting.put_offs)
     }
 
-    fn wait_until(&self, next_at: Time, hops: u32, now: Time) -> Waiting {
+    pub(crate) fn wait_until(&self, next_at: Time, hops: u32, now: Time) -> Waiting {
         let wake_at = next_at.min(self.created_at() + MAX_WAIT);
         let queued = wake_at <= now + MAX_QUEUE_DELAY && hops + 1 < MAX_HOPS;
         let sweep_at = if queued { wake_at + FIRST_RESCUE } else { wake_at - LOOKAHEAD };
-        Waiting { next_at, sweep_at, queued, rescues: 0, put_offs: 0 }
+        Waiting { queued, ..Waiting::without_message(next_at, sweep_at) }
     }
 
-    fn stepped(&self, state: State) -> Self {
+    pub(crate) fn stepped(&self, state: State) -> Self {
         Self { wake: self.wake + 1, state, ..self.clone() }
     }
 }

@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::document::Document;
-use crate::ids::{DeliveryId, EventId, EventType, Seq, Tenant, Uid};
+use crate::ids::{DeliveryId, EventId, EventType, Seq, Tag, Tenant, Uid};
 use crate::matching::TypePattern;
 use crate::policy::{MAX_WAIT, Policy};
+use crate::recall::RecallMark;
+use crate::stored::as_stored;
 use crate::subscription::Subscription;
 use crate::time::{Time, seconds};
 
@@ -18,7 +20,7 @@ pub const MAX_DATA_BYTES: usize = 256 * 1024;
 /// A feed entry is written within this long of its position, or is written again at a later one.
 pub const FEED_WINDOW: Duration = seconds(20);
 /// How far two functions' clocks may disagree without the feed's mark becoming unsafe.
-const CLOCK_SKEW: Duration = seconds(10);
+pub(crate) const CLOCK_SKEW: Duration = seconds(10);
 
 /// The moment up to which no further feed entry can appear.
 pub fn high_water_mark(now: Time) -> Time {
@@ -34,11 +36,16 @@ pub struct Event {
     pub seq: Seq,
     #[serde(rename = "type")]
     pub kind: EventType,
-    /// The publisher's JSON, compressed.
+    /// The publisher's JSON, compressed. It is empty once the event is erased.
     #[serde(with = "serde_bytes")]
     pub data: Vec<u8>,
     /// The subscriptions that matched, each with its epoch, or with none if it was off.
     pub targets: BTreeMap<Uid, Option<u32>>,
+    #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<Tag>,
+    /// Set once it has been recalled. Nothing may send or show it then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recall: Option<RecallMark>,
     /// A ping is for its target alone, and stays out of the feed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ping: bool,

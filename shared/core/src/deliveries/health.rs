@@ -5,15 +5,40 @@ use std::time::Duration;
 use crate::attempt::{Outcome, Tried};
 use crate::delivery::{Delivery, Trigger};
 pub use crate::failure_clock::Failing;
+use crate::hold::Hold;
 use crate::policy::Policy;
-use crate::subscription::{Cause, Subscription};
-use crate::time::{Time, minutes, seconds};
+use crate::subscription::{Cause, DisabledBy, Subscription};
+use crate::time::{Time, hours, minutes, seconds};
 
 const REST: Duration = seconds(15);
 /// An endpoint that fails, or fails every other time, must not make its subscription a hot item.
 const FAILURE_WRITE_INTERVAL: Duration = minutes(1);
+const CHECK_INTERVAL_WHILE_HELD: Duration = hours(1);
+
+/// What the operator can list subscriptions by.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Health {
+    /// It is on, and its failure clock is running.
+    Failing,
+    /// The server turned it off.
+    Off,
+}
 
 impl Subscription {
+    /// `None` if it is well, or paused. A clock that has lapsed counts until the sweeper has cleared it.
+    pub fn health(&self) -> Option<Health> {
+        match self.disabled_by {
+            None => self.failing.as_ref().map(|_| Health::Failing),
+            Some(by) => (by == DisabledBy::Server).then_some(Health::Off),
+        }
+    }
+
+    /// When the sweeper should see whether its failure clock has run out, or has lapsed.
+    pub fn health_check_at(&self) -> Option<Time> {
+        self.check_at.or_else(|| Some(self.failing.as_ref().filter(|_| self.is_active())?.surely_lapsed_at()))
+    }
+
     /// The failure clock, if it is running. It stands still while the subscription is off.
     pub fn failure_clock(&self, policy: &Policy, now: Time) -> Option<&Failing> {
         self.failing.as_ref().filter(|failing| !self.is_active() || !failing.has_lapsed(policy, now))
@@ -67,9 +92,20 @@ impl Subscription {
 
     /// Turns it off if its failure clock has run out, and otherwise books the next check.
     pub fn check_health(&mut self, policy: &Policy, now: Time) {
-        let failing = self.failing.clone().filter(|_| self.is_active());
-        self.check_at = failing.as_ref().and_then(|failing| failing.runs_out_at(policy));
-        if let Some(failing) = failing.filter(|_| self.check_at.is_some_and(|at| at <= now)) {
+        self.check_health_beside(&[], policy, now);
+    }
+
+    /// The same, but the time for which `holds` kept attempts from it does not count.
+    pub fn check_health_beside(&mut self, holds: &[Hold], policy: &Policy, now: Time) {
+        let Some(failing) = self.failing.clone().filter(|_| self.is_active()) else { return self.check_at = None };
+        let holds: Vec<&Hold> = holds.iter().filter(|hold| hold.concerns(self)).collect();
+        let counted = Failing { since: failing.since + Hold::time_held(&holds, failing.since, now), ..failing.clone() };
+        self.check_at = counted.runs_out_at(policy);
+        if self.check_at.is_none() && failing.has_lapsed(policy, now) {
+            self.clear_failure_clock();
+        } else if holds.iter().any(|hold| hold.is_on()) {
+            self.check_at = Some(now + CHECK_INTERVAL_WHILE_HELD);
+        } else if self.check_at.is_some_and(|at| at <= now) {
             self.disable(Cause::Failing, failing, policy, now);
         }
     }
@@ -119,6 +155,26 @@ mod tests {
             subscription.check_health(&policy, at(100));
             assert_eq!((subscription.is_active(), subscription.notices.is_empty()), (is_active, is_active), "{when}");
         }
+    }
+
+    #[test]
+    fn the_clock_stands_still_under_a_hold_and_for_a_while_after_it() {
+        let policy = policy(json!({"disableAfter": 100}));
+        let (mut subscription, mut hold) = (after(&policy, &[(500, 0)]), hold(json!({}), 90));
+        subscription.check_health_beside(std::slice::from_ref(&hold), &policy, at(5000));
+        hold.lift(at(10_000));
+        subscription.check_health_beside(std::slice::from_ref(&hold), &policy, at(10_001));
+        assert_eq!((subscription.health(), subscription.check_at), (Some(Health::Failing), Some(at(10_310))));
+        subscription.check_health_beside(&[hold], &policy, at(10_310));
+        assert_eq!(subscription.health(), Some(Health::Off));
+    }
+
+    #[test]
+    fn a_clock_that_has_lapsed_is_cleared_at_its_check() {
+        let policy = policy(json!({"preset": "compact"}));
+        let mut subscription = after(&policy, &[(500, 0), (500, 3600)]);
+        subscription.check_health(&policy, subscription.health_check_at().unwrap());
+        assert_eq!((subscription.health(), subscription.health_check_at()), (None, None));
     }
 
     #[test]

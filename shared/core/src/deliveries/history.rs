@@ -26,6 +26,9 @@ pub struct Pointer {
     pub step: Option<String>,
     /// How the delivery ended, once its row is gone.
     pub trimmed: Option<Status>,
+    /// Whether that was by a cancel.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub canceled: bool,
     pub stored_until: Time,
 }
 
@@ -40,6 +43,7 @@ impl Pointer {
             delivery: row.id.clone(),
             step: None,
             trimmed: Some(row.status()),
+            canceled: row.is_canceled(),
             stored_until: row.finished()?.until + MAX_WAIT,
         })
     }
@@ -97,7 +101,9 @@ pub enum EventResult {
     Failed,
     /// It was published while the subscription was off, and has not been replayed.
     Missed,
-    /// All the rest.
+    /// Its latest delivery is still waiting. A replay brings that one's next attempt forward.
+    Pending,
+    /// All the rest. That takes in the pending ones, unless a replay asks for those by name.
     Delivered,
 }
 

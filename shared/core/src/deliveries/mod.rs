@@ -6,5 +6,7 @@ pub mod event;
 pub mod health;
 pub(crate) mod history;
 pub mod plan;
+mod steering;
 pub mod surplus;
+pub mod tags;
 pub mod tally;

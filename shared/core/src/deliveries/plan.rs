@@ -1,6 +1,7 @@
 //! What the sender does about a waiting row when its message comes.
 
 use crate::delivery::Delivery;
+use crate::ids::HoldId;
 use crate::policy::Policy;
 use crate::subscription::Subscription;
 use crate::time::Time;
@@ -23,14 +24,18 @@ pub struct Occasion {
     /// How many attempts the batch already means to make at the same subscription.
     pub planned_attempts: u64,
     pub random: u64,
+    /// A hold that covers the row.
+    pub hold: Option<HoldId>,
 }
 
 impl Delivery {
     /// `None` if the row is finished.
     pub fn plan(&self, subscription: &Subscription, policy: &Policy, occasion: &Occasion) -> Option<Plan> {
-        let (next_at, &Occasion { now, hops, planned_attempts, random }) = (self.waiting()?.next_at, occasion);
+        let (next_at, &Occasion { now, hops, planned_attempts, random, .. }) = (self.waiting()?.next_at, occasion);
         let next = if let Some(closed) = self.closed_if_unsendable(subscription, policy, now) {
             closed
+        } else if let Some(hold) = occasion.hold.as_ref().filter(|_| next_at <= now) {
+            self.held(hold, now)
         } else if let Some(until) = subscription.resting_until(now).filter(|_| next_at <= now) {
             self.put_off(until, hops, now, random)
         } else if now < next_at || planned_attempts >= MAX_CONNECTIONS {
@@ -51,7 +56,7 @@ mod tests {
 
     /// The row that is stored, or `None` for an attempt.
     fn instead(row: &Delivery, subscription: &Subscription, second: u64, planned_attempts: u64) -> Option<Delivery> {
-        let occasion = Occasion { now: at(second), hops: 0, planned_attempts, random: 0 };
+        let occasion = Occasion { now: at(second), hops: 0, planned_attempts, random: 0, hold: None };
         match row.plan(subscription, &policy(json!({})), &occasion).unwrap() {
             Plan::Attempt => None,
             Plan::NoAttempt(next) => Some(*next),

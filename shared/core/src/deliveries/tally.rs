@@ -1,8 +1,8 @@
 //! Counts of a subscription's log, so that a trim reads what has changed and not the whole log.
 //!
 //! The log is cut into *sections* of about a hundred rows. A section's counts stay true until one of
-//! its waiting rows falls due, so nobody has to report a change. A *pass* goes from the newest section
-//! to the oldest, and counts again only those that may have changed.
+//! its waiting rows falls due, so only a cancel or a retry-now has to report a change. A *pass* goes
+//! from the newest section to the oldest, and counts again only those that may have changed.
 //!
 //! Counts that are out of date err on the safe side: too many waiting rows, and too few finished ones.
 
@@ -99,9 +99,11 @@ fn earlier(a: Option<Time>, b: Option<Time>) -> Option<Time> {
 pub struct Tally {
     pub tenant: Tenant,
     pub subscription: Uid,
-    /// These two are the subscription's, as of the counts.
+    /// These three are the subscription's, as of the counts.
     epoch: u32,
     recounts: u32,
+    #[serde(default)]
+    steered_until: Option<Time>,
     /// Without `keepFinished`, it leaves out the rows that are too old to be waiting.
     keeps_finished: bool,
     /// Oldest first, and never none.
@@ -121,6 +123,7 @@ impl Tally {
             subscription: subscription.uid.clone(),
             epoch: subscription.epoch,
             recounts,
+            steered_until: subscription.steered_until,
             keeps_finished,
             sections: vec![Section::uncounted(Seq::first_at(if keeps_finished { Time::MIN } else { now - MAX_WAIT }))],
             done_from: None,
@@ -131,8 +134,14 @@ impl Tally {
             (tally.epoch, tally.done_from) = (subscription.epoch, None);
             tally.sections.iter_mut().for_each(|section| section.is_whole &= section.waiting == 0);
         }
+        if tally.steered_until != subscription.steered_until {
+            (tally.steered_until, tally.done_from) = (subscription.steered_until, None);
+        }
         if tally.done_from.is_none() {
             tally.pass_began = now;
+            for section in tally.sections.iter_mut().filter(|section| section.waiting > 0) {
+                section.is_whole &= Some(section.counted_at) >= subscription.steered_until;
+            }
         }
         tally
     }

@@ -17,6 +17,29 @@ use crate::time::{Rfc3339, Time, days, minutes, seconds};
 
 const MAX_EVENT_IDS: usize = 1000;
 
+/// `ids`, each once.
+pub(crate) fn checked_event_ids(mut ids: Vec<EventId>) -> Result<Vec<EventId>, InvalidField> {
+    if !(1..=MAX_EVENT_IDS).contains(&ids.len()) {
+        return Err(InvalidField::new("eventIds", format!("must list 1 to {MAX_EVENT_IDS} ids; use since for more")));
+    }
+    let mut seen = HashSet::new();
+    ids.retain(|id| seen.insert(id.clone()));
+    Ok(ids)
+}
+
+/// The times that a job covers, both included. It covers nothing that is published after it was asked for.
+pub(crate) fn checked_range(
+    since: Option<Rfc3339>,
+    until: Option<Rfc3339>,
+    now: Time,
+) -> Result<(Time, Time), InvalidField> {
+    let since = since.ok_or_else(|| InvalidField::new("since", "is missing; send either since or eventIds"))?.0;
+    match until.map(|until| until.0) {
+        Some(until) if until < since => Err(InvalidField::new("until", "is before since; swap them")),
+        until => Ok((since, until.map_or(now, |until| until.min(now)))),
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Selection {
@@ -35,6 +58,12 @@ pub enum Selection {
     },
 }
 
+impl Selection {
+    pub fn includes(&self, result: EventResult) -> bool {
+        matches!(self, Self::Range { include, .. } if include.contains(&result))
+    }
+}
+
 /// Either `since`, with its optional companions, or `eventIds` alone.
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -46,49 +75,40 @@ pub struct NewReplay {
     /// `["failed","missed"]` by default.
     pub include: Option<Vec<EventResult>>,
     pub event_ids: Option<Vec<EventId>>,
+    /// Only count what it would send, in `matched`.
+    pub dry_run: Option<bool>,
 }
 
 impl NewReplay {
     pub fn selection(self, now: Time) -> Result<Selection, InvalidField> {
         match self {
-            Self { event_ids: Some(mut ids), since: None, until: None, r#type: None, include: None } => {
-                if !(1..=MAX_EVENT_IDS).contains(&ids.len()) {
-                    return Err(InvalidField::new(
-                        "eventIds",
-                        format!("must list 1 to {MAX_EVENT_IDS} ids; use since for more"),
-                    ));
-                }
-                let mut seen = HashSet::new();
-                ids.retain(|id| seen.insert(id.clone()));
-                Ok(Selection::Ids { ids, done: 0 })
+            Self { event_ids: Some(ids), since: None, until: None, r#type: None, include: None, .. } => {
+                Ok(Selection::Ids { ids: checked_event_ids(ids)?, done: 0 })
             }
             Self { event_ids: Some(_), .. } => {
                 Err(InvalidField::new("eventIds", "goes alone; leave out the other fields"))
             }
-            Self { since: None, .. } => Err(InvalidField::new("since", "is missing; send either since or eventIds")),
-            Self { since: Some(since), until: Some(until), .. } if until.0 < since.0 => {
-                Err(InvalidField::new("until", "is before since; swap them"))
+            Self { since, until, r#type, include, .. } => {
+                let (since, until) = checked_range(since, until, now)?;
+                let include = include.unwrap_or_else(|| vec![EventResult::Failed, EventResult::Missed]);
+                if !(1..=4).contains(&include.len()) {
+                    let why = "must list one to four of failed, missed, pending and delivered";
+                    return Err(InvalidField::new("include", why));
+                }
+                Ok(Selection::Range { since, until, kind: r#type, include, after: None })
             }
-            Self { include: Some(include), .. } if !(1..=3).contains(&include.len()) => {
-                Err(InvalidField::new("include", "must list one to three of failed, missed and delivered"))
-            }
-            Self { since: Some(since), until, r#type, include, .. } => Ok(Selection::Range {
-                since: since.0,
-                until: until.map_or(now, |until| until.0.min(now)),
-                kind: r#type,
-                include: include.unwrap_or_else(|| vec![EventResult::Failed, EventResult::Missed]),
-                after: None,
-            }),
         }
     }
 }
 
+/// The status of any job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum ReplayStatus {
     Running,
     Done,
     Failed,
+    Canceled,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,7 +122,25 @@ pub struct Replay {
     pub epoch: u32,
     pub selection: Selection,
     pub status: ReplayStatus,
+    /// The rows that it made, or in a dry run would make.
     pub queued: u64,
+    /// The waiting rows that it brought forward, or in a dry run would.
+    #[serde(default)]
+    pub retried: u64,
+    /// The waiting rows that it passed over.
+    #[serde(default)]
+    pub left_pending: u64,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
+    /// The operator's replay that it is a part of. The account does not see it then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part_of: Option<Seq>,
+    /// What is left to do after [`pending_first`](Self::pending_first).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub postponed: Option<Selection>,
+    /// Whether that has seen to the waiting rows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_done_pending: bool,
     /// The ids asked for that name no retained event.
     pub not_found: Vec<EventId>,
     pub error: Option<String>,
@@ -113,6 +151,26 @@ pub struct Replay {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub room: Option<Room>,
     pub stored_until: Time,
+}
+
+/// See the fields of [`Replay`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Counts {
+    pub queued: u64,
+    pub retried: u64,
+    pub left_pending: u64,
+}
+
+impl Counts {
+    pub fn matched(self) -> u64 {
+        self.queued + self.retried
+    }
+
+    pub fn plus(self, more: Self) -> Self {
+        let (queued, retried) = (self.queued + more.queued, self.retried + more.retried);
+        Self { queued, retried, left_pending: self.left_pending + more.left_pending }
+    }
 }
 
 impl Replay {
@@ -126,6 +184,12 @@ impl Replay {
             selection,
             status: ReplayStatus::Running,
             queued: 0,
+            retried: 0,
+            left_pending: 0,
+            dry_run: false,
+            part_of: None,
+            postponed: None,
+            has_done_pending: false,
             not_found: Vec::new(),
             error: None,
             due_at: Some(id.time()),
@@ -145,14 +209,49 @@ impl Replay {
         self.due_at.is_some() && self.epoch == subscription.epoch && subscription.replaying == Some(self.turn())
     }
 
+    /// As users see it.
+    pub fn name(&self) -> String {
+        format!("rpl_{}", self.id)
+    }
+
+    pub fn counts(&self) -> Counts {
+        Counts { queued: self.queued, retried: self.retried, left_pending: self.left_pending }
+    }
+
+    /// Whether it may add rows, and so needs room under `maxWaiting`.
+    pub fn needs_room(&self) -> bool {
+        let only_retries =
+            matches!(&self.selection, Selection::Range { include, .. } if *include == [EventResult::Pending]);
+        !self.dry_run && !only_retries
+    }
+
+    /// Call when there is no room. The rows that take it up may be the very ones to bring forward, so it
+    /// does those first. False if it cannot: with `delivered` it would then send them a second time.
+    pub fn pending_first(&mut self) -> bool {
+        let (whole, has) = (self.selection.clone(), |result| self.selection.includes(result));
+        if self.has_done_pending || !has(EventResult::Pending) || has(EventResult::Delivered) {
+            return false;
+        }
+        if let Selection::Range { include, .. } = &mut self.selection {
+            *include = vec![EventResult::Pending];
+        }
+        self.postponed = Some(whole);
+        true
+    }
+
     /// Call once the whole selection has been walked.
     pub fn finish(&mut self) {
+        if let Some(postponed) = self.postponed.take() {
+            (self.selection, self.has_done_pending) = (postponed, true);
+            return;
+        }
         let (was_running, created_at) = (self.status == ReplayStatus::Running, self.id.time());
         self.status = ReplayStatus::Done;
         self.due_at = None;
         let settled = high_water_mark(created_at);
         if let Selection::Range { since, until, include, after, .. } = &mut self.selection
             && was_running
+            && !self.dry_run
             && *until >= settled
             && include.contains(&EventResult::Missed)
         {
@@ -167,6 +266,13 @@ impl Replay {
             self.error = Some(why.to_owned());
         }
         self.due_at = None;
+    }
+
+    /// It does nothing once the replay is over.
+    pub fn cancel(&mut self) {
+        if self.status == ReplayStatus::Running {
+            (self.status, self.due_at) = (ReplayStatus::Canceled, None);
+        }
     }
 
     /// Counting what waits is a long read, so the longer it has run, the less often it looks.
@@ -206,6 +312,17 @@ mod tests {
             replay.finish();
             assert_eq!(replay.due_at, None);
         }
+    }
+
+    #[test]
+    fn without_room_it_does_the_pending_first_and_then_goes_on_where_it_was() {
+        let mut both = replay(json!({"since": "2020-01-01", "include": ["failed", "pending"]}));
+        let whole = both.selection.clone();
+        assert!(both.needs_room() && both.pending_first() && !both.needs_room());
+        both.finish();
+        assert_eq!((both.status, &both.selection), (ReplayStatus::Running, &whole));
+        assert!(!both.pending_first());
+        assert!(!replay(json!({"since": "2020-01-01", "include": ["pending", "delivered"]})).pending_first());
     }
 
     #[test]

@@ -71,6 +71,8 @@ impl NewSubscription {
             waiting_from: Time::MIN,
             recounts: 0,
             replaying: None,
+            steered_until: None,
+            untold: Vec::new(),
         };
         if self.active == Some(false) {
             subscription.pause(policy, now);

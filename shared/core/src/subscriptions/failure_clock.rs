@@ -29,6 +29,11 @@ impl Failing {
         policy.disable_when == DisableWhen::StillFailing && now >= self.last_at + LAPSE
     }
 
+    /// A time by which it has lapsed, if it does. It seldom moves, since each move costs two index writes.
+    pub(crate) fn surely_lapsed_at(&self) -> Time {
+        self.since + LAPSE * (self.last_at.since(self.since).as_secs() / LAPSE.as_secs() + 2) as u32
+    }
+
     /// When this turns the subscription off, if it does so without a further attempt.
     pub(crate) fn runs_out_at(&self, policy: &Policy) -> Option<Time> {
         let deadline = self.since + seconds(policy.disable_after);

@@ -23,6 +23,12 @@ impl TypePattern {
             None => kind.as_str() == self.0,
         }
     }
+
+    /// Whether any type matches both.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let takes_in = |a: &Self, b: &Self| a.0.strip_suffix('*').is_some_and(|prefix| b.0.starts_with(prefix));
+        self == other || takes_in(self, other) || takes_in(other, self)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -112,6 +112,11 @@ impl Credentials {
         self.retired.truncate(4);
     }
 
+    /// When the last of the old secrets stops signing, if one still signs.
+    pub fn old_secret_until(&self, now: Time) -> Option<Time> {
+        self.retired.iter().map(|(_, until)| *until).filter(|until| now < *until).max()
+    }
+
     /// The six headers that identify and sign an attempt made at `unix_seconds`.
     pub fn sign(
         &self,

@@ -9,6 +9,7 @@ use crate::failure_clock::Failing;
 use crate::ids::{AccountId, EventType, Seq, SubscriptionId, Tenant, Uid};
 use crate::matching::{Filter, TypePatterns, filter_as_text};
 pub use crate::notice::{Cause, Notice};
+use crate::operator_notice::OperatorNotice;
 use crate::pacing::RateLimit;
 use crate::policy::Policy;
 use crate::stored::as_stored;
@@ -74,6 +75,12 @@ pub struct Subscription {
     /// The bulk replay that ran last. No other runs until that one is over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaying: Option<ReplayTurn>,
+    /// Until when its waiting rows may have been canceled or retried before they were due.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub steered_until: Option<Time>,
+    /// What the operator has yet to be told about it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub untold: Vec<OperatorNotice>,
 }
 
 fn is_zero(count: &u32) -> bool {
@@ -105,7 +112,8 @@ impl Subscription {
     /// When the sweeper next has work here.
     pub fn chore_at(&self) -> Option<Time> {
         let notices = self.notices.iter().map(|notice| notice.due_at);
-        notices.chain(self.check_at).chain(self.trim.as_ref().map(|trim| trim.due_at)).min()
+        let notices = notices.chain(self.untold.first().map(|notice| notice.id.time()));
+        notices.chain(self.health_check_at()).chain(self.trim.as_ref().map(|trim| trim.due_at)).min()
     }
 
     pub fn pause(&mut self, policy: &Policy, now: Time) {
@@ -133,6 +141,14 @@ impl Subscription {
             if trim.until < now + WRITE_WINDOW {
                 (trim.until, trim.due_at) = (now + 2 * WRITE_WINDOW, trim.due_at.min(now));
             }
+        }
+    }
+
+    /// Call before changing a waiting row that is not due, which the trim's counts do not expect.
+    pub fn expect_steering(&mut self, policy: &Policy, now: Time) {
+        self.arm_trim(policy, now);
+        if policy.bounds_the_log() {
+            self.steered_until = self.trim.as_ref().map(|trim| trim.until);
         }
     }
 

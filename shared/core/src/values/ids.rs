@@ -41,6 +41,14 @@ checked_text!(
     SourceName, is_picked_id, PICKED_RULE
 );
 checked_text!(
+    /// What a publisher finds an event by, such as `invoice:4711`.
+    Tag, is_picked_id, PICKED_RULE
+);
+checked_text!(
+    /// Only Surehook makes one.
+    HoldId, |text| text.strip_prefix("hld_").is_some_and(|uid| is_hex(uid, 16)), "is not a hold's id; those start with hld_"
+);
+checked_text!(
     EventType,
     is_event_type,
     "must be up to 128 characters, in dot-separated words of A-Z a-z 0-9 _ -, such as invoice.paid"
@@ -102,6 +110,16 @@ impl EventId {
 impl SubscriptionId {
     pub fn generated(uid: &Uid) -> Self {
         Self(format!("wh_{uid}"))
+    }
+}
+
+impl HoldId {
+    pub fn generated(uid: &Uid) -> Self {
+        Self(format!("hld_{uid}"))
+    }
+
+    pub fn number(&self) -> u64 {
+        u64::from_str_radix(&self.0["hld_".len()..], 16).expect("checked to be hex")
     }
 }
 

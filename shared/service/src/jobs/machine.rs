@@ -1,11 +1,13 @@
 //! Gives each tenant a turn. A turn is one slice of one job, and then the tenant goes to the back of the line.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::mem::take;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use surehook_core::ids::{Tenant, Uid};
+use surehook_core::operator_job::Work;
 use surehook_core::time::{Time, seconds};
 use surehook_core::turns::{Lanes, Progress};
 use surehook_store::Result;
@@ -67,6 +69,15 @@ impl Line {
 impl Worker {
     /// Returns when no job is due, or at the deadline. The first turns are taken even after that.
     pub async fn run(&self) {
+        self.checked(self.services.table.upgrade(self.services.now()).await);
+        self.take_turns().await;
+        let waiting = take(&mut *self.waiting_for_parts.lock().expect("never poisoned"));
+        for id in waiting.iter().take_while(|_| !self.deadline.has_passed()) {
+            self.checked(self.slice(id).await);
+        }
+    }
+
+    async fn take_turns(&self) {
         let (mut line, mut turns) = (Line::default(), FuturesUnordered::new());
         let (mut listed_until, mut listed_at) = (self.list(&mut line, Time::MIN).await, Instant::now());
         loop {
@@ -80,6 +91,7 @@ impl Worker {
                 return turns.for_each(async |_| ()).await;
             }
             line.send_back(served);
+            line.add(take(&mut *self.started.lock().expect("never poisoned")));
             if listed_at.elapsed() >= LIST_INTERVAL {
                 (listed_until, listed_at) = (self.list(&mut line, listed_until).await, Instant::now());
             }
@@ -97,8 +109,8 @@ impl Worker {
         let ids: Vec<JobId> = unread.keys().cloned().collect();
         let jobs = self.checked(self.services.table.jobs(&ids).await).unwrap_or_default();
         let in_lane = |(id, job): (JobId, Result<Option<Job>>)| match self.checked(job)?? {
-            Job::Replay(replay) => Some((Some(replay.uid.clone()), id)),
-            Job::Erasure(_) => Some((None, id)),
+            Job::Replay(replay) if !replay.dry_run => Some((Some(replay.uid.clone()), id)),
+            _ => Some((None, id)),
         };
         own.lanes.add(ids.into_iter().zip(jobs).filter_map(in_lane), |id| unread[id]);
         if let Some(id) = own.lanes.next() {
@@ -111,10 +123,18 @@ impl Worker {
     /// The job is read anew, since the index may be stale and another sweep may have worked on it.
     async fn slice(&self, id: &JobId) -> Result<Progress<JobId>> {
         let now = self.services.now();
-        match self.services.table.jobs(std::slice::from_ref(id)).await?.remove(0)? {
-            Some(Job::Replay(replay)) if replay.due_at.is_some_and(|at| at <= now) => self.replay(&replay).await,
-            Some(Job::Erasure(erasure)) if erasure.due_at <= now => self.erase(&erasure).await,
-            _ => Ok(Progress::NotNow),
-        }
+        let job = self.services.table.jobs(std::slice::from_ref(id)).await?.remove(0)?;
+        let has_more = match job.filter(|job| job.due_at().is_some_and(|at| at <= now)) {
+            None => false,
+            Some(Job::Replay(replay)) => return self.replay(&replay).await,
+            Some(Job::Erasure(erasure)) => return self.erase(&erasure).await,
+            Some(Job::Operator(job)) => match &job.work {
+                Work::Recall(recall) => self.recall(&job, recall.clone()).await?,
+                Work::Replay(replay) => self.replay_for_all(&job, replay.clone()).await?,
+            },
+            Some(Job::Hold(hold)) => self.release(&hold).await?,
+            Some(Job::Upgrade(upgrade)) => self.services.table.upgrade_slice(&upgrade).await?,
+        };
+        Ok(if has_more { Progress::More } else { Progress::NotNow })
     }
 }

@@ -5,7 +5,10 @@
 
 mod erasing;
 mod machine;
+mod recalling;
+mod releasing;
 mod replaying;
+mod replaying_for_all;
 mod room;
 mod worker;
 

@@ -17,6 +17,7 @@ use surehook_store::table::{JobId, Stored};
 use surehook_store::{Result, payload};
 
 use super::worker::Worker;
+use crate::redeliver::Latest;
 
 const PAGE: u64 = 100;
 /// Bounds the payloads that are in memory.
@@ -44,11 +45,24 @@ impl Candidate {
 enum Considered {
     NotFound,
     Skipped,
+    LeftPending,
+    /// With its row, unless that was due already or this is a dry run.
+    Retried(Option<Box<Delivery>>),
+    /// By a dry run.
+    Counted,
     Queued {
         created_at: Time,
         /// `None` if a slice that died has written it already.
         row: Option<Box<Delivery>>,
     },
+}
+
+/// What a replay is to do about an event.
+enum Wanted {
+    Nothing,
+    ToLeavePending,
+    Retry(Box<Stored<Delivery>>),
+    NewRow,
 }
 
 /// Where a replay sends to.
@@ -65,24 +79,34 @@ impl Worker {
         let subscription = table.subscription(&replay.tenant, &replay.subscription).await?;
         let mut has_more = false;
         match account.zip(subscription.filter(|subscription| subscription.uid == replay.uid)) {
+            _ if self.is_part_of_canceled(&replay).await? => {
+                replay.cancel();
+                replay.due_at = None;
+            }
             None => replay.abandon("the subscription was deleted"),
             Some((_, subscription)) if subscription.epoch != replay.epoch => {
                 replay.abandon("the subscription was turned off; turn it on and replay again");
             }
-            Some((account, subscription)) => {
-                if let Some(holder) = self.holder_besides(&replay, &subscription).await? {
-                    return Ok(Progress::Behind(holder));
+            Some((account, mut subscription)) => {
+                if !replay.dry_run {
+                    if let Some(holder) = self.holder_besides(&replay, &subscription).await? {
+                        return Ok(Progress::Behind(holder));
+                    }
+                    let Some(taken) = self.take_turn(&replay, subscription).await? else { return Ok(Progress::NotNow) };
+                    subscription = taken;
                 }
-                let Some(subscription) = self.take_turn(&replay, subscription).await? else {
-                    return Ok(Progress::NotNow);
-                };
                 has_more = self
                     .advance(&mut replay, &Destination { subscription, policy: self.services.policy(&account) })
                     .await?;
             }
         }
-        let is_still_ours = table.replace(stored, &replay).await?.is_some();
+        let is_still_ours = self.services.save_replay(stored, &replay).await?;
         Ok(if is_still_ours && has_more { Progress::More } else { Progress::NotNow })
+    }
+
+    async fn is_part_of_canceled(&self, replay: &Replay) -> Result<bool> {
+        let Some(job) = &replay.part_of else { return Ok(false) };
+        Ok(self.services.table.operator_job(job).await?.is_some_and(|job| job.status == ReplayStatus::Canceled))
     }
 
     /// Two replays of one subscription would both find an event unsent, and both send it.
@@ -108,7 +132,7 @@ impl Worker {
     async fn advance(&self, replay: &mut Replay, to: &Destination) -> Result<bool> {
         let now = self.services.now();
         replay.due_at = Some(now);
-        replay.room = match (to.policy.max_waiting, replay.room.take()) {
+        replay.room = match (to.policy.max_waiting.filter(|_| replay.needs_room()), replay.room.take()) {
             (None, _) => None,
             (Some(_), Some(room)) if room.left(now).is_some() => Some(room),
             (Some(most), so_far) => Some(self.count_room(so_far, &to.subscription, &to.policy, most).await?),
@@ -117,8 +141,11 @@ impl Worker {
             None => PAGE,
             Some(Room::Counting { .. }) => return Ok(true),
             Some(Room::Left { count: 0, .. }) => {
-                replay.wait_for_room(now);
-                return Ok(false);
+                let can_go_on = replay.pending_first();
+                if !can_go_on {
+                    replay.wait_for_room(now);
+                }
+                return Ok(can_go_on);
             }
             Some(Room::Left { count, .. }) => count.min(PAGE),
         };
@@ -127,8 +154,9 @@ impl Worker {
         self.replayed.fetch_add(1, Ordering::Relaxed);
         if is_last {
             replay.finish();
+            return Ok(replay.status == ReplayStatus::Running);
         }
-        Ok(replay.room.as_mut().is_none_or(|room| room.take(queued)) && !is_last)
+        Ok(replay.room.as_mut().is_none_or(|room| room.take(queued)) || replay.selection.includes(EventResult::Pending))
     }
 
     /// Moves `replay`'s place past the events that it returns, and says whether they are the last.
@@ -158,7 +186,11 @@ impl Worker {
 
     /// Returns how many it queued.
     async fn queue(&self, replay: &mut Replay, candidates: Vec<Candidate>, to: &Destination) -> Result<u64> {
-        self.services.arm_trim(&to.subscription, &to.policy).await?;
+        match replay.selection.includes(EventResult::Pending) {
+            _ if replay.dry_run => {}
+            true => self.services.expect_steering(&to.subscription, &to.policy).await?,
+            false => self.services.arm_trim(&to.subscription, &to.policy).await?,
+        }
         let (mut rows, mut positions) = (Vec::new(), Vec::new());
         for some in candidates.chunks(EVENTS_AT_ONCE) {
             let considered = try_join_all(some.iter().map(|candidate| self.consider(replay, candidate, to))).await?;
@@ -166,6 +198,12 @@ impl Worker {
                 match considered {
                     Considered::NotFound if candidate.entry.is_none() => replay.not_found.push(candidate.event.clone()),
                     Considered::NotFound | Considered::Skipped => {}
+                    Considered::LeftPending => replay.left_pending += 1,
+                    Considered::Retried(row) => {
+                        replay.retried += 1;
+                        rows.extend(row.map(|row| *row));
+                    }
+                    Considered::Counted => replay.queued += 1,
                     Considered::Queued { created_at, row } => {
                         positions.push(created_at);
                         rows.extend(row.map(|row| *row));
@@ -182,11 +220,19 @@ impl Worker {
     async fn consider(&self, replay: &Replay, candidate: &Candidate, to: &Destination) -> Result<Considered> {
         let history = self.services.table.recent_history(&replay.tenant, &candidate.event, &replay.uid).await?;
         let is_meant = |history: &History| {
-            candidate.means(&history.event.seq) && history.event.is_retained(&to.policy, self.services.now())
+            let event = &history.event;
+            candidate.means(&event.seq) && event.is_retained(&to.policy, self.services.now()) && !event.is_recalled()
         };
         let Some(history) = history.filter(is_meant) else { return Ok(Considered::NotFound) };
-        if !self.is_wanted(replay, &history, to).await? {
-            return Ok(Considered::Skipped);
+        match self.wanted(replay, &history, to).await? {
+            Wanted::Nothing => return Ok(Considered::Skipped),
+            Wanted::ToLeavePending => return Ok(Considered::LeftPending),
+            Wanted::Retry(_) if replay.dry_run => return Ok(Considered::Retried(None)),
+            Wanted::Retry(row) => {
+                return Ok(Considered::Retried(self.services.bring_forward(&row).await?.map(Box::new)));
+            }
+            Wanted::NewRow if replay.dry_run => return Ok(Considered::Counted),
+            Wanted::NewRow => {}
         }
         let (place, event) = (candidate.place(), &history.event);
         let latest = history.deliveries(&replay.uid).map(|id| id.seq).fold(event.seq.clone(), Seq::max);
@@ -198,18 +244,28 @@ impl Worker {
         })
     }
 
-    async fn is_wanted(&self, replay: &Replay, history: &History, to: &Destination) -> Result<bool> {
-        let Selection::Range { include, .. } = &replay.selection else { return Ok(true) };
-        // A slice that died has begun on it.
-        if replay.status == ReplayStatus::Running && history.pointer(&replay.uid, &replay.id).is_some() {
-            return Ok(true);
+    async fn wanted(&self, replay: &Replay, history: &History, to: &Destination) -> Result<Wanted> {
+        let (includes, is_running) =
+            (|result| replay.selection.includes(result), replay.status == ReplayStatus::Running);
+        let matches = || {
+            payload::data_of(&history.event).map(|data| history.event.is_for(&to.subscription, &Document::new(&data)))
+        };
+        let new_row_if = |is_wanted: bool| if is_wanted { Wanted::NewRow } else { Wanted::Nothing };
+        if let Selection::Ids { .. } = replay.selection {
+            // The operator named the events, and not the subscriptions.
+            return Ok(new_row_if(replay.part_of.is_none() || matches()?));
         }
-        Ok(match self.services.result_of(history, &to.subscription, &to.policy).await? {
-            result if !include.contains(&result) => false,
-            EventResult::Failed | EventResult::Missed => true,
-            EventResult::Delivered => {
-                history.event.is_for(&to.subscription, &Document::new(&payload::data_of(&history.event)?))
-            }
+        // A slice that died has begun on it.
+        if is_running && replay.needs_room() && history.pointer(&replay.uid, &replay.id).is_some() {
+            return Ok(Wanted::NewRow);
+        }
+        Ok(match self.services.latest(history, &to.subscription, &to.policy).await? {
+            Latest::Waiting(_) if replay.has_done_pending || !is_running => Wanted::Nothing,
+            Latest::Waiting(row) if includes(EventResult::Pending) => Wanted::Retry(row),
+            Latest::Waiting(_) if includes(EventResult::Delivered) && matches()? => Wanted::NewRow,
+            Latest::Waiting(_) => Wanted::ToLeavePending,
+            Latest::Canceled => Wanted::Nothing,
+            Latest::Over(result) => new_row_if(includes(result) && (result != EventResult::Delivered || matches()?)),
         })
     }
 }

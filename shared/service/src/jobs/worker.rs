@@ -1,25 +1,33 @@
 //! What the slices of one sweep work with, and what they have done.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use surehook_store::Result;
 use surehook_store::clock::Deadline;
+use surehook_store::table::{DueJob, JobId};
 
 use crate::Services;
 
 pub(crate) struct Worker {
     pub(super) services: Services,
     pub(super) deadline: Deadline,
-    /// Slices of bulk replays, slices of erasures, and failures.
+    /// Jobs that a slice has just started, which the index may not show yet.
+    pub(super) started: Mutex<Vec<DueJob>>,
+    /// Jobs that wait for their parts, and so want one more slice when all else is done.
+    pub(super) waiting_for_parts: Mutex<Vec<JobId>>,
+    /// These four count as the fields of `Report` do.
     pub replayed: AtomicU64,
     pub erased: AtomicU64,
+    pub steered: AtomicU64,
     pub faults: AtomicU64,
 }
 
 impl Worker {
     pub fn new(services: &Services, deadline: Deadline) -> Self {
         let services = Services { table: services.table.apart(), ..services.clone() };
-        Self { services, deadline, replayed: 0.into(), erased: 0.into(), faults: 0.into() }
+        let (started, waiting_for_parts, replayed, erased, steered, faults) = Default::default();
+        Self { services, deadline, started, waiting_for_parts, replayed, erased, steered, faults }
     }
 
     /// A job that fails stays due, and stops no other.

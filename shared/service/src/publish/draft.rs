@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::value::RawValue;
 use surehook_core::delivery::Delivery;
 use surehook_core::document::Document;
-use surehook_core::ids::{EventId, EventType, Uid};
+use surehook_core::ids::{EventId, EventType, Tag, Uid};
 use surehook_core::subscription::Subscription;
 use surehook_store::table::Stored;
 
+#[derive(Clone)]
 pub enum Audience {
     /// The subscriptions whose `events` and `filter` match.
     Matching,
@@ -18,11 +19,18 @@ pub enum Audience {
     AllBut(Uid),
 }
 
+#[derive(Clone)]
 pub struct Draft<'a> {
     pub id: Option<EventId>,
     pub kind: EventType,
     pub data: &'a RawValue,
     pub audience: Audience,
+}
+
+pub struct Tagged<'a> {
+    pub draft: Draft<'a>,
+    /// Each once.
+    pub tags: &'a [Tag],
 }
 
 pub enum Published {

@@ -1,4 +1,4 @@
-//! Publishing: store the event, then its delivery rows, then its feed entry, then wake the sender.
+//! Publishing: store the event, then its rows and its tags' entries, then its feed entry, then wake the sender.
 //!
 //! Each write is conditional, so a repeat completes what a dead call left and does nothing twice.
 
@@ -6,4 +6,4 @@ mod draft;
 mod publishing;
 mod storing;
 
-pub use draft::{Audience, Draft, Published};
+pub use draft::{Audience, Draft, Published, Tagged};

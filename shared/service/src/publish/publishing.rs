@@ -8,7 +8,7 @@ use surehook_core::event::Event;
 use surehook_core::ids::{EventId, Uid};
 use surehook_store::{Result, fresh, payload};
 
-use super::draft::{Audience, Draft, Published};
+use super::draft::{Audience, Draft, Published, Tagged};
 use super::storing::{Publication, Publisher};
 use crate::Services;
 
@@ -18,6 +18,11 @@ const GROUP: usize = 25;
 impl Services {
     /// Publishes `drafts` for one account, with a result for each, in order.
     pub async fn publish(&self, account: &Account, drafts: &[Draft<'_>]) -> Result<Vec<Result<Published>>> {
+        let untagged: Vec<_> = drafts.iter().map(|draft| Tagged { draft: draft.clone(), tags: &[] }).collect();
+        self.publish_tagged(account, &untagged).await
+    }
+
+    pub async fn publish_tagged(&self, account: &Account, drafts: &[Tagged<'_>]) -> Result<Vec<Result<Published>>> {
         let subscriptions = self.table.subscriptions(&account.tenant).await?;
         let publisher = Publisher { services: self, account, policy: self.policy(account), subscriptions };
         self.note_retention(account, &publisher.policy).await?;
@@ -50,7 +55,7 @@ impl Services {
 }
 
 impl Publisher<'_> {
-    fn prepare<'d>(&self, draft: &Draft<'d>) -> Result<Publication<'d>> {
+    fn prepare<'d>(&self, Tagged { draft, tags }: &Tagged<'d>) -> Result<Publication<'d>> {
         let now = self.services.now();
         let seq = fresh::seq(now);
         let event = Event {
@@ -60,6 +65,8 @@ impl Publisher<'_> {
             kind: draft.kind.clone(),
             data: payload::compress(draft.data)?,
             targets: draft.targets(&self.subscriptions),
+            tags: tags.to_vec(),
+            recall: None,
             ping: matches!(draft.audience, Audience::Ping(_)),
             refed: None,
             until: now + self.policy.retention(),

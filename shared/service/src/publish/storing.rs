@@ -1,4 +1,4 @@
-//! The three rounds of writes for a group of events. An event that fails one takes no part in the next.
+//! The rounds of writes for a group of events. An event that fails one takes no part in the next.
 
 use futures::future::{join_all, try_join_all};
 use serde_json::value::RawValue;
@@ -7,7 +7,8 @@ use surehook_core::delivery::Delivery;
 use surehook_core::event::{Event, FeedEntry};
 use surehook_core::policy::Policy;
 use surehook_core::subscription::Subscription;
-use surehook_store::table::Stored;
+use surehook_core::tags::TagEntry;
+use surehook_store::table::{Item, Stored};
 use surehook_store::{Error, Result, fresh, payload};
 
 use super::draft::Published;
@@ -43,6 +44,7 @@ struct Incomplete {
     duplicate: bool,
     data_bytes: usize,
     rows: Vec<Delivery>,
+    tag_entries: Vec<TagEntry>,
 }
 
 impl<'a> Publication<'a> {
@@ -64,6 +66,10 @@ impl<'a> Publication<'a> {
     fn rows(&self) -> &[Delivery] {
         self.incomplete().map_or(&[], |incomplete| &incomplete.rows)
     }
+
+    fn tag_entries(&self) -> &[TagEntry] {
+        self.incomplete().map_or(&[], |incomplete| &incomplete.tag_entries)
+    }
 }
 
 impl Incomplete {
@@ -75,7 +81,9 @@ impl Incomplete {
 impl Publisher<'_> {
     pub async fn store(&self, group: &mut [&mut Publication<'_>]) {
         self.store_events(group).await;
-        self.store_rows(group).await;
+        // Before the rows, so that a recall by tag finds whatever can be sent.
+        self.store_each(group, Publication::tag_entries).await;
+        self.store_each(group, Publication::rows).await;
         self.store_feed_entries(group).await;
     }
 
@@ -91,11 +99,15 @@ impl Publisher<'_> {
         join_all(beginning).await;
     }
 
-    async fn store_rows(&self, group: &mut [&mut Publication<'_>]) {
-        let rows: Vec<&Delivery> = group.iter().flat_map(|one| one.rows()).collect();
-        let mut inserted = self.services.table.insert_missing(&rows).await.into_iter();
+    async fn store_each<'d, T: Item>(
+        &self,
+        group: &mut [&mut Publication<'d>],
+        items_of: for<'p> fn(&'p Publication<'d>) -> &'p [T],
+    ) {
+        let items: Vec<&T> = group.iter().flat_map(|one| items_of(one)).collect();
+        let mut inserted = self.services.table.insert_missing(&items).await.into_iter();
         for one in group {
-            if let Some(error) = inserted.by_ref().take(one.rows().len()).filter_map(Result::err).last() {
+            if let Some(error) = inserted.by_ref().take(items_of(one).len()).filter_map(Result::err).last() {
                 one.stage = Stage::Over(Err(error));
             }
         }
@@ -127,7 +139,10 @@ impl Publisher<'_> {
             Some(event) => event,
             None => self.holder_of_id(&new.event).await?,
         };
-        let (duplicate, mut history) = (event.seq != new.event.seq, None);
+        let (duplicate, mut pointers) = (event.seq != new.event.seq, Vec::new());
+        if event.is_recalled() {
+            return Ok(Stage::Over(Ok(Published::Accepted { id: event.id.clone(), duplicate, rows: Vec::new() })));
+        }
         if duplicate {
             let id = event.id.clone();
             if event.kind != new.event.kind || payload::data_of(&event)?.get() != new.data.get() {
@@ -137,17 +152,18 @@ impl Publisher<'_> {
             if self.services.table.has_feed_entry(&event).await? {
                 return Ok(Stage::Over(Ok(Published::Accepted { id, duplicate, rows: Vec::new() })));
             }
-            history = self.services.table.history(&event.tenant, &event.id).await?;
+            pointers = self.services.table.pointers_of(&event).await?;
         }
         let now = self.services.now();
         let row_for = |subscription: &Stored<Subscription>| {
             let epoch = (*event.targets.get(&subscription.uid)?)?;
             // A trimmed row's pointer would go on saying that it failed, whatever became of a second one.
-            let trimmed = history.as_ref().and_then(|history| history.pointer(&subscription.uid, &event.seq));
-            trimmed.is_none().then(|| Delivery::first(&event, subscription, epoch, now))
+            let row = Delivery::first(&event, subscription, epoch, now);
+            pointers.iter().all(|pointer| pointer.delivery != row.id).then_some(row)
         };
-        let rows = self.subscriptions.iter().filter_map(row_for).collect();
-        Ok(Stage::Incomplete(Incomplete { event, duplicate, data_bytes: new.data.get().len(), rows }))
+        let (rows, data_bytes) = (self.subscriptions.iter().filter_map(row_for).collect(), new.data.get().len());
+        let tag_entries = event.tag_entries(data_bytes).collect();
+        Ok(Stage::Incomplete(Incomplete { event, duplicate, data_bytes, rows, tag_entries }))
     }
 
     /// The event that has `new`'s id. If that is past retention, `new` takes its place.

@@ -1,11 +1,14 @@
 //! One attempt: sign, send, and work out the row's next step.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
 use surehook_core::attempt::{Outcome, Tried};
 use surehook_core::delivery::{Delivery, Status};
 use surehook_core::event::Event;
+use surehook_core::hold::Hold;
+use surehook_core::operator_notice::OperatorNotice;
 use surehook_store::clock::{Clock, SystemClock};
 use surehook_store::keyring::Keyring;
 use surehook_store::table::Stored;
@@ -42,7 +45,17 @@ pub(super) struct NextStep {
     pub tried: Option<Tried>,
 }
 
+impl NextStep {
+    fn without_attempt(row: &Stored<Delivery>, next: Delivery) -> Option<Self> {
+        Some(Self { row: row.changed_to(next), tried: None })
+    }
+}
+
 impl Sending<'_> {
+    pub(super) async fn holds(&self) -> Result<Arc<[Hold]>> {
+        self.services.table.recent_holds(&*self.services.clock).await
+    }
+
     /// Returns the row's next step, for the caller to store, or `None` if another sender has the row.
     pub(super) async fn attempt(
         &self,
@@ -51,6 +64,9 @@ impl Sending<'_> {
         target: &Target<'_>,
     ) -> Result<Option<NextStep>> {
         let (PlannedAttempt { mut row, hops, place }, Services { settings, metrics, .. }) = (planned, self.services);
+        if event.is_recalled() {
+            return Ok(NextStep::without_attempt(&row, row.after_recall(&event, &target.policy, self.services.now())));
+        }
         let credentials = target.credentials.get_or_init(|| self.keyring.credentials(&target.subscription)).await;
         let credentials = credentials.as_ref().map_err(Clone::clone)?;
         let (body, event_until) = (event.body(&payload::data_of(&event)?), event.until);
@@ -66,9 +82,14 @@ impl Sending<'_> {
             }
         }
 
+        // Again, since the calls after the plan can take longer than a hold may.
+        let holds = self.holds().await?;
         let (started, timer) = (self.services.now(), Instant::now());
+        if let Some(hold) = Hold::covering(&holds, &row) {
+            return Ok(NextStep::without_attempt(&row, row.held(hold, started)));
+        }
         if let Some(later) = put_off_until(started) {
-            return Ok(Some(NextStep { row: row.changed_to(row.rescheduled(later, hops, started)), tried: None }));
+            return Ok(NextStep::without_attempt(&row, row.given_slot(later, hops, started)));
         }
         // A receiver checks the timestamp against its own clock, so it is never the moved one.
         let signed =
@@ -81,7 +102,11 @@ impl Sending<'_> {
         metrics.count("AttemptsUnanswered", tried.outcome.status().is_none().into());
         metrics.time("AttemptTime", tried.duration);
         metrics.time("AttemptLateness", started.since(row.wake_at().unwrap_or(started)));
-        let next = row.after_attempt(&tried, &target.policy, hops, rand::random()).stored_as_long_as_event(event_until);
+        let mut next =
+            row.after_attempt(&tried, &target.policy, hops, rand::random()).stored_as_long_as_event(event_until);
+        if next.status() == Status::Failed {
+            next.untold.extend(self.services.notice(Some(&next.account), |id| OperatorNotice::of_failure(id, &next)));
+        }
         log(&next, &tried);
         Ok(Some(NextStep { row: row.changed_to(next), tried: Some(tried) }))
     }

@@ -6,6 +6,7 @@ use std::panic::AssertUnwindSafe;
 use futures::FutureExt;
 use surehook_core::delivery::Delivery;
 use surehook_core::event::Event;
+use surehook_core::hold::Hold;
 use surehook_core::ids::Uid;
 use surehook_core::plan::{Occasion, Plan};
 use surehook_store::table::{Stored, Woken};
@@ -23,7 +24,7 @@ enum Task {
     Nothing,
     /// The row outlived its subscription.
     Remove(Stored<Delivery>),
-    /// The row is closed or put off, without an attempt.
+    /// The row is closed, put off or parked, without an attempt.
     Store(Stored<Delivery>),
     Attempt {
         planned: PlannedAttempt,
@@ -48,9 +49,10 @@ impl<'a> Sending<'a> {
 
     async fn try_handle(&self, wakes: &[Wake]) -> Result<Vec<(Wake, Error)>> {
         let (mut messages, mut targets) = (Vec::new(), HashMap::new());
-        for (wake, woken) in wakes.iter().zip(self.services.table.woken(wakes).await?) {
-            messages
-                .push(Message { wake: wake.clone(), task: woken.map(|woken| self.plan(wake, woken, &mut targets)) });
+        let (woken, holds) = tokio::try_join!(self.services.table.woken(wakes), self.holds())?;
+        for (wake, woken) in wakes.iter().zip(woken) {
+            let task = woken.map(|woken| self.plan(wake, woken, &holds, &mut targets));
+            messages.push(Message { wake: wake.clone(), task });
         }
         self.read_missing_events(&mut messages).await?;
 
@@ -65,13 +67,14 @@ impl<'a> Sending<'a> {
         Ok(self.record(handling.collect()).await)
     }
 
-    fn plan(&self, wake: &Wake, woken: Woken, targets: &mut HashMap<Uid, Target<'a>>) -> Task {
+    fn plan(&self, wake: &Wake, woken: Woken, holds: &[Hold], targets: &mut HashMap<Uid, Target<'a>>) -> Task {
         let Some(row) = woken.row.filter(|row| row.wake == wake.wake) else { return Task::Nothing };
         let Some((account, subscription)) = woken.owner else { return Task::Remove(row) };
         let target = targets.entry(subscription.uid.clone());
         let target = target.or_insert_with(|| Target::new(self.services, account.into_inner(), subscription));
         let (hops, place) = (wake.hops, target.attempts);
-        let occasion = Occasion { now: self.services.now(), hops, planned_attempts: place, random: rand::random() };
+        let (now, hold) = (self.services.now(), Hold::covering(holds, &row).cloned());
+        let occasion = Occasion { now, hops, planned_attempts: place, random: rand::random(), hold };
         match row.plan(&target.subscription, &target.policy, &occasion) {
             None => Task::Nothing,
             Some(Plan::NoAttempt(next)) => {

@@ -51,7 +51,7 @@ impl Sending<'_> {
             }
         }
         self.services.wake_each(&to_wake).await;
-        // A trim may have closed the row while its attempt was under way.
+        // A trim, a cancel or a recall may have closed the row while its attempt was under way.
         for (wake, row) in lost {
             failed
                 .extend(self.services.table.add_attempt_to_closed(row).await.err().map(|error| (wake.clone(), error)));

@@ -51,7 +51,7 @@ impl<'a> Target<'a> {
     /// Writes only if `change` changes something.
     pub async fn change(&self, change: impl FnMut(&mut Subscription)) -> Result<()> {
         let mut latest = self.latest.lock().await;
-        if let Some(changed) = self.services.table.modify(&latest, change).await? {
+        if let Some(changed) = self.services.change_health(&latest, &self.policy, change).await? {
             *latest = changed;
         }
         Ok(())

@@ -5,6 +5,7 @@
 mod notices;
 mod run;
 mod sweeping;
+mod telling;
 mod tending;
 mod trimming;
 mod waking;

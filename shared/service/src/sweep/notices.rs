@@ -84,16 +84,13 @@ impl Sweep<'_> {
 fn letter(settings: &Settings, account: &Account, subscription: &Subscription, notice: &Notice) -> String {
     let Notice { url, at, failing, .. } = notice;
     let (brand, id) = (&settings.brand, &subscription.id);
-    let account = account.name.as_ref().map_or(account.id.to_string(), |name| format!("{name} ({})", account.id));
+    let name = account.name.as_ref().map_or(account.id.to_string(), |name| format!("{name} ({})", account.id));
     let why = match notice.cause {
         Cause::Failing => "attempts to reach it kept failing",
         Cause::Gone => "its endpoint answered 410 Gone",
     };
-    let api = settings.public_url.as_ref().map_or("", |url| url.as_str().trim_end_matches('/'));
-    // Nothing that was waiting when the failures began can be older.
-    let since = failing.since - MAX_WAIT;
     format!(
-        "{brand} turned off the webhook subscription {id} of {account}, because {why}.
+        "{brand} turned off the webhook subscription {id} of {name}, because {why}.
 
   URL:            {url}
   Failing since:  {}
@@ -106,14 +103,35 @@ To recover:
 
 1. Mend the endpoint.
 
-2. Turn the subscription on again:
+{}",
+        failing.since,
+        failing.last_error,
+        next_steps(settings, subscription, notice)
+    )
+}
+
+fn next_steps(settings: &Settings, Subscription { account, id, .. }: &Subscription, notice: &Notice) -> String {
+    // Nothing that was waiting when the failures began can be older.
+    let since = notice.failing.since - MAX_WAIT;
+    if let Some(page) = &settings.settings_url {
+        return format!(
+            "2. Open your webhook settings:
+   {}
+
+3. Turn the subscription on again there, and resend everything since {since}.
+",
+            page.of(account)
+        );
+    }
+    let api = settings.public_url.as_ref().map_or("", |url| url.as_str().trim_end_matches('/'));
+    format!(
+        "2. Turn the subscription on again:
    PATCH {api}/v1/webhooks/{id}
    {{\"active\": true}}
 
 3. Replay everything that failed or was missed:
    POST {api}/v1/webhooks/{id}/replay
    {{\"since\": \"{since}\"}}
-",
-        failing.since, failing.last_error
+"
     )
 }

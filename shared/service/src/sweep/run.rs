@@ -25,6 +25,10 @@ pub struct Report {
     pub replayed: u64,
     /// Slices of erasures.
     pub erased: u64,
+    /// Slices of the operator's jobs that did something: recalls, replays for all, and releases of holds.
+    pub steered: u64,
+    /// Notices published to the notice account.
+    pub told: u64,
     /// Chores and jobs that failed, and stay due.
     pub faults: u64,
 }

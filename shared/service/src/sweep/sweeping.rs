@@ -1,5 +1,6 @@
 //! Walks each shard of the due index, side by side.
 
+use std::collections::HashSet;
 use std::sync::Mutex;
 
 use futures::future::join_all;
@@ -9,20 +10,23 @@ use surehook_store::mail::Mailer;
 use surehook_store::table::{Chore, Shard};
 
 use super::run::{Report, Sweep};
+use super::trimming::Log;
 use crate::Services;
 use crate::jobs::Worker;
 
 impl Services {
     pub async fn sweep(&self, mailer: &dyn Mailer, deadline: Deadline) -> Report {
-        // Each of the three has its own calls to the table, so that waking waits for neither of the others.
+        // Each of the four has its own calls to the table, so that waking waits for none of the others.
         let waking = Sweep { services: self, mailer, deadline, report: &Mutex::default() };
         let tending = Sweep { services: &Self { table: self.table.apart(), ..self.clone() }, ..waking };
         let jobs = Worker::new(self, deadline);
-        let wake = join_all(Shard::of_deliveries().map(async |shard| waking.checked(waking.walk(shard).await)));
-        tokio::join!(wake, async { tending.checked(tending.walk(Shard::Chores).await) }, jobs.run());
+        let telling = Sweep { services: &Self { table: self.table.apart(), ..self.clone() }, ..waking };
+        let tell = telling.walk_all(Shard::of_notices().filter(|_| self.settings.notice_account.is_some()));
+        tokio::join!(waking.walk_all(Shard::of_deliveries()), tending.tend_and_trim(), tell, jobs.run());
 
         let mut report = waking.report.lock().expect("never poisoned").clone();
         (report.replayed, report.erased) = (jobs.replayed.into_inner(), jobs.erased.into_inner());
+        report.steered = jobs.steered.into_inner();
         report.faults += jobs.faults.into_inner();
         for (name, count) in [("Rescued", report.rescued), ("Failed", report.closed)] {
             self.metrics.count(name, count);
@@ -35,25 +39,43 @@ impl Services {
 }
 
 impl Sweep<'_> {
-    async fn walk(&self, shard: Shard) -> Result<()> {
+    async fn tend_and_trim(&self) {
+        let mut logs = self.walk_all(Shard::of_subscriptions()).await;
+        // One whose health has just changed can be met in two shards.
+        let mut seen = HashSet::new();
+        logs.retain(|log| seen.insert(log.subscription.uid.clone()));
+        logs.sort_by_key(|log| log.subscription.trim.as_ref().map(|trim| trim.due_at));
+        self.trim_in_turns(logs).await;
+    }
+
+    async fn walk_all(&self, shards: impl IntoIterator<Item = Shard>) -> Vec<Log> {
+        let walked = join_all(shards.into_iter().map(|shard| self.walk(shard)).collect::<Vec<_>>()).await;
+        walked.into_iter().filter_map(|logs| self.checked(logs)).flatten().collect()
+    }
+
+    /// Returns the logs that are due for a trim.
+    async fn walk(&self, shard: Shard) -> Result<Vec<Log>> {
         let (mut due, mut logs) = (self.services.table.due(shard, self.services.now()), Vec::new());
         while let Some(page) = due.page().await? {
-            let (mut rows, mut subscriptions) = (Vec::new(), Vec::new());
+            let (mut rows, mut subscriptions, mut set_aside) = (Vec::new(), Vec::new(), Vec::new());
             for chore in page.into_iter().filter_map(|chore| self.checked(chore)) {
                 match chore {
                     Chore::Delivery(row) => rows.push(row),
                     Chore::Subscription(subscription) => subscriptions.push(subscription),
+                    Chore::Notices(notices) => set_aside.push(notices),
                     // Jobs have a shard of their own, which is the job machine's.
                     Chore::Replay(_) | Chore::Erasure(_) => {}
                 }
             }
-            self.wake(rows).await;
+            match shard {
+                Shard::Notices(_) => self.tell_of(rows, set_aside).await?,
+                _ => self.wake(rows).await,
+            }
             logs.extend(self.tend(subscriptions).await);
             if self.deadline.has_passed() {
                 break;
             }
         }
-        self.trim_in_turns(logs).await;
-        Ok(())
+        Ok(logs)
     }
 }

@@ -15,8 +15,13 @@ impl Sweep<'_> {
     /// Returns the logs that are due for a trim.
     pub(super) async fn tend(&self, subscriptions: Vec<Stored<Subscription>>) -> Vec<Log> {
         let checked = self.each(subscriptions.into_iter().map(|subscription| self.check(subscription)).collect()).await;
-        let follow_up = |(account, subscription): (Account, Stored<Subscription>)| async move {
+        let untold = checked.iter().flatten().flat_map(|(_, subscription)| &subscription.untold).collect();
+        let has_told = self.checked(self.tell(untold).await).is_some();
+        let follow_up = |(account, mut subscription): (Account, Stored<Subscription>)| async move {
             // A notice that fails must not keep the log from being trimmed.
+            if has_told && let Some(told) = self.checked(self.services.forget_untold(&subscription).await).flatten() {
+                subscription = told;
+            }
             self.checked(self.notify(&account, &subscription).await);
             let is_due = subscription.trim.as_ref().is_some_and(|trim| trim.due_at <= self.services.now());
             Ok(is_due.then_some(Log { account, subscription }))
@@ -28,22 +33,23 @@ impl Sweep<'_> {
         let table = &self.services.table;
         let Some(account) = table.account_of(&read.account, &read.tenant).await? else { return Ok(None) };
         let (now, policy) = (self.services.now(), self.services.policy(&account));
-        let is_due = |subscription: &Subscription| subscription.check_at.is_some_and(|at| at <= now);
+        let is_due = |subscription: &Subscription| subscription.health_check_at().is_some_and(|at| at <= now);
         // An attempt that was under way when the clock started does not know to clear it.
-        let recovered = match &read.failing {
+        let (recovered, holds) = match &read.failing {
             Some(failing) if is_due(&read) => {
-                table.delivered_since(&read, failing.last_at + Duration::from_millis(1)).await?
+                let recovered = table.delivered_since(&read, failing.last_at + Duration::from_millis(1)).await?;
+                (recovered, table.holds_and_past_ones().await?)
             }
-            _ => false,
+            _ => (false, Vec::new()),
         };
         let check = |subscription: &mut Subscription| {
             if recovered && subscription.failing == read.failing {
                 subscription.clear_failure_clock();
-            } else if is_due(subscription) {
-                subscription.check_health(&policy, now);
+            } else if is_due(&read) && is_due(subscription) {
+                subscription.check_health_beside(&holds, &policy, now);
             }
         };
-        let checked = table.modify(&read, check).await?;
+        let checked = self.services.change_health(&read, &policy, check).await?;
         if checked.as_ref().is_some_and(|checked| checked.epoch > read.epoch) {
             self.count(|report| report.disabled += 1);
         }

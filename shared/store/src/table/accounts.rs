@@ -2,6 +2,7 @@
 
 use surehook_core::account::{Account, AccountKey};
 use surehook_core::ids::{AccountId, Tenant, Uid};
+use surehook_core::operator_job::Accounts;
 use surehook_core::time::Time;
 
 use super::item::{Key, id_in, text};
@@ -63,6 +64,28 @@ impl Table {
         self.walk(ACCOUNTS.into(), "!", "~").after(after)
     }
 
+    /// Those of `ids` that exist.
+    pub async fn accounts_named(&self, ids: &[AccountId]) -> Result<Vec<Stored<Account>>> {
+        self.get_all(ids.iter().map(account_key).collect()).await
+    }
+
+    /// The next few of a job's accounts. None means that it has had them all.
+    pub async fn next_accounts(&self, of: &Accounts, most: usize) -> Result<Vec<Stored<Account>>> {
+        let mut found = Vec::new();
+        if let Some(only) = &of.only {
+            let mut rest = only[only.partition_point(|id| Some(id) <= of.after.as_ref())..].chunks(most);
+            while let Some(ids) = rest.next().filter(|_| found.is_empty()) {
+                found = self.accounts_named(ids).await?;
+            }
+        } else {
+            let mut walk = self.accounts(of.after.as_ref()).in_pages_of(most);
+            while found.is_empty() && walk.has_more() {
+                found = walk.readable_page().await?;
+            }
+        }
+        Ok(found)
+    }
+
     /// Deletes the account at once, and leaves its data to the sweeper.
     pub async fn delete_account(&self, account: &Account, now: Time) -> Result<()> {
         self.delete_tenant(&account.id, &account.tenant, now).await
@@ -81,9 +104,7 @@ impl Table {
 
     /// False if there is no such key.
     pub async fn delete_key(&self, tenant: &Tenant, id: &Uid) -> Result<bool> {
-        let key = key_key(tenant, id);
-        let exists = self.get_attributes(&key).await?.is_some();
-        if exists { self.delete_at(&key).await.map(|()| true) } else { Ok(false) }
+        self.delete_if_there(&key_key(tenant, id)).await
     }
 
     pub async fn key(&self, tenant: &Tenant, id: &Uid) -> Result<Option<Stored<AccountKey>>> {

@@ -22,6 +22,8 @@ const MAX_STATEMENTS: usize = 25;
 const BATCHES_AT_ONCE: usize = 16;
 /// All that a step can change in a delivery's item. PartiQL cannot replace a whole one.
 const STEPPED: [&str; 8] = ["v", "stamp", "wake", "state", "attempts", "due", "sweep", "ttl"];
+/// What a step can add to it besides, and never takes away.
+const ADDED: [&str; 3] = ["canceled", "erased", "untold"];
 
 #[derive(Clone, Copy)]
 enum Condition {
@@ -58,7 +60,8 @@ impl<'a, T: Item> Write<'a, T> {
             }
             Condition::WakeIs(wake) => {
                 let mut text = format!("UPDATE \"{table}\"");
-                let (set, unset): (Vec<&str>, _) = STEPPED.iter().partition(|name| item.contains_key(**name));
+                let (mut set, unset): (Vec<&str>, _) = STEPPED.iter().partition(|name| item.contains_key(**name));
+                set.extend(ADDED.iter().filter(|name| item.contains_key(**name)));
                 set.iter().for_each(|name| _ = write!(text, " SET \"{name}\"=?"));
                 unset.iter().for_each(|name| _ = write!(text, " REMOVE \"{name}\""));
                 let values = set.iter().chain(&["pk", "sk"]).filter_map(|name| item.remove(*name));
@@ -126,7 +129,7 @@ impl Table {
 
     async fn write_batch<T: Item>(&self, writes: &[Write<'_, T>]) -> Vec<Result<bool>> {
         // DynamoDB refuses a batch that names a key twice. A lone write is a `PutItem`, which is all that
-        // the sweeper's role allows for a step.
+        // the API's role allows for a step.
         let keys: HashSet<Key> = writes.iter().map(|write| write.item.key()).collect();
         if keys.len() < writes.len().max(2) {
             return join_all(writes.iter().map(|write| self.write_alone(write)).collect::<Vec<_>>()).await;

@@ -1,12 +1,15 @@
 //! The connection to the table, and how its calls take turns and are tried again.
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use surehook_core::ids::Uid;
 use surehook_core::time::Time;
 use tokio::sync::Semaphore;
+
+use super::holds::KnownHolds;
 
 /// For a call with its retries. The feed's mark relies on this being under half of `FEED_WINDOW`.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(8);
@@ -22,16 +25,20 @@ pub struct Table {
     calls: Arc<Semaphore>,
     /// When this instance last noted that a subscription is getting through.
     pub(super) progress_noted: Arc<Mutex<HashMap<Uid, Time>>>,
+    pub(super) known_holds: Arc<KnownHolds>,
+    /// Whether this instance has seen that what earlier versions stored needs no more work.
+    pub(super) is_upgraded: Arc<AtomicBool>,
 }
 
 impl Table {
     pub fn new(client: aws_sdk_dynamodb::Client, name: String) -> Self {
-        Self { client, name, calls: Arc::new(Semaphore::new(MAX_CALLS)), progress_noted: Arc::default() }
+        let (progress_noted, known_holds, is_upgraded) = Default::default();
+        Self { client, name, calls: Arc::new(Semaphore::new(MAX_CALLS)), progress_noted, known_holds, is_upgraded }
     }
 
     /// The same table, whose calls neither wait for this one's nor hold them up.
     pub fn apart(&self) -> Self {
-        Self { calls: Arc::new(Semaphore::new(MAX_CALLS)), ..self.clone() }
+        Self { calls: Arc::new(Semaphore::new(MAX_CALLS)), known_holds: Arc::default(), ..self.clone() }
     }
 
     /// Makes a call in its turn. The SDK's futures are large, so it is boxed: otherwise every future

@@ -8,7 +8,7 @@ use surehook_core::tally::Span;
 use surehook_core::time::Time;
 
 use super::item::{Key, encode, new_stamp, number};
-use super::{Item, Shard, Stored, Table, Walk};
+use super::{Item, Shard, Stored, Table, Walk, untold};
 use crate::Result;
 
 /// The trailing shard number is always 0 so far.
@@ -32,11 +32,15 @@ impl Item for Delivery {
     }
 
     fn due(&self) -> Option<(Shard, Time)> {
-        Some((Shard::of(&self.id), self.waiting()?.sweep_at))
+        let Some(waiting) = self.waiting() else {
+            return self.untold.first().map(|notice| (Shard::of_notice(self.id.seq.as_str()), notice.id.time()));
+        };
+        let shard = waiting.held_by.as_ref().map_or(Shard::of(&self.id), |hold| Shard::of_held(hold, &self.id));
+        Some((shard, waiting.sweep_at))
     }
 
     fn expires(&self) -> Option<Time> {
-        Some(self.finished()?.until)
+        Some(self.finished()?.until).max(self.untold.first().map(untold::expiry))
     }
 }
 
@@ -47,9 +51,7 @@ impl Table {
 
     /// Those of `ids` that have a row.
     pub async fn deliveries(&self, tenant: &Tenant, ids: &[DeliveryId]) -> Result<Vec<Stored<Delivery>>> {
-        let keys: Vec<Key> = ids.iter().map(|id| delivery_key(tenant, id)).collect();
-        let fetched = self.fetch(keys.clone()).await?;
-        keys.iter().filter_map(|key| fetched.get(key).transpose()).collect()
+        self.get_all(ids.iter().map(|id| delivery_key(tenant, id)).collect()).await
     }
 
     /// Newest first, from `until` back to `since`, both included.
@@ -78,20 +80,8 @@ impl Table {
     /// Records the attempt that led to `next` on a row that was closed meanwhile, and does not reopen it.
     /// It does nothing if anything else happened to the row.
     pub async fn add_attempt_to_closed(&self, next: &Delivery) -> Result<()> {
-        let mut item = encode(next, &new_stamp())?;
-        let names: &[&str] =
-            if next.finished().is_some() { &["stamp", "attempts", "state", "ttl"] } else { &["stamp", "attempts"] };
-        let assignments: Vec<String> = names.iter().map(|name| format!("#{name} = :{name}")).collect();
-        let mut update = (self.update(&next.key()).update_expression(format!("SET {}", assignments.join(", "))))
-            .condition_expression("wake = :wake AND attribute_exists(#state.#failed.reason)")
-            .expression_attribute_names("#state", "state")
-            .expression_attribute_names("#failed", "failed")
-            .expression_attribute_values(":wake", number(next.wake));
-        for name in names {
-            update = (update.expression_attribute_names(format!("#{name}"), *name))
-                .expression_attribute_values(format!(":{name}"), item.remove(*name).expect("was encoded"));
-        }
-        if self.updated(update).await?.is_none()
+        if !self.add_attempt(next, "attribute_not_exists(erased)").await?
+            && !self.add_attempt(&next.clone().without_response_bodies(), "attribute_exists(erased)").await?
             && let Some(pointer) = Pointer::to_trimmed(next).filter(|_| next.status() == Status::Delivered)
             && let Some(known) = self.reload(&pointer).await?
         {
@@ -101,17 +91,37 @@ impl Table {
         Ok(())
     }
 
+    async fn add_attempt(&self, next: &Delivery, condition: &str) -> Result<bool> {
+        let mut item = encode(next, &new_stamp())?;
+        let mut names = vec!["stamp", "attempts"];
+        names.extend(next.finished().map(|_| ["state", "ttl"]).into_iter().flatten());
+        names.extend((!next.untold.is_empty()).then_some(["untold", "due", "sweep"]).into_iter().flatten());
+        let assignments: Vec<String> = names.iter().map(|name| format!("#{name} = :{name}")).collect();
+        let mut update = (self.update(&next.key()).update_expression(format!("SET {}", assignments.join(", "))))
+            .condition_expression(format!("wake = :wake AND attribute_exists(#state.#failed.reason) AND {condition}"))
+            .expression_attribute_names("#state", "state")
+            .expression_attribute_names("#failed", "failed")
+            .expression_attribute_values(":wake", number(next.wake));
+        for name in names {
+            update = (update.expression_attribute_names(format!("#{name}"), name))
+                .expression_attribute_values(format!(":{name}"), item.remove(name).expect("was encoded"));
+        }
+        Ok(self.updated(update).await?.is_some())
+    }
+
     /// Removes a finished row, leaving what a replay needs to know beside its event.
     pub async fn trim(&self, row: &Delivery) -> Result<()> {
         // A first delivery that has neither a row nor a pointer was delivered.
         if let Some(pointer) =
             Pointer::to_trimmed(row).filter(|_| row.status() == Status::Failed || row.request.is_some())
         {
+            let mark = |known: &mut Pointer| (known.trimmed, known.canceled) = (pointer.trimmed, pointer.canceled);
             match self.reload(&pointer).await? {
-                Some(known) => drop(self.modify(&known, |known| known.trimmed = pointer.trimmed).await?),
+                Some(known) => drop(self.modify(&known, mark).await?),
                 None => self.put(&pointer).await?,
             }
         }
+        self.set_aside(row.untold.clone()).await?;
         self.delete(row).await
     }
 }

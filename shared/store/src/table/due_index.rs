@@ -8,7 +8,7 @@ use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 
 use super::item::{Attributes, Key, number, text};
-use super::{Erasure, Shard, Stored, Table, replays, subscriptions};
+use super::{Erasure, SetAside, Shard, Stored, Table, erasure, replays, subscriptions, untold};
 use crate::{Error, Result};
 
 pub(super) const INDEX: &str = "due";
@@ -20,6 +20,7 @@ pub enum Chore {
     Subscription(Stored<Subscription>),
     Replay(Stored<Replay>),
     Erasure(Stored<Erasure>),
+    Notices(Stored<SetAside>),
 }
 
 /// What is due in one shard, longest overdue first.
@@ -44,10 +45,13 @@ impl DueWalk<'_> {
         let fetched = self.table.fetch(keys.clone()).await?;
         let chore = |key: &Key| {
             Ok(match self.shard {
-                Shard::Deliveries(_) => fetched.get(key)?.map(Chore::Delivery),
+                Shard::Notices(_) if key.sk == untold::SORT_KEY => fetched.get(key)?.map(Chore::Notices),
+                Shard::Deliveries(_) | Shard::Notices(_) | Shard::Held { .. } => fetched.get(key)?.map(Chore::Delivery),
                 _ if key.sk.starts_with(subscriptions::PREFIX) => fetched.get(key)?.map(Chore::Subscription),
                 _ if key.sk.starts_with(replays::PREFIX) => fetched.get(key)?.map(Chore::Replay),
-                _ => fetched.get(key)?.map(Chore::Erasure),
+                _ if key.sk.starts_with(erasure::PREFIX) => fetched.get(key)?.map(Chore::Erasure),
+                // The operator's jobs, which `Table::jobs` reads.
+                _ => None,
             })
         };
         Ok(Some(keys.iter().filter_map(|key| chore(key).transpose()).collect()))
@@ -57,6 +61,17 @@ impl DueWalk<'_> {
 impl Table {
     pub fn due(&self, shard: Shard, until: Time) -> DueWalk<'_> {
         DueWalk { table: self, shard, until, start: None, done: false }
+    }
+
+    /// Every entry of a stretch of the index. They are only keys, so it reads a thousand at a time.
+    pub(super) async fn all_due_entries(&self, shard: Shard, due: RangeInclusive<Time>) -> Result<Vec<Attributes>> {
+        let (mut entries, mut start) = self.due_entries(shard, due.clone(), None, 1000).await?;
+        while start.is_some() {
+            let page;
+            (page, start) = self.due_entries(shard, due.clone(), start, 1000).await?;
+            entries.extend(page);
+        }
+        Ok(entries)
     }
 
     /// A page of the index, and where the next one starts.

@@ -13,14 +13,18 @@ use super::deliveries::log_partition;
 use super::events::event_partition;
 use super::item::{Key, id_in};
 use super::subscriptions::{self, subscription_key};
+use super::tags::tag_keys_in;
+use super::untold::untold_in;
 use super::{Erasure, Item, Shard, Table};
 use crate::Result;
 use crate::clock::Deadline;
 
+pub(super) const PREFIX: &str = "erase#";
+
 impl Item for Erasure {
     fn key(&self) -> Key {
         let what = self.subscription.as_ref().map_or("account", Uid::as_str);
-        Key { pk: format!("X#{}", self.tenant), sk: format!("erase#{what}") }
+        Key { pk: format!("X#{}", self.tenant), sk: format!("{PREFIX}{what}") }
     }
 
     fn due(&self) -> Option<(Shard, Time)> {
@@ -91,7 +95,11 @@ impl Table {
 
     async fn erase_page(&self, partition: String) -> Result<Erased> {
         let mut walk = self.walk::<()>(partition, "!", "~").in_pages_of(ITEMS);
-        let keys: Vec<Key> = walk.raw_page().await?.iter().map(Key::of).collect();
+        let items = walk.raw_page().await?;
+        self.set_aside(items.iter().flat_map(untold_in).collect()).await?;
+        // Only an event leads to its tags' entries, so those go first.
+        self.delete_all(&items.iter().flat_map(tag_keys_in).collect::<Vec<_>>()).await?;
+        let keys: Vec<Key> = items.iter().map(Key::of).collect();
         self.delete_all(&keys).await?;
         Ok(Erased { items: keys.len(), has_more: walk.has_more() })
     }

@@ -1,5 +1,7 @@
 //! Events, each in a partition with its pointers, and the feed that lists them in order.
 
+use std::collections::BTreeSet;
+
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use surehook_core::delivery::Delivery;
@@ -38,8 +40,15 @@ fn feed_partition(tenant: &Tenant) -> String {
 }
 
 impl Item for Event {
+    const VERSION: u64 = 2;
+
     fn key(&self) -> Key {
         event_key(&self.tenant, &self.id)
+    }
+
+    /// A reader of format 1 would send a recalled event.
+    fn version(&self) -> u64 {
+        if self.is_recalled() { 2 } else { 1 }
     }
 
     fn expires(&self) -> Option<Time> {
@@ -52,11 +61,17 @@ impl Item for Event {
 }
 
 /// An event past retention whose id was used again. Deliveries may still be waiting for it.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 struct Superseded(Event);
 
 impl Item for Superseded {
+    const VERSION: u64 = Event::VERSION;
+
+    fn version(&self) -> u64 {
+        self.0.version()
+    }
+
     fn key(&self) -> Key {
         superseded_key(&self.0.tenant, &self.0.id, &self.0.seq)
     }
@@ -101,9 +116,40 @@ impl Table {
         self.get(&event_key(tenant, id)).await
     }
 
+    /// In one transaction, or the copy could bring back data that has just been erased.
     pub async fn supersede_event(&self, old: &Stored<Event>, new: &Event) -> Result<Option<Stored<Event>>> {
-        self.put(&Superseded(old.item.clone())).await?;
-        self.replace(old, new).await
+        self.replace_and_put(old, new, &Superseded(old.item.clone())).await
+    }
+
+    /// The event that was accepted at `seq`, even if its id has been used again.
+    pub async fn event_at(&self, tenant: &Tenant, id: &EventId, seq: &Seq) -> Result<Option<Event>> {
+        self.change_event(tenant, id, seq, |_| ()).await
+    }
+
+    /// [`modify`](Self::modify) for that event.
+    pub async fn change_event(
+        &self,
+        tenant: &Tenant,
+        id: &EventId,
+        seq: &Seq,
+        mut change: impl FnMut(&mut Event),
+    ) -> Result<Option<Event>> {
+        if let Some(current) = self.event(tenant, id).await?.filter(|event| event.seq == *seq)
+            && let Some(changed) = self.modify(&current, &mut change).await?
+        {
+            return Ok(Some(changed.item));
+        }
+        let Some(copy) = self.get::<Superseded>(&superseded_key(tenant, id, seq)).await? else { return Ok(None) };
+        Ok(self.modify(&copy, |copy| change(&mut copy.0)).await?.map(|copy| copy.item.0))
+    }
+
+    /// The seq of each stored event that has had this id.
+    pub async fn seqs_of_event(&self, tenant: &Tenant, id: &EventId) -> Result<Vec<Seq>> {
+        // The current one first: it may become a copy meanwhile, but never the other way round.
+        let current = self.event(tenant, id).await?.map(|event| event.item.seq);
+        let copies = self.walk_prefix::<Superseded>(event_partition(tenant, id), "was#").take(usize::MAX).await?;
+        let seqs: BTreeSet<Seq> = copies.into_iter().map(|copy| copy.item.0.seq).chain(current).collect();
+        Ok(seqs.into_iter().collect())
     }
 
     /// The event of each row, in one read.
@@ -162,24 +208,33 @@ impl Table {
         let mut walk = self.event_and_pointers(tenant, id).in_pages_of(FEW_POINTERS);
         let mut history = history_in(walk.raw_page().await?)?;
         if let Some(History { event, pointers }) = history.as_mut().filter(|_| walk.has_more()) {
-            let reading: Vec<_> = subscriptions.iter().map(|uid| self.pointers(event, uid, cursor, most)).collect();
+            let reading: Vec<_> =
+                subscriptions.iter().map(|uid| self.pointers(tenant, id, uid, cursor, most)).collect();
             *pointers = try_join_all(reading).await?.concat();
             pointers.retain(|pointer| pointer.event_seq == event.seq);
         }
         Ok(history)
     }
 
-    /// The latest request first.
-    async fn pointers(
+    /// All of an event's pointers, however many.
+    pub async fn pointers_of(&self, event: &Event) -> Result<Vec<Pointer>> {
+        let all =
+            self.walk_prefix::<Pointer>(event_partition(&event.tenant, &event.id), "row#").take(usize::MAX).await?;
+        Ok(all.into_iter().map(Stored::into_inner).filter(|pointer| pointer.event_seq == event.seq).collect())
+    }
+
+    /// The latest request first. They may be those of an earlier event with the same id.
+    pub async fn pointers(
         &self,
-        event: &Event,
+        tenant: &Tenant,
+        id: &EventId,
         subscription: &Uid,
         cursor: Option<&DeliveryId>,
         most: usize,
     ) -> Result<Vec<Pointer>> {
         let prefix = format!("row#{subscription}#");
         let before = cursor.map(|id| format!("{prefix}{}", sort_key_before(id, subscription)));
-        let walk = self.walk_prefix(event_partition(&event.tenant, &event.id), &prefix).backward().after(before);
+        let walk = self.walk_prefix(event_partition(tenant, id), &prefix).backward().after(before);
         Ok(walk.in_pages_of(most).take(most).await?.into_iter().map(Stored::into_inner).collect())
     }
 

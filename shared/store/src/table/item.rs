@@ -77,6 +77,11 @@ pub trait Item: Serialize + DeserializeOwned + Clone + Send + Sync {
 
     fn key(&self) -> Key;
 
+    /// The earliest format whose readers do no harm with this very item.
+    fn version(&self) -> u64 {
+        Self::VERSION
+    }
+
     /// When the sweeper must look at it, if ever.
     fn due(&self) -> Option<(Shard, Time)> {
         None
@@ -129,7 +134,7 @@ impl<T> Deref for Stored<T> {
 pub(super) fn encode<T: Item>(item: &T, stamp: &str) -> Result<Attributes> {
     let mut attributes: Attributes = serde_dynamo::to_item(item).map_err(Error::during("encode an item"))?;
     attributes.extend(item.key().attributes());
-    attributes.extend([("v".into(), number(T::VERSION)), ("stamp".into(), text(stamp))]);
+    attributes.extend([("v".into(), number(item.version())), ("stamp".into(), text(stamp))]);
     if let Some((shard, at)) = item.due() {
         attributes.extend([("due".into(), text(shard)), ("sweep".into(), number(at.millis()))]);
     }

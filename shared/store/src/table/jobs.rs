@@ -1,17 +1,36 @@
 //! The jobs that are due, of every kind.
 
+use sha2::{Digest, Sha256};
+use surehook_core::hold::Hold;
 use surehook_core::ids::Tenant;
+use surehook_core::operator_job::OperatorJob;
 use surehook_core::replay::Replay;
 use surehook_core::time::Time;
 
-use super::item::{Key, number_in};
+use super::item::{Attributes, Key, number_in};
+use super::operator::NO_TENANT;
 use super::reads::Fetched;
-use super::{Erasure, Item, Shard, Stored, Table, replays};
+use super::{Erasure, Item, Shard, Stored, Table, Upgrade, holds, operator, replays, upgrade};
 use crate::{Error, Result};
 
 pub enum Job {
     Replay(Box<Stored<Replay>>),
     Erasure(Stored<Erasure>),
+    Operator(Box<Stored<OperatorJob>>),
+    Hold(Stored<Hold>),
+    Upgrade(Stored<Upgrade>),
+}
+
+impl Job {
+    pub fn due_at(&self) -> Option<Time> {
+        match self {
+            Self::Replay(replay) => replay.due_at,
+            Self::Erasure(erasure) => Some(erasure.due_at),
+            Self::Operator(job) => job.due_at,
+            Self::Hold(hold) => hold.due_at,
+            Self::Upgrade(upgrade) => upgrade.due_at,
+        }
+    }
 }
 
 /// Names a job. Those of one kind sort by age.
@@ -27,33 +46,40 @@ impl JobId {
 /// A job as the due index lists it.
 pub struct DueJob {
     pub id: JobId,
+    /// Each of the operator's jobs counts as a tenant of its own, so that none waits for another.
     pub tenant: Tenant,
     pub due_at: Time,
 }
 
+impl DueJob {
+    pub fn of_replay(replay: &Replay) -> Self {
+        Self { id: JobId::of(replay), tenant: replay.tenant.clone(), due_at: replay.id.time() }
+    }
+
+    fn of(entry: &Attributes) -> Result<Self> {
+        let (key, due_at) = (Key::of(entry), Time::from_millis(number_in(entry, "sweep").unwrap_or(0)));
+        let tenant = match key.pk.rsplit('#').next().unwrap_or_default() {
+            NO_TENANT => Tenant::from_random(Sha256::digest(&key.sk)[..12].try_into().expect("is 12 bytes")),
+            tenant => tenant.parse().map_err(Error::during("list the jobs"))?,
+        };
+        Ok(Self { id: JobId(key), tenant, due_at })
+    }
+}
+
 fn job_in(fetched: &Fetched, key: &Key) -> Result<Option<Job>> {
-    Ok(match key.sk.starts_with(replays::PREFIX) {
-        true => fetched.get(key)?.map(|replay| Job::Replay(Box::new(replay))),
-        false => fetched.get(key)?.map(Job::Erasure),
+    Ok(match &key.sk {
+        sk if sk.starts_with(replays::PREFIX) => fetched.get(key)?.map(Box::new).map(Job::Replay),
+        sk if sk.starts_with(operator::JOB_PREFIX) => fetched.get(key)?.map(Box::new).map(Job::Operator),
+        sk if sk.starts_with(holds::PREFIX) => fetched.get(key)?.map(Job::Hold),
+        sk if sk.starts_with(upgrade::PREFIX) => fetched.get(key)?.map(Job::Upgrade),
+        _ => fetched.get(key)?.map(Job::Erasure),
     })
 }
 
 impl Table {
-    /// All that fell due from `since` to `until`. It reads only their keys, a thousand at a time.
+    /// All that fell due from `since` to `until`. It reads only their keys.
     pub async fn due_jobs(&self, since: Time, until: Time) -> Result<Vec<DueJob>> {
-        let (mut jobs, mut start) = (Vec::new(), None);
-        loop {
-            let (entries, next) = self.due_entries(Shard::Jobs, since..=until, start, 1000).await?;
-            for entry in entries {
-                let (key, due_at) = (Key::of(&entry), Time::from_millis(number_in(&entry, "sweep").unwrap_or(0)));
-                let tenant = key.pk.rsplit('#').next().unwrap_or_default().parse();
-                jobs.push(DueJob { tenant: tenant.map_err(Error::during("list the jobs"))?, id: JobId(key), due_at });
-            }
-            start = next;
-            if start.is_none() {
-                return Ok(jobs);
-            }
-        }
+        self.all_due_entries(Shard::Jobs, since..=until).await?.iter().map(DueJob::of).collect()
     }
 
     /// Each of `ids` as it is now, or `None` where it is gone. One that cannot be read fails alone.

@@ -18,6 +18,15 @@ impl Fetched {
     pub fn get<T: Item>(&self, key: &Key) -> Result<Option<Stored<T>>> {
         self.0.get(key).cloned().map(decode).transpose()
     }
+
+    /// `None` also if it cannot be read.
+    pub fn readable<T: Item>(&self, key: &Key) -> Option<Stored<T>> {
+        decode_or_log(self.0.get(key)?.clone())
+    }
+}
+
+fn decode_or_log<T: Item>(item: Attributes) -> Option<Stored<T>> {
+    decode(item).inspect_err(|error| tracing::error!(%error, "an item is passed over")).ok()
 }
 
 impl Table {
@@ -33,6 +42,12 @@ impl Table {
     /// The record as it is now, unless it is gone.
     pub async fn reload<T: Item>(&self, item: &T) -> Result<Option<Stored<T>>> {
         Ok(self.get(&item.key()).await?.filter(|found| item.is_same(found)))
+    }
+
+    /// Those of `keys` that have an item, in their order.
+    pub(super) async fn get_all<T: Item>(&self, keys: Vec<Key>) -> Result<Vec<Stored<T>>> {
+        let fetched = self.fetch(keys.clone()).await?;
+        keys.iter().filter_map(|key| fetched.get(key).transpose()).collect()
     }
 
     pub(super) async fn fetch(&self, keys: impl IntoIterator<Item = Key>) -> Result<Fetched> {
@@ -164,6 +179,11 @@ impl<T: Item> Walk<'_, T> {
     /// The next page, which is empty only at the end.
     pub async fn page(&mut self) -> Result<Vec<Stored<T>>> {
         self.raw_page().await?.into_iter().map(decode).collect()
+    }
+
+    /// The same without those that cannot be read, so that one of them does not stop a job over many.
+    pub(super) async fn readable_page(&mut self) -> Result<Vec<Stored<T>>> {
+        Ok(self.raw_page().await?.into_iter().filter_map(decode_or_log).collect())
     }
 
     /// Up to `most` further items.

@@ -6,7 +6,7 @@ use surehook_core::time::Time;
 
 use super::accounts::tenant_partition;
 use super::item::Key;
-use super::{Item, Shard, Stored, Table};
+use super::{Item, Shard, Stored, Table, Walk};
 use crate::Result;
 
 pub(super) const PREFIX: &str = "replay#";
@@ -16,8 +16,15 @@ fn replay_key(tenant: &Tenant, id: &Seq) -> Key {
 }
 
 impl Item for Replay {
+    const VERSION: u64 = 2;
+
     fn key(&self) -> Key {
         replay_key(&self.tenant, &self.id)
+    }
+
+    /// A reader of format 1 would send what a dry run only counts.
+    fn version(&self) -> u64 {
+        if self.dry_run { 2 } else { 1 }
     }
 
     fn due(&self) -> Option<(Shard, Time)> {
@@ -32,5 +39,15 @@ impl Item for Replay {
 impl Table {
     pub async fn replay(&self, tenant: &Tenant, id: &Seq) -> Result<Option<Stored<Replay>>> {
         self.get(&replay_key(tenant, id)).await
+    }
+
+    /// Those of `ids` that are stored.
+    pub async fn replays_at(&self, ids: &[(Tenant, Seq)]) -> Result<Vec<Stored<Replay>>> {
+        self.get_all(ids.iter().map(|(tenant, id)| replay_key(tenant, id)).collect()).await
+    }
+
+    /// Newest first.
+    pub fn replays(&self, tenant: &Tenant, before: Option<&Seq>) -> Walk<'_, Replay> {
+        self.walk_prefix(tenant_partition(tenant), PREFIX).backward().after(before.map(|id| replay_key(tenant, id).sk))
     }
 }

@@ -2,23 +2,42 @@
 
 use std::fmt;
 
-use surehook_core::ids::DeliveryId;
+use surehook_core::health::Health;
+use surehook_core::ids::{DeliveryId, HoldId};
 
 /// An index partition takes 1,000 writes a second, and a delivery makes two. It may only grow.
-const DELIVERY_SHARDS: u8 = 16;
+pub(super) const DELIVERY_SHARDS: u8 = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Shard {
     Deliveries(u8),
     /// Subscriptions that are owed a health check, a notice or a trim.
     Chores,
-    /// Replays and erasures. They can be long, so they stand apart from the chores.
+    /// Jobs can be long, so they stand apart from the chores.
     Jobs,
+    /// Every subscription that is failing, or off. They have their chores here, so that being listed costs no write.
+    Ailing(Health),
+    /// What the operator has yet to be told. Only a stack with a notice account reads these.
+    Notices(u8),
+    /// The deliveries that are parked under one hold. Only that hold's job reads these.
+    Held {
+        hold: u64,
+        shard: u8,
+    },
 }
 
 impl Shard {
+    /// Those that every sweep reads.
     pub fn all() -> impl Iterator<Item = Self> {
-        Self::of_deliveries().chain([Self::Chores, Self::Jobs])
+        Self::of_deliveries().chain(Self::of_subscriptions()).chain([Self::Jobs])
+    }
+
+    pub fn of_subscriptions() -> [Self; 3] {
+        [Self::Ailing(Health::Failing), Self::Ailing(Health::Off), Self::Chores]
+    }
+
+    pub fn of_notices() -> impl Iterator<Item = Self> {
+        (0..DELIVERY_SHARDS).map(Self::Notices)
     }
 
     pub fn of_deliveries() -> impl Iterator<Item = Self> {
@@ -26,9 +45,21 @@ impl Shard {
     }
 
     pub(super) fn of(id: &DeliveryId) -> Self {
-        let last_byte = |hex: &str| u8::from_str_radix(&hex[hex.len() - 2..], 16).expect("checked to be hex");
         Self::Deliveries((last_byte(id.seq.as_str()) ^ last_byte(id.subscription.as_str())) % DELIVERY_SHARDS)
     }
+
+    /// By subscription, so that a release does not put everyone behind one long backlog.
+    pub(super) fn of_held(hold: &HoldId, id: &DeliveryId) -> Self {
+        Self::Held { hold: hold.number(), shard: last_byte(id.subscription.as_str()) % DELIVERY_SHARDS }
+    }
+
+    pub(super) fn of_notice(random_hex: &str) -> Self {
+        Self::Notices(last_byte(random_hex) % DELIVERY_SHARDS)
+    }
+}
+
+fn last_byte(hex: &str) -> u8 {
+    u8::from_str_radix(&hex[hex.len() - 2..], 16).expect("checked to be hex")
 }
 
 impl fmt::Display for Shard {
@@ -37,6 +68,10 @@ impl fmt::Display for Shard {
             Self::Deliveries(shard) => write!(f, "d{shard}"),
             Self::Chores => f.write_str("chores"),
             Self::Jobs => f.write_str("jobs"),
+            Self::Ailing(Health::Failing) => f.write_str("failing"),
+            Self::Ailing(Health::Off) => f.write_str("off"),
+            Self::Notices(shard) => write!(f, "n{shard}"),
+            Self::Held { hold, shard } => write!(f, "h{hold:016x}#{shard}"),
         }
     }
 }

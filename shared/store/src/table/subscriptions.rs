@@ -3,13 +3,15 @@
 use aws_sdk_dynamodb::types::{AttributeValue, TransactWriteItem, Update};
 use surehook_core::account::Account;
 use surehook_core::ids::{AccountId, SubscriptionId, Tenant, Uid};
+use surehook_core::operator_notice::OperatorNotice;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 
 use super::accounts::{account_key, tenant_partition};
 use super::item::{Key, id_in, new_stamp, number, text};
-use super::{Erasure, Item, Shard, Stored, Table};
-use crate::Result;
+use super::untold::untold_in;
+use super::{Erasure, Item, SetAside, Shard, Stored, TRIES, Table, back_off};
+use crate::{Error, Result};
 
 pub(super) const PREFIX: &str = "sub#";
 
@@ -30,7 +32,10 @@ impl Item for Subscription {
     }
 
     fn due(&self) -> Option<(Shard, Time)> {
-        Some((Shard::Chores, self.chore_at()?))
+        match self.health() {
+            Some(health) => Some((Shard::Ailing(health), self.chore_at().unwrap_or(Time::MAX))),
+            None => Some((Shard::Chores, self.chore_at()?)),
+        }
     }
 
     fn is_same(&self, other: &Self) -> bool {
@@ -48,6 +53,15 @@ impl Table {
         self.walk_prefix(tenant_partition(tenant), PREFIX).take(usize::MAX).await
     }
 
+    /// The same, without those that cannot be read.
+    pub async fn readable_subscriptions(&self, tenant: &Tenant) -> Result<Vec<Stored<Subscription>>> {
+        let (mut walk, mut all) = (self.walk_prefix(tenant_partition(tenant), PREFIX), Vec::new());
+        while walk.has_more() {
+            all.extend(walk.readable_page().await?);
+        }
+        Ok(all)
+    }
+
     pub async fn create_subscription(&self, subscription: &Subscription, most: u32) -> Result<Creation> {
         let count = self.count_step(&subscription.account, &subscription.tenant, 1, most);
         Ok(match self.transact(vec![self.insert_step(subscription)?, count]).await? {
@@ -60,30 +74,51 @@ impl Table {
     /// Deletes the subscription at once, and leaves its log to the sweeper.
     pub async fn delete_subscription(&self, subscription: &Subscription, now: Time) -> Result<()> {
         let Subscription { account, tenant, uid, .. } = subscription;
-        self.delete_counted(account, tenant, &subscription.key(), uid, now).await
+        let delete = self.delete_step(&subscription.key(), "uid", text(uid));
+        self.transact(self.deletion_steps(delete, account, tenant, uid, now)?).await.map(drop)
     }
 
     /// The same, even for a subscription that cannot be read. False if there is none.
-    pub async fn delete_subscription_named(&self, account: &Account, id: &SubscriptionId, now: Time) -> Result<bool> {
-        let key = subscription_key(&account.tenant, id);
-        let Some(item) = self.get_attributes(&key).await? else { return Ok(false) };
-        self.delete_counted(&account.id, &account.tenant, &key, &id_in(&item, "uid")?, now).await.map(|()| true)
+    /// With a `notice`, that and the subscription's untold ones are set aside in the same write.
+    pub async fn delete_subscription_named(
+        &self,
+        account: &Account,
+        id: &SubscriptionId,
+        notice: Option<OperatorNotice>,
+        now: Time,
+    ) -> Result<bool> {
+        let (key, mut first_found) = (subscription_key(&account.tenant, id), None);
+        for tried in 0..TRIES {
+            let Some(item) = self.get_attributes(&key).await? else { return Ok(first_found.is_some()) };
+            let uid: Uid = id_in(&item, "uid")?;
+            if *first_found.get_or_insert(uid.clone()) != uid {
+                return Ok(true);
+            }
+            // Any write meanwhile may have added a notice.
+            let unchanged = if notice.is_some() { "stamp" } else { "uid" };
+            let delete = self.delete_step(&key, unchanged, item.get(unchanged).cloned().unwrap_or(text("")));
+            let mut steps = self.deletion_steps(delete, &account.id, &account.tenant, &uid, now)?;
+            if let Some(notice) = notice.clone() {
+                steps.push(self.insert_step(&SetAside::new(untold_in(&item).into_iter().chain([notice]).collect()))?);
+            }
+            if self.transact(steps).await? != Some(0) {
+                return Ok(true);
+            }
+            back_off(tried).await;
+        }
+        Err(Error::new("delete a subscription", "other calls kept changing it"))
     }
 
-    async fn delete_counted(
+    fn deletion_steps(
         &self,
+        delete: TransactWriteItem,
         account: &AccountId,
         tenant: &Tenant,
-        key: &Key,
         uid: &Uid,
         now: Time,
-    ) -> Result<()> {
-        let steps = vec![
-            self.delete_step(key, "uid", text(uid)),
-            self.count_step(account, tenant, -1, u32::MAX),
-            self.insert_step(&Erasure::new(tenant, Some(uid), now))?,
-        ];
-        self.transact(steps).await.map(drop)
+    ) -> Result<Vec<TransactWriteItem>> {
+        let erasure = self.insert_step(&Erasure::new(tenant, Some(uid), now))?;
+        Ok(vec![delete, self.count_step(account, tenant, -1, u32::MAX), erasure])
     }
 
     fn count_step(&self, account: &AccountId, tenant: &Tenant, change: i32, below: u32) -> TransactWriteItem {

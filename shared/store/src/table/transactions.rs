@@ -3,9 +3,9 @@
 use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
 use aws_sdk_dynamodb::types::{AttributeValue, Delete, Put, TransactWriteItem, Update};
 
-use super::item::{Key, encode, new_stamp};
+use super::item::{Key, encode, new_stamp, text};
 use super::writes::KEY_IS_FREE;
-use super::{Item, TRIES, Table, back_off};
+use super::{Item, Stored, TRIES, Table, back_off};
 use crate::{Error, Result};
 
 impl Table {
@@ -13,6 +13,24 @@ impl Table {
         let put = Put::builder().table_name(&self.name).set_item(Some(encode(item, &new_stamp())?));
         let put = put.condition_expression(KEY_IS_FREE).build().expect("has a table and an item");
         Ok(TransactWriteItem::builder().put(put).build())
+    }
+
+    /// [`replace`](Self::replace), which also writes `other` if it succeeds.
+    pub(super) async fn replace_and_put<T: Item>(
+        &self,
+        old: &Stored<T>,
+        new: &T,
+        other: &impl Item,
+    ) -> Result<Option<Stored<T>>> {
+        let new = Stored { stamp: new_stamp(), ..old.changed_to(new.clone()) };
+        let put = |item| Put::builder().table_name(&self.name).set_item(Some(item));
+        let replace = put(new.unknown.clone().into_iter().chain(encode(&new.item, &new.stamp)?).collect())
+            .condition_expression("stamp = :was OR stamp = :stamp")
+            .expression_attribute_values(":was", text(&old.stamp))
+            .expression_attribute_values(":stamp", text(&new.stamp));
+        let steps = [replace, put(encode(other, &new_stamp())?)]
+            .map(|put| TransactWriteItem::builder().put(put.build().expect("has a table and an item")).build());
+        Ok(self.transact(steps.into()).await?.is_none().then_some(new))
     }
 
     /// Deletes the item if its `attribute` still is `value`.

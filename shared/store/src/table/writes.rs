@@ -108,6 +108,12 @@ impl Table {
         self.unless_refused(|| request.clone().send()).await.map(drop)
     }
 
+    /// False if there was no such item. It reads first, since the SDK's repeat of a delete finds none.
+    pub(super) async fn delete_if_there(&self, key: &Key) -> Result<bool> {
+        let exists = self.get_attributes(key).await?.is_some();
+        if exists { self.delete_at(key).await.map(|()| true) } else { Ok(false) }
+    }
+
     /// `keys` must differ from one another.
     pub(super) async fn delete_all(&self, keys: &[Key]) -> Result<()> {
         futures::future::try_join_all(keys.chunks(MAX_BATCH_WRITE).map(|keys| self.delete_batch(keys))).await.map(drop)

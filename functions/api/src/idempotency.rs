@@ -1,0 +1,74 @@
+//! The header `Idempotency-Key`, on every `POST` but the two that publish. There it stands in for an event's id.
+
+use std::sync::Arc;
+
+use axum::body::to_bytes;
+use axum::extract::{Request, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, Method, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use serde_json::Value;
+use surehook_http::extract::bearer;
+use surehook_http::parsing::parse;
+use surehook_service::keyed_calls::{Answer, Begun};
+use surehook_store::Error;
+
+use crate::auth::account_named_by_operator;
+use crate::input::bytes_of;
+use crate::{Api, Problem, Result};
+
+const PUBLISHING: [&str; 2] = ["/v1/events", "/v1/events/batch"];
+
+pub(crate) fn key_in(headers: &HeaderMap) -> Result<Option<&[u8]>> {
+    match headers.get("idempotency-key").map(|value| value.as_bytes()) {
+        Some(key) if !(1..=255).contains(&key.len()) => {
+            Err(Problem::invalid("Idempotency-Key", "must be 1 to 255 characters"))
+        }
+        key => Ok(key),
+    }
+}
+
+pub(crate) async fn once(State(api): State<Arc<Api>>, request: Request, next: Next) -> Result<Response> {
+    let is_covered = request.method() == Method::POST && !PUBLISHING.contains(&request.uri().path());
+    if !is_covered || key_in(request.headers())?.is_none() {
+        return Ok(next.run(request).await);
+    }
+    let (mut parts, body) = request.into_parts();
+    let body = bytes_of(body).await?;
+    let (credential, key) = (bearer(&parts.headers)?, key_in(&parts.headers)?.unwrap_or_default());
+    let account = account_named_by_operator(&parts).unwrap_or_default();
+    let call = [credential.as_bytes(), account.as_bytes(), parts.uri.path().as_bytes(), key];
+    let this_try = match api.services.begin_keyed(&api.keyring, &call, &canonical(&body)).await? {
+        Begun::Answered(answer) => return Ok(repeated(answer)),
+        Begun::Try(this_try) => this_try,
+    };
+
+    parts.extensions.insert(this_try.ids());
+    let (parts, body) = next.run(Request::from_parts(parts, body.into())).await.into_parts();
+    let body = to_bytes(body, usize::MAX).await.map_err(Error::during("read an answer"))?;
+    let stored = match parts.status {
+        status if status.is_success() => {
+            this_try.succeeded(&Answer { status: status.as_u16(), body: body.to_vec() }).await
+        }
+        status if status.is_client_error() => this_try.was_refused().await,
+        _ => Ok(()),
+    };
+    if let Err(error) = stored {
+        tracing::warn!(%error, "an answer was not stored; a repeat of its call will run again");
+    }
+    Ok(Response::from_parts(parts, body.into()))
+}
+
+/// Spaces and the order of fields do not make it another body.
+fn canonical(body: &[u8]) -> Vec<u8> {
+    let Ok(mut json) = parse::<Value>(body) else { return body.to_vec() };
+    json.sort_all_objects();
+    json.to_string().into_bytes()
+}
+
+fn repeated(Answer { status, body }: Answer) -> Response {
+    let kind = (!body.is_empty()).then_some([(CONTENT_TYPE, "application/json")]);
+    let status = StatusCode::from_u16(status).expect("was a status");
+    (status, kind, [("idempotent-replayed", "true")], axum::body::Body::from(body)).into_response()
+}

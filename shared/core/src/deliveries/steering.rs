@@ -1,0 +1,113 @@
+//! The steps that people ask of a delivery: retry now, cancel, hold, recall and erase.
+
+use crate::delivery::{Delivery, State, Status, Waiting};
+use crate::event::{CLOCK_SKEW, Event};
+use crate::ids::HoldId;
+use crate::policy::{MAX_WAIT, Policy};
+use crate::time::Time;
+
+const CANCELED: &str = "canceled; redeliver it if you need it";
+const RECALLED: &str = "canceled: its event was recalled";
+
+impl Delivery {
+    /// The row with its next attempt due `now`, or `None` if nothing would make that attempt sooner.
+    ///
+    /// A row that is due by any sender's clock may have an attempt under way, which a step would double.
+    /// One with a slot would only lose its place under the rate limit.
+    pub fn brought_forward(&self, now: Time) -> Option<Self> {
+        self.waiting().filter(|waiting| waiting.next_at > now + CLOCK_SKEW && !waiting.has_slot)?;
+        Some(self.due_now(now))
+    }
+
+    /// `None` if it is finished.
+    pub fn after_cancel(&self, policy: &Policy, now: Time) -> Option<Self> {
+        self.canceled_because(CANCELED, policy, now)
+    }
+
+    pub fn is_canceled(&self) -> bool {
+        self.canceled && self.status() == Status::Failed
+    }
+
+    /// The row as it must stand now that `event`, its own, has been recalled.
+    pub fn after_recall(&self, event: &Event, policy: &Policy, now: Time) -> Self {
+        let canceled = self.canceled_because(RECALLED, policy, now).map(|row| row.stored_as_long_as_event(event.until));
+        let row = canceled.unwrap_or_else(|| self.clone());
+        if event.is_erased() { row.without_response_bodies() } else { row }
+    }
+
+    /// An endpoint's answer can repeat the event's data.
+    pub fn without_response_bodies(mut self) -> Self {
+        self.attempts.iter_mut().for_each(|attempt| attempt.body = None);
+        Self { erased: true, ..self }
+    }
+
+    pub fn held_by(&self) -> Option<&HoldId> {
+        self.waiting()?.held_by.as_ref()
+    }
+
+    /// Parks a row that is due. Until the hold is lifted, it is owed work only when it becomes too old.
+    pub fn held(&self, hold: &HoldId, now: Time) -> Self {
+        let due_at = self.waiting().map_or(now, |waiting| waiting.next_at);
+        let parked = Waiting::without_message(due_at, self.created_at() + MAX_WAIT);
+        self.stepped(State::Pending(Waiting { held_by: Some(hold.clone()), ..parked }))
+    }
+
+    /// Takes a parked row from its hold. It passes to `other` if there is one, unless it is too old to wait.
+    pub fn released(&self, other: Option<&HoldId>, now: Time) -> Self {
+        match other.filter(|_| now < self.created_at() + MAX_WAIT) {
+            Some(other) => self.held(other, now),
+            None => self.due_now(now),
+        }
+    }
+
+    fn due_now(&self, now: Time) -> Self {
+        self.stepped(State::Pending(self.wait_until(now, 0, now)))
+    }
+
+    fn canceled_because(&self, reason: &str, policy: &Policy, now: Time) -> Option<Self> {
+        self.waiting().map(|_| Self { canceled: true, ..self.closed(reason, policy, now) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::ids::{Seq, Uid};
+    use crate::samples::*;
+
+    #[test]
+    fn only_a_retry_that_no_sender_can_have_begun_is_brought_forward() {
+        let retry = row().rescheduled(at(3600), 0, at(0));
+        assert_eq!(retry.brought_forward(at(5)).unwrap().message_at(at(5)), Some(at(5)));
+        assert_eq!(retry.brought_forward(at(3590)), None);
+
+        let paced = row().given_slot(at(3600), 0, at(0));
+        assert_eq!(paced.brought_forward(at(5)), None);
+        assert_eq!(paced.rescheduled(at(3600), 0, at(5)).brought_forward(at(5)), None);
+    }
+
+    #[test]
+    fn a_held_row_has_no_message_until_no_hold_is_left_or_it_is_too_old() {
+        let [first, second] = [1, 2].map(|byte| HoldId::generated(&Uid::from_random([byte; 8])));
+        let (held, too_old) = (row().held(&first, at(0)), at(0) + MAX_WAIT);
+        assert_eq!((held.message_at(at(9)), held.swept(at(86_400)), held.next_attempt_at()), (None, None, None));
+        assert_eq!(held.released(Some(&second), at(9)).held_by(), Some(&second));
+        assert_eq!(held.released(None, at(9)).message_at(at(9)), Some(at(9)));
+        assert_eq!(held.released(Some(&second), too_old).message_at(too_old), Some(too_old));
+    }
+
+    #[test]
+    fn a_recall_cancels_what_waits_and_only_erasing_takes_response_bodies() {
+        let (policy, mut event) = (policy(json!({})), event(Seq::first_at(at(0))));
+        let [waiting, delivered] = [500, 200].map(|status| row().after_attempt(&answered(status, 0), &policy, 0, 0));
+        event.recall("job", false);
+        assert!(waiting.after_recall(&event, &policy, at(1)).is_canceled());
+        assert_eq!(delivered.after_recall(&event, &policy, at(1)), delivered);
+
+        event.recall("job", true);
+        let erased = delivered.after_recall(&event, &policy, at(1));
+        assert_eq!((erased.status(), &erased.attempts[0].body), (Status::Delivered, &None));
+    }
+}

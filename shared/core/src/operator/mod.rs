@@ -1,0 +1,8 @@
+//! What the operator does across accounts, and what the operator is told.
+
+pub mod hold;
+pub mod operator_job;
+pub mod operator_key;
+pub mod operator_notice;
+pub mod recall;
+pub mod replay_for_all;

@@ -1,0 +1,88 @@
+//! A job that the operator started, over one account or many.
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{AccountId, Seq};
+use crate::recall::Recall;
+use crate::replay::ReplayStatus;
+use crate::replay_for_all::ReplayForAll;
+use crate::time::{Time, days};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Work {
+    Recall(Recall),
+    Replay(ReplayForAll),
+}
+
+/// The accounts that a job covers, which it takes in the order of their ids.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Accounts {
+    /// Sorted. `None` for all.
+    pub only: Option<Vec<AccountId>>,
+    /// The last that is done.
+    pub after: Option<AccountId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OperatorJob {
+    pub id: Seq,
+    pub status: ReplayStatus,
+    pub dry_run: bool,
+    pub accounts: Accounts,
+    pub work: Work,
+    /// When the sweeper next works on it. A recall that is `done` may have one more look.
+    pub due_at: Option<Time>,
+}
+
+impl OperatorJob {
+    pub(crate) fn new(id: Seq, mut only: Option<Vec<AccountId>>, work: Work, dry_run: Option<bool>) -> Self {
+        if let Some(only) = &mut only {
+            only.sort();
+            only.dedup();
+        }
+        let (accounts, due_at) = (Accounts { only, after: None }, Some(id.time()));
+        Self { id, status: ReplayStatus::Running, dry_run: dry_run.unwrap_or(false), accounts, work, due_at }
+    }
+
+    /// As users see it.
+    pub fn name(&self) -> String {
+        format!("job_{}", self.id)
+    }
+
+    /// The one account that it is about, if it is about one.
+    pub fn account(&self) -> Option<&AccountId> {
+        self.accounts.only.as_ref().filter(|only| only.len() == 1)?.first()
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self.work {
+            Work::Recall(_) => "recall",
+            Work::Replay(_) => "replay",
+        }
+    }
+
+    pub fn matched(&self) -> u64 {
+        match &self.work {
+            Work::Recall(recall) => recall.matched,
+            Work::Replay(replay) => replay.counts().matched(),
+        }
+    }
+
+    pub fn stored_until(&self) -> Time {
+        self.id.time() + days(30)
+    }
+
+    pub fn end(&mut self) {
+        (self.status, self.due_at) = (ReplayStatus::Done, None);
+    }
+
+    /// It does nothing once the job is over.
+    pub fn cancel(&mut self) {
+        if self.status == ReplayStatus::Running {
+            (self.status, self.due_at) = (ReplayStatus::Canceled, None);
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The operator's replay. It starts a bulk replay for each active subscription, its *parts*, and adds up
+//! their counts. So each part takes its account's turns, and waits for that subscription's other replays.
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use utoipa::ToSchema;
+
+use crate::InvalidField;
+use crate::ids::{AccountId, EventId, Seq, Tenant};
+use crate::matching::TypePattern;
+use crate::operator_job::{OperatorJob, Work};
+use crate::replay::{Counts, EventResult, NewReplay, Replay, ReplayStatus, Selection};
+use crate::subscription::Subscription;
+use crate::time::Rfc3339;
+
+const MAX_ACCOUNTS: usize = 1000;
+/// They are listed in the job's one item. With more than this running, it starts no further account.
+const MAX_RUNNING_PARTS: usize = 1000;
+
+/// The body of a bulk replay, and `accounts`.
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schema(examples(json!({"since": "2026-01-30T00:00:00Z", "include": ["failed", "missed", "pending"]})))]
+pub struct NewReplayForAll {
+    /// All by default.
+    #[schema(min_items = 1, max_items = 1000)]
+    pub accounts: Option<Vec<AccountId>>,
+    pub since: Option<Rfc3339>,
+    pub until: Option<Rfc3339>,
+    pub r#type: Option<TypePattern>,
+    /// `["failed","missed"]` by default.
+    pub include: Option<Vec<EventResult>>,
+    pub event_ids: Option<Vec<EventId>>,
+    /// Only count what it would send, in `matched`.
+    pub dry_run: Option<bool>,
+}
+
+impl NewReplayForAll {
+    pub fn job(self, id: Seq) -> Result<OperatorJob, InvalidField> {
+        let Self { accounts, since, until, r#type, include, event_ids, dry_run } = self;
+        if accounts.as_ref().is_some_and(|accounts| !(1..=MAX_ACCOUNTS).contains(&accounts.len())) {
+            let why = format!("must list 1 to {MAX_ACCOUNTS} accounts; leave it out for all");
+            return Err(InvalidField::new("accounts", why));
+        }
+        let selection = NewReplay { since, until, r#type, include, event_ids, dry_run }.selection(id.time())?;
+        let (running, of_ended, of_running) = Default::default();
+        let replay =
+            ReplayForAll { selection, has_started_all: false, started: 0, stopped: 0, running, of_ended, of_running };
+        Ok(OperatorJob::new(id, accounts, Work::Replay(replay), dry_run))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReplayForAll {
+    pub selection: Selection,
+    pub has_started_all: bool,
+    /// How many parts.
+    pub started: u64,
+    /// The parts that ended early, because their subscription was turned off or deleted.
+    pub stopped: u64,
+    pub running: Vec<(Tenant, Seq)>,
+    of_ended: Counts,
+    of_running: Counts,
+}
+
+impl ReplayForAll {
+    pub fn counts(&self) -> Counts {
+        self.of_ended.plus(self.of_running)
+    }
+
+    pub fn may_start_more(&self) -> bool {
+        !self.has_started_all && self.running.len() < MAX_RUNNING_PARTS
+    }
+
+    /// The part for `subscription`. It has the same id if a slice is done twice.
+    pub fn start_part(&mut self, job: &Seq, dry_run: bool, subscription: &Subscription) -> Replay {
+        let digest = Sha256::digest(format!("{job}{}", subscription.uid));
+        let id = Seq::new(job.time(), u64::from_be_bytes(digest[..8].try_into().expect("is 8 bytes")));
+        self.running.push((subscription.tenant.clone(), id.clone()));
+        self.started += 1;
+        Replay { dry_run, part_of: Some(job.clone()), ..Replay::new(id, subscription, self.selection.clone()) }
+    }
+
+    /// Takes those of `running` that are still stored, as they stand now.
+    pub fn add_up(&mut self, parts: &[Replay]) {
+        self.stopped += (self.running.len() - parts.len()) as u64;
+        (self.running, self.of_running) = Default::default();
+        for part in parts {
+            if part.status == ReplayStatus::Running {
+                self.running.push((part.tenant.clone(), part.id.clone()));
+                self.of_running = self.of_running.plus(part.counts());
+            } else {
+                self.stopped += u64::from(part.status != ReplayStatus::Done);
+                self.of_ended = self.of_ended.plus(part.counts());
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::ids::Uid;
+    use crate::samples::*;
+
+    #[test]
+    fn each_part_is_counted_once_however_often_it_is_looked_at() {
+        let new: NewReplayForAll = serde_json::from_value(json!({"since": "2020-01-01"})).unwrap();
+        let OperatorJob { id, work: Work::Replay(mut all), .. } = new.job(Seq::first_at(at(0))).unwrap() else {
+            panic!()
+        };
+        let [mut slow, mut quick, _erased] = [1, 2, 3].map(|byte| {
+            let subscription = Subscription { uid: Uid::from_random([byte; 8]), ..subscription() };
+            Replay { queued: byte.into(), ..all.start_part(&id, false, &subscription) }
+        });
+        quick.finish();
+        all.add_up(&[slow.clone(), quick]);
+        assert_eq!((all.counts().queued, all.running.len(), all.stopped), (3, 1, 1));
+        slow.queued = 10;
+        slow.abandon("it was turned off");
+        all.add_up(&[slow]);
+        assert_eq!((all.counts().queued, all.running.len(), all.stopped), (12, 0, 2));
+    }
+}

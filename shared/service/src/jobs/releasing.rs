@@ -1,0 +1,57 @@
+//! A slice of a hold's job: it releases a page of the parked rows from each shard.
+
+use std::sync::atomic::Ordering;
+
+use futures::future::try_join_all;
+use surehook_core::delivery::Delivery;
+use surehook_core::hold::{Hold, Pass};
+use surehook_core::time::Time;
+use surehook_store::Result;
+use surehook_store::table::Stored;
+
+use super::worker::Worker;
+
+/// For all shards together, and for one.
+const ROWS_A_SLICE: usize = 1600;
+const ROWS_A_PAGE: usize = 500;
+/// How many of the operator's newest jobs are looked at for a recall that is still running.
+const NEWEST_JOBS: usize = 100;
+
+impl Worker {
+    /// True if it can go on at once.
+    pub(super) async fn release(&self, stored: &Stored<Hold>) -> Result<bool> {
+        let (table, now) = (&self.services.table, self.services.now());
+        let mut pass = stored.pass.clone().unwrap_or_else(|| table.new_pass(now));
+        let too_old_by = if stored.is_on() { now } else { Time::MAX };
+        let most = ROWS_A_PAGE.min(ROWS_A_SLICE / pass.places.len());
+        let reading = pass.places.iter().map(|place| table.parked(&stored.id, place, too_old_by, most));
+        let (rows, places): (Vec<_>, Vec<_>) = try_join_all(reading.collect::<Vec<_>>()).await?.into_iter().unzip();
+        pass.places = places.into_iter().flatten().collect();
+        self.release_rows(rows.concat(), &mut pass).await?;
+
+        let mut hold = (**stored).clone();
+        hold.after_slice(pass, self.services.now());
+        Ok(table.save_hold(stored, &hold).await? && hold.pass.is_some())
+    }
+
+    async fn release_rows(&self, rows: Vec<Stored<Delivery>>, pass: &mut Pass) -> Result<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let table = &self.services.table;
+        let (holds, jobs) = (table.holds().await?, table.operator_jobs(None).in_pages_of(NEWEST_JOBS).page().await?);
+        // Someone who lifts the hold before their recall is over must not send what they meant to recall.
+        let (left, rows): (Vec<_>, Vec<_>) =
+            rows.iter().partition(|row| jobs.iter().any(|job| job.may_yet_recall(row)));
+        pass.has_left_some |= !left.is_empty();
+
+        let released =
+            |row: &&Stored<Delivery>| row.changed_to(row.released(Hold::covering(&holds, row), self.services.now()));
+        let steps: Vec<_> = rows.iter().map(released).collect();
+        let written = table.save_steps(&steps.iter().collect::<Vec<_>>()).await;
+        let won: Vec<_> = steps.iter().zip(&written).filter(|(_, written)| matches!(written, Ok(true))).collect();
+        self.services.wake_each(&won.iter().map(|(row, _)| (&***row, 0)).collect::<Vec<_>>()).await;
+        self.steered.fetch_add((!won.is_empty()).into(), Ordering::Relaxed);
+        written.into_iter().try_for_each(|written| written.map(drop))
+    }
+}

@@ -1,0 +1,60 @@
+//! A slice of the operator's replay: it adds up the parts that are running, and starts those of a few more accounts.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use surehook_core::operator_job::{OperatorJob, Work};
+use surehook_core::replay::Replay;
+use surehook_core::replay_for_all::ReplayForAll;
+use surehook_core::time::minutes;
+use surehook_store::Result;
+use surehook_store::table::{DueJob, JobId, Stored};
+
+use super::worker::Worker;
+
+const ACCOUNTS: usize = 50;
+/// After this long, it is waiting for a slow part, and looks at its parts less often.
+const EAGER_FOR: Duration = minutes(30);
+const SLOW_LOOK: Duration = minutes(5);
+
+impl Worker {
+    /// `all` is the job's work. True if it can go on at once.
+    pub(super) async fn replay_for_all(&self, stored: &Stored<OperatorJob>, mut all: ReplayForAll) -> Result<bool> {
+        let (mut job, now) = ((**stored).clone(), self.services.now());
+        let parts = self.services.table.replays_at(&all.running).await?;
+        all.add_up(&parts.into_iter().map(Stored::into_inner).collect::<Vec<_>>());
+        if all.may_start_more() {
+            self.start_parts(&mut job, &mut all).await?;
+        }
+        let (has_more, is_over) = (all.may_start_more(), all.has_started_all && all.running.is_empty());
+        job.work = Work::Replay(all);
+        self.steered.fetch_add((job != **stored || is_over).into(), Ordering::Relaxed);
+        job.due_at = Some(if has_more || now < job.id.time() + EAGER_FOR { now } else { now + SLOW_LOOK });
+        if is_over {
+            job.end();
+        } else if !has_more {
+            self.waiting_for_parts.lock().expect("never poisoned").push(JobId::of(&job));
+        }
+        Ok(self.services.save_job(stored, &job).await? && has_more)
+    }
+
+    async fn start_parts(&self, job: &mut OperatorJob, all: &mut ReplayForAll) -> Result<()> {
+        let table = &self.services.table;
+        let accounts = table.next_accounts(&job.accounts, ACCOUNTS).await?;
+        all.has_started_all = accounts.is_empty();
+        let reading = accounts.iter().map(|account| table.readable_subscriptions(&account.tenant));
+        let mut parts: Vec<Replay> = Vec::new();
+        for (account, subscriptions) in accounts.iter().zip(try_join_all(reading.collect::<Vec<_>>()).await?) {
+            if !all.may_start_more() {
+                break;
+            }
+            let active = subscriptions.iter().filter(|subscription| subscription.is_active());
+            parts.extend(active.map(|subscription| all.start_part(&job.id, job.dry_run, subscription)));
+            job.accounts.after = Some(account.id.clone());
+        }
+        let inserted = table.insert_missing(&parts.iter().collect::<Vec<_>>()).await;
+        self.started.lock().expect("never poisoned").extend(parts.iter().map(DueJob::of_replay));
+        inserted.into_iter().try_for_each(|inserted| inserted.map(drop))
+    }
+}

@@ -1,0 +1,35 @@
+//! Putting a hold on, and lifting it.
+
+use surehook_core::hold::{Hold, MAX_HOLDS, NewHold};
+use surehook_core::ids::HoldId;
+
+use crate::{Failure, Result, Services};
+
+impl Services {
+    pub async fn create_hold(&self, new: NewHold) -> Result<Hold> {
+        // A hold on a mistyped account would seem to work, and hold nothing.
+        if let Some(id) = &new.account {
+            self.account(id).await?;
+        }
+        let hold = Hold::new(HoldId::generated(&self.new_ids().uid), new, self.now());
+        if self.table.holds().await?.iter().filter(|other| other.id != hold.id).count() >= MAX_HOLDS {
+            return Err(Failure::TooManyHolds { most: MAX_HOLDS });
+        }
+        self.table.insert(&hold).await?;
+        tracing::info!(hold = %hold.id, "a hold is on");
+        Ok(hold)
+    }
+
+    /// Those that are on, in the order of their ids.
+    pub async fn holds(&self) -> Result<Vec<Hold>> {
+        Ok(self.table.holds().await?)
+    }
+
+    /// Its job then releases what was parked.
+    pub async fn lift_hold(&self, id: &HoldId) -> Result<()> {
+        let hold = self.table.hold(id).await?.filter(|hold| hold.is_on()).ok_or_else(|| Failure::NoHold(id.clone()))?;
+        self.table.modify(&hold, |hold| hold.lift(self.now())).await?;
+        tracing::info!(hold = %id, "a hold was lifted");
+        Ok(())
+    }
+}

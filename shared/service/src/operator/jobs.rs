@@ -1,0 +1,65 @@
+//! Starting, reading and canceling the operator's jobs.
+
+use surehook_core::ids::Seq;
+use surehook_core::operator_job::OperatorJob;
+use surehook_core::operator_notice::OperatorNotice;
+use surehook_core::recall::NewRecall;
+use surehook_core::replay::ReplayStatus;
+use surehook_core::replay_for_all::NewReplayForAll;
+use surehook_store::Error;
+use surehook_store::table::Stored;
+
+use crate::{Failure, Result, Services};
+
+impl Services {
+    pub async fn start_recall(&self, new: NewRecall) -> Result<OperatorJob> {
+        self.start(new.job(self.new_ids().seq)?).await
+    }
+
+    pub async fn start_replay_for_all(&self, new: NewReplayForAll) -> Result<OperatorJob> {
+        self.start(new.job(self.new_ids().seq)?).await
+    }
+
+    pub async fn job(&self, id: &Seq) -> Result<OperatorJob> {
+        self.table.operator_job(id).await?.map(Stored::into_inner).ok_or(Failure::NoJob)
+    }
+
+    /// Up to `most`, newest first.
+    pub async fn jobs(&self, before: Option<&Seq>, most: usize) -> Result<Vec<OperatorJob>> {
+        let jobs = self.table.operator_jobs(before).in_pages_of(most).take(most).await?;
+        Ok(jobs.into_iter().map(Stored::into_inner).collect())
+    }
+
+    /// What it has done stays done. Canceling it twice is no error.
+    pub async fn cancel_job(&self, id: &Seq) -> Result<OperatorJob> {
+        for _ in 0..20 {
+            let old = self.table.operator_job(id).await?.ok_or(Failure::NoJob)?;
+            let mut job = (*old).clone();
+            job.cancel();
+            if job.status != ReplayStatus::Canceled {
+                return Err(Failure::JobOver);
+            }
+            if job == *old || self.save_job(&old, &job).await? {
+                return Ok(job);
+            }
+        }
+        Err(Error::new("cancel a job", "the sweeper kept changing it").into())
+    }
+
+    /// False if another call changed it first. The write that ends a job also tells the operator.
+    pub(crate) async fn save_job(&self, old: &Stored<OperatorJob>, new: &OperatorJob) -> surehook_store::Result<bool> {
+        let notice = self.notice(new.account(), |id| OperatorNotice::of_job(id, new));
+        Ok(self.table.replace_and_tell(old, new, notice.filter(|_| old.status != new.status)).await?.is_some())
+    }
+
+    async fn start(&self, job: OperatorJob) -> Result<OperatorJob> {
+        let named = job.accounts.only.as_deref().unwrap_or_default();
+        let found = self.table.accounts_named(named).await?;
+        if let Some(unknown) = named.iter().find(|id| found.iter().all(|account| account.id != **id)) {
+            return Err(Failure::NoAccount(unknown.clone()));
+        }
+        self.table.insert(&job).await?;
+        tracing::info!(job = job.name(), kind = job.kind(), dry_run = job.dry_run, "a job was started");
+        Ok(job)
+    }
+}

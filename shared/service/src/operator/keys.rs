@@ -1,0 +1,42 @@
+//! The operator's scoped keys. Each is a prefix, its id and a random token, so one read finds it.
+
+use surehook_core::ids::Uid;
+use surehook_core::operator_key::{MAX_OPERATOR_KEYS, OperatorKey, OperatorScope};
+use surehook_store::fresh::NewIds;
+use surehook_store::table::Stored;
+
+use crate::keys::{has_hash, hash};
+use crate::{Failure, Result, Services};
+
+const PREFIX: &str = "sho_";
+
+impl Services {
+    /// Returns it with its token. Only the hash of that is stored.
+    pub async fn create_operator_key(&self, scope: OperatorScope) -> Result<(OperatorKey, String)> {
+        let NewIds { uid: id, token, .. } = self.new_ids();
+        if self.operator_keys().await?.iter().filter(|other| other.id != id).count() >= MAX_OPERATOR_KEYS {
+            return Err(Failure::TooManyOperatorKeys { most: MAX_OPERATOR_KEYS });
+        }
+        let token = format!("{PREFIX}{id}{token}");
+        let key = OperatorKey { id, hash: hash(&token), scope, created_at: self.now() };
+        self.table.insert(&key).await?;
+        Ok((key, token))
+    }
+
+    /// In the order of their ids.
+    pub async fn operator_keys(&self) -> Result<Vec<OperatorKey>> {
+        Ok(self.table.operator_keys().await?.into_iter().map(Stored::into_inner).collect())
+    }
+
+    pub async fn revoke_operator_key(&self, id: Uid) -> Result<()> {
+        self.table.delete_operator_key(&id).await?.then_some(()).ok_or(Failure::NoOperatorKey(id))
+    }
+
+    /// The scope of the key that `token` is, unless it is unknown or revoked.
+    pub async fn operator_scope_of(&self, token: &str) -> Result<Option<OperatorScope>> {
+        let Some(id) = token.strip_prefix(PREFIX).and_then(|rest| rest.get(..16)?.parse().ok()) else {
+            return Ok(None);
+        };
+        Ok(self.table.operator_key(&id).await?.filter(|key| has_hash(token, &key.hash)).map(|key| key.scope))
+    }
+}

@@ -1,0 +1,8 @@
+//! The operator's use cases across accounts. Their long work is in `jobs`.
+
+pub mod ailing;
+mod holds;
+mod jobs;
+mod keys;
+mod notices;
+pub(crate) mod recalling;

@@ -1,0 +1,34 @@
+//! Finding an account's events by a tag.
+
+use surehook_core::event::{Event, FeedEntry};
+use surehook_core::ids::{Seq, Tag};
+use surehook_core::time::Time;
+
+use crate::feed::ENVELOPE_BYTES;
+use crate::{Caller, Result};
+
+pub struct TagPage {
+    /// Newest first.
+    pub events: Vec<Event>,
+    /// `None` on the last page.
+    pub next: Option<Seq>,
+}
+
+impl Caller {
+    /// `max_bytes` is the most that the bodies of the page's events may come to.
+    pub async fn tagged(&self, tag: &Tag, cursor: Option<&Seq>, limit: usize, max_bytes: usize) -> Result<TagPage> {
+        let (table, now) = (&self.services.table, self.services.now());
+        let walk = table.tagged(&self.account.tenant, tag, now - self.policy.retention(), Time::MAX, cursor);
+        let listed = walk.in_pages_of(limit + 1).take(limit + 1).await?;
+        let mut bytes = 0;
+        let fits = |entry: &FeedEntry| {
+            bytes += ENVELOPE_BYTES + entry.bytes;
+            bytes <= max_bytes
+        };
+        let entries: Vec<_> = listed.iter().map(|entry| entry.listed.clone()).take(limit).take_while(fits).collect();
+        let next = entries.last().filter(|_| entries.len() < listed.len()).map(|entry| entry.position.clone());
+        let events = table.events_in(&entries).await?.into_iter().flatten();
+        let events = events.filter(|event| event.is_retained(&self.policy, now) && !event.is_recalled()).collect();
+        Ok(TagPage { events, next })
+    }
+}

@@ -1,0 +1,71 @@
+//! The subscriptions that are failing or off, across accounts.
+
+use std::fmt;
+use std::str::FromStr;
+
+use surehook_core::Invalid;
+use surehook_core::account::Account;
+use surehook_core::health::Health;
+use surehook_core::ids::AccountId;
+use surehook_core::subscription::Subscription;
+use surehook_core::time::Time;
+
+use super::accounts::account_key;
+use super::item::Key;
+use super::subscriptions::{PREFIX, subscription_key};
+use super::{Item, Shard, Table};
+use crate::Result;
+
+/// The last subscription of a page.
+pub struct AilingCursor(Key);
+
+impl AilingCursor {
+    pub fn of(subscription: &Subscription) -> Self {
+        Self(subscription.key())
+    }
+}
+
+impl fmt::Display for AilingCursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", &self.0.pk["T#".len()..], &self.0.sk[PREFIX.len()..])
+    }
+}
+
+impl FromStr for AilingCursor {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let (tenant, id) = text.split_once('.').unwrap_or_default();
+        Ok(Self(subscription_key(&tenant.parse()?, &id.parse()?)))
+    }
+}
+
+pub struct Ailing {
+    /// The index may be stale, so some may be well again.
+    pub found: Vec<(Account, Subscription)>,
+    pub next: Option<AilingCursor>,
+}
+
+impl Table {
+    /// A page, in the order of their keys. The index's own order changes with every chore, and so it reads
+    /// all the keys each time. Forty of those cost as much as one subscription.
+    pub async fn ailing(&self, health: Health, after: Option<&AilingCursor>, most: usize) -> Result<Ailing> {
+        let entries = self.all_due_entries(Shard::Ailing(health), Time::MIN..=Time::MAX).await?;
+        let mut keys: Vec<Key> = entries.iter().map(Key::of).collect();
+        keys.retain(|key| after.is_none_or(|after| *key > after.0));
+        keys.sort();
+        keys.dedup();
+        let next = (keys.len() > most).then(|| AilingCursor(keys[most - 1].clone()));
+        keys.truncate(most);
+
+        let fetched = self.fetch(keys.clone()).await?;
+        let subscriptions = keys.iter().filter_map(|key| fetched.readable::<Subscription>(key));
+        let subscriptions: Vec<Subscription> = subscriptions.map(|found| found.item).collect();
+        let accounts =
+            self.fetch(subscriptions.iter().map(|one| account_key(&one.account)).collect::<Vec<_>>()).await?;
+        let account = |id: &AccountId| accounts.readable::<Account>(&account_key(id));
+        let with_account =
+            |one: Subscription| Some((account(&one.account).filter(|account| account.tenant == one.tenant)?.item, one));
+        Ok(Ailing { found: subscriptions.into_iter().filter_map(with_account).collect(), next })
+    }
+}

@@ -1,0 +1,39 @@
+//! What is remembered of a call that came with an `Idempotency-Key`.
+
+use serde::{Deserialize, Serialize};
+use surehook_core::subscription::Sealed;
+use surehook_core::time::Time;
+
+use super::item::Key;
+use super::{Item, Stored, Table};
+use crate::Result;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct KeyedCall {
+    /// A hash of who called what, and of the key.
+    pub digest: String,
+    /// Its answer can hold a secret.
+    pub sealed: Sealed,
+    pub until: Time,
+}
+
+fn call_key(digest: &str) -> Key {
+    Key { pk: format!("C#{digest}"), sk: "call".into() }
+}
+
+impl Item for KeyedCall {
+    fn key(&self) -> Key {
+        call_key(&self.digest)
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.until)
+    }
+}
+
+impl Table {
+    /// It may be past its time.
+    pub async fn keyed_call(&self, digest: &str) -> Result<Option<Stored<KeyedCall>>> {
+        self.get(&call_key(digest)).await
+    }
+}

@@ -1,0 +1,72 @@
+//! The operator's own jobs and keys.
+
+use surehook_core::ids::{Seq, Uid};
+use surehook_core::operator_job::OperatorJob;
+use surehook_core::operator_key::OperatorKey;
+use surehook_core::time::Time;
+
+use super::item::Key;
+use super::{Item, Shard, Stored, Table, Walk};
+use crate::Result;
+
+/// A sweeper of format 1 lists no job at all if the partition of one does not end in a tenant.
+pub(super) const NO_TENANT: &str = "000000000000000000000000";
+pub(super) const JOB_PREFIX: &str = "job#";
+const KEY_PREFIX: &str = "key#";
+
+pub(super) fn operator_partition() -> String {
+    format!("operator#{NO_TENANT}")
+}
+
+fn job_key(id: &Seq) -> Key {
+    Key { pk: operator_partition(), sk: format!("{JOB_PREFIX}{id}") }
+}
+
+fn key_key(id: &Uid) -> Key {
+    Key { pk: operator_partition(), sk: format!("{KEY_PREFIX}{id}") }
+}
+
+impl Item for OperatorJob {
+    fn key(&self) -> Key {
+        job_key(&self.id)
+    }
+
+    fn due(&self) -> Option<(Shard, Time)> {
+        Some((Shard::Jobs, self.due_at?))
+    }
+
+    fn expires(&self) -> Option<Time> {
+        self.due_at.is_none().then(|| self.stored_until())
+    }
+}
+
+impl Item for OperatorKey {
+    fn key(&self) -> Key {
+        key_key(&self.id)
+    }
+}
+
+impl Table {
+    pub async fn operator_job(&self, id: &Seq) -> Result<Option<Stored<OperatorJob>>> {
+        self.get(&job_key(id)).await
+    }
+
+    /// Newest first.
+    pub fn operator_jobs(&self, before: Option<&Seq>) -> Walk<'_, OperatorJob> {
+        self.walk_prefix(operator_partition(), JOB_PREFIX).backward().after(before.map(|id| job_key(id).sk))
+    }
+
+    pub async fn operator_key(&self, id: &Uid) -> Result<Option<Stored<OperatorKey>>> {
+        self.get(&key_key(id)).await
+    }
+
+    /// All of them, in the order of their ids.
+    pub async fn operator_keys(&self) -> Result<Vec<Stored<OperatorKey>>> {
+        self.walk_prefix(operator_partition(), KEY_PREFIX).take(usize::MAX).await
+    }
+
+    /// False if there is no such key.
+    pub async fn delete_operator_key(&self, id: &Uid) -> Result<bool> {
+        self.delete_if_there(&key_key(id)).await
+    }
+}

@@ -1,0 +1,74 @@
+//! Notices for the operator that have no item to wait on. Most wait on the item that they tell of, as its
+//! `untold`. Whoever removes such an item sets them aside first.
+
+use serde::{Deserialize, Serialize};
+use surehook_core::ids::Uid;
+use surehook_core::operator_notice::OperatorNotice;
+use surehook_core::policy::MAX_WAIT;
+use surehook_core::time::Time;
+
+use super::item::{Attributes, Key};
+use super::{Item, Shard, Stored, Table};
+use crate::{Result, fresh};
+
+pub(super) const SORT_KEY: &str = "untold";
+const NOTICES_AN_ITEM: usize = 60;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SetAside {
+    id: Uid,
+    /// Never none.
+    pub notices: Vec<OperatorNotice>,
+}
+
+impl SetAside {
+    pub(super) fn new(notices: Vec<OperatorNotice>) -> Self {
+        Self { id: fresh::uid(), notices }
+    }
+}
+
+impl Item for SetAside {
+    fn key(&self) -> Key {
+        Key { pk: format!("U#{}", self.id), sk: SORT_KEY.into() }
+    }
+
+    fn due(&self) -> Option<(Shard, Time)> {
+        Some((Shard::of_notice(self.id.as_str()), self.notices.first()?.id.time()))
+    }
+
+    fn expires(&self) -> Option<Time> {
+        self.notices.last().map(expiry)
+    }
+}
+
+/// So that none is stored for good if the notice account is taken out of the settings.
+pub(super) fn expiry(notice: &OperatorNotice) -> Time {
+    notice.id.time() + MAX_WAIT
+}
+
+/// Those of an item of any kind, without reading the rest of it.
+pub(super) fn untold_in(item: &Attributes) -> Vec<OperatorNotice> {
+    item.get("untold").and_then(|notices| serde_dynamo::from_attribute_value(notices.clone()).ok()).unwrap_or_default()
+}
+
+impl Table {
+    pub async fn set_aside(&self, notices: Vec<OperatorNotice>) -> Result<()> {
+        for some in notices.chunks(NOTICES_AN_ITEM) {
+            self.put(&SetAside::new(some.to_vec())).await?;
+        }
+        Ok(())
+    }
+
+    /// [`replace`](Self::replace), with `notice` set aside in the same write. It is not for the delivery path.
+    pub async fn replace_and_tell<T: Item>(
+        &self,
+        old: &Stored<T>,
+        new: &T,
+        notice: Option<OperatorNotice>,
+    ) -> Result<Option<Stored<T>>> {
+        match notice {
+            Some(notice) => self.replace_and_put(old, new, &SetAside::new(vec![notice])).await,
+            None => self.replace(old, new).await,
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The job that brings what format 1 stored up to date. That did not list failing subscriptions in the
+//! due index, so this writes each of them again. Its item stays, to say that it is done.
+
+use std::sync::atomic::Ordering;
+
+use futures::future::try_join_all;
+use serde::{Deserialize, Serialize};
+use surehook_core::ids::Tenant;
+use surehook_core::operator_job::Accounts;
+use surehook_core::time::Time;
+
+use super::item::Key;
+use super::operator::operator_partition;
+use super::{Item, Shard, Stored, Table};
+use crate::{Error, Result};
+
+pub(super) const PREFIX: &str = "upgrade#";
+const ACCOUNTS_A_SLICE: usize = 100;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Upgrade {
+    accounts: Accounts,
+    /// `None` once it is done.
+    pub due_at: Option<Time>,
+}
+
+impl Item for Upgrade {
+    fn key(&self) -> Key {
+        Key { pk: operator_partition(), sk: format!("{PREFIX}2") }
+    }
+
+    fn due(&self) -> Option<(Shard, Time)> {
+        Some((Shard::Jobs, self.due_at?))
+    }
+}
+
+impl Table {
+    /// The job, unless it is done. The first call ever starts it. Once it is done, an instance asks no more.
+    pub async fn upgrade(&self, now: Time) -> Result<Option<Stored<Upgrade>>> {
+        if self.is_upgraded.load(Ordering::Relaxed) {
+            return Ok(None);
+        }
+        let mut upgrade = self.reload(&Upgrade::default()).await?;
+        if upgrade.is_none() {
+            let has_accounts = !self.next_accounts(&Accounts::default(), 1).await?.is_empty();
+            self.insert(&Upgrade { due_at: has_accounts.then_some(now), ..Upgrade::default() }).await?;
+            upgrade = self.reload(&Upgrade::default()).await?;
+        }
+        let upgrade = upgrade.ok_or_else(|| Error::new("start the upgrade", "its item was deleted at once"))?;
+        self.is_upgraded.store(upgrade.due_at.is_none(), Ordering::Relaxed);
+        Ok(Some(upgrade).filter(|upgrade| upgrade.due_at.is_some()))
+    }
+
+    /// True if there is more to do, and no other call has taken it over.
+    pub async fn upgrade_slice(&self, upgrade: &Stored<Upgrade>) -> Result<bool> {
+        let accounts = self.next_accounts(&upgrade.accounts, ACCOUNTS_A_SLICE).await?;
+        try_join_all(accounts.iter().map(|account| self.list_ailing(&account.tenant)).collect::<Vec<_>>()).await?;
+        let after = accounts.last().map(|account| account.id.clone());
+        let next =
+            Upgrade { due_at: upgrade.due_at.filter(|_| after.is_some()), accounts: Accounts { only: None, after } };
+        Ok(self.replace(upgrade, &next).await?.is_some() && next.due_at.is_some())
+    }
+
+    /// If another write comes first, that one lists it.
+    async fn list_ailing(&self, tenant: &Tenant) -> Result<()> {
+        for subscription in self.readable_subscriptions(tenant).await?.iter().filter(|one| one.health().is_some()) {
+            self.replace(subscription, subscription).await?;
+        }
+        Ok(())
+    }
+}
