@@ -89,6 +89,39 @@ def test_a_dead_endpoint_is_turned_off_mailed_about_replayed_and_erased(emulator
     eventually("the erasure", swept(lambda: not left()))
 
 
+def test_the_engineer_on_call_holds_recalls_erases_and_replays(emulator, sending, endpoint):
+    endpoint.answer = lambda _: 200 if endpoint.received else 500
+    sending.subscribe("steered", endpoint.url, {"retryDelays": [3600]})
+    sending.publish("steered")
+
+    def failing():
+        listed = sending.call("GET", "/v1/admin/webhooks?health=failing")["data"]
+        return "steered" in [one["account"] for one in listed]
+
+    def run(kind, fields):
+        job = sending.call("POST", f"/v1/admin/{kind}", {"since": "2020-01-01", **fields})
+        path = f"/v1/jobs/{job['id']}"
+        eventually(kind, lambda: sending.invoke("SweeperFunction") and sending.call("GET", path)["status"] == "done")
+        return sending.call("GET", path)["matched"]
+
+    eventually("it is listed", failing)
+    hold = sending.call("POST", "/v1/admin/holds", {"account": "steered"})
+    time.sleep(5)  # Every sender knows of it by then.
+    events = [{"account": "steered", "type": kind, "data": 1, "tags": [kind]} for kind in ["good", "wrong"] * 3]
+    ids = [one["id"] for one in sending.call("POST", "/v1/events/batch", {"events": events})["data"]]
+    eventually("all are parked", lambda: sum(row["held"] for row in sending.log("steered")) == 6)
+    sending.call("DELETE", f"/v1/events/{ids[1]}", account="steered")
+    assert run("recalls", {"account": "steered", "tag": "wrong", "erase": True}) == 2
+
+    sending.call("DELETE", f"/v1/admin/holds/{hold['id']}")
+    eventually("the release", lambda: sending.invoke("SweeperFunction") and len(endpoint.received) == 4)
+    eventually("their rows", lambda: len(sending.log("steered", "status=delivered")) == 3)
+    assert run("replays", {"accounts": ["steered"], "include": ["pending"]}) == 1
+    eventually("the retry", lambda: len(endpoint.received) == 5)
+    assert "wrong" not in [json.loads(request.body)["type"] for request in endpoint.received]
+    assert [line for line in emulator.logged() if "one by one" in line] == []
+
+
 def test_the_ingest_queue_publishes_and_dead_letters(emulator, sending, endpoint):
     sending.subscribe("queued", endpoint.url)
     good, bad = (json.dumps({"account": name, "type": "order.paid", "data": 7}) for name in ["queued", "nobody"])

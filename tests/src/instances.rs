@@ -19,7 +19,11 @@ impl Clock for Skewed {
 }
 
 pub fn skewed(services: &Services, seconds: i64) -> Services {
-    Services { clock: Arc::new(Skewed(services.clock.clone(), seconds)), ..services.clone() }
+    Services {
+        table: services.table.apart(),
+        clock: Arc::new(Skewed(services.clock.clone(), seconds)),
+        ..services.clone()
+    }
 }
 
 impl World {

@@ -1,8 +1,10 @@
 //! The table's items as they are stored, to look at or to write as another version would have.
 
+use base64::prelude::*;
 use serde_json::{Value, from_value, json};
+use surehook_store::payload::decompress_body;
 
-use crate::World;
+use crate::{World, text};
 
 impl World {
     fn database(&self) -> dynoxide::Database {
@@ -17,6 +19,22 @@ impl World {
             "ExpressionAttributeNames": {"#a": attribute},
         });
         from_value(json!(self.database().scan(from_value(scan).unwrap()).unwrap().items)).unwrap()
+    }
+
+    /// Whether any item holds `words`, be it in a key, in text or in compressed bytes.
+    pub fn table_holds(&self, words: &str) -> bool {
+        fn holds(value: &Value, words: &str) -> bool {
+            match value {
+                Value::Object(fields) if fields.get("B").is_some_and(Value::is_string) => {
+                    let bytes = BASE64_STANDARD.decode(text(&fields["B"])).unwrap();
+                    String::from_utf8_lossy(&decompress_body(&bytes).unwrap_or(bytes)).contains(words)
+                }
+                Value::Object(fields) => fields.values().any(|field| holds(field, words)),
+                Value::Array(items) => items.iter().any(|item| holds(item, words)),
+                other => other.to_string().contains(words),
+            }
+        }
+        self.items_with("pk").iter().any(|item| holds(item, words))
     }
 
     /// Rewrites each item that has `attribute`.

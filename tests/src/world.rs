@@ -190,14 +190,7 @@ impl Client {
 
     /// Publishes events with the ids `{prefix}-00000` and on, and returns those without waiting.
     pub async fn publish_many(&self, account: &str, prefix: &str, count: usize) -> Vec<String> {
-        let ids: Vec<String> = (0..count).map(|n| format!("{prefix}-{n:05}")).collect();
-        for batch in ids.chunks(100) {
-            let event = |id| json!({"account": account, "type": "order.paid", "id": id, "data": {"order": id}});
-            let results =
-                self.post("/v1/events/batch", json!({"events": batch.iter().map(event).collect::<Vec<_>>()})).await;
-            assert!(results.status == 202 && !results.text.contains("error"), "{}", results.text);
-        }
-        ids
+        self.publish_like(json!({"account": account, "type": "order.paid"}), prefix, count).await
     }
 }
 

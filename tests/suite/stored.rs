@@ -1,21 +1,10 @@
 //! Data folders that releases wrote still open. `tests/fixtures/write` makes one.
 
-use std::path::Path;
-
 use surehook_tests::*;
 
 #[tokio::test]
 async fn a_data_folder_of_format_1_opens_and_its_waiting_work_is_finished() {
-    let (fixture, mut setup) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/format-1"), Setup::new(&[]));
-    for name in ["table.sqlite", "keys.json", "clock.json"] {
-        std::fs::copy(fixture.join(name), setup.options.data.join(name)).unwrap();
-    }
-    std::fs::create_dir(setup.options.data.join("work")).unwrap();
-    for file in std::fs::read_dir(fixture.join("work")).unwrap().map(Result::unwrap) {
-        std::fs::copy(file.path(), setup.options.data.join("work").join(file.file_name())).unwrap();
-    }
-    let facts: Value = serde_json::from_slice(&std::fs::read(fixture.join("facts.json")).unwrap()).unwrap();
-    setup.options.frozen_at = Some(time(&facts["writtenAt"]));
+    let (setup, facts) = (Setup::on_fixture("format-1"), fixture_facts("format-1"));
     let world = setup.receiving(&json!({"upstream": {"scheme": "standard", "secrets": [SECRET]}})).start().await;
     let (user, endpoint) = (world.with_key(text(&facts["key"])), Endpoint::answering(200).await);
 
@@ -42,4 +31,21 @@ async fn a_data_folder_of_format_1_opens_and_its_waiting_work_is_finished() {
     user.post("/v1/webhooks/paused/replay", json!({"since": "2020-01-01"})).await.expect(202);
     world.settle().await;
     assert_eq!(endpoint.take_ids(), ["failed", "long-retry", "short-retry"]);
+}
+
+#[tokio::test]
+async fn a_data_folder_of_format_2_opens_with_its_hold_its_recalls_and_its_tags() {
+    let (world, endpoint) = (Setup::on_fixture("format-2").start().await, Endpoint::answering(200).await);
+    assert_eq!(each(&world.list("/v1/tags/order:1/events").await, "id"), ["held", "canceled"]);
+    assert_eq!(each(&world.operator().list("/v1/jobs").await, "status"), ["done", "done"]);
+    assert_eq!(each(&world.list("/v1/admin/webhooks?health=failing").await, "id"), ["shop"]);
+    for id in ["recalled", "erased"] {
+        world.get(&format!("/v1/events/{id}")).await.refused(404, "recalled");
+    }
+    world.patch("/v1/webhooks/shop", json!({"url": endpoint.url()})).await.expect(200);
+    world.post("/v1/webhooks/shop/replay", json!({"since": "2020-01-01"})).await.expect(202);
+    world.advance(days(2)).await;
+    assert_eq!(endpoint.count(), 0);
+    world.lift(&format!("/v1/admin/holds/{}", text(&world.list("/v1/admin/holds").await[0]["id"]))).await;
+    assert_eq!(endpoint.take_ids(), ["held"]);
 }

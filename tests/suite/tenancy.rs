@@ -5,6 +5,14 @@ use std::sync::{Arc, Mutex};
 
 use surehook_tests::*;
 
+async fn described_routes(world: &World) -> Vec<(String, String)> {
+    let description = Client::new(&world.url).get("/openapi.json").await.expect(200);
+    let paths = description["paths"].as_object().unwrap().iter();
+    paths
+        .flat_map(|(path, item)| item.as_object().unwrap().keys().map(|method| (method.to_uppercase(), path.clone())))
+        .collect()
+}
+
 #[tokio::test]
 async fn every_route_refuses_no_key_a_revoked_key_and_another_accounts_key() {
     let world = World::new().await;
@@ -21,20 +29,17 @@ async fn every_route_refuses_no_key_a_revoked_key_and_another_accounts_key() {
     world.other_account("other").await;
     let (stranger, before) = (world.key("other", json!({})).await, (hook.fetch().await, hook.log().await));
 
-    let description = Client::new(&world.url).get("/openapi.json").await.expect(200);
-    let described = description["paths"].as_object().unwrap().iter();
-    let described = described.flat_map(|(path, item)| {
-        item.as_object().unwrap().keys().map(move |method| (method.to_uppercase(), path.as_str()))
-    });
+    let described = described_routes(&world).await.into_iter();
     let others = [("POST", "/dev/clock"), ("GET", "/dev/work"), ("GET", "/dev/usage"), ("GET", "/v1/events/batch")];
-    let routes: Vec<_> = described.chain(others.map(|(method, path)| (method.to_owned(), path))).collect();
-    assert!(routes.len() >= 36, "{routes:?}");
+    let routes: Vec<_> = described.chain(others.map(|(method, path)| (method.to_owned(), path.to_owned()))).collect();
+    assert!(routes.len() >= 58, "{routes:?}");
     for (method, template) in routes {
         let path =
             (template.replace("{account}", ACCOUNT).replace("{did}", text(&row["id"])).replace("{eventId}", &event))
                 .replace("keys/{id}", &format!("keys/{}", text(&kept["id"])))
                 .replace("webhooks/{id}", &format!("webhooks/{}", hook.id))
                 .replace("events/{id}", &format!("events/{event}"))
+                .replace("/v1/jobs/{id}", &replay.replace("replays", "jobs"))
                 .replace("/v1/replays/{id}", &replay);
         let body = if template.ends_with("{id}/replay") { r#"{"since":"2020-01-01"}"# } else { "{}" };
         let status = async |client: &Client| client.send(&method, &path, body).await.status;
@@ -51,6 +56,78 @@ async fn every_route_refuses_no_key_a_revoked_key_and_another_accounts_key() {
         );
     }
     assert_eq!((hook.fetch().await, hook.log().await), before);
+}
+
+/// The kinds of key that may call a route.
+fn may_call(method: &str, template: &str) -> Vec<&'static str> {
+    let is_publishing = method == "POST" && ["/v1/events", "/v1/events/batch"].contains(&template);
+    let is_operators = ["/v1/admin/", "/v1/accounts"].iter().any(|start| template.starts_with(start))
+        || (method == "DELETE" && template.starts_with("/v1/events/"));
+    let is_accounts = !is_operators && !is_publishing;
+    let kinds = [
+        ("publish", is_publishing),
+        ("portal", template.ends_with("/portal")),
+        ("operator read", method == "GET"),
+        ("account read", is_accounts && method == "GET"),
+        ("account", is_accounts),
+        ("admin", true),
+    ];
+    kinds.into_iter().filter(|(_, may)| *may).map(|(kind, _)| kind).collect()
+}
+
+#[tokio::test]
+async fn every_route_takes_exactly_the_kinds_of_key_that_it_should() {
+    let world = World::new().await;
+    let scoped = async |scope| world.post("/v1/admin/keys", json!({"scope": scope})).await.expect(201);
+    let (portal, read, revoked) = (scoped("portal").await, scoped("read").await, scoped("read").await);
+    world.delete(&format!("/v1/admin/keys/{}", text(&revoked["id"]))).await.expect(204);
+    let listed = world.list("/v1/admin/keys?limit=1").await;
+    assert!(
+        listed.len() == 2 && listed.iter().all(|key| key["key"].is_null()) && !world.table_holds(text(&read["key"]))
+    );
+    let link = world.sign_in(ACCOUNT, json!({})).await.link;
+    let forged = format!("{}{}", &text(&read["key"])[..20], "0".repeat(48));
+    let keys = [
+        ("publish", world.with_key(&world.local.publish_key)),
+        ("portal", world.with_key(text(&portal["key"]))),
+        ("operator read", world.with_key(text(&read["key"]))),
+        ("account read", world.key(ACCOUNT, json!({"scope": "read"})).await),
+        ("account", world.key(ACCOUNT, json!({})).await),
+        ("admin", world.operator()),
+    ];
+
+    for (method, template) in described_routes(&world).await {
+        // No id names anything, so a key that gets through changes nothing that the others need.
+        let path =
+            Vec::from_iter(template.split('/').map(|part| if part.starts_with('{') { "none" } else { part })).join("/");
+        let mut let_in = Vec::new();
+        for (kind, client) in &keys {
+            let status = client.for_account(ACCOUNT).send(&method, &path, r#"{"unknown":1}"#).await.status;
+            assert!(status != 401 && status < 500, "{kind}: {method} {path}");
+            let_in.extend((status != 403).then_some(*kind));
+        }
+        assert_eq!(let_in, may_call(&method, &template), "{method} {template}");
+        for unknown in [text(&revoked["key"]), &forged, link.rsplit('=').next().unwrap()] {
+            world.with_key(unknown).for_account(ACCOUNT).send(&method, &path, "").await.expect(401);
+        }
+    }
+    keys[1].1.post("/v1/accounts/acme/portal", json!({})).await.expect(201);
+    keys[2].1.get("/v1/admin/webhooks?health=off").await.expect(200);
+}
+
+#[tokio::test]
+async fn an_account_sees_neither_the_operators_jobs_nor_another_accounts_tags() {
+    let world = World::new().await;
+    world.publish_like(json!({"account": ACCOUNT, "type": "a", "tags": ["t"]}), "private", 1).await;
+    let job = world.start_job("replays", json!({"since": "2020-01-01", "accounts": [ACCOUNT]})).await;
+    world.other_account("other").await;
+    for user in [world.key(ACCOUNT, json!({})).await, world.key("other", json!({})).await] {
+        user.get(&job).await.expect(404);
+        user.post(&format!("{job}/cancel"), json!({})).await.expect(404);
+        assert_eq!(user.list("/v1/jobs").await.len(), 0);
+    }
+    assert_eq!(world.key("other", json!({})).await.list("/v1/tags/t/events").await.len(), 0);
+    assert_eq!(world.operator().get(&job).await.expect(200)["status"], "running");
 }
 
 #[derive(Clone, Default)]

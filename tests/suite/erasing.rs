@@ -1,0 +1,112 @@
+//! Erasing events: their data is then nowhere in the table.
+
+use surehook_local::Fault;
+use surehook_tests::*;
+
+const NAME: &str = "Erika Mustermann";
+const TAG: &str = "user:erika";
+
+/// Long enough to be compressed for real.
+fn personal(account: &str) -> Value {
+    json!({"account": account, "type": "user.updated", "tags": [TAG, "also:erika"], "data": vec![NAME; 30]})
+}
+
+async fn echoing(client: &Client, status: u16) -> Hook {
+    let hook = client.subscribe(status).await;
+    hook.script(move |request| Answer::body(status, &request.body));
+    hook
+}
+
+fn is_gone(world: &World) -> bool {
+    !world.table_holds(NAME) && !world.table_holds(":erika") && world.items_with("listed").is_empty()
+}
+
+#[tokio::test]
+async fn its_data_is_nowhere_even_if_an_attempt_was_under_way() {
+    for status in [200, 500] {
+        let world = World::new().await;
+        let (delivered, waiting, slow) =
+            (echoing(&world, 200).await, echoing(&world, 500).await, echoing(&world, 500).await);
+        let id = world.publish_like(personal(ACCOUNT), "e", 1).await.remove(0);
+        world.settle().await;
+        delivered.steer(&delivered.newest().await, "redeliver").await.expect(202);
+        world.settle().await;
+        let gate = Gate::default();
+        let held = gate.clone();
+        slow.script(move |request| held.holding(Answer::body(status, &request.body)));
+        slow.steer(&slow.newest().await, "retry").await.expect(202);
+        eventually("the attempt is under way", async || slow.count() == 2).await;
+        assert!(world.table_holds(NAME) && world.table_holds(TAG));
+
+        world.delete(&format!("/v1/events/{id}")).await.expect(204);
+        assert!(is_gone(&world));
+        gate.open();
+        world.advance(days(2)).await;
+        assert!(is_gone(&world));
+        let statuses: Vec<_> = slow.attempts().await.iter().map(|attempt| attempt["responseStatus"].clone()).collect();
+        assert_eq!((json!(statuses), waiting.count(), slow.count()), (json!([500, status]), 1, 2));
+        assert_eq!(each(&delivered.log().await, "status"), ["delivered", "delivered"]);
+
+        world.delete(&format!("/v1/events/{id}")).await.expect(204);
+        world.publish_like(personal(ACCOUNT), "e", 1).await;
+        assert!(is_gone(&world));
+    }
+}
+
+#[tokio::test]
+async fn a_person_is_erased_by_tag_in_every_account_even_after_a_recall_or_past_retention() {
+    let world = World::with_policy(json!({"retention": 3600})).await;
+    let _hooks = [echoing(&world, 200).await, echoing(&world.other_account("other").await, 500).await];
+    let kept = world.publish_like(json!({"account": "other", "type": "a", "data": "Max Mustermann"}), "kept", 1).await;
+    world.publish_like(personal(ACCOUNT), "e", 120).await;
+    world.publish_like(personal("other"), "e", 3).await;
+    world.advance(hours(2)).await;
+    // This takes the id of one that is past retention, and still stored.
+    world.publish_like(json!({"account": ACCOUNT, "type": "a"}), "e", 1).await;
+    world.run_job("recalls", json!({"account": "other", "eventIds": ["e-00000"]})).await;
+
+    let job = world.run_job("recalls", json!({"since": "2020-01-01", "tag": TAG, "erase": true})).await;
+    world.advance(minutes(2)).await;
+    assert!(job["matched"] == 123 && is_gone(&world), "{job}");
+    world.get("/v1/events/e-00000").await.expect(200);
+    assert_eq!(
+        world.for_account("other").get(&format!("/v1/events/{}", kept[0])).await.expect(200)["data"],
+        "Max Mustermann"
+    );
+}
+
+#[tokio::test]
+async fn erasing_an_id_takes_every_event_that_has_had_it() {
+    let world = World::with_policy(json!({"retention": 60})).await;
+    let _hook = echoing(&world, 500).await;
+    for _ in 0..3 {
+        world
+            .post("/v1/events", json!({"account": ACCOUNT, "type": "a", "id": "batch", "data": NAME}))
+            .await
+            .expect(202);
+        world.advance(minutes(2)).await;
+    }
+    world.operator().delete("/v1/events/batch").await.refused(403, "Surehook-Account");
+    world.delete("/v1/events/batch").await.expect(204);
+    assert!(is_gone(&world));
+    world.delete("/v1/events/unknown").await.refused(404, "no event");
+}
+
+#[tokio::test]
+async fn a_repeat_completes_an_erasure_that_died_at_any_write() {
+    let world = World::new().await;
+    let _hooks = [echoing(&world, 200).await, echoing(&world, 500).await];
+    for survives in 0.. {
+        let path = format!("/v1/events/{}", world.publish_like(personal(ACCOUNT), &format!("e{survives}"), 1).await[0]);
+        world.settle().await;
+        let died = world.faults.kill("api", survives, Fault::Before);
+        let status = world.delete(&path).await.status;
+        world.faults.clear();
+        if !*died.lock().unwrap() {
+            return assert!(status == 204 && survives > 4 && is_gone(&world));
+        }
+        assert_eq!(status, 503);
+        world.delete(&path).await.expect(204);
+        assert!(is_gone(&world), "{survives}");
+    }
+}

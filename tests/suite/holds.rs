@@ -1,0 +1,165 @@
+//! Holds: nothing starts, nothing is lost, and nobody is turned off for it.
+
+use surehook_local::Fault;
+use surehook_tests::*;
+
+#[tokio::test]
+async fn a_hold_of_four_days_costs_no_attempt_no_subscription_and_no_alarm() {
+    let world = World::new().await;
+    let (hook, failing) = (world.subscribe(200).await, world.other_account("other").await.subscribe(500).await);
+    world.publish_many("other", "early", 1).await;
+    world.settle().await;
+    failing.answer(200);
+    let hold = world.hold(json!({})).await;
+    let mut ids = Vec::new();
+    for day in 0..4 {
+        ids.extend(world.publish_many(ACCOUNT, &format!("day{day}"), 30).await);
+        world.advance(days(1)).await;
+    }
+    let row = hook.newest().await;
+    assert_eq!(json!([row["status"], row["held"], hook.count(), failing.count()]), json!(["pending", true, 0, 1]));
+    // No message waits, so neither queue has an age.
+    assert_eq!(world.purge_queues().len(), 0);
+
+    world.lift(&hold).await;
+    assert_eq!(hook.take_ids(), ids);
+    assert!(hook.log().await.iter().all(|row| row["status"] == "delivered" && row["attempts"] == 1));
+    world.advance(days(4)).await;
+    assert_eq!((failing.count(), &failing.fetch().await["active"], world.emails().len()), (2, &json!(true), 0));
+    assert_eq!(world.dead_letters().len(), 0);
+    let [sent, swept] = [&world.local.sender.services, &world.local.sweeper.services]
+        .map(|services| services.metrics.take("prod", world.now()).unwrap_or_default());
+    assert!(sent["Faults"].is_null() && sent["Silence"].as_i64() < Some(0) && swept.is_null(), "{sent} {swept}");
+    assert!(sent["AttemptLateness"].as_array().unwrap().iter().all(|ms| ms == 0));
+    assert_eq!(world.items_with("due").len(), 0);
+}
+
+#[tokio::test]
+async fn a_held_delivery_costs_one_more_message_and_six_more_write_units_however_long_the_hold() {
+    let cost = async |events: usize, length| {
+        let world = World::new().await;
+        let (hook, hold) = (world.subscribe(200).await, world.hold(json!({})).await);
+        let before = world.usage("writeUnits").await;
+        world.publish_many(ACCOUNT, "e", events).await;
+        world.advance(length).await;
+        world.lift(&hold).await;
+        assert_eq!(hook.count(), events);
+        (world.messages_sent(), world.usage("writeUnits").await - before)
+    };
+    for length in [hours(1), days(4)] {
+        let (few, many) = (cost(1, length).await, cost(51, length).await);
+        assert_eq!((many.0 - few.0, many.1 - few.1), (50 * 2, 50.0 * (6.0 + 6.0)));
+    }
+}
+
+#[tokio::test]
+async fn it_holds_only_its_account_and_types_and_two_must_both_be_lifted() {
+    let world = World::new().await;
+    let (hook, other) = (world.subscribe(200).await, world.other_account("other").await.subscribe(200).await);
+    let narrow = world.hold(json!({"account": ACCOUNT, "type": "order.*"})).await;
+    world.publish_many("other", "e", 1).await;
+    let (held, free) = (world.publish("order.paid").await, world.publish("orders").await);
+    assert_eq!((hook.take_ids(), other.count()), (vec![free], 1));
+
+    let wide = world.hold(json!({"type": "order.paid"})).await;
+    assert_eq!(world.list("/v1/admin/holds?limit=1").await.len(), 2);
+    world.lift(&narrow).await;
+    world.delete(&narrow).await.refused(404, "lifted");
+    assert_eq!((hook.count(), world.list("/v1/admin/holds").await.len()), (0, 1));
+    world.lift(&wide).await;
+    assert_eq!(hook.take_ids(), [held]);
+}
+
+#[tokio::test]
+async fn an_attempt_that_was_planned_before_the_hold_does_not_start_after_it() {
+    let world = World::new().await;
+    let hook = world.subscribe_with(Endpoint::answering(200).await, json!({"rateLimit": 10})).await;
+    let (asking, go_on) = (std::sync::Arc::new(tokio::sync::Notify::new()), tokio::sync::watch::Sender::new(false));
+    let (asked, gate) = (asking.clone(), go_on.subscribe());
+    world.faults.set_async(move |call| {
+        let (is_pacing, asked, mut gate) = (call.operation == "UpdateItem", asked.clone(), gate.clone());
+        Box::pin(async move {
+            if is_pacing {
+                asked.notify_one();
+                _ = gate.wait_for(|is_open| *is_open).await;
+            }
+            None
+        })
+    });
+    world.pause_sender(true);
+    world.publish_many(ACCOUNT, "e", 1).await;
+    let (sender, batch) = (world.another_sender(0), sqs_event(&world.purge_queues()));
+    let hold_meanwhile = async {
+        asking.notified().await;
+        world.hold(json!({})).await;
+        go_on.send_replace(true);
+    };
+    tokio::join!(sender.handle(batch), hold_meanwhile);
+    assert_eq!((hook.count(), &hook.newest().await["held"]), (0, &json!(true)));
+}
+
+#[tokio::test]
+async fn a_sender_that_cannot_read_the_holds_sends_nothing() {
+    let world = World::new().await;
+    let hook = world.subscribe(200).await;
+    world.faults.set(|call| call.body.contains("holds#").then_some(Fault::Before));
+    world.publish("a").await;
+    assert_eq!(hook.count(), 0);
+    world.faults.clear();
+    world.advance(minutes(5)).await;
+    assert_eq!(hook.count(), 1);
+}
+
+#[tokio::test]
+async fn max_waiting_and_the_14_days_still_apply_and_a_replay_brings_what_they_close() {
+    let world = World::with_policy(json!({"maxWaiting": 3})).await;
+    let (hook, hold) = (world.subscribe(200).await, world.hold(json!({})).await);
+    let ids = world.publish_many(ACCOUNT, "e", 5).await;
+    world.advance(minutes(5)).await;
+    assert_eq!(hook.log_of("pending").await.len(), 3);
+    world.advance(days(16)).await;
+    assert_eq!((hook.log_of("failed").await.len(), world.items_with("due").len()), (5, 1));
+    world.lift(&hold).await;
+    assert_eq!(hook.count(), 0);
+    hook.start_replay(json!({})).await;
+    world.advance(minutes(5)).await;
+    assert_eq!(hook.take_ids(), ids);
+}
+
+#[tokio::test]
+async fn an_endpoint_that_stays_dead_is_turned_off_as_much_later_as_it_was_held() {
+    let world = World::new().await;
+    let hook = world.subscribe(500).await;
+    world.publish("a").await;
+    world.advance(days(1)).await;
+    let hold = world.hold(json!({"account": ACCOUNT})).await;
+    world.advance(days(4)).await;
+    world.lift(&hold).await;
+    world.advance(hours(47)).await;
+    assert_eq!(hook.fetch().await["active"], true);
+    world.advance(hours(2)).await;
+    assert_eq!(hook.fetch().await["disabledBy"], "server");
+}
+
+#[tokio::test]
+async fn a_hold_that_could_hold_nothing_or_is_one_too_many_is_refused() {
+    let world = World::new().await;
+    world.post("/v1/admin/holds", json!({"account": "typo"})).await.refused(404, "typo");
+    world.post("/v1/admin/holds", json!({"type": "order*"})).await.refused(422, "type");
+    world.post("/v1/admin/holds", json!({"acount": ACCOUNT})).await.refused(422, "acount");
+    for _ in 0..50 {
+        world.post("/v1/admin/holds", json!({})).await.expect(201);
+    }
+    world.post("/v1/admin/holds", json!({})).await.refused(409, "50 holds");
+}
+
+#[tokio::test]
+async fn a_sender_reads_the_holds_once_in_three_seconds() {
+    let world = World::new().await;
+    let (_hook, reads) = (world.subscribe(200).await, world.faults.count(|call| call.body.contains("holds#")));
+    for second in 0..9 {
+        world.publish_many(ACCOUNT, &format!("e{second}"), 20).await;
+        world.advance(seconds(1)).await;
+    }
+    assert_eq!(reads(), 3);
+}

@@ -1,0 +1,175 @@
+//! Recalling events.
+
+use surehook_local::Fault;
+use surehook_tests::*;
+
+fn event(account: &str, kind: &str) -> Value {
+    json!({"account": account, "type": kind})
+}
+
+fn wrong(dry_run: bool) -> Value {
+    json!({"since": "2020-01-01", "type": "wrong.*", "dryRun": dry_run})
+}
+
+#[tokio::test]
+async fn of_5000_wrong_events_none_starts_after_the_hold_by_any_route_and_every_good_one_arrives() {
+    let world = World::with_policy(json!({"retryDelays": [60, 7200]})).await;
+    let (hook, other) = (world.subscribe(500).await, world.other_account("other").await.subscribe(200).await);
+    // Some wait for a long retry, some for a short one, and most for their first attempt.
+    let mut good = Vec::new();
+    for (prefix, count, wait) in [("a", 100, 90), ("b", 100, 0), ("c", 2300, 0), ("d", 2000, 0)] {
+        world.pause_sender(count > 100);
+        good.extend(world.publish_like(event(ACCOUNT, "good"), &format!("good-{prefix}"), 50).await);
+        world.publish_like(event(ACCOUNT, "wrong.price"), prefix, count).await;
+        world.advance(seconds(wait)).await;
+    }
+    world.publish_like(event("other", "wrong.tax"), "a", 500).await;
+    let others_good = world.publish_like(event("other", "good"), "good", 50).await;
+
+    let hold = world.hold(json!({})).await;
+    hook.take();
+    hook.answer(200);
+    world.pause_sender(false);
+    let row = world.list("/v1/events/a-00000/deliveries").await.remove(0);
+    hook.steer(&row, "retry").await.expect(202);
+    hook.steer(&row, "redeliver").await.expect(202);
+    world.post("/v1/webhooks/events/b-00000/replay", json!({})).await.expect(202);
+    hook.start_replay(json!({"eventIds": ["a-00001", "c-00000"]})).await;
+    assert_eq!(world.run_job("recalls", wrong(true)).await["matched"], 5000);
+    assert_eq!(world.run_job("recalls", wrong(false)).await["matched"], 5000);
+    assert_eq!(hook.count() + other.count(), 0);
+
+    world.lift(&hold).await;
+    world.advance(days(1)).await;
+    assert_eq!((hook.take_ids(), other.take_ids()), (good, others_good));
+    assert_eq!(hook.log_of("pending").await.len(), 0);
+}
+
+#[tokio::test]
+async fn a_recalled_event_is_canceled_leaves_the_feed_and_is_never_sent_again() {
+    let world = World::new().await;
+    let hook = world.subscribe(500).await;
+    let (since, kept) = (world.now(), world.publish("good").await);
+    let publish = json!({"account": ACCOUNT, "type": "wrong.price", "id": "oops", "data": 1, "tags": ["t"]});
+    world.post("/v1/events", publish).await.expect(202);
+    world.settle().await;
+    assert_eq!(world.run_job("recalls", wrong(false)).await["matched"], 1);
+    let row = hook.newest().await;
+    assert!(row["status"] == "failed" && row["canceled"] == true && text(&row["error"]).contains("recalled"));
+    assert_eq!(world.list("/v1/events/oops/deliveries").await, std::slice::from_ref(&row));
+    world
+        .sign_in(ACCOUNT, json!({}))
+        .await
+        .get(&format!("/portal/deliveries/{}", text(&row["id"])))
+        .await
+        .shows(200, "was recalled");
+
+    hook.answer(200);
+    world.advance(minutes(2)).await;
+    let feed = world.get(&format!("/v1/events?updated_since={since}")).await.expect(200);
+    assert_eq!((each(feed["data"].as_array().unwrap(), "id"), &feed["truncated"]), (vec![&*kept], &json!(false)));
+    assert_eq!(world.list("/v1/tags/t/events").await.len(), 0);
+    world.get("/v1/events/oops").await.refused(404, "recalled");
+    hook.steer(&row, "redeliver").await.refused(409, "recalled");
+    world.post("/v1/webhooks/events/oops/replay", json!({})).await.refused(409, "recalled");
+    assert_eq!(hook.replay(json!({"include": ["failed", "delivered"]})).await, std::slice::from_ref(&kept));
+    assert_eq!(hook.replay(json!({"eventIds": ["oops", kept]})).await, [kept]);
+    let again = json!({"account": ACCOUNT, "type": "mended", "id": "oops", "data": 2});
+    assert_eq!(world.post("/v1/events", again).await.expect(202)["duplicate"], true);
+    world.advance(days(1)).await;
+    assert_eq!((hook.count(), &world.run_job("recalls", wrong(false)).await["matched"]), (0, &json!(0)));
+}
+
+#[tokio::test]
+async fn it_takes_only_its_accounts_times_types_tags_or_ids() {
+    let world = World::new().await;
+    world.other_account("other").await;
+    let mut times = Vec::new();
+    for round in 0..3 {
+        times.push(world.advance(hours(2)).await.to_string());
+        for account in [ACCOUNT, "other"] {
+            world.publish_like(event(account, "a"), &format!("a{round}"), 110).await;
+            world
+                .publish_like(json!({"account": account, "type": "b.c", "tags": ["t"]}), &format!("b{round}"), 40)
+                .await;
+        }
+    }
+    for (mut fields, count) in [
+        (json!({"since": times[0]}), 900),
+        (json!({"since": times[1], "until": times[1], "account": "other"}), 150),
+        (json!({"since": times[1], "type": "b.*"}), 160),
+        (json!({"since": times[0], "tag": "t"}), 240),
+        (json!({"since": times[0], "until": times[1], "tag": "t", "account": ACCOUNT}), 80),
+        (json!({"since": times[0], "tag": "t", "type": "a"}), 0),
+    ] {
+        fields["dryRun"] = true.into();
+        assert_eq!(world.run_job("recalls", fields.clone()).await["matched"], count, "{fields}");
+    }
+    let job = world.run_job("recalls", json!({"account": "other", "eventIds": ["a0-00001", "none"]})).await;
+    assert_eq!(json!([job["kind"], job["matched"], job["notFound"]]), json!(["recall", 1, ["none"]]));
+    world.get("/v1/events/a0-00001").await.expect(200);
+    world.for_account("other").get("/v1/events/a0-00001").await.expect(404);
+
+    for (fields, status, words) in [
+        (json!({}), 422, "since"),
+        (json!({"tag": "t"}), 422, "since"),
+        (json!({"eventIds": ["a"]}), 422, "account"),
+        (json!({"account": ACCOUNT, "eventIds": ["a"], "type": "a"}), 422, "eventIds"),
+        (json!({"since": times[1], "until": times[0]}), 422, "until"),
+        (json!({"since": times[0], "account": "typo"}), 404, "typo"),
+    ] {
+        world.post("/v1/admin/recalls", fields).await.refused(status, words);
+    }
+}
+
+#[tokio::test]
+async fn lifting_the_hold_before_the_recall_is_over_sends_only_the_good_events() {
+    let world = World::new().await;
+    let (hook, hold) = (world.subscribe(200).await, world.hold(json!({})).await);
+    world.publish_like(event(ACCOUNT, "wrong.price"), "wrong", 250).await;
+    let good = world.publish_like(event(ACCOUNT, "good"), "good", 5).await;
+    world.settle().await;
+    world.start_job("recalls", wrong(false)).await;
+    // The recall gets nowhere for a while.
+    world.faults.set(|call| (call.function == "sweeper" && call.body.contains("F#")).then_some(Fault::Before));
+    world.lift(&hold).await;
+    assert_eq!(hook.take_ids(), good);
+    world.faults.clear();
+    world.advance(hours(2)).await;
+    assert_eq!((hook.count(), world.items_with("due").len()), (0, 0));
+}
+
+#[tokio::test]
+async fn a_recall_that_dies_at_any_write_is_completed_and_counts_each_event_once() {
+    let world = World::with_policy(json!({"retryDelays": [86_400]})).await;
+    let hook = world.subscribe(500).await;
+    for survives in 0.. {
+        world.publish_like(event(ACCOUNT, "wrong.price"), &format!("e{survives}"), 2).await;
+        world.advance(minutes(1)).await;
+        let path = world.start_job("recalls", wrong(false)).await;
+        let died = world.faults.kill("sweeper", survives, Fault::After);
+        world.local.sweeper.sweep(surehook_store::clock::Deadline::after(minutes(1))).await;
+        world.faults.clear();
+        world.advance(minutes(2)).await;
+        let job = world.operator().get(&path).await.expect(200);
+        assert_eq!(json!([job["status"], job["matched"], hook.log_of("pending").await.len()]), json!(["done", 2, 0]));
+        if !*died.lock().unwrap() {
+            return assert!(survives > 4);
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_event_whose_publish_was_under_way_is_recalled_too() {
+    let world = World::new().await;
+    let hook = world.subscribe(500).await;
+    let publish = json!({"account": ACCOUNT, "type": "wrong.price", "id": "slow", "data": 1});
+    world.faults.kill("api", 2, Fault::Before);
+    world.post("/v1/events", publish.clone()).await.expect(503);
+    world.faults.clear();
+    assert_eq!(world.run_job("recalls", wrong(false)).await["matched"], 0);
+    world.post("/v1/events", publish).await.expect(202);
+    world.advance(minutes(2)).await;
+    assert_eq!(world.operator().list("/v1/jobs").await[0]["matched"], 1);
+    assert_eq!(hook.newest().await["canceled"], true);
+}
