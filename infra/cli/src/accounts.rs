@@ -1,4 +1,4 @@
-//! `surehook accounts` and `surehook keys`.
+//! `surehook accounts`, `surehook keys` and `surehook operator-keys`.
 
 use std::time::Duration;
 
@@ -122,6 +122,31 @@ impl Keys {
         match self {
             Self::List => api.output.table(&api.list(&path).await?, &["id", "user", "scope", "createdAt"]),
             Self::Create(holder) => api.output.record(&api.call(Method::POST, &path, holder.fields()).await?),
+            Self::Revoke { id } => delete(api, &format!("{path}/{id}"), id.as_str()).await,
+        }
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub enum OperatorKeys {
+    /// List them
+    List,
+    /// Create one, and show it once
+    Create {
+        /// portal may only make links to dashboards, and read may only read
+        #[arg(long, value_parser = ["portal", "read"])]
+        scope: String,
+    },
+    /// Revoke one, by its id
+    Revoke { id: Uid },
+}
+
+impl OperatorKeys {
+    pub async fn run(self, api: &Client) -> Result<()> {
+        let path = "/v1/admin/keys";
+        match self {
+            Self::List => api.output.table(&api.list(path).await?, &["id", "scope", "createdAt"]),
+            Self::Create { scope } => api.output.record(&api.post_once(path, &json!({"scope": scope})).await?),
             Self::Revoke { id } => delete(api, &format!("{path}/{id}"), id.as_str()).await,
         }
     }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 use surehook_core::ids::AccountId;
 use surehook_http::client::explain;
+use surehook_store::fresh;
 
 use crate::output::Output;
 
@@ -100,6 +101,20 @@ impl Client {
         Self { account: Some(account), ..self.clone() }
     }
 
+    /// For the operator's own routes, whatever account is set.
+    pub fn for_operator(&self) -> Self {
+        Self { account: None, ..self.clone() }
+    }
+
+    /// The account that a command is for, or `None` for all. Forgetting `--account` must not mean all.
+    pub fn account_unless(&self, all_accounts: bool) -> Result<Option<&AccountId>, Failure> {
+        match &self.account {
+            _ if all_accounts => Ok(None),
+            None => Err(Failure::Usage("say whom it is for; pass --account ID, or --all-accounts")),
+            Some(account) => Ok(Some(account)),
+        }
+    }
+
     pub fn named_account(&self) -> Result<&AccountId, Failure> {
         self.account.as_ref().ok_or(Failure::Usage("no account; pass --account, or set SUREHOOK_ACCOUNT"))
     }
@@ -123,6 +138,12 @@ impl Client {
 
     pub async fn call(&self, method: Method, path: &str, body: impl Serialize) -> Result<Value, Failure> {
         self.send(self.http.request(method, format!("{}{path}", self.url)).json(&body)).await
+    }
+
+    /// A `POST` that is tried again through a short outage, and still acts once.
+    pub async fn post_once(&self, path: &str, body: &Value) -> Result<Value, Failure> {
+        let (url, key) = (format!("{}{path}", self.url), fresh::token());
+        patiently(async || self.send(self.http.post(&url).header("Idempotency-Key", &key).json(body)).await).await
     }
 
     pub async fn get(&self, path: &str, query: &impl Serialize) -> Result<Value, Failure> {

@@ -1,4 +1,4 @@
-//! `surehook deliveries`.
+//! `surehook deliveries`, `retry` and `cancel`.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use jiff::{Span, SpanRelativeTo};
 use serde::Serialize;
-use serde_json::Value;
-use surehook_core::ids::{DeliveryId, EventId, SubscriptionId};
+use serde_json::{Value, json};
+use surehook_core::ids::{DeliveryId, EventId, SubscriptionId, Tag};
 use surehook_core::matching::TypePattern;
 use surehook_core::time::Rfc3339;
 use surehook_store::clock::{Clock, SystemClock};
@@ -21,7 +21,7 @@ pub const COLUMNS: [&str; 8] =
 #[derive(clap::Args)]
 pub struct Args {
     /// Show this delivery, with its attempts
-    #[arg(conflicts_with_all = ["webhook", "event_id", "Filters", "follow"])]
+    #[arg(conflicts_with_all = ["webhook", "event_id", "tag", "Filters", "follow"])]
     id: Option<DeliveryId>,
     /// Only this subscription's
     #[arg(long, value_name = "ID")]
@@ -29,6 +29,9 @@ pub struct Args {
     /// Only this event's
     #[arg(long, value_name = "ID", conflicts_with_all = ["webhook", "Filters"])]
     event_id: Option<EventId>,
+    /// Those of the newest events with this tag
+    #[arg(long, conflicts_with_all = ["webhook", "event_id", "Filters", "follow"])]
+    tag: Option<Tag>,
     #[command(flatten)]
     filters: Filters,
     /// How many of the newest to show
@@ -70,15 +73,16 @@ pub async fn run(args: Args, api: &Client) -> Result<()> {
     if let Some(id) = &args.id {
         return show(api, id).await;
     }
+    if let Some(tag) = &args.tag {
+        return of_tag(api, tag, args.limit).await;
+    }
     let path = match (&args.webhook, &args.event_id) {
         (Some(id), _) => format!("/v1/webhooks/{id}/deliveries"),
         (_, Some(id)) => format!("/v1/events/{id}/deliveries"),
         _ => "/v1/deliveries".into(),
     };
-    if args.event_id.is_some() {
-        for id in api.get(&path, &[("limit", 1)]).await?["skipped"].as_array().into_iter().flatten() {
-            eprintln!("it was not sent to {}, which was off at the time", cell(id));
-        }
+    if let Some(id) = &args.event_id {
+        name_skipped(api, id.as_str()).await?;
     }
     let mut rows = api.list_while(&path, &args.filters, |rows| rows.len() < args.limit).await?;
     if !args.follow {
@@ -104,6 +108,37 @@ pub async fn run(args: Args, api: &Client) -> Result<()> {
             Err(error) => return Err(error),
         }
     }
+}
+
+async fn name_skipped(api: &Client, event: &str) -> Result<()> {
+    let found = api.get(&format!("/v1/events/{event}/deliveries"), &[("limit", 1)]).await?;
+    for id in found["skipped"].as_array().into_iter().flatten() {
+        eprintln!("{event} was not sent to {}, which was off at the time", cell(id));
+    }
+    Ok(())
+}
+
+async fn of_tag(api: &Client, tag: &Tag, most: usize) -> Result<()> {
+    let events = api.list_while(&format!("/v1/tags/{tag}/events"), &(), |events| events.len() < most).await?;
+    if events.is_empty() {
+        eprintln!("no event within retention has the tag {tag}");
+    }
+    let mut rows = Vec::new();
+    for event in events.iter().take(most) {
+        let id = text(&event["id"]);
+        name_skipped(api, id).await?;
+        let own = api.list(&format!("/v1/events/{id}/deliveries")).await?;
+        if own.is_empty() {
+            eprintln!("{id}, of the type {}, has no delivery in the log", cell(&event["type"]));
+        }
+        rows.extend(own);
+    }
+    api.output.table(&rows, &COLUMNS)
+}
+
+/// `action` is `retry` or `cancel`.
+pub async fn steer(api: &Client, id: &DeliveryId, action: &str) -> Result<()> {
+    api.output.record(&api.post_once(&format!("/v1/deliveries/{id}/{action}"), &json!({})).await?)
 }
 
 async fn show(api: &Client, id: &DeliveryId) -> Result<()> {

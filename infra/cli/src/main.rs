@@ -7,9 +7,12 @@ mod deliveries;
 mod demo;
 mod dev;
 mod files;
+mod holds;
+mod jobs;
 mod listen;
 mod output;
 mod publish;
+mod recall;
 mod replay;
 mod sources;
 mod subscriptions;
@@ -22,6 +25,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use reqwest::Method;
 use serde_json::json;
+use surehook_core::ids::DeliveryId;
 
 use crate::client::{Connection, Failure};
 
@@ -52,6 +56,9 @@ enum Command {
     /// Create, list and revoke an account's keys
     #[command(subcommand)]
     Keys(accounts::Keys),
+    /// Create, list and revoke your own keys that open less than the admin key
+    #[command(subcommand)]
+    OperatorKeys(accounts::OperatorKeys),
     /// Manage an account's subscriptions
     #[command(subcommand)]
     Webhooks(subscriptions::Webhooks),
@@ -59,8 +66,28 @@ enum Command {
     Publish(publish::Args),
     /// Show the delivery log, or one delivery's attempts
     Deliveries(deliveries::Args),
-    /// Send a delivery, an event, or all that failed or were missed, again
+    /// Send a delivery, an event, or all that failed or were missed, again, for one account or all
     Replay(replay::Args),
+    /// Make a waiting delivery's next attempt now
+    Retry { delivery: DeliveryId },
+    /// Cancel a waiting delivery. It can still be sent by `replay --delivery`
+    Cancel { delivery: DeliveryId },
+    /// List the subscriptions that are failing, in all accounts
+    Failing {
+        /// List those that the server has turned off instead
+        #[arg(long)]
+        off: bool,
+    },
+    /// Keep attempts from starting, and let them go again
+    #[command(subcommand)]
+    Holds(holds::Holds),
+    /// Take events back for good, so that they are never sent or shown again
+    Recall(recall::Args),
+    /// Recall events, and remove their data, tags and response bodies
+    Erase(recall::Args),
+    /// List, watch and cancel replays and recalls
+    #[command(subcommand)]
+    Jobs(jobs::Jobs),
     /// Look into the receiving side: what came in, what was refused, and replays
     #[command(subcommand)]
     Sources(sources::Sources),
@@ -89,6 +116,14 @@ async fn run(Cli { command, connection }: Cli) -> Result<()> {
         Command::Publish(args) => publish::run(args, &connection.open()?).await,
         Command::Deliveries(args) => deliveries::run(args, &connection.open()?).await,
         Command::Replay(args) => replay::run(args, &connection.open()?).await,
+        Command::OperatorKeys(command) => command.run(&connection.open()?).await,
+        Command::Retry { delivery } => deliveries::steer(&connection.open()?, &delivery, "retry").await,
+        Command::Cancel { delivery } => deliveries::steer(&connection.open()?, &delivery, "cancel").await,
+        Command::Failing { off } => subscriptions::failing(&connection.open()?, off).await,
+        Command::Holds(command) => command.run(&connection.open()?).await,
+        Command::Recall(args) => recall::run(args, false, &connection.open()?).await,
+        Command::Erase(args) => recall::run(args, true, &connection.open()?).await,
+        Command::Jobs(command) => command.run(&connection.open()?).await,
         Command::Sources(command) => command.run(&connection).await,
         Command::Listen(args) => listen::run(args, connection.output).await,
         Command::Verify(args) => verify::run(args, connection.output),

@@ -11,7 +11,7 @@ use reqwest::Method;
 use serde::Serialize;
 use serde_json::json;
 use serde_json::value::RawValue;
-use surehook_core::ids::{AccountId, EventId, EventType};
+use surehook_core::ids::{AccountId, EventId, EventType, Tag};
 use surehook_store::fresh;
 
 use crate::client::{Client, Failure, patiently, text};
@@ -33,7 +33,10 @@ pub struct Args {
     /// Makes it safe to run again
     #[arg(long)]
     id: Option<EventId>,
-    /// JSON Lines or a JSON array of {"type", "data", "account"?, "id"?}, or - for standard input
+    /// To find it by, such as invoice:4711. May be repeated, up to 5 times
+    #[arg(long = "tag", value_name = "TAG", conflicts_with = "file")]
+    tags: Vec<Tag>,
+    /// JSON Lines or a JSON array of {"type", "data", "account"?, "id"?, "tags"?}, or - for standard input
     #[arg(long, short, conflicts_with_all = ["kind", "id"])]
     file: Option<PathBuf>,
     /// A name for this run, so that lines without an id count as new although they were sent before
@@ -47,14 +50,16 @@ struct Event<'a> {
     r#type: Option<EventType>,
     data: Box<RawValue>,
     id: EventId,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tags: Vec<Tag>,
 }
 
-pub async fn run(Args { kind, data, id, file, run }: Args, api: &Client) -> Result<()> {
+pub async fn run(Args { kind, data, id, tags, file, run }: Args, api: &Client) -> Result<()> {
     if let Some(path) = file {
         return publish_file(api, &path, run.unwrap_or_default()).await;
     }
     let id = id.unwrap_or_else(|| EventId::derived(fresh::token().as_bytes()));
-    let event = Event { account: api.named_account()?, r#type: kind, data, id };
+    let event = Event { account: api.named_account()?, r#type: kind, data, id, tags };
     let accepted = match patiently(async || api.call(Method::POST, "/v1/events", &event).await).await {
         Err(failure) if failure.is_passing() => {
             return Err(failure).context(format!("it may have been stored, so run it again with --id {}", event.id));

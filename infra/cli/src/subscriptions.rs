@@ -1,4 +1,4 @@
-//! `surehook webhooks` and `surehook reseal`.
+//! `surehook webhooks`, `surehook failing` and `surehook reseal`.
 
 use std::time::Duration;
 
@@ -6,10 +6,11 @@ use anyhow::Result;
 use reqwest::Method;
 use serde_json::{Map, Value, json};
 use surehook_core::ids::SubscriptionId;
+use surehook_core::time::Rfc3339;
 
 use crate::accounts::delete;
 use crate::client::{Client, Failure, given, text};
-use crate::deliveries::duration;
+use crate::deliveries::{duration, moment};
 
 #[derive(clap::Subcommand)]
 pub enum Webhooks {
@@ -51,6 +52,17 @@ pub enum Webhooks {
         /// How long the old one goes on signing
         #[arg(long, default_value = "24h", value_parser = duration)]
         grace: Duration,
+    },
+    /// Stop signing with the secrets that were rotated out
+    DropOldSecret { id: SubscriptionId },
+    /// Count its deliveries, up to the newest 2,000
+    Stats {
+        id: SubscriptionId,
+        /// A time, a date, or an age such as 2h
+        #[arg(long, value_name = "WHEN", value_parser = moment)]
+        since: Option<Rfc3339>,
+        #[arg(long, value_name = "WHEN", value_parser = moment)]
+        until: Option<Rfc3339>,
     },
     /// Delete it, with its log
     Delete { id: SubscriptionId },
@@ -101,6 +113,17 @@ impl Webhooks {
                 return api.output.table(&api.list("/v1/webhooks").await?, &columns);
             }
             Self::Get { id } => return api.output.record(&api.get(&path(&id), &()).await?),
+            Self::Stats { id, since, until } => {
+                return api
+                    .output
+                    .record(&api.get(&(path(&id) + "/stats"), &[("since", since), ("until", until)]).await?);
+            }
+            Self::DropOldSecret { id } => {
+                api.call(Method::POST, &(path(&id) + "/drop-old-secret"), json!({})).await?;
+                return api
+                    .output
+                    .line(&format!("only the newest secret of {id} signs"), &json!({"droppedOldSecret": id}));
+            }
             Self::Delete { id } => return delete(api, &path(&id), id.as_str()).await,
             Self::Create { url, id, secret, fields } => {
                 (Method::POST, "/v1/webhooks".into(), fields.with(Some(url), id, secret))
@@ -119,6 +142,16 @@ impl Webhooks {
         };
         api.output.record(&api.call(method, &path, body).await?)
     }
+}
+
+pub async fn failing(api: &Client, off: bool) -> Result<()> {
+    let (path, health) = ("/v1/admin/webhooks", ("health", if off { "off" } else { "failing" }));
+    if api.get(path, &[health, ("limit", "1")]).await?["complete"] == false {
+        eprintln!("some may be missing, since the upgrade is still adding those that an earlier version stored");
+    }
+    let mut all = api.list_while(path, &[health], |_| true).await?;
+    all.sort_by_key(|one| (text(&one["account"]).to_owned(), text(&one["id"]).to_owned()));
+    api.output.table(&all, &["account", "id", "url", if off { "disabledAt" } else { "failingSince" }, "lastError"])
 }
 
 /// Any change to a subscription seals it anew, an empty one too.

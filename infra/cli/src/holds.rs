@@ -1,0 +1,47 @@
+//! `surehook holds`.
+
+use anyhow::Result;
+use reqwest::Method;
+use serde_json::json;
+use surehook_core::ids::HoldId;
+use surehook_core::matching::TypePattern;
+
+use crate::client::{Client, given};
+
+const PATH: &str = "/v1/admin/holds";
+
+#[derive(clap::Subcommand)]
+pub enum Holds {
+    /// List the holds that are on
+    List,
+    /// Keep attempts from starting, within 5 seconds. Publishing goes on
+    Create {
+        /// For every account, and not only for --account
+        #[arg(long)]
+        all_accounts: bool,
+        /// Only this event type or prefix
+        #[arg(long = "type", value_name = "TYPE")]
+        kind: Option<TypePattern>,
+    },
+    /// Lift a hold. Its deliveries start within 3 minutes
+    Lift { id: HoldId },
+}
+
+impl Holds {
+    pub async fn run(self, api: &Client) -> Result<()> {
+        match self {
+            Self::List => api.output.table(&api.list(PATH).await?, &["id", "account", "type", "createdAt"]),
+            Self::Create { all_accounts, kind } => {
+                let fields = given(json!({"account": api.account_unless(all_accounts)?, "type": kind}));
+                api.output.record(&api.post_once(PATH, &fields).await?)
+            }
+            Self::Lift { id } => {
+                api.call(Method::DELETE, &format!("{PATH}/{id}"), json!({})).await?;
+                // Running `create` twice makes two.
+                let left = api.list(PATH).await?.len();
+                let words = format!("lifted {id}; holds that are still on: {left}");
+                api.output.line(&words, &json!({"lifted": id, "left": left}))
+            }
+        }
+    }
+}
