@@ -19,6 +19,7 @@ pub struct Subject {
 #[derive(Clone)]
 pub struct Identity {
     pub subject: Subject,
+    pub kind: String,
     position: String,
     uid: String,
     pub event_seq: String,
@@ -30,11 +31,16 @@ impl Identity {
         let text = |name: &str| new_row[name]["S"].as_str().unwrap().to_owned();
         Self {
             subject: Subject { account: text("account"), subscription: text("subscription"), event: text("event") },
+            kind: text("type"),
             position: text("sk"),
             uid: text("pk").split('#').nth(2).unwrap().to_owned(),
             event_seq: text("eventSeq"),
             epoch: new_row["epoch"].clone(),
         }
+    }
+
+    pub fn delivery_id(&self) -> String {
+        format!("dlv_{}{}", self.position, self.uid)
     }
 
     pub fn is_first(&self) -> bool {

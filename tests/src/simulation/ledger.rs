@@ -7,6 +7,8 @@ use surehook_core::delivery::MAX_HOPS;
 use surehook_local::Call;
 
 use super::duplicates::{Duplicates, Identity};
+use super::on_call::OPS;
+use super::steered::{Steered, number};
 
 #[derive(Default)]
 pub struct Ledger {
@@ -18,6 +20,7 @@ pub struct Ledger {
     /// For each delivery and wake number: the fewest messages that led to one for it, itself included.
     chains: HashMap<(String, u64), u32>,
     pub duplicates: Duplicates,
+    pub steered: Steered,
     pub breaches: Vec<String>,
 }
 
@@ -29,10 +32,6 @@ struct Row {
     /// `None` once it is finished.
     next_at: Option<u64>,
     attempts: u64,
-}
-
-fn number(attribute: &Value) -> Option<u64> {
-    attribute["N"].as_str()?.parse().ok()
 }
 
 fn place(key: &Value) -> String {
@@ -63,6 +62,8 @@ impl Ledger {
             self.delivered.extend(self.rows.remove(&place(key)).filter(|row| !row.is_failed && row.next_at.is_none()));
         }
         let item = &item_of(request);
+        let in_transaction = request["TransactItems"].as_array().into_iter().flatten().map(|step| &step["Put"]["Item"]);
+        in_transaction.chain([item]).for_each(|item| self.steered.written(item));
         if item["pk"]["S"].as_str().is_some_and(|pk| pk.starts_with("F#")) {
             self.accepted.extend(item["eventSeq"]["S"].as_str().map(str::to_owned));
         }
@@ -87,9 +88,10 @@ impl Ledger {
             None if self.is_needless(&identity) => {
                 self.breaches.push(format!("the {} sent again: {:?}", call.function, identity.subject));
             }
-            Some(old) if attempts > old.attempts => self.duplicates.record_attempt(&identity.subject),
-            // A trim closes a row without knowing whether an attempt is under way.
-            Some(_) if is_failed && call.function == "sweeper" => self.duplicates.excuse(&identity.subject),
+            Some(Row { next_at: None, .. }) => {}
+            Some(old) if attempts > old.attempts => self.record_attempt(&identity, last, is_failed),
+            // A trim, a cancel or a recall closes a row without knowing whether an attempt is under way.
+            Some(_) if is_failed && call.function != "sender" => self.duplicates.excuse(&identity.subject),
             _ => {}
         }
         let stamp = item["stamp"].clone();
@@ -100,6 +102,8 @@ impl Ledger {
         let breach = match old {
             None => return,
             Some(old) if old.stamp == item["stamp"] => return,
+            // An erasure took its response bodies, or its notice was published.
+            Some(old) if (old.next_at, next_at, old.wake) == (None, None, wake) && call.function != "sender" => return,
             Some(Row { next_at: None, .. }) => "a finished row was written again",
             Some(old) if wake != old.wake + 1 && !is_rescue(&old) => "a chain forked",
             Some(old) if attempts > old.attempts && number(&last["at"]) < old.next_at => "an attempt was early",
@@ -108,7 +112,17 @@ impl Ledger {
         self.breaches.push(format!("{breach}: {}", item["sk"]));
     }
 
-    /// Replays here ask only for what failed or was missed. Turning a subscription off fails what was waiting.
+    fn record_attempt(&mut self, row: &Identity, attempt: &Value, was_last: bool) {
+        self.duplicates.record_attempt(&row.subject);
+        if self.steered.was_held(&row.subject.account, &row.kind, number(&attempt["at"]).unwrap()) {
+            self.breaches.push(format!("an attempt started under a hold: {:?}", row.subject));
+        }
+        if was_last && row.subject.account != OPS {
+            self.steered.due_notices.insert(("delivery.failed", row.delivery_id()), 1);
+        }
+    }
+
+    /// Replays here make rows only for what failed or was missed. Turning a subscription off fails what was waiting.
     fn is_needless(&self, new: &Identity) -> bool {
         self.rows.values().chain(&self.delivered).any(|row| !row.is_failed && row.identity.sends_the_same(new))
     }
@@ -137,6 +151,12 @@ impl Ledger {
             }
             self.chains.entry((delivery, wake)).and_modify(|fewest| *fewest = length.min(*fewest)).or_insert(length);
         }
+    }
+
+    /// The account, the event and the id of each row that is waiting.
+    pub fn waiting(&self) -> Vec<(String, String, String)> {
+        let waiting = self.rows.values().filter(|row| row.next_at.is_some()).map(|row| &row.identity);
+        waiting.map(|row| (row.subject.account.clone(), row.subject.event.clone(), row.delivery_id())).collect()
     }
 
     pub fn pending(&self) -> usize {

@@ -6,6 +6,8 @@
 mod chaos;
 mod duplicates;
 mod ledger;
+mod on_call;
+mod steered;
 mod story;
 mod verdict;
 mod webhooks;

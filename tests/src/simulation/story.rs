@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use surehook_store::clock::Deadline;
 
 use super::chaos::Chaos;
+use super::on_call::{OPS, OnCall, WRONG};
 use super::webhooks::Webhooks;
 use crate::{Answer, Endpoint, Hook, SECRET, Setup, World, minutes, seconds, sqs_event};
 
@@ -38,6 +39,8 @@ pub struct Event {
     pub account: &'static str,
     pub id: String,
     pub serial: u64,
+    /// Whether it may be recalled.
+    pub is_wrong: bool,
 }
 
 pub struct Story {
@@ -46,6 +49,7 @@ pub struct Story {
     pub subscribers: Vec<Subscriber>,
     pub outcomes: Outcomes,
     pub webhooks: Webhooks,
+    pub on_call: OnCall,
     /// Nothing fails but endpoints, and nothing excuses a duplicate.
     pub is_calm: bool,
     random: StdRng,
@@ -63,10 +67,13 @@ pub struct Outcomes {
 impl Story {
     pub async fn begin(seed: u64) -> Self {
         let (mut random, chaos) = (StdRng::seed_from_u64(seed), Arc::new(Chaos::new(seed)));
-        let mut setup = Setup::new(&[]).receiving(&json!({"upstream": {"scheme": "standard", "secrets": [SECRET]}}));
+        let has_notices = seed % 3 != 2;
+        let setup = Setup::new(&[("SUREHOOK_NOTICE_ACCOUNT", if has_notices { OPS } else { "" })]);
+        let mut setup = setup.receiving(&json!({"upstream": {"scheme": "standard", "secrets": [SECRET]}}));
         setup.options.interference = Some(chaos.clone());
         setup.options.egress.total_timeout = Duration::from_millis(700);
         let (world, mut subscribers) = (setup.start().await, Vec::new());
+        let on_call = OnCall::new(&world, has_notices).await;
         let delays = [json!([5, 60, 1000]), json!([2, 2, 2, 2, 2, 2, 2, 2, 2, 2])].choose(&mut random).unwrap().clone();
         for (account, policy, hooks) in [
             ("acme", json!({"retryDelays": delays, "jitter": 1, "disableAfter": 900}), 2),
@@ -85,7 +92,7 @@ impl Story {
         let is_calm = seed.is_multiple_of(4);
         chaos.state().rate = *[0.01, 0.03, 0.08].choose(&mut random).filter(|_| !is_calm).unwrap_or(&0.0);
         let (outcomes, webhooks, strays) = Default::default();
-        Self { world, chaos, subscribers, outcomes, webhooks, is_calm, random, serial: 0, strays }
+        Self { world, chaos, subscribers, outcomes, webhooks, on_call, is_calm, random, serial: 0, strays }
     }
 
     pub async fn tell(mut self) -> Self {
@@ -106,6 +113,7 @@ impl Story {
             }
             let wait = *[0, 1, 3, 10, 40, 130, 400].choose(&mut self.random).unwrap();
             self.world.advance(seconds(wait)).await;
+            self.note_recalls();
         }
         self
     }
@@ -117,15 +125,21 @@ impl Story {
         for _ in 0..self.random.random_range(0..4) {
             self.serial += 1;
             let account = *["acme", "acme", TRIMMED, TRIMMED, LEAVING, BRIEF].choose(&mut self.random).unwrap();
-            let id = format!("e{}", if account == BRIEF { self.serial % 2 } else { self.serial });
+            let id = if account == BRIEF { format!("b{}", self.serial % 2) } else { format!("e{}", self.serial) };
             let copies = self.random.random_range(1..3);
-            events.extend(std::iter::repeat_n(Event { account, id, serial: self.serial }, copies));
+            let is_wrong = account != BRIEF && self.random.random_bool(0.3);
+            events.extend(std::iter::repeat_n(Event { account, id, serial: self.serial, is_wrong }, copies));
         }
         let webhook = self.random.random_bool(0.5).then_some(self.serial / 2);
 
-        let Self { world, chaos, random, subscribers, strays, outcomes, webhooks, is_calm, .. } = self;
+        let Self { world, chaos, random, subscribers, strays, outcomes, webhooks, on_call, is_calm, .. } = self;
+        let wrong: Vec<Event> =
+            outcomes.accepted.iter().chain(&events).filter(|event| event.is_wrong).cloned().collect();
         let (world, outcomes) = (&*world, Mutex::new(outcomes));
         let mut racers = vec![meddle(random, subscribers)];
+        for _ in 0..random.random_range(0..3) {
+            racers.push(on_call.act(world, chaos, random, &wrong));
+        }
         racers.extend((!*is_calm).then(|| misdeliver(world, chaos, random, strays)));
         for _ in 0..*[0, 0, 2].choose(random).unwrap() {
             let sweeper = world.another_sweeper(random.random_range(-8..=8));
@@ -134,9 +148,9 @@ impl Story {
         }
         let publish = async |event: Event| {
             let data = json!({"account": event.account, "serial": event.serial});
-            let reply = world
-                .post("/v1/events", json!({"account": event.account, "type": "a", "id": event.id, "data": data}))
-                .await;
+            let (kind, tags) = if event.is_wrong { (WRONG, Some([WRONG])) } else { ("a", None) };
+            let body = json!({"account": event.account, "type": kind, "id": event.id, "data": data, "tags": tags});
+            let reply = world.post("/v1/events", body).await;
             match reply.status {
                 202 => outcomes.lock().unwrap().accepted.push(event),
                 503 => outcomes.lock().unwrap().unanswered.push(event),

@@ -11,6 +11,7 @@ impl Story {
         let Self { world, chaos, subscribers, webhooks, .. } = &self;
         chaos.state().rate = 0.0;
         world.delete(&format!("/v1/accounts/{LEAVING}")).await;
+        self.lift_holds().await;
         world.advance(hours(6)).await;
         assert_eq!(chaos.state().ledger.pending(), 0, "deliveries stayed pending");
 
@@ -53,6 +54,8 @@ impl Story {
 
         webhooks.judge(world, self.is_calm).await;
         self.judge_the_sweepers_work().await;
+        self.judge_recalls();
+        self.judge_notices();
         let state = chaos.state();
         assert_eq!(state.ledger.duplicates.unexplained(surviving().flat_map(requests_to)), [], "duplicates");
         assert_eq!((&state.ledger.breaches, state.ledger.pending()), (&Vec::new(), 0));
@@ -72,9 +75,13 @@ impl Story {
         assert_eq!(owned.find(|item| !tenants.contains(&&item["tenant"])), None, "an account was not erased");
     }
 
+    /// But for those that were recalled or canceled.
     fn never_taken_by(&self, subscriber: &Subscriber) -> Vec<&Event> {
         let (accepted, taken) = (&self.outcomes.accepted, subscriber.taken.lock().unwrap());
-        accepted.iter().filter(|event| event.account == subscriber.account && !taken.contains(&event.serial)).collect()
+        let recalled = self.recalled();
+        let is_owed = |event: &&Event| !recalled.contains(&event.id) && !self.on_call.may_have_canceled(event);
+        let own = accepted.iter().filter(|event| event.account == subscriber.account);
+        own.filter(is_owed).filter(|event| !taken.contains(&event.serial)).collect()
     }
 }
 
