@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{AccountId, Seq};
-use crate::recall::Recall;
+use crate::recall::{Events, Recall};
 use crate::replay::ReplayStatus;
 use crate::replay_for_all::ReplayForAll;
 use crate::time::{Time, days};
@@ -76,13 +76,21 @@ impl OperatorJob {
     }
 
     pub fn end(&mut self) {
-        (self.status, self.due_at) = (ReplayStatus::Done, None);
+        self.end_as(ReplayStatus::Done);
     }
 
     /// It does nothing once the job is over.
     pub fn cancel(&mut self) {
         if self.status == ReplayStatus::Running {
-            (self.status, self.due_at) = (ReplayStatus::Canceled, None);
+            self.end_as(ReplayStatus::Canceled);
+        }
+    }
+
+    fn end_as(&mut self, status: ReplayStatus) {
+        (self.status, self.due_at) = (status, None);
+        // A tag can name the very person who was to be erased.
+        if let Work::Recall(Recall { events: Events::Range(range), .. }) = &mut self.work {
+            range.tag = None;
         }
     }
 }

@@ -134,17 +134,12 @@ impl OperatorJob {
     pub fn end_recall(&mut self) {
         let (has_last_look, created_at) = (self.status == ReplayStatus::Running && !self.dry_run, self.id.time());
         let settled = high_water_mark(created_at);
-        self.end();
-        if let Work::Recall(Recall { events, .. }) = &mut self.work
-            && let Events::Range(range) = events
-        {
-            if has_last_look && range.until >= settled {
-                (range.since, range.place) = (range.since.max(settled), None);
-                (self.accounts.after, self.due_at) = (None, Some(created_at + created_at.since(settled)));
-            } else {
-                // A tag can name the very person who was to be erased.
-                range.tag = None;
+        match &mut self.work {
+            Work::Recall(Recall { events: Events::Range(range), .. }) if has_last_look && range.until >= settled => {
+                (range.since, range.place, self.accounts.after) = (range.since.max(settled), None, None);
+                (self.status, self.due_at) = (ReplayStatus::Done, Some(created_at + created_at.since(settled)));
             }
+            _ => self.end(),
         }
     }
 
