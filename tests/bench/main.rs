@@ -8,6 +8,7 @@ mod growth;
 mod lambda;
 mod load;
 mod neighbours;
+mod on_call;
 mod outages;
 mod prices;
 mod receiving;
@@ -19,7 +20,7 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const PERFORMANCE: [&str; 7] = ["cost", "alone", "growth", "lambda", "filters", "trim", "receive"];
-const GUARANTEES: [&str; 8] = ["simulate", "kill", "hang", "backlog", "rate", "turns", "feeds", "slow"];
+const GUARANTEES: [&str; 9] = ["simulate", "kill", "hang", "backlog", "rate", "turns", "feeds", "slow", "steer"];
 
 fn main() -> ExitCode {
     let named: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
             "filters" => runtime.block_on(neighbours::filters()),
             "trim" => runtime.block_on(neighbours::trim()),
             "turns" => runtime.block_on(neighbours::turns()),
+            "steer" => runtime.block_on(on_call::run()),
             "slow" => runtime.block_on(outages::slow()),
             "receive" => runtime.block_on(receiving::cost()),
             "feeds" => runtime.block_on(receiving::feeds()),
