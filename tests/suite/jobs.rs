@@ -109,3 +109,37 @@ async fn one_accounts_many_trims_hold_up_neither_anothers_trim_nor_its_notice() 
         () = eventually("both are done", async || world.emails().len() == 1 && small.log().await.is_empty()) => {}
     }
 }
+
+#[tokio::test]
+async fn looking_for_new_jobs_does_not_hang_while_the_running_ones_have_every_call() {
+    let (world, mut hooks) = (World::new().await, Vec::new());
+    for (account, events) in [("short", 1), ("a", 50), ("b", 50), ("c", 50)] {
+        world.other_account(account).await.publish_many(account, account, events).await;
+        hooks.push(world.for_account(account).subscribe(200).await);
+    }
+    for hook in &hooks {
+        hook.start_replay(json!({"include": ["delivered"]})).await;
+    }
+    // The short replay ends late enough for a look to be due. The others are then in the middle of their reads.
+    let (short_is_ending, began) = (tokio::sync::watch::Sender::new(false), std::time::Instant::now());
+    world.faults.set_async(move |call| {
+        let is_shorts = call.body.contains("short");
+        let is_its_end = is_shorts && call.operation == "PutItem" && call.body.contains("\"done\"");
+        let reads_an_event = !is_shorts && call.operation == "Query" && call.body.contains("\"E#");
+        let begins_another = !is_shorts && call.operation == "GetItem" && call.body.contains("\"accounts\"");
+        let (short_is_ending, mut ending) = (short_is_ending.clone(), short_is_ending.subscribe());
+        Box::pin(async move {
+            if is_its_end {
+                short_is_ending.send_replace(true);
+                tokio::time::sleep(seconds(3)).await;
+            } else if begins_another {
+                _ = ending.wait_for(|is_ending| *is_ending).await;
+            } else if reads_an_event {
+                tokio::time::sleep(seconds(4).saturating_sub(began.elapsed())).await;
+            }
+            None
+        })
+    });
+    tokio::time::timeout(minutes(2), world.settle()).await.expect("the sweep hangs");
+    assert_eq!(Vec::from_iter(hooks.iter().map(|hook| hook.count())), [1, 50, 50, 50]);
+}

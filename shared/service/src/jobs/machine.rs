@@ -29,6 +29,12 @@ struct InLine {
     lanes: Lanes<Uid, JobId>,
 }
 
+/// The jobs that fell due up to `until`.
+struct Listed {
+    jobs: Vec<DueJob>,
+    until: Time,
+}
+
 #[derive(Default)]
 struct Line {
     waiting: VecDeque<InLine>,
@@ -48,6 +54,11 @@ impl Line {
             }
             self.unread.entry(tenant).or_default().insert(id, due_at);
         }
+    }
+
+    fn add_listed(&mut self, Listed { jobs, until }: Listed) -> Time {
+        self.add(jobs);
+        until
     }
 
     /// The next tenant, with its oldest unread jobs.
@@ -78,31 +89,37 @@ impl Worker {
     }
 
     async fn take_turns(&self) {
-        let (mut line, mut turns) = (Line::default(), FuturesUnordered::new());
-        let (mut listed_until, mut listed_at) = (self.list(&mut line, Time::MIN).await, Instant::now());
+        let (mut line, mut turns, mut listing) = (Line::default(), FuturesUnordered::new(), FuturesUnordered::new());
+        let (mut listed_until, mut listed_at) = (line.add_listed(self.list(Time::MIN).await), Instant::now());
         loop {
             while turns.len() < TENANTS_AT_ONCE
                 && let Some((next, unread)) = line.next()
             {
                 turns.push(self.turn(next, unread));
             }
-            let Some(served) = turns.next().await else { return };
+            // Side by side: turns that stood still would keep all the calls to the table, and the list would hang.
+            tokio::select! {
+                Some(served) = turns.next() => line.send_back(served),
+                Some(listed) = listing.next() => (listed_until, listed_at) = (line.add_listed(listed), Instant::now()),
+                else => return,
+            }
             if self.deadline.has_passed() {
+                drop(listing);
                 return turns.for_each(async |_| ()).await;
             }
-            line.send_back(served);
             line.add(take(&mut *self.started.lock().expect("never poisoned")));
-            if listed_at.elapsed() >= LIST_INTERVAL {
-                (listed_until, listed_at) = (self.list(&mut line, listed_until).await, Instant::now());
+            if listing.is_empty() && listed_at.elapsed() >= LIST_INTERVAL {
+                listing.push(self.list(listed_until));
             }
         }
     }
 
-    /// Returns the time up to which the jobs are listed.
-    async fn list(&self, line: &mut Line, listed_until: Time) -> Time {
+    async fn list(&self, listed_until: Time) -> Listed {
         let now = self.services.now();
-        let jobs = self.checked(self.services.table.due_jobs(listed_until - LIST_OVERLAP, now).await);
-        jobs.map(|jobs| line.add(jobs)).map_or(listed_until, |()| now)
+        match self.checked(self.services.table.due_jobs(listed_until - LIST_OVERLAP, now).await) {
+            Some(jobs) => Listed { jobs, until: now },
+            None => Listed { jobs: Vec::new(), until: listed_until },
+        }
     }
 
     async fn turn(&self, mut own: InLine, unread: BTreeMap<JobId, Time>) -> InLine {
