@@ -32,6 +32,9 @@ pub struct Connection {
     /// The account to act for, with the admin key or the publish key
     #[arg(long, short, env = "SUREHOOK_ACCOUNT", global = true)]
     account: Option<String>,
+    /// Whether that came from the flag, and not from the environment.
+    #[arg(skip)]
+    pub is_account_typed: bool,
     #[command(flatten)]
     pub output: Output,
 }
@@ -69,7 +72,12 @@ impl Connection {
         let account = self.account.as_deref().filter(|id| !id.is_empty()).map(str::parse).transpose();
         let account =
             account.map_err(|_| Failure::Usage("--account must be 1 to 128 characters of A-Z a-z 0-9 _ - :"))?;
-        Ok(Client { account, output: self.output, ..Client::new(&self.api_url, key)? })
+        Ok(Client {
+            account,
+            is_account_typed: self.is_account_typed,
+            output: self.output,
+            ..Client::new(&self.api_url, key)?
+        })
     }
 }
 
@@ -79,6 +87,7 @@ pub struct Client {
     url: String,
     key: String,
     pub account: Option<AccountId>,
+    is_account_typed: bool,
     pub output: Output,
 }
 
@@ -94,7 +103,7 @@ impl Client {
         let http = surehook_http::client::build(&[], |client| {
             client.timeout(TIMEOUT).connect_timeout(Duration::from_secs(10))
         })?;
-        Ok(Self { http, url, key, account: None, output: Output::default() })
+        Ok(Self { http, url, key, account: None, is_account_typed: false, output: Output::default() })
     }
 
     pub fn for_account(&self, account: AccountId) -> Self {
@@ -109,6 +118,9 @@ impl Client {
     /// The account that a command is for, or `None` for all. Forgetting `--account` must not mean all.
     pub fn account_unless(&self, all_accounts: bool) -> Result<Option<&AccountId>, Failure> {
         match &self.account {
+            Some(_) if all_accounts && self.is_account_typed => {
+                Err(Failure::Usage("--account names one account; leave out --all-accounts or --accounts"))
+            }
             _ if all_accounts => Ok(None),
             None => Err(Failure::Usage("say whom it is for; pass --account ID, or --all-accounts")),
             Some(account) => Ok(Some(account)),

@@ -136,15 +136,20 @@ pub fn confirm(deed: &str, yes: bool) -> Result<()> {
 pub async fn watch(api: &Client, mut job: Value, total: Option<u64>) -> Result<Value> {
     let (id, spinner) = (text(&job["id"]).to_owned(), ProgressBar::new_spinner());
     let (api, path) = (owner(api, &id), format!("/v1/jobs/{id}"));
-    let (of, verb) =
-        (total.map(|total| format!(" of {total}")), if job["dryRun"] == true { "counted" } else { "done" });
+    let of = total.map(|total| format!(" of {total}")).unwrap_or_default();
+    let (state, if_lost) = match job["dryRun"] == true {
+        true => {
+            ("counted. It is only counting, and does nothing if you stop this", "nothing was done; run it again".into())
+        }
+        false => (
+            "done. It goes on if you stop this",
+            format!("the job goes on, so do not start it again; run surehook jobs watch {id}"),
+        ),
+    };
     while job["status"] == "running" {
-        let so_far = format!("{}{} {verb}", job["matched"], of.as_deref().unwrap_or_default());
-        spinner.set_message(format!("{id}: {so_far}. It starts within a minute, and goes on if you stop this"));
+        spinner.set_message(format!("{id} starts within a minute: {}{of} {state}", job["matched"]));
         tokio::time::sleep(Duration::from_millis(500)).await;
-        let looked = patiently(async || api.get(&path, &()).await).await;
-        job = looked
-            .with_context(|| format!("the job goes on, so do not start it again; run surehook jobs watch {id}"))?;
+        job = patiently(async || api.get(&path, &()).await).await.context(if_lost.clone())?;
     }
     spinner.finish_and_clear();
     Ok(job)

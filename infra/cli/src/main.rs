@@ -22,7 +22,8 @@ use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use reqwest::Method;
 use serde_json::json;
 use surehook_core::ids::DeliveryId;
@@ -107,6 +108,13 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+fn parse() -> Cli {
+    let matches = Cli::command().get_matches();
+    let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    cli.connection.is_account_typed = matches.value_source("account") == Some(ValueSource::CommandLine);
+    cli
+}
+
 async fn run(Cli { command, connection }: Cli) -> Result<()> {
     match command {
         Command::Dev(args) => dev::run(args).await,
@@ -142,7 +150,7 @@ async fn run(Cli { command, connection }: Cli) -> Result<()> {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let Err(error) = run(Cli::parse()).await else { return ExitCode::SUCCESS };
+    let Err(error) = run(parse()).await else { return ExitCode::SUCCESS };
     // Such as `| head`, which has read all that it wants.
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;

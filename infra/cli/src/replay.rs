@@ -48,6 +48,7 @@ pub async fn run(args: Args, api: &Client) -> Result<()> {
     let mut body =
         given(json!({"eventIds": event_id, "since": since, "until": until, "type": kind, "include": include}));
     if all_accounts || accounts.is_some() {
+        api.account_unless(true)?;
         let whose = accounts.as_ref().map_or("all accounts".into(), |ids| format!("{} accounts", ids.len()));
         body["accounts"] = json!(accounts);
         let deed = format!("send {{}} to the endpoints of {whose}");

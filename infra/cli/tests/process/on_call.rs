@@ -82,6 +82,9 @@ async fn wrong_events_are_held_and_recalled_only_after_a_yes() {
     let recall = "recall --all-accounts --since 2020-01-01 --type order.paid";
     assert_eq!(stack.json_of(&format!("{recall} --dry-run")).await["matched"], 3);
     stack.run(recall).await.says(2, "add --yes");
+    for line in [format!("{recall} --yes --account acme"), format!("-a acme {recall} --yes")] {
+        stack.run(&line).await.says(2, "leave out --all-accounts");
+    }
     stack.api.get("/v1/events/wrong-00000").await.expect(200);
     stack.answering(recall, "y\r\n").await.says(0, "This will recall 3 events of all accounts for good");
     stack.run(recall).await.says(0, "nothing matches");
