@@ -17,7 +17,11 @@ impl Services {
 impl Caller {
     /// `row` is as the log shows it.
     pub async fn retry(&self, subscription: &Stored<Subscription>, row: &Delivery) -> Result<Delivery> {
+        if row.waiting().is_some() && row.brought_forward(self.services.now()).is_none() {
+            return Ok(row.clone());
+        }
         let stored = self.to_steer(subscription, row).await?;
+        stored.waiting().ok_or_else(|| Failure::DeliveryFinished(row.id.clone()))?;
         let Some(due) = self.services.bring_forward(&stored).await? else { return Ok(stored.into_inner()) };
         self.services.wake(std::slice::from_ref(&due), 0).await;
         Ok(due)
