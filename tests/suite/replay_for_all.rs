@@ -71,13 +71,15 @@ async fn it_keeps_to_the_accounts_named_and_to_subscriptions_that_are_on_and_wan
     let hooks = accounts_that_missed(&world, 3, 2).await;
     let other_types = hooks[0].api.subscribe_with(Endpoint::answering(200).await, json!({"events": ["x"]})).await;
     hooks[1].set_active(false).await;
-    let job = world.run_job("replays", json!({"accounts": ["c1", "c0", "c0"], "eventIds": ["e-00001"]})).await;
-    assert_eq!((&job["matched"], other_types.count()), (&json!(1), 0));
+    let job = world.run_job("replays", json!({"accounts": ["c1", "c0", "c0"], "eventIds": ["e-00001", "typo"]})).await;
+    assert_eq!(json!([job["matched"], job["notFound"], other_types.count()]), json!([1, ["typo"], 0]));
     assert_eq!(Vec::from_iter(hooks.iter().map(|hook| hook.count())), [1, 0, 0]);
 
     let refused =
         async |accounts| world.post("/v1/admin/replays", json!({"since": "2020-01-01", "accounts": accounts})).await;
     refused(json!(["c0", "typo"])).await.refused(404, "typo");
+    let ids = Vec::from_iter((0..101).map(|number| number.to_string()));
+    world.post("/v1/admin/replays", json!({"eventIds": ids})).await.refused(422, "at most 100");
     refused(json!([])).await.refused(422, "accounts");
 }
 

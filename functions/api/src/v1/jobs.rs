@@ -90,11 +90,8 @@ impl From<OperatorJob> for JobView {
             }
             Work::Replay(all) => {
                 let (webhooks, webhooks_stopped) = (Some(all.started), Some(all.stopped));
-                (
-                    JobKind::Replay,
-                    Vec::new(),
-                    OfKind { webhooks, webhooks_stopped, ..done(all.counts(), dry_run).into() },
-                )
+                let of_kind = OfKind { webhooks, webhooks_stopped, ..done(all.counts(), dry_run).into() };
+                (JobKind::Replay, if status == ReplayStatus::Done { all.unseen } else { Vec::new() }, of_kind)
             }
         };
         Self { id, kind, status, dry_run, matched, account, not_found, error: None, created_at, of_kind }

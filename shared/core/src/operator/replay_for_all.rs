@@ -14,6 +14,8 @@ use crate::subscription::Subscription;
 use crate::time::Rfc3339;
 
 const MAX_ACCOUNTS: usize = 1000;
+/// Every part holds them all, and looks for each.
+const MAX_EVENT_IDS: usize = 100;
 /// They are listed in the job's one item. With more than this running, it starts no further account.
 const MAX_RUNNING_PARTS: usize = 1000;
 
@@ -30,6 +32,7 @@ pub struct NewReplayForAll {
     pub r#type: Option<TypePattern>,
     /// `["failed","missed"]` by default.
     pub include: Option<Vec<EventResult>>,
+    #[schema(min_items = 1, max_items = 100)]
     pub event_ids: Option<Vec<EventId>>,
     /// Only count what it would send, in `matched`.
     pub dry_run: Option<bool>,
@@ -42,10 +45,25 @@ impl NewReplayForAll {
             let why = format!("must list 1 to {MAX_ACCOUNTS} accounts; leave it out for all");
             return Err(InvalidField::new("accounts", why));
         }
+        if event_ids.as_ref().is_some_and(|ids| ids.len() > MAX_EVENT_IDS) {
+            return Err(InvalidField::new(
+                "eventIds",
+                format!("may list at most {MAX_EVENT_IDS} ids here; use since for more"),
+            ));
+        }
         let selection = NewReplay { since, until, r#type, include, event_ids, dry_run }.selection(id.time())?;
         let (running, of_ended, of_running) = Default::default();
-        let replay =
-            ReplayForAll { selection, has_started_all: false, started: 0, stopped: 0, running, of_ended, of_running };
+        let unseen = if let Selection::Ids { ids, .. } = &selection { ids.clone() } else { Vec::new() };
+        let replay = ReplayForAll {
+            selection,
+            has_started_all: false,
+            started: 0,
+            stopped: 0,
+            running,
+            of_ended,
+            of_running,
+            unseen,
+        };
         Ok(OperatorJob::new(id, accounts, Work::Replay(replay), dry_run))
     }
 }
@@ -62,6 +80,8 @@ pub struct ReplayForAll {
     pub running: Vec<(Tenant, Seq)>,
     of_ended: Counts,
     of_running: Counts,
+    /// The ids asked for that no part has found so far.
+    pub unseen: Vec<EventId>,
 }
 
 impl ReplayForAll {
@@ -93,6 +113,7 @@ impl ReplayForAll {
             } else {
                 self.stopped += u64::from(part.status != ReplayStatus::Done);
                 self.of_ended = self.of_ended.plus(part.counts());
+                self.unseen.retain(|id| part.status != ReplayStatus::Done || part.not_found.contains(id));
             }
         }
     }

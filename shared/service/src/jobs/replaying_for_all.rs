@@ -22,8 +22,7 @@ impl Worker {
     /// `all` is the job's work. True if it can go on at once.
     pub(super) async fn replay_for_all(&self, stored: &Stored<OperatorJob>, mut all: ReplayForAll) -> Result<bool> {
         let (mut job, now) = ((**stored).clone(), self.services.now());
-        let parts = self.services.table.replays_at(&all.running).await?;
-        all.add_up(&parts.into_iter().map(Stored::into_inner).collect::<Vec<_>>());
+        self.services.add_up(&mut all).await?;
         if all.may_start_more() {
             self.start_parts(&mut job, &mut all).await?;
         }

@@ -1,11 +1,11 @@
 //! Starting, reading and canceling the operator's jobs.
 
 use surehook_core::ids::Seq;
-use surehook_core::operator_job::OperatorJob;
+use surehook_core::operator_job::{OperatorJob, Work};
 use surehook_core::operator_notice::OperatorNotice;
 use surehook_core::recall::NewRecall;
 use surehook_core::replay::ReplayStatus;
-use surehook_core::replay_for_all::NewReplayForAll;
+use surehook_core::replay_for_all::{NewReplayForAll, ReplayForAll};
 use surehook_store::Error;
 use surehook_store::table::Stored;
 
@@ -35,6 +35,11 @@ impl Services {
         for _ in 0..20 {
             let old = self.table.operator_job(id).await?.ok_or(Failure::NoJob)?;
             let mut job = (*old).clone();
+            if let Work::Replay(all) = &mut job.work
+                && job.status == ReplayStatus::Running
+            {
+                self.add_up(all).await?;
+            }
             job.cancel();
             if job.status != ReplayStatus::Canceled {
                 return Err(Failure::JobOver);
@@ -44,6 +49,13 @@ impl Services {
             }
         }
         Err(Error::new("cancel a job", "the sweeper kept changing it").into())
+    }
+
+    /// Brings its counts up to date.
+    pub(crate) async fn add_up(&self, all: &mut ReplayForAll) -> surehook_store::Result<()> {
+        let parts = self.table.replays_at(&all.running).await?;
+        all.add_up(&parts.into_iter().map(Stored::into_inner).collect::<Vec<_>>());
+        Ok(())
     }
 
     /// False if another call changed it first. The write that ends a job also tells the operator.
