@@ -71,7 +71,7 @@ async fn the_operators_own_jobs_are_told_once_each_and_their_parts_are_not() {
     let canceled = world.start_job("recalls", json!({"since": "2020-01-01", "account": ACCOUNT})).await;
     world.operator().post(&format!("{canceled}/cancel"), json!({})).await.expect(200);
     world.run_job("replays", json!({"since": "2020-01-01"})).await;
-    world.run_job("recalls", json!({"since": "2020-01-01", "type": "a"})).await;
+    assert_eq!(world.run_job("recalls", json!({"since": "2020-01-01"})).await["matched"], 0, "notices are spared");
     let facts = |one: &Value| json!([one["type"], one["data"]["kind"], one["data"]["status"], one["data"]["account"]]);
     assert_eq!(
         Vec::from_iter(news(&world, &told).await.iter().map(facts)),

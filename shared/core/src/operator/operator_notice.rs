@@ -47,6 +47,11 @@ impl Change {
 }
 
 impl OperatorNotice {
+    /// Whether an event of the notice account may be a notice.
+    pub fn has_type(kind: &EventType) -> bool {
+        kind.as_str().starts_with("webhook.") || ["delivery.failed", "job.finished"].contains(&kind.as_str())
+    }
+
     pub fn of_subscription(id: Seq, change: Change, subscription: &Subscription) -> Self {
         let Subscription { account, url, failing, .. } = subscription;
         let mut data =

@@ -8,6 +8,7 @@ use surehook_core::account::Account;
 use surehook_core::event::FeedEntry;
 use surehook_core::ids::{EventId, Seq};
 use surehook_core::operator_job::{OperatorJob, Work};
+use surehook_core::operator_notice::OperatorNotice;
 use surehook_core::recall::{Events, Range, Recall};
 use surehook_core::time::hours;
 use surehook_store::Result;
@@ -79,13 +80,18 @@ impl Worker {
         let (mut found, mut taken, mut examined) = (Found { is_last: accounts.is_empty(), ..Found::default() }, 0, 0);
         for account in accounts.into_iter().map(Stored::into_inner) {
             let mut after = range.place.take().filter(|(id, _)| *id == account.id).map(|(_, position)| position);
+            // Whoever recalls all that was published in some hour does not mean their own notices.
+            let spares_notices =
+                job.accounts.only.is_none() && self.services.settings.notice_account.as_ref() == Some(&account.id);
             let (mut events, mut has_more) = (Vec::new(), true);
             while has_more && taken + events.len() < EVENTS && examined < EXAMINED {
                 let entries = self.next_entries(&account, range, after.as_ref()).await?;
                 (has_more, examined) = (entries.len() == EVENTS, examined + entries.len());
                 after = entries.last().map(|entry| entry.position.clone()).or(after);
+                let is_spared =
+                    |entry: &FeedEntry| entry.ping || (spares_notices && OperatorNotice::has_type(&entry.kind));
                 let wanted =
-                    entries.into_iter().filter(|entry| !entry.ping && range.takes(&entry.event_seq, &entry.kind));
+                    entries.into_iter().filter(|entry| !is_spared(entry) && range.takes(&entry.event_seq, &entry.kind));
                 let position = |entry: &FeedEntry| range.tag.is_none().then(|| entry.position.clone());
                 events.extend(wanted.map(|entry| Named {
                     position: position(&entry),
