@@ -124,19 +124,22 @@ async fn it_takes_only_its_accounts_times_types_tags_or_ids() {
 
 #[tokio::test]
 async fn lifting_the_hold_before_the_recall_is_over_sends_only_the_good_events() {
-    let world = World::new().await;
-    let (hook, hold) = (world.subscribe(200).await, world.hold(json!({})).await);
-    world.publish_like(event(ACCOUNT, "wrong.price"), "wrong", 250).await;
-    let good = world.publish_like(event(ACCOUNT, "good"), "good", 5).await;
-    world.settle().await;
-    world.start_job("recalls", wrong(false)).await;
-    // The recall gets nowhere for a while.
-    world.faults.set(|call| (call.function == "sweeper" && call.body.contains("F#")).then_some(Fault::Before));
-    world.lift(&hold).await;
-    assert_eq!(hook.take_ids(), good);
-    world.faults.clear();
-    world.advance(hours(2)).await;
-    assert_eq!((hook.count(), world.items_with("due").len()), (0, 0));
+    for fields in [wrong(false), json!({"since": "2020-01-01", "tag": "bad"})] {
+        let world = World::new().await;
+        let (hook, hold) = (world.subscribe(200).await, world.hold(json!({})).await);
+        world.publish_like(json!({"account": ACCOUNT, "type": "wrong.price", "tags": ["bad"]}), "wrong", 250).await;
+        let good = world.publish_like(event(ACCOUNT, "good"), "good", 5).await;
+        world.settle().await;
+        world.start_job("recalls", fields).await;
+        // The recall gets nowhere for a while.
+        let lists_events = |body: &str| body.contains("\"F#") || body.contains("\"K#");
+        world.faults.set(move |call| (call.operation == "Query" && lists_events(call.body)).then_some(Fault::Before));
+        world.lift(&hold).await;
+        assert_eq!(hook.take_ids(), good);
+        world.faults.clear();
+        world.advance(hours(2)).await;
+        assert_eq!((hook.count(), world.items_with("due").len()), (0, 0));
+    }
 }
 
 #[tokio::test]

@@ -103,7 +103,7 @@ impl Subscription {
         self.check_at = counted.runs_out_at(policy);
         if self.check_at.is_none() && failing.has_lapsed(policy, now) {
             self.clear_failure_clock();
-        } else if holds.iter().any(|hold| hold.is_on()) {
+        } else if holds.iter().any(|hold| hold.released_at.is_none()) {
             self.check_at = Some(now + CHECK_INTERVAL_WHILE_HELD);
         } else if self.check_at.is_some_and(|at| at <= now) {
             self.disable(Cause::Failing, failing, policy, now);
@@ -162,7 +162,7 @@ mod tests {
         let policy = policy(json!({"disableAfter": 100}));
         let (mut subscription, mut hold) = (after(&policy, &[(500, 0)]), hold(json!({}), 90));
         subscription.check_health_beside(std::slice::from_ref(&hold), &policy, at(5000));
-        hold.lift(at(10_000));
+        hold.released_at = Some(at(10_000));
         subscription.check_health_beside(std::slice::from_ref(&hold), &policy, at(10_001));
         assert_eq!((subscription.health(), subscription.check_at), (Some(Health::Failing), Some(at(10_310))));
         subscription.check_health_beside(&[hold], &policy, at(10_310));

@@ -25,6 +25,10 @@ const STRAGGLERS: Duration = minutes(2);
 const LAST_PASS: Duration = hours(1);
 /// The released deliveries have this long to clear a failure clock.
 const CATCHING_UP: Duration = minutes(5);
+/// What the senders for retries get through by default. More would only wait in the queue, and be rescued.
+const RELEASED_A_SECOND: u64 = 1000;
+/// A sweep comes once a minute, so it releases this far ahead.
+const RELEASED_AHEAD: Duration = minutes(1);
 
 /// With neither field, it holds everything.
 #[derive(Deserialize, ToSchema)]
@@ -44,6 +48,9 @@ pub struct Hold {
     pub kind: Option<TypePattern>,
     pub created_at: Time,
     pub lifted_at: Option<Time>,
+    /// When the first pass after the lift ended.
+    #[serde(default)]
+    pub released_at: Option<Time>,
     /// `None` once its job is over.
     pub due_at: Option<Time>,
     pub pass: Option<Pass>,
@@ -57,6 +64,8 @@ pub struct Pass {
     pub places: Vec<Place>,
     /// Whether it has left a row parked, for a recall that is running.
     pub has_left_some: bool,
+    /// How many rows it has released.
+    pub released: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,7 +77,8 @@ pub struct Place {
 
 impl Hold {
     pub fn new(id: HoldId, NewHold { account, r#type }: NewHold, now: Time) -> Self {
-        Self { id, account, kind: r#type, created_at: now, lifted_at: None, due_at: Some(now + days(1)), pass: None }
+        let (lifted_at, released_at, due_at) = (None, None, Some(now + days(1)));
+        Self { id, account, kind: r#type, created_at: now, lifted_at, released_at, due_at, pass: None }
     }
 
     pub fn is_on(&self) -> bool {
@@ -87,9 +97,9 @@ impl Hold {
         self.is_for(&subscription.account) && self.kind.as_ref().is_none_or(is_asked_for)
     }
 
-    /// For how long after `since` any of `holds` was on, with the time to catch up after each.
+    /// For how long after `since` any of `holds` kept rows parked, with the time to catch up after each.
     pub fn time_held(holds: &[&Self], since: Time, now: Time) -> Duration {
-        let span = |hold: &&Self| (hold.created_at, hold.lifted_at.unwrap_or(now) + CATCHING_UP);
+        let span = |hold: &&Self| (hold.created_at, hold.released_at.unwrap_or(now) + CATCHING_UP);
         let mut spans: Vec<(Time, Time)> = holds.iter().map(span).collect();
         spans.sort();
         let (mut held, mut counted_until) = (Duration::ZERO, since);
@@ -109,8 +119,12 @@ impl Hold {
 
     /// Saves where `pass` has got to. If it is over, this books the next, or ends the job.
     pub fn after_slice(&mut self, pass: Pass, now: Time) {
+        if !self.is_on() && pass.places.is_empty() {
+            self.released_at.get_or_insert(now);
+        }
+        let paced_at = pass.began + seconds(pass.released / RELEASED_A_SECOND) - RELEASED_AHEAD;
         self.due_at = match self.lifted_at {
-            _ if !pass.places.is_empty() => Some(now),
+            _ if !pass.places.is_empty() => Some(paced_at.max(now)),
             None => Some(now + days(1)),
             Some(at) if pass.has_left_some || pass.began < at + STRAGGLERS => Some(now),
             Some(at) if pass.began < at + LAST_PASS => Some(at + LAST_PASS),
@@ -150,9 +164,20 @@ mod tests {
 
     #[test]
     fn time_under_two_holds_counts_once() {
-        let lifted = |from, to| Hold { lifted_at: Some(at(to)), ..hold(json!({}), from) };
+        let lifted = |from, to| Hold { released_at: Some(at(to)), ..hold(json!({}), from) };
         let holds = [lifted(2000, 3000), lifted(0, 100), lifted(900, 2500)];
         assert_eq!(Hold::time_held(&holds.each_ref(), at(1000), at(9000)), seconds(2000) + CATCHING_UP);
+    }
+
+    #[test]
+    fn a_long_release_keeps_a_minute_ahead_of_the_senders_and_no_more() {
+        let next = |released| {
+            let (mut hold, places) = (hold(json!({}), 0), vec![Place { shard: 0, after: None }]);
+            hold.lift(at(0));
+            hold.after_slice(Pass { began: at(10), places, has_left_some: false, released }, at(20));
+            (hold.due_at.unwrap(), hold.released_at)
+        };
+        assert_eq!([next(70_000), next(71_000)], [(at(20), None), (at(21), None)]);
     }
 
     #[test]
@@ -160,7 +185,7 @@ mod tests {
         let next = |began, has_left_some| {
             let mut hold = hold(json!({}), 0);
             hold.lift(at(0));
-            hold.after_slice(Pass { began: at(began), places: Vec::new(), has_left_some }, at(began));
+            hold.after_slice(Pass { began: at(began), places: Vec::new(), has_left_some, released: 0 }, at(began));
             hold.due_at
         };
         assert_eq!([next(60, false), next(120, false)], [Some(at(60)), Some(at(3600))]);

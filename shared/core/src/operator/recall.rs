@@ -143,7 +143,16 @@ impl OperatorJob {
         }
     }
 
-    /// Whether this is a recall that may yet come to the event of `row`.
+    /// The tag that a recall goes by.
+    pub fn tag(&self) -> Option<&Tag> {
+        if let Work::Recall(Recall { events: Events::Range(range), .. }) = &self.work {
+            range.tag.as_ref()
+        } else {
+            None
+        }
+    }
+
+    /// Whether this is a recall that may yet come to the event of `row`, if that has its [`tag`](Self::tag).
     pub fn may_yet_recall(&self, row: &Delivery) -> bool {
         let Work::Recall(Recall { events, .. }) = &self.work else { return false };
         let has_its_event = match events {

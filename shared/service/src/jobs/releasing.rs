@@ -1,10 +1,12 @@
 //! A slice of a hold's job: it releases a page of the parked rows from each shard.
 
+use std::collections::HashSet;
 use std::sync::atomic::Ordering;
 
 use futures::future::try_join_all;
 use surehook_core::delivery::Delivery;
 use surehook_core::hold::{Hold, Pass};
+use surehook_core::ids::DeliveryId;
 use surehook_core::time::Time;
 use surehook_store::Result;
 use surehook_store::table::Stored;
@@ -14,8 +16,6 @@ use super::worker::Worker;
 /// For all shards together, and for one.
 const ROWS_A_SLICE: usize = 1600;
 const ROWS_A_PAGE: usize = 500;
-/// How many of the operator's newest jobs are looked at for a recall that is still running.
-const NEWEST_JOBS: usize = 100;
 
 impl Worker {
     /// True if it can go on at once.
@@ -34,24 +34,37 @@ impl Worker {
         Ok(table.save_hold(stored, &hold).await? && hold.pass.is_some())
     }
 
-    async fn release_rows(&self, rows: Vec<Stored<Delivery>>, pass: &mut Pass) -> Result<()> {
+    async fn release_rows(&self, mut rows: Vec<Stored<Delivery>>, pass: &mut Pass) -> Result<()> {
         if rows.is_empty() {
             return Ok(());
         }
         let table = &self.services.table;
-        let (holds, jobs) = (table.holds().await?, table.operator_jobs(None).in_pages_of(NEWEST_JOBS).page().await?);
-        // Someone who lifts the hold before their recall is over must not send what they meant to recall.
-        let (left, rows): (Vec<_>, Vec<_>) =
-            rows.iter().partition(|row| jobs.iter().any(|job| job.may_yet_recall(row)));
-        pass.has_left_some |= !left.is_empty();
+        let (holds, to_leave) = (table.holds().await?, self.about_to_be_recalled(&rows).await?);
+        pass.has_left_some |= !to_leave.is_empty();
+        rows.retain(|row| !to_leave.contains(&row.id));
 
         let released =
-            |row: &&Stored<Delivery>| row.changed_to(row.released(Hold::covering(&holds, row), self.services.now()));
+            |row: &Stored<Delivery>| row.changed_to(row.released(Hold::covering(&holds, row), self.services.now()));
         let steps: Vec<_> = rows.iter().map(released).collect();
         let written = table.save_steps(&steps.iter().collect::<Vec<_>>()).await;
         let won: Vec<_> = steps.iter().zip(&written).filter(|(_, written)| matches!(written, Ok(true))).collect();
         self.services.wake_each(&won.iter().map(|(row, _)| (&***row, 0)).collect::<Vec<_>>()).await;
+        pass.released += won.len() as u64;
         self.steered.fetch_add((!won.is_empty()).into(), Ordering::Relaxed);
         written.into_iter().try_for_each(|written| written.map(drop))
+    }
+
+    /// Someone who lifts the hold before their recall is over must not send what they meant to recall.
+    async fn about_to_be_recalled(&self, rows: &[Stored<Delivery>]) -> Result<HashSet<DeliveryId>> {
+        let (table, mut ids) = (&self.services.table, HashSet::new());
+        for job in table.unfinished_operator_jobs().await? {
+            let mut meant: Vec<&Delivery> =
+                rows.iter().map(|row| &**row).filter(|row| job.may_yet_recall(row)).collect();
+            if let Some(tag) = job.tag() {
+                meant = table.with_tag(tag, meant).await?;
+            }
+            ids.extend(meant.into_iter().map(|row| row.id.clone()));
+        }
+        Ok(ids)
     }
 }

@@ -101,7 +101,7 @@ impl Table {
 
     pub fn new_pass(&self, began: Time) -> Pass {
         let places = (0..DELIVERY_SHARDS).map(|shard| Place { shard, after: None }).collect();
-        Pass { began, places, has_left_some: false }
+        Pass { began, places, has_left_some: false, released: 0 }
     }
 
     /// Up to `most` of the rows at `place` that are parked under `hold`, and become too old by `until`.

@@ -56,6 +56,12 @@ impl Table {
         self.walk_prefix(operator_partition(), JOB_PREFIX).backward().after(before.map(|id| job_key(id).sk))
     }
 
+    /// Those that are not over, in no order.
+    pub async fn unfinished_operator_jobs(&self) -> Result<Vec<Stored<OperatorJob>>> {
+        let entries = self.all_due_entries(Shard::Jobs, Time::MIN..=Time::MAX).await?;
+        self.get_all(entries.iter().map(Key::of).filter(|key| key.sk.starts_with(JOB_PREFIX)).collect()).await
+    }
+
     pub async fn operator_key(&self, id: &Uid) -> Result<Option<Stored<OperatorKey>>> {
         self.get(&key_key(id)).await
     }

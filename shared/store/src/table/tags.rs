@@ -1,5 +1,6 @@
 //! The list of an account's events that have one tag.
 
+use surehook_core::delivery::Delivery;
 use surehook_core::ids::{Seq, Tag, Tenant};
 use surehook_core::tags::TagEntry;
 use surehook_core::time::Time;
@@ -47,6 +48,14 @@ impl Table {
         self.walk(tag_partition(tenant, &tag.digest()), Seq::first_at(since), Seq::last_at(until))
             .backward()
             .after(before)
+    }
+
+    /// Those of `rows` whose events have `tag`.
+    pub async fn with_tag<'r>(&self, tag: &Tag, mut rows: Vec<&'r Delivery>) -> Result<Vec<&'r Delivery>> {
+        let key = |row: &Delivery| entry_key(&row.tenant, tag, &row.event_seq);
+        let fetched = self.fetch(rows.iter().map(|row| key(row)).collect::<Vec<_>>()).await?;
+        rows.retain(|row| fetched.readable::<TagEntry>(&key(row)).is_some());
+        Ok(rows)
     }
 
     /// Takes the event that was accepted at `seq` off the list of `tag`.
