@@ -44,6 +44,22 @@ Parameters:
     Default: ""
     AllowedPattern: "[A-Za-z0-9_:-]{0,128}"
     Description: An account of your own that gets events about all the others. Empty for none.
+  AllowedPorts:
+    Type: String
+    Default: "443"
+    AllowedPattern: '[1-9][0-9]{0,4}(-[1-9][0-9]{0,4})?(, ?[1-9][0-9]{0,4}(-[1-9][0-9]{0,4})?){0,31}'
+    Description: The ports that any account's endpoints may use besides 443, such as 8443,9000-9099.
+  AllowHttp:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Whether any account's endpoints may be http://, without TLS.
+  AllowedNetworks:
+    Type: String
+    Default: ""
+    AllowedPattern: '(((10|172\.(1[6-9]|2[0-9]|3[01])|192\.168|100\.(6[4-9]|[7-9][0-9]|1[01][0-9]|12[0-7]))(\.[0-9]{1,3}){2,3}|f[cd][0-9a-f]{2}:[0-9a-f:]+)(/[0-9]{1,3})?(, ?|$)){0,32}'
+    MaxLength: 600
+    Description: Private networks that any account's endpoints may be in, as CIDRs apart by commas. Use it with SubnetIds.
   Architecture:
     Type: String
     Default: x86_64
@@ -77,7 +93,7 @@ Parameters:
   SecurityGroupIds:
     Type: CommaDelimitedList
     Default: ""
-    Description: With SubnetIds. They must allow outbound port 443.
+    Description: With SubnetIds. They must allow outbound port 443, and AllowedPorts.
   ExistingTable:
     Type: String
     Default: ""
@@ -285,6 +301,9 @@ Resources:
           SUREHOOK_PUBLISH_KEY_SECRET: !GetAtt PublishKey.Id
           SUREHOOK_ENCRYPTION_KEY_SECRET: !GetAtt EncryptionKey.Id
           SUREHOOK_PUBLIC_URL: !Ref PublicUrl
+          SUREHOOK_ALLOWED_PORTS: !Ref AllowedPorts
+          SUREHOOK_ALLOW_HTTP: !Ref AllowHttp
+          SUREHOOK_ALLOWED_NETWORKS: !Ref AllowedNetworks
           SUREHOOK_MAX_SUBSCRIPTIONS: !Ref MaxSubscriptions
           SUREHOOK_CREATES_PER_HOUR: !Ref CreatesPerHour
           SUREHOOK_URL_CHECKS_PER_HOUR: !Ref UrlChecksPerHour
@@ -403,6 +422,9 @@ Resources:
       Environment:
         Variables:
           SUREHOOK_ENCRYPTION_KEY_SECRET: !GetAtt EncryptionKey.Id
+          SUREHOOK_ALLOWED_PORTS: !Ref AllowedPorts
+          SUREHOOK_ALLOW_HTTP: !Ref AllowHttp
+          SUREHOOK_ALLOWED_NETWORKS: !Ref AllowedNetworks
       # No batching window: any above zero can delay a quiet queue by 20 seconds.
       Events:
         First:

@@ -87,3 +87,40 @@ async fn a_host_that_turns_private_is_refused_though_a_connection_is_pooled() {
     world.advance(minutes(2)).await;
     assert_eq!((hook.count(), text(&hook.newest().await["status"])), (2, "delivered"));
 }
+
+#[tokio::test]
+async fn the_settings_open_ports_http_and_private_networks_and_nothing_else() {
+    let widened = [
+        ("SUREHOOK_ALLOW_LOOPBACK", "false"),
+        ("SUREHOOK_ALLOWED_PORTS", "8443,9000-9099"),
+        ("SUREHOOK_ALLOW_HTTP", "true"),
+        ("SUREHOOK_ALLOWED_NETWORKS", "10.1.0.0/16,100.64.0.0/10,fc00::/7"),
+    ];
+    let world = Setup::new(&widened).start().await;
+    world.dns.set("shop.test", &["93.184.215.14"]);
+    world.dns.set("inner.test", &["10.1.2.3", "fd12::1"]);
+    world.dns.set("mixed.test", &["10.1.2.3", "10.2.0.1"]);
+    // Nothing is published, so nothing is dialled.
+    for url in ["https://shop.test/", "https://shop.test:8443/", "http://shop.test/", "http://inner.test:9050/"] {
+        world.post("/v1/webhooks", json!({"url": url})).await.expect(201);
+    }
+    world.post("/v1/webhooks", json!({"url": "https://shop.test:22/"})).await.refused(422, "443, 8443, 9000-9099");
+    world.post("/v1/webhooks", json!({"url": "ftp://shop.test/"})).await.refused(422, "https://");
+    let closed = "mixed.test 127.0.0.1:9001 [::1] 169.254.169.254 [fd00:ec2::254] 100.100.100.200 [fe80::1] \
+        [::ffff:10.1.2.3] 192.168.0.1";
+    for host in closed.split(' ') {
+        world.post("/v1/webhooks", json!({"url": format!("http://{host}/")})).await.refused(422, "not public");
+    }
+}
+
+#[tokio::test]
+async fn a_port_opens_no_http_and_no_network() {
+    let world = Setup::new(&[("SUREHOOK_ALLOWED_PORTS", "80,8443")]).start().await;
+    world.dns.set("shop.test", &["93.184.215.14"]);
+    world.post("/v1/webhooks", json!({"url": "http://shop.test:8443/"})).await.refused(422, "https://");
+    world.post("/v1/webhooks", json!({"url": "https://10.0.0.1:8443/"})).await.refused(422, "not public");
+    // Loopback is still open in this world.
+    let hook = world.subscribe(200).await;
+    world.publish("order.paid").await;
+    assert_eq!(hook.count(), 1);
+}

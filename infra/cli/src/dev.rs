@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use surehook_core::policy::PolicyChoice;
 use surehook_core::signing::Brand;
-use surehook_core::url_rules::UrlRules;
 use surehook_local::{Local, Options};
 use surehook_service::settings::{Environment, Settings};
 use tracing::Level;
@@ -39,7 +38,7 @@ pub struct Args {
     /// Post each message of the receiver's work queue to this handler
     #[arg(long, value_name = "URL", requires = "sources")]
     forward: Option<reqwest::Url>,
-    /// Refuse loopback and http URLs, as a deployment does
+    /// Refuse loopback, as a deployment does
     #[arg(long)]
     strict_urls: bool,
     /// Add an account with a healthy and a flaky endpoint, and publish to them
@@ -51,7 +50,7 @@ pub async fn run(args: Args) -> Result<()> {
     let mut settings = Settings::read(Environment::PROCESS)?;
     settings.policy = args.policy.unwrap_or(settings.policy);
     settings.brand = args.brand.unwrap_or(settings.brand);
-    settings.url_rules = if args.strict_urls { UrlRules::Strict } else { UrlRules::AllowLoopback };
+    settings.url_rules = settings.url_rules.with_loopback(!args.strict_urls);
     settings.mail_from.get_or_insert("surehook@localhost".parse()?);
     settings.operator_email.get_or_insert("operator@localhost".parse()?);
     ensure!(args.admin_key.as_deref().is_none_or(fits_a_header), "--admin-key must be printable ASCII, without spaces");

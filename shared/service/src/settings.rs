@@ -10,6 +10,7 @@ use surehook_core::ids::AccountId;
 use surehook_core::policy::PolicyChoice;
 use surehook_core::signing::Brand;
 use surehook_core::url_rules::UrlRules;
+use surehook_core::widening::Widening;
 use url::Url;
 
 /// Looks up a variable by name.
@@ -89,10 +90,15 @@ impl Settings {
         // An hourly window is one item that lists each use.
         let hourly = |name: &str, default: u32| limit(name, default, 10_000);
         let allow_loopback = env.optional("SUREHOOK_ALLOW_LOOPBACK")?.unwrap_or(false);
+        let widening = Widening {
+            ports: env.optional("SUREHOOK_ALLOWED_PORTS")?.unwrap_or_default(),
+            allow_http: env.optional("SUREHOOK_ALLOW_HTTP")?.unwrap_or(false),
+            networks: env.optional("SUREHOOK_ALLOWED_NETWORKS")?.unwrap_or_default(),
+        };
         Ok(Self {
             brand: env.optional("SUREHOOK_BRAND")?.unwrap_or_default(),
             policy: env.optional("SUREHOOK_POLICY")?.unwrap_or_default(),
-            url_rules: if allow_loopback { UrlRules::AllowLoopback } else { UrlRules::Strict },
+            url_rules: UrlRules::new(allow_loopback, widening),
             mail_from: env.optional("SUREHOOK_MAIL_FROM")?,
             operator_email: env.optional("SUREHOOK_OPERATOR_EMAIL")?,
             public_url: env.optional("SUREHOOK_PUBLIC_URL")?,

@@ -1,4 +1,4 @@
-//! Which IP addresses are public, after IANA's special-purpose registries.
+//! Which IP addresses are public and which private, after IANA's special-purpose registries.
 
 use std::net::IpAddr;
 use std::sync::LazyLock;
@@ -31,6 +31,19 @@ static SPECIAL: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     ])
 });
 
+static PRIVATE: LazyLock<Vec<IpNet>> =
+    LazyLock::new(|| networks(&["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"]));
+
+/// Clouds' metadata services that lie within those.
+static METADATA: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
+    networks(&[
+        "fd00:ec2::/32",          // AWS
+        "fd20:ce::254/128",       // Google
+        "fd00:c1::a9fe:a9fe/128", // Oracle
+        "100.100.100.200/32",     // Alibaba
+    ])
+});
+
 fn networks(list: &[&str]) -> Vec<IpNet> {
     list.iter().map(|network| network.parse().expect("a valid network")).collect()
 }
@@ -38,6 +51,14 @@ fn networks(list: &[&str]) -> Vec<IpNet> {
 pub fn is_public(address: IpAddr) -> bool {
     let within = |networks: &[IpNet]| networks.iter().any(|network| network.contains(&address));
     within(&GLOBAL) && !within(&SPECIAL)
+}
+
+pub(crate) fn is_private(network: IpNet) -> bool {
+    PRIVATE.iter().any(|private| private.contains(&network))
+}
+
+pub(crate) fn is_metadata(network: IpNet) -> bool {
+    METADATA.iter().any(|metadata| metadata.contains(&network))
 }
 
 #[cfg(test)]

@@ -11,3 +11,4 @@ pub mod signing;
 pub mod subscription;
 pub(crate) mod trim_request;
 pub mod url_rules;
+pub mod widening;

@@ -1,11 +1,13 @@
 //! Which URLs a subscription may have, and which addresses an attempt may reach.
 
 use std::net::IpAddr;
+use std::sync::LazyLock;
 
 use url::{Host, Url};
 
 use crate::Invalid;
 use crate::address::is_public;
+use crate::widening::Widening;
 
 const MAX_URL_BYTES: usize = 2048;
 
@@ -15,6 +17,8 @@ pub enum UrlRules {
     Strict,
     /// Those, and loopback with either scheme on any port.
     AllowLoopback,
+    /// Either of those, with what the settings open besides.
+    Widened { allow_loopback: bool, by: &'static Widening },
 }
 
 /// A URL whose form is allowed. Its addresses are still to be checked.
@@ -32,6 +36,22 @@ pub struct PublicUrl {
 }
 
 impl UrlRules {
+    /// Call it once for a process's settings. `widening` is never freed, so that the rules can be `Copy`.
+    pub fn new(allow_loopback: bool, widening: Widening) -> Self {
+        if widening == Widening::default() {
+            return Self::Strict.with_loopback(allow_loopback);
+        }
+        Self::Widened { allow_loopback, by: Box::leak(Box::new(widening)) }
+    }
+
+    pub fn with_loopback(self, allow_loopback: bool) -> Self {
+        match self {
+            Self::Widened { by, .. } => Self::Widened { allow_loopback, by },
+            _ if allow_loopback => Self::AllowLoopback,
+            _ => Self::Strict,
+        }
+    }
+
     pub fn parse(self, text: &str) -> Result<Candidate, Invalid> {
         let too_long = "is longer than 2,048 bytes; shorten it";
         Invalid::unless(text.len() <= MAX_URL_BYTES, too_long)?;
@@ -44,16 +64,32 @@ impl UrlRules {
             url.username().is_empty() && url.password().is_none(),
             "must not hold user:password@; put an Authorization header in `headers`",
         )?;
-        if self == Self::Strict || !matches!(url.scheme(), "http" | "https") {
-            require_https(&url)?;
+        if !self.allows_loopback() || !matches!(url.scheme(), "http" | "https") {
+            self.check_scheme_and_port(&url)?;
         }
         Ok(Candidate { url, rules: self })
     }
-}
 
-fn require_https(url: &Url) -> Result<(), Invalid> {
-    Invalid::unless(url.scheme() == "https", "must start with https://")?;
-    Invalid::unless(url.port().is_none(), "must use port 443; remove the port")
+    fn allows_loopback(self) -> bool {
+        matches!(self, Self::AllowLoopback | Self::Widened { allow_loopback: true, .. })
+    }
+
+    fn widening(self) -> &'static Widening {
+        static NONE: LazyLock<Widening> = LazyLock::new(Widening::default);
+        if let Self::Widened { by, .. } = self { by } else { &NONE }
+    }
+
+    fn check_scheme_and_port(self, url: &Url) -> Result<(), Invalid> {
+        let Widening { ports, allow_http, .. } = self.widening();
+        let is_allowed = url.scheme() == "https" || (url.scheme() == "http" && *allow_http);
+        Invalid::unless(is_allowed, "must start with https://")?;
+        // The scheme's own port reads as none.
+        url.port().filter(|port| !ports.contains(*port)).map_or(Ok(()), |_| Err(Invalid(ports.rule())))
+    }
+
+    fn allows(self, address: IpAddr) -> bool {
+        is_public(address) || self.widening().networks.contains(address)
+    }
 }
 
 impl Candidate {
@@ -65,11 +101,11 @@ impl Candidate {
     pub fn admit(self, addresses: Vec<IpAddr>) -> Result<PublicUrl, Invalid> {
         let host = self.host();
         Invalid::unless(!addresses.is_empty(), format!("the host {host} has no address in DNS; check its name"))?;
-        if self.rules == UrlRules::Strict || !addresses.iter().all(IpAddr::is_loopback) {
+        if !self.rules.allows_loopback() || !addresses.iter().all(IpAddr::is_loopback) {
             // The address is not named: a private DNS zone is none of the account's business.
             let refusal = format!("the host {host} has an address that is not public; use a host on the internet");
-            Invalid::unless(addresses.iter().copied().all(is_public), refusal)?;
-            require_https(&self.url)?;
+            Invalid::unless(addresses.iter().all(|address| self.rules.allows(*address)), refusal)?;
+            self.rules.check_scheme_and_port(&self.url)?;
         }
         Ok(PublicUrl { url: self.url, addresses })
     }
