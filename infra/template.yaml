@@ -217,14 +217,14 @@ Resources:
     Type: AWS::SQS::Queue
     Properties:
       SqsManagedSseEnabled: true
-      VisibilityTimeout: 180
+      VisibilityTimeout: 300
       RedrivePolicy: { deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 5 }
 
   RetryQueue:
     Type: AWS::SQS::Queue
     Properties:
       SqsManagedSseEnabled: true
-      VisibilityTimeout: 180
+      VisibilityTimeout: 300
       RedrivePolicy: { deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 5 }
 
   DeadLetterQueue:
@@ -412,7 +412,8 @@ Resources:
       BuildProperties: { Binary: surehook-sender }
     Properties:
       MemorySize: 128
-      Timeout: 30
+      # The longest time-out that a policy can have, and 20 seconds for reads and writes.
+      Timeout: 50
       Role: !GetAtt SenderRole.Arn
       LoggingConfig: { LogGroup: !Ref SenderLogs }
       VpcConfig: !If [InVpc, { SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds }, !Ref AWS::NoValue]

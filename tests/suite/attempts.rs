@@ -193,3 +193,21 @@ async fn a_time_out_beside_a_delivered_attempt_starts_no_rest() {
     world.publish("after").await;
     assert_eq!(each(&hook.log().await, "status"), ["delivered", "delivered", "pending"]);
 }
+
+#[tokio::test]
+async fn a_policy_sets_its_own_time_out() {
+    // A second of a policy's is 150 ms here.
+    let world = Setup::new(&[]).impatient().start().await;
+    let (patient, slow) = (world.other_account("patient").await, Answer::from(200).after(seconds(2)));
+    world.put("/v1/accounts/patient", json!({"policy": {"timeout": 30}})).await.expect(200);
+    world.set_policy(json!({"timeout": 2})).await;
+    let (waited_for, hanging) = (patient.subscribe(slow).await, world.subscribe(Answer::Hang).await);
+    world.publish_many("patient", "e", 1).await;
+    world.publish("order.paid").await;
+
+    assert_eq!(waited_for.newest().await["status"], "delivered");
+    assert!(text(&hanging.newest().await["error"]).contains("no answer within 300ms"));
+    for timeout in [0, 31] {
+        world.put("/v1/accounts/acme", json!({"policy": {"timeout": timeout}})).await.refused(422, "from 1 to 30");
+    }
+}

@@ -112,7 +112,7 @@ fn each_queue_trigger_has_the_time_outs_that_lambda_asks_for() {
 }
 
 #[test]
-fn no_sender_outlasts_the_time_that_a_rescue_waits_for_it() {
+fn a_sender_has_time_for_the_longest_attempt_and_a_rescue_waits_for_it() {
     let timeout = parse(TEMPLATES[0].1)["Resources"]["Sender"]["Properties"]["Timeout"].as_u64().unwrap();
-    assert!(seconds(timeout) <= surehook_core::delivery::LONGEST_INVOCATION);
+    assert_eq!(seconds(timeout), surehook_core::delivery::LONGEST_INVOCATION);
 }

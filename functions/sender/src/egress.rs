@@ -6,8 +6,9 @@ use async_trait::async_trait;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER};
 use reqwest::{Client, Response};
 use surehook_core::attempt::{MAX_RESPONSE_BYTES, Outcome};
+use surehook_core::policy::USUAL_TIMEOUT;
 use surehook_http::client::explain;
-use surehook_service::send::Endpoints;
+use surehook_service::send::{Endpoints, Post};
 use surehook_store::Result;
 use surehook_store::guard::{Guard, Refusal};
 use tokio::time::{Instant, timeout_at};
@@ -21,6 +22,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(Debug, Clone)]
 pub struct EgressOptions {
+    /// For a policy with the usual time-out. Other time-outs are in proportion to it.
     pub total_timeout: Duration,
     /// For TCP and TLS together.
     pub connect_timeout: Duration,
@@ -31,7 +33,7 @@ pub struct EgressOptions {
 impl Default for EgressOptions {
     fn default() -> Self {
         Self {
-            total_timeout: Duration::from_secs(10),
+            total_timeout: USUAL_TIMEOUT,
             connect_timeout: Duration::from_secs(3),
             extra_roots: Vec::new(),
         }
@@ -58,8 +60,9 @@ impl Egress {
 
 #[async_trait]
 impl Endpoints for Egress {
-    async fn post(&self, url: &str, headers: Vec<(String, String)>, body: String) -> Outcome {
-        let deadline = Instant::now() + self.total_timeout;
+    async fn post(&self, Post { url, headers, body, timeout }: Post<'_>) -> Outcome {
+        let timeout = self.total_timeout * timeout.as_secs() as u32 / USUAL_TIMEOUT.as_secs() as u32;
+        let deadline = Instant::now() + timeout;
         // Checked here and not in the client's resolver, which pooled connections and IP literals skip.
         let url = match self.guard.check(url).await {
             Ok(url) => url,
@@ -76,10 +79,7 @@ impl Endpoints for Egress {
             Ok(Ok(response)) => answered(response, deadline.min(Instant::now() + BODY_TIMEOUT)).await,
             Ok(Err(error)) if error.is_timeout() => Outcome::TimedOut(explain(&error)),
             Ok(Err(error)) => Outcome::Unreachable(explain(&error)),
-            Err(_) => Outcome::TimedOut(format!(
-                "timed out: no answer within {:?}; answer first and do the work afterwards",
-                self.total_timeout
-            )),
+            Err(_) => Outcome::TimedOut(format!("timed out: no answer within {timeout:?}; answer first and do the work afterwards")),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use surehook_core::delivery::LONGEST_INVOCATION;
 use surehook_core::time::{Time, seconds};
 use surehook_store::clock::Clock;
 use surehook_store::queue::{MAX_BATCH, Message};
@@ -13,7 +14,7 @@ use crate::clock::MovableClock;
 use crate::tap::Holder;
 
 /// As in the template.
-const VISIBILITY: Duration = seconds(180);
+const VISIBILITY: Duration = LONGEST_INVOCATION.saturating_mul(6);
 const MAX_RECEIVES: u32 = 5;
 /// Fair queuing: a group has at most this many batches out.
 const BATCHES_A_GROUP: usize = 4;

@@ -20,6 +20,8 @@ const DAY: u64 = 24 * HOUR;
 
 /// A delivery still waiting after this long is closed as failed.
 pub const MAX_WAIT: Duration = days(14);
+pub const USUAL_TIMEOUT: Duration = seconds(10);
+pub const LONGEST_TIMEOUT: Duration = seconds(30);
 /// Every attempt is kept on the delivery's row, which has to stay well under DynamoDB's 400 KB.
 const MAX_RETRIES: usize = 50;
 
@@ -60,6 +62,8 @@ pub struct Policy {
     pub disable_when: DisableWhen,
     pub honor_retry_after: bool,
     pub disable_on_gone: bool,
+    /// How long an attempt waits for its answer.
+    pub timeout: u64,
 }
 
 impl Preset {
@@ -75,6 +79,7 @@ impl Preset {
             disable_when: DisableWhen::NoSuccess,
             honor_retry_after: false,
             disable_on_gone: false,
+            timeout: USUAL_TIMEOUT.as_secs(),
         };
         match self {
             Self::Full => full,
@@ -113,6 +118,11 @@ impl Policy {
         seconds(self.retention)
     }
 
+    /// Never longer than a sender can wait, whatever was stored.
+    pub fn timeout(&self) -> Duration {
+        seconds(self.timeout).min(LONGEST_TIMEOUT)
+    }
+
     pub fn bounds_the_log(&self) -> bool {
         self.keep_finished.is_some() || self.max_waiting.is_some()
     }
@@ -128,6 +138,7 @@ impl Policy {
             within("each of retryDelays (seconds)", *delay, 1..=30 * DAY)?;
         }
         within("jitter (seconds)", self.jitter, 0..=HOUR)?;
+        within("timeout (seconds)", self.timeout, 1..=LONGEST_TIMEOUT.as_secs())?;
         within("retention (seconds)", self.retention, MINUTE..=3650 * DAY)?;
         within("disableAfter (seconds)", self.disable_after, 1..=3650 * DAY)?;
         self.keep_finished.map_or(Ok(()), |n| within("keepFinished, unless null,", n, 0..=10_000))?;
@@ -174,6 +185,7 @@ overrides! {
     disable_when: DisableWhen,
     honor_retry_after: bool,
     disable_on_gone: bool,
+    timeout: u64,
 }
 
 /// A policy as an operator writes it: a preset's name, or a preset with fields to override.

@@ -14,7 +14,7 @@ use crate::attempt::{Attempt, Outcome, Tried};
 use crate::event::Event;
 use crate::ids::{AccountId, DeliveryId, EventId, EventType, HoldId, Seq, SubscriptionId, Tenant};
 use crate::operator_notice::OperatorNotice;
-use crate::policy::{KeepAttempts, MAX_WAIT, Policy};
+use crate::policy::{KeepAttempts, LONGEST_TIMEOUT, MAX_WAIT, Policy};
 use crate::subscription::Subscription;
 use crate::time::{Time, doubled, hours, minutes, seconds};
 
@@ -26,9 +26,11 @@ pub const MAX_HOPS: u32 = 8;
 const LOOKAHEAD: Duration = minutes(10);
 const FIRST_RESCUE: Duration = minutes(2);
 pub const LONGEST_RESCUE: Duration = hours(1);
+/// What a sender has for its reads and writes, besides an attempt.
+const AROUND_AN_ATTEMPT: Duration = seconds(20);
 /// No invocation of the sender lasts longer. A rescue's message is held back for this long, so that an
 /// attempt that began before the rescue is over when it comes.
-pub const LONGEST_INVOCATION: Duration = seconds(30);
+pub const LONGEST_INVOCATION: Duration = LONGEST_TIMEOUT.saturating_add(AROUND_AN_ATTEMPT);
 const FIRST_PUT_OFF: Duration = seconds(15);
 
 const WAS_OFF: &str = "not sent: the subscription was off; redeliver it if you need it";

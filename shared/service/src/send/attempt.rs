@@ -1,7 +1,7 @@
 //! One attempt: sign, send, and work out the row's next step.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use surehook_core::attempt::{Outcome, Tried};
@@ -17,11 +17,19 @@ use surehook_store::{Result, payload};
 use super::target::Target;
 use crate::Services;
 
+/// The request of one attempt.
+pub struct Post<'a> {
+    pub url: &'a str,
+    /// Of two with one name, the later counts.
+    pub headers: Vec<(String, String)>,
+    pub body: String,
+    pub timeout: Duration,
+}
+
 /// The way to customers' endpoints.
 #[async_trait]
 pub trait Endpoints: Send + Sync {
-    /// Of two headers with one name, the later counts.
-    async fn post(&self, url: &str, headers: Vec<(String, String)>, body: String) -> Outcome;
+    async fn post(&self, post: Post<'_>) -> Outcome;
 }
 
 pub struct Sending<'a> {
@@ -95,7 +103,8 @@ impl Sending<'_> {
         let signed =
             credentials.sign(&settings.brand, &row.event, body.as_bytes(), SystemClock.now().unix_seconds(), started);
         let url = target.subscription.url.clone();
-        let outcome = self.endpoints.post(&url, credentials.headers.pairs().chain(signed).collect(), body).await;
+        let headers = credentials.headers.pairs().chain(signed).collect();
+        let outcome = self.endpoints.post(Post { url: &url, headers, body, timeout: target.policy.timeout() }).await;
         let tried = Tried { url, started, ended: self.services.now(), duration: timer.elapsed(), outcome };
 
         metrics.count("Attempts", 1);
