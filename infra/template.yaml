@@ -14,6 +14,12 @@ Parameters:
     Default: full
     AllowedPattern: 'compact|full|standard|\{.*\}'
     Description: The default policy. compact, full, standard, or JSON with overrides.
+  Format:
+    Type: String
+    Default: envelope
+    AllowedPattern: 'envelope|bare|svix|\{.*\}'
+    MaxLength: 1000
+    Description: The default form of an attempt. envelope, bare, svix, or JSON with overrides.
   MailFrom:
     Type: String
     Default: ""
@@ -182,6 +188,7 @@ Globals:
         SUREHOOK_RETRY_QUEUE_URL: !Ref RetryQueue
         SUREHOOK_BRAND: !Ref Brand
         SUREHOOK_POLICY: !Ref Policy
+        SUREHOOK_FORMAT: !Ref Format
         SUREHOOK_NOTICE_ACCOUNT: !Ref NoticeAccount
         SUREHOOK_LOG: !Ref LogLevel
 

@@ -12,6 +12,7 @@ mod duplicates;
 mod erasing;
 mod feed;
 mod filters;
+mod formats;
 mod health;
 mod holds;
 mod idempotency;

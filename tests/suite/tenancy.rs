@@ -64,11 +64,12 @@ fn may_call(method: &str, template: &str) -> Vec<&'static str> {
     let is_operators = ["/v1/admin/", "/v1/accounts"].iter().any(|start| template.starts_with(start))
         || (method == "DELETE" && template.starts_with("/v1/events/"));
     let is_accounts = !is_operators && !is_publishing;
+    let only_reads = method == "GET" && !template.ends_with("/secret");
     let kinds = [
         ("publish", is_publishing),
         ("portal", template.ends_with("/portal")),
-        ("operator read", method == "GET"),
-        ("account read", is_accounts && method == "GET"),
+        ("operator read", only_reads),
+        ("account read", is_accounts && only_reads),
         ("account", is_accounts),
         ("admin", true),
     ];

@@ -27,6 +27,10 @@ enum Identity {
     Account(Arc<Account>, Meter),
 }
 
+/// On a request whose key or link may do more than read.
+#[derive(Clone)]
+struct MayWrite;
+
 pub(crate) async fn authenticate(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Result<Response> {
     let token = bearer(request.headers())?;
     if let Some(key) = api.services.key_for(token).await? {
@@ -38,6 +42,9 @@ pub(crate) async fn authenticate(State(api): State<Arc<Api>>, mut request: Reque
         Some(OperatorScope::Portal) => Identity::Portal,
         None => operator(&api, token).await?,
     };
+    if matches!(identity, Identity::Admin) {
+        request.extensions_mut().insert(MayWrite);
+    }
     request.extensions_mut().insert(identity);
     Ok(next.run(request).await)
 }
@@ -51,6 +58,9 @@ pub(crate) async fn serve_for(api: &Api, key: &AccountKey, mut request: Request,
         Ok(()) if key.scope == Scope::Read && !only_reads(&request) => read_only().into_response(),
         Ok(()) => {
             request.extensions_mut().insert(Identity::Account(Arc::new(account), meter.clone()));
+            if key.scope == Scope::Write {
+                request.extensions_mut().insert(MayWrite);
+            }
             next.run(request).await
         }
     };
@@ -179,6 +189,19 @@ impl FromRequestParts<Arc<Api>> for ForAccount {
             }
         };
         Ok(Self(api.caller(services_for(parts, api), account, meter)))
+    }
+}
+
+/// [`ForAccount`], but no key that may only read, even on a `GET`.
+pub(crate) struct ForSecrets(pub Caller);
+
+impl FromRequestParts<Arc<Api>> for ForSecrets {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
+        let ForAccount(caller) = ForAccount::from_request_parts(parts, api).await?;
+        let refusal = || Problem::forbidden("this key's scope is read, which shows no secret");
+        parts.extensions.get::<MayWrite>().map(|_| Self(caller)).ok_or_else(refusal)
     }
 }
 

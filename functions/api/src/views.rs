@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use surehook_core::delivery::{Delivery, Status, Trigger};
+use surehook_core::format::Format;
 use surehook_core::ids::{DeliveryId, EventId, EventType, Seq, SubscriptionId};
 use surehook_core::matching::{Filter, TypePatterns};
 use surehook_core::pacing::RateLimit;
@@ -9,6 +10,7 @@ use surehook_core::replay::{Counts, Replay, ReplayStatus};
 use surehook_core::signing::Secret;
 use surehook_core::subscription::{Description, DisabledBy, Subscription};
 use surehook_core::time::Rfc3339;
+use surehook_service::subscriptions::SecretFacts;
 use surehook_service::{Caller, Failure};
 use utoipa::ToSchema;
 
@@ -21,6 +23,11 @@ pub(crate) struct SubscriptionView {
     pub description: Option<Description>,
     pub events: TypePatterns,
     pub filter: Option<Filter>,
+    /// As it was set; `null` for the account's.
+    pub format: Option<Format>,
+    pub effective_format: Format,
+    /// `whpk_` and base64, if its secret is an ed25519 key.
+    pub public_key: Option<String>,
     pub header_names: Vec<String>,
     pub rate_limit: Option<RateLimit>,
     pub active: bool,
@@ -39,8 +46,8 @@ pub(crate) struct SubscriptionView {
 
 /// [`view`], with what only its sealed secrets can tell.
 pub(crate) async fn whole_view(caller: &Caller, subscription: &Subscription) -> SubscriptionView {
-    let old_secret_until = caller.old_secret_until(subscription).await.map(Rfc3339);
-    SubscriptionView { old_secret_until, ..view(caller, subscription) }
+    let SecretFacts { old_secret_until, public_key } = caller.secret_facts(subscription).await;
+    SubscriptionView { old_secret_until: old_secret_until.map(Rfc3339), public_key, ..view(caller, subscription) }
 }
 
 pub(crate) fn view(caller: &Caller, subscription: &Subscription) -> SubscriptionView {
@@ -51,6 +58,9 @@ pub(crate) fn view(caller: &Caller, subscription: &Subscription) -> Subscription
         description: subscription.description.clone(),
         events: subscription.events.clone(),
         filter: subscription.filter.clone(),
+        format: subscription.format.clone(),
+        effective_format: caller.format_for(subscription.format.as_ref()).clone(),
+        public_key: None,
         header_names: subscription.header_names.clone(),
         rate_limit: subscription.rate_limit,
         active: subscription.is_active(),

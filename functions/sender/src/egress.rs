@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER};
+use reqwest::header::{HeaderMap, HeaderName, LOCATION, RETRY_AFTER};
 use reqwest::{Client, Response};
 use surehook_core::attempt::{MAX_RESPONSE_BYTES, Outcome};
 use surehook_core::policy::USUAL_TIMEOUT;
@@ -32,11 +32,7 @@ pub struct EgressOptions {
 
 impl Default for EgressOptions {
     fn default() -> Self {
-        Self {
-            total_timeout: USUAL_TIMEOUT,
-            connect_timeout: Duration::from_secs(3),
-            extra_roots: Vec::new(),
-        }
+        Self { total_timeout: USUAL_TIMEOUT, connect_timeout: Duration::from_secs(3), extra_roots: Vec::new() }
     }
 }
 
@@ -71,7 +67,7 @@ impl Endpoints for Egress {
             Err(refusal) => return Outcome::Unreachable(refusal.to_string()),
         };
         let _pin = self.pins.pin(&url);
-        let mut map = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        let mut map = HeaderMap::new();
         for (name, value) in headers {
             map.insert(HeaderName::try_from(name).expect("checked"), value.try_into().expect("checked"));
         }
@@ -79,7 +75,9 @@ impl Endpoints for Egress {
             Ok(Ok(response)) => answered(response, deadline.min(Instant::now() + BODY_TIMEOUT)).await,
             Ok(Err(error)) if error.is_timeout() => Outcome::TimedOut(explain(&error)),
             Ok(Err(error)) => Outcome::Unreachable(explain(&error)),
-            Err(_) => Outcome::TimedOut(format!("timed out: no answer within {timeout:?}; answer first and do the work afterwards")),
+            Err(_) => Outcome::TimedOut(format!(
+                "timed out: no answer within {timeout:?}; answer first and do the work afterwards"
+            )),
         }
     }
 }

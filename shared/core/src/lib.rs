@@ -11,6 +11,7 @@ mod jobs;
 mod operator;
 mod receiving;
 mod released;
+mod requests;
 #[cfg(test)]
 mod samples;
 mod schemas;
@@ -26,9 +27,10 @@ pub use operator::{hold, operator_job, operator_key, operator_notice, recall, re
 use receiving::{feed_page, poll, request, signs_of_more, source, vendors};
 pub use receiving::{inbound, polling, refusals, sources, verifying, work};
 pub use released::trim;
-pub use subscriptions::{address, editing, headers, matching, pacing, signing, subscription, url_rules, widening};
+pub use requests::{format, headers, secret, signing};
+pub use subscriptions::{address, editing, matching, pacing, subscription, url_rules, widening};
 use subscriptions::{failure_clock, notice, trim_request};
 use values::invalid::checked_text;
 pub use values::invalid::{Invalid, InvalidField};
-use values::{brand, stored, template};
+use values::{brand, name_or_fields, stored, template};
 pub use values::{document, ids, layout, signature, time};

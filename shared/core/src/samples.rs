@@ -46,6 +46,7 @@ pub fn event(seq: Seq) -> Event {
         id: EventId::generated(&seq),
         kind: "order.paid".parse().unwrap(),
         data: Vec::new(),
+        content_type: None,
         targets: [subscription.as_target()].into(),
         tags: Vec::new(),
         recall: None,

@@ -6,6 +6,8 @@ use utoipa::openapi::schema::{OneOfBuilder, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
 use crate::account::{EmailAddress, Label};
+use crate::event::ContentType;
+use crate::format::Format;
 use crate::headers::CustomHeaders;
 use crate::ids::{AccountId, DeliveryId, EventId, EventType, HoldId, SubscriptionId, Tag, Uid};
 use crate::matching::{Filter, TypePattern, TypePatterns};
@@ -15,6 +17,7 @@ use crate::signing::Secret;
 use crate::subscription::Description;
 use crate::time::Rfc3339;
 
+const FORMATS: [&str; 3] = ["envelope", "bare", "svix"];
 const PICKED: &str = "^[A-Za-z0-9_:-]{1,128}$";
 
 macro_rules! schemas {
@@ -43,7 +46,29 @@ schemas! {
     Label: {"type": "string", "minLength": 1, "maxLength": 256}
     EmailAddress: {"type": "string", "maxLength": 254, "pattern": "^[^@ ]+@[^@ ]+$", "examples": ["ops@example.com"]}
     Description: {"type": "string", "maxLength": 1000}
-    Secret: {"type": "string", "description": "whsec_ and the base64 of 24 to 64 bytes."}
+    Secret: {"type": "string", "description": "whsec_ and the base64 of 24 to 64 bytes, or whsk_ and an ed25519 key. Under a format with a signature, any text of 8 to 256 characters."}
+    ContentType: {"type": "string", "maxLength": 256, "examples": ["application/xml"]}
+    Format: {"oneOf": [
+        {"type": "string", "enum": FORMATS},
+        {"type": "object", "title": "FormatFields", "additionalProperties": false, "properties": {
+            "preset": {"type": "string", "enum": FORMATS},
+            "signature": {"oneOf": [
+                {"type": "null"},
+                {"type": "string", "enum": ["github", "shopify", "slack", "stripe"]},
+                {"type": "object", "title": "Signature", "additionalProperties": false, "required": ["header"], "properties": {
+                    "header": {"type": "string"},
+                    "value": {"type": "string", "description": "Holds {signature}, and may hold {timestamp}."},
+                    "content": {"type": "string", "description": "Holds {body}, and may hold {timestamp}, {id} and {url}."},
+                    "algorithm": {"type": "string", "enum": ["sha256", "sha1", "sha512"]},
+                    "encoding": {"type": "string", "enum": ["hex", "base64"]},
+                    "timestampHeader": {"type": ["string", "null"]},
+                }},
+            ]},
+            "idHeader": {"type": ["string", "null"]},
+            "typeHeader": {"type": ["string", "null"]},
+            "userAgent": {"type": ["string", "null"], "maxLength": 256},
+        }},
+    ]}
     RateLimit: {"type": "integer", "minimum": 1, "maximum": 1000, "description": "The most attempts a second."}
     CustomHeaders: {"type": "object", "maxProperties": 20, "additionalProperties": {"type": "string"}}
     Filter: {"type": "object", "maxProperties": 20, "description": "JSON Pointers into data, each with a value or a list of values."}

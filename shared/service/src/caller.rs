@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use surehook_core::account::Account;
 use surehook_core::event::Event;
+use surehook_core::format::Format;
 use surehook_core::ids::{EventId, SubscriptionId};
 use surehook_core::policy::Policy;
 use surehook_core::subscription::Subscription;
@@ -35,6 +36,11 @@ impl Caller {
     /// In the order of their ids.
     pub async fn subscriptions(&self) -> Result<Vec<Stored<Subscription>>> {
         Ok(self.services.table.subscriptions(&self.account.tenant).await?)
+    }
+
+    /// The format that is in force, given a subscription's `own`.
+    pub fn format_for<'a>(&'a self, own: Option<&'a Format>) -> &'a Format {
+        own.unwrap_or(self.services.format(&self.account))
     }
 
     /// Only within retention, and unless it was recalled.

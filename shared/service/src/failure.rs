@@ -39,6 +39,9 @@ pub enum Failure {
     #[error("this link is wrong, or over 14 days old")]
     NoBody,
 
+    #[error("this account's policy does not let it read a secret back; rotate the secret to get a new one")]
+    SecretsHidden,
+
     #[error("id: the event {0} has another type or other data")]
     EventIdInUse(EventId),
     #[error("id: the subscription {0} exists")]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use surehook_core::event::MAX_DATA_BYTES;
+use surehook_core::event::{ContentType, MAX_DATA_BYTES};
 use surehook_core::ids::{AccountId, EventId, EventType, Tag};
 use surehook_core::tags;
 use utoipa::ToSchema;
@@ -14,7 +14,7 @@ use crate::publish::{Audience, Draft, Published, Tagged};
 use crate::{Failure, Services};
 
 #[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schema(examples(json!({"account": "acme", "type": "invoice.paid", "id": "inv-1-paid", "data": {"amount": 4200}})))]
 pub struct NewEvent {
     pub account: AccountId,
@@ -22,6 +22,8 @@ pub struct NewEvent {
     /// Any JSON value, up to 256 KiB. It is sent byte for byte.
     #[schema(value_type = Value)]
     pub data: Box<RawValue>,
+    /// With it, `data` is a string, whose text is the body in any format but `envelope`.
+    pub content_type: Option<ContentType>,
     /// Makes the call safe to repeat.
     pub id: Option<EventId>,
     /// To find it by, or to recall it by. They are not sent.
@@ -36,6 +38,7 @@ impl NewEvent {
         if bytes > MAX_DATA_BYTES {
             return Err(Failure::DataTooLarge { bytes });
         }
+        self.content_type.iter().try_for_each(|kind| kind.check_data(&self.data))?;
         self.tags = self.tags.map(tags::checked).transpose()?;
         self.id = self.id.or(key.map(EventId::derived));
         Ok(self)
@@ -44,7 +47,7 @@ impl NewEvent {
     fn draft(&self) -> Tagged<'_> {
         let (id, kind) = (self.id.clone(), self.r#type.clone());
         let draft = Draft { id, kind, data: &self.data, audience: Audience::Matching };
-        Tagged { draft, tags: self.tags.as_deref().unwrap_or_default() }
+        Tagged { draft, tags: self.tags.as_deref().unwrap_or_default(), content_type: self.content_type.as_ref() }
     }
 }
 

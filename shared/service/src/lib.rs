@@ -24,7 +24,7 @@ mod services;
 pub mod settings;
 pub mod stats;
 mod steering;
-mod subscriptions;
+pub mod subscriptions;
 pub mod sweep;
 pub mod tags;
 mod trim_requests;

@@ -54,7 +54,10 @@ impl Caller {
             None => {
                 let (mut all, data) = (self.subscriptions().await?, payload::data_of(&event)?);
                 let data = Document::new(&data);
-                all.retain(|subscription| subscription.is_active() && event.is_for(subscription, &data));
+                all.retain(|subscription| {
+                    subscription.is_active()
+                        && event.is_for(subscription, self.format_for(subscription.format.as_ref()), &data)
+                });
                 all
             }
         };

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use surehook_core::account::Account;
+use surehook_core::format::Format;
 use surehook_core::policy::Policy;
 use surehook_core::time::Time;
 use surehook_store::clock::Clock;
@@ -36,5 +37,10 @@ impl Services {
 
     pub fn policy(&self, account: &Account) -> Policy {
         account.policy_or(&self.settings.policy)
+    }
+
+    /// For the subscriptions of `account` that have none of their own.
+    pub fn format<'a>(&'a self, account: &'a Account) -> &'a Format {
+        account.format_or(&self.settings.format)
     }
 }

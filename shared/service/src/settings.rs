@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use surehook_core::Invalid;
 use surehook_core::account::EmailAddress;
+use surehook_core::format::Format;
 use surehook_core::ids::AccountId;
 use surehook_core::policy::PolicyChoice;
 use surehook_core::signing::Brand;
@@ -47,6 +48,8 @@ pub struct Settings {
     pub brand: Brand,
     /// For accounts that have none of their own.
     pub policy: PolicyChoice,
+    /// For subscriptions that have none of their own, and none from their account.
+    pub format: Format,
     pub url_rules: UrlRules,
     pub mail_from: Option<EmailAddress>,
     pub operator_email: Option<EmailAddress>,
@@ -98,6 +101,7 @@ impl Settings {
         Ok(Self {
             brand: env.optional("SUREHOOK_BRAND")?.unwrap_or_default(),
             policy: env.optional("SUREHOOK_POLICY")?.unwrap_or_default(),
+            format: env.optional("SUREHOOK_FORMAT")?.unwrap_or_default(),
             url_rules: UrlRules::new(allow_loopback, widening),
             mail_from: env.optional("SUREHOOK_MAIL_FROM")?,
             operator_email: env.optional("SUREHOOK_OPERATOR_EMAIL")?,

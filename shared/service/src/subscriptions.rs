@@ -16,14 +16,22 @@ use surehook_store::{Error, fresh};
 use crate::limits::Action;
 use crate::{Caller, Failure, Result};
 
+#[derive(Default)]
+pub struct SecretFacts {
+    pub old_secret_until: Option<Time>,
+    pub public_key: Option<String>,
+}
+
 impl Caller {
     /// Returns it with its signing secret.
     pub async fn create_subscription(&self, new: NewSubscription) -> Result<(Subscription, Secret)> {
         let headers = new.headers.clone().unwrap_or_default();
+        let (format, ids) = (self.format_for(new.format.as_ref()), self.services.new_ids());
         self.check_headers(&headers)?;
+        headers.refuse_those_of(format).map_err(|why| Failure::invalid("headers", why))?;
+        let secret = new.secret_choice().or_random(&ids.secret, format)?;
         let url = self.check_url(&new.url).await?;
-        let ids = self.services.new_ids();
-        let (uid, secret) = (self.unless_being_erased(ids.uid).await?, new.secret.clone().unwrap_or(ids.secret));
+        let uid = self.unless_being_erased(ids.uid).await?;
         let credentials = Credentials { secret, retired: Vec::new(), headers };
         let sealed = self.keyring.seal_credentials(&self.account.tenant, &uid, &credentials).await?;
         let mut subscription = new.build(&self.account, uid, &url, sealed, &self.policy, self.services.now());
@@ -52,21 +60,35 @@ impl Caller {
             url = Some(self.check_url(text).await?);
         }
         let apply = |subscription: &mut Subscription, credentials: &mut Credentials, now: Time| {
-            change.apply(subscription, credentials, url.as_ref(), &self.policy, now)
+            change.apply(subscription, credentials, url.as_ref(), &self.policy, now)?;
+            // Only then, or a later change of the account's format could refuse even a pause.
+            if change.headers.is_some() || change.format.is_some() {
+                let format = self.format_for(subscription.format.as_ref());
+                credentials.headers.refuse_those_of(format).map_err(|why| InvalidField::new("headers", why.0))?;
+            }
+            Ok(())
         };
         self.edit(id, apply).await
     }
 
     /// Returns the new secret.
     pub async fn rotate_secret(&self, id: &SubscriptionId, rotation: Rotation) -> Result<Secret> {
-        let grace = rotation.grace()?;
-        let secret = rotation.secret.unwrap_or_else(|| self.services.new_ids().secret);
-        let rotate = |_: &mut Subscription, credentials: &mut Credentials, now: Time| {
-            credentials.rotate(secret.clone(), now + grace, now);
+        let (grace, random) = (rotation.grace()?, self.services.new_ids().secret);
+        let rotate = |subscription: &mut Subscription, credentials: &mut Credentials, now: Time| {
+            let format = self.format_for(subscription.format.as_ref());
+            credentials.rotate(rotation.next_secret(&credentials.secret, &random, format)?, now + grace, now);
             Ok(())
         };
-        self.edit(id, rotate).await?;
-        Ok(secret)
+        Ok(self.keyring.credentials(&self.edit(id, rotate).await?).await?.secret)
+    }
+
+    /// The caller must have made sure that its key may do more than read.
+    pub async fn reveal_secret(&self, id: &SubscriptionId) -> Result<Secret> {
+        let subscription = self.subscription(id).await?;
+        if self.meter.is_some() && !self.policy.reveal_secrets {
+            return Err(Failure::SecretsHidden);
+        }
+        Ok(self.keyring.credentials(&subscription).await?.secret)
     }
 
     /// Ends the grace of every secret but the newest.
@@ -78,9 +100,13 @@ impl Caller {
         self.edit(id, drop_them).await.map(drop)
     }
 
-    /// `None` also if its secrets cannot be opened, since that must not hide the subscription.
-    pub async fn old_secret_until(&self, subscription: &Subscription) -> Option<Time> {
-        self.keyring.credentials(subscription).await.ok()?.old_secret_until(self.services.now())
+    /// What may be shown of its secrets. That is nothing if they cannot be opened, which must not hide the subscription.
+    pub async fn secret_facts(&self, subscription: &Subscription) -> SecretFacts {
+        let Ok(credentials) = self.keyring.credentials(subscription).await else { return SecretFacts::default() };
+        SecretFacts {
+            old_secret_until: credentials.old_secret_until(self.services.now()),
+            public_key: credentials.secret.public_key(),
+        }
     }
 
     /// The subscription is gone at once. A job erases its log.

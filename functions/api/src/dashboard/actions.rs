@@ -45,7 +45,7 @@ pub(super) async fn delete(visitor: Visitor, Path(id): Id) -> Result<Redirect> {
 }
 
 pub(super) async fn rotate(visitor: Visitor, Path(id): Id) -> Result<Markup> {
-    let rotation = Rotation { secret: None, grace_seconds: visitor.session.fields.given("leaked").map(|_| 0) };
+    let rotation = Rotation { grace_seconds: visitor.session.fields.given("leaked").map(|_| 0), ..Rotation::default() };
     Ok(secret_page(&visitor, &id, &visitor.caller.rotate_secret(&id, rotation).await?))
 }
 
@@ -53,8 +53,14 @@ pub(super) fn secret_page(visitor: &Visitor, id: &SubscriptionId, secret: &Secre
     let main = html! {
         h1 { "The signing secret of " (id) }
         section.card.narrow {
-            p { "Copy it now: " strong { "it is not shown again" } ". Any Standard Webhooks library verifies our requests with it." }
-            pre.secret tabindex="0" { (secret.expose()) }
+            @if let Some(public_key) = secret.public_key() {
+                p { "We sign with ed25519. Verify our requests with this public key." }
+                pre.secret tabindex="0" { (public_key) }
+                details { summary { "The private key, which only an HMAC header needs" } pre.secret tabindex="0" { (secret.expose()) } }
+            } @else {
+                p { "Copy it now: " strong { "it is not shown again" } ". Any Standard Webhooks library verifies our requests with it." }
+                pre.secret tabindex="0" { (secret.expose()) }
+            }
             a.button.primary href=(address(id)) { "I have saved it" }
         }
     };

@@ -23,7 +23,7 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<DeliveryId>) -> Result
     let caller = &visitor.caller;
     let (subscription, row) = caller.delivery(&id).await?;
     let body = match caller.event_of(&row).await {
-        Ok(event) => Ok(event.body(&payload::data_of(&event)?)),
+        Ok(event) => Ok(caller.format_for(subscription.format.as_ref()).body(&event, &payload::data_of(&event)?)),
         Err(Failure::NoEvent(_)) => Err("The event is past retention."),
         Err(Failure::Recalled(_)) => Err("The event was recalled."),
         Err(failure) => return Err(failure.into()),
@@ -67,8 +67,8 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<DeliveryId>) -> Result
             section.card {
                 h2 { "Payload" }
                 @match body {
-                    Ok(body) if body.len() <= MAX_INDENTED_BYTES => { pre tabindex="0" { (indented(&body)) } }
-                    Ok(body) => { pre tabindex="0" { (body) } }
+                    Ok(body) if body.content_type.is_none() && body.text.len() <= MAX_INDENTED_BYTES => { pre tabindex="0" { (indented(&body.text)) } }
+                    Ok(body) => { pre tabindex="0" { (body.text) } }
                     Err(why) => { p.quiet { (why) } }
                 }
             }

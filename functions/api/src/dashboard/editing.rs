@@ -65,7 +65,7 @@ fn change(fields: &Fields, stored_url: &str) -> Result<SubscriptionChange> {
         rate_limit: Some(rate_limit),
         // Stored headers are never shown, so an empty box keeps them.
         headers: (headers.is_some() || fields.given("clearHeaders").is_some()).then_some(headers),
-        active: None,
+        ..SubscriptionChange::default()
     })
 }
 

@@ -7,6 +7,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use serde::Serialize;
 use surehook_core::account::{Account, AccountChange, EmailAddress, Label};
+use surehook_core::format::Format;
 use surehook_core::ids::AccountId;
 use surehook_core::policy::{Policy, PolicyChoice};
 use surehook_core::subscription::DisabledBy;
@@ -29,13 +30,25 @@ pub(crate) struct AccountView {
     /// As it was set; `null` for the deployment's default.
     policy: Option<PolicyChoice>,
     effective_policy: Policy,
+    /// As it was set; `null` for the deployment's default.
+    format: Option<Format>,
+    effective_format: Format,
     created_at: Rfc3339,
 }
 
 fn view(api: &Api, account: Account) -> AccountView {
-    let effective_policy = api.services.policy(&account);
-    let Account { id, name, admin_emails, policy, created_at, .. } = account;
-    AccountView { id, name, admin_emails, policy, effective_policy, created_at: Rfc3339(created_at) }
+    let (effective_policy, effective_format) = (api.services.policy(&account), api.services.format(&account).clone());
+    let Account { id, name, admin_emails, policy, format, created_at, .. } = account;
+    AccountView {
+        id,
+        name,
+        admin_emails,
+        policy,
+        effective_policy,
+        format,
+        effective_format,
+        created_at: Rfc3339(created_at),
+    }
 }
 
 /// Create or update an account

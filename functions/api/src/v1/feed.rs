@@ -43,7 +43,7 @@ pub(crate) struct FeedPage {
     truncated: bool,
 }
 
-/// The body of an attempt.
+/// An event in its envelope.
 #[derive(ToSchema)]
 #[schema(as = Event)]
 #[expect(dead_code, reason = "it describes what `Event::body` writes")]

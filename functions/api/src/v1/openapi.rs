@@ -40,7 +40,7 @@ pub(crate) fn complete(handlers: utoipa::openapi::OpenApi) -> Value {
         "scheme": "bearer",
         "description": "The admin key for `accounts` and `operator`; that or the publish key for `publishing`; \
             for the rest an account key, or the admin key with `Surehook-Account`. \
-            The operator's key of the scope `read` stands in for the admin key on any `GET`.",
+            The operator's key of the scope `read` stands in for the admin key on any `GET` but that of a secret.",
     }});
     let schemas = description["components"]["schemas"].clone();
     for (path, item) in description["paths"].as_object_mut().into_iter().flatten() {

@@ -24,6 +24,7 @@ pub(crate) fn keyed() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(accounts::me))
         .routes(routes!(subscriptions::list, subscriptions::create))
         .routes(routes!(subscriptions::read, subscriptions::update, subscriptions::delete))
+        .routes(routes!(subscriptions::secret))
         .routes(routes!(subscriptions::rotate_secret))
         .routes(routes!(subscriptions::drop_old_secret))
         .routes(routes!(log::stats))

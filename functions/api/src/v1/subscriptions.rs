@@ -2,15 +2,17 @@
 
 use axum::Json;
 use axum::http::StatusCode;
+use axum::http::header::CACHE_CONTROL;
+use axum::response::IntoResponse;
 use serde::Serialize;
 use surehook_core::editing::{NewSubscription, Rotation, SubscriptionChange};
 use surehook_core::ids::SubscriptionId;
 use surehook_core::signing::Secret;
 use utoipa::ToSchema;
 
-use crate::auth::ForAccount;
+use crate::auth::{ForAccount, ForSecrets};
 use crate::input::{Path, Query, position};
-use crate::views::{SubscriptionView, view, whole_view};
+use crate::views::{SubscriptionView, whole_view};
 use crate::{Body, Result};
 use surehook_http::page::{Page, Paging};
 
@@ -25,7 +27,10 @@ pub(crate) async fn create(
     Body(new): Body<NewSubscription>,
 ) -> Result<(StatusCode, Json<SubscriptionView>)> {
     let (subscription, secret) = caller.create_subscription(new).await?;
-    Ok((StatusCode::CREATED, Json(SubscriptionView { secret: Some(secret), ..view(&caller, &subscription) })))
+    Ok((
+        StatusCode::CREATED,
+        Json(SubscriptionView { secret: Some(secret), ..whole_view(&caller, &subscription).await }),
+    ))
 }
 
 /// List subscriptions
@@ -85,8 +90,32 @@ pub(crate) async fn delete(ForAccount(caller): ForAccount, Path(id): Path<Subscr
 }
 
 #[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct NewSecret {
     secret: Secret,
+    /// Only for an ed25519 secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    public_key: Option<String>,
+}
+
+impl From<Secret> for NewSecret {
+    fn from(secret: Secret) -> Self {
+        Self { public_key: secret.public_key(), secret }
+    }
+}
+
+/// Read a subscription's secret
+///
+/// For the admin key, and under the policy field `revealSecrets` for an account's key that may write.
+#[utoipa::path(
+    get, path = "/v1/webhooks/{id}/secret", operation_id = "getSecret", tag = "webhooks",
+    responses((status = 200, description = "The newest secret", body = NewSecret)),
+)]
+pub(crate) async fn secret(
+    ForSecrets(caller): ForSecrets,
+    Path(id): Path<SubscriptionId>,
+) -> Result<impl IntoResponse> {
+    Ok(([(CACHE_CONTROL, "no-store")], Json(NewSecret::from(caller.reveal_secret(&id).await?))))
 }
 
 /// Rotate a subscription's secret
@@ -100,7 +129,7 @@ pub(crate) async fn rotate_secret(
     Path(id): Path<SubscriptionId>,
     Body(rotation): Body<Rotation>,
 ) -> Result<Json<NewSecret>> {
-    Ok(Json(NewSecret { secret: caller.rotate_secret(&id, rotation).await? }))
+    Ok(Json(caller.rotate_secret(&id, rotation).await?.into()))
 }
 
 /// Stop signing with the secrets that were rotated out

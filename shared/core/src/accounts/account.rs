@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::format::Format;
 use crate::ids::{AccountId, Tenant, Uid};
 use crate::policy::{Policy, PolicyChoice, present};
 use crate::retention::Retentions;
@@ -35,6 +36,8 @@ pub struct Account {
     pub admin_emails: Vec<EmailAddress>,
     #[serde(default, deserialize_with = "PolicyChoice::as_stored")]
     pub policy: Option<PolicyChoice>,
+    #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Option::is_none")]
+    pub format: Option<Format>,
     /// Changed only in the transaction that creates or deletes a subscription.
     pub subscription_count: u32,
     pub created_at: Time,
@@ -44,12 +47,17 @@ pub struct Account {
 
 impl Account {
     pub fn new(id: AccountId, tenant: Tenant, now: Time) -> Self {
-        let (admin_emails, retentions) = Default::default();
-        Self { id, tenant, name: None, admin_emails, policy: None, subscription_count: 0, created_at: now, retentions }
+        let (name, admin_emails, policy, format, retentions) = Default::default();
+        Self { id, tenant, name, admin_emails, policy, format, subscription_count: 0, created_at: now, retentions }
     }
 
     pub fn policy_or(&self, default: &PolicyChoice) -> Policy {
         self.policy.as_ref().unwrap_or(default).policy()
+    }
+
+    /// For its subscriptions that have none of their own.
+    pub fn format_or<'a>(&'a self, default: &'a Format) -> &'a Format {
+        self.format.as_ref().unwrap_or(default)
     }
 
     /// Call whenever its policy, or the `default`, may have changed.
@@ -71,6 +79,8 @@ pub struct AccountChange {
     pub admin_emails: Option<Option<Vec<EmailAddress>>>,
     #[serde(default, deserialize_with = "present")]
     pub policy: Option<Option<PolicyChoice>>,
+    #[serde(default, deserialize_with = "present")]
+    pub format: Option<Option<Format>>,
 }
 
 impl AccountChange {
@@ -84,6 +94,7 @@ impl AccountChange {
     pub fn apply(&self, account: &mut Account) {
         account.name = self.name.clone().unwrap_or(account.name.take());
         account.policy = self.policy.clone().unwrap_or(account.policy.take());
+        account.format = self.format.clone().unwrap_or(account.format.take());
         if let Some(emails) = &self.admin_emails {
             account.admin_emails = emails.clone().unwrap_or_default();
         }

@@ -1,17 +1,15 @@
 //! Policies: when to retry, what to keep, and when to turn a subscription off.
 
-use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{self, IntoDeserializer};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use crate::Invalid;
+use crate::name_or_fields::{self, NameOrFields};
 use crate::time::{days, seconds};
 
 const MINUTE: u64 = 60;
@@ -64,6 +62,8 @@ pub struct Policy {
     pub disable_on_gone: bool,
     /// How long an attempt waits for its answer.
     pub timeout: u64,
+    /// Whether the account may read its signing secrets back.
+    pub reveal_secrets: bool,
 }
 
 impl Preset {
@@ -80,6 +80,7 @@ impl Preset {
             honor_retry_after: false,
             disable_on_gone: false,
             timeout: USUAL_TIMEOUT.as_secs(),
+            reveal_secrets: false,
         };
         match self {
             Self::Full => full,
@@ -186,6 +187,7 @@ overrides! {
     honor_retry_after: bool,
     disable_on_gone: bool,
     timeout: u64,
+    reveal_secrets: bool,
 }
 
 /// A policy as an operator writes it: a preset's name, or a preset with fields to override.
@@ -235,29 +237,17 @@ impl Serialize for PolicyChoice {
 }
 
 impl<'de> Deserialize<'de> for PolicyChoice {
-    // Written out because an untagged enum would hide which field is wrong.
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        struct NameOrFields;
-
-        impl<'de> de::Visitor<'de> for NameOrFields {
-            type Value = PolicyChoice;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(r#"a preset's name, or {"preset": NAME, ...fields to override}"#)
-            }
-
-            fn visit_str<E: de::Error>(self, name: &str) -> Result<PolicyChoice, E> {
-                Preset::deserialize(name.into_deserializer()).map(Into::into)
-            }
-
-            fn visit_map<M: de::MapAccess<'de>>(self, map: M) -> Result<PolicyChoice, M::Error> {
-                let overrides = Overrides::deserialize(MapAccessDeserializer::new(map))?;
-                overrides.policy().check().map_err(de::Error::custom)?;
-                Ok(PolicyChoice(Fields { known: overrides, unknown: Map::new() }))
+        match NameOrFields::<Preset, Overrides>::read(
+            from,
+            r#"a preset's name, or {"preset": NAME, ...fields to override}"#,
+        )? {
+            NameOrFields::Name(preset) => Ok(preset.into()),
+            NameOrFields::Fields(known) => {
+                known.policy().check().map_err(de::Error::custom)?;
+                Ok(Self(Fields { known, unknown: Map::new() }))
             }
         }
-
-        from.deserialize_any(NameOrFields)
     }
 }
 
@@ -265,10 +255,6 @@ impl FromStr for PolicyChoice {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let parsed = match text.trim() {
-            json if json.starts_with('{') => serde_json::from_str(json),
-            name => serde_json::from_value(name.into()),
-        };
-        parsed.map_err(|error| Invalid(error.to_string()))
+        name_or_fields::parse(text)
     }
 }

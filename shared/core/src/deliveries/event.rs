@@ -1,4 +1,4 @@
-//! An event, and the body that every attempt at it carries.
+//! An event, and its entry in the feed.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::document::Document;
+use crate::format::Format;
 use crate::ids::{DeliveryId, EventId, EventType, Seq, Tag, Tenant, Uid};
 use crate::matching::TypePattern;
 use crate::policy::{MAX_WAIT, Policy};
@@ -14,6 +15,7 @@ use crate::recall::RecallMark;
 use crate::stored::as_stored;
 use crate::subscription::Subscription;
 use crate::time::{Time, seconds};
+use crate::{InvalidField, checked_text};
 
 pub const MAX_DATA_BYTES: usize = 256 * 1024;
 
@@ -21,6 +23,23 @@ pub const MAX_DATA_BYTES: usize = 256 * 1024;
 pub const FEED_WINDOW: Duration = seconds(20);
 /// How far two functions' clocks may disagree without the feed's mark becoming unsafe.
 pub(crate) const CLOCK_SKEW: Duration = seconds(10);
+
+checked_text!(
+    ContentType,
+    |text| {
+        let is_printable = text.len() <= 256 && text.bytes().all(|b| b == b' ' || b.is_ascii_graphic());
+        is_printable && text.parse::<mime::Mime>().is_ok_and(|mime| !mime.subtype().as_str().is_empty())
+    },
+    "must be a media type of up to 256 characters, such as application/xml"
+);
+
+impl ContentType {
+    /// An event that has one must have text as its data.
+    pub fn check_data(&self, data: &RawValue) -> Result<(), InvalidField> {
+        let why = "must be a string of valid Unicode when there is a contentType; put the whole body into one";
+        serde_json::from_str::<String>(data.get()).map(drop).map_err(|_| InvalidField::new("data", why))
+    }
+}
 
 /// The moment up to which no further feed entry can appear.
 pub fn high_water_mark(now: Time) -> Time {
@@ -39,6 +58,9 @@ pub struct Event {
     /// The publisher's JSON, compressed. It is empty once the event is erased.
     #[serde(with = "serde_bytes")]
     pub data: Vec<u8>,
+    /// With it, `data` is a string, whose text is the body outside the envelope.
+    #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Option::is_none")]
+    pub content_type: Option<ContentType>,
     /// The subscriptions that matched, each with its epoch, or with none if it was off.
     pub targets: BTreeMap<Uid, Option<u32>>,
     #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Vec::is_empty")]
@@ -110,13 +132,14 @@ impl Event {
     }
 
     /// Whether it matches `subscription` now, or was addressed to it whatever it asks for.
-    pub fn is_for(&self, subscription: &Subscription, data: &Document<'_>) -> bool {
+    pub fn is_for(&self, subscription: &Subscription, format: &Format, data: &Document<'_>) -> bool {
         let addressed = self.ping || self.kind == EventType::webhook_disabled();
-        (addressed && self.targets.contains_key(&subscription.uid))
-            || (!self.ping && subscription.asks_for(&self.kind, data))
+        let is_meant = (addressed && self.targets.contains_key(&subscription.uid))
+            || (!self.ping && subscription.asks_for(&self.kind, data));
+        is_meant && format.lets_through(&self.kind, &subscription.events)
     }
 
-    /// Ids and types need no escaping, and `data` must not be touched.
+    /// The envelope. Ids and types need no escaping, and `data` must not be touched.
     pub fn body(&self, data: &RawValue) -> String {
         let (id, kind, timestamp) = (&self.id, &self.kind, self.accepted_at());
         format!(r#"{{"id":"{id}","type":"{kind}","timestamp":"{timestamp}","data":{data}}}"#)

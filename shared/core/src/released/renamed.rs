@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 use crate::delivery::Delivery;
 use crate::document::Document;
 use crate::event::Event;
+use crate::format::Format;
 use crate::ids::EventType;
 use crate::matching::Filter;
 use crate::policy::Policy;
@@ -33,8 +34,8 @@ impl Subscription {
 }
 
 impl Event {
-    /// [`is_for`](Self::is_for), parsing `data` anew.
+    /// [`is_for`](Self::is_for) in the envelope, parsing `data` anew.
     pub fn concerns(&self, subscription: &Subscription, data: &RawValue) -> bool {
-        self.is_for(subscription, &Document::new(data))
+        self.is_for(subscription, &Format::default(), &Document::new(data))
     }
 }

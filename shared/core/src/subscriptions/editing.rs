@@ -2,18 +2,21 @@
 
 use std::time::Duration;
 
+use secrecy::SecretString;
 use serde::Deserialize;
 use url::Url;
 use utoipa::ToSchema;
 
 use crate::InvalidField;
 use crate::account::Account;
+use crate::format::Format;
 use crate::headers::CustomHeaders;
 use crate::ids::{SubscriptionId, Uid};
 use crate::matching::{Filter, TypePatterns};
 use crate::pacing::RateLimit;
 use crate::policy::{Policy, present};
-use crate::signing::{Credentials, Secret};
+use crate::secret::{KeyType, Secret, SecretChoice};
+use crate::signing::Credentials;
 use crate::subscription::{Description, Sealed, Subscription};
 use crate::time::{Time, days, hours, seconds};
 use crate::url_rules::PublicUrl;
@@ -28,13 +31,20 @@ pub struct NewSubscription {
     pub events: Option<TypePatterns>,
     pub description: Option<Description>,
     pub active: Option<bool>,
-    pub secret: Option<Secret>,
+    #[schema(value_type = Option<Secret>)]
+    pub secret: Option<SecretString>,
+    pub key_type: Option<KeyType>,
+    pub format: Option<Format>,
     pub headers: Option<CustomHeaders>,
     pub filter: Option<Filter>,
     pub rate_limit: Option<RateLimit>,
 }
 
 impl NewSubscription {
+    pub fn secret_choice(&self) -> SecretChoice<'_> {
+        SecretChoice { text: self.secret.as_ref(), key_type: self.key_type }
+    }
+
     /// `url` is its URL as the guard passed it, and `credentials` hold its secret and headers.
     pub fn build(
         self,
@@ -55,6 +65,7 @@ impl NewSubscription {
             events: self.events.unwrap_or_default(),
             filter: self.filter,
             rate_limit: self.rate_limit,
+            format: self.format,
             header_names: self.headers.unwrap_or_default().names(),
             credentials,
             created_at: now,
@@ -101,6 +112,8 @@ pub struct SubscriptionChange {
     pub filter: Option<Option<Filter>>,
     #[serde(default, deserialize_with = "present")]
     pub rate_limit: Option<Option<RateLimit>>,
+    #[serde(default, deserialize_with = "present")]
+    pub format: Option<Option<Format>>,
 }
 
 impl SubscriptionChange {
@@ -128,6 +141,7 @@ impl SubscriptionChange {
         subscription.description = self.description.clone().unwrap_or(subscription.description.take());
         subscription.filter = self.filter.clone().unwrap_or(subscription.filter.take());
         subscription.rate_limit = self.rate_limit.unwrap_or(subscription.rate_limit);
+        subscription.format = self.format.clone().unwrap_or(subscription.format.take());
         match self.active {
             Some(true) => subscription.resume(),
             Some(false) => subscription.pause(policy, now),
@@ -151,12 +165,21 @@ impl SubscriptionChange {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schema(examples(json!({"graceSeconds": 3600})))]
 pub struct Rotation {
-    pub secret: Option<Secret>,
+    #[schema(value_type = Option<Secret>)]
+    pub secret: Option<SecretString>,
+    /// Of a secret that is made. By default, an ed25519 secret is followed by another.
+    pub key_type: Option<KeyType>,
     /// How long the old secret goes on signing: 24 hours by default, at most 30 days.
     pub grace_seconds: Option<u64>,
 }
 
 impl Rotation {
+    /// The secret that follows `current`.
+    pub fn next_secret(&self, current: &Secret, random: &Secret, format: &Format) -> Result<Secret, InvalidField> {
+        let kept_type = (self.secret.is_none() && current.public_key().is_some()).then_some(KeyType::Ed25519);
+        SecretChoice { text: self.secret.as_ref(), key_type: self.key_type.or(kept_type) }.or_random(random, format)
+    }
+
     pub fn grace(&self) -> Result<Duration, InvalidField> {
         let grace = Some(self.grace_seconds.map_or(hours(24), seconds)).filter(|grace| *grace <= days(30));
         grace.ok_or_else(|| InvalidField::new("graceSeconds", "must be from 0 to 2592000, which is 30 days"))

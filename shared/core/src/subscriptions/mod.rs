@@ -3,11 +3,9 @@
 pub mod address;
 pub mod editing;
 pub(crate) mod failure_clock;
-pub mod headers;
 pub mod matching;
 pub(crate) mod notice;
 pub mod pacing;
-pub mod signing;
 pub mod subscription;
 pub(crate) mod trim_request;
 pub mod url_rules;

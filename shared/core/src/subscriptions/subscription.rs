@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 use crate::checked_text;
 use crate::document::Document;
 use crate::failure_clock::Failing;
+use crate::format::Format;
 use crate::ids::{AccountId, EventType, Seq, SubscriptionId, Tenant, Uid};
 use crate::matching::{Filter, TypePatterns, filter_as_text};
 pub use crate::notice::{Cause, Notice};
@@ -49,6 +50,8 @@ pub struct Subscription {
     pub filter: Option<Filter>,
     #[serde(default, deserialize_with = "as_stored")]
     pub rate_limit: Option<RateLimit>,
+    #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Option::is_none")]
+    pub format: Option<Format>,
     pub header_names: Vec<String>,
     /// Its [`Credentials`](crate::signing::Credentials).
     pub credentials: Sealed,
@@ -98,6 +101,11 @@ pub struct ReplayTurn {
 impl Subscription {
     pub fn is_active(&self) -> bool {
         self.disabled_by.is_none()
+    }
+
+    /// `inherited` is its account's, or else the deployment's.
+    pub fn format_or<'a>(&'a self, inherited: &'a Format) -> &'a Format {
+        self.format.as_ref().unwrap_or(inherited)
     }
 
     pub fn asks_for(&self, kind: &EventType, data: &Document<'_>) -> bool {

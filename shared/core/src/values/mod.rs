@@ -5,6 +5,7 @@ pub mod document;
 pub mod ids;
 pub(crate) mod invalid;
 pub mod layout;
+pub(crate) mod name_or_fields;
 pub mod signature;
 pub(crate) mod stored;
 pub(crate) mod template;

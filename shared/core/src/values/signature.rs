@@ -4,10 +4,10 @@ use base64::Engine;
 use base64::alphabet::STANDARD;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use hmac::{EagerHash, Hmac, KeyInit, Mac};
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{self, IntoDeserializer};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
+use crate::name_or_fields::NameOrFields;
+use crate::stored::Unchecked;
 use crate::template::Template;
 use crate::{Invalid, checked_text};
 
@@ -67,7 +67,7 @@ pub enum Encoding {
 }
 
 /// The forms that have a name.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Named {
     Github,
@@ -163,15 +163,41 @@ impl Signature {
         self.algorithm.mac(key, &parts)
     }
 
-    /// The headers that sign a request.
-    pub fn sign(&self, key: &[u8], content: &Content<'_>) -> Vec<(String, String)> {
-        let signature = match self.encoding {
+    /// The signature as it stands in the header.
+    pub(crate) fn text(&self, key: &[u8], content: &Content<'_>) -> String {
+        match self.encoding {
             Encoding::Hex => hex::encode(self.mac(key, content)),
             Encoding::Base64 => BASE64.encode(self.mac(key, content)),
+        }
+    }
+
+    /// The headers that sign a request.
+    pub fn sign(&self, key: &[u8], content: &Content<'_>) -> Vec<(String, String)> {
+        self.sign_with_each(&[key], content)
+    }
+
+    /// The same during a rotation, with the newest key first. A form that has room for only one signature
+    /// takes the oldest key, since that is the one which the endpoint is sure to have.
+    pub(crate) fn sign_with_each(&self, keys: &[&[u8]], content: &Content<'_>) -> Vec<(String, String)> {
+        let filled = |field: &str, key: &[u8]| field.replace("{signature}", &self.text(key, content));
+        let value = match self.repeatable_field() {
+            Some((field, separator)) => {
+                let fields: Vec<String> = keys.iter().map(|key| filled(field, key)).collect();
+                self.value.replacen(field, &fields.join(separator), 1)
+            }
+            None => filled(&self.value, keys.last().expect("there is a key")),
         };
-        let value = self.value.replace("{signature}", &signature).replace("{timestamp}", content.timestamp);
         let timestamp = self.timestamp_header.iter().map(|name| (name.to_string(), content.timestamp.to_owned()));
-        timestamp.chain([(self.header.to_string(), value)]).collect()
+        timestamp.chain([(self.header.to_string(), value.replace("{timestamp}", content.timestamp))]).collect()
+    }
+
+    /// In a list of `name=value` fields such as Stripe's: the signature's field, and what parts it from the next.
+    fn repeatable_field(&self) -> Option<(&str, &'static str)> {
+        let separator = [", ", "; ", ",", ";"].into_iter().find(|separator| self.value.contains(separator))?;
+        let is_named = |field: &str| field.contains('=') && !field.contains(' ');
+        let is_signatures = |field: &&str| field.ends_with("={signature}") && !field.contains("{timestamp}");
+        let mut fields = self.value.split(separator);
+        Some((fields.clone().all(is_named).then(|| fields.find(is_signatures))??, separator))
     }
 
     /// Reads the header's value field by field. So fields may repeat, come in any order, or be unknown.
@@ -218,33 +244,33 @@ impl Signature {
 
 impl Serialize for Signature {
     fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        Self::serialize(self, to)
+        let mut names = [Named::Github, Named::Shopify, Named::Slack, Named::Stripe].into_iter();
+        match names.find(|name| Self::from(*name) == *self) {
+            Some(name) => name.serialize(to),
+            None => Self::serialize(self, to),
+        }
     }
 }
 
 impl<'de> Deserialize<'de> for Signature {
-    // Written out because an untagged enum would hide which field is wrong.
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        struct NameOrFields;
+        let signature = Self::unchecked(NameOrFields::read(from, r#"a vendor's name, or {"header": NAME, ...}"#)?);
+        signature.check().map(|()| signature).map_err(de::Error::custom)
+    }
+}
 
-        impl<'de> de::Visitor<'de> for NameOrFields {
-            type Value = Signature;
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(crate) struct UncheckedFields(#[serde(with = "Signature")] Signature);
 
-            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str(r#"a vendor's name, or {"header": NAME, ...}"#)
-            }
+impl Unchecked for Signature {
+    type Raw = NameOrFields<Named, UncheckedFields>;
 
-            fn visit_str<E: de::Error>(self, name: &str) -> Result<Signature, E> {
-                Named::deserialize(name.into_deserializer()).map(Into::into)
-            }
-
-            fn visit_map<M: de::MapAccess<'de>>(self, map: M) -> Result<Signature, M::Error> {
-                let signature = Signature::deserialize(MapAccessDeserializer::new(map))?;
-                signature.check().map(|()| signature).map_err(de::Error::custom)
-            }
+    fn unchecked(raw: Self::Raw) -> Self {
+        match raw {
+            NameOrFields::Name(name) => name.into(),
+            NameOrFields::Fields(fields) => fields.0,
         }
-
-        from.deserialize_any(NameOrFields)
     }
 }
 

@@ -6,6 +6,7 @@ use futures::future::try_join_all;
 use surehook_core::delivery::Delivery;
 use surehook_core::document::Document;
 use surehook_core::event::FeedEntry;
+use surehook_core::format::Format;
 use surehook_core::ids::{EventId, Seq};
 use surehook_core::policy::Policy;
 use surehook_core::replay::{EventResult, History, Replay, ReplayStatus, Selection};
@@ -69,6 +70,7 @@ enum Wanted {
 struct Destination {
     subscription: Stored<Subscription>,
     policy: Policy,
+    format: Format,
 }
 
 impl Worker {
@@ -95,9 +97,9 @@ impl Worker {
                     let Some(taken) = self.take_turn(&replay, subscription).await? else { return Ok(Progress::NotNow) };
                     subscription = taken;
                 }
-                has_more = self
-                    .advance(&mut replay, &Destination { subscription, policy: self.services.policy(&account) })
-                    .await?;
+                let format = subscription.format_or(self.services.format(&account)).clone();
+                let to = Destination { subscription, policy: self.services.policy(&account), format };
+                has_more = self.advance(&mut replay, &to).await?;
             }
         }
         let is_still_ours = self.services.save_replay(stored, &replay).await?;
@@ -248,7 +250,8 @@ impl Worker {
         let (includes, is_running) =
             (|result| replay.selection.includes(result), replay.status == ReplayStatus::Running);
         let matches = || {
-            payload::data_of(&history.event).map(|data| history.event.is_for(&to.subscription, &Document::new(&data)))
+            payload::data_of(&history.event)
+                .map(|data| history.event.is_for(&to.subscription, &to.format, &Document::new(&data)))
         };
         let new_row_if = |is_wanted: bool| if is_wanted { Wanted::NewRow } else { Wanted::Nothing };
         if let Selection::Ids { .. } = replay.selection {

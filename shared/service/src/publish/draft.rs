@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::value::RawValue;
 use surehook_core::delivery::Delivery;
 use surehook_core::document::Document;
+use surehook_core::event::ContentType;
+use surehook_core::format::Format;
 use surehook_core::ids::{EventId, EventType, Tag, Uid};
 use surehook_core::subscription::Subscription;
 use surehook_store::table::Stored;
@@ -31,6 +33,7 @@ pub struct Tagged<'a> {
     pub draft: Draft<'a>,
     /// Each once.
     pub tags: &'a [Tag],
+    pub content_type: Option<&'a ContentType>,
 }
 
 pub enum Published {
@@ -46,13 +49,23 @@ pub enum Published {
 
 impl Draft<'_> {
     /// The subscriptions that it is for, each with its epoch, or with none if it is off.
-    pub(super) fn targets(&self, subscriptions: &[Stored<Subscription>]) -> BTreeMap<Uid, Option<u32>> {
+    pub(super) fn targets(
+        &self,
+        subscriptions: &[Stored<Subscription>],
+        inherited: &Format,
+    ) -> BTreeMap<Uid, Option<u32>> {
         let data = Document::new(self.data);
         let is_target = |subscription: &&Stored<Subscription>| match &self.audience {
             Audience::Matching => subscription.asks_for(&self.kind, &data),
             Audience::Ping(uid) => subscription.uid == *uid,
             Audience::AllBut(uid) => subscription.uid != *uid && subscription.is_active(),
         };
-        subscriptions.iter().filter(is_target).map(|subscription| subscription.as_target()).collect()
+        let can_take_it = |one: &&Stored<Subscription>| one.format_or(inherited).lets_through(&self.kind, &one.events);
+        subscriptions
+            .iter()
+            .filter(is_target)
+            .filter(can_take_it)
+            .map(|subscription| subscription.as_target())
+            .collect()
     }
 }

@@ -18,7 +18,8 @@ const GROUP: usize = 25;
 impl Services {
     /// Publishes `drafts` for one account, with a result for each, in order.
     pub async fn publish(&self, account: &Account, drafts: &[Draft<'_>]) -> Result<Vec<Result<Published>>> {
-        let untagged: Vec<_> = drafts.iter().map(|draft| Tagged { draft: draft.clone(), tags: &[] }).collect();
+        let untagged: Vec<_> =
+            drafts.iter().map(|draft| Tagged { draft: draft.clone(), tags: &[], content_type: None }).collect();
         self.publish_tagged(account, &untagged).await
     }
 
@@ -55,7 +56,7 @@ impl Services {
 }
 
 impl Publisher<'_> {
-    fn prepare<'d>(&self, Tagged { draft, tags }: &Tagged<'d>) -> Result<Publication<'d>> {
+    fn prepare<'d>(&self, Tagged { draft, tags, content_type }: &Tagged<'d>) -> Result<Publication<'d>> {
         let now = self.services.now();
         let seq = fresh::seq(now);
         let event = Event {
@@ -64,7 +65,8 @@ impl Publisher<'_> {
             seq,
             kind: draft.kind.clone(),
             data: payload::compress(draft.data)?,
-            targets: draft.targets(&self.subscriptions),
+            content_type: content_type.cloned(),
+            targets: draft.targets(&self.subscriptions, self.services.format(self.account)),
             tags: tags.to_vec(),
             recall: None,
             ping: matches!(draft.audience, Audience::Ping(_)),

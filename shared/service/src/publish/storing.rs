@@ -145,7 +145,8 @@ impl Publisher<'_> {
         }
         if duplicate {
             let id = event.id.clone();
-            if event.kind != new.event.kind || payload::data_of(&event)?.get() != new.data.get() {
+            let has_same_types = event.kind == new.event.kind && event.content_type == new.event.content_type;
+            if !has_same_types || payload::data_of(&event)?.get() != new.data.get() {
                 return Ok(Stage::Over(Ok(Published::Conflict(id))));
             }
             // Rows that were trimmed since must not come back.

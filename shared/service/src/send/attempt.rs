@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use surehook_core::attempt::{Outcome, Tried};
 use surehook_core::delivery::{Delivery, Status};
 use surehook_core::event::Event;
+use surehook_core::format::Subject;
 use surehook_core::hold::Hold;
 use surehook_core::operator_notice::OperatorNotice;
 use surehook_store::clock::{Clock, SystemClock};
@@ -77,7 +78,7 @@ impl Sending<'_> {
         }
         let credentials = target.credentials.get_or_init(|| self.keyring.credentials(&target.subscription)).await;
         let credentials = credentials.as_ref().map_err(Clone::clone)?;
-        let (body, event_until) = (event.body(&payload::data_of(&event)?), event.until);
+        let (body, event_until) = (target.format.body(&event, &payload::data_of(&event)?), event.until);
         drop(event);
         let pace = target.pace().await?;
 
@@ -100,11 +101,11 @@ impl Sending<'_> {
             return Ok(NextStep::without_attempt(&row, row.given_slot(later, hops, started)));
         }
         // A receiver checks the timestamp against its own clock, so it is never the moved one.
-        let signed =
-            credentials.sign(&settings.brand, &row.event, body.as_bytes(), SystemClock.now().unix_seconds(), started);
-        let url = target.subscription.url.clone();
-        let headers = credentials.headers.pairs().chain(signed).collect();
-        let outcome = self.endpoints.post(Post { url: &url, headers, body, timeout: target.policy.timeout() }).await;
+        let (url, unix_seconds) = (target.subscription.url.clone(), SystemClock.now().unix_seconds());
+        let subject = Subject { id: &row.event, kind: &row.kind, url: &url, body: &body, unix_seconds };
+        let headers = target.format.headers(&subject, credentials, &settings.brand, started);
+        let post = Post { url: &url, headers, body: body.text, timeout: target.policy.timeout() };
+        let outcome = self.endpoints.post(post).await;
         let tried = Tried { url, started, ended: self.services.now(), duration: timer.elapsed(), outcome };
 
         metrics.count("Attempts", 1);

@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 
 use surehook_core::account::Account;
+use surehook_core::format::Format;
 use surehook_core::pacing::Pace;
 use surehook_core::policy::Policy;
 use surehook_core::retention::Retentions;
@@ -18,6 +19,7 @@ use crate::Services;
 pub(super) struct Target<'a> {
     pub services: &'a Services,
     pub policy: Policy,
+    pub format: Format,
     pub retentions: Retentions,
     /// As read at the start of the batch.
     pub subscription: Subscription,
@@ -37,6 +39,7 @@ impl<'a> Target<'a> {
         Self {
             services,
             policy: services.policy(&account),
+            format: stored.format_or(services.format(&account)).clone(),
             retentions: account.retentions,
             subscription: (*stored).clone(),
             attempts: 0,

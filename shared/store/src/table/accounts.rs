@@ -26,6 +26,13 @@ fn key_key(tenant: &Tenant, id: &Uid) -> Key {
 }
 
 impl Item for Account {
+    const VERSION: u64 = 2;
+
+    /// A reader of format 1 would send the envelope.
+    fn version(&self) -> u64 {
+        if self.format.is_some() { 2 } else { 1 }
+    }
+
     fn key(&self) -> Key {
         account_key(&self.id)
     }

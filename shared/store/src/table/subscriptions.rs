@@ -27,6 +27,13 @@ pub(super) fn subscription_key(tenant: &Tenant, id: &SubscriptionId) -> Key {
 }
 
 impl Item for Subscription {
+    const VERSION: u64 = 2;
+
+    /// A reader of format 1 would send the envelope.
+    fn version(&self) -> u64 {
+        if self.format.is_some() { 2 } else { 1 }
+    }
+
     fn key(&self) -> Key {
         subscription_key(&self.tenant, &self.id)
     }

@@ -71,3 +71,19 @@ fn a_mistake_names_its_field_and_the_fix() {
         assert!(error.contains(words), "{error}");
     }
 }
+
+#[test]
+fn in_a_rotation_a_list_of_fields_has_each_key_and_any_other_form_the_oldest() {
+    for (value, expected) in [
+        ("t={timestamp},v1={signature}", "t=T,v1=NEW,v1=OLD"),
+        ("h1={signature}; ts={timestamp}", "h1=NEW; h1=OLD; ts=T"),
+        ("sha256={signature}", "sha256=OLD"),
+        ("v1,{signature}", "v1,OLD"),
+        ("HMAC id=1,sig={signature}", "HMAC id=1,sig=OLD"),
+    ] {
+        let signature = described(json!({"header": "S", "value": value}));
+        let signed = signature.sign_with_each(&[b"new", b"old"], &CONTENT).remove(0).1;
+        let shown = signed.replace(&signature.text(b"new", &CONTENT), "NEW").replace(CONTENT.timestamp, "T");
+        assert_eq!(shown.replace(&signature.text(b"old", &CONTENT), "OLD"), expected);
+    }
+}

@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::Invalid;
 use crate::brand::Brand;
+use crate::format::Format;
 use crate::stored::Unchecked;
 
 /// Those that HTTP or Surehook sets, the brand's aside.
-const RESERVED: [&str; 18] = [
+pub(crate) const RESERVED: [&str; 18] = [
     "accept",
     "connection",
     "content-encoding",
@@ -31,7 +32,7 @@ const RESERVED: [&str; 18] = [
 ];
 
 /// Values are credentials as a rule, so this has no `Debug` and no error repeats one.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "BTreeMap<String, String>")]
 pub struct CustomHeaders(BTreeMap<String, String>);
 
@@ -74,6 +75,15 @@ impl CustomHeaders {
             let reserved = RESERVED.contains(&lower.as_str()) || branded.contains(&lower);
             Invalid::unless(!reserved, format!("{name} is set on every attempt already; leave it out"))
         })
+    }
+
+    pub fn refuse_those_of(&self, format: &Format) -> Result<(), Invalid> {
+        let shared = format.header_names().find(|name| self.has(name));
+        shared.map_or(Ok(()), |name| Err(Invalid(format!("{name} is set by the format; take it out of `headers`"))))
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.0.keys().any(|own| own.eq_ignore_ascii_case(name))
     }
 
     pub fn names(&self) -> Vec<String> {

@@ -1,0 +1,6 @@
+//! What an attempt looks like to its endpoint: its body, its signatures and its credentials.
+
+pub mod format;
+pub mod headers;
+pub mod secret;
+pub mod signing;

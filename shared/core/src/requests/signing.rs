@@ -1,0 +1,82 @@
+//! A subscription's secrets through their rotations, and Surehook's own signature headers.
+
+use serde::{Deserialize, Serialize};
+
+pub use crate::brand::Brand;
+use crate::headers::CustomHeaders;
+use crate::ids::EventId;
+pub use crate::secret::Secret;
+use crate::signature::Algorithm;
+use crate::stored::as_stored;
+use crate::time::Time;
+
+/// HMAC-SHA256 of `parts`, end to end.
+pub fn hmac_sha256(key: &[u8], parts: &[&[u8]]) -> [u8; 32] {
+    Algorithm::Sha256.mac(key, parts).try_into().expect("is 32 bytes")
+}
+
+/// The part of a subscription that is stored encrypted.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Credentials {
+    #[serde(deserialize_with = "as_stored")]
+    pub secret: Secret,
+    /// Secrets that were rotated out, newest first, each with the end of its grace.
+    #[serde(deserialize_with = "as_stored")]
+    pub retired: Vec<(Secret, Time)>,
+    #[serde(deserialize_with = "as_stored")]
+    pub headers: CustomHeaders,
+}
+
+impl Credentials {
+    /// A repeated rotation keeps the earlier graces, but none outlasts `grace_until`.
+    pub fn rotate(&mut self, secret: Secret, grace_until: Time, now: Time) {
+        let old = std::mem::replace(&mut self.secret, secret);
+        self.retired.insert(0, (old, grace_until));
+        self.retired.iter_mut().for_each(|(_, until)| *until = grace_until.min(*until));
+        self.retired.retain(|(old, until)| now < *until && old.expose() != self.secret.expose());
+        self.retired.truncate(4);
+    }
+
+    /// When the last of the old secrets stops signing, if one still signs.
+    pub fn old_secret_until(&self, now: Time) -> Option<Time> {
+        self.retired.iter().map(|(_, until)| *until).filter(|until| now < *until).max()
+    }
+
+    /// Those that sign at `now`, newest first.
+    pub(crate) fn live_secrets(&self, now: Time) -> impl Iterator<Item = &Secret> {
+        let in_grace = self.retired.iter().filter(move |(_, until)| now < *until).map(|(secret, _)| secret);
+        std::iter::once(&self.secret).chain(in_grace)
+    }
+
+    /// The six headers that identify and sign an attempt made at `unix_seconds`, in the format `envelope`.
+    pub fn sign(
+        &self,
+        brand: &Brand,
+        id: &EventId,
+        body: &[u8],
+        unix_seconds: u64,
+        now: Time,
+    ) -> [(String, String); 6] {
+        let time = unix_seconds.to_string();
+        let mut branded = format!("t={time}");
+        for secret in self.live_secrets(now) {
+            branded += ",v1=";
+            branded += &hex::encode(hmac_sha256(secret.expose().as_bytes(), &[time.as_bytes(), b".", body]));
+        }
+        let [first, second, third] = self.standard_headers(id, body, &time, now);
+        let [id_header, time_header, signature_header] = brand.header_names();
+        [first, second, third, (id_header, id.to_string()), (time_header, time), (signature_header, branded)]
+    }
+
+    /// Those of Standard Webhooks.
+    pub(crate) fn standard_headers(&self, id: &EventId, body: &[u8], time: &str, now: Time) -> [(String, String); 3] {
+        let content = [id.as_str().as_bytes(), b".", time.as_bytes(), b".", body];
+        let signatures: Vec<String> =
+            self.live_secrets(now).map(|secret| secret.standard_signature(&content)).collect();
+        [
+            ("webhook-id".into(), id.to_string()),
+            ("webhook-timestamp".into(), time.into()),
+            ("webhook-signature".into(), signatures.join(" ")),
+        ]
+    }
+}
