@@ -2,10 +2,9 @@
 //! misbehave and can see the case of header names.
 
 use std::io;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -13,9 +12,6 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::aws_lc_rs;
-use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 
 #[derive(Debug, Clone)]
 pub enum Answer {
@@ -107,38 +103,6 @@ impl Received {
         let headers: HeaderMap =
             self.headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
         standardwebhooks::Webhook::new(secret).unwrap().verify(self.body.as_bytes(), &headers).is_ok()
-    }
-}
-
-/// A certificate authority.
-pub struct Authority(CertifiedIssuer<'static, KeyPair>);
-
-impl Authority {
-    /// The one that every world trusts.
-    pub fn trusted() -> &'static Self {
-        static TRUSTED: LazyLock<Authority> = LazyLock::new(|| Authority::named("Trusted test authority"));
-        &TRUSTED
-    }
-
-    pub fn named(name: &str) -> Self {
-        let mut params = CertificateParams::default();
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.distinguished_name.push(rcgen::DnType::CommonName, name);
-        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
-    }
-
-    pub fn pem(&self) -> String {
-        self.0.pem()
-    }
-
-    pub fn issue(&self, host: &str, last_year: i32) -> TlsAcceptor {
-        let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::new([host.to_owned()]).unwrap());
-        params.not_after = rcgen::date_time_ymd(last_year, 12, 31);
-        let chain = vec![params.signed_by(&key, &self.0).unwrap().der().clone()];
-        let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
-        let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions();
-        Arc::new(config.unwrap().with_no_client_auth().with_single_cert(chain, key).unwrap()).into()
     }
 }
 

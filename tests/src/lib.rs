@@ -1,6 +1,7 @@
 //! What the tests run in: a whole Surehook on a frozen clock, a client, and scripted endpoints.
 //! All traffic stays on loopback.
 
+mod authority;
 mod browser;
 mod client;
 mod dns;
@@ -17,10 +18,11 @@ mod sqs;
 mod table;
 mod world;
 
+pub use authority::Authority;
 pub use browser::Browser;
 pub use client::{Client, Reply};
 pub use dns::Dns;
-pub use endpoint::{Answer, Authority, Endpoint, Gate, Received};
+pub use endpoint::{Answer, Endpoint, Gate, Received};
 pub use faults::Faults;
 pub use fixtures::fixture_facts;
 pub use instances::skewed;

@@ -1,5 +1,6 @@
 //! Black-box tests: real handlers, the real store and real sockets, on the moved clock.
 
+mod access;
 mod accounts;
 mod ailing;
 mod answers;

@@ -25,6 +25,10 @@ async fn a_data_folder_of_format_1_opens_and_its_waiting_work_is_finished() {
         got.verifies_with(SECRET) && got.header("x-token") == "kept" && got.body.ends_with(r#""data":{"n":1.10}}"#)
     };
     assert!(endpoint.received().iter().all(is_whole));
+    let request = endpoint.received().remove(0);
+    let names = "Content-Type X-Token Webhook-Id Webhook-Timestamp Webhook-Signature X-Surehook-Event-Id \
+        X-Surehook-Timestamp X-Surehook-Signature Accept User-Agent Host Content-Length";
+    assert_eq!(Vec::from_iter(request.headers.iter().map(|(name, _)| name.as_str())).join(" "), names);
     assert_eq!(endpoint.take_ids(), ["failed", "long-retry", "short-retry"]);
 
     user.patch("/v1/webhooks/paused", json!({"url": endpoint.url(), "active": true})).await.expect(200);

@@ -21,7 +21,7 @@ async fn a_subscription_is_read_back_without_its_secrets() {
         "id": "shop", "url": hook.url(), "description": "<b>Shop</b>", "events": ["*"], "filter": null,
         "headerNames": ["X-Token"], "rateLimit": null, "active": true, "disabledBy": null, "disabledAt": null,
         "failingSince": null, "lastError": null, "createdAt": now, "updatedAt": now, "oldSecretUntil": null,
-        "format": null, "effectiveFormat": "envelope", "publicKey": null,
+        "format": null, "effectiveFormat": "envelope", "publicKey": null, "authType": null, "tlsFields": [],
     });
     assert_eq!((hook.secret.as_str(), hook.fetch().await), (SECRET, expected.clone()));
     world.post("/v1/webhooks", json!({"id": "shop", "url": hook.url()})).await.refused(409, "id: ");

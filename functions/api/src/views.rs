@@ -1,6 +1,7 @@
 //! Records as users see them, in the answers of `/v1` and on the dashboard's pages.
 
 use serde::Serialize;
+use surehook_core::access::{AccessSummary, AuthType};
 use surehook_core::delivery::{Delivery, Status, Trigger};
 use surehook_core::format::Format;
 use surehook_core::ids::{DeliveryId, EventId, EventType, Seq, SubscriptionId};
@@ -29,6 +30,10 @@ pub(crate) struct SubscriptionView {
     /// `whpk_` and base64, if its secret is an ed25519 key.
     pub public_key: Option<String>,
     pub header_names: Vec<String>,
+    /// The `type` of its `auth`.
+    pub auth_type: Option<AuthType>,
+    /// The names of the fields in its `tls`.
+    pub tls_fields: Vec<String>,
     pub rate_limit: Option<RateLimit>,
     pub active: bool,
     pub disabled_by: Option<DisabledBy>,
@@ -52,6 +57,7 @@ pub(crate) async fn whole_view(caller: &Caller, subscription: &Subscription) -> 
 
 pub(crate) fn view(caller: &Caller, subscription: &Subscription) -> SubscriptionView {
     let failing = subscription.failure_clock(&caller.policy, caller.services.now());
+    let AccessSummary { auth_type, tls_fields } = subscription.access_summary();
     SubscriptionView {
         id: subscription.id.clone(),
         url: subscription.url.clone(),
@@ -62,6 +68,8 @@ pub(crate) fn view(caller: &Caller, subscription: &Subscription) -> Subscription
         effective_format: caller.format_for(subscription.format.as_ref()).clone(),
         public_key: None,
         header_names: subscription.header_names.clone(),
+        auth_type,
+        tls_fields,
         rate_limit: subscription.rate_limit,
         active: subscription.is_active(),
         disabled_by: subscription.disabled_by,

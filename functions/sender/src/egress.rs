@@ -1,24 +1,23 @@
-//! The one HTTP client that reaches endpoints. Each request passes the URL guard first.
+//! An attempt's way to its endpoint: its connection, its credentials, and what came of it.
 
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reqwest::header::{HeaderMap, HeaderName, LOCATION, RETRY_AFTER};
-use reqwest::{Client, Response};
+use reqwest::Response;
+use reqwest::header::{LOCATION, RETRY_AFTER};
+use surehook_core::access::{Access, Auth, basic, without_credential};
 use surehook_core::attempt::{MAX_RESPONSE_BYTES, Outcome};
 use surehook_core::policy::USUAL_TIMEOUT;
-use surehook_http::client::explain;
 use surehook_service::send::{Endpoints, Post};
 use surehook_store::Result;
-use surehook_store::guard::{Guard, Refusal};
-use tokio::time::{Instant, timeout_at};
+use surehook_store::guard::Guard;
+use tokio::time::Instant;
 
-use crate::pins::Pins;
+use crate::private::Privates;
+use crate::wire::{Deadline, NoAnswer, Wire, start_of};
 
 /// The status has settled the outcome by then, so a slow body is not worth paying Lambda for.
 const BODY_TIMEOUT: Duration = Duration::from_secs(2);
-/// Under the five seconds after which common servers close an idle connection.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(Debug, Clone)]
 pub struct EgressOptions {
@@ -37,59 +36,67 @@ impl Default for EgressOptions {
 }
 
 pub struct Egress {
-    client: Client,
-    guard: Guard,
-    pins: Pins,
+    shared: Wire,
+    privates: Privates,
     total_timeout: Duration,
 }
 
 impl Egress {
     pub fn new(guard: Guard, options: &EgressOptions) -> Result<Self> {
-        let pins = Pins::default();
-        let client = surehook_http::client::build(&options.extra_roots, |client| {
-            let client = client.dns_resolver(pins.clone()).http1_only().http1_title_case_headers();
-            client.connect_timeout(options.connect_timeout).pool_idle_timeout(IDLE_TIMEOUT)
-        })?;
-        Ok(Self { client, guard, pins, total_timeout: options.total_timeout })
+        let shared = Wire::new(guard, options.connect_timeout, &options.extra_roots)?;
+        Ok(Self { shared, privates: Privates::new(), total_timeout: options.total_timeout })
     }
 }
 
 #[async_trait]
 impl Endpoints for Egress {
-    async fn post(&self, Post { url, headers, body, timeout }: Post<'_>) -> Outcome {
+    async fn post(&self, post: Post<'_>) -> Result<Outcome> {
+        let Post { url, mut headers, body, timeout, access, subscription, now } = post;
         let timeout = self.total_timeout * timeout.as_secs() as u32 / USUAL_TIMEOUT.as_secs() as u32;
-        let deadline = Instant::now() + timeout;
-        // Checked here and not in the client's resolver, which pooled connections and IP literals skip.
-        let url = match self.guard.check(url).await {
-            Ok(url) => url,
-            Err(refusal @ Refusal::DnsTimedOut(_)) => return Outcome::TimedOut(refusal.to_string()),
-            Err(Refusal::NotAllowed(why)) => return Outcome::Unreachable(format!("the URL was refused: {why}")),
-            Err(refusal) => return Outcome::Unreachable(refusal.to_string()),
+        let deadline = Deadline { at: Instant::now() + timeout, timeout };
+        if *access == Access::default() {
+            return Ok(outcome(self.shared.post(url, headers, body, deadline).await, deadline).await);
+        }
+
+        let private = self.privates.of(subscription, access, &self.shared)?;
+        let authorization = match &access.auth {
+            None => None,
+            Some(Auth::Basic { user, password }) => Some(basic(user, password)),
+            Some(Auth::Oauth2(client)) => {
+                match private.tokens.authorization(client, &private.wire, deadline, now).await {
+                    Ok(authorization) => Some(authorization),
+                    Err(no_token) => return Ok(no_token),
+                }
+            }
         };
-        let _pin = self.pins.pin(&url);
-        let mut map = HeaderMap::new();
-        for (name, value) in headers {
-            map.insert(HeaderName::try_from(name).expect("checked"), value.try_into().expect("checked"));
+        headers.extend(authorization.clone().map(|value| ("authorization".to_owned(), value)));
+        let mut outcome = outcome(private.wire.post(url, headers, body, deadline).await, deadline).await;
+        if let (Some(sent), Outcome::Answered { status, body, .. } | Outcome::Redirected { status, body, .. }) =
+            (authorization, &mut outcome)
+        {
+            *body = without_credential(body, &sent);
+            if *status == 401 {
+                private.tokens.forget(&sent);
+            }
         }
-        match timeout_at(deadline, self.client.post(url.url().clone()).headers(map).body(body).send()).await {
-            Ok(Ok(response)) => answered(response, deadline.min(Instant::now() + BODY_TIMEOUT)).await,
-            Ok(Err(error)) if error.is_timeout() => Outcome::TimedOut(explain(&error)),
-            Ok(Err(error)) => Outcome::Unreachable(explain(&error)),
-            Err(_) => Outcome::TimedOut(format!(
-                "timed out: no answer within {timeout:?}; answer first and do the work afterwards"
-            )),
-        }
+        Ok(outcome)
+    }
+}
+
+async fn outcome(answer: Result<Response, NoAnswer>, Deadline { at, timeout }: Deadline) -> Outcome {
+    match answer {
+        Ok(response) => answered(response, at.min(Instant::now() + BODY_TIMEOUT)).await,
+        Err(NoAnswer::TimedOut(why)) => Outcome::TimedOut(why),
+        Err(NoAnswer::Unreachable(why)) => Outcome::Unreachable(why),
+        Err(NoAnswer::PastDeadline) => Outcome::TimedOut(format!(
+            "timed out: no answer within {timeout:?}; answer first and do the work afterwards"
+        )),
     }
 }
 
 async fn answered(mut response: Response, deadline: Instant) -> Outcome {
     let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()).map(str::to_owned);
-    let mut bytes = Vec::new();
-    while bytes.len() < MAX_RESPONSE_BYTES
-        && let Ok(Ok(Some(chunk))) = timeout_at(deadline, response.chunk()).await
-    {
-        bytes.extend(chunk.iter().take(MAX_RESPONSE_BYTES - bytes.len()));
-    }
+    let bytes = start_of(&mut response, MAX_RESPONSE_BYTES, deadline).await;
     let mut body = String::from_utf8_lossy(&bytes).into_owned();
     body.truncate(body.floor_char_boundary(MAX_RESPONSE_BYTES));
     let (status, location) = (response.status().as_u16(), response.headers().get(LOCATION));

@@ -2,6 +2,9 @@
 
 mod egress;
 mod pins;
+mod private;
+mod tokens;
+mod wire;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::account::Account;
 use crate::attempt::{Outcome, Tried};
+use crate::confidential::SealedConfidential;
 use crate::delivery::Delivery;
 use crate::editing::NewSubscription;
 use crate::event::Event;
@@ -35,6 +36,7 @@ pub fn url(text: &str) -> PublicUrl {
 pub fn subscription() -> Subscription {
     let account = Account::new("acme".parse().unwrap(), Tenant::from_random([1; 12]), at(0));
     let (uid, sealed) = (Uid::from_random([2; 8]), Sealed { key: String::new(), bytes: Vec::new() });
+    let sealed = SealedConfidential { credentials: sealed, access: None };
     NewSubscription::default().build(&account, uid, &url(URL), sealed, &Preset::Full.policy(), at(0))
 }
 

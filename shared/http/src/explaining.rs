@@ -62,8 +62,16 @@ fn tls_fault(error: &rustls::Error) -> String {
             OLD_VERSION
         }
         AlertReceived(HandshakeFailure | InsufficientSecurity) | PeerIncompatible(_) => NO_CIPHER,
-        AlertReceived(CertificateRequired | BadCertificate | UnknownCA | NoCertificate) => {
-            "the server asks for a client certificate, and we send none; let this path through without one"
+        AlertReceived(CertificateRequired | NoCertificate) => {
+            "the server asks for a client certificate; set one in the subscription's `tls`"
+        }
+        AlertReceived(CertificateExpired) => {
+            "the server says that the client certificate has expired; set a new one in `tls`"
+        }
+        AlertReceived(
+            BadCertificate | UnknownCA | CertificateUnknown | UnsupportedCertificate | CertificateRevoked,
+        ) => {
+            "the server asks for a client certificate that it trusts; set one in the subscription's `tls`, with its whole chain"
         }
         AlertReceived(UnrecognisedName | InternalError) => {
             "the server would not serve this host name; check that it has a certificate for it"
@@ -81,13 +89,15 @@ fn certificate_fault(error: &CertificateError) -> &'static str {
         Expired | ExpiredContext { .. } => "has expired; renew it",
         NotValidYet | NotValidYetContext { .. } => "is not valid yet; check its start date",
         NotValidForName | NotValidForNameContext { .. } => "is for another host name",
-        UnknownIssuer => "is not from a trusted authority; serve the full chain, and no self-signed one",
+        UnknownIssuer => {
+            "is not from a trusted authority; serve the full chain, and set a private authority in `tls.ca`"
+        }
         InvalidPurpose | InvalidPurposeContext { .. } => "is not meant for a server; get one for server authentication",
         BadSignature
         | UnsupportedSignatureAlgorithmContext { .. }
         | UnsupportedSignatureAlgorithmForPublicKeyContext { .. } => {
             "has a signature that is wrong or too weak, such as SHA-1; get a new one"
         }
-        _ => "is self-signed or malformed; get one from a public authority",
+        _ => "is self-signed or malformed; get one from a public authority, or from one that is in `tls.ca`",
     }
 }

@@ -1,12 +1,12 @@
 //! Creating, changing and deleting subscriptions.
 
-use serde_json::json;
 use surehook_core::InvalidField;
+use surehook_core::access::Auth;
+use surehook_core::confidential::Confidential;
 use surehook_core::editing::{NewSubscription, Rotation, SubscriptionChange};
-use surehook_core::headers::CustomHeaders;
 use surehook_core::ids::{SubscriptionId, Uid};
 use surehook_core::operator_notice::{Change, OperatorNotice};
-use surehook_core::signing::{Credentials, Secret};
+use surehook_core::signing::Secret;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 use surehook_core::url_rules::PublicUrl;
@@ -22,27 +22,42 @@ pub struct SecretFacts {
     pub public_key: Option<String>,
 }
 
+/// A new subscription that has passed every check, and is yet to be stored.
+pub(crate) struct Checked {
+    new: NewSubscription,
+    url: PublicUrl,
+    confidential: Confidential,
+}
+
 impl Caller {
     /// Returns it with its signing secret.
     pub async fn create_subscription(&self, new: NewSubscription) -> Result<(Subscription, Secret)> {
-        let headers = new.headers.clone().unwrap_or_default();
-        let (format, ids) = (self.format_for(new.format.as_ref()), self.services.new_ids());
-        self.check_headers(&headers)?;
-        headers.refuse_those_of(format).map_err(|why| Failure::invalid("headers", why))?;
-        let secret = new.secret_choice().or_random(&ids.secret, format)?;
-        let url = self.check_url(&new.url).await?;
-        let uid = self.unless_being_erased(ids.uid).await?;
-        let credentials = Credentials { secret, retired: Vec::new(), headers };
-        let sealed = self.keyring.seal_credentials(&self.account.tenant, &uid, &credentials).await?;
+        let ids = self.services.new_ids();
+        let checked = self.check_new(new, &ids.secret).await?;
+        self.store_new(checked, self.unless_being_erased(ids.uid).await?).await
+    }
+
+    /// `random` is its secret unless it brings one.
+    pub(crate) async fn check_new(&self, new: NewSubscription, random: &Secret) -> Result<Checked> {
+        let confidential =
+            new.confidential(random, self.format_for(new.format.as_ref()), &self.services.settings.brand)?;
+        let url = self.check_url("url", &new.url).await?;
+        self.check_token_url(new.auth.as_ref().and_then(Auth::token_url)).await?;
+        Ok(Checked { new, url, confidential })
+    }
+
+    pub(crate) async fn store_new(&self, checked: Checked, uid: Uid) -> Result<(Subscription, Secret)> {
+        let Checked { new, url, confidential } = checked;
+        let sealed = self.keyring.seal_confidential(&self.account.tenant, &uid, &confidential).await?;
         let mut subscription = new.build(&self.account, uid, &url, sealed, &self.policy, self.services.now());
         self.services.note(Change::Created, &mut subscription);
 
         let (slot, most) = (self.spend(Action::Create).await?, self.services.settings.limits.subscriptions);
         let failure = match self.services.table.create_subscription(&subscription, most).await? {
-            Creation::Created => return Ok((subscription, credentials.secret)),
+            Creation::Created => return Ok((subscription, confidential.credentials.secret)),
             Creation::IdInUse => match self.services.table.reload(&subscription).await? {
                 // By an earlier try at this very call.
-                Some(made) => return Ok((made.into_inner(), credentials.secret)),
+                Some(made) => return Ok((made.into_inner(), confidential.credentials.secret)),
                 None => Failure::SubscriptionIdInUse(subscription.id),
             },
             Creation::AccountFull => Failure::TooManySubscriptions { most },
@@ -52,21 +67,18 @@ impl Caller {
     }
 
     pub async fn change_subscription(&self, id: &SubscriptionId, change: &SubscriptionChange) -> Result<Subscription> {
-        change.headers.iter().flatten().try_for_each(|headers| self.check_headers(headers))?;
-        let mut url = None;
-        if let Some(text) = &change.url {
+        change.check(&self.services.settings.brand)?;
+        if change.url.is_some() || change.token_url().is_some() {
             // First, so that a wrong id uses up no URL check.
             self.subscription(id).await?;
-            url = Some(self.check_url(text).await?);
         }
-        let apply = |subscription: &mut Subscription, credentials: &mut Credentials, now: Time| {
-            change.apply(subscription, credentials, url.as_ref(), &self.policy, now)?;
-            // Only then, or a later change of the account's format could refuse even a pause.
-            if change.headers.is_some() || change.format.is_some() {
-                let format = self.format_for(subscription.format.as_ref());
-                credentials.headers.refuse_those_of(format).map_err(|why| InvalidField::new("headers", why.0))?;
-            }
-            Ok(())
+        let mut url = None;
+        if let Some(text) = &change.url {
+            url = Some(self.check_url("url", text).await?);
+        }
+        self.check_token_url(change.token_url()).await?;
+        let apply = |subscription: &mut Subscription, confidential: &mut Confidential, now: Time| {
+            change.apply(subscription, confidential, url.as_ref(), self.format_for(None), &self.policy, now)
         };
         self.edit(id, apply).await
     }
@@ -74,11 +86,12 @@ impl Caller {
     /// Returns the new secret.
     pub async fn rotate_secret(&self, id: &SubscriptionId, rotation: Rotation) -> Result<Secret> {
         let (grace, random) = (rotation.grace()?, self.services.new_ids().secret);
-        let rotate = |subscription: &mut Subscription, credentials: &mut Credentials, now: Time| {
-            let format = self.format_for(subscription.format.as_ref());
-            credentials.rotate(rotation.next_secret(&credentials.secret, &random, format)?, now + grace, now);
-            Ok(())
-        };
+        let rotate =
+            |subscription: &mut Subscription, Confidential { credentials, .. }: &mut Confidential, now: Time| {
+                let format = self.format_for(subscription.format.as_ref());
+                credentials.rotate(rotation.next_secret(&credentials.secret, &random, format)?, now + grace, now);
+                Ok(())
+            };
         Ok(self.keyring.credentials(&self.edit(id, rotate).await?).await?.secret)
     }
 
@@ -93,8 +106,8 @@ impl Caller {
 
     /// Ends the grace of every secret but the newest.
     pub async fn drop_old_secrets(&self, id: &SubscriptionId) -> Result<()> {
-        let drop_them = |_: &mut Subscription, credentials: &mut Credentials, _: Time| {
-            credentials.retired.clear();
+        let drop_them = |_: &mut Subscription, confidential: &mut Confidential, _: Time| {
+            confidential.credentials.retired.clear();
             Ok(())
         };
         self.edit(id, drop_them).await.map(drop)
@@ -124,31 +137,33 @@ impl Caller {
         Ok(if is_taken { fresh::uid() } else { uid })
     }
 
-    async fn check_url(&self, url: &str) -> Result<PublicUrl> {
+    async fn check_url(&self, field: &str, url: &str) -> Result<PublicUrl> {
         self.spend(Action::UrlCheck).await?;
-        self.guard.check(url).await.map_err(|why| Failure::invalid("url", why))
+        self.guard.check(url).await.map_err(|why| Failure::invalid(field, why))
     }
 
-    fn check_headers(&self, headers: &CustomHeaders) -> Result<()> {
-        headers.refuse_reserved(&self.services.settings.brand).map_err(|why| Failure::invalid("headers", why))
+    async fn check_token_url(&self, url: Option<&str>) -> Result<()> {
+        let Some(url) = url else { return Ok(()) };
+        self.check_url("auth.tokenUrl", url).await.map(drop)
     }
 
-    /// Changes a subscription together with its credentials, which are sealed anew with the current key.
+    /// Changes a subscription together with what is confidential, which is sealed anew with the current key.
     async fn edit(
         &self,
         id: &SubscriptionId,
-        change: impl Fn(&mut Subscription, &mut Credentials, Time) -> Result<(), InvalidField>,
+        change: impl Fn(&mut Subscription, &mut Confidential, Time) -> Result<(), InvalidField>,
     ) -> Result<Subscription> {
         let mut old = self.subscription(id).await?;
         for _ in 0..20 {
-            let (mut new, mut credentials) = ((*old).clone(), self.keyring.credentials(&old).await?);
-            let (now, old_credentials) = (self.services.now(), json!(credentials));
-            change(&mut new, &mut credentials, now)?;
-            if new != *old || json!(credentials) != old_credentials {
+            let (before, now) = (self.keyring.confidential(&old).await?, self.services.now());
+            let (mut new, mut confidential) = ((*old).clone(), before.clone());
+            change(&mut new, &mut confidential, now)?;
+            if new != *old || confidential != before {
                 self.services.note(Change::Updated, &mut new);
             }
             new.updated_at = now;
-            new.credentials = self.keyring.seal_credentials(&new.tenant, &new.uid, &credentials).await?;
+            let sealed = self.keyring.seal_confidential(&new.tenant, &new.uid, &confidential).await?;
+            (new.credentials, new.access) = (sealed.credentials, sealed.access);
             if let Some(stored) = self.services.table.replace(&old, &new).await? {
                 return Ok(self.services.with_few_untold(stored).await.into_inner());
             }

@@ -1,12 +1,14 @@
-//! Encrypts signing secrets, header values and stored answers with a key that is not in the table.
+//! Encrypts signing secrets, header values, passwords, private keys and stored answers with a key that is not in the table.
 
 use chacha20poly1305::aead::{Aead, KeyInit, Payload};
 use chacha20poly1305::{XChaCha20Poly1305, XNonce};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use surehook_core::access::Access;
+use surehook_core::confidential::{Confidential, SealedConfidential};
 use surehook_core::ids::{Tenant, Uid};
 use surehook_core::signing::{Credentials, hmac_sha256};
-use surehook_core::subscription::{Sealed, Subscription};
+use surehook_core::subscription::{Sealed, SealedAccess, Subscription};
 
 use crate::secret_source::{KeyList, SUSPECT_AGE, USUAL_AGE};
 use crate::{Error, Result};
@@ -33,6 +35,29 @@ impl Keyring {
 
     pub async fn credentials(&self, subscription: &Subscription) -> Result<Credentials> {
         self.open(&format!("{}{}", subscription.tenant, subscription.uid), &subscription.credentials).await
+    }
+
+    pub async fn seal_confidential(
+        &self,
+        tenant: &Tenant,
+        uid: &Uid,
+        all: &Confidential,
+    ) -> Result<SealedConfidential> {
+        let mut access = None;
+        if let Some(summary) = all.access.summary() {
+            access =
+                Some(SealedAccess { summary, sealed: self.seal(&format!("{tenant}{uid}access"), &all.access).await? });
+        }
+        Ok(SealedConfidential { credentials: self.seal_credentials(tenant, uid, &all.credentials).await?, access })
+    }
+
+    pub async fn confidential(&self, subscription: &Subscription) -> Result<Confidential> {
+        let Subscription { tenant, uid, .. } = subscription;
+        let access = match &subscription.access {
+            Some(access) => self.open(&format!("{tenant}{uid}access"), &access.sealed).await?,
+            None => Access::default(),
+        };
+        Ok(Confidential { credentials: self.credentials(subscription).await?, access })
     }
 
     /// The ciphertext opens only with the same `context`.

@@ -65,6 +65,8 @@ fn change(fields: &Fields, stored_url: &str) -> Result<SubscriptionChange> {
         rate_limit: Some(rate_limit),
         // Stored headers are never shown, so an empty box keeps them.
         headers: (headers.is_some() || fields.given("clearHeaders").is_some()).then_some(headers),
+        auth: fields.given("clearAuth").map(|_| None),
+        tls: fields.given("clearTls").map(|_| None),
         ..SubscriptionChange::default()
     })
 }
@@ -75,7 +77,9 @@ fn form(visitor: &Visitor, id: Option<&SubscriptionId>, fields: &Fields, problem
         None => ("Add a subscription".to_owned(), "/portal/new".to_owned(), "/portal".to_owned()),
     };
     let value = |name: &str| fields.text(name);
-    let has_more = ["filter", "rateLimit", "headers", "headerNames"].iter().any(|name| fields.given(name).is_some());
+    let has_more = ["filter", "rateLimit", "headers", "headerNames", "hasAuth", "hasTls"]
+        .iter()
+        .any(|name| fields.given(name).is_some());
     let inputs = html! {
         label { "URL" input type="url" name="url" value=(value("url")) placeholder="https://example.com/webhooks" required autofocus; }
         @if id.is_none() {
@@ -103,6 +107,12 @@ fn form(visitor: &Visitor, id: Option<&SubscriptionId>, fields: &Fields, problem
             @if let Some(names) = fields.given("headerNames") {
                 input type="hidden" name="headerNames" value=(names);
                 label.check { input type="checkbox" name="clearHeaders" checked[fields.given("clearHeaders").is_some()]; "Remove the stored headers: " (names) }
+            }
+            @for (has, clear, what) in [("hasAuth", "clearAuth", "password or OAuth2 client"), ("hasTls", "clearTls", "certificates")] {
+                @if fields.given(has).is_some() {
+                    input type="hidden" name=(has) value="1";
+                    label.check { input type="checkbox" name=(clear) checked[fields.given(clear).is_some()]; "Remove the stored " (what) }
+                }
             }
         }
         div.actions { button.primary { "Save" } a.button href=(back) { "Cancel" } }
@@ -135,6 +145,7 @@ pub(super) async fn blank(visitor: Visitor) -> Result<Markup> {
 pub(super) async fn filled(visitor: Visitor, Path(id): Path<SubscriptionId>) -> Result<Markup> {
     require_write(&visitor)?;
     let stored = visitor.caller.subscription(&id).await?;
+    let (access, flag) = (stored.access_summary(), |is_set: bool| "1".repeat(is_set.into()));
     let fields = Fields::of([
         ("url", stored.url.clone()),
         ("description", stored.description.iter().map(ToString::to_string).collect()),
@@ -142,6 +153,8 @@ pub(super) async fn filled(visitor: Visitor, Path(id): Path<SubscriptionId>) -> 
         ("filter", stored.filter.iter().map(|filter| json!(filter).to_string()).collect()),
         ("rateLimit", stored.rate_limit.iter().map(|limit| limit.per_second().to_string()).collect()),
         ("headerNames", stored.header_names.join(", ")),
+        ("hasAuth", flag(access.auth_type.is_some())),
+        ("hasTls", flag(!access.tls_fields.is_empty())),
     ]);
     Ok(form(&visitor, Some(&id), &fields, None))
 }

@@ -27,14 +27,23 @@ pub enum Outcome {
     TimedOut(String),
     /// No answer, for a reason other than time: DNS, TLS, a refused address or connection.
     Unreachable(String),
+    /// The endpoint was not called, since its token server gave no token.
+    NoToken {
+        why: String,
+        timed_out: bool,
+    },
 }
 
 impl Outcome {
     pub fn status(&self) -> Option<u16> {
         match self {
             Self::Answered { status, .. } | Self::Redirected { status, .. } => Some(*status),
-            Self::TimedOut(_) | Self::Unreachable(_) => None,
+            Self::TimedOut(_) | Self::Unreachable(_) | Self::NoToken { .. } => None,
         }
+    }
+
+    pub fn is_timed_out(&self) -> bool {
+        matches!(self, Self::TimedOut(_) | Self::NoToken { timed_out: true, .. })
     }
 
     pub fn is_delivered(&self) -> bool {
@@ -57,6 +66,9 @@ impl Outcome {
             }
             Self::Answered { status, .. } => Some(format!("the endpoint answered {status}, not 2xx")),
             Self::TimedOut(error) | Self::Unreachable(error) => Some(error.clone()),
+            Self::NoToken { why, .. } => {
+                Some(format!("the token server gave no OAuth2 token, so nothing was sent: {why}"))
+            }
         }
     }
 
@@ -113,7 +125,7 @@ impl Tried {
             status: self.outcome.status(),
             body: match &self.outcome {
                 Outcome::Answered { body, .. } | Outcome::Redirected { body, .. } => Some(body.clone()),
-                Outcome::TimedOut(_) | Outcome::Unreachable(_) => None,
+                Outcome::TimedOut(_) | Outcome::Unreachable(_) | Outcome::NoToken { .. } => None,
             },
             error: self.outcome.error(),
         }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::Invalid;
-use crate::attempt::{Attempt, Outcome, Tried};
+use crate::attempt::{Attempt, Tried};
 use crate::event::Event;
 use crate::ids::{AccountId, DeliveryId, EventId, EventType, HoldId, Seq, SubscriptionId, Tenant};
 use crate::operator_notice::OperatorNotice;
@@ -289,7 +289,7 @@ impl Delivery {
                 let asked = tried.outcome.retry_after(now).filter(|_| policy.honor_retry_after);
                 let waiting = self.wait_until(now + delay.max(asked.unwrap_or_default()), hops, now);
                 // While the endpoint hangs, the put-offs go on lengthening.
-                let put_offs = if matches!(tried.outcome, Outcome::TimedOut(_)) { self.put_offs() } else { 0 };
+                let put_offs = if tried.outcome.is_timed_out() { self.put_offs() } else { 0 };
                 State::Pending(Waiting { put_offs, ..waiting })
             }
         };

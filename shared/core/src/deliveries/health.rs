@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::attempt::{Outcome, Tried};
+use crate::attempt::Tried;
 use crate::delivery::{Delivery, Trigger};
 pub use crate::failure_clock::Failing;
 use crate::hold::Hold;
@@ -74,7 +74,7 @@ impl Subscription {
 
     /// After a time-out it rests, unless another attempt got through meanwhile.
     pub fn rest_if_hanging(&mut self, tried: &Tried, others_got_through: bool) {
-        if matches!(tried.outcome, Outcome::TimedOut(_)) && !others_got_through && tried.url == self.url {
+        if tried.outcome.is_timed_out() && !others_got_through && tried.url == self.url {
             self.rest(tried.ended);
         }
     }

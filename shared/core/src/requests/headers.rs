@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::Invalid;
 use crate::brand::Brand;
-use crate::format::Format;
 use crate::stored::Unchecked;
 
 /// Those that HTTP or Surehook sets, the brand's aside.
@@ -75,11 +74,6 @@ impl CustomHeaders {
             let reserved = RESERVED.contains(&lower.as_str()) || branded.contains(&lower);
             Invalid::unless(!reserved, format!("{name} is set on every attempt already; leave it out"))
         })
-    }
-
-    pub fn refuse_those_of(&self, format: &Format) -> Result<(), Invalid> {
-        let shared = format.header_names().find(|name| self.has(name));
-        shared.map_or(Ok(()), |name| Err(Invalid(format!("{name} is set by the format; take it out of `headers`"))))
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {

@@ -1,6 +1,9 @@
 //! What an attempt looks like to its endpoint: its body, its signatures and its credentials.
 
+pub mod access;
 pub mod format;
 pub mod headers;
 pub mod secret;
 pub mod signing;
+pub mod tls;
+pub mod token;

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use secrecy::SecretString;
 use serde::Deserialize;
-use url::Url;
 use utoipa::ToSchema;
 
 use crate::InvalidField;
+use crate::access::{Access, Auth};
 use crate::account::Account;
+use crate::confidential::{Confidential, SealedConfidential, is_same_place};
 use crate::format::Format;
 use crate::headers::CustomHeaders;
 use crate::ids::{SubscriptionId, Uid};
@@ -16,9 +17,10 @@ use crate::matching::{Filter, TypePatterns};
 use crate::pacing::RateLimit;
 use crate::policy::{Policy, present};
 use crate::secret::{KeyType, Secret, SecretChoice};
-use crate::signing::Credentials;
-use crate::subscription::{Description, Sealed, Subscription};
+use crate::signing::{Brand, Credentials};
+use crate::subscription::{Description, Subscription};
 use crate::time::{Time, days, hours, seconds};
+use crate::tls::Tls;
 use crate::url_rules::PublicUrl;
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -36,6 +38,8 @@ pub struct NewSubscription {
     pub key_type: Option<KeyType>,
     pub format: Option<Format>,
     pub headers: Option<CustomHeaders>,
+    pub auth: Option<Auth>,
+    pub tls: Option<Tls>,
     pub filter: Option<Filter>,
     pub rate_limit: Option<RateLimit>,
 }
@@ -45,13 +49,25 @@ impl NewSubscription {
         SecretChoice { text: self.secret.as_ref(), key_type: self.key_type }
     }
 
-    /// `url` is its URL as the guard passed it, and `credentials` hold its secret and headers.
+    /// Checks all but its URLs. `random` is its secret unless it brings one, and `format` is the one in force.
+    pub fn confidential(&self, random: &Secret, format: &Format, brand: &Brand) -> Result<Confidential, InvalidField> {
+        check_parts(self.headers.as_ref(), self.auth.as_ref(), self.tls.as_ref(), brand)?;
+        let (secret, headers) =
+            (self.secret_choice().or_random(random, format)?, self.headers.clone().unwrap_or_default());
+        let confidential = Confidential {
+            credentials: Credentials { secret, retired: Vec::new(), headers },
+            access: Access { auth: self.auth.clone(), tls: self.tls.clone() },
+        };
+        confidential.check_beside(format).map(|()| confidential)
+    }
+
+    /// `url` is its URL as the guard passed it.
     pub fn build(
         self,
         account: &Account,
         uid: Uid,
         url: &PublicUrl,
-        credentials: Sealed,
+        SealedConfidential { credentials, access }: SealedConfidential,
         policy: &Policy,
         now: Time,
     ) -> Subscription {
@@ -68,6 +84,7 @@ impl NewSubscription {
             format: self.format,
             header_names: self.headers.unwrap_or_default().names(),
             credentials,
+            access,
             created_at: now,
             updated_at: now,
             epoch: 0,
@@ -92,6 +109,19 @@ impl NewSubscription {
     }
 }
 
+fn check_parts(
+    headers: Option<&CustomHeaders>,
+    auth: Option<&Auth>,
+    tls: Option<&Tls>,
+    brand: &Brand,
+) -> Result<(), InvalidField> {
+    headers
+        .map_or(Ok(()), |headers| headers.refuse_reserved(brand))
+        .map_err(|why| InvalidField::new("headers", why.0))?;
+    auth.map_or(Ok(()), Auth::check)?;
+    tls.map_or(Ok(()), Tls::check)
+}
+
 /// A field that is left out keeps its value, and `null` clears it.
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -114,20 +144,40 @@ pub struct SubscriptionChange {
     pub rate_limit: Option<Option<RateLimit>>,
     #[serde(default, deserialize_with = "present")]
     pub format: Option<Option<Format>>,
+    #[serde(default, deserialize_with = "present")]
+    pub auth: Option<Option<Auth>>,
+    #[serde(default, deserialize_with = "present")]
+    pub tls: Option<Option<Tls>>,
 }
 
 impl SubscriptionChange {
-    /// `url` is the change's URL as the guard passed it, if it has one.
+    /// All that needs neither the subscription nor the guard.
+    pub fn check(&self, brand: &Brand) -> Result<(), InvalidField> {
+        check_parts(
+            self.headers.iter().flatten().next(),
+            self.auth.iter().flatten().next(),
+            self.tls.iter().flatten().next(),
+            brand,
+        )
+    }
+
+    pub fn token_url(&self) -> Option<&str> {
+        self.auth.as_ref()?.as_ref()?.token_url()
+    }
+
+    /// `url` is the change's URL as the guard passed it, if it has one. `inherited` is the account's format.
     pub fn apply(
         &self,
         subscription: &mut Subscription,
-        credentials: &mut Credentials,
+        confidential: &mut Confidential,
         url: Option<&PublicUrl>,
+        inherited: &Format,
         policy: &Policy,
         now: Time,
     ) -> Result<(), InvalidField> {
+        self.keep_from_other_hosts(subscription, confidential, url)?;
+        let Confidential { credentials, access } = confidential;
         if let Some(url) = url.map(PublicUrl::url).filter(|url| url.as_str() != subscription.url) {
-            self.keep_headers_from_other_hosts(subscription, url)?;
             subscription.url = url.to_string();
             subscription.rest_until = None;
         }
@@ -142,6 +192,12 @@ impl SubscriptionChange {
         subscription.filter = self.filter.clone().unwrap_or(subscription.filter.take());
         subscription.rate_limit = self.rate_limit.unwrap_or(subscription.rate_limit);
         subscription.format = self.format.clone().unwrap_or(subscription.format.take());
+        access.auth = self.auth.clone().unwrap_or(access.auth.take());
+        access.tls = self.tls.clone().unwrap_or(access.tls.take());
+        // Only then, or a later change of the account's format could refuse even a pause.
+        if self.headers.is_some() || self.format.is_some() || self.auth.is_some() {
+            confidential.check_beside(subscription.format_or(inherited))?;
+        }
         match self.active {
             Some(true) => subscription.resume(),
             Some(false) => subscription.pause(policy, now),
@@ -150,14 +206,28 @@ impl SubscriptionChange {
         Ok(())
     }
 
-    /// Stored headers cannot be read back. Without this rule, anyone who can change the URL could read them.
-    fn keep_headers_from_other_hosts(&self, subscription: &Subscription, url: &Url) -> Result<(), InvalidField> {
-        let is_same_host = Url::parse(&subscription.url).is_ok_and(|old| old.host() == url.host());
-        if is_same_host || self.headers.is_some() || subscription.header_names.is_empty() {
-            return Ok(());
-        }
-        let why = "the stored ones are not sent to a new host; send headers again with the url, or null to clear them";
-        Err(InvalidField::new("headers", why))
+    /// What is stored cannot be read back. Without this rule, anyone who can change a URL could read or use it.
+    fn keep_from_other_hosts(
+        &self,
+        subscription: &Subscription,
+        stored: &Confidential,
+        url: Option<&PublicUrl>,
+    ) -> Result<(), InvalidField> {
+        let moves = url.is_some_and(|url| !is_same_place(&subscription.url, url.url().as_str()));
+        // The client's certificate is shown to the token server too.
+        let is_known =
+            |new: &str| stored.token_url().into_iter().chain([&*subscription.url]).any(|old| is_same_place(old, new));
+        let asks_elsewhere = self.token_url().is_some_and(|new| !is_known(new));
+        let kept = [
+            ("headers", moves && self.headers.is_none() && !subscription.header_names.is_empty()),
+            ("auth", moves && self.auth.is_none() && stored.access.auth.is_some()),
+            ("tls", (moves || asks_elsewhere) && self.tls.is_none() && stored.access.tls.is_some()),
+        ];
+        let Some((field, _)) = kept.into_iter().find(|(_, is_kept)| *is_kept) else { return Ok(()) };
+        let why = format!(
+            "what is stored is not sent to a new host; send {field} again with the new URL, or null to clear it"
+        );
+        Err(InvalidField::new(field, why))
     }
 }
 
@@ -196,8 +266,9 @@ mod tests {
     fn change(subscription: &mut Subscription, fields: Value) -> Result<(), InvalidField> {
         let change: SubscriptionChange = serde_json::from_value(fields).unwrap();
         let (secret, url) = (Secret::from_random([0; 32]), change.url.as_deref().map(url));
-        let mut credentials = Credentials { secret, retired: Vec::new(), headers: CustomHeaders::default() };
-        change.apply(subscription, &mut credentials, url.as_ref(), &policy(json!({})), at(0))
+        let (format, brand) = Default::default();
+        let mut confidential = NewSubscription::default().confidential(&secret, &format, &brand).unwrap();
+        change.apply(subscription, &mut confidential, url.as_ref(), &format, &policy(json!({})), at(0))
     }
 
     #[test]

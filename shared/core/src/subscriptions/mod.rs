@@ -1,6 +1,7 @@
 //! Where and what an account wants sent, and whether its endpoint works.
 
 pub mod address;
+pub mod confidential;
 pub mod editing;
 pub(crate) mod failure_clock;
 pub mod matching;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::access::AccessSummary;
 use crate::checked_text;
 use crate::document::Document;
 use crate::failure_clock::Failing;
@@ -34,6 +35,13 @@ pub struct Sealed {
     pub bytes: Vec<u8>,
 }
 
+/// An [`Access`](crate::access::Access) that holds something.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SealedAccess {
+    pub summary: AccessSummary,
+    pub sealed: Sealed,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Subscription {
@@ -55,6 +63,8 @@ pub struct Subscription {
     pub header_names: Vec<String>,
     /// Its [`Credentials`](crate::signing::Credentials).
     pub credentials: Sealed,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub access: Option<SealedAccess>,
     pub created_at: Time,
     pub updated_at: Time,
     /// Bumped each time it is turned off. A waiting delivery of an older epoch counts as closed.
@@ -106,6 +116,10 @@ impl Subscription {
     /// `inherited` is its account's, or else the deployment's.
     pub fn format_or<'a>(&'a self, inherited: &'a Format) -> &'a Format {
         self.format.as_ref().unwrap_or(inherited)
+    }
+
+    pub fn access_summary(&self) -> AccessSummary {
+        self.access.as_ref().map(|access| access.summary.clone()).unwrap_or_default()
     }
 
     pub fn asks_for(&self, kind: &EventType, data: &Document<'_>) -> bool {

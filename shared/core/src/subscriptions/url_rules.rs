@@ -62,7 +62,7 @@ impl UrlRules {
         Invalid::unless(url.as_str().len() <= MAX_URL_BYTES, too_long)?;
         Invalid::unless(
             url.username().is_empty() && url.password().is_none(),
-            "must not hold user:password@; put an Authorization header in `headers`",
+            "must not hold user:password@; put those in `auth`, or an Authorization header in `headers`",
         )?;
         if !self.allows_loopback() || !matches!(url.scheme(), "http" | "https") {
             self.check_scheme_and_port(&url)?;

@@ -4,12 +4,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use surehook_core::access::Access;
 use surehook_core::attempt::{Outcome, Tried};
+use surehook_core::confidential::Confidential;
 use surehook_core::delivery::{Delivery, Status};
 use surehook_core::event::Event;
 use surehook_core::format::Subject;
 use surehook_core::hold::Hold;
 use surehook_core::operator_notice::OperatorNotice;
+use surehook_core::subscription::Subscription;
+use surehook_core::time::Time;
 use surehook_store::clock::{Clock, SystemClock};
 use surehook_store::keyring::Keyring;
 use surehook_store::table::Stored;
@@ -25,12 +29,18 @@ pub struct Post<'a> {
     pub headers: Vec<(String, String)>,
     pub body: String,
     pub timeout: Duration,
+    pub access: &'a Access,
+    /// Whose `access` that is. What comes of it may serve no other.
+    pub subscription: &'a Subscription,
+    /// For a token's expiry.
+    pub now: Time,
 }
 
 /// The way to customers' endpoints.
 #[async_trait]
 pub trait Endpoints: Send + Sync {
-    async fn post(&self, post: Post<'_>) -> Outcome;
+    /// An error is a fault of ours, and no attempt was made.
+    async fn post(&self, post: Post<'_>) -> Result<Outcome>;
 }
 
 pub struct Sending<'a> {
@@ -76,8 +86,8 @@ impl Sending<'_> {
         if event.is_recalled() {
             return Ok(NextStep::without_attempt(&row, row.after_recall(&event, &target.policy, self.services.now())));
         }
-        let credentials = target.credentials.get_or_init(|| self.keyring.credentials(&target.subscription)).await;
-        let credentials = credentials.as_ref().map_err(Clone::clone)?;
+        let confidential = target.confidential.get_or_init(|| self.keyring.confidential(&target.subscription)).await;
+        let Confidential { credentials, access } = confidential.as_ref().map_err(Clone::clone)?;
         let (body, event_until) = (target.format.body(&event, &payload::data_of(&event)?), event.until);
         drop(event);
         let pace = target.pace().await?;
@@ -104,8 +114,9 @@ impl Sending<'_> {
         let (url, unix_seconds) = (target.subscription.url.clone(), SystemClock.now().unix_seconds());
         let subject = Subject { id: &row.event, kind: &row.kind, url: &url, body: &body, unix_seconds };
         let headers = target.format.headers(&subject, credentials, &settings.brand, started);
-        let post = Post { url: &url, headers, body: body.text, timeout: target.policy.timeout() };
-        let outcome = self.endpoints.post(post).await;
+        let (timeout, subscription) = (target.policy.timeout(), &target.subscription);
+        let post = Post { url: &url, headers, body: body.text, timeout, access, subscription, now: started };
+        let outcome = self.endpoints.post(post).await?;
         let tried = Tried { url, started, ended: self.services.now(), duration: timer.elapsed(), outcome };
 
         metrics.count("Attempts", 1);

@@ -35,7 +35,7 @@ impl Target<'_> {
         if tried.outcome.is_delivered() {
             *self.delivered_at.lock().expect("never poisoned") = tried.ended;
         }
-        let others_got_through = matches!(tried.outcome, Outcome::TimedOut(_)) && self.got_through_since(tried).await?;
+        let others_got_through = tried.outcome.is_timed_out() && self.got_through_since(tried).await?;
         let mut is_newly_failing = false;
         let change = |subscription: &mut Subscription| {
             let before = subscription.failing.clone();
@@ -46,7 +46,13 @@ impl Target<'_> {
             is_newly_failing = written.is_some_and(|failing| failing.is_new(tried.ended));
         };
         self.change(change).await?;
-        services.metrics.add("Silence", if tried.outcome.status().is_some() { -1 } else { is_newly_failing.into() });
+        let silence = match tried.outcome {
+            Outcome::Answered { .. } | Outcome::Redirected { .. } => -1,
+            Outcome::TimedOut(_) | Outcome::Unreachable(_) => is_newly_failing.into(),
+            // Many customers share a few token servers, so the outage of one would look like ours.
+            Outcome::NoToken { .. } => 0,
+        };
+        services.metrics.add("Silence", silence);
         services.table.note_if_delivered_late(row).await
     }
 

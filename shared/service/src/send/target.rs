@@ -3,11 +3,11 @@
 use std::sync::Mutex;
 
 use surehook_core::account::Account;
+use surehook_core::confidential::Confidential;
 use surehook_core::format::Format;
 use surehook_core::pacing::Pace;
 use surehook_core::policy::Policy;
 use surehook_core::retention::Retentions;
-use surehook_core::signing::Credentials;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 use surehook_store::Result;
@@ -26,7 +26,7 @@ pub(super) struct Target<'a> {
     /// How many the batch means to make.
     pub attempts: u64,
     pub pace: OnceCell<Result<Pace>>,
-    pub credentials: OnceCell<Result<Credentials>>,
+    pub confidential: OnceCell<Result<Confidential>>,
     /// When an attempt of this batch was last delivered.
     pub delivered_at: Mutex<Time>,
     /// Whether an attempt of another batch was delivered meanwhile. Only a time-out asks.
@@ -44,7 +44,7 @@ impl<'a> Target<'a> {
             subscription: (*stored).clone(),
             attempts: 0,
             pace: OnceCell::new(),
-            credentials: OnceCell::new(),
+            confidential: OnceCell::new(),
             delivered_at: Mutex::new(Time::MIN),
             others_got_through: OnceCell::new(),
             latest: stored.into(),

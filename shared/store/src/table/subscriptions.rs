@@ -29,9 +29,9 @@ pub(super) fn subscription_key(tenant: &Tenant, id: &SubscriptionId) -> Key {
 impl Item for Subscription {
     const VERSION: u64 = 2;
 
-    /// A reader of format 1 would send the envelope.
+    /// A reader of format 1 would send the envelope, and would let `access` follow a URL to another host.
     fn version(&self) -> u64 {
-        if self.format.is_some() { 2 } else { 1 }
+        if self.format.is_some() || self.access.is_some() { 2 } else { 1 }
     }
 
     fn key(&self) -> Key {

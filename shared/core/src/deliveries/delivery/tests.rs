@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::attempt::Outcome;
 use crate::samples::*;
 
 #[test]

@@ -1,0 +1,71 @@
+//! All that a subscription stores encrypted, and the rules that keep it from reaching anyone else.
+
+use serde_json::json;
+use url::Url;
+
+use crate::InvalidField;
+use crate::access::{Access, Auth};
+use crate::format::Format;
+use crate::signing::Credentials;
+use crate::subscription::{Sealed, SealedAccess};
+
+const AUTHORIZATION: &str = "authorization";
+
+#[derive(Clone)]
+pub struct Confidential {
+    pub credentials: Credentials,
+    pub access: Access,
+}
+
+pub struct SealedConfidential {
+    pub credentials: Sealed,
+    pub access: Option<SealedAccess>,
+}
+
+impl PartialEq for Confidential {
+    fn eq(&self, other: &Self) -> bool {
+        json!(self.credentials) == json!(other.credentials) && self.access == other.access
+    }
+}
+
+impl Confidential {
+    /// No header may be set in two places, since only one of them would count.
+    pub fn check_beside(&self, format: &Format) -> Result<(), InvalidField> {
+        let (headers, has_auth) = (&self.credentials.headers, self.access.auth.is_some());
+        if let Some(name) = format.header_names().find(|name| headers.has(name)) {
+            return Err(InvalidField::new("headers", format!("{name} is set by the format; take it out of `headers`")));
+        }
+        if has_auth && headers.has(AUTHORIZATION) {
+            return Err(InvalidField::new("headers", "Authorization is set by `auth`; keep one of the two"));
+        }
+        if has_auth && format.header_names().any(|name| name.eq_ignore_ascii_case(AUTHORIZATION)) {
+            return Err(InvalidField::new(
+                "auth",
+                "would replace the Authorization header that the format sets; keep one of the two",
+            ));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn token_url(&self) -> Option<&str> {
+        self.access.auth.as_ref().and_then(Auth::token_url)
+    }
+}
+
+/// Whether what was entrusted to `old` may go to `new`: the same host, and no less safely.
+pub(crate) fn is_same_place(old: &str, new: &str) -> bool {
+    let both = Url::parse(old).ok().zip(Url::parse(new).ok());
+    both.is_some_and(|(old, new)| old.host() == new.host() && (old.scheme(), new.scheme()) != ("https", "http"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_host_or_plain_http_is_another_place() {
+        let new = ["https://A.test:8443/other", "https://b.a.test/", "http://a.test/"];
+        assert_eq!(new.map(|new| is_same_place("https://a.test/", new)), [true, false, false]);
+        assert!(is_same_place("http://a.test/", "https://a.test/"));
+    }
+}

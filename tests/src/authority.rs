@@ -1,0 +1,62 @@
+//! A certificate authority, for servers and for clients.
+
+use std::sync::{Arc, LazyLock};
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use serde_json::{Value, json};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
+use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
+use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::server::danger::ClientCertVerifier;
+use tokio_rustls::rustls::{RootCertStore, ServerConfig};
+
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+impl Authority {
+    /// The one that every world trusts.
+    pub fn trusted() -> &'static Self {
+        static TRUSTED: LazyLock<Authority> = LazyLock::new(|| Authority::named("Trusted test authority"));
+        &TRUSTED
+    }
+
+    pub fn named(name: &str) -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(rcgen::DnType::CommonName, name);
+        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+    }
+
+    pub fn pem(&self) -> String {
+        self.0.pem()
+    }
+
+    pub fn issue(&self, host: &str, last_year: i32) -> TlsAcceptor {
+        self.server(host, last_year, WebPkiClientVerifier::no_client_auth())
+    }
+
+    /// For a server that lets in only the clients of this authority.
+    pub fn issue_demanding(&self, host: &str) -> TlsAcceptor {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.0.der().clone()).unwrap();
+        let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), aws_lc_rs::default_provider().into());
+        self.server(host, 2099, clients.build().unwrap())
+    }
+
+    /// A subscription's `tls`, with a new client certificate.
+    pub fn client(&self) -> Value {
+        let (key, params) = (KeyPair::generate().unwrap(), CertificateParams::new(["client".to_owned()]).unwrap());
+        let certificate = params.signed_by(&key, &self.0).unwrap().pem();
+        json!({"ca": self.pem(), "certificate": certificate, "key": key.serialize_pem()})
+    }
+
+    fn server(&self, host: &str, last_year: i32, clients: Arc<dyn ClientCertVerifier>) -> TlsAcceptor {
+        let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::new([host.to_owned()]).unwrap());
+        params.not_after = rcgen::date_time_ymd(last_year, 12, 31);
+        let chain = vec![params.signed_by(&key, &self.0).unwrap().der().clone()];
+        let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
+        let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions();
+        Arc::new(config.unwrap().with_client_cert_verifier(clients).with_single_cert(chain, key).unwrap()).into()
+    }
+}
