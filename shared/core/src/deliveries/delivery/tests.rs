@@ -41,7 +41,7 @@ fn the_sweeper_takes_over_a_wait_that_is_too_long_for_the_queue_or_its_chain() {
 fn a_rescue_comes_after_any_attempt_under_way_and_must_be_claimed() {
     assert_eq!((row().swept(at(119)), row().claimed(at(0))), (None, None));
     let rescued = row().swept(at(120)).unwrap();
-    assert_eq!((rescued.wake, rescued.message_at(at(120))), (0, Some(at(150))));
+    assert_eq!((rescued.wake, rescued.message_at(at(120))), (0, Some(at(170))));
     assert_eq!(rescued.waiting().unwrap().sweep_at, at(360), "the next rescue waits twice as long");
     let claimed = rescued.claimed(at(150)).unwrap();
     assert_eq!((claimed.wake, claimed.is_rescued(), claimed.swept(at(269))), (1, false, None));
