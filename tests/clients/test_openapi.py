@@ -12,9 +12,9 @@ parameters = {{ did = "{delivery}" }}
 # A schema cannot say that a URL must be public, or a cursor one of ours.
 checks.positive_data_acceptance.enabled = false
 
-# A bad event is refused in its own result, inside a 202.
+# A bad event or row is refused in its own result, inside a 2xx.
 [[operations]]
-include-operation-id = "publishEvents"
+include-operation-id = ["publishEvents", "importWebhooks"]
 checks.negative_data_rejection.enabled = false
 checks.positive_data_acceptance.enabled = false
 """

@@ -1,5 +1,6 @@
 """The sending stack, with IAM enforced."""
 
+import hmac
 import json
 import time
 
@@ -120,6 +121,20 @@ def test_the_engineer_on_call_holds_recalls_erases_and_replays(emulator, sending
     eventually("the retry", lambda: len(endpoint.received) == 5)
     assert "wrong" not in [json.loads(request.body)["type"] for request in endpoint.received]
     assert [line for line in emulator.logged() if "one by one" in line] == []
+
+
+def test_an_imported_subscription_is_sent_in_its_old_format_with_a_token(sending, endpoint):
+    endpoint.answer = lambda request: (200, '{"access_token": "t0ken"}') if request.path == "/token" else 200
+    auth = {"type": "oauth2", "tokenUrl": f"{endpoint.url}/token", "clientId": "id", "clientSecret": "secret"}
+    row = {"account": "moved", "url": endpoint.url, "secret": "old secret", "auth": auth}
+    row["format"] = {"preset": "bare", "signature": {"header": "X-Sig"}}
+    for created in (True, False):
+        assert sending.call("POST", "/v1/admin/imports", {"rows": [row]})["data"][0]["created"] == created
+    sending.publish("moved")
+
+    _, request = eventually("the delivery", lambda: endpoint.received[1:] and endpoint.received)
+    assert request.headers["Authorization"] == "Bearer t0ken"
+    assert request.headers["X-Sig"] == hmac.digest(b"old secret", request.body, "sha256").hex()
 
 
 def test_the_ingest_queue_publishes_and_dead_letters(emulator, sending, endpoint):

@@ -17,6 +17,7 @@ mod formats;
 mod health;
 mod holds;
 mod idempotency;
+mod imports;
 mod inbound_log;
 mod ingest;
 mod isolation;

@@ -1,4 +1,4 @@
-//! The header `Idempotency-Key`, on every `POST` but the two that publish. There it stands in for an event's id.
+//! The header `Idempotency-Key`, on every `POST` but an import and a publish. In a publish it stands in for an event's id.
 
 use std::sync::Arc;
 
@@ -18,7 +18,8 @@ use crate::auth::account_named_by_operator;
 use crate::input::bytes_of;
 use crate::{Api, Problem, Result};
 
-const PUBLISHING: [&str; 2] = ["/v1/events", "/v1/events/batch"];
+/// Their results can be part failures, which a repeat must try again.
+pub(crate) const SAFE_BY_THEMSELVES: [&str; 3] = ["/v1/events", "/v1/events/batch", "/v1/admin/imports"];
 
 pub(crate) fn key_in(headers: &HeaderMap) -> Result<Option<&[u8]>> {
     match headers.get("idempotency-key").map(|value| value.as_bytes()) {
@@ -30,7 +31,7 @@ pub(crate) fn key_in(headers: &HeaderMap) -> Result<Option<&[u8]>> {
 }
 
 pub(crate) async fn once(State(api): State<Arc<Api>>, request: Request, next: Next) -> Result<Response> {
-    let is_covered = request.method() == Method::POST && !PUBLISHING.contains(&request.uri().path());
+    let is_covered = request.method() == Method::POST && !SAFE_BY_THEMSELVES.contains(&request.uri().path());
     if !is_covered || key_in(request.headers())?.is_none() {
         return Ok(next.run(request).await);
     }

@@ -121,6 +121,7 @@ impl From<Failure> for Problem {
             Failure::EventIdInUse(_) => Self::conflict(why + "; use a new id or Idempotency-Key for a new event"),
             Failure::SubscriptionIdInUse(_) => Self::conflict(why + "; pick another id, or PATCH that one"),
             Failure::TooManySubscriptions { .. }
+            | Failure::RowIdInUse(_)
             | Failure::Recalled(_)
             | Failure::DeliveryFinished(_)
             | Failure::JobOver

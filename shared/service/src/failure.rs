@@ -46,6 +46,8 @@ pub enum Failure {
     EventIdInUse(EventId),
     #[error("id: the subscription {0} exists")]
     SubscriptionIdInUse(SubscriptionId),
+    #[error("id: {0} is taken by an earlier row, or by a subscription with another URL; give this row another id")]
+    RowIdInUse(SubscriptionId),
     #[error("an account may have {most} subscriptions; delete one first")]
     TooManySubscriptions { most: u32 },
     #[error("the subscription {0} is off; turn it on first")]

@@ -7,6 +7,7 @@ pub mod accounts;
 mod caller;
 mod failure;
 pub mod feed;
+pub mod import;
 pub mod inbox;
 pub mod intake;
 mod jobs;

@@ -5,6 +5,7 @@
 
 mod chaos;
 mod duplicates;
+mod imports;
 mod ledger;
 mod on_call;
 mod steered;

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use surehook_store::clock::Deadline;
 
 use super::chaos::Chaos;
+use super::imports;
 use super::on_call::{OPS, OnCall, WRONG};
 use super::webhooks::Webhooks;
 use crate::{Answer, Endpoint, Hook, SECRET, Setup, World, minutes, seconds, sqs_event};
@@ -140,6 +141,7 @@ impl Story {
         for _ in 0..random.random_range(0..3) {
             racers.push(on_call.act(world, chaos, random, &wrong));
         }
+        racers.extend(random.random_bool(0.2).then(|| imports::begin(world, random)));
         racers.extend((!*is_calm).then(|| misdeliver(world, chaos, random, strays)));
         for _ in 0..*[0, 0, 2].choose(random).unwrap() {
             let sweeper = world.another_sweeper(random.random_range(-8..=8));

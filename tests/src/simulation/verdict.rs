@@ -12,6 +12,7 @@ impl Story {
         chaos.state().rate = 0.0;
         world.delete(&format!("/v1/accounts/{LEAVING}")).await;
         self.lift_holds().await;
+        super::imports::judge(world).await;
         world.advance(hours(6)).await;
         assert_eq!(chaos.state().ledger.pending(), 0, "deliveries stayed pending");
 

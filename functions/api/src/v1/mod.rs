@@ -4,6 +4,7 @@ mod accounts;
 mod ailing;
 mod feed;
 mod holds;
+mod imports;
 mod jobs;
 mod keys;
 mod log;

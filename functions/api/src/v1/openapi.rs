@@ -8,6 +8,7 @@ use surehook_core::time::Rfc3339;
 use utoipa::OpenApi;
 
 use crate::Problem;
+use crate::idempotency::SAFE_BY_THEMSELVES;
 
 /// With the schemas that no body refers to.
 #[derive(OpenApi)]
@@ -55,7 +56,7 @@ fn complete_operation(path: &str, method: &str, operation: &mut Value, schemas: 
     let mut parameters = path_parameters(path);
     parameters
         .extend(operation["parameters"].as_array().into_iter().flatten().filter(|one| one["in"] != "path").cloned());
-    if method == "post" && operation["tags"][0] != "publishing" {
+    if method == "post" && !SAFE_BY_THEMSELVES.contains(&path) {
         let description = "For 24 hours, a repeat gets the first 2xx answer and does nothing";
         let schema = json!({"type": "string", "minLength": 1, "maxLength": 255});
         parameters

@@ -6,7 +6,8 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
 
 use super::{
-    accounts, ailing, feed, holds, jobs, keys, log, operator_keys, publish, recalls, replays, steering, subscriptions,
+    accounts, ailing, feed, holds, imports, jobs, keys, log, operator_keys, publish, recalls, replays, steering,
+    subscriptions,
 };
 use crate::Api;
 
@@ -43,6 +44,7 @@ pub(crate) fn keyed() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(holds::list, holds::create))
         .routes(routes!(holds::lift))
         .routes(routes!(recalls::start))
+        .routes(routes!(imports::run))
         .routes(routes!(operator_keys::list, operator_keys::create))
         .routes(routes!(operator_keys::revoke));
     [

@@ -1,0 +1,79 @@
+//! The route behind `surehook import`.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use surehook_core::editing::NewSubscription;
+use surehook_core::import_row::{BadRow, ImportRow, MAX_ROWS, RowAccount};
+use surehook_service::Failure;
+use surehook_service::import::{Import, Imported};
+use utoipa::openapi::RefOr;
+use utoipa::openapi::schema::{ArrayBuilder, Schema};
+use utoipa::{PartialSchema, ToSchema};
+
+use crate::{Admin, Api, Body, Problem, Result};
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct NewImport {
+    #[schema(schema_with = rows_schema)]
+    rows: Vec<Value>,
+    /// Check the rows, and make nothing.
+    #[serde(default)]
+    dry_run: bool,
+}
+
+/// The fields of both, in one object. `allOf` cannot say that, since a subscription allows no other field.
+fn rows_schema() -> ArrayBuilder {
+    let (RefOr::T(Schema::Object(mut row)), RefOr::T(Schema::Object(account))) =
+        (NewSubscription::schema(), RowAccount::schema())
+    else {
+        unreachable!("both are structs");
+    };
+    row.properties.extend(account.properties);
+    row.required.extend(account.required);
+    row.examples.clear();
+    ArrayBuilder::new().items(row).max_items(Some(MAX_ROWS))
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+pub(crate) enum RowResult {
+    Imported(Imported),
+    Refused { error: Problem },
+}
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct RowResults {
+    data: Vec<RowResult>,
+}
+
+/// Import up to 100 subscriptions, with their accounts
+///
+/// A repeat makes nothing twice. Rows of one account that share a URL and have no id belong in one call.
+#[utoipa::path(
+    post, path = "/v1/admin/imports", operation_id = "importWebhooks", tag = "operator",
+    request_body = NewImport,
+    responses((status = 200, description = "A result for each row, in order", body = RowResults)),
+)]
+pub(crate) async fn run(
+    State(api): State<Arc<Api>>,
+    _: Admin,
+    Body(NewImport { rows, dry_run }): Body<NewImport>,
+) -> Result<Json<RowResults>> {
+    if rows.len() > MAX_ROWS {
+        return Err(Problem::invalid("rows", format!("lists {}; send at most {MAX_ROWS} at a time", rows.len())));
+    }
+    let read = |row: Value| ImportRow::read(row).map_err(|BadRow { field, why }| Failure::Invalid { field, why });
+    let import = Import { services: &api.services, guard: &api.guard, keyring: &api.keyring, dry_run };
+    let results = import.run(rows.into_iter().map(read).collect()).await;
+    let faults = results.iter().filter(|result| matches!(result, Err(Failure::Fault(_))));
+    api.services.metrics.count("Faults", faults.count() as u64);
+    let refused = |failure: Failure| RowResult::Refused { error: failure.into() };
+    Ok(Json(RowResults {
+        data: results.into_iter().map(|result| result.map_or_else(refused, RowResult::Imported)).collect(),
+    }))
+}

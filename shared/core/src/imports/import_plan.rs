@@ -1,0 +1,132 @@
+//! Which of an account's rows are there already, and under which ids the others are made.
+//!
+//! A row is known by its `id`, or else by its URL. A row without an id gets one that follows from its URL.
+//! So two imports that race make it once, and it is still known after its owner has changed the URL.
+
+use std::collections::BTreeSet;
+
+use sha2::{Digest, Sha256};
+
+use crate::confidential::Confidential;
+use crate::format::Format;
+use crate::ids::{SubscriptionId, Uid};
+use crate::import_row::ImportRow;
+use crate::subscription::Subscription;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum RowPlan {
+    Make(SubscriptionId),
+    /// It is left as it is, even if these fields differ.
+    Exists {
+        id: SubscriptionId,
+        differs: Vec<&'static str>,
+    },
+    /// The same as the row with this index.
+    Repeats(usize),
+    /// Its id is that of an earlier row, or of a subscription with another URL.
+    IdInUse(SubscriptionId),
+}
+
+pub struct Existing {
+    pub subscription: Subscription,
+    pub confidential: Confidential,
+}
+
+/// A plan for each row. `inherited` is the account's format.
+pub fn plan(rows: &[ImportRow], existing: &[Existing], inherited: &Format) -> Vec<RowPlan> {
+    let differences =
+        |row: &ImportRow, one: &Existing| row.differences(&one.subscription, &one.confidential, inherited);
+    let mut claimed = BTreeSet::new();
+    let by_id = |(index, row): (usize, &ImportRow)| {
+        if let Some(first) = rows[..index].iter().position(|earlier| earlier.text == row.text) {
+            return Some(RowPlan::Repeats(first));
+        }
+        let id = row.new.id.clone()?;
+        Some(match existing.iter().find(|one| one.subscription.id == id) {
+            _ if !claimed.insert(id.clone()) => RowPlan::IdInUse(id),
+            Some(one) if one.subscription.url != row.new.url => RowPlan::IdInUse(id),
+            Some(one) => RowPlan::Exists { id, differs: differences(row, one) },
+            None => RowPlan::Make(id),
+        })
+    };
+    let mut plans: Vec<Option<RowPlan>> = rows.iter().enumerate().map(by_id).collect();
+
+    // In an order of their own, so that the order of the file does not matter.
+    let mut unnamed: Vec<usize> = (0..rows.len()).filter(|index| plans[*index].is_none()).collect();
+    unnamed.sort_by_key(|index| &rows[*index].text);
+
+    // Rows can share a URL. Each takes the subscription that is most like it.
+    let mut pairs = Vec::new();
+    for &index in &unnamed {
+        let url = &rows[index].new.url;
+        let ids: BTreeSet<_> = ids_for(url).take(existing.len() + 1).collect();
+        let alike = existing.iter().filter(|one| one.subscription.url == *url || ids.contains(&one.subscription.id));
+        pairs.extend(alike.map(|one| (index, one.subscription.id.clone(), differences(&rows[index], one))));
+    }
+    pairs.sort_by_key(|(_, _, differs)| differs.len());
+    for (index, id, differs) in pairs {
+        if plans[index].is_none() && claimed.insert(id.clone()) {
+            plans[index] = Some(RowPlan::Exists { id, differs });
+        }
+    }
+
+    claimed.extend(existing.iter().map(|one| one.subscription.id.clone()));
+    for index in unnamed {
+        let free_id = || ids_for(&rows[index].new.url).find(|id| claimed.insert(id.clone())).map(RowPlan::Make);
+        plans[index] = plans[index].take().or_else(free_id);
+    }
+    plans.into_iter().map(|plan| plan.expect("the ids do not run out")).collect()
+}
+
+/// For the first row with this URL, the second, and so on.
+fn ids_for(url: &str) -> impl Iterator<Item = SubscriptionId> {
+    (0_u32..).map(move |number| {
+        let hash = Sha256::digest(format!("{number} {url}"));
+        SubscriptionId::generated(&Uid::from_random(hash[..8].try_into().expect("is 8 bytes")))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::samples::*;
+    use crate::secret::Secret;
+
+    fn row(kind: &str) -> ImportRow {
+        ImportRow::read(json!({"account": "a", "url": URL, "events": [kind]})).unwrap()
+    }
+
+    fn made(kind: &str, id: &SubscriptionId) -> Existing {
+        let (new, (format, brand)) = (row(kind).new, Default::default());
+        let confidential = new.confidential(&Secret::from_random([0; 32]), &format, &brand).unwrap();
+        Existing {
+            subscription: Subscription { id: id.clone(), events: new.events.unwrap(), ..subscription() },
+            confidential,
+        }
+    }
+
+    fn plans(kinds: &[&str], existing: &[Existing]) -> Vec<RowPlan> {
+        plan(&kinds.iter().copied().map(row).collect::<Vec<_>>(), existing, &Format::default())
+    }
+
+    #[test]
+    fn rows_that_share_a_url_get_the_same_ids_in_any_order_and_after_any_part_was_made() {
+        let ids: Vec<_> = ids_for(URL).take(2).collect();
+        let [first, second] = [0, 1].map(|index| RowPlan::Make(ids[index].clone()));
+        assert_eq!(plans(&["a", "b", "a"], &[]), [first.clone(), second.clone(), RowPlan::Repeats(0)]);
+        assert_eq!(plans(&["b", "a"], &[]), [second, first.clone()]);
+        let exists = RowPlan::Exists { id: ids[1].clone(), differs: vec![] };
+        assert_eq!(plans(&["a", "b"], &[made("b", &ids[1])]), [first, exists]);
+    }
+
+    #[test]
+    fn a_row_is_known_after_its_owner_changed_it_and_if_it_was_made_by_hand() {
+        let (derived, own) = (ids_for(URL).next().unwrap(), "own".parse().unwrap());
+        let mut moved = made("other", &derived);
+        moved.subscription.url = "https://moved.test/".into();
+        assert_eq!(plans(&["a"], &[moved]), [RowPlan::Exists { id: derived, differs: vec!["events", "url"] }]);
+        assert_eq!(plans(&["a"], &[made("a", &own)]), [RowPlan::Exists { id: own, differs: vec![] }]);
+    }
+}

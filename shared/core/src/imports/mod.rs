@@ -1,0 +1,4 @@
+//! Making accounts and subscriptions from the rows of a file, so that a repeat makes nothing twice.
+
+pub mod import_plan;
+pub mod import_row;
