@@ -7,6 +7,7 @@ mod engine;
 mod growth;
 mod lambda;
 mod load;
+mod moving;
 mod neighbours;
 mod on_call;
 mod outages;
@@ -19,7 +20,7 @@ use std::process::ExitCode;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const PERFORMANCE: [&str; 7] = ["cost", "alone", "growth", "lambda", "filters", "trim", "receive"];
+const PERFORMANCE: [&str; 8] = ["cost", "alone", "growth", "lambda", "filters", "trim", "receive", "import"];
 const GUARANTEES: [&str; 9] = ["simulate", "kill", "hang", "backlog", "rate", "turns", "feeds", "slow", "steer"];
 
 fn main() -> ExitCode {
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
             "filters" => runtime.block_on(neighbours::filters()),
             "trim" => runtime.block_on(neighbours::trim()),
             "turns" => runtime.block_on(neighbours::turns()),
+            "import" => runtime.block_on(moving::run()),
             "steer" => runtime.block_on(on_call::run()),
             "slow" => runtime.block_on(outages::slow()),
             "receive" => runtime.block_on(receiving::cost()),

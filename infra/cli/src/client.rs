@@ -88,6 +88,8 @@ pub struct Client {
     key: String,
     pub account: Option<AccountId>,
     is_account_typed: bool,
+    /// Whether it reads a list on through a short outage.
+    is_patient: bool,
     pub output: Output,
 }
 
@@ -103,11 +105,24 @@ impl Client {
         let http = surehook_http::client::build(&[], |client| {
             client.timeout(TIMEOUT).connect_timeout(Duration::from_secs(10))
         })?;
-        Ok(Self { http, url, key, account: None, is_account_typed: false, output: Output::default() })
+        Ok(Self {
+            http,
+            url,
+            key,
+            account: None,
+            is_account_typed: false,
+            is_patient: false,
+            output: Output::default(),
+        })
     }
 
     pub fn for_account(&self, account: AccountId) -> Self {
         Self { account: Some(account), ..self.clone() }
+    }
+
+    /// For a long run, which one failed page would spoil.
+    pub fn patient(&self) -> Self {
+        Self { is_patient: true, ..self.clone() }
     }
 
     /// For the operator's own routes, whatever account is set.
@@ -125,6 +140,11 @@ impl Client {
             None => Err(Failure::Usage("say whom it is for; pass --account ID, or --all-accounts")),
             Some(account) => Ok(Some(account)),
         }
+    }
+
+    /// For a command that is about all accounts as a rule, and which the environment must not narrow.
+    pub fn typed_account(&self) -> Option<&AccountId> {
+        self.account.as_ref().filter(|_| self.is_account_typed)
     }
 
     pub fn named_account(&self) -> Result<&AccountId, Failure> {
@@ -189,8 +209,10 @@ impl Client {
     ) -> Result<Vec<Value>> {
         let (mut items, mut cursor) = (Vec::new(), None::<String>);
         loop {
-            let request = self.http.get(format!("{}{path}", self.url)).query(query);
-            let mut page = self.send(request.query(&[("limit", Some("200")), ("cursor", cursor.as_deref())])).await?;
+            let paging = [("limit", Some("200")), ("cursor", cursor.as_deref())];
+            let ask =
+                async || self.send(self.http.get(format!("{}{path}", self.url)).query(query).query(&paging)).await;
+            let mut page = if self.is_patient { patiently(ask).await? } else { ask().await? };
             items.append(page["data"].as_array_mut().context("the answer is not a list")?);
             cursor = page["nextCursor"].as_str().map(str::to_owned);
             if cursor.is_none() || !wants_more(&items) {

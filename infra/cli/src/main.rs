@@ -6,8 +6,10 @@ mod console;
 mod deliveries;
 mod demo;
 mod dev;
+mod export;
 mod files;
 mod holds;
+mod import;
 mod jobs;
 mod listen;
 mod output;
@@ -63,6 +65,10 @@ enum Command {
     /// Manage an account's subscriptions
     #[command(subcommand)]
     Webhooks(subscriptions::Webhooks),
+    /// Make accounts and subscriptions from a file. Running it again makes nothing twice
+    Import(import::Args),
+    /// Write all subscriptions with their secrets, as `import` reads them. With --account, only that one's
+    Export(export::Args),
     /// Publish one event, or a file of them
     Publish(publish::Args),
     /// Show the delivery log, or one delivery's attempts
@@ -121,6 +127,8 @@ async fn run(Cli { command, connection }: Cli) -> Result<()> {
         Command::Accounts(command) => command.run(&connection.open()?).await,
         Command::Keys(command) => command.run(&connection.open()?).await,
         Command::Webhooks(command) => command.run(&connection.open()?).await,
+        Command::Import(args) => import::run(args, &connection.open()?).await,
+        Command::Export(args) => export::run(args, &connection.open()?).await,
         Command::Publish(args) => publish::run(args, &connection.open()?).await,
         Command::Deliveries(args) => deliveries::run(args, &connection.open()?).await,
         Command::Replay(args) => replay::run(args, &connection.open()?).await,

@@ -5,6 +5,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use comfy_table::{Table, presets};
+use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
 #[derive(Clone, Copy, Default, clap::Args)]
@@ -21,6 +22,12 @@ pub fn plain(text: &str) -> String {
 
 pub fn print(text: impl Display) -> Result<()> {
     Ok(writeln!(std::io::stdout(), "{text}")?)
+}
+
+/// It shows only on a terminal.
+pub fn counting_bar(count: usize, of_what: &'static str) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{bar:30} {pos} of {len} {msg}, {eta} left")?;
+    Ok(ProgressBar::new(count as u64).with_style(style).with_message(of_what))
 }
 
 pub fn cell(value: &Value) -> String {

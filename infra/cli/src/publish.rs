@@ -20,7 +20,7 @@ use crate::output::plain;
 
 const MAX_BATCH: usize = 100;
 /// With one more event, and escaped as Lambda escapes a request, it is still under Lambda's 6 MB.
-const FULL_BATCH_BYTES: usize = 2_000_000;
+pub const FULL_BATCH_BYTES: usize = 2_000_000;
 
 #[derive(clap::Args)]
 pub struct Args {

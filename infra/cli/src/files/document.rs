@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use surehook_core::layout::compact;
 
+use super::LineCounter;
 use super::lines::{Line, MAX_LINE_BYTES};
 
 const MAX_BYTES: usize = 64 << 20;
@@ -32,12 +33,10 @@ pub fn read(input: impl Read) -> Result<Vec<Line>> {
     ensure!(bytes.len() <= MAX_BYTES, "it is over 64 MiB; make it JSON Lines, as `jq -c '.[]'` does for an array");
     let text = String::from_utf8(bytes).context("it is not UTF-8; save it as UTF-8")?;
 
-    let (mut lines, mut number, mut counted_to) = (Vec::new(), 1, 0);
+    let (mut lines, mut counter) = (Vec::new(), LineCounter::new(text.as_bytes()));
     for value in serde_json::Deserializer::from_str(&text).into_iter() {
         for event in events_in(value.context("it is neither JSON nor JSON Lines, so nothing was published")?) {
-            let (event, start) = (event.get(), event.get().as_ptr().addr() - text.as_ptr().addr());
-            number += text[counted_to..start].matches('\n').count() as u64;
-            counted_to = start;
+            let (event, number) = (event.get(), counter.line_of(event.get().as_bytes()));
             // So that it has the data and the id of its line in `jq -c`'s output.
             let event = Some(if event.contains(['\n', '\r']) { compact(event) } else { event.into() });
             let text = event.filter(|event| event.len() < MAX_LINE_BYTES).ok_or("is over 260 KiB; data may be 256 KiB");

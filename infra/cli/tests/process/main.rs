@@ -2,6 +2,7 @@
 
 mod commands;
 mod dev;
+mod moving;
 mod on_call;
 mod publishing;
 mod running;

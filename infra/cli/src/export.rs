@@ -1,0 +1,108 @@
+//! `surehook export`.
+
+use std::fs::File;
+use std::io::{Write, stdout};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+use surehook_core::secret::Secret;
+
+use crate::client::{Client, Failure, given, patiently, text};
+use crate::output::counting_bar;
+
+const ACCOUNTS_AT_ONCE: usize = 8;
+/// What cannot be read back, each with the field that tells of it.
+const HIDDEN: [(&str, &str); 3] = [("headers", "/headerNames/0"), ("auth", "/authType"), ("tls", "/tlsFields/0")];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to write the JSON Lines, or - for standard output. They hold every secret
+    #[arg(default_value = "-")]
+    file: PathBuf,
+}
+
+struct Exported {
+    row: Value,
+    warnings: Vec<String>,
+}
+
+/// It writes only once it has read everything, so that no file looks whole and is not.
+pub async fn run(Args { file }: Args, api: &Client) -> Result<()> {
+    let accounts = match api.typed_account() {
+        Some(id) => vec![api.get(&format!("/v1/accounts/{id}"), &()).await?],
+        None => api.list("/v1/accounts").await?,
+    };
+    let bar = counting_bar(accounts.len(), "accounts")?;
+    let reads = stream::iter(&accounts).map(|account| rows_of(api, account)).buffered(ACCOUNTS_AT_ONCE);
+    let read = reads.inspect(|_| bar.inc(1)).try_concat().await;
+    bar.finish_and_clear();
+    let rows: Vec<Exported> = read.context("nothing was written")?;
+
+    let lines: String = rows.iter().map(|one| format!("{}\n", one.row)).collect();
+    write(&file, &lines).with_context(|| format!("cannot write {}", file.display()))?;
+    for (Exported { row, warnings }, line) in rows.iter().zip(1..) {
+        warnings
+            .iter()
+            .for_each(|warning| eprintln!("line {line}: {}/{} {warning}", text(&row["account"]), text(&row["id"])));
+    }
+    eprintln!("exported {} subscriptions as JSON Lines, with their secrets", rows.len());
+    Ok(())
+}
+
+/// What is deleted meanwhile is left out.
+async fn rows_of(api: &Client, account: &Value) -> Result<Vec<Exported>> {
+    let api = api.for_account(text(&account["id"]).parse()?).patient();
+    let is_gone = |error: &anyhow::Error| matches!(error.downcast_ref(), Some(Failure::Refused { status: 404, .. }));
+    let subscriptions =
+        api.list("/v1/webhooks").await.or_else(|error| if is_gone(&error) { Ok(Vec::new()) } else { Err(error) });
+    let mut rows = Vec::new();
+    for subscription in subscriptions? {
+        let path = format!("/v1/webhooks/{}/secret", text(&subscription["id"]));
+        match patiently(async || api.get(&path, &()).await).await {
+            Ok(answer) => rows.push(exported(account, &subscription, text(&answer["secret"]))),
+            Err(Failure::Refused { status: 404, .. }) => {}
+            Err(failure) => return Err(failure.into()),
+        }
+    }
+    Ok(rows)
+}
+
+fn exported(account: &Value, subscription: &Value, secret: &str) -> Exported {
+    let has = |pointer: &str| subscription.pointer(pointer).is_some_and(Value::is_string);
+    let hidden: Vec<&str> = HIDDEN.into_iter().filter(|(_, pointer)| has(pointer)).map(|(name, _)| name).collect();
+    let format = &subscription["effectiveFormat"];
+    let mut row = json!({
+        "account": account["id"], "accountName": account["name"], "policy": account["policy"],
+        "adminEmails": account["adminEmails"].as_array().filter(|emails| !emails.is_empty()),
+        "format": format, "secret": secret,
+        "keyType": (format["signature"].is_null() && secret.parse::<Secret>().is_err()).then_some("text"),
+        "active": subscription["active"] == true && hidden.is_empty(),
+    });
+    for name in ["id", "url", "events", "description", "filter", "rateLimit"] {
+        row[name] = subscription[name].clone();
+    }
+    let mut warnings = Vec::new();
+    if !hidden.is_empty() {
+        warnings
+            .push(format!("has {}, which cannot be read back; it is written with active: false", hidden.join(" and ")));
+    }
+    if let Some(until) = subscription["oldSecretUntil"].as_str() {
+        warnings.push(format!("also signs with an old secret until {until}, which is not written"));
+    }
+    Exported { row: given(row), warnings }
+}
+
+/// Only its owner may read the file.
+fn write(path: &Path, lines: &str) -> std::io::Result<()> {
+    if path == Path::new("-") {
+        return stdout().write_all(lines.as_bytes());
+    }
+    let mut file = File::create(path)?;
+    #[cfg(unix)]
+    if file.metadata()?.is_file() {
+        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+    }
+    file.write_all(lines.as_bytes())
+}

@@ -1,0 +1,126 @@
+//! Which field each column of a sheet holds.
+
+use anyhow::{Result, bail};
+use csv::ByteRecord;
+use serde_json::Value;
+
+use super::cells::Kind;
+use super::rows::{Fields, NOT_UTF8};
+
+struct Field {
+    name: &'static str,
+    kind: Kind,
+    /// Other names of its column, in lower case and without punctuation.
+    aliases: &'static [&'static str],
+    /// A column with one of these in its name may be meant as this field. Ignoring it would change what is sent.
+    hints: &'static [&'static str],
+}
+
+const fn field(
+    name: &'static str,
+    kind: Kind,
+    aliases: &'static [&'static str],
+    hints: &'static [&'static str],
+) -> Field {
+    Field { name, kind, aliases, hints }
+}
+
+static FIELDS: [Field; 17] = [
+    field("account", Kind::Id, &["accountid"], &[]),
+    field("url", Kind::Text, &["endpoint", "endpointurl", "webhookurl"], &[]),
+    field("id", Kind::Id, &["subscriptionid", "webhookid"], &[]),
+    field("secret", Kind::Secret, &["signingsecret", "webhooksecret"], &["secret", "key", "token", "hmac"]),
+    field("events", Kind::List, &["event", "eventtypes"], &["event", "topic"]),
+    field("active", Kind::YesOrNo, &["isactive", "enabled"], &["activ", "abled", "paused", "status"]),
+    field("description", Kind::Text, &[], &[]),
+    field("rateLimit", Kind::Number, &[], &["ratelimit"]),
+    field("filter", Kind::Object, &[], &["filter"]),
+    field("format", Kind::NameOrObject, &[], &[]),
+    field("keyType", Kind::Text, &[], &[]),
+    field("headers", Kind::Object, &[], &["header"]),
+    field("auth", Kind::Object, &[], &["password"]),
+    field("tls", Kind::Object, &[], &["certificate"]),
+    field("accountName", Kind::Text, &[], &[]),
+    field("adminEmails", Kind::List, &["adminemail"], &[]),
+    field("policy", Kind::NameOrObject, &[], &[]),
+];
+/// These can have a column for each of their parts, such as `auth.user`.
+const IN_PARTS: [&str; 3] = ["auth", "headers", "tls"];
+
+struct Column {
+    field: &'static Field,
+    part: Option<String>,
+}
+
+pub struct Columns {
+    /// `None` for one that is ignored.
+    all: Vec<Option<Column>>,
+    pub ignored: Vec<String>,
+}
+
+fn plain(name: &str) -> String {
+    name.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "")
+}
+
+fn column(name: &[u8]) -> Option<Column> {
+    let name = String::from_utf8_lossy(name);
+    let in_parts = name.split_once('.').filter(|(whole, _)| IN_PARTS.contains(&plain(whole).as_str()));
+    let (name, part) = in_parts.map_or((plain(&name), None), |(whole, part)| (plain(whole), Some(part.trim().into())));
+    let field =
+        FIELDS.iter().find(|field| field.name.eq_ignore_ascii_case(&name) || field.aliases.contains(&name.as_str()));
+    Some(Column { field: field?, part })
+}
+
+pub fn are_named_by(names: &ByteRecord) -> bool {
+    ["account", "url"].iter().all(|needed| names.iter().filter_map(column).any(|column| column.field.name == *needed))
+}
+
+impl Field {
+    fn may_be_meant_by(&self, name: &str) -> bool {
+        let is_typo = self.name.len() > 4 && strsim::damerau_levenshtein(&plain(name), &plain(self.name)) <= 1;
+        is_typo || self.hints.iter().any(|hint| plain(name).contains(hint))
+    }
+}
+
+impl Columns {
+    /// Refuses names under which the file could be misread.
+    pub fn named(names: &ByteRecord) -> Result<Self> {
+        let all: Vec<Option<Column>> = names.iter().map(column).collect();
+        let ignored = names.iter().zip(&all).filter(|(name, column)| column.is_none() && !name.trim_ascii().is_empty());
+        let ignored: Vec<String> = ignored.map(|(name, _)| String::from_utf8_lossy(name).trim().to_owned()).collect();
+        for field in &FIELDS {
+            let (name, of_field) = (field.name, all.iter().flatten().filter(|column| column.field.name == field.name));
+            let parts: Vec<&Option<String>> = of_field.map(|column| &column.part).collect();
+            let clashes =
+                |part: &&Option<String>| parts.iter().filter(|other| other.is_none() || *other == part).count() > 1;
+            if parts.iter().any(clashes) {
+                bail!("it has {} columns for {name}; keep one", parts.len());
+            }
+            if let Some(odd) = ignored.iter().find(|odd| parts.is_empty() && field.may_be_meant_by(odd)) {
+                bail!("the column {odd:?} may be meant as {name}; name it {name} if it is, and remove it if not");
+            }
+        }
+        Ok(Self { all, ignored })
+    }
+
+    pub fn read(&self, cells: &ByteRecord) -> Result<Fields, String> {
+        if cells.iter().skip(self.all.len()).any(|cell| !cell.trim_ascii().is_empty()) {
+            return Err("has more cells than there are columns; put quotes around a cell that holds a comma".into());
+        }
+        let mut fields = Fields::new();
+        for (cell, Column { field, part }) in
+            cells.iter().zip(&self.all).filter_map(|(cell, column)| Some((cell, column.as_ref()?)))
+        {
+            let kind = if part.is_some() { Kind::Secret } else { field.kind };
+            let value = kind
+                .read(str::from_utf8(cell).map_err(|_| NOT_UTF8)?)
+                .map_err(|why| format!("{}: {why}", field.name))?;
+            match (value, part) {
+                (Value::Null, _) => {}
+                (value, None) => drop(fields.insert(field.name.into(), value)),
+                (value, Some(part)) => fields.entry(field.name).or_insert(Value::Null)[part] = value,
+            }
+        }
+        Ok(fields)
+    }
+}

@@ -1,0 +1,242 @@
+//! `surehook import` and `surehook export`.
+
+use std::os::unix::fs::PermissionsExt;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use surehook_local::Fault;
+use surehook_tests::*;
+
+use crate::running::{Finished, Running, against};
+
+const CLEAN: &str = "account,url,events,secret,active,rateLimit,description,filter\n\
+    007,http://127.0.0.1:9/a,\"order.paid,invoice.*\",00123456,true,10,Café,\"{\"\"/n\"\": [1, 2]}\"\n\
+    beta,http://127.0.0.1:9/b,,\"a,b;c \"\"d\"\"\",false,,\"two\nlines\",\n";
+
+/// Its secrets may be plain text.
+async fn old_format() -> World {
+    Setup::new(&[("SUREHOOK_FORMAT", r#"{"preset": "bare", "signature": "github"}"#)]).start().await
+}
+
+async fn import(world: &World, bytes: impl AsRef<[u8]>, flags: &str) -> Finished {
+    Finished::of(against(&world.url, format!("import - {flags}").trim()), bytes.as_ref()).await
+}
+
+async fn export(world: &World) -> Vec<Value> {
+    let exported = Finished::of(against(&world.url, "export"), b"").await;
+    exported.says(0, "exported");
+    exported.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[tokio::test]
+async fn a_file_as_people_save_it_makes_the_same_subscriptions_as_a_clean_one() {
+    let world = old_format().await;
+    import(&world, CLEAN, "").await.says(0, "2 subscriptions and 2 accounts made, 0 there already, 0 refused");
+    let clean = export(&world).await;
+    let read = |row: &Value| {
+        json!(["account", "events", "secret", "active", "rateLimit", "description", "filter"].map(|name| &row[name]))
+    };
+    assert_eq!(
+        read(&clean[0]),
+        json!(["007", ["order.paid", "invoice.*"], "00123456", true, 10, "Café", {"/n": [1, 2]}])
+    );
+    assert_eq!(read(&clean[1]), json!(["beta", ["*"], "a,b;c \"d\"", false, null, "two\nlines", null]));
+
+    let apart_by = |separator: &str, header: &str| {
+        let rows = [
+            header,
+            r#"="007"¦http://127.0.0.1:9/a¦"order.paid, invoice.*"¦00123456¦WAHR¦"10,00"¦Café¦"{""/n"": [1, 2]}"¦x¦"#,
+            "¦¦¦",
+            "beta¦http://127.0.0.1:9/b¦NULL¦\"a,b;c \"\"d\"\"\"¦No¦¦\"two\r\nlines\"",
+        ];
+        rows.join("\r\n").replace('¦', separator)
+    };
+    let header = "Account¦URL¦Events¦Secret¦Active¦Rate limit¦Description¦Filter¦Notes¦";
+    let utf16 = |text: String| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
+    let lines: Vec<String> = clean.iter().map(Value::to_string).collect();
+    let (before, after) = CLEAN.split_once('é').unwrap();
+    for (saved, flags) in [
+        (format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")).into_bytes(), ""),
+        (format!("sep=;\r\nOur \"customers;;\r\n\r\n{}", apart_by(";", header)).into(), ""),
+        (apart_by(", ", header).into(), ""),
+        (utf16(apart_by("\t", &header.replace("Rate limit", "rate_limit"))), ""),
+        (format!("{CLEAN}\n# again\n\u{feff}{CLEAN}").into(), ""),
+        ([before.as_bytes(), b"\xe9", after.as_bytes()].concat(), "--encoding windows-1252"),
+        (utf16(lines.join("\r\n\r\n")), ""),
+        (format!("{:#}", json!(clean)).into(), ""),
+    ] {
+        for account in ["007", "beta"] {
+            world.delete(&format!("/v1/accounts/{account}")).await.expect(204);
+        }
+        import(&world, &saved, flags).await.says(0, "2 subscriptions and 2 accounts made");
+        assert_eq!(export(&world).await, clean, "{}", String::from_utf8_lossy(&saved));
+    }
+}
+
+#[tokio::test]
+async fn a_refused_row_is_named_by_its_line_and_cause_without_its_secret_and_the_rest_are_made() {
+    let world = old_format().await;
+    let lines: [&[u8]; 12] = [
+        b"account,url,secret,active,format,description",
+        b"a,http://127.0.0.1:9/,hunter2-1,,,\"two\rlines\"",
+        b"b,https://10.0.0.1/,hunter2-2",
+        b"c,http://127.0.0.1:9/,hunter2",
+        b"d,http://127.0.0.1:9/,,hunter2-4",
+        b"e,http://127.0.0.1:9/,,,hunter2-5",
+        b"f,http://127.0.0.1:9/,1.23457E+15",
+        b",http://127.0.0.1:9/,hunter2-7",
+        b"h,http://127.0.0.1:9/,hunter2-8,,,Caf\xe9",
+        b"i,http://127.0.0.1:9/,hunter2-9,,,one,two",
+        b"j,http://127.0.0.1:9/,hunter2-10 ",
+        b"k,http://127.0.0.1:9/,hunter2-11,,,\"open\rl,http://127.0.0.1:9/,hunter2-12",
+    ];
+    for (flags, summary) in
+        [("--dry-run", "3 accounts would be made"), ("", "3 accounts made"), ("", "3 there already, 9 refused")]
+    {
+        let finished = import(&world, lines.join(&b'\r'), flags).await;
+        for words in [
+            summary,
+            "line 4: url: the host 10.0.0.1 has an address that is not public",
+            "line 5: secret: must be 8 to 256",
+            "line 6: active: must be true or false",
+            "line 7: format: must be one of `envelope`",
+            "line 8: secret: is a number as a spreadsheet shortens it",
+            "line 9: account: is missing",
+            "line 10: is not UTF-8",
+            "line 11: has more cells than there are columns",
+            "line 13: has a quote that is not closed",
+        ] {
+            finished.says(1, words);
+        }
+        assert!(!(finished.out + &finished.err).contains("hunter2"), "{}", finished.err);
+    }
+    assert_eq!(each(&export(&world).await, "secret"), ["hunter2-1", "hunter2-10 ", "hunter2-12"]);
+
+    let json =
+        "{\"events\":[\"a\"],\"account\":12,\"url\":\"http://127.0.0.1:9/\"}\n{\"secret\":\"hunter2\n\"hunter2\"\n";
+    let finished = import(&world, json, "").await;
+    for words in
+        ["1 subscriptions", "line 2: is not JSON", "line 3: is not a JSON object", "1 of the rows have no secret"]
+    {
+        finished.says(1, words);
+    }
+    assert!(!finished.err.contains("hunter2"));
+}
+
+#[tokio::test]
+async fn credentials_can_have_columns_of_their_own_or_stand_in_the_url() {
+    let (world, endpoint) = (World::new().await, Endpoint::answering(200).await);
+    let (url, with_password) = (endpoint.url(), endpoint.url().replace("//", "//me:p%40ss@"));
+    let file = format!(
+        "account,url,auth.type,auth.user,auth.password,headers.X-Key\nacme,{url}/a,basic,me,p@ss,k\nacme,{with_password}/b,,,,k\n"
+    );
+    import(&world, file, "").await.says(0, "2 subscriptions and 0 accounts made");
+    world.publish("order.paid").await;
+    let sent = |request: &Received| [request.header("authorization"), request.header("x-key")].join(" ");
+    assert_eq!(endpoint.take().iter().map(sent).collect::<Vec<_>>(), ["Basic bWU6cEBzcw== k"; 2]);
+}
+
+#[tokio::test]
+async fn a_file_that_could_be_misread_makes_nothing() {
+    let world = old_format().await;
+    for (file, words) in [
+        (CLEAN.replace("secret", "Signing key"), r#"the column "Signing key" may be meant as secret"#),
+        (CLEAN.replace("active", "disabled"), "may be meant as active"),
+        (CLEAN.replace("events", "evnets"), "may be meant as events"),
+        (CLEAN.replace("filter", "URL"), "2 columns for url"),
+        (CLEAN.split_once('\n').unwrap().1.into(), "no row names the columns"),
+        ("PK\x03\x04".into(), "save the sheet as CSV"),
+        (r#"[{"account": "a", "url": "http://127.0.0.1:9/"}, {"#.into(), "nothing was imported"),
+    ] {
+        import(&world, file, "").await.says(1, words);
+    }
+    assert_eq!(export(&world).await.len(), 0);
+}
+
+#[tokio::test]
+async fn killed_halfway_and_run_again_through_an_outage_it_makes_nothing_twice() {
+    let world = Setup::new(&[("SUREHOOK_MAX_SUBSCRIPTIONS", "200")]).start().await;
+    // One account has more rows than a call takes.
+    let row =
+        |number: usize| format!("c{},http://127.0.0.1:9/{},type{number}\n", number.saturating_sub(120) / 3, number / 2);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "account,url,events\n".to_owned() + &(0..450).map(row).collect::<String>()).unwrap();
+    let command = || against(&world.url, &format!("import --json {}", file.path().display()));
+
+    let writes = AtomicUsize::new(0);
+    let is_late =
+        move |operation: &str| operation == "TransactWriteItems" && writes.fetch_add(1, Ordering::Relaxed) > 200;
+    world.faults.set(move |call| is_late(call.operation).then_some(Fault::Before));
+    let running = Running::start(command());
+    eventually("half is made", async || world.items_with("credentials").len() > 200).await;
+    running.kill().await;
+
+    let mut calls = 0;
+    world.faults.set(move |_| {
+        calls += 1;
+        (100..200).contains(&calls).then_some(Fault::After)
+    });
+    Finished::of(command(), b"").await.says(0, r#""refused":0"#);
+    let mut kinds: Vec<String> = export(&world).await.iter().map(|row| row["events"][0].to_string()).collect();
+    let made = kinds.len();
+    kinds.sort();
+    kinds.dedup();
+    assert_eq!((made, kinds.len()), (450, 450));
+}
+
+#[tokio::test]
+async fn exported_and_imported_into_an_empty_stack_they_send_the_same_bodies_and_signatures() {
+    let (old, new, endpoint) = (old_format().await, World::new().await, Endpoint::answering(200).await);
+    old.put("/v1/accounts/acme", json!({"name": "Acme", "policy": {"timeout": 20}})).await.expect(200);
+    let timed = json!({"preset": "bare", "signature": "stripe", "typeHeader": "X-Event", "userAgent": "Old/1"});
+    for (id, mut fields) in [
+        ("inherited", json!({"secret": " old secret ", "filter": {"/n": 1}})),
+        ("timed", json!({"format": timed, "events": ["order.*"]})),
+        ("envelope", json!({"format": "envelope"})),
+        ("svix", json!({"format": "svix", "keyType": "ed25519"})),
+        ("moved-on", json!({"secret": "old secret"})),
+        (
+            "hidden",
+            json!({"headers": {"X-Token": "t0ken"}, "auth": {"type": "basic", "user": "u", "password": "t0ken"}}),
+        ),
+    ] {
+        (fields["id"], fields["url"]) = (id.into(), format!("{}/{id}", endpoint.url()).into());
+        old.post("/v1/webhooks", fields).await.expect(201);
+    }
+    old.patch("/v1/webhooks/moved-on", json!({"format": "bare"})).await.expect(200);
+    old.post("/v1/webhooks/hidden/rotate-secret", json!({})).await.expect(200);
+    new.delete("/v1/accounts/acme").await.expect(204);
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("all.jsonl");
+    let exported = Finished::of(against(&old.url, &format!("export {}", path.display())), b"").await;
+    exported.says(0, "line 2: acme/hidden has headers and auth, which cannot be read back");
+    exported.says(0, "line 2: acme/hidden also signs with an old secret");
+    let (file, mode) = (std::fs::read_to_string(&path).unwrap(), path.metadata().unwrap().permissions().mode());
+    assert!(mode & 0o077 == 0 && !file.contains("t0ken"));
+    import(&new, file, "").await.says(0, "6 subscriptions and 1 accounts made");
+    assert_eq!(new.get("/v1/accounts/acme").await.json["effectivePolicy"]["timeout"], 20);
+    assert_eq!(new.get("/v1/webhooks/hidden").await.json["active"], false);
+    old.patch("/v1/webhooks/hidden", json!({"active": false})).await.expect(200);
+
+    // The envelope holds the moved clock's time, and the signatures the real one's second.
+    let now = old.now().max(new.now());
+    for world in [&old, &new] {
+        world.advance(now.since(world.now())).await;
+    }
+    for round in 0.. {
+        let event = json!({"account": ACCOUNT, "type": "order.paid", "id": format!("e{round}"), "data": {"n": 1}});
+        let publish = async |world: &World| {
+            world.post("/v1/events", event.clone()).await.expect(202);
+            world.settle().await;
+        };
+        tokio::join!(publish(&old), publish(&new));
+        let mut requests = endpoint.take();
+        requests.sort_by(|a, b| a.path.cmp(&b.path));
+        assert_eq!(requests.len(), 10);
+        if requests.iter().all(|one| one.header("webhook-timestamp") == requests[0].header("webhook-timestamp")) {
+            return requests
+                .chunks(2)
+                .for_each(|pair| assert_eq!((&pair[0].headers, &pair[0].body), (&pair[1].headers, &pair[1].body)));
+        }
+    }
+}
