@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use reqwest::Method;
 use serde_json::{Value, json};
+use surehook_core::format::Format;
 use surehook_core::ids::{AccountId, Uid};
 use surehook_core::policy::PolicyChoice;
 use surehook_core::time::days;
@@ -30,6 +31,9 @@ pub enum Accounts {
         /// compact, full, standard, or JSON with overrides
         #[arg(long)]
         policy: Option<PolicyChoice>,
+        /// For its subscriptions that have none: envelope, bare, svix, or JSON with a signature
+        #[arg(long, value_parser = |text: &str| text.parse().map(Box::<Format>::new))]
+        format: Option<Box<Format>>,
     },
     /// Delete an account, and erase all its data
     Delete {
@@ -85,8 +89,9 @@ impl Accounts {
                 output.table(&api.list("/v1/accounts").await?, &["id", "name", "adminEmails", "policy", "createdAt"])
             }
             Self::Get { id } => output.record(&api.get(&path(&id), &()).await?),
-            Self::Put { id, name, admin_emails, policy } => {
-                let fields = given(json!({"name": name, "adminEmails": admin_emails, "policy": policy}));
+            Self::Put { id, name, admin_emails, policy, format } => {
+                let fields =
+                    given(json!({"name": name, "adminEmails": admin_emails, "policy": policy, "format": format}));
                 output.record(&api.call(Method::PUT, &path(&id), fields).await?)
             }
             Self::Delete { yes: false, .. } => {

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use surehook_core::format::Format;
 use surehook_core::policy::PolicyChoice;
 use surehook_core::signing::Brand;
 use surehook_local::{Local, Options};
@@ -29,6 +30,9 @@ pub struct Args {
     /// The default policy: compact, full, standard, or JSON with overrides [default: full]
     #[arg(long, value_name = "NAME")]
     policy: Option<PolicyChoice>,
+    /// The default format: envelope, bare, svix, or JSON with a signature [default: envelope]
+    #[arg(long)]
+    format: Option<Format>,
     /// The name in the X-{Brand}- headers [default: Surehook]
     #[arg(long, value_name = "NAME")]
     brand: Option<Brand>,
@@ -49,6 +53,7 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<()> {
     let mut settings = Settings::read(Environment::PROCESS)?;
     settings.policy = args.policy.unwrap_or(settings.policy);
+    settings.format = args.format.unwrap_or(settings.format);
     settings.brand = args.brand.unwrap_or(settings.brand);
     settings.url_rules = settings.url_rules.with_loopback(!args.strict_urls);
     settings.mail_from.get_or_insert("surehook@localhost".parse()?);

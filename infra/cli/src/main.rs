@@ -17,6 +17,7 @@ mod publish;
 mod recall;
 mod replay;
 mod sources;
+mod subscription_flags;
 mod subscriptions;
 mod verify;
 

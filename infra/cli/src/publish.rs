@@ -5,12 +5,13 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::Method;
 use serde::Serialize;
 use serde_json::json;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
+use surehook_core::event::ContentType;
 use surehook_core::ids::{AccountId, EventId, EventType, Tag};
 use surehook_store::fresh;
 
@@ -28,8 +29,11 @@ pub struct Args {
     #[arg(value_name = "TYPE", required_unless_present = "file")]
     kind: Option<EventType>,
     /// Its data, as JSON
-    #[arg(default_value = "{}", value_parser = |text: &str| RawValue::from_string(text.to_owned()))]
-    data: Box<RawValue>,
+    #[arg(default_value = "{}")]
+    data: String,
+    /// Take DATA as text of this type, such as application/xml. Outside the envelope, that text is the body
+    #[arg(long, value_name = "TYPE", conflicts_with = "file")]
+    content_type: Option<ContentType>,
     /// Makes it safe to run again
     #[arg(long)]
     id: Option<EventId>,
@@ -49,17 +53,24 @@ struct Event<'a> {
     account: &'a AccountId,
     r#type: Option<EventType>,
     data: Box<RawValue>,
+    #[serde(rename = "contentType", skip_serializing_if = "Option::is_none")]
+    content_type: Option<ContentType>,
     id: EventId,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tags: Vec<Tag>,
 }
 
-pub async fn run(Args { kind, data, id, tags, file, run }: Args, api: &Client) -> Result<()> {
+pub async fn run(Args { kind, data, content_type, id, tags, file, run }: Args, api: &Client) -> Result<()> {
     if let Some(path) = file {
         return publish_file(api, &path, run.unwrap_or_default()).await;
     }
     let id = id.unwrap_or_else(|| EventId::derived(fresh::token().as_bytes()));
-    let event = Event { account: api.named_account()?, r#type: kind, data, id, tags };
+    let data = if content_type.is_some() { to_raw_value(&data) } else { RawValue::from_string(data) };
+    let data = data.map_err(|why| {
+        anyhow!(Failure::Usage("check its quotes, or pass --content-type"))
+            .context(format!("invalid value for DATA, which must be JSON: {why}"))
+    })?;
+    let event = Event { account: api.named_account()?, r#type: kind, data, content_type, id, tags };
     let accepted = match patiently(async || api.call(Method::POST, "/v1/events", &event).await).await {
         Err(failure) if failure.is_passing() => {
             return Err(failure).context(format!("it may have been stored, so run it again with --id {}", event.id));

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use reqwest::Method;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use surehook_core::ids::SubscriptionId;
 use surehook_core::time::Rfc3339;
 
 use crate::accounts::delete;
-use crate::client::{Client, Failure, given, text};
+use crate::client::{Client, Failure, text};
 use crate::deliveries::{duration, moment};
+use crate::subscription_flags::{CLEARABLE, Fields, SecretFlags};
 
 #[derive(clap::Subcommand)]
 pub enum Webhooks {
@@ -23,9 +24,8 @@ pub enum Webhooks {
         url: String,
         #[arg(long)]
         id: Option<SubscriptionId>,
-        /// whsec_ and base64 [default: a new one]
-        #[arg(long)]
-        secret: Option<String>,
+        #[command(flatten)]
+        secret: SecretFlags,
         #[command(flatten)]
         fields: Fields,
     },
@@ -37,7 +37,7 @@ pub enum Webhooks {
         #[command(flatten)]
         fields: Fields,
         /// Remove a field. May be repeated
-        #[arg(long, value_name = "FIELD", value_parser = ["description", "events", "filter", "headers", "rateLimit"])]
+        #[arg(long, value_name = "FIELD", value_parser = CLEARABLE)]
         clear: Vec<String>,
     },
     /// Stop sending. What is waiting is closed as failed
@@ -46,12 +46,16 @@ pub enum Webhooks {
     Resume { id: SubscriptionId },
     /// Send it a ping event
     Ping { id: SubscriptionId },
+    /// Show its secret
+    Secret { id: SubscriptionId },
     /// Give it a new secret
     Rotate {
         id: SubscriptionId,
         /// How long the old one goes on signing
         #[arg(long, default_value = "24h", value_parser = duration)]
         grace: Duration,
+        #[command(flatten)]
+        secret: SecretFlags,
     },
     /// Stop signing with the secrets that were rotated out
     DropOldSecret { id: SubscriptionId },
@@ -68,42 +72,6 @@ pub enum Webhooks {
     Delete { id: SubscriptionId },
 }
 
-#[derive(clap::Args)]
-pub struct Fields {
-    /// Types or prefixes, such as invoice.*,order.paid
-    #[arg(long, value_delimiter = ',', value_name = "TYPES")]
-    events: Option<Vec<String>>,
-    #[arg(long)]
-    description: Option<String>,
-    /// Such as '{"/currency":["eur","usd"]}'
-    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Value>(text))]
-    filter: Option<Value>,
-    /// Is sent with each attempt. May be repeated
-    #[arg(long = "header", short = 'H', value_name = "NAME: VALUE", value_parser = header)]
-    headers: Option<Vec<(String, String)>>,
-    /// The most attempts a second
-    #[arg(long, value_name = "N")]
-    rate_limit: Option<u32>,
-}
-
-pub fn header(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once(':').ok_or("write it as 'Name: value'")?;
-    Ok((name.trim().to_owned(), value.trim().to_owned()))
-}
-
-impl Fields {
-    fn with(self, url: Option<String>, id: Option<SubscriptionId>, secret: Option<String>) -> Value {
-        let Self { events, description, filter, headers, rate_limit } = self;
-        let events = events.map(|types| types.iter().map(|kind| kind.trim().to_owned()).collect::<Vec<_>>());
-        let headers =
-            headers.map(|pairs| pairs.into_iter().map(|(name, value)| (name, value.into())).collect::<Map<_, _>>());
-        given(json!({
-            "url": url, "id": id, "secret": secret, "events": events, "description": description,
-            "filter": filter, "headers": headers, "rateLimit": rate_limit,
-        }))
-    }
-}
-
 impl Webhooks {
     pub async fn run(self, api: &Client) -> Result<()> {
         let path = |id: &SubscriptionId| format!("/v1/webhooks/{id}");
@@ -113,6 +81,7 @@ impl Webhooks {
                 return api.output.table(&api.list("/v1/webhooks").await?, &columns);
             }
             Self::Get { id } => return api.output.record(&api.get(&path(&id), &()).await?),
+            Self::Secret { id } => return api.output.record(&api.get(&(path(&id) + "/secret"), &()).await?),
             Self::Stats { id, since, until } => {
                 return api
                     .output
@@ -126,18 +95,18 @@ impl Webhooks {
             }
             Self::Delete { id } => return delete(api, &path(&id), id.as_str()).await,
             Self::Create { url, id, secret, fields } => {
-                (Method::POST, "/v1/webhooks".into(), fields.with(Some(url), id, secret))
+                (Method::POST, "/v1/webhooks".into(), fields.beside(secret.beside(json!({"url": url, "id": id})))?)
             }
             Self::Update { id, url, fields, clear } => {
-                let mut change = fields.with(url, None, None);
+                let mut change = fields.beside(json!({"url": url}))?;
                 clear.iter().for_each(|name| change[name] = Value::Null);
                 (Method::PATCH, path(&id), change)
             }
             Self::Pause { id } => (Method::PATCH, path(&id), json!({"active": false})),
             Self::Resume { id } => (Method::PATCH, path(&id), json!({"active": true})),
             Self::Ping { id } => (Method::POST, path(&id) + "/ping", json!({})),
-            Self::Rotate { id, grace } => {
-                (Method::POST, path(&id) + "/rotate-secret", json!({"graceSeconds": grace.as_secs()}))
+            Self::Rotate { id, grace, secret } => {
+                (Method::POST, path(&id) + "/rotate-secret", secret.beside(json!({"graceSeconds": grace.as_secs()})))
             }
         };
         api.output.record(&api.call(method, &path, body).await?)

@@ -18,7 +18,7 @@ use crate::client::Failure;
 use crate::files::headers;
 use crate::output::Output;
 use crate::sources::read_file;
-use crate::subscriptions::header;
+use crate::subscription_flags::header;
 
 #[derive(clap::Args)]
 pub struct Signing {

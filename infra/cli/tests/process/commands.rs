@@ -79,6 +79,36 @@ async fn an_outage_is_seen_and_mended() {
 }
 
 #[tokio::test]
+async fn formats_secrets_and_credentials_have_flags() {
+    let (world, endpoint, folder) = (World::new().await, Endpoint::answering(200).await, tempfile::tempdir().unwrap());
+    let tls = Authority::named("Private").client();
+    let [ca, certificate, key] = ["ca", "certificate", "key"].map(|name| {
+        std::fs::write(folder.path().join(name), format!("\u{feff}{}", text(&tls[name]).replace('\n', "\r\n")))
+            .unwrap();
+        folder.path().join(name).display().to_string()
+    });
+    run(&world, r#"accounts put acme --format {"preset":"bare","signature":"github"}"#).await.says(0, "github");
+    let auth = r#"--auth {"type":"basic","user":"me","password":"pw"}"#;
+    let files = format!("--ca {ca} --certificate {certificate} --certificate-key {key}");
+    let made =
+        json_of(&world, &format!("webhooks create {} --id shop --secret old-secret {auth} {files}", endpoint.url()))
+            .await;
+    assert_eq!(json!([made["authType"], made["tlsFields"]]), json!(["basic", ["ca", "certificate", "key"]]));
+    run(&world, "webhooks secret shop").await.says(0, "old-secret");
+
+    run(&world, "publish a <a/> --content-type application/xml").await.says(0, "published");
+    world.settle().await;
+    let request = endpoint.take().remove(0);
+    assert_eq!([request.header("content-type"), &request.body], ["application/xml", "<a/>"]);
+
+    let changed = json_of(&world, "webhooks update shop --format svix --clear auth --clear tls").await;
+    assert_eq!(json!([changed["format"], changed["authType"], changed["tlsFields"]]), json!(["svix", null, []]));
+    run(&world, "webhooks rotate shop --key-type ed25519").await.says(0, "whpk_");
+    let refused = run(&world, "webhooks update shop --auth me:hunter2").await;
+    assert!(refused.code == 2 && !refused.err.contains("hunter2"), "{}", refused.err);
+}
+
+#[tokio::test]
 async fn a_bulk_replay_is_waited_for() {
     let data = tempfile::TempDir::new().unwrap();
     let (_running, api) = Running::dev(data.path(), &[]).await;
