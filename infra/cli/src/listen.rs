@@ -9,15 +9,16 @@ use anyhow::{Context, Result};
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::header::HOST;
+use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::routing::post;
 use serde_json::json;
 use surehook_store::clock::{Clock, SystemClock};
 use tokio::net::TcpListener;
 
+use crate::checker::{Checker, Signing};
 use crate::deliveries::duration;
 use crate::output::Output;
-use crate::verify::{Checker, Signing, check};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,8 +59,14 @@ pub async fn run(Args { port, signing, fail, fail_first, delay }: Args, output: 
     Ok(axum::serve(listener, Router::new().fallback(post(answer)).with_state(Arc::new(endpoint))).await?)
 }
 
-async fn answer(State(endpoint): State<Arc<Endpoint>>, headers: HeaderMap, body: Bytes) -> (StatusCode, String) {
-    let checked = endpoint.checker.as_ref().map(|checker| check(checker, &headers, &body));
+async fn answer(
+    State(endpoint): State<Arc<Endpoint>>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> (StatusCode, String) {
+    let url = format!("http://{}{uri}", headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default());
+    let checked = endpoint.checker.as_ref().map(|checker| checker.check(&headers, &body, &url));
     let (status, verdict) = match &checked {
         Some(Err(why)) => (StatusCode::UNAUTHORIZED, why.as_str()),
         _ if endpoint.requests.fetch_add(1, Ordering::Relaxed) < endpoint.failures => {

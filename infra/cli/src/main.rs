@@ -1,6 +1,7 @@
 //! The `surehook` command.
 
 mod accounts;
+mod checker;
 mod client;
 mod console;
 mod deliveries;

@@ -29,7 +29,7 @@ pub use operator::{hold, operator_job, operator_key, operator_notice, recall, re
 use receiving::{feed_page, poll, request, signs_of_more, source, vendors};
 pub use receiving::{inbound, polling, refusals, sources, verifying, work};
 pub use released::trim;
-pub use requests::{access, format, headers, secret, signing, tls, token};
+pub use requests::{access, checking, format, headers, secret, signing, tls, token};
 pub use subscriptions::{address, confidential, editing, matching, pacing, subscription, url_rules, widening};
 use subscriptions::{failure_clock, notice, trim_request};
 use values::invalid::checked_text;

@@ -80,3 +80,60 @@ async fn verify_reads_headers_as_people_save_them() {
     verify(b"nothing of the kind").await.says(1, "it holds no header");
     verify(br#"{"HTTP_WEBHOOK_ID": "a"}"#).await.says(1, "The headers are: http_webhook_id");
 }
+
+#[tokio::test]
+async fn listen_verifies_every_format_also_during_a_rotation() {
+    let own = json!({
+        "header": "X-Sig", "value": "v={signature}", "content": "{id}|{url}|{timestamp}|{body}",
+        "algorithm": "sha512", "encoding": "base64", "timestampHeader": "X-Time",
+    });
+    let world = World::new().await;
+    for (format, fields, key) in [
+        (json!("envelope"), json!({}), "secret"),
+        (json!("svix"), json!({"keyType": "ed25519"}), "publicKey"),
+        (json!("bare"), json!({"keyType": "ed25519"}), "secret"),
+        (json!("bare"), json!({"keyType": "text", "secret": " old text "}), "secret"),
+        (json!({"signature": "stripe"}), json!({"secret": " old text "}), "secret"),
+        (json!({"preset": "bare", "signature": own, "idHeader": "X-Id", "userAgent": "Old/1"}), json!({}), "secret"),
+    ] {
+        let mut new = fields;
+        (new["id"], new["url"], new["format"]) = ("one".into(), "http://127.0.0.1:9/".into(), format.clone());
+        let made = world.post("/v1/webhooks", new).await.expect(201);
+        let flag = format.as_str().map_or(format.to_string(), String::from);
+        let listening =
+            Running::start(surehook(&["listen", "--port", "0", "--format", &flag, "--secret", text(&made[key])]));
+        let url = listening.word_after("listening on").await + "hook?a=1";
+        world.patch("/v1/webhooks/one", json!({"url": url})).await.expect(200);
+        world.post("/v1/webhooks/one/rotate-secret", json!({})).await.expect(200);
+        world.publish("order.paid").await;
+        listening.prints("200 verified").await;
+
+        world.post("/v1/webhooks/one/drop-old-secret", json!({})).await.expect(204);
+        world.publish("order.paid").await;
+        listening.prints("401 no signature matches").await;
+        world.delete("/v1/webhooks/one").await.expect(204);
+    }
+}
+
+#[tokio::test]
+async fn verify_proves_a_format_on_an_old_request_or_says_what_is_wrong_with_it() {
+    // From: printf '1500000000.{"a":1}' | openssl dgst -sha256 -hmac 'old secret'
+    let header = "X-Sig: t=1500000000;s=220b4884b2d1b72a1330053f69878aa5ddb5e8a322ee31e731e15100b794c800";
+    let signature = json!({"header": "X-Sig", "value": "t={timestamp};s={signature}", "content": "{timestamp}.{body}"});
+    for (pointer, value, flag, code, words) in [
+        ("/preset", json!("bare"), "--any-time", 0, "the signature matches"),
+        ("/preset", json!("bare"), "--json", 1, "or pass --any-time"),
+        ("/preset", json!("envelope"), "--any-time", 1, "not in the envelope"),
+        ("/typeHeader", json!("X-Event"), "--any-time", 1, "it has no header X-Event"),
+        ("/signature/header", json!("X-Other"), "--any-time", 1, "x-other is missing; is --format right?"),
+        ("/signature/value", json!("{timestamp}:{signature}"), "--any-time", 1, "does not have the described form"),
+        ("/signature/content", json!("{body}"), "--any-time", 1, "`content` is not what was signed"),
+        ("/signature/content", json!("{url}{body}"), "--any-time", 2, "pass --url"),
+    ] {
+        let mut format = json!({"preset": "bare", "signature": signature, "typeHeader": null});
+        *format.pointer_mut(pointer).unwrap() = value;
+        let command =
+            surehook(&["verify", "--format", &format.to_string(), "--secret", "old secret", "-H", header, flag]);
+        Finished::of(command, br#"{"a":1}"#).await.says(code, words);
+    }
+}

@@ -17,9 +17,9 @@ use crate::time::Time;
 use crate::vendors::{Place, Scheme, Vendor};
 use crate::work::{ReceivedId, event_name};
 
-const TOLERANCE_SECONDS: u64 = 300;
+pub(crate) const TOLERANCE_SECONDS: u64 = 300;
 /// As seconds, this would be in the year 5138.
-const LEAST_MILLISECONDS: u64 = 100_000_000_000;
+pub(crate) const LEAST_MILLISECONDS: u64 = 100_000_000_000;
 
 /// How a source's webhooks are checked. Any of its keys may have signed.
 pub struct Verifier {
@@ -75,6 +75,9 @@ pub enum Rejection {
     /// Only from [`Verifier::verify`]. The signature holds.
     #[error("{0} must hold the event's id, of 1 to 1,024 bytes")]
     NoId(&'static str),
+    /// Only from [`FormatCheck`](crate::checking::FormatCheck).
+    #[error("the signature matches, but the format would not send this request: {0}")]
+    Unlike(String),
 }
 
 /// Unlike for sending, a short secret is allowed: it is the other side's choice.

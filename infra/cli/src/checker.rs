@@ -1,0 +1,136 @@
+//! How `verify` and `listen` check a request, and explain a signature that does not match.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use reqwest::Url;
+use reqwest::header::HeaderMap;
+use secrecy::{ExposeSecret, SecretString};
+use surehook_core::checking::FormatCheck;
+use surehook_core::format::{Format, Preset};
+use surehook_core::ids::SourceName;
+use surehook_core::layout::compact;
+use surehook_core::signing::Brand;
+use surehook_core::sources::{Scheme, SourceFile, Verifier};
+use surehook_core::verifying::{Rejection, Request};
+use surehook_store::clock::{Clock, SystemClock};
+
+use crate::sources::read_file;
+
+#[derive(clap::Args)]
+pub struct Signing {
+    /// The signing secret, or the whpk_ public key
+    #[arg(long, env = "SUREHOOK_SECRET", hide_env_values = true)]
+    secret: Option<SecretString>,
+    /// The format that it was sent in: envelope, bare, svix, or JSON with a signature
+    #[arg(long, conflicts_with_all = ["scheme", "brand", "source"])]
+    format: Option<Format>,
+    /// The subscription's URL, for a format that signs it
+    #[arg(long, requires = "format")]
+    url: Option<Url>,
+    /// Accept a timestamp of any age, as that of a request which was captured earlier
+    #[arg(long)]
+    any_time: bool,
+    /// standard, branded, stripe, github, shopify or slack. For any other, use --format or --source
+    #[arg(long, default_value = "standard", value_parser = |name: &str| serde_json::from_value::<Scheme>(name.into()))]
+    scheme: Scheme,
+    /// The name in the X-{Brand}- headers, for the scheme branded
+    #[arg(long, default_value = "Surehook")]
+    brand: Brand,
+    /// Take the scheme and the secrets from this source
+    #[arg(long, value_name = "NAME", requires = "sources", conflicts_with_all = ["scheme", "brand"])]
+    source: Option<SourceName>,
+    /// The file that lists it
+    #[arg(long, value_name = "FILE", requires = "source")]
+    sources: Option<PathBuf>,
+}
+
+pub struct Checker {
+    rule: Rule,
+    /// The URL that is signed, if one is and it is known.
+    url: Option<String>,
+    any_time: bool,
+}
+
+enum Rule {
+    Scheme(Box<Verifier>),
+    Format(FormatCheck),
+}
+
+impl Signing {
+    /// `None` without a secret.
+    pub fn checker(self) -> Result<Option<Checker>> {
+        let any_time = self.any_time;
+        if let Some((name, path)) = self.source.zip(self.sources) {
+            let source = SourceFile::new(&read_file(&path)?)?.get(&name);
+            let source = source.with_context(|| format!("{} has no source {name}", path.display()))??;
+            let verifier = source.verifier.with_context(|| format!("{name} has no scheme, and is only polled"))?;
+            ensure!(source.url.is_some() || !verifier.signs_url(), "{name} signs its URL; set its `url`");
+            return Ok(Some(Checker { rule: Rule::Scheme(verifier.into()), url: source.url, any_time }));
+        }
+        let Some(secret) = self.secret else { return Ok(None) };
+        let is_ed25519 = ["whsk_", "whpk_"].iter().any(|prefix| secret.expose_secret().trim().starts_with(prefix));
+        let rule = match self.format.or((is_ed25519 && self.scheme == Scheme::Standard).then(|| Preset::Bare.into())) {
+            Some(format) => Rule::Format(
+                FormatCheck::new(format, secret.expose_secret()).map_err(|why| anyhow!("the secret {why}"))?,
+            ),
+            None => {
+                let verifier = Verifier::new(self.scheme, &[secret], self.brand);
+                Rule::Scheme(verifier.map_err(|why| anyhow!(why.0.replace("secrets[0]", "the secret")))?.into())
+            }
+        };
+        Ok(Some(Checker { rule, url: self.url.map(String::from), any_time }))
+    }
+}
+
+impl Checker {
+    pub fn lacks_url(&self) -> bool {
+        self.url.is_none() && matches!(&self.rule, Rule::Format(check) if check.signs_url())
+    }
+
+    /// Refuses with the reason. `url_seen` counts unless a URL was given.
+    pub fn check(&self, headers: &HeaderMap, body: &[u8], url_seen: &str) -> Result<(), String> {
+        let (url, now) = (self.url.as_deref().unwrap_or(url_seen), SystemClock.now().unix_seconds());
+        let verify = |body: &[u8]| match &self.rule {
+            Rule::Scheme(verifier) => verifier.accept(&Request { headers, body, url }, now).map(drop),
+            Rule::Format(check) => check.check(&Request { headers, body, url }, now),
+        };
+        match verify(body) {
+            Ok(()) => Ok(()),
+            Err(Rejection::Stale(_)) if self.any_time => Ok(()),
+            Err(Rejection::Mismatch) => {
+                Err(self.explain_mismatch(body, |body| verify(body) != Err(Rejection::Mismatch)))
+            }
+            Err(why @ Rejection::Stale(_)) => {
+                Err(format!("the secret and the body are right, but {why}, or pass --any-time"))
+            }
+            Err(why @ Rejection::MissingHeader(_)) => {
+                let names: Vec<&str> = headers.keys().map(|name| name.as_str()).collect();
+                let flag = if matches!(self.rule, Rule::Format(_)) { "--format" } else { "--scheme" };
+                Err(format!("{why}; is {flag} right? The headers are: {}", names.join(", ")))
+            }
+            Err(why) => Err(why.to_string()),
+        }
+    }
+
+    /// Tries the ways in which a body is commonly changed on its way.
+    fn explain_mismatch(&self, body: &[u8], is_signed: impl Fn(&[u8]) -> bool) -> String {
+        let text = String::from_utf8_lossy(body);
+        let text = text.as_ref();
+        let changes = [
+            (
+                "white space or a byte-order mark was added around it",
+                text.trim_start_matches('\u{feff}').trim().to_owned(),
+            ),
+            ("its last line break was removed", format!("{text}\n")),
+            ("its line breaks were changed to CRLF", text.replace("\r\n", "\n")),
+            ("its JSON was laid out anew", compact(text)),
+            ("it was quoted as a JSON string", serde_json::from_str(text).unwrap_or_default()),
+        ];
+        match (changes.iter().find(|(_, original)| is_signed(original.as_bytes())), &self.rule) {
+            (Some((change, _)), _) => format!("the secret is right, but the body is not the one that was signed: {change}; verify the raw bytes"),
+            (None, Rule::Format(_)) => "no signature matches: it is another secret, the format's `content` is not what was signed, or the body was changed".into(),
+            (None, Rule::Scheme(_)) => "no signature matches: the secret is another subscription's or was rotated, or the body or a signed header was changed".into(),
+        }
+    }
+}
