@@ -5,6 +5,7 @@ use utoipa::openapi::RefOr;
 use utoipa::openapi::schema::{OneOfBuilder, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
+use crate::access::Auth;
 use crate::account::{EmailAddress, Label};
 use crate::event::ContentType;
 use crate::format::Format;
@@ -13,6 +14,7 @@ use crate::ids::{AccountId, DeliveryId, EventId, EventType, HoldId, Subscription
 use crate::matching::{Filter, TypePattern, TypePatterns};
 use crate::pacing::RateLimit;
 use crate::policy::{Overrides, PolicyChoice, Preset};
+use crate::signature::Signature;
 use crate::signing::Secret;
 use crate::subscription::Description;
 use crate::time::Rfc3339;
@@ -55,18 +57,34 @@ schemas! {
             "signature": {"oneOf": [
                 {"type": "null"},
                 {"type": "string", "enum": ["github", "shopify", "slack", "stripe"]},
-                {"type": "object", "title": "Signature", "additionalProperties": false, "required": ["header"], "properties": {
-                    "header": {"type": "string"},
-                    "value": {"type": "string", "description": "Holds {signature}, and may hold {timestamp}."},
-                    "content": {"type": "string", "description": "Holds {body}, and may hold {timestamp}, {id} and {url}."},
-                    "algorithm": {"type": "string", "enum": ["sha256", "sha1", "sha512"]},
-                    "encoding": {"type": "string", "enum": ["hex", "base64"]},
-                    "timestampHeader": {"type": ["string", "null"]},
-                }},
+                {"$ref": "#/components/schemas/Signature"},
             ]},
             "idHeader": {"type": ["string", "null"]},
             "typeHeader": {"type": ["string", "null"]},
             "userAgent": {"type": ["string", "null"], "maxLength": 256},
+        }},
+    ]}
+    Signature: {"type": "object", "additionalProperties": false, "required": ["header"], "properties": {
+        "header": {"type": "string"},
+        "value": {"type": "string", "description": "Holds {signature}, and may hold {timestamp}."},
+        "content": {"type": "string", "description": "Holds {body}, and may hold {timestamp}, {id} and {url}."},
+        "algorithm": {"type": "string", "enum": ["sha256", "sha1", "sha512"]},
+        "encoding": {"type": "string", "enum": ["hex", "base64"]},
+        "timestampHeader": {"type": ["string", "null"]},
+    }}
+    Auth: {"oneOf": [
+        {"type": "object", "title": "BasicAuth", "additionalProperties": false, "required": ["type", "user", "password"], "properties": {
+            "type": {"type": "string", "enum": ["basic"]},
+            "user": {"type": "string"},
+            "password": {"type": "string"},
+        }},
+        {"type": "object", "title": "OAuth2Auth", "additionalProperties": false, "required": ["type", "tokenUrl", "clientId", "clientSecret"], "properties": {
+            "type": {"type": "string", "enum": ["oauth2"]},
+            "tokenUrl": {"type": "string"},
+            "clientId": {"type": "string"},
+            "clientSecret": {"type": "string"},
+            "scope": {"type": ["string", "null"]},
+            "audience": {"type": ["string", "null"]},
         }},
     ]}
     RateLimit: {"type": "integer", "minimum": 1, "maximum": 1000, "description": "The most attempts a second."}

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use surehook_core::delivery::Status;
 use surehook_core::health::Health;
 use surehook_core::matching::TypePattern;
+use surehook_core::signature::Signature;
 use surehook_core::time::Rfc3339;
 use utoipa::OpenApi;
 
@@ -12,7 +13,7 @@ use crate::idempotency::SAFE_BY_THEMSELVES;
 
 /// With the schemas that no body refers to.
 #[derive(OpenApi)]
-#[openapi(components(schemas(Health, Problem, Rfc3339, Status, TypePattern)))]
+#[openapi(components(schemas(Health, Problem, Rfc3339, Signature, Status, TypePattern)))]
 struct Shared;
 
 const PROBLEMS: [(&str, &str); 9] = [

@@ -27,17 +27,15 @@ pub struct AccessSummary {
     pub tls_fields: Vec<String>,
 }
 
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase", deny_unknown_fields)]
 pub enum Auth {
-    #[schema(title = "BasicAuth")]
     Basic { user: String, password: String },
-    #[schema(title = "OAuth2Auth")]
     Oauth2(Oauth2),
 }
 
 /// For the grant `client_credentials`.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Oauth2 {
     pub token_url: String,
