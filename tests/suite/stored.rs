@@ -53,3 +53,23 @@ async fn a_data_folder_of_format_2_opens_with_its_hold_its_recalls_and_its_tags(
     world.lift(&format!("/v1/admin/holds/{}", text(&world.list("/v1/admin/holds").await[0]["id"]))).await;
     assert_eq!(endpoint.take_ids(), ["held"]);
 }
+
+#[tokio::test]
+async fn a_data_folder_of_format_2_opens_with_its_formats_and_credentials() {
+    let (world, endpoint) = (Setup::on_fixture("format-2-moved").start().await, Endpoint::answering(200).await);
+    for id in ["new", "old"] {
+        world
+            .patch(&format!("/v1/webhooks/{id}"), json!({"url": format!("{}/{id}", endpoint.url())}))
+            .await
+            .expect(200);
+    }
+    assert_eq!(world.get("/v1/webhooks/old").await.json["tlsFields"], json!(["certificate", "key"]));
+    world.advance(hours(2)).await;
+    let mut requests = endpoint.take();
+    requests.sort_by(|a, b| a.path.cmp(&b.path));
+    assert!(requests[0].header("svix-signature").starts_with("v1a,") && requests[0].body == "<a/>");
+    assert_eq!(
+        ["content-type", "x-type", "x-sig", "authorization"].map(|name| requests[1].header(name)),
+        ["application/xml", "a", "KGU+IfXTS0u2XSvYWuIc0NO88ZQoU1LsKguO4J2Oonc=", "Basic bWU6cEBzcw=="]
+    );
+}
