@@ -17,7 +17,7 @@ Parameters:
   Format:
     Type: String
     Default: envelope
-    AllowedPattern: 'envelope|bare|svix|\{.*\}'
+    AllowedPattern: 'envelope|bare|svix|\{[\s\S]*\}'
     MaxLength: 1000
     Description: The default form of an attempt. envelope, bare, svix, or JSON with overrides.
   MailFrom:
