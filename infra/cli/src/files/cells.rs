@@ -49,6 +49,10 @@ impl Kind {
                 return Err("is a number as a spreadsheet shortens it; format the column as text, and fill it again");
             }
             Self::Secret => cell.into(),
+            // No id holds these marks, so they come from a number's layout, as in `1001.0`.
+            Self::Id if text.contains(['.', ',', ' ']) => {
+                whole_number(text).map_or(text.into(), |id| id.to_string()).into()
+            }
             Self::List => list(text),
             Self::YesOrNo if YES.contains(&text.to_lowercase().as_str()) => true.into(),
             Self::YesOrNo if NO.contains(&text.to_lowercase().as_str()) => false.into(),
@@ -65,7 +69,7 @@ impl Kind {
 
 /// Such as `1.23457E+15`, whose other digits are lost.
 fn is_shortened_number(text: &str) -> bool {
-    text.contains("E+") && text.replace(',', ".").parse::<f64>().is_ok()
+    text.to_lowercase().contains("e+") && text.replace(',', ".").parse::<f64>().is_ok()
 }
 
 /// Also `["a","b"]` and `{a,b}`, as databases write it. No event type or address holds any of these marks.

@@ -75,7 +75,27 @@ pub fn are_named_by(names: &ByteRecord) -> bool {
     ["account", "url"].iter().all(|needed| names.iter().filter_map(column).any(|column| column.field.name == *needed))
 }
 
+/// JSON that was made from a table has cells for values, such as `1` for true and `"a,b"` for a list.
+pub fn with_cells_read(mut row: Fields) -> Result<Fields, String> {
+    for field in &FIELDS {
+        let cell = match (row.get(field.name), field.kind) {
+            (Some(Value::Number(number)), Kind::Id | Kind::YesOrNo | Kind::Number) => number.to_string(),
+            (
+                Some(Value::String(text)),
+                Kind::List | Kind::YesOrNo | Kind::Number | Kind::Object | Kind::NameOrObject,
+            ) => text.clone(),
+            _ => continue,
+        };
+        row[field.name] = field.read(field.kind, &cell)?;
+    }
+    Ok(row)
+}
+
 impl Field {
+    fn read(&self, kind: Kind, cell: &str) -> Result<Value, String> {
+        kind.read(cell).map_err(|why| format!("{}: {why}", self.name))
+    }
+
     fn may_be_meant_by(&self, name: &str) -> bool {
         let is_typo = self.name.len() > 4 && strsim::damerau_levenshtein(&plain(name), &plain(self.name)) <= 1;
         is_typo || self.hints.iter().any(|hint| plain(name).contains(hint))
@@ -112,9 +132,7 @@ impl Columns {
             cells.iter().zip(&self.all).filter_map(|(cell, column)| Some((cell, column.as_ref()?)))
         {
             let kind = if part.is_some() { Kind::Secret } else { field.kind };
-            let value = kind
-                .read(str::from_utf8(cell).map_err(|_| NOT_UTF8)?)
-                .map_err(|why| format!("{}: {why}", field.name))?;
+            let value = field.read(kind, str::from_utf8(cell).map_err(|_| NOT_UTF8)?)?;
             match (value, part) {
                 (Value::Null, _) => {}
                 (value, None) => drop(fields.insert(field.name.into(), value)),

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::{BOM, LineCounter, decoded, sheet};
+use super::{BOM, LineCounter, columns, decoded, sheet};
 
 const MAX_BYTES: usize = 256 << 20;
 /// More than all fields together may hold.
@@ -50,7 +50,6 @@ impl Row {
     }
 }
 
-#[derive(Default)]
 pub struct RowFile {
     pub rows: Vec<Row>,
     pub ignored_columns: Vec<String>,
@@ -66,10 +65,12 @@ pub fn read(input: impl Read, encoding: Option<&'static Encoding>) -> Result<Row
     // A sheet's title or first column may begin with a bracket too.
     let is_array =
         start.strip_prefix(b"[").is_some_and(|rest| b"{]".contains(rest.trim_ascii_start().first().unwrap_or(&b']')));
-    if start.is_empty() || start.starts_with(b"{") || is_array {
-        return Ok(RowFile { rows: in_json(&text)?, ignored_columns: Vec::new() });
-    }
-    sheet::read(&text)
+    let file = match start.is_empty() || start.starts_with(b"{") || is_array {
+        true => RowFile { rows: in_json(&text)?, ignored_columns: Vec::new() },
+        false => sheet::read(&text)?,
+    };
+    ensure!(!file.rows.is_empty(), "it holds no row");
+    Ok(file)
 }
 
 /// Every line ends in `\n`, also the last, and also within a quoted cell.
@@ -115,7 +116,7 @@ fn rows_in(value: &RawValue) -> Vec<&RawValue> {
 
 fn object(text: &[u8]) -> Result<Fields, String> {
     match serde_json::from_str(str::from_utf8(text).map_err(|_| NOT_UTF8)?) {
-        Ok(Value::Object(fields)) => Ok(fields),
+        Ok(Value::Object(fields)) => columns::with_cells_read(fields),
         Ok(_) => Err("is not a JSON object".into()),
         Err(why) => Err(format!("is not JSON: {}", why.to_string().replace("line 1 ", ""))),
     }

@@ -123,6 +123,21 @@ async fn a_refused_row_is_named_by_its_line_and_cause_without_its_secret_and_the
 }
 
 #[tokio::test]
+async fn numbers_and_lists_are_read_as_a_table_lays_them_out() {
+    let world = World::new().await;
+    let json =
+        r#"{"account": 1001.0, "url": "http://127.0.0.1:9/", "active": 0, "rateLimit": "1000", "events": "a, b"}"#;
+    let sheet = "account;url;active;rateLimit;events\n1,001;http://127.0.0.1:9/;f;1000.0;{a,b}";
+    for file in [json, sheet] {
+        import(&world, file, "").await.says(0, "1 subscriptions");
+        let read = ["account", "active", "rateLimit", "events"];
+        let row = export(&world).await.remove(0);
+        assert_eq!(json!(read.map(|name| &row[name])), json!(["1001", false, 1000, ["a", "b"]]));
+        world.delete("/v1/accounts/1001").await.expect(204);
+    }
+}
+
+#[tokio::test]
 async fn credentials_can_have_columns_of_their_own_or_stand_in_the_url() {
     let (world, endpoint) = (World::new().await, Endpoint::answering(200).await);
     let (url, with_password) = (endpoint.url(), endpoint.url().replace("//", "//me:p%40ss@"));
@@ -144,6 +159,7 @@ async fn a_file_that_could_be_misread_makes_nothing() {
         (CLEAN.replace("events", "evnets"), "may be meant as events"),
         (CLEAN.replace("filter", "URL"), "2 columns for url"),
         (CLEAN.split_once('\n').unwrap().1.into(), "no row names the columns"),
+        (String::new(), "it holds no row"),
         ("PK\x03\x04".into(), "save the sheet as CSV"),
         (r#"[{"account": "a", "url": "http://127.0.0.1:9/"}, {"#.into(), "nothing was imported"),
     ] {
