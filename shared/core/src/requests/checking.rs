@@ -99,10 +99,8 @@ impl FormatCheck {
         if !offered.signatures.iter().any(|offered| offered.ct_eq(&mac).into()) {
             return Err(Rejection::Mismatch);
         }
-        if !value.contains(&signature.text(key, &content)) {
-            return Err(Rejection::Unlike(format!(
-                "a format writes {name} in lower-case hex, or in base64 with its padding"
-            )));
+        if let Some(ours) = signature.unless_written_as(value, key, &content) {
+            return Err(Rejection::Unlike(format!("it would write {name} as `{ours}`, and not as `{value}`")));
         }
         Ok(timestamp)
     }
@@ -181,7 +179,8 @@ mod tests {
         assert_eq!(check("bare", "1700000300", hex::encode), "");
         assert!(check("bare", "1700000301", hex::encode).contains("301 s off"));
         assert!(check("bare", "1700000000000", hex::encode).contains("not Unix seconds"));
-        assert!(check("bare", "1700000000", hex::encode_upper).contains("lower-case hex"));
+        assert!(check("bare", "1700000000", hex::encode_upper).contains("it would write S as"));
+        assert!(check("bare", "1700000000", |mac| hex::encode(mac) + ";kid=7").contains("it would write S as"));
         assert!(check("envelope", "1700000000", hex::encode).contains("not in the envelope"));
     }
 }

@@ -191,6 +191,18 @@ impl Signature {
         timestamp.chain([(self.header.to_string(), value.replace("{timestamp}", content.timestamp))]).collect()
     }
 
+    /// The header's value as `key` alone would have signed it, if the `found` one is not that.
+    /// Other keys' signatures may stand beside it, as during a rotation.
+    pub(crate) fn unless_written_as(&self, found: &str, key: &[u8], content: &Content<'_>) -> Option<String> {
+        let (_, ours) = self.sign(key, content).pop().expect("has its header");
+        let is_same = self.repeatable_field().map_or(found == ours, |(field, separator)| {
+            let (name, own) =
+                (field.replace("{signature}", ""), field.replace("{signature}", &self.text(key, content)));
+            found.split(separator).filter(|field| !field.starts_with(&name) || *field == own).eq(ours.split(separator))
+        });
+        (!is_same).then_some(ours)
+    }
+
     /// In a list of `name=value` fields such as Stripe's: the signature's field, and what parts it from the next.
     fn repeatable_field(&self) -> Option<(&str, &'static str)> {
         let separator = [", ", "; ", ",", ";"].into_iter().find(|separator| self.value.contains(separator))?;
