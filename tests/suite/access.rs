@@ -173,6 +173,22 @@ async fn a_backlog_behind_a_hanging_token_server_shares_its_calls_and_rests() {
 }
 
 #[tokio::test]
+async fn a_hold_that_comes_while_the_token_server_is_slow_still_stops_the_attempt() {
+    let (world, gate) = (World::new().await, Gate::default());
+    let tokens = Endpoint::answering(gate.holding(Answer::body(200, r#"{"access_token":"t"}"#))).await;
+    let hook = hook_with(&world, json!({"auth": oauth2(&tokens.url())})).await;
+    world.publish_many(ACCOUNT, "e", 1).await;
+    eventually("the token is asked for", async || tokens.count() == 1).await;
+    let hold = world.post("/v1/admin/holds", json!({})).await.expect(201);
+    world.local.clock.jump_to(world.now() + seconds(5));
+    gate.open();
+    world.settle().await;
+    assert_eq!((hook.count(), &hook.newest().await["held"]), (0, &json!(true)));
+    world.lift(&format!("/v1/admin/holds/{}", text(&hold["id"]))).await;
+    assert_eq!((hook.count(), tokens.count()), (1, 1));
+}
+
+#[tokio::test]
 async fn the_tokens_url_passes_the_guard_when_it_is_saved_and_when_it_is_called() {
     let (world, tokens) = (World::new().await, token_server(0).await);
     world.dns.set("login.test", &["127.0.0.1"]);

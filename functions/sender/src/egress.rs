@@ -8,7 +8,8 @@ use reqwest::header::{LOCATION, RETRY_AFTER};
 use surehook_core::access::{Access, Auth, basic, without_credential};
 use surehook_core::attempt::{MAX_RESPONSE_BYTES, Outcome};
 use surehook_core::policy::USUAL_TIMEOUT;
-use surehook_service::send::{Endpoints, Post};
+use surehook_core::time::Time;
+use surehook_service::send::{Authorization, Destination, Endpoints, Post};
 use surehook_store::Result;
 use surehook_store::guard::Guard;
 use tokio::time::Instant;
@@ -46,29 +47,36 @@ impl Egress {
         let shared = Wire::new(guard, options.connect_timeout, &options.extra_roots)?;
         Ok(Self { shared, privates: Privates::new(), total_timeout: options.total_timeout })
     }
+
+    fn deadline(&self, to: &Destination<'_>, spent: Duration) -> Deadline {
+        let timeout = self.total_timeout * to.timeout.as_secs() as u32 / USUAL_TIMEOUT.as_secs() as u32;
+        Deadline { at: Instant::now() + timeout.saturating_sub(spent), timeout }
+    }
 }
 
 #[async_trait]
 impl Endpoints for Egress {
-    async fn post(&self, post: Post<'_>) -> Result<Outcome> {
-        let Post { url, mut headers, body, timeout, access, subscription, now } = post;
-        let timeout = self.total_timeout * timeout.as_secs() as u32 / USUAL_TIMEOUT.as_secs() as u32;
-        let deadline = Deadline { at: Instant::now() + timeout, timeout };
-        if *access == Access::default() {
+    async fn authorize(&self, to: &Destination<'_>, now: Time) -> Result<Authorization> {
+        Ok(match &to.access.auth {
+            None => Authorization::Ready(None),
+            Some(Auth::Basic { user, password }) => Authorization::Ready(Some(basic(user, password))),
+            Some(Auth::Oauth2(client)) => {
+                let private = self.privates.of(to.subscription, to.access, &self.shared)?;
+                let asking =
+                    private.tokens.authorization(client, &private.wire, self.deadline(to, Duration::ZERO), now);
+                asking.await.map(Some).map_or_else(Authorization::Failed, Authorization::Ready)
+            }
+        })
+    }
+
+    async fn post(&self, to: &Destination<'_>, post: Post) -> Result<Outcome> {
+        let Post { mut headers, body, authorization, spent } = post;
+        let (url, deadline) = (&to.subscription.url, self.deadline(to, spent));
+        if *to.access == Access::default() {
             return Ok(outcome(self.shared.post(url, headers, body, deadline).await, deadline).await);
         }
 
-        let private = self.privates.of(subscription, access, &self.shared)?;
-        let authorization = match &access.auth {
-            None => None,
-            Some(Auth::Basic { user, password }) => Some(basic(user, password)),
-            Some(Auth::Oauth2(client)) => {
-                match private.tokens.authorization(client, &private.wire, deadline, now).await {
-                    Ok(authorization) => Some(authorization),
-                    Err(no_token) => return Ok(no_token),
-                }
-            }
-        };
+        let private = self.privates.of(to.subscription, to.access, &self.shared)?;
         headers.extend(authorization.clone().map(|value| ("authorization".to_owned(), value)));
         let mut outcome = outcome(private.wire.post(url, headers, body, deadline).await, deadline).await;
         if let (Some(sent), Outcome::Answered { status, body, .. } | Outcome::Redirected { status, body, .. }) =

@@ -22,25 +22,37 @@ use surehook_store::{Result, payload};
 use super::target::Target;
 use crate::Services;
 
+/// Whom an attempt goes to, and what lets it in. What comes of `access` may serve no other subscription.
+pub struct Destination<'a> {
+    pub subscription: &'a Subscription,
+    pub access: &'a Access,
+    pub timeout: Duration,
+}
+
 /// The request of one attempt.
-pub struct Post<'a> {
-    pub url: &'a str,
+pub struct Post {
     /// Of two with one name, the later counts.
     pub headers: Vec<(String, String)>,
     pub body: String,
-    pub timeout: Duration,
-    pub access: &'a Access,
-    /// Whose `access` that is. What comes of it may serve no other.
-    pub subscription: &'a Subscription,
-    /// For a token's expiry.
-    pub now: Time,
+    pub authorization: Option<String>,
+    /// How much of the time-out went into getting that.
+    pub spent: Duration,
 }
 
-/// The way to customers' endpoints.
+pub enum Authorization {
+    /// The header's value, if one is needed.
+    Ready(Option<String>),
+    /// The token server gave no token, which is the attempt's outcome.
+    Failed(Outcome),
+}
+
+/// The way to customers' endpoints. An error is a fault of ours, and no attempt was made.
 #[async_trait]
 pub trait Endpoints: Send + Sync {
-    /// An error is a fault of ours, and no attempt was made.
-    async fn post(&self, post: Post<'_>) -> Result<Outcome>;
+    /// `now` tells whether a token has expired.
+    async fn authorize(&self, to: &Destination<'_>, now: Time) -> Result<Authorization>;
+
+    async fn post(&self, to: &Destination<'_>, post: Post) -> Result<Outcome>;
 }
 
 pub struct Sending<'a> {
@@ -90,6 +102,11 @@ impl Sending<'_> {
         let Confidential { credentials, access } = confidential.as_ref().map_err(Clone::clone)?;
         let (body, event_until) = (target.format.body(&event, &payload::data_of(&event)?), event.until);
         drop(event);
+        // Before the rate limit and the holds are asked, since a token server can take many seconds.
+        let to = Destination { subscription: &target.subscription, access, timeout: target.policy.timeout() };
+        let (asked_at, asking) = (self.services.now(), Instant::now());
+        let authorization = self.endpoints.authorize(&to, asked_at).await?;
+        let spent = asking.elapsed();
         let pace = target.pace().await?;
 
         let put_off_until = |now| pace.and_then(|pace| pace.put_off_until(place, now));
@@ -114,10 +131,13 @@ impl Sending<'_> {
         let (url, unix_seconds) = (target.subscription.url.clone(), SystemClock.now().unix_seconds());
         let subject = Subject { id: &row.event, kind: &row.kind, url: &url, body: &body, unix_seconds };
         let headers = target.format.headers(&subject, credentials, &settings.brand, started);
-        let (timeout, subscription) = (target.policy.timeout(), &target.subscription);
-        let post = Post { url: &url, headers, body: body.text, timeout, access, subscription, now: started };
-        let outcome = self.endpoints.post(post).await?;
-        let tried = Tried { url, started, ended: self.services.now(), duration: timer.elapsed(), outcome };
+        let (started, outcome) = match authorization {
+            Authorization::Ready(authorization) => {
+                (started, self.endpoints.post(&to, Post { headers, body: body.text, authorization, spent }).await?)
+            }
+            Authorization::Failed(outcome) => (asked_at, outcome),
+        };
+        let tried = Tried { url, started, ended: self.services.now(), duration: spent + timer.elapsed(), outcome };
 
         metrics.count("Attempts", 1);
         metrics.count("AttemptsUnanswered", tried.outcome.status().is_none().into());

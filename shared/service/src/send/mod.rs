@@ -9,4 +9,4 @@ mod pacing;
 mod recording;
 mod target;
 
-pub use attempt::{Endpoints, Post, Sending};
+pub use attempt::{Authorization, Destination, Endpoints, Post, Sending};
