@@ -53,7 +53,7 @@ impl Target<'_> {
             Outcome::NoToken { .. } => 0,
         };
         services.metrics.add("Silence", silence);
-        services.table.note_if_delivered_late(row).await
+        services.table.note_if_delivered_late(row, policy.timeout()).await
     }
 
     async fn got_through_since(&self, tried: &Tried) -> Result<bool> {

@@ -17,7 +17,7 @@ use crate::Result;
 
 /// A row that is delivered later than this after its creation may lie anywhere in the log.
 const PROMPT: Duration = seconds(5);
-/// For each instance and subscription. It is less than the shortest time-out.
+/// For each instance and subscription, unless its time-out is so short that a note would come too late.
 const NOTE_INTERVAL: Duration = seconds(2);
 const ROWS_LOOKED_AT: usize = 50;
 
@@ -44,13 +44,13 @@ impl Item for Progress {
 }
 
 impl Table {
-    pub async fn note_if_delivered_late(&self, row: &Delivery) -> Result<()> {
+    pub async fn note_if_delivered_late(&self, row: &Delivery, timeout: Duration) -> Result<()> {
         let Some(delivered_at) = row.delivered_at().filter(|at| *at > row.created_at() + PROMPT) else { return Ok(()) };
         let subscription = row.id.subscription.clone();
         {
             let mut noted = self.progress_noted.lock().expect("never poisoned");
             noted.retain(|_, at| delivered_at < *at + NOTE_INTERVAL);
-            if noted.contains_key(&subscription) {
+            if noted.get(&subscription).is_some_and(|at| delivered_at < *at + timeout / 2) {
                 return Ok(());
             }
             noted.insert(subscription.clone(), delivered_at);
