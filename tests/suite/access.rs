@@ -312,7 +312,7 @@ async fn credentials_that_could_not_be_used_are_refused_when_they_are_saved() {
         (with("key", certificate.into()), "tls.key: holds no private key"),
         (with("key", Value::Null), "tls.key: is needed"),
         (json!({"tls": {}}), "tls: is empty"),
-        (json!({"auth": {"type": "digest"}}), "expected `basic` or `oauth2`"),
+        (json!({"auth": {"type": "digest"}}), "must be `basic` or `oauth2`"),
         (json!({"auth": {"type": "basic", "user": "a"}}), "missing field `password`"),
         (json!({"auth": {"type": "basic", "user": "a:b", "password": "c"}}), "auth.user: "),
         (json!({"auth": basic(), "headers": {"authorization": "x"}}), "keep one of the two"),
@@ -324,4 +324,19 @@ async fn credentials_that_could_not_be_used_are_refused_when_they_are_saved() {
         world.post("/v1/webhooks", fields).await.refused(422, words);
     }
     assert_eq!(world.list("/v1/webhooks").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_credential_in_the_wrong_shape_is_not_repeated_in_the_refusal() {
+    let world = World::new().await;
+    for (field, value) in [
+        ("tls", json!("-----BEGIN PRIVATE KEY-----77777777")),
+        ("auth", json!("me:77777777")),
+        ("auth", json!({"type": "basic", "user": "me", "password": 77777777})),
+        ("headers", json!("Authorization: 77777777")),
+        ("secret", json!(77777777)),
+    ] {
+        let reply = world.post("/v1/webhooks", json!({"url": "http://127.0.0.1:9/", field: value})).await;
+        assert!(reply.status == 422 && reply.text.contains(field) && !reply.text.contains("777"), "{}", reply.text);
+    }
 }

@@ -33,6 +33,6 @@ pub use requests::{access, checking, format, headers, secret, signing, tls, toke
 pub use subscriptions::{address, confidential, editing, matching, pacing, subscription, url_rules, widening};
 use subscriptions::{failure_clock, notice, trim_request};
 use values::invalid::checked_text;
-pub use values::invalid::{Invalid, InvalidField};
+pub use values::invalid::{Invalid, InvalidField, without_value};
 use values::{brand, name_or_fields, stored, template};
 pub use values::{document, ids, layout, signature, time};

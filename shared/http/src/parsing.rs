@@ -7,11 +7,14 @@ use axum::body::{Body, Bytes, HttpBody, to_bytes};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
+use surehook_core::without_value;
 use tokio::time::timeout;
 
 use crate::problem::Problem;
 
 const DRAIN_TIME: Duration = Duration::from_secs(10);
+/// No refusal repeats what these hold.
+const CONFIDENTIAL: [&str; 4] = ["auth", "headers", "secret", "tls"];
 
 /// Reads a body of up to `most` bytes. `too_large` is the refusal of a longer one.
 pub async fn read_body(body: Body, most: usize, too_large: &str) -> Result<Bytes, Problem> {
@@ -44,5 +47,7 @@ pub fn refusal(whole: &str, error: &serde_path_to_error::Error<impl Display>) ->
     let (path, why) = (error.path().to_string(), error.inner().to_string());
     // The path says where; a line and column would only confuse.
     let why = why.rsplit_once(" at line ").map_or(why.as_str(), |(why, _)| why);
+    let is_confidential = CONFIDENTIAL.iter().any(|field| path.split('.').next() == Some(field));
+    let why = if is_confidential { without_value(why) } else { why.into() };
     Problem::invalid(if path == "." { whole } else { &path }, why)
 }

@@ -16,6 +16,7 @@ use crate::format::Format;
 use crate::ids::AccountId;
 use crate::policy::PolicyChoice;
 use crate::subscription::Subscription;
+use crate::without_value;
 
 pub const MAX_ROWS: usize = 100;
 const ACCOUNT_FIELDS: [&str; 4] = ["account", "accountName", "adminEmails", "policy"];
@@ -122,14 +123,9 @@ impl ImportRow {
     }
 }
 
-/// Serde's refusals quote what it found. This keeps only what it expected.
 fn discreetly<T: DeserializeOwned>(fields: &Value) -> Result<T, BadRow> {
-    serde_path_to_error::deserialize(fields).map_err(|error| {
-        let (field, why) = (error.path().to_string(), error.inner().to_string());
-        let quotes_value = why.starts_with("invalid ") || why.starts_with("unknown variant");
-        let expected = why.rsplit_once(", expected ").filter(|_| quotes_value);
-        BadRow { field, why: expected.map_or(why.clone(), |(_, expected)| format!("must be {expected}")) }
-    })
+    serde_path_to_error::deserialize(fields)
+        .map_err(|error| BadRow { field: error.path().to_string(), why: without_value(&error.inner().to_string()) })
 }
 
 #[cfg(test)]

@@ -28,7 +28,12 @@ pub struct AccessSummary {
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase", deny_unknown_fields)]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    deny_unknown_fields,
+    expecting = "an object with the `type` basic or oauth2"
+)]
 pub enum Auth {
     Basic { user: String, password: String },
     Oauth2(Oauth2),

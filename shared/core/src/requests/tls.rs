@@ -15,7 +15,7 @@ const MAX_BYTES: usize = 24 * 1024;
 
 /// In PEM.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "an object with `ca`, or `certificate` and `key`")]
 pub struct Tls {
     /// Authorities to trust besides the public ones.
     pub ca: Option<String>,

@@ -30,6 +30,13 @@ impl InvalidField {
     }
 }
 
+/// Serde's refusals quote what it found, which may be a secret. This keeps only what it expected.
+pub fn without_value(why: &str) -> String {
+    let quotes_value = why.starts_with("invalid ") || why.starts_with("unknown variant");
+    let expected = why.rsplit_once(", expected ").filter(|_| quotes_value);
+    expected.map_or(why.into(), |(_, expected)| format!("must be {expected}"))
+}
+
 /// Declares a string that can only be made, or deserialized, by passing `$valid`.
 macro_rules! checked_text {
     ($(#[$doc:meta])* $name:ident, $valid:expr, $rule:expr) => {
