@@ -108,14 +108,42 @@ pub fn basic(user: &str, password: &str) -> String {
 /// is kept in the log, where a key that may only read can see it. It may end inside the credential.
 pub fn without_credential(body: &str, authorization: &str) -> String {
     let credential = authorization.split_once(' ').map_or(authorization, |(_, credential)| credential);
-    let (start, mut rest, mut kept) =
-        (&credential[..credential.floor_char_boundary(TELLING_BYTES)], body, String::new());
-    while let Some(at) = rest.find(start).filter(|_| !start.is_empty()) {
-        let same = rest[at..].bytes().zip(credential.bytes()).take_while(|(a, b)| a == b).count();
-        kept.extend([&rest[..at], "*"]);
-        rest = &rest[rest.floor_char_boundary(at + same)..];
+    let (mut rest, mut kept) = (body, String::new());
+    while let Some(next) = rest.chars().next() {
+        let (count, after) = past_start_of(credential, rest);
+        if count >= credential.len().clamp(1, TELLING_BYTES) {
+            (rest, kept) = (after, kept + "*");
+        } else {
+            kept.push(next);
+            rest = &rest[next.len_utf8()..];
+        }
     }
-    kept + rest
+    kept
+}
+
+/// How many of the credential's characters `text` begins with, and what follows them.
+/// JSON, URLs and HTML may each have escaped its punctuation.
+fn past_start_of<'a>(credential: &str, mut text: &'a str) -> (usize, &'a str) {
+    let mut count = 0;
+    for mark in credential.chars() {
+        let escaped = || {
+            let code = u32::from(mark);
+            let forms = [
+                format!("\\{mark}"),
+                format!("\\u{code:04x}"),
+                format!("%{code:02x}"),
+                format!("&#x{code:x};"),
+                format!("&#{code};"),
+            ];
+            forms.iter().find_map(|form| {
+                text.split_at_checked(form.len()).filter(|(start, _)| start.eq_ignore_ascii_case(form))
+            })
+        };
+        let escaped = mark.is_ascii_punctuation().then(escaped).flatten().map(|(_, rest)| rest);
+        let Some(rest) = escaped.or(text.strip_prefix(mark)) else { break };
+        (count, text) = (count + 1, rest);
+    }
+    (count, text)
 }
 
 #[cfg(test)]
@@ -130,6 +158,7 @@ mod tests {
         let body = format!("é {token} is bad; you sent Bearer {}", &token[..25]);
         assert_eq!(without_credential(&body, &format!("Bearer {token}")), "é * is bad; you sent Bearer *");
         assert_eq!(without_credential("eyJ", &format!("Bearer {token}")), "eyJ");
+        assert_eq!(without_credential(r"a\/b\u002Bc%3D, a&#x2F;b&#43;c=", "Basic a/b+c="), "*, *");
     }
 
     #[test]
