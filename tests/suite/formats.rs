@@ -222,3 +222,13 @@ async fn a_secret_is_read_back_by_the_admin_and_under_a_policy_by_a_key_that_may
         reader.for_account(ACCOUNT).get(&path).await.refused(403, "shows no secret");
     }
 }
+
+#[tokio::test]
+async fn an_accounts_format_may_not_take_a_header_that_one_of_its_subscriptions_sets() {
+    let world = World::new().await;
+    let hook = hook_with(&world, json!({"id": "shop", "headers": {"x-acme-event": "fixed"}})).await;
+    let change = async || world.put("/v1/accounts/acme", json!({"format": home_grown()})).await;
+    change().await.refused(422, "the subscription shop: headers: X-Acme-Event is set by the format");
+    world.patch(&hook.path, json!({"format": "envelope"})).await.expect(200);
+    change().await.expect(200);
+}

@@ -42,6 +42,11 @@ impl Services {
         }
         let raced = || Error::new("update an account", "it was deleted meanwhile");
         let old = self.table.account(&new.id).await?.ok_or_else(raced)?;
+        if let Some(format) = change.format.as_ref().filter(|format| **format != old.format) {
+            for subscription in self.table.subscriptions(&old.tenant).await? {
+                subscription.check_inheriting(format.as_ref().unwrap_or(&self.settings.format))?;
+            }
+        }
         let apply = |account: &mut Account| {
             account.note_retention(&self.settings.policy, self.now());
             change.apply(account);

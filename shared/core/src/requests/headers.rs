@@ -76,10 +76,6 @@ impl CustomHeaders {
         })
     }
 
-    pub(crate) fn has(&self, name: &str) -> bool {
-        self.0.keys().any(|own| own.eq_ignore_ascii_case(name))
-    }
-
     pub fn names(&self) -> Vec<String> {
         self.0.keys().cloned().collect()
     }

@@ -7,7 +7,7 @@ use crate::InvalidField;
 use crate::access::{Access, Auth};
 use crate::format::Format;
 use crate::signing::Credentials;
-use crate::subscription::{Sealed, SealedAccess};
+use crate::subscription::{Sealed, SealedAccess, Subscription};
 
 const AUTHORIZATION: &str = "authorization";
 
@@ -29,27 +29,41 @@ impl PartialEq for Confidential {
 }
 
 impl Confidential {
-    /// No header may be set in two places, since only one of them would count.
     pub fn check_beside(&self, format: &Format) -> Result<(), InvalidField> {
-        let (headers, has_auth) = (&self.credentials.headers, self.access.auth.is_some());
-        if let Some(name) = format.header_names().find(|name| headers.has(name)) {
-            return Err(InvalidField::new("headers", format!("{name} is set by the format; take it out of `headers`")));
-        }
-        if has_auth && headers.has(AUTHORIZATION) {
-            return Err(InvalidField::new("headers", "Authorization is set by `auth`; keep one of the two"));
-        }
-        if has_auth && format.header_names().any(|name| name.eq_ignore_ascii_case(AUTHORIZATION)) {
-            return Err(InvalidField::new(
-                "auth",
-                "would replace the Authorization header that the format sets; keep one of the two",
-            ));
-        }
-        Ok(())
+        check_headers(format, &self.credentials.headers.names(), self.access.auth.is_some())
     }
 
     pub(crate) fn token_url(&self) -> Option<&str> {
         self.access.auth.as_ref().and_then(Auth::token_url)
     }
+}
+
+impl Subscription {
+    /// Whether its account may have this `format`.
+    pub fn check_inheriting(&self, format: &Format) -> Result<(), InvalidField> {
+        let checked = check_headers(format, &self.header_names, self.access_summary().auth_type.is_some());
+        let in_its_name =
+            |why| InvalidField::new("format", format!("does not go with the subscription {}: {why}", self.id));
+        if self.format.is_some() { Ok(()) } else { checked.map_err(in_its_name) }
+    }
+}
+
+/// No header may be set in two places, since only one of them would count.
+fn check_headers(format: &Format, own: &[String], has_auth: bool) -> Result<(), InvalidField> {
+    let has = |name: &str| own.iter().any(|own| own.eq_ignore_ascii_case(name));
+    if let Some(name) = format.header_names().find(|name| has(name)) {
+        return Err(InvalidField::new("headers", format!("{name} is set by the format; take it out of `headers`")));
+    }
+    if has_auth && has(AUTHORIZATION) {
+        return Err(InvalidField::new("headers", "Authorization is set by `auth`; keep one of the two"));
+    }
+    if has_auth && format.header_names().any(|name| name.eq_ignore_ascii_case(AUTHORIZATION)) {
+        return Err(InvalidField::new(
+            "auth",
+            "would replace the Authorization header that the format sets; keep one of the two",
+        ));
+    }
+    Ok(())
 }
 
 /// Whether what was entrusted to `old` may go to `new`: the same host, and no less safely.
