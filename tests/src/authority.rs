@@ -53,7 +53,20 @@ impl Authority {
     fn server(&self, host: &str, last_year: i32, clients: Arc<dyn ClientCertVerifier>) -> TlsAcceptor {
         let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::new([host.to_owned()]).unwrap());
         params.not_after = rcgen::date_time_ymd(last_year, 12, 31);
-        let chain = vec![params.signed_by(&key, &self.0).unwrap().der().clone()];
+        Self::serving(&params.signed_by(&key, &self.0).unwrap(), &key, clients)
+    }
+
+    /// A server whose certificate is its own authority, as `openssl req -x509` makes it, and that in PEM.
+    pub fn self_signed(host: &str, last_year: i32) -> (TlsAcceptor, String) {
+        let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::new([host.to_owned()]).unwrap());
+        (params.is_ca, params.not_after) =
+            (IsCa::Ca(BasicConstraints::Unconstrained), rcgen::date_time_ymd(last_year, 12, 31));
+        let certificate = params.self_signed(&key).unwrap();
+        (Self::serving(&certificate, &key, WebPkiClientVerifier::no_client_auth()), certificate.pem())
+    }
+
+    fn serving(certificate: &rcgen::Certificate, key: &KeyPair, clients: Arc<dyn ClientCertVerifier>) -> TlsAcceptor {
+        let chain = vec![certificate.der().clone()];
         let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
         let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions();

@@ -245,6 +245,27 @@ async fn a_client_certificate_and_a_private_authority_serve_their_own_subscripti
 }
 
 #[tokio::test]
+async fn a_self_signed_certificate_is_trusted_if_it_is_the_one_in_ca_and_has_the_right_name_and_dates() {
+    let world = World::new().await;
+    world.dns.set("bank.test", &["127.0.0.1"]);
+    for (host, last_year, is_in_ca, words) in [
+        ("bank.test", 2099, true, "null"),
+        ("bank.test", 2099, false, "is self-signed"),
+        ("other.test", 2099, true, "for another host name"),
+        ("bank.test", 2001, true, "has expired"),
+    ] {
+        let (server, pem) = Authority::self_signed(host, last_year);
+        let ca = if is_in_ca { pem } else { Authority::self_signed(host, last_year).1 };
+        let endpoint = Endpoint::over_tls(200, server).await;
+        let fields = json!({"url": format!("https://bank.test:{}/", endpoint.port), "tls": {"ca": ca}});
+        let hook = world.subscribe_with(endpoint, fields).await;
+        world.publish("order.paid").await;
+        let error = hook.newest().await["error"].to_string();
+        assert!(error.contains(words) && hook.count() == usize::from(words == "null"), "{error}");
+    }
+}
+
+#[tokio::test]
 async fn a_token_server_may_ask_for_the_certificate_too_and_public_authorities_stay_trusted() {
     let (world, bank) = (World::new().await, Authority::named("Bank"));
     let (tokens, token_url) = demanding(&world, &bank).await;

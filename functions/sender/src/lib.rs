@@ -4,6 +4,7 @@ mod egress;
 mod pins;
 mod private;
 mod tokens;
+mod trust;
 mod wire;
 
 use std::collections::HashMap;

@@ -7,8 +7,6 @@ use reqwest::header::{HeaderMap, HeaderName};
 use reqwest::{Client, ClientBuilder, Response};
 use rustls::ClientConfig;
 use rustls::crypto::aws_lc_rs;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use rustls::sign::SingleCertAndKey;
 use surehook_core::tls::Tls;
 use surehook_http::client::explain;
@@ -17,6 +15,7 @@ use surehook_store::{Error, Result};
 use tokio::time::{Instant, timeout_at};
 
 use crate::pins::Pins;
+use crate::trust::Trust;
 
 /// Under the five seconds after which common servers close an idle connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
@@ -68,12 +67,10 @@ impl Wire {
 
     /// A wire that shares no connection and no TLS session with any other.
     pub fn with_own(&self, tls: &Tls) -> Result<Self> {
-        let mut roots = tls.authorities().map_err(Error::during("read `tls`"))?;
-        roots.add_parsable_certificates(webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().cloned());
-        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&self.base.extra_roots).flatten());
         let config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
         let config = config.with_safe_default_protocol_versions().map_err(Error::during("set up TLS"))?;
-        let config = config.with_root_certificates(roots);
+        let config =
+            config.dangerous().with_custom_certificate_verifier(Arc::new(Trust::new(tls, &self.base.extra_roots)?));
         let mut config = match tls.identity().map_err(Error::during("read `tls`"))? {
             Some(identity) => config.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))),
             None => config.with_no_client_auth(),

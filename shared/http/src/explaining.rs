@@ -98,6 +98,6 @@ fn certificate_fault(error: &CertificateError) -> &'static str {
         | UnsupportedSignatureAlgorithmForPublicKeyContext { .. } => {
             "has a signature that is wrong or too weak, such as SHA-1; get a new one"
         }
-        _ => "is self-signed or malformed; get one from a public authority, or from one that is in `tls.ca`",
+        _ => "is self-signed or malformed; get one from a public authority, or put it or its authority into `tls.ca`",
     }
 }

@@ -50,8 +50,11 @@ impl Tls {
     }
 
     pub fn authorities(&self) -> Result<RootCertStore, InvalidField> {
-        let Some(pem) = &self.ca else { return Ok(RootCertStore::empty()) };
-        parsed("tls.ca", &certificates("tls.ca", pem)?)
+        parsed("tls.ca", &self.authority_certificates()?)
+    }
+
+    pub fn authority_certificates(&self) -> Result<Vec<CertificateDer<'static>>, InvalidField> {
+        self.ca.as_ref().map_or(Ok(Vec::new()), |pem| certificates("tls.ca", pem))
     }
 
     pub fn identity(&self) -> Result<Option<CertifiedKey>, InvalidField> {
