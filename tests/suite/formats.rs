@@ -232,3 +232,17 @@ async fn an_accounts_format_may_not_take_a_header_that_one_of_its_subscriptions_
     world.patch(&hook.path, json!({"format": "envelope"})).await.expect(200);
     change().await.expect(200);
 }
+
+#[tokio::test]
+async fn the_dashboard_says_that_the_old_secret_still_signs_and_can_stop_that() {
+    let world = World::new().await;
+    let hook = hook_with(&world, json!({"id": "shop", "format": home_grown(), "secret": OLD_SECRET})).await;
+    let (browser, here) = (world.sign_in(ACCOUNT, json!({})).await, "/portal/webhooks/shop");
+    browser.submit(&format!("{here}/rotate"), &[]).await.shows(200, "Keep accepting the old secret");
+    browser.get(here).await.shows(200, "the new one does not sign <code>X-Acme-Signature");
+
+    browser.submit(&format!("{here}/drop-old-secret"), &[]).await;
+    let new = world.get("/v1/webhooks/shop/secret").await.json;
+    assert_eq!(sent(&world, &hook).await.header("x-acme-signature"), hex_mac(text(&new["secret"]), DATA));
+    assert!(!browser.get(here).await.text.contains("The old secret signs"));
+}

@@ -5,6 +5,7 @@ use maud::{Markup, html};
 use surehook_core::editing::{Rotation, SubscriptionChange};
 use surehook_core::ids::SubscriptionId;
 use surehook_core::policy::MAX_WAIT;
+use surehook_core::signature::HeaderName;
 use surehook_core::signing::Secret;
 
 use super::fields::to_the_minute;
@@ -46,12 +47,36 @@ pub(super) async fn delete(visitor: Visitor, Path(id): Id) -> Result<Redirect> {
 
 pub(super) async fn rotate(visitor: Visitor, Path(id): Id) -> Result<Markup> {
     let rotation = Rotation { grace_seconds: visitor.session.fields.given("leaked").map(|_| 0), ..Rotation::default() };
-    Ok(secret_page(&visitor, &id, &visitor.caller.rotate_secret(&id, rotation).await?))
+    let (stored, has_grace) = (visitor.caller.subscription(&id).await?, rotation.grace_seconds.is_none());
+    let header = visitor.caller.format_for(stored.format.as_ref()).header_for_one_secret().filter(|_| has_grace);
+    Ok(secret_page(&visitor, &id, &visitor.caller.rotate_secret(&id, rotation).await?, header))
 }
 
-pub(super) fn secret_page(visitor: &Visitor, id: &SubscriptionId, secret: &Secret) -> Markup {
+pub(super) async fn drop_old_secret(visitor: Visitor, Path(id): Id) -> Result<Redirect> {
+    visitor.caller.drop_old_secrets(&id).await?;
+    Ok(Redirect::to(&address(&id)))
+}
+
+/// `lagging` is a header that the new secret does not sign yet.
+pub(super) fn secret_page(
+    visitor: &Visitor,
+    id: &SubscriptionId,
+    secret: &Secret,
+    lagging: Option<&HeaderName>,
+) -> Markup {
     let main = html! {
         h1 { "The signing secret of " (id) }
+        @if let Some(header) = lagging {
+            section.notice role="status" {
+                div {
+                    strong { "Keep accepting the old secret for now" }
+                    p {
+                        "The header " code { (header) } " has room for one signature, so the old secret signs it for 24 more hours. "
+                        "Let your endpoint accept both. Then you can stop the old one sooner, on the subscription's page."
+                    }
+                }
+            }
+        }
         section.card.narrow {
             @if let Some(public_key) = secret.public_key() {
                 p { "We sign with ed25519. Verify our requests with this public key." }

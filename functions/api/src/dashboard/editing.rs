@@ -162,7 +162,7 @@ pub(super) async fn filled(visitor: Visitor, Path(id): Path<SubscriptionId>) -> 
 pub(super) async fn create(visitor: Visitor) -> Response {
     let created = async { Ok(visitor.caller.create_subscription(filled_in(&visitor.session.fields)?).await?) };
     match created.await {
-        Ok((subscription, secret)) => secret_page(&visitor, &subscription.id, &secret).into_response(),
+        Ok((subscription, secret)) => secret_page(&visitor, &subscription.id, &secret, None).into_response(),
         Err(problem) => refused(&visitor, None, &problem),
     }
 }

@@ -34,6 +34,7 @@ pub(crate) fn router(api: Arc<Api>) -> Router {
         .route("/portal/webhooks/{id}/enable", post(actions::enable))
         .route("/portal/webhooks/{id}/ping", post(actions::ping))
         .route("/portal/webhooks/{id}/rotate", post(actions::rotate))
+        .route("/portal/webhooks/{id}/drop-old-secret", post(actions::drop_old_secret))
         .route("/portal/webhooks/{id}/delete", post(actions::delete))
         .route("/portal/webhooks/{id}/replay", post(resending::since))
         .route("/portal/deliveries", get(deliveries::list))

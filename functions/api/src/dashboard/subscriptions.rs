@@ -1,6 +1,7 @@
 //! The list of subscriptions, and the page of one.
 
 use maud::{Markup, html};
+use surehook_core::access::AuthType;
 use surehook_core::ids::SubscriptionId;
 use surehook_core::subscription::DisabledBy;
 use surehook_core::time::days;
@@ -12,7 +13,7 @@ use super::frame::{Section, badge, moment};
 use super::session::Visitor;
 use crate::Result;
 use crate::input::Path;
-use crate::views::{DeliveryView, SubscriptionView, view};
+use crate::views::{DeliveryView, SubscriptionView, view, whole_view};
 
 pub(super) fn address(id: &SubscriptionId) -> String {
     format!("/portal/webhooks/{id}")
@@ -91,7 +92,7 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<SubscriptionId>) -> Re
     let stored = visitor.caller.subscription(&id).await?;
     let query = LogQuery { subscription: Some(id.clone()), limit: CHARTED, ..LogQuery::default() };
     let newest: Vec<DeliveryView> = visitor.caller.log(&query).await?.rows.iter().map(Into::into).collect();
-    let (subscription, here) = (view(&visitor.caller, &stored), address(&id));
+    let (subscription, here) = (whole_view(&visitor.caller, &stored).await, address(&id));
     let post = |action: &str, content: Markup| visitor.action(&format!("{here}/{action}"), content);
     // Set by the redirect after re-enabling.
     let offered = visitor.session.fields.time("since")?.filter(|_| subscription.active);
@@ -111,6 +112,17 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<SubscriptionId>) -> Re
             section.notice.good role="status" {
                 div { strong { "It is on again" } p { "New events are sent from now on. Resend those that it did not get?" } }
                 (resend)
+            }
+        }
+        @if let Some(until) = subscription.old_secret_until {
+            section.notice {
+                div {
+                    strong { "The old secret signs until " (moment(until.0)) }
+                    @if let Some(header) = subscription.effective_format.header_for_one_secret() {
+                        p { "Until then, the new one does not sign " code { (header) } "." }
+                    }
+                }
+                (post("drop-old-secret", html! { button { "Stop using the old secret" } }))
             }
         }
         div.heading {
@@ -162,6 +174,11 @@ fn facts(subscription: &SubscriptionView) -> Markup {
             dt { "Events" } dd { (types(subscription)) }
             @if let Some(filter) = &subscription.filter { dt { "Filter" } dd { code { (serde_json::json!(filter)) } } }
             @if !subscription.header_names.is_empty() { dt { "Headers" } dd { (subscription.header_names.join(", ")) } }
+            @if let Some(kind) = subscription.auth_type {
+                dt { "Authentication" } dd { @match kind { AuthType::Basic => "Basic", AuthType::Oauth2 => "OAuth2" } }
+            }
+            @if !subscription.tls_fields.is_empty() { dt { "TLS" } dd { (subscription.tls_fields.join(", ")) } }
+            @if let Some(key) = &subscription.public_key { dt { "Public key" } dd { code { (key) } } }
             @if let Some(limit) = subscription.rate_limit { dt { "Rate limit" } dd { (limit.per_second()) " a second" } }
             @if let Some(since) = subscription.failing_since { dt { "Failing since" } dd { (moment(since.0)) } }
             @if let Some(error) = &subscription.last_error { dt { "Last error" } dd { (error) } }

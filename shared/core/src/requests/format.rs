@@ -122,6 +122,14 @@ impl Format {
             || asked_for.iter().any(|pattern| pattern.as_str() == kind.as_str())
     }
 
+    /// The header with its own `signature`, if that goes on with the old secret alone during a rotation.
+    pub fn header_for_one_secret(&self) -> Option<&HeaderName> {
+        self.signature
+            .as_ref()
+            .filter(|signature| signature.repeatable_field().is_none())
+            .map(|signature| &signature.header)
+    }
+
     /// The headers that it sets, besides those of every attempt.
     pub(crate) fn header_names(&self) -> impl Iterator<Item = &str> {
         self.named_headers().map(|(_, name)| name.as_str()).chain(self.svix_names().iter().copied())

@@ -204,7 +204,7 @@ impl Signature {
     }
 
     /// In a list of `name=value` fields such as Stripe's: the signature's field, and what parts it from the next.
-    fn repeatable_field(&self) -> Option<(&str, &'static str)> {
+    pub(crate) fn repeatable_field(&self) -> Option<(&str, &'static str)> {
         let separator = [", ", "; ", ",", ";"].into_iter().find(|separator| self.value.contains(separator))?;
         let is_named = |field: &str| field.contains('=') && !field.contains(' ');
         let is_signatures = |field: &&str| field.ends_with("={signature}") && !field.contains("{timestamp}");
