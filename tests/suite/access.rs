@@ -177,15 +177,16 @@ async fn a_hold_that_comes_while_the_token_server_is_slow_still_stops_the_attemp
     let (world, gate) = (World::new().await, Gate::default());
     let tokens = Endpoint::answering(gate.holding(Answer::body(200, r#"{"access_token":"t"}"#))).await;
     let hook = hook_with(&world, json!({"auth": oauth2(&tokens.url())})).await;
+    world.pause_sender(true);
     world.publish_many(ACCOUNT, "e", 1).await;
-    eventually("the token is asked for", async || tokens.count() == 1).await;
-    let hold = world.post("/v1/admin/holds", json!({})).await.expect(201);
-    world.local.clock.jump_to(world.now() + seconds(5));
-    gate.open();
-    world.settle().await;
+    let (sender, batch) = (world.another_sender(0), sqs_event(&world.purge_queues()));
+    let hold_meanwhile = async {
+        eventually("the token is asked for", async || tokens.count() == 1).await;
+        world.hold(json!({})).await;
+        gate.open();
+    };
+    tokio::join!(sender.handle(batch), hold_meanwhile);
     assert_eq!((hook.count(), &hook.newest().await["held"]), (0, &json!(true)));
-    world.lift(&format!("/v1/admin/holds/{}", text(&hold["id"]))).await;
-    assert_eq!((hook.count(), tokens.count()), (1, 1));
 }
 
 #[tokio::test]

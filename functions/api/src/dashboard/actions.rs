@@ -67,7 +67,7 @@ pub(super) fn secret_page(
     let main = html! {
         h1 { "The signing secret of " (id) }
         @if let Some(header) = lagging {
-            section.notice role="status" {
+            section.notice.warn role="status" {
                 div {
                     strong { "Keep accepting the old secret for now" }
                     p {

@@ -115,7 +115,7 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<SubscriptionId>) -> Re
             }
         }
         @if let Some(until) = subscription.old_secret_until {
-            section.notice {
+            section.notice.warn {
                 div {
                     strong { "The old secret signs until " (moment(until.0)) }
                     @if let Some(header) = subscription.effective_format.header_for_one_secret() {
