@@ -44,22 +44,24 @@ async fn a_dry_run_refuses_what_the_import_refuses_and_writes_nothing() {
 }
 
 #[tokio::test]
-async fn it_sets_up_a_new_account_and_changes_nothing_that_exists() {
+async fn it_gives_an_account_the_settings_that_it_lacks_and_overwrites_nothing() {
     let world = World::new().await;
     let settings = |row| with(with(row, "accountName", "Name"), "policy", "compact");
     let own = with(with(row(ACCOUNT, "a"), "id", "shop"), "secret", SECRET);
     let rows = [row("new", "a"), with(settings(row("new", "b")), "adminEmails", ["a@b.test"]), settings(own)];
-    assert_eq!(import(&world, &rows, false).await, json!([true, true, true]));
+    world.put("/v1/accounts/acme", json!({"name": "Own"})).await.expect(200);
+    assert_eq!(import(&world, &rows[..1], false).await, json!([true]));
+    assert_eq!(import(&world, &rows, false).await, json!([false, true, true]));
     let shown = |account: Value| json!([account["name"], account["policy"], account["adminEmails"]]);
     assert_eq!(shown(world.get("/v1/accounts/new").await.json), json!(["Name", "compact", ["a@b.test"]]));
-    assert_eq!(shown(world.get("/v1/accounts/acme").await.json), json!([null, null, []]));
+    assert_eq!(shown(world.get("/v1/accounts/acme").await.json), json!(["Own", "compact", []]));
 
     let rotated = world.post("/v1/webhooks/shop/rotate-secret", json!({})).await.expect(200);
-    world.patch("/v1/webhooks/shop", json!({"active": false})).await.expect(200);
+    world.patch("/v1/webhooks/shop", json!({"active": false, "url": "http://127.0.0.1:9/moved"})).await.expect(200);
     let again = world.post("/v1/admin/imports", json!({"rows": rows})).await.expect(200);
     assert_eq!(
         again["data"][2],
-        json!({"id": "shop", "created": false, "accountCreated": false, "differs": ["active", "secret"]})
+        json!({"id": "shop", "created": false, "accountCreated": false, "differs": ["active", "secret", "url", "accountName"]})
     );
     assert_eq!(world.get("/v1/webhooks/shop/secret").await.json, rotated);
 }

@@ -162,8 +162,8 @@ impl Import {
         let secret = text(&fields["secret"]);
         if result["differs"][0].is_string() {
             let (id, differs) = (text(&result["id"]), cell(&result["differs"]));
-            self.notes
-                .insert(*place, format!("is there already as {id}, and is left as it is; it differs in {differs}"));
+            let what = if created { "its account".into() } else { format!("it is there already as {id}, and") };
+            self.notes.insert(*place, format!("{what} is left as it is; what is stored differs in {differs}"));
         } else if created && secret != secret.trim() && secret.parse::<surehook_core::secret::Secret>().is_err() {
             self.notes
                 .insert(*place, "its secret begins or ends with white space, which is kept as a part of it".into());

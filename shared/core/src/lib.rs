@@ -23,7 +23,7 @@ mod values;
 pub use accounts::{account, policy, retention};
 use deliveries::history;
 pub use deliveries::{attempt, delivery, event, health, plan, surplus, tags, tally};
-pub use imports::{import_plan, import_row};
+pub use imports::{import_plan, import_row, row_account};
 pub use jobs::{erasure, replay, room, turns};
 pub use operator::{hold, operator_job, operator_key, operator_notice, recall, replay_for_all};
 use receiving::{feed_page, poll, request, signs_of_more, source, vendors};

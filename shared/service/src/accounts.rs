@@ -26,17 +26,11 @@ impl Services {
         Ok(accounts.into_iter().map(Stored::into_inner).collect())
     }
 
-    /// It is yet to be stored.
-    pub(crate) fn new_account(&self, id: AccountId, fields: &AccountChange) -> Account {
-        let mut new = Account::new(id, fresh::tenant(), self.now());
-        fields.apply(&mut new);
-        new.note_retention(&self.settings.policy, self.now());
-        new
-    }
-
     pub async fn save_account(&self, id: AccountId, change: &AccountChange) -> Result<Saved> {
         change.check()?;
-        let new = self.new_account(id, change);
+        let mut new = Account::new(id, fresh::tenant(), self.now());
+        change.apply(&mut new);
+        new.note_retention(&self.settings.policy, self.now());
         if self.table.insert(&new).await?.is_some() {
             return Ok(Saved::Created(new));
         }

@@ -46,7 +46,7 @@ pub enum Failure {
     EventIdInUse(EventId),
     #[error("id: the subscription {0} exists")]
     SubscriptionIdInUse(SubscriptionId),
-    #[error("id: {0} is taken by an earlier row, or by a subscription with another URL; give this row another id")]
+    #[error("id: an earlier row of this account has the id {0} too; remove one, or give it another id")]
     RowIdInUse(SubscriptionId),
     #[error("an account may have {most} subscriptions; delete one first")]
     TooManySubscriptions { most: u32 },

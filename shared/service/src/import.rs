@@ -1,4 +1,4 @@
-//! Importing subscriptions with their accounts. It adds what is missing, and changes nothing that exists.
+//! Importing subscriptions with their accounts. It adds what is missing, and overwrites nothing.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,11 +10,13 @@ use surehook_core::editing::NewSubscription;
 use surehook_core::ids::{AccountId, SubscriptionId};
 use surehook_core::import_plan::{Existing, RowPlan, plan};
 use surehook_core::import_row::ImportRow;
+use surehook_core::row_account::RowAccount;
 use surehook_store::fresh;
 use surehook_store::guard::Guard;
 use surehook_store::keyring::Keyring;
 use utoipa::ToSchema;
 
+use crate::accounts::Saved;
 use crate::subscriptions::Checked;
 use crate::{Caller, Failure, Result, Services};
 
@@ -25,7 +27,7 @@ pub struct Imported {
     /// False if it was there already. In a dry run, true if it would be made.
     pub created: bool,
     pub account_created: bool,
-    /// The fields in which the one that was there is not like the row.
+    /// The row's fields that are stored otherwise, and were left so.
     pub differs: Vec<&'static str>,
 }
 
@@ -76,18 +78,19 @@ impl Import<'_> {
     }
 
     async fn for_account(&self, id: AccountId, rows: Vec<ImportRow>) -> Result<Vec<Result<Imported>>> {
-        let (mut target, existing) = self.look_up(id, &rows).await?;
+        let (mut target, existing) = self.look_up(id).await?;
+        let owners: Vec<RowAccount> = rows.iter().map(|row| row.owner.clone()).collect();
         let plans = plan(&rows, &existing, target.caller.format_for(None));
         // Side by side, since each may wait for DNS.
         let checks = rows.into_iter().zip(plans).map(|(row, plan)| check(&target.caller, row.new, plan));
 
         // One after another, since each write counts on the account.
         let mut results: Vec<Result<Imported>> = Vec::new();
-        for work in join_all(checks).await {
+        for (work, owner) in join_all(checks).await.into_iter().zip(&owners) {
             let fault =
                 results.last().and_then(|last| last.clone().err()).filter(|last| matches!(last, Failure::Fault(_)));
             results.push(match fault.map_or(work, Err) {
-                Ok(Work::Store(id, checked)) => self.store(&mut target, id, *checked).await,
+                Ok(Work::Store(id, checked)) => self.store(&mut target, owner, id, *checked).await,
                 Ok(Work::Repeat(index)) => {
                     results[index].clone().map(|first| Imported::as_it_was(first.id, Vec::new()))
                 }
@@ -95,12 +98,15 @@ impl Import<'_> {
                 Err(failure) => Err(failure),
             });
         }
+        for (result, owner) in results.iter_mut().zip(&owners) {
+            result.iter_mut().for_each(|imported| imported.differs.extend(owner.differences(&target.caller.account)));
+        }
         Ok(results)
     }
 
-    async fn look_up(&self, id: AccountId, rows: &[ImportRow]) -> Result<(Target, Vec<Existing>)> {
+    async fn look_up(&self, id: AccountId) -> Result<(Target, Vec<Existing>)> {
         let Some(account) = self.services.table.account(&id).await? else {
-            let account = self.services.new_account(id, &ImportRow::account_settings(rows));
+            let account = Account::new(id, fresh::tenant(), self.services.now());
             return Ok((Target { caller: self.caller(account), is_stored: false, subscriptions: 0 }, Vec::new()));
         };
         let (caller, mut existing) = (self.caller(account.into_inner()), Vec::new());
@@ -111,18 +117,19 @@ impl Import<'_> {
         Ok((Target { subscriptions: caller.account.subscription_count, caller, is_stored: true }, existing))
     }
 
-    /// A new account is stored with its first good row, so that a refused row leaves nothing behind.
-    async fn store(&self, target: &mut Target, id: SubscriptionId, checked: Checked) -> Result<Imported> {
+    async fn store(
+        &self,
+        target: &mut Target,
+        owner: &RowAccount,
+        id: SubscriptionId,
+        checked: Checked,
+    ) -> Result<Imported> {
         let most = self.services.settings.limits.subscriptions;
         if target.subscriptions >= most {
             return Err(Failure::TooManySubscriptions { most });
         }
-        let mut account_created = !target.is_stored;
-        if account_created && !self.dry_run && self.services.table.insert(&*target.caller.account).await?.is_none() {
-            target.caller = self.caller(self.services.account(&target.caller.account.id).await?);
-            account_created = false;
-        }
-        (target.is_stored, target.subscriptions) = (true, target.subscriptions + 1);
+        let account_created = self.set_up_account(target, owner).await?;
+        target.subscriptions += 1;
         let stored = if self.dry_run { Ok(()) } else { target.caller.store_new(checked, fresh::uid()).await.map(drop) };
         match stored {
             Ok(()) => Ok(Imported { id, created: true, account_created, differs: Vec::new() }),
@@ -132,6 +139,26 @@ impl Import<'_> {
             }
             Err(failure) => Err(failure),
         }
+    }
+
+    /// Only for a good row, so that a refused one leaves nothing behind. True if the account is new.
+    async fn set_up_account(&self, target: &mut Target, owner: &RowAccount) -> Result<bool> {
+        let mut account = (*target.caller.account).clone();
+        let Some(change) = owner.missing_in(&account).or((!target.is_stored).then(Default::default)) else {
+            return Ok(false);
+        };
+        let (account, is_new) = if self.dry_run {
+            change.check()?;
+            change.apply(&mut account);
+            (account, !target.is_stored)
+        } else {
+            match self.services.save_account(account.id, &change).await? {
+                Saved::Created(account) => (account, true),
+                Saved::Updated(account) => (account, false),
+            }
+        };
+        (target.caller, target.is_stored) = (self.caller(account), true);
+        Ok(is_new)
     }
 
     fn caller(&self, account: Account) -> Caller {

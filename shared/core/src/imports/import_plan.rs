@@ -23,7 +23,7 @@ pub enum RowPlan {
     },
     /// The same as the row with this index.
     Repeats(usize),
-    /// Its id is that of an earlier row, or of a subscription with another URL.
+    /// An earlier row has its id.
     IdInUse(SubscriptionId),
 }
 
@@ -44,7 +44,6 @@ pub fn plan(rows: &[ImportRow], existing: &[Existing], inherited: &Format) -> Ve
         let id = row.new.id.clone()?;
         Some(match existing.iter().find(|one| one.subscription.id == id) {
             _ if !claimed.insert(id.clone()) => RowPlan::IdInUse(id),
-            Some(one) if one.subscription.url != row.new.url => RowPlan::IdInUse(id),
             Some(one) => RowPlan::Exists { id, differs: differences(row, one) },
             None => RowPlan::Make(id),
         })

@@ -2,34 +2,19 @@
 
 use percent_encoding::percent_decode_str;
 use secrecy::ExposeSecret;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use url::Url;
-use utoipa::ToSchema;
 
 use crate::access::Auth;
-use crate::account::{AccountChange, EmailAddress, Label};
 use crate::confidential::Confidential;
 use crate::editing::NewSubscription;
 use crate::format::Format;
-use crate::ids::AccountId;
-use crate::policy::PolicyChoice;
+use crate::row_account::{self, RowAccount};
 use crate::subscription::Subscription;
 use crate::without_value;
 
 pub const MAX_ROWS: usize = 100;
-const ACCOUNT_FIELDS: [&str; 4] = ["account", "accountName", "adminEmails", "policy"];
-
-/// All but `account` count only for an account that the import makes.
-#[derive(Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct RowAccount {
-    pub account: AccountId,
-    account_name: Option<Label>,
-    admin_emails: Option<Vec<EmailAddress>>,
-    policy: Option<PolicyChoice>,
-}
 
 pub struct ImportRow {
     pub owner: RowAccount,
@@ -59,15 +44,14 @@ impl ImportRow {
                 *value = value.to_string().into();
             }
         }
-        let of_account: Map<_, _> = ACCOUNT_FIELDS.iter().filter_map(|name| fields.remove_entry(*name)).collect();
+        let of_account: Map<_, _> = row_account::FIELDS.iter().filter_map(|name| fields.remove_entry(*name)).collect();
         let mut of_subscription = Value::Object(fields);
-        of_subscription.sort_all_objects();
-
         let (owner, new) = (discreetly(&of_account.into())?, discreetly(&of_subscription)?);
-        let mut row = Self { owner, new, text: of_subscription.to_string() };
-        Self::account_settings([&row]).check().map_err(|fault| bad(fault.field, &fault.why))?;
+        let mut row = Self { owner, new, text: String::new() };
         row.tidy_url();
-        Ok(row)
+        (of_subscription["url"], of_subscription["auth"]) = (json!(row.new.url), json!(row.new.auth));
+        of_subscription.sort_all_objects();
+        Ok(Self { text: of_subscription.to_string(), ..row })
     }
 
     /// Writes the URL as it would be stored. Many senders keep a password in it, which here belongs in `auth`.
@@ -85,16 +69,6 @@ impl ImportRow {
             self.new.auth = Some(Auth::Basic { user, password });
         }
         self.new.url = url.into();
-    }
-
-    /// For a new account. Each field comes from the first of its `rows` that has it.
-    pub fn account_settings<'a>(rows: impl IntoIterator<Item = &'a Self>) -> AccountChange {
-        rows.into_iter().fold(AccountChange::default(), |found, Self { owner, .. }| AccountChange {
-            name: found.name.or(owner.account_name.clone().map(Some)),
-            admin_emails: found.admin_emails.or(owner.admin_emails.clone().map(Some)),
-            policy: found.policy.or(owner.policy.clone().map(Some)),
-            format: None,
-        })
     }
 
     /// The fields in which a `stored` subscription is not what this row would make. `inherited` is its account's format.
@@ -130,8 +104,6 @@ fn discreetly<T: DeserializeOwned>(fields: &Value) -> Result<T, BadRow> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

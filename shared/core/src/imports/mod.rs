@@ -2,3 +2,4 @@
 
 pub mod import_plan;
 pub mod import_row;
+pub mod row_account;

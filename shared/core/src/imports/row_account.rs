@@ -1,0 +1,42 @@
+//! What a row of an import says about its account.
+
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use crate::account::{Account, AccountChange, EmailAddress, Label};
+use crate::ids::AccountId;
+use crate::policy::PolicyChoice;
+
+pub(crate) const FIELDS: [&str; 4] = ["account", "accountName", "adminEmails", "policy"];
+
+#[derive(Clone, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RowAccount {
+    pub account: AccountId,
+    account_name: Option<Label>,
+    admin_emails: Option<Vec<EmailAddress>>,
+    policy: Option<PolicyChoice>,
+}
+
+impl RowAccount {
+    /// The settings that the row has and `account` lacks, if any. So a row that was refused at first still brings its own.
+    pub fn missing_in(&self, account: &Account) -> Option<AccountChange> {
+        let change = AccountChange {
+            name: self.account_name.clone().filter(|_| account.name.is_none()).map(Some),
+            admin_emails: self.admin_emails.clone().filter(|_| account.admin_emails.is_empty()).map(Some),
+            policy: self.policy.clone().filter(|_| account.policy.is_none()).map(Some),
+            format: None,
+        };
+        (change.name.is_some() || change.admin_emails.is_some() || change.policy.is_some()).then_some(change)
+    }
+
+    /// The settings that the row has, and `account` has otherwise or not at all.
+    pub fn differences(&self, account: &Account) -> impl Iterator<Item = &'static str> {
+        let fields = [
+            ("accountName", self.account_name.is_none() || self.account_name == account.name),
+            ("adminEmails", self.admin_emails.as_ref().is_none_or(|emails| *emails == account.admin_emails)),
+            ("policy", self.policy.is_none() || self.policy == account.policy),
+        ];
+        fields.into_iter().filter(|(_, is_same)| !is_same).map(|(name, _)| name)
+    }
+}
