@@ -25,7 +25,7 @@ pub struct Args {
 
 struct Exported {
     row: Value,
-    warnings: Vec<String>,
+    hidden: Vec<&'static str>,
 }
 
 /// It writes only once it has read everything, so that no file looks whole and is not.
@@ -42,10 +42,11 @@ pub async fn run(Args { file }: Args, api: &Client) -> Result<()> {
 
     let lines: String = rows.iter().map(|one| format!("{}\n", one.row)).collect();
     write(&file, &lines).with_context(|| format!("cannot write {}", file.display()))?;
-    for (Exported { row, warnings }, line) in rows.iter().zip(1..) {
-        warnings
-            .iter()
-            .for_each(|warning| eprintln!("line {line}: {}/{} {warning}", text(&row["account"]), text(&row["id"])));
+    for (Exported { row, hidden }, line) in rows.iter().zip(1..).filter(|(one, _)| !one.hidden.is_empty()) {
+        let (account, id, hidden) = (text(&row["account"]), text(&row["id"]), hidden.join(" and "));
+        eprintln!(
+            "line {line}: {account}/{id} has {hidden}, which cannot be read back; it is written with active: false"
+        );
     }
     eprintln!("exported {} subscriptions as JSON Lines, with their secrets", rows.len());
     Ok(())
@@ -60,8 +61,8 @@ async fn rows_of(api: &Client, account: &Value) -> Result<Vec<Exported>> {
     let mut rows = Vec::new();
     for subscription in subscriptions? {
         let path = format!("/v1/webhooks/{}/secret", text(&subscription["id"]));
-        match patiently(async || api.get(&path, &()).await).await {
-            Ok(answer) => rows.push(exported(account, &subscription, text(&answer["secret"]))),
+        match patiently(async || api.get(&path, &[("old", true)]).await).await {
+            Ok(answer) => rows.push(exported(account, &subscription, &answer)),
             Err(Failure::Refused { status: 404, .. }) => {}
             Err(failure) => return Err(failure.into()),
         }
@@ -69,7 +70,8 @@ async fn rows_of(api: &Client, account: &Value) -> Result<Vec<Exported>> {
     Ok(rows)
 }
 
-fn exported(account: &Value, subscription: &Value, secret: &str) -> Exported {
+fn exported(account: &Value, subscription: &Value, secrets: &Value) -> Exported {
+    let secret = text(&secrets["secret"]);
     let has = |pointer: &str| subscription.pointer(pointer).is_some_and(Value::is_string);
     let hidden: Vec<&str> = HIDDEN.into_iter().filter(|(_, pointer)| has(pointer)).map(|(name, _)| name).collect();
     let format = &subscription["effectiveFormat"];
@@ -77,21 +79,14 @@ fn exported(account: &Value, subscription: &Value, secret: &str) -> Exported {
         "account": account["id"], "accountName": account["name"], "policy": account["policy"],
         "adminEmails": account["adminEmails"].as_array().filter(|emails| !emails.is_empty()),
         "format": format, "secret": secret,
+        "oldSecrets": secrets["oldSecrets"].as_array().filter(|old| !old.is_empty()),
         "keyType": (format["signature"].is_null() && secret.parse::<Secret>().is_err()).then_some("text"),
         "active": subscription["active"] == true && hidden.is_empty(),
     });
     for name in ["id", "url", "events", "description", "filter", "rateLimit"] {
         row[name] = subscription[name].clone();
     }
-    let mut warnings = Vec::new();
-    if !hidden.is_empty() {
-        warnings
-            .push(format!("has {}, which cannot be read back; it is written with active: false", hidden.join(" and ")));
-    }
-    if let Some(until) = subscription["oldSecretUntil"].as_str() {
-        warnings.push(format!("also signs with an old secret until {until}, which is not written"));
-    }
-    Exported { row: given(row), warnings }
+    Exported { row: given(row), hidden }
 }
 
 /// Only its owner may read the file.

@@ -82,7 +82,7 @@ impl Import<'_> {
         let owners: Vec<RowAccount> = rows.iter().map(|row| row.owner.clone()).collect();
         let plans = plan(&rows, &existing, target.caller.format_for(None));
         // Side by side, since each may wait for DNS.
-        let checks = rows.into_iter().zip(plans).map(|(row, plan)| check(&target.caller, row.new, plan));
+        let checks = rows.into_iter().zip(plans).map(|(row, plan)| check(&target.caller, row, plan));
 
         // One after another, since each write counts on the account.
         let mut results: Vec<Result<Imported>> = Vec::new();
@@ -167,10 +167,12 @@ impl Import<'_> {
     }
 }
 
-async fn check(caller: &Caller, new: NewSubscription, plan: RowPlan) -> Result<Work> {
+async fn check(caller: &Caller, ImportRow { new, old_secrets, .. }: ImportRow, plan: RowPlan) -> Result<Work> {
     Ok(match plan {
         RowPlan::Make(id) => {
-            let checked = caller.check_new(NewSubscription { id: Some(id.clone()), ..new }, &fresh::secret()).await?;
+            let mut checked =
+                caller.check_new(NewSubscription { id: Some(id.clone()), ..new }, &fresh::secret()).await?;
+            checked.confidential.credentials.adopt(old_secrets, caller.services.now())?;
             Work::Store(id, Box::new(checked))
         }
         RowPlan::Exists { id, differs } => Work::Report(Imported::as_it_was(id, differs)),

@@ -6,7 +6,7 @@ use surehook_core::confidential::Confidential;
 use surehook_core::editing::{NewSubscription, Rotation, SubscriptionChange};
 use surehook_core::ids::{SubscriptionId, Uid};
 use surehook_core::operator_notice::{Change, OperatorNotice};
-use surehook_core::signing::Secret;
+use surehook_core::signing::{Credentials, Secret};
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 use surehook_core::url_rules::PublicUrl;
@@ -26,7 +26,7 @@ pub struct SecretFacts {
 pub(crate) struct Checked {
     new: NewSubscription,
     url: PublicUrl,
-    confidential: Confidential,
+    pub confidential: Confidential,
 }
 
 impl Caller {
@@ -96,12 +96,12 @@ impl Caller {
     }
 
     /// The caller must have made sure that its key may do more than read.
-    pub async fn reveal_secret(&self, id: &SubscriptionId) -> Result<Secret> {
+    pub async fn reveal_secrets(&self, id: &SubscriptionId) -> Result<Credentials> {
         let subscription = self.subscription(id).await?;
         if self.meter.is_some() && !self.policy.reveal_secrets {
             return Err(Failure::SecretsHidden);
         }
-        Ok(self.keyring.credentials(&subscription).await?.secret)
+        Ok(self.keyring.credentials(&subscription).await?)
     }
 
     /// Ends the grace of every secret but the newest.

@@ -9,10 +9,11 @@ use serde_json::Value;
 use surehook_core::editing::NewSubscription;
 use surehook_core::import_row::{BadRow, ImportRow, MAX_ROWS};
 use surehook_core::row_account::RowAccount;
+use surehook_core::signing::OldSecret;
 use surehook_service::Failure;
 use surehook_service::import::{Import, Imported};
-use utoipa::openapi::RefOr;
 use utoipa::openapi::schema::{ArrayBuilder, Schema};
+use utoipa::openapi::{Ref, RefOr};
 use utoipa::{PartialSchema, ToSchema};
 
 use crate::{Admin, Api, Body, Problem, Result};
@@ -35,6 +36,8 @@ fn rows_schema() -> ArrayBuilder {
         unreachable!("both are structs");
     };
     row.properties.extend(account.properties);
+    row.properties
+        .insert("oldSecrets".into(), ArrayBuilder::new().items(Ref::from_schema_name(OldSecret::name())).into());
     row.required.extend(account.required);
     row.examples.clear();
     ArrayBuilder::new().items(row).max_items(Some(MAX_ROWS))

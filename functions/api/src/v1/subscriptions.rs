@@ -4,11 +4,11 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::http::header::CACHE_CONTROL;
 use axum::response::IntoResponse;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use surehook_core::editing::{NewSubscription, Rotation, SubscriptionChange};
 use surehook_core::ids::SubscriptionId;
-use surehook_core::signing::Secret;
-use utoipa::ToSchema;
+use surehook_core::signing::{OldSecret, Secret};
+use utoipa::{IntoParams, ToSchema};
 
 use crate::auth::{ForAccount, ForSecrets};
 use crate::input::{Path, Query, position};
@@ -96,11 +96,23 @@ pub(crate) struct NewSecret {
     /// Only for an ed25519 secret.
     #[serde(skip_serializing_if = "Option::is_none")]
     public_key: Option<String>,
+    /// Only with `old=true`: those that were rotated out and still sign, newest first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    old_secrets: Option<Vec<OldSecret>>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct SecretQuery {
+    /// Whether to add `oldSecrets`.
+    #[serde(default)]
+    old: bool,
 }
 
 impl From<Secret> for NewSecret {
     fn from(secret: Secret) -> Self {
-        Self { public_key: secret.public_key(), secret }
+        Self { public_key: secret.public_key(), secret, old_secrets: None }
     }
 }
 
@@ -109,13 +121,17 @@ impl From<Secret> for NewSecret {
 /// For the admin key, and under the policy field `revealSecrets` for an account's key that may write.
 #[utoipa::path(
     get, path = "/v1/webhooks/{id}/secret", operation_id = "getSecret", tag = "webhooks",
+    params(SecretQuery),
     responses((status = 200, description = "The newest secret", body = NewSecret)),
 )]
 pub(crate) async fn secret(
     ForSecrets(caller): ForSecrets,
     Path(id): Path<SubscriptionId>,
+    Query(SecretQuery { old }): Query<SecretQuery>,
 ) -> Result<impl IntoResponse> {
-    Ok(([(CACHE_CONTROL, "no-store")], Json(NewSecret::from(caller.reveal_secret(&id).await?))))
+    let credentials = caller.reveal_secrets(&id).await?;
+    let old_secrets = old.then(|| credentials.old_secrets(caller.services.now()));
+    Ok(([(CACHE_CONTROL, "no-store")], Json(NewSecret { old_secrets, ..credentials.secret.into() })))
 }
 
 /// Rotate a subscription's secret

@@ -219,14 +219,13 @@ async fn exported_and_imported_into_an_empty_stack_they_send_the_same_bodies_and
         old.post("/v1/webhooks", fields).await.expect(201);
     }
     old.patch("/v1/webhooks/moved-on", json!({"format": "bare"})).await.expect(200);
-    old.post("/v1/webhooks/hidden/rotate-secret", json!({})).await.expect(200);
+    old.post("/v1/webhooks/inherited/rotate-secret", json!({})).await.expect(200);
     new.delete("/v1/accounts/acme").await.expect(204);
 
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("all.jsonl");
     let exported = Finished::of(against(&old.url, &format!("export {}", path.display())), b"").await;
     exported.says(0, "line 2: acme/hidden has headers and auth, which cannot be read back");
-    exported.says(0, "line 2: acme/hidden also signs with an old secret");
     let (file, mode) = (std::fs::read_to_string(&path).unwrap(), path.metadata().unwrap().permissions().mode());
     assert!(mode & 0o077 == 0 && !file.contains("t0ken"));
     import(&new, file, "").await.says(0, "6 subscriptions and 1 accounts made");

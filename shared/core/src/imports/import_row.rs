@@ -11,6 +11,7 @@ use crate::confidential::Confidential;
 use crate::editing::NewSubscription;
 use crate::format::Format;
 use crate::row_account::{self, RowAccount};
+use crate::signing::OldSecret;
 use crate::subscription::Subscription;
 use crate::without_value;
 
@@ -19,6 +20,7 @@ pub const MAX_ROWS: usize = 100;
 pub struct ImportRow {
     pub owner: RowAccount,
     pub new: NewSubscription,
+    pub old_secrets: Vec<OldSecret>,
     /// Its subscription's fields as one text, by which rows are compared and ordered.
     pub(crate) text: String,
 }
@@ -45,9 +47,12 @@ impl ImportRow {
             }
         }
         let of_account: Map<_, _> = row_account::FIELDS.iter().filter_map(|name| fields.remove_entry(*name)).collect();
+        let old_secrets = fields.remove("oldSecrets").map_or(Ok(Vec::new()), serde_json::from_value);
+        let old_secrets =
+            old_secrets.map_err(|_| bad("oldSecrets", r#"must be a list of {"secret": TEXT, "until": TIME}"#))?;
         let mut of_subscription = Value::Object(fields);
         let (owner, new) = (discreetly(&of_account.into())?, discreetly(&of_subscription)?);
-        let mut row = Self { owner, new, text: String::new() };
+        let mut row = Self { owner, new, old_secrets, text: String::new() };
         row.tidy_url();
         (of_subscription["url"], of_subscription["auth"]) = (json!(row.new.url), json!(row.new.auth));
         of_subscription.sort_all_objects();

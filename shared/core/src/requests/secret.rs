@@ -1,6 +1,7 @@
 //! Signing secrets. What kind one is, and so how it signs, is read from its text.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
@@ -16,6 +17,7 @@ use crate::time::Time;
 use crate::{Invalid, InvalidField};
 
 const SEED_BYTES: usize = 32;
+pub(crate) const TEXT_LENGTHS: RangeInclusive<usize> = 8..=256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -149,7 +151,7 @@ impl SecretChoice<'_> {
         let secret = match text.parse::<Secret>() {
             Ok(secret) => secret,
             Err(_) if self.key_type.map_or(format.signature.is_some(), |kind| kind == KeyType::Text) => {
-                if !(8..=256).contains(&text.chars().count()) {
+                if !TEXT_LENGTHS.contains(&text.chars().count()) {
                     return Err(InvalidField::new("secret", "must be 8 to 256 characters, or left out to get one"));
                 }
                 Secret(text.into())

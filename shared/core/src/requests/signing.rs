@@ -1,14 +1,22 @@
 //! A subscription's secrets through their rotations, and Surehook's own signature headers.
 
-use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::InvalidField;
 pub use crate::brand::Brand;
 use crate::headers::CustomHeaders;
 use crate::ids::EventId;
 pub use crate::secret::Secret;
+use crate::secret::TEXT_LENGTHS;
 use crate::signature::Algorithm;
 use crate::stored::as_stored;
-use crate::time::Time;
+use crate::time::{Rfc3339, Time, days};
+
+pub(crate) const LONGEST_GRACE: Duration = days(30);
+const MAX_RETIRED: usize = 4;
 
 /// HMAC-SHA256 of `parts`, end to end.
 pub fn hmac_sha256(key: &[u8], parts: &[&[u8]]) -> [u8; 32] {
@@ -27,14 +35,40 @@ pub struct Credentials {
     pub headers: CustomHeaders,
 }
 
+/// A secret that was rotated out, as an export shows it and an import takes it.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OldSecret {
+    #[serde(deserialize_with = "as_stored")]
+    pub secret: Secret,
+    /// The end of its grace.
+    pub until: Rfc3339,
+}
+
 impl Credentials {
+    /// Those that still sign, newest first.
+    pub fn old_secrets(&self, now: Time) -> Vec<OldSecret> {
+        let in_grace = self.retired.iter().filter(|(_, until)| now < *until);
+        in_grace.map(|(secret, until)| OldSecret { secret: secret.clone(), until: Rfc3339(*until) }).collect()
+    }
+
+    /// Goes on with a rotation that began elsewhere.
+    pub fn adopt(&mut self, old: Vec<OldSecret>, now: Time) -> Result<(), InvalidField> {
+        if old.len() > MAX_RETIRED || !old.iter().all(|one| TEXT_LENGTHS.contains(&one.secret.expose().chars().count()))
+        {
+            return Err(InvalidField::new("oldSecrets", "may list up to 4 secrets, each of 8 to 256 characters"));
+        }
+        self.retired = old.into_iter().map(|one| (one.secret, one.until.0.min(now + LONGEST_GRACE))).collect();
+        Ok(())
+    }
+
     /// A repeated rotation keeps the earlier graces, but none outlasts `grace_until`.
     pub fn rotate(&mut self, secret: Secret, grace_until: Time, now: Time) {
         let old = std::mem::replace(&mut self.secret, secret);
         self.retired.insert(0, (old, grace_until));
         self.retired.iter_mut().for_each(|(_, until)| *until = grace_until.min(*until));
         self.retired.retain(|(old, until)| now < *until && old.expose() != self.secret.expose());
-        self.retired.truncate(4);
+        self.retired.truncate(MAX_RETIRED);
     }
 
     /// When the last of the old secrets stops signing, if one still signs.

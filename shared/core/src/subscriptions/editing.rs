@@ -17,9 +17,9 @@ use crate::matching::{Filter, TypePatterns};
 use crate::pacing::RateLimit;
 use crate::policy::{Policy, present};
 use crate::secret::{KeyType, Secret, SecretChoice};
-use crate::signing::{Brand, Credentials};
+use crate::signing::{Brand, Credentials, LONGEST_GRACE};
 use crate::subscription::{Description, Subscription};
-use crate::time::{Time, days, hours, seconds};
+use crate::time::{Time, hours, seconds};
 use crate::tls::Tls;
 use crate::url_rules::PublicUrl;
 
@@ -251,7 +251,7 @@ impl Rotation {
     }
 
     pub fn grace(&self) -> Result<Duration, InvalidField> {
-        let grace = Some(self.grace_seconds.map_or(hours(24), seconds)).filter(|grace| *grace <= days(30));
+        let grace = Some(self.grace_seconds.map_or(hours(24), seconds)).filter(|grace| *grace <= LONGEST_GRACE);
         grace.ok_or_else(|| InvalidField::new("graceSeconds", "must be from 0 to 2592000, which is 30 days"))
     }
 }
