@@ -53,6 +53,9 @@ impl Kind {
             Self::Id if text.contains(['.', ',', ' ']) => {
                 whole_number(text).map_or(text.into(), |id| id.to_string()).into()
             }
+            Self::List if ["all", "any", "none"].contains(&text.to_lowercase().as_str()) => {
+                return Err("would be read as a name; write a list, or * for every event");
+            }
             Self::List => list(text),
             Self::YesOrNo if YES.contains(&text.to_lowercase().as_str()) => true.into(),
             Self::YesOrNo if NO.contains(&text.to_lowercase().as_str()) => false.into(),
@@ -74,8 +77,8 @@ fn is_shortened_number(text: &str) -> bool {
 
 /// Also `["a","b"]` and `{a,b}`, as databases write it. No event type or address holds any of these marks.
 fn list(text: &str) -> Value {
-    let items = text.split(|mark: char| mark.is_whitespace() || ",;|[]{}\"".contains(mark));
-    items.map(|item| item.trim_matches('\'')).filter(|item| !item.is_empty()).collect()
+    let items = text.split(|mark: char| ",;|[]{}\"\n".contains(mark));
+    items.map(|item| item.trim().trim_matches('\'')).filter(|item| !item.is_empty()).collect()
 }
 
 /// Also `10.0`, `10,00` and `1,000`.

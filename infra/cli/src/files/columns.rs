@@ -38,7 +38,7 @@ static FIELDS: [Field; 17] = [
     field("format", Kind::NameOrObject, &[], &[]),
     field("keyType", Kind::Text, &[], &[]),
     field("headers", Kind::Object, &[], &["header"]),
-    field("auth", Kind::Object, &[], &["password"]),
+    field("auth", Kind::Object, &[], &["password", "clientsecret", "tokenurl", "oauth"]),
     field("tls", Kind::Object, &[], &["certificate"]),
     field("accountName", Kind::Text, &[], &[]),
     field("adminEmails", Kind::List, &["adminemail"], &[]),
@@ -46,6 +46,20 @@ static FIELDS: [Field; 17] = [
 ];
 /// These can have a column for each of their parts, such as `auth.user`.
 const IN_PARTS: [&str; 3] = ["auth", "headers", "tls"];
+/// Those of `auth` and `tls`.
+const PARTS: [&str; 11] = [
+    "type",
+    "user",
+    "password",
+    "tokenUrl",
+    "clientId",
+    "clientSecret",
+    "scope",
+    "audience",
+    "ca",
+    "certificate",
+    "key",
+];
 
 struct Column {
     field: &'static Field,
@@ -65,10 +79,11 @@ fn plain(name: &str) -> String {
 fn column(name: &[u8]) -> Option<Column> {
     let name = String::from_utf8_lossy(name);
     let in_parts = name.split_once('.').filter(|(whole, _)| IN_PARTS.contains(&plain(whole).as_str()));
-    let (name, part) = in_parts.map_or((plain(&name), None), |(whole, part)| (plain(whole), Some(part.trim().into())));
+    let (name, part) = in_parts.map_or((plain(&name), None), |(whole, part)| (plain(whole), Some(part.trim())));
+    let known = |part: &str| PARTS.into_iter().find(|known| name != "headers" && plain(known) == plain(part));
     let field =
         FIELDS.iter().find(|field| field.name.eq_ignore_ascii_case(&name) || field.aliases.contains(&name.as_str()));
-    Some(Column { field: field?, part })
+    Some(Column { field: field?, part: part.map(|part| known(part).unwrap_or(part).into()) })
 }
 
 pub fn are_named_by(names: &ByteRecord) -> bool {
@@ -105,7 +120,11 @@ impl Field {
 impl Columns {
     /// Refuses names under which the file could be misread.
     pub fn named(names: &ByteRecord) -> Result<Self> {
-        let all: Vec<Option<Column>> = names.iter().map(column).collect();
+        // Beside a column `active`, it is about something else.
+        let lacks_active = names.iter().filter_map(column).all(|column| column.field.name != "active");
+        let is_status = |name: &[u8]| lacks_active && name.trim_ascii().eq_ignore_ascii_case(b"status");
+        let all: Vec<Option<Column>> =
+            names.iter().map(|name| column(if is_status(name) { b"active" } else { name })).collect();
         let ignored = names.iter().zip(&all).filter(|(name, column)| column.is_none() && !name.trim_ascii().is_empty());
         let ignored: Vec<String> = ignored.map(|(name, _)| String::from_utf8_lossy(name).trim().to_owned()).collect();
         for field in &FIELDS {
@@ -123,8 +142,11 @@ impl Columns {
         Ok(Self { all, ignored })
     }
 
-    pub fn read(&self, cells: &ByteRecord) -> Result<Fields, String> {
-        if cells.iter().skip(self.all.len()).any(|cell| !cell.trim_ascii().is_empty()) {
+    /// `fewest` is the fewest cells that a row has. Empty ones past the columns are no mistake if every row has them.
+    pub fn read(&self, cells: &ByteRecord, fewest: usize) -> Result<Fields, String> {
+        if cells.len() > fewest.max(self.all.len())
+            || cells.iter().skip(self.all.len()).any(|cell| !cell.trim_ascii().is_empty())
+        {
             return Err("has more cells than there are columns; put quotes around a cell that holds a comma".into());
         }
         let mut fields = Fields::new();
@@ -138,6 +160,10 @@ impl Columns {
                 (value, None) => drop(fields.insert(field.name.into(), value)),
                 (value, Some(part)) => fields.entry(field.name).or_insert(Value::Null)[part] = value,
             }
+        }
+        // Some servers take a key as the user, and an empty password.
+        if let Some(Value::Object(auth)) = fields.get_mut("auth").filter(|auth| auth["type"] == "basic") {
+            ["user", "password"].into_iter().for_each(|part| _ = auth.entry(part).or_insert("".into()));
         }
         Ok(fields)
     }

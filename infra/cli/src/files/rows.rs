@@ -109,9 +109,11 @@ fn rows_in(value: &RawValue) -> Vec<&RawValue> {
     struct Wrapped<'a> {
         #[serde(borrow, alias = "data", alias = "subscriptions", alias = "webhooks")]
         rows: Vec<&'a RawValue>,
+        /// Only a row has one.
+        url: Option<IgnoredAny>,
     }
-    let wrapped = |_| serde_json::from_str(value.get()).map(|Wrapped { rows }| rows);
-    serde_json::from_str(value.get()).or_else(wrapped).unwrap_or(vec![value])
+    let wrapped = || serde_json::from_str::<Wrapped>(value.get()).ok().filter(|found| found.url.is_none());
+    serde_json::from_str(value.get()).ok().or_else(|| Some(wrapped()?.rows)).unwrap_or(vec![value])
 }
 
 fn object(text: &[u8]) -> Result<Fields, String> {

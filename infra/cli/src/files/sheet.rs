@@ -10,37 +10,45 @@ use super::rows::{Row, RowFile};
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// A title may stand above the names of the columns.
 const MAX_TITLE_LINES: usize = 50;
+const MAX_NAMES_BYTES: usize = 64 << 10;
 
 /// Every line of `text` ends in `\n`.
 pub fn read(text: &[u8]) -> Result<RowFile> {
     let mut lines = text.split_inclusive(|byte| *byte == b'\n').take(MAX_TITLE_LINES).enumerate();
-    let (index, line, separator) = lines
-        .find_map(|(index, line)| Some((index, line, separator_of(line)?)))
+    let from = |line: &[u8]| &text[line.as_ptr().addr() - text.as_ptr().addr()..];
+    let (index, table, separator) = lines
+        .find_map(|(index, line)| Some((index, from(line), separator_of(from(line))?)))
         .context("no row names the columns; begin with a row such as account,url,secret,events")?;
-    let table = &text[line.as_ptr().addr() - text.as_ptr().addr()..];
-    let is_padded = first_record(line, separator).iter().skip(1).all(|name| name.starts_with(b" ") || name.is_empty());
+    let is_padded = first_record(table, separator).iter().skip(1).all(|name| name.starts_with(b" ") || name.is_empty());
     let table = if is_padded { &without_padding(table, separator) } else { table };
 
     let (mut records, mut counter) = (Records::new(table, separator), LineCounter::new(table));
-    let (_, names) = records.next().expect("has the row with the names");
-    let names = names.context("the row that names the columns has a quote that is not closed")?;
+    let names = records
+        .next()
+        .and_then(|(_, names)| names)
+        .context("the row that names the columns has a quote that is not closed")?;
     let columns = Columns::named(&names)?;
-    let rows =
-        records.filter(|(_, cells)| cells.as_ref().is_none_or(|cells| is_data(cells, &names))).map(|(text, cells)| {
-            let read =
-                || columns.read(&cells.ok_or("has a quote that is not closed; inside quotes, write a quote twice")?);
-            Row::new(index as u64 + counter.line_of(text), text, read)
-        });
+    let records: Vec<_> =
+        records.filter(|(_, cells)| cells.as_ref().is_none_or(|cells| is_data(cells, &names))).collect();
+    let fewest = records.iter().filter_map(|(_, cells)| Some(cells.as_ref()?.len())).min().unwrap_or_default();
+    let rows = records.into_iter().map(|(text, cells)| {
+        let cells = cells.ok_or("has a quote that is not closed; inside quotes, write a quote twice");
+        Row::new(index as u64 + counter.line_of(text), text, || columns.read(&cells?, fewest))
+    });
     Ok(RowFile { rows: rows.collect(), ignored_columns: columns.ignored })
 }
 
-/// The one with which this line names the columns.
-fn separator_of(line: &[u8]) -> Option<u8> {
-    SEPARATORS.into_iter().find(|separator| columns::are_named_by(&first_record(line, *separator)))
+/// The one with which the first row of `table` names the columns.
+fn separator_of(table: &[u8]) -> Option<u8> {
+    SEPARATORS.into_iter().find(|separator| columns::are_named_by(&first_record(table, *separator)))
 }
 
-fn first_record(line: &[u8], separator: u8) -> ByteRecord {
-    reader(line, separator).byte_records().next().and_then(Result::ok).unwrap_or_default()
+/// It has no cells if it has a quote that is not closed.
+fn first_record(table: &[u8], separator: u8) -> ByteRecord {
+    Records::new(&table[..table.len().min(MAX_NAMES_BYTES)], separator)
+        .next()
+        .and_then(|(_, cells)| cells)
+        .unwrap_or_default()
 }
 
 fn reader(text: &[u8], separator: u8) -> Reader<&[u8]> {

@@ -142,7 +142,7 @@ async fn credentials_can_have_columns_of_their_own_or_stand_in_the_url() {
     let (world, endpoint) = (World::new().await, Endpoint::answering(200).await);
     let (url, with_password) = (endpoint.url(), endpoint.url().replace("//", "//me:p%40ss@"));
     let file = format!(
-        "account,url,auth.type,auth.user,auth.password,headers.X-Key\nacme,{url}/a,basic,me,p@ss,k\nacme,{with_password}/b,,,,k\n"
+        "account,url,Auth.Type,auth.user,auth.PASSWORD,headers.X-Key\nacme,{url}/a,basic,me,p@ss,k\nacme,{with_password}/b,,,,k\n"
     );
     import(&world, file, "").await.says(0, "2 subscriptions and 0 accounts made");
     world.publish("order.paid").await;
@@ -151,11 +151,41 @@ async fn credentials_can_have_columns_of_their_own_or_stand_in_the_url() {
 }
 
 #[tokio::test]
+async fn a_row_that_could_be_misread_is_refused_alone() {
+    let world = World::new().await;
+    let rows = [
+        "ok,URL,a,,active,",
+        "b,URL,order.paid,invoice.paid,,,",
+        "c,URL,All,,,",
+        "d,URL,Order Paid,,,",
+        "e,URL,,,trial,",
+    ];
+    let file = format!(
+        "account,url,events,description,Status,\"Our\nnotes\"\n{}",
+        rows.join("\n").replace("URL", "http://127.0.0.1:9/")
+    );
+    let finished = import(&world, file, "").await;
+    for words in [
+        "1 subscriptions",
+        "line 4: has more cells",
+        "line 5: events: would be",
+        "line 6: events[0]: must be",
+        "line 7: active: ",
+    ] {
+        finished.says(1, words);
+    }
+    import(&world, r#"{"account": "f", "url": "http://127.0.0.1:9/", "data": []}"#, "")
+        .await
+        .says(1, "unknown field `data`");
+}
+
+#[tokio::test]
 async fn a_file_that_could_be_misread_makes_nothing() {
     let world = old_format().await;
     for (file, words) in [
         (CLEAN.replace("secret", "Signing key"), r#"the column "Signing key" may be meant as secret"#),
         (CLEAN.replace("active", "disabled"), "may be meant as active"),
+        (CLEAN.replace("description", "client_secret"), "may be meant as auth"),
         (CLEAN.replace("events", "evnets"), "may be meant as events"),
         (CLEAN.replace("filter", "URL"), "2 columns for url"),
         (CLEAN.split_once('\n').unwrap().1.into(), "no row names the columns"),
