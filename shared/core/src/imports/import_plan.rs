@@ -69,6 +69,20 @@ pub fn plan(rows: &[ImportRow], existing: &[Existing], inherited: &Format) -> Ve
         }
     }
 
+    // A row that has gained an id since it was imported without one would get every event twice.
+    for (row, plan) in rows.iter().zip(&mut plans).filter(|(_, plan)| matches!(plan, Some(RowPlan::Make(_)))) {
+        let ids: BTreeSet<_> =
+            ids_for(&row.new.url).take(existing.len() + 1).filter(|id| !claimed.contains(id)).collect();
+        let mut found =
+            existing.iter().filter(|one| ids.contains(&one.subscription.id)).map(|one| (one, differences(row, one)));
+        if let Some((one, differs)) =
+            found.find(|(_, differs)| !differs.contains(&"events") && !differs.contains(&"filter"))
+        {
+            claimed.insert(one.subscription.id.clone());
+            *plan = Some(RowPlan::Exists { id: one.subscription.id.clone(), differs: [vec!["id"], differs].concat() });
+        }
+    }
+
     claimed.extend(existing.iter().map(|one| one.subscription.id.clone()));
     for index in unnamed {
         let free_id = || ids_for(&rows[index].new.url).find(|id| claimed.insert(id.clone())).map(RowPlan::Make);
@@ -118,6 +132,17 @@ mod tests {
         assert_eq!(plans(&["b", "a"], &[]), [second, first.clone()]);
         let exists = RowPlan::Exists { id: ids[1].clone(), differs: vec![] };
         assert_eq!(plans(&["a", "b"], &[made("b", &ids[1])]), [first, exists]);
+    }
+
+    #[test]
+    fn a_row_that_has_gained_an_id_is_new_only_if_it_asks_for_other_events() {
+        let (derived, own) = (ids_for(URL).next().unwrap(), "own".parse::<SubscriptionId>().unwrap());
+        let with_id = |kind: &str| {
+            let row = ImportRow::read(json!({"account": "a", "url": URL, "events": [kind], "id": own})).unwrap();
+            plan(&[row], &[made("a", &derived)], &Format::default()).remove(0)
+        };
+        assert_eq!(with_id("a"), RowPlan::Exists { id: derived.clone(), differs: vec!["id"] });
+        assert_eq!(with_id("b"), RowPlan::Make(own));
     }
 
     #[test]
