@@ -48,6 +48,9 @@ impl Kind {
             Self::Id | Self::Secret if is_shortened_number(text) => {
                 return Err("is a number as a spreadsheet shortens it; format the column as text, and fill it again");
             }
+            Self::Secret if text.strip_prefix(r"\x").is_some_and(|hex| hex.bytes().all(|b| b.is_ascii_hexdigit())) => {
+                return Err("is bytes as PostgreSQL dumps them; dump its text, as convert_from(secret, 'UTF8') does");
+            }
             Self::Secret => cell.into(),
             // No id holds these marks, so they come from a number's layout, as in `1001.0`.
             Self::Id if text.contains(['.', ',', ' ']) => {

@@ -86,8 +86,10 @@ fn column(name: &[u8]) -> Option<Column> {
     Some(Column { field: field?, part: part.map(|part| known(part).unwrap_or(part).into()) })
 }
 
-pub fn are_named_by(names: &ByteRecord) -> bool {
-    ["account", "url"].iter().all(|needed| names.iter().filter_map(column).any(|column| column.field.name == *needed))
+/// Those of the two needed columns that are not among `names`.
+pub fn missing_in(names: &ByteRecord) -> Vec<&'static str> {
+    let is_missing = |needed: &&str| names.iter().filter_map(column).all(|column| column.field.name != *needed);
+    ["account", "url"].into_iter().filter(is_missing).collect()
 }
 
 /// JSON that was made from a table has cells for values, such as `1` for true and `"a,b"` for a list.
@@ -136,8 +138,18 @@ impl Columns {
                 bail!("it has {} columns for {name}; keep one", parts.len());
             }
             if let Some(odd) = ignored.iter().find(|odd| parts.is_empty() && field.may_be_meant_by(odd)) {
-                bail!("the column {odd:?} may be meant as {name}; name it {name} if it is, and remove it if not");
+                let fix = match name {
+                    "active" => "add a column active, with true for what is to be sent".into(),
+                    "auth" | "tls" | "headers" => format!(
+                        "name it as the part that it holds, as in auth.password, tls.ca or headers.X-Key, or put JSON into a column {name}"
+                    ),
+                    _ => format!("name it {name}"),
+                };
+                bail!("the column {odd:?} may be meant as {name}. If it is, {fix}. If not, remove it");
             }
+        }
+        if let Some(odd) = ignored.iter().find(|odd| plain(odd).contains("deleted")) {
+            bail!("the column {odd:?} may mark rows that must not be imported; remove those rows, and then the column");
         }
         Ok(Self { all, ignored })
     }
@@ -161,10 +173,17 @@ impl Columns {
                 (value, Some(part)) => fields.entry(field.name).or_insert(Value::Null)[part] = value,
             }
         }
-        // Some servers take a key as the user, and an empty password.
-        if let Some(Value::Object(auth)) = fields.get_mut("auth").filter(|auth| auth["type"] == "basic") {
-            ["user", "password"].into_iter().for_each(|part| _ = auth.entry(part).or_insert("".into()));
+        if let Some(Value::Object(auth)) = fields.get_mut("auth") {
+            complete(auth);
         }
         Ok(fields)
+    }
+}
+
+/// Its type follows from its parts. Some servers take a key as the user, and an empty password.
+fn complete(auth: &mut Fields) {
+    let kind = if auth.contains_key("tokenUrl") { "oauth2" } else { "basic" };
+    if *auth.entry("type").or_insert(kind.into()) == "basic" {
+        ["user", "password"].into_iter().for_each(|part| _ = auth.entry(part).or_insert("".into()));
     }
 }

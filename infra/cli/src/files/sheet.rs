@@ -1,6 +1,6 @@
 //! CSV, as spreadsheets and databases save it.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
 use super::LineCounter;
@@ -14,11 +14,7 @@ const MAX_NAMES_BYTES: usize = 64 << 10;
 
 /// Every line of `text` ends in `\n`.
 pub fn read(text: &[u8]) -> Result<RowFile> {
-    let mut lines = text.split_inclusive(|byte| *byte == b'\n').take(MAX_TITLE_LINES).enumerate();
-    let from = |line: &[u8]| &text[line.as_ptr().addr() - text.as_ptr().addr()..];
-    let (index, table, separator) = lines
-        .find_map(|(index, line)| Some((index, from(line), separator_of(from(line))?)))
-        .context("no row names the columns; begin with a row such as account,url,secret,events")?;
+    let (index, table, separator) = find_names(text)?;
     let is_padded = first_record(table, separator).iter().skip(1).all(|name| name.starts_with(b" ") || name.is_empty());
     let table = if is_padded { &without_padding(table, separator) } else { table };
 
@@ -30,17 +26,39 @@ pub fn read(text: &[u8]) -> Result<RowFile> {
     let columns = Columns::named(&names)?;
     let records: Vec<_> =
         records.filter(|(_, cells)| cells.as_ref().is_none_or(|cells| is_data(cells, &names))).collect();
-    let fewest = records.iter().filter_map(|(_, cells)| Some(cells.as_ref()?.len())).min().unwrap_or_default();
-    let rows = records.into_iter().map(|(text, cells)| {
-        let cells = cells.ok_or("has a quote that is not closed; inside quotes, write a quote twice");
-        Row::new(index as u64 + counter.line_of(text), text, || columns.read(&cells?, fewest))
-    });
-    Ok(RowFile { rows: rows.collect(), ignored_columns: columns.ignored })
+    let counts: Vec<usize> = records.iter().filter_map(|(_, cells)| Some(cells.as_ref()?.len())).collect();
+    let fewest = counts.iter().min().copied().unwrap_or_default();
+    // Only the last row is short, and the file did not end with a line break of its own.
+    let is_cut_off = !text.ends_with(b"\n\n")
+        && matches!(&counts[..], [others @ .., last] if !others.is_empty() && *last < names.len() && others.iter().all(|count| *count >= names.len()));
+    let mut rows: Vec<Row> = (records.into_iter())
+        .map(|(text, cells)| {
+            let cells = cells.ok_or("has a quote that is not closed; inside quotes, write a quote twice");
+            Row::new(index as u64 + counter.line_of(text), text, || columns.read(&cells?, fewest))
+        })
+        .collect();
+    if let Some(last) = rows.last_mut().filter(|_| is_cut_off) {
+        last.fields = Err("seems to be cut off; if it is whole, end it with a line break".into());
+    }
+    Ok(RowFile { rows, ignored_columns: columns.ignored })
 }
 
-/// The one with which the first row of `table` names the columns.
-fn separator_of(table: &[u8]) -> Option<u8> {
-    SEPARATORS.into_iter().find(|separator| columns::are_named_by(&first_record(table, *separator)))
+/// The index of the line that names the columns, the text from there on, and its separator.
+fn find_names(text: &[u8]) -> Result<(usize, &[u8], u8)> {
+    let (mut table, mut one_missing) = (text, None);
+    for (index, line) in text.split_inclusive(|byte| *byte == b'\n').take(MAX_TITLE_LINES).enumerate() {
+        for separator in SEPARATORS {
+            match columns::missing_in(&first_record(table, separator))[..] {
+                [] => return Ok((index, table, separator)),
+                [name] => one_missing = one_missing.or(Some((index + 1, name))),
+                _ => {}
+            }
+        }
+        table = &table[line.len()..];
+    }
+    let (line, name) =
+        one_missing.context("no row names the columns; begin with a row such as account,url,secret,events")?;
+    bail!("line {line} names no column {name}; give that name to the column that holds it")
 }
 
 /// It has no cells if it has a quote that is not closed.

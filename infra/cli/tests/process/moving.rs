@@ -48,7 +48,7 @@ async fn a_file_as_people_save_it_makes_the_same_subscriptions_as_a_clean_one() 
             "¦¦¦",
             "beta¦http://127.0.0.1:9/b¦NULL¦\"a,b;c \"\"d\"\"\"¦No¦¦\"two\r\nlines\"",
         ];
-        rows.join("\r\n").replace('¦', separator)
+        rows.join("\r\n").replace('¦', separator) + "\r\n"
     };
     let header = "Account¦URL¦Events¦Secret¦Active¦Rate limit¦Description¦Filter¦Notes¦";
     let utf16 = |text: String| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
@@ -142,7 +142,7 @@ async fn credentials_can_have_columns_of_their_own_or_stand_in_the_url() {
     let (world, endpoint) = (World::new().await, Endpoint::answering(200).await);
     let (url, with_password) = (endpoint.url(), endpoint.url().replace("//", "//me:p%40ss@"));
     let file = format!(
-        "account,url,Auth.Type,auth.user,auth.PASSWORD,headers.X-Key\nacme,{url}/a,basic,me,p@ss,k\nacme,{with_password}/b,,,,k\n"
+        "account,url,Auth.User,auth.PASSWORD,headers.X-Key\nacme,{url}/a,me,p@ss,k\nacme,{with_password}/b,,,k\n"
     );
     import(&world, file, "").await.says(0, "2 subscriptions and 0 accounts made");
     world.publish("order.paid").await;
@@ -159,6 +159,7 @@ async fn a_row_that_could_be_misread_is_refused_alone() {
         "c,URL,All,,,",
         "d,URL,Order Paid,,,",
         "e,URL,,,trial,",
+        "f,URL,order.pa",
     ];
     let file = format!(
         "account,url,events,description,Status,\"Our\nnotes\"\n{}",
@@ -171,6 +172,7 @@ async fn a_row_that_could_be_misread_is_refused_alone() {
         "line 5: events: would be",
         "line 6: events[0]: must be",
         "line 7: active: ",
+        "line 8: seems to be cut off",
     ] {
         finished.says(1, words);
     }
@@ -186,6 +188,8 @@ async fn a_file_that_could_be_misread_makes_nothing() {
         (CLEAN.replace("secret", "Signing key"), r#"the column "Signing key" may be meant as secret"#),
         (CLEAN.replace("active", "disabled"), "may be meant as active"),
         (CLEAN.replace("description", "client_secret"), "may be meant as auth"),
+        (CLEAN.replace("account", "customer"), "line 1 names no column account"),
+        (CLEAN.replace("filter", "deleted_at"), "must not be imported"),
         (CLEAN.replace("events", "evnets"), "may be meant as events"),
         (CLEAN.replace("filter", "URL"), "2 columns for url"),
         (CLEAN.split_once('\n').unwrap().1.into(), "no row names the columns"),
