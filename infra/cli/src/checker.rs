@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use reqwest::Url;
 use reqwest::header::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
+use surehook_core::Invalid;
 use surehook_core::checking::FormatCheck;
 use surehook_core::format::{Format, Preset};
 use surehook_core::ids::SourceName;
@@ -75,8 +76,14 @@ impl Signing {
                 FormatCheck::new(format, secret.expose_secret()).map_err(|why| anyhow!("the secret {why}"))?,
             ),
             None => {
+                let hint = if secret.expose_secret().trim().starts_with("whsec_") {
+                    ""
+                } else {
+                    ", or pass --format if it is plain text"
+                };
+                let refusal = |why: Invalid| anyhow!(why.0.replace("secrets[0]", "the secret") + hint);
                 let verifier = Verifier::new(self.scheme, &[secret], self.brand);
-                Rule::Scheme(verifier.map_err(|why| anyhow!(why.0.replace("secrets[0]", "the secret")))?.into())
+                Rule::Scheme(verifier.map_err(refusal)?.into())
             }
         };
         Ok(Some(Checker { rule, url: self.url.map(String::from), any_time }))

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use surehook_core::secret::Secret;
@@ -21,6 +21,9 @@ pub struct Args {
     /// Where to write the JSON Lines, or - for standard output. They hold every secret
     #[arg(default_value = "-")]
     file: PathBuf,
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
 }
 
 struct Exported {
@@ -29,7 +32,9 @@ struct Exported {
 }
 
 /// It writes only once it has read everything, so that no file looks whole and is not.
-pub async fn run(Args { file }: Args, api: &Client) -> Result<()> {
+pub async fn run(Args { file, force }: Args, api: &Client) -> Result<()> {
+    let is_filled = file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0);
+    ensure!(force || !is_filled, "{} exists; name another file, or pass --force", file.display());
     let accounts = match api.typed_account() {
         Some(id) => vec![api.get(&format!("/v1/accounts/{id}"), &()).await?],
         None => api.list("/v1/accounts").await?,

@@ -12,6 +12,7 @@ use reqwest::{Method, Url};
 use serde::Serialize;
 use serde_json::{Value, json};
 use surehook_core::import_row::MAX_ROWS;
+use surehook_core::secret::Secret;
 
 use crate::client::{Client, Failure, patiently, text};
 use crate::files::rows::{self, Place, RowFile};
@@ -42,6 +43,8 @@ struct Counts {
     accounts_created: usize,
     existing: u64,
     refused: u64,
+    /// Rows that are not like what is stored.
+    differing: u64,
     /// Of those created.
     without_secret: u64,
     dry_run: bool,
@@ -51,6 +54,8 @@ struct Import {
     api: Client,
     bar: ProgressBar,
     counts: Counts,
+    /// Whether any row has one, so that a row without one stands out.
+    has_secrets: bool,
     new_accounts: BTreeSet<String>,
     /// What there is to say about single rows.
     notes: BTreeMap<Place, String>,
@@ -66,8 +71,16 @@ pub async fn run(Args { file, dry_run, encoding }: Args, api: &Client) -> Result
         eprintln!("these columns are ignored: {}", plain(&ignored_columns.join(", ")));
     }
     let (bar, counts) = (counting_bar(rows.len(), "rows")?, Counts { dry_run, ..Counts::default() });
-    let mut import =
-        Import { api: api.for_operator(), bar, counts, new_accounts: BTreeSet::new(), notes: BTreeMap::new() };
+    let has_secrets =
+        rows.iter().flat_map(|row| &row.fields).any(|fields| fields.get("secret").is_some_and(Value::is_string));
+    let mut import = Import {
+        api: api.for_operator(),
+        bar,
+        counts,
+        has_secrets,
+        new_accounts: BTreeSet::new(),
+        notes: BTreeMap::new(),
+    };
     let mut readable = Vec::new();
     for rows::Row { place, fields } in rows {
         match fields {
@@ -159,15 +172,19 @@ impl Import {
         *(if created { &mut self.counts.created } else { &mut self.counts.existing }) += 1;
         self.counts.without_secret += u64::from(created && fields["secret"].is_null());
 
-        let secret = text(&fields["secret"]);
+        let (id, secret) = (text(&result["id"]), text(&fields["secret"]));
+        let mut notes = Vec::new();
         if result["differs"][0].is_string() {
-            let (id, differs) = (text(&result["id"]), cell(&result["differs"]));
+            self.counts.differing += 1;
             let what = if created { "its account".into() } else { format!("it is there already as {id}, and") };
-            self.notes.insert(*place, format!("{what} is left as it is; what is stored differs in {differs}"));
-        } else if created && secret != secret.trim() && secret.parse::<surehook_core::secret::Secret>().is_err() {
-            self.notes
-                .insert(*place, "its secret begins or ends with white space, which is kept as a part of it".into());
+            notes.push(format!("{what} is left as it is; what is stored differs in {}", cell(&result["differs"])));
         }
+        if created && fields["secret"].is_null() && self.has_secrets {
+            notes.push("it has no secret, and gets a new one that its customer does not know".into());
+        } else if created && secret != secret.trim() && secret.parse::<Secret>().is_err() {
+            notes.push("its secret begins or ends with white space, which is kept as a part of it".into());
+        }
+        self.notes.extend((!notes.is_empty()).then(|| (*place, notes.join("; "))));
     }
 
     fn refuse(&mut self, place: Place, why: String) {
@@ -178,10 +195,16 @@ impl Import {
 
     fn report(mut self) -> Result<()> {
         self.counts.accounts_created = self.new_accounts.len();
-        let Counts { created, accounts_created, existing, refused, without_secret, dry_run } = self.counts;
+        let Counts { created, accounts_created, existing, refused, differing, without_secret, dry_run } = self.counts;
         if without_secret > 0 {
             eprintln!(
                 "{without_secret} of the rows have no secret, and each gets a new one; `surehook export` shows them"
+            );
+        }
+        if differing > 0 {
+            eprintln!(
+                "{differing} of the rows differ from what is stored. To apply them, use `surehook webhooks update`, \
+                `webhooks rotate --secret … --grace 0s` or `accounts put`"
             );
         }
         let made = if dry_run { "would be made" } else { "made" };

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use reqwest::Method;
 use serde_json::{Value, json};
+use surehook_core::format::Format;
 use surehook_core::ids::SubscriptionId;
 use surehook_core::time::Rfc3339;
 
@@ -106,11 +107,24 @@ impl Webhooks {
             Self::Resume { id } => (Method::PATCH, path(&id), json!({"active": true})),
             Self::Ping { id } => (Method::POST, path(&id) + "/ping", json!({})),
             Self::Rotate { id, grace, secret } => {
-                (Method::POST, path(&id) + "/rotate-secret", secret.beside(json!({"graceSeconds": grace.as_secs()})))
+                return rotate(api, &path(&id), secret.beside(json!({"graceSeconds": grace.as_secs()}))).await;
             }
         };
         api.output.record(&api.call(method, &path, body).await?)
     }
+}
+
+async fn rotate(api: &Client, path: &str, rotation: Value) -> Result<()> {
+    api.output.record(&api.call(Method::POST, &format!("{path}/rotate-secret"), rotation).await?)?;
+    // The rotation is done, so a failure here must not look like its own.
+    let mut shown = api.get(path, &()).await.unwrap_or_default();
+    let format: Format = serde_json::from_value(shown["effectiveFormat"].take()).unwrap_or_default();
+    if let Some((header, until)) = format.header_for_one_secret().zip(shown["oldSecretUntil"].as_str()) {
+        eprintln!(
+            "the old secret alone signs {header} until {until}; `surehook webhooks drop-old-secret` switches now"
+        );
+    }
+    Ok(())
 }
 
 pub async fn failing(api: &Client, off: bool) -> Result<()> {

@@ -122,6 +122,7 @@ impl From<Failure> for Problem {
             Failure::SubscriptionIdInUse(_) => Self::conflict(why + "; pick another id, or PATCH that one"),
             Failure::TooManySubscriptions { .. }
             | Failure::RowIdInUse(_)
+            | Failure::NoRoomForRow { .. }
             | Failure::Recalled(_)
             | Failure::DeliveryFinished(_)
             | Failure::JobOver

@@ -48,6 +48,8 @@ pub enum Failure {
     SubscriptionIdInUse(SubscriptionId),
     #[error("id: an earlier row of this account has the id {0} too; remove one, or give it another id")]
     RowIdInUse(SubscriptionId),
+    #[error("the account would have over {most} subscriptions; raise the setting SUREHOOK_MAX_SUBSCRIPTIONS")]
+    NoRoomForRow { most: u32 },
     #[error("an account may have {most} subscriptions; delete one first")]
     TooManySubscriptions { most: u32 },
     #[error("the subscription {0} is off; turn it on first")]

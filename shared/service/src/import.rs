@@ -126,7 +126,7 @@ impl Import<'_> {
     ) -> Result<Imported> {
         let most = self.services.settings.limits.subscriptions;
         if target.subscriptions >= most {
-            return Err(Failure::TooManySubscriptions { most });
+            return Err(Failure::NoRoomForRow { most });
         }
         let account_created = self.set_up_account(target, owner).await?;
         target.subscriptions += 1;

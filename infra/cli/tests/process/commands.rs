@@ -96,6 +96,8 @@ async fn formats_secrets_and_credentials_have_flags() {
     assert_eq!(json!([made["authType"], made["tlsFields"]]), json!(["basic", ["ca", "certificate", "key"]]));
     run(&world, "webhooks secret shop").await.says(0, "old-secret");
 
+    run(&world, "webhooks rotate shop").await.says(0, "the old secret alone signs X-Hub-Signature-256 until");
+
     run(&world, "publish a <a/> --content-type application/xml").await.says(0, "published");
     world.settle().await;
     let request = endpoint.take().remove(0);

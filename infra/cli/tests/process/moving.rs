@@ -260,6 +260,7 @@ async fn exported_and_imported_into_an_empty_stack_they_send_the_same_bodies_and
     let path = folder.path().join("all.jsonl");
     let exported = Finished::of(against(&old.url, &format!("export {}", path.display())), b"").await;
     exported.says(0, "line 2: acme/hidden has headers and auth, which cannot be read back");
+    Finished::of(against(&old.url, &format!("export {}", path.display())), b"").await.says(1, "pass --force");
     let (file, mode) = (std::fs::read_to_string(&path).unwrap(), path.metadata().unwrap().permissions().mode());
     assert!(mode & 0o077 == 0 && !file.contains("t0ken"));
     import(&new, file, "").await.says(0, "6 subscriptions and 1 accounts made");

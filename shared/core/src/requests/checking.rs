@@ -11,8 +11,9 @@ use subtle::ConstantTimeEq;
 
 use crate::Invalid;
 use crate::format::{Format, Preset};
+use crate::ids::{EventId, EventType};
 use crate::secret::Secret;
-use crate::signature::{BASE64, Content, HeaderName, Signature};
+use crate::signature::{BASE64, Content, Signature};
 use crate::stored::Unchecked;
 use crate::verifying::{LEAST_MILLISECONDS, Rejection, Request, TOLERANCE_SECONDS};
 
@@ -141,10 +142,14 @@ impl FormatCheck {
         if *preset == Preset::Envelope && serde_json::from_slice::<Envelope>(request.body).is_err() {
             return unlike(r#"its body is not in the envelope; set "preset": "bare""#.into());
         }
-        if let Some(name) =
-            id_header.iter().chain(type_header).map(HeaderName::as_str).find(|name| header(request, name).is_err())
-        {
-            return unlike(format!("it has no header {name}"));
+        let is_id: fn(&str) -> Result<(), Invalid> = |text| text.parse::<EventId>().map(drop);
+        let is_type: fn(&str) -> Result<(), Invalid> = |text| text.parse::<EventType>().map(drop);
+        for (name, check) in id_header.iter().zip([is_id]).chain(type_header.iter().zip([is_type])) {
+            match header(request, name.as_str()).map(check) {
+                Err(_) => return unlike(format!("it has no header {name}")),
+                Ok(Err(why)) => return unlike(format!("{name} {why}")),
+                Ok(Ok(())) => {}
+            }
         }
         match (user_agent, header(request, "user-agent")) {
             (Some(ours), Ok(theirs)) if ours.as_str() != theirs => unlike(format!("its User-Agent is {theirs}")),
