@@ -198,9 +198,14 @@ async fn a_format_that_could_not_be_sent_is_refused_when_it_is_saved() {
     world.patch(&hook.path, json!({"format": home_grown()})).await.refused(422, "X-Acme-Id is set by the format");
     world.post("/v1/webhooks", json!({"url": hook.url(), "secret": OLD_SECRET})).await.refused(422, "`signature`");
     hook.call("rotate-secret", json!({"secret": OLD_SECRET})).await.refused(422, "`signature`");
+}
 
-    // The account's format cannot know of every header. It counts, and the subscription can still be changed.
-    world.put("/v1/accounts/acme", json!({"format": home_grown()})).await.expect(200);
+#[tokio::test]
+async fn the_deployments_format_counts_over_a_header_that_was_stored_before_it() {
+    let mut world = World::new().await;
+    let hook = hook_with(&world, json!({"headers": {"X-Acme-Id": "fixed"}})).await;
+    world.setup.options.settings.format = home_grown().to_string().parse().unwrap();
+    let world = world.restart().await;
     hook.call("rotate-secret", json!({"secret": OLD_SECRET})).await.expect(200);
     hook.set_active(true).await;
     assert!(sent(&world, &hook).await.header("x-acme-id").starts_with("evt_"));
