@@ -46,10 +46,13 @@ pub struct OldSecret {
 }
 
 impl Credentials {
+    fn in_grace(&self, now: Time) -> impl Iterator<Item = &(Secret, Time)> {
+        self.retired.iter().filter(move |(_, until)| now < *until)
+    }
+
     /// Those that still sign, newest first.
     pub fn old_secrets(&self, now: Time) -> Vec<OldSecret> {
-        let in_grace = self.retired.iter().filter(|(_, until)| now < *until);
-        in_grace.map(|(secret, until)| OldSecret { secret: secret.clone(), until: Rfc3339(*until) }).collect()
+        self.in_grace(now).map(|(secret, until)| OldSecret { secret: secret.clone(), until: Rfc3339(*until) }).collect()
     }
 
     /// Goes on with a rotation that began elsewhere.
@@ -73,13 +76,12 @@ impl Credentials {
 
     /// When the last of the old secrets stops signing, if one still signs.
     pub fn old_secret_until(&self, now: Time) -> Option<Time> {
-        self.retired.iter().map(|(_, until)| *until).filter(|until| now < *until).max()
+        self.in_grace(now).map(|(_, until)| *until).max()
     }
 
     /// Those that sign at `now`, newest first.
     pub(crate) fn live_secrets(&self, now: Time) -> impl Iterator<Item = &Secret> {
-        let in_grace = self.retired.iter().filter(move |(_, until)| now < *until).map(|(secret, _)| secret);
-        std::iter::once(&self.secret).chain(in_grace)
+        std::iter::once(&self.secret).chain(self.in_grace(now).map(|(secret, _)| secret))
     }
 
     /// The six headers that identify and sign an attempt made at `unix_seconds`, in the format `envelope`.
