@@ -6,7 +6,6 @@ use base64::Engine;
 pub use http::HeaderMap;
 use secrecy::{ExposeSecret, SecretSlice, SecretString};
 use serde_json::Value;
-use subtle::ConstantTimeEq;
 
 use crate::Invalid;
 use crate::brand::Brand;
@@ -158,18 +157,15 @@ impl Verifier {
         };
         let timestamps = match &signature.timestamp_header {
             Some(name) if signature.signs("timestamp") && !signature.has_timestamp_in_value() => {
-                vec![required(name.as_str())?]
+                &[required(name.as_str())?][..]
             }
-            _ => offered.timestamps,
+            _ => &offered.timestamps,
         };
         let first_time = || timestamps.iter().find_map(|text| Some((*text, self.seconds_in(text)?)));
         let sent = signature.signs("timestamp").then(|| first_time().ok_or(Rejection::BadTimestamp)).transpose()?;
 
         let content = Content { body, timestamp: sent.map_or("", |(text, _)| text), id: &id, url };
-        let has_signed = |key: &&[u8]| {
-            let mac = signature.mac(key, &content);
-            offered.signatures.iter().any(|offered| offered.ct_eq(&mac).into())
-        };
+        let has_signed = |key: &&[u8]| offered.has(&signature.mac(key, &content));
         let key = self.keys.iter().map(|key| key.expose_secret()).find(has_signed).ok_or(Rejection::Mismatch)?;
         match sent.map(|(_, seconds)| seconds.abs_diff(now)) {
             Some(off) if off > TOLERANCE_SECONDS => Err(Rejection::Stale(off)),

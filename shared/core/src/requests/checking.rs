@@ -96,8 +96,7 @@ impl FormatCheck {
         let id = if signature.signs("id") { self.id_of(request)? } else { String::new() };
         let content =
             Content { body: request.body, timestamp: timestamp.unwrap_or_default(), id: &id, url: request.url };
-        let mac = signature.mac(key, &content);
-        if !offered.signatures.iter().any(|offered| offered.ct_eq(&mac).into()) {
+        if !offered.has(&signature.mac(key, &content)) {
             return Err(Rejection::Mismatch);
         }
         if let Some(ours) = signature.unless_written_as(value, key, &content) {

@@ -5,6 +5,7 @@ use base64::alphabet::STANDARD;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use hmac::{EagerHash, Hmac, KeyInit, Mac};
 use serde::{Deserialize, Deserializer, Serialize, de};
+use subtle::ConstantTimeEq;
 
 use crate::name_or_fields::NameOrFields;
 use crate::stored::Unchecked;
@@ -114,6 +115,13 @@ pub struct Content<'a> {
 pub(crate) struct Offered<'a> {
     pub timestamps: Vec<&'a str>,
     pub signatures: Vec<Vec<u8>>,
+}
+
+impl Offered<'_> {
+    /// Compares in constant time.
+    pub fn has(&self, mac: &[u8]) -> bool {
+        self.signatures.iter().any(|offered| offered.ct_eq(mac).into())
+    }
 }
 
 impl From<Named> for Signature {
