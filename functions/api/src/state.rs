@@ -31,7 +31,6 @@ impl Api {
     }
 
     pub(crate) fn caller(&self, services: Services, account: Arc<Account>, meter: Option<Meter>) -> Caller {
-        let (guard, keyring) = (self.guard.clone(), self.keyring.clone());
-        Caller { policy: services.policy(&account), services, guard, keyring, account, meter }
+        Caller::new(services, self.guard.clone(), self.keyring.clone(), account, meter)
     }
 }

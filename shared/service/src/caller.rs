@@ -28,6 +28,16 @@ pub struct Caller {
 }
 
 impl Caller {
+    pub fn new(
+        services: Services,
+        guard: Guard,
+        keyring: Keyring,
+        account: Arc<Account>,
+        meter: Option<Meter>,
+    ) -> Self {
+        Self { policy: services.policy(&account), services, guard, keyring, account, meter }
+    }
+
     pub async fn subscription(&self, id: &SubscriptionId) -> Result<Stored<Subscription>> {
         let found = self.services.table.subscription(&self.account.tenant, id).await?;
         found.ok_or_else(|| Failure::NoSubscription(id.clone()))

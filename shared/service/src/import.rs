@@ -162,8 +162,7 @@ impl Import<'_> {
     }
 
     fn caller(&self, account: Account) -> Caller {
-        let (services, guard, keyring) = (self.services.clone(), self.guard.clone(), self.keyring.clone());
-        Caller { policy: services.policy(&account), services, guard, keyring, account: Arc::new(account), meter: None }
+        Caller::new(self.services.clone(), self.guard.clone(), self.keyring.clone(), Arc::new(account), None)
     }
 }
 
