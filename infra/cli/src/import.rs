@@ -1,8 +1,6 @@
 //! `surehook import`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::{Read, stdin};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -15,7 +13,8 @@ use surehook_core::import_row::MAX_ROWS;
 use surehook_core::secret::Secret;
 
 use crate::client::{Client, Failure, patiently, text};
-use crate::files::rows::{self, Place, RowFile};
+use crate::files::rows::{self, RowFile};
+use crate::files::{Place, open};
 use crate::output::{cell, counting_bar, plain};
 use crate::publish::FULL_BATCH_BYTES;
 
@@ -96,8 +95,7 @@ pub async fn run(Args { file, dry_run, encoding }: Args, api: &Client) -> Result
 }
 
 fn read(path: &Path, encoding: Option<&'static Encoding>) -> Result<RowFile> {
-    let input: Box<dyn Read> = if path == Path::new("-") { Box::new(stdin()) } else { Box::new(File::open(path)?) };
-    rows::read(input, encoding)
+    rows::read(open(path)?, encoding)
 }
 
 /// An account's rows stay in one call if they fit. Those that share a URL must, to be told apart.

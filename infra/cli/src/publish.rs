@@ -16,7 +16,8 @@ use surehook_core::ids::{AccountId, EventId, EventType, Tag};
 use surehook_store::fresh;
 
 use crate::client::{Client, Failure, patiently, text};
-use crate::files::events::{Entry, EventFile, Place};
+use crate::files::Place;
+use crate::files::events::{Entry, EventFile};
 use crate::output::plain;
 
 const MAX_BATCH: usize = 100;

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::checker::Signing;
 use crate::client::Failure;
-use crate::files::headers;
+use crate::files::{headers, open};
 use crate::output::Output;
 use crate::subscription_flags::header;
 
@@ -30,11 +30,7 @@ pub struct Args {
 
 fn read(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let read = if path == Path::new("-") {
-        std::io::stdin().read_to_end(&mut bytes).map(|_| bytes)
-    } else {
-        std::fs::read(path)
-    };
+    let read = open(path).and_then(|mut input| input.read_to_end(&mut bytes)).map(|_| bytes);
     read.with_context(|| format!("cannot read {}", path.display()))
 }
 

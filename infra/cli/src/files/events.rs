@@ -1,7 +1,6 @@
 //! A file of events. Each comes out with an account and an id.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::io::Read;
 
 use anyhow::Result;
@@ -9,7 +8,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use surehook_core::ids::{AccountId, EventId};
 
 use super::lines::{Line, Lines};
-use super::{as_utf8, document};
+use super::{Place, as_utf8, document};
 
 pub struct EventFile {
     form: Form,
@@ -23,21 +22,6 @@ pub struct EventFile {
 enum Form {
     Lines(Lines),
     Document(std::vec::IntoIter<Line>),
-}
-
-/// Where an event stands in its file.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
-    line: u64,
-    /// Its number in a document, where one line can hold many.
-    event: Option<u64>,
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "line {}", self.line)?;
-        self.event.map_or(Ok(()), |number| write!(f, ", event {number}"))
-    }
 }
 
 pub struct Entry {
@@ -70,7 +54,7 @@ impl EventFile {
         let Some(Line { number: line, text }) = line else { return Ok(None) };
         let event = text.map_err(String::from).and_then(|text| self.complete(&text));
         self.count += 1;
-        Ok(Some(Entry { place: Place { line, event: number }, event }))
+        Ok(Some(Entry { place: Place { line, item: number.map(|number| ("event", number)) }, event }))
     }
 
     /// An event without an id gets one from its text and its number, which makes a second run harmless.

@@ -5,6 +5,8 @@ use std::io::{self, BufRead, BufReader, Chain, Cursor, Read};
 use serde::de::IgnoredAny;
 use surehook_core::event::MAX_DATA_BYTES;
 
+use super::BOM;
+
 pub const MAX_LINE_BYTES: usize = MAX_DATA_BYTES + 4096;
 
 pub struct Lines {
@@ -56,7 +58,7 @@ impl Lines {
             }
             self.number += 1;
             // Files that were joined have a byte-order mark at each joint.
-            let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
+            let text = bytes.strip_prefix(BOM.as_bytes()).unwrap_or(&bytes).trim_ascii();
             let text = if bytes.len() == MAX_LINE_BYTES && !bytes.ends_with(b"\n") {
                 self.reader.skip_until(b'\n')?;
                 Err("is over 260 KiB; data may be 256 KiB, and each event needs a line of its own")

@@ -9,8 +9,9 @@ mod lines;
 pub mod rows;
 mod sheet;
 
+use std::fmt;
 use std::fs::File;
-use std::io::{Read, read_to_string};
+use std::io::{self, Read, read_to_string, stdin};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -18,6 +19,26 @@ use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 const BOM: &str = "\u{feff}";
+
+/// Where an event or a row stands in its file.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    line: u64,
+    /// What it is and its number in the file, where one line can hold many.
+    item: Option<(&'static str, u64)>,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}", self.line)?;
+        self.item.map_or(Ok(()), |(what, number)| write!(f, ", {what} {number}"))
+    }
+}
+
+/// `-` is standard input.
+pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+    Ok(if path == Path::new("-") { Box::new(stdin()) } else { Box::new(File::open(path)?) })
+}
 
 pub fn read_text(path: &Path) -> Result<String> {
     let text = File::open(path).and_then(|file| read_to_string(as_utf8(file)));

@@ -1,6 +1,5 @@
 //! A file of subscriptions: CSV, JSON Lines or a JSON array. No message repeats what a row holds.
 
-use std::fmt;
 use std::io::Read;
 
 use anyhow::{Result, bail, ensure};
@@ -10,7 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::{BOM, LineCounter, columns, decoded, sheet};
+use super::{BOM, LineCounter, Place, columns, decoded, sheet};
 
 const MAX_BYTES: usize = 256 << 20;
 /// More than all fields together may hold.
@@ -28,25 +27,11 @@ pub struct Row {
     pub fields: Result<Fields, String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
-    line: u64,
-    /// Its number in the file, if its line holds several.
-    row: Option<usize>,
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "line {}", self.line)?;
-        self.row.map_or(Ok(()), |number| write!(f, ", row {number}"))
-    }
-}
-
 impl Row {
     pub(super) fn new(line: u64, text: &[u8], read: impl FnOnce() -> Result<Fields, String>) -> Self {
         let fields =
             if text.len() > MAX_ROW_BYTES { Err("is over 128 KiB, which no subscription is".into()) } else { read() };
-        Self { place: Place { line, row: None }, fields }
+        Self { place: Place { line, item: None }, fields }
     }
 }
 
@@ -99,7 +84,7 @@ fn in_json(text: &[u8]) -> Result<Vec<Row>> {
     let mut counter = LineCounter::new(text);
     let mut rows: Vec<Row> = texts.into_iter().map(|row| Row::new(counter.line_of(row), row, || object(row))).collect();
     if rows.windows(2).any(|pair| pair[0].place == pair[1].place) {
-        rows.iter_mut().zip(1..).for_each(|(row, number)| row.place.row = Some(number));
+        rows.iter_mut().zip(1..).for_each(|(row, number)| row.place.item = Some(("row", number)));
     }
     Ok(rows)
 }
