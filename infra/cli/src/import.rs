@@ -33,6 +33,14 @@ pub struct Args {
 struct Readable {
     place: Place,
     fields: Value,
+    /// Its size in a call.
+    bytes: usize,
+}
+
+impl Readable {
+    fn new(place: Place, fields: Value) -> Self {
+        Self { place, bytes: fields.to_string().len(), fields }
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -83,7 +91,7 @@ pub async fn run(Args { file, dry_run, encoding }: Args, api: &Client) -> Result
     let mut readable = Vec::new();
     for rows::Row { place, fields } in rows {
         match fields {
-            Ok(fields) => readable.push(Readable { place, fields: fields.into() }),
+            Ok(fields) => readable.push(Readable::new(place, fields.into())),
             Err(why) => import.refuse(place, why),
         }
     }
@@ -101,7 +109,7 @@ fn read(path: &Path, encoding: Option<&'static Encoding>) -> Result<RowFile> {
 /// An account's rows stay in one call if they fit. Those that share a URL must, to be told apart.
 fn calls_for(rows: Vec<Readable>) -> Vec<Vec<Readable>> {
     let is_too_much = |rows: &[&Readable]| {
-        rows.len() > MAX_ROWS || rows.iter().map(|row| row.fields.to_string().len()).sum::<usize>() > FULL_BATCH_BYTES
+        rows.len() > MAX_ROWS || rows.iter().map(|row| row.bytes).sum::<usize>() > FULL_BATCH_BYTES
     };
     let place_of = |row: &Readable| {
         Url::parse(text(&row.fields["url"])).map(|url| url.path().to_owned() + url.host_str().unwrap_or_default())
@@ -161,7 +169,7 @@ impl Import {
         (settled.len() == rows.len()).then_some(()).ok_or_else(unavailable)
     }
 
-    fn count(&mut self, Readable { place, fields }: &Readable, result: &Value) {
+    fn count(&mut self, Readable { place, fields, .. }: &Readable, result: &Value) {
         let Some(created) = result["created"].as_bool() else {
             return self.refuse(*place, text(&result["error"]["detail"]).to_owned());
         };
