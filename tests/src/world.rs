@@ -180,6 +180,11 @@ impl Client {
         self.subscribe_with(Endpoint::answering(answer).await, json!({})).await
     }
 
+    /// Its endpoint answers 200.
+    pub async fn hook_with(&self, fields: Value) -> Hook {
+        self.subscribe_with(Endpoint::answering(200).await, fields).await
+    }
+
     /// `fields` may replace the URL.
     pub async fn subscribe_with(&self, endpoint: Endpoint, mut fields: Value) -> Hook {
         fields.as_object_mut().unwrap().entry("url").or_insert(endpoint.url().into());

@@ -20,10 +20,6 @@ fn basic() -> Value {
     json!({"type": "basic", "user": "Aladdin", "password": "open sesame"})
 }
 
-async fn hook_with(api: &Client, fields: Value) -> Hook {
-    api.subscribe_with(Endpoint::answering(200).await, fields).await
-}
-
 /// The different `Authorization` headers that it has got since the last look.
 fn authorizations(endpoint: &Endpoint) -> Vec<String> {
     let all = endpoint.take().into_iter().map(|request| request.header("authorization").to_owned());
@@ -41,7 +37,7 @@ async fn demanding(world: &World, authority: &Authority) -> (Endpoint, String) {
 #[tokio::test]
 async fn a_password_is_sent_and_is_shown_nowhere_even_if_the_endpoint_repeats_it() {
     let world = World::new().await;
-    let hook = hook_with(&world, json!({"auth": basic()})).await;
+    let hook = world.hook_with(json!({"auth": basic()})).await;
     hook.script(|request| Answer::body(401, &format!("{} is wrong", request.header("authorization"))));
     world.publish("order.paid").await;
 
@@ -63,7 +59,7 @@ async fn a_password_is_sent_and_is_shown_nowhere_even_if_the_endpoint_repeats_it
 #[tokio::test]
 async fn a_token_is_fetched_once_for_1000_deliveries_and_again_when_it_expires_or_gets_a_401() {
     let (world, tokens) = (World::new().await, token_server(3600).await);
-    let hook = hook_with(&world, json!({"auth": oauth2(&tokens.url())})).await;
+    let hook = world.hook_with(json!({"auth": oauth2(&tokens.url())})).await;
     world.publish_many(ACCOUNT, "e", 1000).await;
     world.settle().await;
     assert_eq!((hook.count(), authorizations(&hook)), (1000, vec!["Bearer token-1".to_owned()]));
@@ -90,7 +86,7 @@ async fn a_token_is_fetched_once_for_1000_deliveries_and_again_when_it_expires_o
 async fn a_token_serves_one_subscription_and_only_until_its_client_is_changed() {
     let (world, tokens) = (World::new().await, token_server(3600).await);
     let (other, fields) = (world.other_account("other").await, json!({"id": "same", "auth": oauth2(&tokens.url())}));
-    let (first, second) = (hook_with(&world, fields.clone()).await, hook_with(&other, fields).await);
+    let (first, second) = (world.hook_with(fields.clone()).await, other.hook_with(fields).await);
     let plain = world.subscribe_with(Endpoint::answering(200).await, json!({"url": first.url()})).await;
     world.publish("order.paid").await;
     world.publish_many("other", "e", 1).await;
@@ -113,7 +109,7 @@ async fn a_token_server_that_wants_the_secret_in_the_body_gets_it_there() {
         true if request.header("authorization").is_empty() => Answer::body(200, r#"{"access_token":"t"}"#),
         _ => Answer::body(401, r#"{"error":"invalid_client"}"#),
     });
-    let hook = hook_with(&world, json!({"auth": oauth2(&tokens.url())})).await;
+    let hook = world.hook_with(json!({"auth": oauth2(&tokens.url())})).await;
     world.publish("order.paid").await;
     assert_eq!(authorizations(&hook), ["Bearer t"]);
 }
@@ -135,7 +131,7 @@ async fn a_token_server_that_fails_is_the_endpoints_failure_and_no_alarm() {
         (Answer::HangUp, "without a valid HTTP answer"),
     ] {
         let tokens = Endpoint::answering(answer).await;
-        cases.push((hook_with(&world, json!({"auth": oauth2(&tokens.url())})).await, tokens, words));
+        cases.push((world.hook_with(json!({"auth": oauth2(&tokens.url())})).await, tokens, words));
     }
     world.publish("order.paid").await;
 
@@ -163,7 +159,7 @@ async fn a_token_server_that_fails_is_the_endpoints_failure_and_no_alarm() {
 #[tokio::test]
 async fn a_backlog_behind_a_hanging_token_server_shares_its_calls_and_rests() {
     let (world, tokens) = (Setup::new(&[]).impatient().start().await, Endpoint::answering(Answer::Hang).await);
-    let hook = hook_with(&world, json!({"auth": oauth2(&tokens.url())})).await;
+    let hook = world.hook_with(json!({"auth": oauth2(&tokens.url())})).await;
     world.pause_sender(true);
     world.publish_many(ACCOUNT, "e", 10).await;
     world.pause_sender(false);
@@ -176,7 +172,7 @@ async fn a_backlog_behind_a_hanging_token_server_shares_its_calls_and_rests() {
 async fn a_hold_that_comes_while_the_token_server_is_slow_still_stops_the_attempt() {
     let (world, gate) = (World::new().await, Gate::default());
     let tokens = Endpoint::answering(gate.holding(Answer::body(200, r#"{"access_token":"t"}"#))).await;
-    let hook = hook_with(&world, json!({"auth": oauth2(&tokens.url())})).await;
+    let hook = world.hook_with(json!({"auth": oauth2(&tokens.url())})).await;
     world.pause_sender(true);
     world.publish_many(ACCOUNT, "e", 1).await;
     let (sender, batch) = (world.another_sender(0), sqs_event(&world.purge_queues()));
@@ -193,7 +189,7 @@ async fn a_hold_that_comes_while_the_token_server_is_slow_still_stops_the_attemp
 async fn the_tokens_url_passes_the_guard_when_it_is_saved_and_when_it_is_called() {
     let (world, tokens) = (World::new().await, token_server(0).await);
     world.dns.set("login.test", &["127.0.0.1"]);
-    let hook = hook_with(&world, json!({"auth": oauth2(&format!("http://login.test:{}/", tokens.port))})).await;
+    let hook = world.hook_with(json!({"auth": oauth2(&format!("http://login.test:{}/", tokens.port))})).await;
     for url in ["https://169.254.169.254/", "https://10.0.0.1/", "https://unknown.test/", "login.test"] {
         world
             .post("/v1/webhooks", json!({"url": hook.url(), "auth": oauth2(url)}))
@@ -221,7 +217,7 @@ async fn a_client_certificate_and_a_private_authority_serve_their_own_subscripti
         (&other, json!({"url": url, "tls": foreign})),
         (&world.api, json!({"url": url})),
     ] {
-        strangers.push(hook_with(api, fields).await);
+        strangers.push(api.hook_with(fields).await);
     }
 
     // In turns, so that each finds a connection and a session of the other's.
@@ -283,7 +279,7 @@ async fn what_is_stored_does_not_follow_a_url_to_another_host_or_to_plain_http()
     let (world, tls) = (World::new().await, Authority::named("Bank").client());
     world.dns.set("bank.test", &["127.0.0.1"]);
     world.dns.set("thief.test", &["127.0.0.1"]);
-    let hook = hook_with(&world, json!({"url": "https://bank.test:1/", "auth": basic(), "tls": tls})).await;
+    let hook = world.hook_with(json!({"url": "https://bank.test:1/", "auth": basic(), "tls": tls})).await;
     for (change, field) in [
         (json!({"url": "https://thief.test:1/"}), "auth: "),
         (json!({"url": "http://bank.test:1/"}), "auth: "),

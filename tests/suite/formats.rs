@@ -16,10 +16,6 @@ fn hex_mac(secret: &str, content: &str) -> String {
     hex::encode(hmac_sha256(secret.as_bytes(), &[content.as_bytes()]))
 }
 
-async fn hook_with(api: &Client, fields: Value) -> Hook {
-    api.subscribe_with(Endpoint::answering(200).await, fields).await
-}
-
 /// Publishes [`DATA`], and returns what `hook` got.
 async fn sent(world: &World, hook: &Hook) -> Received {
     let event = format!(r#"{{"account":"acme","type":"order.paid","data":{DATA}}}"#);
@@ -38,7 +34,7 @@ fn own_header_names(request: &Received) -> String {
 #[tokio::test]
 async fn a_home_grown_senders_form_is_kept_and_standard_webhooks_go_out_beside_it() {
     let world = World::new().await;
-    let hook = hook_with(&world, json!({"format": home_grown(), "secret": OLD_SECRET})).await;
+    let hook = world.hook_with(json!({"format": home_grown(), "secret": OLD_SECRET})).await;
     let request = sent(&world, &hook).await;
 
     assert_eq!((request.body.as_str(), request.header("x-acme-signature")), (DATA, &*hex_mac(OLD_SECRET, DATA)));
@@ -81,7 +77,7 @@ async fn a_signature_may_cover_the_time_the_id_and_the_url_and_take_the_brands_h
     let world = World::new().await;
     let signature = json!({"header": "X-Surehook-Signature", "value": "s={signature}",
         "content": "{url}|{id}|{timestamp}|{body}", "timestampHeader": "X-Time"});
-    let hook = hook_with(&world, json!({"format": {"signature": signature}, "secret": SECRET})).await;
+    let hook = world.hook_with(json!({"format": {"signature": signature}, "secret": SECRET})).await;
     let request = sent(&world, &hook).await;
 
     let content = [&hook.url(), request.header("webhook-id"), request.header("x-time"), &request.body].join("|");
@@ -92,7 +88,7 @@ async fn a_signature_may_cover_the_time_the_id_and_the_url_and_take_the_brands_h
 #[tokio::test]
 async fn a_header_with_room_for_one_signature_keeps_the_old_secret_until_its_grace_ends() {
     let world = World::new().await;
-    let hook = hook_with(&world, json!({"format": home_grown(), "secret": OLD_SECRET})).await;
+    let hook = world.hook_with(json!({"format": home_grown(), "secret": OLD_SECRET})).await;
     hook.call("rotate-secret", json!({"secret": "battery staple"})).await.expect(200);
     let request = sent(&world, &hook).await;
     assert_eq!(request.header("x-acme-signature"), hex_mac(OLD_SECRET, DATA));
@@ -112,7 +108,7 @@ async fn a_header_with_room_for_one_signature_keeps_the_old_secret_until_its_gra
 #[tokio::test]
 async fn an_ed25519_secret_shows_its_public_key_and_is_rotated_into_another() {
     let world = World::new().await;
-    let hook = hook_with(&world, json!({"keyType": "ed25519"})).await;
+    let hook = world.hook_with(json!({"keyType": "ed25519"})).await;
     let versions = async || {
         let request = sent(&world, &hook).await;
         Vec::from_iter(request.header("webhook-signature").split(' ').map(|one| one.split(',').next().unwrap()))
@@ -120,7 +116,7 @@ async fn an_ed25519_secret_shows_its_public_key_and_is_rotated_into_another() {
     };
     let first = hook.fetch().await["publicKey"].take();
     assert!(hook.secret.starts_with("whsk_") && text(&first).starts_with("whpk_"));
-    assert_eq!(hook_with(&world, json!({"secret": hook.secret})).await.fetch().await["publicKey"], first);
+    assert_eq!(world.hook_with(json!({"secret": hook.secret})).await.fetch().await["publicKey"], first);
     assert_eq!(versions().await, "v1a");
 
     let once = world.with("idempotency-key", "k");
@@ -134,7 +130,7 @@ async fn an_ed25519_secret_shows_its_public_key_and_is_rotated_into_another() {
 #[tokio::test]
 async fn text_with_a_content_type_is_the_body_outside_the_envelope() {
     let world = World::new().await;
-    let (bare, enveloped) = (hook_with(&world, json!({"format": "bare"})).await, world.subscribe(200).await);
+    let (bare, enveloped) = (world.hook_with(json!({"format": "bare"})).await, world.subscribe(200).await);
     let (xml, kind) = ("<?xml version=\"1.0\"?>\r\n<a>é</a>\n", "application/xml; charset=utf-8");
     let event = |kind: &str, data: Value| json!({"account": ACCOUNT, "type": "a", "id": "e", "contentType": kind, "data": data});
     world.post("/v1/events", event(kind, xml.into())).await.expect(202);
@@ -164,9 +160,9 @@ async fn outside_the_envelope_only_those_that_name_it_hear_of_a_turning_off() {
     let world = World::with_policy(json!({"retryDelays": [], "disableAfter": 1})).await;
     world.put("/v1/accounts/acme", json!({"format": "bare"})).await.expect(200);
     let _dead = world.subscribe(500).await;
-    let unasked = hook_with(&world, json!({"events": ["*", "webhook.*"]})).await;
-    let asking = hook_with(&world, json!({"events": ["webhook.disabled"]})).await;
-    let enveloped = hook_with(&world, json!({"events": ["other"], "format": "envelope"})).await;
+    let unasked = world.hook_with(json!({"events": ["*", "webhook.*"]})).await;
+    let asking = world.hook_with(json!({"events": ["webhook.disabled"]})).await;
+    let enveloped = world.hook_with(json!({"events": ["other"], "format": "envelope"})).await;
     let event = world.publish("order.paid").await;
     world.advance(minutes(5)).await;
 
@@ -181,7 +177,7 @@ async fn outside_the_envelope_only_those_that_name_it_hear_of_a_turning_off() {
 #[tokio::test]
 async fn a_format_that_could_not_be_sent_is_refused_when_it_is_saved() {
     let world = World::new().await;
-    let hook = hook_with(&world, json!({"headers": {"X-Acme-Id": "7"}})).await;
+    let hook = world.hook_with(json!({"headers": {"X-Acme-Id": "7"}})).await;
     for (format, words) in [
         (json!({"signature": {"header": "Content-Length"}}), "`signature.header` is Content-Length"),
         (json!({"signature": {"header": "S", "timestampHeader": "Host"}}), "is Host"),
@@ -203,7 +199,7 @@ async fn a_format_that_could_not_be_sent_is_refused_when_it_is_saved() {
 #[tokio::test]
 async fn the_deployments_format_counts_over_a_header_that_was_stored_before_it() {
     let mut world = World::new().await;
-    let hook = hook_with(&world, json!({"headers": {"X-Acme-Id": "fixed"}})).await;
+    let hook = world.hook_with(json!({"headers": {"X-Acme-Id": "fixed"}})).await;
     world.setup.options.settings.format = home_grown().to_string().parse().unwrap();
     let world = world.restart().await;
     hook.call("rotate-secret", json!({"secret": OLD_SECRET})).await.expect(200);
@@ -231,7 +227,7 @@ async fn a_secret_is_read_back_by_the_admin_and_under_a_policy_by_a_key_that_may
 #[tokio::test]
 async fn an_accounts_format_may_not_take_a_header_that_one_of_its_subscriptions_sets() {
     let world = World::new().await;
-    let hook = hook_with(&world, json!({"id": "shop", "headers": {"x-acme-event": "fixed"}})).await;
+    let hook = world.hook_with(json!({"id": "shop", "headers": {"x-acme-event": "fixed"}})).await;
     let change = async || world.put("/v1/accounts/acme", json!({"format": home_grown()})).await;
     change().await.refused(422, "the subscription shop: headers: X-Acme-Event is set by the format");
     world.patch(&hook.path, json!({"format": "envelope"})).await.expect(200);
@@ -241,7 +237,7 @@ async fn an_accounts_format_may_not_take_a_header_that_one_of_its_subscriptions_
 #[tokio::test]
 async fn the_dashboard_says_that_the_old_secret_still_signs_and_can_stop_that() {
     let world = World::new().await;
-    let hook = hook_with(&world, json!({"id": "shop", "format": home_grown(), "secret": OLD_SECRET})).await;
+    let hook = world.hook_with(json!({"id": "shop", "format": home_grown(), "secret": OLD_SECRET})).await;
     let (browser, here) = (world.sign_in(ACCOUNT, json!({})).await, "/portal/webhooks/shop");
     browser.submit(&format!("{here}/rotate"), &[]).await.shows(200, "Keep accepting the old secret");
     browser.get(here).await.shows(200, "the new one does not sign <code>X-Acme-Signature");

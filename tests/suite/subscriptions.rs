@@ -2,10 +2,6 @@
 
 use surehook_tests::*;
 
-async fn hook_with(world: &World, fields: Value) -> Hook {
-    world.subscribe_with(Endpoint::answering(200).await, fields).await
-}
-
 fn types(hook: &Hook) -> Vec<Value> {
     hook.take().iter().map(|request| request.json()["type"].take()).collect()
 }
@@ -15,7 +11,7 @@ async fn a_subscription_is_read_back_without_its_secrets() {
     let world = World::new().await;
     let fields =
         json!({"id": "shop", "description": "<b>Shop</b>", "headers": {"X-Token": "hunter2"}, "secret": SECRET});
-    let hook = hook_with(&world, fields).await;
+    let hook = world.hook_with(fields).await;
     let now = world.now().to_string();
     let expected = json!({
         "id": "shop", "url": hook.url(), "description": "<b>Shop</b>", "events": ["*"], "filter": null,
@@ -26,7 +22,7 @@ async fn a_subscription_is_read_back_without_its_secrets() {
     assert_eq!((hook.secret.as_str(), hook.fetch().await), (SECRET, expected.clone()));
     world.post("/v1/webhooks", json!({"id": "shop", "url": hook.url()})).await.refused(409, "id: ");
 
-    let other = hook_with(&world, json!({})).await;
+    let other = world.hook_with(json!({})).await;
     assert_eq!(world.list("/v1/webhooks?limit=1").await, [expected, other.fetch().await]);
     world.other_account("globex").await.get(&hook.path).await.refused(404, "shop");
 }
@@ -34,9 +30,9 @@ async fn a_subscription_is_read_back_without_its_secrets() {
 #[tokio::test]
 async fn events_lists_types_prefixes_or_everything() {
     let world = World::new().await;
-    let all = hook_with(&world, json!({})).await;
-    let exact = hook_with(&world, json!({"events": ["invoice.paid", "user"]})).await;
-    let prefix = hook_with(&world, json!({"events": ["invoice.*", "invoice.paid"]})).await;
+    let all = world.hook_with(json!({})).await;
+    let exact = world.hook_with(json!({"events": ["invoice.paid", "user"]})).await;
+    let prefix = world.hook_with(json!({"events": ["invoice.*", "invoice.paid"]})).await;
     let kinds = ["invoice", "invoice.paid", "invoice.line.added", "invoices.paid", "user", "user.left"];
     for kind in kinds {
         world.publish(kind).await;
@@ -49,7 +45,7 @@ async fn events_lists_types_prefixes_or_everything() {
 #[tokio::test]
 async fn a_filter_picks_events_by_their_data() {
     let world = World::new().await;
-    let hook = hook_with(&world, json!({"filter": {"/currency": ["eur", "usd"], "/customer/vip": true}})).await;
+    let hook = world.hook_with(json!({"filter": {"/currency": ["eur", "usd"], "/customer/vip": true}})).await;
     world.publish_data("match", json!({"currency": "usd", "customer": {"vip": true}})).await;
     world.publish_data("other", json!({"currency": "gbp", "customer": {"vip": true}})).await;
     world.publish_data("absent", json!({"currency": "eur"})).await;
@@ -91,13 +87,13 @@ async fn bad_subscription_fields_are_refused() {
         world.post("/v1/webhooks", json!({"url": "http://127.0.0.1:9/", field: value})).await.refused(422, words);
     }
     assert!(world.list("/v1/webhooks").await.is_empty());
-    assert_eq!(hook_with(&world, json!({"secret": format!(" {SECRET}\r\n")})).await.secret, SECRET);
+    assert_eq!(world.hook_with(json!({"secret": format!(" {SECRET}\r\n")})).await.secret, SECRET);
 }
 
 #[tokio::test]
 async fn headers_go_with_each_attempt_and_do_not_follow_the_url_to_another_host() {
     let world = World::new().await;
-    let hook = hook_with(&world, json!({"headers": {"Authorization": "Basic abc"}})).await;
+    let hook = world.hook_with(json!({"headers": {"Authorization": "Basic abc"}})).await;
     world.patch(&hook.path, json!({"url": format!("{}/v2", hook.url())})).await.expect(200);
     world.publish("order.paid").await;
     let request = &hook.take()[0];
@@ -153,7 +149,7 @@ async fn both_secrets_sign_for_a_day_after_a_rotation() {
 #[tokio::test]
 async fn a_ping_goes_to_that_subscription_alone() {
     let world = World::new().await;
-    let (hook, other) = (hook_with(&world, json!({"events": ["invoice.paid"]})).await, world.subscribe(200).await);
+    let (hook, other) = (world.hook_with(json!({"events": ["invoice.paid"]})).await, world.subscribe(200).await);
     let row = hook.call("ping", json!({})).await.expect(202);
     assert_eq!([&row["trigger"], &row["event"], &row["status"]], ["ping", "ping", "pending"]);
     world.settle().await;
