@@ -20,6 +20,11 @@ Parameters:
     AllowedPattern: 'envelope|bare|svix|\{[\s\S]*\}'
     MaxLength: 1000
     Description: The default form of an attempt. envelope, bare, svix, or JSON with overrides.
+  EventTypes:
+    Type: String
+    Default: open
+    AllowedValues: [open, known, valid]
+    Description: open takes any event type. known takes only registered ones. valid also checks data against the schema.
   MailFrom:
     Type: String
     Default: ""
@@ -189,6 +194,7 @@ Globals:
         SUREHOOK_BRAND: !Ref Brand
         SUREHOOK_POLICY: !Ref Policy
         SUREHOOK_FORMAT: !Ref Format
+        SUREHOOK_EVENT_TYPES: !Ref EventTypes
         SUREHOOK_NOTICE_ACCOUNT: !Ref NoticeAccount
         SUREHOOK_LOG: !Ref LogLevel
 

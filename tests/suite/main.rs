@@ -7,6 +7,7 @@ mod answers;
 mod attempts;
 mod batches;
 mod bodies;
+mod catalog;
 mod cost;
 mod dashboard;
 mod duplicates;

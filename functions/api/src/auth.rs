@@ -8,6 +8,7 @@ use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use surehook_core::account::{Account, AccountKey, Scope};
+use surehook_core::definition::Viewer;
 use surehook_core::operator_key::OperatorScope;
 use surehook_core::time::Time;
 use surehook_http::extract::bearer;
@@ -167,6 +168,26 @@ impl<S: Sync> FromRequestParts<S> for Publisher {
     }
 }
 
+/// Any key, but for one of the scope `portal`.
+pub(crate) struct CatalogReader(pub Viewer);
+
+impl<S: Sync> FromRequestParts<S> for CatalogReader {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        match parts.extensions.get() {
+            Some(Identity::Admin | Identity::Reader | Identity::Publisher) => Ok(Self(Viewer::Operator)),
+            Some(Identity::Account(account, meter)) => check_named(parts, account).map(|()| Self(meter.viewer())),
+            _ => Err(Problem::forbidden("this key's scope is portal, which only makes links")),
+        }
+    }
+}
+
+fn check_named(parts: &Parts, own: &Account) -> Result<()> {
+    let refusal = || Problem::forbidden("Surehook-Account names another account than the key's; leave it out");
+    named_account(parts).is_none_or(|named| named == own.id.as_str()).then_some(()).ok_or_else(refusal)
+}
+
 /// An account's key, or the admin key with the header `Surehook-Account`.
 pub(crate) struct ForAccount(pub Caller);
 
@@ -175,10 +196,10 @@ impl FromRequestParts<Arc<Api>> for ForAccount {
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
         let (account, meter) = match (parts.extensions.get(), named_account(parts)) {
-            (Some(Identity::Account(account, _)), Some(named)) if named != account.id.as_str() => {
-                return Err(Problem::forbidden("Surehook-Account names another account than the key's; leave it out"));
+            (Some(Identity::Account(account, meter)), _) => {
+                check_named(parts, account)?;
+                (account.clone(), Some(meter.clone()))
             }
-            (Some(Identity::Account(account, meter)), _) => (account.clone(), Some(meter.clone())),
             (Some(Identity::Admin | Identity::Reader), Some(named)) => {
                 let id = named.parse().map_err(|why| Problem::invalid("Surehook-Account", why))?;
                 (Arc::new(api.services.account(&id).await?), None)

@@ -6,6 +6,7 @@
 //! The `serde` form of a record is its stored form: see `docs/storage.md` before changing one.
 
 mod accounts;
+mod catalog;
 mod deliveries;
 mod imports;
 mod jobs;
@@ -21,6 +22,8 @@ mod values;
 
 // The folders only group the files. Every module is known by its own name.
 pub use accounts::{account, policy, retention};
+use catalog::schema_cost;
+pub use catalog::{definition, openapi_in, openapi_out, schema, strictness};
 use deliveries::history;
 pub use deliveries::{attempt, delivery, event, health, plan, surplus, tags, tally};
 pub use imports::{import_plan, import_row, row_account};

@@ -53,6 +53,7 @@ pub fn event(seq: Seq) -> Event {
         tags: Vec::new(),
         recall: None,
         ping: false,
+        test: false,
         refed: None,
         until: seq.time() + days(30),
         seq,

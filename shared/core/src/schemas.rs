@@ -42,7 +42,7 @@ schemas! {
     HoldId: {"type": "string", "examples": ["hld_89ab12cd34ef5601"]}
     DeliveryId: {"type": "string", "examples": ["dlv_019c13636dc05d1f0a7b3e9c2d4189ab12cd34ef5601"]}
     Uid: {"type": "string", "examples": ["89ab12cd34ef5601"]}
-    EventType: {"type": "string", "maxLength": 128, "pattern": "^[A-Za-z0-9_-]+(\\.[A-Za-z0-9_-]+)*$", "examples": ["invoice.paid"]}
+    EventType: {"type": "string", "maxLength": 256, "pattern": "^[A-Za-z0-9_-]+(\\.[A-Za-z0-9_-]+)*$", "examples": ["invoice.paid"]}
     TypePattern: {"type": "string", "pattern": "^([A-Za-z0-9_-]+\\.)*([A-Za-z0-9_-]+|\\*)$", "examples": ["invoice.*"]}
     TypePatterns: {"type": "array", "items": TypePattern::schema(), "minItems": 1, "maxItems": 200}
     Label: {"type": "string", "minLength": 1, "maxLength": 256}

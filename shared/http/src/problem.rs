@@ -110,6 +110,7 @@ impl From<Failure> for Problem {
             | Failure::NoSubscription(_)
             | Failure::NoEvent(_)
             | Failure::NoDelivery(_)
+            | Failure::NoEventType(_)
             | Failure::NoReplay
             | Failure::NoJob
             | Failure::NoHold(_)
@@ -126,6 +127,8 @@ impl From<Failure> for Problem {
             | Failure::Recalled(_)
             | Failure::DeliveryFinished(_)
             | Failure::JobOver
+            | Failure::EventTypeExists(_)
+            | Failure::CatalogFull
             | Failure::TooManyHolds { .. }
             | Failure::TooManyOperatorKeys { .. }
             | Failure::KeyUsedOtherwise => Self::conflict(why),

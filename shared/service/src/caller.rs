@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use surehook_core::account::Account;
+use surehook_core::definition::Viewer;
 use surehook_core::event::Event;
 use surehook_core::format::Format;
 use surehook_core::ids::{EventId, SubscriptionId};
 use surehook_core::policy::Policy;
+use surehook_core::strictness::Strictness;
 use surehook_core::subscription::Subscription;
 use surehook_store::guard::Guard;
 use surehook_store::keyring::Keyring;
@@ -25,6 +27,13 @@ pub struct Caller {
     pub policy: Policy,
     /// `None` for the operator, who has no rate limits.
     pub meter: Option<Meter>,
+    pub manner: Manner,
+}
+
+/// Where the ways into Surehook differ in what they let a subscription have.
+#[derive(Clone, Copy)]
+pub struct Manner {
+    pub strictness: Strictness,
 }
 
 impl Caller {
@@ -35,7 +44,12 @@ impl Caller {
         account: Arc<Account>,
         meter: Option<Meter>,
     ) -> Self {
-        Self { policy: services.policy(&account), services, guard, keyring, account, meter }
+        let manner = Manner { strictness: services.settings.event_types };
+        Self { policy: services.policy(&account), services, guard, keyring, account, meter, manner }
+    }
+
+    pub fn viewer(&self) -> Viewer {
+        self.meter.as_ref().map_or(Viewer::Operator, Meter::viewer)
     }
 
     pub async fn subscription(&self, id: &SubscriptionId) -> Result<Stored<Subscription>> {

@@ -3,8 +3,9 @@
 use std::fmt::Display;
 
 use surehook_core::InvalidField;
+use surehook_core::definition::{MAX_CATALOG_BYTES, MAX_TYPES};
 use surehook_core::event::MAX_DATA_BYTES;
-use surehook_core::ids::{AccountId, DeliveryId, EventId, HoldId, SourceName, SubscriptionId, Uid};
+use surehook_core::ids::{AccountId, DeliveryId, EventId, EventType, HoldId, SourceName, SubscriptionId, Uid};
 use surehook_core::work::ReceivedId;
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -24,6 +25,8 @@ pub enum Failure {
     NoEvent(EventId),
     #[error("the log has no delivery {0}")]
     NoDelivery(DeliveryId),
+    #[error("there is no event type {0}")]
+    NoEventType(EventType),
     #[error("the account has no replay with that id")]
     NoReplay,
     #[error("there is no such job; GET /v1/jobs lists them")]
@@ -60,6 +63,10 @@ pub enum Failure {
     DeliveryFinished(DeliveryId),
     #[error("the job is over already")]
     JobOver,
+    #[error("the event type {0} exists")]
+    EventTypeExists(EventType),
+    #[error("the catalog may have {MAX_TYPES} event types, of {MAX_CATALOG_BYTES} bytes in all; expunge some first")]
+    CatalogFull,
     #[error("there may be {most} holds at a time; lift one, or hold more with one")]
     TooManyHolds { most: usize },
     #[error("the operator may have {most} scoped keys; revoke one first")]

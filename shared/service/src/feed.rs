@@ -11,7 +11,7 @@ use crate::log::MAX_EXAMINED;
 use crate::{Caller, Result};
 
 /// At most what an event's body holds besides `data`.
-pub(crate) const ENVELOPE_BYTES: usize = 350;
+pub(crate) const ENVELOPE_BYTES: usize = 480;
 
 pub struct FeedQuery {
     /// Inclusive.

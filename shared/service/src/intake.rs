@@ -11,6 +11,7 @@ use surehook_core::tags;
 use utoipa::ToSchema;
 
 use crate::publish::{Audience, Draft, Published, Tagged};
+use crate::strictness::TypeCheck;
 use crate::{Failure, Services};
 
 #[derive(Deserialize, ToSchema)]
@@ -60,7 +61,14 @@ pub struct Accepted {
 impl Services {
     /// Publishes `events`, which may be for several accounts, and gives a result for each, in order.
     /// Those that the caller has already refused stay so.
-    pub async fn accept_all<E: From<Failure>>(&self, events: Vec<Result<NewEvent, E>>) -> Vec<Result<Accepted, E>> {
+    pub async fn accept_all<E: From<Failure>>(&self, mut events: Vec<Result<NewEvent, E>>) -> Vec<Result<Accepted, E>> {
+        let mut types = TypeCheck::new(self);
+        for place in &mut events {
+            let Ok(NewEvent { r#type, data, .. }) = &*place else { continue };
+            if let Err(failure) = types.check(r#type, data).await {
+                *place = Err(failure.into());
+            }
+        }
         let mut by_account: BTreeMap<AccountId, Vec<Tagged<'_>>> = BTreeMap::new();
         for event in events.iter().flatten() {
             by_account.entry(event.account.clone()).or_default().push(event.draft());

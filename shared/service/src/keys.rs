@@ -106,7 +106,17 @@ impl Services {
         let prefix = if expires_at.is_some() { SIGN_IN_PREFIX } else { KEY_PREFIX };
         let token = format!("{prefix}{tenant}{id}{token}");
         let (scope, created_at) = (new.scope.unwrap_or_default(), self.now());
-        let key = AccountKey { tenant, account, id, hash: hash(&token), user: new.user, scope, created_at, expires_at };
+        let key = AccountKey {
+            tenant,
+            account,
+            id,
+            hash: hash(&token),
+            user: new.user,
+            scope,
+            created_at,
+            expires_at,
+            feature_flags: Vec::new(),
+        };
         // If an earlier try stored it, its end is that one's.
         let earlier = if self.table.insert(&key).await?.is_none() { self.table.reload(&key).await? } else { None };
         Ok(Issued { key: earlier.map_or(key, Stored::into_inner), token })

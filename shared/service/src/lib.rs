@@ -5,6 +5,7 @@
 
 pub mod accounts;
 mod caller;
+pub mod catalog;
 mod failure;
 pub mod feed;
 pub mod import;
@@ -16,6 +17,8 @@ pub mod keys;
 pub mod limits;
 pub mod log;
 pub mod operator;
+pub mod paging;
+pub mod ping;
 pub mod poll;
 pub mod publish;
 mod redeliver;
@@ -25,12 +28,13 @@ mod services;
 pub mod settings;
 pub mod stats;
 mod steering;
+mod strictness;
 pub mod subscriptions;
 pub mod sweep;
 pub mod tags;
 mod trim_requests;
 mod wake;
 
-pub use caller::Caller;
+pub use caller::{Caller, Manner};
 pub use failure::{Failure, Result};
 pub use services::Services;

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use sha2::{Digest, Sha256};
 use surehook_core::account::{AccountKey, Label};
+use surehook_core::definition::{FeatureFlag, Viewer};
 use surehook_core::ids::{Tenant, Uid};
 use surehook_core::time::Time;
 use surehook_store::table::{Quota, Slot};
@@ -24,6 +25,7 @@ pub struct Meter {
     tenant: Tenant,
     key: Uid,
     user: String,
+    feature_flags: Vec<FeatureFlag>,
     quotas: Arc<Mutex<Vec<Quota>>>,
 }
 
@@ -32,7 +34,17 @@ impl Meter {
         // Hashed, since a name can be longer than a sort key.
         let named = |user: &Label| format!("user#{}", hex::encode(Sha256::digest(user.as_str())));
         let user = key.user.as_ref().map_or_else(|| format!("key#{}", key.id), named);
-        Self { tenant: key.tenant.clone(), key: key.id.clone(), user, quotas: Arc::default() }
+        Self {
+            tenant: key.tenant.clone(),
+            key: key.id.clone(),
+            user,
+            feature_flags: key.feature_flags.clone(),
+            quotas: Arc::default(),
+        }
+    }
+
+    pub fn viewer(&self) -> Viewer {
+        Viewer::Account(self.feature_flags.clone())
     }
 
     pub async fn count_request(&self, services: &Services) -> Result<()> {

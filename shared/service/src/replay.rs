@@ -1,13 +1,12 @@
-//! Deliveries on request: a ping, a redelivery, a replay of one event, and a bulk replay.
+//! Deliveries on request: a redelivery, a replay of one event, and a bulk replay.
 
 use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
-use serde_json::json;
 use surehook_core::delivery::Delivery;
 use surehook_core::document::Document;
 use surehook_core::event::Event;
-use surehook_core::ids::{DeliveryId, EventId, EventType, Seq, SubscriptionId};
+use surehook_core::ids::{DeliveryId, EventId, Seq, SubscriptionId};
 use surehook_core::operator_notice::OperatorNotice;
 use surehook_core::replay::{NewReplay, Pointer, Replay, ReplayStatus};
 use surehook_core::subscription::Subscription;
@@ -15,31 +14,13 @@ use surehook_store::table::Stored;
 use surehook_store::{Error, payload};
 
 use crate::limits::Action;
-use crate::publish::{Audience, Draft, Published};
 use crate::{Caller, Failure, Result, Services};
 
-fn require_active(subscription: Stored<Subscription>) -> Result<Stored<Subscription>> {
+pub(crate) fn require_active(subscription: Stored<Subscription>) -> Result<Stored<Subscription>> {
     if subscription.is_active() { Ok(subscription) } else { Err(Failure::SubscriptionOff(subscription.id.clone())) }
 }
 
 impl Caller {
-    pub async fn ping(&self, id: &SubscriptionId) -> Result<Delivery> {
-        let subscription = require_active(self.subscription(id).await?)?;
-        self.spend(Action::Ping).await?;
-        let data = serde_json::value::to_raw_value(&json!({"webhookId": id})).expect("a string");
-        let audience = Audience::Ping(subscription.uid.clone());
-        let event = EventId::generated(&self.services.new_ids().seq);
-        let draft = Draft { id: Some(event.clone()), kind: EventType::ping(), data: &data, audience };
-        match self.services.publish_one(&self.account, draft).await? {
-            Published::Accepted { mut rows, .. } if !rows.is_empty() => Ok(rows.remove(0)),
-            // An earlier try made the row, unless the subscription has just been turned off.
-            _ => match self.event(&event).await?.first_delivery(&subscription.uid) {
-                Some(row) => Ok(self.delivery(&row).await?.1),
-                None => Err(Failure::SubscriptionOff(id.clone())),
-            },
-        }
-    }
-
     /// Sends the event of `row` to its subscription again, and returns the new row.
     pub async fn redeliver(&self, subscription: Stored<Subscription>, row: &Delivery) -> Result<Delivery> {
         let event = self.event_of(row).await?;

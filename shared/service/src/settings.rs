@@ -10,6 +10,7 @@ use surehook_core::format::Format;
 use surehook_core::ids::AccountId;
 use surehook_core::policy::PolicyChoice;
 use surehook_core::signing::Brand;
+use surehook_core::strictness::Strictness;
 use surehook_core::url_rules::UrlRules;
 use surehook_core::widening::Widening;
 use url::Url;
@@ -50,6 +51,7 @@ pub struct Settings {
     pub policy: PolicyChoice,
     /// For subscriptions that have none of their own, and none from their account.
     pub format: Format,
+    pub event_types: Strictness,
     pub url_rules: UrlRules,
     pub mail_from: Option<EmailAddress>,
     pub operator_email: Option<EmailAddress>,
@@ -102,6 +104,7 @@ impl Settings {
             brand: env.optional("SUREHOOK_BRAND")?.unwrap_or_default(),
             policy: env.optional("SUREHOOK_POLICY")?.unwrap_or_default(),
             format: env.optional("SUREHOOK_FORMAT")?.unwrap_or_default(),
+            event_types: env.optional("SUREHOOK_EVENT_TYPES")?.unwrap_or_default(),
             url_rules: UrlRules::new(allow_loopback, widening),
             mail_from: env.optional("SUREHOOK_MAIL_FROM")?,
             operator_email: env.optional("SUREHOOK_OPERATOR_EMAIL")?,

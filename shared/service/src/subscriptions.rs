@@ -7,6 +7,7 @@ use surehook_core::editing::{NewSubscription, Rotation, SubscriptionChange};
 use surehook_core::ids::{SubscriptionId, Uid};
 use surehook_core::operator_notice::{Change, OperatorNotice};
 use surehook_core::signing::{Credentials, Secret};
+use surehook_core::strictness::Strictness;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 use surehook_core::url_rules::PublicUrl;
@@ -41,6 +42,9 @@ impl Caller {
     pub(crate) async fn check_new(&self, new: NewSubscription, random: &Secret) -> Result<Checked> {
         let confidential =
             new.confidential(random, self.format_for(new.format.as_ref()), &self.services.settings.brand)?;
+        if let Some(events) = &new.events {
+            self.check_patterns(events, None).await?;
+        }
         let url = self.check_url("url", &new.url).await?;
         self.check_token_url(new.auth.as_ref().and_then(Auth::token_url)).await?;
         Ok(Checked { new, url, confidential })
@@ -68,6 +72,9 @@ impl Caller {
 
     pub async fn change_subscription(&self, id: &SubscriptionId, change: &SubscriptionChange) -> Result<Subscription> {
         change.check(&self.services.settings.brand)?;
+        if let Some(Some(events)) = change.events.as_ref().filter(|_| self.manner.strictness != Strictness::Open) {
+            self.check_patterns(events, Some(&self.subscription(id).await?.events)).await?;
+        }
         if change.url.is_some() || change.token_url().is_some() {
             // First, so that a wrong id uses up no URL check.
             self.subscription(id).await?;

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod ailing;
+mod catalog;
 mod feed;
 mod holds;
 mod imports;

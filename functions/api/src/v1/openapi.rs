@@ -41,6 +41,7 @@ pub(crate) fn complete(handlers: utoipa::openapi::OpenApi) -> Value {
         "type": "http",
         "scheme": "bearer",
         "description": "The admin key for `accounts` and `operator`; that or the publish key for `publishing`; \
+            any key to read the `catalog`, and the admin key to change it; \
             for the rest an account key, or the admin key with `Surehook-Account`. \
             The operator's key of the scope `read` stands in for the admin key on any `GET` but that of a secret.",
     }});
@@ -63,7 +64,7 @@ fn complete_operation(path: &str, method: &str, operation: &mut Value, schemas: 
         parameters
             .push(json!({"name": "Idempotency-Key", "in": "header", "description": description, "schema": schema}));
     }
-    if !["accounts", "operator", "publishing"].iter().any(|tag| operation["tags"][0] == *tag) {
+    if !["accounts", "catalog", "operator", "publishing"].iter().any(|tag| operation["tags"][0] == *tag) {
         let (description, schema) =
             ("The account, with the admin key", json!({"$ref": "#/components/schemas/AccountId"}));
         parameters
@@ -80,7 +81,7 @@ fn complete_operation(path: &str, method: &str, operation: &mut Value, schemas: 
     for (status, description) in PROBLEMS {
         let applies = match status {
             "400" | "413" => has_body,
-            "409" => method == "post",
+            "409" => ["post", "put", "patch"].contains(&method),
             _ => true,
         };
         if applies {
@@ -99,6 +100,7 @@ fn path_parameters(path: &str) -> Vec<Value> {
             "webhooks" => json!({"$ref": "#/components/schemas/SubscriptionId"}),
             "events" => json!({"$ref": "#/components/schemas/EventId"}),
             "tags" => json!({"$ref": "#/components/schemas/Tag"}),
+            "event-types" => json!({"$ref": "#/components/schemas/EventType"}),
             _ => json!({"type": "string"}),
         };
         Some(json!({"name": name, "in": "path", "required": true, "schema": schema}))

@@ -3,28 +3,54 @@
 use axum::Json;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
-use surehook_core::ids::{EventId, SubscriptionId};
+use serde_json::Value;
+use surehook_core::ids::{EventId, EventType, SubscriptionId};
 use surehook_core::replay::NewReplay;
 use surehook_core::replay_for_all::NewReplayForAll;
+use surehook_http::parsing::parse;
+use surehook_service::Failure;
+use surehook_service::ping::TestEvent;
 use utoipa::ToSchema;
 
 use super::jobs::JobView;
 use super::log::DeliveryPath;
 use crate::auth::{ForAccount, ForOperator};
-use crate::input::Path;
+use crate::input::{Path, bytes_of};
 use crate::views::{DeliveryView, ReplayView, replay_id};
 use crate::{Body, Result};
 
-/// Send a ping event to one subscription
+#[derive(Deserialize, ToSchema)]
+pub(crate) struct Ping {
+    /// Sends this type's first example instead, marked as a test.
+    r#type: Option<EventType>,
+}
+
+/// Send a ping, or a test event, to one subscription
 #[utoipa::path(
     post, path = "/v1/webhooks/{id}/ping", operation_id = "pingWebhook", tag = "webhooks",
+    request_body = Ping,
     responses((status = 202, description = "The new delivery", body = DeliveryView)),
 )]
 pub(crate) async fn ping(
     ForAccount(caller): ForAccount,
     Path(id): Path<SubscriptionId>,
+    body: axum::body::Body,
 ) -> Result<(StatusCode, Json<DeliveryView>)> {
-    Ok((StatusCode::ACCEPTED, Json((&caller.ping(&id).await?).into())))
+    // The released route took any body, and read none.
+    let body = bytes_of(body).await?;
+    let names_type = parse::<Value>(&body).is_ok_and(|fields| fields.get("type").is_some());
+    let row = match names_type.then(|| parse::<Ping>(&body)).transpose()?.and_then(|ping| ping.r#type) {
+        Some(kind) => {
+            caller.subscription(&id).await?;
+            let data = caller.example(&kind, 0).await.map_err(|failure| match failure {
+                Failure::NoEventType(_) => Failure::invalid("type", failure),
+                other => other,
+            })?;
+            caller.send_test(&id, TestEvent { id: None, kind, data }).await?
+        }
+        None => caller.ping(&id).await?,
+    };
+    Ok((StatusCode::ACCEPTED, Json((&row).into())))
 }
 
 /// Send a delivery again

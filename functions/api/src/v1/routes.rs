@@ -6,8 +6,8 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
 
 use super::{
-    accounts, ailing, feed, holds, imports, jobs, keys, log, operator_keys, publish, recalls, replays, steering,
-    subscriptions,
+    accounts, ailing, catalog, feed, holds, imports, jobs, keys, log, operator_keys, publish, recalls, replays,
+    steering, subscriptions,
 };
 use crate::Api;
 
@@ -17,6 +17,9 @@ pub(crate) fn keyed() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(publish::batch, feed::read_batch, recalls::erase_batch))
         .routes(routes!(feed::read, recalls::erase))
         .routes(routes!(feed::tagged))
+        .routes(routes!(catalog::list))
+        .routes(routes!(catalog::describe))
+        .routes(routes!(catalog::read, catalog::put, catalog::delete))
         .routes(routes!(accounts::list))
         .routes(routes!(accounts::read, accounts::put, accounts::delete))
         .routes(routes!(keys::list, keys::create))

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::definition::FeatureFlag;
 use crate::format::Format;
 use crate::ids::{AccountId, Tenant, Uid};
 use crate::policy::{Policy, PolicyChoice, present};
@@ -125,4 +126,7 @@ pub struct AccountKey {
     /// Set for a sign-in, which opens the dashboard and not the API.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Time>,
+    /// It sees the event types that have one of them.
+    #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Vec::is_empty")]
+    pub feature_flags: Vec<FeatureFlag>,
 }

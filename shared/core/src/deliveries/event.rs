@@ -71,6 +71,9 @@ pub struct Event {
     /// A ping is for its target alone, and stays out of the feed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ping: bool,
+    /// A ping that carries an example from the catalog. Its attempts say so in a header.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub test: bool,
     /// Its later place in the feed, if the publish was completed too late to take `seq` there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refed: Option<Seq>,

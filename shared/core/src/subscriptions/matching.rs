@@ -105,19 +105,10 @@ impl Filter {
     }
 }
 
-/// Stores a filter as JSON text: DynamoDB would refuse some of its numbers, names and depths.
-pub(crate) mod filter_as_text {
-    use serde::{Deserialize, Deserializer, Serializer, de, ser};
-
-    use super::Filter;
-
-    pub fn serialize<S: Serializer>(filter: &Option<Filter>, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_str(&serde_json::to_string(filter).map_err(ser::Error::custom)?)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Filter>, D::Error> {
-        let rules: Option<_> = serde_json::from_str(&String::deserialize(from)?).map_err(de::Error::custom)?;
-        Ok(rules.map(Filter))
+impl Unchecked for Filter {
+    type Raw = BTreeMap<String, Value>;
+    fn unchecked(raw: Self::Raw) -> Self {
+        Self(raw)
     }
 }
 

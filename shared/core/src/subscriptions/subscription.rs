@@ -9,12 +9,12 @@ use crate::document::Document;
 use crate::failure_clock::Failing;
 use crate::format::Format;
 use crate::ids::{AccountId, EventType, Seq, SubscriptionId, Tenant, Uid};
-use crate::matching::{Filter, TypePatterns, filter_as_text};
+use crate::matching::{Filter, TypePatterns};
 pub use crate::notice::{Cause, Notice};
 use crate::operator_notice::OperatorNotice;
 use crate::pacing::RateLimit;
 use crate::policy::Policy;
-use crate::stored::as_stored;
+use crate::stored::{as_json_text, as_stored};
 use crate::time::Time;
 use crate::trim_request::{Trim, WRITE_WINDOW};
 
@@ -54,7 +54,7 @@ pub struct Subscription {
     pub description: Option<Description>,
     #[serde(deserialize_with = "as_stored")]
     pub events: TypePatterns,
-    #[serde(with = "filter_as_text")]
+    #[serde(with = "as_json_text")]
     pub filter: Option<Filter>,
     #[serde(default, deserialize_with = "as_stored")]
     pub rate_limit: Option<RateLimit>,

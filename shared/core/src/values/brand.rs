@@ -19,6 +19,11 @@ impl Default for Brand {
 }
 
 impl Brand {
+    /// What tells a test event from a real one.
+    pub fn test_header(&self) -> (String, String) {
+        (format!("x-{}-test", self.0.to_lowercase()), "true".into())
+    }
+
     /// The lower-case names of the event id, timestamp and signature headers.
     pub fn header_names(&self) -> [String; 3] {
         ["event-id", "timestamp", "signature"].map(|name| format!("x-{}-{name}", self.0.to_lowercase()))

@@ -15,13 +15,21 @@ fn is_picked_id(text: &str) -> bool {
     (1..=128).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-:".contains(&b))
 }
 
+pub(crate) const SECOND_NAME_RULE: &str = "must be 1 to 256 characters of A-Z a-z 0-9 _ - . :";
+
+/// Dots alone could not stand in a URL's path.
+pub(crate) fn is_second_name(text: &str) -> bool {
+    let is_allowed = |b: u8| b.is_ascii_alphanumeric() || b"_-.:".contains(&b);
+    text.len() <= 256 && text.bytes().all(is_allowed) && !["", ".", ".."].contains(&text)
+}
+
 fn is_hex(text: &str, length: usize) -> bool {
     text.len() == length && text.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 pub(crate) fn is_event_type(text: &str) -> bool {
     let in_word = |b: u8| b.is_ascii_alphanumeric() || b"_-".contains(&b);
-    text.len() <= 128 && text.split('.').all(|word| !word.is_empty() && word.bytes().all(in_word))
+    text.len() <= 256 && text.split('.').all(|word| !word.is_empty() && word.bytes().all(in_word))
 }
 
 checked_text!(
@@ -51,7 +59,7 @@ checked_text!(
 checked_text!(
     EventType,
     is_event_type,
-    "must be up to 128 characters, in dot-separated words of A-Z a-z 0-9 _ -, such as invoice.paid"
+    "must be up to 256 characters, in dot-separated words of A-Z a-z 0-9 _ -, such as invoice.paid"
 );
 checked_text!(
     /// An account's random internal id, on which all of its data hangs. New at each creation.

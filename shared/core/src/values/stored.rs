@@ -27,7 +27,29 @@ impl<T: Unchecked> Unchecked for Vec<T> {
     }
 }
 
+impl Unchecked for serde_json::Value {
+    type Raw = Self;
+    fn unchecked(raw: Self) -> Self {
+        raw
+    }
+}
+
 /// For `deserialize_with`, on each such field of a stored record.
 pub(crate) fn as_stored<'de, T: Unchecked, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
     T::Raw::deserialize(from).map(T::unchecked)
+}
+
+/// Stores a field as JSON text: DynamoDB would refuse some of its numbers, names and depths.
+pub(crate) mod as_json_text {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+    use super::Unchecked;
+
+    pub fn serialize<T: Serialize, S: Serializer>(field: &T, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&serde_json::to_string(field).map_err(ser::Error::custom)?)
+    }
+
+    pub fn deserialize<'de, T: Unchecked, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
+        serde_json::from_str(&String::deserialize(from)?).map(T::unchecked).map_err(de::Error::custom)
+    }
 }

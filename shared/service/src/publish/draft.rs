@@ -17,6 +17,8 @@ pub enum Audience {
     Matching,
     /// This subscription alone, outside the feed.
     Ping(Uid),
+    /// The same, marked as a test.
+    Test(Uid),
     /// Every other active subscription, whatever it asks for.
     AllBut(Uid),
 }
@@ -57,10 +59,12 @@ impl Draft<'_> {
         let data = Document::new(self.data);
         let is_target = |subscription: &&Stored<Subscription>| match &self.audience {
             Audience::Matching => subscription.asks_for(&self.kind, &data),
-            Audience::Ping(uid) => subscription.uid == *uid,
+            Audience::Ping(uid) | Audience::Test(uid) => subscription.uid == *uid,
             Audience::AllBut(uid) => subscription.uid != *uid && subscription.is_active(),
         };
-        let can_take_it = |one: &&Stored<Subscription>| one.format_or(inherited).lets_through(&self.kind, &one.events);
+        let can_take_it = |one: &&Stored<Subscription>| {
+            matches!(self.audience, Audience::Test(_)) || one.format_or(inherited).lets_through(&self.kind, &one.events)
+        };
         subscriptions
             .iter()
             .filter(is_target)

@@ -69,7 +69,8 @@ impl Publisher<'_> {
             targets: draft.targets(&self.subscriptions, self.services.format(self.account)),
             tags: tags.to_vec(),
             recall: None,
-            ping: matches!(draft.audience, Audience::Ping(_)),
+            ping: matches!(draft.audience, Audience::Ping(_) | Audience::Test(_)),
+            test: matches!(draft.audience, Audience::Test(_)),
             refed: None,
             until: now + self.policy.retention(),
         };

@@ -101,6 +101,7 @@ impl Sending<'_> {
         let confidential = target.confidential.get_or_init(|| self.keyring.confidential(&target.subscription)).await;
         let Confidential { credentials, access } = confidential.as_ref().map_err(Clone::clone)?;
         let (body, event_until) = (target.format.body(&event, &payload::data_of(&event)?), event.until);
+        let test_header = event.test.then(|| settings.brand.test_header());
         drop(event);
         // Before the rate limit and the holds are asked, since a token server can take many seconds.
         let to = Destination { subscription: &target.subscription, access, timeout: target.policy.timeout() };
@@ -130,7 +131,8 @@ impl Sending<'_> {
         // A receiver checks the timestamp against its own clock, so it is never the moved one.
         let (url, unix_seconds) = (target.subscription.url.clone(), SystemClock.now().unix_seconds());
         let subject = Subject { id: &row.event, kind: &row.kind, url: &url, body: &body, unix_seconds };
-        let headers = target.format.headers(&subject, credentials, &settings.brand, started);
+        let mut headers = target.format.headers(&subject, credentials, &settings.brand, started);
+        headers.extend(test_header);
         let (started, outcome) = match authorization {
             Authorization::Ready(authorization) => {
                 (started, self.endpoints.post(&to, Post { headers, body: body.text, authorization, spent }).await?)

@@ -9,6 +9,7 @@ use surehook_core::ids::Uid;
 use surehook_core::time::Time;
 use tokio::sync::Semaphore;
 
+use super::catalog::KnownTypes;
 use super::holds::KnownHolds;
 
 /// For a call with its retries. The feed's mark relies on this being under half of `FEED_WINDOW`.
@@ -26,19 +27,33 @@ pub struct Table {
     /// When this instance last noted that a subscription is getting through.
     pub(super) progress_noted: Arc<Mutex<HashMap<Uid, Time>>>,
     pub(super) known_holds: Arc<KnownHolds>,
+    pub(super) known_types: Arc<KnownTypes>,
     /// Whether this instance has seen that what earlier versions stored needs no more work.
     pub(super) is_upgraded: Arc<AtomicBool>,
 }
 
 impl Table {
     pub fn new(client: aws_sdk_dynamodb::Client, name: String) -> Self {
-        let (progress_noted, known_holds, is_upgraded) = Default::default();
-        Self { client, name, calls: Arc::new(Semaphore::new(MAX_CALLS)), progress_noted, known_holds, is_upgraded }
+        let (progress_noted, known_holds, known_types, is_upgraded) = Default::default();
+        Self {
+            client,
+            name,
+            calls: Arc::new(Semaphore::new(MAX_CALLS)),
+            progress_noted,
+            known_holds,
+            known_types,
+            is_upgraded,
+        }
     }
 
     /// The same table, whose calls neither wait for this one's nor hold them up.
     pub fn apart(&self) -> Self {
-        Self { calls: Arc::new(Semaphore::new(MAX_CALLS)), known_holds: Arc::default(), ..self.clone() }
+        Self {
+            calls: Arc::new(Semaphore::new(MAX_CALLS)),
+            known_holds: Arc::default(),
+            known_types: Arc::default(),
+            ..self.clone()
+        }
     }
 
     /// Makes a call in its turn. The SDK's futures are large, so it is boxed: otherwise every future

@@ -46,9 +46,9 @@ impl Item for Event {
         event_key(&self.tenant, &self.id)
     }
 
-    /// A reader of format 1 would send a recalled event.
+    /// A reader of format 1 would send a recalled event, and a test event as a real one.
     fn version(&self) -> u64 {
-        if self.is_recalled() { 2 } else { 1 }
+        if self.is_recalled() || self.test { 2 } else { 1 }
     }
 
     fn expires(&self) -> Option<Time> {

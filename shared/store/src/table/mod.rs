@@ -7,6 +7,7 @@ mod accounts;
 mod ailing;
 mod batches;
 mod bodies;
+mod catalog;
 mod client;
 mod deliveries;
 mod due_index;
@@ -37,6 +38,7 @@ mod writes;
 
 pub use ailing::{Ailing, AilingCursor};
 pub use bodies::PART_BYTES;
+pub use catalog::KnownType;
 pub use client::{CALL_TIMEOUT, Table};
 use client::{TRIES, back_off};
 pub use due_index::{Chore, DueWalk};

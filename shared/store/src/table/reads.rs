@@ -122,6 +122,11 @@ impl<T> Walk<'_, T> {
         Self { forward: false, ..self }
     }
 
+    /// Backward if `descending`.
+    pub(super) fn in_order(self, descending: bool) -> Self {
+        Self { forward: !descending, ..self }
+    }
+
     /// Starts just past the sort key `key`, which may lie outside the range.
     pub(super) fn after(mut self, key: Option<impl ToString>) -> Self {
         let Some(key) = key.map(|key| key.to_string()) else { return self };

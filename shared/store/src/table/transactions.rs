@@ -23,14 +23,29 @@ impl Table {
         other: &impl Item,
     ) -> Result<Option<Stored<T>>> {
         let new = Stored { stamp: new_stamp(), ..old.changed_to(new.clone()) };
-        let put = |item| Put::builder().table_name(&self.name).set_item(Some(item));
-        let replace = put(new.unknown.clone().into_iter().chain(encode(&new.item, &new.stamp)?).collect())
+        let steps = vec![self.replace_step(old, &new)?, self.put_step(other)?];
+        Ok(self.transact(steps).await?.is_none().then_some(new))
+    }
+
+    /// Writes `new`, with its own stamp, unless the item has been written or deleted since `old`.
+    pub(super) fn replace_step<T: Item>(&self, old: &Stored<T>, new: &Stored<T>) -> Result<TransactWriteItem> {
+        let item = new.unknown.clone().into_iter().chain(encode(&new.item, &new.stamp)?).collect();
+        let put = (Put::builder().table_name(&self.name).set_item(Some(item)))
             .condition_expression("stamp = :was OR stamp = :stamp")
             .expression_attribute_values(":was", text(&old.stamp))
             .expression_attribute_values(":stamp", text(&new.stamp));
-        let steps = [replace, put(encode(other, &new_stamp())?)]
-            .map(|put| TransactWriteItem::builder().put(put.build().expect("has a table and an item")).build());
-        Ok(self.transact(steps.into()).await?.is_none().then_some(new))
+        Ok(TransactWriteItem::builder().put(put.build().expect("has a table and an item")).build())
+    }
+
+    pub(super) fn put_step(&self, item: &impl Item) -> Result<TransactWriteItem> {
+        let put = Put::builder().table_name(&self.name).set_item(Some(encode(item, &new_stamp())?));
+        Ok(TransactWriteItem::builder().put(put.build().expect("has a table and an item")).build())
+    }
+
+    /// Deletes the item, whatever it holds.
+    pub(super) fn remove_step(&self, key: &Key) -> TransactWriteItem {
+        let delete = Delete::builder().table_name(&self.name).set_key(Some(key.attributes()));
+        TransactWriteItem::builder().delete(delete.build().expect("has a table and a key")).build()
     }
 
     /// Deletes the item if its `attribute` still is `value`.

@@ -1,0 +1,227 @@
+//! An event type's entry in the catalog.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+
+use crate::account::Label;
+use crate::ids::{EventType, Seq};
+use crate::schema::Schemas;
+use crate::stored::{Unchecked, as_json_text, as_stored};
+use crate::time::Time;
+use crate::{Invalid, InvalidField, checked_text};
+
+pub const MAX_TYPES: usize = 2000;
+/// So that the whole catalog fits one answer.
+pub const MAX_CATALOG_BYTES: usize = 2_500_000;
+const MAX_TYPE_BYTES: usize = 128 * 1024;
+pub(crate) const MAX_EXAMPLES: usize = 20;
+const MAX_FLAGS: usize = 20;
+/// The version that a lone schema is stored under.
+const FIRST: &str = "1";
+
+checked_text!(
+    /// A type that has some is shown only to the operator, and to a sign-in that has one of them.
+    FeatureFlag, crate::ids::is_second_name, crate::ids::SECOND_NAME_RULE
+);
+
+pub fn check_flags(flags: &[FeatureFlag]) -> Result<(), InvalidField> {
+    let why = || InvalidField::new("featureFlags", format!("may list at most {MAX_FLAGS}"));
+    (flags.len() <= MAX_FLAGS).then_some(()).ok_or_else(why)
+}
+
+/// JSON Schemas by the name of their version. Data has to fit one of them.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Versions(pub BTreeMap<String, Value>);
+
+impl Unchecked for Versions {
+    type Raw = Self;
+    fn unchecked(raw: Self) -> Self {
+        raw
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Definition {
+    pub name: EventType,
+    pub description: String,
+    #[serde(with = "as_json_text")]
+    pub schemas: Versions,
+    /// If there are none, those within its schema count.
+    #[serde(with = "as_json_text")]
+    pub examples: Vec<Value>,
+    #[serde(default, deserialize_with = "as_stored")]
+    pub group: Option<Label>,
+    pub deprecated: bool,
+    /// It is kept, but counts as not registered.
+    pub archived: bool,
+    #[serde(deserialize_with = "as_stored")]
+    pub feature_flags: Vec<FeatureFlag>,
+    pub created_at: Time,
+    /// The call that changed it last, by which a repeat of that call knows its own work.
+    pub saved_by: Seq,
+}
+
+/// As much of a [`Definition`] as the checks over the whole catalog need. It is stored apart, to be cheap to read.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub name: EventType,
+    pub archived: bool,
+    #[serde(deserialize_with = "as_stored")]
+    pub feature_flags: Vec<FeatureFlag>,
+    pub bytes: usize,
+}
+
+/// Who looks at the catalog.
+#[derive(Debug, Clone)]
+pub enum Viewer {
+    Operator,
+    Account(Vec<FeatureFlag>),
+}
+
+impl Viewer {
+    /// Whether it sees a type that has `flags`.
+    pub fn sees(&self, flags: &[FeatureFlag]) -> bool {
+        let Self::Account(own) = self else { return true };
+        flags.is_empty() || flags.iter().any(|flag| own.contains(flag))
+    }
+}
+
+impl Definition {
+    pub fn new(name: EventType, saved_by: Seq) -> Self {
+        let (description, schemas, examples, group, feature_flags) = Default::default();
+        let (created_at, deprecated, archived) = (saved_by.time(), false, false);
+        Self { name, description, schemas, examples, group, deprecated, archived, feature_flags, created_at, saved_by }
+    }
+
+    /// Its first version's.
+    pub fn schema(&self) -> Option<&Value> {
+        self.schemas.0.get(self.first_version())
+    }
+
+    fn first_version(&self) -> &str {
+        self.schemas.0.keys().next().filter(|_| !self.schemas.0.contains_key(FIRST)).map_or(FIRST, String::as_str)
+    }
+
+    pub fn examples(&self) -> &[Value] {
+        let within_schema = || self.schema()?.get("examples")?.as_array();
+        Some(&self.examples).filter(|own| !own.is_empty()).or_else(within_schema).map_or(&[], Vec::as_slice)
+    }
+
+    /// For a reader who looks for examples only within the first schema.
+    pub fn schemas_with_examples(&self) -> Versions {
+        let mut schemas = self.schemas.clone();
+        if !self.examples.is_empty()
+            && let Value::Object(first) = schemas.0.entry(self.first_version().to_owned()).or_insert(json!({}))
+        {
+            first.insert("examples".into(), json!(self.examples));
+        }
+        schemas
+    }
+
+    pub fn summary(&self) -> Summary {
+        let (name, feature_flags) = (self.name.clone(), self.feature_flags.clone());
+        let bytes =
+            json!([&name, self.description, self.schemas, self.examples, self.group, &feature_flags]).to_string();
+        Summary { name, archived: self.archived, feature_flags, bytes: bytes.len() }
+    }
+
+    /// The limits on input.
+    pub fn check(&self) -> Result<(), InvalidField> {
+        let bytes = self.summary().bytes;
+        if self.description.chars().count() > 10_000 {
+            return Err(InvalidField::new("description", "may be at most 10,000 characters"));
+        }
+        if self.examples.len() > MAX_EXAMPLES {
+            return Err(InvalidField::new("examples", format!("may list at most {MAX_EXAMPLES}")));
+        }
+        if bytes > MAX_TYPE_BYTES {
+            let why = format!("with its examples, the type is {bytes} bytes of JSON; the most is {MAX_TYPE_BYTES}");
+            return Err(InvalidField::new("schema", why));
+        }
+        check_flags(&self.feature_flags)?;
+        let schemas = Schemas::compile(&self.schemas).map_err(|why| InvalidField::new("schema", why.0))?;
+        self.examples.iter().zip(1..).try_for_each(|(example, number)| {
+            let refusal = |why: Invalid| InvalidField::new("examples", format!("example {number} {why}"));
+            schemas.check(&example.to_string()).map_err(refusal)
+        })
+    }
+}
+
+/// Whether the catalog has room for `new`, beside or instead of the `stored` types.
+pub fn has_room(stored: &[Summary], new: &Summary) -> bool {
+    let (own, others): (Vec<_>, Vec<_>) = stored.iter().partition(|one| one.name == new.name);
+    let bytes: usize = others.iter().map(|one| one.bytes).sum();
+    own.iter().any(|old| new.bytes <= old.bytes) || (others.len() < MAX_TYPES && bytes + new.bytes <= MAX_CATALOG_BYTES)
+}
+
+/// What is left out is cleared.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = NewEventType)]
+#[schema(examples(json!({"description": "An invoice was paid", "schema": {"type": "object"}, "examples": [{"amount": 4200}]})))]
+pub struct NewDefinition {
+    #[schema(max_length = 10_000)]
+    pub description: String,
+    /// JSON Schema for `data`. No reference in it is fetched.
+    pub schema: Option<Value>,
+    /// Each must fit the schema. The first is what a test event carries.
+    #[schema(max_items = 20)]
+    pub examples: Option<Vec<Value>>,
+    pub group: Option<Label>,
+    pub deprecated: Option<bool>,
+}
+
+impl NewDefinition {
+    /// It cannot speak of feature flags and of a schema's later versions, so those stay.
+    pub fn apply(&self, to: &mut Definition) {
+        match &self.schema {
+            Some(schema) => drop(to.schemas.0.insert(to.first_version().to_owned(), schema.clone())),
+            None => to.schemas.0.clear(),
+        }
+        (to.description, to.group) = (self.description.clone(), self.group.clone());
+        to.examples = self.examples.clone().unwrap_or_default();
+        (to.deprecated, to.archived) = (self.deprecated.unwrap_or(false), false);
+    }
+
+    /// The type that it would make.
+    pub fn named(&self, name: EventType) -> Definition {
+        let mut definition = Definition::new(name, Seq::first_at(Time::MIN));
+        self.apply(&mut definition);
+        definition
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn defined(fields: Value) -> Definition {
+        serde_json::from_value::<NewDefinition>(fields).unwrap().named("a".parse().unwrap())
+    }
+
+    #[test]
+    fn a_types_own_examples_come_before_those_in_its_schema() {
+        let schema = json!({"examples": [1]});
+        assert_eq!(defined(json!({"description": "", "schema": schema})).examples(), [json!(1)]);
+        let both = defined(json!({"description": "", "schema": schema, "examples": [2]}));
+        assert_eq!(both.examples(), [json!(2)]);
+        assert_eq!(json!(both.schemas_with_examples()), json!({"1": {"examples": [2]}}));
+    }
+
+    #[test]
+    fn a_full_catalog_still_takes_a_change_that_adds_nothing() {
+        let sized = |name: &str, bytes| Summary {
+            name: name.parse().unwrap(),
+            bytes,
+            ..defined(json!({"description": ""})).summary()
+        };
+        let full = [sized("a", MAX_CATALOG_BYTES), sized("b", 10)];
+        assert!(has_room(&full, &sized("b", 10)));
+        assert!(!has_room(&full, &sized("b", 11)) && !has_room(&full, &sized("c", 1)));
+    }
+}

@@ -1,0 +1,266 @@
+//! Reads event types from the `webhooks` of an OpenAPI document.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+
+use crate::Invalid;
+use crate::definition::{FeatureFlag, NewDefinition};
+use crate::ids::EventType;
+use crate::schema::Schemas;
+use crate::schema_cost::{follow, parts_under};
+
+pub struct Described {
+    pub name: EventType,
+    pub definition: NewDefinition,
+    pub feature_flags: Option<Vec<FeatureFlag>>,
+    /// What had to be left out.
+    pub notes: Vec<String>,
+}
+
+/// JSON or YAML.
+pub fn parse(text: &str) -> Result<Value, Invalid> {
+    let text = text.trim_start_matches('\u{feff}');
+    if text.trim_start().starts_with('{') {
+        return serde_json::from_str(text).map_err(|error| Invalid(format!("is not JSON: {error}")));
+    }
+    let read = || {
+        let mut yaml: serde_yaml_ng::Value = serde_yaml_ng::from_str(text)?;
+        yaml.apply_merge().map(|()| yaml)
+    };
+    let yaml = read().map_err(|error| Invalid(format!("is not YAML: {error}")))?;
+    serde_json::to_value(yaml).map_err(|error| Invalid(format!("holds what JSON cannot: {error}")))
+}
+
+/// A result for each webhook, with its key in the document.
+pub fn read(document: &Value) -> Result<Vec<(String, Result<Described, Invalid>)>, Invalid> {
+    let webhooks = ["webhooks", "x-webhooks"].iter().find_map(|name| document[name].as_object());
+    let webhooks = webhooks.filter(|all| !all.is_empty());
+    let webhooks =
+        webhooks.ok_or_else(|| Invalid::new("has no `webhooks`; OpenAPI 3.0 has them under `x-webhooks`"))?;
+    let most = crate::definition::MAX_TYPES;
+    Invalid::unless(webhooks.len() <= most, format!("has {} webhooks, and the most is {most}", webhooks.len()))?;
+    Ok(webhooks.iter().map(|(key, item)| (key.clone(), describe(document, key, item))).collect())
+}
+
+/// What `value` stands for, if it is a reference.
+fn resolved<'a>(document: &'a Value, mut value: &'a Value) -> Result<&'a Value, Invalid> {
+    for _ in 0..10 {
+        let Some(reference) = value["$ref"].as_str() else { return Ok(value) };
+        value = follow(document, reference)?;
+    }
+    Err(Invalid::new("has references that only lead to further ones"))
+}
+
+fn describe(document: &Value, key: &str, item: &Value) -> Result<Described, Invalid> {
+    let name: EventType = key.parse().map_err(|why| Invalid(format!("its name {why}")))?;
+    let item = resolved(document, item)?;
+    let operation = ["post", "put", "patch"].iter().find_map(|method| item.get(method));
+    let operation = operation.ok_or_else(|| Invalid::new("has no `post`"))?;
+    let bodies = resolved(document, &operation["requestBody"])?["content"].as_object();
+    let body =
+        bodies.into_iter().flatten().find(|(kind, _)| kind.contains("json")).map_or(&Value::Null, |(_, body)| body);
+
+    let (mut notes, texts) = (Vec::new(), [operation, item].map(|of| [&of["description"], &of["summary"]]));
+    let schema = body.get("schema").map(|schema| standing_alone(document, schema, &mut notes));
+    let group = [&operation["x-svix-group-name"], &operation["tags"][0]].into_iter().find_map(Value::as_str);
+    let mut definition = NewDefinition {
+        description: texts.into_iter().flatten().find_map(Value::as_str).unwrap_or_default().trim().to_owned(),
+        schema: schema.transpose().map_err(|why| Invalid(format!("its schema {why}")))?,
+        examples: None,
+        group: group.map(str::parse).transpose().map_err(|why| Invalid(format!("its tag {why}")))?,
+        deprecated: operation["deprecated"].as_bool(),
+    };
+    let schemas = Schemas::compile(&definition.named(name.clone()).schemas);
+    let schemas = schemas.map_err(|why| Invalid(format!("its schema {why}")))?;
+    let mut examples = examples_in(document, body)?;
+    let fits = |example: &Value| {
+        let checked = schemas.check(&example.to_string());
+        checked.map_err(|why| notes.push(format!("an example is left out, since it {why}"))).is_ok()
+    };
+    examples.retain(fits);
+    definition.examples = Some(examples).filter(|all| !all.is_empty());
+    definition.named(name.clone()).check().map_err(|why| Invalid(why.to_string()))?;
+
+    let flags =
+        operation.get("x-svix-feature-flags").cloned().or(operation.get("x-svix-feature-flag").map(|one| json!([one])));
+    let feature_flags = flags.map(serde_json::from_value).transpose();
+    let feature_flags = feature_flags.map_err(|error| Invalid(format!("its feature flag {error}")))?;
+    Ok(Described { name, definition, feature_flags, notes })
+}
+
+fn examples_in(document: &Value, body: &Value) -> Result<Vec<Value>, Invalid> {
+    let mut examples = Vec::from_iter(body.get("example"));
+    for named in body["examples"].as_object().into_iter().flat_map(Map::values) {
+        examples.extend(resolved(document, named)?.get("value"));
+    }
+    // OpenAPI 3.0 has one within the schema.
+    let within_schema = resolved(document, &body["schema"])?.get("example").filter(|_| examples.is_empty());
+    Ok(examples.into_iter().chain(within_schema).take(crate::definition::MAX_EXAMPLES).cloned().collect())
+}
+
+/// Calls `visit` with each schema that stands right under a keyword of `schema`.
+pub(crate) fn each_part_mut(schema: &mut Value, visit: &mut dyn FnMut(&mut Value)) {
+    for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
+        let Some((_, parts)) = parts_under(keyword, value) else { continue };
+        let is_its_own_part = parts.first().is_some_and(|first| std::ptr::eq(*first, value));
+        match value {
+            _ if is_its_own_part => visit(value),
+            Value::Array(parts) => parts.iter_mut().for_each(&mut *visit),
+            Value::Object(parts) => parts.values_mut().for_each(&mut *visit),
+            _ => {}
+        }
+    }
+}
+
+/// A copy of `schema` with all that it refers to under its own `$defs`.
+fn standing_alone(document: &Value, schema: &Value, notes: &mut Vec<String>) -> Result<Value, Invalid> {
+    let is_lone_reference = schema.as_object().is_some_and(|keywords| keywords.len() == 1);
+    let reference = schema["$ref"].as_str().filter(|_| is_lone_reference);
+    let mut copy = reference.map_or(Ok(schema), |reference| follow(document, reference))?.clone();
+    let is_3_0 = document["openapi"].as_str().is_some_and(|version| version.starts_with("3.0"));
+    let path = Vec::from_iter(reference.map(str::to_owned));
+    let mut copier = Copier { document, is_3_0, path, depth: 0, names: BTreeMap::new(), defs: Map::new(), notes };
+    copier.adopt(&mut copy)?;
+    if !copier.defs.is_empty() {
+        copy["$defs"] = copier.defs.into();
+    }
+    Ok(copy)
+}
+
+struct Copier<'a> {
+    document: &'a Value,
+    is_3_0: bool,
+    /// The references that are being copied, outermost first.
+    path: Vec<String>,
+    depth: usize,
+    /// Under which name in `defs` each reference has been copied.
+    names: BTreeMap<String, String>,
+    defs: Map<String, Value>,
+    notes: &'a mut Vec<String>,
+}
+
+impl Copier<'_> {
+    /// Well past what a schema may have, and well within the stack.
+    const MAX_DEPTH: usize = 100;
+    const MAX_DEFS: usize = 1000;
+
+    fn adopt(&mut self, schema: &mut Value) -> Result<(), Invalid> {
+        let Some(keywords) = schema.as_object_mut() else { return Ok(()) };
+        let is_in_bounds = self.depth < Self::MAX_DEPTH && self.names.len() < Self::MAX_DEFS;
+        Invalid::unless(is_in_bounds, "is too large or too deep with its references followed")?;
+        self.depth += 1;
+        keywords.retain(|keyword, _| !["$defs", "definitions", "$id"].contains(&keyword.as_str()));
+        if self.is_3_0 {
+            modernize(keywords);
+        }
+        if let Some(Value::String(reference)) = keywords.remove("$ref") {
+            keywords.extend(self.copy(&reference)?.map(|name| ("$ref".into(), json!(format!("#/$defs/{name}")))));
+        }
+        let mut adopted = Ok(());
+        each_part_mut(schema, &mut |part| adopted = adopted.clone().and_then(|()| self.adopt(part)));
+        self.depth -= 1;
+        adopted
+    }
+
+    /// The name of the copy, or `None` where the schema would become recursive.
+    fn copy(&mut self, reference: &str) -> Result<Option<String>, Invalid> {
+        if self.path.iter().any(|outer| outer == reference) {
+            let note = format!("{reference} is recursive, so any value is allowed where it recurs");
+            self.notes.extend((!self.notes.contains(&note)).then_some(note));
+            return Ok(None);
+        }
+        if !self.names.contains_key(reference) {
+            let last = reference.rsplit('/').next().unwrap_or_default();
+            let mut name = last.replace(|letter: char| !letter.is_ascii_alphanumeric() && !"._-".contains(letter), "_");
+            while self.names.values().any(|taken| *taken == name) {
+                name.push('_');
+            }
+            self.names.insert(reference.to_owned(), name.clone());
+            let mut copy = follow(self.document, reference)?.clone();
+            self.path.push(reference.to_owned());
+            self.adopt(&mut copy)?;
+            self.path.pop();
+            self.defs.insert(name, copy);
+        }
+        Ok(self.names.get(reference).cloned())
+    }
+}
+
+/// OpenAPI 3.0 says two things in other words than JSON Schema does.
+fn modernize(keywords: &mut Map<String, Value>) {
+    for (exclusive, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
+        if keywords.get(exclusive).is_some_and(Value::is_boolean)
+            && keywords.remove(exclusive) == Some(json!(true))
+            && let Some(bound) = keywords.remove(bound)
+        {
+            keywords.insert(exclusive.into(), bound);
+        }
+    }
+    if keywords.remove("nullable") == Some(json!(true)) {
+        *keywords = Map::from_iter([("anyOf".into(), json!([{"type": "null"}, keywords]))]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::openapi_out;
+
+    fn only(document: &Value) -> Described {
+        read(document).unwrap().remove(0).1.unwrap()
+    }
+
+    fn fits(described: &Described, data: Value) -> bool {
+        let schemas = Schemas::compile(&described.definition.named(described.name.clone()).schemas);
+        schemas.unwrap().check(&data.to_string()).is_ok()
+    }
+
+    const OLD_STYLE: &str = "
+openapi: 3.0.3
+x-webhooks:
+  folder.made:
+    post:
+      summary: A folder was made
+      tags: [Files]
+      responses: {200: {description: ok}}
+      requestBody:
+        content:
+          application/json; charset=utf-8:
+            schema: {$ref: '#/components/schemas/Folder'}
+            examples: {good: {value: {size: 1}}, wrong: {value: {size: 0}}}
+components:
+  schemas:
+    Size: {type: integer, minimum: 0, exclusiveMinimum: true, nullable: true}
+    Folder:
+      properties: {size: {$ref: '#/components/schemas/Size'}, parent: {$ref: '#/components/schemas/Folder'}}
+";
+
+    #[test]
+    fn a_schema_is_made_to_stand_alone_and_what_is_left_out_is_named() {
+        let folder = only(&parse(OLD_STYLE).unwrap());
+        assert_eq!(
+            (folder.definition.description.as_str(), json!(folder.definition.group)),
+            ("A folder was made", json!("Files"))
+        );
+        assert_eq!(folder.definition.examples, Some(vec![json!({"size": 1})]));
+        assert!(fits(&folder, json!({"size": null, "parent": 1})) && !fits(&folder, json!({"size": 0})));
+        assert!(folder.notes[0].contains("Folder is recursive") && folder.notes[1].contains("at /size"));
+    }
+
+    #[test]
+    fn what_is_written_is_read_back_the_same() {
+        let first = only(&parse(OLD_STYLE).unwrap());
+        let written = openapi_out::describe(&[first.definition.named(first.name)], &Default::default());
+        let second = only(&written);
+        assert_eq!(second.definition, NewDefinition { deprecated: Some(false), ..first.definition });
+    }
+
+    #[test]
+    fn a_bad_webhook_fails_alone() {
+        let outside = json!({"post": {"requestBody": {"$ref": "other.yaml#/a"}}});
+        let all = read(&json!({"webhooks": {"a b": {"post": {}}, "b": outside, "c": {"post": {}}, "d": 1}})).unwrap();
+        assert_eq!(Vec::from_iter(all.iter().map(|(_, one)| one.is_ok())), [false, false, true, false]);
+        assert!(read(&json!({"paths": {}})).is_err() && read(&json!("text")).is_err());
+    }
+}

@@ -1,0 +1,62 @@
+//! Events for one subscription alone: a ping, and a test event with an example from the catalog.
+
+use serde_json::{Value, json};
+use surehook_core::delivery::Delivery;
+use surehook_core::ids::{EventId, EventType, SubscriptionId, Uid};
+
+use crate::limits::Action;
+use crate::publish::{Audience, Draft, Published};
+use crate::replay::require_active;
+use crate::{Caller, Failure, Result};
+
+pub struct TestEvent {
+    /// One is made by default.
+    pub id: Option<EventId>,
+    pub kind: EventType,
+    pub data: Value,
+}
+
+impl Caller {
+    pub async fn ping(&self, id: &SubscriptionId) -> Result<Delivery> {
+        let ping = TestEvent { id: None, kind: EventType::ping(), data: json!({"webhookId": id}) };
+        self.send_alone(id, ping, Audience::Ping).await
+    }
+
+    /// `index` counts from 0.
+    pub async fn example(&self, kind: &EventType, index: usize) -> Result<Value> {
+        let definition = self.services.event_type(kind, &self.viewer()).await?;
+        let example = definition.examples().get(index).filter(|_| !definition.archived).cloned();
+        example.ok_or_else(|| match definition.examples().len() {
+            _ if definition.archived => Failure::invalid("type", format!("the event type {kind} is archived")),
+            0 => Failure::invalid("type", format!("{kind} has no example to send; the operator can add one")),
+            count => Failure::invalid("exampleIndex", format!("must be below {count}, since it counts from 0")),
+        })
+    }
+
+    /// It is sent whatever the subscription asks for.
+    pub async fn send_test(&self, id: &SubscriptionId, event: TestEvent) -> Result<Delivery> {
+        self.send_alone(id, event, Audience::Test).await
+    }
+
+    async fn send_alone(
+        &self,
+        id: &SubscriptionId,
+        event: TestEvent,
+        audience: fn(Uid) -> Audience,
+    ) -> Result<Delivery> {
+        let subscription = require_active(self.subscription(id).await?)?;
+        self.spend(Action::Ping).await?;
+        let data = serde_json::value::to_raw_value(&event.data).expect("is JSON");
+        let event_id = event.id.unwrap_or_else(|| EventId::generated(&self.services.new_ids().seq));
+        let audience = audience(subscription.uid.clone());
+        let draft = Draft { id: Some(event_id.clone()), kind: event.kind, data: &data, audience };
+        match self.services.publish_one(&self.account, draft).await? {
+            Published::Accepted { mut rows, .. } if !rows.is_empty() => Ok(rows.remove(0)),
+            // An earlier try made the row, unless the subscription has just been turned off.
+            _ => match self.event(&event_id).await?.first_delivery(&subscription.uid) {
+                Some(row) => Ok(self.delivery(&row).await?.1),
+                None => Err(Failure::SubscriptionOff(id.clone())),
+            },
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Holds publishes and subscriptions to the catalog. Under `open` it reads nothing.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::value::RawValue;
+use surehook_core::definition::Viewer;
+use surehook_core::ids::EventType;
+use surehook_core::matching::TypePatterns;
+use surehook_core::strictness::{Registered, Strictness};
+use surehook_store::table::KnownType;
+
+use crate::{Caller, Failure, Result, Services};
+
+/// Checks the events of one call, and reads nothing twice for them.
+pub(crate) struct TypeCheck<'a> {
+    services: &'a Services,
+    read: HashMap<EventType, Option<Arc<KnownType>>>,
+    registered: Option<Registered>,
+}
+
+impl<'a> TypeCheck<'a> {
+    pub fn new(services: &'a Services) -> Self {
+        Self { services, read: HashMap::new(), registered: None }
+    }
+
+    /// What the instance remembers can let an event pass. Only a fresh read can refuse one.
+    pub async fn check(&mut self, kind: &EventType, data: &RawValue) -> Result<()> {
+        let (table, strictness) = (&self.services.table, self.services.settings.event_types);
+        if strictness == Strictness::Open {
+            return Ok(());
+        }
+        let fits = |known: &KnownType| if strictness == Strictness::Valid { known.check(data.get()) } else { Ok(()) };
+        if !self.read.contains_key(kind) {
+            let now = self.services.now();
+            if table.recent_type(kind, now).is_some_and(|known| fits(&known).is_ok()) {
+                return Ok(());
+            }
+            self.read.insert(kind.clone(), table.live_type(kind, now).await?);
+        }
+        if let Some(known) = &self.read[kind] {
+            return fits(known).map_err(|why| Failure::invalid("data", why));
+        }
+        let registered = match self.registered.take() {
+            Some(registered) => registered,
+            None => Registered::new(table.summaries().await?, &Viewer::Operator),
+        };
+        Err(Failure::invalid("type", self.registered.insert(registered).refusal(kind.as_str())))
+    }
+}
+
+impl Caller {
+    /// Those that it had `before` may stay, so that archiving a type blocks no other change.
+    pub(crate) async fn check_patterns(&self, asked: &TypePatterns, before: Option<&TypePatterns>) -> Result<()> {
+        let is_new = |pattern: &&_| !before.is_some_and(|before| before.iter().any(|old| old == *pattern));
+        let new: Vec<_> = asked.iter().filter(is_new).filter(|pattern| pattern.as_str() != "*").collect();
+        if self.manner.strictness == Strictness::Open || new.is_empty() {
+            return Ok(());
+        }
+        let registered = Registered::new(self.services.table.summaries().await?, &self.viewer());
+        new.into_iter().try_for_each(|one| registered.check_pattern(one)).map_err(|why| Failure::invalid("events", why))
+    }
+}
