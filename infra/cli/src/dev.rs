@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use surehook_core::format::Format;
 use surehook_core::policy::PolicyChoice;
 use surehook_core::signing::Brand;
+use surehook_core::strictness::Strictness;
 use surehook_local::{Local, Options};
 use surehook_service::settings::{Environment, Settings};
 use tracing::Level;
@@ -33,6 +34,9 @@ pub struct Args {
     /// The default format: envelope, bare, svix, or JSON with a signature [default: envelope]
     #[arg(long)]
     format: Option<Format>,
+    /// What the catalog refuses: open, known or valid [default: open]
+    #[arg(long, value_name = "LEVEL")]
+    event_types: Option<Strictness>,
     /// The name in the X-{Brand}- headers [default: Surehook]
     #[arg(long, value_name = "NAME")]
     brand: Option<Brand>,
@@ -54,6 +58,7 @@ pub async fn run(args: Args) -> Result<()> {
     let mut settings = Settings::read(Environment::PROCESS)?;
     settings.policy = args.policy.unwrap_or(settings.policy);
     settings.format = args.format.unwrap_or(settings.format);
+    settings.event_types = args.event_types.unwrap_or(settings.event_types);
     settings.brand = args.brand.unwrap_or(settings.brand);
     settings.url_rules = settings.url_rules.with_loopback(!args.strict_urls);
     settings.mail_from.get_or_insert("surehook@localhost".parse()?);

@@ -1,6 +1,7 @@
 //! The `surehook` command.
 
 mod accounts;
+mod catalog;
 mod checker;
 mod client;
 mod console;
@@ -67,6 +68,9 @@ enum Command {
     /// Manage an account's subscriptions
     #[command(subcommand)]
     Webhooks(subscriptions::Webhooks),
+    /// Keep the catalog of event types, and read or write it as OpenAPI
+    #[command(subcommand)]
+    EventTypes(catalog::EventTypes),
     /// Make accounts and subscriptions from a file. Running it again makes nothing twice
     Import(import::Args),
     /// Write all subscriptions with their secrets, as `import` reads them. With --account, only that one's
@@ -129,6 +133,7 @@ async fn run(Cli { command, connection }: Cli) -> Result<()> {
         Command::Accounts(command) => command.run(&connection.open()?).await,
         Command::Keys(command) => command.run(&connection.open()?).await,
         Command::Webhooks(command) => command.run(&connection.open()?).await,
+        Command::EventTypes(command) => command.run(&connection.open()?).await,
         Command::Import(args) => import::run(args, &connection.open()?).await,
         Command::Export(args) => export::run(args, &connection.open()?).await,
         Command::Publish(args) => publish::run(args, &connection.open()?).await,

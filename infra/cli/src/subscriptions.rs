@@ -6,7 +6,7 @@ use anyhow::Result;
 use reqwest::Method;
 use serde_json::{Value, json};
 use surehook_core::format::Format;
-use surehook_core::ids::SubscriptionId;
+use surehook_core::ids::{EventType, SubscriptionId};
 use surehook_core::time::Rfc3339;
 
 use crate::accounts::delete;
@@ -46,7 +46,12 @@ pub enum Webhooks {
     /// Turn it on again. This replays nothing
     Resume { id: SubscriptionId },
     /// Send it a ping event
-    Ping { id: SubscriptionId },
+    Ping {
+        id: SubscriptionId,
+        /// Send this event type's first example instead, marked as a test
+        #[arg(long = "type", value_name = "TYPE")]
+        kind: Option<EventType>,
+    },
     /// Show its secret
     Secret { id: SubscriptionId },
     /// Give it a new secret
@@ -105,7 +110,7 @@ impl Webhooks {
             }
             Self::Pause { id } => (Method::PATCH, path(&id), json!({"active": false})),
             Self::Resume { id } => (Method::PATCH, path(&id), json!({"active": true})),
-            Self::Ping { id } => (Method::POST, path(&id) + "/ping", json!({})),
+            Self::Ping { id, kind } => (Method::POST, path(&id) + "/ping", json!({"type": kind})),
             Self::Rotate { id, grace, secret } => {
                 return rotate(api, &path(&id), secret.beside(json!({"graceSeconds": grace.as_secs()}))).await;
             }

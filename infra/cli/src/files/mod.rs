@@ -41,7 +41,7 @@ pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
 }
 
 pub fn read_text(path: &Path) -> Result<String> {
-    let text = File::open(path).and_then(|file| read_to_string(as_utf8(file)));
+    let text = open(path).and_then(|file| read_to_string(as_utf8(file)));
     text.with_context(|| format!("cannot read {} as text", path.display()))
 }
 

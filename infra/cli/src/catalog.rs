@@ -1,0 +1,170 @@
+//! `surehook event-types`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use reqwest::Method;
+use serde::Serialize;
+use serde_json::{Value, json};
+use surehook_core::account::Label;
+use surehook_core::definition::NewDefinition;
+use surehook_core::ids::EventType;
+use surehook_core::openapi_in::{self, Described};
+
+use crate::client::{Client, Failure, patiently, text};
+use crate::files::read_text;
+use crate::output::{plain, print};
+
+const PATH: &str = "/v1/event-types";
+
+#[derive(clap::Subcommand)]
+pub enum EventTypes {
+    /// List the event types
+    List {
+        /// The archived ones too
+        #[arg(long)]
+        archived: bool,
+    },
+    /// Show an event type, with its schema and examples
+    Get { name: EventType },
+    /// Register an event type, or replace all that is said of it
+    Put {
+        name: EventType,
+        #[arg(long, value_name = "TEXT")]
+        description: String,
+        /// JSON Schema for its data, as JSON or YAML
+        #[arg(long, value_name = "FILE")]
+        schema: Option<PathBuf>,
+        /// An example of its data, as JSON. May be repeated
+        #[arg(long = "example", value_name = "JSON", value_parser = |json: &str| serde_json::from_str::<Value>(json))]
+        examples: Vec<Value>,
+        #[arg(long, value_name = "NAME")]
+        group: Option<Label>,
+        #[arg(long)]
+        deprecated: bool,
+    },
+    /// Archive an event type. It then counts as not registered
+    Archive {
+        name: EventType,
+        /// Remove it for good
+        #[arg(long)]
+        expunge: bool,
+    },
+    /// Register the `webhooks` of an OpenAPI file. It replaces those that differ, and archives none
+    Import {
+        /// JSON or YAML, or - for standard input
+        file: PathBuf,
+        /// Check the file, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Print the event types as an OpenAPI 3.1 document
+    Export,
+}
+
+impl EventTypes {
+    pub async fn run(self, api: &Client) -> Result<()> {
+        match self {
+            Self::List { archived } => {
+                let all = api.list_while(PATH, &[("archived", archived)], |_| true).await?;
+                api.output.table(&all, &["name", "group", "deprecated", "archived", "description"])
+            }
+            Self::Get { name } => api.output.record(&api.get(&format!("{PATH}/{name}"), &()).await?),
+            Self::Put { name, description, schema, examples, group, deprecated } => {
+                let schema = schema.as_deref().map(document_in).transpose()?;
+                let new = NewDefinition {
+                    description,
+                    schema,
+                    examples: Some(examples),
+                    group,
+                    deprecated: Some(deprecated),
+                };
+                api.output.record(&api.call(Method::PUT, &format!("{PATH}/{name}"), new).await?)
+            }
+            Self::Archive { name, expunge } => {
+                api.call(Method::DELETE, &format!("{PATH}/{name}?expunge={expunge}"), json!({})).await?;
+                let done = if expunge { "expunged" } else { "archived" };
+                api.output.line(&format!("{done} {name}"), &json!({done: name}))
+            }
+            Self::Import { file, dry_run } => import(&api.patient(), &file, dry_run).await,
+            Self::Export => print(serde_json::to_string_pretty(&api.get(&format!("{PATH}.openapi.json"), &()).await?)?),
+        }
+    }
+}
+
+fn document_in(file: &Path) -> Result<Value> {
+    openapi_in::parse(&read_text(file)?).with_context(|| format!("cannot use {}", file.display()))
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Counts {
+    created: u64,
+    updated: u64,
+    unchanged: u64,
+    refused: u64,
+    dry_run: bool,
+}
+
+async fn import(api: &Client, file: &Path, dry_run: bool) -> Result<()> {
+    let webhooks = openapi_in::read(&document_in(file)?).with_context(|| format!("cannot use {}", file.display()))?;
+    let (stored, mut counts) = (api.list(PATH).await?, Counts { dry_run, ..Counts::default() });
+    let in_file: BTreeSet<String> = webhooks.iter().map(|(key, _)| key.clone()).collect();
+    for (key, described) in webhooks {
+        let say = |words: &str| eprintln!("{}: {}", plain(&key), plain(words));
+        let old = stored.iter().find(|one| one["name"] == key);
+        let changed = match described {
+            Ok(described) => {
+                described.notes.iter().for_each(|note| say(note));
+                register(api, described, old, dry_run).await?
+            }
+            Err(why) => Err(why.0),
+        };
+        *match changed.inspect_err(|why| say(why)) {
+            Ok(true) if old.is_none() => &mut counts.created,
+            Ok(true) => &mut counts.updated,
+            Ok(false) => &mut counts.unchanged,
+            Err(_) => &mut counts.refused,
+        } += 1;
+    }
+    let others = stored.iter().filter(|one| !in_file.contains(text(&one["name"]))).count();
+    if others > 0 {
+        eprintln!("{others} registered types are not in the file, and stay");
+    }
+    let (Counts { created, updated, unchanged, refused, .. }, would) =
+        (&counts, if dry_run { "would be " } else { "" });
+    let words =
+        format!("{created} {would}registered, {updated} {would}replaced, {unchanged} unchanged, {refused} refused");
+    api.output.line(&words, &json!(counts))?;
+    ensure!(*refused == 0, "some webhooks were refused; mend them, and run it again with the whole file");
+    Ok(())
+}
+
+/// Whether it differs from the `old` one, or why it was refused.
+async fn register(
+    api: &Client,
+    described: Described,
+    old: Option<&Value>,
+    dry_run: bool,
+) -> Result<Result<bool, String>> {
+    let Described { name, definition, feature_flags, .. } = described;
+    if feature_flags.is_some_and(|flags| !flags.is_empty()) {
+        return Ok(Err("it has feature flags, which only POST /api/v1/event-type/import/openapi can set".into()));
+    }
+    let new = definition.named(name.clone());
+    let wanted = json!({
+        "description": new.description, "schema": new.schema(), "examples": new.examples(), "group": new.group,
+        "deprecated": new.deprecated,
+    });
+    let is_same = |old: &Value| wanted.as_object().into_iter().flatten().all(|(field, value)| old[field] == *value);
+    if old.is_some_and(is_same) {
+        return Ok(Ok(false));
+    }
+    let put = async || api.call(Method::PUT, &format!("{PATH}/{name}"), &definition).await;
+    match if dry_run { Ok(Value::Null) } else { patiently(put).await } {
+        Ok(_) => Ok(Ok(true)),
+        Err(Failure::Refused { status: 409 | 422, detail }) => Ok(Err(detail)),
+        Err(failure) => Err(failure).context(format!("stopped at {name}, and it is safe to run again")),
+    }
+}
