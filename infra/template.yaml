@@ -12,8 +12,8 @@ Parameters:
   Policy:
     Type: String
     Default: full
-    AllowedPattern: 'compact|full|standard|\{.*\}'
-    Description: The default policy. compact, full, standard, or JSON with overrides.
+    AllowedPattern: 'compact|full|standard|svix|\{.*\}'
+    Description: The default policy. compact, full, standard, svix, or JSON with overrides.
   Format:
     Type: String
     Default: envelope

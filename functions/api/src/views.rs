@@ -2,10 +2,12 @@
 
 use serde::Serialize;
 use surehook_core::access::{AccessSummary, AuthType};
+use surehook_core::channels::Channels;
 use surehook_core::delivery::{Delivery, Status, Trigger};
 use surehook_core::format::Format;
-use surehook_core::ids::{DeliveryId, EventId, EventType, Seq, SubscriptionId};
+use surehook_core::ids::{Alias, DeliveryId, EventId, EventType, Seq, SubscriptionId};
 use surehook_core::matching::{Filter, TypePatterns};
+use surehook_core::metadata::Metadata;
 use surehook_core::pacing::RateLimit;
 use surehook_core::replay::{Counts, Replay, ReplayStatus};
 use surehook_core::signing::Secret;
@@ -24,6 +26,13 @@ pub(crate) struct SubscriptionView {
     pub description: Option<Description>,
     pub events: TypePatterns,
     pub filter: Option<Filter>,
+    /// These three are there only if it has them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alias: Option<Alias>,
+    #[serde(skip_serializing_if = "Metadata::is_empty")]
+    pub metadata: Metadata,
+    #[serde(skip_serializing_if = "Channels::is_empty")]
+    pub channels: Channels,
     /// As it was set; `null` for the account's.
     pub format: Option<Format>,
     pub effective_format: Format,
@@ -64,6 +73,9 @@ pub(crate) fn view(caller: &Caller, subscription: &Subscription) -> Subscription
         description: subscription.description.clone(),
         events: subscription.events.clone(),
         filter: subscription.filter.clone(),
+        alias: subscription.alias.clone(),
+        metadata: subscription.metadata.clone(),
+        channels: subscription.channels.clone(),
         format: subscription.format.clone(),
         effective_format: caller.format_for(subscription.format.as_ref()).clone(),
         public_key: None,

@@ -28,7 +28,7 @@ pub enum Accounts {
         /// Is told when a subscription is turned off. May be repeated
         #[arg(long = "admin-email", value_name = "ADDRESS")]
         admin_emails: Option<Vec<String>>,
-        /// compact, full, standard, or JSON with overrides
+        /// compact, full, standard, svix, or JSON with overrides
         #[arg(long)]
         policy: Option<PolicyChoice>,
         /// For its subscriptions that have none: envelope, bare, svix, or JSON with a signature

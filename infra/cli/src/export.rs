@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
+use surehook_core::pacing::RateLimit;
 use surehook_core::secret::Secret;
 
 use crate::client::{Client, Failure, given, patiently, text};
@@ -82,16 +83,23 @@ fn exported(account: &Value, subscription: &Value, secrets: &Value) -> Exported 
     let format = &subscription["effectiveFormat"];
     let mut row = json!({
         "account": account["id"], "accountName": account["name"], "policy": account["policy"],
+        "accountAlias": account["alias"], "accountMetadata": account["metadata"],
+        "accountRateLimit": importable_rate(&account["rateLimit"]), "rateLimit": importable_rate(&subscription["rateLimit"]),
         "adminEmails": account["adminEmails"].as_array().filter(|emails| !emails.is_empty()),
         "format": format, "secret": secret,
         "oldSecrets": secrets["oldSecrets"].as_array().filter(|old| !old.is_empty()),
         "keyType": (format["signature"].is_null() && secret.parse::<Secret>().is_err()).then_some("text"),
         "active": subscription["active"] == true && hidden.is_empty(),
     });
-    for name in ["id", "url", "events", "description", "filter", "rateLimit"] {
+    for name in ["id", "url", "events", "description", "filter", "alias", "metadata", "channels"] {
         row[name] = subscription[name].clone();
     }
     Exported { row: given(row), hidden }
+}
+
+/// Svix's API takes higher rates than an import does. No subscription is sent that fast.
+pub fn importable_rate(rate: &Value) -> Option<u64> {
+    rate.as_u64().map(|rate| rate.min(RateLimit::MOST.into()))
 }
 
 /// Only its owner may read the file.

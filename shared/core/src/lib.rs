@@ -38,4 +38,4 @@ use subscriptions::{failure_clock, notice, trim_request};
 use values::invalid::checked_text;
 pub use values::invalid::{Invalid, InvalidField, without_value};
 use values::{brand, name_or_fields, stored, template};
-pub use values::{document, ids, layout, signature, time};
+pub use values::{channels, document, ids, layout, metadata, signature, time};

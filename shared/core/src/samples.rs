@@ -51,6 +51,8 @@ pub fn event(seq: Seq) -> Event {
         content_type: None,
         targets: [subscription.as_target()].into(),
         tags: Vec::new(),
+        channels: Default::default(),
+        alias: None,
         recall: None,
         ping: false,
         test: false,

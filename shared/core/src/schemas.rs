@@ -7,11 +7,13 @@ use utoipa::{PartialSchema, ToSchema};
 
 use crate::access::Auth;
 use crate::account::{EmailAddress, Label};
+use crate::channels::Channels;
 use crate::event::ContentType;
 use crate::format::Format;
 use crate::headers::CustomHeaders;
-use crate::ids::{AccountId, DeliveryId, EventId, EventType, HoldId, SubscriptionId, Tag, Uid};
+use crate::ids::{AccountId, Alias, DeliveryId, EventId, EventType, HoldId, SubscriptionId, Tag, Uid};
 use crate::matching::{Filter, TypePattern, TypePatterns};
+use crate::metadata::Metadata;
 use crate::pacing::RateLimit;
 use crate::policy::{Overrides, PolicyChoice, Preset};
 use crate::signature::Signature;
@@ -21,6 +23,7 @@ use crate::time::Rfc3339;
 
 const FORMATS: [&str; 3] = ["envelope", "bare", "svix"];
 const PICKED: &str = "^[A-Za-z0-9_:-]{1,128}$";
+const SECOND_NAME: &str = "^[A-Za-z0-9_.:-]{1,256}$";
 
 macro_rules! schemas {
     ($($name:ident: $schema:tt)*) => {$(
@@ -38,7 +41,10 @@ schemas! {
     AccountId: {"type": "string", "pattern": PICKED, "examples": ["acme"]}
     EventId: {"type": "string", "pattern": PICKED, "examples": ["inv-1-paid"]}
     SubscriptionId: {"type": "string", "pattern": PICKED, "examples": ["shop"]}
-    Tag: {"type": "string", "pattern": PICKED, "examples": ["invoice:4711"]}
+    Tag: {"type": "string", "pattern": "^[A-Za-z0-9_.:-]{1,128}$", "examples": ["invoice:4711"]}
+    Alias: {"type": "string", "pattern": SECOND_NAME, "examples": ["customer.42"], "description": "A second name, which can be changed. Svix's API calls it uid."}
+    Channels: {"type": "array", "items": {"type": "string", "pattern": SECOND_NAME}, "minItems": 1, "maxItems": 10}
+    Metadata: {"type": "object", "additionalProperties": {"type": "string"}, "description": "Notes of up to 4,096 bytes of JSON, which are only kept."}
     HoldId: {"type": "string", "examples": ["hld_89ab12cd34ef5601"]}
     DeliveryId: {"type": "string", "examples": ["dlv_019c13636dc05d1f0a7b3e9c2d4189ab12cd34ef5601"]}
     Uid: {"type": "string", "examples": ["89ab12cd34ef5601"]}
@@ -48,7 +54,7 @@ schemas! {
     Label: {"type": "string", "minLength": 1, "maxLength": 256}
     EmailAddress: {"type": "string", "maxLength": 254, "pattern": "^[^@ ]+@[^@ ]+$", "examples": ["ops@example.com"]}
     Description: {"type": "string", "maxLength": 1000}
-    Secret: {"type": "string", "description": "whsec_ and the base64 of 24 to 64 bytes, or whsk_ and an ed25519 key. Under a format with a signature, any text of 8 to 256 characters."}
+    Secret: {"type": "string", "description": "whsec_ and the base64 of 24 to 75 bytes, or whsk_ and an ed25519 key. Under a format with a signature, any text of 8 to 256 characters."}
     ContentType: {"type": "string", "maxLength": 256, "examples": ["application/xml"]}
     Format: {"oneOf": [
         {"type": "string", "enum": FORMATS},

@@ -129,6 +129,9 @@ impl From<Failure> for Problem {
             | Failure::JobOver
             | Failure::EventTypeExists(_)
             | Failure::CatalogFull
+            | Failure::AliasInUse(_)
+            | Failure::IdIsAlias { .. }
+            | Failure::TooManyOldSecrets
             | Failure::TooManyHolds { .. }
             | Failure::TooManyOperatorKeys { .. }
             | Failure::KeyUsedOtherwise => Self::conflict(why),

@@ -8,6 +8,8 @@ use surehook_core::subscription::Subscription;
 use surehook_store::table::Stored;
 use surehook_store::{Error, fresh};
 
+use crate::aliases::stored_unless_lost;
+use crate::paging::{Listed, Turn};
 use crate::{Failure, Result, Services};
 
 pub enum Saved {
@@ -26,27 +28,43 @@ impl Services {
         Ok(accounts.into_iter().map(Stored::into_inner).collect())
     }
 
+    pub async fn account_page(&self, turn: &Turn<AccountId>) -> Result<Listed<Account, AccountId>> {
+        let walk = self.table.accounts_in_order(turn.past.as_ref(), turn.descending);
+        let found = walk.in_pages_of(turn.limit + 1).take(turn.limit + 1).await?;
+        Ok(Listed::of(found.into_iter().map(Stored::into_inner), turn.limit))
+    }
+
     pub async fn save_account(&self, id: AccountId, change: &AccountChange) -> Result<Saved> {
+        match self.create_account(id.clone(), change).await? {
+            Some(account) => Ok(Saved::Created(account)),
+            None => self.update_account(&id, change).await.map(Saved::Updated).map_err(|failure| match failure {
+                Failure::NoAccount(_) => Error::new("update an account", "it was deleted meanwhile").into(),
+                other => other,
+            }),
+        }
+    }
+
+    /// `None` if there is one with that id.
+    pub async fn create_account(&self, id: AccountId, change: &AccountChange) -> Result<Option<Account>> {
         change.check()?;
+        self.check_account_id(&id).await?;
+        self.check_account_alias(&id, change).await?;
         let mut new = Account::new(id, fresh::tenant(), self.now());
         change.apply(&mut new);
         new.note_retention(&self.settings.policy, self.now());
-        if self.table.insert(&new).await?.is_some() {
-            return Ok(Saved::Created(new));
-        }
-        let raced = || Error::new("update an account", "it was deleted meanwhile");
-        let old = self.table.account(&new.id).await?.ok_or_else(raced)?;
+        Ok(stored_unless_lost(self.table.write_aliased(None, &new).await?, &new.alias)?.map(Stored::into_inner))
+    }
+
+    pub async fn update_account(&self, id: &AccountId, change: &AccountChange) -> Result<Account> {
+        change.check()?;
+        self.check_account_alias(id, change).await?;
+        let old = self.table.account(id).await?.ok_or_else(|| Failure::NoAccount(id.clone()))?;
         if let Some(format) = change.format.as_ref().filter(|format| **format != old.format) {
             for subscription in self.table.subscriptions(&old.tenant).await? {
                 subscription.check_inheriting(format.as_ref().unwrap_or(&self.settings.format))?;
             }
         }
-        let apply = |account: &mut Account| {
-            account.note_retention(&self.settings.policy, self.now());
-            change.apply(account);
-            account.note_retention(&self.settings.policy, self.now());
-        };
-        let account = self.table.modify(&old, apply).await?.ok_or_else(raced)?;
+        let account = self.apply_to_account(old, change).await?;
         // Also when the policy is the same, so that repeating a call that died here completes it.
         if change.policy.is_some() {
             let policy = self.policy(&account);
@@ -54,7 +72,25 @@ impl Services {
             let subscriptions = self.table.subscriptions(&account.tenant).await?;
             try_join_all(subscriptions.iter().map(|subscription| self.table.modify(subscription, reconsider))).await?;
         }
-        Ok(Saved::Updated(account.into_inner()))
+        Ok(account)
+    }
+
+    async fn apply_to_account(&self, mut old: Stored<Account>, change: &AccountChange) -> Result<Account> {
+        for _ in 0..20 {
+            let (mut new, now) = ((*old).clone(), self.now());
+            new.note_retention(&self.settings.policy, now);
+            change.apply(&mut new);
+            new.note_retention(&self.settings.policy, now);
+            if new == *old {
+                return Ok(new);
+            }
+            new.updated_at = Some(now);
+            if stored_unless_lost(self.table.write_aliased(Some(&old), &new).await?, &new.alias)?.is_some() {
+                return Ok(new);
+            }
+            old = self.table.reload(&new).await?.ok_or(Failure::NoAccount(new.id))?;
+        }
+        Err(Error::new("update an account", "other calls kept changing it").into())
     }
 
     /// The stack's default policy can change without any call for the account. A publish is what notices.

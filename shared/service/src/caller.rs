@@ -34,6 +34,8 @@ pub struct Caller {
 #[derive(Clone, Copy)]
 pub struct Manner {
     pub strictness: Strictness,
+    /// The guard still runs before every attempt.
+    pub saves_unresolved_hosts: bool,
 }
 
 impl Caller {
@@ -44,8 +46,13 @@ impl Caller {
         account: Arc<Account>,
         meter: Option<Meter>,
     ) -> Self {
-        let manner = Manner { strictness: services.settings.event_types };
+        let manner = Manner { strictness: services.settings.event_types, saves_unresolved_hosts: false };
         Self { policy: services.policy(&account), services, guard, keyring, account, meter, manner }
+    }
+
+    /// Whoever asks must also have a key that may do more than read.
+    pub fn may_read_secrets(&self) -> bool {
+        self.meter.is_none() || self.policy.reveal_secrets
     }
 
     pub fn viewer(&self) -> Viewer {

@@ -5,7 +5,8 @@ use std::fmt::Display;
 use surehook_core::InvalidField;
 use surehook_core::definition::{MAX_CATALOG_BYTES, MAX_TYPES};
 use surehook_core::event::MAX_DATA_BYTES;
-use surehook_core::ids::{AccountId, DeliveryId, EventId, EventType, HoldId, SourceName, SubscriptionId, Uid};
+use surehook_core::ids::{AccountId, Alias, DeliveryId, EventId, EventType, HoldId, SourceName, SubscriptionId, Uid};
+use surehook_core::signing::MAX_IN_GRACE;
 use surehook_core::work::ReceivedId;
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -49,6 +50,12 @@ pub enum Failure {
     EventIdInUse(EventId),
     #[error("id: the subscription {0} exists")]
     SubscriptionIdInUse(SubscriptionId),
+    #[error("the name {0} is in use, as an id or as an alias")]
+    AliasInUse(Alias),
+    #[error("{id} is the alias of the account {account}; use that account, or change its alias")]
+    IdIsAlias { id: AccountId, account: String },
+    #[error("{MAX_IN_GRACE} old secrets still sign; wait for the grace of one to end")]
+    TooManyOldSecrets,
     #[error("id: an earlier row of this account has the id {0} too; remove one, or give it another id")]
     RowIdInUse(SubscriptionId),
     #[error("the account would have over {most} subscriptions; raise the setting SUREHOOK_MAX_SUBSCRIPTIONS")]

@@ -42,6 +42,7 @@ pub struct Import<'a> {
     pub guard: &'a Guard,
     pub keyring: &'a Keyring,
     pub dry_run: bool,
+    pub saves_unresolved_hosts: bool,
 }
 
 /// What is left to do for a row that has passed every check.
@@ -162,7 +163,10 @@ impl Import<'_> {
     }
 
     fn caller(&self, account: Account) -> Caller {
-        Caller::new(self.services.clone(), self.guard.clone(), self.keyring.clone(), Arc::new(account), None)
+        let mut caller =
+            Caller::new(self.services.clone(), self.guard.clone(), self.keyring.clone(), Arc::new(account), None);
+        caller.manner.saves_unresolved_hosts = self.saves_unresolved_hosts;
+        caller
     }
 }
 

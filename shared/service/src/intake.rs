@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use surehook_core::channels::Channels;
 use surehook_core::event::{ContentType, MAX_DATA_BYTES};
 use surehook_core::ids::{AccountId, EventId, EventType, Tag};
 use surehook_core::tags;
 use utoipa::ToSchema;
 
-use crate::publish::{Audience, Draft, Published, Tagged};
+use crate::publish::{Audience, Draft, Extras, Published, Tagged};
 use crate::strictness::TypeCheck;
 use crate::{Failure, Services};
 
@@ -30,6 +31,8 @@ pub struct NewEvent {
     /// To find it by, or to recall it by. They are not sent.
     #[schema(max_items = 5)]
     pub tags: Option<Vec<Tag>>,
+    /// A subscription that has channels gets it only if they have one in common.
+    pub channels: Option<Channels>,
 }
 
 impl NewEvent {
@@ -45,10 +48,14 @@ impl NewEvent {
         Ok(self)
     }
 
-    fn draft(&self) -> Tagged<'_> {
+    pub(crate) fn draft(&self) -> Tagged<'_> {
         let (id, kind) = (self.id.clone(), self.r#type.clone());
         let draft = Draft { id, kind, data: &self.data, audience: Audience::Matching };
-        Tagged { draft, tags: self.tags.as_deref().unwrap_or_default(), content_type: self.content_type.as_ref() }
+        let (tags, channels) = (self.tags.as_deref().unwrap_or_default(), self.channels.clone().unwrap_or_default());
+        Tagged {
+            draft,
+            extras: Extras { tags, content_type: self.content_type.as_ref(), channels, ..Extras::default() },
+        }
     }
 }
 

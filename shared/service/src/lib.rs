@@ -4,6 +4,7 @@
 //! It knows no HTTP. A route, a dashboard form and a queue's handler all call the same one.
 
 pub mod accounts;
+mod aliases;
 mod caller;
 pub mod catalog;
 mod failure;

@@ -1,10 +1,11 @@
 //! Creating, changing and deleting subscriptions.
 
-use surehook_core::InvalidField;
+use std::collections::BTreeMap;
+
 use surehook_core::access::Auth;
 use surehook_core::confidential::Confidential;
 use surehook_core::editing::{NewSubscription, Rotation, SubscriptionChange};
-use surehook_core::ids::{SubscriptionId, Uid};
+use surehook_core::ids::{Alias, SubscriptionId, Uid};
 use surehook_core::operator_notice::{Change, OperatorNotice};
 use surehook_core::signing::{Credentials, Secret};
 use surehook_core::strictness::Strictness;
@@ -14,6 +15,7 @@ use surehook_core::url_rules::PublicUrl;
 use surehook_store::table::{Creation, Erasure};
 use surehook_store::{Error, fresh};
 
+use crate::aliases::stored_unless_lost;
 use crate::limits::Action;
 use crate::{Caller, Failure, Result};
 
@@ -32,10 +34,13 @@ pub(crate) struct Checked {
 
 impl Caller {
     /// Returns it with its signing secret.
-    pub async fn create_subscription(&self, new: NewSubscription) -> Result<(Subscription, Secret)> {
+    pub async fn create_subscription(&self, mut new: NewSubscription) -> Result<(Subscription, Secret)> {
         let ids = self.services.new_ids();
+        let uid = self.unless_being_erased(ids.uid).await?;
+        // So that a repeat of this call knows the alias for its own.
+        new.id = new.id.or(new.alias.as_ref().map(|_| SubscriptionId::generated(&uid)));
         let checked = self.check_new(new, &ids.secret).await?;
-        self.store_new(checked, self.unless_being_erased(ids.uid).await?).await
+        self.store_new(checked, uid).await
     }
 
     /// `random` is its secret unless it brings one.
@@ -44,6 +49,9 @@ impl Caller {
             new.confidential(random, self.format_for(new.format.as_ref()), &self.services.settings.brand)?;
         if let Some(events) = &new.events {
             self.check_patterns(events, None).await?;
+        }
+        for name in new.id.iter().map(SubscriptionId::as_str).chain(new.alias.iter().map(Alias::as_str)) {
+            self.check_name_is_free(name, new.id.as_ref()).await?;
         }
         let url = self.check_url("url", &new.url).await?;
         self.check_token_url(new.auth.as_ref().and_then(Auth::token_url)).await?;
@@ -64,6 +72,7 @@ impl Caller {
                 Some(made) => return Ok((made.into_inner(), confidential.credentials.secret)),
                 None => Failure::SubscriptionIdInUse(subscription.id),
             },
+            Creation::AliasInUse => Failure::AliasInUse(subscription.alias.expect("has the alias that is in use")),
             Creation::AccountFull => Failure::TooManySubscriptions { most },
         };
         self.refund(slot).await?;
@@ -79,15 +88,30 @@ impl Caller {
             // First, so that a wrong id uses up no URL check.
             self.subscription(id).await?;
         }
+        if let Some(Some(alias)) = &change.alias {
+            self.check_name_is_free(alias.as_str(), Some(id)).await?;
+        }
         let mut url = None;
         if let Some(text) = &change.url {
             url = Some(self.check_url("url", text).await?);
         }
         self.check_token_url(change.token_url()).await?;
         let apply = |subscription: &mut Subscription, confidential: &mut Confidential, now: Time| {
-            change.apply(subscription, confidential, url.as_ref(), self.format_for(None), &self.policy, now)
+            Ok(change.apply(subscription, confidential, url.as_ref(), self.format_for(None), &self.policy, now)?)
         };
         self.edit(id, apply).await
+    }
+
+    /// Sets each of `edits`, or removes it if it has no value. The other headers stay.
+    pub async fn edit_headers(&self, id: &SubscriptionId, edits: &BTreeMap<String, Option<String>>) -> Result<()> {
+        let apply = |subscription: &mut Subscription, confidential: &mut Confidential, now: Time| {
+            let headers =
+                confidential.credentials.headers.edited(edits).map_err(|why| Failure::invalid("headers", why))?;
+            let change = SubscriptionChange { headers: Some(Some(headers)), ..SubscriptionChange::default() };
+            change.check(&self.services.settings.brand)?;
+            Ok(change.apply(subscription, confidential, None, self.format_for(None), &self.policy, now)?)
+        };
+        self.edit(id, apply).await.map(drop)
     }
 
     /// Returns the new secret.
@@ -102,10 +126,21 @@ impl Caller {
         Ok(self.keyring.credentials(&self.edit(id, rotate).await?).await?.secret)
     }
 
+    /// [`rotate_secret`](Self::rotate_secret), but each earlier secret signs to the end of its own grace.
+    pub async fn rotate_beside_others(&self, id: &SubscriptionId, rotation: Rotation) -> Result<()> {
+        let (grace, random) = (rotation.grace()?, self.services.new_ids().secret);
+        let rotate = |subscription: &mut Subscription, confidential: &mut Confidential, now: Time| {
+            let (credentials, format) = (&mut confidential.credentials, self.format_for(subscription.format.as_ref()));
+            let next = rotation.next_secret(&credentials.secret, &random, format)?;
+            credentials.rotate_beside(next, now + grace, now).then_some(()).ok_or(Failure::TooManyOldSecrets)
+        };
+        self.edit(id, rotate).await.map(drop)
+    }
+
     /// The caller must have made sure that its key may do more than read.
     pub async fn reveal_secrets(&self, id: &SubscriptionId) -> Result<Credentials> {
         let subscription = self.subscription(id).await?;
-        if self.meter.is_some() && !self.policy.reveal_secrets {
+        if !self.may_read_secrets() {
             return Err(Failure::SecretsHidden);
         }
         Ok(self.keyring.credentials(&subscription).await?)
@@ -146,7 +181,11 @@ impl Caller {
 
     async fn check_url(&self, field: &str, url: &str) -> Result<PublicUrl> {
         self.spend(Action::UrlCheck).await?;
-        self.guard.check(url).await.map_err(|why| Failure::invalid(field, why))
+        let checked = match self.manner.saves_unresolved_hosts {
+            true => self.guard.check_if_resolved(url).await,
+            false => self.guard.check(url).await,
+        };
+        checked.map_err(|why| Failure::invalid(field, why))
     }
 
     async fn check_token_url(&self, url: Option<&str>) -> Result<()> {
@@ -158,7 +197,7 @@ impl Caller {
     async fn edit(
         &self,
         id: &SubscriptionId,
-        change: impl Fn(&mut Subscription, &mut Confidential, Time) -> Result<(), InvalidField>,
+        change: impl Fn(&mut Subscription, &mut Confidential, Time) -> Result<()>,
     ) -> Result<Subscription> {
         let mut old = self.subscription(id).await?;
         for _ in 0..20 {
@@ -171,7 +210,9 @@ impl Caller {
             new.updated_at = now;
             let sealed = self.keyring.seal_confidential(&new.tenant, &new.uid, &confidential).await?;
             (new.credentials, new.access) = (sealed.credentials, sealed.access);
-            if let Some(stored) = self.services.table.replace(&old, &new).await? {
+            if let Some(stored) =
+                stored_unless_lost(self.services.table.write_aliased(Some(&old), &new).await?, &new.alias)?
+            {
                 return Ok(self.services.with_few_untold(stored).await.into_inner());
             }
             old = self.services.table.reload(&*old).await?.ok_or_else(|| Failure::NoSubscription(id.clone()))?;

@@ -43,6 +43,14 @@ pub struct Guard {
 }
 
 impl Guard {
+    /// For saving a URL, and not for calling it: a host that does not resolve passes too.
+    pub async fn check_if_resolved(&self, url: &str) -> Result<PublicUrl, Refusal> {
+        match self.check(url).await {
+            Err(Refusal::Unresolved(_) | Refusal::DnsTimedOut(_)) => Ok(self.rules.parse(url)?.admit_unresolved()?),
+            checked => checked,
+        }
+    }
+
     pub async fn check(&self, url: &str) -> Result<PublicUrl, Refusal> {
         let candidate = self.rules.parse(url)?;
         let addresses = match candidate.host() {

@@ -179,6 +179,10 @@ fn facts(subscription: &SubscriptionView) -> Markup {
             }
             @if !subscription.tls_fields.is_empty() { dt { "TLS" } dd { (subscription.tls_fields.join(", ")) } }
             @if let Some(key) = &subscription.public_key { dt { "Public key" } dd { code { (key) } } }
+            @if !subscription.channels.is_empty() {
+                dt { "Channels" } dd { @for channel in subscription.channels.as_slice() { code { (channel) } " " } }
+            }
+            @if let Some(alias) = &subscription.alias { dt { "Alias" } dd { code { (alias) } } }
             @if let Some(limit) = subscription.rate_limit { dt { "Rate limit" } dd { (limit.per_second()) " a second" } }
             @if let Some(since) = subscription.failing_since { dt { "Failing since" } dd { (moment(since.0)) } }
             @if let Some(error) = &subscription.last_error { dt { "Last error" } dd { (error) } }

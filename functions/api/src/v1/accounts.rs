@@ -8,7 +8,9 @@ use axum::http::StatusCode;
 use serde::Serialize;
 use surehook_core::account::{Account, AccountChange, EmailAddress, Label};
 use surehook_core::format::Format;
-use surehook_core::ids::AccountId;
+use surehook_core::ids::{AccountId, Alias};
+use surehook_core::metadata::Metadata;
+use surehook_core::pacing::RateLimit;
 use surehook_core::policy::{Policy, PolicyChoice};
 use surehook_core::subscription::DisabledBy;
 use surehook_core::time::Rfc3339;
@@ -33,12 +35,19 @@ pub(crate) struct AccountView {
     /// As it was set; `null` for the deployment's default.
     format: Option<Format>,
     effective_format: Format,
+    /// These three are there only if it has them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    alias: Option<Alias>,
+    #[serde(skip_serializing_if = "Metadata::is_empty")]
+    metadata: Metadata,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rate_limit: Option<RateLimit>,
     created_at: Rfc3339,
 }
 
 fn view(api: &Api, account: Account) -> AccountView {
     let (effective_policy, effective_format) = (api.services.policy(&account), api.services.format(&account).clone());
-    let Account { id, name, admin_emails, policy, format, created_at, .. } = account;
+    let Account { id, name, admin_emails, policy, format, alias, metadata, rate_limit, created_at, .. } = account;
     AccountView {
         id,
         name,
@@ -47,6 +56,9 @@ fn view(api: &Api, account: Account) -> AccountView {
         effective_policy,
         format,
         effective_format,
+        alias,
+        metadata,
+        rate_limit,
         created_at: Rfc3339(created_at),
     }
 }

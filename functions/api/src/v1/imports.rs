@@ -26,6 +26,9 @@ pub(crate) struct NewImport {
     /// Check the rows, and make nothing.
     #[serde(default)]
     dry_run: bool,
+    /// Also take a URL whose host does not resolve. It is checked again before every attempt.
+    #[serde(default)]
+    allow_unresolved: bool,
 }
 
 /// The fields of both, in one object. `allOf` cannot say that, since a subscription allows no other field.
@@ -66,13 +69,19 @@ pub(crate) struct RowResults {
 pub(crate) async fn run(
     State(api): State<Arc<Api>>,
     _: Admin,
-    Body(NewImport { rows, dry_run }): Body<NewImport>,
+    Body(NewImport { rows, dry_run, allow_unresolved }): Body<NewImport>,
 ) -> Result<Json<RowResults>> {
     if rows.len() > MAX_ROWS {
         return Err(Problem::invalid("rows", format!("lists {}; send at most {MAX_ROWS} at a time", rows.len())));
     }
     let read = |row: Value| ImportRow::read(row).map_err(|BadRow { field, why }| Failure::Invalid { field, why });
-    let import = Import { services: &api.services, guard: &api.guard, keyring: &api.keyring, dry_run };
+    let import = Import {
+        services: &api.services,
+        guard: &api.guard,
+        keyring: &api.keyring,
+        dry_run,
+        saves_unresolved_hosts: allow_unresolved,
+    };
     let results = import.run(rows.into_iter().map(read).collect()).await;
     let faults = results.iter().filter(|result| matches!(result, Err(Failure::Fault(_))));
     api.services.metrics.count("Faults", faults.count() as u64);

@@ -25,7 +25,7 @@ const fn field(
     Field { name, kind, aliases, hints }
 }
 
-static FIELDS: [Field; 17] = [
+static FIELDS: [Field; 18] = [
     field("account", Kind::Id, &["accountid"], &[]),
     field("url", Kind::Text, &["endpoint", "endpointurl", "webhookurl"], &[]),
     field("id", Kind::Id, &["subscriptionid", "webhookid"], &[]),
@@ -35,6 +35,7 @@ static FIELDS: [Field; 17] = [
     field("description", Kind::Text, &[], &[]),
     field("rateLimit", Kind::Number, &[], &["ratelimit"]),
     field("filter", Kind::Object, &[], &["filter"]),
+    field("channels", Kind::List, &[], &[]),
     field("format", Kind::NameOrObject, &[], &[]),
     field("keyType", Kind::Text, &[], &[]),
     field("headers", Kind::Object, &[], &["header"]),

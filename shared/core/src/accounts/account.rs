@@ -5,10 +5,12 @@ use utoipa::ToSchema;
 
 use crate::definition::FeatureFlag;
 use crate::format::Format;
-use crate::ids::{AccountId, Tenant, Uid};
+use crate::ids::{APP_PREFIX, AccountId, Alias, Tenant, Uid};
+use crate::metadata::Metadata;
+use crate::pacing::RateLimit;
 use crate::policy::{Policy, PolicyChoice, present};
 use crate::retention::Retentions;
-use crate::stored::as_stored;
+use crate::stored::{as_json_text, as_stored};
 use crate::time::Time;
 use crate::{InvalidField, checked_text};
 
@@ -39,9 +41,19 @@ pub struct Account {
     pub policy: Option<PolicyChoice>,
     #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Option::is_none")]
     pub format: Option<Format>,
+    #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Option::is_none")]
+    pub alias: Option<Alias>,
+    #[serde(default, with = "as_json_text", skip_serializing_if = "Metadata::is_empty")]
+    pub metadata: Metadata,
+    /// For each of its subscriptions that has none of its own.
+    #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Option::is_none")]
+    pub rate_limit: Option<RateLimit>,
     /// Changed only in the transaction that creates or deletes a subscription.
     pub subscription_count: u32,
     pub created_at: Time,
+    /// `None` until it is changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub updated_at: Option<Time>,
     #[serde(default, skip_serializing_if = "Retentions::is_empty")]
     pub retentions: Retentions,
 }
@@ -49,7 +61,22 @@ pub struct Account {
 impl Account {
     pub fn new(id: AccountId, tenant: Tenant, now: Time) -> Self {
         let (name, admin_emails, policy, format, retentions) = Default::default();
-        Self { id, tenant, name, admin_emails, policy, format, subscription_count: 0, created_at: now, retentions }
+        let (alias, metadata, rate_limit, updated_at) = Default::default();
+        Self {
+            id,
+            tenant,
+            name,
+            admin_emails,
+            policy,
+            format,
+            alias,
+            metadata,
+            rate_limit,
+            subscription_count: 0,
+            created_at: now,
+            updated_at,
+            retentions,
+        }
     }
 
     pub fn policy_or(&self, default: &PolicyChoice) -> Policy {
@@ -70,7 +97,7 @@ impl Account {
 const MAX_ADMIN_EMAILS: usize = 20;
 
 /// A field that is left out keeps its value, and `null` clears it.
-#[derive(Default, Deserialize, ToSchema)]
+#[derive(Default, PartialEq, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schema(examples(json!({"name": "Acme", "adminEmails": ["ops@example.com"], "policy": "full"})))]
 pub struct AccountChange {
@@ -82,6 +109,13 @@ pub struct AccountChange {
     pub policy: Option<Option<PolicyChoice>>,
     #[serde(default, deserialize_with = "present")]
     pub format: Option<Option<Format>>,
+    #[serde(default, deserialize_with = "present")]
+    pub alias: Option<Option<Alias>>,
+    #[serde(default, deserialize_with = "present")]
+    pub metadata: Option<Option<Metadata>>,
+    /// For each of its subscriptions that has none of its own.
+    #[serde(default, deserialize_with = "present")]
+    pub rate_limit: Option<Option<RateLimit>>,
 }
 
 impl AccountChange {
@@ -89,13 +123,18 @@ impl AccountChange {
         if self.admin_emails.iter().flatten().any(|emails| emails.len() > MAX_ADMIN_EMAILS) {
             return Err(InvalidField::new("adminEmails", format!("may list at most {MAX_ADMIN_EMAILS} addresses")));
         }
-        Ok(())
+        self.alias.iter().flatten().try_for_each(|alias| alias.check_unlike(APP_PREFIX))
     }
 
     pub fn apply(&self, account: &mut Account) {
         account.name = self.name.clone().unwrap_or(account.name.take());
         account.policy = self.policy.clone().unwrap_or(account.policy.take());
         account.format = self.format.clone().unwrap_or(account.format.take());
+        account.alias = self.alias.clone().unwrap_or(account.alias.take());
+        account.rate_limit = self.rate_limit.unwrap_or(account.rate_limit);
+        if let Some(metadata) = &self.metadata {
+            account.metadata = metadata.clone().unwrap_or_default();
+        }
         if let Some(emails) = &self.admin_emails {
             account.admin_emails = emails.clone().unwrap_or_default();
         }

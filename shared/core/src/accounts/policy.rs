@@ -30,6 +30,7 @@ pub enum Preset {
     #[default]
     Full,
     Standard,
+    Svix,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -102,6 +103,16 @@ impl Preset {
                 disable_when: DisableWhen::StillFailing,
                 honor_retry_after: true,
                 disable_on_gone: true,
+                ..full
+            },
+            Self::Svix => Policy {
+                retry_delays: vec![5, 5 * MINUTE, 30 * MINUTE, 2 * HOUR, 5 * HOUR, 10 * HOUR, 10 * HOUR],
+                jitter: 0,
+                retention: 90 * DAY,
+                disable_after: 120 * HOUR,
+                disable_when: DisableWhen::StillFailing,
+                timeout: 15,
+                reveal_secrets: true,
                 ..full
             },
         }
@@ -204,6 +215,10 @@ struct Fields {
 }
 
 impl PolicyChoice {
+    pub fn preset(&self) -> Preset {
+        self.0.known.preset
+    }
+
     pub fn policy(&self) -> Policy {
         self.0.known.policy()
     }

@@ -11,10 +11,12 @@ use utoipa::ToSchema;
 
 use crate::Invalid;
 use crate::attempt::{Attempt, Tried};
+use crate::channels::Channels;
 use crate::event::Event;
 use crate::ids::{AccountId, DeliveryId, EventId, EventType, HoldId, Seq, SubscriptionId, Tenant};
 use crate::operator_notice::OperatorNotice;
 use crate::policy::{KeepAttempts, LONGEST_TIMEOUT, MAX_WAIT, Policy};
+use crate::stored::as_stored;
 use crate::subscription::Subscription;
 use crate::time::{Time, doubled, hours, minutes, seconds};
 
@@ -119,6 +121,9 @@ pub struct Delivery {
     pub event_seq: Seq,
     #[serde(rename = "type")]
     pub kind: EventType,
+    /// Its event's, so that the log can be searched by them.
+    #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Channels::is_empty")]
+    pub channels: Channels,
     pub trigger: Trigger,
     /// The replay request that made it, under which its event points to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -150,6 +155,7 @@ impl Delivery {
             event: event.id.clone(),
             event_seq: event.seq.clone(),
             kind: event.kind.clone(),
+            channels: event.channels.clone(),
             trigger: if event.ping { Trigger::Ping } else { Trigger::Publish },
             request: None,
             wake: 0,

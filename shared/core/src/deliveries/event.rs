@@ -6,9 +6,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::channels::Channels;
 use crate::document::Document;
 use crate::format::Format;
-use crate::ids::{DeliveryId, EventId, EventType, Seq, Tag, Tenant, Uid};
+use crate::ids::{Alias, DeliveryId, EventId, EventType, Seq, Tag, Tenant, Uid};
 use crate::matching::TypePattern;
 use crate::policy::{MAX_WAIT, Policy};
 use crate::recall::RecallMark;
@@ -65,6 +66,10 @@ pub struct Event {
     pub targets: BTreeMap<Uid, Option<u32>>,
     #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<Tag>,
+    #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Channels::is_empty")]
+    pub channels: Channels,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alias: Option<EventAlias>,
     /// Set once it has been recalled. Nothing may send or show it then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recall: Option<RecallMark>,
@@ -79,6 +84,14 @@ pub struct Event {
     pub refed: Option<Seq>,
     /// The end of the retention that was in force when it was accepted.
     pub until: Time,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EventAlias {
+    #[serde(deserialize_with = "as_stored")]
+    pub name: Alias,
+    /// The call that stored the event. Its repeats succeed, and any other call with this alias is refused.
+    pub call: Seq,
 }
 
 impl Event {
@@ -108,6 +121,7 @@ impl Event {
             event: self.id.clone(),
             event_seq: self.seq.clone(),
             kind: self.kind.clone(),
+            channels: self.channels.clone(),
             bytes,
             ping: self.ping,
             stored_until: self.stored_until(),
@@ -138,8 +152,8 @@ impl Event {
     pub fn is_for(&self, subscription: &Subscription, format: &Format, data: &Document<'_>) -> bool {
         let addressed = self.ping || self.kind == EventType::webhook_disabled();
         let is_meant = (addressed && self.targets.contains_key(&subscription.uid))
-            || (!self.ping && subscription.asks_for(&self.kind, data));
-        is_meant && format.lets_through(&self.kind, &subscription.events)
+            || (!self.ping && subscription.channels.take_in(&self.channels) && subscription.asks_for(&self.kind, data));
+        is_meant && (self.test || format.lets_through(&self.kind, &subscription.events))
     }
 
     /// The envelope. Ids and types need no escaping, and `data` must not be touched.
@@ -159,6 +173,8 @@ pub struct FeedEntry {
     pub event_seq: Seq,
     #[serde(rename = "type")]
     pub kind: EventType,
+    #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Channels::is_empty")]
+    pub channels: Channels,
     /// The size of `data` before compression, so that a page can be cut before payloads are read.
     pub bytes: usize,
     /// Listed only so that erasing the account finds the event.

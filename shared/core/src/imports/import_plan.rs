@@ -76,7 +76,7 @@ pub fn plan(rows: &[ImportRow], existing: &[Existing], inherited: &Format) -> Ve
         let mut found =
             existing.iter().filter(|one| ids.contains(&one.subscription.id)).map(|one| (one, differences(row, one)));
         if let Some((one, differs)) =
-            found.find(|(_, differs)| !differs.contains(&"events") && !differs.contains(&"filter"))
+            found.find(|(_, differs)| !["events", "filter", "channels"].iter().any(|field| differs.contains(field)))
         {
             claimed.insert(one.subscription.id.clone());
             *plan = Some(RowPlan::Exists { id: one.subscription.id.clone(), differs: [vec!["id"], differs].concat() });

@@ -87,12 +87,15 @@ impl ImportRow {
         let is_stored_secret = |text: &str| [text, text.trim()].contains(&credentials.secret.expose());
         let fields = [
             ("active", new.active.unwrap_or(true) == stored.is_active()),
+            ("alias", new.alias == stored.alias),
             ("auth", new.auth == access.auth),
+            ("channels", new.channels.clone().unwrap_or_default() == stored.channels),
             ("description", new.description == stored.description),
             ("events", new.events.clone().unwrap_or_default() == stored.events),
             ("filter", new.filter == stored.filter),
             ("format", new.format.as_ref().unwrap_or(inherited) == stored.format_or(inherited)),
             ("headers", new.headers.clone().unwrap_or_default() == credentials.headers),
+            ("metadata", new.metadata.clone().unwrap_or_default() == stored.metadata),
             ("rateLimit", new.rate_limit == stored.rate_limit),
             ("secret", new.secret.as_ref().is_none_or(|text| is_stored_secret(text.expose_secret()))),
             ("tls", new.tls == access.tls),

@@ -4,16 +4,22 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use crate::account::{Account, AccountChange, EmailAddress, Label};
-use crate::ids::AccountId;
+use crate::ids::{AccountId, Alias};
+use crate::metadata::Metadata;
+use crate::pacing::RateLimit;
 use crate::policy::PolicyChoice;
 
-pub(crate) const FIELDS: [&str; 4] = ["account", "accountName", "adminEmails", "policy"];
+pub(crate) const FIELDS: [&str; 7] =
+    ["account", "accountName", "accountAlias", "accountMetadata", "accountRateLimit", "adminEmails", "policy"];
 
 #[derive(Clone, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RowAccount {
     pub account: AccountId,
     account_name: Option<Label>,
+    account_alias: Option<Alias>,
+    account_metadata: Option<Metadata>,
+    account_rate_limit: Option<RateLimit>,
     admin_emails: Option<Vec<EmailAddress>>,
     policy: Option<PolicyChoice>,
 }
@@ -26,14 +32,20 @@ impl RowAccount {
             admin_emails: self.admin_emails.clone().filter(|_| account.admin_emails.is_empty()).map(Some),
             policy: self.policy.clone().filter(|_| account.policy.is_none()).map(Some),
             format: None,
+            alias: self.account_alias.clone().filter(|_| account.alias.is_none()).map(Some),
+            metadata: self.account_metadata.clone().filter(|_| account.metadata.is_empty()).map(Some),
+            rate_limit: self.account_rate_limit.filter(|_| account.rate_limit.is_none()).map(Some),
         };
-        (change.name.is_some() || change.admin_emails.is_some() || change.policy.is_some()).then_some(change)
+        (change != AccountChange::default()).then_some(change)
     }
 
     /// The settings that the row has, and `account` has otherwise or not at all.
     pub fn differences(&self, account: &Account) -> impl Iterator<Item = &'static str> {
         let fields = [
             ("accountName", self.account_name.is_none() || self.account_name == account.name),
+            ("accountAlias", self.account_alias.is_none() || self.account_alias == account.alias),
+            ("accountMetadata", self.account_metadata.as_ref().is_none_or(|notes| *notes == account.metadata)),
+            ("accountRateLimit", self.account_rate_limit.is_none() || self.account_rate_limit == account.rate_limit),
             ("adminEmails", self.admin_emails.as_ref().is_none_or(|emails| *emails == account.admin_emails)),
             ("policy", self.policy.is_none() || self.policy == account.policy),
         ];

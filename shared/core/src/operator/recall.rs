@@ -17,6 +17,9 @@ pub struct RecallMark {
     /// Who recalled or erased it last. That one counts it, however often its slice is done.
     pub by: String,
     pub erased: bool,
+    /// Whether only its content is gone. It is then still listed by Svix's API.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub expunged: bool,
 }
 
 impl Event {
@@ -30,11 +33,24 @@ impl Event {
 
     /// It does nothing if as much has been done already.
     pub fn recall(&mut self, by: &str, erase: bool) {
-        if !self.is_recalled() || (erase && !self.is_erased()) {
-            self.recall = Some(RecallMark { by: by.to_owned(), erased: erase });
+        if !self.is_recalled() || (erase && !self.is_erased()) || self.is_expunged() {
+            self.recall = Some(RecallMark { by: by.to_owned(), erased: erase || self.is_erased(), expunged: false });
         }
         if erase {
             (self.data, self.tags) = Default::default();
+        }
+    }
+
+    pub fn is_expunged(&self) -> bool {
+        self.recall.as_ref().is_some_and(|mark| mark.expunged)
+    }
+
+    /// Erases it, and leaves it listed unless it had been recalled.
+    pub fn expunge(&mut self, by: &str) {
+        if !self.is_erased() {
+            let mark = RecallMark { by: by.to_owned(), erased: true, expunged: !self.is_recalled() };
+            self.recall(by, true);
+            self.recall = Some(mark);
         }
     }
 

@@ -76,6 +76,13 @@ impl CustomHeaders {
         })
     }
 
+    /// With each of `edits` set, or removed if it has no value. Case does not tell names apart.
+    pub fn edited(&self, edits: &BTreeMap<String, Option<String>>) -> Result<Self, Invalid> {
+        let kept = self.pairs().filter(|(name, _)| !edits.keys().any(|edited| edited.eq_ignore_ascii_case(name)));
+        let set = edits.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?)));
+        BTreeMap::from_iter(kept.chain(set)).try_into()
+    }
+
     pub fn names(&self) -> Vec<String> {
         self.0.keys().cloned().collect()
     }

@@ -22,7 +22,7 @@ pub(crate) const TEXT_LENGTHS: RangeInclusive<usize> = 8..=256;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum KeyType {
-    /// `whsec_` and the base64 of 24 to 64 bytes.
+    /// `whsec_` and the base64 of 24 to 75 bytes.
     Hmac,
     /// `whsk_` and the base64 of a seed, with or without its public key after it.
     Ed25519,
@@ -79,7 +79,7 @@ impl Secret {
 }
 
 fn is_hmac_length(bytes: usize) -> bool {
-    (24..=64).contains(&bytes)
+    (24..=75).contains(&bytes)
 }
 
 impl FromStr for Secret {
@@ -97,7 +97,7 @@ impl FromStr for Secret {
             None if secret.expose().starts_with("whsec_") => "is not base64 after whsec_".into(),
             None => "does not start with whsec_".into(),
         };
-        Err(Invalid(format!("{fault}; send whsec_ and the base64 of 24 to 64 bytes, or leave it out to get one")))
+        Err(Invalid(format!("{fault}; send whsec_ and the base64 of 24 to 75 bytes, or leave it out to get one")))
     }
 }
 

@@ -17,6 +17,8 @@ use crate::time::{Rfc3339, Time, days};
 
 pub(crate) const LONGEST_GRACE: Duration = days(30);
 const MAX_RETIRED: usize = 4;
+/// Through Svix's API, which refuses a further rotation and never drops a secret.
+pub const MAX_IN_GRACE: usize = 10;
 
 /// HMAC-SHA256 of `parts`, end to end.
 pub fn hmac_sha256(key: &[u8], parts: &[&[u8]]) -> [u8; 32] {
@@ -57,9 +59,10 @@ impl Credentials {
 
     /// Goes on with a rotation that began elsewhere.
     pub fn adopt(&mut self, old: Vec<OldSecret>, now: Time) -> Result<(), InvalidField> {
-        if old.len() > MAX_RETIRED || !old.iter().all(|one| TEXT_LENGTHS.contains(&one.secret.expose().chars().count()))
+        if old.len() > MAX_IN_GRACE
+            || !old.iter().all(|one| TEXT_LENGTHS.contains(&one.secret.expose().chars().count()))
         {
-            return Err(InvalidField::new("oldSecrets", "may list up to 4 secrets, each of 8 to 256 characters"));
+            return Err(InvalidField::new("oldSecrets", "may list up to 10 secrets, each of 8 to 256 characters"));
         }
         self.retired = old.into_iter().map(|one| (one.secret, one.until.0.min(now + LONGEST_GRACE))).collect();
         Ok(())
@@ -72,6 +75,17 @@ impl Credentials {
         self.retired.iter_mut().for_each(|(_, until)| *until = grace_until.min(*until));
         self.retired.retain(|(old, until)| now < *until && old.expose() != self.secret.expose());
         self.retired.truncate(MAX_RETIRED);
+    }
+
+    /// A rotation that leaves the earlier graces as they are. False, with nothing done, if too many would sign.
+    pub fn rotate_beside(&mut self, secret: Secret, grace_until: Time, now: Time) -> bool {
+        let mut retired = [vec![(self.secret.clone(), grace_until)], self.retired.clone()].concat();
+        retired.retain(|(old, until)| now < *until && old.expose() != secret.expose());
+        let has_room = retired.len() <= MAX_IN_GRACE;
+        if has_room {
+            (self.secret, self.retired) = (secret, retired);
+        }
+        has_room
     }
 
     /// When the last of the old secrets stops signing, if one still signs.

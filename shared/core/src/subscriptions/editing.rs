@@ -9,11 +9,13 @@ use utoipa::ToSchema;
 use crate::InvalidField;
 use crate::access::{Access, Auth};
 use crate::account::Account;
+use crate::channels::Channels;
 use crate::confidential::{Confidential, SealedConfidential, is_same_place};
 use crate::format::Format;
 use crate::headers::CustomHeaders;
-use crate::ids::{SubscriptionId, Uid};
+use crate::ids::{Alias, ENDPOINT_PREFIX, SubscriptionId, Uid};
 use crate::matching::{Filter, TypePatterns};
+use crate::metadata::Metadata;
 use crate::pacing::RateLimit;
 use crate::policy::{Policy, present};
 use crate::secret::{KeyType, Secret, SecretChoice};
@@ -42,6 +44,10 @@ pub struct NewSubscription {
     pub tls: Option<Tls>,
     pub filter: Option<Filter>,
     pub rate_limit: Option<RateLimit>,
+    pub alias: Option<Alias>,
+    pub metadata: Option<Metadata>,
+    /// With them, it gets only the events that have one of them.
+    pub channels: Option<Channels>,
 }
 
 impl NewSubscription {
@@ -51,7 +57,7 @@ impl NewSubscription {
 
     /// Checks all but its URLs. `random` is its secret unless it brings one, and `format` is the one in force.
     pub fn confidential(&self, random: &Secret, format: &Format, brand: &Brand) -> Result<Confidential, InvalidField> {
-        check_parts(self.headers.as_ref(), self.auth.as_ref(), self.tls.as_ref(), brand)?;
+        check_parts(self.alias.as_ref(), self.headers.as_ref(), self.auth.as_ref(), self.tls.as_ref(), brand)?;
         let (secret, headers) =
             (self.secret_choice().or_random(random, format)?, self.headers.clone().unwrap_or_default());
         let confidential = Confidential {
@@ -80,6 +86,9 @@ impl NewSubscription {
             description: self.description,
             events: self.events.unwrap_or_default(),
             filter: self.filter,
+            alias: self.alias,
+            metadata: self.metadata.unwrap_or_default(),
+            channels: self.channels.unwrap_or_default(),
             rate_limit: self.rate_limit,
             format: self.format,
             header_names: self.headers.unwrap_or_default().names(),
@@ -110,6 +119,7 @@ impl NewSubscription {
 }
 
 fn check_parts(
+    alias: Option<&Alias>,
     headers: Option<&CustomHeaders>,
     auth: Option<&Auth>,
     tls: Option<&Tls>,
@@ -118,6 +128,7 @@ fn check_parts(
     headers
         .map_or(Ok(()), |headers| headers.refuse_reserved(brand))
         .map_err(|why| InvalidField::new("headers", why.0))?;
+    alias.map_or(Ok(()), |alias| alias.check_unlike(ENDPOINT_PREFIX))?;
     auth.map_or(Ok(()), Auth::check)?;
     tls.map_or(Ok(()), Tls::check)
 }
@@ -148,12 +159,22 @@ pub struct SubscriptionChange {
     pub auth: Option<Option<Auth>>,
     #[serde(default, deserialize_with = "present")]
     pub tls: Option<Option<Tls>>,
+    #[serde(default, deserialize_with = "present")]
+    pub alias: Option<Option<Alias>>,
+    #[serde(default, deserialize_with = "present")]
+    pub metadata: Option<Option<Metadata>>,
+    #[serde(default, deserialize_with = "present")]
+    pub channels: Option<Option<Channels>>,
+    /// Whether `headers`, `auth` and `tls` may follow the URL to another host. Only for one who may read secrets.
+    #[serde(skip)]
+    pub moves_secrets: bool,
 }
 
 impl SubscriptionChange {
     /// All that needs neither the subscription nor the guard.
     pub fn check(&self, brand: &Brand) -> Result<(), InvalidField> {
         check_parts(
+            self.alias.iter().flatten().next(),
             self.headers.iter().flatten().next(),
             self.auth.iter().flatten().next(),
             self.tls.iter().flatten().next(),
@@ -175,7 +196,9 @@ impl SubscriptionChange {
         policy: &Policy,
         now: Time,
     ) -> Result<(), InvalidField> {
-        self.keep_from_other_hosts(subscription, confidential, url)?;
+        if !self.moves_secrets {
+            self.keep_from_other_hosts(subscription, confidential, url)?;
+        }
         let Confidential { credentials, access } = confidential;
         if let Some(url) = url.map(PublicUrl::url).filter(|url| url.as_str() != subscription.url) {
             subscription.url = url.to_string();
@@ -188,6 +211,13 @@ impl SubscriptionChange {
         if let Some(events) = &self.events {
             subscription.events = events.clone().unwrap_or_default();
         }
+        if let Some(metadata) = &self.metadata {
+            subscription.metadata = metadata.clone().unwrap_or_default();
+        }
+        if let Some(channels) = &self.channels {
+            subscription.channels = channels.clone().unwrap_or_default();
+        }
+        subscription.alias = self.alias.clone().unwrap_or(subscription.alias.take());
         subscription.description = self.description.clone().unwrap_or(subscription.description.take());
         subscription.filter = self.filter.clone().unwrap_or(subscription.filter.take());
         subscription.rate_limit = self.rate_limit.unwrap_or(subscription.rate_limit);

@@ -4,6 +4,7 @@
 //! The other hands each delivery that was refused a slot of its own, so that a backlog comes back
 //! at the limit's pace and not all at once. A slot is a time to ask again, and no right to start.
 
+use std::num::NonZeroU16;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
@@ -23,8 +24,15 @@ impl TryFrom<u32> for RateLimit {
     type Error = Invalid;
 
     fn try_from(limit: u32) -> Result<Self, Invalid> {
-        Invalid::unless((1..=1000).contains(&limit), "must be from 1 to 1000, or null for no limit")
+        Invalid::unless((1..=Self::MOST).contains(&limit), "must be from 1 to 1000, or null for no limit")
             .map(|()| Self(limit))
+    }
+}
+
+/// Svix's API takes these. One past what a subscription can be sent is simply never reached.
+impl From<NonZeroU16> for RateLimit {
+    fn from(limit: NonZeroU16) -> Self {
+        Self(limit.get().into())
     }
 }
 
@@ -46,6 +54,9 @@ impl FromStr for RateLimit {
 }
 
 impl RateLimit {
+    /// As input of `/v1`.
+    pub const MOST: u32 = 1000;
+
     pub fn per_second(self) -> u32 {
         self.0
     }

@@ -4,12 +4,14 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::access::AccessSummary;
+use crate::channels::Channels;
 use crate::checked_text;
 use crate::document::Document;
 use crate::failure_clock::Failing;
 use crate::format::Format;
-use crate::ids::{AccountId, EventType, Seq, SubscriptionId, Tenant, Uid};
+use crate::ids::{AccountId, Alias, EventType, Seq, SubscriptionId, Tenant, Uid};
 use crate::matching::{Filter, TypePatterns};
+use crate::metadata::Metadata;
 pub use crate::notice::{Cause, Notice};
 use crate::operator_notice::OperatorNotice;
 use crate::pacing::RateLimit;
@@ -49,6 +51,10 @@ pub struct Subscription {
     pub account: AccountId,
     pub id: SubscriptionId,
     pub uid: Uid,
+    #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Option::is_none")]
+    pub alias: Option<Alias>,
+    #[serde(default, with = "as_json_text", skip_serializing_if = "Metadata::is_empty")]
+    pub metadata: Metadata,
     pub url: String,
     #[serde(default, deserialize_with = "as_stored")]
     pub description: Option<Description>,
@@ -56,6 +62,8 @@ pub struct Subscription {
     pub events: TypePatterns,
     #[serde(with = "as_json_text")]
     pub filter: Option<Filter>,
+    #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Channels::is_empty")]
+    pub channels: Channels,
     #[serde(default, deserialize_with = "as_stored")]
     pub rate_limit: Option<RateLimit>,
     #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Option::is_none")]

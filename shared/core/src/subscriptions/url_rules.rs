@@ -28,7 +28,7 @@ pub struct Candidate {
     rules: UrlRules,
 }
 
-/// A URL with the addresses that passed. Only [`Candidate::admit`] makes one.
+/// A URL with the addresses that passed. Only a [`Candidate`] makes one.
 #[derive(Debug, Clone)]
 pub struct PublicUrl {
     url: Url,
@@ -95,6 +95,11 @@ impl UrlRules {
 impl Candidate {
     pub fn host(&self) -> Host<&str> {
         self.url.host().expect("an http(s) URL has a host")
+    }
+
+    /// For saving a URL whose host does not resolve yet. With no address, nothing can be dialled by it.
+    pub fn admit_unresolved(self) -> Result<PublicUrl, Invalid> {
+        self.rules.check_scheme_and_port(&self.url).map(|()| PublicUrl { url: self.url, addresses: Vec::new() })
     }
 
     /// Takes every address of the host. One that is not allowed refuses them all.

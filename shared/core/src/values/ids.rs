@@ -7,7 +7,12 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::time::Time;
-use crate::{Invalid, checked_text};
+use crate::{Invalid, InvalidField, checked_text};
+
+/// How the ids begin that are made through Svix's API.
+pub const APP_PREFIX: &str = "app_";
+pub const ENDPOINT_PREFIX: &str = "ep_";
+pub const MESSAGE_PREFIX: &str = "msg_";
 
 const PICKED_RULE: &str = "must be 1 to 128 characters of A-Z a-z 0-9 _ - :";
 
@@ -50,7 +55,11 @@ checked_text!(
 );
 checked_text!(
     /// What a publisher finds an event by, such as `invoice:4711`.
-    Tag, is_picked_id, PICKED_RULE
+    Tag, |text| text.len() <= 128 && is_second_name(text), "must be 1 to 128 characters of A-Z a-z 0-9 _ - . :"
+);
+checked_text!(
+    /// A second name of an account, a subscription or an event. It is unique wherever the id is.
+    Alias, is_second_name, SECOND_NAME_RULE
 );
 checked_text!(
     /// Only Surehook makes one.
@@ -73,6 +82,14 @@ checked_text!(
     /// A unique id that sorts by time: 48 bits of milliseconds, then a 64-bit tail.
     Seq, |text| is_hex(text, 28), "is not a position in a list"
 );
+
+impl Alias {
+    /// The ids that are made for its kind start with `prefix`, and must never meet an alias.
+    pub fn check_unlike(&self, prefix: &str) -> Result<(), InvalidField> {
+        let why = || InvalidField::new("alias", format!("must not start with {prefix}, as ids do"));
+        (!self.0.starts_with(prefix)).then_some(()).ok_or_else(why)
+    }
+}
 
 impl Tenant {
     pub fn from_random(bytes: [u8; 12]) -> Self {

@@ -1,11 +1,13 @@
 //! An event that is to be published, and what came of that.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde_json::value::RawValue;
+use surehook_core::channels::Channels;
 use surehook_core::delivery::Delivery;
 use surehook_core::document::Document;
-use surehook_core::event::ContentType;
+use surehook_core::event::{ContentType, EventAlias};
 use surehook_core::format::Format;
 use surehook_core::ids::{EventId, EventType, Tag, Uid};
 use surehook_core::subscription::Subscription;
@@ -33,9 +35,20 @@ pub struct Draft<'a> {
 
 pub struct Tagged<'a> {
     pub draft: Draft<'a>,
+    pub extras: Extras<'a>,
+}
+
+/// What few events have.
+#[derive(Clone, Default)]
+pub struct Extras<'a> {
     /// Each once.
     pub tags: &'a [Tag],
     pub content_type: Option<&'a ContentType>,
+    pub channels: Channels,
+    /// It must have been claimed for the draft's id.
+    pub alias: Option<EventAlias>,
+    /// One that is shorter than its account's.
+    pub retention: Option<Duration>,
 }
 
 pub enum Published {
@@ -53,12 +66,13 @@ impl Draft<'_> {
     /// The subscriptions that it is for, each with its epoch, or with none if it is off.
     pub(super) fn targets(
         &self,
+        channels: &Channels,
         subscriptions: &[Stored<Subscription>],
         inherited: &Format,
     ) -> BTreeMap<Uid, Option<u32>> {
         let data = Document::new(self.data);
         let is_target = |subscription: &&Stored<Subscription>| match &self.audience {
-            Audience::Matching => subscription.asks_for(&self.kind, &data),
+            Audience::Matching => subscription.channels.take_in(channels) && subscription.asks_for(&self.kind, &data),
             Audience::Ping(uid) | Audience::Test(uid) => subscription.uid == *uid,
             Audience::AllBut(uid) => subscription.uid != *uid && subscription.is_active(),
         };

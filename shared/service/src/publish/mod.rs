@@ -6,4 +6,4 @@ mod draft;
 mod publishing;
 mod storing;
 
-pub use draft::{Audience, Draft, Published, Tagged};
+pub use draft::{Audience, Draft, Extras, Published, Tagged};

@@ -8,7 +8,7 @@ use surehook_core::event::Event;
 use surehook_core::ids::{EventId, Uid};
 use surehook_store::{Result, fresh, payload};
 
-use super::draft::{Audience, Draft, Published, Tagged};
+use super::draft::{Audience, Draft, Extras, Published, Tagged};
 use super::storing::{Publication, Publisher};
 use crate::Services;
 
@@ -19,11 +19,20 @@ impl Services {
     /// Publishes `drafts` for one account, with a result for each, in order.
     pub async fn publish(&self, account: &Account, drafts: &[Draft<'_>]) -> Result<Vec<Result<Published>>> {
         let untagged: Vec<_> =
-            drafts.iter().map(|draft| Tagged { draft: draft.clone(), tags: &[], content_type: None }).collect();
+            drafts.iter().map(|draft| Tagged { draft: draft.clone(), extras: Extras::default() }).collect();
         self.publish_tagged(account, &untagged).await
     }
 
     pub async fn publish_tagged(&self, account: &Account, drafts: &[Tagged<'_>]) -> Result<Vec<Result<Published>>> {
+        Ok(self.publish_drafts(account, drafts).await?.into_iter().map(|(_, result)| result).collect())
+    }
+
+    /// With each result comes the event as this call made it. That is the stored one, unless it is a duplicate.
+    pub(crate) async fn publish_drafts(
+        &self,
+        account: &Account,
+        drafts: &[Tagged<'_>],
+    ) -> Result<Vec<(Event, Result<Published>)>> {
         let subscriptions = self.table.subscriptions(&account.tenant).await?;
         let publisher = Publisher { services: self, account, policy: self.policy(account), subscriptions };
         self.note_retention(account, &publisher.policy).await?;
@@ -40,7 +49,7 @@ impl Services {
 
         let results: Vec<_> = publications.into_iter().map(Publication::into_result).collect();
         let mut to_wake = Vec::new();
-        for result in &results {
+        for (_, result) in &results {
             if let Ok(Published::Accepted { duplicate, rows, .. }) = result {
                 self.metrics.count(if *duplicate { "Duplicates" } else { "Published" }, 1);
                 to_wake.extend(rows.iter().map(|row| (row, 0)));
@@ -56,8 +65,8 @@ impl Services {
 }
 
 impl Publisher<'_> {
-    fn prepare<'d>(&self, Tagged { draft, tags, content_type }: &Tagged<'d>) -> Result<Publication<'d>> {
-        let now = self.services.now();
+    fn prepare<'d>(&self, Tagged { draft, extras }: &Tagged<'d>) -> Result<Publication<'d>> {
+        let (now, Extras { tags, content_type, channels, alias, retention }) = (self.services.now(), extras.clone());
         let seq = fresh::seq(now);
         let event = Event {
             tenant: self.account.tenant.clone(),
@@ -66,13 +75,15 @@ impl Publisher<'_> {
             kind: draft.kind.clone(),
             data: payload::compress(draft.data)?,
             content_type: content_type.cloned(),
-            targets: draft.targets(&self.subscriptions, self.services.format(self.account)),
+            targets: draft.targets(&channels, &self.subscriptions, self.services.format(self.account)),
             tags: tags.to_vec(),
+            channels,
+            alias,
             recall: None,
             ping: matches!(draft.audience, Audience::Ping(_) | Audience::Test(_)),
             test: matches!(draft.audience, Audience::Test(_)),
             refed: None,
-            until: now + self.policy.retention(),
+            until: now + retention.unwrap_or(self.policy.retention()),
         };
         Ok(Publication::new(event, draft.data))
     }

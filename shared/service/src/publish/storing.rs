@@ -52,9 +52,9 @@ impl<'a> Publication<'a> {
         Self { event, data, stage: Stage::New }
     }
 
-    pub fn into_result(self) -> Result<Published> {
+    pub fn into_result(self) -> (Event, Result<Published>) {
         match self.stage {
-            Stage::Over(result) => result,
+            Stage::Over(result) => (self.event, result),
             Stage::New | Stage::Incomplete(_) => unreachable!("the last round ends every publication"),
         }
     }

@@ -21,7 +21,7 @@ pub(super) struct Target<'a> {
     pub policy: Policy,
     pub format: Format,
     pub retentions: Retentions,
-    /// As read at the start of the batch.
+    /// As read at the start of the batch, and with its account's rate limit if it has none. It is never stored.
     pub subscription: Subscription,
     /// How many the batch means to make.
     pub attempts: u64,
@@ -41,7 +41,7 @@ impl<'a> Target<'a> {
             policy: services.policy(&account),
             format: stored.format_or(services.format(&account)).clone(),
             retentions: account.retentions,
-            subscription: (*stored).clone(),
+            subscription: Subscription { rate_limit: stored.rate_limit.or(account.rate_limit), ..(*stored).clone() },
             attempts: 0,
             pace: OnceCell::new(),
             confidential: OnceCell::new(),

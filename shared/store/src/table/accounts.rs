@@ -3,11 +3,13 @@
 use surehook_core::account::{Account, AccountKey};
 use surehook_core::ids::{AccountId, Tenant, Uid};
 use surehook_core::operator_job::Accounts;
+use surehook_core::policy::Preset;
 use surehook_core::time::Time;
 
-use super::item::{Key, id_in, text};
-use super::{Erasure, Item, Stored, Table, Walk};
-use crate::Result;
+use super::aliases::account_alias_key;
+use super::item::{Key, id_in};
+use super::{Erasure, Item, Stored, TRIES, Table, Walk};
+use crate::{Error, Result};
 
 /// One partition key, so that accounts can be listed. DynamoDB splits it by sort key under load.
 const ACCOUNTS: &str = "accounts";
@@ -28,9 +30,12 @@ fn key_key(tenant: &Tenant, id: &Uid) -> Key {
 impl Item for Account {
     const VERSION: u64 = 2;
 
-    /// A reader of format 1 would send the envelope.
+    /// A reader of format 1 would send the envelope, leave an alias's entry behind, or keep no rate limit.
     fn version(&self) -> u64 {
-        if self.format.is_some() { 2 } else { 1 }
+        let has_later_preset = self.policy.as_ref().is_some_and(|policy| policy.preset() == Preset::Svix);
+        let is_plain =
+            self.format.is_none() && self.alias.is_none() && self.metadata.is_empty() && self.rate_limit.is_none();
+        if is_plain && !has_later_preset { 1 } else { 2 }
     }
 
     fn key(&self) -> Key {
@@ -68,7 +73,11 @@ impl Table {
     }
 
     pub fn accounts(&self, after: Option<&AccountId>) -> Walk<'_, Account> {
-        self.walk(ACCOUNTS.into(), "!", "~").after(after)
+        self.accounts_in_order(after, false)
+    }
+
+    pub fn accounts_in_order(&self, past: Option<&AccountId>, descending: bool) -> Walk<'_, Account> {
+        self.walk(ACCOUNTS.into(), "!", "~").in_order(descending).after(past)
     }
 
     /// Those of `ids` that exist.
@@ -95,18 +104,29 @@ impl Table {
 
     /// Deletes the account at once, and leaves its data to the sweeper.
     pub async fn delete_account(&self, account: &Account, now: Time) -> Result<()> {
-        self.delete_tenant(&account.id, &account.tenant, now).await
+        self.delete_tenant(&account.id, Some(account.tenant.clone()), now).await.map(drop)
     }
 
     /// The same, even for an account that cannot be read. False if there is none.
     pub async fn delete_account_named(&self, id: &AccountId, now: Time) -> Result<bool> {
-        let Some(item) = self.get_attributes(&account_key(id)).await? else { return Ok(false) };
-        self.delete_tenant(id, &id_in(&item, "tenant")?, now).await.map(|()| true)
+        self.delete_tenant(id, None, now).await
     }
 
-    async fn delete_tenant(&self, id: &AccountId, tenant: &Tenant, now: Time) -> Result<()> {
-        let delete = self.delete_step(&account_key(id), "tenant", text(tenant));
-        self.transact(vec![delete, self.insert_step(&Erasure::new(tenant, None, now))?]).await.map(drop)
+    /// Without a tenant that is `meant`, it means the one that it finds first.
+    async fn delete_tenant(&self, id: &AccountId, mut meant: Option<Tenant>, now: Time) -> Result<bool> {
+        for tried in 0..TRIES {
+            let Some(item) = self.get_attributes(&account_key(id)).await? else { return Ok(tried > 0) };
+            let tenant: Tenant = id_in(&item, "tenant")?;
+            if *meant.get_or_insert(tenant.clone()) != tenant {
+                return Ok(tried > 0);
+            }
+            let mut steps = self.delete_steps(&item, "tenant", account_alias_key);
+            steps.push(self.insert_step(&Erasure::new(&tenant, None, now))?);
+            if self.transact(steps).await? != Some(0) {
+                return Ok(true);
+            }
+        }
+        Err(Error::new("delete an account", "other calls kept changing it"))
     }
 
     /// False if there is no such key.

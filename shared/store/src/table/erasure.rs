@@ -9,6 +9,7 @@ use surehook_core::ids::{EventId, SubscriptionId, Tenant, Uid};
 use surehook_core::time::Time;
 
 use super::accounts::tenant_partition;
+use super::aliases::event_alias_key_in;
 use super::deliveries::log_partition;
 use super::events::event_partition;
 use super::item::{Key, id_in};
@@ -97,8 +98,9 @@ impl Table {
         let mut walk = self.walk::<()>(partition, "!", "~").in_pages_of(ITEMS);
         let items = walk.raw_page().await?;
         self.set_aside(items.iter().flat_map(untold_in).collect()).await?;
-        // Only an event leads to its tags' entries, so those go first.
-        self.delete_all(&items.iter().flat_map(tag_keys_in).collect::<Vec<_>>()).await?;
+        // Only an event leads to the entries of its tags and its alias, so those go first.
+        let entries = items.iter().flat_map(tag_keys_in).chain(items.iter().filter_map(event_alias_key_in));
+        self.delete_all(&Vec::from_iter(HashSet::<Key>::from_iter(entries))).await?;
         let keys: Vec<Key> = items.iter().map(Key::of).collect();
         self.delete_all(&keys).await?;
         Ok(Erased { items: keys.len(), has_more: walk.has_more() })

@@ -1,6 +1,7 @@
 //! Events, each in a partition with its pointers, and the feed that lists them in order.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
@@ -18,7 +19,7 @@ use crate::{Error, Result};
 const CURRENT: &str = "event";
 const FEW_POINTERS: usize = 25;
 
-pub(super) fn event_partition(tenant: &Tenant, id: &EventId) -> String {
+pub(super) fn event_partition(tenant: &Tenant, id: impl Display) -> String {
     format!("E#{tenant}#{id}")
 }
 

@@ -5,6 +5,7 @@
 
 mod accounts;
 mod ailing;
+mod aliases;
 mod batches;
 mod bodies;
 mod catalog;
@@ -37,6 +38,7 @@ mod woken;
 mod writes;
 
 pub use ailing::{Ailing, AilingCursor};
+pub use aliases::{AliasEntry, Written};
 pub use bodies::PART_BYTES;
 pub use catalog::KnownType;
 pub use client::{CALL_TIMEOUT, Table};

@@ -8,7 +8,8 @@ use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 
 use super::accounts::{account_key, tenant_partition};
-use super::item::{Key, id_in, new_stamp, number, text};
+use super::aliases::{Aliased, subscription_alias_key};
+use super::item::{Attributes, Key, encode, id_in, new_stamp, number, text};
 use super::untold::untold_in;
 use super::{Erasure, Item, SetAside, Shard, Stored, TRIES, Table, back_off};
 use crate::{Error, Result};
@@ -20,6 +21,7 @@ pub enum Creation {
     Created,
     IdInUse,
     AccountFull,
+    AliasInUse,
 }
 
 pub(super) fn subscription_key(tenant: &Tenant, id: &SubscriptionId) -> Key {
@@ -29,9 +31,11 @@ pub(super) fn subscription_key(tenant: &Tenant, id: &SubscriptionId) -> Key {
 impl Item for Subscription {
     const VERSION: u64 = 2;
 
-    /// A reader of format 1 would send the envelope, and would let `access` follow a URL to another host.
+    /// A reader of format 1 would send the envelope, let `access` follow a URL to another host, leave an
+    /// alias's entry behind, or send the events of every channel.
     fn version(&self) -> u64 {
-        if self.format.is_some() || self.access.is_some() { 2 } else { 1 }
+        let is_plain = self.alias.is_none() && self.metadata.is_empty() && self.channels.is_empty();
+        if is_plain && self.format.is_none() && self.access.is_none() { 1 } else { 2 }
     }
 
     fn key(&self) -> Key {
@@ -71,18 +75,22 @@ impl Table {
 
     pub async fn create_subscription(&self, subscription: &Subscription, most: u32) -> Result<Creation> {
         let count = self.count_step(&subscription.account, &subscription.tenant, 1, most);
-        Ok(match self.transact(vec![self.insert_step(subscription)?, count]).await? {
+        let mut steps = vec![self.insert_step(subscription)?, count];
+        steps.extend(subscription.alias_entry().map(|entry| self.insert_step(&entry)).transpose()?);
+        Ok(match self.transact(steps).await? {
             None => Creation::Created,
             Some(0) => Creation::IdInUse,
-            Some(_) => Creation::AccountFull,
+            Some(1) => Creation::AccountFull,
+            Some(_) => Creation::AliasInUse,
         })
     }
 
     /// Deletes the subscription at once, and leaves its log to the sweeper.
     pub async fn delete_subscription(&self, subscription: &Subscription, now: Time) -> Result<()> {
         let Subscription { account, tenant, uid, .. } = subscription;
-        let delete = self.delete_step(&subscription.key(), "uid", text(uid));
-        self.transact(self.deletion_steps(delete, account, tenant, uid, now)?).await.map(drop)
+        self.transact(self.deletion_steps(&encode(subscription, "")?, "uid", account, tenant, uid, now)?)
+            .await
+            .map(drop)
     }
 
     /// The same, even for a subscription that cannot be read. False if there is none.
@@ -103,8 +111,7 @@ impl Table {
             }
             // Any write meanwhile may have added a notice.
             let unchanged = if notice.is_some() { "stamp" } else { "uid" };
-            let delete = self.delete_step(&key, unchanged, item.get(unchanged).cloned().unwrap_or(text("")));
-            let mut steps = self.deletion_steps(delete, &account.id, &account.tenant, &uid, now)?;
+            let mut steps = self.deletion_steps(&item, unchanged, &account.id, &account.tenant, &uid, now)?;
             if let Some(notice) = notice.clone() {
                 steps.push(self.insert_step(&SetAside::new(untold_in(&item).into_iter().chain([notice]).collect()))?);
             }
@@ -118,14 +125,16 @@ impl Table {
 
     fn deletion_steps(
         &self,
-        delete: TransactWriteItem,
+        item: &Attributes,
+        unchanged: &str,
         account: &AccountId,
         tenant: &Tenant,
         uid: &Uid,
         now: Time,
     ) -> Result<Vec<TransactWriteItem>> {
         let erasure = self.insert_step(&Erasure::new(tenant, Some(uid), now))?;
-        Ok(vec![delete, self.count_step(account, tenant, -1, u32::MAX), erasure])
+        let delete = self.delete_steps(item, unchanged, |alias| subscription_alias_key(tenant, alias));
+        Ok([delete, vec![self.count_step(account, tenant, -1, u32::MAX), erasure]].concat())
     }
 
     fn count_step(&self, account: &AccountId, tenant: &Tenant, change: i32, below: u32) -> TransactWriteItem {

@@ -1,7 +1,7 @@
 //! Writes that happen together or not at all. They cost double, so none is on the delivery path.
 
 use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
-use aws_sdk_dynamodb::types::{AttributeValue, Delete, Put, TransactWriteItem, Update};
+use aws_sdk_dynamodb::types::{Delete, Put, TransactWriteItem, Update};
 
 use super::item::{Key, encode, new_stamp, text};
 use super::writes::KEY_IS_FREE;
@@ -10,7 +10,11 @@ use crate::{Error, Result};
 
 impl Table {
     pub(super) fn insert_step<T: Item>(&self, item: &T) -> Result<TransactWriteItem> {
-        let put = Put::builder().table_name(&self.name).set_item(Some(encode(item, &new_stamp())?));
+        self.stamped_insert_step(item, &new_stamp())
+    }
+
+    pub(super) fn stamped_insert_step<T: Item>(&self, item: &T, stamp: &str) -> Result<TransactWriteItem> {
+        let put = Put::builder().table_name(&self.name).set_item(Some(encode(item, stamp)?));
         let put = put.condition_expression(KEY_IS_FREE).build().expect("has a table and an item");
         Ok(TransactWriteItem::builder().put(put).build())
     }
@@ -45,15 +49,6 @@ impl Table {
     /// Deletes the item, whatever it holds.
     pub(super) fn remove_step(&self, key: &Key) -> TransactWriteItem {
         let delete = Delete::builder().table_name(&self.name).set_key(Some(key.attributes()));
-        TransactWriteItem::builder().delete(delete.build().expect("has a table and a key")).build()
-    }
-
-    /// Deletes the item if its `attribute` still is `value`.
-    pub(super) fn delete_step(&self, key: &Key, attribute: &str, value: AttributeValue) -> TransactWriteItem {
-        let delete = (Delete::builder().table_name(&self.name).set_key(Some(key.attributes())))
-            .condition_expression("#attribute = :value")
-            .expression_attribute_names("#attribute", attribute)
-            .expression_attribute_values(":value", value);
         TransactWriteItem::builder().delete(delete.build().expect("has a table and a key")).build()
     }
 

@@ -1,0 +1,90 @@
+//! Finding things by their id or their alias, and keeping one thing's alias from being another's id.
+
+use std::str::FromStr;
+
+use surehook_core::account::{Account, AccountChange};
+use surehook_core::event::Event;
+use surehook_core::ids::{AccountId, Alias, SubscriptionId};
+use surehook_core::subscription::Subscription;
+use surehook_store::table::{AliasEntry, Stored, Written};
+
+use crate::{Caller, Failure, Result, Services};
+
+/// What `read` finds under `name` as an id, or else under the id that `entry` leads to.
+async fn find<Id: FromStr, T, F: Future<Output = surehook_store::Result<Option<T>>>>(
+    name: &str,
+    read: impl Fn(Id) -> F,
+    entry: impl Future<Output = surehook_store::Result<Option<Stored<AliasEntry>>>>,
+) -> Result<Option<T>> {
+    let read = |id: &str| futures::future::OptionFuture::from(id.parse().ok().map(&read));
+    if let Some(found) = read(name).await.transpose()?.flatten() {
+        return Ok(Some(found));
+    }
+    // Only then is it fit to be part of a key.
+    if name.parse::<Alias>().is_err() {
+        return Ok(None);
+    }
+    let Some(entry) = entry.await? else { return Ok(None) };
+    Ok(read(&entry.id).await.transpose()?.flatten())
+}
+
+/// `alias` is that of what was to be written.
+pub(crate) fn stored_unless_lost<T>(written: Written<T>, alias: &Option<Alias>) -> Result<Option<Stored<T>>> {
+    match written {
+        Written::Done(stored) => Ok(Some(stored)),
+        Written::Lost => Ok(None),
+        Written::AliasInUse => Err(Failure::AliasInUse(alias.clone().expect("has the alias that is in use"))),
+    }
+}
+
+impl Services {
+    pub async fn find_account(&self, name: &str) -> Result<Option<Account>> {
+        let read = |id: AccountId| async move { self.table.account(&id).await };
+        Ok(find(name, read, self.table.account_alias(name)).await?.map(Stored::into_inner))
+    }
+
+    /// An id is looked up first. So a new account could otherwise take the events that are meant for another.
+    pub(crate) async fn check_account_id(&self, id: &AccountId) -> Result<()> {
+        match self.table.account_alias(id.as_str()).await?.filter(|entry| entry.id != id.as_str()) {
+            Some(entry) if self.table.account(id).await?.is_none() => {
+                Err(Failure::IdIsAlias { id: id.clone(), account: entry.id.clone() })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) async fn check_account_alias(&self, id: &AccountId, change: &AccountChange) -> Result<()> {
+        let Some(Some(alias)) = &change.alias else { return Ok(()) };
+        match alias.as_str().parse().ok().filter(|as_id| as_id != id) {
+            Some(as_id) if self.table.account(&as_id).await?.is_some() => Err(Failure::AliasInUse(alias.clone())),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Caller {
+    pub async fn find_subscription(&self, name: &str) -> Result<Option<Stored<Subscription>>> {
+        let (table, tenant) = (&self.services.table, &self.account.tenant);
+        let read = |id: SubscriptionId| async move { table.subscription(tenant, &id).await };
+        find(name, read, table.subscription_alias(tenant, name)).await
+    }
+
+    /// Within retention. One that was expunged is found, and one that was recalled is not.
+    pub async fn find_event(&self, name: &str) -> Result<Option<Event>> {
+        let (table, tenant) = (&self.services.table, &self.account.tenant);
+        let read = |id| async move { Ok(table.event(tenant, &id).await?.filter(|event| self.is_listed(event))) };
+        Ok(find(name, read, table.event_alias(tenant, name)).await?.map(Stored::into_inner))
+    }
+
+    pub(crate) fn is_listed(&self, event: &Event) -> bool {
+        event.is_retained(&self.policy, self.services.now()) && (!event.is_recalled() || event.is_expunged())
+    }
+
+    /// Refuses a `name` that leads to another subscription than the one with `id`.
+    pub(crate) async fn check_name_is_free(&self, name: &str, id: Option<&SubscriptionId>) -> Result<()> {
+        match self.find_subscription(name).await?.filter(|found| Some(&found.id) != id) {
+            Some(_) => Err(Failure::AliasInUse(name.parse().expect("every id would do as an alias"))),
+            None => Ok(()),
+        }
+    }
+}
