@@ -19,7 +19,7 @@ use surehook_store::secret_source::{SUSPECT_AGE, USUAL_AGE};
 use crate::{Api, Problem, Result};
 
 #[derive(Clone)]
-enum Identity {
+pub(crate) enum Identity {
     Admin,
     /// It gets only as far as a handler with `GET`.
     Reader,
@@ -30,7 +30,7 @@ enum Identity {
 
 /// On a request whose key or link may do more than read.
 #[derive(Clone)]
-struct MayWrite;
+pub(crate) struct MayWrite;
 
 pub(crate) async fn authenticate(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Result<Response> {
     let token = bearer(request.headers())?;
@@ -111,7 +111,7 @@ pub(crate) fn account_named_by_operator(parts: &Parts) -> Option<&str> {
 }
 
 /// With the ids that the request's `Idempotency-Key` has pinned, if it has one.
-fn services_for(parts: &Parts, api: &Api) -> Services {
+pub(crate) fn services_for(parts: &Parts, api: &Api) -> Services {
     Services { pinned_ids: parts.extensions.get().cloned(), ..api.services.clone() }
 }
 

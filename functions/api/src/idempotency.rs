@@ -1,6 +1,7 @@
 //! The header `Idempotency-Key`, on every `POST` but an import and a publish. In a publish it stands in for an event's id.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::to_bytes;
 use axum::extract::{Request, State};
@@ -9,6 +10,7 @@ use axum::http::{HeaderMap, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use serde_json::Value;
+use surehook_core::time::hours;
 use surehook_http::extract::bearer;
 use surehook_http::parsing::parse;
 use surehook_service::keyed_calls::{Answer, Begun};
@@ -30,9 +32,24 @@ pub(crate) fn key_in(headers: &HeaderMap) -> Result<Option<&[u8]>> {
     }
 }
 
+/// How a route remembers its calls.
+pub(crate) struct Memory {
+    pub kept: Duration,
+    /// Whether a repeat with another body is refused.
+    pub compares_bodies: bool,
+    /// Without it, a repeat runs again with the same ids, which saves a write.
+    pub keeps_answer: bool,
+}
+
 pub(crate) async fn once(State(api): State<Arc<Api>>, request: Request, next: Next) -> Result<Response> {
-    let is_covered = request.method() == Method::POST && !SAFE_BY_THEMSELVES.contains(&request.uri().path());
-    if !is_covered || key_in(request.headers())?.is_none() {
+    if SAFE_BY_THEMSELVES.contains(&request.uri().path()) {
+        return Ok(next.run(request).await);
+    }
+    once_with(Memory { kept: hours(24), compares_bodies: true, keeps_answer: true }, &api, request, next).await
+}
+
+pub(crate) async fn once_with(memory: Memory, api: &Api, request: Request, next: Next) -> Result<Response> {
+    if request.method() != Method::POST || key_in(request.headers())?.is_none() {
         return Ok(next.run(request).await);
     }
     let (mut parts, body) = request.into_parts();
@@ -40,7 +57,8 @@ pub(crate) async fn once(State(api): State<Arc<Api>>, request: Request, next: Ne
     let (credential, key) = (bearer(&parts.headers)?, key_in(&parts.headers)?.unwrap_or_default());
     let account = account_named_by_operator(&parts).unwrap_or_default();
     let call = [credential.as_bytes(), account.as_bytes(), parts.uri.path().as_bytes(), key];
-    let this_try = match api.services.begin_keyed(&api.keyring, &call, &canonical(&body)).await? {
+    let compared = if memory.compares_bodies { canonical(&body) } else { Vec::new() };
+    let this_try = match api.services.begin_keyed(&api.keyring, &call, &compared, memory.kept).await? {
         Begun::Answered(answer) => return Ok(repeated(answer)),
         Begun::Try(this_try) => this_try,
     };
@@ -49,7 +67,7 @@ pub(crate) async fn once(State(api): State<Arc<Api>>, request: Request, next: Ne
     let (parts, body) = next.run(Request::from_parts(parts, body.into())).await.into_parts();
     let body = to_bytes(body, usize::MAX).await.map_err(Error::during("read an answer"))?;
     let stored = match parts.status {
-        status if status.is_success() => {
+        status if status.is_success() && memory.keeps_answer => {
             this_try.succeeded(&Answer { status: status.as_u16(), body: body.to_vec() }).await
         }
         status if status.is_client_error() => this_try.was_refused().await,

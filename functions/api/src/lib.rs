@@ -1,4 +1,4 @@
-//! The HTTP API and the dashboard. Each handler parses a request, calls one of `surehook_service`'s use
+//! The HTTP API, Svix's API and the dashboard. Each handler parses a request, calls one of `surehook_service`'s use
 //! cases, and shows the result. Routes say `webhooks` where the code says subscriptions.
 
 mod auth;
@@ -7,6 +7,7 @@ mod idempotency;
 mod input;
 mod router;
 mod state;
+mod svix;
 mod v1;
 mod views;
 

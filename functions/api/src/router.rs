@@ -9,7 +9,7 @@ use axum::{Json, Router};
 use serde_json::json;
 
 use crate::v1::{openapi, routes};
-use crate::{Api, Problem, auth, dashboard, idempotency};
+use crate::{Api, Problem, auth, dashboard, idempotency, svix};
 
 impl Api {
     pub fn router(self) -> Router {
@@ -25,6 +25,7 @@ impl Api {
         let description = Arc::new(openapi::complete(description));
         keyed
             .route_layer(from_fn_with_state(api.clone(), auth::authenticate))
+            .merge(svix::router(api.clone()))
             .merge(dashboard::router(api))
             .route("/healthz", get(async || Json(json!({"status": "ok"}))))
             .route("/openapi.json", get(async move || Json(&*description).into_response()))

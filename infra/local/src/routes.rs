@@ -21,6 +21,18 @@ use surehook_store::Error;
 use crate::Usage;
 use crate::scheduler::Scheduler;
 
+/// How the paths end that start a job.
+const JOB_ROUTES: [&str; 8] = [
+    "/replay",
+    "/replays",
+    "/recalls",
+    "/portal/resend",
+    "/recover",
+    "/replay-missing",
+    "/bulk-replay",
+    "/expunge-all-contents",
+];
+
 pub(crate) fn app(api: Api, scheduler: Arc<Scheduler>) -> Router {
     let dev =
         Router::new().route("/dev/clock", post(advance)).route("/dev/usage", get(usage)).route("/dev/work", get(work));
@@ -30,8 +42,8 @@ pub(crate) fn app(api: Api, scheduler: Arc<Scheduler>) -> Router {
 
 async fn invocation(State(scheduler): State<Arc<Scheduler>>, request: Request, next: Next) -> Response {
     let path = request.uri().path();
-    let starts_job = request.method() == Method::POST
-        && ["/replay", "/replays", "/recalls", "/portal/resend"].iter().any(|end| path.ends_with(end));
+    let starts_job =
+        request.method() == Method::POST && JOB_ROUTES.iter().any(|end| path.trim_end_matches('/').ends_with(end));
     let lifts_hold = request.method() == Method::DELETE && path.starts_with("/v1/admin/holds/");
     if !path.starts_with("/dev/") {
         scheduler.database.tap.bill(|usage| usage.invocations += 1);

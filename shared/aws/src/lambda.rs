@@ -70,7 +70,9 @@ impl Lambda<'static> {
         router.layer(from_fn(move |request: Request, next: Next| {
             lambda.invoke(async move {
                 let response = next.run(request).await;
-                lambda.metrics.count("Faults", (response.status() == StatusCode::SERVICE_UNAVAILABLE).into());
+                // Svix's API says 500 where ours says 503.
+                let faults = [StatusCode::SERVICE_UNAVAILABLE, StatusCode::INTERNAL_SERVER_ERROR];
+                lambda.metrics.count("Faults", faults.contains(&response.status()).into());
                 response
             })
         }))

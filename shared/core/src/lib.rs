@@ -25,9 +25,11 @@ pub use accounts::{account, policy, retention};
 use catalog::schema_cost;
 pub use catalog::{definition, openapi_in, openapi_out, schema, strictness};
 use deliveries::history;
-pub use deliveries::{attempt, delivery, event, health, plan, surplus, tags, tally};
+pub use deliveries::{
+    attempt, attempt_id, delivery, event, event_filter, health, plan, standing, surplus, tags, tally,
+};
 pub use imports::{import_plan, import_row, row_account};
-pub use jobs::{erasure, replay, room, turns};
+pub use jobs::{erasure, replay, room, task, turns};
 pub use operator::{hold, operator_job, operator_key, operator_notice, recall, replay_for_all};
 use receiving::{feed_page, poll, request, signs_of_more, source, vendors};
 pub use receiving::{inbound, polling, refusals, sources, verifying, work};
@@ -38,4 +40,4 @@ use subscriptions::{failure_clock, notice, trim_request};
 use values::invalid::checked_text;
 pub use values::invalid::{Invalid, InvalidField, without_value};
 use values::{brand, name_or_fields, stored, template};
-pub use values::{channels, document, ids, layout, metadata, signature, time};
+pub use values::{channels, document, ids, ksuid, layout, metadata, signature, time};

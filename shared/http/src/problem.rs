@@ -20,7 +20,7 @@ pub struct Problem {
     pub title: &'static str,
     pub status: u16,
     /// Stable, for programs.
-    code: &'static str,
+    pub code: &'static str,
     /// Names the field and the fix.
     pub detail: String,
     #[serde(skip)]
@@ -44,6 +44,14 @@ impl Problem {
         Self::new(StatusCode::BAD_REQUEST, "unreadable_body", detail)
     }
 
+    pub fn bad_request(code: &'static str, detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, code, detail)
+    }
+
+    pub fn not_implemented(detail: &str) -> Self {
+        Self::new(StatusCode::NOT_IMPLEMENTED, "not_implemented", detail)
+    }
+
     pub fn unauthorized(detail: &str) -> Self {
         Self::new(StatusCode::UNAUTHORIZED, "unauthorized", detail)
     }
@@ -58,6 +66,10 @@ impl Problem {
 
     pub fn no_account(id: &AccountId) -> Self {
         Self::not_found(format!("there is no account {id}; create it with PUT /v1/accounts/{id}"))
+    }
+
+    pub fn with_code(self, code: &'static str) -> Self {
+        Self { code, ..self }
     }
 
     /// Whether the fault is Surehook's or AWS's, so that the same call may work later.
@@ -111,6 +123,7 @@ impl From<Failure> for Problem {
             | Failure::NoEvent(_)
             | Failure::NoDelivery(_)
             | Failure::NoEventType(_)
+            | Failure::NoAttempt
             | Failure::NoReplay
             | Failure::NoJob
             | Failure::NoHold(_)
@@ -132,6 +145,7 @@ impl From<Failure> for Problem {
             | Failure::AliasInUse(_)
             | Failure::IdIsAlias { .. }
             | Failure::TooManyOldSecrets
+            | Failure::AttemptUnderWay
             | Failure::TooManyHolds { .. }
             | Failure::TooManyOperatorKeys { .. }
             | Failure::KeyUsedOtherwise => Self::conflict(why),
@@ -147,7 +161,7 @@ impl IntoResponse for Problem {
         let status = StatusCode::from_u16(self.status).expect("made from a status");
         let retry_after = self.retry_after.map(|wait| [(RETRY_AFTER, wait)]);
         let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
-        // The extension lets the dashboard show it as a page.
+        // The extension lets the dashboard and Svix's API put it into their own forms.
         let headers = [(CONTENT_TYPE, "application/problem+json")];
         (status, headers, retry_after, challenge, Extension(self.clone()), Json(self)).into_response()
     }

@@ -1,11 +1,15 @@
 //! Reading and changing the catalog of event types.
 
-use surehook_core::definition::{Definition, NewDefinition, Viewer, has_room};
+use futures::future::try_join_all;
+use surehook_core::definition::{Definition, NewDefinition, Summary, Viewer, has_room};
 use surehook_core::ids::EventType;
+use surehook_core::openapi_in::Described;
 use surehook_store::Error;
 
 use crate::paging::{Listed, Turn};
 use crate::{Failure, Result, Services};
+
+const AT_ONCE: usize = 16;
 
 /// What a change expects to find under its name.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,12 +54,52 @@ impl Services {
         self.save_event_type(name, Expecting::Anything, |definition| new.apply(definition)).await
     }
 
-    pub async fn archive_event_type(&self, name: &EventType) -> Result<()> {
-        self.save_event_type(name, Expecting::TheType, |definition| definition.archived = true).await.map(drop)
+    /// With `replace_all`, it archives the other types. Returns the names of those and of `types`.
+    pub async fn import_event_types(
+        &self,
+        types: &[Described],
+        replace_all: bool,
+        dry_run: bool,
+    ) -> Result<Vec<EventType>> {
+        let mut others = self.table.summaries().await?;
+        others.retain(|one| types.iter().all(|new| new.name != one.name));
+        let new: Vec<Summary> = types.iter().map(|one| one.definition.named(one.name.clone()).summary()).collect();
+        // Before any write, so that a file that is too large changes nothing.
+        if new.last().is_some_and(|last| !has_room(&[&others[..], &new[..new.len() - 1]].concat(), last)) {
+            return Err(Failure::CatalogFull);
+        }
+        others.retain(|one| replace_all && !one.archived);
+        if !dry_run {
+            for some in types.chunks(AT_ONCE) {
+                try_join_all(some.iter().map(|one| self.import_event_type(one)).collect::<Vec<_>>()).await?;
+            }
+            for some in others.chunks(AT_ONCE) {
+                try_join_all(some.iter().map(|one| self.delete_event_type(&one.name, false)).collect::<Vec<_>>())
+                    .await?;
+            }
+        }
+        Ok(new.into_iter().chain(others).map(|one| one.name).collect())
     }
 
-    /// Removes it for good, which also frees its room in the catalog.
-    pub async fn remove_event_type(&self, name: &EventType) -> Result<()> {
+    async fn import_event_type(
+        &self,
+        Described { name, definition, feature_flags, .. }: &Described,
+    ) -> Result<SavedType> {
+        let apply = |to: &mut Definition| {
+            definition.apply(to);
+            feature_flags.iter().for_each(|flags| to.feature_flags = flags.clone());
+        };
+        self.save_event_type(name, Expecting::Anything, apply).await
+    }
+
+    /// Archives it. With `expunge` it is removed for good, which also frees its room in the catalog.
+    pub async fn delete_event_type(&self, name: &EventType, expunge: bool) -> Result<()> {
+        if !expunge {
+            return self
+                .save_event_type(name, Expecting::TheType, |definition| definition.archived = true)
+                .await
+                .map(drop);
+        }
         self.event_type(name, &Viewer::Operator).await?;
         Ok(self.table.delete_definition(name).await?)
     }

@@ -28,6 +28,8 @@ pub enum Failure {
     NoDelivery(DeliveryId),
     #[error("there is no event type {0}")]
     NoEventType(EventType),
+    #[error("the event has no such attempt")]
+    NoAttempt,
     #[error("the account has no replay with that id")]
     NoReplay,
     #[error("there is no such job; GET /v1/jobs lists them")]
@@ -56,6 +58,8 @@ pub enum Failure {
     IdIsAlias { id: AccountId, account: String },
     #[error("{MAX_IN_GRACE} old secrets still sign; wait for the grace of one to end")]
     TooManyOldSecrets,
+    #[error("the next attempt of its delivery is due or under way; try again when that is over")]
+    AttemptUnderWay,
     #[error("id: an earlier row of this account has the id {0} too; remove one, or give it another id")]
     RowIdInUse(SubscriptionId),
     #[error("the account would have over {most} subscriptions; raise the setting SUREHOOK_MAX_SUBSCRIPTIONS")]

@@ -8,15 +8,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use surehook_core::time::hours;
+use surehook_core::time::days;
 use surehook_store::fresh::{self, NewIds};
 use surehook_store::keyring::Keyring;
 use surehook_store::table::{KeyedCall, Stored};
 use surehook_store::{Error, payload};
 
 use crate::{Failure, Result, Services};
-
-const KEPT: Duration = hours(24);
 
 pub struct Answer {
     pub status: u16,
@@ -48,7 +46,13 @@ pub struct Try<'a> {
 
 impl Services {
     /// `call` is all that tells it from other calls: who makes it, for whom, on what route, with which key.
-    pub async fn begin_keyed<'a>(&'a self, keyring: &'a Keyring, call: &[&[u8]], body: &[u8]) -> Result<Begun<'a>> {
+    pub async fn begin_keyed<'a>(
+        &'a self,
+        keyring: &'a Keyring,
+        call: &[&[u8]],
+        body: &[u8],
+        kept: Duration,
+    ) -> Result<Begun<'a>> {
         let digest = call.iter().fold(Sha256::new(), |all, part| all.chain_update(Sha256::digest(part))).finalize();
         let (digest, body) = (hex::encode(digest), hex::encode(Sha256::digest(body)));
         for _ in 0..5 {
@@ -66,7 +70,7 @@ impl Services {
             }
             let memory = Memory { body: body.clone(), ids: fresh::ids(now), answer: None };
             let new =
-                KeyedCall { sealed: keyring.seal(&digest, &memory).await?, digest: digest.clone(), until: now + KEPT };
+                KeyedCall { sealed: keyring.seal(&digest, &memory).await?, digest: digest.clone(), until: now + kept };
             let stored = match &earlier {
                 Some(expired) => self.table.replace(expired, &new).await?,
                 None => self.table.insert(&new).await?,
@@ -104,7 +108,7 @@ impl Try<'_> {
         if self.is_first {
             self.services
                 .table
-                .replace(&self.stored, &KeyedCall { until: self.stored.until - 2 * KEPT, ..(*self.stored).clone() })
+                .replace(&self.stored, &KeyedCall { until: self.stored.until - days(2), ..(*self.stored).clone() })
                 .await?;
         }
         Ok(())

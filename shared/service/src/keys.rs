@@ -51,7 +51,7 @@ pub(crate) fn has_hash(token: &str, stored: &str) -> bool {
 
 impl Services {
     pub async fn create_key(&self, account: AccountId, new: NewKey) -> Result<Issued> {
-        self.issue(account, new, None).await
+        self.issue(account, new, None, |_| ()).await
     }
 
     /// A sign-in is a key that expires, and opens the dashboard but not the API.
@@ -61,7 +61,7 @@ impl Services {
             return Err(Failure::invalid("lifetimeSeconds", "must be from 1 to 86400, which is a day"));
         }
         let key = NewKey { user: new.user.or("portal".parse().ok()), scope: new.scope };
-        self.issue(account, key, Some(self.now() + lifetime)).await
+        self.issue(account, key, Some(self.now() + lifetime), |_| ()).await
     }
 
     /// Up to `most` of an account's keys, in the order of their ids.
@@ -101,12 +101,19 @@ impl Services {
         Ok(key.map(Stored::into_inner).filter(opens))
     }
 
-    async fn issue(&self, account: AccountId, new: NewKey, expires_at: Option<Time>) -> Result<Issued> {
+    pub(crate) async fn issue(
+        &self,
+        account: AccountId,
+        new: NewKey,
+        expires_at: Option<Time>,
+        complete: impl FnOnce(&mut AccountKey),
+    ) -> Result<Issued> {
         let (tenant, NewIds { uid: id, token, .. }) = (self.account(&account).await?.tenant, self.new_ids());
         let prefix = if expires_at.is_some() { SIGN_IN_PREFIX } else { KEY_PREFIX };
         let token = format!("{prefix}{tenant}{id}{token}");
         let (scope, created_at) = (new.scope.unwrap_or_default(), self.now());
-        let key = AccountKey {
+        let (is_app_token, session, feature_flags) = Default::default();
+        let mut key = AccountKey {
             tenant,
             account,
             id,
@@ -115,8 +122,11 @@ impl Services {
             scope,
             created_at,
             expires_at,
-            feature_flags: Vec::new(),
+            is_app_token,
+            session,
+            feature_flags,
         };
+        complete(&mut key);
         // If an earlier try stored it, its end is that one's.
         let earlier = if self.table.insert(&key).await?.is_none() { self.table.reload(&key).await? } else { None };
         Ok(Issued { key: earlier.map_or(key, Stored::into_inner), token })

@@ -5,6 +5,8 @@
 
 pub mod accounts;
 mod aliases;
+pub mod app_tokens;
+pub mod attempts;
 mod caller;
 pub mod catalog;
 mod failure;
@@ -17,6 +19,7 @@ pub mod keyed_calls;
 pub mod keys;
 pub mod limits;
 pub mod log;
+pub mod messages;
 pub mod operator;
 pub mod paging;
 pub mod ping;
@@ -27,12 +30,14 @@ mod replay;
 pub mod send;
 mod services;
 pub mod settings;
+pub mod standings;
 pub mod stats;
 mod steering;
 mod strictness;
 pub mod subscriptions;
 pub mod sweep;
 pub mod tags;
+pub mod tasks;
 mod trim_requests;
 mod wake;
 

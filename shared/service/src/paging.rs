@@ -1,5 +1,38 @@
 //! Lists that can be walked in both directions.
 
+use surehook_core::time::Time;
+use surehook_store::table::Stretch;
+
+use crate::Result;
+
+/// A page ends once it has looked at this many items or has read this much of events' data, however few
+/// of them passed its filters.
+const MAX_EXAMINED: usize = 1000;
+const MAX_BYTES: usize = 4 * 1024 * 1024;
+/// The most that one round reads. It bounds the events' data that is in memory.
+const ROUND: usize = 100;
+
+/// The times that a list is limited to, both included.
+#[derive(Debug, Clone, Copy)]
+pub struct Window {
+    pub since: Time,
+    pub until: Time,
+}
+
+impl Window {
+    pub(crate) fn stretch<K>(self, turn: &Turn<K>, most: usize) -> Stretch {
+        Stretch { since: self.since, until: self.until, descending: turn.descending, most }
+    }
+}
+
+/// What one read of a list has brought.
+pub(crate) struct Round<T, K> {
+    pub items: Vec<T>,
+    /// How far it has read, unless that is to the end.
+    pub reached: Option<K>,
+    pub bytes: usize,
+}
+
 /// Which page is wanted. `K` is a place in the list.
 #[derive(Debug, Clone)]
 pub struct Turn<K> {
@@ -44,5 +77,28 @@ impl<K: Ord> Turn<K> {
             all.reverse();
         }
         Listed::of(all, self.limit)
+    }
+}
+
+impl<K: Clone> Turn<K> {
+    /// Fills the page in rounds. `read` takes the place to go on from, and how many items to look at.
+    pub(crate) async fn fill<T, F: Future<Output = Result<Round<T, K>>>>(
+        &self,
+        read: impl Fn(Option<K>, usize) -> F,
+    ) -> Result<Listed<T, K>> {
+        let (mut items, mut past, mut examined, mut bytes) = (Vec::new(), self.past.clone(), 0, 0);
+        loop {
+            let size = if examined == 0 { ROUND.min(self.limit + 1) } else { ROUND };
+            let round = read(past, size).await?;
+            items.extend(round.items);
+            (examined, bytes) = (examined + size, bytes + round.bytes);
+            let Some(reached) = round.reached.filter(|_| items.len() <= self.limit) else {
+                return Ok(Listed::of(items, self.limit));
+            };
+            if examined >= MAX_EXAMINED || bytes >= MAX_BYTES {
+                return Ok(Listed { items, rest: Rest::Past(reached) });
+            }
+            past = Some(reached);
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use surehook_core::delivery::Delivery;
+use surehook_core::event::MAX_DATA_BYTES;
 use surehook_core::ids::{EventId, EventType, SubscriptionId, Uid};
 
 use crate::limits::Action;
@@ -45,8 +46,11 @@ impl Caller {
         audience: fn(Uid) -> Audience,
     ) -> Result<Delivery> {
         let subscription = require_active(self.subscription(id).await?)?;
-        self.spend(Action::Ping).await?;
         let data = serde_json::value::to_raw_value(&event.data).expect("is JSON");
+        if data.get().len() > MAX_DATA_BYTES {
+            return Err(Failure::DataTooLarge { bytes: data.get().len() });
+        }
+        self.spend(Action::Ping).await?;
         let event_id = event.id.unwrap_or_else(|| EventId::generated(&self.services.new_ids().seq));
         let audience = audience(subscription.uid.clone());
         let draft = Draft { id: Some(event_id.clone()), kind: event.kind, data: &data, audience };

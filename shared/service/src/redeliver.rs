@@ -20,6 +20,15 @@ pub(crate) enum Latest {
     Over(EventResult),
 }
 
+/// What asks for a new delivery.
+pub(crate) struct Request<'a> {
+    pub id: &'a Seq,
+    /// See [`Pointer::step`].
+    pub step: Option<&'a str>,
+    /// Whether the delivery gets one attempt, and no retry.
+    pub once: bool,
+}
+
 impl Services {
     /// The released name of [`result_of`](Self::result_of).
     pub async fn fate(&self, history: &History, subscription: &Subscription, policy: &Policy) -> Result<EventResult> {
@@ -81,7 +90,7 @@ impl Services {
         request: &Seq,
         step: Option<&str>,
     ) -> Result<(Pointer, Option<Delivery>)> {
-        self.redeliver_after(&event.seq, event, subscription, request, step).await
+        self.redeliver_after(&event.seq, event, subscription, Request { id: request, step, once: false }).await
     }
 
     /// The row goes after `latest` in the log even if that was placed by a faster clock, since an
@@ -91,8 +100,7 @@ impl Services {
         latest: &Seq,
         event: &Event,
         subscription: &Subscription,
-        request: &Seq,
-        step: Option<&str>,
+        Request { id: request, step, once }: Request<'_>,
     ) -> Result<(Pointer, Option<Delivery>)> {
         let now = self.now();
         let seq = Some(fresh::seq(now)).filter(|seq| seq > latest);
@@ -120,7 +128,10 @@ impl Services {
             // A trim marks the pointer before it removes the row, so only a later read tells why there is none.
             pointer = stored().await?;
         }
-        let row = Delivery::again(event, subscription, pointer.delivery.seq.clone(), request.clone(), now);
+        let row = Delivery {
+            once,
+            ..Delivery::again(event, subscription, pointer.delivery.seq.clone(), request.clone(), now)
+        };
         let written = if pointer.trimmed.is_none() { self.table.insert(&row).await? } else { None };
         Ok((pointer, written.map(|_| row)))
     }

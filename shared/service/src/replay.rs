@@ -10,10 +10,12 @@ use surehook_core::ids::{DeliveryId, EventId, Seq, SubscriptionId};
 use surehook_core::operator_notice::OperatorNotice;
 use surehook_core::replay::{NewReplay, Pointer, Replay, ReplayStatus};
 use surehook_core::subscription::Subscription;
+use surehook_core::task::Resending;
 use surehook_store::table::Stored;
 use surehook_store::{Error, payload};
 
 use crate::limits::Action;
+use crate::redeliver::Request;
 use crate::{Caller, Failure, Result, Services};
 
 pub(crate) fn require_active(subscription: Stored<Subscription>) -> Result<Stored<Subscription>> {
@@ -24,7 +26,15 @@ impl Caller {
     /// Sends the event of `row` to its subscription again, and returns the new row.
     pub async fn redeliver(&self, subscription: Stored<Subscription>, row: &Delivery) -> Result<Delivery> {
         let event = self.event_of(row).await?;
-        Ok(self.send_again(&event, &[require_active(subscription)?]).await?.pop().expect("a row for each"))
+        Ok(self.send_again(&event, &[require_active(subscription)?], false).await?.pop().expect("a row for each"))
+    }
+
+    /// One further attempt at `event`, whatever the subscription asks for.
+    pub async fn resend(&self, subscription: Stored<Subscription>, event: &Event) -> Result<()> {
+        if event.is_recalled() {
+            return Err(Failure::Recalled(event.id.clone()));
+        }
+        self.send_again(event, &[require_active(subscription)?], true).await.map(drop)
     }
 
     /// Sends an event to one subscription, or else to each active one that it matches.
@@ -42,16 +52,25 @@ impl Caller {
                 all
             }
         };
-        self.send_again(&event, &subscriptions).await
+        self.send_again(&event, &subscriptions, false).await
     }
 
     /// Stores a bulk replay, which the sweeper then runs as a job.
     pub async fn start_replay(&self, id: &SubscriptionId, new: NewReplay) -> Result<Replay> {
+        self.store_replay(id, new, None).await
+    }
+
+    pub(crate) async fn store_replay(
+        &self,
+        id: &SubscriptionId,
+        new: NewReplay,
+        resending: Option<Resending>,
+    ) -> Result<Replay> {
         let (seq, dry_run) = (self.services.new_ids().seq, new.dry_run.unwrap_or(false));
         let selection = new.selection(seq.time())?;
         let subscription = require_active(self.subscription(id).await?)?;
         self.spend(Action::Replay).await?;
-        let replay = Replay { dry_run, ..Replay::new(seq, &subscription, selection) };
+        let replay = Replay { dry_run, resending, ..Replay::new(seq, &subscription, selection) };
         self.services.table.insert(&replay).await?;
         Ok(replay)
     }
@@ -101,12 +120,17 @@ impl Caller {
         stored.filter(|replay| replay.part_of.is_none()).ok_or(Failure::NoReplay)
     }
 
-    async fn send_again(&self, event: &Event, subscriptions: &[Stored<Subscription>]) -> Result<Vec<Delivery>> {
+    async fn send_again(
+        &self,
+        event: &Event,
+        subscriptions: &[Stored<Subscription>],
+        once: bool,
+    ) -> Result<Vec<Delivery>> {
         self.spend(Action::Replay).await?;
         let (services, request) = (&self.services, &self.services.new_ids().seq);
         let one = |subscription| async move {
             services.arm_trim(subscription, &self.policy).await?;
-            services.redeliver(event, subscription, request, None).await
+            services.redeliver_after(&event.seq, event, subscription, Request { id: request, step: None, once }).await
         };
         let made = try_join_all(subscriptions.iter().map(one).collect::<Vec<_>>()).await?;
         services.wake(&made.iter().filter_map(|(_, row)| row.clone()).collect::<Vec<_>>(), 0).await;

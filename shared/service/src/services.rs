@@ -31,8 +31,13 @@ impl Services {
     }
 
     /// A use case that takes these must expect to find what an earlier try made with them.
-    pub(crate) fn new_ids(&self) -> NewIds {
+    pub fn new_ids(&self) -> NewIds {
         self.pinned_ids.as_deref().cloned().unwrap_or_else(|| fresh::ids(self.now()))
+    }
+
+    /// Whether the table answers. Anyone may ask, so it reads at most once in a few seconds.
+    pub async fn is_healthy(&self) -> bool {
+        self.table.recent_holds(&*self.clock).await.inspect_err(|error| tracing::error!(%error, "not healthy")).is_ok()
     }
 
     pub fn policy(&self, account: &Account) -> Policy {

@@ -2,6 +2,7 @@
 
 use surehook_core::delivery::Status;
 use surehook_core::ids::SubscriptionId;
+use surehook_core::standing::Standing;
 use surehook_core::time::Time;
 
 use crate::log::MAX_EXAMINED;
@@ -12,6 +13,9 @@ pub struct Stats {
     pub delivered: u64,
     pub failed: u64,
     pub pending: u64,
+    /// Those of the failed that were canceled, and those of the pending that have had an attempt.
+    pub canceled: u64,
+    pub retrying: u64,
     /// If there were too many rows to read: when the oldest that it counted was created.
     pub truncated_at: Option<Time>,
 }
@@ -29,12 +33,14 @@ impl Caller {
         for _ in 0..MAX_EXAMINED {
             let Some(row) = walk.next().await? else { return Ok(stats) };
             oldest = Some(row.created_at());
-            match row.into_inner().as_logged(&subscription, &self.policy, now).map(|row| row.status()) {
-                Some(Status::Delivered) => stats.delivered += 1,
-                Some(Status::Failed) => stats.failed += 1,
-                Some(Status::Pending) => stats.pending += 1,
-                None => {}
+            let Some(row) = row.into_inner().as_logged(&subscription, &self.policy, now) else { continue };
+            match row.status() {
+                Status::Delivered => stats.delivered += 1,
+                Status::Failed => stats.failed += 1,
+                Status::Pending => stats.pending += 1,
             }
+            stats.canceled += u64::from(row.standing() == Standing::Canceled);
+            stats.retrying += u64::from(row.standing() == Standing::Retrying);
         }
         Ok(Stats { truncated_at: walk.next().await?.and(oldest), ..stats })
     }

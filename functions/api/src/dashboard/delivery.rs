@@ -78,7 +78,7 @@ pub(super) async fn show(visitor: Visitor, Path(id): Path<DeliveryId>) -> Result
     Ok(refreshing(visitor.page(Section::Deliveries, row.kind.as_str(), main), is_about_to_go))
 }
 
-fn step(Attempt { number, at, url, ms, status, body, error }: &Attempt) -> Markup {
+fn step(Attempt { number, at, url, ms, status, body, error, .. }: &Attempt) -> Markup {
     let tone = if error.is_some() { "bad" } else { "good" };
     html! {
         li class=(tone) {

@@ -21,6 +21,7 @@ use axum::middleware::from_fn_with_state;
 use axum::response::Redirect;
 use axum::routing::{get, post};
 
+pub(crate) use self::session::link_with;
 use crate::{Api, Problem};
 
 pub(crate) fn router(api: Arc<Api>) -> Router {

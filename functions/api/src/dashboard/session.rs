@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, RawQuery, Request, State};
-use axum::http::Method;
-use axum::http::header::{COOKIE, SET_COOKIE};
+use axum::http::header::{COOKIE, HOST, SET_COOKIE};
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, Method};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use cookie::{Cookie, SameSite};
@@ -13,7 +13,7 @@ use subtle::ConstantTimeEq;
 use surehook_core::account::{AccountKey, Scope};
 use surehook_core::signing::hmac_sha256;
 use surehook_http::parsing::read_body;
-use surehook_service::Caller;
+use surehook_service::{Caller, Services};
 
 use super::fields::Fields;
 use crate::auth::{ForAccount, serve_for};
@@ -53,6 +53,14 @@ fn signed_out() -> Problem {
 
 async fn sign_in(api: &Api, token: &str) -> Result<AccountKey> {
     api.services.sign_in_for(token).await?.ok_or_else(signed_out)
+}
+
+/// `request` has the headers of the call that asks for the link.
+pub(crate) fn link_with(token: &str, services: &Services, request: &HeaderMap) -> String {
+    // The template cannot tell a function its own URL, since that would be a cycle.
+    let own = || format!("https://{}", request.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default());
+    let base = services.settings.public_url.as_ref().map_or_else(own, ToString::to_string);
+    format!("{}/portal/enter?token={token}", base.trim_end_matches('/'))
 }
 
 /// Moves the token into a cookie, and so out of the address bar.

@@ -134,6 +134,6 @@ pub(crate) async fn delete(
     Path(name): Path<EventType>,
     Query(Deletion { expunge }): Query<Deletion>,
 ) -> Result<StatusCode> {
-    if expunge { services.remove_event_type(&name).await } else { services.archive_event_type(&name).await }?;
+    services.delete_event_type(&name, expunge).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::header::HOST;
 use axum::http::{HeaderMap, StatusCode};
 use serde::Serialize;
 use surehook_core::account::{AccountKey, Label, Scope};
@@ -14,6 +13,7 @@ use surehook_service::keys::{Issued, NewKey, NewPortalLink};
 use utoipa::ToSchema;
 
 use crate::auth::{ForOperator, LinkMaker};
+use crate::dashboard::link_with;
 use crate::input::{Path, Query, position};
 use crate::{Admin, Api, Body, Result};
 use surehook_http::page::{Page, Paging};
@@ -101,9 +101,6 @@ pub(crate) async fn create_sign_in(
     Body(new): Body<NewPortalLink>,
 ) -> Result<(StatusCode, Json<PortalLink>)> {
     let Issued { key, token } = services.create_sign_in(account, new).await?;
-    // The template cannot tell a function its own URL, since that would be a cycle.
-    let own = || format!("https://{}", headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default());
-    let base = services.settings.public_url.as_ref().map_or_else(own, ToString::to_string);
-    let url = format!("{}/portal/enter?token={token}", base.trim_end_matches('/'));
+    let url = link_with(&token, &services, &headers);
     Ok((StatusCode::CREATED, Json(PortalLink { url, expires_at: Rfc3339(key.expires_at.expect("a sign-in expires")) })))
 }

@@ -35,7 +35,7 @@ pub(crate) struct AttemptView {
 }
 
 impl From<Attempt> for AttemptView {
-    fn from(Attempt { number, at, url, ms, status, body, error }: Attempt) -> Self {
+    fn from(Attempt { number, at, url, ms, status, body, error, .. }: Attempt) -> Self {
         Self { number, at: Rfc3339(at), url, duration_ms: ms, response_status: status, response_body: body, error }
     }
 }
@@ -203,7 +203,7 @@ pub(crate) async fn stats(
     Path(id): Path<SubscriptionId>,
     Query(StatsQuery { since, until }): Query<StatsQuery>,
 ) -> Result<Json<StatsView>> {
-    let Stats { delivered, failed, pending, truncated_at } =
+    let Stats { delivered, failed, pending, truncated_at, .. } =
         caller.stats(&id, since.map(|at| at.0), until.map(|at| at.0)).await?;
     let (truncated, counted_since) = (truncated_at.is_some(), truncated_at.map(Rfc3339));
     Ok(Json(StatsView { delivered, failed, pending, truncated, counted_since }))

@@ -150,7 +150,7 @@ pub enum Scope {
     Write,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AccountKey {
     pub tenant: Tenant,
@@ -165,6 +165,12 @@ pub struct AccountKey {
     /// Set for a sign-in, which opens the dashboard and not the API.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Time>,
+    /// Set for a sign-in that opens Svix's API too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_app_token: bool,
+    /// The operator's name for a sign-in, to end it by.
+    #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Option::is_none")]
+    pub session: Option<Label>,
     /// It sees the event types that have one of them.
     #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Vec::is_empty")]
     pub feature_flags: Vec<FeatureFlag>,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use crate::Invalid;
-use crate::definition::{FeatureFlag, NewDefinition};
+use crate::definition::{FeatureFlag, MAX_CATALOG_BYTES, MAX_EXAMPLES, MAX_TYPES, NewDefinition};
 use crate::ids::EventType;
 use crate::schema::Schemas;
 use crate::schema_cost::{follow, parts_under};
@@ -17,6 +17,9 @@ pub struct Described {
     /// What had to be left out.
     pub notes: Vec<String>,
 }
+
+/// Its key in the document, and what came of reading it.
+pub type Webhook = (String, Result<Described, Invalid>);
 
 /// JSON or YAML.
 pub fn parse(text: &str) -> Result<Value, Invalid> {
@@ -32,15 +35,24 @@ pub fn parse(text: &str) -> Result<Value, Invalid> {
     serde_json::to_value(yaml).map_err(|error| Invalid(format!("holds what JSON cannot: {error}")))
 }
 
-/// A result for each webhook, with its key in the document.
-pub fn read(document: &Value) -> Result<Vec<(String, Result<Described, Invalid>)>, Invalid> {
+pub fn read(document: &Value) -> Result<Vec<Webhook>, Invalid> {
     let webhooks = ["webhooks", "x-webhooks"].iter().find_map(|name| document[name].as_object());
     let webhooks = webhooks.filter(|all| !all.is_empty());
     let webhooks =
         webhooks.ok_or_else(|| Invalid::new("has no `webhooks`; OpenAPI 3.0 has them under `x-webhooks`"))?;
-    let most = crate::definition::MAX_TYPES;
-    Invalid::unless(webhooks.len() <= most, format!("has {} webhooks, and the most is {most}", webhooks.len()))?;
-    Ok(webhooks.iter().map(|(key, item)| (key.clone(), describe(document, key, item))).collect())
+    Invalid::unless(
+        webhooks.len() <= MAX_TYPES,
+        format!("has {} webhooks, and the most is {MAX_TYPES}", webhooks.len()),
+    )?;
+    let mut bytes = 0;
+    let within_limit = |(key, item): (&String, &Value)| {
+        let described = describe(document, key, item);
+        bytes += described.as_ref().map_or(0, |one| one.definition.named(one.name.clone()).summary().bytes);
+        let too_large =
+            format!("has webhooks of over {MAX_CATALOG_BYTES} bytes in all, with their references followed");
+        Invalid::unless(bytes <= MAX_CATALOG_BYTES, too_large).map(|()| (key.clone(), described))
+    };
+    webhooks.iter().map(within_limit).collect()
 }
 
 /// What `value` stands for, if it is a reference.
@@ -96,7 +108,7 @@ fn examples_in(document: &Value, body: &Value) -> Result<Vec<Value>, Invalid> {
     }
     // OpenAPI 3.0 has one within the schema.
     let within_schema = resolved(document, &body["schema"])?.get("example").filter(|_| examples.is_empty());
-    Ok(examples.into_iter().chain(within_schema).take(crate::definition::MAX_EXAMPLES).cloned().collect())
+    Ok(examples.into_iter().chain(within_schema).take(MAX_EXAMPLES).cloned().collect())
 }
 
 /// Calls `visit` with each schema that stands right under a keyword of `schema`.

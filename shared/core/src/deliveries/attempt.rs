@@ -5,6 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use crate::Invalid;
+use crate::standing::Standing;
 use crate::time::{Time, hours, seconds};
 
 pub const MAX_RESPONSE_BYTES: usize = 1024;
@@ -103,6 +105,37 @@ pub struct Attempt {
     pub body: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// Whether it has a [`RetryEntry`](crate::attempt_id::RetryEntry).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_entry: bool,
+    /// Whether its body was removed on request.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub expunged: bool,
+}
+
+impl Attempt {
+    pub fn standing(&self) -> Standing {
+        if matches!(self.status, Some(200..=299)) { Standing::Delivered } else { Standing::Failed }
+    }
+}
+
+/// 0 stands for no answer, and 500 for any from 500 on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "u16")]
+pub struct StatusClass(u16);
+
+impl TryFrom<u16> for StatusClass {
+    type Error = Invalid;
+    fn try_from(class: u16) -> Result<Self, Invalid> {
+        Invalid::unless(class <= 500 && class.is_multiple_of(100), "must be 0, 100, 200, 300, 400 or 500")
+            .map(|()| Self(class))
+    }
+}
+
+impl StatusClass {
+    pub fn of(attempt: &Attempt) -> Self {
+        Self(attempt.status.map_or(0, |status| (status / 100 * 100).min(500)))
+    }
 }
 
 /// An attempt that has just ended.
@@ -128,6 +161,8 @@ impl Tried {
                 Outcome::TimedOut(_) | Outcome::Unreachable(_) | Outcome::NoToken { .. } => None,
             },
             error: self.outcome.error(),
+            has_entry: false,
+            expunged: false,
         }
     }
 }

@@ -125,6 +125,9 @@ pub struct Delivery {
     #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Channels::is_empty")]
     pub channels: Channels,
     pub trigger: Trigger,
+    /// Whether it gets one attempt, and no retry.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub once: bool,
     /// The replay request that made it, under which its event points to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Seq>,
@@ -158,6 +161,7 @@ impl Delivery {
             channels: event.channels.clone(),
             trigger: if event.ping { Trigger::Ping } else { Trigger::Publish },
             request: None,
+            once: false,
             wake: 0,
             state: State::Pending(Waiting::with_message(now)),
             attempts: Vec::new(),
@@ -288,7 +292,7 @@ impl Delivery {
     pub fn after_attempt(&self, tried: &Tried, policy: &Policy, hops: u32, random: u64) -> Self {
         let (made, now) = (self.attempts_made() + 1, tried.ended);
         let finished = Finished { at: now, until: now + policy.retention(), reason: None };
-        let state = match policy.delay_after(made, random) {
+        let state = match policy.delay_after(made, random).filter(|_| !self.once) {
             _ if tried.outcome.is_delivered() => State::Delivered(finished),
             None => State::Failed(finished),
             Some(delay) => {

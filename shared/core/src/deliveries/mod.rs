@@ -1,11 +1,14 @@
 //! An event's way to an endpoint, and the log that is kept of it.
 
 pub mod attempt;
+pub mod attempt_id;
 pub mod delivery;
 pub mod event;
+pub mod event_filter;
 pub mod health;
 pub(crate) mod history;
 pub mod plan;
+pub mod standing;
 mod steering;
 pub mod surplus;
 pub mod tags;

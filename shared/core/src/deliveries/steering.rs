@@ -4,7 +4,7 @@ use crate::delivery::{Delivery, State, Status, Waiting};
 use crate::event::{CLOCK_SKEW, Event};
 use crate::ids::HoldId;
 use crate::policy::{MAX_WAIT, Policy};
-use crate::time::Time;
+use crate::time::{Time, seconds};
 
 const CANCELED: &str = "canceled; redeliver it if you need it";
 const RECALLED: &str = "canceled: its event was recalled";
@@ -39,6 +39,20 @@ impl Delivery {
     pub fn without_response_bodies(mut self) -> Self {
         self.attempts.iter_mut().for_each(|attempt| attempt.body = None);
         Self { erased: true, ..self }
+    }
+
+    /// The row without the answer to one attempt. `None` while another may be under way, whose sender would
+    /// write the answer back.
+    pub fn with_answer_expunged(&self, number: u32, now: Time) -> Option<Self> {
+        let mut row = match self.waiting() {
+            None => self.clone(),
+            Some(waiting) if waiting.held_by.is_some() => self.stepped(self.state.clone()),
+            Some(waiting) if waiting.next_at > now + seconds(1) => self.rescheduled(waiting.next_at, 0, now),
+            Some(_) => return None,
+        };
+        let meant = row.attempts.iter_mut().filter(|attempt| attempt.number == number);
+        meant.for_each(|attempt| (attempt.body, attempt.expunged) = (None, true));
+        Some(row)
     }
 
     pub fn held_by(&self) -> Option<&HoldId> {

@@ -3,4 +3,5 @@
 pub mod erasure;
 pub mod replay;
 pub mod room;
+pub mod task;
 pub mod turns;

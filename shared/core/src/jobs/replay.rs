@@ -13,6 +13,7 @@ use crate::ids::{AccountId, EventId, Seq, SubscriptionId, Tenant, Uid};
 use crate::matching::TypePattern;
 use crate::room::Room;
 use crate::subscription::{ReplayTurn, Subscription};
+use crate::task::Resending;
 use crate::time::{Rfc3339, Time, days, minutes, seconds};
 
 const MAX_EVENT_IDS: usize = 1000;
@@ -132,6 +133,8 @@ pub struct Replay {
     pub left_pending: u64,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resending: Option<Resending>,
     /// The operator's replay that it is a part of. The account does not see it then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part_of: Option<Seq>,
@@ -187,6 +190,7 @@ impl Replay {
             retried: 0,
             left_pending: 0,
             dry_run: false,
+            resending: None,
             part_of: None,
             postponed: None,
             has_done_pending: false,

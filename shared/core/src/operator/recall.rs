@@ -93,7 +93,8 @@ impl NewRecall {
             }
             Some(ids) => Events::Ids { ids: checked_event_ids(ids)?, done: 0 },
         };
-        let recall = Recall { events, erase: erase.unwrap_or(false), matched: 0, not_found: Vec::new() };
+        let recall =
+            Recall { events, erase: erase.unwrap_or(false), expunge: false, matched: 0, not_found: Vec::new() };
         Ok(OperatorJob::new(id, account.map(|one| vec![one]), Work::Recall(recall), dry_run))
     }
 }
@@ -103,6 +104,9 @@ impl NewRecall {
 pub struct Recall {
     pub events: Events,
     pub erase: bool,
+    /// Whether it leaves the events listed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub expunge: bool,
     /// The events that it changed, or in a dry run would change.
     pub matched: u64,
     /// The ids asked for that name no stored event.
@@ -140,6 +144,13 @@ impl Range {
 }
 
 impl OperatorJob {
+    /// For all of an account's events so far.
+    pub fn expunging(id: Seq, account: AccountId) -> Self {
+        let events = Events::Range(Range { since: Time::MIN, until: id.time(), kind: None, tag: None, place: None });
+        let recall = Recall { events, erase: true, expunge: true, matched: 0, not_found: Vec::new() };
+        Self::new(id, Some(vec![account]), Work::Recall(recall), None)
+    }
+
     /// What a recall writes into the events that it changes. Its last look must not count the earlier ones again.
     pub fn signature(&self) -> String {
         format!("{}{}", self.id, if self.status == ReplayStatus::Running { "" } else { "+" })

@@ -98,6 +98,10 @@ impl Tenant {
 }
 
 impl Uid {
+    pub(crate) fn number(&self) -> u64 {
+        u64::from_str_radix(&self.0, 16).expect("checked to be hex")
+    }
+
     pub fn from_random(bytes: [u8; 8]) -> Self {
         Self(hex::encode(bytes))
     }
@@ -118,6 +122,10 @@ impl Seq {
 
     pub fn time(&self) -> Time {
         Time::from_millis(u64::from_str_radix(&self.0[..12], 16).expect("checked to be hex"))
+    }
+
+    pub(crate) fn tail(&self) -> u64 {
+        u64::from_str_radix(&self.0[12..], 16).expect("checked to be hex")
     }
 }
 

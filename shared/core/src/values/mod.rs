@@ -5,6 +5,7 @@ pub mod channels;
 pub mod document;
 pub mod ids;
 pub(crate) mod invalid;
+pub mod ksuid;
 pub mod layout;
 pub mod metadata;
 pub(crate) mod name_or_fields;

@@ -39,10 +39,13 @@ impl Worker {
             Events::Range(range) => (self.find_in_range(&mut job, range).await?, range.tag.as_ref()),
             Events::Ids { ids, done } => (self.find_by_id(&job, ids, done, &mut recall.not_found).await?, None),
         };
-        let (services, by, erase, dry_run) = (&self.services, by.as_str(), recall.erase, job.dry_run);
+        let (services, by, dry_run) = (&self.services, by.as_str(), job.dry_run);
+        let (erase, expunge) = (recall.erase, recall.expunge);
         let mut running = Vec::new();
         for (account, events) in &found.accounts {
-            running.push(async move { Recalling { services, account, by, erase, dry_run, tag }.run(events).await });
+            running.push(
+                async move { Recalling { services, account, by, erase, expunge, dry_run, tag }.run(events).await },
+            );
         }
         recall.matched += try_join_all(running).await?.into_iter().sum::<u64>();
         self.steered.fetch_add(1, Ordering::Relaxed);

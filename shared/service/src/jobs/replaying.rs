@@ -12,13 +12,14 @@ use surehook_core::policy::Policy;
 use surehook_core::replay::{EventResult, History, Replay, ReplayStatus, Selection};
 use surehook_core::room::Room;
 use surehook_core::subscription::Subscription;
+use surehook_core::task::Resending;
 use surehook_core::time::Time;
 use surehook_core::turns::Progress;
 use surehook_store::table::{JobId, Stored};
 use surehook_store::{Result, payload};
 
 use super::worker::Worker;
-use crate::redeliver::Latest;
+use crate::redeliver::{Latest, Request};
 
 const PAGE: u64 = 100;
 /// Bounds the payloads that are in memory.
@@ -238,11 +239,21 @@ impl Worker {
         }
         let (place, event) = (candidate.place(), &history.event);
         let latest = history.deliveries(&replay.uid).map(|id| id.seq).fold(event.seq.clone(), Seq::max);
-        let (pointer, row) =
-            self.services.redeliver_after(&latest, event, &to.subscription, &replay.id, Some(&place)).await?;
+        let request = Request { id: &replay.id, step: Some(&place), once: replay.resending.is_some() };
+        let (pointer, row) = self.services.redeliver_after(&latest, event, &to.subscription, request).await?;
         Ok(match pointer.step == Some(place) {
             true => Considered::Queued { created_at: pointer.delivery.seq.time(), row: row.map(Box::new) },
             false => Considered::Skipped,
+        })
+    }
+
+    async fn is_for_task(&self, resending: &Resending, history: &History, to: &Destination) -> Result<bool> {
+        Ok(match resending {
+            Resending::Recover => true,
+            Resending::Missing => history.deliveries(&to.subscription.uid).next().is_none(),
+            Resending::Bulk { events, .. } if !events.takes(&history.event) => false,
+            _ if !resending.looks_at_rows() => true,
+            _ => resending.takes_rows(&self.services.rows_at(history, &to.subscription, &to.policy).await?),
         })
     }
 
@@ -261,6 +272,11 @@ impl Worker {
         // A slice that died has begun on it.
         if is_running && replay.needs_room() && history.pointer(&replay.uid, &replay.id).is_some() {
             return Ok(Wanted::NewRow);
+        }
+        if let Some(resending) = &replay.resending
+            && !self.is_for_task(resending, history, to).await?
+        {
+            return Ok(Wanted::Nothing);
         }
         Ok(match self.services.latest(history, &to.subscription, &to.policy).await? {
             Latest::Waiting(_) if replay.has_done_pending || !is_running => Wanted::Nothing,

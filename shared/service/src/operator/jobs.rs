@@ -64,7 +64,7 @@ impl Services {
         Ok(self.table.replace_and_tell(old, new, notice.filter(|_| old.status != new.status)).await?.is_some())
     }
 
-    async fn start(&self, job: OperatorJob) -> Result<OperatorJob> {
+    pub(crate) async fn start(&self, job: OperatorJob) -> Result<OperatorJob> {
         let named = job.accounts.only.as_deref().unwrap_or_default();
         let found = self.table.accounts_named(named).await?;
         if let Some(unknown) = named.iter().find(|id| found.iter().all(|account| account.id != **id)) {

@@ -33,6 +33,8 @@ pub(crate) struct Recalling<'a> {
     /// Goes into each event that it changes.
     pub by: &'a str,
     pub erase: bool,
+    /// Goes with `erase`, and leaves the events listed.
+    pub expunge: bool,
     pub dry_run: bool,
     /// The tag that the events were found by.
     pub tag: Option<&'a Tag>,
@@ -45,10 +47,19 @@ impl Services {
         if events.is_empty() {
             return Err(Failure::NoEvent(id.clone()));
         }
-        let recalling = Recalling { services: self, account, by: "", erase: true, dry_run: false, tag: None };
+        let recalling =
+            Recalling { services: self, account, by: "", erase: true, expunge: false, dry_run: false, tag: None };
         recalling.run(&events).await?;
         tracing::info!(account = %account.id, event = %id, "erased");
         Ok(())
+    }
+
+    /// Erases the events with these ids and seqs, and leaves them listed.
+    pub async fn expunge_events(&self, account: &Account, events: Vec<(EventId, Seq)>) -> Result<()> {
+        let named = |(id, seq)| Named { id, seq, position: None };
+        let recalling =
+            Recalling { services: self, account, by: "", erase: true, expunge: true, dry_run: false, tag: None };
+        recalling.run(&events.into_iter().map(named).collect::<Vec<_>>()).await.map(drop)
     }
 
     pub(crate) async fn events_with_id(&self, account: &Account, id: &EventId) -> Result<Vec<Named>> {
@@ -85,7 +96,8 @@ impl Recalling<'_> {
     /// The event as it then stands, or in a dry run would.
     async fn mark(&self, Named { id, seq, .. }: &Named) -> Result<Option<Event>> {
         let (table, tenant) = (&self.services.table, &self.account.tenant);
-        let recall = |event: &mut Event| event.recall(self.by, self.erase);
+        let recall =
+            |event: &mut Event| if self.expunge { event.expunge(self.by) } else { event.recall(self.by, self.erase) };
         if self.dry_run || self.erase {
             let Some(mut event) = table.event_at(tenant, id, seq).await? else { return Ok(None) };
             if self.dry_run {

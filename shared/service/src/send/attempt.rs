@@ -9,7 +9,7 @@ use surehook_core::attempt::{Outcome, Tried};
 use surehook_core::confidential::Confidential;
 use surehook_core::delivery::{Delivery, Status};
 use surehook_core::event::Event;
-use surehook_core::format::Subject;
+use surehook_core::format::{Preset, Subject};
 use surehook_core::hold::Hold;
 use surehook_core::operator_notice::OperatorNotice;
 use surehook_core::subscription::Subscription;
@@ -133,13 +133,24 @@ impl Sending<'_> {
         let subject = Subject { id: &row.event, kind: &row.kind, url: &url, body: &body, unix_seconds };
         let mut headers = target.format.headers(&subject, credentials, &settings.brand, started);
         headers.extend(test_header);
-        let (started, outcome) = match authorization {
-            Authorization::Ready(authorization) => {
-                (started, self.endpoints.post(&to, Post { headers, body: body.text, authorization, spent }).await?)
-            }
-            Authorization::Failed(outcome) => (asked_at, outcome),
+        let started = if matches!(authorization, Authorization::Ready(_)) { started } else { asked_at };
+        let trying = async {
+            let outcome = match authorization {
+                Authorization::Ready(authorization) => {
+                    self.endpoints.post(&to, Post { headers, body: body.text, authorization, spent }).await?
+                }
+                Authorization::Failed(outcome) => outcome,
+            };
+            Result::<_>::Ok(Tried {
+                url,
+                started,
+                ended: self.services.now(),
+                duration: spent + timer.elapsed(),
+                outcome,
+            })
         };
-        let tried = Tried { url, started, ended: self.services.now(), duration: spent + timer.elapsed(), outcome };
+        let (tried, has_entry) = tokio::join!(trying, self.list_retry(&row, started, target));
+        let tried = tried?;
 
         metrics.count("Attempts", 1);
         metrics.count("AttemptsUnanswered", tried.outcome.status().is_none().into());
@@ -147,11 +158,22 @@ impl Sending<'_> {
         metrics.time("AttemptLateness", started.since(row.wake_at().unwrap_or(started)));
         let mut next =
             row.after_attempt(&tried, &target.policy, hops, rand::random()).stored_as_long_as_event(event_until);
+        next.attempts.last_mut().expect("has just been made").has_entry = has_entry;
         if next.status() == Status::Failed {
             next.untold.extend(self.services.notice(Some(&next.account), |id| OperatorNotice::of_failure(id, &next)));
         }
         log(&next, &tried);
         Ok(Some(NextStep { row: row.changed_to(next), tried: Some(tried) }))
+    }
+
+    /// True if the attempt got an entry. Only Svix's API reads those, so only its format pays for them.
+    async fn list_retry(&self, row: &Delivery, at: Time, target: &Target<'_>) -> bool {
+        let is_wanted = target.format.preset == Preset::Svix;
+        let Some(entry) = is_wanted.then(|| row.retry_entry(at, &target.policy)).flatten() else { return false };
+        let inserted = self.services.table.insert(&entry).await;
+        inserted
+            .inspect_err(|error| tracing::warn!(%error, "a retry will be listed where its delivery was made"))
+            .is_ok()
     }
 }
 

@@ -142,6 +142,11 @@ impl Table {
         self.get(&sign_in_key(tenant, id)).await
     }
 
+    /// Expired ones too, until they are removed.
+    pub fn sign_ins(&self, tenant: &Tenant) -> Walk<'_, AccountKey> {
+        self.walk_prefix(tenant_partition(tenant), "signin#")
+    }
+
     pub fn keys(&self, tenant: &Tenant, after: Option<&Uid>) -> Walk<'_, AccountKey> {
         self.walk_prefix(tenant_partition(tenant), "key#").after(after.map(|id| key_key(tenant, id).sk))
     }

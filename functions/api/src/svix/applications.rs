@@ -1,0 +1,151 @@
+//! Applications, which are accounts.
+
+use std::num::NonZeroU16;
+
+use axum::Json;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use surehook_core::account::{Account, AccountChange, Label};
+use surehook_core::ids::{APP_PREFIX, AccountId, Alias};
+use surehook_core::ksuid::Ksuid;
+use surehook_core::metadata::Metadata;
+use surehook_core::pacing::RateLimit;
+use surehook_core::policy::{Preset, present};
+use surehook_core::time::Rfc3339;
+use surehook_service::{Failure, Services};
+
+use super::auth::{App, Names, OperatorsApp};
+use super::errors::no_such;
+use super::input::{Field, LeftOut, Query, rate};
+use super::page::{Order, Page, Paging};
+use crate::auth::ForOperator;
+use crate::input::Path;
+use crate::{Body, Problem, Result};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct AppFields {
+    #[serde(default, deserialize_with = "present")]
+    name: Field<Label>,
+    #[serde(default, deserialize_with = "present")]
+    uid: Field<Alias>,
+    #[serde(default, deserialize_with = "present")]
+    metadata: Field<Metadata>,
+    #[serde(default, deserialize_with = "present")]
+    throttle_rate: Field<NonZeroU16>,
+    #[serde(default, deserialize_with = "present")]
+    rate_limit: Field<NonZeroU16>,
+}
+
+impl AppFields {
+    fn change(self, left_out: LeftOut) -> Result<AccountChange> {
+        Ok(AccountChange {
+            name: left_out.require("name", self.name)?.map(Some),
+            alias: left_out.read(self.uid),
+            metadata: left_out.read(self.metadata),
+            rate_limit: left_out.read(rate(self.throttle_rate, self.rate_limit)),
+            ..AccountChange::default()
+        })
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct AppView {
+    id: AccountId,
+    uid: Option<Alias>,
+    name: String,
+    metadata: Metadata,
+    throttle_rate: Option<RateLimit>,
+    rate_limit: Option<RateLimit>,
+    created_at: Rfc3339,
+    updated_at: Rfc3339,
+}
+
+impl From<Account> for AppView {
+    fn from(Account { id, alias, name, metadata, rate_limit, created_at, updated_at, .. }: Account) -> Self {
+        Self {
+            name: name.map_or(id.to_string(), |name| name.to_string()),
+            id,
+            uid: alias,
+            metadata,
+            throttle_rate: rate_limit,
+            rate_limit,
+            created_at: Rfc3339(created_at),
+            updated_at: Rfc3339(updated_at.unwrap_or(created_at)),
+        }
+    }
+}
+
+/// With `or_existing`, a uid in use gives its application. The status tells the two apart.
+async fn make(services: &Services, fields: AppFields, or_existing: bool) -> Result<(StatusCode, Account)> {
+    let id: AccountId = Ksuid::id(APP_PREFIX, &services.new_ids().seq);
+    let change = AccountChange { policy: Some(Some(Preset::Svix.into())), ..fields.change(LeftOut::IsCleared)? };
+    match services.create_account(id.clone(), &change).await {
+        Ok(Some(account)) => Ok((StatusCode::CREATED, account)),
+        // By an earlier try at this very call.
+        Ok(None) => Ok((StatusCode::CREATED, services.account(&id).await?)),
+        Err(Failure::AliasInUse(uid)) if or_existing => {
+            Ok((StatusCode::OK, services.find_account(uid.as_str()).await?.ok_or(Failure::AliasInUse(uid))?))
+        }
+        Err(failure) => Err(failure.into()),
+    }
+}
+
+/// For a path whose `name` leads to no application, and a body that may describe it.
+pub(super) async fn make_on_the_way(services: &Services, name: &str, fields: Option<AppFields>) -> Result<Account> {
+    let fields = fields.ok_or_else(|| no_such("application", name))?;
+    if fields.uid.iter().flatten().all(|uid| uid.as_str() != name) {
+        return Err(Problem::invalid("application.uid", "must be the same as in the path"));
+    }
+    Ok(make(services, fields, true).await?.1)
+}
+
+pub(super) async fn list(ForOperator(services): ForOperator, Query(paging): Query<Paging>) -> Result<Json<Page>> {
+    let asked = paging.by_id(paging.order.unwrap_or(Order::Ascending))?;
+    asked
+        .page(services.account_page(&asked.turn).await?, |account| Ok((account.id.to_string(), AppView::from(account))))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Creation {
+    #[serde(default)]
+    get_if_exists: bool,
+}
+
+pub(super) async fn create(
+    ForOperator(services): ForOperator,
+    Query(Creation { get_if_exists }): Query<Creation>,
+    Body(fields): Body<AppFields>,
+) -> Result<(StatusCode, Json<AppView>)> {
+    let (status, account) = make(&services, fields, get_if_exists).await?;
+    Ok((status, Json(account.into())))
+}
+
+pub(super) async fn read(app: App) -> Json<AppView> {
+    Json((*app.caller.account).clone().into())
+}
+
+pub(super) async fn put(
+    ForOperator(services): ForOperator,
+    Path(names): Path<Names>,
+    Body(fields): Body<AppFields>,
+) -> Result<(StatusCode, Json<AppView>)> {
+    let (status, account) = match services.find_account(&names.app).await? {
+        Some(old) => (StatusCode::OK, services.update_account(&old.id, &fields.change(LeftOut::IsCleared)?).await?),
+        None => make(&services, fields, false).await?,
+    };
+    Ok((status, Json(account.into())))
+}
+
+pub(super) async fn patch(
+    OperatorsApp(App { caller, .. }): OperatorsApp,
+    Body(fields): Body<AppFields>,
+) -> Result<Json<AppView>> {
+    Ok(Json(caller.services.update_account(&caller.account.id, &fields.change(LeftOut::Stays)?).await?.into()))
+}
+
+pub(super) async fn delete(OperatorsApp(App { caller, .. }): OperatorsApp) -> Result<StatusCode> {
+    caller.services.delete_account(&caller.account.id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,104 @@
+//! Attempts, newest first.
+
+use axum::Json;
+use axum::http::StatusCode;
+use serde::Serialize;
+use surehook_core::attempt_id::AttemptId;
+use surehook_core::delivery::Trigger;
+use surehook_core::ids::{EventId, SubscriptionId};
+use surehook_core::time::Rfc3339;
+use surehook_service::Failure;
+use surehook_service::attempts::{AttemptFilter, MadeAttempt};
+
+use super::auth::{App, OperatorsApp};
+use super::input::{Query, Search};
+use super::messages::MessageView;
+use super::page::{Page, Paging};
+use super::standings::StatusView;
+use crate::Result;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct AttemptView {
+    id: String,
+    msg_id: EventId,
+    endpoint_id: SubscriptionId,
+    url: String,
+    response: String,
+    response_status_code: u16,
+    response_duration_ms: u64,
+    #[serde(flatten)]
+    status: StatusView,
+    trigger_type: u8,
+    timestamp: Rfc3339,
+    msg: Option<MessageView>,
+}
+
+fn view(MadeAttempt { id, attempt, row, event }: MadeAttempt, search: &Search) -> Result<(String, AttemptView)> {
+    let status = attempt.standing().into();
+    let response = match attempt.body {
+        _ if attempt.expunged || (row.erased && attempt.status.is_some()) => "EXPUNGED".into(),
+        _ if !search.with_content() => "{}".into(),
+        body => body.or(attempt.error).unwrap_or_default(),
+    };
+    let view = AttemptView {
+        id: id.to_string(),
+        msg_id: row.event.clone(),
+        endpoint_id: row.subscription.clone(),
+        url: attempt.url,
+        response,
+        response_status_code: attempt.status.unwrap_or(0),
+        response_duration_ms: attempt.ms,
+        status,
+        trigger_type: (row.trigger != Trigger::Publish).into(),
+        timestamp: Rfc3339(attempt.at),
+        msg: event.map(|event| MessageView::of(&event, search)).transpose()?,
+    };
+    Ok((view.id.clone(), view))
+}
+
+fn filter(search: &Search) -> Result<AttemptFilter> {
+    let (window, standing, status_class) = (search.window(), search.standing(), search.status_code_class);
+    Ok(AttemptFilter { window, events: search.events()?, standing, status_class })
+}
+
+pub(super) async fn of_endpoint(
+    app: App,
+    Query(paging): Query<Paging>,
+    Query(search): Query<Search>,
+) -> Result<Json<Page>> {
+    let endpoint = app.endpoint().await?;
+    let asked = paging.in_window(paging.id::<AttemptId>()?.map(|id| id.place(&endpoint.uid)), &search)?;
+    let listed = app.caller.attempts_at(&endpoint, &asked.turn, &filter(&search)?, search.with_msg).await?;
+    asked.page(listed, |made| view(made, &search))
+}
+
+/// The path or the query may name an endpoint too.
+pub(super) async fn of_message(
+    app: App,
+    Query(paging): Query<Paging>,
+    Query(search): Query<Search>,
+) -> Result<Json<Page>> {
+    let (event, asked) = (app.message().await?, paging.in_window(paging.id()?, &search)?);
+    let mut all = app.caller.attempts_for(&event, &filter(&search)?).await?;
+    if let Some(name) = app.names.ep.as_ref().or(search.endpoint_id.as_ref()) {
+        let endpoint = app.endpoint_named(name).await?;
+        all.retain(|made| made.row.id.subscription == endpoint.uid);
+    }
+    asked.page(asked.turn.page_of(all, |made| made.id.clone()), |made| view(made, &search))
+}
+
+async fn named(app: &App) -> Result<MadeAttempt> {
+    let event = app.message().await?;
+    let id = app.names.attempt.as_ref().and_then(|id| id.parse().ok()).ok_or(Failure::NoAttempt)?;
+    Ok(app.caller.attempt(&event, &id).await?)
+}
+
+pub(super) async fn read(app: App, Query(search): Query<Search>) -> Result<Json<AttemptView>> {
+    Ok(Json(view(named(&app).await?, &search)?.1))
+}
+
+pub(super) async fn expunge(OperatorsApp(app): OperatorsApp) -> Result<StatusCode> {
+    app.caller.expunge_answer(&named(&app).await?).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

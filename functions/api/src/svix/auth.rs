@@ -1,0 +1,127 @@
+//! Who is calling, and the application, endpoint and message that the path names for them.
+
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::request::Parts;
+use axum::middleware::Next;
+use axum::response::Response;
+use serde::Deserialize;
+use surehook_core::account::{Account, Scope};
+use surehook_core::event::Event;
+use surehook_core::strictness::Strictness;
+use surehook_core::subscription::Subscription;
+use surehook_http::extract::bearer;
+use surehook_service::limits::Meter;
+use surehook_service::{Caller, Manner, Services};
+use surehook_store::table::Stored;
+
+use super::errors::no_such;
+use crate::auth::{self, Identity, MayWrite, serve_for, services_for};
+use crate::input::Path;
+use crate::{Admin, Api, Problem, Result};
+
+pub(super) const LOGOUT: &str = "/auth/logout";
+
+/// It takes an app token, besides every key of `/v1`. A request with one carries its `AccountKey`.
+pub(super) async fn authenticate(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Result<Response> {
+    let Some(mut key) = api.services.app_token_for(bearer(request.headers())?).await? else {
+        return auth::authenticate(State(api), request, next).await;
+    };
+    if request.uri().path() == LOGOUT {
+        key.scope = Scope::Write;
+    }
+    request.extensions_mut().insert(key.clone());
+    serve_for(&api, &key, request, next).await
+}
+
+pub(super) fn caller(api: &Api, services: Services, account: Arc<Account>, meter: Option<Meter>) -> Caller {
+    // Svix has no setting for this: an endpoint's types must always be registered.
+    let manner = Manner { strictness: Strictness::Known, saves_unresolved_hosts: true };
+    Caller { manner, ..api.caller(services, account, meter) }
+}
+
+/// Each is an id or an alias.
+#[derive(Deserialize)]
+pub(super) struct Names {
+    pub app: String,
+    pub ep: Option<String>,
+    pub msg: Option<String>,
+    pub attempt: Option<String>,
+}
+
+/// The operator, or the application's own token. To any other application's token, it does not exist.
+pub(super) struct App {
+    pub caller: Caller,
+    pub names: Names,
+    may_write: bool,
+}
+
+impl FromRequestParts<Arc<Api>> for App {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
+        let Path(names) = Path::<Names>::from_request_parts(parts, api).await?;
+        let is_named =
+            |own: &Account| own.id.as_str() == names.app || own.alias.iter().any(|alias| alias.as_str() == names.app);
+        let found = match parts.extensions.get() {
+            Some(Identity::Account(own, meter)) => is_named(own).then(|| (own.clone(), Some(meter.clone()))),
+            Some(Identity::Admin | Identity::Reader) => {
+                api.services.find_account(&names.app).await?.map(|one| (one.into(), None))
+            }
+            _ => return Err(Problem::forbidden("this route takes the admin key, or a token of the application")),
+        };
+        let (account, meter) = found.ok_or_else(|| no_such("application", &names.app))?;
+        let may_write = parts.extensions.get::<MayWrite>().is_some();
+        Ok(Self { caller: caller(api, services_for(parts, api), account, meter), names, may_write })
+    }
+}
+
+impl App {
+    pub fn may_read_secrets(&self) -> bool {
+        self.may_write && self.caller.may_read_secrets()
+    }
+
+    pub async fn endpoint(&self) -> Result<Stored<Subscription>> {
+        self.endpoint_named(self.names.ep.as_deref().unwrap_or_default()).await
+    }
+
+    pub async fn endpoint_named(&self, name: &str) -> Result<Stored<Subscription>> {
+        self.caller.find_subscription(name).await?.ok_or_else(|| no_such("endpoint", name))
+    }
+
+    pub async fn message(&self) -> Result<Event> {
+        let name = self.names.msg.as_deref().unwrap_or_default();
+        self.caller.find_event(name).await?.ok_or_else(|| no_such("message", name))
+    }
+}
+
+/// [`App`], for the operator alone.
+pub(super) struct OperatorsApp(pub App);
+
+impl FromRequestParts<Arc<Api>> for OperatorsApp {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
+        Admin::from_request_parts(parts, api).await?;
+        App::from_request_parts(parts, api).await.map(Self)
+    }
+}
+
+/// The operator, with the admin key or the publish key.
+pub(super) struct Sender {
+    pub services: Services,
+    pub is_admin: bool,
+}
+
+impl FromRequestParts<Arc<Api>> for Sender {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
+        auth::Publisher::from_request_parts(parts, api).await?;
+        Ok(Self {
+            services: services_for(parts, api),
+            is_admin: matches!(parts.extensions.get(), Some(Identity::Admin)),
+        })
+    }
+}

@@ -1,0 +1,106 @@
+//! An endpoint's secret and its headers.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::http::header::CACHE_CONTROL;
+use axum::response::IntoResponse;
+use secrecy::SecretString;
+use serde::Deserialize;
+use serde_json::json;
+use surehook_core::editing::{Rotation, SubscriptionChange};
+use surehook_core::headers::CustomHeaders;
+use surehook_core::time::days;
+use surehook_service::Failure;
+
+use super::auth::App;
+use super::errors::renaming;
+use crate::{Body, Problem, Result};
+
+/// Nobody can read their values back.
+const WITHHELD: [&str; 6] =
+    ["authorization", "proxy-authenticate", "proxy-authorization", "www-authenticate", "x-api-key", "x-auth-token"];
+/// Besides those that no subscription may set.
+const REFUSED: [&str; 6] = ["age", "cache-control", "content-language", "content-location", "expires", "pragma"];
+const REFUSED_PREFIXES: [&str; 9] =
+    ["svix-", "x-svix-", "x-amz-", "x-amzn-", "x-azure-", "x-fd-", "x-gfe", "x-goog-", "x-google"];
+
+pub(super) fn check_header_names(names: &[String]) -> Result<()> {
+    let is_refused = |name: &String| {
+        REFUSED.contains(&name.as_str()) || REFUSED_PREFIXES.iter().any(|start| name.starts_with(start))
+    };
+    let refused = names.iter().map(|name| name.to_lowercase()).find(is_refused);
+    refused.map_or(Ok(()), |name| Err(Problem::invalid("headers", format!("{name} is reserved; leave it out"))))
+}
+
+/// For an ed25519 secret, it shows the public key.
+pub(super) async fn secret(app: App) -> Result<impl IntoResponse> {
+    let id = app.endpoint().await?.into_inner().id;
+    if !app.may_read_secrets() {
+        return Err(Problem::forbidden(
+            "a secret is shown to a token that may write, under the policy field revealSecrets",
+        ));
+    }
+    let secret = app.caller.reveal_secrets(&id).await?.secret;
+    let key = secret.public_key().unwrap_or_else(|| secret.expose().to_owned());
+    Ok(([(CACHE_CONTROL, "no-store")], Json(json!({"key": key}))))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct NewSecret {
+    key: Option<SecretString>,
+    grace_period_seconds: Option<u64>,
+}
+
+pub(super) async fn rotate(app: App, Body(new): Body<NewSecret>) -> Result<StatusCode> {
+    let id = app.endpoint().await?.into_inner().id;
+    if new.grace_period_seconds > Some(days(7).as_secs()) {
+        return Err(Problem::invalid("gracePeriodSeconds", "must be from 0 to 604800, which is 7 days"));
+    }
+    let rotation = Rotation { secret: new.key, key_type: None, grace_seconds: new.grace_period_seconds };
+    match app.caller.rotate_beside_others(&id, rotation).await.map_err(renaming("secret", "key")) {
+        Err(full @ Failure::TooManyOldSecrets) => Err(Problem::bad_request("limit_reached", full.to_string())),
+        rotated => Ok(rotated.map(|()| StatusCode::NO_CONTENT)?),
+    }
+}
+
+pub(super) async fn headers(app: App) -> Result<impl IntoResponse> {
+    let (endpoint, mut shown) = (app.endpoint().await?, BTreeMap::new());
+    if app.may_read_secrets() {
+        shown.extend(app.caller.reveal_secrets(&endpoint.id).await?.headers.pairs());
+        shown.retain(|name, _| !WITHHELD.contains(&name.to_lowercase().as_str()));
+    }
+    let sensitive: Vec<_> = endpoint.header_names.iter().filter(|name| !shown.contains_key(*name)).collect();
+    Ok(([(CACHE_CONTROL, "no-store")], Json(json!({"headers": shown, "sensitive": sensitive}))))
+}
+
+#[derive(Deserialize)]
+pub(super) struct NewHeaders {
+    headers: CustomHeaders,
+}
+
+pub(super) async fn put_headers(app: App, Body(NewHeaders { headers }): Body<NewHeaders>) -> Result<StatusCode> {
+    let id = app.endpoint().await?.into_inner().id;
+    check_header_names(&headers.names())?;
+    let change = SubscriptionChange { headers: Some(Some(headers)), ..SubscriptionChange::default() };
+    app.caller.change_subscription(&id, &change).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct HeaderEdits {
+    headers: BTreeMap<String, Option<String>>,
+    delete_headers: Option<Vec<String>>,
+}
+
+pub(super) async fn patch_headers(app: App, Body(edits): Body<HeaderEdits>) -> Result<StatusCode> {
+    let id = app.endpoint().await?.into_inner().id;
+    let set = edits.headers.iter().filter(|(_, value)| value.is_some());
+    check_header_names(&set.map(|(name, _)| name.clone()).collect::<Vec<_>>())?;
+    let deletions = edits.delete_headers.into_iter().flatten().map(|name| (name, None));
+    app.caller.edit_headers(&id, &deletions.chain(edits.headers).collect()).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,263 @@
+//! Messages, which are events.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Map, Value, json};
+use surehook_core::channels::Channels;
+use surehook_core::event::{ContentType, Event};
+use surehook_core::ids::{Alias, EventId, EventType, MESSAGE_PREFIX, Seq, Tag};
+use surehook_core::ksuid::Ksuid;
+use surehook_core::policy::Policy;
+use surehook_core::time::{Rfc3339, days, hours};
+use surehook_service::Failure;
+use surehook_service::intake::NewEvent;
+use surehook_service::messages::NewMessage;
+use surehook_service::ping::TestEvent;
+use surehook_store::payload;
+
+use super::applications::{AppFields, make_on_the_way};
+use super::auth::{App, Names, OperatorsApp, Sender, caller};
+use super::errors::renaming;
+use super::input::{Query, Search};
+use super::page::{Page, Paging};
+use crate::input::Path;
+use crate::{Api, Body, Problem, Result};
+
+const MAX_EXPUNGED: usize = 100;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct MessageFields {
+    event_type: EventType,
+    #[serde(alias = "data")]
+    payload: Box<RawValue>,
+    event_id: Option<Alias>,
+    channels: Option<Channels>,
+    tags: Option<Vec<Tag>>,
+    application: Option<AppFields>,
+    payload_retention_period: Option<u64>,
+    payload_retention_hours: Option<u64>,
+    transformations_params: Option<RawBody>,
+    deliver_at: Option<Value>,
+}
+
+/// Any other parameter would be for a transformation, which Surehook does not run.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct RawBody {
+    raw_payload: Option<String>,
+    headers: Option<RawHeaders>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RawHeaders {
+    #[serde(rename = "content-type", alias = "Content-Type")]
+    content_type: Option<ContentType>,
+}
+
+impl MessageFields {
+    fn check(&self) -> Result<()> {
+        let raw = self.transformations_params.as_ref();
+        if self.deliver_at.is_some() {
+            Err(Problem::invalid("deliverAt", "Surehook sends at once; create the message when it is due"))
+        } else if !self.payload.get().starts_with('{') {
+            Err(Problem::invalid("payload", "must be a JSON object"))
+        } else if raw.is_some_and(|raw| raw.headers.is_some() && raw.raw_payload.is_none()) {
+            Err(Problem::invalid("transformationsParams.headers", "goes only with rawPayload"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn retention(&self, policy: &Policy) -> Result<Option<Duration>> {
+        let (field, retention) = match (self.payload_retention_period, self.payload_retention_hours) {
+            (None, None) => return Ok(None),
+            (Some(_), Some(_)) => {
+                return Err(Problem::invalid("payloadRetentionHours", "goes without payloadRetentionPeriod"));
+            }
+            (Some(count), None) => ("payloadRetentionPeriod", (1..=90).contains(&count).then(|| days(count))),
+            (None, Some(count)) => ("payloadRetentionHours", (1..=90 * 24).contains(&count).then(|| hours(count))),
+        };
+        match retention.ok_or_else(|| Problem::invalid(field, "must be more than 0, and at most 90 days"))? {
+            longer if longer > policy.retention() => {
+                let why = format!(
+                    "is longer than the {} seconds of the application's policy; raise `retention` there",
+                    policy.retention
+                );
+                Err(Problem::invalid(field, why))
+            }
+            retention => Ok(Some(retention)),
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct MessageView {
+    id: EventId,
+    event_id: Option<Alias>,
+    event_type: EventType,
+    payload: Box<RawValue>,
+    channels: Option<Channels>,
+    tags: Option<Vec<Tag>>,
+    timestamp: Rfc3339,
+}
+
+impl MessageView {
+    pub fn of(event: &Event, search: &Search) -> Result<Self> {
+        Ok(Self {
+            id: event.id.clone(),
+            event_id: event.alias.as_ref().map(|alias| alias.name.clone()),
+            event_type: event.kind.clone(),
+            payload: if search.with_content() { payload_of(event)? } else { raw(&json!({})) },
+            channels: Some(event.channels.clone()).filter(|all| !all.is_empty()),
+            tags: Some(event.tags.clone()).filter(|all| !all.is_empty()),
+            timestamp: Rfc3339(event.accepted_at()),
+        })
+    }
+}
+
+fn raw(value: &impl Serialize) -> Box<RawValue> {
+    to_raw_value(value).expect("is JSON")
+}
+
+/// The SDKs can read only an object, so any other data is wrapped in one.
+fn payload_of(event: &Event) -> Result<Box<RawValue>> {
+    if event.is_erased() {
+        return Ok(raw(&json!({"expired": true})));
+    }
+    let data = payload::data_of(event)?;
+    let is_raw = event.content_type.is_some();
+    let as_json = |text: String| RawValue::from_string(text).ok().filter(|json| json.get().starts_with('{'));
+    Ok(match is_raw.then(|| serde_json::from_str(data.get()).ok().and_then(as_json)).flatten() {
+        Some(object) => object,
+        None if data.get().starts_with('{') => data,
+        None => raw(&BTreeMap::from([(if is_raw { "raw" } else { "data" }, data)])),
+    })
+}
+
+pub(super) async fn create(
+    State(api): State<Arc<Api>>,
+    Sender { services, is_admin }: Sender,
+    Path(names): Path<Names>,
+    Query(search): Query<Search>,
+    Body(mut fields): Body<MessageFields>,
+) -> Result<(StatusCode, Json<MessageView>)> {
+    fields.check()?;
+    let account = match (services.find_account(&names.app).await?, fields.application.take()) {
+        (Some(account), _) => account,
+        (None, Some(_)) if !is_admin => return Err(Problem::forbidden("creating the application takes the admin key")),
+        (None, application) => make_on_the_way(&services, &names.app, application).await?,
+    };
+    let caller = caller(&api, services, account.into(), None);
+    let retention = fields.retention(&caller.policy)?;
+    let (data, content_type) = match fields.transformations_params.unwrap_or_default() {
+        RawBody { raw_payload: Some(text), headers } => {
+            (raw(&text), headers.and_then(|headers| headers.content_type).or("application/json".parse().ok()))
+        }
+        _ => (fields.payload, None),
+    };
+    let (account, tags, channels) = (caller.account.id.clone(), fields.tags, fields.channels);
+    let event = NewEvent { account, r#type: fields.event_type, data, content_type, id: None, tags, channels };
+    let published = caller.publish_message(NewMessage { event, alias: fields.event_id, retention }).await;
+    let event = published.map_err(renaming("alias", "eventId")).map_err(|failure| match failure {
+        Failure::AliasInUse(id) => Problem::conflict(format!("the application has a message with the eventId {id}")),
+        other => other.into(),
+    })?;
+    Ok((StatusCode::ACCEPTED, Json(MessageView::of(&event, &search)?)))
+}
+
+/// Near enough, for a walk whose last message has expired since.
+pub(super) fn position_in(id: &EventId) -> Option<Seq> {
+    Ksuid::read(MESSAGE_PREFIX, id.as_str()).map(|ksuid| ksuid.seq)
+}
+
+pub(super) async fn list(
+    App { caller, .. }: App,
+    Query(paging): Query<Paging>,
+    Query(search): Query<Search>,
+) -> Result<Json<Page>> {
+    let filter = search.events()?;
+    let past = match paging.id()? {
+        Some(id) => caller.position_of(&id, &filter).await?.or(position_in(&id)),
+        None => None,
+    };
+    let asked = paging.in_window(past, &search)?;
+    let listed = caller.messages(&asked.turn, search.window(), &filter).await?;
+    asked.page(listed, |event| Ok((event.id.to_string(), MessageView::of(&event, &search)?)))
+}
+
+pub(super) async fn read(app: App, Query(search): Query<Search>) -> Result<Json<MessageView>> {
+    Ok(Json(MessageView::of(&app.message().await?, &search)?))
+}
+
+pub(super) async fn resend(app: App) -> Result<(StatusCode, Json<Value>)> {
+    let (event, endpoint) = (app.message().await?, app.endpoint().await?);
+    match app.caller.resend(endpoint, &event).await {
+        Err(Failure::Recalled(_)) => Err(Problem::bad_request("missing_payload", "the message's content was expunged")),
+        resent => Ok(resent.map(|()| (StatusCode::ACCEPTED, Json(json!({}))))?),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Example {
+    event_type: EventType,
+    example_index: Option<usize>,
+    payload: Option<Map<String, Value>>,
+}
+
+pub(super) async fn send_example(
+    app: App,
+    Query(search): Query<Search>,
+    Body(example): Body<Example>,
+) -> Result<Json<MessageView>> {
+    let (endpoint, caller, kind) = (app.endpoint().await?, &app.caller, example.event_type);
+    let data = match example.payload {
+        None if kind.as_str() == "svix.ping" => json!({"success": true}),
+        None => caller.example(&kind, example.example_index.unwrap_or(0)).await.map_err(|failure| match failure {
+            Failure::Invalid { why, .. } => Problem::bad_request("generic_error", why),
+            other => other.into(),
+        })?,
+        Some(payload) => caller.services.event_type(&kind, &caller.viewer()).await.map(|_| payload.into())?,
+    };
+    let id = Some(Ksuid::id(MESSAGE_PREFIX, &caller.services.new_ids().seq));
+    let row = caller.send_test(&endpoint.id, TestEvent { id, kind, data }).await?;
+    Ok(Json(MessageView::of(&caller.event_of(&row).await?, &search)?))
+}
+
+pub(super) async fn expunge(OperatorsApp(app): OperatorsApp) -> Result<StatusCode> {
+    let Event { id, seq, .. } = app.message().await?;
+    app.caller.services.expunge_events(&app.caller.account, vec![(id, seq)]).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize)]
+pub(super) struct Expunging {
+    ids: Option<Vec<String>>,
+}
+
+pub(super) async fn expunge_many(
+    OperatorsApp(App { caller, .. }): OperatorsApp,
+    Body(Expunging { ids }): Body<Expunging>,
+) -> Result<Json<Value>> {
+    let (names, mut results, mut found) = (ids.unwrap_or_default(), BTreeMap::new(), BTreeMap::new());
+    if names.len() > MAX_EXPUNGED {
+        return Err(Problem::invalid("ids", format!("lists {}; send at most {MAX_EXPUNGED} at a time", names.len())));
+    }
+    for name in names {
+        let event = caller.find_event(&name).await?;
+        results.insert(name, if event.is_some() { "expunged" } else { "not-found" });
+        found.extend(event.map(|event| (event.id, event.seq)));
+    }
+    caller.services.expunge_events(&caller.account, found.into_iter().collect()).await?;
+    Ok(Json(json!({"results": results})))
+}

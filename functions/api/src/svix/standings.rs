@@ -1,0 +1,128 @@
+//! How messages stand at endpoints: an endpoint's messages and counts, and a message's endpoints.
+
+use axum::Json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use surehook_core::Invalid;
+use surehook_core::delivery::Delivery;
+use surehook_core::standing::{Standing, deciding};
+use surehook_core::time::{Rfc3339, days, minutes};
+use surehook_service::standings::Sent;
+use surehook_service::stats::Stats;
+
+use super::auth::App;
+use super::endpoints::EndpointView;
+use super::input::{Query, Search};
+use super::messages::{MessageView, position_in};
+use super::page::{Order, Page, Paging};
+use crate::{Problem, Result};
+
+/// In the order of their numbers.
+const STATUSES: [(Standing, &str); 5] = [
+    (Standing::Delivered, "success"),
+    (Standing::Untried, "pending"),
+    (Standing::Failed, "fail"),
+    (Standing::Retrying, "sending"),
+    (Standing::Canceled, "canceled"),
+];
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "usize")]
+pub(super) struct StatusNumber(pub Standing);
+
+impl TryFrom<usize> for StatusNumber {
+    type Error = Invalid;
+    fn try_from(number: usize) -> Result<Self, Invalid> {
+        STATUSES.get(number).map(|(standing, _)| Self(*standing)).ok_or_else(|| Invalid::new("must be from 0 to 4"))
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct StatusView {
+    status: usize,
+    status_text: &'static str,
+}
+
+impl From<Standing> for StatusView {
+    fn from(standing: Standing) -> Self {
+        let status = STATUSES.iter().position(|(one, _)| *one == standing).expect("each has a number");
+        Self { status, status_text: STATUSES[status].1 }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct WithStatus<T> {
+    #[serde(flatten)]
+    view: T,
+    #[serde(flatten)]
+    status: StatusView,
+    next_attempt: Option<Rfc3339>,
+}
+
+fn with_status<T>(view: T, row: &Delivery, search: &Search) -> WithStatus<T> {
+    // Older SDKs cannot read the status 4, and Svix shows them a success instead.
+    let shown = Some(row.standing()).filter(|standing| *standing != Standing::Canceled || search.expanded_statuses);
+    WithStatus {
+        view,
+        status: shown.unwrap_or(Standing::Delivered).into(),
+        next_attempt: row.next_attempt_at().map(Rfc3339),
+    }
+}
+
+pub(super) async fn of_endpoint(
+    app: App,
+    Query(paging): Query<Paging>,
+    Query(search): Query<Search>,
+) -> Result<Json<Page>> {
+    let endpoint = app.endpoint().await?;
+    let past = match paging.id()? {
+        Some(id) => app.caller.position_at(&endpoint, &id).await?.or(position_in(&id)),
+        None => None,
+    };
+    let asked = paging.in_window(past, &search)?;
+    let listed =
+        app.caller.sent_to(&endpoint, &asked.turn, search.window(), &search.events()?, search.standing()).await?;
+    asked.page(listed, |Sent { event, row }| {
+        Ok((event.id.to_string(), with_status(MessageView::of(&event, &search)?, &row, &search)))
+    })
+}
+
+pub(super) async fn of_message(
+    app: App,
+    Query(paging): Query<Paging>,
+    Query(search): Query<Search>,
+) -> Result<Json<Page>> {
+    let (event, asked) = (app.message().await?, paging.by_id(Order::Descending)?);
+    let listed = asked.turn.page_of(app.caller.rows_of(&event).await?, |(endpoint, _)| endpoint.id.clone());
+    asked.page(listed, |(endpoint, rows)| {
+        let row = deciding(&rows).expect("is listed for its rows");
+        Ok((endpoint.id.to_string(), with_status(EndpointView::from(endpoint), row, &search)))
+    })
+}
+
+#[derive(Deserialize)]
+pub(super) struct Span {
+    since: Option<Rfc3339>,
+    until: Option<Rfc3339>,
+}
+
+pub(super) async fn stats(app: App, Query(span): Query<Span>) -> Result<Json<Value>> {
+    let (endpoint, now) = (app.endpoint().await?, app.caller.services.now());
+    let until = span.until.map_or(now, |until| until.0);
+    let since = span.since.map_or(until - days(28), |since| since.0);
+    // The caller's clock may be a little ahead.
+    if until > now + minutes(5) || until < since || until.since(since) > days(28) + minutes(5) {
+        return Err(Problem::bad_request(
+            "invalid_range",
+            "since and until must be in the past, in order, and at most 28 days apart",
+        ));
+    }
+    let counted = app.caller.stats(&endpoint.id, Some(since), span.until.map(|until| until.0)).await?;
+    let Stats { delivered, failed, pending, canceled, retrying, truncated_at } = counted;
+    Ok(Json(json!({
+        "success": delivered, "pending": pending - retrying, "sending": retrying, "fail": failed - canceled,
+        "canceled": canceled, "truncated": truncated_at.is_some(),
+    })))
+}

@@ -1,0 +1,56 @@
+//! Sign-ins that open Svix's API as well as the dashboard, and ending sign-ins early.
+
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use surehook_core::account::{Account, AccountKey, Label, Scope};
+use surehook_core::definition::{FeatureFlag, check_flags};
+use surehook_core::time::{Time, minutes};
+use surehook_store::table::Stored;
+
+use crate::keys::{Issued, NewKey};
+use crate::{Result, Services};
+
+pub struct NewAppToken {
+    pub scope: Scope,
+    pub lifetime: Duration,
+    pub session: Option<Label>,
+    pub feature_flags: Vec<FeatureFlag>,
+}
+
+impl Services {
+    pub async fn create_app_token(&self, account: &Account, new: NewAppToken) -> Result<Issued> {
+        check_flags(&new.feature_flags)?;
+        let key = NewKey { user: "portal".parse().ok(), scope: Some(new.scope) };
+        let complete = |key: &mut AccountKey| {
+            (key.is_app_token, key.session, key.feature_flags) = (true, new.session, new.feature_flags);
+        };
+        self.issue(account.id.clone(), key, Some(self.now() + new.lifetime), complete).await
+    }
+
+    /// The app token that `token` is, unless it is unknown or has expired.
+    pub async fn app_token_for(&self, token: &str) -> Result<Option<AccountKey>> {
+        Ok(self.sign_in_for(token).await?.filter(|key| key.is_app_token))
+    }
+
+    pub async fn end_sign_in(&self, key: &AccountKey) -> Result<()> {
+        Ok(self.table.delete(key).await?)
+    }
+
+    /// Ends those with one of `sessions`, or all if it lists none. A repeat goes on where a call broke off.
+    pub async fn end_sign_ins(&self, account: &Account, sessions: &[Label], grace: Duration) -> Result<()> {
+        // With no grace, an instance whose clock is behind must not go on taking them.
+        let end = if grace.is_zero() { self.now() - minutes(1) } else { self.now() + grace };
+        let shorten = |key: &mut AccountKey| key.expires_at = key.expires_at.map(|at| Time::min(at, end));
+        let is_meant = |key: &&Stored<AccountKey>| {
+            sessions.is_empty() || key.session.as_ref().is_some_and(|own| sessions.contains(own))
+        };
+        let mut walk = self.table.sign_ins(&account.tenant);
+        while walk.has_more() {
+            let keys = walk.page().await?;
+            try_join_all(keys.iter().filter(is_meant).map(|key| self.table.modify(key, shorten)).collect::<Vec<_>>())
+                .await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,139 @@
+//! Events that are published one at a time under a made id, perhaps with an alias, and listed by time.
+
+use std::time::Duration;
+
+use serde_json::value::RawValue;
+use surehook_core::event::{Event, EventAlias};
+use surehook_core::event_filter::EventFilter;
+use surehook_core::ids::{Alias, EventId, MESSAGE_PREFIX, Seq};
+use surehook_core::ksuid::Ksuid;
+use surehook_core::policy::MAX_WAIT;
+use surehook_core::time::days;
+use surehook_store::table::AliasEntry;
+use surehook_store::{Error, payload};
+
+use crate::intake::NewEvent;
+use crate::paging::{Listed, Round, Turn, Window};
+use crate::publish::{Published, Tagged};
+use crate::strictness::TypeCheck;
+use crate::{Caller, Failure, Result};
+
+/// By then, the call that claimed an alias can no longer be repeated.
+const CLAIM_HOLDS: Duration = days(1);
+
+pub struct NewMessage {
+    /// Without an id.
+    pub event: NewEvent,
+    pub alias: Option<Alias>,
+    /// No longer than the account's.
+    pub retention: Option<Duration>,
+}
+
+impl Caller {
+    /// A repeat of the call gets the event that it stored, whatever data it now brings. Any other call with
+    /// the same alias is refused, but only once that event is sure to be sent.
+    pub async fn publish_message(&self, NewMessage { event, alias, retention }: NewMessage) -> Result<Event> {
+        let (mut new, call) = (event.checked(None)?, self.services.new_ids().seq);
+        TypeCheck::new(&self.services).check(&new.r#type, &new.data).await?;
+        let own_id = Ksuid::id(MESSAGE_PREFIX, &call);
+        let id = match &alias {
+            Some(alias) => self.claim(alias, own_id).await?,
+            None => own_id,
+        };
+        new.id = Some(id.clone());
+        let mut draft = new.draft();
+        draft.extras.alias = alias.map(|name| EventAlias { name, call: call.clone() });
+        draft.extras.retention = retention;
+        let event = match self.publish_draft(&draft).await? {
+            (event, Published::Accepted { duplicate: false, .. }) => event,
+            (_, Published::Accepted { .. }) => self.stored_event(&id).await?,
+            (_, Published::Conflict(_)) => self.complete(self.stored_event(&id).await?, draft).await?,
+        };
+        match &event.alias {
+            Some(alias) if alias.call != call => Err(Failure::AliasInUse(alias.name.clone())),
+            _ => Ok(event),
+        }
+    }
+
+    async fn publish_draft(&self, draft: &Tagged<'_>) -> Result<(Event, Published)> {
+        let (event, published) =
+            self.services.publish_drafts(&self.account, std::slice::from_ref(draft)).await?.remove(0);
+        Ok((event, published?))
+    }
+
+    async fn stored_event(&self, id: &EventId) -> Result<Event> {
+        let stored = self.services.table.event(&self.account.tenant, id).await?;
+        Ok(stored.ok_or_else(|| Error::new("publish", "the account is being erased"))?.into_inner())
+    }
+
+    /// The call that stored `event` may have died before its rows.
+    async fn complete(&self, event: Event, draft: Tagged<'_>) -> Result<Event> {
+        if !event.is_erased() {
+            let data: Box<RawValue> = payload::data_of(&event)?;
+            // Bound anew, since `data` does not live as long as what it had.
+            let mut draft = draft;
+            (draft.draft.kind, draft.draft.data) = (event.kind.clone(), &data);
+            draft.extras.content_type = event.content_type.as_ref();
+            self.publish_draft(&draft).await?;
+        }
+        Ok(event)
+    }
+
+    /// The id to publish under. It is an earlier call's if that claimed the alias, even if it then died.
+    async fn claim(&self, alias: &Alias, own: EventId) -> Result<EventId> {
+        alias.check_unlike(MESSAGE_PREFIX)?;
+        let (table, tenant, now) = (&self.services.table, &self.account.tenant, self.services.now());
+        let is_retained = async |id: &str| {
+            let Ok(id) = id.parse() else { return Ok(None) };
+            table.event(tenant, &id).await.map(|event| event.map(|event| event.is_retained(&self.policy, now)))
+        };
+        if is_retained(alias.as_str()).await? == Some(true) {
+            return Err(Failure::AliasInUse(alias.clone()));
+        }
+        let entry = AliasEntry::of_event(tenant, alias, &own, now, now + self.policy.retention() + MAX_WAIT);
+        for _ in 0..5 {
+            if table.insert(&entry).await?.is_some() {
+                return Ok(own);
+            }
+            let Some(earlier) = table.event_alias(tenant, alias.as_str()).await? else { continue };
+            let is_recent = earlier.claimed_at().is_some_and(|at| now < at + CLAIM_HOLDS);
+            if is_retained(&earlier.id).await?.unwrap_or(is_recent) {
+                return Ok(earlier.id.parse().map_err(Error::during("read an alias"))?);
+            }
+            if table.replace(&earlier, &entry).await?.is_some() {
+                return Ok(own);
+            }
+        }
+        Err(Error::new("claim an alias", "other calls kept changing it").into())
+    }
+
+    /// Unlike the feed, it has an event as soon as that is accepted, and it has pings.
+    pub async fn messages(&self, turn: &Turn<Seq>, window: Window, filter: &EventFilter) -> Result<Listed<Event, Seq>> {
+        let (table, tag) = (&self.services.table, filter.tag.as_ref());
+        let window = Window { since: window.since.max(self.services.now() - self.policy.retention()), ..window };
+        let read = |past: Option<Seq>, size| async move {
+            let mut entries =
+                table.entries_in(&self.account.tenant, tag, past.as_ref(), window.stretch(turn, size)).await?;
+            let reached = entries.last().filter(|_| entries.len() == size).map(|entry| entry.position.clone());
+            entries.retain(|entry| filter.may_take(&entry.kind, &entry.channels));
+            let events = table.events_in(&entries).await?;
+            let bytes = events.iter().flatten().map(|event| event.data.len()).sum();
+            // A publish that was completed late can be in the feed twice.
+            let events = events.into_iter().zip(&entries).filter_map(|(event, entry)| {
+                event.filter(|event| self.is_listed(event) && *position_of(event, filter) == entry.position)
+            });
+            Ok(Round { items: events.collect(), reached, bytes })
+        };
+        turn.fill(read).await
+    }
+
+    /// Where [`messages`](Self::messages) lists the event with `id`, or did.
+    pub async fn position_of(&self, id: &EventId, filter: &EventFilter) -> Result<Option<Seq>> {
+        let event = self.services.table.event(&self.account.tenant, id).await?;
+        Ok(event.map(|event| position_of(&event, filter).clone()))
+    }
+}
+
+fn position_of<'a>(event: &'a Event, filter: &EventFilter) -> &'a Seq {
+    if filter.tag.is_some() { &event.seq } else { event.feed_position() }
+}

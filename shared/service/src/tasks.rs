@@ -1,0 +1,77 @@
+//! Starting and reading the jobs that are listed as tasks.
+
+use futures::future::try_join_all;
+use surehook_core::ids::{Seq, SubscriptionId};
+use surehook_core::operator_job::OperatorJob;
+use surehook_core::replay::{NewReplay, ReplayStatus};
+use surehook_core::task::{Resending, Task, TaskKind};
+use surehook_core::time::Rfc3339;
+
+use crate::paging::{Listed, Round, Turn};
+use crate::{Caller, Failure, Result, Services};
+
+pub struct TaskProgress {
+    pub task: Task,
+    pub status: ReplayStatus,
+    /// The events that it has sent, brought forward or expunged so far.
+    pub matched: u64,
+    pub error: Option<String>,
+}
+
+impl Caller {
+    pub async fn start_resending(
+        &self,
+        id: &SubscriptionId,
+        since: Rfc3339,
+        until: Option<Rfc3339>,
+        resending: Resending,
+    ) -> Result<TaskProgress> {
+        let (kind, include) = (resending.kind(), Some(resending.include()));
+        let new = NewReplay { since: Some(since), until, include, ..NewReplay::default() };
+        self.list_as_task(self.store_replay(id, new, Some(resending)).await?.id, kind).await
+    }
+
+    /// For all of the account's events so far.
+    pub async fn start_expunging(&self) -> Result<TaskProgress> {
+        let job = OperatorJob::expunging(self.services.new_ids().seq, self.account.id.clone());
+        self.list_as_task(self.services.start(job).await?.id, TaskKind::Expunge).await
+    }
+
+    async fn list_as_task(&self, id: Seq, kind: TaskKind) -> Result<TaskProgress> {
+        let task = Task { id, kind, account: self.account.id.clone(), tenant: self.account.tenant.clone() };
+        self.services.table.insert(&task).await?;
+        Ok(TaskProgress { task, status: ReplayStatus::Running, matched: 0, error: None })
+    }
+}
+
+impl Services {
+    pub async fn task(&self, id: &Seq) -> Result<TaskProgress> {
+        let task = self.table.task(id).await?.ok_or(Failure::NoJob)?;
+        self.progress_of(task.into_inner()).await?.ok_or(Failure::NoJob)
+    }
+
+    pub async fn tasks(
+        &self,
+        turn: &Turn<Seq>,
+        is_wanted: impl Fn(&TaskProgress) -> bool + Copy,
+    ) -> Result<Listed<TaskProgress, Seq>> {
+        let read = |past: Option<Seq>, size| async move {
+            let tasks = self.table.tasks(past.as_ref(), turn.descending).in_pages_of(size).take(size).await?;
+            let reached = tasks.last().filter(|_| tasks.len() == size).map(|task| task.id.clone());
+            let reading: Vec<_> = tasks.into_iter().map(|task| self.progress_of(task.into_inner())).collect();
+            let items = try_join_all(reading).await?.into_iter().flatten().filter(is_wanted).collect();
+            Ok(Round { items, reached, bytes: 0 })
+        };
+        turn.fill(read).await
+    }
+
+    /// `None` once its job has expired, or has been erased with its account.
+    async fn progress_of(&self, task: Task) -> Result<Option<TaskProgress>> {
+        let progress = match task.kind {
+            TaskKind::Expunge => self.table.operator_job(&task.id).await?.map(|job| (job.status, job.matched(), None)),
+            _ => (self.table.replay(&task.tenant, &task.id).await?)
+                .map(|replay| (replay.status, replay.counts().matched(), replay.error.clone())),
+        };
+        Ok(progress.map(|(status, matched, error)| TaskProgress { task, status, matched, error }))
+    }
+}
