@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use surehook_core::pacing::RateLimit;
-use surehook_core::secret::Secret;
+use surehook_core::secret::{KeyType, Secret};
 
 use crate::client::{Client, Failure, given, patiently, text};
 use crate::output::counting_bar;
@@ -88,7 +88,7 @@ fn exported(account: &Value, subscription: &Value, secrets: &Value) -> Exported 
         "adminEmails": account["adminEmails"].as_array().filter(|emails| !emails.is_empty()),
         "format": format, "secret": secret,
         "oldSecrets": secrets["oldSecrets"].as_array().filter(|old| !old.is_empty()),
-        "keyType": (format["signature"].is_null() && secret.parse::<Secret>().is_err()).then_some("text"),
+        "keyType": (format["signature"].is_null() && secret.parse::<Secret>().is_err()).then_some(KeyType::Text).or(KeyType::needed_for(secret)),
         "active": subscription["active"] == true && hidden.is_empty(),
     });
     for name in ["id", "url", "events", "description", "filter", "alias", "metadata", "channels"] {

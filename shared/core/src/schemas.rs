@@ -54,7 +54,7 @@ schemas! {
     Label: {"type": "string", "minLength": 1, "maxLength": 256}
     EmailAddress: {"type": "string", "maxLength": 254, "pattern": "^[^@ ]+@[^@ ]+$", "examples": ["ops@example.com"]}
     Description: {"type": "string", "maxLength": 1000}
-    Secret: {"type": "string", "description": "whsec_ and the base64 of 24 to 75 bytes, or whsk_ and an ed25519 key. Under a format with a signature, any text of 8 to 256 characters."}
+    Secret: {"type": "string", "description": "whsec_ and the base64 of 24 to 64 bytes (75 with keyType hmac), or whsk_ and an ed25519 key. Under a format with a signature, any text of 8 to 256 characters."}
     ContentType: {"type": "string", "maxLength": 256, "examples": ["application/xml"]}
     Format: {"oneOf": [
         {"type": "string", "enum": FORMATS},

@@ -116,25 +116,32 @@ impl Caller {
 
     /// Returns the new secret.
     pub async fn rotate_secret(&self, id: &SubscriptionId, rotation: Rotation) -> Result<Secret> {
-        let (grace, random) = (rotation.grace()?, self.services.new_ids().secret);
-        let rotate =
-            |subscription: &mut Subscription, Confidential { credentials, .. }: &mut Confidential, now: Time| {
-                let format = self.format_for(subscription.format.as_ref());
-                credentials.rotate(rotation.next_secret(&credentials.secret, &random, format)?, now + grace, now);
-                Ok(())
-            };
-        Ok(self.keyring.credentials(&self.edit(id, rotate).await?).await?.secret)
+        let rotate = |credentials: &mut Credentials, secret, grace_until, now| {
+            credentials.rotate(secret, grace_until, now);
+            true
+        };
+        self.rotate_by(id, rotation, rotate).await
     }
 
-    /// [`rotate_secret`](Self::rotate_secret), but each earlier secret signs to the end of its own grace.
-    pub async fn rotate_beside_others(&self, id: &SubscriptionId, rotation: Rotation) -> Result<()> {
+    /// The same, but each earlier secret signs to the end of its own grace.
+    pub async fn rotate_beside_others(&self, id: &SubscriptionId, rotation: Rotation) -> Result<Secret> {
+        self.rotate_by(id, rotation, Credentials::rotate_beside).await
+    }
+
+    /// `rotate` says whether there was room for the old secret.
+    async fn rotate_by(
+        &self,
+        id: &SubscriptionId,
+        rotation: Rotation,
+        rotate: fn(&mut Credentials, Secret, Time, Time) -> bool,
+    ) -> Result<Secret> {
         let (grace, random) = (rotation.grace()?, self.services.new_ids().secret);
-        let rotate = |subscription: &mut Subscription, confidential: &mut Confidential, now: Time| {
+        let change = |subscription: &mut Subscription, confidential: &mut Confidential, now: Time| {
             let (credentials, format) = (&mut confidential.credentials, self.format_for(subscription.format.as_ref()));
             let next = rotation.next_secret(&credentials.secret, &random, format)?;
-            credentials.rotate_beside(next, now + grace, now).then_some(()).ok_or(Failure::TooManyOldSecrets)
+            rotate(credentials, next, now + grace, now).then_some(()).ok_or(Failure::TooManyOldSecrets)
         };
-        self.edit(id, rotate).await.map(drop)
+        Ok(self.keyring.credentials(&self.edit(id, change).await?).await?.secret)
     }
 
     /// The caller must have made sure that its key may do more than read.

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use axum::Json;
-use axum::http::StatusCode;
-use axum::http::header::CACHE_CONTROL;
-use axum::response::IntoResponse;
-use secrecy::SecretString;
+use axum::http::header::{CACHE_CONTROL, USER_AGENT};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::json;
 use surehook_core::editing::{Rotation, SubscriptionChange};
 use surehook_core::headers::CustomHeaders;
+use surehook_core::secret::{KeyType, Secret};
 use surehook_core::time::days;
 use surehook_service::Failure;
 
@@ -34,7 +35,10 @@ pub(super) fn check_header_names(names: &[String]) -> Result<()> {
     refused.map_or(Ok(()), |name| Err(Problem::invalid("headers", format!("{name} is reserved; leave it out"))))
 }
 
-/// For an ed25519 secret, it shows the public key.
+pub(super) fn key_type_for(secret: Option<&SecretString>) -> Option<KeyType> {
+    KeyType::needed_for(secret?.expose_secret())
+}
+
 pub(super) async fn secret(app: App) -> Result<impl IntoResponse> {
     let id = app.endpoint().await?.into_inner().id;
     if !app.may_read_secrets() {
@@ -42,9 +46,13 @@ pub(super) async fn secret(app: App) -> Result<impl IntoResponse> {
             "a secret is shown to a token that may write, under the policy field revealSecrets",
         ));
     }
-    let secret = app.caller.reveal_secrets(&id).await?.secret;
+    Ok(shown(&app.caller.reveal_secrets(&id).await?.secret))
+}
+
+/// Of an ed25519 secret, only the public key.
+fn shown(secret: &Secret) -> Response {
     let key = secret.public_key().unwrap_or_else(|| secret.expose().to_owned());
-    Ok(([(CACHE_CONTROL, "no-store")], Json(json!({"key": key}))))
+    ([(CACHE_CONTROL, "no-store")], Json(json!({"key": key}))).into_response()
 }
 
 #[derive(Deserialize)]
@@ -54,15 +62,20 @@ pub(super) struct NewSecret {
     grace_period_seconds: Option<u64>,
 }
 
-pub(super) async fn rotate(app: App, Body(new): Body<NewSecret>) -> Result<StatusCode> {
+/// The open-source server answers 204. SDKs from 2.7 on fail without the new key, and earlier ones ignore it.
+pub(super) async fn rotate(app: App, request: HeaderMap, Body(new): Body<NewSecret>) -> Result<Response> {
+    // A browser does not let an SDK name itself.
+    let is_sdk = request.contains_key("svix-req-id")
+        || request.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"svix-libs/"));
     let id = app.endpoint().await?.into_inner().id;
     if new.grace_period_seconds > Some(days(7).as_secs()) {
         return Err(Problem::invalid("gracePeriodSeconds", "must be from 0 to 604800, which is 7 days"));
     }
-    let rotation = Rotation { secret: new.key, key_type: None, grace_seconds: new.grace_period_seconds };
+    let rotation =
+        Rotation { key_type: key_type_for(new.key.as_ref()), secret: new.key, grace_seconds: new.grace_period_seconds };
     match app.caller.rotate_beside_others(&id, rotation).await.map_err(renaming("secret", "key")) {
         Err(full @ Failure::TooManyOldSecrets) => Err(Problem::bad_request("limit_reached", full.to_string())),
-        rotated => Ok(rotated.map(|()| StatusCode::NO_CONTENT)?),
+        rotated => Ok(rotated.map(|new| if is_sdk { shown(&new) } else { StatusCode::NO_CONTENT.into_response() })?),
     }
 }
 

@@ -20,7 +20,7 @@ use surehook_core::subscription::{Description, Subscription};
 use surehook_core::time::Rfc3339;
 
 use super::auth::App;
-use super::credentials::check_header_names;
+use super::credentials::{check_header_names, key_type_for};
 use super::input::{Field, LeftOut, Query, either, rate};
 use super::page::{Order, Page, Paging};
 use crate::{Body, Problem, Result};
@@ -137,6 +137,7 @@ pub(super) async fn create(
         rate_limit: given.rate_limit.flatten(),
         active: given.active,
         format: Some(Preset::Svix.into()),
+        key_type: key_type_for(secret.as_ref()),
         secret,
         headers,
         ..NewSubscription::default()

@@ -22,12 +22,19 @@ pub(crate) const TEXT_LENGTHS: RangeInclusive<usize> = 8..=256;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum KeyType {
-    /// `whsec_` and the base64 of 24 to 75 bytes.
+    /// `whsec_` and the base64 of 24 to 64 bytes, or of up to 75 where this type is named.
     Hmac,
     /// `whsk_` and the base64 of a seed, with or without its public key after it.
     Ed25519,
     /// Any other text, as another system made it.
     Text,
+}
+
+impl KeyType {
+    /// The type that has to be named for a subscription to take `secret`, if its text alone is not enough.
+    pub fn needed_for(secret: &str) -> Option<Self> {
+        secret.parse().is_ok_and(|secret: Secret| secret.is_long()).then_some(Self::Hmac)
+    }
 }
 
 /// Parsing makes one of the first two [`KeyType`]s. Only [`SecretChoice`] makes one of plain text.
@@ -47,6 +54,11 @@ impl Secret {
     /// `whpk_` and base64, for an ed25519 secret.
     pub fn public_key(&self) -> Option<String> {
         Some(format!("whpk_{}", BASE64.encode(self.key_pair()?.public_key())))
+    }
+
+    /// Whether it has more than the 64 bytes of Standard Webhooks. Svix allows 75.
+    fn is_long(&self) -> bool {
+        self.after("whsec_").is_some_and(|key| key.len() > 64)
     }
 
     /// One entry of the header `webhook-signature`, over `parts` end to end.
@@ -97,7 +109,7 @@ impl FromStr for Secret {
             None if secret.expose().starts_with("whsec_") => "is not base64 after whsec_".into(),
             None => "does not start with whsec_".into(),
         };
-        Err(Invalid(format!("{fault}; send whsec_ and the base64 of 24 to 75 bytes, or leave it out to get one")))
+        Err(Invalid(format!("{fault}; send whsec_ and the base64 of 24 to 64 bytes, or leave it out to get one")))
     }
 }
 
@@ -149,6 +161,11 @@ impl SecretChoice<'_> {
     pub fn given(self, format: &Format) -> Result<Option<Secret>, InvalidField> {
         let Some(text) = self.text.map(ExposeSecret::expose_secret) else { return Ok(None) };
         let secret = match text.parse::<Secret>() {
+            Ok(secret) if secret.is_long() && self.key_type.is_none() && format.signature.is_none() => {
+                let why =
+                    "holds over 64 bytes; send whsec_ and the base64 of 24 to 64 bytes, or keyType hmac for up to 75";
+                return Err(InvalidField::new("secret", why));
+            }
             Ok(secret) => secret,
             Err(_) if self.key_type.map_or(format.signature.is_some(), |kind| kind == KeyType::Text) => {
                 if !TEXT_LENGTHS.contains(&text.chars().count()) {
