@@ -61,9 +61,8 @@ impl Caller {
         filter: &AttemptFilter,
         with_events: bool,
     ) -> Result<Listed<MadeAttempt, AttemptPlace>> {
-        let read = |past, size| async move {
-            let mut round =
-                self.next_attempts(subscription, &Turn { past, limit: size, ..*turn }, filter.window).await?;
+        let read = |window, past, size| async move {
+            let mut round = self.next_attempts(subscription, &Turn { past, limit: size, ..*turn }, window).await?;
             round.items.retain(|made| filter.may_take(made));
             if let Some(tag) = &filter.events.tag {
                 let tagged =
@@ -76,7 +75,7 @@ impl Caller {
             }
             Ok(round)
         };
-        turn.fill(read).await
+        turn.fill_by_time((filter.window, self.services.now()), |made| made.attempt.at, read).await
     }
 
     /// Merges two lists, as far as both have been read: the rows, and the entries of retries.

@@ -111,7 +111,7 @@ impl Caller {
     pub async fn messages(&self, turn: &Turn<Seq>, window: Window, filter: &EventFilter) -> Result<Listed<Event, Seq>> {
         let (table, tag) = (&self.services.table, filter.tag.as_ref());
         let window = Window { since: window.since.max(self.services.now() - self.policy.retention()), ..window };
-        let read = |past: Option<Seq>, size| async move {
+        let read = |window: Window, past: Option<Seq>, size| async move {
             let mut entries =
                 table.entries_in(&self.account.tenant, tag, past.as_ref(), window.stretch(turn, size)).await?;
             let reached = entries.last().filter(|_| entries.len() == size).map(|entry| entry.position.clone());
@@ -124,7 +124,7 @@ impl Caller {
             });
             Ok(Round { items: events.collect(), reached, bytes })
         };
-        turn.fill(read).await
+        turn.fill_by_time((window, self.services.now()), |event| position_of(event, filter).time(), read).await
     }
 
     /// Where [`messages`](Self::messages) lists the event with `id`, or did.

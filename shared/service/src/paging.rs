@@ -1,6 +1,8 @@
 //! Lists that can be walked in both directions.
 
-use surehook_core::time::Time;
+use std::time::Duration;
+
+use surehook_core::time::{Time, seconds};
 use surehook_store::table::Stretch;
 
 use crate::Result;
@@ -11,6 +13,8 @@ const MAX_EXAMINED: usize = 1000;
 const MAX_BYTES: usize = 4 * 1024 * 1024;
 /// The most that one round reads. It bounds the events' data that is in memory.
 const ROUND: usize = 100;
+/// Nearly every publish is stored within this long of the time that it is listed under.
+const SETTLING: Duration = seconds(1);
 
 /// The times that a list is limited to, both included.
 #[derive(Debug, Clone, Copy)]
@@ -81,6 +85,24 @@ impl<K: Ord> Turn<K> {
 }
 
 impl<K: Clone> Turn<K> {
+    /// [`fill`](Self::fill) for a list by time. A walk towards the newest could pass the place of a publish that is
+    /// still under way, and never come back to it. So a page with recent items is read again once those are in.
+    pub(crate) async fn fill_by_time<T, F: Future<Output = Result<Round<T, K>>>>(
+        &self,
+        (window, now): (Window, Time),
+        time_of: impl Fn(&T) -> Time,
+        read: impl Fn(Window, Option<K>, usize) -> F,
+    ) -> Result<Listed<T, K>> {
+        let window = if self.descending { window } else { Window { until: window.until.min(now), ..window } };
+        let page = self.fill(|past, size| read(window, past, size)).await?;
+        if self.descending || page.items.iter().all(|item| time_of(item) + SETTLING <= now) {
+            return Ok(page);
+        }
+        drop(page);
+        tokio::time::sleep(SETTLING).await;
+        self.fill(|past, size| read(window, past, size)).await
+    }
+
     /// Fills the page in rounds. `read` takes the place to go on from, and how many items to look at.
     pub(crate) async fn fill<T, F: Future<Output = Result<Round<T, K>>>>(
         &self,

@@ -48,7 +48,7 @@ impl Caller {
         filter: &EventFilter,
         standing: Option<Standing>,
     ) -> Result<Listed<Sent, Seq>> {
-        let read = |past: Option<Seq>, size| async move {
+        let read = |window: Window, past: Option<Seq>, size| async move {
             let mut rows = self.services.table.rows_in(subscription, past.as_ref(), window.stretch(turn, size)).await?;
             let reached = rows.last().filter(|_| rows.len() == size).map(|row| row.id.seq.clone());
             rows.retain(|row| filter.may_take(&row.kind, &row.channels));
@@ -64,7 +64,7 @@ impl Caller {
             };
             Ok(Round { items: rows.iter().zip(found).filter_map(sent).collect(), reached, bytes })
         };
-        turn.fill(read).await
+        turn.fill_by_time((window, self.services.now()), |sent| sent.row.created_at(), read).await
     }
 
     /// The event of `row`, with all of its rows at the subscription.
