@@ -36,7 +36,7 @@ impl Worker {
     pub(super) async fn recall(&self, stored: &Stored<OperatorJob>, mut recall: Recall) -> Result<bool> {
         let (mut job, by) = ((**stored).clone(), stored.signature());
         let (found, tag) = match &mut recall.events {
-            Events::Range(range) => (self.find_in_range(&mut job, range).await?, range.tag.as_ref()),
+            Events::Range(range) => (self.find_in_range(&mut job, range, recall.expunge).await?, range.tag.as_ref()),
             Events::Ids { ids, done } => (self.find_by_id(&job, ids, done, &mut recall.not_found).await?, None),
         };
         let (services, by, dry_run) = (&self.services, by.as_str(), job.dry_run);
@@ -78,7 +78,7 @@ impl Worker {
     }
 
     /// Moves the job's place past the events that it returns.
-    async fn find_in_range(&self, job: &mut OperatorJob, range: &mut Range) -> Result<Found> {
+    async fn find_in_range(&self, job: &mut OperatorJob, range: &mut Range, with_pings: bool) -> Result<Found> {
         let accounts = self.services.table.next_accounts(&job.accounts, ACCOUNTS).await?;
         let (mut found, mut taken, mut examined) = (Found { is_last: accounts.is_empty(), ..Found::default() }, 0, 0);
         for account in accounts.into_iter().map(Stored::into_inner) {
@@ -91,8 +91,9 @@ impl Worker {
                 let entries = self.next_entries(&account, range, after.as_ref()).await?;
                 (has_more, examined) = (entries.len() == EVENTS, examined + entries.len());
                 after = entries.last().map(|entry| entry.position.clone()).or(after);
-                let is_spared =
-                    |entry: &FeedEntry| entry.ping || (spares_notices && OperatorNotice::has_type(&entry.kind));
+                let is_spared = |entry: &FeedEntry| {
+                    (entry.ping && !with_pings) || (spares_notices && OperatorNotice::has_type(&entry.kind))
+                };
                 let wanted =
                     entries.into_iter().filter(|entry| !is_spared(entry) && range.takes(&entry.event_seq, &entry.kind));
                 let position = |entry: &FeedEntry| range.tag.is_none().then(|| entry.position.clone());
