@@ -52,7 +52,7 @@ pub enum Failure {
 
 impl Failure {
     pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Unreachable { .. } | Self::Refused { status: 429 | 500.., .. })
+        matches!(self, Self::Unreachable { .. } | Self::Refused { status: 429 | 500 | 502.., .. })
     }
 
     pub fn exit_code(&self) -> u8 {
@@ -162,6 +162,10 @@ impl Client {
             Ok(body) if status.is_success() => return Ok(body),
             Ok(body) if body["detail"].is_string() => {
                 text(&body["detail"]).replace("the header Surehook-Account: ID", "--account ID")
+            }
+            // Under /api/v1.
+            Ok(body) if body["detail"][0]["msg"].is_string() => {
+                format!("{}: {}", text(&body["detail"][0]["loc"][1]), text(&body["detail"][0]["msg"]))
             }
             _ => format!("{} answered {status}, and not as Surehook does", self.url),
         };

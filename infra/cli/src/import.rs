@@ -15,13 +15,21 @@ use surehook_core::secret::Secret;
 use crate::client::{Client, Failure, patiently, text};
 use crate::files::rows::{self, RowFile};
 use crate::files::{Place, open};
+use crate::from_svix;
 use crate::output::{cell, counting_bar, plain};
 use crate::publish::FULL_BATCH_BYTES;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// CSV, JSON Lines or a JSON array, or - for standard input. A row has `account`, and a subscription's fields
-    file: PathBuf,
+    #[arg(required_unless_present = "from_svix")]
+    file: Option<PathBuf>,
+    /// Copy the event types, applications and endpoints of the Svix server at this address instead
+    #[arg(long, value_name = "URL", conflicts_with_all = ["file", "encoding"])]
+    from_svix: Option<String>,
+    /// The organization's token for that server
+    #[arg(long, value_name = "TOKEN", env = "SVIX_AUTH_TOKEN", hide_env_values = true)]
+    svix_token: Option<String>,
     /// Check every row, and make nothing
     #[arg(long)]
     dry_run: bool,
@@ -68,10 +76,14 @@ struct Import {
     notes: BTreeMap<Place, String>,
 }
 
-pub async fn run(Args { file, dry_run, encoding }: Args, api: &Client) -> Result<()> {
+pub async fn run(Args { file, from_svix, svix_token, dry_run, encoding }: Args, api: &Client) -> Result<()> {
     if api.typed_account().is_some() {
         return Err(Failure::Usage("each row names its own account; leave out --account").into());
     }
+    if let Some(url) = from_svix {
+        return from_svix::run(&url, svix_token.as_deref(), dry_run, api).await;
+    }
+    let file = file.expect("is required without --from-svix");
     let RowFile { rows, ignored_columns } =
         read(&file, encoding).with_context(|| format!("cannot use {}", file.display()))?;
     if !ignored_columns.is_empty() {

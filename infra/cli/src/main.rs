@@ -10,6 +10,7 @@ mod demo;
 mod dev;
 mod export;
 mod files;
+mod from_svix;
 mod holds;
 mod import;
 mod jobs;
@@ -71,7 +72,7 @@ enum Command {
     /// Keep the catalog of event types, and read or write it as OpenAPI
     #[command(subcommand)]
     EventTypes(catalog::EventTypes),
-    /// Make accounts and subscriptions from a file. Running it again makes nothing twice
+    /// Make accounts and subscriptions from a file or from Svix. Running it again makes nothing twice
     Import(import::Args),
     /// Write all subscriptions with their secrets, as `import` reads them. With --account, only that one's
     Export(export::Args),

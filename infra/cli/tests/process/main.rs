@@ -1,7 +1,9 @@
 //! Tests of the `surehook` binary as a process.
 
+mod catalog;
 mod commands;
 mod dev;
+mod from_svix;
 mod moving;
 mod on_call;
 mod publishing;

@@ -125,7 +125,7 @@ async fn verify_proves_a_format_on_an_old_request_or_says_what_is_wrong_with_it(
         ("/preset", json!("bare"), "--json", 1, "or pass --any-time"),
         ("/preset", json!("envelope"), "--any-time", 1, "not in the envelope"),
         ("/typeHeader", json!("X-Event"), "--any-time", 1, "it has no header X-Event"),
-        ("/typeHeader", json!("X-Topic"), "--any-time", 1, "X-Topic must be up to 128 characters"),
+        ("/typeHeader", json!("X-Topic"), "--any-time", 1, "X-Topic must be up to 256 characters"),
         ("/signature/header", json!("X-Other"), "--any-time", 1, "x-other is missing; is --format right?"),
         ("/signature/value", json!("{timestamp}:{signature}"), "--any-time", 1, "does not have the described form"),
         ("/signature/content", json!("{body}"), "--any-time", 1, "`content` is not what was signed"),

@@ -1,0 +1,46 @@
+//! Copies the event types, through the API that has a field for all that Svix says of them.
+
+use anyhow::Result;
+use serde_json::Value;
+use surehook_core::definition::{Definition, NewDefinition};
+use surehook_core::ids::EventType;
+
+use super::report::{Kind, Outcome, differing};
+use super::{Copy, unless_refused};
+use crate::client::text;
+
+const PATH: &str = "/api/v1/event-type";
+
+impl Copy {
+    pub(super) async fn event_types(&self) -> Result<()> {
+        let all = [("include_archived", "true"), ("with_content", "true")];
+        for one in self.source.list("/event-type", &all).await? {
+            let name = text(&one["name"]).to_owned();
+            let outcome = match name.parse() {
+                Ok(name) => self.event_type(name, one).await?,
+                Err(why) => Outcome::Refused(format!("its name {why}")),
+            };
+            self.report.add(Kind::EventTypes, &name, outcome);
+        }
+        Ok(())
+    }
+
+    async fn event_type(&self, name: EventType, mut fields: Value) -> Result<Outcome> {
+        let mut gaps = Vec::new();
+        // Svix takes any schema, since it checks no payload. The type is worth having without it.
+        if let Some(schemas) = serde_json::from_value(fields["schemas"].clone())?
+            && let Err(refusal) = (Definition { schemas, ..NewDefinition::default().named(name.clone()) }).check()
+        {
+            gaps.push(format!("its schemas are left out: {refusal}"));
+            fields["schemas"] = Value::Null;
+        }
+        if let Some(stored) = self.stored(&format!("{PATH}/{name}")).await? {
+            let is_same = |field| stored[field] == fields[field] || fields[field].is_null();
+            return Ok(differing(
+                ["description", "schemas", "archived", "deprecated"].map(|field| (field, is_same(field))),
+            ));
+        }
+        let created = if self.dry_run { Ok(Value::Null) } else { self.api.post_once(PATH, &fields).await };
+        Ok(unless_refused(created)?.map_or_else(Outcome::Refused, |_| Outcome::Created(gaps)))
+    }
+}

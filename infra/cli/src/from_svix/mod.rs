@@ -1,0 +1,60 @@
+//! `surehook import --from-svix`. It adds what is missing, and overwrites nothing.
+
+mod applications;
+mod event_types;
+mod report;
+mod rows;
+mod source;
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use self::report::Report;
+use self::source::Source;
+use crate::client::{Client, Failure};
+use crate::output::counting_bar;
+
+/// Svix's hosted service limits the rate of calls.
+const APPLICATIONS_AT_ONCE: usize = 4;
+
+struct Copy {
+    source: Source,
+    api: Client,
+    dry_run: bool,
+    report: Report,
+}
+
+pub async fn run(url: &str, token: Option<&str>, dry_run: bool, api: &Client) -> Result<()> {
+    let token = token.ok_or(Failure::Usage("no token for Svix; set SVIX_AUTH_TOKEN, or pass --svix-token"))?;
+    let copy = Copy {
+        source: Source::new(url, token)?,
+        api: api.for_operator().patient(),
+        dry_run,
+        report: Report::default(),
+    };
+    let copied = copy.everything().await;
+    copy.report.print_notes();
+    copied.context("stopped, and it is safe to run again")?;
+    copy.report.finish(dry_run, api.output)
+}
+
+impl Copy {
+    async fn everything(&self) -> Result<()> {
+        self.event_types().await?;
+        let applications = self.source.list("/app", &[]).await?;
+        let bar = counting_bar(applications.len(), "applications")?;
+        let copies =
+            stream::iter(&applications).map(|one| self.application(one)).buffer_unordered(APPLICATIONS_AT_ONCE);
+        let copied = copies.inspect(|_| bar.inc(1)).try_collect().await;
+        bar.finish_and_clear();
+        copied
+    }
+}
+
+/// Tells a refusal of the one thing, which is given back, from a failure that stops the import.
+fn unless_refused<T>(result: Result<T, Failure>) -> Result<Result<T, String>, Failure> {
+    match result {
+        Err(Failure::Refused { status: 409 | 413 | 422, detail }) => Ok(Err(detail)),
+        other => other.map(Ok),
+    }
+}
