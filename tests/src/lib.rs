@@ -15,6 +15,7 @@ mod reads;
 mod receiving;
 pub mod simulation;
 mod sqs;
+mod svix;
 mod table;
 mod world;
 
@@ -33,6 +34,7 @@ pub use receiving::{body_of, noise};
 pub use serde_json::{Value, json};
 pub use sqs::{failed_ids, sqs_event};
 pub use surehook_core::time::{Time, days, hours, minutes, seconds};
+pub use svix::{App, SvixEndpoint, ids_of};
 pub use world::{ACCOUNT, ADMIN_KEY, Hook, SECRET, Setup, World};
 
 pub fn text(value: &Value) -> &str {

@@ -10,6 +10,7 @@ mod ledger;
 mod on_call;
 mod steered;
 mod story;
+mod svix;
 mod verdict;
 mod webhooks;
 

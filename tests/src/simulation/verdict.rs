@@ -15,6 +15,7 @@ impl Story {
         super::imports::judge(world).await;
         world.advance(hours(6)).await;
         assert_eq!(chaos.state().ledger.pending(), 0, "deliveries stayed pending");
+        self.svix.judge(world).await;
 
         let surviving =
             || subscribers.iter().filter(|subscriber| !subscriber.is_deleted && subscriber.account != LEAVING);
