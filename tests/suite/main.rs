@@ -45,6 +45,7 @@ mod simulation;
 mod steering;
 mod stored;
 mod subscriptions;
+mod svix;
 mod tags;
 mod templates;
 mod tenancy;

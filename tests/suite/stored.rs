@@ -73,3 +73,19 @@ async fn a_data_folder_of_format_2_opens_with_its_formats_and_credentials() {
         ["application/xml", "a", "KGU+IfXTS0u2XSvYWuIc0NO88ZQoU1LsKguO4J2Oonc=", "Basic bWU6cEBzcw=="]
     );
 }
+
+#[tokio::test]
+async fn a_data_folder_of_format_2_opens_with_its_catalog_its_aliases_and_its_tasks() {
+    let (world, endpoint) = (Setup::on_fixture("format-2-svix").start().await, Endpoint::answering(200).await);
+    let app = world.app("shop.eu");
+    assert_eq!(world.get("/v1/event-types/a").await.expect(200)["examples"], json!([{"n": 1}]));
+    assert_eq!(app.get("").await.expect(200)["metadata"], json!({"plan": "gold"}));
+    assert_eq!(each(&world.svix().walk("/background-task").await, "status"), ["finished"]);
+    app.try_message(json!({"eventId": "order.1"})).await.fails(409, "eventId");
+
+    app.patch("/endpoint/main", json!({"url": endpoint.url()})).await.expect(200);
+    world.advance(hours(1)).await;
+    let attempts = app.walk("/attempt/endpoint/main?channel=eu").await;
+    assert_eq!(each(&attempts, "statusText"), ["success", "fail", "fail", "fail"]);
+    assert!(endpoint.take().iter().map(|got| got.verifies_with(SECRET) && got.body == r#"{"n":1.10}"#).eq([true]));
+}
