@@ -20,7 +20,8 @@ pub struct Measured {
 /// With `failing`, every tenth delivery fails its first attempt, and its retry is counted too.
 pub async fn measure(load: Load, fan_out: usize, failing: bool) -> Measured {
     let dev = Dev::start().await;
-    let hooks = join_all((0..fan_out).map(|_| dev.api.subscribe(200))).await;
+    let format = matches!(load.publishing, Publishing::Svix { .. }).then_some("svix");
+    let hooks = join_all((0..fan_out).map(|_| dev.api.hook_with(json!({"format": format})))).await;
     for hook in hooks.iter().filter(|_| failing) {
         let mut seen = HashSet::new();
         hook.script(move |got| {
@@ -36,6 +37,11 @@ pub async fn measure(load: Load, fan_out: usize, failing: bool) -> Measured {
 
     let each = |name: &str| (after[name].as_f64().unwrap() - before[name].as_f64().unwrap()) / deliveries;
     let api_invocations = published.calls as f64 / deliveries;
+    // Two reads more to find the application, and a read and a write for the key. An eventId takes one of each.
+    let further_rounds = match load.publishing {
+        Publishing::Svix { with_event_ids } => 4.0 + 2.0 * f64::from(with_event_ids),
+        _ => 0.0,
+    };
     let used = Used {
         write_units: each("writeUnits"),
         read_units: each("readUnits"),
@@ -43,7 +49,7 @@ pub async fn measure(load: Load, fan_out: usize, failing: bool) -> Measured {
         api_invocations,
         sender_invocations: each("invocations") - api_invocations,
         // Two reads and the send, and three writes for each 25 events.
-        api_rounds: 3.0 + 3.0 * (load.events / published.calls).div_ceil(25) as f64,
+        api_rounds: further_rounds + 3.0 + 3.0 * (load.events / published.calls).div_ceil(25) as f64,
         attempts: 1.0 + hooks.iter().map(|hook| hook.count()).sum::<usize>() as f64 / deliveries,
         cpu_seconds: (cpu[0] - cpu_before[0]) / deliveries,
         stored_bytes: each("storedBytes") + 100.0 * each("items"),
@@ -58,16 +64,23 @@ pub async fn run() {
     println!("{}|", "|---".repeat(14));
     let sizes = [("500 B", Payload::Bytes(500)), ("1 KB", Payload::Bytes(1000)), ("10 KB", Payload::Real)];
     let mut bills = Vec::new();
-    for (how, publishing) in
-        [("batched", Publishing::Batched), ("singly", Publishing::Singly), ("50 a second", Publishing::Paced)]
-    {
+    for (how, publishing) in [
+        ("batched", Publishing::Batched),
+        ("singly", Publishing::Singly),
+        ("50 a second", Publishing::Paced),
+        ("Svix's API", Publishing::Svix { with_event_ids: false }),
+        ("the same, with an `eventId`", Publishing::Svix { with_event_ids: true }),
+    ] {
         let rows = [1, 5].into_iter().flat_map(|fan_out| {
             sizes.into_iter().flat_map(move |size| [false, true].map(|failing| (fan_out, size, failing)))
         });
         let is_paced = publishing == Publishing::Paced;
-        for (index, (fan_out, (size, payload), failing)) in
-            rows.enumerate().filter(|(index, _)| !is_paced || [0, 2].contains(index))
-        {
+        let is_shown = |index: &usize| match publishing {
+            Publishing::Paced => [0, 2].contains(index),
+            Publishing::Svix { .. } => *index == 0,
+            _ => true,
+        };
+        for (index, (fan_out, (size, payload), failing)) in rows.enumerate().filter(|(index, _)| is_shown(index)) {
             let load = Load { payload, ..Load::new(publishing, if is_paced { 500 } else { DELIVERIES / fan_out }) };
             let Measured { used, database_cpu_seconds, arrivals: Arrivals { per_second, p50_ms, p99_ms } } =
                 measure(load, fan_out, failing).await;

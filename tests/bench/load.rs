@@ -40,6 +40,8 @@ pub enum Publishing {
     Batched,
     /// One every 20 ms.
     Paced,
+    /// As `Singly`, but as an SDK of Svix does it: to an application by its uid, with a new idempotency key.
+    Svix { with_event_ids: bool },
 }
 
 #[derive(Clone, Copy)]
@@ -82,6 +84,14 @@ impl Load {
                 events.chunks(100).map(|some| format!(r#"{{"events":[{}]}}"#, some.join(","))).collect(),
                 2,
             ),
+            Publishing::Svix { with_event_ids } => {
+                api.app(ACCOUNT).patch("", json!({"uid": "shop"})).await.expect(200);
+                let message = |n: usize| {
+                    let id = json!(with_event_ids.then(|| format!("order.{n}")));
+                    format!(r#"{{"eventType":"bench.event","eventId":{id},"payload":{}}}"#, self.payload.make(n))
+                };
+                ("/api/v1/app/shop/msg?with_content=false", (0..self.events).map(message).collect(), 32)
+            }
             _ => ("/v1/events", events, 32),
         };
         let (began, start, calls) = (SystemTime::now(), tokio::time::Instant::now(), bodies.len());
@@ -89,6 +99,9 @@ impl Load {
             if self.publishing == Publishing::Paced {
                 tokio::time::sleep_until(start + Duration::from_millis(20 * index as u64)).await;
             }
+            let keyed = matches!(self.publishing, Publishing::Svix { .. })
+                .then(|| api.with("idempotency-key", &index.to_string()));
+            let api = keyed.as_ref().unwrap_or(api);
             let (at, answer) = (SystemTime::now(), api.send("POST", path, body).await.expect(202));
             let results = answer["data"].as_array().map_or(std::slice::from_ref(&answer), Vec::as_slice);
             results.iter().map(|result| (text(&result["id"]).to_owned(), at)).collect::<Vec<_>>()

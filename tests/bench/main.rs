@@ -1,6 +1,7 @@
 //! The figures in the docs. Start it with `tests/bench/run`.
 
 mod alone;
+mod catalog;
 mod cost;
 mod dev;
 mod engine;
@@ -13,6 +14,7 @@ mod on_call;
 mod outages;
 mod prices;
 mod receiving;
+mod svix;
 
 use std::process::ExitCode;
 
@@ -20,7 +22,8 @@ use std::process::ExitCode;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const PERFORMANCE: [&str; 8] = ["cost", "alone", "growth", "lambda", "filters", "trim", "receive", "import"];
+const PERFORMANCE: [&str; 10] =
+    ["cost", "alone", "growth", "lambda", "filters", "trim", "receive", "import", "lists", "schemas"];
 const GUARANTEES: [&str; 9] = ["simulate", "kill", "hang", "backlog", "rate", "turns", "feeds", "slow", "steer"];
 
 fn main() -> ExitCode {
@@ -43,6 +46,8 @@ fn main() -> ExitCode {
             "trim" => runtime.block_on(neighbours::trim()),
             "turns" => runtime.block_on(neighbours::turns()),
             "import" => runtime.block_on(moving::run()),
+            "lists" => runtime.block_on(svix::lists()),
+            "schemas" => catalog::schemas(),
             "steer" => runtime.block_on(on_call::run()),
             "slow" => runtime.block_on(outages::slow()),
             "receive" => runtime.block_on(receiving::cost()),
