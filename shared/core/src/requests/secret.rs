@@ -33,7 +33,7 @@ pub enum KeyType {
 impl KeyType {
     /// The type that has to be named for a subscription to take `secret`, if its text alone is not enough.
     pub fn needed_for(secret: &str) -> Option<Self> {
-        secret.parse().is_ok_and(|secret: Secret| secret.is_long()).then_some(Self::Hmac)
+        secret.parse().is_ok_and(|secret: Secret| secret.overlong().is_some()).then_some(Self::Hmac)
     }
 }
 
@@ -56,9 +56,9 @@ impl Secret {
         Some(format!("whpk_{}", BASE64.encode(self.key_pair()?.public_key())))
     }
 
-    /// Whether it has more than the 64 bytes of Standard Webhooks. Svix allows 75.
-    fn is_long(&self) -> bool {
-        self.after("whsec_").is_some_and(|key| key.len() > 64)
+    /// Its length, if that is over the 64 bytes of Standard Webhooks. Svix allows 75.
+    fn overlong(&self) -> Option<usize> {
+        self.after("whsec_").map(|key| key.len()).filter(|bytes| *bytes > 64)
     }
 
     /// One entry of the header `webhook-signature`, over `parts` end to end.
@@ -161,12 +161,13 @@ impl SecretChoice<'_> {
     pub fn given(self, format: &Format) -> Result<Option<Secret>, InvalidField> {
         let Some(text) = self.text.map(ExposeSecret::expose_secret) else { return Ok(None) };
         let secret = match text.parse::<Secret>() {
-            Ok(secret) if secret.is_long() && self.key_type.is_none() && format.signature.is_none() => {
-                let why =
-                    "holds over 64 bytes; send whsec_ and the base64 of 24 to 64 bytes, or keyType hmac for up to 75";
-                return Err(InvalidField::new("secret", why));
-            }
-            Ok(secret) => secret,
+            Ok(secret) => match secret.overlong().filter(|_| self.key_type.is_none() && format.signature.is_none()) {
+                None => secret,
+                Some(bytes) => {
+                    let why = format!("holds {bytes} bytes; send 24 to 64, or up to 75 with the keyType hmac");
+                    return Err(InvalidField::new("secret", why));
+                }
+            },
             Err(_) if self.key_type.map_or(format.signature.is_some(), |kind| kind == KeyType::Text) => {
                 if !TEXT_LENGTHS.contains(&text.chars().count()) {
                     return Err(InvalidField::new("secret", "must be 8 to 256 characters, or left out to get one"));
