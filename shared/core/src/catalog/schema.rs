@@ -5,23 +5,20 @@ use serde_json::Value;
 
 use crate::Invalid;
 use crate::definition::Versions;
-use crate::schema_cost::{MAX_WEIGHT, weigh};
+use crate::schema_cost::{Cost, MAX_WEIGHT, PATTERN_CACHE_BYTES, cost_of, size_of};
 
-/// Finding the place of a fault keeps an error for each alternative that failed, which takes far more memory
-/// than finding that there is one. So it is done only up to this weight times bytes.
-const EXPLAINED: usize = 1_000_000;
+/// Past this many errors, each of a few hundred bytes, a refusal does not name its place.
+const MAX_ERRORS: usize = 100_000;
 const COMPILED_PATTERN_BYTES: usize = 1 << 20;
-/// For each pattern. Its states are built as they are needed, and kept.
-const PATTERN_CACHE_BYTES: usize = 256 * 1024;
 
 pub struct Schemas {
     validators: Vec<Validator>,
-    weight: usize,
+    cost: Cost,
 }
 
 impl Schemas {
     pub fn compile(versions: &Versions) -> Result<Self, Invalid> {
-        let weight = weigh(versions.0.values())?;
+        let cost @ Cost { weight, .. } = cost_of(versions.0.values())?;
         let too_slow = format!(
             "could be slow to check: it may do {weight} checks on one value, and the most is {MAX_WEIGHT}; \
             use fewer alternatives, and maxLength instead of a long repetition in a pattern"
@@ -32,7 +29,11 @@ impl Schemas {
         let options = jsonschema::options().offline().should_validate_formats(false).with_pattern_options(patterns);
         let compile =
             |schema| options.build(schema).map_err(|error| Invalid(format!("is no JSON Schema{}", fault(&error))));
-        Ok(Self { validators: versions.0.values().map(compile).collect::<Result<_, _>>()?, weight })
+        Ok(Self { validators: versions.0.values().map(compile).collect::<Result<_, _>>()?, cost })
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.cost.memory_bytes()
     }
 
     /// No refusal repeats a value of the `json`, since refusals are logged.
@@ -43,7 +44,9 @@ impl Schemas {
         if self.validators.iter().any(|validator| validator.is_valid(&data)) {
             return Ok(());
         }
-        let error = (self.weight * json.len() <= EXPLAINED).then(|| first.validate(&data).err()).flatten();
+        let error = (self.cost.errors.saturating_mul(size_of(&data)) <= MAX_ERRORS)
+            .then(|| first.validate(&data).err())
+            .flatten();
         Err(Invalid(format!("does not fit the schema{}", error.as_ref().map(fault).unwrap_or_default())))
     }
 }
@@ -83,6 +86,17 @@ mod tests {
     }
 
     #[test]
+    fn a_refusal_names_no_place_if_finding_it_would_keep_too_many_errors() {
+        let items = json!({"items": {"required": Vec::from_iter((0..30).map(|n| n.to_string()))}});
+        let why = |schema: &Value, count| {
+            compiled(schema.clone()).unwrap().check(&json!(vec![json!({}); count]).to_string()).unwrap_err().0
+        };
+        let nullable = json!({"anyOf": [items, {"type": "null"}]});
+        assert!(why(&nullable, 100).contains("anyOf") && why(&items, 30_000).contains("at /0"));
+        assert_eq!(why(&nullable, 30_000), "does not fit the schema");
+    }
+
+    #[test]
     fn data_may_fit_any_version() {
         let versions = serde_json::from_value(json!({"1": {"type": "string"}, "2": {"type": "object"}})).unwrap();
         let schemas = Schemas::compile(&versions).unwrap();
@@ -104,6 +118,8 @@ mod tests {
         assert_refused(json!({"properties": {"child": {"$ref": "#"}}}), "recursive");
         let defs = json!({"a": {"not": {"$ref": "#/$defs/b"}}, "b": {"anyOf": [{"$ref": "#/$defs/a"}]}});
         assert_refused(json!({"$ref": "#/$defs/a", "$defs": defs}), "recursive");
+        let draft_4 = json!({"$schema": "http://json-schema.org/draft-04/schema#", "id": "urn:a", "items": {"$ref": "#/$defs/a"}});
+        assert_refused(json!({"allOf": [draft_4], "$defs": {"a": {}}}), "$id");
         assert_refused(json!({"items": {"$dynamicRef": "#a"}, "$dynamicAnchor": "a"}), "$dynamicRef");
         assert_refused(json!({"items": {"$id": "inner", "items": {"$ref": "#/$defs/a"}}, "$defs": {"a": {}}}), "$id");
     }
@@ -120,6 +136,9 @@ mod tests {
         assert_refused(doubling("properties", |next| json!({"a": next, "b": next})), "parts");
         assert_refused(json!({"allOf": vec![json!({"items": {"type": "number"}}); 200]}), "slow");
         assert_refused(json!({"pattern": "([ab]{50}){50}c"}), "slow");
+        let letters: serde_json::Map<_, _> =
+            (0..20).map(|n| (n.to_string(), json!({"pattern": "^\\p{L}{1,15}$"}))).collect();
+        assert_refused(json!({"properties": letters}), "memory");
         assert_refused(json!({"pattern": "^(?=(a+)+b)"}), "look-around");
         let nested = (0..12).fold(json!({}), |inner, _| json!({"allOf": [inner], "unevaluatedProperties": false}));
         assert_refused(nested, "slow");

@@ -4,7 +4,7 @@
 //! a time of at most the weight times the data's size. A recursive schema has no such bound.
 
 use percent_encoding::percent_decode_str;
-use regex_syntax::hir::{Hir, HirKind};
+use regex_syntax::hir::{Class, Hir, HirKind};
 use serde_json::{Map, Value};
 
 use crate::Invalid;
@@ -12,8 +12,12 @@ use crate::Invalid;
 pub const MAX_WEIGHT: usize = 300;
 /// These three count with every reference followed. They bound the time and the stack for compiling.
 const MAX_PARTS: usize = 20_000;
-const MAX_PATTERNS: usize = 500;
+const MAX_PATTERNS: usize = 200;
 const MAX_DEPTH: usize = 60;
+/// The ranges of characters in all patterns, with repetitions written out. `\p{L}` alone has about 700.
+const MAX_RANGES: usize = 50_000;
+/// For each pattern. Its states are built as they are needed, and kept.
+pub(crate) const PATTERN_CACHE_BYTES: usize = 64 * 1024;
 /// Looking through this many names or listed values costs about as much as one check.
 const ENTRIES_A_CHECK: usize = 16;
 
@@ -56,24 +60,47 @@ pub(crate) fn follow<'a>(root: &'a Value, reference: &str) -> Result<&'a Value, 
     found.ok_or_else(|| Invalid(format!("refers to {reference}, which leads to nothing")))
 }
 
-/// The weight of checking against each of `schemas`.
-pub(crate) fn weigh<'a>(schemas: impl Iterator<Item = &'a Value>) -> Result<usize, Invalid> {
-    let (mut weight, mut parts, mut patterns) = (0_usize, 0, 0);
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Cost {
+    pub weight: usize,
+    /// Finding the place of a fault keeps every error of every alternative. This many, for each value in the data.
+    /// It is 0 without alternatives, since the first error then ends the search.
+    pub errors: usize,
+    parts: usize,
+    patterns: usize,
+    ranges: usize,
+}
+
+impl Cost {
+    /// Roughly, once the schemas are compiled and have been used.
+    pub fn memory_bytes(&self) -> usize {
+        self.parts * 500 + self.ranges * 100 + self.patterns * 2 * PATTERN_CACHE_BYTES
+    }
+}
+
+/// Of checking against each of `schemas`.
+pub(crate) fn cost_of<'a>(schemas: impl Iterator<Item = &'a Value>) -> Result<Cost, Invalid> {
+    let mut cost = Cost::default();
     for root in schemas {
         Invalid::unless(root.is_object() || root.is_boolean(), "is no JSON Schema: it must be an object")?;
         let is_known = |draft: &str| draft.split('/').nth(2) == Some("json-schema.org");
         let rule = "has a $schema that is no draft of json-schema.org; take that out";
         Invalid::unless(root["$schema"].as_str().is_none_or(is_known), rule)?;
-        let mut scale = Scale { root, path: Vec::new(), parts, patterns, has_reference: false };
-        weight = weight.saturating_add(scale.weigh(root)?);
-        let is_draft_4 = root["$schema"].as_str().is_some_and(|draft| draft.contains("draft-04"));
-        let ids: &[&str] = if is_draft_4 { &["id"] } else { &["$id"] };
-        // An inner $id changes what the references below it mean.
+        let mut scale = Scale { root, path: Vec::new(), cost, has_reference: false, has_alternatives: false };
+        let Weight { checks, errors } = scale.weigh(root)?;
+        // An inner $id changes what the references below it mean. Draft 4 calls it `id`, and any part can switch to that.
+        let ids: &[&str] = if root.to_string().contains("draft-04") { &["$id", "id"] } else { &["$id"] };
         let rule = "has both a $ref and an inner $id; take out each $id but the outermost";
         Invalid::unless(!scale.has_reference || !children(root).any(|child| has_id(child, ids)), rule)?;
-        (parts, patterns) = (scale.parts, scale.patterns);
+        let errors = cost.errors.max(if scale.has_alternatives { errors } else { 0 });
+        cost = Cost { weight: cost.weight.saturating_add(checks), errors, ..scale.cost };
     }
-    Ok(weight)
+    Ok(cost)
+}
+
+/// How many values it is made of.
+pub(crate) fn size_of(value: &Value) -> usize {
+    1 + children(value).map(size_of).sum::<usize>()
 }
 
 fn children(value: &Value) -> impl Iterator<Item = &Value> {
@@ -85,19 +112,36 @@ fn has_id(value: &Value, ids: &[&str]) -> bool {
     ids.iter().any(|name| changes_base(name)) || children(value).any(|child| has_id(child, ids))
 }
 
+/// The most for any one value within the data.
+#[derive(Clone, Copy, Default)]
+struct Weight {
+    checks: usize,
+    errors: usize,
+}
+
+impl Weight {
+    fn plus(self, more: Self) -> Self {
+        Self { checks: self.checks.saturating_add(more.checks), errors: self.errors.saturating_add(more.errors) }
+    }
+
+    fn or(self, other: Self) -> Self {
+        Self { checks: self.checks.max(other.checks), errors: self.errors.max(other.errors) }
+    }
+}
+
 struct Scale<'a> {
     root: &'a Value,
     /// The schemas that are being weighed, outermost first.
     path: Vec<&'a Value>,
-    parts: usize,
-    patterns: usize,
+    cost: Cost,
     has_reference: bool,
+    has_alternatives: bool,
 }
 
 impl<'a> Scale<'a> {
-    fn weigh(&mut self, schema: &'a Value) -> Result<usize, Invalid> {
-        self.parts += 1;
-        if self.parts > MAX_PARTS {
+    fn weigh(&mut self, schema: &'a Value) -> Result<Weight, Invalid> {
+        self.cost.parts += 1;
+        if self.cost.parts > MAX_PARTS {
             return Err(Invalid(format!("has over {MAX_PARTS} parts with its references followed; describe less")));
         }
         if self.path.iter().any(|outer| std::ptr::eq(*outer, schema)) {
@@ -109,30 +153,36 @@ impl<'a> Scale<'a> {
             return Err(Invalid(format!("is over {MAX_DEPTH} levels deep with its references followed")));
         }
         self.path.push(schema);
-        let (mut together, mut apart, mut passes) = (1_usize, 0, 1);
+        let (mut together, mut apart, mut passes) = (Weight { checks: 1, errors: 2 }, Weight::default(), 1);
         for (keyword, value) in schema.as_object().into_iter().flatten() {
-            together = together.saturating_add(self.own_weight(keyword, value)?);
+            if let ("$ref", Value::String(reference)) = (keyword.as_str(), value) {
+                self.has_reference = true;
+                together = together.plus(self.weigh(follow(self.root, reference)?)?);
+            }
+            self.has_alternatives |= keyword == "anyOf" || keyword == "oneOf";
+            // An error has a copy of these, or there is one for each of their names.
+            let is_repeated =
+                ["const", "dependencies", "dependentRequired", "enum", "not", "required"].contains(&keyword.as_str());
+            let errors = if is_repeated { size_of(value) + value.to_string().len() / 300 } else { 0 };
+            together = together.plus(Weight { checks: self.own_checks(keyword, value)?, errors });
             // These go through the other keywords again, to see what those covered.
             passes += if keyword.starts_with("unevaluated") { 2 } else { 0 };
             let (applies, parts) = parts_under(keyword, value).unwrap_or((Applies::Apart, Vec::new()));
             for part in parts {
                 match (applies, self.weigh(part)?) {
-                    (Applies::Together, weight) => together = together.saturating_add(weight),
-                    (Applies::Apart, weight) => apart = apart.max(weight),
+                    (Applies::Together, weight) => together = together.plus(weight),
+                    (Applies::Apart, weight) => apart = apart.or(weight),
                 }
             }
         }
         self.path.pop();
-        Ok(together.saturating_add(apart).saturating_mul(passes))
+        let weight = together.plus(apart);
+        Ok(Weight { checks: weight.checks.saturating_mul(passes), ..weight })
     }
 
     /// Without the schemas that stand under it.
-    fn own_weight(&mut self, keyword: &str, value: &Value) -> Result<usize, Invalid> {
+    fn own_checks(&mut self, keyword: &str, value: &Value) -> Result<usize, Invalid> {
         match (keyword, value) {
-            ("$ref", Value::String(reference)) => {
-                self.has_reference = true;
-                self.weigh(follow(self.root, reference)?)
-            }
             ("$dynamicRef" | "$recursiveRef", _) => Err(Invalid(format!("has a {keyword}; use a plain $ref"))),
             ("pattern", Value::String(pattern)) => self.weigh_pattern(pattern),
             ("patternProperties", Value::Object(patterns)) => {
@@ -150,23 +200,38 @@ impl<'a> Scale<'a> {
     }
 
     fn weigh_pattern(&mut self, pattern: &str) -> Result<usize, Invalid> {
-        self.patterns += 1;
-        if self.patterns > MAX_PATTERNS {
+        self.cost.patterns += 1;
+        if self.cost.patterns > MAX_PATTERNS {
             return Err(Invalid(format!("has over {MAX_PATTERNS} patterns with its references followed")));
         }
         let parsed = jsonschema_regex::to_standard_regex(pattern).ok().and_then(|text| regex_syntax::parse(&text).ok());
         let rule = || {
             Invalid(format!("has the pattern {pattern}, which is malformed, or has a look-around or a back-reference"))
         };
-        Ok(1 + positions(&parsed.ok_or_else(rule)?) / 2)
+        let parsed = parsed.ok_or_else(rule)?;
+        self.cost.ranges = self.cost.ranges.saturating_add(written_out(&parsed, ranges_in));
+        let too_large = "has patterns that would take too much memory; repeat large classes such as \\p{L} with + or *";
+        Invalid::unless(self.cost.ranges <= MAX_RANGES, too_large)?;
+        // A search can be at each of its characters at once.
+        Ok(1 + written_out(&parsed, |_| 1) / 2)
     }
 }
 
-/// At how many places in a pattern a search can be at once.
-fn positions(pattern: &Hir) -> usize {
+/// The length of a pattern with its repetitions written out. `of_class` says what one class counts for.
+fn written_out(pattern: &Hir, of_class: fn(&Class) -> usize) -> usize {
     match pattern.kind() {
         HirKind::Literal(text) => text.0.len(),
-        HirKind::Repetition(each) => positions(&each.sub).saturating_mul(each.max.unwrap_or(each.min).max(1) as usize),
-        kind => kind.subs().iter().map(positions).fold(0, usize::saturating_add).max(1),
+        HirKind::Class(class) => of_class(class),
+        HirKind::Repetition(each) => {
+            written_out(&each.sub, of_class).saturating_mul(each.max.unwrap_or(each.min).max(1) as usize)
+        }
+        kind => kind.subs().iter().map(|sub| written_out(sub, of_class)).fold(0, usize::saturating_add).max(1),
+    }
+}
+
+fn ranges_in(class: &Class) -> usize {
+    match class {
+        Class::Unicode(class) => class.ranges().len(),
+        Class::Bytes(class) => class.ranges().len(),
     }
 }

@@ -18,8 +18,8 @@ use crate::Result;
 const DEFINITION: &str = "type#";
 const SUMMARY: &str = "name#";
 const GOOD_FOR: Duration = seconds(5);
-/// Compiled schemas can be large. An instance that has met more types than this starts over.
-const MOST_KNOWN: usize = 300;
+/// Compiled schemas can be large. An instance that holds more than this of them starts over.
+const MOST_BYTES: usize = 48 << 20;
 
 /// The types that this instance has published, each with when it was read.
 pub(super) type KnownTypes = Mutex<HashMap<EventType, (Time, Arc<KnownType>)>>;
@@ -104,7 +104,9 @@ impl Table {
         let (earlier, Some(definition)) = (all.remove(name), definition) else { return Ok(None) };
         let unchanged = earlier.map(|(_, known)| known).filter(|known| known.definition == definition);
         let known = unchanged.unwrap_or_else(|| Arc::new(KnownType { definition, schemas: OnceLock::new() }));
-        if all.len() == MOST_KNOWN {
+        if all.values().flat_map(|(_, known)| known.schemas.get()).flatten().map(Schemas::memory_bytes).sum::<usize>()
+            > MOST_BYTES
+        {
             all.clear();
         }
         all.insert(name.clone(), (now, known.clone()));
