@@ -70,10 +70,12 @@ fn describe(document: &Value, key: &str, item: &Value) -> Result<Described, Inva
     let operation = ["post", "put", "patch"].iter().find_map(|method| item.get(method));
     let operation = operation.ok_or_else(|| Invalid::new("has no `post`"))?;
     let bodies = resolved(document, &operation["requestBody"])?["content"].as_object();
-    let body =
-        bodies.into_iter().flatten().find(|(kind, _)| kind.contains("json")).map_or(&Value::Null, |(_, body)| body);
+    let body = bodies.into_iter().flatten().find(|(kind, _)| kind.contains("json") || *kind == "*/*");
+    let is_other = body.is_none() && bodies.is_some_and(|all| !all.is_empty());
+    let mut notes = Vec::from_iter(is_other.then(|| "its body is not JSON, so it gets no schema".to_owned()));
+    let body = body.map_or(&Value::Null, |(_, body)| body);
 
-    let (mut notes, texts) = (Vec::new(), [operation, item].map(|of| [&of["description"], &of["summary"]]));
+    let texts = [operation, item].map(|of| [&of["description"], &of["summary"]]);
     let schema = body.get("schema").map(|schema| standing_alone(document, schema, &mut notes));
     let group = [&operation["x-svix-group-name"], &operation["tags"][0]].into_iter().find_map(Value::as_str);
     let mut definition = NewDefinition {
@@ -132,12 +134,29 @@ fn standing_alone(document: &Value, schema: &Value, notes: &mut Vec<String>) -> 
     let mut copy = reference.map_or(Ok(schema), |reference| follow(document, reference))?.clone();
     let is_3_0 = document["openapi"].as_str().is_some_and(|version| version.starts_with("3.0"));
     let path = Vec::from_iter(reference.map(str::to_owned));
-    let mut copier = Copier { document, is_3_0, path, depth: 0, names: BTreeMap::new(), defs: Map::new(), notes };
+    let mut copier =
+        Copier { document, is_3_0, path, depth: 0, names: BTreeMap::new(), defs: Map::new(), has_cut: false, notes };
     copier.adopt(&mut copy)?;
+    copier.defs.values_mut().chain([&mut copy]).for_each(|part| loosen(part, copier.has_cut));
     if !copier.defs.is_empty() {
         copy["$defs"] = copier.defs.into();
     }
     Ok(copy)
+}
+
+/// Turns `oneOf` into `anyOf` where good data may fit several alternatives. It may where a `discriminator` was
+/// meant to choose among them, and anywhere once a recursion has been cut.
+fn loosen(schema: &mut Value, everywhere: bool) {
+    each_part_mut(schema, &mut |part| loosen(part, everywhere));
+    let Some(keywords) = schema.as_object_mut().filter(|all| everywhere || all.contains_key("discriminator")) else {
+        return;
+    };
+    if let Some(alternatives) = keywords.remove("oneOf")
+        && let Some(earlier) = keywords.insert("anyOf".into(), alternatives)
+        && let Value::Array(all) = keywords.entry("allOf").or_insert(json!([]))
+    {
+        all.push(json!({"anyOf": earlier}));
+    }
 }
 
 struct Copier<'a> {
@@ -149,6 +168,7 @@ struct Copier<'a> {
     /// Under which name in `defs` each reference has been copied.
     names: BTreeMap<String, String>,
     defs: Map<String, Value>,
+    has_cut: bool,
     notes: &'a mut Vec<String>,
 }
 
@@ -180,6 +200,7 @@ impl Copier<'_> {
         if self.path.iter().any(|outer| outer == reference) {
             let note = format!("{reference} is recursive, so any value is allowed where it recurs");
             self.notes.extend((!self.notes.contains(&note)).then_some(note));
+            self.has_cut = true;
             return Ok(None);
         }
         if !self.names.contains_key(reference) {
@@ -199,8 +220,12 @@ impl Copier<'_> {
     }
 }
 
-/// OpenAPI 3.0 says two things in other words than JSON Schema does.
+/// OpenAPI 3.0 says some things in other words than JSON Schema does.
 fn modernize(keywords: &mut Map<String, Value>) {
+    // It ignores what stands beside a reference. But many write `nullable` there, and mean it.
+    if keywords.contains_key("$ref") {
+        keywords.retain(|keyword, _| keyword == "$ref" || keyword == "nullable");
+    }
     for (exclusive, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
         if keywords.get(exclusive).is_some_and(Value::is_boolean)
             && keywords.remove(exclusive) == Some(json!(true))
@@ -258,6 +283,20 @@ components:
         assert_eq!(folder.definition.examples, Some(vec![json!({"size": 1})]));
         assert!(fits(&folder, json!({"size": null, "parent": 1})) && !fits(&folder, json!({"size": 0})));
         assert!(folder.notes[0].contains("Folder is recursive") && folder.notes[1].contains("at /size"));
+    }
+
+    #[test]
+    fn alternatives_that_now_overlap_refuse_no_good_data() {
+        let with = |schema: Value| {
+            let body = json!({"content": {"*/*": {"schema": {"$ref": "#/components/schemas/A"}}}});
+            only(&json!({"webhooks": {"a": {"post": {"requestBody": body}}}, "components": {"schemas": {"A": schema}}}))
+        };
+        let parent = json!({"oneOf": [{"$ref": "#/components/schemas/A"}, {"type": "null"}]});
+        assert!(fits(&with(json!({"type": "object", "properties": {"parent": parent}})), json!({"parent": null})));
+        let pets = json!([{"required": ["kind"]}, {"required": ["kind"]}]);
+        let chosen = with(json!({"oneOf": pets, "discriminator": {"propertyName": "kind"}}));
+        assert!(fits(&chosen, json!({"kind": "cat"})) && !fits(&chosen, json!({})));
+        assert!(!fits(&with(json!({"oneOf": pets})), json!({"kind": "cat"})));
     }
 
     #[test]
