@@ -73,7 +73,9 @@ impl Caller {
     pub async fn find_event(&self, name: &str) -> Result<Option<Event>> {
         let (table, tenant) = (&self.services.table, &self.account.tenant);
         let read = |id| async move { Ok(table.event(tenant, &id).await?.filter(|event| self.is_listed(event))) };
-        Ok(find(name, read, table.event_alias(tenant, name)).await?.map(Stored::into_inner))
+        let found = find(name, read, table.event_alias(tenant, name)).await?.map(Stored::into_inner);
+        // A claim on an alias can lead to an event that was then stored with another.
+        Ok(found.filter(|event| event.id.as_str() == name || event.has_alias(name)))
     }
 
     pub(crate) fn is_listed(&self, event: &Event) -> bool {

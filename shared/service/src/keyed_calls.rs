@@ -86,7 +86,7 @@ impl Services {
 impl Try<'_> {
     /// For [`Services::pinned_ids`].
     pub fn ids(&self) -> Arc<NewIds> {
-        Arc::new(self.memory.ids.clone())
+        Arc::new(NewIds { is_repeat: !self.is_first, ..self.memory.ids.clone() })
     }
 
     /// If this fails, a repeat runs again and finds its work done.

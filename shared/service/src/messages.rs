@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use serde_json::value::RawValue;
 use surehook_core::event::{Event, EventAlias};
 use surehook_core::event_filter::EventFilter;
 use surehook_core::ids::{Alias, EventId, MESSAGE_PREFIX, Seq};
 use surehook_core::ksuid::Ksuid;
 use surehook_core::policy::MAX_WAIT;
 use surehook_core::time::days;
-use surehook_store::table::AliasEntry;
+use surehook_store::fresh::NewIds;
+use surehook_store::table::{AliasEntry, Stored};
 use surehook_store::{Error, payload};
 
 use crate::intake::NewEvent;
 use crate::paging::{Listed, Round, Turn, Window};
-use crate::publish::{Published, Tagged};
+use crate::publish::{Audience, Draft, Extras, Published, Tagged};
 use crate::strictness::TypeCheck;
 use crate::{Caller, Failure, Result};
 
@@ -32,27 +32,47 @@ pub struct NewMessage {
 impl Caller {
     /// A repeat of the call gets the event that it stored, whatever data it now brings. Any other call with
     /// the same alias is refused, but only once that event is sure to be sent.
-    pub async fn publish_message(&self, NewMessage { event, alias, retention }: NewMessage) -> Result<Event> {
-        let (mut new, call) = (event.checked(None)?, self.services.new_ids().seq);
-        TypeCheck::new(&self.services).check(&new.r#type, &new.data).await?;
+    pub async fn publish_message(&self, new: NewMessage) -> Result<Event> {
+        let NewIds { seq: call, is_repeat, .. } = self.services.new_ids();
         let own_id = Ksuid::id(MESSAGE_PREFIX, &call);
-        let id = match &alias {
-            Some(alias) => self.claim(alias, own_id).await?,
-            None => own_id,
-        };
-        new.id = Some(id.clone());
-        let mut draft = new.draft();
-        draft.extras.alias = alias.map(|name| EventAlias { name, call: call.clone() });
-        draft.extras.retention = retention;
-        let event = match self.publish_draft(&draft).await? {
-            (event, Published::Accepted { duplicate: false, .. }) => event,
-            (_, Published::Accepted { .. }) => self.stored_event(&id).await?,
-            (_, Published::Conflict(_)) => self.complete(self.stored_event(&id).await?, draft).await?,
+        let earlier = if is_repeat { self.services.table.event(&self.account.tenant, &own_id).await? } else { None };
+        let event = match earlier {
+            Some(event) => self.complete(event.into_inner()).await?,
+            None => self.publish_anew(new, own_id, &call).await?,
         };
         match &event.alias {
             Some(alias) if alias.call != call => Err(Failure::AliasInUse(alias.name.clone())),
             _ => Ok(event),
         }
+    }
+
+    /// The event that it returns may be another call's, which has the same alias.
+    async fn publish_anew(
+        &self,
+        NewMessage { event, alias, retention }: NewMessage,
+        own_id: EventId,
+        call: &Seq,
+    ) -> Result<Event> {
+        let mut new = event.checked(None)?;
+        TypeCheck::new(&self.services).check(&new.r#type, &new.data).await?;
+        let id = match &alias {
+            Some(alias) => self.claim(alias, own_id.clone()).await?,
+            None => own_id.clone(),
+        };
+        new.id = Some(id.clone());
+        let mut draft = new.draft();
+        draft.extras.alias = alias.clone().map(|name| EventAlias { name, call: call.clone() });
+        draft.extras.retention = retention;
+        let event = match self.publish_draft(&draft).await? {
+            (event, Published::Accepted { duplicate: false, .. }) => event,
+            (_, Published::Accepted { .. }) => self.stored_event(&id).await?,
+            (_, Published::Conflict(_)) => self.complete(self.stored_event(&id).await?).await?,
+        };
+        // The call that claimed the alias was repeated with another. A repeat of this one finds the claim void.
+        if id != own_id && !alias.is_some_and(|alias| event.has_alias(alias.as_str())) {
+            return Err(Error::new("publish", "another call took its id meanwhile").into());
+        }
+        Ok(event)
     }
 
     async fn publish_draft(&self, draft: &Tagged<'_>) -> Result<(Event, Published)> {
@@ -67,14 +87,13 @@ impl Caller {
     }
 
     /// The call that stored `event` may have died before its rows.
-    async fn complete(&self, event: Event, draft: Tagged<'_>) -> Result<Event> {
-        if !event.is_erased() {
-            let data: Box<RawValue> = payload::data_of(&event)?;
-            // Bound anew, since `data` does not live as long as what it had.
-            let mut draft = draft;
-            (draft.draft.kind, draft.draft.data) = (event.kind.clone(), &data);
-            draft.extras.content_type = event.content_type.as_ref();
-            self.publish_draft(&draft).await?;
+    async fn complete(&self, event: Event) -> Result<Event> {
+        // Past its retention, the publish would be a new one.
+        if !event.is_recalled() && self.is_listed(&event) {
+            let (id, kind, data) = (Some(event.id.clone()), event.kind.clone(), &payload::data_of(&event)?);
+            let extras = Extras { content_type: event.content_type.as_ref(), ..Extras::default() };
+            self.publish_draft(&Tagged { draft: Draft { id, kind, data, audience: Audience::Matching }, extras })
+                .await?;
         }
         Ok(event)
     }
@@ -83,11 +102,11 @@ impl Caller {
     async fn claim(&self, alias: &Alias, own: EventId) -> Result<EventId> {
         alias.check_unlike(MESSAGE_PREFIX)?;
         let (table, tenant, now) = (&self.services.table, &self.account.tenant, self.services.now());
-        let is_retained = async |id: &str| {
+        let event_with = async |id: &str| {
             let Ok(id) = id.parse() else { return Ok(None) };
-            table.event(tenant, &id).await.map(|event| event.map(|event| event.is_retained(&self.policy, now)))
+            table.event(tenant, &id).await
         };
-        if is_retained(alias.as_str()).await? == Some(true) {
+        if event_with(alias.as_str()).await?.is_some_and(|event| event.is_retained(&self.policy, now)) {
             return Err(Failure::AliasInUse(alias.clone()));
         }
         let entry = AliasEntry::of_event(tenant, alias, &own, now, now + self.policy.retention() + MAX_WAIT);
@@ -97,7 +116,8 @@ impl Caller {
             }
             let Some(earlier) = table.event_alias(tenant, alias.as_str()).await? else { continue };
             let is_recent = earlier.claimed_at().is_some_and(|at| now < at + CLAIM_HOLDS);
-            if is_retained(&earlier.id).await?.unwrap_or(is_recent) {
+            let holds = |event: Stored<Event>| event.is_retained(&self.policy, now) && event.has_alias(alias.as_str());
+            if event_with(&earlier.id).await?.map_or(is_recent, holds) {
                 return Ok(earlier.id.parse().map_err(Error::during("read an alias"))?);
             }
             if table.replace(&earlier, &entry).await?.is_some() {

@@ -15,10 +15,13 @@ pub struct NewIds {
     pub uid: Uid,
     pub token: String,
     pub secret: Secret,
+    /// Whether an earlier try at the call had them too.
+    #[serde(skip)]
+    pub is_repeat: bool,
 }
 
 pub fn ids(now: Time) -> NewIds {
-    NewIds { seq: seq(now), uid: uid(), token: token(), secret: secret() }
+    NewIds { seq: seq(now), uid: uid(), token: token(), secret: secret(), is_repeat: false }
 }
 
 pub fn tenant() -> Tenant {

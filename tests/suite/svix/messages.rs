@@ -104,6 +104,30 @@ async fn an_event_id_is_taken_once_for_as_long_as_its_message_is_kept() {
 }
 
 #[tokio::test]
+async fn a_repeated_key_takes_no_second_event_id_and_sends_nothing_even_past_its_messages_retention() {
+    let world = World::new().await;
+    let app = world.new_app("shop").await;
+    let endpoint = app.endpoint(200, json!({})).await;
+    let first = app.keyed("k").message(json!({"eventId": "one", "payloadRetentionHours": 1})).await;
+    assert_eq!(app.keyed("k").message(json!({"eventId": "two"})).await, first);
+    let second = app.keyed("l").message(json!({"eventId": "two"})).await;
+    world.advance(hours(2)).await;
+    assert_eq!(app.keyed("k").message(json!({"eventId": "one"})).await, first);
+
+    // This one dies after its claim, and is repeated with another eventId.
+    world.faults.kill("api", 2, Fault::Before);
+    app.keyed("m").try_message(json!({"eventId": "three"})).await.fails(500, "server_error");
+    world.faults.clear();
+    let fourth = app.keyed("m").message(json!({"eventId": "four"})).await;
+    app.get("/msg/three").await.fails(404, "no message");
+    let third = app.message(json!({"eventId": "three"})).await;
+    world.settle().await;
+    let mut sent = endpoint.take_ids();
+    sent.sort();
+    assert_eq!(sent, [first, second, fourth, third]);
+}
+
+#[tokio::test]
 async fn wherever_a_create_dies_a_repeat_under_either_key_has_it_sent_once() {
     let world = World::new().await;
     let app = world.new_app("shop").await;

@@ -99,6 +99,10 @@ impl Event {
         self.seq.time()
     }
 
+    pub fn has_alias(&self, name: &str) -> bool {
+        self.alias.as_ref().is_some_and(|alias| alias.name.as_str() == name)
+    }
+
     pub fn feed_position(&self) -> &Seq {
         self.refed.as_ref().unwrap_or(&self.seq)
     }

@@ -58,7 +58,7 @@ checked_text!(
     Tag, |text| text.len() <= 128 && is_second_name(text), "must be 1 to 128 characters of A-Z a-z 0-9 _ - . :"
 );
 checked_text!(
-    /// A second name of an account, a subscription or an event. It is unique wherever the id is.
+    /// A second name of an account, a subscription or an event. No two share one where they could not share an id.
     Alias, is_second_name, SECOND_NAME_RULE
 );
 checked_text!(
