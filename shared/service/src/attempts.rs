@@ -34,10 +34,9 @@ pub struct AttemptFilter {
 }
 
 impl AttemptFilter {
-    /// All but the event's tag.
+    /// All but the window and the event's tag.
     fn may_take(&self, MadeAttempt { attempt, row, .. }: &MadeAttempt) -> bool {
-        (self.window.since..=self.window.until).contains(&attempt.at)
-            && self.events.may_take(&row.kind, &row.channels)
+        self.events.may_take(&row.kind, &row.channels)
             && self.standing.is_none_or(|wanted| wanted == attempt.standing())
             && self.status_class.is_none_or(|class| class == StatusClass::of(attempt))
     }
@@ -114,8 +113,7 @@ impl Caller {
         let mut made: Vec<MadeAttempt> = shown.flat_map(attempts_of).collect();
         made.retain(|one| {
             let place = one.id.place(uid);
-            (window.since..=window.until).contains(&place.position.time())
-                && (reached.is_none() || !beyond.is_ahead(&place))
+            window.holds(place.position.time()) && (reached.is_none() || !beyond.is_ahead(&place))
         });
         let all = Turn { past: turn.past.clone(), limit: usize::MAX, ..*turn };
         Ok(Round { items: all.page_of(made, |one| one.id.place(uid)).items, reached, bytes: 0 })
@@ -134,7 +132,10 @@ impl Caller {
     /// In no order.
     pub async fn attempts_for(&self, event: &Event, filter: &AttemptFilter) -> Result<Vec<MadeAttempt>> {
         let rows = self.rows_of(event).await?.into_iter().flat_map(|(_, rows)| rows);
-        Ok(rows.flat_map(attempts_of).filter(|made| filter.events.takes(event) && filter.may_take(made)).collect())
+        let is_wanted = |made: &MadeAttempt| {
+            filter.window.holds(made.attempt.at) && filter.events.takes(event) && filter.may_take(made)
+        };
+        Ok(rows.flat_map(attempts_of).filter(is_wanted).collect())
     }
 
     pub async fn attempt(&self, event: &Event, id: &AttemptId) -> Result<MadeAttempt> {

@@ -24,6 +24,10 @@ pub struct Window {
 }
 
 impl Window {
+    pub(crate) fn holds(self, time: Time) -> bool {
+        (self.since..=self.until).contains(&time)
+    }
+
     pub(crate) fn stretch<K>(self, turn: &Turn<K>, most: usize) -> Stretch {
         Stretch { since: self.since, until: self.until, descending: turn.descending, most }
     }

@@ -195,6 +195,21 @@ async fn lists_are_filtered_by_time_type_channel_tag_and_status() {
 }
 
 #[tokio::test]
+async fn two_windows_that_meet_have_each_attempt_once() {
+    let world = World::new().await;
+    let app = world.new_app("shop").await;
+    let endpoint = app.endpoint(200, json!({})).await;
+    world.pause_sender(true);
+    app.message(json!({})).await;
+    let between = world.advance(seconds(10)).await;
+    world.advance(seconds(10)).await;
+    world.pause_sender(false);
+    world.settle().await;
+    let count = async |side: &str| app.walk(&format!("/attempt{}?{side}={between}", endpoint.path)).await.len();
+    assert_eq!(count("before").await + count("after").await, 1);
+}
+
+#[tokio::test]
 async fn a_page_reads_a_bounded_amount_and_a_walk_still_finds_the_rare_message() {
     let world = World::new().await;
     let app = world.new_app("shop").await;
