@@ -8,7 +8,7 @@ use reqwest::Method;
 use serde::Serialize;
 use serde_json::{Value, json};
 use surehook_core::account::Label;
-use surehook_core::definition::NewDefinition;
+use surehook_core::definition::{MAX_TYPES, NewDefinition};
 use surehook_core::ids::EventType;
 use surehook_core::openapi_in::{self, Described};
 
@@ -109,14 +109,24 @@ struct Counts {
 
 async fn import(api: &Client, file: &Path, dry_run: bool) -> Result<()> {
     let webhooks = openapi_in::read(&document_in(file)?).with_context(|| format!("cannot use {}", file.display()))?;
-    let (stored, mut counts) = (api.list(PATH).await?, Counts { dry_run, ..Counts::default() });
+    let (stored, mut counts) =
+        (api.list_while(PATH, &[("archived", true)], |_| true).await?, Counts { dry_run, ..Counts::default() });
     let in_file: BTreeSet<String> = webhooks.iter().map(|(key, _)| key.clone()).collect();
+    let others: Vec<&Value> = stored.iter().filter(|one| !in_file.contains(text(&one["name"]))).collect();
+    let count = in_file.len() + others.len();
+    ensure!(
+        count <= MAX_TYPES,
+        "the catalog would have {count} types, and the most is {MAX_TYPES}; nothing was imported"
+    );
     for (key, described) in webhooks {
         let say = |words: &str| eprintln!("{}: {}", plain(&key), plain(words));
         let old = stored.iter().find(|one| one["name"] == key);
         let changed = match described {
             Ok(described) => {
                 described.notes.iter().for_each(|note| say(note));
+                if old.is_some_and(|old| old["archived"] == true) {
+                    say("it was archived, and is registered again");
+                }
                 register(api, described, old, dry_run).await?
             }
             Err(why) => Err(why.0),
@@ -128,7 +138,7 @@ async fn import(api: &Client, file: &Path, dry_run: bool) -> Result<()> {
             Err(_) => &mut counts.refused,
         } += 1;
     }
-    let others = stored.iter().filter(|one| !in_file.contains(text(&one["name"]))).count();
+    let others = others.iter().filter(|one| one["archived"] == false).count();
     if others > 0 {
         eprintln!("{others} registered types are not in the file, and stay");
     }
@@ -155,7 +165,7 @@ async fn register(
     let new = definition.named(name.clone());
     let wanted = json!({
         "description": new.description, "schema": new.schema(), "examples": new.examples(), "group": new.group,
-        "deprecated": new.deprecated,
+        "deprecated": new.deprecated, "archived": false,
     });
     let is_same = |old: &Value| wanted.as_object().into_iter().flatten().all(|(field, value)| old[field] == *value);
     if old.is_some_and(is_same) {

@@ -37,7 +37,9 @@ impl Copy {
                     let endpoint = self.endpoint(&format!("/app/{id}/endpoint/{own}"), fields).await?;
                     rows.extend(endpoint.map(|endpoint| (name, rows::row(id.as_str(), &endpoint))));
                 }
-                Ok(_) => self.report.add(Kind::Endpoints, &name, Outcome::Refused("nor was its application".into())),
+                Ok(_) => {
+                    self.report.add(Kind::Endpoints, &name, Outcome::Refused("its application was refused".into()))
+                }
                 Err(why) => self.report.add(Kind::Endpoints, &name, Outcome::Refused(format!("its id {why}"))),
             }
         }
@@ -75,6 +77,8 @@ impl Copy {
         let uid = text(&fields["alias"]);
         if uid.parse::<Alias>().is_ok()
             && let Some(other) = self.stored(&format!("/api/v1/app/{uid}")).await?
+            // Another import may have just made it.
+            && other["id"] != id.as_str()
         {
             return Ok(Outcome::Refused(format!("its uid names the account {} here", text(&other["id"]))));
         }
@@ -83,8 +87,17 @@ impl Copy {
         Ok(unless_refused(created)?.map_or_else(Outcome::Refused, |_| Outcome::Created(gaps)))
     }
 
+    /// A dry run has registered no type, so a strict catalog would refuse the rows that name one.
+    fn without_awaited_types(&self, mut row: Value) -> Value {
+        let awaited = self.awaited_types.borrow();
+        if row["events"].as_array().is_some_and(|all| all.iter().any(|name| awaited.contains(text(name)))) {
+            row["events"] = Value::Null;
+        }
+        row
+    }
+
     async fn subscriptions(&self, rows: &[(String, Converted)]) -> Result<()> {
-        let fields: Vec<_> = rows.iter().map(|(_, row)| &row.fields).collect();
+        let fields: Vec<_> = rows.iter().map(|(_, row)| self.without_awaited_types(row.fields.clone())).collect();
         let body = json!({"rows": fields, "dryRun": self.dry_run, "allowUnresolved": true});
         let import = async || {
             let answer = self.api.call(Method::POST, "/v1/admin/imports", &body).await?;

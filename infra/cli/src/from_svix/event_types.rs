@@ -40,6 +40,7 @@ impl Copy {
                 ["description", "schemas", "archived", "deprecated"].map(|field| (field, is_same(field))),
             ));
         }
+        self.awaited_types.borrow_mut().extend(self.dry_run.then(|| name.to_string()));
         let created = if self.dry_run { Ok(Value::Null) } else { self.api.post_once(PATH, &fields).await };
         Ok(unless_refused(created)?.map_or_else(Outcome::Refused, |_| Outcome::Created(gaps)))
     }

@@ -6,6 +6,9 @@ mod report;
 mod rows;
 mod source;
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -22,6 +25,8 @@ struct Copy {
     api: Client,
     dry_run: bool,
     report: Report,
+    /// Those that a dry run would have registered.
+    awaited_types: RefCell<BTreeSet<String>>,
 }
 
 pub async fn run(url: &str, token: Option<&str>, dry_run: bool, api: &Client) -> Result<()> {
@@ -31,6 +36,7 @@ pub async fn run(url: &str, token: Option<&str>, dry_run: bool, api: &Client) ->
         api: api.for_operator().patient(),
         dry_run,
         report: Report::default(),
+        awaited_types: RefCell::default(),
     };
     let copied = copy.everything().await;
     copy.report.print_notes();

@@ -95,7 +95,7 @@ impl Report {
         if output.json { output.record(&item) } else { print(lines.join("\n")) }?;
         ensure!(
             all.iter().all(|(_, counts)| counts.refused == 0),
-            "some were not copied; mend them in Svix, and run it again"
+            "some were not copied; mend what is named above, and run it again"
         );
         Ok(())
     }

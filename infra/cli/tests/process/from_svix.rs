@@ -86,7 +86,7 @@ async fn it_names_what_it_cannot_copy_and_overwrites_nothing() {
         "lowered to 1000",
         "private key",
         "its uid names the account taken",
-        "nor was its application",
+        "its application was refused",
     ] {
         first.says(1, words);
     }
@@ -105,7 +105,8 @@ async fn it_names_what_it_cannot_copy_and_overwrites_nothing() {
 
 #[tokio::test]
 async fn it_reads_what_only_svix_itself_would_answer() {
-    let (target, svix) = (World::new().await, Endpoint::answering(404).await);
+    let target = Setup::new(&[("SUREHOOK_EVENT_TYPES", "known")]).start().await;
+    let svix = Endpoint::answering(404).await;
     let mut calls = 0;
     svix.script(move |request| {
         calls += 1;
@@ -125,6 +126,7 @@ async fn it_reads_what_only_svix_itself_would_answer() {
         };
         Answer::body(200, &answer.to_string())
     });
+    import(svix.url().trim_end_matches("/hook"), &target, "--dry-run").await.says(0, "endpoints: 1 would be copied");
     let finished = import(svix.url().trim_end_matches("/hook"), &target, "").await;
     for words in ["tree: its schemas are left out", "name is cut to 256", "cannot run its transformation"] {
         finished.says(0, words);
