@@ -1,7 +1,7 @@
 //! Reading and changing the catalog of event types.
 
 use futures::future::try_join_all;
-use surehook_core::definition::{Definition, NewDefinition, Summary, Viewer, has_room};
+use surehook_core::definition::{Definition, MAX_TYPES, NewDefinition, Summary, Viewer, has_room};
 use surehook_core::ids::EventType;
 use surehook_core::openapi_in::Described;
 use surehook_store::Error;
@@ -44,7 +44,11 @@ impl Services {
             && let Some(one) = walk.next().await?
         {
             let is_shown = viewer.sees(&one.feature_flags) && (with_archived || !one.archived);
-            found.extend(is_shown.then(|| one.into_inner()));
+            match is_shown {
+                true => found.push(one.into_inner()),
+                // There may be many more like it.
+                false => walk = walk.in_pages_of(MAX_TYPES),
+            }
         }
         Ok(Listed::of(found, turn.limit))
     }
