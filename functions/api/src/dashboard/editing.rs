@@ -10,6 +10,7 @@ use surehook_core::editing::{NewSubscription, SubscriptionChange};
 use surehook_core::headers::CustomHeaders;
 use surehook_core::ids::SubscriptionId;
 use surehook_core::matching::{Filter, TypePattern, TypePatterns};
+use surehook_core::pacing::RateLimit;
 
 use super::actions::secret_page;
 use super::fields::Fields;
@@ -151,7 +152,10 @@ pub(super) async fn filled(visitor: Visitor, Path(id): Path<SubscriptionId>) -> 
         ("description", stored.description.iter().map(ToString::to_string).collect()),
         ("events", stored.events.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")),
         ("filter", stored.filter.iter().map(|filter| json!(filter).to_string()).collect()),
-        ("rateLimit", stored.rate_limit.iter().map(|limit| limit.per_second().to_string()).collect()),
+        (
+            "rateLimit",
+            stored.rate_limit.iter().map(|limit| limit.per_second().min(RateLimit::MOST).to_string()).collect(),
+        ),
         ("headerNames", stored.header_names.join(", ")),
         ("hasAuth", flag(access.auth_type.is_some())),
         ("hasTls", flag(!access.tls_fields.is_empty())),

@@ -81,7 +81,7 @@ impl MessageFields {
         let (field, retention) = match (self.payload_retention_period, self.payload_retention_hours) {
             (None, None) => return Ok(None),
             (Some(_), Some(_)) => {
-                return Err(Problem::invalid("payloadRetentionHours", "goes without payloadRetentionPeriod"));
+                return Err(Problem::invalid("payloadRetentionHours", "send either this or payloadRetentionPeriod"));
             }
             (Some(count), None) => ("payloadRetentionPeriod", (1..=90).contains(&count).then(|| days(count))),
             (None, Some(count)) => ("payloadRetentionHours", (1..=90 * 24).contains(&count).then(|| hours(count))),
@@ -170,6 +170,7 @@ pub(super) async fn create(
     let published = caller.publish_message(NewMessage { event, alias: fields.event_id, retention }).await;
     let event = published.map_err(renaming("alias", "eventId")).map_err(|failure| match failure {
         Failure::AliasInUse(id) => Problem::conflict(format!("the application has a message with the eventId {id}")),
+        large @ Failure::DataTooLarge { .. } => Problem::too_large(large.to_string().replacen("data", "payload", 1)),
         other => other.into(),
     })?;
     Ok((StatusCode::ACCEPTED, Json(MessageView::of(&event, &search)?)))
@@ -227,7 +228,10 @@ pub(super) async fn send_example(
             Failure::Invalid { why, .. } => Problem::bad_request("generic_error", why),
             other => other.into(),
         })?,
-        Some(payload) => caller.services.event_type(&kind, &caller.viewer()).await.map(|_| payload.into())?,
+        Some(_) if caller.services.event_type(&kind, &caller.viewer()).await?.archived => {
+            return Err(Problem::bad_request("generic_error", format!("the event type {kind} is archived")));
+        }
+        Some(payload) => payload.into(),
     };
     let id = Some(Ksuid::id(MESSAGE_PREFIX, &caller.services.new_ids().seq));
     let row = caller.send_test(&endpoint.id, TestEvent { id, kind, data }).await?;

@@ -105,6 +105,7 @@ async fn not_built(uri: Uri) -> Problem {
         | ["app", _, "autoconfig" | "destination" | "events" | "integration" | "poller", ..]
         | ["app", _, "endpoint", _, "attempt-stats" | "mtls" | "oauth" | "transformation", ..]
         | ["app", _, "msg", "precheck", "active"] => no_such_operation(),
+        ["api", "v1", ..] => Problem::not_found("the server URL must not end in /api/v1, which the SDK adds"),
         _ => Problem::not_found("there is no such route"),
     }
 }
