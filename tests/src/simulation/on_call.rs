@@ -113,8 +113,8 @@ impl OnCall {
         .boxed_local()
     }
 
-    pub fn may_have_canceled(&self, event: &Event) -> bool {
-        self.asked.lock().unwrap().canceled.contains(&event.id)
+    pub fn may_have_canceled(&self, event: &str) -> bool {
+        self.asked.lock().unwrap().canceled.contains(event)
     }
 }
 

@@ -10,6 +10,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
+use super::on_call::OnCall;
 use crate::{App, SvixEndpoint, World, each, minutes, text};
 
 pub struct SvixUser {
@@ -83,7 +84,7 @@ impl SvixUser {
     }
 
     /// Call once the faults have stopped, and nothing waits.
-    pub async fn judge(&self, world: &World) {
+    pub async fn judge(&self, world: &World, on_call: &OnCall) {
         let (app, path) = (&self.app, &self.endpoint.path);
         let (messages, promised) = (app.walk("/msg?limit=2").await, self.promised.lock().unwrap().clone());
         let failed = app.walk(&format!("{path}/msg?status=2")).await;
@@ -96,7 +97,7 @@ impl SvixUser {
             );
             let is_accounted_for =
                 self.taken.lock().unwrap().contains(listed[0]) || each(&failed, "id").contains(&listed[0]);
-            assert!(is_accounted_for, "{name} was lost");
+            assert!(is_accounted_for || on_call.may_have_canceled(listed[0]), "{name} was lost");
         }
         let rows = world.for_account(&app.id).list("/v1/deliveries").await;
         let made: u64 = rows.iter().map(|row| row["attempts"].as_u64().unwrap()).sum();

@@ -15,7 +15,7 @@ impl Story {
         super::imports::judge(world).await;
         world.advance(hours(6)).await;
         assert_eq!(chaos.state().ledger.pending(), 0, "deliveries stayed pending");
-        self.svix.judge(world).await;
+        self.svix.judge(world, &self.on_call).await;
 
         let surviving =
             || subscribers.iter().filter(|subscriber| !subscriber.is_deleted && subscriber.account != LEAVING);
@@ -81,7 +81,7 @@ impl Story {
     fn never_taken_by(&self, subscriber: &Subscriber) -> Vec<&Event> {
         let (accepted, taken) = (&self.outcomes.accepted, subscriber.taken.lock().unwrap());
         let recalled = self.recalled();
-        let is_owed = |event: &&Event| !recalled.contains(&event.id) && !self.on_call.may_have_canceled(event);
+        let is_owed = |event: &&Event| !recalled.contains(&event.id) && !self.on_call.may_have_canceled(&event.id);
         let own = accepted.iter().filter(|event| event.account == subscriber.account);
         own.filter(is_owed).filter(|event| !taken.contains(&event.serial)).collect()
     }
