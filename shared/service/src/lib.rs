@@ -3,43 +3,37 @@
 //! A use case takes typed input, reads from the store, asks `surehook_core` to decide, and writes.
 //! It knows no HTTP. A route, a dashboard form and a queue's handler all call the same one.
 
+mod access;
 pub mod accounts;
 mod aliases;
-pub mod app_tokens;
-pub mod attempts;
 mod caller;
-pub mod catalog;
 mod failure;
-pub mod feed;
 pub mod import;
 pub mod inbox;
 pub mod intake;
 mod jobs;
-pub mod keyed_calls;
-pub mod keys;
-pub mod limits;
-pub mod log;
 pub mod messages;
 pub mod operator;
-pub mod paging;
-pub mod ping;
 pub mod poll;
 pub mod publish;
-mod redeliver;
-mod replay;
+mod reading;
+mod requested;
 pub mod send;
 mod services;
 pub mod settings;
-pub mod standings;
-pub mod stats;
-mod steering;
-mod strictness;
 pub mod subscriptions;
 pub mod sweep;
-pub mod tags;
-pub mod tasks;
 mod trim_requests;
+mod types;
 mod wake;
+
+// These folders only group the files. Every module is known by its own name.
+pub use access::{app_tokens, keyed_calls, keys, limits};
+pub use reading::{attempts, feed, log, paging, standings, stats, tags};
+pub use requested::{ping, tasks};
+use requested::{redeliver, replay};
+pub use types::catalog;
+use types::strictness;
 
 pub use caller::{Caller, Manner};
 pub use failure::{Failure, Result};
