@@ -22,8 +22,8 @@ mod values;
 
 // The folders only group the files. Every module is known by its own name.
 pub use accounts::{account, policy, retention};
-use catalog::schema_cost;
 pub use catalog::{definition, openapi_in, openapi_out, schema, strictness};
+use catalog::{schema_cost, standalone};
 use deliveries::history;
 pub use deliveries::{
     attempt, attempt_id, delivery, event, event_filter, health, plan, standing, surplus, tags, tally,

@@ -9,7 +9,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use surehook_core::channels::Channels;
 use surehook_core::event::{ContentType, Event};
 use surehook_core::ids::{Alias, EventId, EventType, MESSAGE_PREFIX, Seq, Tag};
@@ -19,18 +19,15 @@ use surehook_core::time::{Rfc3339, days, hours};
 use surehook_service::Failure;
 use surehook_service::intake::NewEvent;
 use surehook_service::messages::NewMessage;
-use surehook_service::ping::TestEvent;
 use surehook_store::payload;
 
 use super::applications::{AppFields, make_on_the_way};
-use super::auth::{App, Names, OperatorsApp, Sender, caller};
+use super::auth::{App, Names, Sender, caller};
 use super::errors::renaming;
 use super::input::{Query, Search};
 use super::page::{Page, Paging};
 use crate::input::Path;
 use crate::{Api, Body, Problem, Result};
-
-const MAX_EXPUNGED: usize = 100;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -198,70 +195,4 @@ pub(super) async fn list(
 
 pub(super) async fn read(app: App, Query(search): Query<Search>) -> Result<Json<MessageView>> {
     Ok(Json(MessageView::of(&app.message().await?, &search)?))
-}
-
-pub(super) async fn resend(app: App) -> Result<(StatusCode, Json<Value>)> {
-    let (event, endpoint) = (app.message().await?, app.endpoint().await?);
-    match app.caller.resend(endpoint, &event).await {
-        Err(Failure::Recalled(_)) => Err(Problem::bad_request("missing_payload", "the message's content was expunged")),
-        resent => Ok(resent.map(|()| (StatusCode::ACCEPTED, Json(json!({}))))?),
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Example {
-    event_type: EventType,
-    example_index: Option<usize>,
-    payload: Option<Map<String, Value>>,
-}
-
-pub(super) async fn send_example(
-    app: App,
-    Query(search): Query<Search>,
-    Body(example): Body<Example>,
-) -> Result<Json<MessageView>> {
-    let (endpoint, caller, kind) = (app.endpoint().await?, &app.caller, example.event_type);
-    let data = match example.payload {
-        None if kind.as_str() == "svix.ping" => json!({"success": true}),
-        None => caller.example(&kind, example.example_index.unwrap_or(0)).await.map_err(|failure| match failure {
-            Failure::Invalid { why, .. } => Problem::bad_request("generic_error", why),
-            other => other.into(),
-        })?,
-        Some(_) if caller.services.event_type(&kind, &caller.viewer()).await?.archived => {
-            return Err(Problem::bad_request("generic_error", format!("the event type {kind} is archived")));
-        }
-        Some(payload) => payload.into(),
-    };
-    let id = Some(Ksuid::id(MESSAGE_PREFIX, &caller.services.new_ids().seq));
-    let row = caller.send_test(&endpoint.id, TestEvent { id, kind, data }).await?;
-    Ok(Json(MessageView::of(&caller.event_of(&row).await?, &search)?))
-}
-
-pub(super) async fn expunge(OperatorsApp(app): OperatorsApp) -> Result<StatusCode> {
-    let Event { id, seq, .. } = app.message().await?;
-    app.caller.services.expunge_events(&app.caller.account, vec![(id, seq)]).await?;
-    Ok(StatusCode::NO_CONTENT)
-}
-
-#[derive(Deserialize)]
-pub(super) struct Expunging {
-    ids: Option<Vec<String>>,
-}
-
-pub(super) async fn expunge_many(
-    OperatorsApp(App { caller, .. }): OperatorsApp,
-    Body(Expunging { ids }): Body<Expunging>,
-) -> Result<Json<Value>> {
-    let (names, mut results, mut found) = (ids.unwrap_or_default(), BTreeMap::new(), BTreeMap::new());
-    if names.len() > MAX_EXPUNGED {
-        return Err(Problem::invalid("ids", format!("lists {}; send at most {MAX_EXPUNGED} at a time", names.len())));
-    }
-    for name in names {
-        let event = caller.find_event(&name).await?;
-        results.insert(name, if event.is_some() { "expunged" } else { "not-found" });
-        found.extend(event.map(|event| (event.id, event.seq)));
-    }
-    caller.services.expunge_events(&caller.account, found.into_iter().collect()).await?;
-    Ok(Json(json!({"results": results})))
 }

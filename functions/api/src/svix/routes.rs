@@ -13,8 +13,8 @@ use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 use tower_http::normalize_path::NormalizePath;
 
 use super::{
-    applications, attempts, auth, credentials, endpoints, errors, event_types, health, messages, standings, tasks,
-    tokens,
+    applications, attempts, auth, credentials, endpoints, errors, event_types, expunging, health, messages, sending,
+    standings, tasks, tokens,
 };
 use crate::idempotency::{Memory, once_with};
 use crate::{Admin, Api, Problem, Result};
@@ -45,15 +45,15 @@ fn keyed() -> Router<Arc<Api>> {
         .route("/headers", get(credentials::headers).put(credentials::put_headers).patch(credentials::patch_headers))
         .route("/stats", get(standings::stats))
         .route("/msg", get(standings::of_endpoint))
-        .route("/send-example", post(messages::send_example))
+        .route("/send-example", post(sending::send_example))
         .route("/recover", post(tasks::recover))
         .route("/replay-missing", post(tasks::replay_missing))
         .route("/bulk-replay", post(tasks::bulk_replay));
     let message = Router::new()
         .route("/", get(messages::read))
-        .route("/content", delete(messages::expunge))
+        .route("/content", delete(expunging::expunge))
         .route("/endpoint", get(standings::of_message))
-        .route("/endpoint/{ep}/resend", post(messages::resend))
+        .route("/endpoint/{ep}/resend", post(sending::resend))
         .route("/endpoint/{ep}/attempt", get(attempts::of_message))
         .route("/attempt", get(attempts::of_message))
         .route("/attempt/{attempt}", get(attempts::read))
@@ -67,7 +67,7 @@ fn keyed() -> Router<Arc<Api>> {
         .route("/app/{app}/endpoint", get(endpoints::list).post(endpoints::create))
         .nest("/app/{app}/endpoint/{ep}", endpoint)
         .route("/app/{app}/msg", get(messages::list).post(messages::create))
-        .route("/app/{app}/msg/bulk-expunge", post(messages::expunge_many))
+        .route("/app/{app}/msg/bulk-expunge", post(expunging::expunge_many))
         .route("/app/{app}/msg/expunge-all-contents", post(tasks::expunge_all))
         .nest("/app/{app}/msg/{msg}", message)
         .route("/app/{app}/attempt/endpoint/{ep}", get(attempts::of_endpoint))

@@ -5,4 +5,5 @@ pub mod openapi_in;
 pub mod openapi_out;
 pub mod schema;
 pub(crate) mod schema_cost;
+pub(crate) mod standalone;
 pub mod strictness;

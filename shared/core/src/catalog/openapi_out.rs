@@ -3,8 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use crate::definition::Definition;
-use crate::openapi_in::each_part_mut;
 use crate::signing::Brand;
+use crate::standalone::each_part_mut;
 
 /// Each request body is an event's `data`. The format `envelope` puts that into a field of its own.
 pub fn describe(types: &[Definition], brand: &Brand) -> Value {

@@ -1,0 +1,53 @@
+//! Sending to one endpoint on request: a message again, or an example.
+
+use axum::Json;
+use axum::http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use surehook_core::ids::{EventType, MESSAGE_PREFIX};
+use surehook_core::ksuid::Ksuid;
+use surehook_service::Failure;
+use surehook_service::ping::TestEvent;
+
+use super::auth::App;
+use super::input::{Query, Search};
+use super::messages::MessageView;
+use crate::{Body, Problem, Result};
+
+pub(super) async fn resend(app: App) -> Result<(StatusCode, Json<Value>)> {
+    let (event, endpoint) = (app.message().await?, app.endpoint().await?);
+    match app.caller.resend(endpoint, &event).await {
+        Err(Failure::Recalled(_)) => Err(Problem::bad_request("missing_payload", "the message's content was expunged")),
+        resent => Ok(resent.map(|()| (StatusCode::ACCEPTED, Json(json!({}))))?),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Example {
+    event_type: EventType,
+    example_index: Option<usize>,
+    payload: Option<Map<String, Value>>,
+}
+
+pub(super) async fn send_example(
+    app: App,
+    Query(search): Query<Search>,
+    Body(example): Body<Example>,
+) -> Result<Json<MessageView>> {
+    let (endpoint, caller, kind) = (app.endpoint().await?, &app.caller, example.event_type);
+    let data = match example.payload {
+        None if kind.as_str() == "svix.ping" => json!({"success": true}),
+        None => caller.example(&kind, example.example_index.unwrap_or(0)).await.map_err(|failure| match failure {
+            Failure::Invalid { why, .. } => Problem::bad_request("generic_error", why),
+            other => other.into(),
+        })?,
+        Some(_) if caller.services.event_type(&kind, &caller.viewer()).await?.archived => {
+            return Err(Problem::bad_request("generic_error", format!("the event type {kind} is archived")));
+        }
+        Some(payload) => payload.into(),
+    };
+    let id = Some(Ksuid::id(MESSAGE_PREFIX, &caller.services.new_ids().seq));
+    let row = caller.send_test(&endpoint.id, TestEvent { id, kind, data }).await?;
+    Ok(Json(MessageView::of(&caller.event_of(&row).await?, &search)?))
+}
