@@ -137,6 +137,36 @@ def test_an_imported_subscription_is_sent_in_its_old_format_with_a_token(sending
     assert request.headers["X-Sig"] == hmac.digest(b"old secret", request.body, "sha256").hex()
 
 
+def test_svixs_api_and_the_catalog_need_no_more_than_the_roles_allow(sending, endpoint):
+    def svix(method, path, body=None, **options):
+        return sending.call(method, f"/api/v1{path}", body, **options)
+
+    endpoint.answer = lambda _: 200 if endpoint.received else 500
+    svix("POST", "/event-type", {"name": "svix.made", "description": "", "schemas": {"1": {"type": "object"}}})
+    app = "/app/" + svix("POST", "/app", {"name": "Shop", "uid": "first"})["id"]
+    svix("PATCH", app, {"uid": "shop"})
+    svix("POST", "/app/shop/endpoint/", {"url": endpoint.url, "uid": "main", "filterTypes": ["svix.made"]})
+    message = {"eventType": "svix.made", "eventId": "one", "payload": {"n": 1}}
+    made = svix("POST", "/app/shop/msg", message)
+    svix("POST", "/app/shop/msg", message, expect=409)
+
+    token = svix("POST", "/auth/app-portal-access/shop", {})["token"]
+    listed = f"{app}/attempt/endpoint/main?event_types=svix.made,other"
+    retry, _ = eventually("the retry", lambda: (two := svix("GET", listed, key=token)["data"])[1:] and two)
+    request = endpoint.received[1]
+    assert Webhook(svix("GET", f"{app}/endpoint/main/secret")["key"]).verify(request.body, request.headers) == {"n": 1}
+    assert (retry["statusText"], request.headers["Svix-Id"]) == ("success", made["id"])
+
+    svix("DELETE", f"{app}/msg/one/attempt/{retry['id']}/content")
+    task = f"/background-task/{svix('POST', f'{app}/msg/expunge-all-contents')['id']}"
+    eventually("the task", lambda: sending.invoke("SweeperFunction") and svix("GET", task)["status"] == "finished")
+    assert svix("GET", f"{app}/msg")["data"][0]["payload"] == {"expired": True}
+    svix("POST", "/auth/app/shop/expire-all", {})
+    svix("GET", app, key=token, expect=401)
+    for path in [f"{app}/endpoint/main", app, "/event-type/svix.made?expunge=true"]:
+        svix("DELETE", path)
+
+
 def test_the_ingest_queue_publishes_and_dead_letters(emulator, sending, endpoint):
     sending.subscribe("queued", endpoint.url)
     good, bad = (json.dumps({"account": name, "type": "order.paid", "data": 7}) for name in ["queued", "nobody"])
