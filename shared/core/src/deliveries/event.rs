@@ -156,7 +156,7 @@ impl Event {
     pub fn is_for(&self, subscription: &Subscription, format: &Format, data: &Document<'_>) -> bool {
         let addressed = self.ping || self.kind == EventType::webhook_disabled();
         let is_meant = (addressed && self.targets.contains_key(&subscription.uid))
-            || (!self.ping && subscription.channels.take_in(&self.channels) && subscription.asks_for(&self.kind, data));
+            || (!self.ping && subscription.asks_for_on(&self.channels, &self.kind, data));
         is_meant && (self.test || format.lets_through(&self.kind, &subscription.events))
     }
 

@@ -134,6 +134,11 @@ impl Subscription {
         self.events.matches(kind) && self.filter.as_ref().is_none_or(|filter| filter.accepts(data))
     }
 
+    /// The same, for an event that was published on `channels`.
+    pub fn asks_for_on(&self, channels: &Channels, kind: &EventType, data: &Document<'_>) -> bool {
+        self.channels.take_in(channels) && self.asks_for(kind, data)
+    }
+
     /// What an event records for it: its epoch, or none while it is off.
     pub fn as_target(&self) -> (Uid, Option<u32>) {
         (self.uid.clone(), self.is_active().then_some(self.epoch))

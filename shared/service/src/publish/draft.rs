@@ -72,7 +72,7 @@ impl Draft<'_> {
     ) -> BTreeMap<Uid, Option<u32>> {
         let data = Document::new(self.data);
         let is_target = |subscription: &&Stored<Subscription>| match &self.audience {
-            Audience::Matching => subscription.channels.take_in(channels) && subscription.asks_for(&self.kind, &data),
+            Audience::Matching => subscription.asks_for_on(channels, &self.kind, &data),
             Audience::Ping(uid) | Audience::Test(uid) => subscription.uid == *uid,
             Audience::AllBut(uid) => subscription.uid != *uid && subscription.is_active(),
         };
