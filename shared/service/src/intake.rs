@@ -35,13 +35,18 @@ pub struct NewEvent {
     pub channels: Option<Channels>,
 }
 
+pub(crate) fn check_size(data: &RawValue) -> Result<(), Failure> {
+    let bytes = data.get().len();
+    if bytes > MAX_DATA_BYTES {
+        return Err(Failure::DataTooLarge { bytes });
+    }
+    Ok(())
+}
+
 impl NewEvent {
     /// `key` stands in for a missing `id`.
     pub fn checked(mut self, key: Option<&[u8]>) -> Result<Self, Failure> {
-        let bytes = self.data.get().len();
-        if bytes > MAX_DATA_BYTES {
-            return Err(Failure::DataTooLarge { bytes });
-        }
+        check_size(&self.data)?;
         self.content_type.iter().try_for_each(|kind| kind.check_data(&self.data))?;
         self.tags = self.tags.map(tags::checked).transpose()?;
         self.id = self.id.or(key.map(EventId::derived));

@@ -37,16 +37,14 @@ pub(super) async fn send_example(
 ) -> Result<Json<MessageView>> {
     let (endpoint, caller, kind) = (app.endpoint().await?, &app.caller, example.event_type);
     let data = match example.payload {
-        None if kind.as_str() == "svix.ping" => json!({"success": true}),
-        None => caller.example(&kind, example.example_index.unwrap_or(0)).await.map_err(|failure| match failure {
-            Failure::Invalid { why, .. } => Problem::bad_request("generic_error", why),
-            other => other.into(),
-        })?,
-        Some(_) if caller.services.event_type(&kind, &caller.viewer()).await?.archived => {
-            return Err(Problem::bad_request("generic_error", format!("the event type {kind} is archived")));
-        }
-        Some(payload) => payload.into(),
+        None if kind.as_str() == "svix.ping" => Ok(json!({"success": true})),
+        None => caller.example(&kind, example.example_index.unwrap_or(0)).await,
+        Some(payload) => caller.testable_type(&kind).await.map(|_| payload.into()),
     };
+    let data = data.map_err(|failure| match failure {
+        Failure::Invalid { why, .. } => Problem::bad_request("generic_error", why),
+        other => other.into(),
+    })?;
     let id = Some(Ksuid::id(MESSAGE_PREFIX, &caller.services.new_ids().seq));
     let row = caller.send_test(&endpoint.id, TestEvent { id, kind, data }).await?;
     Ok(Json(MessageView::of(&caller.event_of(&row).await?, &search)?))

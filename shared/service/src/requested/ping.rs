@@ -1,10 +1,11 @@
 //! Events for one subscription alone: a ping, and a test event with an example from the catalog.
 
 use serde_json::{Value, json};
+use surehook_core::definition::Definition;
 use surehook_core::delivery::Delivery;
-use surehook_core::event::MAX_DATA_BYTES;
 use surehook_core::ids::{EventId, EventType, SubscriptionId, Uid};
 
+use crate::intake::check_size;
 use crate::limits::Action;
 use crate::publish::{Audience, Draft, Published};
 use crate::replay::require_active;
@@ -23,12 +24,19 @@ impl Caller {
         self.send_alone(id, ping, Audience::Ping).await
     }
 
+    /// An event type that a test event may have.
+    pub async fn testable_type(&self, kind: &EventType) -> Result<Definition> {
+        let definition = self.services.event_type(kind, &self.viewer()).await?;
+        if definition.archived {
+            return Err(Failure::invalid("type", format!("the event type {kind} is archived")));
+        }
+        Ok(definition)
+    }
+
     /// `index` counts from 0.
     pub async fn example(&self, kind: &EventType, index: usize) -> Result<Value> {
-        let definition = self.services.event_type(kind, &self.viewer()).await?;
-        let example = definition.examples().get(index).filter(|_| !definition.archived).cloned();
-        example.ok_or_else(|| match definition.examples().len() {
-            _ if definition.archived => Failure::invalid("type", format!("the event type {kind} is archived")),
+        let definition = self.testable_type(kind).await?;
+        definition.examples().get(index).cloned().ok_or_else(|| match definition.examples().len() {
             0 => Failure::invalid("type", format!("{kind} has no example to send; the operator can add one")),
             count => Failure::invalid("exampleIndex", format!("must be below {count}, since it counts from 0")),
         })
@@ -47,9 +55,7 @@ impl Caller {
     ) -> Result<Delivery> {
         let subscription = require_active(self.subscription(id).await?)?;
         let data = serde_json::value::to_raw_value(&event.data).expect("is JSON");
-        if data.get().len() > MAX_DATA_BYTES {
-            return Err(Failure::DataTooLarge { bytes: data.get().len() });
-        }
+        check_size(&data)?;
         self.spend(Action::Ping).await?;
         let event_id = event.id.unwrap_or_else(|| EventId::generated(&self.services.new_ids().seq));
         let audience = audience(subscription.uid.clone());
