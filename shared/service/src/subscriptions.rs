@@ -81,12 +81,14 @@ impl Caller {
 
     pub async fn change_subscription(&self, id: &SubscriptionId, change: &SubscriptionChange) -> Result<Subscription> {
         change.check(&self.services.settings.brand)?;
-        if let Some(Some(events)) = change.events.as_ref().filter(|_| self.manner.strictness != Strictness::Open) {
-            self.check_patterns(events, Some(&self.subscription(id).await?.events)).await?;
-        }
-        if change.url.is_some() || change.token_url().is_some() {
+        let events =
+            change.events.as_ref().and_then(Option::as_ref).filter(|_| self.manner.strictness != Strictness::Open);
+        if events.is_some() || change.url.is_some() || change.token_url().is_some() {
             // First, so that a wrong id uses up no URL check.
-            self.subscription(id).await?;
+            let old = self.subscription(id).await?;
+            if let Some(events) = events {
+                self.check_patterns(events, Some(&old.events)).await?;
+            }
         }
         if let Some(Some(alias)) = &change.alias {
             self.check_name_is_free(alias.as_str(), Some(id)).await?;
