@@ -12,7 +12,7 @@ use surehook_core::definition::{MAX_TYPES, NewDefinition};
 use surehook_core::ids::EventType;
 use surehook_core::openapi_in::{self, Described};
 
-use crate::client::{Client, Failure, patiently, text};
+use crate::client::{Client, patiently, text, unless_refused};
 use crate::files::read_text;
 use crate::output::{plain, print};
 
@@ -172,9 +172,6 @@ async fn register(
         return Ok(Ok(false));
     }
     let put = async || api.call(Method::PUT, &format!("{PATH}/{name}"), &definition).await;
-    match if dry_run { Ok(Value::Null) } else { patiently(put).await } {
-        Ok(_) => Ok(Ok(true)),
-        Err(Failure::Refused { status: 409 | 422, detail }) => Ok(Err(detail)),
-        Err(failure) => Err(failure).context(format!("stopped at {name}, and it is safe to run again")),
-    }
+    let stored = unless_refused(if dry_run { Ok(Value::Null) } else { patiently(put).await });
+    Ok(stored.context(format!("stopped at {name}, and it is safe to run again"))?.map(|_| true))
 }

@@ -241,6 +241,14 @@ pub async fn patiently<T>(mut call: impl AsyncFnMut() -> Result<T, Failure>) -> 
     call().await
 }
 
+/// Tells a refusal of the one thing, which is given back, from a failure that stops an import.
+pub fn unless_refused<T>(result: Result<T, Failure>) -> Result<Result<T, String>, Failure> {
+    match result {
+        Err(Failure::Refused { status: 409 | 413 | 422, detail }) => Ok(Err(detail)),
+        other => other.map(Ok),
+    }
+}
+
 pub fn fits_a_header(key: &str) -> bool {
     !key.is_empty() && key.bytes().all(|b| b.is_ascii_graphic())
 }

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use surehook_core::ids::{AccountId, Alias, SubscriptionId};
 use surehook_core::import_row::MAX_ROWS;
 
+use super::Copy;
 use super::report::{Kind, Outcome, differing};
 use super::rows::{self, Converted, Endpoint};
-use super::{Copy, unless_refused};
-use crate::client::{Failure, patiently, text};
+use crate::client::{Failure, patiently, text, unless_refused};
 
 impl Copy {
     pub(super) async fn application(&self, application: &Value) -> Result<()> {

@@ -5,9 +5,9 @@ use serde_json::Value;
 use surehook_core::definition::{Definition, NewDefinition};
 use surehook_core::ids::EventType;
 
+use super::Copy;
 use super::report::{Kind, Outcome, differing};
-use super::{Copy, unless_refused};
-use crate::client::text;
+use crate::client::{text, unless_refused};
 
 const PATH: &str = "/api/v1/event-type";
 

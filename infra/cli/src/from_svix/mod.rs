@@ -33,7 +33,7 @@ pub async fn run(url: &str, token: Option<&str>, dry_run: bool, api: &Client) ->
     let token = token.ok_or(Failure::Usage("no token for Svix; set SVIX_AUTH_TOKEN, or pass --svix-token"))?;
     let copy = Copy {
         source: Source::new(url, token)?,
-        api: api.for_operator().patient(),
+        api: api.for_operator(),
         dry_run,
         report: Report::default(),
         awaited_types: RefCell::default(),
@@ -54,13 +54,5 @@ impl Copy {
         let copied = copies.inspect(|_| bar.inc(1)).try_collect().await;
         bar.finish_and_clear();
         copied
-    }
-}
-
-/// Tells a refusal of the one thing, which is given back, from a failure that stops the import.
-fn unless_refused<T>(result: Result<T, Failure>) -> Result<Result<T, String>, Failure> {
-    match result {
-        Err(Failure::Refused { status: 409 | 413 | 422, detail }) => Ok(Err(detail)),
-        other => other.map(Ok),
     }
 }
