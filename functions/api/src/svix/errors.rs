@@ -10,12 +10,11 @@ use surehook_service::Failure;
 use crate::Problem;
 
 /// What a use case calls a field, and what Svix calls it.
-const FIELDS: [(&str, &str); 7] = [
+const FIELDS: [(&str, &str); 6] = [
     ("alias", "uid"),
     ("data", "payload"),
     ("events", "eventTypes"),
     ("examples", "schemas"),
-    ("graceSeconds", "gracePeriodSeconds"),
     ("schema", "schemas"),
     ("type", "eventType"),
 ];

@@ -44,7 +44,7 @@ pub(super) struct Asked<K> {
     is_backwards: bool,
 }
 
-pub(super) fn bad_iterator() -> Problem {
+fn bad_iterator() -> Problem {
     Problem::invalid("query.iterator", "is not one of this list's; pass it as it came")
 }
 
