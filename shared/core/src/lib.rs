@@ -39,5 +39,5 @@ pub use subscriptions::{address, confidential, editing, matching, pacing, subscr
 use subscriptions::{failure_clock, notice, trim_request};
 use values::invalid::checked_text;
 pub use values::invalid::{Invalid, InvalidField, without_value};
-use values::{brand, name_or_fields, stored, template};
+use values::{brand, name_or_fields, stored, template, unique_keys};
 pub use values::{channels, document, ids, ksuid, layout, metadata, signature, time};

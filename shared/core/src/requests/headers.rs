@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Invalid;
 use crate::brand::Brand;
 use crate::stored::Unchecked;
+use crate::unique_keys::UniqueKeys;
 
 /// Those that HTTP or Surehook sets, the brand's aside.
 pub(crate) const RESERVED: [&str; 18] = [
@@ -32,8 +33,16 @@ pub(crate) const RESERVED: [&str; 18] = [
 
 /// Values are credentials as a rule, so this has no `Debug` and no error repeats one.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "BTreeMap<String, String>")]
+#[serde(try_from = "UniqueKeys<String>")]
 pub struct CustomHeaders(BTreeMap<String, String>);
+
+impl TryFrom<UniqueKeys<String>> for CustomHeaders {
+    type Error = Invalid;
+
+    fn try_from(headers: UniqueKeys<String>) -> Result<Self, Invalid> {
+        headers.0.try_into()
+    }
+}
 
 impl TryFrom<BTreeMap<String, String>> for CustomHeaders {
     type Error = Invalid;

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::document::Document;
 use crate::ids::{EventType, is_event_type};
 use crate::stored::Unchecked;
+use crate::unique_keys::UniqueKeys;
 use crate::{Invalid, checked_text};
 
 checked_text!(
@@ -70,8 +71,16 @@ impl TryFrom<Vec<TypePattern>> for TypePatterns {
 
 /// JSON Pointers into `data`, each with the value, or the list of values, that must stand there.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "BTreeMap<String, Value>")]
+#[serde(try_from = "UniqueKeys<Value>")]
 pub struct Filter(BTreeMap<String, Value>);
+
+impl TryFrom<UniqueKeys<Value>> for Filter {
+    type Error = Invalid;
+
+    fn try_from(rules: UniqueKeys<Value>) -> Result<Self, Invalid> {
+        rules.0.try_into()
+    }
+}
 
 impl TryFrom<BTreeMap<String, Value>> for Filter {
     type Error = Invalid;

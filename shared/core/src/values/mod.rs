@@ -13,3 +13,4 @@ pub mod signature;
 pub(crate) mod stored;
 pub(crate) mod template;
 pub mod time;
+pub(crate) mod unique_keys;
