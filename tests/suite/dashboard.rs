@@ -64,7 +64,7 @@ async fn a_subscription_is_created_edited_rotated_paused_and_deleted() {
     let (browser, url) = (world.sign_in(ACCOUNT, json!({})).await, endpoint.url());
     browser.get("/portal").await.shows(200, "No subscriptions yet");
     let refused = browser.submit("/portal/new", &[("url", &url), ("events", "a!"), ("description", "typed")]).await;
-    refused.shows(422, "events[0]: must be");
+    refused.shows(422, "“a!” must be");
     refused.shows(422, r#"value="typed""#);
     let fields =
         [("url", &*url), ("id", "shop"), ("events", "a.*, b"), ("headers", "X-Key: hush\r\n"), ("rateLimit", "5")];

@@ -68,7 +68,7 @@ fn may_call(method: &str, template: &str) -> Vec<&'static str> {
     let only_reads = method == "GET" && !template.ends_with("/secret");
     let kinds = [
         ("publish", is_publishing || (method == "GET" && template.starts_with("/v1/event-types"))),
-        ("portal", template.ends_with("/portal")),
+        ("portal", method == "POST" && template == "/v1/accounts/{account}/portal"),
         ("operator read", only_reads),
         ("account read", is_accounts && only_reads),
         ("account", is_accounts),

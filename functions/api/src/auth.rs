@@ -51,8 +51,18 @@ pub(crate) async fn authenticate(State(api): State<Arc<Api>>, mut request: Reque
 }
 
 /// Runs the request for the account of `key`, within its scope and its limits.
-pub(crate) async fn serve_for(api: &Api, key: &AccountKey, mut request: Request, next: Next) -> Result<Response> {
-    let account = api.services.owner_of(key).await?.ok_or_else(unknown)?;
+pub(crate) async fn serve_for(api: &Api, key: &AccountKey, request: Request, next: Next) -> Result<Response> {
+    Ok(serve_as(api, key, api.services.owner_of(key).await?.ok_or_else(unknown)?, request, next).await)
+}
+
+/// The same, with the account that `key` speaks for.
+pub(crate) async fn serve_as(
+    api: &Api,
+    key: &AccountKey,
+    account: Account,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let meter = Meter::new(key);
     let response = match meter.count_request(&api.services).await {
         Err(failure) => Problem::from(failure).into_response(),
@@ -65,7 +75,7 @@ pub(crate) async fn serve_for(api: &Api, key: &AccountKey, mut request: Request,
             next.run(request).await
         }
     };
-    Ok((limit_headers(&meter, api.services.now()), response).into_response())
+    (limit_headers(&meter, api.services.now()), response).into_response()
 }
 
 fn limit_headers(meter: &Meter, now: Time) -> Option<[(&'static str, u64); 3]> {

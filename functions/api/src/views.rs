@@ -216,3 +216,8 @@ impl From<Replay> for ReplayView {
 pub(crate) fn replay_id(text: &str) -> Result<Seq, Failure> {
     text.strip_prefix("rpl_").and_then(|seq| seq.parse().ok()).ok_or(Failure::NoReplay)
 }
+
+/// The operator's job that an id names.
+pub(crate) fn job_id(text: &str) -> Result<Seq, Failure> {
+    text.strip_prefix("job_").and_then(|seq| seq.parse().ok()).ok_or(Failure::NoJob)
+}

@@ -22,7 +22,8 @@ impl Outbox {
     fn write(&self, email: &Email) -> anyhow::Result<()> {
         let (now, to) = (self.clock.now(), email.to.iter().map(|to| to.as_str()).collect::<Vec<_>>());
         let message = MessageBuilder::new().from(email.from.as_str()).to(to).date(now.unix_seconds());
-        let bytes = message.subject(&email.subject).text_body(&email.text).write_to_vec()?;
+        let message = message.subject(&email.subject).text_body(&email.text);
+        let bytes = email.html.iter().fold(message, MessageBuilder::html_body).write_to_vec()?;
         let path = self.folder.join(format!("{}.eml", fresh::seq(now)));
         std::fs::create_dir_all(&self.folder)?;
         write_whole(&path, &bytes)?;

@@ -22,11 +22,12 @@ use crate::Usage;
 use crate::scheduler::Scheduler;
 
 /// How the paths end that start a job.
-const JOB_ROUTES: [&str; 8] = [
+const JOB_ROUTES: [&str; 9] = [
     "/replay",
     "/replays",
     "/recalls",
-    "/portal/resend",
+    "/resend",
+    "/confirm",
     "/recover",
     "/replay-missing",
     "/bulk-replay",
@@ -44,7 +45,8 @@ async fn invocation(State(scheduler): State<Arc<Scheduler>>, request: Request, n
     let path = request.uri().path();
     let starts_job =
         request.method() == Method::POST && JOB_ROUTES.iter().any(|end| path.trim_end_matches('/').ends_with(end));
-    let lifts_hold = request.method() == Method::DELETE && path.starts_with("/v1/admin/holds/");
+    let lifts_hold = (request.method() == Method::DELETE && path.starts_with("/v1/admin/holds/"))
+        || (request.method() == Method::POST && path.ends_with("/lift"));
     if !path.starts_with("/dev/") {
         scheduler.database.tap.bill(|usage| usage.invocations += 1);
     }

@@ -21,7 +21,7 @@ mod subscriptions;
 mod values;
 
 // The folders only group the files. Every module is known by its own name.
-pub use accounts::{account, policy, retention};
+pub use accounts::{account, policy, portal, retention};
 pub use catalog::{definition, openapi_in, openapi_out, schema, strictness};
 use catalog::{schema_cost, standalone};
 use deliveries::history;
@@ -30,12 +30,14 @@ pub use deliveries::{
 };
 pub use imports::{import_plan, import_row, row_account};
 pub use jobs::{erasure, replay, room, task, turns};
-pub use operator::{hold, operator_job, operator_key, operator_notice, recall, replay_for_all};
+pub use operator::{branding, hold, operator_job, operator_key, operator_notice, recall, replay_for_all};
 use receiving::{feed_page, poll, request, signs_of_more, source, vendors};
 pub use receiving::{inbound, polling, refusals, sources, verifying, work};
 pub use released::trim;
 pub use requests::{access, checking, format, headers, secret, signing, tls, token};
-pub use subscriptions::{address, confidential, editing, matching, pacing, subscription, url_rules, widening};
+pub use subscriptions::{
+    address, condition, confidential, editing, matching, outage, pacing, subscription, url_rules, widening,
+};
 use subscriptions::{failure_clock, notice, trim_request};
 use values::invalid::checked_text;
 pub use values::invalid::{Invalid, InvalidField, without_value};

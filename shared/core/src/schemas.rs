@@ -7,6 +7,7 @@ use utoipa::{PartialSchema, ToSchema};
 
 use crate::access::Auth;
 use crate::account::{EmailAddress, Label};
+use crate::branding::{Color, Logo};
 use crate::channels::Channels;
 use crate::event::ContentType;
 use crate::format::Format;
@@ -16,6 +17,7 @@ use crate::matching::{Filter, TypePattern, TypePatterns};
 use crate::metadata::Metadata;
 use crate::pacing::RateLimit;
 use crate::policy::{Overrides, PolicyChoice, Preset};
+use crate::portal::{Origin, ReturnUrl, ZoneName};
 use crate::signature::Signature;
 use crate::signing::Secret;
 use crate::subscription::Description;
@@ -96,6 +98,11 @@ schemas! {
     RateLimit: {"type": "integer", "minimum": 1, "maximum": 1000, "description": "The most attempts a second."}
     CustomHeaders: {"type": "object", "maxProperties": 20, "additionalProperties": {"type": "string"}}
     Filter: {"type": "object", "maxProperties": 20, "description": "JSON Pointers into data, each with a value or a list of values."}
+    ZoneName: {"type": "string", "examples": ["America/Los_Angeles"]}
+    ReturnUrl: {"type": "string", "maxLength": 2048, "examples": ["https://app.example.com/settings"]}
+    Origin: {"type": "string", "maxLength": 300, "examples": ["https://app.example.com"]}
+    Color: {"type": "string", "pattern": "^#([0-9A-Fa-f]{3}){1,2}$", "examples": ["#0b6e4f"]}
+    Logo: {"type": "string", "description": "data:image/png;base64, and a PNG of up to 256 KiB and 4,096 pixels a side."}
     Rfc3339: {"type": "string", "format": "date-time", "examples": ["2026-01-31T09:30:00.000Z"]}
 }
 

@@ -140,6 +140,8 @@ impl From<Failure> for Problem {
             | Failure::Recalled(_)
             | Failure::DeliveryFinished(_)
             | Failure::JobOver
+            | Failure::NothingOwed
+            | Failure::ChangedMeanwhile
             | Failure::EventTypeExists(_)
             | Failure::CatalogFull
             | Failure::AliasInUse(_)

@@ -28,13 +28,14 @@ mod types;
 mod wake;
 
 // These folders only group the files. Every module is known by its own name.
-pub use access::{app_tokens, keyed_calls, keys, limits};
-pub use reading::{attempts, feed, log, paging, standings, stats, tags};
-pub use requested::{ping, tasks};
+pub use access::{app_tokens, keyed_calls, keys, limits, links};
+pub use reading::{attempts, feed, log, outcomes, paging, standings, stats, tags};
+pub use requested::{catching_up, ping, resending, tasks};
 use requested::{redeliver, replay};
 pub use types::catalog;
 use types::strictness;
 
 pub use caller::{Caller, Manner};
 pub use failure::{Failure, Result};
+pub use redeliver::Latest;
 pub use services::Services;

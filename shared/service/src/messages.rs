@@ -1,9 +1,8 @@
-//! Events that are published one at a time under a made id, perhaps with an alias, and listed by time.
+//! Events that are published one at a time under a made id, perhaps with an alias.
 
 use std::time::Duration;
 
 use surehook_core::event::{Event, EventAlias};
-use surehook_core::event_filter::EventFilter;
 use surehook_core::ids::{Alias, EventId, MESSAGE_PREFIX, Seq};
 use surehook_core::ksuid::Ksuid;
 use surehook_core::policy::MAX_WAIT;
@@ -13,7 +12,6 @@ use surehook_store::table::{AliasEntry, Stored};
 use surehook_store::{Error, payload};
 
 use crate::intake::NewEvent;
-use crate::paging::{Listed, Round, Turn, Window};
 use crate::publish::{Audience, Draft, Extras, Published, Tagged};
 use crate::strictness::TypeCheck;
 use crate::{Caller, Failure, Result};
@@ -126,34 +124,4 @@ impl Caller {
         }
         Err(Error::new("claim an alias", "other calls kept changing it").into())
     }
-
-    /// Unlike the feed, it has an event as soon as that is accepted, and it has pings.
-    pub async fn messages(&self, turn: &Turn<Seq>, window: Window, filter: &EventFilter) -> Result<Listed<Event, Seq>> {
-        let (table, tag) = (&self.services.table, filter.tag.as_ref());
-        let window = Window { since: window.since.max(self.services.now() - self.policy.retention()), ..window };
-        let read = |window: Window, past: Option<Seq>, size| async move {
-            let mut entries =
-                table.entries_in(&self.account.tenant, tag, past.as_ref(), window.stretch(turn, size)).await?;
-            let reached = entries.last().filter(|_| entries.len() == size).map(|entry| entry.position.clone());
-            entries.retain(|entry| filter.may_take(&entry.kind, &entry.channels));
-            let events = table.events_in(&entries).await?;
-            let bytes = events.iter().flatten().map(|event| event.data.len()).sum();
-            // A publish that was completed late can be in the feed twice.
-            let events = events.into_iter().zip(&entries).filter_map(|(event, entry)| {
-                event.filter(|event| self.is_listed(event) && *position_of(event, filter) == entry.position)
-            });
-            Ok(Round { items: events.collect(), reached, bytes })
-        };
-        turn.fill_by_time((window, self.services.now()), |event| position_of(event, filter).time(), read).await
-    }
-
-    /// Where [`messages`](Self::messages) lists the event with `id`, or did.
-    pub async fn position_of(&self, id: &EventId, filter: &EventFilter) -> Result<Option<Seq>> {
-        let event = self.services.table.event(&self.account.tenant, id).await?;
-        Ok(event.map(|event| position_of(&event, filter).clone()))
-    }
-}
-
-fn position_of<'a>(event: &'a Event, filter: &EventFilter) -> &'a Seq {
-    if filter.tag.is_some() { &event.seq } else { event.feed_position() }
 }

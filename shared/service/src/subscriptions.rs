@@ -80,6 +80,16 @@ impl Caller {
     }
 
     pub async fn change_subscription(&self, id: &SubscriptionId, change: &SubscriptionChange) -> Result<Subscription> {
+        self.change_subscription_if(id, change, |_, _, _| true).await
+    }
+
+    /// `is_expected` gets the subscription before and after the write, and whether that would change its secrets.
+    pub async fn change_subscription_if(
+        &self,
+        id: &SubscriptionId,
+        change: &SubscriptionChange,
+        is_expected: impl Fn(&Subscription, &Subscription, bool) -> bool,
+    ) -> Result<Subscription> {
         change.check(&self.services.settings.brand)?;
         let events =
             change.events.as_ref().and_then(Option::as_ref).filter(|_| self.manner.strictness != Strictness::Open);
@@ -99,7 +109,9 @@ impl Caller {
         }
         self.check_token_url(change.token_url()).await?;
         let apply = |subscription: &mut Subscription, confidential: &mut Confidential, now: Time| {
-            Ok(change.apply(subscription, confidential, url.as_ref(), self.format_for(None), &self.policy, now)?)
+            let (old, old_secrets) = (subscription.clone(), confidential.clone());
+            change.apply(subscription, confidential, url.as_ref(), self.format_for(None), &self.policy, now)?;
+            is_expected(&old, subscription, *confidential != old_secrets).then_some(()).ok_or(Failure::ChangedMeanwhile)
         };
         self.edit(id, apply).await
     }

@@ -1,4 +1,4 @@
-//! Plain-text email.
+//! Email.
 
 use async_trait::async_trait;
 use aws_sdk_sesv2::types::{Body, Content, Destination, EmailContent, Message};
@@ -12,6 +12,8 @@ pub struct Email {
     pub to: Vec<EmailAddress>,
     pub subject: String,
     pub text: String,
+    /// The same words, with the operator's logo and colour.
+    pub html: Option<String>,
 }
 
 #[async_trait]
@@ -26,7 +28,8 @@ impl Mailer for Ses {
     async fn send(&self, email: &Email) -> Result<()> {
         let content =
             |text: &str| Content::builder().data(text).charset("UTF-8").build().map_err(Error::during("send mail"));
-        let body = Body::builder().text(content(&email.text)?).build();
+        let html = email.html.as_deref().map(content).transpose()?;
+        let body = Body::builder().text(content(&email.text)?).set_html(html).build();
         let message = Message::builder().subject(content(&email.subject)?).body(body).build();
         let to = email.to.iter().map(ToString::to_string).collect();
         self.0

@@ -1,53 +1,46 @@
-//! The dashboard: pages without scripts, for the owner of an endpoint.
+//! The dashboard: pages for the owner of an endpoint, and for the operator. They work without scripts.
 //!
-//! A page calls the same use cases as the API, so it has the same checks and limits.
+//! A page calls the same use cases as the API, so it has the same checks and limits. A request passes
+//! `session`, which signs it in, and `once`, which keeps a form from acting twice. Its handler returns a
+//! `Page`, around which `frame` puts what all pages have.
 
-mod actions;
-mod chart;
-mod deliveries;
-mod delivery;
-mod editing;
-mod fields;
-mod frame;
-mod resending;
-mod session;
-mod subscriptions;
+mod account;
+mod catalog;
+mod operator;
+mod replay_form;
+mod shell;
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::middleware::from_fn_with_state;
 use axum::response::Redirect;
-use axum::routing::{get, post};
+use axum::routing::get;
 
-pub(crate) use self::session::link_with;
-use crate::{Api, Problem};
+use self::shell::refusal::Refusal;
+pub(crate) use self::shell::site::Site;
+use self::shell::{assets, once, session, site};
+use crate::Api;
 
 pub(crate) fn router(api: Arc<Api>) -> Router {
-    let style = async || ([(CONTENT_TYPE, "text/css"), (CACHE_CONTROL, "max-age=3600")], include_str!("style.css"));
-    Router::new()
-        .route("/portal", get(subscriptions::list))
-        .route("/portal/new", get(editing::blank).post(editing::create))
-        .route("/portal/webhooks/{id}", get(subscriptions::show))
-        .route("/portal/webhooks/{id}/edit", get(editing::filled).post(editing::update))
-        .route("/portal/webhooks/{id}/pause", post(actions::pause))
-        .route("/portal/webhooks/{id}/enable", post(actions::enable))
-        .route("/portal/webhooks/{id}/ping", post(actions::ping))
-        .route("/portal/webhooks/{id}/rotate", post(actions::rotate))
-        .route("/portal/webhooks/{id}/drop-old-secret", post(actions::drop_old_secret))
-        .route("/portal/webhooks/{id}/delete", post(actions::delete))
-        .route("/portal/webhooks/{id}/replay", post(resending::since))
-        .route("/portal/deliveries", get(deliveries::list))
-        .route("/portal/deliveries/{did}", get(delivery::show))
-        .route("/portal/resend", post(resending::selection))
-        .route("/portal/replays", get(resending::progress))
-        .route("/portal/{*rest}", get(async || Problem::not_found("there is no such page")))
-        .route_layer(from_fn_with_state(api.clone(), session::require))
-        .route("/portal/", get(async || Redirect::to("/portal")))
-        .route("/portal/enter", get(session::enter))
-        .method_not_allowed_fallback(async || Problem::method_not_allowed())
-        .route_layer(from_fn_with_state(api.clone(), frame::protect))
-        .route("/portal/style.css", get(style))
+    let owners = account::routes().route_layer(from_fn_with_state(api.clone(), once::once));
+    let operators = operator::routes().route_layer(from_fn_with_state(api.clone(), once::once));
+    let operators = operators.nest("/accounts/{account}", owners.clone());
+    mount(Site::Account, owners, &api)
+        .merge(mount(Site::Operator, operators, &api))
+        .merge(assets::routes())
         .with_state(api)
+}
+
+fn mount(site: Site, pages: Router<Arc<Api>>, api: &Arc<Api>) -> Router<Arc<Api>> {
+    let pages = pages
+        .route("/{*rest}", get(async || Refusal::no_such_page()))
+        .method_not_allowed_fallback(async || Refusal::wrong_method())
+        .route_layer(from_fn_with_state((api.clone(), site), session::require));
+    let root = site.root();
+    Router::new()
+        .nest(root, pages.clone())
+        .nest(&format!("{root}/in/{{link}}/{{zone}}"), pages)
+        .route(&format!("{root}/"), get(async move || Redirect::to(root)))
+        .route(&format!("{root}/enter"), get(site::enter).with_state((api.clone(), site)))
 }

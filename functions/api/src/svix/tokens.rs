@@ -15,7 +15,7 @@ use surehook_service::app_tokens::NewAppToken;
 use super::applications::{AppFields, make_on_the_way};
 use super::auth::{App, Names, OperatorsApp};
 use crate::auth::ForOperator;
-use crate::dashboard::link_with;
+use crate::dashboard::Site;
 use crate::input::Path;
 use crate::{Api, Body, Problem, Result};
 
@@ -79,7 +79,7 @@ pub(super) async fn create(
         feature_flags: access.feature_flags.unwrap_or_default(),
     };
     let token = services.create_app_token(&account, new).await?.token;
-    Ok(Json(json!({"url": link_with(&token, &services, &headers), "token": token})))
+    Ok(Json(json!({"url": Site::Account.link_with(&token, &services, &headers), "token": token})))
 }
 
 pub(super) async fn log_out(State(api): State<Arc<Api>>, key: Option<Extension<AccountKey>>) -> Result<StatusCode> {

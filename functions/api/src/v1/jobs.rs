@@ -2,18 +2,17 @@
 
 use axum::Json;
 use serde::Serialize;
-use surehook_core::ids::{AccountId, EventId, Seq, SubscriptionId};
+use surehook_core::ids::{AccountId, EventId, SubscriptionId};
 use surehook_core::operator_job::{OperatorJob, Work};
 use surehook_core::replay::{Counts, Replay, ReplayStatus};
 use surehook_core::time::Rfc3339;
 use surehook_http::page::{Page, Paging};
-use surehook_service::Failure;
 use utoipa::ToSchema;
 
 use crate::Result;
 use crate::auth::ForEither;
 use crate::input::{Path, Query, position};
-use crate::views::{JobKind, done, replay_id};
+use crate::views::{JobKind, done, job_id, replay_id};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -96,10 +95,6 @@ impl From<OperatorJob> for JobView {
         };
         Self { id, kind, status, dry_run, matched, account, not_found, error: None, created_at, of_kind }
     }
-}
-
-fn job_id(text: &str) -> Result<Seq, Failure> {
-    text.strip_prefix("job_").and_then(|seq| seq.parse().ok()).ok_or(Failure::NoJob)
 }
 
 /// List an account's jobs, or with the admin key alone the operator's, newest first

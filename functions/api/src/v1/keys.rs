@@ -1,19 +1,18 @@
-//! Account keys, and sign-in links to the dashboard.
+//! Account keys.
 
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::StatusCode;
 use serde::Serialize;
 use surehook_core::account::{AccountKey, Label, Scope};
 use surehook_core::ids::{AccountId, Uid};
 use surehook_core::time::Rfc3339;
-use surehook_service::keys::{Issued, NewKey, NewPortalLink};
+use surehook_service::keys::{Issued, NewKey};
 use utoipa::ToSchema;
 
-use crate::auth::{ForOperator, LinkMaker};
-use crate::dashboard::link_with;
+use crate::auth::ForOperator;
 use crate::input::{Path, Query, position};
 use crate::{Admin, Api, Body, Result};
 use surehook_http::page::{Page, Paging};
@@ -79,28 +78,4 @@ pub(crate) async fn revoke(
 ) -> Result<StatusCode> {
     api.services.revoke_key(&account, id).await?;
     Ok(StatusCode::NO_CONTENT)
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct PortalLink {
-    url: String,
-    expires_at: Rfc3339,
-}
-
-/// Create a sign-in link to the dashboard
-#[utoipa::path(
-    post, path = "/v1/accounts/{account}/portal", operation_id = "createPortalLink", tag = "accounts",
-    request_body = NewPortalLink,
-    responses((status = 201, description = "The link", body = PortalLink)),
-)]
-pub(crate) async fn create_sign_in(
-    LinkMaker(services): LinkMaker,
-    Path(account): Path<AccountId>,
-    headers: HeaderMap,
-    Body(new): Body<NewPortalLink>,
-) -> Result<(StatusCode, Json<PortalLink>)> {
-    let Issued { key, token } = services.create_sign_in(account, new).await?;
-    let url = link_with(&token, &services, &headers);
-    Ok((StatusCode::CREATED, Json(PortalLink { url, expires_at: Rfc3339(key.expires_at.expect("a sign-in expires")) })))
 }

@@ -2,12 +2,14 @@
 
 mod accounts;
 mod ailing;
+mod branding;
 mod catalog;
 mod feed;
 mod holds;
 mod imports;
 mod jobs;
 mod keys;
+mod links;
 mod log;
 pub mod openapi;
 mod operator_keys;

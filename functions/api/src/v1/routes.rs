@@ -6,8 +6,8 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
 
 use super::{
-    accounts, ailing, catalog, feed, holds, imports, jobs, keys, log, operator_keys, publish, recalls, replays,
-    steering, subscriptions,
+    accounts, ailing, branding, catalog, feed, holds, imports, jobs, keys, links, log, operator_keys, publish, recalls,
+    replays, steering, subscriptions,
 };
 use crate::Api;
 
@@ -24,7 +24,7 @@ pub(crate) fn keyed() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(accounts::read, accounts::put, accounts::delete))
         .routes(routes!(keys::list, keys::create))
         .routes(routes!(keys::revoke))
-        .routes(routes!(keys::create_sign_in))
+        .routes(routes!(links::create, links::end))
         .routes(routes!(accounts::me))
         .routes(routes!(subscriptions::list, subscriptions::create))
         .routes(routes!(subscriptions::read, subscriptions::update, subscriptions::delete))
@@ -48,6 +48,8 @@ pub(crate) fn keyed() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(holds::lift))
         .routes(routes!(recalls::start))
         .routes(routes!(imports::run))
+        .routes(routes!(branding::read, branding::put))
+        .routes(routes!(links::create_for_operator, links::end_for_operator))
         .routes(routes!(operator_keys::list, operator_keys::create))
         .routes(routes!(operator_keys::revoke));
     [

@@ -9,8 +9,9 @@ use crate::ids::{APP_PREFIX, AccountId, Alias, Tenant, Uid};
 use crate::metadata::Metadata;
 use crate::pacing::RateLimit;
 use crate::policy::{Policy, PolicyChoice, present};
+use crate::portal::Look;
 use crate::retention::Retentions;
-use crate::stored::{as_json_text, as_stored};
+use crate::stored::{as_json_text, as_stored, is_zero};
 use crate::time::Time;
 use crate::{InvalidField, checked_text};
 
@@ -56,6 +57,9 @@ pub struct Account {
     pub updated_at: Option<Time>,
     #[serde(default, skip_serializing_if = "Retentions::is_empty")]
     pub retentions: Retentions,
+    /// Bumped to end all of its sign-ins with one write, however many there are.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub link_epoch: u32,
 }
 
 impl Account {
@@ -76,6 +80,7 @@ impl Account {
             created_at: now,
             updated_at,
             retentions,
+            link_epoch: 0,
         }
     }
 
@@ -174,4 +179,9 @@ pub struct AccountKey {
     /// It sees the event types that have one of them.
     #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Vec::is_empty")]
     pub feature_flags: Vec<FeatureFlag>,
+    /// Its account's, when it was made.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub link_epoch: u32,
+    #[serde(default, skip_serializing_if = "Look::is_plain")]
+    pub look: Look,
 }

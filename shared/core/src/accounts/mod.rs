@@ -2,4 +2,5 @@
 
 pub mod account;
 pub mod policy;
+pub mod portal;
 pub mod retention;

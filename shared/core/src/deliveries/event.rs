@@ -23,7 +23,7 @@ pub const MAX_DATA_BYTES: usize = 256 * 1024;
 /// A feed entry is written within this long of its position, or is written again at a later one.
 pub const FEED_WINDOW: Duration = seconds(20);
 /// How far two functions' clocks may disagree without the feed's mark becoming unsafe.
-pub(crate) const CLOCK_SKEW: Duration = seconds(10);
+pub const CLOCK_SKEW: Duration = seconds(10);
 
 checked_text!(
     ContentType,

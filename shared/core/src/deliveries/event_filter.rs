@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::channels::{Channel, Channels};
 use crate::event::Event;
-use crate::ids::{EventType, Tag};
+use crate::ids::{EventType, Seq, Tag};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EventFilter {
@@ -19,6 +19,11 @@ impl EventFilter {
     pub fn may_take(&self, kind: &EventType, channels: &Channels) -> bool {
         (self.kinds.is_empty() || self.kinds.contains(kind))
             && self.channel.as_ref().is_none_or(|channel| channels.as_slice().contains(channel))
+    }
+
+    /// Where the list that it picks from has `event`.
+    pub fn position_of<'a>(&self, event: &'a Event) -> &'a Seq {
+        if self.tag.is_some() { &event.seq } else { event.feed_position() }
     }
 
     pub fn takes(&self, event: &Event) -> bool {

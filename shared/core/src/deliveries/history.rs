@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use crate::delivery::{Delivery, Status};
 use crate::event::Event;
 use crate::ids::{DeliveryId, EventId, Seq, Tenant, Uid};
-use crate::policy::MAX_WAIT;
+use crate::policy::{MAX_WAIT, Policy};
 use crate::time::Time;
 
 /// Stored beside an event: one of its deliveries that cannot be told from the event alone.
@@ -46,6 +46,11 @@ impl Pointer {
             canceled: row.is_canceled(),
             stored_until: row.finished()?.until + MAX_WAIT,
         })
+    }
+
+    /// No earlier than when its trimmed row finished. The retention then was that of `event`, or that of `policy`.
+    pub fn finished_by(&self, event: &Event, policy: &Policy) -> Time {
+        self.stored_until - MAX_WAIT - policy.retention().min(event.until.since(event.accepted_at()))
     }
 }
 

@@ -11,6 +11,7 @@ use crate::event::high_water_mark;
 pub use crate::history::{EventResult, EventResult as Fate, History, Pointer};
 use crate::ids::{AccountId, EventId, Seq, SubscriptionId, Tenant, Uid};
 use crate::matching::TypePattern;
+use crate::outage::Owed;
 use crate::room::Room;
 use crate::subscription::{ReplayTurn, Subscription};
 use crate::task::Resending;
@@ -135,6 +136,12 @@ pub struct Replay {
     pub dry_run: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resending: Option<Resending>,
+    /// Set if it sends what an outage has left owing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owed: Option<Owed>,
+    /// Of the events that it names, it leaves out those that have arrived or are waiting by the time it gets to them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_undelivered: bool,
     /// The operator's replay that it is a part of. The account does not see it then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part_of: Option<Seq>,
@@ -191,6 +198,8 @@ impl Replay {
             left_pending: 0,
             dry_run: false,
             resending: None,
+            owed: None,
+            only_undelivered: false,
             part_of: None,
             postponed: None,
             has_done_pending: false,
@@ -248,6 +257,14 @@ impl Replay {
         if let Some(postponed) = self.postponed.take() {
             (self.selection, self.has_done_pending) = (postponed, true);
             return;
+        }
+        if let Some(owed) = self.owed.filter(|_| self.status == ReplayStatus::Running) {
+            if let Some(next) = owed.part_after(&self.selection) {
+                self.selection = next;
+                return;
+            }
+            // The last look is at the outage's end.
+            self.selection = owed.first_part();
         }
         let (was_running, created_at) = (self.status == ReplayStatus::Running, self.id.time());
         self.status = ReplayStatus::Done;

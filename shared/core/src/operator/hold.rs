@@ -133,7 +133,7 @@ impl Hold {
         self.pass = Some(pass).filter(|pass| !pass.places.is_empty());
     }
 
-    fn is_for(&self, account: &AccountId) -> bool {
+    pub fn is_for(&self, account: &AccountId) -> bool {
         self.account.as_ref().is_none_or(|own| own == account)
     }
 }

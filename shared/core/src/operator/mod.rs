@@ -1,5 +1,6 @@
 //! What the operator does across accounts, and what the operator is told.
 
+pub mod branding;
 pub mod hold;
 pub mod operator_job;
 pub mod operator_key;

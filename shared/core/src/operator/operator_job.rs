@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{AccountId, Seq};
-use crate::recall::{Events, Recall};
+use crate::ids::{AccountId, Seq, Tag};
+use crate::recall::{Events, Range, Recall};
 use crate::replay::ReplayStatus;
 use crate::replay_for_all::ReplayForAll;
 use crate::time::{Time, days};
@@ -45,6 +45,22 @@ impl OperatorJob {
         }
         let (accounts, due_at) = (Accounts { only, after: None }, Some(id.time()));
         Self { id, status: ReplayStatus::Running, dry_run: dry_run.unwrap_or(false), accounts, work, due_at }
+    }
+
+    /// The job that does what this dry run has counted. `tag` is the one that it went by, which it has forgotten.
+    pub fn for_real(&self, id: Seq, tag: Option<Tag>) -> Option<Self> {
+        let work = match self.work.clone() {
+            _ if !self.dry_run => return None,
+            Work::Replay(all) => Work::Replay(ReplayForAll::of(all.selection)),
+            Work::Recall(recall) => {
+                let events = match recall.events {
+                    Events::Range(range) => Events::Range(Range { tag, place: None, ..range }),
+                    Events::Ids { ids, .. } => Events::Ids { ids, done: 0 },
+                };
+                Work::Recall(Recall { events, matched: 0, not_found: Vec::new(), ..recall })
+            }
+        };
+        Some(Self::new(id, self.accounts.only.clone(), work, None))
     }
 
     /// As users see it.

@@ -52,19 +52,7 @@ impl NewReplayForAll {
             ));
         }
         let selection = NewReplay { since, until, r#type, include, event_ids, dry_run }.selection(id.time())?;
-        let (running, of_ended, of_running) = Default::default();
-        let unseen = if let Selection::Ids { ids, .. } = &selection { ids.clone() } else { Vec::new() };
-        let replay = ReplayForAll {
-            selection,
-            has_started_all: false,
-            started: 0,
-            stopped: 0,
-            running,
-            of_ended,
-            of_running,
-            unseen,
-        };
-        Ok(OperatorJob::new(id, accounts, Work::Replay(replay), dry_run))
+        Ok(OperatorJob::new(id, accounts, Work::Replay(ReplayForAll::of(selection)), dry_run))
     }
 }
 
@@ -85,6 +73,12 @@ pub struct ReplayForAll {
 }
 
 impl ReplayForAll {
+    pub(crate) fn of(selection: Selection) -> Self {
+        let (running, of_ended, of_running) = Default::default();
+        let unseen = if let Selection::Ids { ids, .. } = &selection { ids.clone() } else { Vec::new() };
+        Self { selection, has_started_all: false, started: 0, stopped: 0, running, of_ended, of_running, unseen }
+    }
+
     pub fn counts(&self) -> Counts {
         self.of_ended.plus(self.of_running)
     }

@@ -110,6 +110,7 @@ impl NewSubscription {
             replaying: None,
             steered_until: None,
             untold: Vec::new(),
+            outage: None,
         };
         if self.active == Some(false) {
             subscription.pause(policy, now);
@@ -229,7 +230,7 @@ impl SubscriptionChange {
             confidential.check_beside(subscription.format_or(inherited))?;
         }
         match self.active {
-            Some(true) => subscription.resume(),
+            Some(true) => subscription.resume_after_outage(policy, now),
             Some(false) => subscription.pause(policy, now),
             None => {}
         }

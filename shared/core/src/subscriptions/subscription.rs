@@ -14,9 +14,10 @@ use crate::matching::{Filter, TypePatterns};
 use crate::metadata::Metadata;
 pub use crate::notice::{Cause, Notice};
 use crate::operator_notice::OperatorNotice;
+use crate::outage::Outage;
 use crate::pacing::RateLimit;
 use crate::policy::Policy;
-use crate::stored::{as_json_text, as_stored};
+use crate::stored::{as_json_text, as_stored, is_zero};
 use crate::time::Time;
 use crate::trim_request::{Trim, WRITE_WINDOW};
 
@@ -102,10 +103,9 @@ pub struct Subscription {
     /// What the operator has yet to be told about it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub untold: Vec<OperatorNotice>,
-}
-
-fn is_zero(count: &u32) -> bool {
-    *count == 0
+    /// The outage that it came out of, until what it is owed has been resent or dismissed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outage: Option<Outage>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

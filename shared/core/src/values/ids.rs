@@ -124,6 +124,11 @@ impl Seq {
         Time::from_millis(u64::from_str_radix(&self.0[..12], 16).expect("checked to be hex"))
     }
 
+    /// Another of the same time, for a call that makes one thing for each of several subscriptions.
+    pub fn for_subscription(&self, uid: &Uid) -> Self {
+        Self::new(self.time(), self.tail() ^ uid.number())
+    }
+
     pub(crate) fn tail(&self) -> u64 {
         u64::from_str_radix(&self.0[12..], 16).expect("checked to be hex")
     }

@@ -39,6 +39,11 @@ pub(crate) fn as_stored<'de, T: Unchecked, D: Deserializer<'de>>(from: D) -> Res
     T::Raw::deserialize(from).map(T::unchecked)
 }
 
+/// For `skip_serializing_if`.
+pub(crate) fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
 /// Stores a field as JSON text: DynamoDB would refuse some of its numbers, names and depths.
 pub(crate) mod as_json_text {
     use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use surehook_core::account::{Account, AccountKey, Label, Scope};
 use surehook_core::ids::{AccountId, Uid};
-use surehook_core::time::{Time, days, hours, seconds};
+use surehook_core::time::Time;
 use surehook_store::fresh::NewIds;
 use surehook_store::table::Stored;
 use utoipa::ToSchema;
@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 use crate::{Failure, Result, Services};
 
 const KEY_PREFIX: &str = "shk_";
-const SIGN_IN_PREFIX: &str = "shp_";
+pub(crate) const SIGN_IN_PREFIX: &str = "shp_";
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -22,17 +22,6 @@ pub struct NewKey {
     /// Keys of one user share the hourly limits.
     pub user: Option<Label>,
     pub scope: Option<Scope>,
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[schema(examples(json!({"user": "ana", "lifetimeSeconds": 900})))]
-pub struct NewPortalLink {
-    /// Whose hourly limits it uses. Links without one share those of the user `portal`.
-    pub user: Option<Label>,
-    pub scope: Option<Scope>,
-    /// An hour by default, at most a day.
-    pub lifetime_seconds: Option<u64>,
 }
 
 pub struct Issued {
@@ -52,16 +41,6 @@ pub(crate) fn has_hash(token: &str, stored: &str) -> bool {
 impl Services {
     pub async fn create_key(&self, account: AccountId, new: NewKey) -> Result<Issued> {
         self.issue(account, new, None, |_| ()).await
-    }
-
-    /// A sign-in is a key that expires, and opens the dashboard but not the API.
-    pub async fn create_sign_in(&self, account: AccountId, new: NewPortalLink) -> Result<Issued> {
-        let lifetime = new.lifetime_seconds.map_or(hours(1), seconds);
-        if lifetime.is_zero() || lifetime > days(1) {
-            return Err(Failure::invalid("lifetimeSeconds", "must be from 1 to 86400, which is a day"));
-        }
-        let key = NewKey { user: new.user.or("portal".parse().ok()), scope: new.scope };
-        self.issue(account, key, Some(self.now() + lifetime), |_| ()).await
     }
 
     /// Up to `most` of an account's keys, in the order of their ids.
@@ -85,20 +64,24 @@ impl Services {
         self.look_up(token, SIGN_IN_PREFIX).await
     }
 
-    /// The account that `key` speaks for, unless it has been deleted.
+    /// The account that `key` speaks for, unless it has been deleted or has ended its sign-ins since.
     pub async fn owner_of(&self, key: &AccountKey) -> Result<Option<Account>> {
-        Ok(self.table.account_of(&key.account, &key.tenant).await?.map(Stored::into_inner))
+        let account = self.table.account_of(&key.account, &key.tenant).await?;
+        Ok(account.map(Stored::into_inner).filter(|account| account.honors(key)))
     }
 
     async fn look_up(&self, token: &str, prefix: &str) -> Result<Option<AccountKey>> {
+        Ok(self.even_if_expired(token, prefix).await?.filter(|key| key.expires_at.is_none_or(|at| self.now() < at)))
+    }
+
+    pub(crate) async fn even_if_expired(&self, token: &str, prefix: &str) -> Result<Option<AccountKey>> {
         let place = |rest: &str| Some((rest.get(..24)?.parse().ok()?, rest.get(24..40)?.parse().ok()?));
         let Some((tenant, id)) = token.strip_prefix(prefix).and_then(place) else { return Ok(None) };
         let key = match prefix {
             SIGN_IN_PREFIX => self.table.sign_in(&tenant, &id).await?,
             _ => self.table.key(&tenant, &id).await?,
         };
-        let opens = |key: &AccountKey| has_hash(token, &key.hash) && key.expires_at.is_none_or(|at| self.now() < at);
-        Ok(key.map(Stored::into_inner).filter(opens))
+        Ok(key.map(Stored::into_inner).filter(|key| has_hash(token, &key.hash)))
     }
 
     pub(crate) async fn issue(
@@ -108,11 +91,12 @@ impl Services {
         expires_at: Option<Time>,
         complete: impl FnOnce(&mut AccountKey),
     ) -> Result<Issued> {
-        let (tenant, NewIds { uid: id, token, .. }) = (self.account(&account).await?.tenant, self.new_ids());
+        let Account { tenant, link_epoch, .. } = self.account(&account).await?;
+        let NewIds { uid: id, token, .. } = self.new_ids();
         let prefix = if expires_at.is_some() { SIGN_IN_PREFIX } else { KEY_PREFIX };
         let token = format!("{prefix}{tenant}{id}{token}");
         let (scope, created_at) = (new.scope.unwrap_or_default(), self.now());
-        let (is_app_token, session, feature_flags) = Default::default();
+        let (is_app_token, session, feature_flags, look) = Default::default();
         let mut key = AccountKey {
             tenant,
             account,
@@ -125,6 +109,8 @@ impl Services {
             is_app_token,
             session,
             feature_flags,
+            link_epoch,
+            look,
         };
         complete(&mut key);
         // If an earlier try stored it, its end is that one's.

@@ -4,3 +4,4 @@ pub mod app_tokens;
 pub mod keyed_calls;
 pub mod keys;
 pub mod limits;
+pub mod links;

@@ -12,4 +12,5 @@ mod replaying_for_all;
 mod room;
 mod worker;
 
+pub(crate) use replaying::Destination;
 pub(crate) use worker::Worker;

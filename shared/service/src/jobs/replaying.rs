@@ -68,10 +68,10 @@ enum Wanted {
 }
 
 /// Where a replay sends to.
-struct Destination {
-    subscription: Stored<Subscription>,
-    policy: Policy,
-    format: Format,
+pub(crate) struct Destination {
+    pub subscription: Stored<Subscription>,
+    pub policy: Policy,
+    pub format: Format,
 }
 
 impl Worker {
@@ -101,10 +101,26 @@ impl Worker {
                 let format = subscription.format_or(self.services.format(&account)).clone();
                 let to = Destination { subscription, policy: self.services.policy(&account), format };
                 has_more = self.advance(&mut replay, &to).await?;
+                // Before the replay is saved as done, since nothing would come back to it after a crash.
+                let settle = |subscription: &mut Subscription| {
+                    subscription.outage.take_if(|outage| outage.is_settled_by(&replay, &stored.selection));
+                };
+                table.modify(&to.subscription, settle).await?;
             }
         }
         let is_still_ours = self.services.save_replay(stored, &replay).await?;
         Ok(if is_still_ours && has_more { Progress::More } else { Progress::NotNow })
+    }
+
+    /// Runs a dry run that is not stored, for up to `slices`. It is `Done` then if its counts are whole.
+    pub async fn count(&self, replay: &mut Replay, to: &Destination, slices: usize) -> Result<()> {
+        for _ in 0..slices {
+            if replay.status != ReplayStatus::Running || self.deadline.has_passed() {
+                break;
+            }
+            self.advance(replay, to).await?;
+        }
+        Ok(())
     }
 
     async fn is_part_of_canceled(&self, replay: &Replay) -> Result<bool> {
@@ -266,6 +282,11 @@ impl Worker {
         };
         let new_row_if = |is_wanted: bool| if is_wanted { Wanted::NewRow } else { Wanted::Nothing };
         if let Selection::Ids { .. } = replay.selection {
+            // A row that a dead slice has made is still to be counted.
+            if replay.only_undelivered && history.pointer(&replay.uid, &replay.id).is_none() {
+                let latest = self.services.latest(history, &to.subscription, &to.policy).await?;
+                return Ok(new_row_if(!matches!(latest, Latest::Waiting(_) | Latest::Over(EventResult::Delivered, _))));
+            }
             // The operator named the events, and not the subscriptions.
             return Ok(new_row_if(replay.part_of.is_none() || matches()?));
         }
@@ -284,7 +305,12 @@ impl Worker {
             Latest::Waiting(_) if includes(EventResult::Delivered) && matches()? => Wanted::NewRow,
             Latest::Waiting(_) => Wanted::ToLeavePending,
             Latest::Canceled => Wanted::Nothing,
-            Latest::Over(result) => new_row_if(includes(result) && (result != EventResult::Delivered || matches()?)),
+            Latest::Over(_, ended)
+                if replay.owed.is_some_and(|owed| !owed.takes(history.event.accepted_at(), ended)) =>
+            {
+                Wanted::Nothing
+            }
+            Latest::Over(result, _) => new_row_if(includes(result) && (result != EventResult::Delivered || matches()?)),
         })
     }
 }

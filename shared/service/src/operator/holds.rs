@@ -25,6 +25,11 @@ impl Services {
         Ok(self.table.holds().await?)
     }
 
+    /// How many deliveries wait for it to be lifted, and whether that is all of them.
+    pub async fn count_held(&self, id: &HoldId) -> Result<(usize, bool)> {
+        Ok(self.table.count_parked(id, 8000).await?)
+    }
+
     /// Its job then releases what was parked.
     pub async fn lift_hold(&self, id: &HoldId) -> Result<()> {
         let hold = self.table.hold(id).await?.filter(|hold| hold.is_on()).ok_or_else(|| Failure::NoHold(id.clone()))?;

@@ -1,6 +1,6 @@
 //! Starting, reading and canceling the operator's jobs.
 
-use surehook_core::ids::Seq;
+use surehook_core::ids::{Seq, Tag};
 use surehook_core::operator_job::{OperatorJob, Work};
 use surehook_core::operator_notice::OperatorNotice;
 use surehook_core::recall::NewRecall;
@@ -18,6 +18,11 @@ impl Services {
 
     pub async fn start_replay_for_all(&self, new: NewReplayForAll) -> Result<OperatorJob> {
         self.start(new.job(self.new_ids().seq)?).await
+    }
+
+    /// Does what the dry run `id` has counted. See [`OperatorJob::for_real`].
+    pub async fn start_for_real(&self, id: &Seq, tag: Option<Tag>) -> Result<OperatorJob> {
+        self.start(self.job(id).await?.for_real(self.new_ids().seq, tag).ok_or(Failure::NoJob)?).await
     }
 
     pub async fn job(&self, id: &Seq) -> Result<OperatorJob> {

@@ -54,6 +54,13 @@ pub struct EventLog {
     pub skipped: Vec<SubscriptionId>,
 }
 
+/// What followed a delivery that did not arrive itself.
+pub enum Sequel {
+    /// The first later delivery of its event that did.
+    Arrived(DeliveryId),
+    Waiting(Box<Delivery>),
+}
+
 /// Reads one subscription's log, one row ahead.
 struct LogReader<'a> {
     subscription: &'a Subscription,
@@ -115,21 +122,46 @@ impl Caller {
         event.ok_or_else(|| Failure::NoEvent(row.event.clone()))
     }
 
-    /// For each of `rows` that did not arrive itself: the first later delivery of its event that did.
-    pub async fn resolvers(&self, rows: &[Delivery]) -> Result<HashMap<DeliveryId, DeliveryId>> {
+    /// For each of `rows` that has one. A waiting one is as it is stored.
+    async fn stored_sequels(&self, rows: &[Delivery]) -> Result<HashMap<DeliveryId, Sequel>> {
         let (table, tenant) = (&self.services.table, &self.account.tenant);
         let open = rows.iter().filter(|row| row.status() != Status::Delivered);
         let later = try_join_all(open.map(|row| self.later_deliveries(row)).collect::<Vec<_>>()).await?;
         let in_log = later.iter().flat_map(|(_, later)| later).filter(|pointer| pointer.trimmed.is_none());
         let in_log =
             table.deliveries(tenant, &in_log.map(|pointer| pointer.delivery.clone()).collect::<Vec<_>>()).await?;
-        let statuses: HashMap<&DeliveryId, Status> = in_log.iter().map(|row| (&row.id, row.status())).collect();
-        let arrived =
-            |pointer: &Pointer| pointer.trimmed.or(statuses.get(&pointer.delivery).copied()) == Some(Status::Delivered);
-        let first_arrived = |(id, later): (DeliveryId, Vec<Pointer>)| {
-            Some((id, later.into_iter().filter(arrived).map(|pointer| pointer.delivery).min()?))
+        let in_log: HashMap<&DeliveryId, &Delivery> = in_log.iter().map(|row| (&row.id, &**row)).collect();
+        let arrived = |pointer: &&Pointer| {
+            pointer.trimmed.or(in_log.get(&pointer.delivery).map(|row| row.status())) == Some(Status::Delivered)
         };
-        Ok(later.into_iter().filter_map(first_arrived).collect())
+        let sequel = |(id, later): (DeliveryId, Vec<Pointer>)| {
+            let first_arrived = later.iter().filter(arrived).map(|pointer| pointer.delivery.clone()).min();
+            let mut rows = later.iter().filter_map(|pointer| in_log.get(&pointer.delivery).copied());
+            let waiting = rows.find(|row| row.waiting().is_some()).map(|row| Sequel::Waiting(Box::new(row.clone())));
+            Some((id, first_arrived.map(Sequel::Arrived).or(waiting)?))
+        };
+        Ok(later.into_iter().filter_map(sequel).collect())
+    }
+
+    /// The same, without the waiting ones that count as closed.
+    pub async fn sequels(
+        &self,
+        rows: &[Delivery],
+        subscriptions: &[Stored<Subscription>],
+    ) -> Result<HashMap<DeliveryId, Sequel>> {
+        let mut sequels = self.stored_sequels(rows).await?;
+        sequels.retain(|_, sequel| {
+            let Sequel::Waiting(row) = sequel else { return true };
+            let subscription = subscriptions.iter().find(|one| one.uid == row.id.subscription);
+            subscription.is_some_and(|one| row.closed_if_unsendable(one, &self.policy, self.services.now()).is_none())
+        });
+        Ok(sequels)
+    }
+
+    /// For each of `rows` that did not arrive itself: the first later delivery of its event that did.
+    pub async fn resolvers(&self, rows: &[Delivery]) -> Result<HashMap<DeliveryId, DeliveryId>> {
+        let arrived = |(id, sequel)| if let Sequel::Arrived(later) = sequel { Some((id, later)) } else { None };
+        Ok(self.stored_sequels(rows).await?.into_iter().filter_map(arrived).collect())
     }
 
     async fn later_deliveries(&self, row: &Delivery) -> Result<(DeliveryId, Vec<Pointer>)> {

@@ -1,7 +1,9 @@
 //! Deliveries that somebody asks for, and steering those that wait.
 
+pub mod catching_up;
 pub mod ping;
 pub(crate) mod redeliver;
 pub(crate) mod replay;
+pub mod resending;
 mod steering;
 pub mod tasks;

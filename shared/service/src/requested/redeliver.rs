@@ -8,16 +8,18 @@ use surehook_core::ids::{DeliveryId, Seq};
 use surehook_core::policy::Policy;
 use surehook_core::replay::{EventResult, History, Pointer};
 use surehook_core::subscription::Subscription;
+use surehook_core::time::Time;
 use surehook_store::table::Stored;
 use surehook_store::{Error, Result, fresh};
 
 use crate::Services;
 
 /// How an event's latest delivery to one subscription stands.
-pub(crate) enum Latest {
+pub enum Latest {
     Waiting(Box<Stored<Delivery>>),
     Canceled,
-    Over(EventResult),
+    /// With when its last delivery ended, at the latest, if it had one and that is known.
+    Over(EventResult, Option<Time>),
 }
 
 /// What asks for a new delivery.
@@ -45,7 +47,7 @@ impl Services {
         Ok(match self.latest(history, subscription, policy).await? {
             Latest::Waiting(_) => EventResult::Delivered,
             Latest::Canceled => EventResult::Failed,
-            Latest::Over(result) => result,
+            Latest::Over(result, _) => result,
         })
     }
 
@@ -55,30 +57,34 @@ impl Services {
         subscription: &Subscription,
         policy: &Policy,
     ) -> Result<Latest> {
-        let over = |status| Latest::Over(EventResult::of(status, history.event.was_missed_by(&subscription.uid)));
+        let over =
+            |status, at| Latest::Over(EventResult::of(status, history.event.was_missed_by(&subscription.uid)), at);
         let mut ids: Vec<DeliveryId> = history.deliveries(&subscription.uid).collect();
         ids.sort();
         for id in ids.iter().rev() {
             if let Some(row) = self.table.delivery(&subscription.tenant, id).await? {
                 let closed = row.closed_if_unsendable(subscription, policy, self.now());
-                return Ok(match closed.as_ref().unwrap_or(&row).status() {
+                let shown = closed.as_ref().unwrap_or(&row);
+                return Ok(match shown.status() {
                     Status::Pending => Latest::Waiting(Box::new(row)),
                     _ if row.is_canceled() => Latest::Canceled,
-                    status => over(Some(status)),
+                    status => over(Some(status), shown.finished().map(|finished| finished.at)),
                 });
             }
             // Read again: the row may have been trimmed since `history` was read.
             let known = history.pointers.iter().find(|pointer| pointer.delivery == *id);
             let request = known.map_or(&history.event.seq, |pointer| &pointer.request);
             match self.table.pointer(&history.event, &id.subscription, request).await? {
-                None => return Ok(over(Some(Status::Delivered))),
+                None => return Ok(over(Some(Status::Delivered), None)),
                 Some(Pointer { trimmed: Some(Status::Failed), canceled: true, .. }) => return Ok(Latest::Canceled),
-                Some(Pointer { trimmed: Some(status), .. }) => return Ok(over(Some(status))),
+                Some(pointer) if pointer.trimmed.is_some() => {
+                    return Ok(over(pointer.trimmed, Some(pointer.finished_by(&history.event, policy))));
+                }
                 // Its row was never written.
                 Some(_) => {}
             }
         }
-        Ok(over(None))
+        Ok(over(None, None))
     }
 
     /// Makes the one delivery of `event` to `subscription` that `request` asks for.

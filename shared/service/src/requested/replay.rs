@@ -1,12 +1,10 @@
 //! Deliveries on request: a redelivery, a replay of one event, and a bulk replay.
 
-use std::collections::BTreeMap;
-
 use futures::future::try_join_all;
 use surehook_core::delivery::Delivery;
 use surehook_core::document::Document;
 use surehook_core::event::Event;
-use surehook_core::ids::{DeliveryId, EventId, Seq, SubscriptionId};
+use surehook_core::ids::{EventId, Seq, SubscriptionId};
 use surehook_core::operator_notice::OperatorNotice;
 use surehook_core::replay::{NewReplay, Pointer, Replay, ReplayStatus};
 use surehook_core::subscription::Subscription;
@@ -69,21 +67,13 @@ impl Caller {
         let (seq, dry_run) = (self.services.new_ids().seq, new.dry_run.unwrap_or(false));
         let selection = new.selection(seq.time())?;
         let subscription = require_active(self.subscription(id).await?)?;
-        self.spend(Action::Replay).await?;
-        let replay = Replay { dry_run, resending, ..Replay::new(seq, &subscription, selection) };
-        self.services.table.insert(&replay).await?;
-        Ok(replay)
+        self.queue_replay(Replay { dry_run, resending, ..Replay::new(seq, &subscription, selection) }).await
     }
 
-    /// The bulk replays that would send the events of `deliveries` again: one for each subscription.
-    pub async fn replays_for(&self, deliveries: &[DeliveryId]) -> Result<BTreeMap<SubscriptionId, NewReplay>> {
-        let mut replays: BTreeMap<SubscriptionId, NewReplay> = BTreeMap::new();
-        for id in deliveries {
-            let (subscription, row) = self.delivery(id).await?;
-            let replay = replays.entry(require_active(subscription)?.id.clone()).or_default();
-            replay.event_ids.get_or_insert_default().push(row.event);
-        }
-        Ok(replays)
+    pub(crate) async fn queue_replay(&self, replay: Replay) -> Result<Replay> {
+        self.spend(Action::Replay).await?;
+        self.services.table.insert(&replay).await?;
+        Ok(replay)
     }
 
     pub async fn replay(&self, id: &Seq) -> Result<Replay> {
@@ -120,7 +110,7 @@ impl Caller {
         stored.filter(|replay| replay.part_of.is_none()).ok_or(Failure::NoReplay)
     }
 
-    async fn send_again(
+    pub(crate) async fn send_again(
         &self,
         event: &Event,
         subscriptions: &[Stored<Subscription>],

@@ -2,6 +2,7 @@
 //!
 //! Each chore can stop anywhere and be taken up by the next sweep, and is safe when sweeps overlap.
 
+mod letter;
 mod notices;
 mod run;
 mod sweeping;

@@ -3,16 +3,15 @@
 use serde_json::json;
 use surehook_core::account::Account;
 use surehook_core::ids::EventType;
-use surehook_core::policy::MAX_WAIT;
-use surehook_core::subscription::{Cause, Notice, Subscription};
+use surehook_core::subscription::{Notice, Subscription};
 use surehook_core::time::Rfc3339;
 use surehook_store::mail::Email;
 use surehook_store::table::Stored;
 use surehook_store::{Error, Result};
 
+use super::letter;
 use super::run::Sweep;
 use crate::publish::{Audience, Draft};
-use crate::settings::Settings;
 
 impl Sweep<'_> {
     pub(super) async fn notify(&self, account: &Account, read: &Stored<Subscription>) -> Result<()> {
@@ -76,62 +75,10 @@ impl Sweep<'_> {
             let nobody = || Error::new("send mail", "the account has no adminEmails, and no OperatorEmail is set");
             to.push(settings.operator_email.clone().ok_or_else(nobody)?);
         }
-        let subject = format!("{}: the webhook {} was turned off", settings.brand, subscription.id);
-        self.mailer.send(&Email { from, to, subject, text: letter(settings, account, subscription, notice) }).await
+        let branding = self.services.branding().await?;
+        let brand = branding.name_or(&settings.brand);
+        let subject = format!("{brand}: the webhook {} was turned off", subscription.id);
+        let text = letter::text(settings, brand, account, subscription, notice);
+        self.mailer.send(&Email { from, to, subject, html: letter::branded(settings, &branding, &text), text }).await
     }
-}
-
-fn letter(settings: &Settings, account: &Account, subscription: &Subscription, notice: &Notice) -> String {
-    let Notice { url, at, failing, .. } = notice;
-    let (brand, id) = (&settings.brand, &subscription.id);
-    let name = account.name.as_ref().map_or(account.id.to_string(), |name| format!("{name} ({})", account.id));
-    let why = match notice.cause {
-        Cause::Failing => "attempts to reach it kept failing",
-        Cause::Gone => "its endpoint answered 410 Gone",
-    };
-    format!(
-        "{brand} turned off the webhook subscription {id} of {name}, because {why}.
-
-  URL:            {url}
-  Failing since:  {}
-  Turned off at:  {at}
-  Last error:     {}
-
-Nothing is sent to it while it is off, but your events are still recorded.
-
-To recover:
-
-1. Mend the endpoint.
-
-{}",
-        failing.since,
-        failing.last_error,
-        next_steps(settings, subscription, notice)
-    )
-}
-
-fn next_steps(settings: &Settings, Subscription { account, id, .. }: &Subscription, notice: &Notice) -> String {
-    // Nothing that was waiting when the failures began can be older.
-    let since = notice.failing.since - MAX_WAIT;
-    if let Some(page) = &settings.settings_url {
-        return format!(
-            "2. Open your webhook settings:
-   {}
-
-3. Turn the subscription on again there, and resend everything since {since}.
-",
-            page.of(account)
-        );
-    }
-    let api = settings.public_url.as_ref().map_or("", |url| url.as_str().trim_end_matches('/'));
-    format!(
-        "2. Turn the subscription on again:
-   PATCH {api}/v1/webhooks/{id}
-   {{\"active\": true}}
-
-3. Replay everything that failed or was missed:
-   POST {api}/v1/webhooks/{id}/replay
-   {{\"since\": \"{since}\"}}
-"
-    )
 }

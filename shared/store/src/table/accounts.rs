@@ -30,12 +30,13 @@ fn key_key(tenant: &Tenant, id: &Uid) -> Key {
 impl Item for Account {
     const VERSION: u64 = 2;
 
-    /// A reader of format 1 would send the envelope, leave an alias's entry behind, or keep no rate limit.
+    /// A reader of format 1 would send the envelope, leave an alias's entry behind, keep no rate limit,
+    /// or take a link that was ended.
     fn version(&self) -> u64 {
         let has_later_preset = self.policy.as_ref().is_some_and(|policy| policy.preset() == Preset::Svix);
         let is_plain =
             self.format.is_none() && self.alias.is_none() && self.metadata.is_empty() && self.rate_limit.is_none();
-        if is_plain && !has_later_preset { 1 } else { 2 }
+        if is_plain && !has_later_preset && self.link_epoch == 0 { 1 } else { 2 }
     }
 
     fn key(&self) -> Key {
@@ -58,7 +59,7 @@ impl Item for AccountKey {
     }
 
     fn expires(&self) -> Option<Time> {
-        self.expires_at
+        self.expires_at.map(|end| self.look.stored_until(end))
     }
 }
 

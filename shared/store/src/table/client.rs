@@ -9,6 +9,7 @@ use surehook_core::ids::Uid;
 use surehook_core::time::Time;
 use tokio::sync::Semaphore;
 
+use super::branding::KnownLogo;
 use super::catalog::KnownTypes;
 use super::holds::KnownHolds;
 
@@ -28,13 +29,14 @@ pub struct Table {
     pub(super) progress_noted: Arc<Mutex<HashMap<Uid, Time>>>,
     pub(super) known_holds: Arc<KnownHolds>,
     pub(super) known_types: Arc<KnownTypes>,
+    pub(super) known_logo: Arc<KnownLogo>,
     /// Whether this instance has seen that what earlier versions stored needs no more work.
     pub(super) is_upgraded: Arc<AtomicBool>,
 }
 
 impl Table {
     pub fn new(client: aws_sdk_dynamodb::Client, name: String) -> Self {
-        let (progress_noted, known_holds, known_types, is_upgraded) = Default::default();
+        let (progress_noted, known_holds, known_types, known_logo, is_upgraded) = Default::default();
         Self {
             client,
             name,
@@ -42,6 +44,7 @@ impl Table {
             progress_noted,
             known_holds,
             known_types,
+            known_logo,
             is_upgraded,
         }
     }

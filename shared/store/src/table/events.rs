@@ -117,6 +117,15 @@ impl Table {
         self.get(&event_key(tenant, id)).await
     }
 
+    /// The same, in each of `tenants` that has one.
+    pub async fn events_named(
+        &self,
+        tenants: impl Iterator<Item = &Tenant>,
+        id: &EventId,
+    ) -> Result<Vec<Stored<Event>>> {
+        self.get_all(tenants.map(|tenant| event_key(tenant, id)).collect()).await
+    }
+
     /// In one transaction, or the copy could bring back data that has just been erased.
     pub async fn supersede_event(&self, old: &Stored<Event>, new: &Event) -> Result<Option<Stored<Event>>> {
         self.replace_and_put(old, new, &Superseded(old.item.clone())).await

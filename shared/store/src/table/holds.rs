@@ -104,6 +104,15 @@ impl Table {
         Pass { began, places, has_left_some: false, released: 0 }
     }
 
+    /// How many rows are parked under `hold`, counting up to about `most`, and whether that is all of them.
+    pub async fn count_parked(&self, hold: &HoldId, most: usize) -> Result<(usize, bool)> {
+        let each = most.div_ceil(DELIVERY_SHARDS.into()) as i32;
+        let read =
+            |shard| self.due_entries(Shard::Held { hold: hold.number(), shard }, Time::MIN..=Time::MAX, None, each);
+        let pages = futures::future::try_join_all((0..DELIVERY_SHARDS).map(read)).await?;
+        Ok((pages.iter().map(|(entries, _)| entries.len()).sum(), pages.iter().all(|(_, next)| next.is_none())))
+    }
+
     /// Up to `most` of the rows at `place` that are parked under `hold`, and become too old by `until`.
     /// With them comes the next place, unless these are the last.
     pub async fn parked(

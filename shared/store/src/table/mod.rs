@@ -8,6 +8,7 @@ mod ailing;
 mod aliases;
 mod batches;
 mod bodies;
+mod branding;
 mod catalog;
 mod client;
 mod deliveries;

@@ -1,8 +1,9 @@
-//! The operator's own jobs and keys.
+//! The operator's own jobs, keys and sign-ins.
 
 use surehook_core::ids::{Seq, Uid};
 use surehook_core::operator_job::OperatorJob;
 use surehook_core::operator_key::OperatorKey;
+use surehook_core::portal::OperatorSignIn;
 use surehook_core::time::Time;
 
 use super::item::Key;
@@ -13,6 +14,7 @@ use crate::Result;
 pub(super) const NO_TENANT: &str = "000000000000000000000000";
 pub(super) const JOB_PREFIX: &str = "job#";
 const KEY_PREFIX: &str = "key#";
+const SIGN_IN_PREFIX: &str = "signin#";
 
 pub(super) fn operator_partition() -> String {
     format!("operator#{NO_TENANT}")
@@ -24,6 +26,10 @@ fn job_key(id: &Seq) -> Key {
 
 fn key_key(id: &Uid) -> Key {
     Key { pk: operator_partition(), sk: format!("{KEY_PREFIX}{id}") }
+}
+
+fn sign_in_key(id: &Uid) -> Key {
+    Key { pk: operator_partition(), sk: format!("{SIGN_IN_PREFIX}{id}") }
 }
 
 impl Item for OperatorJob {
@@ -43,6 +49,16 @@ impl Item for OperatorJob {
 impl Item for OperatorKey {
     fn key(&self) -> Key {
         key_key(&self.id)
+    }
+}
+
+impl Item for OperatorSignIn {
+    fn key(&self) -> Key {
+        sign_in_key(&self.id)
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.look.stored_until(self.expires_at))
     }
 }
 
@@ -69,6 +85,15 @@ impl Table {
     /// All of them, in the order of their ids.
     pub async fn operator_keys(&self) -> Result<Vec<Stored<OperatorKey>>> {
         self.walk_prefix(operator_partition(), KEY_PREFIX).take(usize::MAX).await
+    }
+
+    pub async fn operator_sign_in(&self, id: &Uid) -> Result<Option<Stored<OperatorSignIn>>> {
+        self.get(&sign_in_key(id)).await
+    }
+
+    /// Expired ones too, until they are removed.
+    pub fn operator_sign_ins(&self) -> Walk<'_, OperatorSignIn> {
+        self.walk_prefix(operator_partition(), SIGN_IN_PREFIX)
     }
 
     /// False if there is no such key.

@@ -22,9 +22,9 @@ impl Item for Replay {
         replay_key(&self.tenant, &self.id)
     }
 
-    /// A reader of format 1 would send what a dry run only counts, and more than a task asks for.
+    /// A reader of format 1 would send what a dry run only counts, and more than the others ask for.
     fn version(&self) -> u64 {
-        if self.dry_run || self.resending.is_some() { 2 } else { 1 }
+        if self.dry_run || self.resending.is_some() || self.owed.is_some() || self.only_undelivered { 2 } else { 1 }
     }
 
     fn due(&self) -> Option<(Shard, Time)> {

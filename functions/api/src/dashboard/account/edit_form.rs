@@ -1,0 +1,150 @@
+//! How the form looks that creates or changes a subscription.
+
+use maud::{Markup, html};
+use surehook_core::definition::Definition;
+use surehook_core::format::Preset;
+use surehook_core::subscription::Subscription;
+
+use super::subscription::body_of;
+use super::subscriptions::path_of;
+use crate::dashboard::catalog::{first_line, grouped, pickable};
+use crate::dashboard::shell::fields::Fields;
+use crate::dashboard::shell::form::{Form, all_hidden};
+use crate::dashboard::shell::page::{Page, Section};
+use crate::dashboard::shell::refusal::{Refusal, Result};
+use crate::dashboard::shell::session::Visitor;
+
+/// Set by the refusal of a second subscription to one URL.
+pub(super) const ANOTHER: &str = "another";
+
+pub(super) async fn form(
+    visitor: &Visitor,
+    stored: Option<&Subscription>,
+    fields: &Fields,
+    refusals: &[Refusal],
+) -> Result<Page> {
+    let (title, action, back) = match stored {
+        Some(Subscription { id, .. }) => (format!("Edit {id}"), format!("{}/edit", path_of(id)), path_of(id)),
+        None => ("Add a subscription".to_owned(), "/new".to_owned(), String::new()),
+    };
+    let types = pickable(visitor).await?;
+    // The types that have a box are ticked there. The text field has the rest.
+    let typed: Vec<&str> =
+        fields.items("events").filter(|item| types.iter().all(|one| one.name.as_str() != *item)).collect();
+    let values = fields.with("events", typed.join(", "));
+    let form = Form::new(&values, refusals);
+    let inputs = html! {
+        (all_hidden(&fields.only(|name| name.starts_with("was."))))
+        (form.input("url", "url", "URL", "Where we send your events, such as https://example.com/webhooks"))
+        @if fields.pairs().any(|(name, _)| name == ANOTHER) { (form.check(ANOTHER, "on", "Add another subscription to this address")) }
+        (form.text("description", "Description", ""))
+        @if stored.is_none() { (form.text("id", "Id", "Optional, and cannot be changed. Letters, digits, _ - and : only.")) }
+        (picker(&Form::new(fields, &[]), &types))
+        @if types.is_empty() { (form.text("events", "Events", "Types such as invoice.paid or invoice.*, apart by commas. Leave it empty for all.")) }
+        @else { (form.text("events", "Other events", "Types, or prefixes such as invoice.*, apart by commas. With nothing ticked or typed, you get all events.")) }
+        (narrowing(&form, stored))
+        (access(&form, stored))
+        (formats(&form, visitor, stored.is_none()))
+        div.actions { button.primary { "Save" } a.button href=(visitor.to(&back)) { "Cancel" } }
+    };
+    let main = html! {
+        h1 { (title) }
+        div.narrow { (form.summary()) section.card { (visitor.action(&action, inputs)) } }
+    };
+    Ok(Section::Subscriptions.page(&title, main))
+}
+
+fn picker(form: &Form<'_>, types: &[Definition]) -> Markup {
+    html! {
+        @if !types.is_empty() {
+            fieldset {
+                legend { "Event types" }
+                div.picker {
+                    @for (group, types) in grouped(types) {
+                        @if let Some(group) = group { p { (group) } }
+                        @for one in types {
+                            (form.check("events", one.name.as_str(), html! {
+                                code { (one.name) } " " small { @if one.deprecated { "Deprecated. " } (first_line(&one.description)) }
+                            }))
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn narrowing(form: &Form<'_>, stored: Option<&Subscription>) -> Markup {
+    let names = stored.map(|stored| stored.header_names.join(", ")).unwrap_or_default();
+    html! {
+        details open[!names.is_empty() || form.concerns(&["filter", "rateLimit", "headers", "channels"])] {
+            summary { "Filter, rate limit and headers" }
+            (form.area("filter", "Filter", r#"What must stand in the event's data, such as {"/currency": ["eur", "usd"]}"#))
+            (form.text("channels", "Channels", "Only events on one of these, apart by commas. Leave it empty for all."))
+            (form.text("rateLimit", "Rate limit", "The most attempts a second, up to 1000. Leave it empty for no limit."))
+            (form.area("headers", "Headers", "Name: value, one a line. They replace the stored ones, and are not shown again."))
+            @if !names.is_empty() { (form.check("clearHeaders", "on", format!("Remove the stored headers: {names}"))) }
+        }
+    }
+}
+
+fn access(form: &Form<'_>, stored: Option<&Subscription>) -> Markup {
+    let summary = stored.map(Subscription::access_summary).unwrap_or_default();
+    let (has_auth, has_tls) = (summary.auth_type.is_some(), !summary.tls_fields.is_empty());
+    let kinds = [
+        ("", if has_auth { "Keep what is stored" } else { "None" }),
+        ("basic", "User and password"),
+        ("oauth2", "OAuth2 client credentials"),
+    ];
+    html! {
+        details open[has_auth || form.concerns(&["auth"])] {
+            summary { "Authentication" }
+            (form.select("auth", "We sign in with", "It is stored encrypted, and not shown again.", &kinds))
+            div.basic { (form.text("auth.user", "User", "")) (form.input("password", "auth.password", "Password", "")) }
+            div.oauth2 {
+                (form.text("auth.tokenUrl", "Token address", ""))
+                (form.text("auth.clientId", "Client id", ""))
+                (form.input("password", "auth.clientSecret", "Client secret", ""))
+                div.columns { (form.text("auth.scope", "Scope", "Optional.")) (form.text("auth.audience", "Audience", "Optional.")) }
+            }
+            @if has_auth { (form.check("clearAuth", "on", "Remove the stored password or OAuth2 client")) }
+        }
+        details open[has_tls || form.concerns(&["tls"])] {
+            summary { "Certificates" }
+            (form.area("tls.ca", "Your own authority", "In PEM, if your server's certificate is not from a public one. Filling in any of these three replaces all that is stored."))
+            (form.area("tls.certificate", "Client certificate", "In PEM, with its chain, if your server asks for one."))
+            (form.area("tls.key", "Its private key", "In PEM, without a passphrase."))
+            @if has_tls { (form.check("clearTls", "on", "Remove the stored certificates")) }
+        }
+    }
+}
+
+fn formats(form: &Form<'_>, visitor: &Visitor, is_new: bool) -> Markup {
+    let usual = format!("As usual ({})", body_of(visitor.caller.format_for(None).preset));
+    let presets = [
+        ("", &*usual),
+        ("envelope", body_of(Preset::Envelope)),
+        ("bare", body_of(Preset::Bare)),
+        ("svix", body_of(Preset::Svix)),
+    ];
+    html! {
+        details open[form.concerns(&["format", "keyType"])] {
+            summary { "Format and signature" }
+            (form.select("format", "Body", "Picking one replaces the usual format whole, with any headers of its own.", &presets))
+            @if is_new { (form.select("keyType", "Kind of secret", "", &[("", "Shared secret (HMAC)"), ("ed25519", "Key pair (ed25519)")])) }
+            div.columns {
+                (form.text("format.idHeader", "Header for the event's id", ""))
+                (form.text("format.typeHeader", "Header for the event's type", ""))
+            }
+            (form.text("format.userAgent", "User agent", ""))
+            (form.text("format.signature.header", "Header for a further signature", "For an endpoint that verifies an HMAC of its own kind, such as X-Signature."))
+            div.columns {
+                (form.text("format.signature.value", "What that header holds", "Such as sha256={signature}"))
+                (form.text("format.signature.content", "What is signed", "Such as {timestamp}.{body}"))
+                (form.select("format.signature.algorithm", "Hash", "", &[("", "Default"), ("sha256", "SHA-256"), ("sha1", "SHA-1"), ("sha512", "SHA-512")]))
+                (form.select("format.signature.encoding", "Encoding", "", &[("", "Default"), ("hex", "Hex"), ("base64", "Base64")]))
+            }
+            (form.text("format.signature.timestampHeader", "Header for the timestamp", ""))
+        }
+    }
+}

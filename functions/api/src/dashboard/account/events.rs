@@ -1,0 +1,95 @@
+//! The list of events, and searching it by an id or a tag.
+
+use axum::response::{IntoResponse, Response};
+use maud::{Markup, html};
+use surehook_core::event::Event;
+use surehook_core::event_filter::EventFilter;
+use surehook_core::ids::{DeliveryId, Seq};
+use surehook_core::time::Time;
+use surehook_service::paging::{Listed, Rest, Turn, Window};
+
+use crate::dashboard::shell::page::Section;
+use crate::dashboard::shell::parts::{BY_TIME, empty};
+use crate::dashboard::shell::refusal::Result;
+use crate::dashboard::shell::session::Visitor;
+
+const LISTED: usize = 50;
+
+pub(super) fn search_box(visitor: &Visitor) -> Markup {
+    html! {
+        form.search role="search" action=(visitor.to("/events")) {
+            input type="search" name="q" value=(visitor.fields.text("q")) placeholder="Event id or tag" aria-label="Event id or tag";
+            button { "Find" }
+        }
+    }
+}
+
+pub(super) fn tags(visitor: &Visitor, event: &Event) -> Markup {
+    html! { @for tag in &event.tags { a.chip href=(visitor.to(&format!("/events?q={tag}"))) { (tag) } } }
+}
+
+pub(super) async fn list(visitor: Visitor) -> Result<Response> {
+    let (caller, words) = (&visitor.caller, visitor.fields.text("q"));
+    if let Ok(id) = words.parse::<DeliveryId>() {
+        return Ok(visitor.go_to(&format!("/deliveries/{id}")).into_response());
+    }
+    let (filter, turn) = (
+        EventFilter { tag: words.parse().ok(), ..EventFilter::default() },
+        Turn { past: visitor.fields.cursor(), descending: true, limit: LISTED },
+    );
+    let Listed { items: mut events, rest } = match filter.tag.is_some() || words.is_empty() {
+        true => caller.messages(&turn, Window { since: Time::MIN, until: Time::MAX }, &filter).await?,
+        false => Listed::of([], LISTED),
+    };
+    let next: Option<Seq> = match rest {
+        Rest::Nothing => None,
+        Rest::PastLastItem => events.last().map(|last| filter.position_of(last).clone()),
+        Rest::Past(place) => Some(place),
+    };
+    events.retain(|event| !event.is_recalled());
+    match caller.find_event(words).await?.filter(|_| turn.past.is_none()) {
+        Some(named) if events.is_empty() => return Ok(visitor.go_to(&format!("/events/{}", named.id)).into_response()),
+        Some(named) if events.iter().all(|event| event.id != named.id) => events.insert(0, named),
+        _ => {}
+    }
+    let (searching, goes_on_at) = match &next {
+        Some(next) if events.is_empty() => {
+            visitor.searching(html! { "There is none since " (visitor.zone.second(next.time())) "." }, next)
+        }
+        _ => Default::default(),
+    };
+    let main = html! {
+        div.heading { h1 { "Events" } (search_box(&visitor)) }
+        @if goes_on_at.is_some() { (searching) } @else {
+            @if !events.is_empty() { (table(&visitor, &events)) }
+            @else if words.is_empty() { (empty("No events yet", html! { p { "Every event of yours shows here, even one that no subscription asked for." } })) }
+            @else {
+                (empty("Nothing found", html! {
+                    p { "No event has the id or the tag “" (words) "”. It may have been recalled, or be no longer kept." }
+                    a.button href=(visitor.to("/events")) { "Show all" }
+                }))
+            }
+            (visitor.pager(next, BY_TIME))
+        }
+    };
+    Ok(Section::Events.page("Events", main).going_on_at(goes_on_at).into_response())
+}
+
+fn table(visitor: &Visitor, events: &[Event]) -> Markup {
+    html! {
+        section.card.flush {
+            table {
+                thead { tr { th { "Event" } th { "Tags" } th { "Published" } } }
+                tbody {
+                    @for event in events {
+                        tr {
+                            td.event { a.name href=(visitor.to(&format!("/events/{}", event.id))) { (event.kind) } code.quiet { (event.id) } }
+                            td.target { @if event.ping { span.quiet { "Test" } } (tags(visitor, event)) }
+                            td.when { (visitor.zone.second(event.accepted_at())) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! A subscription's signing secret: showing it, rotating it, and ending the old one.
+
+use axum::response::Redirect;
+use maud::{Markup, html};
+use surehook_core::editing::Rotation;
+use surehook_core::ids::SubscriptionId;
+use surehook_core::signing::Secret;
+use surehook_core::subscription::Subscription;
+use surehook_service::subscriptions::SecretFacts;
+
+use super::subscriptions::path_of;
+use crate::dashboard::shell::page::{Page, Section};
+use crate::dashboard::shell::parts::block;
+use crate::dashboard::shell::refusal::Result;
+use crate::dashboard::shell::session::{Id, Visitor};
+
+pub(super) fn card(visitor: &Visitor, id: &SubscriptionId, facts: &SecretFacts) -> Markup {
+    html! {
+        section.card {
+            h2 { "Signing secret" }
+            p.quiet { "Every request is signed by Standard Webhooks, so that you can tell it is ours." }
+            @if let Some(key) = &facts.public_key { (block("Public key", key)) }
+            @if visitor.caller.may_read_secrets() { (visitor.action(&format!("{}/reveal", path_of(id)), html! { button { "Show the secret" } })) }
+            @if visitor.may_write {
+                details {
+                    summary { "Rotate the signing secret" }
+                    (visitor.action(&format!("{}/rotate", path_of(id)), html! {
+                        p { "You get a new secret. The old one goes on signing for 24 hours, while you deploy." }
+                        label.check { input type="checkbox" name="leaked"; span { "It has leaked: stop signing with it now" } }
+                        button { "Rotate" }
+                    }))
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn old_secret(visitor: &Visitor, subscription: &Subscription, facts: &SecretFacts) -> Markup {
+    let Some(until) = facts.old_secret_until else { return html! {} };
+    html! {
+        div.notice.warn {
+            div {
+                strong { "The old secret signs until " (visitor.zone.minute(until)) }
+                @if let Some(header) = visitor.caller.format_for(subscription.format.as_ref()).header_for_one_secret() {
+                    p { "Until then, the new one does not sign " code { (header) } "." }
+                }
+                p { "Stop it sooner once your endpoint has the new one, or if it has leaked. The new one stays." }
+            }
+            (visitor.action(&format!("{}/drop-old-secret", path_of(&subscription.id)), html! { button { "Stop using the old secret" } }))
+        }
+    }
+}
+
+pub(super) async fn rotate(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
+    let (caller, grace_seconds) = (&visitor.caller, visitor.fields.given("leaked").map(|_| 0));
+    let secret = caller.rotate_secret(&id, Rotation { grace_seconds, ..Rotation::default() }).await?;
+    let stored = caller.subscription(&id).await?;
+    let lagging = caller.format_for(stored.format.as_ref()).header_for_one_secret();
+    let about_old = html! {
+        @if let Some(until) = caller.secret_facts(&stored).await.old_secret_until {
+            div.notice.warn.narrow {
+                div {
+                    strong { @if lagging.is_some() { "Keep accepting the old secret for now" } @else { "The old secret still signs" } }
+                    p {
+                        @if let Some(header) = lagging { "The header " code { (header) } " has room for one signature, so the old secret signs it" } @else { "Requests carry both signatures" }
+                        " until " (visitor.zone.minute(until)) ". You can stop the old one sooner, on the subscription's page."
+                    }
+                }
+            }
+        } @else { p.notice.idle.narrow { "The old secret has stopped signing." } }
+    };
+    Ok(secret_page(&visitor, &id, &secret, about_old))
+}
+
+pub(super) async fn reveal(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
+    Ok(secret_page(&visitor, &id, &visitor.caller.reveal_secrets(&id).await?.secret, html! {}))
+}
+
+pub(super) async fn drop_old(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
+    visitor.caller.drop_old_secrets(&id).await?;
+    Ok(visitor.go_to(&format!("{}?done=dropped", path_of(&id))))
+}
+
+pub(super) fn secret_page(visitor: &Visitor, id: &SubscriptionId, secret: &Secret, notice: Markup) -> Page {
+    let main = html! {
+        h1 { "The signing secret of " (id) }
+        (notice)
+        section.card.narrow {
+            @if let Some(public_key) = secret.public_key() {
+                p { "We sign with ed25519. Verify our requests with this public key." }
+                (block("Public key", &public_key))
+                details { summary { "The private key, which only an HMAC header needs" } (block("Secret", secret.expose())) }
+            } @else {
+                p {
+                    @if !visitor.caller.may_read_secrets() { "Copy it now: " strong { "it is not shown again" } ". " }
+                    "Any Standard Webhooks library verifies our requests with it."
+                }
+                (block("Secret", secret.expose()))
+            }
+            a.button.primary href=(visitor.to(&path_of(id))) { "I have saved it" }
+        }
+    };
+    Section::Subscriptions.page("Signing secret", main)
+}

@@ -1,0 +1,113 @@
+//! Deliveries that were ticked in the log: what can be done for them, and doing it.
+
+use std::collections::BTreeSet;
+
+use axum::response::Redirect;
+use maud::{Markup, html};
+use surehook_core::ids::DeliveryId;
+use surehook_service::resending::{Picked, Resent, Started};
+
+use super::delivery_table::{Sequels, table};
+use crate::dashboard::shell::fields::Fields;
+use crate::dashboard::shell::form::{all_hidden, hidden};
+use crate::dashboard::shell::page::{Page, Section};
+use crate::dashboard::shell::parts::{Tone, count, number};
+use crate::dashboard::shell::refusal::{Refusal, Result};
+use crate::dashboard::shell::session::Visitor;
+
+/// A page of the log, and some to spare.
+pub(super) const MAX_SELECTED: usize = 100;
+
+fn ticked(fields: &Fields) -> Result<Vec<DeliveryId>> {
+    let ids: BTreeSet<DeliveryId> =
+        fields.items("did").chain(fields.items("all")).filter_map(|id| id.parse().ok()).collect();
+    if !(1..=MAX_SELECTED).contains(&ids.len()) {
+        return Err(Refusal::invalid(&format!("go back and tick 1 to {MAX_SELECTED} deliveries")));
+    }
+    Ok(ids.into_iter().collect())
+}
+
+fn naming(ids: &[DeliveryId]) -> Fields {
+    Fields::default().with("all", ids.iter().map(ToString::to_string).collect::<Vec<_>>().join(","))
+}
+
+pub(super) async fn review(visitor: Visitor) -> Result<Page> {
+    visitor.require_write()?;
+    let ids = ticked(&visitor.fields)?;
+    let picked = visitor.caller.sort_picked(&ids).await?;
+    let Picked { undelivered, arrived, waiting, unsendable, .. } = &picked;
+    let (open, all) =
+        ((undelivered.len() + waiting.len()) as u64, (undelivered.len() + waiting.len() + arrived.len()) as u64);
+    let button = |path: &str, more: Markup| visitor.action(path, html! { (all_hidden(&naming(&ids))) (more) });
+    let canceled = undelivered.iter().filter(|row| row.is_canceled()).count() as u64;
+    let main = html! {
+        (visitor.under("/deliveries", "Deliveries"))
+        h1 { (count(ids.len() as u64, "selected delivery")) }
+        @match visitor.fields.text("done") {
+            "canceled" => (Tone::Idle.told(html! { "Canceled: " (count(canceled, "delivery")) "." })),
+            "retried" => (Tone::Idle.told("What was waiting is being tried now. The counts below follow it.")),
+            _ => {},
+        }
+        section.card {
+            ul.tiles {
+                @for (amount, tone, words) in [(undelivered.len(), Tone::Bad, "failed or canceled"), (waiting.len(), Tone::Warn, "waiting"), (arrived.len(), Tone::Good, "arrived")] {
+                    li class=(if amount > 0 { tone } else { Tone::Idle }) { span.figure { (amount) } " " (words) }
+                }
+            }
+            p.quiet {
+                "Each event counts once for a subscription. One that is waiting is tried now, and not sent twice."
+                @if *unsendable > 0 { " " (number(*unsendable as u64)) " cannot be sent: the subscription is off, or the event was recalled or is no longer kept." }
+            }
+            div.actions {
+                @if open > 0 {
+                    (button("/resend", html! {
+                        (hidden("onlyUndelivered", 1))
+                        button.primary { @if undelivered.is_empty() { "Retry " (open) " now" } @else { "Resend " (count(open, "event")) } }
+                    }))
+                }
+                @if all > open { (button("/resend", html! { button { "Send " (count(all, "event")) ", even those that have arrived" } })) }
+                @if !waiting.is_empty() { (button("/cancel", html! { button.danger { "Cancel " (count(waiting.len() as u64, "waiting delivery")) } })) }
+            }
+        }
+        @if open > 0 { section.card.flush { (table(&visitor, &[&undelivered[..], waiting].concat(), &Sequels::new(), false)) } }
+    };
+    Ok(Section::Deliveries
+        .page("Selected deliveries", main)
+        .changing(visitor.fields.text("done") == "retried" && !waiting.is_empty()))
+}
+
+pub(super) fn after_resending(visitor: &Visitor, resent: Resent, if_arrived: &str) -> Redirect {
+    match resent {
+        Resent::New(id) | Resent::Retried(id) => visitor.go_to(&format!("/deliveries/{id}")),
+        Resent::Arrived => visitor.go_to(if_arrived),
+    }
+}
+
+pub(super) async fn resend(visitor: Visitor) -> Result<Redirect> {
+    let (caller, ids, only_undelivered) =
+        (&visitor.caller, ticked(&visitor.fields)?, visitor.fields.has("onlyUndelivered"));
+    if let [id] = &ids[..] {
+        let (subscription, row) = caller.delivery(id).await?;
+        let resent = caller.resend_or_retry(subscription, &caller.event_of(&row).await?, only_undelivered).await?;
+        return Ok(after_resending(&visitor, resent, &format!("/deliveries/{id}")));
+    }
+    let picked = caller.sort_picked(&ids).await?;
+    let Started { replays, is_partial } = caller.resend_picked(&picked, only_undelivered).await?;
+    if replays.is_empty() {
+        return Ok(visitor.go_to(&format!("/selection?{}", naming(&ids).with("done", "retried"))));
+    }
+    let mut watched = Fields::default().with("retried", picked.waiting.len());
+    replays.iter().for_each(|replay| watched.push("id", replay.name()));
+    watched.extend(is_partial.then_some(("partly", "1")));
+    Ok(visitor.go_to(&format!("/replays?{watched}")))
+}
+
+pub(super) async fn cancel(visitor: Visitor) -> Result<Redirect> {
+    let ids = ticked(&visitor.fields)?;
+    let picked = visitor.caller.sort_picked(&ids).await?;
+    visitor.caller.cancel_picked(&picked).await?;
+    Ok(visitor.go_to(&match &ids[..] {
+        [id] => format!("/deliveries/{id}"),
+        _ => format!("/selection?{}", naming(&ids).with("done", "canceled")),
+    }))
+}

@@ -1,0 +1,140 @@
+//! One subscription's page.
+
+use maud::{Markup, html};
+use surehook_core::access::AuthType;
+use surehook_core::condition::Condition;
+use surehook_core::format::{Format, Preset};
+use surehook_core::ids::SubscriptionId;
+use surehook_core::subscription::Subscription;
+use surehook_service::log::LogQuery;
+
+use super::banners::{rule, turned_off};
+use super::chart::{CHARTED, chart};
+use super::subscriptions::{condition_badge, path_of, types};
+use super::{catch_up, secrets};
+use crate::dashboard::shell::page::{Page, Section};
+use crate::dashboard::shell::parts::Tone;
+use crate::dashboard::shell::refusal::{Result, reworded};
+use crate::dashboard::shell::session::{Id, Visitor};
+
+pub(super) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
+    let (caller, here) = (&visitor.caller, path_of(&id));
+    let subscription = caller.subscription(&id).await?;
+    let log = caller.log(&LogQuery { subscription: Some(id.clone()), limit: CHARTED, ..LogQuery::default() }).await?;
+    let condition = subscription.condition(&log.rows, &caller.policy, caller.services.now());
+    let (owed, secret_facts) =
+        (catch_up::owed(&visitor, &subscription).await?, caller.secret_facts(&subscription).await);
+    let main = html! {
+        (visitor.under("", "Subscriptions"))
+        div.heading {
+            h1 { (id) " " (condition_badge(&condition)) }
+            div.actions {
+                @if subscription.is_active() {
+                    (visitor.action(&format!("{here}/ping"), html! { button { "Send a ping" } }))
+                    (visitor.leads_to(&format!("{here}/test"), "", "Send a test event"))
+                    (visitor.leads_to(&format!("{here}/pause"), "", "Pause"))
+                } @else if condition == Condition::Paused {
+                    (visitor.action(&format!("{here}/enable"), html! { button.primary { "Re-enable" } }))
+                }
+                (visitor.leads_to(&format!("{here}/edit"), "", "Edit"))
+            }
+        }
+        @match (visitor.fields.text("done"), subscription.is_active()) {
+            ("saved", _) => (Tone::Good.told("Your changes are saved.")),
+            ("enabled", true) => (Tone::Good.told("It is on again. New events are sent from now on.")),
+            ("paused", false) => (Tone::Idle.told("It is paused. Whatever was waiting is closed, and counted below.")),
+            ("dropped", _) if secret_facts.old_secret_until.is_none() => (Tone::Good.told("The old secret has stopped signing. The new one stays.")),
+            _ => {},
+        }
+        @if let Some(banner) = turned_off(&visitor, &subscription) { (banner) }
+        (failing(&visitor, &subscription, &condition))
+        (owed)
+        (secrets::old_secret(&visitor, &subscription, &secret_facts))
+        section.card {
+            div.heading {
+                h2 { "Latest deliveries" }
+                div.actions {
+                    @if subscription.is_active() { (visitor.leads_to(&format!("{here}/replay"), "", "Resend…")) }
+                    a.button href=(visitor.to(&format!("/deliveries?webhook={id}"))) { "See all" }
+                }
+            }
+            @if log.rows.is_empty() { p.quiet { "The log has nothing for it. A ping tests the endpoint." } }
+            (chart(&visitor, &log))
+        }
+        div.columns {
+            section.card { h2 { "Settings" } (facts(&visitor, &subscription, &condition)) }
+            div {
+                (secrets::card(&visitor, &id, &secret_facts))
+                @if visitor.may_write {
+                    section.card {
+                        h2 { "Delete" }
+                        p.quiet { "Its log goes with it, and what is waiting is never sent." }
+                        (visitor.leads_to(&format!("{here}/delete"), "danger", "Delete this subscription…"))
+                    }
+                }
+            }
+        }
+    };
+    Ok(Section::Subscriptions.page(id.as_str(), main))
+}
+
+fn failing(visitor: &Visitor, subscription: &Subscription, condition: &Condition) -> Markup {
+    let Condition::Failing(error) = condition else { return html! {} };
+    let (policy, now) = (&visitor.caller.policy, visitor.caller.services.now());
+    let clock = subscription.failure_clock(policy, now).zip(subscription.turns_off_at(policy, now));
+    html! {
+        div.notice.bad {
+            div {
+                strong { @if let Some((clock, _)) = clock { "Failing since " (visitor.zone.minute(clock.since)) } @else { "Its latest attempt failed" } }
+                p.sentence { (reworded(error)) "." }
+                @if let Some((_, end)) = clock { p { "It will be turned off if " (rule(visitor)) ", which is on " (visitor.zone.minute(end)) "." } }
+            }
+            a.button href=(visitor.to(&format!("/deliveries?status=pending&webhook={}", subscription.id))) { "See what is waiting" }
+        }
+    }
+}
+
+pub(super) fn body_of(preset: Preset) -> &'static str {
+    match preset {
+        Preset::Envelope => "Envelope: id, type, timestamp and data",
+        Preset::Bare => "Bare: the data alone",
+        Preset::Svix => "Svix: the data alone, with svix- headers",
+    }
+}
+
+fn format(format: &Format) -> Markup {
+    let signature = format.signature.as_ref().map(|signature| serde_json::json!(signature)["header"].take());
+    html! {
+        (body_of(format.preset))
+        @if let Some(header) = signature.as_ref().and_then(|header| header.as_str()) { p.quiet { "Also signed in " code { (header) } } }
+        @if let Some(header) = &format.id_header { p.quiet { "The event's id is in " code { (header) } } }
+        @if let Some(header) = &format.type_header { p.quiet { "The event's type is in " code { (header) } } }
+    }
+}
+
+fn facts(visitor: &Visitor, subscription: &Subscription, condition: &Condition) -> Markup {
+    let access = subscription.access_summary();
+    let has = |field: &str| access.tls_fields.iter().any(|own| own == field);
+    html! {
+        dl {
+            dt { "URL" } dd { code { (subscription.url) } }
+            @if let Some(text) = &subscription.description { dt { "Description" } dd { (text) } }
+            dt { "Events" } dd { (types(subscription, usize::MAX)) }
+            @if let Some(filter) = &subscription.filter { dt { "Filter" } dd { code { (serde_json::json!(filter)) } } }
+            @if !subscription.channels.is_empty() {
+                dt { "Channels" } dd { @for channel in subscription.channels.as_slice() { code.chip { (channel) } } }
+            }
+            dt { "Format" } dd { (format(visitor.caller.format_for(subscription.format.as_ref()))) }
+            @if !subscription.header_names.is_empty() { dt { "Headers" } dd { (subscription.header_names.join(", ")) } }
+            @if let Some(kind) = access.auth_type {
+                dt { "Authentication" } dd { @match kind { AuthType::Basic => "User and password", AuthType::Oauth2 => "OAuth2 client" } }
+            }
+            @if has("certificate") { dt { "Client certificate" } dd { "Stored" } }
+            @if has("ca") { dt { "Own authority" } dd { "Stored" } }
+            @if let Some(limit) = subscription.rate_limit { dt { "Rate limit" } dd { (limit.per_second()) " a second" } }
+            @if let Some(alias) = &subscription.alias { dt { "Alias" } dd { code { (alias) } } }
+            @if let Condition::Healthy(at) = condition { dt { "Last delivered" } dd { (visitor.zone.second(*at)) } }
+            dt { "Created" } dd { (visitor.zone.second(subscription.created_at)) }
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The list of subscriptions.
+
+use futures::future::try_join_all;
+use maud::{Markup, html};
+use surehook_core::condition::Condition;
+use surehook_core::ids::SubscriptionId;
+use surehook_core::subscription::Subscription;
+
+use super::banners::banners;
+use crate::dashboard::shell::page::{Page, Section};
+use crate::dashboard::shell::parts::{BY_NAME, Tone, empty};
+use crate::dashboard::shell::refusal::{Result, reworded};
+use crate::dashboard::shell::session::Visitor;
+
+const LISTED: usize = 25;
+const SHOWN_TYPES: usize = 6;
+
+pub(super) fn path_of(id: &SubscriptionId) -> String {
+    format!("/webhooks/{id}")
+}
+
+pub(super) fn condition_badge(condition: &Condition) -> Markup {
+    match condition {
+        Condition::TurnedOff(_) => Tone::Bad.badge("Turned off"),
+        Condition::Paused => Tone::Idle.badge("Paused"),
+        Condition::Failing(_) => Tone::Bad.badge("Failing"),
+        Condition::Healthy(_) => Tone::Good.badge("Healthy"),
+        Condition::Waiting => Tone::Warn.badge("Waiting"),
+        Condition::Untried => Tone::Idle.badge("Untested"),
+    }
+}
+
+pub(super) fn types(subscription: &Subscription, most: usize) -> Markup {
+    let more = subscription.events.iter().count().saturating_sub(most);
+    html! {
+        @for pattern in subscription.events.iter().take(most) {
+            @if pattern.as_str() == "*" { span.chip { "All events" } } @else { code.chip { (pattern) } }
+        }
+        @if more > 0 { span.quiet { " and " (more) " more" } }
+    }
+}
+
+pub(super) async fn list(visitor: Visitor) -> Result<Page> {
+    let (all, after) = (visitor.caller.subscriptions().await?, visitor.fields.cursor::<SubscriptionId>());
+    let rest = &all[all.partition_point(|one| Some(&one.id) <= after.as_ref())..];
+    let listed = &rest[..rest.len().min(LISTED)];
+    let conditions = try_join_all(listed.iter().map(|one| visitor.caller.condition(one)).collect::<Vec<_>>()).await?;
+    let add = visitor.leads_to("/new", "primary", "Add a subscription");
+    let main = html! {
+        @if visitor.fields.text("done") == "deleted" { (Tone::Idle.told("The subscription was deleted, with its log and all that was waiting.")) }
+        (banners(&visitor, &all))
+        div.heading { h1 { "Subscriptions" } @if !all.is_empty() { (add) } }
+        @if all.is_empty() {
+            (empty("No subscriptions yet", html! {
+                p { "A subscription is a URL of yours. We send it a signed request for each event, and retry until it answers." }
+                (add)
+            }))
+        } @else {
+            ul.card.rows {
+                @for (subscription, condition) in listed.iter().zip(&conditions) {
+                    li {
+                        div {
+                            a.name.brief href=(visitor.to(&path_of(&subscription.id))) { (subscription.url) }
+                            p.quiet.brief { (subscription.id) @if let Some(text) = &subscription.description { " · " (text) } }
+                            p { (types(subscription, SHOWN_TYPES)) }
+                            @if let Condition::Failing(error) = condition { p.fault.sentence { (reworded(error)) } }
+                        }
+                        (condition_badge(condition))
+                    }
+                }
+            }
+            (visitor.pager(listed.last().filter(|_| rest.len() > LISTED).map(|last| &last.id), BY_NAME))
+        }
+    };
+    Ok(Section::Subscriptions.page("Subscriptions", main))
+}

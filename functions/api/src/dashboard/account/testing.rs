@@ -1,0 +1,48 @@
+//! Sending a ping, or a type's example from the catalog, to one subscription.
+
+use axum::response::Redirect;
+use maud::html;
+use surehook_core::ids::{EventType, SubscriptionId};
+use surehook_service::ping::TestEvent;
+
+use super::subscriptions::path_of;
+use crate::dashboard::catalog::pickable;
+use crate::dashboard::shell::form::Form;
+use crate::dashboard::shell::page::{Page, Section};
+use crate::dashboard::shell::refusal::Result;
+use crate::dashboard::shell::session::{Id, Visitor};
+
+pub(super) async fn pick(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
+    visitor.require_write()?;
+    let (subscription, mut types) = (visitor.caller.subscription(&id).await?, pickable(&visitor).await?);
+    types.retain(|one| !one.examples().is_empty());
+    types.sort_by_key(|one| !subscription.events.matches(&one.name));
+    let options: Vec<_> = types.iter().map(|one| (one.name.as_str(), one.name.as_str())).collect();
+    let main = html! {
+        (visitor.under(&path_of(&id), &id))
+        h1 { "Send a test event" }
+        section.card.narrow {
+            (visitor.action(&format!("{}/ping", path_of(&id)), html! {
+                @if options.is_empty() {
+                    p { "No event type has an example to send. A ping tests the endpoint too." }
+                    button.primary { "Send a ping" }
+                } @else {
+                    (Form::new(&visitor.fields, &[]).select("type", "Event type", "One event with this type's example goes to this subscription alone. A header marks it as a test.", &options))
+                    button.primary { "Send 1 test event" }
+                }
+            }))
+        }
+    };
+    Ok(Section::Subscriptions.page("Send a test event", main))
+}
+
+pub(super) async fn send(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
+    let caller = &visitor.caller;
+    let row = match visitor.fields.parsed::<EventType>("type")? {
+        Some(kind) => {
+            caller.send_test(&id, TestEvent { id: None, data: caller.example(&kind, 0).await?, kind }).await?
+        }
+        None => caller.ping(&id).await?,
+    };
+    Ok(visitor.go_to(&format!("/deliveries/{}", row.id)))
+}

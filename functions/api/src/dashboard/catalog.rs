@@ -1,0 +1,117 @@
+//! Reading the catalog of event types, as an account and as the operator.
+
+use std::collections::BTreeMap;
+
+use maud::{Markup, html};
+use surehook_core::account::Label;
+use surehook_core::definition::{Definition, Viewer};
+use surehook_core::ids::EventType;
+use surehook_service::Services;
+use surehook_service::paging::{Listed, Rest, Turn};
+
+use super::shell::form::hidden;
+use super::shell::page::{Page, Section};
+use super::shell::parts::{BY_NAME, Tone, empty, json_block};
+use super::shell::refusal::Result;
+use super::shell::session::{Id, Session, Visitor};
+
+const LISTED: usize = 100;
+/// The others can be typed.
+const PICKABLE: usize = 500;
+
+pub(super) async fn pickable(visitor: &Visitor) -> Result<Vec<Definition>> {
+    let turn = Turn { past: None, descending: false, limit: PICKABLE };
+    Ok(visitor.caller.services.event_types(&turn, &visitor.caller.viewer(), false).await?.items)
+}
+
+pub(super) fn grouped(types: &[Definition]) -> BTreeMap<Option<&Label>, Vec<&Definition>> {
+    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    types.iter().for_each(|one| groups.entry(one.group.as_ref()).or_default().push(one));
+    groups
+}
+
+pub(super) fn first_line(description: &str) -> String {
+    let line = description.trim().lines().next().unwrap_or_default();
+    if line.chars().count() > 160 { format!("{line:.160}…") } else { line.to_owned() }
+}
+
+fn badges(definition: &Definition) -> Markup {
+    html! { @if definition.archived { (Tone::Idle.badge("Archived")) } @else if definition.deprecated { (Tone::Warn.badge("Deprecated")) } }
+}
+
+/// Only the operator's own pages list archived types.
+pub(super) async fn list(session: &Session, services: &Services, viewer: &Viewer, buttons: Markup) -> Result<Page> {
+    let turn = Turn { past: session.fields.cursor(), descending: false, limit: LISTED };
+    let Listed { items, rest } = services.event_types(&turn, viewer, session.account.is_none()).await?;
+    let main = html! {
+        div.heading { h1 { "Event types" } (buttons) }
+        @if items.is_empty() {
+            (empty("No event types are described yet", html! { p { "A subscription can still ask for any type by its name, or for all events." } }))
+        }
+        @for (group, types) in grouped(&items) {
+            section.card.flush {
+                @if let Some(group) = group { div.heading { h2 { (group) } } }
+                ul.rows {
+                    @for one in types {
+                        li {
+                            div { a.name href=(session.to(&format!("/types/{}", one.name))) { (one.name) } p.quiet { (first_line(&one.description)) } }
+                            (badges(one))
+                        }
+                    }
+                }
+            }
+        }
+        (session.pager(items.last().filter(|_| !matches!(rest, Rest::Nothing)).map(|last| &last.name), BY_NAME))
+    };
+    Ok(Section::Catalog.page("Event types", main))
+}
+
+pub(super) fn show(session: &Session, definition: &Definition, buttons: Markup, more: Markup) -> Page {
+    let main = html! {
+        (session.under("/types", "Event types"))
+        div.heading { h1 { (definition.name) " " (badges(definition)) } div.actions { (buttons) } }
+        @if !definition.description.trim().is_empty() { section.card { p.prose { (definition.description) } } }
+        div.columns {
+            section.card {
+                h2 { "Examples of its data" }
+                @for example in definition.examples() { (json_block("Example", &example.to_string())) }
+                @if definition.examples().is_empty() { p.quiet { "It has no example." } }
+            }
+            section.card {
+                h2 { "Schema" }
+                @for (version, schema) in &definition.schemas.0 {
+                    @if definition.schemas.0.len() > 1 { p { "Version " (version) } }
+                    (json_block("Schema", &schema.to_string()))
+                }
+                @if definition.schemas.0.is_empty() { p.quiet { "It has no schema." } }
+            }
+        }
+        (more)
+    };
+    Section::Catalog.page(definition.name.as_str(), main)
+}
+
+pub(super) async fn list_for_account(visitor: Visitor) -> Result<Page> {
+    list(&visitor, &visitor.caller.services, &visitor.caller.viewer(), html! {}).await
+}
+
+pub(super) async fn show_for_account(visitor: Visitor, Id(name): Id<EventType>) -> Result<Page> {
+    let definition = visitor.caller.services.event_type(&name, &visitor.caller.viewer()).await?;
+    let mut subscriptions = Vec::new();
+    if visitor.may_write && !definition.archived && !definition.examples().is_empty() {
+        subscriptions = visitor.caller.subscriptions().await?;
+        subscriptions.retain(|one| one.is_active());
+    }
+    let tests = html! {
+        @if !subscriptions.is_empty() {
+            section.card {
+                h2 { "Try it" }
+                p.quiet { "One event with the first example goes to that subscription alone. A header marks it as a test." }
+                div.actions {
+                    @for one in &subscriptions { (visitor.action(&format!("/webhooks/{}/ping", one.id), html! { (hidden("type", &name)) button { "Send to " (one.id) } })) }
+                }
+            }
+        }
+    };
+    Ok(show(&visitor, &definition, html! {}, tests))
+}

@@ -1,0 +1,126 @@
+//! Changing the catalog of event types.
+
+use axum::response::{IntoResponse, Redirect, Response};
+use maud::html;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use surehook_core::definition::{Definition, NewDefinition, Viewer};
+use surehook_core::ids::EventType;
+use surehook_core::layout::indented;
+use surehook_service::Failure;
+use surehook_service::catalog::Expecting;
+
+use crate::dashboard::catalog;
+use crate::dashboard::shell::fields::Fields;
+use crate::dashboard::shell::form::{Form, hidden};
+use crate::dashboard::shell::page::{Page, Section};
+use crate::dashboard::shell::refusal::{Refusal, Result};
+use crate::dashboard::shell::session::{Id, Operator};
+
+pub(super) async fn list(operator: Operator) -> Result<Page> {
+    let add = operator.leads_to("/new-type", "primary", "Add an event type");
+    catalog::list(&operator, &operator.services, &Viewer::Operator, add).await
+}
+
+pub(super) async fn show(operator: Operator, Id(name): Id<EventType>) -> Result<Page> {
+    let definition = operator.services.event_type(&name, &Viewer::Operator).await?;
+    let buttons = html! {
+        (operator.leads_to(&format!("/types/{name}/edit"), "", if definition.archived { "Edit and restore" } else { "Edit" }))
+        @if !definition.archived { (operator.action(&format!("/types/{name}/archive"), html! { button { "Archive" } })) }
+    };
+    Ok(catalog::show(&operator, &definition, buttons, html! {}))
+}
+
+fn form(operator: &Operator, name: Option<&EventType>, fields: &Fields, refusals: &[Refusal]) -> Result<Page> {
+    operator.require_write()?;
+    let (title, action) = name.map_or(("Add an event type".into(), "/new-type".into()), |name| {
+        (format!("Edit {name}"), format!("/types/{name}/edit"))
+    });
+    let form = Form::new(fields, refusals);
+    let inputs = html! {
+        @if name.is_some() { (hidden("was", fields.text("was"))) } @else { (form.text("name", "Name", "Such as invoice.paid")) }
+        (form.area("description", "Description", "Your customers read this."))
+        (form.text("group", "Group", "Optional. Types are listed under it."))
+        (form.area("examples", "Examples", "Optional. A JSON list of the data. The first is what a test event carries."))
+        (form.area("schema", "Schema", "Optional. JSON Schema for the data."))
+        (form.check("deprecated", "on", "Deprecated"))
+        div.actions { button.primary { "Save" } a.button href=(operator.to("/types")) { "Cancel" } }
+    };
+    let main =
+        html! { h1 { (title) } div.narrow { (form.summary()) section.card { (operator.action(&action, inputs)) } } };
+    Ok(Section::Catalog.page(&title, main))
+}
+
+pub(super) async fn blank(operator: Operator) -> Result<Page> {
+    form(&operator, None, &Fields::default(), &[])
+}
+
+pub(super) async fn filled(operator: Operator, Id(name): Id<EventType>) -> Result<Page> {
+    let stored = operator.services.event_type(&name, &Viewer::Operator).await?;
+    let mut fields = Fields::default().with("description", &stored.description).with("was", &stored.saved_by);
+    fields.extend(stored.group.iter().map(|group| ("group", group.as_str())));
+    fields.extend(stored.deprecated.then_some(("deprecated", "on")));
+    stored.schema().iter().for_each(|schema| fields.push("schema", indented(&schema.to_string())));
+    if !stored.examples.is_empty() {
+        fields.push("examples", indented(&json!(stored.examples).to_string()));
+    }
+    form(&operator, Some(&name), &fields, &[])
+}
+
+/// `shape` is what it must be.
+fn json_in<T: DeserializeOwned>(fields: &Fields, name: &str, shape: &str) -> Result<Option<T>> {
+    let refusal = |why: serde_json::Error| {
+        Refusal::at(name, format!("must be {shape}; see line {}, column {}", why.line(), why.column()))
+    };
+    fields.given(name).map(serde_json::from_str).transpose().map_err(refusal)
+}
+
+async fn save(operator: &Operator, name: &EventType, expecting: Expecting) -> Result<()> {
+    let fields = &operator.fields;
+    let new = NewDefinition {
+        description: fields.text("description").replace("\r\n", "\n"),
+        schema: json_in(fields, "schema", "JSON")?,
+        examples: json_in(fields, "examples", r#"a JSON list, such as [{"amount": 4200}]"#)?,
+        group: fields.parsed("group")?,
+        deprecated: Some(fields.has("deprecated")),
+    };
+    // Of two tabs, the later changes nothing.
+    let (was, own) = (fields.given("was"), operator.services.new_ids().seq);
+    let is_as_seen =
+        |stored: &Definition| was.is_none_or(|was| was == stored.saved_by.as_str()) || stored.saved_by == own;
+    let apply = |stored: &mut Definition| {
+        if is_as_seen(stored) {
+            new.apply(stored);
+        }
+    };
+    let saved = operator.services.save_event_type(name, expecting, apply).await?;
+    is_as_seen(&saved.definition).then_some(()).ok_or(Failure::ChangedMeanwhile.into())
+}
+
+fn after_saving(operator: &Operator, saved: Result<EventType>, edited: Option<&EventType>) -> Result<Response> {
+    match saved {
+        Ok(name) => Ok(operator.go_to(&format!("/types/{name}")).into_response()),
+        Err(refusal) if refusal.is_ours() => Err(refusal),
+        Err(refusal) => {
+            let status = refusal.status();
+            Ok(form(operator, edited, &operator.fields, &[refusal])?.with_status(status))
+        }
+    }
+}
+
+pub(super) async fn create(operator: Operator) -> Result<Response> {
+    let saved = async {
+        let name = operator.fields.parsed("name")?.ok_or_else(|| Refusal::at("name", "is needed"))?;
+        save(&operator, &name, Expecting::Nothing).await.map(|()| name)
+    };
+    after_saving(&operator, saved.await, None)
+}
+
+pub(super) async fn update(operator: Operator, Id(name): Id<EventType>) -> Result<Response> {
+    after_saving(&operator, save(&operator, &name, Expecting::TheType).await.map(|()| name.clone()), Some(&name))
+}
+
+pub(super) async fn archive(operator: Operator, Id(name): Id<EventType>) -> Result<Redirect> {
+    operator.services.delete_event_type(&name, false).await?;
+    Ok(operator.go_to(&format!("/types/{name}")))
+}

@@ -1,0 +1,98 @@
+//! Putting a hold on, and lifting it.
+
+use axum::response::{IntoResponse, Redirect, Response};
+use maud::html;
+use surehook_core::hold::NewHold;
+use surehook_core::ids::HoldId;
+use surehook_service::Failure;
+
+use super::job_forms::account_in;
+use crate::dashboard::shell::form::Form;
+use crate::dashboard::shell::page::{Page, Section};
+use crate::dashboard::shell::parts::{Tone, count, held_events};
+use crate::dashboard::shell::refusal::{Refusal, Result};
+use crate::dashboard::shell::session::{Id, Operator};
+
+pub(super) async fn list(operator: Operator) -> Result<Page> {
+    page(&operator, &[]).await
+}
+
+async fn page(operator: &Operator, refusals: &[Refusal]) -> Result<Page> {
+    let (holds, form) = (operator.services.holds().await?, Form::new(&operator.fields, refusals));
+    let inputs = html! {
+        (form.text("account", "Account", "Its id."))
+        (form.text("type", "Event type", "A type such as invoice.paid, or a prefix such as invoice.*. Leave it empty for all."))
+        (form.check("everyAccount", "on", "Hold every account"))
+        button.primary { "Hold" }
+    };
+    let main = html! {
+        h1 { "Holds" }
+        @if operator.fields.text("done") == "lifted" { (Tone::Good.told("The hold is lifted. Its deliveries start within 3 minutes, unless another hold covers them.")) }
+        (form.summary())
+        div.columns {
+            section.card.flush {
+                div.heading { h2 { "On now" } }
+                ul.rows {
+                    @for hold in &holds {
+                        li {
+                            div { strong { (held_events(hold, true)) } p.quiet { "Since " (operator.zone.minute(hold.created_at)) } }
+                            (operator.leads_to(&format!("/holds/{}/lift", hold.id), "", "Lift…"))
+                        }
+                    }
+                    @if holds.is_empty() { li.quiet { "Nothing is on hold." } }
+                }
+            }
+            @if operator.may_write {
+                section.card {
+                    h2 { "Hold sending" }
+                    p.quiet { "Within 5 seconds, no matching attempt starts. Publishing goes on, and no delivery loses an attempt." }
+                    (operator.action("/holds", inputs))
+                }
+            }
+        }
+    };
+    Ok(Section::Holds.page("Holds", main))
+}
+
+pub(super) async fn create(operator: Operator) -> Result<Response> {
+    let created = async {
+        let new = NewHold { account: account_in(&operator.fields)?, r#type: operator.fields.parsed("type")? };
+        // A second one would go on holding once the first is lifted.
+        if !operator.services.holds().await?.iter().any(|hold| hold.account == new.account && hold.kind == new.r#type) {
+            operator.services.create_hold(new).await?;
+        }
+        Result::<()>::Ok(())
+    };
+    match created.await {
+        Ok(()) => Ok(operator.go_to("/holds").into_response()),
+        Err(refusal) if refusal.is_ours() => Err(refusal),
+        Err(refusal) => Ok(page(&operator, &[refusal]).await?.with_status(422)),
+    }
+}
+
+pub(super) async fn ask_to_lift(operator: Operator, Id(id): Id<HoldId>) -> Result<Page> {
+    operator.require_write()?;
+    let hold = operator.services.holds().await?.into_iter().find(|hold| hold.id == id).ok_or(Failure::NoHold(id))?;
+    let (held, is_all) = operator.services.count_held(&hold.id).await?;
+    let main = html! {
+        (operator.under("/holds", "Holds"))
+        h1 { "Lift this hold?" }
+        section.card.narrow {
+            strong.figure { @if !is_all { "At least " } (count(held as u64, "delivery")) " to send" }
+            p { (held_events(&hold, true)) ", held since " (operator.zone.minute(hold.created_at)) "." }
+            p.quiet { "They start within 3 minutes. If some of those events are wrong, recall them first." }
+            div.actions {
+                (operator.action(&format!("/holds/{}/lift", hold.id), html! { button.primary { "Lift the hold" } }))
+                a.button href=(operator.to("/recalls")) { "Recall events…" }
+            }
+        }
+    };
+    Ok(Section::Holds.page("Lift this hold?", main))
+}
+
+pub(super) async fn lift(operator: Operator, Id(id): Id<HoldId>) -> Result<Redirect> {
+    match operator.services.lift_hold(&id).await {
+        Ok(()) | Err(Failure::NoHold(_)) => Ok(operator.go_to("/holds?done=lifted")),
+        Err(failure) => Err(failure.into()),
+    }
+}

@@ -1,0 +1,155 @@
+//! The operator's jobs: their list, their progress, and doing what a dry run has counted.
+
+use axum::response::Redirect;
+use maud::{Markup, html};
+use surehook_core::ids::EventId;
+use surehook_core::matching::TypePattern;
+use surehook_core::operator_job::{OperatorJob, Work};
+use surehook_core::recall::Events;
+use surehook_core::replay::{ReplayStatus, Selection};
+
+use crate::dashboard::shell::form::hidden;
+use crate::dashboard::shell::page::{Page, Section};
+use crate::dashboard::shell::parts::{BY_TIME, count, empty, job_badge, number};
+use crate::dashboard::shell::refusal::Result;
+use crate::dashboard::shell::session::{Id, Operator};
+use crate::views::job_id;
+
+const LISTED: usize = 25;
+const SHOWN_IDS: usize = 20;
+
+/// What it does, and what it has then done.
+fn verbs(job: &OperatorJob) -> (&'static str, &'static str) {
+    match &job.work {
+        Work::Replay(_) => ("Resend", "queued"),
+        Work::Recall(recall) if recall.erase => ("Erase", "erased"),
+        Work::Recall(_) => ("Recall", "recalled"),
+    }
+}
+
+fn title(job: &OperatorJob) -> String {
+    let whose = match job.accounts.only.as_deref() {
+        None => "every account".into(),
+        Some([one]) => one.to_string(),
+        Some(all) => count(all.len() as u64, "account"),
+    };
+    format!("{} for {whose}{}", verbs(job).0, if job.dry_run { " (dry run)" } else { "" })
+}
+
+fn result(job: &OperatorJob) -> String {
+    let so_far = if job.status == ReplayStatus::Running { " so far" } else { "" };
+    format!("{} {}{so_far}", count(job.matched(), "event"), if job.dry_run { "counted" } else { verbs(job).1 })
+}
+
+pub(super) async fn list(operator: Operator) -> Result<Page> {
+    let jobs = operator.services.jobs(operator.fields.cursor().as_ref(), LISTED + 1).await?;
+    let main = html! {
+        div.heading {
+            h1 { "Jobs" }
+            div.actions { (operator.leads_to("/replays", "", "Resend for accounts…")) (operator.leads_to("/recalls", "", "Recall events…")) }
+        }
+        @if jobs.is_empty() {
+            (empty("No jobs", html! { p { "Your recalls and your resends across accounts show here for 30 days." } }))
+        } @else {
+            ul.card.rows {
+                @for job in jobs.iter().take(LISTED) {
+                    li {
+                        div {
+                            a.name href=(operator.to(&format!("/jobs/{}", job.name()))) { (title(job)) }
+                            p.quiet { (result(job)) " · " (operator.zone.second(job.id.time())) }
+                        }
+                        (job_badge(job.status))
+                    }
+                }
+            }
+        }
+        (operator.pager(jobs.get(LISTED).map(|_| &jobs[LISTED - 1].id), BY_TIME))
+    };
+    Ok(Section::Jobs.page("Jobs", main).changing(jobs.iter().any(|job| job.status == ReplayStatus::Running)))
+}
+
+fn some_of(ids: &[EventId]) -> Markup {
+    html! { @for id in ids.iter().take(SHOWN_IDS) { code.chip { (id) } } @if ids.len() > SHOWN_IDS { "and " (ids.len() - SHOWN_IDS) " more" } }
+}
+
+fn facts(operator: &Operator, job: &OperatorJob) -> Markup {
+    let range = |since, until, kind: &Option<TypePattern>| {
+        html! {
+            // A recall that has had its last look has moved its start.
+            @if job.dry_run || job.status == ReplayStatus::Running || matches!(job.work, Work::Replay(_)) {
+                dt { "Published" } dd { (operator.zone.second(since)) " to " (operator.zone.second(until)) }
+            }
+            @if let Some(kind) = kind { dt { "Event type" } dd { code { (kind) } } }
+        }
+    };
+    html! {
+        dl {
+            @match &job.work {
+                Work::Recall(recall) => {
+                    @match &recall.events {
+                        Events::Range(own) => (range(own.since, own.until, &own.kind)),
+                        Events::Ids { ids, .. } => { dt { "Events" } dd { (some_of(ids)) } },
+                    }
+                    @if let Some(tag) = job.tag().map(|tag| tag.as_str()).or(operator.fields.given("tag")) { dt { "Tag" } dd { code { (tag) } } }
+                    @if !recall.not_found.is_empty() { dt { "Not found" } dd { (some_of(&recall.not_found)) } }
+                }
+                Work::Replay(all) => {
+                    @match &all.selection {
+                        Selection::Range { since, until, kind, include, .. } => {
+                            (range(*since, *until, kind))
+                            dt { "Which" } dd { @for result in include { span.chip { (format!("{result:?}")) } } }
+                        }
+                        Selection::Ids { ids, .. } => { dt { "Events" } dd { (some_of(ids)) } },
+                    }
+                    dt { "Subscriptions" }
+                    dd {
+                        (number(all.started - all.running.len() as u64)) " of " (number(all.started)) " are through"
+                        @if all.stopped > 0 { ", and " (number(all.stopped)) " of those were turned off or deleted first" }
+                    }
+                }
+            }
+            @if let Some(after) = job.accounts.after.as_ref().filter(|_| job.status == ReplayStatus::Running) { dt { "Accounts" } dd { "Has got past " (after) } }
+            dt { "Started" } dd { (operator.zone.second(job.id.time())) }
+        }
+    }
+}
+
+pub(super) async fn show(operator: Operator, Id(id): Id<String>) -> Result<Page> {
+    let job = operator.services.job(&job_id(&id)?).await?;
+    let (is_running, is_recall) = (job.status == ReplayStatus::Running, matches!(job.work, Work::Recall(_)));
+    // Without the address that the form led to, a recall by a tag could not be told from one of everything.
+    let knows_tag = operator.fields.pairs().any(|(name, _)| name == "tag");
+    let may_confirm = job.dry_run && job.status == ReplayStatus::Done && job.matched() > 0 && knows_tag;
+    let main = html! {
+        (operator.under("/jobs", "Jobs"))
+        h1 { (title(&job)) " " (job_badge(job.status)) }
+        div.narrow {
+            section.card {
+                strong.figure role="status" { (result(&job)) }
+                div {
+                    @if is_running { progress aria-label="Running" {} p.quiet { "It starts within a minute, and goes on if you leave this page." } }
+                    @else if job.dry_run { p { "Nothing has been changed. " @if may_confirm && is_recall { "What follows cannot be undone." } } }
+                    @else if !is_recall { p { "An endpoint that refuses them shows under " a href=(operator.to("")) { "who is failing" } "." } }
+                }
+                @if is_running { (operator.action(&format!("/jobs/{}/cancel", job.name()), html! { button { "Stop this job" } })) }
+                @if may_confirm {
+                    (operator.action(&format!("/jobs/{}/confirm", job.name()), html! {
+                        (hidden("tag", operator.fields.text("tag")))
+                        button class=(if is_recall { "danger" } else { "primary" }) { (verbs(&job).0) " " (count(job.matched(), "event")) }
+                    }))
+                }
+            }
+            section.card { (facts(&operator, &job)) }
+        }
+    };
+    Ok(Section::Jobs.page(&title(&job), main).changing(is_running))
+}
+
+pub(super) async fn confirm(operator: Operator, Id(id): Id<String>) -> Result<Redirect> {
+    let job = operator.services.start_for_real(&job_id(&id)?, operator.fields.parsed("tag")?).await?;
+    Ok(operator.go_to(&format!("/jobs/{}", job.name())))
+}
+
+pub(super) async fn cancel(operator: Operator, Id(id): Id<String>) -> Result<Redirect> {
+    Ok(operator.go_to(&format!("/jobs/{}", operator.services.cancel_job(&job_id(&id)?).await?.name())))
+}

@@ -1,0 +1,34 @@
+//! The operator's pages across accounts. From them, an account's own pages open under `/accounts/{account}`.
+
+mod ailing;
+mod catalog;
+mod holds;
+mod job_forms;
+mod jobs;
+mod search;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::routing::{get, post};
+
+use crate::Api;
+
+pub(super) fn routes() -> Router<Arc<Api>> {
+    Router::new()
+        .route("/", get(ailing::list))
+        .route("/search", get(search::find))
+        .route("/holds", get(holds::list).post(holds::create))
+        .route("/holds/{id}/lift", get(holds::ask_to_lift).post(holds::lift))
+        .route("/jobs", get(jobs::list))
+        .route("/jobs/{id}", get(jobs::show))
+        .route("/jobs/{id}/confirm", post(jobs::confirm))
+        .route("/jobs/{id}/cancel", post(jobs::cancel))
+        .route("/recalls", get(job_forms::blank_recall).post(job_forms::count_recall))
+        .route("/replays", get(job_forms::blank_replay).post(job_forms::count_replay))
+        .route("/new-type", get(catalog::blank).post(catalog::create))
+        .route("/types", get(catalog::list))
+        .route("/types/{id}", get(catalog::show))
+        .route("/types/{id}/edit", get(catalog::filled).post(catalog::update))
+        .route("/types/{id}/archive", post(catalog::archive))
+}

@@ -1,0 +1,43 @@
+//! The fields of a bulk replay, which an owner's form and the operator's share.
+
+use maud::{Markup, html};
+use surehook_core::replay::{EventResult, NewReplay};
+use surehook_core::time::{Rfc3339, Time};
+
+use super::shell::fields::Fields;
+use super::shell::form::{Form, hidden};
+use super::shell::refusal::{Refusal, Result};
+use super::shell::session::Session;
+
+const RESULTS: [(&str, EventResult, &str); 4] = [
+    ("failed", EventResult::Failed, "Events that failed"),
+    ("missed", EventResult::Missed, "Events that came while it was off"),
+    ("pending", EventResult::Pending, "Deliveries that wait for a retry, which are tried now"),
+    ("delivered", EventResult::Delivered, "Events that have arrived already, which arrive a second time"),
+];
+
+pub(super) fn replay_fields(session: &Session, form: &Form<'_>) -> Markup {
+    html! {
+        div.columns { (form.range(session)) }
+        (form.text("type", "Event type", "Optional. A type such as invoice.paid, or a prefix such as invoice.*"))
+        fieldset { legend { "Which" } (hidden("hasInclude", 1)) @for (value, _, words) in RESULTS { (form.check("include", value, words)) } }
+    }
+}
+
+pub(super) fn replay_in(session: &Session, fields: &Fields) -> Result<NewReplay> {
+    let (since, until) = session.zone.range(fields)?;
+    let ticked = RESULTS.iter().filter(|(value, ..)| fields.all("include").any(|own| own == *value));
+    let include = Some(ticked.map(|(_, result, _)| *result).collect::<Vec<_>>()).filter(|all| !all.is_empty());
+    if include.is_none() && fields.has("hasInclude") {
+        return Err(Refusal::invalid("tick at least one kind of event to resend"));
+    }
+    let since = Some(Rfc3339(since.ok_or_else(|| Refusal::at("since", "is needed"))?));
+    Ok(NewReplay { since, until: until.map(Rfc3339), r#type: fields.parsed("type")?, include, ..NewReplay::default() })
+}
+
+/// What the form holds at first.
+pub(super) fn usual_replay(session: &Session, since: Time) -> Fields {
+    let mut fields = Fields::default().with("since", session.zone.input(since));
+    fields.extend([("include", "failed"), ("include", "missed")]);
+    fields
+}

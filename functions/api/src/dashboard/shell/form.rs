@@ -1,0 +1,149 @@
+//! Forms, and their fields with what was typed and what is wrong with it.
+
+use std::cell::RefCell;
+
+use maud::{Markup, html};
+
+use super::fields::Fields;
+use super::refusal::Refusal;
+use super::session::Session;
+
+pub fn hidden(name: &str, value: impl ToString) -> Markup {
+    html! { input type="hidden" name=(name) value=(value.to_string()); }
+}
+
+pub fn all_hidden(fields: &Fields) -> Markup {
+    html! { @for (name, value) in fields.pairs() { (hidden(name, value)) } }
+}
+
+impl Session {
+    /// A form that acts. It is left out for someone who may only read.
+    pub fn action(&self, path: &str, content: Markup) -> Markup {
+        html! {
+            @if self.may_write {
+                form method="post" action=(self.to(path)) {
+                    (hidden("formToken", &self.form_token)) (hidden("once", &self.once)) (hidden("from", &self.here))
+                    (content)
+                }
+            }
+        }
+    }
+
+    /// A link to a page that acts. It is left out likewise.
+    pub fn leads_to(&self, path: &str, class: &str, words: &str) -> Markup {
+        html! { @if self.may_write { a class={ "button " (class) } href=(self.to(path)) { (words) } } }
+    }
+}
+
+pub struct Form<'a> {
+    pub values: &'a Fields,
+    refusals: &'a [Refusal],
+    /// The name and the label of each field so far that is at fault.
+    marked: RefCell<Vec<(String, String)>>,
+}
+
+/// What a field's control needs.
+struct Control<'a> {
+    name: &'a str,
+    value: &'a str,
+    is_invalid: Option<&'static str>,
+    described_by: Option<String>,
+    has_focus: bool,
+}
+
+impl<'a> Form<'a> {
+    pub fn new(values: &'a Fields, refusals: &'a [Refusal]) -> Self {
+        Self { values, refusals, marked: RefCell::default() }
+    }
+
+    /// Whether any field whose name starts with one of `names` is filled in or at fault.
+    pub fn concerns(&self, names: &[&str]) -> bool {
+        let filled = self.values.pairs().filter(|(_, value)| !value.is_empty()).map(|(name, _)| name);
+        let mut all = filled.chain(self.refusals.iter().filter_map(|refusal| refusal.field.as_deref()));
+        all.any(|name| names.iter().any(|start| name.starts_with(start)))
+    }
+
+    /// All that is wrong. Call it after the fields, and show it before them.
+    pub fn summary(&self) -> Markup {
+        let marked = self.marked.borrow();
+        html! {
+            @if !self.refusals.is_empty() {
+                div.notice.bad role="alert" {
+                    div {
+                        @for refusal in self.refusals {
+                            @match marked.iter().find(|(name, _)| Some(name) == refusal.field.as_ref()) {
+                                Some((name, label)) => p { a href={ "#" (name) } { (label) } ": " (refusal.words()) "." },
+                                None => p.sentence { (refusal.words()) "." },
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    fn field(&self, name: &str, label: &str, hint: &str, control: impl FnOnce(Control<'_>) -> Markup) -> Markup {
+        let refusal = self.refusals.iter().find(|refusal| refusal.field.as_deref() == Some(name));
+        let has_focus = refusal.is_some() && self.marked.borrow().is_empty();
+        self.marked.borrow_mut().extend(refusal.map(|_| (name.to_owned(), label.to_owned())));
+        let described_by = (refusal.is_some() || !hint.is_empty()).then(|| format!("{name}-note"));
+        let (value, is_invalid) = (self.values.untrimmed(name), refusal.map(|_| "true"));
+        html! {
+            div.field {
+                label for=(name) { (label) }
+                (control(Control { name, value, is_invalid, described_by: described_by.clone(), has_focus }))
+                @if let Some(id) = described_by {
+                    div id=(id) {
+                        @if let Some(refusal) = refusal { p.fault.sentence { (refusal.words()) "." } }
+                        @if !hint.is_empty() { small { (hint) } }
+                    }
+                }
+            }
+        }
+    }
+
+    /// `kind` is the input's type.
+    pub fn input(&self, kind: &str, name: &str, label: &str, hint: &str) -> Markup {
+        let autocomplete = if kind == "password" { "new-password" } else { "off" };
+        self.field(name, label, hint, |Control { name, value, is_invalid, described_by, has_focus }| {
+            html! {
+                input type=(kind) id=(name) name=(name) value=(value) autocomplete=(autocomplete) spellcheck="false"
+                    aria-invalid=[is_invalid] aria-describedby=[described_by] autofocus[has_focus];
+            }
+        })
+    }
+
+    pub fn text(&self, name: &str, label: &str, hint: &str) -> Markup {
+        self.input("text", name, label, hint)
+    }
+
+    pub fn area(&self, name: &str, label: &str, hint: &str) -> Markup {
+        self.field(name, label, hint, |Control { name, value, is_invalid, described_by, has_focus }| html! {
+            textarea id=(name) name=(name) rows=(value.lines().count().clamp(3, 16)) autocomplete="off" spellcheck="false"
+                aria-invalid=[is_invalid] aria-describedby=[described_by] autofocus[has_focus] { (value) }
+        })
+    }
+
+    /// Each of `options` is a value and its words.
+    pub fn select(&self, name: &str, label: &str, hint: &str, options: &[(&str, &str)]) -> Markup {
+        self.field(name, label, hint, |Control { name, value, is_invalid, described_by, has_focus }| html! {
+            select id=(name) name=(name) aria-invalid=[is_invalid] aria-describedby=[described_by] autofocus[has_focus] {
+                @for (own, words) in options { option value=(own) selected[*own == value] { (words) } }
+            }
+        })
+    }
+
+    pub fn check(&self, name: &str, value: &str, words: impl maud::Render) -> Markup {
+        html! {
+            label.check { input type="checkbox" name=(name) value=(value) checked[self.values.items(name).any(|own| own == value)]; span { (words) } }
+        }
+    }
+
+    /// The fields that [`Zone::range`](super::zone::Zone::range) reads.
+    pub fn range(&self, session: &Session) -> Markup {
+        html! {
+            (self.input("datetime-local", "since", &format!("From ({})", session.zone.name), ""))
+            (self.input("datetime-local", "until", "To", ""))
+        }
+    }
+}

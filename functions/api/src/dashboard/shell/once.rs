@@ -1,0 +1,70 @@
+//! A form acts once. A double click or a reload gets the first result, as with an `Idempotency-Key`.
+//!
+//! Each showing of a page gives its forms a new key. The same key with other values is another action.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::Method;
+use axum::http::header::LOCATION;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Redirect, Response};
+use serde::{Deserialize, Serialize};
+use surehook_core::time::hours;
+use surehook_service::keyed_calls::{Answer, Begun};
+use surehook_store::Error;
+
+use super::page::Page;
+use super::refusal::Result;
+use super::session::Session;
+use crate::Api;
+
+#[derive(Serialize, Deserialize)]
+enum Outcome {
+    Redirect(String),
+    Page(Page),
+}
+
+impl Outcome {
+    /// `None` unless the form has done its work.
+    fn of(response: &Response) -> Option<Self> {
+        match response.headers().get(LOCATION) {
+            Some(location) => Some(Self::Redirect(location.to_str().ok()?.to_owned())),
+            None => response.extensions().get().filter(|_| response.status().is_success()).cloned().map(Self::Page),
+        }
+    }
+}
+
+pub async fn once(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Result<Response> {
+    let session = request.extensions().get::<Session>().filter(|session| session.fields.given("once").is_some());
+    let Some(session) = session.filter(|_| request.method() == Method::POST) else {
+        return Ok(next.run(request).await);
+    };
+    // The form holds its key, and a token that only this link's holder has.
+    let (path, form) = (session.here.clone(), session.fields.to_string());
+    let call = [b"form".as_slice(), path.as_bytes(), form.as_bytes()];
+    let this_try = match api.services.begin_keyed(&api.keyring, &call, &[], hours(24)).await? {
+        Begun::Try(this_try) => this_try,
+        Begun::Answered(Answer { body, .. }) => {
+            return Ok(match serde_json::from_slice(&body).map_err(Error::during("read a form's result"))? {
+                Outcome::Redirect(to) => Redirect::to(&to).into_response(),
+                Outcome::Page(page) => page.into_response(),
+            });
+        }
+    };
+
+    request.extensions_mut().insert(this_try.ids());
+    let response = next.run(request).await;
+    let stored = match Outcome::of(&response) {
+        Some(outcome) => {
+            let body = serde_json::to_vec(&outcome).expect("is only text");
+            this_try.succeeded(&Answer { status: response.status().as_u16(), body }).await
+        }
+        None if response.status().is_client_error() => this_try.was_refused().await,
+        None => Ok(()),
+    };
+    if let Err(error) = stored {
+        tracing::warn!(%error, "a form's result was not stored; a repeat will run again, and find its work done");
+    }
+    Ok(response)
+}

@@ -1,0 +1,84 @@
+//! What a handler returns: a page without its frame.
+
+use axum::Extension;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use maud::Markup;
+use serde::{Deserialize, Serialize};
+
+/// A tab of the navigation.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Section {
+    Subscriptions,
+    Deliveries,
+    Events,
+    Resends,
+    Catalog,
+    Failing,
+    Search,
+    Holds,
+    Jobs,
+}
+
+impl Section {
+    pub(super) const OF_ACCOUNT: [Self; 5] =
+        [Self::Subscriptions, Self::Deliveries, Self::Events, Self::Resends, Self::Catalog];
+    pub(super) const OF_OPERATOR: [Self; 5] = [Self::Failing, Self::Search, Self::Holds, Self::Jobs, Self::Catalog];
+
+    /// Its name and its path.
+    pub(super) fn tab(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Subscriptions => ("Subscriptions", ""),
+            Self::Deliveries => ("Deliveries", "/deliveries"),
+            Self::Events => ("Events", "/events"),
+            Self::Resends => ("Resends", "/replays"),
+            Self::Catalog => ("Event types", "/types"),
+            Self::Failing => ("Failing", ""),
+            Self::Search => ("Accounts", "/search"),
+            Self::Holds => ("Holds", "/holds"),
+            Self::Jobs => ("Jobs", "/jobs"),
+        }
+    }
+
+    pub fn page(self, title: &str, main: Markup) -> Page {
+        Page {
+            section: Some(self),
+            title: title.to_owned(),
+            main: main.into_string(),
+            is_changing: false,
+            goes_on_at: None,
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Page {
+    pub(super) section: Option<Section>,
+    pub(super) title: String,
+    /// Markup.
+    pub(super) main: String,
+    /// The script keeps such a page up to date, in place.
+    pub(super) is_changing: bool,
+    /// Where a search that has found nothing yet goes on. The script follows it.
+    pub(super) goes_on_at: Option<String>,
+}
+
+impl Page {
+    pub fn changing(self, is_changing: bool) -> Self {
+        Self { is_changing, ..self }
+    }
+
+    pub fn going_on_at(self, goes_on_at: Option<String>) -> Self {
+        Self { goes_on_at, ..self }
+    }
+
+    pub fn with_status(self, status: u16) -> Response {
+        (StatusCode::from_u16(status).expect("is a status"), Extension(self)).into_response()
+    }
+}
+
+impl IntoResponse for Page {
+    fn into_response(self) -> Response {
+        self.with_status(200)
+    }
+}

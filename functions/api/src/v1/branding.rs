@@ -1,0 +1,45 @@
+//! The operator's name, logo and colour.
+
+use axum::Json;
+use serde::Serialize;
+use surehook_core::account::Label;
+use surehook_core::branding::{Branding, BrandingChange, Color, Logo};
+use surehook_service::Services;
+use utoipa::ToSchema;
+
+use crate::auth::ForOperator;
+use crate::{Body, Result};
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Branding)]
+pub(crate) struct BrandingView {
+    name: Option<Label>,
+    logo: Option<Logo>,
+    color: Option<Color>,
+}
+
+async fn view(services: &Services, branding: Branding) -> Result<Json<BrandingView>> {
+    Ok(Json(BrandingView { logo: services.logo_of(&branding).await?, name: branding.name, color: branding.color }))
+}
+
+/// Read the name, logo and colour of pages and emails
+#[utoipa::path(
+    get, path = "/v1/admin/branding", operation_id = "getBranding", tag = "operator",
+    responses((status = 200, description = "The branding", body = BrandingView)),
+)]
+pub(crate) async fn read(ForOperator(services): ForOperator) -> Result<Json<BrandingView>> {
+    view(&services, services.branding().await?).await
+}
+
+/// Set the name, logo and colour of pages and emails
+#[utoipa::path(
+    put, path = "/v1/admin/branding", operation_id = "putBranding", tag = "operator",
+    request_body = BrandingChange,
+    responses((status = 200, description = "The branding", body = BrandingView)),
+)]
+pub(crate) async fn put(
+    ForOperator(services): ForOperator,
+    Body(change): Body<BrandingChange>,
+) -> Result<Json<BrandingView>> {
+    view(&services, services.change_branding(&change).await?).await
+}

@@ -1,0 +1,79 @@
+//! Links to an account's dashboard, and to the operator's pages.
+
+use axum::Json;
+use axum::http::{HeaderMap, StatusCode};
+use serde::Serialize;
+use surehook_core::ids::AccountId;
+use surehook_core::portal::NewPortalLink;
+use surehook_core::time::Rfc3339;
+use surehook_service::Services;
+use surehook_service::links::Link;
+use utoipa::ToSchema;
+
+use crate::auth::{ForOperator, LinkMaker};
+use crate::dashboard::Site;
+use crate::input::Path;
+use crate::{Body, Result};
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct PortalLink {
+    url: String,
+    expires_at: Rfc3339,
+}
+
+type Created = (StatusCode, Json<PortalLink>);
+
+fn created(site: Site, link: &Link, services: &Services, headers: &HeaderMap) -> Created {
+    let url = site.link_with(&link.token, services, headers);
+    (StatusCode::CREATED, Json(PortalLink { url, expires_at: Rfc3339(link.expires_at) }))
+}
+
+/// Create a sign-in link to an account's dashboard
+#[utoipa::path(
+    post, path = "/v1/accounts/{account}/portal", operation_id = "createPortalLink", tag = "accounts",
+    request_body = NewPortalLink,
+    responses((status = 201, description = "The link", body = PortalLink)),
+)]
+pub(crate) async fn create(
+    LinkMaker(services): LinkMaker,
+    Path(account): Path<AccountId>,
+    headers: HeaderMap,
+    Body(new): Body<NewPortalLink>,
+) -> Result<Created> {
+    Ok(created(Site::Account, &services.create_link(account, new).await?, &services, &headers))
+}
+
+/// End all links to an account's dashboard
+#[utoipa::path(
+    delete, path = "/v1/accounts/{account}/portal", operation_id = "endPortalLinks", tag = "accounts",
+    responses((status = 204, description = "Ended")),
+)]
+pub(crate) async fn end(ForOperator(services): ForOperator, Path(account): Path<AccountId>) -> Result<StatusCode> {
+    services.end_links(&account).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Create a sign-in link to the operator's pages
+#[utoipa::path(
+    post, path = "/v1/admin/portal", operation_id = "createOperatorLink", tag = "operator",
+    request_body = NewPortalLink,
+    responses((status = 201, description = "The link", body = PortalLink)),
+)]
+pub(crate) async fn create_for_operator(
+    ForOperator(services): ForOperator,
+    headers: HeaderMap,
+    Body(new): Body<NewPortalLink>,
+) -> Result<Created> {
+    Ok(created(Site::Operator, &services.create_operator_link(new).await?, &services, &headers))
+}
+
+/// End all links to the operator's pages
+#[utoipa::path(
+    delete, path = "/v1/admin/portal", operation_id = "endOperatorLinks", tag = "operator",
+    responses((status = 204, description = "Ended")),
+)]
+pub(crate) async fn end_for_operator(ForOperator(services): ForOperator) -> Result<StatusCode> {
+    services.end_operator_links().await?;
+    Ok(StatusCode::NO_CONTENT)
+}

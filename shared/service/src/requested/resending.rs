@@ -1,0 +1,134 @@
+//! Resending as a person means it: what still waits is tried now and not sent twice.
+
+use std::collections::{BTreeMap, HashSet};
+
+use futures::future::try_join_all;
+use surehook_core::delivery::{Delivery, Status};
+use surehook_core::event::Event;
+use surehook_core::ids::{DeliveryId, EventId, SubscriptionId};
+use surehook_core::replay::{EventResult, Replay, Selection};
+use surehook_core::subscription::Subscription;
+use surehook_store::table::Stored;
+
+use crate::log::Sequel;
+use crate::redeliver::Latest;
+use crate::replay::require_active;
+use crate::{Caller, Failure, Result};
+
+pub enum Resent {
+    New(DeliveryId),
+    /// A delivery of the event was still waiting, and is tried now.
+    Retried(DeliveryId),
+    /// The event has arrived meanwhile, so nothing was sent.
+    Arrived,
+}
+
+/// Deliveries that somebody picked, by what can be done for them. Each event is there once for a subscription.
+#[derive(Default)]
+pub struct Picked {
+    pub undelivered: Vec<Delivery>,
+    pub arrived: Vec<Delivery>,
+    pub waiting: Vec<Delivery>,
+    /// How many cannot be sent: their subscription is off, or they or their events are gone.
+    pub unsendable: usize,
+    subscriptions: Vec<Stored<Subscription>>,
+}
+
+pub struct Started {
+    pub replays: Vec<Replay>,
+    /// Whether some subscriptions got none, such as at an hourly limit.
+    pub is_partial: bool,
+}
+
+impl Picked {
+    fn subscription_of(&self, row: &Delivery) -> &Stored<Subscription> {
+        self.subscriptions.iter().find(|one| one.uid == row.id.subscription).expect("was sorted by it")
+    }
+}
+
+impl Caller {
+    pub async fn resend_or_retry(
+        &self,
+        subscription: Stored<Subscription>,
+        event: &Event,
+        only_undelivered: bool,
+    ) -> Result<Resent> {
+        let (subscription, request) = (require_active(subscription)?, self.services.new_ids().seq);
+        let history = self.services.table.recent_history(&event.tenant, &event.id, &subscription.uid).await?;
+        let history = history.ok_or_else(|| Failure::NoEvent(event.id.clone()))?;
+        // An earlier try at this call must be completed, and not be taken for somebody else's delivery.
+        if history.pointer(&subscription.uid, &request).is_none() {
+            match self.services.latest(&history, &subscription, &self.policy).await? {
+                Latest::Waiting(row) => return Ok(Resent::Retried(self.retry(&subscription, &row).await?.id)),
+                Latest::Over(EventResult::Delivered, _) if only_undelivered => return Ok(Resent::Arrived),
+                _ => {}
+            }
+        }
+        Ok(Resent::New(self.send_again(event, &[subscription], false).await?.remove(0).id))
+    }
+
+    pub async fn sort_picked(&self, ids: &[DeliveryId]) -> Result<Picked> {
+        let (table, now, subscriptions) = (&self.services.table, self.services.now(), self.subscriptions().await?);
+        let stored = table.deliveries(&self.account.tenant, ids).await?;
+        let shown = |row: Stored<Delivery>| {
+            let subscription = subscriptions.iter().find(|one| one.uid == row.id.subscription && one.is_active())?;
+            row.into_inner().as_logged(subscription, &self.policy, now)
+        };
+        let mut rows: Vec<Delivery> = stored.into_iter().filter_map(shown).collect();
+        let mut events = table.events_of(&rows.iter().collect::<Vec<_>>()).await?.into_iter();
+        rows.retain(|row| {
+            let can_be_sent = |event: Event| event.is_retained(&self.policy, now) && !event.is_recalled();
+            events.next().is_some_and(|event| event.is_ok_and(can_be_sent)) || row.waiting().is_some()
+        });
+
+        let mut picked = Picked { unsendable: ids.len() - rows.len(), subscriptions, ..Picked::default() };
+        let (mut sequels, mut seen) = (self.sequels(&rows, &picked.subscriptions).await?, HashSet::new());
+        rows.sort_by(|a, b| b.id.cmp(&a.id));
+        for row in rows.into_iter().filter(|row| seen.insert((row.event_seq.clone(), row.id.subscription.clone()))) {
+            match (row.status(), sequels.remove(&row.id)) {
+                (Status::Pending, _) => picked.waiting.push(row),
+                (Status::Failed, Some(Sequel::Waiting(later))) => picked.waiting.push(*later),
+                (Status::Failed, None) => picked.undelivered.push(row),
+                (Status::Delivered, _) | (_, Some(Sequel::Arrived(_))) => picked.arrived.push(row),
+            }
+        }
+        Ok(picked)
+    }
+
+    /// Tries the waiting ones now. The others become one bulk replay for each subscription, so that they use up
+    /// little of the hourly limit.
+    pub async fn resend_picked(&self, picked: &Picked, only_undelivered: bool) -> Result<Started> {
+        let mut events: BTreeMap<&SubscriptionId, (&Subscription, Vec<EventId>)> = BTreeMap::new();
+        for row in picked.undelivered.iter().chain(picked.arrived.iter().filter(|_| !only_undelivered)) {
+            let entry = events.entry(&row.subscription).or_insert((picked.subscription_of(row), Vec::new()));
+            entry.1.push(row.event.clone());
+        }
+        let (call, mut started) = (self.services.new_ids().seq, Started { replays: Vec::new(), is_partial: false });
+        for (subscription, ids) in events.into_values() {
+            let replay =
+                Replay::new(call.for_subscription(&subscription.uid), subscription, Selection::Ids { ids, done: 0 });
+            match self.queue_replay(Replay { only_undelivered, ..replay }).await {
+                Ok(replay) => started.replays.push(replay),
+                // A refusal would invite sending them all again.
+                Err(Failure::RateLimited { .. }) if !started.replays.is_empty() => started.is_partial = true,
+                Err(failure) => return Err(failure),
+            }
+        }
+        let retries = picked.waiting.iter().map(|row| self.retry(picked.subscription_of(row), row));
+        try_join_all(retries.map(unless_finished).collect::<Vec<_>>()).await?;
+        Ok(started)
+    }
+
+    /// Cancels the waiting ones.
+    pub async fn cancel_picked(&self, picked: &Picked) -> Result<()> {
+        let cancels = picked.waiting.iter().map(|row| self.cancel(picked.subscription_of(row), row));
+        try_join_all(cancels.map(unless_finished).collect::<Vec<_>>()).await.map(drop)
+    }
+}
+
+async fn unless_finished(steering: impl Future<Output = Result<Delivery>>) -> Result<()> {
+    match steering.await {
+        Err(Failure::DeliveryFinished(_)) => Ok(()),
+        other => other.map(drop),
+    }
+}
