@@ -1,18 +1,14 @@
 //! `surehook accounts`, `surehook keys` and `surehook operator-keys`.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use reqwest::Method;
 use serde_json::{Value, json};
 use surehook_core::format::Format;
 use surehook_core::ids::{AccountId, Uid};
 use surehook_core::policy::PolicyChoice;
-use surehook_core::time::days;
 
-use crate::client::{Client, Failure, given, text};
-use crate::deliveries::duration;
-use crate::output::print;
+use crate::client::{Client, Failure, given};
+use crate::dashboard::Link;
 
 #[derive(clap::Subcommand)]
 pub enum Accounts {
@@ -42,18 +38,15 @@ pub enum Accounts {
         #[arg(long)]
         yes: bool,
     },
-    /// Print a sign-in link to an account's dashboard
+    /// Print a sign-in link to an account's dashboard, or end all of them
     Portal {
         id: AccountId,
-        /// Up to a day
-        #[arg(long, default_value = "1h", value_parser = duration)]
-        lifetime: Duration,
         #[command(flatten)]
-        holder: Holder,
+        link: Link,
     },
 }
 
-#[derive(Default, clap::Args)]
+#[derive(clap::Args)]
 pub struct Holder {
     /// Whose hourly limits it uses
     #[arg(long)]
@@ -64,21 +57,9 @@ pub struct Holder {
 }
 
 impl Holder {
-    fn fields(&self) -> Value {
+    pub fn fields(&self) -> Value {
         json!({"user": self.user, "scope": self.read_only.then_some("read")})
     }
-
-    async fn portal_link(&self, api: &Client, account: &str, lifetime: Duration) -> Result<Value, Failure> {
-        let mut fields = self.fields();
-        fields["lifetimeSeconds"] = lifetime.as_secs().into();
-        api.call(Method::POST, &format!("/v1/accounts/{account}/portal"), fields).await
-    }
-}
-
-pub async fn print_portal_link(api: &Client, account: &str) -> Result<()> {
-    let link = Holder::default().portal_link(api, account, days(1)).await?;
-    _ = print(format_args!("The dashboard of `{account}`, for a day:\n\n  {}\n", text(&link["url"])));
-    Ok(())
 }
 
 impl Accounts {
@@ -98,10 +79,7 @@ impl Accounts {
                 Err(Failure::Usage("this erases all of the account's data; add --yes").into())
             }
             Self::Delete { id, .. } => delete(api, &path(&id), id.as_str()).await,
-            Self::Portal { id, lifetime, holder } => {
-                let link = holder.portal_link(api, id.as_str(), lifetime).await?;
-                output.line(text(&link["url"]), &link)
-            }
+            Self::Portal { id, link } => link.run(api, &format!("/v1/accounts/{id}/portal")).await,
         }
     }
 }

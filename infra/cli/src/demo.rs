@@ -11,8 +11,8 @@ use reqwest::Method;
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use crate::accounts::print_portal_link;
 use crate::client::Client;
+use crate::dashboard::print_links;
 
 const ACCOUNT: &str = "demo";
 
@@ -42,7 +42,7 @@ pub async fn run(api: &Client) -> Result<()> {
             api.call(Method::POST, "/v1/webhooks", json!({"id": id, "url": url})).await?;
         }
     }
-    print_portal_link(&api, ACCOUNT).await?;
+    print_links(&api, ACCOUNT).await?;
     println!("The account `{ACCOUNT}` has a healthy endpoint, and a flaky one that fails each first attempt:\n");
     let event = json!({"account": ACCOUNT, "type": "invoice.paid", "data": {"amount": 4200, "currency": "eur"}});
     api.call(Method::POST, "/v1/events", event).await?;

@@ -12,8 +12,8 @@ use surehook_local::{Local, Options};
 use surehook_service::settings::{Environment, Settings};
 use tracing::Level;
 
-use crate::accounts::print_portal_link;
 use crate::client::{Client, fits_a_header};
+use crate::dashboard::print_links;
 use crate::output::print;
 use crate::{console, demo};
 
@@ -80,7 +80,7 @@ pub async fn run(args: Args) -> Result<()> {
     if args.demo {
         demo::run(&api).await?;
     } else if let Some(account) = api.get("/v1/accounts", &[("limit", 1)]).await?["data"][0]["id"].as_str() {
-        print_portal_link(&api, account).await?;
+        print_links(&api, account).await?;
     }
     tokio::signal::ctrl_c().await?;
     local.stop().await;

@@ -5,6 +5,7 @@ mod catalog;
 mod checker;
 mod client;
 mod console;
+mod dashboard;
 mod deliveries;
 mod demo;
 mod dev;
@@ -66,6 +67,10 @@ enum Command {
     /// Create, list and revoke your own keys that open less than the admin key
     #[command(subcommand)]
     OperatorKeys(accounts::OperatorKeys),
+    /// Print a sign-in link to your own pages: who is failing, search, holds, recalls and jobs
+    Portal(dashboard::Link),
+    /// Show or set the name, logo and colour of pages and emails
+    Branding(dashboard::Branding),
     /// Manage an account's subscriptions
     #[command(subcommand)]
     Webhooks(subscriptions::Webhooks),
@@ -133,6 +138,8 @@ async fn run(Cli { command, connection }: Cli) -> Result<()> {
         Command::Dev(args) => dev::run(args).await,
         Command::Accounts(command) => command.run(&connection.open()?).await,
         Command::Keys(command) => command.run(&connection.open()?).await,
+        Command::Portal(link) => link.run(&connection.open()?, dashboard::OPERATORS_LINKS).await,
+        Command::Branding(args) => args.run(&connection.open()?).await,
         Command::Webhooks(command) => command.run(&connection.open()?).await,
         Command::EventTypes(command) => command.run(&connection.open()?).await,
         Command::Import(args) => import::run(args, &connection.open()?).await,
