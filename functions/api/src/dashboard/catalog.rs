@@ -44,7 +44,7 @@ pub(super) async fn list(session: &Session, services: &Services, viewer: &Viewer
     let turn = Turn { past: session.fields.cursor(), descending: false, limit: LISTED };
     let Listed { items, rest } = services.event_types(&turn, viewer, session.account.is_none()).await?;
     let main = html! {
-        div.heading { h1 { "Event types" } (buttons) }
+        div.heading { h1 { "Catalog of event types" } (buttons) }
         @if items.is_empty() {
             (empty("No event types are described yet", html! { p { "A subscription can still ask for any type by its name, or for all events." } }))
         }
@@ -63,12 +63,12 @@ pub(super) async fn list(session: &Session, services: &Services, viewer: &Viewer
         }
         (session.pager(items.last().filter(|_| !matches!(rest, Rest::Nothing)).map(|last| &last.name), BY_NAME))
     };
-    Ok(Section::Catalog.page("Event types", main))
+    Ok(Section::Catalog.page("Catalog", main))
 }
 
 pub(super) fn show(session: &Session, definition: &Definition, buttons: Markup, more: Markup) -> Page {
     let main = html! {
-        (session.under("/types", "Event types"))
+        (session.under("/types", "Catalog"))
         div.heading { h1 { (definition.name) " " (badges(definition)) } div.actions { (buttons) } }
         @if !definition.description.trim().is_empty() { section.card { p.prose { (definition.description) } } }
         div.columns {

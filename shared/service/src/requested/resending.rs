@@ -57,7 +57,9 @@ impl Caller {
         let history = self.services.table.recent_history(&event.tenant, &event.id, &subscription.uid).await?;
         let history = history.ok_or_else(|| Failure::NoEvent(event.id.clone()))?;
         // An earlier try at this call must be completed, and not be taken for somebody else's delivery.
-        if history.pointer(&subscription.uid, &request).is_none() {
+        if history.pointer(&subscription.uid, &request).is_none()
+            && history.deliveries(&subscription.uid).next().is_some()
+        {
             match self.services.latest(&history, &subscription, &self.policy).await? {
                 Latest::Waiting(row) => return Ok(Resent::Retried(self.retry(&subscription, &row).await?.id)),
                 Latest::Over(EventResult::Delivered, _) if only_undelivered => return Ok(Resent::Arrived),

@@ -93,7 +93,7 @@ fn standing(visitor: &Visitor, event: &Event, subscription: &Subscription, lates
             }
             @if subscription.is_active() {
                 (visitor.action(&format!("/events/{}/resend", event.id), html! {
-                    (hidden("webhook", &subscription.id)) @if is_owed { (hidden("onlyUndelivered", 1)) }
+                    (hidden("webhook", &subscription.id)) @if is_owed || latest.is_none() { (hidden("onlyUndelivered", 1)) }
                     button.primary[is_owed] aria-label={ (button) ": " (subscription.id) } { (button) }
                 }))
             }

@@ -19,7 +19,7 @@ pub(super) fn card(visitor: &Visitor, id: &SubscriptionId, facts: &SecretFacts) 
         section.card {
             h2 { "Signing secret" }
             p.quiet { "Every request is signed by Standard Webhooks, so that you can tell it is ours." }
-            @if let Some(key) = &facts.public_key { (block("Public key", key)) }
+            @if let Some(key) = &facts.public_key { p { "Verify with this public key:" } (block("Public key", key)) }
             @if visitor.caller.may_read_secrets() { (visitor.action(&format!("{}/reveal", path_of(id)), html! { button { "Show the secret" } })) }
             @if visitor.may_write {
                 details {

@@ -137,7 +137,7 @@ impl Frame<'_> {
                                 span.quiet { @if *site == Site::Operator { "Operator" } @else { "Webhooks" } }
                             }
                             @if let Some(url) = &look.return_url {
-                                a.clipped href=(url) target="_top" { "← Back to " (name) }
+                                a.clipped href=(url) target="_top" { "← Back" span.wide-only { " to " (name) } }
                             }
                         }
                         (navigation)

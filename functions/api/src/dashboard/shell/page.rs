@@ -32,7 +32,7 @@ impl Section {
             Self::Deliveries => ("Deliveries", "/deliveries"),
             Self::Events => ("Events", "/events"),
             Self::Resends => ("Resends", "/replays"),
-            Self::Catalog => ("Event types", "/types"),
+            Self::Catalog => ("Catalog", "/types"),
             Self::Failing => ("Failing", ""),
             Self::Search => ("Accounts", "/search"),
             Self::Holds => ("Holds", "/holds"),
