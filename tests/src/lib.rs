@@ -20,7 +20,7 @@ mod table;
 mod world;
 
 pub use authority::Authority;
-pub use browser::Browser;
+pub use browser::{Browser, Form};
 pub use client::{Client, Reply};
 pub use dns::Dns;
 pub use endpoint::{Answer, Endpoint, Gate, Received};

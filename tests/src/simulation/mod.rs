@@ -8,6 +8,7 @@ mod duplicates;
 mod imports;
 mod ledger;
 mod on_call;
+mod owner;
 mod steered;
 mod story;
 mod svix;

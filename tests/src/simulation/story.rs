@@ -15,6 +15,7 @@ use surehook_store::clock::Deadline;
 use super::chaos::Chaos;
 use super::imports;
 use super::on_call::{OPS, OnCall, WRONG};
+use super::owner::Owner;
 use super::svix::SvixUser;
 use super::webhooks::Webhooks;
 use crate::{Answer, Endpoint, Hook, SECRET, Setup, World, minutes, seconds, sqs_event};
@@ -53,6 +54,7 @@ pub struct Story {
     pub webhooks: Webhooks,
     pub on_call: OnCall,
     pub svix: SvixUser,
+    pub owner: Owner,
     /// Nothing fails but endpoints, and nothing excuses a duplicate.
     pub is_calm: bool,
     random: StdRng,
@@ -92,11 +94,11 @@ impl Story {
                 subscribers.push(Subscriber::new(account, hook, failure_rate, random.random()));
             }
         }
-        let svix = SvixUser::new(&world, seed).await;
+        let (svix, owner) = (SvixUser::new(&world, seed).await, Owner::new(&world).await);
         let is_calm = seed.is_multiple_of(4);
         chaos.state().rate = *[0.01, 0.03, 0.08].choose(&mut random).filter(|_| !is_calm).unwrap_or(&0.0);
         let (outcomes, webhooks, strays) = Default::default();
-        Self { world, chaos, subscribers, outcomes, webhooks, on_call, svix, is_calm, random, serial: 0, strays }
+        Self { world, chaos, subscribers, outcomes, webhooks, on_call, svix, owner, is_calm, random, serial: 0, strays }
     }
 
     pub async fn tell(mut self) -> Self {
@@ -136,11 +138,13 @@ impl Story {
         }
         let webhook = self.random.random_bool(0.5).then_some(self.serial / 2);
 
-        let Self { world, chaos, random, subscribers, strays, outcomes, webhooks, on_call, svix, is_calm, .. } = self;
+        let Self {
+            world, chaos, random, subscribers, strays, outcomes, webhooks, on_call, svix, owner, is_calm, ..
+        } = self;
         let wrong: Vec<Event> =
             outcomes.accepted.iter().chain(&events).filter(|event| event.is_wrong).cloned().collect();
         let (world, outcomes) = (&*world, Mutex::new(outcomes));
-        let mut racers = vec![meddle(random, subscribers), svix.act(world, random)];
+        let mut racers = vec![meddle(random, subscribers), svix.act(world, random), owner.act(world, random)];
         for _ in 0..random.random_range(0..3) {
             racers.push(on_call.act(world, chaos, random, &wrong));
         }

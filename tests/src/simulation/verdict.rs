@@ -16,6 +16,7 @@ impl Story {
         world.advance(hours(6)).await;
         assert_eq!(chaos.state().ledger.pending(), 0, "deliveries stayed pending");
         self.svix.judge(world, &self.on_call).await;
+        self.owner.judge(world, &self.on_call).await;
 
         let surviving =
             || subscribers.iter().filter(|subscriber| !subscriber.is_deleted && subscriber.account != LEAVING);

@@ -1,4 +1,4 @@
-//! The dashboard's sign-in, forms and limits. `tests/clients` walks through it in a browser.
+//! The straight path: signing in, the forms, the log and the limits.
 
 use surehook_tests::*;
 

@@ -133,3 +133,18 @@ async fn each_kind_of_failure_has_its_exit_code() {
     Finished::of(against(&broken.url(), "accounts list"), b"").await.says(5, "could not reach the API");
     run(&world, "completions bash").await.says(0, "deliveries");
 }
+
+#[tokio::test]
+async fn links_are_made_and_ended_and_the_brand_is_set() {
+    let world = World::new().await;
+    run(&world, "branding --name Initech --color #0b6e4f").await.says(0, "Initech");
+    run(&world, "branding --logo Cargo.toml").await.says(1, "is not a PNG");
+    run(&world, "branding --clear color").await.says(0, "Initech");
+    assert_eq!(world.get("/v1/admin/branding").await.json, json!({"name": "Initech", "logo": null, "color": null}));
+
+    run(&world, "portal --time-zone Europe/Berlin").await.says(0, "/operator/enter?token=");
+    run(&world, "accounts portal acme --embed-origin app.example.com").await.says(2, "must be one origin");
+    let browser = world.sign_in(ACCOUNT, json!({})).await;
+    run(&world, "accounts portal acme --end-all").await.says(0, "ended");
+    browser.get("/portal").await.shows(401, "was ended");
+}

@@ -1,0 +1,99 @@
+//! An endpoint's owner on the dashboard. Each button is clicked twice at once, and reloaded until it has worked.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
+use futures::FutureExt;
+use futures::future::{LocalBoxFuture, join_all};
+use rand::RngExt;
+use rand::rngs::StdRng;
+use serde_json::json;
+
+use super::on_call::OnCall;
+use crate::{Browser, Endpoint, Form, Hook, World, each, hours, text};
+
+const ACCOUNT: &str = "owner";
+const PAGE: &str = "/portal/webhooks/shop";
+const RESEND: &str = "Resend failed and missed";
+
+pub struct Owner {
+    browser: Browser,
+    hook: Hook,
+    /// The events that a 202 was given for.
+    accepted: Mutex<BTreeSet<String>>,
+    /// Forms that have not been answered yet.
+    unanswered: Mutex<Vec<(Form, String)>>,
+    /// The description of each subscription that was saved. Each is its form's own.
+    saved: Mutex<BTreeSet<String>>,
+}
+
+impl Owner {
+    pub async fn new(world: &World) -> Self {
+        let hook = world
+            .other_account(ACCOUNT)
+            .await
+            .subscribe_with(Endpoint::answering(200).await, json!({"id": "shop"}))
+            .await;
+        let browser = world.sign_in(ACCOUNT, json!({"lifetimeSeconds": 604_800})).await;
+        Self { browser, hook, accepted: Mutex::default(), unanswered: Mutex::default(), saved: Mutex::default() }
+    }
+
+    pub fn act<'a>(&'a self, world: &'a World, random: &mut StdRng) -> LocalBoxFuture<'a, ()> {
+        let (step, name) = (random.random_range(0..8), format!("o{}", random.random::<u32>()));
+        let again = std::mem::take(&mut *self.unanswered.lock().unwrap());
+        async move {
+            let click = async {
+                match step {
+                    0..2 => self.click(&format!("{PAGE}/pause"), "Pause", "").await,
+                    2..4 => self.click(PAGE, "Re-enable", "").await,
+                    4..6 => self.click(PAGE, RESEND, "").await,
+                    6 => self.click("/portal/new", "Save", &name).await,
+                    _ => _ = world.put("/v1/admin/branding", json!({"name": name})).await,
+                }
+            };
+            let publish = async {
+                let event = json!({"account": ACCOUNT, "type": "a", "id": name, "data": {}});
+                if world.post("/v1/events", event).await.status == 202 {
+                    self.accepted.lock().unwrap().insert(name.clone());
+                }
+            };
+            tokio::join!(click, publish, join_all(again.into_iter().map(|(form, name)| self.send(form, name))));
+        }
+        .boxed_local()
+    }
+
+    async fn click(&self, path: &str, button: &str, name: &str) {
+        if let Some(form) = self.browser.get(path).await.form(button) {
+            self.send(form, name.to_owned()).await;
+        }
+    }
+
+    async fn send(&self, form: Form, name: String) {
+        let typed = [("url", "http://127.0.0.1:9/"), ("events", "none"), ("another", "on"), ("description", &name)];
+        let replies = join_all((0..2).map(|_| self.browser.send_form(&form, &typed))).await;
+        let secrets: BTreeSet<String> =
+            replies.iter().filter_map(|reply| Some(reply.words().split_once("whsec_")?.1[..44].to_owned())).collect();
+        assert!(secrets.len() <= 1, "a double click showed two secrets");
+        self.saved.lock().unwrap().extend(secrets.first().map(|_| name.clone()));
+        if replies[1].status == 503 {
+            self.unanswered.lock().unwrap().push((form, name));
+        }
+    }
+
+    /// Call once the faults have stopped. The page alone must bring all that the endpoint never got.
+    pub async fn judge(&self, world: &World, on_call: &OnCall) {
+        for button in ["Re-enable", RESEND] {
+            self.click(PAGE, button, "").await;
+        }
+        world.advance(hours(1)).await;
+        let got = self.hook.take_ids();
+        for id in self.accepted.lock().unwrap().iter().filter(|id| !on_call.may_have_canceled(id)) {
+            assert!(got.contains(id), "{id} was owed, and the dashboard did not bring it");
+        }
+        let all = self.hook.api.list("/v1/webhooks").await;
+        let made: Vec<_> = all.into_iter().filter(|one| text(&one["id"]) != "shop").collect();
+        let (names, saved) = (each(&made, "description"), self.saved.lock().unwrap());
+        assert_eq!(names.len(), BTreeSet::from_iter(&names).len(), "a form made two subscriptions");
+        assert!(saved.iter().all(|name| names.contains(&name.as_str())), "a saved subscription is missing");
+    }
+}

@@ -1,0 +1,176 @@
+//! What forms store, how they refuse, and that they act once.
+
+use surehook_local::Fault;
+use surehook_tests::*;
+
+#[tokio::test]
+async fn a_refusal_is_at_its_field_in_the_pages_words_and_stores_nothing() {
+    let (world, endpoint) = (World::new().await, Endpoint::answering(200).await);
+    let (browser, url) = (world.sign_in(ACCOUNT, json!({})).await, endpoint.url());
+    world.hook_with(json!({"id": "taken"})).await;
+    for (field, value, words) in [
+        ("filter", r#"{"/a": 1, "/a": 2}"#, "is there twice"),
+        ("filter", "[1]", "must be a JSON object"),
+        ("filter", "{'/a': 1}", "is not JSON at line 1"),
+        ("headers", "X-Key: 1\r\nX-Key: 2", "X-Key is there twice"),
+        ("headers", "X-Key: 1\r\nx-key: 2", "is there twice"),
+        ("events", "invoice paid", "“invoice paid” must be an event type"),
+        ("channels", "eu us", "“eu us” must be"),
+        ("rateLimit", "1.5", "must be a whole number"),
+        ("id", "taken", "is taken by another subscription"),
+        ("url", "example.com", "URL: "),
+        ("tls.ca", "a certificate", "paste the file's"),
+        ("format.idHeader", "X Id", "must be a header's name"),
+        ("format.signature.header", "X Sig", "must be a header's name"),
+    ] {
+        let page = browser.submit("/portal/new", &[(field, value), ("url", &url), ("description", "typed")]).await;
+        page.says(words).lacks("Unprocessable").lacks("expected").lacks("null").lacks("`");
+        let control = page.text.split('<').find(|tag| tag.contains(&format!(r#" name="{field}""#))).unwrap();
+        assert!(control.contains(r#"aria-invalid="true""#) && page.text.contains(r#"value="typed""#), "{field}");
+    }
+    let both = browser.submit("/portal/new", &[("url", &url), ("events", "a b"), ("rateLimit", "0")]).await;
+    assert_eq!(both.text.matches("aria-invalid").count(), 2);
+    assert_eq!(world.list("/v1/webhooks").await.len(), 1);
+
+    for twice in [r#""filter": {"/a": 1, "/a": 2}"#, r#""headers": {"X-Key": "1", "X-Key": "2"}"#] {
+        world.send("POST", "/v1/webhooks", format!(r#"{{"url": "{url}", {twice}}}"#)).await.refused(422, "twice");
+    }
+}
+
+#[tokio::test]
+async fn a_refused_button_says_why_and_leads_back() {
+    let world = World::new().await;
+    let (hook, browser) = (world.hook_with(json!({"id": "shop"})).await, world.sign_in(ACCOUNT, json!({})).await);
+    let page = browser.get("/portal/webhooks/shop").await;
+    hook.set_active(false).await;
+    let refused = browser.press(&page, "Send a ping", &[]).await;
+    refused.says("That did not work").says("re-enable it first").lacks("active").lacks("Conflict");
+    browser.get(&refused.link("Go back")).await.says("shop Paused");
+    for path in ["/portal/deliveries/nonsense", "/portal/nonsense", "/portal/replays?id=1", "/portal/webhooks/%ff"] {
+        let page = browser.get(path).await;
+        page.says("Not found").says("This link ends").lacks("/v1").lacks("UTF").shows(404, "Back to subscriptions");
+    }
+}
+
+#[tokio::test]
+async fn a_form_sets_a_format_a_password_and_certificates_and_an_edit_keeps_them() {
+    let (world, endpoint, bank) = (World::new().await, Endpoint::answering(200).await, Authority::named("Bank"));
+    let (browser, url, tls) = (world.sign_in(ACCOUNT, json!({})).await, endpoint.url(), bank.client());
+    let [certificate, key] = ["certificate", "key"].map(|name| text(&tls[name]).replace('\n', "\r\n"));
+    let format = [("format", "bare"), ("format.typeHeader", "X-Type"), ("format.signature.header", "X-Sig")];
+    let access = [
+        ("auth", "basic"),
+        ("auth.user", "me"),
+        ("auth.password", " p@ss"),
+        ("tls.certificate", &certificate),
+        ("tls.key", &key),
+    ];
+    let fields = [&[("url", &*url), ("id", "shop"), ("keyType", "ed25519")][..], &format, &access].concat();
+    browser.press(&browser.get("/portal/new").await, "Save", &fields).await.says("whpk_");
+
+    let edit = browser.get("/portal/webhooks/shop/edit").await;
+    assert!(!edit.text.contains("p@ss") && !edit.text.contains("BEGIN") && edit.text.contains(r#"value="X-Sig""#));
+    browser.submit("/portal/webhooks/shop/edit", &[("url", &url), ("description", "new")]).await;
+    world.publish("a").await;
+    let request = endpoint.take().remove(0);
+    assert_eq!(
+        [&request.body, request.header("x-type"), request.header("authorization")],
+        [r#"{"n":1}"#, "a", "Basic bWU6IHBAc3M="]
+    );
+    assert_eq!(request.header("x-sig").len(), 64);
+    browser.get("/portal/webhooks/shop").await.says("Also signed in X-Sig").says("Client certificateStored");
+}
+
+#[tokio::test]
+async fn the_old_secrets_end_is_shown_and_dropping_it_keeps_the_new_one() {
+    let world = World::new().await;
+    let (hook, browser) = (world.hook_with(json!({"id": "shop"})).await, world.sign_in(ACCOUNT, json!({})).await);
+    let shown = browser.press(&browser.get("/portal/webhooks/shop").await, "Rotate", &[]).await.words();
+    let page = browser.get("/portal/webhooks/shop").await;
+    assert!(page.says("The old secret signs until").text.contains(&(world.now() + hours(24)).to_string()));
+    browser.press(&page, "Stop using the old secret", &[]).await.says("The old secret has stopped signing");
+    world.publish("a").await;
+    let request = hook.take().remove(0);
+    assert!(
+        request.verifies_with(&shown[shown.find("whsec_").unwrap()..][..50]) && !request.verifies_with(&hook.secret)
+    );
+
+    assert!(page.form("Show the secret").is_none());
+    browser.submit("/portal/webhooks/shop/reveal", &[]).await.lacks("whsec_").shows(403, "rotate");
+    world.set_policy(json!({"revealSecrets": true})).await;
+    browser.press(&browser.get("/portal/webhooks/shop").await, "Show the secret", &[]).await.says("whsec_");
+    assert!(!world.table_holds("whsec_"));
+}
+
+#[tokio::test]
+async fn types_are_read_picked_and_tried_from_the_catalog() {
+    let (world, endpoint) = (World::new().await, Endpoint::answering(200).await);
+    for name in ["invoice.paid", "old"] {
+        world
+            .put(&format!("/v1/event-types/{name}"), json!({"description": "It is paid.", "examples": [{"n": 7}]}))
+            .await
+            .expect(201);
+    }
+    world.delete("/v1/event-types/old").await.expect(204);
+    world
+        .svix()
+        .post("/event-type", json!({"name": "beta", "description": "d", "featureFlags": ["beta"]}))
+        .await
+        .expect(201);
+    let browser = world.sign_in(ACCOUNT, json!({})).await;
+    browser.get("/portal/types").await.says("invoice.paidIt is paid.").lacks("beta").lacks("old");
+    browser.get("/portal/types/beta").await.shows(404, "no event type");
+
+    let (form, url) = (browser.get("/portal/new").await, endpoint.url());
+    assert!(form.text.contains(r#"type="checkbox" name="events" value="invoice.paid""#));
+    browser
+        .press(&form, "Save", &[("url", &url), ("id", "shop"), ("events", "invoice.paid"), ("events", "a.*, b")])
+        .await;
+    assert_eq!(world.get("/v1/webhooks/shop").await.json["events"], json!(["invoice.paid", "a.*", "b"]));
+    let edit = browser.get("/portal/webhooks/shop/edit").await.text;
+    assert!(edit.contains(r#"value="invoice.paid" checked"#) && edit.contains(r#"value="a.*, b""#));
+
+    browser.press(&browser.get("/portal/types/invoice.paid").await, "Send to shop", &[]).await.says("as a test");
+    world.settle().await;
+    let request = endpoint.take().remove(0);
+    assert_eq!((request.header("x-surehook-test"), &request.json()["data"]), ("true", &json!({"n": 7})));
+}
+
+#[tokio::test]
+async fn a_form_that_dies_at_any_write_and_is_reloaded_is_done_once() {
+    let settings = [
+        ("SUREHOOK_CREATES_PER_HOUR", "500"),
+        ("SUREHOOK_URL_CHECKS_PER_HOUR", "500"),
+        ("SUREHOOK_REPLAYS_PER_HOUR", "500"),
+    ];
+    let (world, endpoint) = (Setup::new(&settings).start().await, Endpoint::answering(200).await);
+    let (browser, url) = (world.sign_in(ACCOUNT, json!({"lifetimeSeconds": 86_400})).await, endpoint.url());
+    for (survives, fault) in (0..8).flat_map(|survives| [(survives, Fault::Before), (survives, Fault::After)]) {
+        let twice = async |path: &str, button: &str, typed: &[(&str, &str)]| {
+            let form = browser.get(path).await.form(button).unwrap();
+            world.faults.kill("api", survives, fault);
+            browser.send_form(&form, typed).await;
+            world.faults.clear();
+            world.advance(minutes(3)).await;
+            let page = browser.send_form(&form, typed).await;
+            assert_eq!(page.status, 200, "{button} after {survives} writes: {}", page.words());
+            world.advance(minutes(3)).await;
+        };
+        twice("/portal/new", "Save", &[("url", &url)]).await;
+        let made = world.list("/v1/webhooks").await;
+        assert_eq!(made.len(), 1);
+        let (path, page) =
+            (format!("/v1/webhooks/{}", text(&made[0]["id"])), format!("/portal/webhooks/{}", text(&made[0]["id"])));
+
+        twice(&page, "Rotate", &[]).await;
+        world.patch(&path, json!({"active": false})).await.expect(200);
+        let event = world.publish("a").await;
+        world.patch(&path, json!({"active": true})).await.expect(200);
+        twice(&page, "Resend failed and missed", &[]).await;
+        twice(&format!("/portal/events/{event}"), "Send again", &[]).await;
+        let signatures: Vec<_> =
+            endpoint.take().iter().map(|got| got.header("webhook-signature").split(' ').count()).collect();
+        assert_eq!(signatures, [2, 2], "after {survives} writes");
+        twice(&format!("{page}/delete"), "Delete", &[]).await;
+    }
+}
