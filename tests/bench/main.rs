@@ -12,6 +12,7 @@ mod moving;
 mod neighbours;
 mod on_call;
 mod outages;
+mod pages;
 mod prices;
 mod receiving;
 mod svix;
@@ -22,8 +23,8 @@ use std::process::ExitCode;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const PERFORMANCE: [&str; 10] =
-    ["cost", "alone", "growth", "lambda", "filters", "trim", "receive", "import", "lists", "schemas"];
+const PERFORMANCE: [&str; 11] =
+    ["cost", "alone", "growth", "lambda", "filters", "trim", "receive", "import", "lists", "schemas", "pages"];
 const GUARANTEES: [&str; 9] = ["simulate", "kill", "hang", "backlog", "rate", "turns", "feeds", "slow", "steer"];
 
 fn main() -> ExitCode {
@@ -47,6 +48,7 @@ fn main() -> ExitCode {
             "turns" => runtime.block_on(neighbours::turns()),
             "import" => runtime.block_on(moving::run()),
             "lists" => runtime.block_on(svix::lists()),
+            "pages" => runtime.block_on(pages::run()),
             "schemas" => catalog::schemas(),
             "steer" => runtime.block_on(on_call::run()),
             "slow" => runtime.block_on(outages::slow()),
