@@ -1,4 +1,7 @@
+const globals = require("globals");
+
 module.exports = [
   require("@eslint/js").configs.recommended,
-  { languageOptions: { globals: require("globals").node } },
+  { files: ["tests/**"], languageOptions: { globals: globals.node } },
+  { files: ["functions/**"], languageOptions: { globals: globals.browser, sourceType: "script" } },
 ];

@@ -1,4 +1,4 @@
-"""Fixtures: `surehook dev` on loopback, and an endpoint."""
+"""Fixtures: `surehook dev` on loopback, an endpoint, and Chromium."""
 
 import os
 import subprocess
@@ -6,7 +6,9 @@ from contextlib import ExitStack
 
 import httpx
 import pytest
+from browsing import FLAGS
 from endpoint import Endpoint
+from playwright.sync_api import expect, sync_playwright
 
 ADMIN_KEY = "test-admin-key"
 
@@ -36,3 +38,36 @@ def dev(tmp_path):
 def endpoint():
     with Endpoint() as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with sync_playwright() as playwright:
+        expect.set_options(timeout=20_000)
+        yield playwright.chromium.launch(executable_path=os.environ["BROWSER_PATH"], args=FLAGS)
+
+
+@pytest.fixture
+def tab(chromium):
+    """Opens a tab in a new browser profile. No page may break its own policy, or throw."""
+    complaints = []
+    with ExitStack() as stack:
+
+        def note(message):
+            if "Content Security Policy" in message.text and "frame-ancestors" not in message.text:
+                complaints.append(message.text)
+
+        def open_tab(**options):
+            context = chromium.new_context(**{"timezone_id": "UTC"} | options)
+            stack.callback(context.close)
+            context.on("console", note)
+            context.on("weberror", lambda error: complaints.append(error.error))
+            return context.new_page()
+
+        yield open_tab
+    assert complaints == []
+
+
+@pytest.fixture
+def page(tab):
+    return tab()
