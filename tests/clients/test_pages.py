@@ -101,6 +101,7 @@ def tour_account(api, page, prefix, kind, warehouse, missed):
         )
         look(page, prefix + name)
 
+    follow(page, "Subscriptions")
     follow(page, "See what it is owed")
     press(page, "Resend failed and missed")
     advance(api)
@@ -141,6 +142,7 @@ def tour_operator(api, page, prefix, kind=None):
         if step:
             look(page, f"{prefix}operator-{step}")
     page.get_by_label("Every account").check()
+    page.get_by_label("From (UTC)").fill("2020-01-01T00:00")
     press(page, "Count them")
     page.get_by_role("button", name=re.compile(r"Recall \d+ events")).wait_for()
     look(page, prefix + "operator-dry-run")

@@ -85,7 +85,10 @@ async fn a_form_sets_a_format_a_password_and_certificates_and_an_edit_keeps_them
 async fn the_old_secrets_end_is_shown_and_dropping_it_keeps_the_new_one() {
     let world = World::new().await;
     let (hook, browser) = (world.hook_with(json!({"id": "shop"})).await, world.sign_in(ACCOUNT, json!({})).await);
-    let shown = browser.press(&browser.get("/portal/webhooks/shop").await, "Rotate", &[]).await.words();
+    browser.press(&browser.get("/portal/webhooks/shop").await, "Rotate", &[]).await;
+    let stale = browser.get("/portal/webhooks/shop").await;
+    let shown = browser.press(&stale, "Rotate", &[]).await.words();
+    browser.press(&stale, "Stop using the old secret", &[]).await.says("Nothing was done");
     let page = browser.get("/portal/webhooks/shop").await;
     assert!(page.says("The old secret signs until").text.contains(&(world.now() + hours(24)).to_string()));
     browser.press(&page, "Stop using the old secret", &[]).await.says("The old secret has stopped signing");
@@ -127,7 +130,12 @@ async fn types_are_read_picked_and_tried_from_the_catalog() {
         .press(&form, "Save", &[("url", &url), ("id", "shop"), ("events", "invoice.paid"), ("events", "a.*, b")])
         .await;
     assert_eq!(world.get("/v1/webhooks/shop").await.json["events"], json!(["invoice.paid", "a.*", "b"]));
-    let edit = browser.get("/portal/webhooks/shop/edit").await.text;
+    browser.get("/portal/webhooks/shop").await.says("Check the event types");
+    browser.get("/portal/types?q=IS+PAID").await.says("invoice.paid");
+    browser.get("/portal/types?q=refund").await.says("No event type matches");
+    let edit = browser.get("/portal/webhooks/shop/edit").await;
+    browser.press(&edit, "Save", &[("url", &url)]).await.says("tick or type at least one");
+    let edit = edit.text;
     assert!(edit.contains(r#"value="invoice.paid" checked"#) && edit.contains(r#"value="a.*, b""#));
 
     browser.press(&browser.get("/portal/types/invoice.paid").await, "Send to shop", &[]).await.says("as a test");

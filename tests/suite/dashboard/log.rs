@@ -58,7 +58,7 @@ async fn a_search_that_has_read_all_that_a_page_may_goes_on() {
     browser
         .get(&format!("/portal/webhooks/{}/pause", hook.id))
         .await
-        .says("2,000 deliveries are waiting")
+        .says("At least 2,000 deliveries are waiting")
         .says("Older ones may be waiting too");
 }
 
@@ -108,7 +108,7 @@ async fn it_is_never_healthy_without_a_success_and_each_row_says_why() {
     browser
         .get(&hook.path.replace("v1", "portal"))
         .await
-        .says("It will be turned off if no attempt succeeded for 3 days");
+        .says("Unless an attempt succeeds first, it can be turned off from");
     hook.answer(410);
     world.publish("a").await;
     browser.get("/portal").await.says("That is because its endpoint answered 410 Gone");
@@ -132,6 +132,39 @@ async fn a_selection_retries_what_waits_and_cancels_only_that() {
     browser.submit("/portal/resend", &[("did", text(&log[0]["id"]))]).await;
     world.settle().await;
     assert_eq!((hook.take().len(), hook.log().await.len()), (1, 3));
-    browser.press(&page, "Cancel 2 waiting deliveries", &[]).await.says("Canceled: 1 delivery.");
+    browser.press(&page, "Cancel 2 waiting deliveries", &[]).await.says("Now canceled: 1 delivery of these.");
     assert_eq!(each(&hook.log().await, "status"), ["failed", "failed", "delivered"]);
+}
+
+#[tokio::test]
+async fn canceling_what_is_being_resent_counts_the_later_deliveries() {
+    let world = World::with_policy(json!({"retryDelays": [600]})).await;
+    let (hook, browser) = (world.subscribe(500).await, world.sign_in(ACCOUNT, json!({})).await);
+    world.publish_many(ACCOUNT, "e", 2).await;
+    world.advance(minutes(20)).await;
+    let failed = hook.log().await;
+    hook.replay(json!({})).await;
+    browser.get("/portal/deliveries?status=failed").await.says("Being resent");
+    let page = browser.get(&format!("/portal/selection?all={}", each(&failed, "id").join(","))).await;
+    browser.press(&page, "Cancel 2 waiting deliveries", &[]).await.says("Now canceled: 2 deliveries");
+    assert_eq!(hook.log_of("pending").await.len(), 0);
+}
+
+#[tokio::test]
+async fn a_failing_subscription_on_a_later_page_is_named_on_the_first() {
+    let world = Setup::new(&[("SUREHOOK_MAX_SUBSCRIPTIONS", "30")]).start().await;
+    let hook = world.subscribe_with(Endpoint::answering(500).await, json!({"id": "z"})).await;
+    for number in 0..25 {
+        world
+            .post("/v1/webhooks", json!({"id": format!("s{number}"), "url": hook.url(), "events": ["none"]}))
+            .await
+            .expect(201);
+    }
+    world.publish("a").await;
+    let browser = world.sign_in(ACCOUNT, json!({})).await;
+    let first = browser.get("/portal").await;
+    browser.get(&first.says("on other pages of this list: z").link("Next")).await.says("Failing").lacks("other pages");
+
+    world.patch(&hook.path, json!({"url": format!("{}/new", hook.url())})).await.expect(200);
+    browser.get("/portal/webhooks/z").await.says("That was at its earlier URL");
 }

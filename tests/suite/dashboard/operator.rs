@@ -47,21 +47,23 @@ async fn a_search_finds_an_account_by_its_name_and_an_event_in_any_account() {
 }
 
 #[tokio::test]
-async fn a_recall_does_what_its_dry_run_counted_and_only_once_that_is_known() {
+async fn a_recall_does_what_its_dry_run_counted_and_nothing_else() {
     let world = World::new().await;
     let browser = world.sign_in_as_operator(json!({})).await;
     world.publish_like(json!({"account": ACCOUNT, "type": "a", "tags": ["t"]}), "wrong", 2).await;
     world.publish_many(ACCOUNT, "right", 1).await;
     let form = browser.get("/operator/recalls").await;
-    let fields = [("since", "2020-01-01T00:00"), ("tag", "t"), ("erase", "on"), ("account", ACCOUNT)];
+    let fields = [("since", ""), ("tag", "t"), ("erase", "on"), ("account", ACCOUNT)];
     browser.press(&form, "Count them", &fields[..3]).await.says("Account: is needed, unless you tick every account");
     assert!(browser.press(&form, "Count them", &fields).await.says("Running").form("Erase 0 events").is_none());
     world.advance(minutes(1)).await;
     world.publish_like(json!({"account": ACCOUNT, "type": "a", "tags": ["t"]}), "later", 1).await;
 
     let listed = browser.get(&browser.get("/operator/jobs").await.link("Erase for acme (dry run)")).await;
-    assert!(listed.says("2 events counted").form("Erase 2 events").is_none(), "its tag is not known there");
-    browser.press(&browser.press(&form, "Count them", &fields).await, "Erase 2 events", &[]).await;
+    for wrong in ["", "other"] {
+        browser.press(&listed, "Erase 2 events", &[("tag", wrong)]).await.shows(422, "count again");
+    }
+    browser.press(&listed, "Erase 2 events", &[("tag", "t")]).await;
     world.advance(minutes(1)).await;
     browser.get("/operator/jobs").await.says("2 events erased");
     assert_eq!(each(&world.list("/v1/events").await, "id"), ["right-00000", "later-00000"]);
@@ -73,15 +75,27 @@ async fn a_resend_for_every_account_is_counted_first_and_a_job_can_be_stopped() 
     let ((hook, ids), browser) = (world.subscribe_after_missing(3).await, world.sign_in_as_operator(json!({})).await);
     let (form, fields) = (
         browser.get("/operator/replays").await,
-        [("everyAccount", "on"), ("since", "2020-01-01"), ("include", "missed")],
+        [("everyAccount", "on"), ("since", "2020-01-01"), ("include", "missed"), ("include", "delivered")],
     );
     browser.press(&form, "Count them", &fields).await;
     world.advance(minutes(1)).await;
     let counted = browser.press(&form, "Count them", &fields).await;
+    let other_tab = browser.press(&form, "Count them", &fields).await;
     assert_eq!(hook.count(), 0);
     browser.press(counted.says("1 of 1 are through"), "Resend 3 events", &[]).await;
     world.advance(minutes(1)).await;
     assert_eq!(hook.take_ids(), ids);
+    browser.press(&other_tab, "Resend 3 events", &[]).await.says("3 events queued");
+    world.advance(minutes(1)).await;
+    assert!(
+        hook.count() == 0
+            && browser
+                .press(&form, "Count them", &fields)
+                .await
+                .says("done for real")
+                .form("Resend 3 events")
+                .is_none()
+    );
 
     let running = browser.press(&browser.get("/operator/replays").await, "Count them", &fields).await;
     browser.press(&running, "Stop this job", &[]).await.says("Canceled");

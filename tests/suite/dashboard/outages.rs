@@ -24,6 +24,9 @@ async fn a_short_pause_owes_what_it_closed_and_what_it_missed_and_no_older_failu
         let (world, hook, browser) = shop(json!({"retryDelays": [7200], "keepFinished": keep_finished}), 500).await;
         publish(&world, "old", 2).await;
         world.advance(hours(3)).await;
+        hook.answer(200);
+        publish(&world, "well", 1).await;
+        hook.answer(500);
         let waiting = publish(&world, "waiting", 3).await;
         hook.answer(200);
         publish(&world, "good", 1).await;
@@ -63,12 +66,71 @@ async fn what_is_owed_stays_until_it_is_dismissed_or_an_api_replay_covers_it() {
 
     outage("c").await.says("2 events are owed");
     assert_eq!(hook.replay(json!({"type": "other"})).await.len(), 0);
-    browser.get("/portal").await.says("shop has not caught up yet");
+    browser.get("/portal").await.says("shop: 2 events are owed");
     assert_eq!(hook.replay(json!({})).await.len(), 6);
-    browser.get("/portal").await.lacks("caught up");
+    browser.get("/portal").await.lacks("owed");
 
     browser.submit(&format!("{SHOP}/pause"), &[]).await;
     browser.press(&browser.get(SHOP).await, "Re-enable", &[]).await.says("It is on again").lacks("owed");
+}
+
+#[tokio::test]
+async fn an_earlier_pause_does_not_make_a_later_one_reach_back_and_other_resends_settle_it() {
+    let (world, hook, browser) = shop(json!({"retryDelays": []}), 500).await;
+    hook.set_active(false).await;
+    hook.set_active(true).await;
+    world.advance(days(1)).await;
+    publish(&world, "between", 1).await;
+    hook.answer(200);
+    publish(&world, "good", 1).await;
+    world.advance(days(1)).await;
+    hook.set_active(false).await;
+    let missed = publish(&world, "missed", 1).await;
+    hook.set_active(true).await;
+    browser.get(SHOP).await.says("1 event is owed").says("several times");
+
+    assert_eq!(hook.replay(json!({"eventIds": missed})).await, missed);
+    world.advance(minutes(1)).await;
+    browser.get("/portal").await.lacks("owed");
+    assert_eq!(world.items_with("outage")[0]["outage"]["M"]["wasResent"]["BOOL"], true);
+}
+
+#[tokio::test]
+async fn an_outage_that_ends_before_it_is_turned_off_owes_what_failed_for_good() {
+    let (world, hook, browser) = shop(json!({"preset": "compact", "keepFinished": 2}), 503).await;
+    let mut ids = Vec::new();
+    for number in 0..4 {
+        ids.extend(publish(&world, &format!("e{number}"), 1).await);
+        world.advance(hours(12)).await;
+    }
+    hook.answer(200);
+    publish(&world, "good", 1).await;
+    hook.take();
+    browser.press(browser.get(SHOP).await.says("Healthy").says("4 events are owed"), RESEND, &[]).await;
+    world.settle().await;
+    assert_eq!(hook.take_ids(), ids);
+}
+
+#[tokio::test]
+async fn what_is_resent_while_the_endpoint_is_still_down_is_owed_again() {
+    for delays in [json!([]), json!([60, 3600])] {
+        let (world, hook, browser) = shop(json!({"retryDelays": delays}), 503).await;
+        hook.set_active(false).await;
+        let ids = publish(&world, "e", 3).await;
+        world.advance(days(2)).await;
+        hook.set_active(true).await;
+        browser.press(&browser.get(SHOP).await, RESEND, &[]).await;
+        world.advance(hours(2)).await;
+        hook.answer(200);
+        publish(&world, "good", 1).await;
+        hook.take();
+        browser.get("/portal").await.says("Healthy").says("shop: 3 events are owed");
+        browser.get("/portal/replays").await.says("Failing");
+        browser.press(&browser.get(SHOP).await, RESEND, &[]).await;
+        world.settle().await;
+        assert_eq!(hook.take_ids(), ids);
+        browser.get("/portal").await.lacks("owed");
+    }
 }
 
 #[tokio::test]
@@ -112,8 +174,8 @@ async fn more_than_a_page_can_count_is_said_to_be_so_and_is_counted_and_sent_who
     browser.press(&counted, "Resend 2,100 events", &[]).await;
     world.settle().await;
     let progress = browser.get(&browser.get("/portal/replays").await.link("2,100 events to shop")).await;
-    progress.says("These figures cover 2,000 of them").lacks("All delivered");
-    browser.get(&progress.link("Next")).await.says("100 delivered");
+    progress.says("These figures cover the first 2,000").lacks("All delivered");
+    browser.get(&progress.link("Count on")).await.says("All delivered").says("2,100 delivered");
     assert_eq!(hook.count(), 2100);
 }
 
@@ -125,10 +187,13 @@ async fn a_range_is_counted_before_it_is_resent() {
     hook.take();
     browser.get(&format!("{SHOP}/replay")).await.says("0 events to resend").says("3 others will be retried anyway");
     browser.get(&format!("{SHOP}/replay?since=2020-01-01T00:00&hasInclude=1")).await.says("tick at least one");
-    let page = browser.get(&format!("{SHOP}/replay?since=2020-01-01T00:00&include=pending")).await;
+    let page = browser.get(&format!("{SHOP}/replay?since=2020-01-01T00:00&include=delivered")).await;
+    world.advance(seconds(1)).await;
+    publish(&world, "later", 1).await;
     browser.press(&page, "Resend 3 events", &[]).await;
     world.settle().await;
-    assert_eq!((hook.count(), hook.log().await.len()), (3, 3));
+    assert_eq!((hook.count(), hook.log().await.len()), (4, 4));
+    browser.get(&format!("{SHOP}/replay")).await.says("A resend to it was started at");
 }
 
 #[tokio::test]

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
+use surehook_core::Invalid;
 use surehook_core::account::Label;
-use surehook_core::definition::{Definition, Viewer};
+use surehook_core::definition::{Definition, MAX_TYPES, Viewer};
 use surehook_core::ids::EventType;
 use surehook_service::Services;
 use surehook_service::paging::{Listed, Rest, Turn};
@@ -35,17 +36,31 @@ pub(super) fn first_line(description: &str) -> String {
     if line.chars().count() > 160 { format!("{line:.160}…") } else { line.to_owned() }
 }
 
+pub(super) fn misspelt(unknown: &[Invalid]) -> Markup {
+    html! { @if !unknown.is_empty() { div.notice.warn { div { strong { "Check the event types" } @for why in unknown { p { (why) } } } } } }
+}
+
 fn badges(definition: &Definition) -> Markup {
     html! { @if definition.archived { (Tone::Idle.badge("Archived")) } @else if definition.deprecated { (Tone::Warn.badge("Deprecated")) } }
 }
 
 /// Only the operator's own pages list archived types.
 pub(super) async fn list(session: &Session, services: &Services, viewer: &Viewer, buttons: Markup) -> Result<Page> {
-    let turn = Turn { past: session.fields.cursor(), descending: false, limit: LISTED };
-    let Listed { items, rest } = services.event_types(&turn, viewer, session.account.is_none()).await?;
+    let words = session.fields.text("q").to_lowercase();
+    let turn = Turn {
+        past: session.fields.cursor(),
+        descending: false,
+        limit: if words.is_empty() { LISTED + 1 } else { MAX_TYPES },
+    };
+    let all = services.event_types(&turn, viewer, session.account.is_none()).await?.items.into_iter();
+    let matches = |one: &Definition| {
+        [one.name.as_str(), &one.description].iter().any(|text| text.to_lowercase().contains(&words))
+    };
+    let Listed { items, rest } = Listed::<_, EventType>::of(all.filter(matches), LISTED);
     let main = html! {
-        div.heading { h1 { "Catalog of event types" } (buttons) }
-        @if items.is_empty() {
+        div.heading { h1 { "Catalog of event types" } div.actions { (session.search_box("/types", "Name or description")) (buttons) } }
+        @if items.is_empty() && !words.is_empty() { (empty("No event type matches", html! {})) }
+        @else if items.is_empty() {
             (empty("No event types are described yet", html! { p { "A subscription can still ask for any type by its name, or for all events." } }))
         }
         @for (group, types) in grouped(&items) {

@@ -13,7 +13,7 @@ const RESULTS: [(&str, EventResult, &str); 4] = [
     ("failed", EventResult::Failed, "Events that failed"),
     ("missed", EventResult::Missed, "Events that came while it was off"),
     ("pending", EventResult::Pending, "Deliveries that wait for a retry, which are tried now"),
-    ("delivered", EventResult::Delivered, "Events that have arrived already, which arrive a second time"),
+    ("delivered", EventResult::Delivered, "All other events that it asks for, even those that have arrived"),
 ];
 
 pub(super) fn replay_fields(session: &Session, form: &Form<'_>) -> Markup {
@@ -26,7 +26,9 @@ pub(super) fn replay_fields(session: &Session, form: &Form<'_>) -> Markup {
 
 pub(super) fn replay_in(session: &Session, fields: &Fields) -> Result<NewReplay> {
     let (since, until) = session.zone.range(fields)?;
-    let ticked = RESULTS.iter().filter(|(value, ..)| fields.all("include").any(|own| own == *value));
+    let has = |value: &str| fields.all("include").any(|own| own == value);
+    // Without `pending`, a replay takes a waiting delivery for delivered, and sends it beside its own retry.
+    let ticked = RESULTS.iter().filter(|(value, ..)| has(value) || (*value == "pending" && has("delivered")));
     let include = Some(ticked.map(|(_, result, _)| *result).collect::<Vec<_>>()).filter(|all| !all.is_empty());
     if include.is_none() && fields.has("hasInclude") {
         return Err(Refusal::invalid("tick at least one kind of event to resend"));

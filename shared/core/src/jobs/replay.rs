@@ -258,7 +258,7 @@ impl Replay {
             (self.selection, self.has_done_pending) = (postponed, true);
             return;
         }
-        if let Some(owed) = self.owed.filter(|_| self.status == ReplayStatus::Running) {
+        if let Some(owed) = self.owed.as_ref().filter(|_| self.status == ReplayStatus::Running) {
             if let Some(next) = owed.part_after(&self.selection) {
                 self.selection = next;
                 return;

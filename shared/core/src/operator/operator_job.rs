@@ -1,7 +1,9 @@
 //! A job that the operator started, over one account or many.
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
+use crate::InvalidField;
 use crate::ids::{AccountId, Seq, Tag};
 use crate::recall::{Events, Range, Recall};
 use crate::replay::ReplayStatus;
@@ -35,6 +37,12 @@ pub struct OperatorJob {
     pub work: Work,
     /// When the sweeper next works on it. A recall that is `done` may have one more look.
     pub due_at: Option<Time>,
+    /// Of a dry run: enough to tell its tag from another when that is given again, and too little to tell the tag.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tag_check: Option<String>,
+    /// Of a dry run: the job that does what it has counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confirmed_as: Option<Seq>,
 }
 
 impl OperatorJob {
@@ -44,13 +52,32 @@ impl OperatorJob {
             only.dedup();
         }
         let (accounts, due_at) = (Accounts { only, after: None }, Some(id.time()));
-        Self { id, status: ReplayStatus::Running, dry_run: dry_run.unwrap_or(false), accounts, work, due_at }
+        let (status, dry_run) = (ReplayStatus::Running, dry_run.unwrap_or(false));
+        let mut job = Self { id, status, dry_run, accounts, work, due_at, tag_check: None, confirmed_as: None };
+        job.tag_check = dry_run.then(|| job.check_of(job.tag()));
+        job
     }
 
-    /// The job that does what this dry run has counted. `tag` is the one that it went by, which it has forgotten.
-    pub fn for_real(&self, id: Seq, tag: Option<Tag>) -> Option<Self> {
+    fn check_of(&self, tag: Option<&Tag>) -> String {
+        tag.map_or(String::new(), |tag| hex::encode(&Sha256::digest(format!("{}{tag}", self.id))[..2]))
+    }
+
+    /// Whether it is a dry run that is through, and that can be done for real.
+    pub fn can_be_confirmed(&self) -> bool {
+        self.status == ReplayStatus::Done && self.tag_check.is_some()
+    }
+
+    /// Whether this dry run went by `tag`. It forgets that once it is over.
+    pub fn went_by(&self, tag: Option<&Tag>) -> bool {
+        self.tag_check == Some(self.check_of(tag))
+    }
+
+    /// The job that does what this dry run has counted.
+    pub fn for_real(&self, id: Seq, tag: Option<Tag>) -> Result<Self, InvalidField> {
+        if !self.can_be_confirmed() || !self.went_by(tag.as_ref()) {
+            return Err(InvalidField::new("tag", "the tag must be that of a dry run that is through; count again"));
+        }
         let work = match self.work.clone() {
-            _ if !self.dry_run => return None,
             Work::Replay(all) => Work::Replay(ReplayForAll::of(all.selection)),
             Work::Recall(recall) => {
                 let events = match recall.events {
@@ -60,7 +87,7 @@ impl OperatorJob {
                 Work::Recall(Recall { events, matched: 0, not_found: Vec::new(), ..recall })
             }
         };
-        Some(Self::new(id, self.accounts.only.clone(), work, None))
+        Ok(Self::new(id, self.accounts.only.clone(), work, None))
     }
 
     /// As users see it.

@@ -103,7 +103,7 @@ impl Worker {
                 has_more = self.advance(&mut replay, &to).await?;
                 // Before the replay is saved as done, since nothing would come back to it after a crash.
                 let settle = |subscription: &mut Subscription| {
-                    subscription.outage.take_if(|outage| outage.is_settled_by(&replay, &stored.selection));
+                    subscription.outage.iter_mut().for_each(|outage| outage.after_slice_of(&replay, &stored.selection));
                 };
                 table.modify(&to.subscription, settle).await?;
             }
@@ -306,7 +306,7 @@ impl Worker {
             Latest::Waiting(_) => Wanted::ToLeavePending,
             Latest::Canceled => Wanted::Nothing,
             Latest::Over(_, ended)
-                if replay.owed.is_some_and(|owed| !owed.takes(history.event.accepted_at(), ended)) =>
+                if replay.owed.as_ref().is_some_and(|owed| !owed.takes(history.event.accepted_at(), ended)) =>
             {
                 Wanted::Nothing
             }

@@ -20,9 +20,14 @@ impl Services {
         self.start(new.job(self.new_ids().seq)?).await
     }
 
-    /// Does what the dry run `id` has counted. See [`OperatorJob::for_real`].
+    /// Does what the dry run `id` has counted, once, however often it is asked.
     pub async fn start_for_real(&self, id: &Seq, tag: Option<Tag>) -> Result<OperatorJob> {
-        self.start(self.job(id).await?.for_real(self.new_ids().seq, tag).ok_or(Failure::NoJob)?).await
+        let dry_run = self.table.operator_job(id).await?.ok_or(Failure::NoJob)?;
+        let mut job = dry_run.for_real(self.new_ids().seq, tag)?;
+        let confirm = |dry_run: &mut OperatorJob| _ = dry_run.confirmed_as.get_or_insert(job.id.clone());
+        let id = self.table.modify(&dry_run, confirm).await?.and_then(|dry_run| dry_run.into_inner().confirmed_as);
+        job.id = id.ok_or(Failure::NoJob)?;
+        self.start(job).await
     }
 
     pub async fn job(&self, id: &Seq) -> Result<OperatorJob> {

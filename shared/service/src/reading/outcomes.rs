@@ -78,9 +78,10 @@ impl Caller {
         Ok(try_join_all(subscriptions.iter().map(at).collect::<Vec<_>>()).await?)
     }
 
-    /// Counts from the log's rows past `after`, oldest first. A row that has been trimmed is not counted.
-    pub async fn arrivals(&self, replay: &Replay, mut after: Option<Seq>) -> Result<Arrivals> {
-        let (table, now, mut arrivals) = (&self.services.table, self.services.now(), Arrivals::default());
+    /// Counts on from `so_far` in the log, oldest first. A row that has been trimmed is not counted.
+    pub async fn arrivals(&self, replay: &Replay, so_far: Arrivals) -> Result<Arrivals> {
+        let (table, now) = (&self.services.table, self.services.now());
+        let (mut after, mut arrivals) = (so_far.next.clone(), Arrivals { next: None, ..so_far });
         let subscription = table.subscription(&replay.tenant, &replay.subscription).await?;
         let Some(subscription) = subscription.filter(|found| found.uid == replay.uid) else { return Ok(arrivals) };
         let most = MAX_EXAMINED / 4;

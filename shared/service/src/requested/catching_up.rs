@@ -4,9 +4,9 @@ use surehook_core::delivery::Delivery;
 use surehook_core::ids::SubscriptionId;
 use surehook_core::outage::Outage;
 use surehook_core::policy::MAX_WAIT;
-use surehook_core::replay::{NewReplay, Replay};
+use surehook_core::replay::{NewReplay, Replay, ReplayStatus};
 use surehook_core::subscription::Subscription;
-use surehook_core::time::seconds;
+use surehook_core::time::{Time, seconds};
 use surehook_store::clock::Deadline;
 use surehook_store::table::Stored;
 
@@ -25,9 +25,40 @@ pub enum CatchUp {
     Asked(NewReplay),
 }
 
+pub struct Owing {
+    pub outage: Outage,
+    /// The one that is sending it, or else a dry run that has counted it.
+    pub replay: Replay,
+}
+
 impl Caller {
     pub fn outage_of(&self, subscription: &Subscription) -> Option<Outage> {
         subscription.open_outage(&self.policy, self.services.now())
+    }
+
+    /// `None` if it is on and is owed nothing. Finding that out settles its outage, so that it is not counted again.
+    pub async fn owing(&self, subscription: &Stored<Subscription>) -> Result<Option<Owing>> {
+        let (Some(outage), now) = (self.outage_of(subscription), self.services.now()) else { return Ok(None) };
+        if let Some(id) = &outage.replay
+            && let Some(replay) = self.services.table.replay(&subscription.tenant, id).await?
+            && replay.status == ReplayStatus::Running
+        {
+            return Ok(Some(Owing { outage, replay: replay.into_inner() }));
+        }
+        let replay = self.count_catch_up(subscription, CatchUp::Owed).await?;
+        if replay.status != ReplayStatus::Done || replay.queued > 0 || !subscription.is_active() {
+            return Ok(Some(Owing { outage, replay }));
+        }
+        if outage.is_over(now) {
+            let settle = |one: &mut Subscription| {
+                one.outage
+                    .iter_mut()
+                    .filter(|stored| Some(&**stored) == subscription.outage.as_ref())
+                    .for_each(Outage::settle);
+            };
+            self.services.table.modify(subscription, settle).await?;
+        }
+        Ok(None)
     }
 
     /// A dry run that has been made at once, and is not stored. If it is still `Running`, there is more to count.
@@ -35,7 +66,7 @@ impl Caller {
         let mut replay = Replay { dry_run: true, ..self.replay_of(subscription, what).await? };
         let format = self.format_for(subscription.format.as_ref()).clone();
         let to = Destination { subscription: subscription.clone(), policy: self.policy.clone(), format };
-        Worker::new(&self.services, Deadline::after(seconds(5))).count(&mut replay, &to, COUNTED_SLICES).await?;
+        Worker::new(&self.services, Deadline::after(seconds(4))).count(&mut replay, &to, COUNTED_SLICES).await?;
         Ok(replay)
     }
 
@@ -45,19 +76,20 @@ impl Caller {
             return Ok(started.into_inner());
         }
         let subscription = require_active(self.subscription(id).await?)?;
-        let replay = self.queue_replay(Replay { dry_run, ..self.replay_of(&subscription, what).await? }).await?;
+        let replay = Replay { dry_run, ..self.replay_of(&subscription, what).await? };
+        // First, or this could undo what a quick job has noted.
         if replay.owed.is_some() && !dry_run {
-            let note = |one: &mut Subscription| {
-                one.outage.iter_mut().for_each(|outage| outage.replay = Some(replay.id.clone()))
-            };
+            let note =
+                |one: &mut Subscription| one.outage.iter_mut().for_each(|outage| outage.begin_resend(&replay.id));
             self.services.table.modify(&subscription, note).await?;
         }
-        Ok(replay)
+        self.queue_replay(replay).await
     }
 
-    /// Forgets the outage that `seen` is, but not a later one.
-    pub async fn dismiss_outage(&self, id: &SubscriptionId, seen: impl Fn(&Outage) -> bool) -> Result<()> {
-        let dismiss = |subscription: &mut Subscription| drop(subscription.outage.take_if(|outage| seen(outage)));
+    /// Forgets the outage that ended at `until`, but not a later one.
+    pub async fn dismiss_outage(&self, id: &SubscriptionId, until: Time) -> Result<()> {
+        let dismiss =
+            |subscription: &mut Subscription| drop(subscription.outage.take_if(|outage| outage.until == until));
         self.services.table.modify(&self.subscription(id).await?, dismiss).await?;
         Ok(())
     }
@@ -68,15 +100,12 @@ impl Caller {
             CatchUp::Asked(new) => return Ok(Replay::new(id.clone(), subscription, new.selection(id.time())?)),
             CatchUp::Owed => self.outage_of(subscription).ok_or(Failure::NothingOwed)?,
         };
-        // A log that is trimmed cannot tell what was waiting.
-        let mut rows = None;
-        if !self.policy.bounds_the_log() {
-            let walk = self.services.table.log(subscription, outage.since - MAX_WAIT, outage.until, None);
-            let read = walk.in_pages_of(MAX_EXAMINED / 4).take(MAX_EXAMINED).await?;
-            let shown = |row: Stored<Delivery>| row.into_inner().as_logged(subscription, &self.policy, now);
-            rows = (read.len() < MAX_EXAMINED).then(|| read.into_iter().filter_map(shown).collect::<Vec<_>>());
-        }
-        let owed = outage.owed(rows.as_deref(), &self.policy, now);
-        Ok(Replay { owed: Some(owed), ..Replay::new(id, subscription, owed.first_part()) })
+        let walk = self.services.table.log(subscription, outage.since - MAX_WAIT, outage.until, None);
+        let read = walk.in_pages_of(MAX_EXAMINED / 4).take(MAX_EXAMINED).await?;
+        let are_all = read.len() < MAX_EXAMINED && !self.policy.bounds_the_log();
+        let shown = |row: Stored<Delivery>| row.into_inner().as_logged(subscription, &self.policy, now);
+        let owed = outage.owed(&read.into_iter().filter_map(shown).collect::<Vec<_>>(), are_all, &self.policy, now);
+        let first_part = owed.first_part();
+        Ok(Replay { owed: Some(owed), ..Replay::new(id, subscription, first_part) })
     }
 }

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
+use surehook_core::Invalid;
 use surehook_core::definition::Viewer;
 use surehook_core::ids::EventType;
-use surehook_core::matching::TypePatterns;
+use surehook_core::matching::{TypePattern, TypePatterns};
 use surehook_core::strictness::{Registered, Strictness};
 use surehook_store::table::KnownType;
 
@@ -46,6 +47,24 @@ impl<'a> TypeCheck<'a> {
             None => Registered::new(table.summaries().await?, &Viewer::Operator),
         };
         Err(Failure::invalid("type", self.registered.insert(registered).refusal(kind.as_str())))
+    }
+}
+
+impl Services {
+    /// Why some of `patterns` look misspelt, at any level of strictness. An empty catalog knows of none.
+    pub async fn unknown_types(
+        &self,
+        patterns: impl Iterator<Item = &TypePattern>,
+        viewer: &Viewer,
+    ) -> Result<Vec<Invalid>> {
+        let named: Vec<_> = patterns.filter(|pattern| pattern.as_str() != "*").collect();
+        let summaries = if named.is_empty() { Vec::new() } else { self.table.summaries().await? };
+        if summaries.is_empty() {
+            return Ok(Vec::new());
+        }
+        let registered = Registered::new(summaries, viewer);
+        // Finding the nearest name is slow.
+        Ok(named.into_iter().filter_map(|pattern| registered.check_pattern(pattern).err()).take(3).collect())
     }
 }
 

@@ -5,9 +5,7 @@ use maud::{Markup, html};
 use surehook_core::editing::SubscriptionChange;
 use surehook_core::ids::SubscriptionId;
 use surehook_core::policy::MAX_WAIT;
-use surehook_core::replay::ReplayStatus;
 use surehook_service::Failure;
-use surehook_service::catching_up::CatchUp;
 
 use super::subscriptions::path_of;
 use crate::dashboard::shell::page::{Page, Section};
@@ -37,7 +35,10 @@ async fn ask(
         @if stats.pending > 0 || stats.truncated_at.is_some() {
             div.notice.warn.narrow role="alert" {
                 div {
-                    strong { (waiting) " " (are) " waiting" }
+                    strong {
+                        @if stats.pending == 0 { "No recent delivery is waiting" }
+                        @else { @if stats.truncated_at.is_some() { "At least " } (waiting) " " (are) " waiting" }
+                    }
                     @if let Some(at) = stats.truncated_at { p { "That counts those made since " (visitor.zone.second(at)) ". Older ones may be waiting too." } }
                     p { (fate) }
                 }
@@ -74,11 +75,7 @@ pub(super) async fn enable(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
     let caller = &visitor.caller;
     // Turning on what is on would also restart its failure clock.
     if !caller.subscription(&id).await?.is_active() {
-        let outage = caller.change_subscription(&id, &turning(true)).await?.outage;
-        let counted = caller.count_catch_up(&caller.subscription(&id).await?, CatchUp::Owed).await;
-        if counted.is_ok_and(|counted| counted.status == ReplayStatus::Done && counted.queued == 0) {
-            caller.dismiss_outage(&id, |stored| Some(stored) == outage.as_ref()).await?;
-        }
+        caller.change_subscription(&id, &turning(true)).await?;
     }
     Ok(visitor.go_to(&format!("{}?done=enabled", path_of(&id))))
 }

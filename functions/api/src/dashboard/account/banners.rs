@@ -1,31 +1,57 @@
-//! What an owner must hear of on any page: a subscription that was turned off, or is owed events.
+//! What an owner must hear of first: a subscription that was turned off, or is owed events.
 
+use futures::future::try_join_all;
 use maud::{Markup, html};
 use surehook_core::condition::Condition;
-use surehook_core::outage::Outage;
+use surehook_core::health::Health;
 use surehook_core::policy::DisableWhen;
-use surehook_core::subscription::{Cause, DisabledBy, Subscription};
+use surehook_core::subscription::{Cause, Subscription};
 use surehook_core::time::seconds;
 use surehook_store::table::Stored;
 
+use super::owed;
 use super::subscriptions::path_of;
-use crate::dashboard::shell::parts::{count, length};
-use crate::dashboard::shell::refusal::reworded;
+use crate::dashboard::shell::parts::{Tone, length};
+use crate::dashboard::shell::refusal::{Result, reworded};
 use crate::dashboard::shell::session::Visitor;
 
 const SHOWN: usize = 3;
 
-pub(super) fn banners(visitor: &Visitor, subscriptions: &[Stored<Subscription>]) -> Markup {
-    let off = subscriptions.iter().filter_map(|one| turned_off(visitor, one));
-    let all: Vec<Markup> = off.chain(subscriptions.iter().filter_map(|one| owed(visitor, one))).collect();
+/// For those that there is no room to say more of.
+pub(super) fn naming(visitor: &Visitor, tone: Tone, words: &str, subscriptions: &[&Stored<Subscription>]) -> Markup {
     html! {
-        @for banner in all.iter().take(SHOWN) { (banner) }
-        @if all.len() > SHOWN { p.notice.warn { "There is the same to see to at " (count((all.len() - SHOWN) as u64, "more subscription")) "." } }
+        @if !subscriptions.is_empty() {
+            p class={ "notice " (tone) } {
+                span { (words) @for one in subscriptions { " " a href=(visitor.to(&path_of(&one.id))) { (one.id) } } }
+            }
+        }
     }
 }
 
-/// The rule by which a subscription is turned off, after "because" or "if".
-pub(super) fn rule(visitor: &Visitor) -> String {
+pub(super) fn all_turned_off(visitor: &Visitor, subscriptions: &[Stored<Subscription>]) -> Markup {
+    let all: Vec<_> = subscriptions.iter().filter(|one| one.health() == Some(Health::Off)).collect();
+    let (shown, others) = all.split_at(all.len().min(SHOWN));
+    html! {
+        @for banner in shown.iter().filter_map(|one| turned_off(visitor, one)) { (banner) }
+        (naming(visitor, Tone::Bad, "These were turned off too:", others))
+    }
+}
+
+/// Of those that are on. Counting is a long read, so it counts only those that it shows.
+pub(super) async fn all_owed(visitor: &Visitor, subscriptions: &[Stored<Subscription>]) -> Result<Markup> {
+    let has_outage = |one: &&Stored<Subscription>| one.is_active() && visitor.caller.outage_of(one).is_some();
+    let all: Vec<_> = subscriptions.iter().filter(has_outage).collect();
+    let owing = try_join_all(all.iter().take(SHOWN).map(|one| visitor.caller.owing(one)).collect::<Vec<_>>()).await?;
+    Ok(html! {
+        @for (subscription, owing) in all.iter().zip(&owing) {
+            @if let Some(owing) = owing { (owed::banner(visitor, subscription, owing)) }
+        }
+        (naming(visitor, Tone::Warn, "These may be owed events too:", &all[all.len().min(SHOWN)..]))
+    })
+}
+
+/// The rule by which a subscription was turned off, after "because".
+fn rule(visitor: &Visitor) -> String {
     let (policy, length) = (&visitor.caller.policy, length(seconds(visitor.caller.policy.disable_after)));
     match policy.disable_when {
         DisableWhen::NoSuccess => format!("no attempt succeeded for {length}"),
@@ -52,30 +78,6 @@ pub(super) fn turned_off(visitor: &Visitor, subscription: &Subscription) -> Opti
                 a.button href=(visitor.to(&format!("/deliveries?status=failed&webhook={}", subscription.id))) { "See what failed" }
                 (visitor.action(&format!("{path}/enable"), html! { button.primary { "Re-enable" } }))
             }
-        }
-    })
-}
-
-pub(super) fn span_of(visitor: &Visitor, outage: &Outage) -> Markup {
-    html! { "from " (visitor.zone.minute(outage.since)) " to " (visitor.zone.minute(outage.until)) }
-}
-
-/// Counting is left to the subscription's own page.
-fn owed(visitor: &Visitor, subscription: &Subscription) -> Option<Markup> {
-    let outage =
-        visitor.caller.outage_of(subscription).filter(|_| subscription.disabled_by != Some(DisabledBy::Server))?;
-    Some(html! {
-        div.notice.warn {
-            div {
-                @if subscription.is_active() {
-                    strong { (subscription.id) " has not caught up yet" }
-                    p { "It was failing or off " (span_of(visitor, &outage)) "." }
-                } @else {
-                    strong { (subscription.id) " is paused" }
-                    p { "Its events are still recorded, and can be resent once it is on again." }
-                }
-            }
-            a.button href=(visitor.to(&path_of(&subscription.id))) { "See what it is owed" }
         }
     })
 }

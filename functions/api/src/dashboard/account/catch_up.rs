@@ -1,20 +1,17 @@
-//! Resending in bulk: what an outage has left owing, or a range of time. The count comes first.
+//! Resending in bulk, by a range of time or what is owed. The count comes first.
 
 use axum::response::Redirect;
 use maud::{Markup, html};
 use surehook_core::ids::SubscriptionId;
 use surehook_core::replay::{Replay, ReplayStatus};
-use surehook_core::subscription::Subscription;
-use surehook_core::time::days;
+use surehook_core::time::{days, hours};
 use surehook_service::Failure;
 use surehook_service::catching_up::CatchUp;
-use surehook_store::table::Stored;
 
-use super::banners::span_of;
 use super::subscriptions::path_of;
 use crate::dashboard::replay_form::{replay_fields, replay_in, usual_replay};
 use crate::dashboard::shell::fields::Fields;
-use crate::dashboard::shell::form::{Form, all_hidden, hidden};
+use crate::dashboard::shell::form::{Form, all_hidden};
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::{count, number};
 use crate::dashboard::shell::refusal::{Refusal, Result};
@@ -28,13 +25,13 @@ fn wanted(visitor: &Visitor, fields: &Fields) -> Result<CatchUp> {
 }
 
 /// "50 events", or "At least 50 events" if the count is not through.
-fn counted(dry_run: &Replay) -> String {
+pub(super) fn counted(dry_run: &Replay) -> String {
     let events = count(dry_run.counts().matched(), "event");
     if dry_run.status == ReplayStatus::Done { events } else { format!("At least {events}") }
 }
 
 /// The button that sends what `dry_run` has counted, and one that counts on if that is not through.
-fn buttons(visitor: &Visitor, dry_run: &Replay, asked: &Fields, words: &str, may_count: bool) -> Markup {
+pub(super) fn buttons(visitor: &Visitor, dry_run: &Replay, asked: &Fields, words: &str, may_count: bool) -> Markup {
     let (path, is_whole) = (format!("{}/replay", path_of(&dry_run.subscription)), dry_run.status == ReplayStatus::Done);
     html! {
         @if !is_whole || dry_run.counts().matched() > 0 {
@@ -44,52 +41,6 @@ fn buttons(visitor: &Visitor, dry_run: &Replay, asked: &Fields, words: &str, may
             (visitor.action(&path, html! { (all_hidden(&asked.with("dryRun", 1))) button { "Count them all first" } }))
         }
     }
-}
-
-/// For the subscription's page. It stays there until what is owed has been sent, or dismissed.
-pub(super) async fn owed(visitor: &Visitor, subscription: &Stored<Subscription>) -> Result<Markup> {
-    let caller = &visitor.caller;
-    let Some(outage) = caller.outage_of(subscription) else { return Ok(html! {}) };
-    if let Some(id) = &outage.replay
-        && let Ok(replay) = caller.replay(id).await
-        && replay.status == ReplayStatus::Running
-    {
-        return Ok(html! {
-            div.notice.warn {
-                div { strong { "It is catching up" } p { "What it missed " (span_of(visitor, &outage)) " is being resent." } }
-                a.button href=(visitor.to(&format!("/replays?id={}", replay.name()))) { "See how it goes" }
-            }
-        });
-    }
-    let dry_run = caller.count_catch_up(subscription, CatchUp::Owed).await?;
-    let is_nothing = dry_run.status == ReplayStatus::Done && dry_run.queued == 0;
-    Ok(html! {
-        section class={ "notice " @if is_nothing { "idle" } @else { "warn" } } aria-label="What is owed" {
-            div {
-                strong.figure { @if is_nothing { "Nothing is owed" } @else { (counted(&dry_run)) @if dry_run.queued == 1 { " is" } @else { " are" } " owed" } }
-                p {
-                    @if subscription.is_active() { "It was failing or off " (span_of(visitor, &outage)) ". " }
-                    @else { "It has been failing or off since " (visitor.zone.minute(outage.since)) ". " }
-                    @if !is_nothing { "This counts what failed in that time or came while it was off, and has not arrived since." }
-                    @if !is_nothing && !subscription.is_active() { " Re-enable it, and you can resend that." }
-                }
-            }
-            @if subscription.is_active() {
-                div.actions {
-                    (buttons(visitor, &dry_run, &Fields::default().with("owed", 1), "Resend failed and missed", true))
-                    (visitor.action(&format!("{}/dismiss", path_of(&subscription.id)), html! { (hidden("seen", outage.until.millis())) button { "Dismiss" } }))
-                }
-            }
-        }
-    })
-}
-
-pub(super) async fn dismiss(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
-    visitor
-        .caller
-        .dismiss_outage(&id, |outage| outage.until.millis().to_string() == visitor.fields.text("seen"))
-        .await?;
-    Ok(visitor.go_to(&path_of(&id)))
 }
 
 pub(super) async fn review(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
@@ -121,12 +72,22 @@ pub(super) async fn review(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
         Err(refusal) => (None, vec![refusal]),
     };
     let is_counting = job.is_some() && dry_run.as_ref().is_some_and(|job| job.status == ReplayStatus::Running);
+    // Going back to this page must not invite sending the same again.
+    let is_recent =
+        |one: &Replay| one.uid == subscription.uid && !one.dry_run && caller.services.now() < one.id.time() + hours(1);
+    let recent = caller.replays(None, 10).await?.0.into_iter().find(is_recent);
     let form = Form::new(&asked, &refusals);
     let fields = replay_fields(&visitor, &form);
     let main = html! {
         (visitor.under(&path, &id))
         h1 { "Resend to " (id) }
         div.narrow {
+            @if let Some(recent) = recent {
+                div.notice.warn {
+                    div { strong { "A resend to it was started at " (visitor.zone.second(recent.id.time())) } }
+                    a.button href=(visitor.to(&format!("/replays?id={}", recent.name()))) { "See how it went" }
+                }
+            }
             (form.summary())
             @if !asked.has("owed") { form.card action=(visitor.to(&format!("{path}/replay"))) { (fields) button { "Count" } } }
             @if let Some(dry_run) = &dry_run { (result(&visitor, dry_run, &asked, job.is_none(), is_counting)?) }
@@ -137,6 +98,12 @@ pub(super) async fn review(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
 
 /// It repeats the range, since the form above may have been changed without counting again.
 fn result(visitor: &Visitor, dry_run: &Replay, asked: &Fields, may_count: bool, is_counting: bool) -> Result<Markup> {
+    // What is published after the count is not sent with it.
+    let asked = &if asked.has("until") {
+        asked.clone()
+    } else {
+        asked.with("until", visitor.zone.exact_input(dry_run.id.time()))
+    };
     let ((since, until), matched) = (visitor.zone.range(asked)?, dry_run.counts().matched());
     let words = if dry_run.status == ReplayStatus::Done {
         format!("Resend {}", count(matched, "event"))
@@ -146,9 +113,9 @@ fn result(visitor: &Visitor, dry_run: &Replay, asked: &Fields, may_count: bool, 
     Ok(html! {
         section.card {
             div role="status" {
-                strong.figure { (counted(dry_run)) " to resend" }
-                @if let Some(since) = since {
-                    p { "Published from " (visitor.zone.minute(since)) " to " @if let Some(until) = until { (visitor.zone.minute(until)) } @else { "now" } "." }
+                strong.figure { @if matched == 0 && dry_run.status != ReplayStatus::Done { "None found so far" } @else { (counted(dry_run)) " to resend" } }
+                @if let Some((since, until)) = since.zip(until) {
+                    p { "Published from " (visitor.zone.minute(since)) " to " (visitor.zone.minute(until)) "." }
                 }
                 @if dry_run.retried > 0 { p { "Of those, " (number(dry_run.retried)) " wait for a retry and are tried now." } }
                 @if dry_run.left_pending > 0 { p { (count(dry_run.left_pending, "other")) " will be retried anyway." } }

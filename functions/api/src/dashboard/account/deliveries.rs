@@ -6,7 +6,7 @@ use surehook_core::subscription::Subscription;
 use surehook_service::log::{LogPage, LogQuery};
 use surehook_store::table::Stored;
 
-use super::banners::banners;
+use super::banners::all_turned_off;
 use super::chart::{CHARTED, chart};
 use super::delivery_table::table;
 use super::events::search_box;
@@ -67,7 +67,7 @@ pub(super) async fn list(visitor: Visitor) -> Result<Page> {
         }
     };
     let main = html! {
-        (banners(&visitor, &all))
+        (all_turned_off(&visitor, &all))
         div.heading { h1 { "Deliveries" } (search_box(&visitor)) }
         (form.summary())
         (filters)
@@ -89,7 +89,7 @@ async fn results(visitor: &Visitor, found: &LogPage, subscriptions: &[Stored<Sub
             @if is_charted(visitor) { section.card { (chart(visitor, found)) } }
             form.card.flush action=(visitor.to("/selection")) {
                 (table(visitor, rows, &sequels, visitor.may_write))
-                @if visitor.may_write { div.foot { button { "Resend or cancel selected…" } } }
+                @if visitor.may_write { div.foot { (visitor.way_back()) button { "Resend or cancel selected…" } } }
             }
             @if let Some(place) = searched_to { p.quiet { "This page has searched back to " (visitor.zone.second(place.seq.time())) ". Older deliveries may match too." } }
         } @else if FILTERS.iter().any(|name| visitor.fields.has(name)) {

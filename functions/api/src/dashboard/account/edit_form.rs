@@ -33,6 +33,11 @@ pub(super) async fn form(
         fields.items("events").filter(|item| types.iter().all(|one| one.name.as_str() != *item)).collect();
     let values = fields.with("events", typed.join(", "));
     let form = Form::new(&values, refusals);
+    let for_all = if fields.items("events").next().is_none() {
+        "With none given, you get all events."
+    } else {
+        "Type * for all."
+    };
     let inputs = html! {
         (all_hidden(&fields.only(|name| name.starts_with("was."))))
         (form.input("url", "url", "URL", "Where we send your events, such as https://example.com/webhooks"))
@@ -40,8 +45,8 @@ pub(super) async fn form(
         (form.text("description", "Description", ""))
         @if stored.is_none() { (form.text("id", "Id", "Optional, and cannot be changed. Letters, digits, _ - and : only.")) }
         (picker(&Form::new(fields, &[]), &types))
-        @if types.is_empty() { (form.text("events", "Events", "Types such as invoice.paid or invoice.*, apart by commas. Leave it empty for all.")) }
-        @else { (form.text("events", "Other events", "Types, or prefixes such as invoice.*, apart by commas. With nothing ticked or typed, you get all events.")) }
+        @if types.is_empty() { (form.text("events", "Events", &format!("Types such as invoice.paid or invoice.*, apart by commas. {for_all}"))) }
+        @else { (form.text("events", "Other events", &format!("Types, or prefixes such as invoice.*, apart by commas. {for_all}"))) }
         (narrowing(&form, stored))
         (access(&form, stored))
         (formats(&form, visitor, stored.is_none()))

@@ -72,8 +72,12 @@ pub(super) fn fields_of(stored: &Subscription) -> Fields {
             .extend(own.iter().chain(&of_signature).filter_map(|(name, value)| Some((name.as_str(), value.as_str()?))));
     }
     PARTS.iter().for_each(|part| fields.push(&format!("was.{part}"), digest_of(&fields, part)));
-    // Every edit seals them anew.
-    fields.with("was.sealed", digest(&stored.credentials.bytes))
+    fields.with("was.sealed", revision_of(stored))
+}
+
+/// It changes with every edit, since that seals the secrets anew.
+pub(super) fn revision_of(stored: &Subscription) -> String {
+    digest(&stored.credentials.bytes)
 }
 
 /// A form that does not say what it showed changes what it can have had: all but the parts that are newer than it.
@@ -223,6 +227,9 @@ pub(super) fn filled_in(fields: &Fields) -> Result<NewSubscription, Vec<Refusal>
 pub(super) fn change(fields: &Fields, stored_url: &str) -> Result<SubscriptionChange, Vec<Refusal>> {
     let changed = |part: &str| is_changed(fields, part);
     let new = filled_in(&fields.only(|name| PARTS.iter().all(|part| !is_in(part, name) || changed(part))))?;
+    if fields.has("was.events") && changed("events") && new.events.is_none() {
+        return Err(vec![Refusal::at("events", "tick or type at least one, or type * to get all events")]);
+    }
     let [clears_headers, clears_auth, clears_tls] = SEALED.map(|(_, clear)| fields.has(clear));
     Ok(SubscriptionChange {
         // A URL that is sent uses up a check, and must resolve.

@@ -51,7 +51,9 @@ pub(super) async fn create(visitor: Visitor) -> Result<Response> {
         Err(refusals) => return refused(&visitor, None, &visitor.fields, refusals).await,
     };
     if let Some(twin) = twin_of(&visitor, &new.url).await? {
-        let why = format!("{twin} already sends to it; tick the box below if you want each event there twice");
+        let why = format!(
+            "the subscription {twin} already sends to it; tick the box below if you want each event there twice"
+        );
         return refused(&visitor, None, &visitor.fields.with(ANOTHER, "unticked"), vec![Refusal::at("url", why)]).await;
     }
     match visitor.caller.create_subscription(new).await {

@@ -7,7 +7,7 @@ use surehook_core::format::{Body, Format, Preset};
 use surehook_core::ids::{EventId, SubscriptionId};
 use surehook_core::replay::EventResult;
 use surehook_core::subscription::Subscription;
-use surehook_service::Latest;
+use surehook_service::{Failure, Latest};
 use surehook_store::payload;
 
 use super::delivery_table::{status_badge, table};
@@ -28,7 +28,13 @@ pub(super) fn payload_block(body: &Body) -> Markup {
 
 pub(super) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> {
     let caller = &visitor.caller;
-    let (event, subscriptions) = (caller.event(&id).await?, caller.subscriptions().await?);
+    let (event, subscriptions) = match caller.event(&id).await {
+        Err(Failure::Recalled(_)) => {
+            let main = html! { section.card.empty { h1 { "This event was recalled" } p { code { (id) } " is never sent or shown again." } } };
+            return Ok(Section::Events.page("Recalled", main));
+        }
+        event => (event?, caller.subscriptions().await?),
+    };
     let (latest, log) =
         (caller.latest_at(&event, &subscriptions).await?, caller.log_of_event(&id, None, LISTED).await?.page);
     let sequels = caller.sequels(&log.rows, &subscriptions).await?;

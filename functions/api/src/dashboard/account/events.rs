@@ -5,6 +5,7 @@ use maud::{Markup, html};
 use surehook_core::event::Event;
 use surehook_core::event_filter::EventFilter;
 use surehook_core::ids::{DeliveryId, Seq};
+use surehook_core::matching::TypePattern;
 use surehook_core::time::Time;
 use surehook_service::paging::{Listed, Rest, Turn, Window};
 
@@ -16,12 +17,7 @@ use crate::dashboard::shell::session::Visitor;
 const LISTED: usize = 50;
 
 pub(super) fn search_box(visitor: &Visitor) -> Markup {
-    html! {
-        form.search role="search" action=(visitor.to("/events")) {
-            input type="search" name="q" value=(visitor.fields.text("q")) placeholder="Event id or tag" aria-label="Event id or tag";
-            button { "Find" }
-        }
-    }
+    visitor.search_box("/events", "Event id or tag")
 }
 
 pub(super) fn tags(visitor: &Visitor, event: &Event) -> Markup {
@@ -66,7 +62,12 @@ pub(super) async fn list(visitor: Visitor) -> Result<Response> {
             @else {
                 (empty("Nothing found", html! {
                     p { "No event has the id or the tag “" (words) "”. It may have been recalled, or be no longer kept." }
-                    a.button href=(visitor.to("/events")) { "Show all" }
+                    div.actions {
+                        a.button href=(visitor.to("/events")) { "Show all" }
+                        @if let Ok(kind) = words.parse::<TypePattern>() {
+                            a.button href=(visitor.to(&format!("/deliveries?event={kind}"))) { "Look for deliveries of that type" }
+                        }
+                    }
                 }))
             }
             (visitor.pager(next, BY_TIME))

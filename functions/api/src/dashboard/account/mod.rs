@@ -12,6 +12,7 @@ mod edit_values;
 mod editing;
 mod event;
 mod events;
+mod owed;
 mod progress;
 mod secrets;
 mod selection;
@@ -42,7 +43,7 @@ pub(super) fn routes() -> Router<Arc<Api>> {
         .route("/webhooks/{id}/reveal", post(secrets::reveal))
         .route("/webhooks/{id}/drop-old-secret", post(secrets::drop_old))
         .route("/webhooks/{id}/replay", get(catch_up::review).post(catch_up::start))
-        .route("/webhooks/{id}/dismiss", post(catch_up::dismiss))
+        .route("/webhooks/{id}/dismiss", post(owed::dismiss))
         .route("/deliveries", get(deliveries::list))
         .route("/deliveries/{id}", get(delivery::show))
         .route("/deliveries/{id}/retry", post(delivery::retry))

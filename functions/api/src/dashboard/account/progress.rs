@@ -1,31 +1,34 @@
 //! Bulk resends: the list of them, and what has come of one.
 
+use std::collections::BTreeSet;
+
 use axum::response::Redirect;
-use futures::future::try_join_all;
 use maud::{Markup, html};
 use surehook_core::replay::{Replay, ReplayStatus, Selection};
 use surehook_service::outcomes::Arrivals;
 
 use super::subscriptions::path_of;
+use crate::dashboard::shell::fields::Fields;
 use crate::dashboard::shell::page::{Page, Section};
-use crate::dashboard::shell::parts::{BY_NAME, BY_TIME, Tone, count, empty, job_badge, number, plural};
+use crate::dashboard::shell::parts::{BY_TIME, Tone, count, empty, job_badge, number, plural};
 use crate::dashboard::shell::refusal::{Result, reworded};
 use crate::dashboard::shell::session::{Id, Visitor};
 use crate::views::replay_id;
 
 const LISTED: usize = 25;
-/// A selection makes one for each of its subscriptions.
-const MAX_WATCHED: usize = super::selection::MAX_SELECTED;
+/// How many of the listed say what has come of them.
+const JUDGED: usize = 3;
+const SUMS: [&str; 4] = ["delivered", "failed", "retrying", "untried"];
 
 pub(super) async fn show(visitor: Visitor) -> Result<Page> {
     if !visitor.fields.has("id") {
         return list(&visitor).await;
     }
-    let read = async |id: &str| {
+    let (ids, mut all) = (BTreeSet::from_iter(visitor.fields.all("id")), Vec::new());
+    for id in ids.iter().take(LISTED) {
         let replay = visitor.caller.replay(&replay_id(id)?).await?;
-        Result::<_>::Ok((visitor.caller.arrivals(&replay, visitor.fields.cursor()).await?, replay))
-    };
-    let all = try_join_all(visitor.fields.all("id").take(MAX_WATCHED).map(read).collect::<Vec<_>>()).await?;
+        all.push((visitor.caller.arrivals(&replay, so_far(&visitor.fields)).await?, replay));
+    }
     let retried = visitor.fields.text("retried").parse().unwrap_or(0);
     let main = html! {
         (visitor.under("/replays", "Resends"))
@@ -34,14 +37,34 @@ pub(super) async fn show(visitor: Visitor) -> Result<Page> {
             @if visitor.fields.has("partly") {
                 p.notice.warn role="alert" { "Only the subscriptions below were started, because of an hourly limit. Select the others' deliveries again later." }
             }
-            @if retried > 0 { (Tone::Idle.told(html! { "Besides these, " (count(retried, "waiting delivery")) " got a retry now." })) }
-            @for (arrivals, replay) in &all { (card(&visitor, replay, arrivals, all.len() == 1)) }
+            @if retried > 0 { (Tone::Idle.told(html! { "Besides these, " (count(retried, "waiting delivery")) " will be tried as soon as can be." })) }
+            @for (arrivals, replay) in &all { (card(&visitor, replay, arrivals)) }
+            @if ids.len() > LISTED { p { "The others are among " a href=(visitor.to("/replays")) { "your resends" } "." } }
         }
     };
     let is_changing = |(arrivals, replay): &(Arrivals, Replay)| {
         replay.status == ReplayStatus::Running || arrivals.untried + arrivals.retrying > 0
     };
-    Ok(Section::Resends.page("Resending", main).changing(all.iter().any(is_changing)))
+    // The script counts on by itself only past rows that are finished, since those are not read again.
+    let goes_on_at = match &all[..] {
+        [(arrivals, replay)] if arrivals.untried + arrivals.retrying == 0 => counting_on(&visitor, replay, arrivals),
+        _ => None,
+    };
+    Ok(Section::Resends.page("Resending", main).changing(all.iter().any(is_changing)).going_on_at(goes_on_at))
+}
+
+/// A page counts a bounded number of rows. The address of the next carries its sums.
+fn so_far(fields: &Fields) -> Arrivals {
+    let sum = |name: &str| fields.text(name).parse::<u32>().map_or(0, u64::from);
+    let [delivered, failed, retrying, untried] = SUMS.map(sum);
+    Arrivals { delivered, failed, retrying, untried, last_error: None, next: fields.cursor() }
+}
+
+fn counting_on(visitor: &Visitor, replay: &Replay, arrivals: &Arrivals) -> Option<String> {
+    let mut fields = Fields::default().with("id", replay.name()).with("cursor", arrivals.next.as_ref()?);
+    let sums = [arrivals.delivered, arrivals.failed, arrivals.retrying, arrivals.untried];
+    SUMS.into_iter().zip(sums).for_each(|(name, sum)| fields.push(name, sum));
+    Some(visitor.with_query(&fields))
 }
 
 /// Green only once everything has arrived.
@@ -60,7 +83,7 @@ fn verdict(replay: &Replay, arrivals: &Arrivals) -> Markup {
     }
 }
 
-fn card(visitor: &Visitor, replay: &Replay, arrivals: &Arrivals, is_alone: bool) -> Markup {
+fn card(visitor: &Visitor, replay: &Replay, arrivals: &Arrivals) -> Markup {
     let tiles = [
         (arrivals.delivered, Tone::Good, "delivered"),
         (arrivals.retrying, Tone::Warn, "failed, will retry"),
@@ -69,21 +92,24 @@ fn card(visitor: &Visitor, replay: &Replay, arrivals: &Arrivals, is_alone: bool)
     ];
     let (is_running, uncounted) =
         (replay.status == ReplayStatus::Running, replay.queued.saturating_sub(arrivals.counted()));
-    let is_a_part = arrivals.next.is_some() || visitor.fields.has("cursor");
+    // One that is canceled in the middle of a slice has queued more than it has noted.
+    let queued = replay.queued.max(arrivals.counted());
     html! {
         section.card {
             div role="status" {
                 h2 { a href=(visitor.to(&path_of(&replay.subscription))) { (replay.subscription) } " " (verdict(replay, arrivals)) }
-                p { strong { (number(replay.queued)) } " " (plural(replay.queued, "event")) @if replay.dry_run { " counted" } @else { " queued" } @if is_running { " so far" } }
+                p { strong { (number(queued)) } " " (plural(queued, "event")) @if replay.dry_run { " counted" } @else { " queued" } @if is_running { " so far" } }
                 ul.tiles {
                     @for (amount, tone, words) in tiles { li class=(if amount > 0 { tone } else { Tone::Idle }) { span.figure { (number(amount)) } " " (words) } }
                 }
             }
             div {
-                @if is_a_part { p.quiet { "These figures cover " (number(arrivals.counted())) " of them." } }
+                @if let Some(next) = counting_on(visitor, replay, arrivals) {
+                    p.quiet { "These figures cover the first " (number(arrivals.counted())) ". " a href=(next) { "Count on" } }
+                }
                 @else if uncounted > 0 && !replay.dry_run { p.quiet { "The log no longer has the other " (number(uncounted)) ". Their events' pages say how they ended." } }
                 @if let Some(error) = &arrivals.last_error { p { "Last error: " (reworded(error)) "." } }
-                @if replay.retried > 0 { p { (count(replay.retried, "waiting delivery")) " got a retry now. The log says how that went." } }
+                @if replay.retried > 0 { p { (count(replay.retried, "waiting delivery")) " will be tried as soon as can be. The log says how that goes." } }
                 @if !replay.not_found.is_empty() { p { (count(replay.not_found.len() as u64, "event")) " could not be resent, being recalled or no longer kept." } }
                 @if let Some(error) = &replay.error { p.sentence { (error) "." } }
                 @if is_running { progress aria-label="Resending" {} p.quiet { "It starts within a minute, and goes on if you leave this page." } }
@@ -93,25 +119,28 @@ fn card(visitor: &Visitor, replay: &Replay, arrivals: &Arrivals, is_alone: bool)
                 @if is_running { (visitor.action(&format!("/replays/{}/cancel", replay.name()), html! { button { "Queue no more" } })) }
             }
         }
-        @if is_alone { (visitor.pager(arrivals.next.as_ref(), BY_NAME)) }
     }
 }
 
 async fn list(visitor: &Visitor) -> Result<Page> {
     let (mut replays, next) = visitor.caller.replays(visitor.fields.cursor().as_ref(), LISTED).await?;
     replays.retain(|replay| !replay.dry_run);
+    let mut verdicts = Vec::new();
+    for replay in replays.iter().take(JUDGED) {
+        verdicts.push(verdict(replay, &visitor.caller.arrivals(replay, Arrivals::default()).await?));
+    }
     let main = html! {
         h1 { "Resends" }
         @if replays.is_empty() {
             (empty("No resends here", html! { p { "When you resend several events at once, you can follow that here for 30 days. Start one on a subscription's page." } }))
         } @else {
             ul.card.rows {
-                @for replay in &replays {
+                @for (index, replay) in replays.iter().enumerate() {
                     li {
                         div {
                             a.name href=(visitor.to(&format!("/replays?id={}", replay.name()))) { (count(replay.counts().matched(), "event")) " to " (replay.subscription) }
                             p.quiet {
-                                @match (&replay.selection, replay.owed) {
+                                @match (&replay.selection, &replay.owed) {
                                     (_, Some(_)) => "After an outage",
                                     (Selection::Ids { .. }, _) => "Picked one by one",
                                     (Selection::Range { .. }, _) => "By time",
@@ -119,7 +148,8 @@ async fn list(visitor: &Visitor) -> Result<Page> {
                                 " · " (visitor.zone.second(replay.id.time()))
                             }
                         }
-                        @if replay.status == ReplayStatus::Done { (Tone::Idle.badge("Queued")) } @else { (job_badge(replay.status)) }
+                        @if let Some(verdict) = verdicts.get(index) { (verdict) }
+                        @else if replay.status != ReplayStatus::Done { (job_badge(replay.status)) }
                     }
                 }
             }

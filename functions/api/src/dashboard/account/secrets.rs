@@ -8,7 +8,9 @@ use surehook_core::signing::Secret;
 use surehook_core::subscription::Subscription;
 use surehook_service::subscriptions::SecretFacts;
 
+use super::edit_values::revision_of;
 use super::subscriptions::path_of;
+use crate::dashboard::shell::form::hidden;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::block;
 use crate::dashboard::shell::refusal::Result;
@@ -46,7 +48,9 @@ pub(super) fn old_secret(visitor: &Visitor, subscription: &Subscription, facts: 
                 }
                 p { "Stop it sooner once your endpoint has the new one, or if it has leaked. The new one stays." }
             }
-            (visitor.action(&format!("{}/drop-old-secret", path_of(&subscription.id)), html! { button { "Stop using the old secret" } }))
+            (visitor.action(&format!("{}/drop-old-secret", path_of(&subscription.id)), html! {
+                (hidden("seen", revision_of(subscription))) button { "Stop using the old secret" }
+            }))
         }
     }
 }
@@ -77,6 +81,11 @@ pub(super) async fn reveal(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
 }
 
 pub(super) async fn drop_old(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
+    // After a further rotation, the old secret is the one that this page called new.
+    let stored = visitor.caller.subscription(&id).await?;
+    if visitor.fields.given("seen").is_some_and(|seen| seen != revision_of(&stored)) {
+        return Ok(visitor.go_to(&format!("{}?done=stale", path_of(&id))));
+    }
     visitor.caller.drop_old_secrets(&id).await?;
     Ok(visitor.go_to(&format!("{}?done=dropped", path_of(&id))))
 }
@@ -97,6 +106,7 @@ pub(super) fn secret_page(visitor: &Visitor, id: &SubscriptionId, secret: &Secre
                 }
                 (block("Secret", secret.expose()))
             }
+            p.quiet { "This is the secret as of " (visitor.zone.second(visitor.caller.services.now())) ". A later rotation replaces it." }
             a.button.primary href=(visitor.to(&path_of(id))) { "I have saved it" }
         }
     };

@@ -16,7 +16,7 @@ use crate::dashboard::shell::refusal::{Refusal, Result};
 use crate::dashboard::shell::session::Visitor;
 
 /// A page of the log, and some to spare.
-pub(super) const MAX_SELECTED: usize = 100;
+const MAX_SELECTED: usize = 100;
 
 fn ticked(fields: &Fields) -> Result<Vec<DeliveryId>> {
     let ids: BTreeSet<DeliveryId> =
@@ -44,8 +44,8 @@ pub(super) async fn review(visitor: Visitor) -> Result<Page> {
         (visitor.under("/deliveries", "Deliveries"))
         h1 { (count(ids.len() as u64, "selected delivery")) }
         @match visitor.fields.text("done") {
-            "canceled" => (Tone::Idle.told(html! { "Canceled: " (count(canceled, "delivery")) "." })),
-            "retried" => (Tone::Idle.told("What was waiting is being tried now. The counts below follow it.")),
+            "canceled" => (Tone::Idle.told(html! { "Now canceled: " (count(canceled, "delivery")) " of these." })),
+            "retried" => (Tone::Idle.told("Whatever was waiting is tried now, or as soon as a hold or a rate limit allows.")),
             _ => {},
         }
         section.card {
@@ -108,6 +108,11 @@ pub(super) async fn cancel(visitor: Visitor) -> Result<Redirect> {
     visitor.caller.cancel_picked(&picked).await?;
     Ok(visitor.go_to(&match &ids[..] {
         [id] => format!("/deliveries/{id}"),
-        _ => format!("/selection?{}", naming(&ids).with("done", "canceled")),
+        _ => {
+            // Where a ticked one was being resent, it is the later delivery that was canceled.
+            let rows = picked.waiting.iter().chain(&picked.undelivered).chain(&picked.arrived);
+            let shown: Vec<_> = rows.map(|row| row.id.clone()).collect();
+            format!("/selection?{}", naming(if shown.is_empty() { &ids } else { &shown }).with("done", "canceled"))
+        }
     }))
 }

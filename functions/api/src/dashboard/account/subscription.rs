@@ -3,15 +3,17 @@
 use maud::{Markup, html};
 use surehook_core::access::AuthType;
 use surehook_core::condition::Condition;
+use surehook_core::delivery::Delivery;
 use surehook_core::format::{Format, Preset};
 use surehook_core::ids::SubscriptionId;
 use surehook_core::subscription::Subscription;
 use surehook_service::log::LogQuery;
 
-use super::banners::{rule, turned_off};
+use super::banners::turned_off;
 use super::chart::{CHARTED, chart};
 use super::subscriptions::{condition_badge, path_of, types};
-use super::{catch_up, secrets};
+use super::{owed, secrets};
+use crate::dashboard::catalog::misspelt;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::Tone;
 use crate::dashboard::shell::refusal::{Result, reworded};
@@ -22,8 +24,8 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
     let subscription = caller.subscription(&id).await?;
     let log = caller.log(&LogQuery { subscription: Some(id.clone()), limit: CHARTED, ..LogQuery::default() }).await?;
     let condition = subscription.condition(&log.rows, &caller.policy, caller.services.now());
-    let (owed, secret_facts) =
-        (catch_up::owed(&visitor, &subscription).await?, caller.secret_facts(&subscription).await);
+    let (owing, secret_facts) = (caller.owing(&subscription).await?, caller.secret_facts(&subscription).await);
+    let unknown = caller.services.unknown_types(subscription.events.iter(), &caller.viewer()).await?;
     let main = html! {
         (visitor.under("", "Subscriptions"))
         div.heading {
@@ -43,12 +45,16 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
             ("saved", _) => (Tone::Good.told("Your changes are saved.")),
             ("enabled", true) => (Tone::Good.told("It is on again. New events are sent from now on.")),
             ("paused", false) => (Tone::Idle.told("It is paused. Whatever was waiting is closed, and counted below.")),
-            ("dropped", _) if secret_facts.old_secret_until.is_none() => (Tone::Good.told("The old secret has stopped signing. The new one stays.")),
+            ("stale", _) if secret_facts.old_secret_until.is_some() => {
+                (Tone::Warn.told("Nothing was done, since it was changed after that page was loaded. Check again below."))
+            }
+            ("dropped" | "stale", _) if secret_facts.old_secret_until.is_none() => (Tone::Good.told("The old secret has stopped signing. The new one stays.")),
             _ => {},
         }
         @if let Some(banner) = turned_off(&visitor, &subscription) { (banner) }
-        (failing(&visitor, &subscription, &condition))
-        (owed)
+        (failing(&visitor, &subscription, &condition, &log.rows))
+        (misspelt(&unknown))
+        @if let Some(owing) = &owing { (owed::panel(&visitor, &subscription, owing)) }
         (secrets::old_secret(&visitor, &subscription, &secret_facts))
         section.card {
             div.heading {
@@ -58,7 +64,7 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
                     a.button href=(visitor.to(&format!("/deliveries?webhook={id}"))) { "See all" }
                 }
             }
-            @if log.rows.is_empty() { p.quiet { "The log has nothing for it. A ping tests the endpoint." } }
+            @if log.rows.is_empty() { p.quiet { "The log has nothing for it." @if subscription.is_active() { " A ping tests the endpoint." } } }
             (chart(&visitor, &log))
         }
         div.columns {
@@ -78,18 +84,23 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
     Ok(Section::Subscriptions.page(id.as_str(), main))
 }
 
-fn failing(visitor: &Visitor, subscription: &Subscription, condition: &Condition) -> Markup {
+fn failing(visitor: &Visitor, subscription: &Subscription, condition: &Condition, latest: &[Delivery]) -> Markup {
     let Condition::Failing(error) = condition else { return html! {} };
     let (policy, now) = (&visitor.caller.policy, visitor.caller.services.now());
+    let last = latest.iter().filter_map(|row| row.attempts.last()).rev().max_by_key(|attempt| attempt.at);
+    let has_moved = last.is_some_and(|attempt| attempt.url != subscription.url);
     let clock = subscription.failure_clock(policy, now).zip(subscription.turns_off_at(policy, now));
     html! {
         div.notice.bad {
             div {
                 strong { @if let Some((clock, _)) = clock { "Failing since " (visitor.zone.minute(clock.since)) } @else { "Its latest attempt failed" } }
                 p.sentence { (reworded(error)) "." }
-                @if let Some((_, end)) = clock { p { "It will be turned off if " (rule(visitor)) ", which is on " (visitor.zone.minute(end)) "." } }
+                @if has_moved { p { "That was at its earlier URL. A ping tests the new one." } }
+                @if let Some((_, end)) = clock {
+                    p { "Unless an attempt succeeds first, it can be turned off from " (visitor.zone.minute(end)) " on." }
+                }
             }
-            a.button href=(visitor.to(&format!("/deliveries?status=pending&webhook={}", subscription.id))) { "See what is waiting" }
+            a.button href=(visitor.to(&format!("/deliveries?webhook={}", subscription.id))) { "See its deliveries" }
         }
     }
 }

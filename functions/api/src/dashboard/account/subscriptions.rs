@@ -5,8 +5,9 @@ use maud::{Markup, html};
 use surehook_core::condition::Condition;
 use surehook_core::ids::SubscriptionId;
 use surehook_core::subscription::Subscription;
+use surehook_store::table::Stored;
 
-use super::banners::banners;
+use super::banners::{all_owed, all_turned_off, naming};
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::{BY_NAME, Tone, empty};
 use crate::dashboard::shell::refusal::{Result, reworded};
@@ -45,11 +46,19 @@ pub(super) async fn list(visitor: Visitor) -> Result<Page> {
     let rest = &all[all.partition_point(|one| Some(&one.id) <= after.as_ref())..];
     let listed = &rest[..rest.len().min(LISTED)];
     let conditions = try_join_all(listed.iter().map(|one| visitor.caller.condition(one)).collect::<Vec<_>>()).await?;
+    let owed = all_owed(&visitor, &all).await?;
+    let is_failing = |one: &&Stored<Subscription>| {
+        let is_listed = listed.iter().any(|listed| listed.uid == one.uid);
+        !is_listed && one.turns_off_at(&visitor.caller.policy, visitor.caller.services.now()).is_some()
+    };
+    let failing_elsewhere: Vec<_> = all.iter().filter(is_failing).collect();
     let add = visitor.leads_to("/new", "primary", "Add a subscription");
     let main = html! {
         @if visitor.fields.text("done") == "deleted" { (Tone::Idle.told("The subscription was deleted, with its log and all that was waiting.")) }
-        (banners(&visitor, &all))
-        div.heading { h1 { "Subscriptions" } @if !all.is_empty() { (add) } }
+        (all_turned_off(&visitor, &all))
+        (owed)
+        (naming(&visitor, Tone::Bad, "These are failing, on other pages of this list:", &failing_elsewhere))
+        div.heading { h1 { "Subscriptions" @if all.len() > LISTED { " " (Tone::Idle.badge(all.len())) } } @if !all.is_empty() { (add) } }
         @if all.is_empty() {
             (empty("No subscriptions yet", html! {
                 p { "A subscription is a URL of yours. We send it a signed request for each event, and retry until it answers." }

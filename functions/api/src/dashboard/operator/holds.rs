@@ -2,11 +2,13 @@
 
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
+use surehook_core::definition::Viewer;
 use surehook_core::hold::NewHold;
 use surehook_core::ids::HoldId;
 use surehook_service::Failure;
 
 use super::job_forms::account_in;
+use crate::dashboard::catalog::misspelt;
 use crate::dashboard::shell::form::Form;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::{Tone, count, held_events};
@@ -19,6 +21,7 @@ pub(super) async fn list(operator: Operator) -> Result<Page> {
 
 async fn page(operator: &Operator, refusals: &[Refusal]) -> Result<Page> {
     let (holds, form) = (operator.services.holds().await?, Form::new(&operator.fields, refusals));
+    let unknown = operator.services.unknown_types(holds.iter().flat_map(|hold| &hold.kind), &Viewer::Operator).await?;
     let inputs = html! {
         (form.text("account", "Account", "Its id."))
         (form.text("type", "Event type", "A type such as invoice.paid, or a prefix such as invoice.*. Leave it empty for all."))
@@ -28,6 +31,7 @@ async fn page(operator: &Operator, refusals: &[Refusal]) -> Result<Page> {
     let main = html! {
         h1 { "Holds" }
         @if operator.fields.text("done") == "lifted" { (Tone::Good.told("The hold is lifted. Its deliveries start within 3 minutes, unless another hold covers them.")) }
+        (misspelt(&unknown))
         (form.summary())
         div.columns {
             section.card.flush {

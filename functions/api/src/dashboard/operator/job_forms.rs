@@ -7,7 +7,7 @@ use surehook_core::operator_job::OperatorJob;
 use surehook_core::recall::NewRecall;
 use surehook_core::replay::NewReplay;
 use surehook_core::replay_for_all::NewReplayForAll;
-use surehook_core::time::{Rfc3339, days, hours};
+use surehook_core::time::{Rfc3339, Time, days};
 
 use crate::dashboard::replay_form::{replay_fields, replay_in, usual_replay};
 use crate::dashboard::shell::fields::Fields;
@@ -52,7 +52,7 @@ fn recall_page(operator: &Operator, form: &Form<'_>) -> Result<Page> {
         div.columns {
             (form.range(operator))
             (form.text("type", "Event type", "Optional. A type, or a prefix such as invoice.*"))
-            (form.text("tag", "Tag", "Optional."))
+            (form.text("tag", "Tag", "Optional. With it, an empty From means from the beginning."))
         }
         (form.area("eventIds", "Or these event ids", "One a line, up to 1,000, of one account. Leave the times, the type and the tag empty then."))
         (form.check("erase", "on", "Also erase their data, their tags and the answers to them"))
@@ -79,17 +79,17 @@ fn counting(
 ) -> Result<Response> {
     match job {
         // A job forgets its tag once it is over, so the address keeps that.
-        Ok(job) => Ok(operator
-            .go_to(&format!("/jobs/{}?tag={}", job.name(), job.tag().map_or("", |tag| tag.as_str())))
-            .into_response()),
+        Ok(job) => {
+            let tag = job.tag().map(|tag| format!("?tag={tag}")).unwrap_or_default();
+            Ok(operator.go_to(&format!("/jobs/{}{tag}", job.name())).into_response())
+        }
         Err(refusal) if refusal.is_ours() => Err(refusal),
         Err(refusal) => Ok(page(operator, &Form::new(&operator.fields, &[refusal]))?.with_status(422)),
     }
 }
 
 pub(super) async fn blank_recall(operator: Operator) -> Result<Page> {
-    let usual = Fields::default().with("since", operator.zone.input(operator.services.now() - hours(1)));
-    recall_page(&operator, &Form::new(&usual, &[]))
+    recall_page(&operator, &Form::new(&Fields::default(), &[]))
 }
 
 pub(super) async fn count_recall(operator: Operator) -> Result<Response> {
@@ -97,7 +97,7 @@ pub(super) async fn count_recall(operator: Operator) -> Result<Response> {
         let (fields, (since, until)) = (&operator.fields, operator.zone.range(&operator.fields)?);
         let new = NewRecall {
             account: account_in(fields)?,
-            since: since.map(Rfc3339),
+            since: since.or(fields.has("tag").then_some(Time::MIN)).map(Rfc3339),
             until: until.map(Rfc3339),
             r#type: fields.parsed("type")?,
             tag: fields.parsed("tag")?,

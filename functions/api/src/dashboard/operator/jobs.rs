@@ -7,8 +7,9 @@ use surehook_core::matching::TypePattern;
 use surehook_core::operator_job::{OperatorJob, Work};
 use surehook_core::recall::Events;
 use surehook_core::replay::{ReplayStatus, Selection};
+use surehook_core::time::Time;
 
-use crate::dashboard::shell::form::hidden;
+use crate::dashboard::shell::form::Form;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::{BY_TIME, count, empty, job_badge, number};
 use crate::dashboard::shell::refusal::Result;
@@ -77,7 +78,7 @@ fn facts(operator: &Operator, job: &OperatorJob) -> Markup {
         html! {
             // A recall that has had its last look has moved its start.
             @if job.dry_run || job.status == ReplayStatus::Running || matches!(job.work, Work::Replay(_)) {
-                dt { "Published" } dd { (operator.zone.second(since)) " to " (operator.zone.second(until)) }
+                dt { "Published" } dd { @if since == Time::MIN { "From the beginning" } @else { (operator.zone.second(since)) } " to " (operator.zone.second(until)) }
             }
             @if let Some(kind) = kind { dt { "Event type" } dd { code { (kind) } } }
         }
@@ -90,7 +91,8 @@ fn facts(operator: &Operator, job: &OperatorJob) -> Markup {
                         Events::Range(own) => (range(own.since, own.until, &own.kind)),
                         Events::Ids { ids, .. } => { dt { "Events" } dd { (some_of(ids)) } },
                     }
-                    @if let Some(tag) = job.tag().map(|tag| tag.as_str()).or(operator.fields.given("tag")) { dt { "Tag" } dd { code { (tag) } } }
+                    @if let Some(tag) = job.tag() { dt { "Tag" } dd { code { (tag) } } }
+                    @else if job.can_be_confirmed() && !job.went_by(None) { dt { "Tag" } dd { "It went by one, which is not kept." } }
                     @if !recall.not_found.is_empty() { dt { "Not found" } dd { (some_of(&recall.not_found)) } }
                 }
                 Work::Replay(all) => {
@@ -117,32 +119,43 @@ fn facts(operator: &Operator, job: &OperatorJob) -> Markup {
 pub(super) async fn show(operator: Operator, Id(id): Id<String>) -> Result<Page> {
     let job = operator.services.job(&job_id(&id)?).await?;
     let (is_running, is_recall) = (job.status == ReplayStatus::Running, matches!(job.work, Work::Recall(_)));
-    // Without the address that the form led to, a recall by a tag could not be told from one of everything.
-    let knows_tag = operator.fields.pairs().any(|(name, _)| name == "tag");
-    let may_confirm = job.dry_run && job.status == ReplayStatus::Done && job.matched() > 0 && knows_tag;
+    // A call that died can have named the real job, and not have stored it.
+    let real = match &job.confirmed_as {
+        Some(id) => operator.services.job(id).await.ok(),
+        None => None,
+    };
     let main = html! {
         (operator.under("/jobs", "Jobs"))
         h1 { (title(&job)) " " (job_badge(job.status)) }
         div.narrow {
+            section.card { (facts(&operator, &job)) }
             section.card {
                 strong.figure role="status" { (result(&job)) }
                 div {
                     @if is_running { progress aria-label="Running" {} p.quiet { "It starts within a minute, and goes on if you leave this page." } }
-                    @else if job.dry_run { p { "Nothing has been changed. " @if may_confirm && is_recall { "What follows cannot be undone." } } }
+                    @else if let Some(real) = &real {
+                        p { "It has been " a href=(operator.to(&format!("/jobs/{}", real.name()))) { "done for real" } " since." }
+                    }
+                    @else if job.dry_run { p { "Nothing has been changed." } }
                     @else if !is_recall { p { "An endpoint that refuses them shows under " a href=(operator.to("")) { "who is failing" } "." } }
                 }
                 @if is_running { (operator.action(&format!("/jobs/{}/cancel", job.name()), html! { button { "Stop this job" } })) }
-                @if may_confirm {
-                    (operator.action(&format!("/jobs/{}/confirm", job.name()), html! {
-                        (hidden("tag", operator.fields.text("tag")))
-                        button class=(if is_recall { "danger" } else { "primary" }) { (verbs(&job).0) " " (count(job.matched(), "event")) }
-                    }))
-                }
+                @if job.can_be_confirmed() && job.matched() > 0 && real.is_none() { (offer(&operator, &job)) }
             }
-            section.card { (facts(&operator, &job)) }
         }
     };
     Ok(Section::Jobs.page(&title(&job), main).changing(is_running))
+}
+
+/// A dry run forgets its tag. The address that its form led to has that, and otherwise it must be typed again.
+fn offer(operator: &Operator, job: &OperatorJob) -> Markup {
+    let is_recall = matches!(job.work, Work::Recall(_));
+    let tag = Form::new(&operator.fields, &[]).text("tag", "Tag", "The one that this dry run went by.");
+    operator.action(&format!("/jobs/{}/confirm", job.name()), html! {
+        @if !job.went_by(None) { (tag) }
+        button class=(if is_recall { "danger" } else { "primary" }) { (verbs(job).0) " " (count(job.matched(), "event")) }
+        @if is_recall { span.quiet { " This cannot be undone." } }
+    })
 }
 
 pub(super) async fn confirm(operator: Operator, Id(id): Id<String>) -> Result<Redirect> {

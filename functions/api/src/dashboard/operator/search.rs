@@ -9,12 +9,7 @@ use crate::dashboard::shell::refusal::Result;
 use crate::dashboard::shell::session::Operator;
 
 pub(super) fn search_box(operator: &Operator) -> Markup {
-    html! {
-        form.search role="search" action=(operator.to("/search")) {
-            input type="search" name="q" value=(operator.fields.text("q")) placeholder="Account or event id" aria-label="Account or event id";
-            button { "Find" }
-        }
-    }
+    operator.search_box("/search", "Account or event id")
 }
 
 pub(super) async fn find(operator: Operator) -> Result<Page> {

@@ -1,14 +1,13 @@
 // Comfort only: every page works without this.
 "use strict";
 
-/** Moves to the same page in the reader's time zone. The address then also names this tab's own link. */
+/** Moves to the same page in the reader's time zone. */
 function findZone() {
   const bar = document.querySelector("[data-before-zone]");
   if (!(bar instanceof HTMLElement)) return;
   const zone = Intl.DateTimeFormat().resolvedOptions().timeZone || "UTC";
   const address = `${bar.dataset.beforeZone}/${zone.replaceAll("/", ":")}${bar.dataset.afterZone}${location.hash}`;
-  if (zone === "UTC") history.replaceState(null, "", address);
-  else location.replace(address);
+  if (zone !== "UTC") location.replace(address);
 }
 
 function addCopyButtons() {

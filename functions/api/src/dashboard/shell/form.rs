@@ -22,11 +22,26 @@ impl Session {
         html! {
             @if self.may_write {
                 form method="post" action=(self.to(path)) {
-                    (hidden("formToken", &self.form_token)) (hidden("once", &self.once)) (hidden("from", &self.here))
+                    (hidden("formToken", &self.form_token)) (hidden("once", &self.once)) (self.way_back())
                     (content)
                 }
             }
         }
+    }
+
+    /// It sends the field `q`.
+    pub fn search_box(&self, path: &str, label: &str) -> Markup {
+        html! {
+            form.search role="search" action=(self.to(path)) {
+                input type="search" name="q" value=(self.fields.text("q")) placeholder=(label) aria-label=(label);
+                button { "Find" }
+            }
+        }
+    }
+
+    /// For a form, so that its refusal can lead back here.
+    pub fn way_back(&self) -> Markup {
+        hidden("from", &self.here)
     }
 
     /// A link to a page that acts. It is left out likewise.
@@ -38,8 +53,8 @@ impl Session {
 pub struct Form<'a> {
     pub values: &'a Fields,
     refusals: &'a [Refusal],
-    /// The name and the label of each field so far that is at fault.
-    marked: RefCell<Vec<(String, String)>>,
+    /// The name, the label and the refusal of each field so far that is at fault.
+    marked: RefCell<Vec<(String, String, String)>>,
 }
 
 /// What a field's control needs.
@@ -66,16 +81,15 @@ impl<'a> Form<'a> {
     /// All that is wrong. Call it after the fields, and show it before them.
     pub fn summary(&self) -> Markup {
         let marked = self.marked.borrow();
+        let is_marked = |refusal: &Refusal| marked.iter().any(|(name, ..)| Some(name) == refusal.field.as_ref());
         html! {
             @if !self.refusals.is_empty() {
                 div.notice.bad role="alert" {
                     div {
-                        @for refusal in self.refusals {
-                            @match marked.iter().find(|(name, _)| Some(name) == refusal.field.as_ref()) {
-                                Some((name, label)) => p { a href={ "#" (name) } { (label) } ": " (refusal.words()) "." },
-                                None => p.sentence { (refusal.words()) "." },
-                            }
+                        @for refusal in self.refusals.iter().filter(|refusal| !is_marked(refusal)) {
+                            p.sentence { (refusal.words()) }
                         }
+                        @for (name, label, words) in marked.iter() { p { a href={ "#" (name) } { (label) } ": " (words) } }
                     }
                 }
             }
@@ -85,7 +99,7 @@ impl<'a> Form<'a> {
     fn field(&self, name: &str, label: &str, hint: &str, control: impl FnOnce(Control<'_>) -> Markup) -> Markup {
         let refusal = self.refusals.iter().find(|refusal| refusal.field.as_deref() == Some(name));
         let has_focus = refusal.is_some() && self.marked.borrow().is_empty();
-        self.marked.borrow_mut().extend(refusal.map(|_| (name.to_owned(), label.to_owned())));
+        self.marked.borrow_mut().extend(refusal.map(|refusal| (name.into(), label.into(), refusal.words().into())));
         let described_by = (refusal.is_some() || !hint.is_empty()).then(|| format!("{name}-note"));
         let (value, is_invalid) = (self.values.untrimmed(name), refusal.map(|_| "true"));
         html! {
@@ -94,7 +108,7 @@ impl<'a> Form<'a> {
                 (control(Control { name, value, is_invalid, described_by: described_by.clone(), has_focus }))
                 @if let Some(id) = described_by {
                     div id=(id) {
-                        @if let Some(refusal) = refusal { p.fault.sentence { (refusal.words()) "." } }
+                        @if let Some(refusal) = refusal { p.fault.sentence[!refusal.words().starts_with('“')] { (refusal.words()) } }
                         @if !hint.is_empty() { small { (hint) } }
                     }
                 }

@@ -22,6 +22,11 @@ const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; c
     img-src 'self' data:; form-action 'self'; base-uri 'none'";
 const SHOWN_HOLDS: usize = 3;
 
+/// Any other client is a program, which gets what the first release gave it.
+pub(super) fn is_browser(request: &HeaderMap) -> bool {
+    request.get(ACCEPT).is_some_and(|accept| accept.as_bytes().starts_with(b"text/html"))
+}
+
 fn with_headers(ancestors: &str, response: impl IntoResponse) -> Response {
     let policy = format!("{POLICY}; frame-ancestors {ancestors}");
     // An embedded page's address holds its token.
@@ -88,11 +93,10 @@ pub(super) async fn inside(
     };
 
     // A browser would lose its focus at each reload. A program that reads the pages waits by this header.
-    let is_browser = headers.get(ACCEPT).is_some_and(|accept| accept.as_bytes().starts_with(b"text/html"));
     let is_changing = response.extensions().get().is_some_and(|page: &Page| page.is_changing);
-    let refresh = (is_changing && !is_browser).then_some([("refresh", "2")]);
+    let refresh = (is_changing && !is_browser(headers)).then_some([("refresh", "2")]);
     let is_get = method == Method::GET;
-    let response = rendered(response, session.ways_back(is_get), |page| {
+    let response = rendered(response, session.ways_back(), |page| {
         let main = html! {
             main #main data-changing[page.is_changing] data-goes-on-at=[&page.goes_on_at] {
                 (session.signs(&holds, services.now()))
@@ -199,8 +203,8 @@ impl Session {
     }
 
     /// From a refusal.
-    fn ways_back(&self, is_get: bool) -> Markup {
-        let from = self.fields.given("from").filter(|from| !is_get && from.starts_with('/'));
+    fn ways_back(&self) -> Markup {
+        let from = self.fields.given("from").filter(|from| from.starts_with('/') && !from.contains(".."));
         html! {
             @if let Some(from) = from { a.button.primary href={ (self.root) (from) } { "Go back" } }
             a.button href=(self.to("")) { @if self.account.is_some() { "Back to subscriptions" } @else { "Back to who is failing" } }

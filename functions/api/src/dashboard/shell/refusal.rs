@@ -10,7 +10,8 @@ use crate::Problem;
 pub type Result<T, E = Refusal> = std::result::Result<T, E>;
 
 /// How the API's reasons speak of JSON and of its fields, and what a page says instead.
-const REWORDED: [(&str, &str); 13] = [
+const REWORDED: [(&str, &str); 14] = [
+    ("set by `auth`", "set by the authentication below"),
     ("redeliver it", "resend it"),
     (", or be null", ""),
     (r#"; ["*"] takes every event"#, ""),
@@ -19,7 +20,7 @@ const REWORDED: [(&str, &str); 13] = [
     ("send it once", "give it once"),
     ("is before since; swap them", "is before the start"),
     ("; use since for more", ""),
-    ("is missing; send either since or eventIds", "is needed, unless you list event ids"),
+    ("is missing; send either since or eventIds", "is needed, unless you give a tag or event ids"),
     ("goes without since, until, type and tag", "go without times, a type and a tag"),
     ("the subscription's `tls`", "the subscription's certificates"),
     ("`tls.ca`", "the subscription's certificates"),
@@ -82,9 +83,9 @@ impl Refusal {
     pub(super) fn signed_out(site: Site) -> Self {
         Problem::unauthorized(match site {
             Site::Account => {
-                "this link has expired or was ended; open the webhooks page of your provider again to get a new one"
+                "this link has expired or was ended, or was opened in another browser; load your provider's webhooks page again to get a new one"
             }
-            Site::Operator => "this link has expired or was ended; the command surehook portal makes a new one",
+            Site::Operator => "this link has expired or was ended, or was opened in another browser; the command surehook portal makes a new one",
         })
         .into()
     }

@@ -16,7 +16,7 @@ use surehook_service::links::Opened;
 use surehook_service::{Failure, Services};
 
 use super::fields::Fields;
-use super::frame::{outside, protected};
+use super::frame::{is_browser, outside, protected};
 use crate::Api;
 
 /// In the place of a zone that is not known.
@@ -80,7 +80,11 @@ impl Site {
 }
 
 /// Moves the token into cookies, and so out of the address bar.
-pub async fn enter(State((api, site)): State<(Arc<Api>, Site)>, RawQuery(query): RawQuery) -> Response {
+pub async fn enter(
+    State((api, site)): State<(Arc<Api>, Site)>,
+    headers: HeaderMap,
+    RawQuery(query): RawQuery,
+) -> Response {
     let fields = Fields::parse(query.unwrap_or_default().as_bytes());
     let token = fields.text("token");
     let look = match site.open(&api.services, token).await {
@@ -97,5 +101,7 @@ pub async fn enter(State((api, site)): State<(Arc<Api>, Site)>, RawQuery(query):
     // Not `Strict`, under which the redirect of a link on the operator's site would come without it.
     let cookie = Cookie::build((site.cookie_name(), token)).same_site(SameSite::Lax).http_only(true).secure(is_https);
     let cookies = [site.root(), &path].map(|path| (SET_COOKIE, cookie.clone().path(path).to_string()));
-    protected(&look, (AppendHeaders(cookies), Redirect::to(site.root())))
+    // A browser's tab must go on meaning this link, whatever another tab opens.
+    let first = if is_browser(&headers) { format!("{path}/{NO_ZONE}") } else { site.root().to_owned() };
+    protected(&look, (AppendHeaders(cookies), Redirect::to(&first)))
 }

@@ -47,6 +47,11 @@ impl Zone {
         self.written(time, "%Y-%m-%dT%H:%M")
     }
 
+    /// The same, to the second.
+    pub fn exact_input(&self, time: Time) -> String {
+        self.written(time, "%Y-%m-%dT%H:%M:%S")
+    }
+
     /// The fields `since` and `until`. The range takes in the whole of its last minute, and both passes of an
     /// hour that a change of the clocks repeats.
     pub fn range(&self, fields: &Fields) -> Result<(Option<Time>, Option<Time>)> {
