@@ -37,11 +37,19 @@ pub(super) fn first_line(description: &str) -> String {
 }
 
 pub(super) fn misspelt(unknown: &[Invalid]) -> Markup {
-    html! { @if !unknown.is_empty() { div.notice.warn { div { strong { "Check the event types" } @for why in unknown { p { (why) } } } } } }
+    html! {
+        @if !unknown.is_empty() {
+            div.notice.warn { div { strong { "Check the event types" } @for why in unknown { p { (why) } } } }
+        }
+    }
 }
 
 fn badges(definition: &Definition) -> Markup {
-    html! { @if definition.archived { (Tone::Idle.badge("Archived")) } @else if definition.deprecated { (Tone::Warn.badge("Deprecated")) } }
+    html! {
+        @if definition.archived { (Tone::Idle.badge("Archived")) } @else if definition.deprecated {
+            (Tone::Warn.badge("Deprecated"))
+        }
+    }
 }
 
 /// Only the operator's own pages list archived types.
@@ -58,10 +66,16 @@ pub(super) async fn list(session: &Session, services: &Services, viewer: &Viewer
     };
     let Listed { items, rest } = Listed::<_, EventType>::of(all.filter(matches), LISTED);
     let main = html! {
-        div.heading { h1 { "Catalog of event types" } div.actions { (session.search_box("/types", "Name or description")) (buttons) } }
+        div.heading {
+            h1 { "Catalog of event types" } div.actions {
+                (session.search_box("/types", "Name or description")) (buttons)
+            }
+        }
         @if items.is_empty() && !words.is_empty() { (empty("No event type matches", html! {})) }
         @else if items.is_empty() {
-            (empty("No event types are described yet", html! { p { "A subscription can still ask for any type by its name, or for all events." } }))
+            (empty("No event types are described yet", html! {
+                p { "A subscription can still ask for any type by its name, or for all events." }
+            }))
         }
         @for (group, types) in grouped(&items) {
             section.card.flush {
@@ -69,7 +83,12 @@ pub(super) async fn list(session: &Session, services: &Services, viewer: &Viewer
                 ul.rows {
                     @for one in types {
                         li {
-                            div { a.name href=(session.to(&format!("/types/{}", one.name))) { (one.name) } p.quiet { (first_line(&one.description)) } }
+                            div {
+                                a.name href=(session.to(&format!("/types/{}", one.name))) { (one.name) }
+                                p.quiet {
+                                    (first_line(&one.description))
+                                }
+                            }
                             (badges(one))
                         }
                     }
@@ -121,9 +140,15 @@ pub(super) async fn show_for_account(visitor: Visitor, Id(name): Id<EventType>) 
         @if !subscriptions.is_empty() {
             section.card {
                 h2 { "Try it" }
-                p.quiet { "One event with the first example goes to that subscription alone. A header marks it as a test." }
+                p.quiet {
+                    "One event with the first example goes to that subscription alone. A header marks it as a test."
+                }
                 div.actions {
-                    @for one in &subscriptions { (visitor.action(&format!("/webhooks/{}/ping", one.id), html! { (hidden("type", &name)) button { "Send to " (one.id) } })) }
+                    @for one in &subscriptions {
+                        (visitor.action(&format!("/webhooks/{}/ping", one.id), html! {
+                            (hidden("type", &name)) button { "Send to " (one.id) }
+                        }))
+                    }
                 }
             }
         }

@@ -20,7 +20,11 @@ pub(super) fn replay_fields(session: &Session, form: &Form<'_>) -> Markup {
     html! {
         div.columns { (form.range(session)) }
         (form.text("type", "Event type", "Optional. A type such as invoice.paid, or a prefix such as invoice.*"))
-        fieldset { legend { "Which" } (hidden("hasInclude", 1)) @for (value, _, words) in RESULTS { (form.check("include", value, words)) } }
+        fieldset {
+            legend { "Which" } (hidden("hasInclude", 1)) @for (value, _, words) in RESULTS {
+                (form.check("include", value, words))
+            }
+        }
     }
 }
 

@@ -55,7 +55,8 @@ impl Caller {
         Ok(subscription.condition(&rows, &self.policy, now))
     }
 
-    /// For each of `subscriptions`: how `event` stands there, even if its rows are trimmed. `None` if it was not meant for it.
+    /// For each of `subscriptions`: how `event` stands there, even if its rows are trimmed.
+    /// `None` if it was not meant for it.
     pub async fn latest_at(
         &self,
         event: &Event,

@@ -39,7 +39,11 @@ async fn ask(
                         @if stats.pending == 0 { "No recent delivery is waiting" }
                         @else { @if stats.truncated_at.is_some() { "At least " } (waiting) " " (are) " waiting" }
                     }
-                    @if let Some(at) = stats.truncated_at { p { "That counts those made since " (visitor.zone.second(at)) ". Older ones may be waiting too." } }
+                    @if let Some(at) = stats.truncated_at {
+                        p {
+                            "That counts those made since " (visitor.zone.second(at)) ". Older ones may be waiting too."
+                        }
+                    }
                     p { (fate) }
                 }
             }
@@ -60,7 +64,11 @@ pub(super) async fn ask_to_pause(visitor: Visitor, Id(id): Id<SubscriptionId>) -
     if !visitor.caller.subscription(&id).await?.is_active() {
         return Ok(visitor.go_to(&path_of(&id)).into_response());
     }
-    let more = html! { p { "Nothing is sent while it is paused. Its events are still recorded, and you can resend them once it is on again." } };
+    let more = html! {
+        p {
+            "Nothing is sent while it is paused. Its events are still recorded, and you can resend them once it is on again."
+        }
+    };
     Ok(ask(&visitor, &id, ("Pause", "pause"), "A pause closes what is waiting, as failed.", more)
         .await?
         .into_response())

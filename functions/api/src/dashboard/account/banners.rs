@@ -67,10 +67,18 @@ pub(super) fn turned_off(visitor: &Visitor, subscription: &Subscription) -> Opti
     Some(html! {
         div.notice.bad role="alert" {
             div {
-                strong { a href=(visitor.to(&path)) { (subscription.id) } " was turned off on " (visitor.zone.minute(subscription.last_off_at?)) }
+                strong {
+                    a href=(visitor.to(&path)) { (subscription.id) } " was turned off on "
+                    (visitor.zone.minute(subscription.last_off_at?))
+                }
                 p {
-                    "That is because " @match cause { Cause::Gone => "its endpoint answered 410 Gone", Cause::Failing => (rule(visitor)) } ". "
-                    @if let Some(failing) = &subscription.failing { "Last error: " (reworded(&failing.last_error)) ". " }
+                    "That is because "
+                    @match cause {
+                        Cause::Gone => "its endpoint answered 410 Gone", Cause::Failing => (rule(visitor))
+                    } ". "
+                    @if let Some(failing) = &subscription.failing {
+                        "Last error: " (reworded(&failing.last_error)) ". "
+                    }
                 }
                 p { "Your events are still recorded, and can be resent once it is on again." }
             }

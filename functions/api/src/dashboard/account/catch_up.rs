@@ -89,7 +89,9 @@ pub(super) async fn review(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
                 }
             }
             (form.summary())
-            @if !asked.has("owed") { form.card action=(visitor.to(&format!("{path}/replay"))) { (fields) button { "Count" } } }
+            @if !asked.has("owed") {
+                form.card action=(visitor.to(&format!("{path}/replay"))) { (fields) button { "Count" } }
+            }
             @if let Some(dry_run) = &dry_run { (result(&visitor, dry_run, &asked, job.is_none(), is_counting)?) }
         }
     };
@@ -113,11 +115,17 @@ fn result(visitor: &Visitor, dry_run: &Replay, asked: &Fields, may_count: bool, 
     Ok(html! {
         section.card {
             div role="status" {
-                strong.figure { @if matched == 0 && dry_run.status != ReplayStatus::Done { "None found so far" } @else { (counted(dry_run)) " to resend" } }
+                strong.figure {
+                    @if matched == 0 && dry_run.status != ReplayStatus::Done { "None found so far" } @else {
+                        (counted(dry_run)) " to resend"
+                    }
+                }
                 @if let Some((since, until)) = since.zip(until) {
                     p { "Published from " (visitor.zone.minute(since)) " to " (visitor.zone.minute(until)) "." }
                 }
-                @if dry_run.retried > 0 { p { "Of those, " (number(dry_run.retried)) " wait for a retry and are tried now." } }
+                @if dry_run.retried > 0 {
+                    p { "Of those, " (number(dry_run.retried)) " wait for a retry and are tried now." }
+                }
                 @if dry_run.left_pending > 0 { p { (count(dry_run.left_pending, "other")) " will be retried anyway." } }
             }
             @if is_counting { progress aria-label="Counting" {} p.quiet { "The count starts within a minute." } }

@@ -38,7 +38,10 @@ pub(super) fn chart(session: &Session, LogPage { rows, next }: &LogPage) -> Mark
             }
             figcaption {
                 span {
-                    @if next.is_some() { "Of the newest " (number(rows.len() as u64)) " only, since " (session.zone.minute(oldest.created_at())) ": " }
+                    @if next.is_some() {
+                        "Of the newest " (number(rows.len() as u64)) " only, since "
+                        (session.zone.minute(oldest.created_at())) ": "
+                    }
                     @else { (count(rows.len() as u64, "delivery")) " in all: " }
                     @for (status, word, tone) in STATUSES {
                         @let amount = rows.iter().filter(|row| row.status() == status).count();

@@ -72,7 +72,9 @@ pub(super) async fn list(visitor: Visitor) -> Result<Page> {
         (form.summary())
         (filters)
         @if let Ok(Some(id)) = visitor.fields.parsed::<EventId>("eventId") {
-            p.notice.idle { span { "These are the deliveries of " a href=(visitor.to(&format!("/events/{id}"))) { (id) } "." } }
+            p.notice.idle {
+                span { "These are the deliveries of " a href=(visitor.to(&format!("/events/{id}"))) { (id) } "." }
+            }
         }
         (results)
     };
@@ -91,9 +93,17 @@ async fn results(visitor: &Visitor, found: &LogPage, subscriptions: &[Stored<Sub
                 (table(visitor, rows, &sequels, visitor.may_write))
                 @if visitor.may_write { div.foot { (visitor.way_back()) button { "Resend or cancel selected…" } } }
             }
-            @if let Some(place) = searched_to { p.quiet { "This page has searched back to " (visitor.zone.second(place.seq.time())) ". Older deliveries may match too." } }
+            @if let Some(place) = searched_to {
+                p.quiet {
+                    "This page has searched back to " (visitor.zone.second(place.seq.time()))
+                    ". Older deliveries may match too."
+                }
+            }
         } @else if FILTERS.iter().any(|name| visitor.fields.has(name)) {
-            (empty(if visitor.fields.has("trail") { "No older delivery matches" } else { "No delivery matches" }, html! { a.button href=(visitor.to("/deliveries")) { "Show all" } }))
+            (empty(
+                if visitor.fields.has("trail") { "No older delivery matches" } else { "No delivery matches" },
+                html! { a.button href=(visitor.to("/deliveries")) { "Show all" } },
+            ))
         } @else {
             (empty("No deliveries yet", html! {
                 p { "Each event that is sent to a subscription shows here. A ping makes one now." }

@@ -41,10 +41,16 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Pag
         }
         div {
             @if let Some(banner) = turned_off(&visitor, &subscription) { (banner) }
-            @else if !subscription.is_active() && row.status() == Status::Failed { p.notice.idle { "Its subscription is paused. Re-enable that, and you can resend this." } }
+            @else if !subscription.is_active() && row.status() == Status::Failed {
+                p.notice.idle { "Its subscription is paused. Re-enable that, and you can resend this." }
+            }
             @match &sequel {
-                Some(Sequel::Arrived(id)) => (Tone::Good.told(html! { "Its event has arrived since, by " (later(id, "a later delivery")) "." })),
-                Some(Sequel::Waiting(row)) => (Tone::Warn.told(html! { "Its event is being sent again, by " (later(&row.id, "a later delivery")) "." })),
+                Some(Sequel::Arrived(id)) => (Tone::Good.told(html! {
+                    "Its event has arrived since, by " (later(id, "a later delivery")) "."
+                })),
+                Some(Sequel::Waiting(row)) => (Tone::Warn.told(html! {
+                    "Its event is being sent again, by " (later(&row.id, "a later delivery")) "."
+                })),
                 None => {},
             }
         }
@@ -55,7 +61,11 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Pag
                 dt { "Created" }
                 dd {
                     (visitor.zone.second(row.created_at()))
-                    @match row.trigger { Trigger::Publish => {}, Trigger::Replay => ", by a resend", Trigger::Ping => ", as a test" }
+                    @match row.trigger {
+                        Trigger::Publish => {},
+                        Trigger::Replay => ", by a resend",
+                        Trigger::Ping => ", as a test",
+                    }
                 }
             }
         }
@@ -80,13 +90,17 @@ fn buttons(visitor: &Visitor, row: &Delivery, sequel: Option<&Sequel>, has_event
         @match (row.status(), sequel) {
             (Status::Pending, _) => {
                 @if row.brought_forward(visitor.caller.services.now()).is_some() {
-                    (visitor.action(&format!("/deliveries/{}/retry", row.id), html! { (hidden("attempts", row.attempts_made())) button.primary { "Retry now" } }))
+                    (visitor.action(&format!("/deliveries/{}/retry", row.id), html! {
+                        (hidden("attempts", row.attempts_made())) button.primary { "Retry now" }
+                    }))
                 }
                 (visitor.action("/cancel", html! { (did) button { "Cancel this delivery" } }))
             }
             _ if !has_event => {},
             (Status::Failed, Some(Sequel::Waiting(_))) => {},
-            (Status::Failed, None) => (visitor.action("/resend", html! { (did) (hidden("onlyUndelivered", 1)) button.primary { "Resend" } })),
+            (Status::Failed, None) => (visitor.action("/resend", html! {
+                (did) (hidden("onlyUndelivered", 1)) button.primary { "Resend" }
+            })),
             _ => (visitor.action("/resend", html! { (did) button { "Send again" } })),
         }
     }
@@ -98,11 +112,21 @@ fn timeline(visitor: &Visitor, row: &Delivery) -> Markup {
         ol.timeline {
             @for attempt in &row.attempts { (step(visitor, attempt)) }
             @if let Some(at) = row.next_attempt_at() {
-                li.warn { strong { "Next attempt" } @if at <= visitor.caller.services.now() { " is due now" } @else { " at " (visitor.zone.second(at)) } }
+                li.warn {
+                    strong { "Next attempt" }
+                    @if at <= visitor.caller.services.now() { " is due now" } @else {
+                        " at " (visitor.zone.second(at))
+                    }
+                }
             } @else if row.held_by().is_some() {
                 li.warn { strong { "On hold" } p { "Sending is paused on our side. It loses no attempt." } }
             } @else if let Some(at) = row.wake_at() {
-                li.warn { strong { "No further attempt" } p { "It will be 14 days old first, and is closed at " (visitor.zone.second(at)) "." } }
+                li.warn {
+                    strong { "No further attempt" }
+                    p {
+                        "It will be 14 days old first, and is closed at " (visitor.zone.second(at)) "."
+                    }
+                }
             }
             @if let Some(reason) = row.finished().and_then(|finished| finished.reason.as_ref()) {
                 li.bad { strong { "Closed" } p.sentence { (reworded(reason)) "." } }
@@ -115,7 +139,8 @@ fn step(visitor: &Visitor, Attempt { number: place, at, url, ms, status, body, e
     let tone = if error.is_some() { Tone::Bad } else { Tone::Good };
     html! {
         li class=(tone) {
-            strong { "Attempt " (place) } " " (tone.badge(status.map_or("No answer".into(), |status| status.to_string())))
+            strong { "Attempt " (place) } " "
+            (tone.badge(status.map_or("No answer".into(), |status| status.to_string())))
             p.quiet { (visitor.zone.second(*at)) " · " (number(*ms)) " ms · " (url) }
             @if let Some(error) = error { p.sentence { (reworded(error)) "." } }
             @if let Some(body) = body.as_ref().filter(|body| !body.is_empty()) { (block("Response body", body)) }

@@ -38,13 +38,21 @@ pub(super) fn table(session: &Session, rows: &[Delivery], sequels: &Sequels, may
     html! {
         table {
             thead { tr {
-                @if may_select { th.pick { label { input type="checkbox" name="all" value=(all.join(",")); span.unseen { "Select all" } } } }
+                @if may_select {
+                    th.pick {
+                        label { input type="checkbox" name="all" value=(all.join(",")); span.unseen { "Select all" } }
+                    }
+                }
                 th { "Status" } th { "Event" } th { "Subscription" } th { "Answer" } th { "Created" }
             } }
             tbody {
                 @for row in rows {
                     tr {
-                        @if may_select { td.pick { input type="checkbox" name="did" value=(row.id) aria-label={ "Select " (row.event) }; } }
+                        @if may_select {
+                            td.pick {
+                                input type="checkbox" name="did" value=(row.id) aria-label={ "Select " (row.event) };
+                            }
+                        }
                         td.status { (status_badge(row, sequels.get(&row.id))) }
                         td.event {
                             a.name href=(session.to(&format!("/deliveries/{}", row.id))) { (row.kind) }
@@ -53,7 +61,8 @@ pub(super) fn table(session: &Session, rows: &[Delivery], sequels: &Sequels, may
                         }
                         td.target { (row.subscription) }
                         td.answer.sentence title=[row.error().map(reworded)] {
-                            (answer(row)) @if row.attempts_made() > 1 { span.quiet { " · " (row.attempts_made()) " attempts" } }
+                            (answer(row))
+                            @if row.attempts_made() > 1 { span.quiet { " · " (row.attempts_made()) " attempts" } }
                         }
                         td.when { (session.zone.second(row.created_at())) }
                     }

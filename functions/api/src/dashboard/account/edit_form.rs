@@ -41,12 +41,24 @@ pub(super) async fn form(
     let inputs = html! {
         (all_hidden(&fields.only(|name| name.starts_with("was."))))
         (form.input("url", "url", "URL", "Where we send your events, such as https://example.com/webhooks"))
-        @if fields.pairs().any(|(name, _)| name == ANOTHER) { (form.check(ANOTHER, "on", "Add another subscription to this address")) }
+        @if fields.pairs().any(|(name, _)| name == ANOTHER) {
+            (form.check(ANOTHER, "on", "Add another subscription to this address"))
+        }
         (form.text("description", "Description", ""))
-        @if stored.is_none() { (form.text("id", "Id", "Optional, and cannot be changed. Letters, digits, _ - and : only.")) }
+        @if stored.is_none() {
+            (form.text("id", "Id", "Optional, and cannot be changed. Letters, digits, _ - and : only."))
+        }
         (picker(&Form::new(fields, &[]), &types))
-        @if types.is_empty() { (form.text("events", "Events", &format!("Types such as invoice.paid or invoice.*, apart by commas. {for_all}"))) }
-        @else { (form.text("events", "Other events", &format!("Types, or prefixes such as invoice.*, apart by commas. {for_all}"))) }
+        @if types.is_empty() {
+            (form.text(
+                "events", "Events", &format!("Types such as invoice.paid or invoice.*, apart by commas. {for_all}"),
+            ))
+        }
+        @else {
+            (form.text(
+                "events", "Other events", &format!("Types, or prefixes such as invoice.*, apart by commas. {for_all}"),
+            ))
+        }
         (narrowing(&form, stored))
         (access(&form, stored))
         (formats(&form, visitor, stored.is_none()))
@@ -69,7 +81,9 @@ fn picker(form: &Form<'_>, types: &[Definition]) -> Markup {
                         @if let Some(group) = group { p { (group) } }
                         @for one in types {
                             (form.check("events", one.name.as_str(), html! {
-                                code { (one.name) } " " small { @if one.deprecated { "Deprecated. " } (first_line(&one.description)) }
+                                code { (one.name) } " " small {
+                                    @if one.deprecated { "Deprecated. " } (first_line(&one.description))
+                                }
                             }))
                         }
                     }
@@ -84,10 +98,16 @@ fn narrowing(form: &Form<'_>, stored: Option<&Subscription>) -> Markup {
     html! {
         details open[!names.is_empty() || form.concerns(&["filter", "rateLimit", "headers", "channels"])] {
             summary { "Filter, rate limit and headers" }
-            (form.area("filter", "Filter", r#"What must stand in the event's data, such as {"/currency": ["eur", "usd"]}"#))
+            (form.area(
+                "filter", "Filter", r#"What must stand in the event's data, such as {"/currency": ["eur", "usd"]}"#,
+            ))
             (form.text("channels", "Channels", "Only events on one of these, apart by commas. Leave it empty for all."))
-            (form.text("rateLimit", "Rate limit", "The most attempts a second, up to 1000. Leave it empty for no limit."))
-            (form.area("headers", "Headers", "Name: value, one a line. They replace the stored ones, and are not shown again."))
+            (form.text(
+                "rateLimit", "Rate limit", "The most attempts a second, up to 1000. Leave it empty for no limit.",
+            ))
+            (form.area(
+                "headers", "Headers", "Name: value, one a line. They replace the stored ones, and are not shown again.",
+            ))
             @if !names.is_empty() { (form.check("clearHeaders", "on", format!("Remove the stored headers: {names}"))) }
         }
     }
@@ -110,13 +130,20 @@ fn access(form: &Form<'_>, stored: Option<&Subscription>) -> Markup {
                 (form.text("auth.tokenUrl", "Token address", ""))
                 (form.text("auth.clientId", "Client id", ""))
                 (form.input("password", "auth.clientSecret", "Client secret", ""))
-                div.columns { (form.text("auth.scope", "Scope", "Optional.")) (form.text("auth.audience", "Audience", "Optional.")) }
+                div.columns {
+                    (form.text("auth.scope", "Scope", "Optional."))
+                    (form.text("auth.audience", "Audience", "Optional."))
+                }
             }
             @if has_auth { (form.check("clearAuth", "on", "Remove the stored password or OAuth2 client")) }
         }
         details open[has_tls || form.concerns(&["tls"])] {
             summary { "Certificates" }
-            (form.area("tls.ca", "Your own authority", "In PEM, if your server's certificate is not from a public one. Filling in any of these three replaces all that is stored."))
+            (form.area(
+                "tls.ca",
+                "Your own authority",
+                "In PEM, if your server's certificate is not from a public one. Filling in any of these three replaces all that is stored.",
+            ))
             (form.area("tls.certificate", "Client certificate", "In PEM, with its chain, if your server asks for one."))
             (form.area("tls.key", "Its private key", "In PEM, without a passphrase."))
             @if has_tls { (form.check("clearTls", "on", "Remove the stored certificates")) }
@@ -135,19 +162,39 @@ fn formats(form: &Form<'_>, visitor: &Visitor, is_new: bool) -> Markup {
     html! {
         details open[form.concerns(&["format", "keyType"])] {
             summary { "Format and signature" }
-            (form.select("format", "Body", "Picking one replaces the usual format whole, with any headers of its own.", &presets))
-            @if is_new { (form.select("keyType", "Kind of secret", "", &[("", "Shared secret (HMAC)"), ("ed25519", "Key pair (ed25519)")])) }
+            (form.select(
+                "format", "Body", "Picking one replaces the usual format whole, with any headers of its own.", &presets,
+            ))
+            @if is_new {
+                (form.select(
+                    "keyType", "Kind of secret", "", &[("", "Shared secret (HMAC)"), ("ed25519", "Key pair (ed25519)")],
+                ))
+            }
             div.columns {
                 (form.text("format.idHeader", "Header for the event's id", ""))
                 (form.text("format.typeHeader", "Header for the event's type", ""))
             }
             (form.text("format.userAgent", "User agent", ""))
-            (form.text("format.signature.header", "Header for a further signature", "For an endpoint that verifies an HMAC of its own kind, such as X-Signature."))
+            (form.text(
+                "format.signature.header",
+                "Header for a further signature",
+                "For an endpoint that verifies an HMAC of its own kind, such as X-Signature.",
+            ))
             div.columns {
                 (form.text("format.signature.value", "What that header holds", "Such as sha256={signature}"))
                 (form.text("format.signature.content", "What is signed", "Such as {timestamp}.{body}"))
-                (form.select("format.signature.algorithm", "Hash", "", &[("", "Default"), ("sha256", "SHA-256"), ("sha1", "SHA-1"), ("sha512", "SHA-512")]))
-                (form.select("format.signature.encoding", "Encoding", "", &[("", "Default"), ("hex", "Hex"), ("base64", "Base64")]))
+                (form.select(
+                    "format.signature.algorithm",
+                    "Hash",
+                    "",
+                    &[("", "Default"), ("sha256", "SHA-256"), ("sha1", "SHA-1"), ("sha512", "SHA-512")],
+                ))
+                (form.select(
+                    "format.signature.encoding",
+                    "Encoding",
+                    "",
+                    &[("", "Default"), ("hex", "Hex"), ("base64", "Base64")],
+                ))
             }
             (form.text("format.signature.timestampHeader", "Header for the timestamp", ""))
         }

@@ -30,7 +30,11 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> 
     let caller = &visitor.caller;
     let (event, subscriptions) = match caller.event(&id).await {
         Err(Failure::Recalled(_)) => {
-            let main = html! { section.card.empty { h1 { "This event was recalled" } p { code { (id) } " is never sent or shown again." } } };
+            let main = html! {
+                section.card.empty {
+                    h1 { "This event was recalled" } p { code { (id) } " is never sent or shown again." }
+                }
+            };
             return Ok(Section::Events.page("Recalled", main));
         }
         event => (event?, caller.subscriptions().await?),
@@ -51,16 +55,26 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> 
                     dl {
                         dt { "Id" } dd { code { (event.id) } }
                         @if let Some(alias) = &event.alias { dt { "Alias" } dd { code { (alias.name) } } }
-                        dt { "Published" } dd { (visitor.zone.second(event.accepted_at())) @if event.ping { ", as a test" } }
+                        dt { "Published" }
+                        dd {
+                            (visitor.zone.second(event.accepted_at())) @if event.ping { ", as a test" }
+                        }
                         @if !event.tags.is_empty() { dt { "Tags" } dd { (tags(&visitor, &event)) } }
-                        @if !event.channels.is_empty() { dt { "Channels" } dd { @for channel in event.channels.as_slice() { code.chip { (channel) } } } }
+                        @if !event.channels.is_empty() {
+                            dt { "Channels" }
+                            dd {
+                                @for channel in event.channels.as_slice() { code.chip { (channel) } }
+                            }
+                        }
                         @if let Some(kind) = &event.content_type { dt { "Content type" } dd { code { (kind) } } }
                     }
                 }
                 section.card.flush {
                     div.heading { h2 { "At each subscription" } }
                     ul.rows {
-                        @for (subscription, latest) in &standings { (standing(&visitor, &event, subscription, latest.as_ref())) }
+                        @for (subscription, latest) in &standings {
+                            (standing(&visitor, &event, subscription, latest.as_ref()))
+                        }
                         @if standings.is_empty() { li.quiet { "There is no subscription to send it to." } }
                     }
                 }
@@ -69,7 +83,12 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> 
         }
         @if !log.rows.is_empty() {
             section.card.flush {
-                div.heading { h2 { "Its deliveries" } @if log.next.is_some() { a href=(visitor.to(&format!("/deliveries?eventId={id}"))) { "See all" } } }
+                div.heading {
+                    h2 { "Its deliveries" }
+                    @if log.next.is_some() {
+                        a href=(visitor.to(&format!("/deliveries?eventId={id}"))) { "See all" }
+                    }
+                }
                 (table(&visitor, &log.rows, &sequels, false))
             }
         }
@@ -99,7 +118,8 @@ fn standing(visitor: &Visitor, event: &Event, subscription: &Subscription, lates
             }
             @if subscription.is_active() {
                 (visitor.action(&format!("/events/{}/resend", event.id), html! {
-                    (hidden("webhook", &subscription.id)) @if is_owed || latest.is_none() { (hidden("onlyUndelivered", 1)) }
+                    (hidden("webhook", &subscription.id))
+                    @if is_owed || latest.is_none() { (hidden("onlyUndelivered", 1)) }
                     button.primary[is_owed] aria-label={ (button) ": " (subscription.id) } { (button) }
                 }))
             }

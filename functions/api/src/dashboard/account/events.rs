@@ -58,14 +58,22 @@ pub(super) async fn list(visitor: Visitor) -> Result<Response> {
         div.heading { h1 { "Events" } (search_box(&visitor)) }
         @if goes_on_at.is_some() { (searching) } @else {
             @if !events.is_empty() { (table(&visitor, &events)) }
-            @else if words.is_empty() { (empty("No events yet", html! { p { "Every event of yours shows here, even one that no subscription asked for." } })) }
+            @else if words.is_empty() {
+                (empty("No events yet", html! {
+                    p { "Every event of yours shows here, even one that no subscription asked for." }
+                }))
+            }
             @else {
                 (empty("Nothing found", html! {
-                    p { "No event has the id or the tag “" (words) "”. It may have been recalled, or be no longer kept." }
+                    p {
+                        "No event has the id or the tag “" (words) "”. It may have been recalled, or be no longer kept."
+                    }
                     div.actions {
                         a.button href=(visitor.to("/events")) { "Show all" }
                         @if let Ok(kind) = words.parse::<TypePattern>() {
-                            a.button href=(visitor.to(&format!("/deliveries?event={kind}"))) { "Look for deliveries of that type" }
+                            a.button href=(visitor.to(&format!("/deliveries?event={kind}"))) {
+                                "Look for deliveries of that type"
+                            }
                         }
                     }
                 }))
@@ -84,7 +92,9 @@ fn table(visitor: &Visitor, events: &[Event]) -> Markup {
                 tbody {
                     @for event in events {
                         tr {
-                            td.event { a.name href=(visitor.to(&format!("/events/{}", event.id))) { (event.kind) } code.quiet { (event.id) } }
+                            td.event {
+                                a.name href=(visitor.to(&format!("/events/{}", event.id))) { (event.kind) } code.quiet { (event.id) }
+                            }
                             td.target { @if event.ping { span.quiet { "Test" } } (tags(visitor, event)) }
                             td.when { (visitor.zone.second(event.accepted_at())) }
                         }

@@ -59,7 +59,9 @@ pub(super) fn panel(visitor: &Visitor, subscription: &Subscription, Owing { outa
                     (when(visitor, subscription, outage))
                     @if replay.dry_run && !is_nothing {
                         "This counts what failed then or came while it was off, and has not arrived since. "
-                        @if !is_whole { "There are too many events to look through at once, but a resend finds them all. " }
+                        @if !is_whole {
+                            "There are too many events to look through at once, but a resend finds them all. "
+                        }
                         @if !subscription.is_active() { "Re-enable it, and you can resend that." }
                     }
                 }
@@ -73,7 +75,9 @@ pub(super) fn panel(visitor: &Visitor, subscription: &Subscription, Owing { outa
                 details.aside {
                     summary { "I do not need them" }
                     (visitor.action(&format!("{path}/dismiss"), html! {
-                        p { "This notice will not come back. The events stay, and you can still resend them by their time." }
+                        p {
+                            "This notice will not come back. The events stay, and you can still resend them by their time."
+                        }
                         (hidden("seen", outage.until.millis())) button { "Dismiss" }
                     }))
                 }

@@ -10,7 +10,7 @@ use surehook_service::outcomes::Arrivals;
 use super::subscriptions::path_of;
 use crate::dashboard::shell::fields::Fields;
 use crate::dashboard::shell::page::{Page, Section};
-use crate::dashboard::shell::parts::{BY_TIME, Tone, count, empty, job_badge, number, plural};
+use crate::dashboard::shell::parts::{BY_TIME, Tone, count, empty, job_badge, number, plural, tiles};
 use crate::dashboard::shell::refusal::{Result, reworded};
 use crate::dashboard::shell::session::{Id, Visitor};
 use crate::views::replay_id;
@@ -35,11 +35,19 @@ pub(super) async fn show(visitor: Visitor) -> Result<Page> {
         h1 { "Resending" }
         div.narrow {
             @if visitor.fields.has("partly") {
-                p.notice.warn role="alert" { "Only the subscriptions below were started, because of an hourly limit. Select the others' deliveries again later." }
+                p.notice.warn role="alert" {
+                    "Only the subscriptions below were started, because of an hourly limit. Select the others' deliveries again later."
+                }
             }
-            @if retried > 0 { (Tone::Idle.told(html! { "Besides these, " (count(retried, "waiting delivery")) " will be tried as soon as can be." })) }
+            @if retried > 0 {
+                (Tone::Idle.told(html! {
+                    "Besides these, " (count(retried, "waiting delivery")) " will be tried as soon as can be."
+                }))
+            }
             @for (arrivals, replay) in &all { (card(&visitor, replay, arrivals)) }
-            @if ids.len() > LISTED { p { "The others are among " a href=(visitor.to("/replays")) { "your resends" } "." } }
+            @if ids.len() > LISTED {
+                p { "The others are among " a href=(visitor.to("/replays")) { "your resends" } "." }
+            }
         }
     };
     let is_changing = |(arrivals, replay): &(Arrivals, Replay)| {
@@ -84,7 +92,7 @@ fn verdict(replay: &Replay, arrivals: &Arrivals) -> Markup {
 }
 
 fn card(visitor: &Visitor, replay: &Replay, arrivals: &Arrivals) -> Markup {
-    let tiles = [
+    let kinds = [
         (arrivals.delivered, Tone::Good, "delivered"),
         (arrivals.retrying, Tone::Warn, "failed, will retry"),
         (arrivals.failed, Tone::Bad, "failed for good"),
@@ -97,26 +105,56 @@ fn card(visitor: &Visitor, replay: &Replay, arrivals: &Arrivals) -> Markup {
     html! {
         section.card {
             div role="status" {
-                h2 { a href=(visitor.to(&path_of(&replay.subscription))) { (replay.subscription) } " " (verdict(replay, arrivals)) }
-                p { strong { (number(queued)) } " " (plural(queued, "event")) @if replay.dry_run { " counted" } @else { " queued" } @if is_running { " so far" } }
-                ul.tiles {
-                    @for (amount, tone, words) in tiles { li class=(if amount > 0 { tone } else { Tone::Idle }) { span.figure { (number(amount)) } " " (words) } }
+                h2 {
+                    a href=(visitor.to(&path_of(&replay.subscription))) { (replay.subscription) } " "
+                    (verdict(replay, arrivals))
                 }
+                p {
+                    strong { (number(queued)) } " " (plural(queued, "event"))
+                    @if replay.dry_run { " counted" } @else { " queued" } @if is_running { " so far" }
+                }
+                (tiles(&kinds))
             }
             div {
                 @if let Some(next) = counting_on(visitor, replay, arrivals) {
-                    p.quiet { "These figures cover the first " (number(arrivals.counted())) ". " a href=(next) { "Count on" } }
+                    p.quiet {
+                        "These figures cover the first " (number(arrivals.counted())) ". " a href=(next) { "Count on" }
+                    }
                 }
-                @else if uncounted > 0 && !replay.dry_run { p.quiet { "The log no longer has the other " (number(uncounted)) ". Their events' pages say how they ended." } }
+                @else if uncounted > 0 && !replay.dry_run {
+                    p.quiet {
+                        "The log no longer has the other " (number(uncounted))
+                        ". Their events' pages say how they ended."
+                    }
+                }
                 @if let Some(error) = &arrivals.last_error { p { "Last error: " (reworded(error)) "." } }
-                @if replay.retried > 0 { p { (count(replay.retried, "waiting delivery")) " will be tried as soon as can be. The log says how that goes." } }
-                @if !replay.not_found.is_empty() { p { (count(replay.not_found.len() as u64, "event")) " could not be resent, being recalled or no longer kept." } }
+                @if replay.retried > 0 {
+                    p {
+                        (count(replay.retried, "waiting delivery"))
+                        " will be tried as soon as can be. The log says how that goes."
+                    }
+                }
+                @if !replay.not_found.is_empty() {
+                    p {
+                        (count(replay.not_found.len() as u64, "event"))
+                        " could not be resent, being recalled or no longer kept."
+                    }
+                }
                 @if let Some(error) = &replay.error { p.sentence { (error) "." } }
-                @if is_running { progress aria-label="Resending" {} p.quiet { "It starts within a minute, and goes on if you leave this page." } }
+                @if is_running {
+                    progress aria-label="Resending" {}
+                    p.quiet {
+                        "It starts within a minute, and goes on if you leave this page."
+                    }
+                }
             }
             div.actions {
                 a.button href=(visitor.to(&format!("/deliveries?webhook={}", replay.subscription))) { "See the deliveries" }
-                @if is_running { (visitor.action(&format!("/replays/{}/cancel", replay.name()), html! { button { "Queue no more" } })) }
+                @if is_running {
+                    (visitor.action(&format!("/replays/{}/cancel", replay.name()), html! {
+                        button { "Queue no more" }
+                    }))
+                }
             }
         }
     }
@@ -132,13 +170,19 @@ async fn list(visitor: &Visitor) -> Result<Page> {
     let main = html! {
         h1 { "Resends" }
         @if replays.is_empty() {
-            (empty("No resends here", html! { p { "When you resend several events at once, you can follow that here for 30 days. Start one on a subscription's page." } }))
+            (empty("No resends here", html! {
+                p {
+                    "When you resend several events at once, you can follow that here for 30 days. Start one on a subscription's page."
+                }
+            }))
         } @else {
             ul.card.rows {
                 @for (index, replay) in replays.iter().enumerate() {
                     li {
                         div {
-                            a.name href=(visitor.to(&format!("/replays?id={}", replay.name()))) { (count(replay.counts().matched(), "event")) " to " (replay.subscription) }
+                            a.name href=(visitor.to(&format!("/replays?id={}", replay.name()))) {
+                                (count(replay.counts().matched(), "event")) " to " (replay.subscription)
+                            }
                             p.quiet {
                                 @match (&replay.selection, &replay.owed) {
                                     (_, Some(_)) => "After an outage",

@@ -22,13 +22,17 @@ pub(super) fn card(visitor: &Visitor, id: &SubscriptionId, facts: &SecretFacts) 
             h2 { "Signing secret" }
             p.quiet { "Every request is signed by Standard Webhooks, so that you can tell it is ours." }
             @if let Some(key) = &facts.public_key { p { "Verify with this public key:" } (block("Public key", key)) }
-            @if visitor.caller.may_read_secrets() { (visitor.action(&format!("{}/reveal", path_of(id)), html! { button { "Show the secret" } })) }
+            @if visitor.caller.may_read_secrets() {
+                (visitor.action(&format!("{}/reveal", path_of(id)), html! { button { "Show the secret" } }))
+            }
             @if visitor.may_write {
                 details {
                     summary { "Rotate the signing secret" }
                     (visitor.action(&format!("{}/rotate", path_of(id)), html! {
                         p { "You get a new secret. The old one goes on signing for 24 hours, while you deploy." }
-                        label.check { input type="checkbox" name="leaked"; span { "It has leaked: stop signing with it now" } }
+                        label.check {
+                            input type="checkbox" name="leaked"; span { "It has leaked: stop signing with it now" }
+                        }
                         button { "Rotate" }
                     }))
                 }
@@ -64,10 +68,17 @@ pub(super) async fn rotate(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
         @if let Some(until) = caller.secret_facts(&stored).await.old_secret_until {
             div.notice.warn.narrow {
                 div {
-                    strong { @if lagging.is_some() { "Keep accepting the old secret for now" } @else { "The old secret still signs" } }
+                    strong {
+                        @if lagging.is_some() {
+                            "Keep accepting the old secret for now"
+                        } @else { "The old secret still signs" }
+                    }
                     p {
-                        @if let Some(header) = lagging { "The header " code { (header) } " has room for one signature, so the old secret signs it" } @else { "Requests carry both signatures" }
-                        " until " (visitor.zone.minute(until)) ". You can stop the old one sooner, on the subscription's page."
+                        @if let Some(header) = lagging {
+                            "The header " code { (header) } " has room for one signature, so the old secret signs it"
+                        } @else { "Requests carry both signatures" }
+                        " until " (visitor.zone.minute(until))
+                        ". You can stop the old one sooner, on the subscription's page."
                     }
                 }
             }
@@ -98,7 +109,9 @@ pub(super) fn secret_page(visitor: &Visitor, id: &SubscriptionId, secret: &Secre
             @if let Some(public_key) = secret.public_key() {
                 p { "We sign with ed25519. Verify our requests with this public key." }
                 (block("Public key", &public_key))
-                details { summary { "The private key, which only an HMAC header needs" } (block("Secret", secret.expose())) }
+                details {
+                    summary { "The private key, which only an HMAC header needs" } (block("Secret", secret.expose()))
+                }
             } @else {
                 p {
                     @if !visitor.caller.may_read_secrets() { "Copy it now: " strong { "it is not shown again" } ". " }
@@ -106,7 +119,10 @@ pub(super) fn secret_page(visitor: &Visitor, id: &SubscriptionId, secret: &Secre
                 }
                 (block("Secret", secret.expose()))
             }
-            p.quiet { "This is the secret as of " (visitor.zone.second(visitor.caller.services.now())) ". A later rotation replaces it." }
+            p.quiet {
+                "This is the secret as of " (visitor.zone.second(visitor.caller.services.now()))
+                ". A later rotation replaces it."
+            }
             a.button.primary href=(visitor.to(&path_of(id))) { "I have saved it" }
         }
     };

@@ -11,7 +11,7 @@ use super::delivery_table::{Sequels, table};
 use crate::dashboard::shell::fields::Fields;
 use crate::dashboard::shell::form::{all_hidden, hidden};
 use crate::dashboard::shell::page::{Page, Section};
-use crate::dashboard::shell::parts::{Tone, count, number};
+use crate::dashboard::shell::parts::{Tone, count, number, tiles};
 use crate::dashboard::shell::refusal::{Refusal, Result};
 use crate::dashboard::shell::session::Visitor;
 
@@ -40,6 +40,11 @@ pub(super) async fn review(visitor: Visitor) -> Result<Page> {
         ((undelivered.len() + waiting.len()) as u64, (undelivered.len() + waiting.len() + arrived.len()) as u64);
     let button = |path: &str, more: Markup| visitor.action(path, html! { (all_hidden(&naming(&ids))) (more) });
     let canceled = undelivered.iter().filter(|row| row.is_canceled()).count() as u64;
+    let kinds = [
+        (undelivered.len(), Tone::Bad, "failed or canceled"),
+        (waiting.len(), Tone::Warn, "waiting"),
+        (arrived.len(), Tone::Good, "arrived"),
+    ];
     let main = html! {
         (visitor.under("/deliveries", "Deliveries"))
         h1 { (count(ids.len() as u64, "selected delivery")) }
@@ -49,27 +54,40 @@ pub(super) async fn review(visitor: Visitor) -> Result<Page> {
             _ => {},
         }
         section.card {
-            ul.tiles {
-                @for (amount, tone, words) in [(undelivered.len(), Tone::Bad, "failed or canceled"), (waiting.len(), Tone::Warn, "waiting"), (arrived.len(), Tone::Good, "arrived")] {
-                    li class=(if amount > 0 { tone } else { Tone::Idle }) { span.figure { (amount) } " " (words) }
-                }
-            }
+            (tiles(&kinds.map(|(amount, tone, words)| (amount as u64, tone, words))))
             p.quiet {
                 "Each event counts once for a subscription. One that is waiting is tried now, and not sent twice."
-                @if *unsendable > 0 { " " (number(*unsendable as u64)) " cannot be sent: the subscription is off, or the event was recalled or is no longer kept." }
+                @if *unsendable > 0 {
+                    " " (number(*unsendable as u64))
+                    " cannot be sent: the subscription is off, or the event was recalled or is no longer kept."
+                }
             }
             div.actions {
                 @if open > 0 {
                     (button("/resend", html! {
                         (hidden("onlyUndelivered", 1))
-                        button.primary { @if undelivered.is_empty() { "Retry " (open) " now" } @else { "Resend " (count(open, "event")) } }
+                        button.primary {
+                            @if undelivered.is_empty() { "Retry " (open) " now" } @else {
+                                "Resend " (count(open, "event"))
+                            }
+                        }
                     }))
                 }
-                @if all > open { (button("/resend", html! { button { "Send " (count(all, "event")) ", even those that have arrived" } })) }
-                @if !waiting.is_empty() { (button("/cancel", html! { button.danger { "Cancel " (count(waiting.len() as u64, "waiting delivery")) } })) }
+                @if all > open {
+                    (button("/resend", html! {
+                        button { "Send " (count(all, "event")) ", even those that have arrived" }
+                    }))
+                }
+                @if !waiting.is_empty() {
+                    (button("/cancel", html! {
+                        button.danger { "Cancel " (count(waiting.len() as u64, "waiting delivery")) }
+                    }))
+                }
             }
         }
-        @if open > 0 { section.card.flush { (table(&visitor, &[&undelivered[..], waiting].concat(), &Sequels::new(), false)) } }
+        @if open > 0 {
+            section.card.flush { (table(&visitor, &[&undelivered[..], waiting].concat(), &Sequels::new(), false)) }
+        }
     };
     Ok(Section::Deliveries
         .page("Selected deliveries", main)

@@ -46,9 +46,13 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
             ("enabled", true) => (Tone::Good.told("It is on again. New events are sent from now on.")),
             ("paused", false) => (Tone::Idle.told("It is paused. Whatever was waiting is closed, and counted below.")),
             ("stale", _) if secret_facts.old_secret_until.is_some() => {
-                (Tone::Warn.told("Nothing was done, since it was changed after that page was loaded. Check again below."))
+                (Tone::Warn.told(
+                    "Nothing was done, since it was changed after that page was loaded. Check again below.",
+                ))
             }
-            ("dropped" | "stale", _) if secret_facts.old_secret_until.is_none() => (Tone::Good.told("The old secret has stopped signing. The new one stays.")),
+            ("dropped" | "stale", _) if secret_facts.old_secret_until.is_none() => (Tone::Good.told(
+                "The old secret has stopped signing. The new one stays.",
+            )),
             _ => {},
         }
         @if let Some(banner) = turned_off(&visitor, &subscription) { (banner) }
@@ -64,7 +68,9 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
                     a.button href=(visitor.to(&format!("/deliveries?webhook={id}"))) { "See all" }
                 }
             }
-            @if log.rows.is_empty() { p.quiet { "The log has nothing for it." @if subscription.is_active() { " A ping tests the endpoint." } } }
+            @if log.rows.is_empty() {
+                p.quiet { "The log has nothing for it." @if subscription.is_active() { " A ping tests the endpoint." } }
+            }
             (chart(&visitor, &log))
         }
         div.columns {
@@ -93,11 +99,17 @@ fn failing(visitor: &Visitor, subscription: &Subscription, condition: &Condition
     html! {
         div.notice.bad {
             div {
-                strong { @if let Some((clock, _)) = clock { "Failing since " (visitor.zone.minute(clock.since)) } @else { "Its latest attempt failed" } }
+                strong {
+                    @if let Some((clock, _)) = clock {
+                        "Failing since " (visitor.zone.minute(clock.since))
+                    } @else { "Its latest attempt failed" }
+                }
                 p.sentence { (reworded(error)) "." }
                 @if has_moved { p { "That was at its earlier URL. A ping tests the new one." } }
                 @if let Some((_, end)) = clock {
-                    p { "Unless an attempt succeeds first, it can be turned off from " (visitor.zone.minute(end)) " on." }
+                    p {
+                        "Unless an attempt succeeds first, it can be turned off from " (visitor.zone.minute(end)) " on."
+                    }
                 }
             }
             a.button href=(visitor.to(&format!("/deliveries?webhook={}", subscription.id))) { "See its deliveries" }
@@ -117,7 +129,9 @@ fn format(format: &Format) -> Markup {
     let signature = format.signature.as_ref().map(|signature| serde_json::json!(signature)["header"].take());
     html! {
         (body_of(format.preset))
-        @if let Some(header) = signature.as_ref().and_then(|header| header.as_str()) { p.quiet { "Also signed in " code { (header) } } }
+        @if let Some(header) = signature.as_ref().and_then(|header| header.as_str()) {
+            p.quiet { "Also signed in " code { (header) } }
+        }
         @if let Some(header) = &format.id_header { p.quiet { "The event's id is in " code { (header) } } }
         @if let Some(header) = &format.type_header { p.quiet { "The event's type is in " code { (header) } } }
     }
@@ -138,11 +152,16 @@ fn facts(visitor: &Visitor, subscription: &Subscription, condition: &Condition) 
             dt { "Format" } dd { (format(visitor.caller.format_for(subscription.format.as_ref()))) }
             @if !subscription.header_names.is_empty() { dt { "Headers" } dd { (subscription.header_names.join(", ")) } }
             @if let Some(kind) = access.auth_type {
-                dt { "Authentication" } dd { @match kind { AuthType::Basic => "User and password", AuthType::Oauth2 => "OAuth2 client" } }
+                dt { "Authentication" }
+                dd {
+                    @match kind { AuthType::Basic => "User and password", AuthType::Oauth2 => "OAuth2 client" }
+                }
             }
             @if has("certificate") { dt { "Client certificate" } dd { "Stored" } }
             @if has("ca") { dt { "Own authority" } dd { "Stored" } }
-            @if let Some(limit) = subscription.rate_limit { dt { "Rate limit" } dd { (limit.per_second()) " a second" } }
+            @if let Some(limit) = subscription.rate_limit {
+                dt { "Rate limit" } dd { (limit.per_second()) " a second" }
+            }
             @if let Some(alias) = &subscription.alias { dt { "Alias" } dd { code { (alias) } } }
             @if let Condition::Healthy(at) = condition { dt { "Last delivered" } dd { (visitor.zone.second(*at)) } }
             dt { "Created" } dd { (visitor.zone.second(subscription.created_at)) }

@@ -54,14 +54,22 @@ pub(super) async fn list(visitor: Visitor) -> Result<Page> {
     let failing_elsewhere: Vec<_> = all.iter().filter(is_failing).collect();
     let add = visitor.leads_to("/new", "primary", "Add a subscription");
     let main = html! {
-        @if visitor.fields.text("done") == "deleted" { (Tone::Idle.told("The subscription was deleted, with its log and all that was waiting.")) }
+        @if visitor.fields.text("done") == "deleted" {
+            (Tone::Idle.told("The subscription was deleted, with its log and all that was waiting."))
+        }
         (all_turned_off(&visitor, &all))
         (owed)
         (naming(&visitor, Tone::Bad, "These are failing, on other pages of this list:", &failing_elsewhere))
-        div.heading { h1 { "Subscriptions" @if all.len() > LISTED { " " (Tone::Idle.badge(all.len())) } } @if !all.is_empty() { (add) } }
+        div.heading {
+            h1 {
+                "Subscriptions" @if all.len() > LISTED { " " (Tone::Idle.badge(all.len())) }
+            } @if !all.is_empty() { (add) }
+        }
         @if all.is_empty() {
             (empty("No subscriptions yet", html! {
-                p { "A subscription is a URL of yours. We send it a signed request for each event, and retry until it answers." }
+                p {
+                    "A subscription is a URL of yours. We send it a signed request for each event, and retry until it answers."
+                }
                 (add)
             }))
         } @else {
@@ -70,7 +78,9 @@ pub(super) async fn list(visitor: Visitor) -> Result<Page> {
                     li {
                         div {
                             a.name.brief href=(visitor.to(&path_of(&subscription.id))) { (subscription.url) }
-                            p.quiet.brief { (subscription.id) @if let Some(text) = &subscription.description { " · " (text) } }
+                            p.quiet.brief {
+                                (subscription.id) @if let Some(text) = &subscription.description { " · " (text) }
+                            }
                             p { (types(subscription, SHOWN_TYPES)) }
                             @if let Condition::Failing(error) = condition { p.fault.sentence { (reworded(error)) } }
                         }

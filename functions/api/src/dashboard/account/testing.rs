@@ -27,7 +27,12 @@ pub(super) async fn pick(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
                     p { "No event type has an example to send. A ping tests the endpoint too." }
                     button.primary { "Send a ping" }
                 } @else {
-                    (Form::new(&visitor.fields, &[]).select("type", "Event type", "One event with this type's example goes to this subscription alone. A header marks it as a test.", &options))
+                    (Form::new(&visitor.fields, &[]).select(
+                        "type",
+                        "Event type",
+                        "One event with this type's example goes to this subscription alone. A header marks it as a test.",
+                        &options,
+                    ))
                     button.primary { "Send 1 test event" }
                 }
             }))

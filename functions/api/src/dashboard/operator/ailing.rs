@@ -43,26 +43,42 @@ fn card(
     html! {
         section.card.flush {
             div.heading {
-                h2 { (title) @if !found.is_empty() { " " (tone.badge(html! { (found.len()) @if is_a_part { " on this page" } })) } }
+                h2 {
+                    (title)
+                    @if !found.is_empty() {
+                        " " (tone.badge(html! { (found.len()) @if is_a_part { " on this page" } }))
+                    }
+                }
                 @if let Some(next) = next.as_ref().filter(|_| !operator.fields.has("health")) {
                     a href=(operator.to(&format!("?health={name}&cursor={next}"))) { "See more" }
                 }
             }
             @if !is_complete { p.foot.quiet { "Subscriptions that an earlier version stored are still being added." } }
-            @if found.is_empty() { p.foot.quiet { @if is_a_part { "There is none on this page." } @else { (none) } } } @else {
+            @if found.is_empty() {
+                p.foot.quiet { @if is_a_part { "There is none on this page." } @else { (none) } }
+            } @else {
                 table {
                     thead { tr { th { "Account" } th { "Subscription" } th { "Last error" } th { "Since" } } }
                     tbody {
                         @for (account, subscription) in found {
                             @let (here, failing) = (operator.to(&format!("/accounts/{}", account.id)), subscription.failing.as_ref());
-                            @let since = if health == Health::Off { subscription.last_off_at } else { failing.map(|failing| failing.since) };
+                            @let since = if health == Health::Off { subscription.last_off_at } else {
+                                failing.map(|failing| failing.since)
+                            };
                             tr {
                                 td.event {
-                                    a.name href=(here) { @if let Some(name) = &account.name { (name) } @else { (account.id) } }
+                                    a.name href=(here) {
+                                        @if let Some(name) = &account.name { (name) } @else { (account.id) }
+                                    }
                                     @if account.name.is_some() { code.quiet { (account.id) } }
                                 }
-                                td.target { a href={ (here) "/webhooks/" (subscription.id) } { (subscription.id) } span.quiet.brief { (subscription.url) } }
-                                td.answer.sentence { @if let Some(failing) = failing { (reworded(&failing.last_error)) } }
+                                td.target {
+                                    a href={ (here) "/webhooks/" (subscription.id) } { (subscription.id) }
+                                    span.quiet.brief { (subscription.url) }
+                                }
+                                td.answer.sentence {
+                                    @if let Some(failing) = failing { (reworded(&failing.last_error)) }
+                                }
                                 td.when { @if let Some(since) = since { (operator.zone.minute(since)) } }
                             }
                         }

@@ -25,8 +25,12 @@ pub(super) async fn list(operator: Operator) -> Result<Page> {
 pub(super) async fn show(operator: Operator, Id(name): Id<EventType>) -> Result<Page> {
     let definition = operator.services.event_type(&name, &Viewer::Operator).await?;
     let buttons = html! {
-        (operator.leads_to(&format!("/types/{name}/edit"), "", if definition.archived { "Edit and restore" } else { "Edit" }))
-        @if !definition.archived { (operator.action(&format!("/types/{name}/archive"), html! { button { "Archive" } })) }
+        (operator.leads_to(
+            &format!("/types/{name}/edit"), "", if definition.archived { "Edit and restore" } else { "Edit" },
+        ))
+        @if !definition.archived {
+            (operator.action(&format!("/types/{name}/archive"), html! { button { "Archive" } }))
+        }
     };
     Ok(catalog::show(&operator, &definition, buttons, html! {}))
 }
@@ -38,10 +42,14 @@ fn form(operator: &Operator, name: Option<&EventType>, fields: &Fields, refusals
     });
     let form = Form::new(fields, refusals);
     let inputs = html! {
-        @if name.is_some() { (hidden("was", fields.text("was"))) } @else { (form.text("name", "Name", "Such as invoice.paid")) }
+        @if name.is_some() { (hidden("was", fields.text("was"))) } @else {
+            (form.text("name", "Name", "Such as invoice.paid"))
+        }
         (form.area("description", "Description", "Your customers read this."))
         (form.text("group", "Group", "Optional. Types are listed under it."))
-        (form.area("examples", "Examples", "Optional. A JSON list of the data. The first is what a test event carries."))
+        (form.area(
+            "examples", "Examples", "Optional. A JSON list of the data. The first is what a test event carries.",
+        ))
         (form.area("schema", "Schema", "Optional. JSON Schema for the data."))
         (form.check("deprecated", "on", "Deprecated"))
         div.actions { button.primary { "Save" } a.button href=(operator.to("/types")) { "Cancel" } }

@@ -24,13 +24,19 @@ async fn page(operator: &Operator, refusals: &[Refusal]) -> Result<Page> {
     let unknown = operator.services.unknown_types(holds.iter().flat_map(|hold| &hold.kind), &Viewer::Operator).await?;
     let inputs = html! {
         (form.text("account", "Account", "Its id."))
-        (form.text("type", "Event type", "A type such as invoice.paid, or a prefix such as invoice.*. Leave it empty for all."))
+        (form.text(
+            "type", "Event type", "A type such as invoice.paid, or a prefix such as invoice.*. Leave it empty for all.",
+        ))
         (form.check("everyAccount", "on", "Hold every account"))
         button.primary { "Hold" }
     };
     let main = html! {
         h1 { "Holds" }
-        @if operator.fields.text("done") == "lifted" { (Tone::Good.told("The hold is lifted. Its deliveries start within 3 minutes, unless another hold covers them.")) }
+        @if operator.fields.text("done") == "lifted" {
+            (Tone::Good.told(
+                "The hold is lifted. Its deliveries start within 3 minutes, unless another hold covers them.",
+            ))
+        }
         (misspelt(&unknown))
         (form.summary())
         div.columns {
@@ -39,7 +45,12 @@ async fn page(operator: &Operator, refusals: &[Refusal]) -> Result<Page> {
                 ul.rows {
                     @for hold in &holds {
                         li {
-                            div { strong { (held_events(hold, true)) } p.quiet { "Since " (operator.zone.minute(hold.created_at)) } }
+                            div {
+                                strong { (held_events(hold, true)) }
+                                p.quiet {
+                                    "Since " (operator.zone.minute(hold.created_at))
+                                }
+                            }
                             (operator.leads_to(&format!("/holds/{}/lift", hold.id), "", "Lift…"))
                         }
                     }
@@ -49,7 +60,9 @@ async fn page(operator: &Operator, refusals: &[Refusal]) -> Result<Page> {
             @if operator.may_write {
                 section.card {
                     h2 { "Hold sending" }
-                    p.quiet { "Within 5 seconds, no matching attempt starts. Publishing goes on, and no delivery loses an attempt." }
+                    p.quiet {
+                        "Within 5 seconds, no matching attempt starts. Publishing goes on, and no delivery loses an attempt."
+                    }
                     (operator.action("/holds", inputs))
                 }
             }

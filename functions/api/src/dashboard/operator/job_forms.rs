@@ -1,4 +1,5 @@
-//! The forms of a recall and of a replay across accounts. Each starts a dry run, and the job's page then offers the real thing.
+//! The forms of a recall and of a replay across accounts.
+//! Each starts a dry run, and the job's page then offers the real thing.
 
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
@@ -37,7 +38,12 @@ fn page(
     let main = html! {
         (operator.under("/jobs", "Jobs"))
         h1 { (title) }
-        div.narrow { (form.summary()) section.card { p.quiet { (about) " You see the count before anything is done." } (operator.action(path, inputs)) } }
+        div.narrow {
+            (form.summary())
+            section.card {
+                p.quiet { (about) " You see the count before anything is done." } (operator.action(path, inputs))
+            }
+        }
     };
     Ok(Section::Jobs.page(title, main))
 }
@@ -54,7 +60,11 @@ fn recall_page(operator: &Operator, form: &Form<'_>) -> Result<Page> {
             (form.text("type", "Event type", "Optional. A type, or a prefix such as invoice.*"))
             (form.text("tag", "Tag", "Optional. With it, an empty From means from the beginning."))
         }
-        (form.area("eventIds", "Or these event ids", "One a line, up to 1,000, of one account. Leave the times, the type and the tag empty then."))
+        (form.area(
+            "eventIds",
+            "Or these event ids",
+            "One a line, up to 1,000, of one account. Leave the times, the type and the tag empty then.",
+        ))
         (form.check("erase", "on", "Also erase their data, their tags and the answers to them"))
     };
     page(

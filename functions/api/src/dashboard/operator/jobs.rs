@@ -47,7 +47,10 @@ pub(super) async fn list(operator: Operator) -> Result<Page> {
     let main = html! {
         div.heading {
             h1 { "Jobs" }
-            div.actions { (operator.leads_to("/replays", "", "Resend for accounts…")) (operator.leads_to("/recalls", "", "Recall events…")) }
+            div.actions {
+                (operator.leads_to("/replays", "", "Resend for accounts…"))
+                (operator.leads_to("/recalls", "", "Recall events…"))
+            }
         }
         @if jobs.is_empty() {
             (empty("No jobs", html! { p { "Your recalls and your resends across accounts show here for 30 days." } }))
@@ -70,7 +73,11 @@ pub(super) async fn list(operator: Operator) -> Result<Page> {
 }
 
 fn some_of(ids: &[EventId]) -> Markup {
-    html! { @for id in ids.iter().take(SHOWN_IDS) { code.chip { (id) } } @if ids.len() > SHOWN_IDS { "and " (ids.len() - SHOWN_IDS) " more" } }
+    html! {
+        @for id in ids.iter().take(SHOWN_IDS) { code.chip { (id) } } @if ids.len() > SHOWN_IDS {
+            "and " (ids.len() - SHOWN_IDS) " more"
+        }
+    }
 }
 
 fn facts(operator: &Operator, job: &OperatorJob) -> Markup {
@@ -78,7 +85,12 @@ fn facts(operator: &Operator, job: &OperatorJob) -> Markup {
         html! {
             // A recall that has had its last look has moved its start.
             @if job.dry_run || job.status == ReplayStatus::Running || matches!(job.work, Work::Replay(_)) {
-                dt { "Published" } dd { @if since == Time::MIN { "From the beginning" } @else { (operator.zone.second(since)) } " to " (operator.zone.second(until)) }
+                dt { "Published" }
+                dd {
+                    @if since == Time::MIN { "From the beginning" } @else {
+                        (operator.zone.second(since))
+                    } " to " (operator.zone.second(until))
+                }
             }
             @if let Some(kind) = kind { dt { "Event type" } dd { code { (kind) } } }
         }
@@ -92,7 +104,9 @@ fn facts(operator: &Operator, job: &OperatorJob) -> Markup {
                         Events::Ids { ids, .. } => { dt { "Events" } dd { (some_of(ids)) } },
                     }
                     @if let Some(tag) = job.tag() { dt { "Tag" } dd { code { (tag) } } }
-                    @else if job.can_be_confirmed() && !job.went_by(None) { dt { "Tag" } dd { "It went by one, which is not kept." } }
+                    @else if job.can_be_confirmed() && !job.went_by(None) {
+                        dt { "Tag" } dd { "It went by one, which is not kept." }
+                    }
                     @if !recall.not_found.is_empty() { dt { "Not found" } dd { (some_of(&recall.not_found)) } }
                 }
                 Work::Replay(all) => {
@@ -106,11 +120,15 @@ fn facts(operator: &Operator, job: &OperatorJob) -> Markup {
                     dt { "Subscriptions" }
                     dd {
                         (number(all.started - all.running.len() as u64)) " of " (number(all.started)) " are through"
-                        @if all.stopped > 0 { ", and " (number(all.stopped)) " of those were turned off or deleted first" }
+                        @if all.stopped > 0 {
+                            ", and " (number(all.stopped)) " of those were turned off or deleted first"
+                        }
                     }
                 }
             }
-            @if let Some(after) = job.accounts.after.as_ref().filter(|_| job.status == ReplayStatus::Running) { dt { "Accounts" } dd { "Has got past " (after) } }
+            @if let Some(after) = job.accounts.after.as_ref().filter(|_| job.status == ReplayStatus::Running) {
+                dt { "Accounts" } dd { "Has got past " (after) }
+            }
             dt { "Started" } dd { (operator.zone.second(job.id.time())) }
         }
     }
@@ -132,14 +150,29 @@ pub(super) async fn show(operator: Operator, Id(id): Id<String>) -> Result<Page>
             section.card {
                 strong.figure role="status" { (result(&job)) }
                 div {
-                    @if is_running { progress aria-label="Running" {} p.quiet { "It starts within a minute, and goes on if you leave this page." } }
+                    @if is_running {
+                        progress aria-label="Running" {}
+                        p.quiet {
+                            "It starts within a minute, and goes on if you leave this page."
+                        }
+                    }
                     @else if let Some(real) = &real {
-                        p { "It has been " a href=(operator.to(&format!("/jobs/{}", real.name()))) { "done for real" } " since." }
+                        p {
+                            "It has been " a href=(operator.to(&format!("/jobs/{}", real.name()))) { "done for real" }
+                            " since."
+                        }
                     }
                     @else if job.dry_run { p { "Nothing has been changed." } }
-                    @else if !is_recall { p { "An endpoint that refuses them shows under " a href=(operator.to("")) { "who is failing" } "." } }
+                    @else if !is_recall {
+                        p {
+                            "An endpoint that refuses them shows under " a href=(operator.to("")) { "who is failing" }
+                            "."
+                        }
+                    }
                 }
-                @if is_running { (operator.action(&format!("/jobs/{}/cancel", job.name()), html! { button { "Stop this job" } })) }
+                @if is_running {
+                    (operator.action(&format!("/jobs/{}/cancel", job.name()), html! { button { "Stop this job" } }))
+                }
                 @if job.can_be_confirmed() && job.matched() > 0 && real.is_none() { (offer(&operator, &job)) }
             }
         }
@@ -151,11 +184,16 @@ pub(super) async fn show(operator: Operator, Id(id): Id<String>) -> Result<Page>
 fn offer(operator: &Operator, job: &OperatorJob) -> Markup {
     let is_recall = matches!(job.work, Work::Recall(_));
     let tag = Form::new(&operator.fields, &[]).text("tag", "Tag", "The one that this dry run went by.");
-    operator.action(&format!("/jobs/{}/confirm", job.name()), html! {
-        @if !job.went_by(None) { (tag) }
-        button class=(if is_recall { "danger" } else { "primary" }) { (verbs(job).0) " " (count(job.matched(), "event")) }
-        @if is_recall { span.quiet { " This cannot be undone." } }
-    })
+    operator.action(
+        &format!("/jobs/{}/confirm", job.name()),
+        html! {
+            @if !job.went_by(None) { (tag) }
+            button class=(if is_recall { "danger" } else { "primary" }) {
+                (verbs(job).0) " " (count(job.matched(), "event"))
+            }
+            @if is_recall { span.quiet { " This cannot be undone." } }
+        },
+    )
 }
 
 pub(super) async fn confirm(operator: Operator, Id(id): Id<String>) -> Result<Redirect> {

@@ -25,13 +25,22 @@ pub(super) async fn find(operator: Operator) -> Result<Page> {
         div.heading { h1 { "Accounts" } (search_box(&operator)) }
         @if goes_on_at.is_some() { (searching) } @else {
             @if !matches.is_empty() { ul.card.rows { @for one in &matches { (row(&operator, one, words)) } } }
-            @else if words.is_empty() { (empty("No accounts yet", html! { p { "An account is one of your customers. Create one with " code { "surehook accounts put" } "." } })) }
-            @else {
-                (empty(if operator.fields.has("trail") { "Nothing more found" } else { "Nothing found" }, html! {
-                    p { "No account's id, name or alias holds “" (words) "”, and no event has that id. To search by a tag, open its account first." }
+            @else if words.is_empty() {
+                (empty("No accounts yet", html! {
+                    p { "An account is one of your customers. Create one with " code { "surehook accounts put" } "." }
                 }))
             }
-            @if let Some(next) = next.as_ref().filter(|_| !words.is_empty()) { p.quiet { "This page has searched the accounts up to " (next) ". Later ones may match too." } }
+            @else {
+                (empty(if operator.fields.has("trail") { "Nothing more found" } else { "Nothing found" }, html! {
+                    p {
+                        "No account's id, name or alias holds “" (words)
+                        "”, and no event has that id. To search by a tag, open its account first."
+                    }
+                }))
+            }
+            @if let Some(next) = next.as_ref().filter(|_| !words.is_empty()) {
+                p.quiet { "This page has searched the accounts up to " (next) ". Later ones may match too." }
+            }
             (operator.pager(next, BY_NAME))
         }
     };

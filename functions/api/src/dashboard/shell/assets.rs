@@ -24,7 +24,9 @@ static VERSION: LazyLock<String> =
 pub(super) fn links(color: Option<&Color>) -> Markup {
     html! {
         link rel="stylesheet" href={ "/portal/style.css?v=" (*VERSION) };
-        @if let Some(color) = color { link rel="stylesheet" href={ "/portal/colors/" (hex::encode(color.rgb())) "?v=" (*VERSION) }; }
+        @if let Some(color) = color {
+            link rel="stylesheet" href={ "/portal/colors/" (hex::encode(color.rgb())) "?v=" (*VERSION) };
+        }
         script src={ "/portal/comfort.js?v=" (*VERSION) } defer {}
     }
 }

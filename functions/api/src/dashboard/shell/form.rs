@@ -89,7 +89,9 @@ impl<'a> Form<'a> {
                         @for refusal in self.refusals.iter().filter(|refusal| !is_marked(refusal)) {
                             p.sentence { (refusal.words()) }
                         }
-                        @for (name, label, words) in marked.iter() { p { a href={ "#" (name) } { (label) } ": " (words) } }
+                        @for (name, label, words) in marked.iter() {
+                            p { a href={ "#" (name) } { (label) } ": " (words) }
+                        }
                     }
                 }
             }
@@ -108,7 +110,9 @@ impl<'a> Form<'a> {
                 (control(Control { name, value, is_invalid, described_by: described_by.clone(), has_focus }))
                 @if let Some(id) = described_by {
                     div id=(id) {
-                        @if let Some(refusal) = refusal { p.fault.sentence[!refusal.words().starts_with('“')] { (refusal.words()) } }
+                        @if let Some(refusal) = refusal {
+                            p.fault.sentence[!refusal.words().starts_with('“')] { (refusal.words()) }
+                        }
                         @if !hint.is_empty() { small { (hint) } }
                     }
                 }
@@ -132,24 +136,32 @@ impl<'a> Form<'a> {
     }
 
     pub fn area(&self, name: &str, label: &str, hint: &str) -> Markup {
-        self.field(name, label, hint, |Control { name, value, is_invalid, described_by, has_focus }| html! {
-            textarea id=(name) name=(name) rows=(value.lines().count().clamp(3, 16)) autocomplete="off" spellcheck="false"
-                aria-invalid=[is_invalid] aria-describedby=[described_by] autofocus[has_focus] { (value) }
+        self.field(name, label, hint, |Control { name, value, is_invalid, described_by, has_focus }| {
+            html! {
+                textarea id=(name) name=(name) rows=(value.lines().count().clamp(3, 16)) autocomplete="off"
+                spellcheck="false"
+                    aria-invalid=[is_invalid] aria-describedby=[described_by] autofocus[has_focus] { (value) }
+            }
         })
     }
 
     /// Each of `options` is a value and its words.
     pub fn select(&self, name: &str, label: &str, hint: &str, options: &[(&str, &str)]) -> Markup {
-        self.field(name, label, hint, |Control { name, value, is_invalid, described_by, has_focus }| html! {
-            select id=(name) name=(name) aria-invalid=[is_invalid] aria-describedby=[described_by] autofocus[has_focus] {
-                @for (own, words) in options { option value=(own) selected[*own == value] { (words) } }
+        self.field(name, label, hint, |Control { name, value, is_invalid, described_by, has_focus }| {
+            html! {
+                select id=(name) name=(name)
+                aria-invalid=[is_invalid] aria-describedby=[described_by] autofocus[has_focus] {
+                    @for (own, words) in options { option value=(own) selected[*own == value] { (words) } }
+                }
             }
         })
     }
 
     pub fn check(&self, name: &str, value: &str, words: impl maud::Render) -> Markup {
         html! {
-            label.check { input type="checkbox" name=(name) value=(value) checked[self.values.items(name).any(|own| own == value)]; span { (words) } }
+            label.check {
+                input type="checkbox" name=(name) value=(value) checked[self.values.items(name).any(|own| own == value)]; span { (words) }
+            }
         }
     }
 

@@ -1,4 +1,5 @@
-//! What surrounds every page: its headers, the operator's brand, the navigation, and the signs of a hold and of the link's end.
+//! What surrounds every page: its headers, the operator's brand, the navigation,
+//! and the signs of a hold and of the link's end.
 
 use axum::http::header::{ACCEPT, CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderMap, Method};
@@ -43,7 +44,9 @@ fn rendered(mut response: Response, ways_back: Markup, document: impl FnOnce(&Pa
     let refused = response.extensions_mut().remove().map(|problem: Problem| {
         let title = title_of(problem.status);
         let main = html! {
-            section.card.empty { h1 { (title) } p.sentence role="alert" { (problem.detail) "." } div.actions { (ways_back) } }
+            section.card.empty {
+                h1 { (title) } p.sentence role="alert" { (problem.detail) "." } div.actions { (ways_back) }
+            }
         };
         Page { section: None, ..Section::Subscriptions.page(title, main) }
     });
@@ -163,12 +166,15 @@ impl Session {
                 nav aria-label="Sections" {
                     @for section in sections {
                         @let (name, path) = section.tab();
-                        a href=(self.to(path)) aria-current=[(page.section == Some(section)).then_some("page")] { (name) }
+                        a href=(self.to(path))
+                        aria-current=[(page.section == Some(section)).then_some("page")] { (name) }
                     }
                 }
                 @if let Some(account) = &self.account {
                     span.account {
-                        @if self.site == Site::Operator { a href=(self.root) { "All accounts" } span aria-hidden="true" { "/" } }
+                        @if self.site == Site::Operator {
+                            a href=(self.root) { "All accounts" } span aria-hidden="true" { "/" }
+                        }
                         span.clipped { @if let Some(name) = &account.name { (name) } @else { (account.id) } }
                     }
                 }
@@ -180,21 +186,34 @@ impl Session {
         html! {
             p.context {
                 span { "Times are in " (self.zone.name) }
-                span { "This link " @if !self.may_write { "only reads, and " } "ends " (self.zone.minute(self.ends_at)) }
+                span {
+                    "This link " @if !self.may_write { "only reads, and " } "ends " (self.zone.minute(self.ends_at))
+                }
             }
             // The script shows it when its time comes.
             p.notice.warn #ending hidden[now + minutes(5) < self.ends_at] data-in=(now.seconds_until(self.ends_at - minutes(5))) {
-                span { strong { "This link ends at " (self.zone.minute(self.ends_at)) ". " } "After that, nothing here can be saved until you open a new one." }
+                span {
+                    strong {
+                        "This link ends at " (self.zone.minute(self.ends_at)) ". "
+                    } "After that, nothing here can be saved until you open a new one."
+                }
             }
             @if !holds.is_empty() {
                 div.notice.warn {
                     div {
                         strong { "Sending is on hold" }
                         @for hold in holds.iter().take(SHOWN_HOLDS) {
-                            p { (held_events(hold, self.account.is_none())) ", since " (self.zone.minute(hold.created_at)) "." }
+                            p {
+                                (held_events(hold, self.account.is_none())) ", since "
+                                (self.zone.minute(hold.created_at)) "."
+                            }
                         }
                         @if holds.len() > SHOWN_HOLDS { p { "And " (holds.len() - SHOWN_HOLDS) " more." } }
-                        @if self.site == Site::Account { p { "This is on our side. Deliveries wait without losing an attempt, and go out once it is lifted." } }
+                        @if self.site == Site::Account {
+                            p {
+                                "This is on our side. Deliveries wait without losing an attempt, and go out once it is lifted."
+                            }
+                        }
                     }
                     @if self.site == Site::Operator { a.button href={ (self.root) "/holds" } { "See the holds" } }
                 }
@@ -207,7 +226,9 @@ impl Session {
         let from = self.fields.given("from").filter(|from| from.starts_with('/') && !from.contains(".."));
         html! {
             @if let Some(from) = from { a.button.primary href={ (self.root) (from) } { "Go back" } }
-            a.button href=(self.to("")) { @if self.account.is_some() { "Back to subscriptions" } @else { "Back to who is failing" } }
+            a.button href=(self.to("")) {
+                @if self.account.is_some() { "Back to subscriptions" } @else { "Back to who is failing" }
+            }
         }
     }
 }

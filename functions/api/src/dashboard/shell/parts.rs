@@ -99,6 +99,17 @@ pub fn json_block(label: &str, json: &str) -> Markup {
     if json.len() <= MAX_INDENTED_BYTES { block(label, &indented(json)) } else { block(label, json) }
 }
 
+/// Counts side by side, each with its words.
+pub fn tiles(counts: &[(u64, Tone, &str)]) -> Markup {
+    html! {
+        ul.tiles {
+            @for (amount, tone, words) in counts {
+                li class=(if *amount > 0 { *tone } else { Tone::Idle }) { span.figure { (number(*amount)) } " " (words) }
+            }
+        }
+    }
+}
+
 pub fn empty(title: &str, more: Markup) -> Markup {
     html! { section.card.empty { h2 { (title) } (more) } }
 }

@@ -81,12 +81,13 @@ impl Refusal {
     }
 
     pub(super) fn signed_out(site: Site) -> Self {
-        Problem::unauthorized(match site {
-            Site::Account => {
-                "this link has expired or was ended, or was opened in another browser; load your provider's webhooks page again to get a new one"
-            }
-            Site::Operator => "this link has expired or was ended, or was opened in another browser; the command surehook portal makes a new one",
-        })
+        let remedy = match site {
+            Site::Account => "load your provider's webhooks page again to get a new one",
+            Site::Operator => "the command surehook portal makes a new one",
+        };
+        Problem::unauthorized(&format!(
+            "this link has expired or was ended, or was opened in another browser; {remedy}"
+        ))
         .into()
     }
 
