@@ -1,7 +1,6 @@
 """Every page, wide and narrow, light and dark, empty, full and hostile.
 
-With SCREENSHOTS set to a folder, each is saved there. The pictures in the docs are copies of `warehouse-1200-light`,
-`deliveries-1200-dark` and `operator-1200-light`.
+With SCREENSHOTS set to a folder, each is saved there. Its folder `pictures` is then a new `docs/pictures`.
 """
 
 import os
@@ -15,6 +14,7 @@ AXE = Path(os.environ["NODE_TOOLS"], "node_modules/axe-core/axe.min.js")
 FAULTS = """async () => (await axe.run({resultTypes: ["violations"]})).violations
     .filter(fault => ["serious", "critical"].includes(fault.impact))
     .map(fault => `${fault.id}: ${fault.nodes[0].html} ${fault.nodes[0].failureSummary}`)"""
+PICTURES = {"warehouse-light": "subscription", "deliveries-dark": "deliveries", "operator-light": "operator"}
 SCHEMA = {"type": "object", "required": ["invoice"], "properties": {"invoice": {"type": "string"}}}
 
 
@@ -32,6 +32,8 @@ def look(page, name):
             assert page.evaluate(FAULTS) == [], (name, scheme)
         if folder := os.environ.get("SCREENSHOTS"):
             page.screenshot(path=Path(folder) / f"{name}-{width}-{scheme}.png", full_page=True)
+            if width == 1200 and (picture := PICTURES.get(f"{name}-{scheme}")):
+                page.screenshot(path=Path(folder, "pictures", f"{picture}.png"))
     page.set_viewport_size({"width": 1200, "height": 760})
 
 
