@@ -83,6 +83,7 @@ async fn each_kind_of_key_opens_its_own_routes() {
     let event = json!({"account": ACCOUNT, "type": "a", "data": 1});
     let (nobody, publisher) = (Client::new(&world.url), world.with_key(&world.local.publish_key));
     nobody.get("/healthz").await.expect(200);
+    nobody.post("/healthz", event.clone()).await.expect(200);
     nobody.get("/v1/me").await.refused(401, "Authorization: Bearer");
     nobody.post("/dev/clock", json!({"advanceSeconds": 1})).await.refused(401, "Authorization");
 

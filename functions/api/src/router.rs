@@ -23,11 +23,13 @@ impl Api {
         let keyed = keyed.route_layer(from_fn_with_state(api.clone(), idempotency::once));
         let keyed = keyed.with_state(api.clone()).merge(further);
         let description = Arc::new(openapi::complete(description));
+        let is_up = async || Json(json!({"status": "ok"}));
         keyed
             .route_layer(from_fn_with_state(api.clone(), auth::authenticate))
             .merge(svix::router(api.clone()))
             .merge(dashboard::router(api))
-            .route("/healthz", get(async || Json(json!({"status": "ok"}))))
+            // `surehook doctor` has an attempt sent here.
+            .route("/healthz", get(is_up).post(is_up))
             .route("/openapi.json", get(async move || Json(&*description).into_response()))
             .fallback(async || Problem::not_found("there is no such route; /openapi.json lists them"))
             .method_not_allowed_fallback(async || Problem::method_not_allowed())
