@@ -84,7 +84,8 @@ impl Connection {
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
-    url: String,
+    timeout: Duration,
+    pub url: String,
     key: String,
     pub account: Option<AccountId>,
     is_account_typed: bool,
@@ -102,11 +103,10 @@ impl Client {
         if !fits_a_header(&key) {
             return Err(Failure::Usage("the key must be one word of printable ASCII; check SUREHOOK_KEY").into());
         }
-        let http = surehook_http::client::build(&[], |client| {
-            client.timeout(TIMEOUT).connect_timeout(Duration::from_secs(10))
-        })?;
+        let http = surehook_http::client::build(&[], |client| client.connect_timeout(Duration::from_secs(10)))?;
         Ok(Self {
             http,
+            timeout: TIMEOUT,
             url,
             key,
             account: None,
@@ -123,6 +123,10 @@ impl Client {
     /// For a long run, which one failed page would spoil.
     pub fn patient(&self) -> Self {
         Self { is_patient: true, ..self.clone() }
+    }
+
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// For the operator's own routes, whatever account is set.
@@ -156,7 +160,7 @@ impl Client {
             request = request.header("Surehook-Account", account.as_str());
         }
         let unreachable = |error| self.unreachable(&error);
-        let response = request.bearer_auth(&self.key).send().await.map_err(unreachable)?;
+        let response = request.bearer_auth(&self.key).timeout(self.timeout).send().await.map_err(unreachable)?;
         let (status, bytes) = (response.status(), response.bytes().await.map_err(unreachable)?);
         let detail = match serde_json::from_slice::<Value>(if bytes.is_empty() { b"null" } else { &bytes }) {
             Ok(body) if status.is_success() => return Ok(body),
@@ -188,8 +192,8 @@ impl Client {
 
     /// The bytes at a path that takes no key.
     pub async fn download(&self, path: &str) -> Result<Vec<u8>, Failure> {
-        let response =
-            self.http.get(format!("{}{path}", self.url)).send().await.map_err(|error| self.unreachable(&error))?;
+        let request = self.http.get(format!("{}{path}", self.url)).timeout(self.timeout);
+        let response = request.send().await.map_err(|error| self.unreachable(&error))?;
         let status = response.status();
         if !status.is_success() {
             return Err(Failure::Refused {

@@ -9,6 +9,7 @@ mod dashboard;
 mod deliveries;
 mod demo;
 mod dev;
+mod doctor;
 mod export;
 mod files;
 mod from_svix;
@@ -21,6 +22,7 @@ mod publish;
 mod recall;
 mod replay;
 mod sources;
+mod stopping;
 mod subscription_flags;
 mod subscriptions;
 mod verify;
@@ -58,6 +60,8 @@ const EXIT_CODES: &str =
 enum Command {
     /// Run all of Surehook on this machine, with no AWS account
     Dev(dev::Args),
+    /// Check that a deployment works, by sending a webhook through it. With --stack, also check its setup in AWS
+    Doctor(doctor::Args),
     /// Create, list and delete accounts, and make links to their dashboard
     #[command(subcommand)]
     Accounts(accounts::Accounts),
@@ -136,6 +140,7 @@ fn parse() -> Cli {
 async fn run(Cli { command, connection }: Cli) -> Result<()> {
     match command {
         Command::Dev(args) => dev::run(args).await,
+        Command::Doctor(args) => doctor::run(args, &connection).await,
         Command::Accounts(command) => command.run(&connection.open()?).await,
         Command::Keys(command) => command.run(&connection.open()?).await,
         Command::Portal(link) => link.run(&connection.open()?, dashboard::OPERATORS_LINKS).await,

@@ -3,6 +3,7 @@
 mod catalog;
 mod commands;
 mod dev;
+mod doctor;
 mod from_svix;
 mod moving;
 mod on_call;

@@ -95,6 +95,13 @@ impl Running {
         self.output().split_once(words).unwrap().1.split_whitespace().next().unwrap().to_owned()
     }
 
+    /// Sends a signal, such as `INT`, and returns the exit code.
+    pub async fn signal(&mut self, name: &str) -> Option<i32> {
+        let id = self.child.id().unwrap().to_string();
+        assert!(Command::new("sh").args(["-c", "kill -s $0 $1", name, &id]).status().await.unwrap().success());
+        self.child.wait().await.unwrap().code()
+    }
+
     /// `kill -9`.
     pub async fn kill(mut self) {
         self.child.kill().await.unwrap();
