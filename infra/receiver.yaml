@@ -23,7 +23,7 @@ Parameters:
     Type: String
     Default: x86_64
     AllowedValues: [x86_64, arm64]
-    Description: Give sam build and sam deploy the same value.
+    Description: That of the bundle. With sam build, give that the same value.
   LogRetentionDays:
     Type: Number
     Default: 30

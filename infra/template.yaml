@@ -75,7 +75,7 @@ Parameters:
     Type: String
     Default: x86_64
     AllowedValues: [x86_64, arm64]
-    Description: Give sam build and sam deploy the same value.
+    Description: That of the bundle. With sam build, give that the same value.
   FirstAttemptConcurrency:
     Type: String
     Default: ""
@@ -171,9 +171,9 @@ Rules:
 Conditions:
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
   HasFirstAttemptCap: !Not [!Equals [!Ref FirstAttemptConcurrency, ""]]
-  HasIngestSources: !Not [!Equals [!Join ["", !Ref IngestSourceArns], ""]]
+  HasIngestSources: !Not [!Equals [!Select [0, !Ref IngestSourceArns], ""]]
   HasMailFrom: !Not [!Equals [!Ref MailFrom, ""]]
-  InVpc: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
+  InVpc: !Not [!Equals [!Select [0, !Ref SubnetIds], ""]]
   UsesOwnTable: !Equals [!Ref ExistingTable, ""]
   HasPublicUrl: !Not [!Equals [!Ref PublicUrl, ""]]
 
