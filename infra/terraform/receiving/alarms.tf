@@ -1,0 +1,63 @@
+module "alarms" {
+  source    = "../parts/alarms"
+  name      = var.name
+  email     = var.alarm_email
+  errors    = { Receiver = module.receiver.name }
+  throttles = { Receiver = module.receiver.name }
+
+  alarms = {
+    DeadLetters = {
+      description = "A polled item was unusable, or the consumer failed a message ten times."
+      metric      = "ApproximateNumberOfMessagesVisible"
+      dimensions  = { QueueName = local.stored.DeadLetterQueueName }
+      statistic   = "Maximum"
+      period      = 300
+      periods     = 1
+    }
+
+    WorkAge = {
+      description = "A work message has waited for an hour. Check the consumer."
+      metric      = "ApproximateAgeOfOldestMessage"
+      dimensions  = { QueueName = local.stored.WorkQueueName }
+      statistic   = "Maximum"
+      period      = 300
+      periods     = 2
+      threshold   = 3600
+    }
+
+    ReconcilerErrors = {
+      description = "The reconciler has been failing for 20 minutes. Its log says why."
+      metric      = "Errors"
+      dimensions  = { FunctionName = module.reconciler.name }
+      period      = 600
+      periods     = 2
+    }
+
+    ReconcilerStopped = {
+      description  = "The reconciler has not run for 20 minutes. Check its schedule."
+      metric       = "Invocations"
+      dimensions   = { FunctionName = module.reconciler.name }
+      period       = 600
+      periods      = 2
+      comparison   = "LessThanThreshold"
+      threshold    = 1
+      missing_data = "breaching"
+    }
+
+    PollFailing = {
+      description = "A source's feed has failed for an hour, or a source has a mistake. The reconciler's log says how."
+      metric      = "PollFailed"
+      dimensions  = { Stack = var.name }
+      period      = 600
+      periods     = 6
+    }
+
+    FeedTruncated = {
+      description = "A source's feed no longer reaches back to the mark, so events may be missing."
+      metric      = "FeedTruncated"
+      dimensions  = { Stack = var.name }
+      period      = 300
+      periods     = 1
+    }
+  }
+}

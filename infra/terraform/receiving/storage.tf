@@ -1,0 +1,65 @@
+# The table, the queues and the secrets.
+
+locals {
+  stored = module.stored.values
+  queue  = { SqsManagedSseEnabled = true, MaximumMessageSize = 1048576, MessageRetentionPeriod = 1209600 }
+}
+
+module "stored" {
+  source = "../parts/stored"
+  name   = var.name
+
+  # The queues hold the only copy of an event.
+  kept = {
+    Table = {
+      Type = "AWS::DynamoDB::Table"
+      Properties = {
+        BillingMode                      = "PAY_PER_REQUEST"
+        AttributeDefinitions             = [{ AttributeName = "pk", AttributeType = "S" }, { AttributeName = "sk", AttributeType = "S" }]
+        KeySchema                        = [{ AttributeName = "pk", KeyType = "HASH" }, { AttributeName = "sk", KeyType = "RANGE" }]
+        TimeToLiveSpecification          = { AttributeName = "ttl", Enabled = true }
+        PointInTimeRecoverySpecification = { PointInTimeRecoveryEnabled = true }
+        SSESpecification                 = { SSEEnabled = true }
+      }
+    }
+
+    WorkQueue = {
+      Type = "AWS::SQS::Queue"
+      Properties = merge(local.queue, {
+        VisibilityTimeout = var.work_visibility_seconds
+        RedrivePolicy     = { deadLetterTargetArn = { "Fn::GetAtt" = ["DeadLetterQueue", "Arn"] }, maxReceiveCount = 10 }
+      })
+    }
+
+    DeadLetterQueue = { Type = "AWS::SQS::Queue", Properties = local.queue }
+  }
+
+  deleted = {
+    # Never change these properties: CloudFormation would write the empty document over the user's.
+    Sources = {
+      Type       = "AWS::SecretsManager::Secret"
+      Properties = { Description = "Surehook's sources, as one JSON document.", SecretString = "{}" }
+    }
+
+    AdminKey = {
+      Type = "AWS::SecretsManager::Secret"
+      Properties = {
+        Description          = "The key to Surehook's inbound log. During a rotation it lists two, apart by a space."
+        GenerateSecretString = { PasswordLength = 48, ExcludePunctuation = true }
+      }
+    }
+  }
+
+  values = {
+    Table               = { Ref = "Table" }
+    TableArn            = { "Fn::GetAtt" = ["Table", "Arn"] }
+    WorkQueueUrl        = { Ref = "WorkQueue" }
+    WorkQueueArn        = { "Fn::GetAtt" = ["WorkQueue", "Arn"] }
+    WorkQueueName       = { "Fn::GetAtt" = ["WorkQueue", "QueueName"] }
+    DeadLetterQueueUrl  = { Ref = "DeadLetterQueue" }
+    DeadLetterQueueArn  = { "Fn::GetAtt" = ["DeadLetterQueue", "Arn"] }
+    DeadLetterQueueName = { "Fn::GetAtt" = ["DeadLetterQueue", "QueueName"] }
+    Sources             = { "Fn::GetAtt" = ["Sources", "Id"] }
+    AdminKey            = { "Fn::GetAtt" = ["AdminKey", "Id"] }
+  }
+}
