@@ -2,6 +2,7 @@
 
 use aws_config::SdkConfig;
 use aws_sdk_cloudwatch::types::MetricAlarm;
+use aws_sdk_sns::types::Subscription;
 
 use super::report::{Finding, Problem, failure, unanswered};
 use super::stack::{DEPLOY_AGAIN, Stack};
@@ -26,14 +27,14 @@ pub async fn are_heard(aws: &SdkConfig, stack: &Stack) -> Finding {
         let fix = format!("aws cloudwatch enable-alarm-actions --alarm-names {muted}");
         return Err(failure(format!("these alarms are muted: {muted}"), fix));
     }
-    Ok(format!("{} alarms go by {}", alarms.len(), protocols_of(aws, topic).await?.join(", ")))
-}
-
-/// How the topic's confirmed subscribers are told. Their addresses are left out, since a pager's is a credential.
-async fn protocols_of(aws: &SdkConfig, topic: &str) -> Result<Vec<String>, Problem> {
     let request = aws_sdk_sns::Client::new(aws).list_subscriptions_by_topic().topic_arn(topic);
     let subscribers = request.into_paginator().items().send().try_collect().await;
     let subscribers = subscribers.map_err(unanswered("sns:ListSubscriptionsByTopic"))?;
+    Ok(format!("{} alarms go by {}", alarms.len(), protocols_of(&subscribers, topic)?.join(", ")))
+}
+
+/// How the topic's confirmed subscribers are told. Their addresses are left out, since a pager's is a credential.
+fn protocols_of(subscribers: &[Subscription], topic: &str) -> Result<Vec<String>, Problem> {
     let has = |start: &'static str| {
         subscribers.iter().filter(move |one| one.subscription_arn().is_some_and(|arn| arn.starts_with(start)))
     };
@@ -49,4 +50,20 @@ async fn protocols_of(aws: &SdkConfig, topic: &str) -> Result<Vec<String>, Probl
         ),
         None => failure("nobody hears the alarms", format!("subscribe your pager to the topic, or run {subscribe}")),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The emulator lists an unconfirmed subscriber as confirmed, so `tests/deploy` cannot show this.
+    #[test]
+    fn only_a_confirmed_subscriber_hears() {
+        let subscribers = [("email", "PendingConfirmation"), ("sms", "Deleted"), ("https", "arn:aws:sns:r:1:t:id")]
+            .map(|(protocol, arn)| Subscription::builder().protocol(protocol).subscription_arn(arn).build());
+        let heard = |some| protocols_of(some, "topic").map_err(|problem| problem.what);
+        assert_eq!(heard(&subscribers), Ok(vec!["https".to_owned()]));
+        assert!(heard(&subscribers[..2]).unwrap_err().ends_with("is not confirmed"));
+        assert_eq!(heard(&subscribers[1..2]), Err("nobody hears the alarms".to_owned()));
+    }
 }

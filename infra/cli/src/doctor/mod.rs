@@ -42,24 +42,33 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<()> {
-    let (report, mut needs_trial) = (Report::new(connection.output), args.stacks.is_empty());
+    let (report, mut sending) = (Report::new(connection.output, aws_command_for(&args)), Vec::new());
     if !args.stacks.is_empty() {
         let aws = aws_config_for(&args).await;
         for name in &args.stacks {
             match Stack::find(&aws, name).await {
                 Ok(stack) => {
                     check(&aws, &stack, &report).await;
-                    needs_trial |= stack.is_sending();
+                    sending.extend(stack.is_sending().then_some(stack));
                 }
                 Err(problem) => report.add("stack", Err(problem)),
             }
         }
     }
-    if needs_trial {
+    if args.stacks.is_empty() || !sending.is_empty() {
         let api = connection.open()?.for_operator().with_timeout(TIMEOUT);
+        for stack in &sending {
+            report.add("address", stack.is_at(&api.url));
+        }
         trial::run(&api, args.endpoint, args.wait, &report).await?;
     }
     report.verdict()
+}
+
+fn aws_command_for(args: &Args) -> String {
+    let flag =
+        |name: &str, value: &Option<String>| value.as_ref().map(|it| format!("--{name} {it} ")).unwrap_or_default();
+    format!("aws {}{}", flag("region", &args.region), flag("profile", &args.profile))
 }
 
 async fn aws_config_for(args: &Args) -> SdkConfig {

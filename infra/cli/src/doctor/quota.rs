@@ -17,9 +17,11 @@ pub async fn of_the_account(aws: &SdkConfig) -> Finding {
     let free = limit.and_then(|limit| limit.unreserved_concurrent_executions).unwrap_or(all);
     let what = format!("the account may run {all} functions at once, and {free} of those are not reserved");
     let fix = format!(
-        "ask for more, or a few slow endpoints can starve the API: aws service-quotas request-service-quota-increase \
-        --service-code lambda --quota-code L-B99A9384 --desired-value {}",
-        all - free + ADVISED
+        "ask for more, or a few slow endpoints can starve the API. A new account may have to open a support case: \
+        aws service-quotas request-service-quota-increase --service-code lambda --quota-code L-B99A9384 \
+        --desired-value {}",
+        // Service Quotas refuses a value that is not above the default.
+        (all - free).max(1) + ADVISED
     );
     match (free, all) {
         (..LEAST, _) => Err(failure(what, fix)),

@@ -15,7 +15,7 @@ pub type Finding = Result<String, Problem>;
 
 pub struct Problem {
     is_failure: bool,
-    what: String,
+    pub what: String,
     fix: String,
 }
 
@@ -45,12 +45,14 @@ pub fn unanswered<E: ProvideErrorMetadata + Error + 'static>(action: &'static st
 
 pub struct Report {
     output: Output,
+    /// How a fix calls the AWS CLI, so that it reaches the account and the region that were checked.
+    aws_command: String,
     failures: Cell<usize>,
 }
 
 impl Report {
-    pub fn new(output: Output) -> Self {
-        Self { output, failures: Cell::new(0) }
+    pub fn new(output: Output, aws_command: String) -> Self {
+        Self { output, aws_command, failures: Cell::new(0) }
     }
 
     pub fn add(&self, check: &str, finding: Finding) {
@@ -58,7 +60,7 @@ impl Report {
             Ok(what) => ("ok", what, None),
             Err(Problem { is_failure, what, fix }) => {
                 self.failures.set(self.failures.get() + usize::from(is_failure));
-                (if is_failure { "failed" } else { "warning" }, what, Some(fix))
+                (if is_failure { "failed" } else { "warning" }, what, Some(fix.replace("aws ", &self.aws_command)))
             }
         };
         let lines = if self.output.json {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use aws_config::SdkConfig;
 use aws_sdk_lambda::types::FunctionConfiguration;
 
-use super::report::{Finding, Problem, failure, unanswered};
+use super::report::{Finding, Problem, failure, unanswered, warning};
 
 pub const DEPLOY_AGAIN: &str = "apply the Terraform module again. CloudFormation does not make again what was deleted \
     by hand: its drift detection shows what to put back";
@@ -110,7 +110,22 @@ impl Stack {
     }
 
     pub fn mail_from(&self) -> Option<&str> {
-        let address = self.functions.iter().find_map(|function| function.variables.get("SUREHOOK_MAIL_FROM"));
-        address.map(String::as_str).filter(|address| !address.is_empty())
+        self.setting("SUREHOOK_MAIL_FROM")
+    }
+
+    /// A trial at another deployment's address says nothing of this one.
+    pub fn is_at(&self, url: &str) -> Finding {
+        match self.setting("SUREHOOK_PUBLIC_URL").map(|own| own.trim_end_matches('/')) {
+            Some(own) if own != url => Err(warning(
+                format!("the trial goes to {url}, but {} is at {own}", self.name),
+                "set SUREHOOK_URL to the stack's output Url, unless both lead to it",
+            )),
+            _ => Ok(format!("the trial goes to {}", self.name)),
+        }
+    }
+
+    fn setting(&self, variable: &str) -> Option<&str> {
+        let mut values = self.functions.iter().filter_map(|function| function.variables.get(variable));
+        values.find(|value| !value.is_empty()).map(String::as_str)
     }
 }
