@@ -47,7 +47,7 @@ pub async fn run(Args { events, caution }: Args, erase: bool, api: &Client) -> R
     let Events { event_id, since, until, kind, tag, all_accounts } = events;
     let account = api.account_unless(all_accounts)?;
     let (verb, whose) = (if erase { "erase" } else { "recall" }, account.map_or("all accounts", AccountId::as_str));
-    if let Some([id]) = event_id.as_deref().filter(|_| erase && !caution.dry_run) {
+    if let Some([id]) = event_id.as_deref().filter(|_| erase && !caution.dry_run && !caution.no_wait) {
         confirm(&format!("erase 1 event of {whose} for good"), caution.yes)?;
         let path = format!("/v1/events/{id}");
         patiently(async || api.call(Method::DELETE, &path, json!({})).await).await?;

@@ -108,6 +108,7 @@ async fn an_invoice_is_found_a_person_is_erased_and_a_secret_is_dropped() {
     );
     stack.run("erase --event-id one").await.says(2, "erase 1 event of acme");
     stack.run("erase --event-id one --yes").await.says(0, "erased one");
+    assert_eq!(stack.json_of("erase --event-id unknown --yes --no-wait").await["status"], "running");
     assert_eq!(stack.json_of("erase --all-accounts --tag user:42 --yes").await["matched"], 1);
     stack.run("deliveries --tag invoice:4711").await.says(0, "no event");
 
