@@ -17,6 +17,18 @@ python_tools() {
   fi
 }
 
+# conda_tools NAME PACKAGE...: the same with programs from conda-forge.
+conda_tools() {
+  local prefix=$tools/$1
+  shift
+  if [ "$(cat "$prefix/packages" 2>/dev/null)" != "$*" ]; then
+    command -v micromamba >/dev/null || { echo "error: install micromamba, which fetches $*" >&2 && return 1; }
+    rm -rf "$prefix"
+    micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$@"
+    echo "$*" >"$prefix/packages"
+  fi
+}
+
 # No AWS tool or SDK that a test runs can find a real account.
 no_real_aws() {
   unset AWS_PROFILE AWS_DEFAULT_PROFILE AWS_SESSION_TOKEN "${!AWS_ENDPOINT_URL_@}"

@@ -1,33 +1,53 @@
-"""Fixtures: ministack on loopback, the deployed stacks, and an endpoint."""
+"""Fixtures: a deployment by each tool, its two stacks, and an endpoint."""
 
 import pytest
-from emulator import Emulator
+from deployment import RECEIVING, SENDING, TOOLS
 from endpoint import Endpoint
 
 
-@pytest.fixture(scope="session")
-def emulator(tmp_path_factory):
-    with Emulator(tmp_path_factory.mktemp("ministack")) as running:
-        yield running
+def pytest_generate_tests(metafunc):
+    """A module may name the tools that it is `BY`, and a `GROUP` that has deployments of its own."""
+    if "shared_deployment" in metafunc.fixturenames:
+        group, tools = getattr(metafunc.module, "GROUP", "common"), getattr(metafunc.module, "BY", TOOLS)
+        each = [pytest.param(f"{tool}-{group}", marks=pytest.mark.xdist_group(f"{tool}-{group}")) for tool in tools]
+        metafunc.parametrize("shared_deployment", each, indirect=True, scope="session")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With a group for the rest, there are as many groups as workers, and no long one waits for another."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group("rest"))
 
 
 @pytest.fixture(scope="session")
-def sending(emulator):
-    for address in ["hooks@operator.test", "oncall@operator.test"]:
-        emulator.client("ses").verify_email_identity(EmailAddress=address)
-    return emulator.deploy("template", MailFrom="hooks@operator.test", OperatorEmail="oncall@operator.test")
+def shared_deployment(request, tmp_path_factory):
+    with TOOLS[request.param.split("-")[0]](tmp_path_factory.mktemp(request.param)) as deployment:
+        deployment.emulator.client("ses").verify_email_identity(EmailAddress="hooks@example.com")
+        deployment.deploy()
+        yield deployment
 
 
-@pytest.fixture(scope="session")
-def receiving(emulator):
-    return emulator.deploy("receiver")
+@pytest.fixture
+def deployment(shared_deployment):
+    yield shared_deployment
+    shared_deployment.emulator.assert_no_call_was_denied()
 
 
-@pytest.fixture(autouse=True)
-def no_call_is_denied(emulator):
-    """Some denials are survived, such as that of a message, so only the logs show them."""
-    yield
-    assert [line for line in emulator.logged() if "AccessDenied" in line or "not authorized" in line] == []
+@pytest.fixture
+def emulator(deployment):
+    return deployment.emulator
+
+
+@pytest.fixture
+def sending(deployment):
+    return deployment.stack(SENDING)
+
+
+@pytest.fixture
+def receiving(deployment):
+    return deployment.stack(RECEIVING)
 
 
 @pytest.fixture

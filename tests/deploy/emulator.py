@@ -1,4 +1,4 @@
-"""Starts ministack, and deploys to it what `sam build` made."""
+"""Starts ministack, and calls the stacks on it. As a script, it makes up for what ministack does otherwise than AWS."""
 
 import http.client
 import json
@@ -6,11 +6,14 @@ import os
 import signal
 import socket
 import subprocess
+import threading
 import time
-from pathlib import Path
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import boto3
+
+MAKING_A_CLIENT = threading.Lock()
 
 
 def eventually(what, probe, seconds=120):
@@ -24,7 +27,7 @@ def eventually(what, probe, seconds=120):
 
 class Emulator:
     def __init__(self, folder):
-        self.log = folder / "ministack.log"
+        self.log, self.expected_denials = folder / "ministack.log", set()
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
@@ -39,13 +42,14 @@ class Emulator:
             "IOT_MTLS_ENABLED": "0",
             "SFTP_ENABLED": "0",
             "LAMBDA_EXECUTOR": "local",
+            "LAMBDA_ACCOUNT_CONCURRENCY": "1000",
             "TMPDIR": str(self.log.parent),
             # The functions inherit it. It is no template parameter, since on AWS loopback is Lambda's own API.
             "SUREHOOK_ALLOW_LOOPBACK": "true",
         }
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                [os.environ["MINISTACK"]],
+                [os.environ["TOOLS"] + "/ministack/bin/ministack"],
                 env=self.environment | settings,
                 stdout=log,
                 stderr=log,
@@ -64,7 +68,8 @@ class Emulator:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
     def client(self, service):
-        return boto3.client(service, endpoint_url=self.url)
+        with MAKING_A_CLIENT:
+            return boto3.client(service, endpoint_url=self.url)
 
     def logged(self):
         """Every line that any function has logged."""
@@ -73,6 +78,14 @@ class Emulator:
             for page in logs.get_paginator("filter_log_events").paginate(logGroupName=group["logGroupName"]):
                 lines += [line for event in page["events"] for line in event["message"].splitlines()]
         return lines
+
+    def assert_no_call_was_denied(self):
+        """Some denials are survived, such as that of a message, so only the logs show them."""
+        denied = self.denials() - self.expected_denials
+        assert not denied, denied
+
+    def denials(self):
+        return {line for line in self.logged() if "AccessDenied" in line or "not authorized" in line}
 
     def request(self, method, url, body=None, headers=None):
         status, answer = self.request_bytes(method, url, body, headers)
@@ -87,43 +100,10 @@ class Emulator:
         response = connection.getresponse()
         return response.status, response.read()
 
-    def deploy(self, name, **parameters):
-        template = Path(os.environ["BUILT"]) / name / "template.yaml"
-        command = ["sam", "deploy", "--template-file", template, "--stack-name", name, "--resolve-s3"]
-        command += ["--capabilities", "CAPABILITY_IAM", "--no-confirm-changeset", "--no-progressbar"]
-        if parameters:
-            command += ["--parameter-overrides", *(f"{key}={value}" for key, value in parameters.items())]
-        environment = self.environment | {"SAM_CLI_POLL_DELAY": "0.5"}
-        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300, check=False)
-        assert done.returncode == 0, done.stdout + done.stderr
-        self._make_concurrency_numeric()
-        self._let_statements_go_in_batches()
-        return Stack(self, name)
-
-    def _make_concurrency_numeric(self):
-        """CloudFormation does this to a Number parameter. ministack does not, and its trigger then stops."""
-        functions = self.client("lambda")
-        for mapping in functions.list_event_source_mappings()["EventSourceMappings"]:
-            if most := mapping.get("ScalingConfig", {}).get("MaximumConcurrency"):
-                scaling = {"MaximumConcurrency": int(most)}
-                functions.update_event_source_mapping(UUID=mapping["UUID"], ScalingConfig=scaling)
-
-    def _let_statements_go_in_batches(self):
-        """AWS checks each statement's own action. ministack checks one for the batch, which AWS does not have."""
-        iam = self.client("iam")
-        grant = {"Effect": "Allow", "Action": "dynamodb:BatchExecuteStatement", "Resource": "*"}
-        document = json.dumps({"Version": "2012-10-17", "Statement": [grant]})
-        for role in (role["RoleName"] for role in iam.list_roles()["Roles"]):
-            names = iam.list_role_policies(RoleName=role)["PolicyNames"]
-            if any("dynamodb:PartiQL" in str(iam.get_role_policy(RoleName=role, PolicyName=name)) for name in names):
-                iam.put_role_policy(RoleName=role, PolicyName="batches", PolicyDocument=document)
-
 
 class Stack:
-    def __init__(self, emulator, name):
-        self.emulator = emulator
-        described = emulator.client("cloudformation").describe_stacks(StackName=name)["Stacks"][0]
-        self.outputs = {output["OutputKey"]: output["OutputValue"] for output in described["Outputs"]}
+    def __init__(self, emulator, outputs):
+        self.emulator, self.outputs = emulator, outputs
 
     def secret(self, output):
         return self.emulator.client("secretsmanager").get_secret_value(SecretId=self.outputs[output])["SecretString"]
@@ -159,6 +139,23 @@ class Stack:
         assert "FunctionError" not in reply, payload
         return json.loads(payload)
 
+    @contextmanager
+    def sweeping(self):
+        """Sweeps every two seconds, where the schedule would take a minute."""
+        functions, over = self.emulator.client("lambda"), threading.Event()
+
+        def sweep():
+            while not over.wait(2):
+                functions.invoke(FunctionName=self.outputs["SweeperFunction"], Payload=b"{}")
+
+        thread = threading.Thread(target=sweep)
+        thread.start()
+        try:
+            yield
+        finally:
+            over.set()
+            thread.join()
+
     def drain(self, output):
         """Takes the messages that are on a queue."""
         sqs, url, bodies = self.emulator.client("sqs"), self.outputs[output], []
@@ -167,3 +164,48 @@ class Stack:
                 bodies.append(message["Body"])
                 sqs.delete_message(QueueUrl=url, ReceiptHandle=message["ReceiptHandle"])
         return bodies
+
+
+def make_concurrency_numeric(functions):
+    """CloudFormation does this to a Number parameter. ministack does not, and its trigger then stops."""
+    for mapping in functions.list_event_source_mappings()["EventSourceMappings"]:
+        if most := mapping.get("ScalingConfig", {}).get("MaximumConcurrency"):
+            functions.update_event_source_mapping(UUID=mapping["UUID"], ScalingConfig={"MaximumConcurrency": int(most)})
+
+
+def let_statements_go_in_batches(iam):
+    """AWS checks each statement's own action. ministack checks one for the batch, which AWS does not have."""
+    grant = {"Effect": "Allow", "Action": "dynamodb:BatchExecuteStatement", "Resource": "*"}
+    document = json.dumps({"Version": "2012-10-17", "Statement": [grant]})
+    for role in (role["RoleName"] for role in iam.list_roles()["Roles"]):
+        names = iam.list_role_policies(RoleName=role)["PolicyNames"]
+        if any("dynamodb:PartiQL" in str(iam.get_role_policy(RoleName=role, PolicyName=name)) for name in names):
+            iam.put_role_policy(RoleName=role, PolicyName="batches", PolicyDocument=document)
+
+
+def declared(stacks, kind):
+    """The id and the properties of each resource of a kind that a stack has."""
+    for stack in stacks.describe_stacks()["Stacks"]:
+        template = stacks.get_template(StackName=stack["StackId"], TemplateStage="Processed")["TemplateBody"]
+        for made in stacks.describe_stack_resources(StackName=stack["StackId"])["StackResources"]:
+            if made["ResourceType"] == kind:
+                yield made["PhysicalResourceId"], template["Resources"][made["LogicalResourceId"]]["Properties"]
+
+
+def apply_dropped_properties(stacks, functions):
+    described = stacks.describe_stacks()["Stacks"]
+    given = {one["ParameterKey"]: one["ParameterValue"] for stack in described for one in stack.get("Parameters", [])}
+    for name, properties in declared(stacks, "AWS::Lambda::Function"):
+        if loop := properties.get("RecursiveLoop"):
+            functions.put_function_recursion_config(FunctionName=name, RecursiveLoop=loop)
+        if "VpcConfig" in properties and given["SubnetIds"]:
+            _condition, vpc, _otherwise = properties["VpcConfig"]["Fn::If"]
+            vpc = {field: given[value["Ref"]].split(",") for field, value in vpc.items()}
+            functions.update_function_configuration(FunctionName=name, VpcConfig=vpc)
+            functions.get_waiter("function_updated_v2").wait(FunctionName=name)
+
+
+if __name__ == "__main__":
+    make_concurrency_numeric(boto3.client("lambda"))
+    let_statements_go_in_batches(boto3.client("iam"))
+    apply_dropped_properties(boto3.client("cloudformation"), boto3.client("lambda"))

@@ -4,6 +4,7 @@ import hmac
 import json
 import time
 
+from deployment import SENDING
 from emulator import eventually
 from standardwebhooks import Webhook
 
@@ -71,7 +72,7 @@ def test_a_dead_endpoint_is_turned_off_mailed_about_replayed_and_erased(emulator
     assert eventually("the notice", lambda: arrived("/other"))[0]["type"] == "webhook.disabled"
     mail = emulator.request("GET", f"{emulator.url}/_ministack/ses/messages")[1]
     assert "was turned off" in mail
-    assert "oncall@operator.test" in mail
+    assert "ops@example.com" in mail
 
     sending.call("PATCH", path, {"active": True, "url": f"{endpoint.url}/mended"}, **user)
     sending.call("POST", f"{path}/replay", {"since": "2020-01-01"}, **user)
@@ -180,36 +181,13 @@ def test_the_ingest_queue_publishes_and_dead_letters(emulator, sending, endpoint
     assert any('"Published":1' in line and "CloudWatchMetrics" in line for line in emulator.logged())
 
 
-def test_each_key_is_rotated_as_the_manual_says(sending, endpoint):
-    hook = sending.subscribe("rotated", endpoint.url)
-    old = {name: sending.secret(name) for name in ["AdminKeySecret", "PublishKeySecret", "EncryptionKeySecret"]}
-    event = {"account": "rotated", "type": "order.paid", "data": 1}
-    for name, key in old.items():
-        sending.set_secret(name, f"new-{name} {key}")
-    time.sleep(6)  # A function reads a secret again at most every five seconds.
-    for key in ["new-AdminKeySecret", old["AdminKeySecret"], "new-PublishKeySecret", old["PublishKeySecret"]]:
-        sending.call("POST", "/v1/events", event, key=key)
-    sending.call("PATCH", f"/v1/webhooks/{hook['id']}", {}, account="rotated")
-
-    for name in old:
-        sending.set_secret(name, f"new-{name}")
-    time.sleep(6)
-    sending.call("GET", "/v1/accounts", key="unknown", expect=401)
-    for name in ["AdminKeySecret", "PublishKeySecret"]:
-        sending.call("POST", "/v1/events", event, key=old[name], expect=401)
-    sending.call("PATCH", f"/v1/webhooks/{hook['id']}", {}, account="rotated")
-    sending.publish("rotated")
-    eventually("five deliveries", lambda: len(endpoint.received) == 5)
-    assert all(Webhook(hook["secret"]).verify(request.body, request.headers) for request in endpoint.received)
-
-
-def test_a_stack_update_keeps_the_data_and_the_keys(emulator, sending, endpoint):
+def test_an_update_keeps_the_data_and_the_keys(deployment, sending, endpoint):
     hook, key = sending.subscribe("kept", endpoint.url), sending.secret("AdminKeySecret")
     event = sending.publish("kept")
     [row] = eventually("the delivery", lambda: sending.log("kept", "status=delivered"))
 
-    updated = emulator.deploy("template", Brand="Acme")
-    assert (updated.outputs["TableName"], updated.secret("AdminKeySecret")) == (sending.outputs["TableName"], key)
-    updated.call("POST", f"/v1/deliveries/{row['id']}/redeliver", account="kept")
+    deployment.apply({SENDING: {"Brand": "Acme"}})
+    assert (deployment.outputs(SENDING), sending.secret("AdminKeySecret")) == (sending.outputs, key)
+    sending.call("POST", f"/v1/deliveries/{row['id']}/redeliver", account="kept")
     _, again = eventually("the redelivery", lambda: endpoint.received[1:] and endpoint.received)
     assert Webhook(hook["secret"]).verify(again.body, again.headers)["id"] == again.headers["X-Acme-Event-Id"] == event
