@@ -15,10 +15,11 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [.ci/run, tests/deploy/run --sam-build, tests/packaging/run]
+        command: [.ci/run, tests/deploy/run --upgrade, tests/deploy/run --sam-build, tests/packaging/run]
     steps:
       - uses: actions/checkout@v4
         with: { fetch-depth: 0 }
+      - uses: mamba-org/setup-micromamba@v2
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
       - uses: actions/cache@v4
         with:
