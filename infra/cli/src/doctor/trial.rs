@@ -171,10 +171,11 @@ impl Trial<'_> {
         }
     }
 
-    /// Only a sweep ends a job, and a dry run sends nothing.
+    /// Only a sweep ends a job. This one matches no event, since an API of format 1 has no dry run.
     async fn sweep(&self) -> Finding {
         let (path, began) = (format!("{SUBSCRIPTION}/replay"), Instant::now());
-        let job = self.api.call(Method::POST, &path, json!({"since": "2020-01-01", "dryRun": true})).await?;
+        let nothing = json!({"since": "2020-01-01T00:00:00Z", "type": "surehook.none"});
+        let job = self.api.call(Method::POST, &path, nothing).await?;
         let path = format!("/v1/replays/{}", text(&job["id"]));
         let job = self.watch(&path, self.wait, |job| job["status"] != "running").await?;
         match text(&job["status"]) {
