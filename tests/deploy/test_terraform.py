@@ -1,7 +1,6 @@
 """What only Terraform has: a state, and plans."""
 
 import json
-import shutil
 import zipfile
 
 import pytest
@@ -18,6 +17,11 @@ def shell(deployment):
 
 def test_the_example_and_its_modules_are_valid(shell):
     assert "Warning" not in shell.run("tofu validate -no-color")
+
+
+def test_an_output_that_cannot_be_read_is_an_error(shell):
+    assert "no output Tabel" in shell.fails("output Tabel")
+    shell.fails("stack=other output TableName")
 
 
 def test_no_secret_is_in_the_state_and_a_changed_one_is_no_change(shell, deployment, sending, receiving):
@@ -38,10 +42,11 @@ def test_no_secret_is_in_the_state_and_a_changed_one_is_no_change(shell, deploym
     assert "teapot" in receiving.secret("SourcesSecret")
 
 
-def test_an_upgrade_changes_only_the_functions_that_differ(shell, deployment):
+def test_an_upgrade_changes_only_the_functions_that_differ(shell, deployment, sending):
     [upgrade] = blocks("terraform.md", "Upgrade")
-    shutil.rmtree(deployment.home / "bundle")
-    shutil.copytree(deployment.bundle, deployment.home / "bundle")
-    with zipfile.ZipFile(deployment.home / "bundle/functions/x86_64/ingest.zip", "a") as later:
+    with zipfile.ZipFile(deployment.folder / "unpacked/functions/x86_64/ingest.zip", "a") as later:
         later.writestr("version", "2")
-    assert "0 added, 1 changed, 0 destroyed" in shell.run(upgrade)
+    assert "FAILED" in shell.fails(f"cd ~/unpacked\n{upgrade}")
+    shell.run("shasum -a 256 functions/*/* >SHA256SUMS")
+    with sending.sweeping():
+        assert "0 added, 1 changed, 0 destroyed" in shell.run(upgrade)

@@ -12,6 +12,7 @@ provider "aws" {}
 
 module "surehook" {
   source         = "../sending"
+  name           = "surehook"
   architecture   = "x86_64"
   mail_from      = "hooks@example.com"
   operator_email = "ops@example.com"
@@ -24,6 +25,7 @@ output "surehook" {
 
 module "surehook-receiver" {
   source       = "../receiving"
+  name         = "surehook-receiver"
   architecture = "x86_64"
   alarm_email  = "ops@example.com"
 }
