@@ -38,17 +38,21 @@ def test_json_survives_the_command_line(deployment, sending):
     try:
         account = sending.call("PUT", "/v1/accounts/by-default", {})
     finally:
-        deployment.apply({SENDING: {"Policy": "full", "Format": "envelope"}})
+        deployment.apply({SENDING: {"Policy": "full", "Format": "envelope", "OperatorEmail": ""}})
+    functions = deployment.emulator.client("lambda")
+    sweeper = functions.get_function_configuration(FunctionName=sending.outputs["SweeperFunction"])
+    assert sweeper["Environment"]["Variables"]["SUREHOOK_OPERATOR_EMAIL"] == ""
     assert (account["effectivePolicy"]["retryDelays"], account["effectivePolicy"]["timeout"]) == ([60, 3600], 20)
     assert account["effectiveFormat"]["signature"].items() >= form["signature"].items()
 
 
 def test_the_sources_are_set_only_if_they_are_right(deployment, receiving):
-    _deploy, commands = blocks("deploy.md", "The receiving side")
+    _deploy, commands, listing = blocks("deploy.md", "The receiving side")
     for scheme, paste in [("github", deployment.shell.run), ("gitgub", deployment.shell.fails)]:
         sources = json.dumps({"code": {"scheme": scheme, "secrets": ["teapot"]}})
         paste(f"echo '{sources}' >sources.json\n{commands}")
         assert json.loads(receiving.secret("SourcesSecret"))["code"]["scheme"] == "github"
+    eventually("it is listed", lambda: "github" in deployment.shell.run(listing))
 
 
 def test_each_key_is_rotated(deployment, sending, endpoint):
@@ -57,6 +61,7 @@ def test_each_key_is_rotated(deployment, sending, endpoint):
     old, event = [sending.secret(name) for name in KEYS], {"account": "rotated", "type": "order.paid", "data": 1}
     for name in KEYS:
         shell.run(add.replace("name=AdminKeySecret", f"name={name}"))
+    assert "has a new key already" in shell.fails(add)
     new, kept = zip(*(sending.secret(name).split() for name in KEYS), strict=True)
     assert list(kept) == old
     time.sleep(6)  # A function reads a secret again at most every five seconds.
@@ -64,8 +69,8 @@ def test_each_key_is_rotated(deployment, sending, endpoint):
         sending.call("POST", "/v1/events", event, key=key)
     shell.run(deployment.connecting + reseal)
 
-    for name in [*KEYS, "EncryptionKeySecret"]:
-        shell.run(drop.replace("name=AdminKeySecret", f"name={name}"))
+    for paste, name in [*((shell.run, name) for name in KEYS), (shell.fails, "EncryptionKeySecret")]:
+        paste(drop.replace("name=AdminKeySecret", f"name={name}"))
     assert tuple(sending.secret(name) for name in KEYS) == new
     previous = {"SecretId": sending.outputs["EncryptionKeySecret"], "VersionStage": "AWSPREVIOUS"}
     assert old[2] in deployment.emulator.client("secretsmanager").get_secret_value(**previous)["SecretString"]
@@ -153,12 +158,14 @@ def test_a_restore_sends_what_was_waiting_but_nothing_that_was_recalled_or_erase
     with sending.sweeping():
         shell.run("surehook recall --yes --account restored --event-id recalled,later")
         shell.run("surehook erase --yes --account restored --event-id erased,erased-too")
-        for commands in [SLOWLY % wait, prepare]:
+        assert "has no hold" in shell.fails(change)
+        for commands in [SLOWLY % wait, prepare, prepare]:
             shell.run(commands)
-        assert shell.fails(find) == "Do step 4 first.\n"
+        assert "The stack does not use" in shell.fails(find)
         if isinstance(deployment, BySam):
             shell.run(change)
         else:
+            assert shell.run("\n".join(change.splitlines()[:3]).removesuffix("&&")).startswith("hld_")
             deployment.apply({SENDING: {"ExistingTable": shell.run("echo $new_table").strip()}})
         # A role that has changed refuses the function that has not.
         deployment.emulator.expected_denials = deployment.emulator.denials()
