@@ -6,9 +6,11 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import boto3
@@ -49,7 +51,7 @@ class Emulator:
         }
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                [os.environ["TOOLS"] + "/ministack/bin/ministack"],
+                [sys.executable, Path(__file__).with_name("serve.py")],
                 env=self.environment | settings,
                 stdout=log,
                 stderr=log,

@@ -26,7 +26,8 @@ class Shell:
         self.folder, self.bin = folder, folder / "bin"
         self.bin.mkdir()
         # ministack gives out Function URLs under AWS's domain. No command may see one, or it would go there.
-        to_loopback = f"sed -E 's|https://([0-9a-z-]+)\\.lambda-url\\.[^/]+/|{emulator.url}/_aws/lambda-url/\\1/|g'"
+        # Unbuffered, so that an error is still the last thing printed.
+        to_loopback = f"sed -uE 's|https://([0-9a-z-]+)\\.lambda-url\\.[^/]+/|{emulator.url}/_aws/lambda-url/\\1/|g'"
         mend = f"{sys.executable} {ROOT}/tests/deploy/emulator.py"
         self.program("aws", f'{TOOLS}/tofu/bin/aws "$@" | {to_loopback}')
         self.program("sam", f'{TOOLS}/sam/bin/sam "$@" && {mend}')
