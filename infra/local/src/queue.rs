@@ -25,6 +25,8 @@ const BUSY: usize = 24;
 const NOISY: usize = 50;
 /// A batch that is out for longer is waiting for its endpoint. It takes no core, so it holds no other back.
 const COMPUTING: Duration = seconds(1);
+/// For this long after a batch, its group gets another only if that is full. A batch's calls cost more than its messages.
+const FILLING: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
 pub(crate) struct Held {
@@ -101,8 +103,8 @@ impl LocalQueue {
                 return batch;
             }
             let wait = self.next_visible().and_then(|at| self.clock.wait_for(at)).unwrap_or(seconds(3600));
-            // A group that gives way can have room again without any change.
-            let wait = if self.has_batches_out() { wait.min(COMPUTING / 10) } else { wait };
+            // A group that gives way, or waits for a full batch, can have room again without any change.
+            let wait = if self.has_batches_out() { wait.min(FILLING) } else { wait };
             _ = tokio::time::timeout(wait, changes.changed()).await;
         }
     }
@@ -198,7 +200,9 @@ impl State {
             let out = self.out.get(group).map_or(&[][..], Vec::as_slice);
             let is_computing = out.last().is_some_and(|at| at.elapsed() < COMPUTING);
             let gives_way = yields && is_computing && self.visible[group].len() > NOISY;
-            !self.paused && !gives_way && out.len() < most
+            let is_filling =
+                self.visible[group].len() < MAX_BATCH && out.last().is_some_and(|at| at.elapsed() < FILLING);
+            !self.paused && !gives_way && !is_filling && out.len() < most
         };
         let group = self.turns.remove(self.turns.iter().position(has_room)?)?;
         let visible = self.visible.get_mut(&group).expect("had a turn");

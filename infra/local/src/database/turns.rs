@@ -1,13 +1,17 @@
-//! The embedded database's thread. It takes one piece of work at a time, from each invocation in turn,
+//! The embedded database's thread. It takes a few pieces of work at a time, from each invocation in turn,
 //! so that one with many calls or large batches does not hold up the others, as it would not on DynamoDB.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
+use surehook_store::queue::MAX_BATCH;
 use tokio::sync::oneshot;
 use tokio::task::Id;
 
-/// Does one piece, and tells whether more are left.
+/// A sender's batch is recorded in one turn. With a turn for each of its rows, publishers would outrun the senders.
+const PIECES_A_TURN: usize = MAX_BATCH;
+
+/// Takes one turn, and tells whether more are left.
 type Job = Box<dyn FnMut() -> bool + Send>;
 
 /// The thread ends with the last clone.
@@ -25,7 +29,7 @@ impl Turns {
         self.run_each(std::iter::once_with(work)).await.pop().expect("one piece")
     }
 
-    /// Makes each of `pieces` in a turn of its own. Each invocation is one task.
+    /// Makes `pieces` in as many turns as they need. Each invocation is one task.
     pub async fn run_each<T: Send + 'static>(
         &self,
         mut pieces: impl ExactSizeIterator<Item = T> + Send + 'static,
@@ -34,7 +38,7 @@ impl Turns {
         let mut under_way = Some((answer, Vec::new()));
         let job = move || {
             if let Some((answer, mut made)) = under_way.take().filter(|(answer, _)| !answer.is_closed()) {
-                made.extend(pieces.next());
+                made.extend(pieces.by_ref().take(PIECES_A_TURN));
                 match pieces.len() {
                     0 => drop(answer.send(made)),
                     _ => under_way = Some((answer, made)),
