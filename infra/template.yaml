@@ -403,7 +403,7 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt IngestLogs.Arn
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:PartiQLInsert]
+                Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:PartiQLInsert, dynamodb:UpdateItem]
                 Resource: !Sub
                   - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}
                   - Name: !If [UsesOwnTable, !Ref Table, !Ref ExistingTable]
@@ -556,6 +556,7 @@ Resources:
                   - dynamodb:PutItem
                   - dynamodb:PartiQLInsert
                   - dynamodb:PartiQLUpdate
+                  - dynamodb:UpdateItem
                   - dynamodb:DeleteItem
                   - dynamodb:BatchWriteItem
                 Resource: !Sub

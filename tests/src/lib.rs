@@ -3,7 +3,10 @@
 
 mod authority;
 mod browser;
+mod busy;
+mod calls;
 mod client;
+pub mod costs;
 mod dns;
 mod endpoint;
 mod faults;
@@ -11,6 +14,7 @@ pub mod feeds;
 mod fixtures;
 mod instances;
 mod operator;
+pub mod partitions;
 mod reads;
 mod receiving;
 pub mod simulation;
@@ -21,6 +25,7 @@ mod world;
 
 pub use authority::Authority;
 pub use browser::{Browser, Form};
+pub use busy::error_page;
 pub use client::{Client, Reply};
 pub use dns::Dns;
 pub use endpoint::{Answer, Endpoint, Gate, Received};

@@ -13,12 +13,21 @@ impl World {
 
     /// Those that have `attribute`, in DynamoDB's JSON.
     pub fn items_with(&self, attribute: &str) -> Vec<Value> {
-        let scan = json!({
-            "TableName": "surehook",
-            "FilterExpression": "attribute_exists(#a)",
-            "ExpressionAttributeNames": {"#a": attribute},
-        });
-        from_value(json!(self.database().scan(from_value(scan).unwrap()).unwrap().items)).unwrap()
+        let (database, mut items, mut start) = (self.database(), Vec::new(), None);
+        loop {
+            let scan = json!({
+                "TableName": "surehook",
+                "ExclusiveStartKey": start,
+                "FilterExpression": "attribute_exists(#a)",
+                "ExpressionAttributeNames": {"#a": attribute},
+            });
+            let page = database.scan(from_value(scan).unwrap()).unwrap();
+            items.extend(page.items.into_iter().flatten().map(|item| json!(item)));
+            start = page.last_evaluated_key;
+            if start.is_none() {
+                return items;
+            }
+        }
     }
 
     /// Whether any item holds `words`, be it in a key, in text or in compressed bytes.

@@ -46,7 +46,7 @@ async fn fifty_events_for_five_subscriptions_are_stored_in_fourteen_calls() {
     world.pause_sender(true);
     spoiler.puts.store(0, Ordering::Relaxed);
     world.publish_many(ACCOUNT, "e", 50).await;
-    assert_eq!([&spoiler.batches, &spoiler.puts].map(|calls| calls.load(Ordering::Relaxed)), [2 + 10 + 2, 0]);
+    assert_eq!([&spoiler.batches, &spoiler.puts].map(|calls| calls.load(Ordering::Relaxed)), [2 + 10, 2]);
 }
 
 #[tokio::test]

@@ -51,6 +51,33 @@ async fn a_batch_shares_its_reads_requests_and_invocations() {
     let after = world.get("/dev/usage").await.json;
     let used = ["writeUnits", "readUnits", "queueRequests", "invocations"]
         .map(|name| after[name].as_f64().unwrap() - before[name].as_f64().unwrap());
-    // The sender reads the holds once. The closing sweep is one invocation, and ten read units.
-    assert_eq!(used, [600.0, 2.0 + 10.0 * (10.0 + 10.0 + 2.0) + 1.0 + 10.0, 30.0, 12.0]);
+    // Four pages of the feed, and a marker. The sender reads the holds once, and the API and the sweeper whether an
+    // upgrade is over. The closing sweep is one invocation, and reads 37 shards.
+    assert_eq!(used, [300.0 + 4.0 * 2.0 + 2.0, 2.0 + 10.0 * (10.0 + 10.0 + 2.0) + 3.0 + 18.5, 30.0, 12.0]);
+}
+
+#[tokio::test]
+async fn each_way_of_publishing_stays_within_its_write_units() {
+    for case in costs::CASES {
+        let units = case.write_units().await;
+        assert!(units <= case.most_write_units, "{}: {units}", case.name);
+    }
+}
+
+#[tokio::test]
+async fn subscriptions_that_do_not_match_cost_a_warm_publisher_no_reads() {
+    let units = costs::read_units_beside_others().await;
+    assert!(units <= 5.5, "{units}");
+}
+
+#[tokio::test]
+async fn no_partition_is_full_at_2_000_a_second_to_one_subscription_or_with_25_such_accounts() {
+    let partitions::Loads { at_first, once_spread } = partitions::loads(1).await;
+    assert!(at_first[&("a shard of a log", false)].writes > 2.0 * partitions::WRITE_UNITS);
+    assert!(once_spread[&("a shard of a log", false)].writes >= 500.0);
+    for ((kind, is_shared), peak) in once_spread {
+        let accounts = if is_shared { 25.0 } else { 1.0 };
+        assert!(accounts * peak.writes <= partitions::WRITE_UNITS, "{kind}: {peak:?}");
+        assert!(accounts * peak.reads <= partitions::READ_UNITS, "{kind}: {peak:?}");
+    }
 }

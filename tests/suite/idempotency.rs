@@ -28,7 +28,7 @@ async fn calls(world: &World) -> (Hook, Vec<(String, Value)>) {
 
 /// The items in the table, but for those that remember keys.
 fn things(world: &World) -> usize {
-    world.items_with("pk").len() - world.items_with("sealed").len()
+    world.items_with("pk").len() - world.items_with("sealed").len() - world.items_with("logs").len()
 }
 
 #[tokio::test]

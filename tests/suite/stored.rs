@@ -101,3 +101,43 @@ async fn a_data_folder_of_format_2_opens_with_its_brand_its_links_and_what_is_ow
     page.says("Times are in Europe/Berlin").says("1 event is owed");
     assert!(page.header("content-security-policy").ends_with("frame-ancestors https://app.example.com"));
 }
+
+#[tokio::test]
+async fn the_marks_and_cursors_of_format_1_go_on_into_a_feed_and_a_log_that_are_spread_since() {
+    let (world, facts) = (Setup::on_fixture("format-1-paged").start().await, fixture_facts("format-1-paged"));
+    let endpoint = Endpoint::answering(200).await;
+    world.patch("/v1/webhooks/shop", json!({"url": endpoint.url(), "events": ["a", "order.*"]})).await.expect(200);
+    world.spread(ACCOUNT).await;
+    let new = world.publish_many(ACCOUNT, "new", 30).await;
+    world.advance(hours(2)).await;
+    let named = |prefix: &str, numbers: std::ops::Range<u32>| Vec::from_iter(numbers.map(|n| format!("{prefix}-{n}")));
+    let page = async |path: String, field: &str| {
+        let page = world.get(&format!("{path}&limit=200")).await.expect(200);
+        let ids = each(page["data"].as_array().unwrap(), field).into_iter().map(String::from);
+        Vec::from_iter(ids.filter(|id| !id.starts_with("evt_")))
+    };
+
+    let since_mark = [named("late", 0..3), new].concat();
+    assert_eq!(page(format!("/v1/events?updated_since={}", text(&facts["mark"])), "id").await, since_mark);
+    let rest = page(format!("/v1/events?cursor={}", text(&facts["feed"]["nextCursor"])), "id").await;
+    assert_eq!(rest, [named("early", 5..12), since_mark].concat());
+    let older = page(format!("/v1/deliveries?cursor={}", text(&facts["log"]["nextCursor"])), "eventId").await;
+    assert!(older.iter().rev().eq(&named("early", 0..10)), "{older:?}");
+    assert_eq!(endpoint.count(), 12 + 3 + 30);
+}
+
+#[tokio::test]
+async fn a_data_folder_of_format_3_opens_with_its_shards_its_pages_its_sheaves_and_its_marker() {
+    let (world, endpoint) = (Setup::on_fixture("format-3").start().await, Endpoint::answering(200).await);
+    let kinds = || ["spread", "lines", "answers", "logs"].map(|attribute| !world.items_with(attribute).is_empty());
+    assert_eq!(kinds(), [true; 4]);
+    world.patch("/v1/webhooks/shop", json!({"url": endpoint.url()})).await.expect(200);
+    world.advance(hours(2)).await;
+    assert_eq!(kinds(), [true, true, true, false]);
+
+    let (feed, mut log) = (world.list("/v1/events?type=a").await, world.list("/v1/deliveries").await);
+    log.reverse();
+    assert!(feed.len() == 12 && each(&feed, "id") == each(&log, "eventId") && each(&feed, "id") == endpoint.take_ids());
+    let attempts = world.list(&format!("/v1/deliveries/{}/attempts", text(&log[11]["id"]))).await;
+    assert!(each(&attempts, "responseBody").iter().map(|body| body.contains("<html")).eq([true, true, false]));
+}

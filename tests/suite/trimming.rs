@@ -135,7 +135,11 @@ async fn a_deleted_subscription_sends_nothing_and_its_id_starts_afresh() {
     world.get(&format!("/v1/deliveries/{}", text(&row["id"]))).await.refused(404, "dlv_");
     assert!(world.list("/v1/deliveries").await.is_empty());
     world.advance(hours(1)).await;
-    assert_eq!((old.count(), new.count(), world.usage("items").await), (30, 0, items - 30.0));
+    assert_eq!(
+        (old.count(), new.count(), world.usage("items").await),
+        (30, 0, items - 31.0),
+        "its rows, and their marker"
+    );
 }
 
 #[tokio::test]
@@ -161,7 +165,7 @@ async fn a_deleted_account_is_erased_even_by_hurried_sweeps_and_its_id_starts_af
     for _ in 0..10 {
         world.local.sweeper.sweep(Deadline::after(seconds(0))).await;
     }
-    assert_eq!(world.usage("items").await, items + 2.0, "the new account, and the erasure's last look");
+    assert_eq!(world.usage("items").await, items + 3.0, "the new account, the erasure's last look and a marker");
     world.advance(hours(1)).await;
     assert_eq!((world.usage("items").await, hook.count(), kept.log().await.len()), (items + 1.0, 0, 1));
 }
@@ -178,11 +182,11 @@ async fn a_sweep_with_nothing_due_reads_no_more_from_50_000_rows_than_from_500()
         assert!(!world.local.sweeper.sweep(Deadline::after(minutes(1))).await.did_work());
         world.usage("readUnits").await - before
     };
-    // Waiting rows are the harder case, since they are in the due index.
+    // Waiting rows are the harder case, since their marker is in the due index.
     world.pause_sender(true);
     world.publish_many(ACCOUNT, "a", 20).await;
     let small = idle_sweep().await;
     world.publish_many(ACCOUNT, "b", 1980).await;
     assert!(world.usage("items").await > 50_000.0);
-    assert!(idle_sweep().await <= small && small <= 10.0, "{small}");
+    assert!(idle_sweep().await <= small && small <= 19.5, "{small}");
 }

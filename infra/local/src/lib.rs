@@ -21,6 +21,7 @@ use surehook_api::Api;
 use surehook_reconciler::Reconciler;
 use surehook_sender::{Egress, Sender};
 use surehook_service::Services;
+use surehook_store::clock::Clock;
 use surehook_store::guard::Guard;
 use surehook_store::keyring::Keyring;
 use surehook_store::metrics::Metrics;
@@ -54,6 +55,7 @@ pub struct Local {
     pub sender: Arc<Sender>,
     pub sweeper: Arc<Sweeper>,
     pub reconciler: Arc<Reconciler>,
+    database: database::Database,
     tasks: JoinSet<()>,
     _lock: std::fs::File,
 }
@@ -74,6 +76,9 @@ impl Local {
         let (keys, database) = folder.keys_and_table(tap.clone()).await?;
         let admin_key = options.admin_key.get_or_insert(keys.admin_key).clone();
         database.table(TABLE, "setup").create(true).await?;
+        if !options.overlaps {
+            database.table(TABLE, "setup").end_overlap(clock.now()).await?;
+        }
         let receiving = Receiving::open(&options, &folder, &database, clock.clone()).await?;
         let reconciler = receiving.reconciler.clone();
 
@@ -106,7 +111,7 @@ impl Local {
             receiving,
             queues.clone(),
             clock,
-            database,
+            database.clone(),
             folder,
         ));
         scheduler.refill_queues().await?;
@@ -131,9 +136,15 @@ impl Local {
             sender,
             sweeper,
             reconciler,
+            database,
             tasks,
             _lock: lock,
         })
+    }
+
+    /// The way to its database, for a `function` that is not one of its own.
+    pub fn client(&self, function: &'static str) -> aws_sdk_dynamodb::Client {
+        self.database.client(function)
     }
 
     /// Like dropping it, but returns only when its tasks have ended.

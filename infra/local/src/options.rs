@@ -28,6 +28,8 @@ pub struct Options {
     /// Stops the clock at this time, so that only `/dev/clock` moves it and nothing runs unasked.
     pub frozen_at: Option<Time>,
     pub interference: Option<Arc<dyn Interference>>,
+    /// Whether functions of an earlier format may use the table too, as in an upgrade on AWS.
+    pub overlaps: bool,
 }
 
 impl Options {
@@ -44,6 +46,7 @@ impl Options {
             egress,
             frozen_at: None,
             interference: None,
+            overlaps: false,
         }
     }
 }

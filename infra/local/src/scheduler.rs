@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use surehook_core::delivery::{LONGEST_RESCUE, MAX_QUEUE_DELAY};
+use surehook_core::marker::Marker;
 use surehook_core::time::{Time, hours, minutes, seconds};
 use surehook_service::Services;
 use surehook_store::clock::Deadline;
-use surehook_store::table::{Chore, Shard};
+use surehook_store::table::{Chore, Shard, Stored};
 use surehook_sweeper::Sweeper;
 use tokio::sync::{Mutex, Notify};
 use tokio::time::Instant;
@@ -73,6 +74,27 @@ impl Scheduler {
                     Ok(Chore::Delivery(row)) if row.swept(now).is_none() => Some(row.into_inner()),
                     _ => None,
                 });
+                self.services.wake(&rows.collect::<Vec<_>>(), 0).await;
+            }
+        }
+        let mut due = self.services.table.due(Shard::Markers, Time::MAX);
+        while let Some(page) = due.page().await? {
+            for chore in page {
+                match chore {
+                    Ok(Chore::Marker(marker)) if now < marker.due_at() => self.refill_marked(&marker).await?,
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn refill_marked(&self, marker: &Marker) -> Result<()> {
+        for mut walk in
+            marker.logs.iter().flat_map(|log| self.services.table.marked_rows(marker, log)).collect::<Vec<_>>()
+        {
+            while walk.has_more() {
+                let rows = walk.page_of_results().await?.into_iter().flatten().map(Stored::into_inner);
                 self.services.wake(&rows.collect::<Vec<_>>(), 0).await;
             }
         }

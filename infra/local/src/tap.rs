@@ -48,6 +48,9 @@ pub trait Interference: Send + Sync {
         None
     }
 
+    /// Sees the read or write units of each call, with those of the index, just before `answered` would.
+    fn billed(&self, _call: Call<'_>, _units: f64) {}
+
     /// Sees each call that the table has carried out, in that order, and may change its reply.
     /// Of a batch of statements it sees each alone.
     fn answered(&self, _call: Call<'_>, _reply: &mut String) {}
@@ -75,6 +78,13 @@ impl Tap {
 
     pub fn bill<T>(&self, add: impl FnOnce(&mut Usage) -> T) -> T {
         add(&mut self.usage.lock().expect("never poisoned"))
+    }
+
+    pub fn bill_units(&self, call: Call<'_>, is_write: bool, units: f64) {
+        if call.function != "setup" {
+            self.bill(|usage| *if is_write { &mut usage.write_units } else { &mut usage.read_units } += units);
+            self.interference.iter().for_each(|interference| interference.billed(call, units));
+        }
     }
 
     pub fn answered(&self, call: Call<'_>, reply: &mut String) {

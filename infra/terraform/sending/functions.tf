@@ -75,7 +75,10 @@ module "ingest" {
   environment = { SUREHOOK_DEAD_LETTER_QUEUE_URL = aws_sqs_queue.ingest_dead_letter.url }
 
   statements = [
-    { Action = ["dynamodb:GetItem", "dynamodb:Query", "dynamodb:PutItem", "dynamodb:PartiQLInsert"], Resource = local.table_arn },
+    {
+      Action   = ["dynamodb:GetItem", "dynamodb:Query", "dynamodb:PutItem", "dynamodb:PartiQLInsert", "dynamodb:UpdateItem"]
+      Resource = local.table_arn
+    },
     { Action = local.consume, Resource = aws_sqs_queue.ingest.arn },
     { Action = "sqs:SendMessage*", Resource = [aws_sqs_queue.first.arn, aws_sqs_queue.ingest_dead_letter.arn] },
   ]
@@ -149,7 +152,8 @@ module "sweeper" {
     [
       {
         Action = concat(local.read, [
-          "dynamodb:PutItem", "dynamodb:PartiQLInsert", "dynamodb:PartiQLUpdate", "dynamodb:DeleteItem", "dynamodb:BatchWriteItem",
+          "dynamodb:PutItem", "dynamodb:PartiQLInsert", "dynamodb:PartiQLUpdate", "dynamodb:UpdateItem",
+          "dynamodb:DeleteItem", "dynamodb:BatchWriteItem",
         ])
         Resource = local.table_arn
       },

@@ -21,15 +21,16 @@ mod subscriptions;
 mod values;
 
 // The folders only group the files. Every module is known by its own name.
-pub use accounts::{account, policy, portal, retention};
+pub use accounts::{account, policy, portal, retention, spread};
 pub use catalog::{definition, openapi_in, openapi_out, schema, strictness};
 use catalog::{schema_cost, standalone};
 use deliveries::history;
 pub use deliveries::{
-    attempt, attempt_id, delivery, event, event_filter, health, plan, standing, surplus, tags, tally,
+    attempt, attempt_id, delivery, event, event_filter, feed, filing, health, marker, plan, standing, surplus, tags,
+    tally,
 };
 pub use imports::{import_plan, import_row, row_account};
-pub use jobs::{erasure, replay, room, task, turns};
+pub use jobs::{erasure, overlap, replay, room, task, turns};
 pub use operator::{branding, hold, operator_job, operator_key, operator_notice, recall, replay_for_all};
 use receiving::{feed_page, poll, request, signs_of_more, source, vendors};
 pub use receiving::{inbound, polling, refusals, sources, verifying, work};
@@ -42,4 +43,4 @@ use subscriptions::{failure_clock, notice, trim_request};
 use values::invalid::checked_text;
 pub use values::invalid::{Invalid, InvalidField, without_value};
 use values::{brand, name_or_fields, stored, template, unique_keys};
-pub use values::{channels, document, ids, ksuid, layout, metadata, signature, time};
+pub use values::{channels, document, ids, ksuid, layout, metadata, placing, signature, time};

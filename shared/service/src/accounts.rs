@@ -65,6 +65,7 @@ impl Services {
             }
         }
         let account = self.apply_to_account(old, change).await?;
+        self.table.announce_account(&account, self.now()).await?;
         // Also when the policy is the same, so that repeating a call that died here completes it.
         if change.policy.is_some() {
             let policy = self.policy(&account);

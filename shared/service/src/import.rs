@@ -80,6 +80,9 @@ impl Import<'_> {
 
     async fn for_account(&self, id: AccountId, rows: Vec<ImportRow>) -> Result<Vec<Result<Imported>>> {
         let (mut target, existing) = self.look_up(id).await?;
+        if !self.dry_run {
+            target.caller.announce_earlier_try().await?;
+        }
         let owners: Vec<RowAccount> = rows.iter().map(|row| row.owner.clone()).collect();
         let plans = plan(&rows, &existing, target.caller.format_for(None));
         // Side by side, since each may wait for DNS.

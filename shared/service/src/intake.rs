@@ -103,7 +103,8 @@ impl Services {
         id: &AccountId,
         drafts: &[Tagged<'_>],
     ) -> Result<Vec<Result<Accepted, Failure>>, Failure> {
-        let account = self.account(id).await?;
+        let account =
+            self.table.account_or_copy(id, self.now()).await?.ok_or_else(|| Failure::NoAccount(id.clone()))?;
         let answer = |published: surehook_store::Result<Published>| match published? {
             Published::Accepted { id, duplicate, .. } => {
                 tracing::debug!(account = %account.id, event = %id, duplicate, "published");
@@ -111,6 +112,6 @@ impl Services {
             }
             Published::Conflict(id) => Err(Failure::EventIdInUse(id)),
         };
-        Ok(self.publish_tagged(&account, drafts).await?.into_iter().map(answer).collect())
+        Ok(self.publish_drafts(&account, drafts).await?.into_iter().map(|(_, published)| answer(published)).collect())
     }
 }

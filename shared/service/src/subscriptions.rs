@@ -65,18 +65,20 @@ impl Caller {
         self.services.note(Change::Created, &mut subscription);
 
         let (slot, most) = (self.spend(Action::Create).await?, self.services.settings.limits.subscriptions);
+        let announced =
+            async |made: Subscription| self.announce().await.map(|()| (made, confidential.credentials.secret));
         let failure = match self.services.table.create_subscription(&subscription, most).await? {
-            Creation::Created => return Ok((subscription, confidential.credentials.secret)),
+            Creation::Created => return announced(subscription).await,
             Creation::IdInUse => match self.services.table.reload(&subscription).await? {
                 // By an earlier try at this very call.
-                Some(made) => return Ok((made.into_inner(), confidential.credentials.secret)),
+                Some(made) => return announced(made.into_inner()).await,
                 None => Failure::SubscriptionIdInUse(subscription.id),
             },
             Creation::AliasInUse => Failure::AliasInUse(subscription.alias.expect("has the alias that is in use")),
             Creation::AccountFull => Failure::TooManySubscriptions { most },
         };
         self.refund(slot).await?;
-        Err(failure)
+        self.announce_earlier_try().await.and(Err(failure))
     }
 
     pub async fn change_subscription(&self, id: &SubscriptionId, change: &SubscriptionChange) -> Result<Subscription> {
@@ -113,7 +115,9 @@ impl Caller {
             change.apply(subscription, confidential, url.as_ref(), self.format_for(None), &self.policy, now)?;
             is_expected(&old, subscription, *confidential != old_secrets).then_some(()).ok_or(Failure::ChangedMeanwhile)
         };
-        self.edit(id, apply).await
+        let changed = self.edit(id, apply).await?;
+        // Also when nothing has changed, so that repeating a call that died here completes it.
+        self.announce().await.map(|()| changed)
     }
 
     /// Sets each of `edits`, or removes it if it has no value. The other headers stay.
@@ -190,7 +194,22 @@ impl Caller {
         let Self { services, account, .. } = self;
         let notice = services.notice(Some(&account.id), |seq| OperatorNotice::of_deletion(seq, &account.id, id));
         let existed = services.table.delete_subscription_named(account, id, notice, services.now()).await?;
-        existed.then_some(()).ok_or_else(|| Failure::NoSubscription(id.clone()))
+        if existed {
+            self.announce().await
+        } else {
+            self.announce_earlier_try().await.and(Err(Failure::NoSubscription(id.clone())))
+        }
+    }
+
+    /// For a call that finds a subscription made or deleted already. That has changed the account, but the try
+    /// that did it may have died before the account's copy.
+    pub(crate) async fn announce_earlier_try(&self) -> Result<()> {
+        Ok(self.services.table.announce_account(&self.account, self.services.now()).await?)
+    }
+
+    async fn announce(&self) -> Result<()> {
+        let Self { services, account, .. } = self;
+        Ok(services.table.announce_subscriptions(&account.id, &account.tenant, services.now()).await?)
     }
 
     /// An earlier try may have made a subscription that has been deleted since. Its erasure would take the new log.

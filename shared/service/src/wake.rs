@@ -7,7 +7,7 @@ use crate::Services;
 impl Services {
     /// Sends a message for each of `rows` that expects one. Call it only as the winner of the write.
     ///
-    /// A failure is only logged: the rows are in the due index, where the sweeper rescues them.
+    /// A failure is only logged: the due index leads the sweeper to the rows, and it rescues them.
     pub async fn wake(&self, rows: &[Delivery], hops: u32) {
         self.wake_each(&rows.iter().map(|row| (row, hops)).collect::<Vec<_>>()).await;
     }

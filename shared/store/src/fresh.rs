@@ -43,6 +43,6 @@ pub fn token() -> String {
 
 /// Rises within a process, so that the events of one batch keep their order within a millisecond.
 pub fn seq(now: Time) -> Seq {
-    static TAIL: LazyLock<AtomicU64> = LazyLock::new(|| AtomicU64::new(rand::random::<u64>() >> 1));
-    Seq::new(now, TAIL.fetch_add(rand::random_range(1..1 << 24), Ordering::Relaxed))
+    static COUNT: LazyLock<AtomicU64> = LazyLock::new(|| AtomicU64::new(rand::random_range(0..1 << 47)));
+    Seq::counted(now, COUNT.fetch_add(rand::random_range(1..=1 << 16), Ordering::Relaxed))
 }

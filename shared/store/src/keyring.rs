@@ -1,7 +1,5 @@
 //! Encrypts signing secrets, header values, passwords, private keys and stored answers with a key that is not in the table.
 
-use chacha20poly1305::aead::{Aead, KeyInit, Payload};
-use chacha20poly1305::{XChaCha20Poly1305, XNonce};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use surehook_core::access::Access;
@@ -11,9 +9,7 @@ use surehook_core::signing::{Credentials, hmac_sha256};
 use surehook_core::subscription::{Sealed, SealedAccess, Subscription};
 
 use crate::secret_source::{KeyList, SUSPECT_AGE, USUAL_AGE};
-use crate::{Error, Result};
-
-const NONCE_BYTES: usize = 24;
+use crate::{Error, Result, cipher};
 
 /// The first key of the list seals; any of them opens.
 #[derive(Clone)]
@@ -23,8 +19,8 @@ fn key_id(digest: &[u8; 32]) -> String {
     hex::encode(&hmac_sha256(digest, &[b"id"])[..4])
 }
 
-fn cipher(digest: &[u8; 32]) -> XChaCha20Poly1305 {
-    XChaCha20Poly1305::new(&hmac_sha256(digest, &[b"encrypt"]).into())
+fn cipher_key(digest: &[u8; 32]) -> [u8; 32] {
+    hmac_sha256(digest, &[b"encrypt"])
 }
 
 impl Keyring {
@@ -65,18 +61,15 @@ impl Keyring {
         let digests = self.0.digests(SUSPECT_AGE).await?;
         let digest = digests.first().ok_or_else(|| Error::new("encrypt", "the encryption key's secret is empty"))?;
         let clear = serde_json::to_vec(value).map_err(Error::during("encrypt"))?;
-        let nonce: [u8; NONCE_BYTES] = rand::random();
-        let sealed = cipher(digest).encrypt(&nonce.into(), Payload { msg: &clear, aad: context.as_bytes() });
-        Ok(Sealed { key: key_id(digest), bytes: [&nonce[..], &sealed.map_err(Error::during("encrypt"))?].concat() })
+        Ok(Sealed { key: key_id(digest), bytes: cipher::encrypt(&cipher_key(digest), context, &clear)? })
     }
 
     pub async fn open<T: DeserializeOwned>(&self, context: &str, sealed: &Sealed) -> Result<T> {
         let damaged = || Error::new("decrypt", "the ciphertext is damaged, or belongs to another item");
         for max_age in [USUAL_AGE, SUSPECT_AGE] {
             if let Some(digest) = self.0.digests(max_age).await?.iter().find(|digest| key_id(digest) == sealed.key) {
-                let (nonce, msg) = sealed.bytes.split_first_chunk::<NONCE_BYTES>().ok_or_else(damaged)?;
-                let clear = cipher(digest).decrypt(&XNonce::from(*nonce), Payload { msg, aad: context.as_bytes() });
-                return serde_json::from_slice(&clear.map_err(|_| damaged())?).map_err(|_| damaged());
+                let clear = cipher::decrypt(&cipher_key(digest), context, &sealed.bytes).ok_or_else(damaged)?;
+                return serde_json::from_slice(&clear).map_err(|_| damaged());
             }
         }
         Err(Error::new(

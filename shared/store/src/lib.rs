@@ -2,6 +2,7 @@
 //!
 //! It knows how things are stored and sent, and no use case.
 
+mod cipher;
 pub mod clock;
 mod error;
 pub mod fresh;

@@ -13,8 +13,12 @@ use surehook_local::{Call, Fault, Interference};
 use tokio::task::Id;
 
 use super::ledger::Ledger;
+use super::stalls::Stall;
 
-pub struct Chaos(Mutex<State>);
+pub struct Chaos {
+    state: Mutex<State>,
+    pub stall: Stall,
+}
 
 pub struct State {
     random: StdRng,
@@ -30,11 +34,12 @@ pub struct State {
 impl Chaos {
     pub fn new(seed: u64) -> Self {
         let (random, ledger) = (StdRng::seed_from_u64(seed), Ledger::default());
-        Self(Mutex::new(State { random, rate: 0.0, dead: HashMap::new(), index_pages: HashMap::new(), ledger }))
+        let state = State { random, rate: 0.0, dead: HashMap::new(), index_pages: HashMap::new(), ledger };
+        Self { state: Mutex::new(state), stall: Stall::default() }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap()
+        self.state.lock().unwrap()
     }
 }
 
@@ -100,6 +105,8 @@ fn explains_a_duplicate(call: Call<'_>, fault: Fault) -> bool {
 #[async_trait]
 impl Interference for Chaos {
     async fn before(&self, call: Call<'_>) -> Option<Fault> {
+        let is_overtaken = self.state().random.random_bool(0.5);
+        self.stall.before(call, is_overtaken).await;
         let (fault, is_slow) = {
             let mut state = self.state();
             let fault = state.fault(call);
@@ -108,6 +115,14 @@ impl Interference for Chaos {
             }
             (fault, state.strikes(3.0))
         };
+        // Long enough for a whole change to the account to come between a publisher's read and its write.
+        if call.operation == "PutItem"
+            && call.body.contains("accounts#")
+            && call.body.contains("tenant")
+            && is_overtaken
+        {
+            tokio::time::sleep(Duration::from_millis(60)).await;
+        }
         if is_slow {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }

@@ -2,13 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use surehook_core::delivery::MAX_HOPS;
+use surehook_core::ids::Seq;
 use surehook_local::Call;
 
 use super::duplicates::{Duplicates, Identity};
 use super::on_call::OPS;
 use super::steered::{Steered, number};
+use crate::calls::{item_of, place};
 
 #[derive(Default)]
 pub struct Ledger {
@@ -22,6 +24,10 @@ pub struct Ledger {
     pub duplicates: Duplicates,
     pub steered: Steered,
     pub breaches: Vec<String>,
+    /// The release can send an event twice by itself, and that is not held against an upgrade.
+    pub overlaps: bool,
+    /// How often the API has sent each delivery's first message.
+    pub first_messages: HashMap<String, u32>,
 }
 
 struct Row {
@@ -32,24 +38,6 @@ struct Row {
     /// `None` once it is finished.
     next_at: Option<u64>,
     attempts: u64,
-}
-
-fn place(key: &Value) -> String {
-    format!("{}{}", key["pk"], key["sk"])
-}
-
-/// What a `PutItem` writes, or as much of it as a statement of a batch does.
-fn item_of(request: &Value) -> Value {
-    let Some((statement, values)) = request["Statement"].as_str().zip(request["Parameters"].as_array()) else {
-        return request["Item"].clone();
-    };
-    let mut item = json!({});
-    for (before, value) in statement.split('?').zip(values) {
-        let name = before.rsplit(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty()).unwrap();
-        // The second `wake` is the condition's.
-        item.as_object_mut().unwrap().entry(name).or_insert(value.clone());
-    }
-    item
 }
 
 impl Ledger {
@@ -66,6 +54,10 @@ impl Ledger {
         in_transaction.chain([item]).for_each(|item| self.steered.written(item));
         if item["pk"]["S"].as_str().is_some_and(|pk| pk.starts_with("F#")) {
             self.accepted.extend(item["eventSeq"]["S"].as_str().map(str::to_owned));
+            for line in item["lines"]["L"].as_array().into_iter().flatten() {
+                let page: Seq = item["sk"]["S"].as_str().unwrap().parse().unwrap();
+                self.accepted.insert(page.in_page(number(&line["M"]["index"]).unwrap() as u8).to_string());
+            }
         }
         let Some(wake) = number(&item["wake"]) else { return };
         let last = item["attempts"]["L"]
@@ -85,7 +77,7 @@ impl Ledger {
             None if self.repeats_a_dead_publish(&identity) => {
                 self.delivered.retain(|row| !(row.identity.is_first() && row.identity.sends_the_same(&identity)));
             }
-            None if self.is_needless(&identity) => {
+            None if !self.overlaps && self.is_needless(&identity) => {
                 self.breaches.push(format!("the {} sent again: {:?}", call.function, identity.subject));
             }
             Some(Row { next_at: None, .. }) => {}
@@ -93,6 +85,9 @@ impl Ledger {
             // A trim, a cancel or a recall closes a row without knowing whether an attempt is under way.
             Some(_) if is_failed && call.function != "sender" => self.duplicates.excuse(&identity.subject),
             _ => {}
+        }
+        if self.overlaps {
+            self.duplicates.excuse(&identity.subject);
         }
         let stamp = item["stamp"].clone();
         self.rows.insert(place(item), Row { identity, is_failed, stamp, wake, next_at, attempts });
@@ -144,6 +139,9 @@ impl Ledger {
         for line in call.body.lines() {
             let message: Value = serde_json::from_str(line).unwrap();
             let (delivery, Some(wake)) = (message["delivery"].to_string(), message["wake"].as_u64()) else { continue };
+            if call.function == "api" && message["event"].is_string() && !self.overlaps {
+                *self.first_messages.entry(delivery.clone()).or_default() += 1;
+            }
             let before = wake.checked_sub(1).and_then(|wake| self.chains.get(&(delivery.clone(), wake)));
             let length = 1 + before.filter(|_| call.function == "sender").unwrap_or(&0);
             if length > MAX_HOPS {

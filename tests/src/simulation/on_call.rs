@@ -154,7 +154,8 @@ impl Story {
         for event in &asked.erased {
             let its_own = items.iter().filter(|item| item["event"]["S"] == **event || item["id"]["S"] == **event);
             for item in its_own {
-                let has_body = item["attempts"].to_string().contains(r#""body""#);
+                let has_body =
+                    item["attempts"].to_string().contains(r#""body""#) || item["filed"]["M"]["key"].is_object();
                 let has_data = item["data"]["B"].as_str().is_some_and(|data| !data.is_empty());
                 assert!(!has_body && !has_data && item["tags"].is_null(), "{event} was not erased: {item}");
             }

@@ -18,6 +18,8 @@ pub struct Steered {
     subscriptions: HashMap<String, Value>,
     /// How many notices must arrive of each type, about each thing.
     pub due_notices: HashMap<(&'static str, String), usize>,
+    /// The jobs that ended before there was a notice account.
+    untold_jobs: HashSet<String>,
 }
 
 struct Hold {
@@ -51,8 +53,14 @@ impl Steered {
             && item["status"]["S"] != "running"
             && item["partOf"].is_null()
         {
-            self.due_notices.insert(("job.finished", format!("{}_{id}", if kind == "job" { "job" } else { "rpl" })), 1);
+            let id = format!("{}_{id}", if kind == "job" { "job" } else { "rpl" });
+            self.due_notices.extend((!self.untold_jobs.contains(&id)).then_some((("job.finished", id), 1)));
         }
+    }
+
+    /// Call when there comes to be a notice account.
+    pub fn begin_notices(&mut self) {
+        self.untold_jobs = self.due_notices.drain().map(|((_, subject), _)| subject).collect();
     }
 
     fn subscription_written(&mut self, new: &Value) {

@@ -1,15 +1,24 @@
 //! What must hold once the faults have stopped and everything has run its course.
 
+use std::sync::Mutex;
+
 use serde_json::{Value, json};
 
 use super::duplicates::Subject;
-use super::story::{BRIEF, Event, LEAVING, Story, Subscriber, TRIMMED};
+use super::stalls::Stall;
+use super::story::{BRIEF, Event, LEAVING, Story, Subscriber, TRIMMED, publish};
 use crate::{hours, text};
 
 impl Story {
-    pub async fn judge(self) {
+    pub async fn judge(mut self) {
+        self.chaos.state().rate = 0.0;
+        // Such a publish can have left rows that nothing leads to until its repeat.
+        let stalled =
+            self.outcomes.unanswered.extract_if(.., |event| event.id.starts_with(Stall::TAG)).collect::<Vec<_>>();
+        for event in stalled {
+            publish(&self.world, vec![event], &Mutex::new(&mut self.outcomes)).await;
+        }
         let Self { world, chaos, subscribers, webhooks, .. } = &self;
-        chaos.state().rate = 0.0;
         world.delete(&format!("/v1/accounts/{LEAVING}")).await;
         self.lift_holds().await;
         super::imports::judge(world).await;
@@ -55,12 +64,15 @@ impl Story {
             }
         }
 
+        self.judge_lists(surviving()).await;
         webhooks.judge(world, self.is_calm).await;
         self.judge_the_sweepers_work().await;
         self.judge_recalls();
         self.judge_notices();
         let state = chaos.state();
         assert_eq!(state.ledger.duplicates.unexplained(surviving().flat_map(requests_to)), [], "duplicates");
+        let woken_twice = state.ledger.first_messages.iter().find(|(_, sent)| **sent > 1 && self.is_calm);
+        assert_eq!(woken_twice, None, "two calls completed one publish");
         assert_eq!((&state.ledger.breaches, state.ledger.pending()), (&Vec::new(), 0));
     }
 

@@ -141,7 +141,7 @@ pub(crate) async fn attempts(
 ) -> Result<Json<Page<AttemptView>>> {
     let after: u32 = position(paging.cursor.as_deref())?.unwrap_or(0);
     let (_, row) = path.find(&caller).await?;
-    let rest = row.attempts.into_iter().filter(|attempt| attempt.number > after);
+    let rest = caller.with_all_attempts(row).await?.attempts.into_iter().filter(|attempt| attempt.number > after);
     Ok(Json(Page::of(rest.map(|attempt| (attempt.number.to_string(), attempt.into())), paging.limit)))
 }
 

@@ -27,9 +27,7 @@ impl Database {
         if is_write {
             self.flusher.nudge();
         }
-        if call.function != "setup" {
-            self.tap.bill(|usage| *if is_write { &mut usage.write_units } else { &mut usage.read_units } += units);
-        }
+        self.tap.bill_units(call, is_write, units);
     }
 
     pub(super) fn answer(&self, call: Call<'_>) -> Reply {

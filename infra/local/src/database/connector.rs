@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use aws_sdk_dynamodb::config::retry::RetryConfig;
 use aws_sdk_dynamodb::config::timeout::TimeoutConfig;
-use aws_sdk_dynamodb::config::{BehaviorVersion, Credentials, Region};
+use aws_sdk_dynamodb::config::{BehaviorVersion, Region, StalledStreamProtectionConfig};
 use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector, http_client_fn};
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_types::body::SdkBody;
@@ -21,16 +21,22 @@ use crate::tap::{Call, Fault};
 impl Database {
     /// The table as `function` reaches it.
     pub fn table(&self, name: &str, function: &'static str) -> Table {
+        Table::new(self.client(function), name.to_owned())
+    }
+
+    pub fn client(&self, function: &'static str) -> aws_sdk_dynamodb::Client {
         let connector = SharedHttpConnector::new(Connector { database: self.clone(), function });
         let config = aws_sdk_dynamodb::Config::builder()
             .behavior_version(BehaviorVersion::latest())
             .region(Region::from_static("local"))
-            .credentials_provider(Credentials::new("local", "local", None, None, "local"))
+            // The calls never leave the process.
+            .allow_no_auth()
+            .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
             .endpoint_url("http://127.0.0.1")
             .http_client(http_client_fn(move |_, _| connector.clone()))
             .retry_config(RetryConfig::disabled())
             .timeout_config(TimeoutConfig::disabled());
-        Table::new(aws_sdk_dynamodb::Client::from_conf(config.build()), name.to_owned())
+        aws_sdk_dynamodb::Client::from_conf(config.build())
     }
 }
 

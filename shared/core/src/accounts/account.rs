@@ -11,6 +11,7 @@ use crate::pacing::RateLimit;
 use crate::policy::{Policy, PolicyChoice, present};
 use crate::portal::Look;
 use crate::retention::Retentions;
+use crate::spread::Spread;
 use crate::stored::{as_json_text, as_stored, is_zero};
 use crate::time::Time;
 use crate::{InvalidField, checked_text};
@@ -60,6 +61,12 @@ pub struct Account {
     /// Bumped to end all of its sign-ins with one write, however many there are.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub link_epoch: u32,
+    /// New after each change to whom its events go. A publisher that knows it need not read the subscriptions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subscriptions_stamp: Option<String>,
+    /// When its feed is spread.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spread: Option<Spread>,
 }
 
 impl Account {
@@ -81,6 +88,8 @@ impl Account {
             updated_at,
             retentions,
             link_epoch: 0,
+            subscriptions_stamp: None,
+            spread: None,
         }
     }
 

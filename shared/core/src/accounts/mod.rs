@@ -4,3 +4,4 @@ pub mod account;
 pub mod policy;
 pub mod portal;
 pub mod retention;
+pub mod spread;

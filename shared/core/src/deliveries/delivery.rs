@@ -1,7 +1,7 @@
 //! A delivery's row, and each step that it can take.
 //!
-//! A waiting row always has a time at which the sweeper looks at it. Every step but the sweeper's
-//! bumps `wake`, which makes the messages sent before it void.
+//! A waiting row always has a time at which the sweeper looks at it, or else a [marker](crate::marker).
+//! Every step but the sweeper's bumps `wake`, which makes the messages sent before it void.
 
 use std::str::FromStr;
 use std::time::Duration;
@@ -13,6 +13,7 @@ use crate::Invalid;
 use crate::attempt::{Attempt, Tried};
 use crate::channels::Channels;
 use crate::event::Event;
+use crate::filing::Filed;
 use crate::ids::{AccountId, DeliveryId, EventId, EventType, HoldId, Seq, SubscriptionId, Tenant};
 use crate::operator_notice::OperatorNotice;
 use crate::policy::{KeepAttempts, LONGEST_TIMEOUT, MAX_WAIT, Policy};
@@ -26,7 +27,7 @@ pub const MAX_QUEUE_DELAY: Duration = minutes(15);
 pub const MAX_HOPS: u32 = 8;
 /// How long before its time the sweeper enqueues a delivery that has no message.
 const LOOKAHEAD: Duration = minutes(10);
-const FIRST_RESCUE: Duration = minutes(2);
+pub(crate) const FIRST_RESCUE: Duration = minutes(2);
 pub const LONGEST_RESCUE: Duration = hours(1);
 /// What a sender has for its reads and writes, besides an attempt.
 const AROUND_AN_ATTEMPT: Duration = seconds(20);
@@ -133,8 +134,10 @@ pub struct Delivery {
     pub request: Option<Seq>,
     pub wake: u32,
     pub state: State,
-    /// Oldest first; only the last under `keepAttempts: last`.
+    /// Oldest first, and always with the last. The earlier ones may be `filed`, and `keepAttempts: last` drops them.
     pub attempts: Vec<Attempt>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filed: Option<Filed>,
     /// Whether it was closed by a cancel or a recall. An attempt that was under way may still deliver it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub canceled: bool,
@@ -165,6 +168,7 @@ impl Delivery {
             wake: 0,
             state: State::Pending(Waiting::with_message(now)),
             attempts: Vec::new(),
+            filed: None,
             canceled: false,
             erased: false,
             untold: Vec::new(),
@@ -305,7 +309,7 @@ impl Delivery {
         };
         let mut next = self.stepped(state);
         if policy.keep_attempts == KeepAttempts::Last {
-            next.attempts.clear();
+            (next.attempts, next.filed) = (Vec::new(), None);
         }
         next.attempts.push(tried.record(made));
         next

@@ -112,6 +112,11 @@ impl Event {
         now.since(self.feed_position().time()) < FEED_WINDOW / 2
     }
 
+    /// Whether it can get a feed entry of its own at its place. One that missed its page, or is late, must move.
+    pub fn can_have_own_feed_entry(&self, now: Time) -> bool {
+        self.has_time_for_feed_entry(now) && self.feed_position().page().is_none()
+    }
+
     /// Whether a reader's mark may have passed its place in the feed.
     pub fn is_late_for_feed(&self, now: Time) -> bool {
         now.since(self.feed_position().time()) >= FEED_WINDOW

@@ -38,6 +38,7 @@ impl Delivery {
     /// An endpoint's answer can repeat the event's data.
     pub fn without_response_bodies(mut self) -> Self {
         self.attempts.iter_mut().for_each(|attempt| attempt.body = None);
+        self.filed.iter_mut().for_each(|filed| filed.key = None);
         Self { erased: true, ..self }
     }
 

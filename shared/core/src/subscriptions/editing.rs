@@ -111,6 +111,7 @@ impl NewSubscription {
             steered_until: None,
             untold: Vec::new(),
             outage: None,
+            spread: None,
         };
         if self.active == Some(false) {
             subscription.pause(policy, now);

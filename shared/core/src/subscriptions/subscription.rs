@@ -17,6 +17,7 @@ use crate::operator_notice::OperatorNotice;
 use crate::outage::Outage;
 use crate::pacing::RateLimit;
 use crate::policy::Policy;
+use crate::spread::Spread;
 use crate::stored::{as_json_text, as_stored, is_zero};
 use crate::time::Time;
 use crate::trim_request::{Trim, WRITE_WINDOW};
@@ -106,6 +107,9 @@ pub struct Subscription {
     /// The outage that it came out of, until what it is owed has been resent or dismissed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outage: Option<Outage>,
+    /// When its log is spread.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spread: Option<Spread>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -171,12 +175,14 @@ impl Subscription {
 
     /// Call before adding or finishing a row. It changes the subscription at most once a minute.
     pub fn arm_trim(&mut self, policy: &Policy, now: Time) {
-        if policy.bounds_the_log() {
+        if self.needs_trim_armed(policy, now) {
             let trim = self.trim.get_or_insert(Trim { due_at: now, until: now, resume: None });
-            if trim.until < now + WRITE_WINDOW {
-                (trim.until, trim.due_at) = (now + 2 * WRITE_WINDOW, trim.due_at.min(now));
-            }
+            (trim.until, trim.due_at) = (now + 2 * WRITE_WINDOW, trim.due_at.min(now));
         }
+    }
+
+    pub fn needs_trim_armed(&self, policy: &Policy, now: Time) -> bool {
+        policy.bounds_the_log() && self.trim.as_ref().is_none_or(|trim| trim.until < now + WRITE_WINDOW)
     }
 
     /// Call before changing a waiting row that is not due, which the trim's counts do not expect.

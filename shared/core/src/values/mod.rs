@@ -9,6 +9,7 @@ pub mod ksuid;
 pub mod layout;
 pub mod metadata;
 pub(crate) mod name_or_fields;
+pub mod placing;
 pub mod signature;
 pub(crate) mod stored;
 pub(crate) mod template;

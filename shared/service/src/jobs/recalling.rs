@@ -126,7 +126,8 @@ impl Worker {
             }
             None => {
                 let until = range.until + LATE_IN_FEED;
-                let entries = table.feed(tenant, range.since, until, after).in_pages_of(EVENTS).take(EVENTS).await?;
+                let entries =
+                    table.feed_of(account, range.since, until, after).in_pages_of(EVENTS).take(EVENTS).await?;
                 entries.into_iter().map(Stored::into_inner).collect()
             }
         })

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use futures::future::try_join_all;
+use surehook_core::account::Account;
 use surehook_core::delivery::Delivery;
 use surehook_core::document::Document;
 use surehook_core::event::FeedEntry;
@@ -69,6 +70,7 @@ enum Wanted {
 
 /// Where a replay sends to.
 pub(crate) struct Destination {
+    pub account: Account,
     pub subscription: Stored<Subscription>,
     pub policy: Policy,
     pub format: Format,
@@ -99,7 +101,12 @@ impl Worker {
                     subscription = taken;
                 }
                 let format = subscription.format_or(self.services.format(&account)).clone();
-                let to = Destination { subscription, policy: self.services.policy(&account), format };
+                let to = Destination {
+                    subscription,
+                    policy: self.services.policy(&account),
+                    format,
+                    account: (*account).clone(),
+                };
                 has_more = self.advance(&mut replay, &to).await?;
                 // Before the replay is saved as done, since nothing would come back to it after a crash.
                 let settle = |subscription: &mut Subscription| {
@@ -168,7 +175,7 @@ impl Worker {
             }
             Some(Room::Left { count, .. }) => count.min(PAGE),
         };
-        let (candidates, is_last) = self.next_candidates(replay, size as usize).await?;
+        let (candidates, is_last) = self.next_candidates(replay, &to.account, size as usize).await?;
         let queued = self.queue(replay, candidates, to).await?;
         self.replayed.fetch_add(1, Ordering::Relaxed);
         if is_last {
@@ -179,7 +186,12 @@ impl Worker {
     }
 
     /// Moves `replay`'s place past the events that it returns, and says whether they are the last.
-    async fn next_candidates(&self, replay: &mut Replay, size: usize) -> Result<(Vec<Candidate>, bool)> {
+    async fn next_candidates(
+        &self,
+        replay: &mut Replay,
+        account: &Account,
+        size: usize,
+    ) -> Result<(Vec<Candidate>, bool)> {
         match &mut replay.selection {
             Selection::Ids { ids, done } => {
                 let by_id = |id: &EventId| Candidate { event: id.clone(), entry: None };
@@ -188,7 +200,7 @@ impl Worker {
                 Ok((candidates, *done == ids.len()))
             }
             Selection::Range { since, until, kind, after, .. } => {
-                let feed = self.services.table.feed(&replay.tenant, *since, *until, after.as_ref());
+                let feed = self.services.table.feed_of(account, *since, *until, after.as_ref());
                 let mut entries = feed.in_pages_of(size + 1).take(size + 1).await?;
                 let is_last = entries.len() <= size;
                 entries.truncate(size);

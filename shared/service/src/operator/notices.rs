@@ -12,7 +12,7 @@ use surehook_store::{Error, Result, fresh};
 use crate::Services;
 use crate::publish::{Audience, Draft};
 
-/// Every publish reads the subscription, so it must stay small while the sweeper is away.
+/// Every batch of a sender reads the subscription, so it must stay small while the sweeper is away.
 const MAX_UNTOLD: usize = 20;
 
 impl Services {
@@ -39,17 +39,20 @@ impl Services {
         policy: &Policy,
         mut change: impl FnMut(&mut Subscription),
     ) -> Result<Option<Stored<Subscription>>> {
-        if !self.tells_about(Some(&read.account)) {
-            return self.table.modify(read, change).await;
-        }
         let change_and_note = |subscription: &mut Subscription| {
-            let before = subscription.clone();
+            let before = self.tells_about(Some(&read.account)).then(|| subscription.clone());
             change(subscription);
-            for news in Change::in_health(&before, subscription, policy, self.now()) {
+            let news = before.map(|before| Change::in_health(&before, subscription, policy, self.now()));
+            for news in news.into_iter().flatten() {
                 self.note(news, subscription);
             }
         };
         let Some(changed) = self.table.modify(read, change_and_note).await? else { return Ok(None) };
+        if changed.epoch != read.epoch {
+            let announced = self.table.announce_subscriptions(&read.account, &read.tenant, self.now()).await;
+            _ = announced
+                .inspect_err(|error| tracing::warn!(%error, "publishers learn late that a subscription is off"));
+        }
         Ok(Some(self.with_few_untold(changed).await))
     }
 

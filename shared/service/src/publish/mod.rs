@@ -3,6 +3,8 @@
 //! Each write is conditional, so a repeat completes what a dead call left and does nothing twice.
 
 mod draft;
+mod listing;
+mod marking;
 mod publishing;
 mod storing;
 

@@ -5,7 +5,11 @@ use std::collections::HashSet;
 use futures::future::try_join_all;
 use surehook_core::account::Account;
 use surehook_core::event::Event;
-use surehook_core::ids::{EventId, Uid};
+use surehook_core::ids::{DeliveryId, EventId, Seq};
+use surehook_core::placing::PAGE_EVENTS;
+use surehook_core::subscription::Subscription;
+use surehook_core::time::Time;
+use surehook_store::table::Subscriptions;
 use surehook_store::{Result, fresh, payload};
 
 use super::draft::{Audience, Draft, Extras, Published, Tagged};
@@ -13,38 +17,60 @@ use super::storing::{Publication, Publisher};
 use crate::Services;
 
 /// Events that are stored together. A call that runs out of time has still completed its earlier groups.
-const GROUP: usize = 25;
+const GROUP: usize = PAGE_EVENTS;
+
+/// Each event as the call made it, which is the stored one unless it is a duplicate, and what came of it.
+type Results = Vec<(Event, Result<Published>)>;
 
 impl Services {
     /// Publishes `drafts` for one account, with a result for each, in order.
     pub async fn publish(&self, account: &Account, drafts: &[Draft<'_>]) -> Result<Vec<Result<Published>>> {
         let untagged: Vec<_> =
             drafts.iter().map(|draft| Tagged { draft: draft.clone(), extras: Extras::default() }).collect();
-        self.publish_tagged(account, &untagged).await
+        let subscriptions = self.table.subscriptions(&account.tenant).await?;
+        let results = self.publish_to(account, subscriptions.into(), &untagged).await?;
+        Ok(results.into_iter().map(|(_, result)| result).collect())
     }
 
-    pub async fn publish_tagged(&self, account: &Account, drafts: &[Tagged<'_>]) -> Result<Vec<Result<Published>>> {
-        Ok(self.publish_drafts(account, drafts).await?.into_iter().map(|(_, result)| result).collect())
+    pub async fn publish_one(&self, account: &Account, draft: Draft<'_>) -> Result<Published> {
+        self.publish(account, &[draft]).await?.pop().expect("a result for each draft")
     }
 
-    /// With each result comes the event as this call made it. That is the stored one, unless it is a duplicate.
-    pub(crate) async fn publish_drafts(
+    /// `account` must have been read for this very call, since it tells whether its subscriptions have changed.
+    pub(crate) async fn publish_drafts(&self, account: &Account, drafts: &[Tagged<'_>]) -> Result<Results> {
+        // An earlier version changes a subscription without a word to the account.
+        let subscriptions = match self.table.is_overlap_over(self.now()).await? {
+            true => self.table.recent_subscriptions(account, self.now()).await?,
+            false => self.table.subscriptions(&account.tenant).await?.into(),
+        };
+        self.publish_to(account, subscriptions, drafts).await
+    }
+
+    async fn publish_to(
         &self,
         account: &Account,
+        subscriptions: Subscriptions,
         drafts: &[Tagged<'_>],
-    ) -> Result<Vec<(Event, Result<Published>)>> {
-        let subscriptions = self.table.subscriptions(&account.tenant).await?;
-        let publisher = Publisher { services: self, account, policy: self.policy(account), subscriptions };
+    ) -> Result<Results> {
+        let (policy, uses_format_3) = (self.policy(account), self.table.is_overlap_over(self.now()).await?);
+        let publisher = Publisher { services: self, account, policy, subscriptions, uses_format_3 };
         self.note_retention(account, &publisher.policy).await?;
-        let mut publications: Vec<_> = drafts.iter().map(|draft| publisher.prepare(draft)).collect::<Result<_>>()?;
-        publisher.arm_trims(&publications).await?;
+        let is_spread = publisher.spread_logs().await?;
+        let now = self.now();
+        let (mut groups, mut publications) = (Vec::new(), Vec::new());
+        for (draft, (group, seq)) in drafts.iter().zip(publisher.places(drafts, now)) {
+            let seq = if is_spread && account.is_spread(now) { seq.spread() } else { seq };
+            publications.push(publisher.prepare(draft, seq)?);
+            groups.push(group);
+        }
+        let rows: Vec<DeliveryId> = publications.iter().flat_map(|one| first_deliveries(&one.event)).collect();
+        publisher.arm_trims(&rows).await?;
+        publisher.mark(drafts.len(), &rows, now).await;
 
-        // Of two with one id, the earlier must be the one that counts.
-        let mut seen = HashSet::new();
-        let (mut firsts, mut repeats): (Vec<_>, Vec<_>) =
-            publications.iter_mut().partition(|one| seen.insert(one.event.id.clone()));
-        for group in firsts.chunks_mut(GROUP).chain(repeats.chunks_mut(GROUP)) {
-            publisher.store(group).await;
+        let mut in_order: Vec<_> = groups.into_iter().zip(&mut publications).collect();
+        in_order.sort_by_key(|(group, _)| *group);
+        for group in in_order.chunk_by_mut(|(first, _), (second, _)| first == second) {
+            publisher.store(&mut group.iter_mut().map(|(_, one)| &mut **one).collect::<Vec<_>>()).await;
         }
 
         let results: Vec<_> = publications.into_iter().map(Publication::into_result).collect();
@@ -58,19 +84,35 @@ impl Services {
         self.wake_each(&to_wake).await;
         Ok(results)
     }
+}
 
-    pub async fn publish_one(&self, account: &Account, draft: Draft<'_>) -> Result<Published> {
-        self.publish(account, &[draft]).await?.pop().expect("a result for each draft")
-    }
+fn first_deliveries(event: &Event) -> impl Iterator<Item = DeliveryId> {
+    event.targets.keys().filter_map(|uid| event.first_delivery(uid))
 }
 
 impl Publisher<'_> {
-    fn prepare<'d>(&self, Tagged { draft, extras }: &Tagged<'d>) -> Result<Publication<'d>> {
-        let (now, Extras { tags, content_type, channels, alias, retention }) = (self.services.now(), extras.clone());
-        let seq = fresh::seq(now);
+    /// The group and the seq of each draft. A group shares a page of the feed.
+    fn places(&self, drafts: &[Tagged<'_>], now: Time) -> Vec<(usize, Seq)> {
+        let (mut seen, mut places) = (HashSet::new(), Vec::new());
+        for (group, drafts_of_group) in drafts.chunks(GROUP).enumerate() {
+            let page = (self.uses_format_3 && drafts_of_group.len() > 1).then(|| fresh::seq(now));
+            for (Tagged { draft, .. }, index) in drafts_of_group.iter().zip(0..) {
+                // Of two with one id, the earlier must be the one that counts.
+                let is_repeat = draft.id.as_ref().is_some_and(|id| !seen.insert(id));
+                let in_page = page.as_ref().filter(|_| !is_repeat).map(|page| page.in_page(index));
+                let group = if is_repeat { drafts.len() + group } else { group };
+                places.push((group, in_page.unwrap_or_else(|| fresh::seq(now))));
+            }
+        }
+        places
+    }
+
+    fn prepare<'d>(&self, Tagged { draft, extras }: &Tagged<'d>, seq: Seq) -> Result<Publication<'d>> {
+        let Extras { tags, content_type, channels, alias, retention } = extras.clone();
         let event = Event {
             tenant: self.account.tenant.clone(),
             id: draft.id.clone().unwrap_or_else(|| EventId::generated(&seq)),
+            until: seq.time() + retention.unwrap_or(self.policy.retention()),
             seq,
             kind: draft.kind.clone(),
             data: payload::compress(draft.data)?,
@@ -83,14 +125,37 @@ impl Publisher<'_> {
             ping: matches!(draft.audience, Audience::Ping(_) | Audience::Test(_)),
             test: matches!(draft.audience, Audience::Test(_)),
             refed: None,
-            until: now + retention.unwrap_or(self.policy.retention()),
         };
         Ok(Publication::new(event, draft.data))
     }
 
-    async fn arm_trims(&self, publications: &[Publication<'_>]) -> Result<()> {
-        let gets_a_row = |uid: &Uid| publications.iter().any(|one| one.event.first_delivery(uid).is_some());
-        let targets = self.subscriptions.iter().filter(|subscription| gets_a_row(&subscription.uid));
-        try_join_all(targets.map(|subscription| self.services.arm_trim(subscription, &self.policy))).await.map(drop)
+    /// Tells the logs' readers before any row is spread. False if the account is not.
+    async fn spread_logs(&self) -> Result<bool> {
+        if !self.account.is_spread(self.services.now()) {
+            return Ok(false);
+        }
+        let is_behind = |one: &Subscription| one.spread.map(|one| one.until) < self.account.spread.map(|one| one.until);
+        self.change_subscriptions(is_behind, |subscription| subscription.spread_like(self.account)).await.map(|()| true)
+    }
+
+    async fn arm_trims(&self, rows: &[DeliveryId]) -> Result<()> {
+        let now = self.services.now();
+        let needs_it = |one: &Subscription| {
+            one.needs_trim_armed(&self.policy, now) && rows.iter().any(|row| row.subscription == one.uid)
+        };
+        self.change_subscriptions(needs_it, |subscription| subscription.arm_trim(&self.policy, now)).await
+    }
+
+    async fn change_subscriptions(
+        &self,
+        needs_it: impl Fn(&Subscription) -> bool,
+        change: impl Fn(&mut Subscription),
+    ) -> Result<()> {
+        let (table, needing) = (&self.services.table, self.subscriptions.iter().filter(|one| needs_it(one)));
+        let changed = try_join_all(needing.map(|one| table.modify(one, &change)).collect::<Vec<_>>()).await;
+        if !changed.as_ref().is_ok_and(Vec::is_empty) {
+            table.forget_subscriptions(&self.account.tenant);
+        }
+        changed.map(drop)
     }
 }

@@ -1,15 +1,16 @@
 //! The rounds of writes for a group of events. An event that fails one takes no part in the next.
 
-use futures::future::{join_all, try_join_all};
+use futures::future::join_all;
 use serde_json::value::RawValue;
 use surehook_core::account::Account;
 use surehook_core::delivery::Delivery;
 use surehook_core::event::{Event, FeedEntry};
+use surehook_core::ids::Uid;
 use surehook_core::policy::Policy;
 use surehook_core::subscription::Subscription;
 use surehook_core::tags::TagEntry;
-use surehook_store::table::{Item, Stored};
-use surehook_store::{Error, Result, fresh, payload};
+use surehook_store::table::{Item, NewRow, Stored, Subscriptions};
+use surehook_store::{Error, Result, payload};
 
 use super::draft::Published;
 use crate::Services;
@@ -19,7 +20,9 @@ pub(super) struct Publisher<'a> {
     pub services: &'a Services,
     pub account: &'a Account,
     pub policy: Policy,
-    pub subscriptions: Vec<Stored<Subscription>>,
+    pub subscriptions: Subscriptions,
+    /// Whether it may write what functions of an earlier format cannot read.
+    pub uses_format_3: bool,
 }
 
 /// One event on its way into the table.
@@ -27,23 +30,23 @@ pub(super) struct Publication<'a> {
     /// As this call made it. If its id is taken, the stored event counts instead.
     pub event: Event,
     data: &'a RawValue,
-    stage: Stage,
+    pub stage: Stage,
 }
 
 #[allow(clippy::large_enum_variant)]
-enum Stage {
+pub(super) enum Stage {
     New,
     Incomplete(Incomplete),
     Over(Result<Published>),
 }
 
 /// An event that is stored, and has no feed entry yet.
-struct Incomplete {
-    event: Stored<Event>,
+pub(super) struct Incomplete {
+    pub event: Stored<Event>,
     /// Whether an earlier call stored it.
-    duplicate: bool,
+    pub duplicate: bool,
     data_bytes: usize,
-    rows: Vec<Delivery>,
+    pub rows: Vec<NewRow>,
     tag_entries: Vec<TagEntry>,
 }
 
@@ -59,11 +62,11 @@ impl<'a> Publication<'a> {
         }
     }
 
-    fn incomplete(&self) -> Option<&Incomplete> {
+    pub fn incomplete(&self) -> Option<&Incomplete> {
         if let Stage::Incomplete(incomplete) = &self.stage { Some(incomplete) } else { None }
     }
 
-    fn rows(&self) -> &[Delivery] {
+    fn rows(&self) -> &[NewRow] {
         self.incomplete().map_or(&[], |incomplete| &incomplete.rows)
     }
 
@@ -73,7 +76,7 @@ impl<'a> Publication<'a> {
 }
 
 impl Incomplete {
-    fn feed_entry(&self) -> FeedEntry {
+    pub fn feed_entry(&self) -> FeedEntry {
         self.event.feed_entry(self.data_bytes)
     }
 }
@@ -83,7 +86,7 @@ impl Publisher<'_> {
         self.store_events(group).await;
         // Before the rows, so that a recall by tag finds whatever can be sent.
         self.store_each(group, Publication::tag_entries).await;
-        self.store_each(group, Publication::rows).await;
+        self.store_rows(group).await;
         self.store_feed_entries(group).await;
     }
 
@@ -99,6 +102,7 @@ impl Publisher<'_> {
         join_all(beginning).await;
     }
 
+    /// A failure of any of an event's items ends its publish.
     async fn store_each<'d, T: Item>(
         &self,
         group: &mut [&mut Publication<'d>],
@@ -113,24 +117,15 @@ impl Publisher<'_> {
         }
     }
 
-    async fn store_feed_entries(&self, group: &mut [&mut Publication<'_>]) {
-        let now = self.services.now();
-        let in_time = |one: &&Incomplete| one.event.has_time_for_feed_entry(now);
-        let entries = group.iter().filter_map(|one| one.incomplete()).filter(in_time).map(Incomplete::feed_entry);
-        let entries: Vec<FeedEntry> = entries.collect();
-        let mut inserted = self.services.table.insert_all(&entries.iter().collect::<Vec<_>>()).await.into_iter();
-        let mut completing = Vec::new();
-        for one in group.iter_mut().filter(|one| one.incomplete().is_some()) {
-            let Stage::Incomplete(incomplete) = std::mem::replace(&mut one.stage, Stage::New) else { continue };
-            let insert = match in_time(&&incomplete).then(|| inserted.next().expect("a result for each entry")) {
-                None => Ok(FeedInsert::TooLateToTry),
-                Some(Ok(true)) => Ok(FeedInsert::Written),
-                Some(Ok(false)) => Ok(FeedInsert::WrittenByAnother),
-                Some(Err(error)) => Err(error),
-            };
-            completing.push(async move { one.stage = Stage::Over(self.complete(incomplete, insert).await) });
+    async fn store_rows(&self, group: &mut [&mut Publication<'_>]) {
+        self.store_each(group, Publication::rows).await;
+        // A repeat cannot know whether the rows of the call before it have entries.
+        let incomplete = group.iter().filter_map(|one| one.incomplete());
+        let unsure = incomplete.flat_map(|one| one.rows.iter().filter(|new| new.is_marked || one.duplicate));
+        if let Err(error) = self.mark_again_if_late(unsure.map(|new| &new.row.id).collect()).await {
+            let incomplete = group.iter_mut().filter(|one| one.incomplete().is_some());
+            incomplete.for_each(|one| one.stage = Stage::Over(Err(error.clone())));
         }
-        join_all(completing).await;
     }
 
     /// `inserted` holds no event if the id was taken.
@@ -150,9 +145,10 @@ impl Publisher<'_> {
                 return Ok(Stage::Over(Ok(Published::Conflict(id))));
             }
             // Rows that were trimmed since must not come back.
-            if self.services.table.has_feed_entry(&event).await? {
+            if self.services.table.has_feed_entry_for_good(&event).await? {
                 return Ok(Stage::Over(Ok(Published::Accepted { id, duplicate, rows: Vec::new() })));
             }
+            self.check_targets_are_known(&event).await?;
             pointers = self.services.table.pointers_of(&event).await?;
         }
         let now = self.services.now();
@@ -160,11 +156,26 @@ impl Publisher<'_> {
             let epoch = (*event.targets.get(&subscription.uid)?)?;
             // A trimmed row's pointer would go on saying that it failed, whatever became of a second one.
             let row = Delivery::first(&event, subscription, epoch, now);
-            pointers.iter().all(|pointer| pointer.delivery != row.id).then_some(row)
+            let is_needed = pointers.iter().all(|pointer| pointer.delivery != row.id);
+            is_needed.then(|| NewRow { is_marked: self.is_marked(&row.id, now), row })
         };
         let (rows, data_bytes) = (self.subscriptions.iter().filter_map(row_for).collect(), new.data.get().len());
         let tag_entries = event.tag_entries(data_bytes).collect();
         Ok(Stage::Incomplete(Incomplete { event, duplicate, data_bytes, rows, tag_entries }))
+    }
+
+    /// The call that stored `event` may have known of a subscription that this one does not, which would get no row.
+    async fn check_targets_are_known(&self, event: &Event) -> Result<()> {
+        let is_unknown =
+            |uid: &Uid| event.targets.contains_key(uid) && self.subscriptions.iter().all(|one| one.uid != *uid);
+        let table = &self.services.table;
+        if event.targets.keys().any(is_unknown)
+            && table.subscriptions(&event.tenant).await?.iter().any(|one| is_unknown(&one.uid))
+        {
+            table.forget_subscriptions(&event.tenant);
+            return Err(Error::new("publish", "a subscription was created meanwhile"));
+        }
+        Ok(())
     }
 
     /// The event that has `new`'s id. If that is past retention, `new` takes its place.
@@ -182,54 +193,4 @@ impl Publisher<'_> {
         }
         Err(Error::new("store an event", "other calls kept changing its item"))
     }
-
-    async fn complete(&self, mut one: Incomplete, insert: Result<FeedInsert>) -> Result<Published> {
-        let insert = insert?;
-        let mut wrote_entry = insert == FeedInsert::Written;
-        if insert == FeedInsert::TooLateToTry || one.event.is_late_for_feed(self.services.now()) {
-            self.recount_logs(&one.event).await?;
-            wrote_entry |= self.move_feed_entry(&mut one).await?;
-        }
-        // Of racing calls, the one that writes the feed entry wakes the sender.
-        let rows = if wrote_entry { one.rows } else { Vec::new() };
-        Ok(Published::Accepted { id: one.event.into_inner().id, duplicate: one.duplicate, rows })
-    }
-
-    async fn recount_logs(&self, event: &Event) -> Result<()> {
-        let position =
-            |subscription: &'_ Stored<Subscription>| event.first_delivery(&subscription.uid).map(|id| id.seq.time());
-        let recounting =
-            self.subscriptions.iter().map(|one| self.services.recount_if_late(one, &self.policy, position(one)));
-        try_join_all(recounting.collect::<Vec<_>>()).await.map(drop)
-    }
-
-    /// Puts the feed entry where no reader's mark can have passed yet. True if this call wrote one.
-    async fn move_feed_entry(&self, one: &mut Incomplete) -> Result<bool> {
-        let (services, mut wrote) = (self.services, false);
-        for tries_left in (0..=3).rev() {
-            let moving = |event: &mut Event| {
-                if !event.has_time_for_feed_entry(services.now()) {
-                    event.refed = Some(fresh::seq(services.now()));
-                }
-            };
-            let moved = services.table.modify(&one.event, moving).await?;
-            one.event = moved.ok_or_else(|| Error::new("publish", "the account is being erased"))?;
-            // Giving up comes after the move, or a repeat would take the late entry for a good one.
-            if tries_left == 0 {
-                break;
-            }
-            wrote |= services.table.insert(&one.feed_entry()).await?.is_some();
-            if !one.event.is_late_for_feed(services.now()) {
-                return Ok(wrote);
-            }
-        }
-        Err(Error::new("publish", "the table is too slow for the feed entry to be in time"))
-    }
-}
-
-#[derive(PartialEq)]
-enum FeedInsert {
-    Written,
-    WrittenByAnother,
-    TooLateToTry,
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use futures::future::try_join_all;
 use surehook_core::attempt::{Attempt, StatusClass};
 use surehook_core::attempt_id::{AttemptId, AttemptPlace};
 use surehook_core::delivery::Delivery;
@@ -70,7 +71,7 @@ impl Caller {
                 round.items.retain(|made| tagged.contains(&made.row.id));
             }
             if with_events {
-                round.bytes = self.add_events(&mut round.items).await?;
+                round.bytes += self.add_events(&mut round.items).await?;
             }
             Ok(round)
         };
@@ -110,13 +111,20 @@ impl Caller {
 
         let (now, beyond) = (self.services.now(), Turn { past: reached.clone(), ..*turn });
         let shown = rows.into_iter().filter_map(|row| row.as_logged(subscription, &self.policy, now));
-        let mut made: Vec<MadeAttempt> = shown.flat_map(attempts_of).collect();
+        let mut made = self.attempts_in(shown.collect()).await?;
+        let filed = made.iter().filter(|made| made.row.filed.is_some());
+        let bytes = filed.filter_map(|made| made.attempt.body.as_ref()).map(String::len).sum();
         made.retain(|one| {
             let place = one.id.place(uid);
             window.holds(place.position.time()) && (reached.is_none() || !beyond.is_ahead(&place))
         });
         let all = Turn { past: turn.past.clone(), limit: usize::MAX, ..*turn };
-        Ok(Round { items: all.page_of(made, |one| one.id.place(uid)).items, reached, bytes: 0 })
+        Ok(Round { items: all.page_of(made, |one| one.id.place(uid)).items, reached, bytes })
+    }
+
+    async fn attempts_in(&self, rows: Vec<Delivery>) -> Result<Vec<MadeAttempt>> {
+        let reading: Vec<_> = rows.into_iter().map(|row| self.services.table.with_all_attempts(row)).collect();
+        Ok(try_join_all(reading).await?.into_iter().flat_map(attempts_of).collect())
     }
 
     /// Returns the size of the data that it read.
@@ -135,7 +143,7 @@ impl Caller {
         let is_wanted = |made: &MadeAttempt| {
             filter.window.holds(made.attempt.at) && filter.events.takes(event) && filter.may_take(made)
         };
-        Ok(rows.flat_map(attempts_of).filter(is_wanted).collect())
+        Ok(self.attempts_in(rows.collect()).await?.into_iter().filter(is_wanted).collect())
     }
 
     pub async fn attempt(&self, event: &Event, id: &AttemptId) -> Result<MadeAttempt> {
@@ -146,7 +154,7 @@ impl Caller {
             row.into_inner().as_logged(subscription, &self.policy, now).filter(|row| row.event_seq == event.seq)
         };
         let rows = self.services.table.deliveries(&event.tenant, &ids).await?.into_iter().filter_map(shown);
-        rows.flat_map(attempts_of).find(|made| made.id == *id).ok_or(Failure::NoAttempt)
+        self.attempts_in(rows.collect()).await?.into_iter().find(|made| made.id == *id).ok_or(Failure::NoAttempt)
     }
 
     /// Removes the body that the endpoint answered with.
@@ -160,8 +168,8 @@ impl Caller {
             let new =
                 old.with_answer_expunged(made.attempt.number, self.services.now()).ok_or(Failure::AttemptUnderWay)?;
             if table.replace(&old, &new).await?.is_some() {
-                self.services.wake(&[new], 0).await;
-                return Ok(());
+                self.services.wake(std::slice::from_ref(&new), 0).await;
+                return Ok(table.expunge_filed_answer(&new, made.attempt.number).await?);
             }
         }
         Err(Error::new("expunge an answer", "other calls kept changing its delivery").into())

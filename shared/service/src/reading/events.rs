@@ -13,8 +13,7 @@ impl Caller {
         let (table, tag) = (&self.services.table, filter.tag.as_ref());
         let window = Window { since: window.since.max(self.services.now() - self.policy.retention()), ..window };
         let read = |window: Window, past: Option<Seq>, size| async move {
-            let mut entries =
-                table.entries_in(&self.account.tenant, tag, past.as_ref(), window.stretch(turn, size)).await?;
+            let mut entries = table.entries_in(&self.account, tag, past.as_ref(), window.stretch(turn, size)).await?;
             let reached = entries.last().filter(|_| entries.len() == size).map(|entry| entry.position.clone());
             entries.retain(|entry| filter.may_take(&entry.kind, &entry.channels));
             let events = table.events_in(&entries).await?;

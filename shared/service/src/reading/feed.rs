@@ -40,7 +40,7 @@ impl Caller {
         let oldest = now - self.policy.retention();
         let (since, mut mark) = (query.since.map_or(oldest, |asked| asked.max(oldest)), high_water_mark(now));
         let size = if query.kind.is_some() { 200 } else { query.limit } + 1;
-        let walk = table.feed(&self.account.tenant, since, mark - Duration::from_millis(1), query.cursor.as_ref());
+        let walk = table.feed_of(&self.account, since, mark - Duration::from_millis(1), query.cursor.as_ref());
         let mut walk = walk.in_pages_of(size);
 
         let (mut entries, mut bytes, mut examined, mut last, mut next) = (Vec::new(), 0, 0, None, None);

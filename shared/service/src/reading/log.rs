@@ -116,6 +116,11 @@ impl Caller {
         Ok((subscription, row))
     }
 
+    /// A row that the log gives may hold only its last attempts.
+    pub async fn with_all_attempts(&self, row: Delivery) -> Result<Delivery> {
+        Ok(self.services.table.with_all_attempts(row).await?)
+    }
+
     /// The event that `row` carries, and not a later one that took its id.
     pub async fn event_of(&self, row: &Delivery) -> Result<Event> {
         let event = Some(self.event(&row.event).await?).filter(|event| event.seq == row.event_seq);

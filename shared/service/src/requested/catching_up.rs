@@ -65,7 +65,12 @@ impl Caller {
     pub async fn count_catch_up(&self, subscription: &Stored<Subscription>, what: CatchUp) -> Result<Replay> {
         let mut replay = Replay { dry_run: true, ..self.replay_of(subscription, what).await? };
         let format = self.format_for(subscription.format.as_ref()).clone();
-        let to = Destination { subscription: subscription.clone(), policy: self.policy.clone(), format };
+        let to = Destination {
+            account: (*self.account).clone(),
+            subscription: subscription.clone(),
+            policy: self.policy.clone(),
+            format,
+        };
         Worker::new(&self.services, Deadline::after(seconds(4))).count(&mut replay, &to, COUNTED_SLICES).await?;
         Ok(replay)
     }

@@ -74,11 +74,13 @@ pub(super) struct NextStep {
     pub row: Stored<Delivery>,
     /// The attempt that led to it, if one did.
     pub tried: Option<Tried>,
+    /// The row as it was before its attempts were filed, if this step has filed them.
+    pub unfiled: Option<Delivery>,
 }
 
 impl NextStep {
     fn without_attempt(row: &Stored<Delivery>, next: Delivery) -> Option<Self> {
-        Some(Self { row: row.changed_to(next), tried: None })
+        Some(Self { row: row.changed_to(next), tried: None, unfiled: None })
     }
 }
 
@@ -163,7 +165,7 @@ impl Sending<'_> {
             next.untold.extend(self.services.notice(Some(&next.account), |id| OperatorNotice::of_failure(id, &next)));
         }
         log(&next, &tried);
-        Ok(Some(NextStep { row: row.changed_to(next), tried: Some(tried) }))
+        Ok(Some(NextStep { row: row.changed_to(next), tried: Some(tried), unfiled: None }))
     }
 
     /// True if the attempt got an entry. Only Svix's API reads those, so only its format pays for them.

@@ -49,7 +49,7 @@ impl<'a> Sending<'a> {
 
     async fn try_handle(&self, wakes: &[Wake]) -> Result<Vec<(Wake, Error)>> {
         let (mut messages, mut targets) = (Vec::new(), HashMap::new());
-        let (woken, holds) = tokio::try_join!(self.services.table.woken(wakes), self.holds())?;
+        let (woken, holds) = tokio::try_join!(self.services.table.woken_at(wakes, self.services.now()), self.holds())?;
         for (wake, woken) in wakes.iter().zip(woken) {
             let task = woken.map(|woken| self.plan(wake, woken, &holds, &mut targets));
             messages.push(Message { wake: wake.clone(), task });
@@ -108,13 +108,15 @@ impl<'a> Sending<'a> {
         let next = match task {
             Task::Nothing => return Ok(None),
             Task::Remove(row) => return self.services.table.delete(&*row).await.map(|()| None),
-            Task::Store(row) => Some(NextStep { row, tried: None }),
+            Task::Store(row) => Some(NextStep { row, tried: None, unfiled: None }),
             Task::Attempt { planned, event } => self.attempt(planned, event.expect("read")?, target()).await?,
         };
+        let Some(mut next) = next else { return Ok(None) };
         // The subscription first: if the row went first, a crash could leave a failure clock running for good.
-        if let Some(next) = &next {
-            target().take_in(next).await;
+        let ((), filed) = tokio::join!(target().take_in(&next), target().filed(&next));
+        if let Some(filed) = filed.map(|filed| next.row.changed_to(filed)) {
+            next.unfiled = Some(std::mem::replace(&mut next.row, filed).into_inner());
         }
-        Ok(next)
+        Ok(Some(next))
     }
 }

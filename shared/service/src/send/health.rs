@@ -20,7 +20,7 @@ impl Target<'_> {
         }
     }
 
-    async fn try_take_in(&self, NextStep { row, tried }: &NextStep) -> Result<()> {
+    async fn try_take_in(&self, NextStep { row, tried, .. }: &NextStep) -> Result<()> {
         if let Some(tried) = tried {
             self.update_health(row, tried).await?;
         }

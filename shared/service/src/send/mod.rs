@@ -4,6 +4,7 @@
 
 mod attempt;
 mod batch;
+mod filing;
 mod health;
 mod pacing;
 mod recording;

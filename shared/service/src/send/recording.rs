@@ -39,13 +39,13 @@ impl Sending<'_> {
         let written =
             self.services.table.save_steps(&steps.iter().map(|(_, next)| &next.row).collect::<Vec<_>>()).await;
         let (mut to_wake, mut lost) = (Vec::new(), Vec::new());
-        for ((wake, NextStep { row, tried }), written) in steps.iter().zip(written) {
+        for ((wake, NextStep { row, tried, unfiled }), written) in steps.iter().zip(written) {
             match (written, row.status()) {
                 // Only the winner of a step's write sends its message.
                 (Ok(true), Status::Pending) => to_wake.push((&**row, wake.hops + 1)),
                 (Ok(true), Status::Delivered) => self.services.metrics.count("Delivered", 1),
                 (Ok(true), Status::Failed) => self.services.metrics.count("Failed", 1),
-                (Ok(false), _) if tried.is_some() => lost.push((wake, row)),
+                (Ok(false), _) if tried.is_some() => lost.push((wake, unfiled.as_ref().unwrap_or(row))),
                 (Ok(false), _) => {}
                 (Err(error), _) => failed.push((wake.clone(), error)),
             }

@@ -3,6 +3,7 @@
 //! Each chore can stop anywhere and be taken up by the next sweep, and is safe when sweeps overlap.
 
 mod letter;
+mod markers;
 mod notices;
 mod run;
 mod sweeping;

@@ -16,13 +16,15 @@ use crate::jobs::Worker;
 
 impl Services {
     pub async fn sweep(&self, mailer: &dyn Mailer, deadline: Deadline) -> Report {
-        // Each of the four has its own calls to the table, so that waking waits for none of the others.
+        // Each of the five has its own calls to the table, so that waking waits for none of the others.
         let waking = Sweep { services: self, mailer, deadline, report: &Mutex::default() };
         let tending = Sweep { services: &Self { table: self.table.apart(), ..self.clone() }, ..waking };
+        let checking = Sweep { services: &Self { table: self.table.apart(), ..self.clone() }, ..waking };
         let jobs = Worker::new(self, deadline);
         let telling = Sweep { services: &Self { table: self.table.apart(), ..self.clone() }, ..waking };
         let tell = telling.walk_all(Shard::of_notices().filter(|_| self.settings.notice_account.is_some()));
-        tokio::join!(waking.walk_all(Shard::of_deliveries()), tending.tend_and_trim(), tell, jobs.run());
+        let wake = waking.walk_all(Shard::of_deliveries());
+        tokio::join!(wake, checking.check_markers(), tending.tend_and_trim(), tell, jobs.run());
 
         let mut report = waking.report.lock().expect("never poisoned").clone();
         (report.replayed, report.erased) = (jobs.replayed.into_inner(), jobs.erased.into_inner());
@@ -40,6 +42,7 @@ impl Services {
 
 impl Sweep<'_> {
     async fn tend_and_trim(&self) {
+        self.checked(self.services.table.count_down_overlap(self.services.now()).await);
         let mut logs = self.walk_all(Shard::of_subscriptions()).await;
         // One whose health has just changed can be met in two shards.
         let mut seen = HashSet::new();
@@ -63,13 +66,13 @@ impl Sweep<'_> {
                     Chore::Delivery(row) => rows.push(row),
                     Chore::Subscription(subscription) => subscriptions.push(subscription),
                     Chore::Notices(notices) => set_aside.push(notices),
-                    // Jobs have a shard of their own, which is the job machine's.
-                    Chore::Replay(_) | Chore::Erasure(_) => {}
+                    // These have shards of their own, which others read.
+                    Chore::Replay(_) | Chore::Erasure(_) | Chore::Marker(_) => {}
                 }
             }
             match shard {
                 Shard::Notices(_) => self.tell_of(rows, set_aside).await?,
-                _ => self.wake(rows).await,
+                _ => _ = self.wake(rows).await,
             }
             logs.extend(self.tend(subscriptions).await);
             if self.deadline.has_passed() {

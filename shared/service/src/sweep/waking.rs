@@ -7,9 +7,12 @@ use surehook_store::table::Stored;
 use super::run::Sweep;
 
 impl Sweep<'_> {
-    pub(super) async fn wake(&self, rows: Vec<Stored<Delivery>>) {
+    /// False if it has not seen to all of `rows`.
+    pub(super) async fn wake(&self, rows: Vec<Stored<Delivery>>) -> bool {
         let claimed = self.each(rows.iter().map(|row| self.claim(row)).collect()).await;
+        let is_whole = claimed.len() == rows.len();
         self.services.wake(&claimed.into_iter().flatten().collect::<Vec<_>>(), 0).await;
+        is_whole
     }
 
     /// Of overlapping sweeps, only the one that moves the row's due time sends a message.

@@ -6,9 +6,10 @@ use surehook_core::operator_job::Accounts;
 use surehook_core::policy::Preset;
 use surehook_core::time::Time;
 
+use super::account_copies::AccountCopy;
 use super::aliases::account_alias_key;
 use super::item::{Key, id_in};
-use super::{Erasure, Item, Stored, TRIES, Table, Walk};
+use super::{Erasure, Item, Stored, TRIES, Table, Walk, back_off};
 use crate::{Error, Result};
 
 /// One partition key, so that accounts can be listed. DynamoDB splits it by sort key under load.
@@ -28,11 +29,14 @@ fn key_key(tenant: &Tenant, id: &Uid) -> Key {
 }
 
 impl Item for Account {
-    const VERSION: u64 = 2;
+    const VERSION: u64 = 3;
 
     /// A reader of format 1 would send the envelope, leave an alias's entry behind, keep no rate limit,
-    /// or take a link that was ended.
+    /// or take a link that was ended. One of format 2 would miss most of a spread feed.
     fn version(&self) -> u64 {
+        if self.spread.is_some() {
+            return 3;
+        }
         let has_later_preset = self.policy.as_ref().is_some_and(|policy| policy.preset() == Preset::Svix);
         let is_plain =
             self.format.is_none() && self.alias.is_none() && self.metadata.is_empty() && self.rate_limit.is_none();
@@ -121,11 +125,13 @@ impl Table {
             if *meant.get_or_insert(tenant.clone()) != tenant {
                 return Ok(tried > 0);
             }
-            let mut steps = self.delete_steps(&item, "tenant", account_alias_key);
+            let mut steps = self.delete_steps(&item, "stamp", account_alias_key);
+            steps.extend(item.get("spread").map(|_| self.put_step(&AccountCopy::void(id, now))).transpose()?);
             steps.push(self.insert_step(&Erasure::new(&tenant, None, now))?);
             if self.transact(steps).await? != Some(0) {
                 return Ok(true);
             }
+            back_off(tried).await;
         }
         Err(Error::new("delete an account", "other calls kept changing it"))
     }

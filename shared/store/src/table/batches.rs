@@ -21,7 +21,7 @@ const MAX_STATEMENTS: usize = 25;
 /// Bounds the memory of a large fan-out, whose items are encoded only as their batch starts.
 const BATCHES_AT_ONCE: usize = 16;
 /// All that a step can change in a delivery's item. PartiQL cannot replace a whole one.
-const STEPPED: [&str; 8] = ["v", "stamp", "wake", "state", "attempts", "due", "sweep", "ttl"];
+const STEPPED: [&str; 9] = ["v", "stamp", "wake", "state", "attempts", "filed", "due", "sweep", "ttl"];
 /// What a step can add to it besides, and never takes away.
 const ADDED: [&str; 3] = ["canceled", "erased", "untold"];
 

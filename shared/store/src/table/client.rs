@@ -9,9 +9,13 @@ use surehook_core::ids::Uid;
 use surehook_core::time::Time;
 use tokio::sync::Semaphore;
 
+use super::account_copies::KnownSpread;
 use super::branding::KnownLogo;
 use super::catalog::KnownTypes;
 use super::holds::KnownHolds;
+use super::markers::KnownTraffic;
+use super::overlap::KnownOverlap;
+use super::routing::KnownRouting;
 
 /// For a call with its retries. The feed's mark relies on this being under half of `FEED_WINDOW`.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(8);
@@ -30,22 +34,29 @@ pub struct Table {
     pub(super) known_holds: Arc<KnownHolds>,
     pub(super) known_types: Arc<KnownTypes>,
     pub(super) known_logo: Arc<KnownLogo>,
+    pub(super) known_overlap: Arc<KnownOverlap>,
+    pub(super) known_routing: Arc<KnownRouting>,
+    pub(super) known_spread: Arc<KnownSpread>,
+    pub(super) known_traffic: Arc<KnownTraffic>,
     /// Whether this instance has seen that what earlier versions stored needs no more work.
     pub(super) is_upgraded: Arc<AtomicBool>,
 }
 
 impl Table {
     pub fn new(client: aws_sdk_dynamodb::Client, name: String) -> Self {
-        let (progress_noted, known_holds, known_types, known_logo, is_upgraded) = Default::default();
         Self {
             client,
             name,
             calls: Arc::new(Semaphore::new(MAX_CALLS)),
-            progress_noted,
-            known_holds,
-            known_types,
-            known_logo,
-            is_upgraded,
+            progress_noted: Arc::default(),
+            known_holds: Arc::default(),
+            known_types: Arc::default(),
+            known_logo: Arc::default(),
+            known_overlap: Arc::default(),
+            known_routing: Arc::default(),
+            known_spread: Arc::default(),
+            known_traffic: Arc::default(),
+            is_upgraded: Arc::default(),
         }
     }
 
@@ -55,6 +66,8 @@ impl Table {
             calls: Arc::new(Semaphore::new(MAX_CALLS)),
             known_holds: Arc::default(),
             known_types: Arc::default(),
+            known_routing: Arc::default(),
+            known_traffic: Arc::default(),
             ..self.clone()
         }
     }

@@ -11,13 +11,13 @@ use super::item::{Key, encode, new_stamp, number};
 use super::{Item, Shard, Stored, Table, Walk, untold};
 use crate::Result;
 
-/// The trailing shard number is always 0 so far.
-pub(super) fn log_partition(tenant: &Tenant, subscription: &Uid) -> String {
-    format!("L#{tenant}#{subscription}#0")
+/// Shard 0 also holds what else belongs to the log.
+pub(super) fn log_partition(tenant: &Tenant, subscription: &Uid, shard: u8) -> String {
+    format!("L#{tenant}#{subscription}#{shard}")
 }
 
 pub(super) fn delivery_key(tenant: &Tenant, id: &DeliveryId) -> Key {
-    Key { pk: log_partition(tenant, &id.subscription), sk: id.seq.to_string() }
+    Key { pk: log_partition(tenant, &id.subscription, id.seq.shard()), sk: id.seq.to_string() }
 }
 
 /// Where `subscription`'s part of a merged list goes on after `last`, newest first.
@@ -27,6 +27,13 @@ pub(super) fn sort_key_before(last: &DeliveryId, subscription: &Uid) -> String {
 }
 
 impl Item for Delivery {
+    const VERSION: u64 = 3;
+
+    /// An earlier writer would drop what leads to its sheaves.
+    fn version(&self) -> u64 {
+        if self.filed.is_some() { 3 } else { 1 }
+    }
+
     fn key(&self) -> Key {
         delivery_key(&self.tenant, &self.id)
     }
@@ -63,15 +70,17 @@ impl Table {
         before: Option<&DeliveryId>,
     ) -> Walk<'_, Delivery> {
         let before = before.map(|id| sort_key_before(id, &subscription.uid));
-        let partition = log_partition(&subscription.tenant, &subscription.uid);
-        self.walk(partition, Seq::first_at(since), Seq::last_at(until)).backward().after(before)
+        self.log_between(subscription, Seq::first_at(since), Seq::last_at(until)).after(before)
+    }
+
+    fn log_between(&self, of: &Subscription, from: Seq, to: Seq) -> Walk<'_, Delivery> {
+        self.walk_shards(|shard| log_partition(&of.tenant, &of.uid, shard), (from, to), of.spread).backward()
     }
 
     /// The newest rows of `span`, up to a page of them, with the part of it that they are all the rows of.
     pub async fn log_page(&self, subscription: &Subscription, span: Span) -> Result<(Span, Vec<Stored<Delivery>>)> {
-        let walk =
-            self.walk(log_partition(&subscription.tenant, &subscription.uid), &span.from, Seq::last_at(Time::MAX));
-        let mut walk = walk.backward().after(span.before.as_ref()).in_pages_of(500);
+        let walk = self.log_between(subscription, span.from.clone(), Seq::last_at(Time::MAX));
+        let mut walk = walk.after(span.before.as_ref()).in_pages_of(500);
         let rows: Vec<Stored<Delivery>> = walk.page().await?;
         let from = rows.last().filter(|_| walk.has_more()).map_or(span.from, |row| row.id.seq.clone());
         Ok((Span { from, ..span }, rows))
@@ -122,6 +131,7 @@ impl Table {
             }
         }
         self.set_aside(row.untold.clone()).await?;
+        self.delete_sheaves(row).await?;
         self.delete(row).await
     }
 }

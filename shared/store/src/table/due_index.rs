@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use surehook_core::delivery::Delivery;
+use surehook_core::marker::Marker;
 use surehook_core::replay::Replay;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
@@ -21,6 +22,7 @@ pub enum Chore {
     Replay(Stored<Replay>),
     Erasure(Stored<Erasure>),
     Notices(Stored<SetAside>),
+    Marker(Stored<Marker>),
 }
 
 /// What is due in one shard, longest overdue first.
@@ -45,6 +47,7 @@ impl DueWalk<'_> {
         let fetched = self.table.fetch(keys.clone()).await?;
         let chore = |key: &Key| {
             Ok(match self.shard {
+                Shard::Markers => fetched.get(key)?.map(Chore::Marker),
                 Shard::Notices(_) if key.sk == untold::SORT_KEY => fetched.get(key)?.map(Chore::Notices),
                 Shard::Deliveries(_) | Shard::Notices(_) | Shard::Held { .. } => fetched.get(key)?.map(Chore::Delivery),
                 _ if key.sk.starts_with(subscriptions::PREFIX) => fetched.get(key)?.map(Chore::Subscription),

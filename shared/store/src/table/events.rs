@@ -1,4 +1,4 @@
-//! Events, each in a partition with its pointers, and the feed that lists them in order.
+//! Events, each in a partition with its pointers.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -33,11 +33,6 @@ fn superseded_key(tenant: &Tenant, id: &EventId, seq: &Seq) -> Key {
 
 fn pointer_key(tenant: &Tenant, id: &EventId, subscription: &Uid, request: &Seq) -> Key {
     Key { pk: event_partition(tenant, id), sk: format!("row#{subscription}#{request}") }
-}
-
-/// The trailing shard number is always 0 so far.
-fn feed_partition(tenant: &Tenant) -> String {
-    format!("F#{tenant}#0")
 }
 
 impl Item for Event {
@@ -85,16 +80,6 @@ impl Item for Superseded {
 impl Item for Pointer {
     fn key(&self) -> Key {
         pointer_key(&self.tenant, &self.event, &self.delivery.subscription, &self.request)
-    }
-
-    fn expires(&self) -> Option<Time> {
-        Some(self.stored_until)
-    }
-}
-
-impl Item for FeedEntry {
-    fn key(&self) -> Key {
-        Key { pk: feed_partition(&self.tenant), sk: self.position.to_string() }
     }
 
     fn expires(&self) -> Option<Time> {
@@ -254,15 +239,5 @@ impl Table {
 
     pub async fn pointer(&self, event: &Event, subscription: &Uid, request: &Seq) -> Result<Option<Pointer>> {
         Ok(self.get(&pointer_key(&event.tenant, &event.id, subscription, request)).await?.map(Stored::into_inner))
-    }
-
-    pub async fn has_feed_entry(&self, event: &Event) -> Result<bool> {
-        let key = Key { pk: feed_partition(&event.tenant), sk: event.feed_position().to_string() };
-        Ok(self.get_attributes(&key).await?.is_some())
-    }
-
-    /// Oldest first, from `since` to `until`, both included.
-    pub fn feed(&self, tenant: &Tenant, since: Time, until: Time, after: Option<&Seq>) -> Walk<'_, FeedEntry> {
-        self.walk(feed_partition(tenant), Seq::first_at(since), Seq::last_at(until)).after(after)
     }
 }

@@ -1,9 +1,10 @@
 //! Walks in either direction over what is ordered by time: events, rows, and the entries of retries.
 
+use surehook_core::account::Account;
 use surehook_core::attempt_id::{AttemptPlace, RetryEntry};
 use surehook_core::delivery::Delivery;
 use surehook_core::event::FeedEntry;
-use surehook_core::ids::{Seq, Tag, Tenant};
+use surehook_core::ids::{Seq, Tag};
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 
@@ -27,7 +28,7 @@ pub struct Stretch {
 
 impl Item for RetryEntry {
     fn key(&self) -> Key {
-        Key { pk: log_partition(&self.tenant, &self.delivery.subscription), sk: format!("{RETRY}{}", self.place) }
+        Key { pk: log_partition(&self.tenant, &self.delivery.subscription, 0), sk: format!("{RETRY}{}", self.place) }
     }
 
     fn expires(&self) -> Option<Time> {
@@ -44,14 +45,14 @@ impl Table {
     /// From the list of `tag`, or else from the feed.
     pub async fn entries_in(
         &self,
-        tenant: &Tenant,
+        account: &Account,
         tag: Option<&Tag>,
         past: Option<&Seq>,
         stretch: Stretch,
     ) -> Result<Vec<FeedEntry>> {
         let (Stretch { since, until, .. }, past) = (stretch, past.map(Seq::to_string));
-        let Some(tag) = tag else { return read(self.feed(tenant, since, until, None), past, stretch).await };
-        let entries = read(self.tagged(tenant, tag, since, until, None), past, stretch).await?;
+        let Some(tag) = tag else { return read(self.feed_of(account, since, until, None), past, stretch).await };
+        let entries = read(self.tagged(&account.tenant, tag, since, until, None), past, stretch).await?;
         Ok(entries.into_iter().map(|entry| entry.listed).collect())
     }
 
@@ -71,7 +72,7 @@ impl Table {
         stretch: Stretch,
     ) -> Result<Vec<RetryEntry>> {
         let (from, to) = (Seq::first_at(stretch.since), Seq::last_at(stretch.until));
-        let walk = self.walk(log_partition(&of.tenant, &of.uid), format!("{RETRY}{from}"), format!("{RETRY}{to}~"));
+        let walk = self.walk(log_partition(&of.tenant, &of.uid, 0), format!("{RETRY}{from}"), format!("{RETRY}{to}~"));
         read(walk, past.map(|place| format!("{RETRY}{place}")), stretch).await
     }
 }

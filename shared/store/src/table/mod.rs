@@ -3,6 +3,7 @@
 //! Reads are consistent. Every conditional write carries a random stamp and also passes on finding
 //! its own stamp, because the SDK repeats a write that succeeded but answered with an error.
 
+mod account_copies;
 mod accounts;
 mod ailing;
 mod aliases;
@@ -15,6 +16,7 @@ mod deliveries;
 mod due_index;
 mod erasure;
 mod events;
+mod feed;
 mod holds;
 mod inbound;
 mod item;
@@ -22,14 +24,19 @@ mod jobs;
 mod keyed_calls;
 mod limits;
 mod lists;
+mod markers;
 mod operator;
+mod overlap;
 mod pacing;
 mod progress;
 mod reads;
 mod receiving;
 mod replays;
+mod routing;
 mod schema;
 mod shard;
+mod sheaves;
+mod strand;
 mod subscriptions;
 mod tags;
 mod tallies;
@@ -37,6 +44,7 @@ mod tasks;
 mod transactions;
 mod untold;
 mod upgrade;
+mod walk;
 mod woken;
 mod writes;
 
@@ -52,11 +60,13 @@ pub use jobs::{DueJob, Job, JobId};
 pub use keyed_calls::KeyedCall;
 pub use limits::{Quota, Slot};
 pub use lists::Stretch;
-pub use reads::Walk;
+pub use markers::NewRow;
 pub use receiving::Claim;
+pub use routing::Subscriptions;
 pub use shard::Shard;
 pub use subscriptions::Creation;
 pub use surehook_core::erasure::Erasure;
 pub use untold::SetAside;
 pub use upgrade::Upgrade;
+pub use walk::Walk;
 pub use woken::Woken;

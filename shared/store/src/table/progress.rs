@@ -30,7 +30,7 @@ struct Progress {
 }
 
 fn progress_key(tenant: &Tenant, subscription: &Uid) -> Key {
-    Key { pk: log_partition(tenant, subscription), sk: "progress".into() }
+    Key { pk: log_partition(tenant, subscription, 0), sk: "progress".into() }
 }
 
 impl Item for Progress {

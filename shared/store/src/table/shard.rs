@@ -5,12 +5,14 @@ use std::fmt;
 use surehook_core::health::Health;
 use surehook_core::ids::{DeliveryId, HoldId};
 
-/// An index partition takes 1,000 writes a second, and a delivery makes two. It may only grow.
+/// An index partition takes 1,000 writes a second. Spread rows have as many shards again, so that a busy
+/// account's backlog stands before no quiet account's rows. It may only grow.
 pub(super) const DELIVERY_SHARDS: u8 = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Shard {
     Deliveries(u8),
+    Markers,
     /// Subscriptions that are owed a health check, a notice or a trim.
     Chores,
     /// Jobs can be long, so they stand apart from the chores.
@@ -29,7 +31,7 @@ pub enum Shard {
 impl Shard {
     /// Those that every sweep reads.
     pub fn all() -> impl Iterator<Item = Self> {
-        Self::of_deliveries().chain(Self::of_subscriptions()).chain([Self::Jobs])
+        Self::of_deliveries().chain(Self::of_subscriptions()).chain([Self::Jobs, Self::Markers])
     }
 
     pub fn of_subscriptions() -> [Self; 3] {
@@ -41,31 +43,35 @@ impl Shard {
     }
 
     pub fn of_deliveries() -> impl Iterator<Item = Self> {
-        (0..DELIVERY_SHARDS).map(Self::Deliveries)
+        (0..2 * DELIVERY_SHARDS).map(Self::Deliveries)
     }
 
     pub(super) fn of(id: &DeliveryId) -> Self {
-        Self::Deliveries((last_byte(id.seq.as_str()) ^ last_byte(id.subscription.as_str())) % DELIVERY_SHARDS)
+        let shard = (random_byte(id.seq.as_str()) ^ random_byte(id.subscription.as_str())) % DELIVERY_SHARDS;
+        Self::Deliveries(if id.seq.is_spread() { DELIVERY_SHARDS + shard } else { shard })
     }
 
     /// By subscription, so that a release does not put everyone behind one long backlog.
     pub(super) fn of_held(hold: &HoldId, id: &DeliveryId) -> Self {
-        Self::Held { hold: hold.number(), shard: last_byte(id.subscription.as_str()) % DELIVERY_SHARDS }
+        Self::Held { hold: hold.number(), shard: random_byte(id.subscription.as_str()) % DELIVERY_SHARDS }
     }
 
     pub(super) fn of_notice(random_hex: &str) -> Self {
-        Self::Notices(last_byte(random_hex) % DELIVERY_SHARDS)
+        Self::Notices(random_byte(random_hex) % DELIVERY_SHARDS)
     }
 }
 
-fn last_byte(hex: &str) -> u8 {
-    u8::from_str_radix(&hex[hex.len() - 2..], 16).expect("checked to be hex")
+/// From its last two bytes, since a seq's very last is mostly flags.
+fn random_byte(hex: &str) -> u8 {
+    let [high, low] = u16::from_str_radix(&hex[hex.len() - 4..], 16).expect("checked to be hex").to_be_bytes();
+    high ^ low
 }
 
 impl fmt::Display for Shard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Deliveries(shard) => write!(f, "d{shard}"),
+            Self::Markers => f.write_str("markers"),
             Self::Chores => f.write_str("chores"),
             Self::Jobs => f.write_str("jobs"),
             Self::Ailing(Health::Failing) => f.write_str("failing"),

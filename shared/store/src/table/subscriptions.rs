@@ -29,11 +29,14 @@ pub(super) fn subscription_key(tenant: &Tenant, id: &SubscriptionId) -> Key {
 }
 
 impl Item for Subscription {
-    const VERSION: u64 = 2;
+    const VERSION: u64 = 3;
 
     /// A reader of format 1 would send the envelope, let `access` follow a URL to another host, leave an
-    /// alias's entry behind, or send the events of every channel.
+    /// alias's entry behind, or send the events of every channel. One of format 2 would miss most of a spread log.
     fn version(&self) -> u64 {
+        if self.spread.is_some() {
+            return 3;
+        }
         let is_plain = self.alias.is_none() && self.metadata.is_empty() && self.channels.is_empty();
         if is_plain && self.format.is_none() && self.access.is_none() { 1 } else { 2 }
     }
@@ -139,7 +142,7 @@ impl Table {
 
     fn count_step(&self, account: &AccountId, tenant: &Tenant, change: i32, below: u32) -> TransactWriteItem {
         let update = Update::builder()
-            .update_expression("SET stamp = :stamp ADD subscriptionCount :change")
+            .update_expression("SET stamp = :stamp, subscriptionsStamp = :stamp ADD subscriptionCount :change")
             .condition_expression("tenant = :tenant AND subscriptionCount < :below")
             .expression_attribute_values(":stamp", text(new_stamp()))
             .expression_attribute_values(":change", AttributeValue::N(change.to_string()))

@@ -24,7 +24,7 @@ struct Packed {
 }
 
 fn tally_key(tenant: &Tenant, subscription: &Uid) -> Key {
-    Key { pk: log_partition(tenant, subscription), sk: "tally".into() }
+    Key { pk: log_partition(tenant, subscription, 0), sk: "tally".into() }
 }
 
 impl Item for Packed {

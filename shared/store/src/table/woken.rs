@@ -6,7 +6,9 @@ use surehook_core::account::Account;
 use surehook_core::delivery::Delivery;
 use surehook_core::event::Event;
 use surehook_core::subscription::Subscription;
+use surehook_core::time::Time;
 
+use super::account_copies::{AccountCopy, copy_key};
 use super::accounts::account_key;
 use super::deliveries::delivery_key;
 use super::events::event_key;
@@ -28,14 +30,24 @@ pub struct Woken {
     pub event: Option<Event>,
 }
 
-fn keys_of(wake: &Wake) -> impl Iterator<Item = Key> {
-    let owner = [account_key(&wake.account), subscription_key(&wake.tenant, &wake.subscription)];
+/// A publisher has just renewed the copy. A later message would seldom find one.
+fn may_find_copy(wake: &Wake) -> bool {
+    wake.event.is_some() && wake.delivery.seq.is_spread()
+}
+
+fn keys_of(wake: &Wake, takes_copies: bool) -> impl Iterator<Item = Key> {
+    let account = if takes_copies && may_find_copy(wake) { copy_key } else { account_key };
+    let owner = [account(&wake.account), subscription_key(&wake.tenant, &wake.subscription)];
     let event = wake.event.as_ref().map(|id| event_key(&wake.tenant, id));
     owner.into_iter().chain([delivery_key(&wake.tenant, &wake.delivery)]).chain(event)
 }
 
-fn owner_of(wake: &Wake, fetched: &Fetched) -> Result<Option<Owner>> {
-    let account = fetched.get::<Account>(&account_key(&wake.account))?;
+fn copy_in(fetched: &Fetched, wake: &Wake, now: Option<Time>) -> Option<Stored<Account>> {
+    fetched.readable::<AccountCopy>(&copy_key(&wake.account))?.account_at(now?).map(Stored::new)
+}
+
+fn owner_of(wake: &Wake, fetched: &Fetched, now: Option<Time>) -> Result<Option<Owner>> {
+    let account = fetched.get::<Account>(&account_key(&wake.account))?.or_else(|| copy_in(fetched, wake, now));
     let subscription = fetched.get::<Subscription>(&subscription_key(&wake.tenant, &wake.subscription))?;
     let is_the_one = |(account, subscription): &Owner| {
         account.tenant == wake.tenant && subscription.uid == wake.delivery.subscription
@@ -46,11 +58,25 @@ fn owner_of(wake: &Wake, fetched: &Fetched) -> Result<Option<Owner>> {
 impl Table {
     /// A result for each message.
     pub async fn woken(&self, wakes: &[Wake]) -> Result<Vec<Result<Woken>>> {
-        let fetched = self.fetch(wakes.iter().flat_map(keys_of).collect::<Vec<_>>()).await?;
+        self.read_woken(wakes, None).await
+    }
+
+    /// The same, but a spread account may be its copy, and so no write can be made conditional on it.
+    pub async fn woken_at(&self, wakes: &[Wake], now: Time) -> Result<Vec<Result<Woken>>> {
+        self.read_woken(wakes, Some(now)).await
+    }
+
+    async fn read_woken(&self, wakes: &[Wake], now: Option<Time>) -> Result<Vec<Result<Woken>>> {
+        let keys: Vec<Key> = wakes.iter().flat_map(|wake| keys_of(wake, now.is_some())).collect();
+        let mut fetched = self.fetch(keys).await?;
+        let lacks_copy = |wake: &&Wake| now.is_some() && may_find_copy(wake) && copy_in(&fetched, wake, now).is_none();
+        let originals: Vec<Key> = wakes.iter().filter(lacks_copy).map(|wake| account_key(&wake.account)).collect();
+        fetched.add(self.fetch(originals).await?);
+
         let mut owners = HashMap::new();
         let woken = wakes.iter().map(|wake| {
             let owner = owners.entry((&wake.tenant, &wake.delivery.subscription));
-            let owner = owner.or_insert_with(|| owner_of(wake, &fetched)).clone()?;
+            let owner = owner.or_insert_with(|| owner_of(wake, &fetched, now)).clone()?;
             let row = fetched.get::<Delivery>(&delivery_key(&wake.tenant, &wake.delivery))?;
             let event = wake.event.as_ref().map(|id| fetched.get::<Event>(&event_key(&wake.tenant, id)));
             let is_the_rows = |event: &Event| row.as_ref().is_some_and(|row| row.event_seq == event.seq);

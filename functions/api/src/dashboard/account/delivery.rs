@@ -25,6 +25,7 @@ use crate::dashboard::shell::session::{Id, Visitor};
 pub(super) async fn show(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Page> {
     let caller = &visitor.caller;
     let (subscription, row) = caller.delivery(&id).await?;
+    let row = caller.with_all_attempts(row).await?;
     let sequel = caller.sequels(from_ref(&row), from_ref(&subscription)).await?.remove(&id);
     let body = match caller.event_of(&row).await {
         Ok(event) => Ok(caller.format_for(subscription.format.as_ref()).body(&event, &payload::data_of(&event)?)),

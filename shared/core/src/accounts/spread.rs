@@ -1,0 +1,88 @@
+//! When an account is so busy that its feed and its logs are spread over several partitions.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::account::Account;
+use crate::subscription::Subscription;
+use crate::time::{Time, hours, minutes};
+
+/// In one minute. That is a tenth of what a log's partition takes, and a burst at its limit has them in six seconds.
+pub const BUSY_EVENTS: u64 = 3000;
+const LASTS: Duration = hours(1);
+const RENEWED_WITHIN: Duration = minutes(10);
+
+/// The time outside which no event was spread. It only grows, so readers know where they need not look.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spread {
+    pub since: Time,
+    pub until: Time,
+}
+
+impl Spread {
+    /// For a reader that does not know.
+    pub const ALWAYS: Self = Self { since: Time::MIN, until: Time::MAX };
+}
+
+impl Account {
+    /// Whether an event that is accepted `now` is spread.
+    pub fn is_spread(&self, now: Time) -> bool {
+        self.spread.is_some_and(|spread| (spread.since..=spread.until).contains(&now))
+    }
+
+    /// Whether [`spread_if_busy`](Self::spread_if_busy) could change it, so that its events are worth counting.
+    pub fn may_spread(&self, now: Time) -> bool {
+        self.spread.is_none_or(|spread| spread.until < now + RENEWED_WITHIN)
+    }
+
+    /// `events` are those of the current minute, on all instances.
+    pub fn is_due_to_spread(&self, events: u64, now: Time) -> bool {
+        events >= BUSY_EVENTS && self.may_spread(now)
+    }
+
+    pub fn spread_if_busy(&mut self, events: u64, now: Time) {
+        if self.is_due_to_spread(events, now) {
+            self.spread = Some(Spread { since: self.spread.map_or(now, |spread| spread.since), until: now + LASTS });
+        }
+    }
+}
+
+impl Subscription {
+    /// Call before its log gets a row of an event that `account` has spread.
+    pub fn spread_like(&mut self, account: &Account) {
+        self.spread = self.spread.into_iter().chain(account.spread).max_by_key(|spread| spread.until);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+
+    fn account() -> Account {
+        Account::new("acme".parse().unwrap(), subscription().tenant, at(0))
+    }
+
+    #[test]
+    fn a_busy_minute_spreads_an_hour_and_a_later_one_keeps_the_start() {
+        let mut account = account();
+        account.spread_if_busy(BUSY_EVENTS - 1, at(10));
+        assert_eq!(account.spread, None);
+        account.spread_if_busy(BUSY_EVENTS, at(10));
+        account.spread_if_busy(BUSY_EVENTS, at(3000));
+        assert_eq!([9, 10, 3610, 3611].map(|second| account.is_spread(at(second))), [false, true, true, false]);
+        account.spread_if_busy(BUSY_EVENTS, at(3100));
+        assert_eq!(account.spread, Some(Spread { since: at(10), until: at(6700) }));
+    }
+
+    #[test]
+    fn an_account_that_was_read_earlier_takes_nothing_from_a_subscription() {
+        let (mut account, mut subscription) = (account(), subscription());
+        account.spread_if_busy(BUSY_EVENTS, at(0));
+        let earlier = account.clone();
+        account.spread_if_busy(BUSY_EVENTS, at(3500));
+        [&account, &earlier].into_iter().for_each(|read| subscription.spread_like(read));
+        assert_eq!(subscription.spread, account.spread);
+    }
+}

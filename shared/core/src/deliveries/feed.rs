@@ -1,0 +1,91 @@
+//! The feed entries of a batch's events, as one item.
+
+use serde::{Deserialize, Serialize};
+
+use crate::channels::Channels;
+use crate::event::{Event, FeedEntry};
+use crate::ids::{EventId, EventType, Seq, Tenant};
+use crate::stored::as_stored;
+use crate::time::Time;
+
+/// It is written once, and an event that it leaves out has to move to a place of its own.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FeedPage {
+    pub tenant: Tenant,
+    /// Its first place.
+    pub position: Seq,
+    lines: Vec<Line>,
+    pub stored_until: Time,
+}
+
+/// What differs between a page's entries.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Line {
+    index: u8,
+    event: EventId,
+    #[serde(rename = "type")]
+    kind: EventType,
+    #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Channels::is_empty")]
+    channels: Channels,
+    bytes: usize,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    ping: bool,
+}
+
+impl FeedPage {
+    /// The page that `event` has its place in, if it has that in one.
+    pub fn empty(event: &Event) -> Option<Self> {
+        let (tenant, position) = (event.tenant.clone(), event.feed_position().page()?);
+        Some(Self { tenant, position, lines: Vec::new(), stored_until: event.stored_until() })
+    }
+
+    /// Entries come in the order of their places.
+    pub fn add(&mut self, FeedEntry { position, event, kind, channels, bytes, ping, stored_until, .. }: FeedEntry) {
+        self.lines.push(Line { index: position.index_in_page(), event, kind, channels, bytes, ping });
+        self.stored_until = self.stored_until.max(stored_until);
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = FeedEntry> {
+        self.lines.iter().cloned().map(|Line { index, event, kind, channels, bytes, ping }| {
+            let (tenant, position, stored_until) =
+                (self.tenant.clone(), self.position.in_page(index), self.stored_until);
+            FeedEntry {
+                tenant,
+                event_seq: position.clone(),
+                position,
+                event,
+                kind,
+                channels,
+                bytes,
+                ping,
+                stored_until,
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn a_page_gives_back_the_entries_that_it_was_given() {
+        let events = [1, 24].map(|index| event(Seq::counted(at(0), 5).spread().in_page(index)));
+        let (entries, mut page) =
+            (events.each_ref().map(|one| one.feed_entry(7)), FeedPage::empty(&events[0]).unwrap());
+        entries.iter().for_each(|entry| page.add(entry.clone()));
+        assert_eq!(json!(page.entries().collect::<Vec<_>>()), json!(entries));
+    }
+
+    #[test]
+    fn an_event_that_has_moved_has_left_its_page() {
+        let mut event = event(Seq::counted(at(0), 5).in_page(1));
+        assert!(!event.can_have_own_feed_entry(at(0)));
+        event.refed = Some(Seq::counted(at(1), 6));
+        assert!(event.can_have_own_feed_entry(at(1)) && FeedPage::empty(&event).is_none());
+    }
+}

@@ -1,0 +1,105 @@
+//! The feed, which lists an account's events in order. The events of a batch share one item, a *page*.
+
+use surehook_core::account::Account;
+use surehook_core::event::{Event, FeedEntry};
+use surehook_core::feed::FeedPage;
+use surehook_core::ids::{EventId, Seq, Tenant};
+use surehook_core::placing::PAGE_EVENTS;
+use surehook_core::spread::Spread;
+use surehook_core::time::Time;
+
+use super::item::{Attributes, Key, decode, encode, id_in};
+use super::strand::Packing;
+use super::{Item, Table, Walk};
+use crate::Result;
+
+pub(super) fn feed_partition(tenant: &Tenant, shard: u8) -> String {
+    format!("F#{tenant}#{shard}")
+}
+
+fn feed_key(tenant: &Tenant, position: &Seq) -> Key {
+    Key { pk: feed_partition(tenant, position.shard()), sk: position.to_string() }
+}
+
+impl Item for FeedEntry {
+    fn key(&self) -> Key {
+        feed_key(&self.tenant, &self.position)
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.stored_until)
+    }
+}
+
+impl Item for FeedPage {
+    const VERSION: u64 = 3;
+
+    fn key(&self) -> Key {
+        feed_key(&self.tenant, &self.position)
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.stored_until)
+    }
+}
+
+const PAGES: Packing = Packing { most: PAGE_EVENTS, unpack, before_holder };
+
+fn unpack(item: Attributes) -> Result<Vec<Attributes>> {
+    if !item.contains_key("lines") {
+        return Ok(vec![item]);
+    }
+    decode::<FeedPage>(item)?.entries().map(|entry| encode(&entry, "")).collect()
+}
+
+fn before_holder(position: &str) -> Option<String> {
+    let mut key = position.parse::<Seq>().ok()?.page()?.to_string();
+    key.pop().map(|_| key)
+}
+
+/// The events that an entry or a page lists, without reading the rest of it.
+pub(super) fn events_listed_in(item: &Attributes) -> Result<Vec<EventId>> {
+    let Some(lines) = item.get("lines").and_then(|lines| lines.as_l().ok()) else {
+        return Ok(vec![id_in(item, "event")?]);
+    };
+    lines.iter().filter_map(|line| line.as_m().ok()).map(|line| id_in(line, "event")).collect()
+}
+
+impl Table {
+    pub async fn has_feed_entry(&self, event: &Event) -> Result<bool> {
+        Ok(self.feed_item_of(event).await? == Some(true))
+    }
+
+    /// The same, but after a no its page can never come to list it. The call that stored the event may
+    /// still be about to write that page, and only one call may complete a publish.
+    pub async fn has_feed_entry_for_good(&self, event: &Event) -> Result<bool> {
+        match (self.feed_item_of(event).await?, FeedPage::empty(event)) {
+            (None, Some(empty)) => Ok(self.insert(&empty).await?.is_none() && self.has_feed_entry(event).await?),
+            (lists_it, _) => Ok(lists_it == Some(true)),
+        }
+    }
+
+    /// Whether the item at its place lists it, if there is one.
+    async fn feed_item_of(&self, event: &Event) -> Result<Option<bool>> {
+        let Some(page) = event.feed_position().page() else {
+            return Ok(self.get_attributes(&feed_key(&event.tenant, event.feed_position())).await?.map(|_| true));
+        };
+        let page = self.get::<FeedPage>(&feed_key(&event.tenant, &page)).await?;
+        Ok(page.map(|page| page.entries().any(|entry| entry.position == event.seq)))
+    }
+
+    /// Oldest first, from `since` to `until`, both included.
+    pub fn feed_of(&self, account: &Account, since: Time, until: Time, after: Option<&Seq>) -> Walk<'_, FeedEntry> {
+        self.feed_within(&account.tenant, account.spread, since, until).after(after)
+    }
+
+    /// [`feed_of`](Self::feed_of) for a caller without the account, which has to read every shard.
+    pub fn feed(&self, tenant: &Tenant, since: Time, until: Time, after: Option<&Seq>) -> Walk<'_, FeedEntry> {
+        self.feed_within(tenant, Some(Spread::ALWAYS), since, until).after(after)
+    }
+
+    fn feed_within(&self, tenant: &Tenant, spread: Option<Spread>, since: Time, until: Time) -> Walk<'_, FeedEntry> {
+        let range = (Seq::first_at(since), Seq::last_at(until));
+        self.walk_shards(|shard| feed_partition(tenant, shard), range, spread).packed(PAGES)
+    }
+}

@@ -1,0 +1,120 @@
+//! The attempts that have been taken off their row. They lie in its partition, outside the range of rows.
+
+use futures::future::try_join_all;
+use serde::{Deserialize, Serialize};
+use surehook_core::attempt::Attempt;
+use surehook_core::delivery::Delivery;
+use surehook_core::filing::Sheaf;
+use surehook_core::policy::{MAX_WAIT, Policy};
+use surehook_core::time::Time;
+
+use super::item::Key;
+use super::{Item, Stored, Table, Walk};
+use crate::{Error, Result, cipher, payload};
+
+/// It holds its own key, and nothing else of its row, so that an answer of a kilobyte fits one write unit.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Packed {
+    pk: String,
+    sk: String,
+    id: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    before: Option<u32>,
+    /// Without their bodies.
+    tried: Vec<Attempt>,
+    /// Those, as a list in JSON, compressed and then encrypted with the row's key.
+    #[serde(with = "serde_bytes")]
+    answers: Vec<u8>,
+    stored_until: Time,
+}
+
+impl Item for Packed {
+    const VERSION: u64 = 3;
+
+    fn key(&self) -> Key {
+        Key { pk: self.pk.clone(), sk: self.sk.clone() }
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.stored_until)
+    }
+}
+
+fn prefix(row: &Delivery) -> String {
+    format!("tried#{}#", row.id.seq)
+}
+
+fn key_of(row: &Delivery) -> Option<[u8; 32]> {
+    row.filed.as_ref()?.key
+}
+
+impl Packed {
+    fn new(row: &Delivery, Sheaf { id, before, mut attempts }: Sheaf, stored_until: Time) -> Result<Self> {
+        let bodies: Vec<Option<String>> = attempts.iter_mut().map(|attempt| attempt.body.take()).collect();
+        let clear = payload::compress_bytes(&serde_json::to_vec(&bodies).map_err(Error::during("file attempts"))?)?;
+        let answers = key_of(row).map(|key| cipher::encrypt(&key, "", &clear)).transpose()?.unwrap_or_default();
+        let (pk, sk) = (row.key().pk, format!("{}{id:08x}", prefix(row)));
+        Ok(Self { pk, sk, id, before, tried: attempts, answers, stored_until })
+    }
+
+    /// Without answers if the row has no key, or has another: the first sheaf of a step that was lost had its own.
+    fn opened(&self, row: &Delivery) -> Result<Sheaf> {
+        let mut attempts = self.tried.clone();
+        if let Some(clear) = key_of(row).and_then(|key| cipher::decrypt(&key, "", &self.answers)) {
+            let bodies: Vec<Option<String>> =
+                serde_json::from_slice(&payload::decompress_body(&clear)?).map_err(Error::during("read attempts"))?;
+            attempts.iter_mut().zip(bodies).for_each(|(attempt, body)| attempt.body = body);
+        }
+        Ok(Sheaf { id: self.id, before: self.before, attempts })
+    }
+
+    fn expunge(&mut self, row: &Delivery, number: u32) -> Result<()> {
+        let mut sheaf = self.opened(row)?;
+        if let Some(attempt) = sheaf.attempts.iter_mut().find(|one| one.number == number && !one.expunged) {
+            (attempt.body, attempt.expunged) = (None, true);
+            *self = Self::new(row, sheaf, self.stored_until)?;
+        }
+        Ok(())
+    }
+}
+
+impl Table {
+    /// Stores the attempts of `row` apart, and returns the row that is to be stored in its place.
+    pub async fn file_attempts(&self, row: &Delivery, policy: &Policy) -> Result<Delivery> {
+        let (filed, sheaf) = row.filed(rand::random(), rand::random());
+        self.put(&Packed::new(&filed, sheaf, row.created_at() + MAX_WAIT + policy.retention())?).await?;
+        Ok(filed)
+    }
+
+    /// `row` with the attempts that have been filed. It reads nothing if none have.
+    pub async fn with_all_attempts(&self, row: Delivery) -> Result<Delivery> {
+        let sheaves = self.sheaves(&row).await?.iter().map(|packed| packed.opened(&row)).collect::<Result<_>>()?;
+        Ok(row.with_sheaves(sheaves))
+    }
+
+    /// Removes the answer to one attempt from the sheaves of `row`.
+    pub async fn expunge_filed_answer(&self, row: &Delivery, number: u32) -> Result<()> {
+        let expunge = async |packed: Stored<Packed>| {
+            let mut outcome = Ok(());
+            self.modify(&packed, |packed| outcome = packed.expunge(row, number)).await.and(outcome)
+        };
+        try_join_all(self.sheaves(row).await?.into_iter().map(expunge).collect::<Vec<_>>()).await.map(drop)
+    }
+
+    pub(super) async fn delete_sheaves(&self, row: &Delivery) -> Result<()> {
+        let (mut walk, mut keys) = (self.sheaves_of::<()>(row), Vec::new());
+        while row.filed.is_some() && walk.has_more() {
+            keys.extend(walk.raw_page().await?.iter().map(Key::of));
+        }
+        self.delete_all(&keys).await
+    }
+
+    async fn sheaves(&self, row: &Delivery) -> Result<Vec<Stored<Packed>>> {
+        self.sheaves_of(row).take(if row.filed.is_some() { usize::MAX } else { 0 }).await
+    }
+
+    fn sheaves_of<T>(&self, row: &Delivery) -> Walk<'_, T> {
+        self.walk_prefix(row.key().pk, &prefix(row))
+    }
+}

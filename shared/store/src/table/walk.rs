@@ -1,0 +1,182 @@
+//! A range of items in the order of their sort keys, be they in one partition or spread over several.
+
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+
+use futures::future::try_join_all;
+use surehook_core::ids::Seq;
+use surehook_core::placing::SHARDS;
+use surehook_core::spread::Spread;
+
+use super::item::{Attributes, decode};
+use super::reads::decode_or_log;
+use super::strand::{Packing, Reading, Strand, sort_key};
+use super::{Item, Stored, Table};
+use crate::Result;
+
+impl Table {
+    /// The items of partition `pk` whose sort keys lie from `from` to `to`, both included.
+    pub(super) fn walk<T>(&self, pk: String, from: impl ToString, to: impl ToString) -> Walk<'_, T> {
+        Walk {
+            table: self,
+            strands: vec![Strand::new(pk, from.to_string(), to.to_string())],
+            reading: Reading { forward: true, past: None, only: None, packing: None },
+            size: 200,
+            ready: VecDeque::new(),
+            kind: PhantomData,
+        }
+    }
+
+    pub(super) fn walk_prefix<T>(&self, pk: String, prefix: &str) -> Walk<'_, T> {
+        // No key holds a character from `~` on.
+        self.walk(pk, prefix, format!("{prefix}~"))
+    }
+
+    /// The same over shard 0, and over the others where it comes to the time of `spread`.
+    pub(super) fn walk_shards<T>(
+        &self,
+        partition: impl Fn(u8) -> String,
+        (from, to): (Seq, Seq),
+        spread: Option<Spread>,
+    ) -> Walk<'_, T> {
+        let mut walk = self.walk(partition(0), &from, &to);
+        if let Some(Spread { since, until }) = spread {
+            let (from, to) = (from.max(Seq::first_at(since)), to.min(Seq::last_at(until)));
+            walk.strands
+                .extend((1..=SHARDS).map(|shard| Strand::new(partition(shard), from.to_string(), to.to_string())));
+        }
+        walk
+    }
+}
+
+/// A range of items, read a page at a time.
+pub struct Walk<'a, T> {
+    table: &'a Table,
+    strands: Vec<Strand>,
+    reading: Reading,
+    size: usize,
+    /// What no strand can still bring anything before.
+    ready: VecDeque<Attributes>,
+    kind: PhantomData<T>,
+}
+
+impl<T> Walk<'_, T> {
+    pub(super) fn forward(self) -> Self {
+        self.in_order(false)
+    }
+
+    pub(super) fn backward(self) -> Self {
+        self.in_order(true)
+    }
+
+    /// Backward if `descending`.
+    pub(super) fn in_order(mut self, descending: bool) -> Self {
+        self.reading.forward = !descending;
+        self
+    }
+
+    /// See [`Reading::only`].
+    pub(super) fn only(mut self, filter: &'static str) -> Self {
+        self.reading.only = Some(filter);
+        self
+    }
+
+    pub(super) fn packed(mut self, packing: Packing) -> Self {
+        self.reading.packing = Some(packing);
+        self
+    }
+
+    /// Starts just past the sort key `key`, which may lie outside the range.
+    pub(super) fn after(mut self, key: Option<impl ToString>) -> Self {
+        let Some(key) = key.map(|key| key.to_string()) else { return self };
+        let Reading { forward, packing, .. } = self.reading;
+        let start = packing.filter(|_| forward).and_then(|packing| (packing.before_holder)(&key));
+        self.strands.iter_mut().for_each(|strand| strand.start_past(start.as_ref().unwrap_or(&key), forward));
+        self.reading.past = Some(key);
+        self
+    }
+
+    /// Reads this many items at a time.
+    pub fn in_pages_of(self, size: usize) -> Self {
+        Self { size: size.max(1), ..self }
+    }
+
+    /// Whether there may be items after those that it has given.
+    pub fn has_more(&self) -> bool {
+        !self.ready.is_empty() || self.strands.iter().any(|strand| !strand.done || !strand.ready.is_empty())
+    }
+
+    fn first<'k>(&self, keys: impl Iterator<Item = (&'k str, usize)>) -> Option<(&'k str, usize)> {
+        if self.reading.forward { keys.min() } else { keys.max() }
+    }
+
+    /// The sort key of the first item that a strand has read, and that strand's index.
+    fn first_read(&self) -> Option<(&str, usize)> {
+        self.first(self.strands.iter().zip(0..).filter_map(|(one, index)| Some((sort_key(one.ready.front()?), index))))
+    }
+
+    /// The strands that could still bring the next item.
+    fn in_the_way(&self) -> Vec<usize> {
+        let Reading { forward, .. } = self.reading;
+        let unread = self.strands.iter().zip(0..).filter_map(|(one, index)| Some((one.unread_from(forward)?, index)));
+        let Some((reached, _)) = self.first_read().or(self.first(unread.clone())) else { return Vec::new() };
+        unread.filter(|(from, _)| !self.reading.comes_before(reached, from)).map(|(_, index)| index).collect()
+    }
+
+    async fn fill(&mut self) -> Result<()> {
+        while self.ready.is_empty() && self.has_more() {
+            let (table, reading, size, in_the_way) = (self.table, &self.reading, self.size, self.in_the_way());
+            // A little more than its part, so that one round is nearly always enough.
+            let share = size.min(size * 5 / 4 / usize::from(SHARDS) + 4);
+            let strands = self.strands.iter_mut().enumerate().filter(|(index, _)| in_the_way.contains(index));
+            let wanted = if in_the_way == [0] { size } else { share };
+            try_join_all(strands.map(|(_, strand)| strand.read(table, reading, wanted)).collect::<Vec<_>>()).await?;
+            while self.ready.len() < size
+                && self.in_the_way().is_empty()
+                && let Some((_, index)) = self.first_read()
+            {
+                self.ready.extend(self.strands[index].ready.pop_front());
+            }
+        }
+        Ok(())
+    }
+
+    /// The next page, which is empty only at the end.
+    pub(super) async fn raw_page(&mut self) -> Result<Vec<Attributes>> {
+        self.fill().await?;
+        Ok(self.ready.drain(..).collect())
+    }
+}
+
+impl<T: Item> Walk<'_, T> {
+    pub async fn next(&mut self) -> Result<Option<Stored<T>>> {
+        self.fill().await?;
+        self.ready.pop_front().map(decode).transpose()
+    }
+
+    /// The next page, which is empty only at the end.
+    pub async fn page(&mut self) -> Result<Vec<Stored<T>>> {
+        self.page_of_results().await?.into_iter().collect()
+    }
+
+    /// The same, in which an item that cannot be read fails alone.
+    pub async fn page_of_results(&mut self) -> Result<Vec<Result<Stored<T>>>> {
+        Ok(self.raw_page().await?.into_iter().map(decode).collect())
+    }
+
+    /// The same without those that cannot be read, so that one of them does not stop a job over many.
+    pub(super) async fn readable_page(&mut self) -> Result<Vec<Stored<T>>> {
+        Ok(self.raw_page().await?.into_iter().filter_map(decode_or_log).collect())
+    }
+
+    /// Up to `most` further items.
+    pub async fn take(&mut self, most: usize) -> Result<Vec<Stored<T>>> {
+        let mut items = Vec::new();
+        while items.len() < most
+            && let Some(item) = self.next().await?
+        {
+            items.push(item);
+        }
+        Ok(items)
+    }
+}

@@ -1,0 +1,38 @@
+//! In an upgrade, nothing of format 3 is written until the release's functions are surely gone.
+//! `tests/overlap/run` runs those functions too.
+
+use surehook_tests::*;
+
+#[tokio::test]
+async fn an_upgraded_table_gets_format_3_after_fifteen_minutes_of_sweeps() {
+    let mut setup = Setup::on_fixture("format-1");
+    setup.options.overlaps = true;
+    let world = setup.start().await;
+    world.put("/v1/accounts/globex", json!({"policy": {"retryDelays": [86_400]}})).await.expect(201);
+    let _hook = world.for_account("globex").subscribe(Answer::body(502, &error_page("it"))).await;
+    let mut kinds_after = Vec::new();
+    for round in 0..4 {
+        world.publish_many("globex", &format!("e{round}"), 30).await;
+        world.settle().await;
+        kinds_after.push(["lines", "logs", "answers"].map(|attribute| !world.items_with(attribute).is_empty()));
+        world.advance(minutes(5)).await;
+        world.advance(seconds(if round == 2 { 10 } else { 0 })).await;
+        if round == 1 {
+            let later = world.items_with("pk").into_iter().filter(|item| item["v"]["N"] == "3");
+            assert_eq!(Vec::from_iter(later.map(|item| item["sk"]["S"].clone())), ["overlap#3"]);
+        }
+    }
+    assert_eq!(kinds_after, [[false; 3], [false; 3], [false; 3], [true; 3]]);
+}
+
+#[tokio::test]
+async fn a_new_table_has_no_overlap() {
+    let mut setup = Setup::new(&[]);
+    setup.options.overlaps = true;
+    let world = setup.start().await;
+    world.delete("/v1/accounts/acme").await.expect(204);
+    world.settle().await;
+    world.other_account(ACCOUNT).await;
+    world.publish_many(ACCOUNT, "e", 2).await;
+    assert_eq!(world.items_with("lines").len(), 1);
+}
