@@ -15,7 +15,13 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [.ci/run, tests/deploy/run --upgrade, tests/deploy/run --sam-build, tests/packaging/run]
+        command:
+          - .ci/run
+          - tests/deploy/run --upgrade
+          - tests/deploy/run --sam-build
+          - tests/packaging/run
+          - tests/overlap/run
+          - tests/planted/run
     steps:
       - uses: actions/checkout@v4
         with: { fetch-depth: 0 }
