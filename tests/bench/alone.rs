@@ -8,6 +8,7 @@ use futures::future::join_all;
 use surehook_core::signing::{Brand, Credentials};
 use surehook_tests::*;
 
+use crate::dev::Build;
 use crate::load::{Load, Payload, Publishing, percentile};
 use crate::{cost, engine};
 
@@ -21,7 +22,7 @@ pub async fn run() {
         let (mut alone, mut whole, mut cpu) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..RUNS {
             alone.push(database_alone(load, fan_out).await);
-            let measured = cost::measure(load, fan_out, false).await;
+            let measured = cost::measure(Build::Today, load, fan_out, false).await;
             whole.push(measured.arrivals.per_second);
             cpu.push(measured.used.cpu_seconds * 1000.0);
         }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use futures::future::join_all;
 use surehook_tests::*;
 
-use crate::dev::Dev;
+use crate::dev::{Build, Dev, memory};
 use crate::load::{Arrivals, Load, Payload, Publishing};
 use crate::prices::{Used, idle, itemized, total};
 
@@ -15,13 +15,14 @@ pub struct Measured {
     pub used: Used,
     pub database_cpu_seconds: f64,
     pub arrivals: Arrivals,
+    pub peak_megabytes: f64,
 }
 
 /// With `failing`, every tenth delivery fails its first attempt, and its retry is counted too.
-pub async fn measure(load: Load, fan_out: usize, failing: bool) -> Measured {
-    let dev = Dev::start().await;
-    let format = matches!(load.publishing, Publishing::Svix { .. }).then_some("svix");
-    let hooks = join_all((0..fan_out).map(|_| dev.api.hook_with(json!({"format": format})))).await;
+pub async fn measure(build: Build, load: Load, fan_out: usize, failing: bool) -> Measured {
+    let dev = Dev::of(build).await;
+    let fields = if let Publishing::Svix { .. } = load.publishing { json!({"format": "svix"}) } else { json!({}) };
+    let hooks = join_all((0..fan_out).map(|_| dev.api.hook_with(fields.clone()))).await;
     for hook in hooks.iter().filter(|_| failing) {
         let mut seen = HashSet::new();
         hook.script(move |got| {
@@ -32,7 +33,8 @@ pub async fn measure(load: Load, fan_out: usize, failing: bool) -> Measured {
     let (before, cpu_before) = (usage().await, dev.cpu());
     let published = load.publish(&dev.api).await;
     let arrivals = published.arrivals(&hooks.iter().map(|hook| &hook.endpoint).collect::<Vec<_>>()).await;
-    dev.api.advance(seconds(if failing { 70 } else { 0 })).await;
+    // Through the retries, and the sweep that reads what a marker stands for.
+    dev.api.advance(minutes(4)).await;
     let (cpu, after, deliveries) = (dev.cpu(), usage().await, (load.events * fan_out) as f64);
 
     let each = |name: &str| (after[name].as_f64().unwrap() - before[name].as_f64().unwrap()) / deliveries;
@@ -48,13 +50,18 @@ pub async fn measure(load: Load, fan_out: usize, failing: bool) -> Measured {
         queue_requests: each("queueRequests"),
         api_invocations,
         sender_invocations: each("invocations") - api_invocations,
-        // Two reads and the send, and three writes for each 25 events.
+        // Reading the account, adding to a marker and the send, and three writes for each 25 events.
         api_rounds: further_rounds + 3.0 + 3.0 * (load.events / published.calls).div_ceil(25) as f64,
         attempts: 1.0 + hooks.iter().map(|hook| hook.count()).sum::<usize>() as f64 / deliveries,
         cpu_seconds: (cpu[0] - cpu_before[0]) / deliveries,
         stored_bytes: each("storedBytes") + 100.0 * each("items"),
     };
-    Measured { used, database_cpu_seconds: (cpu[1] - cpu_before[1]) / deliveries, arrivals }
+    Measured {
+        used,
+        database_cpu_seconds: (cpu[1] - cpu_before[1]) / deliveries,
+        arrivals,
+        peak_megabytes: memory(&dev.process, "VmHWM:"),
+    }
 }
 
 pub async fn run() {
@@ -82,8 +89,8 @@ pub async fn run() {
         };
         for (index, (fan_out, (size, payload), failing)) in rows.enumerate().filter(|(index, _)| is_shown(index)) {
             let load = Load { payload, ..Load::new(publishing, if is_paced { 500 } else { DELIVERIES / fan_out }) };
-            let Measured { used, database_cpu_seconds, arrivals: Arrivals { per_second, p50_ms, p99_ms } } =
-                measure(load, fan_out, failing).await;
+            let Measured { used, database_cpu_seconds, arrivals: Arrivals { per_second, p50_ms, p99_ms }, .. } =
+                measure(Build::Today, load, fan_out, failing).await;
             let (Used { write_units, read_units, queue_requests, .. }, bill) = (&used, used.bill());
             println!(
                 "| {how} | {fan_out} | {size} | {} | {write_units:.2} | {read_units:.2} | {queue_requests:.2} | {:.2} | {:.2} | {per_second:.0} | {p50_ms:.1} | {p99_ms:.1} | {:.2} | {:.2} |",
@@ -99,6 +106,7 @@ pub async fn run() {
         }
     }
     let world = World::new().await;
+    world.settle().await;
     let before = world.usage("readUnits").await;
     world.settle().await;
     println!("\n{}\nidle, a month: {}", bills.join("\n"), itemized(&idle(world.usage("readUnits").await - before)));

@@ -7,8 +7,30 @@ use surehook_tests::*;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
+#[derive(Clone, Copy)]
+pub enum Build {
+    Today,
+    /// e8a2580.
+    Release,
+}
+
+impl Build {
+    pub fn binary(self, name: &str) -> PathBuf {
+        let folder = std::env::var(if let Self::Today = self { "BINARIES" } else { "RELEASE_BINARIES" });
+        Path::new(&folder.expect("start this with tests/bench/run")).join(name)
+    }
+}
+
 pub fn binary(name: &str) -> PathBuf {
-    Path::new(&std::env::var("BINARIES").expect("start this with tests/bench/run")).join(name)
+    Build::Today.binary(name)
+}
+
+/// The CPU seconds so far of each thread, with its name.
+pub fn thread_times(process: &Child) -> impl Iterator<Item = (String, f64)> {
+    std::fs::read_dir(format!("/proc/{}/task", process.id().unwrap())).unwrap().flatten().map(|thread| {
+        let read = |name: &str| std::fs::read_to_string(thread.path().join(name)).unwrap_or_default();
+        (read("comm"), read("schedstat").split(' ').next().and_then(|nanos| nanos.parse().ok()).unwrap_or(0.0) / 1e9)
+    })
 }
 
 /// A line of `/proc/PID/status`, in MB.
@@ -20,40 +42,41 @@ pub fn memory(process: &Child, field: &str) -> f64 {
 pub struct Dev {
     pub api: Client,
     pub process: Child,
+    build: Build,
     data: TempDir,
 }
 
 impl Dev {
     pub async fn start() -> Self {
+        Self::of(Build::Today).await
+    }
+
+    pub async fn of(build: Build) -> Self {
         let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let (api, data) = (
             Client::new(&format!("http://{address}")).with_key(ADMIN_KEY).for_account(ACCOUNT),
             TempDir::new().unwrap(),
         );
-        let dev = Self { process: spawn(&api, data.path()).await, api, data };
+        let dev = Self { process: spawn(build, &api, data.path()).await, api, build, data };
         dev.api.put("/v1/accounts/acme", json!({})).await.expect(201);
         dev
     }
 
     pub async fn kill_and_restart(&mut self) {
         self.process.kill().await.unwrap();
-        self.process = spawn(&self.api, self.data.path()).await;
+        self.process = spawn(self.build, &self.api, self.data.path()).await;
     }
 
     /// The CPU seconds so far of the functions, and of the database's threads.
     pub fn cpu(&self) -> [f64; 2] {
         let mut seconds = [0.0; 2];
-        for thread in std::fs::read_dir(format!("/proc/{}/task", self.process.id().unwrap())).unwrap().flatten() {
-            let read = |name: &str| std::fs::read_to_string(thread.path().join(name)).unwrap_or_default();
-            let nanos = read("schedstat").split(' ').next().and_then(|nanos| nanos.parse().ok()).unwrap_or(0.0);
-            seconds[usize::from(read("comm").starts_with("database"))] += nanos / 1e9;
-        }
+        thread_times(&self.process).for_each(|(name, time)| seconds[usize::from(name.starts_with("database"))] += time);
         seconds
     }
 }
 
-async fn spawn(api: &Client, data: &Path) -> Child {
-    let mut command = Command::new(binary("surehook"));
+async fn spawn(build: Build, api: &Client, data: &Path) -> Child {
+    let mut command = Command::new(build.binary("surehook"));
     command
         .args(["dev", "--admin-key", ADMIN_KEY, "--listen", api.url.trim_start_matches("http://"), "--data"])
         .arg(data);

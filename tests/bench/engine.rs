@@ -15,6 +15,7 @@ pub fn call(engine: &Database, operation: &str, body: &str) -> String {
         "BatchExecuteStatement" => call!(batch_execute_statement),
         "Query" => call!(query),
         "PutItem" => call!(put_item),
+        "UpdateItem" => call!(update_item),
         other => panic!("delivering does not call {other}"),
     }
 }

@@ -1,35 +1,24 @@
 //! The sender's own binary, under stand-ins for Lambda's runtime API and for AWS.
 
 use std::process::Stdio;
-use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use axum::Router;
-use axum::extract::DefaultBodyLimit;
 use axum::http::HeaderMap;
-use axum::routing::{get, post};
+use axum::routing::post;
 use surehook_tests::*;
-use tokio::net::TcpListener;
-use tokio::process::{Child, Command};
-use tokio::sync::mpsc::unbounded_channel;
+use tokio::process::Command;
 
-use crate::dev::{binary, memory};
+use crate::dev::{Build, binary, memory, thread_times};
 use crate::engine;
 use crate::load::{Load, Payload, Publishing, percentile};
+use crate::runtime::Runtime;
 
 pub async fn run() {
     let world = World::new().await;
     let (hook, data) = (world.subscribe(200).await, &world.setup.options.data);
     world.pause_sender(true);
     Load { payload: Payload::Bytes(256 * 1024), ..Load::new(Publishing::Singly, 10) }.publish(&world).await;
-    let batch = Arc::new(Mutex::new(Some(json!(sqs_event(&world.purge_queues())).to_string())));
-
-    let (ready, mut readies) = unbounded_channel();
-    let next = async move || {
-        ready.send(Instant::now()).unwrap();
-        let Some(batch) = batch.lock().unwrap().take() else { return std::future::pending().await };
-        ([("lambda-runtime-aws-request-id", "1"), ("lambda-runtime-deadline-ms", "99999999999999")], batch)
-    };
     let keys: Value = serde_json::from_slice(&std::fs::read(data.join("keys.json")).unwrap()).unwrap();
     let table = engine::open(&data.join("table.sqlite"));
     let aws = async move |headers: HeaderMap, body: String| match headers["x-amz-target"]
@@ -42,25 +31,17 @@ pub async fn run() {
         "GetSecretValue" => json!({"SecretString": keys["encryptionKey"]}).to_string(),
         operation => engine::call(&table, operation, &body),
     };
-    let app = Router::new()
-        .route("/2018-06-01/runtime/invocation/next", get(next))
-        .route("/", post(aws))
-        .fallback(async || "");
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    tokio::spawn(axum::serve(listener, app.layer(DefaultBodyLimit::disable())).into_future());
+    let mut runtime = Runtime::start(&world.purge_queues(), Router::new().route("/", post(aws))).await;
 
-    let mut is_ready =
-        async || tokio::time::timeout(seconds(30), readies.recv()).await.expect("the sender asks for work").unwrap();
     let log = data.join("sender.log");
-    let sender = start(&address, std::fs::File::create(&log).unwrap().into());
-    is_ready().await;
-    is_ready().await;
+    let sender = runtime.sender(Build::Today).stdout(std::fs::File::create(&log).unwrap()).spawn().unwrap();
+    runtime.is_asked().await;
+    runtime.is_asked().await;
     assert_eq!(hook.log_of("delivered").await.len(), 10);
     let mut start_ms = Vec::new();
     for _ in 0..11 {
-        let (began, _sender) = (Instant::now(), start(&address, Stdio::null()));
-        start_ms.push((is_ready().await - began).as_secs_f64() * 1000.0);
+        let (began, _sender) = (Instant::now(), runtime.sender(Build::Today).stdout(Stdio::null()).spawn().unwrap());
+        start_ms.push((runtime.is_asked().await - began).as_secs_f64() * 1000.0);
     }
     let zip = data.join("sender.zip");
     assert!(
@@ -83,30 +64,31 @@ pub async fn run() {
     println!("it logs {} B an attempt, and {} B of metrics for ten", bytes("delivery"), bytes("_aws"));
 }
 
-fn start(address: &str, log: Stdio) -> Child {
-    let url = format!("http://{address}");
-    let environment = [
-        ("AWS_LAMBDA_RUNTIME_API", address),
-        ("AWS_LAMBDA_FUNCTION_NAME", "sender"),
-        ("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "128"),
-        ("AWS_LAMBDA_FUNCTION_VERSION", "1"),
-        ("AWS_ENDPOINT_URL", &url),
-        ("AWS_REGION", "us-east-1"),
-        ("AWS_ACCESS_KEY_ID", "test"),
-        ("AWS_SECRET_ACCESS_KEY", "test"),
-        ("AWS_EC2_METADATA_DISABLED", "true"),
-        ("SUREHOOK_STACK", "bench"),
-        ("SUREHOOK_TABLE", "surehook"),
-        ("SUREHOOK_QUEUE_URL", &url),
-        ("SUREHOOK_RETRY_QUEUE_URL", &url),
-        ("SUREHOOK_ENCRYPTION_KEY_SECRET", "key"),
-        ("SUREHOOK_ALLOW_LOOPBACK", "true"),
-    ];
-    Command::new(binary("surehook-sender"))
-        .env_clear()
-        .envs(environment)
-        .stdout(log)
-        .kill_on_drop(true)
-        .spawn()
-        .unwrap()
+/// The first request is the read of what a message names. The answer is that none of it is there.
+pub async fn cold_start() {
+    let world = World::new().await;
+    world.subscribe(200).await;
+    world.pause_sender(true);
+    world.publish("order.paid").await;
+    let (messages, roots) = (world.purge_queues(), world.setup.options.data.join("roots.pem"));
+    // The SDK reads the system's roots, on Lambda too.
+    let usual = std::fs::read_to_string("/etc/ssl/certs/ca-certificates.crt").expect("the system's roots are there");
+    std::fs::write(&roots, usual + &Authority::trusted().pem()).unwrap();
+    let aws = Endpoint::over_tls(Answer::body(200, "{}"), Authority::trusted().issue("127.0.0.1", 2099)).await;
+
+    let mut milliseconds = [Vec::new(), Vec::new()];
+    for _ in 0..21 {
+        for (build, milliseconds) in [Build::Release, Build::Today].into_iter().zip(&mut milliseconds) {
+            let mut runtime = Runtime::start(&messages, Router::new()).await;
+            let mut command = runtime.sender(build);
+            command.env("AWS_ENDPOINT_URL", format!("https://127.0.0.1:{}", aws.port)).env("SSL_CERT_FILE", &roots);
+            let sender = command.stdout(Stdio::null()).spawn().unwrap();
+            runtime.is_asked().await;
+            runtime.is_asked().await;
+            assert!(aws.take().iter().any(|request| request.header("x-amz-target").ends_with("BatchGetItem")));
+            milliseconds.push(1000.0 * thread_times(&sender).map(|(_, seconds)| seconds).sum::<f64>());
+        }
+    }
+    let [release, today] = milliseconds.map(|mut runs| percentile(&mut runs, 0.5));
+    println!("CPU from a sender's start through its first TLS request: e8a2580 {release:.1} ms, today {today:.1} ms");
 }

@@ -15,7 +15,10 @@ mod outages;
 mod pages;
 mod prices;
 mod receiving;
+mod release;
+mod runtime;
 mod svix;
+mod units;
 
 use std::process::ExitCode;
 
@@ -23,8 +26,23 @@ use std::process::ExitCode;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const PERFORMANCE: [&str; 11] =
-    ["cost", "alone", "growth", "lambda", "filters", "trim", "receive", "import", "lists", "schemas", "pages"];
+const PERFORMANCE: [&str; 15] = [
+    "units",
+    "partitions",
+    "release",
+    "start",
+    "cost",
+    "alone",
+    "growth",
+    "lambda",
+    "filters",
+    "trim",
+    "receive",
+    "import",
+    "lists",
+    "schemas",
+    "pages",
+];
 const GUARANTEES: [&str; 9] = ["simulate", "kill", "hang", "backlog", "rate", "turns", "feeds", "slow", "steer"];
 
 fn main() -> ExitCode {
@@ -39,6 +57,10 @@ fn main() -> ExitCode {
     for part in parts {
         println!("\n## {part}\n");
         match part {
+            "units" => runtime.block_on(units::units()),
+            "partitions" => runtime.block_on(units::partitions()),
+            "release" => runtime.block_on(release::run()),
+            "start" => runtime.block_on(lambda::cold_start()),
             "cost" => runtime.block_on(cost::run()),
             "alone" => runtime.block_on(alone::run()),
             "growth" => runtime.block_on(growth::run()),
@@ -54,7 +76,7 @@ fn main() -> ExitCode {
             "slow" => runtime.block_on(outages::slow()),
             "receive" => runtime.block_on(receiving::cost()),
             "feeds" => runtime.block_on(receiving::feeds()),
-            "simulate" => simulate(),
+            "simulate" => surehook_tests::simulation::simulate_named(None, "0..1000"),
             "kill" => runtime.block_on(outages::kill()),
             "hang" => runtime.block_on(outages::hang()),
             "backlog" => runtime.block_on(outages::backlog()),
@@ -66,12 +88,4 @@ fn main() -> ExitCode {
         }
     }
     ExitCode::SUCCESS
-}
-
-fn simulate() {
-    let seeds = std::env::var("SEEDS").unwrap_or("0..1000".into());
-    let range = seeds.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
-    let failed = surehook_tests::simulation::simulate(range.expect("SEEDS is a range, such as 7..8"));
-    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
-    println!("the seeds {seeds} passed");
 }
