@@ -59,8 +59,8 @@ impl Story {
         let rate = std::mem::take(&mut self.chaos.state().rate);
         self.chaos.state().ledger.excuse(None);
         self.world.setup.options.settings.notice_account = has_notices.then(|| super::on_call::OPS.parse().unwrap());
-        self.world = self.world.restart().await;
         self.chaos.state().ledger.steered.begin_notices();
+        self.world = self.world.restart().await;
         self.on_call = OnCall::new(&self.world, has_notices).await;
         while !self.world.local.sender.services.table.is_overlap_over(self.world.now()).await.unwrap() {
             self.world.advance(minutes(5)).await;
