@@ -17,7 +17,7 @@ use crate::{Caller, Failure, Result};
 /// A page ends after looking at this many items, however few of them passed its filters.
 pub(crate) const MAX_EXAMINED: usize = 2000;
 /// How many of an event's latest replays are looked at, for one that arrived.
-const LATEST_REPLAYS: usize = 10;
+pub(crate) const LATEST_REPLAYS: usize = 10;
 
 #[derive(Default)]
 pub struct LogQuery {

@@ -10,13 +10,12 @@ use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 use surehook_store::table::{Stored, Stretch};
 
-use crate::log::MAX_EXAMINED;
+use crate::log::{LATEST_REPLAYS, MAX_EXAMINED};
 use crate::redeliver::Latest;
 use crate::{Caller, Result};
 
 /// How many of a subscription's newest rows tell its condition.
 const TELLING_ROWS: usize = 20;
-const LATEST_REPLAYS: usize = 10;
 
 /// How the deliveries stand that a replay has made.
 #[derive(Default)]
