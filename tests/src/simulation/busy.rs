@@ -53,6 +53,9 @@ impl Probe {
         let publish = move |kind: &str| world.post("/v1/events", json!({"account": BUSY, "type": kind, "data": {}}));
         async move {
             let editor = editor.for_account(BUSY);
+            // So that the racing one finds the subscriptions remembered, and the account's copy to be renewed.
+            publish("other").await;
+            world.put(&format!("/v1/accounts/{BUSY}"), json!({"name": kind})).await;
             let (_, changed) = tokio::join!(publish("other"), editor.patch(&self.0.path, json!({"events": [kind]})));
             let published = publish(&kind).await;
             if changed.status == 200 && published.status == 202 {
@@ -68,7 +71,7 @@ impl Probe {
     }
 }
 
-fn id_of(row: &Value) -> DeliveryId {
+pub fn id_of(row: &Value) -> DeliveryId {
     text(&row["id"]["S"]).parse().unwrap()
 }
 

@@ -8,6 +8,7 @@ use surehook_core::ids::Seq;
 use surehook_local::Call;
 
 use super::duplicates::{Duplicates, Identity};
+use super::markers::Markers;
 use super::on_call::OPS;
 use super::steered::{Steered, number};
 use crate::calls::{item_of, place};
@@ -21,6 +22,7 @@ pub struct Ledger {
     accepted: HashSet<String>,
     /// For each delivery and wake number: the fewest messages that led to one for it, itself included.
     chains: HashMap<(String, u64), u32>,
+    markers: Markers,
     pub duplicates: Duplicates,
     pub steered: Steered,
     pub breaches: Vec<String>,
@@ -49,6 +51,7 @@ impl Ledger {
         {
             self.delivered.extend(self.rows.remove(&place(key)).filter(|row| !row.is_failed && row.next_at.is_none()));
         }
+        self.markers.written(request);
         let item = &item_of(request);
         let in_transaction = request["TransactItems"].as_array().into_iter().flatten().map(|step| &step["Put"]["Item"]);
         in_transaction.chain([item]).for_each(|item| self.steered.written(item));
@@ -69,6 +72,9 @@ impl Ledger {
         let old = self.rows.remove(&place(item));
         if old.is_none() && wake > 0 {
             return self.breaches.push(format!("a row that was gone came back: {}", item["sk"]));
+        }
+        if old.is_none() && next_at.is_some() && !self.markers.can_be_rescued(item) {
+            self.breaches.push(format!("a row has neither an entry nor a marker: {}", item["sk"]));
         }
         let identity = old.as_ref().map_or_else(|| Identity::of(item), |old| old.identity.clone());
         let is_failed = item["state"]["M"]["failed"].is_object();

@@ -8,6 +8,7 @@ mod chaos;
 mod duplicates;
 mod imports;
 mod ledger;
+mod markers;
 mod on_call;
 mod owner;
 mod stalls;

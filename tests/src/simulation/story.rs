@@ -142,8 +142,8 @@ impl Story {
 
     pub async fn tell(mut self) -> Self {
         for round in 0..ROUNDS {
-            if let Some(account) = [BUSY, BUSY, TRIMMED, LEAVING].get(self.random.random_range(0..8)) {
-                self.world.count_as_busy(account).await;
+            if self.random.random_bool(0.25) {
+                self.world.count_as_busy(BUSY).await;
             }
             if !self.is_calm && self.random.random_bool(0.1) {
                 self.publish_stalled().await;
@@ -179,9 +179,19 @@ impl Story {
     }
 
     async fn publish_stalled(&mut self) {
-        let events = self.next_batch(BUSY, Stall::TAG);
-        let outcomes = Mutex::new(&mut self.outcomes);
-        self.chaos.stall.during(publish(&self.world, events, &outcomes), self.world.advance(minutes(4))).await;
+        // Its marker falls due meanwhile. Or else it has none, and the next minute's names its log.
+        let outlasts_its_marker = self.random.random_bool(0.6);
+        let mut events = self.next_batch(BUSY, if outlasts_its_marker { Stall::TAG } else { Stall::EARLY_TAG });
+        events.truncate(if outlasts_its_marker { usize::MAX } else { 1 });
+        let overtaking = (!outlasts_its_marker).then(|| self.next_batch(BUSY, "e"));
+        let (world, outcomes) = (&self.world, Mutex::new(&mut self.outcomes));
+        let meanwhile = async {
+            world.advance(minutes(if outlasts_its_marker { 4 } else { 1 })).await;
+            OptionFuture::from(overtaking.map(|events| publish(world, events, &outcomes))).await
+        };
+        // Or its messages would hide a row that nothing else leads to.
+        world.pause_sender(true);
+        self.chaos.stall.during(publish(world, events, &outcomes), meanwhile).await;
         self.judge_markers();
     }
 
@@ -208,6 +218,9 @@ impl Story {
     /// All that it starts races, with the attempts under way too.
     async fn round(&mut self, round: usize) {
         let calls = self.next_calls();
+        if let Some(batch) = calls.iter().find(|events| events.len() > 1).filter(|_| self.random.random()) {
+            self.world.count_as_busy(batch[0].account).await;
+        }
         let webhook = self.random.random_bool(0.5).then_some(self.serial / 2);
 
         let Self {

@@ -29,6 +29,7 @@ impl Story {
 
         let surviving =
             || subscribers.iter().filter(|subscriber| !subscriber.is_deleted && subscriber.account != LEAVING);
+        let mut replays = Vec::new();
         for subscriber in surviving() {
             for event in self.never_taken_by(subscriber) {
                 assert_ne!(subscriber.account, BRIEF, "{} was lost", event.id);
@@ -47,12 +48,18 @@ impl Story {
             }
             *subscriber.failure_rate.lock().unwrap() = 0.0;
             subscriber.hook.set_active(true).await;
-            subscriber.hook.start_replay(json!({})).await;
+            replays.push(subscriber.hook.start_replay(json!({})).await);
         }
         world.advance(hours(1)).await;
-        for subscriber in surviving() {
+        for (subscriber, replay) in surviving().zip(replays) {
             let left: Vec<_> = self.never_taken_by(subscriber).iter().map(|event| &event.id).collect();
-            assert!(left.is_empty(), "a replay for {} did not bring {left:?}", subscriber.account);
+            let Subscriber { account, hook, .. } = subscriber;
+            assert!(
+                left.is_empty(),
+                "a replay for {account} did not bring {left:?}: {} {}",
+                hook.fetch().await,
+                hook.api.get(&replay).await.text
+            );
         }
 
         for subscriber in subscribers {

@@ -1,0 +1,32 @@
+//! Watches that no row stays out of the due index unless a marker for it was stored first.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+use surehook_core::ids::{DeliveryId, Tenant};
+use surehook_core::marker::Marker;
+
+use super::busy::id_of;
+use super::steered::number;
+use crate::text;
+
+/// Each log that has been on a marker: with the start of that minute, and whether all its shards were meant.
+#[derive(Default)]
+pub struct Markers(HashSet<(String, u64, bool)>);
+
+impl Markers {
+    /// Takes any request that was carried out.
+    pub fn written(&mut self, request: &Value) {
+        let values = &request["ExpressionAttributeValues"];
+        let Some((since, logs)) = number(&values[":since"]).zip(values[":logs"]["SS"].as_array()) else { return };
+        self.0.extend(logs.iter().map(|log| (text(log).to_owned(), since, values[":isSpread"].is_object())));
+    }
+
+    /// False for a new row that would be lost with its message.
+    pub fn can_be_rescued(&self, row: &Value) -> bool {
+        let (tenant, id): (Tenant, DeliveryId) = (text(&row["tenant"]["S"]).parse().unwrap(), id_of(row));
+        let since = Marker::of_row(&tenant, &id).since.millis();
+        let was_marked = |is_spread| self.0.contains(&(id.subscription.as_str().to_owned(), since, is_spread));
+        row["due"].is_object() || was_marked(true) || was_marked(id.seq.is_spread())
+    }
+}
