@@ -1,7 +1,7 @@
 //! The faults of AWS, and of functions that die.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use surehook_local::{Call, Fault, Interference};
 use tokio::task::Id;
 
+use super::journal::Journal;
 use super::ledger::Ledger;
 use super::stalls::Stall;
 
@@ -29,17 +30,19 @@ pub struct State {
     /// The last first page of each shard of the due index.
     index_pages: HashMap<String, String>,
     pub ledger: Ledger,
+    pub journal: Journal,
 }
 
 impl Chaos {
     pub fn new(seed: u64) -> Self {
-        let (random, ledger) = (StdRng::seed_from_u64(seed), Ledger::default());
-        let state = State { random, rate: 0.0, dead: HashMap::new(), index_pages: HashMap::new(), ledger };
+        let (dead, index_pages, ledger, journal) = Default::default();
+        let state = State { random: StdRng::seed_from_u64(seed), rate: 0.0, dead, index_pages, ledger, journal };
         Self { state: Mutex::new(state), stall: Stall::default() }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap()
+        // The journal is read after a panic.
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -110,8 +113,11 @@ impl Interference for Chaos {
         let (fault, is_slow) = {
             let mut state = self.state();
             let fault = state.fault(call);
-            if fault.is_some_and(|fault| explains_a_duplicate(call, fault)) {
-                state.ledger.excuse(Some(call.body));
+            if let Some(fault) = fault {
+                state.journal.note(call, &format!("fault: {fault:?}"));
+                if explains_a_duplicate(call, fault) {
+                    state.ledger.excuse(Some(call.body));
+                }
             }
             (fault, state.strikes(3.0))
         };
@@ -133,6 +139,9 @@ impl Interference for Chaos {
         let mut state = self.state();
         // Here, since `before` is not asked about the messages that a restart puts back.
         state.ledger.sending(call);
+        if call.operation == "SendMessageBatch" {
+            state.journal.note(call, "");
+        }
         state
             .strikes(if call.operation == "SendMessageBatch" { 1.0 } else { 4.0 })
             .then(|| state.random.random_range(0..10))
@@ -142,5 +151,6 @@ impl Interference for Chaos {
         let (mut state, request) = (self.state(), serde_json::from_str(call.body).unwrap());
         state.ledger.written(call, &request);
         state.spoil(call, &request, reply);
+        state.journal.note(call, reply);
     }
 }

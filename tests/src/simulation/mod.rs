@@ -7,6 +7,7 @@ mod busy;
 mod chaos;
 mod duplicates;
 mod imports;
+mod journal;
 mod ledger;
 mod markers;
 mod on_call;
@@ -20,8 +21,9 @@ mod verdict;
 mod webhooks;
 
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
+use chaos::Chaos;
 use story::Story;
 pub use upgrade::{Release, StartRelease};
 
@@ -41,11 +43,15 @@ pub fn simulate_after(release: Option<StartRelease>, seeds: Range<u64>) -> Vec<u
             scope.spawn(|| {
                 while let Some(seed) = next() {
                     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+                    let chaos = Arc::new(Chaos::new(seed));
+                    let its_own = chaos.clone();
                     let run = move || {
-                        runtime().block_on(async { Story::begin(seed, release).await.tell().await.judge().await })
+                        runtime()
+                            .block_on(async { Story::begin(seed, its_own, release).await.tell().await.judge().await })
                     };
                     if std::thread::Builder::new().name(format!("seed {seed}")).spawn(run).unwrap().join().is_err() {
                         failed.lock().unwrap().push(seed);
+                        eprintln!("the calls of seed {seed} are in {}", chaos.state().journal.save(seed).display());
                     }
                 }
             });

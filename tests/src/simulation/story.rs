@@ -77,8 +77,8 @@ pub struct Outcomes {
 }
 
 impl Story {
-    pub async fn begin(seed: u64, release: Option<StartRelease>) -> Self {
-        let (mut random, chaos) = (StdRng::seed_from_u64(seed), Arc::new(Chaos::new(seed)));
+    pub async fn begin(seed: u64, chaos: Arc<Chaos>, release: Option<StartRelease>) -> Self {
+        let mut random = StdRng::seed_from_u64(seed);
         let has_notices = seed % 3 != 2;
         let begins_with_notices = has_notices && release.is_none();
         let setup = Setup::new(&[("SUREHOOK_NOTICE_ACCOUNT", if begins_with_notices { OPS } else { "" })]);
