@@ -1,6 +1,7 @@
 //! In an upgrade, nothing of format 3 is written until the release's functions are surely gone.
 //! `tests/overlap/run` runs those functions too.
 
+use surehook_local::Fault;
 use surehook_tests::*;
 
 #[tokio::test]
@@ -35,4 +36,32 @@ async fn a_new_table_has_no_overlap() {
     world.other_account(ACCOUNT).await;
     world.publish_many(ACCOUNT, "e", 2).await;
     assert_eq!(world.items_with("lines").len(), 1);
+}
+
+#[tokio::test]
+async fn a_row_that_the_release_wrote_late_is_trimmed_once_the_overlap_is_over() {
+    let mut setup = Setup::new(&[]);
+    setup.options.overlaps = true;
+    let world = setup.start().await;
+    world.set_policy(json!({"keepFinished": 1})).await;
+    let (hook, event) = (world.subscribe(200).await, json!({"account": ACCOUNT, "type": "a", "data": 1}));
+    let early = surehook_core::ids::Seq::first_at(world.now()).to_string();
+    // This has the log counted while it is empty.
+    world.faults.set(|call| (call.function == "api" && call.body.contains("\"L#")).then_some(Fault::Before));
+    world.post("/v1/events", event.clone()).await.expect(503);
+    world.faults.clear();
+    for _ in 0..5 {
+        world.advance(minutes(5)).await;
+    }
+
+    // The release asks for no new count when it puts a row where the trim has stopped looking.
+    world.publish_many(ACCOUNT, "e", 1).await;
+    eventually("it arrives", async || hook.log_of("delivered").await.len() == 1).await;
+    world.rewrite_items("wake", |row| {
+        row["id"]["S"] = text(&row["id"]["S"]).replace(text(&row["sk"]["S"]), &early).into();
+        row["sk"]["S"] = early.clone().into();
+    });
+    assert_eq!(hook.log().await.len(), 2);
+    world.advance(minutes(5)).await;
+    assert_eq!(hook.log().await.len(), 1);
 }

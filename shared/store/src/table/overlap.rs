@@ -49,7 +49,7 @@ impl Table {
 
     /// For the sweeper, whose runs end it. A table without accounts has none.
     pub async fn count_down_overlap(&self, now: Time) -> Result<()> {
-        if matches!(self.seen_of_overlap(), Seen::Over) {
+        if self.has_seen_overlap_end() {
             return Ok(());
         }
         let overlap = match self.get::<Overlap>(&overlap_key()).await? {
@@ -70,6 +70,10 @@ impl Table {
             self.see_overlap(true, now);
         }
         Ok(())
+    }
+
+    pub(super) fn has_seen_overlap_end(&self) -> bool {
+        matches!(self.seen_of_overlap(), Seen::Over)
     }
 
     fn seen_of_overlap(&self) -> Seen {
