@@ -207,7 +207,7 @@ impl Caller {
         Ok(self.services.table.announce_account(&self.account, self.services.now()).await?)
     }
 
-    async fn announce(&self) -> Result<()> {
+    pub(crate) async fn announce(&self) -> Result<()> {
         let Self { services, account, .. } = self;
         Ok(services.table.announce_subscriptions(&account.id, &account.tenant, services.now()).await?)
     }

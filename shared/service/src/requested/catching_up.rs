@@ -81,6 +81,10 @@ impl Caller {
             return Ok(started.into_inner());
         }
         let subscription = require_active(self.subscription(id).await?)?;
+        if !dry_run {
+            // The call that turned it on may have died before it told publishers. They would add to what is owed.
+            self.announce().await?;
+        }
         let replay = Replay { dry_run, ..self.replay_of(&subscription, what).await? };
         // First, or this could undo what a quick job has noted.
         if replay.owed.is_some() && !dry_run {
