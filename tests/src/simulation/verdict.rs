@@ -23,6 +23,7 @@ impl Story {
         self.lift_holds().await;
         super::imports::judge(world).await;
         world.advance(hours(6)).await;
+        self.finish_jobs().await;
         assert_eq!(chaos.state().ledger.pending(), 0, "deliveries stayed pending");
         self.svix.judge(world, &self.on_call).await;
         self.owner.judge(world, &self.on_call).await;
@@ -51,6 +52,7 @@ impl Story {
             replays.push(subscriber.hook.start_replay(json!({})).await);
         }
         world.advance(hours(1)).await;
+        self.finish_jobs().await;
         for (subscriber, replay) in surviving().zip(replays) {
             let left: Vec<_> = self.never_taken_by(subscriber).iter().map(|event| &event.id).collect();
             let Subscriber { account, hook, .. } = subscriber;
@@ -81,6 +83,19 @@ impl Story {
         let woken_twice = state.ledger.first_messages.iter().find(|(_, sent)| **sent > 1 && self.is_calm);
         assert_eq!(woken_twice, None, "two calls completed one publish");
         assert_eq!((&state.ledger.breaches, state.ledger.pending()), (&Vec::new(), 0));
+    }
+
+    /// A replay into the log of [`TRIMMED`] can wait a quarter of an hour for each three events.
+    async fn finish_jobs(&self) {
+        let mut had_job = false;
+        for _ in 0..48 {
+            let has_job = self.world.items_with("due").iter().any(|item| item["due"]["S"] == "jobs");
+            // The hour after the last is for its deliveries.
+            if !std::mem::replace(&mut had_job, has_job) && !has_job {
+                return;
+            }
+            self.world.advance(hours(1)).await;
+        }
     }
 
     async fn judge_the_sweepers_work(&self) {
