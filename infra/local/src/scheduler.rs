@@ -133,12 +133,10 @@ impl Scheduler {
         let (mut poll_at, mut poll_gap) = (self.services.now() + POLL_INTERVAL, POLL_INTERVAL);
         loop {
             self.settle().await;
-            let sweep_at = self.database.next_due(self.shards()).await?.map(|due| due.max(last.sweep + SWEEP_INTERVAL));
             let polls = self.receiving.has_sources.then_some(poll_at).filter(|at| *at < target);
-            let messages_at = self.queues.iter().filter_map(|queue| queue.next_visible());
-            let Some(next) = messages_at.chain(sweep_at).chain(polls).min().filter(|next| *next <= target) else {
-                break;
-            };
+            let other = self.queues.iter().filter_map(|queue| queue.next_visible()).chain(polls).min();
+            let sweep_at = self.sweep_by(other.map_or(target, |other| other.min(target)), &last).await?;
+            let Some(next) = sweep_at.or(other).filter(|next| *next <= target) else { break };
             self.clock.jump_to(next);
             if sweep_at == Some(next) {
                 // A message that is due comes before its own rescue.
@@ -164,6 +162,13 @@ impl Scheduler {
         }
         self.expire(&mut last).await?;
         Ok(self.services.now())
+    }
+
+    /// When the next sweep with work to do is, if that is no later than `until`.
+    async fn sweep_by(&self, until: Time, last: &Last) -> Result<Option<Time>> {
+        let earliest = last.sweep + SWEEP_INTERVAL;
+        let due = if earliest <= until { self.database.next_due(self.shards()).await? } else { None };
+        Ok(due.map(|due| due.max(earliest)).filter(|at| *at <= until))
     }
 
     /// Those that a sweep reads.
