@@ -210,17 +210,23 @@ async fn a_subscription_that_the_release_turned_off_is_owed_its_events() {
 
 #[tokio::test]
 async fn no_event_is_missed_after_a_resend_though_the_call_that_turned_it_on_died() {
-    let (world, hook, browser) = shop(json!({}), 200).await;
-    hook.set_active(false).await;
-    let missed = world.publish_many(ACCOUNT, "missed", 1).await;
-    // Publishers go on remembering it as paused.
-    world.faults.kill("api", 1, Fault::Before);
-    world.patch(&hook.path, json!({"active": true})).await.expect(503);
-    world.faults.clear();
+    for is_by_api in [false, true] {
+        let (world, hook, browser) = shop(json!({}), 200).await;
+        hook.set_active(false).await;
+        let missed = world.publish_many(ACCOUNT, "missed", 1).await;
+        // Publishers go on remembering it as paused.
+        world.faults.kill("api", 1, Fault::Before);
+        world.patch(&hook.path, json!({"active": true})).await.expect(503);
+        world.faults.clear();
 
-    browser.press(&browser.get(SHOP).await, RESEND, &[]).await;
-    world.advance(seconds(5)).await;
-    let next = world.publish_many(ACCOUNT, "next", 1).await;
-    world.advance(minutes(1)).await;
-    assert_eq!(hook.take_ids(), [missed, next].concat());
+        if is_by_api {
+            hook.start_replay(json!({})).await;
+        } else {
+            browser.press(&browser.get(SHOP).await, RESEND, &[]).await;
+        }
+        world.advance(seconds(5)).await;
+        let next = world.publish_many(ACCOUNT, "next", 1).await;
+        world.advance(minutes(1)).await;
+        assert_eq!(hook.take_ids(), [missed, next].concat(), "by the API: {is_by_api}");
+    }
 }

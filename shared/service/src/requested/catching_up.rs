@@ -12,7 +12,6 @@ use surehook_store::table::Stored;
 
 use crate::jobs::{Destination, Worker};
 use crate::log::MAX_EXAMINED;
-use crate::replay::require_active;
 use crate::{Caller, Failure, Result};
 
 /// Of 100 events each.
@@ -80,11 +79,7 @@ impl Caller {
         if let Some(started) = self.services.table.replay(&self.account.tenant, &self.services.new_ids().seq).await? {
             return Ok(started.into_inner());
         }
-        let subscription = require_active(self.subscription(id).await?)?;
-        if !dry_run {
-            // The call that turned it on may have died before it told publishers. They would add to what is owed.
-            self.announce().await?;
-        }
+        let subscription = self.ready_for_replay(id).await?;
         let replay = Replay { dry_run, ..self.replay_of(&subscription, what).await? };
         // First, or this could undo what a quick job has noted.
         if replay.owed.is_some() && !dry_run {

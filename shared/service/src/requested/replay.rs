@@ -64,10 +64,21 @@ impl Caller {
         new: NewReplay,
         resending: Option<Resending>,
     ) -> Result<Replay> {
+        let subscription = self.ready_for_replay(id).await;
         let (seq, dry_run) = (self.services.new_ids().seq, new.dry_run.unwrap_or(false));
-        let selection = new.selection(seq.time())?;
-        let subscription = require_active(self.subscription(id).await?)?;
+        // A fault in the request is named before one of the subscription.
+        let (selection, subscription) = (new.selection(seq.time())?, subscription?);
         self.queue_replay(Replay { dry_run, resending, ..Replay::new(seq, &subscription, selection) }).await
+    }
+
+    /// The subscription, once publishers know that it is on. Call before fixing where a replay ends.
+    pub(crate) async fn ready_for_replay(&self, id: &SubscriptionId) -> Result<Stored<Subscription>> {
+        let subscription = require_active(self.subscription(id).await?)?;
+        // The call that turned it on may have died before it told them. They would add to an outage that is settled.
+        if subscription.outage.as_ref().is_some_and(|outage| !outage.is_over(self.services.now())) {
+            self.announce().await?;
+        }
+        Ok(subscription)
     }
 
     pub(crate) async fn queue_replay(&self, replay: Replay) -> Result<Replay> {
