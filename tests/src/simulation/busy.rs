@@ -6,9 +6,9 @@ use std::sync::Mutex;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use serde_json::{Value, json};
-use surehook_core::ids::{DeliveryId, Tenant};
-use surehook_core::marker::Marker;
+use surehook_core::ids::DeliveryId;
 
+use super::markers::Markers;
 use super::steered::number;
 use super::story::{BUSY, LEAVING, Story, Subscriber};
 use crate::{Client, Hook, World, each, text};
@@ -79,17 +79,11 @@ impl Story {
     /// Call when no call is under way. It finds a row that nothing leads to, even if its message is not lost.
     pub fn judge_markers(&self) {
         let (items, unanswered) = (self.world.items_with("tenant"), &self.outcomes.unanswered);
-        let is_unlisted = |row: &&Value| row["state"]["M"]["pending"].is_object() && row["due"].is_null();
-        for row in items.iter().filter(is_unlisted).filter(|row| row["account"]["S"] != LEAVING) {
-            let (tenant, id): (Tenant, _) = (text(&row["tenant"]["S"]).parse().unwrap(), id_of(row));
-            let covers = |marker: &Value| {
-                marker["tenant"] == row["tenant"]
-                    && number(&marker["since"]) == Some(Marker::of_row(&tenant, &id).since.millis())
-                    && marker["logs"].to_string().contains(id.subscription.as_str())
-                    && (marker["isSpread"].is_object() || !id.seq.is_spread())
-            };
+        let markers = Markers::among(&items);
+        let is_waiting = |row: &&Value| row["state"]["M"]["pending"].is_object() && row["account"]["S"] != LEAVING;
+        for row in items.iter().filter(is_waiting) {
             let is_accepted = unanswered.iter().all(|event| row["event"]["S"] != event.id);
-            assert!(!is_accepted || items.iter().any(covers), "nothing leads to the row of {}", row["event"]);
+            assert!(!is_accepted || markers.can_be_rescued(row), "nothing leads to the row of {}", row["event"]);
         }
     }
 

@@ -18,15 +18,26 @@ impl Markers {
     /// Takes any request that was carried out.
     pub fn written(&mut self, request: &Value) {
         let values = &request["ExpressionAttributeValues"];
-        let Some((since, logs)) = number(&values[":since"]).zip(values[":logs"]["SS"].as_array()) else { return };
-        self.0.extend(logs.iter().map(|log| (text(log).to_owned(), since, values[":isSpread"].is_object())));
+        self.add(&values[":since"], &values[":logs"], &values[":isSpread"]);
     }
 
-    /// False for a new row that would be lost with its message.
+    /// False for a waiting row that would be lost with its message.
     pub fn can_be_rescued(&self, row: &Value) -> bool {
         let (tenant, id): (Tenant, DeliveryId) = (text(&row["tenant"]["S"]).parse().unwrap(), id_of(row));
         let since = Marker::of_row(&tenant, &id).since.millis();
         let was_marked = |is_spread| self.0.contains(&(id.subscription.as_str().to_owned(), since, is_spread));
         row["due"].is_object() || was_marked(true) || was_marked(id.seq.is_spread())
+    }
+
+    /// Those of `items` that are markers.
+    pub fn among(items: &[Value]) -> Self {
+        let mut markers = Self::default();
+        items.iter().for_each(|item| markers.add(&item["since"], &item["logs"], &item["isSpread"]));
+        markers
+    }
+
+    fn add(&mut self, since: &Value, logs: &Value, is_spread: &Value) {
+        let Some((since, logs)) = number(since).zip(logs["SS"].as_array()) else { return };
+        self.0.extend(logs.iter().map(|log| (text(log).to_owned(), since, is_spread.is_object())));
     }
 }

@@ -146,7 +146,10 @@ impl Story {
                 self.world.count_as_busy(BUSY).await;
             }
             if !self.is_calm && self.random.random_bool(0.1) {
-                self.publish_stalled().await;
+                match self.random.random_bool(0.6) {
+                    true => self.outlast_a_marker().await,
+                    false => self.be_overtaken_by_a_marker().await,
+                }
             }
             // A queue that is slow is no fault. Its messages meet their own rescues.
             let is_slow = self.random.random_bool(0.2);
@@ -178,15 +181,24 @@ impl Story {
         serials.map(event).collect()
     }
 
-    async fn publish_stalled(&mut self) {
-        // Its marker falls due meanwhile. Or else it has none, and the next minute's names its log.
-        let outlasts_its_marker = self.random.random_bool(0.6);
-        let mut events = self.next_batch(BUSY, if outlasts_its_marker { Stall::TAG } else { Stall::EARLY_TAG });
-        events.truncate(if outlasts_its_marker { usize::MAX } else { 1 });
-        let overtaking = (!outlasts_its_marker).then(|| self.next_batch(BUSY, "e"));
+    /// Its marker falls due while it is frozen.
+    async fn outlast_a_marker(&mut self) {
+        let events = self.next_batch(BUSY, Stall::TAG);
+        self.publish_stalled(events, minutes(4), None).await;
+    }
+
+    /// It has no marker, and the next minute's names its log.
+    async fn be_overtaken_by_a_marker(&mut self) {
+        let mut alone = self.next_batch(BUSY, Stall::EARLY_TAG);
+        alone.truncate(1);
+        let overtaking = self.next_batch(BUSY, "e");
+        self.publish_stalled(alone, minutes(1), Some(overtaking)).await;
+    }
+
+    async fn publish_stalled(&mut self, events: Vec<Event>, stall: Duration, overtaking: Option<Vec<Event>>) {
         let (world, outcomes) = (&self.world, Mutex::new(&mut self.outcomes));
         let meanwhile = async {
-            world.advance(minutes(if outlasts_its_marker { 4 } else { 1 })).await;
+            world.advance(stall).await;
             OptionFuture::from(overtaking.map(|events| publish(world, events, &outcomes))).await
         };
         // Or its messages would hide a row that nothing else leads to.
