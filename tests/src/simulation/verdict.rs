@@ -85,25 +85,26 @@ impl Story {
         assert_eq!((&state.ledger.breaches, state.ledger.pending()), (&Vec::new(), 0));
     }
 
-    /// A replay into the log of [`TRIMMED`] can wait a quarter of an hour for each three events.
+    /// A replay into the log of [`TRIMMED`] can wait a quarter of an hour for each three events. No other job may be slow.
     async fn finish_jobs(&self) {
-        let mut had_job = false;
+        let jobs =
+            || Vec::from_iter(self.world.items_with("due").into_iter().filter(|item| item["due"]["S"] == "jobs"));
+        let mut was_waiting = false;
         for _ in 0..48 {
-            let has_job = self.world.items_with("due").iter().any(|item| item["due"]["S"] == "jobs");
+            let is_waiting = jobs().iter().any(|job| job["account"]["S"] == TRIMMED);
             // The hour after the last is for its deliveries.
-            if !std::mem::replace(&mut had_job, has_job) && !has_job {
-                return;
+            if !std::mem::replace(&mut was_waiting, is_waiting) && !is_waiting {
+                break;
             }
             self.world.advance(hours(1)).await;
         }
+        assert_eq!(jobs().first(), None, "a job is not over");
     }
 
     async fn judge_the_sweepers_work(&self) {
         let trimmed = self.world.for_account(TRIMMED).list("/v1/deliveries").await;
         assert!(trimmed.len() <= 1, "a log is past keepFinished: {trimmed:?}");
         let items = self.world.items_with("pk");
-        let is_job = |item: &&Value| item["due"]["S"] == "jobs";
-        assert_eq!(items.iter().find(is_job), None, "a job is not over");
         let tenants: Vec<&Value> =
             items.iter().filter(|item| item["pk"]["S"] == "accounts").map(|one| &one["tenant"]).collect();
         // An event whose publish died before its feed entry is left to its TTL.
