@@ -18,6 +18,8 @@ pub struct Ledger {
     rows: HashMap<String, Row>,
     /// The rows that were delivered and have been trimmed since.
     delivered: Vec<Row>,
+    /// Where the rows were that failed and have been trimmed since.
+    failed: HashSet<String>,
     /// The seqs of the events that have a feed entry.
     accepted: HashSet<String>,
     /// For each delivery and wake number: the fewest messages that led to one for it, itself included.
@@ -35,6 +37,8 @@ pub struct Ledger {
 struct Row {
     identity: Identity,
     is_failed: bool,
+    /// The release's repeat of a dead publish wrote it again, though its pointer says that it failed.
+    is_revived: bool,
     stamp: Value,
     wake: u64,
     /// `None` once it is finished.
@@ -49,7 +53,10 @@ impl Ledger {
             .map(|one| &one["DeleteRequest"]["Key"])
             .chain((call.operation == "DeleteItem").then(|| &request["Key"]))
         {
-            self.delivered.extend(self.rows.remove(&place(key)).filter(|row| !row.is_failed && row.next_at.is_none()));
+            match self.rows.remove(&place(key)) {
+                Some(row) if row.is_failed => _ = self.failed.insert(place(key)),
+                row => self.delivered.extend(row.filter(|row| !row.is_revived && row.next_at.is_none())),
+            }
         }
         self.markers.written(request);
         let item = &item_of(request);
@@ -96,7 +103,8 @@ impl Ledger {
             self.duplicates.excuse(&identity.subject);
         }
         let stamp = item["stamp"].clone();
-        self.rows.insert(place(item), Row { identity, is_failed, stamp, wake, next_at, attempts });
+        let is_revived = old.as_ref().map_or(self.overlaps && self.failed.contains(&place(item)), |old| old.is_revived);
+        self.rows.insert(place(item), Row { identity, is_failed, is_revived, stamp, wake, next_at, attempts });
         let is_rescue = |old: &Row| {
             call.function == "sweeper" && (old.wake, old.next_at, old.attempts) == (wake, next_at, attempts)
         };
