@@ -36,6 +36,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use reqwest::Method;
 use serde_json::json;
 use surehook_core::ids::DeliveryId;
+use tokio::runtime::{Builder, Runtime};
 
 use crate::client::{Connection, Failure};
 
@@ -176,9 +177,15 @@ async fn run(Cli { command, connection }: Cli) -> Result<()> {
     }
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    let Err(error) = run(parse()).await else { return ExitCode::SUCCESS };
+/// It leaves one core to the embedded database's thread, which bounds the speed of `dev`.
+fn runtime() -> io::Result<Runtime> {
+    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get() - 1).max(1);
+    Builder::new_multi_thread().worker_threads(workers).enable_all().build()
+}
+
+fn main() -> ExitCode {
+    let ran = runtime().map_err(Into::into).and_then(|runtime| runtime.block_on(run(parse())));
+    let Err(error) = ran else { return ExitCode::SUCCESS };
     // Such as `| head`, which has read all that it wants.
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
