@@ -104,6 +104,13 @@ impl Received {
             self.headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
         standardwebhooks::Webhook::new(secret).unwrap().verify(self.body.as_bytes(), &headers).is_ok()
     }
+
+    /// The same, but also once the request is over five minutes old.
+    pub fn was_signed_with(&self, secret: &str) -> bool {
+        let (id, at) = (self.header("webhook-id"), self.header("webhook-timestamp").parse().unwrap());
+        let signature = standardwebhooks::Webhook::new(secret).unwrap().sign(id, at, self.body.as_bytes()).unwrap();
+        self.header("webhook-signature").split(' ').any(|one| one == signature)
+    }
 }
 
 type Script = Box<dyn FnMut(&Received) -> Answer + Send>;

@@ -67,7 +67,7 @@ impl Story {
         for subscriber in subscribers {
             for request in subscriber.hook.received() {
                 let account = &request.json()["data"]["account"];
-                let is_its_own = request.verifies_with(&subscriber.hook.secret)
+                let is_its_own = request.was_signed_with(&subscriber.hook.secret)
                     && (account.is_null() || account == subscriber.account);
                 assert!(is_its_own, "an event crossed accounts: {}", request.body);
             }
