@@ -1,12 +1,16 @@
 //! The embedded database with nothing around it.
 
-use dynoxide::Database;
+use dynoxide::{Database, DynoxideError};
 
 /// Carries out one of the calls that delivering makes.
 pub fn call(engine: &Database, operation: &str, body: &str) -> String {
     macro_rules! call {
         ($method:ident) => {
-            serde_json::to_string(&engine.$method(serde_json::from_str(body).unwrap()).unwrap()).unwrap()
+            match engine.$method(serde_json::from_str(body).unwrap()) {
+                // Publishers race to spread their account.
+                Err(refusal @ DynoxideError::ConditionalCheckFailedException(..)) => refusal.to_json(),
+                reply => serde_json::to_string(&reply.unwrap()).unwrap(),
+            }
         };
     }
     match operation {
