@@ -230,3 +230,39 @@ async fn no_event_is_missed_after_a_resend_though_the_call_that_turned_it_on_die
         assert_eq!(hook.take_ids(), [missed, next].concat(), "by the API: {is_by_api}");
     }
 }
+
+#[tokio::test]
+async fn a_replay_that_ends_before_publishers_know_it_is_on_leaves_nothing_out_of_what_is_owed() {
+    for whose in ["the operator's", "of a past range", "a repeat"] {
+        let (world, hook, browser) = shop(json!({}), 200).await;
+        hook.set_active(false).await;
+        let missed = world.publish_many(ACCOUNT, "missed", 1).await;
+        // Publishers go on remembering it as paused.
+        world.faults.set(|call| call.body.contains("subscriptionsStamp = ").then_some(Fault::Before));
+        world.patch(&hook.path, json!({"active": true})).await.expect(503);
+        let (path, turned_on_at) = (format!("{}/replay", hook.path), world.now());
+        let keyed = async || world.with("idempotency-key", "k").post(&path, json!({"since": "2020-01-01"})).await;
+        if whose == "a repeat" {
+            keyed().await.expect(503);
+        }
+        world.faults.clear();
+        if whose == "the operator's" {
+            world.post("/v1/admin/replays", json!({"since": "2020-01-01"})).await.expect(202);
+        }
+
+        world.advance(seconds(5)).await;
+        let next = world.publish_many(ACCOUNT, "next", 1).await;
+        match whose {
+            "of a past range" => _ = hook.start_replay(json!({"until": turned_on_at.to_string()})).await,
+            "a repeat" => _ = keyed().await.expect(202),
+            _ => (),
+        }
+        world.advance(minutes(5)).await;
+        if whose != "a repeat" {
+            browser.press(browser.get(SHOP).await.says("1 event is owed"), RESEND, &[]).await;
+            world.settle().await;
+        }
+        assert_eq!(hook.take_ids(), [missed, next].concat(), "{whose}");
+        browser.get(SHOP).await.lacks("owed");
+    }
+}

@@ -152,7 +152,10 @@ impl Outage {
         let takes_both = asked_for.includes(EventResult::Failed) && asked_for.includes(EventResult::Missed);
         let leaves_none = !replay.dry_run || (replay.queued == 0 && self.is_over(replay.id.time()));
         let is_whole = replay.status == ReplayStatus::Done && leaves_none && replay.resending.is_none();
-        is_whole && takes_both && since <= self.since + BLUR && until >= self.until
+        // Publishers may take it for off a while longer. An account's own replay tells them first, so one that runs
+        // up to its own start has all that they skipped. The operator's tells nobody.
+        let has_told = replay.part_of.is_none() && until >= replay.id.time();
+        is_whole && takes_both && since <= self.since + BLUR && until >= self.until && (has_told || self.is_over(until))
     }
 
     fn holds(&self, time: Time) -> bool {
@@ -261,5 +264,18 @@ mod tests {
         replay.finish();
         assert!(outage(500, 600).is_covered_by(&replay, &first) && !outage(500, 900).is_covered_by(&replay, &first));
         assert!(!outage(500, 600).is_covered_by(&Replay { dry_run: true, queued: 1, ..replay }, &first));
+    }
+
+    #[test]
+    fn a_replay_that_ends_just_after_it_settles_it_only_if_publishers_were_told_by_then() {
+        let settles = |until, started, is_the_operators: bool| {
+            let (id, asked_for) = (Seq::first_at(at(started)), range(at(500) - MAX_WAIT, at(until)));
+            let part_of = is_the_operators.then(|| id.clone());
+            let mut replay = Replay { part_of, ..Replay::new(id, &subscription(), asked_for.clone()) };
+            replay.finish();
+            outage(500, 600).is_covered_by(&replay, &asked_for)
+        };
+        assert!(settles(605, 605, false) && settles(660, 900, false) && settles(660, 660, true));
+        assert!(!settles(605, 605, true) && !settles(605, 610, false) && !settles(659, 900, false));
     }
 }

@@ -101,7 +101,7 @@ impl Caller {
     async fn replay_of(&self, subscription: &Subscription, what: CatchUp) -> Result<Replay> {
         let (id, now) = (self.services.new_ids().seq, self.services.now());
         let outage = match what {
-            CatchUp::Asked(new) => return Ok(Replay::new(id.clone(), subscription, new.selection(id.time())?)),
+            CatchUp::Asked(new) => return Ok(Replay::new(id, subscription, new.selection(now)?)),
             CatchUp::Owed => self.outage_of(subscription).ok_or(Failure::NothingOwed)?,
         };
         let walk = self.services.table.log(subscription, outage.since - MAX_WAIT, outage.until, None);

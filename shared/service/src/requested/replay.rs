@@ -67,7 +67,8 @@ impl Caller {
         let subscription = self.ready_for_replay(id).await;
         let (seq, dry_run) = (self.services.new_ids().seq, new.dry_run.unwrap_or(false));
         // A fault in the request is named before one of the subscription.
-        let (selection, subscription) = (new.selection(seq.time())?, subscription?);
+        // It ends now: the id of a repeat is the first try's, which may have died before publishers were told.
+        let (selection, subscription) = (new.selection(self.services.now())?, subscription?);
         self.queue_replay(Replay { dry_run, resending, ..Replay::new(seq, &subscription, selection) }).await
     }
 
