@@ -2,6 +2,7 @@
 
 use base64::prelude::*;
 use serde_json::{Value, from_value, json};
+use surehook_core::time::minutes;
 use surehook_store::payload::decompress_body;
 
 use crate::{World, text};
@@ -44,6 +45,28 @@ impl World {
             }
         }
         self.items_with("pk").iter().any(|item| holds(item, words))
+    }
+
+    /// Restarts as after a stack update from the release, whose functions may run for 15 minutes more.
+    pub async fn beside_the_release(mut self) -> Self {
+        let partition = json!({"S": format!("operator#{}", "0".repeat(24))});
+        let gate = json!({"TableName": "surehook", "Key": {"pk": partition, "sk": {"S": "gate"}}});
+        self.database().delete_item(from_value(gate).unwrap()).unwrap();
+        let now = json!({"N": self.now().millis().to_string()});
+        let overlap = json!({
+            "pk": partition, "sk": {"S": "overlap#3"}, "v": {"N": "3"}, "stamp": {"S": "0"},
+            "since": now, "sweptAt": now, "isOver": {"BOOL": true},
+        });
+        self.database().put_item(from_value(json!({"TableName": "surehook", "Item": overlap})).unwrap()).unwrap();
+        self.setup.options.overlaps = true;
+        self.restart().await
+    }
+
+    /// Sweeps for as long as the upgrade gate takes to open.
+    pub async fn finish_upgrade(&self) {
+        for _ in 0..5 {
+            self.advance(minutes(5)).await;
+        }
     }
 
     /// Rewrites each item that has `attribute`.

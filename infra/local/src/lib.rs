@@ -77,7 +77,7 @@ impl Local {
         let admin_key = options.admin_key.get_or_insert(keys.admin_key).clone();
         database.table(TABLE, "setup").create(true).await?;
         if !options.overlaps {
-            database.table(TABLE, "setup").end_overlap(clock.now()).await?;
+            database.table(TABLE, "setup").open_gate(clock.now()).await?;
         }
         let receiving = Receiving::open(&options, &folder, &database, clock.clone()).await?;
         let reconciler = receiving.reconciler.clone();

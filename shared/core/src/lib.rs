@@ -30,7 +30,7 @@ pub use deliveries::{
     tally,
 };
 pub use imports::{import_plan, import_row, row_account};
-pub use jobs::{erasure, overlap, replay, room, task, turns};
+pub use jobs::{erasure, gate, replay, room, task, turns};
 pub use operator::{branding, hold, operator_job, operator_key, operator_notice, recall, replay_for_all};
 use receiving::{feed_page, poll, request, signs_of_more, source, vendors};
 pub use receiving::{inbound, polling, refusals, sources, verifying, work};

@@ -151,6 +151,7 @@ impl From<Failure> for Problem {
             | Failure::TooManyHolds { .. }
             | Failure::TooManyOperatorKeys { .. }
             | Failure::KeyUsedOtherwise => Self::conflict(why),
+            Failure::UpgradeUnderWay { .. } => Self::conflict(why).with_code("upgrade_under_way"),
             Failure::SubscriptionOff(_) => Self::conflict(why + ", by setting `active` to true"),
             Failure::RateLimited { limit, wait_seconds } => Self::rate_limited(limit, wait_seconds),
             Failure::Fault(error) => error.into(),

@@ -49,6 +49,8 @@ impl Services {
         change.check()?;
         self.check_account_id(&id).await?;
         self.check_account_alias(&id, change).await?;
+        // A table is known to be new by having no account, so its upgrade gate is stored before the first one.
+        self.table.running_format(self.now()).await?;
         let mut new = Account::new(id, fresh::tenant(), self.now());
         change.apply(&mut new);
         new.note_retention(&self.settings.policy, self.now());

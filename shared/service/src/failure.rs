@@ -5,6 +5,7 @@ use std::fmt::Display;
 use surehook_core::InvalidField;
 use surehook_core::definition::{MAX_CATALOG_BYTES, MAX_TYPES};
 use surehook_core::event::MAX_DATA_BYTES;
+use surehook_core::gate::UPGRADE_TAKES;
 use surehook_core::ids::{AccountId, Alias, DeliveryId, EventId, EventType, HoldId, SourceName, SubscriptionId, Uid};
 use surehook_core::signing::MAX_IN_GRACE;
 use surehook_core::work::ReceivedId;
@@ -89,6 +90,12 @@ pub enum Failure {
     #[error("Idempotency-Key: it was used with another body in the last 24 hours; use a new key for a new call")]
     KeyUsedOtherwise,
 
+    #[error(
+        "{feature} cannot be used yet: Surehook is being upgraded, and functions of its last version may still run; \
+         try again {} minutes after the upgrade",
+        UPGRADE_TAKES.as_secs() / 60
+    )]
+    UpgradeUnderWay { feature: String },
     #[error("the limit is {limit}; try again in {wait_seconds} s")]
     RateLimited { limit: String, wait_seconds: u64 },
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use surehook_core::account::Account;
 use surehook_core::format::Format;
+use surehook_core::gate::FORMAT;
 use surehook_core::policy::Policy;
 use surehook_core::time::Time;
 use surehook_store::clock::Clock;
@@ -12,6 +13,7 @@ use surehook_store::metrics::Metrics;
 use surehook_store::table::Table;
 use surehook_store::wake::Queues;
 
+use crate::failure::{Failure, Result};
 use crate::settings::Settings;
 
 #[derive(Clone)]
@@ -38,6 +40,19 @@ impl Services {
     /// Whether the table answers. Anyone may ask, so it reads at most once in a few seconds.
     pub async fn is_healthy(&self) -> bool {
         self.table.recent_holds(&*self.clock).await.inspect_err(|error| tracing::error!(%error, "not healthy")).is_ok()
+    }
+
+    /// Whether every running function knows the storage format `format`, so that it may be written.
+    pub async fn all_know_format(&self, format: u64) -> surehook_store::Result<bool> {
+        Ok(self.table.running_format(self.now()).await? >= format)
+    }
+
+    /// Refuses `feature`, which is new in this version, while functions of an earlier one may still run.
+    pub async fn require_current_format(&self, feature: &str) -> Result<()> {
+        match self.all_know_format(FORMAT).await? {
+            true => Ok(()),
+            false => Err(Failure::UpgradeUnderWay { feature: feature.to_owned() }),
+        }
     }
 
     pub fn policy(&self, account: &Account) -> Policy {

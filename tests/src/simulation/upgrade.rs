@@ -10,6 +10,7 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
+use surehook_core::gate::FORMAT;
 use surehook_store::clock::Deadline;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -62,7 +63,7 @@ impl Story {
         self.chaos.state().ledger.steered.begin_notices();
         self.world = self.world.restart().await;
         self.on_call = OnCall::new(&self.world, has_notices).await;
-        while !self.world.local.sender.services.table.is_overlap_over(self.world.now()).await.unwrap() {
+        while !self.world.local.sender.services.all_know_format(FORMAT).await.unwrap() {
             self.world.advance(minutes(5)).await;
         }
         let mut state = self.chaos.state();

@@ -1,7 +1,7 @@
 //! Long work that the sweeper does in the background.
 
 pub mod erasure;
-pub mod overlap;
+pub mod gate;
 pub mod replay;
 pub mod room;
 pub mod task;

@@ -38,8 +38,8 @@ impl Services {
 
     /// `account` must have been read for this very call, since it tells whether its subscriptions have changed.
     pub(crate) async fn publish_drafts(&self, account: &Account, drafts: &[Tagged<'_>]) -> Result<Results> {
-        // An earlier version changes a subscription without a word to the account.
-        let subscriptions = match self.table.is_overlap_over(self.now()).await? {
+        // Before format 3, a function changes a subscription without a word to the account.
+        let subscriptions = match self.all_know_format(3).await? {
             true => self.table.recent_subscriptions(account, self.now()).await?,
             false => self.table.subscriptions(&account.tenant).await?.into(),
         };
@@ -52,7 +52,7 @@ impl Services {
         subscriptions: Subscriptions,
         drafts: &[Tagged<'_>],
     ) -> Result<Results> {
-        let (policy, uses_format_3) = (self.policy(account), self.table.is_overlap_over(self.now()).await?);
+        let (policy, uses_format_3) = (self.policy(account), self.all_know_format(3).await?);
         let publisher = Publisher { services: self, account, policy, subscriptions, uses_format_3 };
         self.note_retention(account, &publisher.policy).await?;
         let is_spread = publisher.spread_logs().await?;

@@ -22,7 +22,7 @@ impl Target<'_> {
 
     async fn file(&self, row: &Delivery) -> Result<Option<Delivery>> {
         let table = &self.services.table;
-        if !table.is_overlap_over(self.services.now()).await? {
+        if !self.services.all_know_format(3).await? {
             return Ok(None);
         }
         table.file_attempts(row, &self.policy).await.map(Some)

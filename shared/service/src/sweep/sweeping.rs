@@ -42,7 +42,7 @@ impl Services {
 
 impl Sweep<'_> {
     async fn tend_and_trim(&self) {
-        self.checked(self.services.table.count_down_overlap(self.services.now()).await);
+        self.checked(self.services.table.count_down_gate(self.services.now()).await);
         let mut logs = self.walk_all(Shard::of_subscriptions()).await;
         // One whose health has just changed can be met in two shards.
         let mut seen = HashSet::new();

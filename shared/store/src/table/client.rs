@@ -12,9 +12,9 @@ use tokio::sync::Semaphore;
 use super::account_copies::KnownSpread;
 use super::branding::KnownLogo;
 use super::catalog::KnownTypes;
+use super::gate::KnownGate;
 use super::holds::KnownHolds;
 use super::markers::KnownTraffic;
-use super::overlap::KnownOverlap;
 use super::routing::KnownRouting;
 
 /// For a call with its retries. The feed's mark relies on this being under half of `FEED_WINDOW`.
@@ -34,7 +34,7 @@ pub struct Table {
     pub(super) known_holds: Arc<KnownHolds>,
     pub(super) known_types: Arc<KnownTypes>,
     pub(super) known_logo: Arc<KnownLogo>,
-    pub(super) known_overlap: Arc<KnownOverlap>,
+    pub(super) known_gate: Arc<KnownGate>,
     pub(super) known_routing: Arc<KnownRouting>,
     pub(super) known_spread: Arc<KnownSpread>,
     pub(super) known_traffic: Arc<KnownTraffic>,
@@ -52,7 +52,7 @@ impl Table {
             known_holds: Arc::default(),
             known_types: Arc::default(),
             known_logo: Arc::default(),
-            known_overlap: Arc::default(),
+            known_gate: Arc::default(),
             known_routing: Arc::default(),
             known_spread: Arc::default(),
             known_traffic: Arc::default(),

@@ -20,7 +20,7 @@ struct Packed {
     subscription: Uid,
     #[serde(with = "serde_bytes")]
     tally: Vec<u8>,
-    /// Format 1's functions add late rows without asking for a new count. So this one ends with the overlap.
+    /// Format 1's functions add late rows without asking for a new count. So a tally from their time is dropped.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     in_overlap: bool,
     stored_until: Time,
@@ -44,7 +44,7 @@ impl Table {
     /// An empty one if none is stored.
     pub async fn tally(&self, subscription: &Subscription, policy: &Policy, now: Time) -> Result<Tally> {
         let mut packed = self.get::<Packed>(&tally_key(&subscription.tenant, &subscription.uid)).await?;
-        if packed.as_ref().is_some_and(|packed| packed.in_overlap) && self.is_overlap_over(now).await? {
+        if packed.as_ref().is_some_and(|packed| packed.in_overlap) && self.running_format(now).await? > 1 {
             packed = None;
         }
         let unpack = |bytes: &[u8]| std::io::Result::Ok(serde_json::from_slice(&zstd::decode_all(bytes)?)?);
@@ -57,7 +57,7 @@ impl Table {
         let json = serde_json::to_vec(tally).map_err(Error::during("write a tally"))?;
         let bytes = zstd::bulk::compress(&json, 0).map_err(Error::during("write a tally"))?;
         let (tenant, subscription) = (tally.tenant.clone(), tally.subscription.clone());
-        let in_overlap = !self.has_seen_overlap_end();
+        let in_overlap = self.last_running_format() == 1;
         self.put(&Packed { tenant, subscription, tally: bytes, in_overlap, stored_until: tally.stored_until() }).await
     }
 }

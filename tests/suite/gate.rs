@@ -1,4 +1,4 @@
-//! In an upgrade, nothing of format 3 is written until the release's functions are surely gone.
+//! In an upgrade, nothing of a later format is written until the earlier functions are surely gone.
 //! `tests/overlap/run` runs those functions too.
 
 use surehook_local::Fault;
@@ -19,30 +19,39 @@ async fn an_upgraded_table_gets_format_3_after_fifteen_minutes_of_sweeps() {
         world.advance(minutes(5)).await;
         world.advance(seconds(if round == 2 { 10 } else { 0 })).await;
         if round == 1 {
-            let later = world.items_with("pk").into_iter().filter(|item| item["v"]["N"] == "3");
-            assert_eq!(Vec::from_iter(later.map(|item| item["sk"]["S"].clone())), ["overlap#3"]);
+            assert_eq!(world.items_with("pk").into_iter().find(|item| item["v"]["N"] == "3"), None);
         }
     }
     assert_eq!(kinds_after, [[false; 3], [false; 3], [false; 3], [true; 3]]);
 }
 
 #[tokio::test]
-async fn a_new_table_has_no_overlap() {
+async fn a_new_table_needs_no_upgrade_even_before_its_first_sweep() {
     let mut setup = Setup::new(&[]);
     setup.options.overlaps = true;
     let world = setup.start().await;
-    world.delete("/v1/accounts/acme").await.expect(204);
-    world.settle().await;
-    world.other_account(ACCOUNT).await;
-    world.publish_many(ACCOUNT, "e", 2).await;
-    assert_eq!(world.items_with("lines").len(), 1);
+    world.local.sender.services.require_current_format("a new feature").await.unwrap();
 }
 
 #[tokio::test]
-async fn a_row_that_the_release_wrote_late_is_trimmed_once_the_overlap_is_over() {
-    let mut setup = Setup::new(&[]);
-    setup.options.overlaps = true;
-    let world = setup.start().await;
+async fn beside_the_release_its_format_is_written_and_a_new_feature_waits() {
+    let world = World::new().await.beside_the_release().await;
+    world.publish_many(ACCOUNT, "e", 2).await;
+    assert_eq!(world.items_with("lines").len(), 1);
+    let services = &world.local.sender.services;
+    let refusal = services.require_current_format("a new feature").await.unwrap_err().to_string();
+    assert!(refusal.starts_with("a new feature cannot be used yet") && refusal.contains("15 minutes"), "{refusal}");
+
+    world.finish_upgrade().await;
+    services.require_current_format("a new feature").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_row_that_format_1_wrote_late_is_trimmed_once_the_upgrade_is_over() {
+    let mut world = World::new().await;
+    world.rewrite_items("runningFormat", |gate| gate["runningFormat"]["N"] = "1".into());
+    world.setup.options.overlaps = true;
+    let world = world.restart().await;
     world.set_policy(json!({"keepFinished": 1})).await;
     let (hook, event) = (world.subscribe(200).await, json!({"account": ACCOUNT, "type": "a", "data": 1}));
     let early = surehook_core::ids::Seq::first_at(world.now()).to_string();
@@ -54,7 +63,7 @@ async fn a_row_that_the_release_wrote_late_is_trimmed_once_the_overlap_is_over()
         world.advance(minutes(5)).await;
     }
 
-    // The release asks for no new count when it puts a row where the trim has stopped looking.
+    // Format 1 asks for no new count when it puts a row where the trim has stopped looking.
     world.publish_many(ACCOUNT, "e", 1).await;
     eventually("it arrives", async || hook.log_of("delivered").await.len() == 1).await;
     world.rewrite_items("wake", |row| {
