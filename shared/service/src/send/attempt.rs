@@ -12,6 +12,7 @@ use surehook_core::event::Event;
 use surehook_core::format::{Preset, Subject};
 use surehook_core::hold::Hold;
 use surehook_core::operator_notice::OperatorNotice;
+use surehook_core::signing::Credentials;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 use surehook_store::clock::{Clock, SystemClock};
@@ -26,7 +27,12 @@ use crate::Services;
 pub struct Destination<'a> {
     pub subscription: &'a Subscription,
     pub access: &'a Access,
+    /// What the log must not show, should the endpoint's answer repeat it.
+    pub credentials: &'a Credentials,
     pub timeout: Duration,
+    /// For the OAuth2 token that senders share.
+    pub services: &'a Services,
+    pub keyring: &'a Keyring,
 }
 
 /// The request of one attempt.
@@ -106,7 +112,14 @@ impl Sending<'_> {
         let test_header = event.test.then(|| settings.brand.test_header());
         drop(event);
         // Before the rate limit and the holds are asked, since a token server can take many seconds.
-        let to = Destination { subscription: &target.subscription, access, timeout: target.policy.timeout() };
+        let to = Destination {
+            subscription: &target.subscription,
+            access,
+            credentials,
+            timeout: target.policy.timeout(),
+            services: self.services,
+            keyring: self.keyring,
+        };
         let (asked_at, asking) = (self.services.now(), Instant::now());
         let authorization = self.endpoints.authorize(&to, asked_at).await?;
         let spent = asking.elapsed();

@@ -41,6 +41,7 @@ mod subscriptions;
 mod tags;
 mod tallies;
 mod tasks;
+mod tokens;
 mod transactions;
 mod untold;
 mod upgrade;

@@ -1,0 +1,1 @@
+//! The OAuth2 token that a subscription's senders share.
