@@ -65,9 +65,12 @@ impl Database {
             };
             ($method:ident, $request:path, writes: $is_write:literal) => {{
                 let mut request: $request = serde_json::from_str(body).map_err(invalid)?;
-                request.return_consumed_capacity = Some("TOTAL".into());
+                let was_asked = request.return_consumed_capacity.replace("TOTAL".into()).is_some();
                 let mut response = self.engine.$method(request)?;
-                bill($is_write, response.consumed_capacity.take().map_or(0.0, Units::units));
+                bill($is_write, response.consumed_capacity.clone().map_or(0.0, Units::units));
+                if !was_asked {
+                    response.consumed_capacity = None;
+                }
                 serde_json::to_string(&response)
             }};
         }

@@ -107,7 +107,7 @@ impl Worker {
                     format,
                     account: (*account).clone(),
                 };
-                has_more = self.advance(&mut replay, &to).await?;
+                has_more = self.advance(&mut replay, &to, PAGE).await?;
                 // Before the replay is saved as done, since nothing would come back to it after a crash.
                 let settle = |subscription: &mut Subscription| {
                     subscription.outage.iter_mut().for_each(|outage| outage.after_slice_of(&replay, &stored.selection));
@@ -120,14 +120,20 @@ impl Worker {
     }
 
     /// Runs a dry run that is not stored, for up to `slices`. It is `Done` then if its counts are whole.
+    #[allow(dead_code)]
     pub async fn count(&self, replay: &mut Replay, to: &Destination, slices: usize) -> Result<()> {
         for _ in 0..slices {
             if replay.status != ReplayStatus::Running || self.deadline.has_passed() {
                 break;
             }
-            self.advance(replay, to).await?;
+            self.count_next(replay, to, PAGE).await?;
         }
         Ok(())
+    }
+
+    /// Takes a dry run that is not stored through up to `events` more events. It is `Done` once its counts are whole.
+    pub async fn count_next(&self, replay: &mut Replay, to: &Destination, events: u64) -> Result<()> {
+        self.advance(replay, to, events).await.map(drop)
     }
 
     async fn is_part_of_canceled(&self, replay: &Replay) -> Result<bool> {
@@ -154,8 +160,8 @@ impl Worker {
         Ok(self.services.table.modify(&read, take).await?.filter(|subscription| replay.holds(subscription)))
     }
 
-    /// True if it can go on at once.
-    async fn advance(&self, replay: &mut Replay, to: &Destination) -> Result<bool> {
+    /// Looks at up to `most` events. True if it can go on at once.
+    async fn advance(&self, replay: &mut Replay, to: &Destination, most: u64) -> Result<bool> {
         let now = self.services.now();
         replay.due_at = Some(now);
         replay.room = match (to.policy.max_waiting.filter(|_| replay.needs_room()), replay.room.take()) {
@@ -164,7 +170,7 @@ impl Worker {
             (Some(most), so_far) => Some(self.count_room(so_far, &to.subscription, &to.policy, most).await?),
         };
         let size = match replay.room {
-            None => PAGE,
+            None => most,
             Some(Room::Counting { .. }) => return Ok(true),
             Some(Room::Left { count: 0, .. }) => {
                 let can_go_on = replay.pending_first();
@@ -173,7 +179,7 @@ impl Worker {
                 }
                 return Ok(can_go_on);
             }
-            Some(Room::Left { count, .. }) => count.min(PAGE),
+            Some(Room::Left { count, .. }) => count.min(most),
         };
         let (candidates, is_last) = self.next_candidates(replay, &to.account, size as usize).await?;
         let queued = self.queue(replay, candidates, to).await?;

@@ -1,7 +1,7 @@
 //! The connection to the table, and how its calls take turns and are tried again.
 
 use std::collections::HashMap;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -29,6 +29,7 @@ pub struct Table {
     pub(super) client: aws_sdk_dynamodb::Client,
     pub(super) name: String,
     calls: Arc<Semaphore>,
+    pub(super) units_read: Arc<AtomicU64>,
     /// When this instance last noted that a subscription is getting through.
     pub(super) progress_noted: Arc<Mutex<HashMap<Uid, Time>>>,
     pub(super) known_holds: Arc<KnownHolds>,
@@ -48,6 +49,7 @@ impl Table {
             client,
             name,
             calls: Arc::new(Semaphore::new(MAX_CALLS)),
+            units_read: Arc::default(),
             progress_noted: Arc::default(),
             known_holds: Arc::default(),
             known_types: Arc::default(),
@@ -70,6 +72,16 @@ impl Table {
             known_traffic: Arc::default(),
             ..self.clone()
         }
+    }
+
+    /// The same table, with its own count of [`units_read`](Self::units_read).
+    pub fn metered(&self) -> Self {
+        Self { units_read: Arc::default(), ..self.clone() }
+    }
+
+    /// The read units that DynamoDB has billed to this handle and its clones. Reads of the due index are left out.
+    pub fn units_read(&self) -> u64 {
+        self.units_read.load(Ordering::Relaxed)
     }
 
     /// Makes a call in its turn. The SDK's futures are large, so it is boxed: otherwise every future
