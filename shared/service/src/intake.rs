@@ -1,5 +1,6 @@
 //! Events as publishers write them, over HTTP or on the ingest queue, and the answer for each.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
@@ -8,6 +9,7 @@ use serde_json::value::RawValue;
 use surehook_core::channels::Channels;
 use surehook_core::event::{ContentType, MAX_DATA_BYTES};
 use surehook_core::ids::{AccountId, EventId, EventType, Tag};
+use surehook_core::matching::content_of;
 use surehook_core::tags;
 use utoipa::ToSchema;
 
@@ -53,6 +55,11 @@ impl NewEvent {
         Ok(self)
     }
 
+    /// What its type's schema must fit.
+    pub(crate) fn content(&self) -> Cow<'_, RawValue> {
+        content_of(&self.data, self.content_type.as_ref())
+    }
+
     pub(crate) fn draft(&self) -> Tagged<'_> {
         let (id, kind) = (self.id.clone(), self.r#type.clone());
         let draft = Draft { id, kind, data: &self.data, audience: Audience::Matching };
@@ -76,8 +83,9 @@ impl Services {
     pub async fn accept_all<E: From<Failure>>(&self, mut events: Vec<Result<NewEvent, E>>) -> Vec<Result<Accepted, E>> {
         let mut types = TypeCheck::new(self);
         for place in &mut events {
-            let Ok(NewEvent { r#type, data, .. }) = &*place else { continue };
-            if let Err(failure) = types.check(r#type, data).await {
+            let Ok(event) = &*place else { continue };
+            let checked = types.check(&event.r#type, &event.content()).await;
+            if let Err(failure) = checked {
                 *place = Err(failure.into());
             }
         }

@@ -84,7 +84,7 @@ pub(super) async fn list(session: &Session, services: &Services, viewer: &Viewer
                     @for one in types {
                         li {
                             div {
-                                a.name href=(session.to(&format!("/types/{}", one.name))) { (one.name) }
+                                a.name href=(session.to(&path_of(&one.name))) { (one.name) }
                                 p.quiet {
                                     (first_line(&one.description))
                                 }
@@ -123,6 +123,11 @@ pub(super) fn show(session: &Session, definition: &Definition, buttons: Markup, 
         (more)
     };
     Section::Catalog.page(definition.name.as_str(), main)
+}
+
+/// The address of a type's page, for an account and for the operator.
+pub(super) fn path_of(name: &EventType) -> String {
+    format!("/types/{}", name.path_segment())
 }
 
 pub(super) async fn list_for_account(visitor: Visitor) -> Result<Page> {

@@ -19,7 +19,7 @@ pub(crate) fn keyed() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(feed::tagged))
         .routes(routes!(catalog::list))
         .routes(routes!(catalog::describe))
-        .routes(routes!(catalog::read, catalog::put, catalog::delete))
+        .merge(with_slashes_in_name(routes!(catalog::read, catalog::put, catalog::delete)))
         .routes(routes!(accounts::list))
         .routes(routes!(accounts::read, accounts::put, accounts::delete))
         .routes(routes!(keys::list, keys::create))
@@ -61,6 +61,13 @@ pub(crate) fn keyed() -> OpenApiRouter<Arc<Api>> {
     ]
     .into_iter()
     .fold(router, |router, route| router.routes(route.clone()).routes(under_subscription(route)))
+}
+
+/// An event type's routes. Its name is the rest of the path, since it can hold a slash, and some proxies decode `%2F`.
+fn with_slashes_in_name(routes: UtoipaMethodRouter<Arc<Api>>) -> OpenApiRouter<Arc<Api>> {
+    let handler = routes.2.clone();
+    let description = OpenApiRouter::new().routes(routes).into_openapi();
+    OpenApiRouter::with_openapi(description).route("/v1/event-types/{*name}", handler)
 }
 
 /// The same route of one delivery, under `/v1/webhooks/{id}`.

@@ -1,21 +1,29 @@
 //! Which events a subscription wants: by type, and by what stands in their data.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::document::Document;
-use crate::ids::{EventType, is_event_type};
+use crate::event::ContentType;
+use crate::ids::{EventType, TYPE_SEPARATORS, is_event_type};
 use crate::stored::Unchecked;
 use crate::unique_keys::UniqueKeys;
 use crate::{Invalid, checked_text};
 
 checked_text!(
     TypePattern,
-    |text| text == "*" || is_event_type(text.strip_suffix(".*").unwrap_or(text)),
-    "must be an event type (invoice.paid), a prefix (invoice.*) or *"
+    |text| text == "*" || is_event_type(text) || is_prefix(text),
+    "must be an event type (invoice.paid), a prefix (invoice.* or orders/*) or *"
 );
+
+fn is_prefix(text: &str) -> bool {
+    let Some(start) = text.strip_suffix('*') else { return false };
+    TYPE_SEPARATORS.iter().filter_map(|separator| start.strip_suffix(separator)).any(is_event_type)
+}
 
 impl TypePattern {
     pub fn matches(&self, kind: &EventType) -> bool {
@@ -69,6 +77,78 @@ impl TryFrom<Vec<TypePattern>> for TypePatterns {
     }
 }
 
+/// What filters and schemas read: `data`, or the JSON in it if it is text that was published as JSON.
+pub fn content_of<'a>(data: &'a RawValue, content_type: Option<&ContentType>) -> Cow<'a, RawValue> {
+    if !content_type.is_some_and(is_json) {
+        return Cow::Borrowed(data);
+    }
+    let inner = serde_json::from_str::<String>(data.get())
+        .and_then(|text| serde_json::from_str::<Box<RawValue>>(text.trim_start_matches('\u{feff}')));
+    inner.map_or(Cow::Borrowed(data), Cow::Owned)
+}
+
+fn is_json(content_type: &ContentType) -> bool {
+    let parsed = content_type.as_str().parse::<mime::Mime>();
+    parsed.is_ok_and(|media| media.subtype() == mime::JSON || media.suffix() == Some(mime::JSON))
+}
+
+/// Other products' operators that have no `$`, in lower case. A filter would compare them as data, and match nothing.
+const OPERATOR_WORDS: [&str; 22] = [
+    "anything-but",
+    "between",
+    "contains",
+    "endswith",
+    "eq",
+    "equals",
+    "equals-ignore-case",
+    "exists",
+    "gt",
+    "gte",
+    "in",
+    "lt",
+    "lte",
+    "ne",
+    "neq",
+    "nin",
+    "not",
+    "numeric",
+    "prefix",
+    "regex",
+    "startswith",
+    "suffix",
+];
+
+/// The first name in `wanted` that was plainly meant as an operator.
+fn operator_in(wanted: &Value) -> Option<&str> {
+    let is_operator_word = |name: &String| {
+        name.starts_with(['<', '>', '=', '!']) || OPERATOR_WORDS.contains(&name.to_lowercase().as_str())
+    };
+    match wanted {
+        Value::Array(items) => items.iter().find_map(operator_in),
+        Value::Object(fields) => {
+            let has_only_operator_words = fields.keys().all(is_operator_word);
+            let operator = fields.keys().find(|name| name.starts_with('$') || has_only_operator_words);
+            operator.map(String::as_str).or_else(|| fields.values().find_map(operator_in))
+        }
+        _ => None,
+    }
+}
+
+/// Refuses what would be compared as it stands, where its writer meant a comparison or a wildcard.
+fn check_has_no_operator(pointer: &str, wanted: &Value) -> Result<(), Invalid> {
+    let operator = if pointer.starts_with('$') && !pointer.contains('.') { Some(pointer) } else { operator_in(wanted) };
+    if let Some(operator) = operator {
+        return Err(Invalid(format!(
+            "{operator:?} is an operator, and filters have none; give a value or a list of values. \
+             To match a field of that name, put the name into the pointer"
+        )));
+    }
+    Invalid::unless(
+        pointer.split('/').all(|token| token != "*"),
+        format!("{pointer:?} has a wildcard, and filters have none; name the field or the index, as in /items/0/sku"),
+    )
+}
+
 /// JSON Pointers into `data`, each with the value, or the list of values, that must stand there.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "UniqueKeys<Value>")]
@@ -90,6 +170,7 @@ impl TryFrom<BTreeMap<String, Value>> for Filter {
         let size = serde_json::to_string(&rules).map_or(usize::MAX, |json| json.len());
         Invalid::unless(size <= 4096, "may be at most 4,096 bytes of JSON")?;
         for (pointer, wanted) in &rules {
+            check_has_no_operator(pointer, wanted)?;
             let escapes_hold = pointer.split('~').skip(1).all(|rest| rest.starts_with(['0', '1']));
             Invalid::unless(
                 (pointer.is_empty() || pointer.starts_with('/')) && escapes_hold,
@@ -131,6 +212,61 @@ mod tests {
         let matches = |kind: &str| pattern.matches(&kind.parse().unwrap());
         assert!(matches("invoice.paid") && matches("invoice.line.added"));
         assert!(!matches("invoice") && !matches("invoices.paid"));
+    }
+
+    #[test]
+    fn the_words_of_a_type_are_apart_by_dots_slashes_or_colons() {
+        for name in ["orders/create", "repo:push", "Order::Paid", "pr:comment/added.v2"] {
+            assert!(name.parse::<EventType>().is_ok(), "{name}");
+        }
+        for name in ["/orders", "orders/", "a//b", "a/../b", "a:::b", "a:/b", "repo:", "a/*", "a#b", "a b"] {
+            assert!(name.parse::<EventType>().is_err(), "{name}");
+        }
+        for (pattern, inside, outside) in [
+            ("orders/*", "orders/create", "orders.create"),
+            ("repo:*", "repo:push", "repos:push"),
+            ("Order::*", "Order::Paid", "Order:Paid"),
+        ] {
+            let pattern: TypePattern = pattern.parse().unwrap();
+            assert!(pattern.matches(&inside.parse().unwrap()) && !pattern.matches(&outside.parse().unwrap()));
+        }
+        for pattern in ["orders*", "/*", "orders//*", "*/create", "orders/*/paid"] {
+            assert!(pattern.parse::<TypePattern>().is_err(), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn an_operator_is_refused_as_input_and_still_read_from_storage() {
+        for (filter, words) in [
+            (r#"{"/amount":{"$gt":1}}"#, r#""$gt" is an operator"#),
+            (r#"{"/amount":[1,{"$lt":0}]}"#, r#""$lt" is an operator"#),
+            (r#"{"":{"order":{"id":1,"$exists":true}}}"#, r#""$exists" is an operator"#),
+            (r#"{"$or":[{"/a":1}]}"#, r#""$or" is an operator"#),
+            (r#"{"/amount":{"gte":1,"lt":5}}"#, r#""gte" is an operator"#),
+            (r#"{"/amount":[{"numeric":[">",0]}]}"#, r#""numeric" is an operator"#),
+            (r#"{"/amount":{">=":1}}"#, r#"">=" is an operator"#),
+            (r#"{"/items/*/sku":"a"}"#, "has a wildcard"),
+        ] {
+            let refusal = serde_json::from_str::<Filter>(filter).unwrap_err().to_string();
+            assert!(refusal.contains(words), "{filter}: {refusal}");
+            assert_eq!(Filter::unchecked(serde_json::from_str(filter).unwrap()).0.len(), 1);
+        }
+        for filter in [r#"{"/id/$oid":"a"}"#, r#"{"/price":"$5"}"#, r#"{"/phone":{"prefix":"+1","line":2}}"#] {
+            assert!(serde_json::from_str::<Filter>(filter).is_ok(), "{filter}");
+        }
+    }
+
+    #[test]
+    fn only_text_that_is_published_as_json_is_looked_into() {
+        for (content_type, data, expected) in [
+            ("application/json; charset=utf-8", r#""\ufeff {\"n\": 1.10}\n""#, r#"{"n": 1.10}"#),
+            ("Application/CloudEvents+JSON", r#""[1]""#, "[1]"),
+            ("application/json", r#""{cut off""#, r#""{cut off""#),
+            ("text/plain", r#""[1]""#, r#""[1]""#),
+        ] {
+            let data: &RawValue = serde_json::from_str(data).unwrap();
+            assert_eq!(content_of(data, Some(&content_type.parse().unwrap())).get(), expected, "{content_type}");
+        }
     }
 
     #[test]

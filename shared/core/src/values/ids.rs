@@ -32,9 +32,13 @@ fn is_hex(text: &str, length: usize) -> bool {
     text.len() == length && text.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'))
 }
 
+/// What may stand between the words of an event type.
+pub(crate) const TYPE_SEPARATORS: [&str; 4] = ["::", ".", "/", ":"];
+
 pub(crate) fn is_event_type(text: &str) -> bool {
     let in_word = |b: u8| b.is_ascii_alphanumeric() || b"_-".contains(&b);
-    text.len() <= 256 && text.split('.').all(|word| !word.is_empty() && word.bytes().all(in_word))
+    let mut words = text.split("::").flat_map(|part| part.split(['.', '/', ':']));
+    text.len() <= 256 && words.all(|word| !word.is_empty() && word.bytes().all(in_word))
 }
 
 checked_text!(
@@ -68,7 +72,7 @@ checked_text!(
 checked_text!(
     EventType,
     is_event_type,
-    "must be up to 256 characters, in dot-separated words of A-Z a-z 0-9 _ -, such as invoice.paid"
+    "must be up to 256 characters, in words of A-Z a-z 0-9 _ - apart by . / or :, such as invoice.paid or orders/create"
 );
 checked_text!(
     /// An account's random internal id, on which all of its data hangs. New at each creation.
@@ -168,6 +172,11 @@ impl EventType {
 
     pub fn webhook_disabled() -> Self {
         Self("webhook.disabled".into())
+    }
+
+    /// The name as one segment of a URL's path.
+    pub fn path_segment(&self) -> String {
+        self.0.replace('/', "%2F")
     }
 }
 

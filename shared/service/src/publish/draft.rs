@@ -10,6 +10,7 @@ use surehook_core::document::Document;
 use surehook_core::event::{ContentType, EventAlias};
 use surehook_core::format::Format;
 use surehook_core::ids::{EventId, EventType, Tag, Uid};
+use surehook_core::matching::content_of;
 use surehook_core::subscription::Subscription;
 use surehook_store::table::Stored;
 
@@ -60,6 +61,14 @@ pub enum Published {
     },
     /// The id belongs to an event with another type or other data.
     Conflict(EventId),
+}
+
+impl Tagged<'_> {
+    /// The subscriptions that it is for, each with its epoch, or with none if it is off.
+    pub fn targets(&self, subscriptions: &[Stored<Subscription>], inherited: &Format) -> BTreeMap<Uid, Option<u32>> {
+        let content = content_of(self.draft.data, self.extras.content_type);
+        Draft { data: &content, ..self.draft.clone() }.targets(&self.extras.channels, subscriptions, inherited)
+    }
 }
 
 impl Draft<'_> {

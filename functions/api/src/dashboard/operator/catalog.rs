@@ -24,12 +24,13 @@ pub(super) async fn list(operator: Operator) -> Result<Page> {
 
 pub(super) async fn show(operator: Operator, Id(name): Id<EventType>) -> Result<Page> {
     let definition = operator.services.event_type(&name, &Viewer::Operator).await?;
+    let path = catalog::path_of(&name);
     let buttons = html! {
         (operator.leads_to(
-            &format!("/types/{name}/edit"), "", if definition.archived { "Edit and restore" } else { "Edit" },
+            &format!("{path}/edit"), "", if definition.archived { "Edit and restore" } else { "Edit" },
         ))
         @if !definition.archived {
-            (operator.action(&format!("/types/{name}/archive"), html! { button { "Archive" } }))
+            (operator.action(&format!("{path}/archive"), html! { button { "Archive" } }))
         }
     };
     Ok(catalog::show(&operator, &definition, buttons, html! {}))
@@ -38,7 +39,7 @@ pub(super) async fn show(operator: Operator, Id(name): Id<EventType>) -> Result<
 fn form(operator: &Operator, name: Option<&EventType>, fields: &Fields, refusals: &[Refusal]) -> Result<Page> {
     operator.require_write()?;
     let (title, action) = name.map_or(("Add an event type".into(), "/new-type".into()), |name| {
-        (format!("Edit {name}"), format!("/types/{name}/edit"))
+        (format!("Edit {name}"), format!("{}/edit", catalog::path_of(name)))
     });
     let form = Form::new(fields, refusals);
     let inputs = html! {
@@ -107,7 +108,7 @@ async fn save(operator: &Operator, name: &EventType, expecting: Expecting) -> Re
 
 fn after_saving(operator: &Operator, saved: Result<EventType>, edited: Option<&EventType>) -> Result<Response> {
     match saved {
-        Ok(name) => Ok(operator.go_to(&format!("/types/{name}")).into_response()),
+        Ok(name) => Ok(operator.go_to(&catalog::path_of(&name)).into_response()),
         Err(refusal) if refusal.is_ours() => Err(refusal),
         Err(refusal) => {
             let status = refusal.status();
@@ -130,5 +131,5 @@ pub(super) async fn update(operator: Operator, Id(name): Id<EventType>) -> Resul
 
 pub(super) async fn archive(operator: Operator, Id(name): Id<EventType>) -> Result<Redirect> {
     operator.services.delete_event_type(&name, false).await?;
-    Ok(operator.go_to(&format!("/types/{name}")))
+    Ok(operator.go_to(&catalog::path_of(&name)))
 }
