@@ -19,7 +19,10 @@ pub fn router(inbox: Inbox) -> Router {
         .route("/v1/sources/{source}/events/{*event}", get(log::event).post(log::replay))
         .route("/v1/sources/{source}/refusals", get(log::refusals))
         .route_layer(from_fn_with_state(inbox.clone(), log::admin_only))
-        .route("/in/{source}", post(webhooks::receive))
+        // The rest of the path, since some vendors add a last slash.
+        .route("/in/{*source}", post(webhooks::receive))
+        // A Function URL ends in a slash, so adding `/in/…` to it gives two.
+        .route("//in/{*source}", post(webhooks::receive))
         .route("/bodies/{token}", get(webhooks::body))
         .method_not_allowed_fallback(async || Problem::method_not_allowed())
         .with_state(inbox)

@@ -28,12 +28,13 @@ fn problem(why: NotTaken) -> Problem {
 
 pub(crate) async fn receive(
     Reached(inbox): Reached,
-    source: Result<Path<SourceName>, Problem>,
+    rest: Result<Path<String>, Problem>,
     uri: Uri,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Problem> {
-    let Path(source) = source.map_err(|_| problem(NotTaken::NoSource))?;
+    let source = rest.ok().and_then(|Path(rest)| rest.trim_matches('/').parse::<SourceName>().ok());
+    let source = source.ok_or_else(|| problem(NotTaken::NoSource))?;
     let mut mistake = None;
     let taken = async {
         let body = read_body(body, MAX_BODY_BYTES, "the body is over 4 MiB").await?;

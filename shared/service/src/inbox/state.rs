@@ -35,6 +35,26 @@ pub struct Inbox {
 pub struct RecentRefusals(pub(super) Arc<Mutex<HashMap<(SourceName, String), Refusals>>>);
 
 impl Inbox {
+    /// No key opens its log, and it knows no public URL.
+    pub fn new(
+        table: Table,
+        work: Arc<dyn Queue>,
+        sources: Arc<dyn SecretSource>,
+        clock: Arc<dyn Clock>,
+        metrics: Metrics,
+    ) -> Self {
+        Self {
+            table,
+            work,
+            sources,
+            clock,
+            metrics,
+            admin_keys: KeyList::fixed(""),
+            public_url: None,
+            recent_refusals: RecentRefusals::default(),
+        }
+    }
+
     /// Those without a mistake.
     pub async fn sources(&self, max_age: Duration) -> Result<Sources> {
         self.with_source_file(max_age, |file| file.all().into_iter().flatten().collect()).await
