@@ -1,5 +1,7 @@
 //! The receiver. `tests/clients` signs with each vendor's own library.
 
+mod function_url;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::join_all;
 use surehook_core::signing::hmac_sha256;
@@ -38,6 +40,21 @@ async fn an_event_is_handed_off_once_for_each_source_within_35_days() {
     world.advance(seconds(1)).await;
     assert_eq!(deliver("shop", SHORT).await.expect(200)["duplicate"], false);
     assert_eq!(world.restart().await.work().await.len(), 3);
+}
+
+#[tokio::test]
+async fn an_address_with_a_slash_too_many_is_the_same_address() {
+    let world = World::receiving(sources()).await;
+    let with_last_slash = Client::new(&format!("{}/", world.url));
+    for (index, (client, source)) in
+        [(&*world, "shop/"), (&*world, "shop//?a=1"), (&with_last_slash, "shop")].iter().enumerate()
+    {
+        client.deliver(source, SECRET, &format!("e{index}"), "{}").await.expect(200);
+    }
+    assert_eq!(each(&world.work().await, "source"), ["shop"; 3]);
+    world.deliver("bank/", SHORT, "e", "{}").await.refused(401, "no signature matches");
+    assert_eq!(world.list("/v1/sources/bank/refusals").await.len(), 1);
+    world.deliver("shop/more", SECRET, "e", "{}").await.refused(404, "no source of that name");
 }
 
 #[tokio::test]
@@ -205,7 +222,7 @@ async fn a_sources_file_works_with_a_byte_order_mark_crlf_and_blank_lines() {
 
 #[tokio::test]
 async fn a_mistake_in_one_source_stops_no_other_and_loses_nothing() {
-    let feed = Endpoint::answering(Answer::body(200, r#"{"data": [{"id": "polled"}]}"#)).await;
+    let feed = Endpoint::answering(Answer::body(200, r#"{"data": [{"id": "polled"}], "nextCursor": null}"#)).await;
     let mut sources = json!({
         "fine": {"scheme": "standard", "secrets": [SECRET], "poll": {"url": feed.url()}},
         "slip": {"scheme": SECRET, "secrets": [SECRET]},

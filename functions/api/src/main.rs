@@ -1,6 +1,7 @@
 use lambda_http::Error;
 use surehook_api::Api;
 use surehook_aws::lambda::Lambda;
+use surehook_http::function_url;
 
 // The AWS SDK allocates so much that this takes a fifth off the CPU time of a delivery.
 #[global_allocator]
@@ -10,5 +11,5 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 async fn main() -> Result<(), Error> {
     let lambda = Lambda::start().await?;
     let router = Api::on(&lambda)?.router();
-    lambda_http::run(lambda.metered(router)).await
+    function_url::serve(lambda.metered(router)).await
 }

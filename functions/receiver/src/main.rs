@@ -1,6 +1,7 @@
 use axum::routing::get;
 use lambda_http::Error;
 use surehook_aws::lambda::Lambda;
+use surehook_http::function_url;
 use surehook_http::problem::Problem;
 
 #[tokio::main(flavor = "current_thread")]
@@ -9,5 +10,5 @@ async fn main() -> Result<(), Error> {
     let router = surehook_receiver::router(lambda.inbox()?).route("/healthz", get(async || "ok"));
     let router = (router.method_not_allowed_fallback(async || Problem::method_not_allowed()))
         .fallback(async || Problem::not_found("there is no such route; post webhooks to /in/SOURCE"));
-    lambda_http::run(lambda.metered(router)).await
+    function_url::serve(lambda.metered(router)).await
 }

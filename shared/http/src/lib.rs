@@ -3,6 +3,7 @@
 pub mod client;
 mod explaining;
 pub mod extract;
+pub mod function_url;
 pub mod page;
 pub mod parsing;
 pub mod problem;

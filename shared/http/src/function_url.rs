@@ -1,0 +1,46 @@
+//! Serves a router behind a Lambda Function URL.
+//!
+//! `lambda_http` builds a URI from an event's text, and panics if that is not valid. Behind CloudFront, `?q=a+b` has
+//! been reported to arrive as `q=a b`. So each event is repaired before the adapter sees it.
+
+use std::convert::Infallible;
+
+use axum::Router;
+use lambda_http::request::LambdaRequest;
+use lambda_http::tower::ServiceExt;
+use lambda_http::{Adapter, Context, Error, LambdaEvent, lambda_runtime, service_fn};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde::Serialize;
+
+/// What a URI's query cannot hold as it is. `%` is not among them, so what is encoded stays so.
+const NOT_IN_QUERY: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>');
+const NOT_IN_PATH: &AsciiSet = &NOT_IN_QUERY.add(b'?');
+
+/// Answers invocations until Lambda ends the function.
+pub async fn serve(router: Router) -> Result<(), Error> {
+    let handle = |event: LambdaEvent<LambdaRequest>| answer(router.clone(), event.payload, event.context);
+    lambda_runtime::run(service_fn(handle)).await
+}
+
+/// The reply to one invocation.
+pub async fn answer(
+    router: Router,
+    mut request: LambdaRequest,
+    context: Context,
+) -> Result<impl Serialize, Infallible> {
+    repair(&mut request);
+    Adapter::from(router).oneshot(LambdaEvent::new(request, context)).await
+}
+
+fn repair(request: &mut LambdaRequest) {
+    let LambdaRequest::ApiGatewayV2(event) = request else { return };
+    if let Some(path) = &mut event.raw_path {
+        *path = utf8_percent_encode(path, NOT_IN_PATH).to_string();
+    }
+    if let Some(query) = &mut event.raw_query_string {
+        // Back to `+` and not `%20`, since a vendor may have signed the URL.
+        *query = utf8_percent_encode(&query.replace(' ', "+"), NOT_IN_QUERY).to_string();
+    }
+    // The adapter takes it for the URI's scheme, and a chain of proxies makes it a list. No handler reads it.
+    event.headers.remove("x-forwarded-proto");
+}

@@ -1,0 +1,82 @@
+//! Events of a Function URL, through the real `lambda_http` adapter into the API's and the receiver's routers.
+
+use axum::Router;
+use surehook_api::Api;
+use surehook_core::signing::hmac_sha256;
+use surehook_http::function_url;
+use surehook_service::inbox::Inbox;
+use surehook_store::guard::Guard;
+use surehook_store::keyring::Keyring;
+use surehook_store::secret_source::KeyList;
+use surehook_tests::*;
+
+const HOST: &str = "abc.lambda-url.test";
+
+/// The reply's status and body. `query` is the event's `rawQueryString`.
+async fn invoke(
+    router: &Router,
+    method: &str,
+    path: &str,
+    query: &str,
+    mut headers: Value,
+    body: &str,
+) -> (Value, Value) {
+    headers["host"] = HOST.into();
+    let event = json!({
+        "version": "2.0", "routeKey": "$default", "rawPath": path, "rawQueryString": query, "headers": headers,
+        "requestContext": {"stage": "$default", "timeEpoch": 0, "http": {"method": method, "path": path}},
+        "body": body, "isBase64Encoded": false,
+    });
+    let request = serde_json::from_str(&event.to_string()).unwrap();
+    let mut reply = json!(function_url::answer(router.clone(), request, Default::default()).await.unwrap());
+    (reply["statusCode"].take(), serde_json::from_str(text(&reply["body"])).unwrap())
+}
+
+#[tokio::test]
+async fn the_api_reads_a_query_that_a_proxy_has_decoded() {
+    let world = World::new().await;
+    world.publish("order.paid").await;
+    world.advance(hours(2)).await;
+    let services = world.local.sender.services.clone();
+    let guard = Guard { rules: services.settings.url_rules.clone(), resolver: world.dns.clone() };
+    let keys = KeyList::fixed(ADMIN_KEY);
+    let router = Api {
+        services,
+        guard,
+        keyring: Keyring(keys.clone()),
+        admin_keys: keys.clone(),
+        publish_keys: KeyList::fixed(""),
+    }
+    .router();
+    let headers = json!({
+        "authorization": format!("Bearer {ADMIN_KEY}"), "surehook-account": ACCOUNT, "x-forwarded-proto": "https, http",
+    });
+    let get = async |path: &str, query: &str| invoke(&router, "GET", path, query, headers.clone(), "").await;
+
+    // Now as a clock three hours ahead shows it, which is three hours ago.
+    let since = world.now().to_string().replace('Z', " 03:00");
+    let (status, page) = get("/v1/events", &format!("updated_since={since}")).await;
+    assert_eq!((status, &page["data"][0]["type"]), (json!(200), &json!("order.paid")));
+    for query in ["q=a+b", "q=a b", "q=\"<é>\"\t#", "q=%zz"] {
+        let (status, problem) = get("/v1/events", query).await;
+        assert!(status == 422 && text(&problem["detail"]).contains("`q`"), "{query}: {problem}");
+    }
+    assert_eq!(get("/v1/events/a b?", "").await.0, 404);
+}
+
+#[tokio::test]
+async fn the_receiver_verifies_a_signed_url_whose_plus_came_as_a_space() {
+    let world = World::new().await;
+    let signature = json!({"header": "X-Proof", "content": "{url}{body}"});
+    let sources = json!({"sms": {"scheme": "hmac", "secrets": ["teapot"], "signature": signature}});
+    let services = world.local.sender.services.clone();
+    let work = services.queues.first.clone();
+    world.pause_sender(true);
+    let sources = KeyList::fixed(&sources.to_string()).0;
+    let router = surehook_receiver::router(Inbox::new(services.table, work, sources, services.clock, services.metrics));
+
+    let proof = hex::encode(hmac_sha256(b"teapot", &[format!("https://{HOST}/in/sms?q=a+b{{}}").as_bytes()]));
+    let reply = invoke(&router, "POST", "/in/sms", "q=a b", json!({"x-proof": proof}), "{}").await;
+    assert_eq!(reply, (json!(200), json!({"duplicate": false})));
+    assert_eq!(world.purge_queues().len(), 1);
+}
