@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::value::RawValue;
 use surehook_core::Invalid;
@@ -9,20 +10,26 @@ use surehook_core::definition::Viewer;
 use surehook_core::ids::EventType;
 use surehook_core::matching::{TypePattern, TypePatterns};
 use surehook_core::strictness::{Registered, Strictness};
+use surehook_core::time::{Time, seconds};
+use surehook_store::Error;
 use surehook_store::table::KnownType;
 
 use crate::{Caller, Failure, Result, Services};
+
+/// A call's later events are not checked after this long, so that the function answers within its time-out.
+const CHECK_TIME: Duration = seconds(5);
 
 /// Checks the events of one call, and reads nothing twice for them.
 pub(crate) struct TypeCheck<'a> {
     services: &'a Services,
     read: HashMap<EventType, Option<Arc<KnownType>>>,
     registered: Option<Registered>,
+    until: Time,
 }
 
 impl<'a> TypeCheck<'a> {
     pub fn new(services: &'a Services) -> Self {
-        Self { services, read: HashMap::new(), registered: None }
+        Self { services, read: HashMap::new(), registered: None, until: services.now() + CHECK_TIME }
     }
 
     /// What the instance remembers can let an event pass. Only a fresh read can refuse one.
@@ -31,13 +38,26 @@ impl<'a> TypeCheck<'a> {
         if strictness == Strictness::Open {
             return Ok(());
         }
+        if strictness == Strictness::Valid && self.services.now() > self.until {
+            return Err(
+                Error::new("check an event against its schema", "the call's earlier events took too long").into()
+            );
+        }
         let fits = |known: &KnownType| if strictness == Strictness::Valid { known.check(data.get()) } else { Ok(()) };
         if !self.read.contains_key(kind) {
             let now = self.services.now();
-            if table.recent_type(kind, now).is_some_and(|known| fits(&known).is_ok()) {
+            let remembered = table.recent_type(kind, now).map(|known| (fits(&known), known));
+            if let Some((Ok(()), _)) = remembered {
                 return Ok(());
             }
-            self.read.insert(kind.clone(), table.live_type(kind, now).await?);
+            let fresh = table.live_type(kind, now).await?;
+            self.read.insert(kind.clone(), fresh.clone());
+            // A check can be slow, so the same schema is not asked twice.
+            if let Some(((Err(why), old), fresh)) = remembered.zip(fresh)
+                && Arc::ptr_eq(&old, &fresh)
+            {
+                return Err(Failure::invalid("data", why));
+            }
         }
         if let Some(known) = &self.read[kind] {
             return fits(known).map_err(|why| Failure::invalid("data", why));

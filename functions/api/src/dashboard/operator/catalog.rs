@@ -3,7 +3,6 @@
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 use serde::de::DeserializeOwned;
-use serde_json::json;
 use surehook_core::definition::{Definition, NewDefinition, Viewer};
 use surehook_core::ids::EventType;
 use surehook_core::layout::indented;
@@ -71,7 +70,7 @@ pub(super) async fn filled(operator: Operator, Id(name): Id<EventType>) -> Resul
     fields.extend(stored.deprecated.then_some(("deprecated", "on")));
     stored.schema().iter().for_each(|schema| fields.push("schema", indented(&schema.to_string())));
     if !stored.examples.is_empty() {
-        fields.push("examples", indented(&json!(stored.examples).to_string()));
+        fields.push("examples", indented(&serde_json::to_string(&stored.examples).expect("is JSON")));
     }
     form(&operator, Some(&name), &fields, &[])
 }
