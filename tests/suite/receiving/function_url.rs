@@ -38,7 +38,7 @@ async fn the_api_reads_a_query_that_a_proxy_has_decoded() {
     world.publish("order.paid").await;
     world.advance(hours(2)).await;
     let services = world.local.sender.services.clone();
-    let guard = Guard { rules: services.settings.url_rules.clone(), resolver: world.dns.clone() };
+    let guard = Guard { rules: services.settings.url_rules, resolver: world.dns.clone() };
     let keys = KeyList::fixed(ADMIN_KEY);
     let router = Api {
         services,

@@ -9,7 +9,9 @@ use surehook_core::Invalid;
 use surehook_core::definition::Viewer;
 use surehook_core::ids::EventType;
 use surehook_core::matching::{TypePattern, TypePatterns};
+use surehook_core::replay::{Replay, Selection};
 use surehook_core::strictness::{Registered, Strictness};
+use surehook_core::task::Resending;
 use surehook_core::time::{Time, seconds};
 use surehook_store::Error;
 use surehook_store::table::KnownType;
@@ -34,6 +36,7 @@ impl<'a> TypeCheck<'a> {
 
     /// What the instance remembers can let an event pass. Only a fresh read can refuse one.
     pub async fn check(&mut self, kind: &EventType, data: &RawValue) -> Result<()> {
+        self.services.require_readable_type(kind.as_str()).await?;
         let (table, strictness) = (&self.services.table, self.services.settings.event_types);
         if strictness == Strictness::Open {
             return Ok(());
@@ -71,6 +74,30 @@ impl<'a> TypeCheck<'a> {
 }
 
 impl Services {
+    /// Call before storing a type or a prefix. Functions of format 3 cannot read one that has `/` or `:`.
+    pub async fn require_readable_type(&self, name: &str) -> Result<()> {
+        if name.contains(['/', ':']) {
+            self.require_current_format("an event type with / or :").await?;
+        }
+        Ok(())
+    }
+
+    pub async fn require_readable_selection(&self, selection: &Selection) -> Result<()> {
+        match selection {
+            Selection::Range { kind: Some(pattern), .. } => self.require_readable_type(pattern.as_str()).await,
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn require_readable_replay(&self, replay: &Replay) -> Result<()> {
+        if let Some(Resending::Bulk { events, .. }) = &replay.resending {
+            for kind in &events.kinds {
+                self.require_readable_type(kind.as_str()).await?;
+            }
+        }
+        self.require_readable_selection(&replay.selection).await
+    }
+
     /// Why some of `patterns` look misspelt, at any level of strictness. An empty catalog knows of none.
     pub async fn unknown_types(
         &self,
