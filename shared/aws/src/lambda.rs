@@ -126,15 +126,11 @@ impl<'a> Lambda<'a> {
         // The reconciler has none, and then no key opens the log.
         const ADMIN_KEY: &str = "SUREHOOK_ADMIN_KEY_SECRET";
         let admin_keys = self.env.optional::<String>(ADMIN_KEY)?.map(|_| self.secret(ADMIN_KEY)).transpose()?;
+        let (work, sources) = (self.queue("SUREHOOK_WORK_QUEUE_URL")?, self.secret("SUREHOOK_SOURCES_SECRET")?);
         Ok(Inbox {
-            table: self.table()?,
-            work: self.queue("SUREHOOK_WORK_QUEUE_URL")?,
-            sources: self.secret("SUREHOOK_SOURCES_SECRET")?,
             admin_keys: admin_keys.map_or_else(|| KeyList::fixed(""), KeyList),
             public_url: self.env.optional("SUREHOOK_PUBLIC_URL")?,
-            recent_refusals: Default::default(),
-            clock: Arc::new(SystemClock),
-            metrics: self.metrics.clone(),
+            ..Inbox::new(self.table()?, work, sources, Arc::new(SystemClock), self.metrics.clone())
         })
     }
 

@@ -52,7 +52,7 @@ impl Caller {
         call: &Seq,
     ) -> Result<Event> {
         let mut new = event.checked(None)?;
-        TypeCheck::new(&self.services).check(&new.r#type, &new.data).await?;
+        TypeCheck::new(&self.services).check(&new.r#type, &new.content()).await?;
         let id = match &alias {
             Some(alias) => self.claim(alias, own_id.clone()).await?,
             None => own_id.clone(),

@@ -9,6 +9,7 @@ use surehook_core::document::Document;
 use surehook_core::event::FeedEntry;
 use surehook_core::format::Format;
 use surehook_core::ids::{EventId, Seq};
+use surehook_core::matching::content_of;
 use surehook_core::policy::Policy;
 use surehook_core::replay::{EventResult, History, Replay, ReplayStatus, Selection};
 use surehook_core::room::Room;
@@ -295,8 +296,9 @@ impl Worker {
         let (includes, is_running) =
             (|result| replay.selection.includes(result), replay.status == ReplayStatus::Running);
         let matches = || {
-            payload::data_of(&history.event)
-                .map(|data| history.event.is_for(&to.subscription, &to.format, &Document::new(&data)))
+            let data = payload::data_of(&history.event)?;
+            let content = content_of(&data, history.event.content_type.as_ref());
+            Result::<_>::Ok(history.event.is_for(&to.subscription, &to.format, &Document::new(&content)))
         };
         let new_row_if = |is_wanted: bool| if is_wanted { Wanted::NewRow } else { Wanted::Nothing };
         if let Selection::Ids { .. } = replay.selection {

@@ -3,7 +3,7 @@
 use surehook_core::ids::{Seq, Tag};
 use surehook_core::operator_job::{OperatorJob, Work};
 use surehook_core::operator_notice::OperatorNotice;
-use surehook_core::recall::NewRecall;
+use surehook_core::recall::{Events, NewRecall, Range, Recall};
 use surehook_core::replay::ReplayStatus;
 use surehook_core::replay_for_all::{NewReplayForAll, ReplayForAll};
 use surehook_store::Error;
@@ -79,6 +79,13 @@ impl Services {
         let found = self.table.accounts_named(named).await?;
         if let Some(unknown) = named.iter().find(|id| found.iter().all(|account| account.id != **id)) {
             return Err(Failure::NoAccount(unknown.clone()));
+        }
+        match &job.work {
+            Work::Replay(all) => self.require_readable_selection(&all.selection).await?,
+            Work::Recall(Recall { events: Events::Range(Range { kind: Some(kind), .. }), .. }) => {
+                self.require_readable_type(kind.as_str()).await?;
+            }
+            Work::Recall(_) => {}
         }
         self.table.insert(&job).await?;
         tracing::info!(job = job.name(), kind = job.kind(), dry_run = job.dry_run, "a job was started");

@@ -107,7 +107,8 @@ impl Publisher<'_> {
         places
     }
 
-    fn prepare<'d>(&self, Tagged { draft, extras }: &Tagged<'d>, seq: Seq) -> Result<Publication<'d>> {
+    fn prepare<'d>(&self, tagged: &Tagged<'d>, seq: Seq) -> Result<Publication<'d>> {
+        let Tagged { draft, extras } = tagged;
         let Extras { tags, content_type, channels, alias, retention } = extras.clone();
         let event = Event {
             tenant: self.account.tenant.clone(),
@@ -117,7 +118,7 @@ impl Publisher<'_> {
             kind: draft.kind.clone(),
             data: payload::compress(draft.data)?,
             content_type: content_type.cloned(),
-            targets: draft.targets(&channels, &self.subscriptions, self.services.format(self.account)),
+            targets: tagged.targets(&self.subscriptions, self.services.format(self.account)),
             tags: tags.to_vec(),
             channels,
             alias,
