@@ -1,13 +1,10 @@
 //! Times as the reader sees and types them.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
-use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
 use surehook_core::portal::ZoneName;
-use surehook_core::time::{Time, minutes, seconds};
+use surehook_core::time::{Time, WrittenTime};
 
 use super::fields::Fields;
 use super::refusal::{Refusal, Result};
@@ -57,25 +54,13 @@ impl Zone {
     pub fn range(&self, fields: &Fields) -> Result<(Option<Time>, Option<Time>)> {
         let bounds = |name: &str| {
             let Some(text) = fields.given(name) else { return Ok(None) };
-            self.bounds(text)
-                .map(Some)
+            WrittenTime::read(text)
+                .map(|written| Some(written.span(&self.rules)))
                 .ok_or_else(|| Refusal::at(name, "must be a date and a time, such as 2026-01-31T09:30"))
         };
         match (bounds("since")?.map(|(first, _)| first), bounds("until")?.map(|(_, last)| last)) {
             (Some(since), Some(until)) if until < since => Err(Refusal::at("until", "is before the start")),
             range => Ok(range),
         }
-    }
-
-    /// The first and the last moment that `text` can mean.
-    fn bounds(&self, text: &str) -> Option<(Time, Time)> {
-        let (text, length) = match text.matches(':').count() {
-            0 => return Some((self.bounds(&format!("{text}T00:00"))?.0, self.bounds(&format!("{text}T23:59"))?.1)),
-            1 => (text, minutes(1)),
-            _ => (text, seconds(1)),
-        };
-        let meant = self.rules.to_ambiguous_timestamp(text.parse::<DateTime>().ok()?);
-        let time = |timestamp: Timestamp| Time::from_millis(timestamp.as_millisecond().try_into().unwrap_or(0));
-        Some((time(meant.earlier().ok()?), time(meant.later().ok()?) + length - Duration::from_millis(1)))
     }
 }
