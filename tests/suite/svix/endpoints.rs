@@ -92,7 +92,7 @@ async fn ten_old_secrets_sign_each_to_the_end_of_its_own_grace() {
 }
 
 #[tokio::test]
-async fn only_who_may_read_secrets_reads_headers_or_moves_them_to_another_host() {
+async fn only_who_may_read_secrets_reads_headers() {
     let world = World::new().await;
     world.dns.set("other.test", &["93.184.216.34"]);
     let app = world.app(ACCOUNT);
@@ -122,7 +122,7 @@ async fn only_who_may_read_secrets_reads_headers_or_moves_them_to_another_host()
     is_kept_out(&reader).await;
     is_kept_out(&world.with_key(text(&operators_reader["key"]))).await;
     assert_eq!(writer.app(ACCOUNT).get(&secret).await.expect(200)["key"], endpoint.secret);
-    writer.app(ACCOUNT).patch(&endpoint.path, moving).await.expect(200);
+    writer.app(ACCOUNT).patch(&endpoint.path, moving).await.fails(422, "new host");
     assert_eq!(writer.app(ACCOUNT).get(&headers).await.expect(200), shown);
 }
 

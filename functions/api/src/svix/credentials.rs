@@ -27,6 +27,10 @@ const REFUSED: [&str; 6] = ["age", "cache-control", "content-language", "content
 const REFUSED_PREFIXES: [&str; 9] =
     ["svix-", "x-svix-", "x-amz-", "x-amzn-", "x-azure-", "x-fd-", "x-gfe", "x-goog-", "x-google"];
 
+pub(super) fn is_withheld(name: &str) -> bool {
+    WITHHELD.contains(&name.to_lowercase().as_str())
+}
+
 pub(super) fn check_header_names(names: &[String]) -> Result<()> {
     let is_refused = |name: &String| {
         REFUSED.contains(&name.as_str()) || REFUSED_PREFIXES.iter().any(|start| name.starts_with(start))
@@ -83,7 +87,7 @@ pub(super) async fn headers(app: App) -> Result<impl IntoResponse> {
     let (endpoint, mut shown) = (app.endpoint().await?, BTreeMap::new());
     if app.may_read_secrets() {
         shown.extend(app.caller.reveal_secrets(&endpoint.id).await?.headers.pairs());
-        shown.retain(|name, _| !WITHHELD.contains(&name.to_lowercase().as_str()));
+        shown.retain(|name, _| !is_withheld(name));
     }
     let sensitive: Vec<_> = endpoint.header_names.iter().filter(|name| !shown.contains_key(*name)).collect();
     Ok(([(CACHE_CONTROL, "no-store")], Json(json!({"headers": shown, "sensitive": sensitive}))))

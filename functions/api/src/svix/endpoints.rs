@@ -20,7 +20,7 @@ use surehook_core::subscription::{Description, Subscription};
 use surehook_core::time::Rfc3339;
 
 use super::auth::App;
-use super::credentials::{check_header_names, key_type_for};
+use super::credentials::{check_header_names, is_withheld, key_type_for};
 use super::input::{Field, LeftOut, Query, either, rate};
 use super::page::{Order, Page, Paging};
 use crate::{Body, Problem, Result};
@@ -47,8 +47,9 @@ pub(super) struct EndpointFields {
     #[serde(default, deserialize_with = "present")]
     rate_limit: Field<NonZeroU16>,
     disabled: Option<bool>,
-    /// These two count only for a new endpoint.
+    /// It counts only for a new endpoint.
     secret: Option<SecretString>,
+    /// They count for a new endpoint, and with a new URL.
     headers: Option<CustomHeaders>,
 }
 
@@ -151,7 +152,7 @@ pub(super) async fn read(app: App) -> Result<Json<EndpointView>> {
 
 pub(super) async fn put(app: App, Body(fields): Body<EndpointFields>) -> Result<(StatusCode, Json<EndpointView>)> {
     match app.caller.find_subscription(app.names.ep.as_deref().unwrap_or_default()).await? {
-        Some(old) => Ok((StatusCode::OK, update(&app, &old, fields.change(LeftOut::IsCleared)?).await?)),
+        Some(old) => Ok((StatusCode::OK, update(&app, &old, fields, LeftOut::IsCleared).await?)),
         None => create(app, Body(fields)).await,
     }
 }
@@ -161,15 +162,41 @@ pub(super) async fn patch(app: App, Body(fields): Body<EndpointFields>) -> Resul
     if fields.secret.is_some() {
         return Err(Problem::invalid("secret", "cannot be patched; rotate it instead"));
     }
-    update(&app, &old, fields.change(LeftOut::Stays)?).await
+    update(&app, &old, fields, LeftOut::Stays).await
 }
 
-async fn update(app: &App, old: &Subscription, mut change: SubscriptionChange) -> Result<Json<EndpointView>> {
+async fn update(
+    app: &App,
+    old: &Subscription,
+    mut fields: EndpointFields,
+    left_out: LeftOut,
+) -> Result<Json<EndpointView>> {
+    let given_headers = fields.headers.take();
+    let mut change = fields.change(left_out)?;
     // Turning on one that is on would clear its failure clock, so a PUT at each deploy would keep a dead one alive.
     change.active = change.active.filter(|active| *active != old.is_active());
     change.url = change.url.filter(|url| *url != old.url);
-    change.moves_secrets = app.may_read_secrets();
+    if change.url.is_some() {
+        change.headers = headers_for_new_url(app, old, given_headers).await?.map(Some);
+    }
     Ok(Json(app.caller.change_subscription(&old.id, &change).await?.into()))
+}
+
+/// Stored headers must be given again with a new URL. The operator is spared that if it can read them all back.
+async fn headers_for_new_url(
+    app: &App,
+    old: &Subscription,
+    given: Option<CustomHeaders>,
+) -> Result<Option<CustomHeaders>> {
+    if let Some(given) = given {
+        check_header_names(&given.names())?;
+        return Ok(Some(given));
+    }
+    let is_operator = app.caller.meter.is_none();
+    if !is_operator || old.header_names.iter().any(|name| is_withheld(name)) {
+        return Ok(None);
+    }
+    Ok(Some(app.caller.reveal_secrets(&old.id).await?.headers))
 }
 
 pub(super) async fn delete(app: App) -> Result<StatusCode> {
