@@ -176,7 +176,34 @@ async fn stats_count_the_log_and_say_when_there_is_more() {
     world.publish_many(ACCOUNT, "many", 1994).await;
     assert_eq!(stats("").await, json!([3, 2, 1995, false]));
     world.publish_many(ACCOUNT, "more", 1).await;
-    assert_eq!(stats("").await, json!([3, 1, 1996, true]));
+    // The two oldest share a millisecond, and are left for the next call together.
+    assert_eq!(stats("").await, json!([3, 0, 1996, true]));
+    let counted_since = world.get(&format!("{}/stats", hook.path)).await.expect(200)["countedSince"].take();
+    assert_eq!(stats(&format!("until={}", text(&counted_since))).await, json!([0, 2, 0, false]));
+}
+
+#[tokio::test]
+async fn stats_are_truncated_where_the_log_has_lost_rows_of_the_range() {
+    for policy in [json!({"retention": 86_400}), json!({"keepFinished": 2})] {
+        let world = World::with_policy(policy.clone()).await;
+        let hook = world.subscribe(200).await;
+        let stats = async |query: &str| {
+            let stats = world.get(&format!("{}/stats?{query}", hook.path)).await.expect(200);
+            json!([stats["delivered"], stats["truncated"], stats["countedSince"]])
+        };
+        world.publish("first").await;
+        world.advance(minutes(5)).await;
+        assert_eq!(stats("since=2020-01-01").await, json!([1, false, null]), "{policy}");
+
+        world.advance(days(2)).await;
+        world.publish("second").await;
+        let later = world.advance(minutes(5)).await;
+        world.publish("third").await;
+        world.advance(minutes(5)).await;
+        assert_eq!(stats("since=2020-01-01").await, json!([2, true, null]), "{policy}");
+        assert_eq!(stats(&format!("since={later}")).await, json!([1, false, null]), "{policy}");
+        assert_eq!(stats("").await, json!([2, false, null]), "{policy}");
+    }
 }
 
 #[tokio::test]

@@ -46,6 +46,7 @@ impl Caller {
         account: Arc<Account>,
         meter: Option<Meter>,
     ) -> Self {
+        let services = services.metered();
         let manner = Manner { strictness: services.settings.event_types, saves_unresolved_hosts: false };
         Self { policy: services.policy(&account), services, guard, keyring, account, meter, manner }
     }

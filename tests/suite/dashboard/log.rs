@@ -52,7 +52,9 @@ async fn a_search_that_has_read_all_that_a_page_may_goes_on() {
     let (hook, browser) = (world.subscribe(200).await, world.sign_in(ACCOUNT, json!({})).await);
     world.publish("rare").await;
     world.pause_sender(true);
-    world.publish_many(ACCOUNT, "e", 2100).await;
+    world.publish_many(ACCOUNT, "older", 100).await;
+    world.advance(seconds(1)).await;
+    world.publish_many(ACCOUNT, "e", 2000).await;
     let first = browser.get("/portal/deliveries?event=rare").await;
     assert_eq!(rows(&browser.get(&first.says("Still searching").link("Search further")).await), 1);
     browser

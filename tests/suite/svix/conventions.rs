@@ -5,7 +5,7 @@ use surehook_local::Fault;
 use surehook_tests::*;
 
 #[tokio::test]
-async fn errors_have_svixs_forms_and_what_is_not_built_says_so() {
+async fn errors_have_svixs_forms() {
     let world = World::new().await;
     let (svix, app) = (world.svix(), world.new_app("shop").await);
     svix.send("POST", "/app", "{").await.fails(422, "not JSON");
@@ -20,13 +20,6 @@ async fn errors_have_svixs_forms_and_what_is_not_built_says_so() {
     svix.delete("/app").await.fails(405, "method");
     Client::new(&svix.url).get("/app").await.fails(401, "authentication_failed");
     app.try_message(json!({"payload": {"a": "x".repeat(300_000)}})).await.fails(413, "payload_too_large");
-    for path in
-        ["/operational-webhook/endpoint", "/app/shop/poller/a", "/app/shop/endpoint/a/transformation", "/stream"]
-    {
-        svix.get(path).await.fails(501, "not_implemented");
-    }
-    app.post("/msg/precheck/active", json!({})).await.fails(501, "not_implemented");
-    world.get("/ingest/api/v1/source").await.fails(501, "not_implemented");
     assert_eq!(svix.get("/app/shop/?unknown=1").await.expect(200)["id"], app.id);
 
     let anyone = Client::new(&svix.url);
@@ -35,6 +28,57 @@ async fn errors_have_svixs_forms_and_what_is_not_built_says_so() {
     world.advance(seconds(5)).await;
     world.faults.set(|call| (call.function == "api").then_some(Fault::Before));
     app.get("").await.fails(500, "server_error");
+}
+
+#[tokio::test]
+async fn each_family_of_operations_that_is_not_built_answers_501() {
+    let world = World::new().await;
+    for (method, path) in [
+        ("PUT", "/app/acme/autoconfig/a/endpoint"),
+        ("GET", "/app/acme/destination"),
+        ("GET", "/app/acme/endpoint/a/attempt-stats"),
+        ("PUT", "/app/acme/endpoint/a/auto-config"),
+        ("PATCH", "/app/acme/endpoint/a/transformation"),
+        ("POST", "/app/acme/integration/a/key/rotate"),
+        ("POST", "/app/acme/msg/precheck/active"),
+        ("GET", "/app/acme/poller/a"),
+        ("GET", "/app/acme/polling-endpoint/a/consumer/b"),
+        ("POST", "/app/acme/polling-endpoint/a/consumer/b/commit"),
+        ("POST", "/auth/stream-logout"),
+        ("POST", "/auth/stream-portal-access/a"),
+        ("GET", "/auth/stream/a/sink/b/poller/token"),
+        ("GET", "/connector"),
+        ("POST", "/environment/export"),
+        ("POST", "/event-type/schema/generate-example"),
+        ("GET", "/operational-webhook/endpoint"),
+        ("PUT", "/stats/usage/event-types"),
+        ("GET", "/stream"),
+    ] {
+        world.svix().send(method, path, "{}").await.fails(501, "not_implemented");
+    }
+    world.get("/ingest/api/v1/source").await.fails(501, "not_implemented");
+}
+
+#[tokio::test]
+async fn a_time_is_read_as_a_database_writes_it_in_queries_bodies_and_pages() {
+    let world = World::new().await;
+    let hook = world.subscribe(200).await;
+    world.publish("early").await;
+    let between = world.advance(minutes(1)).await;
+    world.advance(minutes(1)).await;
+    world.publish("late").await;
+    world.advance(minutes(1)).await;
+    let browser = world.sign_in(ACCOUNT, json!({"timeZone": "Asia/Tokyo"})).await;
+    let civil = |time: Time| time.to_string().replace('T', " ").replace('Z', "");
+    for written in [civil(between) + " UTC", civil(between) + "+00", civil(between + hours(2)) + " +0200"] {
+        // The `+` is left as it is, as a hurried person leaves it.
+        let in_query = written.replace(' ', "%20");
+        assert_eq!(each(&world.app(ACCOUNT).walk(&format!("/msg?after={in_query}")).await, "eventType"), ["late"]);
+        assert_eq!(each(&world.list(&format!("/v1/deliveries?until={in_query}")).await, "event"), ["early"]);
+        browser.get(&format!("/portal/deliveries?until={in_query}")).await.says("early").lacks("late");
+        assert_eq!(hook.replay(json!({"since": written, "include": ["delivered"]})).await.len(), 1);
+    }
+    world.get("/v1/deliveries?since=2027-01-01%2007:59:32").await.refused(422, "has no offset");
 }
 
 #[tokio::test]

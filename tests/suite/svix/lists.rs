@@ -243,3 +243,56 @@ async fn a_page_of_large_messages_fits_lambdas_answer() {
     assert!(app.get("/msg").await.text.len() < 3_000_000);
     assert_eq!(ids_of(&app.walk("/msg").await), ids);
 }
+
+#[tokio::test]
+async fn a_messages_endpoints_are_listed_oldest_first() {
+    let world = World::new().await;
+    let app = world.new_app("shop").await;
+    let mut endpoints = Vec::new();
+    for _ in 0..4 {
+        endpoints.push(app.endpoint(200, json!({})).await);
+        app.endpoint(200, json!({"channels": ["other"]})).await;
+        world.advance(seconds(1)).await;
+    }
+    let path = format!("/msg/{}/endpoint", app.message(json!({})).await);
+    let listed = ids_of(&app.walk(&format!("{path}?limit=3")).await);
+    assert!(listed.iter().eq(endpoints.iter().map(|endpoint| &endpoint.id)));
+    assert_eq!(
+        app.page(&format!("{path}?limit=0"), "").await,
+        json!({"data": [], "iterator": null, "prevIterator": null, "done": false})
+    );
+}
+
+#[tokio::test]
+async fn a_late_first_attempt_is_found_by_its_own_time() {
+    let world = World::new().await;
+    let app = world.new_app("shop").await;
+    let endpoint = app.endpoint(200, json!({})).await;
+    let hold = world.hold(json!({})).await;
+    let id = app.message(json!({})).await;
+    let between = world.advance(hours(1)).await;
+    world.advance(seconds(1)).await;
+    world.lift(&hold).await;
+    let attempts = async |side: &str| app.walk(&format!("/attempt{}?{side}={between}", endpoint.path)).await;
+    assert_eq!(each(&attempts("after").await, "msgId"), [id]);
+    assert!(attempts("before").await.is_empty());
+}
+
+#[tokio::test]
+async fn every_attempt_of_a_message_is_listed_in_order_however_often_it_was_resent() {
+    let world = World::new().await;
+    let app = world.new_app("shop").await;
+    let endpoints = [app.endpoint(500, json!({})).await, app.endpoint(200, json!({})).await];
+    let id = app.message(json!({})).await;
+    let path = format!("/attempt/msg/{id}?");
+    for resends in [3, 14] {
+        for endpoint in endpoints.iter().cycle().take(2 * resends) {
+            app.post(&format!("/msg/{id}{}/resend", endpoint.path), json!({})).await.expect(202);
+            world.advance(seconds(10)).await;
+        }
+        let attempts = app.walk(&format!("{path}limit=4")).await;
+        assert_eq!(attempts.len(), endpoints[0].count() + endpoints[1].count());
+        assert!(attempts.is_sorted_by(|a, b| time(&a["timestamp"]) >= time(&b["timestamp"])), "{attempts:?}");
+        assert_walks_both_ways(&app, &path, async || ()).await;
+    }
+}

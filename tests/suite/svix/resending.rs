@@ -64,6 +64,8 @@ async fn recover_sends_what_has_failed_and_replay_missing_what_was_never_sent() 
     }
     let too_early = json!({"since": (world.now() - days(15)).to_string()});
     app.post(&format!("{}/recover", endpoint.path), too_early).await.fails(422, "14 days");
+    let ahead = app.get(&format!("{}/stats?since={}", endpoint.path, world.now() + hours(1))).await.expect(200);
+    assert_eq!((&ahead["success"], &ahead["fail"]), (&json!(0), &json!(0)));
     app.get(&format!("{}/stats?since=2020-01-01T00:00:00Z", endpoint.path)).await.fails(400, "invalid_range");
     let tasks = world.svix().walk("/background-task?limit=1&task=endpoint.replay&status=finished").await;
     assert_eq!(each(&tasks, "task"), ["endpoint.replay"; 2]);

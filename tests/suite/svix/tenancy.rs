@@ -2,29 +2,6 @@
 
 use surehook_tests::*;
 
-const ROUTES: &str = include_str!("../../../functions/api/src/svix/routes.rs");
-
-/// Each method and path of the router, which lists none by itself.
-fn routes() -> Vec<(String, String)> {
-    let (source, mut found) =
-        (ROUTES.split_once("fn keyed").unwrap().1.split_once("async fn once").unwrap().0, Vec::new());
-    for (block, prefix) in
-        source.split("Router::new()").skip(1).zip(["/app/{app}/endpoint/{ep}", "/app/{app}/msg/{msg}", ""])
-    {
-        for route in block.split(".route(").skip(1).map(|route| route.split(".nest(").next().unwrap()) {
-            let path =
-                if route.starts_with("auth::LOGOUT") { "/auth/logout" } else { route.split('"').nth(1).unwrap() };
-            let methods = ["get", "post", "put", "patch", "delete"]
-                .into_iter()
-                .filter(|method| route.contains(&format!("{method}(")));
-            found.extend(
-                methods.map(|method| (method.to_uppercase(), format!("{prefix}{}", path.trim_end_matches('/')))),
-            );
-        }
-    }
-    found
-}
-
 fn may_call(method: &str, template: &str) -> Vec<&'static str> {
     if template == "/auth/logout" {
         return vec!["reading token", "token"];
@@ -71,7 +48,7 @@ async fn a_token_reaches_no_other_application_by_any_route() {
     let (victim, endpoint, path_of) = furnished(&world, "victim").await;
     let own = world.new_app("own").await;
     let state = async || (victim.get("").await.json, victim.walk("/endpoint").await, victim.walk("/msg").await);
-    let (before, all) = (state().await, routes());
+    let (before, all) = (state().await, svix_routes());
     assert!(all.len() >= 51, "{all:?}");
     let body = json!({
         "name": "a", "url": endpoint.url(), "headers": {}, "since": world.now().to_string(), "eventType": "svix.ping", "payload": {},
@@ -108,7 +85,7 @@ async fn every_route_takes_exactly_the_kinds_of_key_that_it_should() {
         world.with_key(text(&world.post("/v1/admin/keys", json!({"scope": scope})).await.expect(201)["key"]))
     };
     let (portal, reader) = (scoped("portal").await, scoped("read").await);
-    for (number, (method, template)) in routes().into_iter().enumerate() {
+    for (number, (method, template)) in svix_routes().into_iter().enumerate() {
         let (app, _endpoint, path_of) = furnished(&world, &format!("a{number}")).await;
         let keys = [
             ("publish", world.with_key(&world.local.publish_key)),

@@ -37,8 +37,8 @@ pub(super) struct AttemptView {
 fn view(MadeAttempt { id, attempt, row, event }: MadeAttempt, search: &Search) -> Result<(String, AttemptView)> {
     let status = attempt.standing().into();
     let response = match attempt.body {
-        _ if attempt.expunged || (row.erased && attempt.status.is_some()) => "EXPUNGED".into(),
         _ if !search.with_content() => "{}".into(),
+        _ if attempt.expunged || (row.erased && attempt.status.is_some()) => "EXPUNGED".into(),
         body => body.or(attempt.error).unwrap_or_default(),
     };
     let view = AttemptView {
@@ -79,13 +79,18 @@ pub(super) async fn of_message(
     Query(paging): Query<Paging>,
     Query(search): Query<Search>,
 ) -> Result<Json<Page>> {
-    let (event, asked) = (app.message().await?, paging.in_window(paging.id()?, &search)?);
-    let mut all = app.caller.attempts_for(&event, &filter(&search)?).await?;
-    if let Some(name) = app.names.ep.as_ref().or(search.endpoint_id.as_ref()) {
-        let endpoint = app.endpoint_named(name).await?;
-        all.retain(|made| made.row.id.subscription == endpoint.uid);
-    }
-    asked.page(asked.turn.page_of(all, |made| made.id.clone()), |made| view(made, &search))
+    let event = app.message().await?;
+    let endpoints = match app.names.ep.as_ref().or(search.endpoint_id.as_ref()) {
+        Some(name) => vec![app.endpoint_named(name).await?],
+        None => app.caller.subscriptions().await?,
+    };
+    let past = match paging.id()? {
+        Some(id) => Some(app.caller.place_of_attempt(&event, &id).await?),
+        None => None,
+    };
+    let asked = paging.in_window(past, &search)?;
+    let listed = app.caller.attempts_for(&event, &endpoints, &asked.turn, &filter(&search)?).await?;
+    asked.page(listed, |made| view(made, &search))
 }
 
 async fn named(app: &App) -> Result<MadeAttempt> {

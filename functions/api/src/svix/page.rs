@@ -66,8 +66,8 @@ impl Paging {
 
     /// `item` is the place of the item that the iterator names, if it names one.
     pub fn past<K: FromStr>(&self, item: Option<K>, order: Order) -> Result<Asked<K>> {
-        let limit = usize::try_from(self.limit.unwrap_or(50)).ok().filter(|limit| (1..=250).contains(limit));
-        let limit = limit.ok_or_else(|| Problem::invalid("query.limit", "must be from 1 to 250"))?;
+        let limit = usize::try_from(self.limit.unwrap_or(50)).ok().filter(|limit| *limit <= 250);
+        let limit = limit.ok_or_else(|| Problem::invalid("query.limit", "must be from 0 to 250"))?;
         let place =
             self.mark().and_then(|mark| mark.strip_prefix('@')).map(|place| place.parse().map_err(|_| bad_iterator()));
         let past = place.transpose()?.or(item);

@@ -25,6 +25,7 @@ pub(crate) fn router(api: Arc<Api>) -> Router {
     let all = (keyed().route_layer(from_fn_with_state(api.clone(), once)).fallback(not_built))
         .method_not_allowed_fallback(async || Problem::method_not_allowed())
         .layer(from_fn_with_state(api.clone(), auth::authenticate))
+        .route("/event-type/schema/generate-example", post(async || no_such_operation()))
         .route("/health", get(health::check))
         .route("/health/ping", get(async || StatusCode::NO_CONTENT))
         .layer(map_response(errors::in_svix_form))
@@ -75,7 +76,7 @@ fn keyed() -> Router<Arc<Api>> {
         .route("/event-type", get(event_types::list).post(event_types::create))
         .route("/event-type/import/openapi", post(event_types::import))
         .route(
-            "/event-type/{name}",
+            "/event-type/{*name}",
             get(event_types::read).put(event_types::put).patch(event_types::patch).delete(event_types::delete),
         )
         .route("/background-task", get(tasks::list))
@@ -101,15 +102,19 @@ fn segments(uri: &Uri) -> Vec<&str> {
 async fn not_built(uri: Uri) -> Problem {
     match segments(&uri)[..] {
         ["connector" | "environment" | "ingest" | "management" | "operational-webhook" | "stats" | "stream", ..]
-        | ["auth", "stream" | "stream-logout" | "stream-portal-access", ..]
-        | ["app", _, "autoconfig" | "destination" | "events" | "integration" | "poller", ..]
-        | ["app", _, "endpoint", _, "attempt-stats" | "mtls" | "oauth" | "transformation", ..]
-        | ["app", _, "msg", "precheck", "active"] => no_such_operation(),
+        | ["inbound" | "msg" | "openapi.json" | "transformation-template", ..]
+        | ["auth", "api-token" | "one-time-token" | "stream" | "stream-logout" | "stream-portal-access", ..]
+        | ["auth", "app", _, "create-message-token" | "poller", ..]
+        | ["app", _, "autoconfig" | "destination" | "events" | "integration" | "poller" | "polling-endpoint", ..]
+        | ["app", _, "inbound" | "sink" | "stats", ..]
+        | ["app", _, "endpoint", _, "attempt-stats" | "auto-config" | "mtls" | "oauth" | "transformation", ..]
+        | ["app", _, "msg", "precheck", "active"]
+        | ["app", _, "msg", _, "raw"] => no_such_operation(),
         ["api", "v1", ..] => Problem::not_found("the server URL must not end in /api/v1, which the SDK adds"),
         _ => Problem::not_found("there is no such route"),
     }
 }
 
 fn no_such_operation() -> Problem {
-    Problem::not_implemented("Surehook does not have this operation of Svix's hosted service")
+    Problem::not_implemented("Surehook does not have this operation of Svix's")
 }

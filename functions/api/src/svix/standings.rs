@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use surehook_core::Invalid;
 use surehook_core::delivery::Delivery;
-use surehook_core::standing::{Standing, deciding};
-use surehook_core::time::{Rfc3339, days, minutes};
+use surehook_core::standing::Standing;
+use surehook_core::time::{Rfc3339, Time, days, minutes};
+use surehook_service::paging::Window;
 use surehook_service::standings::Sent;
 use surehook_service::stats::Stats;
 
@@ -94,11 +95,9 @@ pub(super) async fn of_message(
     Query(paging): Query<Paging>,
     Query(search): Query<Search>,
 ) -> Result<Json<Page>> {
-    let (event, asked) = (app.message().await?, paging.by_id(Order::Descending)?);
-    let listed = asked.turn.page_of(app.caller.rows_of(&event).await?, |(endpoint, _)| endpoint.id.clone());
-    asked.page(listed, |(endpoint, rows)| {
-        let row = deciding(&rows).expect("is listed for its rows");
-        Ok((endpoint.id.to_string(), with_status(EndpointView::from(endpoint), row, &search)))
+    let (event, asked) = (app.message().await?, paging.by_id(Order::Ascending)?);
+    asked.page(app.caller.destinations_of(&event, &asked.turn).await?, |(endpoint, row)| {
+        Ok((endpoint.id.to_string(), with_status(EndpointView::from(endpoint), &row, &search)))
     })
 }
 
@@ -113,16 +112,17 @@ pub(super) async fn stats(app: App, Query(span): Query<Span>) -> Result<Json<Val
     let until = span.until.map_or(now, |until| until.0);
     let since = span.since.map_or(until - days(28), |since| since.0);
     // The caller's clock may be a little ahead.
-    if until > now + minutes(5) || until < since || until.since(since) > days(28) + minutes(5) {
+    if until > now + minutes(5) || until.since(since) > days(28) + minutes(5) {
         return Err(Problem::bad_request(
             "invalid_range",
-            "since and until must be in the past, in order, and at most 28 days apart",
+            "until must be in the past, and at most 28 days after since",
         ));
     }
-    let counted = app.caller.stats(&endpoint.id, Some(since), span.until.map(|until| until.0)).await?;
-    let Stats { delivered, failed, pending, canceled, retrying, truncated_at } = counted;
+    let window = Window { since, until: span.until.map_or(Time::MAX, |until| until.0) };
+    let counted = app.caller.stats_at_once(&endpoint, window).await?;
+    let Stats { delivered, failed, pending, canceled, retrying, .. } = counted;
     Ok(Json(json!({
         "success": delivered, "pending": pending - retrying, "sending": retrying, "fail": failed - canceled,
-        "canceled": canceled, "truncated": truncated_at.is_some(),
+        "canceled": canceled, "truncated": counted.is_truncated(),
     })))
 }

@@ -8,8 +8,7 @@ use surehook_core::ids::{DeliveryId, EventId, SubscriptionId};
 use surehook_core::matching::TypePattern;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Rfc3339;
-use surehook_service::log::{self, EventLog, LogPage};
-use surehook_service::stats::Stats;
+use surehook_service::log::{self, EventLog, LogPage, SEQUEL_UNITS};
 use surehook_service::{Caller, Failure};
 use surehook_store::table::Stored;
 use utoipa::{IntoParams, ToSchema};
@@ -71,8 +70,17 @@ impl LogQuery {
     }
 }
 
-async fn page_of(caller: &Caller, LogPage { rows, next }: LogPage) -> Result<Page<DeliveryView>> {
-    Ok(Page { data: resolved_views(caller, &rows).await?, next_cursor: next.map(Into::into) })
+/// The page ends early if finding `resolvedBy` for all of its rows would read too much.
+async fn page_of(caller: &Caller, LogPage { rows, mut next }: LogPage) -> Result<Page<DeliveryView>> {
+    let budget = caller.read_budget();
+    let mut data = Vec::new();
+    for some in budget.batches(&rows, SEQUEL_UNITS) {
+        data.extend(resolved_views(caller, some).await?);
+    }
+    if data.len() < rows.len() {
+        next = Some(rows[data.len() - 1].id.clone());
+    }
+    Ok(Page { data, next_cursor: next.map(Into::into) })
 }
 
 #[derive(Deserialize)]
@@ -166,7 +174,8 @@ pub(crate) async fn of_event(
 ) -> Result<Json<Whereabouts>> {
     let cursor = position(paging.cursor.as_deref())?;
     let EventLog { page, skipped } = caller.log_of_event(&id, cursor.as_ref(), paging.limit.0).await?;
-    Ok(Json(Whereabouts { page: page_of(&caller, page).await?, skipped }))
+    let page = Page { data: resolved_views(&caller, &page.rows).await?, next_cursor: page.next.map(Into::into) };
+    Ok(Json(Whereabouts { page, skipped }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -186,9 +195,10 @@ pub(crate) struct StatsView {
     delivered: u64,
     failed: u64,
     pending: u64,
-    /// There were more than 2,000 rows, and only the newest are counted.
+    /// Some deliveries of the range are not counted: there are too many to count at once, or `since` reaches back
+    /// to those that the log no longer has.
     truncated: bool,
-    /// If so, when the oldest of those was created.
+    /// If there are more to count: those created after this moment are counted. Pass it as `until` for the rest.
     counted_since: Option<Rfc3339>,
 }
 
@@ -203,8 +213,12 @@ pub(crate) async fn stats(
     Path(id): Path<SubscriptionId>,
     Query(StatsQuery { since, until }): Query<StatsQuery>,
 ) -> Result<Json<StatsView>> {
-    let Stats { delivered, failed, pending, truncated_at, .. } =
-        caller.stats(&id, since.map(|at| at.0), until.map(|at| at.0)).await?;
-    let (truncated, counted_since) = (truncated_at.is_some(), truncated_at.map(Rfc3339));
-    Ok(Json(StatsView { delivered, failed, pending, truncated, counted_since }))
+    let stats = caller.stats(&id, since.map(|at| at.0), until.map(|at| at.0)).await?;
+    Ok(Json(StatsView {
+        delivered: stats.delivered,
+        failed: stats.failed,
+        pending: stats.pending,
+        truncated: stats.is_truncated(),
+        counted_since: stats.truncated_at.map(Rfc3339),
+    }))
 }

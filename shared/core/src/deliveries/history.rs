@@ -48,6 +48,11 @@ impl Pointer {
         })
     }
 
+    /// False for the pointer of a first delivery, and for one of an earlier event with the same id.
+    pub fn is_resend_of(&self, event: &Event) -> bool {
+        self.event_seq == event.seq && self.request != event.seq
+    }
+
     /// No earlier than when its trimmed row finished. The retention then was that of `event`, or that of `policy`.
     pub fn finished_by(&self, event: &Event, policy: &Policy) -> Time {
         self.stored_until - MAX_WAIT - policy.retention().min(event.until.since(event.accepted_at()))
@@ -60,15 +65,19 @@ pub struct History {
     pub pointers: Vec<Pointer>,
 }
 
+impl Event {
+    /// Its first delivery to `subscription`, and those that `pointers` lead to. Trimmed ones are among them.
+    pub fn deliveries(&self, pointers: &[Pointer], subscription: &Uid) -> impl Iterator<Item = DeliveryId> {
+        let resends = pointers.iter().filter(|pointer| pointer.is_resend_of(self));
+        let resends = resends.map(|pointer| pointer.delivery.clone());
+        self.first_delivery(subscription).into_iter().chain(resends.filter(move |id| id.subscription == *subscription))
+    }
+}
+
 impl History {
     /// Every delivery that it has had to `subscription`, trimmed ones too.
     pub fn deliveries(&self, subscription: &Uid) -> impl Iterator<Item = DeliveryId> {
-        let pointed = self.pointers.iter().filter(|pointer| pointer.request != self.event.seq);
-        let pointed = pointed.map(|pointer| pointer.delivery.clone());
-        self.event
-            .first_delivery(subscription)
-            .into_iter()
-            .chain(pointed.filter(move |id| id.subscription == *subscription))
+        self.event.deliveries(&self.pointers, subscription)
     }
 
     /// A page of its deliveries to `subscriptions`, the latest request first, and the cursor of the next page.

@@ -150,6 +150,14 @@ impl Tally {
         self.pass_began + KEPT
     }
 
+    /// Whether a trim to `keep` finished rows can have removed one that was created at `since` or later.
+    /// A trim removes those that finished first, and only from a full log.
+    pub fn may_have_trimmed_since(&self, since: Time, keep: u64) -> bool {
+        let finished: u64 = self.sections.iter().map(|section| section.finished).sum();
+        let first_finished_at = self.sections.iter().filter_map(|section| section.first_finished_at).min();
+        finished >= keep && first_finished_at.is_none_or(|at| since <= at)
+    }
+
     /// The next stretch that the pass has to read, or `None` at its end. It passes over what it need not read.
     pub fn next_to_count(&mut self, policy: &Policy, now: Time) -> Option<Span> {
         let most = policy.max_waiting.unwrap_or(u64::MAX);

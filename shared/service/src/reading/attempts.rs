@@ -1,6 +1,6 @@
 //! Attempts as a list of their own, for one subscription or one event.
 
-use std::collections::HashMap;
+use std::slice::from_ref;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
@@ -9,15 +9,22 @@ use surehook_core::attempt_id::{AttemptId, AttemptPlace};
 use surehook_core::delivery::Delivery;
 use surehook_core::event::Event;
 use surehook_core::event_filter::EventFilter;
-use surehook_core::ids::{DeliveryId, Seq};
+use surehook_core::ids::{DeliveryId, Seq, Uid};
+use surehook_core::replay::Pointer;
 use surehook_core::standing::Standing;
 use surehook_core::subscription::Subscription;
+use surehook_core::time::Time;
 use surehook_store::Error;
-use surehook_store::table::Stored;
+use surehook_store::table::{Stored, Stretch};
 
-use crate::paging::{Listed, Round, Turn, Window};
+use super::attempt_reader::{AttemptReader, Lead, Leads, attempts_of};
+use crate::paging::{Listed, Turn, Window};
 use crate::{Caller, Failure, Result};
 
+/// A place among the attempts of one event.
+pub type EventPlace = AttemptPlace<DeliveryId>;
+
+#[derive(Clone)]
 pub struct MadeAttempt {
     pub id: AttemptId,
     pub attempt: Attempt,
@@ -35,126 +42,149 @@ pub struct AttemptFilter {
 }
 
 impl AttemptFilter {
-    /// All but the window and the event's tag.
-    fn may_take(&self, MadeAttempt { attempt, row, .. }: &MadeAttempt) -> bool {
-        self.events.may_take(&row.kind, &row.channels)
-            && self.standing.is_none_or(|wanted| wanted == attempt.standing())
+    pub(super) fn takes_outcome(&self, attempt: &Attempt) -> bool {
+        self.standing.is_none_or(|wanted| wanted == attempt.standing())
             && self.status_class.is_none_or(|class| class == StatusClass::of(attempt))
     }
 }
 
-fn attempts_of(mut row: Delivery) -> impl Iterator<Item = MadeAttempt> {
-    let (attempts, row) = (std::mem::take(&mut row.attempts), Arc::new(row));
-    attempts.into_iter().map(move |attempt| MadeAttempt {
-        id: AttemptId::of(&row, &attempt),
-        attempt,
-        row: row.clone(),
-        event: None,
-    })
+/// How the attempts of one event are ordered.
+#[derive(Clone, Copy, PartialEq)]
+enum EventOrder {
+    ByTime,
+    /// The event has too many resends to read at once, so the attempts of each stand where it was asked for.
+    ResendsByRequest,
+}
+
+impl EventOrder {
+    /// `few_pointers` is `None` if the event has many.
+    fn of(few_pointers: Option<&[Pointer]>) -> Self {
+        if few_pointers.is_some() { Self::ByTime } else { Self::ResendsByRequest }
+    }
+
+    fn place(self, MadeAttempt { id, row, .. }: &MadeAttempt) -> EventPlace {
+        id.place_in_event(&row.id.subscription, row.request.as_ref().filter(|_| self == Self::ResendsByRequest))
+    }
 }
 
 impl Caller {
     pub async fn attempts_at(
         &self,
-        subscription: &Subscription,
+        subscription: &Stored<Subscription>,
         turn: &Turn<AttemptPlace>,
         filter: &AttemptFilter,
         with_events: bool,
     ) -> Result<Listed<MadeAttempt, AttemptPlace>> {
-        let read = |window, past, size| async move {
-            let mut round = self.next_attempts(subscription, &Turn { past, limit: size, ..*turn }, window).await?;
-            round.items.retain(|made| filter.may_take(made));
-            if let Some(tag) = &filter.events.tag {
-                let tagged =
-                    self.services.table.with_tag(tag, round.items.iter().map(|made| &*made.row).collect()).await?;
-                let tagged: Vec<DeliveryId> = tagged.into_iter().map(|row| row.id.clone()).collect();
-                round.items.retain(|made| tagged.contains(&made.row.id));
-            }
-            if with_events {
-                round.bytes += self.add_events(&mut round.items).await?;
-            }
-            Ok(round)
+        let budget = &self.read_budget();
+        let reader = &AttemptReader { caller: self, subscriptions: from_ref(subscription), filter, with_events };
+        let read = |window: Window, past, size| async move {
+            let turn = Turn { past, ..*turn };
+            let leads = self.leads_in_log(subscription, turn.past.as_ref(), window.stretch(&turn, size)).await?;
+            let place_of = |made: &MadeAttempt| {
+                Some(made.id.place(&subscription.uid)).filter(|place| window.holds(place.position.time()))
+            };
+            reader.follow(leads, &turn, budget, place_of).await
         };
-        turn.fill_by_time((filter.window, self.services.now()), |made| made.attempt.at, read).await
+        turn.fill_by_time(budget, (filter.window, self.services.now()), |made| made.attempt.at, read).await
     }
 
-    /// Merges two lists, as far as both have been read: the rows, and the entries of retries.
-    async fn next_attempts(
+    /// The next rows of a log, and the next entries of its retries.
+    async fn leads_in_log(
         &self,
         subscription: &Subscription,
-        turn: &Turn<AttemptPlace>,
-        window: Window,
-    ) -> Result<Round<MadeAttempt, AttemptPlace>> {
-        let (table, stretch, uid) = (&self.services.table, window.stretch(turn, turn.limit), &subscription.uid);
-        let past = turn.past.as_ref().map(|place| &place.position);
-        let (mut rows, entries) = tokio::try_join!(
-            table.rows_in(subscription, past, stretch),
-            table.retries_in(subscription, turn.past.as_ref(), stretch)
+        past: Option<&AttemptPlace>,
+        stretch: Stretch,
+    ) -> Result<Leads<AttemptPlace>> {
+        let table = &self.services.table;
+        let position = past.map(|place| &place.position);
+        let (rows, entries) = tokio::try_join!(
+            table.rows_in(subscription, position, stretch),
+            table.retries_in(subscription, past, stretch)
         )?;
-        let number = if turn.descending { u8::MIN } else { u8::MAX };
-        let ends = [
-            rows.last()
-                .filter(|_| rows.len() == turn.limit)
-                .map(|row| AttemptPlace { position: row.id.seq.clone(), number }),
-            entries.last().filter(|_| entries.len() == turn.limit).map(|entry| entry.place.clone()),
-        ];
-        let ends = ends.into_iter().flatten();
-        let reached = if turn.descending { ends.max() } else { ends.min() };
-
-        // The last page may have ended within a row.
-        let begun = past.map(|seq| DeliveryId { seq: seq.clone(), subscription: uid.clone() });
-        let mut others: Vec<DeliveryId> = entries.into_iter().map(|entry| entry.delivery).chain(begun).collect();
-        others.retain(|id| rows.iter().all(|row| row.id != *id));
-        others.sort();
-        others.dedup();
-        rows.extend(table.deliveries(&subscription.tenant, &others).await?.into_iter().map(Stored::into_inner));
-
-        let (now, beyond) = (self.services.now(), Turn { past: reached.clone(), ..*turn });
-        let shown = rows.into_iter().filter_map(|row| row.as_logged(subscription, &self.policy, now));
-        let mut made = self.attempts_in(shown.collect()).await?;
-        let filed = made.iter().filter(|made| made.row.filed.is_some());
-        let bytes = filed.filter_map(|made| made.attempt.body.as_ref()).map(String::len).sum();
-        made.retain(|one| {
-            let place = one.id.place(uid);
-            window.holds(place.position.time()) && (reached.is_none() || !beyond.is_ahead(&place))
-        });
-        let all = Turn { past: turn.past.clone(), limit: usize::MAX, ..*turn };
-        Ok(Round { items: all.page_of(made, |one| one.id.place(uid)).items, reached, bytes })
-    }
-
-    async fn attempts_in(&self, rows: Vec<Delivery>) -> Result<Vec<MadeAttempt>> {
-        let reading: Vec<_> = rows.into_iter().map(|row| self.services.table.with_all_attempts(row)).collect();
-        Ok(try_join_all(reading).await?.into_iter().flat_map(attempts_of).collect())
-    }
-
-    /// Returns the size of the data that it read.
-    async fn add_events(&self, attempts: &mut [MadeAttempt]) -> Result<usize> {
-        let rows: HashMap<&Seq, &Delivery> = attempts.iter().map(|made| (&made.row.event_seq, &*made.row)).collect();
-        let events = self.services.table.events_of(&rows.into_values().collect::<Vec<_>>()).await?;
-        let events = events.into_iter().flatten().filter(|event| self.is_listed(event));
-        let events: HashMap<Seq, Arc<Event>> = events.map(|event| (event.seq.clone(), Arc::new(event))).collect();
-        attempts.iter_mut().for_each(|made| made.event = events.get(&made.row.event_seq).cloned());
-        Ok(events.values().map(|event| event.data.len()).sum())
-    }
-
-    /// In no order.
-    pub async fn attempts_for(&self, event: &Event, filter: &AttemptFilter) -> Result<Vec<MadeAttempt>> {
-        let rows = self.rows_of(event).await?.into_iter().flat_map(|(_, rows)| rows);
-        let is_wanted = |made: &MadeAttempt| {
-            filter.window.holds(made.attempt.at) && filter.events.takes(event) && filter.may_take(made)
+        let row_at = |seq: &Seq| Lead {
+            end: AttemptPlace::end_of(seq.clone(), stretch.descending),
+            delivery: DeliveryId { seq: seq.clone(), subscription: subscription.uid.clone() },
         };
-        Ok(self.attempts_in(rows.collect()).await?.into_iter().filter(is_wanted).collect())
+        let sources: [Vec<Lead<AttemptPlace>>; 2] = [
+            rows.iter().map(|row| row_at(&row.id.seq)).collect(),
+            entries.into_iter().map(|entry| Lead { end: entry.place, delivery: entry.delivery }).collect(),
+        ];
+        let ends = sources.iter().filter_map(|leads| Some(leads.get(stretch.most - 1)?.end.clone())).collect();
+        // The last page may have ended within a row.
+        let all = sources.into_iter().flatten().chain(position.map(row_at)).collect();
+        Ok(Leads { all, ends, rows, others: Vec::new() })
+    }
+
+    /// The attempts of `event` at `subscriptions`.
+    pub async fn attempts_for(
+        &self,
+        event: &Event,
+        subscriptions: &[Stored<Subscription>],
+        turn: &Turn<EventPlace>,
+        filter: &AttemptFilter,
+    ) -> Result<Listed<MadeAttempt, EventPlace>> {
+        let reader = &AttemptReader { caller: self, subscriptions, filter, with_events: false };
+        let few_pointers = self.services.table.pointers_if_few(event).await?;
+        let order = EventOrder::of(few_pointers.as_deref());
+        let pointers = few_pointers.unwrap_or_default();
+        let ids = subscriptions.iter().flat_map(|one| event.deliveries(&pointers, &one.uid)).collect();
+        let by_time = &reader.read(ids, Vec::new()).await?;
+
+        let budget = &self.read_budget();
+        let with_many_resends = if order == EventOrder::ResendsByRequest { subscriptions } else { &[] };
+        let read = |past, size| async move {
+            let turn = Turn { past, ..*turn };
+            let leads = self.leads_to_resends(event, with_many_resends, &turn, size).await?;
+            let place_of = |made: &MadeAttempt| filter.window.holds(made.attempt.at).then(|| order.place(made));
+            reader.follow(Leads { others: by_time.clone(), ..leads }, &turn, budget, place_of).await
+        };
+        turn.fill(budget, read).await
+    }
+
+    /// The next `size` resends of `event` to each of `subscriptions`.
+    async fn leads_to_resends(
+        &self,
+        event: &Event,
+        subscriptions: &[Stored<Subscription>],
+        turn: &Turn<EventPlace>,
+        size: usize,
+    ) -> Result<Leads<EventPlace>> {
+        // One more, for the resend within which the last page may have ended.
+        let stretch = Window { since: Time::MIN, until: Time::MAX }.stretch(turn, size + 1);
+        let from = turn.past.as_ref().map(|place| &place.position.seq);
+        let reading: Vec<_> =
+            subscriptions.iter().map(|one| self.services.table.pointers_in(event, &one.uid, from, stretch)).collect();
+        let sources = try_join_all(reading).await?;
+        let end_of = |pointer: &Pointer| {
+            let position = DeliveryId { seq: pointer.request.clone(), ..pointer.delivery.clone() };
+            AttemptPlace::end_of(position, turn.descending)
+        };
+        let ends = sources.iter().filter_map(|pointers| pointers.get(size)).map(end_of).collect();
+        let in_log = sources.iter().flatten().filter(|one| one.is_resend_of(event) && one.trimmed.is_none());
+        let all = in_log.map(|pointer| Lead { end: end_of(pointer), delivery: pointer.delivery.clone() }).collect();
+        Ok(Leads { all, ends, rows: Vec::new(), others: Vec::new() })
+    }
+
+    /// Where [`attempts_for`](Self::attempts_for) lists the attempt `id`. For one that is gone, its time is near enough.
+    pub async fn place_of_attempt(&self, event: &Event, id: &AttemptId) -> Result<EventPlace> {
+        match self.attempt(event, id).await {
+            Ok(made) => Ok(EventOrder::of(self.services.table.pointers_if_few(event).await?.as_deref()).place(&made)),
+            Err(Failure::NoAttempt) => {
+                let position = DeliveryId { seq: Seq::last_at(id.time()), subscription: Uid::from_random([0; 8]) };
+                Ok(AttemptPlace { position, number: 0 })
+            }
+            Err(failure) => Err(failure),
+        }
     }
 
     pub async fn attempt(&self, event: &Event, id: &AttemptId) -> Result<MadeAttempt> {
-        let (subscriptions, now) = (self.subscriptions().await?, self.services.now());
+        let table = &self.services.table;
+        let subscriptions = self.subscriptions().await?;
         let ids: Vec<DeliveryId> = subscriptions.iter().map(|one| id.delivery(&one.uid)).collect();
-        let shown = |row: Stored<Delivery>| {
-            let subscription = subscriptions.iter().find(|one| one.uid == row.id.subscription)?;
-            row.into_inner().as_logged(subscription, &self.policy, now).filter(|row| row.event_seq == event.seq)
-        };
-        let rows = self.services.table.deliveries(&event.tenant, &ids).await?.into_iter().filter_map(shown);
-        self.attempts_in(rows.collect()).await?.into_iter().find(|made| made.id == *id).ok_or(Failure::NoAttempt)
+        let rows = table.deliveries(&event.tenant, &ids).await?.into_iter().map(Stored::into_inner);
+        let rows = self.logged_among(rows, &subscriptions);
+        let row = rows.into_iter().find(|row| row.event_seq == event.seq).ok_or(Failure::NoAttempt)?;
+        attempts_of(table.with_all_attempts(row).await?).find(|made| made.id == *id).ok_or(Failure::NoAttempt)
     }
 
     /// Removes the body that the endpoint answered with.

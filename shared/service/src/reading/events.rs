@@ -4,6 +4,7 @@ use surehook_core::event::Event;
 use surehook_core::event_filter::EventFilter;
 use surehook_core::ids::{EventId, Seq};
 
+use super::budget::event_units;
 use crate::paging::{Listed, Round, Turn, Window};
 use crate::{Caller, Result};
 
@@ -12,19 +13,26 @@ impl Caller {
     pub async fn messages(&self, turn: &Turn<Seq>, window: Window, filter: &EventFilter) -> Result<Listed<Event, Seq>> {
         let (table, tag) = (&self.services.table, filter.tag.as_ref());
         let window = Window { since: window.since.max(self.services.now() - self.policy.retention()), ..window };
+        let budget = &self.read_budget();
         let read = |window: Window, past: Option<Seq>, size| async move {
             let mut entries = table.entries_in(&self.account, tag, past.as_ref(), window.stretch(turn, size)).await?;
-            let reached = entries.last().filter(|_| entries.len() == size).map(|entry| entry.position.clone());
+            let mut reached = entries.last().filter(|_| entries.len() == size).map(|entry| entry.position.clone());
             entries.retain(|entry| filter.may_take(&entry.kind, &entry.channels));
-            let events = table.events_in(&entries).await?;
-            let bytes = events.iter().flatten().map(|event| event.data.len()).sum();
+            let largest = entries.iter().map(|entry| entry.bytes).max().unwrap_or(0);
+            let mut events = Vec::new();
+            for some in budget.batches(&entries, event_units(largest)) {
+                events.extend(table.events_in(some).await?);
+            }
+            if events.len() < entries.len() {
+                reached = Some(entries[events.len() - 1].position.clone());
+            }
             // A publish that was completed late can be in the feed twice.
             let events = events.into_iter().zip(&entries).filter_map(|(event, entry)| {
                 event.filter(|event| self.is_listed(event) && *filter.position_of(event) == entry.position)
             });
-            Ok(Round { items: events.collect(), reached, bytes })
+            Ok(Round { items: events.collect(), reached })
         };
-        turn.fill_by_time((window, self.services.now()), |event| filter.position_of(event).time(), read).await
+        turn.fill_by_time(budget, (window, self.services.now()), |event| filter.position_of(event).time(), read).await
     }
 
     /// Where [`messages`](Self::messages) lists the event with `id`, or did.

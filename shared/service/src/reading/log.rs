@@ -1,6 +1,6 @@
 //! Reading the delivery log.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use futures::future::try_join_all;
 use surehook_core::delivery::{Delivery, Status};
@@ -12,12 +12,17 @@ use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 use surehook_store::table::{Stored, Walk};
 
+use super::budget::ROW_UNITS;
 use crate::{Caller, Failure, Result};
 
 /// A page ends after looking at this many items, however few of them passed its filters.
 pub(crate) const MAX_EXAMINED: usize = 2000;
 /// How many of an event's latest replays are looked at, for one that arrived.
 pub(crate) const LATEST_REPLAYS: usize = 10;
+/// The most that it costs to find out what followed one row.
+pub const SEQUEL_UNITS: u64 = 2 + LATEST_REPLAYS as u64 * ROW_UNITS;
+/// For a long walk over a log. One such read is a step of a budget, so it must not be much larger.
+pub(crate) const ROWS_AT_ONCE: usize = 251;
 
 #[derive(Default)]
 pub struct LogQuery {
@@ -82,6 +87,7 @@ impl Caller {
             None => self.subscriptions().await?,
         };
         let (since, until) = (query.since.unwrap_or(Time::MIN), query.until.unwrap_or(Time::MAX));
+        let budget = self.read_budget();
         let expected = if query.status.is_some() || query.kind.is_some() { 200 } else { query.limit };
         let size = (2 * expected / subscriptions.len().max(1)).min(expected) + 1;
         let open = |subscription| {
@@ -101,9 +107,25 @@ impl Caller {
             (last, examined) = (Some(row.id.clone()), examined + 1);
             let shown = row.into_inner().as_logged(reader.subscription, &self.policy, now);
             rows.extend(shown.filter(|row| query.lets_through(row)));
+            if !budget.allows(&reader.walk) {
+                return Ok(LogPage { rows, next: last });
+            }
             reader.next_row = reader.walk.next().await?;
         }
         Ok(LogPage { rows, next: None })
+    }
+
+    /// Those of `rows` that the logs of `subscriptions` show, as they show them.
+    pub(crate) fn logged_among(
+        &self,
+        rows: impl IntoIterator<Item = Delivery>,
+        subscriptions: &[Stored<Subscription>],
+    ) -> Vec<Delivery> {
+        let shown = |row: Delivery| {
+            let subscription = subscriptions.iter().find(|one| one.uid == row.id.subscription)?;
+            row.as_logged(subscription, &self.policy, self.services.now())
+        };
+        rows.into_iter().filter_map(shown).collect()
     }
 
     /// A row as the log shows it, with its subscription.
@@ -130,8 +152,8 @@ impl Caller {
     /// For each of `rows` that has one. A waiting one is as it is stored.
     async fn stored_sequels(&self, rows: &[Delivery]) -> Result<HashMap<DeliveryId, Sequel>> {
         let (table, tenant) = (&self.services.table, &self.account.tenant);
-        let open = rows.iter().filter(|row| row.status() != Status::Delivered);
-        let later = try_join_all(open.map(|row| self.later_deliveries(row)).collect::<Vec<_>>()).await?;
+        let open: Vec<&Delivery> = rows.iter().filter(|row| row.status() != Status::Delivered).collect();
+        let later = self.later_deliveries(&open).await?;
         let in_log = later.iter().flat_map(|(_, later)| later).filter(|pointer| pointer.trimmed.is_none());
         let in_log =
             table.deliveries(tenant, &in_log.map(|pointer| pointer.delivery.clone()).collect::<Vec<_>>()).await?;
@@ -169,11 +191,22 @@ impl Caller {
         Ok(self.stored_sequels(rows).await?.into_iter().filter_map(arrived).collect())
     }
 
-    async fn later_deliveries(&self, row: &Delivery) -> Result<(DeliveryId, Vec<Pointer>)> {
-        let Delivery { tenant, event, id, .. } = row;
-        let mut later = self.services.table.pointers(tenant, event, &id.subscription, None, LATEST_REPLAYS).await?;
-        later.retain(|pointer| pointer.event_seq == row.event_seq && pointer.delivery > *id);
-        Ok((id.clone(), later))
+    /// For each of `rows`: those of its event's latest replays to its subscription that came after it.
+    async fn later_deliveries(&self, rows: &[&Delivery]) -> Result<Vec<(DeliveryId, Vec<Pointer>)>> {
+        let (table, tenant) = (&self.services.table, &self.account.tenant);
+        let pairs: HashSet<(&EventId, &Uid)> = rows.iter().map(|row| (&row.event, &row.id.subscription)).collect();
+        let reading: Vec<_> =
+            pairs.into_iter().map(|(event, uid)| table.pointers(tenant, event, uid, None, LATEST_REPLAYS)).collect();
+        let latest = try_join_all(reading).await?.concat();
+        let after = |row: &&Delivery| {
+            let is_later = |pointer: &&Pointer| {
+                let is_same_pair =
+                    pointer.event_seq == row.event_seq && pointer.delivery.subscription == row.id.subscription;
+                is_same_pair && pointer.delivery > row.id
+            };
+            (row.id.clone(), latest.iter().filter(is_later).cloned().collect())
+        };
+        Ok(rows.iter().map(after).collect())
     }
 
     /// The deliveries of one event.
@@ -186,11 +219,8 @@ impl Caller {
 
         let (mut ids, next) = history.page(&uids, cursor, limit);
         ids.sort_by(|a, b| b.cmp(a));
-        let shown = |row: Stored<Delivery>| {
-            let subscription = subscriptions.iter().find(|one| one.uid == row.id.subscription)?;
-            row.into_inner().as_logged(subscription, &self.policy, now)
-        };
-        let rows: Vec<_> = table.deliveries(tenant, &ids).await?.into_iter().filter_map(shown).collect();
+        let rows = table.deliveries(tenant, &ids).await?.into_iter().map(Stored::into_inner);
+        let rows = self.logged_among(rows, &subscriptions);
         if rows.is_empty() && !history.event.is_retained(&self.policy, now) {
             return Err(Failure::NoEvent(id.clone()));
         }

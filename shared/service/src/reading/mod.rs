@@ -1,6 +1,8 @@
 //! Reading what was published and sent.
 
+mod attempt_reader;
 pub mod attempts;
+mod budget;
 mod events;
 pub mod feed;
 pub mod log;

@@ -11,11 +11,14 @@ use surehook_core::time::Time;
 use surehook_store::table::{Stored, Stretch};
 
 use crate::log::{LATEST_REPLAYS, MAX_EXAMINED};
+use crate::paging::ReadBudget;
 use crate::redeliver::Latest;
 use crate::{Caller, Result};
 
 /// How many of a subscription's newest rows tell its condition.
 const TELLING_ROWS: usize = 20;
+/// How many rows a count of arrivals reads at once.
+const ROUND: usize = 200;
 
 /// How the deliveries stand that a replay has made.
 #[derive(Default)]
@@ -79,22 +82,30 @@ impl Caller {
     }
 
     /// Counts on from `so_far` in the log, oldest first. A row that has been trimmed is not counted.
-    pub async fn arrivals(&self, replay: &Replay, so_far: Arrivals) -> Result<Arrivals> {
+    pub async fn arrivals(&self, replay: &Replay, so_far: Arrivals, budget: &ReadBudget) -> Result<Arrivals> {
         let (table, now) = (&self.services.table, self.services.now());
-        let (mut after, mut arrivals) = (so_far.next.clone(), Arrivals { next: None, ..so_far });
+        let mut after = so_far.next.clone().unwrap_or(Seq::first_at(replay.id.time() - CLOCK_SKEW));
+        if budget.is_spent() {
+            return Ok(Arrivals { next: Some(after), ..so_far });
+        }
+        let mut arrivals = Arrivals { next: None, ..so_far };
         let subscription = table.subscription(&replay.tenant, &replay.subscription).await?;
         let Some(subscription) = subscription.filter(|found| found.uid == replay.uid) else { return Ok(arrivals) };
-        let most = MAX_EXAMINED / 4;
-        let stretch = Stretch { since: replay.id.time() - CLOCK_SKEW, until: Time::MAX, descending: false, most };
-        for _ in 0..4 {
-            let rows = table.rows_in(&subscription, after.as_ref(), stretch).await?;
-            after = rows.last().filter(|_| rows.len() == most).map(|row| row.id.seq.clone());
+        let stretch =
+            Stretch { since: replay.id.time() - CLOCK_SKEW, until: Time::MAX, descending: false, most: ROUND };
+        for _ in 0..MAX_EXAMINED / ROUND {
+            let rows = table.rows_in(&subscription, Some(&after), stretch).await?;
+            let reached = rows.get(ROUND - 1).map(|row| row.id.seq.clone());
             let own = rows.into_iter().filter(|row| row.request.as_ref() == Some(&replay.id));
             own.filter_map(|row| row.as_logged(&subscription, &self.policy, now)).for_each(|row| arrivals.add(&row));
-            if after.is_none() || arrivals.counted() >= replay.queued {
-                return Ok(arrivals);
+            match reached {
+                Some(reached) if arrivals.counted() < replay.queued => after = reached,
+                _ => return Ok(arrivals),
+            }
+            if budget.is_spent() {
+                break;
             }
         }
-        Ok(Arrivals { next: after, ..arrivals })
+        Ok(Arrivals { next: Some(after), ..arrivals })
     }
 }

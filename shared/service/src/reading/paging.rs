@@ -5,13 +5,12 @@ use std::time::Duration;
 use surehook_core::time::{Time, seconds};
 use surehook_store::table::Stretch;
 
+pub use super::budget::{EVENT_UNITS, HISTORY_UNITS, ReadBudget};
 use crate::Result;
 
-/// A page ends once it has looked at this many items or has read this much of events' data, however few
-/// of them passed its filters.
+/// A page ends once it has looked at this many items, however few of them passed its filters.
 const MAX_EXAMINED: usize = 1000;
-const MAX_BYTES: usize = 4 * 1024 * 1024;
-/// The most that one round reads. It bounds the events' data that is in memory.
+/// The most items that one round looks at.
 const ROUND: usize = 100;
 /// Nearly every publish is stored within this long of the time that it is listed under.
 const SETTLING: Duration = seconds(1);
@@ -38,7 +37,6 @@ pub(crate) struct Round<T, K> {
     pub items: Vec<T>,
     /// How far it has read, unless that is to the end.
     pub reached: Option<K>,
-    pub bytes: usize,
 }
 
 /// Which page is wanted. `K` is a place in the list.
@@ -77,14 +75,24 @@ impl<K: Ord> Turn<K> {
         self.past.as_ref().is_none_or(|past| if self.descending { place < past } else { place > past })
     }
 
-    /// The page of a list that is all in memory.
-    pub fn page_of<T>(&self, mut all: Vec<T>, place: impl Fn(&T) -> K) -> Listed<T, K> {
+    /// Whether the walk comes to `place` no later than to `end`. Without an `end` it comes to every place.
+    pub(crate) fn comes_by(&self, place: &K, end: Option<&K>) -> bool {
+        end.is_none_or(|end| if self.descending { place >= end } else { place <= end })
+    }
+
+    /// Those of `all` that the walk has yet to come to, in its order.
+    pub(crate) fn ahead_in<T>(&self, mut all: Vec<T>, place: impl Fn(&T) -> K) -> Vec<T> {
         all.retain(|item| self.is_ahead(&place(item)));
         all.sort_by_cached_key(&place);
         if self.descending {
             all.reverse();
         }
-        Listed::of(all, self.limit)
+        all
+    }
+
+    /// The page of a list that is all in memory.
+    pub fn page_of<T>(&self, all: Vec<T>, place: impl Fn(&T) -> K) -> Listed<T, K> {
+        Listed::of(self.ahead_in(all, place), self.limit)
     }
 }
 
@@ -93,35 +101,37 @@ impl<K: Clone> Turn<K> {
     /// still under way, and never come back to it. So a page with recent items is read again once those are in.
     pub(crate) async fn fill_by_time<T, F: Future<Output = Result<Round<T, K>>>>(
         &self,
+        budget: &ReadBudget,
         (window, now): (Window, Time),
         time_of: impl Fn(&T) -> Time,
         read: impl Fn(Window, Option<K>, usize) -> F,
     ) -> Result<Listed<T, K>> {
         let window = if self.descending { window } else { Window { until: window.until.min(now), ..window } };
-        let page = self.fill(|past, size| read(window, past, size)).await?;
+        let page = self.fill(budget, |past, size| read(window, past, size)).await?;
         if self.descending || page.items.iter().all(|item| time_of(item) + SETTLING <= now) {
             return Ok(page);
         }
         drop(page);
         tokio::time::sleep(SETTLING).await;
-        self.fill(|past, size| read(window, past, size)).await
+        self.fill(budget, |past, size| read(window, past, size)).await
     }
 
     /// Fills the page in rounds. `read` takes the place to go on from, and how many items to look at.
     pub(crate) async fn fill<T, F: Future<Output = Result<Round<T, K>>>>(
         &self,
+        budget: &ReadBudget,
         read: impl Fn(Option<K>, usize) -> F,
     ) -> Result<Listed<T, K>> {
-        let (mut items, mut past, mut examined, mut bytes) = (Vec::new(), self.past.clone(), 0, 0);
+        let (mut items, mut past, mut examined) = (Vec::new(), self.past.clone(), 0);
         loop {
             let size = if examined == 0 { ROUND.min(self.limit + 1) } else { ROUND };
             let round = read(past, size).await?;
             items.extend(round.items);
-            (examined, bytes) = (examined + size, bytes + round.bytes);
+            examined += size;
             let Some(reached) = round.reached.filter(|_| items.len() <= self.limit) else {
                 return Ok(Listed::of(items, self.limit));
             };
-            if examined >= MAX_EXAMINED || bytes >= MAX_BYTES {
+            if examined >= MAX_EXAMINED || budget.is_spent() {
                 return Ok(Listed { items, rest: Rest::Past(reached) });
             }
             past = Some(reached);

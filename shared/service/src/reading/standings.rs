@@ -1,22 +1,26 @@
 //! How events stand at subscriptions: one subscription's events, and one event's subscriptions.
 
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard};
+
 use futures::future::try_join_all;
 use surehook_core::delivery::Delivery;
 use surehook_core::event::Event;
 use surehook_core::event_filter::EventFilter;
-use surehook_core::ids::{DeliveryId, EventId, Seq, Uid};
+use surehook_core::ids::{DeliveryId, EventId, Seq, SubscriptionId};
 use surehook_core::policy::Policy;
-use surehook_core::replay::History;
+use surehook_core::replay::{History, Pointer};
 use surehook_core::standing::{Standing, deciding};
 use surehook_core::subscription::Subscription;
-use surehook_store::table::Stored;
 
-use crate::paging::{Listed, Round, Turn, Window};
+use super::budget::{HISTORY_UNITS, ROW_UNITS};
+use crate::paging::{Listed, Rest, Round, Turn, Window};
 use crate::{Caller, Result, Services};
 
-/// Of one event's rows, only the latest are read: so many for each subscription, and so many in all.
-const ROWS_EACH: usize = 100;
-const ROWS: usize = 1000;
+/// How many of an event's latest resends to one subscription say how it stands there.
+const TELLING_RESENDS: usize = 25;
+/// The most that those resends cost to read, with their pointers and the first delivery.
+const RESENDS_UNITS: u64 = 5 + (TELLING_RESENDS as u64 + 1) * ROW_UNITS;
 
 /// An event, with the row that says how it stands.
 pub struct Sent {
@@ -32,9 +36,86 @@ impl Services {
         subscription: &Subscription,
         policy: &Policy,
     ) -> surehook_store::Result<Vec<Delivery>> {
-        let ids: Vec<DeliveryId> = history.deliveries(&subscription.uid).collect();
-        let rows = self.table.deliveries(&subscription.tenant, &ids).await?.into_iter();
+        self.logged(&Vec::from_iter(history.deliveries(&subscription.uid)), subscription, policy).await
+    }
+
+    /// Those of `ids` that the log of `subscription` shows.
+    async fn logged(
+        &self,
+        ids: &[DeliveryId],
+        subscription: &Subscription,
+        policy: &Policy,
+    ) -> surehook_store::Result<Vec<Delivery>> {
+        let rows = self.table.deliveries(&subscription.tenant, ids).await?.into_iter();
         Ok(rows.filter_map(|row| row.into_inner().as_logged(subscription, policy, self.now())).collect())
+    }
+}
+
+/// Reads for one page of a subscription's events. An event has a row for each resend, so it remembers what it has read.
+struct SentReader<'a> {
+    caller: &'a Caller,
+    subscription: &'a Subscription,
+    known: Mutex<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    /// `None` for a row that the log does not show.
+    rows: HashMap<DeliveryId, Option<Delivery>>,
+    /// By an event's seq: its earliest row, or `None` if it is not listed.
+    earliest: HashMap<Seq, Option<DeliveryId>>,
+}
+
+impl SentReader<'_> {
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().expect("never poisoned")
+    }
+
+    /// Takes in `rows` as they are stored, and returns those that the log shows.
+    fn note(&self, rows: Vec<Delivery>) -> Vec<Delivery> {
+        let now = self.caller.services.now();
+        let note = |row: Delivery| {
+            let id = row.id.clone();
+            let shown = row.as_logged(self.subscription, &self.caller.policy, now);
+            self.known().rows.insert(id, shown.clone());
+            shown
+        };
+        rows.into_iter().filter_map(note).collect()
+    }
+
+    /// Those of `ids` that the log shows.
+    async fn rows(&self, ids: &[DeliveryId]) -> Result<Vec<Delivery>> {
+        let unread: Vec<DeliveryId> = ids.iter().filter(|id| !self.known().rows.contains_key(id)).cloned().collect();
+        let read = self.caller.services.logged(&unread, self.subscription, &self.caller.policy).await?;
+        let mut known = self.known();
+        known.rows.extend(unread.into_iter().map(|id| (id, None)));
+        known.rows.extend(read.into_iter().map(|row| (row.id.clone(), Some(row))));
+        Ok(ids.iter().filter_map(|id| known.rows[id].clone()).collect())
+    }
+
+    /// The event of `row`, if `row` is its earliest.
+    async fn sent_at(&self, row: &Delivery) -> Result<Option<Sent>> {
+        let uid = &self.subscription.uid;
+        let is_known_to_be_later =
+            self.known().earliest.get(&row.event_seq).is_some_and(|earliest| earliest.as_ref() != Some(&row.id));
+        if is_known_to_be_later {
+            return Ok(None);
+        }
+        // The first delivery is much cheaper to read than the event.
+        let first = DeliveryId { seq: row.event_seq.clone(), subscription: uid.clone() };
+        if first != row.id && !self.rows(&[first]).await?.is_empty() {
+            return Ok(None);
+        }
+        let history = self.caller.services.table.recent_history(&row.tenant, &row.event, uid).await?;
+        let history = history.filter(|found| found.event.seq == row.event_seq && self.caller.is_listed(&found.event));
+        let ids: Vec<DeliveryId> = history.iter().flat_map(|history| history.deliveries(uid)).collect();
+        let rows = self.rows(&ids).await?;
+        let earliest = rows.iter().map(|row| row.id.clone()).min();
+        self.known().earliest.insert(row.event_seq.clone(), earliest.clone());
+        if earliest.as_ref() != Some(&row.id) {
+            return Ok(None);
+        }
+        Ok(history.zip(deciding(&rows)).map(|(history, row)| Sent { event: history.event, row: row.clone() }))
     }
 }
 
@@ -48,38 +129,25 @@ impl Caller {
         filter: &EventFilter,
         standing: Option<Standing>,
     ) -> Result<Listed<Sent, Seq>> {
+        let budget = &self.read_budget();
+        let reader = &SentReader { caller: self, subscription, known: Mutex::default() };
         let read = |window: Window, past: Option<Seq>, size| async move {
-            let mut rows = self.services.table.rows_in(subscription, past.as_ref(), window.stretch(turn, size)).await?;
-            let reached = rows.last().filter(|_| rows.len() == size).map(|row| row.id.seq.clone());
+            let rows = self.services.table.rows_in(subscription, past.as_ref(), window.stretch(turn, size)).await?;
+            let mut reached = rows.last().filter(|_| rows.len() == size).map(|row| row.id.seq.clone());
+            let mut rows = reader.note(rows);
             rows.retain(|row| filter.may_take(&row.kind, &row.channels));
-            let found =
-                try_join_all(rows.iter().map(|row| self.with_its_rows(row, subscription)).collect::<Vec<_>>()).await?;
-            let bytes = found.iter().flatten().map(|(event, _)| event.data.len()).sum();
-            let sent = |(place, found): (&Delivery, Option<(Event, Vec<Delivery>)>)| {
-                let (event, rows) = found.filter(|(event, _)| self.is_listed(event) && filter.takes(event))?;
-                let is_earliest = rows.iter().map(|row| &row.id).min() == Some(&place.id);
-                let row =
-                    deciding(&rows).filter(|row| is_earliest && standing.is_none_or(|own| own == row.standing()))?;
-                Some(Sent { event, row: row.clone() })
-            };
-            Ok(Round { items: rows.iter().zip(found).filter_map(sent).collect(), reached, bytes })
+            let mut found = Vec::new();
+            for some in budget.batches(&rows, HISTORY_UNITS + RESENDS_UNITS) {
+                found.extend(try_join_all(some.iter().map(|row| reader.sent_at(row)).collect::<Vec<_>>()).await?);
+            }
+            if found.len() < rows.len() {
+                reached = Some(rows[found.len() - 1].id.seq.clone());
+            }
+            let is_wanted =
+                |sent: &Sent| filter.takes(&sent.event) && standing.is_none_or(|own| own == sent.row.standing());
+            Ok(Round { items: found.into_iter().flatten().filter(is_wanted).collect(), reached })
         };
-        turn.fill_by_time((window, self.services.now()), |sent| sent.row.created_at(), read).await
-    }
-
-    /// The event of `row`, with all of its rows at the subscription.
-    async fn with_its_rows(
-        &self,
-        row: &Delivery,
-        subscription: &Subscription,
-    ) -> Result<Option<(Event, Vec<Delivery>)>> {
-        let history = self.services.table.recent_history(&row.tenant, &row.event, &subscription.uid).await?;
-        let Some(history) = history.filter(|history| history.event.seq == row.event_seq) else { return Ok(None) };
-        let rows = match history.deliveries(&subscription.uid).all(|id| id == row.id) {
-            true => Vec::from_iter(row.clone().as_logged(subscription, &self.policy, self.services.now())),
-            false => self.services.rows_at(&history, subscription, &self.policy).await?,
-        };
-        Ok(Some((history.event, rows)))
+        turn.fill_by_time(budget, (window, self.services.now()), |sent| sent.row.created_at(), read).await
     }
 
     /// Where [`sent_to`](Self::sent_to) lists the event with `id`, or did.
@@ -91,19 +159,45 @@ impl Caller {
         Ok(in_log.or_else(|| history.deliveries(&subscription.uid).min()).map(|id| id.seq))
     }
 
-    /// Each subscription that has rows for `event`, with those, in the order of their ids.
-    pub async fn rows_of(&self, event: &Event) -> Result<Vec<(Subscription, Vec<Delivery>)>> {
-        let (table, subscriptions, now) = (&self.services.table, self.subscriptions().await?, self.services.now());
-        let uids: Vec<&Uid> = subscriptions.iter().map(|one| &one.uid).collect();
-        let history = table.partial_history(&event.tenant, &event.id, &uids, None, ROWS_EACH).await?;
-        let ids = history.map(|history| history.page(&uids, None, ROWS).0).unwrap_or_default();
-        let mut rows = table.deliveries(&event.tenant, &ids).await?;
-        let with_rows = |subscription: Stored<Subscription>| {
-            let own = rows.extract_if(.., |row| row.id.subscription == subscription.uid);
-            let own: Vec<_> =
-                own.filter_map(|row| row.into_inner().as_logged(&subscription, &self.policy, now)).collect();
-            (!own.is_empty()).then(|| (subscription.into_inner(), own))
+    /// The subscriptions that have rows for `event`, each with the row that says how it stands there.
+    pub async fn destinations_of(
+        &self,
+        event: &Event,
+        turn: &Turn<SubscriptionId>,
+    ) -> Result<Listed<(Subscription, Delivery), SubscriptionId>> {
+        let subscriptions = turn.ahead_in(self.subscriptions().await?, |one| one.id.clone());
+        let all_pointers = self.services.table.pointers_if_few(event).await?;
+        let budget = self.read_budget();
+        let mut rows = Vec::new();
+        for some in budget.batches(&subscriptions, RESENDS_UNITS) {
+            let reading: Vec<_> =
+                some.iter().map(|one| self.deciding_row(event, one, all_pointers.as_deref())).collect();
+            rows.extend(try_join_all(reading).await?);
+            if rows.iter().flatten().count() > turn.limit {
+                break;
+            }
+        }
+        let reached = (rows.len() < subscriptions.len()).then(|| subscriptions[rows.len() - 1].id.clone());
+        let found = subscriptions.into_iter().zip(rows).filter_map(|(one, row)| Some((one.into_inner(), row?)));
+        Ok(match (Listed::of(found, turn.limit), reached) {
+            (Listed { items, rest: Rest::Nothing }, Some(reached)) => Listed { items, rest: Rest::Past(reached) },
+            (page, _) => page,
+        })
+    }
+
+    /// `all_pointers` are those of `event`, if they have been read.
+    async fn deciding_row(
+        &self,
+        event: &Event,
+        subscription: &Subscription,
+        all_pointers: Option<&[Pointer]>,
+    ) -> Result<Option<Delivery>> {
+        let uid = &subscription.uid;
+        let pointers = match all_pointers {
+            Some(all) => all.to_vec(),
+            None => self.services.table.pointers(&event.tenant, &event.id, uid, None, TELLING_RESENDS).await?,
         };
-        Ok(subscriptions.into_iter().filter_map(with_rows).collect())
+        let ids: Vec<DeliveryId> = event.deliveries(&pointers, uid).collect();
+        Ok(deciding(&self.services.logged(&ids, subscription, &self.policy).await?).cloned())
     }
 }

@@ -11,11 +11,14 @@ use surehook_store::clock::Deadline;
 use surehook_store::table::Stored;
 
 use crate::jobs::{Destination, Worker};
-use crate::log::MAX_EXAMINED;
+use crate::log::{MAX_EXAMINED, ROWS_AT_ONCE};
+use crate::paging::{HISTORY_UNITS, ReadBudget};
 use crate::{Caller, Failure, Result};
 
-/// Of 100 events each.
-const COUNTED_SLICES: usize = 10;
+/// The most events that a page counts.
+const MAX_COUNTED: u64 = 1000;
+/// A small event costs two units to count, with its row.
+const COUNT_UNITS: u64 = 2 * MAX_COUNTED;
 
 /// What is to be sent again.
 pub enum CatchUp {
@@ -35,8 +38,13 @@ impl Caller {
         subscription.open_outage(&self.policy, self.services.now())
     }
 
+    /// For all that one page counts.
+    pub fn count_budget(&self) -> ReadBudget {
+        ReadBudget::new(&self.services.table, COUNT_UNITS)
+    }
+
     /// `None` if it is on and is owed nothing. Finding that out settles its outage, so that it is not counted again.
-    pub async fn owing(&self, subscription: &Stored<Subscription>) -> Result<Option<Owing>> {
+    pub async fn owing(&self, subscription: &Stored<Subscription>, budget: &ReadBudget) -> Result<Option<Owing>> {
         let (Some(outage), now) = (self.outage_of(subscription), self.services.now()) else { return Ok(None) };
         if let Some(id) = &outage.replay
             && let Some(replay) = self.services.table.replay(&subscription.tenant, id).await?
@@ -44,7 +52,7 @@ impl Caller {
         {
             return Ok(Some(Owing { outage, replay: replay.into_inner() }));
         }
-        let replay = self.count_catch_up(subscription, CatchUp::Owed).await?;
+        let replay = self.count_catch_up(subscription, CatchUp::Owed, budget).await?;
         if replay.status != ReplayStatus::Done || replay.queued > 0 || !subscription.is_active() {
             return Ok(Some(Owing { outage, replay }));
         }
@@ -61,8 +69,13 @@ impl Caller {
     }
 
     /// A dry run that has been made at once, and is not stored. If it is still `Running`, there is more to count.
-    pub async fn count_catch_up(&self, subscription: &Stored<Subscription>, what: CatchUp) -> Result<Replay> {
-        let mut replay = Replay { dry_run: true, ..self.replay_of(subscription, what).await? };
+    pub async fn count_catch_up(
+        &self,
+        subscription: &Stored<Subscription>,
+        what: CatchUp,
+        budget: &ReadBudget,
+    ) -> Result<Replay> {
+        let mut replay = Replay { dry_run: true, ..self.replay_of(subscription, what, budget).await? };
         let format = self.format_for(subscription.format.as_ref()).clone();
         let to = Destination {
             account: (*self.account).clone(),
@@ -70,7 +83,14 @@ impl Caller {
             policy: self.policy.clone(),
             format,
         };
-        Worker::new(&self.services, Deadline::after(seconds(4))).count(&mut replay, &to, COUNTED_SLICES).await?;
+        let deadline = Deadline::after(seconds(4));
+        let worker = Worker::new(&self.services, deadline);
+        let mut left = MAX_COUNTED;
+        while replay.status == ReplayStatus::Running && left > 0 && !budget.is_spent() && !deadline.has_passed() {
+            let events = budget.room_for(HISTORY_UNITS).min(left);
+            worker.count_next(&mut replay, &to, events).await?;
+            left -= events;
+        }
         Ok(replay)
     }
 
@@ -80,7 +100,7 @@ impl Caller {
             return Ok(started.into_inner());
         }
         let subscription = self.ready_for_replay(id).await?;
-        let replay = Replay { dry_run, ..self.replay_of(&subscription, what).await? };
+        let replay = Replay { dry_run, ..self.replay_of(&subscription, what, &self.read_budget()).await? };
         // First, or this could undo what a quick job has noted.
         if replay.owed.is_some() && !dry_run {
             let note =
@@ -98,15 +118,16 @@ impl Caller {
         Ok(())
     }
 
-    async fn replay_of(&self, subscription: &Subscription, what: CatchUp) -> Result<Replay> {
+    async fn replay_of(&self, subscription: &Subscription, what: CatchUp, budget: &ReadBudget) -> Result<Replay> {
         let (id, now) = (self.services.new_ids().seq, self.services.now());
         let outage = match what {
             CatchUp::Asked(new) => return Ok(Replay::new(id, subscription, new.selection(now)?)),
             CatchUp::Owed => self.outage_of(subscription).ok_or(Failure::NothingOwed)?,
         };
         let walk = self.services.table.log(subscription, outage.since - MAX_WAIT, outage.until, None);
-        let read = walk.in_pages_of(MAX_EXAMINED / 4).take(MAX_EXAMINED).await?;
-        let are_all = read.len() < MAX_EXAMINED && !self.policy.bounds_the_log();
+        let mut walk = walk.in_pages_of(ROWS_AT_ONCE);
+        let read = budget.take(&mut walk, MAX_EXAMINED).await?;
+        let are_all = !walk.has_more() && !self.policy.bounds_the_log();
         let shown = |row: Stored<Delivery>| row.into_inner().as_logged(subscription, &self.policy, now);
         let owed = outage.owed(&read.into_iter().filter_map(shown).collect::<Vec<_>>(), are_all, &self.policy, now);
         let first_part = owed.first_part();

@@ -11,6 +11,7 @@ use surehook_core::subscription::Subscription;
 use surehook_store::table::Stored;
 
 use crate::log::Sequel;
+use crate::paging::EVENT_UNITS;
 use crate::redeliver::Latest;
 use crate::replay::require_active;
 use crate::{Caller, Failure, Result};
@@ -70,18 +71,11 @@ impl Caller {
     }
 
     pub async fn sort_picked(&self, ids: &[DeliveryId]) -> Result<Picked> {
-        let (table, now, subscriptions) = (&self.services.table, self.services.now(), self.subscriptions().await?);
-        let stored = table.deliveries(&self.account.tenant, ids).await?;
-        let shown = |row: Stored<Delivery>| {
-            let subscription = subscriptions.iter().find(|one| one.uid == row.id.subscription && one.is_active())?;
-            row.into_inner().as_logged(subscription, &self.policy, now)
-        };
-        let mut rows: Vec<Delivery> = stored.into_iter().filter_map(shown).collect();
-        let mut events = table.events_of(&rows.iter().collect::<Vec<_>>()).await?.into_iter();
-        rows.retain(|row| {
-            let can_be_sent = |event: Event| event.is_retained(&self.policy, now) && !event.is_recalled();
-            events.next().is_some_and(|event| event.is_ok_and(can_be_sent)) || row.waiting().is_some()
-        });
+        let mut subscriptions = self.subscriptions().await?;
+        subscriptions.retain(|one| one.is_active());
+        let stored = self.services.table.deliveries(&self.account.tenant, ids).await?;
+        let rows = self.logged_among(stored.into_iter().map(Stored::into_inner), &subscriptions);
+        let mut rows = self.sendable(rows).await?;
 
         let mut picked = Picked { unsendable: ids.len() - rows.len(), subscriptions, ..Picked::default() };
         let (mut sequels, mut seen) = (self.sequels(&rows, &picked.subscriptions).await?, HashSet::new());
@@ -95,6 +89,25 @@ impl Caller {
             }
         }
         Ok(picked)
+    }
+
+    /// Those of `rows` that wait, or whose events can be sent again. If the events are too large to read them all,
+    /// the later rows are judged by what they say themselves. A replay checks each event again, and names those it lacks.
+    async fn sendable(&self, mut rows: Vec<Delivery>) -> Result<Vec<Delivery>> {
+        let now = self.services.now();
+        let budget = self.read_budget();
+        let mut can_be_sent = Vec::new();
+        for some in budget.batches(&rows, EVENT_UNITS) {
+            for event in self.services.table.events_of(&Vec::from_iter(some)).await? {
+                can_be_sent.push(event.is_ok_and(|event| event.is_retained(&self.policy, now) && !event.is_recalled()));
+            }
+        }
+        let mut by_event = can_be_sent.into_iter();
+        rows.retain(|row| {
+            let by_row = !row.erased && now < row.event_seq.time() + self.policy.retention();
+            by_event.next().unwrap_or(by_row) || row.waiting().is_some()
+        });
+        Ok(rows)
     }
 
     /// Tries the waiting ones now. The others become one bulk replay for each subscription, so that they use up

@@ -7,7 +7,7 @@ use surehook_core::replay::{NewReplay, ReplayStatus};
 use surehook_core::task::{Resending, Task, TaskKind};
 use surehook_core::time::Rfc3339;
 
-use crate::paging::{Listed, Round, Turn};
+use crate::paging::{Listed, ReadBudget, Round, Turn};
 use crate::{Caller, Failure, Result, Services};
 
 pub struct TaskProgress {
@@ -55,14 +55,15 @@ impl Services {
         turn: &Turn<Seq>,
         is_wanted: impl Fn(&TaskProgress) -> bool + Copy,
     ) -> Result<Listed<TaskProgress, Seq>> {
+        let services = &self.metered();
         let read = |past: Option<Seq>, size| async move {
-            let tasks = self.table.tasks(past.as_ref(), turn.descending).in_pages_of(size).take(size).await?;
+            let tasks = services.table.tasks(past.as_ref(), turn.descending).in_pages_of(size).take(size).await?;
             let reached = tasks.last().filter(|_| tasks.len() == size).map(|task| task.id.clone());
-            let reading: Vec<_> = tasks.into_iter().map(|task| self.progress_of(task.into_inner())).collect();
+            let reading: Vec<_> = tasks.into_iter().map(|task| services.progress_of(task.into_inner())).collect();
             let items = try_join_all(reading).await?.into_iter().flatten().filter(is_wanted).collect();
-            Ok(Round { items, reached, bytes: 0 })
+            Ok(Round { items, reached })
         };
-        turn.fill(read).await
+        turn.fill(&ReadBudget::for_page(&services.table), read).await
     }
 
     /// `None` once its job has expired, or has been erased with its account.

@@ -1,20 +1,25 @@
-//! Walks in either direction over what is ordered by time: events, rows, and the entries of retries.
+//! Walks in either direction over what is ordered by time: events, rows, the entries of retries, and an event's
+//! pointers.
 
 use surehook_core::account::Account;
 use surehook_core::attempt_id::{AttemptPlace, RetryEntry};
 use surehook_core::delivery::Delivery;
-use surehook_core::event::FeedEntry;
-use surehook_core::ids::{Seq, Tag};
+use surehook_core::event::{Event, FeedEntry};
+use surehook_core::ids::{Seq, Tag, Uid};
+use surehook_core::replay::Pointer;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 
 use super::deliveries::log_partition;
+use super::events::event_partition;
 use super::item::Key;
 use super::{Item, Stored, Table};
 use crate::Result;
 
 /// It lies outside the range of the log's rows, and is erased with them.
 const RETRY: &str = "retry#";
+const POINTER: &str = "row#";
+const FEW_POINTERS: usize = 25;
 
 /// One read of a list.
 #[derive(Clone, Copy)]
@@ -74,5 +79,32 @@ impl Table {
         let (from, to) = (Seq::first_at(stretch.since), Seq::last_at(stretch.until));
         let walk = self.walk(log_partition(&of.tenant, &of.uid, 0), format!("{RETRY}{from}"), format!("{RETRY}{to}~"));
         read(walk, past.map(|place| format!("{RETRY}{place}")), stretch).await
+    }
+
+    /// All the pointers under the id of `event`, or `None` if there are more than a few. That is rare.
+    pub async fn pointers_if_few(&self, event: &Event) -> Result<Option<Vec<Pointer>>> {
+        let mut walk =
+            self.walk_prefix(event_partition(&event.tenant, &event.id), POINTER).in_pages_of(FEW_POINTERS + 1);
+        let found = walk.take(FEW_POINTERS + 1).await?;
+        Ok((found.len() <= FEW_POINTERS).then(|| found.into_iter().map(Stored::into_inner).collect()))
+    }
+
+    /// The pointers under the id of `event` for one subscription, in the order of their requests. The request
+    /// `from` is included.
+    pub async fn pointers_in(
+        &self,
+        event: &Event,
+        subscription: &Uid,
+        from: Option<&Seq>,
+        stretch: Stretch,
+    ) -> Result<Vec<Pointer>> {
+        let (mut first, mut last) = (Seq::first_at(stretch.since), Seq::last_at(stretch.until));
+        match from {
+            Some(from) if stretch.descending => last = last.min(from.clone()),
+            Some(from) => first = first.max(from.clone()),
+            None => {}
+        }
+        let key = |request: Seq| format!("{POINTER}{subscription}#{request}");
+        read(self.walk(event_partition(&event.tenant, &event.id), key(first), key(last)), None, stretch).await
     }
 }

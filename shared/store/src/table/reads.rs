@@ -1,8 +1,9 @@
 //! Reading one item, or many by key.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::Ordering;
 
-use aws_sdk_dynamodb::types::KeysAndAttributes;
+use aws_sdk_dynamodb::types::{ConsumedCapacity, KeysAndAttributes, ReturnConsumedCapacity};
 
 use super::item::{Attributes, Key, decode};
 use super::{Item, Stored, TRIES, Table, back_off};
@@ -33,9 +34,18 @@ pub(super) fn decode_or_log<T: Item>(item: Attributes) -> Option<Stored<T>> {
 }
 
 impl Table {
+    /// Adds what a read was billed to [`units_read`](Self::units_read).
+    pub(super) fn count_read(&self, billed: impl IntoIterator<Item = ConsumedCapacity>) {
+        let units: f64 = billed.into_iter().filter_map(|one| one.capacity_units).sum();
+        self.units_read.fetch_add(units.ceil() as u64, Ordering::Relaxed);
+    }
+
     pub(super) async fn get_attributes(&self, key: &Key) -> Result<Option<Attributes>> {
         let request = self.client.get_item().table_name(&self.name).set_key(Some(key.attributes()));
-        Ok(self.call(request.consistent_read(true).send()).await.map_err(Error::during("read from the table"))?.item)
+        let request = request.consistent_read(true).return_consumed_capacity(ReturnConsumedCapacity::Total);
+        let reply = self.call(request.send()).await.map_err(Error::during("read from the table"))?;
+        self.count_read(reply.consumed_capacity);
+        Ok(reply.item)
     }
 
     pub(super) async fn get<T: Item>(&self, key: &Key) -> Result<Option<Stored<T>>> {
@@ -62,7 +72,9 @@ impl Table {
             let batch = wanted.split_off(wanted.len().saturating_sub(MAX_BATCH_GET));
             let batch = KeysAndAttributes::builder().set_keys(Some(batch)).consistent_read(true).build();
             let request = self.client.batch_get_item().request_items(&self.name, batch.expect("has keys"));
+            let request = request.return_consumed_capacity(ReturnConsumedCapacity::Total);
             let reply = self.call(request.send()).await.map_err(Error::during("read from the table"))?;
+            self.count_read(reply.consumed_capacity.unwrap_or_default());
             let items = reply.responses.into_iter().flat_map(HashMap::into_values).flatten();
             let found_before = found.len();
             found.extend(items.map(|item| (Key::of(&item), item)));

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use aws_sdk_dynamodb::types::ReturnConsumedCapacity;
+
 use super::Table;
 use super::item::{Attributes, Key, text};
 use crate::{Error, Result};
@@ -84,8 +86,10 @@ impl Strand {
             .scan_index_forward(reading.forward)
             .set_exclusive_start_key(self.after.clone().map(|sk| Key { pk: self.pk.clone(), sk }.attributes()))
             .limit(limit as i32)
-            .consistent_read(true);
+            .consistent_read(true)
+            .return_consumed_capacity(ReturnConsumedCapacity::Total);
         let reply = table.call(request.send()).await.map_err(Error::during("query the table"))?;
+        table.count_read(reply.consumed_capacity);
         let mut items = reply.items.unwrap_or_default();
         if let Some(packing) = reading.packing {
             items = self.unpacked(items, packing, reading)?;

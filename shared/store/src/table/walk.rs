@@ -106,6 +106,11 @@ impl<T> Walk<'_, T> {
         !self.ready.is_empty() || self.strands.iter().any(|strand| !strand.done || !strand.ready.is_empty())
     }
 
+    /// Whether it has to query the table before it can give another item.
+    pub fn must_read(&self) -> bool {
+        self.ready.is_empty() && !self.in_the_way().is_empty()
+    }
+
     fn first<'k>(&self, keys: impl Iterator<Item = (&'k str, usize)>) -> Option<(&'k str, usize)> {
         if self.reading.forward { keys.min() } else { keys.max() }
     }

@@ -1,6 +1,5 @@
 //! What an owner must hear of first: a subscription that was turned off, or is owed events.
 
-use futures::future::try_join_all;
 use maud::{Markup, html};
 use surehook_core::condition::Condition;
 use surehook_core::health::Health;
@@ -41,12 +40,16 @@ pub(super) fn all_turned_off(visitor: &Visitor, subscriptions: &[Stored<Subscrip
 pub(super) async fn all_owed(visitor: &Visitor, subscriptions: &[Stored<Subscription>]) -> Result<Markup> {
     let has_outage = |one: &&Stored<Subscription>| one.is_active() && visitor.caller.outage_of(one).is_some();
     let all: Vec<_> = subscriptions.iter().filter(has_outage).collect();
-    let owing = try_join_all(all.iter().take(SHOWN).map(|one| visitor.caller.owing(one)).collect::<Vec<_>>()).await?;
+    let budget = visitor.caller.count_budget();
+    let mut owing = Vec::new();
+    while owing.len() < all.len().min(SHOWN) && !budget.is_spent() {
+        owing.push(visitor.caller.owing(all[owing.len()], &budget).await?);
+    }
     Ok(html! {
         @for (subscription, owing) in all.iter().zip(&owing) {
             @if let Some(owing) = owing { (owed::banner(visitor, subscription, owing)) }
         }
-        (naming(visitor, Tone::Warn, "These may be owed events too:", &all[all.len().min(SHOWN)..]))
+        (naming(visitor, Tone::Warn, "These may be owed events too:", &all[owing.len()..]))
     })
 }
 

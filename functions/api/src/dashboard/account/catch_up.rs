@@ -63,7 +63,7 @@ pub(super) async fn review(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
             Some(job) => Some(caller.replay(&replay_id(job)?).await?)
                 .filter(|job| job.uid == subscription.uid)
                 .ok_or(Failure::NoReplay)?,
-            None => caller.count_catch_up(&subscription, wanted(&visitor, &asked)?).await?,
+            None => caller.count_catch_up(&subscription, wanted(&visitor, &asked)?, &caller.count_budget()).await?,
         })
     };
     let (dry_run, refusals) = match dry_run.await {

@@ -24,10 +24,15 @@ pub(super) async fn show(visitor: Visitor) -> Result<Page> {
     if !visitor.fields.has("id") {
         return list(&visitor).await;
     }
-    let (ids, mut all) = (BTreeSet::from_iter(visitor.fields.all("id")), Vec::new());
+    let ids = BTreeSet::from_iter(visitor.fields.all("id"));
+    let mut replays = Vec::new();
     for id in ids.iter().take(LISTED) {
-        let replay = visitor.caller.replay(&replay_id(id)?).await?;
-        all.push((visitor.caller.arrivals(&replay, so_far(&visitor.fields)).await?, replay));
+        replays.push(visitor.caller.replay(&replay_id(id)?).await?);
+    }
+    let budget = visitor.caller.read_budget();
+    let mut all = Vec::new();
+    for replay in replays {
+        all.push((visitor.caller.arrivals(&replay, so_far(&visitor.fields), &budget).await?, replay));
     }
     let retried = visitor.fields.text("retried").parse().unwrap_or(0);
     let main = html! {
@@ -163,9 +168,13 @@ fn card(visitor: &Visitor, replay: &Replay, arrivals: &Arrivals) -> Markup {
 async fn list(visitor: &Visitor) -> Result<Page> {
     let (mut replays, next) = visitor.caller.replays(visitor.fields.cursor().as_ref(), LISTED).await?;
     replays.retain(|replay| !replay.dry_run);
+    let budget = visitor.caller.read_budget();
     let mut verdicts = Vec::new();
     for replay in replays.iter().take(JUDGED) {
-        verdicts.push(verdict(replay, &visitor.caller.arrivals(replay, Arrivals::default()).await?));
+        if budget.is_spent() {
+            break;
+        }
+        verdicts.push(verdict(replay, &visitor.caller.arrivals(replay, Arrivals::default(), &budget).await?));
     }
     let main = html! {
         h1 { "Resends" }

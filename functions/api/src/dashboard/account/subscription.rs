@@ -24,7 +24,8 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
     let subscription = caller.subscription(&id).await?;
     let log = caller.log(&LogQuery { subscription: Some(id.clone()), limit: CHARTED, ..LogQuery::default() }).await?;
     let condition = subscription.condition(&log.rows, &caller.policy, caller.services.now());
-    let (owing, secret_facts) = (caller.owing(&subscription).await?, caller.secret_facts(&subscription).await);
+    let owing = caller.owing(&subscription, &caller.count_budget()).await?;
+    let secret_facts = caller.secret_facts(&subscription).await;
     let unknown = caller.services.unknown_types(subscription.events.iter(), &caller.viewer()).await?;
     let main = html! {
         (visitor.under("", "Subscriptions"))
