@@ -5,11 +5,14 @@ use std::sync::{Arc, LazyLock};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use serde_json::{Value, json};
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::client::danger::HandshakeSignatureValid;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
-use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, UnixTime};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
-use tokio_rustls::rustls::server::danger::ClientCertVerifier;
-use tokio_rustls::rustls::{RootCertStore, ServerConfig};
+use tokio_rustls::rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use tokio_rustls::rustls::{
+    DigitallySignedStruct, DistinguishedName, Error, RootCertStore, ServerConfig, SignatureScheme,
+};
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
@@ -43,6 +46,11 @@ impl Authority {
         self.server(host, 2099, clients.build().unwrap())
     }
 
+    /// For a server that sends the alert `HandshakeFailure` once the client takes the handshake to be over.
+    pub fn issue_failing_late(&self, host: &str) -> TlsAcceptor {
+        self.server(host, 2099, Arc::new(FailingLate))
+    }
+
     /// A subscription's `tls`, with a new client certificate.
     pub fn client(&self) -> Value {
         let (key, params) = (KeyPair::generate().unwrap(), CertificateParams::new(["client".to_owned()]).unwrap());
@@ -71,5 +79,46 @@ impl Authority {
         let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions();
         Arc::new(config.unwrap().with_client_cert_verifier(clients).with_single_cert(chain, key).unwrap()).into()
+    }
+}
+
+/// Under TLS 1.3, a server checks the client's certificate after the client has begun to send.
+#[derive(Debug)]
+struct FailingLate;
+
+impl ClientCertVerifier for FailingLate {
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &[]
+    }
+
+    fn verify_client_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
+        Err(Error::General("no client is let in".into()))
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer<'_>,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        unreachable!("the certificate is refused first")
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer<'_>,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        unreachable!("the certificate is refused first")
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        aws_lc_rs::default_provider().signature_verification_algorithms.supported_schemes()
     }
 }

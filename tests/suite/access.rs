@@ -1,5 +1,7 @@
 //! Endpoints that ask for a password, an OAuth2 token or a client certificate.
 
+mod tokens;
+
 use surehook_tests::*;
 
 /// It numbers its tokens from 1.

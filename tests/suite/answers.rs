@@ -51,7 +51,9 @@ async fn each_failed_handshake_or_answer_names_its_cause() {
         ("https", alert(70), "neither TLS 1.2 nor 1.3"),
         ("https", alert(112), "would not serve this host name"),
         ("https", alert(116), "asks for a client certificate"),
-        ("https", alert(49), "its TLS log says why"),
+        ("https", alert(49), "the alert AccessDenied; its TLS log says why"),
+        // A ServerHello that ends too soon, for which we have no advice.
+        ("https", vec![22, 3, 3, 0, 5, 2, 0, 0, 1, 3], "received corrupt message"),
         ("https", b"HTTP/1.1 400 Bad Request\r\n\r\n".to_vec(), "not plain HTTP"),
         ("https", Vec::new(), "hung up during the handshake"),
         ("http", b"SSH-2.0-OpenSSH_9.2\r\n".to_vec(), "is not valid HTTP/1.1"),
@@ -70,6 +72,24 @@ async fn each_failed_handshake_or_answer_names_its_cause() {
         assert!(text(&row["error"]).contains(words), "no {words:?} in {row}");
         world.delete(&hook.path).await.expect(204);
     }
+}
+
+/// A server sends the same alert when its renegotiation is declined.
+#[tokio::test]
+async fn a_handshake_failure_after_the_handshake_is_not_blamed_on_ciphers() {
+    let world = World::new().await;
+    world.dns.set("bank.test", &["127.0.0.1"]);
+    let bank = Authority::named("Bank");
+    let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("https://bank.test:{}/", server.local_addr().unwrap().port());
+    let hook = world.hook_with(json!({"url": url, "tls": bank.client()})).await;
+    tokio::join!(world.publish("order.paid"), async {
+        let accepting = bank.issue_failing_late("bank.test").accept(server.accept().await.unwrap().0);
+        let (_, mut stream) = accepting.into_fallible().await.unwrap_err();
+        _ = stream.read_to_end(&mut Vec::new()).await;
+    });
+    let error = hook.newest().await["error"].to_string();
+    assert!(error.contains("tried to renegotiate") && !error.contains("cipher"), "{error}");
 }
 
 #[tokio::test]

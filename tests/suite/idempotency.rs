@@ -124,3 +124,50 @@ async fn a_refused_call_leaves_its_key_free() {
         .await
         .refused(422, "Idempotency-Key");
 }
+
+#[tokio::test]
+async fn a_key_ends_with_the_account_that_its_call_was_for() {
+    let world = World::new().await;
+    let keyed = world.with("idempotency-key", "set-up");
+    let unnamed = world.with_key(ADMIN_KEY).with("idempotency-key", "set-up");
+    let url = json!({"url": "http://127.0.0.1:9/"});
+    for (client, path, body) in [
+        (&keyed, "/v1/webhooks", url.clone()),
+        (&unnamed, "/v1/accounts/acme/keys", json!({})),
+        (&unnamed, "/v1/accounts/acme/portal", json!({})),
+        (&unnamed, "/v1/admin/recalls", json!({"account": ACCOUNT, "since": "2020-01-01"})),
+        (&unnamed, "/api/v1/app/acme/endpoint", url),
+        (&unnamed, "/api/v1/auth/app-portal-access/acme", json!({})),
+    ] {
+        let first = client.post(path, body.clone()).await;
+        world.delete("/v1/accounts/acme").await.expect(204);
+        assert_eq!(client.post(path, body.clone()).await.status, 404, "{path}");
+        world.other_account(ACCOUNT).await;
+        let second = client.post(path, body.clone()).await;
+        assert!(second.status == first.status && second.json != first.json, "{path}: {}", second.text);
+
+        world.delete("/v1/accounts/acme").await.expect(204);
+        world.other_account(ACCOUNT).await;
+        let third = client.post(path, body.clone()).await;
+        assert!(third.status == first.status && third.json != second.json, "{path}: {}", third.text);
+        assert_eq!(client.post(path, body).await.json, third.json, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn a_deleted_application_and_its_message_are_made_anew_under_their_old_keys() {
+    let world = World::new().await;
+    let keyed = world.with_key(ADMIN_KEY).with("idempotency-key", "set-up").svix();
+    let set_up = async || {
+        let app = keyed.post("/app", json!({"name": "Shop", "uid": "shop"})).await.expect(201);
+        let message = keyed.post("/app/shop/msg", json!({"eventType": "a", "payload": {}})).await.expect(202);
+        world.advance(minutes(1)).await;
+        [app["id"].clone(), message["id"].clone()]
+    };
+    let first = set_up().await;
+    assert_eq!(set_up().await, first);
+    keyed.delete("/app/shop").await.expect(204);
+    let second = set_up().await;
+    assert!(second[0] != first[0] && second[1] != first[1]);
+    assert_eq!(set_up().await, second);
+}

@@ -83,7 +83,7 @@ async fn a_user_has_sixty_url_checks_an_hour_refused_ones_included() {
 
 #[tokio::test]
 async fn redeliveries_and_replays_share_sixty_an_hour_apart_from_pings() {
-    let world = World::new().await;
+    let world = Setup::new(&[("SUREHOOK_REPEAT_REPLAYS_PER_DAY", "100")]).start().await;
     let (hook, key) = (world.subscribe(200).await, world.key(ACCOUNT, json!({})).await);
     let ids = world.publish_many(ACCOUNT, "e", 3).await;
     let calls = [
@@ -150,4 +150,63 @@ async fn a_user_with_the_longest_name_has_limits_like_any_other() {
     let world = World::new().await;
     let (hook, user) = (world.subscribe(200).await, world.key(ACCOUNT, json!({"user": "🦀".repeat(256)})).await);
     assert_eq!(user.post(&format!("{}/ping", hook.path), json!({})).await.header("ratelimit-remaining"), "59");
+}
+
+#[tokio::test]
+async fn an_account_replays_what_has_arrived_five_times_a_day_by_whatever_way() {
+    let world = World::new().await;
+    let hook = world.subscribe(200).await;
+    let ids = world.publish_many(ACCOUNT, "e", 2).await;
+    world.advance(minutes(1)).await;
+    let path = format!("{}/replay", hook.path);
+    let all = json!({"since": "2020-01-01", "include": ["delivered"]});
+    let since = json!({"since": world.now().to_string()});
+    let ada = world.key(ACCOUNT, json!({"user": "ada"})).await;
+    let bob = world.key(ACCOUNT, json!({"user": "bob"})).await;
+    let app = world.app_token(ACCOUNT, json!({})).await.app(ACCOUNT);
+    let task = |name: &str| format!("/endpoint/{}/{name}", hook.id);
+    let browser = world.sign_in(ACCOUNT, json!({})).await;
+    let rows = hook.log().await;
+    let ticked: Vec<_> = each(&rows, "id").into_iter().map(|id| ("did", id)).collect();
+
+    for _ in 0..2 {
+        ada.with("idempotency-key", "once").post(&path, all.clone()).await.expect(202);
+    }
+    bob.post(&path, all.clone()).await.expect(202);
+    bob.post(&path, json!({"eventIds": ids})).await.expect(202);
+    app.post(&task("bulk-replay"), since.clone()).await.expect(202);
+    assert_eq!(browser.submit("/portal/resend", &ticked).await.status, 303);
+
+    let refused = ada.post(&path, all.clone()).await;
+    assert_eq!(quota(&refused), ["5", "0", "86400"]);
+    refused.refused(429, "5 replays a day of events that have arrived");
+    bob.post(&path, json!({"eventIds": ids})).await.expect(429);
+    app.post(&task("bulk-replay"), since.clone()).await.expect(429);
+    browser.submit("/portal/resend", &ticked).await.shows(429, "5 replays a day");
+
+    // These go on: what did not arrive, a dry run, and the operator. The refusal used no hourly slot.
+    assert_eq!(ada.post(&path, since.clone()).await.header("ratelimit-remaining"), "58");
+    ada.post(&path, json!({"eventIds": ids, "dryRun": true})).await.expect(202);
+    app.post(&task("recover"), since.clone()).await.expect(202);
+    app.post(&task("replay-missing"), since).await.expect(202);
+    world.post(&path, all.clone()).await.expect(202);
+
+    world.advance(days(1) - seconds(1)).await;
+    ada.post(&path, all.clone()).await.expect(429);
+    world.advance(seconds(1)).await;
+    ada.post(&path, all).await.expect(202);
+}
+
+#[tokio::test]
+async fn replays_that_name_only_missed_events_are_not_counted_and_bring_each_once() {
+    let world = Setup::new(&[("SUREHOOK_REPEAT_REPLAYS_PER_DAY", "1")]).start().await;
+    let (hook, ids) = world.subscribe_after_missing(3).await;
+    let key = world.key(ACCOUNT, json!({})).await;
+    let replay = async || key.post(&format!("{}/replay", hook.path), json!({"eventIds": ids})).await.status;
+    for _ in 0..8 {
+        assert_eq!(replay().await, 202);
+    }
+    world.advance(minutes(15)).await;
+    assert_eq!(hook.take_ids(), ids);
+    assert_eq!([replay().await, replay().await], [202, 429]);
 }

@@ -124,3 +124,24 @@ async fn a_port_opens_no_http_and_no_network() {
     world.publish("order.paid").await;
     assert_eq!(hook.count(), 1);
 }
+
+#[tokio::test]
+async fn what_a_paste_adds_to_a_url_is_trimmed_at_its_ends_and_refused_within() {
+    let world = World::new().await;
+    let hook = world.subscribe(200).await;
+    let url = hook.url();
+    for mark in ["\u{a0}", "\u{200b}", "\u{feff}", "\u{202c} ", "\u{2060}\r\n", "\u{3000}", "\u{ad}"] {
+        let changed = world.patch(&hook.path, json!({"url": format!("{mark}{url}{mark}")})).await.expect(200);
+        assert_eq!(changed["url"], url, "{mark:?}");
+    }
+    world.patch(&hook.path, json!({"url": format!("{url}\u{200b}/a")})).await.refused(422, "U+200B");
+
+    let tokens = Endpoint::answering(Answer::body(200, r#"{"access_token":"t"}"#)).await;
+    let token_url = format!("{}\u{a0}", tokens.url());
+    let auth =
+        |id: &str| json!({"auth": {"type": "oauth2", "tokenUrl": token_url, "clientId": id, "clientSecret": "b"}});
+    world.patch(&hook.path, auth("a\u{200b}")).await.refused(422, "auth.clientId: has an invisible");
+    world.patch(&hook.path, auth("a")).await.expect(200);
+    world.publish("order.paid").await;
+    assert_eq!([&tokens.take()[0].path, &hook.take()[0].path], ["/hook"; 2]);
+}

@@ -9,11 +9,14 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use surehook_core::account::{Account, AccountKey, Scope};
 use surehook_core::definition::Viewer;
+use surehook_core::ids::Uid;
 use surehook_core::operator_key::OperatorScope;
+use surehook_core::portal::Maker;
 use surehook_core::time::Time;
 use surehook_http::extract::bearer;
 use surehook_service::limits::Meter;
 use surehook_service::{Caller, Services};
+use surehook_store::keyring::fingerprint;
 use surehook_store::secret_source::{SUSPECT_AGE, USUAL_AGE};
 
 use crate::{Api, Problem, Result};
@@ -24,7 +27,8 @@ pub(crate) enum Identity {
     /// It gets only as far as a handler with `GET`.
     Reader,
     Publisher,
-    Portal,
+    /// With the key's id.
+    Portal(Uid),
     Account(Arc<Account>, Meter),
 }
 
@@ -37,10 +41,10 @@ pub(crate) async fn authenticate(State(api): State<Arc<Api>>, mut request: Reque
     if let Some(key) = api.services.key_for(token).await? {
         return serve_for(&api, &key, request, next).await;
     }
-    let identity = match api.services.operator_scope_of(token).await? {
-        Some(OperatorScope::Read) if !only_reads(&request) => return Err(read_only()),
-        Some(OperatorScope::Read) => Identity::Reader,
-        Some(OperatorScope::Portal) => Identity::Portal,
+    let identity = match api.services.operator_key_for(token).await?.map(|key| (key.scope, key.id)) {
+        Some((OperatorScope::Read, _)) if !only_reads(&request) => return Err(read_only()),
+        Some((OperatorScope::Read, _)) => Identity::Reader,
+        Some((OperatorScope::Portal, id)) => Identity::Portal(id),
         None => operator(&api, token).await?,
     };
     if matches!(identity, Identity::Admin) {
@@ -52,7 +56,7 @@ pub(crate) async fn authenticate(State(api): State<Arc<Api>>, mut request: Reque
 
 /// Runs the request for the account of `key`, within its scope and its limits.
 pub(crate) async fn serve_for(api: &Api, key: &AccountKey, request: Request, next: Next) -> Result<Response> {
-    Ok(serve_as(api, key, api.services.owner_of(key).await?.ok_or_else(unknown)?, request, next).await)
+    Ok(serve_as(api, key, api.services.owner_of(key, &api.admin_keys).await?.ok_or_else(unknown)?, request, next).await)
 }
 
 /// The same, with the account that `key` speaks for.
@@ -150,17 +154,19 @@ impl FromRequestParts<Arc<Api>> for ForOperator {
     }
 }
 
-/// The operator, with the admin key or a key of the scope `portal`.
-pub(crate) struct LinkMaker(pub Services);
+/// The operator, with the admin key or a key of the scope `portal`, and which key that is.
+pub(crate) struct LinkMaker(pub Services, pub Maker);
 
 impl FromRequestParts<Arc<Api>> for LinkMaker {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
-        match parts.extensions.get() {
-            Some(Identity::Admin | Identity::Portal) => Ok(Self(services_for(parts, api))),
-            _ => Err(Problem::forbidden("this route takes the admin key, or a key of the scope portal")),
-        }
+        let maker = match parts.extensions.get() {
+            Some(Identity::Admin) => Maker::AdminKey(fingerprint(bearer(&parts.headers)?)),
+            Some(Identity::Portal(id)) => Maker::OperatorKey(id.clone()),
+            _ => return Err(Problem::forbidden("this route takes the admin key, or a key of the scope portal")),
+        };
+        Ok(Self(services_for(parts, api), maker))
     }
 }
 

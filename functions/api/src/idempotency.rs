@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::to_bytes;
-use axum::extract::{Request, State};
+use axum::extract::{FromRequestParts, RawPathParams, Request, State};
 use axum::http::header::CONTENT_TYPE;
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -13,15 +14,19 @@ use serde_json::Value;
 use surehook_core::time::hours;
 use surehook_http::extract::bearer;
 use surehook_http::parsing::parse;
-use surehook_service::keyed_calls::{Answer, Begun};
+use surehook_service::Failure;
+use surehook_service::keyed_calls::{Answer, Begun, Call, Try};
 use surehook_store::Error;
 
-use crate::auth::account_named_by_operator;
+use crate::auth::{Identity, account_named_by_operator};
 use crate::input::bytes_of;
 use crate::{Api, Problem, Result};
 
 /// Their results can be part failures, which a repeat must try again.
 pub(crate) const SAFE_BY_THEMSELVES: [&str; 3] = ["/v1/events", "/v1/events/batch", "/v1/admin/imports"];
+
+/// The route of Svix's API that answers with a new account, which its request cannot name.
+const NEW_APPLICATION: &str = "/app";
 
 pub(crate) fn key_in(headers: &HeaderMap) -> Result<Option<&[u8]>> {
     match headers.get("idempotency-key").map(|value| value.as_bytes()) {
@@ -54,21 +59,31 @@ pub(crate) async fn once_with(memory: Memory, api: &Api, request: Request, next:
     }
     let (mut parts, body) = request.into_parts();
     let body = bytes_of(body).await?;
+    let concerned = account_concerned(&mut parts, &body).await;
     let (credential, key) = (bearer(&parts.headers)?, key_in(&parts.headers)?.unwrap_or_default());
     let account = account_named_by_operator(&parts).unwrap_or_default();
-    let call = [credential.as_bytes(), account.as_bytes(), parts.uri.path().as_bytes(), key];
+    let identity = [credential.as_bytes(), account.as_bytes(), parts.uri.path().as_bytes(), key];
     let compared = if memory.compares_bodies { canonical(&body) } else { Vec::new() };
-    let this_try = match api.services.begin_keyed(&api.keyring, &call, &compared, memory.kept).await? {
+    let call = Call {
+        identity: &identity,
+        body: &compared,
+        kept: memory.kept,
+        account: concerned.as_deref(),
+        notes_account: memory.keeps_answer,
+    };
+    let this_try = match api.services.begin_keyed(&api.keyring, call).await? {
         Begun::Answered(answer) => return Ok(repeated(answer)),
         Begun::Try(this_try) => this_try,
     };
 
+    let makes_account = parts.uri.path() == NEW_APPLICATION;
     parts.extensions.insert(this_try.ids());
     let (parts, body) = next.run(Request::from_parts(parts, body.into())).await.into_parts();
     let body = to_bytes(body, usize::MAX).await.map_err(Error::during("read an answer"))?;
     let stored = match parts.status {
         status if status.is_success() && memory.keeps_answer => {
-            this_try.succeeded(&Answer { status: status.as_u16(), body: body.to_vec() }).await
+            let account = if makes_account { text_in(&body, "id") } else { concerned };
+            remember(*this_try, account, Answer { status: status.as_u16(), body: body.to_vec() }).await
         }
         status if status.is_client_error() => this_try.was_refused().await,
         _ => Ok(()),
@@ -77,6 +92,31 @@ pub(crate) async fn once_with(memory: Memory, api: &Api, request: Request, next:
         tracing::warn!(%error, "an answer was not stored; a repeat of its call will run again");
     }
     Ok(Response::from_parts(parts, body.into()))
+}
+
+/// `account` may have been made by the call.
+async fn remember(mut this_try: Try<'_>, account: Option<String>, answer: Answer) -> Result<(), Failure> {
+    if let Some(name) = account {
+        this_try.note_account(&name).await?;
+    }
+    this_try.succeeded(&answer).await
+}
+
+/// The account that the operator names in the path, in the body or by the header.
+async fn account_concerned(parts: &mut Parts, body: &[u8]) -> Option<String> {
+    if matches!(parts.extensions.get(), Some(Identity::Account(..))) {
+        return None;
+    }
+    let in_path = RawPathParams::from_request_parts(parts, &()).await.ok();
+    let in_path = in_path.iter().flatten().find(|(name, _)| ["account", "app"].contains(name));
+    match in_path {
+        Some((_, name)) => Some(name.to_owned()),
+        None => text_in(body, "account").or_else(|| account_named_by_operator(parts).map(str::to_owned)),
+    }
+}
+
+fn text_in(json: &[u8], field: &str) -> Option<String> {
+    Some(parse::<Value>(json).ok()?.get(field)?.as_str()?.to_owned())
 }
 
 /// Spaces and the order of fields do not make it another body.

@@ -5,10 +5,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use reqwest::Response;
 use reqwest::header::{LOCATION, RETRY_AFTER};
-use surehook_core::access::{Access, Auth, basic, without_credential};
+use surehook_core::access::{Access, Auth, Mask, basic};
 use surehook_core::attempt::{MAX_RESPONSE_BYTES, Outcome};
 use surehook_core::policy::USUAL_TIMEOUT;
 use surehook_core::time::Time;
+use surehook_core::token::NoToken;
 use surehook_service::send::{Authorization, Destination, Endpoints, Post};
 use surehook_store::Result;
 use surehook_store::guard::Guard;
@@ -19,6 +20,8 @@ use crate::wire::{Deadline, NoAnswer, Wire, start_of};
 
 /// The status has settled the outcome by then, so a slow body is not worth paying Lambda for.
 const BODY_TIMEOUT: Duration = Duration::from_secs(2);
+/// For telling other senders that a token was refused. The attempt must be recorded even if the table is slow.
+const NOTE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone)]
 pub struct EgressOptions {
@@ -62,30 +65,27 @@ impl Endpoints for Egress {
             Some(Auth::Basic { user, password }) => Authorization::Ready(Some(basic(user, password))),
             Some(Auth::Oauth2(client)) => {
                 let private = self.privates.of(to.subscription, to.access, &self.shared)?;
-                let asking =
-                    private.tokens.authorization(client, &private.wire, self.deadline(to, Duration::ZERO), now);
-                asking.await.map(Some).map_or_else(Authorization::Failed, Authorization::Ready)
+                let deadline = self.deadline(to, Duration::ZERO);
+                match private.tokens.authorization(to, client, &private.wire, deadline, now).await? {
+                    Ok(authorization) => Authorization::Ready(Some(authorization)),
+                    Err(NoToken { why, timed_out }) => Authorization::Failed(Outcome::NoToken { why, timed_out }),
+                }
             }
         })
     }
 
     async fn post(&self, to: &Destination<'_>, post: Post) -> Result<Outcome> {
         let Post { mut headers, body, authorization, spent } = post;
-        let (url, deadline) = (&to.subscription.url, self.deadline(to, spent));
-        if *to.access == Access::default() {
-            return Ok(outcome(self.shared.post(url, headers, body, deadline).await, deadline).await);
-        }
+        let has_access = *to.access != Access::default();
+        let private = has_access.then(|| self.privates.of(to.subscription, to.access, &self.shared)).transpose()?;
+        let wire = private.as_ref().map_or(&self.shared, |private| &private.wire);
+        let deadline = self.deadline(to, spent);
 
-        let private = self.privates.of(to.subscription, to.access, &self.shared)?;
         headers.extend(authorization.clone().map(|value| ("authorization".to_owned(), value)));
-        let mut outcome = outcome(private.wire.post(url, headers, body, deadline).await, deadline).await;
-        if let (Some(sent), Outcome::Answered { status, body, .. } | Outcome::Redirected { status, body, .. }) =
-            (authorization, &mut outcome)
-        {
-            *body = without_credential(body, &sent);
-            if *status == 401 {
-                private.tokens.forget(&sent);
-            }
+        let outcome = outcome(wire.post(&to.subscription.url, headers, body, deadline).await, deadline).await;
+        let outcome = Mask::new(to.credentials, authorization.as_deref()).apply(outcome);
+        if let (Some(private), Some(sent), Some(status)) = (private, authorization, outcome.status()) {
+            _ = tokio::time::timeout(NOTE_TIMEOUT, private.tokens.note_answer(to, sent, status)).await;
         }
         Ok(outcome)
     }

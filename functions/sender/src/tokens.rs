@@ -1,72 +1,126 @@
-//! One subscription's OAuth2 token. It is kept in this instance's memory, and nowhere else.
+//! One subscription's OAuth2 token, as this instance gets it: from the table, or else from the token server.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use surehook_core::access::Oauth2;
-use surehook_core::attempt::Outcome;
 use surehook_core::time::Time;
-use surehook_core::token::{Login, MAX_ANSWER_BYTES, Token, TokenRequest, may_want_other_login};
+use surehook_core::token::{Login, MAX_ANSWER_BYTES, NoToken, Token, TokenRequest, may_want_other_login};
+use surehook_service::send::Destination;
+use surehook_service::subscriptions::shared_token::{Lookup, TokenInUse};
+use surehook_store::Result;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use crate::wire::{Deadline, NoAnswer, Wire, start_of};
 
-/// The attempts that need a token while it is being fetched share that fetch, and its failure too.
-type Fetch = Arc<OnceCell<Result<Token, Outcome>>>;
+/// The value of the header `Authorization`, unless the token server gave none.
+type Obtained = Result<String, NoToken>;
 
 #[derive(Default)]
-pub(crate) struct Tokens(Mutex<Fetch>);
+pub(crate) struct Tokens {
+    /// The attempts that start together share one lookup. Later ones look again, since another sender may have
+    /// found the token expired.
+    lookup: Mutex<Arc<OnceCell<Result<Obtained>>>>,
+    latest: tokio::sync::Mutex<Latest>,
+}
+
+#[derive(Default)]
+struct Latest {
+    in_use: Option<TokenInUse>,
+    /// The `Authorization` of the last attempt that was delivered.
+    worked: Option<String>,
+}
 
 impl Tokens {
-    /// The value of the header `Authorization`, or else the attempt's outcome.
     pub async fn authorization(
         &self,
+        to: &Destination<'_>,
         client: &Oauth2,
         wire: &Wire,
         deadline: Deadline,
         now: Time,
-    ) -> Result<String, Outcome> {
-        let current = {
-            let mut latest = self.latest();
-            if latest.get().is_some_and(|fetched| !fetched.as_ref().is_ok_and(|token| token.is_good(now))) {
-                *latest = Fetch::default();
+    ) -> Result<Obtained> {
+        let lookup = {
+            let mut lookup = self.lookup.lock().expect("never poisoned");
+            if lookup.initialized() {
+                *lookup = Arc::default();
             }
-            latest.clone()
+            lookup.clone()
         };
-        current.get_or_init(|| fetch(client, wire, deadline, now)).await.clone().map(|token| token.authorization)
+        lookup.get_or_init(|| self.obtain(to, client, wire, deadline, now)).await.clone()
     }
 
-    /// After a 401. A token that has been fetched since stays.
-    pub fn forget(&self, authorization: &str) {
-        let mut latest = self.latest();
-        if matches!(latest.get(), Some(Ok(token)) if token.authorization == authorization) {
-            *latest = Fetch::default();
+    async fn obtain(
+        &self,
+        to: &Destination<'_>,
+        client: &Oauth2,
+        wire: &Wire,
+        deadline: Deadline,
+        now: Time,
+    ) -> Result<Obtained> {
+        let token = match to.look_up_token(deadline.timeout).await? {
+            Lookup::Found(token) => token,
+            Lookup::Failed(failure) => return Ok(Err(failure)),
+            Lookup::Leased(lease) => match fetch(client, lease.login, wire, deadline, now).await {
+                Ok((token, login)) => to.share_token(lease, token, login).await?,
+                Err(failure) => {
+                    to.share_failure(lease, &failure).await;
+                    return Ok(Err(failure));
+                }
+            },
+        };
+        let authorization = token.authorization.clone();
+        self.latest.lock().await.in_use = Some(token);
+        Ok(Ok(authorization))
+    }
+
+    /// The endpoint has answered an attempt that had `authorization`.
+    pub async fn note_answer(&self, to: &Destination<'_>, authorization: String, status: u16) {
+        let mut latest = self.latest.lock().await;
+        let has_worked = latest.worked.as_ref() == Some(&authorization);
+        let Some(token) = latest.in_use.as_mut().filter(|token| token.authorization == authorization) else { return };
+        match status {
+            200..=299 => latest.worked = Some(authorization),
+            _ => to.share_refusal(token, status, has_worked).await,
         }
-    }
-
-    fn latest(&self) -> MutexGuard<'_, Fetch> {
-        self.0.lock().expect("never poisoned")
     }
 }
 
-async fn fetch(client: &Oauth2, wire: &Wire, deadline: Deadline, now: Time) -> Result<Token, Outcome> {
-    let ask = async |login: Login| {
-        let TokenRequest { headers, form } = client.token_request(login);
-        let mut response = wire.post(&client.token_url, headers, form, deadline).await?;
-        let body = start_of(&mut response, MAX_ANSWER_BYTES, deadline.at).await;
-        if Instant::now() >= deadline.at { Err(NoAnswer::PastDeadline) } else { Ok((response.status().as_u16(), body)) }
-    };
-    let answer = match ask(Login::InHeader).await {
-        Ok((status, _)) if may_want_other_login(status) => ask(Login::InBody).await,
-        answer => answer,
-    };
-    let (why, timed_out) = match answer.map(|(status, body)| Token::from_answer(status, &body, now)) {
-        Ok(Ok(token)) => return Ok(token),
-        Ok(Err(why)) | Err(NoAnswer::Unreachable(why)) => (why, false),
-        Err(NoAnswer::TimedOut(why)) => (why, true),
-        Err(NoAnswer::PastDeadline) => {
-            (format!("timed out: no answer within {:?}; check that it is up", deadline.timeout), true)
+/// Tries each way of logging in, from the one that worked `last`, and returns the way that worked with the token.
+async fn fetch(
+    client: &Oauth2,
+    last: Login,
+    wire: &Wire,
+    deadline: Deadline,
+    now: Time,
+) -> Result<(Token, Login), NoToken> {
+    let mut why = String::new();
+    for (login, request) in client.token_requests(last) {
+        let answer = ask(&client.token_url, request, wire, deadline).await;
+        let (status, body) = answer.map_err(|no_answer| unanswered(no_answer, deadline))?;
+        match Token::from_answer(status, &body, now) {
+            Ok(token) => return Ok((token, login)),
+            Err(refusal) => why = refusal,
         }
-    };
-    Err(Outcome::NoToken { why, timed_out })
+        if !may_want_other_login(status, &body) {
+            break;
+        }
+    }
+    Err(NoToken { why, timed_out: false })
+}
+
+async fn ask(url: &str, request: TokenRequest, wire: &Wire, deadline: Deadline) -> Result<(u16, Vec<u8>), NoAnswer> {
+    let mut response = wire.post(url, request.headers, request.form, deadline).await?;
+    let body = start_of(&mut response, MAX_ANSWER_BYTES, deadline.at).await;
+    if Instant::now() >= deadline.at { Err(NoAnswer::PastDeadline) } else { Ok((response.status().as_u16(), body)) }
+}
+
+fn unanswered(no_answer: NoAnswer, Deadline { timeout, .. }: Deadline) -> NoToken {
+    match no_answer {
+        NoAnswer::Unreachable(why) => NoToken { why, timed_out: false },
+        NoAnswer::TimedOut(why) => NoToken { why, timed_out: true },
+        NoAnswer::PastDeadline => {
+            NoToken { why: format!("timed out: no answer within {timeout:?}; check that it is up"), timed_out: true }
+        }
+    }
 }

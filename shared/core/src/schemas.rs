@@ -50,8 +50,8 @@ schemas! {
     HoldId: {"type": "string", "examples": ["hld_89ab12cd34ef5601"]}
     DeliveryId: {"type": "string", "examples": ["dlv_019c13636dc05d1f0a7b3e9c2d4189ab12cd34ef5601"]}
     Uid: {"type": "string", "examples": ["89ab12cd34ef5601"]}
-    EventType: {"type": "string", "maxLength": 256, "pattern": "^[A-Za-z0-9_-]+(\\.[A-Za-z0-9_-]+)*$", "examples": ["invoice.paid"]}
-    TypePattern: {"type": "string", "pattern": "^([A-Za-z0-9_-]+\\.)*([A-Za-z0-9_-]+|\\*)$", "examples": ["invoice.*"]}
+    EventType: {"type": "string", "maxLength": 256, "pattern": "^[A-Za-z0-9_-]+(([./]|::?)[A-Za-z0-9_-]+)*$", "examples": ["invoice.paid"]}
+    TypePattern: {"type": "string", "pattern": "^([A-Za-z0-9_-]+([./]|::?))*([A-Za-z0-9_-]+|\\*)$", "examples": ["invoice.*"]}
     TypePatterns: {"type": "array", "items": TypePattern::schema(), "minItems": 1, "maxItems": 200}
     Label: {"type": "string", "minLength": 1, "maxLength": 256}
     EmailAddress: {"type": "string", "maxLength": 254, "pattern": "^[^@ ]+@[^@ ]+$", "examples": ["ops@example.com"]}
@@ -93,6 +93,7 @@ schemas! {
             "clientSecret": {"type": "string"},
             "scope": {"type": ["string", "null"]},
             "audience": {"type": ["string", "null"]},
+            "params": {"type": ["object", "null"], "maxProperties": 20, "additionalProperties": {"type": "string"}, "description": "Further fields of the request for a token, such as resource."},
         }},
     ]}
     RateLimit: {"type": "integer", "minimum": 1, "maximum": 1000, "description": "The most attempts a second."}

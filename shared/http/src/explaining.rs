@@ -1,13 +1,16 @@
-//! Puts a failed request into words that the server's owner can act on, and never into a library's.
+//! Puts a failed request into words that the server's owner can act on. Where the cause is not one that we know,
+//! the library's own words stand in place of a guess.
 
 use std::error::Error;
 use std::io::{self, ErrorKind};
 
-use rustls::{AlertDescription, CertificateError, PeerIncompatible};
+use rustls::{AlertDescription, CertificateError, PeerIncompatible, PeerMisbehaved};
 
 const OLD_VERSION: &str = "the server speaks neither TLS 1.2 nor 1.3; turn one of them on";
 const NO_CIPHER: &str = "the server shares no cipher with us, or asks for a client certificate; \
     turn on TLS 1.3, or ECDHE with AES-GCM or ChaCha20, since CBC and RSA key exchange are not offered";
+const AFTER_HANDSHAKE: &str = "the server broke off after the handshake: it tried to renegotiate, which is not \
+    supported, or it misses a client certificate; have it ask for one in the first handshake, and set one in `tls`";
 
 /// `io::Error::source` skips the error that it wraps, and that is where TLS errors are.
 fn cause<'a>(error: &&'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
@@ -21,7 +24,8 @@ fn cause<'a>(error: &&'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'stat
 pub fn explain(error: &reqwest::Error) -> String {
     let chain: Vec<&(dyn Error + 'static)> = std::iter::successors(Some(error as _), cause).collect();
     if let Some(tls) = chain.iter().find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
-        return format!("TLS error: {}", tls_fault(tls));
+        let fault = if error.is_connect() { handshake_fault(tls) } else { fault_after_handshake(tls) };
+        return format!("TLS error: {fault}");
     }
     let io_kind = chain.iter().rev().find_map(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind);
     let http = chain.iter().find_map(|cause| cause.downcast_ref::<hyper::Error>());
@@ -39,11 +43,20 @@ pub fn explain(error: &reqwest::Error) -> String {
             "TLS error: the server hung up during the handshake; check that it has a certificate for this host, \
             and offers TLS 1.3 or an ECDHE cipher with AES-GCM or ChaCha20"
         }
-        _ if error.is_connect() => {
+        Some(ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable | ErrorKind::AddrNotAvailable) => {
             "could not connect: no route leads to the host; check that it is up and has an IPv4 address"
+        }
+        // The first error of the chain is left out, since it names the URL.
+        _ if error.is_connect() => {
+            return format!("could not connect: {}", chain[1..].last().map(ToString::to_string).unwrap_or_default());
         }
         _ if http.is_some_and(hyper::Error::is_parse) => {
             "the answer is not valid HTTP/1.1; check the port, the status line and Content-Length"
+        }
+        // IIS resets the connection when a renegotiation is declined.
+        Some(ErrorKind::ConnectionReset) if is_tls => {
+            "the connection was reset without a valid HTTP answer; check the logs of the server and of any proxy before \
+            it, and that it does not ask for a client certificate by renegotiating TLS"
         }
         _ => {
             "the connection ended without a valid HTTP answer; check the logs of the server and of any proxy before it"
@@ -52,7 +65,7 @@ pub fn explain(error: &reqwest::Error) -> String {
     words.to_owned()
 }
 
-fn tls_fault(error: &rustls::Error) -> String {
+fn handshake_fault(error: &rustls::Error) -> String {
     use AlertDescription::*;
     use rustls::Error::*;
     let words = match error {
@@ -61,34 +74,59 @@ fn tls_fault(error: &rustls::Error) -> String {
         AlertReceived(ProtocolVersion) | PeerIncompatible(self::PeerIncompatible::ServerDoesNotSupportTls12Or13) => {
             OLD_VERSION
         }
-        AlertReceived(HandshakeFailure | InsufficientSecurity) | PeerIncompatible(_) => NO_CIPHER,
-        AlertReceived(CertificateRequired | NoCertificate) => {
-            "the server asks for a client certificate; set one in the subscription's `tls`"
-        }
-        AlertReceived(CertificateExpired) => {
-            "the server says that the client certificate has expired; set a new one in `tls`"
-        }
-        AlertReceived(
-            BadCertificate | UnknownCA | CertificateUnknown | UnsupportedCertificate | CertificateRevoked,
-        ) => {
-            "the server asks for a client certificate that it trusts; set one in the subscription's `tls`, with its whole chain"
-        }
-        AlertReceived(UnrecognisedName | InternalError) => {
+        AlertReceived(HandshakeFailure | InsufficientSecurity) => NO_CIPHER,
+        AlertReceived(UnrecognisedName) => {
             "the server would not serve this host name; check that it has a certificate for it"
         }
-        AlertReceived(_) => "the server refused the connection; its TLS log says why",
-        InvalidMessage(_) => "the answer is not TLS; check that the port serves HTTPS and not plain HTTP",
-        _ => "the server did not follow the TLS protocol; check it with `openssl s_client`",
+        AlertReceived(InternalError) => {
+            "the server sent the alert InternalError, as some do that have no certificate for this host name; \
+            its TLS log says why"
+        }
+        InvalidMessage(rustls::InvalidMessage::InvalidContentType | rustls::InvalidMessage::UnknownProtocolVersion) => {
+            "the answer is not TLS; check that the port serves HTTPS and not plain HTTP"
+        }
+        _ => return fault_at_any_time(error),
     };
     words.to_owned()
 }
 
-fn certificate_fault(error: &CertificateError) -> &'static str {
-    use CertificateError::*;
+/// A version and a cipher have been agreed by then, so neither is the cause.
+fn fault_after_handshake(error: &rustls::Error) -> String {
     match error {
+        rustls::Error::AlertReceived(AlertDescription::HandshakeFailure | AlertDescription::NoRenegotiation)
+        | rustls::Error::PeerMisbehaved(PeerMisbehaved::TooManyRenegotiationRequests) => AFTER_HANDSHAKE.to_owned(),
+        _ => fault_at_any_time(error),
+    }
+}
+
+/// Under TLS 1.3, a server's verdict on the client's certificate comes after the handshake.
+fn fault_at_any_time(error: &rustls::Error) -> String {
+    use AlertDescription::*;
+    let rustls::Error::AlertReceived(alert) = error else {
+        return format!("{error}; check it with `openssl s_client`");
+    };
+    let words = match alert {
+        CertificateRequired | NoCertificate => {
+            "the server asks for a client certificate; set one in the subscription's `tls`"
+        }
+        CertificateExpired => "the server says that the client certificate has expired; set a new one in `tls`",
+        CertificateRevoked => "the server says that the client certificate was revoked; set a new one in `tls`",
+        BadCertificate | UnknownCA | CertificateUnknown | UnsupportedCertificate => {
+            "the server asks for a client certificate that it trusts; set one in the subscription's `tls`, with its whole chain"
+        }
+        _ => return format!("the server ended the connection with the alert {alert:?}; its TLS log says why"),
+    };
+    words.to_owned()
+}
+
+fn certificate_fault(error: &CertificateError) -> String {
+    use CertificateError::*;
+    let words = match error {
         Expired | ExpiredContext { .. } => "has expired; renew it",
         NotValidYet | NotValidYetContext { .. } => "is not valid yet; check its start date",
-        NotValidForName | NotValidForNameContext { .. } => "is for another host name",
+        NotValidForName | NotValidForNameContext { .. } => {
+            "is for another host name; it must list this one among its subject alternative names"
+        }
         UnknownIssuer => {
             "is not from a trusted authority; serve the full chain, and set a private authority in `tls.ca`"
         }
@@ -96,8 +134,14 @@ fn certificate_fault(error: &CertificateError) -> &'static str {
         BadSignature
         | UnsupportedSignatureAlgorithmContext { .. }
         | UnsupportedSignatureAlgorithmForPublicKeyContext { .. } => {
-            "has a signature that is wrong or too weak, such as SHA-1; get a new one"
+            "has a signature or a key that is wrong or too weak, such as SHA-1 or RSA under 2,048 bits; get a new one"
         }
-        _ => "is self-signed or malformed; get one from a public authority, or put it or its authority into `tls.ca`",
-    }
+        // Rustls passes webpki's error on without a variant of its own.
+        Other(why) if why.to_string().contains("CaUsedAsEndEntity") => {
+            "is self-signed, or is an authority's own; get one from a public authority, or put it into `tls.ca`"
+        }
+        Other(why) => return format!("was refused: {why}; check it with `openssl x509 -text`"),
+        _ => return format!("was refused: {error}; check it with `openssl x509 -text`"),
+    };
+    words.to_owned()
 }

@@ -11,7 +11,7 @@ use surehook_core::ids::AccountId;
 use surehook_core::policy::PolicyChoice;
 use surehook_core::signing::Brand;
 use surehook_core::strictness::Strictness;
-use surehook_core::url_rules::UrlRules;
+use surehook_core::url_rules::{UrlRules, pasted_url, trim_pasted};
 use surehook_core::widening::Widening;
 use url::Url;
 
@@ -24,8 +24,9 @@ impl Environment<'_> {
 
     /// An empty variable counts as unset, which is how a template leaves one out.
     pub fn optional<T: FromStr<Err: Display>>(self, name: &str) -> Result<Option<T>, Invalid> {
-        let text = (self.0)(name).filter(|text| !text.trim().is_empty());
-        let parse = |text: String| text.trim().parse().map_err(|error| Invalid(format!("{name} is {text:?}: {error}")));
+        let text = (self.0)(name).filter(|text| !trim_pasted(text).is_empty());
+        let parse =
+            |text: String| trim_pasted(&text).parse().map_err(|error| Invalid(format!("{name} is {text:?}: {error}")));
         text.map(parse).transpose()
     }
 
@@ -40,6 +41,8 @@ pub struct Limits {
     pub url_checks_per_hour: u32,
     pub pings_per_hour: u32,
     pub replays_per_hour: u32,
+    /// For a whole account: its bulk replays that send again what has arrived.
+    pub repeat_replays_per_day: u32,
     pub subscriptions: u32,
     pub requests_per_minute: u32,
 }
@@ -79,7 +82,7 @@ impl FromStr for SettingsUrl {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let filled = text.replace("{account}", "acme");
-        let is_link = Url::parse(&filled).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        let is_link = pasted_url(&filled).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
         let is_plain = !filled.contains(|c: char| c.is_whitespace() || "{}".contains(c));
         let rule = "must be a link such as https://app.example.com/{account}/webhooks";
         Invalid::unless(is_link && is_plain, rule).map(|()| Self(text.to_owned()))
@@ -92,8 +95,8 @@ impl Settings {
             let value = env.optional(name)?.map_or(default, NonZeroU32::get);
             Invalid::unless(value <= most, format!("{name} is {value}: must be at most {most}")).map(|()| value)
         };
-        // An hourly window is one item that lists each use.
-        let hourly = |name: &str, default: u32| limit(name, default, 10_000);
+        // A window is one item that lists each use.
+        let windowed = |name: &str, default: u32| limit(name, default, 10_000);
         let allow_loopback = env.optional("SUREHOOK_ALLOW_LOOPBACK")?.unwrap_or(false);
         let widening = Widening {
             ports: env.optional("SUREHOOK_ALLOWED_PORTS")?.unwrap_or_default(),
@@ -112,10 +115,11 @@ impl Settings {
             notice_account: env.optional("SUREHOOK_NOTICE_ACCOUNT")?,
             settings_url: env.optional("SUREHOOK_SETTINGS_URL")?,
             limits: Limits {
-                creates_per_hour: hourly("SUREHOOK_CREATES_PER_HOUR", 20)?,
-                url_checks_per_hour: hourly("SUREHOOK_URL_CHECKS_PER_HOUR", 60)?,
-                pings_per_hour: hourly("SUREHOOK_PINGS_PER_HOUR", 60)?,
-                replays_per_hour: hourly("SUREHOOK_REPLAYS_PER_HOUR", 60)?,
+                creates_per_hour: windowed("SUREHOOK_CREATES_PER_HOUR", 20)?,
+                url_checks_per_hour: windowed("SUREHOOK_URL_CHECKS_PER_HOUR", 60)?,
+                pings_per_hour: windowed("SUREHOOK_PINGS_PER_HOUR", 60)?,
+                replays_per_hour: windowed("SUREHOOK_REPLAYS_PER_HOUR", 60)?,
+                repeat_replays_per_day: windowed("SUREHOOK_REPEAT_REPLAYS_PER_DAY", 5)?,
                 // Each publish reads them all.
                 subscriptions: limit("SUREHOOK_MAX_SUBSCRIPTIONS", 25, 500)?,
                 // The counter is one item, and an item takes 1,000 writes a second.

@@ -1,9 +1,11 @@
 //! Creating, changing and deleting subscriptions.
 
+pub mod shared_token;
+
 use std::collections::BTreeMap;
 
 use surehook_core::access::Auth;
-use surehook_core::confidential::Confidential;
+use surehook_core::confidential::{Confidential, Reach};
 use surehook_core::editing::{NewSubscription, Rotation, SubscriptionChange};
 use surehook_core::ids::{Alias, SubscriptionId, Uid};
 use surehook_core::operator_notice::{Change, OperatorNotice};
@@ -54,7 +56,7 @@ impl Caller {
             self.check_name_is_free(name, new.id.as_ref()).await?;
         }
         let url = self.check_url("url", &new.url).await?;
-        self.check_token_url(new.auth.as_ref().and_then(Auth::token_url)).await?;
+        self.check_auth(new.auth.as_ref()).await?;
         Ok(Checked { new, url, confidential })
     }
 
@@ -109,9 +111,13 @@ impl Caller {
         if let Some(text) = &change.url {
             url = Some(self.check_url("url", text).await?);
         }
-        self.check_token_url(change.token_url()).await?;
+        self.check_auth(change.auth.iter().flatten().next()).await?;
+        let reach = if self.meter.is_some() { Reach::SameUrl } else { Reach::SameHost };
         let apply = |subscription: &mut Subscription, confidential: &mut Confidential, now: Time| {
             let (old, old_secrets) = (subscription.clone(), confidential.clone());
+            if !change.moves_secrets {
+                change.check_reach(subscription, confidential, reach)?;
+            }
             change.apply(subscription, confidential, url.as_ref(), self.format_for(None), &self.policy, now)?;
             is_expected(&old, subscription, *confidential != old_secrets).then_some(()).ok_or(Failure::ChangedMeanwhile)
         };
@@ -228,8 +234,11 @@ impl Caller {
         checked.map_err(|why| Failure::invalid(field, why))
     }
 
-    async fn check_token_url(&self, url: Option<&str>) -> Result<()> {
-        let Some(url) = url else { return Ok(()) };
+    async fn check_auth(&self, auth: Option<&Auth>) -> Result<()> {
+        if auth.is_some_and(Auth::has_params) {
+            self.services.require_current_format("auth.params").await?;
+        }
+        let Some(url) = auth.and_then(Auth::token_url) else { return Ok(()) };
         self.check_url("auth.tokenUrl", url).await.map(drop)
     }
 

@@ -1,7 +1,8 @@
-//! Encrypts signing secrets, header values, passwords, private keys and stored answers with a key that is not in the table.
+//! Encrypts signing secrets, header values, passwords, tokens, private keys and stored answers with a key that is not in the table.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 use surehook_core::access::Access;
 use surehook_core::confidential::{Confidential, SealedConfidential};
 use surehook_core::ids::{Tenant, Uid};
@@ -21,6 +22,31 @@ fn key_id(digest: &[u8; 32]) -> String {
 
 fn cipher_key(digest: &[u8; 32]) -> [u8; 32] {
     hmac_sha256(digest, &[b"encrypt"])
+}
+
+/// What an admin key is known by in the table. It opens nothing.
+pub fn fingerprint(key: &str) -> String {
+    fingerprint_of(&Sha256::digest(key))
+}
+
+fn fingerprint_of(digest: &[u8]) -> String {
+    hex::encode(&hmac_sha256(digest, &[b"fingerprint"])[..8])
+}
+
+impl KeyList {
+    /// Whether it lists the key with this [`fingerprint`].
+    pub async fn has_fingerprint(&self, fingerprint: &str) -> Result<bool> {
+        for max_age in [USUAL_AGE, SUSPECT_AGE] {
+            if self.digests(max_age).await?.iter().any(|digest| fingerprint_of(digest) == fingerprint) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn token_context(subscription: &Subscription, access: &Access) -> String {
+    format!("{}{}token{}", subscription.tenant, subscription.uid, serde_json::json!(access))
 }
 
 impl Keyring {
@@ -54,6 +80,15 @@ impl Keyring {
             None => Access::default(),
         };
         Ok(Confidential { credentials: self.credentials(subscription).await?, access })
+    }
+
+    /// The ciphertext opens only for that subscription, and only while it has the same `access`.
+    pub async fn seal_token(&self, subscription: &Subscription, access: &Access, token: &str) -> Result<Sealed> {
+        self.seal(&token_context(subscription, access), &token).await
+    }
+
+    pub async fn token(&self, subscription: &Subscription, access: &Access, sealed: &Sealed) -> Result<String> {
+        self.open(&token_context(subscription, access), sealed).await
     }
 
     /// The ciphertext opens only with the same `context`.

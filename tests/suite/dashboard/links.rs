@@ -148,3 +148,38 @@ async fn every_page_shows_the_holds_that_cover_its_account_and_no_others() {
     world.lift(&hold).await;
     owner.get("/portal").await.lacks("on hold");
 }
+
+#[tokio::test]
+async fn a_link_ends_with_the_portal_key_that_made_it() {
+    let world = World::new().await;
+    let mut made = Vec::new();
+    for _ in 0..2 {
+        let key = world.post("/v1/admin/keys", json!({"scope": "portal"})).await.expect(201);
+        let link = world.with_key(text(&key["key"])).post("/v1/accounts/acme/portal", json!({})).await.expect(201);
+        made.push((key, world.follow(text(&link["url"])).await));
+    }
+    let [(key, ended), (_, kept)] = &made[..] else { unreachable!() };
+    ended.get("/portal").await.shows(200, "Subscriptions");
+    world.delete(&format!("/v1/admin/keys/{}", text(&key["id"]))).await.expect(204);
+    ended.get("/portal").await.shows(401, "Signed out");
+    Client::new(&ended.link).get("").await.shows(401, "Signed out");
+    kept.get("/portal").await.shows(200, "Subscriptions");
+}
+
+#[tokio::test]
+async fn links_and_tokens_end_when_the_admin_key_that_made_them_is_dropped() {
+    let mut world = World::new().await;
+    let owner = world.sign_in(ACCOUNT, json!({})).await;
+    let operator = world.sign_in_as_operator(json!({})).await;
+    let token = world.app_token(ACCOUNT, json!({})).await.app(ACCOUNT);
+    let key = world.key(ACCOUNT, json!({})).await;
+    for (admin_keys, status) in [(format!("new-key {ADMIN_KEY}"), 200), ("new-key".to_owned(), 401)] {
+        world.setup.options.admin_key = Some(admin_keys);
+        world = world.restart().await;
+        let replies = [owner.get("/portal").await, operator.get("/operator").await, token.get("/endpoint").await];
+        assert_eq!(replies.map(|reply| reply.status), [status; 3]);
+        key.get("/v1/me").await.expect(200);
+    }
+    let link = world.with_key("new-key").post("/v1/admin/portal", json!({})).await.expect(201);
+    assert_eq!(world.follow(text(&link["url"])).await.get("/operator").await.status, 200);
+}

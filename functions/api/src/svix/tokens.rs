@@ -14,10 +14,10 @@ use surehook_service::app_tokens::NewAppToken;
 
 use super::applications::{AppFields, make_on_the_way};
 use super::auth::{App, Names, OperatorsApp};
-use crate::auth::ForOperator;
+use crate::auth::LinkMaker;
 use crate::dashboard::Site;
 use crate::input::Path;
-use crate::{Api, Body, Problem, Result};
+use crate::{Admin, Api, Body, Problem, Result};
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 enum Capability {
@@ -59,7 +59,8 @@ impl Access {
 }
 
 pub(super) async fn create(
-    ForOperator(services): ForOperator,
+    _: Admin,
+    LinkMaker(services, made_by): LinkMaker,
     Path(names): Path<Names>,
     headers: HeaderMap,
     Body(access): Body<Access>,
@@ -77,6 +78,7 @@ pub(super) async fn create(
         lifetime,
         session: access.session_id,
         feature_flags: access.feature_flags.unwrap_or_default(),
+        made_by,
     };
     let token = services.create_app_token(&account, new).await?.token;
     Ok(Json(json!({"url": Site::Account.link_with(&token, &services, &headers), "token": token})))

@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 use crate::auth::{ForOperator, LinkMaker};
 use crate::dashboard::Site;
 use crate::input::Path;
-use crate::{Body, Result};
+use crate::{Admin, Body, Result};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -36,12 +36,12 @@ fn created(site: Site, link: &Link, services: &Services, headers: &HeaderMap) ->
     responses((status = 201, description = "The link", body = PortalLink)),
 )]
 pub(crate) async fn create(
-    LinkMaker(services): LinkMaker,
+    LinkMaker(services, maker): LinkMaker,
     Path(account): Path<AccountId>,
     headers: HeaderMap,
     Body(new): Body<NewPortalLink>,
 ) -> Result<Created> {
-    Ok(created(Site::Account, &services.create_link(account, new).await?, &services, &headers))
+    Ok(created(Site::Account, &services.create_link(account, new, maker).await?, &services, &headers))
 }
 
 /// End all links to an account's dashboard
@@ -61,11 +61,12 @@ pub(crate) async fn end(ForOperator(services): ForOperator, Path(account): Path<
     responses((status = 201, description = "The link", body = PortalLink)),
 )]
 pub(crate) async fn create_for_operator(
-    ForOperator(services): ForOperator,
+    _: Admin,
+    LinkMaker(services, maker): LinkMaker,
     headers: HeaderMap,
     Body(new): Body<NewPortalLink>,
 ) -> Result<Created> {
-    Ok(created(Site::Operator, &services.create_operator_link(new).await?, &services, &headers))
+    Ok(created(Site::Operator, &services.create_operator_link(new, maker).await?, &services, &headers))
 }
 
 /// End all links to the operator's pages

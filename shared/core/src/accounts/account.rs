@@ -9,7 +9,7 @@ use crate::ids::{APP_PREFIX, AccountId, Alias, Tenant, Uid};
 use crate::metadata::Metadata;
 use crate::pacing::RateLimit;
 use crate::policy::{Policy, PolicyChoice, present};
-use crate::portal::Look;
+use crate::portal::{Look, Maker};
 use crate::retention::Retentions;
 use crate::spread::Spread;
 use crate::stored::{as_json_text, as_stored, is_zero};
@@ -193,4 +193,7 @@ pub struct AccountKey {
     pub link_epoch: u32,
     #[serde(default, skip_serializing_if = "Look::is_plain")]
     pub look: Look,
+    /// Set for a sign-in, unless a format before 4 stored it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub made_by: Option<Maker>,
 }

@@ -11,6 +11,7 @@ use crate::account::{Account, AccountKey, Label, Scope};
 use crate::ids::Uid;
 use crate::stored::as_stored;
 use crate::time::{Time, days, hours, seconds};
+use crate::url_rules::is_invisible;
 use crate::{InvalidField, checked_text};
 
 checked_text!(
@@ -31,7 +32,8 @@ checked_text!(
 );
 
 fn web_url(text: &str) -> Option<Url> {
-    let is_plain = text.contains("://") && !text.contains(|c: char| c.is_whitespace() || c.is_control());
+    let is_plain =
+        text.contains("://") && !text.contains(|c: char| c.is_whitespace() || c.is_control() || is_invisible(c));
     Url::parse(text).ok().filter(|url| is_plain && matches!(url.scheme(), "http" | "https"))
 }
 
@@ -130,6 +132,15 @@ impl Account {
     }
 }
 
+/// The key that made a link or a token. They end with it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Maker {
+    /// With that key's fingerprint.
+    AdminKey(String),
+    OperatorKey(Uid),
+}
+
 /// What a link to the operator's own pages signs in with.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -142,6 +153,9 @@ pub struct OperatorSignIn {
     pub scope: Scope,
     pub expires_at: Time,
     pub look: Look,
+    /// Formats before 4 did not store it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub made_by: Option<Maker>,
 }
 
 #[cfg(test)]

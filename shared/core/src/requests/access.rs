@@ -1,16 +1,23 @@
 //! What an endpoint asks for before it lets an attempt in: a password, a token or a certificate.
 
+mod masking;
+
+use std::collections::BTreeMap;
+
 use base64::Engine;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
-use crate::InvalidField;
+pub use self::masking::Mask;
 use crate::signature::BASE64;
 use crate::tls::Tls;
+use crate::unique_keys::UniqueKeys;
+use crate::url_rules::is_invisible;
+use crate::{Invalid, InvalidField};
 
 const MAX_FIELD_BYTES: usize = 2048;
-/// Enough to tell a credential from other text.
-const TELLING_BYTES: usize = 16;
+const MAX_PARAMS: usize = 20;
+const MAX_PARAMS_BYTES: usize = 8192;
 
 /// It is stored encrypted, and none of its parts has `Debug`.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +55,13 @@ pub struct Oauth2 {
     pub client_secret: String,
     pub scope: Option<String>,
     pub audience: Option<String>,
+    /// Further fields of the request for a token, such as `resource`. Readers of format 3 refuse the name.
+    #[serde(default, deserialize_with = "unique_or_null", skip_serializing_if = "BTreeMap::is_empty")]
+    pub params: BTreeMap<String, String>,
+}
+
+fn unique_or_null<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, String>, D::Error> {
+    Ok(Option::<UniqueKeys<String>>::deserialize(from)?.map(|params| params.0).unwrap_or_default())
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -74,6 +88,10 @@ impl Auth {
         if let Self::Oauth2(client) = self { Some(&client.token_url) } else { None }
     }
 
+    pub fn has_params(&self) -> bool {
+        matches!(self, Self::Oauth2(client) if !client.params.is_empty())
+    }
+
     /// Of input. The token's URL is left to the guard.
     pub fn check(&self) -> Result<(), InvalidField> {
         let (needed, others) = match self {
@@ -92,10 +110,54 @@ impl Auth {
             return Err(InvalidField::new(field, "is empty; fill it in, or leave `auth` out"));
         }
         let mut all = needed.into_iter().chain(others.into_iter().filter_map(|(field, text)| Some((field, text?))));
-        match all.find(|(_, text)| text.len() > MAX_FIELD_BYTES || text.contains(char::is_control)) {
-            Some((field, _)) => Err(InvalidField::new(field, "may be at most 2,048 bytes, without line breaks")),
+        if let Some((field, _)) = all.find(|(_, text)| text.len() > MAX_FIELD_BYTES || text.contains(char::is_control))
+        {
+            return Err(InvalidField::new(field, "may be at most 2,048 bytes, without line breaks"));
+        }
+        let Self::Oauth2(client) = self else { return Ok(()) };
+        client.refuse_invisible()?;
+        client.check_params().map_err(|why| InvalidField::new("auth.params", why.0))
+    }
+}
+
+impl Oauth2 {
+    /// OAuth2 allows only ASCII here, so an invisible character came with a paste.
+    fn refuse_invisible(&self) -> Result<(), InvalidField> {
+        let fields = [
+            ("auth.clientId", Some(&self.client_id)),
+            ("auth.clientSecret", Some(&self.client_secret)),
+            ("auth.scope", self.scope.as_ref()),
+            ("auth.audience", self.audience.as_ref()),
+        ];
+        match fields.into_iter().find(|(_, text)| text.is_some_and(|text| text.contains(is_invisible))) {
+            Some((field, _)) => {
+                Err(InvalidField::new(field, "has an invisible character, such as a no-break space; remove it"))
+            }
             None => Ok(()),
         }
+    }
+
+    /// No refusal repeats a value, which may be a credential.
+    fn check_params(&self) -> Result<(), Invalid> {
+        let bytes: usize = self.params.iter().map(|(name, value)| name.len() + value.len()).sum();
+        Invalid::unless(self.params.len() <= MAX_PARAMS, "may hold at most 20 fields")?;
+        Invalid::unless(bytes <= MAX_PARAMS_BYTES, "may be at most 8,192 bytes in all")?;
+        for (name, value) in &self.params {
+            let is_name = !name.is_empty() && name.bytes().all(|b| b.is_ascii_graphic() && b != b'=');
+            Invalid::unless(is_name, "has a name that is empty, or is not printable ASCII without spaces and =")?;
+            let is_taken = ["grant_type", "client_id", "client_secret"].contains(&name.as_str())
+                || self.scope_and_audience().any(|(set, _)| set == name);
+            Invalid::unless(!is_taken, format!("{name} is in the request for a token already; leave it out"))?;
+            let is_plain = !value.contains(|c: char| c.is_control() || is_invisible(c));
+            Invalid::unless(is_plain, format!("the value of {name} has a line break or an invisible character"))?;
+        }
+        Ok(())
+    }
+
+    /// Those of the two that are set, by their names in a request for a token.
+    pub(crate) fn scope_and_audience(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let both = [("scope", &self.scope), ("audience", &self.audience)].into_iter();
+        both.filter_map(|(name, value)| Some((name, value.as_deref()?))).filter(|(_, value)| !value.is_empty())
     }
 }
 
@@ -104,62 +166,11 @@ pub fn basic(user: &str, password: &str) -> String {
     format!("Basic {}", BASE64.encode(format!("{user}:{password}")))
 }
 
-/// An answer's `body` without the credential in `authorization`, which some servers repeat. The body
-/// is kept in the log, where a key that may only read can see it. It may end inside the credential.
-pub fn without_credential(body: &str, authorization: &str) -> String {
-    let credential = authorization.split_once(' ').map_or(authorization, |(_, credential)| credential);
-    let (mut rest, mut kept) = (body, String::new());
-    while let Some(next) = rest.chars().next() {
-        let (count, after) = past_start_of(credential, rest);
-        if count >= credential.len().clamp(1, TELLING_BYTES) {
-            (rest, kept) = (after, kept + "*");
-        } else {
-            kept.push(next);
-            rest = &rest[next.len_utf8()..];
-        }
-    }
-    kept
-}
-
-/// How many of the credential's characters `text` begins with, and what follows them.
-/// JSON, URLs and HTML may each have escaped its punctuation.
-fn past_start_of<'a>(credential: &str, mut text: &'a str) -> (usize, &'a str) {
-    let mut count = 0;
-    for mark in credential.chars() {
-        let escaped = || {
-            let code = u32::from(mark);
-            let forms = [
-                format!("\\{mark}"),
-                format!("\\u{code:04x}"),
-                format!("%{code:02x}"),
-                format!("&#x{code:x};"),
-                format!("&#{code};"),
-            ];
-            forms.iter().find_map(|form| {
-                text.split_at_checked(form.len()).filter(|(start, _)| start.eq_ignore_ascii_case(form))
-            })
-        };
-        let escaped = mark.is_ascii_punctuation().then(escaped).flatten().map(|(_, rest)| rest);
-        let Some(rest) = escaped.or(text.strip_prefix(mark)) else { break };
-        (count, text) = (count + 1, rest);
-    }
-    (count, text)
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
-
-    #[test]
-    fn a_credential_is_taken_out_of_an_answer_even_if_that_ends_inside_it() {
-        let token = "eyJhbGciOiJIUzI1NiJ9.payload.signature";
-        let body = format!("é {token} is bad; you sent Bearer {}", &token[..25]);
-        assert_eq!(without_credential(&body, &format!("Bearer {token}")), "é * is bad; you sent Bearer *");
-        assert_eq!(without_credential("eyJ", &format!("Bearer {token}")), "eyJ");
-        assert_eq!(without_credential(r"a\/b\u002Bc%3D, a&#x2F;b&#43;c=", "Basic a/b+c="), "*, *");
-    }
 
     #[test]
     fn a_mistake_names_its_field() {

@@ -1,10 +1,14 @@
 //! Asking a token server for an OAuth2 token, and what its answer means.
 
+mod shared;
+
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::form_urlencoded::{Serializer, byte_serialize};
 
+pub use self::shared::SharedToken;
 use crate::access::{Oauth2, basic};
 use crate::time::{Time, days, seconds};
 
@@ -12,89 +16,115 @@ pub const MAX_ANSWER_BYTES: usize = 64 * 1024;
 const MAX_TOKEN_BYTES: usize = 16 * 1024;
 /// A token must still be good when its attempt arrives.
 const LONGEST_MARGIN: Duration = seconds(30);
-const LONGEST_LIFE: Duration = days(365);
+const LONGEST_LIFE: Duration = days(30);
 
-/// Those of RFC 6749. Any other text of the server's could repeat the client's secret.
-const ERROR_CODES: [&str; 7] = [
+/// Those of RFCs 6749 and 8707. Any other text of the server's could repeat the client's secret.
+const ERROR_CODES: [&str; 8] = [
     "access_denied",
     "invalid_client",
     "invalid_grant",
     "invalid_request",
     "invalid_scope",
+    "invalid_target",
     "unauthorized_client",
     "unsupported_grant_type",
 ];
 
-/// Where a request holds the client's id and secret. Every server should take the first, but some take only the second.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// How a request holds the client's id and secret. Every server should take the first, but many take only another.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Login {
-    InHeader,
+    /// Percent-encoded in a Basic header, as RFC 6749 asks.
+    #[default]
+    EncodedBasic,
+    PlainBasic,
     InBody,
 }
 
+#[derive(PartialEq)]
 pub struct TokenRequest {
     pub headers: Vec<(String, String)>,
     pub form: String,
 }
 
 impl Oauth2 {
-    pub fn token_request(&self, login: Login) -> TokenRequest {
+    /// The requests to try in turn, beginning with the way that worked `last`. No two are the same.
+    pub fn token_requests(&self, last: Login) -> Vec<(Login, TokenRequest)> {
+        let mut requests: Vec<(Login, TokenRequest)> = Vec::new();
+        for login in [last, Login::EncodedBasic, Login::PlainBasic, Login::InBody] {
+            let request = self.token_request(login);
+            if requests.iter().all(|(_, earlier)| *earlier != request) {
+                requests.push((login, request));
+            }
+        }
+        requests
+    }
+
+    fn token_request(&self, login: Login) -> TokenRequest {
         let mut form = Serializer::new(String::new());
         form.append_pair("grant_type", "client_credentials");
-        let optional = [("scope", &self.scope), ("audience", &self.audience)].into_iter();
-        form.extend_pairs(
-            optional.filter_map(|(name, value)| Some((name, value.as_ref().filter(|value| !value.is_empty())?))),
-        );
+        form.extend_pairs(self.scope_and_audience()).extend_pairs(&self.params);
         let headers = [("content-type", "application/x-www-form-urlencoded"), ("accept", "application/json")];
         let mut headers = Vec::from(headers.map(|(name, value)| (name.to_owned(), value.to_owned())));
-        if login == Login::InHeader {
-            let [id, secret] =
-                [&self.client_id, &self.client_secret].map(|text| String::from_iter(byte_serialize(text.as_bytes())));
-            headers.push(("authorization".into(), basic(&id, &secret)));
-        } else {
-            form.append_pair("client_id", &self.client_id).append_pair("client_secret", &self.client_secret);
+        let (id, secret) = (&self.client_id, &self.client_secret);
+        let encoded = |text: &str| String::from_iter(byte_serialize(text.as_bytes()));
+        match login {
+            Login::EncodedBasic => headers.push(("authorization".into(), basic(&encoded(id), &encoded(secret)))),
+            Login::PlainBasic => headers.push(("authorization".into(), basic(id, secret))),
+            Login::InBody => _ = form.append_pair("client_id", id).append_pair("client_secret", secret),
         }
         TokenRequest { headers, form: form.finish() }
     }
 }
 
-/// Whether the server may only have missed the client's id and secret.
-pub fn may_want_other_login(status: u16) -> bool {
-    matches!(status, 400 | 401 | 403 | 422)
+/// Whether the server may only have missed or misread the client's id and secret.
+pub fn may_want_other_login(status: u16, body: &[u8]) -> bool {
+    match (status, json_in(body)["error"].as_str()) {
+        (_, Some("invalid_scope" | "invalid_target")) => false,
+        (200..=299, error) => error.is_some(),
+        (status, _) => matches!(status, 400 | 401 | 403 | 422),
+    }
 }
 
-#[derive(Clone)]
+fn json_in(body: &[u8]) -> Value {
+    serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)).unwrap_or_default()
+}
+
 pub struct Token {
     /// The value of the header `Authorization`.
     pub authorization: String,
-    good_until: Time,
+    /// `None` if the server did not say how long it lasts.
+    good_until: Option<Time>,
+}
+
+/// Why a token server gave no token, in words for the endpoint's owner.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NoToken {
+    pub why: String,
+    pub timed_out: bool,
 }
 
 impl Token {
     /// A refusal is in words for the endpoint's owner, and holds nothing that the server could have been sent.
     pub fn from_answer(status: u16, body: &[u8], asked_at: Time) -> Result<Self, String> {
-        let answer: Value =
-            serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)).unwrap_or_default();
+        let answer = json_in(body);
         let code = ERROR_CODES.iter().find(|code| answer["error"] == **code).map(|code| format!(" ({code})"));
         let is_usable =
             |token: &&str| (1..=MAX_TOKEN_BYTES).contains(&token.len()) && token.bytes().all(|b| b.is_ascii_graphic());
         let fix = match (status, answer["access_token"].as_str().filter(is_usable)) {
             (200..=299, Some(token)) => {
-                let good_until = lifetime(&answer["expires_in"])
-                    .map_or(Time::MAX, |life| asked_at + life - LONGEST_MARGIN.min(life / 10));
+                let good_until =
+                    lifetime(&answer["expires_in"]).map(|life| asked_at + life - LONGEST_MARGIN.min(life / 10));
                 return Ok(Self { authorization: format!("Bearer {token}"), good_until });
             }
             (200..=299, None) => ", but not with JSON that holds an access_token of up to 16 KiB; check tokenUrl",
             (300..=399, _) => "; redirects are not followed, so set the final URL as tokenUrl",
-            (400 | 401 | 403 | 422, _) => "; check clientId, clientSecret, scope and audience",
+            (400 | 401 | 403 | 422, _) => "; check clientId, clientSecret, scope, audience and params",
             (404 | 405, _) => "; check tokenUrl",
             _ => "; check that it is up, and lets this client ask",
         };
         Err(format!("it answered {status}{}{fix}", code.unwrap_or_default()))
-    }
-
-    pub fn is_good(&self, now: Time) -> bool {
-        now < self.good_until
     }
 }
 
@@ -114,15 +144,26 @@ mod tests {
     #[test]
     fn a_token_is_good_until_shortly_before_it_expires() {
         for (expires_in, until) in [
-            (json!(3600), at(3570)),
-            (json!("100"), at(90)),
-            (json!(-1), at(0)),
-            (json!(1e30), at(365 * 86_400 - 30)),
-            (json!(null), Time::MAX),
+            (json!(3600), Some(at(3570))),
+            (json!("100"), Some(at(90))),
+            (json!(-1), Some(at(0))),
+            (json!(1e30), Some(at(30 * 86_400 - 30))),
+            (json!(null), None),
         ] {
             let answer = json!({"access_token": "t", "expires_in": expires_in}).to_string();
             assert_eq!(Token::from_answer(200, answer.as_bytes(), at(0)).unwrap().good_until, until, "{expires_in}");
         }
+    }
+
+    #[test]
+    fn the_login_that_worked_is_tried_first_and_no_request_twice() {
+        let logins = |secret: &str, last: Login| -> Vec<Login> {
+            let client = json!({"tokenUrl": "u", "clientId": "a", "clientSecret": secret});
+            let requests = serde_json::from_value::<Oauth2>(client).unwrap().token_requests(last);
+            requests.into_iter().map(|(login, _)| login).collect()
+        };
+        assert_eq!(logins("a+b", Login::InBody), [Login::InBody, Login::EncodedBasic, Login::PlainBasic]);
+        assert_eq!(logins("ab", Login::EncodedBasic), [Login::EncodedBasic, Login::InBody]);
     }
 
     #[test]

@@ -1,13 +1,13 @@
 //! All that a subscription stores encrypted, and the rules that keep it from reaching anyone else.
 
 use serde_json::json;
-use url::Url;
 
 use crate::InvalidField;
 use crate::access::{Access, Auth};
 use crate::format::Format;
 use crate::signing::Credentials;
 use crate::subscription::{Sealed, SealedAccess, Subscription};
+use crate::url_rules::pasted_url;
 
 const AUTHORIZATION: &str = "authorization";
 
@@ -66,10 +66,25 @@ fn check_headers(format: &Format, own: &[String], has_auth: bool) -> Result<(), 
     Ok(())
 }
 
-/// Whether what was entrusted to `old` may go to `new`: the same host, and no less safely.
-pub(crate) fn is_same_place(old: &str, new: &str) -> bool {
-    let both = Url::parse(old).ok().zip(Url::parse(new).ok());
-    both.is_some_and(|(old, new)| old.host() == new.host() && (old.scheme(), new.scheme()) != ("https", "http"))
+/// How far stored `headers`, `auth` and `tls` may follow a change of the URL. They cannot be read back, so whoever
+/// could point them at a server or a path of their own would learn them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// For an account's keys, links and tokens.
+    SameUrl,
+    /// For the operator: any port and path of the host, but not from HTTPS to HTTP.
+    SameHost,
+}
+
+impl Reach {
+    /// Whether what was entrusted to `old` may go to `new`.
+    pub(crate) fn covers(self, old: &str, new: &str) -> bool {
+        let (Ok(old), Ok(new)) = (pasted_url(old), pasted_url(new)) else { return false };
+        match self {
+            Self::SameUrl => old == new,
+            Self::SameHost => old.host() == new.host() && (old.scheme(), new.scheme()) != ("https", "http"),
+        }
+    }
 }
 
 #[cfg(test)]
@@ -77,9 +92,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn another_host_or_plain_http_is_another_place() {
-        let new = ["https://A.test:8443/other", "https://b.a.test/", "http://a.test/"];
-        assert_eq!(new.map(|new| is_same_place("https://a.test/", new)), [true, false, false]);
-        assert!(is_same_place("http://a.test/", "https://a.test/"));
+    fn an_account_reaches_the_same_url_and_the_operator_the_same_host() {
+        for (new, for_account, for_operator) in [
+            ("https://A.test:443/hook", true, true),
+            ("https://a.test/hook?to=me", false, true),
+            ("https://a.test:8443/other", false, true),
+            ("https://b.a.test/hook", false, false),
+            ("http://a.test/hook", false, false),
+        ] {
+            let covered = [Reach::SameUrl, Reach::SameHost].map(|reach| reach.covers("https://a.test/hook", new));
+            assert_eq!(covered, [for_account, for_operator], "{new}");
+        }
+        assert!(Reach::SameHost.covers("http://a.test/", "https://a.test/"));
     }
 }

@@ -10,7 +10,7 @@ use crate::InvalidField;
 use crate::access::{Access, Auth};
 use crate::account::Account;
 use crate::channels::Channels;
-use crate::confidential::{Confidential, SealedConfidential, is_same_place};
+use crate::confidential::{Confidential, Reach, SealedConfidential};
 use crate::format::Format;
 use crate::headers::CustomHeaders;
 use crate::ids::{Alias, ENDPOINT_PREFIX, SubscriptionId, Uid};
@@ -198,9 +198,6 @@ impl SubscriptionChange {
         policy: &Policy,
         now: Time,
     ) -> Result<(), InvalidField> {
-        if !self.moves_secrets {
-            self.keep_from_other_hosts(subscription, confidential, url)?;
-        }
         let Confidential { credentials, access } = confidential;
         if let Some(url) = url.map(PublicUrl::url).filter(|url| url.as_str() != subscription.url) {
             subscription.url = url.to_string();
@@ -238,26 +235,35 @@ impl SubscriptionChange {
         Ok(())
     }
 
-    /// What is stored cannot be read back. Without this rule, anyone who can change a URL could read or use it.
-    fn keep_from_other_hosts(
+    /// Refuses the change if a stored credential would go further than `reach`. Call it before [`Self::apply`].
+    pub fn check_reach(
         &self,
         subscription: &Subscription,
         stored: &Confidential,
-        url: Option<&PublicUrl>,
+        reach: Reach,
     ) -> Result<(), InvalidField> {
-        let moves = url.is_some_and(|url| !is_same_place(&subscription.url, url.url().as_str()));
+        let leaves = |reach: Reach| self.url.as_ref().is_some_and(|new| !reach.covers(&subscription.url, new));
         // The client's certificate is shown to the token server too.
-        let is_known =
-            |new: &str| stored.token_url().into_iter().chain([&*subscription.url]).any(|old| is_same_place(old, new));
-        let asks_elsewhere = self.token_url().is_some_and(|new| !is_known(new));
-        let kept = [
-            ("headers", moves && self.headers.is_none() && !subscription.header_names.is_empty()),
-            ("auth", moves && self.auth.is_none() && stored.access.auth.is_some()),
-            ("tls", (moves || asks_elsewhere) && self.tls.is_none() && stored.access.tls.is_some()),
+        let asks_elsewhere = |reach: Reach| {
+            let mut known = stored.token_url().into_iter().chain([subscription.url.as_str()]);
+            self.token_url().is_some_and(|new| !known.any(|old| reach.covers(old, new)))
+        };
+        // An authority alone is no credential, and is trusted for a whole host.
+        let has_key = stored.access.tls.as_ref().is_some_and(|tls| tls.key.is_some());
+        let tls_reach = if has_key { reach } else { Reach::SameHost };
+
+        let keeps_headers = self.headers.is_none() && !subscription.header_names.is_empty();
+        let keeps_auth = self.auth.is_none() && stored.access.auth.is_some();
+        let keeps_tls = self.tls.is_none() && stored.access.tls.is_some();
+        let exposed = [
+            ("headers", keeps_headers && leaves(reach)),
+            ("auth", keeps_auth && leaves(reach)),
+            ("tls", keeps_tls && (leaves(tls_reach) || asks_elsewhere(tls_reach))),
         ];
-        let Some((field, _)) = kept.into_iter().find(|(_, is_kept)| *is_kept) else { return Ok(()) };
+        let Some((field, _)) = exposed.into_iter().find(|(_, is_exposed)| *is_exposed) else { return Ok(()) };
+        let place = if leaves(Reach::SameHost) { "host" } else { "URL" };
         let why = format!(
-            "what is stored is not sent to a new host; send {field} again with the new URL, or null to clear it"
+            "what is stored is not sent to a new {place}; send {field} again with the new URL, or null to clear it"
         );
         Err(InvalidField::new(field, why))
     }
@@ -300,6 +306,7 @@ mod tests {
         let (secret, url) = (Secret::from_random([0; 32]), change.url.as_deref().map(url));
         let (format, brand) = Default::default();
         let mut confidential = NewSubscription::default().confidential(&secret, &format, &brand).unwrap();
+        change.check_reach(subscription, &confidential, Reach::SameHost)?;
         change.apply(subscription, &mut confidential, url.as_ref(), &format, &policy(json!({})), at(0))
     }
 

@@ -35,6 +35,33 @@ pub struct PublicUrl {
     addresses: Vec<IpAddr>,
 }
 
+/// Whether it shows as a blank or as nothing, and is not ASCII. Pages, chats and spreadsheets add these to copied text.
+pub fn is_invisible(character: char) -> bool {
+    let is_other_space = character.is_whitespace() && !character.is_ascii();
+    // Unicode's default ignorable code points, the blank Braille pattern and the object replacement character.
+    is_other_space
+        || matches!(character, '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}'..='\u{1160}' | '\u{17b4}'..='\u{17b5}')
+        || matches!(character, '\u{180b}'..='\u{180f}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}')
+        || matches!(character, '\u{2060}'..='\u{206f}' | '\u{2800}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}')
+        || matches!(character, '\u{feff}' | '\u{ffa0}' | '\u{fffc}' | '\u{e0000}'..='\u{e0fff}')
+}
+
+/// `text` without the spaces and invisible characters at its ends.
+pub fn trim_pasted(text: &str) -> &str {
+    text.trim_matches(|character: char| character.is_whitespace() || is_invisible(character))
+}
+
+/// Reads a URL that a person typed or pasted. The parser alone would drop or encode what the person cannot see.
+pub fn pasted_url(text: &str) -> Result<Url, Invalid> {
+    let text = trim_pasted(text);
+    Invalid::unless(!text.contains(char::is_control), "has a line break or control character; remove it")?;
+    if let Some(invisible) = text.chars().find(|character| is_invisible(*character)) {
+        let code = u32::from(invisible);
+        return Err(Invalid(format!("has the invisible character U+{code:04X}; remove it, or percent-encode it")));
+    }
+    Url::parse(text).map_err(|error| Invalid(format!("is not a URL ({error}); write it like https://example.com/hook")))
+}
+
 impl UrlRules {
     /// Call it once for a process's settings. `widening` is never freed, so that the rules can be `Copy`.
     pub fn new(allow_loopback: bool, widening: Widening) -> Self {
@@ -55,10 +82,7 @@ impl UrlRules {
     pub fn parse(self, text: &str) -> Result<Candidate, Invalid> {
         let too_long = "is longer than 2,048 bytes; shorten it";
         Invalid::unless(text.len() <= MAX_URL_BYTES, too_long)?;
-        // The parser would drop these without a word.
-        Invalid::unless(!text.trim().contains(char::is_control), "has a line break or control character; remove it")?;
-        let url = Url::parse(text)
-            .map_err(|error| Invalid(format!("is not a URL ({error}); write it like https://example.com/hook")))?;
+        let url = pasted_url(text)?;
         Invalid::unless(url.as_str().len() <= MAX_URL_BYTES, too_long)?;
         Invalid::unless(
             url.username().is_empty() && url.password().is_none(),

@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use surehook_core::account::{Account, AccountKey, Label, Scope};
 use surehook_core::definition::{FeatureFlag, check_flags};
+use surehook_core::portal::Maker;
 use surehook_core::time::{Time, minutes};
 use surehook_store::table::Stored;
 
@@ -16,6 +17,7 @@ pub struct NewAppToken {
     pub lifetime: Duration,
     pub session: Option<Label>,
     pub feature_flags: Vec<FeatureFlag>,
+    pub made_by: Maker,
 }
 
 impl Services {
@@ -24,6 +26,7 @@ impl Services {
         let key = NewKey { user: "portal".parse().ok(), scope: Some(new.scope) };
         let complete = |key: &mut AccountKey| {
             (key.is_app_token, key.session, key.feature_flags) = (true, new.session, new.feature_flags);
+            key.made_by = Some(new.made_by);
         };
         self.issue(account.id.clone(), key, Some(self.now() + new.lifetime), complete).await
     }

@@ -2,19 +2,39 @@
 //!
 //! A try can die after it has acted, and two can run at once. So the first also stores the ids for what
 //! the call makes, and every try uses those. There is then no lock to wait for.
+//!
+//! A key ends with the account that its call was for. For a new account of the same name, the call is a new one.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use surehook_core::time::days;
+use surehook_core::account::Account;
+use surehook_core::ids::{APP_PREFIX, AccountId, Tenant};
+use surehook_core::ksuid::Ksuid;
+use surehook_core::time::{days, seconds};
 use surehook_store::fresh::{self, NewIds};
 use surehook_store::keyring::Keyring;
 use surehook_store::table::{KeyedCall, Stored};
 use surehook_store::{Error, payload};
 
 use crate::{Failure, Result, Services};
+
+/// How far the clocks of two instances may differ.
+const CLOCK_SKEW: Duration = seconds(10);
+
+pub struct Call<'a> {
+    /// All that tells it from other calls: who makes it, for whom, on what route, with which key.
+    pub identity: &'a [&'a [u8]],
+    /// A repeat with another is refused.
+    pub body: &'a [u8],
+    pub kept: Duration,
+    /// The id or alias of the account that the operator makes it for. An account's own key ends with the account.
+    pub account: Option<&'a str>,
+    /// Whether the first try spends a read to note which account that is. Otherwise a repeat goes by the account's age.
+    pub notes_account: bool,
+}
 
 pub struct Answer {
     pub status: u16,
@@ -29,6 +49,16 @@ struct Memory {
     ids: NewIds,
     /// The status, and the body: compressed so that it fits an item, in hex.
     answer: Option<(u16, String)>,
+    /// The account that the call was for.
+    #[serde(default)]
+    account: Option<(AccountId, Tenant)>,
+}
+
+impl Memory {
+    /// The id that an account gets if this call makes it, through Svix's API.
+    fn new_account_id(&self) -> AccountId {
+        Ksuid::id(APP_PREFIX, &self.ids.seq)
+    }
 }
 
 pub enum Begun<'a> {
@@ -45,34 +75,27 @@ pub struct Try<'a> {
 }
 
 impl Services {
-    /// `call` is all that tells it from other calls: who makes it, for whom, on what route, with which key.
-    pub async fn begin_keyed<'a>(
-        &'a self,
-        keyring: &'a Keyring,
-        call: &[&[u8]],
-        body: &[u8],
-        kept: Duration,
-    ) -> Result<Begun<'a>> {
-        let digest = call.iter().fold(Sha256::new(), |all, part| all.chain_update(Sha256::digest(part))).finalize();
-        let (digest, body) = (hex::encode(digest), hex::encode(Sha256::digest(body)));
+    pub async fn begin_keyed<'a>(&'a self, keyring: &'a Keyring, call: Call<'_>) -> Result<Begun<'a>> {
+        let digest = call.identity.iter().fold(Sha256::new(), |all, part| all.chain_update(Sha256::digest(part)));
+        let digest = hex::encode(digest.finalize());
+        let body = hex::encode(Sha256::digest(call.body));
         for _ in 0..5 {
             let (earlier, now) = (self.table.keyed_call(&digest).await?, self.now());
             if let Some(stored) = earlier.clone().filter(|earlier| now < earlier.until) {
                 let memory: Memory = keyring.open(&digest, &stored.sealed).await?;
-                return match &memory.answer {
-                    _ if memory.body != body => Err(Failure::KeyUsedOtherwise),
-                    Some((status, body)) => {
-                        let body = hex::decode(body).map_err(Error::during("read an answer"))?;
-                        Ok(Begun::Answered(Answer { status: *status, body: payload::decompress_body(&body)? }))
+                if !self.was_for_deleted_account(&memory, call.account).await? {
+                    if memory.body != body {
+                        return Err(Failure::KeyUsedOtherwise);
                     }
-                    None => Ok(Begun::Try(Box::new(Try { services: self, keyring, stored, memory, is_first: false }))),
-                };
+                    return Try { services: self, keyring, stored, memory, is_first: false }.unless_answered();
+                }
             }
-            let memory = Memory { body: body.clone(), ids: fresh::ids(now), answer: None };
-            let new =
-                KeyedCall { sealed: keyring.seal(&digest, &memory).await?, digest: digest.clone(), until: now + kept };
+            let account = self.tenancy(call.account.filter(|_| call.notes_account)).await?;
+            let memory = Memory { body: body.clone(), ids: fresh::ids(now), answer: None, account };
+            let sealed = keyring.seal(&digest, &memory).await?;
+            let new = KeyedCall { sealed, digest: digest.clone(), until: now + call.kept };
             let stored = match &earlier {
-                Some(expired) => self.table.replace(expired, &new).await?,
+                Some(outdated) => self.table.replace(outdated, &new).await?,
                 None => self.table.insert(&new).await?,
             };
             if let Some(stored) = stored {
@@ -81,12 +104,44 @@ impl Services {
         }
         Err(Error::new("store an Idempotency-Key", "other calls kept changing it").into())
     }
+
+    async fn tenancy(&self, name: Option<&str>) -> Result<Option<(AccountId, Tenant)>> {
+        let Some(name) = name else { return Ok(None) };
+        Ok(self.find_account(name).await?.map(|account| (account.id, account.tenant)))
+    }
+
+    /// If so, the first answer is about things that are gone, and may hold their secrets.
+    async fn was_for_deleted_account(&self, memory: &Memory, name: Option<&str>) -> Result<bool> {
+        if let Some((id, tenant)) = &memory.account {
+            return Ok(self.table.account_of(id, tenant).await?.is_none());
+        }
+        let Some(name) = name else { return Ok(false) };
+        // The first try noted no account. One that is younger than that try is another, unless the call made it.
+        let is_another = |account: Account| {
+            account.created_at > memory.ids.seq.time() + CLOCK_SKEW && account.id != memory.new_account_id()
+        };
+        Ok(self.find_account(name).await?.is_some_and(is_another))
+    }
 }
 
-impl Try<'_> {
+impl<'a> Try<'a> {
+    fn unless_answered(self) -> Result<Begun<'a>> {
+        let Some((status, body)) = &self.memory.answer else { return Ok(Begun::Try(Box::new(self))) };
+        let body = hex::decode(body).map_err(Error::during("read an answer"))?;
+        Ok(Begun::Answered(Answer { status: *status, body: payload::decompress_body(&body)? }))
+    }
+
     /// For [`Services::pinned_ids`].
     pub fn ids(&self) -> Arc<NewIds> {
         Arc::new(NewIds { is_repeat: !self.is_first, ..self.memory.ids.clone() })
+    }
+
+    /// For a call that has made or found an account: its key then ends with that account.
+    pub async fn note_account(&mut self, name: &str) -> Result<()> {
+        if self.memory.account.is_none() {
+            self.memory.account = self.services.tenancy(Some(name)).await?;
+        }
+        Ok(())
     }
 
     /// If this fails, a repeat runs again and finds its work done.

@@ -5,8 +5,10 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use surehook_core::account::{Account, AccountKey, Label, Scope};
 use surehook_core::ids::{AccountId, Uid};
+use surehook_core::portal::Maker;
 use surehook_core::time::Time;
 use surehook_store::fresh::NewIds;
+use surehook_store::secret_source::KeyList;
 use surehook_store::table::Stored;
 use utoipa::ToSchema;
 
@@ -64,10 +66,22 @@ impl Services {
         self.look_up(token, SIGN_IN_PREFIX).await
     }
 
-    /// The account that `key` speaks for, unless it has been deleted or has ended its sign-ins since.
-    pub async fn owner_of(&self, key: &AccountKey) -> Result<Option<Account>> {
+    /// The account that `key` speaks for, unless it has been deleted or the sign-in has been ended since.
+    pub async fn owner_of(&self, key: &AccountKey, admin_keys: &KeyList) -> Result<Option<Account>> {
+        if self.is_revoked(key.made_by.as_ref(), admin_keys).await? {
+            return Ok(None);
+        }
         let account = self.table.account_of(&key.account, &key.tenant).await?;
         Ok(account.map(Stored::into_inner).filter(|account| account.honors(key)))
+    }
+
+    /// Whether the key that made a sign-in is gone. Replacing a leaked key must shut out whoever had it.
+    pub(crate) async fn is_revoked(&self, maker: Option<&Maker>, admin_keys: &KeyList) -> Result<bool> {
+        Ok(match maker {
+            Some(Maker::AdminKey(fingerprint)) => !admin_keys.has_fingerprint(fingerprint).await?,
+            Some(Maker::OperatorKey(id)) => self.table.operator_key(id).await?.is_none(),
+            None => false,
+        })
     }
 
     async fn look_up(&self, token: &str, prefix: &str) -> Result<Option<AccountKey>> {
@@ -111,6 +125,7 @@ impl Services {
             feature_flags,
             link_epoch,
             look,
+            made_by: None,
         };
         complete(&mut key);
         // If an earlier try stored it, its end is that one's.

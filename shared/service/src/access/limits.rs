@@ -6,7 +6,8 @@ use sha2::{Digest, Sha256};
 use surehook_core::account::{AccountKey, Label};
 use surehook_core::definition::{FeatureFlag, Viewer};
 use surehook_core::ids::{Tenant, Uid};
-use surehook_core::time::Time;
+use surehook_core::time::{Time, days, hours};
+use surehook_store::fresh;
 use surehook_store::table::{Quota, Slot};
 
 use crate::{Failure, Result, Services};
@@ -62,14 +63,27 @@ impl Meter {
             Action::Ping => ("pings", limits.pings_per_hour, "pings"),
             Action::Replay => ("replays", limits.replays_per_hour, "redeliveries and replays"),
         };
-        let (quota, slot) = services.table.take_hourly(&self.tenant, &self.user, name, limit, now).await?;
+        let window = format!("{name}#{}", self.user);
+        let (quota, slot) =
+            services.table.take_slot(&self.tenant, &window, limit, hours(1), &fresh::seq(now), now).await?;
         self.enforce(quota, &format!("{what} an hour for a user"), now).map(|()| slot)
+    }
+
+    /// Uses one of the account's daily slots for replays of what has arrived, or refuses. All of its keys, links and
+    /// tokens share those. A call uses one, however many subscriptions it replays to and however often it is repeated.
+    pub(crate) async fn spend_repeat_replay(&self, services: &Services) -> Result<()> {
+        let limit = services.settings.limits.repeat_replays_per_day;
+        let call = services.new_ids().seq;
+        let now = services.now();
+        let (quota, _) = services.table.take_slot(&self.tenant, "repeats#account", limit, days(1), &call, now).await?;
+        self.enforce(quota, "replays a day of events that have arrived, for an account", now)
     }
 
     /// Undoes the last `spend`.
     pub(crate) async fn refund(&self, services: &Services, slot: Slot) -> Result<()> {
         services.table.give_back(slot).await?;
-        self.quotas.lock().expect("never poisoned").last_mut().expect("was spent").remaining += 1;
+        let mut quotas = self.quotas.lock().expect("never poisoned");
+        quotas.iter_mut().rfind(|quota| quota.allowed).expect("was spent").remaining += 1;
         Ok(())
     }
 

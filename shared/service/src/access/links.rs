@@ -3,9 +3,10 @@
 use futures::future::try_join_all;
 use surehook_core::account::{Account, AccountKey};
 use surehook_core::ids::AccountId;
-use surehook_core::portal::{Look, NewPortalLink, OperatorSignIn};
+use surehook_core::portal::{Look, Maker, NewPortalLink, OperatorSignIn};
 use surehook_core::time::{Time, minutes};
 use surehook_store::fresh::NewIds;
+use surehook_store::secret_source::KeyList;
 
 use crate::keys::{NewKey, SIGN_IN_PREFIX, has_hash, hash};
 use crate::{Failure, Result, Services};
@@ -27,10 +28,14 @@ pub enum Opened {
 }
 
 impl Services {
-    pub async fn create_link(&self, account: AccountId, new: NewPortalLink) -> Result<Link> {
+    pub async fn create_link(&self, account: AccountId, new: NewPortalLink, maker: Maker) -> Result<Link> {
         let (expires_at, look) = (self.now() + new.lifetime()?, new.look());
         let key = NewKey { user: new.user.or("portal".parse().ok()), scope: new.scope };
-        let issued = self.issue(account, key, Some(expires_at), |key| key.look = look).await?;
+        let complete = |key: &mut AccountKey| {
+            key.look = look;
+            key.made_by = Some(maker);
+        };
+        let issued = self.issue(account, key, Some(expires_at), complete).await?;
         Ok(Link { token: issued.token, expires_at: issued.key.expires_at.unwrap_or(expires_at) })
     }
 
@@ -41,17 +46,17 @@ impl Services {
         Ok(())
     }
 
-    pub async fn open_account_link(&self, token: &str) -> Result<Opened> {
+    pub async fn open_account_link(&self, token: &str, admin_keys: &KeyList) -> Result<Opened> {
         let Some(key) = self.even_if_expired(token, SIGN_IN_PREFIX).await? else {
             return Ok(Opened::Nothing(Look::default()));
         };
-        Ok(match self.owner_of(&key).await?.filter(|_| Some(self.now()) < key.expires_at) {
+        Ok(match self.owner_of(&key, admin_keys).await?.filter(|_| Some(self.now()) < key.expires_at) {
             Some(account) => Opened::Account(Box::new(key), Box::new(account)),
             None => Opened::Nothing(key.look),
         })
     }
 
-    pub async fn create_operator_link(&self, new: NewPortalLink) -> Result<Link> {
+    pub async fn create_operator_link(&self, new: NewPortalLink, maker: Maker) -> Result<Link> {
         let NewIds { uid: id, token, .. } = self.new_ids();
         let (token, expires_at, look) =
             (format!("{OPERATOR_PREFIX}{id}{token}"), self.now() + new.lifetime()?, new.look());
@@ -62,6 +67,7 @@ impl Services {
             scope: new.scope.unwrap_or_default(),
             expires_at,
             look,
+            made_by: Some(maker),
         };
         // If an earlier try stored it, its end is that one's.
         let earlier =
@@ -82,13 +88,16 @@ impl Services {
         Ok(())
     }
 
-    pub async fn open_operator_link(&self, token: &str) -> Result<Opened> {
+    pub async fn open_operator_link(&self, token: &str, admin_keys: &KeyList) -> Result<Opened> {
         let Some(id) = token.strip_prefix(OPERATOR_PREFIX).and_then(|rest| rest.get(..16)?.parse().ok()) else {
             return Ok(Opened::Nothing(Look::default()));
         };
-        Ok(match self.table.operator_sign_in(&id).await?.filter(|sign_in| has_hash(token, &sign_in.hash)) {
-            Some(sign_in) if self.now() < sign_in.expires_at => Opened::Operator(sign_in.into_inner()),
-            ended => Opened::Nothing(ended.map(|ended| ended.into_inner().look).unwrap_or_default()),
-        })
+        let Some(sign_in) = self.table.operator_sign_in(&id).await?.filter(|one| has_hash(token, &one.hash)) else {
+            return Ok(Opened::Nothing(Look::default()));
+        };
+        let sign_in = sign_in.into_inner();
+        let has_ended =
+            self.now() >= sign_in.expires_at || self.is_revoked(sign_in.made_by.as_ref(), admin_keys).await?;
+        Ok(if has_ended { Opened::Nothing(sign_in.look) } else { Opened::Operator(sign_in) })
     }
 }

@@ -32,11 +32,11 @@ impl Services {
         self.table.delete_operator_key(&id).await?.then_some(()).ok_or(Failure::NoOperatorKey(id))
     }
 
-    /// The scope of the key that `token` is, unless it is unknown or revoked.
-    pub async fn operator_scope_of(&self, token: &str) -> Result<Option<OperatorScope>> {
+    /// The key that `token` is, unless it is unknown or revoked.
+    pub async fn operator_key_for(&self, token: &str) -> Result<Option<OperatorKey>> {
         let Some(id) = token.strip_prefix(PREFIX).and_then(|rest| rest.get(..16)?.parse().ok()) else {
             return Ok(None);
         };
-        Ok(self.table.operator_key(&id).await?.filter(|key| has_hash(token, &key.hash)).map(|key| key.scope))
+        Ok(self.table.operator_key(&id).await?.filter(|key| has_hash(token, &key.hash)).map(Stored::into_inner))
     }
 }

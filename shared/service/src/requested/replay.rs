@@ -5,19 +5,34 @@ use surehook_core::delivery::Delivery;
 use surehook_core::document::Document;
 use surehook_core::event::Event;
 use surehook_core::ids::{EventId, Seq, SubscriptionId};
+use surehook_core::matching::content_of;
 use surehook_core::operator_notice::OperatorNotice;
-use surehook_core::replay::{NewReplay, Pointer, Replay, ReplayStatus};
+use surehook_core::replay::{EventResult, NewReplay, Pointer, Replay, ReplayStatus, Selection};
+use surehook_core::standing::Standing;
 use surehook_core::subscription::Subscription;
 use surehook_core::task::Resending;
-use surehook_store::table::Stored;
+use surehook_store::table::{Slot, Stored};
 use surehook_store::{Error, payload};
 
-use crate::limits::Action;
-use crate::redeliver::Request;
+use crate::limits::{Action, Meter};
+use crate::redeliver::{Latest, Request};
 use crate::{Caller, Failure, Result, Services};
+
+/// Of the events that a replay names. Each is read with its payload.
+const READ_AT_ONCE: usize = 50;
 
 pub(crate) fn require_active(subscription: Stored<Subscription>) -> Result<Stored<Subscription>> {
     if subscription.is_active() { Ok(subscription) } else { Err(Failure::SubscriptionOff(subscription.id.clone())) }
+}
+
+/// Whether a replay of a range of time can send an event that has arrived.
+fn can_repeat(replay: &Replay) -> bool {
+    match &replay.resending {
+        // It takes only events without a delivery.
+        Some(Resending::Missing) => false,
+        Some(Resending::Bulk { standing: Some(Standing::Failed), .. }) => false,
+        _ => replay.selection.includes(EventResult::Delivered),
+    }
 }
 
 impl Caller {
@@ -42,7 +57,8 @@ impl Caller {
             Some(id) => vec![require_active(self.subscription(id).await?)?],
             None => {
                 let (mut all, data) = (self.subscriptions().await?, payload::data_of(&event)?);
-                let data = Document::new(&data);
+                let content = content_of(&data, event.content_type.as_ref());
+                let data = Document::new(&content);
                 all.retain(|subscription| {
                     subscription.is_active()
                         && event.is_for(subscription, self.format_for(subscription.format.as_ref()), &data)
@@ -82,10 +98,60 @@ impl Caller {
         Ok(subscription)
     }
 
-    pub(crate) async fn queue_replay(&self, replay: Replay) -> Result<Replay> {
-        self.spend(Action::Replay).await?;
+    pub(crate) async fn queue_replay(&self, mut replay: Replay) -> Result<Replay> {
+        self.services.require_readable_replay(&replay).await?;
+        let slot = self.spend(Action::Replay).await?;
+        if let Some(meter) = &self.meter
+            && !replay.dry_run
+        {
+            self.limit_repeats(meter, &mut replay, slot).await?;
+        }
         self.services.table.insert(&replay).await?;
         Ok(replay)
+    }
+
+    /// Counts a replay that sends again what has arrived. The operator pays for each delivery, and nothing else
+    /// bounds those. `hourly` is the slot that the replay has used.
+    async fn limit_repeats(&self, meter: &Meter, replay: &mut Replay, hourly: Option<Slot>) -> Result<()> {
+        match &replay.selection {
+            Selection::Range { .. } if can_repeat(replay) => {
+                let spent = meter.spend_repeat_replay(&self.services).await;
+                if matches!(spent, Err(Failure::RateLimited { .. })) {
+                    self.refund(hourly).await?;
+                }
+                spent
+            }
+            Selection::Range { .. } => Ok(()),
+            Selection::Ids { .. } if replay.only_undelivered => Ok(()),
+            // A refusal keeps its hourly slot here, which bounds the reads of looking.
+            Selection::Ids { ids, .. } if self.has_any_arrived(&replay.subscription, ids).await? => {
+                meter.spend_repeat_replay(&self.services).await
+            }
+            Selection::Ids { .. } => {
+                // They may arrive before its turn comes, such as by a replay that is ahead of it.
+                replay.only_undelivered = true;
+                Ok(())
+            }
+        }
+    }
+
+    /// An event that is still on its way counts as arrived.
+    async fn has_any_arrived(&self, subscription: &SubscriptionId, events: &[EventId]) -> Result<bool> {
+        let subscription = self.subscription(subscription).await?;
+        for events in events.chunks(READ_AT_ONCE) {
+            let looks: Vec<_> = events.iter().map(|event| self.has_arrived(&subscription, event)).collect();
+            if try_join_all(looks).await?.contains(&true) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn has_arrived(&self, subscription: &Subscription, event: &EventId) -> Result<bool> {
+        let history = self.services.table.recent_history(&subscription.tenant, event, &subscription.uid).await?;
+        let Some(history) = history else { return Ok(false) };
+        let latest = self.services.latest(&history, subscription, &self.policy).await?;
+        Ok(matches!(latest, Latest::Waiting(_) | Latest::Over(EventResult::Delivered, _)))
     }
 
     pub async fn replay(&self, id: &Seq) -> Result<Replay> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use aws_sdk_dynamodb::operation::update_item::builders::UpdateItemFluentBuilder;
 use aws_sdk_dynamodb::types::{AttributeValue, ReturnValue};
-use surehook_core::ids::{Tenant, Uid};
+use surehook_core::ids::{Seq, Tenant, Uid};
 use surehook_core::time::{Time, hours, minutes};
 
 use super::accounts::tenant_partition;
@@ -24,13 +24,13 @@ pub struct Quota {
     pub reset_at: Time,
 }
 
-/// One use of an hourly limit, which can be given back.
+/// A slot that was taken, which can be given back.
 pub struct Slot {
     key: Key,
     mark: String,
 }
 
-/// The uses in an hourly window, oldest first. Each is `MILLIS-RANDOM`, so adding it twice is harmless.
+/// The uses in a window, oldest first. Each is `MILLIS-RANDOM`, so adding it twice is harmless.
 fn uses_in(item: &Attributes) -> Vec<(Time, String)> {
     let marks = item.get("uses").and_then(|uses| uses.as_ss().ok()).into_iter().flatten();
     let timed = |mark: &String| Some((Time::from_millis(mark.split('-').next()?.parse().ok()?), mark.clone()));
@@ -65,23 +65,25 @@ impl Table {
         Ok(None)
     }
 
-    /// Takes one of the `limit` slots that `user` has for `action`, each free again an hour after its use.
-    pub async fn take_hourly(
+    /// Takes one of the `limit` slots of the window `name`, each free again `length` after its use. One `call` takes
+    /// one slot, however often it asks.
+    pub async fn take_slot(
         &self,
         tenant: &Tenant,
-        user: &str,
-        action: &str,
+        name: &str,
         limit: u32,
+        length: Duration,
+        call: &Seq,
         now: Time,
     ) -> Result<(Quota, Slot)> {
-        let key = Key { pk: tenant_partition(tenant), sk: format!("limit#{action}#{user}") };
-        let mark = format!("{}-{}", now.millis(), &new_stamp()[..10]);
+        let key = Key { pk: tenant_partition(tenant), sk: format!("limit#{name}") };
+        let mark = format!("{}-{}", call.time().millis(), &call.as_str()[12..]);
         for _ in 0..TRIES {
             let take = (self.update(&key).update_expression("SET v = :v, #ttl = :ttl ADD uses :marks"))
                 .condition_expression("attribute_not_exists(uses) OR size(uses) < :limit OR contains(uses, :mark)")
                 .expression_attribute_names("#ttl", "ttl")
                 .expression_attribute_values(":v", counter_version())
-                .expression_attribute_values(":ttl", ttl(now + 2 * HOUR))
+                .expression_attribute_values(":ttl", ttl(now + 2 * length))
                 .expression_attribute_values(":marks", AttributeValue::Ss(vec![mark.clone()]))
                 .expression_attribute_values(":mark", text(&mark))
                 .expression_attribute_values(":limit", number(limit));
@@ -89,12 +91,12 @@ impl Table {
                 Some(item) => (true, item),
                 None => (false, self.get_attributes(&key).await?.unwrap_or_default()),
             };
-            let (spent, live): (Vec<_>, Vec<_>) = uses_in(&item).into_iter().partition(|(at, _)| *at + HOUR <= now);
+            let (spent, live): (Vec<_>, Vec<_>) = uses_in(&item).into_iter().partition(|(at, _)| *at + length <= now);
             if allowed || live.len() >= limit as usize {
                 // More are live than the limit if it was lowered.
-                let next_free = &live[live.len().saturating_sub(limit as usize)];
+                let next_free = live.get(live.len().saturating_sub(limit as usize)).map_or(now, |(at, _)| *at + length);
                 let remaining = limit.saturating_sub(live.len() as u32);
-                return Ok((Quota { allowed, limit, remaining, reset_at: next_free.0 + HOUR }, Slot { key, mark }));
+                return Ok((Quota { allowed, limit, remaining, reset_at: next_free }, Slot { key, mark }));
             }
             self.remove_uses(&key, spent.into_iter().map(|(_, mark)| mark).collect()).await?;
         }

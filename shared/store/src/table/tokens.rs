@@ -1,1 +1,32 @@
 //! The OAuth2 token that a subscription's senders share.
+
+use surehook_core::ids::{Tenant, Uid};
+use surehook_core::subscription::Subscription;
+use surehook_core::time::Time;
+use surehook_core::token::SharedToken;
+
+use super::deliveries::log_partition;
+use super::item::Key;
+use super::{Item, Stored, Table};
+use crate::Result;
+
+/// Beside the log, so that it is erased with its subscription or its account.
+fn token_key(tenant: &Tenant, subscription: &Uid) -> Key {
+    Key { pk: log_partition(tenant, subscription, 0), sk: "token".into() }
+}
+
+impl Item for SharedToken {
+    fn key(&self) -> Key {
+        token_key(&self.tenant, &self.subscription)
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.stored_until)
+    }
+}
+
+impl Table {
+    pub async fn shared_token(&self, subscription: &Subscription) -> Result<Option<Stored<SharedToken>>> {
+        self.get(&token_key(&subscription.tenant, &subscription.uid)).await
+    }
+}

@@ -134,6 +134,7 @@ fn access(form: &Form<'_>, stored: Option<&Subscription>) -> Markup {
                     (form.text("auth.scope", "Scope", "Optional."))
                     (form.text("auth.audience", "Audience", "Optional."))
                 }
+                (form.area("auth.params", "Further fields", "Optional. name=value, one a line, such as resource=https://api.example.com"))
             }
             @if has_auth { (form.check("clearAuth", "on", "Remove the stored password or OAuth2 client")) }
         }

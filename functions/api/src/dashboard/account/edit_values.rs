@@ -121,17 +121,24 @@ fn filter(fields: &Fields) -> Result<Option<Filter>> {
     })
 }
 
-fn headers(fields: &Fields) -> Result<Option<CustomHeaders>> {
-    let Some(text) = fields.given("headers") else { return Ok(None) };
-    let mut headers = BTreeMap::new();
-    for line in text.lines().filter(|line| !line.trim().is_empty()) {
-        let (name, value) =
-            line.split_once(':').ok_or_else(|| Refusal::at("headers", "write each on its own line, as Name: value"))?;
-        if headers.insert(name.trim().to_owned(), value.trim().to_owned()).is_some() {
-            return Err(Refusal::at("headers", format!("{} is there twice; give it once", name.trim())));
+/// A text area with a name and a value on each line. `example` shows the `separator`.
+fn named_lines(fields: &Fields, field: &str, separator: char, example: &str) -> Result<BTreeMap<String, String>> {
+    let mut named = BTreeMap::new();
+    for line in fields.text(field).lines().filter(|line| !line.trim().is_empty()) {
+        let malformed = || Refusal::at(field, format!("write each on its own line, as {example}"));
+        let (name, value) = line.split_once(separator).ok_or_else(malformed)?;
+        if named.insert(name.trim().to_owned(), value.trim().to_owned()).is_some() {
+            return Err(Refusal::at(field, format!("{} is there twice; give it once", name.trim())));
         }
     }
-    headers.try_into().map(Some).map_err(|why| Refusal::at("headers", why))
+    Ok(named)
+}
+
+fn headers(fields: &Fields) -> Result<Option<CustomHeaders>> {
+    if !fields.has("headers") {
+        return Ok(None);
+    }
+    named_lines(fields, "headers", ':', "Name: value")?.try_into().map(Some).map_err(|why| Refusal::at("headers", why))
 }
 
 /// Reads those of the fields `{prefix}.{name}` that are filled in, and `more`, as one object. A refusal of them
@@ -173,9 +180,9 @@ fn format(fields: &Fields) -> Result<Option<Format>> {
     }
 }
 
-fn auth(fields: &Fields) -> Option<Auth> {
+fn auth(fields: &Fields) -> Result<Option<Auth>> {
     let (text, given) = (|name| fields.text(name).to_owned(), |name| fields.given(name).map(str::to_owned));
-    match fields.text("auth") {
+    Ok(match fields.text("auth") {
         "basic" => {
             Some(Auth::Basic { user: text("auth.user"), password: fields.untrimmed("auth.password").to_owned() })
         }
@@ -185,9 +192,10 @@ fn auth(fields: &Fields) -> Option<Auth> {
             client_secret: text("auth.clientSecret"),
             scope: given("auth.scope"),
             audience: given("auth.audience"),
+            params: named_lines(fields, "auth.params", '=', "name=value")?,
         })),
         _ => None,
-    }
+    })
 }
 
 fn tls(fields: &Fields) -> Option<Tls> {
@@ -216,7 +224,7 @@ pub(super) fn filled_in(fields: &Fields) -> Result<NewSubscription, Vec<Refusal>
         format: kept(format(fields), &mut refusals),
         headers: kept(headers(fields), &mut refusals),
         key_type: (fields.text("keyType") == "ed25519").then_some(KeyType::Ed25519),
-        auth: auth(fields),
+        auth: kept(auth(fields), &mut refusals),
         tls: tls(fields),
         ..NewSubscription::default()
     };

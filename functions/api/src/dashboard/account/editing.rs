@@ -5,8 +5,8 @@ use axum::response::{IntoResponse, Response};
 use maud::html;
 use surehook_core::ids::SubscriptionId;
 use surehook_core::subscription::Subscription;
+use surehook_core::url_rules::pasted_url;
 use surehook_service::Failure;
-use url::Url;
 
 use super::edit_form::{ANOTHER, form};
 use super::edit_values::{PARTS, SEALED, change, fields_of, filled_in, has_moved, is_changed, is_in, would_undo};
@@ -65,7 +65,7 @@ pub(super) async fn create(visitor: Visitor) -> Result<Response> {
 /// Going back and saving again is a new form, so only this keeps that from making a second subscription.
 async fn twin_of(visitor: &Visitor, url: &str) -> Result<Option<SubscriptionId>> {
     let is_asked = visitor.fields.has("once") && visitor.fields.text(ANOTHER) != "on";
-    let Some(url) = Url::parse(url).ok().filter(|_| is_asked) else { return Ok(None) };
+    let Some(url) = pasted_url(url).ok().filter(|_| is_asked) else { return Ok(None) };
     let (all, own) = (visitor.caller.subscriptions().await?, visitor.caller.services.new_ids().uid);
     let twin = all.iter().find(|one| one.url == url.as_str()).filter(|_| all.iter().all(|one| one.uid != own));
     Ok(twin.map(|twin| twin.id.clone()))

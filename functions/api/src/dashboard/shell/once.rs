@@ -11,12 +11,13 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use serde::{Deserialize, Serialize};
 use surehook_core::time::hours;
-use surehook_service::keyed_calls::{Answer, Begun};
+use surehook_service::keyed_calls::{Answer, Begun, Call};
 use surehook_store::Error;
 
 use super::page::Page;
 use super::refusal::Result;
 use super::session::Session;
+use super::site::Site;
 use crate::Api;
 
 #[derive(Serialize, Deserialize)]
@@ -42,8 +43,12 @@ pub async fn once(State(api): State<Arc<Api>>, mut request: Request, next: Next)
     };
     // The form holds its key, and a token that only this link's holder has.
     let (path, form) = (session.here.clone(), session.fields.to_string());
-    let call = [b"form".as_slice(), path.as_bytes(), form.as_bytes()];
-    let this_try = match api.services.begin_keyed(&api.keyring, &call, &[], hours(24)).await? {
+    let identity = [b"form".as_slice(), path.as_bytes(), form.as_bytes()];
+    // An account's own link ends with the account, but the operator's outlives it.
+    let account = session.account.clone().filter(|_| session.site == Site::Operator);
+    let account = account.as_ref().map(|account| account.id.as_str());
+    let call = Call { identity: &identity, body: &[], kept: hours(24), account, notes_account: true };
+    let this_try = match api.services.begin_keyed(&api.keyring, call).await? {
         Begun::Try(this_try) => this_try,
         Begun::Answered(Answer { body, .. }) => {
             return Ok(match serde_json::from_slice(&body).map_err(Error::during("read a form's result"))? {

@@ -99,7 +99,7 @@ pub async fn require(State((api, site)): State<(Arc<Api>, Site)>, request: Reque
     let (mut parts, body) = request.into_parts();
     let named = named_in(&mut parts).await;
     let token = site.token_in(&parts.headers, named.get("link").map(String::as_str)).unwrap_or_default();
-    let (look, ends_at, scope, owner) = match site.open(&api.services, &token).await {
+    let (look, ends_at, scope, owner) = match site.open(&api, &token).await {
         Ok(Opened::Account(key, account)) => {
             (key.look.clone(), key.expires_at.expect("a sign-in expires"), key.scope, Some((key, account)))
         }

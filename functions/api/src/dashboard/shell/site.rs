@@ -64,10 +64,10 @@ impl Site {
         own.map(|cookie| cookie.value().to_owned()).find(|token| link.is_none_or(|link| link == handle_of(token)))
     }
 
-    pub(super) async fn open(self, services: &Services, token: &str) -> Result<Opened, Failure> {
+    pub(super) async fn open(self, api: &Api, token: &str) -> Result<Opened, Failure> {
         match self {
-            Self::Account => services.open_account_link(token).await,
-            Self::Operator => services.open_operator_link(token).await,
+            Self::Account => api.services.open_account_link(token, &api.admin_keys).await,
+            Self::Operator => api.services.open_operator_link(token, &api.admin_keys).await,
         }
     }
 
@@ -87,7 +87,7 @@ pub async fn enter(
 ) -> Response {
     let fields = Fields::parse(query.unwrap_or_default().as_bytes());
     let token = fields.text("token");
-    let look = match site.open(&api.services, token).await {
+    let look = match site.open(&api, token).await {
         Ok(Opened::Account(key, _)) => key.look,
         Ok(Opened::Operator(sign_in)) => sign_in.look,
         Ok(Opened::Nothing(look)) => return outside(&api.services, site, Ok(look)).await,
