@@ -11,9 +11,9 @@ Parameters:
     Description: The name in the X-{Brand}- headers, the emails and the dashboard.
   Policy:
     Type: String
-    Default: full
-    AllowedPattern: 'compact|full|standard|svix|\{.*\}'
-    Description: The default policy. compact, full, standard, svix, or JSON with overrides.
+    Default: ""
+    AllowedPattern: '|default|compact|full|standard|svix|\{.*\}'
+    Description: For accounts without their own. default, compact, full, standard, svix, or JSON with overrides. Empty means default.
   Format:
     Type: String
     Default: envelope
@@ -78,9 +78,9 @@ Parameters:
     Description: That of the bundle. With sam build, give that the same value.
   FirstAttemptConcurrency:
     Type: String
-    Default: ""
-    AllowedPattern: "|[2-9]|[1-9][0-9]{1,2}|1000"
-    Description: The most senders at work on first attempts, from 2 to 1000. Empty for no cap.
+    Default: "500"
+    AllowedPattern: "|none|[2-9]|[1-9][0-9]{1,2}|1000"
+    Description: The most senders at work on first attempts, from 2 to 1000. With none they can take the API's share of the quota.
   RetryConcurrency:
     Type: Number
     Default: 50
@@ -154,6 +154,12 @@ Parameters:
     MinValue: 1
     MaxValue: 10000
     Description: Redeliveries and replays, for a user.
+  RepeatReplaysPerDay:
+    Type: Number
+    Default: 5
+    MinValue: 1
+    MaxValue: 10000
+    Description: Bulk replays that send again what has arrived, for an account.
   RequestsPerMinute:
     Type: Number
     Default: 600
@@ -170,7 +176,11 @@ Rules:
 
 Conditions:
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
-  HasFirstAttemptCap: !Not [!Equals [!Ref FirstAttemptConcurrency, ""]]
+  HasFirstAttemptCap: !Not [!Equals [!Ref FirstAttemptConcurrency, none]]
+  # An update keeps a parameter's last value, and this one's default was once empty.
+  NamesFirstAttemptCap: !Not [!Equals [!Ref FirstAttemptConcurrency, ""]]
+  # An update changes the environment before the code, and older code does not know the name "default".
+  NamesOtherPolicy: !Not [!Equals [!Ref Policy, default]]
   HasIngestSources: !Not [!Equals [!Select [0, !Ref IngestSourceArns], ""]]
   HasMailFrom: !Not [!Equals [!Ref MailFrom, ""]]
   InVpc: !Not [!Equals [!Select [0, !Ref SubnetIds], ""]]
@@ -192,7 +202,7 @@ Globals:
         SUREHOOK_QUEUE_URL: !Ref FirstQueue
         SUREHOOK_RETRY_QUEUE_URL: !Ref RetryQueue
         SUREHOOK_BRAND: !Ref Brand
-        SUREHOOK_POLICY: !Ref Policy
+        SUREHOOK_POLICY: !If [NamesOtherPolicy, !Ref Policy, ""]
         SUREHOOK_FORMAT: !Ref Format
         SUREHOOK_EVENT_TYPES: !Ref EventTypes
         SUREHOOK_NOTICE_ACCOUNT: !Ref NoticeAccount
@@ -322,6 +332,7 @@ Resources:
           SUREHOOK_URL_CHECKS_PER_HOUR: !Ref UrlChecksPerHour
           SUREHOOK_PINGS_PER_HOUR: !Ref PingsPerHour
           SUREHOOK_REPLAYS_PER_HOUR: !Ref ReplaysPerHour
+          SUREHOOK_REPEAT_REPLAYS_PER_DAY: !Ref RepeatReplaysPerDay
           SUREHOOK_REQUESTS_PER_MINUTE: !Ref RequestsPerMinute
 
   ApiRole:
@@ -403,7 +414,14 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt IngestLogs.Arn
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:PartiQLInsert, dynamodb:UpdateItem]
+                Action:
+                  - dynamodb:GetItem
+                  - dynamodb:BatchGetItem
+                  - dynamodb:Query
+                  - dynamodb:PutItem
+                  - dynamodb:PartiQLInsert
+                  - dynamodb:UpdateItem
+                  - dynamodb:DeleteItem
                 Resource: !Sub
                   - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}
                   - Name: !If [UsesOwnTable, !Ref Table, !Ref ExistingTable]
@@ -447,8 +465,11 @@ Resources:
             Queue: !GetAtt FirstQueue.Arn
             BatchSize: 10
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig:
-              !If [HasFirstAttemptCap, { MaximumConcurrency: !Ref FirstAttemptConcurrency }, !Ref AWS::NoValue]
+            # Without a cap, a backlog takes 1,250 functions. That is more than the usual quota, so the API would get none.
+            ScalingConfig: !If
+              - HasFirstAttemptCap
+              - MaximumConcurrency: !If [NamesFirstAttemptCap, !Ref FirstAttemptConcurrency, 500]
+              - !Ref AWS::NoValue
         Retry:
           Type: SQS
           Properties:
@@ -810,6 +831,22 @@ Resources:
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 3
       TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  # The sweeper gives this gauge once a day and at each lift, so the alarm keeps its state in between.
+  HoldForgottenAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A hold has been on for over a day. See surehook holds list.
+      Namespace: Surehook
+      MetricName: HoldsOverADay
+      Dimensions: [{ Name: Stack, Value: !Ref "AWS::StackName" }]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: ignore
       AlarmActions: [!Ref AlarmTopic]
 
   Dashboard:

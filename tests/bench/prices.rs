@@ -69,8 +69,8 @@ impl Used {
 
 /// Dollars a month for the sending stack with nothing to do.
 pub fn idle(read_units_a_sweep: f64) -> [(&'static str, f64); 3] {
-    // Lambda keeps five long polls of 20 s open on each of the two capped queues, and two on the other.
-    let (minutes, polls_a_minute) = (30.0 * 24.0 * 60.0 / 1e6, 12.0 * 3.0);
+    // Lambda keeps five long polls of 20 s open on each of the three queues, since they are capped.
+    let (minutes, polls_a_minute) = (30.0 * 24.0 * 60.0 / 1e6, 15.0 * 3.0);
     let sweep = read_units_a_sweep * READ_UNIT + INVOCATION + 0.5 * 0.1 * GB_SECOND + gigabytes(API_LOG_BYTES) * LOGS;
     [("secrets", 3.0 * 0.40), ("empty polls", minutes * polls_a_minute * QUEUE_REQUEST), ("sweeps", minutes * sweep)]
 }

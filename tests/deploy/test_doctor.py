@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from emulator import eventually
+from deployment import Deployment
+from emulator import Emulator, Stack, eventually
 from manual import blocks
 
 GROUP = "doctor"
@@ -39,7 +40,7 @@ def test_it_passes_on_the_stacks_own_schedule(deployment, ready):
     printed = deployment.shell.run(command)
     warned = [line.split()[:2] for line in printed.splitlines() if not line.startswith(("ok", " "))]
     assert warned == [["warning", "address"]]
-    for words in ["trigger for retries is on", "example.com is verified", "14 alarms", "answered 200", "ran a job"]:
+    for words in ["trigger for retries is on", "example.com is verified", "15 alarms", "answered 200", "ran a job"]:
         assert words in printed
 
     # The receiving side alone needs no key.
@@ -97,6 +98,23 @@ def test_a_trigger_that_is_off_is_named(deployment, emulator, sending, ready, qu
     eventually("it is on", lambda: functions.get_event_source_mapping(UUID=trigger)["State"] == "Enabled")
 
 
+def test_caps_that_leave_the_api_no_room_are_named(
+    deployment: Deployment, emulator: Emulator, sending: Stack, ready: None
+) -> None:
+    functions = emulator.client("lambda")
+    triggers = functions.list_event_source_mappings()["EventSourceMappings"]
+    [first] = [one for one in triggers if "FirstQueue" in one["EventSourceArn"]]
+    assert first["ScalingConfig"] == {"MaximumConcurrency": 500}
+    functions.update_event_source_mapping(UUID=first["UUID"], ScalingConfig={"MaximumConcurrency": 950})
+    with sending.sweeping():
+        found = failures(deployment, "--stack surehook")
+    functions.update_event_source_mapping(UUID=first["UUID"], ScalingConfig=first["ScalingConfig"])
+
+    assert found.keys() == {"caps"}
+    assert "may take 1005 of the 1000" in found["caps"][0]
+    assert "at most 900" in found["caps"][1]
+
+
 def test_a_stopped_sweeper_is_named_with_the_rest_of_the_list(deployment, emulator, sending, receiving, ready):
     events, functions, ses = (emulator.client(service) for service in ["events", "lambda", "sesv2"])
     [rule] = [one["Name"] for one in events.list_rules()["Rules"] if "Sweeper" in one["Name"]]
@@ -115,7 +133,7 @@ def test_a_stopped_sweeper_is_named_with_the_rest_of_the_list(deployment, emulat
     functions.delete_function_concurrency(FunctionName=receiving.outputs["ReconcilerFunction"])
     ses.put_account_details(ProductionAccessEnabled=True, **details)
 
-    assert found.keys() == {"schedule", "sweep", "concurrency", "Lambda's quota", "SES sandbox", "alarms"}
+    assert found.keys() == {"schedule", "sweep", "concurrency", "Lambda's quota", "caps", "SES sandbox", "alarms"}
     assert found["schedule"][0] == "the sweeper's schedule is turned off"
     assert "turn on the sweeper's schedule" in found["sweep"][1]
     assert "50 of those are not reserved" in found["Lambda's quota"][0]

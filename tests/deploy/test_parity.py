@@ -33,7 +33,7 @@ CHANGED = {
     | {"IngestSourceArns": [f"arn:aws:sns:us-east-1:000000000000:{name}" for name in "ab"]}
     | {"SubnetIds": ["subnet-1", "subnet-2"], "SecurityGroupIds": ["sg-1"]}
     | {"MaxSubscriptions": 14, "CreatesPerHour": 15, "UrlChecksPerHour": 16, "PingsPerHour": 17}
-    | {"ReplaysPerHour": 18, "RequestsPerMinute": 19},
+    | {"ReplaysPerHour": 18, "RequestsPerMinute": 19, "RepeatReplaysPerDay": 21},
     RECEIVING: BOTH | {"WorkVisibilitySeconds": 20},
 }
 

@@ -38,7 +38,7 @@ def test_json_survives_the_command_line(deployment, sending):
     try:
         account = sending.call("PUT", "/v1/accounts/by-default", {})
     finally:
-        deployment.apply({SENDING: {"Policy": "full", "Format": "envelope", "OperatorEmail": ""}})
+        deployment.apply({SENDING: {"Policy": "default", "Format": "envelope", "OperatorEmail": ""}})
     functions = deployment.emulator.client("lambda")
     sweeper = functions.get_function_configuration(FunctionName=sending.outputs["SweeperFunction"])
     assert sweeper["Environment"]["Variables"]["SUREHOOK_OPERATOR_EMAIL"] == ""

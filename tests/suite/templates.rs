@@ -23,9 +23,15 @@ fn functions(template: &Value) -> impl Iterator<Item = &Value> {
     template["Resources"].as_object().unwrap().values().filter(|one| one["Type"] == "AWS::Serverless::Function")
 }
 
+/// That of the parameter which `value` refers to. Of an `!If` it takes the first branch.
+fn default_of<'a>(template: &'a Value, value: &Value) -> &'a Value {
+    let value = value.get("!If").map_or(value, |branches| &branches[1]);
+    &template["Parameters"][value["!Ref"].as_str().unwrap_or_default()]["Default"]
+}
+
 /// With each parameter at its default, and a stand-in for what only a deployment knows.
 fn environment(template: &Value, function: &Value) -> BTreeMap<String, String> {
-    let value = |value: &Value| match &template["Parameters"][value["!Ref"].as_str().unwrap_or_default()]["Default"] {
+    let value = |value: &Value| match default_of(template, value) {
         Value::Null => "http://127.0.0.1:9/".to_owned(),
         Value::String(text) => text.clone(),
         number => number.to_string(),
@@ -115,4 +121,18 @@ fn each_queue_trigger_has_the_time_outs_that_lambda_asks_for() {
 fn a_sender_has_time_for_the_longest_attempt_and_a_rescue_waits_for_it() {
     let timeout = parse(TEMPLATES[0].1)["Resources"]["Sender"]["Properties"]["Timeout"].as_u64().unwrap();
     assert_eq!(seconds(timeout), surehook_core::delivery::LONGEST_INVOCATION);
+}
+
+#[test]
+fn by_default_a_backlog_leaves_the_api_its_share_of_a_quota_of_1000() {
+    let template = parse(TEMPLATES[0].1);
+    let events = functions(&template).filter_map(|function| function["Properties"]["Events"].as_object()).flatten();
+    let mut taken = 0;
+    for (name, event) in events.filter(|(_, event)| event["Type"] == "SQS") {
+        let scaling = &event["Properties"]["ScalingConfig"];
+        let cap = &scaling.get("!If").map_or(scaling, |branches| &branches[1])["MaximumConcurrency"];
+        let default = default_of(&template, cap).to_string();
+        taken += default.trim_matches('"').parse::<u32>().unwrap_or_else(|_| panic!("{name} has no cap"));
+    }
+    assert_eq!(taken, 555);
 }

@@ -77,5 +77,18 @@ module "alarms" {
       comparison  = "GreaterThanOrEqualToThreshold"
       threshold   = 3
     }
+
+    # The sweeper gives this gauge once a day and at each lift, so the alarm keeps its state in between.
+    HoldForgotten = {
+      description  = "A hold has been on for over a day. See surehook holds list."
+      metric       = "HoldsOverADay"
+      dimensions   = { Stack = var.name }
+      statistic    = "Maximum"
+      period       = 60
+      periods      = 1
+      comparison   = "GreaterThanOrEqualToThreshold"
+      threshold    = 1
+      missing_data = "ignore"
+    }
   }
 }

@@ -1,6 +1,9 @@
 # sqs:SendMessage* grants no more than sqs:SendMessage on AWS. The emulator has an action for batches.
 
 locals {
+  # An update changes the environment before the code, and older code does not know the name "default".
+  policy = var.policy == "default" ? "" : var.policy
+
   stack = {
     name               = var.name
     bundle             = var.bundle
@@ -13,7 +16,7 @@ locals {
       SUREHOOK_QUEUE_URL       = aws_sqs_queue.first.url
       SUREHOOK_RETRY_QUEUE_URL = aws_sqs_queue.retry.url
       SUREHOOK_BRAND           = var.brand
-      SUREHOOK_POLICY          = var.policy
+      SUREHOOK_POLICY          = local.policy
       SUREHOOK_FORMAT          = var.format
       SUREHOOK_EVENT_TYPES     = var.event_types
       SUREHOOK_NOTICE_ACCOUNT  = var.notice_account
@@ -42,16 +45,17 @@ module "api" {
   has_url     = true
 
   environment = merge(local.egress, {
-    SUREHOOK_ADMIN_KEY_SECRET      = local.stored.AdminKey
-    SUREHOOK_PUBLISH_KEY_SECRET    = local.stored.PublishKey
-    SUREHOOK_ENCRYPTION_KEY_SECRET = local.stored.EncryptionKey
-    SUREHOOK_PUBLIC_URL            = var.public_url
-    SUREHOOK_MAX_SUBSCRIPTIONS     = var.max_subscriptions
-    SUREHOOK_CREATES_PER_HOUR      = var.creates_per_hour
-    SUREHOOK_URL_CHECKS_PER_HOUR   = var.url_checks_per_hour
-    SUREHOOK_PINGS_PER_HOUR        = var.pings_per_hour
-    SUREHOOK_REPLAYS_PER_HOUR      = var.replays_per_hour
-    SUREHOOK_REQUESTS_PER_MINUTE   = var.requests_per_minute
+    SUREHOOK_ADMIN_KEY_SECRET       = local.stored.AdminKey
+    SUREHOOK_PUBLISH_KEY_SECRET     = local.stored.PublishKey
+    SUREHOOK_ENCRYPTION_KEY_SECRET  = local.stored.EncryptionKey
+    SUREHOOK_PUBLIC_URL             = var.public_url
+    SUREHOOK_MAX_SUBSCRIPTIONS      = var.max_subscriptions
+    SUREHOOK_CREATES_PER_HOUR       = var.creates_per_hour
+    SUREHOOK_URL_CHECKS_PER_HOUR    = var.url_checks_per_hour
+    SUREHOOK_PINGS_PER_HOUR         = var.pings_per_hour
+    SUREHOOK_REPLAYS_PER_HOUR       = var.replays_per_hour
+    SUREHOOK_REPEAT_REPLAYS_PER_DAY = var.repeat_replays_per_day
+    SUREHOOK_REQUESTS_PER_MINUTE    = var.requests_per_minute
   })
 
   statements = [
@@ -76,7 +80,7 @@ module "ingest" {
 
   statements = [
     {
-      Action   = ["dynamodb:GetItem", "dynamodb:Query", "dynamodb:PutItem", "dynamodb:PartiQLInsert", "dynamodb:UpdateItem"]
+      Action   = concat(local.read, ["dynamodb:PutItem", "dynamodb:PartiQLInsert", "dynamodb:UpdateItem", "dynamodb:DeleteItem"])
       Resource = local.table_arn
     },
     { Action = local.consume, Resource = aws_sqs_queue.ingest.arn },

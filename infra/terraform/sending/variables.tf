@@ -27,13 +27,13 @@ variable "brand" {
 }
 
 variable "policy" {
-  description = "The default policy. compact, full, standard, svix, or JSON with overrides."
+  description = "For accounts without their own. default, compact, full, standard, svix, or JSON with overrides. Empty means default."
   type        = string
-  default     = "full"
+  default     = ""
   nullable    = false
   validation {
-    condition     = can(regex("^(compact|full|standard|svix|\\{.*\\})$", var.policy))
-    error_message = "policy must be compact, full, standard, svix, or a JSON object on one line."
+    condition     = can(regex("^(|default|compact|full|standard|svix|\\{.*\\})$", var.policy))
+    error_message = "policy must be default, compact, full, standard, svix, or a JSON object on one line."
   }
 }
 
@@ -166,9 +166,9 @@ variable "architecture" {
 }
 
 variable "first_attempt_concurrency" {
-  description = "The most senders at work on first attempts, from 2 to 1000. Null for no cap."
+  description = "The most senders at work on first attempts, from 2 to 1000. With null they can take the API's share of the quota."
   type        = number
-  default     = null
+  default     = 500
   validation {
     condition     = var.first_attempt_concurrency == null ? true : var.first_attempt_concurrency >= 2 && var.first_attempt_concurrency <= 1000 && var.first_attempt_concurrency % 1 == 0
     error_message = "first_attempt_concurrency must be a whole number from 2 to 1000, or null."
@@ -318,6 +318,17 @@ variable "replays_per_hour" {
   validation {
     condition     = var.replays_per_hour >= 1 && var.replays_per_hour <= 10000 && var.replays_per_hour % 1 == 0
     error_message = "replays_per_hour must be a whole number from 1 to 10000."
+  }
+}
+
+variable "repeat_replays_per_day" {
+  description = "Bulk replays that send again what has arrived, for an account."
+  type        = number
+  default     = 5
+  nullable    = false
+  validation {
+    condition     = var.repeat_replays_per_day >= 1 && var.repeat_replays_per_day <= 10000 && var.repeat_replays_per_day % 1 == 0
+    error_message = "repeat_replays_per_day must be a whole number from 1 to 10000."
   }
 }
 

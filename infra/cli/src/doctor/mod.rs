@@ -2,6 +2,7 @@
 
 mod alarms;
 mod callers;
+mod caps;
 mod mail;
 mod quota;
 mod report;
@@ -53,6 +54,9 @@ pub async fn run(args: Args, connection: &Connection) -> Result<()> {
                 }
                 Err(problem) => report.add("stack", Err(problem)),
             }
+        }
+        if !sending.is_empty() {
+            report.add("caps", caps::leave_room(&aws, &sending).await);
         }
     }
     if args.stacks.is_empty() || !sending.is_empty() {

@@ -3,18 +3,34 @@
 use aws_config::SdkConfig;
 use aws_sdk_lambda::Client;
 
-use super::report::{Finding, failure, unanswered, warning};
-use super::stack::Stack;
+use super::report::{Finding, Problem, failure, unanswered, warning};
+use super::stack::{Function, Stack};
 
 /// Below it, the senders for retries alone can leave the API next to nothing.
 const LEAST: i32 = 100;
 const ADVISED: i32 = 1000;
 
-pub async fn of_the_account(aws: &SdkConfig) -> Finding {
-    let settings = Client::new(aws).get_account_settings().send().await;
+/// How many functions the account may run at once.
+pub struct Quota {
+    pub all: i32,
+    /// Those that no function has reserved.
+    pub free: i32,
+}
+
+pub async fn read(lambda: &Client) -> Result<Quota, Problem> {
+    let settings = lambda.get_account_settings().send().await;
     let limit = settings.map_err(unanswered("lambda:GetAccountSettings"))?.account_limit;
     let all = limit.as_ref().map_or(0, |limit| limit.concurrent_executions);
-    let free = limit.and_then(|limit| limit.unreserved_concurrent_executions).unwrap_or(all);
+    Ok(Quota { all, free: limit.and_then(|limit| limit.unreserved_concurrent_executions).unwrap_or(all) })
+}
+
+pub async fn reserved_for(lambda: &Client, function: &Function) -> Result<Option<i32>, Problem> {
+    let concurrency = lambda.get_function_concurrency().function_name(&function.name).send().await;
+    Ok(concurrency.map_err(unanswered("lambda:GetFunctionConcurrency"))?.reserved_concurrent_executions)
+}
+
+pub async fn of_the_account(aws: &SdkConfig) -> Finding {
+    let Quota { all, free } = read(&Client::new(aws)).await?;
     let what = format!("the account may run {all} functions at once, and {free} of those are not reserved");
     let fix = format!(
         "ask for more, or a few slow endpoints can starve the API. A new account may have to open a support case: \
@@ -34,8 +50,7 @@ pub async fn of_the_account(aws: &SdkConfig) -> Finding {
 pub async fn of_the_functions(aws: &SdkConfig, stack: &Stack) -> Finding {
     let (lambda, mut stopped) = (Client::new(aws), Vec::new());
     for function in &stack.functions {
-        let concurrency = lambda.get_function_concurrency().function_name(&function.name).send().await;
-        if concurrency.map_err(unanswered("lambda:GetFunctionConcurrency"))?.reserved_concurrent_executions == Some(0) {
+        if reserved_for(&lambda, function).await? == Some(0) {
             stopped.push(function.name.as_str());
         }
     }
