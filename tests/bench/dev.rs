@@ -80,6 +80,8 @@ async fn spawn(build: Build, api: &Client, data: &Path) -> Child {
     command
         .args(["dev", "--admin-key", ADMIN_KEY, "--listen", api.url.trim_start_matches("http://"), "--data"])
         .arg(data);
+    // The part `turns` measures the worst that an operator can allow an account.
+    command.env("SUREHOOK_REPEAT_REPLAYS_PER_DAY", "60");
     let process = command.stdout(Stdio::null()).kill_on_drop(true).spawn().unwrap();
     eventually("it listens", async || api.try_send("GET", "/healthz", "").await.is_ok()).await;
     process

@@ -1,5 +1,6 @@
 //! Endpoints that ask for a password, an OAuth2 token or a client certificate.
 
+mod leaks;
 mod tokens;
 
 use surehook_tests::*;

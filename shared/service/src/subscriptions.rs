@@ -115,9 +115,7 @@ impl Caller {
         let reach = if self.meter.is_some() { Reach::SameUrl } else { Reach::SameHost };
         let apply = |subscription: &mut Subscription, confidential: &mut Confidential, now: Time| {
             let (old, old_secrets) = (subscription.clone(), confidential.clone());
-            if !change.moves_secrets {
-                change.check_reach(subscription, confidential, reach)?;
-            }
+            change.check_reach(subscription, confidential, reach)?;
             change.apply(subscription, confidential, url.as_ref(), self.format_for(None), &self.policy, now)?;
             is_expected(&old, subscription, *confidential != old_secrets).then_some(()).ok_or(Failure::ChangedMeanwhile)
         };

@@ -167,9 +167,6 @@ pub struct SubscriptionChange {
     pub metadata: Option<Option<Metadata>>,
     #[serde(default, deserialize_with = "present")]
     pub channels: Option<Option<Channels>>,
-    /// Whether `headers`, `auth` and `tls` may follow the URL to another host. Only for one who may read secrets.
-    #[serde(skip)]
-    pub moves_secrets: bool,
 }
 
 impl SubscriptionChange {

@@ -15,11 +15,9 @@ use surehook_store::table::{Slot, Stored};
 use surehook_store::{Error, payload};
 
 use crate::limits::{Action, Meter};
+use crate::paging::HISTORY_UNITS;
 use crate::redeliver::{Latest, Request};
 use crate::{Caller, Failure, Result, Services};
-
-/// Of the events that a replay names. Each is read with its payload.
-const READ_AT_ONCE: usize = 50;
 
 pub(crate) fn require_active(subscription: Stored<Subscription>) -> Result<Stored<Subscription>> {
     if subscription.is_active() { Ok(subscription) } else { Err(Failure::SubscriptionOff(subscription.id.clone())) }
@@ -124,7 +122,7 @@ impl Caller {
             Selection::Range { .. } => Ok(()),
             Selection::Ids { .. } if replay.only_undelivered => Ok(()),
             // A refusal keeps its hourly slot here, which bounds the reads of looking.
-            Selection::Ids { ids, .. } if self.has_any_arrived(&replay.subscription, ids).await? => {
+            Selection::Ids { ids, .. } if self.may_have_arrived(&replay.subscription, ids).await? => {
                 meter.spend_repeat_replay(&self.services).await
             }
             Selection::Ids { .. } => {
@@ -135,16 +133,19 @@ impl Caller {
         }
     }
 
-    /// An event that is still on its way counts as arrived.
-    async fn has_any_arrived(&self, subscription: &SubscriptionId, events: &[EventId]) -> Result<bool> {
+    /// Whether any of `events` has arrived or is on its way, or they are too many to look at in one request.
+    async fn may_have_arrived(&self, subscription: &SubscriptionId, events: &[EventId]) -> Result<bool> {
         let subscription = self.subscription(subscription).await?;
-        for events in events.chunks(READ_AT_ONCE) {
-            let looks: Vec<_> = events.iter().map(|event| self.has_arrived(&subscription, event)).collect();
+        let budget = self.read_budget();
+        let mut looked_at = 0;
+        for some in budget.batches(events, HISTORY_UNITS) {
+            let looks: Vec<_> = some.iter().map(|event| self.has_arrived(&subscription, event)).collect();
             if try_join_all(looks).await?.contains(&true) {
                 return Ok(true);
             }
+            looked_at += some.len();
         }
-        Ok(false)
+        Ok(looked_at < events.len())
     }
 
     async fn has_arrived(&self, subscription: &Subscription, event: &EventId) -> Result<bool> {
@@ -160,11 +161,10 @@ impl Caller {
 
     /// A page of the account's bulk replays, newest first, and the cursor of the next.
     pub async fn replays(&self, cursor: Option<&Seq>, limit: usize) -> Result<(Vec<Replay>, Option<Seq>)> {
-        let mut all =
-            self.services.table.replays(&self.account.tenant, cursor).in_pages_of(limit + 1).take(limit + 1).await?;
-        let next = (all.len() > limit).then(|| all[limit - 1].id.clone());
-        all.truncate(limit);
-        Ok((all.into_iter().map(Stored::into_inner).filter(|replay| replay.part_of.is_none()).collect(), next))
+        let mut walk = self.services.table.replays(&self.account.tenant, cursor).in_pages_of(limit + 1);
+        let page = self.read_budget().take(&mut walk, limit).await?;
+        let next = page.last().filter(|_| walk.has_more()).map(|last| last.id.clone());
+        Ok((page.into_iter().map(Stored::into_inner).filter(|replay| replay.part_of.is_none()).collect(), next))
     }
 
     /// What it has queued stays so. Canceling it twice is no error.
