@@ -47,7 +47,7 @@ def fill(api, endpoint, text=None):
         return usual.ljust(128, "x") if text else usual
 
     api.put("/v1/admin/branding", json={"name": free("Initech"), "color": "#0b6e4f", "logo": logo()}).raise_for_status()
-    policy = {"retryDelays": [60, 1800, 7200], "disableAfter": DAY, "revealSecrets": True}
+    policy = {"preset": "full", "retryDelays": [60, 1800, 7200], "disableAfter": DAY, "revealSecrets": True}
     api.put("/v1/accounts/acme", json={"name": free("Acme Stores"), "policy": policy}).raise_for_status()
     example = {"invoice": free("in_4711"), free("amount"): 4200}
     kinds = [name("invoice.paid"), "invoice.voided", "customer.created"]

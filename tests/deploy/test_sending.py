@@ -55,7 +55,7 @@ def test_the_sweeper_wakes_a_retry_that_has_no_message(sending, endpoint):
 
 def test_a_dead_endpoint_is_turned_off_mailed_about_replayed_and_erased(emulator, sending, endpoint):
     endpoint.answer = lambda request: 500 if request.path == "/dead" else 200
-    policy = {"retryDelays": [], "disableAfter": 1, "keepFinished": 1}
+    policy = {"preset": "full", "retryDelays": [], "disableAfter": 1, "keepFinished": 1}
     path = "/v1/webhooks/" + sending.subscribe("off", f"{endpoint.url}/dead", policy)["id"]
     key = sending.call("POST", "/v1/accounts/off/keys")
     user = {"key": key["key"]}

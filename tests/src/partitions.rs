@@ -43,7 +43,7 @@ fn kind_of(partition: &str) -> Kind {
         "accounts" if partition != "accounts" => ("an account's copy", false),
         "accounts" => ("the accounts", true),
         "index" => ("a shard of the due index", true),
-        "holds" | "operator" => ("the holds, or the operator's items", true),
+        "holds" | "recalls" | "operator" => ("the holds, the recalls or the operator's items", true),
         _ => panic!("the model does not know the partition {partition}"),
     }
 }

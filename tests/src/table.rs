@@ -50,8 +50,10 @@ impl World {
     /// Restarts as after a stack update from the release, whose functions may run for 15 minutes more.
     pub async fn beside_the_release(mut self) -> Self {
         let partition = json!({"S": format!("operator#{}", "0".repeat(24))});
-        let gate = json!({"TableName": "surehook", "Key": {"pk": partition, "sk": {"S": "gate"}}});
-        self.database().delete_item(from_value(gate).unwrap()).unwrap();
+        for new_in_format_4 in ["gate", "review"] {
+            let item = json!({"TableName": "surehook", "Key": {"pk": partition, "sk": {"S": new_in_format_4}}});
+            self.database().delete_item(from_value(item).unwrap()).unwrap();
+        }
         let now = json!({"N": self.now().millis().to_string()});
         let overlap = json!({
             "pk": partition, "sk": {"S": "overlap#3"}, "v": {"N": "3"}, "stamp": {"S": "0"},

@@ -41,6 +41,8 @@ impl Setup {
         options.resolver = dns.clone();
         options.interference = Some(faults.clone());
         options.egress.extra_roots = Authority::trusted().pem().into();
+        // A busy machine must not fail a call.
+        options.call_timeout = Duration::from_secs(60);
         options.frozen_at = Some(Time::MIN + seconds(SystemClock.now().unix_seconds()));
         Self { options, data, dns, faults }
     }

@@ -25,7 +25,7 @@ async fn bad_account_fields_are_refused() {
         (json!({"adminEmails": ["ops@acme.test", "not an address"]}), "adminEmails[1]: "),
         (json!({"adminEmails": vec!["ops@acme.test"; 21]}), "adminEmails: "),
         (json!({"email": "x"}), "unknown field `email`"),
-        (json!({"policy": "gentle"}), "expected one of `compact`, `full`, `standard`"),
+        (json!({"policy": "gentle"}), "expected one of `default`, `compact`, `full`, `standard`"),
         (json!({"policy": {"preset": "full", "retries": 3}}), "policy.retries: unknown field"),
         (json!({"policy": {"retryDelays": [60, -1]}}), "policy.retryDelays[1]: "),
         (json!({"policy": {"retryDelays": [0]}}), "retryDelays"),
@@ -44,7 +44,10 @@ async fn bad_account_fields_are_refused() {
 
 #[tokio::test]
 async fn an_account_has_the_deployments_policy_unless_it_has_its_own() {
-    assert_eq!(World::new().await.get("/v1/accounts/acme").await.json["effectivePolicy"]["disableWhen"], "noSuccess");
+    assert_eq!(
+        World::new().await.get("/v1/accounts/acme").await.json["effectivePolicy"]["disableWhen"],
+        "stillFailing"
+    );
     let world = Setup::new(&[("SUREHOOK_POLICY", "standard")]).start().await;
     let effective = async || world.get("/v1/accounts/acme").await.expect(200)["effectivePolicy"].take();
     assert_eq!(effective().await["disableOnGone"], true);

@@ -45,7 +45,7 @@ async fn one_call_lists_the_twenty_that_fail_and_reads_as_much_among_2000_as_amo
 
 #[tokio::test]
 async fn a_subscription_moves_between_the_lists_with_its_health() {
-    let world = World::with_policy(json!({"retryDelays": [], "disableAfter": 3600})).await;
+    let world = World::with_policy(json!({"preset": "full", "retryDelays": [], "disableAfter": 3600})).await;
     let hook = world.subscribe_with(Endpoint::answering(500).await, json!({"id": "shop"})).await;
     let lists = async || [listed(&world, "failing").await.len(), listed(&world, "off").await.len()];
     assert_eq!(lists().await, [0, 0]);

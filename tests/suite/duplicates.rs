@@ -83,3 +83,28 @@ async fn an_attempt_is_recorded_although_a_trim_closed_its_row_meanwhile() {
         }
     }
 }
+
+#[tokio::test]
+async fn expunging_an_answer_just_before_its_retry_does_not_double_that() {
+    let world = World::new().await;
+    let app = world.new_app("shop").await;
+    let endpoint = app.endpoint(Answer::body(500, "Erika"), json!({})).await;
+    let message = app.message(json!({})).await;
+    world.advance(seconds(3)).await;
+    let attempt = ids_of(&app.walk(&format!("/attempt/msg/{message}")).await).remove(0);
+    let content = format!("/msg/{message}/attempt/{attempt}/content");
+
+    // A sender whose clock is ahead has begun the retry.
+    let (gate, sender) = (Gate::default(), world.another_sender(2));
+    let held = gate.clone();
+    endpoint.script(move |_| held.holding(200));
+    let expunging = async {
+        eventually("the retry is under way", async || endpoint.count() == 2).await;
+        app.delete(&content).await.fails(409, "under way");
+        gate.open();
+    };
+    tokio::join!(sender.handle(sqs_event(&world.purge_queues())), expunging);
+    world.advance(hours(1)).await;
+    app.delete(&content).await.expect(204);
+    assert!(endpoint.count() == 2 && !world.table_holds("Erika"));
+}

@@ -1,5 +1,7 @@
 //! Erasing events: their data is then nowhere in the table.
 
+mod everywhere;
+
 use surehook_local::Fault;
 use surehook_tests::*;
 
@@ -109,4 +111,81 @@ async fn a_repeat_completes_an_erasure_that_died_at_any_write() {
         world.delete(&path).await.expect(204);
         assert!(is_gone(&world), "{survives}");
     }
+}
+
+#[tokio::test]
+async fn an_erasure_by_tag_that_dies_at_any_write_counts_each_event_once() {
+    let world = World::new().await;
+    for survives in 0.. {
+        world.publish_like(personal(ACCOUNT), &format!("e{survives}"), 2).await;
+        world.advance(minutes(1)).await;
+        let path = world.start_job("recalls", json!({"since": "2020-01-01", "tag": TAG, "erase": true})).await;
+        let died = world.faults.kill("sweeper", survives, Fault::Before);
+        world.local.sweeper.sweep(surehook_store::clock::Deadline::after(minutes(1))).await;
+        world.faults.clear();
+        world.advance(minutes(2)).await;
+        assert!(world.operator().get(&path).await.expect(200)["matched"] == 2 && is_gone(&world), "{survives}");
+        if !*died.lock().unwrap() {
+            return assert!(survives > 6);
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_answer_to_a_late_replay_goes_with_its_event_and_its_row_stays() {
+    let world = World::new().await;
+    let hook = echoing(&world, 200).await;
+    world.publish_like(personal(ACCOUNT), "e", 1).await;
+    world.advance(days(28)).await;
+    hook.steer(&hook.newest().await, "redeliver").await.expect(202);
+    world.advance(days(15)).await;
+    assert!(text(&hook.attempts().await[0]["responseBody"]).contains(NAME));
+
+    world.advance(days(3)).await;
+    assert!(is_gone(&world));
+    assert_eq!(each(&hook.log().await, "status"), ["delivered"]);
+}
+
+/// The items that name the tenant, be it in a key or in a field.
+fn items_of(world: &World, tenant: &str) -> Vec<Value> {
+    world.items_with("pk").into_iter().filter(|item| item.to_string().contains(tenant)).collect()
+}
+
+fn only_tenant(world: &World) -> String {
+    text(&world.items_with("adminEmails")[0]["tenant"]["S"]).to_owned()
+}
+
+#[tokio::test]
+async fn an_account_that_is_deleted_during_an_attempt_leaves_nothing_of_its_logs() {
+    let world = World::new().await;
+    let (hook, gate, tenant) = (world.hook_with(json!({"rateLimit": 5})).await, Gate::default(), only_tenant(&world));
+    let held = gate.clone();
+    hook.script(move |_| held.holding(Answer::body(502, &error_page("it"))));
+    world.publish_many(ACCOUNT, "e", 1).await;
+    eventually("the attempt is under way", async || hook.count() == 1).await;
+
+    world.delete(&format!("/v1/accounts/{ACCOUNT}")).await.expect(204);
+    world.local.sweeper.sweep(surehook_store::clock::Deadline::after(minutes(1))).await;
+    gate.open();
+    eventually("the answer is stored", async || world.table_holds(&hook.url())).await;
+    world.advance(minutes(5)).await;
+    assert_eq!(items_of(&world, &tenant), Vec::<Value>::new());
+}
+
+#[tokio::test]
+async fn deleting_an_account_takes_the_events_of_publishes_that_were_cut_off() {
+    let world = World::new().await;
+    let (_hook, tenant) = (world.subscribe(500).await, only_tenant(&world));
+    let publish = |id: &str| json!({"account": ACCOUNT, "type": "a", "id": id, "data": NAME});
+    for (id, survives) in [("with-a-row", 2), ("recalled", 1)] {
+        world.faults.kill("api", survives, Fault::Before);
+        world.post("/v1/events", publish(id)).await.expect(503);
+    }
+    world.faults.clear();
+    world.run_job("recalls", json!({"account": ACCOUNT, "eventIds": ["recalled"]})).await;
+    world.post("/v1/events", publish("recalled")).await.expect(202);
+
+    world.delete(&format!("/v1/accounts/{ACCOUNT}")).await.expect(204);
+    world.advance(minutes(5)).await;
+    assert_eq!(items_of(&world, &tenant), Vec::<Value>::new());
 }

@@ -157,7 +157,7 @@ async fn text_with_a_content_type_is_the_body_outside_the_envelope() {
 
 #[tokio::test]
 async fn outside_the_envelope_only_those_that_name_it_hear_of_a_turning_off() {
-    let world = World::with_policy(json!({"retryDelays": [], "disableAfter": 1})).await;
+    let world = World::with_policy(json!({"preset": "full", "retryDelays": [], "disableAfter": 1})).await;
     world.put("/v1/accounts/acme", json!({"format": "bare"})).await.expect(200);
     let _dead = world.subscribe(500).await;
     let unasked = world.hook_with(json!({"events": ["*", "webhook.*"]})).await;

@@ -74,3 +74,17 @@ async fn a_row_that_format_1_wrote_late_is_trimmed_once_the_upgrade_is_over() {
     world.advance(minutes(5)).await;
     assert_eq!(hook.log().await.len(), 1);
 }
+
+#[tokio::test]
+async fn beside_the_release_the_default_preset_is_stored_in_words_that_it_knows() {
+    let world = World::new().await.beside_the_release().await;
+    let save = async || world.put("/v1/accounts/acme", json!({"policy": {"jitter": 0}})).await.expect(200);
+    let during = save().await;
+    assert_eq!(during["policy"], json!({"preset": "full", "jitter": 0, "disableWhen": "stillFailing"}));
+    world.finish_upgrade().await;
+    let after = save().await;
+    assert_eq!(
+        (&after["policy"]["preset"], &after["effectivePolicy"]),
+        (&json!("default"), &during["effectivePolicy"])
+    );
+}

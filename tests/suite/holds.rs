@@ -4,7 +4,7 @@ use surehook_local::Fault;
 use surehook_tests::*;
 
 #[tokio::test]
-async fn a_hold_of_four_days_costs_no_attempt_no_subscription_and_no_alarm() {
+async fn a_hold_of_four_days_costs_no_attempt_and_no_subscription() {
     let world = World::new().await;
     let (hook, failing) = (world.subscribe(200).await, world.other_account("other").await.subscribe(500).await);
     world.publish_many("other", "early", 1).await;
@@ -25,11 +25,13 @@ async fn a_hold_of_four_days_costs_no_attempt_no_subscription_and_no_alarm() {
     assert_eq!(hook.take_ids(), ids);
     assert!(hook.log().await.iter().all(|row| row["status"] == "delivered" && row["attempts"] == 1));
     world.advance(days(4)).await;
-    assert_eq!((failing.count(), &failing.fetch().await["active"], world.emails().len()), (2, &json!(true), 0));
+    assert_eq!((failing.count(), &failing.fetch().await["active"]), (2, &json!(true)));
+    assert!(world.emails().iter().all(|email| email.contains("still on hold")));
     assert_eq!(world.dead_letters().len(), 0);
     let [sent, swept] = [&world.local.sender.services, &world.local.sweeper.services]
         .map(|services| services.metrics.take("prod", world.now()).unwrap_or_default());
-    assert!(sent["Faults"].is_null() && sent["Silence"].as_i64() < Some(0) && swept.is_null(), "{sent} {swept}");
+    assert!(sent["Faults"].is_null() && sent["Silence"].as_i64() < Some(0), "{sent}");
+    assert_eq!(swept["_aws"]["CloudWatchMetrics"][0]["Metrics"], json!([{"Name": "HoldsOverADay", "Unit": "Count"}]));
     assert!(sent["AttemptLateness"].as_array().unwrap().iter().all(|ms| ms == 0));
     assert_eq!(world.items_with("due").len(), 0);
 }
@@ -113,24 +115,65 @@ async fn a_sender_that_cannot_read_the_holds_sends_nothing() {
 }
 
 #[tokio::test]
-async fn max_waiting_and_the_14_days_still_apply_and_a_replay_brings_what_they_close() {
+async fn max_waiting_still_applies_and_a_replay_brings_what_it_closes() {
     let world = World::with_policy(json!({"maxWaiting": 3})).await;
     let (hook, hold) = (world.subscribe(200).await, world.hold(json!({})).await);
     let ids = world.publish_many(ACCOUNT, "e", 5).await;
     world.advance(minutes(5)).await;
     assert_eq!(hook.log_of("pending").await.len(), 3);
-    world.advance(days(16)).await;
-    assert_eq!((hook.log_of("failed").await.len(), world.items_with("due").len()), (5, 1));
     world.lift(&hold).await;
-    assert_eq!(hook.count(), 0);
     hook.start_replay(json!({})).await;
     world.advance(minutes(5)).await;
     assert_eq!(hook.take_ids(), ids);
 }
 
 #[tokio::test]
-async fn an_endpoint_that_stays_dead_is_turned_off_as_much_later_as_it_was_held() {
+async fn a_forgotten_hold_is_reported_each_day_and_its_deliveries_wait_while_their_events_are_stored() {
+    let (world, told) = World::with_notices().await;
+    let hook = world.subscribe(500).await;
+    world.settle().await;
+    told.take();
+    let hold = world.hold(json!({})).await;
+    world.publish_many(ACCOUNT, "gone", 1).await;
+    let old_holds = || {
+        world.local.sweeper.services.metrics.take("prod", world.now()).and_then(|line| line["HoldsOverADay"].as_u64())
+    };
+    world.advance(hours(23)).await;
+    assert_eq!((told.count(), world.emails().len(), old_holds()), (0, 0, None));
+
+    world.advance(days(25)).await;
+    let ids = world.publish_many(ACCOUNT, "e", 20).await;
+    world.advance(days(20)).await;
+    assert_eq!((told.count(), world.emails().len(), old_holds()), (45, 45, Some(1)));
+    let (id, notice) = (hold.rsplit('/').next().unwrap(), told.take()[0].json());
+    assert_eq!(json!([notice["type"], notice["data"]["holdId"]]), json!(["hold.reminder", id]));
+    assert!(world.emails()[0].contains(id) && world.emails()[0].contains("oncall@operator.test"));
+    assert_eq!((hook.log_of("pending").await.len(), hook.log_of("failed").await.len()), (20, 1));
+
+    // They have all of their retries, too.
+    world.lift(&hold).await;
+    world.advance(days(1)).await;
+    hook.take();
+    hook.answer(200);
+    world.advance(days(1)).await;
+    assert_eq!((hook.take_ids(), old_holds()), (ids, Some(0)));
+}
+
+#[tokio::test]
+async fn a_held_delivery_whose_event_had_a_shorter_retention_is_closed_and_is_no_fault() {
     let world = World::new().await;
+    let app = world.new_app("shop").await;
+    let (endpoint, hold) = (app.endpoint(200, json!({})).await, world.hold(json!({})).await);
+    app.message(json!({"payloadRetentionHours": 1})).await;
+    world.advance(days(16)).await;
+    world.lift(&hold).await;
+    assert_eq!(each(&world.for_account(&app.id).list("/v1/deliveries").await, "status"), ["failed"]);
+    assert_eq!((endpoint.count(), world.dead_letters().len()), (0, 0));
+}
+
+#[tokio::test]
+async fn an_endpoint_that_stays_dead_is_turned_off_as_much_later_as_it_was_held() {
+    let world = World::with_policy("full").await;
     let hook = world.subscribe(500).await;
     world.publish("a").await;
     world.advance(days(1)).await;

@@ -87,7 +87,8 @@ async fn a_long_retry_is_woken_while_every_job_is_stuck() {
 #[tokio::test]
 async fn one_accounts_many_trims_hold_up_neither_anothers_trim_nor_its_notice() {
     let world = World::new().await;
-    let (hog, policy) = (world.other_account("hog").await, json!({"keepFinished": 0, "disableAfter": 5}));
+    let (hog, policy) =
+        (world.other_account("hog").await, json!({"preset": "full", "keepFinished": 0, "disableAfter": 5}));
     let _hogs = join_all((0..20).map(|_| hog.subscribe(200))).await;
     world.publish_many("hog", "e", 3).await;
     let (small, _dead) = (world.subscribe(200).await, world.other_account("dead").await.subscribe(500).await);
@@ -142,4 +143,17 @@ async fn looking_for_new_jobs_does_not_hang_while_the_running_ones_have_every_ca
     });
     tokio::time::timeout(minutes(2), world.settle()).await.expect("the sweep hangs");
     assert_eq!(Vec::from_iter(hooks.iter().map(|hook| hook.count())), [1, 50, 50, 50]);
+}
+
+#[tokio::test]
+async fn a_sweep_in_which_every_chore_fails_stops_at_its_deadline() {
+    let world = World::with_policy(json!({"retryDelays": [3600]})).await;
+    let _hook = world.subscribe(500).await;
+    world.publish_many(ACCOUNT, "e", 400).await;
+    world.settle().await;
+    let is_claim = |call: surehook_local::Call| call.operation == "PutItem" && call.body.contains("\"wake\"");
+    world.faults.set(move |call| is_claim(call).then_some(surehook_local::Fault::Before));
+    let report = world.another_sweeper(3500).sweep(Deadline::after(seconds(0))).await;
+    // The first eight of each shard of the due index are begun whatever the time.
+    assert!((1..=16 * 8).contains(&report.faults), "{report:?}");
 }

@@ -49,3 +49,20 @@ async fn the_clock_is_not_moved_under_a_poll() {
     });
     assert_eq!(world.work_ids().await, ["a", "b"]);
 }
+
+#[tokio::test]
+async fn the_health_check_fails_while_the_table_cannot_be_written_and_writes_seldom() {
+    let world = World::new().await;
+    let writes = world.faults.count(|call| call.operation == "PutItem");
+    for _ in 0..5 {
+        world.get("/healthz").await.expect(200);
+    }
+    assert_eq!(writes(), 1);
+
+    world.faults.set(|call| (call.operation == "PutItem").then_some(surehook_local::Fault::Before));
+    world.advance(seconds(3)).await;
+    world.get("/healthz").await.refused(503, "written");
+    world.faults.clear();
+    world.advance(seconds(3)).await;
+    world.get("/healthz").await.expect(200);
+}

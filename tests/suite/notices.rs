@@ -15,7 +15,7 @@ async fn news(world: &World, told: &Hook) -> Vec<Value> {
 #[tokio::test]
 async fn the_life_of_a_subscription_is_told() {
     let (world, told) = World::with_notices().await;
-    world.set_policy(json!({"retryDelays": [60], "disableAfter": 3600})).await;
+    world.set_policy(json!({"preset": "full", "retryDelays": [60], "disableAfter": 3600})).await;
     let hook = world.subscribe(500).await;
     for change in [json!({"description": "shop"}), json!({"description": "shop"}), json!({})] {
         world.patch(&hook.path, change).await.expect(200);
@@ -48,7 +48,10 @@ async fn the_life_of_a_subscription_is_told() {
 #[tokio::test]
 async fn nothing_is_told_about_the_notice_account_itself() {
     let (world, told) = World::with_notices().await;
-    world.put("/v1/accounts/ops", json!({"policy": {"retryDelays": [], "disableAfter": 600}})).await.expect(200);
+    world
+        .put("/v1/accounts/ops", json!({"policy": {"preset": "full", "retryDelays": [], "disableAfter": 600}}))
+        .await
+        .expect(200);
     let broken = told.api.subscribe(500).await;
     let _hook = world.subscribe(200).await;
     world.advance(minutes(2)).await;
@@ -147,7 +150,7 @@ async fn they_wait_for_a_notice_account_that_does_not_exist_yet_and_no_item_grow
 #[tokio::test]
 async fn the_email_links_to_the_settings_page_if_there_is_one() {
     let world = Setup::new(&[("SUREHOOK_SETTINGS_URL", "https://app.example.com/{account}/hooks")]).start().await;
-    world.set_policy(json!({"retryDelays": [], "disableAfter": 1})).await;
+    world.set_policy(json!({"preset": "full", "retryDelays": [], "disableAfter": 1})).await;
     let _hook = world.subscribe(500).await;
     world.publish("a").await;
     world.advance(minutes(2)).await;

@@ -51,7 +51,7 @@ async fn a_recalled_event_is_canceled_leaves_the_feed_and_is_never_sent_again() 
     let hook = world.subscribe(500).await;
     let (since, kept) = (world.now(), world.publish("good").await);
     let publish = json!({"account": ACCOUNT, "type": "wrong.price", "id": "oops", "data": 1, "tags": ["t"]});
-    world.post("/v1/events", publish).await.expect(202);
+    world.post("/v1/events", publish.clone()).await.expect(202);
     world.settle().await;
     assert_eq!(world.run_job("recalls", wrong(false)).await["matched"], 1);
     let row = hook.newest().await;
@@ -74,8 +74,7 @@ async fn a_recalled_event_is_canceled_leaves_the_feed_and_is_never_sent_again() 
     world.post("/v1/webhooks/events/oops/replay", json!({})).await.refused(409, "recalled");
     assert_eq!(hook.replay(json!({"include": ["failed", "delivered"]})).await, std::slice::from_ref(&kept));
     assert_eq!(hook.replay(json!({"eventIds": ["oops", kept]})).await, [kept]);
-    let again = json!({"account": ACCOUNT, "type": "mended", "id": "oops", "data": 2});
-    assert_eq!(world.post("/v1/events", again).await.expect(202)["duplicate"], true);
+    assert_eq!(world.post("/v1/events", publish).await.expect(202)["duplicate"], true);
     world.advance(days(1)).await;
     assert_eq!((hook.count(), &world.run_job("recalls", wrong(false)).await["matched"]), (0, &json!(0)));
 }
@@ -163,16 +162,95 @@ async fn a_recall_that_dies_at_any_write_is_completed_and_counts_each_event_once
 }
 
 #[tokio::test]
-async fn an_event_whose_publish_was_under_way_is_recalled_too() {
-    let world = World::new().await;
-    let hook = world.subscribe(500).await;
-    let publish = json!({"account": ACCOUNT, "type": "wrong.price", "id": "slow", "data": 1});
-    world.faults.kill("api", 2, Fault::Before);
-    world.post("/v1/events", publish.clone()).await.expect(503);
-    world.faults.clear();
-    assert_eq!(world.run_job("recalls", wrong(false)).await["matched"], 0);
-    world.post("/v1/events", publish).await.expect(202);
-    world.advance(minutes(2)).await;
-    assert_eq!(world.operator().list("/v1/jobs").await[0]["matched"], 1);
-    assert_eq!(hook.newest().await["canceled"], true);
+async fn other_data_under_a_recalled_or_erased_id_is_refused_and_a_repeat_is_not() {
+    for erase in [false, true] {
+        let world = World::new().await;
+        let publish = |kind: &str, amount: u32| json!({"account": ACCOUNT, "type": kind, "id": "inv", "data": amount});
+        world.post("/v1/events", publish("a", 420_000)).await.expect(202);
+        world.run_job("recalls", json!({"account": ACCOUNT, "eventIds": ["inv"], "erase": erase})).await;
+        for corrected in [publish("a", 42), publish("b", 420_000)] {
+            world.post("/v1/events", corrected).await.refused(409, "use a new id");
+        }
+        assert_eq!(world.post("/v1/events", publish("a", 420_000)).await.expect(202)["duplicate"], true);
+    }
+}
+
+/// When the publish that was cut off is repeated, if at all.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Repeat {
+    Never,
+    HoursBeforeTheRecall,
+    HoursAfterTheRecall,
+}
+
+#[tokio::test]
+async fn a_publish_that_was_cut_off_at_any_write_is_recalled_whenever_it_is_repeated() {
+    for repeat in [Repeat::Never, Repeat::HoursBeforeTheRecall, Repeat::HoursAfterTheRecall] {
+        for (erase, by_tag) in [(false, false), (true, false), (true, true)] {
+            let world = World::new().await;
+            let hooks = [world.subscribe(200).await, world.subscribe(200).await];
+            let (hold, since) = (world.hold(json!({})).await, world.now());
+            let publish = |survives| json!({"account": ACCOUNT, "type": "a", "id": format!("e{survives}"), "data": "Erika", "tags": ["t"], "channels": ["Erika"]});
+            // Its tag's entry, the event, its rows and its feed entry are a call each.
+            for survives in 0..4 {
+                world.faults.kill("api", survives, Fault::Before);
+                world.post("/v1/events", publish(survives)).await.expect(503);
+            }
+            world.faults.clear();
+            let until = world.advance(minutes(1)).await;
+            let repeat_if = async |when| {
+                world.advance(hours(2)).await;
+                for survives in (2..4).filter(|_| repeat == when) {
+                    world.post("/v1/events", publish(survives)).await.expect(202);
+                }
+                world.advance(hours(2)).await;
+            };
+
+            repeat_if(Repeat::HoursBeforeTheRecall).await;
+            let mut fields = json!({"since": since.to_string(), "until": until.to_string(), "erase": erase});
+            fields["tag"] = json!(by_tag.then_some("t"));
+            let are_both_found = by_tag || repeat == Repeat::HoursBeforeTheRecall;
+            for dry_run in [true, false] {
+                fields["dryRun"] = dry_run.into();
+                assert_eq!(world.run_job("recalls", fields.clone()).await["matched"], 1 + u8::from(are_both_found));
+            }
+            repeat_if(Repeat::HoursAfterTheRecall).await;
+            world.lift(&hold).await;
+            world.advance(hours(1)).await;
+
+            let case = format!("{repeat:?} {fields}");
+            assert_eq!((hooks[0].count(), hooks[1].count(), world.list("/v1/events").await.len()), (0, 0, 0), "{case}");
+            if erase && (by_tag || repeat != Repeat::Never) {
+                assert!(!world.table_holds("Erika"), "{case}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn no_retry_goes_out_while_a_recall_runs_and_all_do_once_it_is_canceled() {
+    for is_canceled in [false, true] {
+        let world = World::with_policy(json!({"retryDelays": [600]})).await;
+        let hook = world.subscribe(503).await;
+        let wrong_ones = world.publish_like(event(ACCOUNT, "wrong.price"), "wrong", 20).await;
+        let good = world.publish_like(event(ACCOUNT, "good"), "good", 5).await;
+        world.advance(seconds(590)).await;
+        hook.take();
+        hook.answer(200);
+
+        // The recall gets nowhere for a while.
+        let is_stuck = |call: surehook_local::Call| call.operation == "Query" && call.body.contains("\"F#");
+        world.faults.set(move |call| is_stuck(call).then_some(Fault::Before));
+        let job = world.start_job("recalls", wrong(false)).await;
+        world.advance(minutes(5)).await;
+        assert_eq!(hook.take_ids(), good);
+
+        if is_canceled {
+            world.operator().post(&format!("{job}/cancel"), json!({})).await.expect(200);
+        }
+        world.faults.clear();
+        world.advance(minutes(20)).await;
+        assert_eq!(hook.take_ids(), if is_canceled { wrong_ones } else { Vec::new() });
+        assert_eq!(hook.log_of("pending").await.len(), 0);
+    }
 }

@@ -270,3 +270,28 @@ async fn a_row_that_failed_and_was_trimmed_before_its_publish_was_repeated_arriv
     world.advance(minutes(5)).await;
     assert_eq!(hook.take_ids().iter().filter(|id| *id == "late").count(), 1);
 }
+
+#[tokio::test]
+async fn a_replay_after_a_pause_waits_for_the_attempts_that_were_under_way() {
+    // Under `compact`, a trim closes the rows of the pause.
+    for policy in ["default", "compact"] {
+        let world = World::with_policy(policy).await;
+        let (hook, gate) = (world.subscribe(200).await, Gate::default());
+        let held = gate.clone();
+        hook.script(move |request| held.holding(if request.header("webhook-id") == "e-00000" { 500 } else { 200 }));
+        let ids = world.publish_many(ACCOUNT, "e", 10).await;
+        eventually("the attempts are under way", async || hook.count() == 10).await;
+
+        hook.set_active(false).await;
+        hook.set_active(true).await;
+        let replay = hook.start_replay(json!({})).await;
+        world.local.sweeper.sweep(Deadline::after(minutes(1))).await;
+        assert_eq!(hook.take_ids(), ids);
+        hook.answer(200);
+        gate.open();
+        world.advance(minutes(3)).await;
+        assert_eq!(hook.take_ids(), ["e-00000"], "{policy}");
+        let replay = world.get(&replay).await.expect(200);
+        assert_eq!(json!([replay["status"], replay["queued"]]), json!(["done", 1]));
+    }
+}

@@ -76,3 +76,62 @@ async fn what_failed_under_a_shorter_retention_is_replayed_for_as_long_as_its_ev
         assert_eq!(hook.replay(json!({})).await, ids, "ended by {end}");
     }
 }
+
+#[tokio::test]
+async fn what_a_shorter_retention_hides_is_removed_14_days_after_its_new_end() {
+    let world = World::with_policy(json!({"retryDelays": [5, 5], "retention": 90 * DAY})).await;
+    let hook = world.subscribe(Answer::body(502, &error_page("Erika"))).await;
+    let personal = json!({"account": ACCOUNT, "type": "a", "data": "Erika", "tags": ["t"]});
+    let ids = world.publish_like(personal, "e", 130).await;
+    let since = world.advance(minutes(1)).await - hours(1);
+    hook.steer(&hook.newest().await, "redeliver").await.expect(202);
+    world.advance(hours(1)).await;
+
+    world.set_policy(json!({"retention": DAY})).await;
+    world.advance(days(13)).await;
+    hook.answer(200);
+    // This takes the id of one that is to be removed.
+    world.publish_like(json!({"account": ACCOUNT, "type": "a", "data": "Max"}), "e", 1).await;
+    assert!(world.table_holds("Erika"));
+    world.advance(days(3)).await;
+    assert!(!world.table_holds("Erika") && world.table_holds("Max"));
+    let left = ["listed", "answers", "delivery", "lines", "wake"].map(|attribute| world.items_with(attribute).len());
+    assert_eq!(left, [0; 5]);
+
+    world.advance(days(2)).await;
+    assert_eq!(world.items_with("due").len(), 0, "the purge is over");
+    world.set_policy("full").await;
+    world.get(&format!("/v1/events/{}", ids[1])).await.expect(404);
+    assert!(is_truncated_since(&world, since).await);
+}
+
+#[tokio::test]
+async fn a_shorter_default_removes_the_events_of_an_account_that_is_never_used_again() {
+    let mut world = World::new().await;
+    world.other_account("idle").await;
+    world.publish_like(json!({"account": "idle", "type": "a", "data": "Erika"}), "e", 1).await;
+    world.setup.options.settings.policy = r#"{"retention": 86400}"#.parse().unwrap();
+    let world = world.restart().await;
+    world.advance(days(17)).await;
+    assert!(!world.table_holds("Erika"));
+}
+
+#[tokio::test]
+async fn a_message_loses_its_payload_within_a_day_of_its_own_end_unless_a_delivery_waits() {
+    let world = World::new().await;
+    let app = world.new_app("shop").await;
+    world.put(&format!("/v1/accounts/{}", app.id), json!({"policy": {"retryDelays": [3 * DAY]}})).await.expect(200);
+    let endpoint = app.endpoint(200, json!({})).await;
+    endpoint.script(|request| Answer::body(if request.body.contains("Erika") { 200 } else { 500 }, &request.body));
+    for (name, hours) in [("Erika", Some(1)), ("Max", Some(1)), ("Ana", None)] {
+        app.message(json!({"payload": {"name": name}, "payloadRetentionHours": hours})).await;
+    }
+    let stored = || ["Erika", "Max", "Ana"].map(|name| world.table_holds(name));
+    world.advance(hours(25)).await;
+    assert_eq!(stored(), [false, true, true]);
+
+    endpoint.take();
+    world.advance(days(3)).await;
+    assert!(endpoint.take().iter().any(|request| request.body.contains("Max")));
+    assert_eq!(stored(), [false, false, true]);
+}

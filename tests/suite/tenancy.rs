@@ -159,7 +159,7 @@ async fn no_secret_is_logged_or_stored_in_clear() {
     let _second = tracing::Dispatch::new(tracing_subscriber::registry());
 
     let world = World::receiving(json!({"upstream": {"scheme": "standard", "secrets": [SECRET]}})).await;
-    world.set_policy(json!({"retryDelays": [], "disableAfter": 1})).await;
+    world.set_policy(json!({"preset": "full", "retryDelays": [], "disableAfter": 1})).await;
     let key = world.post("/v1/accounts/acme/keys", json!({})).await.expect(201);
     let (user, endpoint) = (world.with_key(text(&key["key"])), Endpoint::answering(500).await);
     let fields =

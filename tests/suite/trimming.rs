@@ -165,7 +165,11 @@ async fn a_deleted_account_is_erased_even_by_hurried_sweeps_and_its_id_starts_af
     for _ in 0..10 {
         world.local.sweeper.sweep(Deadline::after(seconds(0))).await;
     }
-    assert_eq!(world.usage("items").await, items + 3.0, "the new account, the erasure's last look and a marker");
+    assert_eq!(
+        world.usage("items").await,
+        items + 4.0,
+        "the new account, a marker, and the last passes over the old one and its log"
+    );
     world.advance(hours(1)).await;
     assert_eq!((world.usage("items").await, hook.count(), kept.log().await.len()), (items + 1.0, 0, 1));
 }

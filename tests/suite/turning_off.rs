@@ -121,7 +121,7 @@ async fn a_410_turns_it_off_under_standard_alone() {
 
 #[tokio::test]
 async fn the_others_get_one_event_and_the_admins_one_email() {
-    let world = World::new().await;
+    let world = World::with_policy("full").await;
     let fields = json!({"name": "<script>Acme</script>", "adminEmails": ["a@acme.test", "b@acme.test"]});
     world.put("/v1/accounts/acme", fields).await.expect(200);
     let dead = [world.subscribe(500).await, world.subscribe(503).await];
@@ -160,7 +160,7 @@ async fn about_to_be_disabled(setup: Setup) -> (World, Hook, Hook) {
     world.publish("order.paid").await;
     world.advance(seconds(30)).await;
     let other = world.subscribe(200).await;
-    world.set_policy(json!({"disableAfter": 10})).await;
+    world.set_policy(json!({"preset": "full", "disableAfter": 10})).await;
     (world, dead, other)
 }
 
@@ -256,4 +256,22 @@ async fn while_it_is_off_for_either_reason_nothing_is_queued_and_what_waited_is_
         assert_eq!(hook.take_ids(), [fresh]);
         assert_eq!(world.emails().len(), usize::from(by == "server"));
     }
+}
+
+#[tokio::test]
+async fn by_default_one_refused_event_and_a_quiet_weekend_turn_nothing_off_but_a_dead_endpoint_does() {
+    let world = World::new().await;
+    let hook = world.subscribe(200).await;
+    hook.script(|request| if request.body.contains("unknown.kind") { 400 } else { 200 }.into());
+    world.publish("unknown.kind").await;
+    world.advance(days(3) + hours(1)).await;
+    hook.take();
+    assert_eq!([world.publish("order.paid").await], hook.take_ids()[..]);
+
+    hook.answer(500);
+    for _ in 0..4 {
+        world.publish("order.paid").await;
+        world.advance(days(1)).await;
+    }
+    assert_eq!(hook.fetch().await["disabledBy"], "server");
 }

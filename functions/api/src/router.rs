@@ -24,12 +24,17 @@ impl Api {
         let keyed = keyed.with_state(api.clone()).merge(further);
         let description = Arc::new(openapi::complete(description));
         let is_up = async || Json(json!({"status": "ok"}));
+        let services = api.services.clone();
+        let is_healthy = async move || match services.is_healthy().await {
+            true => Ok(is_up().await),
+            false => Err(Problem::unavailable("the table cannot be read or written")),
+        };
         keyed
             .route_layer(from_fn_with_state(api.clone(), auth::authenticate))
             .merge(svix::router(api.clone()))
             .merge(dashboard::router(api))
             // `surehook doctor` has an attempt sent here.
-            .route("/healthz", get(is_up).post(is_up))
+            .route("/healthz", get(is_healthy).post(is_up))
             .route("/openapi.json", get(async move || Json(&*description).into_response()))
             .fallback(async || Problem::not_found("there is no such route; /openapi.json lists them"))
             .method_not_allowed_fallback(async || Problem::method_not_allowed())

@@ -5,13 +5,19 @@ mod inbox;
 mod log;
 mod webhooks;
 
+use std::time::Duration;
+
 use axum::Router;
 use axum::middleware::from_fn_with_state;
 use axum::routing::{get, post};
 use surehook_http::problem::Problem;
 use surehook_service::inbox::Inbox;
 
+/// Some vendors never retry, so a throttled call is tried for most of the 25 seconds that the function has.
+const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+
 pub fn router(inbox: Inbox) -> Router {
+    let inbox = Inbox { table: inbox.table.with_call_timeout(CALL_TIMEOUT), ..inbox };
     Router::new()
         .route("/v1/sources", get(log::sources))
         .route("/v1/sources/{source}/events", get(log::events))

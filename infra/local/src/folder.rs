@@ -54,10 +54,10 @@ impl Folder {
     }
 
     /// Opens the table, with the keys to its secrets. A new folder gets both, and a used one must have both.
-    pub async fn keys_and_table(&self, tap: Arc<Tap>) -> Result<(Keys, Database)> {
+    pub async fn keys_and_table(&self, tap: Arc<Tap>, call_timeout: Duration) -> Result<(Keys, Database)> {
         let path = self.path("table.sqlite");
         let Some(keys) = self.read::<Keys>("keys.json")? else {
-            let (keys, database) = (self.path("keys.json"), Database::open(&path, tap)?);
+            let (keys, database) = (self.path("keys.json"), Database::open(&path, tap, call_timeout)?);
             let is_empty = database.size().await?.0 == 0;
             ensure!(is_empty, "{} is missing, and the secrets in the table need it; put it back", keys.display());
             // The keys come last, so that a first start that is killed leaves a folder that is still new.
@@ -69,7 +69,7 @@ impl Folder {
             || anyhow!("{} is empty or missing; put it back, or delete the folder to start anew", path.display());
         // Before it is opened, since SQLite would then delete the log that lies beside an empty file.
         ensure!(fs::metadata(&path).is_ok_and(|file| file.len() > 0), lost());
-        let database = Database::open(&path, tap)?;
+        let database = Database::open(&path, tap, call_timeout)?;
         ensure!(database.has_tables().await?, lost());
         Ok((keys, database))
     }

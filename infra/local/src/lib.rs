@@ -17,7 +17,9 @@ mod work_queue;
 use std::sync::Arc;
 
 use anyhow::Context;
+use aws_sdk_dynamodb::config::retry::RetryConfig;
 use surehook_api::Api;
+use surehook_core::gate::FORMAT;
 use surehook_reconciler::Reconciler;
 use surehook_sender::{Egress, Sender};
 use surehook_service::Services;
@@ -73,11 +75,14 @@ impl Local {
         let (folder, lock) = Folder::open(&options.data)?;
         let clock = Arc::new(MovableClock::new(options.frozen_at, folder.clock_offset()?));
         let tap = Arc::new(Tap::new(options.interference.clone()));
-        let (keys, database) = folder.keys_and_table(tap.clone()).await?;
+        let (keys, database) = folder.keys_and_table(tap.clone(), options.call_timeout).await?;
         let admin_key = options.admin_key.get_or_insert(keys.admin_key).clone();
         database.table(TABLE, "setup").create(true).await?;
-        if !options.overlaps {
-            database.table(TABLE, "setup").open_gate(clock.now()).await?;
+        let table = database.table(TABLE, "setup");
+        if !options.overlaps && table.running_format(clock.now()).await? < FORMAT {
+            // Earlier versions left erased data in the file.
+            database.scrubber.owe();
+            table.open_gate(clock.now()).await?;
         }
         let receiving = Receiving::open(&options, &folder, &database, clock.clone()).await?;
         let reconciler = receiving.reconciler.clone();
@@ -105,6 +110,7 @@ impl Local {
 
         // Before there is an account, so that a new folder needs no job. If it fails, a sweep does it.
         _ = sweeper.services.table.upgrade(sweeper.services.now()).await;
+        _ = sweeper.services.start_review().await;
         let scheduler = Arc::new(Scheduler::new(
             services("setup"),
             sweeper.clone(),
@@ -144,11 +150,14 @@ impl Local {
 
     /// The way to its database, for a `function` that is not one of its own.
     pub fn client(&self, function: &'static str) -> aws_sdk_dynamodb::Client {
-        self.database.client(function)
+        aws_sdk_dynamodb::Client::from_conf(
+            self.database.client_config(function).retry_config(RetryConfig::disabled()).build(),
+        )
     }
 
-    /// Like dropping it, but returns only when its tasks have ended.
+    /// Like dropping it, but returns only when its tasks have ended and no erased data is left in its files.
     pub async fn stop(mut self) {
         self.tasks.shutdown().await;
+        self.database.scrub().await;
     }
 }

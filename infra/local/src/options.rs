@@ -3,11 +3,13 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use surehook_core::time::Time;
 use surehook_sender::EgressOptions;
 use surehook_service::settings::Settings;
 use surehook_store::guard::{Resolver, SystemResolver};
+use surehook_store::table::CALL_TIMEOUT;
 
 use crate::tap::Interference;
 
@@ -30,6 +32,8 @@ pub struct Options {
     pub interference: Option<Arc<dyn Interference>>,
     /// Whether functions of an earlier format may use the table too, as in an upgrade on AWS.
     pub overlaps: bool,
+    /// For how long a call to the table is tried.
+    pub call_timeout: Duration,
 }
 
 impl Options {
@@ -47,6 +51,7 @@ impl Options {
             frozen_at: None,
             interference: None,
             overlaps: false,
+            call_timeout: CALL_TIMEOUT,
         }
     }
 }

@@ -109,6 +109,7 @@ impl Scheduler {
             if let Err(error) = self.expire(&mut last).await {
                 tracing::error!("could not remove expired items: {error:#}");
             }
+            self.database.scrub().await;
             drop(last);
             _ = tokio::time::timeout_at(next_at, self.nudge.notified()).await;
         }
@@ -161,6 +162,7 @@ impl Scheduler {
             forwarder.pass(Duration::ZERO).await;
         }
         self.expire(&mut last).await?;
+        self.database.scrub().await;
         Ok(self.services.now())
     }
 

@@ -25,7 +25,7 @@ pub struct Call<'a> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fault {
-    /// It is not done, and fails.
+    /// It is not done, and fails for good.
     Before,
     /// It is done, but fails.
     After,
@@ -35,6 +35,8 @@ pub enum Fault {
     Lost,
     /// A write to the table is refused, because a transaction holds its item.
     Conflict,
+    /// A call to the table is refused for its rate. The SDK tries it again.
+    Throttled,
 }
 
 #[async_trait]

@@ -44,8 +44,8 @@ fn sdk_config(env: Environment<'_>) -> Result<SdkConfig, Invalid> {
         .region(Region::new(env.required::<String>("AWS_REGION")?))
         .credentials_provider(SharedCredentialsProvider::new(EnvironmentVariableCredentialsProvider::new()))
         .timeout_config(timeouts.operation_timeout(CALL_TIMEOUT).build())
-        // DynamoDB's client makes four attempts whatever is set here.
-        .retry_config(RetryConfig::standard().with_max_attempts(4).with_initial_backoff(Duration::from_millis(50)));
+        // The table has its own settings.
+        .retry_config(RetryConfig::standard().with_max_attempts(10).with_initial_backoff(Duration::from_millis(50)));
     config.set_endpoint_url(env.optional("AWS_ENDPOINT_URL")?).set_use_fips(env.optional("AWS_USE_FIPS_ENDPOINT")?);
     Ok(config.build())
 }
@@ -85,7 +85,10 @@ impl<'a> Lambda<'a> {
     }
 
     pub fn table(&self) -> Result<Table, Invalid> {
-        Ok(Table::new(aws_sdk_dynamodb::Client::new(&self.config), self.env.required("SUREHOOK_TABLE")?))
+        // The table ends its calls itself, some later than others.
+        let timeouts = TimeoutConfig::builder().disable_operation_timeout().build();
+        let config = aws_sdk_dynamodb::config::Builder::from(&self.config).timeout_config(timeouts);
+        Ok(Table::new(config, self.env.required("SUREHOOK_TABLE")?))
     }
 
     /// The queue whose URL is in `variable`.

@@ -30,8 +30,11 @@ pub use deliveries::{
     tally,
 };
 pub use imports::{import_plan, import_row, row_account};
-pub use jobs::{erasure, gate, replay, room, task, turns};
-pub use operator::{branding, hold, operator_job, operator_key, operator_notice, recall, replay_for_all};
+pub use jobs::{erasure, gate, migration, purge, replay, room, task, turns};
+pub use operator::{
+    branding, hold, operator_job, operator_key, operator_notice, recall, recall_mark, recall_rule, replay_for_all,
+    restrictions,
+};
 use receiving::{feed_page, poll, request, signs_of_more, source, vendors};
 pub use receiving::{inbound, polling, refusals, sources, verifying, work};
 pub use released::trim;

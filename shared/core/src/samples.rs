@@ -13,7 +13,9 @@ use crate::editing::NewSubscription;
 use crate::event::Event;
 use crate::hold::{Hold, NewHold};
 use crate::ids::{EventId, HoldId, Seq, Tenant, Uid};
+use crate::operator_job::OperatorJob;
 use crate::policy::{Policy, PolicyChoice, Preset};
+use crate::recall::NewRecall;
 use crate::subscription::{Sealed, Subscription};
 use crate::time::{Time, days, seconds};
 use crate::url_rules::{PublicUrl, UrlRules};
@@ -25,7 +27,10 @@ pub fn at(second: u64) -> Time {
 }
 
 /// The preset `full`, with these fields changed.
-pub fn policy(fields: Value) -> Policy {
+pub fn policy(mut fields: Value) -> Policy {
+    if let Some(fields) = fields.as_object_mut() {
+        fields.entry("preset").or_insert("full".into());
+    }
     serde_json::from_value::<PolicyChoice>(fields).unwrap().policy()
 }
 
@@ -58,6 +63,7 @@ pub fn event(seq: Seq) -> Event {
         test: false,
         refed: None,
         until: seq.time() + days(30),
+        data_until: None,
         seq,
     }
 }
@@ -70,6 +76,10 @@ pub fn row() -> Delivery {
 pub fn hold(fields: Value, second: u64) -> Hold {
     let id = HoldId::generated(&Uid::from_random([3; 8]));
     Hold::new(id, serde_json::from_value::<NewHold>(fields).unwrap(), at(second))
+}
+
+pub fn recall(fields: Value, second: u64) -> OperatorJob {
+    serde_json::from_value::<NewRecall>(fields).unwrap().job(Seq::first_at(at(second))).unwrap()
 }
 
 pub fn answered(status: u16, second: u64) -> Tried {

@@ -138,6 +138,7 @@ impl From<Failure> for Problem {
             | Failure::RowIdInUse(_)
             | Failure::NoRoomForRow { .. }
             | Failure::Recalled(_)
+            | Failure::Withheld(_)
             | Failure::DeliveryFinished(_)
             | Failure::JobOver
             | Failure::NothingOwed

@@ -2,8 +2,10 @@
 
 use futures::future::try_join_all;
 use surehook_core::account::{Account, AccountChange};
+use surehook_core::gate::FORMAT;
 use surehook_core::ids::AccountId;
-use surehook_core::policy::Policy;
+use surehook_core::policy::{Policy, PolicyChoice};
+use surehook_core::purge::Purge;
 use surehook_core::subscription::Subscription;
 use surehook_store::table::Stored;
 use surehook_store::{Error, fresh};
@@ -49,10 +51,9 @@ impl Services {
         change.check()?;
         self.check_account_id(&id).await?;
         self.check_account_alias(&id, change).await?;
-        // A table is known to be new by having no account, so its upgrade gate is stored before the first one.
-        self.table.running_format(self.now()).await?;
         let mut new = Account::new(id, fresh::tenant(), self.now());
-        change.apply(&mut new);
+        // This also stores the upgrade gate of a new table, which is known by having no account yet.
+        self.apply(change, &mut new).await?;
         new.note_retention(&self.settings.policy, self.now());
         Ok(stored_unless_lost(self.table.write_aliased(None, &new).await?, &new.alias)?.map(Stored::into_inner))
     }
@@ -82,12 +83,15 @@ impl Services {
         for _ in 0..20 {
             let (mut new, now) = ((*old).clone(), self.now());
             new.note_retention(&self.settings.policy, now);
-            change.apply(&mut new);
+            self.apply(change, &mut new).await?;
             new.note_retention(&self.settings.policy, now);
             if new == *old {
                 return Ok(new);
             }
             new.updated_at = Some(now);
+            if new.retentions != old.retentions {
+                self.book_purge(&new).await?;
+            }
             if stored_unless_lost(self.table.write_aliased(Some(&old), &new).await?, &new.alias)?.is_some() {
                 return Ok(new);
             }
@@ -96,14 +100,39 @@ impl Services {
         Err(Error::new("update an account", "other calls kept changing it").into())
     }
 
-    /// The stack's default policy can change without any call for the account. A publish is what notices.
+    /// Applies `change` in a form that every running function can read.
+    async fn apply(&self, change: &AccountChange, account: &mut Account) -> Result<()> {
+        change.apply(account);
+        if !self.all_know_format(FORMAT).await? {
+            account.policy = account.policy.take().map(PolicyChoice::in_format_3);
+        }
+        Ok(())
+    }
+
+    /// The stack's default policy can change without any call for the account. A publish or a review notices that.
     pub(crate) async fn note_retention(&self, account: &Account, policy: &Policy) -> surehook_store::Result<()> {
         if !account.retentions.ends_with(policy.retention())
             && let Some(stored) = self.table.reload(account).await?
         {
+            self.book_purge(&self.with_retention_noted(&stored)).await?;
             self.table.modify(&stored, |account| account.note_retention(&self.settings.policy, self.now())).await?;
         }
         Ok(())
+    }
+
+    pub(crate) fn with_retention_noted(&self, account: &Account) -> Account {
+        let mut account = account.clone();
+        account.note_retention(&self.settings.policy, self.now());
+        account
+    }
+
+    /// Books a purge if the account has had a longer retention. That goes before the write that shortens it, so that
+    /// no crash can come between the two. A purge that finds nothing to do ends by itself.
+    pub(crate) async fn book_purge(&self, account: &Account) -> surehook_store::Result<()> {
+        match Purge::of(account, self.now()) {
+            Some(purge) => self.table.book_purge(&purge).await,
+            None => Ok(()),
+        }
     }
 
     /// The account is gone at once. A job erases its data.

@@ -8,6 +8,7 @@ use surehook_core::ids::{AccountId, Alias, SubscriptionId};
 use surehook_core::subscription::Subscription;
 use surehook_store::table::{AliasEntry, Stored, Written};
 
+use crate::reading::withholding::Withheld;
 use crate::{Caller, Failure, Result, Services};
 
 /// What `read` finds under `name` as an id, or else under the id that `entry` leads to.
@@ -72,14 +73,17 @@ impl Caller {
     /// Within retention. One that was expunged is found, and one that was recalled is not.
     pub async fn find_event(&self, name: &str) -> Result<Option<Event>> {
         let (table, tenant) = (&self.services.table, &self.account.tenant);
-        let read = |id| async move { Ok(table.event(tenant, &id).await?.filter(|event| self.is_listed(event))) };
+        let withheld = &self.withheld().await?;
+        let read =
+            |id| async move { Ok(table.event(tenant, &id).await?.filter(|event| self.is_listed(event, withheld))) };
         let found = find(name, read, table.event_alias(tenant, name)).await?.map(Stored::into_inner);
         // A claim on an alias can lead to an event that was then stored with another.
         Ok(found.filter(|event| event.id.as_str() == name || event.has_alias(name)))
     }
 
-    pub(crate) fn is_listed(&self, event: &Event) -> bool {
-        event.is_retained(&self.policy, self.services.now()) && (!event.is_recalled() || event.is_expunged())
+    pub(crate) fn is_listed(&self, event: &Event, withheld: &Withheld) -> bool {
+        let is_kept = event.is_retained(&self.policy, self.services.now());
+        is_kept && (!event.is_recalled() || event.is_expunged()) && !withheld.contains(event)
     }
 
     /// Refuses a `name` that leads to another subscription than the one with `id`.

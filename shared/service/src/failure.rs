@@ -71,6 +71,8 @@ pub enum Failure {
     SubscriptionOff(SubscriptionId),
     #[error("the event {0} was recalled, and is never sent again")]
     Recalled(EventId),
+    #[error("the event {0} is on hold, and can be read once that is lifted")]
+    Withheld(EventId),
     #[error("the delivery {0} is finished; redeliver it to send it again")]
     DeliveryFinished(DeliveryId),
     #[error("the subscription is owed nothing, or that has been resent or dismissed")]

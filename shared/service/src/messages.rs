@@ -87,7 +87,7 @@ impl Caller {
     /// The call that stored `event` may have died before its rows.
     async fn complete(&self, event: Event) -> Result<Event> {
         // Past its retention, the publish would be a new one.
-        if !event.is_recalled() && self.is_listed(&event) {
+        if !event.is_erased() && event.is_retained(&self.policy, self.services.now()) {
             let (id, kind, data) = (Some(event.id.clone()), event.kind.clone(), &payload::data_of(&event)?);
             let extras = Extras { content_type: event.content_type.as_ref(), ..Extras::default() };
             self.publish_draft(&Tagged { draft: Draft { id, kind, data, audience: Audience::Matching }, extras })

@@ -3,9 +3,13 @@
 use std::sync::Arc;
 
 use surehook_core::account::Account;
+use surehook_core::delivery::Delivery;
 use surehook_core::format::Format;
 use surehook_core::gate::FORMAT;
+use surehook_core::hold::Hold;
+use surehook_core::ids::HoldId;
 use surehook_core::policy::Policy;
+use surehook_core::restrictions::Restrictions;
 use surehook_core::time::Time;
 use surehook_store::clock::Clock;
 use surehook_store::fresh::{self, NewIds};
@@ -37,9 +41,20 @@ impl Services {
         self.pinned_ids.as_deref().cloned().unwrap_or_else(|| fresh::ids(self.now()))
     }
 
-    /// Whether the table answers. Anyone may ask, so it reads at most once in a few seconds.
+    /// Whether the table can be read and written. Anyone may ask, so it tries at most once in a few seconds.
     pub async fn is_healthy(&self) -> bool {
-        self.table.recent_holds(&*self.clock).await.inspect_err(|error| tracing::error!(%error, "not healthy")).is_ok()
+        let tried = tokio::try_join!(self.restrictions(), self.table.probe(&*self.clock));
+        tried.inspect_err(|error| tracing::error!(%error, "not healthy")).is_ok()
+    }
+
+    /// The holds and the running recalls, as they were a few seconds ago at most.
+    pub async fn restrictions(&self) -> surehook_store::Result<Arc<Restrictions>> {
+        self.table.recent_restrictions(&*self.clock).await
+    }
+
+    /// The first of `holds` that keeps `row` from being attempted.
+    pub(crate) fn hold_on<'a>(&self, row: &Delivery, holds: &'a [Hold]) -> Option<&'a HoldId> {
+        Hold::covering(holds, row, self.settings.notice_account.as_ref())
     }
 
     /// Whether every running function knows the storage format `format`, so that it may be written.

@@ -30,6 +30,11 @@ impl Metrics {
         }
     }
 
+    /// Reports how many there are now, even if that is none.
+    pub fn gauge(&self, name: &'static str, count: usize) {
+        self.0.lock().expect("never poisoned").counts.insert(name, count as i64);
+    }
+
     pub fn time(&self, name: &'static str, duration: Duration) {
         let mut gathered = self.0.lock().expect("never poisoned");
         let samples = gathered.times.entry(name).or_default();

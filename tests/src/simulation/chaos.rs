@@ -64,7 +64,10 @@ impl State {
         if ["PutItem", "UpdateItem", "DeleteItem"].contains(&call.operation) && self.strikes(1.0) {
             return Some(Fault::Conflict);
         }
-        // `Before` is throttling too, once the SDK's retries are spent.
+        // The SDK tries these again, after a wait.
+        if !["SendMessageBatch", "SendEmail"].contains(&call.operation) && self.strikes(1.0) {
+            return Some(Fault::Throttled);
+        }
         let fault = *[Fault::Before, Fault::After, Fault::Twice].choose(&mut self.random)?;
         if !self.strikes(if call.function == "receiver" { 5.0 } else { 1.0 }) {
             return None;

@@ -11,6 +11,7 @@ use super::duplicates::{Duplicates, Identity};
 use super::markers::Markers;
 use super::on_call::OPS;
 use super::steered::{Steered, number};
+use super::story::{BUSY, LEAVING};
 use crate::calls::{item_of, place};
 
 #[derive(Default)]
@@ -22,6 +23,8 @@ pub struct Ledger {
     failed: HashSet<String>,
     /// The seqs of the events that have a feed entry.
     accepted: HashSet<String>,
+    /// The seqs of the events that had a row when the sweeper erased or purged its log for its whole account.
+    erased_with_row: HashSet<String>,
     /// For each delivery and wake number: the fewest messages that led to one for it, itself included.
     chains: HashMap<(String, u64), u32>,
     markers: Markers,
@@ -53,7 +56,12 @@ impl Ledger {
             .map(|one| &one["DeleteRequest"]["Key"])
             .chain((call.operation == "DeleteItem").then(|| &request["Key"]))
         {
-            match self.rows.remove(&place(key)) {
+            let row = self.rows.remove(&place(key));
+            // Only these two accounts lose whole logs in no other way.
+            let is_led_to = |row: &&Row| [LEAVING, BUSY].contains(&row.identity.subject.account.as_str());
+            let in_bulk = row.as_ref().filter(is_led_to).filter(|_| call.operation == "BatchWriteItem");
+            self.erased_with_row.extend(in_bulk.map(|row| row.identity.event_seq.clone()));
+            match row {
                 Some(row) if row.is_failed => _ = self.failed.insert(place(key)),
                 row => self.delivered.extend(row.filter(|row| !row.is_revived && row.next_at.is_none())),
             }
@@ -169,6 +177,11 @@ impl Ledger {
     pub fn waiting(&self) -> Vec<(String, String, String)> {
         let waiting = self.rows.values().filter(|row| row.next_at.is_some()).map(|row| &row.identity);
         waiting.map(|row| (row.subject.account.clone(), row.subject.event.clone(), row.delivery_id())).collect()
+    }
+
+    /// Whether the feed has listed the event at `seq`, or a row of it was there to the end.
+    pub fn leads_to(&self, seq: &str) -> bool {
+        self.accepted.contains(seq) || self.erased_with_row.contains(seq)
     }
 
     pub fn pending(&self) -> usize {

@@ -9,8 +9,10 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use serde_json::{Value, json};
+use surehook_core::ids::Seq;
 
 use super::chaos::Chaos;
+use super::steered::number;
 use super::story::{BRIEF, Event, Story, TRIMMED};
 use crate::{Hook, World, text};
 
@@ -150,6 +152,20 @@ impl Story {
         let (items, asked) = (self.world.items_with("pk"), self.on_call.asked.lock().unwrap());
         for item in items.iter().filter(|item| item["recall"].is_object()) {
             assert_eq!(item["type"]["S"], WRONG, "a good event was recalled");
+        }
+        // A recall that ran to its end took every event that it means, however its publish went.
+        for job in items.iter().filter(|item| item["status"]["S"] == "done" && item["dryRun"]["BOOL"] == false) {
+            let (range, only) =
+                (&job["work"]["M"]["recall"]["M"]["events"]["M"]["range"]["M"], &job["accounts"]["M"]["only"]);
+            let Some(until) = number(&range["until"]) else { continue };
+            let is_its_own = |event: &&Event| only["L"][0]["S"].as_str().is_none_or(|own| own == event.account);
+            for event in self.outcomes.accepted.iter().filter(|event| event.is_wrong).filter(is_its_own) {
+                let stored = items.iter().find(|item| item["sk"]["S"] == "event" && item["id"]["S"] == event.id);
+                // The moved clock stands still during a round, so an event of that very time may have come later.
+                let is_meant = |item: &&Value| text(&item["seq"]["S"]).parse::<Seq>().unwrap().time().millis() < until;
+                let is_missed = stored.filter(is_meant).is_some_and(|item| item["recall"].is_null());
+                assert!(!is_missed, "{} was missed by the recall {}", event.id, job["id"]);
+            }
         }
         for event in &asked.erased {
             let its_own = items.iter().filter(|item| item["event"]["S"] == **event || item["id"]["S"] == **event);

@@ -84,15 +84,17 @@ impl Story {
         let setup = Setup::new(&[("SUREHOOK_NOTICE_ACCOUNT", if begins_with_notices { OPS } else { "" })]);
         let mut setup = setup.receiving(&json!({"upstream": {"scheme": "standard", "secrets": [SECRET]}}));
         setup.options.interference = Some(chaos.clone());
-        setup.options.overlaps = release.is_some();
         setup.options.egress.total_timeout = Duration::from_millis(700);
-        let (world, mut subscribers) = (setup.start().await, Vec::new());
+        let (mut world, mut subscribers) = (setup.start().await, Vec::new());
+        if release.is_some() {
+            world = world.beside_the_release().await;
+        }
         let on_call = OnCall::new(&world, begins_with_notices).await;
         let old = OptionFuture::from(release.map(|start| Running::new(start(&world)))).await;
         let api = old.as_ref().map_or(&world.api, |old| &old.api);
         let delays = [json!([5, 60, 1000]), json!([2, 2, 2, 2, 2, 2, 2, 2, 2, 2])].choose(&mut random).unwrap().clone();
         for (account, policy, hooks) in [
-            ("acme", json!({"retryDelays": delays, "jitter": 1, "disableAfter": 900}), 2),
+            ("acme", json!({"preset": "full", "retryDelays": delays, "jitter": 1, "disableAfter": 900}), 2),
             (TRIMMED, json!({"preset": "compact", "retryDelays": [30], "keepFinished": 1, "maxWaiting": 3}), 1),
             (LEAVING, Value::Null, 1),
             (BUSY, json!({"retryDelays": [5, 1000]}), 1),
@@ -101,8 +103,10 @@ impl Story {
             api.put(&format!("/v1/accounts/{account}"), json!({"policy": policy})).await;
             for number in 0..hooks {
                 let rate_limit = (account != BUSY && random.random_bool(0.3)).then_some(1);
+                // Long enough to be stored apart.
+                let description = (account == LEAVING || number == 1).then(|| "d".repeat(1000));
                 let events = (account == BUSY).then_some(["a", WRONG]);
-                let fields = json!({"id": format!("hook-{number}"), "rateLimit": rate_limit, "events": events});
+                let fields = json!({"id": format!("hook-{number}"), "rateLimit": rate_limit, "events": events, "description": description});
                 let hook = api.for_account(account).subscribe_with(Endpoint::answering(200).await, fields).await;
                 let hook = Hook { api: world.for_account(account), ..hook };
                 let failure_rate = match account {

@@ -3,10 +3,12 @@
 use std::sync::Mutex;
 
 use serde_json::{Value, json};
+use surehook_core::ids::Tenant;
 
 use super::duplicates::Subject;
 use super::stalls::Stall;
-use super::story::{BRIEF, Event, LEAVING, Story, Subscriber, TRIMMED, publish};
+use super::story::{BRIEF, BUSY, Event, LEAVING, Story, Subscriber, TRIMMED, publish};
+use crate::{days, minutes};
 use crate::{hours, text};
 
 impl Story {
@@ -78,6 +80,7 @@ impl Story {
         self.judge_the_sweepers_work().await;
         self.judge_recalls();
         self.judge_notices();
+        self.judge_purge().await;
         let state = chaos.state();
         assert_eq!(state.ledger.duplicates.unexplained(surviving().flat_map(requests_to)), [], "duplicates");
         let woken_twice = state.ledger.first_messages.iter().find(|(_, sent)| **sent > 1 && self.is_calm);
@@ -87,8 +90,9 @@ impl Story {
 
     /// A replay into the log of [`TRIMMED`] can wait a quarter of an hour for each three events. No other job may be slow.
     async fn finish_jobs(&self) {
-        let jobs =
-            || Vec::from_iter(self.world.items_with("due").into_iter().filter(|item| item["due"]["S"] == "jobs"));
+        // A purge waits for 14 days, and `judge_purge` sees to that.
+        let is_job = |item: &Value| item["due"]["S"] == "jobs" && !text(&item["sk"]["S"]).starts_with("purge#");
+        let jobs = || Vec::from_iter(self.world.items_with("due").into_iter().filter(is_job));
         let mut was_waiting = false;
         for _ in 0..48 {
             let is_waiting = jobs().iter().any(|job| job["account"]["S"] == TRIMMED);
@@ -105,12 +109,40 @@ impl Story {
         let trimmed = self.world.for_account(TRIMMED).list("/v1/deliveries").await;
         assert!(trimmed.len() <= 1, "a log is past keepFinished: {trimmed:?}");
         let items = self.world.items_with("pk");
-        let tenants: Vec<&Value> =
-            items.iter().filter(|item| item["pk"]["S"] == "accounts").map(|one| &one["tenant"]).collect();
-        // An event whose publish died before its feed entry is left to its TTL.
-        let mut owned =
-            items.iter().filter(|item| item["tenant"].is_object() && !text(&item["pk"]["S"]).starts_with("E#"));
-        assert_eq!(owned.find(|item| !tenants.contains(&&item["tenant"])), None, "an account was not erased");
+        let accounts = items.iter().filter(|item| item["pk"]["S"] == "accounts");
+        let tenants: Vec<&str> = accounts.map(|one| text(&one["tenant"]["S"])).collect();
+        let is_orphan = |item: &&Value| {
+            let in_key = text(&item["pk"]["S"]).split('#').nth(1).filter(|part| part.parse::<Tenant>().is_ok());
+            let tenant = item["tenant"]["S"].as_str().or(in_key.filter(|part| part.bytes().any(|digit| digit != b'0')));
+            tenant.is_some_and(|tenant| !tenants.contains(&tenant))
+        };
+        // Nothing leads to what a publish wrote that died before its first row. That is left to its TTL.
+        let ledger = &self.chaos.state().ledger;
+        let is_out_of_reach = |item: &&Value| {
+            let seq = item["seq"]["S"].as_str().or(item["listed"]["M"]["eventSeq"]["S"].as_str());
+            seq.is_some_and(|seq| !ledger.leads_to(seq))
+        };
+        let left = items.iter().filter(is_orphan).find(|item| !is_out_of_reach(item));
+        assert_eq!(left, None, "an account was not erased");
+    }
+
+    /// The last step of a run: once a retention has been short for 14 days, what it hides must be gone.
+    async fn judge_purge(&self) {
+        let Self { world, chaos, .. } = self;
+        world.put(&format!("/v1/accounts/{BUSY}"), json!({"policy": {"retention": 60}})).await.expect(200);
+        let account = world.items_with("adminEmails").into_iter().find(|one| one["id"]["S"] == BUSY).unwrap();
+        world.advance(days(14)).await;
+        chaos.state().rate = if self.is_calm { 0.0 } else { 0.01 };
+        world.advance(minutes(10)).await;
+        chaos.state().rate = 0.0;
+        world.advance(days(2)).await;
+
+        let is_its_own = |item: &&Value| text(&item["pk"]["S"]).contains(text(&account["tenant"]["S"]));
+        let (items, state) = (world.items_with("pk"), chaos.state());
+        let is_reachable = |item: &&Value| item["seq"]["S"].as_str().is_some_and(|seq| state.ledger.leads_to(seq));
+        let is_of_an_event = |item: &&Value| ["eventSeq", "lines", "answers"].iter().any(|name| item[name].is_object());
+        let left = items.iter().filter(is_its_own).find(|item| is_reachable(item) || is_of_an_event(item));
+        assert_eq!(left, None, "a purge left something");
     }
 
     /// But for those that were recalled or canceled.

@@ -136,7 +136,7 @@ async fn what_is_resent_while_the_endpoint_is_still_down_is_owed_again() {
 
 #[tokio::test]
 async fn a_resend_that_fails_says_so_and_a_second_outage_owes_its_events_again() {
-    let (world, hook, browser) = shop(json!({"retryDelays": [600], "disableAfter": 3600}), 503).await;
+    let (world, hook, browser) = shop(json!({"preset": "full", "retryDelays": [600], "disableAfter": 3600}), 503).await;
     hook.set_active(false).await;
     let ids = publish(&world, "e", 3).await;
     world.advance(days(1)).await;

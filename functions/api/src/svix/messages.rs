@@ -128,7 +128,7 @@ fn raw(value: &impl Serialize) -> Box<RawValue> {
 
 /// The SDKs can read only an object, so any other data is wrapped in one.
 fn payload_of(event: &Event) -> Result<Box<RawValue>> {
-    if event.is_erased() {
+    if event.data.is_empty() {
         return Ok(raw(&json!({"expired": true})));
     }
     let data = payload::data_of(event)?;

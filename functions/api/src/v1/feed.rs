@@ -104,7 +104,7 @@ pub(crate) async fn tagged(
 pub(crate) async fn read(ForAccount(caller): ForAccount, Path(id): Path<EventId>) -> Result<Json<Box<RawValue>>> {
     match caller.event(&id).await {
         Err(recalled @ Failure::Recalled(_)) => Err(Problem::not_found(recalled.to_string())),
-        event => item(&event?).map(Json),
+        event => item(&caller.unless_withheld(event?).await?).map(Json),
     }
 }
 

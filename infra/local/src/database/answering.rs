@@ -31,6 +31,7 @@ impl Database {
     }
 
     pub(super) fn answer(&self, call: Call<'_>) -> Reply {
+        self.scrubber.watch(call);
         match self.dispatch(call.operation, call.body, |is_write, units| self.note(call, is_write, units)) {
             Ok(mut json) => {
                 self.tap.answered(call, &mut json);
@@ -40,13 +41,18 @@ impl Database {
                 if error.short_error_code().starts_with("ConditionalCheckFailed") {
                     self.note(call, true, refused_write_units(call.body));
                 }
-                Reply(error.status_code(), error.to_json())
+                // The engine's own faults, such as a full disk, do not pass by themselves. So the SDK must not retry them.
+                match error.status_code() {
+                    500.. => Reply(400, json!({"__type": "StorageFailure", "message": error.to_string()}).to_string()),
+                    status => Reply(status, error.to_json()),
+                }
             }
         }
     }
 
     /// The call's body is one statement of a batch.
     pub(super) fn answer_statement(&self, call: Call<'_>) -> Result<String, DynoxideError> {
+        self.scrubber.watch(call);
         let statements = vec![serde_json::from_str(call.body).map_err(invalid)?];
         let request = BatchExecuteStatementRequest { statements, return_consumed_capacity: Some("TOTAL".into()) };
         let reply = self.engine.batch_execute_statement(request)?;

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use aws_sdk_dynamodb::config::retry::RetryConfig;
 use aws_sdk_dynamodb::config::timeout::TimeoutConfig;
 use aws_sdk_dynamodb::config::{BehaviorVersion, Region, StalledStreamProtectionConfig};
 use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector, http_client_fn};
@@ -21,12 +20,12 @@ use crate::tap::{Call, Fault};
 impl Database {
     /// The table as `function` reaches it.
     pub fn table(&self, name: &str, function: &'static str) -> Table {
-        Table::new(self.client(function), name.to_owned())
+        Table::new(self.client_config(function), name.to_owned()).with_call_timeout(self.call_timeout)
     }
 
-    pub fn client(&self, function: &'static str) -> aws_sdk_dynamodb::Client {
+    pub fn client_config(&self, function: &'static str) -> aws_sdk_dynamodb::config::Builder {
         let connector = SharedHttpConnector::new(Connector { database: self.clone(), function });
-        let config = aws_sdk_dynamodb::Config::builder()
+        aws_sdk_dynamodb::Config::builder()
             .behavior_version(BehaviorVersion::latest())
             .region(Region::from_static("local"))
             // The calls never leave the process.
@@ -34,9 +33,7 @@ impl Database {
             .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
             .endpoint_url("http://127.0.0.1")
             .http_client(http_client_fn(move |_, _| connector.clone()))
-            .retry_config(RetryConfig::disabled())
-            .timeout_config(TimeoutConfig::disabled());
-        aws_sdk_dynamodb::Client::from_conf(config.build())
+            .timeout_config(TimeoutConfig::disabled())
     }
 }
 
@@ -62,12 +59,13 @@ impl HttpConnector for Connector {
         });
         HttpConnectorFuture::new(async move {
             let reply = request.connector.database.tap.pass(request.call(), || request.clone().carry_out()).await;
-            let injected =
-                |status, kind| Reply(status, json!({"__type": kind, "message": "a fault was injected"}).to_string());
+            let injected = |kind| Reply(400, json!({"__type": kind, "message": "a fault was injected"}).to_string());
             let Reply(status, json) = match reply {
                 Ok(reply) if reply.0 != 0 => reply,
-                Err(Fault::Conflict) => injected(400, "TransactionConflictException"),
-                _ => injected(500, "InternalServerError"),
+                Err(Fault::Conflict) => injected("TransactionConflictException"),
+                Err(Fault::Throttled) => injected("ThrottlingException"),
+                // The SDK does not retry this one.
+                _ => injected("InjectedFault"),
             };
             Ok(HttpResponse::new(status.try_into().expect("an HTTP status"), SdkBody::from(json)))
         })

@@ -3,10 +3,12 @@
 mod answering;
 mod connector;
 mod flusher;
+mod scrubber;
 mod turns;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use dynoxide::Item;
@@ -15,6 +17,7 @@ use surehook_core::time::Time;
 use surehook_store::table::Shard;
 
 pub use self::flusher::Flusher;
+use self::scrubber::Scrubber;
 use self::turns::Turns;
 use crate::tap::Tap;
 
@@ -26,16 +29,32 @@ pub(crate) struct Database {
     engine: dynoxide::Database,
     turns: Turns,
     flusher: Flusher,
+    pub scrubber: Scrubber,
+    call_timeout: Duration,
     pub tap: Arc<Tap>,
 }
 
 impl Database {
-    pub fn open(path: &Path, tap: Arc<Tap>) -> Result<Self> {
+    pub fn open(path: &Path, tap: Arc<Tap>, call_timeout: Duration) -> Result<Self> {
         let engine = dynoxide::Database::new(&path.to_string_lossy());
         let engine = engine.with_context(|| format!("cannot open {}", path.display()))?;
         // This sets SQLite's `synchronous = NORMAL`: a write survives `kill -9`, and waits for no disk.
         engine.disable_bulk_loading()?;
-        Ok(Self { engine, turns: Turns::start()?, flusher: Flusher::start(path)?, tap })
+        Ok(Self {
+            engine,
+            turns: Turns::start()?,
+            flusher: Flusher::start(path)?,
+            scrubber: Scrubber::new(path),
+            call_timeout,
+            tap,
+        })
+    }
+
+    /// Takes what has been erased out of the files. If that fails, it stays owed.
+    pub async fn scrub(&self) {
+        if let Err(error) = self.run(|database| database.scrubber.scrub_if_owed(&database.engine)).await {
+            tracing::warn!("erased data is still in the table's file: {error:#}");
+        }
     }
 
     async fn run<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> T + Send + 'static) -> T {
@@ -97,6 +116,7 @@ impl Database {
             "ExpressionAttributeValues": {":now": {"N": now.unix_seconds().to_string()}},
         }))?)?;
         for key in page.items.unwrap_or_default() {
+            self.scrubber.owe();
             self.engine.delete_item(from_value(json!({"TableName": table, "Key": key}))?)?;
         }
         Ok(page.last_evaluated_key)
@@ -110,7 +130,9 @@ mod tests {
     #[tokio::test]
     async fn expiry_holds_a_few_items_at_a_time_and_reaches_them_all() {
         let folder = tempfile::tempdir().unwrap();
-        let database = Database::open(&folder.path().join("table.sqlite"), Arc::new(Tap::new(None))).unwrap();
+        let database =
+            Database::open(&folder.path().join("table.sqlite"), Arc::new(Tap::new(None)), Duration::from_secs(60))
+                .unwrap();
         database.table(TABLE, "setup").create(false).await.unwrap();
         for ttl in 0..200 {
             let item = json!({"pk": {"S": ttl.to_string()}, "sk": {"S": "a"}, "ttl": {"N": ttl.to_string()}});

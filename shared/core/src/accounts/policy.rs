@@ -18,6 +18,7 @@ const DAY: u64 = 24 * HOUR;
 
 /// A delivery still waiting after this long is closed as failed.
 pub const MAX_WAIT: Duration = days(14);
+pub const LONGEST_RETENTION: Duration = days(3650);
 pub const USUAL_TIMEOUT: Duration = seconds(10);
 pub const LONGEST_TIMEOUT: Duration = seconds(30);
 /// Every attempt is kept on the delivery's row, which has to stay well under DynamoDB's 400 KB.
@@ -26,8 +27,9 @@ const MAX_RETRIES: usize = 50;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Preset {
-    Compact,
     #[default]
+    Default,
+    Compact,
     Full,
     Standard,
     Svix,
@@ -84,6 +86,7 @@ impl Preset {
             reveal_secrets: false,
         };
         match self {
+            Self::Default => Policy { disable_when: DisableWhen::StillFailing, ..full },
             Self::Full => full,
             Self::Compact => Policy {
                 retry_delays: vec![MINUTE, 5 * MINUTE, 30 * MINUTE, 2 * HOUR, 8 * HOUR],
@@ -151,7 +154,7 @@ impl Policy {
         }
         within("jitter (seconds)", self.jitter, 0..=HOUR)?;
         within("timeout (seconds)", self.timeout, 1..=LONGEST_TIMEOUT.as_secs())?;
-        within("retention (seconds)", self.retention, MINUTE..=3650 * DAY)?;
+        within("retention (seconds)", self.retention, MINUTE..=LONGEST_RETENTION.as_secs())?;
         within("disableAfter (seconds)", self.disable_after, 1..=3650 * DAY)?;
         self.keep_finished.map_or(Ok(()), |n| within("keepFinished, unless null,", n, 0..=10_000))?;
         self.max_waiting.map_or(Ok(()), |n| within("maxWaiting, unless null,", n, 1..=50_000))
@@ -221,6 +224,16 @@ impl PolicyChoice {
 
     pub fn policy(&self) -> Policy {
         self.0.known.policy()
+    }
+
+    /// The same policy in words that format 3 knows, which lacks the preset `default`.
+    pub fn in_format_3(mut self) -> Self {
+        let disable_when = self.policy().disable_when;
+        if self.preset() == Preset::Default {
+            self.0.known.preset = Preset::Full;
+            self.0.known.disable_when = Some(disable_when);
+        }
+        self
     }
 
     /// Reads it without the limits on input.

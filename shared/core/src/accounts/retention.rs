@@ -1,12 +1,14 @@
 //! The retentions that an account has had.
 //!
 //! An event is kept no longer than the retention under which it was accepted. So raising the retention
-//! brings nothing back, and leaves a gap in the feed that today's policy does not show.
+//! brings nothing back, and leaves a gap in the feed that today's policy does not show. Lowering it hides older events at
+//! once. They are [purged](crate::purge) once it has been that low for 14 days, since deliveries may still wait for them.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::policy::MAX_WAIT;
 use crate::time::{Time, minutes, seconds};
 
 const MAX_PERIODS: usize = 20;
@@ -48,7 +50,32 @@ impl Retentions {
     pub fn has_gap_since(&self, since: Time, now: Time) -> bool {
         let has_gap =
             |(period, end): (&Period, Time)| since <= end && since.max(period.from) + seconds(period.seconds) < now;
-        self.periods().any(has_gap)
+        let ends = self.periods().map(|(_, end)| end.min(now));
+        self.periods().any(has_gap) || ends.map(|end| self.purge_before(end)).any(|before| since < before)
+    }
+
+    /// Whatever was made before this time may be removed `now`, whichever retention it was stored with.
+    pub fn purge_before(&self, now: Time) -> Time {
+        let window_start = now - MAX_WAIT - IN_FLIGHT;
+        // The first period can stand for several, of which only the shortest is known.
+        if self.0.get(1).is_none_or(|second| window_start < second.from) {
+            return Time::MIN;
+        }
+        let recent = self.periods().filter(|(period, end)| period.from < now && window_start < *end);
+        window_start - seconds(recent.map(|(period, _)| period.seconds).max().unwrap_or(0))
+    }
+
+    /// When today's retention has been in force for long enough to purge by.
+    pub fn first_purge_at(&self) -> Time {
+        self.0.last().map_or(Time::MIN, |last| last.from) + MAX_WAIT + IN_FLIGHT
+    }
+
+    /// Until when items were made that are stored for longer than today's retention, if any were.
+    pub fn outlasting_until(&self) -> Option<Time> {
+        let today = self.0.last()?.seconds;
+        let (_, end) = self.periods().filter(|(period, _)| period.seconds > today).last()?;
+        // The replay of an event from before the change is stored for as long as that event.
+        Some(end + IN_FLIGHT + seconds(today))
     }
 
     /// The latest that the retention of an event can end, if it was accepted `at`.
@@ -98,5 +125,21 @@ mod tests {
         let retentions = after([(0, 500), (1, 1)].into_iter().chain((2..100).map(|on| (on, 500 + on))));
         assert_eq!(retentions.0.len(), MAX_PERIODS);
         assert!(retentions.has_gap_since(day(1), day(100)) && !retentions.has_gap_since(day(90), day(100)));
+    }
+
+    #[test]
+    fn a_shorter_retention_purges_once_it_has_held_for_14_days() {
+        let just_after = |number| day(number) + IN_FLIGHT;
+        let mut retentions = Retentions::default();
+        for (retention, from) in [(30, 0), (1, 100), (2, 110)] {
+            retentions.note(days(retention), day(from));
+        }
+        let purged = [113, 114, 130].map(|today| retentions.purge_before(just_after(today)));
+        assert_eq!(purged, [Time::MIN, day(98), day(114)]);
+        assert_eq!(retentions.outlasting_until(), Some(just_after(102)));
+
+        retentions.note(days(30), day(115));
+        assert_eq!(retentions.outlasting_until(), None);
+        assert!(retentions.has_gap_since(day(97), day(116)));
     }
 }

@@ -11,6 +11,7 @@ use crate::time::{Time, hours, seconds};
 
 pub const MAX_RESPONSE_BYTES: usize = 1024;
 const MAX_RETRY_AFTER: Duration = hours(24);
+const POINTED_TO: &str = " and pointed to ";
 const NO_REDIRECTS: &str = "redirects are not followed, so set the final URL";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -52,14 +53,14 @@ impl Outcome {
         matches!(self.status(), Some(200..=299))
     }
 
-    /// For the endpoint's owner.
+    /// For the attempt's record, from which an erasure can take it.
     pub fn error(&self) -> Option<String> {
         let Self::Redirected { status, target, .. } = self else { return self.error_without_url() };
         let (target, cut) = (target.as_str(), if target.as_str().len() > 300 { "…" } else { "" });
-        Some(format!("the endpoint answered {status} and pointed to {target:.300}{cut}; {NO_REDIRECTS}"))
+        Some(format!("the endpoint answered {status}{POINTED_TO}{target:.300}{cut}; {NO_REDIRECTS}"))
     }
 
-    /// For the operator's logs. A redirect's target can repeat a credential in the subscription's URL.
+    /// For everywhere else. A redirect's target can repeat the event's data, or a credential in the subscription's URL.
     pub fn error_without_url(&self) -> Option<String> {
         match self {
             Self::Answered { status: 200..=299, .. } => None,
@@ -80,6 +81,14 @@ impl Outcome {
             return None;
         };
         parse_retry_after(text, now)
+    }
+}
+
+/// An attempt's stored `error`, without the target of a redirect.
+pub fn without_redirect_target(error: &str) -> String {
+    match error.split_once(POINTED_TO) {
+        Some((answered, _)) => format!("{answered}; {NO_REDIRECTS}"),
+        None => error.to_owned(),
     }
 }
 
@@ -114,6 +123,21 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// Whether it holds words of the endpoint's, which can repeat the event's data.
+    pub fn has_answer(&self) -> bool {
+        self.body.as_ref().is_some_and(|body| !body.is_empty()) || self.names_a_redirect()
+    }
+
+    pub fn names_a_redirect(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.contains(POINTED_TO))
+    }
+
+    /// Removes the endpoint's words: the response body, and where a redirect pointed.
+    pub fn remove_answer(&mut self) {
+        self.body = None;
+        self.error = self.error.as_deref().map(without_redirect_target);
+    }
+
     pub fn standing(&self) -> Standing {
         if matches!(self.status, Some(200..=299)) { Standing::Delivered } else { Standing::Failed }
     }

@@ -12,12 +12,12 @@ use utoipa::ToSchema;
 use crate::Invalid;
 use crate::attempt::{Attempt, Tried};
 use crate::channels::Channels;
-use crate::event::Event;
+use crate::event::{CLOCK_SKEW, Event};
 use crate::filing::Filed;
 use crate::ids::{AccountId, DeliveryId, EventId, EventType, HoldId, Seq, SubscriptionId, Tenant};
 use crate::operator_notice::OperatorNotice;
 use crate::policy::{KeepAttempts, LONGEST_TIMEOUT, MAX_WAIT, Policy};
-use crate::stored::as_stored;
+use crate::stored::{as_stored, is_zero};
 use crate::subscription::Subscription;
 use crate::time::{Time, doubled, hours, minutes, seconds};
 
@@ -100,6 +100,18 @@ pub struct Finished {
     /// Why it was closed, if that was not by an attempt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Set if it was closed while due. A sender may then be making an attempt until this time, and may deliver it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub in_flight_until: Option<Time>,
+    /// Set if it outlives its event, which is how an erasure finds it. It must hold none of the event's data after this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event_data_until: Option<Time>,
+}
+
+impl Finished {
+    fn new(at: Time, policy: &Policy) -> Self {
+        Self { at, until: at + policy.retention(), reason: None, in_flight_until: None, event_data_until: None }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,6 +144,9 @@ pub struct Delivery {
     /// The replay request that made it, under which its event points to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Seq>,
+    /// For how many milliseconds holds have kept it parked. That time does not count towards [`MAX_WAIT`].
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub held_ms: u64,
     pub wake: u32,
     pub state: State,
     /// Oldest first, and always with the last. The earlier ones may be `filed`, and `keepAttempts: last` drops them.
@@ -165,6 +180,7 @@ impl Delivery {
             trigger: if event.ping { Trigger::Ping } else { Trigger::Publish },
             request: None,
             once: false,
+            held_ms: 0,
             wake: 0,
             state: State::Pending(Waiting::with_message(now)),
             attempts: Vec::new(),
@@ -230,12 +246,12 @@ impl Delivery {
 
     /// `None` unless it is waiting for an attempt that comes before it is too old, and is not held.
     pub fn next_attempt_at(&self) -> Option<Time> {
-        Some(self.waiting()?.next_at).filter(|at| *at < self.created_at() + MAX_WAIT && self.held_by().is_none())
+        Some(self.waiting()?.next_at).filter(|at| *at < self.too_old_at() && self.held_by().is_none())
     }
 
     /// When a message for it should arrive: at its next attempt, or in time to close it.
     pub fn wake_at(&self) -> Option<Time> {
-        Some(self.waiting()?.next_at.min(self.created_at() + MAX_WAIT))
+        Some(self.waiting()?.next_at.min(self.too_old_at()))
     }
 
     /// When a message that is sent `now` should arrive, or `None` if the row expects none.
@@ -263,12 +279,28 @@ impl Delivery {
     /// The closed row, if this one is waiting but may no longer be sent.
     pub fn closed_if_unsendable(&self, subscription: &Subscription, policy: &Policy, now: Time) -> Option<Self> {
         self.waiting()?;
-        let too_old_at = self.created_at() + MAX_WAIT;
+        let last_chance = self.last_chance(policy);
+        let too_old_at = if self.held_by().is_some() { last_chance } else { self.too_old_at().min(last_chance) };
         if self.epoch < subscription.epoch {
             Some(self.closed(WAS_OFF, policy, subscription.last_off_at.unwrap_or(now)))
         } else {
             (now >= too_old_at).then(|| self.closed(TOO_OLD, policy, too_old_at))
         }
+    }
+
+    /// The closed row, if it has been held for so long that its event can be gone.
+    pub fn closed_without_event(&self, policy: &Policy, now: Time) -> Option<Self> {
+        (now >= self.created_at() + MAX_WAIT).then(|| self.closed(TOO_OLD, policy, now))
+    }
+
+    /// When it has waited for [`MAX_WAIT`], besides its time under holds.
+    fn too_old_at(&self) -> Time {
+        self.created_at() + MAX_WAIT + Duration::from_millis(self.held_ms)
+    }
+
+    /// When its event stops being stored. No hold makes it wait longer.
+    pub(crate) fn last_chance(&self, policy: &Policy) -> Time {
+        self.created_at().max(self.event_seq.time() + policy.retention()) + MAX_WAIT
     }
 
     /// The row as the log shows it, or `None` once it is past retention.
@@ -279,23 +311,32 @@ impl Delivery {
     }
 
     pub fn closed(&self, reason: &str, policy: &Policy, at: Time) -> Self {
-        let until = at + policy.retention();
-        self.stepped(State::Failed(Finished { at, until, reason: Some(reason.to_owned()) }))
+        let was_due = self.waiting().is_some_and(|one| one.held_by.is_none() && one.next_at <= at + CLOCK_SKEW);
+        let in_flight_until = was_due.then(|| at + LONGEST_INVOCATION + CLOCK_SKEW);
+        let reason = Some(reason.to_owned());
+        self.stepped(State::Failed(Finished { reason, in_flight_until, ..Finished::new(at, policy) }))
     }
 
     /// A finished row is stored for as long as its event, even if the retention has been lowered since.
     /// Otherwise a replay would find no row, and take the event for delivered.
     pub fn stored_as_long_as_event(mut self, event_until: Time) -> Self {
-        if let State::Delivered(finished) | State::Failed(finished) = &mut self.state {
+        if let Some(finished) = self.finished_mut() {
             finished.until = finished.until.max(event_until);
         }
-        self
+        self.with_event_stored_until(event_until + MAX_WAIT)
+    }
+
+    pub(crate) fn finished_mut(&mut self) -> Option<&mut Finished> {
+        match &mut self.state {
+            State::Pending(_) => None,
+            State::Delivered(finished) | State::Failed(finished) => Some(finished),
+        }
     }
 
     /// `hops` is that of the message being handled, and `random` picks the jitter.
     pub fn after_attempt(&self, tried: &Tried, policy: &Policy, hops: u32, random: u64) -> Self {
         let (made, now) = (self.attempts_made() + 1, tried.ended);
-        let finished = Finished { at: now, until: now + policy.retention(), reason: None };
+        let finished = Finished::new(now, policy);
         let state = match policy.delay_after(made, random).filter(|_| !self.once) {
             _ if tried.outcome.is_delivered() => State::Delivered(finished),
             None => State::Failed(finished),
@@ -357,7 +398,7 @@ impl Delivery {
     }
 
     pub(crate) fn wait_until(&self, next_at: Time, hops: u32, now: Time) -> Waiting {
-        let wake_at = next_at.min(self.created_at() + MAX_WAIT);
+        let wake_at = next_at.min(self.too_old_at());
         let queued = wake_at <= now + MAX_QUEUE_DELAY && hops + 1 < MAX_HOPS;
         let sweep_at = if queued { wake_at + FIRST_RESCUE } else { wake_at - LOOKAHEAD };
         Waiting { queued, ..Waiting::without_message(next_at, sweep_at) }

@@ -12,10 +12,10 @@ use crate::format::Format;
 use crate::ids::{Alias, DeliveryId, EventId, EventType, Seq, Tag, Tenant, Uid};
 use crate::matching::TypePattern;
 use crate::policy::{MAX_WAIT, Policy};
-use crate::recall::RecallMark;
+use crate::recall_mark::RecallMark;
 use crate::stored::as_stored;
 use crate::subscription::Subscription;
-use crate::time::{Time, seconds};
+use crate::time::{Time, hours, seconds};
 use crate::{InvalidField, checked_text};
 
 pub const MAX_DATA_BYTES: usize = 256 * 1024;
@@ -56,7 +56,7 @@ pub struct Event {
     pub seq: Seq,
     #[serde(rename = "type")]
     pub kind: EventType,
-    /// The publisher's JSON, compressed. It is empty once the event is erased.
+    /// The publisher's JSON, compressed. It is empty once the event is erased, or past a short retention of its own.
     #[serde(with = "serde_bytes")]
     pub data: Vec<u8>,
     /// With it, `data` is a string, whose text is the body outside the envelope.
@@ -84,6 +84,9 @@ pub struct Event {
     pub refed: Option<Seq>,
     /// The end of the retention that was in force when it was accepted.
     pub until: Time,
+    /// When the sweeper removes its data, if it was published with a shorter retention than its account's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data_until: Option<Time>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -146,6 +149,21 @@ impl Event {
         self.until + MAX_WAIT
     }
 
+    /// Books the removal of its data. That is a little after its retention, when no replay can still be adding a row.
+    pub fn expire_data_early(&mut self) {
+        self.data_until = (!self.data.is_empty()).then(|| self.until + hours(1));
+    }
+
+    pub fn remove_data(&mut self) {
+        self.data = Vec::new();
+        self.data_until = None;
+    }
+
+    /// The deliveries that publishing made.
+    pub fn first_deliveries(&self) -> impl Iterator<Item = DeliveryId> {
+        self.targets.keys().filter_map(|uid| self.first_delivery(uid))
+    }
+
     /// The delivery that publishing made for `subscription`, if it made one.
     pub fn first_delivery(&self, subscription: &Uid) -> Option<DeliveryId> {
         (*self.targets.get(subscription)?)?;
@@ -173,7 +191,7 @@ impl Event {
 }
 
 /// An event's place in its account's feed. It is written last, so it also marks a complete publish.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FeedEntry {
     pub tenant: Tenant,

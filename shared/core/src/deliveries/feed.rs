@@ -8,8 +8,8 @@ use crate::ids::{EventId, EventType, Seq, Tenant};
 use crate::stored::as_stored;
 use crate::time::Time;
 
-/// It is written once, and an event that it leaves out has to move to a place of its own.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// No event is added once it is written, so an event that it leaves out has to move to a place of its own.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FeedPage {
     pub tenant: Tenant,
@@ -20,7 +20,7 @@ pub struct FeedPage {
 }
 
 /// What differs between a page's entries.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Line {
     index: u8,
     event: EventId,
@@ -44,6 +44,11 @@ impl FeedPage {
     pub fn add(&mut self, FeedEntry { position, event, kind, channels, bytes, ping, stored_until, .. }: FeedEntry) {
         self.lines.push(Line { index: position.index_in_page(), event, kind, channels, bytes, ping });
         self.stored_until = self.stored_until.max(stored_until);
+    }
+
+    pub fn remove_channels_of(&mut self, event: &Seq) {
+        let its_own = self.lines.iter_mut().filter(|line| self.position.in_page(line.index) == *event);
+        its_own.for_each(|line| line.channels = Channels::default());
     }
 
     pub fn entries(&self) -> impl Iterator<Item = FeedEntry> {

@@ -120,6 +120,6 @@ mod tests {
     #[test]
     fn erasing_takes_the_key() {
         let (filed, _) = after(&row(), 500, "a").filed(1, [1; 32]);
-        assert_eq!(filed.without_response_bodies().filed, Some(Filed { sheaf: 1, up_to: 1, key: None }));
+        assert_eq!(filed.without_answers().filed, Some(Filed { sheaf: 1, up_to: 1, key: None }));
     }
 }

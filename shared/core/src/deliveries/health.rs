@@ -50,7 +50,7 @@ impl Subscription {
         if !self.is_active() || delivery.epoch != self.epoch || tried.url != self.url {
             return;
         }
-        let Some(last_error) = tried.outcome.error() else {
+        let Some(last_error) = tried.outcome.error_without_url() else {
             self.last_failure_at = self.failing.as_ref().map(|failing| failing.last_at).or(self.last_failure_at);
             if let Some(failing) = self.failing.clone() {
                 self.note_recovery(&failing, policy, tried.ended);

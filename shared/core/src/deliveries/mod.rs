@@ -3,6 +3,7 @@
 pub mod attempt;
 pub mod attempt_id;
 pub mod delivery;
+mod erasing;
 pub mod event;
 pub mod event_filter;
 pub mod feed;

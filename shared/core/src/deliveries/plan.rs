@@ -33,9 +33,9 @@ impl Delivery {
     pub fn plan(&self, subscription: &Subscription, policy: &Policy, occasion: &Occasion) -> Option<Plan> {
         let (next_at, &Occasion { now, hops, planned_attempts, random, .. }) = (self.waiting()?.next_at, occasion);
         let next = if let Some(closed) = self.closed_if_unsendable(subscription, policy, now) {
-            closed
+            closed.with_no_attempt_in_flight()
         } else if let Some(hold) = occasion.hold.as_ref().filter(|_| next_at <= now) {
-            self.held(hold, now)
+            self.held(hold, policy, now)
         } else if let Some(until) = subscription.resting_until(now).filter(|_| next_at <= now) {
             self.put_off(until, hops, now, random)
         } else if now < next_at || planned_attempts >= MAX_CONNECTIONS {
@@ -44,6 +44,14 @@ impl Delivery {
             return Some(Plan::Attempt);
         };
         Some(Plan::NoAttempt(Box::new(next)))
+    }
+
+    /// A sender that closes a row has its message, so no other sender is making an attempt.
+    fn with_no_attempt_in_flight(mut self) -> Self {
+        if let Some(finished) = self.finished_mut() {
+            finished.in_flight_until = None;
+        }
+        self
     }
 }
 

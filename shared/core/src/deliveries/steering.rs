@@ -1,10 +1,10 @@
-//! The steps that people ask of a delivery: retry now, cancel, hold, recall and erase.
+//! The steps that people ask of a delivery: retry now, cancel, hold and recall.
 
 use crate::delivery::{Delivery, State, Status, Waiting};
 use crate::event::{CLOCK_SKEW, Event};
 use crate::ids::HoldId;
-use crate::policy::{MAX_WAIT, Policy};
-use crate::time::{Time, seconds};
+use crate::policy::Policy;
+use crate::time::Time;
 
 const CANCELED: &str = "canceled; redeliver it if you need it";
 const RECALLED: &str = "canceled: its event was recalled";
@@ -32,47 +32,37 @@ impl Delivery {
     pub fn after_recall(&self, event: &Event, policy: &Policy, now: Time) -> Self {
         let canceled = self.canceled_because(RECALLED, policy, now).map(|row| row.stored_as_long_as_event(event.until));
         let row = canceled.unwrap_or_else(|| self.clone());
-        if event.is_erased() { row.without_response_bodies() } else { row }
-    }
-
-    /// An endpoint's answer can repeat the event's data.
-    pub fn without_response_bodies(mut self) -> Self {
-        self.attempts.iter_mut().for_each(|attempt| attempt.body = None);
-        self.filed.iter_mut().for_each(|filed| filed.key = None);
-        Self { erased: true, ..self }
-    }
-
-    /// The row without the answer to one attempt. `None` while another may be under way, whose sender would
-    /// write the answer back.
-    pub fn with_answer_expunged(&self, number: u32, now: Time) -> Option<Self> {
-        let mut row = match self.waiting() {
-            None => self.clone(),
-            Some(waiting) if waiting.held_by.is_some() => self.stepped(self.state.clone()),
-            Some(waiting) if waiting.next_at > now + seconds(1) => self.rescheduled(waiting.next_at, 0, now),
-            Some(_) => return None,
-        };
-        let meant = row.attempts.iter_mut().filter(|attempt| attempt.number == number);
-        meant.for_each(|attempt| (attempt.body, attempt.expunged) = (None, true));
-        Some(row)
+        match (event.is_erased(), event.is_expunged()) {
+            (true, true) => row.without_answers(),
+            (true, false) => row.without_event_data(),
+            (false, _) => row,
+        }
     }
 
     pub fn held_by(&self) -> Option<&HoldId> {
         self.waiting()?.held_by.as_ref()
     }
 
-    /// Parks a row that is due. Until the hold is lifted, it is owed work only when it becomes too old.
-    pub fn held(&self, hold: &HoldId, now: Time) -> Self {
+    /// Parks a row that is due. Until the hold is lifted, it is owed work only when its event stops being stored.
+    pub fn held(&self, hold: &HoldId, policy: &Policy, now: Time) -> Self {
         let due_at = self.waiting().map_or(now, |waiting| waiting.next_at);
-        let parked = Waiting::without_message(due_at, self.created_at() + MAX_WAIT);
-        self.stepped(State::Pending(Waiting { held_by: Some(hold.clone()), ..parked }))
+        self.parked(hold, Waiting::without_message(due_at, self.last_chance(policy)))
     }
 
     /// Takes a parked row from its hold. It passes to `other` if there is one, unless it is too old to wait.
     pub fn released(&self, other: Option<&HoldId>, now: Time) -> Self {
-        match other.filter(|_| now < self.created_at() + MAX_WAIT) {
-            Some(other) => self.held(other, now),
-            None => self.due_now(now),
+        let waiting = self.waiting().expect("is parked");
+        match other {
+            Some(other) if now < waiting.sweep_at => self.parked(other, waiting.clone()),
+            _ => {
+                let held_ms = self.held_ms + now.since(waiting.next_at).as_millis() as u64;
+                Self { held_ms, ..self.clone() }.due_now(now)
+            }
         }
+    }
+
+    fn parked(&self, hold: &HoldId, waiting: Waiting) -> Self {
+        self.stepped(State::Pending(Waiting { held_by: Some(hold.clone()), ..waiting }))
     }
 
     fn due_now(&self, now: Time) -> Self {
@@ -91,6 +81,7 @@ mod tests {
     use super::*;
     use crate::ids::{Seq, Uid};
     use crate::samples::*;
+    use crate::time::days;
 
     #[test]
     fn only_a_retry_that_no_sender_can_have_begun_is_brought_forward() {
@@ -106,11 +97,21 @@ mod tests {
     #[test]
     fn a_held_row_has_no_message_until_no_hold_is_left_or_it_is_too_old() {
         let [first, second] = [1, 2].map(|byte| HoldId::generated(&Uid::from_random([byte; 8])));
-        let (held, too_old) = (row().held(&first, at(0)), at(0) + MAX_WAIT);
+        let (held, too_old) = (row().held(&first, &policy(json!({})), at(0)), at(0) + days(44));
         assert_eq!((held.message_at(at(9)), held.swept(at(86_400)), held.next_attempt_at()), (None, None, None));
         assert_eq!(held.released(Some(&second), at(9)).held_by(), Some(&second));
         assert_eq!(held.released(None, at(9)).message_at(at(9)), Some(at(9)));
         assert_eq!(held.released(Some(&second), too_old).message_at(too_old), Some(too_old));
+    }
+
+    #[test]
+    fn time_under_a_hold_does_not_count_while_the_event_is_stored() {
+        let (policy, day) = (policy(json!({})), |day| at(0) + days(day));
+        let is_closed = |row: &Delivery, on| row.closed_if_unsendable(&subscription(), &policy, day(on)).is_some();
+        let held = row().held(&HoldId::generated(&Uid::from_random([1; 8])), &policy, at(0));
+        assert_eq!([43, 44].map(|on| is_closed(&held, on)), [false, true]);
+        assert_eq!([33, 34].map(|on| is_closed(&held.released(None, day(20)), on)), [false, true]);
+        assert_eq!([43, 44].map(|on| is_closed(&held.released(None, day(40)), on)), [false, true]);
     }
 
     #[test]

@@ -30,7 +30,7 @@ impl Tag {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TagEntry {
     pub digest: String,
-    /// Its position is the event's seq.
+    /// Its position is the event's seq. It has no channels, since it is written first, and its event may never be.
     pub listed: FeedEntry,
 }
 
@@ -39,7 +39,7 @@ impl Event {
     pub fn tag_entries(&self, bytes: usize) -> impl Iterator<Item = TagEntry> {
         self.tags.iter().map(move |tag| TagEntry {
             digest: tag.digest(),
-            listed: FeedEntry { position: self.seq.clone(), ..self.feed_entry(bytes) },
+            listed: FeedEntry { position: self.seq.clone(), channels: Default::default(), ..self.feed_entry(bytes) },
         })
     }
 }

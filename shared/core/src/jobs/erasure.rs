@@ -16,6 +16,9 @@ pub struct Erasure {
     pub tenant: Tenant,
     /// `None` for the whole account.
     pub subscription: Option<Uid>,
+    /// Whether the subscription's account is deleted too, so that the events go with the rows that lead to them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub with_events: bool,
     pub deleted_at: Time,
     pub due_at: Time,
     /// Where the pass that is under way has got to.
@@ -47,7 +50,15 @@ impl Default for Place {
 impl Erasure {
     pub fn new(tenant: &Tenant, subscription: Option<&Uid>, now: Time) -> Self {
         let (tenant, subscription) = (tenant.clone(), subscription.cloned());
-        Self { tenant, subscription, deleted_at: now, due_at: now, place: Place::default(), pass_began: None }
+        let place = Place::default();
+        Self { tenant, subscription, with_events: false, deleted_at: now, due_at: now, place, pass_began: None }
+    }
+
+    /// The last pass over one log of this deleted account. It is a job of its own, since the account's first pass
+    /// removes the subscription that leads to the log.
+    pub fn last_pass_over(&self, log: &Uid) -> Self {
+        let due_at = self.deleted_at + STRAGGLERS;
+        Self { with_events: true, due_at, ..Self::new(&self.tenant, Some(log), self.deleted_at) }
     }
 
     /// The erasure after a slice that began at `began`, or `None` if it is over.

@@ -2,6 +2,8 @@
 
 pub mod erasure;
 pub mod gate;
+pub mod migration;
+pub mod purge;
 pub mod replay;
 pub mod room;
 pub mod task;

@@ -64,6 +64,14 @@ impl Selection {
     pub fn includes(&self, result: EventResult) -> bool {
         matches!(self, Self::Range { include, .. } if include.contains(&result))
     }
+
+    /// Moves its place past `count` more events. Those of a range end at the feed position `last`.
+    pub fn pass(&mut self, count: usize, last: Option<&Seq>) {
+        match self {
+            Self::Range { after, .. } => *after = last.cloned().or(after.take()),
+            Self::Ids { done, .. } => *done += count,
+        }
+    }
 }
 
 /// Either `since`, with its optional companions, or `eventIds` alone.
@@ -268,7 +276,6 @@ impl Replay {
         }
         let (was_running, created_at) = (self.status == ReplayStatus::Running, self.id.time());
         self.status = ReplayStatus::Done;
-        self.due_at = None;
         let settled = high_water_mark(created_at);
         if let Selection::Range { since, until, include, after, .. } = &mut self.selection
             && was_running
@@ -278,6 +285,8 @@ impl Replay {
         {
             (*since, *include, *after) = (settled.max(*since), vec![EventResult::Missed], None);
             self.due_at = Some(created_at + created_at.since(settled));
+        } else {
+            self.end();
         }
     }
 
@@ -286,13 +295,23 @@ impl Replay {
             self.status = ReplayStatus::Failed;
             self.error = Some(why.to_owned());
         }
+        self.end();
+    }
+
+    /// It does no more work. It forgets the tag and the channel that it went by, which can name a person.
+    pub fn end(&mut self) {
         self.due_at = None;
+        if let Some(Resending::Bulk { events, .. }) = &mut self.resending {
+            events.tag = None;
+            events.channel = None;
+        }
     }
 
     /// It does nothing once the replay is over.
     pub fn cancel(&mut self) {
         if self.status == ReplayStatus::Running {
-            (self.status, self.due_at) = (ReplayStatus::Canceled, None);
+            self.status = ReplayStatus::Canceled;
+            self.end();
         }
     }
 

@@ -1,7 +1,7 @@
 //! A hold keeps attempts from starting. A delivery that meets one is *parked* under it.
 //!
-//! A hold is also a job. While it is on, that lets go of rows that have become too old. Once it is
-//! lifted, it releases them all. A *pass* is one walk over the parked rows.
+//! A hold is also a job. Each day that it is on, the job reminds the operator, and lets go of rows whose event
+//! is no longer stored. Once it is lifted, the job releases them all. A *pass* is one walk over the parked rows.
 
 use std::time::Duration;
 
@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::delivery::Delivery;
-use crate::ids::{AccountId, HoldId};
+use crate::ids::{AccountId, EventType, HoldId};
 use crate::matching::TypePattern;
+use crate::operator_notice::HOLD_REMINDER;
 use crate::stored::as_stored;
 use crate::subscription::Subscription;
 use crate::time::{Time, days, hours, minutes, seconds};
@@ -85,10 +86,21 @@ impl Hold {
         self.lifted_at.is_none()
     }
 
-    /// The first of `holds` that keeps `row` from being attempted.
-    pub fn covering<'a>(holds: &'a [Self], row: &Delivery) -> Option<&'a HoldId> {
-        let has_its_type = |hold: &Self| hold.kind.as_ref().is_none_or(|kind| kind.matches(&row.kind));
-        holds.iter().find(|hold| hold.is_on() && hold.is_for(&row.account) && has_its_type(hold)).map(|hold| &hold.id)
+    /// The first of `holds` that keeps `row` from being attempted. None stops the notice that reminds of a hold.
+    pub fn covering<'a>(holds: &'a [Self], row: &Delivery, notice_account: Option<&AccountId>) -> Option<&'a HoldId> {
+        if notice_account == Some(&row.account) && row.kind.as_str() == HOLD_REMINDER {
+            return None;
+        }
+        holds.iter().find(|hold| hold.covers(&row.account, &row.kind)).map(|hold| &hold.id)
+    }
+
+    pub fn covers(&self, account: &AccountId, kind: &EventType) -> bool {
+        self.is_on() && self.is_for(account) && self.kind.as_ref().is_none_or(|own| own.matches(kind))
+    }
+
+    /// Whether it was put on so long ago that it may have been forgotten.
+    pub fn is_over_a_day_old(&self, now: Time) -> bool {
+        now >= self.created_at + days(1)
     }
 
     /// Whether it covers any event that `subscription` asks for.
@@ -157,7 +169,7 @@ mod tests {
             (json!({"account": "other"}), false, false),
         ] {
             let holds = [hold(fields.clone(), 0)];
-            let found = (Hold::covering(&holds, &row()).is_some(), holds[0].concerns(&subscription));
+            let found = (Hold::covering(&holds, &row(), None).is_some(), holds[0].concerns(&subscription));
             assert_eq!(found, (covers, concerns), "{fields}");
         }
     }

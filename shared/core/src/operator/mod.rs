@@ -6,4 +6,7 @@ pub mod operator_job;
 pub mod operator_key;
 pub mod operator_notice;
 pub mod recall;
+pub mod recall_mark;
+pub mod recall_rule;
 pub mod replay_for_all;
+pub mod restrictions;

@@ -81,10 +81,10 @@ impl OperatorJob {
             Work::Replay(all) => Work::Replay(ReplayForAll::of(all.selection)),
             Work::Recall(recall) => {
                 let events = match recall.events {
-                    Events::Range(range) => Events::Range(Range { tag, place: None, ..range }),
+                    Events::Range(range) => Events::Range(Range { tag, place: None, log: None, ..range }),
                     Events::Ids { ids, .. } => Events::Ids { ids, done: 0 },
                 };
-                Work::Recall(Recall { events, matched: 0, not_found: Vec::new(), ..recall })
+                Work::Recall(Recall::new(events, recall.erase, recall.expunge))
             }
         };
         Ok(Self::new(id, self.accounts.only.clone(), work, None))

@@ -5,14 +5,18 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::attempt::without_redirect_target;
 use crate::delivery::Delivery;
 use crate::health::Health;
+use crate::hold::Hold;
 use crate::ids::{AccountId, EventType, Seq, SubscriptionId};
 use crate::operator_job::OperatorJob;
 use crate::policy::Policy;
 use crate::replay::{Replay, ReplayStatus};
 use crate::subscription::Subscription;
 use crate::time::{Rfc3339, Time};
+
+pub(crate) const HOLD_REMINDER: &str = "hold.reminder";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OperatorNotice {
@@ -49,7 +53,8 @@ impl Change {
 impl OperatorNotice {
     /// Whether an event of the notice account may be a notice.
     pub fn has_type(kind: &EventType) -> bool {
-        kind.as_str().starts_with("webhook.") || ["delivery.failed", "job.finished"].contains(&kind.as_str())
+        kind.as_str().starts_with("webhook.")
+            || ["delivery.failed", "job.finished", HOLD_REMINDER].contains(&kind.as_str())
     }
 
     pub fn of_subscription(id: Seq, change: Change, subscription: &Subscription) -> Self {
@@ -85,9 +90,16 @@ impl OperatorNotice {
             "eventType": row.kind,
             "deliveryId": row.id,
             "attempts": row.attempts_made(),
-            "lastError": row.last_error(),
+            "lastError": row.last_error().map(without_redirect_target),
         });
         Self::new(id, "delivery.failed", data)
+    }
+
+    /// `hold` has been on for another day.
+    pub fn of_hold(id: Seq, hold: &Hold) -> Self {
+        let data =
+            json!({"account": hold.account, "holdId": hold.id, "type": hold.kind, "since": Rfc3339(hold.created_at)});
+        Self::new(id, HOLD_REMINDER, data)
     }
 
     /// `replay` has ended.

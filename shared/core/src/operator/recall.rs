@@ -1,63 +1,15 @@
-//! Recalling events, so that nothing sends or shows them again, and erasing their data.
+//! The job that recalls events, so that nothing sends or shows them again, and erases their data.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::InvalidField;
-use crate::delivery::Delivery;
-use crate::event::{Event, high_water_mark};
-use crate::ids::{AccountId, EventId, EventType, Seq, Tag};
+use crate::event::high_water_mark;
+use crate::ids::{AccountId, DeliveryId, EventId, Seq, SubscriptionId, Tag, Tenant};
 use crate::matching::TypePattern;
 use crate::operator_job::{OperatorJob, Work};
 use crate::replay::{ReplayStatus, checked_event_ids, checked_range};
 use crate::time::{Rfc3339, Time};
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RecallMark {
-    /// Who recalled or erased it last. That one counts it, however often its slice is done.
-    pub by: String,
-    pub erased: bool,
-    /// Whether only its content is gone. It is then still listed by Svix's API.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub expunged: bool,
-}
-
-impl Event {
-    pub fn is_recalled(&self) -> bool {
-        self.recall.is_some()
-    }
-
-    pub fn is_erased(&self) -> bool {
-        self.recall.as_ref().is_some_and(|mark| mark.erased)
-    }
-
-    /// It does nothing if as much has been done already.
-    pub fn recall(&mut self, by: &str, erase: bool) {
-        if !self.is_recalled() || (erase && !self.is_erased()) || self.is_expunged() {
-            self.recall = Some(RecallMark { by: by.to_owned(), erased: erase || self.is_erased(), expunged: false });
-        }
-        if erase {
-            (self.data, self.tags) = Default::default();
-        }
-    }
-
-    pub fn is_expunged(&self) -> bool {
-        self.recall.as_ref().is_some_and(|mark| mark.expunged)
-    }
-
-    /// Erases it, and leaves it listed unless it had been recalled.
-    pub fn expunge(&mut self, by: &str) {
-        if !self.is_erased() {
-            let mark = RecallMark { by: by.to_owned(), erased: true, expunged: !self.is_recalled() };
-            self.recall(by, true);
-            self.recall = Some(mark);
-        }
-    }
-
-    pub fn was_recalled_by(&self, by: &str) -> bool {
-        self.recall.as_ref().is_some_and(|mark| mark.by == by)
-    }
-}
 
 /// Either `since`, with its optional companions, or `account` with `eventIds`.
 #[derive(Deserialize, ToSchema)]
@@ -83,7 +35,7 @@ impl NewRecall {
         let events = match event_ids {
             None => {
                 let (since, until) = checked_range(since, until, id.time())?;
-                Events::Range(Range { since, until, kind, tag, place: None })
+                Events::Range(Range { since, until, kind, tag, place: None, log: None })
             }
             Some(_) if since.or(until).is_some() || kind.is_some() || tag.is_some() => {
                 return Err(InvalidField::new("eventIds", "goes without since, until, type and tag"));
@@ -93,8 +45,7 @@ impl NewRecall {
             }
             Some(ids) => Events::Ids { ids: checked_event_ids(ids)?, done: 0 },
         };
-        let recall =
-            Recall { events, erase: erase.unwrap_or(false), expunge: false, matched: 0, not_found: Vec::new() };
+        let recall = Recall::new(events, erase.unwrap_or(false), false);
         Ok(OperatorJob::new(id, account.map(|one| vec![one]), Work::Recall(recall), dry_run))
     }
 }
@@ -111,6 +62,16 @@ pub struct Recall {
     pub matched: u64,
     /// The ids asked for that name no stored event.
     pub not_found: Vec<EventId>,
+    /// Erased events that are counted, and still on the list of the tag that found them. A slice that dies before its
+    /// count is saved finds its events by that list again, so only the next slice takes them off.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub to_untag: Vec<(Tenant, Seq)>,
+}
+
+impl Recall {
+    pub(crate) fn new(events: Events, erase: bool, expunge: bool) -> Self {
+        Self { events, erase, expunge, matched: 0, not_found: Vec::new(), to_untag: Vec::new() }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -134,40 +95,56 @@ pub struct Range {
     pub tag: Option<Tag>,
     /// The account that is under way, with the last of its entries that is done.
     pub place: Option<(AccountId, Seq)>,
+    /// Set once that account's feed is done. Its logs then lead to the events whose publish never reached the feed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log: Option<(AccountId, LogPlace)>,
 }
 
-impl Range {
-    /// Whether it means the event that was accepted at `seq`, if that has the tag.
-    pub fn takes(&self, seq: &Seq, kind: &EventType) -> bool {
-        (self.since..=self.until).contains(&seq.time()) && self.kind.as_ref().is_none_or(|own| own.matches(kind))
-    }
+/// How far a job has got through the logs of one account, in the order of their subscriptions' ids.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LogPlace {
+    /// The last subscription whose log is done.
+    pub done: Option<SubscriptionId>,
+    /// The last row that is done, in the next log.
+    pub row: Option<DeliveryId>,
 }
 
 impl OperatorJob {
     /// For all of an account's events so far.
     pub fn expunging(id: Seq, account: AccountId) -> Self {
-        let events = Events::Range(Range { since: Time::MIN, until: id.time(), kind: None, tag: None, place: None });
-        let recall = Recall { events, erase: true, expunge: true, matched: 0, not_found: Vec::new() };
+        let events =
+            Events::Range(Range { since: Time::MIN, until: id.time(), kind: None, tag: None, place: None, log: None });
+        let recall = Recall::new(events, true, true);
         Self::new(id, Some(vec![account]), Work::Recall(recall), None)
     }
 
     /// What a recall writes into the events that it changes. Its last look must not count the earlier ones again.
     pub fn signature(&self) -> String {
-        format!("{}{}", self.id, if self.status == ReplayStatus::Running { "" } else { "+" })
+        format!("{}{}", self.id, if self.is_in_last_look() { "+" } else { "" })
     }
 
-    /// Call once a recall has been through its accounts. It then looks once more at the latest events,
-    /// since their publishes may still have been under way.
+    /// Ends a pass through the accounts. After its first, a recall of a range takes one *last look*, for the
+    /// publishes that were under way when it was accepted.
     pub fn end_recall(&mut self) {
-        let (has_last_look, created_at) = (self.status == ReplayStatus::Running && !self.dry_run, self.id.time());
-        let settled = high_water_mark(created_at);
-        match &mut self.work {
-            Work::Recall(Recall { events: Events::Range(range), .. }) if has_last_look && range.until >= settled => {
-                (range.since, range.place, self.accounts.after) = (range.since.max(settled), None, None);
-                (self.status, self.due_at) = (ReplayStatus::Done, Some(created_at + created_at.since(settled)));
-            }
-            _ => self.end(),
+        let created_at = self.id.time();
+        let is_of_range = matches!(self.work, Work::Recall(Recall { events: Events::Range(_), .. }));
+        if is_of_range && self.status == ReplayStatus::Running && !self.dry_run {
+            self.accounts.after = None;
+            self.status = ReplayStatus::Done;
+            self.due_at = Some(created_at + created_at.since(self.settled_until()));
+        } else {
+            self.end();
         }
+    }
+
+    /// Every publish that began before this time was over when the job was accepted.
+    pub fn settled_until(&self) -> Time {
+        high_water_mark(self.id.time())
+    }
+
+    pub fn is_in_last_look(&self) -> bool {
+        self.status != ReplayStatus::Running
     }
 
     /// The tag that a recall goes by.
@@ -178,56 +155,21 @@ impl OperatorJob {
             None
         }
     }
-
-    /// Whether this is a recall that may yet come to the event of `row`, if that has its [`tag`](Self::tag).
-    pub fn may_yet_recall(&self, row: &Delivery) -> bool {
-        let Work::Recall(Recall { events, .. }) = &self.work else { return false };
-        let has_its_event = match events {
-            Events::Range(range) => range.takes(&row.event_seq, &row.kind),
-            Events::Ids { ids, .. } => ids.contains(&row.event),
-        };
-        self.due_at.is_some() && !self.dry_run && self.account().is_none_or(|own| *own == row.account) && has_its_event
-    }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
     use crate::samples::*;
 
-    fn job(fields: Value, second: u64) -> OperatorJob {
-        serde_json::from_value::<NewRecall>(fields).unwrap().job(Seq::first_at(at(second))).unwrap()
-    }
-
     #[test]
-    fn an_event_counts_for_whoever_last_changed_it() {
-        let mut event = event(Seq::first_at(at(0)));
-        for (by, erase, counts) in [("a", false, true), ("b", false, false), ("c", true, true), ("d", false, false)] {
-            event.recall(by, erase);
-            assert_eq!(event.was_recalled_by(by), counts, "{by}");
-        }
-        assert!(event.is_erased());
-    }
-
-    #[test]
-    fn a_recall_until_now_takes_one_last_look_at_the_latest_events() {
-        for (second, is_among_the_latest) in [(30, true), (31, false)] {
-            let mut job = job(json!({"since": "2020-01-01"}), second);
-            assert!(job.may_yet_recall(&row()));
-            job.end_recall();
-            assert_eq!((job.due_at, job.may_yet_recall(&row())), (Some(at(second + 30)), is_among_the_latest));
-            job.end_recall();
-            assert_eq!((job.status, job.due_at), (ReplayStatus::Done, None));
-        }
-    }
-
-    #[test]
-    fn a_dry_run_and_a_recall_of_other_events_keep_no_row_back() {
-        for mut fields in [json!({"dryRun": true}), json!({"type": "invoice.*"}), json!({"account": "other"})] {
-            fields["since"] = "2020-01-01".into();
-            assert!(!job(fields.clone(), 5).may_yet_recall(&row()), "{fields}");
-        }
+    fn a_recall_of_a_range_takes_one_last_look() {
+        let mut job = recall(json!({"since": "2020-01-01", "until": "2020-01-02"}), 30);
+        job.end_recall();
+        assert_eq!((job.status, job.due_at), (ReplayStatus::Done, Some(at(60))));
+        job.end_recall();
+        assert_eq!((job.status, job.due_at), (ReplayStatus::Done, None));
     }
 }

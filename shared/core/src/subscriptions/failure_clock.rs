@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::attempt::without_redirect_target;
 use crate::policy::{DisableWhen, Policy};
 use crate::time::{Time, hours, seconds};
 
@@ -16,7 +17,13 @@ pub struct Failing {
     pub since: Time,
     /// The last failed attempt, to within a minute.
     pub last_at: Time,
+    #[serde(deserialize_with = "without_event_data")]
     pub last_error: String,
+}
+
+/// Up to format 3, the error named a redirect's target, which no erasure could find here.
+fn without_event_data<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    Ok(without_redirect_target(&String::deserialize(from)?))
 }
 
 impl Failing {

@@ -40,8 +40,8 @@ pub(crate) fn as_stored<'de, T: Unchecked, D: Deserializer<'de>>(from: D) -> Res
 }
 
 /// For `skip_serializing_if`.
-pub(crate) fn is_zero(count: &u32) -> bool {
-    *count == 0
+pub(crate) fn is_zero<T: Default + PartialEq>(count: &T) -> bool {
+    *count == T::default()
 }
 
 /// Stores a field as JSON text: DynamoDB would refuse some of its numbers, names and depths.

@@ -81,6 +81,7 @@ impl Worker {
     /// Returns when no job is due, or at the deadline. The first turns are taken even after that.
     pub async fn run(&self) {
         self.checked(self.services.table.upgrade(self.services.now()).await);
+        self.checked(self.services.start_review().await);
         self.take_turns().await;
         let waiting = take(&mut *self.waiting_for_parts.lock().expect("never poisoned"));
         for id in waiting.iter().take_while(|_| !self.deadline.has_passed()) {
@@ -146,10 +147,13 @@ impl Worker {
             Some(Job::Replay(replay)) => return self.replay(&replay).await,
             Some(Job::Erasure(erasure)) => return self.erase(&erasure).await,
             Some(Job::Operator(job)) => match &job.work {
-                Work::Recall(recall) => self.recall(&job, recall.clone()).await?,
+                Work::Recall(_) => self.recall(&job).await?,
                 Work::Replay(replay) => self.replay_for_all(&job, replay.clone()).await?,
             },
             Some(Job::Hold(hold)) => self.release(&hold).await?,
+            Some(Job::Purge(purge)) => self.purge(&purge).await?,
+            Some(Job::Review(review)) => self.review(&review).await?,
+            Some(Job::Migration(migration)) => self.migrate(&migration).await?,
             Some(Job::Upgrade(upgrade)) => self.services.table.upgrade_slice(&upgrade).await?,
         };
         Ok(if has_more { Progress::More } else { Progress::NotNow })

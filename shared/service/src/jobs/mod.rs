@@ -4,7 +4,10 @@
 //! needs an item in the due index's shard `jobs`, a variant of `Job`, and a file here for its slice.
 
 mod erasing;
+mod finding;
 mod machine;
+mod migrating;
+mod purging;
 mod recalling;
 mod releasing;
 mod replaying;

@@ -7,6 +7,7 @@ use futures::future::try_join_all;
 use surehook_core::delivery::Delivery;
 use surehook_core::hold::{Hold, Pass};
 use surehook_core::ids::DeliveryId;
+use surehook_core::operator_notice::OperatorNotice;
 use surehook_core::time::Time;
 use surehook_store::Result;
 use surehook_store::table::Stored;
@@ -31,7 +32,21 @@ impl Worker {
 
         let mut hold = (**stored).clone();
         hold.after_slice(pass, self.services.now());
-        Ok(table.save_hold(stored, &hold).await? && hold.pass.is_some())
+        // While it is on, its job begins a pass once a day.
+        let is_old = stored.pass.is_none() && stored.is_over_a_day_old(now);
+        let reminds = is_old && stored.is_on();
+        let reminder = self.services.notice(None, |id| OperatorNotice::of_hold(id, &hold)).filter(|_| reminds);
+        if !table.save_hold(stored, &hold, reminder).await? {
+            return Ok(false);
+        }
+        if reminds {
+            self.old_holds.lock().expect("never poisoned").push(hold.clone());
+        }
+        if is_old {
+            let old = table.holds().await?.into_iter().filter(|hold| hold.is_over_a_day_old(now));
+            self.services.metrics.gauge("HoldsOverADay", old.count());
+        }
+        Ok(hold.pass.is_some())
     }
 
     async fn release_rows(&self, mut rows: Vec<Stored<Delivery>>, pass: &mut Pass) -> Result<()> {
@@ -43,8 +58,9 @@ impl Worker {
         pass.has_left_some |= !to_leave.is_empty();
         rows.retain(|row| !to_leave.contains(&row.id));
 
-        let released =
-            |row: &Stored<Delivery>| row.changed_to(row.released(Hold::covering(&holds, row), self.services.now()));
+        let released = |row: &Stored<Delivery>| {
+            row.changed_to(row.released(self.services.hold_on(row, &holds), self.services.now()))
+        };
         let steps: Vec<_> = rows.iter().map(released).collect();
         let written = table.save_steps(&steps.iter().collect::<Vec<_>>()).await;
         let won: Vec<_> = steps.iter().zip(&written).filter(|(_, written)| matches!(written, Ok(true))).collect();
@@ -54,12 +70,14 @@ impl Worker {
         written.into_iter().try_for_each(|written| written.map(drop))
     }
 
-    /// Someone who lifts the hold before their recall is over must not send what they meant to recall.
+    /// The rows that a running recall means. They stay parked, where they cost no message.
     async fn about_to_be_recalled(&self, rows: &[Stored<Delivery>]) -> Result<HashSet<DeliveryId>> {
         let (table, mut ids) = (&self.services.table, HashSet::new());
         for job in table.unfinished_operator_jobs().await? {
+            let is_running = job.due_at.is_some() && !job.dry_run;
+            let Some(rule) = self.services.rule_of(&job).filter(|_| is_running) else { continue };
             let mut meant: Vec<&Delivery> =
-                rows.iter().map(|row| &**row).filter(|row| job.may_yet_recall(row)).collect();
+                rows.iter().map(|row| &**row).filter(|row| rule.means_if_tagged(&row.account, *row)).collect();
             if let Some(tag) = job.tag() {
                 meant = table.with_tag(tag, meant).await?;
             }

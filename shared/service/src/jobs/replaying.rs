@@ -61,10 +61,19 @@ enum Considered {
     },
 }
 
+/// What a slice has done.
+struct Done {
+    queued: u64,
+    /// Set if it has to wait: how many of its candidates it has done, and until when.
+    waits: Option<(usize, Time)>,
+}
+
 /// What a replay is to do about an event.
 enum Wanted {
     Nothing,
     ToLeavePending,
+    /// Whether it has failed is known only at this time.
+    ToWait(Time),
     Retry(Box<Stored<Delivery>>),
     NewRow,
 }
@@ -87,7 +96,7 @@ impl Worker {
         match account.zip(subscription.filter(|subscription| subscription.uid == replay.uid)) {
             _ if self.is_part_of_canceled(&replay).await? => {
                 replay.cancel();
-                replay.due_at = None;
+                replay.end();
             }
             None => replay.abandon("the subscription was deleted"),
             Some((_, subscription)) if subscription.epoch != replay.epoch => {
@@ -118,18 +127,6 @@ impl Worker {
         }
         let is_still_ours = self.services.save_replay(stored, &replay).await?;
         Ok(if is_still_ours && has_more { Progress::More } else { Progress::NotNow })
-    }
-
-    /// Runs a dry run that is not stored, for up to `slices`. It is `Done` then if its counts are whole.
-    #[allow(dead_code)]
-    pub async fn count(&self, replay: &mut Replay, to: &Destination, slices: usize) -> Result<()> {
-        for _ in 0..slices {
-            if replay.status != ReplayStatus::Running || self.deadline.has_passed() {
-                break;
-            }
-            self.count_next(replay, to, PAGE).await?;
-        }
-        Ok(())
     }
 
     /// Takes a dry run that is not stored through up to `events` more events. It is `Done` once its counts are whole.
@@ -182,8 +179,16 @@ impl Worker {
             }
             Some(Room::Left { count, .. }) => count.min(most),
         };
+        let start = replay.selection.clone();
         let (candidates, is_last) = self.next_candidates(replay, &to.account, size as usize).await?;
-        let queued = self.queue(replay, candidates, to).await?;
+        let Done { queued, waits } = self.queue(replay, &candidates, to).await?;
+        if let Some((done, until)) = waits {
+            let last = candidates[..done].last().and_then(|last| last.entry.as_ref());
+            replay.selection = start;
+            replay.selection.pass(done, last.map(|entry| &entry.position));
+            (replay.due_at, replay.room) = (Some(until), None);
+            return Ok(false);
+        }
         self.replayed.fetch_add(1, Ordering::Relaxed);
         if is_last {
             replay.finish();
@@ -222,16 +227,23 @@ impl Worker {
         }
     }
 
-    /// Returns how many it queued.
-    async fn queue(&self, replay: &mut Replay, candidates: Vec<Candidate>, to: &Destination) -> Result<u64> {
+    async fn queue(&self, replay: &mut Replay, candidates: &[Candidate], to: &Destination) -> Result<Done> {
         match replay.selection.includes(EventResult::Pending) {
             _ if replay.dry_run => {}
             true => self.services.expect_steering(&to.subscription, &to.policy).await?,
             false => self.services.arm_trim(&to.subscription, &to.policy).await?,
         }
-        let (mut rows, mut positions) = (Vec::new(), Vec::new());
-        for some in candidates.chunks(EVENTS_AT_ONCE) {
-            let considered = try_join_all(some.iter().map(|candidate| self.consider(replay, candidate, to))).await?;
+        let (mut rows, mut positions, mut waits) = (Vec::new(), Vec::new(), None);
+        for (some, done) in candidates.chunks(EVENTS_AT_ONCE).zip((0..).step_by(EVENTS_AT_ONCE)) {
+            let decided = try_join_all(some.iter().map(|candidate| self.decide(replay, candidate, to))).await?;
+            let wait_for =
+                |(_, wanted): &(History, Wanted)| if let Wanted::ToWait(at) = wanted { Some(*at) } else { None };
+            if let Some(until) = decided.iter().flatten().filter_map(wait_for).max() {
+                waits = Some((done, until));
+                break;
+            }
+            let acting = some.iter().zip(decided).map(|(candidate, decided)| self.act(replay, candidate, decided, to));
+            let considered = try_join_all(acting.collect::<Vec<_>>()).await?;
             for (candidate, considered) in some.iter().zip(considered) {
                 match considered {
                     Considered::NotFound if candidate.entry.is_none() => replay.not_found.push(candidate.event.clone()),
@@ -252,18 +264,36 @@ impl Worker {
         self.services.wake(&rows, 0).await;
         self.services.recount_if_late(&to.subscription, &to.policy, positions.iter().copied().min()).await?;
         replay.queued += positions.len() as u64;
-        Ok(positions.len() as u64)
+        Ok(Done { queued: positions.len() as u64, waits })
     }
 
-    async fn consider(&self, replay: &Replay, candidate: &Candidate, to: &Destination) -> Result<Considered> {
+    /// `None` if there is no such event.
+    async fn decide(
+        &self,
+        replay: &Replay,
+        candidate: &Candidate,
+        to: &Destination,
+    ) -> Result<Option<(History, Wanted)>> {
         let history = self.services.table.recent_history(&replay.tenant, &candidate.event, &replay.uid).await?;
         let is_meant = |history: &History| {
             let event = &history.event;
             candidate.means(&event.seq) && event.is_retained(&to.policy, self.services.now()) && !event.is_recalled()
         };
-        let Some(history) = history.filter(is_meant) else { return Ok(Considered::NotFound) };
-        match self.wanted(replay, &history, to).await? {
-            Wanted::Nothing => return Ok(Considered::Skipped),
+        let Some(history) = history.filter(is_meant) else { return Ok(None) };
+        let wanted = self.wanted(replay, &history, to).await?;
+        Ok(Some((history, wanted)))
+    }
+
+    async fn act(
+        &self,
+        replay: &Replay,
+        candidate: &Candidate,
+        decided: Option<(History, Wanted)>,
+        to: &Destination,
+    ) -> Result<Considered> {
+        let Some((history, wanted)) = decided else { return Ok(Considered::NotFound) };
+        match wanted {
+            Wanted::Nothing | Wanted::ToWait(_) => return Ok(Considered::Skipped),
             Wanted::ToLeavePending => return Ok(Considered::LeftPending),
             Wanted::Retry(_) if replay.dry_run => return Ok(Considered::Retried(None)),
             Wanted::Retry(row) => {
@@ -304,8 +334,11 @@ impl Worker {
         if let Selection::Ids { .. } = replay.selection {
             // A row that a dead slice has made is still to be counted.
             if replay.only_undelivered && history.pointer(&replay.uid, &replay.id).is_none() {
-                let latest = self.services.latest(history, &to.subscription, &to.policy).await?;
-                return Ok(new_row_if(!matches!(latest, Latest::Waiting(_) | Latest::Over(EventResult::Delivered, _))));
+                return Ok(match self.services.latest(history, &to.subscription, &to.policy).await? {
+                    Latest::Waiting(_) | Latest::Over(EventResult::Delivered, _) => Wanted::Nothing,
+                    Latest::InFlight { until, .. } if !replay.dry_run => Wanted::ToWait(until),
+                    _ => Wanted::NewRow,
+                });
             }
             // The operator named the events, and not the subscriptions.
             return Ok(new_row_if(replay.part_of.is_none() || matches()?));
@@ -319,17 +352,19 @@ impl Worker {
         {
             return Ok(Wanted::Nothing);
         }
+        let is_owed = |ended| replay.owed.as_ref().is_none_or(|owed| owed.takes(history.event.accepted_at(), ended));
         Ok(match self.services.latest(history, &to.subscription, &to.policy).await? {
+            Latest::InFlight { closed_at, .. } if !includes(EventResult::Failed) || !is_owed(Some(closed_at)) => {
+                Wanted::Nothing
+            }
+            Latest::InFlight { .. } if replay.dry_run => Wanted::NewRow,
+            Latest::InFlight { until, .. } => Wanted::ToWait(until),
             Latest::Waiting(_) if replay.has_done_pending || !is_running => Wanted::Nothing,
             Latest::Waiting(row) if includes(EventResult::Pending) => Wanted::Retry(row),
             Latest::Waiting(_) if includes(EventResult::Delivered) && matches()? => Wanted::NewRow,
             Latest::Waiting(_) => Wanted::ToLeavePending,
             Latest::Canceled => Wanted::Nothing,
-            Latest::Over(_, ended)
-                if replay.owed.as_ref().is_some_and(|owed| !owed.takes(history.event.accepted_at(), ended)) =>
-            {
-                Wanted::Nothing
-            }
+            Latest::Over(_, ended) if !is_owed(ended) => Wanted::Nothing,
             Latest::Over(result, _) => new_row_if(includes(result) && (result != EventResult::Delivered || matches()?)),
         })
     }

@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use surehook_core::hold::Hold;
 use surehook_store::Result;
 use surehook_store::clock::Deadline;
 use surehook_store::table::{DueJob, JobId};
@@ -16,6 +17,8 @@ pub(crate) struct Worker {
     pub(super) started: Mutex<Vec<DueJob>>,
     /// Jobs that wait for their parts, and so want one more slice when all else is done.
     pub(super) waiting_for_parts: Mutex<Vec<JobId>>,
+    /// The holds that the operator is owed an email about.
+    pub old_holds: Mutex<Vec<Hold>>,
     /// These four count as the fields of `Report` do.
     pub replayed: AtomicU64,
     pub erased: AtomicU64,
@@ -26,8 +29,8 @@ pub(crate) struct Worker {
 impl Worker {
     pub fn new(services: &Services, deadline: Deadline) -> Self {
         let services = Services { table: services.table.apart(), ..services.clone() };
-        let (started, waiting_for_parts, replayed, erased, steered, faults) = Default::default();
-        Self { services, deadline, started, waiting_for_parts, replayed, erased, steered, faults }
+        let (started, waiting_for_parts, old_holds, replayed, erased, steered, faults) = Default::default();
+        Self { services, deadline, started, waiting_for_parts, old_holds, replayed, erased, steered, faults }
     }
 
     /// A job that fails stays due, and stops no other.

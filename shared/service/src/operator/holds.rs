@@ -1,7 +1,9 @@
 //! Putting a hold on, and lifting it.
 
+use surehook_core::definition::Viewer;
 use surehook_core::hold::{Hold, MAX_HOLDS, NewHold};
-use surehook_core::ids::HoldId;
+use surehook_core::ids::{AccountId, HoldId};
+use surehook_core::matching::TypePattern;
 
 use crate::{Failure, Result, Services};
 
@@ -23,6 +25,21 @@ impl Services {
     /// Those that are on, in the order of their ids.
     pub async fn holds(&self) -> Result<Vec<Hold>> {
         Ok(self.table.holds().await?)
+    }
+
+    /// Those that are on for `account`, but for any whose type `viewer` may not see.
+    pub async fn holds_seen_by(&self, account: &AccountId, viewer: &Viewer) -> Result<Vec<Hold>> {
+        let mut holds = self.holds().await?;
+        holds.retain(|hold| hold.is_for(account));
+        if holds.iter().any(|hold| hold.kind.is_some()) {
+            let types = self.table.summaries().await?;
+            let is_hidden = |pattern: &TypePattern| {
+                let mut covered = types.iter().filter(|one| pattern.matches(&one.name)).peekable();
+                covered.peek().is_some() && covered.all(|one| !viewer.sees(&one.feature_flags))
+            };
+            holds.retain(|hold| !hold.kind.as_ref().is_some_and(is_hidden));
+        }
+        Ok(holds)
     }
 
     /// How many deliveries wait for it to be lifted, and whether that is all of them.

@@ -4,6 +4,7 @@ use surehook_core::ids::{Seq, Tag};
 use surehook_core::operator_job::{OperatorJob, Work};
 use surehook_core::operator_notice::OperatorNotice;
 use surehook_core::recall::{Events, NewRecall, Range, Recall};
+use surehook_core::recall_rule::RecallRule;
 use surehook_core::replay::ReplayStatus;
 use surehook_core::replay_for_all::{NewReplayForAll, ReplayForAll};
 use surehook_store::Error;
@@ -50,15 +51,34 @@ impl Services {
             {
                 self.add_up(all).await?;
             }
+            if job.status == ReplayStatus::Running {
+                self.untag_erased(&mut job).await?;
+            }
             job.cancel();
             if job.status != ReplayStatus::Canceled {
                 return Err(Failure::JobOver);
             }
             if job == *old || self.save_job(&old, &job).await? {
+                self.table.withdraw_recall(id).await?;
                 return Ok(job);
             }
         }
         Err(Error::new("cancel a job", "the sweeper kept changing it").into())
+    }
+
+    /// `None` unless `job` is a recall.
+    pub(crate) fn rule_of(&self, job: &OperatorJob) -> Option<RecallRule> {
+        RecallRule::of(job, self.settings.notice_account.as_ref())
+    }
+
+    /// Takes the events that the last slice of an erasure counted off the list of its tag.
+    pub(crate) async fn untag_erased(&self, job: &mut OperatorJob) -> surehook_store::Result<()> {
+        if let (Some(tag), Work::Recall(recall)) = (job.tag().cloned(), &mut job.work) {
+            let untag = recall.to_untag.iter().map(|(tenant, seq)| self.table.untag(tenant, &tag, seq));
+            futures::future::try_join_all(untag.collect::<Vec<_>>()).await?;
+            recall.to_untag.clear();
+        }
+        Ok(())
     }
 
     /// Brings its counts up to date.
@@ -87,7 +107,10 @@ impl Services {
             }
             Work::Recall(_) => {}
         }
-        self.table.insert(&job).await?;
+        match self.rule_of(&job).filter(|_| !job.dry_run) {
+            Some(rule) => self.table.start_recall(&job, rule).await?,
+            None => _ = self.table.insert(&job).await?,
+        }
         tracing::info!(job = job.name(), kind = job.kind(), dry_run = job.dry_run, "a job was started");
         Ok(job)
     }

@@ -3,13 +3,14 @@
 //! The event is marked first, and its rows are looked for only then. A row that is made later meets the
 //! mark, since a sender reads the event before each attempt.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use futures::future::try_join_all;
 use surehook_core::account::Account;
 use surehook_core::delivery::Delivery;
 use surehook_core::event::Event;
-use surehook_core::ids::{DeliveryId, EventId, Seq, Tag, Uid};
+use surehook_core::ids::{EventId, Seq, Tag, Uid};
+use surehook_core::recall_rule::RecallRule;
 use surehook_store::Result;
 use surehook_store::table::Stored;
 
@@ -23,8 +24,36 @@ const ROWS_AT_ONCE: usize = 500;
 pub(crate) struct Named {
     pub id: EventId,
     pub seq: Seq,
-    /// Where the feed lists it, if it was found there. It can be listed twice, and counts only once.
-    pub position: Option<Seq>,
+    pub found: Found,
+}
+
+/// How a recall came to an event. It can come to one in several ways, and only one of them counts it.
+pub(crate) enum Found {
+    ByIdOrTag,
+    /// The feed can list an event twice.
+    InFeed(Seq),
+    /// By a row in this log, with no feed entry at the event's own seq.
+    InLog(Uid),
+}
+
+impl Found {
+    fn counts(&self, event: &Event) -> bool {
+        match self {
+            Self::ByIdOrTag => true,
+            Self::InFeed(position) => position == event.feed_position(),
+            Self::InLog(log) => {
+                event.refed.is_none() && event.first_deliveries().next().is_some_and(|id| id.subscription == *log)
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Recalled {
+    /// How many events were changed, by this call or by one of the same job that died.
+    pub matched: u64,
+    /// The seqs that name no stored event.
+    pub missing: Vec<Seq>,
 }
 
 pub(crate) struct Recalling<'a> {
@@ -36,7 +65,7 @@ pub(crate) struct Recalling<'a> {
     /// Goes with `erase`, and leaves the events listed.
     pub expunge: bool,
     pub dry_run: bool,
-    /// The tag that the events were found by.
+    /// The tag that the events were found by. The caller takes erased events off its list.
     pub tag: Option<&'a Tag>,
 }
 
@@ -47,50 +76,75 @@ impl Services {
         if events.is_empty() {
             return Err(Failure::NoEvent(id.clone()));
         }
-        let recalling =
-            Recalling { services: self, account, by: "", erase: true, expunge: false, dry_run: false, tag: None };
-        recalling.run(&events).await?;
+        Recalling::at_once(self, account, true, false).run(&events).await?;
         tracing::info!(account = %account.id, event = %id, "erased");
         Ok(())
     }
 
     /// Erases the events with these ids and seqs, and leaves them listed.
     pub async fn expunge_events(&self, account: &Account, events: Vec<(EventId, Seq)>) -> Result<()> {
-        let named = |(id, seq)| Named { id, seq, position: None };
-        let recalling =
-            Recalling { services: self, account, by: "", erase: true, expunge: true, dry_run: false, tag: None };
-        recalling.run(&events.into_iter().map(named).collect::<Vec<_>>()).await.map(drop)
+        let named = |(id, seq)| Named { id, seq, found: Found::ByIdOrTag };
+        Recalling::at_once(self, account, true, true)
+            .run(&events.into_iter().map(named).collect::<Vec<_>>())
+            .await
+            .map(drop)
+    }
+
+    /// Does to `event` what the recalls since its publish would have, had anything led them to it. True if any meant it.
+    pub(crate) async fn catch_up_with_recalls(&self, account: &Account, event: &Event) -> Result<bool> {
+        let mut rules = self.table.recalls_since(event.accepted_at()).await?;
+        rules.retain(|rule| rule.means(&account.id, event));
+        for RecallRule { erase, expunge, .. } in rules.iter().cloned() {
+            let recalling = Recalling::at_once(self, account, erase, expunge);
+            recalling.run(&[Named { id: event.id.clone(), seq: event.seq.clone(), found: Found::ByIdOrTag }]).await?;
+        }
+        Ok(!rules.is_empty())
     }
 
     pub(crate) async fn events_with_id(&self, account: &Account, id: &EventId) -> Result<Vec<Named>> {
         let seqs = self.table.seqs_of_event(&account.tenant, id).await?;
-        Ok(seqs.into_iter().map(|seq| Named { id: id.clone(), seq, position: None }).collect())
+        Ok(seqs.into_iter().map(|seq| Named { id: id.clone(), seq, found: Found::ByIdOrTag }).collect())
     }
 }
 
-impl Recalling<'_> {
-    /// Returns how many of `events` it has changed, in this slice or in one that died.
-    pub async fn run(&self, events: &[Named]) -> Result<u64> {
-        let mut matched = 0;
+impl<'a> Recalling<'a> {
+    /// For events that no job counts.
+    pub fn at_once(services: &'a Services, account: &'a Account, erase: bool, expunge: bool) -> Self {
+        Self { services, account, by: "", erase, expunge, dry_run: false, tag: None }
+    }
+
+    pub async fn run(&self, events: &[Named]) -> Result<Recalled> {
+        let mut recalled = Recalled::default();
         for some in events.chunks(EVENTS_AT_ONCE) {
             let marked = try_join_all(some.iter().map(|named| self.mark(named)).collect::<Vec<_>>()).await?;
-            let counts = |(named, event): &(&Named, &Option<Event>)| {
-                let is_its_own_place =
-                    |event: &Event| named.position.as_ref().is_none_or(|at| at == event.feed_position());
-                event.as_ref().is_some_and(|event| event.was_recalled_by(self.by) && is_its_own_place(event))
-            };
-            matched += some.iter().zip(&marked).filter(counts).count() as u64;
-            if self.dry_run {
-                continue;
+            for (named, event) in some.iter().zip(&marked) {
+                match event {
+                    Some(event) => {
+                        recalled.matched += u64::from(event.was_recalled_by(self.by) && named.found.counts(event))
+                    }
+                    None => recalled.missing.push(named.seq.clone()),
+                }
             }
-            self.see_to_rows(&marked.into_iter().flatten().collect::<Vec<_>>()).await?;
-            // Last, since a slice that is done again finds its events by this.
-            if let Some(tag) = self.tag.filter(|_| self.erase) {
-                let untag = some.iter().map(|named| self.services.table.untag(&self.account.tenant, tag, &named.seq));
-                try_join_all(untag.collect::<Vec<_>>()).await?;
+            if !self.dry_run {
+                self.see_to_feed(some, &marked).await?;
+                self.see_to_rows(&marked.into_iter().flatten().collect::<Vec<_>>()).await?;
             }
         }
-        Ok(matched)
+        Ok(recalled)
+    }
+
+    /// The feed holds the channels of an event.
+    async fn see_to_feed(&self, named: &[Named], marked: &[Option<Event>]) -> Result<()> {
+        let mut positions = BTreeSet::new();
+        for (named, event) in named.iter().zip(marked) {
+            if let Some(event) = event.as_ref().filter(|event| event.is_erased() && !event.is_expunged()) {
+                positions.extend([&event.seq, event.feed_position()]);
+                if let Found::InFeed(position) = &named.found {
+                    positions.insert(position);
+                }
+            }
+        }
+        self.services.table.remove_channels_at(&self.account.tenant, positions).await
     }
 
     /// The event as it then stands, or in a dry run would.
@@ -114,19 +168,14 @@ impl Recalling<'_> {
 
     async fn see_to_rows(&self, events: &[Event]) -> Result<()> {
         let (table, policy) = (&self.services.table, &self.services.policy(self.account));
-        let pointers = try_join_all(events.iter().map(|event| table.pointers_of(event)).collect::<Vec<_>>()).await?;
-        let firsts = events.iter().flat_map(|event| event.targets.keys().filter_map(|uid| event.first_delivery(uid)));
-        let ids: HashSet<DeliveryId> =
-            pointers.into_iter().flatten().map(|pointer| pointer.delivery).chain(firsts).collect();
-        for ids in Vec::from_iter(ids).chunks(ROWS_AT_ONCE) {
+        for ids in table.delivery_ids_of(events).await?.chunks(ROWS_AT_ONCE) {
             let rows = table.deliveries(&self.account.tenant, ids).await?;
             self.warn_trims(&rows).await?;
-            let recall = |row: &mut Delivery| {
-                if let Some(event) = events.iter().find(|event| event.seq == row.event_seq) {
-                    *row = row.after_recall(event, policy, self.services.now());
-                }
+            let recall = |row: Delivery| match events.iter().find(|event| event.seq == row.event_seq) {
+                Some(event) => row.after_recall(event, policy, self.services.now()),
+                None => row,
             };
-            try_join_all(rows.iter().map(|row| table.modify(row, recall)).collect::<Vec<_>>()).await?;
+            try_join_all(rows.iter().map(|row| table.redact(row, recall)).collect::<Vec<_>>()).await?;
         }
         Ok(())
     }

@@ -13,7 +13,7 @@ use super::storing::Publisher;
 impl Publisher<'_> {
     /// Call before `rows` are written. If it fails, they get entries of their own.
     pub(super) async fn mark(&self, events: usize, rows: &[DeliveryId], now: Time) {
-        if self.uses_format_3
+        if self.format >= 3
             && let Err(error) = self.try_mark(events, rows, now).await
         {
             tracing::warn!(account = %self.account.id, %error, "a busy account's publish costs more than it need");
@@ -47,7 +47,7 @@ impl Publisher<'_> {
     pub(super) async fn mark_again_if_late(&self, rows: Vec<&DeliveryId>) -> Result<()> {
         let (now, mut markers) = (self.services.now(), BTreeMap::<Time, Marker>::new());
         let needed = rows.into_iter().map(|row| Marker::of_row(&self.account.tenant, row));
-        for late in needed.filter(|marker| self.uses_format_3 && marker.may_be_over(now)) {
+        for late in needed.filter(|marker| self.format >= 3 && marker.may_be_over(now)) {
             markers.entry(late.since).and_modify(|marker| marker.absorb(&late)).or_insert(late);
         }
         let adding = markers.values().map(|marker| self.services.table.add_to_marker(marker));

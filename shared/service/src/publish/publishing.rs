@@ -52,8 +52,8 @@ impl Services {
         subscriptions: Subscriptions,
         drafts: &[Tagged<'_>],
     ) -> Result<Results> {
-        let (policy, uses_format_3) = (self.policy(account), self.all_know_format(3).await?);
-        let publisher = Publisher { services: self, account, policy, subscriptions, uses_format_3 };
+        let (policy, format) = (self.policy(account), self.table.running_format(self.now()).await?);
+        let publisher = Publisher { services: self, account, policy, subscriptions, format };
         self.note_retention(account, &publisher.policy).await?;
         let is_spread = publisher.spread_logs().await?;
         let now = self.now();
@@ -63,7 +63,7 @@ impl Services {
             publications.push(publisher.prepare(draft, seq)?);
             groups.push(group);
         }
-        let rows: Vec<DeliveryId> = publications.iter().flat_map(|one| first_deliveries(&one.event)).collect();
+        let rows: Vec<DeliveryId> = publications.iter().flat_map(|one| one.event.first_deliveries()).collect();
         publisher.arm_trims(&rows).await?;
         publisher.mark(drafts.len(), &rows, now).await;
 
@@ -86,16 +86,12 @@ impl Services {
     }
 }
 
-fn first_deliveries(event: &Event) -> impl Iterator<Item = DeliveryId> {
-    event.targets.keys().filter_map(|uid| event.first_delivery(uid))
-}
-
 impl Publisher<'_> {
     /// The group and the seq of each draft. A group shares a page of the feed.
     fn places(&self, drafts: &[Tagged<'_>], now: Time) -> Vec<(usize, Seq)> {
         let (mut seen, mut places) = (HashSet::new(), Vec::new());
         for (group, drafts_of_group) in drafts.chunks(GROUP).enumerate() {
-            let page = (self.uses_format_3 && drafts_of_group.len() > 1).then(|| fresh::seq(now));
+            let page = (self.format >= 3 && drafts_of_group.len() > 1).then(|| fresh::seq(now));
             for (Tagged { draft, .. }, index) in drafts_of_group.iter().zip(0..) {
                 // Of two with one id, the earlier must be the one that counts.
                 let is_repeat = draft.id.as_ref().is_some_and(|id| !seen.insert(id));
@@ -110,7 +106,7 @@ impl Publisher<'_> {
     fn prepare<'d>(&self, tagged: &Tagged<'d>, seq: Seq) -> Result<Publication<'d>> {
         let Tagged { draft, extras } = tagged;
         let Extras { tags, content_type, channels, alias, retention } = extras.clone();
-        let event = Event {
+        let mut event = Event {
             tenant: self.account.tenant.clone(),
             id: draft.id.clone().unwrap_or_else(|| EventId::generated(&seq)),
             until: seq.time() + retention.unwrap_or(self.policy.retention()),
@@ -126,7 +122,12 @@ impl Publisher<'_> {
             ping: matches!(draft.audience, Audience::Ping(_) | Audience::Test(_)),
             test: matches!(draft.audience, Audience::Test(_)),
             refed: None,
+            data_until: None,
         };
+        // Until every function knows of this, the migration books it.
+        if self.format >= 4 && retention.is_some_and(|own| own < self.policy.retention()) {
+            event.expire_data_early();
+        }
         Ok(Publication::new(event, draft.data))
     }
 

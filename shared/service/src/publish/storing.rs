@@ -1,6 +1,6 @@
 //! The rounds of writes for a group of events. An event that fails one takes no part in the next.
 
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use serde_json::value::RawValue;
 use surehook_core::account::Account;
 use surehook_core::delivery::Delivery;
@@ -21,8 +21,8 @@ pub(super) struct Publisher<'a> {
     pub account: &'a Account,
     pub policy: Policy,
     pub subscriptions: Subscriptions,
-    /// Whether it may write what functions of an earlier format cannot read.
-    pub uses_format_3: bool,
+    /// The storage format that every running function knows.
+    pub format: u64,
 }
 
 /// One event on its way into the table.
@@ -30,6 +30,7 @@ pub(super) struct Publication<'a> {
     /// As this call made it. If its id is taken, the stored event counts instead.
     pub event: Event,
     data: &'a RawValue,
+    tag_entries: Vec<TagEntry>,
     pub stage: Stage,
 }
 
@@ -47,18 +48,30 @@ pub(super) struct Incomplete {
     pub duplicate: bool,
     data_bytes: usize,
     pub rows: Vec<NewRow>,
+    /// Those that the earlier call may have left unwritten, if it was of format 3 or before.
     tag_entries: Vec<TagEntry>,
 }
 
 impl<'a> Publication<'a> {
     pub fn new(event: Event, data: &'a RawValue) -> Self {
-        Self { event, data, stage: Stage::New }
+        Self { tag_entries: event.tag_entries(data.get().len()).collect(), event, data, stage: Stage::New }
     }
 
     pub fn into_result(self) -> (Event, Result<Published>) {
         match self.stage {
             Stage::Over(result) => (self.event, result),
             Stage::New | Stage::Incomplete(_) => unreachable!("the last round ends every publication"),
+        }
+    }
+
+    /// Whether `stored`, which has its id, has its type and data too.
+    fn is_repeat_of(&self, stored: &Event) -> Result<bool> {
+        if stored.kind != self.event.kind || stored.content_type != self.event.content_type {
+            return Ok(false);
+        }
+        match stored.is_erased() {
+            true => Ok(stored.had_data(&self.event.data)),
+            false => Ok(payload::data_of(stored)?.get() == self.data.get()),
         }
     }
 
@@ -71,7 +84,11 @@ impl<'a> Publication<'a> {
     }
 
     fn tag_entries(&self) -> &[TagEntry] {
-        self.incomplete().map_or(&[], |incomplete| &incomplete.tag_entries)
+        match &self.stage {
+            Stage::New => &self.tag_entries,
+            Stage::Incomplete(incomplete) => &incomplete.tag_entries,
+            Stage::Over(_) => &[],
+        }
     }
 }
 
@@ -83,18 +100,20 @@ impl Incomplete {
 
 impl Publisher<'_> {
     pub async fn store(&self, group: &mut [&mut Publication<'_>]) {
+        // Before the events, so that an erasure by tag finds every stored event, wherever its publish is cut off.
+        self.store_each(group, Publication::tag_entries).await;
         self.store_events(group).await;
-        // Before the rows, so that a recall by tag finds whatever can be sent.
         self.store_each(group, Publication::tag_entries).await;
         self.store_rows(group).await;
         self.store_feed_entries(group).await;
     }
 
     async fn store_events(&self, group: &mut [&mut Publication<'_>]) {
+        let group = Vec::from_iter(group.iter_mut().filter(|one| matches!(one.stage, Stage::New)));
         let events: Vec<&Event> = group.iter().map(|one| &one.event).collect();
         let inserted = self.services.table.insert_missing(&events).await;
         let mut beginning = Vec::new();
-        for (one, inserted) in group.iter_mut().zip(inserted) {
+        for (one, inserted) in group.into_iter().zip(inserted) {
             beginning.push(async move {
                 one.stage = self.begin(one, inserted).await.unwrap_or_else(|error| Stage::Over(Err(error)));
             });
@@ -130,37 +149,42 @@ impl Publisher<'_> {
 
     /// `inserted` holds no event if the id was taken.
     async fn begin(&self, new: &Publication<'_>, inserted: Result<Option<Stored<Event>>>) -> Result<Stage> {
-        let event = match inserted? {
+        let table = &self.services.table;
+        let mut event = match inserted? {
             Some(event) => event,
             None => self.holder_of_id(&new.event).await?,
         };
         let (duplicate, mut pointers) = (event.seq != new.event.seq, Vec::new());
-        if event.is_recalled() {
-            return Ok(Stage::Over(Ok(Published::Accepted { id: event.id.clone(), duplicate, rows: Vec::new() })));
-        }
         if duplicate {
             let id = event.id.clone();
-            let has_same_types = event.kind == new.event.kind && event.content_type == new.event.content_type;
-            if !has_same_types || payload::data_of(&event)?.get() != new.data.get() {
+            // This call's own entries lead to no event.
+            try_join_all(new.tag_entries.iter().map(|entry| table.delete(entry)).collect::<Vec<_>>()).await?;
+            if !new.is_repeat_of(&event)? {
                 return Ok(Stage::Over(Ok(Published::Conflict(id))));
             }
             // Rows that were trimmed since must not come back.
-            if self.services.table.has_feed_entry_for_good(&event).await? {
+            if table.has_feed_entry_for_good(&event).await? {
                 return Ok(Stage::Over(Ok(Published::Accepted { id, duplicate, rows: Vec::new() })));
             }
+            if self.services.catch_up_with_recalls(self.account, &event).await? {
+                event =
+                    table.reload(&*event).await?.ok_or_else(|| Error::new("publish", "the account is being erased"))?;
+            }
             self.check_targets_are_known(&event).await?;
-            pointers = self.services.table.pointers_of(&event).await?;
+            pointers = table.pointers_of(&event).await?;
         }
         let now = self.services.now();
         let row_for = |subscription: &Stored<Subscription>| {
             let epoch = (*event.targets.get(&subscription.uid)?)?;
             // A trimmed row's pointer would go on saying that it failed, whatever became of a second one.
             let row = Delivery::first(&event, subscription, epoch, now);
-            let is_needed = pointers.iter().all(|pointer| pointer.delivery != row.id);
+            let is_trimmed = pointers.iter().any(|pointer| pointer.delivery == row.id);
+            // A recalled event gets only its feed entry, by which a later erasure finds it.
+            let is_needed = !is_trimmed && !event.is_recalled();
             is_needed.then(|| NewRow { is_marked: self.is_marked(&row.id, now), row })
         };
         let (rows, data_bytes) = (self.subscriptions.iter().filter_map(row_for).collect(), new.data.get().len());
-        let tag_entries = event.tag_entries(data_bytes).collect();
+        let tag_entries = if duplicate { event.tag_entries(data_bytes).collect() } else { Vec::new() };
         Ok(Stage::Incomplete(Incomplete { event, duplicate, data_bytes, rows, tag_entries }))
     }
 

@@ -117,7 +117,8 @@ impl AttemptReader<'_> {
     async fn add_events(&self, attempts: &mut [MadeAttempt]) -> Result<()> {
         let rows: HashMap<&Seq, &Delivery> = attempts.iter().map(|made| (&made.row.event_seq, &*made.row)).collect();
         let events = self.caller.services.table.events_of(&rows.into_values().collect::<Vec<_>>()).await?;
-        let events = events.into_iter().flatten().filter(|event| self.caller.is_listed(event));
+        let withheld = self.caller.withheld().await?;
+        let events = events.into_iter().flatten().filter(|event| self.caller.is_listed(event, &withheld));
         let events: HashMap<Seq, Arc<Event>> = events.map(|event| (event.seq.clone(), Arc::new(event))).collect();
         attempts.iter_mut().for_each(|made| made.event = events.get(&made.row.event_seq).cloned());
         Ok(())

@@ -14,10 +14,13 @@ impl Caller {
         let (table, tag) = (&self.services.table, filter.tag.as_ref());
         let window = Window { since: window.since.max(self.services.now() - self.policy.retention()), ..window };
         let budget = &self.read_budget();
+        let withheld = &self.withheld().await?;
         let read = |window: Window, past: Option<Seq>, size| async move {
             let mut entries = table.entries_in(&self.account, tag, past.as_ref(), window.stretch(turn, size)).await?;
             let mut reached = entries.last().filter(|_| entries.len() == size).map(|entry| entry.position.clone());
-            entries.retain(|entry| filter.may_take(&entry.kind, &entry.channels));
+            // A tag's entries have no channels.
+            let by_entry = EventFilter { channel: filter.channel.clone().filter(|_| tag.is_none()), ..filter.clone() };
+            entries.retain(|entry| by_entry.may_take(&entry.kind, &entry.channels));
             let largest = entries.iter().map(|entry| entry.bytes).max().unwrap_or(0);
             let mut events = Vec::new();
             for some in budget.batches(&entries, event_units(largest)) {
@@ -28,7 +31,9 @@ impl Caller {
             }
             // A publish that was completed late can be in the feed twice.
             let events = events.into_iter().zip(&entries).filter_map(|(event, entry)| {
-                event.filter(|event| self.is_listed(event) && *filter.position_of(event) == entry.position)
+                let event = event
+                    .filter(|event| self.is_listed(event, withheld) && *filter.position_of(event) == entry.position);
+                event.filter(|event| filter.may_take(&event.kind, &event.channels))
             });
             Ok(Round { items: events.collect(), reached })
         };

@@ -7,6 +7,7 @@ use surehook_core::ids::Seq;
 use surehook_core::matching::TypePattern;
 use surehook_core::time::Time;
 
+use super::withholding::Stop;
 use crate::log::MAX_EXAMINED;
 use crate::{Caller, Result};
 
@@ -60,6 +61,16 @@ impl Caller {
         let has_gap = |asked| events.len() < entries.len() || self.account.retentions.has_gap_since(asked, now);
         let truncated = query.since.is_some_and(|asked| asked < oldest || has_gap(asked));
         events.retain(|event| !event.is_recalled());
+
+        // An event that was completed late can be listed twice, and its first entry is what counts here.
+        let place_of =
+            |event: &Event| entries.iter().position(|entry| entry.event_seq == event.seq).expect("was listed");
+        if let Some(stop @ (Stop::Held(index) | Stop::PageIsFull(index))) = self.first_stop_in(&events).await? {
+            let place = place_of(&events[index]);
+            mark = entries[place].position.time();
+            next = matches!(stop, Stop::PageIsFull(_)).then(|| entries[place.saturating_sub(1)].position.clone());
+            events.truncate(index);
+        }
         Ok(FeedPage { events, next, high_water_mark: mark.max(since), truncated })
     }
 }

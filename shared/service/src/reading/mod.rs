@@ -11,3 +11,4 @@ pub mod paging;
 pub mod standings;
 pub mod stats;
 pub mod tags;
+pub(crate) mod withholding;

@@ -107,7 +107,10 @@ impl SentReader<'_> {
             return Ok(None);
         }
         let history = self.caller.services.table.recent_history(&row.tenant, &row.event, uid).await?;
-        let history = history.filter(|found| found.event.seq == row.event_seq && self.caller.is_listed(&found.event));
+        let withheld = self.caller.withheld().await?;
+        let is_listed =
+            |found: &History| found.event.seq == row.event_seq && self.caller.is_listed(&found.event, &withheld);
+        let history = history.filter(is_listed);
         let ids: Vec<DeliveryId> = history.iter().flat_map(|history| history.deliveries(uid)).collect();
         let rows = self.rows(&ids).await?;
         let earliest = rows.iter().map(|row| row.id.clone()).min();

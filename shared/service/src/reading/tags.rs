@@ -28,7 +28,10 @@ impl Caller {
         let entries: Vec<_> = listed.iter().map(|entry| entry.listed.clone()).take(limit).take_while(fits).collect();
         let next = entries.last().filter(|_| entries.len() < listed.len()).map(|entry| entry.position.clone());
         let events = table.events_in(&entries).await?.into_iter().flatten();
-        let events = events.filter(|event| event.is_retained(&self.policy, now) && !event.is_recalled()).collect();
+        let withheld = self.withheld().await?;
+        let is_shown =
+            |event: &Event| event.is_retained(&self.policy, now) && !event.is_recalled() && !withheld.contains(event);
+        let events = events.filter(is_shown).collect();
         Ok(TagPage { events, next })
     }
 }

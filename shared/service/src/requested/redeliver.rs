@@ -18,6 +18,11 @@ use crate::Services;
 pub enum Latest {
     Waiting(Box<Stored<Delivery>>),
     Canceled,
+    /// It was closed at `closed_at`, but an attempt that began before may deliver it until `until`.
+    InFlight {
+        closed_at: Time,
+        until: Time,
+    },
     /// With when its last delivery ended, at the latest, if it had one and that is known.
     Over(EventResult, Option<Time>),
 }
@@ -32,25 +37,6 @@ pub(crate) struct Request<'a> {
 }
 
 impl Services {
-    /// The released name of [`result_of`](Self::result_of).
-    pub async fn fate(&self, history: &History, subscription: &Subscription, policy: &Policy) -> Result<EventResult> {
-        self.result_of(history, subscription, policy).await
-    }
-
-    /// What became of an event for one subscription.
-    pub async fn result_of(
-        &self,
-        history: &History,
-        subscription: &Subscription,
-        policy: &Policy,
-    ) -> Result<EventResult> {
-        Ok(match self.latest(history, subscription, policy).await? {
-            Latest::Waiting(_) => EventResult::Delivered,
-            Latest::Canceled => EventResult::Failed,
-            Latest::Over(result, _) => result,
-        })
-    }
-
     pub(crate) async fn latest(
         &self,
         history: &History,
@@ -65,10 +51,11 @@ impl Services {
             if let Some(row) = self.table.delivery(&subscription.tenant, id).await? {
                 let closed = row.closed_if_unsendable(subscription, policy, self.now());
                 let shown = closed.as_ref().unwrap_or(&row);
-                return Ok(match shown.status() {
-                    Status::Pending => Latest::Waiting(Box::new(row)),
+                let Some(finished) = shown.finished() else { return Ok(Latest::Waiting(Box::new(row))) };
+                return Ok(match finished.in_flight_until {
                     _ if row.is_canceled() => Latest::Canceled,
-                    status => over(Some(status), shown.finished().map(|finished| finished.at)),
+                    Some(until) if self.now() < until => Latest::InFlight { closed_at: finished.at, until },
+                    _ => over(Some(shown.status()), Some(finished.at)),
                 });
             }
             // Read again: the row may have been trimmed since `history` was read.

@@ -1,6 +1,5 @@
 //! One attempt: sign, send, and work out the row's next step.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -10,7 +9,6 @@ use surehook_core::confidential::Confidential;
 use surehook_core::delivery::{Delivery, Status};
 use surehook_core::event::Event;
 use surehook_core::format::{Preset, Subject};
-use surehook_core::hold::Hold;
 use surehook_core::operator_notice::OperatorNotice;
 use surehook_core::signing::Credentials;
 use surehook_core::subscription::Subscription;
@@ -22,6 +20,9 @@ use surehook_store::{Result, payload};
 
 use super::target::Target;
 use crate::Services;
+
+/// No attempt starts unless this much of the invocation would be left after its time-out.
+pub(super) const TIME_TO_RECORD: Duration = Duration::from_secs(5);
 
 /// Whom an attempt goes to, and what lets it in. What comes of `access` may serve no other subscription.
 pub struct Destination<'a> {
@@ -85,21 +86,17 @@ pub(super) struct NextStep {
 }
 
 impl NextStep {
-    fn without_attempt(row: &Stored<Delivery>, next: Delivery) -> Option<Self> {
+    pub fn without_attempt(row: &Stored<Delivery>, next: Delivery) -> Option<Self> {
         Some(Self { row: row.changed_to(next), tried: None, unfiled: None })
     }
 }
 
 impl Sending<'_> {
-    pub(super) async fn holds(&self) -> Result<Arc<[Hold]>> {
-        self.services.table.recent_holds(&*self.services.clock).await
-    }
-
     /// Returns the row's next step, for the caller to store, or `None` if another sender has the row.
     pub(super) async fn attempt(
         &self,
         planned: PlannedAttempt,
-        event: Event,
+        mut event: Event,
         target: &Target<'_>,
     ) -> Result<Option<NextStep>> {
         let (PlannedAttempt { mut row, hops, place }, Services { settings, metrics, .. }) = (planned, self.services);
@@ -110,7 +107,7 @@ impl Sending<'_> {
         let Confidential { credentials, access } = confidential.as_ref().map_err(Clone::clone)?;
         let (body, event_until) = (target.format.body(&event, &payload::data_of(&event)?), event.until);
         let test_header = event.test.then(|| settings.brand.test_header());
-        drop(event);
+        event.data = Vec::new();
         // Before the rate limit and the holds are asked, since a token server can take many seconds.
         let to = Destination {
             subscription: &target.subscription,
@@ -135,10 +132,18 @@ impl Sending<'_> {
         }
 
         // Again, since the calls after the plan can take longer than a hold may.
-        let holds = self.holds().await?;
+        let restrictions = self.services.restrictions().await?;
         let (started, timer) = (self.services.now(), Instant::now());
-        if let Some(hold) = Hold::covering(&holds, &row) {
-            return Ok(NextStep::without_attempt(&row, row.held(hold, started)));
+        if let Some(hold) = self.services.hold_on(&row, &restrictions.holds) {
+            return Ok(NextStep::without_attempt(&row, row.held(hold, &target.policy, started)));
+        }
+        // The recall's job will cancel the row, unless that job is canceled first.
+        if restrictions.is_being_recalled(&row.account, &event) {
+            return Ok(NextStep::without_attempt(&row, row.put_off(started, hops, started, rand::random())));
+        }
+        // If Lambda stopped the function before the attempt is recorded, it would be made twice.
+        if target.deadline.left() < to.timeout.saturating_sub(spent) + TIME_TO_RECORD {
+            return Ok(NextStep::without_attempt(&row, row.rescheduled(started, hops, started)));
         }
         if let Some(later) = put_off_until(started) {
             return Ok(NextStep::without_attempt(&row, row.given_slot(later, hops, started)));

@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
-use surehook_core::delivery::Delivery;
+use surehook_core::delivery::{Delivery, LONGEST_INVOCATION};
 use surehook_core::event::Event;
 use surehook_core::hold::Hold;
 use surehook_core::ids::Uid;
 use surehook_core::plan::{Occasion, Plan};
+use surehook_core::time::seconds;
+use surehook_store::clock::Deadline;
 use surehook_store::table::{Stored, Woken};
 use surehook_store::wake::Wake;
 use surehook_store::{Error, Result};
@@ -28,8 +30,8 @@ enum Task {
     Store(Stored<Delivery>),
     Attempt {
         planned: PlannedAttempt,
-        /// `None` until it has been read.
-        event: Option<Result<Event>>,
+        /// `None` until it has been read. It may then turn out to be gone.
+        event: Option<Result<Option<Event>>>,
     },
 }
 
@@ -49,9 +51,11 @@ impl<'a> Sending<'a> {
 
     async fn try_handle(&self, wakes: &[Wake]) -> Result<Vec<(Wake, Error)>> {
         let (mut messages, mut targets) = (Vec::new(), HashMap::new());
-        let (woken, holds) = tokio::try_join!(self.services.table.woken_at(wakes, self.services.now()), self.holds())?;
+        let deadline = Deadline::after(LONGEST_INVOCATION - seconds(1));
+        let reading = self.services.table.woken_at(wakes, self.services.now());
+        let (woken, restrictions) = tokio::try_join!(reading, self.services.restrictions())?;
         for (wake, woken) in wakes.iter().zip(woken) {
-            let task = woken.map(|woken| self.plan(wake, woken, &holds, &mut targets));
+            let task = woken.map(|woken| self.plan(wake, woken, &restrictions.holds, deadline, &mut targets));
             messages.push(Message { wake: wake.clone(), task });
         }
         self.read_missing_events(&mut messages).await?;
@@ -64,16 +68,23 @@ impl<'a> Sending<'a> {
                 Handled { wake, next }
             }
         });
-        Ok(self.record(handling.collect()).await)
+        Ok(self.record(handling.collect(), deadline).await)
     }
 
-    fn plan(&self, wake: &Wake, woken: Woken, holds: &[Hold], targets: &mut HashMap<Uid, Target<'a>>) -> Task {
+    fn plan(
+        &self,
+        wake: &Wake,
+        woken: Woken,
+        holds: &[Hold],
+        deadline: Deadline,
+        targets: &mut HashMap<Uid, Target<'a>>,
+    ) -> Task {
         let Some(row) = woken.row.filter(|row| row.wake == wake.wake) else { return Task::Nothing };
         let Some((account, subscription)) = woken.owner else { return Task::Remove(row) };
         let target = targets.entry(subscription.uid.clone());
-        let target = target.or_insert_with(|| Target::new(self.services, account.into_inner(), subscription));
+        let target = target.or_insert_with(|| Target::new(self.services, account.into_inner(), subscription, deadline));
         let (hops, place) = (wake.hops, target.attempts);
-        let (now, hold) = (self.services.now(), Hold::covering(holds, &row).cloned());
+        let (now, hold) = (self.services.now(), self.services.hold_on(&row, holds).cloned());
         let occasion = Occasion { now, hops, planned_attempts: place, random: rand::random(), hold };
         match row.plan(&target.subscription, &target.policy, &occasion) {
             None => Task::Nothing,
@@ -83,7 +94,10 @@ impl<'a> Sending<'a> {
             }
             Some(Plan::Attempt) => {
                 target.attempts += 1;
-                Task::Attempt { planned: PlannedAttempt { row, hops, place }, event: woken.event.map(Ok) }
+                Task::Attempt {
+                    planned: PlannedAttempt { row, hops, place },
+                    event: woken.event.map(|event| Ok(Some(event))),
+                }
             }
         }
     }
@@ -97,7 +111,7 @@ impl<'a> Sending<'a> {
                 gaps.push(gap);
             }
         }
-        let events = self.services.table.events_of(&rows).await?;
+        let events = self.services.table.stored_events_of(&rows).await?;
         gaps.into_iter().zip(events).for_each(|(gap, event)| *gap = Some(event));
         Ok(())
     }
@@ -109,7 +123,15 @@ impl<'a> Sending<'a> {
             Task::Nothing => return Ok(None),
             Task::Remove(row) => return self.services.table.delete(&*row).await.map(|()| None),
             Task::Store(row) => Some(NextStep { row, tried: None, unfiled: None }),
-            Task::Attempt { planned, event } => self.attempt(planned, event.expect("read")?, target()).await?,
+            Task::Attempt { planned, event } => match event.expect("read")? {
+                Some(event) => self.attempt(planned, event, target()).await?,
+                None => {
+                    let row = planned.row;
+                    let missing = || Error::new("read an event", format!("{} is not in the table", row.event));
+                    let closed = row.closed_without_event(&target().policy, self.services.now()).ok_or_else(missing)?;
+                    NextStep::without_attempt(&row, closed.without_event_data())
+                }
+            },
         };
         let Some(mut next) = next else { return Ok(None) };
         // The subscription first: if the row went first, a crash could leave a failure clock running for good.

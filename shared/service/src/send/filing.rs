@@ -2,7 +2,6 @@
 
 use surehook_core::delivery::Delivery;
 use surehook_core::policy::KeepAttempts;
-use surehook_store::table::CALL_TIMEOUT;
 use surehook_store::{Error, Result};
 
 use super::attempt::NextStep;
@@ -15,7 +14,7 @@ impl Target<'_> {
         if next.tried.is_none() || self.policy.keep_attempts == KeepAttempts::Last || !next.row.is_worth_filing() {
             return None;
         }
-        let filed = tokio::time::timeout(CALL_TIMEOUT, self.file(&next.row)).await;
+        let filed = tokio::time::timeout(self.time_for_extras(), self.file(&next.row)).await;
         let filed = filed.map_err(Error::during("file attempts")).flatten();
         filed.inspect_err(|error| tracing::warn!(%error, "attempts stay on their row")).ok().flatten()
     }

@@ -3,7 +3,6 @@
 use surehook_core::attempt::{Outcome, Tried};
 use surehook_core::delivery::Delivery;
 use surehook_core::subscription::Subscription;
-use surehook_store::table::CALL_TIMEOUT;
 use surehook_store::{Error, Result};
 
 use super::attempt::NextStep;
@@ -12,7 +11,7 @@ use super::target::Target;
 impl Target<'_> {
     /// A failure is only logged. An attempt that was made must be recorded, or it would be made again.
     pub async fn take_in(&self, next: &NextStep) {
-        let taken = tokio::time::timeout(CALL_TIMEOUT, self.try_take_in(next)).await;
+        let taken = tokio::time::timeout(self.time_for_extras(), self.try_take_in(next)).await;
         if let Err(error) = taken.map_err(Error::during("change a subscription")).flatten() {
             let (account, subscription) = (&self.subscription.account, &self.subscription.id);
             tracing::error!(%account, %subscription, %error, "a subscription's health is out of date");

@@ -5,6 +5,8 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use surehook_core::delivery::Status;
+use surehook_store::clock::Deadline;
+use surehook_store::table::Table;
 use surehook_store::wake::Wake;
 use surehook_store::{Error, Result};
 
@@ -22,13 +24,19 @@ pub(super) struct Handled {
 
 impl Sending<'_> {
     /// Stores each step soon after it is ready. Returns the messages that failed.
-    pub(super) async fn record(&self, handling: FuturesUnordered<impl Future<Output = Handled>>) -> Vec<(Wake, Error)> {
-        let all = handling.len().max(1);
+    ///
+    /// An attempt that is not recorded is made again. So a throttled write is tried until the invocation's `deadline`.
+    pub(super) async fn record(
+        &self,
+        handling: FuturesUnordered<impl Future<Output = Handled>>,
+        deadline: Deadline,
+    ) -> Vec<(Wake, Error)> {
+        let (all, table) = (handling.len().max(1), self.services.table.until(deadline));
         let groups = tokio_stream::StreamExt::chunks_timeout(handling, all, LINGER);
-        groups.map(|group| self.record_group(group)).buffer_unordered(all).concat().await
+        groups.map(|group| self.record_group(group, &table)).buffer_unordered(all).concat().await
     }
 
-    async fn record_group(&self, group: Vec<Handled>) -> Vec<(Wake, Error)> {
+    async fn record_group(&self, group: Vec<Handled>, table: &Table) -> Vec<(Wake, Error)> {
         let (mut steps, mut failed) = (Vec::new(), Vec::new());
         for Handled { wake, next } in group {
             match next {
@@ -36,8 +44,7 @@ impl Sending<'_> {
                 Err(error) => failed.push((wake, error)),
             }
         }
-        let written =
-            self.services.table.save_steps(&steps.iter().map(|(_, next)| &next.row).collect::<Vec<_>>()).await;
+        let written = table.save_steps(&steps.iter().map(|(_, next)| &next.row).collect::<Vec<_>>()).await;
         let (mut to_wake, mut lost) = (Vec::new(), Vec::new());
         for ((wake, NextStep { row, tried, unfiled }), written) in steps.iter().zip(written) {
             match (written, row.status()) {
@@ -53,8 +60,7 @@ impl Sending<'_> {
         self.services.wake_each(&to_wake).await;
         // A trim, a cancel or a recall may have closed the row while its attempt was under way.
         for (wake, row) in lost {
-            failed
-                .extend(self.services.table.add_attempt_to_closed(row).await.err().map(|error| (wake.clone(), error)));
+            failed.extend(table.add_attempt_to_closed(row).await.err().map(|error| (wake.clone(), error)));
         }
         failed
     }

@@ -1,6 +1,7 @@
 //! A subscription as one batch knows it. The batch's messages share this, so as not to race one another.
 
 use std::sync::Mutex;
+use std::time::Duration;
 
 use surehook_core::account::Account;
 use surehook_core::confidential::Confidential;
@@ -11,13 +12,17 @@ use surehook_core::retention::Retentions;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 use surehook_store::Result;
+use surehook_store::clock::Deadline;
 use surehook_store::table::Stored;
 use tokio::sync::OnceCell;
 
+use super::attempt::TIME_TO_RECORD;
 use crate::Services;
 
 pub(super) struct Target<'a> {
     pub services: &'a Services,
+    /// The end of the invocation.
+    pub deadline: Deadline,
     pub policy: Policy,
     pub format: Format,
     pub retentions: Retentions,
@@ -35,9 +40,10 @@ pub(super) struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    pub fn new(services: &'a Services, account: Account, stored: Stored<Subscription>) -> Self {
+    pub fn new(services: &'a Services, account: Account, stored: Stored<Subscription>, deadline: Deadline) -> Self {
         Self {
             services,
+            deadline,
             policy: services.policy(&account),
             format: stored.format_or(services.format(&account)).clone(),
             retentions: account.retentions,
@@ -49,6 +55,11 @@ impl<'a> Target<'a> {
             others_got_through: OnceCell::new(),
             latest: stored.into(),
         }
+    }
+
+    /// How long what comes between an attempt and its record may take. The record itself matters more.
+    pub fn time_for_extras(&self) -> Duration {
+        self.services.table.call_deadline().left().min(self.deadline.left().saturating_sub(TIME_TO_RECORD / 2))
     }
 
     /// Writes only if `change` changes something.

@@ -2,9 +2,11 @@
 //!
 //! Each chore can stop anywhere and be taken up by the next sweep, and is safe when sweeps overlap.
 
+mod expiring;
 mod letter;
 mod markers;
 mod notices;
+mod reminders;
 mod run;
 mod sweeping;
 mod telling;

@@ -10,6 +10,8 @@ use surehook_store::mail::Mailer;
 
 use crate::Services;
 
+const CHORES_AT_ONCE: usize = 8;
+
 /// What one sweep did.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 pub struct Report {
@@ -47,17 +49,18 @@ pub(super) struct Sweep<'a> {
 }
 
 impl Sweep<'_> {
-    /// Runs a few at a time, starting none after the deadline. A failure stops none of the others.
+    /// Runs a few at a time, starting none but the first few after the deadline. A failure stops none of the others.
     pub async fn each<T>(&self, chores: Vec<impl Future<Output = Result<T>>>) -> Vec<T> {
         let mut running = futures::stream::FuturesUnordered::new();
         let (mut chores, mut results) = (chores.into_iter(), Vec::new());
-        loop {
-            if results.is_empty() || !self.deadline.has_passed() {
-                running.extend(chores.by_ref().take(8 - running.len()));
-            }
-            let Some(result) = running.next().await else { return results };
+        running.extend(chores.by_ref().take(CHORES_AT_ONCE));
+        while let Some(result) = running.next().await {
             results.extend(self.checked(result));
+            if !self.deadline.has_passed() {
+                running.extend(chores.next());
+            }
         }
+        results
     }
 
     pub fn checked<T>(&self, result: Result<T>) -> Option<T> {

@@ -24,7 +24,7 @@ impl Services {
         let telling = Sweep { services: &Self { table: self.table.apart(), ..self.clone() }, ..waking };
         let tell = telling.walk_all(Shard::of_notices().filter(|_| self.settings.notice_account.is_some()));
         let wake = waking.walk_all(Shard::of_deliveries());
-        tokio::join!(wake, checking.check_markers(), tending.tend_and_trim(), tell, jobs.run());
+        tokio::join!(wake, checking.check_markers(), tending.tend_and_trim(), tell, waking.run_jobs(&jobs));
 
         let mut report = waking.report.lock().expect("never poisoned").clone();
         (report.replayed, report.erased) = (jobs.replayed.into_inner(), jobs.erased.into_inner());
@@ -41,6 +41,12 @@ impl Services {
 }
 
 impl Sweep<'_> {
+    async fn run_jobs(&self, jobs: &Worker) {
+        jobs.run().await;
+        let old_holds = std::mem::take(&mut *jobs.old_holds.lock().expect("never poisoned"));
+        self.remind_of(&old_holds).await;
+    }
+
     async fn tend_and_trim(&self) {
         self.checked(self.services.table.count_down_gate(self.services.now()).await);
         let mut logs = self.walk_all(Shard::of_subscriptions()).await;
@@ -61,9 +67,11 @@ impl Sweep<'_> {
         let (mut due, mut logs) = (self.services.table.due(shard, self.services.now()), Vec::new());
         while let Some(page) = due.page().await? {
             let (mut rows, mut subscriptions, mut set_aside) = (Vec::new(), Vec::new(), Vec::new());
+            let mut events = Vec::new();
             for chore in page.into_iter().filter_map(|chore| self.checked(chore)) {
                 match chore {
                     Chore::Delivery(row) => rows.push(row),
+                    Chore::Event(event) => events.push(event),
                     Chore::Subscription(subscription) => subscriptions.push(subscription),
                     Chore::Notices(notices) => set_aside.push(notices),
                     // These have shards of their own, which others read.
@@ -72,7 +80,11 @@ impl Sweep<'_> {
             }
             match shard {
                 Shard::Notices(_) => self.tell_of(rows, set_aside).await?,
-                _ => _ = self.wake(rows).await,
+                _ => {
+                    let (waiting, finished) = rows.into_iter().partition(|row| row.waiting().is_some());
+                    self.wake(waiting).await;
+                    self.expire_data(events, finished).await;
+                }
             }
             logs.extend(self.tend(subscriptions).await);
             if self.deadline.has_passed() {

@@ -29,11 +29,15 @@ fn key_key(tenant: &Tenant, id: &Uid) -> Key {
 }
 
 impl Item for Account {
-    const VERSION: u64 = 3;
+    const VERSION: u64 = 4;
 
     /// A reader of format 1 would send the envelope, leave an alias's entry behind, keep no rate limit,
     /// or take a link that was ended. One of format 2 would miss most of a spread feed.
+    /// One of format 3 does not know the preset `default`.
     fn version(&self) -> u64 {
+        if self.policy.as_ref().is_some_and(|policy| policy.preset() == Preset::Default) {
+            return 4;
+        }
         if self.spread.is_some() {
             return 3;
         }

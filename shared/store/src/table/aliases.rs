@@ -129,16 +129,18 @@ impl Table {
             };
             return Ok(stored.map_or(Written::Lost, Written::Done));
         }
-        let stored = old.map_or_else(
+        let mut stored = old.map_or_else(
             || Stored::new(new.clone()),
             |old| Stored { stamp: new_stamp(), ..old.changed_to(new.clone()) },
         );
+        let details = self.place_details(old, &mut stored).await?;
         let mut steps = vec![match old {
             Some(old) => self.replace_step(old, &stored)?,
-            None => self.stamped_insert_step(new, &stored.stamp)?,
+            None => self.stored_insert_step(&stored)?,
         }];
         steps.extend(after.map(|entry| self.insert_step(&entry)).transpose()?);
         steps.extend(before.map(|entry| self.remove_step(&entry.key())));
+        steps.extend(details);
         Ok(match self.transact(steps).await? {
             None => Written::Done(stored),
             Some(0) => Written::Lost,

@@ -14,16 +14,16 @@ use tokio::time::{Instant, timeout_at};
 
 use super::item::{Attributes, Key, encode, new_stamp, number, text};
 use super::writes::KEY_IS_FREE;
-use super::{CALL_TIMEOUT, Item, Stored, Table};
+use super::{Item, Stored, Table};
 use crate::{Error, Result};
 
 const MAX_STATEMENTS: usize = 25;
 /// Bounds the memory of a large fan-out, whose items are encoded only as their batch starts.
 const BATCHES_AT_ONCE: usize = 16;
 /// All that a step can change in a delivery's item. PartiQL cannot replace a whole one.
-const STEPPED: [&str; 9] = ["v", "stamp", "wake", "state", "attempts", "filed", "due", "sweep", "ttl"];
+const STEPPED: [&str; 10] = ["v", "stamp", "wake", "state", "attempts", "filed", "channels", "due", "sweep", "ttl"];
 /// What a step can add to it besides, and never takes away.
-const ADDED: [&str; 3] = ["canceled", "erased", "untold"];
+const ADDED: [&str; 4] = ["canceled", "erased", "untold", "heldMs"];
 
 #[derive(Clone, Copy)]
 enum Condition {
@@ -135,7 +135,7 @@ impl Table {
             return join_all(writes.iter().map(|write| self.write_alone(write)).collect::<Vec<_>>()).await;
         }
         // One time-out for the batch and what follows it, so that no write lands later than a lone one could.
-        let deadline = Instant::now() + CALL_TIMEOUT;
+        let deadline = Instant::now() + self.call_deadline().left();
         let answers = self.execute(writes).await;
         let failure = match &answers {
             Ok(answers) => answers.iter().find_map(failure_of),

@@ -2,6 +2,7 @@
 
 use surehook_core::delivery::{Delivery, Status};
 use surehook_core::ids::{DeliveryId, Seq, Tenant, Uid};
+use surehook_core::recall::LogPlace;
 use surehook_core::replay::Pointer;
 use surehook_core::subscription::Subscription;
 use surehook_core::tally::Span;
@@ -10,6 +11,8 @@ use surehook_core::time::Time;
 use super::item::{Key, encode, new_stamp, number};
 use super::{Item, Shard, Stored, Table, Walk, untold};
 use crate::Result;
+
+const ROWS_A_PAGE: usize = 200;
 
 /// Shard 0 also holds what else belongs to the log.
 pub(super) fn log_partition(tenant: &Tenant, subscription: &Uid, shard: u8) -> String {
@@ -40,7 +43,8 @@ impl Item for Delivery {
 
     fn due(&self) -> Option<(Shard, Time)> {
         let Some(waiting) = self.waiting() else {
-            return self.untold.first().map(|notice| (Shard::of_notice(self.id.seq.as_str()), notice.id.time()));
+            let notice = self.untold.first().map(|notice| (Shard::of_notice(self.id.seq.as_str()), notice.id.time()));
+            return notice.or_else(|| Some((Shard::of(&self.id), self.event_data_until()?)));
         };
         let shard = waiting.held_by.as_ref().map_or(Shard::of(&self.id), |hold| Shard::of_held(hold, &self.id));
         Some((shard, waiting.sweep_at))
@@ -77,6 +81,26 @@ impl Table {
         self.walk_shards(|shard| log_partition(&of.tenant, &of.uid, shard), (from, to), of.spread).backward()
     }
 
+    /// The next page of an account's logs, of rows that were made from `since` to `until`. With it comes the place
+    /// after it, or `None` if it is the last. `subscriptions` are in the order of their ids.
+    pub async fn next_in_logs(
+        &self,
+        subscriptions: &[Stored<Subscription>],
+        place: &LogPlace,
+        (since, until): (Time, Time),
+    ) -> Result<(Vec<Stored<Delivery>>, Option<LogPlace>)> {
+        let mut left = subscriptions.iter().filter(|one| Some(&one.id) > place.done.as_ref());
+        let Some(subscription) = left.next() else { return Ok((Vec::new(), None)) };
+        let before = place.row.as_ref().filter(|row| row.subscription == subscription.uid);
+        let mut walk = self.log(subscription, since, until, before).in_pages_of(ROWS_A_PAGE);
+        let rows = walk.page().await?;
+        let next = match rows.last().filter(|_| walk.has_more()) {
+            Some(last) => Some(LogPlace { done: place.done.clone(), row: Some(last.id.clone()) }),
+            None => left.next().map(|_| LogPlace { done: Some(subscription.id.clone()), row: None }),
+        };
+        Ok((rows, next))
+    }
+
     /// The newest rows of `span`, up to a page of them, with the part of it that they are all the rows of.
     pub async fn log_page(&self, subscription: &Subscription, span: Span) -> Result<(Span, Vec<Stored<Delivery>>)> {
         let walk = self.log_between(subscription, span.from.clone(), Seq::last_at(Time::MAX));
@@ -90,7 +114,7 @@ impl Table {
     /// It does nothing if anything else happened to the row.
     pub async fn add_attempt_to_closed(&self, next: &Delivery) -> Result<()> {
         if !self.add_attempt(next, "attribute_not_exists(erased)").await?
-            && !self.add_attempt(&next.clone().without_response_bodies(), "attribute_exists(erased)").await?
+            && !self.add_attempt(&next.clone().without_answers(), "attribute_exists(erased)").await?
             && let Some(pointer) = Pointer::to_trimmed(next).filter(|_| next.status() == Status::Delivered)
             && let Some(known) = self.reload(&pointer).await?
         {
@@ -104,7 +128,8 @@ impl Table {
         let mut item = encode(next, &new_stamp())?;
         let mut names = vec!["stamp", "attempts"];
         names.extend(next.finished().map(|_| ["state", "ttl"]).into_iter().flatten());
-        names.extend((!next.untold.is_empty()).then_some(["untold", "due", "sweep"]).into_iter().flatten());
+        names.extend((!next.untold.is_empty()).then_some("untold"));
+        names.extend(next.finished().and(next.due()).map(|_| ["due", "sweep"]).into_iter().flatten());
         let assignments: Vec<String> = names.iter().map(|name| format!("#{name} = :{name}")).collect();
         let mut update = (self.update(&next.key()).update_expression(format!("SET {}", assignments.join(", "))))
             .condition_expression(format!("wake = :wake AND attribute_exists(#state.#failed.reason) AND {condition}"))
@@ -116,6 +141,14 @@ impl Table {
                 .expression_attribute_values(format!(":{name}"), item.remove(name).expect("was encoded"));
         }
         Ok(self.updated(update).await?.is_some())
+    }
+
+    /// Applies `change`, which may remove the answers of `row`. That then reaches its sheaves too.
+    pub async fn redact(&self, row: &Stored<Delivery>, change: impl Fn(Delivery) -> Delivery) -> Result<()> {
+        if row.filed.is_some() && change((**row).clone()).erased {
+            self.remove_filed_redirects(row).await?;
+        }
+        self.modify(row, |row| *row = change(row.clone())).await.map(drop)
     }
 
     /// Removes a finished row, leaving what a replay needs to know beside its event.

@@ -3,11 +3,13 @@
 use std::ops::RangeInclusive;
 
 use surehook_core::delivery::Delivery;
+use surehook_core::event::Event;
 use surehook_core::marker::Marker;
 use surehook_core::replay::Replay;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
 
+use super::events::is_of_event;
 use super::item::{Attributes, Key, number, text};
 use super::{Erasure, SetAside, Shard, Stored, Table, erasure, replays, subscriptions, untold};
 use crate::{Error, Result};
@@ -18,6 +20,8 @@ pub(super) const INDEX: &str = "due";
 #[allow(clippy::large_enum_variant)]
 pub enum Chore {
     Delivery(Stored<Delivery>),
+    /// One whose data is to be removed.
+    Event(Event),
     Subscription(Stored<Subscription>),
     Replay(Stored<Replay>),
     Erasure(Stored<Erasure>),
@@ -49,6 +53,7 @@ impl DueWalk<'_> {
             Ok(match self.shard {
                 Shard::Markers => fetched.get(key)?.map(Chore::Marker),
                 Shard::Notices(_) if key.sk == untold::SORT_KEY => fetched.get(key)?.map(Chore::Notices),
+                Shard::Deliveries(_) if is_of_event(key) => fetched.get(key)?.map(Stored::into_inner).map(Chore::Event),
                 Shard::Deliveries(_) | Shard::Notices(_) | Shard::Held { .. } => fetched.get(key)?.map(Chore::Delivery),
                 _ if key.sk.starts_with(subscriptions::PREFIX) => fetched.get(key)?.map(Chore::Subscription),
                 _ if key.sk.starts_with(replays::PREFIX) => fetched.get(key)?.map(Chore::Replay),

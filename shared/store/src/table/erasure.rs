@@ -1,11 +1,11 @@
 //! Erasing what a deleted subscription or account leaves. It reads only keys and ids, so it also
 //! erases items that cannot be read. It is safe to start again from the top.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 use surehook_core::erasure::Place;
-use surehook_core::ids::{EventId, SubscriptionId, Tenant, Uid};
+use surehook_core::ids::{EventId, Seq, SubscriptionId, Tenant, Uid};
 use surehook_core::placing::SHARDS;
 use surehook_core::time::Time;
 
@@ -14,13 +14,13 @@ use super::aliases::event_alias_key_in;
 use super::deliveries::log_partition;
 use super::events::event_partition;
 use super::feed::{events_listed_in, feed_partition};
-use super::item::{Key, id_in};
+use super::item::{Attributes, Key, id_in};
+use super::pacing::pace_partition;
 use super::subscriptions::{self, subscription_key};
 use super::tags::tag_keys_in;
 use super::untold::untold_in;
-use super::{Erasure, Item, Shard, Table};
+use super::{Erasure, Item, Shard, Table, Walk};
 use crate::Result;
-use crate::clock::Deadline;
 
 pub(super) const PREFIX: &str = "erase#";
 
@@ -46,35 +46,23 @@ impl Table {
     pub async fn erase_slice(&self, erasure: &Erasure) -> Result<Option<Place>> {
         let (tenant, here) = (&erasure.tenant, || erasure.place.clone());
         Ok(match (&erasure.subscription, &erasure.place) {
-            (Some(uid), _) => (self.erase_log_page(tenant, uid, SHARDS).await?.has_more).then(here),
-            (None, Place::Logs(after)) => Some(self.erase_logs(tenant, after.clone()).await?),
+            (Some(uid), _) => {
+                (self.erase_log_page(tenant, uid, SHARDS, erasure.with_events).await?.has_more).then(here)
+            }
+            (None, Place::Logs(after)) => Some(self.erase_logs(erasure, after.clone()).await?),
             (None, Place::Events) => Some(self.erase_events(tenant).await?),
             (None, Place::Rest) => (self.erase_page(tenant_partition(tenant)).await?.has_more).then(here),
         })
     }
 
-    /// A whole pass. True once nothing is left; false if `deadline` came first.
-    pub async fn erase(&self, erasure: &Erasure, deadline: Deadline) -> Result<bool> {
-        let mut erasure = Erasure { place: Place::default(), ..erasure.clone() };
-        loop {
-            let (before, Some(place)) = (erasure.place.clone(), self.erase_slice(&erasure).await?) else {
-                return Ok(true);
-            };
-            // Only after a slice that had work, or a caller that is always late would never get further.
-            if place == before && deadline.has_passed() {
-                return Ok(false);
-            }
-            erasure.place = place;
-        }
-    }
-
-    async fn erase_logs(&self, tenant: &Tenant, mut after: Option<SubscriptionId>) -> Result<Place> {
-        let walk = self.walk_prefix::<()>(tenant_partition(tenant), subscriptions::PREFIX).in_pages_of(LOGS);
-        let mut walk = walk.after(after.as_ref().map(|id| subscription_key(tenant, id).sk));
+    async fn erase_logs(&self, erasure: &Erasure, mut after: Option<SubscriptionId>) -> Result<Place> {
+        let tenant = &erasure.tenant;
+        let mut walk = self.raw_subscriptions(tenant, after.as_ref());
         for subscription in walk.raw_page().await? {
-            let last_shard = if subscription.contains_key("spread") { SHARDS } else { 0 };
-            let erased = self.erase_log_page(tenant, &id_in(&subscription, "uid")?, last_shard).await?;
+            let uid = id_in(&subscription, "uid")?;
+            let erased = self.erase_log_page(tenant, &uid, last_shard_of(&subscription), true).await?;
             if !erased.has_more {
+                self.put(&erasure.last_pass_over(&uid)).await?;
                 after = Some(id_in(&subscription, "id")?);
             }
             if erased.items > 0 {
@@ -84,20 +72,39 @@ impl Table {
         Ok(if walk.has_more() { Place::Logs(after) } else { Place::Events })
     }
 
-    async fn erase_log_page(&self, tenant: &Tenant, log: &Uid, last_shard: u8) -> Result<Erased> {
-        let erasing = (0..=last_shard).map(|shard| self.erase_page(log_partition(tenant, log, shard)));
-        let pages = try_join_all(erasing.collect::<Vec<_>>()).await?;
+    /// The subscriptions after `after`, as many at a time as a slice passes over.
+    pub(super) fn raw_subscriptions(&self, tenant: &Tenant, after: Option<&SubscriptionId>) -> Walk<'_, ()> {
+        let walk = self.walk_prefix(tenant_partition(tenant), subscriptions::PREFIX).in_pages_of(LOGS);
+        walk.after(after.map(|id| subscription_key(tenant, id).sk))
+    }
+
+    /// Only a row leads to the event of a publish that was cut off. So `with_events`, a row's event goes first.
+    async fn erase_log_page(&self, tenant: &Tenant, log: &Uid, last_shard: u8, with_events: bool) -> Result<Erased> {
+        let erase = async |partition: String| {
+            let (items, has_more) = self.first_page(partition, "!", "~").await?;
+            let events = if with_events { events_of_rows(&items) } else { BTreeSet::new() };
+            if !self.erase_whole_events(tenant, &events).await? {
+                return Ok(Erased { items: items.len(), has_more: true });
+            }
+            self.erase_items(&items).await.map(|()| Erased { items: items.len(), has_more })
+        };
+        let shards = (0..=last_shard).map(|shard| log_partition(tenant, log, shard));
+        let pages = try_join_all(shards.chain([pace_partition(tenant, log)]).map(erase).collect::<Vec<_>>()).await?;
         Ok(Erased {
             items: pages.iter().map(|page| page.items).sum(),
             has_more: pages.iter().any(|page| page.has_more),
         })
     }
 
-    /// The first items of the feed, the events that they list, and whether there may be more.
-    async fn first_in_feed(&self, tenant: &Tenant) -> Result<(Vec<Key>, HashSet<EventId>, bool)> {
-        let (mut keys, mut events) = (Vec::new(), HashSet::new());
+    /// The first items of the feed up to `until`, the events that they list, and whether there may be more.
+    pub(super) async fn first_in_feed(
+        &self,
+        tenant: &Tenant,
+        until: &Seq,
+    ) -> Result<(Vec<Key>, BTreeSet<EventId>, bool)> {
+        let (mut keys, mut events) = (Vec::new(), BTreeSet::new());
         for shard in 0..=SHARDS {
-            let mut walk = self.walk::<()>(feed_partition(tenant, shard), "!", "~").in_pages_of(EVENTS);
+            let mut walk = self.walk::<()>(feed_partition(tenant, shard), "!", until).in_pages_of(EVENTS);
             for item in walk.raw_page().await? {
                 if events.len() >= EVENTS {
                     return Ok((keys, events, true));
@@ -113,27 +120,47 @@ impl Table {
     }
 
     async fn erase_events(&self, tenant: &Tenant) -> Result<Place> {
-        let (entries, events, has_more) = self.first_in_feed(tenant).await?;
-        let erased = try_join_all(events.iter().map(|id| self.erase_page(event_partition(tenant, id)))).await?;
-        // An event with very many pointers takes further slices, so its feed entry stays until then.
-        if erased.iter().any(|page| page.has_more) {
+        let (entries, events, has_more) = self.first_in_feed(tenant, &Seq::last_at(Time::MAX)).await?;
+        if !self.erase_whole_events(tenant, &events).await? {
             return Ok(Place::Events);
         }
         self.delete_all(&entries).await?;
         Ok(if has_more { Place::Events } else { Place::Rest })
     }
 
+    /// False if one has so many pointers that it takes a further slice. What leads to it must stay until then.
+    async fn erase_whole_events(&self, tenant: &Tenant, events: &BTreeSet<EventId>) -> Result<bool> {
+        let erasing = events.iter().map(|id| self.erase_page(event_partition(tenant, id)));
+        Ok(try_join_all(erasing.collect::<Vec<_>>()).await?.iter().all(|page| !page.has_more))
+    }
+
     async fn erase_page(&self, partition: String) -> Result<Erased> {
-        let mut walk = self.walk::<()>(partition, "!", "~").in_pages_of(ITEMS);
-        let items = walk.raw_page().await?;
+        let (items, has_more) = self.first_page(partition, "!", "~").await?;
+        self.erase_items(&items).await.map(|()| Erased { items: items.len(), has_more })
+    }
+
+    /// The first items of a range, and whether there may be more.
+    pub(super) async fn first_page(&self, partition: String, from: &str, to: &str) -> Result<(Vec<Attributes>, bool)> {
+        let mut walk = self.walk::<()>(partition, from, to).in_pages_of(ITEMS);
+        Ok((walk.raw_page().await?, walk.has_more()))
+    }
+
+    pub(super) async fn erase_items(&self, items: &[Attributes]) -> Result<()> {
         self.set_aside(items.iter().flat_map(untold_in).collect()).await?;
         // Only an event leads to the entries of its tags and its alias, so those go first.
         let entries = items.iter().flat_map(tag_keys_in).chain(items.iter().filter_map(event_alias_key_in));
-        self.delete_all(&Vec::from_iter(HashSet::<Key>::from_iter(entries))).await?;
-        let keys: Vec<Key> = items.iter().map(Key::of).collect();
-        self.delete_all(&keys).await?;
-        Ok(Erased { items: keys.len(), has_more: walk.has_more() })
+        self.delete_all(&Vec::from_iter(BTreeSet::from_iter(entries))).await?;
+        self.delete_all(&Vec::from_iter(items.iter().map(Key::of))).await
     }
+}
+
+pub(super) fn last_shard_of(subscription: &Attributes) -> u8 {
+    if subscription.contains_key("spread") { SHARDS } else { 0 }
+}
+
+/// The events of the rows among `items`.
+pub(super) fn events_of_rows(items: &[Attributes]) -> BTreeSet<EventId> {
+    items.iter().filter_map(|item| id_in(item, "event").ok()).collect()
 }
 
 struct Erased {

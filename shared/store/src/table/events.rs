@@ -11,16 +11,22 @@ use surehook_core::ids::{DeliveryId, EventId, Seq, Tenant, Uid};
 use surehook_core::replay::{History, Pointer};
 use surehook_core::time::Time;
 
+use super::Shard;
 use super::deliveries::sort_key_before;
 use super::item::{Attributes, Key, decode};
 use super::{Item, Stored, Table, Walk};
 use crate::{Error, Result};
 
-const CURRENT: &str = "event";
+pub(super) const CURRENT: &str = "event";
 const FEW_POINTERS: usize = 25;
 
 pub(super) fn event_partition(tenant: &Tenant, id: impl Display) -> String {
     format!("E#{tenant}#{id}")
+}
+
+/// Whether `key` is in the partition of an event.
+pub(super) fn is_of_event(key: &Key) -> bool {
+    key.pk.starts_with("E#")
 }
 
 pub(super) fn event_key(tenant: &Tenant, id: &EventId) -> Key {
@@ -47,6 +53,10 @@ impl Item for Event {
         if self.is_recalled() || self.test { 2 } else { 1 }
     }
 
+    fn due(&self) -> Option<(Shard, Time)> {
+        Some((Shard::of_event(&self.seq), self.data_until?))
+    }
+
     fn expires(&self) -> Option<Time> {
         Some(self.stored_until())
     }
@@ -70,6 +80,10 @@ impl Item for Superseded {
 
     fn key(&self) -> Key {
         superseded_key(&self.0.tenant, &self.0.id, &self.0.seq)
+    }
+
+    fn due(&self) -> Option<(Shard, Time)> {
+        self.0.due()
     }
 
     fn expires(&self) -> Option<Time> {
@@ -147,8 +161,16 @@ impl Table {
         Ok(seqs.into_iter().collect())
     }
 
-    /// The event of each row, in one read.
+    /// The event of each row, in one read. It is an error for a row to have none.
     pub async fn events_of(&self, rows: &[&Delivery]) -> Result<Vec<Result<Event>>> {
+        let required = |(row, event): (&&Delivery, Result<Option<Event>>)| {
+            event?.ok_or_else(|| Error::new("read an event", format!("{} is not in the table", row.event)))
+        };
+        Ok(rows.iter().zip(self.stored_events_of(rows).await?).map(required).collect())
+    }
+
+    /// The event of each row, in one read, or `None` where it is no longer stored.
+    pub async fn stored_events_of(&self, rows: &[&Delivery]) -> Result<Vec<Result<Option<Event>>>> {
         let fetched = self.fetch(rows.iter().map(|row| event_key(&row.tenant, &row.event)).collect::<Vec<_>>()).await?;
         let mut events = Vec::new();
         for row in rows {
@@ -158,8 +180,7 @@ impl Table {
                 }
                 current => current,
             };
-            let missing = || Error::new("read an event", format!("{} is not in the table", row.event));
-            events.push(event.and_then(|event| event.map(Stored::into_inner).ok_or_else(missing)));
+            events.push(event.map(|event| event.map(Stored::into_inner)));
         }
         Ok(events)
     }
@@ -216,6 +237,14 @@ impl Table {
         let all =
             self.walk_prefix::<Pointer>(event_partition(&event.tenant, &event.id), "row#").take(usize::MAX).await?;
         Ok(all.into_iter().map(Stored::into_inner).filter(|pointer| pointer.event_seq == event.seq).collect())
+    }
+
+    /// Every delivery that `events` have had, also those whose rows are gone.
+    pub async fn delivery_ids_of(&self, events: &[Event]) -> Result<Vec<DeliveryId>> {
+        let pointers = try_join_all(events.iter().map(|event| self.pointers_of(event)).collect::<Vec<_>>()).await?;
+        let pointed = pointers.into_iter().flatten().map(|pointer| pointer.delivery);
+        let ids: BTreeSet<DeliveryId> = pointed.chain(events.iter().flat_map(Event::first_deliveries)).collect();
+        Ok(ids.into_iter().collect())
     }
 
     /// The latest request first. They may be those of an earlier event with the same id.

@@ -1,6 +1,11 @@
 //! The feed, which lists an account's events in order. The events of a batch share one item, a *page*.
 
+use std::collections::BTreeSet;
+
+use futures::future::try_join_all;
 use surehook_core::account::Account;
+use surehook_core::channels::Channels;
+use surehook_core::delivery::Delivery;
 use surehook_core::event::{Event, FeedEntry};
 use surehook_core::feed::FeedPage;
 use surehook_core::ids::{EventId, Seq, Tenant};
@@ -19,6 +24,11 @@ pub(super) fn feed_partition(tenant: &Tenant, shard: u8) -> String {
 
 fn feed_key(tenant: &Tenant, position: &Seq) -> Key {
     Key { pk: feed_partition(tenant, position.shard()), sk: position.to_string() }
+}
+
+/// The entry or the page that lists `position`, if any does.
+fn holder_key(tenant: &Tenant, position: &Seq) -> Key {
+    feed_key(tenant, position.page().as_ref().unwrap_or(position))
 }
 
 impl Item for FeedEntry {
@@ -86,6 +96,35 @@ impl Table {
         };
         let page = self.get::<FeedPage>(&feed_key(&event.tenant, &page)).await?;
         Ok(page.map(|page| page.entries().any(|entry| entry.position == event.seq)))
+    }
+
+    /// Those of `rows` whose event the feed does not list at its own seq: its publish was cut off, or completed late.
+    pub async fn with_unlisted_events<'r>(&self, rows: &[&'r Delivery]) -> Result<Vec<&'r Delivery>> {
+        let key = |row: &Delivery| holder_key(&row.tenant, &row.event_seq);
+        let fetched = self.fetch(rows.iter().map(|row| key(row)).collect::<Vec<_>>()).await?;
+        let is_listed = |row: &Delivery| match row.event_seq.page() {
+            None => fetched.readable::<FeedEntry>(&key(row)).is_some(),
+            Some(_) => (fetched.readable::<FeedPage>(&key(row)))
+                .is_some_and(|page| page.entries().any(|entry| entry.position == row.event_seq)),
+        };
+        Ok(rows.iter().copied().filter(|row| !is_listed(row)).collect())
+    }
+
+    /// Takes the channels off the entries at `positions`.
+    pub async fn remove_channels_at(&self, tenant: &Tenant, positions: BTreeSet<&Seq>) -> Result<()> {
+        let (paged, own): (Vec<&Seq>, Vec<&Seq>) = positions.into_iter().partition(|one| one.page().is_some());
+        let keys = |positions: &[&Seq]| BTreeSet::from_iter(positions.iter().map(|one| holder_key(tenant, one)));
+        let (pages, entries) = tokio::try_join!(
+            self.get_all::<FeedPage>(Vec::from_iter(keys(&paged))),
+            self.get_all::<FeedEntry>(Vec::from_iter(keys(&own))),
+        )?;
+        let clear_page = |page: &mut FeedPage| paged.iter().for_each(|position| page.remove_channels_of(position));
+        let clear_entry = |entry: &mut FeedEntry| entry.channels = Channels::default();
+        tokio::try_join!(
+            try_join_all(pages.iter().map(|page| self.modify(page, clear_page)).collect::<Vec<_>>()),
+            try_join_all(entries.iter().map(|entry| self.modify(entry, clear_entry)).collect::<Vec<_>>()),
+        )
+        .map(drop)
     }
 
     /// Oldest first, from `since` to `until`, both included.

@@ -36,6 +36,11 @@ impl Table {
         }
     }
 
+    /// Whether the running format is `format` or later, for a caller without a clock. Until it is, each call reads.
+    pub(super) async fn has_reached_format(&self, format: u64) -> Result<bool> {
+        Ok(self.last_running_format() >= format || self.remember_gate(&*self.gate().await?, Time::MIN) >= format)
+    }
+
     /// For the sweeper, whose runs raise the gate.
     pub async fn count_down_gate(&self, now: Time) -> Result<()> {
         if self.last_running_format() < FORMAT
@@ -48,11 +53,9 @@ impl Table {
 
     /// Raises the gate at once, for a process that runs every function itself.
     pub async fn open_gate(&self, now: Time) -> Result<()> {
-        if self.running_format(now).await? < FORMAT {
-            let open = Gate::at(FORMAT);
-            self.put(&open).await?;
-            self.remember_gate(&open, now);
-        }
+        let open = Gate::at(FORMAT);
+        self.put(&open).await?;
+        self.remember_gate(&open, now);
         Ok(())
     }
 

@@ -1,30 +1,23 @@
-//! Holds, what a sender knows of them, and the deliveries that are parked under one.
+//! Holds, and the deliveries that are parked under one.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use surehook_core::delivery::Delivery;
-use surehook_core::hold::{Hold, Pass, Place, TAKES_EFFECT};
+use surehook_core::hold::{Hold, Pass, Place};
 use surehook_core::ids::HoldId;
-use surehook_core::time::{Time, days, seconds};
-use tokio::sync::Mutex;
+use surehook_core::operator_notice::OperatorNotice;
+use surehook_core::time::{Time, days};
 
 use super::item::{Attributes, Key, number, number_in, text};
 use super::operator::NO_TENANT;
 use super::shard::DELIVERY_SHARDS;
 use super::{Item, Shard, Stored, Table};
-use crate::clock::Clock;
-use crate::{Error, Result};
+use crate::Result;
 
 pub(super) const PREFIX: &str = "hold#";
 /// Those whose jobs are over. Senders do not read them, but health checks do.
 const PAST_PREFIX: &str = "past#";
 const PAST_KEPT: Duration = days(365);
-/// Counted from the start of the read. The rest of [`TAKES_EFFECT`] is for the attempt to get going.
-const GOOD_FOR: Duration = TAKES_EFFECT.saturating_sub(seconds(2));
-
-/// The holds as this instance last read them, and when it began to.
-pub(super) type KnownHolds = Mutex<Option<(Time, Arc<[Hold]>)>>;
 
 fn holds_partition() -> String {
     format!("holds#{NO_TENANT}")
@@ -65,23 +58,13 @@ impl Table {
 
     /// Those that are on, in the order of their ids.
     pub async fn holds(&self) -> Result<Vec<Hold>> {
-        let all = self.walk_prefix::<Hold>(holds_partition(), PREFIX).take(usize::MAX).await?;
-        Ok(all.into_iter().map(Stored::into_inner).filter(Hold::is_on).collect())
+        Ok(self.holds_with_jobs().await?.into_iter().filter(Hold::is_on).collect())
     }
 
-    /// The same, as they were a few seconds ago at most.
-    pub async fn recent_holds(&self, clock: &dyn Clock) -> Result<Arc<[Hold]>> {
-        let (mut known, mut reads) = (self.known_holds.lock().await, 0);
-        loop {
-            let now = clock.now();
-            if let Some((_, holds)) = known.as_ref().filter(|(at, _)| (*at..*at + GOOD_FOR).contains(&now)) {
-                return Ok(holds.clone());
-            }
-            if reads == 2 {
-                return Err(Error::new("read the holds", "the table is too slow for them to be up to date"));
-            }
-            (*known, reads) = (Some((now, self.holds().await?.into())), reads + 1);
-        }
+    /// Those that are on, and those that were lifted in the last hour or so.
+    pub(super) async fn holds_with_jobs(&self) -> Result<Vec<Hold>> {
+        let all = self.walk_prefix::<Hold>(holds_partition(), PREFIX).take(usize::MAX).await?;
+        Ok(all.into_iter().map(Stored::into_inner).collect())
     }
 
     /// Those that are on, and those that were lifted in the last year.
@@ -90,10 +73,10 @@ impl Table {
         Ok(all.into_iter().map(Stored::into_inner).collect())
     }
 
-    /// False if another call changed it first.
-    pub async fn save_hold(&self, old: &Stored<Hold>, new: &Hold) -> Result<bool> {
+    /// False if another call changed it first. A `reminder` is stored by the same write.
+    pub async fn save_hold(&self, old: &Stored<Hold>, new: &Hold, reminder: Option<OperatorNotice>) -> Result<bool> {
         if new.due_at.is_some() {
-            return Ok(self.replace(old, new).await?.is_some());
+            return Ok(self.replace_and_tell(old, new, reminder).await?.is_some());
         }
         self.put(new).await?;
         self.delete(&**old).await.map(|()| true)

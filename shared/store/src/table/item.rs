@@ -75,6 +75,9 @@ pub trait Item: Serialize + DeserializeOwned + Clone + Send + Sync {
     /// The format of this kind of item. Raise it only when an older reader would do harm with it.
     const VERSION: u64 = 1;
 
+    /// The fields that are [stored apart](super::details) if they are large.
+    const DETAILS: &[&str] = &[];
+
     fn key(&self) -> Key;
 
     /// The earliest format whose readers do no harm with this very item.

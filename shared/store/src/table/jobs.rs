@@ -3,14 +3,16 @@
 use sha2::{Digest, Sha256};
 use surehook_core::hold::Hold;
 use surehook_core::ids::Tenant;
+use surehook_core::migration::{Migration, Review};
 use surehook_core::operator_job::OperatorJob;
+use surehook_core::purge::Purge;
 use surehook_core::replay::Replay;
 use surehook_core::time::Time;
 
 use super::item::{Attributes, Key, number_in};
 use super::operator::NO_TENANT;
 use super::reads::Fetched;
-use super::{Erasure, Item, Shard, Stored, Table, Upgrade, holds, operator, replays, upgrade};
+use super::{Erasure, Item, Shard, Stored, Table, Upgrade, holds, migration, operator, purge, replays, upgrade};
 use crate::{Error, Result};
 
 pub enum Job {
@@ -19,6 +21,9 @@ pub enum Job {
     Operator(Box<Stored<OperatorJob>>),
     Hold(Stored<Hold>),
     Upgrade(Stored<Upgrade>),
+    Purge(Stored<Purge>),
+    Review(Stored<Review>),
+    Migration(Stored<Migration>),
 }
 
 impl Job {
@@ -29,6 +34,9 @@ impl Job {
             Self::Operator(job) => job.due_at,
             Self::Hold(hold) => hold.due_at,
             Self::Upgrade(upgrade) => upgrade.due_at,
+            Self::Purge(purge) => Some(purge.due_at),
+            Self::Review(review) => review.due_at,
+            Self::Migration(migration) => Some(migration.due_at),
         }
     }
 }
@@ -56,6 +64,10 @@ impl DueJob {
         Self { id: JobId::of(replay), tenant: replay.tenant.clone(), due_at: replay.id.time() }
     }
 
+    pub fn of_migration(migration: &Migration) -> Self {
+        Self { id: JobId::of(migration), tenant: migration.tenant.clone(), due_at: migration.due_at }
+    }
+
     fn of(entry: &Attributes) -> Result<Self> {
         let (key, due_at) = (Key::of(entry), Time::from_millis(number_in(entry, "sweep").unwrap_or(0)));
         let tenant = match key.pk.rsplit('#').next().unwrap_or_default() {
@@ -72,6 +84,9 @@ fn job_in(fetched: &Fetched, key: &Key) -> Result<Option<Job>> {
         sk if sk.starts_with(operator::JOB_PREFIX) => fetched.get(key)?.map(Box::new).map(Job::Operator),
         sk if sk.starts_with(holds::PREFIX) => fetched.get(key)?.map(Job::Hold),
         sk if sk.starts_with(upgrade::PREFIX) => fetched.get(key)?.map(Job::Upgrade),
+        sk if sk.starts_with(purge::PREFIX) => fetched.get(key)?.map(Job::Purge),
+        sk if sk == migration::REVIEW => fetched.get(key)?.map(Job::Review),
+        sk if sk == migration::MIGRATION => fetched.get(key)?.map(Job::Migration),
         _ => fetched.get(key)?.map(Job::Erasure),
     })
 }

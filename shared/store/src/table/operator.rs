@@ -20,7 +20,7 @@ pub(super) fn operator_partition() -> String {
     format!("operator#{NO_TENANT}")
 }
 
-fn job_key(id: &Seq) -> Key {
+pub(super) fn job_key(id: &Seq) -> Key {
     Key { pk: operator_partition(), sk: format!("{JOB_PREFIX}{id}") }
 }
 

@@ -3,6 +3,7 @@
 
 use std::ops::RangeInclusive;
 
+use surehook_core::ids::{Tenant, Uid};
 use surehook_core::pacing::RateLimit;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::{Time, hours};
@@ -12,8 +13,12 @@ use super::item::{Key, counter_version, number, number_in, ttl};
 use crate::Result;
 
 /// A partition of its own, since it is hot.
+pub(super) fn pace_partition(tenant: &Tenant, subscription: &Uid) -> String {
+    format!("R#{tenant}#{subscription}")
+}
+
 fn pace_key(subscription: &Subscription, sk: String) -> Key {
-    Key { pk: format!("R#{}#{}", subscription.tenant, subscription.uid), sk }
+    Key { pk: pace_partition(&subscription.tenant, &subscription.uid), sk }
 }
 
 impl Table {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use aws_sdk_dynamodb::types::{ConsumedCapacity, KeysAndAttributes, ReturnConsumedCapacity};
 
 use super::item::{Attributes, Key, decode};
-use super::{Item, Stored, TRIES, Table, back_off};
+use super::{Item, Stored, Table, back_off};
 use crate::{Error, Result};
 
 const MAX_BATCH_GET: usize = 100;
@@ -49,7 +49,8 @@ impl Table {
     }
 
     pub(super) async fn get<T: Item>(&self, key: &Key) -> Result<Option<Stored<T>>> {
-        self.get_attributes(key).await?.map(decode).transpose()
+        let item = Vec::from_iter(self.get_attributes(key).await?);
+        self.with_details(item).await?.pop().map(decode).transpose()
     }
 
     /// The record as it is now, unless it is gone.
@@ -64,10 +65,20 @@ impl Table {
     }
 
     pub(super) async fn fetch(&self, keys: impl IntoIterator<Item = Key>) -> Result<Fetched> {
+        let items = self.with_details(self.fetch_attributes(keys).await?.into_values().collect()).await?;
+        Ok(Fetched(items.into_iter().map(|item| (Key::of(&item), item)).collect()))
+    }
+
+    /// The items as they are stored.
+    pub(super) async fn fetch_attributes(
+        &self,
+        keys: impl IntoIterator<Item = Key>,
+    ) -> Result<HashMap<Key, Attributes>> {
         // DynamoDB refuses a batch that names a key twice.
         let keys: HashSet<Key> = keys.into_iter().collect();
         let mut wanted: Vec<Attributes> = keys.iter().map(Key::attributes).collect();
         let (mut found, mut stalls) = (HashMap::new(), 0);
+        let deadline = self.call_deadline();
         while !wanted.is_empty() {
             let batch = wanted.split_off(wanted.len().saturating_sub(MAX_BATCH_GET));
             let batch = KeysAndAttributes::builder().set_keys(Some(batch)).consistent_read(true).build();
@@ -82,12 +93,12 @@ impl Table {
                 wanted.extend(unprocessed.keys);
                 // A reply also ends at 1 MB from one partition, which is progress and not a stall.
                 stalls += u32::from(found.len() == found_before);
-                if stalls == TRIES {
+                if stalls > 0 && deadline.has_passed() {
                     return Err(Error::new("read from the table", "it keeps leaving keys unprocessed"));
                 }
                 back_off(stalls).await;
             }
         }
-        Ok(Fetched(found))
+        Ok(found)
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use surehook_core::health::Health;
-use surehook_core::ids::{DeliveryId, HoldId};
+use surehook_core::ids::{DeliveryId, HoldId, Seq};
 
 /// An index partition takes 1,000 writes a second. Spread rows have as many shards again, so that a busy
 /// account's backlog stands before no quiet account's rows. It may only grow.
@@ -11,6 +11,7 @@ pub(super) const DELIVERY_SHARDS: u8 = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Shard {
+    /// Deliveries that wait, and the deliveries and events that are to lose an event's data.
     Deliveries(u8),
     Markers,
     /// Subscriptions that are owed a health check, a notice or a trim.
@@ -49,6 +50,10 @@ impl Shard {
     pub(super) fn of(id: &DeliveryId) -> Self {
         let shard = (random_byte(id.seq.as_str()) ^ random_byte(id.subscription.as_str())) % DELIVERY_SHARDS;
         Self::Deliveries(if id.seq.is_spread() { DELIVERY_SHARDS + shard } else { shard })
+    }
+
+    pub(super) fn of_event(seq: &Seq) -> Self {
+        Self::Deliveries(random_byte(seq.as_str()) % DELIVERY_SHARDS)
     }
 
     /// By subscription, so that a release does not put everyone behind one long backlog.

@@ -21,9 +21,10 @@ struct Packed {
     id: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     before: Option<u32>,
-    /// Without their bodies.
+    /// Without their answers.
     tried: Vec<Attempt>,
-    /// Those, as a list in JSON, compressed and then encrypted with the row's key.
+    /// A list in JSON of their bodies, and then of their errors if one names a redirect's target. It is compressed, and
+    /// then encrypted with the row's key.
     #[serde(with = "serde_bytes")]
     answers: Vec<u8>,
     stored_until: Time,
@@ -51,8 +52,12 @@ fn key_of(row: &Delivery) -> Option<[u8; 32]> {
 
 impl Packed {
     fn new(row: &Delivery, Sheaf { id, before, mut attempts }: Sheaf, stored_until: Time) -> Result<Self> {
-        let bodies: Vec<Option<String>> = attempts.iter_mut().map(|attempt| attempt.body.take()).collect();
-        let clear = payload::compress_bytes(&serde_json::to_vec(&bodies).map_err(Error::during("file attempts"))?)?;
+        let mut words: Vec<Option<String>> = attempts.iter_mut().map(|attempt| attempt.body.take()).collect();
+        if attempts.iter().any(Attempt::names_a_redirect) {
+            words.extend(attempts.iter().map(|attempt| attempt.error.clone()));
+        }
+        attempts.iter_mut().for_each(Attempt::remove_answer);
+        let clear = payload::compress_bytes(&serde_json::to_vec(&words).map_err(Error::during("file attempts"))?)?;
         let answers = key_of(row).map(|key| cipher::encrypt(&key, "", &clear)).transpose()?.unwrap_or_default();
         let (pk, sk) = (row.key().pk, format!("{}{id:08x}", prefix(row)));
         Ok(Self { pk, sk, id, before, tried: attempts, answers, stored_until })
@@ -62,9 +67,11 @@ impl Packed {
     fn opened(&self, row: &Delivery) -> Result<Sheaf> {
         let mut attempts = self.tried.clone();
         if let Some(clear) = key_of(row).and_then(|key| cipher::decrypt(&key, "", &self.answers)) {
-            let bodies: Vec<Option<String>> =
+            let words: Vec<Option<String>> =
                 serde_json::from_slice(&payload::decompress_body(&clear)?).map_err(Error::during("read attempts"))?;
-            attempts.iter_mut().zip(bodies).for_each(|(attempt, body)| attempt.body = body);
+            let mut words = words.into_iter();
+            attempts.iter_mut().zip(words.by_ref()).for_each(|(attempt, body)| attempt.body = body);
+            attempts.iter_mut().zip(words).for_each(|(attempt, error)| attempt.error = error);
         }
         Ok(Sheaf { id: self.id, before: self.before, attempts })
     }
@@ -72,7 +79,8 @@ impl Packed {
     fn expunge(&mut self, row: &Delivery, number: u32) -> Result<()> {
         let mut sheaf = self.opened(row)?;
         if let Some(attempt) = sheaf.attempts.iter_mut().find(|one| one.number == number && !one.expunged) {
-            (attempt.body, attempt.expunged) = (None, true);
+            attempt.remove_answer();
+            attempt.expunged = true;
             *self = Self::new(row, sheaf, self.stored_until)?;
         }
         Ok(())
@@ -100,6 +108,14 @@ impl Table {
             self.modify(&packed, |packed| outcome = packed.expunge(row, number)).await.and(outcome)
         };
         try_join_all(self.sheaves(row).await?.into_iter().map(expunge).collect::<Vec<_>>()).await.map(drop)
+    }
+
+    /// Format 3 left the targets of redirects outside what the key of `row` encrypts.
+    pub(super) async fn remove_filed_redirects(&self, row: &Delivery) -> Result<()> {
+        for packed in self.sheaves(row).await? {
+            self.modify(&packed, |packed| packed.tried.iter_mut().for_each(Attempt::remove_answer)).await?;
+        }
+        Ok(())
     }
 
     pub(super) async fn delete_sheaves(&self, row: &Delivery) -> Result<()> {

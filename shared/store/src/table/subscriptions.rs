@@ -9,7 +9,10 @@ use surehook_core::time::Time;
 
 use super::accounts::{account_key, tenant_partition};
 use super::aliases::{Aliased, subscription_alias_key};
+use super::details::details_key;
+use super::item::decode;
 use super::item::{Attributes, Key, encode, id_in, new_stamp, number, text};
+use super::reads::decode_or_log;
 use super::untold::untold_in;
 use super::{Erasure, Item, SetAside, Shard, Stored, TRIES, Table, back_off};
 use crate::{Error, Result};
@@ -29,7 +32,19 @@ pub(super) fn subscription_key(tenant: &Tenant, id: &SubscriptionId) -> Key {
 }
 
 impl Item for Subscription {
-    const VERSION: u64 = 3;
+    const VERSION: u64 = 4;
+    const DETAILS: &[&str] = &[
+        "url",
+        "description",
+        "events",
+        "filter",
+        "channels",
+        "metadata",
+        "format",
+        "headerNames",
+        "credentials",
+        "access",
+    ];
 
     /// A reader of format 1 would send the envelope, let `access` follow a URL to another host, leave an
     /// alias's entry behind, or send the events of every channel. One of format 2 would miss most of a spread log.
@@ -64,22 +79,29 @@ impl Table {
 
     /// All of a tenant's, in the order of their ids.
     pub async fn subscriptions(&self, tenant: &Tenant) -> Result<Vec<Stored<Subscription>>> {
-        self.walk_prefix(tenant_partition(tenant), PREFIX).take(usize::MAX).await
+        self.whole_subscriptions(tenant).await?.into_iter().map(decode).collect()
     }
 
-    /// The same, without those that cannot be read.
+    /// All of a tenant's that can be read, in the order of their ids.
     pub async fn readable_subscriptions(&self, tenant: &Tenant) -> Result<Vec<Stored<Subscription>>> {
-        let (mut walk, mut all) = (self.walk_prefix(tenant_partition(tenant), PREFIX), Vec::new());
+        Ok(self.whole_subscriptions(tenant).await?.into_iter().filter_map(decode_or_log).collect())
+    }
+
+    async fn whole_subscriptions(&self, tenant: &Tenant) -> Result<Vec<Attributes>> {
+        let (mut walk, mut all) = (self.walk_prefix::<()>(tenant_partition(tenant), PREFIX), Vec::new());
         while walk.has_more() {
-            all.extend(walk.readable_page().await?);
+            all.extend(walk.raw_page().await?);
         }
-        Ok(all)
+        self.with_details(all).await
     }
 
     pub async fn create_subscription(&self, subscription: &Subscription, most: u32) -> Result<Creation> {
         let count = self.count_step(&subscription.account, &subscription.tenant, 1, most);
-        let mut steps = vec![self.insert_step(subscription)?, count];
+        let mut stored = Stored::new(subscription.clone());
+        let details = self.place_details(None, &mut stored).await?;
+        let mut steps = vec![self.stored_insert_step(&stored)?, count];
         steps.extend(subscription.alias_entry().map(|entry| self.insert_step(&entry)).transpose()?);
+        steps.extend(details);
         Ok(match self.transact(steps).await? {
             None => Creation::Created,
             Some(0) => Creation::IdInUse,
@@ -137,7 +159,11 @@ impl Table {
     ) -> Result<Vec<TransactWriteItem>> {
         let erasure = self.insert_step(&Erasure::new(tenant, Some(uid), now))?;
         let delete = self.delete_steps(item, unchanged, |alias| subscription_alias_key(tenant, alias));
-        Ok([delete, vec![self.count_step(account, tenant, -1, u32::MAX), erasure]].concat())
+        Ok([
+            delete,
+            vec![self.count_step(account, tenant, -1, u32::MAX), erasure, self.remove_step(&details_key(item))],
+        ]
+        .concat())
     }
 
     fn count_step(&self, account: &AccountId, tenant: &Tenant, change: i32, below: u32) -> TransactWriteItem {

@@ -3,6 +3,7 @@
 use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
 use aws_sdk_dynamodb::types::{Delete, Put, TransactWriteItem, Update};
 
+use super::details::encode_with;
 use super::item::{Key, encode, new_stamp, text};
 use super::writes::KEY_IS_FREE;
 use super::{Item, Stored, TRIES, Table, back_off};
@@ -10,11 +11,12 @@ use crate::{Error, Result};
 
 impl Table {
     pub(super) fn insert_step<T: Item>(&self, item: &T) -> Result<TransactWriteItem> {
-        self.stamped_insert_step(item, &new_stamp())
+        self.stored_insert_step(&Stored::new(item.clone()))
     }
 
-    pub(super) fn stamped_insert_step<T: Item>(&self, item: &T, stamp: &str) -> Result<TransactWriteItem> {
-        let put = Put::builder().table_name(&self.name).set_item(Some(encode(item, stamp)?));
+    pub(super) fn stored_insert_step<T: Item>(&self, new: &Stored<T>) -> Result<TransactWriteItem> {
+        let put =
+            Put::builder().table_name(&self.name).set_item(Some(encode_with(&new.item, &new.stamp, &new.unknown)?));
         let put = put.condition_expression(KEY_IS_FREE).build().expect("has a table and an item");
         Ok(TransactWriteItem::builder().put(put).build())
     }
@@ -33,7 +35,7 @@ impl Table {
 
     /// Writes `new`, with its own stamp, unless the item has been written or deleted since `old`.
     pub(super) fn replace_step<T: Item>(&self, old: &Stored<T>, new: &Stored<T>) -> Result<TransactWriteItem> {
-        let item = new.unknown.clone().into_iter().chain(encode(&new.item, &new.stamp)?).collect();
+        let item = encode_with(&new.item, &new.stamp, &new.unknown)?;
         let put = (Put::builder().table_name(&self.name).set_item(Some(item)))
             .condition_expression("stamp = :was OR stamp = :stamp")
             .expression_attribute_values(":was", text(&old.stamp))
@@ -64,19 +66,27 @@ impl Table {
 
     /// Does all of `steps` or none. Returns the first whose condition did not hold, if any.
     pub(super) async fn transact(&self, steps: Vec<TransactWriteItem>) -> Result<Option<usize>> {
-        for tried in 0..TRIES {
+        let (deadline, mut conflicts) = (self.call_deadline(), 0);
+        for tried in (0..).take_while(|_| !deadline.has_passed()) {
             let reply =
                 self.call(self.client.transact_write_items().set_transact_items(Some(steps.clone())).send()).await;
             let Err(error) = reply else { return Ok(None) };
             // The SDK does not retry one that was canceled by a conflict or by throttling.
             match error.as_service_error() {
                 Some(TransactWriteItemsError::TransactionCanceledException(canceled)) => {
-                    let mut codes = canceled.cancellation_reasons().iter().map(|reason| reason.code());
-                    if let Some(step) = codes.position(|code| code == Some("ConditionalCheckFailed")) {
+                    let step_with =
+                        |code| canceled.cancellation_reasons().iter().position(|one| one.code() == Some(code));
+                    if let Some(step) = step_with("ConditionalCheckFailed") {
                         return Ok(Some(step));
                     }
+                    let is_throttled =
+                        step_with("ThrottlingError").or(step_with("ProvisionedThroughputExceeded")).is_some();
+                    conflicts += u32::from(!is_throttled);
                 }
                 _ => return Err(Error::during("write to the table")(error)),
+            }
+            if conflicts == TRIES {
+                break;
             }
             back_off(tried).await;
         }

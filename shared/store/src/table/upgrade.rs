@@ -38,7 +38,7 @@ impl Item for Upgrade {
 impl Table {
     /// The job, unless it is done. The first call ever starts it. Once it is done, an instance asks no more.
     pub async fn upgrade(&self, now: Time) -> Result<Option<Stored<Upgrade>>> {
-        if self.is_upgraded.load(Ordering::Relaxed) {
+        if self.seen.is_upgraded.load(Ordering::Relaxed) {
             return Ok(None);
         }
         let mut upgrade = self.reload(&Upgrade::default()).await?;
@@ -48,7 +48,7 @@ impl Table {
             upgrade = self.reload(&Upgrade::default()).await?;
         }
         let upgrade = upgrade.ok_or_else(|| Error::new("start the upgrade", "its item was deleted at once"))?;
-        self.is_upgraded.store(upgrade.due_at.is_none(), Ordering::Relaxed);
+        self.seen.is_upgraded.store(upgrade.due_at.is_none(), Ordering::Relaxed);
         Ok(Some(upgrade).filter(|upgrade| upgrade.due_at.is_some()))
     }
 

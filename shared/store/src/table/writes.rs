@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use aws_sdk_dynamodb::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_dynamodb::types::{AttributeValue, DeleteRequest, WriteRequest};
 
+use super::details::encode_with;
 use super::item::{Attributes, Key, encode, new_stamp, text};
 use super::{Item, Stored, TRIES, Table, back_off};
 use crate::{Error, Result};
@@ -53,7 +54,7 @@ impl Table {
     ) -> Result<bool> {
         let values = [(":stamp".to_owned(), text(stamp))].into_iter().chain(was.map(|was| (":was".to_owned(), was)));
         let request = (self.client.put_item().table_name(&self.name))
-            .set_item(Some(unknown.clone().into_iter().chain(encode(item, stamp)?).collect()))
+            .set_item(Some(encode_with(item, stamp, unknown)?))
             .condition_expression(format!("{condition} OR stamp = :stamp"))
             .set_expression_attribute_values(Some(values.collect()));
         Ok(self.unless_refused(|| request.clone().send()).await?.is_some())
@@ -71,8 +72,13 @@ impl Table {
 
     /// `None` if the item has been written or deleted since `old`.
     pub async fn replace<T: Item>(&self, old: &Stored<T>, new: &T) -> Result<Option<Stored<T>>> {
-        let new = Stored { stamp: new_stamp(), ..old.changed_to(new.clone()) };
-        self.put_if(new, "stamp = :was", Some(text(&old.stamp))).await
+        let mut new = Stored { stamp: new_stamp(), ..old.changed_to(new.clone()) };
+        match self.place_details(Some(old), &mut new).await? {
+            Some(details) => {
+                Ok(self.transact(vec![self.replace_step(old, &new)?, details]).await?.is_none().then_some(new))
+            }
+            None => self.put_if(new, "stamp = :was", Some(text(&old.stamp))).await,
+        }
     }
 
     /// Applies `change`, again on a fresh read after each lost race. It writes only if something
@@ -108,6 +114,15 @@ impl Table {
         self.unless_refused(|| request.clone().send()).await.map(drop)
     }
 
+    /// Deletes the item if its `attribute` is `value`. False if it is not, or there is no such item.
+    pub(super) async fn delete_if(&self, key: &Key, attribute: &str, value: &AttributeValue) -> Result<bool> {
+        let request = (self.client.delete_item().table_name(&self.name).set_key(Some(key.attributes())))
+            .condition_expression("#attribute = :value")
+            .expression_attribute_names("#attribute", attribute)
+            .expression_attribute_values(":value", value.clone());
+        Ok(self.unless_refused(|| request.clone().send()).await?.is_some())
+    }
+
     /// False if there was no such item. It reads first, since the SDK's repeat of a delete finds none.
     pub(super) async fn delete_if_there(&self, key: &Key) -> Result<bool> {
         let exists = self.get_attributes(key).await?.is_some();
@@ -123,7 +138,8 @@ impl Table {
         let delete = |key: &Key| DeleteRequest::builder().set_key(Some(key.attributes())).build().expect("has a key");
         let requests = keys.iter().map(|key| WriteRequest::builder().delete_request(delete(key)).build());
         let mut left = HashMap::from([(self.name.clone(), requests.collect())]);
-        for tried in 0..TRIES {
+        let deadline = self.call_deadline();
+        for tried in (0..).take_while(|_| !deadline.has_passed()) {
             let reply = self.call(self.client.batch_write_item().set_request_items(Some(left)).send()).await;
             left = reply.map_err(Error::during("delete from the table"))?.unprocessed_items.unwrap_or_default();
             if left.is_empty() {

@@ -27,10 +27,12 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Pag
     let (subscription, row) = caller.delivery(&id).await?;
     let row = caller.with_all_attempts(row).await?;
     let sequel = caller.sequels(from_ref(&row), from_ref(&subscription)).await?.remove(&id);
-    let body = match caller.event_of(&row).await {
+    let event = async { caller.unless_withheld(caller.event_of(&row).await?).await };
+    let body = match event.await {
         Ok(event) => Ok(caller.format_for(subscription.format.as_ref()).body(&event, &payload::data_of(&event)?)),
         Err(Failure::NoEvent(_)) => Err("The event is no longer kept."),
         Err(Failure::Recalled(_)) => Err("The event was recalled."),
+        Err(Failure::Withheld(_)) => Err("The event is on hold, and shows here once that is lifted."),
         Err(failure) => return Err(failure.into()),
     };
     let later = |id: &DeliveryId, words: &str| html! { a href=(visitor.to(&format!("/deliveries/{id}"))) { (words) } };

@@ -37,7 +37,7 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> 
             };
             return Ok(Section::Events.page("Recalled", main));
         }
-        event => (event?, caller.subscriptions().await?),
+        event => (caller.unless_withheld(event?).await?, caller.subscriptions().await?),
     };
     let (latest, log) =
         (caller.latest_at(&event, &subscriptions).await?, caller.log_of_event(&id, None, LISTED).await?.page);
@@ -100,7 +100,9 @@ fn standing(visitor: &Visitor, event: &Event, subscription: &Subscription, lates
     let (badge, why, button) = match latest {
         Some(Latest::Waiting(row)) => (status_badge(row, None), "", "Retry now"),
         Some(Latest::Canceled) => (Tone::Idle.badge("Canceled"), "", "Resend"),
-        Some(Latest::Over(EventResult::Failed, _)) => (Tone::Bad.badge("Failed"), "", "Resend"),
+        Some(Latest::InFlight { .. } | Latest::Over(EventResult::Failed, _)) => {
+            (Tone::Bad.badge("Failed"), "", "Resend")
+        }
         Some(Latest::Over(EventResult::Missed, _)) => {
             (Tone::Warn.badge("Missed"), "The subscription was off at the time.", "Resend")
         }

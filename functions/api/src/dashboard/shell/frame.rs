@@ -6,6 +6,7 @@ use axum::http::{HeaderMap, Method};
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use surehook_core::branding::Branding;
+use surehook_core::definition::Viewer;
 use surehook_core::hold::Hold;
 use surehook_core::portal::{Look, Origin, Theme};
 use surehook_core::time::{Time, minutes};
@@ -78,6 +79,7 @@ pub(super) async fn outside(services: &Services, site: Site, ended: Result<Look,
 pub(super) async fn inside(
     services: &Services,
     session: &Session,
+    viewer: &Viewer,
     (method, headers): (&Method, &HeaderMap),
     response: Response,
 ) -> Response {
@@ -85,9 +87,14 @@ pub(super) async fn inside(
         return protected(&session.look, response);
     }
     // Neither may cost someone a page that shows a secret once.
-    let (branding, holds) = tokio::join!(services.branding(), services.holds());
-    let (branding, mut holds) = (branding.unwrap_or_default(), holds.unwrap_or_default());
-    holds.retain(|hold| session.account.as_ref().is_none_or(|account| hold.is_for(&account.id)));
+    let holds = async {
+        match &session.account {
+            Some(account) => services.holds_seen_by(&account.id, viewer).await,
+            None => services.holds().await,
+        }
+    };
+    let (branding, holds) = tokio::join!(services.branding(), holds);
+    let (branding, holds) = (branding.unwrap_or_default(), holds.unwrap_or_default());
     let frame = Frame {
         name: branding.name_or(&services.settings.brand),
         branding: &branding,

@@ -12,6 +12,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use subtle::ConstantTimeEq;
 use surehook_core::account::{Account, Scope};
+use surehook_core::definition::Viewer;
 use surehook_core::portal::Look;
 use surehook_core::signing::hmac_sha256;
 use surehook_core::time::Time;
@@ -129,6 +130,7 @@ pub async fn require(State((api, site)): State<(Arc<Api>, Site)>, request: Reque
         zone,
     };
     let (method, headers) = (parts.method.clone(), parts.headers.clone());
+    let viewer = owner.as_ref().map_or(Viewer::Operator, |(key, _)| Viewer::Account(key.feature_flags.clone()));
     let answer = async {
         if let Some(id) = named.get("account") {
             let id = id.parse().map_err(|_| Refusal::no_such_page())?;
@@ -145,7 +147,7 @@ pub async fn require(State((api, site)): State<(Arc<Api>, Site)>, request: Reque
         })
     };
     let response = answer.await.into_response();
-    inside(&api.services, &session, (&method, &headers), response).await
+    inside(&api.services, &session, &viewer, (&method, &headers), response).await
 }
 
 /// Someone on an account's pages: its owner, or the operator.

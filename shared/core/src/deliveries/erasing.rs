@@ -1,0 +1,107 @@
+//! Taking an event's data off its deliveries. A row holds the event's channels, and answers that can repeat the rest.
+
+use crate::attempt::Attempt;
+use crate::delivery::Delivery;
+use crate::event::CLOCK_SKEW;
+use crate::time::Time;
+
+impl Delivery {
+    /// The row without the endpoint's answers. No later write gives it one.
+    pub fn without_answers(mut self) -> Self {
+        self.attempts.iter_mut().for_each(Attempt::remove_answer);
+        self.filed.iter_mut().for_each(|filed| filed.key = None);
+        Self { erased: true, ..self }
+    }
+
+    /// The row without the endpoint's answers and the event's channels.
+    pub fn without_event_data(mut self) -> Self {
+        if let Some(finished) = self.finished_mut() {
+            finished.event_data_until = None;
+        }
+        Self { channels: Default::default(), ..self.without_answers() }
+    }
+
+    /// Books the removal of the event's data, if this finished row would hold some after the event's `end`.
+    pub fn with_event_stored_until(mut self, end: Time) -> Self {
+        let may_hold_data = self.may_hold_event_data();
+        if let Some(finished) = self.finished_mut() {
+            finished.event_data_until = (may_hold_data && finished.until > end).then_some(end);
+        }
+        self
+    }
+
+    /// When the sweeper must call [`without_event_data`](Self::without_event_data), if ever.
+    pub fn event_data_until(&self) -> Option<Time> {
+        self.finished()?.event_data_until
+    }
+
+    pub fn may_hold_event_data(&self) -> bool {
+        let may_get_an_answer = !self.erased && self.finished().is_some_and(|one| one.in_flight_until.is_some());
+        let has_filed_answers = self.filed.as_ref().is_some_and(|filed| filed.key.is_some());
+        may_get_an_answer
+            || has_filed_answers
+            || !self.channels.is_empty()
+            || self.attempts.iter().any(Attempt::has_answer)
+    }
+
+    /// The row without the answer to one attempt.
+    ///
+    /// `None` while the next attempt is due by any sender's clock. That sender would write the answer back, and a
+    /// step that made its message void would double its attempt.
+    pub fn with_answer_expunged(&self, number: u32, now: Time) -> Option<Self> {
+        let mut row = match self.waiting() {
+            None => self.clone(),
+            Some(waiting) if waiting.held_by.is_some() => self.stepped(self.state.clone()),
+            Some(waiting) if waiting.next_at > now + CLOCK_SKEW => self.rescheduled(waiting.next_at, 0, now),
+            Some(_) => return None,
+        };
+        for attempt in row.attempts.iter_mut().filter(|attempt| attempt.number == number) {
+            attempt.remove_answer();
+            attempt.expunged = true;
+        }
+        Some(row)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::attempt::Outcome;
+    use crate::samples::*;
+    use crate::time::days;
+
+    fn after(outcome: Outcome) -> Delivery {
+        row().after_attempt(&tried(outcome, 0), &policy(json!({"jitter": 0})), 0, 0)
+    }
+
+    #[test]
+    fn a_redirect_keeps_its_advice_and_loses_its_target() {
+        let target = "https://example.com/thanks/ana".parse().unwrap();
+        let row = after(Outcome::Redirected { status: 302, body: String::new(), target });
+        assert!(row.may_hold_event_data());
+        let erased = row.without_event_data();
+        assert_eq!(
+            erased.last_error(),
+            Some("the endpoint answered 302; redirects are not followed, so set the final URL")
+        );
+        assert!(!erased.may_hold_event_data());
+    }
+
+    #[test]
+    fn only_a_row_with_an_answer_that_outlives_its_event_is_owed_work() {
+        let owed_at = |body: &str, end: Time| {
+            let row = after(Outcome::Answered { status: 200, body: body.into(), retry_after: None });
+            row.with_event_stored_until(end).event_data_until()
+        };
+        let (early, late) = (at(0) + days(29), at(0) + days(30));
+        assert_eq!([owed_at("Ana", early), owed_at("Ana", late), owed_at("", early)], [Some(early), None, None]);
+    }
+
+    #[test]
+    fn an_answer_is_not_expunged_while_the_retry_is_due_by_a_fast_clock() {
+        let row = after(Outcome::Answered { status: 500, body: "Ana".into(), retry_after: None });
+        assert_eq!([49, 50, 58].map(|second| row.with_answer_expunged(1, at(second)).is_some()), [true, false, false]);
+    }
+}

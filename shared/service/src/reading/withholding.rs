@@ -1,0 +1,71 @@
+//! What an account's own keys and links may not read yet: events under a hold, and those that a running recall means.
+//! The operator's keys read everything.
+
+use std::sync::Arc;
+
+use surehook_core::event::Event;
+use surehook_core::ids::{AccountId, DeliveryId};
+use surehook_core::restrictions::{Restrictions, Withholding};
+
+use crate::{Caller, Failure, Result};
+
+/// How many rows a page of the feed reads, to tell which of its events still wait to go out.
+const ROWS_A_PAGE: usize = 100;
+
+/// The restrictions as they apply to one caller.
+pub(crate) struct Withheld {
+    account: AccountId,
+    restrictions: Arc<Restrictions>,
+}
+
+impl Withheld {
+    fn of(&self, event: &Event) -> Withholding {
+        self.restrictions.withholding(&self.account, event)
+    }
+
+    pub fn contains(&self, event: &Event) -> bool {
+        self.of(event) == Withholding::Yes
+    }
+}
+
+/// Where a page of the feed must end, as an index into its events.
+#[derive(Clone, Copy)]
+pub(crate) enum Stop {
+    /// That event may not be read yet, so no later one may either.
+    Held(usize),
+    /// The page has read enough rows, and the next goes on from that event.
+    PageIsFull(usize),
+}
+
+impl Caller {
+    pub(crate) async fn withheld(&self) -> Result<Withheld> {
+        let restrictions = if self.meter.is_some() { self.services.restrictions().await? } else { Arc::default() };
+        Ok(Withheld { account: self.account.id.clone(), restrictions })
+    }
+
+    /// Gives `event` back if its data may be shown to this caller.
+    pub async fn unless_withheld(&self, event: Event) -> Result<Event> {
+        if self.withheld().await?.contains(&event) { Err(Failure::Withheld(event.id)) } else { Ok(event) }
+    }
+
+    /// A follower of the feed gets events without asking for them. So it is also kept from an earlier event whose
+    /// delivery a hold is keeping back.
+    pub(crate) async fn first_stop_in(&self, events: &[Event]) -> Result<Option<Stop>> {
+        let withheld = self.withheld().await?;
+        let (mut stop, mut rows): (_, Vec<DeliveryId>) = (None, Vec::new());
+        for (index, event) in events.iter().enumerate() {
+            match withheld.of(event) {
+                Withholding::No => {}
+                Withholding::Yes => stop = Some(Stop::Held(index)),
+                Withholding::IfADeliveryWaits if rows.len() >= ROWS_A_PAGE => stop = Some(Stop::PageIsFull(index)),
+                Withholding::IfADeliveryWaits => rows.extend(event.first_deliveries().take(ROWS_A_PAGE)),
+            }
+            if stop.is_some() {
+                break;
+            }
+        }
+        let rows = self.services.table.deliveries(&self.account.tenant, &rows).await?;
+        let waits = |event: &Event| rows.iter().any(|row| row.event_seq == event.seq && row.waiting().is_some());
+        Ok(events.iter().position(waits).map(Stop::Held).or(stop))
+    }
+}

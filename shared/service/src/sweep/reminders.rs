@@ -1,0 +1,43 @@
+//! The daily email about holds that have been on for over a day.
+
+use surehook_core::hold::Hold;
+use surehook_store::mail::Email;
+use surehook_store::{Error, Result};
+
+use super::run::Sweep;
+
+impl Sweep<'_> {
+    /// A failure is only logged. The alarm and the notice say the same, and another email follows in a day.
+    pub(super) async fn remind_of(&self, holds: &[Hold]) {
+        if !holds.is_empty()
+            && let Err(error) = self.mail_reminder(holds).await
+        {
+            tracing::warn!(%error, "a hold has been on for over a day, and no email says so");
+            self.services.metrics.count("MailFailed", 1);
+        }
+    }
+
+    async fn mail_reminder(&self, holds: &[Hold]) -> Result<()> {
+        let settings = &self.services.settings;
+        let (from, to) = (settings.mail_from.clone().zip(settings.operator_email.clone()))
+            .ok_or_else(|| Error::new("send mail", "MailFrom and OperatorEmail must both be set"))?;
+        let list: String = holds.iter().map(line_about).collect();
+        let text = format!(
+            "Sending has been on hold for over a day:
+
+{list}
+Deliveries wait for as long as their events are stored. To let them go:
+
+  surehook holds lift ID
+"
+        );
+        let subject = format!("{}: sending is still on hold", settings.brand);
+        self.mailer.send(&Email { from, to: vec![to], subject, text, html: None }).await
+    }
+}
+
+fn line_about(Hold { id, account, kind, created_at, .. }: &Hold) -> String {
+    let events = kind.as_ref().map_or("all events".to_owned(), |kind| format!("{kind} events"));
+    let account = account.as_ref().map_or("every account", |id| id.as_str());
+    format!("  {id}: {events} of {account}, since {created_at}\n")
+}
