@@ -16,20 +16,19 @@ def test_the_release_is_upgraded_with_deliveries_waiting(tmp_path, endpoint):
         emulator, shell = deployment.emulator, deployment.shell
         for stack, name, parameters in [(SENDING, "template", "Brand=Acme"), (RECEIVING, "receiver", "LogLevel=debug")]:
             shell.run(
-                f"sam deploy --template-file {os.environ['RELEASE']}/staged/{name}/template.yaml --stack-name {stack} "
+                f"sam deploy --template-file {os.environ['RELEASE']}/{name}.yaml --stack-name {stack} "
                 f"--resolve-s3 --capabilities CAPABILITY_IAM --parameter-overrides {parameters}"
             )
         sending, receiving = deployment.stack(SENDING), deployment.stack(RECEIVING)
-        sending.call("GET", "/v1/admin/holds", expect=404)
         shell.run(*blocks("deploy.md", "Your shell"))
         with sending.sweeping():
-            assert "answered 405" in shell.run("surehook doctor")
+            assert "answered 200" in shell.run("surehook doctor")
 
         def lasting():
             stacks, secrets = emulator.client("cloudformation"), emulator.client("secretsmanager")
             made = [stacks.describe_stack_resources(StackName=name)["StackResources"] for name in [SENDING, RECEIVING]]
-            # ministack renames permissions, and misreads the release's condition for a queue's policy.
-            passing = ["AWS::Lambda::Permission", "AWS::SQS::QueuePolicy"]
+            # ministack renames permissions.
+            passing = ["AWS::Lambda::Permission"]
             ids = {one["PhysicalResourceId"] for one in chain(*made) if one["ResourceType"] not in passing}
             arns = [one["ARN"] for one in secrets.list_secrets()["SecretList"]]
             return ids | {secrets.get_secret_value(SecretId=arn)["SecretString"] for arn in arns}
@@ -68,6 +67,8 @@ def test_the_release_is_upgraded_with_deliveries_waiting(tmp_path, endpoint):
         shell.run(upgrade_receiving)
 
         assert before <= lasting()
+        refusal = sending.call("POST", "/v1/events", {"account": "long", "type": "orders/create", "data": 1}, expect=409)
+        assert refusal["code"] == "upgrade_under_way"
         for name, old in [(SENDING, sending), (RECEIVING, receiving)]:
             assert old.outputs.items() <= deployment.outputs(name).items()
         with sending.sweeping():

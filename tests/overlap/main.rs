@@ -1,20 +1,21 @@
-//! The functions of e8a2580 on a world's table, queues and clock. Start it with `tests/overlap/run`.
+//! The functions of a2d4a27 on a world's table, queues and clock. Start it with `tests/overlap/run`.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use old_aws::clock::{Clock, Deadline};
-use old_aws::guard::{Guard, SystemResolver};
-use old_aws::keyring::Keyring;
-use old_aws::mail::{Email, Mailer};
-use old_aws::queue::{Message, Queue};
-use old_aws::secret_source::KeyList;
-use old_aws::settings::{Environment, Settings};
-use old_aws::table::Table;
-use old_aws::wake::Queues;
-use old_aws::{Error, Result, Services};
 use old_sender::{Egress, EgressOptions, Sender};
+use old_service::Services;
+use old_service::settings::{Environment, Settings};
+use old_store::clock::{Clock, Deadline};
+use old_store::guard::{Guard, SystemResolver};
+use old_store::keyring::Keyring;
+use old_store::mail::{Email, Mailer};
+use old_store::queue::{Message, Queue};
+use old_store::secret_source::KeyList;
+use old_store::table::Table;
+use old_store::wake::Queues;
+use old_store::{Error, Result};
 use old_sweeper::Sweeper;
 use surehook_store as today;
 use surehook_tests::simulation::{Release, simulate_named};
@@ -67,6 +68,7 @@ fn start(world: &World) -> Release {
         clock: Arc::new(Adapted(sender.clock.clone())),
         settings: settings.clone(),
         metrics: Default::default(),
+        pinned_ids: None,
     };
     let keys: Value =
         serde_json::from_slice(&std::fs::read(world.setup.options.data.join("keys.json")).unwrap()).unwrap();

@@ -62,15 +62,15 @@ BUGS = [
     ("a sheaf whose step was lost is shown", CORE + "deliveries/filing.rs", "Some(sheaf.id) == next", "ON || {}"),
     (
         "an erasure leaves the key to the answers",
-        CORE + "deliveries/steering.rs",
+        CORE + "deliveries/erasing.rs",
         "self.filed.iter_mut()",
         "{}.filter(|_| !ON)",
     ),
     (
-        "format 3 is written beside the release",
-        TABLE + "overlap.rs",
-        "match self.seen_of_overlap() {",
-        "{} _ if ON => Ok(true),",
+        "format 4 is written beside the release",
+        TABLE + "gate.rs",
+        "let first = Gate::at(self.format_before_the_gate().await?);",
+        "{} let first = if ON { Gate::at(FORMAT) } else { first };",
     ),
 ]
 
