@@ -1,5 +1,7 @@
 //! Feeds that page by a cursor, a `Link` header or `has_more`. The mark never passes what was not read.
 
+mod styles;
+
 use surehook_tests::feeds::{STYLES, Style, walk_through_trouble};
 use surehook_tests::*;
 

@@ -117,8 +117,11 @@ async fn a_backlog_takes_as_many_invocations_as_it_needs_and_a_loop_is_still_not
 async fn an_unusable_item_is_dead_lettered_once_and_truncation_is_reported() {
     let data =
         json!([{"name": "no id"}, {"id": "big", "text": "é".repeat(2_100_000)}, {"id": 8_202_522_731_445_525_542_u64}]);
-    let (world, _feed) =
-        polling(vec![("", Answer::body(200, &json!({"data": data, "truncated": true}).to_string()))]).await;
+    let (world, _feed) = polling(vec![(
+        "",
+        Answer::body(200, &json!({"data": data, "nextCursor": null, "truncated": true}).to_string()),
+    )])
+    .await;
     assert_eq!(
         poll(&world).await,
         Report { found: 1, unusable: 2, pages: 1, truncated: true, caught_up: true, error: None }
@@ -221,4 +224,137 @@ async fn through_a_proxy_that_drops_a_third_and_doubles_a_third_each_event_arriv
     let polled: Vec<&Value> = work.iter().filter(|message| message["via"] == "poll").collect();
     assert_eq!(polled.len(), 666);
     assert!(sent.iter().any(|request| polled[0]["body"] == request.body), "a polled body is the webhook's");
+}
+
+async fn status(world: &World) -> Value {
+    world.list("/v1/sources").await.remove(0)
+}
+
+/// The event id and the `state` of each work message, sorted.
+async fn states(world: &World) -> Vec<String> {
+    let state = |message: Value| {
+        let body: Value = serde_json::from_str(text(&message["body"])).unwrap();
+        format!("{} {}", text(&message["eventId"]), text(&body["state"]))
+    };
+    let mut states: Vec<String> = world.work().await.into_iter().map(state).collect();
+    states.sort();
+    states
+}
+
+fn list(items: Value) -> Answer {
+    Answer::body(200, &json!({"data": items, "nextCursor": null}).to_string())
+}
+
+#[tokio::test]
+async fn each_state_of_an_updated_item_is_queued_once_under_an_id_of_its_own() {
+    let order = |updated_at: u64, state: &str| json!({"id": "o", "updated_at": updated_at, "state": state});
+    let feed = Endpoint::answering(list(json!([order(1, "open"), {"id": "p", "state": "open"}]))).await;
+    let world = World::receiving(json!({"shop": {"poll": {"url": feed.url()}}})).await;
+    world.advance(minutes(20)).await;
+    assert_eq!(states(&world).await, ["o open", "p open"]);
+
+    feed.answer(list(json!([order(2, "paid"), {"state": "paid", "id": "p"}])));
+    world.advance(minutes(20)).await;
+    let found = states(&world).await;
+    assert_eq!(found[..3], ["o open", "o@2 paid", "p open"]);
+    assert!(found.len() == 4 && found[3].starts_with("p@") && found[3].ends_with(" paid"), "{found:?}");
+
+    // Long after the dedupe window, it still does not take the id that the consumer has seen.
+    feed.answer(list(json!([])));
+    world.advance(days(100)).await;
+    feed.answer(list(json!([order(3, "refunded")])));
+    world.settle().await;
+    assert_eq!(states(&world).await[..3], ["o open", "o@2 paid", "o@3 refunded"]);
+}
+
+#[tokio::test]
+async fn two_states_of_an_item_on_one_page_are_both_queued() {
+    let order = |updated_at: u64, state: &str| json!({"id": "o", "updatedAt": updated_at, "state": state});
+    let feed = Endpoint::answering(list(json!([order(1, "open"), order(2, "paid"), order(2, "paid")]))).await;
+    let world = World::receiving(json!({"shop": {"poll": {"url": feed.url()}}})).await;
+    assert_eq!([poll(&world).await.found, poll(&world).await.found], [2, 0]);
+}
+
+#[tokio::test]
+async fn what_a_webhook_brought_is_a_copy_until_it_is_updated() {
+    let (world, feed) = polling(vec![]).await;
+    let item = |id: &str, updated_at: &str, state: &str| json!({"id": id, "updatedAt": updated_at, "state": state});
+    let (first, second) = ("2026-01-01T00:00:00Z", "2026-01-02T00:00:00Z");
+    world.deliver("shop", SECRET, "a", item("a", first, "open").to_string()).await.expect(200);
+    for id in ["b", "event"] {
+        world.deliver("shop", SECRET, id, r#"{"state": "open"}"#).await.expect(200);
+    }
+    let event = |tries: u64| json!({"id": "event", "state": "open", "tries": tries});
+    feed.answer(list(json!([item("a", second, "paid"), item("b", first, "open"), event(1)])));
+    assert_eq!(poll(&world).await.found, 1);
+    feed.answer(list(json!([item("a", second, "paid"), item("b", second, "paid"), event(2)])));
+    assert_eq!(poll(&world).await.found, 1);
+    let updated = |id: &str| format!("{id}@{second} paid");
+    assert_eq!(states(&world).await, ["a open", &updated("a"), "b open", &updated("b"), "event open"]);
+}
+
+#[tokio::test]
+async fn a_refusal_quotes_the_feed_and_the_poll_can_be_made_to_suit_it() {
+    let feed = Endpoint::answering(500).await;
+    feed.script(|request| {
+        let query = query(request);
+        let refusal = |reason: &str| {
+            Answer::body(400, &json!({"error": reason, "key": request.header("authorization")}).to_string())
+        };
+        match (query.get("updated_since"), query.get("cursor")) {
+            (Some(since), _) if since.contains('.') => refusal("whole seconds only"),
+            (Some(_), Some(_)) => refusal("no time beside a cursor"),
+            (Some(_), None) => page(&["a"], Some("1")),
+            (None, _) => page(&["b"], None),
+        }
+    });
+    let mut sources = json!({"shop": {"poll": {"url": feed.url(), "token": "a-secret-t0ken"}}});
+    let world = World::receiving(sources.clone()).await;
+    for (reason, field, value) in [
+        ("whole seconds only", "sinceFormat", json!("rfc3339Seconds")),
+        ("no time beside a cursor", "cursorAlone", json!(true)),
+    ] {
+        poll(&world).await;
+        let error = status(&world).await["error"].to_string();
+        assert!(error.contains("400 Bad Request") && error.contains(reason) && !error.contains("t0ken"), "{error}");
+        sources["shop"]["poll"][field] = value;
+        world.set_sources(&sources);
+    }
+    assert!(poll(&world).await.caught_up);
+    assert_eq!(world.work_ids().await, ["a", "b"]);
+}
+
+#[tokio::test]
+async fn an_empty_page_in_any_usual_form_moves_the_mark_and_an_error_with_200_does_not() {
+    let feed = Endpoint::answering(500).await;
+    let world = World::receiving(json!({"shop": {"poll": {"url": feed.url(), "items": "/events"}}})).await;
+    for (answer, is_empty) in [
+        (Answer::body(200, r#"{"events": null}"#), true),
+        (Answer::body(200, r#"{"kind": "list"}"#), true),
+        (204.into(), true),
+        (202.into(), false),
+        (404.into(), false),
+        (Answer::body(200, r#"{"ok": false, "error": "invalid_auth"}"#), false),
+        (Answer::body(200, r#"{"items": [{"id": "a"}]}"#), false),
+    ] {
+        let before = status(&world).await;
+        feed.answer(answer.clone());
+        world.advance(minutes(1)).await;
+        let after = status(&world).await;
+        assert_eq!((after["error"].is_null(), after["mark"] != before["mark"]), (is_empty, is_empty), "{answer:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_item_that_moves_up_a_page_during_a_walk_is_not_skipped() {
+    let (feed, mut ids) = (Endpoint::answering(500).await, vec!["a", "b", "c", "d", "e"]);
+    feed.script(move |request| {
+        let offset = query(request).get("from").map_or(0, |offset| offset.parse().unwrap());
+        let items = Vec::from_iter(ids.iter().skip(offset).take(2).map(|id| json!({"id": id})));
+        ids.retain(|id| *id != "a");
+        Answer::body(200, &json!(items).to_string())
+    });
+    let world = World::receiving(json!({"shop": {"poll": {"url": feed.url(), "offsetParam": "from"}}})).await;
+    assert!(poll(&world).await.caught_up);
+    assert_eq!(world.work_ids().await, ["a", "b", "c", "d", "e"]);
 }

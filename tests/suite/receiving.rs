@@ -191,6 +191,10 @@ fn bad_sources_name_the_place_and_repeat_no_secret() {
             json!({"poll": {"url": "https://feed.test/", "sinceFormat": "unix"}}),
             "shop.poll.sinceFormat: unknown variant",
         ),
+        (
+            json!({"poll": {"url": "https://feed.test/", "pageParam": "page", "onePage": true}}),
+            "poll.pageParam and poll.onePage are two ways of paging",
+        ),
         (github(json!({"keepDays": 366})), "shop: `keepDays` must be from 0 to 365"),
         (github(json!({"keepDays": "7"})), "shop.keepDays: must be a whole number"),
         (github(json!({"idHeader": "Id"})), "`idHeader` goes with the scheme `hmac`"),

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reqwest::StatusCode;
-use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue, LINK, RETRY_AFTER};
+use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use reqwest::{Response, StatusCode};
 use secrecy::ExposeSecret;
 use surehook_core::attempt::parse_retry_after;
 use surehook_core::polling::{Fetched, Mark};
@@ -16,6 +16,7 @@ use surehook_store::Error;
 
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_PAGE_BYTES: usize = 16 * 1024 * 1024;
+const MAX_REASON_BYTES: usize = 16 * 1024;
 
 pub(crate) struct Fetcher(reqwest::Client);
 
@@ -28,6 +29,32 @@ impl Fetcher {
 fn unreachable(error: reqwest::Error) -> FeedFailure {
     let why = format!("could not fetch the feed: {}", client::explain(&error));
     FeedFailure { why, wait: None, spoils_cursor: false }
+}
+
+/// Stops as soon as it has more than `most` bytes.
+async fn read_body(response: &mut Response, most: usize) -> reqwest::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while bytes.len() <= most
+        && let Some(chunk) = response.chunk().await?
+    {
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes)
+}
+
+async fn refusal(mut response: Response, poll: &Poll, now: Time) -> FeedFailure {
+    let status = response.status();
+    let reason = poll.quote(&read_body(&mut response, MAX_REASON_BYTES).await.unwrap_or_default());
+    let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+    FeedFailure {
+        why: if reason.is_empty() {
+            format!("the feed answered {status}")
+        } else {
+            format!("the feed answered {status}: {reason}")
+        },
+        wait: asked.and_then(|text| parse_retry_after(text, now)),
+        spoils_cursor: !status.is_server_error() && status != StatusCode::TOO_MANY_REQUESTS && asked.is_none(),
+    }
 }
 
 #[async_trait]
@@ -44,24 +71,18 @@ impl Feeds for Fetcher {
         }
         let mut response = request.send().await.map_err(unreachable)?;
         let status = response.status();
-        if !status.is_success() {
-            let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
-            return Err(FeedFailure {
-                why: format!("the feed answered {status}"),
-                wait: asked.and_then(|text| parse_retry_after(text, now)),
-                spoils_cursor: !status.is_server_error() && status != StatusCode::TOO_MANY_REQUESTS && asked.is_none(),
-            });
+        if mark.may_be_past_the_end() && [StatusCode::NOT_FOUND, StatusCode::RANGE_NOT_SATISFIABLE].contains(&status) {
+            return Ok(Fetched { url, headers: HeaderMap::new(), body: Vec::new() });
         }
-        let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
-            bytes.extend_from_slice(&chunk);
-            if bytes.len() > MAX_PAGE_BYTES {
-                let why = "a page of the feed is over 16 MiB; ask for smaller ones in poll.url".into();
-                return Err(FeedFailure { why, wait: None, spoils_cursor: false });
-            }
+        // A 202 says that the page is not ready yet, which is not that it is empty.
+        if !status.is_success() || status == StatusCode::ACCEPTED {
+            return Err(refusal(response, poll, now).await);
         }
-        let links =
-            response.headers().get_all(LINK).iter().map(|value| String::from_utf8_lossy(value.as_bytes()).into());
-        Ok(Fetched { url, links: links.collect(), body: bytes })
+        let body = read_body(&mut response, MAX_PAGE_BYTES).await.map_err(unreachable)?;
+        if body.len() > MAX_PAGE_BYTES {
+            let why = "a page of the feed is over 16 MiB; ask for smaller ones in poll.url".into();
+            return Err(FeedFailure { why, wait: None, spoils_cursor: false });
+        }
+        Ok(Fetched { url, headers: response.headers().clone(), body })
     }
 }

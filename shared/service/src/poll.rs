@@ -11,7 +11,7 @@ use futures::future::join_all;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use surehook_core::ids::SourceName;
-use surehook_core::polling::{Fetched, Mark, digest_id};
+use surehook_core::polling::{Compared, Fetched, ItemVersion, Mark, digest_id};
 use surehook_core::sources::{Mistake, Poll, Source};
 use surehook_core::time::{Time, days};
 use surehook_core::work::{Arrival, DEAD_LETTER_BYTES, ReceivedId, Via};
@@ -23,10 +23,8 @@ use surehook_store::{Error, Result};
 
 use crate::inbox::{HandOff, Handing, Inbox};
 
-/// So that a feed of endless empty pages does not use up every invocation.
+/// So that a feed of endless pages does not use up every invocation.
 const MAX_PAGES: usize = 2000;
-/// After so many empty pages in a row that each link to another, the walk waits for the next poll.
-const MAX_EMPTY_LINKS: usize = 10;
 const AT_ONCE: usize = 20;
 
 /// The way to sources' feeds.
@@ -55,6 +53,24 @@ struct Polled {
     poll: Poll,
     /// How long its log is kept.
     keep: Duration,
+}
+
+/// An item of a page, with the id that it is handed on under.
+struct Item<'a> {
+    json: &'a RawValue,
+    event_id: ReceivedId,
+    version: Option<ItemVersion>,
+    /// Why it is a dead letter, if it is one.
+    error: Option<String>,
+}
+
+impl<'a> Item<'a> {
+    fn new(poll: &Poll, json: &'a RawValue) -> Self {
+        match poll.id_of(json) {
+            Ok(event_id) => Self { json, event_id, version: poll.version_of(json), error: None },
+            Err(why) => Self { json, event_id: digest_id(json), version: None, error: Some(why.0) },
+        }
+    }
 }
 
 /// What one invocation did for one source.
@@ -123,15 +139,17 @@ impl Polling<'_> {
             return Ok(());
         }
         report.truncated = poll.is_out_of_reach(&mark, clock.now());
-        let mut empty_links = 0;
+        let mut empty_pages = 0;
+        let mut has_idled = false;
         for _ in 0..MAX_PAGES {
             let (mut next, asked_at) = ((*mark).clone(), clock.now());
             next.fit_to(poll);
             match self.feeds.fetch(poll, &next, asked_at).await {
-                Ok(fetched) => match poll.read(&fetched) {
+                Ok(fetched) => match poll.read(&fetched, &next) {
                     Ok(page) => {
                         report.pages += 1;
-                        empty_links = if page.is_empty_with_link() { empty_links + 1 } else { 0 };
+                        empty_pages = if page.items.is_empty() { empty_pages + 1 } else { 0 };
+                        has_idled = page.most_in_a_row().is_some_and(|most| empty_pages >= most);
                         report.truncated |= page.truncated;
                         if !self.process(polled, &page.items, report).await? {
                             return Ok(());
@@ -151,7 +169,7 @@ impl Polling<'_> {
             let Some(saved) = table.replace(&mark, &next).await? else { break };
             mark = saved;
             report.caught_up = report.error.is_none() && mark.walk.is_none();
-            if report.caught_up || report.error.is_some() || empty_links == MAX_EMPTY_LINKS || deadline.has_passed() {
+            if report.caught_up || report.error.is_some() || has_idled || deadline.has_passed() {
                 break;
             }
         }
@@ -169,48 +187,76 @@ impl Polling<'_> {
     }
 
     /// False if an item is still being handed off by another, which may yet fail.
-    async fn process(
-        &self,
-        Polled { name: source, poll, keep }: &Polled,
-        items: &[&RawValue],
-        report: &mut Report,
-    ) -> Result<bool> {
-        let identify =
-            |item: &&RawValue| poll.id_of(item).map_or_else(|why| (digest_id(item), Some(why.0)), |id| (id, None));
-        let ids: Vec<(ReceivedId, Option<String>)> = items.iter().map(identify).collect();
-        // Most have come as webhooks, and reading that costs a fifth of a refused claim.
-        let wanted: Vec<&ReceivedId> = ids.iter().map(|(id, _)| id).collect();
-        let seen = self.inbox.table.handed_off(source, &wanted, self.inbox.clock.now()).await?;
-        let mut unseen = Vec::new();
-        for ((item, (event_id, error)), _) in items.iter().zip(&ids).zip(seen).filter(|(_, seen)| !seen) {
-            let (event_id, kind, headers) = (event_id.clone(), poll.kind_of(item), BTreeMap::new());
-            let arrival = Arrival {
-                source: source.clone(),
-                event_id,
-                kind,
-                via: Via::Poll,
-                received_at: self.inbox.clock.now(),
-                headers,
-            };
-            let (body, keep) = match error {
-                None => (item.get(), *keep),
-                Some(_) => (&item.get()[..item.get().floor_char_boundary(DEAD_LETTER_BYTES)], Duration::ZERO),
-            };
-            unseen.push(Handing { arrival, body: body.as_bytes(), is_deduped: true, keep, error: error.as_deref() });
-        }
+    async fn process(&self, polled: &Polled, page: &[&RawValue], report: &mut Report) -> Result<bool> {
+        let mut items: Vec<Item<'_>> = page.iter().map(|json| Item::new(&polled.poll, json)).collect();
         let mut is_whole = true;
-        for chunk in unseen.chunks(AT_ONCE) {
-            let queue_for = |work: &Handing| if work.error.is_some() { self.dead_letters } else { &*self.inbox.work };
-            let handing: Vec<_> = chunk.iter().map(|work| self.inbox.hand_on(work, queue_for(work))).collect();
-            for (work, handed) in chunk.iter().zip(join_all(handing).await) {
-                match handed? {
-                    HandOff::New if work.error.is_some() => report.unusable += 1,
+        while !items.is_empty() {
+            let (unseen, mut again) = self.sort_out(polled, items).await?;
+            let handed = self.hand_on_all(polled, &unseen).await?;
+            for (item, handed) in unseen.into_iter().zip(handed) {
+                match handed {
+                    HandOff::New if item.error.is_some() => report.unusable += 1,
                     HandOff::New => report.found += 1,
+                    // Its id was taken just now, perhaps by another state of it on this page.
+                    HandOff::Duplicate if item.version.is_some() => again.push(item),
                     HandOff::Duplicate => {}
                     HandOff::InFlight => is_whole = false,
                 }
             }
+            items = again;
         }
         Ok(is_whole)
+    }
+
+    /// Gives the items whose ids are new, and the updates of known items under ids of their own.
+    async fn sort_out<'i>(&self, polled: &Polled, items: Vec<Item<'i>>) -> Result<(Vec<Item<'i>>, Vec<Item<'i>>)> {
+        // Most have come as webhooks, and reading that costs a fifth of a refused claim.
+        let ids: Vec<&ReceivedId> = items.iter().map(|item| &item.event_id).collect();
+        let claims = self.inbox.table.handed_off(&polled.name, &ids, self.inbox.clock.now()).await?;
+        let mut unseen = Vec::new();
+        let mut updates = Vec::new();
+        for (item, claim) in items.into_iter().zip(claims) {
+            let Some(first) = claim else {
+                unseen.push(item);
+                continue;
+            };
+            if let Some(version) = &item.version
+                && self.inbox.note_version(first, version).await? == Compared::Updated
+            {
+                updates.push(Item { event_id: version.event_id(&item.event_id), version: None, ..item });
+            }
+        }
+        Ok((unseen, updates))
+    }
+
+    async fn hand_on_all(&self, polled: &Polled, items: &[Item<'_>]) -> Result<Vec<HandOff>> {
+        let mut handed = Vec::new();
+        for chunk in items.chunks(AT_ONCE) {
+            // Each runs to its end, since one that is dropped after its message would be queued twice.
+            for result in join_all(chunk.iter().map(|item| self.hand_on(polled, item)).collect::<Vec<_>>()).await {
+                handed.push(result?);
+            }
+        }
+        Ok(handed)
+    }
+
+    async fn hand_on(&self, polled: &Polled, item: &Item<'_>) -> Result<HandOff> {
+        let arrival = Arrival {
+            source: polled.name.clone(),
+            event_id: item.event_id.clone(),
+            kind: polled.poll.kind_of(item.json),
+            via: Via::Poll,
+            received_at: self.inbox.clock.now(),
+            headers: BTreeMap::new(),
+        };
+        let text = item.json.get();
+        let (body, keep, queue): (_, _, &dyn Queue) = match item.error {
+            None => (text, polled.keep, &*self.inbox.work),
+            Some(_) => (&text[..text.floor_char_boundary(DEAD_LETTER_BYTES)], Duration::ZERO, self.dead_letters),
+        };
+        let (error, version) = (item.error.as_deref(), item.version.clone());
+        self.inbox
+            .hand_on(&Handing { arrival, body: body.as_bytes(), is_deduped: true, keep, error, version }, queue)
+            .await
     }
 }

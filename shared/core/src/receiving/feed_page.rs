@@ -1,45 +1,54 @@
 //! Reads a page of a source's feed: its items, and what comes after it.
 
-use nom_rfc8288::complete::{LinkData, link_lenient};
+pub(crate) mod items;
+pub(crate) mod next_page;
+mod quoting;
+
+use http::HeaderMap;
 use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
 use url::Url;
 
+use self::next_page::{Next, Page};
 use crate::Invalid;
 use crate::document::Document;
 use crate::poll::{JsonPointer, Poll};
-use crate::signs_of_more::{Signs, is_set};
-use crate::work::{MAX_BODY_BYTES, ReceivedId, event_name, text_at};
+use crate::polling::Mark;
+use crate::signs_of_more::{Clues, Signs, fields_of, is_set, pointer_to};
+use crate::work::text_at;
 
 const MAX_CURSOR_BYTES: usize = 8192;
+const MAX_EMPTY_WITH_LINK: usize = 10;
+/// More, since a feed that filters its pages can give many empty ones before its end.
+const MAX_EMPTY_WITH_CURSOR: usize = 100;
+/// How deep to look for a list that is not where `poll.items` says.
+const LIST_DEPTH: usize = 6;
 
 /// A source's answer.
 pub struct Fetched {
     /// What was asked for.
     pub url: Url,
-    /// The values of its `Link` headers.
-    pub links: Vec<String>,
+    pub headers: HeaderMap,
     pub body: Vec<u8>,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Next {
-    End,
-    Cursor(String),
-    Link(Url),
 }
 
 pub struct FeedPage<'a> {
     pub items: Vec<&'a RawValue>,
     pub truncated: bool,
-    /// An error if there is a sign of more pages that cannot be followed.
+    /// An error if the page neither leads on nor shows that it is the last.
     pub(crate) next: Result<Next, Invalid>,
     pub(crate) high_water_mark: Option<String>,
+    /// A hash of its items' ids, to notice a feed that gives the same page for every number.
+    pub(crate) digest: String,
 }
 
 impl FeedPage<'_> {
-    /// Some feeds never end, but give a new link on each empty page, for what will come.
-    pub fn is_empty_with_link(&self) -> bool {
-        self.items.is_empty() && matches!(self.next, Ok(Next::Link(_)))
+    /// After how many pages like this in a row the walk waits for the next poll. `None` unless it is empty.
+    ///
+    /// Some feeds never end, but give a new way on with each empty page, for what will come.
+    pub fn most_in_a_row(&self) -> Option<usize> {
+        let most = if matches!(self.next, Ok(Next::Link(_))) { MAX_EMPTY_WITH_LINK } else { MAX_EMPTY_WITH_CURSOR };
+        self.items.is_empty().then_some(most)
     }
 }
 
@@ -47,134 +56,79 @@ fn or<'a>(pointer: &'a Option<JsonPointer>, default: &'a str) -> &'a str {
     pointer.as_ref().map_or(default, JsonPointer::as_str)
 }
 
-fn is_set_at(json: &Document<'_>, pointer: &str) -> Option<bool> {
-    is_set(json.at(pointer)?.text())
-}
-
-/// The target of `rel="next"`.
-fn next_link(headers: &[String]) -> Result<Option<&str>, Invalid> {
-    let is_next = |link: &LinkData<'_>| {
-        let rel =
-            link.params.iter().find(|param| param.key.eq_ignore_ascii_case("rel")).and_then(|rel| rel.val.as_ref());
-        rel.is_some_and(|rel| rel.split([' ', '\'']).any(|name| name.eq_ignore_ascii_case("next")))
-    };
-    for header in headers.iter().filter(|header| header.to_lowercase().contains("next")) {
-        let links = link_lenient::<nom_language::error::VerboseError<&str>>(header.trim());
-        let links = links.map_err(|_| Invalid::new("the page's Link header names a next page, but cannot be read"))?;
-        if let Some(link) = links.into_iter().flatten().find(is_next) {
-            return Ok(Some(link.url));
-        }
-    }
-    Ok(None)
+/// Whether a page without items is an error that came with the status 200.
+fn reports_failure(json: &Document<'_>, has_list: bool) -> bool {
+    let flag = |pointer: &str| json.at(pointer).and_then(|value| is_set(value.text().get()));
+    let has_any = |pointers: &[&str]| pointers.iter().any(|pointer| flag(pointer) == Some(true));
+    has_any(&["/error", "/errors"])
+        || [flag("/ok"), flag("/success")].contains(&Some(false))
+        || (!has_list && has_any(&["/message", "/detail", "/errorMessage", "/error_message"]))
 }
 
 impl Poll {
-    pub fn read<'a>(&self, fetched: &'a Fetched) -> Result<FeedPage<'a>, Invalid> {
-        self.read_parts(&fetched.url, &fetched.links, &fetched.body)
-    }
+    /// Reads the page that `mark` stands before.
+    pub fn read<'a>(&self, fetched: &'a Fetched, mark: &Mark) -> Result<FeedPage<'a>, Invalid> {
+        let body = fetched.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&fetched.body).trim_ascii();
+        let body = if body.is_empty() { b"null".as_slice() } else { body };
+        let json: Document<'a> = serde_json::from_slice(body)
+            .map_err(|error| Invalid(format!("the page is not JSON ({error}): {}", self.quote(body))))?;
+        let items = self.items_in(&json)?;
+        let ids: Vec<Option<String>> = items.iter().map(|item| self.id_in(&Document::new(item))).collect();
+        let last_id = ids.last().and_then(Option::as_deref);
+        let hash = items.iter().zip(&ids).fold(Sha256::new(), |hash, (item, id)| {
+            hash.chain_update(id.as_deref().unwrap_or(item.get())).chain_update("\n")
+        });
+        let digest = hex::encode(&hash.finalize()[..8]);
 
-    /// [`read`](Self::read) for a page without `Link` headers.
-    pub fn read_page<'a>(&self, bytes: &'a [u8]) -> Result<FeedPage<'a>, Invalid> {
-        self.read_parts(&self.url, &[], bytes)
-    }
-
-    fn read_parts<'a>(&self, url: &Url, links: &[String], bytes: &'a [u8]) -> Result<FeedPage<'a>, Invalid> {
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let json: Document<'a> =
-            serde_json::from_slice(bytes).map_err(|error| Invalid(format!("the page is not JSON: {error}")))?;
-        let pointer = self
-            .items
-            .as_ref()
-            .map_or(if bytes.trim_ascii().starts_with(b"[") { "" } else { "/data" }, JsonPointer::as_str);
-        let items = json.at(pointer).and_then(|items| serde_json::from_str(items.text().get()).ok());
-        let items: Vec<_> =
-            items.ok_or_else(|| Invalid(format!("the page has no list at {pointer:?}; set poll.items")))?;
-        let (next, high_water_mark) = (self.next_after(&json, &items, url, links), text_at(&json, "/highWaterMark"));
+        let signs = Signs::of(json.text(), &fetched.headers, &Clues { last_id, described: self.described_signs() });
+        let page = Page { fetched, json: &json, count: items.len() as u64, last_id, digest: &digest, signs };
+        let next = self.next_after(&page, mark);
+        let high_water_mark = text_at(&json, "/highWaterMark");
         let next_bytes = match &next {
             Ok(Next::Cursor(cursor)) => cursor.len(),
             Ok(Next::Link(url)) => url.as_str().len(),
-            Ok(Next::End) | Err(_) => 0,
+            Ok(Next::End | Next::Number { .. }) | Err(_) => 0,
         };
         let fits = next_bytes.max(high_water_mark.as_ref().map_or(0, String::len)) <= MAX_CURSOR_BYTES;
         Invalid::unless(fits, "the page's cursor or mark is over 8 KB")?;
         let truncated = json.at("/truncated").is_some_and(|flag| flag.equals(&true.into()));
-        Ok(FeedPage { items, truncated, next, high_water_mark })
+        Ok(FeedPage { items, truncated, next, high_water_mark, digest })
     }
 
-    fn next_after(
-        &self,
-        json: &Document<'_>,
-        items: &[&RawValue],
-        url: &Url,
-        links: &[String],
-    ) -> Result<Next, Invalid> {
-        let flag = self.has_more.as_ref().map(JsonPointer::as_str).or(self.preset.defaults().has_more);
-        let (has_more, cursor_pointer) =
-            (flag.and_then(|flag| is_set_at(json, flag)), or(&self.next_cursor, "/nextCursor"));
-        // Some feeds give a cursor on their last page too.
-        if has_more == Some(false) {
-            return Ok(Next::End);
+    /// Many feeds leave their list out when it would be empty. A page that is something else is an error.
+    fn items_in<'a>(&self, json: &Document<'a>) -> Result<Vec<&'a RawValue>, Invalid> {
+        let page = json.text();
+        let quote = || self.quote(page.get().as_bytes());
+        let pointer = or(&self.items, if page.get().starts_with('[') { "" } else { "/data" });
+        let found = json.at(pointer).map(|found| found.text().get()).filter(|text| !["null", "{}"].contains(text));
+        let list: Option<Vec<&RawValue>> = found.and_then(|text| serde_json::from_str(text).ok());
+        if list.as_ref().is_none_or(Vec::is_empty) && reports_failure(json, list.is_some()) {
+            return Err(Invalid(format!("the feed answered with an error: {}", quote())));
         }
-        if let Some(cursor) = text_at(json, cursor_pointer) {
-            return Ok(Next::Cursor(cursor));
+        if let Some(items) = list {
+            return Ok(items);
         }
-        let in_body = self.next_url.as_ref().and_then(|pointer| text_at(json, pointer.as_str()));
-        if let Some(target) = in_body.as_deref().map_or_else(|| next_link(links), |target| Ok(Some(target)))? {
-            let next =
-                url.join(target).map_err(|why| Invalid(format!("the link to the next page is not a URL ({why})")))?;
-            let elsewhere = format!(
-                "the next page is at {}, and is not asked for; the token is for poll.url's origin alone",
-                next.origin().ascii_serialization()
-            );
-            Invalid::unless(self.may_ask(&next), elsewhere)?;
-            // A feed that is made for polling ends with an empty page that links to itself.
-            return Ok(if items.is_empty() && next == *url { Next::End } else { Next::Link(next) });
+        let no_list = format!("the page has no list at {pointer:?}");
+        if let Some(elsewhere) = self.items_elsewhere(page, "", LIST_DEPTH) {
+            return Err(Invalid(format!("{no_list}, but seems to have items at {elsewhere:?}; set poll.items")));
         }
-        if has_more == Some(true) {
-            let id = items.last().and_then(|item| text_at(&Document::new(item), or(&self.id, "/id")));
-            let no_id =
-                || Invalid::new("the page says that there is more, but has no last item with an id to go on from");
-            return id.map(Next::Cursor).ok_or_else(no_id);
+        let can_hold_a_list = page.get().starts_with(['{', '[']) || page.get() == "null";
+        if found.is_some() || !can_hold_a_list {
+            return Err(Invalid(format!("{no_list}; set poll.items. It is: {}", quote())));
         }
-        self.check_is_last(json, cursor_pointer).map(|()| Next::End)
+        Ok(Vec::new())
     }
 
-    fn check_is_last(&self, json: &Document<'_>, cursor_pointer: &str) -> Result<(), Invalid> {
-        let told: Vec<&str> = self.next_url.iter().map(JsonPointer::as_str).chain([cursor_pointer]).collect();
-        let (signs, unusable) =
-            (Signs::of(json.text()), told.iter().find(|pointer| is_set_at(json, pointer) == Some(true)));
-        // Some feeds give a cursor on their last page too. They say that it ends by a flag, or by a blank where we look.
-        let says_it_ends = signs.no.is_some() || told.iter().any(|pointer| json.at(pointer).is_some());
-        let sign = unusable.map(ToString::to_string).or(signs.yes).or(signs.cursor.filter(|_| !says_it_ends));
-        sign.map_or(Ok(()), |pointer| {
-            let fix = "set poll.preset, or poll.nextCursor, poll.nextUrl or poll.hasMore";
-            Err(Invalid(format!("the page says at {pointer} that there is more, and that cannot be followed; {fix}")))
-        })
-    }
-
-    /// The id to dedupe `item` on, or why it cannot be used.
-    pub fn id_of(&self, item: &RawValue) -> Result<ReceivedId, Invalid> {
-        let document = Document::new(item);
-        let field = |pointer: &str| {
-            text_at(&document, pointer).ok_or_else(|| Invalid(format!("the item has no string or number at {pointer}")))
-        };
-        let mut id = field(or(&self.id, "/id"))?;
-        if self.versioned {
-            let updated_at = match &self.updated_at {
-                Some(pointer) => field(pointer.as_str()),
-                None => field("/updatedAt").or_else(|_| field("/timestamp")),
-            };
-            id = format!("{id}@{}", updated_at?);
+    /// The pointer to a list of objects, or to an object that has an item's id.
+    fn items_elsewhere(&self, value: &RawValue, pointer: &str, depth: usize) -> Option<String> {
+        if let Some(inside) = value.get().strip_prefix('[') {
+            let is_links = pointer.to_lowercase().ends_with("links");
+            return (inside.trim_start().starts_with('{') && !is_links).then(|| pointer.into());
         }
-        Invalid::unless(
-            item.get().len() <= MAX_BODY_BYTES,
-            format!("the item {id:.100} is over 4 MiB; this is its start"),
-        )?;
-        Ok(ReceivedId::fitting(id))
-    }
-
-    pub fn kind_of(&self, item: &RawValue) -> Option<String> {
-        text_at(&Document::new(item), or(&self.kind, "/type")).and_then(event_name)
+        let fields = if depth > 0 { fields_of(value) } else { Default::default() };
+        let inner =
+            fields.iter().find_map(|(name, field)| self.items_elsewhere(field, &pointer_to(pointer, name), depth - 1));
+        inner.or_else(|| self.id_in(&Document::new(value)).map(|_| pointer.into()))
     }
 }
 

@@ -137,7 +137,9 @@ impl TryFrom<Written> for Source {
         Invalid::unless(keep_days <= MAX_KEEP_DAYS, format!("`keepDays` must be from 0 to {MAX_KEEP_DAYS}"))?;
         written.poll.iter().try_for_each(Poll::check)?;
         let verifier = written.scheme.map(|scheme| written.verifier(scheme)).transpose()?;
-        let poll = written.poll.map(|poll| Poll { kind: poll.kind.clone().or(written.type_pointer), ..poll });
+        let has_webhooks = verifier.is_some();
+        let poll =
+            written.poll.map(|poll| Poll { kind: poll.kind.clone().or(written.type_pointer), has_webhooks, ..poll });
         Ok(Self { verifier, poll, keep_days, url: written.url })
     }
 }

@@ -141,27 +141,3 @@ impl<'a> WorkMessage<'a> {
         json.replace('\u{fffe}', "\\ufffe").replace('\u{ffff}', "\\uffff")
     }
 }
-
-/// An event without a name or headers, for programs that hand one off themselves.
-pub struct Work<'a> {
-    pub source: &'a SourceName,
-    pub event_id: &'a ReceivedId,
-    pub via: Via,
-    pub body: &'a [u8],
-    /// Why it is a dead letter, if it is one.
-    pub error: Option<&'a str>,
-}
-
-impl Work<'_> {
-    pub fn arrival(&self, now: Time) -> Arrival {
-        let (source, event_id) = (self.source.clone(), self.event_id.clone());
-        Arrival { source, event_id, kind: None, via: self.via, received_at: now, headers: BTreeMap::new() }
-    }
-
-    /// A queue takes it only if the body is under about 750 KiB.
-    pub fn message(&self, now: Time) -> String {
-        let arrival = self.arrival(now);
-        let message = WorkMessage { error: self.error, ..WorkMessage::about(&arrival) };
-        message.holding(self.body).unwrap_or_else(|| message.with(Body::Base64(BASE64.encode(self.body))))
-    }
-}

@@ -6,8 +6,9 @@
 use std::time::Duration;
 
 use surehook_core::inbound::{KeptBody, LoggedBody, Record};
-use surehook_core::time::{days, seconds};
-use surehook_core::work::{Arrival, Work, WorkMessage};
+use surehook_core::polling::{Compared, ItemVersion};
+use surehook_core::time::{Time, days, seconds};
+use surehook_core::work::{Arrival, Via, WorkMessage};
 use surehook_store::queue::{Message, Queue, QueueDelay};
 use surehook_store::table::{Claim, PART_BYTES};
 use surehook_store::{Error, Result, fresh, payload};
@@ -39,6 +40,8 @@ pub struct Handing<'a> {
     pub keep: Duration,
     /// Why it is a dead letter, if it is one.
     pub error: Option<&'a str>,
+    /// Its state, if it is an item that can be updated.
+    pub version: Option<ItemVersion>,
 }
 
 impl Inbox {
@@ -62,16 +65,10 @@ impl Inbox {
             Ok(())
         };
         if handing.is_deduped {
-            self.once(arrival, send_and_log).await
+            self.once(handing, send_and_log).await
         } else {
             send_and_log.await.map(|()| HandOff::New)
         }
-    }
-
-    /// [`hand_on`](Self::hand_on) for an event that has no name or headers, and stays out of the log.
-    pub async fn hand_off(&self, work: &Work<'_>, queue: &dyn Queue) -> Result<HandOff> {
-        let (arrival, body, error) = (work.arrival(self.clock.now()), work.body, work.error);
-        self.hand_on(&Handing { arrival, body, is_deduped: true, keep: Duration::ZERO, error }, queue).await
     }
 
     pub(super) async fn send(&self, arrival: &Arrival, body: String, queue: &dyn Queue) -> Result<()> {
@@ -79,17 +76,28 @@ impl Inbox {
     }
 
     async fn is_handed_off(&self, Arrival { source, event_id, .. }: &Arrival) -> Result<bool> {
-        Ok(self.table.handed_off(source, &[event_id], self.clock.now()).await? == [true])
+        Ok(self.table.handed_off(source, &[event_id], self.clock.now()).await?.iter().all(Option::is_some))
+    }
+
+    /// Compares `version` with what was handed off under the claim `first`, and stores it if that has none.
+    pub(crate) async fn note_version(&self, first: Claim, version: &ItemVersion) -> Result<Compared> {
+        let compared = version.compare(first.version.as_ref(), first.holds_until - DEDUPE_WINDOW);
+        if compared == Compared::Unversioned {
+            self.table.settle_claim(&Claim { version: Some(version.clone()), ..first }).await?;
+        }
+        Ok(compared)
     }
 
     /// Runs `send` under a claim on the event's id.
-    async fn once(&self, arrival: &Arrival, send: impl Future<Output = Result<()>>) -> Result<HandOff> {
+    async fn once(&self, handing: &Handing<'_>, send: impl Future<Output = Result<()>>) -> Result<HandOff> {
+        let arrival = &handing.arrival;
         let Arrival { source, event_id, .. } = arrival;
         let claim = |done, holds_for: Duration| Claim {
             source: source.clone(),
             event: event_id.clone(),
             done,
             holds_until: self.clock.now() + holds_for,
+            version: handing.version.clone(),
         };
         let mut waits = WAITS_MS.iter();
         let held = loop {
@@ -108,7 +116,12 @@ impl Inbox {
             return Err(error);
         }
         // The event is on the queue. An error now would only call for the copy that makes a duplicate.
-        if let Err(error) = self.table.settle_claim(&claim(true, DEDUPE_WINDOW)).await {
+        let mut settled = claim(true, DEDUPE_WINDOW);
+        // An item can be updated years later. Under its first id again, the consumer would skip that as a copy.
+        if arrival.via == Via::Poll && matches!(handing.version, Some(ItemVersion::UpdatedAt(_))) {
+            settled.holds_until = Time::MAX;
+        }
+        if let Err(error) = self.table.settle_claim(&settled).await {
             tracing::warn!(%source, event = %event_id, %error, "a later copy will not be seen as one");
         }
         Ok(HandOff::New)

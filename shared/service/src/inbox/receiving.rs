@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use surehook_core::ids::SourceName;
-use surehook_core::sources::Mistake;
+use surehook_core::sources::{Mistake, Source};
 use surehook_core::verifying::{Accepted, HeaderMap, Rejection, Request};
 use surehook_core::work::{Arrival, ReceivedId, Via};
 use surehook_store::clock::{Clock, SystemClock};
@@ -49,7 +49,7 @@ pub enum NotTaken {
 impl Inbox {
     pub async fn receive(&self, posted: &Posted<'_>) -> Result<Taken, NotTaken> {
         // The source, or its secret, may be newer than what was last read.
-        let (accepted, keep) = match self.verify(posted, USUAL_AGE).await {
+        let (accepted, source) = match self.verify(posted, USUAL_AGE).await {
             Err(_) => self.verify(posted, SUSPECT_AGE).await?,
             Ok(verified) => verified,
         };
@@ -66,7 +66,9 @@ impl Inbox {
             received_at: now,
             headers: facts.headers,
         };
-        let handing = Handing { arrival, body: posted.body, is_deduped, keep, error: None };
+        // So that a poll can tell an update from the state that this webhook brings.
+        let version = source.poll.as_ref().and_then(|poll| poll.version_of(serde_json::from_slice(posted.body).ok()?));
+        let handing = Handing { arrival, body: posted.body, is_deduped, keep: source.keep(), error: None, version };
         let duplicate = match self.hand_on(&handing, &*self.work).await? {
             HandOff::InFlight => return Err(NotTaken::InFlight),
             handed => handed == HandOff::Duplicate,
@@ -77,8 +79,7 @@ impl Inbox {
         Ok(Taken::Event { duplicate, wants_empty_answer: facts.wants_empty_answer })
     }
 
-    /// Also gives the time that the source keeps its log.
-    async fn verify(&self, posted: &Posted<'_>, max_age: Duration) -> Result<(Accepted, Duration), NotTaken> {
+    async fn verify(&self, posted: &Posted<'_>, max_age: Duration) -> Result<(Accepted, Source), NotTaken> {
         let source =
             self.source(posted.source, max_age).await?.ok_or(NotTaken::NoSource)?.map_err(NotTaken::Mistake)?;
         let verifier = source.verifier.as_ref().ok_or(NotTaken::NoSource)?;
@@ -89,7 +90,7 @@ impl Inbox {
         // The sender's clock is never the moved one.
         let request = Request { headers: posted.headers, body: posted.body, url: &url };
         match verifier.accept(&request, SystemClock.now().unix_seconds()) {
-            Ok(accepted) => Ok((accepted, source.keep())),
+            Ok(accepted) => Ok((accepted, source)),
             Err(why @ Rejection::Mismatch) if verifier.signs_url() => Err(NotTaken::UnverifiedUrl(why)),
             Err(why) => Err(NotTaken::Unverified(why)),
         }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use surehook_core::ids::SourceName;
-use surehook_core::polling::Mark;
+use surehook_core::polling::{ItemVersion, Mark};
 use surehook_core::time::Time;
 use surehook_core::work::ReceivedId;
 
@@ -20,6 +20,9 @@ pub struct Claim {
     pub done: bool,
     /// From then on it counts for nothing: its holder has died, or the dedupe window is over.
     pub holds_until: Time,
+    /// The state of the item that was handed on under this id, to tell a later one from a copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<ItemVersion>,
 }
 
 /// Hashed, since another vendor's id can hold any character.
@@ -66,13 +69,17 @@ impl Table {
         self.put(claim).await
     }
 
-    /// For each of `events`, whether it is known to be on the work queue.
-    pub async fn handed_off(&self, source: &SourceName, events: &[&ReceivedId], now: Time) -> Result<Vec<bool>> {
+    /// For each of `events`, its claim if it is known to be on the work queue.
+    pub async fn handed_off(
+        &self,
+        source: &SourceName,
+        events: &[&ReceivedId],
+        now: Time,
+    ) -> Result<Vec<Option<Claim>>> {
         let keys: Vec<Key> = events.iter().map(|event| claim_key(source, event)).collect();
         let fetched = self.fetch(keys.clone()).await?;
-        keys.iter()
-            .map(|key| Ok(fetched.get::<Claim>(key)?.is_some_and(|claim| claim.done && now < claim.holds_until)))
-            .collect()
+        let is_done = |claim: &Claim| claim.done && now < claim.holds_until;
+        keys.iter().map(|key| Ok(fetched.get::<Claim>(key)?.map(Stored::into_inner).filter(is_done))).collect()
     }
 
     pub async fn mark(&self, source: &SourceName) -> Result<Option<Stored<Mark>>> {
