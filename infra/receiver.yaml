@@ -324,13 +324,28 @@ Resources:
   PollFailingAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: A source's feed has failed for an hour, or a source has a mistake. The reconciler's log says how.
+      AlarmDescription: A source's feed has failed for an hour. The reconciler's log says how.
       Namespace: Surehook
       MetricName: PollFailed
       Dimensions: [{ Name: Stack, Value: !Ref "AWS::StackName" }]
       Statistic: Sum
       Period: 600
       EvaluationPeriods: 6
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  SourcesBrokenAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The sources have a mistake. Each source stays at its last good version, and one without any refuses webhooks.
+      Namespace: Surehook
+      MetricName: SourcesBroken
+      Dimensions: [{ Name: Stack, Value: !Ref "AWS::StackName" }]
+      Statistic: Sum
+      Period: 600
+      EvaluationPeriods: 1
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
       TreatMissingData: notBreaching

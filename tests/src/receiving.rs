@@ -31,6 +31,11 @@ impl World {
         Setup::new(&[]).receiving(&sources).start().await
     }
 
+    /// Has the receiver read its sources and note their version, so that its next calls are those of a webhook alone.
+    pub async fn warm_up_receiver(&self) {
+        self.list("/v1/sources").await;
+    }
+
     /// The messages on the receiver's work queue.
     pub async fn work(&self) -> Vec<Value> {
         self.list("/dev/work").await

@@ -56,6 +56,7 @@ async fn one_byte_more_is_refused_without_waiting_for_it_and_shows_among_the_ref
 async fn a_link_opens_its_own_body_for_fourteen_days_whatever_the_log_keeps() {
     for keep_days in [0, 30] {
         let (world, body) = (keeping(keep_days).await, vec![b'<'; 2 << 20]);
+        world.warm_up_receiver().await;
         let items = world.usage("items").await;
         world.with("content-type", "text/html").deliver("up", SECRET, "e1", body.clone()).await.expect(200);
         let message = world.work().await.remove(0);
@@ -95,6 +96,7 @@ async fn wherever_a_hand_off_dies_no_message_has_a_link_that_does_not_open() {
     let (world, body) = (keeping(7).await, noise(900_000));
     for (survives, fault) in (0..6).flat_map(|survives| [(survives, Fault::Before), (survives, Fault::After)]) {
         let id = format!("{survives}-{fault:?}");
+        world.warm_up_receiver().await;
         world.faults.kill("receiver", survives, fault);
         let status = world.deliver("up", SECRET, &id, body.clone()).await.status;
         world.faults.clear();

@@ -138,6 +138,7 @@ async fn an_unusable_item_is_dead_lettered_once_and_truncation_is_reported() {
 async fn the_mark_waits_for_an_item_whose_hand_off_died() {
     for (function, survives) in [("receiver", 1), ("reconciler", 2)] {
         let (world, feed) = polling(vec![("", page(&["a"], None))]).await;
+        world.warm_up_receiver().await;
         world.faults.kill(function, survives, Fault::Before);
         match function {
             "receiver" => drop(world.deliver("shop", SECRET, "a", "{}").await.expect(503)),

@@ -1,5 +1,6 @@
 //! The receiver. `tests/clients` signs with each vendor's own library.
 
+mod broken_sources;
 mod function_url;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -69,6 +70,7 @@ async fn fifty_racing_copies_give_one_work_message() {
 #[tokio::test]
 async fn a_hand_off_that_dies_before_or_after_any_step_loses_nothing() {
     let world = World::receiving(sources()).await;
+    world.warm_up_receiver().await;
     // The steps are the claim, the send, the log's two items and marking it done.
     for (survives, fault, first_status, copies) in [
         (0, Fault::Before, 503, 1),

@@ -41,8 +41,8 @@ fn page_of(items: impl Iterator<Item = Value>, paging: &Paging) -> Result<Json<P
 }
 
 pub(crate) async fn sources(State(inbox): State<Inbox>, Query(paging): Query<Paging>) -> Result<Json<Page<Value>>> {
-    let view = |SourceStatus { name, source, mark }| {
-        let error = source.as_ref().err().map(ToString::to_string).or_else(|| mark.as_ref()?.error.clone());
+    let view = |SourceStatus { name, source, mark, problem }| {
+        let error = problem.or_else(|| mark.as_ref()?.error.clone());
         let source = source.as_ref().ok();
         json!({
             "name": name,

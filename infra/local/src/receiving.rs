@@ -6,38 +6,76 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
-use secrecy::SecretString;
-use surehook_core::sources::SourceFile;
+use secrecy::{ExposeSecret, SecretString};
+use surehook_core::sources::{InForce, SourceFile};
 use surehook_reconciler::Reconciler;
 use surehook_service::inbox::Inbox;
 use surehook_store::Error;
 use surehook_store::clock::Clock;
 use surehook_store::metrics::Metrics;
-use surehook_store::secret_source::{KeyList, SecretSource};
+use surehook_store::secret_source::{KeyList, SecretSource, SecretVersion};
 
 use crate::database::Database;
-use crate::folder::Folder;
+use crate::folder::{Folder, write_whole};
 use crate::options::Options;
 use crate::work_queue::{Forwarder, WorkQueue};
 
 const TABLE: &str = "surehook-receiver";
 
 /// It is read at each use, so that a secret can be pasted in without a restart.
-struct SourcesFile(Option<PathBuf>);
+struct SourcesFile {
+    path: Option<PathBuf>,
+    /// The folder that keeps each version that was read, as Secrets Manager would.
+    versions: PathBuf,
+}
+
+impl SourcesFile {
+    fn path_of(&self, version: &str) -> PathBuf {
+        self.versions.join(format!("{version}.json"))
+    }
+
+    fn keep(&self, version: &SecretVersion) -> Result<()> {
+        let path = self.path_of(&version.id);
+        if self.path.is_none() || path.exists() {
+            return Ok(());
+        }
+        std::fs::create_dir_all(&self.versions)?;
+        write_whole(&path, version.text.expose_secret().as_bytes())
+    }
+}
+
+fn read(path: &Path) -> surehook_store::Result<SecretString> {
+    std::fs::read_to_string(path).map(Into::into).map_err(Error::during("read the sources"))
+}
 
 #[async_trait]
 impl SecretSource for SourcesFile {
     async fn text(&self, _: Duration) -> surehook_store::Result<SecretString> {
-        let text = self.0.as_ref().map_or(Ok("{}".into()), std::fs::read_to_string);
-        text.map(Into::into).map_err(Error::during("read the sources"))
+        self.path.as_deref().map_or_else(|| Ok("{}".into()), read)
+    }
+
+    async fn current(&self, max_age: Duration) -> surehook_store::Result<SecretVersion> {
+        let version = SecretVersion::named_by_hash(self.text(max_age).await?);
+        if let Err(error) = self.keep(&version) {
+            tracing::warn!("no copy of the sources is kept: {error:#}");
+        }
+        Ok(version)
+    }
+
+    async fn earlier(&self, id: &str) -> surehook_store::Result<SecretString> {
+        read(&self.path_of(id))
     }
 }
 
-/// It refuses only a file with nothing to use. Each poll logs the mistakes of any other.
-fn check(path: &Path) -> Result<()> {
-    let sources = SourceFile::new(&std::fs::read_to_string(path)?)?.all();
-    let mistakes: Vec<String> = sources.iter().filter_map(|one| Some(one.as_ref().err()?.to_string())).collect();
-    ensure!(mistakes.is_empty() || mistakes.len() < sources.len(), mistakes.join("; "));
+/// It refuses only a file that leaves nothing to use. Each poll logs the mistakes of any other.
+async fn check(path: &Path, inbox: &Inbox) -> Result<()> {
+    let written = SourceFile::new(&std::fs::read_to_string(path)?);
+    let problems = InForce::new(written.map_err(|why| why.0)).problems();
+    if problems.is_empty() {
+        return Ok(());
+    }
+    let in_force = inbox.sources_in_force(Duration::ZERO).await;
+    ensure!(in_force.is_ok_and(|in_force| in_force.file.all().iter().any(Result::is_ok)), problems.join("; "));
     Ok(())
 }
 
@@ -53,22 +91,26 @@ pub(crate) struct Receiving {
 impl Receiving {
     /// `options` must have the admin key and the public URL filled in.
     pub async fn open(options: &Options, folder: &Folder, database: &Database, clock: Arc<dyn Clock>) -> Result<Self> {
-        if let Some(path) = &options.sources {
-            check(path).with_context(|| format!("cannot use the sources in {}", path.display()))?;
-        }
         database.table(TABLE, "setup").create(false).await?;
         let [work, dead_letters] =
             ["work", "dead-letters"].map(|name| Arc::new(WorkQueue::new(folder.path(name), clock.clone())));
+        let sources = Arc::new(SourcesFile { path: options.sources.clone(), versions: folder.path("sources") });
         let inbox = |function| Inbox {
-            table: database.table(TABLE, function),
-            work: database.tap.queue(work.clone(), function),
-            sources: Arc::new(SourcesFile(options.sources.clone())),
-            clock: clock.clone(),
-            metrics: Metrics::default(),
             admin_keys: KeyList::fixed(options.admin_key.as_deref().unwrap_or_default()),
             public_url: options.settings.public_url.clone(),
-            recent_refusals: Default::default(),
+            ..Inbox::new(
+                database.table(TABLE, function),
+                database.tap.queue(work.clone(), function),
+                sources.clone(),
+                clock.clone(),
+                Metrics::default(),
+            )
         };
+        if let Some(path) = &options.sources {
+            check(path, &inbox("setup"))
+                .await
+                .with_context(|| format!("cannot use the sources in {}", path.display()))?;
+        }
         let reconciler = Reconciler::new(inbox("reconciler"), database.tap.queue(dead_letters.clone(), "reconciler"))?;
         let forwarder = options.forward.clone().map(|url| Forwarder::new(work.clone(), url)).transpose()?.map(Arc::new);
         let (receiver, has_sources) = (inbox("receiver"), options.sources.is_some());

@@ -45,11 +45,19 @@ module "alarms" {
     }
 
     PollFailing = {
-      description = "A source's feed has failed for an hour, or a source has a mistake. The reconciler's log says how."
+      description = "A source's feed has failed for an hour. The reconciler's log says how."
       metric      = "PollFailed"
       dimensions  = { Stack = var.name }
       period      = 600
       periods     = 6
+    }
+
+    SourcesBroken = {
+      description = "The sources have a mistake. Each source stays at its last good version, and one without any refuses webhooks."
+      metric      = "SourcesBroken"
+      dimensions  = { Stack = var.name }
+      period      = 600
+      periods     = 1
     }
 
     FeedTruncated = {

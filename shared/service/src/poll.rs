@@ -4,6 +4,7 @@
 //! walk, the next invocation goes on from the last page that was wholly processed.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -12,7 +13,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use surehook_core::ids::SourceName;
 use surehook_core::polling::{Compared, Fetched, ItemVersion, Mark, digest_id};
-use surehook_core::sources::{Mistake, Poll, Source};
+use surehook_core::sources::{InForce, Mistake, Poll, Source};
 use surehook_core::time::{Time, days};
 use surehook_core::work::{Arrival, DEAD_LETTER_BYTES, ReceivedId, Via};
 use surehook_store::clock::Deadline;
@@ -89,17 +90,22 @@ pub struct Report {
     pub error: Option<String>,
 }
 
+/// `None` if its name is the mistake.
+fn report_of(mistake: &Mistake) -> Option<(SourceName, Report)> {
+    Some((mistake.name.parse().ok()?, Report { error: Some(mistake.to_string()), ..Report::default() }))
+}
+
 impl Polling<'_> {
     /// An error is a fault of ours. It comes only after every source has had its turn.
     pub async fn poll(&self, deadline: Deadline) -> Result<BTreeMap<SourceName, Report>> {
         let (mut polled, mut reports) = (Vec::new(), BTreeMap::new());
-        for listed in self.inbox.with_source_file(SUSPECT_AGE, |file| file.all()).await? {
+        for listed in self.read_sources().await?.file.all() {
             match listed {
                 Ok((name, Source { poll: Some(poll), keep_days, .. })) => {
                     polled.push(Polled { name, poll, keep: days(keep_days) })
                 }
                 Ok(_) => {}
-                Err(mistake) => reports.extend(self.report_mistake(&mistake)),
+                Err(mistake) => reports.extend(report_of(&mistake)),
             }
         }
         for report in join_all(polled.iter().map(|source| self.poll_source(source, deadline)).collect::<Vec<_>>()).await
@@ -109,11 +115,15 @@ impl Polling<'_> {
         Ok(reports)
     }
 
-    /// It may be a source that should be polled, so it counts as a failed poll.
-    fn report_mistake(&self, mistake: &Mistake) -> Option<(SourceName, Report)> {
-        tracing::warn!(error = %mistake, "a source has a mistake, and is left out");
-        self.inbox.metrics.count("PollFailed", 1);
-        Some((mistake.name.parse().ok()?, Report { error: Some(mistake.to_string()), ..Report::default() }))
+    /// Each poll reports what is wrong with the document, so that its alarm lasts until that is mended.
+    async fn read_sources(&self) -> Result<Arc<InForce>> {
+        let in_force = self.inbox.sources_in_force(SUSPECT_AGE).await;
+        let problems = in_force.as_ref().map_or_else(|error| vec![error.to_string()], |in_force| in_force.problems());
+        for error in &problems {
+            tracing::warn!(error, "the sources have a mistake; a source's last good version is used if it has one");
+        }
+        self.inbox.metrics.count("SourcesBroken", problems.len() as u64);
+        in_force
     }
 
     async fn poll_source(&self, polled: &Polled, deadline: Deadline) -> Result<(SourceName, Report)> {

@@ -16,10 +16,34 @@ pub const USUAL_AGE: Duration = Duration::from_secs(300);
 /// The age allowed once something suggests a change, so that a new key works at once.
 pub const SUSPECT_AGE: Duration = Duration::from_secs(5);
 
+/// A secret as it was at one time.
+#[derive(Clone)]
+pub struct SecretVersion {
+    pub id: String,
+    pub text: SecretString,
+}
+
+impl SecretVersion {
+    /// For a secret whose store has no ids for its versions.
+    pub fn named_by_hash(text: SecretString) -> Self {
+        Self { id: hex::encode(&Sha256::digest(text.expose_secret())[..16]), text }
+    }
+}
+
 #[async_trait]
 pub trait SecretSource: Send + Sync {
     /// The text as it was at most `max_age` ago.
     async fn text(&self, max_age: Duration) -> Result<SecretString>;
+
+    /// The version that was current at most `max_age` ago.
+    async fn current(&self, max_age: Duration) -> Result<SecretVersion> {
+        self.text(max_age).await.map(SecretVersion::named_by_hash)
+    }
+
+    /// The text of a version that [`current`](Self::current) once gave, to this instance or to another.
+    async fn earlier(&self, id: &str) -> Result<SecretString> {
+        Err(Error::new("read a secret", format!("its version {id} is not kept")))
+    }
 }
 
 #[async_trait]
@@ -32,7 +56,7 @@ impl SecretSource for SecretString {
 pub struct ManagedSecret {
     client: aws_sdk_secretsmanager::Client,
     id: String,
-    cached: Mutex<Option<(Instant, SecretString)>>,
+    cached: Mutex<Option<(Instant, SecretVersion)>>,
 }
 
 impl ManagedSecret {
@@ -40,27 +64,38 @@ impl ManagedSecret {
         Self { client, id, cached: Mutex::default() }
     }
 
-    async fn fetch(&self) -> Result<SecretString> {
-        let reply = self.client.get_secret_value().secret_id(&self.id).send().await;
-        let text = reply.map_err(Error::during("read a secret"))?.secret_string;
-        text.map(Into::into).ok_or_else(|| Error::new("read a secret", format!("{} is binary, not text", self.id)))
+    /// Without an id, the current one.
+    async fn fetch(&self, version: Option<&str>) -> Result<SecretVersion> {
+        let request = self.client.get_secret_value().secret_id(&self.id).set_version_id(version.map(Into::into));
+        let reply = request.send().await.map_err(Error::during("read a secret"))?;
+        let is_binary = || Error::new("read a secret", format!("{} is binary, not text", self.id));
+        let text = reply.secret_string.ok_or_else(is_binary)?.into();
+        Ok(SecretVersion { id: reply.version_id.unwrap_or_default(), text })
     }
 }
 
 #[async_trait]
 impl SecretSource for ManagedSecret {
     async fn text(&self, max_age: Duration) -> Result<SecretString> {
+        Ok(self.current(max_age).await?.text)
+    }
+
+    async fn current(&self, max_age: Duration) -> Result<SecretVersion> {
         let mut cached = self.cached.lock().await;
-        let text = match &*cached {
-            Some((at, text)) if at.elapsed() < max_age => return Ok(text.clone()),
-            Some((_, stale)) => self.fetch().await.unwrap_or_else(|error| {
+        let version = match &*cached {
+            Some((at, version)) if at.elapsed() < max_age => return Ok(version.clone()),
+            Some((_, stale)) => self.fetch(None).await.unwrap_or_else(|error| {
                 tracing::warn!(%error, "going on with the secret as last read");
                 stale.clone()
             }),
-            None => self.fetch().await?,
+            None => self.fetch(None).await?,
         };
-        *cached = Some((Instant::now(), text.clone()));
-        Ok(text)
+        *cached = Some((Instant::now(), version.clone()));
+        Ok(version)
+    }
+
+    async fn earlier(&self, id: &str) -> Result<SecretString> {
+        Ok(self.fetch(Some(id)).await?.text)
     }
 }
 

@@ -28,18 +28,28 @@ pub struct SourceStatus {
     pub source: Listed,
     /// `None` until its first poll.
     pub mark: Option<Mark>,
+    /// Why it is not used as it is written, if it is not.
+    pub problem: Option<String>,
 }
 
 impl Inbox {
     pub async fn statuses(&self) -> Result<Vec<SourceStatus>> {
-        let all = self.with_source_file(SUSPECT_AGE, |file| file.all()).await?.into_iter();
-        let statuses = all.map(async |listed| match listed {
+        let in_force = self.sources_in_force(SUSPECT_AGE).await?;
+        let statuses = in_force.file.all().into_iter().map(async |listed| match listed {
             Ok((name, source)) => {
                 let mark =
                     if source.poll.is_some() { self.table.mark(&name).await?.map(Stored::into_inner) } else { None };
-                Ok(SourceStatus { name: name.to_string(), source: Ok(source), mark })
+                let problem = in_force
+                    .problem_of(name.as_str())
+                    .map(|why| format!("{why}; its last good version stays in force"));
+                Ok(SourceStatus { name: name.to_string(), source: Ok(source), mark, problem })
             }
-            Err(mistake) => Ok(SourceStatus { name: mistake.name.clone(), source: Err(mistake), mark: None }),
+            Err(mistake) => Ok(SourceStatus {
+                name: mistake.name.clone(),
+                problem: Some(mistake.to_string()),
+                source: Err(mistake),
+                mark: None,
+            }),
         });
         try_join_all(statuses.collect::<Vec<_>>()).await
     }

@@ -2,12 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use secrecy::ExposeSecret;
 use surehook_core::ids::SourceName;
 use surehook_core::refusals::Refusals;
-use surehook_core::sources::{Listed, SourceFile, Sources};
 use surehook_store::clock::Clock;
 use surehook_store::metrics::Metrics;
 use surehook_store::queue::Queue;
@@ -15,6 +12,8 @@ use surehook_store::secret_source::{KeyList, SecretSource};
 use surehook_store::table::Table;
 use surehook_store::{Error, Result};
 use url::Url;
+
+use super::sources::KnownSources;
 
 #[derive(Clone)]
 pub struct Inbox {
@@ -28,6 +27,7 @@ pub struct Inbox {
     /// Where the receiver is reached, for links to bodies. On AWS the receiver learns it from each request.
     pub public_url: Option<Url>,
     pub recent_refusals: RecentRefusals,
+    pub known_sources: KnownSources,
 }
 
 /// What this instance has refused, by source and kind, so that a flood does not even cost reads.
@@ -52,25 +52,8 @@ impl Inbox {
             admin_keys: KeyList::fixed(""),
             public_url: None,
             recent_refusals: RecentRefusals::default(),
+            known_sources: KnownSources::default(),
         }
-    }
-
-    /// Those without a mistake.
-    pub async fn sources(&self, max_age: Duration) -> Result<Sources> {
-        self.with_source_file(max_age, |file| file.all().into_iter().flatten().collect()).await
-    }
-
-    pub async fn source(&self, name: &SourceName, max_age: Duration) -> Result<Option<Listed>> {
-        self.with_source_file(max_age, |file| file.get(name)).await
-    }
-
-    pub(crate) async fn with_source_file<T>(
-        &self,
-        max_age: Duration,
-        read: impl FnOnce(SourceFile<'_>) -> T,
-    ) -> Result<T> {
-        let text = self.sources.text(max_age).await?;
-        SourceFile::new(text.expose_secret()).map(read).map_err(Error::during("read the sources"))
     }
 
     /// The address of `path` on the receiver.

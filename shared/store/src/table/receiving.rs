@@ -1,9 +1,10 @@
-//! The receiving side's table: the event ids that have been seen, and each source's mark.
+//! The receiving side's table: the event ids that have been seen, each source's mark, and its last good version.
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use surehook_core::ids::SourceName;
 use surehook_core::polling::{ItemVersion, Mark};
+use surehook_core::sources::GoodVersions;
 use surehook_core::time::Time;
 use surehook_core::work::ReceivedId;
 
@@ -51,6 +52,12 @@ impl Item for Claim {
 impl Item for Mark {
     fn key(&self) -> Key {
         mark_key(&self.source)
+    }
+}
+
+impl Item for GoodVersions {
+    fn key(&self) -> Key {
+        Key { pk: "sources".into(), sk: "good".into() }
     }
 }
 
