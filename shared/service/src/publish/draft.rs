@@ -65,28 +65,22 @@ pub enum Published {
 
 impl Tagged<'_> {
     /// The subscriptions that it is for, each with its epoch, or with none if it is off.
-    pub fn targets(&self, subscriptions: &[Stored<Subscription>], inherited: &Format) -> BTreeMap<Uid, Option<u32>> {
-        let content = content_of(self.draft.data, self.extras.content_type);
-        Draft { data: &content, ..self.draft.clone() }.targets(&self.extras.channels, subscriptions, inherited)
-    }
-}
-
-impl Draft<'_> {
-    /// The subscriptions that it is for, each with its epoch, or with none if it is off.
     pub(super) fn targets(
         &self,
-        channels: &Channels,
         subscriptions: &[Stored<Subscription>],
         inherited: &Format,
     ) -> BTreeMap<Uid, Option<u32>> {
-        let data = Document::new(self.data);
-        let is_target = |subscription: &&Stored<Subscription>| match &self.audience {
-            Audience::Matching => subscription.asks_for_on(channels, &self.kind, &data),
+        let Self { draft, extras } = self;
+        let content = content_of(draft.data, extras.content_type);
+        let data = Document::new(&content);
+        let is_target = |subscription: &&Stored<Subscription>| match &draft.audience {
+            Audience::Matching => subscription.asks_for_on(&extras.channels, &draft.kind, &data),
             Audience::Ping(uid) | Audience::Test(uid) => subscription.uid == *uid,
             Audience::AllBut(uid) => subscription.uid != *uid && subscription.is_active(),
         };
         let can_take_it = |one: &&Stored<Subscription>| {
-            matches!(self.audience, Audience::Test(_)) || one.format_or(inherited).lets_through(&self.kind, &one.events)
+            matches!(draft.audience, Audience::Test(_))
+                || one.format_or(inherited).lets_through(&draft.kind, &one.events)
         };
         subscriptions
             .iter()
