@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::{Span, SpanRelativeTo};
-use serde::Serialize;
 use serde_json::{Value, json};
 use surehook_core::ids::{DeliveryId, EventId, SubscriptionId, Tag};
 use surehook_core::matching::TypePattern;
 use surehook_core::time::Rfc3339;
 use surehook_store::clock::{Clock, SystemClock};
 
-use crate::client::{Client, Failure, text};
+use crate::client::{Client, Failure, given, text};
+use crate::moment::Moment;
 use crate::output::{cell, print};
 
 pub const COLUMNS: [&str; 8] =
@@ -42,7 +42,7 @@ pub struct Args {
     follow: bool,
 }
 
-#[derive(clap::Args, Serialize)]
+#[derive(clap::Args)]
 struct Filters {
     #[arg(long, value_parser = ["pending", "delivered", "failed"])]
     status: Option<String>,
@@ -50,10 +50,10 @@ struct Filters {
     #[arg(long = "type", value_name = "TYPE")]
     event: Option<TypePattern>,
     /// A time, a date, or an age such as 2h
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
-    since: Option<Rfc3339>,
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
-    until: Option<Rfc3339>,
+    #[arg(long, value_name = "WHEN")]
+    since: Option<Moment>,
+    #[arg(long, value_name = "WHEN")]
+    until: Option<Moment>,
 }
 
 pub fn duration(text: &str) -> Result<Duration> {
@@ -84,7 +84,11 @@ pub async fn run(args: Args, api: &Client) -> Result<()> {
     if let Some(id) = &args.event_id {
         name_skipped(api, id.as_str()).await?;
     }
-    let mut rows = api.list_while(&path, &args.filters, |rows| rows.len() < args.limit).await?;
+    let Filters { status, event, since, until } = args.filters;
+    let since = api.time_of(since).await?;
+    let until = api.time_of(until).await?;
+    let filters = given(json!({"status": status, "event": event, "since": since, "until": until}));
+    let mut rows = api.list_while(&path, &filters, |rows| rows.len() < args.limit).await?;
     if !args.follow {
         rows.truncate(args.limit);
         return api.output.table(&rows, &COLUMNS);
@@ -102,7 +106,7 @@ pub async fn run(args: Args, api: &Client) -> Result<()> {
         seen = by_id(&rows);
         tokio::time::sleep(Duration::from_secs(1)).await;
         let all_new = |rows: &[Value]| !rows.is_empty() && rows.iter().all(|row| !seen.contains_key(text(&row["id"])));
-        match api.list_while(&path, &args.filters, all_new).await {
+        match api.list_while(&path, &filters, all_new).await {
             Ok(newest) => rows = newest,
             Err(error) if error.downcast_ref().is_some_and(Failure::is_passing) => eprintln!("{error}"),
             Err(error) => return Err(error),

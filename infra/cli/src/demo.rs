@@ -13,6 +13,7 @@ use tokio::net::TcpListener;
 
 use crate::client::Client;
 use crate::dashboard::print_links;
+use crate::output::print;
 
 const ACCOUNT: &str = "demo";
 
@@ -43,7 +44,10 @@ pub async fn run(api: &Client) -> Result<()> {
         }
     }
     print_links(&api, ACCOUNT).await?;
-    println!("The account `{ACCOUNT}` has a healthy endpoint, and a flaky one that fails each first attempt:\n");
+    print(format_args!(
+        "The account `{ACCOUNT}` has a healthy endpoint, and a flaky one that fails each first attempt:\n"
+    ))
+    .ok();
     let event = json!({"account": ACCOUNT, "type": "invoice.paid", "data": {"amount": 4200, "currency": "eur"}});
     api.call(Method::POST, "/v1/events", event).await?;
     Ok(())

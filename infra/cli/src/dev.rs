@@ -77,14 +77,23 @@ pub async fn run(args: Args) -> Result<()> {
     _ = print(greeting(&local, &args.data));
     // On every interface, it is on loopback too.
     let api = Client::new(&local.url.replace("//0.0.0.0", "//127.0.0.1"), &local.admin_key)?;
+    // It is serving by now, and a caller may change anything that these steps read. Their failure must not stop it.
     if args.demo {
-        demo::run(&api).await?;
-    } else if let Some(account) = api.get("/v1/accounts", &[("limit", 1)]).await?["data"][0]["id"].as_str() {
-        print_links(&api, account).await?;
+        demo::run(&api).await.unwrap_or_else(|error| tracing::warn!("the demo has stopped: {error:#}"));
+    } else {
+        print_first_links(&api).await.unwrap_or_else(|error| tracing::warn!("no links were made: {error:#}"));
     }
     tokio::signal::ctrl_c().await?;
     local.stop().await;
     Ok(())
+}
+
+/// With the first account, if there is one.
+async fn print_first_links(api: &Client) -> Result<()> {
+    match api.get("/v1/accounts", &[("limit", 1)]).await?["data"][0]["id"].as_str() {
+        Some(account) => print_links(api, account).await,
+        None => Ok(()),
+    }
 }
 
 fn greeting(Local { url, admin_key, publish_key, .. }: &Local, data: &Path) -> String {

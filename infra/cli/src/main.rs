@@ -17,6 +17,7 @@ mod holds;
 mod import;
 mod jobs;
 mod listen;
+mod moment;
 mod output;
 mod publish;
 mod recall;

@@ -8,8 +8,8 @@ use surehook_core::matching::TypePattern;
 use surehook_core::time::{Rfc3339, Time};
 
 use crate::client::{Client, given, patiently};
-use crate::deliveries::moment;
 use crate::jobs::{Caution, Irreversible, confirm};
+use crate::moment::Moment;
 
 const PATH: &str = "/v1/admin/recalls";
 
@@ -20,10 +20,10 @@ pub struct Events {
     #[arg(long, value_name = "IDS", value_delimiter = ',', conflicts_with_all = ["since", "until", "kind", "tag", "all_accounts"])]
     event_id: Option<Vec<EventId>>,
     /// Events published since a time, a date, or an age such as 2h
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
-    since: Option<Rfc3339>,
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
-    until: Option<Rfc3339>,
+    #[arg(long, value_name = "WHEN")]
+    since: Option<Moment>,
+    #[arg(long, value_name = "WHEN")]
+    until: Option<Moment>,
     /// Only this event type or prefix
     #[arg(long = "type", value_name = "TYPE")]
     kind: Option<TypePattern>,
@@ -53,7 +53,8 @@ pub async fn run(Args { events, caution }: Args, erase: bool, api: &Client) -> R
         patiently(async || api.call(Method::DELETE, &path, json!({})).await).await?;
         return api.output.line(&format!("erased {id}"), &json!({"erased": id}));
     }
-    let since = since.or(tag.as_ref().map(|_| Rfc3339(Time::MIN)));
+    let until = api.time_of(until).await?;
+    let since = api.time_of(since).await?.or(tag.as_ref().map(|_| Rfc3339(Time::MIN)));
     let body = given(json!({
         "account": account, "eventIds": event_id, "since": since, "until": until, "type": kind, "tag": tag, "erase": erase,
     }));

@@ -5,11 +5,11 @@ use reqwest::Method;
 use serde_json::json;
 use surehook_core::ids::{AccountId, DeliveryId, EventId, SubscriptionId};
 use surehook_core::matching::TypePattern;
-use surehook_core::time::Rfc3339;
 
 use crate::client::{Client, Failure, given};
-use crate::deliveries::{COLUMNS, moment};
+use crate::deliveries::COLUMNS;
 use crate::jobs::{Caution, Irreversible, report, watch};
+use crate::moment::Moment;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).args(["delivery", "event_id", "since"]))]
@@ -23,10 +23,10 @@ pub struct Args {
     #[arg(long, value_name = "IDS", value_delimiter = ',')]
     event_id: Option<Vec<EventId>>,
     /// Send events published since a time, a date, or an age such as 2h
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
-    since: Option<Rfc3339>,
-    #[arg(long, value_name = "WHEN", value_parser = moment, conflicts_with_all = ["delivery", "event_id"])]
-    until: Option<Rfc3339>,
+    #[arg(long, value_name = "WHEN")]
+    since: Option<Moment>,
+    #[arg(long, value_name = "WHEN", conflicts_with_all = ["delivery", "event_id"])]
+    until: Option<Moment>,
     /// Only this event type or prefix
     #[arg(long = "type", value_name = "TYPE", conflicts_with_all = ["delivery", "event_id"])]
     kind: Option<TypePattern>,
@@ -45,6 +45,8 @@ pub struct Args {
 
 pub async fn run(args: Args, api: &Client) -> Result<()> {
     let Args { webhook, delivery, event_id, since, until, kind, include, all_accounts, accounts, caution } = args;
+    let since = api.time_of(since).await?;
+    let until = api.time_of(until).await?;
     let mut body =
         given(json!({"eventIds": event_id, "since": since, "until": until, "type": kind, "include": include}));
     if all_accounts || accounts.is_some() {

@@ -7,11 +7,11 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use surehook_core::format::Format;
 use surehook_core::ids::{EventType, SubscriptionId};
-use surehook_core::time::Rfc3339;
 
 use crate::accounts::delete;
 use crate::client::{Client, Failure, text};
-use crate::deliveries::{duration, moment};
+use crate::deliveries::duration;
+use crate::moment::Moment;
 use crate::subscription_flags::{CLEARABLE, Fields, SecretFlags};
 
 #[derive(clap::Subcommand)]
@@ -69,10 +69,10 @@ pub enum Webhooks {
     Stats {
         id: SubscriptionId,
         /// A time, a date, or an age such as 2h
-        #[arg(long, value_name = "WHEN", value_parser = moment)]
-        since: Option<Rfc3339>,
-        #[arg(long, value_name = "WHEN", value_parser = moment)]
-        until: Option<Rfc3339>,
+        #[arg(long, value_name = "WHEN")]
+        since: Option<Moment>,
+        #[arg(long, value_name = "WHEN")]
+        until: Option<Moment>,
     },
     /// Delete it, with its log
     Delete { id: SubscriptionId },
@@ -89,6 +89,8 @@ impl Webhooks {
             Self::Get { id } => return api.output.record(&api.get(&path(&id), &()).await?),
             Self::Secret { id } => return api.output.record(&api.get(&(path(&id) + "/secret"), &()).await?),
             Self::Stats { id, since, until } => {
+                let since = api.time_of(since).await?;
+                let until = api.time_of(until).await?;
                 return api
                     .output
                     .record(&api.get(&(path(&id) + "/stats"), &[("since", since), ("until", until)]).await?);

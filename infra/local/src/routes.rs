@@ -7,7 +7,7 @@ use axum::extract::{Request, State};
 use axum::http::Method;
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
-use axum::routing::{get, post};
+use axum::routing::get;
 use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -35,8 +35,13 @@ const JOB_ROUTES: [&str; 9] = [
 ];
 
 pub(crate) fn app(api: Api, scheduler: Arc<Scheduler>) -> Router {
-    let dev =
-        Router::new().route("/dev/clock", post(advance)).route("/dev/usage", get(usage)).route("/dev/work", get(work));
+    let clock = api.services.clock.clone();
+    // It takes no key, since a command with any key counts an age back from this time.
+    let now = async move || Json(json!({"now": Rfc3339(clock.now())}));
+    let dev = Router::new()
+        .route("/dev/clock", get(now).post(advance))
+        .route("/dev/usage", get(usage))
+        .route("/dev/work", get(work));
     let receiver = surehook_receiver::router(scheduler.receiving.receiver.clone());
     api.router_with(dev.with_state(scheduler.clone())).merge(receiver).layer(from_fn_with_state(scheduler, invocation))
 }

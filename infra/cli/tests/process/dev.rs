@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use surehook_tests::*;
 use tempfile::TempDir;
 
-use crate::running::{Finished, Running, dev};
+use crate::running::{Finished, Running, against, dev};
 
 #[tokio::test]
 async fn the_demo_shows_a_retry_succeed_and_can_be_run_again() {
@@ -96,4 +96,26 @@ async fn a_folder_that_has_lost_its_table_is_not_opened_as_new() {
     std::fs::write(&table, whole).unwrap();
     let (_running, api) = Running::dev(data.path(), &[]).await;
     api.get("/v1/accounts/acme").await.expect(200);
+}
+
+#[tokio::test]
+async fn it_goes_on_serving_when_a_call_of_its_own_fails_at_the_start() {
+    let data = TempDir::new().unwrap();
+    // The demo's event type is not registered, so its last call is refused.
+    let (mut running, api) = Running::dev(data.path(), &["--demo", "--event-types", "known"]).await;
+    running.prints("the demo has stopped").await;
+    api.delete("/v1/accounts/demo").await.expect(204);
+    assert_eq!(running.signal("INT").await, Some(0));
+}
+
+#[tokio::test]
+async fn an_age_counts_back_from_the_moved_clock() {
+    let world = World::new().await;
+    let _hook = world.subscribe(200).await;
+    let early = world.publish("a").await;
+    world.advance(days(3)).await;
+    let late = world.publish("a").await;
+    let listed = Finished::of(against(&world.url, "deliveries --since 1d"), b"").await;
+    listed.says(0, &late);
+    assert!(!listed.out.contains(&early), "{}", listed.out);
 }

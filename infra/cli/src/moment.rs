@@ -1,0 +1,46 @@
+//! A time on the command line, which may be given as an age.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use surehook_core::time::{Rfc3339, Time};
+use surehook_store::clock::{Clock, SystemClock};
+
+use crate::client::{Client, Failure, text};
+use crate::deliveries::duration;
+
+#[derive(Clone, Copy)]
+pub enum Moment {
+    At(Time),
+    Ago(Duration),
+}
+
+impl FromStr for Moment {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let moment = text.parse().map(Self::At).or_else(|_| duration(text).map(Self::Ago));
+        moment.context("write a time such as 2026-01-31T09:30:00Z, a date, or an age such as 2h")
+    }
+}
+
+impl Client {
+    /// An age counts back from the server's time.
+    pub async fn time_of(&self, moment: Option<Moment>) -> Result<Option<Rfc3339>> {
+        Ok(match moment {
+            Some(Moment::At(time)) => Some(Rfc3339(time)),
+            Some(Moment::Ago(age)) => Some(Rfc3339(self.now().await? - age)),
+            None => None,
+        })
+    }
+
+    /// Only `surehook dev` has this route, and only its clock can differ from real time.
+    async fn now(&self) -> Result<Time> {
+        match self.get("/dev/clock", &()).await {
+            Ok(clock) => Ok(text(&clock["now"]).parse()?),
+            Err(Failure::Refused { .. }) => Ok(SystemClock.now()),
+            Err(failure) => Err(failure.into()),
+        }
+    }
+}
