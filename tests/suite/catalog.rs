@@ -1,5 +1,10 @@
 //! The catalog of event types: keeping it, its three levels of strictness, and test events.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use surehook_service::{Failure, Services};
+use surehook_store::clock::Clock;
 use surehook_tests::*;
 
 fn invoice() -> Value {
@@ -143,7 +148,7 @@ async fn another_instance_refuses_nothing_by_an_old_schema_and_keeps_to_a_new_on
     let is_accepted = async |data: Value| {
         let event =
             serde_json::from_str(&json!({"account": ACCOUNT, "type": "invoice.paid", "data": data}).to_string());
-        other.accept_all::<surehook_service::Failure>(vec![Ok(event.unwrap())]).await[0].is_ok()
+        other.accept_all::<Failure>(vec![Ok(event.unwrap())]).await[0].is_ok()
     };
     assert!(is_accepted(json!({"amount": 1})).await);
     world
@@ -179,4 +184,104 @@ async fn a_test_event_goes_to_one_subscription_marked_as_a_test_also_when_it_is_
     hook.call("ping", json!({"type": "bare"})).await.refused(422, "no example");
     hook.call("ping", json!({"type": "unheard.of"})).await.refused(422, "no event type unheard.of");
     hook.call("ping", json!({"type": 1})).await.refused(422, "type: ");
+}
+
+const EXACT: &str = r#"{"total":19.90,"id":12345678901234567890123}"#;
+
+#[track_caller]
+fn assert_exact(reply: Reply, status: u16) {
+    assert!(reply.status == status && reply.text.contains(EXACT), "{}: {}", reply.status, reply.text);
+}
+
+#[tokio::test]
+async fn an_example_is_kept_as_written_wherever_it_is_saved_shown_or_sent() {
+    let world = World::new().await;
+    let hook = world.subscribe(200).await;
+    let svix = world.svix();
+    let own = format!(r#"{{"description": "", "examples": [{EXACT}]}}"#);
+    assert_exact(world.send("PUT", "/v1/event-types/own", own).await, 201);
+    let within = format!(r#"{{"description": "", "schemas": {{"1": {{"examples": [{EXACT}]}}}}}}"#);
+    assert_exact(svix.send("PUT", "/event-type/within", within).await, 201);
+    let body = format!(r#"{{"content": {{"application/json": {{"example": {EXACT}}}}}}}"#);
+    let spec = format!(r#"{{"webhooks": {{"imported": {{"post": {{"requestBody": {body}}}}}}}}}"#);
+    let import = async |rest: &str| {
+        svix.send("POST", "/event-type/import/openapi", format!(r#"{{"spec": {spec}{rest}}}"#)).await
+    };
+    assert_exact(import(r#", "dryRun": true"#).await, 200);
+    import("").await.expect(200);
+
+    // As an SDK writes back what it has read.
+    let read = svix.get("/event-type/own").await.expect(200);
+    assert_exact(svix.put("/event-type/own", read).await, 200);
+
+    let browser = world.sign_in_as_operator(json!({})).await;
+    let form = browser.get("/operator/types/own/edit").await;
+    form.says("19.90").says("12345678901234567890123");
+    let saved = browser.press(&form, "Save", &[("description", "Edited"), ("examples", &format!("[{EXACT}]"))]).await;
+    saved.says("Edited").says("19.90").says("12345678901234567890123");
+
+    for listed in [
+        world.get("/v1/event-types").await,
+        world.get("/v1/event-types.openapi.json").await,
+        svix.get("/event-type?with_content=true").await,
+    ] {
+        assert_eq!(listed.text.matches("19.90,").count(), listed.text.matches("19.9").count());
+        assert!(listed.text.matches(EXACT).count() >= 3, "{}", listed.text);
+    }
+    let send_example = format!("/app/{ACCOUNT}/endpoint/{}/send-example", hook.id);
+    for name in ["own", "within", "imported"] {
+        hook.call("ping", json!({"type": name})).await.expect(202);
+        assert_exact(svix.post(&send_example, json!({"eventType": name})).await, 200);
+    }
+    let payload = EXACT.replace(',', ", ");
+    svix.send("POST", &send_example, format!(r#"{{"eventType": "own", "payload": {payload}}}"#)).await.expect(200);
+    world.settle().await;
+    assert_eq!(hook.take().iter().filter(|request| request.body.contains(EXACT)).count(), 7);
+    let out_of_range = r#"{"description": "", "examples": [1e999]}"#;
+    world.send("PUT", "/v1/event-types/own", out_of_range).await.refused(422, "out of range");
+}
+
+struct SteppedClock {
+    start: Time,
+    seconds: AtomicU64,
+}
+
+impl Clock for SteppedClock {
+    fn now(&self) -> Time {
+        self.start + seconds(self.seconds.load(Ordering::Relaxed))
+    }
+}
+
+#[tokio::test]
+async fn a_batch_whose_checks_take_too_long_leaves_its_later_events_to_be_sent_again() {
+    let world = world_under("valid").await;
+    let clock = Arc::new(SteppedClock { start: world.now(), seconds: 0.into() });
+    let services = Services { clock: clock.clone(), ..skewed(&world.local.sender.services, 0) };
+    // The first event's check takes six seconds.
+    world.faults.set(move |call| {
+        clock.seconds.fetch_add(if call.body.contains("types#") { 6 } else { 0 }, Ordering::Relaxed);
+        None
+    });
+    let event = json!({"account": ACCOUNT, "type": "invoice.paid", "data": {"amount": 1}}).to_string();
+    let batch = || [(); 2].map(|()| Ok(serde_json::from_str(&event).unwrap())).into();
+    assert!(matches!(services.accept_all::<Failure>(batch()).await[..], [Ok(_), Err(Failure::Fault(_))]));
+    world.faults.clear();
+    assert!(matches!(services.accept_all::<Failure>(batch()).await[..], [Ok(_), Ok(_)]));
+}
+
+#[tokio::test]
+async fn a_type_with_a_slash_or_a_colon_is_exported_under_a_key_that_its_reference_finds() {
+    let world = World::new().await;
+    for name in ["orders%2Fcreate", "orders:create", "orders.create"] {
+        world
+            .put(&format!("/v1/event-types/{name}"), json!({"description": "", "schema": {"title": name}}))
+            .await
+            .expect(201);
+    }
+    let document = world.get("/v1/event-types.openapi.json").await.expect(200);
+    for (name, webhook) in document["webhooks"].as_object().unwrap() {
+        let reference = text(&webhook["post"]["requestBody"]["content"]["application/json"]["schema"]["$ref"]);
+        assert_eq!(document.pointer(&reference[1..]).unwrap()["title"], name.replace('/', "%2F"));
+    }
+    assert_eq!(document["components"]["schemas"].as_object().unwrap().len(), 3);
 }

@@ -1,6 +1,6 @@
 //! `surehook event-types`.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -8,13 +8,13 @@ use reqwest::Method;
 use serde::Serialize;
 use serde_json::{Value, json};
 use surehook_core::account::Label;
-use surehook_core::definition::{MAX_TYPES, NewDefinition};
+use surehook_core::definition::{ExactJson, MAX_TYPES, NewDefinition};
 use surehook_core::ids::EventType;
-use surehook_core::openapi_in::{self, Described};
+use surehook_core::openapi_in::{self, Described, Webhook};
 
-use crate::client::{Client, patiently, text, unless_refused};
+use crate::client::{Client, patiently, unless_refused};
 use crate::files::read_text;
-use crate::output::{plain, print};
+use crate::output::{Output, plain, print};
 
 const PATH: &str = "/v1/event-types";
 
@@ -37,8 +37,8 @@ pub enum EventTypes {
         #[arg(long, value_name = "FILE")]
         schema: Option<PathBuf>,
         /// An example of its data, as JSON. May be repeated
-        #[arg(long = "example", value_name = "JSON", value_parser = |json: &str| serde_json::from_str::<Value>(json))]
-        examples: Vec<Value>,
+        #[arg(long = "example", value_name = "JSON", value_parser = str::parse::<ExactJson>)]
+        examples: Vec<ExactJson>,
         #[arg(long, value_name = "NAME")]
         group: Option<Label>,
         #[arg(long)]
@@ -67,10 +67,14 @@ impl EventTypes {
     pub async fn run(self, api: &Client) -> Result<()> {
         match self {
             Self::List { archived } => {
-                let all = api.list_while(PATH, &[("archived", archived)], |_| true).await?;
+                let all = list(api, archived).await?;
+                if api.output.json {
+                    return print(serde_json::to_string_pretty(&all)?);
+                }
+                let all = all.iter().map(ExactJson::to_value).collect::<Result<Vec<_>, _>>()?;
                 api.output.table(&all, &["name", "group", "deprecated", "archived", "description"])
             }
-            Self::Get { name } => api.output.record(&api.get(&format!("{PATH}/{name}"), &()).await?),
+            Self::Get { name } => show(api.output, &api.get_as(&format!("{PATH}/{name}"), &()).await?),
             Self::Put { name, description, schema, examples, group, deprecated } => {
                 let schema = schema.as_deref().map(document_in).transpose()?;
                 let new = NewDefinition {
@@ -80,7 +84,7 @@ impl EventTypes {
                     group,
                     deprecated: Some(deprecated),
                 };
-                api.output.record(&api.call(Method::PUT, &format!("{PATH}/{name}"), new).await?)
+                show(api.output, &api.call_as(Method::PUT, &format!("{PATH}/{name}"), new).await?)
             }
             Self::Archive { name, expunge } => {
                 api.call(Method::DELETE, &format!("{PATH}/{name}?expunge={expunge}"), json!({})).await?;
@@ -88,12 +92,32 @@ impl EventTypes {
                 api.output.line(&format!("{done} {name}"), &json!({done: name}))
             }
             Self::Import { file, dry_run } => import(&api.patient(), &file, dry_run).await,
-            Self::Export => print(serde_json::to_string_pretty(&api.get(&format!("{PATH}.openapi.json"), &()).await?)?),
+            Self::Export => {
+                let document: ExactJson = api.get_as(&format!("{PATH}.openapi.json"), &()).await?;
+                print(serde_json::to_string_pretty(&document)?)
+            }
         }
     }
 }
 
-fn document_in(file: &Path) -> Result<Value> {
+async fn list(api: &Client, with_archived: bool) -> Result<Vec<ExactJson>> {
+    api.list_as(PATH, &[("archived", with_archived)], |_| true).await
+}
+
+/// Prints a type, with the numbers in its schema and examples as they were written.
+fn show(output: Output, entry: &ExactJson) -> Result<()> {
+    if output.json {
+        return print(serde_json::to_string_pretty(entry)?);
+    }
+    let mut fields = entry.to_value()?;
+    if !fields["schema"].is_null() {
+        fields["schema"] = entry["schema"].to_string().into();
+    }
+    fields["examples"] = entry["examples"].items().iter().map(ToString::to_string).collect();
+    output.record(&fields)
+}
+
+fn document_in(file: &Path) -> Result<ExactJson> {
     openapi_in::parse(&read_text(file)?).with_context(|| format!("cannot use {}", file.display()))
 }
 
@@ -109,22 +133,27 @@ struct Counts {
 
 async fn import(api: &Client, file: &Path, dry_run: bool) -> Result<()> {
     let webhooks = openapi_in::read(&document_in(file)?).with_context(|| format!("cannot use {}", file.display()))?;
-    let (stored, mut counts) =
-        (api.list_while(PATH, &[("archived", true)], |_| true).await?, Counts { dry_run, ..Counts::default() });
-    let in_file: BTreeSet<String> = webhooks.iter().map(|(key, _)| key.clone()).collect();
-    let others: Vec<&Value> = stored.iter().filter(|one| !in_file.contains(text(&one["name"]))).collect();
+    let stored = list(api, true).await?;
+    let stored: BTreeMap<&str, &ExactJson> =
+        stored.iter().filter_map(|one| Some((one["name"].as_str()?, one))).collect();
+    let mut counts = Counts { dry_run, ..Counts::default() };
+    let name_of = |(key, described): &Webhook| described.as_ref().map_or(key.clone(), |one| one.name.to_string());
+    let in_file: Vec<String> = webhooks.iter().map(name_of).collect();
+    let mut others = stored.clone();
+    others.retain(|name, _| !in_file.iter().any(|own| own == name));
+    let is_archived = |one: &ExactJson| one["archived"].as_bool() == Some(true);
     let count = in_file.len() + others.len();
     ensure!(
         count <= MAX_TYPES,
         "the catalog would have {count} types, and the most is {MAX_TYPES}; nothing was imported"
     );
-    for (key, described) in webhooks {
+    for ((key, described), name) in webhooks.into_iter().zip(&in_file) {
         let say = |words: &str| eprintln!("{}: {}", plain(&key), plain(words));
-        let old = stored.iter().find(|one| one["name"] == key);
+        let old = stored.get(name.as_str()).copied();
         let changed = match described {
             Ok(described) => {
                 described.notes.iter().for_each(|note| say(note));
-                if old.is_some_and(|old| old["archived"] == true) {
+                if old.is_some_and(is_archived) {
                     say("it was archived, and is registered again");
                 }
                 register(api, described, old, dry_run).await?
@@ -138,7 +167,7 @@ async fn import(api: &Client, file: &Path, dry_run: bool) -> Result<()> {
             Err(_) => &mut counts.refused,
         } += 1;
     }
-    let others = others.iter().filter(|one| one["archived"] == false).count();
+    let others = others.values().filter(|one| !is_archived(one)).count();
     if others > 0 {
         eprintln!("{others} registered types are not in the file, and stay");
     }
@@ -155,7 +184,7 @@ async fn import(api: &Client, file: &Path, dry_run: bool) -> Result<()> {
 async fn register(
     api: &Client,
     described: Described,
-    old: Option<&Value>,
+    old: Option<&ExactJson>,
     dry_run: bool,
 ) -> Result<Result<bool, String>> {
     let Described { name, definition, feature_flags, .. } = described;
@@ -163,11 +192,15 @@ async fn register(
         return Ok(Err("it has feature flags, which only POST /api/v1/event-type/import/openapi can set".into()));
     }
     let new = definition.named(name.clone());
-    let wanted = json!({
-        "description": new.description, "schema": new.schema(), "examples": new.examples(), "group": new.group,
-        "deprecated": new.deprecated, "archived": false,
-    });
-    let is_same = |old: &Value| wanted.as_object().into_iter().flatten().all(|(field, value)| old[field] == *value);
+    let wanted = [
+        ("description", json!(new.description).into()),
+        ("schema", new.schema().cloned().unwrap_or_default()),
+        ("examples", ExactJson::Array(new.examples().to_vec())),
+        ("group", json!(new.group).into()),
+        ("deprecated", ExactJson::Bool(new.deprecated)),
+        ("archived", ExactJson::Bool(false)),
+    ];
+    let is_same = |old: &ExactJson| wanted.iter().all(|(field, value)| old[*field] == *value);
     if old.is_some_and(is_same) {
         return Ok(Ok(false));
     }

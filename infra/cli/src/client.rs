@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use reqwest::{Method, Url};
-use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use surehook_core::ids::AccountId;
 use surehook_http::client::explain;
@@ -155,15 +156,20 @@ impl Client {
         self.account.as_ref().ok_or(Failure::Usage("no account; pass --account, or set SUREHOOK_ACCOUNT"))
     }
 
-    async fn send(&self, mut request: reqwest::RequestBuilder) -> Result<Value, Failure> {
+    async fn send<T: DeserializeOwned>(&self, mut request: reqwest::RequestBuilder) -> Result<T, Failure> {
         if let Some(account) = &self.account {
             request = request.header("Surehook-Account", account.as_str());
         }
         let unreachable = |error| self.unreachable(&error);
         let response = request.bearer_auth(&self.key).timeout(self.timeout).send().await.map_err(unreachable)?;
         let (status, bytes) = (response.status(), response.bytes().await.map_err(unreachable)?);
-        let detail = match serde_json::from_slice::<Value>(if bytes.is_empty() { b"null" } else { &bytes }) {
-            Ok(body) if status.is_success() => return Ok(body),
+        let json: &[u8] = if bytes.is_empty() { b"null" } else { &bytes };
+        if status.is_success()
+            && let Ok(body) = serde_json::from_slice(json)
+        {
+            return Ok(body);
+        }
+        let detail = match serde_json::from_slice::<Value>(json) {
             Ok(body) if body["detail"].is_string() => {
                 text(&body["detail"]).replace("the header Surehook-Account: ID", "--account ID")
             }
@@ -177,16 +183,31 @@ impl Client {
     }
 
     pub async fn call(&self, method: Method, path: &str, body: impl Serialize) -> Result<Value, Failure> {
+        self.call_as(method, path, body).await
+    }
+
+    /// For an answer that a [`Value`] would not keep as it is.
+    pub async fn call_as<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: impl Serialize,
+    ) -> Result<T, Failure> {
         self.send(self.http.request(method, format!("{}{path}", self.url)).json(&body)).await
     }
 
     /// A `POST` that is tried again through a short outage, and still acts once.
-    pub async fn post_once(&self, path: &str, body: &Value) -> Result<Value, Failure> {
+    pub async fn post_once(&self, path: &str, body: &impl Serialize) -> Result<Value, Failure> {
         let (url, key) = (format!("{}{path}", self.url), fresh::token());
         patiently(async || self.send(self.http.post(&url).header("Idempotency-Key", &key).json(body)).await).await
     }
 
     pub async fn get(&self, path: &str, query: &impl Serialize) -> Result<Value, Failure> {
+        self.get_as(path, query).await
+    }
+
+    /// For an answer that a [`Value`] would not keep as it is.
+    pub async fn get_as<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> Result<T, Failure> {
         self.send(self.http.get(format!("{}{path}", self.url)).query(query)).await
     }
 
@@ -215,14 +236,30 @@ impl Client {
         query: &impl Serialize,
         wants_more: impl Fn(&[Value]) -> bool,
     ) -> Result<Vec<Value>> {
+        self.list_as(path, query, wants_more).await
+    }
+
+    /// [`list_while`](Self::list_while), for items that a [`Value`] would not keep as they are.
+    pub async fn list_as<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &impl Serialize,
+        wants_more: impl Fn(&[T]) -> bool,
+    ) -> Result<Vec<T>> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Page<T> {
+            data: Vec<T>,
+            next_cursor: Option<String>,
+        }
         let (mut items, mut cursor) = (Vec::new(), None::<String>);
         loop {
             let paging = [("limit", Some("200")), ("cursor", cursor.as_deref())];
             let ask =
                 async || self.send(self.http.get(format!("{}{path}", self.url)).query(query).query(&paging)).await;
-            let mut page = if self.is_patient { patiently(ask).await? } else { ask().await? };
-            items.append(page["data"].as_array_mut().context("the answer is not a list")?);
-            cursor = page["nextCursor"].as_str().map(str::to_owned);
+            let page: Page<T> = if self.is_patient { patiently(ask).await? } else { ask().await? };
+            items.extend(page.data);
+            cursor = page.next_cursor;
             if cursor.is_none() || !wants_more(&items) {
                 return Ok(items);
             }

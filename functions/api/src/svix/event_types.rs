@@ -6,9 +6,9 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::to_value;
 use surehook_core::account::Label;
-use surehook_core::definition::{Definition, FeatureFlag, Versions};
+use surehook_core::definition::{Definition, ExactJson, FeatureFlag, Versions};
 use surehook_core::ids::EventType;
 use surehook_core::openapi_in::{self, Described};
 use surehook_core::policy::present;
@@ -51,8 +51,12 @@ impl TypeFields {
         let [archived, deprecated] =
             [self.archived, self.deprecated].map(|flag| left_out.read(flag.map(Some)).map(Option::unwrap_or_default));
         let apply = |to: &mut Definition| {
-            // Writing back what was read must not move the type's own examples into its schema.
-            if let Some(schemas) = schemas.clone().filter(|schemas| *schemas != to.schemas_with_examples()) {
+            // Writing back what was read must not move the type's own examples into its schema. An SDK sorts members
+            // and rounds numbers on the way, as `to_value` does.
+            let is_written_back = |schemas: &Versions| {
+                !to.examples.is_empty() && to_value(schemas).ok() == to_value(to.schemas_with_examples()).ok()
+            };
+            if let Some(schemas) = schemas.clone().filter(|schemas| !is_written_back(schemas)) {
                 (to.schemas, to.examples) = (schemas, Vec::new());
             }
             description.iter().for_each(|text| to.description = text.clone());
@@ -172,14 +176,29 @@ pub(super) async fn delete(
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Import {
-    spec: Option<Value>,
+    spec: Option<ExactJson>,
     spec_raw: Option<String>,
     dry_run: Option<bool>,
     replace_all: Option<bool>,
 }
 
+#[derive(Serialize)]
+pub(super) struct ImportAnswer {
+    data: Imported,
+}
+
+#[derive(Serialize)]
+struct Imported {
+    modified: Vec<EventType>,
+    to_modify: Option<Vec<TypeView>>,
+    notes: Vec<String>,
+}
+
 /// If one webhook cannot be taken, none is.
-pub(super) async fn import(ForOperator(services): ForOperator, Body(import): Body<Import>) -> Result<Json<Value>> {
+pub(super) async fn import(
+    ForOperator(services): ForOperator,
+    Body(import): Body<Import>,
+) -> Result<Json<ImportAnswer>> {
     let (field, document) = match (import.spec, import.spec_raw) {
         (Some(document), None) => ("spec", Ok(document)),
         (None, Some(text)) => ("specRaw", openapi_in::parse(&text)),
@@ -198,5 +217,5 @@ pub(super) async fn import(ForOperator(services): ForOperator, Body(import): Bod
         TypeView::from(Definition { feature_flags: feature_flags.unwrap_or_default(), ..definition.named(name) })
     };
     let to_modify = dry_run.then(|| types.into_iter().map(preview).collect::<Vec<_>>());
-    Ok(Json(json!({"data": {"modified": modified, "to_modify": to_modify, "notes": notes}})))
+    Ok(Json(ImportAnswer { data: Imported { modified, to_modify, notes } }))
 }

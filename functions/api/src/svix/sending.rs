@@ -3,7 +3,8 @@
 use axum::Json;
 use axum::http::StatusCode;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
+use surehook_core::definition::ExactJson;
 use surehook_core::ids::{EventType, MESSAGE_PREFIX};
 use surehook_core::ksuid::Ksuid;
 use surehook_service::Failure;
@@ -27,7 +28,7 @@ pub(super) async fn resend(app: App) -> Result<(StatusCode, Json<Value>)> {
 pub(super) struct Example {
     event_type: EventType,
     example_index: Option<usize>,
-    payload: Option<Map<String, Value>>,
+    payload: Option<ExactJson>,
 }
 
 pub(super) async fn send_example(
@@ -37,12 +38,13 @@ pub(super) async fn send_example(
 ) -> Result<Json<MessageView>> {
     let (endpoint, caller, kind) = (app.endpoint().await?, &app.caller, example.event_type);
     let data = match example.payload {
-        None if kind.as_str() == "svix.ping" => Ok(json!({"success": true})),
+        None if kind.as_str() == "svix.ping" => Ok(json!({"success": true}).into()),
         None => caller.example(&kind, example.example_index.unwrap_or(0)).await,
-        Some(payload) => caller.testable_type(&kind).await.map(|_| payload.into()),
+        Some(payload @ ExactJson::Object(_)) => caller.testable_type(&kind).await.map(|_| payload),
+        Some(_) => return Err(Problem::invalid("payload", "must be a JSON object")),
     };
     let data = data.map_err(|failure| match failure {
-        Failure::Invalid { why, .. } => Problem::bad_request("generic_error", why),
+        Failure::Invalid { why, .. } => Problem::bad_request("invalid_scheme", why),
         other => other.into(),
     })?;
     let id = Some(Ksuid::id(MESSAGE_PREFIX, &caller.services.new_ids().seq));

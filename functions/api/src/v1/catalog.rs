@@ -6,9 +6,8 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use surehook_core::account::Label;
-use surehook_core::definition::{Definition, MAX_TYPES, NewDefinition};
+use surehook_core::definition::{Definition, ExactJson, MAX_TYPES, NewDefinition};
 use surehook_core::ids::EventType;
 use surehook_core::openapi_out;
 use surehook_core::time::Rfc3339;
@@ -26,9 +25,11 @@ use crate::{Api, Body, Problem, Result};
 pub(crate) struct TypeView {
     name: EventType,
     description: String,
-    schema: Option<Value>,
+    #[schema(value_type = Option<Value>)]
+    schema: Option<ExactJson>,
     /// Its own, or else those within its schema.
-    examples: Vec<Value>,
+    #[schema(value_type = Vec<Value>)]
+    examples: Vec<ExactJson>,
     group: Option<Label>,
     deprecated: bool,
     archived: bool,
@@ -108,7 +109,10 @@ pub(crate) async fn read(
     get, path = "/v1/event-types.openapi.json", operation_id = "describeEventTypes", tag = "catalog",
     responses((status = 200, description = "The document", body = Object)),
 )]
-pub(crate) async fn describe(State(api): State<Arc<Api>>, CatalogReader(viewer): CatalogReader) -> Result<Json<Value>> {
+pub(crate) async fn describe(
+    State(api): State<Arc<Api>>,
+    CatalogReader(viewer): CatalogReader,
+) -> Result<Json<ExactJson>> {
     let all = Turn { past: None, descending: false, limit: 2 * MAX_TYPES };
     let types = api.services.event_types(&all, &viewer, false).await?.items;
     Ok(Json(openapi_out::describe(&types, &api.services.settings.brand)))

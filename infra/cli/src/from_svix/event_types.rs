@@ -2,20 +2,20 @@
 
 use anyhow::Result;
 use serde_json::Value;
-use surehook_core::definition::{Definition, NewDefinition};
+use surehook_core::definition::{Definition, ExactJson, NewDefinition};
 use surehook_core::ids::EventType;
 
 use super::Copy;
 use super::report::{Kind, Outcome, differing};
-use crate::client::{text, unless_refused};
+use crate::client::unless_refused;
 
 const PATH: &str = "/api/v1/event-type";
 
 impl Copy {
     pub(super) async fn event_types(&self) -> Result<()> {
         let all = [("include_archived", "true"), ("with_content", "true")];
-        for one in self.source.list("/event-type", &all).await? {
-            let name = text(&one["name"]).to_owned();
+        for one in self.source.list::<ExactJson>("/event-type", &all).await? {
+            let name = one["name"].as_str().unwrap_or_default().to_owned();
             let outcome = match name.parse() {
                 Ok(name) => self.event_type(name, one).await?,
                 Err(why) => Outcome::Refused(format!("its name {why}")),
@@ -25,16 +25,17 @@ impl Copy {
         Ok(())
     }
 
-    async fn event_type(&self, name: EventType, mut fields: Value) -> Result<Outcome> {
+    async fn event_type(&self, name: EventType, mut fields: ExactJson) -> Result<Outcome> {
         let mut gaps = Vec::new();
         // Svix takes any schema, since it checks no payload. The type is worth having without it.
-        if let Some(schemas) = serde_json::from_value(fields["schemas"].clone())?
+        if let Some(schemas) = serde_json::from_str(&fields["schemas"].to_string())?
             && let Err(refusal) = (Definition { schemas, ..NewDefinition::default().named(name.clone()) }).check()
         {
             gaps.push(format!("its schemas are left out: {refusal}"));
-            fields["schemas"] = Value::Null;
+            fields.as_object_mut().map(|fields| fields.shift_remove("schemas"));
         }
         if let Some(stored) = self.stored(&format!("{PATH}/{name}")).await? {
+            let fields = fields.to_value()?;
             let is_same = |field| stored[field] == fields[field] || fields[field].is_null();
             return Ok(differing(
                 ["description", "schemas", "archived", "deprecated"].map(|field| (field, is_same(field))),

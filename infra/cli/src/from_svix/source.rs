@@ -1,11 +1,20 @@
 //! Reads from the server that is moved away from. It only ever sends `GET`.
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use crate::client::{Client, Failure, fits_a_header, patiently};
 
 pub struct Source(Client);
+
+#[derive(Deserialize)]
+struct Page<T> {
+    data: Vec<T>,
+    iterator: Option<String>,
+    #[serde(default)]
+    done: bool,
+}
 
 impl Source {
     pub fn new(url: &str, token: &str) -> Result<Self> {
@@ -18,8 +27,8 @@ impl Source {
     }
 
     /// `None` if the server has no such thing, or no such operation.
-    pub async fn get(&self, path: &str, query: &[(&str, &str)]) -> Result<Option<Value>> {
-        match patiently(async || self.0.get(&format!("/api/v1{path}"), &query).await).await {
+    pub async fn get<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> Result<Option<T>> {
+        match patiently(async || self.0.get_as(&format!("/api/v1{path}"), &query).await).await {
             Ok(answer) => Ok(Some(answer)),
             Err(Failure::Refused { status: 404 | 501, .. }) => Ok(None),
             Err(Failure::Unreachable { url, why }) => {
@@ -30,23 +39,27 @@ impl Source {
     }
 
     /// A list that every Svix server has.
-    pub async fn list(&self, path: &str, query: &[(&str, &str)]) -> Result<Vec<Value>> {
+    pub async fn list<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> Result<Vec<T>> {
         self.list_if_there(path, query)
             .await?
             .context(format!("there is no /api/v1{path} at --from-svix; check the address"))
     }
 
-    pub async fn list_if_there(&self, path: &str, query: &[(&str, &str)]) -> Result<Option<Vec<Value>>> {
+    pub async fn list_if_there<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+    ) -> Result<Option<Vec<T>>> {
         let (mut items, mut iterator) = (Vec::new(), None::<String>);
         loop {
             let paging = [("limit", "250")].into_iter().chain(iterator.as_deref().map(|from| ("iterator", from)));
             let query: Vec<_> = paging.chain(query.iter().copied()).collect();
-            let Some(mut page) = self.get(path, &query).await? else { return Ok(None) };
-            items.append(page["data"].as_array_mut().context(format!("Svix's answer to {path} is not a list"))?);
-            if page["done"] == true {
+            let Some(page) = self.get::<Page<T>>(path, &query).await? else { return Ok(None) };
+            items.extend(page.data);
+            if page.done {
                 return Ok(Some(items));
             }
-            let next = page["iterator"].as_str().map(str::to_owned);
+            let next = page.iterator;
             ensure!(next.is_some() && next != iterator, "Svix's list {path} does not go on, and is not done");
             iterator = next;
         }

@@ -37,8 +37,11 @@ async fn a_catalog_is_imported_exported_and_imported_again_unchanged() {
     }
     let changed =
         run(&world, "import -", FILE.replace("signed up", "joined").replace("type: object", "type: thing")).await;
-    changed.says(1, "1 replaced, 0 unchanged, 1 refused");
-    changed.says(1, "invoice.paid: its schema is no JSON Schema");
+    changed.says(0, "2 replaced, 0 unchanged, 0 refused");
+    changed.says(0, "invoice.paid: a `type` in #/components/schemas/Invoice is malformed, and is left out");
+    let unnamed = run(&world, "import -", FILE.replace("user.created", "A new user")).await;
+    unnamed.says(1, "1 replaced, 0 unchanged, 1 refused");
+    unnamed.says(1, "A new user: its name must be");
     run(&world, "import -", "paths: {}").await.says(1, "has no `webhooks`");
     run(&world, "import -", "{\"webhooks\": ").await.says(1, "is not JSON");
 }
@@ -57,4 +60,38 @@ async fn a_type_is_put_tested_and_archived() {
     run(&world, "list --archived", "").await.says(0, "a.b");
     run(&world, "archive a.b --expunge", "").await.says(0, "expunged");
     run(&world, "get a.b", "").await.says(4, "no event type");
+}
+
+#[tokio::test]
+async fn a_type_is_known_by_the_name_that_is_sent_when_its_file_is_imported_again() {
+    let world = World::new().await;
+    let file = FILE
+        .replace("invoice.paid:", "onInvoicePaid:")
+        .replace("required: [amount]", "properties: {type: {const: invoice.paid}}");
+    run(&world, "import -", &file).await.says(0, "onInvoicePaid: it is registered as invoice.paid");
+    let again = run(&world, "import -", &file).await;
+    again.says(0, "0 registered, 0 replaced, 2 unchanged");
+    assert!(!again.err.contains("not in the file"), "{}", again.err);
+    assert_eq!(each(&world.list("/v1/event-types").await, "name"), ["invoice.paid", "user.created"]);
+}
+
+#[tokio::test]
+async fn an_example_is_kept_as_written_by_every_command() {
+    let world = World::new().await;
+    let example = r#"{"total":19.90,"amount":12345678901234567890123}"#;
+    let is_kept = |printed: Finished| printed.out.replace(char::is_whitespace, "").contains(example);
+    let in_yaml = FILE.replace("{amount: 4200}", "{total: 19.90, amount: 12345678901234567890123}");
+    run(&world, "import -", &in_yaml).await.says(0, "2 registered");
+    for line in ["get invoice.paid", "get invoice.paid --json", "list --json", "export"] {
+        assert!(is_kept(run(&world, line, "").await), "{line}");
+    }
+    run(&world, "import -", run(&world, "export", "").await.out).await.says(0, "2 unchanged");
+
+    let copy = World::new().await;
+    let from_svix = format!("import --from-svix {} --svix-token {ADMIN_KEY}", world.url);
+    Finished::of(against(&copy.url, &from_svix), b"").await.says(0, "event types: 2 copied");
+    assert!(is_kept(run(&copy, "get invoice.paid", "").await));
+
+    run(&world, "import -", in_yaml.replace("19.90", "19.9")).await.says(0, "1 replaced");
+    assert!(is_kept(run(&world, &format!("put a --description A --example {example}"), "").await));
 }

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use utoipa::ToSchema;
 
+pub use super::exact_json::ExactJson;
 use crate::account::Label;
 use crate::ids::{EventType, Seq};
 use crate::schema::Schemas;
@@ -16,7 +17,8 @@ use crate::{Invalid, InvalidField, checked_text};
 pub const MAX_TYPES: usize = 2000;
 /// So that the whole catalog fits one answer.
 pub const MAX_CATALOG_BYTES: usize = 2_500_000;
-const MAX_TYPE_BYTES: usize = 128 * 1024;
+pub(crate) const MAX_DESCRIPTION_CHARS: usize = 10_000;
+pub(crate) const MAX_TYPE_BYTES: usize = 128 * 1024;
 pub(crate) const MAX_EXAMPLES: usize = 20;
 const MAX_FLAGS: usize = 20;
 /// The version that a lone schema is stored under.
@@ -34,7 +36,7 @@ pub fn check_flags(flags: &[FeatureFlag]) -> Result<(), InvalidField> {
 
 /// JSON Schemas by the name of their version. Data has to fit one of them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Versions(pub BTreeMap<String, Value>);
+pub struct Versions(pub BTreeMap<String, ExactJson>);
 
 impl Unchecked for Versions {
     type Raw = Self;
@@ -52,7 +54,7 @@ pub struct Definition {
     pub schemas: Versions,
     /// If there are none, those within its schema count.
     #[serde(with = "as_json_text")]
-    pub examples: Vec<Value>,
+    pub examples: Vec<ExactJson>,
     #[serde(default, deserialize_with = "as_stored")]
     pub group: Option<Label>,
     pub deprecated: bool,
@@ -99,7 +101,7 @@ impl Definition {
     }
 
     /// Its first version's.
-    pub fn schema(&self) -> Option<&Value> {
+    pub fn schema(&self) -> Option<&ExactJson> {
         self.schemas.0.get(self.first_version())
     }
 
@@ -107,33 +109,38 @@ impl Definition {
         self.schemas.0.keys().next().filter(|_| !self.schemas.0.contains_key(FIRST)).map_or(FIRST, String::as_str)
     }
 
-    pub fn examples(&self) -> &[Value] {
+    pub fn examples(&self) -> &[ExactJson] {
         let within_schema = || self.schema()?.get("examples")?.as_array();
-        Some(&self.examples).filter(|own| !own.is_empty()).or_else(within_schema).map_or(&[], Vec::as_slice)
+        Some(&self.examples[..]).filter(|own| !own.is_empty()).or_else(within_schema).unwrap_or_default()
     }
 
     /// For a reader who looks for examples only within the first schema.
     pub fn schemas_with_examples(&self) -> Versions {
         let mut schemas = self.schemas.clone();
         if !self.examples.is_empty()
-            && let Value::Object(first) = schemas.0.entry(self.first_version().to_owned()).or_insert(json!({}))
+            && let ExactJson::Object(first) =
+                schemas.0.entry(self.first_version().to_owned()).or_insert(ExactJson::Object(Box::default()))
         {
-            first.insert("examples".into(), json!(self.examples));
+            first.insert("examples".into(), ExactJson::Array(self.examples.clone()));
         }
         schemas
     }
 
     pub fn summary(&self) -> Summary {
         let (name, feature_flags) = (self.name.clone(), self.feature_flags.clone());
-        let bytes =
-            json!([&name, self.description, self.schemas, self.examples, self.group, &feature_flags]).to_string();
-        Summary { name, archived: self.archived, feature_flags, bytes: bytes.len() }
+        Summary { name, archived: self.archived, feature_flags, bytes: self.contents().len() }
+    }
+
+    /// All that counts towards its size, as JSON.
+    fn contents(&self) -> String {
+        let contents = (&self.name, &self.description, &self.schemas, &self.examples, &self.group, &self.feature_flags);
+        serde_json::to_string(&contents).expect("is JSON")
     }
 
     /// The limits on input.
     pub fn check(&self) -> Result<(), InvalidField> {
         let bytes = self.summary().bytes;
-        if self.description.chars().count() > 10_000 {
+        if self.description.chars().count() > MAX_DESCRIPTION_CHARS {
             return Err(InvalidField::new("description", "may be at most 10,000 characters"));
         }
         if self.examples.len() > MAX_EXAMPLES {
@@ -145,10 +152,13 @@ impl Definition {
         }
         check_flags(&self.feature_flags)?;
         let schemas = Schemas::compile(&self.schemas).map_err(|why| InvalidField::new("schema", why.0))?;
-        self.examples.iter().zip(1..).try_for_each(|(example, number)| {
+        for (example, number) in self.examples.iter().zip(1..) {
             let refusal = |why: Invalid| InvalidField::new("examples", format!("example {number} {why}"));
-            schemas.check(&example.to_string()).map_err(refusal)
-        })
+            schemas.check(&example.to_string()).map_err(refusal)?;
+        }
+        // Many readers of the catalog parse all of it, and one number such as 1e999 would stop them.
+        let parsed = serde_json::from_str::<Value>(&self.contents());
+        parsed.map(drop).map_err(|error| InvalidField::new("examples", format!("cannot be read: {error}")))
     }
 }
 
@@ -168,10 +178,11 @@ pub struct NewDefinition {
     #[schema(max_length = 10_000)]
     pub description: String,
     /// JSON Schema for `data`. No reference in it is fetched.
-    pub schema: Option<Value>,
+    #[schema(value_type = Option<Value>)]
+    pub schema: Option<ExactJson>,
     /// Each must fit the schema. The first is what a test event carries.
-    #[schema(max_items = 20)]
-    pub examples: Option<Vec<Value>>,
+    #[schema(value_type = Option<Vec<Value>>, max_items = 20)]
+    pub examples: Option<Vec<ExactJson>>,
     pub group: Option<Label>,
     pub deprecated: Option<bool>,
 }
@@ -198,6 +209,8 @@ impl NewDefinition {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn defined(fields: Value) -> Definition {
@@ -207,9 +220,9 @@ mod tests {
     #[test]
     fn a_types_own_examples_come_before_those_in_its_schema() {
         let schema = json!({"examples": [1]});
-        assert_eq!(defined(json!({"description": "", "schema": schema})).examples(), [json!(1)]);
+        assert_eq!(defined(json!({"description": "", "schema": schema})).examples(), [json!(1).into()]);
         let both = defined(json!({"description": "", "schema": schema, "examples": [2]}));
-        assert_eq!(both.examples(), [json!(2)]);
+        assert_eq!(both.examples(), [json!(2).into()]);
         assert_eq!(json!(both.schemas_with_examples()), json!({"1": {"examples": [2]}}));
     }
 

@@ -3,9 +3,11 @@
 use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 
+use super::exact_json::ExactJson;
+use super::pattern_cost::{PATTERN_CACHE_BYTES, PatternScale};
 use crate::Invalid;
 use crate::definition::Versions;
-use crate::schema_cost::{Cost, MAX_WEIGHT, PATTERN_CACHE_BYTES, cost_of, size_of};
+use crate::schema_cost::{Cost, MAX_WEIGHT, cost_of};
 
 /// Past this many errors, each of a few hundred bytes, a refusal does not name its place.
 const MAX_ERRORS: usize = 100_000;
@@ -17,18 +19,31 @@ pub struct Schemas {
 }
 
 impl Schemas {
+    /// For schemas that are to be saved. It refuses those that could be slow.
     pub fn compile(versions: &Versions) -> Result<Self, Invalid> {
-        let cost @ Cost { weight, .. } = cost_of(versions.0.values())?;
+        let cost @ Cost { weight, .. } = cost_of(versions.0.values(), PatternScale::new())?;
         let too_slow = format!(
             "could be slow to check: it may do {weight} checks on one value, and the most is {MAX_WEIGHT}; \
-            use fewer alternatives, and maxLength instead of a long repetition in a pattern"
+            use fewer alternatives, minimum and maximum instead of a long enum of numbers, \
+            and maxLength instead of a long repetition in a pattern"
         );
         Invalid::unless(weight <= MAX_WEIGHT, too_slow)?;
+        Self::with_cost(versions, cost)
+    }
+
+    /// For schemas that have been saved, perhaps when they weighed less.
+    pub fn compile_stored(versions: &Versions) -> Result<Self, Invalid> {
+        Self::with_cost(versions, cost_of(versions.0.values(), PatternScale::rough())?)
+    }
+
+    fn with_cost(versions: &Versions, cost: Cost) -> Result<Self, Invalid> {
         // This engine does not backtrack.
         let patterns = PatternOptions::regex().size_limit(COMPILED_PATTERN_BYTES).dfa_size_limit(PATTERN_CACHE_BYTES);
         let options = jsonschema::options().offline().should_validate_formats(false).with_pattern_options(patterns);
-        let compile =
-            |schema| options.build(schema).map_err(|error| Invalid(format!("is no JSON Schema{}", fault(&error))));
+        let compile = |schema: &ExactJson| {
+            let schema = schema.to_value().map_err(|error| Invalid(format!("cannot be read: {error}")))?;
+            options.build(&schema).map_err(|error| Invalid(format!("is no JSON Schema{}", fault(&error))))
+        };
         Ok(Self { validators: versions.0.values().map(compile).collect::<Result<_, _>>()?, cost })
     }
 
@@ -44,11 +59,16 @@ impl Schemas {
         if self.validators.iter().any(|validator| validator.is_valid(&data)) {
             return Ok(());
         }
-        let error = (self.cost.errors.saturating_mul(size_of(&data)) <= MAX_ERRORS)
+        let error = (self.cost.errors.saturating_mul(count_values(&data)) <= MAX_ERRORS)
             .then(|| first.validate(&data).err())
             .flatten();
         Err(Invalid(format!("does not fit the schema{}", error.as_ref().map(fault).unwrap_or_default())))
     }
+}
+
+fn count_values(data: &Value) -> usize {
+    let members = data.as_object().into_iter().flat_map(|members| members.values());
+    1 + members.chain(data.as_array().into_iter().flatten()).map(count_values).sum::<usize>()
 }
 
 fn fault(error: &ValidationError<'_>) -> String {
@@ -65,7 +85,7 @@ mod tests {
     use super::*;
 
     fn compiled(schema: Value) -> Result<Schemas, Invalid> {
-        Schemas::compile(&Versions([("1".to_owned(), schema)].into()))
+        Schemas::compile(&Versions([("1".to_owned(), schema.into())].into()))
     }
 
     #[track_caller]
@@ -143,6 +163,25 @@ mod tests {
         let nested = (0..12).fold(json!({}), |inner, _| json!({"allOf": [inner], "unevaluatedProperties": false}));
         assert_refused(nested, "slow");
         assert_refused((0..100).fold(json!({}), |inner, _| json!({"items": inner})), "deep");
+    }
+
+    #[test]
+    fn what_is_slow_on_the_largest_event_is_refused_when_saved_and_still_checked_if_stored() {
+        let numbers = Vec::from_iter((0..1000).map(|n| f64::from(n) + 0.5));
+        let names: serde_json::Map<_, _> = (0..1000).map(|n| (n.to_string(), json!([]))).collect();
+        let bounded = json!({"minimum": 0, "maximum": 9, "exclusiveMinimum": -1, "exclusiveMaximum": 10});
+        for schema in [
+            json!({"pattern": "[ab]*a[ab]{100}[cd]"}),
+            json!({"propertyNames": {"pattern": "[ab]*a[ab]{100}[cd]"}}),
+            json!({"allOf": Vec::from_iter((20..30).map(|n| json!({"pattern": format!("a[ab]{{{n}}}c")})))}),
+            json!({"items": {"not": {"enum": numbers}}}),
+            json!({"items": {"dependentRequired": names}}),
+            json!({"items": {"allOf": vec![bounded; 200]}}),
+        ] {
+            let stored = Schemas::compile_stored(&Versions([("1".to_owned(), schema.clone().into())].into()));
+            assert_eq!(stored.unwrap().check("[1]"), Ok(()));
+            assert_refused(schema, "slow");
+        }
     }
 
     #[test]

@@ -4,11 +4,12 @@
 //! a time of at most the weight times the data's size. A recursive schema has no such bound.
 
 use percent_encoding::percent_decode_str;
-use regex_syntax::hir::{Class, Hir, HirKind};
-use serde_json::{Map, Value};
 
+use super::exact_json::ExactJson;
+use super::pattern_cost::{self, PATTERN_CACHE_BYTES, PatternScale, ranges_in};
 use crate::Invalid;
 
+/// With it, the largest event takes under half a second of one core. The API has a seventh of a core, for 20 seconds.
 pub const MAX_WEIGHT: usize = 300;
 /// These three count with every reference followed. They bound the time and the stack for compiling.
 const MAX_PARTS: usize = 20_000;
@@ -16,10 +17,12 @@ const MAX_PATTERNS: usize = 200;
 const MAX_DEPTH: usize = 60;
 /// The ranges of characters in all patterns, with repetitions written out. `\p{L}` alone has about 700.
 const MAX_RANGES: usize = 50_000;
-/// For each pattern. Its states are built as they are needed, and kept.
-pub(crate) const PATTERN_CACHE_BYTES: usize = 64 * 1024;
-/// Looking through this many names or listed values costs about as much as one check.
-const ENTRIES_A_CHECK: usize = 16;
+/// Comparing with this many listed values or names costs about as much as one check.
+const COMPARISONS_A_CHECK: usize = 2;
+/// Looking through this many of a schema's `properties` costs about as much as one check.
+const PROPERTIES_A_CHECK: usize = 16;
+/// The keywords that each make one comparison on a number. Numbers are the values of which data can hold most.
+const COMPARING: [&str; 6] = ["const", "exclusiveMaximum", "exclusiveMinimum", "maximum", "minimum", "type"];
 
 /// How the schemas under a keyword apply.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,9 +34,9 @@ pub(crate) enum Applies {
 }
 
 /// The schemas that stand under `keyword`, if it takes any.
-pub(crate) fn parts_under<'a>(keyword: &str, value: &'a Value) -> Option<(Applies, Vec<&'a Value>)> {
+pub(crate) fn parts_under<'a>(keyword: &str, value: &'a ExactJson) -> Option<(Applies, Vec<&'a ExactJson>)> {
     let listed = || value.as_array().map_or(vec![value], |all| all.iter().collect());
-    let named = || value.as_object().into_iter().flat_map(Map::values).collect();
+    let named = || value.members().map(|(_, part)| part).collect();
     Some(match keyword {
         "allOf" | "anyOf" | "oneOf" | "not" | "if" | "then" | "else" | "contains" | "propertyNames" => {
             (Applies::Together, listed())
@@ -51,7 +54,7 @@ pub(crate) fn parts_under<'a>(keyword: &str, value: &'a Value) -> Option<(Applie
 }
 
 /// What a `$ref` leads to within `root`.
-pub(crate) fn follow<'a>(root: &'a Value, reference: &str) -> Result<&'a Value, Invalid> {
+pub(crate) fn follow<'a>(root: &'a ExactJson, reference: &str) -> Result<&'a ExactJson, Invalid> {
     let pointer = reference.strip_prefix('#').filter(|pointer| pointer.is_empty() || pointer.starts_with('/'));
     let pointer = pointer.ok_or_else(|| {
         Invalid(format!("refers to {reference}; a $ref must point within the schema, like #/$defs/name"))
@@ -79,19 +82,32 @@ impl Cost {
 }
 
 /// Of checking against each of `schemas`.
-pub(crate) fn cost_of<'a>(schemas: impl Iterator<Item = &'a Value>) -> Result<Cost, Invalid> {
+pub(super) fn cost_of<'a>(
+    schemas: impl Iterator<Item = &'a ExactJson>,
+    mut patterns: PatternScale,
+) -> Result<Cost, Invalid> {
     let mut cost = Cost::default();
     for root in schemas {
-        Invalid::unless(root.is_object() || root.is_boolean(), "is no JSON Schema: it must be an object")?;
+        Invalid::unless(
+            matches!(root, ExactJson::Object(_) | ExactJson::Bool(_)),
+            "is no JSON Schema: it must be an object",
+        )?;
         let is_known = |draft: &str| draft.split('/').nth(2) == Some("json-schema.org");
         let rule = "has a $schema that is no draft of json-schema.org; take that out";
         Invalid::unless(root["$schema"].as_str().is_none_or(is_known), rule)?;
-        let mut scale = Scale { root, path: Vec::new(), cost, has_reference: false, has_alternatives: false };
+        let mut scale = Scale {
+            root,
+            patterns: &mut patterns,
+            path: Vec::new(),
+            cost,
+            has_reference: false,
+            has_alternatives: false,
+        };
         let Weight { checks, errors } = scale.weigh(root)?;
         // An inner $id changes what the references below it mean. Draft 4 calls it `id`, and any part can switch to that.
         let ids: &[&str] = if root.to_string().contains("draft-04") { &["$id", "id"] } else { &["$id"] };
         let rule = "has both a $ref and an inner $id; take out each $id but the outermost";
-        Invalid::unless(!scale.has_reference || !children(root).any(|child| has_id(child, ids)), rule)?;
+        Invalid::unless(!scale.has_reference || !root.children().any(|child| has_id(child, ids)), rule)?;
         let errors = cost.errors.max(if scale.has_alternatives { errors } else { 0 });
         cost = Cost { weight: cost.weight.saturating_add(checks), errors, ..scale.cost };
     }
@@ -99,17 +115,13 @@ pub(crate) fn cost_of<'a>(schemas: impl Iterator<Item = &'a Value>) -> Result<Co
 }
 
 /// How many values it is made of.
-pub(crate) fn size_of(value: &Value) -> usize {
-    1 + children(value).map(size_of).sum::<usize>()
+fn size_of(value: &ExactJson) -> usize {
+    1 + value.children().map(size_of).sum::<usize>()
 }
 
-fn children(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_object().into_iter().flat_map(Map::values).chain(value.as_array().into_iter().flatten())
-}
-
-fn has_id(value: &Value, ids: &[&str]) -> bool {
+fn has_id(value: &ExactJson, ids: &[&str]) -> bool {
     let changes_base = |name: &str| value[name].as_str().is_some_and(|id| !id.starts_with('#'));
-    ids.iter().any(|name| changes_base(name)) || children(value).any(|child| has_id(child, ids))
+    ids.iter().any(|name| changes_base(name)) || value.children().any(|child| has_id(child, ids))
 }
 
 /// The most for any one value within the data.
@@ -130,16 +142,17 @@ impl Weight {
 }
 
 struct Scale<'a> {
-    root: &'a Value,
+    root: &'a ExactJson,
+    patterns: &'a mut PatternScale,
     /// The schemas that are being weighed, outermost first.
-    path: Vec<&'a Value>,
+    path: Vec<&'a ExactJson>,
     cost: Cost,
     has_reference: bool,
     has_alternatives: bool,
 }
 
 impl<'a> Scale<'a> {
-    fn weigh(&mut self, schema: &'a Value) -> Result<Weight, Invalid> {
+    fn weigh(&mut self, schema: &'a ExactJson) -> Result<Weight, Invalid> {
         self.cost.parts += 1;
         if self.cost.parts > MAX_PARTS {
             return Err(Invalid(format!("has over {MAX_PARTS} parts with its references followed; describe less")));
@@ -153,9 +166,12 @@ impl<'a> Scale<'a> {
             return Err(Invalid(format!("is over {MAX_DEPTH} levels deep with its references followed")));
         }
         self.path.push(schema);
-        let (mut together, mut apart, mut passes) = (Weight { checks: 1, errors: 2 }, Weight::default(), 1);
-        for (keyword, value) in schema.as_object().into_iter().flatten() {
-            if let ("$ref", Value::String(reference)) = (keyword.as_str(), value) {
+        let comparisons = COMPARING.iter().filter(|keyword| schema.get(keyword).is_some()).count();
+        let mut together = Weight { checks: 1 + comparisons / COMPARISONS_A_CHECK, errors: 2 };
+        let mut apart = Weight::default();
+        let mut passes = 1;
+        for (keyword, value) in schema.members() {
+            if let ("$ref", ExactJson::String(reference)) = (keyword.as_str(), value) {
                 self.has_reference = true;
                 together = together.plus(self.weigh(follow(self.root, reference)?)?);
             }
@@ -181,20 +197,21 @@ impl<'a> Scale<'a> {
     }
 
     /// Without the schemas that stand under it.
-    fn own_checks(&mut self, keyword: &str, value: &Value) -> Result<usize, Invalid> {
+    fn own_checks(&mut self, keyword: &str, value: &ExactJson) -> Result<usize, Invalid> {
+        let is_in_set = |item: &ExactJson| matches!(item, ExactJson::String(_) | ExactJson::Null);
         match (keyword, value) {
             ("$dynamicRef" | "$recursiveRef", _) => Err(Invalid(format!("has a {keyword}; use a plain $ref"))),
-            ("pattern", Value::String(pattern)) => self.weigh_pattern(pattern),
-            ("patternProperties", Value::Object(patterns)) => {
+            ("pattern", ExactJson::String(pattern)) => self.weigh_pattern(pattern),
+            ("patternProperties", ExactJson::Object(patterns)) => {
                 patterns.keys().try_fold(0_usize, |sum, pattern| Ok(sum.saturating_add(self.weigh_pattern(pattern)?)))
             }
-            // Exact division of floats is slow, and so is hashing whole items.
-            ("multipleOf" | "uniqueItems", _) => Ok(20),
-            // Strings alone are looked up in a set.
-            ("enum", Value::Array(all)) if all.iter().all(Value::is_string) => Ok(0),
-            ("enum" | "properties" | "dependentRequired" | "dependentSchemas" | "dependencies", _) => {
-                Ok(children(value).count() / ENTRIES_A_CHECK)
-            }
+            // Exact division of floats is slow, and so are hashing whole items and decoding text.
+            ("multipleOf" | "uniqueItems" | "contentEncoding" | "contentMediaType", _) => Ok(20),
+            // Strings alone are looked up in a set. Other values are compared one by one.
+            ("enum", ExactJson::Array(all)) if all.iter().all(is_in_set) => Ok(0),
+            ("enum", _) => Ok(size_of(value) / COMPARISONS_A_CHECK),
+            ("dependentRequired" | "dependentSchemas" | "dependencies", _) => Ok(size_of(value) / COMPARISONS_A_CHECK),
+            ("properties", _) => Ok(value.children().count() / PROPERTIES_A_CHECK),
             _ => Ok(0),
         }
     }
@@ -204,34 +221,10 @@ impl<'a> Scale<'a> {
         if self.cost.patterns > MAX_PATTERNS {
             return Err(Invalid(format!("has over {MAX_PATTERNS} patterns with its references followed")));
         }
-        let parsed = jsonschema_regex::to_standard_regex(pattern).ok().and_then(|text| regex_syntax::parse(&text).ok());
-        let rule = || {
-            Invalid(format!("has the pattern {pattern}, which is malformed, or has a look-around or a back-reference"))
-        };
-        let parsed = parsed.ok_or_else(rule)?;
-        self.cost.ranges = self.cost.ranges.saturating_add(written_out(&parsed, ranges_in));
+        let parsed = pattern_cost::parse(pattern)?;
+        self.cost.ranges = self.cost.ranges.saturating_add(ranges_in(&parsed));
         let too_large = "has patterns that would take too much memory; repeat large classes such as \\p{L} with + or *";
         Invalid::unless(self.cost.ranges <= MAX_RANGES, too_large)?;
-        // A search can be at each of its characters at once.
-        Ok(1 + written_out(&parsed, |_| 1) / 2)
-    }
-}
-
-/// The length of a pattern with its repetitions written out. `of_class` says what one class counts for.
-fn written_out(pattern: &Hir, of_class: fn(&Class) -> usize) -> usize {
-    match pattern.kind() {
-        HirKind::Literal(text) => text.0.len(),
-        HirKind::Class(class) => of_class(class),
-        HirKind::Repetition(each) => {
-            written_out(&each.sub, of_class).saturating_mul(each.max.unwrap_or(each.min).max(1) as usize)
-        }
-        kind => kind.subs().iter().map(|sub| written_out(sub, of_class)).fold(0, usize::saturating_add).max(1),
-    }
-}
-
-fn ranges_in(class: &Class) -> usize {
-    match class {
-        Class::Unicode(class) => class.ranges().len(),
-        Class::Bytes(class) => class.ranges().len(),
+        Ok(self.patterns.weigh(pattern, &parsed))
     }
 }

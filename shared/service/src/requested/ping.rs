@@ -1,7 +1,7 @@
 //! Events for one subscription alone: a ping, and a test event with an example from the catalog.
 
-use serde_json::{Value, json};
-use surehook_core::definition::Definition;
+use serde_json::json;
+use surehook_core::definition::{Definition, ExactJson};
 use surehook_core::delivery::Delivery;
 use surehook_core::ids::{EventId, EventType, SubscriptionId, Uid};
 
@@ -15,12 +15,12 @@ pub struct TestEvent {
     /// One is made by default.
     pub id: Option<EventId>,
     pub kind: EventType,
-    pub data: Value,
+    pub data: ExactJson,
 }
 
 impl Caller {
     pub async fn ping(&self, id: &SubscriptionId) -> Result<Delivery> {
-        let ping = TestEvent { id: None, kind: EventType::ping(), data: json!({"webhookId": id}) };
+        let ping = TestEvent { id: None, kind: EventType::ping(), data: json!({"webhookId": id}).into() };
         self.send_alone(id, ping, Audience::Ping).await
     }
 
@@ -34,7 +34,7 @@ impl Caller {
     }
 
     /// `index` counts from 0.
-    pub async fn example(&self, kind: &EventType, index: usize) -> Result<Value> {
+    pub async fn example(&self, kind: &EventType, index: usize) -> Result<ExactJson> {
         let definition = self.testable_type(kind).await?;
         definition.examples().get(index).cloned().ok_or_else(|| match definition.examples().len() {
             0 => Failure::invalid("type", format!("{kind} has no example to send; the operator can add one")),

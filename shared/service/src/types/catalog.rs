@@ -65,6 +65,9 @@ impl Services {
         replace_all: bool,
         dry_run: bool,
     ) -> Result<Vec<EventType>> {
+        for one in types {
+            self.require_readable_type(one.name.as_str()).await?;
+        }
         let mut others = self.table.summaries().await?;
         others.retain(|one| types.iter().all(|new| new.name != one.name));
         let new: Vec<Summary> = types.iter().map(|one| one.definition.named(one.name.clone()).summary()).collect();
@@ -114,6 +117,7 @@ impl Services {
         expecting: Expecting,
         change: impl Fn(&mut Definition),
     ) -> Result<SavedType> {
+        self.require_readable_type(name.as_str()).await?;
         let call = self.new_ids().seq;
         for _ in 0..20 {
             let old = self.table.definition(name).await?;

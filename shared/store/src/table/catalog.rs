@@ -31,7 +31,7 @@ pub struct KnownType {
 
 impl KnownType {
     pub fn check(&self, json: &str) -> Result<(), Invalid> {
-        let schemas = self.schemas.get_or_init(|| Schemas::compile(&self.definition.schemas));
+        let schemas = self.schemas.get_or_init(|| Schemas::compile_stored(&self.definition.schemas));
         schemas.as_ref().map_err(|why| Invalid(format!("cannot be checked, since its schema {why}")))?.check(json)
     }
 }
