@@ -85,3 +85,91 @@ async fn a_repeat_completes_an_import_that_died_at_any_write() {
         }
     }
 }
+
+async fn answer_to(api: &Client, rows: &[Value]) -> Value {
+    api.post("/v1/admin/imports", json!({"rows": rows})).await.expect(200)
+}
+
+async fn delete_all(world: &World) {
+    for id in each(&world.list("/v1/webhooks").await, "id") {
+        world.delete(&format!("/v1/webhooks/{id}")).await.expect(204);
+    }
+}
+
+#[tokio::test]
+async fn a_deleted_subscription_stays_deleted_unless_it_is_asked_for() {
+    let world = World::new().await;
+    world.post("/v1/webhooks", json!({"url": row(ACCOUNT, "by-hand")["url"]})).await.expect(201);
+    let rows = [
+        row(ACCOUNT, "s3cret"),
+        row(ACCOUNT, "s3cret"),
+        with(row(ACCOUNT, "named"), "id", "shop"),
+        row(ACCOUNT, "by-hand"),
+        row(ACCOUNT, "moved"),
+    ];
+    let moved = format!("/v1/webhooks/{}", text(&answer_to(&world, &rows).await["data"][4]["id"]));
+    world.patch(&moved, json!({"url": "http://127.0.0.1:9/elsewhere"})).await.expect(200);
+    delete_all(&world).await;
+    world.advance(days(400)).await;
+    assert!(!world.table_holds("s3cret"));
+
+    for dry_run in [true, false] {
+        let again = world.post("/v1/admin/imports", json!({"rows": rows, "dryRun": dry_run})).await.expect(200);
+        assert!(again["data"].as_array().unwrap().iter().all(|one| one["deleted"] == true && one["created"] == false));
+    }
+    assert_eq!(world.list("/v1/webhooks").await.len(), 0);
+    world.post("/v1/admin/imports", json!({"rows": rows, "restoreDeleted": true})).await.expect(200);
+    assert_eq!(world.list("/v1/webhooks").await.len(), 4);
+
+    world.delete("/v1/accounts/acme").await.expect(204);
+    world.advance(days(2)).await;
+    assert_eq!(world.items_with("urlHash").len(), 0);
+}
+
+#[tokio::test]
+async fn a_row_that_was_imported_without_a_record_stays_deleted_too() {
+    let world = World::new().await;
+    let rows = [row(ACCOUNT, "a")];
+    world.faults.set(|call| (call.operation == "PutItem" && call.body.contains("imported#")).then_some(Fault::Before));
+    assert_eq!(import(&world, &rows, false).await, json!([503]));
+    world.faults.clear();
+    assert_eq!(answer_to(&world, &[row(ACCOUNT, "b")]).await["unlisted"][0]["url"], rows[0]["url"]);
+    delete_all(&world).await;
+    assert_eq!(answer_to(&world, &rows).await["data"][0]["deleted"], true);
+}
+
+#[tokio::test]
+async fn a_url_that_the_rows_no_longer_have_is_named_but_not_one_that_its_owner_chose() {
+    let world = World::new().await;
+    let named = |id: &str, path: &str| with(row(ACCOUNT, path), "id", id);
+    let unlisted = async |rows: &[Value]| {
+        let answer = answer_to(&world, rows).await;
+        let mut urls: Vec<String> =
+            answer["unlisted"].as_array().unwrap().iter().map(|one| text(&one["url"]).into()).collect();
+        urls.sort();
+        urls.join(" ").replace("http://127.0.0.1:9/", "")
+    };
+    world.post("/v1/webhooks", json!({"url": "http://127.0.0.1:9/by-hand"})).await.expect(201);
+    let first = [row(ACCOUNT, "typo"), named("fixed", "wrong"), named("dropped", "dropped"), named("moved", "old")];
+    assert_eq!(unlisted(&first).await, "");
+    world.patch("/v1/webhooks/moved", json!({"url": "http://127.0.0.1:9/new"})).await.expect(200);
+
+    let mended = [row(ACCOUNT, "right"), named("fixed", "corrected"), named("moved", "old")];
+    for _ in 0..2 {
+        assert_eq!(unlisted(&mended).await, "dropped typo wrong");
+    }
+    world.patch("/v1/webhooks/fixed", json!({"url": mended[1]["url"]})).await.expect(200);
+    world.patch("/v1/webhooks/dropped", json!({"active": false})).await.expect(200);
+    assert_eq!(unlisted(&mended).await, "typo");
+}
+
+#[tokio::test]
+async fn an_accounts_format_is_taken_only_while_it_would_change_no_subscription() {
+    let world = World::new().await;
+    world.subscribe(200).await;
+    let answer =
+        answer_to(&world, &[ACCOUNT, "new"].map(|account| with(row(account, "a"), "accountFormat", "bare"))).await;
+    assert_eq!(answer["data"][0]["differs"], json!(["accountFormat"]));
+    assert_eq!(world.get("/v1/accounts/acme").await.json["format"], Value::Null);
+    assert_eq!(world.get("/v1/accounts/new").await.json["format"], "bare");
+}

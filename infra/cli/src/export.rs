@@ -1,5 +1,6 @@
 //! `surehook export`.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
@@ -54,6 +55,10 @@ pub async fn run(Args { file, force }: Args, api: &Client) -> Result<()> {
             "line {line}: {account}/{id} has {hidden}, which cannot be read back; it is written with active: false"
         );
     }
+    let written: BTreeSet<&str> = rows.iter().map(|one| text(&one.row["account"])).collect();
+    for id in accounts.iter().map(|account| text(&account["id"])).filter(|id| !written.contains(id)) {
+        eprintln!("the account {id} has no subscription, so it has no row");
+    }
     eprintln!("exported {} subscriptions as JSON Lines, with their secrets", rows.len());
     Ok(())
 }
@@ -83,7 +88,7 @@ fn exported(account: &Value, subscription: &Value, secrets: &Value) -> Exported 
     let format = &subscription["effectiveFormat"];
     let mut row = json!({
         "account": account["id"], "accountName": account["name"], "policy": account["policy"],
-        "accountAlias": account["alias"], "accountMetadata": account["metadata"],
+        "accountAlias": account["alias"], "accountFormat": account["format"], "accountMetadata": account["metadata"],
         "accountRateLimit": importable_rate(&account["rateLimit"]), "rateLimit": importable_rate(&subscription["rateLimit"]),
         "adminEmails": account["adminEmails"].as_array().filter(|emails| !emails.is_empty()),
         "format": format, "secret": secret,

@@ -1,6 +1,8 @@
 //! `surehook import`.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod calls;
+
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -9,23 +11,25 @@ use indicatif::ProgressBar;
 use reqwest::{Method, Url};
 use serde::Serialize;
 use serde_json::{Value, json};
-use surehook_core::import_row::MAX_ROWS;
 use surehook_core::secret::Secret;
 
-use crate::client::{Client, Failure, patiently, text};
+use self::calls::RowKey;
+use crate::client::{Client, Failure, given, patiently, text};
 use crate::files::rows::{self, RowFile};
 use crate::files::{Place, open};
 use crate::from_svix;
 use crate::output::{cell, counting_bar, plain};
-use crate::publish::FULL_BATCH_BYTES;
+
+pub const STAYS_DELETED: &str =
+    "it was deleted after an earlier import, and stays so; --restore-deleted makes it again";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// CSV, JSON Lines or a JSON array, or - for standard input. A row has `account`, and a subscription's fields
+    /// CSV, .xlsx, JSON Lines or a JSON array, or - for standard input. A row has `account`, and a subscription's fields
     #[arg(required_unless_present = "from_svix")]
     file: Option<PathBuf>,
     /// Copy the event types, applications and endpoints of the Svix server at this address instead
-    #[arg(long, value_name = "URL", conflicts_with_all = ["file", "encoding"])]
+    #[arg(long, value_name = "URL", conflicts_with_all = ["file", "encoding", "sheet", "ignored_columns"])]
     from_svix: Option<String>,
     /// The organization's token for that server
     #[arg(long, value_name = "TOKEN", env = "SVIX_AUTH_TOKEN", hide_env_values = true)]
@@ -33,160 +37,191 @@ pub struct Args {
     /// Check every row, and make nothing
     #[arg(long)]
     dry_run: bool,
+    /// Also make the rows whose subscriptions have been deleted since an earlier import
+    #[arg(long)]
+    restore_deleted: bool,
+    /// The file has only some of each account's rows, so do not name the subscriptions that it lacks
+    #[arg(long, conflicts_with = "from_svix")]
+    partial: bool,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+#[derive(clap::Args)]
+struct Reading {
+    /// A column that does not matter. May be repeated
+    #[arg(long = "ignore-column", value_name = "NAME")]
+    ignored_columns: Vec<String>,
+    /// The workbook's sheet [default: the one that has the columns account and url]
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
     /// The file's encoding, such as windows-1252 [default: UTF-8, or what its byte-order mark says]
     #[arg(long, value_name = "NAME", value_parser = |name: &str| Encoding::for_label(name.as_bytes()).ok_or("is no known encoding"))]
     encoding: Option<&'static Encoding>,
 }
 
-struct Readable {
-    place: Place,
-    fields: Value,
-    /// Its size in a call.
-    bytes: usize,
+impl Reading {
+    fn read(&self, path: &Path) -> Result<RowFile> {
+        rows::read(open(path)?, self.encoding, self.sheet.as_deref(), &self.ignored_columns)
+    }
 }
 
-impl Readable {
-    fn new(place: Place, fields: Value) -> Self {
-        Self { place, bytes: fields.to_string().len(), fields }
-    }
+struct Row {
+    place: Place,
+    fields: Value,
 }
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Counts {
     created: u64,
-    accounts_created: usize,
+    accounts_created: u64,
     existing: u64,
+    /// Rows whose subscriptions stay deleted.
+    deleted: u64,
     refused: u64,
     /// Rows that are not like what is stored.
     differing: u64,
+    /// Subscriptions from an earlier import that are still active, at a URL that the file no longer has for them.
+    unlisted: u64,
     /// Of those created.
     without_secret: u64,
     dry_run: bool,
+}
+
+/// The URLs of subscriptions, by their account and id.
+type Unlisted = BTreeMap<(String, String), String>;
+
+/// What the tries at one call have brought.
+#[derive(Default)]
+struct Answers {
+    results: BTreeMap<Place, Value>,
+    unlisted: Unlisted,
 }
 
 struct Import {
     api: Client,
     bar: ProgressBar,
     counts: Counts,
+    restore_deleted: bool,
     /// Whether any row has one, so that a row without one stands out.
     has_secrets: bool,
-    new_accounts: BTreeSet<String>,
-    /// What there is to say about single rows.
-    notes: BTreeMap<Place, String>,
+    /// The account of the last row that was sent, and the last that was made. Only these can come up again.
+    last_account: Option<String>,
+    last_new_account: Option<String>,
+    unlisted: Unlisted,
 }
 
-pub async fn run(Args { file, from_svix, svix_token, dry_run, encoding }: Args, api: &Client) -> Result<()> {
+pub async fn run(args: Args, api: &Client) -> Result<()> {
+    let Args { file, from_svix, svix_token, dry_run, restore_deleted, partial, reading } = args;
     if api.typed_account().is_some() {
         return Err(Failure::Usage("each row names its own account; leave out --account").into());
     }
     if let Some(url) = from_svix {
-        return from_svix::run(&url, svix_token.as_deref(), dry_run, api).await;
+        return from_svix::run(&url, svix_token.as_deref(), dry_run, restore_deleted, api).await;
     }
-    let file = file.expect("is required without --from-svix");
-    let RowFile { rows, ignored_columns } =
-        read(&file, encoding).with_context(|| format!("cannot use {}", file.display()))?;
-    if !ignored_columns.is_empty() {
-        eprintln!("these columns are ignored: {}", plain(&ignored_columns.join(", ")));
+    let path = file.expect("is required without --from-svix");
+    let file = reading.read(&path).with_context(|| format!("cannot use {}", path.display()))?;
+    if !file.ignored_columns().is_empty() {
+        eprintln!("these columns are ignored: {}", plain(&file.ignored_columns().join(", ")));
     }
-    let (bar, counts) = (counting_bar(rows.len(), "rows")?, Counts { dry_run, ..Counts::default() });
-    let has_secrets =
-        rows.iter().flat_map(|row| &row.fields).any(|fields| fields.get("secret").is_some_and(Value::is_string));
     let mut import = Import {
         api: api.for_operator(),
-        bar,
-        counts,
-        has_secrets,
-        new_accounts: BTreeSet::new(),
-        notes: BTreeMap::new(),
+        bar: counting_bar(file.row_count() as usize, "rows")?,
+        counts: Counts { dry_run, ..Counts::default() },
+        restore_deleted,
+        has_secrets: false,
+        last_account: None,
+        last_new_account: None,
+        unlisted: Unlisted::new(),
     };
-    let mut readable = Vec::new();
-    for rows::Row { place, fields } in rows {
-        match fields {
-            Ok(fields) => readable.push(Readable::new(place, fields.into())),
-            Err(why) => import.refuse(place, why),
-        }
-    }
-    let sent = import.send_all(readable).await;
+    let sent = import.send_all(&file).await;
     import.bar.finish_and_clear();
-    import.notes.iter().for_each(|(place, note)| eprintln!("{place}: {}", plain(note)));
     sent?;
+    if !partial {
+        import.name_unlisted();
+    }
     import.report()
 }
 
-fn read(path: &Path, encoding: Option<&'static Encoding>) -> Result<RowFile> {
-    rows::read(open(path)?, encoding)
-}
-
-/// An account's rows stay in one call if they fit. Those that share a URL must, to be told apart.
-fn calls_for(rows: Vec<Readable>) -> Vec<Vec<Readable>> {
-    let is_too_much = |rows: &[&Readable]| {
-        rows.len() > MAX_ROWS || rows.iter().map(|row| row.bytes).sum::<usize>() > FULL_BATCH_BYTES
-    };
-    let place_of = |row: &Readable| {
-        Url::parse(text(&row.fields["url"])).map(|url| url.path().to_owned() + url.host_str().unwrap_or_default())
-    };
-    let mut calls: Vec<Vec<Readable>> = Vec::new();
-    for of_account in grouped(rows, |row| cell(&row.fields["account"])) {
-        let is_split = is_too_much(&Vec::from_iter(&of_account));
-        for group in grouped(of_account, |row| place_of(row).ok().filter(|_| is_split)) {
-            match calls.last_mut().filter(|call| !is_too_much(&Vec::from_iter(call.iter().chain(&group)))) {
-                Some(call) => call.extend(group),
-                None => {
-                    let mut rows = group.into_iter().peekable();
-                    calls.extend(std::iter::from_fn(|| {
-                        rows.peek().is_some().then(|| rows.by_ref().take(MAX_ROWS).collect())
-                    }));
+impl Import {
+    /// Each row is read twice: to plan the calls, and for its call. Keeping them all would take many times the file's size.
+    async fn send_all(&mut self, file: &RowFile) -> Result<()> {
+        let mut keys = Vec::with_capacity(file.row_count() as usize);
+        for index in 0..file.row_count() {
+            match file.fields(index) {
+                Ok(fields) => {
+                    self.has_secrets |= fields["secret"].is_string();
+                    keys.push(RowKey::new(index, &fields));
                 }
+                Err(why) => self.refuse(file.place(index), &why),
             }
         }
-    }
-    calls
-}
-
-/// In the order of each group's first row.
-fn grouped<K: Ord>(rows: Vec<Readable>, key: impl Fn(&Readable) -> K) -> Vec<Vec<Readable>> {
-    let mut groups: BTreeMap<K, Vec<Readable>> = BTreeMap::new();
-    rows.into_iter().for_each(|row| groups.entry(key(&row)).or_default().push(row));
-    let mut groups: Vec<Vec<Readable>> = groups.into_values().collect();
-    groups.sort_by_key(|group| group[0].place);
-    groups
-}
-
-impl Import {
-    async fn send_all(&mut self, rows: Vec<Readable>) -> Result<()> {
-        for call in calls_for(rows) {
-            let mut settled = BTreeSet::new();
-            let sent = patiently(async || self.try_once(&call, &mut settled).await).await;
-            let done = format!(
-                "stopped after {} of {} rows, and it is safe to run again",
-                self.bar.position(),
-                self.bar.length().unwrap_or(0)
-            );
-            sent.context(done)?;
+        for call in calls::plan(&mut keys) {
+            let row = |key: &RowKey| Row {
+                place: file.place(key.index),
+                fields: file.fields(key.index).expect("was read before"),
+            };
+            let rows: Vec<Row> = call.iter().map(row).collect();
+            let mut answers = Answers::default();
+            let sent = patiently(async || self.try_once(&rows, &mut answers).await).await;
+            self.take_in(&rows, answers);
+            let done = self.bar.position();
+            sent.context(format!("stopped after {done} of {} rows, and it is safe to run again", file.row_count()))?;
         }
         Ok(())
     }
 
-    /// Fails unless every row is `settled`. Each try sends them all, since rows that share a URL are judged together.
-    async fn try_once(&mut self, rows: &[Readable], settled: &mut BTreeSet<Place>) -> Result<(), Failure> {
-        let body = json!({"rows": Vec::from_iter(rows.iter().map(|row| &row.fields)), "dryRun": self.counts.dry_run});
+    /// Fails unless every row has a result. Each try sends them all, since rows that share a URL are judged together.
+    async fn try_once(&self, rows: &[Row], answers: &mut Answers) -> Result<(), Failure> {
+        let body = given(json!({
+            "rows": Vec::from_iter(rows.iter().map(|row| &row.fields)),
+            "dryRun": self.counts.dry_run,
+            "restoreDeleted": self.restore_deleted.then_some(true),
+        }));
         let answer = self.api.call(Method::POST, "/v1/admin/imports", body).await?;
         for (row, result) in rows.iter().zip(answer["data"].as_array().into_iter().flatten()) {
-            if result["error"]["status"] != 503 && settled.insert(row.place) {
-                self.count(row, result);
+            if result["error"]["status"] != 503 {
+                answers.results.entry(row.place).or_insert_with(|| result.clone());
             }
         }
+        for one in answer["unlisted"].as_array().into_iter().flatten() {
+            answers.unlisted.insert((cell(&one["account"]), cell(&one["id"])), cell(&one["url"]));
+        }
         let unavailable = || Failure::Refused { status: 503, detail: "Surehook could not store some rows".into() };
-        (settled.len() == rows.len()).then_some(()).ok_or_else(unavailable)
+        (answers.results.len() == rows.len()).then_some(()).ok_or_else(unavailable)
     }
 
-    fn count(&mut self, Readable { place, fields, .. }: &Readable, result: &Value) {
+    fn take_in(&mut self, rows: &[Row], Answers { results, mut unlisted }: Answers) {
+        for (row, result) in rows.iter().filter_map(|row| Some((row, results.get(&row.place)?))) {
+            // A subscription that has a row, and is unlisted all the same, is at a URL that the row no longer has.
+            let has_old_url = unlisted.remove(&(cell(&row.fields["account"]), cell(&result["id"]))).is_some();
+            self.count(row, result, has_old_url);
+        }
+        // Where an account's rows take several calls, only what none of them lists is unlisted.
+        let first_account = rows.first().map(|row| cell(&row.fields["account"]));
+        if let Some(split) = first_account.filter(|first| self.last_account.as_ref() == Some(first)) {
+            self.unlisted.retain(|key, _| key.0 != split || unlisted.contains_key(key));
+            unlisted.retain(|key, _| key.0 != split);
+        }
+        self.unlisted.extend(unlisted);
+        self.last_account = rows.last().map(|row| cell(&row.fields["account"]));
+    }
+
+    fn count(&mut self, Row { place, fields }: &Row, result: &Value, has_old_url: bool) {
         let Some(created) = result["created"].as_bool() else {
-            return self.refuse(*place, text(&result["error"]["detail"]).to_owned());
+            return self.refuse(*place, text(&result["error"]["detail"]));
         };
         self.bar.inc(1);
-        self.new_accounts.extend((result["accountCreated"] == true).then(|| cell(&fields["account"])));
+        if result["deleted"] == true {
+            self.counts.deleted += 1;
+            return self.say(*place, STAYS_DELETED);
+        }
+        let account = Some(cell(&fields["account"]));
+        if result["accountCreated"] == true && self.last_new_account != account {
+            self.counts.accounts_created += 1;
+            self.last_new_account = account;
+        }
         *(if created { &mut self.counts.created } else { &mut self.counts.existing }) += 1;
         self.counts.without_secret += u64::from(created && fields["secret"].is_null());
 
@@ -197,23 +232,53 @@ impl Import {
             let what = if created { "its account".into() } else { format!("it is there already as {id}, and") };
             notes.push(format!("{what} is left as it is; what is stored differs in {}", cell(&result["differs"])));
         }
+        if has_old_url {
+            self.counts.unlisted += 1;
+            notes.push("its events still go to the stored URL".into());
+        }
         if created && fields["secret"].is_null() && self.has_secrets {
             notes.push("it has no secret, and gets a new one that its customer does not know".into());
         } else if created && secret != secret.trim() && secret.parse::<Secret>().is_err() {
             notes.push("its secret begins or ends with white space, which is kept as a part of it".into());
         }
-        self.notes.extend((!notes.is_empty()).then(|| (*place, notes.join("; "))));
+        if !notes.is_empty() {
+            self.say(*place, &notes.join("; "));
+        }
     }
 
-    fn refuse(&mut self, place: Place, why: String) {
+    fn refuse(&mut self, place: Place, why: &str) {
         self.bar.inc(1);
         self.counts.refused += 1;
-        self.notes.insert(place, why);
+        self.say(place, why);
     }
 
-    fn report(mut self) -> Result<()> {
-        self.counts.accounts_created = self.new_accounts.len();
-        let Counts { created, accounts_created, existing, refused, differing, without_secret, dry_run } = self.counts;
+    fn say(&self, place: Place, note: &str) {
+        self.bar.suspend(|| eprintln!("{place}: {}", plain(note)));
+    }
+
+    fn name_unlisted(&mut self) {
+        for ((account, id), url) in &self.unlisted {
+            // The rest of a URL can hold a secret.
+            let origin = Url::parse(url).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+            eprintln!(
+                "{account}/{id} is from an earlier import and still sends to {origin}, but no accepted row has it"
+            );
+        }
+        self.counts.unlisted += self.unlisted.len() as u64;
+    }
+
+    fn report(self) -> Result<()> {
+        let Counts {
+            created,
+            accounts_created,
+            existing,
+            deleted,
+            refused,
+            differing,
+            unlisted,
+            without_secret,
+            dry_run,
+        } = self.counts;
         if without_secret > 0 {
             eprintln!(
                 "{without_secret} of the rows have no secret, and each gets a new one; `surehook export` shows them"
@@ -226,11 +291,19 @@ impl Import {
             );
         }
         let made = if dry_run { "would be made" } else { "made" };
-        let words = format!(
+        let mut words = format!(
             "{created} subscriptions and {accounts_created} accounts {made}, {existing} there already, {refused} refused"
         );
+        if deleted > 0 {
+            words += &format!(", {deleted} deleted earlier");
+        }
         self.api.output.line(&words, &json!(self.counts))?;
         ensure!(refused == 0, "some rows were refused; mend them, and run it again with the whole file");
+        ensure!(
+            unlisted == 0,
+            "{unlisted} subscriptions still send to a URL that the file no longer has for them; delete, pause or update \
+            them with `surehook webhooks`. If the file has only some of each account's rows, pass --partial"
+        );
         Ok(())
     }
 }

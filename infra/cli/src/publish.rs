@@ -17,7 +17,7 @@ use surehook_store::fresh;
 
 use crate::client::{Client, Failure, patiently, text};
 use crate::files::Place;
-use crate::files::events::{Entry, EventFile};
+use crate::files::events::{Entry, EventFile, FileEvent};
 use crate::output::plain;
 
 const MAX_BATCH: usize = 100;
@@ -93,6 +93,8 @@ struct Upload<'a> {
     api: &'a Client,
     bar: ProgressBar,
     counts: Counts,
+    /// Of the duplicates.
+    repeats_without_id: u64,
 }
 
 async fn publish_file(api: &Client, path: &Path, run: String) -> Result<()> {
@@ -106,10 +108,10 @@ async fn publish_file(api: &Client, path: &Path, run: String) -> Result<()> {
         (Box::new(bar.wrap_read(file)), bar)
     };
     let mut events = EventFile::open(input, api.account.clone(), run).with_context(unreadable)?;
-    let mut upload = Upload { api, bar, counts: Counts::default() };
+    let mut upload = Upload { api, bar, counts: Counts::default(), repeats_without_id: 0 };
     let (mut batch, mut bytes) = (Vec::new(), 0);
     while let Some(entry) = events.read().with_context(unreadable)? {
-        bytes += entry.event.as_ref().map_or(0, |event| event.get().len());
+        bytes += entry.event.as_ref().map_or(0, |event| event.json.get().len());
         batch.push(entry);
         if batch.len() == MAX_BATCH || bytes >= FULL_BATCH_BYTES || events.is_drained() {
             upload.send(std::mem::take(&mut batch)).await?;
@@ -119,12 +121,18 @@ async fn publish_file(api: &Client, path: &Path, run: String) -> Result<()> {
     upload.send(batch).await?;
     upload.bar.finish_and_clear();
 
+    if upload.repeats_without_id > 0 {
+        eprintln!(
+            "{} events without an id say the same as earlier ones, and were not sent again; if they are new, pass --run NAME",
+            upload.repeats_without_id
+        );
+    }
     let Counts { published, duplicates, refused } = upload.counts;
     api.output.line(
         &format!("{published} published, {duplicates} already published, {refused} refused"),
         &json!(upload.counts),
     )?;
-    ensure!(refused == 0, "some lines were refused; mend them where they stand, and run it again");
+    ensure!(refused == 0, "some lines were refused; mend or delete them, and run it again");
     Ok(())
 }
 
@@ -151,16 +159,21 @@ impl Upload<'_> {
     /// Fails unless it leaves nothing waiting.
     async fn try_once(
         &mut self,
-        waiting: &mut BTreeMap<Place, Box<RawValue>>,
+        waiting: &mut BTreeMap<Place, FileEvent>,
         refused: &mut BTreeMap<Place, String>,
     ) -> Result<(), Failure> {
-        let body = BTreeMap::from([("events", waiting.values().collect::<Vec<_>>())]);
+        let body = BTreeMap::from([("events", waiting.values().map(|event| &event.json).collect::<Vec<_>>())]);
         let answer = self.api.call(Method::POST, "/v1/events/batch", body).await?;
         let mut results = answer["data"].as_array().into_iter().flatten();
-        waiting.retain(|place, _| {
+        waiting.retain(|place, event| {
             let Some(result) = results.next().filter(|result| result["error"]["status"] != 503) else { return true };
-            match result["duplicate"].as_bool() {
-                Some(true) => self.counts.duplicates += 1,
+            // Under an id that is made from its content, an earlier event can differ only in its layout.
+            let is_reformatted = event.has_derived_id && result["error"]["status"] == 409;
+            match result["duplicate"].as_bool().or(is_reformatted.then_some(true)) {
+                Some(true) => {
+                    self.counts.duplicates += 1;
+                    self.repeats_without_id += u64::from(event.has_derived_id);
+                }
                 Some(false) => self.counts.published += 1,
                 None => drop(refused.insert(*place, text(&result["error"]["detail"]).to_owned())),
             }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use surehook_core::account::Account;
 use surehook_core::editing::NewSubscription;
 use surehook_core::ids::{AccountId, SubscriptionId};
-use surehook_core::import_plan::{Existing, RowPlan, plan};
+use surehook_core::import_plan::{Existing, RowPlan, RowRecord, keep_deleted, plan, unlisted};
 use surehook_core::import_row::ImportRow;
 use surehook_core::row_account::RowAccount;
 use surehook_store::fresh;
@@ -29,11 +29,30 @@ pub struct Imported {
     pub account_created: bool,
     /// The row's fields that are stored otherwise, and were left so.
     pub differs: Vec<&'static str>,
+    /// Only if true: an earlier import had the row, and its subscription has been deleted since. It is not made again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub deleted: bool,
+}
+
+/// An active subscription from an earlier import, whose URL the call's rows no longer have.
+#[derive(Clone, Serialize, ToSchema)]
+pub struct Unlisted {
+    pub account: AccountId,
+    pub id: SubscriptionId,
+    pub url: String,
+}
+
+pub struct ImportResults {
+    /// For each row, in order.
+    pub rows: Vec<Result<Imported>>,
+    /// Of the accounts that the rows name.
+    pub unlisted: Vec<Unlisted>,
 }
 
 impl Imported {
     fn as_it_was(id: SubscriptionId, differs: Vec<&'static str>) -> Self {
-        Self { id, created: false, account_created: false, differs }
+        Self { id, created: false, account_created: false, differs, deleted: false }
     }
 }
 
@@ -43,6 +62,8 @@ pub struct Import<'a> {
     pub keyring: &'a Keyring,
     pub dry_run: bool,
     pub saves_unresolved_hosts: bool,
+    /// Whether a row is made again although its subscription has been deleted.
+    pub restores_deleted: bool,
 }
 
 /// What is left to do for a row that has passed every check.
@@ -57,11 +78,11 @@ struct Target {
     caller: Caller,
     is_stored: bool,
     subscriptions: u32,
+    records: Vec<RowRecord>,
 }
 
 impl Import<'_> {
-    /// A result for each row, in order.
-    pub async fn run(&self, rows: Vec<Result<ImportRow>>) -> Vec<Result<Imported>> {
+    pub async fn run(&self, rows: Vec<Result<ImportRow>>) -> ImportResults {
         let (mut results, mut accounts) = (BTreeMap::new(), BTreeMap::<AccountId, Vec<_>>::new());
         for (place, row) in rows.into_iter().enumerate() {
             match row {
@@ -71,54 +92,86 @@ impl Import<'_> {
         }
         let of_account = async |(id, rows): (AccountId, Vec<(usize, ImportRow)>)| {
             let (places, rows): (Vec<usize>, Vec<ImportRow>) = rows.into_iter().unzip();
-            let results = self.for_account(id, rows).await.unwrap_or_else(|fault| vec![Err(fault); places.len()]);
-            places.into_iter().zip(results)
+            let failed = |fault| ImportResults { rows: vec![Err(fault); places.len()], unlisted: Vec::new() };
+            let of_account = self.for_account(id, rows).await.unwrap_or_else(failed);
+            (places, of_account)
         };
-        results.extend(join_all(accounts.into_iter().map(of_account)).await.into_iter().flatten());
-        results.into_values().collect()
+        let mut unlisted = Vec::new();
+        for (places, of_account) in join_all(accounts.into_iter().map(of_account)).await {
+            results.extend(places.into_iter().zip(of_account.rows));
+            unlisted.extend(of_account.unlisted);
+        }
+        ImportResults { rows: results.into_values().collect(), unlisted }
     }
 
-    async fn for_account(&self, id: AccountId, rows: Vec<ImportRow>) -> Result<Vec<Result<Imported>>> {
+    async fn for_account(&self, id: AccountId, rows: Vec<ImportRow>) -> Result<ImportResults> {
         let (mut target, existing) = self.look_up(id).await?;
         if !self.dry_run {
             target.caller.announce_earlier_try().await?;
         }
         let owners: Vec<RowAccount> = rows.iter().map(|row| row.owner.clone()).collect();
-        let plans = plan(&rows, &existing, target.caller.format_for(None));
+        let urls: Vec<String> = rows.iter().map(|row| row.new.url.clone()).collect();
+        let mut plans = plan(&rows, &existing, target.caller.format_for(None));
+        if !self.restores_deleted {
+            keep_deleted(&mut plans, &rows, &existing, &target.records);
+        }
+        let unlisted: Vec<Unlisted> = (unlisted(&plans, &rows, &existing, &target.records).into_iter())
+            .map(|one| Unlisted { account: one.account.clone(), id: one.id.clone(), url: one.url.clone() })
+            .collect();
         // Side by side, since each may wait for DNS.
         let checks = rows.into_iter().zip(plans).map(|(row, plan)| check(&target.caller, row, plan));
 
         // One after another, since each write counts on the account.
         let mut results: Vec<Result<Imported>> = Vec::new();
-        for (work, owner) in join_all(checks).await.into_iter().zip(&owners) {
+        for ((work, owner), url) in join_all(checks).await.into_iter().zip(&owners).zip(&urls) {
             let fault =
                 results.last().and_then(|last| last.clone().err()).filter(|last| matches!(last, Failure::Fault(_)));
-            results.push(match fault.map_or(work, Err) {
+            let result = match fault.map_or(work, Err) {
                 Ok(Work::Store(id, checked)) => self.store(&mut target, owner, id, *checked).await,
-                Ok(Work::Repeat(index)) => {
-                    results[index].clone().map(|first| Imported::as_it_was(first.id, Vec::new()))
-                }
+                Ok(Work::Repeat(index)) => (results[index].clone())
+                    .map(|first| Imported { deleted: first.deleted, ..Imported::as_it_was(first.id, Vec::new()) }),
                 Ok(Work::Report(imported)) => Ok(imported),
                 Err(failure) => Err(failure),
+            };
+            results.push(match result {
+                // A corrected URL is not recorded until it is in force, or the next import would take it for the old one.
+                Ok(imported) if unlisted.iter().all(|one| one.id != imported.id) => {
+                    self.record(&mut target, &imported, url).await.map(|()| imported)
+                }
+                other => other,
             });
         }
         for (result, owner) in results.iter_mut().zip(&owners) {
             result.iter_mut().for_each(|imported| imported.differs.extend(owner.differences(&target.caller.account)));
         }
-        Ok(results)
+        Ok(ImportResults { rows: results, unlisted })
     }
 
     async fn look_up(&self, id: AccountId) -> Result<(Target, Vec<Existing>)> {
         let Some(account) = self.services.table.account(&id).await? else {
-            let account = Account::new(id, fresh::tenant(), self.services.now());
-            return Ok((Target { caller: self.caller(account), is_stored: false, subscriptions: 0 }, Vec::new()));
+            let caller = self.caller(Account::new(id, fresh::tenant(), self.services.now()));
+            return Ok((Target { caller, is_stored: false, subscriptions: 0, records: Vec::new() }, Vec::new()));
         };
+        // A record is written after its subscription, and so is read before it. Otherwise a row that another
+        // import is making could look deleted.
+        let records = self.services.table.row_records(&account.tenant).await?;
         let (caller, mut existing) = (self.caller(account.into_inner()), Vec::new());
         for stored in caller.subscriptions().await? {
             let confidential = self.keyring.confidential(&stored).await?;
             existing.push(Existing { subscription: stored.into_inner(), confidential });
         }
-        Ok((Target { subscriptions: caller.account.subscription_count, caller, is_stored: true }, existing))
+        Ok((Target { subscriptions: caller.account.subscription_count, caller, is_stored: true, records }, existing))
+    }
+
+    /// Remembers which subscription the row with this `url` stands for.
+    async fn record(&self, target: &mut Target, imported: &Imported, url: &str) -> Result<()> {
+        let record = RowRecord::new(&target.caller.account.tenant, &imported.id, url);
+        if self.dry_run || imported.deleted || target.records.contains(&record) {
+            return Ok(());
+        }
+        self.services.table.save_row_record(&record).await?;
+        target.records.push(record);
+        Ok(())
     }
 
     async fn store(
@@ -136,7 +189,7 @@ impl Import<'_> {
         target.subscriptions += 1;
         let stored = if self.dry_run { Ok(()) } else { target.caller.store_new(checked, fresh::uid()).await.map(drop) };
         match stored {
-            Ok(()) => Ok(Imported { id, created: true, account_created, differs: Vec::new() }),
+            Ok(()) => Ok(Imported { id, created: true, account_created, differs: Vec::new(), deleted: false }),
             // By another import at the same time.
             Err(Failure::SubscriptionIdInUse(_)) => {
                 Ok(Imported { account_created, ..Imported::as_it_was(id, Vec::new()) })
@@ -182,6 +235,7 @@ async fn check(caller: &Caller, ImportRow { new, old_secrets, .. }: ImportRow, p
             Work::Store(id, Box::new(checked))
         }
         RowPlan::Exists { id, differs } => Work::Report(Imported::as_it_was(id, differs)),
+        RowPlan::Deleted(id) => Work::Report(Imported { deleted: true, ..Imported::as_it_was(id, Vec::new()) }),
         RowPlan::Repeats(index) => Work::Repeat(index),
         RowPlan::IdInUse(id) => return Err(Failure::RowIdInUse(id)),
     })

@@ -11,7 +11,7 @@ use surehook_core::import_row::{BadRow, ImportRow, MAX_ROWS};
 use surehook_core::row_account::RowAccount;
 use surehook_core::signing::OldSecret;
 use surehook_service::Failure;
-use surehook_service::import::{Import, Imported};
+use surehook_service::import::{Import, ImportResults, Imported, Unlisted};
 use utoipa::openapi::schema::{ArrayBuilder, Schema};
 use utoipa::openapi::{Ref, RefOr};
 use utoipa::{PartialSchema, ToSchema};
@@ -29,6 +29,9 @@ pub(crate) struct NewImport {
     /// Also take a URL whose host does not resolve. It is checked again before every attempt.
     #[serde(default)]
     allow_unresolved: bool,
+    /// Also make a row whose subscription has been deleted since an earlier import.
+    #[serde(default)]
+    restore_deleted: bool,
 }
 
 /// The fields of both, in one object. `allOf` cannot say that, since a subscription allows no other field.
@@ -56,6 +59,8 @@ pub(crate) enum RowResult {
 #[derive(Serialize, ToSchema)]
 pub(crate) struct RowResults {
     data: Vec<RowResult>,
+    /// In the accounts that the rows name.
+    unlisted: Vec<Unlisted>,
 }
 
 /// Import up to 100 subscriptions, with their accounts
@@ -69,7 +74,7 @@ pub(crate) struct RowResults {
 pub(crate) async fn run(
     State(api): State<Arc<Api>>,
     _: Admin,
-    Body(NewImport { rows, dry_run, allow_unresolved }): Body<NewImport>,
+    Body(NewImport { rows, dry_run, allow_unresolved, restore_deleted }): Body<NewImport>,
 ) -> Result<Json<RowResults>> {
     if rows.len() > MAX_ROWS {
         return Err(Problem::invalid("rows", format!("lists {}; send at most {MAX_ROWS} at a time", rows.len())));
@@ -81,12 +86,14 @@ pub(crate) async fn run(
         keyring: &api.keyring,
         dry_run,
         saves_unresolved_hosts: allow_unresolved,
+        restores_deleted: restore_deleted,
     };
-    let results = import.run(rows.into_iter().map(read).collect()).await;
+    let ImportResults { rows: results, unlisted } = import.run(rows.into_iter().map(read).collect()).await;
     let faults = results.iter().filter(|result| matches!(result, Err(Failure::Fault(_))));
     api.services.metrics.count("Faults", faults.count() as u64);
     let refused = |failure: Failure| RowResult::Refused { error: failure.into() };
     Ok(Json(RowResults {
         data: results.into_iter().map(|result| result.map_or_else(refused, RowResult::Imported)).collect(),
+        unlisted,
     }))
 }

@@ -24,13 +24,44 @@ const YES: [&str; 14] = [
 const NO: [&str; 13] =
     ["false", "f", "no", "n", "off", "0", "inactive", "disabled", "paused", "falsch", "faux", "falso", "onwaar"];
 
-#[derive(Clone, Copy)]
+/// What programs write for a value that is not there, or that they could not get. In lower case.
+const PLACEHOLDERS: [&str; 17] = [
+    "none",
+    "nil",
+    "null",
+    "nan",
+    "n/a",
+    "undefined",
+    "(null)",
+    "<null>",
+    "[null]",
+    "<na>",
+    "#n/a",
+    "#ref!",
+    "#name?",
+    "#value!",
+    "#div/0!",
+    "#num!",
+    "#null!",
+];
+/// What people write for every event.
+const EVERY_EVENT: [&str; 6] = ["all", "any", "all_events", "all-events", "everything", "default"];
+/// What a dump has in the place of a secret, in lower case and without the marks around it.
+const STAND_INS: [&str; 8] =
+    ["redacted", "filtered", "hidden", "masked", "encrypted", "undefined", "object object", "system.byte"];
+/// How hashes and ciphertexts begin: bcrypt, Argon2, Django, Vault, Fernet, Laravel and Rails.
+const NOT_IN_CLEAR: [&str; 9] =
+    ["$2a$", "$2b$", "$2y$", "$argon2", "pbkdf2_sha", "vault:v", "gAAAAAB", "eyJpdiI6", r#"{"p":"#];
+
+#[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Text,
     Id,
     /// Keeps the white space around it.
     Secret,
     List,
+    /// A list of event types.
+    Events,
     YesOrNo,
     Number,
     Object,
@@ -45,25 +76,31 @@ impl Kind {
         let text = cell.trim();
         Ok(match self {
             _ if NOTHING.contains(&text) => Value::Null,
+            Self::Id | Self::Secret | Self::List | Self::Events if is_placeholder(text) => {
+                return Err("is a program's word for a missing value; fill the cell, or empty it");
+            }
             Self::Id | Self::Secret if is_shortened_number(text) => {
                 return Err("is a number as a spreadsheet shortens it; format the column as text, and fill it again");
             }
             Self::Secret if text.strip_prefix(r"\x").is_some_and(|hex| hex.bytes().all(|b| b.is_ascii_hexdigit())) => {
                 return Err("is bytes as PostgreSQL dumps them; dump its text, as convert_from(secret, 'UTF8') does");
             }
-            Self::Secret => cell.into(),
+            Self::Secret => check_in_clear(cell).map(|()| cell)?.into(),
             // No id holds these marks, so they come from a number's layout, as in `1001.0`.
             Self::Id if text.contains(['.', ',', ' ']) => {
                 whole_number(text).map_or(text.into(), |id| id.to_string()).into()
             }
-            Self::List if ["all", "any", "none"].contains(&text.to_lowercase().as_str()) => {
+            Self::List | Self::Events if EVERY_EVENT.contains(&text.to_lowercase().as_str()) => {
                 return Err("would be read as a name; write a list, or * for every event");
             }
-            Self::List => list(text),
+            Self::Events if Self::YesOrNo.read(text).is_ok() || items(text).any(is_no_event_type) => {
+                return Err("holds a number, a date or a yes or no, and not event types; write their names");
+            }
+            Self::List | Self::Events => items(text).collect(),
             Self::YesOrNo if YES.contains(&text.to_lowercase().as_str()) => true.into(),
             Self::YesOrNo if NO.contains(&text.to_lowercase().as_str()) => false.into(),
             Self::YesOrNo => return Err("must be true or false"),
-            Self::Number => whole_number(text).ok_or("must be a whole number")?.into(),
+            Self::Number => whole_number(text).or_else(|| with_exponent(text)).ok_or("must be a whole number")?.into(),
             Self::Object | Self::NameOrObject if text.starts_with('{') => {
                 serde_json::from_str(text).map_err(|_| "is not valid JSON; check its quotes and commas")?
             }
@@ -73,15 +110,45 @@ impl Kind {
     }
 }
 
+fn is_placeholder(text: &str) -> bool {
+    PLACEHOLDERS.iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
+/// Signing with a mask, a hash or a ciphertext would fail at every endpoint, and nothing else would show why.
+pub fn check_in_clear(secret: &str) -> Result<(), &'static str> {
+    let word = secret.trim_matches(|mark: char| !mark.is_alphanumeric()).to_lowercase();
+    let is_masked =
+        ["****", "••••", "…"].iter().any(|mask| secret.contains(mask)) || STAND_INS.contains(&word.as_str());
+    let is_bytes = secret.starts_with("[BLOB") || (secret.starts_with("b'") && secret.ends_with('\''));
+    if is_masked || is_bytes || NOT_IN_CLEAR.iter().any(|start| secret.starts_with(start)) {
+        return Err("is masked, hashed, encrypted or dumped as bytes; give its own text");
+    }
+    Ok(())
+}
+
+/// Whether an item could pass for an event type's name, and plainly is something else.
+fn is_no_event_type(item: &str) -> bool {
+    let is_number = item != "*" && !item.contains(char::is_alphabetic);
+    let is_time = item.parse::<jiff::civil::Date>().is_ok() || item.parse::<jiff::Timestamp>().is_ok();
+    let is_flag = item.ends_with(":true") || item.ends_with(":false");
+    is_number || is_time || is_flag || is_placeholder(item)
+}
+
 /// Such as `1.23457E+15`, whose other digits are lost.
 fn is_shortened_number(text: &str) -> bool {
     text.to_lowercase().contains("e+") && text.replace(',', ".").parse::<f64>().is_ok()
 }
 
 /// Also `["a","b"]` and `{a,b}`, as databases write it. No event type or address holds any of these marks.
-fn list(text: &str) -> Value {
+fn items(text: &str) -> impl Iterator<Item = &str> {
     let items = text.split(|mark: char| ",;|[]{}\"\n".contains(mark));
-    items.map(|item| item.trim().trim_matches('\'')).filter(|item| !item.is_empty()).collect()
+    items.map(|item| item.trim().trim_matches('\'')).filter(|item| !item.is_empty())
+}
+
+/// Such as `9.00E+02`, if it is whole.
+fn with_exponent(text: &str) -> Option<u64> {
+    let number: f64 = text.replace(',', ".").parse().ok().filter(|_| text.contains(['e', 'E']))?;
+    number.to_string().parse().ok()
 }
 
 /// Also `10.0`, `10,00` and `1,000`.

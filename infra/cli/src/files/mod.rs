@@ -5,9 +5,13 @@ mod columns;
 mod document;
 pub mod events;
 pub mod headers;
+mod json_rows;
 mod lines;
+mod repeats;
 pub mod rows;
 mod sheet;
+mod table;
+mod workbook;
 
 use std::fmt;
 use std::fs::File;
@@ -23,6 +27,8 @@ const BOM: &str = "\u{feff}";
 /// Where an event or a row stands in its file.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
+    /// `line`, or `row` in a workbook.
+    unit: &'static str,
     line: u64,
     /// What it is and its number in the file, where one line can hold many.
     item: Option<(&'static str, u64)>,
@@ -30,7 +36,7 @@ pub struct Place {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "line {}", self.line)?;
+        write!(f, "{} {}", self.unit, self.line)?;
         self.item.map_or(Ok(()), |(what, number)| write!(f, ", {what} {number}"))
     }
 }

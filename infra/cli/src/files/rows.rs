@@ -1,110 +1,139 @@
-//! A file of subscriptions: CSV, JSON Lines or a JSON array. No message repeats what a row holds.
+//! A file of subscriptions: CSV, a workbook, JSON Lines or a JSON array. No message repeats what a row holds.
+//!
+//! Rows stay text until they are asked for, so that a file takes only a few times its size in memory.
 
 use std::io::Read;
+use std::ops::Range;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use encoding_rs::Encoding;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::{BOM, LineCounter, Place, columns, decoded, sheet};
+use super::sheet::Sheet;
+use super::table::Layout;
+use super::{BOM, Place, decoded, json_rows, workbook};
 
-const MAX_BYTES: usize = 256 << 20;
+pub(super) const MAX_BYTES: usize = 256 << 20;
+pub(super) const TOO_LARGE: &str = "it is over 256 MiB; split it, with each account's rows in one part";
 /// More than all fields together may hold.
 const MAX_ROW_BYTES: usize = 128 << 10;
 pub(super) const NOT_UTF8: &str =
     "is not UTF-8; save the file as UTF-8, or name its encoding, as in --encoding windows-1252";
-/// How the files of Excel and its like begin.
-const WORKBOOKS: [&[u8]; 2] = [b"PK\x03\x04", b"\xd0\xcf\x11\xe0"];
+const ZIP: &[u8] = b"PK\x03\x04";
+/// How an `.xls` file begins, and any workbook that has a password.
+const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0";
 
 pub type Fields = Map<String, Value>;
 
-pub struct Row {
-    pub place: Place,
-    /// Or why it cannot be read.
-    pub fields: Result<Fields, String>,
+/// Where a row stands.
+pub(super) struct Span {
+    line: u32,
+    /// Within [`RowFile::text`], or why it cannot be read.
+    pub bytes: Result<Range<u32>, &'static str>,
 }
 
-impl Row {
-    pub(super) fn new(line: u64, text: &[u8], read: impl FnOnce() -> Result<Fields, String>) -> Self {
-        let fields =
-            if text.len() > MAX_ROW_BYTES { Err("is over 128 KiB, which no subscription is".into()) } else { read() };
-        Self { place: Place { line, item: None }, fields }
+impl Span {
+    pub fn new(line: u64, bytes: Result<Range<usize>, &'static str>) -> Self {
+        let narrowed = |bytes: Range<usize>| match bytes.len() {
+            ..=MAX_ROW_BYTES => Ok(bytes.start as u32..bytes.end as u32),
+            _ => Err("is over 128 KiB, which no subscription is"),
+        };
+        Self { line: line as u32, bytes: bytes.and_then(narrowed) }
     }
+}
+
+pub(super) enum Form {
+    /// `is_numbered` if one line holds several rows.
+    Json {
+        ignored: Vec<String>,
+        is_numbered: bool,
+    },
+    Table(Layout),
 }
 
 pub struct RowFile {
-    pub rows: Vec<Row>,
-    pub ignored_columns: Vec<String>,
+    pub(super) text: Vec<u8>,
+    pub(super) spans: Vec<Span>,
+    pub(super) form: Form,
 }
 
-pub fn read(input: impl Read, encoding: Option<&'static Encoding>) -> Result<RowFile> {
+impl RowFile {
+    pub fn row_count(&self) -> u32 {
+        self.spans.len() as u32
+    }
+
+    pub fn ignored_columns(&self) -> &[String] {
+        match &self.form {
+            Form::Json { ignored, .. } => ignored,
+            Form::Table(layout) => &layout.columns.ignored,
+        }
+    }
+
+    pub fn place(&self, index: u32) -> Place {
+        let line = self.spans[index as usize].line.into();
+        match &self.form {
+            Form::Json { is_numbered, .. } => {
+                Place { unit: "line", line, item: is_numbered.then_some(("row", u64::from(index) + 1)) }
+            }
+            Form::Table(layout) => Place { unit: layout.unit, line, item: None },
+        }
+    }
+
+    /// A JSON object, or why the row cannot be read.
+    pub fn fields(&self, index: u32) -> Result<Value, String> {
+        let bytes = self.spans[index as usize].bytes.clone()?;
+        let row = &self.text[bytes.start as usize..bytes.end as usize];
+        let fields = match &self.form {
+            Form::Json { ignored, .. } => json_rows::fields(row, ignored),
+            Form::Table(layout) => layout.fields(row),
+        };
+        fields.map(Value::Object)
+    }
+}
+
+/// `sheet` is for a workbook, and `encoding` for any other file.
+pub fn read(
+    input: impl Read,
+    encoding: Option<&'static Encoding>,
+    sheet: Option<&str>,
+    ignored_columns: &[String],
+) -> Result<RowFile> {
     let mut bytes = Vec::new();
-    decoded(input, encoding).take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() <= MAX_BYTES, "it is over 256 MiB; split it, with each account's rows in one part");
-    ensure!(!WORKBOOKS.iter().any(|start| bytes.starts_with(start)), "it is a workbook; save the sheet as CSV");
-    let text = with_line_feeds(&bytes);
-    let start = text.trim_ascii_start();
-    // A sheet's title or first column may begin with a bracket too.
-    let is_array =
-        start.strip_prefix(b"[").is_some_and(|rest| b"{]".contains(rest.trim_ascii_start().first().unwrap_or(&b']')));
-    let file = match start.is_empty() || start.starts_with(b"{") || is_array {
-        true => RowFile { rows: in_json(&text)?, ignored_columns: Vec::new() },
-        false => sheet::read(&text)?,
+    input.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= MAX_BYTES, TOO_LARGE);
+    let advice = "it is an .xls workbook, or has a password; save it as .xlsx without one, or save the sheet as CSV";
+    ensure!(!bytes.starts_with(COMPOUND_FILE), advice);
+    let file = if bytes.starts_with(ZIP) {
+        workbook::read(&bytes, sheet, ignored_columns)?
+    } else {
+        ensure!(sheet.is_none(), "it is no workbook; leave out --sheet");
+        in_text(as_lines(bytes, encoding)?, ignored_columns)?
     };
-    ensure!(!file.rows.is_empty(), "it holds no row");
+    ensure!(!file.spans.is_empty(), "it holds no row");
     Ok(file)
 }
 
-/// Every line ends in `\n`, also the last, and also within a quoted cell.
-fn with_line_feeds(bytes: &[u8]) -> Vec<u8> {
-    let lines = bytes.split(|byte| *byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line));
-    // Files that were joined have a byte-order mark at each joint.
-    let lines = lines
-        .flat_map(|line| line.split(|byte| *byte == b'\r'))
-        .map(|line| line.strip_prefix(BOM.as_bytes()).unwrap_or(line));
-    lines.flat_map(|line| line.iter().chain(b"\n")).copied().collect()
+fn in_text(mut text: Vec<u8>, ignored_columns: &[String]) -> Result<RowFile> {
+    match Sheet::find(&text) {
+        Ok(sheet) => return sheet.read(ignored_columns),
+        Err(why) if json_rows::first_line(&text).is_none() && !text.trim_ascii().is_empty() => return Err(why),
+        Err(_) => {}
+    }
+    let spans = json_rows::spans(&mut text)?;
+    let is_numbered = spans.windows(2).any(|pair| pair[0].line == pair[1].line);
+    Ok(RowFile { text, spans, form: Form::Json { ignored: ignored_columns.to_vec(), is_numbered } })
 }
 
-fn in_json(text: &[u8]) -> Result<Vec<Row>> {
-    let lines = || text.split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
-    let is_a_row = |line: &[u8]| line.starts_with(b"{") && serde_json::from_slice::<IgnoredAny>(line).is_ok();
-    let values: Result<Vec<&RawValue>, _> = serde_json::Deserializer::from_slice(text).into_iter().collect();
-    let texts: Vec<&[u8]> = match values {
-        Ok(values) => values.into_iter().flat_map(rows_in).map(|row| row.get().as_bytes()).collect(),
-        // In JSON Lines, a broken line spoils no other.
-        Err(_) if text.trim_ascii_start().starts_with(b"{") && lines().any(is_a_row) => lines().collect(),
-        Err(why) if str::from_utf8(text).is_ok() => {
-            bail!("it is neither JSON nor JSON Lines, so nothing was imported: {why}")
-        }
-        Err(_) => bail!("it {NOT_UTF8}"),
-    };
-    let mut counter = LineCounter::new(text);
-    let mut rows: Vec<Row> = texts.into_iter().map(|row| Row::new(counter.line_of(row), row, || object(row))).collect();
-    if rows.windows(2).any(|pair| pair[0].place == pair[1].place) {
-        rows.iter_mut().zip(1..).for_each(|(row, number)| row.place.item = Some(("row", number)));
+/// UTF-8 in which every line ends in `\n`, also the last, and also within a quoted cell.
+fn as_lines(mut bytes: Vec<u8>, encoding: Option<&'static Encoding>) -> Result<Vec<u8>> {
+    let mut utf8 = Vec::with_capacity(bytes.len());
+    decoded(&bytes[..], encoding).read_to_end(&mut utf8)?;
+    bytes.clear();
+    let lines = utf8.split(|byte| *byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line));
+    for line in lines.flat_map(|line| line.split(|byte| *byte == b'\r')) {
+        // Files that were joined have a byte-order mark at each joint.
+        bytes.extend_from_slice(line.strip_prefix(BOM.as_bytes()).unwrap_or(line));
+        bytes.push(b'\n');
     }
-    Ok(rows)
-}
-
-fn rows_in(value: &RawValue) -> Vec<&RawValue> {
-    #[derive(Deserialize)]
-    struct Wrapped<'a> {
-        #[serde(borrow, alias = "data", alias = "subscriptions", alias = "webhooks")]
-        rows: Vec<&'a RawValue>,
-        /// Only a row has one.
-        url: Option<IgnoredAny>,
-    }
-    let wrapped = || serde_json::from_str::<Wrapped>(value.get()).ok().filter(|found| found.url.is_none());
-    serde_json::from_str(value.get()).ok().or_else(|| Some(wrapped()?.rows)).unwrap_or(vec![value])
-}
-
-fn object(text: &[u8]) -> Result<Fields, String> {
-    match serde_json::from_str(str::from_utf8(text).map_err(|_| NOT_UTF8)?) {
-        Ok(Value::Object(fields)) => columns::with_cells_read(fields),
-        Ok(_) => Err("is not a JSON object".into()),
-        Err(why) => Err(format!("is not JSON: {}", why.to_string().replace("line 1 ", ""))),
-    }
+    Ok(bytes)
 }

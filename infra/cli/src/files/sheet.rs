@@ -1,64 +1,68 @@
 //! CSV, as spreadsheets and databases save it.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
 use super::LineCounter;
 use super::columns::{self, Columns};
-use super::rows::{Row, RowFile};
+use super::rows::RowFile;
+use super::table::{MAX_TITLE_ROWS, Table};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
-/// A title may stand above the names of the columns.
-const MAX_TITLE_LINES: usize = 50;
 const MAX_NAMES_BYTES: usize = 64 << 10;
 
-/// Every line of `text` ends in `\n`.
-pub fn read(text: &[u8]) -> Result<RowFile> {
-    let (index, table, separator) = find_names(text)?;
-    let is_padded = first_record(table, separator).iter().skip(1).all(|name| name.starts_with(b" ") || name.is_empty());
-    let table = if is_padded { &without_padding(table, separator) } else { table };
-
-    let (mut records, mut counter) = (Records::new(table, separator), LineCounter::new(table));
-    let names = records
-        .next()
-        .and_then(|(_, names)| names)
-        .context("the row that names the columns has a quote that is not closed")?;
-    let columns = Columns::named(&names)?;
-    let records: Vec<_> =
-        records.filter(|(_, cells)| cells.as_ref().is_none_or(|cells| is_data(cells, &names))).collect();
-    let counts: Vec<usize> = records.iter().filter_map(|(_, cells)| Some(cells.as_ref()?.len())).collect();
-    let fewest = counts.iter().min().copied().unwrap_or_default();
-    // Only the last row is short, and the file did not end with a line break of its own.
-    let is_cut_off = !text.ends_with(b"\n\n")
-        && matches!(&counts[..], [others @ .., last] if !others.is_empty() && *last < names.len() && others.iter().all(|count| *count >= names.len()));
-    let mut rows: Vec<Row> = (records.into_iter())
-        .map(|(text, cells)| {
-            let cells = cells.ok_or("has a quote that is not closed; inside quotes, write a quote twice");
-            Row::new(index as u64 + counter.line_of(text), text, || columns.read(&cells?, fewest))
-        })
-        .collect();
-    if let Some(last) = rows.last_mut().filter(|_| is_cut_off) {
-        last.fields = Err("seems to be cut off; if it is whole, end it with a line break".into());
-    }
-    Ok(RowFile { rows, ignored_columns: columns.ignored })
+/// The part of a text from the line that names the columns.
+pub struct Sheet<'a> {
+    lines_above: u64,
+    text: &'a [u8],
+    separator: u8,
 }
 
-/// The index of the line that names the columns, the text from there on, and its separator.
-fn find_names(text: &[u8]) -> Result<(usize, &[u8], u8)> {
-    let (mut table, mut one_missing) = (text, None);
-    for (index, line) in text.split_inclusive(|byte| *byte == b'\n').take(MAX_TITLE_LINES).enumerate() {
-        for separator in SEPARATORS {
-            match columns::missing_in(&first_record(table, separator))[..] {
-                [] => return Ok((index, table, separator)),
-                [name] => one_missing = one_missing.or(Some((index + 1, name))),
-                _ => {}
+impl<'a> Sheet<'a> {
+    /// Every line of `text` ends in `\n`.
+    pub fn find(mut text: &'a [u8]) -> Result<Self> {
+        let mut one_missing = None;
+        for (line, lines_above) in text.split_inclusive(|byte| *byte == b'\n').take(MAX_TITLE_ROWS).zip(0..) {
+            for separator in SEPARATORS {
+                match columns::missing_in(&first_record(text, separator))[..] {
+                    [] => return Ok(Self { lines_above, text, separator }),
+                    [name] => one_missing = one_missing.or(Some((format!("line {}", lines_above + 1), name))),
+                    _ => {}
+                }
+            }
+            text = &text[line.len()..];
+        }
+        Err(anyhow!(columns::advice_on_missing(one_missing)))
+    }
+
+    pub fn read(self, ignored_columns: &[String]) -> Result<RowFile> {
+        let Self { lines_above, text, separator } = self;
+        let is_padded =
+            first_record(text, separator).iter().skip(1).all(|name| name.starts_with(b" ") || name.is_empty());
+        let text = if is_padded { &without_padding(text, separator) } else { text };
+
+        let mut records = Records::new(text, separator);
+        let mut counter = LineCounter::new(text);
+        let names = records
+            .next()
+            .and_then(|(_, names)| names)
+            .context("the row that names the columns has a quote that is not closed")?;
+        let mut columns = Columns::named(&names, ignored_columns)?;
+        columns.may_have_escapes = separator == b'\t';
+        let mut table = Table::new("line", names, columns);
+        for (record, cells) in records {
+            let line = lines_above + counter.line_of(record);
+            match cells {
+                Some(cells) => table.push(line, &cells)?,
+                None => table.refuse(line, "has a quote that is not closed; inside quotes, write a quote twice"),
             }
         }
-        table = &table[line.len()..];
+        // A file that ends with a line break of its own has one more here.
+        if !text.ends_with(b"\n\n") {
+            table.refuse_last_if_short("seems to be cut off; if it is whole, end it with a line break");
+        }
+        Ok(table.finish())
     }
-    let (line, name) =
-        one_missing.context("no row names the columns; begin with a row such as account,url,secret,events")?;
-    bail!("line {line} names no column {name}; give that name to the column that holds it")
 }
 
 /// It has no cells if it has a quote that is not closed.
@@ -83,12 +87,6 @@ fn without_padding(table: &[u8], separator: u8) -> Vec<u8> {
         }
     }
     kept
-}
-
-/// Not a blank row, a comment, or the names again, as in files that were joined.
-fn is_data(cells: &ByteRecord, names: &ByteRecord) -> bool {
-    let filled: Vec<&[u8]> = cells.iter().map(<[u8]>::trim_ascii).filter(|cell| !cell.is_empty()).collect();
-    !matches!(filled[..], [] | [[b'#', ..]]) && cells != names
 }
 
 /// Each record's text, with its cells unless it has a quote that is not closed.

@@ -9,7 +9,7 @@ use surehook_core::import_row::MAX_ROWS;
 use super::Copy;
 use super::report::{Kind, Outcome, differing};
 use super::rows::{self, Converted, Endpoint};
-use crate::client::{Failure, patiently, text, unless_refused};
+use crate::client::{Failure, given, patiently, text, unless_refused};
 
 impl Copy {
     pub(super) async fn application(&self, application: &Value) -> Result<()> {
@@ -22,7 +22,7 @@ impl Copy {
             }
         };
         // It may have been deleted since it was listed.
-        let Some(endpoints) = self.source.list_if_there(&format!("/app/{id}/endpoint"), &[]).await? else {
+        let Some(endpoints) = self.source.list_if_there::<Value>(&format!("/app/{id}/endpoint"), &[]).await? else {
             return Ok(());
         };
         let outcome = self.account(&id, rows::account(application)).await?;
@@ -51,7 +51,7 @@ impl Copy {
 
     /// `None` if it has been deleted since it was listed.
     async fn endpoint(&self, path: &str, fields: Value) -> Result<Option<Endpoint>> {
-        let part = async |name: &str| self.source.get(&format!("{path}/{name}"), &[]).await;
+        let part = async |name: &str| self.source.get::<Value>(&format!("{path}/{name}"), &[]).await;
         let Some((secret, headers)) = part("secret").await?.zip(part("headers").await?) else { return Ok(None) };
         Ok(Some(Endpoint {
             fields,
@@ -98,7 +98,10 @@ impl Copy {
 
     async fn subscriptions(&self, rows: &[(String, Converted)]) -> Result<()> {
         let fields: Vec<_> = rows.iter().map(|(_, row)| self.without_awaited_types(row.fields.clone())).collect();
-        let body = json!({"rows": fields, "dryRun": self.dry_run, "allowUnresolved": true});
+        let body = given(json!({
+            "rows": fields, "dryRun": self.dry_run, "allowUnresolved": true,
+            "restoreDeleted": self.restore_deleted.then_some(true),
+        }));
         let import = async || {
             let answer = self.api.call(Method::POST, "/v1/admin/imports", &body).await?;
             let results = answer["data"].as_array().cloned().unwrap_or_default();
@@ -110,6 +113,7 @@ impl Copy {
         for ((name, Converted { gaps, .. }), result) in rows.iter().zip(patiently(import).await?) {
             let outcome = match result["created"].as_bool() {
                 Some(true) => Outcome::Created(gaps.clone()),
+                Some(false) if result["deleted"] == true => Outcome::Deleted,
                 // Nobody has mended it since, or an earlier try made it and its answer was lost.
                 Some(false) if result["differs"] == json!([]) && !gaps.is_empty() => {
                     Outcome::StillIncomplete(gaps.clone())

@@ -11,6 +11,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
 
 use self::report::Report;
 use self::source::Source;
@@ -24,17 +25,19 @@ struct Copy {
     source: Source,
     api: Client,
     dry_run: bool,
+    restore_deleted: bool,
     report: Report,
     /// Those that a dry run would have registered.
     awaited_types: RefCell<BTreeSet<String>>,
 }
 
-pub async fn run(url: &str, token: Option<&str>, dry_run: bool, api: &Client) -> Result<()> {
+pub async fn run(url: &str, token: Option<&str>, dry_run: bool, restore_deleted: bool, api: &Client) -> Result<()> {
     let token = token.ok_or(Failure::Usage("no token for Svix; set SVIX_AUTH_TOKEN, or pass --svix-token"))?;
     let copy = Copy {
         source: Source::new(url, token)?,
         api: api.for_operator(),
         dry_run,
+        restore_deleted,
         report: Report::default(),
         awaited_types: RefCell::default(),
     };
@@ -47,7 +50,7 @@ pub async fn run(url: &str, token: Option<&str>, dry_run: bool, api: &Client) ->
 impl Copy {
     async fn everything(&self) -> Result<()> {
         self.event_types().await?;
-        let applications = self.source.list("/app", &[]).await?;
+        let applications: Vec<Value> = self.source.list("/app", &[]).await?;
         let bar = counting_bar(applications.len(), "applications")?;
         let copies =
             stream::iter(&applications).map(|one| self.application(one)).buffer_unordered(APPLICATIONS_AT_ONCE);

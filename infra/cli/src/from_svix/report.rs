@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use serde_json::json;
 
+use crate::import::STAYS_DELETED;
 use crate::output::{Output, plain, print};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -24,6 +25,8 @@ pub enum Outcome {
     Existing(Vec<String>),
     /// It is there already, and still lacks these.
     StillIncomplete(Vec<String>),
+    /// It was copied earlier, and has been deleted here since.
+    Deleted,
     Refused(String),
 }
 
@@ -64,6 +67,7 @@ impl Report {
                 counts.existing += 1;
                 Some(gaps.join("; "))
             }
+            Outcome::Deleted => Some(STAYS_DELETED.to_owned()),
             Outcome::Refused(why) => {
                 counts.refused += 1;
                 Some(format!("not copied: {why}"))

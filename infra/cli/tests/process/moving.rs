@@ -1,5 +1,7 @@
 //! `surehook import` and `surehook export`.
 
+mod workbooks;
+
 use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -61,6 +63,9 @@ async fn a_file_as_people_save_it_makes_the_same_subscriptions_as_a_clean_one() 
         (utf16(apart_by("\t", &header.replace("Rate limit", "rate_limit"))), ""),
         (format!("{CLEAN}\n# again\n\u{feff}{CLEAN}").into(), ""),
         ([before.as_bytes(), b"\xe9", after.as_bytes()].concat(), "--encoding windows-1252"),
+        (format!("```csv\n{}```\n", CLEAN.replace(",10,", ",1.00E+01,")).into(), ""),
+        (format!("```json\n// from the old sender\n{}\n```\n", lines.join("\n# the next\n")).into(), ""),
+        (format!("-- exported today\n{:#}", json!(clean)).into(), ""),
         (utf16(lines.join("\r\n\r\n")), ""),
         (format!("{:#}", json!(clean)).into(), ""),
     ] {
@@ -289,4 +294,101 @@ async fn exported_and_imported_into_an_empty_stack_they_send_the_same_bodies_and
                 .for_each(|pair| assert_eq!((&pair[0].headers, &pair[0].body), (&pair[1].headers, &pair[1].body)));
         }
     }
+}
+
+#[tokio::test]
+async fn a_column_that_is_not_known_to_be_harmless_stops_the_import_until_it_is_vouched_for() {
+    let world = World::new().await;
+    let file = |columns: &str, cells: &str| format!("account,url,{columns}\na,http://127.0.0.1:9/,{cells}\n");
+    for column in ["subscriptions", "triggers", "state", "revoked_at", "environment", "project_id", "Zustand"] {
+        import(&world, file(column, "x"), "").await.says(1, &format!("the column {column:?}"));
+    }
+    import(&world, file("active,status", "true,failing"), "").await.says(1, r#"the column "status""#);
+    import(&world, file(",notes", "disabled,"), "").await.says(1, "line 2: has a cell in a column without a name");
+    assert_eq!(export(&world).await.len(), 0);
+
+    let vouched = import(
+        &world,
+        file("Created At,internal_notes,Plan,id", "x,x,x,a b"),
+        "--ignore-column plan --ignore-column id",
+    )
+    .await;
+    vouched.says(0, "these columns are ignored: Created At, internal_notes, Plan, id");
+    let json = r#"{"account": "b", "url": "http://127.0.0.1:9/", "plan": "x"}"#;
+    import(&world, json, "").await.says(1, "unknown field `plan`");
+    import(&world, json, "--ignore-column plan").await.says(0, "1 subscriptions");
+    import(&world, ",account,url,alias\n0,c,http://127.0.0.1:9/,main\n", "").await.says(0, "1 subscriptions");
+    assert_eq!(export(&world).await[2]["alias"], "main");
+}
+
+#[tokio::test]
+async fn a_cell_that_is_plainly_not_what_its_column_needs_refuses_its_row() {
+    let world = old_format().await;
+    for (column, cells) in [
+        (
+            "events",
+            &["true", "7", "1;2", "-", "2026-01-02T10:00:00Z", "N/A", "nan", "{NULL}", "{a:false}", "everything"][..],
+        ),
+        ("secret", &["********abcd", "[REDACTED]", "undefined", "$2b$12$abcdefgh", "b'abcdefgh'", "[object Object]"]),
+        ("id", &["None", "#REF!"]),
+    ] {
+        let rows: String = cells.iter().map(|cell| format!("a,http://127.0.0.1:9/,{cell}\n")).collect();
+        let finished = import(&world, format!("account,url,{column}\n{rows}"), "").await;
+        (0..cells.len()).for_each(|index| finished.says(1, &format!("line {}: {column}: ", index + 2)));
+    }
+    import(&world, "account\turl\tsecret\na\thttp://127.0.0.1:9/\tback\\\\slash\n", "")
+        .await
+        .says(1, "a text dump's escape");
+    let masked = r#"{"account": "a", "url": "http://127.0.0.1:9/", "secret": "********"}"#;
+    import(&world, masked, "").await.says(1, "secret: is masked");
+    assert_eq!(export(&world).await.len(), 0);
+}
+
+#[tokio::test]
+async fn text_above_json_is_named_by_its_line() {
+    let world = World::new().await;
+    let row = r#"{"account": "a", "url": "http://127.0.0.1:9/"}"#;
+    import(&world, format!("\nOur webhooks\n[{row}]\n"), "")
+        .await
+        .says(1, "nothing was imported: expected value at line 2");
+    let lines = import(&world, format!("\nOur webhooks\n{row}\n"), "").await;
+    lines.says(1, "line 2: is not JSON");
+    lines.says(1, "1 subscriptions");
+}
+
+#[tokio::test]
+async fn run_again_it_names_what_stays_deleted_and_fails_on_what_the_file_no_longer_has() {
+    let world = World::new().await;
+    let file =
+        |path: &str| format!("account,url,id\nacme,http://127.0.0.1:9/{path},\nacme,http://127.0.0.1:9/b,shop\n");
+    import(&world, file("s3cret"), "").await.says(0, "2 subscriptions");
+    import(&world, file("s3cret").replace("/b", "/c"), "--partial")
+        .await
+        .says(1, "its events still go to the stored URL");
+    world.delete("/v1/webhooks/shop").await.expect(204);
+    let again = import(&world, file("s3cret"), "").await;
+    again.says(0, "line 3: it was deleted after an earlier import");
+    again.says(0, "0 subscriptions and 0 accounts made, 1 there already, 0 refused, 1 deleted earlier");
+
+    let wrong = text(&world.list("/v1/webhooks").await[0]["id"]).to_owned();
+    for flags in ["--dry-run", "", ""] {
+        let corrected = import(&world, file("right"), flags).await;
+        corrected.says(1, &format!("acme/{wrong} is from an earlier import and still sends to http://127.0.0.1:9,"));
+        assert!(!corrected.err.contains("s3cret"));
+    }
+    import(&world, file("right"), "--partial --restore-deleted").await.says(0, "1 subscriptions");
+    world.delete(&format!("/v1/webhooks/{wrong}")).await.expect(204);
+    import(&world, file("right"), "").await.says(0, "2 there already");
+}
+
+#[tokio::test]
+async fn of_an_account_whose_rows_take_several_calls_only_what_no_row_has_is_named() {
+    let world = Setup::new(&[("SUREHOOK_MAX_SUBSCRIPTIONS", "200")]).start().await;
+    let file = |first: usize| {
+        let rows: String = (first..105).map(|number| format!("big,http://127.0.0.1:9/{number}\n")).collect();
+        format!("account,url\n{rows}")
+    };
+    import(&world, file(0), "--dry-run").await.says(0, "105 subscriptions and 1 accounts would be made");
+    import(&world, file(0), "").await.says(0, "105 subscriptions and 1 accounts made");
+    import(&world, file(1), "").await.says(1, "error: 1 subscriptions still send");
 }

@@ -111,3 +111,23 @@ async fn one_event_is_tried_again_under_the_same_id() {
     world.advance(minutes(3)).await;
     assert_eq!(hook.count(), 1);
 }
+
+#[tokio::test]
+async fn lines_that_are_deleted_added_moved_or_reformatted_make_no_other_line_new() {
+    let world = World::new().await;
+    let hook = world.subscribe(200).await;
+    let [one, two, three] = [1, 2, 3].map(|n| format!(r#"{{"type":"a","data":{{"n":{n},"é":1}}}}"#));
+    publish(&world, format!("{one}\noops\n{two}\n{one}\n"))
+        .await
+        .says(1, "3 published, 0 already published, 1 refused");
+    let mended = publish(&world, format!("{one}\n{two}\n{one}\n")).await;
+    mended.says(0, "0 published, 3 already published");
+    mended.says(0, "3 events without an id say the same as earlier ones");
+
+    let reformatted = r#"{"data": {"\u00e9": 1, "n": 2}, "type": "a", "account": "acme"}"#;
+    publish(&world, format!("{three}\n{reformatted}\n{one}\n{one}\n{one}\n")).await.says(0, "2 published, 3 already");
+    world.settle().await;
+    let mut sent: Vec<String> = hook.received().iter().map(|request| request.json()["data"]["n"].to_string()).collect();
+    sent.sort();
+    assert_eq!(sent, ["1", "1", "1", "2", "3"]);
+}

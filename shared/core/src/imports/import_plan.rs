@@ -5,12 +5,12 @@
 
 use std::collections::BTreeSet;
 
-use sha2::{Digest, Sha256};
-
+pub use super::row_record::RowRecord;
+use super::row_record::{ids_for, is_id_for};
 use crate::confidential::Confidential;
 use crate::format::Format;
-use crate::ids::{SubscriptionId, Uid};
-use crate::import_row::ImportRow;
+use crate::ids::SubscriptionId;
+use crate::import_row::{ImportRow, MAX_ROWS};
 use crate::subscription::Subscription;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -21,6 +21,8 @@ pub enum RowPlan {
         id: SubscriptionId,
         differs: Vec<&'static str>,
     },
+    /// An earlier import had it, as this subscription, which has been deleted since.
+    Deleted(SubscriptionId),
     /// The same as the row with this index.
     Repeats(usize),
     /// An earlier row has its id.
@@ -91,12 +93,54 @@ pub fn plan(rows: &[ImportRow], existing: &[Existing], inherited: &Format) -> Ve
     plans.into_iter().map(|plan| plan.expect("the ids do not run out")).collect()
 }
 
-/// For the first row with this URL, the second, and so on.
-fn ids_for(url: &str) -> impl Iterator<Item = SubscriptionId> {
-    (0_u32..).map(move |number| {
-        let hash = Sha256::digest(format!("{number} {url}"));
-        SubscriptionId::generated(&Uid::from_random(hash[..8].try_into().expect("is 8 bytes")))
-    })
+/// Turns each plan to make a row again, whose subscription has been deleted, into [`RowPlan::Deleted`].
+///
+/// Rows without an id are told apart by their URL alone here. So once one is deleted, no other is made at that URL.
+pub fn keep_deleted(plans: &mut [RowPlan], rows: &[ImportRow], existing: &[Existing], records: &[RowRecord]) {
+    let is_deleted = |record: &&RowRecord| existing.iter().all(|one| one.subscription.id != record.subscription);
+    let deleted: Vec<&RowRecord> = records.iter().filter(is_deleted).collect();
+    if deleted.is_empty() {
+        return;
+    }
+    let named: BTreeSet<&SubscriptionId> = rows.iter().filter_map(|row| row.new.id.as_ref()).collect();
+    for (plan, row) in plans.iter_mut().zip(rows).filter(|(plan, _)| matches!(plan, RowPlan::Make(_))) {
+        let derived: BTreeSet<_> = ids_for(&row.new.url).take(MAX_ROWS).collect();
+        let was_this_row = |record: &&&RowRecord| match &row.new.id {
+            Some(id) if *id == record.subscription => true,
+            _ if named.contains(&record.subscription) => false,
+            Some(_) => derived.contains(&record.subscription),
+            None => derived.contains(&record.subscription) || record.has_url(&row.new.url),
+        };
+        if let Some(record) = deleted.iter().find(was_this_row) {
+            *plan = RowPlan::Deleted(record.subscription.clone());
+        }
+    }
+}
+
+/// The active subscriptions that came from an import, and whose URL the rows no longer have.
+///
+/// Either no row stands for one, or its row's URL has been corrected. One that its owner has moved is not among them.
+pub fn unlisted<'a>(
+    plans: &[RowPlan],
+    rows: &[ImportRow],
+    existing: &'a [Existing],
+    records: &[RowRecord],
+) -> Vec<&'a Subscription> {
+    let row_of = |one: &Subscription| {
+        let index = plans.iter().position(|plan| matches!(plan, RowPlan::Exists { id, .. } if *id == one.id))?;
+        Some(&rows[index])
+    };
+    let has_had = |one: &Subscription, url: &str| {
+        one.url == url
+            || records.iter().any(|record| record.subscription == one.id && record.has_url(url))
+            || is_id_for(url, &one.id)
+    };
+    let is_imported =
+        |one: &Subscription| records.iter().any(|record| record.subscription == one.id) || is_id_for(&one.url, &one.id);
+    let subscriptions = existing.iter().map(|one| &one.subscription);
+    let is_unlisted =
+        |one: &Subscription| row_of(one).map_or_else(|| is_imported(one), |row| !has_had(one, &row.new.url));
+    subscriptions.filter(|one| one.is_active() && is_unlisted(one)).collect()
 }
 
 #[cfg(test)]
@@ -143,6 +187,21 @@ mod tests {
         };
         assert_eq!(with_id("a"), RowPlan::Exists { id: derived.clone(), differs: vec!["id"] });
         assert_eq!(with_id("b"), RowPlan::Make(own));
+    }
+
+    #[test]
+    fn a_row_stays_deleted_whether_it_has_gained_or_lost_an_id_and_another_id_at_its_url_is_new() {
+        let derived = ids_for(URL).next().unwrap();
+        let stays_deleted = |deleted: &str, id: Option<&str>| {
+            let rows = [ImportRow::read(json!({"account": "a", "url": URL, "id": id})).unwrap()];
+            let mut plans = plan(&rows, &[], &Format::default());
+            let record = RowRecord::new(&subscription().tenant, &deleted.parse().unwrap(), URL);
+            keep_deleted(&mut plans, &rows, &[], &[record]);
+            plans == [RowPlan::Deleted(deleted.parse().unwrap())]
+        };
+        assert!(stays_deleted(derived.as_str(), None) && stays_deleted(derived.as_str(), Some("own")));
+        assert!(stays_deleted("own", Some("own")) && stays_deleted("own", None));
+        assert!(!stays_deleted("own", Some("other")));
     }
 
     #[test]

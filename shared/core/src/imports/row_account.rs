@@ -4,13 +4,22 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use crate::account::{Account, AccountChange, EmailAddress, Label};
+use crate::format::Format;
 use crate::ids::{AccountId, Alias};
 use crate::metadata::Metadata;
 use crate::pacing::RateLimit;
 use crate::policy::PolicyChoice;
 
-pub(crate) const FIELDS: [&str; 7] =
-    ["account", "accountName", "accountAlias", "accountMetadata", "accountRateLimit", "adminEmails", "policy"];
+pub(crate) const FIELDS: [&str; 8] = [
+    "account",
+    "accountName",
+    "accountAlias",
+    "accountFormat",
+    "accountMetadata",
+    "accountRateLimit",
+    "adminEmails",
+    "policy",
+];
 
 #[derive(Clone, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -18,6 +27,8 @@ pub struct RowAccount {
     pub account: AccountId,
     account_name: Option<Label>,
     account_alias: Option<Alias>,
+    /// Only an account that has no subscription yet takes it, since it would change what those send.
+    account_format: Option<Format>,
     account_metadata: Option<Metadata>,
     account_rate_limit: Option<RateLimit>,
     admin_emails: Option<Vec<EmailAddress>>,
@@ -27,11 +38,12 @@ pub struct RowAccount {
 impl RowAccount {
     /// The settings that the row has and `account` lacks, if any. So a row that was refused at first still brings its own.
     pub fn missing_in(&self, account: &Account) -> Option<AccountChange> {
+        let takes_format = account.format.is_none() && account.subscription_count == 0;
         let change = AccountChange {
             name: self.account_name.clone().filter(|_| account.name.is_none()).map(Some),
             admin_emails: self.admin_emails.clone().filter(|_| account.admin_emails.is_empty()).map(Some),
             policy: self.policy.clone().filter(|_| account.policy.is_none()).map(Some),
-            format: None,
+            format: self.account_format.clone().filter(|_| takes_format).map(Some),
             alias: self.account_alias.clone().filter(|_| account.alias.is_none()).map(Some),
             metadata: self.account_metadata.clone().filter(|_| account.metadata.is_empty()).map(Some),
             rate_limit: self.account_rate_limit.filter(|_| account.rate_limit.is_none()).map(Some),
@@ -44,6 +56,7 @@ impl RowAccount {
         let fields = [
             ("accountName", self.account_name.is_none() || self.account_name == account.name),
             ("accountAlias", self.account_alias.is_none() || self.account_alias == account.alias),
+            ("accountFormat", self.account_format.is_none() || self.account_format == account.format),
             ("accountMetadata", self.account_metadata.as_ref().is_none_or(|notes| *notes == account.metadata)),
             ("accountRateLimit", self.account_rate_limit.is_none() || self.account_rate_limit == account.rate_limit),
             ("adminEmails", self.admin_emails.as_ref().is_none_or(|emails| *emails == account.admin_emails)),

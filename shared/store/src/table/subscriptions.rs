@@ -1,5 +1,7 @@
 //! Subscriptions. Creating and deleting one are transactions, which keep the account's count exact.
 
+mod row_records;
+
 use aws_sdk_dynamodb::types::{AttributeValue, TransactWriteItem, Update};
 use surehook_core::account::Account;
 use surehook_core::ids::{AccountId, SubscriptionId, Tenant, Uid};
@@ -129,7 +131,8 @@ impl Table {
     ) -> Result<bool> {
         let (key, mut first_found) = (subscription_key(&account.tenant, id), None);
         for tried in 0..TRIES {
-            let Some(item) = self.get_attributes(&key).await? else { return Ok(first_found.is_some()) };
+            let found = self.with_details(Vec::from_iter(self.get_attributes(&key).await?)).await?.pop();
+            let Some(item) = found else { return Ok(first_found.is_some()) };
             let uid: Uid = id_in(&item, "uid")?;
             if *first_found.get_or_insert(uid.clone()) != uid {
                 return Ok(true);
@@ -159,11 +162,9 @@ impl Table {
     ) -> Result<Vec<TransactWriteItem>> {
         let erasure = self.insert_step(&Erasure::new(tenant, Some(uid), now))?;
         let delete = self.delete_steps(item, unchanged, |alias| subscription_alias_key(tenant, alias));
-        Ok([
-            delete,
-            vec![self.count_step(account, tenant, -1, u32::MAX), erasure, self.remove_step(&details_key(item))],
-        ]
-        .concat())
+        let rest = vec![self.count_step(account, tenant, -1, u32::MAX), erasure, self.remove_step(&details_key(item))];
+        let record = row_records::implied_by(tenant, item).map(|record| self.put_step(&record)).transpose()?;
+        Ok([delete, rest, Vec::from_iter(record)].concat())
     }
 
     fn count_step(&self, account: &AccountId, tenant: &Tenant, change: i32, below: u32) -> TransactWriteItem {

@@ -1,0 +1,81 @@
+//! Rows of an import in JSON: a line each, in an array, or indented one after another.
+
+use anyhow::{Result, bail};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::rows::{Fields, NOT_UTF8, Span};
+use super::table::MAX_TITLE_ROWS;
+use super::{LineCounter, columns};
+
+/// How a comment or a Markdown code fence begins. No line of JSON can.
+const NOT_DATA: [&[u8]; 4] = [b"#", b"//", b"--", b"```"];
+
+fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty())
+}
+
+/// The first line that begins like JSON, unless much other text stands above it.
+pub fn first_line(text: &[u8]) -> Option<&[u8]> {
+    // A sheet's title may begin with a bracket too.
+    let begins_array = |line: &[u8]| {
+        line.strip_prefix(b"[")
+            .is_some_and(|rest| rest.trim_ascii_start().first().is_none_or(|next| b"{]".contains(next)))
+    };
+    let mut data = lines(text).filter(|line| !is_comment(line)).take(MAX_TITLE_ROWS);
+    data.find(|line| line.starts_with(b"{") || begins_array(line))
+}
+
+fn is_comment(line: &[u8]) -> bool {
+    NOT_DATA.iter().any(|start| line.trim_ascii_start().starts_with(start))
+}
+
+/// Where each row stands in `text`, in which comments are blanked out.
+pub fn spans(text: &mut [u8]) -> Result<Vec<Span>> {
+    text.split_mut(|byte| *byte == b'\n').filter(|line| is_comment(line)).for_each(|line| line.fill(b' '));
+    let text = &*text;
+    let is_a_row = |line: &[u8]| line.starts_with(b"{") && serde_json::from_slice::<IgnoredAny>(line).is_ok();
+    let values: Result<Vec<&RawValue>, _> = serde_json::Deserializer::from_slice(text).into_iter().collect();
+    let rows: Vec<&[u8]> = match values {
+        Ok(values) => values.into_iter().flat_map(rows_in).map(|row| row.get().as_bytes()).collect(),
+        // In JSON Lines, a broken line spoils no other.
+        Err(_) if first_line(text).is_some_and(|line| line.starts_with(b"{")) && lines(text).any(is_a_row) => {
+            lines(text).collect()
+        }
+        Err(why) if str::from_utf8(text).is_ok() => {
+            bail!("it is neither JSON nor JSON Lines, so nothing was imported: {why}")
+        }
+        Err(_) => bail!("it {NOT_UTF8}"),
+    };
+    let mut counter = LineCounter::new(text);
+    let span = |row: &[u8]| {
+        let start = row.as_ptr().addr() - text.as_ptr().addr();
+        Span::new(counter.line_of(row), Ok(start..start + row.len()))
+    };
+    Ok(rows.into_iter().map(span).collect())
+}
+
+fn rows_in(value: &RawValue) -> Vec<&RawValue> {
+    #[derive(Deserialize)]
+    struct Wrapped<'a> {
+        #[serde(borrow, alias = "data", alias = "subscriptions", alias = "webhooks")]
+        rows: Vec<&'a RawValue>,
+        /// Only a row has one.
+        url: Option<IgnoredAny>,
+    }
+    let wrapped = || serde_json::from_str::<Wrapped>(value.get()).ok().filter(|found| found.url.is_none());
+    serde_json::from_str(value.get()).ok().or_else(|| Some(wrapped()?.rows)).unwrap_or(vec![value])
+}
+
+pub fn fields(row: &[u8], ignored: &[String]) -> Result<Fields, String> {
+    match serde_json::from_str(str::from_utf8(row).map_err(|_| NOT_UTF8)?) {
+        Ok(Value::Object(mut fields)) => {
+            fields.retain(|name, _| !columns::is_among(ignored, name));
+            columns::with_cells_read(fields)
+        }
+        Ok(_) => Err("is not a JSON object".into()),
+        Err(why) => Err(format!("is not JSON: {}", why.to_string().replace("line 1 ", ""))),
+    }
+}
