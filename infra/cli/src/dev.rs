@@ -28,7 +28,7 @@ pub struct Args {
     /// The admin key [default: made once, and kept in the data folder]
     #[arg(long, value_name = "KEY")]
     admin_key: Option<String>,
-    /// The default policy: compact, full, standard, svix, or JSON with overrides [default: full]
+    /// The default policy: default, compact, full, standard, svix, or JSON with overrides [default: default]
     #[arg(long, value_name = "NAME")]
     policy: Option<PolicyChoice>,
     /// The default format: envelope, bare, svix, or JSON with a signature [default: envelope]

@@ -392,3 +392,30 @@ async fn of_an_account_whose_rows_take_several_calls_only_what_no_row_has_is_nam
     import(&world, file(0), "").await.says(0, "105 subscriptions and 1 accounts made");
     import(&world, file(1), "").await.says(1, "error: 1 subscriptions still send");
 }
+
+#[tokio::test]
+async fn a_pasted_url_loses_the_spaces_that_cannot_be_seen() {
+    let world = World::new().await;
+    let rows = "account,url\na,http://127.0.0.1:9/x\u{200b}\nb,\u{a0}http://127.0.0.1:9/x\u{a0}\n";
+    import(&world, rows, "").await.says(0, "2 subscriptions");
+    import(&world, json!({"account": "c", "url": "http://127.0.0.1:9/x\u{a0}"}).to_string(), "")
+        .await
+        .says(0, "1 subscriptions");
+    assert_eq!(each(&export(&world).await, "url"), ["http://127.0.0.1:9/x"; 3]);
+}
+
+#[tokio::test]
+async fn a_token_servers_further_fields_can_have_a_column_each_or_one_for_all() {
+    let world = World::new().await;
+    let file = |columns: &str, cells: &str| {
+        let names = "account,url,auth.tokenUrl,auth.clientId,auth.clientSecret";
+        format!("{names},{columns}\na,http://127.0.0.1:9/,http://127.0.0.1:9/token,id,s3cret,{cells}\n")
+    };
+    import(&world, file("auth.params.resource,auth.params", r#"r,"{""tenant"": ""t""}""#), "")
+        .await
+        .says(0, "1 subscriptions");
+    let apart = "auth.params.tenant,auth.params.resource";
+    let same = import(&world, file(apart, "t,r"), "--json").await;
+    same.says(0, r#""differing":0"#);
+    import(&world, file(apart, "t,other"), "").await.says(0, "differs in auth");
+}

@@ -4,7 +4,6 @@ use percent_encoding::percent_decode_str;
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
-use url::Url;
 
 use crate::access::Auth;
 use crate::confidential::Confidential;
@@ -13,6 +12,7 @@ use crate::format::Format;
 use crate::row_account::{self, RowAccount};
 use crate::signing::OldSecret;
 use crate::subscription::Subscription;
+use crate::url_rules::pasted_url;
 use crate::without_value;
 
 pub const MAX_ROWS: usize = 100;
@@ -61,10 +61,7 @@ impl ImportRow {
 
     /// Writes the URL as it would be stored. Many senders keep a password in it, which here belongs in `auth`.
     fn tidy_url(&mut self) {
-        let Some(mut url) = Url::parse(&self.new.url).ok().filter(|_| !self.new.url.trim().contains(char::is_control))
-        else {
-            return;
-        };
+        let Ok(mut url) = pasted_url(&self.new.url) else { return };
         let decoded = |part: &str| percent_decode_str(part).decode_utf8().ok().map(String::from);
         if self.new.auth.is_none()
             && let Some((user, password)) = decoded(url.username()).zip(decoded(url.password().unwrap_or_default()))
