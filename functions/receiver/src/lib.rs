@@ -17,7 +17,7 @@ use surehook_service::inbox::Inbox;
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub fn router(inbox: Inbox) -> Router {
-    let inbox = Inbox { table: inbox.table.with_call_timeout(CALL_TIMEOUT), ..inbox };
+    let inbox = inbox.with_call_timeout(CALL_TIMEOUT);
     Router::new()
         .route("/v1/sources", get(log::sources))
         .route("/v1/sources/{source}/events", get(log::events))

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use surehook_core::ids::SourceName;
 use surehook_core::refusals::Refusals;
@@ -54,6 +55,16 @@ impl Inbox {
             recent_refusals: RecentRefusals::default(),
             known_sources: KnownSources::default(),
         }
+    }
+
+    /// The inbox, whose calls to the table are tried for `call_timeout`.
+    pub fn with_call_timeout(self, call_timeout: Duration) -> Self {
+        Self { table: self.table.with_call_timeout(call_timeout), ..self }
+    }
+
+    /// Fails unless the table could be written a few seconds ago at most.
+    pub async fn check_health(&self) -> Result<()> {
+        self.table.probe(&*self.clock).await
     }
 
     /// The address of `path` on the receiver.
