@@ -12,10 +12,12 @@ use crate::tap::Call;
 
 /// A write that removes an event's data, a subscription or an account has one of these. No user's text can, since
 /// its quotes would be escaped once more.
-const SIGNS_OF_ERASING: [&str; 6] = [
+const SIGNS_OF_ERASING: [&str; 7] = [
     r#""data":{"B":""}"#,
     r#""erased":{"BOOL":true}"#,
     r#"SET \"erased\"=?"#,
+    // The job of an erasure, which forgets its tag at its end.
+    r#""erase":{"BOOL":true}"#,
     r#""expunged":{"BOOL":true}"#,
     r#""pk":{"S":"X#"#,
     r#""sk":{"S":"purge#"#,
