@@ -8,8 +8,6 @@ use jiff::{Span, SpanRelativeTo};
 use serde_json::{Value, json};
 use surehook_core::ids::{DeliveryId, EventId, SubscriptionId, Tag};
 use surehook_core::matching::TypePattern;
-use surehook_core::time::Rfc3339;
-use surehook_store::clock::{Clock, SystemClock};
 
 use crate::client::{Client, Failure, given, text};
 use crate::moment::Moment;
@@ -59,14 +57,6 @@ struct Filters {
 pub fn duration(text: &str) -> Result<Duration> {
     let parse = || anyhow::Ok(text.parse::<Span>()?.to_duration(SpanRelativeTo::days_are_24_hours())?.try_into()?);
     text.parse().map(Duration::from_secs).or_else(|_| parse()).context("write a duration such as 90s, 15m, 2h or 3d")
-}
-
-pub fn moment(text: &str) -> Result<Rfc3339> {
-    let by_age = |_| duration(text).map(|age| SystemClock.now() - age);
-    text.parse()
-        .or_else(by_age)
-        .map(Rfc3339)
-        .context("write a time such as 2026-01-31T09:30:00Z, a date, or an age such as 2h")
 }
 
 pub async fn run(args: Args, api: &Client) -> Result<()> {

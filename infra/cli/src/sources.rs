@@ -13,7 +13,7 @@ use surehook_core::time::{Rfc3339, Time};
 use surehook_core::work::ReceivedId;
 
 use crate::client::{Client, Connection, patiently, text};
-use crate::deliveries::moment;
+use crate::moment::Moment;
 use crate::output::{Output, cell, print};
 
 #[derive(clap::Subcommand)]
@@ -42,8 +42,8 @@ pub enum Sources {
         #[arg(value_name = "EVENT_ID", required_unless_present = "since")]
         ids: Vec<ReceivedId>,
         /// All since a time, a date, or an age such as 2h, oldest first
-        #[arg(long, value_name = "WHEN", value_parser = moment, conflicts_with = "ids")]
-        since: Option<Rfc3339>,
+        #[arg(long, value_name = "WHEN", conflicts_with = "ids")]
+        since: Option<Moment>,
         /// Only events with this name
         #[arg(long = "type", value_name = "TYPE", requires = "since")]
         kind: Option<String>,
@@ -83,7 +83,7 @@ impl Sources {
             ),
             Self::Replay { source, ids, since, kind } => {
                 let (api, mut ids) = (connection.open()?, ids.iter().map(ToString::to_string).collect::<Vec<_>>());
-                if let Some(Rfc3339(since)) = since {
+                if let Some(Rfc3339(since)) = api.time_of(since).await? {
                     let is_since = |event: &Value| text(&event["receivedAt"]).parse().is_ok_and(|at: Time| at >= since);
                     let events = api
                         .list_while(&events_of(source.clone()), &(), |events| events.last().is_none_or(is_since))
