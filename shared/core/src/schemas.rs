@@ -93,7 +93,7 @@ schemas! {
             "clientSecret": {"type": "string"},
             "scope": {"type": ["string", "null"]},
             "audience": {"type": ["string", "null"]},
-            "params": {"type": ["object", "null"], "maxProperties": 20, "additionalProperties": {"type": "string"}, "description": "Further fields of the request for a token, such as resource."},
+            "params": {"type": "object", "maxProperties": 20, "additionalProperties": {"type": "string"}, "description": "Further fields of the request for a token, such as resource."},
         }},
     ]}
     RateLimit: {"type": "integer", "minimum": 1, "maximum": 1000, "description": "The most attempts a second."}
