@@ -112,7 +112,7 @@ impl Worker {
 
         let policy = &self.services.policy(account);
         let migrate = |(row, event): (_, Result<Option<Event>>)| async move {
-            let event = event?;
+            let Some(event) = self.checked(event) else { return Ok(()) };
             let change = |row: Delivery| match &event {
                 None => row.without_event_data(),
                 Some(event) if event.is_erased() => row.after_recall(event, policy, self.services.now()),

@@ -83,6 +83,7 @@ impl Table {
 
     /// The next page of an account's logs, of rows that were made from `since` to `until`. With it comes the place
     /// after it, or `None` if it is the last. `subscriptions` are in the order of their ids.
+    /// A row that cannot be read is passed over, so that it stops no job.
     pub async fn next_in_logs(
         &self,
         subscriptions: &[Stored<Subscription>],
@@ -93,7 +94,10 @@ impl Table {
         let Some(subscription) = left.next() else { return Ok((Vec::new(), None)) };
         let before = place.row.as_ref().filter(|row| row.subscription == subscription.uid);
         let mut walk = self.log(subscription, since, until, before).in_pages_of(ROWS_A_PAGE);
-        let rows = walk.page().await?;
+        let mut rows = Vec::new();
+        while rows.is_empty() && walk.has_more() {
+            rows = walk.readable_page().await?;
+        }
         let next = match rows.last().filter(|_| walk.has_more()) {
             Some(last) => Some(LogPlace { done: place.done.clone(), row: Some(last.id.clone()) }),
             None => left.next().map(|_| LogPlace { done: Some(subscription.id.clone()), row: None }),
