@@ -18,7 +18,7 @@ async fn a_data_folder_of_format_1_opens_and_its_waiting_work_is_finished() {
     assert_eq!(world.deliver("upstream", SECRET, "seen", "{}").await.expect(200)["duplicate"], true);
     assert_eq!(world.work_ids().await, ["seen"]);
 
-    user.patch("/v1/webhooks/shop", json!({"url": endpoint.url()})).await.expect(200);
+    world.patch("/v1/webhooks/shop", json!({"url": endpoint.url()})).await.expect(200);
     world.advance(hours(2)).await;
     assert_eq!(statuses().await, ["failed 3", "delivered 3", "delivered 2", "delivered 2"]);
     let is_whole = |got: &Received| {
@@ -140,4 +140,45 @@ async fn a_data_folder_of_format_3_opens_with_its_shards_its_pages_its_sheaves_a
     assert!(feed.len() == 12 && each(&feed, "id") == each(&log, "eventId") && each(&feed, "id") == endpoint.take_ids());
     let attempts = world.list(&format!("/v1/deliveries/{}/attempts", text(&log[11]["id"]))).await;
     assert!(each(&attempts, "responseBody").iter().map(|body| body.contains("<html")).eq([true, true, false]));
+}
+
+#[tokio::test]
+async fn data_that_must_go_does_so_whether_format_3_or_format_4_stored_it() {
+    for fixture in ["format-3-personal", "format-4"] {
+        let (world, endpoint) = (Setup::on_fixture(fixture).start().await, Endpoint::answering(200).await);
+        let stored = || ["Helena", "Anabel", "Moritz", "Erika"].map(|name| world.table_holds(name));
+        world.patch("/v1/webhooks/echo", json!({"url": endpoint.url()})).await.expect(200);
+        world.advance(minutes(5)).await;
+        assert_eq!(stored(), [false, true, true, true], "{fixture}: what was erased");
+        world.advance(days(1)).await;
+        assert_eq!(stored(), [false, false, true, true], "{fixture}: what had a short retention of its own");
+        world.advance(days(14)).await;
+        assert_eq!(stored(), [false, false, false, true], "{fixture}: what a shortened retention hid");
+        world.advance(days(3)).await;
+        assert_eq!(stored(), [false; 4], "{fixture}: the answer to a late replay");
+
+        world.lift(&format!("/v1/admin/holds/{}", text(&world.list("/v1/admin/holds").await[0]["id"]))).await;
+        assert!(endpoint.received().iter().all(|request| request.verifies_with(SECRET)));
+        assert_eq!(endpoint.take_ids(), ["held"], "{fixture}: what was held for 18 days");
+    }
+}
+
+#[tokio::test]
+async fn a_data_folder_of_format_4_opens_with_its_details_its_token_its_types_and_its_records() {
+    let (world, endpoint) = (Setup::on_fixture("format-4").start().await, Endpoint::answering(200).await);
+    let kinds = ["detailsStamp", "rule", "dataUntil", "madeBy"].map(|attribute| world.items_with(attribute).len());
+    assert_eq!(kinds.map(|count| count > 0), [true; 4]);
+    assert_eq!(world.get("/v1/webhooks/echo").await.expect(200)["description"], "long ".repeat(200));
+    assert_eq!(world.get("/v1/accounts/modern").await.expect(200)["policy"], "default");
+    assert!(world.get("/v1/event-types/orders/create").await.text.contains("19.90"));
+
+    // Its token server is gone, so only the stored token can serve.
+    world.for_account("modern").patch("/v1/webhooks/oauth", json!({"url": endpoint.url()})).await.expect(200);
+    world.post("/v1/events", json!({"account": "modern", "type": "orders/create", "data": 1})).await.expect(202);
+    world.advance(minutes(2)).await;
+    assert_eq!(endpoint.take()[0].header("authorization"), "Bearer stored");
+
+    let row = json!({"account": "modern", "id": "gone", "url": "http://127.0.0.1:18432/gone"});
+    assert_eq!(world.post("/v1/admin/imports", json!({"rows": [row]})).await.expect(200)["data"][0]["deleted"], true);
+    assert!(each(&world.operator().list("/v1/jobs").await, "status").iter().all(|status| *status == "done"));
 }
