@@ -45,7 +45,7 @@ def test_what_an_outage_left_owing_is_said_until_it_is_sent(dev, endpoint, tab, 
         advance(api, DAY)
 
     page.goto(link(api))
-    expect(page.get_by_role("alert")).to_contain_text("because no attempt succeeded for 3 days")
+    expect(page.get_by_role("alert")).to_contain_text("because its attempts were still failing after 3 days")
     endpoint.answer = lambda _: 200
     press(page, "Re-enable")
     owed = page.get_by_label("What is owed")

@@ -67,7 +67,9 @@ def test_the_release_is_upgraded_with_deliveries_waiting(tmp_path, endpoint):
         shell.run(upgrade_receiving)
 
         assert before <= lasting()
-        refusal = sending.call("POST", "/v1/events", {"account": "long", "type": "orders/create", "data": 1}, expect=409)
+        refusal = sending.call(
+            "POST", "/v1/events", {"account": "long", "type": "orders/create", "data": 1}, expect=409
+        )
         assert refusal["code"] == "upgrade_under_way"
         for name, old in [(SENDING, sending), (RECEIVING, receiving)]:
             assert old.outputs.items() <= deployment.outputs(name).items()

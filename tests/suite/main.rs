@@ -38,6 +38,7 @@ mod polling;
 mod properties;
 mod publishing;
 mod queueing;
+mod read_limits;
 mod readable;
 mod recalls;
 mod receiving;

@@ -199,7 +199,7 @@ impl Story {
         for gone in self.subscribers.iter().filter(|subscriber| subscriber.account == "acme") {
             let is_stored = self
                 .world
-                .items_with("credentials")
+                .items_with("waitingFrom")
                 .iter()
                 .any(|item| item["account"]["S"] == "acme" && item["id"]["S"] == gone.hook.id);
             let told = arrived.get(&("webhook.deleted", format!("acme/{}", gone.hook.id)));

@@ -67,7 +67,7 @@ impl Steered {
         let old = self.subscriptions.insert(string(&new["uid"]).unwrap(), new.clone()).unwrap_or_default();
         let [since, was_since] = [new, &old].map(|item| number(&item["failing"]["M"]["since"]));
         let [by, was_by] = [new, &old].map(|item| string(&item["disabledBy"]));
-        let is_by_user = old["credentials"] != new["credentials"];
+        let is_by_user = ["credentials", "detailsStamp"].iter().any(|name| old[name] != new[name]);
         for (kind, has_happened) in [
             ("webhook.created", old.is_null()),
             ("webhook.failing", since.is_some() && since != was_since),

@@ -61,7 +61,7 @@ async fn a_start_that_cannot_work_says_why() {
         (dev(data.path(), &[]), "is in use by another `surehook dev`"),
         (dev(fresh.path(), &["--listen", busy]), "pick another address with --listen"),
         (dev(&data.path().join("keys.json"), &[]), "pick another with --data"),
-        (dev(fresh.path(), &["--policy", "gentle"]), "expected one of `compact`"),
+        (dev(fresh.path(), &["--policy", "gentle"]), "expected one of `default`, `compact`"),
         (dev(fresh.path(), &["--brand", "A B"]), "header names"),
         (dev(fresh.path(), &["--admin-key", ""]), "--admin-key must be"),
         (bad_setting, "SUREHOOK_PINGS_PER_HOUR is \"many\""),

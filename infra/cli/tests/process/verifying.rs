@@ -141,7 +141,7 @@ async fn verify_proves_a_format_on_an_old_request_or_says_what_is_wrong_with_it(
             "old secret",
             "-H",
             header,
-            "-HX-Topic:a/b",
+            "-HX-Topic:a b",
             flag,
         ]);
         Finished::of(command, br#"{"a":1}"#).await.says(code, words);
