@@ -159,10 +159,7 @@ impl Trial<'_> {
                 format!("no attempt was made in {} s, so the sender is not running for {queue}", wait.as_secs()),
                 format!("turn on the sender's trigger for {queue}. {WITH_STACK} the sender's log"),
             )),
-            // An API of format 1 takes no POST at /healthz, but its answer shows as much.
-            how if how == "delivered" || (self.endpoint.is_none() && status == 405) => {
-                Ok(format!("the endpoint answered {status} within {} s", began.elapsed().as_secs() + 1))
-            }
+            "delivered" => Ok(format!("the endpoint answered {status} within {} s", began.elapsed().as_secs() + 1)),
             _ if status.is_null() => Err(failure(
                 format!("the attempt got no answer: {error}"),
                 "check that the endpoint is up. In a VPC, check the NAT gateway, routes and security groups",
@@ -171,7 +168,7 @@ impl Trial<'_> {
         }
     }
 
-    /// Only a sweep ends a job. This one matches no event, since an API of format 1 has no dry run.
+    /// Only a sweep ends a job. This one matches no event, so it sends nothing.
     async fn sweep(&self) -> Finding {
         let (path, began) = (format!("{SUBSCRIPTION}/replay"), Instant::now());
         let nothing = json!({"since": "2020-01-01T00:00:00Z", "type": "surehook.none"});
