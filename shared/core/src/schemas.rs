@@ -5,7 +5,7 @@ use utoipa::openapi::RefOr;
 use utoipa::openapi::schema::{OneOfBuilder, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
-use crate::access::Auth;
+use crate::access::{Auth, TokenParams};
 use crate::account::{EmailAddress, Label};
 use crate::branding::{Color, Logo};
 use crate::channels::Channels;
@@ -93,9 +93,10 @@ schemas! {
             "clientSecret": {"type": "string"},
             "scope": {"type": ["string", "null"]},
             "audience": {"type": ["string", "null"]},
-            "params": {"type": "object", "maxProperties": 20, "additionalProperties": {"type": "string"}, "description": "Further fields of the request for a token, such as resource."},
+            "params": {"$ref": "#/components/schemas/TokenParams"},
         }},
     ]}
+    TokenParams: {"type": "object", "maxProperties": 20, "additionalProperties": {"type": "string"}, "description": "Further fields of the request for a token, such as resource."}
     RateLimit: {"type": "integer", "minimum": 1, "maximum": 1000, "description": "The most attempts a second."}
     CustomHeaders: {"type": "object", "maxProperties": 20, "additionalProperties": {"type": "string"}}
     Filter: {"type": "object", "maxProperties": 20, "description": "JSON Pointers into data, each with a value or a list of values."}

@@ -1,6 +1,7 @@
 //! Adds to the handlers' OpenAPI description what they share: keys, ids in the path, and problems.
 
 use serde_json::{Value, json};
+use surehook_core::access::TokenParams;
 use surehook_core::delivery::Status;
 use surehook_core::health::Health;
 use surehook_core::matching::TypePattern;
@@ -13,7 +14,7 @@ use crate::idempotency::SAFE_BY_THEMSELVES;
 
 /// With the schemas that no body refers to.
 #[derive(OpenApi)]
-#[openapi(components(schemas(Health, Problem, Rfc3339, Signature, Status, TypePattern)))]
+#[openapi(components(schemas(Health, Problem, Rfc3339, Signature, Status, TokenParams, TypePattern)))]
 struct Shared;
 
 const PROBLEMS: [(&str, &str); 9] = [

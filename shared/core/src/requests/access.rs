@@ -56,8 +56,17 @@ pub struct Oauth2 {
     pub scope: Option<String>,
     pub audience: Option<String>,
     /// Further fields of the request for a token, such as `resource`. Readers of format 3 refuse the name.
-    #[serde(default, deserialize_with = "unique_or_null", skip_serializing_if = "BTreeMap::is_empty")]
-    pub params: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "TokenParams::is_empty")]
+    pub params: TokenParams,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TokenParams(#[serde(deserialize_with = "unique_or_null")] pub BTreeMap<String, String>);
+
+impl TokenParams {
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
 }
 
 fn unique_or_null<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, String>, D::Error> {
@@ -139,10 +148,10 @@ impl Oauth2 {
 
     /// No refusal repeats a value, which may be a credential.
     fn check_params(&self) -> Result<(), Invalid> {
-        let bytes: usize = self.params.iter().map(|(name, value)| name.len() + value.len()).sum();
-        Invalid::unless(self.params.len() <= MAX_PARAMS, "may hold at most 20 fields")?;
+        let bytes: usize = self.params.0.iter().map(|(name, value)| name.len() + value.len()).sum();
+        Invalid::unless(self.params.0.len() <= MAX_PARAMS, "may hold at most 20 fields")?;
         Invalid::unless(bytes <= MAX_PARAMS_BYTES, "may be at most 8,192 bytes in all")?;
-        for (name, value) in &self.params {
+        for (name, value) in &self.params.0 {
             let is_name = !name.is_empty() && name.bytes().all(|b| b.is_ascii_graphic() && b != b'=');
             Invalid::unless(is_name, "has a name that is empty, or is not printable ASCII without spaces and =")?;
             let is_taken = ["grant_type", "client_id", "client_secret"].contains(&name.as_str())

@@ -63,7 +63,7 @@ impl Oauth2 {
     fn token_request(&self, login: Login) -> TokenRequest {
         let mut form = Serializer::new(String::new());
         form.append_pair("grant_type", "client_credentials");
-        form.extend_pairs(self.scope_and_audience()).extend_pairs(&self.params);
+        form.extend_pairs(self.scope_and_audience()).extend_pairs(&self.params.0);
         let headers = [("content-type", "application/x-www-form-urlencoded"), ("accept", "application/json")];
         let mut headers = Vec::from(headers.map(|(name, value)| (name.to_owned(), value.to_owned())));
         let (id, secret) = (&self.client_id, &self.client_secret);

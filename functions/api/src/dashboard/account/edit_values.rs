@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use surehook_core::Invalid;
-use surehook_core::access::{Auth, Oauth2};
+use surehook_core::access::{Auth, Oauth2, TokenParams};
 use surehook_core::editing::{NewSubscription, SubscriptionChange};
 use surehook_core::format::Format;
 use surehook_core::headers::CustomHeaders;
@@ -192,7 +192,7 @@ fn auth(fields: &Fields) -> Result<Option<Auth>> {
             client_secret: text("auth.clientSecret"),
             scope: given("auth.scope"),
             audience: given("auth.audience"),
-            params: named_lines(fields, "auth.params", '=', "name=value")?,
+            params: TokenParams(named_lines(fields, "auth.params", '=', "name=value")?),
         })),
         _ => None,
     })
