@@ -266,3 +266,20 @@ async fn a_replay_that_ends_before_publishers_know_it_is_on_leaves_nothing_out_o
         browser.get(SHOP).await.lacks("owed");
     }
 }
+
+#[tokio::test]
+async fn a_pause_owes_what_a_hold_had_kept_waiting_for_weeks() {
+    let (world, hook, _) = shop(json!({}), 200).await;
+    let hold = world.hold(json!({})).await;
+    let held = publish(&world, "held", 3).await;
+    world.advance(days(20)).await;
+    hook.set_active(false).await;
+    world.lift(&hold).await;
+    hook.set_active(true).await;
+    world.advance(minutes(1)).await;
+
+    let browser = world.sign_in(ACCOUNT, json!({})).await;
+    browser.press(browser.get(SHOP).await.says("3 events are owed"), RESEND, &[]).await;
+    world.settle().await;
+    assert_eq!(hook.take_ids(), held);
+}

@@ -128,7 +128,7 @@ impl Outage {
         }
     }
 
-    /// `rows` were made from [`MAX_WAIT`] before it to its end. `are_all` if there were no others.
+    /// `rows` are those that can have waited during it. `are_all` if there were no others.
     pub fn owed(self, rows: &[Delivery], are_all: bool, policy: &Policy, now: Time) -> Owed {
         let failed_in_it = |row: &&Delivery| {
             row.status() == Status::Failed && row.finished().is_some_and(|finished| finished.at >= self.since)

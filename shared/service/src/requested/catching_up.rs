@@ -124,7 +124,9 @@ impl Caller {
             CatchUp::Asked(new) => return Ok(Replay::new(id, subscription, new.selection(now)?)),
             CatchUp::Owed => self.outage_of(subscription).ok_or(Failure::NothingOwed)?,
         };
-        let walk = self.services.table.log(subscription, outage.since - MAX_WAIT, outage.until, None);
+        // A row that was held can have waited for as long as its event is retained.
+        let since = (outage.since - MAX_WAIT).min(now - self.policy.retention());
+        let walk = self.services.table.log(subscription, since, outage.until, None);
         let mut walk = walk.in_pages_of(ROWS_AT_ONCE);
         let read = budget.take(&mut walk, MAX_EXAMINED).await?;
         let are_all = !walk.has_more() && !self.policy.bounds_the_log();

@@ -3,8 +3,8 @@
 use maud::{DOCTYPE, html};
 use surehook_core::account::Account;
 use surehook_core::branding::Branding;
-use surehook_core::policy::MAX_WAIT;
 use surehook_core::subscription::{Cause, Notice, Subscription};
+use surehook_core::time::Time;
 
 use crate::settings::Settings;
 
@@ -14,6 +14,7 @@ pub(super) fn text(
     account: &Account,
     subscription: &Subscription,
     notice: &Notice,
+    retained_since: Time,
 ) -> String {
     let Notice { url, at, failing, .. } = notice;
     let id = &subscription.id;
@@ -39,13 +40,11 @@ To recover:
 {}",
         failing.since,
         failing.last_error,
-        next_steps(settings, subscription, notice)
+        next_steps(settings, subscription, retained_since)
     )
 }
 
-fn next_steps(settings: &Settings, Subscription { account, id, .. }: &Subscription, notice: &Notice) -> String {
-    // Nothing that was waiting when the failures began can be older.
-    let since = notice.failing.since - MAX_WAIT;
+fn next_steps(settings: &Settings, Subscription { account, id, .. }: &Subscription, since: Time) -> String {
     if let Some(page) = &settings.settings_url {
         return format!(
             "2. Open your webhook settings:

@@ -78,7 +78,9 @@ impl Sweep<'_> {
         let branding = self.services.branding().await?;
         let brand = branding.name_or(&settings.brand);
         let subject = format!("{brand}: the webhook {} was turned off", subscription.id);
-        let text = letter::text(settings, brand, account, subscription, notice);
+        // After a hold, what was waiting when the failures began can be as old as that.
+        let retained_since = notice.at - self.services.policy(account).retention();
+        let text = letter::text(settings, brand, account, subscription, notice, retained_since);
         self.mailer.send(&Email { from, to, subject, html: letter::branded(settings, &branding, &text), text }).await
     }
 }
