@@ -254,3 +254,25 @@ async fn no_retry_goes_out_while_a_recall_runs_and_all_do_once_it_is_canceled() 
         assert_eq!(hook.log_of("pending").await.len(), 0);
     }
 }
+
+#[tokio::test]
+async fn an_attempt_that_waits_for_its_token_until_the_recall_is_over_is_not_made() {
+    let (world, tokens, gate) = (World::new().await, Endpoint::answering(200).await, Gate::default());
+    let held = gate.clone();
+    tokens.script(move |_| held.holding(Answer::body(200, r#"{"access_token": "t", "expires_in": 3600}"#)));
+    let auth = json!({"type": "oauth2", "tokenUrl": tokens.url(), "clientId": "shop", "clientSecret": "secret"});
+    let hook = world.hook_with(json!({"auth": auth})).await;
+    world.pause_sender(true);
+    let ids = world.publish_many(ACCOUNT, "e", 1).await;
+    let (sender, batch) = (world.another_sender(0), sqs_event(&world.purge_queues()));
+    world.start_job("recalls", json!({"account": ACCOUNT, "eventIds": ids})).await;
+
+    let recall_meanwhile = async {
+        eventually("the token is asked for", async || tokens.count() == 1).await;
+        world.advance(seconds(5)).await;
+        assert_eq!(hook.newest().await["canceled"], true);
+        gate.open();
+    };
+    tokio::join!(sender.handle(batch), recall_meanwhile);
+    assert_eq!(hook.count(), 0);
+}

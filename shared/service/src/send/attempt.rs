@@ -1,5 +1,6 @@
 //! One attempt: sign, send, and work out the row's next step.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -10,6 +11,7 @@ use surehook_core::delivery::{Delivery, Status};
 use surehook_core::event::Event;
 use surehook_core::format::{Preset, Subject};
 use surehook_core::operator_notice::OperatorNotice;
+use surehook_core::restrictions::Restrictions;
 use surehook_core::signing::Credentials;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::Time;
@@ -74,6 +76,8 @@ pub(super) struct PlannedAttempt {
     pub hops: u32,
     /// Among the batch's attempts at its subscription.
     pub place: u64,
+    /// Those that were in force when its row was read.
+    pub restrictions: Arc<Restrictions>,
 }
 
 /// A row that has taken a step, which is yet to be stored.
@@ -99,7 +103,8 @@ impl Sending<'_> {
         mut event: Event,
         target: &Target<'_>,
     ) -> Result<Option<NextStep>> {
-        let (PlannedAttempt { mut row, hops, place }, Services { settings, metrics, .. }) = (planned, self.services);
+        let PlannedAttempt { mut row, hops, place, restrictions: earlier } = planned;
+        let Services { settings, metrics, .. } = self.services;
         if event.is_recalled() {
             return Ok(NextStep::without_attempt(&row, row.after_recall(&event, &target.policy, self.services.now())));
         }
@@ -138,7 +143,8 @@ impl Sending<'_> {
             return Ok(NextStep::without_attempt(&row, row.held(hold, &target.policy, started)));
         }
         // The recall's job will cancel the row, unless that job is canceled first.
-        if restrictions.is_being_recalled(&row.account, &event) {
+        // A job that has ended since the plan has marked the event only after this copy was read.
+        if [&earlier, &restrictions].iter().any(|known| known.is_being_recalled(&row.account, &event)) {
             return Ok(NextStep::without_attempt(&row, row.put_off(started, hops, started, rand::random())));
         }
         // If Lambda stopped the function before the attempt is recorded, it would be made twice.

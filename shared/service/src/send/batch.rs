@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
 use futures::FutureExt;
 use surehook_core::delivery::{Delivery, LONGEST_INVOCATION};
 use surehook_core::event::Event;
-use surehook_core::hold::Hold;
 use surehook_core::ids::Uid;
 use surehook_core::plan::{Occasion, Plan};
+use surehook_core::restrictions::Restrictions;
 use surehook_core::time::seconds;
 use surehook_store::clock::Deadline;
 use surehook_store::table::{Stored, Woken};
@@ -55,7 +56,7 @@ impl<'a> Sending<'a> {
         let reading = self.services.table.woken_at(wakes, self.services.now());
         let (woken, restrictions) = tokio::try_join!(reading, self.services.restrictions())?;
         for (wake, woken) in wakes.iter().zip(woken) {
-            let task = woken.map(|woken| self.plan(wake, woken, &restrictions.holds, deadline, &mut targets));
+            let task = woken.map(|woken| self.plan(wake, woken, &restrictions, deadline, &mut targets));
             messages.push(Message { wake: wake.clone(), task });
         }
         self.read_missing_events(&mut messages).await?;
@@ -75,7 +76,7 @@ impl<'a> Sending<'a> {
         &self,
         wake: &Wake,
         woken: Woken,
-        holds: &[Hold],
+        restrictions: &Arc<Restrictions>,
         deadline: Deadline,
         targets: &mut HashMap<Uid, Target<'a>>,
     ) -> Task {
@@ -84,7 +85,7 @@ impl<'a> Sending<'a> {
         let target = targets.entry(subscription.uid.clone());
         let target = target.or_insert_with(|| Target::new(self.services, account.into_inner(), subscription, deadline));
         let (hops, place) = (wake.hops, target.attempts);
-        let (now, hold) = (self.services.now(), self.services.hold_on(&row, holds).cloned());
+        let (now, hold) = (self.services.now(), self.services.hold_on(&row, &restrictions.holds).cloned());
         let occasion = Occasion { now, hops, planned_attempts: place, random: rand::random(), hold };
         match row.plan(&target.subscription, &target.policy, &occasion) {
             None => Task::Nothing,
@@ -95,7 +96,7 @@ impl<'a> Sending<'a> {
             Some(Plan::Attempt) => {
                 target.attempts += 1;
                 Task::Attempt {
-                    planned: PlannedAttempt { row, hops, place },
+                    planned: PlannedAttempt { row, hops, place, restrictions: restrictions.clone() },
                     event: woken.event.map(|event| Ok(Some(event))),
                 }
             }
