@@ -135,3 +135,17 @@ async fn a_message_loses_its_payload_within_a_day_of_its_own_end_unless_a_delive
     assert!(endpoint.take().iter().any(|request| request.body.contains("Max")));
     assert_eq!(stored(), [false, false, true]);
 }
+
+#[tokio::test]
+async fn a_canceled_row_loses_the_channels_of_a_short_lived_message_when_that_is_removed() {
+    let world = World::new().await;
+    let app = world.new_app("shop").await;
+    app.endpoint(500, json!({})).await;
+    app.message(json!({"channels": ["of-erika"], "payloadRetentionHours": 1})).await;
+    world.settle().await;
+    let account = world.for_account(&app.id);
+    let row = account.list("/v1/deliveries").await.remove(0);
+    account.post(&format!("/v1/deliveries/{}/cancel", text(&row["id"])), json!({})).await.expect(200);
+    world.advance(days(16)).await;
+    assert!(!world.table_holds("of-erika"));
+}

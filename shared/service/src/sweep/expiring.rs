@@ -31,7 +31,8 @@ impl Sweep<'_> {
         let mut rows = table.deliveries(&event.tenant, &ids).await?;
         let is_needed = rows.iter().any(|row| row.waiting().is_some());
         rows.retain(|row| !is_needed && row.may_hold_event_data());
-        try_join_all(rows.iter().map(|row| table.redact(row, Delivery::without_answers)).collect::<Vec<_>>()).await?;
+        let redact = |row: Delivery| row.without_answers().with_event_stored_until(event.stored_until());
+        try_join_all(rows.iter().map(|row| table.redact(row, redact)).collect::<Vec<_>>()).await?;
         let expire = |event: &mut Event| match is_needed {
             true => event.data_until = event.data_until.map(|_| self.services.now() + LOOK_AGAIN),
             false => event.remove_data(),
