@@ -164,6 +164,19 @@ async fn data_that_must_go_does_so_whether_format_3_or_format_4_stored_it() {
 }
 
 #[tokio::test]
+async fn an_event_that_cannot_be_read_does_not_stop_the_migration_of_the_others() {
+    let world = Setup::on_fixture("format-3-personal").start().await;
+    world.rewrite_items("targets", |event| {
+        if event["type"]["S"] == "brief" {
+            event["v"] = json!({"N": "99"});
+        }
+    });
+    assert!(world.table_holds("Helena"));
+    world.advance(minutes(5)).await;
+    assert!(!world.table_holds("Helena"));
+}
+
+#[tokio::test]
 async fn a_data_folder_of_format_4_opens_with_its_details_its_token_its_types_and_its_records() {
     let (world, endpoint) = (Setup::on_fixture("format-4").start().await, Endpoint::answering(200).await);
     let kinds = ["detailsStamp", "rule", "dataUntil", "madeBy"].map(|attribute| world.items_with(attribute).len());

@@ -81,12 +81,13 @@ impl Worker {
     async fn migrate_events(&self, account: &Account, after: Option<&Seq>) -> Result<Place> {
         let table = &self.services.table;
         let entries = table.feed_of(account, Time::MIN, Time::MAX, after).in_pages_of(ENTRIES).take(ENTRIES).await?;
-        let short =
-            entries.iter().filter(|one| one.stored_until < account.retentions.end_for(one.event_seq.time()) + MAX_WAIT);
-        let booking =
-            short.map(|one| table.change_event(&one.tenant, &one.event, &one.event_seq, Event::expire_data_early));
+        let is_short = |one: &FeedEntry| one.stored_until < account.retentions.end_for(one.event_seq.time()) + MAX_WAIT;
+        let owed = entries.iter().map(|one| (**one).clone()).filter(|one| is_short(one) || !one.channels.is_empty());
+        let owed = table.with_readable_events(owed.collect()).await?;
+        let booking = (owed.iter().filter(|one| is_short(one)))
+            .map(|one| table.change_event(&one.tenant, &one.event, &one.event_seq, Event::expire_data_early));
         try_join_all(booking.collect::<Vec<_>>()).await?;
-        self.erase_channels(account, Vec::from_iter(entries.iter().map(|entry| (**entry).clone()))).await?;
+        self.erase_channels(account, owed).await?;
         Ok(match entries.last().filter(|_| entries.len() == ENTRIES) {
             Some(last) => Place::Feed(Some(last.position.clone())),
             None => Place::Logs(LogPlace::default()),

@@ -185,6 +185,14 @@ impl Table {
         Ok(events)
     }
 
+    /// Those of `entries` whose id has an event that can be read.
+    pub async fn with_readable_events(&self, mut entries: Vec<FeedEntry>) -> Result<Vec<FeedEntry>> {
+        let key = |entry: &FeedEntry| event_key(&entry.tenant, &entry.event);
+        let fetched = self.fetch(entries.iter().map(key).collect::<Vec<_>>()).await?;
+        entries.retain(|entry| fetched.readable::<Event>(&key(entry)).is_some());
+        Ok(entries)
+    }
+
     /// The event of each entry, or `None` where it has expired or been superseded.
     pub async fn events_in(&self, entries: &[FeedEntry]) -> Result<Vec<Option<Event>>> {
         let fetched =
