@@ -135,7 +135,9 @@ impl Table {
         names.extend((!next.untold.is_empty()).then_some("untold"));
         names.extend(next.finished().and(next.due()).map(|_| ["due", "sweep"]).into_iter().flatten());
         let assignments: Vec<String> = names.iter().map(|name| format!("#{name} = :{name}")).collect();
-        let mut update = (self.update(&next.key()).update_expression(format!("SET {}", assignments.join(", "))))
+        let removal = if next.due().is_none() { " REMOVE due, sweep" } else { "" };
+        let expression = format!("SET {}{removal}", assignments.join(", "));
+        let mut update = (self.update(&next.key()).update_expression(expression))
             .condition_expression(format!("wake = :wake AND attribute_exists(#state.#failed.reason) AND {condition}"))
             .expression_attribute_names("#state", "state")
             .expression_attribute_names("#failed", "failed")
