@@ -189,3 +189,27 @@ async fn deleting_an_account_takes_the_events_of_publishes_that_were_cut_off() {
     world.advance(minutes(5)).await;
     assert_eq!(items_of(&world, &tenant), Vec::<Value>::new());
 }
+
+#[tokio::test]
+async fn the_channels_of_an_expunged_message_go_with_an_erasure_by_tag_or_with_their_account() {
+    for deletes_the_account in [false, true] {
+        let world = World::new().await;
+        let app = world.new_app("shop").await;
+        let endpoint = app.endpoint(200, json!({})).await;
+        let id = app.message(json!({"tags": [TAG, "also:erika"], "channels": ["of:erika"]})).await;
+        world.settle().await;
+        app.delete(&format!("/msg/{id}/content")).await.expect(204);
+        assert!(world.table_holds("of:erika") && !world.table_holds(TAG));
+        for list in ["/msg".to_owned(), format!("/attempt{}", endpoint.path), format!("{}/msg", endpoint.path)] {
+            assert_eq!(app.walk(&format!("{list}?tag={TAG}")).await.len(), 0, "{list}");
+        }
+
+        if deletes_the_account {
+            world.delete(&format!("/v1/accounts/{}", app.id)).await.expect(204);
+        } else {
+            world.start_job("recalls", json!({"since": "2020-01-01", "tag": TAG, "erase": true})).await;
+        }
+        world.advance(minutes(5)).await;
+        assert!(is_gone(&world), "deletes the account: {deletes_the_account}");
+    }
+}

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::event::Event;
+use crate::ids::Tag;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,6 +18,9 @@ pub struct RecallMark {
     /// Of the erased data: enough to tell a repeat of its publish from other data, and too little to tell the data.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     data_check: Option<String>,
+    /// Of an expunged event with channels: the lists that it stays in, so that an erasure by tag finds those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    tag_digests: Vec<String>,
 }
 
 impl Event {
@@ -44,6 +48,9 @@ impl Event {
         if self.is_erased() {
             self.channels = Default::default();
         }
+        if let Some(mark) = self.recall.as_mut().filter(|_| erase) {
+            mark.tag_digests.clear();
+        }
     }
 
     /// Erases it, and leaves it listed unless it had been recalled.
@@ -60,7 +67,14 @@ impl Event {
         self.recall.as_ref().is_some_and(|mark| mark.data_check == Some(self.check_of(compressed)))
     }
 
+    /// The digests of the tags in whose lists it stands.
+    pub fn tag_lists(&self) -> Vec<String> {
+        let kept = self.recall.iter().flat_map(|mark| mark.tag_digests.clone());
+        self.tags.iter().map(Tag::digest).chain(kept).collect()
+    }
+
     fn mark(&mut self, by: &str, erased: bool, expunged: bool) {
+        let tag_digests = if erased && !self.channels.is_empty() { self.tag_lists() } else { Vec::new() };
         let mut data_check = self.recall.take().and_then(|mark| mark.data_check);
         if erased && !self.data.is_empty() {
             data_check = Some(self.check_of(&self.data));
@@ -69,7 +83,7 @@ impl Event {
             self.remove_data();
             self.tags.clear();
         }
-        self.recall = Some(RecallMark { by: by.to_owned(), erased, expunged, data_check });
+        self.recall = Some(RecallMark { by: by.to_owned(), erased, expunged, data_check, tag_digests });
     }
 
     fn check_of(&self, data: &[u8]) -> String {

@@ -74,7 +74,8 @@ impl Services {
     /// Takes the events that the last slice of an erasure counted off the list of its tag.
     pub(crate) async fn untag_erased(&self, job: &mut OperatorJob) -> surehook_store::Result<()> {
         if let (Some(tag), Work::Recall(recall)) = (job.tag().cloned(), &mut job.work) {
-            let untag = recall.to_untag.iter().map(|(tenant, seq)| self.table.untag(tenant, &tag, seq));
+            let digest = tag.digest();
+            let untag = recall.to_untag.iter().map(|(tenant, seq)| self.table.untag(tenant, &digest, seq));
             futures::future::try_join_all(untag.collect::<Vec<_>>()).await?;
             recall.to_untag.clear();
         }

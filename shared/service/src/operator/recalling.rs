@@ -154,13 +154,16 @@ impl<'a> Recalling<'a> {
             |event: &mut Event| if self.expunge { event.expunge(self.by) } else { event.recall(self.by, self.erase) };
         if self.dry_run || self.erase {
             let Some(mut event) = table.event_at(tenant, id, seq).await? else { return Ok(None) };
+            let lists = event.tag_lists();
+            recall(&mut event);
             if self.dry_run {
-                recall(&mut event);
                 return Ok(Some(event));
             }
             // First, since nothing leads to these entries once the event has lost its tags.
-            for tag in event.tags.iter().filter(|tag| Some(*tag) != self.tag) {
-                table.untag(tenant, tag, seq).await?;
+            let mut kept = event.tag_lists();
+            kept.extend(self.tag.map(Tag::digest));
+            for digest in lists.iter().filter(|digest| !kept.contains(digest)) {
+                table.untag(tenant, digest, seq).await?;
             }
         }
         table.change_event(tenant, id, seq, recall).await

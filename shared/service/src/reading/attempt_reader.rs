@@ -103,6 +103,8 @@ impl AttemptReader<'_> {
         let mut rows = caller.logged_among(read.into_iter().map(Stored::into_inner).chain(known), self.subscriptions);
         rows.retain(|row| filter.events.may_take(&row.kind, &row.channels));
         if let Some(tag) = &filter.events.tag {
+            // An expunged event has lost its tags, but can still be in their lists.
+            rows.retain(|row| !row.erased);
             rows = table.with_tag(tag, rows.iter().collect()).await?.into_iter().cloned().collect();
         }
         let reading: Vec<_> = rows.into_iter().map(|row| table.with_all_attempts(row)).collect();

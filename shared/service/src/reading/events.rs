@@ -33,7 +33,7 @@ impl Caller {
             let events = events.into_iter().zip(&entries).filter_map(|(event, entry)| {
                 let event = event
                     .filter(|event| self.is_listed(event, withheld) && *filter.position_of(event) == entry.position);
-                event.filter(|event| filter.may_take(&event.kind, &event.channels))
+                event.filter(|event| filter.takes(event))
             });
             Ok(Round { items: events.collect(), reached })
         };

@@ -13,13 +13,13 @@ fn tag_partition(tenant: &Tenant, digest: &str) -> String {
     format!("K#{tenant}#{digest}")
 }
 
-fn entry_key(tenant: &Tenant, tag: &Tag, event: &Seq) -> Key {
-    Key { pk: tag_partition(tenant, &tag.digest()), sk: event.to_string() }
+fn entry_key(tenant: &Tenant, digest: &str, event: &Seq) -> Key {
+    Key { pk: tag_partition(tenant, digest), sk: event.to_string() }
 }
 
 impl Item for TagEntry {
     fn key(&self) -> Key {
-        Key { pk: tag_partition(&self.listed.tenant, &self.digest), sk: self.listed.position.to_string() }
+        entry_key(&self.listed.tenant, &self.digest, &self.listed.position)
     }
 
     fn expires(&self) -> Option<Time> {
@@ -29,10 +29,16 @@ impl Item for TagEntry {
 
 /// The entries of `item`, if it is an event with tags, without reading the rest of it.
 pub(super) fn tag_keys_in(item: &Attributes) -> Vec<Key> {
-    let tags = item.get("tags").and_then(|tags| tags.as_l().ok()).into_iter().flatten();
-    let key =
-        |tag: &String| Some(entry_key(&id_in(item, "tenant").ok()?, &tag.parse().ok()?, &id_in(item, "seq").ok()?));
-    tags.filter_map(|tag| key(tag.as_s().ok()?)).collect()
+    let of_tags = texts_in(item, "tags").filter_map(|tag| Some(tag.parse::<Tag>().ok()?.digest()));
+    let mark = item.get("recall").and_then(|mark| mark.as_m().ok());
+    let kept = mark.into_iter().flat_map(|mark| texts_in(mark, "tagDigests")).cloned();
+    let key = |digest: String| Some(entry_key(&id_in(item, "tenant").ok()?, &digest, &id_in(item, "seq").ok()?));
+    of_tags.chain(kept).filter_map(key).collect()
+}
+
+fn texts_in<'a>(item: &'a Attributes, name: &str) -> impl Iterator<Item = &'a String> + use<'a> {
+    let list = item.get(name).and_then(|list| list.as_l().ok());
+    list.into_iter().flatten().filter_map(|text| text.as_s().ok())
 }
 
 impl Table {
@@ -52,14 +58,15 @@ impl Table {
 
     /// Those of `rows` whose events have `tag`.
     pub async fn with_tag<'r>(&self, tag: &Tag, mut rows: Vec<&'r Delivery>) -> Result<Vec<&'r Delivery>> {
-        let key = |row: &Delivery| entry_key(&row.tenant, tag, &row.event_seq);
+        let digest = tag.digest();
+        let key = |row: &Delivery| entry_key(&row.tenant, &digest, &row.event_seq);
         let fetched = self.fetch(rows.iter().map(|row| key(row)).collect::<Vec<_>>()).await?;
         rows.retain(|row| fetched.readable::<TagEntry>(&key(row)).is_some());
         Ok(rows)
     }
 
-    /// Takes the event that was accepted at `seq` off the list of `tag`.
-    pub async fn untag(&self, tenant: &Tenant, tag: &Tag, seq: &Seq) -> Result<()> {
-        self.delete_at(&entry_key(tenant, tag, seq)).await
+    /// Takes the event that was accepted at `seq` off the list of the tag with this digest.
+    pub async fn untag(&self, tenant: &Tenant, digest: &str, seq: &Seq) -> Result<()> {
+        self.delete_at(&entry_key(tenant, digest, seq)).await
     }
 }
