@@ -67,7 +67,10 @@ impl Steered {
         let old = self.subscriptions.insert(string(&new["uid"]).unwrap(), new.clone()).unwrap_or_default();
         let [since, was_since] = [new, &old].map(|item| number(&item["failing"]["M"]["since"]));
         let [by, was_by] = [new, &old].map(|item| string(&item["disabledBy"]));
-        let is_by_user = ["credentials", "detailsStamp"].iter().any(|name| old[name] != new[name]);
+        // A user's change seals the credentials anew. But any writer moves apart the details that the release stored.
+        let moves_details = old["detailsStamp"].is_null() != new["detailsStamp"].is_null();
+        let signs: &[&str] = if moves_details { &["updatedAt"] } else { &["credentials", "detailsStamp"] };
+        let is_by_user = signs.iter().any(|name| old[name] != new[name]);
         for (kind, has_happened) in [
             ("webhook.created", old.is_null()),
             ("webhook.failing", since.is_some() && since != was_since),
