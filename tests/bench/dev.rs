@@ -10,7 +10,7 @@ use tokio::process::{Child, Command};
 #[derive(Clone, Copy)]
 pub enum Build {
     Today,
-    /// e8a2580.
+    /// a2d4a27.
     Release,
 }
 

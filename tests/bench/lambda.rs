@@ -90,5 +90,5 @@ pub async fn cold_start() {
         }
     }
     let [release, today] = milliseconds.map(|mut runs| percentile(&mut runs, 0.5));
-    println!("CPU from a sender's start through its first TLS request: e8a2580 {release:.1} ms, today {today:.1} ms");
+    println!("CPU from a sender's start through its first TLS request: a2d4a27 {release:.1} ms, today {today:.1} ms");
 }

@@ -1,4 +1,4 @@
-//! `surehook dev` beside that of e8a2580, at full load. They run by turns, so that both meet the same machine.
+//! `surehook dev` beside that of a2d4a27, at full load. They run by turns, so that both meet the same machine.
 
 use crate::cost::{Measured, measure};
 use crate::dev::Build;
@@ -8,7 +8,7 @@ const DELIVERIES: usize = 5000;
 const RUNS: usize = 5;
 
 pub async fn run() {
-    println!("| fan-out | | e8a2580 | today | today to e8a2580 |\n{}|", "|---".repeat(5));
+    println!("| fan-out | | a2d4a27 | today | today to a2d4a27 |\n{}|", "|---".repeat(5));
     for fan_out in [1, 5] {
         let (load, mut runs) = (Load::new(Publishing::Singly, DELIVERIES / fan_out), Vec::new());
         for _ in 0..RUNS {
