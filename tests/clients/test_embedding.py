@@ -65,6 +65,8 @@ def test_the_named_origin_frames_it_and_its_forms_work(dev, endpoint, tab, site,
     follow(frame, "Deliveries")
     frame.get_by_label("Status").select_option("delivered")
     press(frame, "Filter")
+    # The page before has one row too.
+    page.frames[1].wait_for_url(lambda url: "status=delivered" in url)
     expect(frame.locator("tbody tr")).to_have_count(1)
     assert page.context.cookies() == []
 
