@@ -48,12 +48,13 @@ impl Worker {
                 recall.to_untag.extend(done.map(|event| (account.tenant.clone(), event.seq.clone())));
             }
         }
-        self.steered.fetch_add(1, Ordering::Relaxed);
 
         job.due_at = Some(services.now());
         if is_last {
             job.end_recall();
         }
-        Ok(services.save_job(stored, &job).await? && !is_last)
+        let is_saved = services.save_job(stored, &job).await?;
+        self.steered.fetch_add(1, Ordering::Relaxed);
+        Ok(is_saved && !is_last)
     }
 }
