@@ -20,7 +20,8 @@ async fn echoing(client: &Client, status: u16) -> Hook {
 }
 
 fn is_gone(world: &World) -> bool {
-    !world.table_holds(NAME) && !world.table_holds(":erika") && world.items_with("listed").is_empty()
+    let traces = [NAME, ":erika", "tagDigests"];
+    !traces.iter().any(|trace| world.table_holds(trace)) && world.items_with("listed").is_empty()
 }
 
 #[tokio::test]
@@ -212,4 +213,20 @@ async fn the_channels_of_an_expunged_message_go_with_an_erasure_by_tag_or_with_t
         world.advance(minutes(5)).await;
         assert!(is_gone(&world), "deletes the account: {deletes_the_account}");
     }
+}
+
+#[tokio::test]
+async fn an_account_that_is_deleted_halfway_through_an_erasure_by_tag_leaves_no_list() {
+    let world = World::new().await;
+    world.publish_like(personal(ACCOUNT), "e", 3).await;
+    world.advance(minutes(5)).await;
+    world.faults.set(|call| call.body.contains("toUntag").then_some(Fault::Before));
+    world.start_job("recalls", json!({"since": "2020-01-01", "tag": TAG, "erase": true})).await;
+    world.advance(minutes(1)).await;
+    assert!(!world.table_holds(NAME) && world.items_with("listed").len() == 3);
+
+    world.delete(&format!("/v1/accounts/{ACCOUNT}")).await.expect(204);
+    world.faults.clear();
+    world.advance(minutes(5)).await;
+    assert!(is_gone(&world));
 }

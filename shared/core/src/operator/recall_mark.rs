@@ -18,7 +18,8 @@ pub struct RecallMark {
     /// Of the erased data: enough to tell a repeat of its publish from other data, and too little to tell the data.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     data_check: Option<String>,
-    /// Of an expunged event with channels: the lists that it stays in, so that an erasure by tag finds those.
+    /// The lists that it is still in, although it has lost its tags. An expunged event with channels stays in them,
+    /// so that an erasure by tag finds it. An erased one stays in the list of its job's tag until it has been counted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     tag_digests: Vec<String>,
 }
@@ -71,6 +72,17 @@ impl Event {
     pub fn tag_lists(&self) -> Vec<String> {
         let kept = self.recall.iter().flat_map(|mark| mark.tag_digests.clone());
         self.tags.iter().map(Tag::digest).chain(kept).collect()
+    }
+
+    /// Erases it, and leaves it in the list with this digest if it is in that.
+    pub fn erase_but_for_list(&mut self, by: &str, digest: &str) {
+        let kept = self.tag_lists().into_iter().find(|list| list == digest);
+        self.recall(by, true);
+        self.recall.iter_mut().for_each(|mark| mark.tag_digests.extend(kept.clone()));
+    }
+
+    pub fn leave_list(&mut self, digest: &str) {
+        self.recall.iter_mut().for_each(|mark| mark.tag_digests.retain(|list| list != digest));
     }
 
     fn mark(&mut self, by: &str, erased: bool, expunged: bool) {

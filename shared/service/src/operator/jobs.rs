@@ -75,7 +75,7 @@ impl Services {
     pub(crate) async fn untag_erased(&self, job: &mut OperatorJob) -> surehook_store::Result<()> {
         if let (Some(tag), Work::Recall(recall)) = (job.tag().cloned(), &mut job.work) {
             let digest = tag.digest();
-            let untag = recall.to_untag.iter().map(|(tenant, seq)| self.table.untag(tenant, &digest, seq));
+            let untag = recall.to_untag.iter().map(|(tenant, seq)| self.table.untag_erased(tenant, &digest, seq));
             futures::future::try_join_all(untag.collect::<Vec<_>>()).await?;
             recall.to_untag.clear();
         }

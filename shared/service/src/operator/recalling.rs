@@ -150,8 +150,11 @@ impl<'a> Recalling<'a> {
     /// The event as it then stands, or in a dry run would.
     async fn mark(&self, Named { id, seq, .. }: &Named) -> Result<Option<Event>> {
         let (table, tenant) = (&self.services.table, &self.account.tenant);
-        let recall =
-            |event: &mut Event| if self.expunge { event.expunge(self.by) } else { event.recall(self.by, self.erase) };
+        let recall = |event: &mut Event| match self.tag {
+            _ if self.expunge => event.expunge(self.by),
+            Some(tag) if self.erase => event.erase_but_for_list(self.by, &tag.digest()),
+            _ => event.recall(self.by, self.erase),
+        };
         if self.dry_run || self.erase {
             let Some(mut event) = table.event_at(tenant, id, seq).await? else { return Ok(None) };
             let lists = event.tag_lists();
@@ -160,8 +163,7 @@ impl<'a> Recalling<'a> {
                 return Ok(Some(event));
             }
             // First, since nothing leads to these entries once the event has lost its tags.
-            let mut kept = event.tag_lists();
-            kept.extend(self.tag.map(Tag::digest));
+            let kept = event.tag_lists();
             for digest in lists.iter().filter(|digest| !kept.contains(digest)) {
                 table.untag(tenant, digest, seq).await?;
             }

@@ -69,4 +69,11 @@ impl Table {
     pub async fn untag(&self, tenant: &Tenant, digest: &str, seq: &Seq) -> Result<()> {
         self.delete_at(&entry_key(tenant, digest, seq)).await
     }
+
+    /// Takes an erased event off the list that it had stayed in. Only the entry leads to the event, so that goes last.
+    pub async fn untag_erased(&self, tenant: &Tenant, digest: &str, seq: &Seq) -> Result<()> {
+        let Some(entry) = self.get::<TagEntry>(&entry_key(tenant, digest, seq)).await? else { return Ok(()) };
+        self.change_event(tenant, &entry.listed.event, seq, |event| event.leave_list(digest)).await?;
+        self.delete(&*entry).await
+    }
 }
