@@ -51,27 +51,30 @@ def test_the_named_origin_frames_it_and_its_forms_work(dev, endpoint, tab, site,
         assert page.frames[1].evaluate(cookie) == "", "third-party cookies are not blocked"
         assert page.frames[1].evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(14, 17, 22)"
 
-    follow(frame, "Add a subscription")
+    def go(click, name):
+        """Playwright waits for the next page by itself only outside frames."""
+        with page.frames[1].expect_navigation():
+            click(frame, name)
+
+    go(follow, "Add a subscription")
     frame.get_by_label("URL").fill("ftp://example.com")
-    press(frame, "Save")
+    go(press, "Save")
     expect(frame.get_by_role("alert")).to_contain_text("must start with https://")
     frame.get_by_label("URL").fill(endpoint.url)
-    press(frame, "Save")
+    go(press, "Save")
     expect(frame.get_by_label("Secret")).to_contain_text("whsec_")
-    follow(frame, "I have saved it")
-    press(frame, "Send a ping")
+    go(follow, "I have saved it")
+    go(press, "Send a ping")
     expect(frame.get_by_role("heading", level=1)).to_contain_text("ping")
     assert len(taken(api, endpoint)) == 1
-    follow(frame, "Deliveries")
+    go(follow, "Deliveries")
     frame.get_by_label("Status").select_option("delivered")
-    press(frame, "Filter")
-    # The page before has one row too.
-    page.frames[1].wait_for_url(lambda url: "status=delivered" in url)
+    go(press, "Filter")
     expect(frame.locator("tbody tr")).to_have_count(1)
     assert page.context.cookies() == []
 
     api.delete("/v1/accounts/acme/portal").raise_for_status()
-    follow(frame, "Events")
+    go(follow, "Events")
     expect(frame.get_by_role("heading", level=1)).to_have_text("Signed out")
     follow(frame, "← Back to Surehook")
     expect(page.get_by_role("heading", level=1)).to_have_text("Settings")
