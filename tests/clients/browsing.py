@@ -61,9 +61,15 @@ def logo(rgb=(11, 110, 79)):
     return "data:image/png;base64," + base64.b64encode(png).decode()
 
 
+def go(page, control):
+    """Clicks, and returns once the next page has loaded. A click alone may return before that page is asked for."""
+    with page.expect_navigation():
+        control.click()
+
+
 def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
+    go(page, page.get_by_role("button", name=name, exact=True))
 
 
 def follow(page, name):
-    page.get_by_role("link", name=name, exact=True).first.click()
+    go(page, page.get_by_role("link", name=name, exact=True).first)

@@ -15,22 +15,22 @@ def policy(api, **fields):
 
 def double_click(page, name):
     """Both clicks reach the server, as they do over a slow line, and the page shows the answer to the second."""
-    posts, first_page = [], page.evaluate("performance.timeOrigin")
+    first_page = page.evaluate("performance.timeOrigin")
     box = page.get_by_role("button", name=name, exact=True)
     box.scroll_into_view_if_needed()
     box = box.bounding_box()
     devtools = page.context.new_cdp_session(page)
     devtools.send("Network.enable")
     slow = {"offline": False, "downloadThroughput": -1, "uploadThroughput": -1}
-    devtools.send("Network.emulateNetworkConditions", slow | {"latency": 1000})
-    page.on("request", lambda request: request.method == "POST" and posts.append(request))
+    # No answer comes until the line is fast again, however long the clicks take.
+    devtools.send("Network.emulateNetworkConditions", slow | {"latency": 60_000})
     for _ in range(2):
-        page.mouse.click(box["x"] + 8, box["y"] + 8)
+        with page.expect_request(lambda request: request.method == "POST"):
+            page.mouse.click(box["x"] + 8, box["y"] + 8)
         time.sleep(0.15)
     devtools.send("Network.emulateNetworkConditions", slow | {"latency": 0})
     page.wait_for_function("first => performance.timeOrigin != first", arg=first_page)
     page.wait_for_load_state()
-    assert len(posts) == 2
 
 
 @pytest.mark.parametrize("scripts", [True, False])
@@ -94,7 +94,7 @@ def test_save_rotate_and_delete_are_done_once(dev, endpoint, page):
     page.reload()
     expect(page.get_by_label("Secret")).to_have_text(new)
     page.context.grant_permissions(["clipboard-read"])
-    press(page, "Copy")
+    page.get_by_role("button", name="Copy", exact=True).click()
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
     assert page.evaluate("navigator.clipboard.readText()") == new == api.get(stored).json()["secret"] != secret
     publish(api, "signed")
@@ -130,7 +130,6 @@ def test_every_resend_is_done_once(dev, endpoint, page):
         page.reload()
         sent = taken(api, endpoint)
         press(stale, name)
-        stale.wait_for_load_state()
         assert taken(api, endpoint) == []
         stale.close()
         return sent
@@ -205,7 +204,6 @@ def test_two_tabs_keep_both_edits_or_show_the_conflict(dev, endpoint, page):
         for label, value in values.items():
             tab.get_by_label(label.replace("_", " "), exact=True).fill(value)
         press(tab, "Save")
-        tab.wait_for_load_state()
         stored = api.get("/v1/webhooks/shop").json()
         return stored["description"], stored["events"], stored["rateLimit"], stored["headerNames"]
 

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
-from browsing import advance, follow, link, press, taken
+from browsing import advance, follow, go, link, press, taken
 from playwright.sync_api import expect
 
 
@@ -44,40 +44,46 @@ def test_the_named_origin_frames_it_and_its_forms_work(dev, endpoint, tab, site,
     page = tab(java_script_enabled=scripts, timezone_id="Europe/Berlin")
     product.framed = link(api, embedOrigin=product.origin, returnUrl=f"{product.origin}/settings", theme="dark")
     page.goto(product.origin)
-    frame = page.frame_locator("iframe")
-    expect(frame.get_by_text("Times are in Europe/Berlin" if scripts else "Times are in UTC")).to_be_visible()
+    zone = "Times are in Europe/Berlin" if scripts else "Times are in UTC"
+    expect(page.frame_locator("iframe").get_by_text(zone)).to_be_visible()
+    frame = page.frames[1]
+    frame.wait_for_load_state()
     if scripts:
         cookie = "() => { document.cookie = 'a=b; SameSite=None; Secure'; return document.cookie }"
-        assert page.frames[1].evaluate(cookie) == "", "third-party cookies are not blocked"
-        assert page.frames[1].evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(14, 17, 22)"
+        assert frame.evaluate(cookie) == "", "third-party cookies are not blocked"
+        assert frame.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(14, 17, 22)"
 
-    def go(click, name):
-        """Playwright waits for the next page by itself only outside frames."""
-        with page.frames[1].expect_navigation():
-            click(frame, name)
-
-    go(follow, "Add a subscription")
+    follow(frame, "Add a subscription")
     frame.get_by_label("URL").fill("ftp://example.com")
-    go(press, "Save")
+    press(frame, "Save")
     expect(frame.get_by_role("alert")).to_contain_text("must start with https://")
     frame.get_by_label("URL").fill(endpoint.url)
-    go(press, "Save")
+    press(frame, "Save")
     expect(frame.get_by_label("Secret")).to_contain_text("whsec_")
-    go(follow, "I have saved it")
-    go(press, "Send a ping")
+    follow(frame, "I have saved it")
+    press(frame, "Send a ping")
     expect(frame.get_by_role("heading", level=1)).to_contain_text("ping")
     assert len(taken(api, endpoint)) == 1
-    go(follow, "Deliveries")
+    follow(frame, "Deliveries")
     frame.get_by_label("Status").select_option("delivered")
-    go(press, "Filter")
+    press(frame, "Filter")
     expect(frame.locator("tbody tr")).to_have_count(1)
     assert page.context.cookies() == []
 
     api.delete("/v1/accounts/acme/portal").raise_for_status()
-    go(follow, "Events")
+    follow(frame, "Events")
     expect(frame.get_by_role("heading", level=1)).to_have_text("Signed out")
-    follow(frame, "← Back to Surehook")
+    go(page, frame.get_by_role("link", name="← Back to Surehook"))
     expect(page.get_by_role("heading", level=1)).to_have_text("Settings")
+
+
+def address_of_frame(page):
+    """A frame of another site has a process of its own, which may report only after the page has loaded."""
+    for _ in range(400):
+        if (address := page.frames[-1].url) not in ("", "about:blank", page.url):
+            return address
+        page.wait_for_timeout(50)
+    raise TimeoutError("the frame never loaded")
 
 
 def test_no_other_origin_frames_it(dev, page, site):
@@ -96,7 +102,7 @@ def test_no_other_origin_frames_it(dev, page, site):
     ]:
         parent.framed = url
         page.goto(parent.origin)
-        assert page.frames[1].url.startswith("chrome-error:") != is_framed, (parent.origin, url)
+        assert address_of_frame(page).startswith(str(api.base_url) if is_framed else "chrome-error:"), parent.origin
 
 
 def test_a_page_that_stays_open_says_that_its_link_is_about_to_end(dev, page):

@@ -3,6 +3,9 @@
 use std::time::Duration;
 
 use surehook_tests::*;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::sync::watch;
 
 #[tokio::test]
 async fn a_burst_does_not_wait_for_one_slow_attempt() {
@@ -65,4 +68,35 @@ async fn the_health_check_fails_while_the_table_cannot_be_written_and_writes_sel
     world.faults.clear();
     world.advance(seconds(3)).await;
     world.get("/healthz").await.expect(200);
+}
+
+/// A browser does this to the first of two clicks.
+#[tokio::test]
+async fn a_call_runs_to_its_end_though_its_caller_hangs_up() {
+    let world = World::new().await;
+    let hook = world.subscribe(200).await;
+    let [is_waking, has_hung_up] = [false; 2].map(watch::Sender::new);
+    let signals = (is_waking.clone(), has_hung_up.clone());
+    world.faults.set_async(move |call| {
+        let (is_send, (is_waking, has_hung_up)) = (call.operation == "SendMessageBatch", signals.clone());
+        Box::pin(async move {
+            if is_send {
+                is_waking.send_replace(true);
+                has_hung_up.subscribe().wait_for(|has| *has).await.unwrap();
+            }
+            None
+        })
+    });
+
+    let body = json!({"account": ACCOUNT, "type": "order.paid", "data": 1}).to_string();
+    let head = format!("Host: surehook\r\nAuthorization: Bearer {ADMIN_KEY}\r\nContent-Length: {}", body.len());
+    let mut caller = TcpStream::connect(world.local.url.trim_start_matches("http://")).await.unwrap();
+    caller.write_all(format!("POST /v1/events HTTP/1.1\r\n{head}\r\n\r\n{body}").as_bytes()).await.unwrap();
+    eventually("its row is written", async || *is_waking.borrow()).await;
+    caller.shutdown().await.unwrap();
+    assert_eq!(caller.read(&mut [0]).await.unwrap(), 0, "the server has dropped the connection");
+
+    has_hung_up.send_replace(true);
+    // The clock stands still, so no sweep comes to the rescue.
+    eventually("it arrives", async || hook.count() == 1).await;
 }

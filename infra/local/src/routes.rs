@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{Request, State};
-use axum::http::Method;
-use axum::middleware::{Next, from_fn_with_state};
-use axum::response::Response;
+use axum::http::{Method, StatusCode};
+use axum::middleware::{Next, from_fn, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
@@ -43,7 +43,15 @@ pub(crate) fn app(api: Api, scheduler: Arc<Scheduler>) -> Router {
         .route("/dev/usage", get(usage))
         .route("/dev/work", get(work));
     let receiver = surehook_receiver::router(scheduler.receiving.receiver.clone());
-    api.router_with(dev.with_state(scheduler.clone())).merge(receiver).layer(from_fn_with_state(scheduler, invocation))
+    api.router_with(dev.with_state(scheduler.clone()))
+        .merge(receiver)
+        .layer(from_fn_with_state(scheduler, invocation))
+        .layer(from_fn(run_to_end))
+}
+
+/// As on Lambda, a caller that hangs up does not stop its call halfway.
+async fn run_to_end(request: Request, next: Next) -> Response {
+    tokio::spawn(next.run(request)).await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
 }
 
 async fn invocation(State(scheduler): State<Arc<Scheduler>>, request: Request, next: Next) -> Response {
@@ -86,9 +94,7 @@ async fn advance(
     if by > days(3650) {
         return Err(Problem::invalid("advanceSeconds", "must be from 0 to 315360000, which is ten years"));
     }
-    // A caller that hangs up must not leave the clock halfway.
-    let now = tokio::spawn(async move { scheduler.advance(by).await }).await.map_err(|error| fault(error.into()))?;
-    Ok(Json(json!({"now": Rfc3339(now.map_err(fault)?)})))
+    Ok(Json(json!({"now": Rfc3339(scheduler.advance(by).await.map_err(fault)?)})))
 }
 
 #[derive(Serialize)]
