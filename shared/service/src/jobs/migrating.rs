@@ -84,8 +84,8 @@ impl Worker {
         let is_short = |one: &FeedEntry| one.stored_until < account.retentions.end_for(one.event_seq.time()) + MAX_WAIT;
         let owed = entries.iter().map(|one| (**one).clone()).filter(|one| is_short(one) || !one.channels.is_empty());
         let owed = table.with_readable_events(owed.collect()).await?;
-        let booking = (owed.iter().filter(|one| is_short(one)))
-            .map(|one| table.change_event(&one.tenant, &one.event, &one.event_seq, Event::expire_data_early));
+        let booking = (owed.iter().filter(|(one, _)| is_short(one)))
+            .map(|(one, _)| table.change_event(&one.tenant, &one.event, &one.event_seq, Event::expire_data_early));
         try_join_all(booking.collect::<Vec<_>>()).await?;
         self.erase_channels(account, owed).await?;
         Ok(match entries.last().filter(|_| entries.len() == ENTRIES) {
@@ -95,10 +95,10 @@ impl Worker {
     }
 
     /// Earlier formats left the channels of an erased event.
-    async fn erase_channels(&self, account: &Account, mut entries: Vec<FeedEntry>) -> Result<()> {
-        entries.retain(|entry| !entry.channels.is_empty());
-        let events = self.services.table.events_in(&entries).await?.into_iter().flatten();
-        let erased = events.filter(|event| event.is_erased() && !event.is_expunged());
+    async fn erase_channels(&self, account: &Account, mut listed: Vec<(FeedEntry, Event)>) -> Result<()> {
+        listed.retain(|(entry, event)| !entry.channels.is_empty() && event.seq == entry.event_seq);
+        let erased =
+            listed.into_iter().map(|(_, event)| event).filter(|event| event.is_erased() && !event.is_expunged());
         let named = Vec::from_iter(erased.map(|event| Named { id: event.id, seq: event.seq, found: Found::ByIdOrTag }));
         Recalling::at_once(&self.services, account, true, false).run(&named).await.map(drop)
     }

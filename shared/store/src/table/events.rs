@@ -185,12 +185,14 @@ impl Table {
         Ok(events)
     }
 
-    /// Those of `entries` whose id has an event that can be read.
-    pub async fn with_readable_events(&self, mut entries: Vec<FeedEntry>) -> Result<Vec<FeedEntry>> {
+    /// Each of `entries` with the event that has its id now, which may be a later one. It leaves out those
+    /// that have none that can be read.
+    pub async fn with_readable_events(&self, entries: Vec<FeedEntry>) -> Result<Vec<(FeedEntry, Event)>> {
         let key = |entry: &FeedEntry| event_key(&entry.tenant, &entry.event);
         let fetched = self.fetch(entries.iter().map(key).collect::<Vec<_>>()).await?;
-        entries.retain(|entry| fetched.readable::<Event>(&key(entry)).is_some());
-        Ok(entries)
+        let with_event =
+            |entry: FeedEntry| fetched.readable::<Event>(&key(&entry)).map(|event| (entry, event.into_inner()));
+        Ok(entries.into_iter().filter_map(with_event).collect())
     }
 
     /// The event of each entry, or `None` where it has expired or been superseded.
