@@ -1,14 +1,12 @@
-//! `surehook import` and `surehook export`.
+//! How `surehook import` reads a file.
 
+mod exporting;
+mod repeating;
 mod workbooks;
 
-use std::os::unix::fs::PermissionsExt;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
-use surehook_local::Fault;
 use surehook_tests::*;
 
-use crate::running::{Finished, Running, against};
+use crate::running::{Finished, against};
 
 const CLEAN: &str = "account,url,events,secret,active,rateLimit,description,filter\n\
     007,http://127.0.0.1:9/a,\"order.paid,invoice.*\",00123456,true,10,Café,\"{\"\"/n\"\": [1, 2]}\"\n\
@@ -208,95 +206,6 @@ async fn a_file_that_could_be_misread_makes_nothing() {
 }
 
 #[tokio::test]
-async fn killed_halfway_and_run_again_through_an_outage_it_makes_nothing_twice() {
-    let world = Setup::new(&[("SUREHOOK_MAX_SUBSCRIPTIONS", "200")]).start().await;
-    // One account has more rows than a call takes.
-    let row =
-        |number: usize| format!("c{},http://127.0.0.1:9/{},type{number}\n", number.saturating_sub(120) / 3, number / 2);
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, "account,url,events\n".to_owned() + &(0..450).map(row).collect::<String>()).unwrap();
-    let command = || against(&world.url, &format!("import --json {}", file.path().display()));
-
-    let writes = AtomicUsize::new(0);
-    let is_late =
-        move |operation: &str| operation == "TransactWriteItems" && writes.fetch_add(1, Ordering::Relaxed) > 200;
-    world.faults.set(move |call| is_late(call.operation).then_some(Fault::Before));
-    let running = Running::start(command());
-    eventually("half is made", async || world.items_with("credentials").len() > 200).await;
-    running.kill().await;
-
-    let mut calls = 0;
-    world.faults.set(move |_| {
-        calls += 1;
-        (100..200).contains(&calls).then_some(Fault::After)
-    });
-    Finished::of(command(), b"").await.says(0, r#""refused":0"#);
-    let mut kinds: Vec<String> = export(&world).await.iter().map(|row| row["events"][0].to_string()).collect();
-    let made = kinds.len();
-    kinds.sort();
-    kinds.dedup();
-    assert_eq!((made, kinds.len()), (450, 450));
-}
-
-#[tokio::test]
-async fn exported_and_imported_into_an_empty_stack_they_send_the_same_bodies_and_signatures() {
-    let (old, new, endpoint) = (old_format().await, World::new().await, Endpoint::answering(200).await);
-    old.put("/v1/accounts/acme", json!({"name": "Acme", "policy": {"timeout": 20}})).await.expect(200);
-    let timed = json!({"preset": "bare", "signature": "stripe", "typeHeader": "X-Event", "userAgent": "Old/1"});
-    for (id, mut fields) in [
-        ("inherited", json!({"secret": " old secret ", "filter": {"/n": 1}})),
-        ("timed", json!({"format": timed, "events": ["order.*"]})),
-        ("envelope", json!({"format": "envelope"})),
-        ("svix", json!({"format": "svix", "keyType": "ed25519"})),
-        ("moved-on", json!({"secret": "old secret"})),
-        (
-            "hidden",
-            json!({"headers": {"X-Token": "t0ken"}, "auth": {"type": "basic", "user": "u", "password": "t0ken"}}),
-        ),
-    ] {
-        (fields["id"], fields["url"]) = (id.into(), format!("{}/{id}", endpoint.url()).into());
-        old.post("/v1/webhooks", fields).await.expect(201);
-    }
-    old.patch("/v1/webhooks/moved-on", json!({"format": "bare"})).await.expect(200);
-    old.post("/v1/webhooks/inherited/rotate-secret", json!({})).await.expect(200);
-    new.delete("/v1/accounts/acme").await.expect(204);
-
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("all.jsonl");
-    let exported = Finished::of(against(&old.url, &format!("export {}", path.display())), b"").await;
-    exported.says(0, "line 2: acme/hidden has headers and auth, which cannot be read back");
-    Finished::of(against(&old.url, &format!("export {}", path.display())), b"").await.says(1, "pass --force");
-    let (file, mode) = (std::fs::read_to_string(&path).unwrap(), path.metadata().unwrap().permissions().mode());
-    assert!(mode & 0o077 == 0 && !file.contains("t0ken"));
-    import(&new, file, "").await.says(0, "6 subscriptions and 1 accounts made");
-    assert_eq!(new.get("/v1/accounts/acme").await.json["effectivePolicy"]["timeout"], 20);
-    assert_eq!(new.get("/v1/webhooks/hidden").await.json["active"], false);
-    old.patch("/v1/webhooks/hidden", json!({"active": false})).await.expect(200);
-
-    // The envelope holds the moved clock's time, and the signatures the real one's second.
-    let now = old.now().max(new.now());
-    for world in [&old, &new] {
-        world.advance(now.since(world.now())).await;
-    }
-    for round in 0.. {
-        let event = json!({"account": ACCOUNT, "type": "order.paid", "id": format!("e{round}"), "data": {"n": 1}});
-        let publish = async |world: &World| {
-            world.post("/v1/events", event.clone()).await.expect(202);
-            world.settle().await;
-        };
-        tokio::join!(publish(&old), publish(&new));
-        let mut requests = endpoint.take();
-        requests.sort_by(|a, b| a.path.cmp(&b.path));
-        assert_eq!(requests.len(), 10);
-        if requests.iter().all(|one| one.header("webhook-timestamp") == requests[0].header("webhook-timestamp")) {
-            return requests
-                .chunks(2)
-                .for_each(|pair| assert_eq!((&pair[0].headers, &pair[0].body), (&pair[1].headers, &pair[1].body)));
-        }
-    }
-}
-
-#[tokio::test]
 async fn a_column_that_is_not_known_to_be_harmless_stops_the_import_until_it_is_vouched_for() {
     let world = World::new().await;
     let file = |columns: &str, cells: &str| format!("account,url,{columns}\na,http://127.0.0.1:9/,{cells}\n");
@@ -354,43 +263,6 @@ async fn text_above_json_is_named_by_its_line() {
     let lines = import(&world, format!("\nOur webhooks\n{row}\n"), "").await;
     lines.says(1, "line 2: is not JSON");
     lines.says(1, "1 subscriptions");
-}
-
-#[tokio::test]
-async fn run_again_it_names_what_stays_deleted_and_fails_on_what_the_file_no_longer_has() {
-    let world = World::new().await;
-    let file =
-        |path: &str| format!("account,url,id\nacme,http://127.0.0.1:9/{path},\nacme,http://127.0.0.1:9/b,shop\n");
-    import(&world, file("s3cret"), "").await.says(0, "2 subscriptions");
-    import(&world, file("s3cret").replace("/b", "/c"), "--partial")
-        .await
-        .says(1, "its events still go to the stored URL");
-    world.delete("/v1/webhooks/shop").await.expect(204);
-    let again = import(&world, file("s3cret"), "").await;
-    again.says(0, "line 3: it was deleted after an earlier import");
-    again.says(0, "0 subscriptions and 0 accounts made, 1 there already, 0 refused, 1 deleted earlier");
-
-    let wrong = text(&world.list("/v1/webhooks").await[0]["id"]).to_owned();
-    for flags in ["--dry-run", "", ""] {
-        let corrected = import(&world, file("right"), flags).await;
-        corrected.says(1, &format!("acme/{wrong} is from an earlier import and still sends to http://127.0.0.1:9,"));
-        assert!(!corrected.err.contains("s3cret"));
-    }
-    import(&world, file("right"), "--partial --restore-deleted").await.says(0, "1 subscriptions");
-    world.delete(&format!("/v1/webhooks/{wrong}")).await.expect(204);
-    import(&world, file("right"), "").await.says(0, "2 there already");
-}
-
-#[tokio::test]
-async fn of_an_account_whose_rows_take_several_calls_only_what_no_row_has_is_named() {
-    let world = Setup::new(&[("SUREHOOK_MAX_SUBSCRIPTIONS", "200")]).start().await;
-    let file = |first: usize| {
-        let rows: String = (first..105).map(|number| format!("big,http://127.0.0.1:9/{number}\n")).collect();
-        format!("account,url\n{rows}")
-    };
-    import(&world, file(0), "--dry-run").await.says(0, "105 subscriptions and 1 accounts would be made");
-    import(&world, file(0), "").await.says(0, "105 subscriptions and 1 accounts made");
-    import(&world, file(1), "").await.says(1, "error: 1 subscriptions still send");
 }
 
 #[tokio::test]
