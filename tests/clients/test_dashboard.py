@@ -15,7 +15,7 @@ def policy(api, **fields):
 
 def double_click(page, name):
     """Both clicks reach the server, as they do over a slow line, and the page shows the answer to the second."""
-    first_page = page.evaluate("performance.timeOrigin")
+    posts, first_page = [], page.evaluate("performance.timeOrigin")
     box = page.get_by_role("button", name=name, exact=True)
     box.scroll_into_view_if_needed()
     box = box.bounding_box()
@@ -24,6 +24,7 @@ def double_click(page, name):
     slow = {"offline": False, "downloadThroughput": -1, "uploadThroughput": -1}
     # No answer comes until the line is fast again, however long the clicks take.
     devtools.send("Network.emulateNetworkConditions", slow | {"latency": 60_000})
+    page.on("request", lambda request: request.method == "POST" and posts.append(request))
     for _ in range(2):
         with page.expect_request(lambda request: request.method == "POST"):
             page.mouse.click(box["x"] + 8, box["y"] + 8)
@@ -31,6 +32,7 @@ def double_click(page, name):
     devtools.send("Network.emulateNetworkConditions", slow | {"latency": 0})
     page.wait_for_function("first => performance.timeOrigin != first", arg=first_page)
     page.wait_for_load_state()
+    assert len(posts) == 2
 
 
 @pytest.mark.parametrize("scripts", [True, False])

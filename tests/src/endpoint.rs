@@ -37,7 +37,7 @@ pub enum Answer {
     Held(Gate, Box<Answer>),
 }
 
-/// Holds answers back until the test opens it.
+/// Holds answers or calls back until the test opens it.
 #[derive(Debug, Clone, Default)]
 pub struct Gate(watch::Sender<bool>);
 
@@ -48,6 +48,10 @@ impl Gate {
 
     pub fn open(&self) {
         self.0.send_replace(true);
+    }
+
+    pub async fn opened(&self) {
+        _ = self.0.subscribe().wait_for(|is_open| *is_open).await;
     }
 }
 
@@ -233,7 +237,7 @@ async fn respond(stream: &mut (impl AsyncRead + AsyncWrite + Unpin), answer: Ans
             Box::pin(respond(stream, *answer)).await
         }
         Answer::Held(gate, answer) => {
-            _ = gate.0.subscribe().wait_for(|is_open| *is_open).await;
+            gate.opened().await;
             Box::pin(respond(stream, *answer)).await
         }
     }

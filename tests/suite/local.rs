@@ -1,11 +1,12 @@
 //! What stands in for AWS on a laptop: its queues and its schedule.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use surehook_tests::*;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::sync::watch;
 
 #[tokio::test]
 async fn a_burst_does_not_wait_for_one_slow_attempt() {
@@ -75,14 +76,14 @@ async fn the_health_check_fails_while_the_table_cannot_be_written_and_writes_sel
 async fn a_call_runs_to_its_end_though_its_caller_hangs_up() {
     let world = World::new().await;
     let hook = world.subscribe(200).await;
-    let [is_waking, has_hung_up] = [false; 2].map(watch::Sender::new);
-    let signals = (is_waking.clone(), has_hung_up.clone());
+    let (hung_up, is_waking) = (Gate::default(), Arc::new(AtomicBool::new(false)));
+    let (gate, flag) = (hung_up.clone(), is_waking.clone());
     world.faults.set_async(move |call| {
-        let (is_send, (is_waking, has_hung_up)) = (call.operation == "SendMessageBatch", signals.clone());
+        let (is_send, gate) = (call.operation == "SendMessageBatch", gate.clone());
+        flag.fetch_or(is_send, Ordering::Relaxed);
         Box::pin(async move {
             if is_send {
-                is_waking.send_replace(true);
-                has_hung_up.subscribe().wait_for(|has| *has).await.unwrap();
+                gate.opened().await;
             }
             None
         })
@@ -92,11 +93,11 @@ async fn a_call_runs_to_its_end_though_its_caller_hangs_up() {
     let head = format!("Host: surehook\r\nAuthorization: Bearer {ADMIN_KEY}\r\nContent-Length: {}", body.len());
     let mut caller = TcpStream::connect(world.local.url.trim_start_matches("http://")).await.unwrap();
     caller.write_all(format!("POST /v1/events HTTP/1.1\r\n{head}\r\n\r\n{body}").as_bytes()).await.unwrap();
-    eventually("its row is written", async || *is_waking.borrow()).await;
+    eventually("its row is written", async || is_waking.load(Ordering::Relaxed)).await;
     caller.shutdown().await.unwrap();
     assert_eq!(caller.read(&mut [0]).await.unwrap(), 0, "the server has dropped the connection");
 
-    has_hung_up.send_replace(true);
+    hung_up.open();
     // The clock stands still, so no sweep comes to the rescue.
     eventually("it arrives", async || hook.count() == 1).await;
 }
