@@ -33,3 +33,11 @@ pub fn router(inbox: Inbox) -> Router {
         .method_not_allowed_fallback(async || Problem::method_not_allowed())
         .with_state(inbox)
 }
+
+/// [`router`] for an address of its own, where no API answers the health check and unknown routes.
+pub fn standalone_router(inbox: Inbox) -> Router {
+    router(inbox.clone())
+        .route("/healthz", get(async move || inbox.check_health().await.map(|()| "ok").map_err(Problem::from)))
+        .method_not_allowed_fallback(async || Problem::method_not_allowed())
+        .fallback(async || Problem::not_found("there is no such route; post webhooks to /in/SOURCE"))
+}

@@ -13,14 +13,14 @@ use surehook_tests::*;
 const HOST: &str = "abc.lambda-url.test";
 
 /// The reply's status and body. `query` is the event's `rawQueryString`.
-async fn invoke(
+async fn invoke_for_text(
     router: &Router,
     method: &str,
     path: &str,
     query: &str,
     mut headers: Value,
     body: &str,
-) -> (Value, Value) {
+) -> (Value, String) {
     headers["host"] = HOST.into();
     let event = json!({
         "version": "2.0", "routeKey": "$default", "rawPath": path, "rawQueryString": query, "headers": headers,
@@ -29,7 +29,13 @@ async fn invoke(
     });
     let request = serde_json::from_str(&event.to_string()).unwrap();
     let mut reply = json!(function_url::answer(router.clone(), request, Default::default()).await.unwrap());
-    (reply["statusCode"].take(), serde_json::from_str(text(&reply["body"])).unwrap())
+    (reply["statusCode"].take(), text(&reply["body"]).to_owned())
+}
+
+/// For a reply that must be JSON.
+async fn invoke(router: &Router, method: &str, path: &str, query: &str, headers: Value, body: &str) -> (Value, Value) {
+    let (status, body) = invoke_for_text(router, method, path, query, headers, body).await;
+    (status, serde_json::from_str(&body).unwrap())
 }
 
 #[tokio::test]
@@ -79,4 +85,19 @@ async fn the_receiver_verifies_a_signed_url_whose_plus_came_as_a_space() {
     let reply = invoke(&router, "POST", "/in/sms", "q=a b", json!({"x-proof": proof}), "{}").await;
     assert_eq!(reply, (json!(200), json!({"duplicate": false})));
     assert_eq!(world.purge_queues().len(), 1);
+}
+
+#[tokio::test]
+async fn the_receivers_health_check_fails_while_its_table_cannot_be_written() {
+    let world = World::new().await;
+    let services = world.local.sender.services.clone();
+    let (work, sources) = (services.queues.first.clone(), KeyList::fixed("{}").0);
+    let inbox = Inbox::new(services.table, work, sources, services.clock, services.metrics);
+    let router = surehook_receiver::standalone_router(inbox);
+    let check = async || invoke_for_text(&router, "GET", "/healthz", "", json!({}), "").await;
+    assert_eq!(check().await, (json!(200), "ok".to_owned()));
+
+    world.faults.set(|call| (call.operation == "PutItem").then_some(surehook_local::Fault::Before));
+    world.advance(seconds(3)).await;
+    assert_eq!(check().await.0, 503);
 }
