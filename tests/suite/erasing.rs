@@ -147,6 +147,27 @@ async fn the_answer_to_a_late_replay_goes_with_its_event_and_its_row_stays() {
     assert_eq!(each(&hook.log().await, "status"), ["delivered"]);
 }
 
+#[tokio::test]
+async fn the_answer_to_a_late_replay_is_erased_although_its_event_is_past_retention() {
+    for by_tag in [false, true] {
+        let world = World::new().await;
+        let hook = echoing(&world, 200).await;
+        let id = world.publish_like(personal(ACCOUNT), "e", 1).await.remove(0);
+        world.advance(days(28)).await;
+        hook.steer(&hook.newest().await, "redeliver").await.expect(202);
+        world.advance(days(7)).await;
+        assert!(text(&hook.attempts().await[0]["responseBody"]).contains(NAME));
+
+        if by_tag {
+            world.start_job("recalls", json!({"since": "2020-01-01", "tag": TAG, "erase": true})).await;
+        } else {
+            world.delete(&format!("/v1/events/{id}")).await.expect(204);
+        }
+        world.advance(minutes(5)).await;
+        assert!(is_gone(&world), "by tag: {by_tag}");
+    }
+}
+
 /// The items that name the tenant, be it in a key or in a field.
 fn items_of(world: &World, tenant: &str) -> Vec<Value> {
     world.items_with("pk").into_iter().filter(|item| item.to_string().contains(tenant)).collect()

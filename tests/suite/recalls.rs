@@ -276,3 +276,25 @@ async fn an_attempt_that_waits_for_its_token_until_the_recall_is_over_is_not_mad
     tokio::join!(sender.handle(batch), recall_meanwhile);
     assert_eq!(hook.count(), 0);
 }
+
+#[tokio::test]
+async fn lifting_a_hold_while_the_recall_runs_lets_no_wrong_retry_out() {
+    let world = World::with_policy(json!({"retryDelays": [600]})).await;
+    let hook = world.subscribe(503).await;
+    world.publish_like(event(ACCOUNT, "wrong.price"), "wrong", 20).await;
+    let good = world.publish_like(event(ACCOUNT, "good"), "good", 5).await;
+    world.settle().await;
+    let hold = world.hold(json!({})).await;
+    world.advance(minutes(15)).await;
+    assert_eq!(hook.take().len(), 25);
+    hook.answer(200);
+
+    // The recall gets nowhere for a while.
+    world.faults.set(|call| (call.operation == "Query" && call.body.contains("\"F#")).then_some(Fault::Before));
+    world.start_job("recalls", wrong(false)).await;
+    world.lift(&hold).await;
+    assert_eq!(hook.take_ids(), good);
+    world.faults.clear();
+    world.advance(hours(2)).await;
+    assert_eq!((hook.count(), hook.log_of("pending").await.len()), (0, 0));
+}

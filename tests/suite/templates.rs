@@ -136,3 +136,16 @@ fn by_default_a_backlog_leaves_the_api_its_share_of_a_quota_of_1000() {
     }
     assert_eq!(taken, 555);
 }
+
+#[test]
+fn one_forgotten_hold_or_broken_source_raises_an_alarm() {
+    for ((_, template), metric) in TEMPLATES.into_iter().zip(["HoldsOverADay", "SourcesBroken"]) {
+        let template = parse(template);
+        let mut resources = template["Resources"].as_object().unwrap().values().map(|one| &one["Properties"]);
+        let alarm = resources.find(|one| one["MetricName"] == metric).expect(metric);
+        let rule = (text(&alarm["ComparisonOperator"]), alarm["Threshold"].as_u64().unwrap());
+        assert!(matches!(rule, ("GreaterThanThreshold", 0) | ("GreaterThanOrEqualToThreshold", 1)), "{metric}");
+        assert_eq!((&alarm["Namespace"], &alarm["EvaluationPeriods"]), (&json!("Surehook"), &json!(1)));
+        assert_eq!(alarm["AlarmActions"], json!([{"!Ref": "AlarmTopic"}]));
+    }
+}

@@ -70,3 +70,12 @@ async fn an_attempt_is_recorded_although_that_is_throttled_for_longer_than_any_o
     throttle(&world, 1, minutes(1), |call| call.function == "api");
     world.post("/v1/events", json!({"account": ACCOUNT, "type": "a", "data": 1})).await.expect(503);
 }
+
+#[tokio::test]
+async fn a_webhook_is_received_although_that_is_throttled_for_longer_than_any_other_call_is_tried() {
+    let world = as_on_aws(seconds(3)).await;
+    let throttled = throttle(&world, 1, seconds(4), |call| call.function == "receiver");
+    world.deliver("github", SECRET, "a", "{}").await.expect(200);
+    assert_eq!(world.work_ids().await, ["a"]);
+    assert!(throttled.load(Ordering::Relaxed) > 0);
+}

@@ -109,6 +109,18 @@ async fn it_goes_on_serving_when_a_call_of_its_own_fails_at_the_start() {
 }
 
 #[tokio::test]
+async fn it_goes_on_serving_when_it_cannot_make_its_first_links() {
+    let world = World::new().await;
+    world.rewrite_items("adminEmails", |account| account["v"] = json!({"N": "99"}));
+    let World { local, setup, .. } = world;
+    local.stop().await;
+    let (mut running, api) = Running::dev(&setup.options.data, &[]).await;
+    running.prints("no links were made").await;
+    api.get("/healthz").await.expect(200);
+    assert_eq!(running.signal("INT").await, Some(0));
+}
+
+#[tokio::test]
 async fn an_age_counts_back_from_the_moved_clock() {
     let world = World::new().await;
     let _hook = world.subscribe(200).await;

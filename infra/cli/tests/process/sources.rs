@@ -67,3 +67,25 @@ async fn verify_checks_a_request_against_a_described_source() {
         Finished::of(command, body.as_bytes()).await.says(code, words);
     }
 }
+
+#[tokio::test]
+async fn a_flag_takes_a_time_as_a_database_writes_it() {
+    let world = World::receiving(json!({"shop": {"scheme": "standard", "secrets": [SECRET]}})).await;
+    let _hook = world.subscribe(200).await;
+    let early = world.publish("a").await;
+    world.deliver("shop", SECRET, "early", "{}").await.expect(200);
+    let between = world.advance(minutes(1)).await.to_string().replace('T', " ").replace('Z', "");
+    world.advance(minutes(1)).await;
+    let late = world.publish("a").await;
+    world.deliver("shop", SECRET, "late", "{}").await.expect(200);
+
+    for (line, shown, hidden) in [("deliveries", &*late, &*early), ("sources replay shop", "replayed late", "early")] {
+        for zone in [" UTC", "+00"] {
+            let mut command = against(&world.url, line);
+            command.args(["--since", &format!("{between}{zone}")]);
+            let finished = Finished::of(command, b"").await;
+            finished.says(0, shown);
+            assert!(!finished.out.contains(hidden), "{}", finished.out);
+        }
+    }
+}
