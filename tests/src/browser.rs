@@ -43,11 +43,42 @@ impl World {
 pub struct Form {
     action: String,
     fields: Vec<(String, String)>,
+    /// Its other fields, as it shows them.
+    shown: Vec<(String, String)>,
 }
 
 fn attribute(tag: &str, name: &str) -> String {
     let value = tag.split(&format!(" {name}=\"")).nth(1).unwrap_or_else(|| panic!("no {name} in {tag}"));
-    value.split('"').next().unwrap().replace("&amp;", "&")
+    unescaped(value.split('"').next().unwrap())
+}
+
+fn unescaped(markup: &str) -> String {
+    let entities = [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&amp;", "&"), ("\0", "\u{fffd}")];
+    entities.iter().fold(markup.to_owned(), |text, (entity, character)| text.replace(entity, character))
+}
+
+/// What a browser sends for the controls of `form` that are not hidden, if nobody touches them.
+fn untouched(form: &str) -> Vec<(String, String)> {
+    let (mut fields, mut select) = (Vec::<(String, String)>::new(), String::new());
+    for piece in form.split('<') {
+        let Some((tag, text)) = piece.split_once('>') else { continue };
+        match tag.split(' ').next().unwrap() {
+            "input" if tag.contains(r#"type="hidden""#) => {}
+            "input" if tag.contains(r#"type="checkbox""#) && !tag.ends_with(" checked") => {}
+            "input" => fields.push((attribute(tag, "name"), attribute(tag, "value").replace(['\r', '\n'], ""))),
+            "textarea" => {
+                let text = unescaped(text).replace("\r\n", "\n").replace('\r', "\n");
+                fields.push((attribute(tag, "name"), text.strip_prefix('\n').unwrap_or(&text).replace('\n', "\r\n")));
+            }
+            "select" => select = attribute(tag, "name"),
+            "option" if tag.ends_with(" selected") || fields.iter().all(|(name, _)| *name != select) => {
+                fields.retain(|(name, _)| *name != select);
+                fields.push((select.clone(), attribute(tag, "value")));
+            }
+            _ => {}
+        }
+    }
+    fields
 }
 
 impl Reply {
@@ -75,13 +106,17 @@ impl Reply {
         attribute(found.unwrap_or_else(|| panic!("no link {words:?} in: {}", self.words())), "href")
     }
 
+    pub fn links(&self) -> Vec<String> {
+        self.text.split("<a").skip(1).map(|link| attribute(link, "href")).collect()
+    }
+
     /// The first form with a button that has exactly these words.
     pub fn form(&self, button: &str) -> Option<Form> {
         let mut forms = self.text.split("<form").filter_map(|form| Some(form.split_once("</form>")?.0));
         let form = forms.find(|form| form.contains(&format!(">{button}</button>")))?;
         let hidden =
             form.split(r#"<input type="hidden""#).skip(1).map(|tag| (attribute(tag, "name"), attribute(tag, "value")));
-        Some(Form { action: attribute(form, "action"), fields: hidden.collect() })
+        Some(Form { action: attribute(form, "action"), fields: hidden.collect(), shown: untouched(form) })
     }
 }
 
@@ -97,6 +132,18 @@ impl Browser {
     pub async fn press(&self, page: &Reply, button: &str, typed: &[(&str, &str)]) -> Reply {
         self.send_form(&page.form(button).unwrap_or_else(|| panic!("no button {button:?} in: {}", page.words())), typed)
             .await
+    }
+
+    pub async fn save(&self, page: &Reply, typed: &[(&str, &str)]) -> Reply {
+        self.fill_in(page, "Save", typed).await
+    }
+
+    /// Presses `button`, with every field as the page shows it but for those that are `typed`.
+    pub async fn fill_in(&self, page: &Reply, button: &str, typed: &[(&str, &str)]) -> Reply {
+        let form = page.form(button).unwrap_or_else(|| panic!("no button {button:?} in: {}", page.words()));
+        let shown = form.shown.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let kept = shown.filter(|(name, _)| typed.iter().all(|(own, _)| own != name));
+        self.send_form(&form, &Vec::from_iter(kept.chain(typed.iter().copied()))).await
     }
 
     pub async fn submit(&self, path: &str, fields: &[(&str, &str)]) -> Reply {

@@ -231,6 +231,10 @@ impl Hook {
         self.api.post(&format!("{}/{action}", self.path), body).await
     }
 
+    pub async fn missing(&self) -> Value {
+        self.api.get(&format!("{}/missing", self.path)).await.expect(200)
+    }
+
     /// Newest first.
     pub async fn log(&self) -> Vec<Value> {
         self.api.list(&format!("{}/deliveries?limit=200", self.path)).await

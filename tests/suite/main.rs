@@ -32,6 +32,7 @@ mod local;
 mod log;
 mod markers;
 mod metrics;
+mod missing;
 mod notices;
 mod paging;
 mod polling;

@@ -91,14 +91,14 @@ async fn a_data_folder_of_format_2_opens_with_its_catalog_its_aliases_and_its_ta
 }
 
 #[tokio::test]
-async fn a_data_folder_of_format_2_opens_with_its_brand_its_links_and_what_is_owed() {
+async fn a_data_folder_of_format_2_opens_with_its_brand_its_links_and_what_is_missing() {
     let world = Setup::on_fixture("format-2-dashboard").start().await;
     let (facts, nobody) = (fixture_facts("format-2-dashboard"), Client::new(&world.url));
     let enter = async |name: &str| nobody.get(text(&facts[name]).trim_start_matches("http://127.0.0.1:18431")).await;
     enter("ended").await.shows(401, "Initech");
     assert_eq!(enter("operator").await.header("location"), "/operator");
     let page = nobody.get(&format!("{}/webhooks/shop", enter("link").await.header("location"))).await;
-    page.says("Times are in Europe/Berlin").says("1 event is owed");
+    page.says("Times are in Europe/Berlin").says("1 missing");
     assert!(page.header("content-security-policy").ends_with("frame-ancestors https://app.example.com"));
 }
 

@@ -7,6 +7,7 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::json;
+use surehook_http::panics;
 
 use crate::v1::{openapi, routes};
 use crate::{Api, Problem, auth, dashboard, idempotency, svix};
@@ -38,5 +39,6 @@ impl Api {
             .route("/openapi.json", get(async move || Json(&*description).into_response()))
             .fallback(async || Problem::not_found("there is no such route; /openapi.json lists them"))
             .method_not_allowed_fallback(async || Problem::method_not_allowed())
+            .layer(panics::caught())
     }
 }

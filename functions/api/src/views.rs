@@ -13,7 +13,6 @@ use surehook_core::replay::{Counts, Replay, ReplayStatus};
 use surehook_core::signing::Secret;
 use surehook_core::subscription::{Description, DisabledBy, Subscription};
 use surehook_core::time::Rfc3339;
-use surehook_service::subscriptions::SecretFacts;
 use surehook_service::{Caller, Failure};
 use utoipa::ToSchema;
 
@@ -60,8 +59,9 @@ pub(crate) struct SubscriptionView {
 
 /// [`view`], with what only its sealed secrets can tell.
 pub(crate) async fn whole_view(caller: &Caller, subscription: &Subscription) -> SubscriptionView {
-    let SecretFacts { old_secret_until, public_key } = caller.secret_facts(subscription).await;
-    SubscriptionView { old_secret_until: old_secret_until.map(Rfc3339), public_key, ..view(caller, subscription) }
+    let facts = caller.secret_facts(subscription).await;
+    let old_secret_until = facts.old_secret_until().map(Rfc3339);
+    SubscriptionView { old_secret_until, public_key: facts.public_key, ..view(caller, subscription) }
 }
 
 pub(crate) fn view(caller: &Caller, subscription: &Subscription) -> SubscriptionView {

@@ -31,6 +31,7 @@ pub fn router(inbox: Inbox) -> Router {
         .route("//in/{*source}", post(webhooks::receive))
         .route("/bodies/{token}", get(webhooks::body))
         .method_not_allowed_fallback(async || Problem::method_not_allowed())
+        .layer(surehook_http::panics::caught())
         .with_state(inbox)
 }
 

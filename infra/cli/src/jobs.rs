@@ -161,6 +161,9 @@ pub fn report(api: &Client, job: &Value) -> Result<()> {
     ensure!(job["status"] != "failed", "the {} stopped: {}", text(&job["kind"]), text(&job["error"]));
     ensure!(job["status"] != "canceled", "the {} was canceled", text(&job["kind"]));
     ensure!(job["notFound"] == json!([]), "the events in notFound are unknown, recalled, or past retention");
+    if let Some(off) = job["webhooksOff"].as_u64().filter(|off| *off > 0) {
+        eprintln!("it leaves out {off} subscriptions that are off or paused; see surehook failing --off");
+    }
     let stopped = job["webhooksStopped"].as_u64().unwrap_or(0);
     ensure!(stopped == 0, "{stopped} subscriptions were turned off or deleted meanwhile; see surehook failing --off");
     Ok(())

@@ -11,6 +11,7 @@ use surehook_core::ids::{EventType, SubscriptionId};
 use crate::accounts::delete;
 use crate::client::{Client, Failure, text};
 use crate::deliveries::duration;
+use crate::jobs::{report, watch};
 use crate::moment::Moment;
 use crate::subscription_flags::{CLEARABLE, Fields, SecretFlags};
 
@@ -43,8 +44,22 @@ pub enum Webhooks {
     },
     /// Stop sending. What is waiting is closed as failed
     Pause { id: SubscriptionId },
-    /// Turn it on again. This replays nothing
+    /// Turn it on again. Then `recover` sends what it has missed
     Resume { id: SubscriptionId },
+    /// Count the events that it should have got and has not, and the deliveries that wait for a retry
+    Missing {
+        id: SubscriptionId,
+        /// First dismiss what is missing now, so that `recover` leaves it out
+        #[arg(long)]
+        dismiss: bool,
+    },
+    /// Resend every missing event, and make every waiting retry now
+    Recover {
+        id: SubscriptionId,
+        /// Return once the job has been started
+        #[arg(long)]
+        no_wait: bool,
+    },
     /// Send it a ping event
     Ping {
         id: SubscriptionId,
@@ -95,6 +110,11 @@ impl Webhooks {
                     .output
                     .record(&api.get(&(path(&id) + "/stats"), &[("since", since), ("until", until)]).await?);
             }
+            Self::Missing { id, dismiss } => return missing(api, &(path(&id) + "/missing"), dismiss).await,
+            Self::Recover { id, no_wait } => {
+                let job = api.post_once(&(path(&id) + "/recover"), &json!({})).await?;
+                return report(api, &if no_wait { job } else { watch(api, job, None).await? });
+            }
             Self::DropOldSecret { id } => {
                 api.call(Method::POST, &(path(&id) + "/drop-old-secret"), json!({})).await?;
                 return api
@@ -119,6 +139,17 @@ impl Webhooks {
         };
         api.output.record(&api.call(method, &path, body).await?)
     }
+}
+
+async fn missing(api: &Client, path: &str, dismiss: bool) -> Result<()> {
+    if dismiss {
+        api.call(Method::DELETE, path, json!({})).await?;
+    }
+    let counts = api.get(path, &()).await?;
+    if counts["complete"] == false {
+        eprintln!("there are too many events to count at once, so these are lower bounds; recover takes them all");
+    }
+    api.output.record(&counts)
 }
 
 async fn rotate(api: &Client, path: &str, rotation: Value) -> Result<()> {

@@ -30,17 +30,18 @@ pub use deliveries::{
     tally,
 };
 pub use imports::{import_plan, import_row, row_account};
-pub use jobs::{erasure, gate, migration, purge, replay, room, task, turns};
+pub use jobs::{erasure, gate, migration, purge, receipt, replay, room, task, turns};
 pub use operator::{
-    branding, hold, operator_job, operator_key, operator_notice, recall, recall_mark, recall_rule, replay_for_all,
-    restrictions,
+    branding, hold, operator_job, operator_key, operator_notice, recall, recall_mark, recall_rule, recall_sample,
+    replay_for_all, restrictions,
 };
 use receiving::{feed_page, poll, request, signs_of_more, source, vendors};
 pub use receiving::{inbound, polling, refusals, sources, verifying, work};
 pub use released::trim;
 pub use requests::{access, checking, format, headers, secret, signing, tls, token};
 pub use subscriptions::{
-    address, condition, confidential, editing, matching, outage, pacing, subscription, url_rules, widening,
+    address, amending, condition, confidential, editing, gap, matching, missing, pacing, subscription, url_rules,
+    widening,
 };
 use subscriptions::{failure_clock, notice, trim_request};
 use values::invalid::checked_text;

@@ -5,5 +5,6 @@ mod explaining;
 pub mod extract;
 pub mod function_url;
 pub mod page;
+pub mod panics;
 pub mod parsing;
 pub mod problem;

@@ -98,6 +98,10 @@ impl Problem {
         Self { retry_after: Some(1), ..Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", detail) }
     }
 
+    pub fn internal() -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", "Surehook has a bug here, and its log says where")
+    }
+
     pub fn rate_limited(limit: impl Display, wait: u64) -> Self {
         let detail = format!("the limit is {limit}; try again in {wait} s");
         Self { retry_after: Some(wait), ..Self::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", detail) }
@@ -141,7 +145,6 @@ impl From<Failure> for Problem {
             | Failure::Withheld(_)
             | Failure::DeliveryFinished(_)
             | Failure::JobOver
-            | Failure::NothingOwed
             | Failure::ChangedMeanwhile
             | Failure::EventTypeExists(_)
             | Failure::CatalogFull

@@ -77,13 +77,15 @@ impl Caller {
 
     /// Only within retention, and unless it was recalled.
     pub async fn event(&self, id: &EventId) -> Result<Event> {
+        let event = self.retained_event(id).await?;
+        if event.is_recalled() { Err(Failure::Recalled(event.id)) } else { Ok(event) }
+    }
+
+    /// It may have been recalled, and its data must then not be shown.
+    pub async fn retained_event(&self, id: &EventId) -> Result<Event> {
         let event = self.services.table.event(&self.account.tenant, id).await?.map(Stored::into_inner);
         let event = event.filter(|event| event.is_retained(&self.policy, self.services.now()));
-        match event {
-            None => Err(Failure::NoEvent(id.clone())),
-            Some(event) if event.is_recalled() => Err(Failure::Recalled(event.id)),
-            Some(event) => Ok(event),
-        }
+        event.ok_or_else(|| Failure::NoEvent(id.clone()))
     }
 
     pub(crate) async fn spend(&self, action: Action) -> Result<Option<Slot>> {

@@ -75,8 +75,6 @@ pub enum Failure {
     Withheld(EventId),
     #[error("the delivery {0} is finished; redeliver it to send it again")]
     DeliveryFinished(DeliveryId),
-    #[error("the subscription is owed nothing, or that has been resent or dismissed")]
-    NothingOwed,
     #[error("somebody else has changed it meanwhile")]
     ChangedMeanwhile,
     #[error("the job is over already")]

@@ -13,6 +13,7 @@ pub mod inbox;
 pub mod intake;
 mod jobs;
 pub mod messages;
+pub mod missing;
 pub mod operator;
 pub mod poll;
 pub mod publish;
@@ -29,8 +30,8 @@ mod wake;
 
 // These folders only group the files. Every module is known by its own name.
 pub use access::{app_tokens, keyed_calls, keys, limits, links};
-pub use reading::{attempts, feed, log, outcomes, paging, standings, stats, tags};
-pub use requested::{catching_up, ping, resending, tasks};
+pub use reading::{arrivals, attempts, feed, log, outcomes, paging, standings, stats, tags};
+pub use requested::{ping, resending, tasks};
 use requested::{redeliver, replay};
 pub use types::catalog;
 use types::strictness;

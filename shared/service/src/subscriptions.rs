@@ -1,12 +1,16 @@
 //! Creating, changing and deleting subscriptions.
 
+pub mod mistakes;
 pub mod shared_token;
 
 use std::collections::BTreeMap;
 
+use surehook_core::InvalidField;
 use surehook_core::access::Auth;
+use surehook_core::amending::Amendment;
 use surehook_core::confidential::{Confidential, Reach};
 use surehook_core::editing::{NewSubscription, Rotation, SubscriptionChange};
+use surehook_core::gap::Gap;
 use surehook_core::ids::{Alias, SubscriptionId, Uid};
 use surehook_core::operator_notice::{Change, OperatorNotice};
 use surehook_core::signing::{Credentials, Secret};
@@ -23,8 +27,16 @@ use crate::{Caller, Failure, Result};
 
 #[derive(Default)]
 pub struct SecretFacts {
-    pub old_secret_until: Option<Time>,
+    /// When each secret that was rotated out stops signing, the latest secret first.
+    pub old_secrets_until: Vec<Time>,
     pub public_key: Option<String>,
+}
+
+impl SecretFacts {
+    /// When the last of the old secrets stops signing, if one still signs.
+    pub fn old_secret_until(&self) -> Option<Time> {
+        self.old_secrets_until.iter().copied().max()
+    }
 }
 
 /// A new subscription that has passed every check, and is yet to be stored.
@@ -64,6 +76,9 @@ impl Caller {
         let Checked { new, url, confidential } = checked;
         let sealed = self.keyring.seal_confidential(&self.account.tenant, &uid, &confidential).await?;
         let mut subscription = new.build(&self.account, uid, &url, sealed, &self.policy, self.services.now());
+        if !self.services.trusts_gaps().await? {
+            subscription.gap = Gap::Unknown;
+        }
         self.services.note(Change::Created, &mut subscription);
 
         let (slot, most) = (self.spend(Action::Create).await?, self.services.settings.limits.subscriptions);
@@ -84,20 +99,21 @@ impl Caller {
     }
 
     pub async fn change_subscription(&self, id: &SubscriptionId, change: &SubscriptionChange) -> Result<Subscription> {
-        self.change_subscription_if(id, change, |_, _, _| true).await
+        self.amend_subscription(id, change, &Amendment::default(), |_, _, _| true).await
     }
 
     /// `is_expected` gets the subscription before and after the write, and whether that would change its secrets.
-    pub async fn change_subscription_if(
+    pub async fn amend_subscription(
         &self,
         id: &SubscriptionId,
         change: &SubscriptionChange,
+        amendment: &Amendment,
         is_expected: impl Fn(&Subscription, &Subscription, bool) -> bool,
     ) -> Result<Subscription> {
         change.check(&self.services.settings.brand)?;
         let events =
             change.events.as_ref().and_then(Option::as_ref).filter(|_| self.manner.strictness != Strictness::Open);
-        if events.is_some() || change.url.is_some() || change.token_url().is_some() {
+        if events.is_some() || change.url.is_some() || change.token_url().or(amendment.token_url()).is_some() {
             // First, so that a wrong id uses up no URL check.
             let old = self.subscription(id).await?;
             if let Some(events) = events {
@@ -111,11 +127,15 @@ impl Caller {
         if let Some(text) = &change.url {
             url = Some(self.check_url("url", text).await?);
         }
-        self.check_auth(change.auth.iter().flatten().next()).await?;
-        let reach = if self.meter.is_some() { Reach::SameUrl } else { Reach::SameHost };
+        self.check_auth(change.auth.iter().flatten().chain(&amendment.auth).next()).await?;
         let apply = |subscription: &mut Subscription, confidential: &mut Confidential, now: Time| {
             let (old, old_secrets) = (subscription.clone(), confidential.clone());
-            change.check_reach(subscription, confidential, reach)?;
+            let amended = amendment.applied(change, confidential)?;
+            InvalidField::first_of(amended.beyond_reach(subscription, confidential, self.reach()))?;
+            let change = amended.change;
+            if !amendment.is_empty() {
+                change.check(&self.services.settings.brand)?;
+            }
             change.apply(subscription, confidential, url.as_ref(), self.format_for(None), &self.policy, now)?;
             is_expected(&old, subscription, *confidential != old_secrets).then_some(()).ok_or(Failure::ChangedMeanwhile)
         };
@@ -126,14 +146,12 @@ impl Caller {
 
     /// Sets each of `edits`, or removes it if it has no value. The other headers stay.
     pub async fn edit_headers(&self, id: &SubscriptionId, edits: &BTreeMap<String, Option<String>>) -> Result<()> {
-        let apply = |subscription: &mut Subscription, confidential: &mut Confidential, now: Time| {
-            let headers =
-                confidential.credentials.headers.edited(edits).map_err(|why| Failure::invalid("headers", why))?;
-            let change = SubscriptionChange { headers: Some(Some(headers)), ..SubscriptionChange::default() };
-            change.check(&self.services.settings.brand)?;
-            Ok(change.apply(subscription, confidential, None, self.format_for(None), &self.policy, now)?)
-        };
-        self.edit(id, apply).await.map(drop)
+        let amendment = Amendment { headers: edits.clone(), ..Amendment::default() };
+        self.amend_subscription(id, &SubscriptionChange::default(), &amendment, |_, _, _| true).await.map(drop)
+    }
+
+    fn reach(&self) -> Reach {
+        if self.meter.is_some() { Reach::SameUrl } else { Reach::SameHost }
     }
 
     /// Returns the new secret.
@@ -188,7 +206,7 @@ impl Caller {
     pub async fn secret_facts(&self, subscription: &Subscription) -> SecretFacts {
         let Ok(credentials) = self.keyring.credentials(subscription).await else { return SecretFacts::default() };
         SecretFacts {
-            old_secret_until: credentials.old_secret_until(self.services.now()),
+            old_secrets_until: credentials.old_secrets(self.services.now()).iter().map(|old| old.until.0).collect(),
             public_key: credentials.secret.public_key(),
         }
     }
@@ -236,7 +254,7 @@ impl Caller {
         if auth.is_some_and(Auth::has_params) {
             self.services.require_current_format("auth.params").await?;
         }
-        let Some(url) = auth.and_then(Auth::token_url) else { return Ok(()) };
+        let Some(url) = auth.and_then(Auth::token_url).filter(|url| !url.is_empty()) else { return Ok(()) };
         self.check_url("auth.tokenUrl", url).await.map(drop)
     }
 

@@ -14,7 +14,7 @@ use crate::{Browser, Endpoint, Form, Hook, World, each, hours, text};
 
 const ACCOUNT: &str = "owner";
 const PAGE: &str = "/portal/webhooks/shop";
-const RESEND: &str = "Resend failed and missed";
+const RESEND: &str = "Recover";
 
 pub struct Owner {
     browser: Browser,
@@ -88,7 +88,7 @@ impl Owner {
         world.advance(hours(1)).await;
         let got = self.hook.take_ids();
         for id in self.accepted.lock().unwrap().iter().filter(|id| !on_call.may_have_canceled(id)) {
-            assert!(got.contains(id), "{id} was owed, and the dashboard did not bring it");
+            assert!(got.contains(id), "{id} was missing, and the dashboard did not bring it");
         }
         let all = self.hook.api.list("/v1/webhooks").await;
         let made: Vec<_> = all.into_iter().filter(|one| text(&one["id"]) != "shop").collect();

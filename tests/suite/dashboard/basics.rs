@@ -73,7 +73,7 @@ async fn a_subscription_is_created_edited_rotated_paused_and_deleted() {
     let (here, stored) = ("/portal/webhooks/shop", async || world.get("/v1/webhooks/shop").await.json);
     let act = async |action: &str, fields: &[(&str, &str)]| browser.submit(&format!("{here}/{action}"), fields).await;
     assert!(!browser.get(&format!("{here}/edit")).await.text.contains("hush"));
-    act("edit", &[("url", &url), ("filter", r#"{"/n": 1}"#)]).await;
+    act("edit", &[("url", &url), ("filter", r#"{"/n": 1}"#), ("events", ""), ("rateLimit", "")]).await;
     let edited = stored().await;
     assert_eq!(
         json!([edited["events"], edited["filter"], edited["headerNames"], edited["rateLimit"]]),
@@ -86,7 +86,7 @@ async fn a_subscription_is_created_edited_rotated_paused_and_deleted() {
     assert!(request.verifies_with(&rotated[rotated.find("whsec_").unwrap()..][..50]));
     assert!(!request.header("webhook-signature").contains(' '));
 
-    act("edit", &[("url", &url), ("clearHeaders", "on")]).await;
+    act("edit", &[("url", &url), ("removeHeader", "X-Key")]).await;
     act("pause", &[]).await;
     assert_eq!((&stored().await["headerNames"], &stored().await["disabledBy"]), (&json!([]), &json!("user")));
     act("delete", &[]).await;

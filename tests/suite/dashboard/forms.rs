@@ -82,16 +82,19 @@ async fn a_form_sets_a_format_a_password_and_certificates_and_an_edit_keeps_them
 }
 
 #[tokio::test]
-async fn the_old_secrets_end_is_shown_and_dropping_it_keeps_the_new_one() {
+async fn each_old_secrets_end_is_shown_and_dropping_them_keeps_the_new_one() {
     let world = World::new().await;
     let (hook, browser) = (world.hook_with(json!({"id": "shop"})).await, world.sign_in(ACCOUNT, json!({})).await);
     browser.press(&browser.get("/portal/webhooks/shop").await, "Rotate", &[]).await;
-    let stale = browser.get("/portal/webhooks/shop").await;
+    let (stale, first_ends_at) = (browser.get("/portal/webhooks/shop").await, world.now() + hours(24));
+    world.advance(minutes(30)).await;
     let shown = browser.press(&stale, "Rotate", &[]).await.words();
     browser.press(&stale, "Stop using the old secret", &[]).await.says("Nothing was done");
     let page = browser.get("/portal/webhooks/shop").await;
-    assert!(page.says("The old secret signs until").text.contains(&(world.now() + hours(24)).to_string()));
-    browser.press(&page, "Stop using the old secret", &[]).await.says("The old secret has stopped signing");
+    for end in [first_ends_at, world.now() + hours(24)] {
+        assert!(page.says("2 old secrets still sign").text.contains(&end.to_string()));
+    }
+    browser.press(&page, "Stop using the old secrets", &[]).await.says("The old secret has stopped signing");
     world.publish("a").await;
     let request = hook.take().remove(0);
     assert!(
@@ -174,11 +177,114 @@ async fn a_form_that_dies_at_any_write_and_is_reloaded_is_done_once() {
         world.patch(&path, json!({"active": false})).await.expect(200);
         let event = world.publish("a").await;
         world.patch(&path, json!({"active": true})).await.expect(200);
-        twice(&page, "Resend failed and missed", &[]).await;
+        twice(&page, "Recover", &[]).await;
         twice(&format!("/portal/events/{event}"), "Send again", &[]).await;
         let signatures: Vec<_> =
             endpoint.take().iter().map(|got| got.header("webhook-signature").split(' ').count()).collect();
         assert_eq!(signatures, [2, 2], "after {survives} writes");
         twice(&format!("{page}/delete"), "Delete", &[]).await;
     }
+}
+
+#[tokio::test]
+async fn a_named_signature_is_shown_and_outlives_an_edit_of_its_format() {
+    let world = World::new().await;
+    let hook = world.hook_with(json!({"id": "shop", "format": {"preset": "bare", "signature": "github"}})).await;
+    let browser = world.sign_in(ACCOUNT, json!({})).await;
+    browser.get("/portal/webhooks/shop").await.says("Also signed in X-Hub-Signature-256");
+    browser.save(&browser.get("/portal/webhooks/shop/edit").await, &[("format.userAgent", "Mine")]).await;
+    assert_eq!(hook.fetch().await["format"], json!({"preset": "bare", "signature": "github", "userAgent": "Mine"}));
+}
+
+#[tokio::test]
+async fn one_header_one_certificate_or_one_password_is_changed_and_the_rest_stays() {
+    let (world, bank) = (World::new().await, Authority::named("Bank"));
+    let endpoint = Endpoint::over_tls(200, bank.issue_demanding("bank.test")).await;
+    world.dns.set("bank.test", &["127.0.0.1"]);
+    let url = format!("https://bank.test:{}/hook", endpoint.port);
+    let (mut tls, renewed) = (Authority::named("Expired").client(), bank.client());
+    tls["ca"] = json!(bank.pem());
+    let auth = json!({"type": "basic", "user": "me", "password": "old"});
+    let fields =
+        json!({"id": "shop", "url": url, "tls": tls, "auth": auth, "headers": {"X-A": "1", "X-B": "2", "X-C": "3"}});
+    let (hook, browser) = (world.subscribe_with(endpoint, fields).await, world.sign_in(ACCOUNT, json!({})).await);
+    let save =
+        async |typed: &[(&str, &str)]| browser.save(&browser.get("/portal/webhooks/shop/edit").await, typed).await;
+
+    save(&[("tls.certificate", text(&renewed["certificate"]))]).await.says("Its private key: does not fit");
+    save(&[("tls.certificate", text(&renewed["certificate"])), ("tls.key", text(&renewed["key"]))]).await.says("saved");
+    save(&[("headers", "X-D: 4\r\nx-b: new"), ("removeHeader", "X-C")]).await.says("saved");
+    save(&[("auth", "basic"), ("auth.password", "new")]).await.says("saved");
+    world.publish("a").await;
+    let request = hook.take().remove(0);
+    let sent = ["x-a", "x-b", "x-c", "x-d", "authorization"].map(|name| request.header(name));
+    assert_eq!(sent, ["1", "new", "", "4", "Basic bWU6bmV3"]);
+
+    // What stays cannot be read back, so it must not follow a new URL.
+    let moved =
+        save(&[("url", &format!("{url}/mine")), ("headers", "X-E: 5"), ("auth", "basic"), ("auth.user", "you")]).await;
+    assert_eq!(moved.words().matches("must be entered again or removed").count(), 2 * 3);
+    save(&[("removeTls", "certificate")]).await.says("saved");
+    assert_eq!(hook.fetch().await["tlsFields"], json!(["ca"]));
+}
+
+#[tokio::test]
+async fn the_accounts_rate_limit_is_shown_as_the_one_in_force() {
+    let world = World::new().await;
+    world.put(&format!("/v1/accounts/{ACCOUNT}"), json!({"rateLimit": 7})).await.expect(200);
+    let (_hook, browser) = (world.hook_with(json!({"id": "shop"})).await, world.sign_in(ACCOUNT, json!({})).await);
+    browser.get("/portal/webhooks/shop").await.says("Rate limit7 a second, as for the account");
+    for form in ["/portal/new", "/portal/webhooks/shop/edit"] {
+        browser.get(form).await.says("your account's limit applies: 7 a second").lacks("no limit");
+    }
+}
+
+#[tokio::test]
+async fn every_mistake_in_a_form_is_named_at_once_in_the_readers_words() {
+    let world = Setup::new(&[("SUREHOOK_EVENT_TYPES", "known")]).start().await;
+    let (_hook, browser) = (world.hook_with(json!({"id": "shop"})).await, world.sign_in(ACCOUNT, json!({})).await);
+    let marked = |page: &Reply| {
+        for word in ["`", "expected", "invalid type", "relative URL", "missing field", "null", "timestampHeader"] {
+            page.lacks(word);
+        }
+        let controls = page.text.split('<').filter(|tag| tag.contains(r#"aria-invalid="true""#));
+        Vec::from_iter(
+            controls.map(|tag| tag.split(r#" name=""#).nth(1).unwrap().split('"').next().unwrap().to_owned()),
+        )
+    };
+    let wrong = [
+        ("url", "example.com"),
+        ("id", "shop"),
+        ("events", "not.registered"),
+        ("filter", r#"{"a": 1}"#),
+        ("rateLimit", "many"),
+        ("headers", "Host: mine"),
+        ("auth.tokenUrl", "token"),
+        ("auth.clientId", ""),
+        ("auth.clientSecret", ""),
+        ("tls.ca", "an authority"),
+        ("tls.certificate", "a certificate"),
+        ("tls.key", "a key"),
+        ("format.idHeader", "Host"),
+        ("format.typeHeader", "X Type"),
+        ("format.userAgent", "Zoë"),
+        ("format.signature.header", ""),
+        ("format.signature.value", "{nothing}"),
+        ("format.signature.content", "{timestamp}.{body}"),
+    ];
+    let typed = [&wrong[..], &[("auth", "oauth2"), ("format", "bare")]].concat();
+    let names = wrong.map(|(name, _)| name);
+    assert_eq!(marked(&browser.save(&browser.get("/portal/new").await, &typed).await), names);
+    let edited = browser.save(&browser.get("/portal/webhooks/shop/edit").await, &typed).await;
+    assert_eq!(marked(&edited), Vec::from_iter(names.into_iter().filter(|name| *name != "id")));
+
+    let filters = browser.get("/portal/deliveries?event=a+b&since=soon&until=later").await;
+    assert_eq!(marked(&filters), ["event", "since", "until"]);
+    let operator = world.sign_in_as_operator(json!({})).await;
+    let typed = [("account", "nobody"), ("since", "soon"), ("until", "later"), ("type", "a b"), ("tag", "a b")];
+    for (path, fields) in [("recalls", 5), ("replays", 4), ("holds", 2)] {
+        assert_eq!(marked(&operator.submit(&format!("/operator/{path}"), &typed).await).len(), fields, "{path}");
+    }
+    let typed = [("name", "a b"), ("examples", "{}"), ("schema", r#"{"type": 1}"#)];
+    assert_eq!(operator.submit("/operator/new-type", &typed).await.text.matches("aria-invalid").count(), 3);
 }

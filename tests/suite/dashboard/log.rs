@@ -24,7 +24,7 @@ async fn a_day_is_the_readers_and_takes_in_its_last_minute() {
         assert_eq!(rows(&page), 2);
     }
     browser.get("/portal/deliveries?since=2027-01-06&until=2027-01-05").await.says("To: is before the start");
-    browser.get("/portal/deliveries?since=Tuesday").await.says("must be a date and a time");
+    browser.get("/portal/deliveries?since=Tuesday").await.says("must be a date, with a time");
 }
 
 #[tokio::test]
@@ -89,7 +89,7 @@ async fn an_event_that_was_missed_or_trimmed_has_its_page_and_can_be_resent() {
 
     world.delete("/v1/events/trimmed-00001").await.expect(204);
     browser.get("/portal/events").await.says("trimmed-00000").lacks("trimmed-00001");
-    browser.get("/portal/events/trimmed-00001").await.says("was recalled").lacks("order.paid");
+    browser.get("/portal/events/trimmed-00001").await.says("was erased").lacks("order.paid");
 }
 
 #[tokio::test]

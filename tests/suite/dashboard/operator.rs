@@ -23,7 +23,7 @@ async fn they_open_on_who_is_failing_and_lead_into_the_account() {
     browser
         .press(&browser.get(&browser.get("/operator").await.link("gone")).await, "Re-enable", &[])
         .await
-        .says("1 event is owed");
+        .says("1 missing");
     assert_eq!(gone.fetch().await["active"], true);
     browser.get("/operator/accounts/none").await.shows(404, "no account none");
 }

@@ -36,6 +36,7 @@ fn mount(site: Site, pages: Router<Arc<Api>>, api: &Arc<Api>) -> Router<Arc<Api>
     let pages = pages
         .route("/{*rest}", get(async || Refusal::no_such_page()))
         .method_not_allowed_fallback(async || Refusal::wrong_method())
+        .route_layer(surehook_http::panics::caught())
         .route_layer(from_fn_with_state((api.clone(), site), session::require));
     let root = site.root();
     Router::new()

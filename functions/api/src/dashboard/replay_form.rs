@@ -6,7 +6,7 @@ use surehook_core::time::{Rfc3339, Time};
 
 use super::shell::fields::Fields;
 use super::shell::form::{Form, hidden};
-use super::shell::refusal::{Refusal, Result};
+use super::shell::refusal::{Mistakes, Refusal, Result};
 use super::shell::session::Session;
 
 const RESULTS: [(&str, EventResult, &str); 4] = [
@@ -29,16 +29,21 @@ pub(super) fn replay_fields(session: &Session, form: &Form<'_>) -> Markup {
 }
 
 pub(super) fn replay_in(session: &Session, fields: &Fields) -> Result<NewReplay> {
-    let (since, until) = session.zone.range(fields)?;
+    let mut mistakes = Mistakes::default();
+    let (since, until) = mistakes.kept(session.zone.range(fields));
+    if !fields.has("since") {
+        mistakes.add(Refusal::at("since", "is needed"));
+    }
+    let kind = mistakes.kept(fields.parsed("type"));
     let has = |value: &str| fields.all("include").any(|own| own == value);
     // Without `pending`, a replay takes a waiting delivery for delivered, and sends it beside its own retry.
     let ticked = RESULTS.iter().filter(|(value, ..)| has(value) || (*value == "pending" && has("delivered")));
     let include = Some(ticked.map(|(_, result, _)| *result).collect::<Vec<_>>()).filter(|all| !all.is_empty());
     if include.is_none() && fields.has("hasInclude") {
-        return Err(Refusal::invalid("tick at least one kind of event to resend"));
+        mistakes.add(Refusal::invalid("tick at least one kind of event to resend"));
     }
-    let since = Some(Rfc3339(since.ok_or_else(|| Refusal::at("since", "is needed"))?));
-    Ok(NewReplay { since, until: until.map(Rfc3339), r#type: fields.parsed("type")?, include, ..NewReplay::default() })
+    let (since, until) = (since.map(Rfc3339), until.map(Rfc3339));
+    mistakes.or(NewReplay { since, until, r#type: kind, include, ..NewReplay::default() })
 }
 
 /// What the form holds at first.

@@ -57,7 +57,7 @@ pub(crate) async fn list(
     Query(query): Query<HealthQuery>,
 ) -> Result<Json<AilingList>> {
     let cursor = position(query.cursor.as_deref())?;
-    let AilingPage { found, next, is_complete } =
+    let AilingPage { found, next, is_complete, .. } =
         api.services.ailing(query.health, cursor.as_ref(), query.limit.0).await?;
     let mut views = Vec::new();
     for (account, subscription) in found {

@@ -57,6 +57,9 @@ struct OfKind {
     /// Those of them that were turned off or deleted before it was through with them.
     #[serde(skip_serializing_if = "Option::is_none")]
     webhooks_stopped: Option<u64>,
+    /// The subscriptions that it has left out, because they were off or paused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    webhooks_off: Option<u64>,
     /// Of a recall.
     #[serde(skip_serializing_if = "Option::is_none")]
     erase: Option<bool>,
@@ -89,7 +92,8 @@ impl From<OperatorJob> for JobView {
             }
             Work::Replay(all) => {
                 let (webhooks, webhooks_stopped) = (Some(all.started), Some(all.stopped));
-                let of_kind = OfKind { webhooks, webhooks_stopped, ..done(all.counts(), dry_run).into() };
+                let webhooks_off = Some(all.left_off + all.left_paused);
+                let of_kind = OfKind { webhooks, webhooks_stopped, webhooks_off, ..done(all.counts(), dry_run).into() };
                 (JobKind::Replay, if status == ReplayStatus::Done { all.unseen } else { Vec::new() }, of_kind)
             }
         };

@@ -11,6 +11,7 @@ mod jobs;
 mod keys;
 mod links;
 mod log;
+mod missing;
 pub mod openapi;
 mod operator_keys;
 mod publish;

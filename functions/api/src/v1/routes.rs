@@ -6,8 +6,8 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
 
 use super::{
-    accounts, ailing, branding, catalog, feed, holds, imports, jobs, keys, links, log, operator_keys, publish, recalls,
-    replays, steering, subscriptions,
+    accounts, ailing, branding, catalog, feed, holds, imports, jobs, keys, links, log, missing, operator_keys, publish,
+    recalls, replays, steering, subscriptions,
 };
 use crate::Api;
 
@@ -32,6 +32,8 @@ pub(crate) fn keyed() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(subscriptions::rotate_secret))
         .routes(routes!(subscriptions::drop_old_secret))
         .routes(routes!(log::stats))
+        .routes(routes!(missing::count, missing::dismiss))
+        .routes(routes!(missing::recover))
         .routes(routes!(replays::ping))
         .routes(routes!(replays::start))
         .routes(routes!(replays::one_event))

@@ -79,6 +79,9 @@ pub struct Waiting {
     /// The hold that it is parked under. It gets no message until that hold's job releases it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held_by: Option<HoldId>,
+    /// Whether it has had its last attempt, and waits only to be closed. See [`Delivery::left_to_close`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_spent: bool,
 }
 
 impl Waiting {
@@ -87,7 +90,16 @@ impl Waiting {
     }
 
     pub(crate) fn without_message(next_at: Time, sweep_at: Time) -> Self {
-        Self { next_at, sweep_at, queued: false, rescues: 0, put_offs: 0, has_slot: false, held_by: None }
+        Self {
+            next_at,
+            sweep_at,
+            queued: false,
+            rescues: 0,
+            put_offs: 0,
+            has_slot: false,
+            held_by: None,
+            is_spent: false,
+        }
     }
 }
 
@@ -354,6 +366,19 @@ impl Delivery {
         }
         next.attempts.push(tried.record(made));
         next
+    }
+
+    /// For a row that its attempt has failed for good, if its subscription's [gap](crate::gap) could not be widened.
+    /// The attempt must be recorded, but the event would be missing unseen. So the row is closed a little later.
+    pub fn left_to_close(&self, now: Time) -> Self {
+        let at = now + FIRST_PUT_OFF;
+        Self { state: State::Pending(Waiting { is_spent: true, ..Waiting::without_message(at, at) }), ..self.clone() }
+    }
+
+    /// `None` unless it was [left to close](Self::left_to_close).
+    pub(crate) fn closed_if_spent(&self, policy: &Policy, now: Time) -> Option<Self> {
+        self.waiting().filter(|waiting| waiting.is_spent)?;
+        Some(self.stepped(State::Failed(Finished::new(now, policy))))
     }
 
     /// Waits out a rest, longer each time, so that a hanging endpoint's backlog stays quiet.

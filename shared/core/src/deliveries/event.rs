@@ -110,6 +110,11 @@ impl Event {
         self.refed.as_ref().unwrap_or(&self.seq)
     }
 
+    /// An event can be in the feed twice, and an entry can be of an earlier event with its id. Only one entry counts.
+    pub fn is_listed_by(&self, entry: &FeedEntry) -> bool {
+        self.seq == entry.event_seq && *self.feed_position() == entry.position
+    }
+
     /// Whether a feed entry that is written `now` is sure to land before any reader's mark has passed it.
     pub fn has_time_for_feed_entry(&self, now: Time) -> bool {
         now.since(self.feed_position().time()) < FEED_WINDOW / 2

@@ -52,12 +52,8 @@ impl Subscription {
         }
         let Some(last_error) = tried.outcome.error_without_url() else {
             self.last_failure_at = self.failing.as_ref().map(|failing| failing.last_at).or(self.last_failure_at);
-            if let Some(failing) = self.failing.clone() {
-                self.note_recovery(&failing, policy, tried.ended);
-            }
             return self.clear_failure_clock();
         };
-        self.note_failure(delivery);
         let now = tried.ended;
         let running = self.failure_clock(policy, now);
         let failing = Failing { since: running.map_or(now, |clock| clock.since), last_at: now, last_error };

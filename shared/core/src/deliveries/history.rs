@@ -9,6 +9,7 @@ use crate::delivery::{Delivery, Status};
 use crate::event::Event;
 use crate::ids::{DeliveryId, EventId, Seq, Tenant, Uid};
 use crate::policy::{MAX_WAIT, Policy};
+use crate::standing::Standing;
 use crate::time::Time;
 
 /// Stored beside an event: one of its deliveries that cannot be told from the event alone.
@@ -29,7 +30,23 @@ pub struct Pointer {
     /// Whether that was by a cancel.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub canceled: bool,
+    /// Set with `trimmed`, from format 4 on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Ended>,
     pub stored_until: Time,
+}
+
+/// When a delivery ended, and in which epoch of its subscription it was made.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ended {
+    pub at: Time,
+    pub epoch: u32,
+}
+
+impl Delivery {
+    pub(crate) fn ended(&self) -> Option<Ended> {
+        Some(Ended { at: self.finished()?.at, epoch: self.epoch })
+    }
 }
 
 impl Pointer {
@@ -44,7 +61,17 @@ impl Pointer {
             step: None,
             trimmed: Some(row.status()),
             canceled: row.is_canceled(),
+            ended: row.ended(),
             stored_until: row.finished()?.until + MAX_WAIT,
+        })
+    }
+
+    /// `None` unless its row has been trimmed.
+    pub fn standing(&self) -> Option<Standing> {
+        Some(match self.trimmed? {
+            Status::Delivered => Standing::Delivered,
+            _ if self.canceled => Standing::Canceled,
+            _ => Standing::Failed,
         })
     }
 
@@ -63,6 +90,8 @@ impl Pointer {
 pub struct History {
     pub event: Event,
     pub pointers: Vec<Pointer>,
+    /// False if those are only the latest.
+    pub is_whole: bool,
 }
 
 impl Event {
@@ -97,6 +126,10 @@ impl History {
         by_cursor.retain(|place, _| cursor.is_none_or(|cursor| place < cursor));
         let next = by_cursor.keys().rev().take(limit).next_back().filter(|_| by_cursor.len() > limit).cloned();
         (by_cursor.into_values().rev().take(limit).collect(), next)
+    }
+
+    pub fn pointer_to(&self, delivery: &DeliveryId) -> Option<&Pointer> {
+        self.pointers.iter().find(|pointer| pointer.delivery == *delivery)
     }
 
     pub fn pointer(&self, subscription: &Uid, request: &Seq) -> Option<&Pointer> {
@@ -146,7 +179,7 @@ mod tests {
         };
         let rows = [replayed(3), replayed(2), replayed(1), row()];
         let trimmed = |row: &Delivery| Pointer::to_trimmed(&row.closed("", &policy(json!({})), at(9))).unwrap();
-        let history = History { event, pointers: rows.iter().map(trimmed).collect() };
+        let history = History { event, pointers: rows.iter().map(trimmed).collect(), is_whole: true };
 
         let (first, cursor) = history.page(&[&subscription.uid], None, 2);
         let (second, end) = history.page(&[&subscription.uid], cursor.as_ref(), 2);

@@ -32,7 +32,9 @@ impl Delivery {
     /// `None` if the row is finished.
     pub fn plan(&self, subscription: &Subscription, policy: &Policy, occasion: &Occasion) -> Option<Plan> {
         let (next_at, &Occasion { now, hops, planned_attempts, random, .. }) = (self.waiting()?.next_at, occasion);
-        let next = if let Some(closed) = self.closed_if_unsendable(subscription, policy, now) {
+        let next = if let Some(failed) = self.closed_if_spent(policy, now) {
+            failed
+        } else if let Some(closed) = self.closed_if_unsendable(subscription, policy, now) {
             closed.with_no_attempt_in_flight()
         } else if let Some(hold) = occasion.hold.as_ref().filter(|_| next_at <= now) {
             self.held(hold, policy, now)
@@ -91,7 +93,7 @@ mod tests {
     fn a_row_is_closed_once_its_subscription_has_been_off_or_it_is_too_old() {
         let mut resumed = subscription();
         resumed.pause(&policy(json!({})), at(1));
-        resumed.resume();
+        resumed.resume(at(2));
         assert!(instead(&row(), &resumed, 5, 0).unwrap().error().unwrap().contains("was off"));
         assert!(instead(&row(), &subscription(), 14 * 86_400, 0).unwrap().error().unwrap().contains("14 days"));
     }

@@ -4,6 +4,7 @@ pub mod erasure;
 pub mod gate;
 pub mod migration;
 pub mod purge;
+pub mod receipt;
 pub mod replay;
 pub mod room;
 pub mod task;

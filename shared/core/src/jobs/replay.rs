@@ -11,13 +11,13 @@ use crate::event::high_water_mark;
 pub use crate::history::{EventResult, EventResult as Fate, History, Pointer};
 use crate::ids::{AccountId, EventId, Seq, SubscriptionId, Tenant, Uid};
 use crate::matching::TypePattern;
-use crate::outage::Owed;
 use crate::room::Room;
+use crate::stored::is_zero;
 use crate::subscription::{ReplayTurn, Subscription};
 use crate::task::Resending;
 use crate::time::{Rfc3339, Time, days, minutes, seconds};
 
-const MAX_EVENT_IDS: usize = 1000;
+pub const MAX_EVENT_IDS: usize = 1000;
 
 /// `ids`, each once.
 pub(crate) fn checked_event_ids(mut ids: Vec<EventId>) -> Result<Vec<EventId>, InvalidField> {
@@ -144,9 +144,12 @@ pub struct Replay {
     pub dry_run: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resending: Option<Resending>,
-    /// Set if it sends what an outage has left owing.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub owed: Option<Owed>,
+    /// Whether it takes only the events that are [missing](crate::missing), and every waiting retry.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recovers: bool,
+    /// How many [receipts](crate::receipt) it has written.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub receipts: u32,
     /// Of the events that it names, it leaves out those that have arrived or are waiting by the time it gets to them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub only_undelivered: bool,
@@ -206,7 +209,8 @@ impl Replay {
             left_pending: 0,
             dry_run: false,
             resending: None,
-            owed: None,
+            recovers: false,
+            receipts: 0,
             only_undelivered: false,
             part_of: None,
             postponed: None,
@@ -218,6 +222,14 @@ impl Replay {
             stored_until: id.time() + days(30),
             id,
         }
+    }
+
+    /// It walks the subscription's gap.
+    pub fn recovery(id: Seq, subscription: &Subscription, now: Time) -> Self {
+        let (since, until) = subscription.gap_extent(now).map_or((now, now), |gap| (gap.after.time(), gap.until));
+        let include = vec![EventResult::Failed, EventResult::Missed, EventResult::Pending];
+        let selection = Selection::Range { since, until, kind: None, include, after: None };
+        Self { recovers: true, ..Self::new(id, subscription, selection) }
     }
 
     /// What its subscription must say for it to run.
@@ -265,14 +277,6 @@ impl Replay {
         if let Some(postponed) = self.postponed.take() {
             (self.selection, self.has_done_pending) = (postponed, true);
             return;
-        }
-        if let Some(owed) = self.owed.as_ref().filter(|_| self.status == ReplayStatus::Running) {
-            if let Some(next) = owed.part_after(&self.selection) {
-                self.selection = next;
-                return;
-            }
-            // The last look is at the outage's end.
-            self.selection = owed.first_part();
         }
         let (was_running, created_at) = (self.status == ReplayStatus::Running, self.id.time());
         self.status = ReplayStatus::Done;

@@ -8,5 +8,6 @@ pub mod operator_notice;
 pub mod recall;
 pub mod recall_mark;
 pub mod recall_rule;
+pub mod recall_sample;
 pub mod replay_for_all;
 pub mod restrictions;

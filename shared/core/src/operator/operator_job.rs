@@ -90,6 +90,13 @@ impl OperatorJob {
         Ok(Self::new(id, self.accounts.only.clone(), work, None))
     }
 
+    /// A new dry run of this replay. `None` for a recall.
+    pub fn counted_again(&self, id: Seq) -> Option<Self> {
+        let Work::Replay(all) = &self.work else { return None };
+        let work = Work::Replay(ReplayForAll::of(all.selection.clone()));
+        Some(Self::new(id, self.accounts.only.clone(), work, Some(true)))
+    }
+
     /// As users see it.
     pub fn name(&self) -> String {
         format!("job_{}", self.id)

@@ -8,6 +8,7 @@ use crate::event::high_water_mark;
 use crate::ids::{AccountId, DeliveryId, EventId, Seq, SubscriptionId, Tag, Tenant};
 use crate::matching::TypePattern;
 use crate::operator_job::{OperatorJob, Work};
+use crate::recall_sample::Sample;
 use crate::replay::{ReplayStatus, checked_event_ids, checked_range};
 use crate::time::{Rfc3339, Time};
 
@@ -66,11 +67,22 @@ pub struct Recall {
     /// count is saved finds its events by that list again, so only the next slice takes them off.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub to_untag: Vec<(Tenant, Seq)>,
+    /// Only a dry run takes one.
+    #[serde(default, skip_serializing_if = "Sample::is_empty")]
+    pub sample: Sample,
 }
 
 impl Recall {
     pub(crate) fn new(events: Events, erase: bool, expunge: bool) -> Self {
-        Self { events, erase, expunge, matched: 0, not_found: Vec::new(), to_untag: Vec::new() }
+        Self {
+            events,
+            erase,
+            expunge,
+            matched: 0,
+            not_found: Vec::new(),
+            to_untag: Vec::new(),
+            sample: Sample::default(),
+        }
     }
 }
 

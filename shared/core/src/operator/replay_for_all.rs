@@ -10,7 +10,7 @@ use crate::ids::{AccountId, EventId, Seq, Tenant};
 use crate::matching::TypePattern;
 use crate::operator_job::{OperatorJob, Work};
 use crate::replay::{Counts, EventResult, NewReplay, Replay, ReplayStatus, Selection};
-use crate::subscription::Subscription;
+use crate::subscription::{DisabledBy, Subscription};
 use crate::time::Rfc3339;
 
 const MAX_ACCOUNTS: usize = 1000;
@@ -65,6 +65,11 @@ pub struct ReplayForAll {
     pub started: u64,
     /// The parts that ended early, because their subscription was turned off or deleted.
     pub stopped: u64,
+    /// The subscriptions that got no part, because the server had turned them off, or their owners had paused them.
+    #[serde(default)]
+    pub left_off: u64,
+    #[serde(default)]
+    pub left_paused: u64,
     pub running: Vec<(Tenant, Seq)>,
     of_ended: Counts,
     of_running: Counts,
@@ -76,7 +81,18 @@ impl ReplayForAll {
     pub(crate) fn of(selection: Selection) -> Self {
         let (running, of_ended, of_running) = Default::default();
         let unseen = if let Selection::Ids { ids, .. } = &selection { ids.clone() } else { Vec::new() };
-        Self { selection, has_started_all: false, started: 0, stopped: 0, running, of_ended, of_running, unseen }
+        Self {
+            selection,
+            has_started_all: false,
+            started: 0,
+            stopped: 0,
+            left_off: 0,
+            left_paused: 0,
+            running,
+            of_ended,
+            of_running,
+            unseen,
+        }
     }
 
     pub fn counts(&self) -> Counts {
@@ -87,13 +103,17 @@ impl ReplayForAll {
         !self.has_started_all && self.running.len() < MAX_RUNNING_PARTS
     }
 
-    /// The part for `subscription`. It has the same id if a slice is done twice.
-    pub fn start_part(&mut self, job: &Seq, dry_run: bool, subscription: &Subscription) -> Replay {
+    /// The part for `subscription`. It has the same id if a slice is done twice. `None` if the subscription is off.
+    pub fn start_part(&mut self, job: &Seq, dry_run: bool, subscription: &Subscription) -> Option<Replay> {
+        if let Some(by) = subscription.disabled_by {
+            *(if by == DisabledBy::Server { &mut self.left_off } else { &mut self.left_paused }) += 1;
+            return None;
+        }
         let digest = Sha256::digest(format!("{job}{}", subscription.uid));
         let id = Seq::new(job.time(), u64::from_be_bytes(digest[..8].try_into().expect("is 8 bytes")));
         self.running.push((subscription.tenant.clone(), id.clone()));
         self.started += 1;
-        Replay { dry_run, part_of: Some(job.clone()), ..Replay::new(id, subscription, self.selection.clone()) }
+        Some(Replay { dry_run, part_of: Some(job.clone()), ..Replay::new(id, subscription, self.selection.clone()) })
     }
 
     /// Takes those of `running` that are still stored, as they stand now.
@@ -129,7 +149,7 @@ mod tests {
         };
         let [mut slow, mut quick, _erased] = [1, 2, 3].map(|byte| {
             let subscription = Subscription { uid: Uid::from_random([byte; 8]), ..subscription() };
-            Replay { queued: byte.into(), ..all.start_part(&id, false, &subscription) }
+            Replay { queued: byte.into(), ..all.start_part(&id, false, &subscription).unwrap() }
         });
         quick.finish();
         all.add_up(&[slow.clone(), quick]);

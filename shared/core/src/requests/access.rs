@@ -102,11 +102,12 @@ impl Auth {
     }
 
     /// Of input. The token's URL is left to the guard.
-    pub fn check(&self) -> Result<(), InvalidField> {
+    pub fn mistakes(&self) -> Vec<InvalidField> {
+        let mut mistakes = Vec::new();
+        if matches!(self, Self::Basic { user, .. } if user.contains(':')) {
+            mistakes.push(InvalidField::new("auth.user", "cannot hold a colon, which would end it"));
+        }
         let (needed, others) = match self {
-            Self::Basic { user, .. } if user.contains(':') => {
-                return Err(InvalidField::new("auth.user", "cannot hold a colon, which would end it"));
-            }
             // Some servers take a key as the user, and no password. Others have it the other way round.
             Self::Basic { user, password } if user.is_empty() => (vec![("auth.password", password)], vec![]),
             Self::Basic { user, password } => (vec![("auth.user", user)], vec![("auth.password", Some(password))]),
@@ -115,35 +116,36 @@ impl Auth {
                 vec![("auth.scope", scope.as_ref()), ("auth.audience", audience.as_ref())],
             ),
         };
-        if let Some((field, _)) = needed.iter().find(|(_, text)| text.is_empty()) {
-            return Err(InvalidField::new(field, "is empty; fill it in, or leave `auth` out"));
+        for (field, _) in needed.iter().filter(|(_, text)| text.is_empty()) {
+            mistakes.push(InvalidField::new(field, "is empty; fill it in, or leave `auth` out"));
         }
-        let mut all = needed.into_iter().chain(others.into_iter().filter_map(|(field, text)| Some((field, text?))));
-        if let Some((field, _)) = all.find(|(_, text)| text.len() > MAX_FIELD_BYTES || text.contains(char::is_control))
-        {
-            return Err(InvalidField::new(field, "may be at most 2,048 bytes, without line breaks"));
+        let all = needed.into_iter().chain(others.into_iter().filter_map(|(field, text)| Some((field, text?))));
+        for (field, _) in all.filter(|(_, text)| text.len() > MAX_FIELD_BYTES || text.contains(char::is_control)) {
+            mistakes.push(InvalidField::new(field, "may be at most 2,048 bytes, without line breaks"));
         }
-        let Self::Oauth2(client) = self else { return Ok(()) };
-        client.refuse_invisible()?;
-        client.check_params().map_err(|why| InvalidField::new("auth.params", why.0))
+        if let Self::Oauth2(client) = self {
+            if client.token_url.is_empty() {
+                mistakes.push(InvalidField::new("auth.tokenUrl", "is empty; fill it in, or leave `auth` out"));
+            }
+            mistakes.extend(client.invisible_characters());
+            mistakes.extend(client.check_params().err().map(|why| InvalidField::new("auth.params", why.0)));
+        }
+        mistakes
     }
 }
 
 impl Oauth2 {
     /// OAuth2 allows only ASCII here, so an invisible character came with a paste.
-    fn refuse_invisible(&self) -> Result<(), InvalidField> {
+    fn invisible_characters(&self) -> impl Iterator<Item = InvalidField> {
         let fields = [
             ("auth.clientId", Some(&self.client_id)),
             ("auth.clientSecret", Some(&self.client_secret)),
             ("auth.scope", self.scope.as_ref()),
             ("auth.audience", self.audience.as_ref()),
         ];
-        match fields.into_iter().find(|(_, text)| text.is_some_and(|text| text.contains(is_invisible))) {
-            Some((field, _)) => {
-                Err(InvalidField::new(field, "has an invisible character, such as a no-break space; remove it"))
-            }
-            None => Ok(()),
-        }
+        let why = "has an invisible character, such as a no-break space; remove it";
+        let with_one = fields.into_iter().filter(|(_, text)| text.is_some_and(|text| text.contains(is_invisible)));
+        with_one.map(move |(field, _)| InvalidField::new(field, why))
     }
 
     /// No refusal repeats a value, which may be a credential.
@@ -183,7 +185,8 @@ mod tests {
 
     #[test]
     fn a_mistake_names_its_field() {
-        let fault = |fields| serde_json::from_value::<Auth>(fields).unwrap().check().err().map(|why| why.field);
+        let fault =
+            |fields| serde_json::from_value::<Auth>(fields).unwrap().mistakes().into_iter().next().map(|why| why.field);
         let basic = |user: &str, password: &str| fault(json!({"type": "basic", "user": user, "password": password}));
         assert_eq!([basic("key", ""), basic("", "key"), basic("é", "a:b")], [None; 3]);
         assert_eq!([basic("a:b", "c"), basic(&"a".repeat(2049), "c")], [Some("auth.user"); 2]);

@@ -88,11 +88,6 @@ impl Credentials {
         has_room
     }
 
-    /// When the last of the old secrets stops signing, if one still signs.
-    pub fn old_secret_until(&self, now: Time) -> Option<Time> {
-        self.in_grace(now).map(|(_, until)| *until).max()
-    }
-
     /// Those that sign at `now`, newest first.
     pub(crate) fn live_secrets(&self, now: Time) -> impl Iterator<Item = &Secret> {
         std::iter::once(&self.secret).chain(self.in_grace(now).map(|(secret, _)| secret))

@@ -36,17 +36,22 @@ impl Tls {
     }
 
     /// Of input.
-    pub fn check(&self) -> Result<(), InvalidField> {
+    pub fn mistakes(&self) -> Vec<InvalidField> {
         if self.fields().next().is_none() {
-            return Err(InvalidField::new("tls", "is empty; give `ca`, or `certificate` with `key`, or null for none"));
+            return vec![InvalidField::new(
+                "tls",
+                "is empty; give `ca`, or `certificate` with `key`, or null for none",
+            )];
         }
         if self.fields().map(|(_, text)| text.len()).sum::<usize>() > MAX_BYTES {
-            return Err(InvalidField::new(
-                "tls",
-                "may be at most 24 KiB in all; leave out the authorities that it does not need",
-            ));
+            let why = "may be at most 24 KiB in all; leave out the authorities that it does not need";
+            return vec![InvalidField::new("tls", why)];
         }
-        self.authorities().and(self.identity()).map(drop)
+        let of_key = self.key.as_deref().and_then(|key| private_key(key).err());
+        let mut mistakes =
+            Vec::from_iter([self.authorities().err(), self.identity().err(), of_key].into_iter().flatten());
+        mistakes.dedup();
+        mistakes
     }
 
     pub fn authorities(&self) -> Result<RootCertStore, InvalidField> {
@@ -128,7 +133,7 @@ mod tests {
         for saved in savings {
             let tls =
                 Tls { ca: Some(saved(&certificate)), certificate: Some(saved(&certificate)), key: Some(saved(&key)) };
-            assert_eq!((tls.check(), tls.authorities().unwrap().len()), (Ok(()), 1));
+            assert_eq!((tls.mistakes(), tls.authorities().unwrap().len()), (vec![], 1));
         }
     }
 }

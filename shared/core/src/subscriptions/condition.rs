@@ -23,7 +23,8 @@ impl Subscription {
     /// `latest` are its newest rows. The failure clock alone will not do: no ping starts it, and it lapses.
     pub fn condition(&self, latest: &[Delivery], policy: &Policy, now: Time) -> Condition {
         let clock = self.failure_clock(policy, now);
-        let attempts = latest.iter().filter_map(|row| row.attempts.last()).filter(|attempt| attempt.url == self.url);
+        let since_turned_on = latest.iter().filter(|row| row.epoch == self.epoch);
+        let attempts = since_turned_on.filter_map(|row| row.attempts.last()).filter(|attempt| attempt.url == self.url);
         // Of two at one moment, the newer row's counts.
         match (self.disabled_by, clock, attempts.rev().max_by_key(|attempt| attempt.at)) {
             (Some(DisabledBy::Server), ..) => {
@@ -63,6 +64,8 @@ mod tests {
         assert!(matches!(condition(&[tried(500, 2), tried(200, 2)]), Condition::Failing(_)));
         let moved = Subscription { url: "https://example.com/".into(), ..subscription() };
         assert_eq!(moved.condition(&[tried(200, 1)], &policy, at(9)), Condition::Untried);
+        let turned_on_again = Subscription { epoch: 1, ..subscription() };
+        assert_eq!(turned_on_again.condition(&[tried(500, 1)], &policy, at(9)), Condition::Untried);
     }
 
     #[test]

@@ -12,6 +12,7 @@ use crate::account::Account;
 use crate::channels::Channels;
 use crate::confidential::{Confidential, Reach, SealedConfidential};
 use crate::format::Format;
+use crate::gap::Gap;
 use crate::headers::CustomHeaders;
 use crate::ids::{Alias, ENDPOINT_PREFIX, SubscriptionId, Uid};
 use crate::matching::{Filter, TypePatterns};
@@ -57,7 +58,8 @@ impl NewSubscription {
 
     /// Checks all but its URLs. `random` is its secret unless it brings one, and `format` is the one in force.
     pub fn confidential(&self, random: &Secret, format: &Format, brand: &Brand) -> Result<Confidential, InvalidField> {
-        check_parts(self.alias.as_ref(), self.headers.as_ref(), self.auth.as_ref(), self.tls.as_ref(), brand)?;
+        let (alias, headers) = (self.alias.as_ref(), self.headers.as_ref());
+        InvalidField::first_of(mistakes_in(alias, headers, self.auth.as_ref(), self.tls.as_ref(), brand))?;
         let (secret, headers) =
             (self.secret_choice().or_random(random, format)?, self.headers.clone().unwrap_or_default());
         let confidential = Confidential {
@@ -110,7 +112,8 @@ impl NewSubscription {
             replaying: None,
             steered_until: None,
             untold: Vec::new(),
-            outage: None,
+            gap: Gap::Closed,
+            dismissals: Vec::new(),
             spread: None,
         };
         if self.active == Some(false) {
@@ -120,23 +123,44 @@ impl NewSubscription {
     }
 }
 
-fn check_parts(
+impl From<SubscriptionChange> for NewSubscription {
+    fn from(change: SubscriptionChange) -> Self {
+        Self {
+            url: change.url.unwrap_or_default(),
+            events: change.events.flatten(),
+            description: change.description.flatten(),
+            active: change.active,
+            format: change.format.flatten(),
+            headers: change.headers.flatten(),
+            auth: change.auth.flatten(),
+            tls: change.tls.flatten(),
+            filter: change.filter.flatten(),
+            rate_limit: change.rate_limit.flatten(),
+            alias: change.alias.flatten(),
+            metadata: change.metadata.flatten(),
+            channels: change.channels.flatten(),
+            ..Self::default()
+        }
+    }
+}
+
+fn mistakes_in(
     alias: Option<&Alias>,
     headers: Option<&CustomHeaders>,
     auth: Option<&Auth>,
     tls: Option<&Tls>,
     brand: &Brand,
-) -> Result<(), InvalidField> {
-    headers
-        .map_or(Ok(()), |headers| headers.refuse_reserved(brand))
-        .map_err(|why| InvalidField::new("headers", why.0))?;
-    alias.map_or(Ok(()), |alias| alias.check_unlike(ENDPOINT_PREFIX))?;
-    auth.map_or(Ok(()), Auth::check)?;
-    tls.map_or(Ok(()), Tls::check)
+) -> Vec<InvalidField> {
+    let reserved = headers.and_then(|headers| headers.refuse_reserved(brand).err());
+    let mut mistakes = Vec::from_iter(reserved.map(|why| InvalidField::new("headers", why.0)));
+    mistakes.extend(alias.and_then(|alias| alias.check_unlike(ENDPOINT_PREFIX).err()));
+    mistakes.extend(auth.into_iter().flat_map(Auth::mistakes));
+    mistakes.extend(tls.into_iter().flat_map(Tls::mistakes));
+    mistakes
 }
 
 /// A field that is left out keeps its value, and `null` clears it.
-#[derive(Default, Deserialize, ToSchema)]
+#[derive(Clone, Default, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schema(as = WebhookChange)]
 #[schema(examples(json!({"active": true})))]
@@ -172,13 +196,37 @@ pub struct SubscriptionChange {
 impl SubscriptionChange {
     /// All that needs neither the subscription nor the guard.
     pub fn check(&self, brand: &Brand) -> Result<(), InvalidField> {
-        check_parts(
+        InvalidField::first_of(self.mistakes(brand))
+    }
+
+    /// All that [`check`](Self::check) would refuse, one after another.
+    pub fn mistakes(&self, brand: &Brand) -> Vec<InvalidField> {
+        mistakes_in(
             self.alias.iter().flatten().next(),
             self.headers.iter().flatten().next(),
             self.auth.iter().flatten().next(),
             self.tls.iter().flatten().next(),
             brand,
         )
+    }
+
+    /// Refuses a header that would be set in two places. `format` is the one that is in force after the change.
+    /// It looks only if the change bears on that, or a later change of the account's format could refuse even a pause.
+    pub fn check_beside(&self, stored: &Confidential, format: &Format) -> Result<(), InvalidField> {
+        if self.headers.is_none() && self.format.is_none() && self.auth.is_none() {
+            return Ok(());
+        }
+        let mut changed = stored.clone();
+        self.apply_to_confidential(&mut changed);
+        changed.check_beside(format)
+    }
+
+    fn apply_to_confidential(&self, Confidential { credentials, access }: &mut Confidential) {
+        if let Some(headers) = &self.headers {
+            credentials.headers = headers.clone().unwrap_or_default();
+        }
+        access.auth = self.auth.clone().unwrap_or(access.auth.take());
+        access.tls = self.tls.clone().unwrap_or(access.tls.take());
     }
 
     pub fn token_url(&self) -> Option<&str> {
@@ -195,14 +243,9 @@ impl SubscriptionChange {
         policy: &Policy,
         now: Time,
     ) -> Result<(), InvalidField> {
-        let Confidential { credentials, access } = confidential;
         if let Some(url) = url.map(PublicUrl::url).filter(|url| url.as_str() != subscription.url) {
             subscription.url = url.to_string();
             subscription.rest_until = None;
-        }
-        if let Some(headers) = &self.headers {
-            credentials.headers = headers.clone().unwrap_or_default();
-            subscription.header_names = credentials.headers.names();
         }
         if let Some(events) = &self.events {
             subscription.events = events.clone().unwrap_or_default();
@@ -218,27 +261,21 @@ impl SubscriptionChange {
         subscription.filter = self.filter.clone().unwrap_or(subscription.filter.take());
         subscription.rate_limit = self.rate_limit.unwrap_or(subscription.rate_limit);
         subscription.format = self.format.clone().unwrap_or(subscription.format.take());
-        access.auth = self.auth.clone().unwrap_or(access.auth.take());
-        access.tls = self.tls.clone().unwrap_or(access.tls.take());
-        // Only then, or a later change of the account's format could refuse even a pause.
-        if self.headers.is_some() || self.format.is_some() || self.auth.is_some() {
-            confidential.check_beside(subscription.format_or(inherited))?;
+        self.check_beside(confidential, subscription.format_or(inherited))?;
+        self.apply_to_confidential(confidential);
+        if self.headers.is_some() {
+            subscription.header_names = confidential.credentials.headers.names();
         }
         match self.active {
-            Some(true) => subscription.resume_after_outage(policy, now),
+            Some(true) => subscription.resume(now),
             Some(false) => subscription.pause(policy, now),
             None => {}
         }
         Ok(())
     }
 
-    /// Refuses the change if a stored credential would go further than `reach`. Call it before [`Self::apply`].
-    pub fn check_reach(
-        &self,
-        subscription: &Subscription,
-        stored: &Confidential,
-        reach: Reach,
-    ) -> Result<(), InvalidField> {
+    /// The stored credentials that would go further than `reach`. Ask before [`Self::apply`].
+    pub fn beyond_reach(&self, subscription: &Subscription, stored: &Confidential, reach: Reach) -> Vec<InvalidField> {
         let leaves = |reach: Reach| self.url.as_ref().is_some_and(|new| !reach.covers(&subscription.url, new));
         // The client's certificate is shown to the token server too.
         let asks_elsewhere = |reach: Reach| {
@@ -257,12 +294,12 @@ impl SubscriptionChange {
             ("auth", keeps_auth && leaves(reach)),
             ("tls", keeps_tls && (leaves(tls_reach) || asks_elsewhere(tls_reach))),
         ];
-        let Some((field, _)) = exposed.into_iter().find(|(_, is_exposed)| *is_exposed) else { return Ok(()) };
         let place = if leaves(Reach::SameHost) { "host" } else { "URL" };
-        let why = format!(
-            "what is stored is not sent to a new {place}; send {field} again with the new URL, or null to clear it"
-        );
-        Err(InvalidField::new(field, why))
+        let refusal = |(field, _)| {
+            let remedy = format!("send {field} again with the new URL, or null to clear it");
+            InvalidField::new(field, format!("what is stored is not sent to a new {place}; {remedy}"))
+        };
+        exposed.into_iter().filter(|(_, is_exposed)| *is_exposed).map(refusal).collect()
     }
 }
 
@@ -303,7 +340,7 @@ mod tests {
         let (secret, url) = (Secret::from_random([0; 32]), change.url.as_deref().map(url));
         let (format, brand) = Default::default();
         let mut confidential = NewSubscription::default().confidential(&secret, &format, &brand).unwrap();
-        change.check_reach(subscription, &confidential, Reach::SameHost)?;
+        InvalidField::first_of(change.beyond_reach(subscription, &confidential, Reach::SameHost))?;
         change.apply(subscription, &mut confidential, url.as_ref(), &format, &policy(json!({})), at(0))
     }
 

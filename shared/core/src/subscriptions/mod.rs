@@ -1,13 +1,15 @@
 //! Where and what an account wants sent, and whether its endpoint works.
 
 pub mod address;
+pub mod amending;
 pub mod condition;
 pub mod confidential;
 pub mod editing;
 pub(crate) mod failure_clock;
+pub mod gap;
 pub mod matching;
+pub mod missing;
 pub(crate) mod notice;
-pub mod outage;
 pub mod pacing;
 pub mod subscription;
 pub(crate) mod trim_request;

@@ -9,12 +9,13 @@ use crate::checked_text;
 use crate::document::Document;
 use crate::failure_clock::Failing;
 use crate::format::Format;
+use crate::gap::Gap;
 use crate::ids::{AccountId, Alias, EventType, Seq, SubscriptionId, Tenant, Uid};
 use crate::matching::{Filter, TypePatterns};
 use crate::metadata::Metadata;
+use crate::missing::Dismissal;
 pub use crate::notice::{Cause, Notice};
 use crate::operator_notice::OperatorNotice;
-use crate::outage::Outage;
 use crate::pacing::RateLimit;
 use crate::policy::Policy;
 use crate::spread::Spread;
@@ -104,9 +105,11 @@ pub struct Subscription {
     /// What the operator has yet to be told about it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub untold: Vec<OperatorNotice>,
-    /// The outage that it came out of, until what it is owed has been resent or dismissed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub outage: Option<Outage>,
+    #[serde(default, skip_serializing_if = "Gap::is_unknown")]
+    pub gap: Gap,
+    /// The latest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dismissals: Vec<Dismissal>,
     /// When its log is spread.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spread: Option<Spread>,
@@ -152,7 +155,8 @@ impl Subscription {
     pub fn chore_at(&self) -> Option<Time> {
         let notices = self.notices.iter().map(|notice| notice.due_at);
         let notices = notices.chain(self.untold.first().map(|notice| notice.id.time()));
-        notices.chain(self.health_check_at()).chain(self.trim.as_ref().map(|trim| trim.due_at)).min()
+        let trim_at = self.trim.as_ref().map(|trim| trim.due_at);
+        notices.chain(self.health_check_at()).chain(trim_at).chain(self.gap_look_at()).min()
     }
 
     pub fn pause(&mut self, policy: &Policy, now: Time) {
@@ -166,7 +170,10 @@ impl Subscription {
         self.check_at = None;
     }
 
-    pub fn resume(&mut self) {
+    pub fn resume(&mut self, now: Time) {
+        if !self.is_active() {
+            self.widen_gap_around(now);
+        }
         self.disabled_by = None;
         self.rest_until = None;
         self.last_failure_at = None;
@@ -219,6 +226,7 @@ impl Subscription {
         self.disabled_by = Some(by);
         self.last_off_at = Some(now);
         self.check_at = None;
+        self.widen_gap_around(now);
         self.arm_trim(policy, now);
     }
 }

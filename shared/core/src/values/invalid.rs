@@ -28,6 +28,11 @@ impl InvalidField {
     pub fn new(field: &'static str, why: impl Into<String>) -> Self {
         Self { field, why: why.into() }
     }
+
+    /// Passes if there are no `mistakes`.
+    pub fn first_of(mistakes: Vec<Self>) -> Result<(), Self> {
+        mistakes.into_iter().next().map_or(Ok(()), Err)
+    }
 }
 
 /// Serde's refusals quote what it found, which may be a secret. This keeps only what it expected.

@@ -80,7 +80,7 @@ pub enum Named {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, remote = "Self")]
 pub struct Signature {
-    pub(crate) header: HeaderName,
+    pub header: HeaderName,
     #[serde(default = "just_the_signature")]
     pub(crate) value: String,
     #[serde(default = "just_the_body")]

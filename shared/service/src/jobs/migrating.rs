@@ -68,11 +68,13 @@ impl Worker {
     }
 
     /// Any write of a subscription takes a redirect's target out of its last error, and stores large details apart.
-    /// So losing a race here loses nothing.
+    /// So losing that race loses nothing. The sweeper then looks for its missing events, which stand in for its `outage`.
     async fn migrate_subscriptions(&self, account: &Account) -> Result<Place> {
-        let table = &self.services.table;
+        let (table, now) = (&self.services.table, self.services.now());
         for subscription in table.readable_subscriptions(&account.tenant).await? {
-            table.replace(&subscription, &subscription).await?;
+            let subscription = subscription.without("outage");
+            let rewritten = table.replace(&subscription, &subscription).await?.unwrap_or(subscription);
+            table.modify(&rewritten, |one| one.open_unknown_gap(now)).await?;
         }
         Ok(Place::Feed(None))
     }

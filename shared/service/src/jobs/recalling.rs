@@ -36,7 +36,10 @@ impl Worker {
             );
         }
         for ((account, events), recalled) in found.iter().zip(try_join_all(running).await?) {
-            recall.matched += recalled.matched;
+            recall.matched += recalled.matched.len() as u64;
+            if dry_run {
+                recalled.matched.into_iter().for_each(|event| recall.sample.add(&account.id, event));
+            }
             // A tag's entry is written before its event. The last look finds it again, if that is still to come.
             let may_yet_come = |event: &Named| {
                 !stored.is_in_last_look()

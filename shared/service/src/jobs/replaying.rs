@@ -11,6 +11,7 @@ use surehook_core::format::Format;
 use surehook_core::ids::{EventId, Seq};
 use surehook_core::matching::content_of;
 use surehook_core::policy::Policy;
+use surehook_core::receipt::Sent;
 use surehook_core::replay::{EventResult, History, Replay, ReplayStatus, Selection};
 use surehook_core::room::Room;
 use surehook_core::subscription::Subscription;
@@ -21,6 +22,7 @@ use surehook_store::table::{JobId, Stored};
 use surehook_store::{Result, payload};
 
 use super::worker::Worker;
+use crate::missing::traces::{FirstRow, Traced};
 use crate::redeliver::{Latest, Request};
 
 const PAGE: u64 = 100;
@@ -50,12 +52,12 @@ enum Considered {
     NotFound,
     Skipped,
     LeftPending,
-    /// With its row, unless that was due already or this is a dry run.
-    Retried(Option<Box<Delivery>>),
+    /// Each with its row, unless that was due already or this is a dry run.
+    Retried(Vec<(Sent, Option<Delivery>)>),
     /// By a dry run.
     Counted,
     Queued {
-        created_at: Time,
+        sent: Sent,
         /// `None` if a slice that died has written it already.
         row: Option<Box<Delivery>>,
     },
@@ -74,7 +76,7 @@ enum Wanted {
     ToLeavePending,
     /// Whether it has failed is known only at this time.
     ToWait(Time),
-    Retry(Box<Stored<Delivery>>),
+    Retry(Vec<Stored<Delivery>>),
     NewRow,
 }
 
@@ -118,11 +120,9 @@ impl Worker {
                     account: (*account).clone(),
                 };
                 has_more = self.advance(&mut replay, &to, PAGE).await?;
-                // Before the replay is saved as done, since nothing would come back to it after a crash.
-                let settle = |subscription: &mut Subscription| {
-                    subscription.outage.iter_mut().for_each(|outage| outage.after_slice_of(&replay, &stored.selection));
-                };
-                table.modify(&to.subscription, settle).await?;
+                if replay.status != stored.status && !replay.dry_run && replay.counts().matched() > 0 {
+                    table.modify(&to.subscription, |one| one.hasten_gap_look(self.services.now())).await?;
+                }
             }
         }
         let is_still_ours = self.services.save_replay(stored, &replay).await?;
@@ -217,7 +217,8 @@ impl Worker {
                 let is_last = entries.len() <= size;
                 entries.truncate(size);
                 *after = entries.last().map(|entry| entry.position.clone()).or(after.take());
-                entries.retain(|entry| entry.is_listed_under(kind.as_ref()));
+                // The resend of a test event can wait for a retry.
+                entries.retain(|entry| replay.recovers || entry.is_listed_under(kind.as_ref()));
                 let in_feed = |entry: Stored<FeedEntry>| Candidate {
                     event: entry.event.clone(),
                     entry: Some(entry.into_inner()),
@@ -234,6 +235,7 @@ impl Worker {
             false => self.services.arm_trim(&to.subscription, &to.policy).await?,
         }
         let (mut rows, mut positions, mut waits) = (Vec::new(), Vec::new(), None);
+        let mut deliveries = Vec::new();
         for (some, done) in candidates.chunks(EVENTS_AT_ONCE).zip((0..).step_by(EVENTS_AT_ONCE)) {
             let decided = try_join_all(some.iter().map(|candidate| self.decide(replay, candidate, to))).await?;
             let wait_for =
@@ -249,13 +251,17 @@ impl Worker {
                     Considered::NotFound if candidate.entry.is_none() => replay.not_found.push(candidate.event.clone()),
                     Considered::NotFound | Considered::Skipped => {}
                     Considered::LeftPending => replay.left_pending += 1,
-                    Considered::Retried(row) => {
-                        replay.retried += 1;
-                        rows.extend(row.map(|row| *row));
+                    Considered::Retried(retries) => {
+                        replay.retried += retries.len() as u64;
+                        for (sent, row) in retries {
+                            deliveries.push(sent);
+                            rows.extend(row);
+                        }
                     }
                     Considered::Counted => replay.queued += 1,
-                    Considered::Queued { created_at, row } => {
-                        positions.push(created_at);
+                    Considered::Queued { sent, row } => {
+                        positions.push(sent.seq.time());
+                        deliveries.push(sent);
                         rows.extend(row.map(|row| *row));
                     }
                 }
@@ -263,6 +269,9 @@ impl Worker {
         }
         self.services.wake(&rows, 0).await;
         self.services.recount_if_late(&to.subscription, &to.policy, positions.iter().copied().min()).await?;
+        if let Some(receipt) = replay.next_receipt(deliveries) {
+            self.services.table.save_receipt(&receipt).await?;
+        }
         replay.queued += positions.len() as u64;
         Ok(Done { queued: positions.len() as u64, waits })
     }
@@ -277,6 +286,10 @@ impl Worker {
         let history = self.services.table.recent_history(&replay.tenant, &candidate.event, &replay.uid).await?;
         let is_meant = |history: &History| {
             let event = &history.event;
+            if replay.recovers {
+                // A retry can still wait when its event is past retention.
+                return candidate.entry.as_ref().is_some_and(|entry| event.is_listed_by(entry));
+            }
             candidate.means(&event.seq) && event.is_retained(&to.policy, self.services.now()) && !event.is_recalled()
         };
         let Some(history) = history.filter(is_meant) else { return Ok(None) };
@@ -295,9 +308,13 @@ impl Worker {
         match wanted {
             Wanted::Nothing | Wanted::ToWait(_) => return Ok(Considered::Skipped),
             Wanted::ToLeavePending => return Ok(Considered::LeftPending),
-            Wanted::Retry(_) if replay.dry_run => return Ok(Considered::Retried(None)),
-            Wanted::Retry(row) => {
-                return Ok(Considered::Retried(self.services.bring_forward(&row).await?.map(Box::new)));
+            Wanted::Retry(rows) => {
+                let mut retries = Vec::new();
+                for row in &rows {
+                    let due = if replay.dry_run { None } else { self.services.bring_forward(row).await? };
+                    retries.push((Sent::of_row(row), due));
+                }
+                return Ok(Considered::Retried(retries));
             }
             Wanted::NewRow if replay.dry_run => return Ok(Considered::Counted),
             Wanted::NewRow => {}
@@ -306,8 +323,8 @@ impl Worker {
         let latest = history.deliveries(&replay.uid).map(|id| id.seq).fold(event.seq.clone(), Seq::max);
         let request = Request { id: &replay.id, step: Some(&place), once: replay.resending.is_some() };
         let (pointer, row) = self.services.redeliver_after(&latest, event, &to.subscription, request).await?;
-        Ok(match pointer.step == Some(place) {
-            true => Considered::Queued { created_at: pointer.delivery.seq.time(), row: row.map(Box::new) },
+        Ok(match pointer.step.as_ref() == Some(&place) {
+            true => Considered::Queued { sent: Sent::of_pointer(&pointer), row: row.map(Box::new) },
             false => Considered::Skipped,
         })
     }
@@ -335,8 +352,8 @@ impl Worker {
             // A row that a dead slice has made is still to be counted.
             if replay.only_undelivered && history.pointer(&replay.uid, &replay.id).is_none() {
                 return Ok(match self.services.latest(history, &to.subscription, &to.policy).await? {
-                    Latest::Waiting(_) | Latest::Over(EventResult::Delivered, _) => Wanted::Nothing,
-                    Latest::InFlight { until, .. } if !replay.dry_run => Wanted::ToWait(until),
+                    Latest::Waiting(_) | Latest::Over(EventResult::Delivered) => Wanted::Nothing,
+                    Latest::InFlight(until) if !replay.dry_run => Wanted::ToWait(until),
                     _ => Wanted::NewRow,
                 });
             }
@@ -352,20 +369,37 @@ impl Worker {
         {
             return Ok(Wanted::Nothing);
         }
-        let is_owed = |ended| replay.owed.as_ref().is_none_or(|owed| owed.takes(history.event.accepted_at(), ended));
+        if replay.recovers {
+            return self.wanted_by_recovery(replay, history, to).await;
+        }
         Ok(match self.services.latest(history, &to.subscription, &to.policy).await? {
-            Latest::InFlight { closed_at, .. } if !includes(EventResult::Failed) || !is_owed(Some(closed_at)) => {
-                Wanted::Nothing
-            }
-            Latest::InFlight { .. } if replay.dry_run => Wanted::NewRow,
-            Latest::InFlight { until, .. } => Wanted::ToWait(until),
+            Latest::InFlight(_) if !includes(EventResult::Failed) => Wanted::Nothing,
+            Latest::InFlight(_) if replay.dry_run => Wanted::NewRow,
+            Latest::InFlight(until) => Wanted::ToWait(until),
             Latest::Waiting(_) if replay.has_done_pending || !is_running => Wanted::Nothing,
-            Latest::Waiting(row) if includes(EventResult::Pending) => Wanted::Retry(row),
+            Latest::Waiting(row) if includes(EventResult::Pending) => Wanted::Retry(vec![*row]),
             Latest::Waiting(_) if includes(EventResult::Delivered) && matches()? => Wanted::NewRow,
             Latest::Waiting(_) => Wanted::ToLeavePending,
             Latest::Canceled => Wanted::Nothing,
-            Latest::Over(_, ended) if !is_owed(ended) => Wanted::Nothing,
-            Latest::Over(result, _) => new_row_if(includes(result) && (result != EventResult::Delivered || matches()?)),
+            Latest::Over(result) => new_row_if(includes(result) && (result != EventResult::Delivered || matches()?)),
         })
+    }
+
+    async fn wanted_by_recovery(&self, replay: &Replay, history: &History, to: &Destination) -> Result<Wanted> {
+        let Destination { subscription, policy, .. } = to;
+        let Traced { traces, mut rows } = self.services.trace(history, FirstRow::NotRead, subscription, policy).await?;
+        let now = self.services.now();
+        if subscription.lacks(&history.event, &traces, policy, now) {
+            let result = if traces.is_empty() { EventResult::Missed } else { EventResult::Failed };
+            return Ok(match traces.iter().filter_map(|trace| trace.in_flight_until).max() {
+                _ if !replay.selection.includes(result) => Wanted::Nothing,
+                Some(until) => Wanted::ToWait(until),
+                None => Wanted::NewRow,
+            });
+        }
+        let takes_retries = replay.selection.includes(EventResult::Pending) && !replay.has_done_pending;
+        let is_own = |row: &Delivery| row.request.as_ref() == Some(&replay.id);
+        rows.retain(|row| takes_retries && !is_own(row) && row.waits_for_retry(subscription, policy, now));
+        Ok(Wanted::Retry(rows))
     }
 }

@@ -48,8 +48,7 @@ impl Worker {
             if !all.may_start_more() {
                 break;
             }
-            let active = subscriptions.iter().filter(|subscription| subscription.is_active());
-            parts.extend(active.map(|subscription| all.start_part(&job.id, job.dry_run, subscription)));
+            parts.extend(subscriptions.iter().filter_map(|one| all.start_part(&job.id, job.dry_run, one)));
             job.accounts.after = Some(account.id.clone());
         }
         let inserted = table.insert_missing(&parts.iter().collect::<Vec<_>>()).await;

@@ -1,30 +1,73 @@
-//! Who is failing, and who has been turned off.
+//! Who is failing, who has been turned off, and turning those on again.
 
+use futures::future::try_join_all;
 use surehook_core::account::Account;
 use surehook_core::health::Health;
+use surehook_core::ids::AccountId;
+use surehook_core::operator_notice::Change;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::seconds;
 use surehook_store::clock::Deadline;
-use surehook_store::table::{Ailing, AilingCursor};
+use surehook_store::table::{Ailing, AilingCursor, Stored};
 
 use crate::{Result, Services};
 
 pub struct AilingPage {
-    pub found: Vec<(Account, Subscription)>,
+    pub found: Vec<(Account, Stored<Subscription>)>,
+    /// On all pages. It can count one that has only just become well.
+    pub total: u64,
     pub next: Option<AilingCursor>,
     /// False while those that an earlier version stored are still being added.
     pub is_complete: bool,
 }
 
+pub struct TurnedOn {
+    pub amount: u64,
+    /// False if the time ran out first.
+    pub is_all: bool,
+}
+
 impl Services {
     pub async fn ailing(&self, health: Health, cursor: Option<&AilingCursor>, limit: usize) -> Result<AilingPage> {
         let is_complete = self.help_upgrade(Deadline::after(seconds(5))).await?;
-        let Ailing { mut found, next } = self.table.ailing(health, cursor, limit).await?;
+        let Ailing { mut found, total, next } = self.table.ailing(health, cursor, limit).await?;
+        let listed = found.len();
         found.retain(|(account, subscription)| {
             let has_lapsed = subscription.failure_clock(&self.policy(account), self.now()).is_none();
             subscription.health() == Some(health) && !(health == Health::Failing && has_lapsed)
         });
-        Ok(AilingPage { found, next, is_complete })
+        Ok(AilingPage { total: total - (listed - found.len()) as u64, found, next, is_complete })
+    }
+
+    /// Turns on the subscriptions that the server has turned off, in the accounts `only` or else in all.
+    pub async fn turn_on_all(&self, only: Option<&[AccountId]>) -> Result<TurnedOn> {
+        let (deadline, mut amount, mut cursor) = (Deadline::after(seconds(10)), 0, None);
+        loop {
+            let Ailing { mut found, next, .. } = self.table.ailing(Health::Off, cursor.as_ref(), 100).await?;
+            found.retain(|(account, _)| only.is_none_or(|only| only.contains(&account.id)));
+            let turned_on = try_join_all(found.iter().map(|(_, one)| self.turn_on(one)).collect::<Vec<_>>()).await?;
+            amount += turned_on.into_iter().filter(|is_on| *is_on).count() as u64;
+            if next.is_none() || deadline.has_passed() {
+                return Ok(TurnedOn { amount, is_all: next.is_none() });
+            }
+            cursor = next;
+        }
+    }
+
+    /// False unless it was this call that turned it on.
+    async fn turn_on(&self, read: &Stored<Subscription>) -> Result<bool> {
+        let (now, mut was_off) = (self.now(), false);
+        let resume = |subscription: &mut Subscription| {
+            was_off = subscription.health() == Some(Health::Off);
+            if was_off {
+                subscription.resume(now);
+                subscription.updated_at = now;
+                self.note(Change::Updated, subscription);
+            }
+        };
+        let is_there = self.table.modify(read, resume).await?.is_some();
+        self.table.announce_subscriptions(&read.account, &read.tenant, now).await?;
+        Ok(is_there && was_off)
     }
 
     /// Whoever asks just after an upgrade should not have to wait for the sweeper. True once it is done.

@@ -4,8 +4,22 @@ use surehook_core::definition::Viewer;
 use surehook_core::hold::{Hold, MAX_HOLDS, NewHold};
 use surehook_core::ids::{AccountId, HoldId};
 use surehook_core::matching::TypePattern;
+use surehook_core::operator_job::OperatorJob;
+use surehook_core::replay::ReplayStatus;
+use surehook_store::table::Stored;
 
 use crate::{Failure, Result, Services};
+
+/// What would go out if a hold were lifted.
+pub struct BehindHold {
+    pub parked: u64,
+    /// The deliveries that it covers, and has not parked since their attempts have not fallen due.
+    pub not_due: u64,
+    /// False if there were too many to count.
+    pub is_all: bool,
+    /// The running recalls that may mean some of them.
+    pub recalls: Vec<OperatorJob>,
+}
 
 impl Services {
     pub async fn create_hold(&self, new: NewHold) -> Result<Hold> {
@@ -42,9 +56,21 @@ impl Services {
         Ok(holds)
     }
 
-    /// How many deliveries wait for it to be lifted, and whether that is all of them.
-    pub async fn count_held(&self, id: &HoldId) -> Result<(usize, bool)> {
-        Ok(self.table.count_parked(id, 8000).await?)
+    pub async fn behind_hold(&self, hold: &Hold) -> Result<BehindHold> {
+        let (parked, is_all_parked) = self.table.count_parked(&hold.id, 8000).await?;
+        let account = match &hold.account {
+            Some(id) => self.table.account(id).await?,
+            None => None,
+        };
+        let (mut rows, is_all) = self.table.waiting_rows(account.as_ref().map(|one| &one.tenant), 2000).await?;
+        rows.retain(|row| hold.covers(&row.account, &row.kind));
+
+        let mut recalls = Vec::new();
+        for rule in self.table.running_recalls(self.now()).await? {
+            recalls.extend(self.table.operator_job(&rule.job).await?.map(Stored::into_inner));
+        }
+        recalls.retain(|job| job.status == ReplayStatus::Running && job.account().is_none_or(|id| hold.is_for(id)));
+        Ok(BehindHold { parked: parked as u64, not_due: rows.len() as u64, is_all: is_all_parked && is_all, recalls })
     }
 
     /// Its job then releases what was parked.

@@ -31,6 +31,10 @@ impl Services {
         self.start(job).await
     }
 
+    pub async fn count_again(&self, replay: &OperatorJob) -> Result<OperatorJob> {
+        self.start(replay.counted_again(self.new_ids().seq).ok_or(Failure::NoJob)?).await
+    }
+
     pub async fn job(&self, id: &Seq) -> Result<OperatorJob> {
         self.table.operator_job(id).await?.map(Stored::into_inner).ok_or(Failure::NoJob)
     }

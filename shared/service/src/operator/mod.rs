@@ -2,7 +2,7 @@
 
 pub mod ailing;
 mod branding;
-mod holds;
+pub mod holds;
 mod jobs;
 mod keys;
 mod notices;

@@ -11,6 +11,7 @@ use surehook_core::delivery::Delivery;
 use surehook_core::event::Event;
 use surehook_core::ids::{EventId, Seq, Tag, Uid};
 use surehook_core::recall_rule::RecallRule;
+use surehook_core::recall_sample::SampledEvent;
 use surehook_store::Result;
 use surehook_store::table::Stored;
 
@@ -50,8 +51,8 @@ impl Found {
 
 #[derive(Default)]
 pub(crate) struct Recalled {
-    /// How many events were changed, by this call or by one of the same job that died.
-    pub matched: u64,
+    /// The events that were changed, by this call or by one of the same job that died.
+    pub matched: Vec<SampledEvent>,
     /// The seqs that name no stored event.
     pub missing: Vec<Seq>,
 }
@@ -119,9 +120,10 @@ impl<'a> Recalling<'a> {
             let marked = try_join_all(some.iter().map(|named| self.mark(named)).collect::<Vec<_>>()).await?;
             for (named, event) in some.iter().zip(&marked) {
                 match event {
-                    Some(event) => {
-                        recalled.matched += u64::from(event.was_recalled_by(self.by) && named.found.counts(event))
+                    Some(event) if event.was_recalled_by(self.by) && named.found.counts(event) => {
+                        recalled.matched.push(event.into());
                     }
+                    Some(_) => {}
                     None => recalled.missing.push(named.seq.clone()),
                 }
             }

@@ -1,21 +1,35 @@
-//! Finding an account by a part of its name, or an event by its id alone.
+//! Finding an account by a part of its name, or anything in any account by its id alone.
 
-use std::collections::HashSet;
-
+use futures::future::try_join_all;
 use surehook_core::account::Account;
-use surehook_core::ids::{AccountId, Tenant};
+use surehook_core::attempt_id::AttemptId;
+use surehook_core::delivery::Delivery;
+use surehook_core::ids::{AccountId, Alias, DeliveryId, EventId, Seq, SubscriptionId, Tag, Tenant};
 
 use crate::{Result, Services};
 
-/// An event's id is unique only within an account, so a search asks account after account.
+/// An id is unique only within an account, so a search asks account after account.
 const SEARCHED: usize = 1000;
 const AT_ONCE: usize = 100;
 const MAX_FOUND: usize = 50;
 
+/// What an account has that the words name.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Thing {
+    /// By its id or its alias.
+    Event(EventId),
+    /// By its id, or by that of one of its attempts.
+    Delivery(DeliveryId, EventId),
+    /// By its id or its alias.
+    Subscription(SubscriptionId),
+    Replay(Seq),
+    Tag(Tag),
+}
+
 pub struct Match {
     pub account: Account,
-    /// Whether it has an event with that id. Otherwise its own id, name or alias holds the words.
-    pub has_event: bool,
+    /// If there are none, its own id, name or alias holds the words.
+    pub things: Vec<Thing>,
 }
 
 pub struct Found {
@@ -29,11 +43,11 @@ impl Services {
     /// Empty `words` match every account.
     pub async fn search(&self, words: &str, after: Option<&AccountId>) -> Result<Found> {
         let exact = self.find_account(words).await?;
-        let first = exact.clone().filter(|_| after.is_none()).map(|account| Match { account, has_event: false });
+        let first = exact.clone().filter(|_| after.is_none()).map(|account| Match { account, things: Vec::new() });
         let (mut matches, mut next, lower) = (Vec::from_iter(first), after.cloned(), words.to_lowercase());
         for _ in 0..SEARCHED / AT_ONCE {
             let accounts = self.accounts(next.as_ref(), AT_ONCE).await?;
-            let (is_last, with_event) = (accounts.len() < AT_ONCE, self.having_event(words, &accounts).await?);
+            let (is_last, mut named) = (accounts.len() < AT_ONCE, self.things_named(words, &accounts).await?);
             for account in accounts {
                 if matches.len() == MAX_FOUND {
                     return Ok(Found { matches, next });
@@ -45,9 +59,10 @@ impl Services {
                     account.alias.as_ref().map(|alias| alias.as_str()),
                 ];
                 let is_named = names.into_iter().flatten().any(|name| name.to_lowercase().contains(&lower));
-                let has_event = with_event.contains(&account.tenant);
-                if has_event || (is_named && exact.as_ref().is_none_or(|exact| exact.id != account.id)) {
-                    matches.push(Match { account, has_event });
+                let own = named.extract_if(.., |(tenant, _)| *tenant == account.tenant);
+                let things: Vec<Thing> = own.map(|(_, thing)| thing).collect();
+                if !things.is_empty() || (is_named && exact.as_ref().is_none_or(|exact| exact.id != account.id)) {
+                    matches.push(Match { account, things });
                 }
             }
             if is_last {
@@ -57,12 +72,53 @@ impl Services {
         Ok(Found { matches, next })
     }
 
-    async fn having_event(&self, id: &str, accounts: &[Account]) -> Result<HashSet<Tenant>> {
-        let Ok(id) = id.parse() else { return Ok(HashSet::new()) };
-        let mut events = self.table.events_named(accounts.iter().map(|account| &account.tenant), &id).await?;
+    /// The event that `name` leads to in `account`: by its id or its alias, or by one of its deliveries or attempts.
+    pub async fn event_named(&self, account: &Account, name: &str) -> Result<Option<EventId>> {
+        let (Ok(alias), accounts) = (name.parse(), std::slice::from_ref(account)) else { return Ok(None) };
+        let mut events = self.table.events_named(&[&account.tenant], &alias).await?;
+        events.sort_by_key(|event| event.id.as_str() == name);
+        match events.pop() {
+            Some(event) => Ok(Some(event.id)),
+            None => Ok(self.deliveries_named(name, accounts).await?.pop().map(|row| row.event)),
+        }
+    }
+
+    async fn things_named(&self, words: &str, accounts: &[Account]) -> Result<Vec<(Tenant, Thing)>> {
+        // Every id would do as an alias.
+        let Ok(name) = words.parse::<Alias>() else { return Ok(Vec::new()) };
+        let (table, tenants) = (&self.table, Vec::from_iter(accounts.iter().map(|account| &account.tenant)));
+        let (mut events, subscriptions) =
+            tokio::try_join!(table.events_named(&tenants, &name), table.subscriptions_named(&tenants, &name))?;
         events.retain(|event| {
             accounts.iter().any(|one| one.tenant == event.tenant && event.is_retained(&self.policy(one), self.now()))
         });
-        Ok(events.into_iter().map(|event| event.into_inner().tenant).collect())
+
+        let mut things = Vec::from_iter(events.into_iter().map(|event| (event.tenant, Thing::Event(event.id))));
+        things.extend(subscriptions.into_iter().map(|one| (one.tenant, Thing::Subscription(one.id))));
+        let rows = self.deliveries_named(words, accounts).await?;
+        things.extend(rows.into_iter().map(|row| (row.tenant, Thing::Delivery(row.id, row.event))));
+        if let Some(id) = words.strip_prefix("rpl_").and_then(|seq| seq.parse().ok()) {
+            let replays = table.replays_named(&tenants, &id).await?;
+            things.extend(replays.into_iter().map(|replay| (replay.tenant, Thing::Replay(replay.id))));
+        }
+        if let Ok(tag) = words.parse::<Tag>() {
+            let having_it = table.having_tag(&tenants, &tag).await?;
+            things.extend(having_it.into_iter().map(|tenant| (tenant.clone(), Thing::Tag(tag.clone()))));
+        }
+        Ok(things)
+    }
+
+    /// By a delivery's id, or by an attempt's, which does not name its subscription.
+    async fn deliveries_named(&self, words: &str, accounts: &[Account]) -> Result<Vec<Delivery>> {
+        let mut ids: Vec<(&Tenant, DeliveryId)> = Vec::new();
+        if let Ok(id) = words.parse::<DeliveryId>() {
+            ids.extend(accounts.iter().map(|account| (&account.tenant, id.clone())));
+        } else if let Ok(attempt) = words.parse::<AttemptId>() {
+            let reading = accounts.iter().map(|account| self.table.readable_subscriptions(&account.tenant));
+            for (account, subscriptions) in accounts.iter().zip(try_join_all(reading.collect::<Vec<_>>()).await?) {
+                ids.extend(subscriptions.iter().map(|one| (&account.tenant, attempt.delivery(&one.uid))));
+            }
+        }
+        Ok(self.table.deliveries_named(&ids).await?)
     }
 }

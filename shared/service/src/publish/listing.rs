@@ -81,6 +81,14 @@ impl Publisher<'_> {
         try_join_all(recounting.collect::<Vec<_>>()).await.map(drop)
     }
 
+    /// Its rows may have failed, or its subscriptions have been off, long before its new place in the feed.
+    async fn widen_gaps(&self, event: &Event) -> Result<()> {
+        let (moved_to, now) = (event.feed_position().time(), self.services.now());
+        let widen = |subscription: &mut Subscription| subscription.widen_gap(moved_to, moved_to, now);
+        let targets = self.subscriptions.iter().filter(|one| event.targets.contains_key(&one.uid) && !event.ping);
+        try_join_all(targets.map(|one| self.services.table.modify(one, widen)).collect::<Vec<_>>()).await.map(drop)
+    }
+
     /// Puts the feed entry where no reader's mark can have passed yet. True if this call wrote one.
     async fn move_feed_entry(&self, one: &mut Incomplete) -> Result<bool> {
         let (services, mut wrote) = (self.services, false);
@@ -96,6 +104,7 @@ impl Publisher<'_> {
             if tries_left == 0 {
                 break;
             }
+            self.widen_gaps(&one.event).await?;
             wrote |= services.table.insert(&one.feed_entry()).await?.is_some();
             if !one.event.is_late_for_feed(services.now()) {
                 return Ok(wrote);

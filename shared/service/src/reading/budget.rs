@@ -29,6 +29,7 @@ pub struct ReadBudget {
     table: Table,
     /// The table's count of units at which the budget is spent.
     ends_at: u64,
+    overdraft: u64,
 }
 
 impl Services {
@@ -48,7 +49,12 @@ impl Caller {
 impl ReadBudget {
     /// `table` must be metered, or the reads of other requests would count too.
     pub(crate) fn new(table: &Table, units: u64) -> Self {
-        Self { table: table.clone(), ends_at: table.units_read() + units }
+        Self { table: table.clone(), ends_at: table.units_read() + units, overdraft: OVERDRAFT }
+    }
+
+    /// For one of many on a page. Its steps go over it by no more than its own size, or than one item.
+    pub(crate) fn small(table: &Table, units: u64) -> Self {
+        Self { overdraft: units.min(OVERDRAFT), ..Self::new(table, units) }
     }
 
     pub(crate) fn for_page(table: &Table) -> Self {
@@ -61,7 +67,7 @@ impl ReadBudget {
 
     /// How many items the next step may read, if each costs up to `units_each`. It is never 0.
     pub(crate) fn room_for(&self, units_each: u64) -> u64 {
-        ((self.ends_at + OVERDRAFT).saturating_sub(self.table.units_read()) / units_each).max(1)
+        ((self.ends_at + self.overdraft).saturating_sub(self.table.units_read()) / units_each).max(1)
     }
 
     /// Splits `items` into steps, and ends early once the budget is spent. The caller reads for one step before it

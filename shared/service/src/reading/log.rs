@@ -185,6 +185,25 @@ impl Caller {
         Ok(sequels)
     }
 
+    /// `page` with the sequels of its rows. It ends earlier if there are too many to read.
+    pub async fn with_sequels(
+        &self,
+        mut page: LogPage,
+        subscriptions: &[Stored<Subscription>],
+    ) -> Result<(LogPage, HashMap<DeliveryId, Sequel>)> {
+        let failed: Vec<Delivery> = page.rows.iter().filter(|row| row.status() == Status::Failed).cloned().collect();
+        let (budget, mut sequels, mut done) = (self.read_budget(), HashMap::new(), 0);
+        for some in budget.batches(&failed, SEQUEL_UNITS) {
+            sequels.extend(self.sequels(some, subscriptions).await?);
+            done += some.len();
+        }
+        if let Some(first_left) = failed.get(done) {
+            page.rows.truncate(page.rows.iter().take_while(|row| row.id != first_left.id).count());
+            page.next = page.rows.last().map(|row| row.id.clone());
+        }
+        Ok((page, sequels))
+    }
+
     /// For each of `rows` that did not arrive itself: the first later delivery of its event that did.
     pub async fn resolvers(&self, rows: &[Delivery]) -> Result<HashMap<DeliveryId, DeliveryId>> {
         let arrived = |(id, sequel)| if let Sequel::Arrived(later) = sequel { Some((id, later)) } else { None };

@@ -1,5 +1,6 @@
 //! Reading what was published and sent.
 
+pub mod arrivals;
 mod attempt_reader;
 pub mod attempts;
 mod budget;

@@ -1,6 +1,6 @@
 //! Deliveries that somebody asks for, and steering those that wait.
 
-pub mod catching_up;
+mod counting;
 pub mod ping;
 pub(crate) mod redeliver;
 pub(crate) mod replay;

@@ -18,13 +18,9 @@ use crate::Services;
 pub enum Latest {
     Waiting(Box<Stored<Delivery>>),
     Canceled,
-    /// It was closed at `closed_at`, but an attempt that began before may deliver it until `until`.
-    InFlight {
-        closed_at: Time,
-        until: Time,
-    },
-    /// With when its last delivery ended, at the latest, if it had one and that is known.
-    Over(EventResult, Option<Time>),
+    /// It was closed, but an attempt that began before may deliver it until this time.
+    InFlight(Time),
+    Over(EventResult),
 }
 
 /// What asks for a new delivery.
@@ -43,8 +39,7 @@ impl Services {
         subscription: &Subscription,
         policy: &Policy,
     ) -> Result<Latest> {
-        let over =
-            |status, at| Latest::Over(EventResult::of(status, history.event.was_missed_by(&subscription.uid)), at);
+        let over = |status| Latest::Over(EventResult::of(status, history.event.was_missed_by(&subscription.uid)));
         let mut ids: Vec<DeliveryId> = history.deliveries(&subscription.uid).collect();
         ids.sort();
         for id in ids.iter().rev() {
@@ -54,24 +49,21 @@ impl Services {
                 let Some(finished) = shown.finished() else { return Ok(Latest::Waiting(Box::new(row))) };
                 return Ok(match finished.in_flight_until {
                     _ if row.is_canceled() => Latest::Canceled,
-                    Some(until) if self.now() < until => Latest::InFlight { closed_at: finished.at, until },
-                    _ => over(Some(shown.status()), Some(finished.at)),
+                    Some(until) if self.now() < until => Latest::InFlight(until),
+                    _ => over(Some(shown.status())),
                 });
             }
             // Read again: the row may have been trimmed since `history` was read.
-            let known = history.pointers.iter().find(|pointer| pointer.delivery == *id);
-            let request = known.map_or(&history.event.seq, |pointer| &pointer.request);
+            let request = history.pointer_to(id).map_or(&history.event.seq, |pointer| &pointer.request);
             match self.table.pointer(&history.event, &id.subscription, request).await? {
-                None => return Ok(over(Some(Status::Delivered), None)),
+                None => return Ok(over(Some(Status::Delivered))),
                 Some(Pointer { trimmed: Some(Status::Failed), canceled: true, .. }) => return Ok(Latest::Canceled),
-                Some(pointer) if pointer.trimmed.is_some() => {
-                    return Ok(over(pointer.trimmed, Some(pointer.finished_by(&history.event, policy))));
-                }
+                Some(pointer) if pointer.trimmed.is_some() => return Ok(over(pointer.trimmed)),
                 // Its row was never written.
                 Some(_) => {}
             }
         }
-        Ok(over(None, None))
+        Ok(over(None))
     }
 
     /// Makes the one delivery of `event` to `subscription` that `request` asks for.
@@ -107,6 +99,7 @@ impl Services {
             step: step.map(str::to_owned),
             trimmed: None,
             canceled: false,
+            ended: None,
             stored_until: event.stored_until(),
         };
         if self.table.insert(&pointer).await?.is_none() {

@@ -11,6 +11,7 @@ use surehook_core::replay::{EventResult, NewReplay, Pointer, Replay, ReplayStatu
 use surehook_core::standing::Standing;
 use surehook_core::subscription::Subscription;
 use surehook_core::task::Resending;
+use surehook_core::time::minutes;
 use surehook_store::table::{Slot, Stored};
 use surehook_store::{Error, payload};
 
@@ -89,8 +90,9 @@ impl Caller {
     /// The subscription, once publishers know that it is on. Call before fixing where a replay ends.
     pub(crate) async fn ready_for_replay(&self, id: &SubscriptionId) -> Result<Stored<Subscription>> {
         let subscription = require_active(self.subscription(id).await?)?;
-        // The call that turned it on may have died before it told them. They would add to an outage that is settled.
-        if subscription.outage.as_ref().is_some_and(|outage| !outage.is_over(self.services.now())) {
+        // The call that turned it on may have died before it told them, and they would go on skipping it.
+        let now = self.services.now();
+        if subscription.last_off_at.is_some() && now < subscription.updated_at + minutes(1) {
             self.announce().await?;
         }
         Ok(subscription)
@@ -152,7 +154,7 @@ impl Caller {
         let history = self.services.table.recent_history(&subscription.tenant, event, &subscription.uid).await?;
         let Some(history) = history else { return Ok(false) };
         let latest = self.services.latest(&history, subscription, &self.policy).await?;
-        Ok(matches!(latest, Latest::Waiting(_) | Latest::Over(EventResult::Delivered, _)))
+        Ok(matches!(latest, Latest::Waiting(_) | Latest::Over(EventResult::Delivered)))
     }
 
     pub async fn replay(&self, id: &Seq) -> Result<Replay> {

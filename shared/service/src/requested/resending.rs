@@ -63,8 +63,8 @@ impl Caller {
         {
             match self.services.latest(&history, &subscription, &self.policy).await? {
                 Latest::Waiting(row) => return Ok(Resent::Retried(self.retry(&subscription, &row).await?.id)),
-                Latest::Over(EventResult::Delivered, _) if only_undelivered => return Ok(Resent::Arrived),
-                Latest::InFlight { .. } => return Err(Failure::AttemptUnderWay),
+                Latest::Over(EventResult::Delivered) if only_undelivered => return Ok(Resent::Arrived),
+                Latest::InFlight(_) => return Err(Failure::AttemptUnderWay),
                 _ => {}
             }
         }

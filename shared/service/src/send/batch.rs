@@ -136,9 +136,17 @@ impl<'a> Sending<'a> {
         };
         let Some(mut next) = next else { return Ok(None) };
         // The subscription first: if the row went first, a crash could leave a failure clock running for good.
-        let ((), filed) = tokio::join!(target().take_in(&next), target().filed(&next));
+        let (is_taken_in, filed) = tokio::join!(target().take_in(&next), target().filed(&next));
         if let Some(filed) = filed.map(|filed| next.row.changed_to(filed)) {
             next.unfiled = Some(std::mem::replace(&mut next.row, filed).into_inner());
+        }
+        if !is_taken_in && next.row.is_behind() {
+            if next.tried.is_none() {
+                return Err(Error::new("note a delivery that is behind", "its subscription could not be written"));
+            }
+            if next.row.finished().is_some() {
+                next.row = next.row.changed_to(next.row.left_to_close(self.services.now()));
+            }
         }
         Ok(Some(next))
     }

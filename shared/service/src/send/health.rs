@@ -1,4 +1,4 @@
-//! Tells a subscription what a step of one of its deliveries means for it: its health, and its trim.
+//! Tells a subscription what a step of one of its deliveries means for it: its health, its gap and its trim.
 
 use surehook_core::attempt::{Outcome, Tried};
 use surehook_core::delivery::Delivery;
@@ -9,22 +9,29 @@ use super::attempt::NextStep;
 use super::target::Target;
 
 impl Target<'_> {
-    /// A failure is only logged. An attempt that was made must be recorded, or it would be made again.
-    pub async fn take_in(&self, next: &NextStep) {
+    /// False if that failed. It is no error, since an attempt that was made must be recorded, or it would be made again.
+    pub async fn take_in(&self, next: &NextStep) -> bool {
         let taken = tokio::time::timeout(self.time_for_extras(), self.try_take_in(next)).await;
-        if let Err(error) = taken.map_err(Error::during("change a subscription")).flatten() {
-            let (account, subscription) = (&self.subscription.account, &self.subscription.id);
-            tracing::error!(%account, %subscription, %error, "a subscription's health is out of date");
-            self.services.metrics.count("Faults", 1);
-        }
+        let Err(error) = taken.map_err(Error::during("change a subscription")).flatten() else { return true };
+        let (account, subscription) = (&self.subscription.account, &self.subscription.id);
+        tracing::error!(%account, %subscription, %error, "a subscription's health is out of date");
+        self.services.metrics.count("Faults", 1);
+        false
     }
 
     async fn try_take_in(&self, NextStep { row, tried, .. }: &NextStep) -> Result<()> {
         if let Some(tried) = tried {
             self.update_health(row, tried).await?;
         }
-        if row.finished().is_some() {
-            self.change(|subscription| subscription.arm_trim(&self.policy, self.services.now())).await?;
+        if row.finished().is_some() || row.is_behind() {
+            let now = self.services.now();
+            let change = |subscription: &mut Subscription| {
+                subscription.widen_gap_for(row, false, now);
+                if row.finished().is_some() {
+                    subscription.arm_trim(&self.policy, now);
+                }
+            };
+            self.change(change).await?;
         }
         Ok(())
     }
@@ -43,6 +50,7 @@ impl Target<'_> {
             // The clock is written once a minute, so this counts subscriptions and not attempts.
             let written = subscription.failing.as_ref().filter(|_| subscription.failing != before);
             is_newly_failing = written.is_some_and(|failing| failing.is_new(tried.ended));
+            subscription.widen_gap_for(row, written.is_some(), tried.ended);
         };
         self.change(change).await?;
         let silence = match tried.outcome {

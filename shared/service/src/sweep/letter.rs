@@ -4,7 +4,6 @@ use maud::{DOCTYPE, html};
 use surehook_core::account::Account;
 use surehook_core::branding::Branding;
 use surehook_core::subscription::{Cause, Notice, Subscription};
-use surehook_core::time::Time;
 
 use crate::settings::Settings;
 
@@ -14,7 +13,6 @@ pub(super) fn text(
     account: &Account,
     subscription: &Subscription,
     notice: &Notice,
-    retained_since: Time,
 ) -> String {
     let Notice { url, at, failing, .. } = notice;
     let id = &subscription.id;
@@ -40,17 +38,17 @@ To recover:
 {}",
         failing.since,
         failing.last_error,
-        next_steps(settings, subscription, retained_since)
+        next_steps(settings, subscription)
     )
 }
 
-fn next_steps(settings: &Settings, Subscription { account, id, .. }: &Subscription, since: Time) -> String {
+fn next_steps(settings: &Settings, Subscription { account, id, .. }: &Subscription) -> String {
     if let Some(page) = &settings.settings_url {
         return format!(
             "2. Open your webhook settings:
    {}
 
-3. Turn the subscription on again there, and resend everything since {since}.
+3. Turn the subscription on again there, and resend what is missing.
 ",
             page.of(account)
         );
@@ -61,9 +59,8 @@ fn next_steps(settings: &Settings, Subscription { account, id, .. }: &Subscripti
    PATCH {api}/v1/webhooks/{id}
    {{\"active\": true}}
 
-3. Replay everything that failed or was missed:
-   POST {api}/v1/webhooks/{id}/replay
-   {{\"since\": \"{since}\"}}
+3. Resend every event that is missing:
+   POST {api}/v1/webhooks/{id}/recover
 "
     )
 }

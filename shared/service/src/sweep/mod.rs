@@ -5,6 +5,7 @@
 mod expiring;
 mod letter;
 mod markers;
+mod narrowing;
 mod notices;
 mod reminders;
 mod run;

@@ -78,9 +78,7 @@ impl Sweep<'_> {
         let branding = self.services.branding().await?;
         let brand = branding.name_or(&settings.brand);
         let subject = format!("{brand}: the webhook {} was turned off", subscription.id);
-        // After a hold, what was waiting when the failures began can be as old as that.
-        let retained_since = notice.at - self.services.policy(account).retention();
-        let text = letter::text(settings, brand, account, subscription, notice, retained_since);
+        let text = letter::text(settings, brand, account, subscription, notice);
         self.mailer.send(&Email { from, to, subject, html: letter::branded(settings, &branding, &text), text }).await
     }
 }

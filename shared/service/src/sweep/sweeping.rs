@@ -1,16 +1,18 @@
 //! Walks each shard of the due index, side by side.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Mutex;
 
 use futures::future::join_all;
+use surehook_core::subscription::Subscription;
+use surehook_core::time::Time;
 use surehook_store::Result;
 use surehook_store::clock::Deadline;
 use surehook_store::mail::Mailer;
 use surehook_store::table::{Chore, Shard};
 
 use super::run::{Report, Sweep};
-use super::trimming::Log;
+use super::tending::Log;
 use crate::Services;
 use crate::jobs::Worker;
 
@@ -53,8 +55,40 @@ impl Sweep<'_> {
         // One whose health has just changed can be met in two shards.
         let mut seen = HashSet::new();
         logs.retain(|log| seen.insert(log.subscription.uid.clone()));
-        logs.sort_by_key(|log| log.subscription.trim.as_ref().map(|trim| trim.due_at));
-        self.trim_in_turns(logs).await;
+        let trims = self.due_among(&logs, |one| one.trim.as_ref().map(|trim| trim.due_at));
+        self.in_turns(trims, |log| self.trim(log)).await;
+        if !self.deadline.has_passed() {
+            self.in_turns(self.due_among(&logs, Subscription::gap_look_at), |log| self.narrow(log)).await;
+        }
+    }
+
+    /// The longest overdue first.
+    fn due_among(&self, logs: &[Log], due_at: impl Fn(&Subscription) -> Option<Time>) -> Vec<Log> {
+        let is_due = |log: &&Log| due_at(&log.subscription).is_some_and(|at| at <= self.services.now());
+        let mut due: Vec<Log> = logs.iter().filter(is_due).cloned().collect();
+        due.sort_by_key(|log| due_at(&log.subscription));
+        due
+    }
+
+    /// Each account gets a turn in each round, for a slice of one of its logs. `slice` gives a log back if there is more.
+    async fn in_turns<F: Future<Output = Result<Option<Log>>>>(&self, logs: Vec<Log>, slice: impl Fn(Log) -> F) {
+        let (mut places, mut accounts) = (HashMap::new(), Vec::<VecDeque<Log>>::new());
+        for log in logs {
+            let place = *places.entry(log.account.tenant.clone()).or_insert(accounts.len());
+            accounts.resize_with(places.len(), VecDeque::new);
+            accounts[place].push_back(log);
+        }
+        let turn = |mut logs: VecDeque<Log>| {
+            let running = slice(logs.pop_front().expect("is not empty"));
+            async move {
+                logs.extend(self.checked(running.await).flatten());
+                Ok(logs)
+            }
+        };
+        while !accounts.is_empty() {
+            accounts = self.each(accounts.into_iter().map(&turn).collect()).await;
+            accounts.retain(|logs| !logs.is_empty() && !self.deadline.has_passed());
+        }
     }
 
     async fn walk_all(&self, shards: impl IntoIterator<Item = Shard>) -> Vec<Log> {
@@ -62,7 +96,7 @@ impl Sweep<'_> {
         walked.into_iter().filter_map(|logs| self.checked(logs)).flatten().collect()
     }
 
-    /// Returns the logs that are due for a trim.
+    /// Returns the subscriptions that are due for a long chore.
     async fn walk(&self, shard: Shard) -> Result<Vec<Log>> {
         let (mut due, mut logs) = (self.services.table.due(shard, self.services.now()), Vec::new());
         while let Some(page) = due.page().await? {

@@ -1,4 +1,4 @@
-//! Subscriptions' short chores: the health check, then the notices. Trims come after all of those.
+//! Subscriptions' short chores: the health check, then the notices. The long ones come after all of those.
 
 use std::time::Duration;
 
@@ -8,11 +8,17 @@ use surehook_store::Result;
 use surehook_store::table::Stored;
 
 use super::run::Sweep;
-use super::trimming::Log;
+
+/// A subscription that is owed a long chore: a trim, or a look at its gap.
+#[derive(Clone)]
+pub(super) struct Log {
+    pub account: Account,
+    pub subscription: Stored<Subscription>,
+}
 
 impl Sweep<'_> {
     /// All are checked before any notice, so that none goes to one that this sweep turns off.
-    /// Returns the logs that are due for a trim.
+    /// Returns those that are due for a long chore.
     pub(super) async fn tend(&self, subscriptions: Vec<Stored<Subscription>>) -> Vec<Log> {
         let checked = self.each(subscriptions.into_iter().map(|subscription| self.check(subscription)).collect()).await;
         let untold = checked.iter().flatten().flat_map(|(_, subscription)| &subscription.untold).collect();
@@ -23,7 +29,8 @@ impl Sweep<'_> {
                 subscription = told;
             }
             self.checked(self.notify(&account, &subscription).await);
-            let is_due = subscription.trim.as_ref().is_some_and(|trim| trim.due_at <= self.services.now());
+            let trim_at = subscription.trim.as_ref().map(|trim| trim.due_at);
+            let is_due = trim_at.into_iter().chain(subscription.gap_look_at()).any(|at| at <= self.services.now());
             Ok(is_due.then_some(Log { account, subscription }))
         };
         self.each(checked.into_iter().flatten().map(follow_up).collect()).await.into_iter().flatten().collect()

@@ -1,7 +1,5 @@
 //! Trims a subscription's log: closes what is past `maxWaiting`, and removes what is past `keepFinished`.
 
-use std::collections::{HashMap, VecDeque};
-
 use futures::future::try_join_all;
 use surehook_core::account::Account;
 use surehook_core::delivery::Delivery;
@@ -13,48 +11,23 @@ use surehook_store::Result;
 use surehook_store::table::Stored;
 
 use super::run::Sweep;
+use super::tending::Log;
 
 /// Pages that are counted or removed, of up to 500 rows each.
 const PAGES_A_SLICE: u32 = 4;
-
-/// A subscription whose trim is due.
-pub(super) struct Log {
-    pub account: Account,
-    pub subscription: Stored<Subscription>,
-}
 
 /// One slice of a log's trim.
 struct Trimming<'a> {
     sweep: &'a Sweep<'a>,
     account: &'a Account,
-    subscription: &'a Subscription,
+    subscription: &'a Stored<Subscription>,
     policy: Policy,
     tally: Tally,
 }
 
 impl Sweep<'_> {
-    /// Each account gets a turn in each round, for a slice of one of its logs. `logs` are the longest overdue first.
-    pub(super) async fn trim_in_turns(&self, logs: Vec<Log>) {
-        let (mut places, mut accounts) = (HashMap::new(), Vec::<VecDeque<Log>>::new());
-        for log in logs {
-            let place = *places.entry(log.account.tenant.clone()).or_insert(accounts.len());
-            accounts.resize_with(places.len(), VecDeque::new);
-            accounts[place].push_back(log);
-        }
-        while !accounts.is_empty() {
-            accounts = self.each(accounts.into_iter().map(|logs| self.trim_first(logs)).collect()).await;
-            accounts.retain(|logs| !logs.is_empty() && !self.deadline.has_passed());
-        }
-    }
-
-    async fn trim_first(&self, mut logs: VecDeque<Log>) -> Result<VecDeque<Log>> {
-        let log = logs.pop_front().expect("is not empty");
-        logs.extend(self.checked(self.trim(log).await).flatten());
-        Ok(logs)
-    }
-
     /// One slice. It gives the log back if there is more to do.
-    async fn trim(&self, Log { account, subscription }: Log) -> Result<Option<Log>> {
+    pub(super) async fn trim(&self, Log { account, subscription }: Log) -> Result<Option<Log>> {
         let (table, policy, now) = (&self.services.table, self.services.policy(&account), self.services.now());
         if !policy.bounds_the_log() {
             // Not before its time, since a policy that is set just now finds the trim armed, and leaves it so.
@@ -102,6 +75,8 @@ impl Trimming<'_> {
         let now = self.sweep.services.now();
         let (span, rows) = self.sweep.services.table.log_page(self.subscription, span).await?;
         let closed = self.tally.to_close(rows.iter().map(|row| &**row), self.subscription, &self.policy, now);
+        let widen = |one: &mut Subscription| closed.iter().flatten().for_each(|row| one.widen_gap_for(row, false, now));
+        self.sweep.services.table.modify(self.subscription, widen).await?;
         let closing: Vec<_> = rows.into_iter().zip(closed).map(|(row, closed)| self.close(row, closed)).collect();
         let rows = try_join_all(closing).await?;
         self.tally.record(&span, &rows, now);

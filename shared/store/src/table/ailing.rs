@@ -13,7 +13,7 @@ use surehook_core::time::Time;
 use super::accounts::account_key;
 use super::item::Key;
 use super::subscriptions::{PREFIX, subscription_key};
-use super::{Item, Shard, Table};
+use super::{Item, Shard, Stored, Table};
 use crate::Result;
 
 /// The last subscription of a page.
@@ -42,7 +42,9 @@ impl FromStr for AilingCursor {
 
 pub struct Ailing {
     /// The index may be stale, so some may be well again.
-    pub found: Vec<(Account, Subscription)>,
+    pub found: Vec<(Account, Stored<Subscription>)>,
+    /// On all pages.
+    pub total: u64,
     pub next: Option<AilingCursor>,
 }
 
@@ -52,20 +54,22 @@ impl Table {
     pub async fn ailing(&self, health: Health, after: Option<&AilingCursor>, most: usize) -> Result<Ailing> {
         let entries = self.all_due_entries(Shard::Ailing(health), Time::MIN..=Time::MAX).await?;
         let mut keys: Vec<Key> = entries.iter().map(Key::of).collect();
-        keys.retain(|key| after.is_none_or(|after| *key > after.0));
         keys.sort();
         keys.dedup();
+        let total = keys.len() as u64;
+        keys.retain(|key| after.is_none_or(|after| *key > after.0));
         let next = (keys.len() > most).then(|| AilingCursor(keys[most - 1].clone()));
         keys.truncate(most);
 
         let fetched = self.fetch(keys.clone()).await?;
         let subscriptions = keys.iter().filter_map(|key| fetched.readable::<Subscription>(key));
-        let subscriptions: Vec<Subscription> = subscriptions.map(|found| found.item).collect();
+        let subscriptions: Vec<Stored<Subscription>> = subscriptions.collect();
         let accounts =
             self.fetch(subscriptions.iter().map(|one| account_key(&one.account)).collect::<Vec<_>>()).await?;
         let account = |id: &AccountId| accounts.readable::<Account>(&account_key(id));
-        let with_account =
-            |one: Subscription| Some((account(&one.account).filter(|account| account.tenant == one.tenant)?.item, one));
-        Ok(Ailing { found: subscriptions.into_iter().filter_map(with_account).collect(), next })
+        let with_account = |one: Stored<Subscription>| {
+            Some((account(&one.account).filter(|account| account.tenant == one.tenant)?.item, one))
+        };
+        Ok(Ailing { found: subscriptions.into_iter().filter_map(with_account).collect(), total, next })
     }
 }

@@ -27,7 +27,7 @@ enum Of {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct AliasEntry {
     of: Of,
-    tenant: Tenant,
+    pub(super) tenant: Tenant,
     name: String,
     pub id: String,
 }
@@ -56,7 +56,7 @@ pub(super) fn subscription_alias_key(tenant: &Tenant, alias: &str) -> Key {
     Key { pk: tenant_partition(tenant), sk: format!("alias#{alias}") }
 }
 
-fn event_alias_key(tenant: &Tenant, alias: &str) -> Key {
+pub(super) fn event_alias_key(tenant: &Tenant, alias: &str) -> Key {
     Key { pk: event_partition(tenant, alias), sk: "alias".into() }
 }
 

@@ -163,7 +163,9 @@ impl Table {
         if let Some(pointer) =
             Pointer::to_trimmed(row).filter(|_| row.status() == Status::Failed || row.request.is_some())
         {
-            let mark = |known: &mut Pointer| (known.trimmed, known.canceled) = (pointer.trimmed, pointer.canceled);
+            let mark = |known: &mut Pointer| {
+                (known.trimmed, known.canceled, known.ended) = (pointer.trimmed, pointer.canceled, pointer.ended);
+            };
             match self.reload(&pointer).await? {
                 Some(known) => drop(self.modify(&known, mark).await?),
                 None => self.put(&pointer).await?,

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use surehook_core::delivery::Delivery;
 use surehook_core::event::{Event, FeedEntry};
 use surehook_core::ids::{DeliveryId, EventId, Seq, Tenant, Uid};
-use surehook_core::replay::{History, Pointer};
+use surehook_core::receipt::Sent;
+use surehook_core::replay::{History, Pointer, Replay};
 use surehook_core::time::Time;
 
 use super::Shard;
@@ -107,22 +108,13 @@ fn history_in(items: Vec<Attributes>) -> Result<Option<History>> {
     let event = decode::<Event>(event)?.item;
     let mut pointers: Vec<Pointer> = items.map(|item| Ok(decode(item)?.item)).collect::<Result<_>>()?;
     pointers.retain(|pointer| pointer.event_seq == event.seq);
-    Ok(Some(History { event, pointers }))
+    Ok(Some(History { event, pointers, is_whole: true }))
 }
 
 impl Table {
     /// The latest event with this id, which may be past retention.
     pub async fn event(&self, tenant: &Tenant, id: &EventId) -> Result<Option<Stored<Event>>> {
         self.get(&event_key(tenant, id)).await
-    }
-
-    /// The same, in each of `tenants` that has one.
-    pub async fn events_named(
-        &self,
-        tenants: impl Iterator<Item = &Tenant>,
-        id: &EventId,
-    ) -> Result<Vec<Stored<Event>>> {
-        self.get_all(tenants.map(|tenant| event_key(tenant, id)).collect()).await
     }
 
     /// In one transaction, or the copy could bring back data that has just been erased.
@@ -233,7 +225,8 @@ impl Table {
         // Nearly every event has few pointers or none, and then this one read is all.
         let mut walk = self.event_and_pointers(tenant, id).in_pages_of(FEW_POINTERS);
         let mut history = history_in(walk.raw_page().await?)?;
-        if let Some(History { event, pointers }) = history.as_mut().filter(|_| walk.has_more()) {
+        if let Some(History { event, pointers, is_whole }) = history.as_mut().filter(|_| walk.has_more()) {
+            *is_whole = false;
             let reading: Vec<_> =
                 subscriptions.iter().map(|uid| self.pointers(tenant, id, uid, cursor, most)).collect();
             *pointers = try_join_all(reading).await?.concat();
@@ -274,6 +267,12 @@ impl Table {
 
     fn event_and_pointers(&self, tenant: &Tenant, id: &EventId) -> Walk<'_, ()> {
         self.walk(event_partition(tenant, id), CURRENT, "row#~")
+    }
+
+    /// The pointer to a delivery that a receipt of `replay` names.
+    pub async fn pointer_to(&self, replay: &Replay, sent: &Sent) -> Result<Option<Pointer>> {
+        let key = pointer_key(&replay.tenant, &sent.event, &replay.uid, sent.by.as_ref().unwrap_or(&sent.seq));
+        Ok(self.get(&key).await?.map(Stored::into_inner))
     }
 
     pub async fn pointer(&self, event: &Event, subscription: &Uid, request: &Seq) -> Result<Option<Pointer>> {

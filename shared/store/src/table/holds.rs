@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use surehook_core::delivery::Delivery;
 use surehook_core::hold::{Hold, Pass, Place};
-use surehook_core::ids::HoldId;
+use surehook_core::ids::{HoldId, Tenant};
 use surehook_core::operator_notice::OperatorNotice;
+use surehook_core::subscription::Subscription;
 use surehook_core::time::{Time, days};
 
 use super::item::{Attributes, Key, number, number_in, text};
 use super::operator::NO_TENANT;
 use super::shard::DELIVERY_SHARDS;
+use super::subscriptions::subscription_key;
 use super::{Item, Shard, Stored, Table};
 use crate::Result;
 
@@ -94,6 +96,29 @@ impl Table {
             |shard| self.due_entries(Shard::Held { hold: hold.number(), shard }, Time::MIN..=Time::MAX, None, each);
         let pages = futures::future::try_join_all((0..DELIVERY_SHARDS).map(read)).await?;
         Ok((pages.iter().map(|(entries, _)| entries.len()).sum(), pages.iter().all(|(_, next)| next.is_none())))
+    }
+
+    /// Up to about `most` rows that wait and are not parked, of `tenant` or else of all, and whether there are no more.
+    /// It leaves out those that their subscription has closed by being turned off.
+    pub async fn waiting_rows(&self, tenant: Option<&Tenant>, most: usize) -> Result<(Vec<Delivery>, bool)> {
+        let read = |shard| self.due_entries(shard, Time::MIN..=Time::MAX, None, 1000);
+        let pages = futures::future::try_join_all(Shard::of_deliveries().map(read).collect::<Vec<_>>()).await?;
+        let start = tenant.map_or("L#".into(), |tenant| format!("L#{tenant}#"));
+        let mut keys: Vec<Key> = pages.iter().flat_map(|(entries, _)| entries).map(Key::of).collect();
+        keys.retain(|key| key.pk.starts_with(&start));
+        let is_all = keys.len() <= most && pages.iter().all(|(_, next)| next.is_none());
+        keys.truncate(most);
+
+        let fetched = self.fetch(keys.clone()).await?;
+        let rows = keys.iter().filter_map(|key| fetched.readable::<Delivery>(key)).map(Stored::into_inner);
+        let mut rows: Vec<Delivery> = rows.filter(|row| row.waiting().is_some() && row.held_by().is_none()).collect();
+        let owner_key = |row: &Delivery| subscription_key(&row.tenant, &row.subscription);
+        let owners = self.fetch(rows.iter().map(owner_key).collect::<Vec<_>>()).await?;
+        rows.retain(|row| {
+            let owner = owners.readable::<Subscription>(&owner_key(row));
+            owner.is_some_and(|owner| owner.uid == row.id.subscription && owner.epoch == row.epoch)
+        });
+        Ok((rows, is_all))
     }
 
     /// Up to `most` of the rows at `place` that are parked under `hold`, and become too old by `until`.

@@ -120,6 +120,12 @@ impl<T> Stored<T> {
         Self { item, stamp: self.stamp.clone(), unknown: self.unknown.clone() }
     }
 
+    /// Its next write leaves out `field`, which an earlier version wrote and no running one reads.
+    pub fn without(mut self, field: &str) -> Self {
+        self.unknown.remove(field);
+        self
+    }
+
     /// A record that is yet to be written.
     pub(super) fn new(item: T) -> Self {
         Self { item, stamp: new_stamp(), unknown: Attributes::new() }

@@ -72,7 +72,7 @@ impl Table {
     }
 
     /// A rule's job says whether it is still running. Whoever first sees that it is not takes the rule off the list.
-    pub(super) async fn running_recalls(&self, now: Time) -> Result<Vec<RecallRule>> {
+    pub async fn running_recalls(&self, now: Time) -> Result<Vec<RecallRule>> {
         let listed = self.walk_prefix::<Listed>(partition(), RUNNING).take(usize::MAX).await?;
         let jobs: Vec<Stored<OperatorJob>> =
             self.get_all(listed.iter().map(|listed| job_key(&listed.rule.job)).collect()).await?;

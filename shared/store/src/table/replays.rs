@@ -11,20 +11,24 @@ use crate::Result;
 
 pub(super) const PREFIX: &str = "replay#";
 
-fn replay_key(tenant: &Tenant, id: &Seq) -> Key {
+pub(super) fn replay_key(tenant: &Tenant, id: &Seq) -> Key {
     Key { pk: tenant_partition(tenant), sk: format!("{PREFIX}{id}") }
 }
 
 impl Item for Replay {
-    const VERSION: u64 = 2;
+    const VERSION: u64 = 4;
 
     fn key(&self) -> Key {
         replay_key(&self.tenant, &self.id)
     }
 
     /// A reader of format 1 would send what a dry run only counts, and more than the others ask for.
+    /// One of format 3 would recover events that have arrived or were dismissed.
     fn version(&self) -> u64 {
-        if self.dry_run || self.resending.is_some() || self.owed.is_some() || self.only_undelivered { 2 } else { 1 }
+        if self.recovers {
+            return 4;
+        }
+        if self.dry_run || self.resending.is_some() || self.only_undelivered { 2 } else { 1 }
     }
 
     fn due(&self) -> Option<(Shard, Time)> {

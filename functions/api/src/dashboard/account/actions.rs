@@ -5,13 +5,17 @@ use maud::{Markup, html};
 use surehook_core::editing::SubscriptionChange;
 use surehook_core::ids::SubscriptionId;
 use surehook_core::policy::MAX_WAIT;
+use surehook_core::subscription::Subscription;
 use surehook_service::Failure;
 
-use super::subscriptions::path_of;
+use super::missing::count_each;
+use super::subject::path_of;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::count;
 use crate::dashboard::shell::refusal::Result;
 use crate::dashboard::shell::session::{Id, Visitor};
+
+const COUNT_UNITS: u64 = 2000;
 
 fn turning(active: bool) -> SubscriptionChange {
     SubscriptionChange { active: Some(active), ..SubscriptionChange::default() }
@@ -20,18 +24,19 @@ fn turning(active: bool) -> SubscriptionChange {
 /// A page that asks before `action`. `fate` is what becomes of the waiting deliveries.
 async fn ask(
     visitor: &Visitor,
-    id: &SubscriptionId,
+    subscription: &Subscription,
     (verb, action): (&str, &str),
     fate: &str,
-    more: Markup,
+    (warning, more): (Markup, Markup),
 ) -> Result<Page> {
-    visitor.require_write()?;
+    let id = &subscription.id;
     let stats = visitor.caller.stats(id, Some(visitor.caller.services.now() - MAX_WAIT), None).await?;
     let (title, waiting) = (format!("{verb} {id}?"), count(stats.pending, "delivery"));
     let are = if stats.pending == 1 { "is" } else { "are" };
     let main = html! {
         (visitor.under(&path_of(id), id))
         h1 { (title) }
+        (warning)
         @if stats.pending > 0 || stats.truncated_at.is_some() {
             div.notice.warn.narrow role="alert" {
                 div {
@@ -49,10 +54,11 @@ async fn ask(
             }
         }
         section.card.narrow {
+            p { "It sends to " code { (subscription.url) } }
             @if stats.pending == 0 && stats.truncated_at.is_none() { p { "No delivery is waiting." } }
             (more)
             div.actions {
-                (visitor.action(&format!("{}/{action}", path_of(id)), html! { button.danger { (verb) } }))
+                (visitor.action_on(subscription, action, html! { button.danger { (verb) } }))
                 a.button href=(visitor.to(&path_of(id))) { "Keep it as it is" }
             }
         }
@@ -61,39 +67,62 @@ async fn ask(
 }
 
 pub(super) async fn ask_to_pause(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Response> {
-    if !visitor.caller.subscription(&id).await?.is_active() {
+    visitor.require_write()?;
+    let subscription = visitor.subject(&id).await?;
+    if !subscription.is_active() {
         return Ok(visitor.go_to(&path_of(&id)).into_response());
     }
     let more = html! {
         p {
-            "Nothing is sent while it is paused. Its events are still recorded, and you can resend them once it is on again."
+            "Nothing is sent while it is paused. Its events are still recorded, and you can recover them once it is on again."
         }
     };
-    Ok(ask(&visitor, &id, ("Pause", "pause"), "A pause closes what is waiting, as failed.", more)
-        .await?
-        .into_response())
+    let fate = "A pause closes what is waiting, as failed.";
+    Ok(ask(&visitor, &subscription, ("Pause", "pause"), fate, (html! {}, more)).await?.into_response())
 }
 
 pub(super) async fn pause(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
+    visitor.subject(&id).await?;
     visitor.caller.change_subscription(&id, &turning(false)).await?;
     Ok(visitor.go_to(&format!("{}?done=paused", path_of(&id))))
 }
 
 pub(super) async fn enable(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
-    let caller = &visitor.caller;
     // Turning on what is on would also restart its failure clock.
-    if !caller.subscription(&id).await?.is_active() {
-        caller.change_subscription(&id, &turning(true)).await?;
+    if !visitor.subject(&id).await?.is_active() {
+        visitor.caller.change_subscription(&id, &turning(true)).await?;
     }
     Ok(visitor.go_to(&format!("{}?done=enabled", path_of(&id))))
 }
 
 pub(super) async fn ask_to_delete(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
+    visitor.require_write()?;
+    let subscription = visitor.subject(&id).await?;
+    let counted = count_each(&visitor, &[&subscription], COUNT_UNITS).await?[&subscription.uid];
+    let warning = html! {
+        @if counted.missing > 0 || !counted.is_complete {
+            div.notice.warn.narrow role="alert" {
+                div {
+                    strong {
+                        @if counted.missing == 0 { "Some events may be missing" } @else {
+                            @if !counted.is_complete { "At least " } (count(counted.missing, "event"))
+                            @if counted.missing == 1 { " is missing" } @else { " are missing" }
+                        }
+                    }
+                    p { "Once it is deleted, what it lacks can no longer be recovered." }
+                }
+            }
+        }
+    };
     let more = html! { p { "Its log and its secret go with it. This cannot be undone." } };
-    ask(&visitor, &id, ("Delete", "delete"), "What is waiting is never sent.", more).await
+    ask(&visitor, &subscription, ("Delete", "delete"), "What is waiting is never sent.", (warning, more)).await
 }
 
 pub(super) async fn delete(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
+    match visitor.subject(&id).await {
+        Err(refusal) if refusal.status() != 404 => return Err(refusal),
+        _ => {}
+    }
     match visitor.caller.delete_subscription(&id).await {
         Ok(()) | Err(Failure::NoSubscription(_)) => Ok(visitor.go_to("?done=deleted")),
         Err(failure) => Err(failure.into()),

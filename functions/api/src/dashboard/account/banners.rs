@@ -1,4 +1,4 @@
-//! What an owner must hear of first: a subscription that was turned off, or is owed events.
+//! What an owner must hear of first: a subscription that was turned off.
 
 use maud::{Markup, html};
 use surehook_core::condition::Condition;
@@ -6,15 +6,18 @@ use surehook_core::health::Health;
 use surehook_core::policy::DisableWhen;
 use surehook_core::subscription::{Cause, Subscription};
 use surehook_core::time::seconds;
+use surehook_service::missing::Missing;
 use surehook_store::table::Stored;
 
-use super::owed;
-use super::subscriptions::path_of;
-use crate::dashboard::shell::parts::{Tone, length};
+use super::missing::{Counts, count_each};
+use super::subject::path_of;
+use crate::dashboard::shell::parts::{Tone, length, missing_words};
 use crate::dashboard::shell::refusal::{Result, reworded};
 use crate::dashboard::shell::session::Visitor;
 
 const SHOWN: usize = 3;
+/// For a page that is about something else.
+const COUNT_UNITS: u64 = 900;
 
 /// For those that there is no room to say more of.
 pub(super) fn naming(visitor: &Visitor, tone: Tone, words: &str, subscriptions: &[&Stored<Subscription>]) -> Markup {
@@ -27,30 +30,26 @@ pub(super) fn naming(visitor: &Visitor, tone: Tone, words: &str, subscriptions: 
     }
 }
 
-pub(super) fn all_turned_off(visitor: &Visitor, subscriptions: &[Stored<Subscription>]) -> Markup {
-    let all: Vec<_> = subscriptions.iter().filter(|one| one.health() == Some(Health::Off)).collect();
-    let (shown, others) = all.split_at(all.len().min(SHOWN));
+/// Those that get a banner, and the others that were turned off.
+pub(super) fn turned_off_among(all: &[Stored<Subscription>]) -> [Vec<&Stored<Subscription>>; 2] {
+    let mut shown: Vec<_> = all.iter().filter(|one| one.health() == Some(Health::Off)).collect();
+    let others = shown.split_off(shown.len().min(SHOWN));
+    [shown, others]
+}
+
+/// `counts` must have those that get a banner.
+pub(super) fn all_turned_off(visitor: &Visitor, all: &[Stored<Subscription>], counts: &Counts) -> Markup {
+    let [shown, others] = turned_off_among(all);
     html! {
-        @for banner in shown.iter().filter_map(|one| turned_off(visitor, one)) { (banner) }
-        (naming(visitor, Tone::Bad, "These were turned off too:", others))
+        @for banner in shown.iter().filter_map(|one| turned_off(visitor, one, Some(counts[&one.uid]))) { (banner) }
+        (naming(visitor, Tone::Bad, "These were turned off too:", &others))
     }
 }
 
-/// Of those that are on. Counting is a long read, so it counts only those that it shows.
-pub(super) async fn all_owed(visitor: &Visitor, subscriptions: &[Stored<Subscription>]) -> Result<Markup> {
-    let has_outage = |one: &&Stored<Subscription>| one.is_active() && visitor.caller.outage_of(one).is_some();
-    let all: Vec<_> = subscriptions.iter().filter(has_outage).collect();
-    let budget = visitor.caller.count_budget();
-    let mut owing = Vec::new();
-    while owing.len() < all.len().min(SHOWN) && !budget.is_spent() {
-        owing.push(visitor.caller.owing(all[owing.len()], &budget).await?);
-    }
-    Ok(html! {
-        @for (subscription, owing) in all.iter().zip(&owing) {
-            @if let Some(owing) = owing { (owed::banner(visitor, subscription, owing)) }
-        }
-        (naming(visitor, Tone::Warn, "These may be owed events too:", &all[owing.len()..]))
-    })
+/// [`all_turned_off`] for a page that has counted nothing yet.
+pub(super) async fn count_turned_off(visitor: &Visitor, all: &[Stored<Subscription>]) -> Result<Markup> {
+    let [shown, _] = turned_off_among(all);
+    Ok(all_turned_off(visitor, all, &count_each(visitor, &shown, COUNT_UNITS).await?))
 }
 
 /// The rule by which a subscription was turned off, after "because".
@@ -62,7 +61,8 @@ fn rule(visitor: &Visitor) -> String {
     }
 }
 
-pub(super) fn turned_off(visitor: &Visitor, subscription: &Subscription) -> Option<Markup> {
+/// `missing` is `None` on a page that says that elsewhere.
+pub(super) fn turned_off(visitor: &Visitor, subscription: &Subscription, missing: Option<Missing>) -> Option<Markup> {
     let (caller, path) = (&visitor.caller, path_of(&subscription.id));
     let Condition::TurnedOff(cause) = subscription.condition(&[], &caller.policy, caller.services.now()) else {
         return None;
@@ -83,11 +83,14 @@ pub(super) fn turned_off(visitor: &Visitor, subscription: &Subscription) -> Opti
                         "Last error: " (reworded(&failing.last_error)) ". "
                     }
                 }
-                p { "Your events are still recorded, and can be resent once it is on again." }
+                p {
+                    @if let Some(missing) = missing { strong { (missing_words(missing)) ". " } }
+                    "Your events are still recorded, and can be recovered once it is on again."
+                }
             }
             div.actions {
                 a.button href=(visitor.to(&format!("/deliveries?status=failed&webhook={}", subscription.id))) { "See what failed" }
-                (visitor.action(&format!("{path}/enable"), html! { button.primary { "Re-enable" } }))
+                (visitor.action_on(subscription, "enable", html! { button.primary { "Re-enable" } }))
             }
         }
     })

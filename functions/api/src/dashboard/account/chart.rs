@@ -1,22 +1,24 @@
 //! The chart of the newest deliveries: a bar for each, as tall as its last attempt was long.
 
 use maud::{Markup, html};
-use surehook_core::delivery::{Delivery, Status};
+use surehook_core::delivery::Delivery;
 use surehook_service::log::LogPage;
 
+use super::delivery_table::{Kind, Sequels};
 use crate::dashboard::shell::parts::{Tone, count, number};
 use crate::dashboard::shell::session::Session;
 
 pub(super) const CHARTED: usize = 200;
 /// So that a few deliveries are bars, and not slabs.
 const FEWEST_SLOTS: usize = 40;
-const STATUSES: [(Status, &str, Tone); 3] = [
-    (Status::Delivered, "delivered", Tone::Good),
-    (Status::Pending, "pending", Tone::Warn),
-    (Status::Failed, "failed", Tone::Bad),
+const KINDS: [(Kind, &str, Tone); 4] = [
+    (Kind::Delivered, "delivered", Tone::Good),
+    (Kind::Recovered, "recovered", Tone::Idle),
+    (Kind::Pending, "pending", Tone::Warn),
+    (Kind::Failed, "failed", Tone::Bad),
 ];
 
-pub(super) fn chart(session: &Session, LogPage { rows, next }: &LogPage) -> Markup {
+pub(super) fn chart(session: &Session, LogPage { rows, next }: &LogPage, sequels: &Sequels) -> Markup {
     let Some(oldest) = rows.last() else { return html! {} };
     let (slots, took) =
         (rows.len().max(FEWEST_SLOTS), |row: &Delivery| row.attempts.last().map_or(0, |attempt| attempt.ms));
@@ -26,8 +28,8 @@ pub(super) fn chart(session: &Session, LogPage { rows, next }: &LogPage) -> Mark
     html! {
         figure {
             svg viewBox={ "0 0 " (slots * 10) " 100" } preserveAspectRatio="none" aria-hidden="true" {
-                @for (status, word, tone) in STATUSES {
-                    @for (index, row) in rows.iter().enumerate().filter(|(_, row)| row.status() == status) {
+                @for (kind, word, tone) in KINDS {
+                    @for (index, row) in rows.iter().enumerate().filter(|(_, row)| Kind::of(row, sequels) == kind) {
                         a href=(session.to(&format!("/deliveries/{}", row.id))) tabindex="-1" {
                             rect class=(tone) x=((slots - 1 - index) * 10 + 1) y=(100 - height(row)) width="8" height=(height(row)) {
                                 title { (row.kind) ", " (word) ", " (session.zone.text(row.created_at())) }
@@ -43,8 +45,8 @@ pub(super) fn chart(session: &Session, LogPage { rows, next }: &LogPage) -> Mark
                         (session.zone.minute(oldest.created_at())) ": "
                     }
                     @else { (count(rows.len() as u64, "delivery")) " in all: " }
-                    @for (status, word, tone) in STATUSES {
-                        @let amount = rows.iter().filter(|row| row.status() == status).count();
+                    @for (kind, word, tone) in KINDS {
+                        @let amount = rows.iter().filter(|row| Kind::of(row, sequels) == kind).count();
                         @if amount > 0 { (tone.badge(format!("{amount} {word}"))) " " }
                     }
                 }

@@ -1,59 +1,100 @@
 //! The log, and its filters.
 
 use maud::{Markup, html};
+use surehook_core::delivery::{Delivery, Status};
 use surehook_core::ids::EventId;
 use surehook_core::subscription::Subscription;
 use surehook_service::log::{LogPage, LogQuery};
 use surehook_store::table::Stored;
 
-use super::banners::all_turned_off;
+use super::banners::count_turned_off;
 use super::chart::{CHARTED, chart};
-use super::delivery_table::table;
+use super::delivery_table::{Kind, Sequels, table};
 use super::events::search_box;
+use super::missing_list;
 use crate::dashboard::shell::form::Form;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::{BY_TIME, empty};
-use crate::dashboard::shell::refusal::Result;
+use crate::dashboard::shell::refusal::{Mistakes, Refusal, Result};
 use crate::dashboard::shell::session::Visitor;
 
 const LISTED: usize = 50;
 const FILTERS: [&str; 6] = ["webhook", "status", "event", "since", "until", "eventId"];
-const STATUSES: [(&str, &str); 4] =
-    [("", "Any"), ("delivered", "Delivered"), ("pending", "Pending"), ("failed", "Failed")];
+const STATUSES: [(&str, &str); 7] = [
+    ("", "Any"),
+    ("delivered", "Delivered"),
+    ("pending", "Pending"),
+    ("retrying", "Retrying"),
+    ("failed", "Failed"),
+    ("recovered", "Recovered"),
+    ("missing", "Missing"),
+];
 
 fn is_charted(visitor: &Visitor) -> bool {
     !visitor.fields.has("cursor") && !visitor.fields.has("eventId")
 }
 
-async fn find(visitor: &Visitor) -> Result<LogPage> {
-    let (caller, fields) = (&visitor.caller, &visitor.fields);
-    if let Some(id) = fields.parsed::<EventId>("eventId")? {
-        return Ok(caller.log_of_event(&id, fields.cursor().as_ref(), LISTED).await?.page);
-    }
-    let (since, until) = visitor.zone.range(fields)?;
+/// What the log itself can filter by. [`has_status`] does the rest.
+fn query(visitor: &Visitor) -> Result<LogQuery> {
+    let (fields, mut mistakes) = (&visitor.fields, Mistakes::default());
+    let (since, until) = mistakes.kept(visitor.zone.range(fields));
+    let status = match fields.text("status") {
+        "" | "missing" => Ok(None),
+        "delivered" => Ok(Some(Status::Delivered)),
+        "pending" | "retrying" => Ok(Some(Status::Pending)),
+        "failed" | "recovered" => Ok(Some(Status::Failed)),
+        _ => Err(Refusal::at("status", "must be one of those in the list")),
+    };
     let query = LogQuery {
-        subscription: fields.parsed("webhook")?,
-        status: fields.parsed("status")?,
-        kind: fields.parsed("event")?,
+        subscription: mistakes.kept(fields.parsed("webhook")),
+        status: mistakes.kept(status),
+        kind: mistakes.kept(fields.parsed("event")),
         since,
         until,
         cursor: fields.cursor(),
         limit: if is_charted(visitor) { CHARTED } else { LISTED },
     };
-    Ok(caller.log(&query).await?)
+    mistakes.or(query)
+}
+
+fn has_status(status: &str, row: &Delivery, sequels: &Sequels) -> bool {
+    match status {
+        "retrying" => row.is_retrying(),
+        "failed" => Kind::of(row, sequels) == Kind::Failed,
+        "recovered" => Kind::of(row, sequels) == Kind::Recovered,
+        _ => true,
+    }
+}
+
+/// With it comes the address at which the search goes on, if it has found nothing yet.
+async fn find(visitor: &Visitor, all: &[Stored<Subscription>]) -> Result<(Markup, Option<String>)> {
+    let (caller, fields, status) = (&visitor.caller, &visitor.fields, visitor.fields.text("status"));
+    if let Some(id) = fields.parsed::<EventId>("eventId")? {
+        let page = caller.log_of_event(&id, fields.cursor().as_ref(), LISTED).await?.page;
+        return Ok((results(visitor, &page, &caller.sequels(&page.rows, all).await?), None));
+    }
+    let query = query(visitor)?;
+    if status == "missing" {
+        return missing_list::results(visitor, &LogQuery { limit: LISTED, ..query }, all).await;
+    }
+    let (mut page, sequels) = caller.with_sequels(caller.log(&query).await?, all).await?;
+    page.rows.retain(|row| has_status(status, row, &sequels));
+    Ok(match page.next.as_ref().filter(|_| page.rows.is_empty()) {
+        Some(next) => {
+            visitor.searching(html! { "No delivery since " (visitor.zone.second(next.seq.time())) " matches." }, next)
+        }
+        None => (results(visitor, &page, &sequels), None),
+    })
 }
 
 pub(super) async fn list(visitor: Visitor) -> Result<Page> {
     let all = visitor.caller.subscriptions().await?;
-    let ((results, goes_on_at), refusals) = match find(&visitor).await {
-        Ok(LogPage { rows, next: Some(next) }) if rows.is_empty() => (
-            visitor.searching(html! { "No delivery since " (visitor.zone.second(next.seq.time())) " matches." }, next),
-            Vec::new(),
-        ),
-        Ok(found) => ((results(&visitor, &found, &all).await?, None), Vec::new()),
+    let ((results, goes_on_at), refusals) = match find(&visitor, &all).await {
+        Ok(found) => (found, Vec::new()),
         Err(refusal) if refusal.is_ours() => return Err(refusal),
         Err(refusal) => (Default::default(), vec![refusal]),
     };
+    let banners = count_turned_off(&visitor, &all).await?;
     let form = Form::new(&visitor.fields, &refusals);
     let subscriptions: Vec<_> =
         [("", "All")].into_iter().chain(all.iter().map(|one| (one.id.as_str(), one.id.as_str()))).collect();
@@ -67,7 +108,7 @@ pub(super) async fn list(visitor: Visitor) -> Result<Page> {
         }
     };
     let main = html! {
-        (all_turned_off(&visitor, &all))
+        (banners)
         div.heading { h1 { "Deliveries" } (search_box(&visitor)) }
         (form.summary())
         (filters)
@@ -81,16 +122,15 @@ pub(super) async fn list(visitor: Visitor) -> Result<Page> {
     Ok(Section::Deliveries.page("Deliveries", main).going_on_at(goes_on_at))
 }
 
-async fn results(visitor: &Visitor, found: &LogPage, subscriptions: &[Stored<Subscription>]) -> Result<Markup> {
+fn results(visitor: &Visitor, found: &LogPage, sequels: &Sequels) -> Markup {
     let rows = &found.rows[..found.rows.len().min(LISTED)];
     let next = if found.rows.len() > LISTED { Some(&rows[LISTED - 1].id) } else { found.next.as_ref() };
-    let sequels = visitor.caller.sequels(rows, subscriptions).await?;
     let searched_to = next.filter(|_| rows.len() < LISTED && !visitor.fields.has("eventId"));
-    Ok(html! {
+    html! {
         @if !rows.is_empty() {
-            @if is_charted(visitor) { section.card { (chart(visitor, found)) } }
+            @if is_charted(visitor) { section.card { (chart(visitor, found, sequels)) } }
             form.card.flush action=(visitor.to("/selection")) {
-                (table(visitor, rows, &sequels, visitor.may_write))
+                (table(visitor, rows, sequels, visitor.may_write))
                 @if visitor.may_write { div.foot { (visitor.way_back()) button { "Resend or cancel selected…" } } }
             }
             @if let Some(place) = searched_to {
@@ -111,5 +151,5 @@ async fn results(visitor: &Visitor, found: &LogPage, subscriptions: &[Stored<Sub
             }))
         }
         (visitor.pager(next, BY_TIME))
-    })
+    }
 }

@@ -7,15 +7,16 @@ use maud::{Markup, html};
 use surehook_core::attempt::Attempt;
 use surehook_core::delivery::{Delivery, Status, Trigger};
 use surehook_core::ids::DeliveryId;
+use surehook_core::subscription::DisabledBy;
 use surehook_core::time::minutes;
 use surehook_service::Failure;
 use surehook_service::log::Sequel;
 use surehook_store::payload;
 
-use super::banners::turned_off;
+use super::banners::count_turned_off;
 use super::delivery_table::status_badge;
 use super::event::payload_block;
-use super::subscriptions::path_of;
+use super::subject::path_of;
 use crate::dashboard::shell::form::hidden;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::{Tone, block, number};
@@ -31,10 +32,12 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Pag
     let body = match event.await {
         Ok(event) => Ok(caller.format_for(subscription.format.as_ref()).body(&event, &payload::data_of(&event)?)),
         Err(Failure::NoEvent(_)) => Err("The event is no longer kept."),
+        Err(Failure::Recalled(_)) if row.erased => Err("The event was erased."),
         Err(Failure::Recalled(_)) => Err("The event was recalled."),
         Err(Failure::Withheld(_)) => Err("The event is on hold, and shows here once that is lifted."),
         Err(failure) => return Err(failure.into()),
     };
+    let banner = count_turned_off(&visitor, from_ref(&subscription)).await?;
     let later = |id: &DeliveryId, words: &str| html! { a href=(visitor.to(&format!("/deliveries/{id}"))) { (words) } };
     let main = html! {
         (visitor.under("/deliveries", "Deliveries"))
@@ -43,8 +46,8 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Pag
             div.actions { @if subscription.is_active() { (buttons(&visitor, &row, sequel.as_ref(), body.is_ok())) } }
         }
         div {
-            @if let Some(banner) = turned_off(&visitor, &subscription) { (banner) }
-            @else if !subscription.is_active() && row.status() == Status::Failed {
+            (banner)
+            @if subscription.disabled_by == Some(DisabledBy::User) && row.status() == Status::Failed {
                 p.notice.idle { "Its subscription is paused. Re-enable that, and you can resend this." }
             }
             @match &sequel {

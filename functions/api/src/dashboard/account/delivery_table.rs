@@ -13,10 +13,30 @@ use crate::dashboard::shell::session::Session;
 
 pub(super) type Sequels = HashMap<DeliveryId, Sequel>;
 
+/// How the chart counts a delivery. A failed one whose event has arrived since is no failure any more.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Delivered,
+    Recovered,
+    Pending,
+    Failed,
+}
+
+impl Kind {
+    pub(super) fn of(row: &Delivery, sequels: &Sequels) -> Self {
+        match (row.status(), sequels.get(&row.id)) {
+            (Status::Delivered, _) => Self::Delivered,
+            (Status::Pending, _) => Self::Pending,
+            (Status::Failed, Some(Sequel::Arrived(_))) => Self::Recovered,
+            (Status::Failed, _) => Self::Failed,
+        }
+    }
+}
+
 pub(super) fn status_badge(row: &Delivery, sequel: Option<&Sequel>) -> Markup {
     match (row.status(), sequel) {
         (Status::Delivered, _) => Tone::Good.badge("Delivered"),
-        (Status::Failed, Some(Sequel::Arrived(_))) => Tone::Good.badge("Resolved"),
+        (Status::Failed, Some(Sequel::Arrived(_))) => Tone::Good.badge("Recovered"),
         (Status::Failed, Some(Sequel::Waiting(_))) => Tone::Warn.badge("Being resent"),
         (Status::Failed, None) if row.is_canceled() => Tone::Idle.badge("Canceled"),
         (Status::Failed, None) => Tone::Bad.badge("Failed"),

@@ -5,8 +5,8 @@ use surehook_core::definition::Definition;
 use surehook_core::format::Preset;
 use surehook_core::subscription::Subscription;
 
+use super::subject::{naming, path_of};
 use super::subscription::body_of;
-use super::subscriptions::path_of;
 use crate::dashboard::catalog::{first_line, grouped, pickable};
 use crate::dashboard::shell::fields::Fields;
 use crate::dashboard::shell::form::{Form, all_hidden};
@@ -40,6 +40,7 @@ pub(super) async fn form(
     };
     let inputs = html! {
         (all_hidden(&fields.only(|name| name.starts_with("was."))))
+        @if let Some(stored) = stored { (naming(stored)) }
         (form.input("url", "url", "URL", "Where we send your events, such as https://example.com/webhooks"))
         @if fields.pairs().any(|(name, _)| name == ANOTHER) {
             (form.check(ANOTHER, "on", "Add another subscription to this address"))
@@ -59,7 +60,7 @@ pub(super) async fn form(
                 "events", "Other events", &format!("Types, or prefixes such as invoice.*, apart by commas. {for_all}"),
             ))
         }
-        (narrowing(&form, stored))
+        (narrowing(&form, visitor, stored))
         (access(&form, stored))
         (formats(&form, visitor, stored.is_none()))
         div.actions { button.primary { "Save" } a.button href=(visitor.to(&back)) { "Cancel" } }
@@ -93,8 +94,12 @@ fn picker(form: &Form<'_>, types: &[Definition]) -> Markup {
     }
 }
 
-fn narrowing(form: &Form<'_>, stored: Option<&Subscription>) -> Markup {
-    let names = stored.map(|stored| stored.header_names.join(", ")).unwrap_or_default();
+fn narrowing(form: &Form<'_>, visitor: &Visitor, stored: Option<&Subscription>) -> Markup {
+    let names = stored.map_or(&[][..], |stored| &stored.header_names);
+    let if_empty = match visitor.caller.account.rate_limit {
+        Some(limit) => format!("While it is empty, your account's limit applies: {} a second.", limit.per_second()),
+        None => "Leave it empty for no limit.".into(),
+    };
     html! {
         details open[!names.is_empty() || form.concerns(&["filter", "rateLimit", "headers", "channels"])] {
             summary { "Filter, rate limit and headers" }
@@ -102,13 +107,13 @@ fn narrowing(form: &Form<'_>, stored: Option<&Subscription>) -> Markup {
                 "filter", "Filter", r#"What must stand in the event's data, such as {"/currency": ["eur", "usd"]}"#,
             ))
             (form.text("channels", "Channels", "Only events on one of these, apart by commas. Leave it empty for all."))
-            (form.text(
-                "rateLimit", "Rate limit", "The most attempts a second, up to 1000. Leave it empty for no limit.",
-            ))
+            (form.text("rateLimit", "Rate limit", &format!("The most attempts a second, up to 1000. {if_empty}")))
             (form.area(
-                "headers", "Headers", "Name: value, one a line. They replace the stored ones, and are not shown again.",
+                "headers",
+                "Headers",
+                "Name: value, one a line. Each replaces a stored one of its name, and the others stay. They are not shown again.",
             ))
-            @if !names.is_empty() { (form.check("clearHeaders", "on", format!("Remove the stored headers: {names}"))) }
+            @for name in names { (form.check("removeHeader", name, html! { "Remove the stored header " code { (name) } })) }
         }
     }
 }
@@ -116,6 +121,11 @@ fn narrowing(form: &Form<'_>, stored: Option<&Subscription>) -> Markup {
 fn access(form: &Form<'_>, stored: Option<&Subscription>) -> Markup {
     let summary = stored.map(Subscription::access_summary).unwrap_or_default();
     let (has_auth, has_tls) = (summary.auth_type.is_some(), !summary.tls_fields.is_empty());
+    let has = |field: &str| summary.tls_fields.iter().any(|own| own == field);
+    let about_auth = match has_auth {
+        true => "A field that you leave empty keeps what is stored, unless you pick another kind or token address.",
+        false => "It is stored encrypted, and not shown again.",
+    };
     let kinds = [
         ("", if has_auth { "Keep what is stored" } else { "None" }),
         ("basic", "User and password"),
@@ -124,7 +134,7 @@ fn access(form: &Form<'_>, stored: Option<&Subscription>) -> Markup {
     html! {
         details open[has_auth || form.concerns(&["auth"])] {
             summary { "Authentication" }
-            (form.select("auth", "We sign in with", "It is stored encrypted, and not shown again.", &kinds))
+            (form.select("auth", "We sign in with", about_auth, &kinds))
             div.basic { (form.text("auth.user", "User", "")) (form.input("password", "auth.password", "Password", "")) }
             div.oauth2 {
                 (form.text("auth.tokenUrl", "Token address", ""))
@@ -140,14 +150,14 @@ fn access(form: &Form<'_>, stored: Option<&Subscription>) -> Markup {
         }
         details open[has_tls || form.concerns(&["tls"])] {
             summary { "Certificates" }
-            (form.area(
-                "tls.ca",
-                "Your own authority",
-                "In PEM, if your server's certificate is not from a public one. Filling in any of these three replaces all that is stored.",
-            ))
+            @if has_tls { p.quiet { "A field that you leave empty keeps what is stored." } }
+            (form.area("tls.ca", "Your own authority", "In PEM, if your server's certificate is not from a public one."))
             (form.area("tls.certificate", "Client certificate", "In PEM, with its chain, if your server asks for one."))
             (form.area("tls.key", "Its private key", "In PEM, without a passphrase."))
-            @if has_tls { (form.check("clearTls", "on", "Remove the stored certificates")) }
+            @if has("ca") { (form.check("removeTls", "ca", "Remove the stored authority")) }
+            @if has("certificate") {
+                (form.check("removeTls", "certificate", "Remove the stored client certificate, with its key"))
+            }
         }
     }
 }

@@ -2,76 +2,55 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 use surehook_core::Invalid;
 use surehook_core::access::{Auth, Oauth2, TokenParams};
-use surehook_core::editing::{NewSubscription, SubscriptionChange};
-use surehook_core::format::Format;
+use surehook_core::amending::Amendment;
+use surehook_core::editing::SubscriptionChange;
 use surehook_core::headers::CustomHeaders;
 use surehook_core::matching::Filter;
-use surehook_core::secret::KeyType;
-use surehook_core::signature::Signature;
 use surehook_core::signing::hmac_sha256;
 use surehook_core::subscription::Subscription;
 use surehook_core::tls::Tls;
 
+use super::format_fields::{self, FORMAT_FIELDS, format_in};
 use crate::dashboard::shell::fields::Fields;
-use crate::dashboard::shell::refusal::{Refusal, Result};
+use crate::dashboard::shell::refusal::{Mistakes, Refusal, Result};
 
-/// What the form shows of a subscription. Each part is saved only if it was changed, so two tabs keep both their edits.
-pub(super) const PARTS: [&str; 7] = ["url", "description", "events", "channels", "filter", "rateLimit", "format"];
-/// What is stored and never shown, and the box that removes it.
-pub(super) const SEALED: [(&str, &str); 3] = [("headers", "clearHeaders"), ("auth", "clearAuth"), ("tls", "clearTls")];
-const FORMAT_FIELDS: [&str; 3] = ["idHeader", "typeHeader", "userAgent"];
-const SIGNATURE_FIELDS: [&str; 6] = ["header", "value", "content", "algorithm", "encoding", "timestampHeader"];
+const PLAIN_FIELDS: [&str; 6] = ["url", "description", "events", "channels", "filter", "rateLimit"];
+/// What is stored and never shown, and the boxes that remove it.
+pub(super) const SEALED: [(&str, &str); 3] = [("headers", "removeHeader"), ("auth", "clearAuth"), ("tls", "removeTls")];
 
-pub(super) fn is_in(part: &str, field: &str) -> bool {
-    field.split('.').next() == Some(part)
+/// What the form shows of a subscription. Each is saved only if it was changed, so two tabs keep both their edits.
+pub(super) fn shown_fields() -> impl Iterator<Item = &'static str> {
+    PLAIN_FIELDS.into_iter().chain(FORMAT_FIELDS)
 }
 
 fn digest(bytes: &[u8]) -> String {
     hex::encode(&hmac_sha256(b"seen", &[bytes])[..8])
 }
 
-/// A part's value, without what a browser does to text on its own.
-fn digest_of(fields: &Fields, part: &str) -> String {
-    let plain =
-        |text: &str| text.replace(|c: char| c.is_control() || c == char::REPLACEMENT_CHARACTER, "").trim().to_owned();
-    let values: BTreeSet<(&str, String)> = match part {
-        "events" | "channels" => fields.items(part).map(|item| (part, item.to_owned())).collect(),
-        _ => fields
-            .pairs()
-            .filter(|(name, _)| is_in(part, name))
-            .map(|(name, text)| (name, plain(text)))
-            .filter(|(_, text)| !text.is_empty())
-            .collect(),
-    };
-    digest(json!(values).to_string().as_bytes())
+/// A field's value, without what a browser does to text on its own.
+fn digest_of(fields: &Fields, name: &str) -> String {
+    let plain = |text: &str| text.replace(|c: char| c.is_control() || c == char::REPLACEMENT_CHARACTER, "");
+    match name {
+        "events" | "channels" => digest(json!(BTreeSet::from_iter(fields.items(name))).to_string().as_bytes()),
+        _ => digest(plain(fields.text(name)).trim().as_bytes()),
+    }
 }
 
 /// The fields `was.…` say what the form showed.
 pub(super) fn fields_of(stored: &Subscription) -> Fields {
-    let mut fields = Fields::default().with("url", &stored.url);
+    let mut fields = stored.format.as_ref().map(format_fields::fields_of).unwrap_or_default().with("url", &stored.url);
     fields.extend(stored.description.iter().map(|text| ("description", text.as_str())));
     if stored.events != Default::default() {
         fields.extend(stored.events.iter().map(|pattern| ("events", pattern.as_str())));
     }
-    fields.push(
-        "channels",
-        stored.channels.as_slice().iter().map(|channel| channel.as_str()).collect::<Vec<_>>().join(", "),
-    );
+    let channels = Vec::from_iter(stored.channels.as_slice().iter().map(|channel| channel.as_str()));
+    fields.push("channels", channels.join(", "));
     stored.filter.iter().for_each(|filter| fields.push("filter", json!(filter)));
     stored.rate_limit.iter().for_each(|limit| fields.push("rateLimit", limit.per_second()));
-    if let Some(format) = &stored.format {
-        fields.push("format", json!(format.preset).as_str().unwrap_or_default());
-        let all = json!(format);
-        let own = FORMAT_FIELDS.map(|name| (format!("format.{name}"), &all[name]));
-        let of_signature = SIGNATURE_FIELDS.map(|name| (format!("format.signature.{name}"), &all["signature"][name]));
-        fields
-            .extend(own.iter().chain(&of_signature).filter_map(|(name, value)| Some((name.as_str(), value.as_str()?))));
-    }
-    PARTS.iter().for_each(|part| fields.push(&format!("was.{part}"), digest_of(&fields, part)));
+    shown_fields().for_each(|name| fields.push(&format!("was.{name}"), digest_of(&fields, name)));
     fields.with("was.sealed", revision_of(stored))
 }
 
@@ -80,25 +59,25 @@ pub(super) fn revision_of(stored: &Subscription) -> String {
     digest(&stored.credentials.bytes)
 }
 
-/// A form that does not say what it showed changes what it can have had: all but the parts that are newer than it.
-pub(super) fn is_changed(fields: &Fields, part: &str) -> bool {
-    match fields.given(&format!("was.{part}")) {
-        Some(was) => was != digest_of(fields, part),
-        None => !["channels", "format"].contains(&part) || fields.has(part),
+/// A form that does not say what it showed, as that of a new subscription, changes each field that it has.
+pub(super) fn is_changed(fields: &Fields, name: &str) -> bool {
+    match fields.given(&format!("was.{name}")) {
+        Some(was) => was != digest_of(fields, name),
+        None => fields.all(name).next().is_some(),
     }
 }
 
-/// Whether `part` has been changed in `stored` since the form showed it.
-pub(super) fn has_moved(fields: &Fields, stored: &Fields, part: &str) -> bool {
-    let name = format!("was.{part}");
+/// Whether `name` has been changed in `stored` since the form showed it.
+pub(super) fn has_moved(fields: &Fields, stored: &Fields, name: &str) -> bool {
+    let name = format!("was.{name}");
     fields.given(&name).is_some_and(|was| was != stored.text(&name))
 }
 
 /// Whether saving the form, which turns `old` into `new`, would undo what somebody else has saved since it was shown.
 pub(super) fn would_undo(fields: &Fields, old: &Subscription, new: &Subscription, changes_sealed: bool) -> bool {
     let (old, new) = (fields_of(old), fields_of(new));
-    let undoes = |part: &&str| has_moved(fields, &old, part) && digest_of(&old, part) != digest_of(&new, part);
-    PARTS.iter().any(undoes) || (changes_sealed && has_moved(fields, &old, "sealed"))
+    let undoes = |name: &str| has_moved(fields, &old, name) && digest_of(&old, name) != digest_of(&new, name);
+    shown_fields().any(undoes) || (changes_sealed && has_moved(fields, &old, "sealed"))
 }
 
 fn list<T: std::str::FromStr<Err = Invalid>, L: TryFrom<Vec<T>, Error = Invalid>>(
@@ -134,55 +113,13 @@ fn named_lines(fields: &Fields, field: &str, separator: char, example: &str) -> 
     Ok(named)
 }
 
-fn headers(fields: &Fields) -> Result<Option<CustomHeaders>> {
-    if !fields.has("headers") {
-        return Ok(None);
-    }
-    named_lines(fields, "headers", ':', "Name: value")?.try_into().map(Some).map_err(|why| Refusal::at("headers", why))
+fn headers(fields: &Fields) -> Result<CustomHeaders> {
+    named_lines(fields, "headers", ':', "Name: value")?.try_into().map_err(|why| Refusal::at("headers", why))
 }
 
-/// Reads those of the fields `{prefix}.{name}` that are filled in, and `more`, as one object. A refusal of them
-/// all is put at the field `whole`.
-fn object<T: DeserializeOwned>(
-    fields: &Fields,
-    prefix: &str,
-    names: &[&str],
-    mut more: Map<String, Value>,
-    whole: &str,
-) -> Result<Option<T>> {
-    more.extend(
-        names.iter().filter_map(|name| Some((name.to_string(), fields.given(&format!("{prefix}.{name}"))?.into()))),
-    );
-    let read = (!more.is_empty()).then(|| serde_path_to_error::deserialize(Value::Object(more)));
-    read.transpose().map_err(|error| {
-        let field = Some(error.path().to_string()).filter(|path| names.contains(&path.as_str()));
-        let why = error.inner().to_string();
-        Refusal::at(
-            &field.map_or(whole.into(), |field| format!("{prefix}.{field}")),
-            if why.starts_with("missing field") { "is needed" } else { &why },
-        )
-    })
-}
-
-fn format(fields: &Fields) -> Result<Option<Format>> {
-    let signature: Option<Signature> =
-        object(fields, "format.signature", &SIGNATURE_FIELDS, Map::new(), "format.signature.header")?;
-    let more = [
-        ("signature", signature.map(|signature| json!(signature))),
-        ("preset", fields.given("format").map(Value::from)),
-    ];
-    let more = more.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
-    match object(fields, "format", &FORMAT_FIELDS, more, "format")? {
-        Some(_) if !fields.has("format") => {
-            Err(Refusal::at("format", "pick one to go with the fields below, or empty those"))
-        }
-        format => Ok(format),
-    }
-}
-
-fn auth(fields: &Fields) -> Result<Option<Auth>> {
+fn auth(fields: &Fields, mistakes: &mut Mistakes) -> Option<Auth> {
     let (text, given) = (|name| fields.text(name).to_owned(), |name| fields.given(name).map(str::to_owned));
-    Ok(match fields.text("auth") {
+    match fields.text("auth") {
         "basic" => {
             Some(Auth::Basic { user: text("auth.user"), password: fields.untrimmed("auth.password").to_owned() })
         }
@@ -192,65 +129,74 @@ fn auth(fields: &Fields) -> Result<Option<Auth>> {
             client_secret: text("auth.clientSecret"),
             scope: given("auth.scope"),
             audience: given("auth.audience"),
-            params: TokenParams(named_lines(fields, "auth.params", '=', "name=value")?),
+            params: TokenParams(mistakes.kept(named_lines(fields, "auth.params", '=', "name=value"))),
         })),
         _ => None,
-    })
+    }
 }
 
-fn tls(fields: &Fields) -> Option<Tls> {
+/// The fields that were changed. One that was left alone is not even read, since it may have been stored under other
+/// limits. A field with a mistake is left out.
+pub(super) fn change(fields: &Fields, stored: Option<&Subscription>, mistakes: &mut Mistakes) -> SubscriptionChange {
+    fn read<T>(mistakes: &mut Mistakes, is_changed: bool, read: impl FnOnce() -> Result<T>) -> Option<T> {
+        mistakes.kept(is_changed.then(read).transpose())
+    }
+    let changed = |name: &str| is_changed(fields, name);
+    let events = || match list(fields, "events")? {
+        None if fields.has("was.events") => {
+            Err(Refusal::at("events", "tick or type at least one, or type * to get all events"))
+        }
+        events => Ok(events),
+    };
+    let format = || {
+        let kept = stored.and_then(|stored| stored.format.as_ref()).map(format_fields::fields_of).unwrap_or_default();
+        let mut whole = Fields::default();
+        whole.extend(
+            FORMAT_FIELDS.map(|name| (name, if changed(name) { fields.text(name) } else { kept.untrimmed(name) })),
+        );
+        format_in(&whole)
+    };
+    // A URL that is sent uses up a check, and must resolve.
+    let is_new_url = |url: &String| stored.is_none_or(|stored| changed("url") && *url != stored.url);
+    SubscriptionChange {
+        url: Some(fields.text("url").to_owned()).filter(is_new_url),
+        description: read(mistakes, changed("description"), || fields.parsed("description")),
+        events: read(mistakes, changed("events"), events),
+        channels: read(mistakes, changed("channels"), || list(fields, "channels")),
+        filter: read(mistakes, changed("filter"), || filter(fields)),
+        rate_limit: read(mistakes, changed("rateLimit"), || fields.parsed("rateLimit")),
+        format: read(mistakes, FORMAT_FIELDS.into_iter().any(changed), format),
+        ..SubscriptionChange::default()
+    }
+}
+
+/// Adds the headers, `auth` and `tls` of a subscription that has none yet.
+pub(super) fn with_sealed(change: SubscriptionChange, fields: &Fields, mistakes: &mut Mistakes) -> SubscriptionChange {
     let [ca, certificate, key] =
         ["tls.ca", "tls.certificate", "tls.key"].map(|name| fields.given(name).map(str::to_owned));
-    (ca.is_some() || certificate.is_some() || key.is_some()).then_some(Tls { ca, certificate, key })
+    let tls = (ca.is_some() || certificate.is_some() || key.is_some()).then_some(Tls { ca, certificate, key });
+    let headers = Some(Some(mistakes.kept(headers(fields))));
+    SubscriptionChange { headers, auth: Some(auth(fields, mistakes)), tls: Some(tls), ..change }
 }
 
-/// All that the form says, or all that is wrong with it.
-pub(super) fn filled_in(fields: &Fields) -> Result<NewSubscription, Vec<Refusal>> {
-    fn kept<T>(read: Result<Option<T>>, refusals: &mut Vec<Refusal>) -> Option<T> {
-        read.unwrap_or_else(|refusal| {
-            refusals.push(refusal);
-            None
-        })
-    }
-    let mut refusals = Vec::new();
-    let new = NewSubscription {
-        url: fields.text("url").to_owned(),
-        id: kept(fields.parsed("id"), &mut refusals),
-        description: kept(fields.parsed("description"), &mut refusals),
-        events: kept(list(fields, "events"), &mut refusals),
-        channels: kept(list(fields, "channels"), &mut refusals),
-        filter: kept(filter(fields), &mut refusals),
-        rate_limit: kept(fields.parsed("rateLimit"), &mut refusals),
-        format: kept(format(fields), &mut refusals),
-        headers: kept(headers(fields), &mut refusals),
-        key_type: (fields.text("keyType") == "ed25519").then_some(KeyType::Ed25519),
-        auth: kept(auth(fields), &mut refusals),
-        tls: tls(fields),
-        ..NewSubscription::default()
+/// What the form does to the headers, `auth` and `tls` of a stored subscription. Only removing `auth` is a whole change.
+pub(super) fn amendment(fields: &Fields, change: &mut SubscriptionChange, mistakes: &mut Mistakes) -> Amendment {
+    let typed = mistakes.kept(headers(fields));
+    let is_typed = |name: &&str| typed.names().iter().any(|own| own.eq_ignore_ascii_case(name));
+    let removed = fields.all("removeHeader").filter(|name| !is_typed(name)).map(|name| (name.to_owned(), None));
+    let pem = |name: &str, part: &str| match fields.given(name) {
+        Some(text) => Some(Some(text.to_owned())),
+        None => fields.all("removeTls").any(|removed| removed == part).then_some(None),
     };
-    if refusals.is_empty() { Ok(new) } else { Err(refusals) }
-}
-
-/// A part that was left alone is not even read, since it may have been stored under other limits.
-pub(super) fn change(fields: &Fields, stored_url: &str) -> Result<SubscriptionChange, Vec<Refusal>> {
-    let changed = |part: &str| is_changed(fields, part);
-    let new = filled_in(&fields.only(|name| PARTS.iter().all(|part| !is_in(part, name) || changed(part))))?;
-    if fields.has("was.events") && changed("events") && new.events.is_none() {
-        return Err(vec![Refusal::at("events", "tick or type at least one, or type * to get all events")]);
+    let mut auth = auth(fields, mistakes);
+    if fields.has("clearAuth") {
+        change.auth = Some(auth.take());
     }
-    let [clears_headers, clears_auth, clears_tls] = SEALED.map(|(_, clear)| fields.has(clear));
-    Ok(SubscriptionChange {
-        // A URL that is sent uses up a check, and must resolve.
-        url: Some(new.url).filter(|url| changed("url") && url != stored_url),
-        description: changed("description").then_some(new.description),
-        events: changed("events").then_some(new.events),
-        channels: changed("channels").then_some(new.channels),
-        filter: changed("filter").then_some(new.filter),
-        rate_limit: changed("rateLimit").then_some(new.rate_limit),
-        format: changed("format").then_some(new.format),
-        headers: (new.headers.is_some() || clears_headers).then_some(new.headers),
-        auth: (new.auth.is_some() || clears_auth).then_some(new.auth),
-        tls: (new.tls.is_some() || clears_tls).then_some(new.tls),
-        ..SubscriptionChange::default()
-    })
+    Amendment {
+        headers: removed.chain(typed.pairs().map(|(name, value)| (name, Some(value)))).collect(),
+        auth,
+        ca: pem("tls.ca", "ca"),
+        certificate: pem("tls.certificate", "certificate"),
+        key: pem("tls.key", "certificate"),
+    }
 }

@@ -7,18 +7,19 @@ use surehook_core::format::{Body, Format, Preset};
 use surehook_core::ids::{EventId, SubscriptionId};
 use surehook_core::replay::EventResult;
 use surehook_core::subscription::Subscription;
-use surehook_service::{Failure, Latest};
+use surehook_service::Latest;
 use surehook_store::payload;
 
 use super::delivery_table::{status_badge, table};
 use super::events::tags;
 use super::selection::after_resending;
-use super::subscriptions::path_of;
+use super::subject::{naming, path_of};
 use crate::dashboard::shell::form::hidden;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::{Tone, block, json_block};
 use crate::dashboard::shell::refusal::{Refusal, Result};
 use crate::dashboard::shell::session::{Id, Visitor};
+use crate::dashboard::shell::site::Site;
 
 const LISTED: usize = 25;
 
@@ -26,19 +27,34 @@ pub(super) fn payload_block(body: &Body) -> Markup {
     if body.content_type.is_none() { json_block("Payload", &body.text) } else { block("Payload", &body.text) }
 }
 
+/// Only the operator may.
+fn erase_button(visitor: &Visitor, event: &Event) -> Markup {
+    let may_erase = visitor.site == Site::Operator && !event.is_erased();
+    html! { @if may_erase { (visitor.leads_to(&format!("/events/{}/erase", event.id), "danger", "Erase…")) } }
+}
+
+fn taken_back(visitor: &Visitor, event: &Event) -> Page {
+    let main = html! {
+        section.card.empty {
+            h1 { "This event was " @if event.is_erased() { "erased" } @else { "recalled" } }
+            p {
+                code { (event.id) } " is never sent or shown again."
+                @if event.is_erased() { " Its data, its tags and the answers to it are gone." }
+                @else if visitor.site == Site::Operator { " Its data is still stored." }
+            }
+            (erase_button(visitor, event))
+        }
+    };
+    Section::Events.page(if event.is_erased() { "Erased" } else { "Recalled" }, main)
+}
+
 pub(super) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> {
     let caller = &visitor.caller;
-    let (event, subscriptions) = match caller.event(&id).await {
-        Err(Failure::Recalled(_)) => {
-            let main = html! {
-                section.card.empty {
-                    h1 { "This event was recalled" } p { code { (id) } " is never sent or shown again." }
-                }
-            };
-            return Ok(Section::Events.page("Recalled", main));
-        }
-        event => (caller.unless_withheld(event?).await?, caller.subscriptions().await?),
-    };
+    let event = caller.retained_event(&id).await?;
+    if event.is_recalled() {
+        return Ok(taken_back(&visitor, &event));
+    }
+    let (event, subscriptions) = (caller.unless_withheld(event).await?, caller.subscriptions().await?);
     let (latest, log) =
         (caller.latest_at(&event, &subscriptions).await?, caller.log_of_event(&id, None, LISTED).await?.page);
     let sequels = caller.sequels(&log.rows, &subscriptions).await?;
@@ -48,7 +64,7 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> 
     standings.sort_by_key(|(_, latest)| latest.is_none());
     let main = html! {
         (visitor.under("/events", "Events"))
-        h1 { (event.kind) }
+        div.heading { h1 { (event.kind) } (erase_button(&visitor, &event)) }
         div.columns {
             div {
                 section.card {
@@ -100,29 +116,27 @@ fn standing(visitor: &Visitor, event: &Event, subscription: &Subscription, lates
     let (badge, why, button) = match latest {
         Some(Latest::Waiting(row)) => (status_badge(row, None), "", "Retry now"),
         Some(Latest::Canceled) => (Tone::Idle.badge("Canceled"), "", "Resend"),
-        Some(Latest::InFlight { .. } | Latest::Over(EventResult::Failed, _)) => {
-            (Tone::Bad.badge("Failed"), "", "Resend")
-        }
-        Some(Latest::Over(EventResult::Missed, _)) => {
+        Some(Latest::InFlight(_) | Latest::Over(EventResult::Failed)) => (Tone::Bad.badge("Failed"), "", "Resend"),
+        Some(Latest::Over(EventResult::Missed)) => {
             (Tone::Warn.badge("Missed"), "The subscription was off at the time.", "Resend")
         }
-        Some(Latest::Over(..)) => (Tone::Good.badge("Delivered"), "", "Send again"),
+        Some(Latest::Over(_)) => (Tone::Good.badge("Delivered"), "", "Send again"),
         None => {
             (Tone::Idle.badge("Not sent"), "The subscription did not ask for it, or was not there yet.", "Send anyway")
         }
     };
-    let is_owed = !matches!(latest, None | Some(Latest::Over(EventResult::Delivered, _)));
+    let has_not_arrived = !matches!(latest, None | Some(Latest::Over(EventResult::Delivered)));
     html! {
         li {
             div {
                 a.name href=(visitor.to(&path_of(&subscription.id))) { (subscription.id) } " " (badge)
-                p.quiet { (why) @if is_owed && !subscription.is_active() { " Re-enable it, and you can resend this." } }
+                p.quiet { (why) @if has_not_arrived && !subscription.is_active() { " Re-enable it, and you can resend this." } }
             }
             @if subscription.is_active() {
                 (visitor.action(&format!("/events/{}/resend", event.id), html! {
-                    (hidden("webhook", &subscription.id))
-                    @if is_owed || latest.is_none() { (hidden("onlyUndelivered", 1)) }
-                    button.primary[is_owed] aria-label={ (button) ": " (subscription.id) } { (button) }
+                    (hidden("webhook", &subscription.id)) (naming(subscription))
+                    @if has_not_arrived || latest.is_none() { (hidden("onlyUndelivered", 1)) }
+                    button.primary[has_not_arrived] aria-label={ (button) ": " (subscription.id) } { (button) }
                 }))
             }
         }
@@ -132,7 +146,7 @@ fn standing(visitor: &Visitor, event: &Event, subscription: &Subscription, lates
 pub(super) async fn resend(visitor: Visitor, Id(id): Id<EventId>) -> Result<Redirect> {
     let (caller, to) =
         (&visitor.caller, visitor.fields.parsed::<SubscriptionId>("webhook")?.ok_or_else(Refusal::no_such_page)?);
-    let (subscription, event) = (caller.subscription(&to).await?, caller.event(&id).await?);
+    let (subscription, event) = (visitor.subject(&to).await?, caller.event(&id).await?);
     let resent = caller.resend_or_retry(subscription, &event, visitor.fields.has("onlyUndelivered")).await?;
     Ok(after_resending(&visitor, resent, &format!("/events/{id}")))
 }

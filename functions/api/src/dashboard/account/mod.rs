@@ -1,8 +1,7 @@
-//! An account's pages: is it working, why not, what is owed, and how to get it.
+//! An account's pages: is it working, why not, what is missing, and how to get it.
 
 mod actions;
 mod banners;
-mod catch_up;
 mod chart;
 mod deliveries;
 mod delivery;
@@ -12,10 +11,14 @@ mod edit_values;
 mod editing;
 mod event;
 mod events;
-mod owed;
+mod format_fields;
+mod missing;
+mod missing_list;
 mod progress;
+mod replaying;
 mod secrets;
 mod selection;
+pub(super) mod subject;
 mod subscription;
 mod subscriptions;
 mod testing;
@@ -42,8 +45,9 @@ pub(super) fn routes() -> Router<Arc<Api>> {
         .route("/webhooks/{id}/rotate", post(secrets::rotate))
         .route("/webhooks/{id}/reveal", post(secrets::reveal))
         .route("/webhooks/{id}/drop-old-secret", post(secrets::drop_old))
-        .route("/webhooks/{id}/replay", get(catch_up::review).post(catch_up::start))
-        .route("/webhooks/{id}/dismiss", post(owed::dismiss))
+        .route("/webhooks/{id}/replay", get(replaying::review).post(replaying::start))
+        .route("/webhooks/{id}/recover", post(missing::recover))
+        .route("/webhooks/{id}/dismiss", post(missing::dismiss))
         .route("/deliveries", get(deliveries::list))
         .route("/deliveries/{id}", get(delivery::show))
         .route("/deliveries/{id}/retry", post(delivery::retry))

@@ -5,20 +5,67 @@ use std::collections::BTreeSet;
 use axum::response::Redirect;
 use maud::{Markup, html};
 use surehook_core::replay::{Replay, ReplayStatus, Selection};
-use surehook_service::outcomes::Arrivals;
+use surehook_service::Failure;
+use surehook_service::arrivals::ReplayResult;
+use surehook_service::missing::Missing;
 
-use super::subscriptions::path_of;
-use crate::dashboard::shell::fields::Fields;
+use super::missing::{count_each, recover_button};
+use super::subject::path_of;
 use crate::dashboard::shell::page::{Page, Section};
-use crate::dashboard::shell::parts::{BY_TIME, Tone, count, empty, job_badge, number, plural, tiles};
+use crate::dashboard::shell::parts::{BY_TIME, Tone, count, empty, job_badge, missing_words, number, plural, tiles};
 use crate::dashboard::shell::refusal::{Result, reworded};
 use crate::dashboard::shell::session::{Id, Visitor};
 use crate::views::replay_id;
 
 const LISTED: usize = 25;
-/// How many of the listed say what has come of them.
-const JUDGED: usize = 3;
-const SUMS: [&str; 4] = ["delivered", "failed", "retrying", "untried"];
+const COUNT_UNITS: u64 = 1500;
+
+/// A resend, and how its deliveries stand.
+struct Resend {
+    replay: Replay,
+    result: ReplayResult,
+}
+
+impl Resend {
+    async fn of_each(visitor: &Visitor, replays: Vec<Replay>) -> Result<Vec<Self>> {
+        let (budget, mut all) = (visitor.caller.results_budget(), Vec::new());
+        for replay in replays {
+            all.push(Self { result: visitor.caller.result_of(&replay, &budget).await?, replay });
+        }
+        Ok(all)
+    }
+
+    fn is_sending(&self) -> bool {
+        self.replay.status == ReplayStatus::Running || self.result.arrivals.untried > 0
+    }
+
+    /// Whether a further look gets further, since what has ended is not read again.
+    fn is_being_counted(&self) -> bool {
+        self.result.is_cut_short && self.result.arrivals.waiting() == 0
+    }
+
+    /// Its deliveries of which the result says nothing.
+    fn uncounted(&self) -> u64 {
+        self.replay.counts().matched().saturating_sub(self.result.arrivals.total())
+    }
+
+    /// Green only once everything has arrived.
+    fn verdict(&self) -> Markup {
+        let arrivals = self.result.arrivals;
+        let partly = |some: &'static str, all: &'static str| if arrivals.delivered > 0 { some } else { all };
+        match self.replay.status {
+            ReplayStatus::Failed | ReplayStatus::Canceled => job_badge(self.replay.status),
+            _ if arrivals.retrying > 0 => Tone::Bad.badge(partly("Partly failing", "Failing")),
+            _ if arrivals.failed > 0 => Tone::Bad.badge(partly("Partly failed", "Failed")),
+            _ if self.is_sending() => Tone::Warn.badge("Sending"),
+            _ if self.result.is_cut_short => Tone::Idle.badge("Still counting"),
+            _ if arrivals.canceled > 0 => Tone::Idle.badge(partly("Partly canceled", "Canceled")),
+            _ if self.uncounted() > 0 => job_badge(self.replay.status),
+            _ if arrivals.delivered > 0 => Tone::Good.badge("All delivered"),
+            _ => Tone::Idle.badge("Nothing to send"),
+        }
+    }
+}
 
 pub(super) async fn show(visitor: Visitor) -> Result<Page> {
     if !visitor.fields.has("id") {
@@ -29,11 +76,11 @@ pub(super) async fn show(visitor: Visitor) -> Result<Page> {
     for id in ids.iter().take(LISTED) {
         replays.push(visitor.caller.replay(&replay_id(id)?).await?);
     }
-    let budget = visitor.caller.read_budget();
-    let mut all = Vec::new();
-    for replay in replays {
-        all.push((visitor.caller.arrivals(&replay, so_far(&visitor.fields), &budget).await?, replay));
-    }
+    let all = Resend::of_each(&visitor, replays).await?;
+    let left_out = match &all[..] {
+        [one] if !one.is_sending() && !one.result.is_cut_short => still_lacking(&visitor, &one.replay).await?,
+        _ => html! {},
+    };
     let retried = visitor.fields.text("retried").parse().unwrap_or(0);
     let main = html! {
         (visitor.under("/replays", "Resends"))
@@ -49,96 +96,67 @@ pub(super) async fn show(visitor: Visitor) -> Result<Page> {
                     "Besides these, " (count(retried, "waiting delivery")) " will be tried as soon as can be."
                 }))
             }
-            @for (arrivals, replay) in &all { (card(&visitor, replay, arrivals)) }
+            @for resend in &all { (card(&visitor, resend)) }
+            (left_out)
             @if ids.len() > LISTED {
                 p { "The others are among " a href=(visitor.to("/replays")) { "your resends" } "." }
             }
         }
     };
-    let is_changing = |(arrivals, replay): &(Arrivals, Replay)| {
-        replay.status == ReplayStatus::Running || arrivals.untried + arrivals.retrying > 0
+    let is_changing = |one: &Resend| one.is_sending() || one.result.arrivals.retrying > 0 || one.is_being_counted();
+    Ok(Section::Resends.page("Resending", main).changing(all.iter().any(is_changing)))
+}
+
+/// A resend that has delivered all of its own may have left others out.
+async fn still_lacking(visitor: &Visitor, replay: &Replay) -> Result<Markup> {
+    let subscription = match visitor.caller.subscription(&replay.subscription).await {
+        Ok(found) if found.uid == replay.uid => found,
+        Ok(_) | Err(Failure::NoSubscription(_)) => return Ok(html! {}),
+        Err(failure) => return Err(failure.into()),
     };
-    // The script counts on by itself only past rows that are finished, since those are not read again.
-    let goes_on_at = match &all[..] {
-        [(arrivals, replay)] if arrivals.untried + arrivals.retrying == 0 => counting_on(&visitor, replay, arrivals),
-        _ => None,
-    };
-    Ok(Section::Resends.page("Resending", main).changing(all.iter().any(is_changing)).going_on_at(goes_on_at))
-}
-
-/// A page counts a bounded number of rows. The address of the next carries its sums.
-fn so_far(fields: &Fields) -> Arrivals {
-    let sum = |name: &str| fields.text(name).parse::<u32>().map_or(0, u64::from);
-    let [delivered, failed, retrying, untried] = SUMS.map(sum);
-    Arrivals { delivered, failed, retrying, untried, last_error: None, next: fields.cursor() }
-}
-
-fn counting_on(visitor: &Visitor, replay: &Replay, arrivals: &Arrivals) -> Option<String> {
-    let mut fields = Fields::default().with("id", replay.name()).with("cursor", arrivals.next.as_ref()?);
-    let sums = [arrivals.delivered, arrivals.failed, arrivals.retrying, arrivals.untried];
-    SUMS.into_iter().zip(sums).for_each(|(name, sum)| fields.push(name, sum));
-    Some(visitor.with_query(&fields))
-}
-
-/// Green only once everything has arrived.
-fn verdict(replay: &Replay, arrivals: &Arrivals) -> Markup {
-    match replay.status {
-        ReplayStatus::Failed | ReplayStatus::Canceled => job_badge(replay.status),
-        _ if arrivals.failed + arrivals.retrying > 0 => {
-            Tone::Bad.badge(if arrivals.delivered > 0 { "Partly failing" } else { "Failing" })
+    let missing = count_each(visitor, &[&subscription], COUNT_UNITS).await?[&subscription.uid];
+    Ok(html! {
+        @if missing != Missing::NONE {
+            section.notice.warn aria-label="What is missing" {
+                div { strong { (missing_words(missing)) } p { "That is how " (subscription.id) " stands now." } }
+                (recover_button(visitor, &subscription, missing))
+            }
         }
-        _ if replay.status == ReplayStatus::Running || arrivals.untried > 0 => Tone::Warn.badge("Sending"),
-        _ if replay.queued > 0 && arrivals.delivered == replay.queued && replay.retried == 0 => {
-            Tone::Good.badge("All delivered")
-        }
-        _ if replay.counts().matched() == 0 => Tone::Idle.badge("Nothing to send"),
-        _ => Tone::Idle.badge("Queued"),
-    }
+    })
 }
 
-fn card(visitor: &Visitor, replay: &Replay, arrivals: &Arrivals) -> Markup {
-    let kinds = [
+fn card(visitor: &Visitor, resend: &Resend) -> Markup {
+    let Resend { replay, result: ReplayResult { arrivals, last_error, is_cut_short } } = resend;
+    let mut kinds = vec![
         (arrivals.delivered, Tone::Good, "delivered"),
         (arrivals.retrying, Tone::Warn, "failed, will retry"),
         (arrivals.failed, Tone::Bad, "failed for good"),
         (arrivals.untried, Tone::Idle, "not tried yet"),
     ];
-    let (is_running, uncounted) =
-        (replay.status == ReplayStatus::Running, replay.queued.saturating_sub(arrivals.counted()));
-    // One that is canceled in the middle of a slice has queued more than it has noted.
-    let queued = replay.queued.max(arrivals.counted());
+    kinds.extend((arrivals.canceled > 0).then_some((arrivals.canceled, Tone::Idle, "canceled")));
+    let is_running = replay.status == ReplayStatus::Running;
+    // One that is canceled in the middle of a slice has sent more than it has noted.
+    let sent = replay.counts().matched().max(arrivals.total());
     html! {
         section.card {
             div role="status" {
                 h2 {
-                    a href=(visitor.to(&path_of(&replay.subscription))) { (replay.subscription) } " "
-                    (verdict(replay, arrivals))
+                    a href=(visitor.to(&path_of(&replay.subscription))) { (replay.subscription) } " " (resend.verdict())
                 }
                 p {
-                    strong { (number(queued)) } " " (plural(queued, "event"))
+                    strong { (number(sent)) } " " (plural(sent, "event"))
                     @if replay.dry_run { " counted" } @else { " queued" } @if is_running { " so far" }
+                    @if replay.retried > 0 { ", of which " (number(replay.retried)) " had been waiting for a retry" }
                 }
                 (tiles(&kinds))
             }
             div {
-                @if let Some(next) = counting_on(visitor, replay, arrivals) {
-                    p.quiet {
-                        "These figures cover the first " (number(arrivals.counted())) ". " a href=(next) { "Count on" }
-                    }
+                @if *is_cut_short {
+                    p.quiet { "These figures cover the first " (number(arrivals.total())) " so far." }
+                } @else if resend.uncounted() > 0 && !replay.dry_run {
+                    p.quiet { "The log no longer tells how the other " (number(resend.uncounted())) " ended." }
                 }
-                @else if uncounted > 0 && !replay.dry_run {
-                    p.quiet {
-                        "The log no longer has the other " (number(uncounted))
-                        ". Their events' pages say how they ended."
-                    }
-                }
-                @if let Some(error) = &arrivals.last_error { p { "Last error: " (reworded(error)) "." } }
-                @if replay.retried > 0 {
-                    p {
-                        (count(replay.retried, "waiting delivery"))
-                        " will be tried as soon as can be. The log says how that goes."
-                    }
-                }
+                @if let Some(error) = last_error { p { "Last error: " (reworded(error)) "." } }
                 @if !replay.not_found.is_empty() {
                     p {
                         (count(replay.not_found.len() as u64, "event"))
@@ -148,9 +166,7 @@ fn card(visitor: &Visitor, replay: &Replay, arrivals: &Arrivals) -> Markup {
                 @if let Some(error) = &replay.error { p.sentence { (error) "." } }
                 @if is_running {
                     progress aria-label="Resending" {}
-                    p.quiet {
-                        "It starts within a minute, and goes on if you leave this page."
-                    }
+                    p.quiet { "It starts within a minute, and goes on if you leave this page." }
                 }
             }
             div.actions {
@@ -168,17 +184,10 @@ fn card(visitor: &Visitor, replay: &Replay, arrivals: &Arrivals) -> Markup {
 async fn list(visitor: &Visitor) -> Result<Page> {
     let (mut replays, next) = visitor.caller.replays(visitor.fields.cursor().as_ref(), LISTED).await?;
     replays.retain(|replay| !replay.dry_run);
-    let budget = visitor.caller.read_budget();
-    let mut verdicts = Vec::new();
-    for replay in replays.iter().take(JUDGED) {
-        if budget.is_spent() {
-            break;
-        }
-        verdicts.push(verdict(replay, &visitor.caller.arrivals(replay, Arrivals::default(), &budget).await?));
-    }
+    let all = Resend::of_each(visitor, replays).await?;
     let main = html! {
         h1 { "Resends" }
-        @if replays.is_empty() {
+        @if all.is_empty() {
             (empty("No resends here", html! {
                 p {
                     "When you resend several events at once, you can follow that here for 30 days. Start one on a subscription's page."
@@ -186,32 +195,30 @@ async fn list(visitor: &Visitor) -> Result<Page> {
             }))
         } @else {
             ul.card.rows {
-                @for (index, replay) in replays.iter().enumerate() {
+                @for resend @ Resend { replay, .. } in &all {
                     li {
                         div {
                             a.name href=(visitor.to(&format!("/replays?id={}", replay.name()))) {
                                 (count(replay.counts().matched(), "event")) " to " (replay.subscription)
                             }
                             p.quiet {
-                                @match (&replay.selection, &replay.owed) {
-                                    (_, Some(_)) => "After an outage",
-                                    (Selection::Ids { .. }, _) => "Picked one by one",
-                                    (Selection::Range { .. }, _) => "By time",
+                                @match &replay.selection {
+                                    _ if replay.recovers => "All that was missing",
+                                    Selection::Ids { .. } => "Picked one by one",
+                                    Selection::Range { .. } => "By time",
                                 }
                                 " · " (visitor.zone.second(replay.id.time()))
                             }
                         }
-                        @if let Some(verdict) = verdicts.get(index) { (verdict) }
-                        @else if replay.status != ReplayStatus::Done { (job_badge(replay.status)) }
+                        (resend.verdict())
                     }
                 }
             }
         }
         (visitor.pager(next, BY_TIME))
     };
-    Ok(Section::Resends
-        .page("Resends", main)
-        .changing(replays.iter().any(|replay| replay.status == ReplayStatus::Running)))
+    let is_changing = all.iter().any(|one| one.is_sending() || one.is_being_counted());
+    Ok(Section::Resends.page("Resends", main).changing(is_changing))
 }
 
 pub(super) async fn cancel(visitor: Visitor, Id(id): Id<String>) -> Result<Redirect> {

@@ -9,29 +9,29 @@ use surehook_core::subscription::Subscription;
 use surehook_service::subscriptions::SecretFacts;
 
 use super::edit_values::revision_of;
-use super::subscriptions::path_of;
+use super::subject::path_of;
 use crate::dashboard::shell::form::hidden;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::block;
 use crate::dashboard::shell::refusal::Result;
 use crate::dashboard::shell::session::{Id, Visitor};
 
-pub(super) fn card(visitor: &Visitor, id: &SubscriptionId, facts: &SecretFacts) -> Markup {
+pub(super) fn card(visitor: &Visitor, subscription: &Subscription, facts: &SecretFacts) -> Markup {
     html! {
         section.card {
             h2 { "Signing secret" }
             p.quiet { "Every request is signed by Standard Webhooks, so that you can tell it is ours." }
             @if let Some(key) = &facts.public_key { p { "Verify with this public key:" } (block("Public key", key)) }
             @if visitor.caller.may_read_secrets() {
-                (visitor.action(&format!("{}/reveal", path_of(id)), html! { button { "Show the secret" } }))
+                (visitor.action_on(subscription, "reveal", html! { button { "Show the secret" } }))
             }
             @if visitor.may_write {
                 details {
                     summary { "Rotate the signing secret" }
-                    (visitor.action(&format!("{}/rotate", path_of(id)), html! {
+                    (visitor.action_on(subscription, "rotate", html! {
                         p { "You get a new secret. The old one goes on signing for 24 hours, while you deploy." }
                         label.check {
-                            input type="checkbox" name="leaked"; span { "It has leaked: stop signing with it now" }
+                            input type="checkbox" name="leaked" value="on"; span { "It has leaked: stop signing with it now" }
                         }
                         button { "Rotate" }
                     }))
@@ -41,19 +41,38 @@ pub(super) fn card(visitor: &Visitor, id: &SubscriptionId, facts: &SecretFacts) 
     }
 }
 
+/// When each of several old secrets stops signing.
+fn ends(visitor: &Visitor, facts: &SecretFacts) -> Markup {
+    html! {
+        @if facts.old_secrets_until.len() > 1 {
+            @for (index, until) in facts.old_secrets_until.iter().enumerate() {
+                p {
+                    @if index == 0 { "The secret before the current one" } @else { "The one before that" }
+                    " signs until " (visitor.zone.second(*until)) "."
+                }
+            }
+        }
+    }
+}
+
 pub(super) fn old_secret(visitor: &Visitor, subscription: &Subscription, facts: &SecretFacts) -> Markup {
-    let Some(until) = facts.old_secret_until else { return html! {} };
+    let Some(until) = facts.old_secret_until() else { return html! {} };
+    let amount = facts.old_secrets_until.len();
     html! {
         div.notice.warn {
             div {
-                strong { "The old secret signs until " (visitor.zone.minute(until)) }
+                strong {
+                    @if amount > 1 { (amount) " old secrets still sign" }
+                    @else { "The old secret signs until " (visitor.zone.minute(until)) }
+                }
+                (ends(visitor, facts))
                 @if let Some(header) = visitor.caller.format_for(subscription.format.as_ref()).header_for_one_secret() {
                     p { "Until then, the new one does not sign " code { (header) } "." }
                 }
                 p { "Stop it sooner once your endpoint has the new one, or if it has leaked. The new one stays." }
             }
-            (visitor.action(&format!("{}/drop-old-secret", path_of(&subscription.id)), html! {
-                (hidden("seen", revision_of(subscription))) button { "Stop using the old secret" }
+            (visitor.action_on(subscription, "drop-old-secret", html! {
+                (hidden("seen", revision_of(subscription))) button { "Stop using the old secret" @if amount > 1 { "s" } }
             }))
         }
     }
@@ -61,11 +80,13 @@ pub(super) fn old_secret(visitor: &Visitor, subscription: &Subscription, facts: 
 
 pub(super) async fn rotate(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
     let (caller, grace_seconds) = (&visitor.caller, visitor.fields.given("leaked").map(|_| 0));
+    visitor.subject(&id).await?;
     let secret = caller.rotate_secret(&id, Rotation { grace_seconds, ..Rotation::default() }).await?;
     let stored = caller.subscription(&id).await?;
     let lagging = caller.format_for(stored.format.as_ref()).header_for_one_secret();
+    let facts = caller.secret_facts(&stored).await;
     let about_old = html! {
-        @if let Some(until) = caller.secret_facts(&stored).await.old_secret_until {
+        @if let Some(until) = facts.old_secret_until() {
             div.notice.warn.narrow {
                 div {
                     strong {
@@ -80,6 +101,7 @@ pub(super) async fn rotate(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
                         " until " (visitor.zone.minute(until))
                         ". You can stop the old one sooner, on the subscription's page."
                     }
+                    (ends(&visitor, &facts))
                 }
             }
         } @else { p.notice.idle.narrow { "The old secret has stopped signing." } }
@@ -88,12 +110,13 @@ pub(super) async fn rotate(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
 }
 
 pub(super) async fn reveal(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
+    visitor.subject(&id).await?;
     Ok(secret_page(&visitor, &id, &visitor.caller.reveal_secrets(&id).await?.secret, html! {}))
 }
 
 pub(super) async fn drop_old(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
     // After a further rotation, the old secret is the one that this page called new.
-    let stored = visitor.caller.subscription(&id).await?;
+    let stored = visitor.subject(&id).await?;
     if visitor.fields.given("seen").is_some_and(|seen| seen != revision_of(&stored)) {
         return Ok(visitor.go_to(&format!("{}?done=stale", path_of(&id))));
     }
@@ -126,5 +149,5 @@ pub(super) fn secret_page(visitor: &Visitor, id: &SubscriptionId, secret: &Secre
             a.button.primary href=(visitor.to(&path_of(id))) { "I have saved it" }
         }
     };
-    Section::Subscriptions.page("Signing secret", main)
+    Section::Subscriptions.page("Signing secret", main).showing_secret(id, secret)
 }

@@ -1,5 +1,7 @@
 //! One subscription's page.
 
+use std::slice::from_ref;
+
 use maud::{Markup, html};
 use surehook_core::access::AuthType;
 use surehook_core::condition::Condition;
@@ -8,11 +10,13 @@ use surehook_core::format::{Format, Preset};
 use surehook_core::ids::SubscriptionId;
 use surehook_core::subscription::Subscription;
 use surehook_service::log::LogQuery;
+use surehook_service::missing::Missing;
 
 use super::banners::turned_off;
 use super::chart::{CHARTED, chart};
-use super::subscriptions::{condition_badge, path_of, types};
-use super::{owed, secrets};
+use super::subject::path_of;
+use super::subscriptions::{condition_badge, types};
+use super::{missing, secrets};
 use crate::dashboard::catalog::misspelt;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::Tone;
@@ -24,7 +28,10 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
     let subscription = caller.subscription(&id).await?;
     let log = caller.log(&LogQuery { subscription: Some(id.clone()), limit: CHARTED, ..LogQuery::default() }).await?;
     let condition = subscription.condition(&log.rows, &caller.policy, caller.services.now());
-    let owing = caller.owing(&subscription, &caller.count_budget()).await?;
+    let (log, sequels) = caller.with_sequels(log, from_ref(&subscription)).await?;
+    let as_of = caller.dismissal(&subscription);
+    let missing = Some(caller.missing(&subscription).await?).filter(|missing| *missing != Missing::NONE);
+    let recovery = if missing.is_some() { missing::running_recovery(&visitor, &subscription).await? } else { None };
     let secret_facts = caller.secret_facts(&subscription).await;
     let unknown = caller.services.unknown_types(subscription.events.iter(), &caller.viewer()).await?;
     let main = html! {
@@ -33,33 +40,35 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
             h1 { (id) " " (condition_badge(&condition)) }
             div.actions {
                 @if subscription.is_active() {
-                    (visitor.action(&format!("{here}/ping"), html! { button { "Send a ping" } }))
+                    (visitor.action_on(&subscription, "ping", html! { button { "Send a ping" } }))
                     (visitor.leads_to(&format!("{here}/test"), "", "Send a test event"))
                     (visitor.leads_to(&format!("{here}/pause"), "", "Pause"))
                 } @else if condition == Condition::Paused {
-                    (visitor.action(&format!("{here}/enable"), html! { button.primary { "Re-enable" } }))
+                    (visitor.action_on(&subscription, "enable", html! { button.primary { "Re-enable" } }))
                 }
                 (visitor.leads_to(&format!("{here}/edit"), "", "Edit"))
             }
         }
         @match (visitor.fields.text("done"), subscription.is_active()) {
             ("saved", _) => (Tone::Good.told("Your changes are saved.")),
+            ("unchanged", _) => (Tone::Idle.told("Nothing was saved, since you changed no field. Its settings are below.")),
+            ("replaced", _) => (Tone::Warn.told("The secret that was shown there has been replaced since, by a rotation.")),
             ("enabled", true) => (Tone::Good.told("It is on again. New events are sent from now on.")),
             ("paused", false) => (Tone::Idle.told("It is paused. Whatever was waiting is closed, and counted below.")),
-            ("stale", _) if secret_facts.old_secret_until.is_some() => {
+            ("stale", _) if secret_facts.old_secret_until().is_some() => {
                 (Tone::Warn.told(
                     "Nothing was done, since it was changed after that page was loaded. Check again below.",
                 ))
             }
-            ("dropped" | "stale", _) if secret_facts.old_secret_until.is_none() => (Tone::Good.told(
+            ("dropped" | "stale", _) if secret_facts.old_secret_until().is_none() => (Tone::Good.told(
                 "The old secret has stopped signing. The new one stays.",
             )),
             _ => {},
         }
-        @if let Some(banner) = turned_off(&visitor, &subscription) { (banner) }
+        @if let Some(banner) = turned_off(&visitor, &subscription, None) { (banner) }
         (failing(&visitor, &subscription, &condition, &log.rows))
         (misspelt(&unknown))
-        @if let Some(owing) = &owing { (owed::panel(&visitor, &subscription, owing)) }
+        @if let Some(missing) = missing { (missing::panel(&visitor, &subscription, (missing, &as_of), recovery.as_ref())) }
         (secrets::old_secret(&visitor, &subscription, &secret_facts))
         section.card {
             div.heading {
@@ -72,12 +81,12 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
             @if log.rows.is_empty() {
                 p.quiet { "The log has nothing for it." @if subscription.is_active() { " A ping tests the endpoint." } }
             }
-            (chart(&visitor, &log))
+            (chart(&visitor, &log, &sequels))
         }
         div.columns {
             section.card { h2 { "Settings" } (facts(&visitor, &subscription, &condition)) }
             div {
-                (secrets::card(&visitor, &id, &secret_facts))
+                (secrets::card(&visitor, &subscription, &secret_facts))
                 @if visitor.may_write {
                     section.card {
                         h2 { "Delete" }
@@ -88,7 +97,7 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
             }
         }
     };
-    Ok(Section::Subscriptions.page(id.as_str(), main))
+    Ok(Section::Subscriptions.page(id.as_str(), main).changing(recovery.is_some()))
 }
 
 fn failing(visitor: &Visitor, subscription: &Subscription, condition: &Condition, latest: &[Delivery]) -> Markup {
@@ -127,11 +136,10 @@ pub(super) fn body_of(preset: Preset) -> &'static str {
 }
 
 fn format(format: &Format) -> Markup {
-    let signature = format.signature.as_ref().map(|signature| serde_json::json!(signature)["header"].take());
     html! {
         (body_of(format.preset))
-        @if let Some(header) = signature.as_ref().and_then(|header| header.as_str()) {
-            p.quiet { "Also signed in " code { (header) } }
+        @if let Some(signature) = &format.signature {
+            p.quiet { "Also signed in " code { (signature.header) } }
         }
         @if let Some(header) = &format.id_header { p.quiet { "The event's id is in " code { (header) } } }
         @if let Some(header) = &format.type_header { p.quiet { "The event's type is in " code { (header) } } }
@@ -160,8 +168,9 @@ fn facts(visitor: &Visitor, subscription: &Subscription, condition: &Condition) 
             }
             @if has("certificate") { dt { "Client certificate" } dd { "Stored" } }
             @if has("ca") { dt { "Own authority" } dd { "Stored" } }
-            @if let Some(limit) = subscription.rate_limit {
-                dt { "Rate limit" } dd { (limit.per_second()) " a second" }
+            @if let Some(limit) = subscription.rate_limit.or(visitor.caller.account.rate_limit) {
+                dt { "Rate limit" }
+                dd { (limit.per_second()) " a second" @if subscription.rate_limit.is_none() { ", as for the account" } }
             }
             @if let Some(alias) = &subscription.alias { dt { "Alias" } dd { code { (alias) } } }
             @if let Condition::Healthy(at) = condition { dt { "Last delivered" } dd { (visitor.zone.second(*at)) } }

@@ -5,20 +5,20 @@ use maud::{Markup, html};
 use surehook_core::condition::Condition;
 use surehook_core::ids::SubscriptionId;
 use surehook_core::subscription::Subscription;
+use surehook_service::missing::Missing;
 use surehook_store::table::Stored;
 
-use super::banners::{all_owed, all_turned_off, naming};
+use super::banners::{all_turned_off, naming, turned_off_among};
+use super::missing::{count_each, recover_button};
+use super::subject::path_of;
 use crate::dashboard::shell::page::{Page, Section};
-use crate::dashboard::shell::parts::{BY_NAME, Tone, empty};
+use crate::dashboard::shell::parts::{BY_NAME, Tone, empty, missing_words};
 use crate::dashboard::shell::refusal::{Result, reworded};
 use crate::dashboard::shell::session::Visitor;
 
 const LISTED: usize = 25;
 const SHOWN_TYPES: usize = 6;
-
-pub(super) fn path_of(id: &SubscriptionId) -> String {
-    format!("/webhooks/{id}")
-}
+const COUNT_UNITS: u64 = 3000;
 
 pub(super) fn condition_badge(condition: &Condition) -> Markup {
     match condition {
@@ -46,20 +46,22 @@ pub(super) async fn list(visitor: Visitor) -> Result<Page> {
     let rest = &all[all.partition_point(|one| Some(&one.id) <= after.as_ref())..];
     let listed = &rest[..rest.len().min(LISTED)];
     let conditions = try_join_all(listed.iter().map(|one| visitor.caller.condition(one)).collect::<Vec<_>>()).await?;
-    let owed = all_owed(&visitor, &all).await?;
-    let is_failing = |one: &&Stored<Subscription>| {
-        let is_listed = listed.iter().any(|listed| listed.uid == one.uid);
-        !is_listed && one.turns_off_at(&visitor.caller.policy, visitor.caller.services.now()).is_some()
-    };
-    let failing_elsewhere: Vec<_> = all.iter().filter(is_failing).collect();
+    let is_elsewhere = |one: &&Stored<Subscription>| listed.iter().all(|listed| listed.uid != one.uid);
+    let [with_banner, _] = turned_off_among(&all);
+    let counted: Vec<_> = listed.iter().chain(with_banner.into_iter().filter(is_elsewhere)).collect();
+    let counts = count_each(&visitor, &counted, COUNT_UNITS).await?;
+    let (policy, now) = (&visitor.caller.policy, visitor.caller.services.now());
+    let (failing_elsewhere, lacking_elsewhere): (Vec<_>, Vec<_>) = (all.iter().filter(is_elsewhere))
+        .filter(|one| one.is_active() && (one.failing.is_some() || one.gap_extent(now).is_some()))
+        .partition(|one| one.turns_off_at(policy, now).is_some());
     let add = visitor.leads_to("/new", "primary", "Add a subscription");
     let main = html! {
         @if visitor.fields.text("done") == "deleted" {
             (Tone::Idle.told("The subscription was deleted, with its log and all that was waiting."))
         }
-        (all_turned_off(&visitor, &all))
-        (owed)
+        (all_turned_off(&visitor, &all, &counts))
         (naming(&visitor, Tone::Bad, "These are failing, on other pages of this list:", &failing_elsewhere))
+        (naming(&visitor, Tone::Warn, "These may lack events, on other pages of this list:", &lacking_elsewhere))
         div.heading {
             h1 {
                 "Subscriptions" @if all.len() > LISTED { " " (Tone::Idle.badge(all.len())) }
@@ -83,6 +85,12 @@ pub(super) async fn list(visitor: Visitor) -> Result<Page> {
                             }
                             p { (types(subscription, SHOWN_TYPES)) }
                             @if let Condition::Failing(error) = condition { p.fault.sentence { (reworded(error)) } }
+                            @let missing = counts[&subscription.uid];
+                            @if missing != Missing::NONE {
+                                div.actions.lacking.warn {
+                                    strong { (missing_words(missing)) } (recover_button(&visitor, subscription, missing))
+                                }
+                            }
                         }
                         (condition_badge(condition))
                     }

@@ -5,7 +5,7 @@ use maud::html;
 use surehook_core::ids::{EventType, SubscriptionId};
 use surehook_service::ping::TestEvent;
 
-use super::subscriptions::path_of;
+use super::subject::path_of;
 use crate::dashboard::catalog::pickable;
 use crate::dashboard::shell::form::Form;
 use crate::dashboard::shell::page::{Page, Section};
@@ -22,7 +22,7 @@ pub(super) async fn pick(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
         (visitor.under(&path_of(&id), &id))
         h1 { "Send a test event" }
         section.card.narrow {
-            (visitor.action(&format!("{}/ping", path_of(&id)), html! {
+            (visitor.action_on(&subscription, "ping", html! {
                 @if options.is_empty() {
                     p { "No event type has an example to send. A ping tests the endpoint too." }
                     button.primary { "Send a ping" }
@@ -42,6 +42,7 @@ pub(super) async fn pick(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
 }
 
 pub(super) async fn send(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
+    visitor.subject(&id).await?;
     let caller = &visitor.caller;
     let row = match visitor.fields.parsed::<EventType>("type")? {
         Some(kind) => {

@@ -2,39 +2,61 @@
 
 use maud::{Markup, html};
 use surehook_core::health::Health;
+use surehook_core::subscription::Subscription;
+use surehook_service::missing::Missing;
 use surehook_service::operator::ailing::AilingPage;
 
 use super::search::search_box;
+use crate::dashboard::account::subject::{naming, path_of};
 use crate::dashboard::shell::page::{Page, Section};
-use crate::dashboard::shell::parts::{BY_NAME, Tone};
+use crate::dashboard::shell::parts::{BY_NAME, Tone, count, missing_words, number, tiles};
 use crate::dashboard::shell::refusal::{Result, reworded};
 use crate::dashboard::shell::session::Operator;
 
 const LISTED: usize = 50;
+const COUNT_UNITS: u64 = 5000;
+const LISTS: [(Health, &str); 2] = [(Health::Off, "off"), (Health::Failing, "failing")];
 
 pub(super) async fn list(operator: Operator) -> Result<Page> {
-    let (mut lists, only) = (Vec::new(), operator.fields.given("health"));
-    for (health, name) in [(Health::Failing, "failing"), (Health::Off, "off")] {
-        if only.is_none_or(|only| only == name) {
-            let mut page = operator.services.ailing(health, operator.fields.cursor().as_ref(), LISTED).await?;
+    let (mut totals, mut lists, only) = (Vec::new(), Vec::new(), operator.fields.given("health"));
+    for (health, name) in LISTS {
+        let is_shown = only.is_none_or(|only| only == name);
+        let (cursor, limit) = if is_shown { (operator.fields.cursor(), LISTED) } else { (None, 1) };
+        let mut page = operator.services.ailing(health, cursor.as_ref(), limit).await?;
+        totals.push(page.total);
+        if is_shown {
             page.found.sort_by_key(|(_, one)| std::cmp::Reverse(one.failing.as_ref().map(|failing| failing.since)));
-            lists.push(card(&operator, health, name, &page));
+            let found = Vec::from_iter(page.found.iter().map(|(account, one)| (account, one)));
+            let counts = operator.services.count_missing_at_each(&found, COUNT_UNITS).await?;
+            lists.push(card(&operator, health, name, &page, &counts));
         }
     }
     let main = html! {
         @if only.is_some() { (operator.under("", "Who is failing")) }
         div.heading { h1 { "Who is failing" } (search_box(&operator)) }
+        @if let Ok(amount) = operator.fields.text("turnedOn").parse() {
+            (Tone::Good.told(html! {
+                "On again: " (count(amount, "subscription")) ". Nothing has been resent to them."
+                @if operator.fields.has("partly") { " There were too many for one go, so turn on the rest too." }
+            }))
+        }
+        section.card {
+            (tiles(&[(totals[0], Tone::Bad, "turned off"), (totals[1], Tone::Warn, "failing")]))
+            div.actions {
+                @if totals[0] > 0 && totals[1] > 0 {
+                    a.button href=(operator.to("?health=off")) { "Only those turned off" }
+                    a.button href=(operator.to("?health=failing")) { "Only the failing" }
+                }
+                @if totals[0] > 0 { (operator.leads_to("/turn-on", "", "Turn all on…")) }
+            }
+        }
         @for list in lists { (list) }
     };
     Ok(Section::Failing.page("Who is failing", main))
 }
 
-fn card(
-    operator: &Operator,
-    health: Health,
-    name: &str,
-    AilingPage { found, next, is_complete }: &AilingPage,
-) -> Markup {
+fn card(operator: &Operator, health: Health, name: &str, page: &AilingPage, counts: &[Missing]) -> Markup {
+    let AilingPage { found, total, next, is_complete } = page;
     let (title, tone, none) = match health {
         Health::Failing => ("Failing", Tone::Warn, "No subscription is failing."),
         Health::Off => ("Turned off", Tone::Bad, "No subscription has been turned off."),
@@ -46,7 +68,7 @@ fn card(
                 h2 {
                     (title)
                     @if !found.is_empty() {
-                        " " (tone.badge(html! { (found.len()) @if is_a_part { " on this page" } }))
+                        " " (tone.badge(html! { @if is_a_part { (found.len()) " of " } (number(*total)) }))
                     }
                 }
                 @if let Some(next) = next.as_ref().filter(|_| !operator.fields.has("health")) {
@@ -60,7 +82,7 @@ fn card(
                 table {
                     thead { tr { th { "Account" } th { "Subscription" } th { "Last error" } th { "Since" } } }
                     tbody {
-                        @for (account, subscription) in found {
+                        @for ((account, subscription), missing) in found.iter().zip(counts) {
                             @let (here, failing) = (operator.to(&format!("/accounts/{}", account.id)), subscription.failing.as_ref());
                             @let since = if health == Health::Off { subscription.last_off_at } else {
                                 failing.map(|failing| failing.since)
@@ -78,6 +100,12 @@ fn card(
                                 }
                                 td.answer.sentence {
                                     @if let Some(failing) = failing { (reworded(&failing.last_error)) }
+                                    @if *missing != Missing::NONE {
+                                        div.actions.lacking.warn {
+                                            strong { (missing_words(*missing)) }
+                                            @if subscription.is_active() { (recover_button(operator, subscription)) }
+                                        }
+                                    }
                                 }
                                 td.when { @if let Some(since) = since { (operator.zone.minute(since)) } }
                             }
@@ -88,4 +116,12 @@ fn card(
         }
         @if operator.fields.has("health") { (operator.pager(next.as_ref(), BY_NAME)) }
     }
+}
+
+fn recover_button(operator: &Operator, subscription: &Subscription) -> Markup {
+    let Subscription { account, id, .. } = subscription;
+    operator.action(
+        &format!("/accounts/{account}{}/recover", path_of(id)),
+        html! { (naming(subscription)) button aria-label={ "Recover " (id) " of " (account) } { "Recover" } },
+    )
 }

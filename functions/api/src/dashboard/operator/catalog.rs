@@ -3,6 +3,7 @@
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 use serde::de::DeserializeOwned;
+use surehook_core::account::Label;
 use surehook_core::definition::{Definition, NewDefinition, Viewer};
 use surehook_core::ids::EventType;
 use surehook_core::layout::indented;
@@ -13,7 +14,7 @@ use crate::dashboard::catalog;
 use crate::dashboard::shell::fields::Fields;
 use crate::dashboard::shell::form::{Form, hidden};
 use crate::dashboard::shell::page::{Page, Section};
-use crate::dashboard::shell::refusal::{Refusal, Result};
+use crate::dashboard::shell::refusal::{Mistakes, Refusal, Result};
 use crate::dashboard::shell::session::{Id, Operator};
 
 pub(super) async fn list(operator: Operator) -> Result<Page> {
@@ -83,26 +84,49 @@ fn json_in<T: DeserializeOwned>(fields: &Fields, name: &str, shape: &str) -> Res
     fields.given(name).map(serde_json::from_str).transpose().map_err(refusal)
 }
 
-async fn save(operator: &Operator, name: &EventType, expecting: Expecting) -> Result<()> {
-    let fields = &operator.fields;
+/// A browser changes line ends, and cannot hold a NUL.
+fn as_typed(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n").replace('\0', "\u{fffd}").trim().to_owned()
+}
+
+/// `name` is `None` for a new type, whose form has its name.
+async fn save(operator: &Operator, name: Option<&EventType>) -> Result<EventType> {
+    let (fields, mut mistakes) = (&operator.fields, Mistakes::default());
+    let expecting = if name.is_some() { Expecting::TheType } else { Expecting::Nothing };
+    let name = name.cloned().or_else(|| mistakes.kept(fields.parsed("name")));
+    if name.is_none() {
+        mistakes.add(Refusal::at("name", "is needed"));
+    }
     let new = NewDefinition {
-        description: fields.text("description").replace("\r\n", "\n"),
-        schema: json_in(fields, "schema", "JSON")?,
-        examples: json_in(fields, "examples", r#"a JSON list, such as [{"amount": 4200}]"#)?,
-        group: fields.parsed("group")?,
+        description: as_typed(fields.text("description")),
+        schema: mistakes.kept(json_in(fields, "schema", "JSON")),
+        examples: mistakes.kept(json_in(fields, "examples", r#"a JSON list, such as [{"amount": 4200}]"#)),
+        group: mistakes.kept(fields.parsed("group")),
         deprecated: Some(fields.has("deprecated")),
     };
+    if !mistakes.is_empty() {
+        new.named(EventType::ping()).check().err().into_iter().for_each(|mistake| mistakes.add(mistake));
+    }
+    let name = mistakes.or(name)?.expect("is a mistake otherwise");
     // Of two tabs, the later changes nothing.
     let (was, own) = (fields.given("was"), operator.services.new_ids().seq);
     let is_as_seen =
         |stored: &Definition| was.is_none_or(|was| was == stored.saved_by.as_str()) || stored.saved_by == own;
     let apply = |stored: &mut Definition| {
         if is_as_seen(stored) {
+            let old = stored.clone();
             new.apply(stored);
+            if as_typed(&old.description) == new.description {
+                stored.description = old.description;
+            }
+            let on_one_line = |group: &Label| as_typed(group.as_str()).replace('\n', "");
+            if old.group.as_ref().map(on_one_line).unwrap_or_default() == fields.text("group") {
+                stored.group = old.group;
+            }
         }
     };
-    let saved = operator.services.save_event_type(name, expecting, apply).await?;
-    is_as_seen(&saved.definition).then_some(()).ok_or(Failure::ChangedMeanwhile.into())
+    let saved = operator.services.save_event_type(&name, expecting, apply).await?;
+    is_as_seen(&saved.definition).then_some(name).ok_or(Failure::ChangedMeanwhile.into())
 }
 
 fn after_saving(operator: &Operator, saved: Result<EventType>, edited: Option<&EventType>) -> Result<Response> {
@@ -117,15 +141,11 @@ fn after_saving(operator: &Operator, saved: Result<EventType>, edited: Option<&E
 }
 
 pub(super) async fn create(operator: Operator) -> Result<Response> {
-    let saved = async {
-        let name = operator.fields.parsed("name")?.ok_or_else(|| Refusal::at("name", "is needed"))?;
-        save(&operator, &name, Expecting::Nothing).await.map(|()| name)
-    };
-    after_saving(&operator, saved.await, None)
+    after_saving(&operator, save(&operator, None).await, None)
 }
 
 pub(super) async fn update(operator: Operator, Id(name): Id<EventType>) -> Result<Response> {
-    after_saving(&operator, save(&operator, &name, Expecting::TheType).await.map(|()| name.clone()), Some(&name))
+    after_saving(&operator, save(&operator, Some(&name)).await, Some(&name))
 }
 
 pub(super) async fn archive(operator: Operator, Id(name): Id<EventType>) -> Result<Redirect> {

@@ -6,13 +6,15 @@ use surehook_core::definition::Viewer;
 use surehook_core::hold::NewHold;
 use surehook_core::ids::HoldId;
 use surehook_service::Failure;
+use surehook_service::operator::holds::BehindHold;
 
 use super::job_forms::account_in;
+use super::jobs::title;
 use crate::dashboard::catalog::misspelt;
 use crate::dashboard::shell::form::Form;
 use crate::dashboard::shell::page::{Page, Section};
-use crate::dashboard::shell::parts::{Tone, count, held_events};
-use crate::dashboard::shell::refusal::{Refusal, Result};
+use crate::dashboard::shell::parts::{Tone, count, held_events, number};
+use crate::dashboard::shell::refusal::{Mistakes, Refusal, Result};
 use crate::dashboard::shell::session::{Id, Operator};
 
 pub(super) async fn list(operator: Operator) -> Result<Page> {
@@ -23,7 +25,7 @@ async fn page(operator: &Operator, refusals: &[Refusal]) -> Result<Page> {
     let (holds, form) = (operator.services.holds().await?, Form::new(&operator.fields, refusals));
     let unknown = operator.services.unknown_types(holds.iter().flat_map(|hold| &hold.kind), &Viewer::Operator).await?;
     let inputs = html! {
-        (form.text("account", "Account", "Its id."))
+        (form.text("account", "Account", "Its id or alias."))
         (form.text(
             "type", "Event type", "A type such as invoice.paid, or a prefix such as invoice.*. Leave it empty for all.",
         ))
@@ -73,7 +75,10 @@ async fn page(operator: &Operator, refusals: &[Refusal]) -> Result<Page> {
 
 pub(super) async fn create(operator: Operator) -> Result<Response> {
     let created = async {
-        let new = NewHold { account: account_in(&operator.fields)?, r#type: operator.fields.parsed("type")? };
+        let mut mistakes = Mistakes::default();
+        let account = mistakes.kept(account_in(&operator).await).map(|account| account.id);
+        let new = NewHold { account, r#type: mistakes.kept(operator.fields.parsed("type")) };
+        let new = mistakes.or(new)?;
         // A second one would go on holding once the first is lifted.
         if !operator.services.holds().await?.iter().any(|hold| hold.account == new.account && hold.kind == new.r#type) {
             operator.services.create_hold(new).await?;
@@ -90,14 +95,25 @@ pub(super) async fn create(operator: Operator) -> Result<Response> {
 pub(super) async fn ask_to_lift(operator: Operator, Id(id): Id<HoldId>) -> Result<Page> {
     operator.require_write()?;
     let hold = operator.services.holds().await?.into_iter().find(|hold| hold.id == id).ok_or(Failure::NoHold(id))?;
-    let (held, is_all) = operator.services.count_held(&hold.id).await?;
+    let BehindHold { parked, not_due, is_all, recalls } = operator.services.behind_hold(&hold).await?;
     let main = html! {
         (operator.under("/holds", "Holds"))
         h1 { "Lift this hold?" }
+        @for recall in &recalls {
+            div.notice.warn.narrow {
+                div {
+                    strong { a href=(operator.to(&format!("/jobs/{}", recall.name()))) { (title(recall)) } " is still running" }
+                    p { "The count below takes in its events. Those are not sent, unless you stop that job." }
+                }
+            }
+        }
         section.card.narrow {
-            strong.figure { @if !is_all { "At least " } (count(held as u64, "delivery")) " to send" }
+            strong.figure { @if !is_all { "At least " } (count(parked + not_due, "delivery")) " to send" }
             p { (held_events(&hold, true)) ", held since " (operator.zone.minute(hold.created_at)) "." }
-            p.quiet { "They start within 3 minutes. If some of those events are wrong, recall them first." }
+            @if not_due > 0 {
+                p { "Waiting for a retry: " (number(not_due)) " of them. Each goes when its retry is due." }
+            }
+            p.quiet { @if parked > 0 { "Those that are held start within 3 minutes. " } "If some of those events are wrong, recall them first." }
             div.actions {
                 (operator.action(&format!("/holds/{}/lift", hold.id), html! { button.primary { "Lift the hold" } }))
                 a.button href=(operator.to("/recalls")) { "Recall events…" }

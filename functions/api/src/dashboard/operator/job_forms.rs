@@ -2,28 +2,47 @@
 //! Each starts a dry run, and the job's page then offers the real thing.
 
 use axum::response::{IntoResponse, Response};
+use futures::future::try_join_all;
 use maud::{Markup, html};
-use surehook_core::ids::AccountId;
+use surehook_core::account::Account;
+use surehook_core::ids::EventId;
 use surehook_core::operator_job::OperatorJob;
 use surehook_core::recall::NewRecall;
-use surehook_core::replay::NewReplay;
+use surehook_core::replay::{MAX_EVENT_IDS, NewReplay};
 use surehook_core::replay_for_all::NewReplayForAll;
 use surehook_core::time::{Rfc3339, Time, days};
 
 use crate::dashboard::replay_form::{replay_fields, replay_in, usual_replay};
-use crate::dashboard::shell::fields::Fields;
 use crate::dashboard::shell::form::Form;
 use crate::dashboard::shell::page::{Page, Section};
-use crate::dashboard::shell::refusal::{Refusal, Result};
+use crate::dashboard::shell::refusal::{Mistakes, Refusal, Result};
 use crate::dashboard::shell::session::Operator;
 
 /// `None` for every account. That takes a tick, so that a field left empty by mistake does not mean it.
-pub(super) fn account_in(fields: &Fields) -> Result<Option<AccountId>> {
-    match (fields.parsed("account")?, fields.has("everyAccount")) {
+pub(super) async fn account_in(operator: &Operator) -> Result<Option<Account>> {
+    match (operator.fields.given("account"), operator.fields.has("everyAccount")) {
+        (None, true) => Ok(None),
         (None, false) => Err(Refusal::at("account", "is needed, unless you tick every account")),
         (Some(_), true) => Err(Refusal::at("account", "must be empty if you tick every account")),
-        (account, _) => Ok(account),
+        (Some(name), false) => {
+            let unknown = || Refusal::at("account", format!("there is no account {name:.128}"));
+            operator.services.find_account(name).await?.ok_or_else(unknown).map(Some)
+        }
     }
+}
+
+/// An event can also be named by its alias, or by one of its deliveries or attempts.
+async fn event_ids_in(operator: &Operator, account: Option<&Account>) -> Result<Option<Vec<EventId>>> {
+    let names: Vec<&str> = operator.fields.items("eventIds").collect();
+    let Some(account) = account.filter(|_| (1..=MAX_EVENT_IDS).contains(&names.len())) else {
+        return operator.fields.parsed_items("eventIds");
+    };
+    let found = try_join_all(names.iter().map(|name| operator.services.event_named(account, name)).collect::<Vec<_>>());
+    let id = |(name, found): (&&str, Option<EventId>)| {
+        let unknown = || Refusal::at("eventIds", format!("“{name:.100}” names no event of this account"));
+        found.or(name.parse().ok()).ok_or_else(unknown)
+    };
+    names.iter().zip(found.await?).map(id).collect::<Result<_>>().map(Some)
 }
 
 fn page(
@@ -49,7 +68,7 @@ fn page(
 }
 
 fn accounts(form: &Form<'_>) -> Markup {
-    html! { (form.text("account", "Account", "Its id.")) (form.check("everyAccount", "on", "Every account")) }
+    html! { (form.text("account", "Account", "Its id or alias.")) (form.check("everyAccount", "on", "Every account")) }
 }
 
 fn recall_page(operator: &Operator, form: &Form<'_>) -> Result<Page> {
@@ -60,10 +79,11 @@ fn recall_page(operator: &Operator, form: &Form<'_>) -> Result<Page> {
             (form.text("type", "Event type", "Optional. A type, or a prefix such as invoice.*"))
             (form.text("tag", "Tag", "Optional. With it, an empty From means from the beginning."))
         }
+        p.quiet.hint { "To takes in the whole day, minute or second that you type. If it is empty, the range ends when you count." }
         (form.area(
             "eventIds",
             "Or these event ids",
-            "One a line, up to 1,000, of one account. Leave the times, the type and the tag empty then.",
+            "One a line, up to 1,000, of one account. An alias or a delivery's id will do. Leave the times, the type and the tag empty then.",
         ))
         (form.check("erase", "on", "Also erase their data, their tags and the answers to them"))
     };
@@ -99,23 +119,28 @@ fn counting(
 }
 
 pub(super) async fn blank_recall(operator: Operator) -> Result<Page> {
-    recall_page(&operator, &Form::new(&Fields::default(), &[]))
+    recall_page(&operator, &Form::new(&operator.fields, &[]))
 }
 
 pub(super) async fn count_recall(operator: Operator) -> Result<Response> {
     let job = async {
-        let (fields, (since, until)) = (&operator.fields, operator.zone.range(&operator.fields)?);
+        let (fields, mut mistakes) = (&operator.fields, Mistakes::default());
+        let account = mistakes.kept(account_in(&operator).await);
+        let (since, until) = mistakes.kept(operator.zone.range(fields));
+        if !["since", "tag", "eventIds"].iter().any(|name| fields.has(name)) {
+            mistakes.add(Refusal::at("since", "is needed, unless you give a tag or event ids"));
+        }
         let new = NewRecall {
-            account: account_in(fields)?,
+            event_ids: mistakes.kept(event_ids_in(&operator, account.as_ref()).await),
+            account: account.map(|account| account.id),
             since: since.or(fields.has("tag").then_some(Time::MIN)).map(Rfc3339),
             until: until.map(Rfc3339),
-            r#type: fields.parsed("type")?,
-            tag: fields.parsed("tag")?,
-            event_ids: fields.parsed_items("eventIds")?,
+            r#type: mistakes.kept(fields.parsed("type")),
+            tag: mistakes.kept(fields.parsed("tag")),
             erase: Some(fields.has("erase")),
             dry_run: Some(true),
         };
-        Ok(operator.services.start_recall(new).await?)
+        Ok(operator.services.start_recall(mistakes.or(new)?).await?)
     };
     counting(&operator, job.await, recall_page)
 }
@@ -126,8 +151,10 @@ pub(super) async fn blank_replay(operator: Operator) -> Result<Page> {
 
 pub(super) async fn count_replay(operator: Operator) -> Result<Response> {
     let job = async {
-        let accounts = account_in(&operator.fields)?.map(|one| vec![one]);
-        let NewReplay { since, until, r#type, include, event_ids, .. } = replay_in(&operator, &operator.fields)?;
+        let mut mistakes = Mistakes::default();
+        let accounts = mistakes.kept(account_in(&operator).await).map(|account| vec![account.id]);
+        let new = mistakes.kept(replay_in(&operator, &operator.fields));
+        let NewReplay { since, until, r#type, include, event_ids, .. } = mistakes.or(new)?;
         let new = NewReplayForAll { accounts, since, until, r#type, include, event_ids, dry_run: Some(true) };
         Ok(operator.services.start_replay_for_all(new).await?)
     };

@@ -5,13 +5,15 @@ use maud::{Markup, html};
 use surehook_core::ids::EventId;
 use surehook_core::matching::TypePattern;
 use surehook_core::operator_job::{OperatorJob, Work};
-use surehook_core::recall::Events;
+use surehook_core::recall::{Events, Recall};
+use surehook_core::recall_sample::{AccountSample, Sample};
 use surehook_core::replay::{ReplayStatus, Selection};
+use surehook_core::replay_for_all::ReplayForAll;
 use surehook_core::time::Time;
 
 use crate::dashboard::shell::form::Form;
 use crate::dashboard::shell::page::{Page, Section};
-use crate::dashboard::shell::parts::{BY_TIME, count, empty, job_badge, number};
+use crate::dashboard::shell::parts::{BY_TIME, Tone, count, empty, job_badge, number};
 use crate::dashboard::shell::refusal::Result;
 use crate::dashboard::shell::session::{Id, Operator};
 use crate::views::job_id;
@@ -28,7 +30,7 @@ fn verbs(job: &OperatorJob) -> (&'static str, &'static str) {
     }
 }
 
-fn title(job: &OperatorJob) -> String {
+pub(super) fn title(job: &OperatorJob) -> String {
     let whose = match job.accounts.only.as_deref() {
         None => "every account".into(),
         Some([one]) => one.to_string(),
@@ -80,18 +82,70 @@ fn some_of(ids: &[EventId]) -> Markup {
     }
 }
 
+fn published(operator: &Operator, job: &OperatorJob, since: Time, until: Time) -> Markup {
+    // Up to format 3, a recall moved its start there for its last look.
+    let has_lost_start = matches!(job.work, Work::Recall(_)) && since == job.settled_until();
+    html! {
+        @if since == Time::MIN { "from the beginning to " } @else if has_lost_start { "up to " }
+        @else { "from " (operator.zone.second(since)) " to " }
+        (operator.zone.second(until))
+    }
+}
+
+fn range_of(job: &OperatorJob) -> Option<(Time, Time)> {
+    match &job.work {
+        Work::Recall(Recall { events: Events::Range(range), .. }) => Some((range.since, range.until)),
+        Work::Replay(ReplayForAll { selection: Selection::Range { since, until, .. }, .. }) => Some((*since, *until)),
+        _ => None,
+    }
+}
+
+fn sample(operator: &Operator, Sample { accounts, account_count, .. }: &Sample) -> Markup {
+    html! {
+        section.card.flush {
+            div.heading { h2 { "Some of them, in " (count(*account_count, "account")) } }
+            ul.rows {
+                @for AccountSample { account, matched, events } in accounts {
+                    @let here = operator.to(&format!("/accounts/{account}"));
+                    li { div {
+                        a.name href=(here) { (account) } span.quiet { " · " (count(*matched, "event")) }
+                        @for (index, event) in events.iter().enumerate() {
+                            p.quiet {
+                                (operator.zone.second(event.at)) " · "
+                                a href={ (here) "/events/" (event.id) } { (event.kind) } " " code { (event.id) }
+                                @if *matched > 1 && index + 1 == events.len() { " · the latest" }
+                            }
+                        }
+                    } }
+                }
+            }
+        }
+    }
+}
+
+/// The subscriptions that a resend does not reach.
+fn left_out(operator: &Operator, job: &OperatorJob, all: &ReplayForAll) -> Markup {
+    html! {
+        @if all.left_off + all.left_paused > 0 {
+            div.notice.warn {
+                div {
+                    strong { "It leaves out " (count(all.left_off + all.left_paused, "subscription")) }
+                    p { (number(all.left_off)) " turned off for failing, and " (number(all.left_paused)) " paused by their owners." }
+                }
+                @if all.left_off > 0 && job.status != ReplayStatus::Running {
+                    (operator.action(&format!("/jobs/{}/turn-on", job.name()), html! {
+                        button { "Turn on the " (number(all.left_off)) ", and count again" }
+                    }))
+                }
+            }
+        }
+    }
+}
+
 fn facts(operator: &Operator, job: &OperatorJob) -> Markup {
     let range = |since, until, kind: &Option<TypePattern>| {
         html! {
-            // A recall that has had its last look has moved its start.
-            @if job.dry_run || job.status == ReplayStatus::Running || matches!(job.work, Work::Replay(_)) {
-                dt { "Published" }
-                dd {
-                    @if since == Time::MIN { "From the beginning" } @else {
-                        (operator.zone.second(since))
-                    } " to " (operator.zone.second(until))
-                }
-            }
+            dt { "Published" } dd.sentence { (published(operator, job, since, until)) }
             @if let Some(kind) = kind { dt { "Event type" } dd { code { (kind) } } }
         }
     };
@@ -146,7 +200,11 @@ pub(super) async fn show(operator: Operator, Id(id): Id<String>) -> Result<Page>
         (operator.under("/jobs", "Jobs"))
         h1 { (title(&job)) " " (job_badge(job.status)) }
         div.narrow {
+            @if let Ok(amount) = operator.fields.text("turnedOn").parse() {
+                (Tone::Good.told(html! { "On again: " (count(amount, "subscription")) "." }))
+            }
             section.card { (facts(&operator, &job)) }
+            @if let Work::Replay(all) = &job.work { (left_out(&operator, &job, all)) }
             section.card {
                 strong.figure role="status" { (result(&job)) }
                 div {
@@ -175,6 +233,7 @@ pub(super) async fn show(operator: Operator, Id(id): Id<String>) -> Result<Page>
                 }
                 @if job.can_be_confirmed() && job.matched() > 0 && real.is_none() { (offer(&operator, &job)) }
             }
+            @if let Work::Recall(recall) = &job.work { @if !recall.sample.is_empty() { (sample(&operator, &recall.sample)) } }
         }
     };
     Ok(Section::Jobs.page(&title(&job), main).changing(is_running))
@@ -187,6 +246,11 @@ fn offer(operator: &Operator, job: &OperatorJob) -> Markup {
     operator.action(
         &format!("/jobs/{}/confirm", job.name()),
         html! {
+            @if let Some((since, until)) = range_of(job) {
+                p.question {
+                    "This takes what was published " (published(operator, job, since, until)) ", and nothing later."
+                }
+            }
             @if !job.went_by(None) { (tag) }
             button class=(if is_recall { "danger" } else { "primary" }) {
                 (verbs(job).0) " " (count(job.matched(), "event"))

@@ -2,10 +2,12 @@
 
 mod ailing;
 mod catalog;
+mod erasing;
 mod holds;
 mod job_forms;
 mod jobs;
 mod search;
+mod turning_on;
 
 use std::sync::Arc;
 
@@ -17,6 +19,8 @@ use crate::Api;
 pub(super) fn routes() -> Router<Arc<Api>> {
     Router::new()
         .route("/", get(ailing::list))
+        .route("/turn-on", get(turning_on::ask).post(turning_on::all))
+        .route("/accounts/{account}/events/{id}/erase", get(erasing::ask).post(erasing::erase))
         .route("/search", get(search::find))
         .route("/holds", get(holds::list).post(holds::create))
         .route("/holds/{id}/lift", get(holds::ask_to_lift).post(holds::lift))
@@ -24,6 +28,7 @@ pub(super) fn routes() -> Router<Arc<Api>> {
         .route("/jobs/{id}", get(jobs::show))
         .route("/jobs/{id}/confirm", post(jobs::confirm))
         .route("/jobs/{id}/cancel", post(jobs::cancel))
+        .route("/jobs/{id}/turn-on", post(turning_on::left_out_by))
         .route("/recalls", get(job_forms::blank_recall).post(job_forms::count_recall))
         .route("/replays", get(job_forms::blank_replay).post(job_forms::count_replay))
         .route("/new-type", get(catalog::blank).post(catalog::create))

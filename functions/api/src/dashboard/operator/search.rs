@@ -1,19 +1,28 @@
-//! Finding an account, or an event in any account.
+//! Finding an account, or anything in any account.
 
+use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
-use surehook_service::operator::search::{Found, Match};
+use surehook_core::ids::{AccountId, HoldId};
+use surehook_service::operator::search::{Found, Match, Thing};
 
-use crate::dashboard::shell::page::{Page, Section};
+use crate::dashboard::shell::page::Section;
 use crate::dashboard::shell::parts::{BY_NAME, count, empty};
 use crate::dashboard::shell::refusal::Result;
 use crate::dashboard::shell::session::Operator;
+use crate::views::job_id;
 
 pub(super) fn search_box(operator: &Operator) -> Markup {
-    operator.search_box("/search", "Account or event id")
+    operator.search_box("/search", "Account, tag or any id")
 }
 
-pub(super) async fn find(operator: Operator) -> Result<Page> {
+pub(super) async fn find(operator: Operator) -> Result<Response> {
     let words = operator.fields.text("q");
+    if job_id(words).is_ok() {
+        return Ok(operator.go_to(&format!("/jobs/{words}")).into_response());
+    }
+    if words.parse::<HoldId>().is_ok() {
+        return Ok(operator.go_to("/holds").into_response());
+    }
     let Found { matches, next } = operator.services.search(words, operator.fields.cursor().as_ref()).await?;
     let (searching, goes_on_at) = match &next {
         Some(next) if matches.is_empty() => {
@@ -24,7 +33,7 @@ pub(super) async fn find(operator: Operator) -> Result<Page> {
     let main = html! {
         div.heading { h1 { "Accounts" } (search_box(&operator)) }
         @if goes_on_at.is_some() { (searching) } @else {
-            @if !matches.is_empty() { ul.card.rows { @for one in &matches { (row(&operator, one, words)) } } }
+            @if !matches.is_empty() { ul.card.rows { @for one in &matches { (row(&operator, one)) } } }
             @else if words.is_empty() {
                 (empty("No accounts yet", html! {
                     p { "An account is one of your customers. Create one with " code { "surehook accounts put" } "." }
@@ -34,7 +43,7 @@ pub(super) async fn find(operator: Operator) -> Result<Page> {
                 (empty(if operator.fields.has("trail") { "Nothing more found" } else { "Nothing found" }, html! {
                     p {
                         "No account's id, name or alias holds “" (words)
-                        "”, and no event has that id. To search by a tag, open its account first."
+                        "”, and nothing has that id, alias or tag."
                     }
                 }))
             }
@@ -44,10 +53,10 @@ pub(super) async fn find(operator: Operator) -> Result<Page> {
             (operator.pager(next, BY_NAME))
         }
     };
-    Ok(Section::Search.page("Accounts", main).going_on_at(goes_on_at))
+    Ok(Section::Search.page("Accounts", main).going_on_at(goes_on_at).into_response())
 }
 
-fn row(operator: &Operator, Match { account, has_event }: &Match, words: &str) -> Markup {
+fn row(operator: &Operator, Match { account, things }: &Match) -> Markup {
     let here = operator.to(&format!("/accounts/{}", account.id));
     html! {
         li {
@@ -55,7 +64,25 @@ fn row(operator: &Operator, Match { account, has_event }: &Match, words: &str) -
                 a.name href=(here) { @if let Some(name) = &account.name { (name) } @else { (account.id) } }
                 p.quiet { code { (account.id) } " · " (count(account.subscription_count.into(), "subscription")) }
             }
-            @if *has_event { a.button href={ (here) "/events/" (words) } { "Open its event" } }
+            @if !things.is_empty() { div.actions { @for thing in things { (ways_to(operator, &account.id, thing)) } } }
+        }
+    }
+}
+
+fn ways_to(operator: &Operator, account: &AccountId, thing: &Thing) -> Markup {
+    let link = |path: String, words: &str| html! { a.button href=(operator.to(&format!("/accounts/{account}{path}"))) { (words) } };
+    html! {
+        @match thing {
+            Thing::Event(id) => (link(format!("/events/{id}"), "Open its event")),
+            Thing::Delivery(id, event) => {
+                (link(format!("/deliveries/{id}"), "Open its delivery")) (link(format!("/events/{event}"), "Open its event"))
+            }
+            Thing::Subscription(id) => (link(format!("/webhooks/{id}"), "Open its subscription")),
+            Thing::Replay(id) => (link(format!("/replays?id=rpl_{id}"), "Open its resend")),
+            Thing::Tag(tag) => {
+                (link(format!("/events?q={tag}"), "Open its events with that tag"))
+                (operator.leads_to(&format!("/recalls?account={account}&tag={tag}&erase=on"), "danger", "Erase those…"))
+            }
         }
     }
 }

@@ -96,8 +96,14 @@ async function follow() {
   }
 }
 
+/** A page that Back has restored shows an old state, and its forms may have acted already. @param {PageTransitionEvent} event */
+function loadAnew({ persisted }) {
+  if (persisted) location.replace(location.href.split("#")[0]);
+}
+
 findZone();
 addCopyButtons();
 warnOfEnd();
 document.addEventListener("change", keepSelection);
+addEventListener("pageshow", loadAnew);
 follow();

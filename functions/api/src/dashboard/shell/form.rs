@@ -21,7 +21,8 @@ impl Session {
     pub fn action(&self, path: &str, content: Markup) -> Markup {
         html! {
             @if self.may_write {
-                form method="post" action=(self.to(path)) {
+                // Otherwise a browser that loads the page anew after Back puts earlier choices into it.
+                form method="post" action=(self.to(path)) autocomplete="off" {
                     (hidden("formToken", &self.form_token)) (hidden("once", &self.once)) (self.way_back())
                     (content)
                 }
@@ -52,7 +53,7 @@ impl Session {
 
 pub struct Form<'a> {
     pub values: &'a Fields,
-    refusals: &'a [Refusal],
+    refusals: Vec<&'a Refusal>,
     /// The name, the label and the refusal of each field so far that is at fault.
     marked: RefCell<Vec<(String, String, String)>>,
 }
@@ -68,7 +69,7 @@ struct Control<'a> {
 
 impl<'a> Form<'a> {
     pub fn new(values: &'a Fields, refusals: &'a [Refusal]) -> Self {
-        Self { values, refusals, marked: RefCell::default() }
+        Self { values, refusals: refusals.iter().flat_map(Refusal::each).collect(), marked: RefCell::default() }
     }
 
     /// Whether any field whose name starts with one of `names` is filled in or at fault.
@@ -165,11 +166,18 @@ impl<'a> Form<'a> {
         }
     }
 
-    /// The fields that [`Zone::range`](super::zone::Zone::range) reads.
+    /// The fields that [`Zone::range`](super::zone::Zone::range) reads. A browser's own control for times takes no
+    /// date alone, and drops the seconds of 15:14:00, which then stands for the whole minute.
     pub fn range(&self, session: &Session) -> Markup {
-        html! {
-            (self.input("datetime-local", "since", &format!("From ({})", session.zone.name), ""))
-            (self.input("datetime-local", "until", "To", ""))
-        }
+        let time = |name: &str, label: &str| {
+            self.field(name, label, "", |Control { name, value, is_invalid, described_by, has_focus }| {
+                html! {
+                    input.time type="text" id=(name) name=(name) value=(value) placeholder="YYYY-MM-DD hh:mm:ss"
+                        autocomplete="off" spellcheck="false"
+                        aria-invalid=[is_invalid] aria-describedby=[described_by] autofocus[has_focus];
+                }
+            })
+        };
+        html! { (time("since", &format!("From ({})", session.zone.name))) (time("until", "To")) }
     }
 }

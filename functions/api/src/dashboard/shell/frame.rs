@@ -1,8 +1,10 @@
 //! What surrounds every page: its headers, the operator's brand, the navigation,
 //! and the signs of a hold and of the link's end.
 
-use axum::http::header::{ACCEPT, CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS};
-use axum::http::{HeaderMap, Method};
+use axum::http::header::{
+    ACCEPT, CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, SET_COOKIE, X_CONTENT_TYPE_OPTIONS,
+};
+use axum::http::{HeaderMap, HeaderName, Method};
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use surehook_core::branding::Branding;
@@ -17,7 +19,7 @@ use super::page::{Page, Section};
 use super::parts::held_events;
 use super::refusal::{Refusal, title_of};
 use super::session::Session;
-use super::site::Site;
+use super::site::{Site, cookie};
 use crate::Problem;
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; \
@@ -83,6 +85,8 @@ pub(super) async fn inside(
     (method, headers): (&Method, &HeaderMap),
     response: Response,
 ) -> Response {
+    let has_acted = method == Method::POST && (response.status().is_redirection() || response.status().is_success());
+    let response = (has_acted.then(|| session.forget_earlier_pages(services)), response).into_response();
     if response.status().is_redirection() {
         return protected(&session.look, response);
     }
@@ -164,6 +168,12 @@ impl Frame<'_> {
 }
 
 impl Session {
+    /// Chromium keeps even pages with `no-store` for Back, until a cookie changes. A frame's pages are not kept.
+    fn forget_earlier_pages(&self, services: &Services) -> Option<[(HeaderName, String); 1]> {
+        let cookie = || cookie("surehook_acted", &self.once[..8], services).path(self.site.root()).to_string();
+        self.look.embed_origin.is_none().then(|| [(SET_COOKIE, cookie())])
+    }
+
     fn navigation(&self, page: &Page, is_get: bool) -> Markup {
         let sections = if self.account.is_some() { Section::OF_ACCOUNT } else { Section::OF_OPERATOR };
         // The script goes to this address, with the reader's zone between its halves.

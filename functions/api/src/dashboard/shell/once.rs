@@ -1,6 +1,7 @@
 //! A form acts once. A double click or a reload gets the first result, as with an `Idempotency-Key`.
 //!
 //! Each showing of a page gives its forms a new key. The same key with other values is another action.
+//! So Back must load a page anew, and not restore it with its key. The cookie in `frame` and the script see to that.
 
 use std::sync::Arc;
 
@@ -36,6 +37,18 @@ impl Outcome {
     }
 }
 
+/// A secret that has been rotated out since must not be offered as the one to deploy.
+async fn shown_again(api: &Api, session: &Session, page: Page) -> Result<Response> {
+    let Some(((id, shown), account)) = page.secret.as_ref().zip(session.account.clone()) else {
+        return Ok(page.into_response());
+    };
+    let subscription = api.caller(api.services.clone(), account, None).subscription(id).await?;
+    Ok(match api.keyring.credentials(&subscription).await?.secret.expose() == shown.expose() {
+        true => page.into_response(),
+        false => session.go_to(&format!("/webhooks/{id}?done=replaced")).into_response(),
+    })
+}
+
 pub async fn once(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Result<Response> {
     let session = request.extensions().get::<Session>().filter(|session| session.fields.given("once").is_some());
     let Some(session) = session.filter(|_| request.method() == Method::POST) else {
@@ -53,7 +66,7 @@ pub async fn once(State(api): State<Arc<Api>>, mut request: Request, next: Next)
         Begun::Answered(Answer { body, .. }) => {
             return Ok(match serde_json::from_slice(&body).map_err(Error::during("read a form's result"))? {
                 Outcome::Redirect(to) => Redirect::to(&to).into_response(),
-                Outcome::Page(page) => page.into_response(),
+                Outcome::Page(page) => shown_again(&api, session, page).await?,
             });
         }
     };

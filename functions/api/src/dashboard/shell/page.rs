@@ -5,6 +5,8 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use maud::Markup;
 use serde::{Deserialize, Serialize};
+use surehook_core::ids::SubscriptionId;
+use surehook_core::signing::Secret;
 
 /// A tab of the navigation.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -47,6 +49,7 @@ impl Section {
             main: main.into_string(),
             is_changing: false,
             goes_on_at: None,
+            secret: None,
         }
     }
 }
@@ -61,9 +64,16 @@ pub struct Page {
     pub(super) is_changing: bool,
     /// Where a search that has found nothing yet goes on. The script follows it.
     pub(super) goes_on_at: Option<String>,
+    /// The signing secret that it shows, and whose that is. It is shown again only while that is the current one.
+    #[serde(default)]
+    pub(super) secret: Option<(SubscriptionId, Secret)>,
 }
 
 impl Page {
+    pub fn showing_secret(self, of: &SubscriptionId, secret: &Secret) -> Self {
+        Self { secret: Some((of.clone(), secret.clone())), ..self }
+    }
+
     pub fn changing(self, is_changing: bool) -> Self {
         Self { is_changing, ..self }
     }

@@ -7,6 +7,7 @@ use maud::{Markup, Render, html};
 use surehook_core::hold::Hold;
 use surehook_core::layout::indented;
 use surehook_core::replay::ReplayStatus;
+use surehook_service::missing::Missing;
 
 use super::fields::Fields;
 use super::session::Session;
@@ -61,6 +62,16 @@ pub fn held_events(hold: &Hold, says_whose: bool) -> Markup {
     html! {
         @if let Some(kind) = &hold.kind { code { (kind) } " events" } @else { "All events" }
         @if says_whose { " of " @if let Some(id) = &hold.account { (id) } @else { "every account" } }
+    }
+}
+
+/// "40 missing, 88 waiting for a retry".
+pub fn missing_words(Missing { missing, waiting, is_complete }: Missing) -> String {
+    let words = format!("{} missing, {} waiting for a retry", number(missing), number(waiting));
+    match (is_complete, missing + waiting) {
+        (true, _) => words,
+        (false, 0) => "Some events may be missing".into(),
+        (false, _) => format!("At least {words}"),
     }
 }
 

@@ -10,7 +10,13 @@ use crate::Problem;
 pub type Result<T, E = Refusal> = std::result::Result<T, E>;
 
 /// How the API's reasons speak of JSON and of its fields, and what a page says instead.
-const REWORDED: [(&str, &str); 14] = [
+const REWORDED: [(&str, &str); 19] = [
+    ("put those in `auth`, or an Authorization header in `headers`", "put those under Authentication"),
+    ("take it out of `headers`", "remove it here"),
+    ("set `timestampHeader`", "name a header for the timestamp"),
+    ("into `value`", "into what the signature's header holds"),
+    ("is `header`", "is the signature's own header"),
+    ("send its own key", "paste its own key"),
     ("set by `auth`", "set by the authentication below"),
     ("redeliver it", "resend it"),
     (", or be null", ""),
@@ -20,7 +26,6 @@ const REWORDED: [(&str, &str); 14] = [
     ("send it once", "give it once"),
     ("is before since; swap them", "is before the start"),
     ("; use since for more", ""),
-    ("is missing; send either since or eventIds", "is needed, unless you give a tag or event ids"),
     ("goes without since, until, type and tag", "go without times, a type and a tag"),
     ("the subscription's `tls`", "the subscription's certificates"),
     ("`tls.ca`", "the subscription's certificates"),
@@ -29,7 +34,10 @@ const REWORDED: [(&str, &str); 14] = [
 
 /// For a reason or an attempt's error that was written for the API.
 pub fn reworded(why: &str) -> String {
-    REWORDED.iter().fold(why.to_owned(), |why, (api, page)| why.replace(api, page)).replace('`', "")
+    // The brackets hold a parser's own words.
+    let about_url = why.strip_prefix("is not a URL (").and_then(|rest| rest.rsplit_once(')'));
+    let why = about_url.map_or(why.to_owned(), |(_, remedy)| format!("is not a URL{remedy}"));
+    REWORDED.iter().fold(why, |why, (api, page)| why.replace(api, page)).replace('`', "")
 }
 
 pub(super) fn title_of(status: u16) -> &'static str {
@@ -47,6 +55,52 @@ pub struct Refusal {
     problem: Box<Problem>,
     /// The name of the field that is at fault.
     pub field: Option<String>,
+    /// Further mistakes in the same form.
+    others: Vec<Refusal>,
+}
+
+/// Collects what is wrong with a form, so that its reader is told all at once.
+#[derive(Default)]
+pub struct Mistakes(Vec<Refusal>);
+
+impl Mistakes {
+    /// A field is told only its first mistake.
+    pub fn add(&mut self, refusal: impl Into<Refusal>) {
+        let mut refusal = refusal.into();
+        let others = std::mem::take(&mut refusal.others);
+        if refusal.field.as_deref().is_none_or(|field| !self.concern(field)) {
+            self.0.push(refusal);
+        }
+        others.into_iter().for_each(|other| self.add(other));
+    }
+
+    /// What was read, or else a stand-in that must not be acted on.
+    pub fn kept<T: Default>(&mut self, read: Result<T>) -> T {
+        read.unwrap_or_else(|refusal| {
+            self.add(refusal);
+            T::default()
+        })
+    }
+
+    pub fn concern(&self, field: &str) -> bool {
+        self.0.iter().any(|refusal| refusal.field.as_deref() == Some(field))
+    }
+
+    /// False if the form as a whole was refused, such as by a limit.
+    pub fn are_in_fields(&self) -> bool {
+        self.0.iter().all(|refusal| refusal.field.is_some())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// `value` if there are none. A fault of ours comes first, so that it is not taken for the reader's.
+    pub fn or<T>(mut self, value: T) -> Result<T> {
+        self.0.sort_by_key(|refusal| !refusal.is_ours());
+        let mut all = self.0.into_iter();
+        all.next().map_or(Ok(value), |first| Err(Refusal { others: all.collect(), ..first }))
+    }
 }
 
 impl Refusal {
@@ -57,11 +111,23 @@ impl Refusal {
 
     /// `why` goes on from the field's label: "must be …".
     pub fn at(field: &str, why: impl ToString) -> Self {
+        // The form has no field for the certificates as a whole.
+        let field = if field == "tls" { "tls.certificate" } else { field };
         Self { field: Some(field.to_owned()), ..Self::invalid(&reworded(&why.to_string())) }
     }
 
     pub fn invalid(words: &str) -> Self {
         Self::saying(Problem::invalid("", ""), words)
+    }
+
+    /// For a form from a page that no longer tells the truth.
+    pub fn stale(words: &str) -> Self {
+        Problem::conflict(words).into()
+    }
+
+    /// Itself, and the further mistakes in the same form.
+    pub fn each(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(&self.others)
     }
 
     pub fn no_such_page() -> Self {
@@ -107,7 +173,7 @@ impl Refusal {
 
 impl From<Problem> for Refusal {
     fn from(problem: Problem) -> Self {
-        Self { problem: Box::new(problem), field: None }
+        Self { problem: Box::new(problem), field: None, others: Vec::new() }
     }
 }
 
@@ -126,11 +192,9 @@ impl From<surehook_store::Error> for Refusal {
 impl From<Failure> for Refusal {
     fn from(failure: Failure) -> Self {
         let (field, words) = match &failure {
-            Failure::Invalid { field, why } if why.contains("new host") => {
-                return Self::at(
-                    field,
-                    "must be entered again or removed, since what is stored is not sent to a new host",
-                );
+            Failure::Invalid { field, why } if why.starts_with("what is stored is not sent") => {
+                let reason = why.split(';').next().unwrap_or_default();
+                return Self::at(field, format!("must be entered again or removed, since {reason}"));
             }
             Failure::Invalid { field, why } => return Self::at(field, why),
             Failure::SubscriptionIdInUse(_) | Failure::AliasInUse(_) => {

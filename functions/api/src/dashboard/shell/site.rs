@@ -9,7 +9,7 @@ use axum::extract::{RawQuery, State};
 use axum::http::HeaderMap;
 use axum::http::header::{COOKIE, HOST, SET_COOKIE};
 use axum::response::{AppendHeaders, Redirect, Response};
-use cookie::{Cookie, SameSite};
+use cookie::{Cookie, CookieBuilder, SameSite};
 use surehook_core::portal::Look;
 use surehook_core::signing::hmac_sha256;
 use surehook_service::links::Opened;
@@ -79,6 +79,12 @@ impl Site {
     }
 }
 
+pub(super) fn cookie<'a>(name: &'a str, value: &'a str, services: &Services) -> CookieBuilder<'a> {
+    let is_https = services.settings.public_url.as_ref().is_none_or(|url| url.scheme() == "https");
+    // Not `Strict`, under which the redirect of a link on the operator's site would come without it.
+    Cookie::build((name, value)).same_site(SameSite::Lax).http_only(true).secure(is_https)
+}
+
 /// Moves the token into cookies, and so out of the address bar.
 pub async fn enter(
     State((api, site)): State<(Arc<Api>, Site)>,
@@ -97,9 +103,7 @@ pub async fn enter(
     if look.embed_origin.is_some() {
         return protected(&look, Redirect::to(&format!("{path}/{NO_ZONE}")));
     }
-    let is_https = api.services.settings.public_url.as_ref().is_none_or(|url| url.scheme() == "https");
-    // Not `Strict`, under which the redirect of a link on the operator's site would come without it.
-    let cookie = Cookie::build((site.cookie_name(), token)).same_site(SameSite::Lax).http_only(true).secure(is_https);
+    let cookie = cookie(site.cookie_name(), token, &api.services);
     let cookies = [site.root(), &path].map(|path| (SET_COOKIE, cookie.clone().path(path).to_string()));
     // A browser's tab must go on meaning this link, whatever another tab opens.
     let first = if is_browser(&headers) { format!("{path}/{NO_ZONE}") } else { site.root().to_owned() };

@@ -7,7 +7,7 @@ use surehook_core::portal::ZoneName;
 use surehook_core::time::{Time, WrittenTime};
 
 use super::fields::Fields;
-use super::refusal::{Refusal, Result};
+use super::refusal::{Mistakes, Refusal, Result};
 
 #[derive(Clone)]
 pub struct Zone {
@@ -39,28 +39,31 @@ impl Zone {
         html! { time datetime=(time) { (self.written(time, "%b %-d, %Y, %H:%M")) } }
     }
 
-    /// For a `datetime-local` input.
+    /// As it would be typed, to the minute.
     pub fn input(&self, time: Time) -> String {
-        self.written(time, "%Y-%m-%dT%H:%M")
+        self.written(time, "%Y-%m-%d %H:%M")
     }
 
-    /// The same, to the second.
+    /// As it would be typed, to the second.
     pub fn exact_input(&self, time: Time) -> String {
-        self.written(time, "%Y-%m-%dT%H:%M:%S")
+        self.written(time, "%Y-%m-%d %H:%M:%S")
     }
 
-    /// The fields `since` and `until`. The range takes in the whole of its last minute, and both passes of an
-    /// hour that a change of the clocks repeats.
+    /// The fields `since` and `until`. The range takes in the whole of its last day, minute or second, whichever was
+    /// typed, and both passes of an hour that a change of the clocks repeats.
     pub fn range(&self, fields: &Fields) -> Result<(Option<Time>, Option<Time>)> {
         let bounds = |name: &str| {
             let Some(text) = fields.given(name) else { return Ok(None) };
-            WrittenTime::read(text)
-                .map(|written| Some(written.span(&self.rules)))
-                .ok_or_else(|| Refusal::at(name, "must be a date and a time, such as 2026-01-31T09:30"))
+            WrittenTime::read(text).map(|written| Some(written.span(&self.rules))).ok_or_else(|| {
+                Refusal::at(name, "must be a date, with a time if you like, such as 2026-01-31 09:30:15")
+            })
         };
-        match (bounds("since")?.map(|(first, _)| first), bounds("until")?.map(|(_, last)| last)) {
-            (Some(since), Some(until)) if until < since => Err(Refusal::at("until", "is before the start")),
-            range => Ok(range),
+        let mut mistakes = Mistakes::default();
+        let since = mistakes.kept(bounds("since")).map(|(first, _)| first);
+        let until = mistakes.kept(bounds("until")).map(|(_, last)| last);
+        if since.zip(until).is_some_and(|(since, until)| until < since) {
+            mistakes.add(Refusal::at("until", "is before the start"));
         }
+        mistakes.or((since, until))
     }
 }

@@ -1,46 +1,32 @@
-//! Resending in bulk, by a range of time or what is owed. The count comes first.
+//! Resending in bulk, by a range of time. The count comes first.
 
 use axum::response::Redirect;
 use maud::{Markup, html};
 use surehook_core::ids::SubscriptionId;
-use surehook_core::replay::{Replay, ReplayStatus};
+use surehook_core::replay::{NewReplay, Replay, ReplayStatus};
+use surehook_core::subscription::Subscription;
 use surehook_core::time::{days, hours};
 use surehook_service::Failure;
-use surehook_service::catching_up::CatchUp;
+use surehook_service::missing::Missing;
 
-use super::subscriptions::path_of;
+use super::missing::{count_each, recover_button};
+use super::subject::path_of;
 use crate::dashboard::replay_form::{replay_fields, replay_in, usual_replay};
 use crate::dashboard::shell::fields::Fields;
 use crate::dashboard::shell::form::{Form, all_hidden};
 use crate::dashboard::shell::page::{Page, Section};
-use crate::dashboard::shell::parts::{count, number};
+use crate::dashboard::shell::parts::{count, missing_words, number};
 use crate::dashboard::shell::refusal::{Refusal, Result};
 use crate::dashboard::shell::session::{Id, Visitor};
 use crate::views::replay_id;
 
-const ASKED: [&str; 5] = ["owed", "since", "until", "type", "include"];
-
-fn wanted(visitor: &Visitor, fields: &Fields) -> Result<CatchUp> {
-    Ok(if fields.has("owed") { CatchUp::Owed } else { CatchUp::Asked(replay_in(visitor, fields)?) })
-}
+const ASKED: [&str; 4] = ["since", "until", "type", "include"];
+const COUNT_UNITS: u64 = 1500;
 
 /// "50 events", or "At least 50 events" if the count is not through.
-pub(super) fn counted(dry_run: &Replay) -> String {
+fn counted(dry_run: &Replay) -> String {
     let events = count(dry_run.counts().matched(), "event");
     if dry_run.status == ReplayStatus::Done { events } else { format!("At least {events}") }
-}
-
-/// The button that sends what `dry_run` has counted, and one that counts on if that is not through.
-pub(super) fn buttons(visitor: &Visitor, dry_run: &Replay, asked: &Fields, words: &str, may_count: bool) -> Markup {
-    let (path, is_whole) = (format!("{}/replay", path_of(&dry_run.subscription)), dry_run.status == ReplayStatus::Done);
-    html! {
-        @if !is_whole || dry_run.counts().matched() > 0 {
-            (visitor.action(&path, html! { (all_hidden(asked)) button.primary { (words) } }))
-        }
-        @if !is_whole && may_count {
-            (visitor.action(&path, html! { (all_hidden(&asked.with("dryRun", 1))) button { "Count them all first" } }))
-        }
-    }
 }
 
 pub(super) async fn review(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
@@ -52,10 +38,7 @@ pub(super) async fn review(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
     }
     let mut asked = visitor.fields.only(|name| ASKED.contains(&name) || name == "hasInclude");
     if asked.pairs().next().is_none() {
-        asked = usual_replay(
-            &visitor,
-            caller.outage_of(&subscription).map_or(caller.services.now() - days(1), |outage| outage.since),
-        );
+        asked = usual_replay(&visitor, caller.services.now() - days(1));
     }
     let job = visitor.fields.given("counted");
     let dry_run = async {
@@ -63,12 +46,12 @@ pub(super) async fn review(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
             Some(job) => Some(caller.replay(&replay_id(job)?).await?)
                 .filter(|job| job.uid == subscription.uid)
                 .ok_or(Failure::NoReplay)?,
-            None => caller.count_catch_up(&subscription, wanted(&visitor, &asked)?, &caller.count_budget()).await?,
+            None => caller.count_replay(&subscription, replay_in(&visitor, &asked)?).await?,
         })
     };
     let (dry_run, refusals) = match dry_run.await {
         Ok(dry_run) => (Some(dry_run), Vec::new()),
-        Err::<_, Refusal>(refusal) if refusal.is_ours() || asked.has("owed") => return Err(refusal),
+        Err::<_, Refusal>(refusal) if refusal.is_ours() => return Err(refusal),
         Err(refusal) => (None, vec![refusal]),
     };
     let is_counting = job.is_some() && dry_run.as_ref().is_some_and(|job| job.status == ReplayStatus::Running);
@@ -76,6 +59,7 @@ pub(super) async fn review(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
     let is_recent =
         |one: &Replay| one.uid == subscription.uid && !one.dry_run && caller.services.now() < one.id.time() + hours(1);
     let recent = caller.replays(None, 10).await?.0.into_iter().find(is_recent);
+    let missing = count_each(&visitor, &[&subscription], COUNT_UNITS).await?[&subscription.uid];
     let form = Form::new(&asked, &refusals);
     let fields = replay_fields(&visitor, &form);
     let main = html! {
@@ -88,18 +72,31 @@ pub(super) async fn review(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
                     a.button href=(visitor.to(&format!("/replays?id={}", recent.name()))) { "See how it went" }
                 }
             }
-            (form.summary())
-            @if !asked.has("owed") {
-                form.card action=(visitor.to(&format!("{path}/replay"))) { (fields) button { "Count" } }
+            @if missing != Missing::NONE {
+                section.notice.warn aria-label="What is missing" {
+                    div { strong { (missing_words(missing)) } p { "Recover sends all of them, and needs no dates." } }
+                    (recover_button(&visitor, &subscription, missing))
+                }
             }
-            @if let Some(dry_run) = &dry_run { (result(&visitor, dry_run, &asked, job.is_none(), is_counting)?) }
+            (form.summary())
+            form.card action=(visitor.to(&format!("{path}/replay"))) { (fields) button { "Count" } }
+            @if let Some(dry_run) = &dry_run {
+                (result(&visitor, &subscription, dry_run, &asked, job.is_none(), is_counting)?)
+            }
         }
     };
     Ok(Section::Subscriptions.page("Resend", main).changing(is_counting))
 }
 
 /// It repeats the range, since the form above may have been changed without counting again.
-fn result(visitor: &Visitor, dry_run: &Replay, asked: &Fields, may_count: bool, is_counting: bool) -> Result<Markup> {
+fn result(
+    visitor: &Visitor,
+    subscription: &Subscription,
+    dry_run: &Replay,
+    asked: &Fields,
+    may_count: bool,
+    is_counting: bool,
+) -> Result<Markup> {
     // What is published after the count is not sent with it.
     let asked = &if asked.has("until") {
         asked.clone()
@@ -107,21 +104,18 @@ fn result(visitor: &Visitor, dry_run: &Replay, asked: &Fields, may_count: bool, 
         asked.with("until", visitor.zone.exact_input(dry_run.id.time()))
     };
     let ((since, until), matched) = (visitor.zone.range(asked)?, dry_run.counts().matched());
-    let words = if dry_run.status == ReplayStatus::Done {
-        format!("Resend {}", count(matched, "event"))
-    } else {
-        "Resend all of them".into()
-    };
+    let is_whole = dry_run.status == ReplayStatus::Done;
+    let words = if is_whole { format!("Resend {}", count(matched, "event")) } else { "Resend all of them".into() };
     Ok(html! {
         section.card {
             div role="status" {
                 strong.figure {
-                    @if matched == 0 && dry_run.status != ReplayStatus::Done { "None found so far" } @else {
+                    @if matched == 0 && !is_whole { "None found so far" } @else {
                         (counted(dry_run)) " to resend"
                     }
                 }
                 @if let Some((since, until)) = since.zip(until) {
-                    p { "Published from " (visitor.zone.minute(since)) " to " (visitor.zone.minute(until)) "." }
+                    p { "Published from " (visitor.zone.second(since)) " to " (visitor.zone.second(until)) "." }
                 }
                 @if dry_run.retried > 0 {
                     p { "Of those, " (number(dry_run.retried)) " wait for a retry and are tried now." }
@@ -129,14 +123,25 @@ fn result(visitor: &Visitor, dry_run: &Replay, asked: &Fields, may_count: bool, 
                 @if dry_run.left_pending > 0 { p { (count(dry_run.left_pending, "other")) " will be retried anyway." } }
             }
             @if is_counting { progress aria-label="Counting" {} p.quiet { "The count starts within a minute." } }
-            div.actions { (buttons(visitor, dry_run, asked, &words, may_count)) }
+            div.actions {
+                @if !is_whole || matched > 0 {
+                    (visitor.action_on(subscription, "replay", html! { (all_hidden(asked)) button.primary { (words) } }))
+                }
+                @if !is_whole && may_count {
+                    (visitor.action_on(subscription, "replay", html! {
+                        (all_hidden(&asked.with("dryRun", 1))) button { "Count them all first" }
+                    }))
+                }
+            }
         }
     })
 }
 
 pub(super) async fn start(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
     let is_dry_run = visitor.fields.has("dryRun");
-    let replay = visitor.caller.start_catch_up(&id, wanted(&visitor, &visitor.fields)?, is_dry_run).await?;
+    visitor.subject(&id).await?;
+    let new = NewReplay { dry_run: Some(is_dry_run), ..replay_in(&visitor, &visitor.fields)? };
+    let replay = visitor.caller.start_replay(&id, new).await?;
     let counting = visitor.fields.only(|name| ASKED.contains(&name)).with("counted", replay.name());
     Ok(visitor.go_to(&if is_dry_run {
         format!("{}/replay?{counting}", path_of(&id))

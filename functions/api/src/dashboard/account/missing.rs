@@ -1,0 +1,106 @@
+//! What a subscription lacks, and the button that brings it.
+
+use std::collections::HashMap;
+
+use axum::response::Redirect;
+use maud::{Markup, html};
+use surehook_core::ids::{SubscriptionId, Uid};
+use surehook_core::missing::Dismissal;
+use surehook_core::replay::{Replay, ReplayStatus};
+use surehook_core::subscription::Subscription;
+use surehook_service::missing::Missing;
+use surehook_store::table::Stored;
+
+use super::subject::path_of;
+use crate::dashboard::shell::form::hidden;
+use crate::dashboard::shell::parts::missing_words;
+use crate::dashboard::shell::refusal::{Refusal, Result};
+use crate::dashboard::shell::session::{Id, Visitor};
+
+pub(super) type Counts = HashMap<Uid, Missing>;
+
+/// `units` are for all of them together.
+pub(super) async fn count_each(visitor: &Visitor, all: &[&Stored<Subscription>], units: u64) -> Result<Counts> {
+    let with_account: Vec<_> = all.iter().map(|one| (&*visitor.caller.account, *one)).collect();
+    let counts = visitor.caller.services.count_missing_at_each(&with_account, units).await?;
+    Ok(all.iter().map(|one| one.uid.clone()).zip(counts).collect())
+}
+
+/// Nothing if there is nothing to bring, or nowhere to send it.
+pub(super) fn recover_button(visitor: &Visitor, subscription: &Subscription, missing: Missing) -> Markup {
+    html! {
+        @if subscription.is_active() && missing != Missing::NONE {
+            (visitor.action_on(subscription, "recover", html! {
+                button.primary aria-label={ "Recover " (subscription.id) } { "Recover" }
+            }))
+        }
+    }
+}
+
+/// A recovery of `subscription` that has not been through its events yet.
+pub(super) async fn running_recovery(visitor: &Visitor, subscription: &Subscription) -> Result<Option<Replay>> {
+    let is_its = |one: &Replay| one.recovers && one.uid == subscription.uid && one.status == ReplayStatus::Running;
+    Ok(visitor.caller.replays(None, 10).await?.0.into_iter().find(is_its))
+}
+
+/// For the subscription's own page. `as_of` is from before the count.
+pub(super) fn panel(
+    visitor: &Visitor,
+    subscription: &Subscription,
+    (missing, as_of): (Missing, &Dismissal),
+    recovery: Option<&Replay>,
+) -> Markup {
+    let list = |status: &str| visitor.to(&format!("/deliveries?status={status}&webhook={}", subscription.id));
+    html! {
+        section.notice.warn aria-label="What is missing" {
+            div {
+                strong.figure { (missing_words(missing)) }
+                p {
+                    @if missing.missing > 0 {
+                        a href=(list("missing")) { "Missing events" }
+                        " failed for good, or came while it was off, and have not arrived since. "
+                    }
+                    @if missing.waiting > 0 {
+                        a href=(list("retrying")) { "Waiting deliveries" } " are tried again by themselves. "
+                    }
+                    @if !missing.is_complete { "There are too many events to look through at once. " }
+                }
+                p {
+                    @if recovery.is_some() { "They are being recovered." }
+                    @else if subscription.is_active() { "Once the endpoint works, Recover sends all of them now." }
+                    @else { "Re-enable it, and you can recover them." }
+                }
+            }
+            @if let Some(recovery) = recovery {
+                a.button href=(visitor.to(&format!("/replays?id={}", recovery.name()))) { "See how it goes" }
+            } @else {
+                (recover_button(visitor, subscription, missing))
+                @if visitor.may_write && missing.missing > 0 {
+                    details.aside {
+                        summary { "I do not need the missing events" }
+                        (visitor.action_on(subscription, "dismiss", html! {
+                            p { "They stop counting as missing. You can still resend them by their time." }
+                            (hidden("at", &as_of.at)) (hidden("epoch", as_of.epoch)) button { "Dismiss" }
+                        }))
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub(super) async fn recover(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
+    visitor.subject(&id).await?;
+    Ok(visitor.go_to(&format!("/replays?id={}", visitor.caller.recover(&id).await?.name())))
+}
+
+/// Only what was missing when the page was shown.
+pub(super) async fn dismiss(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
+    let (subscription, fields) = (visitor.subject(&id).await?, &visitor.fields);
+    let (at, epoch) = (fields.text("at").parse().ok().zip(fields.text("epoch").parse::<u32>().ok()))
+        .ok_or_else(|| Refusal::stale("that page is out of date; load it again"))?;
+    let now = visitor.caller.dismissal(&subscription);
+    let shown = Dismissal { at: now.at.min(at), epoch: now.epoch.min(epoch) };
+    visitor.caller.dismiss_missing(&subscription, &shown).await?;
+    Ok(visitor.go_to(&path_of(&id)))
+}

@@ -1,0 +1,42 @@
+//! Turning on together the subscriptions that the server turned off.
+
+use axum::response::Redirect;
+use maud::html;
+use surehook_core::health::Health;
+use surehook_service::operator::ailing::TurnedOn;
+
+use crate::dashboard::shell::page::{Page, Section};
+use crate::dashboard::shell::parts::count;
+use crate::dashboard::shell::refusal::Result;
+use crate::dashboard::shell::session::{Id, Operator};
+use crate::views::job_id;
+
+pub(super) async fn ask(operator: Operator) -> Result<Page> {
+    operator.require_write()?;
+    let off = count(operator.services.ailing(Health::Off, None, 1).await?.total, "subscription");
+    let main = html! {
+        (operator.under("", "Who is failing"))
+        h1 { "Turn on " (off) "?" }
+        section.card.narrow {
+            p { "These are all that were turned off for failing, in every account. One that its owner has paused stays so." }
+            p.quiet { "They get new events from then on. Nothing is resent, and one that goes on failing is turned off again." }
+            div.actions {
+                (operator.action("/turn-on", html! { button.primary { "Turn them on" } }))
+                a.button href=(operator.to("")) { "Leave them off" }
+            }
+        }
+    };
+    Ok(Section::Failing.page("Turn them on?", main))
+}
+
+pub(super) async fn all(operator: Operator) -> Result<Redirect> {
+    let TurnedOn { amount, is_all } = operator.services.turn_on_all(None).await?;
+    Ok(operator.go_to(&format!("?turnedOn={amount}{}", if is_all { "" } else { "&partly=1" })))
+}
+
+/// Those that a resend has left out. It then counts that resend again, and that count shows any that are still off.
+pub(super) async fn left_out_by(operator: Operator, Id(id): Id<String>) -> Result<Redirect> {
+    let job = operator.services.job(&job_id(&id)?).await?;
+    let TurnedOn { amount, .. } = operator.services.turn_on_all(job.accounts.only.as_deref()).await?;
+    Ok(operator.go_to(&format!("/jobs/{}?turnedOn={amount}", operator.services.count_again(&job).await?.name())))
+}

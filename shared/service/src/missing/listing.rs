@@ -1,0 +1,78 @@
+//! Listing the missing events of some subscriptions.
+
+use std::fmt;
+use std::str::FromStr;
+
+use surehook_core::Invalid;
+use surehook_core::ids::{Seq, SubscriptionId};
+use surehook_core::subscription::Subscription;
+use surehook_core::time::Time;
+use surehook_store::table::Stored;
+
+use super::MissingEvent;
+use super::walk::{Goal, Walker};
+use crate::paging::Window;
+use crate::{Caller, Result};
+
+const PAGE_UNITS: u64 = 1500;
+
+/// The place after which a list goes on.
+pub struct MissingCursor {
+    subscription: SubscriptionId,
+    after: Seq,
+}
+
+impl fmt::Display for MissingCursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.after, self.subscription)
+    }
+}
+
+impl FromStr for MissingCursor {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let (after, subscription) = text.split_once('.').unwrap_or_default();
+        Ok(Self { subscription: subscription.parse()?, after: after.parse()? })
+    }
+}
+
+pub struct MissingPage {
+    /// Subscription after subscription, and oldest first.
+    pub events: Vec<MissingEvent>,
+    /// `None` on the last page.
+    pub next: Option<MissingCursor>,
+}
+
+impl Caller {
+    /// Up to `limit` of those that were published within `window`. `subscriptions` are in the order of their ids.
+    pub async fn missing_events(
+        &self,
+        subscriptions: &[Stored<Subscription>],
+        window: Window,
+        cursor: Option<&MissingCursor>,
+        limit: usize,
+    ) -> Result<MissingPage> {
+        let (mut events, mut units) = (Vec::new(), PAGE_UNITS);
+        for subscription in subscriptions.iter().filter(|one| cursor.is_none_or(|at| at.subscription <= one.id)) {
+            let Some(mut walker) = Walker::new(&self.services, &self.account, subscription, &self.policy, units) else {
+                continue;
+            };
+            let page_ending_at = |events, after| {
+                Ok(MissingPage { events, next: Some(MissingCursor { subscription: subscription.id.clone(), after }) })
+            };
+            if units == 0 || events.len() == limit {
+                return page_ending_at(events, Seq::first_at(Time::MIN));
+            }
+            walker.keep_within(window, cursor.filter(|at| at.subscription == subscription.id).map(|at| &at.after));
+            walker.run(Goal::Events(limit - events.len())).await?;
+            units = units.saturating_sub(walker.units_read());
+            let (found, rest) = walker.into_events(limit - events.len());
+            events.extend(found);
+            if let Some(after) = rest {
+                return page_ending_at(events, after);
+            }
+        }
+        Ok(MissingPage { events, next: None })
+    }
+}

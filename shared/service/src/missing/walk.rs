@@ -1,0 +1,287 @@
+//! A walk through a subscription's gap, oldest first, over the feed and the log side by side.
+//!
+//! An event's first delivery has the event's own place. So the log, which is cheap to read, settles most events.
+//! Only one that failed or has no row is looked up.
+
+use std::collections::BTreeMap;
+
+use futures::future::try_join_all;
+use surehook_core::account::Account;
+use surehook_core::delivery::Delivery;
+use surehook_core::event::FeedEntry;
+use surehook_core::gap::Extent;
+use surehook_core::ids::{EventId, EventType, Seq, SubscriptionId};
+use surehook_core::missing::Trace;
+use surehook_core::policy::Policy;
+use surehook_core::subscription::Subscription;
+use surehook_core::time::{Time, seconds};
+use surehook_store::Result;
+use surehook_store::clock::Deadline;
+use surehook_store::table::Stretch;
+
+use super::traces::FirstRow;
+use crate::Services;
+use crate::paging::{HISTORY_UNITS, ReadBudget, Window};
+
+/// The most entries, and the most rows, that one step reads.
+const STEP: u64 = 250;
+/// The most that it costs to look one event up, with the rows of its latest resends.
+const LOOK_UP_UNITS: u64 = HISTORY_UNITS + 100;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Missing {
+    pub missing: u64,
+    /// The deliveries that wait for a retry.
+    pub waiting: u64,
+    /// False if the count stopped at its bound. The numbers are then lower bounds.
+    pub is_complete: bool,
+}
+
+impl Missing {
+    pub const NONE: Self = Self { missing: 0, waiting: 0, is_complete: true };
+}
+
+pub struct MissingEvent {
+    pub subscription: SubscriptionId,
+    pub id: EventId,
+    pub kind: EventType,
+    pub published_at: Time,
+    /// False if it came while the subscription was off, and was never resent.
+    pub has_failed: bool,
+    place: Seq,
+}
+
+/// Where a walk may stop before its budget is spent.
+#[derive(Clone, Copy)]
+pub(crate) enum Goal {
+    All,
+    /// Once it has found so many missing events.
+    Events(usize),
+    /// At the first thing that is missing or waiting.
+    FirstOpen,
+}
+
+/// What the feed and the log have at one place.
+#[derive(Default)]
+struct Place {
+    entry: Option<FeedEntry>,
+    row: Option<Delivery>,
+}
+
+enum Verdict {
+    Settled,
+    Waiting,
+    Missing(MissingEvent),
+}
+
+pub(crate) struct Walker<'a> {
+    /// With a meter of its own, so that walks can run side by side.
+    services: Services,
+    account: &'a Account,
+    subscription: &'a Subscription,
+    policy: &'a Policy,
+    budget: ReadBudget,
+    step: usize,
+    began: Time,
+    extent: Extent,
+    /// The last place that is done.
+    reached: Seq,
+    is_through: bool,
+    /// The last place before the first that is missing or waiting.
+    clear_to: Seq,
+    has_met_open: bool,
+    events: Vec<MissingEvent>,
+    waiting: u64,
+}
+
+impl<'a> Walker<'a> {
+    /// `None` if the subscription has no gap.
+    pub fn new(
+        services: &Services,
+        account: &'a Account,
+        subscription: &'a Subscription,
+        policy: &'a Policy,
+        units: u64,
+    ) -> Option<Self> {
+        let (services, began) = (services.metered(), services.now());
+        let extent = subscription.gap_extent(began)?;
+        Some(Self {
+            budget: ReadBudget::small(&services.table, units),
+            step: (units / 8).clamp(1, STEP) as usize,
+            reached: extent.after.clone(),
+            is_through: false,
+            clear_to: extent.after.clone(),
+            has_met_open: false,
+            events: Vec::new(),
+            waiting: 0,
+            services,
+            account,
+            subscription,
+            policy,
+            began,
+            extent,
+        })
+    }
+
+    /// For a list. The walk then says nothing about the gap.
+    pub fn keep_within(&mut self, window: Window, after: Option<&Seq>) {
+        self.reached = self.reached.clone().max(Seq::first_at(window.since));
+        self.reached = after.into_iter().fold(self.reached.clone(), |one, other| one.max(other.clone()));
+        self.extent.until = self.extent.until.min(window.until);
+    }
+
+    pub async fn run(&mut self, goal: Goal) -> Result<()> {
+        let deadline = Deadline::after(seconds(8));
+        loop {
+            let (places, is_last) = self.next_places().await?;
+            let mut rest = &places[..];
+            while !rest.is_empty() {
+                let (some, later) = rest.split_at(self.fitting(rest));
+                let verdicts =
+                    try_join_all(some.iter().map(|(_, place)| self.judge(place)).collect::<Vec<_>>()).await?;
+                some.iter().zip(verdicts).for_each(|((at, place), verdict)| self.record(at, place, verdict));
+                rest = later;
+                if !rest.is_empty() && (self.must_stop(goal) || deadline.has_passed()) {
+                    return Ok(());
+                }
+            }
+            self.is_through = is_last;
+            if is_last || self.must_stop(goal) || deadline.has_passed() {
+                return Ok(());
+            }
+        }
+    }
+
+    pub fn missing(&self) -> Missing {
+        Missing { missing: self.events.len() as u64, waiting: self.waiting, is_complete: self.is_through }
+    }
+
+    /// Up to `most` of the events that it has found, and the place after which there may be more.
+    pub fn into_events(mut self, most: usize) -> (Vec<MissingEvent>, Option<Seq>) {
+        if self.events.len() > most {
+            self.events.truncate(most);
+            let last = self.events.last().map(|event| event.place.clone());
+            return (self.events, last);
+        }
+        (self.events, (!self.is_through).then_some(self.reached))
+    }
+
+    pub fn units_read(&self) -> u64 {
+        self.services.table.units_read()
+    }
+
+    /// Whether it stopped only because of its budget, with nothing open so far.
+    pub fn can_narrow_further(&self) -> bool {
+        !self.is_through && !self.has_met_open
+    }
+
+    /// Whether [`narrow`](Self::narrow) is worth a write.
+    pub fn has_news(&self) -> bool {
+        let mut narrowed = self.subscription.clone();
+        narrowed.open_unknown_gap(self.began);
+        self.narrow(&mut narrowed);
+        let has_passed_some = self.clear_to > self.extent.after && narrowed.gap != self.subscription.gap;
+        has_passed_some || self.subscription.gap.is_unknown() || narrowed.gap_extent(self.began).is_none()
+    }
+
+    pub fn narrow(&self, subscription: &mut Subscription) {
+        let is_all_clear = self.is_through && !self.has_met_open;
+        let clear_to = if is_all_clear { Seq::last_at(self.extent.until) } else { self.clear_to.clone() };
+        subscription.narrow_gap(&self.extent, &clear_to, self.began);
+    }
+
+    fn must_stop(&self, goal: Goal) -> bool {
+        self.budget.is_spent()
+            || match goal {
+                Goal::All => false,
+                Goal::Events(most) => self.events.len() > most,
+                Goal::FirstOpen => self.has_met_open,
+            }
+    }
+
+    /// The next places in their order, and whether they are the last.
+    /// The feed is read first, since a publish writes its rows before its entry.
+    async fn next_places(&self) -> Result<(Vec<(Seq, Place)>, bool)> {
+        let (table, after, until) = (&self.services.table, Some(&self.reached), self.extent.until);
+        // A delivery can still wait when its event is past retention, so the log is read from further back.
+        let retained_since = self.reached.time().max(self.began - self.policy.retention());
+        let entries =
+            table.feed_of(self.account, retained_since, until, after).in_pages_of(self.step).take(self.step).await?;
+        let feed_end = entries.get(self.step - 1).map(|last| last.position.clone());
+        let until = feed_end.as_ref().map_or(until, Seq::time);
+        let stretch = Stretch { since: self.reached.time(), until, descending: false, most: self.step };
+        let rows = table.rows_in(self.subscription, after, stretch).await?;
+        let log_end = rows.get(self.step - 1).map(|last| last.id.seq.clone());
+
+        let mut places: BTreeMap<Seq, Place> = BTreeMap::new();
+        for entry in entries {
+            let place = places.entry(entry.position.clone()).or_default();
+            place.entry = Some(entry.into_inner());
+        }
+        for row in rows {
+            let place = places.entry(row.id.seq.clone()).or_default();
+            place.row = Some(row);
+        }
+        let end = feed_end.into_iter().chain(log_end).min();
+        places.retain(|at, _| end.as_ref().is_none_or(|end| at <= end));
+        Ok((places.into_iter().collect(), end.is_none()))
+    }
+
+    /// How many of `places` the budget lets it judge at once.
+    fn fitting(&self, places: &[(Seq, Place)]) -> usize {
+        let mut costly = places.iter().enumerate().filter(|(_, (_, place))| self.to_look_up(place).is_some());
+        costly.nth(self.budget.room_for(LOOK_UP_UNITS) as usize).map_or(places.len(), |(index, _)| index)
+    }
+
+    fn trace(&self, row: &Delivery) -> Trace {
+        Trace::of_row(row, self.subscription, self.policy, self.services.now())
+    }
+
+    /// The event at `place`, unless the log has said enough about it.
+    fn to_look_up<'p>(&self, place: &'p Place) -> Option<&'p FeedEntry> {
+        let may_be_missing = place.row.as_ref().is_none_or(|row| self.trace(row).has_failed());
+        place.entry.as_ref().filter(|entry| may_be_missing && !entry.ping)
+    }
+
+    async fn judge(&self, place: &Place) -> Result<Verdict> {
+        let Some(entry) = self.to_look_up(place) else {
+            let is_waiting = place.row.as_ref().is_some_and(|row| self.trace(row).is_waiting());
+            return Ok(if is_waiting { Verdict::Waiting } else { Verdict::Settled });
+        };
+        let Self { services, subscription, policy, .. } = self;
+        let history = services.table.recent_history(&entry.tenant, &entry.event, &subscription.uid).await?;
+        let Some(history) = history.filter(|history| history.event.is_listed_by(entry)) else {
+            return Ok(Verdict::Settled);
+        };
+        let is_in_place = entry.position == entry.event_seq;
+        let first_row = if is_in_place { FirstRow::Read(place.row.as_ref()) } else { FirstRow::NotRead };
+        let traces = services.trace(&history, first_row, subscription, policy).await?.traces;
+        Ok(if subscription.lacks(&history.event, &traces, policy, services.now()) {
+            Verdict::Missing(MissingEvent {
+                subscription: subscription.id.clone(),
+                id: entry.event.clone(),
+                kind: entry.kind.clone(),
+                published_at: entry.event_seq.time(),
+                has_failed: !traces.is_empty(),
+                place: entry.position.clone(),
+            })
+        } else if traces.iter().any(Trace::is_waiting) {
+            Verdict::Waiting
+        } else {
+            Verdict::Settled
+        })
+    }
+
+    fn record(&mut self, at: &Seq, place: &Place, verdict: Verdict) {
+        let waits = |row: &Delivery| row.waits_for_retry(self.subscription, self.policy, self.services.now());
+        self.waiting += u64::from(place.row.as_ref().is_some_and(waits));
+        self.has_met_open |= !matches!(verdict, Verdict::Settled);
+        if !self.has_met_open {
+            self.clear_to = at.clone();
+        }
+        if let Verdict::Missing(event) = verdict {
+            self.events.push(event);
+        }
+        self.reached = at.clone();
+    }
+}

@@ -1,0 +1,39 @@
+//! Counting at once what a bulk replay would send.
+
+use surehook_core::replay::{NewReplay, Replay, ReplayStatus};
+use surehook_core::subscription::Subscription;
+use surehook_core::time::seconds;
+use surehook_store::clock::Deadline;
+use surehook_store::table::Stored;
+
+use crate::jobs::{Destination, Worker};
+use crate::paging::{HISTORY_UNITS, ReadBudget};
+use crate::{Caller, Result};
+
+/// The most events that a page counts.
+const MAX_COUNTED: u64 = 1000;
+/// A small event costs two units to count, with its row.
+const COUNT_UNITS: u64 = 2 * MAX_COUNTED;
+
+impl Caller {
+    /// A dry run that is not stored. If it is still `Running`, there is more to count.
+    pub async fn count_replay(&self, subscription: &Stored<Subscription>, new: NewReplay) -> Result<Replay> {
+        let selection = new.selection(self.services.now())?;
+        let mut replay = Replay { dry_run: true, ..Replay::new(self.services.new_ids().seq, subscription, selection) };
+        let to = Destination {
+            account: (*self.account).clone(),
+            subscription: subscription.clone(),
+            policy: self.policy.clone(),
+            format: self.format_for(subscription.format.as_ref()).clone(),
+        };
+        let (budget, deadline) = (ReadBudget::new(&self.services.table, COUNT_UNITS), Deadline::after(seconds(4)));
+        let worker = Worker::new(&self.services, deadline);
+        let mut left = MAX_COUNTED;
+        while replay.status == ReplayStatus::Running && left > 0 && !budget.is_spent() && !deadline.has_passed() {
+            let events = budget.room_for(HISTORY_UNITS).min(left);
+            worker.count_next(&mut replay, &to, events).await?;
+            left -= events;
+        }
+        Ok(replay)
+    }
+}

@@ -1,0 +1,32 @@
+//! Narrows a subscription's gap, so that a failure that has been made good costs no later count a long walk.
+
+use surehook_core::subscription::Subscription;
+use surehook_store::Result;
+
+use super::run::Sweep;
+use super::tending::Log;
+use crate::missing::walk::{Goal, Walker};
+
+const SLICE_UNITS: u64 = 1000;
+
+impl Sweep<'_> {
+    /// One slice. It gives the log back if there is more to do.
+    pub(super) async fn narrow(&self, Log { account, subscription }: Log) -> Result<Option<Log>> {
+        let policy = self.services.policy(&account);
+        let Some(mut walker) = Walker::new(self.services, &account, &subscription, &policy, SLICE_UNITS) else {
+            return Ok(None);
+        };
+        walker.run(Goal::FirstOpen).await?;
+        let (mut has_more, now) = (false, self.services.now());
+        let narrow = |one: &mut Subscription| {
+            let before = one.gap.clone();
+            walker.narrow(one);
+            has_more = walker.can_narrow_further() && one.gap != before;
+            if !has_more {
+                one.put_off_gap_look(now);
+            }
+        };
+        let narrowed = self.services.table.modify(&subscription, narrow).await?;
+        Ok(narrowed.filter(|_| has_more).map(|subscription| Log { account, subscription }))
+    }
+}

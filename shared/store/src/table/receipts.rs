@@ -1,0 +1,37 @@
+//! The receipts of bulk replays.
+
+use surehook_core::ids::Seq;
+use surehook_core::receipt::Receipt;
+use surehook_core::replay::Replay;
+use surehook_core::time::Time;
+
+use super::accounts::tenant_partition;
+use super::item::Key;
+use super::{Item, Table, Walk};
+use crate::Result;
+
+fn prefix(replay: &Seq) -> String {
+    format!("receipt#{replay}#")
+}
+
+impl Item for Receipt {
+    fn key(&self) -> Key {
+        Key { pk: tenant_partition(&self.tenant), sk: format!("{}{:010}", prefix(&self.replay), self.number) }
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.stored_until)
+    }
+}
+
+impl Table {
+    /// It replaces that of a slice which died before it was saved.
+    pub async fn save_receipt(&self, receipt: &Receipt) -> Result<()> {
+        self.put(receipt).await
+    }
+
+    /// In the order of their slices.
+    pub fn receipts(&self, replay: &Replay) -> Walk<'_, Receipt> {
+        self.walk_prefix(tenant_partition(&replay.tenant), &prefix(&replay.id))
+    }
+}
