@@ -7,7 +7,7 @@ use surehook_tests::*;
 use crate::dev::Dev;
 use crate::load::percentile;
 
-const COUNTS: [usize; 2] = [5000, 50_000];
+const COUNTS: [usize; 2] = [50, 50_000];
 const RUNS: usize = 21;
 
 struct Stack {
@@ -17,23 +17,25 @@ struct Stack {
     pages: Vec<(&'static str, String)>,
 }
 
-/// One subscription has `count` deliveries, which a replay made. Another was off while their events came.
+/// One subscription has `count` deliveries, which a recovery made. Another was off while their events came, and a
+/// third got them at once.
 async fn stack(count: usize) -> Stack {
     let (dev, endpoint) = (Dev::start().await, Endpoint::answering(200).await);
     let api = &dev.api;
     api.put("/v1/accounts/acme", json!({})).await;
     api.put("/v1/event-types/order.paid", json!({"description": "Paid", "examples": [{}]})).await.expect(201);
     let (api, hook) = (api.for_account(ACCOUNT), |id| json!({"id": id, "url": endpoint.url(), "active": false}));
-    for id in ["shop", "owed"] {
+    for id in ["shop", "lacking"] {
         api.post("/v1/webhooks", hook(id)).await.expect(201);
     }
+    api.post("/v1/webhooks", json!({"id": "well", "url": endpoint.url()})).await.expect(201);
     api.publish_like(json!({"account": ACCOUNT, "type": "order.paid", "tags": ["all"]}), "e", count).await;
-    for id in ["shop", "owed"] {
+    for id in ["shop", "lacking"] {
         api.patch(&format!("/v1/webhooks/{id}"), json!({"active": true})).await.expect(200);
     }
-    let replay = api.post("/v1/webhooks/shop/replay", json!({"since": "2020-01-01"})).await.expect(202);
-    eventually("all arrive", async || endpoint.count() >= count).await;
-    api.advance(minutes(2)).await;
+    let replay = api.post("/v1/webhooks/shop/recover", json!({})).await.expect(202);
+    eventually("all arrive", async || endpoint.count() >= 2 * count).await;
+    api.advance(minutes(15)).await;
     let hold = api.post("/v1/admin/holds", json!({"type": "none"})).await.expect(201);
     let job =
         api.post("/v1/admin/recalls", json!({"since": "2020-01-01", "tag": "none", "dryRun": true})).await.expect(202);
@@ -49,7 +51,11 @@ async fn stack(count: usize) -> Stack {
     let fixed = [
         ("subscriptions", "/portal"),
         ("a subscription", "/portal/webhooks/shop"),
-        ("one that is owed them all", "/portal/webhooks/owed"),
+        ("one that lacks them all", "/portal/webhooks/lacking"),
+        ("the missing events", "/portal/deliveries?status=missing"),
+        ("API: missing, when all is well", "/v1/webhooks/well/missing"),
+        ("API: missing, after all were recovered", "/v1/webhooks/shop/missing"),
+        ("API: missing, when all are", "/v1/webhooks/lacking/missing"),
         ("its form", "/portal/webhooks/shop/edit"),
         ("test event", "/portal/webhooks/shop/test"),
         ("pause", "/portal/webhooks/shop/pause"),
@@ -77,7 +83,7 @@ async fn stack(count: usize) -> Stack {
         ("lift", format!("/operator/holds/{}/lift", text(&hold["id"]))),
         ("a job", format!("/operator/jobs/{}", text(&job["id"]))),
     ]);
-    Stack { browser: Client::new(&api.url).with("cookie", &cookies.join("; ")), dev, pages }
+    Stack { browser: api.with("cookie", &cookies.join("; ")), dev, pages }
 }
 
 impl Stack {

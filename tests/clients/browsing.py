@@ -4,6 +4,8 @@ import base64
 import struct
 import zlib
 
+from playwright.sync_api import expect
+
 HOSTILE = '</pre></textarea>"\'><script>document.title="owned"</script><img src=x onerror="document.title=`owned`">'
 FLAGS = [
     "--disable-background-networking",
@@ -73,3 +75,12 @@ def press(page, name):
 
 def follow(page, name):
     go(page, page.get_by_role("link", name=name, exact=True).first)
+
+
+def back(page, heading):
+    """Presses Back, and waits for a page with that heading. A page that is restored never says that it has loaded."""
+    devtools = page.context.new_cdp_session(page)
+    history = devtools.send("Page.getNavigationHistory")
+    devtools.send("Page.navigateToHistoryEntry", {"entryId": history["entries"][history["currentIndex"] - 1]["id"]})
+    expect(page.get_by_role("heading", level=1)).to_contain_text(heading)
+    page.wait_for_load_state()

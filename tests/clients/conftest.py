@@ -44,7 +44,10 @@ def endpoint():
 def chromium():
     with sync_playwright() as playwright:
         expect.set_options(timeout=20_000)
-        yield playwright.chromium.launch(executable_path=os.environ["BROWSER_PATH"], args=FLAGS)
+        # Playwright would turn off the cache that Back restores pages from, which every user has.
+        yield playwright.chromium.launch(
+            executable_path=os.environ["BROWSER_PATH"], args=FLAGS, ignore_default_args=["--disable-back-forward-cache"]
+        )
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import re
 import time
 
 import pytest
-from browsing import DAY, advance, follow, link, press, publish, subscribe, taken
+from browsing import DAY, advance, back, follow, link, press, publish, subscribe, taken
 from playwright.sync_api import expect
 from standardwebhooks import Webhook
 
@@ -36,7 +36,7 @@ def double_click(page, name):
 
 
 @pytest.mark.parametrize("scripts", [True, False])
-def test_what_an_outage_left_owing_is_said_until_it_is_sent(dev, endpoint, tab, scripts):
+def test_what_is_missing_is_said_until_it_is_recovered(dev, endpoint, tab, scripts):
     api, page = dev(), tab(java_script_enabled=scripts)
     policy(api, retryDelays=[60, 3600])
     subscribe(api, endpoint)
@@ -50,25 +50,22 @@ def test_what_an_outage_left_owing_is_said_until_it_is_sent(dev, endpoint, tab, 
     expect(page.get_by_role("alert")).to_contain_text("because its attempts were still failing after 3 days")
     endpoint.answer = lambda _: 200
     press(page, "Re-enable")
-    owed = page.get_by_label("What is owed")
-    expect(owed).to_contain_text("50 events are owed")
+    missing = page.get_by_label("What is missing")
+    expect(missing).to_contain_text("50 missing, 0 waiting for a retry")
     press(page, "Send a ping")
     expect(page.get_by_role("heading", level=1)).to_contain_text("ping")
-    page.go_back()
-    expect(owed).to_contain_text("50 events are owed")
+    back(page, "shop")
+    expect(missing).to_contain_text("50 missing, 0 waiting for a retry")
 
-    page.goto(link(api))
-    follow(page, "See what it is owed")
     taken(api, endpoint)
-    press(page, "Resend failed and missed")
+    press(page, "Recover shop")
     assert taken(api, endpoint) == ids
     if not scripts:
         page.reload()
     expect(page.get_by_role("status")).to_contain_text("All delivered")
     expect(page.get_by_role("status")).to_contain_text("50 delivered")
-    page.go_back()
-    expect(page.get_by_role("heading", level=1)).to_have_text("shop Healthy")
-    expect(owed).to_have_count(0)
+    back(page, "shop Healthy")
+    expect(missing).to_have_count(0)
 
 
 def test_save_rotate_and_delete_are_done_once(dev, endpoint, page):
@@ -80,7 +77,7 @@ def test_save_rotate_and_delete_are_done_once(dev, endpoint, page):
     secret = page.get_by_label("Secret").inner_text()
     page.reload()
     expect(page.get_by_label("Secret")).to_have_text(secret)
-    page.go_back()
+    back(page, "Add a subscription")
     page.get_by_label("URL").fill(endpoint.url)
     press(page, "Save")
     expect(page.get_by_role("alert")).to_contain_text("already sends to it")
@@ -140,8 +137,7 @@ def test_every_resend_is_done_once(dev, endpoint, page):
     follow(page, "Deliveries")
     follow(page, "invoice.paid")
     assert again("Resend") == ["f"]
-    page.go_back()
-    expect(page.get_by_role("heading", level=1)).to_have_text("invoice.paid Resolved")
+    back(page, "invoice.paid Recovered")
 
     follow(page, "Events")
     page.get_by_label("Event id or tag").fill("e")
@@ -209,12 +205,12 @@ def test_two_tabs_keep_both_edits_or_show_the_conflict(dev, endpoint, page):
         stored = api.get("/v1/webhooks/shop").json()
         return stored["description"], stored["events"], stored["rateLimit"], stored["headerNames"]
 
-    assert save(page, Rate_limit="5", Headers="X-B: 2") == ("two\nlines", ["a.*"], 5, ["X-B"])
-    assert save(tabs[0], Events="b") == ("two\nlines", ["b"], 5, ["X-B"])
-    assert save(tabs[1], Rate_limit="7", Description="mine") == ("two\nlines", ["b"], 5, ["X-B"])
+    assert save(page, Rate_limit="5", Headers="X-B: 2") == ("two\nlines", ["a.*"], 5, ["X-A", "X-B"])
+    assert save(tabs[0], Events="b") == ("two\nlines", ["b"], 5, ["X-A", "X-B"])
+    assert save(tabs[1], Rate_limit="7", Description="mine") == ("two\nlines", ["b"], 5, ["X-A", "X-B"])
     expect(tabs[1].get_by_role("alert")).to_contain_text("Rate limit: somebody changed this to “5”")
-    assert save(tabs[1]) == ("mine", ["b"], 7, ["X-B"])
-    assert save(tabs[2], Headers="X-C: 3") == ("mine", ["b"], 7, ["X-B"])
+    assert save(tabs[1]) == ("mine", ["b"], 7, ["X-A", "X-B"])
+    assert save(tabs[2], Headers="X-C: 3") == ("mine", ["b"], 7, ["X-A", "X-B"])
     expect(tabs[2].get_by_label("Headers", exact=True)).to_be_focused()
 
 

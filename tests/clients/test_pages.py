@@ -96,6 +96,7 @@ def tour_account(api, page, prefix, kind, warehouse, missed):
     paths |= {"failed": f"/deliveries/{rows['ledger']}", "waiting": f"/deliveries/{rows['crm']}"}
     paths |= {"event": f"/events/{missed}", "text-event": "/events/evt_html", "type": f"/types/{kind}"}
     paths |= {"selection": f"/selection?all={','.join(rows.values())}", "not-found": "/webhooks/none"}
+    paths |= {"missing": "/deliveries?status=missing", "delete-missing": "/webhooks/ledger/delete"}
     paths |= {"not-an-id": f"/events?q={HOSTILE}", "not-a-filter": f"/deliveries?event={HOSTILE}&since={HOSTILE}"}
     for name, path in paths.items():
         assert page.goto(str(api.base_url).rstrip("/") + root + path).status == (404 if name == "not-found" else 200), (
@@ -104,8 +105,7 @@ def tour_account(api, page, prefix, kind, warehouse, missed):
         look(page, prefix + name)
 
     follow(page, "Subscriptions")
-    follow(page, "See what it is owed")
-    press(page, "Resend failed and missed")
+    press(page, f"Recover {warehouse}")
     advance(api)
     page.reload()
     look(page, prefix + "progress")
@@ -144,7 +144,7 @@ def tour_operator(api, page, prefix, kind=None):
         if step:
             look(page, f"{prefix}operator-{step}")
     page.get_by_label("Every account").check()
-    page.get_by_label("From (UTC)").fill("2020-01-01T00:00")
+    page.get_by_label("From (UTC)").fill("2020-01-01")
     press(page, "Count them")
     page.get_by_role("button", name=re.compile(r"Recall \d+ events")).wait_for()
     look(page, prefix + "operator-dry-run")
@@ -153,12 +153,22 @@ def tour_operator(api, page, prefix, kind=None):
     page.get_by_label("Account", exact=True).fill(HOSTILE)
     press(page, "Count them")
     look(page, prefix + "operator-resend")
+    follow(page, "Jobs")
+    follow(page, "Resend for every account (dry run)")
+    look(page, prefix + "operator-left-out")
+    follow(page, "Failing")
+    follow(page, "Turn all on…")
+    look(page, prefix + "operator-turn-on")
     follow(page, "Accounts")
-    page.get_by_label("Account or event id").fill("evt_html")
+    page.get_by_label("Account, tag or any id").fill("evt_html")
     press(page, "Find")
     look(page, prefix + "operator-search")
     follow(page, "Open its event")
     look(page, prefix + "operator-event")
+    event = page.url
+    follow(page, "Erase…")
+    look(page, prefix + "operator-erase")
+    page.goto(event)
 
 
 @pytest.mark.parametrize("text", [None, HOSTILE], ids=["full", "hostile"])

@@ -297,9 +297,10 @@ async fn what_is_stored_does_not_follow_a_url_to_another_host_or_to_plain_http()
         .expect(200);
 
     let (browser, form) = (world.sign_in(ACCOUNT, json!({})).await, format!("/portal/webhooks/{}/edit", hook.id));
-    browser.get(&form).await.shows(200, "Remove the stored certificates");
+    browser.get(&form).await.shows(200, "Remove the stored authority");
     browser.submit(&form, &[("url", "https://thief.test:1/")]).await.shows(422, "not sent to a new host");
-    browser.submit(&form, &[("url", "https://thief.test:1/"), ("clearAuth", "on"), ("clearTls", "on")]).await;
+    let removed = [("clearAuth", "on"), ("removeTls", "ca"), ("removeTls", "certificate")];
+    browser.submit(&form, &[&[("url", "https://thief.test:1/")], &removed[..]].concat()).await;
     let moved = hook.fetch().await;
     assert_eq!(
         json!([moved["url"], moved["authType"], moved["tlsFields"]]),

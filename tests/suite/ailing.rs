@@ -78,8 +78,11 @@ async fn a_clock_that_has_lapsed_is_not_listed_and_soon_not_read() {
     let _hook = world.subscribe(500).await;
     world.publish("a").await;
     world.advance(hours(49)).await;
-    assert_eq!((listed(&world, "failing").await.len(), world.items_with("due").len()), (0, 1));
+    let in_index = || world.items_with("due").iter().filter(|item| item["due"]["S"] == "failing").count();
+    assert_eq!((listed(&world, "failing").await.len(), in_index()), (0, 1));
     world.advance(hours(48)).await;
+    assert_eq!(in_index(), 0);
+    world.advance(days(27)).await;
     assert_eq!(world.items_with("due").len(), 0);
 }
 

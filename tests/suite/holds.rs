@@ -41,11 +41,13 @@ async fn a_held_delivery_costs_one_more_message_and_six_more_write_units_however
     let cost = async |events: usize, length| {
         let world = World::new().await;
         let (hook, hold) = (world.subscribe(200).await, world.hold(json!({})).await);
+        // The first that is held also writes its subscription, which batches would race for.
+        world.publish("first").await;
         let before = world.usage("writeUnits").await;
         world.publish_many(ACCOUNT, "e", events).await;
         world.advance(length).await;
         world.lift(&hold).await;
-        assert_eq!(hook.count(), events);
+        assert_eq!(hook.count(), events + 1);
         (world.messages_sent(), world.usage("writeUnits").await - before)
     };
     for length in [hours(1), days(4)] {

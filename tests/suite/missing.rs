@@ -157,11 +157,11 @@ async fn a_pause_leaves_missing_what_a_hold_a_rate_limit_or_the_queue_had_kept_w
         let hook = world.hook_with(json!({"rateLimit": (cause == "rate limit").then_some(1)})).await;
         let hold = if cause == "hold" { Some(world.hold(json!({})).await) } else { None };
         world.pause_sender(cause == "queue");
-        let ids = world.publish_many(ACCOUNT, "e", if cause == "rate limit" { 400 } else { 3 }).await;
+        let ids = world.publish_many(ACCOUNT, "e", if cause == "rate limit" { 700 } else { 3 }).await;
         match cause {
             "hold" => _ = world.advance(days(20)).await,
-            "rate limit" => _ = world.advance(minutes(5)).await,
-            _ => {}
+            "rate limit" => _ = world.advance(minutes(10)).await,
+            _ => _ = world.advance(minutes(30)).await,
         }
         hook.set_active(false).await;
         let rest = &ids.iter().filter(|id| !each_id(&hook).contains(id)).cloned().collect::<Vec<_>>();
@@ -234,4 +234,47 @@ async fn an_outage_that_an_earlier_format_stored_leads_to_its_events() {
     world.advance(minutes(2)).await;
     assert_eq!((endpoint.count(), world.get(&format!("{path}/missing")).await.expect(200)), (1, counts(0, 0)));
     assert!(world.items_with("outage").is_empty());
+}
+
+#[tokio::test]
+async fn a_recovery_brings_forward_every_retry_that_is_counted() {
+    let world = World::with_policy(json!({"retryDelays": [86_400], "retention": 7200})).await;
+    let hook = world.subscribe(500).await;
+    let past_retention = world.publish("a").await;
+    hook.answer(200);
+    world.advance(hours(1)).await;
+    let arrived = world.publish("a").await;
+    world.advance(minutes(30)).await;
+    world.publish("a").await;
+    hook.answer(500);
+    world.advance(minutes(31)).await;
+    world.post(&format!("/v1/webhooks/events/{arrived}/replay"), json!({})).await.expect(202);
+    world.advance(minutes(20)).await;
+    assert_eq!(hook.missing().await, counts(0, 2));
+    assert_eq!(recover(&world, &hook).await, [past_retention, arrived]);
+}
+
+#[tokio::test]
+async fn a_retry_whose_subscription_could_not_be_written_is_counted_after_the_next_sweep() {
+    let world = World::with_policy(json!({"retryDelays": [86_400]})).await;
+    let hook = world.subscribe(500).await;
+    world.faults.set(|call| (call.operation == "PutItem" && call.body.contains("sub#")).then_some(Fault::Before));
+    world.publish("a").await;
+    world.faults.clear();
+    world.advance(seconds(80)).await;
+    assert_eq!(hook.missing().await, counts(0, 1));
+    world.advance(hours(23)).await;
+    assert_eq!(hook.count(), 1);
+}
+
+#[tokio::test]
+async fn what_a_lowered_retention_hid_is_missing_again_once_that_is_raised() {
+    let world = World::new().await;
+    let (hook, ids) = world.subscribe_after_missing(3).await;
+    world.advance(days(5)).await;
+    world.set_policy(json!({"retention": 86_400})).await;
+    assert_eq!(hook.missing().await, counts(0, 0));
+    world.set_policy("default").await;
+    assert_eq!(hook.missing().await, counts(3, 0));
+    assert_eq!(recover(&world, &hook).await, ids);
 }

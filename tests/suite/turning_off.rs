@@ -144,7 +144,7 @@ async fn the_others_get_one_event_and_the_admins_one_email() {
     let emails = world.emails();
     let email = emails.iter().find(|email| email.contains(&dead[0].id)).unwrap();
     assert_eq!(emails.len(), 2);
-    let (replay, since) = (format!("POST {}{}/replay", world.url, dead[0].path), start.to_string());
+    let (replay, since) = (format!("POST {}{}/recover", world.url, dead[0].path), start.to_string());
     for words in
         ["a@acme.test", "b@acme.test", "text/plain", "<script>Acme", &dead[0].url(), &since, "answered 500", &replay]
     {

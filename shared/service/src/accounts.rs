@@ -91,6 +91,7 @@ impl Services {
             new.updated_at = Some(now);
             if new.retentions != old.retentions {
                 self.book_purge(&new).await?;
+                self.reopen_gaps(&old, &self.policy(&new)).await?;
             }
             if stored_unless_lost(self.table.write_aliased(Some(&old), &new).await?, &new.alias)?.is_some() {
                 return Ok(new);
@@ -115,9 +116,19 @@ impl Services {
             && let Some(stored) = self.table.reload(account).await?
         {
             self.book_purge(&self.with_retention_noted(&stored)).await?;
+            self.reopen_gaps(&stored, policy).await?;
             self.table.modify(&stored, |account| account.note_retention(&self.settings.policy, self.now())).await?;
         }
         Ok(())
+    }
+
+    /// Events that a lowered retention had hidden are back once it is raised again, and may be missing.
+    async fn reopen_gaps(&self, before: &Account, policy: &Policy) -> surehook_store::Result<()> {
+        let now = self.now();
+        let Some((since, until)) = before.retentions.shown_again_by(policy.retention(), now) else { return Ok(()) };
+        let widen = |subscription: &mut Subscription| subscription.widen_gap(since, until, now);
+        let subscriptions = self.table.readable_subscriptions(&before.tenant).await?;
+        try_join_all(subscriptions.iter().map(|one| self.table.modify(one, widen)).collect::<Vec<_>>()).await.map(drop)
     }
 
     pub(crate) fn with_retention_noted(&self, account: &Account) -> Account {

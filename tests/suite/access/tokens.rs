@@ -172,6 +172,7 @@ async fn params_are_further_fields_of_the_request_for_a_token() {
         ("auth.tokenUrl", &token_url),
         ("auth.clientId", "a"),
         ("auth.clientSecret", "b"),
+        ("clearAuth", "on"),
         ("auth.params", "resource = x=y\r\n\r\nrealm=z"),
     ];
     world.sign_in(ACCOUNT, json!({})).await.submit(&format!("/portal/webhooks/{}/edit", hook.id), &form).await;

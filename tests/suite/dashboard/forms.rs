@@ -270,7 +270,7 @@ async fn every_mistake_in_a_form_is_named_at_once_in_the_readers_words() {
         ("format.userAgent", "Zoë"),
         ("format.signature.header", ""),
         ("format.signature.value", "{nothing}"),
-        ("format.signature.content", "{timestamp}.{body}"),
+        ("format.signature.content", "{timestamp} alone"),
     ];
     let typed = [&wrong[..], &[("auth", "oauth2"), ("format", "bare")]].concat();
     let names = wrong.map(|(name, _)| name);

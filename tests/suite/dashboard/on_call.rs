@@ -124,6 +124,8 @@ async fn the_search_finds_any_id_and_an_erasure_takes_any_that_leads_to_an_event
     let attempt =
         text(&svix.get(&format!("/app/acme/attempt/msg/{}", ids[2])).await.expect(200)["data"][0]["id"]).to_owned();
     let replay = hook.start_replay(json!({})).await.replace("/v1/replays/", "");
+    let task =
+        svix.post("/app/acme/endpoint/shop/recover", json!({"since": world.now().to_string()})).await.expect(202);
     let job = world.start_job("replays", json!({"since": "2020-01-01"})).await.replace("/v1/jobs/", "");
 
     let browser = world.sign_in_as_operator(json!({})).await;
@@ -137,6 +139,7 @@ async fn the_search_finds_any_id_and_an_erasure_takes_any_that_leads_to_an_event
         ("shop", "Open its subscription", &hook.url()),
         ("shop.eu", "Open its subscription", &hook.url()),
         (&replay, "Open its resend", "Resending"),
+        (text(&task["id"]), "Open its resend", "Resending"),
     ] {
         browser
             .get(&browser.get(&format!("/operator/search?q={words}")).await.lacks("a-first").link(link))
@@ -146,6 +149,9 @@ async fn the_search_finds_any_id_and_an_erasure_takes_any_that_leads_to_an_event
     assert!(
         browser.get(&format!("/operator/search?q={job}")).await.header("location").ends_with(&format!("/jobs/{job}"))
     );
+
+    let in_account = browser.get(&format!("/operator/accounts/acme/events?q={attempt}")).await;
+    browser.get(in_account.header("location")).await.says(&ids[2]);
 
     let names = format!("order.1\r\n{delivery}\r\n{attempt}");
     let form = browser.get("/operator/recalls").await;
@@ -179,6 +185,13 @@ async fn the_operator_alone_erases_an_event_on_its_page_which_then_says_so() {
             .lacks("Erase…");
     }
     owner.get(&format!("/portal/deliveries/{}", text(&hook.newest().await["id"]))).await.says("The event was erased");
+    assert!(!world.table_holds("private-"));
+
+    let message = json!({"eventType": "a", "payload": {}, "channels": ["private-3"]});
+    let id = text(&world.svix().post("/app/acme/msg", message).await.expect(202)["id"]).to_owned();
+    world.svix().delete(&format!("/app/acme/msg/{id}/content")).await.expect(204);
+    let page = browser.get(&format!("/operator/accounts/acme/events/{id}")).await;
+    browser.press(&browser.get(&page.says("was expunged").link("Erase…")).await, "Erase", &[]).await.says("was erased");
     assert!(!world.table_holds("private-"));
 }
 

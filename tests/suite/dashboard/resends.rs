@@ -101,3 +101,16 @@ async fn one_that_an_earlier_format_ran_is_read_from_the_log() {
         .says("All delivered")
         .says("3 delivered");
 }
+
+#[tokio::test]
+async fn a_large_one_that_still_waits_hides_no_older_ones_warning() {
+    let (world, hook, browser) = shop(json!({"retryDelays": []}), 500).await;
+    hook.replay(json!({"eventIds": publish(&world, "old", 2).await})).await;
+    hook.set_active(false).await;
+    publish(&world, "e", 2700).await;
+    hook.set_active(true).await;
+    world.hold(json!({})).await;
+    browser.press(&browser.get(SHOP).await, "Recover", &[]).await;
+    world.settle().await;
+    browser.get("/portal/replays").await.says("Sending").says("Failed").lacks("Still counting");
+}

@@ -61,7 +61,7 @@ async fn with_many_resends_in_a_spread_log() {
 }
 
 #[tokio::test]
-async fn with_large_events_that_are_owed() {
+async fn with_large_events_that_are_missing() {
     let shop = Shop::new(json!({})).await;
     let Shop { world, hook, .. } = &shop;
     let mut ids = Vec::new();
@@ -78,7 +78,7 @@ async fn with_large_events_that_are_owed() {
     // The events come to 3,900 units. These limits also allow for large rows, so they alone would not notice.
     let browser = world.sign_in(ACCOUNT, json!({})).await;
     let selection = format!("/portal/selection?all={}", each(&hook.log().await, "id").join(","));
-    for (path, words) in [(selection, "Resend 80 events"), (format!("/portal/webhooks/{}", hook.id), "At least")] {
+    for (path, words) in [(selection, "Resend 80 events"), ("/portal/deliveries?status=missing".into(), "Next")] {
         let (page, units) = shop.billed(browser.get(&path)).await;
         page.says(words);
         assert!(units < 2600.0, "{path} read {units}");

@@ -272,7 +272,10 @@ impl Names {
 
     fn page_queries(&self, page: &str) -> Vec<String> {
         match page {
-            "/deliveries" => vec![String::new(), "event=none".into(), format!("eventId={}", self.event)],
+            "/deliveries" => {
+                let filters = ["", "event=none", "status=missing", "status=recovered"].map(String::from);
+                filters.into_iter().chain([format!("eventId={}", self.event)]).collect()
+            }
             "/events" => vec![String::new(), format!("q={TAG}")],
             "/selection" => vec![self.form("/resend")],
             "/replays" => vec![String::new(), self.jobs.iter().map(|id| format!("id={id}&")).collect()],
@@ -289,6 +292,7 @@ impl Names {
             "/resend" | "/cancel" => format!("all={}", self.deliveries.join(",")),
             "/events/{id}/resend" => format!("webhook={}", self.subscription),
             "/webhooks/{id}/replay" => "since=2020-01-01&include=failed&include=missed".into(),
+            "/webhooks/{id}/dismiss" => format!("at={}&epoch=0", "0".repeat(28)),
             "/webhooks/{id}/ping" => format!("type={TYPE}"),
             _ => String::new(),
         }
@@ -302,7 +306,7 @@ impl Names {
             (_, "replay") if route == "/v1/webhooks/{id}/replay" => {
                 return vec![since, json!({"eventIds": self.events})];
             }
-            (_, "recover" | "replay-missing" | "bulk-replay") => since,
+            (_, "recover" | "replay-missing" | "bulk-replay") if !route.starts_with("/v1") => since,
             (_, "headers") => json!({"headers": {}}),
             (_, "send-example") => json!({"eventType": TYPE}),
             _ => json!({}),

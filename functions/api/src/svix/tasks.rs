@@ -10,7 +10,7 @@ use surehook_core::ids::{EventType, Tag};
 use surehook_core::ksuid::Ksuid;
 use surehook_core::replay::ReplayStatus;
 use surehook_core::standing::Standing;
-use surehook_core::task::{Resending, TaskKind};
+use surehook_core::task::{PREFIX, Resending, TaskKind};
 use surehook_core::time::{Rfc3339, days, minutes};
 use surehook_service::Failure;
 use surehook_service::tasks::TaskProgress;
@@ -23,8 +23,6 @@ use super::standings::StatusNumber;
 use crate::auth::ForOperator;
 use crate::input::Path;
 use crate::{Body, Problem, Result};
-
-const PREFIX: &str = "qtask_";
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

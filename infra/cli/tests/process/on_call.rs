@@ -122,3 +122,26 @@ async fn an_invoice_is_found_a_person_is_erased_and_a_secret_is_dropped() {
     stack.run(&format!("operator-keys revoke {}", text(&key["id"]))).await.says(0, "deleted");
     stack.run(&failing).await.says(3, "revoked");
 }
+
+#[tokio::test]
+async fn a_customer_is_told_what_is_missing_and_gets_it_or_dismisses_it() {
+    let stack = Stack::new().await;
+    let hook = stack.api.subscribe(503).await;
+    let [missing, recover] = ["missing", "recover"].map(|verb| format!("webhooks {verb} {}", hook.id));
+    hook.set_active(false).await;
+    stack.api.publish_many(ACCOUNT, "unwanted", 2).await;
+    stack.run(&missing).await.says(0, "missing");
+    assert_eq!(stack.json_of(&format!("{missing} --dismiss")).await["missing"], 0);
+    let mut ids = stack.api.publish_many(ACCOUNT, "missed", 3).await;
+    stack.run(&recover).await.says(1, "is off");
+
+    hook.set_active(true).await;
+    ids.extend(stack.api.publish_many(ACCOUNT, "waiting", 1).await);
+    stack.run("clock").await.says(0, "now");
+    assert_eq!(stack.json_of(&missing).await, json!({"missing": 3, "waiting": 1, "complete": true}));
+    hook.answer(200);
+    hook.take();
+    let job = stack.json_of(&recover).await;
+    stack.run("clock").await.says(0, "now");
+    assert_eq!((&job["queued"], &job["retried"], hook.take_ids()), (&json!(3), &json!(1), ids));
+}

@@ -78,6 +78,13 @@ impl Retentions {
         Some(end + IN_FLIGHT + seconds(today))
     }
 
+    /// From when to when the events were accepted that today's retention hides, and that `raised` would show again.
+    pub fn shown_again_by(&self, raised: Duration, now: Time) -> Option<(Time, Time)> {
+        let today = seconds(self.0.last()?.seconds);
+        let has_hidden_some = self.0.iter().any(|period| seconds(period.seconds) > today);
+        (has_hidden_some && raised > today).then(|| (now - raised, now - today))
+    }
+
     /// The latest that the retention of an event can end, if it was accepted `at`.
     pub fn end_for(&self, at: Time) -> Time {
         let periods = self.periods().filter(|(period, end)| period.from - IN_FLIGHT <= at && at <= *end + IN_FLIGHT);

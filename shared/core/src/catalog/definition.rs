@@ -139,10 +139,17 @@ impl Definition {
 
     /// The limits on input.
     pub fn check(&self) -> Result<(), InvalidField> {
+        InvalidField::first_of(self.mistakes())
+    }
+
+    pub fn mistakes(&self) -> Vec<InvalidField> {
+        let is_too_long = self.description.chars().count() > MAX_DESCRIPTION_CHARS;
+        let of_description = is_too_long.then(|| InvalidField::new("description", "may be at most 10,000 characters"));
+        of_description.into_iter().chain(self.check_contents().err()).collect()
+    }
+
+    fn check_contents(&self) -> Result<(), InvalidField> {
         let bytes = self.summary().bytes;
-        if self.description.chars().count() > MAX_DESCRIPTION_CHARS {
-            return Err(InvalidField::new("description", "may be at most 10,000 characters"));
-        }
         if self.examples.len() > MAX_EXAMPLES {
             return Err(InvalidField::new("examples", format!("may list at most {MAX_EXAMPLES}")));
         }

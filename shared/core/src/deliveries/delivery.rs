@@ -79,7 +79,7 @@ pub struct Waiting {
     /// The hold that it is parked under. It gets no message until that hold's job releases it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held_by: Option<HoldId>,
-    /// Whether it has had its last attempt, and waits only to be closed. See [`Delivery::left_to_close`].
+    /// Whether it has had its last attempt, and waits only to be closed. See [`Delivery::left_to_note`].
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_spent: bool,
 }
@@ -368,14 +368,19 @@ impl Delivery {
         next
     }
 
-    /// For a row that its attempt has failed for good, if its subscription's [gap](crate::gap) could not be widened.
-    /// The attempt must be recorded, but the event would be missing unseen. So the row is closed a little later.
-    pub fn left_to_close(&self, now: Time) -> Self {
-        let at = now + FIRST_PUT_OFF;
-        Self { state: State::Pending(Waiting { is_spent: true, ..Waiting::without_message(at, at) }), ..self.clone() }
+    /// For a row whose attempt has failed, if its subscription's [gap](crate::gap) could not be widened. The attempt
+    /// must be recorded, so the sweeper looks at the row soon, and widens the gap then. A row that has failed for good
+    /// is closed only after that, or its event would be missing unseen.
+    pub fn left_to_note(&self, now: Time) -> Self {
+        let soon = now + FIRST_PUT_OFF;
+        let waiting = match self.waiting() {
+            Some(waiting) => Waiting { sweep_at: soon.min(waiting.next_at), queued: false, ..waiting.clone() },
+            None => Waiting { is_spent: true, ..Waiting::without_message(soon, soon) },
+        };
+        Self { state: State::Pending(waiting), ..self.clone() }
     }
 
-    /// `None` unless it was [left to close](Self::left_to_close).
+    /// `None` unless it was [left to be closed](Self::left_to_note).
     pub(crate) fn closed_if_spent(&self, policy: &Policy, now: Time) -> Option<Self> {
         self.waiting().filter(|waiting| waiting.is_spent)?;
         Some(self.stepped(State::Failed(Finished::new(now, policy))))

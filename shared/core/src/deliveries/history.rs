@@ -38,14 +38,19 @@ pub struct Pointer {
 
 /// When a delivery ended, and in which epoch of its subscription it was made.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Ended {
     pub at: Time,
     pub epoch: u32,
+    /// See [`Finished::in_flight_until`](crate::delivery::Finished::in_flight_until).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub in_flight_until: Option<Time>,
 }
 
 impl Delivery {
     pub(crate) fn ended(&self) -> Option<Ended> {
-        Some(Ended { at: self.finished()?.at, epoch: self.epoch })
+        let finished = self.finished()?;
+        Some(Ended { at: finished.at, epoch: self.epoch, in_flight_until: finished.in_flight_until })
     }
 }
 

@@ -15,7 +15,8 @@ impl Delivery {
     /// A row that is due by any sender's clock may have an attempt under way, which a step would double.
     /// One with a slot would only lose its place under the rate limit.
     pub fn brought_forward(&self, now: Time) -> Option<Self> {
-        self.waiting().filter(|waiting| waiting.next_at > now + CLOCK_SKEW && !waiting.has_slot)?;
+        self.waiting()
+            .filter(|waiting| waiting.next_at > now + CLOCK_SKEW && !waiting.has_slot && !waiting.is_spent)?;
         Some(self.due_now(now))
     }
 

@@ -147,6 +147,12 @@ pub struct Replay {
     /// Whether it takes only the events that are [missing](crate::missing), and every waiting retry.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recovers: bool,
+    /// Until a recovery has been through the log for those retries: the last row that is done.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retries_after: Option<Seq>,
+    /// Whether it has turned to them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_at_retries: bool,
     /// How many [receipts](crate::receipt) it has written.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub receipts: u32,
@@ -210,6 +216,8 @@ impl Replay {
             dry_run: false,
             resending: None,
             recovers: false,
+            retries_after: None,
+            is_at_retries: false,
             receipts: 0,
             only_undelivered: false,
             part_of: None,
@@ -226,10 +234,11 @@ impl Replay {
 
     /// It walks the subscription's gap.
     pub fn recovery(id: Seq, subscription: &Subscription, now: Time) -> Self {
-        let (since, until) = subscription.gap_extent(now).map_or((now, now), |gap| (gap.after.time(), gap.until));
-        let include = vec![EventResult::Failed, EventResult::Missed, EventResult::Pending];
+        let gap = subscription.gap_extent(now);
+        let (since, until) = gap.as_ref().map_or((now, now), |gap| (gap.after.time(), gap.until));
+        let include = vec![EventResult::Failed, EventResult::Missed];
         let selection = Selection::Range { since, until, kind: None, include, after: None };
-        Self { recovers: true, ..Self::new(id, subscription, selection) }
+        Self { recovers: true, retries_after: gap.map(|gap| gap.after), ..Self::new(id, subscription, selection) }
     }
 
     /// What its subscription must say for it to run.
@@ -261,6 +270,9 @@ impl Replay {
     /// Call when there is no room. The rows that take it up may be the very ones to bring forward, so it
     /// does those first. False if it cannot: with `delivered` it would then send them a second time.
     pub fn pending_first(&mut self) -> bool {
+        if self.recovers {
+            return self.turn_to_retries();
+        }
         let (whole, has) = (self.selection.clone(), |result| self.selection.includes(result));
         if self.has_done_pending || !has(EventResult::Pending) || has(EventResult::Delivered) {
             return false;
@@ -272,8 +284,17 @@ impl Replay {
         true
     }
 
+    /// A recovery does this last if it can. A retry that failed for good would otherwise be resent as well.
+    fn turn_to_retries(&mut self) -> bool {
+        self.is_at_retries = self.retries_after.is_some();
+        self.is_at_retries
+    }
+
     /// Call once the whole selection has been walked.
     pub fn finish(&mut self) {
+        if self.turn_to_retries() {
+            return;
+        }
         if let Some(postponed) = self.postponed.take() {
             (self.selection, self.has_done_pending) = (postponed, true);
             return;
@@ -367,6 +388,20 @@ mod tests {
         assert_eq!((both.status, &both.selection), (ReplayStatus::Running, &whole));
         assert!(!both.pending_first());
         assert!(!replay(json!({"since": "2020-01-01", "include": ["pending", "delivered"]})).pending_first());
+    }
+
+    #[test]
+    fn a_recovery_turns_to_the_retries_at_its_end_or_when_it_has_no_room() {
+        let mut subscription = subscription();
+        subscription.widen_gap(at(500), at(500), at(500));
+        let new = || Replay::recovery(Seq::first_at(at(1000)), &subscription, at(1000));
+        let (mut at_end, mut without_room) = (new(), new());
+        at_end.finish();
+        assert!(at_end.is_at_retries && without_room.pending_first() && !new().is_at_retries);
+        at_end.retries_after = None;
+        assert!(!at_end.pending_first());
+        at_end.finish();
+        assert_eq!(at_end.status, ReplayStatus::Done);
     }
 
     #[test]

@@ -6,6 +6,7 @@ use crate::attempt::StatusClass;
 use crate::delivery::Delivery;
 use crate::event_filter::EventFilter;
 use crate::ids::{AccountId, Seq, Tenant};
+use crate::ksuid::Ksuid;
 use crate::replay::EventResult;
 use crate::standing::{Standing, deciding};
 
@@ -25,6 +26,16 @@ pub struct Task {
     pub kind: TaskKind,
     pub account: AccountId,
     pub tenant: Tenant,
+}
+
+/// How a task's id begins.
+pub const PREFIX: &str = "qtask_";
+
+impl Task {
+    /// The id of its job, if `text` is a task's id.
+    pub fn id_in(text: &str) -> Option<Seq> {
+        Ksuid::read(PREFIX, text).map(|id| id.seq)
+    }
 }
 
 /// What makes a bulk replay a task. Each delivery that it makes gets one attempt.

@@ -6,8 +6,9 @@ use sha2::{Digest, Sha256};
 use crate::InvalidField;
 use crate::ids::{AccountId, Seq, Tag};
 use crate::recall::{Events, Range, Recall};
-use crate::replay::ReplayStatus;
+use crate::replay::{ReplayStatus, Selection};
 use crate::replay_for_all::ReplayForAll;
+use crate::subscription::Subscription;
 use crate::time::{Time, days};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,11 +91,22 @@ impl OperatorJob {
         Ok(Self::new(id, self.accounts.only.clone(), work, None))
     }
 
-    /// A new dry run of this replay. `None` for a recall.
+    /// A new dry run of this replay. One that ran up to its own start runs up to the new one's. `None` for a recall.
     pub fn counted_again(&self, id: Seq) -> Option<Self> {
         let Work::Replay(all) = &self.work else { return None };
-        let work = Work::Replay(ReplayForAll::of(all.selection.clone()));
-        Some(Self::new(id, self.accounts.only.clone(), work, Some(true)))
+        let mut selection = all.selection.clone();
+        if let Selection::Range { until, .. } = &mut selection
+            && *until == self.id.time()
+        {
+            *until = id.time();
+        }
+        Some(Self::new(id, self.accounts.only.clone(), Work::Replay(ReplayForAll::of(selection)), Some(true)))
+    }
+
+    /// Whether `subscription` is in its accounts, and was off already when it was started.
+    pub fn has_left_out(&self, subscription: &Subscription) -> bool {
+        let is_in_scope = self.accounts.only.as_ref().is_none_or(|only| only.contains(&subscription.account));
+        is_in_scope && subscription.last_off_at.is_some_and(|at| at <= self.id.time())
     }
 
     /// As users see it.

@@ -48,14 +48,16 @@ impl Amendment {
             entered.headers = change.headers.clone().filter(|_| is_all_new);
         }
         if let Some(typed) = &self.auth {
-            let auth = stored.access.auth.as_ref().map_or(typed.clone(), |stored| filled_from(typed, stored));
+            // Nothing hidden may follow a new URL, so a client that is entered again for one is taken as it is.
+            let is_entered_again = to.url.is_some() && matches!(typed, Auth::Oauth2(_)) && typed.mistakes().is_empty();
+            let kept = stored.access.auth.as_ref().filter(|_| !is_entered_again);
+            let auth = kept.map_or(typed.clone(), |stored| filled_from(typed, stored));
             entered.auth = (auth == *typed).then(|| Some(auth.clone()));
             change.auth = Some(Some(auth));
         }
         if self.touches_tls() {
             let tls = self.tls_over(stored.access.tls.as_ref());
-            let has_new_key = self.key.is_some();
-            entered.tls = (has_new_key || tls == self.tls_over(None)).then(|| tls.clone());
+            entered.tls = (tls == self.tls_over(None)).then(|| tls.clone());
             change.tls = Some(tls);
         }
         Ok(Amended { change, entered })
@@ -156,9 +158,9 @@ mod tests {
             auth: Some(client("https://mine.test/", "id", "")),
             certificate: Some(Some("new".into())),
             key: Some(Some("new key".into())),
-            ..Amendment::default()
+            ca: Some(None),
         });
-        assert_eq!((&parts["auth"]["clientSecret"], &parts["tls"]["ca"]), (&json!(""), &json!("ca")));
+        assert_eq!((&parts["auth"]["clientSecret"], &parts["tls"]["ca"]), (&json!(""), &json!(null)));
         assert_eq!(refused, Vec::<&str>::new());
     }
 }

@@ -65,7 +65,10 @@ mod tests {
         let moved = Subscription { url: "https://example.com/".into(), ..subscription() };
         assert_eq!(moved.condition(&[tried(200, 1)], &policy, at(9)), Condition::Untried);
         let turned_on_again = Subscription { epoch: 1, ..subscription() };
-        assert_eq!(turned_on_again.condition(&[tried(500, 1)], &policy, at(9)), Condition::Untried);
+        assert_eq!(
+            turned_on_again.condition(&[tried(500, 1).closed("", &policy, at(2))], &policy, at(9)),
+            Condition::Untried
+        );
     }
 
     #[test]

@@ -16,8 +16,9 @@ use crate::time::{Time, days, minutes};
 
 /// A delivery that has had no attempt may wait for this long before it counts as behind.
 const PATIENCE: Duration = minutes(1);
+/// A delivery that is stuck in the queue is rescued within this long, and counts as behind from then on.
+const UNTIL_RESCUE: Duration = minutes(5);
 /// The gap grows by this much more than it must, so that a stream of failures seldom writes the subscription.
-/// It is longer than [`PATIENCE`], and than a publisher remembers that a subscription is off.
 const MARGIN: Duration = minutes(2);
 /// By then the first retries are over.
 const FIRST_LOOK: Duration = minutes(10);
@@ -70,7 +71,8 @@ impl Delivery {
     /// Whether its subscription's gap must take it in before it is stored like this.
     pub fn is_behind(&self) -> bool {
         let is_put_aside = self.waiting().is_some_and(|waiting| {
-            waiting.held_by.is_some() || waiting.put_offs > 0 || waiting.next_at > self.created_at() + PATIENCE
+            let is_late = waiting.rescues > 0 || waiting.next_at > self.created_at() + PATIENCE;
+            is_late || waiting.held_by.is_some() || waiting.put_offs > 0
         });
         let has_failed = matches!(self.standing(), Standing::Retrying | Standing::Failed);
         self.trigger != Trigger::Ping && (has_failed || is_put_aside)
@@ -93,10 +95,12 @@ impl Subscription {
     }
 
     /// Takes in `row`, if it is behind. `is_free` if the subscription is being written anyway.
+    ///
+    /// A resend's event needs nothing. If it can still go missing, no walk has passed it.
     pub fn widen_gap_for(&mut self, row: &Delivery, is_free: bool, now: Time) {
         if row.is_behind() {
             let ahead = if is_free { MARGIN } else { Duration::ZERO };
-            self.widen_gap(row.event_seq.time(), row.created_at(), now);
+            self.widen_gap(row.created_at(), row.created_at(), now);
             self.extend_gap(row.created_at() + ahead);
         }
     }
@@ -118,10 +122,14 @@ impl Subscription {
         }
     }
 
-    /// For a subscription that is being turned off or on. That closes the rows that are not behind yet, and
-    /// publishers learn of it late.
-    pub(crate) fn widen_gap_around(&mut self, now: Time) {
-        self.widen_gap(now - PATIENCE, now + PATIENCE, now);
+    /// Turning it off also closes the rows that are not behind yet.
+    pub(crate) fn widen_gap_at_turning_off(&mut self, now: Time) {
+        self.widen_gap(now - UNTIL_RESCUE, now, now);
+    }
+
+    /// Publishers may take it for off a little longer.
+    pub(crate) fn widen_gap_at_turning_on(&mut self, now: Time) {
+        self.widen_gap(now, now + PATIENCE, now);
     }
 
     /// For the sweeper to narrow. It may be called only once every running function notes what falls behind.
@@ -157,10 +165,12 @@ impl Subscription {
         }
     }
 
-    /// The wait doubles with each look that gets no further.
-    pub fn put_off_gap_look(&mut self, now: Time) {
+    /// The wait doubles with each look that gets no further. If a missing event is in the way, `missing_until` is the
+    /// end of its retention. Only its owner can settle it sooner, and the next count or replay then hastens the look.
+    pub fn put_off_gap_look(&mut self, missing_until: Option<Time>, now: Time) {
         if let Gap::Open(open) = &mut self.gap {
-            open.look_at = now + now.since(open.stuck_since).clamp(SOONEST_LOOK, LATEST_LOOK);
+            let doubled = now + now.since(open.stuck_since).clamp(SOONEST_LOOK, LATEST_LOOK);
+            open.look_at = missing_until.map_or(doubled, |until| until.max(now + LATEST_LOOK));
         }
     }
 
@@ -210,6 +220,7 @@ mod tests {
             row().held(&HoldId::generated(&Uid::from_random([1; 8])), &policy, at(0)),
             row().put_off(at(15), 0, at(0), 0),
             row().given_slot(at(61), 0, at(0)),
+            row().swept(at(120)).unwrap(),
         ];
         let not_behind = [
             row(),
@@ -218,7 +229,7 @@ mod tests {
             row().after_cancel(&policy, at(0)).unwrap(),
             row().given_slot(at(60), 0, at(0)),
         ];
-        assert_eq!(behind.map(|row| row.is_behind()), [true; 5]);
+        assert_eq!(behind.map(|row| row.is_behind()), [true; 6]);
         assert_eq!(not_behind.map(|row| row.is_behind()), [false; 5]);
     }
 
@@ -260,12 +271,14 @@ mod tests {
     fn looks_that_get_no_further_come_ever_more_seldom_until_one_is_hastened() {
         let mut subscription = with_gap(1000, 1000);
         let next_look = |subscription: &mut Subscription| {
-            subscription.put_off_gap_look(subscription.gap_look_at().unwrap());
+            subscription.put_off_gap_look(None, subscription.gap_look_at().unwrap());
             subscription.gap_look_at().unwrap()
         };
         assert_eq!([(); 3].map(|()| next_look(&mut subscription)), [at(2200), at(3400), at(5800)]);
         subscription.hasten_gap_look(at(4000));
         assert_eq!([(); 3].map(|()| next_look(&mut subscription)), [at(4060), at(4120), at(4240)]);
+        subscription.put_off_gap_look(Some(at(900_000)), at(4240));
+        assert_eq!(subscription.gap_look_at(), Some(at(900_000)));
     }
 
     #[test]

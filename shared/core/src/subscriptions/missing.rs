@@ -30,32 +30,34 @@ pub struct Trace {
     standing: Standing,
     /// `None` while it waits, and where it does not matter.
     ended: Option<Ended>,
-    /// Until when an attempt that began before it was closed may still deliver it.
-    pub in_flight_until: Option<Time>,
 }
 
 impl Trace {
     pub fn of_row(row: &Delivery, subscription: &Subscription, policy: &Policy, now: Time) -> Self {
         let closed = row.closed_if_unsendable(subscription, policy, now);
         let shown = closed.as_ref().unwrap_or(row);
-        let in_flight_until = shown.finished().and_then(|finished| finished.in_flight_until).filter(|at| now < *at);
-        Self { made: row.id.seq.clone(), standing: shown.standing(), ended: shown.ended(), in_flight_until }
+        Self { made: row.id.seq.clone(), standing: shown.standing(), ended: shown.ended() }
     }
 
     /// `None` unless the pointer's row has been trimmed.
     pub fn of_trimmed(pointer: &Pointer, event: &Event, policy: &Policy) -> Option<Self> {
-        let ended = pointer.ended.unwrap_or(Ended { at: pointer.finished_by(event, policy), epoch: u32::MAX });
-        let made = pointer.delivery.seq.clone();
-        Some(Self { made, standing: pointer.standing()?, ended: Some(ended), in_flight_until: None })
+        let at_the_latest = Ended { at: pointer.finished_by(event, policy), epoch: u32::MAX, in_flight_until: None };
+        let ended = Some(pointer.ended.unwrap_or(at_the_latest));
+        Some(Self { made: pointer.delivery.seq.clone(), standing: pointer.standing()?, ended })
     }
 
     /// A first delivery that has left neither a row nor a pointer.
     pub fn of_vanished_first(event: &Event) -> Self {
-        Self { made: event.seq.clone(), standing: Standing::Delivered, ended: None, in_flight_until: None }
+        Self { made: event.seq.clone(), standing: Standing::Delivered, ended: None }
     }
 
     pub fn is_waiting(&self) -> bool {
         matches!(self.standing, Standing::Untried | Standing::Retrying)
+    }
+
+    /// Until when an attempt that began before it was closed may still deliver it.
+    pub fn in_flight_until(&self, now: Time) -> Option<Time> {
+        self.ended?.in_flight_until.filter(|until| now < *until)
     }
 
     pub fn has_failed(&self) -> bool {

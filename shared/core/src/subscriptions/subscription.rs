@@ -172,7 +172,7 @@ impl Subscription {
 
     pub fn resume(&mut self, now: Time) {
         if !self.is_active() {
-            self.widen_gap_around(now);
+            self.widen_gap_at_turning_on(now);
         }
         self.disabled_by = None;
         self.rest_until = None;
@@ -226,7 +226,7 @@ impl Subscription {
         self.disabled_by = Some(by);
         self.last_off_at = Some(now);
         self.check_at = None;
-        self.widen_gap_around(now);
+        self.widen_gap_at_turning_off(now);
         self.arm_trim(policy, now);
     }
 }

@@ -9,6 +9,7 @@ mod machine;
 mod migrating;
 mod purging;
 mod recalling;
+mod recovering;
 mod releasing;
 mod replaying;
 mod replaying_for_all;

@@ -22,10 +22,9 @@ use surehook_store::table::{JobId, Stored};
 use surehook_store::{Result, payload};
 
 use super::worker::Worker;
-use crate::missing::traces::{FirstRow, Traced};
 use crate::redeliver::{Latest, Request};
 
-const PAGE: u64 = 100;
+pub(super) const PAGE: u64 = 100;
 /// Bounds the payloads that are in memory.
 const EVENTS_AT_ONCE: usize = 50;
 
@@ -52,8 +51,8 @@ enum Considered {
     NotFound,
     Skipped,
     LeftPending,
-    /// Each with its row, unless that was due already or this is a dry run.
-    Retried(Vec<(Sent, Option<Delivery>)>),
+    /// With its row, unless that was due already or this is a dry run.
+    Retried(Sent, Option<Box<Delivery>>),
     /// By a dry run.
     Counted,
     Queued {
@@ -71,12 +70,12 @@ struct Done {
 }
 
 /// What a replay is to do about an event.
-enum Wanted {
+pub(super) enum Wanted {
     Nothing,
     ToLeavePending,
     /// Whether it has failed is known only at this time.
     ToWait(Time),
-    Retry(Vec<Stored<Delivery>>),
+    Retry(Box<Stored<Delivery>>),
     NewRow,
 }
 
@@ -162,6 +161,9 @@ impl Worker {
     async fn advance(&self, replay: &mut Replay, to: &Destination, most: u64) -> Result<bool> {
         let now = self.services.now();
         replay.due_at = Some(now);
+        if let Some(after) = replay.retries_after.clone().filter(|_| replay.is_at_retries) {
+            return self.bring_retries_forward(replay, &after, to).await.map(|()| true);
+        }
         replay.room = match (to.policy.max_waiting.filter(|_| replay.needs_room()), replay.room.take()) {
             (None, _) => None,
             (Some(_), Some(room)) if room.left(now).is_some() => Some(room),
@@ -217,8 +219,7 @@ impl Worker {
                 let is_last = entries.len() <= size;
                 entries.truncate(size);
                 *after = entries.last().map(|entry| entry.position.clone()).or(after.take());
-                // The resend of a test event can wait for a retry.
-                entries.retain(|entry| replay.recovers || entry.is_listed_under(kind.as_ref()));
+                entries.retain(|entry| entry.is_listed_under(kind.as_ref()));
                 let in_feed = |entry: Stored<FeedEntry>| Candidate {
                     event: entry.event.clone(),
                     entry: Some(entry.into_inner()),
@@ -251,12 +252,10 @@ impl Worker {
                     Considered::NotFound if candidate.entry.is_none() => replay.not_found.push(candidate.event.clone()),
                     Considered::NotFound | Considered::Skipped => {}
                     Considered::LeftPending => replay.left_pending += 1,
-                    Considered::Retried(retries) => {
-                        replay.retried += retries.len() as u64;
-                        for (sent, row) in retries {
-                            deliveries.push(sent);
-                            rows.extend(row);
-                        }
+                    Considered::Retried(sent, row) => {
+                        replay.retried += 1;
+                        deliveries.push(sent);
+                        rows.extend(row.map(|row| *row));
                     }
                     Considered::Counted => replay.queued += 1,
                     Considered::Queued { sent, row } => {
@@ -286,10 +285,6 @@ impl Worker {
         let history = self.services.table.recent_history(&replay.tenant, &candidate.event, &replay.uid).await?;
         let is_meant = |history: &History| {
             let event = &history.event;
-            if replay.recovers {
-                // A retry can still wait when its event is past retention.
-                return candidate.entry.as_ref().is_some_and(|entry| event.is_listed_by(entry));
-            }
             candidate.means(&event.seq) && event.is_retained(&to.policy, self.services.now()) && !event.is_recalled()
         };
         let Some(history) = history.filter(is_meant) else { return Ok(None) };
@@ -308,13 +303,9 @@ impl Worker {
         match wanted {
             Wanted::Nothing | Wanted::ToWait(_) => return Ok(Considered::Skipped),
             Wanted::ToLeavePending => return Ok(Considered::LeftPending),
-            Wanted::Retry(rows) => {
-                let mut retries = Vec::new();
-                for row in &rows {
-                    let due = if replay.dry_run { None } else { self.services.bring_forward(row).await? };
-                    retries.push((Sent::of_row(row), due));
-                }
-                return Ok(Considered::Retried(retries));
+            Wanted::Retry(row) => {
+                let due = if replay.dry_run { None } else { self.services.bring_forward(&row).await? };
+                return Ok(Considered::Retried(Sent::of_row(&row), due.map(Box::new)));
             }
             Wanted::NewRow if replay.dry_run => return Ok(Considered::Counted),
             Wanted::NewRow => {}
@@ -377,29 +368,11 @@ impl Worker {
             Latest::InFlight(_) if replay.dry_run => Wanted::NewRow,
             Latest::InFlight(until) => Wanted::ToWait(until),
             Latest::Waiting(_) if replay.has_done_pending || !is_running => Wanted::Nothing,
-            Latest::Waiting(row) if includes(EventResult::Pending) => Wanted::Retry(vec![*row]),
+            Latest::Waiting(row) if includes(EventResult::Pending) => Wanted::Retry(row),
             Latest::Waiting(_) if includes(EventResult::Delivered) && matches()? => Wanted::NewRow,
             Latest::Waiting(_) => Wanted::ToLeavePending,
             Latest::Canceled => Wanted::Nothing,
             Latest::Over(result) => new_row_if(includes(result) && (result != EventResult::Delivered || matches()?)),
         })
-    }
-
-    async fn wanted_by_recovery(&self, replay: &Replay, history: &History, to: &Destination) -> Result<Wanted> {
-        let Destination { subscription, policy, .. } = to;
-        let Traced { traces, mut rows } = self.services.trace(history, FirstRow::NotRead, subscription, policy).await?;
-        let now = self.services.now();
-        if subscription.lacks(&history.event, &traces, policy, now) {
-            let result = if traces.is_empty() { EventResult::Missed } else { EventResult::Failed };
-            return Ok(match traces.iter().filter_map(|trace| trace.in_flight_until).max() {
-                _ if !replay.selection.includes(result) => Wanted::Nothing,
-                Some(until) => Wanted::ToWait(until),
-                None => Wanted::NewRow,
-            });
-        }
-        let takes_retries = replay.selection.includes(EventResult::Pending) && !replay.has_done_pending;
-        let is_own = |row: &Delivery| row.request.as_ref() == Some(&replay.id);
-        rows.retain(|row| takes_retries && !is_own(row) && row.waits_for_retry(subscription, policy, now));
-        Ok(Wanted::Retry(rows))
     }
 }

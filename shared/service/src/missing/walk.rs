@@ -89,7 +89,7 @@ pub(crate) struct Walker<'a> {
     is_through: bool,
     /// The last place before the first that is missing or waiting.
     clear_to: Seq,
-    has_met_open: bool,
+    first_open: Option<Seq>,
     events: Vec<MissingEvent>,
     waiting: u64,
 }
@@ -111,7 +111,7 @@ impl<'a> Walker<'a> {
             reached: extent.after.clone(),
             is_through: false,
             clear_to: extent.after.clone(),
-            has_met_open: false,
+            first_open: None,
             events: Vec::new(),
             waiting: 0,
             services,
@@ -172,7 +172,13 @@ impl<'a> Walker<'a> {
 
     /// Whether it stopped only because of its budget, with nothing open so far.
     pub fn can_narrow_further(&self) -> bool {
-        !self.is_through && !self.has_met_open
+        !self.is_through && self.first_open.is_none()
+    }
+
+    /// When the first thing that is open was published, if that is a missing event.
+    pub fn stuck_at_missing(&self) -> Option<Time> {
+        let first = self.events.first()?;
+        (self.first_open.as_ref() == Some(&first.place)).then_some(first.published_at)
     }
 
     /// Whether [`narrow`](Self::narrow) is worth a write.
@@ -185,7 +191,7 @@ impl<'a> Walker<'a> {
     }
 
     pub fn narrow(&self, subscription: &mut Subscription) {
-        let is_all_clear = self.is_through && !self.has_met_open;
+        let is_all_clear = self.is_through && self.first_open.is_none();
         let clear_to = if is_all_clear { Seq::last_at(self.extent.until) } else { self.clear_to.clone() };
         subscription.narrow_gap(&self.extent, &clear_to, self.began);
     }
@@ -195,7 +201,7 @@ impl<'a> Walker<'a> {
             || match goal {
                 Goal::All => false,
                 Goal::Events(most) => self.events.len() > most,
-                Goal::FirstOpen => self.has_met_open,
+                Goal::FirstOpen => self.first_open.is_some(),
             }
     }
 
@@ -255,7 +261,7 @@ impl<'a> Walker<'a> {
         };
         let is_in_place = entry.position == entry.event_seq;
         let first_row = if is_in_place { FirstRow::Read(place.row.as_ref()) } else { FirstRow::NotRead };
-        let traces = services.trace(&history, first_row, subscription, policy).await?.traces;
+        let traces = services.trace(&history, first_row, subscription, policy).await?;
         Ok(if subscription.lacks(&history.event, &traces, policy, services.now()) {
             Verdict::Missing(MissingEvent {
                 subscription: subscription.id.clone(),
@@ -275,9 +281,10 @@ impl<'a> Walker<'a> {
     fn record(&mut self, at: &Seq, place: &Place, verdict: Verdict) {
         let waits = |row: &Delivery| row.waits_for_retry(self.subscription, self.policy, self.services.now());
         self.waiting += u64::from(place.row.as_ref().is_some_and(waits));
-        self.has_met_open |= !matches!(verdict, Verdict::Settled);
-        if !self.has_met_open {
-            self.clear_to = at.clone();
+        match (&self.first_open, &verdict) {
+            (None, Verdict::Settled) => self.clear_to = at.clone(),
+            (None, _) => self.first_open = Some(at.clone()),
+            (Some(_), _) => {}
         }
         if let Verdict::Missing(event) = verdict {
             self.events.push(event);

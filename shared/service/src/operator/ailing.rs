@@ -3,7 +3,7 @@
 use futures::future::try_join_all;
 use surehook_core::account::Account;
 use surehook_core::health::Health;
-use surehook_core::ids::AccountId;
+use surehook_core::operator_job::OperatorJob;
 use surehook_core::operator_notice::Change;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::seconds;
@@ -14,7 +14,7 @@ use crate::{Result, Services};
 
 pub struct AilingPage {
     pub found: Vec<(Account, Stored<Subscription>)>,
-    /// On all pages. It can count one that has only just become well.
+    /// On all pages. If there are several, it also counts those whose failure clock has lapsed and is yet to be cleared.
     pub total: u64,
     pub next: Option<AilingCursor>,
     /// False while those that an earlier version stored are still being added.
@@ -31,20 +31,20 @@ impl Services {
     pub async fn ailing(&self, health: Health, cursor: Option<&AilingCursor>, limit: usize) -> Result<AilingPage> {
         let is_complete = self.help_upgrade(Deadline::after(seconds(5))).await?;
         let Ailing { mut found, total, next } = self.table.ailing(health, cursor, limit).await?;
-        let listed = found.len();
         found.retain(|(account, subscription)| {
             let has_lapsed = subscription.failure_clock(&self.policy(account), self.now()).is_none();
             subscription.health() == Some(health) && !(health == Health::Failing && has_lapsed)
         });
-        Ok(AilingPage { total: total - (listed - found.len()) as u64, found, next, is_complete })
+        let total = if cursor.is_none() && next.is_none() { found.len() as u64 } else { total };
+        Ok(AilingPage { total, found, next, is_complete })
     }
 
-    /// Turns on the subscriptions that the server has turned off, in the accounts `only` or else in all.
-    pub async fn turn_on_all(&self, only: Option<&[AccountId]>) -> Result<TurnedOn> {
+    /// Turns on the subscriptions that the server has turned off, or else only those that `job` has left out.
+    pub async fn turn_on_all(&self, job: Option<&OperatorJob>) -> Result<TurnedOn> {
         let (deadline, mut amount, mut cursor) = (Deadline::after(seconds(10)), 0, None);
         loop {
             let Ailing { mut found, next, .. } = self.table.ailing(Health::Off, cursor.as_ref(), 100).await?;
-            found.retain(|(account, _)| only.is_none_or(|only| only.contains(&account.id)));
+            found.retain(|(_, one)| job.is_none_or(|job| job.has_left_out(one)));
             let turned_on = try_join_all(found.iter().map(|(_, one)| self.turn_on(one)).collect::<Vec<_>>()).await?;
             amount += turned_on.into_iter().filter(|is_on| *is_on).count() as u64;
             if next.is_none() || deadline.has_passed() {

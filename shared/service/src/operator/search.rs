@@ -5,6 +5,7 @@ use surehook_core::account::Account;
 use surehook_core::attempt_id::AttemptId;
 use surehook_core::delivery::Delivery;
 use surehook_core::ids::{AccountId, Alias, DeliveryId, EventId, Seq, SubscriptionId, Tag, Tenant};
+use surehook_core::task::Task;
 
 use crate::{Result, Services};
 
@@ -97,7 +98,7 @@ impl Services {
         things.extend(subscriptions.into_iter().map(|one| (one.tenant, Thing::Subscription(one.id))));
         let rows = self.deliveries_named(words, accounts).await?;
         things.extend(rows.into_iter().map(|row| (row.tenant, Thing::Delivery(row.id, row.event))));
-        if let Some(id) = words.strip_prefix("rpl_").and_then(|seq| seq.parse().ok()) {
+        if let Some(id) = words.strip_prefix("rpl_").and_then(|seq| seq.parse().ok()).or(Task::id_in(words)) {
             let replays = table.replays_named(&tenants, &id).await?;
             things.extend(replays.into_iter().map(|replay| (replay.tenant, Thing::Replay(replay.id))));
         }
@@ -109,7 +110,7 @@ impl Services {
     }
 
     /// By a delivery's id, or by an attempt's, which does not name its subscription.
-    async fn deliveries_named(&self, words: &str, accounts: &[Account]) -> Result<Vec<Delivery>> {
+    pub async fn deliveries_named(&self, words: &str, accounts: &[Account]) -> Result<Vec<Delivery>> {
         let mut ids: Vec<(&Tenant, DeliveryId)> = Vec::new();
         if let Ok(id) = words.parse::<DeliveryId>() {
             ids.extend(accounts.iter().map(|account| (&account.tenant, id.clone())));

@@ -85,8 +85,15 @@ impl Publisher<'_> {
     async fn widen_gaps(&self, event: &Event) -> Result<()> {
         let (moved_to, now) = (event.feed_position().time(), self.services.now());
         let widen = |subscription: &mut Subscription| subscription.widen_gap(moved_to, moved_to, now);
+        // The events of a call move together, and would otherwise race one another for each subscription.
+        let mut known = self.widened.lock().await;
         let targets = self.subscriptions.iter().filter(|one| event.targets.contains_key(&one.uid) && !event.ping);
-        try_join_all(targets.map(|one| self.services.table.modify(one, widen)).collect::<Vec<_>>()).await.map(drop)
+        let latest = Vec::from_iter(targets.map(|one| known.get(&one.uid).unwrap_or(one).clone()));
+        let widened = try_join_all(latest.iter().map(|one| self.services.table.modify(one, widen)).collect::<Vec<_>>());
+        let widened = widened.await;
+        self.services.table.forget_subscriptions(&self.account.tenant);
+        known.extend(widened?.into_iter().flatten().map(|one| (one.uid.clone(), one)));
+        Ok(())
     }
 
     /// Puts the feed entry where no reader's mark can have passed yet. True if this call wrote one.

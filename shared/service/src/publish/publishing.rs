@@ -53,7 +53,8 @@ impl Services {
         drafts: &[Tagged<'_>],
     ) -> Result<Results> {
         let (policy, format) = (self.policy(account), self.table.running_format(self.now()).await?);
-        let publisher = Publisher { services: self, account, policy, subscriptions, format };
+        let publisher =
+            Publisher { services: self, account, policy, subscriptions, format, widened: Default::default() };
         self.note_retention(account, &publisher.policy).await?;
         let is_spread = publisher.spread_logs().await?;
         let now = self.now();

@@ -1,5 +1,7 @@
 //! The rounds of writes for a group of events. An event that fails one takes no part in the next.
 
+use std::collections::HashMap;
+
 use futures::future::{join_all, try_join_all};
 use serde_json::value::RawValue;
 use surehook_core::account::Account;
@@ -11,6 +13,7 @@ use surehook_core::subscription::Subscription;
 use surehook_core::tags::TagEntry;
 use surehook_store::table::{Item, NewRow, Stored, Subscriptions};
 use surehook_store::{Error, Result, payload};
+use tokio::sync::Mutex;
 
 use super::draft::Published;
 use crate::Services;
@@ -23,6 +26,8 @@ pub(super) struct Publisher<'a> {
     pub subscriptions: Subscriptions,
     /// The storage format that every running function knows.
     pub format: u64,
+    /// The subscriptions whose gaps this call has widened, as it has stored them.
+    pub widened: Mutex<HashMap<Uid, Stored<Subscription>>>,
 }
 
 /// One event on its way into the table.

@@ -19,6 +19,14 @@ use crate::{Caller, Result};
 const PAGE_UNITS: u64 = 2500;
 const RECEIPTS_AT_ONCE: usize = 25;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Figures,
+    /// It stops at the first deliveries that still wait. Those are read at every look, and must not use up the
+    /// budget of the other replays on a page.
+    Verdict,
+}
+
 #[derive(Default)]
 pub struct ReplayResult {
     pub arrivals: Arrivals,
@@ -43,7 +51,7 @@ impl Caller {
     }
 
     /// It leaves out the deliveries of which nothing is stored any more.
-    pub async fn result_of(&self, replay: &Replay, budget: &ReadBudget) -> Result<ReplayResult> {
+    pub async fn result_of(&self, replay: &Replay, detail: Detail, budget: &ReadBudget) -> Result<ReplayResult> {
         let (table, mut result) = (&self.services.table, ReplayResult::default());
         if replay.dry_run || budget.is_spent() {
             return Ok(ReplayResult { is_cut_short: !replay.dry_run, ..result });
@@ -61,7 +69,7 @@ impl Caller {
                 result.arrivals = result.arrivals.plus(part.arrivals);
                 result.last_error = part.last_error.or(result.last_error);
             }
-            if budget.is_spent() {
+            if budget.is_spent() || (detail == Detail::Verdict && result.arrivals.waiting() > 0) {
                 result.is_cut_short = receipts.has_more();
                 break;
             }

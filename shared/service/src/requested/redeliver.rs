@@ -58,7 +58,11 @@ impl Services {
             match self.table.pointer(&history.event, &id.subscription, request).await? {
                 None => return Ok(over(Some(Status::Delivered))),
                 Some(Pointer { trimmed: Some(Status::Failed), canceled: true, .. }) => return Ok(Latest::Canceled),
-                Some(pointer) if pointer.trimmed.is_some() => return Ok(over(pointer.trimmed)),
+                Some(Pointer { trimmed: Some(status), ended, .. }) => {
+                    let in_flight_until = ended.and_then(|ended| ended.in_flight_until);
+                    let is_open = |until: &Time| status == Status::Failed && self.now() < *until;
+                    return Ok(in_flight_until.filter(is_open).map_or(over(Some(status)), Latest::InFlight));
+                }
                 // Its row was never written.
                 Some(_) => {}
             }

@@ -144,9 +144,7 @@ impl<'a> Sending<'a> {
             if next.tried.is_none() {
                 return Err(Error::new("note a delivery that is behind", "its subscription could not be written"));
             }
-            if next.row.finished().is_some() {
-                next.row = next.row.changed_to(next.row.left_to_close(self.services.now()));
-            }
+            next.row = next.row.changed_to(next.row.left_to_note(self.services.now()));
         }
         Ok(Some(next))
     }

@@ -6,13 +6,11 @@ use surehook_core::delivery::Delivery;
 use surehook_core::hold::{Hold, Pass, Place};
 use surehook_core::ids::{HoldId, Tenant};
 use surehook_core::operator_notice::OperatorNotice;
-use surehook_core::subscription::Subscription;
 use surehook_core::time::{Time, days};
 
 use super::item::{Attributes, Key, number, number_in, text};
 use super::operator::NO_TENANT;
 use super::shard::DELIVERY_SHARDS;
-use super::subscriptions::subscription_key;
 use super::{Item, Shard, Stored, Table};
 use crate::Result;
 
@@ -112,12 +110,8 @@ impl Table {
         let fetched = self.fetch(keys.clone()).await?;
         let rows = keys.iter().filter_map(|key| fetched.readable::<Delivery>(key)).map(Stored::into_inner);
         let mut rows: Vec<Delivery> = rows.filter(|row| row.waiting().is_some() && row.held_by().is_none()).collect();
-        let owner_key = |row: &Delivery| subscription_key(&row.tenant, &row.subscription);
-        let owners = self.fetch(rows.iter().map(owner_key).collect::<Vec<_>>()).await?;
-        rows.retain(|row| {
-            let owner = owners.readable::<Subscription>(&owner_key(row));
-            owner.is_some_and(|owner| owner.uid == row.id.subscription && owner.epoch == row.epoch)
-        });
+        let owners = self.subscriptions_of(&rows).await?;
+        rows.retain(|row| owners.iter().any(|owner| owner.uid == row.id.subscription && owner.epoch == row.epoch));
         Ok((rows, is_all))
     }
 

@@ -2,8 +2,11 @@
 
 mod row_records;
 
+use std::collections::BTreeSet;
+
 use aws_sdk_dynamodb::types::{AttributeValue, TransactWriteItem, Update};
 use surehook_core::account::Account;
+use surehook_core::delivery::Delivery;
 use surehook_core::ids::{AccountId, SubscriptionId, Tenant, Uid};
 use surehook_core::operator_notice::OperatorNotice;
 use surehook_core::subscription::Subscription;
@@ -87,6 +90,13 @@ impl Table {
     /// All of a tenant's that can be read, in the order of their ids.
     pub async fn readable_subscriptions(&self, tenant: &Tenant) -> Result<Vec<Stored<Subscription>>> {
         Ok(self.whole_subscriptions(tenant).await?.into_iter().filter_map(decode_or_log).collect())
+    }
+
+    /// Those that have the ids which `rows` name, each once. One that cannot be read is left out.
+    pub async fn subscriptions_of(&self, rows: &[Delivery]) -> Result<Vec<Stored<Subscription>>> {
+        let keys = BTreeSet::from_iter(rows.iter().map(|row| subscription_key(&row.tenant, &row.subscription)));
+        let fetched = self.fetch(keys.clone()).await?;
+        Ok(keys.iter().filter_map(|key| fetched.readable(key)).collect())
     }
 
     async fn whole_subscriptions(&self, tenant: &Tenant) -> Result<Vec<Attributes>> {

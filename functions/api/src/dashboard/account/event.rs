@@ -29,23 +29,29 @@ pub(super) fn payload_block(body: &Body) -> Markup {
 
 /// Only the operator may.
 fn erase_button(visitor: &Visitor, event: &Event) -> Markup {
-    let may_erase = visitor.site == Site::Operator && !event.is_erased();
+    let may_erase = visitor.site == Site::Operator && (!event.is_erased() || event.is_expunged());
     html! { @if may_erase { (visitor.leads_to(&format!("/events/{}/erase", event.id), "danger", "Erase…")) } }
 }
 
 fn taken_back(visitor: &Visitor, event: &Event) -> Page {
+    let fate = match (event.is_erased(), event.is_expunged()) {
+        (true, true) => "expunged",
+        (true, false) => "erased",
+        (false, _) => "recalled",
+    };
     let main = html! {
         section.card.empty {
-            h1 { "This event was " @if event.is_erased() { "erased" } @else { "recalled" } }
+            h1 { "This event was " (fate) }
             p {
                 code { (event.id) } " is never sent or shown again."
-                @if event.is_erased() { " Its data, its tags and the answers to it are gone." }
+                @if event.is_expunged() { " Its data is gone. It is still listed, with its channels, by the Svix API." }
+                @else if event.is_erased() { " Its data, its tags and the answers to it are gone." }
                 @else if visitor.site == Site::Operator { " Its data is still stored." }
             }
             (erase_button(visitor, event))
         }
     };
-    Section::Events.page(if event.is_erased() { "Erased" } else { "Recalled" }, main)
+    Section::Events.page(&format!("This event was {fate}"), main)
 }
 
 pub(super) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> {

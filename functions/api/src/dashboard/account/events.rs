@@ -1,5 +1,7 @@
 //! The list of events, and searching it by an id or a tag.
 
+use std::slice::from_ref;
+
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 use surehook_core::event::Event;
@@ -28,6 +30,9 @@ pub(super) async fn list(visitor: Visitor) -> Result<Response> {
     let (caller, words) = (&visitor.caller, visitor.fields.text("q"));
     if let Ok(id) = words.parse::<DeliveryId>() {
         return Ok(visitor.go_to(&format!("/deliveries/{id}")).into_response());
+    }
+    if let Some(row) = caller.services.deliveries_named(words, from_ref(&caller.account)).await?.pop() {
+        return Ok(visitor.go_to(&format!("/deliveries/{}", row.id)).into_response());
     }
     let (filter, turn) = (
         EventFilter { tag: words.parse().ok(), ..EventFilter::default() },

@@ -93,6 +93,7 @@ pub(super) fn format_in(fields: &Fields) -> Result<Option<Format>> {
             "format" => "envelope",
             SIGNATURE_HEADER => "X-Stand-In",
             "format.signature.timestampHeader" => "X-Stand-In-Time",
+            "format.signature.value" => "t={timestamp},v1={signature}",
             _ => "",
         };
         fields = fields.with(&field, stand_in);

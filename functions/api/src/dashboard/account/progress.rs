@@ -6,7 +6,7 @@ use axum::response::Redirect;
 use maud::{Markup, html};
 use surehook_core::replay::{Replay, ReplayStatus, Selection};
 use surehook_service::Failure;
-use surehook_service::arrivals::ReplayResult;
+use surehook_service::arrivals::{Detail, ReplayResult};
 use surehook_service::missing::Missing;
 
 use super::missing::{count_each, recover_button};
@@ -27,10 +27,10 @@ struct Resend {
 }
 
 impl Resend {
-    async fn of_each(visitor: &Visitor, replays: Vec<Replay>) -> Result<Vec<Self>> {
+    async fn of_each(visitor: &Visitor, replays: Vec<Replay>, detail: Detail) -> Result<Vec<Self>> {
         let (budget, mut all) = (visitor.caller.results_budget(), Vec::new());
         for replay in replays {
-            all.push(Self { result: visitor.caller.result_of(&replay, &budget).await?, replay });
+            all.push(Self { result: visitor.caller.result_of(&replay, detail, &budget).await?, replay });
         }
         Ok(all)
     }
@@ -76,7 +76,7 @@ pub(super) async fn show(visitor: Visitor) -> Result<Page> {
     for id in ids.iter().take(LISTED) {
         replays.push(visitor.caller.replay(&replay_id(id)?).await?);
     }
-    let all = Resend::of_each(&visitor, replays).await?;
+    let all = Resend::of_each(&visitor, replays, Detail::Figures).await?;
     let left_out = match &all[..] {
         [one] if !one.is_sending() && !one.result.is_cut_short => still_lacking(&visitor, &one.replay).await?,
         _ => html! {},
@@ -184,7 +184,7 @@ fn card(visitor: &Visitor, resend: &Resend) -> Markup {
 async fn list(visitor: &Visitor) -> Result<Page> {
     let (mut replays, next) = visitor.caller.replays(visitor.fields.cursor().as_ref(), LISTED).await?;
     replays.retain(|replay| !replay.dry_run);
-    let all = Resend::of_each(visitor, replays).await?;
+    let all = Resend::of_each(visitor, replays, Detail::Verdict).await?;
     let main = html! {
         h1 { "Resends" }
         @if all.is_empty() {

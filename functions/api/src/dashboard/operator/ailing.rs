@@ -21,8 +21,8 @@ pub(super) async fn list(operator: Operator) -> Result<Page> {
     let (mut totals, mut lists, only) = (Vec::new(), Vec::new(), operator.fields.given("health"));
     for (health, name) in LISTS {
         let is_shown = only.is_none_or(|only| only == name);
-        let (cursor, limit) = if is_shown { (operator.fields.cursor(), LISTED) } else { (None, 1) };
-        let mut page = operator.services.ailing(health, cursor.as_ref(), limit).await?;
+        let cursor = operator.fields.cursor().filter(|_| is_shown);
+        let mut page = operator.services.ailing(health, cursor.as_ref(), LISTED).await?;
         totals.push(page.total);
         if is_shown {
             page.found.sort_by_key(|(_, one)| std::cmp::Reverse(one.failing.as_ref().map(|failing| failing.since)));

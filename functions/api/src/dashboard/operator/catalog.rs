@@ -92,7 +92,8 @@ fn as_typed(text: &str) -> String {
 /// `name` is `None` for a new type, whose form has its name.
 async fn save(operator: &Operator, name: Option<&EventType>) -> Result<EventType> {
     let (fields, mut mistakes) = (&operator.fields, Mistakes::default());
-    let expecting = if name.is_some() { Expecting::TheType } else { Expecting::Nothing };
+    let is_new = name.is_none();
+    let expecting = if is_new { Expecting::Nothing } else { Expecting::TheType };
     let name = name.cloned().or_else(|| mistakes.kept(fields.parsed("name")));
     if name.is_none() {
         mistakes.add(Refusal::at("name", "is needed"));
@@ -104,8 +105,15 @@ async fn save(operator: &Operator, name: Option<&EventType>) -> Result<EventType
         group: mistakes.kept(fields.parsed("group")),
         deprecated: Some(fields.has("deprecated")),
     };
-    if !mistakes.is_empty() {
-        new.named(EventType::ping()).check().err().into_iter().for_each(|mistake| mistakes.add(mistake));
+    if let Some(name) = name.as_ref().filter(|_| is_new) {
+        let stored = operator.services.event_type(name, &Viewer::Operator).await;
+        if stored.is_ok_and(|stored| !stored.archived && stored.saved_by != operator.services.new_ids().seq) {
+            mistakes.add(Failure::EventTypeExists(name.clone()));
+        }
+    }
+    // What is stored may be over today's limits, and saving it unchanged must not be refused for that.
+    if is_new || !mistakes.is_empty() {
+        new.named(EventType::ping()).mistakes().into_iter().for_each(|mistake| mistakes.add(mistake));
     }
     let name = mistakes.or(name)?.expect("is a mistake otherwise");
     // Of two tabs, the later changes nothing.

@@ -103,12 +103,15 @@ pub(super) async fn ask_to_lift(operator: Operator, Id(id): Id<HoldId>) -> Resul
             div.notice.warn.narrow {
                 div {
                     strong { a href=(operator.to(&format!("/jobs/{}", recall.name()))) { (title(recall)) } " is still running" }
-                    p { "The count below takes in its events. Those are not sent, unless you stop that job." }
+                    p { "The count below may take in events that it means. Those are not sent, unless you stop that job." }
                 }
             }
         }
         section.card.narrow {
-            strong.figure { @if !is_all { "At least " } (count(parked + not_due, "delivery")) " to send" }
+            strong.figure {
+                @if !is_all && parked + not_due == 0 { "Too much is waiting to count what it would send" }
+                @else { @if !is_all { "At least " } (count(parked + not_due, "delivery")) " to send" }
+            }
             p { (held_events(&hold, true)) ", held since " (operator.zone.minute(hold.created_at)) "." }
             @if not_due > 0 {
                 p { "Waiting for a retry: " (number(not_due)) " of them. Each goes when its retry is due." }

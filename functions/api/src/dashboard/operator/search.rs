@@ -3,6 +3,7 @@
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 use surehook_core::ids::{AccountId, HoldId};
+use surehook_core::task::Task;
 use surehook_service::operator::search::{Found, Match, Thing};
 
 use crate::dashboard::shell::page::Section;
@@ -19,6 +20,12 @@ pub(super) async fn find(operator: Operator) -> Result<Response> {
     let words = operator.fields.text("q");
     if job_id(words).is_ok() {
         return Ok(operator.go_to(&format!("/jobs/{words}")).into_response());
+    }
+    // A task that expunges is a job of the operator's. The others are resends, which the search finds.
+    if let Some(id) = Task::id_in(words)
+        && let Ok(job) = operator.services.job(&id).await
+    {
+        return Ok(operator.go_to(&format!("/jobs/{}", job.name())).into_response());
     }
     if words.parse::<HoldId>().is_ok() {
         return Ok(operator.go_to("/holds").into_response());

@@ -37,6 +37,6 @@ pub(super) async fn all(operator: Operator) -> Result<Redirect> {
 /// Those that a resend has left out. It then counts that resend again, and that count shows any that are still off.
 pub(super) async fn left_out_by(operator: Operator, Id(id): Id<String>) -> Result<Redirect> {
     let job = operator.services.job(&job_id(&id)?).await?;
-    let TurnedOn { amount, .. } = operator.services.turn_on_all(job.accounts.only.as_deref()).await?;
+    let TurnedOn { amount, .. } = operator.services.turn_on_all(Some(&job)).await?;
     Ok(operator.go_to(&format!("/jobs/{}?turnedOn={amount}", operator.services.count_again(&job).await?.name())))
 }
