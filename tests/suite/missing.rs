@@ -226,8 +226,12 @@ async fn during_an_upgrade_it_is_counted_from_the_start_and_recovered_afterwards
 
 #[tokio::test]
 async fn an_outage_that_an_earlier_format_stored_leads_to_its_events() {
-    let (world, endpoint) = (Setup::on_fixture("format-2-dashboard").start().await, Endpoint::answering(200).await);
-    let path = "/v1/webhooks/shop";
+    let mut setup = Setup::on_fixture("format-2-dashboard");
+    setup.options.overlaps = true;
+    let (world, endpoint, path) = (setup.start().await, Endpoint::answering(200).await, "/v1/webhooks/shop");
+    assert_eq!(world.items_with("outage").len(), 1);
+    assert_eq!(world.get(&format!("{path}/missing")).await.expect(200), counts(1, 0));
+    world.finish_upgrade().await;
     assert_eq!(world.get(&format!("{path}/missing")).await.expect(200), counts(1, 0));
     world.patch(path, json!({"url": endpoint.url(), "active": true})).await.expect(200);
     world.post(&format!("{path}/recover"), json!({})).await.expect(202);
@@ -277,4 +281,23 @@ async fn what_a_lowered_retention_hid_is_missing_again_once_that_is_raised() {
     world.set_policy("default").await;
     assert_eq!(hook.missing().await, counts(3, 0));
     assert_eq!(recover(&world, &hook).await, ids);
+}
+
+#[tokio::test]
+async fn the_resend_of_an_outage_that_the_release_began_ends_and_leaves_the_rest_missing() {
+    let world = World::new().await;
+    let (hook, earlier) = world.subscribe_after_missing(2).await;
+    hook.set_active(false).await;
+    let since = world.now();
+    let in_outage = world.publish_many(ACCOUNT, "outage", 3).await;
+    hook.set_active(true).await;
+    let replay = hook.start_replay(json!({"since": since.to_string()})).await;
+    world.rewrite_items("selection", |item| {
+        let at = json!({"N": since.millis().to_string()});
+        let outage = json!({"M": {"since": at, "until": at}});
+        item["owed"] = json!({"M": {"outage": outage, "starts": {"L": [at, {"N": "0"}]}, "until": at}});
+    });
+    world.advance(minutes(1)).await;
+    assert_eq!((hook.take_ids(), &world.get(&replay).await.json["status"]), (in_outage, &json!("done")));
+    assert_eq!(recover(&world, &hook).await, earlier);
 }

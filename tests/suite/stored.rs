@@ -195,3 +195,14 @@ async fn a_data_folder_of_format_4_opens_with_its_details_its_token_its_types_an
     assert_eq!(world.post("/v1/admin/imports", json!({"rows": [row]})).await.expect(200)["data"][0]["deleted"], true);
     assert!(each(&world.operator().list("/v1/jobs").await, "status").iter().all(|status| *status == "done"));
 }
+
+#[tokio::test]
+async fn a_data_folder_of_format_4_opens_with_its_gap_its_dismissal_and_its_recovery() {
+    let (world, endpoint) = (Setup::on_fixture("format-4").start().await, Endpoint::answering(200).await);
+    let (api, browser) = (world.for_account("lacking"), world.sign_in("lacking", json!({})).await);
+    browser.get("/portal/replays").await.says("All that was missing").says("Failed");
+    api.patch("/v1/webhooks/down", json!({"url": endpoint.url()})).await.expect(200);
+    browser.press(browser.get("/portal").await.says("1 missing"), "Recover", &[]).await;
+    world.settle().await;
+    assert_eq!(endpoint.take_ids(), ["missing"]);
+}

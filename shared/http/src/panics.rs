@@ -13,7 +13,7 @@ pub fn caught() -> CatchPanicLayer<Answer> {
     CatchPanicLayer::custom(answer)
 }
 
-/// The panic's own message is left out, since it can quote a request. The process has printed where it happened.
+/// The process has printed the panic's message and its place already.
 fn answer(_: Box<dyn Any + Send>) -> Response {
     tracing::error!("a request failed: its handler panicked");
     Problem::internal().into_response()

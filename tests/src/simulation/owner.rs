@@ -1,7 +1,7 @@
 //! An endpoint's owner on the dashboard. Each button is clicked twice at once, and reloaded until it has worked.
 
 use std::collections::BTreeSet;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, join_all};
@@ -14,13 +14,14 @@ use crate::{Browser, Endpoint, Form, Hook, World, each, hours, text};
 
 const ACCOUNT: &str = "owner";
 const PAGE: &str = "/portal/webhooks/shop";
-const RESEND: &str = "Recover";
+const RECOVER: &str = "Recover";
 
 pub struct Owner {
     browser: Browser,
     hook: Hook,
     /// The events that a 202 was given for.
     accepted: Mutex<BTreeSet<String>>,
+    arrived: Arc<Mutex<BTreeSet<String>>>,
     /// Forms that have not been answered yet.
     unanswered: Mutex<Vec<(Form, String)>>,
     /// The description of each subscription that was saved. Each is its form's own.
@@ -34,20 +35,27 @@ impl Owner {
             .await
             .subscribe_with(Endpoint::answering(200).await, json!({"id": "shop"}))
             .await;
+        let policy = json!({"retryDelays": [60], "keepFinished": 3, "disableAfter": 99_999_999});
+        world.put(&format!("/v1/accounts/{ACCOUNT}"), json!({"policy": policy})).await.expect(200);
         let browser = world.sign_in(ACCOUNT, json!({"lifetimeSeconds": 604_800})).await;
-        Self { browser, hook, accepted: Mutex::default(), unanswered: Mutex::default(), saved: Mutex::default() }
+        let (accepted, arrived, unanswered, saved) = Default::default();
+        let owner = Self { browser, hook, accepted, arrived, unanswered, saved };
+        owner.answer(200);
+        owner
     }
 
     pub fn act<'a>(&'a self, world: &'a World, random: &mut StdRng) -> LocalBoxFuture<'a, ()> {
-        let (step, name) = (random.random_range(0..8), format!("o{}", random.random::<u32>()));
+        let (step, name) = (random.random_range(0..10), format!("o{}", random.random::<u32>()));
         let again = std::mem::take(&mut *self.unanswered.lock().unwrap());
         async move {
             let click = async {
                 match step {
                     0..2 => self.click(&format!("{PAGE}/pause"), "Pause", "").await,
                     2..4 => self.click(PAGE, "Re-enable", "").await,
-                    4..6 => self.click(PAGE, RESEND, "").await,
+                    4..6 => self.click(PAGE, RECOVER, "").await,
                     6 => self.click("/portal/new", "Save", &name).await,
+                    7 => self.answer(503),
+                    8 => self.answer(200),
                     _ => _ = world.put("/v1/admin/branding", json!({"name": name})).await,
                 }
             };
@@ -60,6 +68,15 @@ impl Owner {
             tokio::join!(click, publish, join_all(again.into_iter().map(|(form, name)| self.send(form, name))));
         }
         .boxed_local()
+    }
+
+    /// Has the endpoint answer so from now on.
+    fn answer(&self, status: u16) {
+        let arrived = self.arrived.clone();
+        self.hook.script(move |request| {
+            arrived.lock().unwrap().extend((status == 200).then(|| request.header("webhook-id").to_owned()));
+            status.into()
+        });
     }
 
     async fn click(&self, path: &str, button: &str, name: &str) {
@@ -82,11 +99,14 @@ impl Owner {
 
     /// Call once the faults have stopped. The page alone must bring all that the endpoint never got.
     pub async fn judge(&self, world: &World, on_call: &OnCall) {
-        for button in ["Re-enable", RESEND] {
+        self.answer(200);
+        for button in ["Re-enable", RECOVER] {
             self.click(PAGE, button, "").await;
         }
         world.advance(hours(1)).await;
-        let got = self.hook.take_ids();
+        let nothing = json!({"missing": 0, "waiting": 0, "complete": true});
+        assert_eq!(self.hook.missing().await, nothing, "something is still missing after a recovery");
+        let got = self.arrived.lock().unwrap().clone();
         for id in self.accepted.lock().unwrap().iter().filter(|id| !on_call.may_have_canceled(id)) {
             assert!(got.contains(id), "{id} was missing, and the dashboard did not bring it");
         }

@@ -95,7 +95,7 @@ async fn a_resend_says_whom_it_leaves_out_and_those_can_be_turned_on_together() 
     [&first, &second].iter().for_each(|hook| hook.answer(200));
     [&first, &second].iter().for_each(|hook| _ = hook.take());
     world.advance(seconds(1)).await;
-    browser.press(&counted, "Turn on the 2, and count again", &[]).await.says("On again: 2 subscriptions");
+    browser.press(&counted, "Turn on 2 subscriptions and count again", &[]).await.says("On again: 2 subscriptions");
     world.settle().await;
     let again = newest_job(&browser, "Resend for acme (dry run)").await;
     let resend = again.says("3 of 3 are through").words().split("Resend ").last().unwrap().to_owned();

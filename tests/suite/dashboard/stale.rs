@@ -61,4 +61,5 @@ async fn a_panic_in_a_handler_is_a_500() {
     world.rewrite_items("credentials", |item| item["createdAt"] = json!({"N": "270000000000000"}));
     browser.get(&format!("/portal/webhooks/{}", hook.id)).await.shows(500, "Something went wrong on our side");
     browser.get("/portal/events").await.shows(200, "No events yet");
+    assert_eq!(world.get(&hook.path).await.expect(500)["code"], "internal");
 }

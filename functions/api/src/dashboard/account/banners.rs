@@ -89,7 +89,7 @@ pub(super) fn turned_off(visitor: &Visitor, subscription: &Subscription, missing
                 }
             }
             div.actions {
-                a.button href=(visitor.to(&format!("/deliveries?status=failed&webhook={}", subscription.id))) { "See what failed" }
+                a.button href=(visitor.to(&format!("/deliveries?status=missing&webhook={}", subscription.id))) { "See what is missing" }
                 (visitor.action_on(subscription, "enable", html! { button.primary { "Re-enable" } }))
             }
         }

@@ -79,7 +79,7 @@ fn recall_page(operator: &Operator, form: &Form<'_>) -> Result<Page> {
             (form.text("type", "Event type", "Optional. A type, or a prefix such as invoice.*"))
             (form.text("tag", "Tag", "Optional. With it, an empty From means from the beginning."))
         }
-        p.quiet.hint { "To takes in the whole day, minute or second that you type. If it is empty, the range ends when you count." }
+        p.quiet.hint { "The range ends with the whole day, minute or second under To. If that is empty, it ends when you count." }
         (form.area(
             "eventIds",
             "Or these event ids",

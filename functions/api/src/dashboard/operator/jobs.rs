@@ -134,7 +134,7 @@ fn left_out(operator: &Operator, job: &OperatorJob, all: &ReplayForAll) -> Marku
                 }
                 @if all.left_off > 0 && job.status != ReplayStatus::Running {
                     (operator.action(&format!("/jobs/{}/turn-on", job.name()), html! {
-                        button { "Turn on the " (number(all.left_off)) ", and count again" }
+                        button { "Turn on " (count(all.left_off, "subscription")) " and count again" }
                     }))
                 }
             }
