@@ -13,6 +13,7 @@ use surehook_core::gap::Extent;
 use surehook_core::ids::{EventId, EventType, Seq, SubscriptionId};
 use surehook_core::missing::Trace;
 use surehook_core::policy::Policy;
+use surehook_core::replay::History;
 use surehook_core::subscription::Subscription;
 use surehook_core::time::{Time, seconds};
 use surehook_store::Result;
@@ -21,12 +22,12 @@ use surehook_store::table::Stretch;
 
 use super::traces::FirstRow;
 use crate::Services;
-use crate::paging::{HISTORY_UNITS, ReadBudget, Window};
+use crate::paging::{ROW_UNITS, ReadBudget, Window, event_units};
 
 /// The most entries, and the most rows, that one step reads.
 const STEP: u64 = 250;
-/// The most that it costs to look one event up, with the rows of its latest resends.
-const LOOK_UP_UNITS: u64 = HISTORY_UNITS + 100;
+/// The most that an event's latest pointers cost to read.
+const POINTER_UNITS: u64 = 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Missing {
@@ -62,10 +63,18 @@ pub(crate) enum Goal {
 }
 
 /// What the feed and the log have at one place.
-#[derive(Default)]
 struct Place {
+    at: Seq,
     entry: Option<FeedEntry>,
     row: Option<Delivery>,
+    /// That of the entry's event, if it had to be looked up and is there.
+    history: Option<History>,
+}
+
+impl Place {
+    fn within<'p>(places: &'p mut BTreeMap<Seq, Self>, at: &Seq) -> &'p mut Self {
+        places.entry(at.clone()).or_insert_with(|| Self { at: at.clone(), entry: None, row: None, history: None })
+    }
 }
 
 enum Verdict {
@@ -132,21 +141,26 @@ impl<'a> Walker<'a> {
 
     pub async fn run(&mut self, goal: Goal) -> Result<()> {
         let deadline = Deadline::after(seconds(8));
+        let must_stop = |walker: &Self| walker.has_reached(goal) || walker.budget.is_spent() || deadline.has_passed();
         loop {
-            let (places, is_last) = self.next_places().await?;
-            let mut rest = &places[..];
-            while !rest.is_empty() {
-                let (some, later) = rest.split_at(self.fitting(rest));
-                let verdicts =
-                    try_join_all(some.iter().map(|(_, place)| self.judge(place)).collect::<Vec<_>>()).await?;
-                some.iter().zip(verdicts).for_each(|((at, place), verdict)| self.record(at, place, verdict));
-                rest = later;
-                if !rest.is_empty() && (self.must_stop(goal) || deadline.has_passed()) {
-                    return Ok(());
+            let (mut places, is_last) = self.next_places().await?;
+            while !places.is_empty() {
+                let amount = self.fitting(&places, |place| self.units_to_look_up(place));
+                try_join_all(places[..amount].iter_mut().map(|place| self.look_up(place)).collect::<Vec<_>>()).await?;
+                let mut looked_up = Vec::from_iter(places.drain(..amount));
+                while !looked_up.is_empty() {
+                    let amount = self.fitting(&looked_up, |place| self.units_to_judge(place));
+                    let judged = Vec::from_iter(looked_up.drain(..amount));
+                    let verdicts =
+                        try_join_all(judged.iter().map(|place| self.judge(place)).collect::<Vec<_>>()).await?;
+                    judged.iter().zip(verdicts).for_each(|(place, verdict)| self.record(place, verdict));
+                    if places.len() + looked_up.len() > 0 && must_stop(self) {
+                        return Ok(());
+                    }
                 }
             }
             self.is_through = is_last;
-            if is_last || self.must_stop(goal) || deadline.has_passed() {
+            if is_last || must_stop(self) {
                 return Ok(());
             }
         }
@@ -196,18 +210,17 @@ impl<'a> Walker<'a> {
         subscription.narrow_gap(&self.extent, &clear_to, self.began);
     }
 
-    fn must_stop(&self, goal: Goal) -> bool {
-        self.budget.is_spent()
-            || match goal {
-                Goal::All => false,
-                Goal::Events(most) => self.events.len() > most,
-                Goal::FirstOpen => self.first_open.is_some(),
-            }
+    fn has_reached(&self, goal: Goal) -> bool {
+        match goal {
+            Goal::All => false,
+            Goal::Events(most) => self.events.len() > most,
+            Goal::FirstOpen => self.first_open.is_some(),
+        }
     }
 
     /// The next places in their order, and whether they are the last.
     /// The feed is read first, since a publish writes its rows before its entry.
-    async fn next_places(&self) -> Result<(Vec<(Seq, Place)>, bool)> {
+    async fn next_places(&self) -> Result<(Vec<Place>, bool)> {
         let (table, after, until) = (&self.services.table, Some(&self.reached), self.extent.until);
         // A delivery can still wait when its event is past retention, so the log is read from further back.
         let retained_since = self.reached.time().max(self.began - self.policy.retention());
@@ -221,26 +234,41 @@ impl<'a> Walker<'a> {
 
         let mut places: BTreeMap<Seq, Place> = BTreeMap::new();
         for entry in entries {
-            let place = places.entry(entry.position.clone()).or_default();
+            let place = Place::within(&mut places, &entry.position);
             place.entry = Some(entry.into_inner());
         }
         for row in rows {
-            let place = places.entry(row.id.seq.clone()).or_default();
+            let place = Place::within(&mut places, &row.id.seq);
             place.row = Some(row);
         }
         let end = feed_end.into_iter().chain(log_end).min();
         places.retain(|at, _| end.as_ref().is_none_or(|end| at <= end));
-        Ok((places.into_iter().collect(), end.is_none()))
+        Ok((places.into_values().collect(), end.is_none()))
     }
 
-    /// How many of `places` the budget lets it judge at once.
-    fn fitting(&self, places: &[(Seq, Place)]) -> usize {
-        let mut costly = places.iter().enumerate().filter(|(_, (_, place))| self.to_look_up(place).is_some());
-        costly.nth(self.budget.room_for(LOOK_UP_UNITS) as usize).map_or(places.len(), |(index, _)| index)
+    /// How many of `places` the budget has room for at once, and at least one.
+    fn fitting(&self, places: &[Place], most_units: impl Fn(&Place) -> u64) -> usize {
+        let (room, mut units) = (self.budget.room_for(1), 0);
+        let fits = |place: &&Place| {
+            units += most_units(place);
+            units <= room
+        };
+        places.iter().take_while(fits).count().max(1)
     }
 
+    fn units_to_look_up(&self, place: &Place) -> u64 {
+        self.to_look_up(place).map_or(0, |entry| event_units(entry.bytes) + POINTER_UNITS)
+    }
+
+    /// Each delivery may take its row and its pointer.
+    fn units_to_judge(&self, place: &Place) -> u64 {
+        let deliveries = place.history.as_ref().map_or(0, |history| history.deliveries(&self.subscription.uid).count());
+        deliveries as u64 * (ROW_UNITS + 1)
+    }
+
+    /// As of the walk's start, so that a row does not grow too old between two questions about it.
     fn trace(&self, row: &Delivery) -> Trace {
-        Trace::of_row(row, self.subscription, self.policy, self.services.now())
+        Trace::of_row(row, self.subscription, self.policy, self.began)
     }
 
     /// The event at `place`, unless the log has said enough about it.
@@ -249,19 +277,22 @@ impl<'a> Walker<'a> {
         place.entry.as_ref().filter(|entry| may_be_missing && !entry.ping)
     }
 
+    async fn look_up(&self, place: &mut Place) -> Result<()> {
+        let Some(entry) = self.to_look_up(place) else { return Ok(()) };
+        let history = self.services.table.recent_history(&entry.tenant, &entry.event, &self.subscription.uid).await?;
+        place.history = history.filter(|history| history.event.is_listed_by(entry));
+        Ok(())
+    }
+
     async fn judge(&self, place: &Place) -> Result<Verdict> {
-        let Some(entry) = self.to_look_up(place) else {
+        let Some((entry, history)) = place.entry.as_ref().zip(place.history.as_ref()) else {
             let is_waiting = place.row.as_ref().is_some_and(|row| self.trace(row).is_waiting());
             return Ok(if is_waiting { Verdict::Waiting } else { Verdict::Settled });
         };
         let Self { services, subscription, policy, .. } = self;
-        let history = services.table.recent_history(&entry.tenant, &entry.event, &subscription.uid).await?;
-        let Some(history) = history.filter(|history| history.event.is_listed_by(entry)) else {
-            return Ok(Verdict::Settled);
-        };
         let is_in_place = entry.position == entry.event_seq;
         let first_row = if is_in_place { FirstRow::Read(place.row.as_ref()) } else { FirstRow::NotRead };
-        let traces = services.trace(&history, first_row, subscription, policy).await?;
+        let traces = services.trace(history, first_row, subscription, policy).await?;
         Ok(if subscription.lacks(&history.event, &traces, policy, services.now()) {
             Verdict::Missing(MissingEvent {
                 subscription: subscription.id.clone(),
@@ -278,7 +309,8 @@ impl<'a> Walker<'a> {
         })
     }
 
-    fn record(&mut self, at: &Seq, place: &Place, verdict: Verdict) {
+    fn record(&mut self, place: &Place, verdict: Verdict) {
+        let at = &place.at;
         let waits = |row: &Delivery| row.waits_for_retry(self.subscription, self.policy, self.services.now());
         self.waiting += u64::from(place.row.as_ref().is_some_and(waits));
         match (&self.first_open, &verdict) {

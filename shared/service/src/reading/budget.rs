@@ -10,7 +10,7 @@ use surehook_store::table::{Item, Stored, Table, Walk};
 use crate::{Caller, Services};
 
 /// The most that an event costs to read, if its data has `bytes`. A unit is 4 KiB.
-pub(super) const fn event_units(bytes: usize) -> u64 {
+pub(crate) const fn event_units(bytes: usize) -> u64 {
     bytes as u64 / 4096 + 3
 }
 

@@ -6,6 +6,7 @@ use surehook_core::time::{Time, seconds};
 use surehook_store::table::Stretch;
 
 pub use super::budget::{EVENT_UNITS, HISTORY_UNITS, ReadBudget};
+pub(crate) use super::budget::{ROW_UNITS, event_units};
 use crate::Result;
 
 /// A page ends once it has looked at this many items, however few of them passed its filters.

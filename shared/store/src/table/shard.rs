@@ -14,7 +14,7 @@ pub enum Shard {
     /// Deliveries that wait, and the deliveries and events that are to lose an event's data.
     Deliveries(u8),
     Markers,
-    /// Subscriptions that are owed a health check, a notice or a trim.
+    /// Subscriptions that are owed a health check, a notice, a trim or a look at their gap.
     Chores,
     /// Jobs can be long, so they stand apart from the chores.
     Jobs,

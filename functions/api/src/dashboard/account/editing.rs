@@ -41,7 +41,7 @@ async fn refused(
     fields: &Fields,
     mistakes: Mistakes,
 ) -> Result<Response> {
-    let refusal = mistakes.or(()).err().expect("has a mistake");
+    let refusal = mistakes.or(()).expect_err("has a mistake");
     // A form that is shown again has a new key, and the first try may have been stored.
     if refusal.is_ours() {
         return Err(refusal);
