@@ -251,3 +251,18 @@ async fn an_account_that_is_deleted_halfway_through_an_erasure_by_tag_leaves_no_
     world.advance(minutes(5)).await;
     assert!(is_gone(&world));
 }
+
+#[tokio::test]
+async fn an_erasure_by_tag_finds_an_event_whose_own_erasure_died() {
+    for (survives, fault) in (0..4).flat_map(|survives| [(survives, Fault::Before), (survives, Fault::After)]) {
+        let world = World::new().await;
+        let event =
+            json!({"account": ACCOUNT, "type": "a", "id": "e", "data": "Helena", "tags": ["user:1", "order:2"]});
+        world.post("/v1/events", event).await.expect(202);
+        world.faults.kill("api", survives, fault);
+        world.delete("/v1/events/e").await;
+        world.faults.clear();
+        world.run_job("recalls", json!({"since": "2020-01-01", "tag": "user:1", "erase": true})).await;
+        assert!(!world.table_holds("Helena") && !world.table_holds("order:2"), "after {survives} writes");
+    }
+}

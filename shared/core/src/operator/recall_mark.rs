@@ -19,7 +19,8 @@ pub struct RecallMark {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     data_check: Option<String>,
     /// The lists that it is still in, although it has lost its tags. An expunged event with channels stays in them,
-    /// so that an erasure by tag finds it. An erased one stays in the list of its job's tag until it has been counted.
+    /// so that an erasure by tag finds it. An erased one stays in each until its entry there is gone, and in that of
+    /// its job's tag until it has been counted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     tag_digests: Vec<String>,
 }
@@ -57,6 +58,10 @@ impl Event {
     /// Erases it, and leaves it listed unless it had been recalled.
     pub fn expunge(&mut self, by: &str) {
         match (self.is_erased(), self.is_recalled()) {
+            // An earlier try may have died before it took the event out of its lists.
+            (true, _) if self.is_expunged() && self.channels.is_empty() => {
+                self.recall.iter_mut().for_each(|mark| mark.tag_digests.clear());
+            }
             (true, _) => {}
             (false, true) => self.recall(by, true),
             (false, false) => self.mark(by, true, true),
@@ -79,6 +84,16 @@ impl Event {
         let kept = self.tag_lists().into_iter().find(|list| list == digest);
         self.recall(by, true);
         self.recall.iter_mut().for_each(|mark| mark.tag_digests.extend(kept.clone()));
+    }
+
+    /// Applies `erase`, but it stays for now in the lists that this would take it out of. Returns their digests.
+    pub fn staying_in_lists(&mut self, erase: impl FnOnce(&mut Self)) -> Vec<String> {
+        let mut to_leave = self.tag_lists();
+        erase(self);
+        let kept = self.tag_lists();
+        to_leave.retain(|list| !kept.contains(list));
+        self.recall.iter_mut().for_each(|mark| mark.tag_digests.extend(to_leave.clone()));
+        to_leave
     }
 
     pub fn leave_list(&mut self, digest: &str) {

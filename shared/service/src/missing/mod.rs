@@ -17,7 +17,7 @@ use self::walk::{Goal, Walker};
 pub use self::walk::{Missing, MissingEvent};
 use crate::{Caller, Result, Services};
 
-/// The read units of one subscription's count. A small missing event takes about one and a half.
+/// The read units of one subscription's count. A small missing event takes a little over one.
 pub const COUNT_UNITS: u64 = 5000;
 /// The least that a subscription gets when a page counts for many.
 const SMALLEST_SHARE: u64 = 100;

@@ -157,20 +157,21 @@ impl<'a> Recalling<'a> {
             Some(tag) if self.erase => event.erase_but_for_list(self.by, &tag.digest()),
             _ => event.recall(self.by, self.erase),
         };
-        if self.dry_run || self.erase {
-            let Some(mut event) = table.event_at(tenant, id, seq).await? else { return Ok(None) };
-            let lists = event.tag_lists();
-            recall(&mut event);
-            if self.dry_run {
-                return Ok(Some(event));
-            }
-            // First, since nothing leads to these entries once the event has lost its tags.
-            let kept = event.tag_lists();
-            for digest in lists.iter().filter(|digest| !kept.contains(digest)) {
-                table.untag(tenant, digest, seq).await?;
-            }
+        if self.dry_run {
+            let mut event = table.event_at(tenant, id, seq).await?;
+            event.iter_mut().for_each(recall);
+            return Ok(event);
         }
-        table.change_event(tenant, id, seq, recall).await
+        // Only a tag's entry leads an erasure by tag to the event, and only the event leads to its entries. So the
+        // data goes first, then the entries, and last the event's note of them.
+        let mut to_leave = Vec::new();
+        let mark = |event: &mut Event| to_leave = event.staying_in_lists(recall);
+        let marked = table.change_event(tenant, id, seq, mark).await?;
+        if marked.is_none() || to_leave.is_empty() {
+            return Ok(marked);
+        }
+        try_join_all(to_leave.iter().map(|digest| table.untag(tenant, digest, seq)).collect::<Vec<_>>()).await?;
+        table.change_event(tenant, id, seq, |event| to_leave.iter().for_each(|digest| event.leave_list(digest))).await
     }
 
     async fn see_to_rows(&self, events: &[Event]) -> Result<()> {
