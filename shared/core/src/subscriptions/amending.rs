@@ -24,7 +24,7 @@ pub struct Amendment {
 /// A change, with an amendment and what is stored made whole in it.
 pub struct Amended {
     pub change: SubscriptionChange,
-    /// The same without the parts that still hold something that was stored.
+    /// `change` without those of its headers, `auth` and `tls` that still hold something that was stored.
     entered: SubscriptionChange,
 }
 
