@@ -57,10 +57,13 @@ async fn past_max_waiting_the_oldest_are_closed_and_can_be_replayed() {
     world.pause_sender(true);
     let replay = hook.start_replay(json!({})).await;
     world.settle().await;
+    let queued = world.get(&replay).await.expect(200)["queued"].take();
+    assert_eq!(queued, 0, "the oldest were due when they were closed, so an attempt may be under way");
+    world.advance(minutes(1)).await;
     let waiting = world.get(&replay).await.expect(200);
     assert_eq!((text(&waiting["status"]), &waiting["queued"]), ("running", &json!(5000)), "it waits for room");
     world.pause_sender(false);
-    world.advance(seconds(1)).await;
+    world.advance(seconds(6)).await;
     assert_eq!(world.get(&replay).await.expect(200)["queued"], 5200);
     assert_eq!(hook.take_ids(), ids);
 
