@@ -2,42 +2,46 @@ AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
 Description: Surehook, the receiving side. Verifies webhooks, dedupes them, and polls for what never came.
 
+# The blocks that are marked as generated follow from infra/settings/settings.toml.
 Parameters:
-  AlarmEmail:
-    Type: String
-    Default: ""
-    AllowedPattern: '|[^@\s<>]+@[^@\s<>]+'
-    Description: Is subscribed to the alarms.
+  # begin generated parameters
   WorkVisibilitySeconds:
     Type: Number
     Default: 180
     MinValue: 1
     MaxValue: 43200
-    Description: How long your consumer has for a work message. For a Lambda function, six times its time-out.
+    Description: "How long your consumer has for a work message. For a Lambda function, six times its time-out."
   PublicUrl:
     Type: String
     Default: ""
     AllowedPattern: '|https://[^\s/]+/?'
-    Description: The receiver's address behind a custom domain, for links to large bodies. Empty for the Function URL.
+    Description: "The receiver's address behind a custom domain, for links to large bodies. Empty for the Function URL."
+  AlarmEmail:
+    Type: String
+    Default: ""
+    AllowedPattern: '|[^@\s<>]+@[^@\s<>]+'
+    Description: "Is subscribed to the alarms."
   Architecture:
     Type: String
     Default: x86_64
     AllowedValues: [x86_64, arm64]
-    Description: That of the bundle. With sam build, give that the same value.
+    Description: "That of the bundle. With sam build, give that the same value."
   LogRetentionDays:
     Type: Number
     Default: 30
     AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
+    Description: "How long the functions' logs are kept."
   LogLevel:
     Type: String
     Default: info
     AllowedValues: [error, warn, info, debug]
-    Description: At info, each webhook logs one line.
+    Description: "At info, each attempt and each received webhook logs one line."
   LambdaLogLevel:
     Type: String
     Default: WARN
     AllowedValues: [WARN, INFO, DEBUG]
-    Description: For Lambda's own lines. At INFO, each invocation logs its start, duration and memory.
+    Description: "For Lambda's own lines. At INFO, each invocation logs its start, duration and memory."
+  # end generated
 
 Conditions:
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
@@ -57,7 +61,9 @@ Globals:
         SUREHOOK_TABLE: !Ref Table
         SUREHOOK_WORK_QUEUE_URL: !Ref WorkQueue
         SUREHOOK_SOURCES_SECRET: !GetAtt Sources.Id
+        # begin generated settings of all
         SUREHOOK_LOG: !Ref LogLevel
+        # end generated
 
 # sqs:SendMessage* grants no more than sqs:SendMessage on AWS. The emulator has an action for batches.
 Resources:
@@ -126,7 +132,9 @@ Resources:
       Environment:
         Variables:
           SUREHOOK_ADMIN_KEY_SECRET: !GetAtt AdminKey.Id
+          # begin generated settings of receiver
           SUREHOOK_PUBLIC_URL: !Ref PublicUrl
+          # end generated
 
   ReceiverRole:
     Type: AWS::IAM::Role
@@ -171,7 +179,9 @@ Resources:
       Environment:
         Variables:
           SUREHOOK_DEAD_LETTER_QUEUE_URL: !Ref DeadLetterQueue
+          # begin generated settings of reconciler
           SUREHOOK_PUBLIC_URL: !If [HasPublicUrl, !Ref PublicUrl, !GetAtt ReceiverUrl.FunctionUrl]
+          # end generated
       Events:
         EveryFiveMinutes:
           Type: Schedule

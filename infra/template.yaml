@@ -2,170 +2,174 @@ AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
 Description: Surehook, the sending side. Signs, sends, retries and logs webhooks.
 
+# The blocks that are marked as generated follow from infra/settings/settings.toml.
 Parameters:
+  # begin generated parameters
   Brand:
     Type: String
     Default: Surehook
-    AllowedPattern: "[A-Za-z0-9]+(-[A-Za-z0-9]+)*"
+    AllowedPattern: '[A-Za-z0-9]+(-[A-Za-z0-9]+)*'
     MaxLength: 32
-    Description: The name in the X-{Brand}- headers, the emails and the dashboard.
+    Description: "The name in the X-{Brand}- headers, the emails and the dashboard."
   Policy:
     Type: String
     Default: ""
     AllowedPattern: '|default|compact|full|standard|svix|\{.*\}'
-    Description: For accounts without their own. default, compact, full, standard, svix, or JSON with overrides. Empty means default.
+    Description: "For accounts without their own. default, compact, full, standard, svix, or JSON with overrides. Empty means default."
   Format:
     Type: String
     Default: envelope
     AllowedPattern: 'envelope|bare|svix|\{[\s\S]*\}'
     MaxLength: 1000
-    Description: The default form of an attempt. envelope, bare, svix, or JSON with overrides.
+    Description: "The default form of an attempt. envelope, bare, svix, or JSON with overrides."
   EventTypes:
     Type: String
     Default: open
     AllowedValues: [open, known, valid]
-    Description: open takes any event type. known takes only registered ones. valid also checks data against the schema.
+    Description: "open takes any event type. known takes only registered ones. valid also checks data against the schema."
   MailFrom:
     Type: String
     Default: ""
     AllowedPattern: '|[^@\s<>]+@[^@\s<>]+'
-    Description: The sender of emails about subscriptions that were turned off. It must be verified in SES.
+    Description: "The sender of emails about subscriptions that were turned off. It must be verified in SES."
   OperatorEmail:
     Type: String
     Default: ""
     AllowedPattern: '|[^@\s<>]+@[^@\s<>]+'
-    Description: Gets those emails for accounts without adminEmails.
-  AlarmEmail:
-    Type: String
-    Default: ""
-    AllowedPattern: '|[^@\s<>]+@[^@\s<>]+'
-    Description: Is subscribed to the alarms.
+    Description: "Gets those emails for accounts without adminEmails."
   PublicUrl:
     Type: String
     Default: ""
     AllowedPattern: '|https://[^\s/]+/?'
-    Description: The API's address behind a custom domain, for links. Empty for the Function URL.
+    Description: "The API's address behind a custom domain, for links. Empty for the Function URL."
   SettingsUrl:
     Type: String
     Default: ""
     AllowedPattern: '|https?://\S+'
-    Description: The page where a customer manages webhooks, for emails. It may hold {account}.
+    Description: "The page where a customer manages webhooks, for emails. It may hold {account}."
   NoticeAccount:
     Type: String
     Default: ""
-    AllowedPattern: "[A-Za-z0-9_:-]{0,128}"
-    Description: An account of your own that gets events about all the others. Empty for none.
+    AllowedPattern: '[A-Za-z0-9_:-]{0,128}'
+    Description: "An account of your own that gets events about all the others. Empty for none."
   AllowedPorts:
     Type: String
     Default: "443"
     AllowedPattern: '[1-9][0-9]{0,4}(-[1-9][0-9]{0,4})?(, ?[1-9][0-9]{0,4}(-[1-9][0-9]{0,4})?){0,31}'
-    Description: The ports that any account's endpoints may use besides 443, such as 8443,9000-9099.
+    Description: "The ports that any account's endpoints may use besides 443, such as 8443,9000-9099."
   AllowHttp:
     Type: String
     Default: "false"
     AllowedValues: ["true", "false"]
-    Description: Whether any account's endpoints may be http://, without TLS.
+    Description: "Whether any account's endpoints may be http://, without TLS."
   AllowedNetworks:
     Type: String
     Default: ""
     AllowedPattern: '(((10|172\.(1[6-9]|2[0-9]|3[01])|192\.168|100\.(6[4-9]|[7-9][0-9]|1[01][0-9]|12[0-7]))(\.[0-9]{1,3}){2,3}|f[cd][0-9a-f]{2}:[0-9a-f:]+)(/[0-9]{1,3})?(, ?|$)){0,32}'
     MaxLength: 600
-    Description: Private networks that any account's endpoints may be in, as CIDRs apart by commas. Use it with SubnetIds.
-  Architecture:
-    Type: String
-    Default: x86_64
-    AllowedValues: [x86_64, arm64]
-    Description: That of the bundle. With sam build, give that the same value.
-  FirstAttemptConcurrency:
-    Type: String
-    Default: "500"
-    AllowedPattern: "|none|[2-9]|[1-9][0-9]{1,2}|1000"
-    Description: The most senders at work on first attempts, from 2 to 1000. With none they can take the API's share of the quota.
-  RetryConcurrency:
-    Type: Number
-    Default: 50
-    MinValue: 2
-    MaxValue: 1000
-    Description: The most senders at work on retries and replays.
-  IngestConcurrency:
-    Type: Number
-    Default: 5
-    MinValue: 2
-    MaxValue: 1000
-    Description: The most functions at work on the ingest queue.
-  IngestSourceArns:
-    Type: CommaDelimitedList
-    Default: ""
-    Description: The EventBridge rules and SNS topics that may send to the ingest queue. Wildcards work.
-  SubnetIds:
-    Type: CommaDelimitedList
-    Default: ""
-    Description: Private subnets behind a NAT gateway, to send from fixed addresses. Empty for no VPC.
-  SecurityGroupIds:
-    Type: CommaDelimitedList
-    Default: ""
-    Description: With SubnetIds. They must allow outbound port 443, and AllowedPorts.
-  ExistingTable:
-    Type: String
-    Default: ""
-    AllowedPattern: "|[A-Za-z0-9_.-]{3,255}"
-    Description: A restored table, or that of a deleted stack, to use in place of the stack's own.
-  LogRetentionDays:
-    Type: Number
-    Default: 30
-    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
-  LogLevel:
-    Type: String
-    Default: info
-    AllowedValues: [error, warn, info, debug]
-    Description: At info, each attempt logs one line.
-  LambdaLogLevel:
-    Type: String
-    Default: WARN
-    AllowedValues: [WARN, INFO, DEBUG]
-    Description: For Lambda's own lines. At INFO, each invocation logs its start, duration and memory.
+    Description: "Private networks that any account's endpoints may be in, as CIDRs apart by commas. Use it with SubnetIds."
   MaxSubscriptions:
     Type: Number
     Default: 25
     MinValue: 1
     MaxValue: 500
-    Description: For an account.
+    Description: "Subscriptions, for an account."
   CreatesPerHour:
     Type: Number
     Default: 20
     MinValue: 1
     MaxValue: 10000
-    Description: New subscriptions, for a user.
+    Description: "New subscriptions, for a user."
   UrlChecksPerHour:
     Type: Number
     Default: 60
     MinValue: 1
     MaxValue: 10000
-    Description: For a user.
+    Description: "URL checks, for a user."
   PingsPerHour:
     Type: Number
     Default: 60
     MinValue: 1
     MaxValue: 10000
-    Description: For a user.
+    Description: "Pings, for a user."
   ReplaysPerHour:
     Type: Number
     Default: 60
     MinValue: 1
     MaxValue: 10000
-    Description: Redeliveries and replays, for a user.
+    Description: "Redeliveries and replays, for a user."
   RepeatReplaysPerDay:
     Type: Number
     Default: 5
     MinValue: 1
     MaxValue: 10000
-    Description: Bulk replays that send again what has arrived, for an account.
+    Description: "Bulk replays that send again what has arrived, for an account."
   RequestsPerMinute:
     Type: Number
     Default: 600
     MinValue: 1
     MaxValue: 30000
-    Description: For an account key.
+    Description: "Requests, for an account key."
+  FirstAttemptConcurrency:
+    Type: String
+    Default: "500"
+    AllowedPattern: '|none|[2-9]|[1-9][0-9]{1,2}|1000'
+    Description: "The most senders at work on first attempts, from 2 to 1000. With none they can take the API's share of the quota."
+  RetryConcurrency:
+    Type: Number
+    Default: 50
+    MinValue: 2
+    MaxValue: 1000
+    Description: "The most senders at work on retries and replays."
+  IngestConcurrency:
+    Type: Number
+    Default: 5
+    MinValue: 2
+    MaxValue: 1000
+    Description: "The most functions at work on the ingest queue."
+  IngestSourceArns:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: "The EventBridge rules and SNS topics that may send to the ingest queue. Wildcards work."
+  SubnetIds:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: "Private subnets behind a NAT gateway, to send from fixed addresses. Empty for no VPC."
+  SecurityGroupIds:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: "With SubnetIds. They must allow outbound port 443, and AllowedPorts."
+  ExistingTable:
+    Type: String
+    Default: ""
+    AllowedPattern: '|[A-Za-z0-9_.-]{3,255}'
+    Description: "A restored table, or that of a deleted stack, to use in place of the stack's own."
+  AlarmEmail:
+    Type: String
+    Default: ""
+    AllowedPattern: '|[^@\s<>]+@[^@\s<>]+'
+    Description: "Is subscribed to the alarms."
+  Architecture:
+    Type: String
+    Default: x86_64
+    AllowedValues: [x86_64, arm64]
+    Description: "That of the bundle. With sam build, give that the same value."
+  LogRetentionDays:
+    Type: Number
+    Default: 30
+    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
+    Description: "How long the functions' logs are kept."
+  LogLevel:
+    Type: String
+    Default: info
+    AllowedValues: [error, warn, info, debug]
+    Description: "At info, each attempt and each received webhook logs one line."
+  LambdaLogLevel:
+    Type: String
+    Default: WARN
+    AllowedValues: [WARN, INFO, DEBUG]
+    Description: "For Lambda's own lines. At INFO, each invocation logs its start, duration and memory."
+  # end generated
 
 Rules:
   SubnetsNeedSecurityGroups:
@@ -201,12 +205,14 @@ Globals:
         SUREHOOK_TABLE: !If [UsesOwnTable, !Ref Table, !Ref ExistingTable]
         SUREHOOK_QUEUE_URL: !Ref FirstQueue
         SUREHOOK_RETRY_QUEUE_URL: !Ref RetryQueue
+        # begin generated settings of all
         SUREHOOK_BRAND: !Ref Brand
         SUREHOOK_POLICY: !If [NamesOtherPolicy, !Ref Policy, ""]
         SUREHOOK_FORMAT: !Ref Format
         SUREHOOK_EVENT_TYPES: !Ref EventTypes
         SUREHOOK_NOTICE_ACCOUNT: !Ref NoticeAccount
         SUREHOOK_LOG: !Ref LogLevel
+        # end generated
 
 # The roles are written out, since those that SAM makes may write any log and read any queue.
 # sqs:SendMessage* grants no more than sqs:SendMessage on AWS. The emulator has an action for batches.
@@ -323,6 +329,7 @@ Resources:
           SUREHOOK_ADMIN_KEY_SECRET: !GetAtt AdminKey.Id
           SUREHOOK_PUBLISH_KEY_SECRET: !GetAtt PublishKey.Id
           SUREHOOK_ENCRYPTION_KEY_SECRET: !GetAtt EncryptionKey.Id
+          # begin generated settings of api
           SUREHOOK_PUBLIC_URL: !Ref PublicUrl
           SUREHOOK_ALLOWED_PORTS: !Ref AllowedPorts
           SUREHOOK_ALLOW_HTTP: !Ref AllowHttp
@@ -334,6 +341,7 @@ Resources:
           SUREHOOK_REPLAYS_PER_HOUR: !Ref ReplaysPerHour
           SUREHOOK_REPEAT_REPLAYS_PER_DAY: !Ref RepeatReplaysPerDay
           SUREHOOK_REQUESTS_PER_MINUTE: !Ref RequestsPerMinute
+          # end generated
 
   ApiRole:
     Type: AWS::IAM::Role
@@ -390,6 +398,8 @@ Resources:
       Environment:
         Variables:
           SUREHOOK_DEAD_LETTER_QUEUE_URL: !Ref IngestDeadLetterQueue
+          # begin generated settings of ingest
+          # end generated
       Events:
         Messages:
           Type: SQS
@@ -454,9 +464,11 @@ Resources:
       Environment:
         Variables:
           SUREHOOK_ENCRYPTION_KEY_SECRET: !GetAtt EncryptionKey.Id
+          # begin generated settings of sender
           SUREHOOK_ALLOWED_PORTS: !Ref AllowedPorts
           SUREHOOK_ALLOW_HTTP: !Ref AllowHttp
           SUREHOOK_ALLOWED_NETWORKS: !Ref AllowedNetworks
+          # end generated
       # No batching window: any above zero can delay a quiet queue by 20 seconds.
       Events:
         First:
@@ -546,10 +558,12 @@ Resources:
       EventInvokeConfig: { MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60 }
       Environment:
         Variables:
+          # begin generated settings of sweeper
           SUREHOOK_MAIL_FROM: !Ref MailFrom
           SUREHOOK_OPERATOR_EMAIL: !Ref OperatorEmail
-          SUREHOOK_SETTINGS_URL: !Ref SettingsUrl
           SUREHOOK_PUBLIC_URL: !If [HasPublicUrl, !Ref PublicUrl, !GetAtt ApiUrl.FunctionUrl]
+          SUREHOOK_SETTINGS_URL: !Ref SettingsUrl
+          # end generated
       Events:
         EveryMinute:
           Type: Schedule

@@ -5,7 +5,8 @@ use std::time::{Instant, SystemTime};
 
 use futures::StreamExt;
 use futures::future::join_all;
-use surehook_core::signing::{Brand, Credentials};
+use surehook_core::requests::signing::Credentials;
+use surehook_core::values::brand::Brand;
 use surehook_tests::*;
 
 use crate::dev::Build;
@@ -66,7 +67,7 @@ async fn database_alone(load: Load, fan_out: usize) -> f64 {
     world.settle().await;
 
     let (copy, began) = (engine::open(&data.join("copy.sqlite")), Instant::now());
-    let flusher = surehook_local::Flusher::start(&data.join("copy.sqlite")).unwrap();
+    let flusher = surehook_local::database::flusher::Flusher::start(&data.join("copy.sqlite")).unwrap();
     for (operation, body) in calls.lock().unwrap().iter() {
         engine::call(&copy, operation, body);
         flusher.nudge();

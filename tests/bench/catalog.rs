@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use rand::seq::IndexedRandom;
-use surehook_core::definition::Versions;
-use surehook_core::schema::Schemas;
+use surehook_core::catalog::definition::Versions;
+use surehook_core::catalog::schema::Schemas;
 use surehook_tests::*;
 
 type OfSize = fn(usize) -> Value;

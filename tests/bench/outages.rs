@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::join_all;
-use surehook_core::policy::Preset;
+use surehook_core::accounts::policy::Preset;
 use surehook_tests::*;
 use tokio::time::sleep;
 

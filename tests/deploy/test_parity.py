@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -14,27 +15,11 @@ from samtranslator.yaml_helper import yaml_parse
 
 SIDES = {SENDING: ("template.yaml", "sending"), RECEIVING: ("receiver.yaml", "receiving")}
 FUNCTIONS = ["api", "ingest", "sender", "sweeper", "receiver", "reconciler"]
-BOTH = {
-    "AlarmEmail": "alarms@operator.test",
-    "PublicUrl": "https://hooks.operator.test",
-    "Architecture": "arm64",
-    "LogRetentionDays": 7,
-    "LogLevel": "debug",
-    "LambdaLogLevel": "INFO",
-}
-# No two are alike, so that a variable in another's place shows.
+SETTINGS = tomllib.loads((ROOT / "infra/settings/settings.toml").read_text())
+# No two examples are alike, so that a variable in another's place shows.
 CHANGED = {
-    SENDING: BOTH
-    | {"Brand": "Acme", "Policy": '{"timeout": 20}', "Format": "bare", "EventTypes": "known"}
-    | {"MailFrom": "from@operator.test", "OperatorEmail": "ops@operator.test", "NoticeAccount": "ops"}
-    | {"SettingsUrl": "https://app.operator.test/{account}", "ExistingTable": "restored"}
-    | {"AllowedPorts": "8443", "AllowHttp": True, "AllowedNetworks": "10.1.0.0/16"}
-    | {"FirstAttemptConcurrency": 11, "RetryConcurrency": 12, "IngestConcurrency": 13}
-    | {"IngestSourceArns": [f"arn:aws:sns:us-east-1:000000000000:{name}" for name in "ab"]}
-    | {"SubnetIds": ["subnet-1", "subnet-2"], "SecurityGroupIds": ["sg-1"]}
-    | {"MaxSubscriptions": 14, "CreatesPerHour": 15, "UrlChecksPerHour": 16, "PingsPerHour": 17}
-    | {"ReplaysPerHour": 18, "RequestsPerMinute": 19, "RepeatReplaysPerDay": 21},
-    RECEIVING: BOTH | {"WorkVisibilitySeconds": 20},
+    side: {name: setting["example"] for name, setting in (SETTINGS[folder] | SETTINGS["both"]).items()}
+    for side, (_, folder) in SIDES.items()
 }
 
 
@@ -43,7 +28,7 @@ def parameters(side):
 
 
 def variables(side):
-    text = (ROOT / "infra/terraform" / SIDES[side][1] / "variables.tf").read_text()
+    text = "".join(path.read_text() for path in (ROOT / "infra/terraform" / SIDES[side][1]).glob("*.tf"))
     return dict(re.findall(r'^variable "(\w+)" {\n(.*?)^}', text, re.M | re.S))
 
 
@@ -68,8 +53,11 @@ def test_each_parameter_is_a_variable_with_the_same_default_and_limits(side):
         assert as_parameter("" if default is None else default) == str(parameter["Default"]), name
         assert as_parameter(CHANGED[side][name]) != str(parameter["Default"]), name
 
-        # These two have a type of their own in Terraform, where the template has text.
-        parameter = {"AllowHttp": {}, "FirstAttemptConcurrency": {"MinValue": 2, "MaxValue": 1000}}.get(name, parameter)
+        # These have a type of their own in Terraform, where the template has text.
+        if name == "FirstAttemptConcurrency":
+            parameter = {"MinValue": 2, "MaxValue": 1000}
+        elif isinstance(default, bool):
+            parameter = {}
         for limit, written, read in [
             ("MinValue", r">= (\d+)", int),
             ("MaxValue", r"var\.\w+ <= (\d+)", int),

@@ -1,8 +1,8 @@
 //! A busy account, and what its endpoint answers with.
 
-use surehook_core::marker::Marker;
-use surehook_core::spread::BUSY_EVENTS;
-use surehook_service::Services;
+use surehook_core::accounts::spread::BUSY_EVENTS;
+use surehook_core::deliveries::marker::Marker;
+use surehook_service::services::Services;
 
 use crate::{World, json};
 

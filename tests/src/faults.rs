@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
-use surehook_local::{Call, Fault, Interference};
+use surehook_local::tap::{Call, Fault, Interference};
 
 type Rule = Box<dyn FnMut(Call<'_>) -> BoxFuture<'static, Option<Fault>> + Send>;
 

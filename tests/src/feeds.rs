@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 
 use crate::{Answer, Endpoint, Received, Time, World, hours, minutes};
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use surehook_sender::{Egress, Sender};
-use surehook_service::Services;
+use surehook_sender::Sender;
+use surehook_sender::egress::Egress;
+use surehook_service::services::Services;
 use surehook_store::clock::Clock;
 use surehook_store::guard::Guard;
 use surehook_sweeper::Sweeper;
@@ -20,7 +21,8 @@ impl Clock for Skewed {
 
 pub fn skewed(services: &Services, seconds: i64) -> Services {
     Services {
-        table: services.table.apart(),
+        table: services.table.with_own_pool(),
+        caches: Default::default(),
         clock: Arc::new(Skewed(services.clock.clone(), seconds)),
         ..services.clone()
     }
@@ -29,7 +31,7 @@ pub fn skewed(services: &Services, seconds: i64) -> Services {
 impl World {
     pub fn another_sender(&self, skew: i64) -> Sender {
         let (first, options) = (&self.local.sender, &self.setup.options);
-        let guard = Guard { rules: options.settings.url_rules, resolver: options.resolver.clone() };
+        let guard = Guard { rules: options.settings.url_rules(), resolver: options.resolver.clone() };
         let egress = Egress::new(guard, &options.egress).unwrap();
         Sender { services: skewed(&first.services, skew), keyring: first.keyring.clone(), egress }
     }

@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use dynoxide::types::item_size;
 use serde_json::{Value, from_value, json};
-use surehook_core::spread::BUSY_EVENTS;
-use surehook_local::{Call, Fault, Interference};
+use surehook_core::accounts::spread::BUSY_EVENTS;
+use surehook_local::tap::{Call, Fault, Interference};
 
 use crate::calls::{item_of, place};
 use crate::costs::small_event;
@@ -79,10 +79,8 @@ impl Books {
         let request: Value = serde_json::from_str(call.body).unwrap();
         let (values, key, units) = (&request["ExpressionAttributeValues"], &request["Key"], self.units);
         match call.operation {
-            "PutItem" | "BatchExecuteStatement" => self.book_write(&item_of(&request)),
-            "UpdateItem" | "DeleteItem" => self.book_write(
-                &json!({"pk": key["pk"], "sk": key["sk"], "due": values[":due"], "sweep": values[":sweep"]}),
-            ),
+            "PutItem" | "BatchExecuteStatement" | "UpdateItem" => self.book_write(&item_of(&request)),
+            "DeleteItem" => self.book_write(key),
             "GetItem" => self.of(text(&key["pk"]["S"])).reads += units,
             "Query" => match values[":shard"]["S"].as_str() {
                 Some(shard) => self.of(&format!("index#{shard}")).reads += units,

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use surehook_local::{Local, Options};
-use surehook_service::settings::{Environment, Settings};
+use surehook_local::Local;
+use surehook_local::options::Options;
+use surehook_service::settings::environment::Environment;
+use surehook_service::settings::generated::Settings;
 use surehook_store::clock::{Clock, SystemClock};
 use tempfile::TempDir;
 

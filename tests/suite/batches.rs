@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
 use futures::future::join_all;
-use surehook_local::{Call, Fault, Interference};
+use surehook_local::tap::{Call, Fault, Interference};
 use surehook_tests::*;
 
 const BATCH: &str = "BatchExecuteStatement";
@@ -86,36 +86,6 @@ async fn a_batch_that_fails_in_any_way_loses_and_doubles_nothing() {
         assert_eq!(healthy.log_of("delivered").await.len(), 12, "{spoiler:?}");
         assert!(failing.log().await.iter().all(|row| row["attempts"] == 2), "{spoiler:?}");
     }
-}
-
-#[tokio::test]
-async fn a_step_in_a_batch_leaves_the_item_that_it_would_alone_and_loses_to_an_earlier_one() {
-    let world = World::new().await;
-    let hook = world.subscribe(200).await;
-    world.pause_sender(true);
-    world.publish_many(ACCOUNT, "e", 2).await;
-    let services = &world.local.sender.services;
-    let account = services.table.account(&ACCOUNT.parse().unwrap()).await.unwrap().unwrap();
-    let ids: Vec<_> = hook.log().await.iter().map(|row| text(&row["id"]).parse().unwrap()).collect();
-    let rows = services.table.deliveries(&account.tenant, &ids).await.unwrap();
-    let (now, policy) = (services.now(), services.policy(&account));
-    let steps = [rows[0].closed("why", &policy, now), rows[1].rescheduled(now + hours(1), 0, now)];
-
-    let database = dynoxide::Database::new(world.setup.options.data.join("table.sqlite").to_str().unwrap()).unwrap();
-    let items = || {
-        let scan = json!({"TableName": "surehook", "FilterExpression": "attribute_exists(wake)"});
-        let mut items = database.scan(serde_json::from_value(scan).unwrap()).unwrap().items.unwrap();
-        items.iter_mut().for_each(|item| drop(item.remove("stamp")));
-        items
-    };
-    let step_all = async || services.table.step_all(&[&steps[0], &steps[1]]).await.into_iter().map(Result::unwrap);
-    assert!(step_all().await.eq([true, true]));
-    assert!(step_all().await.eq([false, false]));
-    let batched = items();
-    for (row, step) in services.table.deliveries(&account.tenant, &ids).await.unwrap().iter().zip(&steps) {
-        services.table.replace(row, step).await.unwrap().unwrap();
-    }
-    assert_eq!((batched.len(), batched), (2, items()));
 }
 
 #[tokio::test]

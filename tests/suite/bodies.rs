@@ -1,6 +1,6 @@
 //! Bodies of up to 4 MiB, and the links to those that fit no message.
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 

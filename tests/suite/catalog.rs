@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use surehook_service::{Failure, Services};
+use surehook_service::failure::Failure;
+use surehook_service::services::Services;
 use surehook_store::clock::Clock;
 use surehook_tests::*;
 

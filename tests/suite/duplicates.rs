@@ -1,6 +1,6 @@
 //! Without a fault, nothing is sent twice: an attempt that was made is recorded, and no other runs beside it.
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_store::clock::Deadline;
 use surehook_tests::*;
 

@@ -2,7 +2,7 @@
 
 mod everywhere;
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 const NAME: &str = "Erika Mustermann";

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use futures::future::join_all;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use surehook_service::publish::{Audience, Draft};
+use surehook_service::publish::draft::{Audience, Draft};
 use surehook_tests::*;
 
 /// Walks to the last page, and returns the ids and that page's mark.
@@ -101,8 +101,8 @@ async fn a_reader_that_follows_the_mark_misses_nothing_from_slow_and_skewed_writ
         let services = skewed(&base, skew - 10);
         for n in 0..15 {
             let (id, kind) =
-                (format!("w{writer}-{n}").parse().ok(), "a".parse::<surehook_core::ids::EventType>().unwrap());
-            let draft = || Draft { id: id.clone(), kind: kind.clone(), data: &data, audience: Audience::Matching };
+                (format!("w{writer}-{n}").parse().ok(), "a".parse::<surehook_core::values::ids::EventType>().unwrap());
+            let draft = || Draft::new(id.clone(), kind.clone(), &data, Audience::Matching);
             while services.publish_one(&account, draft()).await.is_err() {}
         }
         writing.fetch_sub(1, Ordering::Relaxed);

@@ -1,6 +1,6 @@
 //! Attempts leave a row that is still waiting, and are shown as if they had not.
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 /// Its endpoint fails with a page that says which request it is.
@@ -49,7 +49,7 @@ async fn an_attempt_is_recorded_though_it_cannot_be_filed_and_only_once_though_i
     world.advance(seconds(10)).await;
     assert_eq!(answers(&hook).await, [1, 2]);
 
-    let is_step = |call: surehook_local::Call<'_>| call.function == "sender" && call.body.contains("\"wake\"");
+    let is_step = |call: surehook_local::tap::Call<'_>| call.function == "sender" && call.body.contains("\"wake\"");
     world.faults.set(move |call| is_step(call).then_some(Fault::Before));
     world.advance(seconds(10)).await;
     world.faults.clear();

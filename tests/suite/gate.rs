@@ -1,7 +1,7 @@
 //! In an upgrade, nothing of a later format is written until the earlier functions are surely gone.
 //! `tests/overlap/run` runs those functions too.
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 #[tokio::test]
@@ -54,7 +54,7 @@ async fn a_row_that_format_1_wrote_late_is_trimmed_once_the_upgrade_is_over() {
     let world = world.restart().await;
     world.set_policy(json!({"keepFinished": 1})).await;
     let (hook, event) = (world.subscribe(200).await, json!({"account": ACCOUNT, "type": "a", "data": 1}));
-    let early = surehook_core::ids::Seq::first_at(world.now()).to_string();
+    let early = surehook_core::values::ids::Seq::first_at(world.now()).to_string();
     // This has the log counted while it is empty.
     world.faults.set(|call| (call.function == "api" && call.body.contains("\"L#")).then_some(Fault::Before));
     world.post("/v1/events", event.clone()).await.expect(503);

@@ -1,6 +1,6 @@
 //! Holds: nothing starts, nothing is lost, and nobody is turned off for it.
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 #[tokio::test]

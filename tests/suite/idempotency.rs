@@ -1,7 +1,7 @@
 //! `Idempotency-Key` on the routes that do not publish.
 
 use futures::future::join_all;
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 /// Every route that creates, rotates or sends, with a body.

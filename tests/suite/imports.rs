@@ -1,6 +1,6 @@
 //! The route that imports subscriptions. Nothing is published, so nothing is dialled.
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 fn row(account: &str, path: &str) -> Value {

@@ -1,7 +1,7 @@
 //! The inbound log: what came in, what was refused, and replays.
 
 use futures::future::join_all;
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 const WRONG: &str = "whsec_d3Jvbmc=";

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use surehook_ingest::Ingest;
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_store::queue::{Message, Queue};
 use surehook_tests::*;
 
@@ -13,9 +13,9 @@ struct DeadLetters(Mutex<Option<Vec<String>>>);
 
 #[async_trait]
 impl Queue for DeadLetters {
-    async fn send(&self, messages: &[Message]) -> surehook_store::Result<()> {
+    async fn send(&self, messages: &[Message]) -> surehook_store::error::Result<()> {
         let mut held = self.0.lock().unwrap();
-        let held = held.as_mut().ok_or(surehook_store::Error::new("send", "it is down"))?;
+        let held = held.as_mut().ok_or(surehook_store::error::Error::new("send", "it is down"))?;
         held.extend(messages.iter().map(|message| message.body.clone()));
         Ok(())
     }

@@ -151,8 +151,8 @@ async fn a_sweep_in_which_every_chore_fails_stops_at_its_deadline() {
     let _hook = world.subscribe(500).await;
     world.publish_many(ACCOUNT, "e", 400).await;
     world.settle().await;
-    let is_claim = |call: surehook_local::Call| call.operation == "PutItem" && call.body.contains("\"wake\"");
-    world.faults.set(move |call| is_claim(call).then_some(surehook_local::Fault::Before));
+    let is_claim = |call: surehook_local::tap::Call| call.operation == "PutItem" && call.body.contains("\"wake\"");
+    world.faults.set(move |call| is_claim(call).then_some(surehook_local::tap::Fault::Before));
     let report = world.another_sweeper(3500).sweep(Deadline::after(seconds(0))).await;
     // The first eight of each shard of the due index are begun whatever the time.
     assert!((1..=16 * 8).contains(&report.faults), "{report:?}");

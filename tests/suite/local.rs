@@ -63,7 +63,7 @@ async fn the_health_check_fails_while_the_table_cannot_be_written_and_writes_sel
     }
     assert_eq!(writes(), 1);
 
-    world.faults.set(|call| (call.operation == "PutItem").then_some(surehook_local::Fault::Before));
+    world.faults.set(|call| (call.operation == "PutItem").then_some(surehook_local::tap::Fault::Before));
     world.advance(seconds(3)).await;
     world.get("/healthz").await.refused(503, "written");
     world.faults.clear();

@@ -51,6 +51,7 @@ mod routing;
 mod simulation;
 mod spreading;
 mod steering;
+mod steps;
 mod stored;
 mod subscriptions;
 mod svix;

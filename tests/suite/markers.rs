@@ -1,6 +1,6 @@
 //! A busy log's new rows have no entries in the due index, and are still never lost.
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_store::clock::Deadline;
 use surehook_tests::*;
 use tokio::sync::watch::Sender;

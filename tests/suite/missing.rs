@@ -2,7 +2,7 @@
 
 mod histories;
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 fn counts(missing: u64, waiting: u64) -> Value {

@@ -1,6 +1,6 @@
 //! What the operator's own account is told about the others.
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_store::clock::Deadline;
 use surehook_tests::*;
 

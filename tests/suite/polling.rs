@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::join_all;
-use surehook_local::Fault;
-use surehook_reconciler::Report;
+use surehook_local::tap::Fault;
+use surehook_service::poll::Report;
 use surehook_store::clock::Deadline;
 use surehook_tests::*;
 

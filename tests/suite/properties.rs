@@ -6,15 +6,17 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use reqwest::header::HeaderMap;
-use surehook_core::policy::PolicyChoice;
-use surehook_core::signing::{Brand, Credentials};
-use surehook_core::sources::{Scheme, Verifier};
-use surehook_core::url_rules::UrlRules;
+use surehook_core::accounts::policy::PolicyChoice;
+use surehook_core::receiving::vendors::Scheme;
+use surehook_core::receiving::verifying::Verifier;
+use surehook_core::requests::signing::Credentials;
+use surehook_core::subscriptions::url_rules::UrlRules;
+use surehook_core::values::brand::Brand;
 use surehook_tests::*;
 
 /// Nothing is dialled: this is the decision alone.
 fn is_allowed(url: &str, answers: &[IpAddr]) -> bool {
-    UrlRules::Strict.parse(url).is_ok_and(|candidate| {
+    UrlRules::default().parse(url).is_ok_and(|candidate| {
         let literal = candidate.host().to_string().trim_matches(['[', ']']).parse().ok();
         candidate.admit(literal.map_or(answers.to_vec(), |address| vec![address])).is_ok()
     })
@@ -63,7 +65,7 @@ fn whatever_url_is_allowed_is_https_on_443_without_credentials() {
         cases(5000, r"(https?|HTTPS|ftp):[/\\]{0,3}([a-z]{0,2}:?[a-z]?@)?[a-z.%0-9]{0,6}(:(443|80|))?[/#?\\@]?\PC{0,5}")
     {
         if let Ok(Ok(url)) =
-            UrlRules::Strict.parse(&text).map(|candidate| candidate.admit(vec!["93.184.216.34".parse().unwrap()]))
+            UrlRules::default().parse(&text).map(|candidate| candidate.admit(vec!["93.184.216.34".parse().unwrap()]))
         {
             let url = url.url();
             assert_eq!(

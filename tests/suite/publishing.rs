@@ -1,7 +1,7 @@
 //! The publish routes.
 
 use futures::future::join_all;
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 fn event(id: &str, data: Value) -> Value {

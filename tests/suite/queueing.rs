@@ -1,6 +1,6 @@
 //! Messages that are lost, doubled, early or garbage, and faults of our own.
 
-use surehook_local::{Call, Fault};
+use surehook_local::tap::{Call, Fault};
 use surehook_tests::*;
 
 /// Hands the sender one batch, and returns the positions of the messages that it reports as failed.

@@ -1,6 +1,6 @@
 //! Recalling events.
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 fn event(account: &str, kind: &str) -> Value {
@@ -239,7 +239,7 @@ async fn no_retry_goes_out_while_a_recall_runs_and_all_do_once_it_is_canceled() 
         hook.answer(200);
 
         // The recall gets nowhere for a while.
-        let is_stuck = |call: surehook_local::Call| call.operation == "Query" && call.body.contains("\"F#");
+        let is_stuck = |call: surehook_local::tap::Call| call.operation == "Query" && call.body.contains("\"F#");
         world.faults.set(move |call| is_stuck(call).then_some(Fault::Before));
         let job = world.start_job("recalls", wrong(false)).await;
         world.advance(minutes(5)).await;

@@ -5,9 +5,9 @@ mod function_url;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::join_all;
-use surehook_core::signing::hmac_sha256;
-use surehook_core::sources::parse_sources;
-use surehook_local::Fault;
+use surehook_core::receiving::sources::parse_sources;
+use surehook_core::requests::signing::hmac_sha256;
+use surehook_local::tap::Fault;
 use surehook_store::clock::{Clock, SystemClock};
 use surehook_tests::*;
 

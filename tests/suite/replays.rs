@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_store::clock::Deadline;
 use surehook_tests::*;
 

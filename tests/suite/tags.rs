@@ -1,6 +1,6 @@
 //! Finding events by their tags.
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 fn tagged(tags: Value) -> Value {

@@ -6,7 +6,8 @@ use std::sync::Mutex;
 use aws_config::{BehaviorVersion, SdkConfig};
 use serde_yaml_ng::Value as Yaml;
 use surehook_aws::lambda::Lambda;
-use surehook_service::settings::{Environment, Settings};
+use surehook_service::settings::environment::Environment;
+use surehook_service::settings::generated::Settings;
 use surehook_tests::*;
 
 const TEMPLATES: [(&str, &str); 2] = [
@@ -58,7 +59,7 @@ fn each_function_starts_on_its_environment_and_no_setting_is_unread_or_unset() {
             let lambda = Lambda::new(Environment(&look_up), config.build()).unwrap();
             let binary = text(&function["Metadata"]["BuildProperties"]["Binary"]);
             let started = match binary {
-                "surehook-api" => surehook_api::Api::on(&lambda).map(drop),
+                "surehook-api" => surehook_api::state::Api::on(&lambda).map(drop),
                 "surehook-ingest" => surehook_ingest::Ingest::on(&lambda).map(drop),
                 "surehook-sender" => surehook_sender::Sender::on(&lambda).map(drop),
                 "surehook-sweeper" => surehook_sweeper::Sweeper::on(&lambda).map(drop),
@@ -120,7 +121,7 @@ fn each_queue_trigger_has_the_time_outs_that_lambda_asks_for() {
 #[test]
 fn a_sender_has_time_for_the_longest_attempt_and_a_rescue_waits_for_it() {
     let timeout = parse(TEMPLATES[0].1)["Resources"]["Sender"]["Properties"]["Timeout"].as_u64().unwrap();
-    assert_eq!(seconds(timeout), surehook_core::delivery::LONGEST_INVOCATION);
+    assert_eq!(seconds(timeout), surehook_core::timing::LONGEST_INVOCATION);
 }
 
 #[test]

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use surehook_local::{Call, Fault};
-use surehook_store::table::CALL_TIMEOUT;
+use surehook_core::timing::CALL_TIMEOUT;
+use surehook_local::tap::{Call, Fault};
 use surehook_tests::*;
 
 fn is_write(call: Call<'_>) -> bool {

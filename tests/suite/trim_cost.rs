@@ -1,6 +1,6 @@
 //! A trim reads what has changed, and its counts still end up right. The benchmark has the larger logs.
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! The failure clock, turning off and on, and the notices.
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_store::clock::Deadline;
 use surehook_tests::*;
 

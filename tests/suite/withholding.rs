@@ -1,6 +1,6 @@
 //! What an account's own keys and links read during a hold or a recall.
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 async fn publish(world: &World, kind: &str, id: &str) {

@@ -7,19 +7,22 @@ use axum::http::Method;
 use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use surehook_core::account::{Account, AccountKey, Scope};
-use surehook_core::definition::Viewer;
-use surehook_core::ids::Uid;
-use surehook_core::operator_key::OperatorScope;
-use surehook_core::portal::Maker;
-use surehook_core::time::Time;
+use surehook_core::accounts::account::{Account, AccountKey, Scope};
+use surehook_core::accounts::portal::Maker;
+use surehook_core::catalog::definition::Viewer;
+use surehook_core::operator::operator_key::OperatorScope;
+use surehook_core::values::ids::Uid;
+use surehook_core::values::time::Time;
 use surehook_http::extract::bearer;
-use surehook_service::limits::Meter;
-use surehook_service::{Caller, Services};
+use surehook_http::problem::Problem;
+use surehook_service::access::limits::Meter;
+use surehook_service::caller::Caller;
+use surehook_service::services::Services;
 use surehook_store::keyring::fingerprint;
 use surehook_store::secret_source::{SUSPECT_AGE, USUAL_AGE};
 
-use crate::{Api, Problem, Result};
+use crate::Result;
+use crate::state::Api;
 
 #[derive(Clone)]
 pub(crate) enum Identity {

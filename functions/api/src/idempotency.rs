@@ -11,16 +11,18 @@ use axum::http::{HeaderMap, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use serde_json::Value;
-use surehook_core::time::hours;
+use surehook_core::values::time::hours;
 use surehook_http::extract::bearer;
 use surehook_http::parsing::parse;
-use surehook_service::Failure;
-use surehook_service::keyed_calls::{Answer, Begun, Call, Try};
-use surehook_store::Error;
+use surehook_http::problem::Problem;
+use surehook_service::access::keyed_calls::{Answer, Begun, Call, Try};
+use surehook_service::failure::Failure;
+use surehook_store::error::Error;
 
+use crate::Result;
 use crate::auth::{Identity, account_named_by_operator};
 use crate::input::bytes_of;
-use crate::{Api, Problem, Result};
+use crate::state::Api;
 
 /// Their results can be part failures, which a repeat must try again.
 pub(crate) const SAFE_BY_THEMSELVES: [&str; 3] = ["/v1/events", "/v1/events/batch", "/v1/admin/imports"];

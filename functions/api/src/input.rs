@@ -3,10 +3,10 @@
 use axum::body::Bytes;
 use axum::extract::{FromRequest, Request};
 use serde::de::DeserializeOwned;
-pub(crate) use surehook_http::extract::{Path, Query, position};
 use surehook_http::parsing::{parse, read_body};
+use surehook_http::problem::Problem;
 
-use crate::{Problem, Result};
+use crate::Result;
 
 const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
 

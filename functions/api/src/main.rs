@@ -1,5 +1,5 @@
 use lambda_http::Error;
-use surehook_api::Api;
+use surehook_api::state::Api;
 use surehook_aws::lambda::Lambda;
 use surehook_http::function_url;
 

@@ -8,16 +8,18 @@ use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::json;
 use surehook_http::panics;
+use surehook_http::problem::Problem;
 
+use crate::state::Api;
 use crate::v1::{openapi, routes};
-use crate::{Api, Problem, auth, dashboard, idempotency, svix};
+use crate::{auth, dashboard, idempotency, svix};
 
 impl Api {
     pub fn router(self) -> Router {
         self.router_with(Router::new())
     }
 
-    /// With further routes behind the same authentication, whose handlers ask for [`Admin`](crate::Admin).
+    /// With further routes behind the same authentication, whose handlers ask for [`Admin`](crate::auth::Admin).
     pub fn router_with(self, further: Router) -> Router {
         let api = Arc::new(self);
         let (keyed, description) = routes::keyed().split_for_parts();
@@ -32,7 +34,7 @@ impl Api {
         };
         keyed
             .route_layer(from_fn_with_state(api.clone(), auth::authenticate))
-            .merge(svix::router(api.clone()))
+            .merge(svix::routes::router(api.clone()))
             .merge(dashboard::router(api))
             // `surehook doctor` has an attempt sent here.
             .route("/healthz", get(is_healthy).post(is_up))

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use surehook_aws::lambda::Lambda;
-use surehook_core::Invalid;
-use surehook_core::account::Account;
-use surehook_service::limits::Meter;
-use surehook_service::{Caller, Services};
+use surehook_core::accounts::account::Account;
+use surehook_core::values::invalid::Invalid;
+use surehook_service::access::limits::Meter;
+use surehook_service::caller::Caller;
+use surehook_service::services::Services;
 use surehook_store::guard::Guard;
 use surehook_store::keyring::Keyring;
 use surehook_store::secret_source::KeyList;

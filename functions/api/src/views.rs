@@ -1,19 +1,20 @@
 //! Records as users see them, in the answers of `/v1` and on the dashboard's pages.
 
 use serde::Serialize;
-use surehook_core::access::{AccessSummary, AuthType};
-use surehook_core::channels::Channels;
-use surehook_core::delivery::{Delivery, Status, Trigger};
-use surehook_core::format::Format;
-use surehook_core::ids::{Alias, DeliveryId, EventId, EventType, Seq, SubscriptionId};
-use surehook_core::matching::{Filter, TypePatterns};
-use surehook_core::metadata::Metadata;
-use surehook_core::pacing::RateLimit;
-use surehook_core::replay::{Counts, Replay, ReplayStatus};
-use surehook_core::signing::Secret;
-use surehook_core::subscription::{Description, DisabledBy, Subscription};
-use surehook_core::time::Rfc3339;
-use surehook_service::{Caller, Failure};
+use surehook_core::deliveries::delivery::{Delivery, Status, Trigger};
+use surehook_core::jobs::replay::{Counts, Replay, ReplayStatus};
+use surehook_core::requests::access::{AccessSummary, AuthType};
+use surehook_core::requests::format::Format;
+use surehook_core::requests::secret::Secret;
+use surehook_core::subscriptions::matching::{Filter, TypePatterns};
+use surehook_core::subscriptions::pacing::RateLimit;
+use surehook_core::subscriptions::subscription::{Description, DisabledBy, Subscription};
+use surehook_core::values::channels::Channels;
+use surehook_core::values::ids::{Alias, DeliveryId, EventId, EventType, Seq, SubscriptionId};
+use surehook_core::values::metadata::Metadata;
+use surehook_core::values::time::Rfc3339;
+use surehook_service::caller::Caller;
+use surehook_service::failure::Failure;
 use utoipa::ToSchema;
 
 #[derive(Serialize, ToSchema)]

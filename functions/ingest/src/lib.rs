@@ -5,11 +5,11 @@ use std::sync::Arc;
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent, SqsMessage};
 use serde::Deserialize;
 use surehook_aws::lambda::Lambda;
-use surehook_core::Invalid;
+use surehook_core::values::invalid::Invalid;
 use surehook_http::parsing::parse;
 use surehook_http::problem::Problem;
-use surehook_service::Services;
 use surehook_service::intake::NewEvent;
+use surehook_service::services::Services;
 use surehook_store::queue::{Message, Queue, QueueDelay};
 
 pub struct Ingest {

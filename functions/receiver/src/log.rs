@@ -6,13 +6,14 @@ use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::Response;
 use serde_json::{Value, json};
-use surehook_core::ids::{Seq, SourceName};
-use surehook_core::time::Rfc3339;
-use surehook_core::work::{Arrival, ReceivedId};
+use surehook_core::receiving::work::{Arrival, ReceivedId};
+use surehook_core::values::ids::{Seq, SourceName};
+use surehook_core::values::time::Rfc3339;
 use surehook_http::extract::{Path, Query, bearer, position};
 use surehook_http::page::{Page, Paging};
 use surehook_http::problem::Problem;
-use surehook_service::inbox::{Inbox, SourceStatus};
+use surehook_service::inbox::log::SourceStatus;
+use surehook_service::inbox::state::Inbox;
 use surehook_store::secret_source::{SUSPECT_AGE, USUAL_AGE};
 
 use crate::inbox::Reached;
@@ -64,7 +65,7 @@ pub(crate) async fn events(
     let cursor: Option<Seq> = position(paging.cursor.as_deref())?;
     let page = inbox.events(&source, cursor.as_ref(), paging.limit.0).await?;
     Ok(Json(Page {
-        data: page.arrivals.iter().map(summary).collect(),
+        data: page.items.iter().map(summary).collect(),
         next_cursor: page.next.map(|next| next.to_string()),
     }))
 }

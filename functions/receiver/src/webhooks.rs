@@ -7,12 +7,13 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderMap, Uri};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
-use surehook_core::ids::SourceName;
-use surehook_core::work::MAX_BODY_BYTES;
+use surehook_core::receiving::work::MAX_BODY_BYTES;
+use surehook_core::values::ids::SourceName;
 use surehook_http::extract::Path;
 use surehook_http::parsing::read_body;
 use surehook_http::problem::Problem;
-use surehook_service::inbox::{Inbox, NotTaken, Posted, Taken};
+use surehook_service::inbox::receiving::{NotTaken, Posted, Taken};
+use surehook_service::inbox::state::Inbox;
 
 use crate::inbox::Reached;
 

@@ -6,13 +6,15 @@ use async_trait::async_trait;
 use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Response, StatusCode};
 use secrecy::ExposeSecret;
-use surehook_core::attempt::parse_retry_after;
-use surehook_core::polling::{Fetched, Mark};
-use surehook_core::sources::Poll;
-use surehook_core::time::Time;
+use surehook_core::deliveries::attempt::parse_retry_after;
+use surehook_core::receiving::feed_page::Fetched;
+use surehook_core::receiving::poll::Poll;
+use surehook_core::receiving::polling::Mark;
+use surehook_core::values::time::Time;
 use surehook_http::client;
+use surehook_http::explaining::explain;
 use surehook_service::poll::{FeedFailure, Feeds};
-use surehook_store::Error;
+use surehook_store::error::Error;
 
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_PAGE_BYTES: usize = 16 * 1024 * 1024;
@@ -27,7 +29,7 @@ impl Fetcher {
 }
 
 fn unreachable(error: reqwest::Error) -> FeedFailure {
-    let why = format!("could not fetch the feed: {}", client::explain(&error));
+    let why = format!("could not fetch the feed: {}", explain(&error));
     FeedFailure { why, wait: None, spoils_cursor: false }
 }
 

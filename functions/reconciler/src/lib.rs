@@ -1,18 +1,17 @@
 //! The reconciler: polls each source when its schedule fires, and reaches the sources' feeds for that.
 
-mod fetching;
+pub mod fetching;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use surehook_aws::lambda::Lambda;
-use surehook_core::Invalid;
-use surehook_core::ids::SourceName;
-use surehook_service::inbox::Inbox;
-use surehook_service::poll::Polling;
-pub use surehook_service::poll::Report;
-use surehook_store::Result;
+use surehook_core::values::ids::SourceName;
+use surehook_core::values::invalid::Invalid;
+use surehook_service::inbox::state::Inbox;
+use surehook_service::poll::{Polling, Report};
 use surehook_store::clock::Deadline;
+use surehook_store::error::Result;
 use surehook_store::queue::Queue;
 
 use crate::fetching::Fetcher;

@@ -5,13 +5,15 @@ use std::time::Duration;
 use async_trait::async_trait;
 use reqwest::Response;
 use reqwest::header::{LOCATION, RETRY_AFTER};
-use surehook_core::access::{Access, Auth, Mask, basic};
-use surehook_core::attempt::{MAX_RESPONSE_BYTES, Outcome};
-use surehook_core::policy::USUAL_TIMEOUT;
-use surehook_core::time::Time;
-use surehook_core::token::NoToken;
-use surehook_service::send::{Authorization, Destination, Endpoints, Post};
-use surehook_store::Result;
+use surehook_core::deliveries::attempt::{MAX_RESPONSE_BYTES, Outcome};
+use surehook_core::requests::access::masking::Mask;
+use surehook_core::requests::access::{Access, Auth, basic};
+use surehook_core::requests::payload::{Destination, SignedPayload};
+use surehook_core::requests::token::NoToken;
+use surehook_core::timing::USUAL_TIMEOUT;
+use surehook_core::values::time::Time;
+use surehook_service::deliver::transport::{Authorization, Outgoing, Recipient, Transport};
+use surehook_store::error::Result;
 use surehook_store::guard::Guard;
 use tokio::time::Instant;
 
@@ -51,15 +53,15 @@ impl Egress {
         Ok(Self { shared, privates: Privates::new(), total_timeout: options.total_timeout })
     }
 
-    fn deadline(&self, to: &Destination<'_>, spent: Duration) -> Deadline {
+    fn deadline(&self, to: &Recipient<'_>, spent: Duration) -> Deadline {
         let timeout = self.total_timeout * to.timeout.as_secs() as u32 / USUAL_TIMEOUT.as_secs() as u32;
         Deadline { at: Instant::now() + timeout.saturating_sub(spent), timeout }
     }
 }
 
 #[async_trait]
-impl Endpoints for Egress {
-    async fn authorize(&self, to: &Destination<'_>, now: Time) -> Result<Authorization> {
+impl Transport for Egress {
+    async fn authorize(&self, to: &Recipient<'_>, now: Time) -> Result<Authorization> {
         Ok(match &to.access.auth {
             None => Authorization::Ready(None),
             Some(Auth::Basic { user, password }) => Authorization::Ready(Some(basic(user, password))),
@@ -74,15 +76,16 @@ impl Endpoints for Egress {
         })
     }
 
-    async fn post(&self, to: &Destination<'_>, post: Post) -> Result<Outcome> {
-        let Post { mut headers, body, authorization, spent } = post;
+    async fn send(&self, to: &Recipient<'_>, outgoing: Outgoing) -> Result<Outcome> {
+        let Destination::Url(url) = to.subscription.destination();
+        let Outgoing { payload: SignedPayload { mut headers, body }, authorization, spent } = outgoing;
         let has_access = *to.access != Access::default();
         let private = has_access.then(|| self.privates.of(to.subscription, to.access, &self.shared)).transpose()?;
         let wire = private.as_ref().map_or(&self.shared, |private| &private.wire);
         let deadline = self.deadline(to, spent);
 
         headers.extend(authorization.clone().map(|value| ("authorization".to_owned(), value)));
-        let outcome = outcome(wire.post(&to.subscription.url, headers, body, deadline).await, deadline).await;
+        let outcome = outcome(wire.post(url, headers, body, deadline).await, deadline).await;
         let outcome = Mask::new(to.credentials, authorization.as_deref()).apply(outcome);
         if let (Some(private), Some(sent), Some(status)) = (private, authorization, outcome.status()) {
             _ = tokio::time::timeout(NOTE_TIMEOUT, private.tokens.note_answer(to, sent, status)).await;

@@ -1,24 +1,24 @@
 //! The sender: hands the queue's messages to the use case that sends, and reaches endpoints for it.
 
-mod egress;
-mod pins;
-mod private;
-mod tokens;
-mod trust;
-mod wire;
+pub mod egress;
+pub mod pins;
+pub mod private;
+pub mod tokens;
+pub mod trust;
+pub mod wire;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use surehook_aws::lambda::Lambda;
-use surehook_core::Invalid;
-use surehook_service::Services;
-use surehook_service::send::Sending;
+use surehook_core::values::invalid::Invalid;
+use surehook_service::send::batch::Sending;
+use surehook_service::services::Services;
 use surehook_store::keyring::Keyring;
 use surehook_store::wake::Wake;
 
-pub use crate::egress::{Egress, EgressOptions};
+use crate::egress::{Egress, EgressOptions};
 
 pub struct Sender {
     pub services: Services,
@@ -47,7 +47,7 @@ impl Sender {
                 wakes.push(wake);
             }
         }
-        let sending = Sending { services: &self.services, keyring: &self.keyring, endpoints: &self.egress };
+        let sending = Sending { services: &self.services, keyring: &self.keyring, transport: &self.egress };
         let mut response = SqsBatchResponse::default();
         for (wake, error) in sending.handle(&wakes).await {
             tracing::error!(account = %wake.account, delivery = %wake.delivery, %error, "a message will come again");

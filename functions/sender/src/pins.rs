@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use surehook_core::url_rules::PublicUrl;
+use surehook_core::subscriptions::url_rules::PublicUrl;
 
 #[derive(Default)]
 struct Pinned {

@@ -3,10 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use hashlink::LruCache;
-use surehook_core::access::Access;
-use surehook_core::ids::{Tenant, Uid};
-use surehook_core::subscription::Subscription;
-use surehook_store::Result;
+use surehook_core::requests::access::Access;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{Tenant, Uid};
+use surehook_store::error::Result;
 
 use crate::tokens::Tokens;
 use crate::wire::Wire;

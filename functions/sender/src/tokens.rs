@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use surehook_core::access::Oauth2;
-use surehook_core::time::Time;
-use surehook_core::token::{Login, MAX_ANSWER_BYTES, NoToken, Token, TokenRequest, may_want_other_login};
-use surehook_service::send::Destination;
+use surehook_core::requests::access::Oauth2;
+use surehook_core::requests::token::{Login, MAX_ANSWER_BYTES, NoToken, Token, TokenRequest, may_want_other_login};
+use surehook_core::values::time::Time;
+use surehook_service::deliver::transport::Recipient;
 use surehook_service::subscriptions::shared_token::{Lookup, TokenInUse};
-use surehook_store::Result;
+use surehook_store::error::Result;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
@@ -34,7 +34,7 @@ struct Latest {
 impl Tokens {
     pub async fn authorization(
         &self,
-        to: &Destination<'_>,
+        to: &Recipient<'_>,
         client: &Oauth2,
         wire: &Wire,
         deadline: Deadline,
@@ -52,7 +52,7 @@ impl Tokens {
 
     async fn obtain(
         &self,
-        to: &Destination<'_>,
+        to: &Recipient<'_>,
         client: &Oauth2,
         wire: &Wire,
         deadline: Deadline,
@@ -75,7 +75,7 @@ impl Tokens {
     }
 
     /// The endpoint has answered an attempt that had `authorization`.
-    pub async fn note_answer(&self, to: &Destination<'_>, authorization: String, status: u16) {
+    pub async fn note_answer(&self, to: &Recipient<'_>, authorization: String, status: u16) {
         let mut latest = self.latest.lock().await;
         let has_worked = latest.worked.as_ref() == Some(&authorization);
         let Some(token) = latest.in_use.as_mut().filter(|token| token.authorization == authorization) else { return };

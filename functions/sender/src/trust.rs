@@ -8,8 +8,8 @@ use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, DigitallySignedStruct, SignatureScheme};
-use surehook_core::tls::Tls;
-use surehook_store::{Error, Result};
+use surehook_core::requests::tls::Tls;
+use surehook_store::error::{Error, Result};
 
 /// The usual checks, with the subscription's authorities beside the public ones.
 #[derive(Debug)]

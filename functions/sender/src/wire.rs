@@ -8,10 +8,10 @@ use reqwest::{Client, ClientBuilder, Response};
 use rustls::ClientConfig;
 use rustls::crypto::aws_lc_rs;
 use rustls::sign::SingleCertAndKey;
-use surehook_core::tls::Tls;
-use surehook_http::client::explain;
+use surehook_core::requests::tls::Tls;
+use surehook_http::explaining::explain;
+use surehook_store::error::{Error, Result};
 use surehook_store::guard::{Guard, Refusal};
-use surehook_store::{Error, Result};
 use tokio::time::{Instant, timeout_at};
 
 use crate::pins::Pins;

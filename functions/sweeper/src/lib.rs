@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use surehook_aws::lambda::Lambda;
-use surehook_core::Invalid;
-use surehook_service::Services;
-pub use surehook_service::sweep::Report;
+use surehook_core::values::invalid::Invalid;
+use surehook_service::services::Services;
+use surehook_service::sweep::run::Report;
 use surehook_store::clock::Deadline;
 use surehook_store::mail::Mailer;
 

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use reqwest::Method;
 use serde_json::{Value, json};
-use surehook_core::format::Format;
-use surehook_core::ids::{AccountId, Uid};
-use surehook_core::policy::PolicyChoice;
+use surehook_core::accounts::policy::PolicyChoice;
+use surehook_core::requests::format::Format;
+use surehook_core::values::ids::{AccountId, Uid};
 
 use crate::client::{Client, Failure, given};
 use crate::dashboard::Link;

@@ -7,10 +7,12 @@ use anyhow::{Context, Result, ensure};
 use reqwest::Method;
 use serde::Serialize;
 use serde_json::{Value, json};
-use surehook_core::account::Label;
-use surehook_core::definition::{ExactJson, MAX_TYPES, NewDefinition};
-use surehook_core::ids::EventType;
-use surehook_core::openapi_in::{self, Described, Webhook};
+use surehook_core::accounts::account::Label;
+use surehook_core::catalog::definition::{MAX_TYPES, NewDefinition};
+use surehook_core::catalog::exact_json::ExactJson;
+use surehook_core::catalog::openapi_in;
+use surehook_core::catalog::openapi_in::{Described, Webhook};
+use surehook_core::values::ids::EventType;
 
 use crate::client::{Client, patiently, unless_refused};
 use crate::files::read_text;

@@ -7,8 +7,8 @@ use reqwest::{Method, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use surehook_core::ids::AccountId;
-use surehook_http::client::explain;
+use surehook_core::values::ids::AccountId;
+use surehook_http::explaining::explain;
 use surehook_store::fresh;
 
 use crate::output::Output;

@@ -7,9 +7,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use reqwest::Method;
 use serde_json::{Value, json};
-use surehook_core::branding::{Color, Logo};
-use surehook_core::portal::{Origin, ReturnUrl, ZoneName};
-use surehook_core::time::days;
+use surehook_core::accounts::portal::{Origin, ReturnUrl, ZoneName};
+use surehook_core::operator::branding::{Color, Logo};
+use surehook_core::values::time::days;
 
 use crate::accounts::Holder;
 use crate::client::{Client, given, text};

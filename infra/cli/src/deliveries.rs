@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use jiff::{Span, SpanRelativeTo};
 use serde_json::{Value, json};
-use surehook_core::ids::{DeliveryId, EventId, SubscriptionId, Tag};
-use surehook_core::matching::TypePattern;
+use surehook_core::subscriptions::matching::TypePattern;
+use surehook_core::values::ids::{DeliveryId, EventId, SubscriptionId, Tag};
 
 use crate::client::{Client, Failure, given, text};
 use crate::moment::Moment;

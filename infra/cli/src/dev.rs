@@ -4,12 +4,14 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use surehook_core::format::Format;
-use surehook_core::policy::PolicyChoice;
-use surehook_core::signing::Brand;
-use surehook_core::strictness::Strictness;
-use surehook_local::{Local, Options};
-use surehook_service::settings::{Environment, Settings};
+use surehook_core::accounts::policy::PolicyChoice;
+use surehook_core::catalog::strictness::Strictness;
+use surehook_core::requests::format::Format;
+use surehook_core::values::brand::Brand;
+use surehook_local::Local;
+use surehook_local::options::Options;
+use surehook_service::settings::environment::Environment;
+use surehook_service::settings::generated::Settings;
 use tracing::Level;
 
 use crate::client::{Client, fits_a_header};
@@ -60,7 +62,7 @@ pub async fn run(args: Args) -> Result<()> {
     settings.format = args.format.unwrap_or(settings.format);
     settings.event_types = args.event_types.unwrap_or(settings.event_types);
     settings.brand = args.brand.unwrap_or(settings.brand);
-    settings.url_rules = settings.url_rules.with_loopback(!args.strict_urls);
+    settings.allow_loopback = !args.strict_urls;
     settings.mail_from.get_or_insert("surehook@localhost".parse()?);
     settings.operator_email.get_or_insert("operator@localhost".parse()?);
     ensure!(args.admin_key.as_deref().is_none_or(fits_a_header), "--admin-key must be printable ASCII, without spaces");

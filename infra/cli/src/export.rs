@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-use surehook_core::pacing::RateLimit;
-use surehook_core::secret::{KeyType, Secret};
+use surehook_core::requests::secret::{KeyType, Secret};
+use surehook_core::subscriptions::pacing::RateLimit;
 
 use crate::client::{Client, Failure, given, patiently, text};
 use crate::output::counting_bar;

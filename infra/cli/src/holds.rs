@@ -3,8 +3,8 @@
 use anyhow::Result;
 use reqwest::Method;
 use serde_json::json;
-use surehook_core::ids::HoldId;
-use surehook_core::matching::TypePattern;
+use surehook_core::subscriptions::matching::TypePattern;
+use surehook_core::values::ids::HoldId;
 
 use crate::client::{Client, given};
 

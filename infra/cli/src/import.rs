@@ -11,13 +11,13 @@ use indicatif::ProgressBar;
 use reqwest::{Method, Url};
 use serde::Serialize;
 use serde_json::{Value, json};
-use surehook_core::secret::Secret;
+use surehook_core::requests::secret::Secret;
 
-use self::calls::RowKey;
 use crate::client::{Client, Failure, given, patiently, text};
-use crate::files::rows::{self, RowFile};
-use crate::files::{Place, open};
+use crate::files::rows::RowFile;
+use crate::files::{Place, open, rows};
 use crate::from_svix;
+use crate::import::calls::RowKey;
 use crate::output::{cell, counting_bar, plain};
 
 pub const STAYS_DELETED: &str =

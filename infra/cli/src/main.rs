@@ -28,7 +28,8 @@ mod subscription_flags;
 mod subscriptions;
 mod verify;
 
-use std::io::{self, ErrorKind};
+use std::io;
+use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -36,7 +37,7 @@ use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use reqwest::Method;
 use serde_json::json;
-use surehook_core::ids::DeliveryId;
+use surehook_core::values::ids::DeliveryId;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::client::{Connection, Failure};

@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use surehook_core::time::{Rfc3339, Time};
+use surehook_core::values::time::{Rfc3339, Time};
 use surehook_store::clock::{Clock, SystemClock};
 
 use crate::client::{Client, Failure, text};

@@ -11,8 +11,8 @@ use reqwest::Method;
 use serde::Serialize;
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
-use surehook_core::event::ContentType;
-use surehook_core::ids::{AccountId, EventId, EventType, Tag};
+use surehook_core::deliveries::event::ContentType;
+use surehook_core::values::ids::{AccountId, EventId, EventType, Tag};
 use surehook_store::fresh;
 
 use crate::client::{Client, Failure, patiently, text};

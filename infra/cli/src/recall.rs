@@ -3,9 +3,9 @@
 use anyhow::Result;
 use reqwest::Method;
 use serde_json::json;
-use surehook_core::ids::{AccountId, EventId, Tag};
-use surehook_core::matching::TypePattern;
-use surehook_core::time::{Rfc3339, Time};
+use surehook_core::subscriptions::matching::TypePattern;
+use surehook_core::values::ids::{AccountId, EventId, Tag};
+use surehook_core::values::time::{Rfc3339, Time};
 
 use crate::client::{Client, given, patiently};
 use crate::jobs::{Caution, Irreversible, confirm};

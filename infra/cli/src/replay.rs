@@ -3,8 +3,8 @@
 use anyhow::Result;
 use reqwest::Method;
 use serde_json::json;
-use surehook_core::ids::{AccountId, DeliveryId, EventId, SubscriptionId};
-use surehook_core::matching::TypePattern;
+use surehook_core::subscriptions::matching::TypePattern;
+use surehook_core::values::ids::{AccountId, DeliveryId, EventId, SubscriptionId};
 
 use crate::client::{Client, Failure, given};
 use crate::deliveries::COLUMNS;

@@ -7,10 +7,10 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
-use surehook_core::ids::SourceName;
-use surehook_core::sources::SourceFile;
-use surehook_core::time::{Rfc3339, Time};
-use surehook_core::work::ReceivedId;
+use surehook_core::receiving::sources::SourceFile;
+use surehook_core::receiving::work::ReceivedId;
+use surehook_core::values::ids::SourceName;
+use surehook_core::values::time::{Rfc3339, Time};
 
 use crate::client::{Client, Connection, patiently, text};
 use crate::moment::Moment;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::{Map, Value, json};
-use surehook_core::format::Format;
+use surehook_core::requests::format::Format;
 
 use crate::client::{Failure, given};
 use crate::files::read_text;

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use reqwest::Method;
 use serde_json::{Value, json};
-use surehook_core::format::Format;
-use surehook_core::ids::{EventType, SubscriptionId};
+use surehook_core::requests::format::Format;
+use surehook_core::values::ids::{EventType, SubscriptionId};
 
 use crate::accounts::delete;
 use crate::client::{Client, Failure, text};

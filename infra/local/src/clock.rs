@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use surehook_core::time::Time;
+use surehook_core::values::time::Time;
 use surehook_store::clock::{Clock, SystemClock};
 
 pub(crate) struct MovableClock {

@@ -1,6 +1,7 @@
 //! The data folder: its lock, its keys, its table and the clock's offset. `docs/storage.md` lists its files.
 
-use std::fs::{self, File, TryLockError};
+use std::fs;
+use std::fs::{File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -61,7 +62,7 @@ impl Folder {
             let is_empty = database.size().await?.0 == 0;
             ensure!(is_empty, "{} is missing, and the secrets in the table need it; put it back", keys.display());
             // The keys come last, so that a first start that is killed leaves a folder that is still new.
-            database.table(TABLE, "setup").create(true).await?;
+            database.db(TABLE, "setup").create_table(true).await?;
             return Ok((self.new_keys()?, database));
         };
         ensure!(keys.v <= FORMAT, "{} was made by a later Surehook; upgrade", self.0.display());

@@ -1,50 +1,49 @@
 //! Every function in one process: the same handlers on an embedded DynamoDB, in-process queues and
 //! a clock that can be moved. None of this is compiled into a Lambda function.
 
-mod clock;
-mod database;
-mod folder;
-mod options;
-mod outbox;
-mod queue;
-mod receiving;
-mod routes;
-mod scheduler;
-mod tap;
-mod trigger;
-mod work_queue;
+pub mod clock;
+pub mod database;
+pub mod folder;
+pub mod options;
+pub mod outbox;
+pub mod queue;
+pub mod receiving;
+pub mod routes;
+pub mod scheduler;
+pub mod tap;
+pub mod trigger;
+pub mod work_queue;
 
 use std::sync::Arc;
 
 use anyhow::Context;
 use aws_sdk_dynamodb::config::retry::RetryConfig;
-use surehook_api::Api;
-use surehook_core::gate::FORMAT;
+use surehook_api::state::Api;
+use surehook_core::jobs::gate::FORMAT;
 use surehook_reconciler::Reconciler;
-use surehook_sender::{Egress, Sender};
-use surehook_service::Services;
+use surehook_sender::Sender;
+use surehook_sender::egress::Egress;
+use surehook_service::services::Services;
 use surehook_store::clock::Clock;
 use surehook_store::guard::Guard;
 use surehook_store::keyring::Keyring;
 use surehook_store::metrics::Metrics;
 use surehook_store::secret_source::KeyList;
+use surehook_store::table::gate;
 use surehook_store::wake::Queues;
 use surehook_sweeper::Sweeper;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use crate::clock::MovableClock;
-pub use crate::database::Flusher;
 use crate::database::TABLE;
 use crate::folder::Folder;
-pub use crate::options::Options;
+use crate::options::Options;
 use crate::outbox::Outbox;
-use crate::queue::Kind;
-pub use crate::queue::LocalQueue;
+use crate::queue::{Kind, LocalQueue};
 use crate::receiving::Receiving;
 use crate::scheduler::Scheduler;
 use crate::tap::Tap;
-pub use crate::tap::{Call, Fault, Interference, Usage};
 
 /// A running Surehook. Dropping it stops all work where it stands, as a crash would.
 #[non_exhaustive]
@@ -77,18 +76,18 @@ impl Local {
         let tap = Arc::new(Tap::new(options.interference.clone()));
         let (keys, database) = folder.keys_and_table(tap.clone(), options.call_timeout).await?;
         let admin_key = options.admin_key.get_or_insert(keys.admin_key).clone();
-        database.table(TABLE, "setup").create(true).await?;
+        database.db(TABLE, "setup").create_table(true).await?;
         let table = database.table(TABLE, "setup");
-        if !options.overlaps && table.running_format(clock.now()).await? < FORMAT {
+        if !options.overlaps && gate::running_format(&table, clock.now()).await? < FORMAT {
             // Earlier versions left erased data in the file.
             database.scrubber.owe();
-            table.open_gate(clock.now()).await?;
+            gate::raise(&table, clock.now()).await?;
         }
         let receiving = Receiving::open(&options, &folder, &database, clock.clone()).await?;
         let reconciler = receiving.reconciler.clone();
 
         let queues = [Kind::First, Kind::Later].map(|kind| Arc::new(LocalQueue::new(kind, clock.clone())));
-        let guard = Guard { rules: settings.url_rules, resolver: options.resolver };
+        let guard = Guard { rules: settings.url_rules(), resolver: options.resolver };
         let (settings, keyring) = (Arc::new(settings), Keyring(KeyList::fixed(&keys.encryption_key)));
         let services = |function| Services {
             table: database.table(TABLE, function),
@@ -99,6 +98,7 @@ impl Local {
             clock: clock.clone(),
             settings: settings.clone(),
             metrics: Metrics::default(),
+            caches: Default::default(),
             pinned_ids: None,
         };
         let egress = Egress::new(guard.clone(), &options.egress)?;
@@ -109,7 +109,7 @@ impl Local {
         let api = Api { services: services("api"), guard, keyring, admin_keys, publish_keys };
 
         // Before there is an account, so that a new folder needs no job. If it fails, a sweep does it.
-        _ = sweeper.services.table.upgrade(sweeper.services.now()).await;
+        _ = sweeper.services.unfinished_upgrade().await;
         _ = sweeper.services.start_review().await;
         let scheduler = Arc::new(Scheduler::new(
             services("setup"),

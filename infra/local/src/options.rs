@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use surehook_core::time::Time;
-use surehook_sender::EgressOptions;
-use surehook_service::settings::Settings;
+use surehook_core::timing::CALL_TIMEOUT;
+use surehook_core::values::time::Time;
+use surehook_sender::egress::EgressOptions;
+use surehook_service::settings::generated::Settings;
 use surehook_store::guard::{Resolver, SystemResolver};
-use surehook_store::table::CALL_TIMEOUT;
 
 use crate::tap::Interference;
 

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use mail_builder::MessageBuilder;
 use surehook_store::clock::Clock;
+use surehook_store::error::Result;
+use surehook_store::fresh;
 use surehook_store::mail::{Email, Mailer};
-use surehook_store::{Result, fresh};
 
 use crate::folder::write_whole;
 use crate::tap::{Call, Tap};

@@ -7,11 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use secrecy::{ExposeSecret, SecretString};
-use surehook_core::sources::{InForce, SourceFile};
+use surehook_core::receiving::sources::{InForce, SourceFile};
 use surehook_reconciler::Reconciler;
-use surehook_service::inbox::Inbox;
-use surehook_store::Error;
+use surehook_service::inbox::state::Inbox;
 use surehook_store::clock::Clock;
+use surehook_store::error::Error;
 use surehook_store::metrics::Metrics;
 use surehook_store::secret_source::{KeyList, SecretSource, SecretVersion};
 
@@ -44,17 +44,17 @@ impl SourcesFile {
     }
 }
 
-fn read(path: &Path) -> surehook_store::Result<SecretString> {
+fn read(path: &Path) -> surehook_store::error::Result<SecretString> {
     std::fs::read_to_string(path).map(Into::into).map_err(Error::during("read the sources"))
 }
 
 #[async_trait]
 impl SecretSource for SourcesFile {
-    async fn text(&self, _: Duration) -> surehook_store::Result<SecretString> {
+    async fn text(&self, _: Duration) -> surehook_store::error::Result<SecretString> {
         self.path.as_deref().map_or_else(|| Ok("{}".into()), read)
     }
 
-    async fn current(&self, max_age: Duration) -> surehook_store::Result<SecretVersion> {
+    async fn current(&self, max_age: Duration) -> surehook_store::error::Result<SecretVersion> {
         let version = SecretVersion::named_by_hash(self.text(max_age).await?);
         if let Err(error) = self.keep(&version) {
             tracing::warn!("no copy of the sources is kept: {error:#}");
@@ -62,7 +62,7 @@ impl SecretSource for SourcesFile {
         Ok(version)
     }
 
-    async fn earlier(&self, id: &str) -> surehook_store::Result<SecretString> {
+    async fn earlier(&self, id: &str) -> surehook_store::error::Result<SecretString> {
         read(&self.path_of(id))
     }
 }
@@ -91,7 +91,7 @@ pub(crate) struct Receiving {
 impl Receiving {
     /// `options` must have the admin key and the public URL filled in.
     pub async fn open(options: &Options, folder: &Folder, database: &Database, clock: Arc<dyn Clock>) -> Result<Self> {
-        database.table(TABLE, "setup").create(false).await?;
+        database.db(TABLE, "setup").create_table(false).await?;
         let [work, dead_letters] =
             ["work", "dead-letters"].map(|name| Arc::new(WorkQueue::new(folder.path(name), clock.clone())));
         let sources = Arc::new(SourcesFile { path: options.sources.clone(), versions: folder.path("sources") });

@@ -12,14 +12,16 @@ use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use surehook_api::{Admin, Api, Body};
-use surehook_core::hold::TAKES_EFFECT;
-use surehook_core::time::{Rfc3339, days, seconds};
+use surehook_api::auth::Admin;
+use surehook_api::input::Body;
+use surehook_api::state::Api;
+use surehook_core::timing::TAKES_EFFECT;
+use surehook_core::values::time::{Rfc3339, days, seconds};
 use surehook_http::problem::Problem;
-use surehook_store::Error;
+use surehook_store::error::Error;
 
-use crate::Usage;
 use crate::scheduler::Scheduler;
+use crate::tap::Usage;
 
 /// How the paths end that start a job.
 const JOB_ROUTES: [&str; 9] = [

@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use surehook_core::delivery::{LONGEST_RESCUE, MAX_QUEUE_DELAY};
-use surehook_core::marker::Marker;
-use surehook_core::time::{Time, hours, minutes, seconds};
-use surehook_service::Services;
+use surehook_core::deliveries::marker::Marker;
+use surehook_core::timing::{LONGEST_RESCUE, MAX_QUEUE_DELAY, SWEEP_INTERVAL};
+use surehook_core::values::time::{Time, hours, minutes, seconds};
+use surehook_service::services::Services;
 use surehook_store::clock::Deadline;
-use surehook_store::table::{Chore, Shard, Stored};
+use surehook_store::table::due_index::Chore;
+use surehook_store::table::item::Stored;
+use surehook_store::table::shard::Shard;
 use surehook_sweeper::Sweeper;
 use tokio::sync::{Mutex, Notify};
 use tokio::time::Instant;
@@ -20,7 +22,6 @@ use crate::folder::Folder;
 use crate::queue::LocalQueue;
 use crate::receiving::Receiving;
 
-const SWEEP_INTERVAL: Duration = minutes(1);
 /// What a sweep has on Lambda.
 const SWEEP_TIME: Duration = seconds(50);
 
@@ -71,10 +72,10 @@ impl Scheduler {
             let mut due = self.services.table.due(shard, now + MAX_QUEUE_DELAY + LONGEST_RESCUE);
             while let Some(page) = due.page().await? {
                 let rows = page.into_iter().filter_map(|chore| match chore {
-                    Ok(Chore::Delivery(row)) if row.swept(now).is_none() => Some(row.into_inner()),
+                    Ok(Chore::Delivery(row)) if !row.is_due_for_sweep(now) => Some(row.into_inner()),
                     _ => None,
                 });
-                self.services.wake(&rows.collect::<Vec<_>>(), 0).await;
+                self.services.requeue(&rows.collect::<Vec<_>>()).await;
             }
         }
         let mut due = self.services.table.due(Shard::Markers, Time::MAX);
@@ -95,7 +96,7 @@ impl Scheduler {
         {
             while walk.has_more() {
                 let rows = walk.page_of_results().await?.into_iter().flatten().map(Stored::into_inner);
-                self.services.wake(&rows.collect::<Vec<_>>(), 0).await;
+                self.services.requeue(&rows.collect::<Vec<_>>()).await;
             }
         }
         Ok(())

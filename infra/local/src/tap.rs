@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use serde::Serialize;
+use surehook_store::error::{Error, Result};
 use surehook_store::queue::{MAX_BATCH, Message, Queue};
-use surehook_store::{Error, Result};
 
 const MAX_REQUEST_BYTES: usize = 1024 * 1024;
 /// SQS bills a request for each 64 KB of it.

@@ -6,8 +6,7 @@ use aws_lambda_events::sqs::{SqsEvent, SqsMessage};
 use surehook_sender::Sender;
 use tokio::task::JoinSet;
 
-use crate::LocalQueue;
-use crate::queue::Held;
+use crate::queue::{Held, LocalQueue};
 use crate::tap::Tap;
 
 pub(crate) async fn run(queue: Arc<LocalQueue>, sender: Arc<Sender>, tap: Arc<Tap>) {

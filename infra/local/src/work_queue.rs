@@ -10,8 +10,9 @@ use reqwest::Url;
 use reqwest::header::CONTENT_TYPE;
 use serde_json::value::RawValue;
 use surehook_http::client;
-use surehook_store::Error;
+use surehook_http::explaining::explain;
 use surehook_store::clock::Clock;
+use surehook_store::error::Error;
 use surehook_store::fresh;
 use surehook_store::queue::Message;
 use tokio::sync::{Mutex, Notify};
@@ -107,8 +108,7 @@ impl Forwarder {
     async fn forward(&self, file: &Path) -> Result<()> {
         let request =
             self.http.post(self.url.clone()).header(CONTENT_TYPE, "application/json").body(std::fs::read(file)?);
-        let status =
-            request.send().await.map_err(|error| Error::new("forward a message", client::explain(&error)))?.status();
+        let status = request.send().await.map_err(|error| Error::new("forward a message", explain(&error)))?.status();
         anyhow::ensure!(status.is_success(), "could not forward a message: the handler answered {status}");
         Ok(std::fs::remove_file(file)?)
     }

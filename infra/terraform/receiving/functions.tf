@@ -7,13 +7,12 @@ locals {
     architecture       = var.architecture
     log_retention_days = var.log_retention_days
     lambda_log_level   = var.lambda_log_level
-    environment = {
+    environment = merge(local.settings_of_all, {
       SUREHOOK_STACK          = var.name
       SUREHOOK_TABLE          = local.stored.Table
       SUREHOOK_WORK_QUEUE_URL = local.stored.WorkQueueUrl
       SUREHOOK_SOURCES_SECRET = local.stored.Sources
-      SUREHOOK_LOG            = var.log_level
-    }
+    })
   }
 }
 
@@ -25,7 +24,7 @@ module "receiver" {
   # Under the 30 seconds that a claim on an event id lasts.
   timeout     = 25
   has_url     = true
-  environment = { SUREHOOK_ADMIN_KEY_SECRET = local.stored.AdminKey, SUREHOOK_PUBLIC_URL = var.public_url }
+  environment = merge(local.settings_of_receiver, { SUREHOOK_ADMIN_KEY_SECRET = local.stored.AdminKey })
 
   statements = [
     { Action = ["dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:Query", "dynamodb:PutItem"], Resource = local.stored.TableArn },
@@ -41,11 +40,7 @@ module "reconciler" {
   memory_size = 512
   timeout     = 240
   schedule    = { EveryFiveMinutes = { expression = "rate(5 minutes)", max_age = 300 } }
-
-  environment = {
-    SUREHOOK_DEAD_LETTER_QUEUE_URL = local.stored.DeadLetterQueueUrl
-    SUREHOOK_PUBLIC_URL            = coalesce(var.public_url, module.receiver.url)
-  }
+  environment = merge(local.settings_of_reconciler, { SUREHOOK_DEAD_LETTER_QUEUE_URL = local.stored.DeadLetterQueueUrl })
 
   statements = [
     { Action = ["dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:PutItem"], Resource = local.stored.TableArn },

@@ -1,33 +1,18 @@
 # sqs:SendMessage* grants no more than sqs:SendMessage on AWS. The emulator has an action for batches.
 
 locals {
-  # An update changes the environment before the code, and older code does not know the name "default".
-  policy = var.policy == "default" ? "" : var.policy
-
   stack = {
     name               = var.name
     bundle             = var.bundle
     architecture       = var.architecture
     log_retention_days = var.log_retention_days
     lambda_log_level   = var.lambda_log_level
-    environment = {
+    environment = merge(local.settings_of_all, {
       SUREHOOK_STACK           = var.name
       SUREHOOK_TABLE           = local.table
       SUREHOOK_QUEUE_URL       = aws_sqs_queue.first.url
       SUREHOOK_RETRY_QUEUE_URL = aws_sqs_queue.retry.url
-      SUREHOOK_BRAND           = var.brand
-      SUREHOOK_POLICY          = local.policy
-      SUREHOOK_FORMAT          = var.format
-      SUREHOOK_EVENT_TYPES     = var.event_types
-      SUREHOOK_NOTICE_ACCOUNT  = var.notice_account
-      SUREHOOK_LOG             = var.log_level
-    }
-  }
-
-  egress = {
-    SUREHOOK_ALLOWED_PORTS    = var.allowed_ports
-    SUREHOOK_ALLOW_HTTP       = var.allow_http
-    SUREHOOK_ALLOWED_NETWORKS = var.allowed_networks
+    })
   }
 
   url       = coalesce(var.public_url, module.api.url)
@@ -44,18 +29,10 @@ module "api" {
   timeout     = 20
   has_url     = true
 
-  environment = merge(local.egress, {
-    SUREHOOK_ADMIN_KEY_SECRET       = local.stored.AdminKey
-    SUREHOOK_PUBLISH_KEY_SECRET     = local.stored.PublishKey
-    SUREHOOK_ENCRYPTION_KEY_SECRET  = local.stored.EncryptionKey
-    SUREHOOK_PUBLIC_URL             = var.public_url
-    SUREHOOK_MAX_SUBSCRIPTIONS      = var.max_subscriptions
-    SUREHOOK_CREATES_PER_HOUR       = var.creates_per_hour
-    SUREHOOK_URL_CHECKS_PER_HOUR    = var.url_checks_per_hour
-    SUREHOOK_PINGS_PER_HOUR         = var.pings_per_hour
-    SUREHOOK_REPLAYS_PER_HOUR       = var.replays_per_hour
-    SUREHOOK_REPEAT_REPLAYS_PER_DAY = var.repeat_replays_per_day
-    SUREHOOK_REQUESTS_PER_MINUTE    = var.requests_per_minute
+  environment = merge(local.settings_of_api, {
+    SUREHOOK_ADMIN_KEY_SECRET      = local.stored.AdminKey
+    SUREHOOK_PUBLISH_KEY_SECRET    = local.stored.PublishKey
+    SUREHOOK_ENCRYPTION_KEY_SECRET = local.stored.EncryptionKey
   })
 
   statements = [
@@ -76,7 +53,7 @@ module "ingest" {
   memory_size = 256
   timeout     = 30
   queues      = { Messages = { arn = aws_sqs_queue.ingest.arn, concurrency = var.ingest_concurrency } }
-  environment = { SUREHOOK_DEAD_LETTER_QUEUE_URL = aws_sqs_queue.ingest_dead_letter.url }
+  environment = merge(local.settings_of_ingest, { SUREHOOK_DEAD_LETTER_QUEUE_URL = aws_sqs_queue.ingest_dead_letter.url })
 
   statements = [
     {
@@ -97,7 +74,7 @@ module "sender" {
   timeout            = 50
   subnet_ids         = var.subnet_ids
   security_group_ids = var.security_group_ids
-  environment        = merge(local.egress, { SUREHOOK_ENCRYPTION_KEY_SECRET = local.stored.EncryptionKey })
+  environment        = merge(local.settings_of_sender, { SUREHOOK_ENCRYPTION_KEY_SECRET = local.stored.EncryptionKey })
 
   queues = {
     First = { arn = aws_sqs_queue.first.arn, concurrency = var.first_attempt_concurrency }
@@ -144,13 +121,7 @@ module "sweeper" {
   memory_size = 512
   timeout     = 60
   schedule    = { EveryMinute = { expression = "rate(1 minute)", max_age = 60 } }
-
-  environment = {
-    SUREHOOK_MAIL_FROM      = var.mail_from
-    SUREHOOK_OPERATOR_EMAIL = var.operator_email
-    SUREHOOK_SETTINGS_URL   = var.settings_url
-    SUREHOOK_PUBLIC_URL     = local.url
-  }
+  environment = local.settings_of_sweeper
 
   statements = concat(
     [

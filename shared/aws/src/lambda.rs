@@ -12,18 +12,21 @@ use axum::Router;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn};
-use surehook_core::Invalid;
-use surehook_service::Services;
-use surehook_service::inbox::Inbox;
-use surehook_service::settings::{Environment, Settings};
+use surehook_core::timing::CALL_TIMEOUT;
+use surehook_core::values::invalid::Invalid;
+use surehook_service::inbox::state::Inbox;
+use surehook_service::services::Services;
+use surehook_service::settings::environment::Environment;
+use surehook_service::settings::generated::Settings;
 use surehook_store::clock::{Clock, SystemClock};
+use surehook_store::db::dynamo::DynamoDb;
 use surehook_store::guard::{Guard, SystemResolver};
 use surehook_store::keyring::Keyring;
 use surehook_store::mail::Ses;
 use surehook_store::metrics::Metrics;
 use surehook_store::queue::{Queue, Sqs};
 use surehook_store::secret_source::{KeyList, ManagedSecret, SecretSource};
-use surehook_store::table::{CALL_TIMEOUT, Table};
+use surehook_store::table::Table;
 use surehook_store::wake::Queues;
 use tracing::Level;
 
@@ -88,7 +91,7 @@ impl<'a> Lambda<'a> {
         // The table ends its calls itself, some later than others.
         let timeouts = TimeoutConfig::builder().disable_operation_timeout().build();
         let config = aws_sdk_dynamodb::config::Builder::from(&self.config).timeout_config(timeouts);
-        Ok(Table::new(config, self.env.required("SUREHOOK_TABLE")?))
+        Ok(Table::new(Arc::new(DynamoDb::new(config, self.env.required("SUREHOOK_TABLE")?))))
     }
 
     /// The queue whose URL is in `variable`.
@@ -107,7 +110,7 @@ impl<'a> Lambda<'a> {
     }
 
     pub fn guard(&self) -> Result<Guard, Invalid> {
-        Ok(Guard { rules: Settings::read(self.env)?.url_rules, resolver: Arc::new(SystemResolver) })
+        Ok(Guard { rules: Settings::read(self.env)?.url_rules(), resolver: Arc::new(SystemResolver) })
     }
 
     pub fn mailer(&self) -> Arc<Ses> {
@@ -121,6 +124,7 @@ impl<'a> Lambda<'a> {
             clock: Arc::new(SystemClock),
             settings: Arc::new(Settings::read(self.env)?),
             metrics: self.metrics.clone(),
+            caches: Default::default(),
             pinned_ids: None,
         })
     }

@@ -1,6 +1,3 @@
 //! How Surehook's functions start on Lambda, and are wired to AWS.
 
 pub mod lambda;
-mod released;
-
-pub use released::*;

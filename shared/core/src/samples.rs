@@ -5,20 +5,20 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::account::Account;
-use crate::attempt::{Outcome, Tried};
-use crate::confidential::SealedConfidential;
-use crate::delivery::Delivery;
-use crate::editing::NewSubscription;
-use crate::event::Event;
-use crate::hold::{Hold, NewHold};
-use crate::ids::{EventId, HoldId, Seq, Tenant, Uid};
-use crate::operator_job::OperatorJob;
-use crate::policy::{Policy, PolicyChoice, Preset};
-use crate::recall::NewRecall;
-use crate::subscription::{Sealed, Subscription};
-use crate::time::{Time, days, seconds};
-use crate::url_rules::{PublicUrl, UrlRules};
+use crate::accounts::account::Account;
+use crate::accounts::policy::{Policy, PolicyChoice, Preset};
+use crate::deliveries::attempt::{Outcome, Tried};
+use crate::deliveries::delivery::Delivery;
+use crate::deliveries::event::Event;
+use crate::operator::hold::{Hold, NewHold};
+use crate::operator::operator_job::OperatorJob;
+use crate::operator::recall::NewRecall;
+use crate::subscriptions::confidential::SealedConfidential;
+use crate::subscriptions::editing::NewSubscription;
+use crate::subscriptions::subscription::{Sealed, Subscription};
+use crate::subscriptions::url_rules::{PublicUrl, UrlRules};
+use crate::values::ids::{EventId, HoldId, Seq, Tenant, Uid};
+use crate::values::time::{Time, days, seconds};
 
 pub const URL: &str = "http://localhost/hook";
 
@@ -35,7 +35,11 @@ pub fn policy(mut fields: Value) -> Policy {
 }
 
 pub fn url(text: &str) -> PublicUrl {
-    UrlRules::AllowLoopback.parse(text).unwrap().admit(vec![Ipv4Addr::LOCALHOST.into()]).unwrap()
+    UrlRules { allow_loopback: true, ..UrlRules::default() }
+        .parse(text)
+        .unwrap()
+        .admit(vec![Ipv4Addr::LOCALHOST.into()])
+        .unwrap()
 }
 
 pub fn subscription() -> Subscription {

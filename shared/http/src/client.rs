@@ -1,9 +1,7 @@
 //! What every HTTP client of Surehook's has in common.
 
 use reqwest::{Certificate, Client, ClientBuilder, redirect, retry};
-use surehook_store::{Error, Result};
-
-pub use crate::explaining::explain;
+use surehook_store::error::{Error, Result};
 
 /// As many as curl reads.
 const MAX_HEADERS: usize = 5000;

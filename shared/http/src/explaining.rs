@@ -2,7 +2,8 @@
 //! the library's own words stand in place of a guess.
 
 use std::error::Error;
-use std::io::{self, ErrorKind};
+use std::io;
+use std::io::ErrorKind;
 
 use rustls::{AlertDescription, CertificateError, PeerIncompatible, PeerMisbehaved};
 

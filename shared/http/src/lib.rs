@@ -1,7 +1,7 @@
 //! Internal to Surehook, and not an API: problem documents, requests, lists and the HTTP client.
 
 pub mod client;
-mod explaining;
+pub mod explaining;
 pub mod extract;
 pub mod function_url;
 pub mod page;

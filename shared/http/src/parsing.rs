@@ -7,7 +7,7 @@ use axum::body::{Body, Bytes, HttpBody, to_bytes};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
-use surehook_core::without_value;
+use surehook_core::values::invalid::without_value;
 use tokio::time::timeout;
 
 use crate::problem::Problem;

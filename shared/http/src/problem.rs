@@ -7,8 +7,8 @@ use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use serde::Serialize;
-use surehook_core::ids::AccountId;
-use surehook_service::Failure;
+use surehook_core::values::ids::AccountId;
+use surehook_service::failure::Failure;
 use utoipa::ToSchema;
 
 /// Details can repeat what the caller sent, which may be long.
@@ -108,8 +108,8 @@ impl Problem {
     }
 }
 
-impl From<surehook_store::Error> for Problem {
-    fn from(error: surehook_store::Error) -> Self {
+impl From<surehook_store::error::Error> for Problem {
+    fn from(error: surehook_store::error::Error) -> Self {
         tracing::error!(%error, "a request failed");
         Self::unavailable("Surehook could not finish the request; try it again")
     }

@@ -1,18 +1,20 @@
 //! Creating, changing, reading and deleting accounts.
 
-use futures::future::try_join_all;
-use surehook_core::account::{Account, AccountChange};
-use surehook_core::gate::FORMAT;
-use surehook_core::ids::AccountId;
-use surehook_core::policy::{Policy, PolicyChoice};
-use surehook_core::purge::Purge;
-use surehook_core::subscription::Subscription;
-use surehook_store::table::Stored;
-use surehook_store::{Error, fresh};
+use surehook_core::accounts::account::{Account, AccountChange};
+use surehook_core::accounts::policy::{Policy, PolicyChoice};
+use surehook_core::jobs::gate::FORMAT;
+use surehook_core::jobs::purge::Purge;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::AccountId;
+use surehook_store::error::Error;
+use surehook_store::fresh;
+use surehook_store::retry::Tries;
+use surehook_store::table::item::Stored;
 
 use crate::aliases::stored_unless_lost;
-use crate::paging::{Listed, Turn};
-use crate::{Failure, Result, Services};
+use crate::failure::{Failure, Result};
+use crate::reading::paging::{Listed, Turn};
+use crate::services::Services;
 
 pub enum Saved {
     Created(Account),
@@ -74,13 +76,14 @@ impl Services {
             let policy = self.policy(&account);
             let reconsider = |subscription: &mut Subscription| subscription.reconsider(&policy, self.now());
             let subscriptions = self.table.subscriptions(&account.tenant).await?;
-            try_join_all(subscriptions.iter().map(|subscription| self.table.modify(subscription, reconsider))).await?;
+            self.table.modify_each(&subscriptions, reconsider).await?;
         }
         Ok(account)
     }
 
     async fn apply_to_account(&self, mut old: Stored<Account>, change: &AccountChange) -> Result<Account> {
-        for _ in 0..20 {
+        let mut tries = Tries::to("update an account");
+        loop {
             let (mut new, now) = ((*old).clone(), self.now());
             new.note_retention(&self.settings.policy, now);
             self.apply(change, &mut new).await?;
@@ -96,9 +99,9 @@ impl Services {
             if stored_unless_lost(self.table.write_aliased(Some(&old), &new).await?, &new.alias)?.is_some() {
                 return Ok(new);
             }
+            tries.lost().await?;
             old = self.table.reload(&new).await?.ok_or(Failure::NoAccount(new.id))?;
         }
-        Err(Error::new("update an account", "other calls kept changing it").into())
     }
 
     /// Applies `change` in a form that every running function can read.
@@ -111,7 +114,7 @@ impl Services {
     }
 
     /// The stack's default policy can change without any call for the account. A publish or a review notices that.
-    pub(crate) async fn note_retention(&self, account: &Account, policy: &Policy) -> surehook_store::Result<()> {
+    pub(crate) async fn note_retention(&self, account: &Account, policy: &Policy) -> surehook_store::error::Result<()> {
         if !account.retentions.ends_with(policy.retention())
             && let Some(stored) = self.table.reload(account).await?
         {
@@ -123,12 +126,12 @@ impl Services {
     }
 
     /// Events that a lowered retention had hidden are back once it is raised again, and may be missing.
-    async fn reopen_gaps(&self, before: &Account, policy: &Policy) -> surehook_store::Result<()> {
+    async fn reopen_gaps(&self, before: &Account, policy: &Policy) -> surehook_store::error::Result<()> {
         let now = self.now();
         let Some((since, until)) = before.retentions.shown_again_by(policy.retention(), now) else { return Ok(()) };
         let widen = |subscription: &mut Subscription| subscription.widen_gap(since, until, now);
         let subscriptions = self.table.readable_subscriptions(&before.tenant).await?;
-        try_join_all(subscriptions.iter().map(|one| self.table.modify(one, widen)).collect::<Vec<_>>()).await.map(drop)
+        self.table.modify_each(&subscriptions, widen).await.map(drop)
     }
 
     pub(crate) fn with_retention_noted(&self, account: &Account) -> Account {
@@ -139,7 +142,7 @@ impl Services {
 
     /// Books a purge if the account has had a longer retention. That goes before the write that shortens it, so that
     /// no crash can come between the two. A purge that finds nothing to do ends by itself.
-    pub(crate) async fn book_purge(&self, account: &Account) -> surehook_store::Result<()> {
+    pub(crate) async fn book_purge(&self, account: &Account) -> surehook_store::error::Result<()> {
         match Purge::of(account, self.now()) {
             Some(purge) => self.table.book_purge(&purge).await,
             None => Ok(()),
@@ -148,7 +151,7 @@ impl Services {
 
     /// The account is gone at once. A job erases its data.
     pub async fn delete_account(&self, id: &AccountId) -> Result<()> {
-        let existed = self.table.delete_account_named(id, self.now()).await?;
+        let existed = self.table.delete_account(id, self.now()).await?;
         existed.then_some(()).ok_or_else(|| Failure::NoAccount(id.clone()))
     }
 }

@@ -2,20 +2,23 @@
 
 use std::str::FromStr;
 
-use surehook_core::account::{Account, AccountChange};
-use surehook_core::event::Event;
-use surehook_core::ids::{AccountId, Alias, SubscriptionId};
-use surehook_core::subscription::Subscription;
-use surehook_store::table::{AliasEntry, Stored, Written};
+use surehook_core::accounts::account::{Account, AccountChange};
+use surehook_core::deliveries::event::Event;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{AccountId, Alias, SubscriptionId};
+use surehook_store::table::aliases::{AliasEntry, AliasedWrite};
+use surehook_store::table::item::Stored;
 
+use crate::caller::Caller;
+use crate::failure::{Failure, Result};
 use crate::reading::withholding::Withheld;
-use crate::{Caller, Failure, Result, Services};
+use crate::services::Services;
 
 /// What `read` finds under `name` as an id, or else under the id that `entry` leads to.
-async fn find<Id: FromStr, T, F: Future<Output = surehook_store::Result<Option<T>>>>(
+async fn find<Id: FromStr, T, F: Future<Output = surehook_store::error::Result<Option<T>>>>(
     name: &str,
     read: impl Fn(Id) -> F,
-    entry: impl Future<Output = surehook_store::Result<Option<Stored<AliasEntry>>>>,
+    entry: impl Future<Output = surehook_store::error::Result<Option<Stored<AliasEntry>>>>,
 ) -> Result<Option<T>> {
     let read = |id: &str| futures::future::OptionFuture::from(id.parse().ok().map(&read));
     if let Some(found) = read(name).await.transpose()?.flatten() {
@@ -30,11 +33,11 @@ async fn find<Id: FromStr, T, F: Future<Output = surehook_store::Result<Option<T
 }
 
 /// `alias` is that of what was to be written.
-pub(crate) fn stored_unless_lost<T>(written: Written<T>, alias: &Option<Alias>) -> Result<Option<Stored<T>>> {
+pub(crate) fn stored_unless_lost<T>(written: AliasedWrite<T>, alias: &Option<Alias>) -> Result<Option<Stored<T>>> {
     match written {
-        Written::Done(stored) => Ok(Some(stored)),
-        Written::Lost => Ok(None),
-        Written::AliasInUse => Err(Failure::AliasInUse(alias.clone().expect("has the alias that is in use"))),
+        AliasedWrite::Done(stored) => Ok(Some(stored)),
+        AliasedWrite::Lost => Ok(None),
+        AliasedWrite::AliasInUse => Err(Failure::AliasInUse(alias.clone().expect("has the alias that is in use"))),
     }
 }
 

@@ -2,20 +2,22 @@
 
 use std::sync::Arc;
 
-use surehook_core::account::Account;
-use surehook_core::definition::Viewer;
-use surehook_core::event::Event;
-use surehook_core::format::Format;
-use surehook_core::ids::{EventId, SubscriptionId};
-use surehook_core::policy::Policy;
-use surehook_core::strictness::Strictness;
-use surehook_core::subscription::Subscription;
+use surehook_core::accounts::account::Account;
+use surehook_core::accounts::policy::Policy;
+use surehook_core::catalog::definition::Viewer;
+use surehook_core::catalog::strictness::Strictness;
+use surehook_core::deliveries::event::Event;
+use surehook_core::requests::format::Format;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{EventId, SubscriptionId};
 use surehook_store::guard::Guard;
 use surehook_store::keyring::Keyring;
-use surehook_store::table::{Slot, Stored};
+use surehook_store::table::item::Stored;
+use surehook_store::table::limits::Slot;
 
-use crate::limits::{Action, Meter};
-use crate::{Failure, Result, Services};
+use crate::access::limits::{Action, Meter};
+use crate::failure::{Failure, Result};
+use crate::services::Services;
 
 /// Whatever it reaches hangs on its account's tenant, so it cannot reach another account's things.
 #[derive(Clone)]

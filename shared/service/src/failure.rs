@@ -2,13 +2,15 @@
 
 use std::fmt::Display;
 
-use surehook_core::InvalidField;
-use surehook_core::definition::{MAX_CATALOG_BYTES, MAX_TYPES};
-use surehook_core::event::MAX_DATA_BYTES;
-use surehook_core::gate::UPGRADE_TAKES;
-use surehook_core::ids::{AccountId, Alias, DeliveryId, EventId, EventType, HoldId, SourceName, SubscriptionId, Uid};
-use surehook_core::signing::MAX_IN_GRACE;
-use surehook_core::work::ReceivedId;
+use surehook_core::catalog::definition::{MAX_CATALOG_BYTES, MAX_TYPES};
+use surehook_core::deliveries::event::MAX_DATA_BYTES;
+use surehook_core::jobs::gate::UPGRADE_TAKES;
+use surehook_core::receiving::work::ReceivedId;
+use surehook_core::requests::signing::MAX_IN_GRACE;
+use surehook_core::values::ids::{
+    AccountId, Alias, DeliveryId, EventId, EventType, HoldId, SourceName, SubscriptionId, Uid,
+};
+use surehook_core::values::invalid::InvalidField;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Failure {
@@ -101,7 +103,7 @@ pub enum Failure {
 
     /// Surehook's or AWS's fault, and not the caller's. The same call may work later.
     #[error(transparent)]
-    Fault(#[from] surehook_store::Error),
+    Fault(#[from] surehook_store::error::Error),
 }
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;

@@ -5,20 +5,23 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use serde::Serialize;
-use surehook_core::account::Account;
-use surehook_core::editing::NewSubscription;
-use surehook_core::ids::{AccountId, SubscriptionId};
-use surehook_core::import_plan::{Existing, RowPlan, RowRecord, keep_deleted, plan, unlisted};
-use surehook_core::import_row::ImportRow;
-use surehook_core::row_account::RowAccount;
+use surehook_core::accounts::account::Account;
+use surehook_core::imports::import_plan::{Existing, RowPlan, keep_deleted, plan, unlisted};
+use surehook_core::imports::import_row::ImportRow;
+use surehook_core::imports::row_account::RowAccount;
+use surehook_core::imports::row_record::RowRecord;
+use surehook_core::subscriptions::editing::NewSubscription;
+use surehook_core::values::ids::{AccountId, SubscriptionId};
 use surehook_store::fresh;
 use surehook_store::guard::Guard;
 use surehook_store::keyring::Keyring;
 use utoipa::ToSchema;
 
 use crate::accounts::Saved;
+use crate::caller::Caller;
+use crate::failure::{Failure, Result};
+use crate::services::Services;
 use crate::subscriptions::Checked;
-use crate::{Caller, Failure, Result, Services};
 
 #[derive(Clone, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -181,7 +184,7 @@ impl Import<'_> {
         id: SubscriptionId,
         checked: Checked,
     ) -> Result<Imported> {
-        let most = self.services.settings.limits.subscriptions;
+        let most = self.services.settings.max_subscriptions;
         if target.subscriptions >= most {
             return Err(Failure::NoRoomForRow { most });
         }

@@ -6,16 +6,17 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use surehook_core::channels::Channels;
-use surehook_core::event::{ContentType, MAX_DATA_BYTES};
-use surehook_core::ids::{AccountId, EventId, EventType, Tag};
-use surehook_core::matching::content_of;
-use surehook_core::tags;
+use surehook_core::deliveries::event::{ContentType, MAX_DATA_BYTES};
+use surehook_core::deliveries::tags;
+use surehook_core::subscriptions::matching::content_of;
+use surehook_core::values::channels::Channels;
+use surehook_core::values::ids::{AccountId, EventId, EventType, Tag};
 use utoipa::ToSchema;
 
-use crate::publish::{Audience, Draft, Extras, Published, Tagged};
-use crate::strictness::TypeCheck;
-use crate::{Failure, Services};
+use crate::failure::Failure;
+use crate::publish::draft::{Audience, Draft, Published};
+use crate::services::Services;
+use crate::types::strictness::TypeCheck;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -60,13 +61,12 @@ impl NewEvent {
         content_of(&self.data, self.content_type.as_ref())
     }
 
-    pub(crate) fn draft(&self) -> Tagged<'_> {
-        let (id, kind) = (self.id.clone(), self.r#type.clone());
-        let draft = Draft { id, kind, data: &self.data, audience: Audience::Matching };
-        let (tags, channels) = (self.tags.as_deref().unwrap_or_default(), self.channels.clone().unwrap_or_default());
-        Tagged {
-            draft,
-            extras: Extras { tags, content_type: self.content_type.as_ref(), channels, ..Extras::default() },
+    pub(crate) fn draft(&self) -> Draft<'_> {
+        Draft {
+            tags: self.tags.as_deref().unwrap_or_default(),
+            content_type: self.content_type.as_ref(),
+            channels: self.channels.clone().unwrap_or_default(),
+            ..Draft::new(self.id.clone(), self.r#type.clone(), &self.data, Audience::Matching)
         }
     }
 }
@@ -89,7 +89,7 @@ impl Services {
                 *place = Err(failure.into());
             }
         }
-        let mut by_account: BTreeMap<AccountId, Vec<Tagged<'_>>> = BTreeMap::new();
+        let mut by_account: BTreeMap<AccountId, Vec<Draft<'_>>> = BTreeMap::new();
         for event in events.iter().flatten() {
             by_account.entry(event.account.clone()).or_default().push(event.draft());
         }
@@ -109,11 +109,10 @@ impl Services {
     async fn accept_for(
         &self,
         id: &AccountId,
-        drafts: &[Tagged<'_>],
+        drafts: &[Draft<'_>],
     ) -> Result<Vec<Result<Accepted, Failure>>, Failure> {
-        let account =
-            self.table.account_or_copy(id, self.now()).await?.ok_or_else(|| Failure::NoAccount(id.clone()))?;
-        let answer = |published: surehook_store::Result<Published>| match published? {
+        let account = self.account_or_copy(id).await?.ok_or_else(|| Failure::NoAccount(id.clone()))?;
+        let answer = |published: surehook_store::error::Result<Published>| match published? {
             Published::Accepted { id, duplicate, .. } => {
                 tracing::debug!(account = %account.id, event = %id, duplicate, "published");
                 Ok(Accepted { id, duplicate })

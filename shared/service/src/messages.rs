@@ -2,19 +2,23 @@
 
 use std::time::Duration;
 
-use surehook_core::event::{Event, EventAlias};
-use surehook_core::ids::{Alias, EventId, MESSAGE_PREFIX, Seq};
-use surehook_core::ksuid::Ksuid;
-use surehook_core::policy::MAX_WAIT;
-use surehook_core::time::days;
+use surehook_core::deliveries::event::{Event, EventAlias};
+use surehook_core::timing::MAX_WAIT;
+use surehook_core::values::ids::{Alias, EventId, MESSAGE_PREFIX, Seq};
+use surehook_core::values::ksuid::Ksuid;
+use surehook_core::values::time::days;
+use surehook_store::error::Error;
 use surehook_store::fresh::NewIds;
-use surehook_store::table::{AliasEntry, Stored};
-use surehook_store::{Error, payload};
+use surehook_store::payload;
+use surehook_store::retry::Tries;
+use surehook_store::table::aliases::AliasEntry;
+use surehook_store::table::item::Stored;
 
+use crate::caller::Caller;
+use crate::failure::{Failure, Result};
 use crate::intake::NewEvent;
-use crate::publish::{Audience, Draft, Extras, Published, Tagged};
-use crate::strictness::TypeCheck;
-use crate::{Caller, Failure, Result};
+use crate::publish::draft::{Audience, Draft, Published};
+use crate::types::strictness::TypeCheck;
 
 /// By then, the call that claimed an alias can no longer be repeated.
 const CLAIM_HOLDS: Duration = days(1);
@@ -59,8 +63,8 @@ impl Caller {
         };
         new.id = Some(id.clone());
         let mut draft = new.draft();
-        draft.extras.alias = alias.clone().map(|name| EventAlias { name, call: call.clone() });
-        draft.extras.retention = retention;
+        draft.alias = alias.clone().map(|name| EventAlias { name, call: call.clone() });
+        draft.retention = retention;
         let event = match self.publish_draft(&draft).await? {
             (event, Published::Accepted { duplicate: false, .. }) => event,
             (_, Published::Accepted { .. }) => self.stored_event(&id).await?,
@@ -73,7 +77,7 @@ impl Caller {
         Ok(event)
     }
 
-    async fn publish_draft(&self, draft: &Tagged<'_>) -> Result<(Event, Published)> {
+    async fn publish_draft(&self, draft: &Draft<'_>) -> Result<(Event, Published)> {
         let (event, published) =
             self.services.publish_drafts(&self.account, std::slice::from_ref(draft)).await?.remove(0);
         Ok((event, published?))
@@ -88,10 +92,9 @@ impl Caller {
     async fn complete(&self, event: Event) -> Result<Event> {
         // Past its retention, the publish would be a new one.
         if !event.is_erased() && event.is_retained(&self.policy, self.services.now()) {
-            let (id, kind, data) = (Some(event.id.clone()), event.kind.clone(), &payload::data_of(&event)?);
-            let extras = Extras { content_type: event.content_type.as_ref(), ..Extras::default() };
-            self.publish_draft(&Tagged { draft: Draft { id, kind, data, audience: Audience::Matching }, extras })
-                .await?;
+            let data = payload::data_of(&event)?;
+            let draft = Draft::new(Some(event.id.clone()), event.kind.clone(), &data, Audience::Matching);
+            self.publish_draft(&Draft { content_type: event.content_type.as_ref(), ..draft }).await?;
         }
         Ok(event)
     }
@@ -108,20 +111,21 @@ impl Caller {
             return Err(Failure::AliasInUse(alias.clone()));
         }
         let entry = AliasEntry::of_event(tenant, alias, &own, now, now + self.policy.retention() + MAX_WAIT);
-        for _ in 0..5 {
-            if table.insert(&entry).await?.is_some() {
-                return Ok(own);
+        let mut tries = Tries::to("claim an alias");
+        while table.insert(&entry).await?.is_none() {
+            if let Some(earlier) = table.event_alias(tenant, alias.as_str()).await? {
+                let is_recent = earlier.claimed_at().is_some_and(|at| now < at + CLAIM_HOLDS);
+                let holds =
+                    |event: Stored<Event>| event.is_retained(&self.policy, now) && event.has_alias(alias.as_str());
+                if event_with(&earlier.id).await?.map_or(is_recent, holds) {
+                    return Ok(earlier.id.parse().map_err(Error::during("read an alias"))?);
+                }
+                if table.replace(&earlier, &entry).await?.is_some() {
+                    break;
+                }
             }
-            let Some(earlier) = table.event_alias(tenant, alias.as_str()).await? else { continue };
-            let is_recent = earlier.claimed_at().is_some_and(|at| now < at + CLAIM_HOLDS);
-            let holds = |event: Stored<Event>| event.is_retained(&self.policy, now) && event.has_alias(alias.as_str());
-            if event_with(&earlier.id).await?.map_or(is_recent, holds) {
-                return Ok(earlier.id.parse().map_err(Error::during("read an alias"))?);
-            }
-            if table.replace(&earlier, &entry).await?.is_some() {
-                return Ok(own);
-            }
+            tries.lost().await?;
         }
-        Err(Error::new("claim an alias", "other calls kept changing it").into())
+        Ok(own)
     }
 }

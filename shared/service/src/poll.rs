@@ -11,18 +11,23 @@ use async_trait::async_trait;
 use futures::future::join_all;
 use serde::Serialize;
 use serde_json::value::RawValue;
-use surehook_core::ids::SourceName;
-use surehook_core::polling::{Compared, Fetched, ItemVersion, Mark, digest_id};
-use surehook_core::sources::{InForce, Mistake, Poll, Source};
-use surehook_core::time::{Time, days};
-use surehook_core::work::{Arrival, DEAD_LETTER_BYTES, ReceivedId, Via};
+use surehook_core::receiving::feed_page::Fetched;
+use surehook_core::receiving::feed_page::items::{Compared, ItemVersion};
+use surehook_core::receiving::poll::Poll;
+use surehook_core::receiving::polling::{Mark, digest_id};
+use surehook_core::receiving::source::Source;
+use surehook_core::receiving::sources::{InForce, Mistake};
+use surehook_core::receiving::work::{Arrival, DEAD_LETTER_BYTES, ReceivedId, Via};
+use surehook_core::values::ids::SourceName;
+use surehook_core::values::time::{Time, days};
 use surehook_store::clock::Deadline;
+use surehook_store::error::{Error, Result};
 use surehook_store::queue::Queue;
 use surehook_store::secret_source::SUSPECT_AGE;
-use surehook_store::table::Stored;
-use surehook_store::{Error, Result};
+use surehook_store::table::item::Stored;
 
-use crate::inbox::{HandOff, Handing, Inbox};
+use crate::inbox::hand_off::{HandOff, Handing};
+use crate::inbox::state::Inbox;
 
 /// So that a feed of endless pages does not use up every invocation.
 const MAX_PAGES: usize = 2000;

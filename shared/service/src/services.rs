@@ -2,23 +2,22 @@
 
 use std::sync::Arc;
 
-use surehook_core::account::Account;
-use surehook_core::delivery::Delivery;
-use surehook_core::format::Format;
-use surehook_core::gate::FORMAT;
-use surehook_core::hold::Hold;
-use surehook_core::ids::HoldId;
-use surehook_core::policy::Policy;
-use surehook_core::restrictions::Restrictions;
-use surehook_core::time::Time;
+use surehook_core::accounts::account::Account;
+use surehook_core::accounts::policy::Policy;
+use surehook_core::jobs::gate::FORMAT;
+use surehook_core::requests::format::Format;
+use surehook_core::values::time::Time;
 use surehook_store::clock::Clock;
-use surehook_store::fresh::{self, NewIds};
+use surehook_store::fresh;
+use surehook_store::fresh::NewIds;
 use surehook_store::metrics::Metrics;
 use surehook_store::table::Table;
+use surehook_store::table::gate::running_format;
 use surehook_store::wake::Queues;
 
+use crate::cache::Caches;
 use crate::failure::{Failure, Result};
-use crate::settings::Settings;
+use crate::settings::generated::Settings;
 
 #[derive(Clone)]
 pub struct Services {
@@ -27,6 +26,7 @@ pub struct Services {
     pub clock: Arc<dyn Clock>,
     pub settings: Arc<Settings>,
     pub metrics: Metrics,
+    pub caches: Caches,
     /// Set for one call that has an `Idempotency-Key`: the ids that every try at it uses.
     pub pinned_ids: Option<Arc<NewIds>>,
 }
@@ -41,25 +41,14 @@ impl Services {
         self.pinned_ids.as_deref().cloned().unwrap_or_else(|| fresh::ids(self.now()))
     }
 
-    /// Whether the table can be read and written. Anyone may ask, so it tries at most once in a few seconds.
-    pub async fn is_healthy(&self) -> bool {
-        let tried = tokio::try_join!(self.restrictions(), self.table.probe(&*self.clock));
-        tried.inspect_err(|error| tracing::error!(%error, "not healthy")).is_ok()
-    }
-
-    /// The holds and the running recalls, as they were a few seconds ago at most.
-    pub async fn restrictions(&self) -> surehook_store::Result<Arc<Restrictions>> {
-        self.table.recent_restrictions(&*self.clock).await
-    }
-
-    /// The first of `holds` that keeps `row` from being attempted.
-    pub(crate) fn hold_on<'a>(&self, row: &Delivery, holds: &'a [Hold]) -> Option<&'a HoldId> {
-        Hold::covering(holds, row, self.settings.notice_account.as_ref())
+    /// A context whose requests to the table neither wait for this one's nor hold them up.
+    pub fn with_own_pool(&self) -> Self {
+        Self { table: self.table.with_own_pool(), ..self.clone() }
     }
 
     /// Whether every running function knows the storage format `format`, so that it may be written.
-    pub async fn all_know_format(&self, format: u64) -> surehook_store::Result<bool> {
-        Ok(self.table.running_format(self.now()).await? >= format)
+    pub async fn all_know_format(&self, format: u64) -> surehook_store::error::Result<bool> {
+        Ok(running_format(&self.table, self.now()).await? >= format)
     }
 
     /// Refuses `feature`, which is new in this version, while functions of an earlier one may still run.

@@ -5,25 +5,29 @@ pub mod shared_token;
 
 use std::collections::BTreeMap;
 
-use surehook_core::InvalidField;
-use surehook_core::access::Auth;
-use surehook_core::amending::Amendment;
-use surehook_core::confidential::{Confidential, Reach};
-use surehook_core::editing::{NewSubscription, Rotation, SubscriptionChange};
-use surehook_core::gap::Gap;
-use surehook_core::ids::{Alias, SubscriptionId, Uid};
-use surehook_core::operator_notice::{Change, OperatorNotice};
-use surehook_core::signing::{Credentials, Secret};
-use surehook_core::strictness::Strictness;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
-use surehook_core::url_rules::PublicUrl;
-use surehook_store::table::{Creation, Erasure};
-use surehook_store::{Error, fresh};
+use surehook_core::catalog::strictness::Strictness;
+use surehook_core::jobs::erasure::Erasure;
+use surehook_core::operator::operator_notice::{Change, OperatorNotice};
+use surehook_core::requests::access::Auth;
+use surehook_core::requests::secret::Secret;
+use surehook_core::requests::signing::Credentials;
+use surehook_core::subscriptions::amending::Amendment;
+use surehook_core::subscriptions::confidential::{Confidential, Reach};
+use surehook_core::subscriptions::editing::{NewSubscription, Rotation, SubscriptionChange};
+use surehook_core::subscriptions::gap::Gap;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::subscriptions::url_rules::PublicUrl;
+use surehook_core::values::ids::{Alias, SubscriptionId, Uid};
+use surehook_core::values::invalid::InvalidField;
+use surehook_core::values::time::Time;
+use surehook_store::fresh;
+use surehook_store::retry::Tries;
+use surehook_store::table::subscriptions::Creation;
 
+use crate::access::limits::Action;
 use crate::aliases::stored_unless_lost;
-use crate::limits::Action;
-use crate::{Caller, Failure, Result};
+use crate::caller::Caller;
+use crate::failure::{Failure, Result};
 
 #[derive(Default)]
 pub struct SecretFacts {
@@ -81,7 +85,7 @@ impl Caller {
         }
         self.services.note(Change::Created, &mut subscription);
 
-        let (slot, most) = (self.spend(Action::Create).await?, self.services.settings.limits.subscriptions);
+        let (slot, most) = (self.spend(Action::Create).await?, self.services.settings.max_subscriptions);
         let announced =
             async |made: Subscription| self.announce().await.map(|()| (made, confidential.credentials.secret));
         let failure = match self.services.table.create_subscription(&subscription, most).await? {
@@ -215,7 +219,7 @@ impl Caller {
     pub async fn delete_subscription(&self, id: &SubscriptionId) -> Result<()> {
         let Self { services, account, .. } = self;
         let notice = services.notice(Some(&account.id), |seq| OperatorNotice::of_deletion(seq, &account.id, id));
-        let existed = services.table.delete_subscription_named(account, id, notice, services.now()).await?;
+        let existed = services.table.delete_subscription(account, id, notice, services.now()).await?;
         if existed {
             self.announce().await
         } else {
@@ -265,7 +269,8 @@ impl Caller {
         change: impl Fn(&mut Subscription, &mut Confidential, Time) -> Result<()>,
     ) -> Result<Subscription> {
         let mut old = self.subscription(id).await?;
-        for _ in 0..20 {
+        let mut tries = Tries::to("change a subscription");
+        loop {
             let (before, now) = (self.keyring.confidential(&old).await?, self.services.now());
             let (mut new, mut confidential) = ((*old).clone(), before.clone());
             change(&mut new, &mut confidential, now)?;
@@ -280,8 +285,8 @@ impl Caller {
             {
                 return Ok(self.services.with_few_untold(stored).await.into_inner());
             }
+            tries.lost().await?;
             old = self.services.table.reload(&*old).await?.ok_or_else(|| Failure::NoSubscription(id.clone()))?;
         }
-        Err(Error::new("change a subscription", "other calls kept changing it").into())
     }
 }

@@ -1,19 +1,12 @@
-//! Waking the sender for rows that have just been written.
+//! Putting messages back on a queue that has lost them.
 
-use surehook_core::delivery::Delivery;
+use surehook_core::deliveries::delivery::Delivery;
 
-use crate::Services;
+use crate::services::Services;
 
 impl Services {
-    /// Sends a message for each of `rows` that expects one. Call it only as the winner of the write.
-    ///
-    /// A failure is only logged: the due index leads the sweeper to the rows, and it rescues them.
-    pub async fn wake(&self, rows: &[Delivery], hops: u32) {
-        self.wake_each(&rows.iter().map(|row| (row, hops)).collect::<Vec<_>>()).await;
-    }
-
-    /// [`wake`](Self::wake) for rows that each have their own count of hops.
-    pub async fn wake_each(&self, rows: &[(&Delivery, u32)]) {
-        self.queues.wake(rows, self.now()).await;
+    /// Sends a message for each of `rows` that expects one. The local queue needs that after a restart.
+    pub async fn requeue(&self, rows: &[Delivery]) {
+        self.queues.wake(&Vec::from_iter(rows.iter().map(|row| (row, 0))), self.now()).await;
     }
 }

@@ -3,7 +3,7 @@
 use chacha20poly1305::aead::{Aead, KeyInit, Payload};
 use chacha20poly1305::{XChaCha20Poly1305, XNonce};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 const NONCE_BYTES: usize = 24;
 

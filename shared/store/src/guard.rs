@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use surehook_core::Invalid;
-use surehook_core::url_rules::{PublicUrl, UrlRules};
+use surehook_core::subscriptions::url_rules::{PublicUrl, UrlRules};
+use surehook_core::values::invalid::Invalid;
 use url::Host;
 
 const DNS_TIMEOUT: Duration = Duration::from_secs(3);

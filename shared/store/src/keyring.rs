@@ -3,14 +3,15 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
-use surehook_core::access::Access;
-use surehook_core::confidential::{Confidential, SealedConfidential};
-use surehook_core::ids::{Tenant, Uid};
-use surehook_core::signing::{Credentials, hmac_sha256};
-use surehook_core::subscription::{Sealed, SealedAccess, Subscription};
+use surehook_core::requests::access::Access;
+use surehook_core::requests::signing::{Credentials, hmac_sha256};
+use surehook_core::subscriptions::confidential::{Confidential, SealedConfidential};
+use surehook_core::subscriptions::subscription::{Sealed, SealedAccess, Subscription};
+use surehook_core::values::ids::{Tenant, Uid};
 
+use crate::cipher;
+use crate::error::{Error, Result};
 use crate::secret_source::{KeyList, SUSPECT_AGE, USUAL_AGE};
-use crate::{Error, Result, cipher};
 
 /// The first key of the list seals; any of them opens.
 #[derive(Clone)]

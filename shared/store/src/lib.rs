@@ -2,9 +2,10 @@
 //!
 //! It knows how things are stored and sent, and no use case.
 
-mod cipher;
+pub mod cipher;
 pub mod clock;
-mod error;
+pub mod db;
+pub mod error;
 pub mod fresh;
 pub mod guard;
 pub mod keyring;
@@ -12,8 +13,7 @@ pub mod mail;
 pub mod metrics;
 pub mod payload;
 pub mod queue;
+pub mod retry;
 pub mod secret_source;
 pub mod table;
 pub mod wake;
-
-pub use error::{Error, Result};

@@ -2,9 +2,9 @@
 
 use async_trait::async_trait;
 use aws_sdk_sesv2::types::{Body, Content, Destination, EmailContent, Message};
-use surehook_core::account::EmailAddress;
+use surehook_core::accounts::account::EmailAddress;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub struct Email {

@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 
 use serde_json::value::RawValue;
-use surehook_core::event::{Event, MAX_DATA_BYTES};
+use surehook_core::deliveries::event::{Event, MAX_DATA_BYTES};
 use zstd::bulk::{Compressor, Decompressor};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 thread_local! {
     // Setting up a context costs more than compressing a small event.

@@ -2,10 +2,10 @@
 
 use async_trait::async_trait;
 use aws_sdk_sqs::types::SendMessageBatchRequestEntry;
-use surehook_core::delivery::MAX_QUEUE_DELAY;
-use surehook_core::time::Time;
+use surehook_core::timing::MAX_QUEUE_DELAY;
+use surehook_core::values::time::Time;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 pub const MAX_BATCH: usize = 10;
 

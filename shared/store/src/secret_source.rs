@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use tokio::sync::Mutex;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// A change to a secret takes effect everywhere within this long.
 pub const USUAL_AGE: Duration = Duration::from_secs(300);

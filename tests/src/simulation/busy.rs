@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use serde_json::{Value, json};
-use surehook_core::ids::DeliveryId;
+use surehook_core::values::ids::DeliveryId;
 
 use super::markers::Markers;
 use super::steered::number;

@@ -9,7 +9,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
-use surehook_local::{Call, Fault, Interference};
+use surehook_local::tap::{Call, Fault, Interference};
 use tokio::task::Id;
 
 use super::journal::Journal;

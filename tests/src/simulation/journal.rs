@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use surehook_local::Call;
+use surehook_local::tap::Call;
 
 /// Of a request or an outcome. Only the receiver's bodies are longer.
 const MOST_BYTES: usize = 20_000;

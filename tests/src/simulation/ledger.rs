@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::Value;
-use surehook_core::delivery::MAX_HOPS;
-use surehook_core::ids::Seq;
-use surehook_local::Call;
+use serde_json::{Value, json};
+use surehook_core::deliveries::schedule::MAX_HOPS;
+use surehook_core::values::ids::Seq;
+use surehook_local::tap::Call;
 
 use super::duplicates::{Duplicates, Identity};
 use super::markers::Markers;
@@ -33,6 +33,8 @@ pub struct Ledger {
     pub breaches: Vec<String>,
     /// The release can send an event twice by itself, and that is not held against an upgrade.
     pub overlaps: bool,
+    /// Each row's item as it was last written.
+    items: HashMap<String, Value>,
     /// How often the API has sent each delivery's first message.
     pub first_messages: HashMap<String, u32>,
 }
@@ -50,6 +52,25 @@ struct Row {
 }
 
 impl Ledger {
+    /// The item that a put or a statement leaves. A statement names only the attributes that it changes.
+    fn whole_item(&mut self, call: Call<'_>, request: &Value) -> Value {
+        let written = if call.operation == "UpdateItem" { Value::Null } else { item_of(request) };
+        if !written["wake"].is_object() {
+            return written;
+        }
+        let item = self.items.entry(place(&written)).or_insert(json!({}));
+        match request["Statement"].as_str().filter(|text| text.starts_with("UPDATE")) {
+            None => *item = written,
+            Some(text) => {
+                let removed = text.split("REMOVE \"").skip(1).filter_map(|rest| rest.split('"').next());
+                let attributes = item.as_object_mut().unwrap();
+                removed.for_each(|name| drop(attributes.remove(name)));
+                attributes.extend(written.as_object().unwrap().clone());
+            }
+        }
+        item.clone()
+    }
+
     pub fn written(&mut self, call: Call<'_>, request: &Value) {
         let erased = request["RequestItems"]["surehook"].as_array().into_iter().flatten();
         for key in erased
@@ -67,7 +88,7 @@ impl Ledger {
             }
         }
         self.markers.written(request);
-        let item = &item_of(request);
+        let item = &self.whole_item(call, request);
         let in_transaction = request["TransactItems"].as_array().into_iter().flatten().map(|step| &step["Put"]["Item"]);
         in_transaction.chain([item]).for_each(|item| self.steered.written(item));
         if item["pk"]["S"].as_str().is_some_and(|pk| pk.starts_with("F#")) {

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use serde_json::Value;
-use surehook_core::ids::{DeliveryId, Tenant};
-use surehook_core::marker::Marker;
+use surehook_core::deliveries::marker::Marker;
+use surehook_core::values::ids::{DeliveryId, Tenant};
 
 use super::busy::id_of;
 use super::steered::number;
@@ -17,8 +17,8 @@ pub struct Markers(HashSet<(String, u64, bool)>);
 impl Markers {
     /// Takes any request that was carried out.
     pub fn written(&mut self, request: &Value) {
-        let values = &request["ExpressionAttributeValues"];
-        self.add(&values[":since"], &values[":logs"], &values[":isSpread"]);
+        let marker = crate::calls::item_of(request);
+        self.add(&marker["since"], &marker["logs"], &marker["isSpread"]);
     }
 
     /// False for a waiting row that would be lost with its message.

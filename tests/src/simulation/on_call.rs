@@ -9,7 +9,7 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use serde_json::{Value, json};
-use surehook_core::ids::Seq;
+use surehook_core::values::ids::Seq;
 
 use super::chaos::Chaos;
 use super::steered::number;

@@ -2,7 +2,7 @@
 
 use tokio::sync::watch::Sender;
 
-use surehook_local::Call;
+use surehook_local::tap::Call;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Stage {

@@ -10,7 +10,7 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
-use surehook_core::gate::FORMAT;
+use surehook_core::jobs::gate::FORMAT;
 use surehook_store::clock::Deadline;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use serde_json::{Value, json};
-use surehook_core::ids::Tenant;
+use surehook_core::values::ids::Tenant;
 
 use super::duplicates::Subject;
 use super::stalls::Stall;

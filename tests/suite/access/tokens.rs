@@ -1,7 +1,7 @@
 //! One OAuth2 token for all senders, and when it is renewed.
 
 use futures::future::join_all;
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 use super::{authorizations, oauth2, token_server};

@@ -1,6 +1,6 @@
 //! What forms store, how they refuse, and that they act once.
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! What the pages say is missing, and the button that brings it.
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 pub const SHOP: &str = "/portal/webhooks/shop";

@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 
 use base64::prelude::*;
 use futures::future::join_all;
-use surehook_core::attempt::Attempt;
-use surehook_core::delivery::Delivery;
+use surehook_core::deliveries::attempt::Attempt;
+use surehook_core::deliveries::delivery::Delivery;
 use surehook_tests::*;
 
 use self::walk::{Shop, TAG, TYPE};
@@ -101,7 +101,7 @@ async fn with_many_attempts_and_long_answers() {
         let attempt =
             |number| Attempt { number, url: url.clone(), body: Some(answer.clone()), ..row.attempts[0].clone() };
         let long = Delivery { attempts: (1..=50).map(attempt).collect(), ..(*row).clone() };
-        let filed = services.table.file_attempts(&long, &services.policy(&account)).await.unwrap();
+        let filed = services.table.file_attempts(&long, services.now() + days(40)).await.unwrap();
         services.table.replace(&row, &filed).await.unwrap().unwrap();
     }
 

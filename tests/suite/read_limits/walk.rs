@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use surehook_local::{Call, Fault, Interference};
+use surehook_local::tap::{Call, Fault, Interference};
 use surehook_tests::*;
 
 const LIMITS: &str = include_str!("../../../docs/read-limits.md");

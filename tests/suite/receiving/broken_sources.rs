@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex};
 
 use aws_config::{BehaviorVersion, Region};
 use surehook_aws::lambda::Lambda;
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_reconciler::Reconciler;
-use surehook_service::inbox::Inbox;
-use surehook_service::settings::Environment;
+use surehook_service::inbox::state::Inbox;
+use surehook_service::settings::environment::Environment;
 use surehook_store::clock::Deadline;
 use surehook_store::metrics::Metrics;
 use surehook_tests::*;

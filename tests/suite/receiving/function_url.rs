@@ -1,10 +1,10 @@
 //! Events of a Function URL, through the real `lambda_http` adapter into the API's and the receiver's routers.
 
 use axum::Router;
-use surehook_api::Api;
-use surehook_core::signing::hmac_sha256;
+use surehook_api::state::Api;
+use surehook_core::requests::signing::hmac_sha256;
 use surehook_http::function_url;
-use surehook_service::inbox::Inbox;
+use surehook_service::inbox::state::Inbox;
 use surehook_store::guard::Guard;
 use surehook_store::keyring::Keyring;
 use surehook_store::secret_source::KeyList;
@@ -44,7 +44,7 @@ async fn the_api_reads_a_query_that_a_proxy_has_decoded() {
     world.publish("order.paid").await;
     world.advance(hours(2)).await;
     let services = world.local.sender.services.clone();
-    let guard = Guard { rules: services.settings.url_rules, resolver: world.dns.clone() };
+    let guard = Guard { rules: services.settings.url_rules(), resolver: world.dns.clone() };
     let keys = KeyList::fixed(ADMIN_KEY);
     let router = Api {
         services,
@@ -97,7 +97,7 @@ async fn the_receivers_health_check_fails_while_its_table_cannot_be_written() {
     let check = async || invoke_for_text(&router, "GET", "/healthz", "", json!({}), "").await;
     assert_eq!(check().await, (json!(200), "ok".to_owned()));
 
-    world.faults.set(|call| (call.operation == "PutItem").then_some(surehook_local::Fault::Before));
+    world.faults.set(|call| (call.operation == "PutItem").then_some(surehook_local::tap::Fault::Before));
     world.advance(seconds(3)).await;
     assert_eq!(check().await.0, 503);
 }

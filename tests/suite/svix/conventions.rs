@@ -1,7 +1,7 @@
 //! Errors, idempotency, applications and event types.
 
 use futures::future::join_all;
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! Creating messages, what is sent, and expunging.
 
 use futures::future::join_all;
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 #[tokio::test]

@@ -3,40 +3,40 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use surehook_core::Invalid;
-use surehook_core::account::Label;
-use surehook_core::definition::{Definition, MAX_TYPES, Viewer};
-use surehook_core::ids::EventType;
-use surehook_service::Services;
-use surehook_service::paging::{Listed, Rest, Turn};
+use surehook_core::accounts::account::Label;
+use surehook_core::catalog::definition::{Definition, MAX_TYPES, Viewer};
+use surehook_core::values::ids::EventType;
+use surehook_core::values::invalid::Invalid;
+use surehook_service::reading::paging::{Listed, Turn};
+use surehook_service::services::Services;
 
-use super::shell::form::hidden;
-use super::shell::page::{Page, Section};
-use super::shell::parts::{BY_NAME, Tone, empty, json_block};
-use super::shell::refusal::Result;
-use super::shell::session::{Id, Session, Visitor};
+use crate::dashboard::shell::form::hidden;
+use crate::dashboard::shell::page::{Page, Section};
+use crate::dashboard::shell::parts::{BY_NAME, Tone, empty, json_block};
+use crate::dashboard::shell::refusal::Result;
+use crate::dashboard::shell::session::{Id, Session, Visitor};
 
 const LISTED: usize = 100;
 /// The others can be typed.
 const PICKABLE: usize = 500;
 
-pub(super) async fn pickable(visitor: &Visitor) -> Result<Vec<Definition>> {
+pub(crate) async fn pickable(visitor: &Visitor) -> Result<Vec<Definition>> {
     let turn = Turn { past: None, descending: false, limit: PICKABLE };
     Ok(visitor.caller.services.event_types(&turn, &visitor.caller.viewer(), false).await?.items)
 }
 
-pub(super) fn grouped(types: &[Definition]) -> BTreeMap<Option<&Label>, Vec<&Definition>> {
+pub(crate) fn grouped(types: &[Definition]) -> BTreeMap<Option<&Label>, Vec<&Definition>> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     types.iter().for_each(|one| groups.entry(one.group.as_ref()).or_default().push(one));
     groups
 }
 
-pub(super) fn first_line(description: &str) -> String {
+pub(crate) fn first_line(description: &str) -> String {
     let line = description.trim().lines().next().unwrap_or_default();
     if line.chars().count() > 160 { format!("{line:.160}…") } else { line.to_owned() }
 }
 
-pub(super) fn misspelt(unknown: &[Invalid]) -> Markup {
+pub(crate) fn misspelt(unknown: &[Invalid]) -> Markup {
     html! {
         @if !unknown.is_empty() {
             div.notice.warn { div { strong { "Check the event types" } @for why in unknown { p { (why) } } } }
@@ -53,7 +53,7 @@ fn badges(definition: &Definition) -> Markup {
 }
 
 /// Only the operator's own pages list archived types.
-pub(super) async fn list(session: &Session, services: &Services, viewer: &Viewer, buttons: Markup) -> Result<Page> {
+pub(crate) async fn list(session: &Session, services: &Services, viewer: &Viewer, buttons: Markup) -> Result<Page> {
     let words = session.fields.text("q").to_lowercase();
     let turn = Turn {
         past: session.fields.cursor(),
@@ -64,7 +64,7 @@ pub(super) async fn list(session: &Session, services: &Services, viewer: &Viewer
     let matches = |one: &Definition| {
         [one.name.as_str(), &one.description].iter().any(|text| text.to_lowercase().contains(&words))
     };
-    let Listed { items, rest } = Listed::<_, EventType>::of(all.filter(matches), LISTED);
+    let Listed { items, next } = Listed::<_, EventType>::of(all.filter(matches), LISTED);
     let main = html! {
         div.heading {
             h1 { "Catalog of event types" } div.actions {
@@ -95,12 +95,12 @@ pub(super) async fn list(session: &Session, services: &Services, viewer: &Viewer
                 }
             }
         }
-        (session.pager(items.last().filter(|_| !matches!(rest, Rest::Nothing)).map(|last| &last.name), BY_NAME))
+        (session.pager(next.and(items.last()).map(|last| &last.name), BY_NAME))
     };
     Ok(Section::Catalog.page("Catalog", main))
 }
 
-pub(super) fn show(session: &Session, definition: &Definition, buttons: Markup, more: Markup) -> Page {
+pub(crate) fn show(session: &Session, definition: &Definition, buttons: Markup, more: Markup) -> Page {
     let main = html! {
         (session.under("/types", "Catalog"))
         div.heading { h1 { (definition.name) " " (badges(definition)) } div.actions { (buttons) } }
@@ -126,15 +126,15 @@ pub(super) fn show(session: &Session, definition: &Definition, buttons: Markup, 
 }
 
 /// The address of a type's page, for an account and for the operator.
-pub(super) fn path_of(name: &EventType) -> String {
+pub(crate) fn path_of(name: &EventType) -> String {
     format!("/types/{}", name.path_segment())
 }
 
-pub(super) async fn list_for_account(visitor: Visitor) -> Result<Page> {
+pub(crate) async fn list_for_account(visitor: Visitor) -> Result<Page> {
     list(&visitor, &visitor.caller.services, &visitor.caller.viewer(), html! {}).await
 }
 
-pub(super) async fn show_for_account(visitor: Visitor, Id(name): Id<EventType>) -> Result<Page> {
+pub(crate) async fn show_for_account(visitor: Visitor, Id(name): Id<EventType>) -> Result<Page> {
     let definition = visitor.caller.services.event_type(&name, &visitor.caller.viewer()).await?;
     let mut subscriptions = Vec::new();
     if visitor.may_write && !definition.archived && !definition.examples().is_empty() {

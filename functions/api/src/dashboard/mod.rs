@@ -4,11 +4,11 @@
 //! `session`, which signs it in, and `once`, which keeps a form from acting twice. Its handler returns a
 //! `Page`, around which `frame` puts what all pages have.
 
-mod account;
-mod catalog;
-mod operator;
-mod replay_form;
-mod shell;
+pub mod account;
+pub mod catalog;
+pub mod operator;
+pub mod replay_form;
+pub mod shell;
 
 use std::sync::Arc;
 
@@ -17,10 +17,10 @@ use axum::middleware::from_fn_with_state;
 use axum::response::Redirect;
 use axum::routing::get;
 
-use self::shell::refusal::Refusal;
-pub(crate) use self::shell::site::Site;
-use self::shell::{assets, once, session, site};
-use crate::Api;
+use crate::dashboard::shell::refusal::Refusal;
+use crate::dashboard::shell::site::Site;
+use crate::dashboard::shell::{assets, once, session, site};
+use crate::state::Api;
 
 pub(crate) fn router(api: Arc<Api>) -> Router {
     let owners = account::routes().route_layer(from_fn_with_state(api.clone(), once::once));

@@ -1,13 +1,14 @@
 //! The fields of a bulk replay, which an owner's form and the operator's share.
 
 use maud::{Markup, html};
-use surehook_core::replay::{EventResult, NewReplay};
-use surehook_core::time::{Rfc3339, Time};
+use surehook_core::deliveries::history::EventResult;
+use surehook_core::jobs::replay::NewReplay;
+use surehook_core::values::time::{Rfc3339, Time};
 
-use super::shell::fields::Fields;
-use super::shell::form::{Form, hidden};
-use super::shell::refusal::{Mistakes, Refusal, Result};
-use super::shell::session::Session;
+use crate::dashboard::shell::fields::Fields;
+use crate::dashboard::shell::form::{Form, hidden};
+use crate::dashboard::shell::refusal::{Mistakes, Refusal, Result};
+use crate::dashboard::shell::session::Session;
 
 const RESULTS: [(&str, EventResult, &str); 4] = [
     ("failed", EventResult::Failed, "Events that failed"),
@@ -16,7 +17,7 @@ const RESULTS: [(&str, EventResult, &str); 4] = [
     ("delivered", EventResult::Delivered, "All other events that it asks for, even those that have arrived"),
 ];
 
-pub(super) fn replay_fields(session: &Session, form: &Form<'_>) -> Markup {
+pub(crate) fn replay_fields(session: &Session, form: &Form<'_>) -> Markup {
     html! {
         div.columns { (form.range(session)) }
         (form.text("type", "Event type", "Optional. A type such as invoice.paid, or a prefix such as invoice.*"))
@@ -28,7 +29,7 @@ pub(super) fn replay_fields(session: &Session, form: &Form<'_>) -> Markup {
     }
 }
 
-pub(super) fn replay_in(session: &Session, fields: &Fields) -> Result<NewReplay> {
+pub(crate) fn replay_in(session: &Session, fields: &Fields) -> Result<NewReplay> {
     let mut mistakes = Mistakes::default();
     let (since, until) = mistakes.kept(session.zone.range(fields));
     if !fields.has("since") {
@@ -47,7 +48,7 @@ pub(super) fn replay_in(session: &Session, fields: &Fields) -> Result<NewReplay>
 }
 
 /// What the form holds at first.
-pub(super) fn usual_replay(session: &Session, since: Time) -> Fields {
+pub(crate) fn usual_replay(session: &Session, since: Time) -> Fields {
     let mut fields = Fields::default().with("since", session.zone.input(since));
     fields.extend([("include", "failed"), ("include", "missed")]);
     fields

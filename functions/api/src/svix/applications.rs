@@ -5,26 +5,29 @@ use std::num::NonZeroU16;
 use axum::Json;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
-use surehook_core::account::{Account, AccountChange, Label};
-use surehook_core::ids::{APP_PREFIX, AccountId, Alias};
-use surehook_core::ksuid::Ksuid;
-use surehook_core::metadata::Metadata;
-use surehook_core::pacing::RateLimit;
-use surehook_core::policy::{Preset, present};
-use surehook_core::time::Rfc3339;
-use surehook_service::{Failure, Services};
+use surehook_core::accounts::account::{Account, AccountChange, Label};
+use surehook_core::accounts::policy::{Preset, present};
+use surehook_core::subscriptions::pacing::RateLimit;
+use surehook_core::values::ids::{APP_PREFIX, AccountId, Alias};
+use surehook_core::values::ksuid::Ksuid;
+use surehook_core::values::metadata::Metadata;
+use surehook_core::values::time::Rfc3339;
+use surehook_http::extract::Path;
+use surehook_http::problem::Problem;
+use surehook_service::failure::Failure;
+use surehook_service::services::Services;
 
-use super::auth::{App, Names, OperatorsApp};
-use super::errors::no_such;
-use super::input::{Field, LeftOut, Query, rate};
-use super::page::{Order, Page, Paging};
+use crate::Result;
 use crate::auth::ForOperator;
-use crate::input::Path;
-use crate::{Body, Problem, Result};
+use crate::input::Body;
+use crate::svix::auth::{App, Names, OperatorsApp};
+use crate::svix::errors::no_such;
+use crate::svix::input::{Field, LeftOut, Query, rate};
+use crate::svix::page::{Order, Page, Paging};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct AppFields {
+pub(crate) struct AppFields {
     #[serde(default, deserialize_with = "present")]
     name: Field<Label>,
     #[serde(default, deserialize_with = "present")]
@@ -51,7 +54,7 @@ impl AppFields {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct AppView {
+pub(crate) struct AppView {
     id: AccountId,
     uid: Option<Alias>,
     name: String,
@@ -93,7 +96,7 @@ async fn make(services: &Services, fields: AppFields, or_existing: bool) -> Resu
 }
 
 /// For a path whose `name` leads to no application, and a body that may describe it.
-pub(super) async fn make_on_the_way(services: &Services, name: &str, fields: Option<AppFields>) -> Result<Account> {
+pub(crate) async fn make_on_the_way(services: &Services, name: &str, fields: Option<AppFields>) -> Result<Account> {
     let fields = fields.ok_or_else(|| no_such("application", name))?;
     if fields.uid.iter().flatten().all(|uid| uid.as_str() != name) {
         return Err(Problem::invalid("application.uid", "must be the same as in the path"));
@@ -101,19 +104,19 @@ pub(super) async fn make_on_the_way(services: &Services, name: &str, fields: Opt
     Ok(make(services, fields, true).await?.1)
 }
 
-pub(super) async fn list(ForOperator(services): ForOperator, Query(paging): Query<Paging>) -> Result<Json<Page>> {
+pub(crate) async fn list(ForOperator(services): ForOperator, Query(paging): Query<Paging>) -> Result<Json<Page>> {
     let asked = paging.by_id(paging.order.unwrap_or(Order::Ascending))?;
     asked
         .page(services.account_page(&asked.turn).await?, |account| Ok((account.id.to_string(), AppView::from(account))))
 }
 
 #[derive(Deserialize)]
-pub(super) struct Creation {
+pub(crate) struct Creation {
     #[serde(default)]
     get_if_exists: bool,
 }
 
-pub(super) async fn create(
+pub(crate) async fn create(
     ForOperator(services): ForOperator,
     Query(Creation { get_if_exists }): Query<Creation>,
     Body(fields): Body<AppFields>,
@@ -122,11 +125,11 @@ pub(super) async fn create(
     Ok((status, Json(account.into())))
 }
 
-pub(super) async fn read(app: App) -> Json<AppView> {
+pub(crate) async fn read(app: App) -> Json<AppView> {
     Json((*app.caller.account).clone().into())
 }
 
-pub(super) async fn put(
+pub(crate) async fn put(
     ForOperator(services): ForOperator,
     Path(names): Path<Names>,
     Body(fields): Body<AppFields>,
@@ -138,14 +141,14 @@ pub(super) async fn put(
     Ok((status, Json(account.into())))
 }
 
-pub(super) async fn patch(
+pub(crate) async fn patch(
     OperatorsApp(App { caller, .. }): OperatorsApp,
     Body(fields): Body<AppFields>,
 ) -> Result<Json<AppView>> {
     Ok(Json(caller.services.update_account(&caller.account.id, &fields.change(LeftOut::Stays)?).await?.into()))
 }
 
-pub(super) async fn delete(OperatorsApp(App { caller, .. }): OperatorsApp) -> Result<StatusCode> {
+pub(crate) async fn delete(OperatorsApp(App { caller, .. }): OperatorsApp) -> Result<StatusCode> {
     caller.services.delete_account(&caller.account.id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -3,23 +3,23 @@
 use axum::Json;
 use axum::http::StatusCode;
 use serde::Serialize;
-use surehook_core::attempt_id::AttemptId;
-use surehook_core::delivery::Trigger;
-use surehook_core::ids::{EventId, SubscriptionId};
-use surehook_core::time::Rfc3339;
-use surehook_service::Failure;
-use surehook_service::attempts::{AttemptFilter, MadeAttempt};
+use surehook_core::deliveries::attempt_id::AttemptId;
+use surehook_core::deliveries::delivery::Trigger;
+use surehook_core::values::ids::{EventId, SubscriptionId};
+use surehook_core::values::time::Rfc3339;
+use surehook_service::failure::Failure;
+use surehook_service::reading::attempts::{AttemptFilter, MadeAttempt};
 
-use super::auth::{App, OperatorsApp};
-use super::input::{Query, Search};
-use super::messages::MessageView;
-use super::page::{Page, Paging};
-use super::standings::StatusView;
 use crate::Result;
+use crate::svix::auth::{App, OperatorsApp};
+use crate::svix::input::{Query, Search};
+use crate::svix::messages::MessageView;
+use crate::svix::page::{Page, Paging};
+use crate::svix::standings::StatusView;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct AttemptView {
+pub(crate) struct AttemptView {
     id: String,
     msg_id: EventId,
     endpoint_id: SubscriptionId,
@@ -62,7 +62,7 @@ fn filter(search: &Search) -> Result<AttemptFilter> {
     Ok(AttemptFilter { window, events: search.events()?, standing, status_class })
 }
 
-pub(super) async fn of_endpoint(
+pub(crate) async fn of_endpoint(
     app: App,
     Query(paging): Query<Paging>,
     Query(search): Query<Search>,
@@ -74,7 +74,7 @@ pub(super) async fn of_endpoint(
 }
 
 /// The path or the query may name an endpoint too.
-pub(super) async fn of_message(
+pub(crate) async fn of_message(
     app: App,
     Query(paging): Query<Paging>,
     Query(search): Query<Search>,
@@ -99,11 +99,11 @@ async fn named(app: &App) -> Result<MadeAttempt> {
     Ok(app.caller.attempt(&event, &id).await?)
 }
 
-pub(super) async fn read(app: App, Query(search): Query<Search>) -> Result<Json<AttemptView>> {
+pub(crate) async fn read(app: App, Query(search): Query<Search>) -> Result<Json<AttemptView>> {
     Ok(Json(view(named(&app).await?, &search)?.1))
 }
 
-pub(super) async fn expunge(OperatorsApp(app): OperatorsApp) -> Result<StatusCode> {
+pub(crate) async fn expunge(OperatorsApp(app): OperatorsApp) -> Result<StatusCode> {
     app.caller.expunge_answer(&named(&app).await?).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -7,24 +7,26 @@ use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::Response;
 use serde::Deserialize;
-use surehook_core::account::{Account, Scope};
-use surehook_core::event::Event;
-use surehook_core::strictness::Strictness;
-use surehook_core::subscription::Subscription;
-use surehook_http::extract::bearer;
-use surehook_service::limits::Meter;
-use surehook_service::{Caller, Manner, Services};
-use surehook_store::table::Stored;
+use surehook_core::accounts::account::{Account, Scope};
+use surehook_core::catalog::strictness::Strictness;
+use surehook_core::deliveries::event::Event;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_http::extract::{Path, bearer};
+use surehook_http::problem::Problem;
+use surehook_service::access::limits::Meter;
+use surehook_service::caller::{Caller, Manner};
+use surehook_service::services::Services;
+use surehook_store::table::item::Stored;
 
-use super::errors::no_such;
-use crate::auth::{self, Identity, MayWrite, serve_for, services_for};
-use crate::input::Path;
-use crate::{Admin, Api, Problem, Result};
+use crate::auth::{Admin, Identity, MayWrite, serve_for, services_for};
+use crate::state::Api;
+use crate::svix::errors::no_such;
+use crate::{Result, auth};
 
-pub(super) const LOGOUT: &str = "/auth/logout";
+pub(crate) const LOGOUT: &str = "/auth/logout";
 
 /// It takes an app token, besides every key of `/v1`. A request with one carries its `AccountKey`.
-pub(super) async fn authenticate(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Result<Response> {
+pub(crate) async fn authenticate(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Result<Response> {
     let Some(mut key) = api.services.app_token_for(bearer(request.headers())?).await? else {
         return auth::authenticate(State(api), request, next).await;
     };
@@ -35,7 +37,7 @@ pub(super) async fn authenticate(State(api): State<Arc<Api>>, mut request: Reque
     serve_for(&api, &key, request, next).await
 }
 
-pub(super) fn caller(api: &Api, services: Services, account: Arc<Account>, meter: Option<Meter>) -> Caller {
+pub(crate) fn caller(api: &Api, services: Services, account: Arc<Account>, meter: Option<Meter>) -> Caller {
     // Svix has no setting for this: an endpoint's types must always be registered.
     let manner = Manner { strictness: Strictness::Known, saves_unresolved_hosts: true };
     Caller { manner, ..api.caller(services, account, meter) }
@@ -43,7 +45,7 @@ pub(super) fn caller(api: &Api, services: Services, account: Arc<Account>, meter
 
 /// Each is an id or an alias.
 #[derive(Deserialize)]
-pub(super) struct Names {
+pub(crate) struct Names {
     pub app: String,
     pub ep: Option<String>,
     pub msg: Option<String>,
@@ -51,7 +53,7 @@ pub(super) struct Names {
 }
 
 /// The operator, or the application's own token. To any other application's token, it does not exist.
-pub(super) struct App {
+pub(crate) struct App {
     pub caller: Caller,
     pub names: Names,
     may_write: bool,
@@ -97,7 +99,7 @@ impl App {
 }
 
 /// [`App`], for the operator alone.
-pub(super) struct OperatorsApp(pub App);
+pub(crate) struct OperatorsApp(pub App);
 
 impl FromRequestParts<Arc<Api>> for OperatorsApp {
     type Rejection = Problem;
@@ -109,7 +111,7 @@ impl FromRequestParts<Arc<Api>> for OperatorsApp {
 }
 
 /// The operator, with the admin key or the publish key.
-pub(super) struct Sender {
+pub(crate) struct Sender {
     pub services: Services,
     pub is_admin: bool,
 }

@@ -9,15 +9,17 @@ use axum::response::{IntoResponse, Response};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::json;
-use surehook_core::editing::{Rotation, SubscriptionChange};
-use surehook_core::headers::CustomHeaders;
-use surehook_core::secret::{KeyType, Secret};
-use surehook_core::time::days;
-use surehook_service::Failure;
+use surehook_core::requests::headers::CustomHeaders;
+use surehook_core::requests::secret::{KeyType, Secret};
+use surehook_core::subscriptions::editing::{Rotation, SubscriptionChange};
+use surehook_core::values::time::days;
+use surehook_http::problem::Problem;
+use surehook_service::failure::Failure;
 
-use super::auth::App;
-use super::errors::renaming;
-use crate::{Body, Problem, Result};
+use crate::Result;
+use crate::input::Body;
+use crate::svix::auth::App;
+use crate::svix::errors::renaming;
 
 /// Nobody can read their values back.
 const WITHHELD: [&str; 6] =
@@ -27,11 +29,11 @@ const REFUSED: [&str; 6] = ["age", "cache-control", "content-language", "content
 const REFUSED_PREFIXES: [&str; 9] =
     ["svix-", "x-svix-", "x-amz-", "x-amzn-", "x-azure-", "x-fd-", "x-gfe", "x-goog-", "x-google"];
 
-pub(super) fn is_withheld(name: &str) -> bool {
+pub(crate) fn is_withheld(name: &str) -> bool {
     WITHHELD.contains(&name.to_lowercase().as_str())
 }
 
-pub(super) fn check_header_names(names: &[String]) -> Result<()> {
+pub(crate) fn check_header_names(names: &[String]) -> Result<()> {
     let is_refused = |name: &String| {
         REFUSED.contains(&name.as_str()) || REFUSED_PREFIXES.iter().any(|start| name.starts_with(start))
     };
@@ -39,11 +41,11 @@ pub(super) fn check_header_names(names: &[String]) -> Result<()> {
     refused.map_or(Ok(()), |name| Err(Problem::invalid("headers", format!("{name} is reserved; leave it out"))))
 }
 
-pub(super) fn key_type_for(secret: Option<&SecretString>) -> Option<KeyType> {
+pub(crate) fn key_type_for(secret: Option<&SecretString>) -> Option<KeyType> {
     KeyType::needed_for(secret?.expose_secret())
 }
 
-pub(super) async fn secret(app: App) -> Result<impl IntoResponse> {
+pub(crate) async fn secret(app: App) -> Result<impl IntoResponse> {
     let id = app.endpoint().await?.into_inner().id;
     if !app.may_read_secrets() {
         return Err(Problem::forbidden(
@@ -61,13 +63,13 @@ fn shown(secret: &Secret) -> Response {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct NewSecret {
+pub(crate) struct NewSecret {
     key: Option<SecretString>,
     grace_period_seconds: Option<u64>,
 }
 
 /// The open-source server answers 204. SDKs from 2.7 on fail without the new key, and earlier ones ignore it.
-pub(super) async fn rotate(app: App, request: HeaderMap, Body(new): Body<NewSecret>) -> Result<Response> {
+pub(crate) async fn rotate(app: App, request: HeaderMap, Body(new): Body<NewSecret>) -> Result<Response> {
     // A browser does not let an SDK name itself.
     let is_sdk = request.contains_key("svix-req-id")
         || request.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"svix-libs/"));
@@ -83,7 +85,7 @@ pub(super) async fn rotate(app: App, request: HeaderMap, Body(new): Body<NewSecr
     }
 }
 
-pub(super) async fn headers(app: App) -> Result<impl IntoResponse> {
+pub(crate) async fn headers(app: App) -> Result<impl IntoResponse> {
     let (endpoint, mut shown) = (app.endpoint().await?, BTreeMap::new());
     if app.may_read_secrets() {
         shown.extend(app.caller.reveal_secrets(&endpoint.id).await?.headers.pairs());
@@ -94,11 +96,11 @@ pub(super) async fn headers(app: App) -> Result<impl IntoResponse> {
 }
 
 #[derive(Deserialize)]
-pub(super) struct NewHeaders {
+pub(crate) struct NewHeaders {
     headers: CustomHeaders,
 }
 
-pub(super) async fn put_headers(app: App, Body(NewHeaders { headers }): Body<NewHeaders>) -> Result<StatusCode> {
+pub(crate) async fn put_headers(app: App, Body(NewHeaders { headers }): Body<NewHeaders>) -> Result<StatusCode> {
     let id = app.endpoint().await?.into_inner().id;
     check_header_names(&headers.names())?;
     let change = SubscriptionChange { headers: Some(Some(headers)), ..SubscriptionChange::default() };
@@ -108,12 +110,12 @@ pub(super) async fn put_headers(app: App, Body(NewHeaders { headers }): Body<New
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct HeaderEdits {
+pub(crate) struct HeaderEdits {
     headers: BTreeMap<String, Option<String>>,
     delete_headers: Option<Vec<String>>,
 }
 
-pub(super) async fn patch_headers(app: App, Body(edits): Body<HeaderEdits>) -> Result<StatusCode> {
+pub(crate) async fn patch_headers(app: App, Body(edits): Body<HeaderEdits>) -> Result<StatusCode> {
     let id = app.endpoint().await?.into_inner().id;
     let set = edits.headers.iter().filter(|(_, value)| value.is_some());
     check_header_names(&set.map(|(name, _)| name.clone()).collect::<Vec<_>>())?;

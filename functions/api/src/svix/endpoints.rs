@@ -6,28 +6,30 @@ use axum::Json;
 use axum::http::StatusCode;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
-use surehook_core::channels::Channels;
-use surehook_core::editing::{NewSubscription, SubscriptionChange};
-use surehook_core::format::Preset;
-use surehook_core::headers::CustomHeaders;
-use surehook_core::ids::{Alias, ENDPOINT_PREFIX, SubscriptionId};
-use surehook_core::ksuid::Ksuid;
-use surehook_core::matching::TypePatterns;
-use surehook_core::metadata::Metadata;
-use surehook_core::pacing::RateLimit;
-use surehook_core::policy::present;
-use surehook_core::subscription::{Description, Subscription};
-use surehook_core::time::Rfc3339;
+use surehook_core::accounts::policy::present;
+use surehook_core::requests::format::Preset;
+use surehook_core::requests::headers::CustomHeaders;
+use surehook_core::subscriptions::editing::{NewSubscription, SubscriptionChange};
+use surehook_core::subscriptions::matching::TypePatterns;
+use surehook_core::subscriptions::pacing::RateLimit;
+use surehook_core::subscriptions::subscription::{Description, Subscription};
+use surehook_core::values::channels::Channels;
+use surehook_core::values::ids::{Alias, ENDPOINT_PREFIX, SubscriptionId};
+use surehook_core::values::ksuid::Ksuid;
+use surehook_core::values::metadata::Metadata;
+use surehook_core::values::time::Rfc3339;
+use surehook_http::problem::Problem;
 
-use super::auth::App;
-use super::credentials::{check_header_names, is_withheld, key_type_for};
-use super::input::{Field, LeftOut, Query, either, rate};
-use super::page::{Order, Page, Paging};
-use crate::{Body, Problem, Result};
+use crate::Result;
+use crate::input::Body;
+use crate::svix::auth::App;
+use crate::svix::credentials::{check_header_names, is_withheld, key_type_for};
+use crate::svix::input::{Field, LeftOut, Query, either, rate};
+use crate::svix::page::{Order, Page, Paging};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct EndpointFields {
+pub(crate) struct EndpointFields {
     #[serde(default, deserialize_with = "present")]
     url: Field<String>,
     #[serde(default, deserialize_with = "present")]
@@ -73,7 +75,7 @@ impl EndpointFields {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct EndpointView {
+pub(crate) struct EndpointView {
     id: SubscriptionId,
     uid: Option<Alias>,
     url: String,
@@ -114,13 +116,13 @@ impl From<Subscription> for EndpointView {
     }
 }
 
-pub(super) async fn list(app: App, Query(paging): Query<Paging>) -> Result<Json<Page>> {
+pub(crate) async fn list(app: App, Query(paging): Query<Paging>) -> Result<Json<Page>> {
     let asked = paging.by_id(paging.order.unwrap_or(Order::Descending))?;
     let listed = asked.turn.page_of(app.caller.subscriptions().await?, |one| one.id.clone());
     asked.page(listed, |one| Ok((one.id.to_string(), EndpointView::from(one.into_inner()))))
 }
 
-pub(super) async fn create(
+pub(crate) async fn create(
     app: App,
     Body(mut fields): Body<EndpointFields>,
 ) -> Result<(StatusCode, Json<EndpointView>)> {
@@ -146,18 +148,18 @@ pub(super) async fn create(
     Ok((StatusCode::CREATED, Json(app.caller.create_subscription(new).await?.0.into())))
 }
 
-pub(super) async fn read(app: App) -> Result<Json<EndpointView>> {
+pub(crate) async fn read(app: App) -> Result<Json<EndpointView>> {
     Ok(Json(app.endpoint().await?.into_inner().into()))
 }
 
-pub(super) async fn put(app: App, Body(fields): Body<EndpointFields>) -> Result<(StatusCode, Json<EndpointView>)> {
+pub(crate) async fn put(app: App, Body(fields): Body<EndpointFields>) -> Result<(StatusCode, Json<EndpointView>)> {
     match app.caller.find_subscription(app.names.ep.as_deref().unwrap_or_default()).await? {
         Some(old) => Ok((StatusCode::OK, update(&app, &old, fields, LeftOut::IsCleared).await?)),
         None => create(app, Body(fields)).await,
     }
 }
 
-pub(super) async fn patch(app: App, Body(fields): Body<EndpointFields>) -> Result<Json<EndpointView>> {
+pub(crate) async fn patch(app: App, Body(fields): Body<EndpointFields>) -> Result<Json<EndpointView>> {
     let old = app.endpoint().await?;
     if fields.secret.is_some() {
         return Err(Problem::invalid("secret", "cannot be patched; rotate it instead"));
@@ -199,7 +201,7 @@ async fn headers_for_new_url(
     Ok(Some(app.caller.reveal_secrets(&old.id).await?.headers))
 }
 
-pub(super) async fn delete(app: App) -> Result<StatusCode> {
+pub(crate) async fn delete(app: App) -> Result<StatusCode> {
     app.caller.delete_subscription(&app.endpoint().await?.id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

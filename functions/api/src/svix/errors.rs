@@ -5,9 +5,8 @@ use axum::http::StatusCode;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
-use surehook_service::Failure;
-
-use crate::Problem;
+use surehook_http::problem::Problem;
+use surehook_service::failure::Failure;
 
 /// What a use case calls a field, and what Svix calls it.
 const FIELDS: [(&str, &str); 6] = [
@@ -19,7 +18,7 @@ const FIELDS: [(&str, &str); 6] = [
     ("type", "eventType"),
 ];
 
-pub(super) async fn in_svix_form(response: Response) -> Response {
+pub(crate) async fn in_svix_form(response: Response) -> Response {
     let Some(Problem { status, code, detail, .. }) = response.extensions().get().cloned() else { return response };
     let other = |code: &str| json!({"code": code, "detail": detail});
     let (status, body) = match (status, code) {
@@ -52,7 +51,7 @@ fn invalid(field: &str, why: &str, kind: &str) -> Value {
 }
 
 /// For a field whose name depends on the operation.
-pub(super) fn renaming(ours: &'static str, theirs: &'static str) -> impl Fn(Failure) -> Failure {
+pub(crate) fn renaming(ours: &'static str, theirs: &'static str) -> impl Fn(Failure) -> Failure {
     move |failure| match failure {
         Failure::Invalid { field, why } if field == ours => Failure::invalid(theirs, why),
         other => other,
@@ -60,6 +59,6 @@ pub(super) fn renaming(ours: &'static str, theirs: &'static str) -> impl Fn(Fail
 }
 
 /// It repeats the `name`, which is any text from a path.
-pub(super) fn no_such(what: &str, name: &str) -> Problem {
+pub(crate) fn no_such(what: &str, name: &str) -> Problem {
     Problem::not_found(format!("there is no {what} {name}"))
 }

@@ -7,24 +7,30 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::to_value;
-use surehook_core::account::Label;
-use surehook_core::definition::{Definition, ExactJson, FeatureFlag, Versions};
-use surehook_core::ids::EventType;
-use surehook_core::openapi_in::{self, Described};
-use surehook_core::policy::present;
-use surehook_core::time::Rfc3339;
-use surehook_service::catalog::{Expecting, SavedType};
-use surehook_service::{Failure, Services};
+use surehook_core::accounts::account::Label;
+use surehook_core::accounts::policy::present;
+use surehook_core::catalog::definition::{Definition, FeatureFlag, Versions};
+use surehook_core::catalog::exact_json::ExactJson;
+use surehook_core::catalog::openapi_in;
+use surehook_core::catalog::openapi_in::Described;
+use surehook_core::values::ids::EventType;
+use surehook_core::values::time::Rfc3339;
+use surehook_http::extract::Path;
+use surehook_http::problem::Problem;
+use surehook_service::failure::Failure;
+use surehook_service::services::Services;
+use surehook_service::types::catalog::{Expecting, SavedType};
 
-use super::input::{Field, LeftOut, Query, either};
-use super::page::{Order, Page, Paging};
+use crate::Result;
 use crate::auth::{CatalogReader, ForOperator};
-use crate::input::Path;
-use crate::{Api, Body, Problem, Result};
+use crate::input::Body;
+use crate::state::Api;
+use crate::svix::input::{Field, LeftOut, Query, either};
+use crate::svix::page::{Order, Page, Paging};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct TypeFields {
+pub(crate) struct TypeFields {
     /// It counts only for a `POST`.
     name: Option<EventType>,
     #[serde(default, deserialize_with = "present")]
@@ -73,7 +79,7 @@ impl TypeFields {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct TypeView {
+pub(crate) struct TypeView {
     name: EventType,
     description: String,
     schemas: Option<Versions>,
@@ -104,14 +110,14 @@ impl From<Definition> for TypeView {
 }
 
 #[derive(Deserialize)]
-pub(super) struct TypeSearch {
+pub(crate) struct TypeSearch {
     #[serde(default)]
     include_archived: bool,
     #[serde(default)]
     with_content: bool,
 }
 
-pub(super) async fn list(
+pub(crate) async fn list(
     State(api): State<Arc<Api>>,
     CatalogReader(viewer): CatalogReader,
     Query(paging): Query<Paging>,
@@ -124,7 +130,7 @@ pub(super) async fn list(
     })
 }
 
-pub(super) async fn create(
+pub(crate) async fn create(
     ForOperator(services): ForOperator,
     Body(fields): Body<TypeFields>,
 ) -> Result<(StatusCode, Json<TypeView>)> {
@@ -132,7 +138,7 @@ pub(super) async fn create(
     Ok((StatusCode::CREATED, Json(fields.save(&services, &name, Expecting::Nothing).await?.definition.into())))
 }
 
-pub(super) async fn read(
+pub(crate) async fn read(
     State(api): State<Arc<Api>>,
     CatalogReader(viewer): CatalogReader,
     Path(name): Path<EventType>,
@@ -140,7 +146,7 @@ pub(super) async fn read(
     Ok(Json(api.services.event_type(&name, &viewer).await?.into()))
 }
 
-pub(super) async fn put(
+pub(crate) async fn put(
     ForOperator(services): ForOperator,
     Path(name): Path<String>,
     Body(fields): Body<TypeFields>,
@@ -150,7 +156,7 @@ pub(super) async fn put(
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(definition.into())))
 }
 
-pub(super) async fn patch(
+pub(crate) async fn patch(
     ForOperator(services): ForOperator,
     Path(name): Path<EventType>,
     Body(fields): Body<TypeFields>,
@@ -159,12 +165,12 @@ pub(super) async fn patch(
 }
 
 #[derive(Deserialize)]
-pub(super) struct Deletion {
+pub(crate) struct Deletion {
     #[serde(default)]
     expunge: bool,
 }
 
-pub(super) async fn delete(
+pub(crate) async fn delete(
     ForOperator(services): ForOperator,
     Path(name): Path<EventType>,
     Query(Deletion { expunge }): Query<Deletion>,
@@ -175,7 +181,7 @@ pub(super) async fn delete(
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Import {
+pub(crate) struct Import {
     spec: Option<ExactJson>,
     spec_raw: Option<String>,
     dry_run: Option<bool>,
@@ -183,7 +189,7 @@ pub(super) struct Import {
 }
 
 #[derive(Serialize)]
-pub(super) struct ImportAnswer {
+pub(crate) struct ImportAnswer {
     data: Imported,
 }
 
@@ -195,7 +201,7 @@ struct Imported {
 }
 
 /// If one webhook cannot be taken, none is.
-pub(super) async fn import(
+pub(crate) async fn import(
     ForOperator(services): ForOperator,
     Body(import): Body<Import>,
 ) -> Result<Json<ImportAnswer>> {

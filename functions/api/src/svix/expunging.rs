@@ -6,25 +6,27 @@ use axum::Json;
 use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use surehook_core::event::Event;
+use surehook_core::deliveries::event::Event;
+use surehook_http::problem::Problem;
 
-use super::auth::{App, OperatorsApp};
-use crate::{Body, Problem, Result};
+use crate::Result;
+use crate::input::Body;
+use crate::svix::auth::{App, OperatorsApp};
 
 const MAX_EXPUNGED: usize = 100;
 
-pub(super) async fn expunge(OperatorsApp(app): OperatorsApp) -> Result<StatusCode> {
+pub(crate) async fn expunge(OperatorsApp(app): OperatorsApp) -> Result<StatusCode> {
     let Event { id, seq, .. } = app.message().await?;
     app.caller.services.expunge_events(&app.caller.account, vec![(id, seq)]).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 #[derive(Deserialize)]
-pub(super) struct Expunging {
+pub(crate) struct Expunging {
     ids: Option<Vec<String>>,
 }
 
-pub(super) async fn expunge_many(
+pub(crate) async fn expunge_many(
     OperatorsApp(App { caller, .. }): OperatorsApp,
     Body(Expunging { ids }): Body<Expunging>,
 ) -> Result<Json<Value>> {

@@ -7,10 +7,10 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 
-use crate::Api;
+use crate::state::Api;
 
 /// The table stands for all three parts. While it answers, whatever is accepted will be sent.
-pub(super) async fn check(State(api): State<Arc<Api>>) -> (StatusCode, Json<Value>) {
+pub(crate) async fn check(State(api): State<Arc<Api>>) -> (StatusCode, Json<Value>) {
     let (status, part) = match api.services.is_healthy().await {
         true => (StatusCode::OK, json!({"status": "ok"})),
         false => (StatusCode::INTERNAL_SERVER_ERROR, json!({"status": "error"})),

@@ -7,23 +7,24 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use surehook_core::attempt::StatusClass;
-use surehook_core::channels::Channel;
-use surehook_core::event_filter::EventFilter;
-use surehook_core::ids::{EventType, Tag};
-use surehook_core::pacing::RateLimit;
-use surehook_core::standing::Standing;
-use surehook_core::time::{Rfc3339, Time};
-use surehook_service::paging::Window;
+use surehook_core::deliveries::attempt::StatusClass;
+use surehook_core::deliveries::event_filter::EventFilter;
+use surehook_core::deliveries::standing::Standing;
+use surehook_core::subscriptions::pacing::RateLimit;
+use surehook_core::values::channels::Channel;
+use surehook_core::values::ids::{EventType, Tag};
+use surehook_core::values::time::{Rfc3339, Time};
+use surehook_http::problem::Problem;
+use surehook_service::reading::paging::Window;
 use url::form_urlencoded;
 
-use super::standings::StatusNumber;
-use crate::{Problem, Result};
+use crate::Result;
+use crate::svix::standings::StatusNumber;
 
 const TYPES: &str = "event_types";
 
 /// Unknown keys and empty values are ignored.
-pub(super) struct Query<T>(pub T);
+pub(crate) struct Query<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Problem;
@@ -47,7 +48,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
 
 /// What any of the lists of messages and attempts may ask. Each takes what applies to it.
 #[derive(Deserialize)]
-pub(super) struct Search {
+pub(crate) struct Search {
     pub before: Option<Rfc3339>,
     pub after: Option<Rfc3339>,
     event_types: Option<String>,
@@ -91,7 +92,7 @@ impl Search {
 }
 
 /// `field` is where the `kinds` came from.
-pub(super) fn event_filter(
+pub(crate) fn event_filter(
     field: &str,
     kinds: Vec<EventType>,
     channel: Option<Channel>,
@@ -104,11 +105,11 @@ pub(super) fn event_filter(
 }
 
 /// A field of a body: left out, `null`, or with a value.
-pub(super) type Field<T> = Option<Option<T>>;
+pub(crate) type Field<T> = Option<Option<T>>;
 
 /// What a body means by the fields that it leaves out.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum LeftOut {
+pub(crate) enum LeftOut {
     Stays,
     IsCleared,
 }
@@ -125,10 +126,10 @@ impl LeftOut {
 }
 
 /// A field that has two names. A value counts before a `null`, and the newer name before the older.
-pub(super) fn either<T>(newer: Field<T>, older: Field<T>) -> Field<T> {
+pub(crate) fn either<T>(newer: Field<T>, older: Field<T>) -> Field<T> {
     (newer.is_some() || older.is_some()).then(|| newer.flatten().or(older.flatten()))
 }
 
-pub(super) fn rate(newer: Field<NonZeroU16>, older: Field<NonZeroU16>) -> Field<RateLimit> {
+pub(crate) fn rate(newer: Field<NonZeroU16>, older: Field<NonZeroU16>) -> Field<RateLimit> {
     either(newer, older).map(|rate| rate.map(RateLimit::from))
 }

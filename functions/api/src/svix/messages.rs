@@ -10,28 +10,31 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
-use surehook_core::channels::Channels;
-use surehook_core::event::{ContentType, Event};
-use surehook_core::ids::{Alias, EventId, EventType, MESSAGE_PREFIX, Seq, Tag};
-use surehook_core::ksuid::Ksuid;
-use surehook_core::policy::Policy;
-use surehook_core::time::{Rfc3339, days, hours};
-use surehook_service::Failure;
+use surehook_core::accounts::policy::Policy;
+use surehook_core::deliveries::event::{ContentType, Event};
+use surehook_core::values::channels::Channels;
+use surehook_core::values::ids::{Alias, EventId, EventType, MESSAGE_PREFIX, Seq, Tag};
+use surehook_core::values::ksuid::Ksuid;
+use surehook_core::values::time::{Rfc3339, days, hours};
+use surehook_http::extract::Path;
+use surehook_http::problem::Problem;
+use surehook_service::failure::Failure;
 use surehook_service::intake::NewEvent;
 use surehook_service::messages::NewMessage;
 use surehook_store::payload;
 
-use super::applications::{AppFields, make_on_the_way};
-use super::auth::{App, Names, Sender, caller};
-use super::errors::renaming;
-use super::input::{Query, Search};
-use super::page::{Page, Paging};
-use crate::input::Path;
-use crate::{Api, Body, Problem, Result};
+use crate::Result;
+use crate::input::Body;
+use crate::state::Api;
+use crate::svix::applications::{AppFields, make_on_the_way};
+use crate::svix::auth::{App, Names, Sender, caller};
+use crate::svix::errors::renaming;
+use crate::svix::input::{Query, Search};
+use crate::svix::page::{Page, Paging};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct MessageFields {
+pub(crate) struct MessageFields {
     event_type: EventType,
     #[serde(alias = "data")]
     payload: Box<RawValue>,
@@ -98,7 +101,7 @@ impl MessageFields {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct MessageView {
+pub(crate) struct MessageView {
     id: EventId,
     event_id: Option<Alias>,
     event_type: EventType,
@@ -141,7 +144,7 @@ fn payload_of(event: &Event) -> Result<Box<RawValue>> {
     })
 }
 
-pub(super) async fn create(
+pub(crate) async fn create(
     State(api): State<Arc<Api>>,
     Sender { services, is_admin }: Sender,
     Path(names): Path<Names>,
@@ -174,11 +177,11 @@ pub(super) async fn create(
 }
 
 /// Near enough, for a walk whose last message has expired since.
-pub(super) fn position_in(id: &EventId) -> Option<Seq> {
+pub(crate) fn position_in(id: &EventId) -> Option<Seq> {
     Ksuid::read(MESSAGE_PREFIX, id.as_str()).map(|ksuid| ksuid.seq)
 }
 
-pub(super) async fn list(
+pub(crate) async fn list(
     App { caller, .. }: App,
     Query(paging): Query<Paging>,
     Query(search): Query<Search>,
@@ -193,6 +196,6 @@ pub(super) async fn list(
     asked.page(listed, |event| Ok((event.id.to_string(), MessageView::of(&event, &search)?)))
 }
 
-pub(super) async fn read(app: App, Query(search): Query<Search>) -> Result<Json<MessageView>> {
+pub(crate) async fn read(app: App, Query(search): Query<Search>) -> Result<Json<MessageView>> {
     Ok(Json(MessageView::of(&app.message().await?, &search)?))
 }

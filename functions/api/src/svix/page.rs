@@ -10,20 +10,21 @@ use axum::Json;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use surehook_http::page::MAX_PAGE_BYTES;
-use surehook_service::paging::{Listed, Rest, Turn};
+use surehook_http::problem::Problem;
+use surehook_service::reading::paging::{Listed, Rest, Turn};
 
-use super::input::Search;
-use crate::{Problem, Result};
+use crate::Result;
+use crate::svix::input::Search;
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Order {
+pub(crate) enum Order {
     Ascending,
     Descending,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Paging {
+pub(crate) struct Paging {
     limit: Option<i64>,
     iterator: Option<String>,
     pub order: Option<Order>,
@@ -31,7 +32,7 @@ pub(super) struct Paging {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Page {
+pub(crate) struct Page {
     data: Vec<Box<RawValue>>,
     iterator: Option<String>,
     prev_iterator: Option<String>,
@@ -39,7 +40,7 @@ pub(super) struct Page {
 }
 
 /// A page that has been asked for. `K` is a place in its list.
-pub(super) struct Asked<K> {
+pub(crate) struct Asked<K> {
     pub turn: Turn<K>,
     is_backwards: bool,
 }
@@ -92,7 +93,7 @@ impl<K: Display> Asked<K> {
     /// `show` gives an item's id and its view.
     pub fn page<T, V: Serialize>(
         &self,
-        Listed { items, mut rest }: Listed<T, K>,
+        Listed { items, next: mut rest }: Listed<T, K>,
         mut show: impl FnMut(T) -> Result<(String, V)>,
     ) -> Result<Json<Page>> {
         let (mut data, mut ids, mut bytes) = (Vec::new(), Vec::new(), 0);
@@ -101,19 +102,19 @@ impl<K: Display> Asked<K> {
             let view = to_raw_value(&view).expect("is JSON");
             bytes += view.get().len();
             if bytes > MAX_PAGE_BYTES {
-                rest = Rest::PastLastItem;
+                rest = Some(Rest::PastLastItem);
                 break;
             }
             data.push(view);
             ids.push(if id.starts_with('-') { format!("~{id}") } else { id });
         }
-        let far = if let Rest::Past(place) = &rest { Some(format!("@{place}")) } else { ids.last().cloned() };
+        let far = if let Some(Rest::Past(place)) = &rest { Some(format!("@{place}")) } else { ids.last().cloned() };
         let near = ids.first().cloned().or(far.clone());
         let (first, last) = if self.is_backwards { (far, near) } else { (near, far) };
         if self.is_backwards {
             data.reverse();
         }
-        let done = matches!(rest, Rest::Nothing);
+        let done = rest.is_none();
         Ok(Json(Page { data, iterator: last, prev_iterator: first.map(|first| format!("-{first}")), done }))
     }
 }

@@ -8,16 +8,19 @@ use axum::http::{StatusCode, Uri};
 use axum::middleware::{Next, from_fn_with_state, map_response};
 use axum::response::Response;
 use axum::routing::{any, delete, get, post};
-use surehook_core::time::hours;
+use surehook_core::values::time::hours;
+use surehook_http::problem::Problem;
 use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 use tower_http::normalize_path::NormalizePath;
 
-use super::{
+use crate::Result;
+use crate::auth::Admin;
+use crate::idempotency::{Memory, once_with};
+use crate::state::Api;
+use crate::svix::{
     applications, attempts, auth, credentials, endpoints, errors, event_types, expunging, health, messages, sending,
     standings, tasks, tokens,
 };
-use crate::idempotency::{Memory, once_with};
-use crate::{Admin, Api, Problem, Result};
 
 pub(crate) fn router(api: Arc<Api>) -> Router {
     // A token is never a cookie, so a page can act only with one that it was given.

@@ -4,18 +4,20 @@ use axum::Json;
 use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use surehook_core::definition::ExactJson;
-use surehook_core::ids::{EventType, MESSAGE_PREFIX};
-use surehook_core::ksuid::Ksuid;
-use surehook_service::Failure;
-use surehook_service::ping::TestEvent;
+use surehook_core::catalog::exact_json::ExactJson;
+use surehook_core::values::ids::{EventType, MESSAGE_PREFIX};
+use surehook_core::values::ksuid::Ksuid;
+use surehook_http::problem::Problem;
+use surehook_service::failure::Failure;
+use surehook_service::requested::ping::TestEvent;
 
-use super::auth::App;
-use super::input::{Query, Search};
-use super::messages::MessageView;
-use crate::{Body, Problem, Result};
+use crate::Result;
+use crate::input::Body;
+use crate::svix::auth::App;
+use crate::svix::input::{Query, Search};
+use crate::svix::messages::MessageView;
 
-pub(super) async fn resend(app: App) -> Result<(StatusCode, Json<Value>)> {
+pub(crate) async fn resend(app: App) -> Result<(StatusCode, Json<Value>)> {
     let (event, endpoint) = (app.message().await?, app.endpoint().await?);
     match app.caller.resend(endpoint, &event).await {
         Err(Failure::Recalled(_)) => Err(Problem::bad_request("missing_payload", "the message's content was expunged")),
@@ -25,13 +27,13 @@ pub(super) async fn resend(app: App) -> Result<(StatusCode, Json<Value>)> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Example {
+pub(crate) struct Example {
     event_type: EventType,
     example_index: Option<usize>,
     payload: Option<ExactJson>,
 }
 
-pub(super) async fn send_example(
+pub(crate) async fn send_example(
     app: App,
     Query(search): Query<Search>,
     Body(example): Body<Example>,

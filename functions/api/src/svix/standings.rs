@@ -3,20 +3,21 @@
 use axum::Json;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use surehook_core::Invalid;
-use surehook_core::delivery::Delivery;
-use surehook_core::standing::Standing;
-use surehook_core::time::{Rfc3339, Time, days, minutes};
-use surehook_service::paging::Window;
-use surehook_service::standings::Sent;
-use surehook_service::stats::Stats;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::standing::Standing;
+use surehook_core::values::invalid::Invalid;
+use surehook_core::values::time::{Rfc3339, Time, days, minutes};
+use surehook_http::problem::Problem;
+use surehook_service::reading::paging::Window;
+use surehook_service::reading::standings::Sent;
+use surehook_service::reading::stats::Stats;
 
-use super::auth::App;
-use super::endpoints::EndpointView;
-use super::input::{Query, Search};
-use super::messages::{MessageView, position_in};
-use super::page::{Order, Page, Paging};
-use crate::{Problem, Result};
+use crate::Result;
+use crate::svix::auth::App;
+use crate::svix::endpoints::EndpointView;
+use crate::svix::input::{Query, Search};
+use crate::svix::messages::{MessageView, position_in};
+use crate::svix::page::{Order, Page, Paging};
 
 /// In the order of their numbers.
 const STATUSES: [(Standing, &str); 5] = [
@@ -29,7 +30,7 @@ const STATUSES: [(Standing, &str); 5] = [
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "usize")]
-pub(super) struct StatusNumber(pub Standing);
+pub(crate) struct StatusNumber(pub Standing);
 
 impl TryFrom<usize> for StatusNumber {
     type Error = Invalid;
@@ -40,7 +41,7 @@ impl TryFrom<usize> for StatusNumber {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct StatusView {
+pub(crate) struct StatusView {
     status: usize,
     status_text: &'static str,
 }
@@ -72,7 +73,7 @@ fn with_status<T>(view: T, row: &Delivery, search: &Search) -> WithStatus<T> {
     }
 }
 
-pub(super) async fn of_endpoint(
+pub(crate) async fn of_endpoint(
     app: App,
     Query(paging): Query<Paging>,
     Query(search): Query<Search>,
@@ -90,7 +91,7 @@ pub(super) async fn of_endpoint(
     })
 }
 
-pub(super) async fn of_message(
+pub(crate) async fn of_message(
     app: App,
     Query(paging): Query<Paging>,
     Query(search): Query<Search>,
@@ -102,12 +103,12 @@ pub(super) async fn of_message(
 }
 
 #[derive(Deserialize)]
-pub(super) struct Span {
+pub(crate) struct Span {
     since: Option<Rfc3339>,
     until: Option<Rfc3339>,
 }
 
-pub(super) async fn stats(app: App, Query(span): Query<Span>) -> Result<Json<Value>> {
+pub(crate) async fn stats(app: App, Query(span): Query<Span>) -> Result<Json<Value>> {
     let (endpoint, now) = (app.endpoint().await?, app.caller.services.now());
     let until = span.until.map_or(now, |until| until.0);
     let since = span.since.map_or(until - days(28), |since| since.0);

@@ -4,25 +4,27 @@ use axum::Json;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use surehook_core::attempt::StatusClass;
-use surehook_core::channels::Channel;
-use surehook_core::ids::{EventType, Tag};
-use surehook_core::ksuid::Ksuid;
-use surehook_core::replay::ReplayStatus;
-use surehook_core::standing::Standing;
-use surehook_core::task::{PREFIX, Resending, TaskKind};
-use surehook_core::time::{Rfc3339, days, minutes};
-use surehook_service::Failure;
-use surehook_service::tasks::TaskProgress;
+use surehook_core::deliveries::attempt::StatusClass;
+use surehook_core::deliveries::standing::Standing;
+use surehook_core::jobs::replay::ReplayStatus;
+use surehook_core::jobs::task::{PREFIX, Resending, TaskKind};
+use surehook_core::values::channels::Channel;
+use surehook_core::values::ids::{EventType, Tag};
+use surehook_core::values::ksuid::Ksuid;
+use surehook_core::values::time::{Rfc3339, days, minutes};
+use surehook_http::extract::Path;
+use surehook_http::problem::Problem;
+use surehook_service::failure::Failure;
+use surehook_service::requested::tasks::TaskProgress;
 
-use super::auth::{App, OperatorsApp};
-use super::errors::no_such;
-use super::input::{Query, event_filter};
-use super::page::{Order, Page, Paging};
-use super::standings::StatusNumber;
+use crate::Result;
 use crate::auth::ForOperator;
-use crate::input::Path;
-use crate::{Body, Problem, Result};
+use crate::input::Body;
+use crate::svix::auth::{App, OperatorsApp};
+use crate::svix::errors::no_such;
+use crate::svix::input::{Query, event_filter};
+use crate::svix::page::{Order, Page, Paging};
+use crate::svix::standings::StatusNumber;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -53,7 +55,7 @@ fn name_of(kind: TaskKind) -> &'static str {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct TaskView {
+pub(crate) struct TaskView {
     id: String,
     status: Status,
     task: &'static str,
@@ -79,7 +81,7 @@ impl From<TaskProgress> for TaskView {
 type Started = Result<(StatusCode, Json<TaskView>)>;
 
 #[derive(Deserialize)]
-pub(super) struct Span {
+pub(crate) struct Span {
     since: Rfc3339,
     until: Option<Rfc3339>,
 }
@@ -95,17 +97,17 @@ async fn start(app: App, Span { since, until }: Span, resending: Resending) -> S
     Ok((StatusCode::ACCEPTED, Json(task.into())))
 }
 
-pub(super) async fn recover(app: App, Body(span): Body<Span>) -> Started {
+pub(crate) async fn recover(app: App, Body(span): Body<Span>) -> Started {
     start(app, span, Resending::Recover).await
 }
 
-pub(super) async fn replay_missing(app: App, Body(span): Body<Span>) -> Started {
+pub(crate) async fn replay_missing(app: App, Body(span): Body<Span>) -> Started {
     start(app, span, Resending::Missing).await
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct BulkReplay {
+pub(crate) struct BulkReplay {
     since: Rfc3339,
     until: Option<Rfc3339>,
     event_types: Option<Vec<EventType>>,
@@ -115,7 +117,7 @@ pub(super) struct BulkReplay {
     status_code_class: Option<StatusClass>,
 }
 
-pub(super) async fn bulk_replay(app: App, Body(new): Body<BulkReplay>) -> Started {
+pub(crate) async fn bulk_replay(app: App, Body(new): Body<BulkReplay>) -> Started {
     let standing = new.status.map(|number| number.0);
     if standing == Some(Standing::Canceled) {
         return Err(Problem::invalid("status", "no bulk replay sends what was canceled; resend each message"));
@@ -128,17 +130,17 @@ pub(super) async fn bulk_replay(app: App, Body(new): Body<BulkReplay>) -> Starte
     start(app, span, Resending::Bulk { events, standing, status_class: new.status_code_class }).await
 }
 
-pub(super) async fn expunge_all(OperatorsApp(app): OperatorsApp) -> Started {
+pub(crate) async fn expunge_all(OperatorsApp(app): OperatorsApp) -> Started {
     Ok((StatusCode::ACCEPTED, Json(app.caller.start_expunging().await?.into())))
 }
 
 #[derive(Deserialize)]
-pub(super) struct TaskSearch {
+pub(crate) struct TaskSearch {
     status: Option<Status>,
     task: Option<String>,
 }
 
-pub(super) async fn list(
+pub(crate) async fn list(
     ForOperator(services): ForOperator,
     Query(paging): Query<Paging>,
     Query(search): Query<TaskSearch>,
@@ -153,7 +155,7 @@ pub(super) async fn list(
     asked.page(listed, |one| Ok((Ksuid::id(PREFIX, &one.task.id), TaskView::from(one))))
 }
 
-pub(super) async fn read(ForOperator(services): ForOperator, Path(name): Path<String>) -> Result<Json<TaskView>> {
+pub(crate) async fn read(ForOperator(services): ForOperator, Path(name): Path<String>) -> Result<Json<TaskView>> {
     let id = Ksuid::read(PREFIX, &name).ok_or_else(|| no_such("task", &name))?;
     match services.task(&id.seq).await {
         Err(Failure::NoJob) => Err(no_such("task", &name)),

@@ -7,17 +7,20 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::{Extension, Json};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use surehook_core::account::{AccountKey, Label, Scope};
-use surehook_core::definition::FeatureFlag;
-use surehook_core::time::{days, hours, seconds};
-use surehook_service::app_tokens::NewAppToken;
+use surehook_core::accounts::account::{AccountKey, Label, Scope};
+use surehook_core::catalog::definition::FeatureFlag;
+use surehook_core::values::time::{days, hours, seconds};
+use surehook_http::extract::Path;
+use surehook_http::problem::Problem;
+use surehook_service::access::app_tokens::NewAppToken;
 
-use super::applications::{AppFields, make_on_the_way};
-use super::auth::{App, Names, OperatorsApp};
-use crate::auth::LinkMaker;
-use crate::dashboard::Site;
-use crate::input::Path;
-use crate::{Admin, Api, Body, Problem, Result};
+use crate::Result;
+use crate::auth::{Admin, LinkMaker};
+use crate::dashboard::shell::site::Site;
+use crate::input::Body;
+use crate::state::Api;
+use crate::svix::applications::{AppFields, make_on_the_way};
+use crate::svix::auth::{App, Names, OperatorsApp};
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 enum Capability {
@@ -31,7 +34,7 @@ enum Capability {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Access {
+pub(crate) struct Access {
     application: Option<AppFields>,
     feature_flags: Option<Vec<FeatureFlag>>,
     expiry: Option<u64>,
@@ -58,7 +61,7 @@ impl Access {
     }
 }
 
-pub(super) async fn create(
+pub(crate) async fn create(
     _: Admin,
     LinkMaker(services, made_by): LinkMaker,
     Path(names): Path<Names>,
@@ -84,7 +87,7 @@ pub(super) async fn create(
     Ok(Json(json!({"url": Site::Account.link_with(&token, &services, &headers), "token": token})))
 }
 
-pub(super) async fn log_out(State(api): State<Arc<Api>>, key: Option<Extension<AccountKey>>) -> Result<StatusCode> {
+pub(crate) async fn log_out(State(api): State<Arc<Api>>, key: Option<Extension<AccountKey>>) -> Result<StatusCode> {
     let Extension(key) = key.ok_or_else(|| Problem::forbidden("only a token from app-portal-access can log out"))?;
     api.services.end_sign_in(&key).await?;
     Ok(StatusCode::NO_CONTENT)
@@ -92,12 +95,12 @@ pub(super) async fn log_out(State(api): State<Arc<Api>>, key: Option<Extension<A
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Expiry {
+pub(crate) struct Expiry {
     expiry: Option<u64>,
     session_ids: Option<Vec<Label>>,
 }
 
-pub(super) async fn expire_all(
+pub(crate) async fn expire_all(
     OperatorsApp(App { caller, .. }): OperatorsApp,
     Body(end): Body<Expiry>,
 ) -> Result<StatusCode> {

@@ -6,21 +6,25 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use serde::Serialize;
-use surehook_core::account::{Account, AccountChange, EmailAddress, Label};
-use surehook_core::format::Format;
-use surehook_core::ids::{AccountId, Alias};
-use surehook_core::metadata::Metadata;
-use surehook_core::pacing::RateLimit;
-use surehook_core::policy::{Policy, PolicyChoice};
-use surehook_core::subscription::DisabledBy;
-use surehook_core::time::Rfc3339;
+use surehook_core::accounts::account::{Account, AccountChange, EmailAddress, Label};
+use surehook_core::accounts::policy::{Policy, PolicyChoice};
+use surehook_core::requests::format::Format;
+use surehook_core::subscriptions::pacing::RateLimit;
+use surehook_core::subscriptions::subscription::DisabledBy;
+use surehook_core::values::ids::{AccountId, Alias};
+use surehook_core::values::metadata::Metadata;
+use surehook_core::values::time::Rfc3339;
+use surehook_http::extract::{Path, position};
+use surehook_http::page::{Page, Paging};
+use surehook_http::problem::Problem;
 use surehook_service::accounts::Saved;
 use utoipa::ToSchema;
 
-use crate::auth::ForAccount;
-use crate::input::{Path, Query, position};
-use crate::{Admin, Api, Body, Problem, Result};
-use surehook_http::page::{Page, Paging};
+use crate::Result;
+use crate::auth::{Admin, ForAccount};
+use crate::input::Body;
+use crate::state::Api;
+use crate::svix::input::Query;
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

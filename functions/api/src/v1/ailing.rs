@@ -5,16 +5,19 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
-use surehook_core::health::Health;
-use surehook_core::ids::AccountId;
+use surehook_core::deliveries::health::Health;
+use surehook_core::values::ids::AccountId;
+use surehook_http::extract::position;
 use surehook_http::page::{Limit, Page};
 use surehook_service::operator::ailing::AilingPage;
-use surehook_store::table::AilingCursor;
+use surehook_store::table::ailing::AilingCursor;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::input::{Query, position};
+use crate::Result;
+use crate::auth::Admin;
+use crate::state::Api;
+use crate::svix::input::Query;
 use crate::views::{SubscriptionView, whole_view};
-use crate::{Admin, Api, Result};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]

@@ -2,13 +2,14 @@
 
 use axum::Json;
 use serde::Serialize;
-use surehook_core::account::Label;
-use surehook_core::branding::{Branding, BrandingChange, Color, Logo};
-use surehook_service::Services;
+use surehook_core::accounts::account::Label;
+use surehook_core::operator::branding::{Branding, BrandingChange, Color, Logo};
+use surehook_service::services::Services;
 use utoipa::ToSchema;
 
+use crate::Result;
 use crate::auth::ForOperator;
-use crate::{Body, Result};
+use crate::input::Body;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Branding)]

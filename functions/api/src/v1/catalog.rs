@@ -6,18 +6,23 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
-use surehook_core::account::Label;
-use surehook_core::definition::{Definition, ExactJson, MAX_TYPES, NewDefinition};
-use surehook_core::ids::EventType;
-use surehook_core::openapi_out;
-use surehook_core::time::Rfc3339;
+use surehook_core::accounts::account::Label;
+use surehook_core::catalog::definition::{Definition, MAX_TYPES, NewDefinition};
+use surehook_core::catalog::exact_json::ExactJson;
+use surehook_core::catalog::openapi_out;
+use surehook_core::values::ids::EventType;
+use surehook_core::values::time::Rfc3339;
+use surehook_http::extract::{Path, position};
 use surehook_http::page::{Limit, Page};
-use surehook_service::paging::Turn;
+use surehook_http::problem::Problem;
+use surehook_service::reading::paging::Turn;
 use utoipa::{IntoParams, ToSchema};
 
+use crate::Result;
 use crate::auth::{CatalogReader, ForOperator};
-use crate::input::{Path, Query, position};
-use crate::{Api, Body, Problem, Result};
+use crate::input::Body;
+use crate::state::Api;
+use crate::svix::input::Query;
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

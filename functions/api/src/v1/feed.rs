@@ -3,19 +3,23 @@
 use axum::Json;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use surehook_core::event::Event;
-use surehook_core::ids::{EventId, EventType, Tag};
-use surehook_core::matching::TypePattern;
-use surehook_core::time::Rfc3339;
-use surehook_service::tags::TagPage;
-use surehook_service::{Failure, feed};
-use surehook_store::{Error, payload};
+use surehook_core::deliveries::event::Event;
+use surehook_core::subscriptions::matching::TypePattern;
+use surehook_core::values::ids::{EventId, EventType, Tag};
+use surehook_core::values::time::Rfc3339;
+use surehook_http::extract::{Path, position};
+use surehook_http::page::{Limit, MAX_PAGE_BYTES, Page, Paging};
+use surehook_http::problem::Problem;
+use surehook_service::failure::Failure;
+use surehook_service::reading::feed;
+use surehook_service::reading::tags::TagPage;
+use surehook_store::error::Error;
+use surehook_store::payload;
 use utoipa::{IntoParams, ToSchema};
 
+use crate::Result;
 use crate::auth::ForAccount;
-use crate::input::{Path, Query, position};
-use crate::{Problem, Result};
-use surehook_http::page::{Limit, MAX_PAGE_BYTES, Page, Paging};
+use crate::svix::input::Query;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -89,7 +93,7 @@ pub(crate) async fn tagged(
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Box<RawValue>>>> {
     let cursor = position(paging.cursor.as_deref())?;
-    let TagPage { events, next } = caller.tagged(&tag, cursor.as_ref(), paging.limit.0, MAX_PAGE_BYTES).await?;
+    let TagPage { items: events, next } = caller.tagged(&tag, cursor.as_ref(), paging.limit.0, MAX_PAGE_BYTES).await?;
     Ok(Json(Page {
         data: events.iter().map(item).collect::<Result<_>>()?,
         next_cursor: next.map(|seq| seq.to_string()),

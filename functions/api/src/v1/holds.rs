@@ -3,16 +3,18 @@
 use axum::Json;
 use axum::http::StatusCode;
 use serde::Serialize;
-use surehook_core::hold::{Hold, NewHold};
-use surehook_core::ids::{AccountId, HoldId};
-use surehook_core::matching::TypePattern;
-use surehook_core::time::Rfc3339;
+use surehook_core::operator::hold::{Hold, NewHold};
+use surehook_core::subscriptions::matching::TypePattern;
+use surehook_core::values::ids::{AccountId, HoldId};
+use surehook_core::values::time::Rfc3339;
+use surehook_http::extract::{Path, position};
 use surehook_http::page::{Page, Paging};
 use utoipa::ToSchema;
 
+use crate::Result;
 use crate::auth::ForOperator;
-use crate::input::{Path, Query, position};
-use crate::{Body, Result};
+use crate::input::Body;
+use crate::svix::input::Query;
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

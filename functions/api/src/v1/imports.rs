@@ -6,17 +6,21 @@ use axum::Json;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use surehook_core::editing::NewSubscription;
-use surehook_core::import_row::{BadRow, ImportRow, MAX_ROWS};
-use surehook_core::row_account::RowAccount;
-use surehook_core::signing::OldSecret;
-use surehook_service::Failure;
+use surehook_core::imports::import_row::{BadRow, ImportRow, MAX_ROWS};
+use surehook_core::imports::row_account::RowAccount;
+use surehook_core::requests::signing::OldSecret;
+use surehook_core::subscriptions::editing::NewSubscription;
+use surehook_http::problem::Problem;
+use surehook_service::failure::Failure;
 use surehook_service::import::{Import, ImportResults, Imported, Unlisted};
 use utoipa::openapi::schema::{ArrayBuilder, Schema};
 use utoipa::openapi::{Ref, RefOr};
 use utoipa::{PartialSchema, ToSchema};
 
-use crate::{Admin, Api, Body, Problem, Result};
+use crate::Result;
+use crate::auth::Admin;
+use crate::input::Body;
+use crate::state::Api;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

@@ -2,16 +2,18 @@
 
 use axum::Json;
 use serde::Serialize;
-use surehook_core::ids::{AccountId, EventId, SubscriptionId};
-use surehook_core::operator_job::{OperatorJob, Work};
-use surehook_core::replay::{Counts, Replay, ReplayStatus};
-use surehook_core::time::Rfc3339;
+use surehook_core::jobs::replay::{Counts, Replay, ReplayStatus};
+use surehook_core::operator::operator_job::{OperatorJob, Work};
+use surehook_core::values::ids::{AccountId, EventId, SubscriptionId};
+use surehook_core::values::time::Rfc3339;
+use surehook_http::extract::{Path, position};
 use surehook_http::page::{Page, Paging};
+use surehook_service::reading::paging;
 use utoipa::ToSchema;
 
 use crate::Result;
 use crate::auth::ForEither;
-use crate::input::{Path, Query, position};
+use crate::svix::input::Query;
 use crate::views::{JobKind, done, job_id, replay_id};
 
 #[derive(Serialize, ToSchema)]
@@ -111,7 +113,7 @@ pub(crate) async fn list(whose: ForEither, Query(paging): Query<Paging>) -> Resu
     let before = position(paging.cursor.as_deref())?;
     Ok(Json(match whose {
         ForEither::Account(caller) => {
-            let (replays, next) = caller.replays(before.as_ref(), paging.limit.0).await?;
+            let paging::Page { items: replays, next } = caller.replays(before.as_ref(), paging.limit.0).await?;
             let page = Page::of(replays.into_iter().map(|replay| (replay.id.to_string(), replay.into())), paging.limit);
             Page { next_cursor: page.next_cursor.or(next.map(|seq| seq.to_string())), ..page }
         }

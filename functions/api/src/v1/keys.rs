@@ -6,16 +6,19 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use serde::Serialize;
-use surehook_core::account::{AccountKey, Label, Scope};
-use surehook_core::ids::{AccountId, Uid};
-use surehook_core::time::Rfc3339;
-use surehook_service::keys::{Issued, NewKey};
+use surehook_core::accounts::account::{AccountKey, Label, Scope};
+use surehook_core::values::ids::{AccountId, Uid};
+use surehook_core::values::time::Rfc3339;
+use surehook_http::extract::{Path, position};
+use surehook_http::page::{Page, Paging};
+use surehook_service::access::keys::{Issued, NewKey};
 use utoipa::ToSchema;
 
-use crate::auth::ForOperator;
-use crate::input::{Path, Query, position};
-use crate::{Admin, Api, Body, Result};
-use surehook_http::page::{Page, Paging};
+use crate::Result;
+use crate::auth::{Admin, ForOperator};
+use crate::input::Body;
+use crate::state::Api;
+use crate::svix::input::Query;
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

@@ -3,17 +3,18 @@
 use axum::Json;
 use axum::http::{HeaderMap, StatusCode};
 use serde::Serialize;
-use surehook_core::ids::AccountId;
-use surehook_core::portal::NewPortalLink;
-use surehook_core::time::Rfc3339;
-use surehook_service::Services;
-use surehook_service::links::Link;
+use surehook_core::accounts::portal::NewPortalLink;
+use surehook_core::values::ids::AccountId;
+use surehook_core::values::time::Rfc3339;
+use surehook_http::extract::Path;
+use surehook_service::access::links::Link;
+use surehook_service::services::Services;
 use utoipa::ToSchema;
 
-use crate::auth::{ForOperator, LinkMaker};
-use crate::dashboard::Site;
-use crate::input::Path;
-use crate::{Admin, Body, Result};
+use crate::Result;
+use crate::auth::{Admin, ForOperator, LinkMaker};
+use crate::dashboard::shell::site::Site;
+use crate::input::Body;
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

@@ -2,22 +2,25 @@
 
 use axum::Json;
 use serde::{Deserialize, Serialize};
-use surehook_core::attempt::Attempt;
-use surehook_core::delivery::{Delivery, Status};
-use surehook_core::ids::{DeliveryId, EventId, SubscriptionId};
-use surehook_core::matching::TypePattern;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Rfc3339;
-use surehook_service::log::{self, EventLog, LogPage, SEQUEL_UNITS};
-use surehook_service::{Caller, Failure};
-use surehook_store::table::Stored;
+use surehook_core::deliveries::attempt::Attempt;
+use surehook_core::deliveries::delivery::{Delivery, Status};
+use surehook_core::subscriptions::matching::TypePattern;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{DeliveryId, EventId, SubscriptionId};
+use surehook_core::values::time::Rfc3339;
+use surehook_http::extract::{Path, position};
+use surehook_http::page::{Limit, Page, Paging};
+use surehook_service::caller::Caller;
+use surehook_service::failure::Failure;
+use surehook_service::reading::log;
+use surehook_service::reading::log::{EventLog, LogPage, SEQUEL_UNITS};
+use surehook_store::table::item::Stored;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::Result;
 use crate::auth::ForAccount;
-use crate::input::{Path, Query, position};
+use crate::svix::input::Query;
 use crate::views::{DeliveryView, resolved_views};
-use surehook_http::page::{Limit, Page, Paging};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -71,7 +74,7 @@ impl LogQuery {
 }
 
 /// The page ends early if finding `resolvedBy` for all of its rows would read too much.
-async fn page_of(caller: &Caller, LogPage { rows, mut next }: LogPage) -> Result<Page<DeliveryView>> {
+async fn page_of(caller: &Caller, LogPage { items: rows, mut next }: LogPage) -> Result<Page<DeliveryView>> {
     let budget = caller.read_budget();
     let mut data = Vec::new();
     for some in budget.batches(&rows, SEQUEL_UNITS) {
@@ -174,7 +177,7 @@ pub(crate) async fn of_event(
 ) -> Result<Json<Whereabouts>> {
     let cursor = position(paging.cursor.as_deref())?;
     let EventLog { page, skipped } = caller.log_of_event(&id, cursor.as_ref(), paging.limit.0).await?;
-    let page = Page { data: resolved_views(&caller, &page.rows).await?, next_cursor: page.next.map(Into::into) };
+    let page = Page { data: resolved_views(&caller, &page.items).await?, next_cursor: page.next.map(Into::into) };
     Ok(Json(Whereabouts { page, skipped }))
 }
 

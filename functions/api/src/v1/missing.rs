@@ -4,15 +4,17 @@ use axum::Json;
 use axum::http::StatusCode;
 use serde::Serialize;
 use serde_json::{Map, Value};
-use surehook_core::ids::SubscriptionId;
+use surehook_core::values::ids::SubscriptionId;
+use surehook_http::extract::Path;
 use surehook_http::parsing::parse;
-use surehook_service::missing::Missing;
+use surehook_http::problem::Problem;
+use surehook_service::missing::walk::Missing;
 use utoipa::ToSchema;
 
+use crate::Result;
 use crate::auth::ForAccount;
-use crate::input::{Path, bytes_of};
+use crate::input::bytes_of;
 use crate::views::ReplayView;
-use crate::{Problem, Result};
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Missing)]

@@ -1,15 +1,15 @@
 //! Adds to the handlers' OpenAPI description what they share: keys, ids in the path, and problems.
 
 use serde_json::{Value, json};
-use surehook_core::access::TokenParams;
-use surehook_core::delivery::Status;
-use surehook_core::health::Health;
-use surehook_core::matching::TypePattern;
-use surehook_core::signature::Signature;
-use surehook_core::time::Rfc3339;
+use surehook_core::deliveries::delivery::Status;
+use surehook_core::deliveries::health::Health;
+use surehook_core::requests::access::TokenParams;
+use surehook_core::subscriptions::matching::TypePattern;
+use surehook_core::values::signature::Signature;
+use surehook_core::values::time::Rfc3339;
+use surehook_http::problem::Problem;
 use utoipa::OpenApi;
 
-use crate::Problem;
 use crate::idempotency::SAFE_BY_THEMSELVES;
 
 /// With the schemas that no body refers to.

@@ -3,15 +3,17 @@
 use axum::Json;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
-use surehook_core::ids::Uid;
-use surehook_core::operator_key::{OperatorKey, OperatorScope};
-use surehook_core::time::Rfc3339;
+use surehook_core::operator::operator_key::{OperatorKey, OperatorScope};
+use surehook_core::values::ids::Uid;
+use surehook_core::values::time::Rfc3339;
+use surehook_http::extract::{Path, position};
 use surehook_http::page::{Page, Paging};
 use utoipa::ToSchema;
 
+use crate::Result;
 use crate::auth::ForOperator;
-use crate::input::{Path, Query, position};
-use crate::{Body, Result};
+use crate::input::Body;
+use crate::svix::input::Query;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

@@ -8,11 +8,14 @@ use axum::http::{HeaderMap, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use surehook_http::parsing;
+use surehook_http::problem::Problem;
 use surehook_service::intake::{Accepted, NewEvent};
 use utoipa::ToSchema;
 
 use crate::auth::Publisher;
-use crate::{Api, Body, Problem, Result, idempotency};
+use crate::input::Body;
+use crate::state::Api;
+use crate::{Result, idempotency};
 
 const MAX_BATCH: usize = 100;
 

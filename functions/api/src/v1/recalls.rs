@@ -2,13 +2,15 @@
 
 use axum::Json;
 use axum::http::StatusCode;
-use surehook_core::ids::EventId;
-use surehook_core::recall::NewRecall;
+use surehook_core::operator::recall::NewRecall;
+use surehook_core::values::ids::EventId;
+use surehook_http::extract::Path;
+use surehook_http::problem::Problem;
 
-use super::jobs::JobView;
-use crate::auth::{ForEither, ForOperator};
-use crate::input::Path;
-use crate::{Admin, Body, Problem, Result};
+use crate::Result;
+use crate::auth::{Admin, ForEither, ForOperator};
+use crate::input::Body;
+use crate::v1::jobs::JobView;
 
 /// Recall events, and erase them if asked
 #[utoipa::path(

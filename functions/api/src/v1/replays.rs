@@ -4,20 +4,21 @@ use axum::Json;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use surehook_core::ids::{EventId, EventType, SubscriptionId};
-use surehook_core::replay::NewReplay;
-use surehook_core::replay_for_all::NewReplayForAll;
+use surehook_core::jobs::replay::NewReplay;
+use surehook_core::operator::replay_for_all::NewReplayForAll;
+use surehook_core::values::ids::{EventId, EventType, SubscriptionId};
+use surehook_http::extract::Path;
 use surehook_http::parsing::parse;
-use surehook_service::Failure;
-use surehook_service::ping::TestEvent;
+use surehook_service::failure::Failure;
+use surehook_service::requested::ping::TestEvent;
 use utoipa::ToSchema;
 
-use super::jobs::JobView;
-use super::log::DeliveryPath;
+use crate::Result;
 use crate::auth::{ForAccount, ForOperator};
-use crate::input::{Path, bytes_of};
+use crate::input::{Body, bytes_of};
+use crate::v1::jobs::JobView;
+use crate::v1::log::DeliveryPath;
 use crate::views::{DeliveryView, ReplayView, replay_id};
-use crate::{Body, Result};
 
 #[derive(Deserialize, ToSchema)]
 pub(crate) struct Ping {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
 
-use super::{
+use crate::state::Api;
+use crate::v1::{
     accounts, ailing, branding, catalog, feed, holds, imports, jobs, keys, links, log, missing, operator_keys, publish,
     recalls, replays, steering, subscriptions,
 };
-use crate::Api;
 
 pub(crate) fn keyed() -> OpenApiRouter<Arc<Api>> {
     let router = OpenApiRouter::new()

@@ -2,11 +2,11 @@
 
 use axum::Json;
 use axum::http::StatusCode;
+use surehook_http::extract::Path;
 
-use super::log::DeliveryPath;
 use crate::Result;
 use crate::auth::ForAccount;
-use crate::input::Path;
+use crate::v1::log::DeliveryPath;
 use crate::views::{DeliveryView, resolved_views};
 
 /// Make a waiting delivery's next attempt now

@@ -5,16 +5,19 @@ use axum::http::StatusCode;
 use axum::http::header::CACHE_CONTROL;
 use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
-use surehook_core::editing::{NewSubscription, Rotation, SubscriptionChange};
-use surehook_core::ids::SubscriptionId;
-use surehook_core::signing::{OldSecret, Secret};
+use surehook_core::requests::secret::Secret;
+use surehook_core::requests::signing::OldSecret;
+use surehook_core::subscriptions::editing::{NewSubscription, Rotation, SubscriptionChange};
+use surehook_core::values::ids::SubscriptionId;
+use surehook_http::extract::{Path, position};
+use surehook_http::page::{Page, Paging};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::Result;
 use crate::auth::{ForAccount, ForSecrets};
-use crate::input::{Path, Query, position};
+use crate::input::Body;
+use crate::svix::input::Query;
 use crate::views::{SubscriptionView, whole_view};
-use crate::{Body, Result};
-use surehook_http::page::{Page, Paging};
 
 /// Create a subscription
 #[utoipa::path(

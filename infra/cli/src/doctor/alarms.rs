@@ -4,8 +4,8 @@ use aws_config::SdkConfig;
 use aws_sdk_cloudwatch::types::MetricAlarm;
 use aws_sdk_sns::types::Subscription;
 
-use super::report::{Finding, Problem, failure, unanswered};
-use super::stack::{DEPLOY_AGAIN, Stack};
+use crate::doctor::report::{Finding, Problem, failure, unanswered};
+use crate::doctor::stack::{DEPLOY_AGAIN, Stack};
 
 pub async fn are_heard(aws: &SdkConfig, stack: &Stack) -> Finding {
     let pages = aws_sdk_cloudwatch::Client::new(aws).describe_alarms().into_paginator().send().try_collect().await;

@@ -4,8 +4,8 @@ use aws_config::SdkConfig;
 use aws_sdk_eventbridge::types::RuleState;
 use aws_sdk_lambda::types::EventSourceMappingConfiguration as Trigger;
 
-use super::report::{Finding, failure, unanswered};
-use super::stack::{DEPLOY_AGAIN, Function, Queue};
+use crate::doctor::report::{Finding, failure, unanswered};
+use crate::doctor::stack::{DEPLOY_AGAIN, Function, Queue};
 
 pub async fn trigger(aws: &SdkConfig, function: &Function, Queue { holds, name }: Queue<'_>) -> Finding {
     let triggers = aws_sdk_lambda::Client::new(aws).list_event_source_mappings().function_name(&function.name).send();

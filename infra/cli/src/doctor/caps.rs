@@ -3,9 +3,10 @@
 use aws_config::SdkConfig;
 use aws_sdk_lambda::Client;
 
-use super::quota::{self, Quota};
-use super::report::{Finding, Problem, failure, unanswered};
-use super::stack::{Function, Stack};
+use crate::doctor::quota;
+use crate::doctor::quota::Quota;
+use crate::doctor::report::{Finding, Problem, failure, unanswered};
+use crate::doctor::stack::{Function, Stack};
 
 /// How far Lambda scales a queue's trigger that has no cap.
 const UNCAPPED: i32 = 1250;

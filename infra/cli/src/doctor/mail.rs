@@ -3,7 +3,7 @@
 use aws_config::SdkConfig;
 use aws_sdk_sesv2::Client;
 
-use super::report::{Finding, failure, unanswered, warning};
+use crate::doctor::report::{Finding, failure, unanswered, warning};
 
 pub async fn identity(aws: &SdkConfig, mail_from: Option<&str>) -> Finding {
     let Some(address) = mail_from else {

@@ -12,13 +12,14 @@ mod trial;
 use std::time::Duration;
 
 use anyhow::Result;
-use aws_config::{BehaviorVersion, Region, SdkConfig, timeout::TimeoutConfig};
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
 use reqwest::Url;
 
-use self::report::Report;
-use self::stack::Stack;
 use crate::client::Connection;
 use crate::deliveries::duration;
+use crate::doctor::report::Report;
+use crate::doctor::stack::Stack;
 
 /// For one call, to the API or to AWS. The API's function has 20 seconds.
 const TIMEOUT: Duration = Duration::from_secs(30);

@@ -3,8 +3,8 @@
 use aws_config::SdkConfig;
 use aws_sdk_lambda::Client;
 
-use super::report::{Finding, Problem, failure, unanswered, warning};
-use super::stack::{Function, Stack};
+use crate::doctor::report::{Finding, Problem, failure, unanswered, warning};
+use crate::doctor::stack::{Function, Stack};
 
 /// Below it, the senders for retries alone can leave the API next to nothing.
 const LEAST: i32 = 100;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use aws_config::SdkConfig;
 use aws_sdk_lambda::types::FunctionConfiguration;
 
-use super::report::{Finding, Problem, failure, unanswered, warning};
+use crate::doctor::report::{Finding, Problem, failure, unanswered, warning};
 
 pub const DEPLOY_AGAIN: &str = "apply the Terraform module again. CloudFormation does not make again what was deleted \
     by hand: its drift detection shows what to put back";

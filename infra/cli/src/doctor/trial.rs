@@ -5,12 +5,12 @@ use std::time::Duration;
 use anyhow::Result;
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
-use surehook_core::ids::AccountId;
+use surehook_core::values::ids::AccountId;
 use surehook_store::fresh;
 use tokio::time::{Instant, sleep};
 
-use super::report::{Finding, Problem, Report, failure, warning};
 use crate::client::{Client, Failure, patiently, text};
+use crate::doctor::report::{Finding, Problem, Report, failure, warning};
 use crate::stopping;
 
 /// After two minutes the sweeper sends a second message, by the other queue. That would hide a trigger that is off.

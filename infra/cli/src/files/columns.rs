@@ -4,8 +4,8 @@ use anyhow::{Result, bail};
 use csv::ByteRecord;
 use serde_json::Value;
 
-use super::cells::{Kind, check_in_clear};
-use super::rows::{Fields, NOT_UTF8};
+use crate::files::cells::{Kind, check_in_clear};
+use crate::files::rows::{Fields, NOT_UTF8};
 
 pub const TOO_MANY_CELLS: &str = "has more cells than there are columns; put quotes around a cell that holds a comma";
 

@@ -6,10 +6,10 @@ use std::io::Read;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use surehook_core::layout::compact;
+use surehook_core::values::layout::compact;
 
-use super::LineCounter;
-use super::lines::{Line, MAX_LINE_BYTES};
+use crate::files::LineCounter;
+use crate::files::lines::{Line, MAX_LINE_BYTES};
 
 const MAX_BYTES: usize = 64 << 20;
 

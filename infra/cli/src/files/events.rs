@@ -5,12 +5,12 @@ use std::io::Read;
 
 use anyhow::Result;
 use serde_json::value::{RawValue, to_raw_value};
-use surehook_core::definition::ExactJson;
-use surehook_core::ids::{AccountId, EventId};
+use surehook_core::catalog::exact_json::ExactJson;
+use surehook_core::values::ids::{AccountId, EventId};
 
-use super::lines::{Line, Lines};
-use super::repeats::Repeats;
-use super::{Place, as_utf8, document};
+use crate::files::lines::{Line, Lines};
+use crate::files::repeats::Repeats;
+use crate::files::{Place, as_utf8, document};
 
 pub struct EventFile {
     form: Form,

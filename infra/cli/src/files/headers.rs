@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
-use super::as_utf8;
+use crate::files::as_utf8;
 
 pub fn parse(bytes: &[u8]) -> Result<HeaderMap> {
     let text = read_to_string(as_utf8(bytes)).context("it is not UTF-8; save it as UTF-8")?;

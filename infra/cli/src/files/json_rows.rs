@@ -6,9 +6,9 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::rows::{Fields, NOT_UTF8, Span};
-use super::table::MAX_TITLE_ROWS;
-use super::{LineCounter, columns};
+use crate::files::rows::{Fields, NOT_UTF8, Span};
+use crate::files::table::MAX_TITLE_ROWS;
+use crate::files::{LineCounter, columns};
 
 /// How a comment or a Markdown code fence begins. No line of JSON can.
 const NOT_DATA: [&[u8]; 4] = [b"#", b"//", b"--", b"```"];

@@ -1,11 +1,12 @@
 //! JSON Lines, a line at a time, so that a file of any length takes little memory.
 
-use std::io::{self, BufRead, BufReader, Chain, Cursor, Read};
+use std::io;
+use std::io::{BufRead, BufReader, Chain, Cursor, Read};
 
 use serde::de::IgnoredAny;
-use surehook_core::event::MAX_DATA_BYTES;
+use surehook_core::deliveries::event::MAX_DATA_BYTES;
 
-use super::BOM;
+use crate::files::BOM;
 
 pub const MAX_LINE_BYTES: usize = MAX_DATA_BYTES + 4096;
 

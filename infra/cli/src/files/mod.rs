@@ -13,10 +13,10 @@ mod sheet;
 mod table;
 mod workbook;
 
-use std::fmt;
 use std::fs::File;
-use std::io::{self, Read, read_to_string, stdin};
+use std::io::{Read, read_to_string, stdin};
 use std::path::Path;
+use std::{fmt, io};
 
 use anyhow::{Context, Result};
 use encoding_rs::Encoding;

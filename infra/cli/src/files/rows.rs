@@ -9,15 +9,15 @@ use anyhow::{Result, ensure};
 use encoding_rs::Encoding;
 use serde_json::{Map, Value};
 
-use super::sheet::Sheet;
-use super::table::Layout;
-use super::{BOM, Place, decoded, json_rows, workbook};
+use crate::files::sheet::Sheet;
+use crate::files::table::Layout;
+use crate::files::{BOM, Place, decoded, json_rows, workbook};
 
-pub(super) const MAX_BYTES: usize = 256 << 20;
-pub(super) const TOO_LARGE: &str = "it is over 256 MiB; split it, with each account's rows in one part";
+pub(crate) const MAX_BYTES: usize = 256 << 20;
+pub(crate) const TOO_LARGE: &str = "it is over 256 MiB; split it, with each account's rows in one part";
 /// More than all fields together may hold.
 const MAX_ROW_BYTES: usize = 128 << 10;
-pub(super) const NOT_UTF8: &str =
+pub(crate) const NOT_UTF8: &str =
     "is not UTF-8; save the file as UTF-8, or name its encoding, as in --encoding windows-1252";
 const ZIP: &[u8] = b"PK\x03\x04";
 /// How an `.xls` file begins, and any workbook that has a password.
@@ -26,7 +26,7 @@ const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0";
 pub type Fields = Map<String, Value>;
 
 /// Where a row stands.
-pub(super) struct Span {
+pub(crate) struct Span {
     line: u32,
     /// Within [`RowFile::text`], or why it cannot be read.
     pub bytes: Result<Range<u32>, &'static str>,
@@ -42,7 +42,7 @@ impl Span {
     }
 }
 
-pub(super) enum Form {
+pub(crate) enum Form {
     /// `is_numbered` if one line holds several rows.
     Json {
         ignored: Vec<String>,
@@ -52,9 +52,9 @@ pub(super) enum Form {
 }
 
 pub struct RowFile {
-    pub(super) text: Vec<u8>,
-    pub(super) spans: Vec<Span>,
-    pub(super) form: Form,
+    pub(crate) text: Vec<u8>,
+    pub(crate) spans: Vec<Span>,
+    pub(crate) form: Form,
 }
 
 impl RowFile {

@@ -3,10 +3,10 @@
 use anyhow::{Context, Result, anyhow};
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
-use super::LineCounter;
-use super::columns::{self, Columns};
-use super::rows::RowFile;
-use super::table::{MAX_TITLE_ROWS, Table};
+use crate::files::columns::Columns;
+use crate::files::rows::RowFile;
+use crate::files::table::{MAX_TITLE_ROWS, Table};
+use crate::files::{LineCounter, columns};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 const MAX_NAMES_BYTES: usize = 64 << 10;

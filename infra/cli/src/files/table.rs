@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use csv::ByteRecord;
 
-use super::columns::{Columns, TOO_MANY_CELLS};
-use super::rows::{Fields, Form, MAX_BYTES, RowFile, Span, TOO_LARGE};
+use crate::files::columns::{Columns, TOO_MANY_CELLS};
+use crate::files::rows::{Fields, Form, MAX_BYTES, RowFile, Span, TOO_LARGE};
 
 /// A title may stand above the names of the columns.
 pub const MAX_TITLE_ROWS: usize = 50;

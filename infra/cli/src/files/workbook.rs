@@ -8,9 +8,10 @@ use calamine::{DataRef, Dimensions, Reader, SheetType, Xlsx};
 use csv::ByteRecord;
 use zip::ZipArchive;
 
-use super::columns::{self, Columns};
-use super::rows::{MAX_BYTES, RowFile};
-use super::table::{MAX_TITLE_ROWS, Table};
+use crate::files::columns;
+use crate::files::columns::Columns;
+use crate::files::rows::{MAX_BYTES, RowFile};
+use crate::files::table::{MAX_TITLE_ROWS, Table};
 
 /// A spreadsheet keeps 15 digits of a number.
 const FIRST_ROUNDED_NUMBER: f64 = 1e15;

@@ -3,16 +3,16 @@
 use anyhow::Result;
 use reqwest::Method;
 use serde_json::{Value, json};
-use surehook_core::ids::{AccountId, Alias, SubscriptionId};
-use surehook_core::import_row::MAX_ROWS;
+use surehook_core::imports::import_row::MAX_ROWS;
+use surehook_core::values::ids::{AccountId, Alias, SubscriptionId};
 
-use super::Copy;
-use super::report::{Kind, Outcome, differing};
-use super::rows::{self, Converted, Endpoint};
 use crate::client::{Failure, given, patiently, text, unless_refused};
+use crate::from_svix::report::{Kind, Outcome, differing};
+use crate::from_svix::rows::{Converted, Endpoint};
+use crate::from_svix::{Copy, rows};
 
 impl Copy {
-    pub(super) async fn application(&self, application: &Value) -> Result<()> {
+    pub(crate) async fn application(&self, application: &Value) -> Result<()> {
         let name = named(application);
         let id: AccountId = match text(&application["id"]).parse() {
             Ok(id) => id,
@@ -61,7 +61,7 @@ impl Copy {
         }))
     }
 
-    pub(super) async fn stored(&self, path: &str) -> Result<Option<Value>, Failure> {
+    pub(crate) async fn stored(&self, path: &str) -> Result<Option<Value>, Failure> {
         match patiently(async || self.api.get(path, &()).await).await {
             Err(Failure::Refused { status: 404, .. }) => Ok(None),
             found => found.map(Some),

@@ -2,17 +2,18 @@
 
 use anyhow::Result;
 use serde_json::Value;
-use surehook_core::definition::{Definition, ExactJson, NewDefinition};
-use surehook_core::ids::EventType;
+use surehook_core::catalog::definition::{Definition, NewDefinition};
+use surehook_core::catalog::exact_json::ExactJson;
+use surehook_core::values::ids::EventType;
 
-use super::Copy;
-use super::report::{Kind, Outcome, differing};
 use crate::client::unless_refused;
+use crate::from_svix::Copy;
+use crate::from_svix::report::{Kind, Outcome, differing};
 
 const PATH: &str = "/api/v1/event-type";
 
 impl Copy {
-    pub(super) async fn event_types(&self) -> Result<()> {
+    pub(crate) async fn event_types(&self) -> Result<()> {
         let all = [("include_archived", "true"), ("with_content", "true")];
         for one in self.source.list::<ExactJson>("/event-type", &all).await? {
             let name = one["name"].as_str().unwrap_or_default().to_owned();

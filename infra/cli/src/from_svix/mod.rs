@@ -13,9 +13,9 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
-use self::report::Report;
-use self::source::Source;
 use crate::client::{Client, Failure};
+use crate::from_svix::report::Report;
+use crate::from_svix::source::Source;
 use crate::output::counting_bar;
 
 /// Svix's hosted service limits the rate of calls.

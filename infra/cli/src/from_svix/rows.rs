@@ -1,7 +1,7 @@
 //! Turns what Svix shows into Surehook's fields, and says what is lost on the way.
 
 use serde_json::{Value, json};
-use surehook_core::secret::KeyType;
+use surehook_core::requests::secret::KeyType;
 
 use crate::client::{given, text};
 use crate::export::importable_rate;

@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use reqwest::Url;
 use serde_json::Value;
-use surehook_core::import_row::MAX_ROWS;
+use surehook_core::imports::import_row::MAX_ROWS;
 
 use crate::client::text;
 use crate::output::cell;

@@ -1,6 +1,6 @@
 //! `surehook publish --file`.
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 use crate::running::{Finished, against};

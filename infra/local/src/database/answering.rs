@@ -6,19 +6,19 @@ use dynoxide::{DynoxideError, Item};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Database;
+use crate::database::Database;
 use crate::tap::Call;
 
 /// An HTTP status and a body.
 #[derive(Default)]
-pub(super) struct Reply(pub u16, pub String);
+pub(crate) struct Reply(pub u16, pub String);
 
 fn invalid(error: serde_json::Error) -> DynoxideError {
     DynoxideError::ValidationException(error.to_string())
 }
 
 /// A statement's answer in the reply to its batch.
-pub(super) fn failed_statement(code: &str) -> String {
+pub(crate) fn failed_statement(code: &str) -> String {
     json!({"Error": {"Code": code}}).to_string()
 }
 
@@ -30,7 +30,7 @@ impl Database {
         self.tap.bill_units(call, is_write, units);
     }
 
-    pub(super) fn answer(&self, call: Call<'_>) -> Reply {
+    pub(crate) fn answer(&self, call: Call<'_>) -> Reply {
         self.scrubber.watch(call);
         match self.dispatch(call.operation, call.body, |is_write, units| self.note(call, is_write, units)) {
             Ok(mut json) => {
@@ -51,7 +51,7 @@ impl Database {
     }
 
     /// The call's body is one statement of a batch.
-    pub(super) fn answer_statement(&self, call: Call<'_>) -> Result<String, DynoxideError> {
+    pub(crate) fn answer_statement(&self, call: Call<'_>) -> Result<String, DynoxideError> {
         self.scrubber.watch(call);
         let statements = vec![serde_json::from_str(call.body).map_err(invalid)?];
         let request = BatchExecuteStatementRequest { statements, return_consumed_capacity: Some("TOTAL".into()) };

@@ -11,16 +11,21 @@ use aws_smithy_types::body::SdkBody;
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
+use surehook_store::db::dynamo::DynamoDb;
 use surehook_store::table::Table;
 
-use super::Database;
-use super::answering::{Reply, failed_statement};
+use crate::database::Database;
+use crate::database::answering::{Reply, failed_statement};
 use crate::tap::{Call, Fault};
 
 impl Database {
     /// The table as `function` reaches it.
     pub fn table(&self, name: &str, function: &'static str) -> Table {
-        Table::new(self.client_config(function), name.to_owned()).with_call_timeout(self.call_timeout)
+        Table::new(Arc::new(self.db(name, function))).with_call_timeout(self.call_timeout)
+    }
+
+    pub fn db(&self, table: &str, function: &'static str) -> DynamoDb {
+        DynamoDb::new(self.client_config(function), table.to_owned())
     }
 
     pub fn client_config(&self, function: &'static str) -> aws_sdk_dynamodb::config::Builder {

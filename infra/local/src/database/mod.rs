@@ -1,10 +1,10 @@
 //! Embedded DynamoDB. The SDK's requests go to it in process, so it has no port of its own.
 
-mod answering;
-mod connector;
-mod flusher;
-mod scrubber;
-mod turns;
+pub mod answering;
+pub mod connector;
+pub mod flusher;
+pub mod scrubber;
+pub mod turns;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -13,12 +13,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use dynoxide::Item;
 use serde_json::{from_value, json};
-use surehook_core::time::Time;
-use surehook_store::table::Shard;
+use surehook_core::values::time::Time;
+use surehook_store::table::shard::Shard;
 
-pub use self::flusher::Flusher;
-use self::scrubber::Scrubber;
-use self::turns::Turns;
+use crate::database::flusher::Flusher;
+use crate::database::scrubber::Scrubber;
+use crate::database::turns::Turns;
 use crate::tap::Tap;
 
 /// The sending side's table.
@@ -133,7 +133,7 @@ mod tests {
         let database =
             Database::open(&folder.path().join("table.sqlite"), Arc::new(Tap::new(None)), Duration::from_secs(60))
                 .unwrap();
-        database.table(TABLE, "setup").create(false).await.unwrap();
+        database.db(TABLE, "setup").create_table(false).await.unwrap();
         for ttl in 0..200 {
             let item = json!({"pk": {"S": ttl.to_string()}, "sk": {"S": "a"}, "ttl": {"N": ttl.to_string()}});
             database.engine.put_item(from_value(json!({"TableName": TABLE, "Item": item})).unwrap()).unwrap();

@@ -49,7 +49,7 @@ impl Scrubber {
     }
 
     /// It must run on the database's thread, so that no write comes between its steps.
-    pub(super) fn scrub_if_owed(&self, engine: &dynoxide::Database) -> Result<()> {
+    pub(crate) fn scrub_if_owed(&self, engine: &dynoxide::Database) -> Result<()> {
         if !self.owed.exists() {
             return Ok(());
         }

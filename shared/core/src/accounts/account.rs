@@ -3,18 +3,18 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::definition::FeatureFlag;
-use crate::format::Format;
-use crate::ids::{APP_PREFIX, AccountId, Alias, Tenant, Uid};
-use crate::metadata::Metadata;
-use crate::pacing::RateLimit;
-use crate::policy::{Policy, PolicyChoice, present};
-use crate::portal::{Look, Maker};
-use crate::retention::Retentions;
-use crate::spread::Spread;
-use crate::stored::{as_json_text, as_stored, is_zero};
-use crate::time::Time;
-use crate::{InvalidField, checked_text};
+use crate::accounts::policy::{Policy, PolicyChoice, present};
+use crate::accounts::portal::{Look, Maker};
+use crate::accounts::retention::Retentions;
+use crate::accounts::spread::Spread;
+use crate::catalog::definition::FeatureFlag;
+use crate::requests::format::Format;
+use crate::subscriptions::pacing::RateLimit;
+use crate::values::ids::{APP_PREFIX, AccountId, Alias, Tenant, Uid};
+use crate::values::invalid::{InvalidField, checked_text};
+use crate::values::metadata::Metadata;
+use crate::values::stored::{as_json_text, as_stored, is_zero};
+use crate::values::time::Time;
 
 checked_text!(
     /// One line of text, safe in a mail header or a log.

@@ -8,19 +8,16 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use crate::Invalid;
-use crate::name_or_fields::{self, NameOrFields};
-use crate::time::{days, seconds};
+use crate::timing::{LONGEST_RETENTION, LONGEST_TIMEOUT, USUAL_TIMEOUT};
+use crate::values::invalid::Invalid;
+use crate::values::name_or_fields;
+use crate::values::name_or_fields::NameOrFields;
+use crate::values::time::seconds;
 
 const MINUTE: u64 = 60;
 const HOUR: u64 = 60 * MINUTE;
 const DAY: u64 = 24 * HOUR;
 
-/// A delivery still waiting after this long is closed as failed.
-pub const MAX_WAIT: Duration = days(14);
-pub const LONGEST_RETENTION: Duration = days(3650);
-pub const USUAL_TIMEOUT: Duration = seconds(10);
-pub const LONGEST_TIMEOUT: Duration = seconds(30);
 /// Every attempt is kept on the delivery's row, which has to stay well under DynamoDB's 400 KB.
 const MAX_RETRIES: usize = 50;
 

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 use utoipa::ToSchema;
 
-use crate::account::{Account, AccountKey, Label, Scope};
-use crate::ids::Uid;
-use crate::stored::as_stored;
-use crate::time::{Time, days, hours, seconds};
-use crate::url_rules::is_invisible;
-use crate::{InvalidField, checked_text};
+use crate::accounts::account::{Account, AccountKey, Label, Scope};
+use crate::subscriptions::url_rules::is_invisible;
+use crate::values::ids::Uid;
+use crate::values::invalid::{InvalidField, checked_text};
+use crate::values::stored::as_stored;
+use crate::values::time::{Time, days, hours, seconds};
 
 checked_text!(
     ZoneName,

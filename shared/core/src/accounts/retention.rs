@@ -2,14 +2,14 @@
 //!
 //! An event is kept no longer than the retention under which it was accepted. So raising the retention
 //! brings nothing back, and leaves a gap in the feed that today's policy does not show. Lowering it hides older events at
-//! once. They are [purged](crate::purge) once it has been that low for 14 days, since deliveries may still wait for them.
+//! once. They are [purged](crate::jobs::purge) once it has been that low for 14 days, since deliveries may still wait for them.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::policy::MAX_WAIT;
-use crate::time::{Time, minutes, seconds};
+use crate::timing::MAX_WAIT;
+use crate::values::time::{Time, minutes, seconds};
 
 const MAX_PERIODS: usize = 20;
 /// A publish that is under way during a change still uses the retention before it.
@@ -100,7 +100,7 @@ impl Retentions {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::time::days;
+    use crate::values::time::days;
 
     fn day(number: u64) -> Time {
         Time::MIN + days(1000 + number)

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::account::Account;
-use crate::subscription::Subscription;
-use crate::time::{Time, hours, minutes};
+use crate::accounts::account::Account;
+use crate::subscriptions::subscription::Subscription;
+use crate::values::time::{Time, hours, minutes};
 
 /// In one minute. That is a tenth of what a log's partition takes, and a burst at its limit has them in six seconds.
 pub const BUSY_EVENTS: u64 = 3000;

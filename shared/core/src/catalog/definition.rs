@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-pub use super::exact_json::ExactJson;
-use crate::account::Label;
-use crate::ids::{EventType, Seq};
-use crate::schema::Schemas;
-use crate::stored::{Unchecked, as_json_text, as_stored};
-use crate::time::Time;
-use crate::{Invalid, InvalidField, checked_text};
+use crate::accounts::account::Label;
+use crate::catalog::exact_json::ExactJson;
+use crate::catalog::schema::Schemas;
+use crate::values::ids::{EventType, Seq};
+use crate::values::invalid::{Invalid, InvalidField, checked_text};
+use crate::values::stored::{Unchecked, as_json_text, as_stored};
+use crate::values::time::Time;
 
 pub const MAX_TYPES: usize = 2000;
 /// So that the whole catalog fits one answer.
@@ -26,7 +26,7 @@ const FIRST: &str = "1";
 
 checked_text!(
     /// A type that has some is shown only to the operator, and to a sign-in that has one of them.
-    FeatureFlag, crate::ids::is_second_name, crate::ids::SECOND_NAME_RULE
+    FeatureFlag, crate::values::ids::is_second_name, crate::values::ids::SECOND_NAME_RULE
 );
 
 pub fn check_flags(flags: &[FeatureFlag]) -> Result<(), InvalidField> {

@@ -8,12 +8,12 @@ use std::ops::Index;
 use std::str::FromStr;
 
 use indexmap::IndexMap;
-use serde::de::{self, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::stored::Unchecked;
+use crate::values::stored::Unchecked;
 
 /// As deep as `serde_json` reads.
 const MAX_DEPTH: usize = 128;

@@ -1,13 +1,13 @@
 //! The catalog of event types: what each means, how its data looks, and what is refused for not being in it.
 
 pub mod definition;
-mod exact_json;
+pub mod exact_json;
 pub mod openapi_in;
 pub mod openapi_out;
-mod pattern_cost;
+pub mod pattern_cost;
 pub mod schema;
-pub(crate) mod schema_cost;
-mod sent_names;
-pub(crate) mod standalone;
+pub mod schema_cost;
+pub mod sent_names;
+pub mod standalone;
 pub mod strictness;
-mod yaml;
+pub mod yaml;

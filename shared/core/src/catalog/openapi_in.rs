@@ -4,17 +4,17 @@
 
 use std::collections::BTreeSet;
 
-use super::exact_json::{ExactJson, Members};
-use super::sent_names::{Clues, NAME_EXTENSION, Naming, Request, namings};
-use super::yaml;
-use crate::Invalid;
-use crate::definition::{
+use crate::catalog::definition::{
     FeatureFlag, MAX_CATALOG_BYTES, MAX_DESCRIPTION_CHARS, MAX_EXAMPLES, MAX_TYPE_BYTES, MAX_TYPES, NewDefinition,
 };
-use crate::ids::EventType;
-use crate::schema::Schemas;
-use crate::schema_cost::follow;
-use crate::standalone::{Detail, standing_alone};
+use crate::catalog::exact_json::{ExactJson, Members};
+use crate::catalog::schema::Schemas;
+use crate::catalog::schema_cost::follow;
+use crate::catalog::sent_names::{Clues, NAME_EXTENSION, Naming, Request, namings};
+use crate::catalog::standalone::{Detail, standing_alone};
+use crate::catalog::yaml;
+use crate::values::ids::EventType;
+use crate::values::invalid::Invalid;
 
 /// Ever less of a schema, for one that cannot be kept whole: whether its patterns stay, and how many levels.
 const CUTS: [(bool, Option<usize>); 8] = [
@@ -210,7 +210,7 @@ impl<'a> Operation<'a> {
         };
         let flags: Vec<FeatureFlag> =
             serde_json::from_str(&list).map_err(|error| Invalid(format!("its feature flag {error}")))?;
-        crate::definition::check_flags(&flags).map_err(|why| Invalid(why.to_string()))?;
+        crate::catalog::definition::check_flags(&flags).map_err(|why| Invalid(why.to_string()))?;
         Ok(Some(flags))
     }
 }

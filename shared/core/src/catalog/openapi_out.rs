@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use super::exact_json::ExactJson;
-use super::sent_names::NAME_EXTENSION;
-use crate::definition::Definition;
-use crate::signing::Brand;
-use crate::standalone::each_part_mut;
+use crate::catalog::definition::Definition;
+use crate::catalog::exact_json::ExactJson;
+use crate::catalog::sent_names::NAME_EXTENSION;
+use crate::catalog::standalone::each_part_mut;
+use crate::values::brand::Brand;
 
 /// Each request body is an event's `data`. The format `envelope` puts that into a field of its own.
 pub fn describe(types: &[Definition], brand: &Brand) -> ExactJson {

@@ -11,16 +11,16 @@ use regex_automata::util::start;
 use regex_automata::{Anchored, MatchKind};
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
-use crate::Invalid;
+use crate::values::invalid::Invalid;
 
 /// For each pattern.
-pub(super) const PATTERN_CACHE_BYTES: usize = 64 * 1024;
+pub(crate) const PATTERN_CACHE_BYTES: usize = 64 * 1024;
 /// Without a DFA, each unit of width takes as long as this many checks.
 const CHECKS_A_STEP: usize = 4;
 /// Building a DFA's transition takes a step for each unit of width. This many may go into all of a schema's DFAs.
 const MAX_BUILD_STEPS: usize = 5_000_000;
 
-pub(super) fn parse(pattern: &str) -> Result<Hir, Invalid> {
+pub(crate) fn parse(pattern: &str) -> Result<Hir, Invalid> {
     let parsed = jsonschema_regex::to_standard_regex(pattern).ok().and_then(|text| regex_syntax::parse(&text).ok());
     parsed.ok_or_else(|| {
         Invalid(format!("has the pattern {pattern}, which is malformed, or has a look-around or a back-reference"))
@@ -28,7 +28,7 @@ pub(super) fn parse(pattern: &str) -> Result<Hir, Invalid> {
 }
 
 /// The ranges of characters in a pattern, with its repetitions written out. Its memory grows with them.
-pub(super) fn ranges_in(pattern: &Hir) -> usize {
+pub(crate) fn ranges_in(pattern: &Hir) -> usize {
     written_out(pattern, |class| match class {
         Class::Unicode(class) => class.ranges().len(),
         Class::Bytes(class) => class.ranges().len(),
@@ -36,7 +36,7 @@ pub(super) fn ranges_in(pattern: &Hir) -> usize {
 }
 
 /// Weighs the patterns of one type's schemas.
-pub(super) struct PatternScale {
+pub(crate) struct PatternScale {
     build_steps_left: usize,
     weighed: HashMap<String, usize>,
 }

@@ -3,11 +3,11 @@
 use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 
-use super::exact_json::ExactJson;
-use super::pattern_cost::{PATTERN_CACHE_BYTES, PatternScale};
-use crate::Invalid;
-use crate::definition::Versions;
-use crate::schema_cost::{Cost, MAX_WEIGHT, cost_of};
+use crate::catalog::definition::Versions;
+use crate::catalog::exact_json::ExactJson;
+use crate::catalog::pattern_cost::{PATTERN_CACHE_BYTES, PatternScale};
+use crate::catalog::schema_cost::{Cost, MAX_WEIGHT, cost_of};
+use crate::values::invalid::Invalid;
 
 /// Past this many errors, each of a few hundred bytes, a refusal does not name its place.
 const MAX_ERRORS: usize = 100_000;

@@ -5,9 +5,10 @@
 
 use percent_encoding::percent_decode_str;
 
-use super::exact_json::ExactJson;
-use super::pattern_cost::{self, PATTERN_CACHE_BYTES, PatternScale, ranges_in};
-use crate::Invalid;
+use crate::catalog::exact_json::ExactJson;
+use crate::catalog::pattern_cost;
+use crate::catalog::pattern_cost::{PATTERN_CACHE_BYTES, PatternScale, ranges_in};
+use crate::values::invalid::Invalid;
 
 /// With it, the largest event takes under half a second of one core. The API has a seventh of a core, for 20 seconds.
 pub const MAX_WEIGHT: usize = 300;
@@ -82,7 +83,7 @@ impl Cost {
 }
 
 /// Of checking against each of `schemas`.
-pub(super) fn cost_of<'a>(
+pub(crate) fn cost_of<'a>(
     schemas: impl Iterator<Item = &'a ExactJson>,
     mut patterns: PatternScale,
 ) -> Result<Cost, Invalid> {

@@ -5,12 +5,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::exact_json::ExactJson;
-use crate::ids::is_event_type;
-use crate::schema_cost::follow;
+use crate::catalog::exact_json::ExactJson;
+use crate::catalog::schema_cost::follow;
+use crate::values::ids::is_event_type;
 
 /// On an operation, it gives the name and overrides every clue.
-pub(super) const NAME_EXTENSION: &str = "x-event-type";
+pub(crate) const NAME_EXTENSION: &str = "x-event-type";
 /// Fields that name the event, in lower case and without punctuation. A header's name may end in one of these.
 const NAME_FIELDS: [&str; 12] = [
     "eventtype",
@@ -36,7 +36,7 @@ const MAX_VISITS: usize = 2000;
 type Names = BTreeSet<String>;
 
 /// What a document says about the name of one webhook.
-pub(super) struct Clues {
+pub(crate) struct Clues {
     key: String,
     given: Option<String>,
     clues: Vec<Clue>,
@@ -49,13 +49,13 @@ struct Clue {
     is_example: bool,
 }
 
-pub(super) struct Naming {
+pub(crate) struct Naming {
     pub names: Vec<String>,
     pub note: Option<String>,
 }
 
 /// The parts of a webhook in which its name can stand.
-pub(super) struct Request<'a> {
+pub(crate) struct Request<'a> {
     pub operation: &'a ExactJson,
     pub schema: Option<&'a ExactJson>,
     pub examples: &'a [&'a ExactJson],
@@ -151,7 +151,7 @@ impl Clue {
 }
 
 /// A naming for each of `webhooks`. A value that several of them share is a category, and names none of them.
-pub(super) fn namings(webhooks: &[Clues]) -> Vec<Naming> {
+pub(crate) fn namings(webhooks: &[Clues]) -> Vec<Naming> {
     let keys: BTreeSet<&String> = webhooks.iter().map(|webhook| &webhook.key).collect();
     let mut claims: BTreeMap<(bool, &String), usize> = BTreeMap::new();
     for webhook in webhooks {

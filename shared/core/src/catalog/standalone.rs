@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::exact_json::{ExactJson, Members};
-use super::pattern_cost;
-use crate::Invalid;
-use crate::schema_cost::{Applies, follow, parts_under};
+use crate::catalog::exact_json::{ExactJson, Members};
+use crate::catalog::pattern_cost;
+use crate::catalog::schema_cost::{Applies, follow, parts_under};
+use crate::values::invalid::Invalid;
 
 /// These explain a schema, and check nothing.
 const ANNOTATIONS: [&str; 7] = ["$comment", "default", "description", "example", "examples", "externalDocs", "title"];

@@ -2,10 +2,10 @@
 
 use std::str::FromStr;
 
-use crate::Invalid;
-use crate::definition::{Summary, Viewer};
-use crate::ids::EventType;
-use crate::matching::TypePattern;
+use crate::catalog::definition::{Summary, Viewer};
+use crate::subscriptions::matching::TypePattern;
+use crate::values::ids::EventType;
+use crate::values::invalid::Invalid;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Strictness {

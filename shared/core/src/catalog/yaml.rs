@@ -9,12 +9,12 @@ use serde::de::{DeserializeSeed, EnumAccess, Error, IgnoredAny, MapAccess, SeqAc
 use serde::{Deserialize, Deserializer};
 use serde_json::json;
 
-use super::exact_json::{ExactJson, Members};
+use crate::catalog::exact_json::{ExactJson, Members};
 
 /// The key under which a mapping takes in the members of others.
 const MERGE_KEY: &str = "<<";
 
-pub(super) fn read(text: &str) -> Result<ExactJson, serde_yaml_ng::Error> {
+pub(crate) fn read(text: &str) -> Result<ExactJson, serde_yaml_ng::Error> {
     let shape: Shape = serde_yaml_ng::from_str(text)?;
     (&shape).deserialize(serde_yaml_ng::Deserializer::from_str(text))
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::Invalid;
-use crate::standing::Standing;
-use crate::time::{Time, hours, seconds};
+use crate::deliveries::standing::Standing;
+use crate::values::invalid::Invalid;
+use crate::values::time::{Time, hours, seconds};
 
 pub const MAX_RESPONSE_BYTES: usize = 1024;
 const MAX_RETRY_AFTER: Duration = hours(24);
@@ -37,20 +37,39 @@ pub enum Outcome {
     },
 }
 
+/// All that retries and health need to know of an outcome, whatever the transport.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Delivered,
+    /// It failed. `after` is the wait that the destination asked for, if it did.
+    Retry {
+        after: Option<Duration>,
+    },
+    /// It failed, and the destination says that it will never take a delivery again.
+    Gone,
+    TimedOut,
+}
+
 impl Outcome {
+    pub fn verdict(&self, now: Time) -> Verdict {
+        match self {
+            Self::Answered { status: 200..=299, .. } => Verdict::Delivered,
+            Self::Answered { status: 410, .. } => Verdict::Gone,
+            Self::Answered { status: 429 | 503, retry_after: Some(text), .. } => {
+                Verdict::Retry { after: parse_retry_after(text, now) }
+            }
+            Self::TimedOut(_) | Self::NoToken { timed_out: true, .. } => Verdict::TimedOut,
+            Self::Answered { .. } | Self::Redirected { .. } | Self::Unreachable(_) | Self::NoToken { .. } => {
+                Verdict::Retry { after: None }
+            }
+        }
+    }
+
     pub fn status(&self) -> Option<u16> {
         match self {
             Self::Answered { status, .. } | Self::Redirected { status, .. } => Some(*status),
             Self::TimedOut(_) | Self::Unreachable(_) | Self::NoToken { .. } => None,
         }
-    }
-
-    pub fn is_timed_out(&self) -> bool {
-        matches!(self, Self::TimedOut(_) | Self::NoToken { timed_out: true, .. })
-    }
-
-    pub fn is_delivered(&self) -> bool {
-        matches!(self.status(), Some(200..=299))
     }
 
     /// For the attempt's record, from which an erasure can take it.
@@ -73,14 +92,6 @@ impl Outcome {
                 Some(format!("the token server gave no OAuth2 token, so nothing was sent: {why}"))
             }
         }
-    }
-
-    /// The wait that a 429 or 503 asks for.
-    pub fn retry_after(&self, now: Time) -> Option<Duration> {
-        let Self::Answered { status: 429 | 503, retry_after: Some(text), .. } = self else {
-            return None;
-        };
-        parse_retry_after(text, now)
     }
 }
 
@@ -114,7 +125,7 @@ pub struct Attempt {
     pub body: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// Whether it has a [`RetryEntry`](crate::attempt_id::RetryEntry).
+    /// Whether it has a [`RetryEntry`](crate::deliveries::attempt_id::RetryEntry).
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_entry: bool,
     /// Whether its body was removed on request.
@@ -173,6 +184,10 @@ pub struct Tried {
 }
 
 impl Tried {
+    pub fn verdict(&self) -> Verdict {
+        self.outcome.verdict(self.ended)
+    }
+
     pub(crate) fn record(&self, number: u32) -> Attempt {
         Attempt {
             number,

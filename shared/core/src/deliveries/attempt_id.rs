@@ -9,13 +9,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Invalid;
-use crate::attempt::Attempt;
-use crate::delivery::Delivery;
-use crate::ids::{DeliveryId, Seq, Tenant, Uid};
-use crate::ksuid::Ksuid;
-use crate::policy::{MAX_WAIT, Policy};
-use crate::time::{Time, seconds};
+use crate::accounts::policy::Policy;
+use crate::deliveries::attempt::Attempt;
+use crate::deliveries::delivery::Delivery;
+use crate::timing::MAX_WAIT;
+use crate::values::ids::{DeliveryId, Seq, Tenant, Uid};
+use crate::values::invalid::Invalid;
+use crate::values::ksuid::Ksuid;
+use crate::values::time::{Time, seconds};
 
 const PREFIX: &str = "atmpt_";
 /// A first attempt within this long of its row's creation is listed at that time, which saves a write.
@@ -142,7 +143,7 @@ impl Delivery {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::policy::Preset;
+    use crate::accounts::policy::Preset;
     use crate::samples::{answered, at, row};
 
     #[test]

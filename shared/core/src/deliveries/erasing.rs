@@ -1,9 +1,9 @@
 //! Taking an event's data off its deliveries. A row holds the event's channels, and answers that can repeat the rest.
 
-use crate::attempt::Attempt;
-use crate::delivery::Delivery;
-use crate::event::CLOCK_SKEW;
-use crate::time::Time;
+use crate::deliveries::attempt::Attempt;
+use crate::deliveries::delivery::Delivery;
+use crate::timing::CLOCK_SKEW;
+use crate::values::time::Time;
 
 impl Delivery {
     /// The row without the endpoint's answers. No later write gives it one.
@@ -22,7 +22,7 @@ impl Delivery {
     }
 
     /// Books the removal of the event's data, if this finished row would hold some after the event's `end`.
-    pub fn with_event_stored_until(mut self, end: Time) -> Self {
+    pub(crate) fn with_event_stored_until(mut self, end: Time) -> Self {
         let may_hold_data = self.may_hold_event_data();
         if let Some(finished) = self.finished_mut() {
             finished.event_data_until = (may_hold_data && finished.until > end).then_some(end);
@@ -48,7 +48,7 @@ impl Delivery {
     ///
     /// `None` while the next attempt is due by any sender's clock. That sender would write the answer back, and a
     /// step that made its message void would double its attempt.
-    pub fn with_answer_expunged(&self, number: u32, now: Time) -> Option<Self> {
+    pub(crate) fn with_answer_expunged(&self, number: u32, now: Time) -> Option<Self> {
         let mut row = match self.waiting() {
             None => self.clone(),
             Some(waiting) if waiting.held_by.is_some() => self.stepped(self.state.clone()),
@@ -68,9 +68,9 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::attempt::Outcome;
+    use crate::deliveries::attempt::Outcome;
     use crate::samples::*;
-    use crate::time::days;
+    use crate::values::time::days;
 
     fn after(outcome: Outcome) -> Delivery {
         row().after_attempt(&tried(outcome, 0), &policy(json!({"jitter": 0})), 0, 0)

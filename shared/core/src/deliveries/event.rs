@@ -1,29 +1,24 @@
 //! An event, and its entry in the feed.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::channels::Channels;
-use crate::document::Document;
-use crate::format::Format;
-use crate::ids::{Alias, DeliveryId, EventId, EventType, Seq, Tag, Tenant, Uid};
-use crate::matching::TypePattern;
-use crate::policy::{MAX_WAIT, Policy};
-use crate::recall_mark::RecallMark;
-use crate::stored::as_stored;
-use crate::subscription::Subscription;
-use crate::time::{Time, hours, seconds};
-use crate::{InvalidField, checked_text};
+use crate::accounts::policy::Policy;
+use crate::operator::recall_mark::RecallMark;
+use crate::requests::format::Format;
+use crate::subscriptions::matching::TypePattern;
+use crate::subscriptions::subscription::Subscription;
+use crate::timing::{CLOCK_SKEW, FEED_WINDOW, MAX_WAIT};
+use crate::values::channels::Channels;
+use crate::values::document::Document;
+use crate::values::ids::{Alias, DeliveryId, EventId, EventType, Seq, Tag, Tenant, Uid};
+use crate::values::invalid::{InvalidField, checked_text};
+use crate::values::stored::as_stored;
+use crate::values::time::{Time, hours};
 
 pub const MAX_DATA_BYTES: usize = 256 * 1024;
-
-/// A feed entry is written within this long of its position, or is written again at a later one.
-pub const FEED_WINDOW: Duration = seconds(20);
-/// How far two functions' clocks may disagree without the feed's mark becoming unsafe.
-pub const CLOCK_SKEW: Duration = seconds(10);
 
 checked_text!(
     ContentType,

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::channels::{Channel, Channels};
-use crate::event::Event;
-use crate::ids::{EventType, Seq, Tag};
+use crate::deliveries::event::Event;
+use crate::values::channels::{Channel, Channels};
+use crate::values::ids::{EventType, Seq, Tag};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EventFilter {

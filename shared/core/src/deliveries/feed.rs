@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::channels::Channels;
-use crate::event::{Event, FeedEntry};
-use crate::ids::{EventId, EventType, Seq, Tenant};
-use crate::stored::as_stored;
-use crate::time::Time;
+use crate::deliveries::event::{Event, FeedEntry};
+use crate::values::channels::Channels;
+use crate::values::ids::{EventId, EventType, Seq, Tenant};
+use crate::values::stored::as_stored;
+use crate::values::time::Time;
 
 /// No event is added once it is written, so an event that it leaves out has to move to a place of its own.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -5,8 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::attempt::Attempt;
-use crate::delivery::Delivery;
+use crate::deliveries::attempt::Attempt;
+use crate::deliveries::delivery::Delivery;
 
 /// What a row with ids of the usual length has room for in one write unit.
 const ROOM: usize = 400;
@@ -84,7 +84,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::attempt::{Outcome, Tried};
+    use crate::deliveries::attempt::{Outcome, Tried};
     use crate::samples::*;
 
     fn after(row: &Delivery, status: u16, body: &str) -> Delivery {

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use crate::attempt::Tried;
-use crate::delivery::{Delivery, Trigger};
-pub use crate::failure_clock::Failing;
-use crate::hold::Hold;
-use crate::policy::Policy;
-use crate::subscription::{Cause, DisabledBy, Subscription};
-use crate::time::{Time, hours, minutes, seconds};
+use crate::accounts::policy::Policy;
+use crate::deliveries::attempt::{Tried, Verdict};
+use crate::deliveries::delivery::{Delivery, Trigger};
+use crate::operator::hold::Hold;
+use crate::subscriptions::failure_clock::Failing;
+use crate::subscriptions::notice::Cause;
+use crate::subscriptions::subscription::{DisabledBy, Subscription};
+use crate::values::time::{Time, hours, minutes, seconds};
 
 const REST: Duration = seconds(15);
 /// An endpoint that fails, or fails every other time, must not make its subscription a hot item.
@@ -57,7 +58,7 @@ impl Subscription {
         let now = tried.ended;
         let running = self.failure_clock(policy, now);
         let failing = Failing { since: running.map_or(now, |clock| clock.since), last_at: now, last_error };
-        if policy.disable_on_gone && tried.outcome.status() == Some(410) {
+        if policy.disable_on_gone && tried.verdict() == Verdict::Gone {
             self.failing = Some(failing.clone());
             return self.disable(Cause::Gone, failing, policy, now);
         }
@@ -74,7 +75,7 @@ impl Subscription {
 
     /// After a time-out it rests, unless another attempt got through meanwhile.
     pub fn rest_if_hanging(&mut self, tried: &Tried, others_got_through: bool) {
-        if tried.outcome.is_timed_out() && !others_got_through && tried.url == self.url {
+        if tried.verdict() == Verdict::TimedOut && !others_got_through && tried.url == self.url {
             self.rest(tried.ended);
         }
     }

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::delivery::{Delivery, Status};
-use crate::event::Event;
-use crate::ids::{DeliveryId, EventId, Seq, Tenant, Uid};
-use crate::policy::{MAX_WAIT, Policy};
-use crate::standing::Standing;
-use crate::time::Time;
+use crate::accounts::policy::Policy;
+use crate::deliveries::delivery::{Delivery, Status};
+use crate::deliveries::event::Event;
+use crate::deliveries::standing::Standing;
+use crate::timing::MAX_WAIT;
+use crate::values::ids::{DeliveryId, EventId, Seq, Tenant, Uid};
+use crate::values::time::Time;
 
 /// Stored beside an event: one of its deliveries that cannot be told from the event alone.
 /// That is a replay, or a failed first delivery that was trimmed from the log.
@@ -42,7 +43,7 @@ pub struct Pointer {
 pub struct Ended {
     pub at: Time,
     pub epoch: u32,
-    /// See [`Finished::in_flight_until`](crate::delivery::Finished::in_flight_until).
+    /// See [`Finished::in_flight_until`](crate::deliveries::delivery::Finished::in_flight_until).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub in_flight_until: Option<Time>,
 }
@@ -159,16 +160,6 @@ pub enum EventResult {
     Delivered,
 }
 
-impl EventResult {
-    pub fn of(latest: Option<Status>, published_while_off: bool) -> Self {
-        match latest {
-            Some(Status::Failed) => Self::Failed,
-            None if published_while_off => Self::Missed,
-            _ => Self::Delivered,
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -189,12 +180,5 @@ mod tests {
         let (first, cursor) = history.page(&[&subscription.uid], None, 2);
         let (second, end) = history.page(&[&subscription.uid], cursor.as_ref(), 2);
         assert_eq!(([first, second].concat(), end), (rows.map(|row| row.id).to_vec(), None));
-    }
-
-    #[test]
-    fn an_event_is_missed_only_until_it_has_a_delivery() {
-        let results = [None, Some(Status::Failed), Some(Status::Pending)].map(|latest| EventResult::of(latest, true));
-        assert_eq!(results, [EventResult::Missed, EventResult::Failed, EventResult::Delivered]);
-        assert_eq!(EventResult::of(None, false), EventResult::Delivered);
     }
 }

@@ -9,10 +9,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::delivery::FIRST_RESCUE;
-use crate::event::CLOCK_SKEW;
-use crate::ids::{DeliveryId, Tenant, Uid};
-use crate::time::{Time, minutes, seconds};
+use crate::timing::{CLOCK_SKEW, FIRST_RESCUE};
+use crate::values::ids::{DeliveryId, Tenant, Uid};
+use crate::values::time::{Time, minutes, seconds};
 
 const MINUTE: Duration = minutes(1);
 /// The rows of one log, in one minute and from one instance, that make it worth a marker's four writes.
@@ -138,8 +137,8 @@ impl Traffic {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ids::Seq;
     use crate::samples::at;
+    use crate::values::ids::Seq;
 
     /// A tenant's traffic, and the start of its minute.
     fn traffic() -> (Traffic, Time) {

@@ -2,18 +2,21 @@
 
 pub mod attempt;
 pub mod attempt_id;
+pub mod closing;
 pub mod delivery;
-mod erasing;
+pub mod erasing;
 pub mod event;
 pub mod event_filter;
 pub mod feed;
 pub mod filing;
 pub mod health;
-pub(crate) mod history;
+pub mod history;
 pub mod marker;
 pub mod plan;
+pub mod schedule;
 pub mod standing;
-mod steering;
+pub mod steering;
+pub mod step;
 pub mod surplus;
 pub mod tags;
 pub mod tally;

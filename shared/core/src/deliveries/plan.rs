@@ -1,10 +1,10 @@
 //! What the sender does about a waiting row when its message comes.
 
-use crate::delivery::Delivery;
-use crate::ids::HoldId;
-use crate::policy::Policy;
-use crate::subscription::Subscription;
-use crate::time::Time;
+use crate::deliveries::delivery::Delivery;
+use crate::deliveries::step::{Keeping, Step, Transition};
+use crate::subscriptions::subscription::Subscription;
+use crate::values::ids::HoldId;
+use crate::values::time::Time;
 
 /// To one subscription from one invocation, however large its batch. The rest go back to the queue.
 const MAX_CONNECTIONS: u64 = 10;
@@ -12,12 +12,12 @@ const MAX_CONNECTIONS: u64 = 10;
 #[derive(Debug, PartialEq, Eq)]
 pub enum Plan {
     Attempt,
-    /// Store this row, which is closed or waits longer, and make no attempt.
-    NoAttempt(Box<Delivery>),
+    /// Make no attempt, and store this instead. The row is closed, or waits longer.
+    NoAttempt(Box<Transition>),
 }
 
 /// The circumstances in which a message is handled.
-pub struct Occasion {
+pub struct Occasion<'a> {
     pub now: Time,
     /// How many messages led to this one.
     pub hops: u32,
@@ -25,35 +25,29 @@ pub struct Occasion {
     pub planned_attempts: u64,
     pub random: u64,
     /// A hold that covers the row.
-    pub hold: Option<HoldId>,
+    pub hold: Option<&'a HoldId>,
 }
 
 impl Delivery {
     /// `None` if the row is finished.
-    pub fn plan(&self, subscription: &Subscription, policy: &Policy, occasion: &Occasion) -> Option<Plan> {
-        let (next_at, &Occasion { now, hops, planned_attempts, random, .. }) = (self.waiting()?.next_at, occasion);
-        let next = if let Some(failed) = self.closed_if_spent(policy, now) {
-            failed
-        } else if let Some(closed) = self.closed_if_unsendable(subscription, policy, now) {
-            closed.with_no_attempt_in_flight()
-        } else if let Some(hold) = occasion.hold.as_ref().filter(|_| next_at <= now) {
-            self.held(hold, policy, now)
-        } else if let Some(until) = subscription.resting_until(now).filter(|_| next_at <= now) {
-            self.put_off(until, hops, now, random)
-        } else if now < next_at || planned_attempts >= MAX_CONNECTIONS {
-            self.rescheduled(next_at, hops, now)
+    pub fn plan(&self, subscription: &Subscription, keeping: Keeping<'_>, occasion: &Occasion<'_>) -> Option<Plan> {
+        let &Occasion { now, hops, planned_attempts, random, hold } = occasion;
+        let next_at = self.waiting()?.next_at;
+        if let Some(closing) = self.apply(Step::Close { subscription, keeping }, now) {
+            return Some(Plan::NoAttempt(Box::new(closing)));
+        }
+        let step = if now < next_at {
+            Step::Reschedule { at: next_at, hops }
+        } else if let Some(hold) = hold {
+            Step::Park { hold, policy: keeping.policy }
+        } else if let Some(until) = subscription.resting_until(now) {
+            Step::PutOff { until, hops, random }
+        } else if planned_attempts >= MAX_CONNECTIONS {
+            Step::Reschedule { at: next_at, hops }
         } else {
             return Some(Plan::Attempt);
         };
-        Some(Plan::NoAttempt(Box::new(next)))
-    }
-
-    /// A sender that closes a row has its message, so no other sender is making an attempt.
-    fn with_no_attempt_in_flight(mut self) -> Self {
-        if let Some(finished) = self.finished_mut() {
-            finished.in_flight_until = None;
-        }
-        self
+        self.apply(step, now).map(Box::new).map(Plan::NoAttempt)
     }
 }
 
@@ -67,9 +61,10 @@ mod tests {
     /// The row that is stored, or `None` for an attempt.
     fn instead(row: &Delivery, subscription: &Subscription, second: u64, planned_attempts: u64) -> Option<Delivery> {
         let occasion = Occasion { now: at(second), hops: 0, planned_attempts, random: 0, hold: None };
-        match row.plan(subscription, &policy(json!({})), &occasion).unwrap() {
+        let keeping = Keeping { policy: &policy(json!({})), event_until: at(0) };
+        match row.plan(subscription, keeping, &occasion).unwrap() {
             Plan::Attempt => None,
-            Plan::NoAttempt(next) => Some(*next),
+            Plan::NoAttempt(next) => Some(next.row),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::delivery::{Delivery, Status};
+use crate::deliveries::delivery::{Delivery, Status};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,7 +38,7 @@ pub fn deciding(rows: &[Delivery]) -> Option<&Delivery> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::policy::Preset;
+    use crate::accounts::policy::Preset;
     use crate::samples::{answered, row};
 
     #[test]

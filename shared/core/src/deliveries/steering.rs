@@ -1,10 +1,11 @@
 //! The steps that people ask of a delivery: retry now, cancel, hold and recall.
 
-use crate::delivery::{Delivery, State, Status, Waiting};
-use crate::event::{CLOCK_SKEW, Event};
-use crate::ids::HoldId;
-use crate::policy::Policy;
-use crate::time::Time;
+use crate::accounts::policy::Policy;
+use crate::deliveries::delivery::{Delivery, State, Status, Waiting};
+use crate::deliveries::event::Event;
+use crate::timing::CLOCK_SKEW;
+use crate::values::ids::HoldId;
+use crate::values::time::Time;
 
 const CANCELED: &str = "canceled; redeliver it if you need it";
 const RECALLED: &str = "canceled: its event was recalled";
@@ -14,14 +15,19 @@ impl Delivery {
     ///
     /// A row that is due by any sender's clock may have an attempt under way, which a step would double.
     /// One with a slot would only lose its place under the rate limit.
-    pub fn brought_forward(&self, now: Time) -> Option<Self> {
+    pub(crate) fn brought_forward(&self, now: Time) -> Option<Self> {
         self.waiting()
             .filter(|waiting| waiting.next_at > now + CLOCK_SKEW && !waiting.has_slot && !waiting.is_spent)?;
         Some(self.due_now(now))
     }
 
+    /// Whether asking for a retry would make its next attempt any sooner.
+    pub fn can_be_retried_now(&self, now: Time) -> bool {
+        self.brought_forward(now).is_some()
+    }
+
     /// `None` if it is finished.
-    pub fn after_cancel(&self, policy: &Policy, now: Time) -> Option<Self> {
+    pub(crate) fn after_cancel(&self, policy: &Policy, now: Time) -> Option<Self> {
         self.canceled_because(CANCELED, policy, now)
     }
 
@@ -30,7 +36,7 @@ impl Delivery {
     }
 
     /// The row as it must stand now that `event`, its own, has been recalled.
-    pub fn after_recall(&self, event: &Event, policy: &Policy, now: Time) -> Self {
+    pub(crate) fn after_recall(&self, event: &Event, policy: &Policy, now: Time) -> Self {
         let canceled = self.canceled_because(RECALLED, policy, now).map(|row| row.stored_as_long_as_event(event.until));
         let row = canceled.unwrap_or_else(|| self.clone());
         match (event.is_erased(), event.is_expunged()) {
@@ -45,13 +51,13 @@ impl Delivery {
     }
 
     /// Parks a row that is due. Until the hold is lifted, it is owed work only when its event stops being stored.
-    pub fn held(&self, hold: &HoldId, policy: &Policy, now: Time) -> Self {
+    pub(crate) fn held(&self, hold: &HoldId, policy: &Policy, now: Time) -> Self {
         let due_at = self.waiting().map_or(now, |waiting| waiting.next_at);
         self.parked(hold, Waiting::without_message(due_at, self.last_chance(policy)))
     }
 
     /// Takes a parked row from its hold. It passes to `other` if there is one, unless it is too old to wait.
-    pub fn released(&self, other: Option<&HoldId>, now: Time) -> Self {
+    pub(crate) fn released(&self, other: Option<&HoldId>, now: Time) -> Self {
         let waiting = self.waiting().expect("is parked");
         match other {
             Some(other) if now < waiting.sweep_at => self.parked(other, waiting.clone()),
@@ -80,9 +86,9 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::ids::{Seq, Uid};
     use crate::samples::*;
-    use crate::time::days;
+    use crate::values::ids::{Seq, Uid};
+    use crate::values::time::days;
 
     #[test]
     fn only_a_retry_that_no_sender_can_have_begun_is_brought_forward() {

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::delivery::Delivery;
-use crate::ids::Seq;
-use crate::tally::{Span, Tally};
-use crate::time::Time;
+use crate::deliveries::delivery::Delivery;
+use crate::deliveries::tally::{Span, Tally};
+use crate::values::ids::Seq;
+use crate::values::time::Time;
 
 /// The most that one round removes.
 const ROUND: u64 = 500;

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::InvalidField;
-use crate::event::{Event, FeedEntry};
-use crate::ids::Tag;
+use crate::deliveries::event::{Event, FeedEntry};
+use crate::values::ids::Tag;
+use crate::values::invalid::InvalidField;
 
 pub const MAX_TAGS: usize = 5;
 

@@ -10,12 +10,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::delivery::Delivery;
-use crate::ids::{Seq, Tenant, Uid};
-use crate::policy::{MAX_WAIT, Policy};
-use crate::subscription::Subscription;
-use crate::time::{Time, days, hours};
-use crate::trim_request::{Trim, WRITE_WINDOW};
+use crate::accounts::policy::Policy;
+use crate::deliveries::delivery::Delivery;
+use crate::subscriptions::subscription::Subscription;
+use crate::subscriptions::trim_request::Trim;
+use crate::timing::{MAX_WAIT, WRITE_WINDOW};
+use crate::values::ids::{Seq, Tenant, Uid};
+use crate::values::time::{Time, days, hours};
 
 /// The rows of a section, unless the log is so long that there would be more than about `SECTIONS`.
 const SECTION_ROWS: u64 = 100;
@@ -179,25 +180,21 @@ impl Tally {
         Some(Span { from: from?, before: self.done_from.clone() })
     }
 
-    /// Takes the next rows of the pass, newest first. Gives the closed row for each that must not wait.
-    pub fn to_close<'r>(
+    /// Takes the next rows of the pass, newest first. Tells for each whether it waits beyond `maxWaiting`.
+    pub fn over_max_waiting<'r>(
         &self,
         rows: impl IntoIterator<Item = &'r Delivery>,
         subscription: &Subscription,
         policy: &Policy,
         now: Time,
-    ) -> Vec<Option<Delivery>> {
+    ) -> Vec<bool> {
         let mut waiting = self.waiting_so_far();
-        let close = |row: &Delivery| {
-            row.waiting()?;
-            row.closed_if_unsendable(subscription, policy, now).or_else(|| {
-                waiting += 1;
-                let most = policy.max_waiting.filter(|most| waiting > *most)?;
-                let reason = format!("not sent: more than {most} deliveries were waiting; redeliver it if you need it");
-                Some(row.closed(&reason, policy, now))
-            })
+        let is_over = |row: &Delivery| {
+            let counts = row.waiting().is_some() && row.closed_if_unsendable(subscription, policy, now).is_none();
+            waiting += u64::from(counts);
+            counts && policy.max_waiting.is_some_and(|most| waiting > most)
         };
-        rows.into_iter().map(close).collect()
+        rows.into_iter().map(is_over).collect()
     }
 
     /// Takes every row of `span`, newest first. `now` is from before they were read.

@@ -5,13 +5,12 @@
 
 use std::collections::BTreeSet;
 
-pub use super::row_record::RowRecord;
-use super::row_record::{ids_for, is_id_for};
-use crate::confidential::Confidential;
-use crate::format::Format;
-use crate::ids::SubscriptionId;
-use crate::import_row::{ImportRow, MAX_ROWS};
-use crate::subscription::Subscription;
+use crate::imports::import_row::{ImportRow, MAX_ROWS};
+use crate::imports::row_record::{RowRecord, ids_for, is_id_for};
+use crate::requests::format::Format;
+use crate::subscriptions::confidential::Confidential;
+use crate::subscriptions::subscription::Subscription;
+use crate::values::ids::SubscriptionId;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum RowPlan {
@@ -148,8 +147,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::requests::secret::Secret;
     use crate::samples::*;
-    use crate::secret::Secret;
 
     fn row(kind: &str) -> ImportRow {
         ImportRow::read(json!({"account": "a", "url": URL, "events": [kind]})).unwrap()

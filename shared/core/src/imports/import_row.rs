@@ -5,15 +5,16 @@ use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::access::Auth;
-use crate::confidential::Confidential;
-use crate::editing::NewSubscription;
-use crate::format::Format;
-use crate::row_account::{self, RowAccount};
-use crate::signing::OldSecret;
-use crate::subscription::Subscription;
-use crate::url_rules::pasted_url;
-use crate::without_value;
+use crate::imports::row_account;
+use crate::imports::row_account::RowAccount;
+use crate::requests::access::Auth;
+use crate::requests::format::Format;
+use crate::requests::signing::OldSecret;
+use crate::subscriptions::confidential::Confidential;
+use crate::subscriptions::editing::NewSubscription;
+use crate::subscriptions::subscription::Subscription;
+use crate::subscriptions::url_rules::pasted_url;
+use crate::values::invalid::without_value;
 
 pub const MAX_ROWS: usize = 100;
 

@@ -3,4 +3,4 @@
 pub mod import_plan;
 pub mod import_row;
 pub mod row_account;
-mod row_record;
+pub mod row_record;

@@ -3,12 +3,12 @@
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use crate::account::{Account, AccountChange, EmailAddress, Label};
-use crate::format::Format;
-use crate::ids::{AccountId, Alias};
-use crate::metadata::Metadata;
-use crate::pacing::RateLimit;
-use crate::policy::PolicyChoice;
+use crate::accounts::account::{Account, AccountChange, EmailAddress, Label};
+use crate::accounts::policy::PolicyChoice;
+use crate::requests::format::Format;
+use crate::subscriptions::pacing::RateLimit;
+use crate::values::ids::{AccountId, Alias};
+use crate::values::metadata::Metadata;
 
 pub(crate) const FIELDS: [&str; 8] = [
     "account",

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::ids::{SubscriptionId, Tenant, Uid};
-use crate::import_row::MAX_ROWS;
+use crate::imports::import_row::MAX_ROWS;
+use crate::values::ids::{SubscriptionId, Tenant, Uid};
 
 /// Says that a row of an import stood for a subscription. It outlives the subscription, so that the row is not made again.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ impl RowRecord {
         is_id_for(url, subscription).then(|| Self::new(tenant, subscription, url))
     }
 
-    pub(super) fn has_url(&self, url: &str) -> bool {
+    pub(crate) fn has_url(&self, url: &str) -> bool {
         self.url_hash == hash(url)
     }
 }
@@ -36,7 +36,7 @@ fn hash(url: &str) -> String {
 }
 
 /// The ids of rows that have none: for the first row with this URL, the second, and so on.
-pub(super) fn ids_for(url: &str) -> impl Iterator<Item = SubscriptionId> {
+pub(crate) fn ids_for(url: &str) -> impl Iterator<Item = SubscriptionId> {
     (0_u32..).map(move |number| {
         let hash = Sha256::digest(format!("{number} {url}"));
         SubscriptionId::generated(&Uid::from_random(hash[..8].try_into().expect("is 8 bytes")))
@@ -44,6 +44,6 @@ pub(super) fn ids_for(url: &str) -> impl Iterator<Item = SubscriptionId> {
 }
 
 /// Whether `id` is among the first [`ids_for`] `url`, as many as one call can have rows.
-pub(super) fn is_id_for(url: &str, id: &SubscriptionId) -> bool {
+pub(crate) fn is_id_for(url: &str, id: &SubscriptionId) -> bool {
     ids_for(url).take(MAX_ROWS).any(|derived| derived == *id)
 }

@@ -1,14 +1,10 @@
 //! The job that erases what a deleted subscription or account leaves.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{SubscriptionId, Tenant, Uid};
-use crate::time::{Time, minutes};
-
-/// A call that began before the deletion may write for this long after it, so one pass comes later.
-const STRAGGLERS: Duration = minutes(2);
+use crate::timing::STRAGGLERS;
+use crate::values::ids::{SubscriptionId, Tenant, Uid};
+use crate::values::time::Time;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -76,6 +72,7 @@ impl Erasure {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::values::time::minutes;
 
     #[test]
     fn it_ends_only_with_a_whole_pass_that_began_after_the_stragglers() {

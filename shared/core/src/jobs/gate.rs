@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::time::{Time, minutes};
+use crate::values::time::{Time, minutes};
 
 /// The storage format of this version.
 pub const FORMAT: u64 = 4;

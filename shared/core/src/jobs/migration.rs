@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::account::Account;
-use crate::ids::{AccountId, Seq, Tenant};
-use crate::operator_job::Accounts;
-use crate::recall::LogPlace;
-use crate::time::Time;
+use crate::accounts::account::Account;
+use crate::operator::operator_job::Accounts;
+use crate::operator::recall::LogPlace;
+use crate::values::ids::{AccountId, Seq, Tenant};
+use crate::values::time::Time;
 
 /// Its item stays once it is done, to say what the accounts are in line with.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

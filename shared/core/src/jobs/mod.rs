@@ -7,5 +7,6 @@ pub mod purge;
 pub mod receipt;
 pub mod replay;
 pub mod room;
+pub mod round_robin;
 pub mod task;
 pub mod turns;

@@ -5,9 +5,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::account::Account;
-use crate::ids::{AccountId, SubscriptionId, Tenant};
-use crate::time::{Time, days};
+use crate::accounts::account::Account;
+use crate::values::ids::{AccountId, SubscriptionId, Tenant};
+use crate::values::time::{Time, days};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

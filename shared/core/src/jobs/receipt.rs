@@ -4,12 +4,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::delivery::Delivery;
-use crate::history::Pointer;
-use crate::ids::{EventId, Seq, Tenant};
-use crate::replay::Replay;
-use crate::standing::Standing;
-use crate::time::Time;
+use crate::deliveries::delivery::Delivery;
+use crate::deliveries::history::Pointer;
+use crate::deliveries::standing::Standing;
+use crate::jobs::replay::Replay;
+use crate::values::ids::{EventId, Seq, Tenant};
+use crate::values::time::Time;
 
 /// Of one slice of a replay.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,17 +5,17 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::InvalidField;
-use crate::event::high_water_mark;
-// `Fate` is its released name, which the OpenAPI description keeps too.
-pub use crate::history::{EventResult, EventResult as Fate, History, Pointer};
-use crate::ids::{AccountId, EventId, Seq, SubscriptionId, Tenant, Uid};
-use crate::matching::TypePattern;
-use crate::room::Room;
-use crate::stored::is_zero;
-use crate::subscription::{ReplayTurn, Subscription};
-use crate::task::Resending;
-use crate::time::{Rfc3339, Time, days, minutes, seconds};
+use crate::deliveries::event::high_water_mark;
+use crate::jobs::room::Room;
+use crate::jobs::task::Resending;
+use crate::subscriptions::matching::TypePattern;
+use crate::subscriptions::subscription::{ReplayTurn, Subscription};
+use crate::values::ids::{AccountId, EventId, Seq, SubscriptionId, Tenant, Uid};
+use crate::values::invalid::InvalidField;
+use crate::values::stored::is_zero;
+use crate::values::time::{Rfc3339, Time, days, minutes, seconds};
+
+use crate::deliveries::history::EventResult;
 
 pub const MAX_EVENT_IDS: usize = 1000;
 
@@ -144,7 +144,7 @@ pub struct Replay {
     pub dry_run: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resending: Option<Resending>,
-    /// Whether it takes only the events that are [missing](crate::missing), and every waiting retry.
+    /// Whether it takes only the events that are [missing](crate::subscriptions::missing), and every waiting retry.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recovers: bool,
     /// Until a recovery has been through the log for those retries: the last row that is done.
@@ -153,7 +153,7 @@ pub struct Replay {
     /// Whether it has turned to them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_at_retries: bool,
-    /// How many [receipts](crate::receipt) it has written.
+    /// How many [receipts](crate::jobs::receipt) it has written.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub receipts: u32,
     /// Of the events that it names, it leaves out those that have arrived or are waiting by the time it gets to them.

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::Seq;
-use crate::time::{Time, minutes};
+use crate::values::ids::Seq;
+use crate::values::time::{Time, minutes};
 
 /// New events take up room too, so a count is good for only so long.
 const GOOD_FOR: Duration = minutes(1);

@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::attempt::StatusClass;
-use crate::delivery::Delivery;
-use crate::event_filter::EventFilter;
-use crate::ids::{AccountId, Seq, Tenant};
-use crate::ksuid::Ksuid;
-use crate::replay::EventResult;
-use crate::standing::{Standing, deciding};
+use crate::deliveries::attempt::StatusClass;
+use crate::deliveries::delivery::Delivery;
+use crate::deliveries::event_filter::EventFilter;
+use crate::deliveries::history::EventResult;
+use crate::deliveries::standing::{Standing, deciding};
+use crate::values::ids::{AccountId, Seq, Tenant};
+use crate::values::ksuid::Ksuid;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,6 +1,8 @@
 //! Whose turn it is among one tenant's jobs. Jobs of one lane run one after another, and lanes take turns.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::jobs::round_robin::RoundRobin;
 
 /// What came of a job's slice.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -13,55 +15,62 @@ pub enum Progress<J> {
     Behind(J),
 }
 
-struct Lane<L, J> {
-    /// `None` for a job that need not wait for any other.
-    name: Option<L>,
-    /// Never none.
-    jobs: VecDeque<J>,
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Lane<L, J> {
+    Shared(L),
+    /// The lane of a job that need not wait for any other.
+    Own(J),
 }
 
-pub struct Lanes<L, J>(VecDeque<Lane<L, J>>);
+/// A lane's jobs are never none.
+pub struct Lanes<L, J>(RoundRobin<Lane<L, J>, VecDeque<J>>);
 
 impl<L, J> Default for Lanes<L, J> {
     fn default() -> Self {
-        Self(VecDeque::new())
+        Self(RoundRobin::default())
     }
 }
 
-impl<L: PartialEq, J: PartialEq> Lanes<L, J> {
+impl<L: Ord + Clone, J: Ord + Clone> Lanes<L, J> {
     /// Adds jobs in the order in which each lane is to run them. New lanes go first, by their first job's `rank`.
     pub fn add<R: Ord>(&mut self, jobs: impl IntoIterator<Item = (Option<L>, J)>, rank: impl Fn(&J) -> R) {
-        let mut new_lanes = 0;
+        let mut lanes = BTreeMap::<_, Vec<J>>::new();
         for (name, job) in jobs {
-            match self.0.iter_mut().find(|lane| name.is_some() && lane.name == name) {
-                Some(lane) => lane.jobs.push_back(job),
-                None => {
-                    self.0.insert(new_lanes, Lane { name, jobs: [job].into() });
-                    new_lanes += 1;
-                }
-            }
+            lanes.entry(name.map_or_else(|| Lane::Own(job.clone()), Lane::Shared)).or_default().push(job);
         }
-        self.0.make_contiguous()[..new_lanes].sort_by_key(|lane| rank(&lane.jobs[0]));
+        let mut lanes = Vec::from_iter(lanes);
+        lanes.sort_by_key(|(_, jobs)| (rank(&jobs[0]), jobs[0].clone()));
+        for (lane, jobs) in lanes.into_iter().rev() {
+            self.0.join_first(lane).extend(jobs);
+        }
     }
 
     /// The job whose turn it is.
     pub fn next(&self) -> Option<&J> {
-        self.0.front()?.jobs.front()
+        self.0.waiting().next()?.front()
     }
 
     /// Ends the turn of [`next`](Self::next), and sends its lane to the back.
     pub fn end_turn(&mut self, progress: Progress<J>) {
-        let Some(mut lane) = self.0.pop_front() else { return };
-        match progress {
-            Progress::More => {}
-            Progress::NotNow => drop(lane.jobs.pop_front()),
-            Progress::Behind(other) => match lane.jobs.iter().position(|job| *job == other) {
-                Some(place) => lane.jobs.make_contiguous()[..=place].rotate_right(1),
-                // That job is not due, so nothing in the lane can run.
-                None => lane.jobs.clear(),
-            },
-        }
-        self.0.extend((!lane.jobs.is_empty()).then_some(lane));
+        let Some((lane, _)) = self.0.start_turn() else { return };
+        self.0.end_turn(lane, |jobs| {
+            match progress {
+                Progress::More => {}
+                Progress::NotNow => drop(jobs.pop_front()),
+                Progress::Behind(other) => match jobs.iter().position(|job| *job == other) {
+                    Some(place) => jobs.make_contiguous()[..=place].rotate_right(1),
+                    // That job is not due, so nothing in the lane can run.
+                    None => jobs.clear(),
+                },
+            }
+            !jobs.is_empty()
+        });
+    }
+}
+
+impl<J> Progress<J> {
+    pub fn more_if(has_more: bool) -> Self {
+        if has_more { Self::More } else { Self::NotNow }
     }
 }
 

@@ -5,12 +5,12 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
-use crate::account::Label;
-use crate::brand::Brand;
-use crate::policy::present;
-use crate::signature::BASE64;
-use crate::stored::as_stored;
-use crate::{Invalid, checked_text};
+use crate::accounts::account::Label;
+use crate::accounts::policy::present;
+use crate::values::brand::Brand;
+use crate::values::invalid::{Invalid, checked_text};
+use crate::values::signature::BASE64;
+use crate::values::stored::as_stored;
 
 const DATA_URL: &str = "data:image/png;base64,";
 const MAX_LOGO_BYTES: usize = 256 * 1024;

@@ -8,20 +8,17 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::delivery::Delivery;
-use crate::ids::{AccountId, EventType, HoldId};
-use crate::matching::TypePattern;
-use crate::operator_notice::HOLD_REMINDER;
-use crate::stored::as_stored;
-use crate::subscription::Subscription;
-use crate::time::{Time, days, hours, minutes, seconds};
+use crate::deliveries::delivery::Delivery;
+use crate::operator::operator_notice::HOLD_REMINDER;
+use crate::subscriptions::matching::TypePattern;
+use crate::subscriptions::subscription::Subscription;
+use crate::timing::{STRAGGLERS, TAKES_EFFECT};
+use crate::values::ids::{AccountId, EventType, HoldId};
+use crate::values::stored::as_stored;
+use crate::values::time::{Time, days, hours, minutes, seconds};
 
 /// Every sender reads them all.
 pub const MAX_HOLDS: usize = 50;
-/// Every sender knows of a change to the holds within this long.
-pub const TAKES_EFFECT: Duration = seconds(5);
-/// A sender that knew nothing of the lift may park a row for this long after it.
-const STRAGGLERS: Duration = minutes(2);
 /// A row that the index showed only late would be parked for good, so one pass comes much later.
 const LAST_PASS: Duration = hours(1);
 /// The released deliveries have this long to clear a failure clock.

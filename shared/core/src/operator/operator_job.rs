@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::InvalidField;
-use crate::ids::{AccountId, Seq, Tag};
-use crate::recall::{Events, Range, Recall};
-use crate::replay::{ReplayStatus, Selection};
-use crate::replay_for_all::ReplayForAll;
-use crate::subscription::Subscription;
-use crate::time::{Time, days};
+use crate::jobs::replay::{ReplayStatus, Selection};
+use crate::operator::recall::{Events, Range, Recall};
+use crate::operator::replay_for_all::ReplayForAll;
+use crate::subscriptions::subscription::Subscription;
+use crate::values::ids::{AccountId, Seq, Tag};
+use crate::values::invalid::InvalidField;
+use crate::values::time::{Time, days};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

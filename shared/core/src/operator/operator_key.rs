@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::ids::Uid;
-use crate::time::Time;
+use crate::values::ids::Uid;
+use crate::values::time::Time;
 
 pub const MAX_OPERATOR_KEYS: usize = 100;
 

@@ -5,16 +5,16 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::attempt::without_redirect_target;
-use crate::delivery::Delivery;
-use crate::health::Health;
-use crate::hold::Hold;
-use crate::ids::{AccountId, EventType, Seq, SubscriptionId};
-use crate::operator_job::OperatorJob;
-use crate::policy::Policy;
-use crate::replay::{Replay, ReplayStatus};
-use crate::subscription::Subscription;
-use crate::time::{Rfc3339, Time};
+use crate::accounts::policy::Policy;
+use crate::deliveries::attempt::without_redirect_target;
+use crate::deliveries::delivery::Delivery;
+use crate::deliveries::health::Health;
+use crate::jobs::replay::{Replay, ReplayStatus};
+use crate::operator::hold::Hold;
+use crate::operator::operator_job::OperatorJob;
+use crate::subscriptions::subscription::Subscription;
+use crate::values::ids::{AccountId, EventType, Seq, SubscriptionId};
+use crate::values::time::{Rfc3339, Time};
 
 pub(crate) const HOLD_REMINDER: &str = "hold.reminder";
 

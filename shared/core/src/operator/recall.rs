@@ -3,14 +3,14 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::InvalidField;
-use crate::event::high_water_mark;
-use crate::ids::{AccountId, DeliveryId, EventId, Seq, SubscriptionId, Tag, Tenant};
-use crate::matching::TypePattern;
-use crate::operator_job::{OperatorJob, Work};
-use crate::recall_sample::Sample;
-use crate::replay::{ReplayStatus, checked_event_ids, checked_range};
-use crate::time::{Rfc3339, Time};
+use crate::deliveries::event::high_water_mark;
+use crate::jobs::replay::{ReplayStatus, checked_event_ids, checked_range};
+use crate::operator::operator_job::{OperatorJob, Work};
+use crate::operator::recall_sample::Sample;
+use crate::subscriptions::matching::TypePattern;
+use crate::values::ids::{AccountId, DeliveryId, EventId, Seq, SubscriptionId, Tag, Tenant};
+use crate::values::invalid::InvalidField;
+use crate::values::time::{Rfc3339, Time};
 
 /// Either `since`, with its optional companions, or `account` with `eventIds`.
 #[derive(Deserialize, ToSchema)]

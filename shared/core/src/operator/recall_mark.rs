@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::event::Event;
-use crate::ids::Tag;
+use crate::deliveries::event::Event;
+use crate::values::ids::Tag;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -121,8 +121,8 @@ impl Event {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ids::Seq;
     use crate::samples::*;
+    use crate::values::ids::Seq;
 
     #[test]
     fn an_event_counts_for_whoever_last_changed_it() {

@@ -7,15 +7,15 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::delivery::{Delivery, Trigger};
-use crate::event::{Event, FeedEntry};
-use crate::ids::{AccountId, EventId, EventType, Seq, Tag};
-use crate::matching::TypePattern;
-use crate::operator_job::{OperatorJob, Work};
-use crate::operator_notice::OperatorNotice;
-use crate::recall::Events;
-use crate::stored::as_stored;
-use crate::time::Time;
+use crate::deliveries::delivery::{Delivery, Trigger};
+use crate::deliveries::event::{Event, FeedEntry};
+use crate::operator::operator_job::{OperatorJob, Work};
+use crate::operator::operator_notice::OperatorNotice;
+use crate::operator::recall::Events;
+use crate::subscriptions::matching::TypePattern;
+use crate::values::ids::{AccountId, EventId, EventType, Seq, Tag};
+use crate::values::stored::as_stored;
+use crate::values::time::Time;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

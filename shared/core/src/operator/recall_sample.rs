@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::Event;
-use crate::ids::{AccountId, EventId, EventType};
-use crate::time::Time;
+use crate::deliveries::event::Event;
+use crate::values::ids::{AccountId, EventId, EventType};
+use crate::values::time::Time;
 
 const ACCOUNTS: usize = 10;
 const EVENTS_OF_EACH: usize = 5;
@@ -67,8 +67,8 @@ impl Sample {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ids::Seq;
     use crate::samples::*;
+    use crate::values::ids::Seq;
 
     #[test]
     fn it_keeps_the_earliest_and_the_latest_of_the_first_accounts_and_counts_all() {

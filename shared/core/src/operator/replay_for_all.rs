@@ -5,13 +5,14 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
-use crate::InvalidField;
-use crate::ids::{AccountId, EventId, Seq, Tenant};
-use crate::matching::TypePattern;
-use crate::operator_job::{OperatorJob, Work};
-use crate::replay::{Counts, EventResult, NewReplay, Replay, ReplayStatus, Selection};
-use crate::subscription::{DisabledBy, Subscription};
-use crate::time::Rfc3339;
+use crate::deliveries::history::EventResult;
+use crate::jobs::replay::{Counts, NewReplay, Replay, ReplayStatus, Selection};
+use crate::operator::operator_job::{OperatorJob, Work};
+use crate::subscriptions::matching::TypePattern;
+use crate::subscriptions::subscription::{DisabledBy, Subscription};
+use crate::values::ids::{AccountId, EventId, Seq, Tenant};
+use crate::values::invalid::InvalidField;
+use crate::values::time::Rfc3339;
 
 const MAX_ACCOUNTS: usize = 1000;
 /// Every part holds them all, and looks for each.
@@ -138,8 +139,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::ids::Uid;
     use crate::samples::*;
+    use crate::values::ids::Uid;
 
     #[test]
     fn each_part_is_counted_once_however_often_it_is_looked_at() {

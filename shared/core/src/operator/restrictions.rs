@@ -1,9 +1,9 @@
 //! What keeps events from going out for now: the holds that are on, and the recalls that are running.
 
-use crate::event::Event;
-use crate::hold::Hold;
-use crate::ids::AccountId;
-use crate::recall_rule::RecallRule;
+use crate::deliveries::event::Event;
+use crate::operator::hold::Hold;
+use crate::operator::recall_rule::RecallRule;
+use crate::values::ids::AccountId;
 
 #[derive(Debug, Default)]
 pub struct Restrictions {
@@ -44,8 +44,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::ids::Seq;
     use crate::samples::*;
+    use crate::values::ids::Seq;
 
     #[test]
     fn a_hold_withholds_what_comes_after_it_and_a_recall_what_it_means() {

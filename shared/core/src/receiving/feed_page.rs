@@ -1,21 +1,21 @@
 //! Reads a page of a source's feed: its items, and what comes after it.
 
-pub(crate) mod items;
-pub(crate) mod next_page;
-mod quoting;
+pub mod items;
+pub mod next_page;
+pub mod quoting;
 
 use http::HeaderMap;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use self::next_page::{Next, Page};
-use crate::Invalid;
-use crate::document::Document;
-use crate::poll::{JsonPointer, Poll};
-use crate::polling::Mark;
-use crate::signs_of_more::{Clues, Signs, fields_of, is_set, pointer_to};
-use crate::work::text_at;
+use crate::receiving::feed_page::next_page::{Next, Page};
+use crate::receiving::poll::{JsonPointer, Poll};
+use crate::receiving::polling::Mark;
+use crate::receiving::signs_of_more::{Clues, Signs, fields_of, is_set, pointer_to};
+use crate::receiving::work::text_at;
+use crate::values::document::Document;
+use crate::values::invalid::Invalid;
 
 const MAX_CURSOR_BYTES: usize = 8192;
 const MAX_EMPTY_WITH_LINK: usize = 10;

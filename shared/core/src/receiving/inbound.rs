@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
-use crate::ids::Seq;
-use crate::signing::hmac_sha256;
-use crate::time::{Time, days, minutes};
-use crate::work::Arrival;
+use crate::receiving::work::Arrival;
+use crate::requests::signing::hmac_sha256;
+use crate::values::ids::Seq;
+use crate::values::time::{Time, days, minutes};
 
 /// As long as a queue keeps a message.
 pub const LINK_LIFE: Duration = days(14);

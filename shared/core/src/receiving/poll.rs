@@ -6,11 +6,11 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::{Host, Url, form_urlencoded};
 
-use crate::headers::CustomHeaders;
-use crate::signature::HeaderName;
-use crate::time::{Rfc3339, Time, days};
-use crate::url_rules::pasted_url;
-use crate::{Invalid, checked_text};
+use crate::requests::headers::CustomHeaders;
+use crate::subscriptions::url_rules::pasted_url;
+use crate::values::invalid::{Invalid, checked_text};
+use crate::values::signature::HeaderName;
+use crate::values::time::{Rfc3339, Time, days};
 
 checked_text!(JsonPointer, |text| text.is_empty() || text.starts_with('/'), "must be a JSON Pointer, such as /data");
 

@@ -7,14 +7,13 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use crate::Invalid;
-pub use crate::feed_page::items::{Compared, ItemVersion};
-use crate::feed_page::next_page::Next;
-pub use crate::feed_page::{FeedPage, Fetched};
-use crate::ids::SourceName;
-use crate::poll::{Numbering, Poll};
-use crate::time::{Time, hours, seconds};
-use crate::work::ReceivedId;
+use crate::receiving::feed_page::FeedPage;
+use crate::receiving::feed_page::next_page::Next;
+use crate::receiving::poll::{Numbering, Poll};
+use crate::receiving::work::ReceivedId;
+use crate::values::ids::SourceName;
+use crate::values::invalid::Invalid;
+use crate::values::time::{Time, hours, seconds};
 
 const DEFAULT_OVERLAP: Duration = seconds(600);
 
@@ -220,7 +219,8 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::time::days;
+    use crate::receiving::feed_page::Fetched;
+    use crate::values::time::days;
 
     fn poll(url: &str, mut fields: Value) -> Poll {
         (fields["url"], fields["since"]) = (url.into(), "2026-01-01T00:00:00.900Z".into());

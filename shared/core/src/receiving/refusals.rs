@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::ids::SourceName;
-use crate::time::{Time, minutes};
+use crate::values::ids::SourceName;
+use crate::values::time::{Time, minutes};
 
 /// So many of one kind are kept, and no more are written in a minute.
 const KEPT: usize = 5;

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use http::HeaderMap;
 use serde_json::{Value, json};
 
-use crate::document::Document;
-use crate::signature::Algorithm;
-use crate::vendors::{Challenge, Place, Vendor};
-use crate::work::text_at;
+use crate::receiving::vendors::{Challenge, Place, Vendor};
+use crate::receiving::work::text_at;
+use crate::values::document::Document;
+use crate::values::signature::Algorithm;
 
 const MAX_HEADER_BYTES: usize = 2048;
 

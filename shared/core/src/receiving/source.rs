@@ -5,13 +5,13 @@ use std::time::Duration;
 use secrecy::SecretString;
 use serde::Deserialize;
 
-use crate::Invalid;
-use crate::brand::Brand;
-use crate::poll::{JsonPointer, Poll};
-use crate::signature::{HeaderName, Signature};
-use crate::time::days;
-use crate::vendors::{Challenge, Place, Scheme, Vendor};
-use crate::verifying::Verifier;
+use crate::receiving::poll::{JsonPointer, Poll};
+use crate::receiving::vendors::{Challenge, Place, Scheme, Vendor};
+use crate::receiving::verifying::Verifier;
+use crate::values::brand::Brand;
+use crate::values::invalid::Invalid;
+use crate::values::signature::{HeaderName, Signature};
+use crate::values::time::days;
 
 pub(crate) const DEFAULT_KEEP_DAYS: u64 = 7;
 const MAX_KEEP_DAYS: u64 = 365;

@@ -6,14 +6,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::Invalid;
-use crate::ids::SourceName;
-pub use crate::poll::{JsonPointer, Poll};
-use crate::source::DEFAULT_KEEP_DAYS;
-pub use crate::source::Source;
-use crate::time::days;
-pub use crate::vendors::Scheme;
-pub use crate::verifying::Verifier;
+use crate::receiving::source::{DEFAULT_KEEP_DAYS, Source};
+use crate::values::ids::SourceName;
+use crate::values::invalid::Invalid;
+use crate::values::time::days;
 
 pub type Sources = BTreeMap<SourceName, Source>;
 

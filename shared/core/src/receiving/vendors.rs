@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use crate::brand::Brand;
-use crate::signature::{Encoding, Named, Signature};
+use crate::values::brand::Brand;
+use crate::values::signature::{Encoding, Named, Signature};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, serde::Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 
 use base64::Engine;
-pub use http::HeaderMap;
+use http::HeaderMap;
 use secrecy::{ExposeSecret, SecretSlice, SecretString};
 use serde_json::Value;
 
-use crate::Invalid;
-use crate::brand::Brand;
-use crate::request::Reading;
-pub use crate::request::Request;
-use crate::signature::{BASE64, Content};
-use crate::time::Time;
-use crate::vendors::{Place, Scheme, Vendor};
-use crate::work::{ReceivedId, event_name};
+use crate::receiving::request::{Reading, Request};
+use crate::receiving::vendors::{Place, Scheme, Vendor};
+use crate::receiving::work::{ReceivedId, event_name};
+use crate::values::brand::Brand;
+use crate::values::invalid::Invalid;
+use crate::values::signature::{BASE64, Content};
+use crate::values::time::Time;
 
 pub(crate) const TOLERANCE_SECONDS: u64 = 300;
 /// As seconds, this would be in the year 5138.
@@ -74,7 +73,7 @@ pub enum Rejection {
     /// Only from [`Verifier::verify`]. The signature holds.
     #[error("{0} must hold the event's id, of 1 to 1,024 bytes")]
     NoId(&'static str),
-    /// Only from [`FormatCheck`](crate::checking::FormatCheck).
+    /// Only from [`FormatCheck`](crate::requests::checking::FormatCheck).
     #[error("the signature matches, but the format would not send this request: {0}")]
     Unlike(String),
 }

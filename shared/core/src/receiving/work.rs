@@ -6,11 +6,11 @@ use base64::Engine;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::checked_text;
-use crate::document::Document;
-use crate::ids::{Seq, SourceName};
-use crate::signature::BASE64;
-use crate::time::{Rfc3339, Time};
+use crate::values::document::Document;
+use crate::values::ids::{Seq, SourceName};
+use crate::values::invalid::checked_text;
+use crate::values::signature::BASE64;
+use crate::values::time::{Rfc3339, Time};
 
 /// In base64 it still fits the 6 MB of a request to Lambda, and of a reply.
 pub const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;

@@ -1,6 +1,6 @@
 //! What an endpoint asks for before it lets an attempt in: a password, a token or a certificate.
 
-mod masking;
+pub mod masking;
 
 use std::collections::BTreeMap;
 
@@ -8,12 +8,11 @@ use base64::Engine;
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
-pub use self::masking::Mask;
-use crate::signature::BASE64;
-use crate::tls::Tls;
-use crate::unique_keys::UniqueKeys;
-use crate::url_rules::is_invisible;
-use crate::{Invalid, InvalidField};
+use crate::requests::tls::Tls;
+use crate::subscriptions::url_rules::is_invisible;
+use crate::values::invalid::{Invalid, InvalidField};
+use crate::values::signature::BASE64;
+use crate::values::unique_keys::UniqueKeys;
 
 const MAX_FIELD_BYTES: usize = 2048;
 const MAX_PARAMS: usize = 20;

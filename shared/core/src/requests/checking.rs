@@ -9,13 +9,14 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use subtle::ConstantTimeEq;
 
-use crate::Invalid;
-use crate::format::{Format, Preset};
-use crate::ids::{EventId, EventType};
-use crate::secret::Secret;
-use crate::signature::{BASE64, Content, Signature};
-use crate::stored::Unchecked;
-use crate::verifying::{LEAST_MILLISECONDS, Rejection, Request, TOLERANCE_SECONDS};
+use crate::receiving::request::Request;
+use crate::receiving::verifying::{LEAST_MILLISECONDS, Rejection, TOLERANCE_SECONDS};
+use crate::requests::format::{Format, Preset};
+use crate::requests::secret::Secret;
+use crate::values::ids::{EventId, EventType};
+use crate::values::invalid::Invalid;
+use crate::values::signature::{BASE64, Content, Signature};
+use crate::values::stored::Unchecked;
 
 pub struct FormatCheck {
     format: Format,
@@ -165,7 +166,7 @@ fn header<'r>(request: &Request<'r>, name: &str) -> Result<&'r str, Rejection> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::signature::Algorithm;
+    use crate::values::signature::Algorithm;
 
     #[test]
     fn a_right_signature_that_surehook_would_write_otherwise_proves_nothing() {

@@ -6,16 +6,18 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::value::RawValue;
 
-use crate::event::{ContentType, Event};
-use crate::headers::RESERVED;
-use crate::ids::{EventId, EventType};
-use crate::matching::TypePatterns;
-use crate::name_or_fields::{self, NameOrFields};
-use crate::signature::{Content, HeaderName, Signature};
-use crate::signing::{Brand, Credentials};
-use crate::stored::{Unchecked, as_stored};
-use crate::time::Time;
-use crate::{Invalid, checked_text};
+use crate::deliveries::event::{ContentType, Event};
+use crate::requests::headers::RESERVED;
+use crate::requests::signing::Credentials;
+use crate::subscriptions::matching::TypePatterns;
+use crate::values::brand::Brand;
+use crate::values::ids::{EventId, EventType};
+use crate::values::invalid::{Invalid, checked_text};
+use crate::values::name_or_fields;
+use crate::values::name_or_fields::NameOrFields;
+use crate::values::signature::{Content, HeaderName, Signature};
+use crate::values::stored::{Unchecked, as_stored};
+use crate::values::time::Time;
 
 const JSON: &str = "application/json";
 const SVIX_NAMES: [&str; 3] = ["svix-id", "svix-timestamp", "svix-signature"];

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Invalid;
-use crate::brand::Brand;
-use crate::stored::Unchecked;
-use crate::unique_keys::UniqueKeys;
+use crate::values::brand::Brand;
+use crate::values::invalid::Invalid;
+use crate::values::stored::Unchecked;
+use crate::values::unique_keys::UniqueKeys;
 
 /// Those that HTTP or Surehook sets, the brand's aside.
 pub(crate) const RESERVED: [&str; 18] = [

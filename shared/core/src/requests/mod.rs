@@ -4,6 +4,7 @@ pub mod access;
 pub mod checking;
 pub mod format;
 pub mod headers;
+pub mod payload;
 pub mod secret;
 pub mod signing;
 pub mod tls;

@@ -10,11 +10,11 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::format::Format;
-use crate::signature::{Algorithm, BASE64};
-use crate::stored::Unchecked;
-use crate::time::Time;
-use crate::{Invalid, InvalidField};
+use crate::requests::format::Format;
+use crate::values::invalid::{Invalid, InvalidField};
+use crate::values::signature::{Algorithm, BASE64};
+use crate::values::stored::Unchecked;
+use crate::values::time::Time;
 
 const SEED_BYTES: usize = 32;
 pub(crate) const TEXT_LENGTHS: RangeInclusive<usize> = 8..=256;

@@ -5,15 +5,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::InvalidField;
-pub use crate::brand::Brand;
-use crate::headers::CustomHeaders;
-use crate::ids::EventId;
-pub use crate::secret::Secret;
-use crate::secret::TEXT_LENGTHS;
-use crate::signature::Algorithm;
-use crate::stored::as_stored;
-use crate::time::{Rfc3339, Time, days};
+use crate::requests::headers::CustomHeaders;
+use crate::requests::secret::{Secret, TEXT_LENGTHS};
+use crate::values::brand::Brand;
+use crate::values::ids::EventId;
+use crate::values::invalid::InvalidField;
+use crate::values::signature::Algorithm;
+use crate::values::stored::as_stored;
+use crate::values::time::{Rfc3339, Time, days};
 
 pub(crate) const LONGEST_GRACE: Duration = days(30);
 const MAX_RETIRED: usize = 4;

@@ -2,13 +2,13 @@
 
 use rustls::RootCertStore;
 use rustls::crypto::aws_lc_rs::sign::any_supported_type;
-use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem};
 use rustls::sign::CertifiedKey;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::InvalidField;
+use crate::values::invalid::InvalidField;
 
 /// Each publish reads all of an account's subscriptions.
 const MAX_BYTES: usize = 24 * 1024;

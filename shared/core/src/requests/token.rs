@@ -1,6 +1,6 @@
 //! Asking a token server for an OAuth2 token, and what its answer means.
 
-mod shared;
+pub mod shared;
 
 use std::time::Duration;
 
@@ -8,9 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::form_urlencoded::{Serializer, byte_serialize};
 
-pub use self::shared::SharedToken;
-use crate::access::{Oauth2, basic};
-use crate::time::{Time, days, seconds};
+use crate::requests::access::{Oauth2, basic};
+use crate::values::time::{Time, days, seconds};
 
 pub const MAX_ANSWER_BYTES: usize = 64 * 1024;
 const MAX_TOKEN_BYTES: usize = 16 * 1024;

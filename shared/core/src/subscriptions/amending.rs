@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::InvalidField;
-use crate::access::{Auth, Oauth2};
-use crate::confidential::{Confidential, Reach};
-use crate::editing::SubscriptionChange;
-use crate::subscription::Subscription;
-use crate::tls::Tls;
+use crate::requests::access::{Auth, Oauth2};
+use crate::requests::tls::Tls;
+use crate::subscriptions::confidential::{Confidential, Reach};
+use crate::subscriptions::editing::SubscriptionChange;
+use crate::subscriptions::subscription::Subscription;
+use crate::values::invalid::InvalidField;
 
 /// What it leaves out stays as it is stored.
 #[derive(Clone, Default)]
@@ -112,9 +112,10 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::access::Access;
+    use crate::requests::access::Access;
+    use crate::requests::secret::Secret;
+    use crate::requests::signing::Credentials;
     use crate::samples::*;
-    use crate::signing::{Credentials, Secret};
 
     fn client(token_url: &str, id: &str, secret: &str) -> Auth {
         let fields = json!({"type": "oauth2", "tokenUrl": token_url, "clientId": id, "clientSecret": secret});

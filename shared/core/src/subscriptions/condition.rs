@@ -1,9 +1,10 @@
 //! Whether a subscription is working, as its owner is told.
 
-use crate::delivery::Delivery;
-use crate::policy::Policy;
-use crate::subscription::{Cause, DisabledBy, Subscription};
-use crate::time::{Time, seconds};
+use crate::accounts::policy::Policy;
+use crate::deliveries::delivery::Delivery;
+use crate::subscriptions::notice::Cause;
+use crate::subscriptions::subscription::{DisabledBy, Subscription};
+use crate::values::time::{Time, seconds};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Condition {

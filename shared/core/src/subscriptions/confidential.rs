@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use crate::InvalidField;
-use crate::access::{Access, Auth};
-use crate::format::Format;
-use crate::signing::Credentials;
-use crate::subscription::{Sealed, SealedAccess, Subscription};
-use crate::url_rules::pasted_url;
+use crate::requests::access::{Access, Auth};
+use crate::requests::format::Format;
+use crate::requests::signing::Credentials;
+use crate::subscriptions::subscription::{Sealed, SealedAccess, Subscription};
+use crate::subscriptions::url_rules::pasted_url;
+use crate::values::invalid::InvalidField;
 
 const AUTHORIZATION: &str = "authorization";
 

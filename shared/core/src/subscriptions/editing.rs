@@ -6,25 +6,26 @@ use secrecy::SecretString;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use crate::InvalidField;
-use crate::access::{Access, Auth};
-use crate::account::Account;
-use crate::channels::Channels;
-use crate::confidential::{Confidential, Reach, SealedConfidential};
-use crate::format::Format;
-use crate::gap::Gap;
-use crate::headers::CustomHeaders;
-use crate::ids::{Alias, ENDPOINT_PREFIX, SubscriptionId, Uid};
-use crate::matching::{Filter, TypePatterns};
-use crate::metadata::Metadata;
-use crate::pacing::RateLimit;
-use crate::policy::{Policy, present};
-use crate::secret::{KeyType, Secret, SecretChoice};
-use crate::signing::{Brand, Credentials, LONGEST_GRACE};
-use crate::subscription::{Description, Subscription};
-use crate::time::{Time, hours, seconds};
-use crate::tls::Tls;
-use crate::url_rules::PublicUrl;
+use crate::accounts::account::Account;
+use crate::accounts::policy::{Policy, present};
+use crate::requests::access::{Access, Auth};
+use crate::requests::format::Format;
+use crate::requests::headers::CustomHeaders;
+use crate::requests::secret::{KeyType, Secret, SecretChoice};
+use crate::requests::signing::{Credentials, LONGEST_GRACE};
+use crate::requests::tls::Tls;
+use crate::subscriptions::confidential::{Confidential, Reach, SealedConfidential};
+use crate::subscriptions::gap::Gap;
+use crate::subscriptions::matching::{Filter, TypePatterns};
+use crate::subscriptions::pacing::RateLimit;
+use crate::subscriptions::subscription::{Description, Subscription};
+use crate::subscriptions::url_rules::PublicUrl;
+use crate::values::brand::Brand;
+use crate::values::channels::Channels;
+use crate::values::ids::{Alias, ENDPOINT_PREFIX, SubscriptionId, Uid};
+use crate::values::invalid::InvalidField;
+use crate::values::metadata::Metadata;
+use crate::values::time::{Time, hours, seconds};
 
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

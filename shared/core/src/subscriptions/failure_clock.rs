@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::attempt::without_redirect_target;
-use crate::policy::{DisableWhen, Policy};
-use crate::time::{Time, hours, seconds};
+use crate::accounts::policy::{DisableWhen, Policy};
+use crate::deliveries::attempt::without_redirect_target;
+use crate::values::time::{Time, hours, seconds};
 
 /// Under `stillFailing`, the clock stops after this long without a failed attempt.
 const LAPSE: Duration = hours(48);

@@ -1,4 +1,4 @@
-//! Where a subscription's [missing](crate::missing) events may be, so that counting them need not walk its retention.
+//! Where a subscription's [missing](crate::subscriptions::missing) events may be, so that counting them need not walk its retention.
 //!
 //! The *gap* is a stretch of time. It takes in every event that is missing, and every delivery that waits for a retry.
 //! Whoever stores a delivery that has fallen behind widens it first. Only a walk that has looked at each event narrows it.
@@ -7,17 +7,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::delivery::{Delivery, Trigger};
-use crate::event::{CLOCK_SKEW, high_water_mark};
-use crate::ids::Seq;
-use crate::standing::Standing;
-use crate::subscription::Subscription;
-use crate::time::{Time, days, minutes};
+use crate::deliveries::delivery::{Delivery, Trigger};
+use crate::deliveries::event::high_water_mark;
+use crate::deliveries::standing::Standing;
+use crate::subscriptions::subscription::Subscription;
+use crate::timing::{CLOCK_SKEW, RESCUED_WITHIN, TURNED_ON_WITHIN};
+use crate::values::ids::Seq;
+use crate::values::time::{Time, days, minutes};
 
 /// A delivery that has had no attempt may wait for this long before it counts as behind.
 const PATIENCE: Duration = minutes(1);
-/// A delivery that is stuck in the queue is rescued within this long, and counts as behind from then on.
-const UNTIL_RESCUE: Duration = minutes(5);
 /// The gap grows by this much more than it must, so that a stream of failures seldom writes the subscription.
 const MARGIN: Duration = minutes(2);
 /// By then the first retries are over.
@@ -124,12 +123,12 @@ impl Subscription {
 
     /// Turning it off also closes the rows that are not behind yet.
     pub(crate) fn widen_gap_at_turning_off(&mut self, now: Time) {
-        self.widen_gap(now - UNTIL_RESCUE, now, now);
+        self.widen_gap(now - RESCUED_WITHIN, now, now);
     }
 
     /// Publishers may take it for off a little longer.
     pub(crate) fn widen_gap_at_turning_on(&mut self, now: Time) {
-        self.widen_gap(now, now + PATIENCE, now);
+        self.widen_gap(now, now + TURNED_ON_WITHIN, now);
     }
 
     /// For the sweeper to narrow. It may be called only once every running function notes what falls behind.
@@ -197,8 +196,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::ids::{HoldId, Uid};
     use crate::samples::*;
+    use crate::values::ids::{HoldId, Uid};
 
     fn extent(subscription: &Subscription, second: u64) -> Option<(Time, Time)> {
         subscription.gap_extent(at(second)).map(|extent| (extent.after.time(), extent.until))

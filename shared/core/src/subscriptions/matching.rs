@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::document::Document;
-use crate::event::ContentType;
-use crate::ids::{EventType, TYPE_SEPARATORS, is_event_type};
-use crate::stored::Unchecked;
-use crate::unique_keys::UniqueKeys;
-use crate::{Invalid, checked_text};
+use crate::deliveries::event::ContentType;
+use crate::values::document::Document;
+use crate::values::ids::{EventType, TYPE_SEPARATORS, is_event_type};
+use crate::values::invalid::{Invalid, checked_text};
+use crate::values::stored::Unchecked;
+use crate::values::unique_keys::UniqueKeys;
 
 checked_text!(
     TypePattern,

@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::delivery::{Delivery, Trigger};
-use crate::event::Event;
-use crate::history::{Ended, Pointer};
-use crate::ids::Seq;
-use crate::policy::Policy;
-use crate::standing::Standing;
-use crate::subscription::Subscription;
-use crate::time::Time;
+use crate::accounts::policy::Policy;
+use crate::deliveries::delivery::{Delivery, Trigger};
+use crate::deliveries::event::Event;
+use crate::deliveries::history::{Ended, Pointer};
+use crate::deliveries::standing::Standing;
+use crate::subscriptions::subscription::Subscription;
+use crate::values::ids::Seq;
+use crate::values::time::Time;
 
 /// Every publish reads the subscription, so it must stay small. An earlier one matters only for an event that was
 /// being resent during each of the later ones.
@@ -49,6 +49,10 @@ impl Trace {
     /// A first delivery that has left neither a row nor a pointer.
     pub fn of_vanished_first(event: &Event) -> Self {
         Self { made: event.seq.clone(), standing: Standing::Delivered, ended: None }
+    }
+
+    pub fn standing(&self) -> Standing {
+        self.standing
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -116,7 +120,7 @@ mod tests {
 
     use super::*;
     use crate::samples::*;
-    use crate::time::days;
+    use crate::values::time::days;
 
     fn lacks(subscription: &Subscription, event: &Event, rows: &[Delivery]) -> bool {
         let policy = policy(json!({}));

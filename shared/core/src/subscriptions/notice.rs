@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::failure_clock::Failing;
-use crate::ids::{EventId, Uid};
-use crate::time::{Time, days, doubled, hours, minutes};
+use crate::subscriptions::failure_clock::Failing;
+use crate::values::ids::{EventId, Uid};
+use crate::values::time::{Time, days, doubled, hours, minutes};
 
 const GIVE_UP_ON_MAIL: Duration = days(7);
 

@@ -10,10 +10,11 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Invalid;
-use crate::policy::{MAX_WAIT, Policy};
-use crate::stored::Unchecked;
-use crate::time::{Time, seconds};
+use crate::accounts::policy::Policy;
+use crate::timing::MAX_WAIT;
+use crate::values::invalid::Invalid;
+use crate::values::stored::Unchecked;
+use crate::values::time::{Time, seconds};
 
 /// The most attempts that may start in a second.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,25 +3,26 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::access::AccessSummary;
-use crate::channels::Channels;
-use crate::checked_text;
-use crate::document::Document;
-use crate::failure_clock::Failing;
-use crate::format::Format;
-use crate::gap::Gap;
-use crate::ids::{AccountId, Alias, EventType, Seq, SubscriptionId, Tenant, Uid};
-use crate::matching::{Filter, TypePatterns};
-use crate::metadata::Metadata;
-use crate::missing::Dismissal;
-pub use crate::notice::{Cause, Notice};
-use crate::operator_notice::OperatorNotice;
-use crate::pacing::RateLimit;
-use crate::policy::Policy;
-use crate::spread::Spread;
-use crate::stored::{as_json_text, as_stored, is_zero};
-use crate::time::Time;
-use crate::trim_request::{Trim, WRITE_WINDOW};
+use crate::accounts::policy::Policy;
+use crate::accounts::spread::Spread;
+use crate::operator::operator_notice::OperatorNotice;
+use crate::requests::access::AccessSummary;
+use crate::requests::format::Format;
+use crate::requests::payload::Destination;
+use crate::subscriptions::failure_clock::Failing;
+use crate::subscriptions::gap::Gap;
+use crate::subscriptions::matching::{Filter, TypePatterns};
+use crate::subscriptions::missing::Dismissal;
+use crate::subscriptions::notice::{Cause, Notice};
+use crate::subscriptions::pacing::RateLimit;
+use crate::subscriptions::trim_request::Trim;
+use crate::values::channels::Channels;
+use crate::values::document::Document;
+use crate::values::ids::{AccountId, Alias, EventType, Seq, SubscriptionId, Tenant, Uid};
+use crate::values::invalid::checked_text;
+use crate::values::metadata::Metadata;
+use crate::values::stored::{as_json_text, as_stored, is_zero};
+use crate::values::time::Time;
 
 checked_text!(Description, |text| text.chars().count() <= 1000, "may be at most 1,000 characters");
 
@@ -40,7 +41,7 @@ pub struct Sealed {
     pub bytes: Vec<u8>,
 }
 
-/// An [`Access`](crate::access::Access) that holds something.
+/// An [`Access`](crate::requests::access::Access) that holds something.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SealedAccess {
     pub summary: AccessSummary,
@@ -72,7 +73,7 @@ pub struct Subscription {
     #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Option::is_none")]
     pub format: Option<Format>,
     pub header_names: Vec<String>,
-    /// Its [`Credentials`](crate::signing::Credentials).
+    /// Its [`Credentials`](crate::requests::signing::Credentials).
     pub credentials: Sealed,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub access: Option<SealedAccess>,
@@ -91,7 +92,8 @@ pub struct Subscription {
     pub check_at: Option<Time>,
     pub notices: Vec<Notice>,
     pub trim: Option<Trim>,
-    /// Only [`trim::Pass`](crate::trim::Pass) uses it.
+    /// Unused. It is still written, since functions of format 3 cannot decode a subscription without it.
+    #[serde(default = "earliest_time")]
     pub waiting_from: Time,
     /// Bumped to have its log counted anew, when a row has been added far from the log's end.
     #[serde(default, skip_serializing_if = "is_zero")]
@@ -115,6 +117,10 @@ pub struct Subscription {
     pub spread: Option<Spread>,
 }
 
+fn earliest_time() -> Time {
+    Time::MIN
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ReplayTurn {
@@ -131,6 +137,10 @@ impl Subscription {
     /// `inherited` is its account's, or else the deployment's.
     pub fn format_or<'a>(&'a self, inherited: &'a Format) -> &'a Format {
         self.format.as_ref().unwrap_or(inherited)
+    }
+
+    pub fn destination(&self) -> Destination<'_> {
+        Destination::Url(&self.url)
     }
 
     pub fn access_summary(&self) -> AccessSummary {
@@ -151,12 +161,16 @@ impl Subscription {
         (self.uid.clone(), self.is_active().then_some(self.epoch))
     }
 
+    /// When the sweeper should trim its log.
+    pub fn trim_at(&self) -> Option<Time> {
+        self.trim.as_ref().map(|trim| trim.due_at)
+    }
+
     /// When the sweeper next has work here.
     pub fn chore_at(&self) -> Option<Time> {
         let notices = self.notices.iter().map(|notice| notice.due_at);
         let notices = notices.chain(self.untold.first().map(|notice| notice.id.time()));
-        let trim_at = self.trim.as_ref().map(|trim| trim.due_at);
-        notices.chain(self.health_check_at()).chain(trim_at).chain(self.gap_look_at()).min()
+        notices.chain(self.health_check_at()).chain(self.trim_at()).chain(self.gap_look_at()).min()
     }
 
     pub fn pause(&mut self, policy: &Policy, now: Time) {
@@ -178,36 +192,6 @@ impl Subscription {
         self.rest_until = None;
         self.last_failure_at = None;
         self.clear_failure_clock();
-    }
-
-    /// Call before adding or finishing a row. It changes the subscription at most once a minute.
-    pub fn arm_trim(&mut self, policy: &Policy, now: Time) {
-        if self.needs_trim_armed(policy, now) {
-            let trim = self.trim.get_or_insert(Trim { due_at: now, until: now, resume: None });
-            (trim.until, trim.due_at) = (now + 2 * WRITE_WINDOW, trim.due_at.min(now));
-        }
-    }
-
-    pub fn needs_trim_armed(&self, policy: &Policy, now: Time) -> bool {
-        policy.bounds_the_log() && self.trim.as_ref().is_none_or(|trim| trim.until < now + WRITE_WINDOW)
-    }
-
-    /// Call before changing a waiting row that is not due, which the trim's counts do not expect.
-    pub fn expect_steering(&mut self, policy: &Policy, now: Time) {
-        self.arm_trim(policy, now);
-        if policy.bounds_the_log() {
-            self.steered_until = self.trim.as_ref().map(|trim| trim.until);
-        }
-    }
-
-    /// Call after adding a row that is placed at `position`. A repeated publish or a resumed replay can
-    /// put one where the trim has stopped looking.
-    pub fn recount_if_late(&mut self, position: Time, policy: &Policy, now: Time) {
-        // Less than the window, to allow for clock skew.
-        if policy.bounds_the_log() && now.since(position) > WRITE_WINDOW * 3 / 4 {
-            self.recounts = self.recounts.wrapping_add(1);
-            self.arm_trim(policy, now);
-        }
     }
 
     /// The notice is part of the same write, so no crash can turn it off without telling anyone.

@@ -1,24 +1,23 @@
 //! Which URLs a subscription may have, and which addresses an attempt may reach.
 
 use std::net::IpAddr;
-use std::sync::LazyLock;
+use std::sync::Arc;
 
 use url::{Host, Url};
 
-use crate::Invalid;
-use crate::address::is_public;
-use crate::widening::Widening;
+use crate::subscriptions::address::is_public;
+use crate::subscriptions::widening::Widening;
+use crate::values::invalid::Invalid;
 
 const MAX_URL_BYTES: usize = 2048;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum UrlRules {
-    /// HTTPS on port 443, to public addresses.
-    Strict,
-    /// Those, and loopback with either scheme on any port.
-    AllowLoopback,
-    /// Either of those, with what the settings open besides.
-    Widened { allow_loopback: bool, by: &'static Widening },
+/// By default: HTTPS on port 443, to public addresses.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct UrlRules {
+    /// Also loopback, with either scheme on any port.
+    pub allow_loopback: bool,
+    /// What the settings open besides.
+    pub widening: Arc<Widening>,
 }
 
 /// A URL whose form is allowed. Its addresses are still to be checked.
@@ -63,23 +62,7 @@ pub fn pasted_url(text: &str) -> Result<Url, Invalid> {
 }
 
 impl UrlRules {
-    /// Call it once for a process's settings. `widening` is never freed, so that the rules can be `Copy`.
-    pub fn new(allow_loopback: bool, widening: Widening) -> Self {
-        if widening == Widening::default() {
-            return Self::Strict.with_loopback(allow_loopback);
-        }
-        Self::Widened { allow_loopback, by: Box::leak(Box::new(widening)) }
-    }
-
-    pub fn with_loopback(self, allow_loopback: bool) -> Self {
-        match self {
-            Self::Widened { by, .. } => Self::Widened { allow_loopback, by },
-            _ if allow_loopback => Self::AllowLoopback,
-            _ => Self::Strict,
-        }
-    }
-
-    pub fn parse(self, text: &str) -> Result<Candidate, Invalid> {
+    pub fn parse(&self, text: &str) -> Result<Candidate, Invalid> {
         let too_long = "is longer than 2,048 bytes; shorten it";
         Invalid::unless(text.len() <= MAX_URL_BYTES, too_long)?;
         let url = pasted_url(text)?;
@@ -88,31 +71,22 @@ impl UrlRules {
             url.username().is_empty() && url.password().is_none(),
             "must not hold user:password@; put those in `auth`, or an Authorization header in `headers`",
         )?;
-        if !self.allows_loopback() || !matches!(url.scheme(), "http" | "https") {
+        if !self.allow_loopback || !matches!(url.scheme(), "http" | "https") {
             self.check_scheme_and_port(&url)?;
         }
-        Ok(Candidate { url, rules: self })
+        Ok(Candidate { url, rules: self.clone() })
     }
 
-    fn allows_loopback(self) -> bool {
-        matches!(self, Self::AllowLoopback | Self::Widened { allow_loopback: true, .. })
-    }
-
-    fn widening(self) -> &'static Widening {
-        static NONE: LazyLock<Widening> = LazyLock::new(Widening::default);
-        if let Self::Widened { by, .. } = self { by } else { &NONE }
-    }
-
-    fn check_scheme_and_port(self, url: &Url) -> Result<(), Invalid> {
-        let Widening { ports, allow_http, .. } = self.widening();
+    fn check_scheme_and_port(&self, url: &Url) -> Result<(), Invalid> {
+        let Widening { ports, allow_http, .. } = &*self.widening;
         let is_allowed = url.scheme() == "https" || (url.scheme() == "http" && *allow_http);
         Invalid::unless(is_allowed, "must start with https://")?;
         // The scheme's own port reads as none.
         url.port().filter(|port| !ports.contains(*port)).map_or(Ok(()), |_| Err(Invalid(ports.rule())))
     }
 
-    fn allows(self, address: IpAddr) -> bool {
-        is_public(address) || self.widening().networks.contains(address)
+    fn allows(&self, address: IpAddr) -> bool {
+        is_public(address) || self.widening.networks.contains(address)
     }
 }
 
@@ -130,7 +104,7 @@ impl Candidate {
     pub fn admit(self, addresses: Vec<IpAddr>) -> Result<PublicUrl, Invalid> {
         let host = self.host();
         Invalid::unless(!addresses.is_empty(), format!("the host {host} has no address in DNS; check its name"))?;
-        if !self.rules.allows_loopback() || !addresses.iter().all(IpAddr::is_loopback) {
+        if !self.rules.allow_loopback || !addresses.iter().all(IpAddr::is_loopback) {
             // The address is not named: a private DNS zone is none of the account's business.
             let refusal = format!("the host {host} has an address that is not public; use a host on the internet");
             Invalid::unless(addresses.iter().all(|address| self.rules.allows(*address)), refusal)?;

@@ -6,8 +6,8 @@ use std::str::FromStr;
 
 use ipnet::IpNet;
 
-use crate::Invalid;
-use crate::address::{is_metadata, is_private};
+use crate::subscriptions::address::{is_metadata, is_private};
+use crate::values::invalid::Invalid;
 
 const MAX_LISTED: usize = 32;
 

@@ -1,6 +1,6 @@
 //! The operator's name for Surehook, as its customers see it.
 
-use crate::checked_text;
+use crate::values::invalid::checked_text;
 
 checked_text!(
     /// The name in the `X-{Brand}-` headers.

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{SECOND_NAME_RULE, is_second_name};
-use crate::stored::Unchecked;
-use crate::{Invalid, checked_text};
+use crate::values::ids::{SECOND_NAME_RULE, is_second_name};
+use crate::values::invalid::{Invalid, checked_text};
+use crate::values::stored::Unchecked;
 
 checked_text!(Channel, is_second_name, SECOND_NAME_RULE);
 

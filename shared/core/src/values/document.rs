@@ -7,8 +7,8 @@ use std::borrow::{Borrow, Cow};
 use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
 
-use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::de::{DeserializeSeed, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 use serde_json::{Number, Value};
 

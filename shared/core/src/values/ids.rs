@@ -6,8 +6,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::time::Time;
-use crate::{Invalid, InvalidField, checked_text};
+use crate::values::invalid::{Invalid, InvalidField, checked_text};
+use crate::values::time::Time;
 
 /// How the ids begin that are made through Svix's API.
 pub const APP_PREFIX: &str = "app_";

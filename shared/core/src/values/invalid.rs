@@ -57,15 +57,15 @@ macro_rules! checked_text {
         }
 
         impl TryFrom<String> for $name {
-            type Error = $crate::Invalid;
+            type Error = $crate::values::invalid::Invalid;
 
             fn try_from(text: String) -> Result<Self, Self::Error> {
                 let valid: fn(&str) -> bool = $valid;
-                $crate::Invalid::unless(valid(&text), $rule).map(|()| Self(text))
+                $crate::values::invalid::Invalid::unless(valid(&text), $rule).map(|()| Self(text))
             }
         }
 
-        impl $crate::stored::Unchecked for $name {
+        impl $crate::values::stored::Unchecked for $name {
             type Raw = String;
 
             fn unchecked(text: String) -> Self {
@@ -74,7 +74,7 @@ macro_rules! checked_text {
         }
 
         impl std::str::FromStr for $name {
-            type Err = $crate::Invalid;
+            type Err = $crate::values::invalid::Invalid;
 
             fn from_str(text: &str) -> Result<Self, Self::Err> {
                 text.to_owned().try_into()

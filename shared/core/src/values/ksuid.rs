@@ -5,8 +5,8 @@ use std::str::FromStr;
 
 use num_bigint::BigUint;
 
-use crate::ids::Seq;
-use crate::time::Time;
+use crate::values::ids::Seq;
+use crate::values::time::Time;
 
 const DIGITS: &[u8; 62] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
 const LENGTH: usize = 27;

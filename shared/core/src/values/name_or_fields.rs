@@ -3,9 +3,9 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use serde::de::IntoDeserializer;
 use serde::de::value::MapAccessDeserializer;
-use serde::de::{self, IntoDeserializer};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de};
 
 pub(crate) enum NameOrFields<N, F> {
     Name(N),
@@ -44,10 +44,10 @@ impl<'de, N: Deserialize<'de>, F: Deserialize<'de>> de::Visitor<'de> for Reader<
 }
 
 /// The same from a setting or a flag, where a name has no quotes.
-pub(crate) fn parse<T: de::DeserializeOwned>(text: &str) -> Result<T, crate::Invalid> {
+pub(crate) fn parse<T: de::DeserializeOwned>(text: &str) -> Result<T, crate::values::invalid::Invalid> {
     let parsed = match text.trim() {
         json if json.starts_with('{') => serde_json::from_str(json),
         name => serde_json::from_value(name.into()),
     };
-    parsed.map_err(|error| crate::Invalid(error.to_string()))
+    parsed.map_err(|error| crate::values::invalid::Invalid(error.to_string()))
 }

@@ -7,8 +7,8 @@
 //! | 3 | `SPREAD`, `PAGED`, and one that is free |
 //! | 5 | its index in its page |
 
-use crate::ids::Seq;
-use crate::time::Time;
+use crate::values::ids::Seq;
+use crate::values::time::Time;
 
 /// The highest that still leaves room for what an attempt's id adds to a tail.
 const MARK: u64 = 0xbf;

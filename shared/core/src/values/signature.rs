@@ -7,10 +7,10 @@ use hmac::{EagerHash, Hmac, KeyInit, Mac};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use subtle::ConstantTimeEq;
 
-use crate::name_or_fields::NameOrFields;
-use crate::stored::Unchecked;
-use crate::template::Template;
-use crate::{Invalid, checked_text};
+use crate::values::invalid::{Invalid, checked_text};
+use crate::values::name_or_fields::NameOrFields;
+use crate::values::stored::Unchecked;
+use crate::values::template::Template;
 
 pub(crate) const BASE64: GeneralPurpose = GeneralPurpose::new(
     &STANDARD,

@@ -1,6 +1,6 @@
 //! Text with named slots, such as `t={timestamp},v1={signature}`.
 
-use crate::Invalid;
+use crate::values::invalid::Invalid;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Piece<'a> {

@@ -1,6 +1,6 @@
 //! Moments, to the millisecond.
 
-mod written;
+pub mod written;
 
 use std::fmt;
 use std::ops::{Add, Sub};
@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::written::WrittenTime;
-use crate::Invalid;
+use crate::values::invalid::Invalid;
+use crate::values::time::written::WrittenTime;
 
 pub const fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
@@ -220,7 +220,7 @@ mod tests {
 
     #[test]
     fn a_written_time_spans_its_last_part_in_its_own_zone_or_else_the_usual_one() {
-        let berlin = "Europe/Berlin".parse::<crate::portal::ZoneName>().unwrap().rules().unwrap();
+        let berlin = "Europe/Berlin".parse::<crate::accounts::portal::ZoneName>().unwrap().rules().unwrap();
         for (text, first, last) in [
             ("2026-03-29", "2026-03-28T23:00:00.000Z", "2026-03-29T21:59:59.999Z"),
             ("2026-10-25T02:30", "2026-10-25T00:30:00.000Z", "2026-10-25T01:30:59.999Z"),

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use futures::future::try_join_all;
-use surehook_core::account::{Account, AccountKey, Label, Scope};
-use surehook_core::definition::{FeatureFlag, check_flags};
-use surehook_core::portal::Maker;
-use surehook_core::time::{Time, minutes};
-use surehook_store::table::Stored;
+use surehook_core::accounts::account::{Account, AccountKey, Label, Scope};
+use surehook_core::accounts::portal::Maker;
+use surehook_core::catalog::definition::{FeatureFlag, check_flags};
+use surehook_core::values::time::{Time, minutes};
+use surehook_store::table::item::Stored;
 
-use crate::keys::{Issued, NewKey};
-use crate::{Result, Services};
+use crate::access::keys::{Issued, NewKey};
+use crate::failure::Result;
+use crate::services::Services;
 
 pub struct NewAppToken {
     pub scope: Scope,
@@ -51,8 +51,7 @@ impl Services {
         let mut walk = self.table.sign_ins(&account.tenant);
         while walk.has_more() {
             let keys = walk.page().await?;
-            try_join_all(keys.iter().filter(is_meant).map(|key| self.table.modify(key, shorten)).collect::<Vec<_>>())
-                .await?;
+            self.table.modify_each(keys.iter().filter(is_meant), shorten).await?;
         }
         Ok(())
     }

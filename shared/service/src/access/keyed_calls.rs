@@ -10,19 +10,21 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use surehook_core::account::Account;
-use surehook_core::ids::{APP_PREFIX, AccountId, Tenant};
-use surehook_core::ksuid::Ksuid;
-use surehook_core::time::{days, seconds};
-use surehook_store::fresh::{self, NewIds};
+use surehook_core::accounts::account::Account;
+use surehook_core::timing::CLOCK_SKEW;
+use surehook_core::values::ids::{APP_PREFIX, AccountId, Tenant};
+use surehook_core::values::ksuid::Ksuid;
+use surehook_core::values::time::days;
+use surehook_store::error::Error;
+use surehook_store::fresh::NewIds;
 use surehook_store::keyring::Keyring;
-use surehook_store::table::{KeyedCall, Stored};
-use surehook_store::{Error, payload};
+use surehook_store::retry::Tries;
+use surehook_store::table::item::Stored;
+use surehook_store::table::keyed_calls::KeyedCall;
+use surehook_store::{fresh, payload};
 
-use crate::{Failure, Result, Services};
-
-/// How far the clocks of two instances may differ.
-const CLOCK_SKEW: Duration = seconds(10);
+use crate::failure::{Failure, Result};
+use crate::services::Services;
 
 pub struct Call<'a> {
     /// All that tells it from other calls: who makes it, for whom, on what route, with which key.
@@ -79,7 +81,8 @@ impl Services {
         let digest = call.identity.iter().fold(Sha256::new(), |all, part| all.chain_update(Sha256::digest(part)));
         let digest = hex::encode(digest.finalize());
         let body = hex::encode(Sha256::digest(call.body));
-        for _ in 0..5 {
+        let mut tries = Tries::to("store an Idempotency-Key");
+        loop {
             let (earlier, now) = (self.table.keyed_call(&digest).await?, self.now());
             if let Some(stored) = earlier.clone().filter(|earlier| now < earlier.until) {
                 let memory: Memory = keyring.open(&digest, &stored.sealed).await?;
@@ -101,8 +104,8 @@ impl Services {
             if let Some(stored) = stored {
                 return Ok(Begun::Try(Box::new(Try { services: self, keyring, stored, memory, is_first: true })));
             }
+            tries.lost().await?;
         }
-        Err(Error::new("store an Idempotency-Key", "other calls kept changing it").into())
     }
 
     async fn tenancy(&self, name: Option<&str>) -> Result<Option<(AccountId, Tenant)>> {

@@ -3,16 +3,17 @@
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
-use surehook_core::account::{Account, AccountKey, Label, Scope};
-use surehook_core::ids::{AccountId, Uid};
-use surehook_core::portal::Maker;
-use surehook_core::time::Time;
+use surehook_core::accounts::account::{Account, AccountKey, Label, Scope};
+use surehook_core::accounts::portal::Maker;
+use surehook_core::values::ids::{AccountId, Uid};
+use surehook_core::values::time::Time;
 use surehook_store::fresh::NewIds;
 use surehook_store::secret_source::KeyList;
-use surehook_store::table::Stored;
+use surehook_store::table::item::Stored;
 use utoipa::ToSchema;
 
-use crate::{Failure, Result, Services};
+use crate::failure::{Failure, Result};
+use crate::services::Services;
 
 const KEY_PREFIX: &str = "shk_";
 pub(crate) const SIGN_IN_PREFIX: &str = "shp_";

@@ -3,14 +3,15 @@
 use std::sync::{Arc, Mutex};
 
 use sha2::{Digest, Sha256};
-use surehook_core::account::{AccountKey, Label};
-use surehook_core::definition::{FeatureFlag, Viewer};
-use surehook_core::ids::{Tenant, Uid};
-use surehook_core::time::{Time, days, hours};
+use surehook_core::accounts::account::{AccountKey, Label};
+use surehook_core::catalog::definition::{FeatureFlag, Viewer};
+use surehook_core::values::ids::{Tenant, Uid};
+use surehook_core::values::time::{Time, days, hours};
 use surehook_store::fresh;
-use surehook_store::table::{Quota, Slot};
+use surehook_store::table::limits::{Quota, Slot};
 
-use crate::{Failure, Result, Services};
+use crate::failure::{Failure, Result};
+use crate::services::Services;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Action {
@@ -49,14 +50,14 @@ impl Meter {
     }
 
     pub async fn count_request(&self, services: &Services) -> Result<()> {
-        let (limit, now) = (services.settings.limits.requests_per_minute, services.now());
+        let (limit, now) = (services.settings.requests_per_minute, services.now());
         let quota = services.table.count_request(&self.tenant, &self.key, limit, now).await?;
         self.enforce(quota, "requests a minute for a key", now)
     }
 
     /// Uses one of the user's hourly slots for `action`, or refuses.
     pub(crate) async fn spend(&self, services: &Services, action: Action) -> Result<Slot> {
-        let (limits, now) = (&services.settings.limits, services.now());
+        let (limits, now) = (&services.settings, services.now());
         let (name, limit, what) = match action {
             Action::Create => ("creates", limits.creates_per_hour, "new subscriptions"),
             Action::UrlCheck => ("checks", limits.url_checks_per_hour, "URL checks"),
@@ -72,7 +73,7 @@ impl Meter {
     /// Uses one of the account's daily slots for replays of what has arrived, or refuses. All of its keys, links and
     /// tokens share those. A call uses one, however many subscriptions it replays to and however often it is repeated.
     pub(crate) async fn spend_repeat_replay(&self, services: &Services) -> Result<()> {
-        let limit = services.settings.limits.repeat_replays_per_day;
+        let limit = services.settings.repeat_replays_per_day;
         let call = services.new_ids().seq;
         let now = services.now();
         let (quota, _) = services.table.take_slot(&self.tenant, "repeats#account", limit, days(1), &call, now).await?;

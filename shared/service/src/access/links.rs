@@ -1,15 +1,15 @@
 //! Links to an account's dashboard and to the operator's pages. Their tokens open those, and no API.
 
-use futures::future::try_join_all;
-use surehook_core::account::{Account, AccountKey};
-use surehook_core::ids::AccountId;
-use surehook_core::portal::{Look, Maker, NewPortalLink, OperatorSignIn};
-use surehook_core::time::{Time, minutes};
+use surehook_core::accounts::account::{Account, AccountKey};
+use surehook_core::accounts::portal::{Look, Maker, NewPortalLink, OperatorSignIn};
+use surehook_core::values::ids::AccountId;
+use surehook_core::values::time::{Time, minutes};
 use surehook_store::fresh::NewIds;
 use surehook_store::secret_source::KeyList;
 
-use crate::keys::{NewKey, SIGN_IN_PREFIX, has_hash, hash};
-use crate::{Failure, Result, Services};
+use crate::access::keys::{NewKey, SIGN_IN_PREFIX, has_hash, hash};
+use crate::failure::{Failure, Result};
+use crate::services::Services;
 
 const OPERATOR_PREFIX: &str = "shq_";
 
@@ -83,7 +83,7 @@ impl Services {
         let mut walk = self.table.operator_sign_ins();
         while walk.has_more() {
             let page = walk.page().await?;
-            try_join_all(page.iter().map(|sign_in| self.table.modify(sign_in, shorten)).collect::<Vec<_>>()).await?;
+            self.table.modify_each(&page, shorten).await?;
         }
         Ok(())
     }

@@ -2,25 +2,25 @@
 
 use std::time::Duration;
 
-use surehook_core::inbound::{BodyToken, KeptBody};
-use surehook_core::work::WorkMessage;
+use surehook_core::receiving::inbound::{BodyToken, KeptBody};
+use surehook_core::receiving::work::WorkMessage;
 use surehook_store::payload;
 
-use super::state::Inbox;
-use crate::{Failure, Result};
+use crate::failure::{Failure, Result};
+use crate::inbox::state::Inbox;
 
 impl Inbox {
     /// `keep` is the time that its source keeps its log.
-    pub(super) async fn keep_body(&self, compressed: &[u8], keep: Duration) -> surehook_store::Result<KeptBody> {
+    pub(crate) async fn keep_body(&self, compressed: &[u8], keep: Duration) -> surehook_store::error::Result<KeptBody> {
         let now = self.clock.now();
         self.table.keep_body(compressed, KeptBody::stored_until(keep, now), now).await
     }
 
-    pub(super) fn message_with_link(
+    pub(crate) fn message_with_link(
         &self,
         message: &WorkMessage<'_>,
         body: &KeptBody,
-    ) -> surehook_store::Result<String> {
+    ) -> surehook_store::error::Result<String> {
         Ok(message.pointing_to(&self.url_of(&format!("/bodies/{}", body.token(self.clock.now())))?))
     }
 

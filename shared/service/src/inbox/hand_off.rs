@@ -5,15 +5,17 @@
 
 use std::time::Duration;
 
-use surehook_core::inbound::{KeptBody, LoggedBody, Record};
-use surehook_core::polling::{Compared, ItemVersion};
-use surehook_core::time::{Time, days, seconds};
-use surehook_core::work::{Arrival, Via, WorkMessage};
+use surehook_core::receiving::feed_page::items::{Compared, ItemVersion};
+use surehook_core::receiving::inbound::{KeptBody, LoggedBody, Record};
+use surehook_core::receiving::work::{Arrival, Via, WorkMessage};
+use surehook_core::values::time::{Time, days, seconds};
+use surehook_store::error::{Error, Result};
 use surehook_store::queue::{Message, Queue, QueueDelay};
-use surehook_store::table::{Claim, PART_BYTES};
-use surehook_store::{Error, Result, fresh, payload};
+use surehook_store::table::bodies::PART_BYTES;
+use surehook_store::table::receiving::Claim;
+use surehook_store::{fresh, payload};
 
-use super::state::Inbox;
+use crate::inbox::state::Inbox;
 
 /// Longer than a hand-off's three calls and its log can take.
 const CLAIM: Duration = seconds(30);
@@ -71,7 +73,7 @@ impl Inbox {
         }
     }
 
-    pub(super) async fn send(&self, arrival: &Arrival, body: String, queue: &dyn Queue) -> Result<()> {
+    pub(crate) async fn send(&self, arrival: &Arrival, body: String, queue: &dyn Queue) -> Result<()> {
         queue.send(&[Message { body, group: Some(arrival.source.to_string()), delay: QueueDelay::default() }]).await
     }
 

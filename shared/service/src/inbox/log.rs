@@ -3,25 +3,22 @@
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use surehook_core::ids::{Seq, SourceName};
-use surehook_core::inbound::{LoggedBody, is_shown};
-use surehook_core::polling::Mark;
-use surehook_core::refusals::Refusal;
-use surehook_core::sources::{Listed, keep_of};
-use surehook_core::work::{Arrival, ReceivedId, WorkMessage};
+use surehook_core::receiving::inbound::{LoggedBody, is_shown};
+use surehook_core::receiving::polling::Mark;
+use surehook_core::receiving::refusals::Refusal;
+use surehook_core::receiving::sources::{Listed, keep_of};
+use surehook_core::receiving::work::{Arrival, ReceivedId, WorkMessage};
+use surehook_core::values::ids::{Seq, SourceName};
 use surehook_store::payload;
 use surehook_store::secret_source::SUSPECT_AGE;
-use surehook_store::table::Stored;
+use surehook_store::table::item::Stored;
 
-use super::state::Inbox;
-use crate::{Failure, Result};
+use crate::failure::{Failure, Result};
+use crate::inbox::state::Inbox;
+use crate::reading::paging::Page;
 
-pub struct InboundPage {
-    /// Newest first, without their headers.
-    pub arrivals: Vec<Arrival>,
-    /// `None` on the last page.
-    pub next: Option<Seq>,
-}
+/// Newest first, without their headers.
+pub type InboundPage = Page<Arrival, Seq>;
 
 pub struct SourceStatus {
     pub name: String,
@@ -61,7 +58,7 @@ impl Inbox {
         let next = (entries.len() > limit).then(|| entries[limit - 1].position.clone());
         entries.truncate(limit);
         entries.retain(|entry| is_shown(&entry.arrival, entry.until, keep, now));
-        Ok(InboundPage { arrivals: entries.into_iter().map(|entry| entry.into_inner().arrival).collect(), next })
+        Ok(Page { items: entries.into_iter().map(|entry| entry.into_inner().arrival).collect(), next })
     }
 
     /// The event as a work message.

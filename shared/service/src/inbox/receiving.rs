@@ -2,17 +2,20 @@
 
 use std::time::Duration;
 
+use http::HeaderMap;
 use serde_json::Value;
-use surehook_core::ids::SourceName;
-use surehook_core::sources::{Mistake, Source};
-use surehook_core::verifying::{Accepted, HeaderMap, Rejection, Request};
-use surehook_core::work::{Arrival, ReceivedId, Via};
+use surehook_core::receiving::request::Request;
+use surehook_core::receiving::source::Source;
+use surehook_core::receiving::sources::Mistake;
+use surehook_core::receiving::verifying::{Accepted, Rejection};
+use surehook_core::receiving::work::{Arrival, ReceivedId, Via};
+use surehook_core::values::ids::SourceName;
 use surehook_store::clock::{Clock, SystemClock};
 use surehook_store::fresh;
 use surehook_store::secret_source::{SUSPECT_AGE, USUAL_AGE};
 
-use super::hand_off::{HandOff, Handing};
-use super::state::Inbox;
+use crate::inbox::hand_off::{HandOff, Handing};
+use crate::inbox::state::Inbox;
 
 pub struct Posted<'a> {
     pub source: &'a SourceName,
@@ -43,7 +46,7 @@ pub enum NotTaken {
     #[error("a copy of this event is being handed off; try again")]
     InFlight,
     #[error(transparent)]
-    Fault(#[from] surehook_store::Error),
+    Fault(#[from] surehook_store::error::Error),
 }
 
 impl Inbox {

@@ -2,17 +2,27 @@
 
 use std::time::Duration;
 
-use surehook_core::ids::SourceName;
-use surehook_core::refusals::{Refusal, Refusals};
-use surehook_core::sources::keep_of;
-use surehook_core::time::seconds;
+use surehook_core::receiving::refusals::{Refusal, Refusals};
+use surehook_core::receiving::sources::keep_of;
+use surehook_core::values::ids::SourceName;
+use surehook_core::values::time::seconds;
+use surehook_store::error::{Error, Result};
 use surehook_store::secret_source::USUAL_AGE;
-use surehook_store::{Error, Result};
 
-use super::state::Inbox;
+use crate::cache::{Cache, NO_EXPIRY};
+use crate::inbox::state::Inbox;
 
 /// The refusal itself waits for this.
 const TIMEOUT: Duration = seconds(2);
+
+/// What this instance has refused, by source and kind, so that a flood does not even cost reads.
+struct RecentRefusals(Cache<(SourceName, String), Refusals>);
+
+impl Default for RecentRefusals {
+    fn default() -> Self {
+        Self(Cache::new(10_000, NO_EXPIRY))
+    }
+}
 
 impl Inbox {
     pub async fn note_refusal(&self, source: &SourceName, status: u16, reason: &str) {
@@ -28,9 +38,9 @@ impl Inbox {
         let keep = self.source(source, USUAL_AGE).await?.as_ref().map(keep_of).filter(|keep| !keep.is_zero());
         let Some(until) = keep.map(|keep| refusal.at + keep) else { return Ok(()) };
         let mut new = Refusals::like(source, refusal);
-        let (recent, key) =
-            (|| self.recent_refusals.0.lock().expect("never poisoned"), (source.clone(), new.kind.clone()));
-        if !recent().entry(key.clone()).or_insert_with(|| new.clone()).add(refusal, until) {
+        let recent = &self.caches.of::<RecentRefusals>().0;
+        let key = (source.clone(), new.kind.clone());
+        if !recent.update(key.clone(), refusal.at, || new.clone(), |known| known.add(refusal, until)) {
             return Ok(());
         }
         new.add(refusal, until);
@@ -42,7 +52,11 @@ impl Inbox {
         let mut is_added = false;
         let stored = self.table.modify(&stored, |refusals| is_added = refusals.add(refusal, until)).await?;
         // Other instances have used this minute's share. The stored item says when the next begins.
-        recent().extend(stored.filter(|_| !is_added).map(|full| (key, full.into_inner())));
+        if let Some(full) = stored
+            && !is_added
+        {
+            recent.insert(key, full.into_inner(), refusal.at);
+        }
         Ok(())
     }
 }

@@ -7,21 +7,21 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use secrecy::ExposeSecret;
-use surehook_core::ids::SourceName;
-use surehook_core::sources::{GoodVersions, InForce, Listed, SourceFile};
-use surehook_core::time::{Time, seconds};
+use surehook_core::receiving::sources::{GoodVersions, InForce, Listed, SourceFile};
+use surehook_core::values::ids::SourceName;
+use surehook_core::values::time::{Time, seconds};
+use surehook_store::error::{Error, Result};
 use surehook_store::secret_source::SUSPECT_AGE;
-use surehook_store::table::Stored;
-use surehook_store::{Error, Result};
+use surehook_store::table::item::Stored;
 
-use super::state::Inbox;
+use crate::inbox::state::Inbox;
 
 /// The webhook that first meets a new version waits for this.
 const LOOK_UP_TIMEOUT: Duration = seconds(4);
 
 /// What this instance last made of the document.
-#[derive(Clone, Default)]
-pub struct KnownSources(Arc<Mutex<Option<Known>>>);
+#[derive(Default)]
+struct KnownSources(Mutex<Option<Known>>);
 
 #[derive(Clone)]
 struct Known {
@@ -54,7 +54,7 @@ impl Inbox {
     async fn load_sources(&self, max_age: Duration) -> Arc<InForce> {
         let current = self.sources.current(max_age).await;
         let version = current.as_ref().ok().map(|current| current.id.clone());
-        let known = self.known_sources.0.lock().expect("never poisoned").clone();
+        let known = self.caches.of::<KnownSources>().0.lock().expect("never poisoned").clone();
         if let Some(known) = &known
             && known.version == version
             && self.clock.now() < known.good_until
@@ -82,7 +82,7 @@ impl Inbox {
         };
         let in_force = Arc::new(in_force);
         let known = Known { version, in_force: in_force.clone(), good_until };
-        *self.known_sources.0.lock().expect("never poisoned") = Some(known);
+        *self.caches.of::<KnownSources>().0.lock().expect("never poisoned") = Some(known);
         in_force
     }
 

@@ -1,20 +1,18 @@
 //! What the receiver and the reconciler work with.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use surehook_core::ids::SourceName;
-use surehook_core::refusals::Refusals;
 use surehook_store::clock::Clock;
+use surehook_store::error::{Error, Result};
 use surehook_store::metrics::Metrics;
 use surehook_store::queue::Queue;
 use surehook_store::secret_source::{KeyList, SecretSource};
 use surehook_store::table::Table;
-use surehook_store::{Error, Result};
 use url::Url;
 
-use super::sources::KnownSources;
+use crate::cache::Caches;
+use crate::probe::check_table;
 
 #[derive(Clone)]
 pub struct Inbox {
@@ -27,13 +25,8 @@ pub struct Inbox {
     pub admin_keys: KeyList,
     /// Where the receiver is reached, for links to bodies. On AWS the receiver learns it from each request.
     pub public_url: Option<Url>,
-    pub recent_refusals: RecentRefusals,
-    pub known_sources: KnownSources,
+    pub caches: Caches,
 }
-
-/// What this instance has refused, by source and kind, so that a flood does not even cost reads.
-#[derive(Clone, Default)]
-pub struct RecentRefusals(pub(super) Arc<Mutex<HashMap<(SourceName, String), Refusals>>>);
 
 impl Inbox {
     /// No key opens its log, and it knows no public URL.
@@ -52,8 +45,7 @@ impl Inbox {
             metrics,
             admin_keys: KeyList::fixed(""),
             public_url: None,
-            recent_refusals: RecentRefusals::default(),
-            known_sources: KnownSources::default(),
+            caches: Caches::default(),
         }
     }
 
@@ -64,11 +56,11 @@ impl Inbox {
 
     /// Fails unless the table could be written a few seconds ago at most.
     pub async fn check_health(&self) -> Result<()> {
-        self.table.probe(&*self.clock).await
+        check_table(&self.table, &self.caches, &*self.clock).await
     }
 
     /// The address of `path` on the receiver.
-    pub(super) fn url_of(&self, path: &str) -> Result<String> {
+    pub(crate) fn url_of(&self, path: &str) -> Result<String> {
         let unknown = || Error::new("make a link", "SUREHOOK_PUBLIC_URL is not set; the template sets it");
         Ok(format!("{}{path}", self.public_url.as_ref().ok_or_else(unknown)?.as_str().trim_end_matches('/')))
     }

@@ -2,21 +2,26 @@
 
 use std::sync::atomic::Ordering;
 
-use surehook_core::turns::Progress;
-use surehook_store::Result;
-use surehook_store::table::{Erasure, JobId, Stored};
+use async_trait::async_trait;
+use surehook_core::jobs::erasure::Erasure;
+use surehook_core::jobs::turns::Progress;
+use surehook_store::error::Result;
+use surehook_store::table::item::Stored;
+use surehook_store::table::jobs::JobId;
 
-use super::worker::Worker;
+use crate::jobs::worker::Worker;
+use crate::scheduler::job::Job;
 
-impl Worker {
-    pub(super) async fn erase(&self, erasure: &Stored<Erasure>) -> Result<Progress<JobId>> {
-        let (table, began) = (&self.services.table, self.services.now());
-        let place = table.erase_slice(erasure).await?;
-        self.erased.fetch_add(1, Ordering::Relaxed);
-        let Some(next) = erasure.after_slice(place, began, self.services.now()) else {
-            return table.delete(&**erasure).await.map(|()| Progress::NotNow);
+#[async_trait]
+impl Job for Stored<Erasure> {
+    async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
+        let (table, began) = (&worker.services.table, worker.services.now());
+        let place = table.erase_slice(self).await?;
+        worker.erased.fetch_add(1, Ordering::Relaxed);
+        let Some(next) = self.after_slice(place, began, worker.services.now()) else {
+            return table.delete(&**self).await.map(|()| Progress::NotNow);
         };
-        let is_still_ours = table.replace(erasure, &next).await?.is_some();
-        Ok(if is_still_ours && next.due_at <= self.services.now() { Progress::More } else { Progress::NotNow })
+        let is_still_ours = table.replace(self, &next).await?.is_some();
+        Ok(if is_still_ours && next.due_at <= worker.services.now() { Progress::More } else { Progress::NotNow })
     }
 }

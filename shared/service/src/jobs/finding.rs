@@ -3,22 +3,20 @@
 //! A recall by tag reads the tag's list, which has every stored event with that tag. Any other recall of a range reads
 //! the feed, and then the logs. Those lead to the events whose publish was cut off before it reached the feed.
 
-use std::time::Duration;
-
 use futures::future::try_join_all;
-use surehook_core::account::Account;
-use surehook_core::delivery::Delivery;
-use surehook_core::event::FeedEntry;
-use surehook_core::ids::{EventId, Seq};
-use surehook_core::operator_job::{Accounts, OperatorJob};
-use surehook_core::recall::{LogPlace, Range};
-use surehook_core::recall_rule::RecallRule;
-use surehook_core::time::minutes;
-use surehook_store::Result;
-use surehook_store::table::Stored;
+use surehook_core::accounts::account::Account;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::FeedEntry;
+use surehook_core::operator::operator_job::{Accounts, OperatorJob};
+use surehook_core::operator::recall::{LogPlace, Range};
+use surehook_core::operator::recall_rule::RecallRule;
+use surehook_core::timing::STRAGGLERS;
+use surehook_core::values::ids::{EventId, Seq};
+use surehook_store::error::Result;
+use surehook_store::table::item::Stored;
 
-use crate::Services;
 use crate::operator::recalling::{Found, Named};
+use crate::services::Services;
 
 const EVENTS: usize = 100;
 const ACCOUNTS: usize = 50;
@@ -26,11 +24,8 @@ const ACCOUNTS: usize = 50;
 const EXAMINED: usize = 2000;
 /// What a query counts for at least, so that a slice passes over only so many empty logs.
 const A_QUERY: usize = 10;
-/// A publish that is completed late stands in the feed at that time. One that is completed later than this after a
-/// recall was accepted has met the recall's rule.
-const STRAGGLERS: Duration = minutes(2);
 
-pub(super) struct Finder<'a> {
+pub(crate) struct Finder<'a> {
     services: &'a Services,
     job: &'a OperatorJob,
     rule: RecallRule,
@@ -147,6 +142,8 @@ impl<'a> Finder<'a> {
                 entries.into_iter().map(|entry| entry.into_inner().listed).collect()
             }
             None => {
+                // A publish that is completed late stands in the feed at that time. One that is completed later
+                // still has met the recall's rule.
                 let walk = table.feed_of(account, since, self.job.id.time() + STRAGGLERS, after);
                 walk.in_pages_of(EVENTS).take(EVENTS).await?.into_iter().map(Stored::into_inner).collect()
             }

@@ -1,19 +1,20 @@
 //! Gives each tenant a turn. A turn is one slice of one job, and then the tenant goes to the back of the line.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet};
 use std::mem::take;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use surehook_core::ids::{Tenant, Uid};
-use surehook_core::operator_job::Work;
-use surehook_core::time::{Time, seconds};
-use surehook_core::turns::{Lanes, Progress};
-use surehook_store::Result;
-use surehook_store::table::{DueJob, Job, JobId};
+use surehook_core::jobs::round_robin::RoundRobin;
+use surehook_core::jobs::turns::{Lanes, Progress};
+use surehook_core::values::ids::{Tenant, Uid};
+use surehook_core::values::time::{Time, seconds};
+use surehook_store::error::Result;
+use surehook_store::table::jobs::{DueJob, JobId, RawJob};
 
-use super::worker::Worker;
+use crate::jobs::worker::Worker;
+use crate::scheduler::job;
 
 const TENANTS_AT_ONCE: usize = 8;
 /// How many of its jobs a tenant's turn reads, to put them into lanes.
@@ -23,10 +24,19 @@ const LIST_INTERVAL: Duration = seconds(2);
 /// A look goes back this far before the one before it, since the index lags and clocks differ.
 const LIST_OVERLAP: Duration = seconds(30);
 
-/// A tenant, with those of its jobs that have been read. A replay's lane is its subscription.
-struct InLine {
-    tenant: Tenant,
+/// One tenant's jobs.
+#[derive(Default)]
+struct Backlog {
+    /// Those that are yet to be read, with their due times.
+    unread: BTreeMap<JobId, Time>,
+    /// Those that have been read. They are taken out of here during the tenant's turn.
     lanes: Lanes<Uid, JobId>,
+}
+
+/// What a tenant's turn works with: its lanes, and its oldest unread jobs.
+struct TenantTurn {
+    tenant: Tenant,
+    jobs: Backlog,
 }
 
 /// The jobs that fell due up to `until`.
@@ -37,9 +47,7 @@ struct Listed {
 
 #[derive(Default)]
 struct Line {
-    waiting: VecDeque<InLine>,
-    /// The jobs that are yet to be read, with their due times. It has each tenant that is waiting or has its turn.
-    unread: HashMap<Tenant, BTreeMap<JobId, Time>>,
+    tenants: RoundRobin<Tenant, Backlog>,
     listed: HashSet<JobId>,
 }
 
@@ -49,10 +57,7 @@ impl Line {
         jobs.retain(|job| self.listed.insert(job.id.clone()));
         jobs.sort_by_key(|job| job.due_at);
         for DueJob { id, tenant, due_at } in jobs.into_iter().rev() {
-            if !self.unread.contains_key(&tenant) {
-                self.waiting.push_front(InLine { tenant: tenant.clone(), lanes: Lanes::default() });
-            }
-            self.unread.entry(tenant).or_default().insert(id, due_at);
+            self.tenants.join_first(tenant).unread.insert(id, due_at);
         }
     }
 
@@ -61,26 +66,24 @@ impl Line {
         until
     }
 
-    /// The next tenant, with its oldest unread jobs.
-    fn next(&mut self) -> Option<(InLine, BTreeMap<JobId, Time>)> {
-        let next = self.waiting.pop_front()?;
-        let unread = self.unread.get_mut(&next.tenant)?;
-        Some((next, std::iter::from_fn(|| unread.pop_first()).take(READ_A_TURN).collect()))
+    fn start_turn(&mut self) -> Option<TenantTurn> {
+        let (tenant, backlog) = self.tenants.start_turn()?;
+        let unread = std::iter::from_fn(|| backlog.unread.pop_first()).take(READ_A_TURN).collect();
+        Some(TenantTurn { tenant, jobs: Backlog { unread, lanes: take(&mut backlog.lanes) } })
     }
 
-    fn send_back(&mut self, served: InLine) {
-        if served.lanes.next().is_some() || !self.unread[&served.tenant].is_empty() {
-            self.waiting.push_back(served);
-        } else {
-            self.unread.remove(&served.tenant);
-        }
+    fn end_turn(&mut self, TenantTurn { tenant, jobs }: TenantTurn) {
+        self.tenants.end_turn(tenant, |backlog| {
+            backlog.lanes = jobs.lanes;
+            backlog.lanes.next().is_some() || !backlog.unread.is_empty()
+        });
     }
 }
 
 impl Worker {
     /// Returns when no job is due, or at the deadline. The first turns are taken even after that.
     pub async fn run(&self) {
-        self.checked(self.services.table.upgrade(self.services.now()).await);
+        self.checked(self.services.unfinished_upgrade().await);
         self.checked(self.services.start_review().await);
         self.take_turns().await;
         let waiting = take(&mut *self.waiting_for_parts.lock().expect("never poisoned"));
@@ -94,13 +97,13 @@ impl Worker {
         let (mut listed_until, mut listed_at) = (line.add_listed(self.list(Time::MIN).await), Instant::now());
         loop {
             while turns.len() < TENANTS_AT_ONCE
-                && let Some((next, unread)) = line.next()
+                && let Some(turn) = line.start_turn()
             {
-                turns.push(self.turn(next, unread));
+                turns.push(self.turn(turn));
             }
             // Side by side: turns that stood still would keep all the calls to the table, and the list would hang.
             tokio::select! {
-                Some(served) = turns.next() => line.send_back(served),
+                Some(served) = turns.next() => line.end_turn(served),
                 Some(listed) = listing.next() => (listed_until, listed_at) = (line.add_listed(listed), Instant::now()),
                 else => return,
             }
@@ -123,39 +126,25 @@ impl Worker {
         }
     }
 
-    async fn turn(&self, mut own: InLine, unread: BTreeMap<JobId, Time>) -> InLine {
-        let ids: Vec<JobId> = unread.keys().cloned().collect();
-        let jobs = self.checked(self.services.table.jobs(&ids).await).unwrap_or_default();
-        let in_lane = |(id, job): (JobId, Result<Option<Job>>)| match self.checked(job)?? {
-            Job::Replay(replay) if !replay.dry_run => Some((Some(replay.uid.clone()), id)),
-            _ => Some((None, id)),
-        };
-        own.lanes.add(ids.into_iter().zip(jobs).filter_map(in_lane), |id| unread[id]);
-        if let Some(id) = own.lanes.next() {
+    async fn turn(&self, mut turn: TenantTurn) -> TenantTurn {
+        let Backlog { unread, lanes } = &mut turn.jobs;
+        let read = self.checked(self.services.table.jobs(&Vec::from_iter(unread.keys().cloned())).await);
+        let in_lane = |raw: RawJob| Some((self.checked(job::decode(&raw))?.lane(), raw.id()));
+        lanes.add(read.into_iter().flatten().filter_map(in_lane), |id| unread[id]);
+
+        if let Some(id) = lanes.next() {
             let progress = self.checked(self.slice(id).await).unwrap_or(Progress::NotNow);
-            own.lanes.end_turn(progress);
+            lanes.end_turn(progress);
         }
-        own
+        turn
     }
 
     /// The job is read anew, since the index may be stale and another sweep may have worked on it.
     async fn slice(&self, id: &JobId) -> Result<Progress<JobId>> {
         let now = self.services.now();
-        let job = self.services.table.jobs(std::slice::from_ref(id)).await?.remove(0)?;
-        let has_more = match job.filter(|job| job.due_at().is_some_and(|at| at <= now)) {
-            None => false,
-            Some(Job::Replay(replay)) => return self.replay(&replay).await,
-            Some(Job::Erasure(erasure)) => return self.erase(&erasure).await,
-            Some(Job::Operator(job)) => match &job.work {
-                Work::Recall(_) => self.recall(&job).await?,
-                Work::Replay(replay) => self.replay_for_all(&job, replay.clone()).await?,
-            },
-            Some(Job::Hold(hold)) => self.release(&hold).await?,
-            Some(Job::Purge(purge)) => self.purge(&purge).await?,
-            Some(Job::Review(review)) => self.review(&review).await?,
-            Some(Job::Migration(migration)) => self.migrate(&migration).await?,
-            Some(Job::Upgrade(upgrade)) => self.services.table.upgrade_slice(&upgrade).await?,
-        };
-        Ok(if has_more { Progress::More } else { Progress::NotNow })
+        match self.services.table.jobs(std::slice::from_ref(id)).await?.pop() {
+            Some(raw) if raw.is_due(now) => job::decode(&raw)?.run_slice(self).await,
+            _ => Ok(Progress::NotNow),
+        }
     }
 }

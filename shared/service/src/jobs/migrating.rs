@@ -1,46 +1,102 @@
-//! Slices of the [review and the migrations](surehook_core::migration).
+//! Slices of the [review and the migrations](surehook_core::jobs::migration).
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
 use futures::future::try_join_all;
-use surehook_core::account::Account;
-use surehook_core::delivery::Delivery;
-use surehook_core::event::{Event, FeedEntry};
-use surehook_core::gate::FORMAT;
-use surehook_core::ids::Seq;
-use surehook_core::migration::{Migration, Place, Review};
-use surehook_core::policy::MAX_WAIT;
-use surehook_core::recall::LogPlace;
-use surehook_core::time::Time;
-use surehook_store::Result;
-use surehook_store::table::{DueJob, Stored};
+use surehook_core::accounts::account::Account;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::{Event, FeedEntry};
+use surehook_core::deliveries::step::Step;
+use surehook_core::jobs::gate::FORMAT;
+use surehook_core::jobs::migration::{Migration, Place, Review};
+use surehook_core::jobs::turns::Progress;
+use surehook_core::operator::recall::LogPlace;
+use surehook_core::timing::MAX_WAIT;
+use surehook_core::values::ids::Seq;
+use surehook_core::values::time::Time;
+use surehook_store::error::Result;
+use surehook_store::table::item::Stored;
+use surehook_store::table::jobs::{DueJob, JobId};
+use surehook_store::table::upgrade::Upgrade;
 
-use super::worker::Worker;
-use crate::Services;
+use crate::deliver::commit::Committer;
+use crate::jobs::worker::Worker;
 use crate::operator::recalling::{Found, Named, Recalling};
+use crate::scheduler::job::Job;
+use crate::services::Services;
 
 const ACCOUNTS: usize = 50;
 const ENTRIES: usize = 200;
 
+/// What an instance has to see only once.
+#[derive(Default)]
+struct Seen {
+    /// What format 1 stored needs no more work.
+    is_upgraded: AtomicBool,
+    /// A review knows this instance's default retention.
+    is_reviewed: AtomicBool,
+}
+
 impl Services {
     /// Starts a review if one is owed. That waits until no earlier version can store anything more.
     pub async fn start_review(&self) -> Result<()> {
-        if self.all_know_format(FORMAT).await? {
+        let seen = self.caches.of::<Seen>();
+        if !seen.is_reviewed.load(Ordering::Relaxed) && self.all_know_format(FORMAT).await? {
             self.table.start_review(self.settings.policy.policy().retention(), self.now()).await?;
+            seen.is_reviewed.store(true, Ordering::Relaxed);
         }
         Ok(())
+    }
+
+    /// The job that brings what format 1 stored up to date, unless it is done. The first call ever starts it.
+    pub async fn unfinished_upgrade(&self) -> Result<Option<Stored<Upgrade>>> {
+        let seen = self.caches.of::<Seen>();
+        if seen.is_upgraded.load(Ordering::Relaxed) {
+            return Ok(None);
+        }
+        let upgrade = self.table.upgrade(self.now()).await?;
+        seen.is_upgraded.store(upgrade.is_none(), Ordering::Relaxed);
+        Ok(upgrade)
+    }
+}
+
+#[async_trait]
+impl Job for Stored<Upgrade> {
+    async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
+        worker.services.table.upgrade_slice(self).await.map(Progress::more_if)
+    }
+}
+
+#[async_trait]
+impl Job for Stored<Review> {
+    async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
+        let (services, mut review) = (&worker.services, (**self).clone());
+        let accounts = services.table.next_accounts(&review.accounts, ACCOUNTS).await?;
+        let reviewing = accounts.iter().map(|account| worker.review_account(account, !self.has_migrated));
+        try_join_all(reviewing.collect::<Vec<_>>()).await?;
+        review.after_slice(accounts.last().map(|account| account.id.clone()), services.now());
+        Ok(Progress::more_if(services.table.replace(self, &review).await?.is_some() && review.due_at.is_some()))
+    }
+}
+
+#[async_trait]
+impl Job for Stored<Migration> {
+    async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
+        let table = &worker.services.table;
+        let next = match (table.account_of(&self.account, &self.tenant).await?, &self.place) {
+            (None, _) => None,
+            (Some(account), Place::Subscriptions) => Some(worker.migrate_subscriptions(&account).await?),
+            (Some(account), Place::Feed(after)) => Some(worker.migrate_events(&account, after.as_ref()).await?),
+            (Some(account), Place::Logs(place)) => worker.migrate_rows(&account, place).await?.map(Place::Logs),
+        };
+        let Some(place) = next else { return table.delete(&**self).await.map(|()| Progress::NotNow) };
+        let next = Migration { place, due_at: worker.services.now(), ..(**self).clone() };
+        Ok(Progress::more_if(table.replace(self, &next).await?.is_some()))
     }
 }
 
 impl Worker {
-    /// True if it can go on at once.
-    pub(super) async fn review(&self, stored: &Stored<Review>) -> Result<bool> {
-        let (services, mut review) = (&self.services, (**stored).clone());
-        let accounts = services.table.next_accounts(&review.accounts, ACCOUNTS).await?;
-        let reviewing = accounts.iter().map(|account| self.review_account(account, !stored.has_migrated));
-        try_join_all(reviewing.collect::<Vec<_>>()).await?;
-        review.after_slice(accounts.last().map(|account| account.id.clone()), services.now());
-        Ok(services.table.replace(stored, &review).await?.is_some() && review.due_at.is_some())
-    }
-
     async fn review_account(&self, account: &Account, migrates: bool) -> Result<()> {
         let services = &self.services;
         services.note_retention(account, &services.policy(account)).await?;
@@ -51,20 +107,6 @@ impl Worker {
             self.started.lock().expect("never poisoned").push(DueJob::of_migration(&migration));
         }
         Ok(())
-    }
-
-    /// True if it can go on at once.
-    pub(super) async fn migrate(&self, stored: &Stored<Migration>) -> Result<bool> {
-        let table = &self.services.table;
-        let next = match (table.account_of(&stored.account, &stored.tenant).await?, &stored.place) {
-            (None, _) => None,
-            (Some(account), Place::Subscriptions) => Some(self.migrate_subscriptions(&account).await?),
-            (Some(account), Place::Feed(after)) => Some(self.migrate_events(&account, after.as_ref()).await?),
-            (Some(account), Place::Logs(place)) => self.migrate_rows(&account, place).await?.map(Place::Logs),
-        };
-        let Some(place) = next else { return table.delete(&**stored).await.map(|()| false) };
-        let next = Migration { place, due_at: self.services.now(), ..(**stored).clone() };
-        Ok(table.replace(stored, &next).await?.is_some())
     }
 
     /// Any write of a subscription takes a redirect's target out of its last error, and stores large details apart.
@@ -114,16 +156,23 @@ impl Worker {
         let events = table.stored_events_of(&Vec::from_iter(rows.iter().map(|row| &**row))).await?;
 
         let policy = &self.services.policy(account);
-        let migrate = |(row, event): (_, Result<Option<Event>>)| async move {
-            let Some(event) = self.checked(event) else { return Ok(()) };
-            let change = |row: Delivery| match &event {
-                None => row.without_event_data(),
-                Some(event) if event.is_erased() => row.after_recall(event, policy, self.services.now()),
-                Some(event) => row.with_event_stored_until(event.stored_until()),
+        let mut changes = Vec::new();
+        for (row, event) in rows.into_iter().zip(events) {
+            changes.extend(self.checked(event).map(|event| (row, event)));
+        }
+        let committer = &Committer::new(&self.services, &[]);
+        let migrate = async |(row, event): &(Stored<Delivery>, Option<Event>)| {
+            if row.erased {
+                table.remove_filed_redirects(row).await?;
+            }
+            let step = match event {
+                None => Step::RemoveEventData,
+                Some(event) if event.is_erased() => Step::Recall { event, policy },
+                Some(event) => Step::BookDataRemoval { event_stored_until: event.stored_until() },
             };
-            table.redact(row, change).await
+            committer.commit_until_won(vec![row.clone()], &|_| Some(step)).await
         };
-        try_join_all(rows.iter().zip(events).map(migrate).collect::<Vec<_>>()).await?;
+        try_join_all(Vec::from_iter(changes.iter().map(|change| migrate(change)))).await?;
         Ok(next)
     }
 }

@@ -3,18 +3,15 @@
 //! A slice does a bounded amount and saves the job's place. It is safe to do twice. A new kind of job
 //! needs an item in the due index's shard `jobs`, a variant of `Job`, and a file here for its slice.
 
-mod erasing;
-mod finding;
-mod machine;
-mod migrating;
-mod purging;
-mod recalling;
-mod recovering;
-mod releasing;
-mod replaying;
-mod replaying_for_all;
-mod room;
-mod worker;
-
-pub(crate) use replaying::Destination;
-pub(crate) use worker::Worker;
+pub mod erasing;
+pub mod finding;
+pub mod machine;
+pub mod migrating;
+pub mod purging;
+pub mod recalling;
+pub mod recovering;
+pub mod releasing;
+pub mod replaying;
+pub mod replaying_for_all;
+pub mod room;
+pub mod worker;

@@ -1,26 +1,30 @@
 //! A slice of a purge, which removes what an account stored under a longer retention.
 
-use surehook_core::purge::Purge;
-use surehook_store::Result;
-use surehook_store::table::Stored;
+use async_trait::async_trait;
+use surehook_core::jobs::purge::Purge;
+use surehook_core::jobs::turns::Progress;
+use surehook_store::error::Result;
+use surehook_store::table::item::Stored;
+use surehook_store::table::jobs::JobId;
 
-use super::worker::Worker;
+use crate::jobs::worker::Worker;
+use crate::scheduler::job::Job;
 
-impl Worker {
-    /// True if it can go on at once.
-    pub(super) async fn purge(&self, purge: &Stored<Purge>) -> Result<bool> {
-        let table = &self.services.table;
-        let Some(account) = table.account_of(&purge.account, &purge.tenant).await? else {
-            return table.delete(&**purge).await.map(|()| false);
+#[async_trait]
+impl Job for Stored<Purge> {
+    async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
+        let table = &worker.services.table;
+        let Some(account) = table.account_of(&self.account, &self.tenant).await? else {
+            return table.delete(&**self).await.map(|()| Progress::NotNow);
         };
         // The stack's default may have been raised again, without a call for this account.
-        let account = self.services.with_retention_noted(&account);
-        let before = account.retentions.purge_before(self.services.now());
-        let place = table.purge_slice(purge, before).await?;
+        let account = worker.services.with_retention_noted(&account);
+        let before = account.retentions.purge_before(worker.services.now());
+        let place = table.purge_slice(self, before).await?;
         let has_more = place.is_some();
-        match purge.after_slice(place, &account, before, self.services.now()) {
-            Some(next) => Ok(table.replace(purge, &next).await?.is_some() && has_more),
-            None => table.delete(&**purge).await.map(|()| false),
+        match self.after_slice(place, &account, before, worker.services.now()) {
+            Some(next) => Ok(Progress::more_if(table.replace(self, &next).await?.is_some() && has_more)),
+            None => table.delete(&**self).await.map(|()| Progress::NotNow),
         }
     }
 }

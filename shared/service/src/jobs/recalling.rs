@@ -3,18 +3,18 @@
 use std::sync::atomic::Ordering;
 
 use futures::future::try_join_all;
-use surehook_core::operator_job::{OperatorJob, Work};
-use surehook_core::recall::Events;
-use surehook_store::Result;
-use surehook_store::table::Stored;
+use surehook_core::operator::operator_job::{OperatorJob, Work};
+use surehook_core::operator::recall::Events;
+use surehook_store::error::Result;
+use surehook_store::table::item::Stored;
 
-use super::finding::Finder;
-use super::worker::Worker;
+use crate::jobs::finding::Finder;
+use crate::jobs::worker::Worker;
 use crate::operator::recalling::{Named, Recalling};
 
 impl Worker {
     /// True if it can go on at once.
-    pub(super) async fn recall(&self, stored: &Stored<OperatorJob>) -> Result<bool> {
+    pub(crate) async fn recall(&self, stored: &Stored<OperatorJob>) -> Result<bool> {
         let (services, mut job) = (&self.services, (**stored).clone());
         services.untag_erased(&mut job).await?;
         let (Some(rule), Work::Recall(recall)) = (services.rule_of(stored), &mut job.work) else {

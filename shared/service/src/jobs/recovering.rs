@@ -3,23 +3,31 @@
 
 use std::sync::atomic::Ordering;
 
-use futures::future::try_join_all;
-use surehook_core::ids::Seq;
-use surehook_core::receipt::Sent;
-use surehook_core::replay::{EventResult, History, Replay, Selection};
-use surehook_store::Result;
-use surehook_store::table::{Stored, Stretch};
+use surehook_core::deliveries::history::{EventResult, History};
+use surehook_core::deliveries::step::Step;
+use surehook_core::jobs::receipt::Sent;
+use surehook_core::jobs::replay::{Replay, Selection};
+use surehook_core::values::ids::Seq;
+use surehook_store::error::Result;
+use surehook_store::table::item::Stored;
+use surehook_store::table::lists::Stretch;
 
-use super::replaying::{Destination, PAGE, Wanted};
-use super::worker::Worker;
-use crate::log::ROWS_AT_ONCE;
+use crate::deliver::commit::{Committer, RowChange};
+use crate::jobs::replaying::{PAGE, ReplayTarget, Wanted};
+use crate::jobs::worker::Worker;
 use crate::missing::traces::FirstRow;
+use crate::reading::log::ROWS_AT_ONCE;
 
 impl Worker {
     /// One slice, of the rows after `after`.
-    pub(super) async fn bring_retries_forward(&self, replay: &mut Replay, after: &Seq, to: &Destination) -> Result<()> {
+    pub(crate) async fn bring_retries_forward(
+        &self,
+        replay: &mut Replay,
+        after: &Seq,
+        to: &ReplayTarget,
+    ) -> Result<()> {
         let Selection::Range { until, .. } = replay.selection else { unreachable!("a recovery is of a range") };
-        let (services, Destination { subscription, policy, .. }) = (&self.services, to);
+        let (services, ReplayTarget { subscription, policy, .. }) = (&self.services, to);
         let stretch = Stretch { since: after.time(), until, descending: false, most: ROWS_AT_ONCE };
         let mut rows = services.table.rows_in(subscription, Some(after), stretch).await?;
         let mut reached = rows.get(ROWS_AT_ONCE - 1).map(|row| row.id.seq.clone());
@@ -29,14 +37,11 @@ impl Worker {
             rows.truncate(PAGE as usize);
             reached = rows.last().map(|row| row.id.seq.clone());
         }
-        if !rows.is_empty() {
-            services.expect_steering(subscription, policy).await?;
-        }
         let ids = Vec::from_iter(rows.iter().map(|row| row.id.clone()));
         let stored: Vec<Stored<_>> = services.table.deliveries(&replay.tenant, &ids).await?;
-        let due = try_join_all(stored.iter().map(|row| services.bring_forward(row)).collect::<Vec<_>>()).await?;
-        services.wake(&Vec::from_iter(due.into_iter().flatten()), 0).await;
-
+        let changes = stored.iter().filter_map(|row| RowChange::of(&services, row, Step::RetryNow { policy }));
+        let committed = Committer::new(services, std::slice::from_ref(subscription)).commit(changes.collect()).await;
+        committed.into_iter().try_for_each(|committed| committed.map(drop))?;
         if let Some(receipt) = replay.next_receipt(rows.iter().map(Sent::of_row).collect()) {
             services.table.save_receipt(&receipt).await?;
         }
@@ -46,13 +51,13 @@ impl Worker {
         Ok(())
     }
 
-    pub(super) async fn wanted_by_recovery(
+    pub(crate) async fn wanted_by_recovery(
         &self,
         replay: &Replay,
         history: &History,
-        to: &Destination,
+        to: &ReplayTarget,
     ) -> Result<Wanted> {
-        let Destination { subscription, policy, .. } = to;
+        let ReplayTarget { subscription, policy, .. } = to;
         let traces = self.services.trace(history, FirstRow::NotRead, subscription, policy).await?;
         let result = if traces.is_empty() { EventResult::Missed } else { EventResult::Failed };
         if !replay.selection.includes(result)

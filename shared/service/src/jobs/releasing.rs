@@ -3,52 +3,60 @@
 use std::collections::HashSet;
 use std::sync::atomic::Ordering;
 
+use async_trait::async_trait;
 use futures::future::try_join_all;
-use surehook_core::delivery::Delivery;
-use surehook_core::hold::{Hold, Pass};
-use surehook_core::ids::DeliveryId;
-use surehook_core::operator_notice::OperatorNotice;
-use surehook_core::time::Time;
-use surehook_store::Result;
-use surehook_store::table::Stored;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::step::Step;
+use surehook_core::jobs::turns::Progress;
+use surehook_core::operator::hold::{Hold, Pass};
+use surehook_core::operator::operator_notice::OperatorNotice;
+use surehook_core::values::ids::DeliveryId;
+use surehook_core::values::time::Time;
+use surehook_store::error::Result;
+use surehook_store::table::item::Stored;
+use surehook_store::table::jobs::JobId;
 
-use super::worker::Worker;
+use crate::deliver::commit::{Committer, RowChange};
+use crate::jobs::worker::Worker;
+use crate::scheduler::job::Job;
 
 /// For all shards together, and for one.
 const ROWS_A_SLICE: usize = 1600;
 const ROWS_A_PAGE: usize = 500;
 
-impl Worker {
-    /// True if it can go on at once.
-    pub(super) async fn release(&self, stored: &Stored<Hold>) -> Result<bool> {
-        let (table, now) = (&self.services.table, self.services.now());
-        let mut pass = stored.pass.clone().unwrap_or_else(|| table.new_pass(now));
-        let too_old_by = if stored.is_on() { now } else { Time::MAX };
+#[async_trait]
+impl Job for Stored<Hold> {
+    async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
+        let (table, now) = (&worker.services.table, worker.services.now());
+        let mut pass = self.pass.clone().unwrap_or_else(|| table.new_pass(now));
+        let too_old_by = if self.is_on() { now } else { Time::MAX };
         let most = ROWS_A_PAGE.min(ROWS_A_SLICE / pass.places.len());
-        let reading = pass.places.iter().map(|place| table.parked(&stored.id, place, too_old_by, most));
+        let reading = pass.places.iter().map(|place| table.parked(&self.id, place, too_old_by, most));
         let (rows, places): (Vec<_>, Vec<_>) = try_join_all(reading.collect::<Vec<_>>()).await?.into_iter().unzip();
         pass.places = places.into_iter().flatten().collect();
-        self.release_rows(rows.concat(), &mut pass).await?;
+        worker.release_rows(rows.concat(), &mut pass).await?;
 
-        let mut hold = (**stored).clone();
-        hold.after_slice(pass, self.services.now());
+        let mut hold = (**self).clone();
+        hold.after_slice(pass, worker.services.now());
         // While it is on, its job begins a pass once a day.
-        let is_old = stored.pass.is_none() && stored.is_over_a_day_old(now);
-        let reminds = is_old && stored.is_on();
-        let reminder = self.services.notice(None, |id| OperatorNotice::of_hold(id, &hold)).filter(|_| reminds);
-        if !table.save_hold(stored, &hold, reminder).await? {
-            return Ok(false);
+        let is_old = self.pass.is_none() && self.is_over_a_day_old(now);
+        let reminds = is_old && self.is_on();
+        let reminder = worker.services.notice(None, |id| OperatorNotice::of_hold(id, &hold)).filter(|_| reminds);
+        if !table.save_hold(self, &hold, reminder).await? {
+            return Ok(Progress::NotNow);
         }
         if reminds {
-            self.old_holds.lock().expect("never poisoned").push(hold.clone());
+            worker.old_holds.lock().expect("never poisoned").push(hold.clone());
         }
         if is_old {
             let old = table.holds().await?.into_iter().filter(|hold| hold.is_over_a_day_old(now));
-            self.services.metrics.gauge("HoldsOverADay", old.count());
+            worker.services.metrics.gauge("HoldsOverADay", old.count());
         }
-        Ok(hold.pass.is_some())
+        Ok(Progress::more_if(hold.pass.is_some()))
     }
+}
 
+impl Worker {
     async fn release_rows(&self, mut rows: Vec<Stored<Delivery>>, pass: &mut Pass) -> Result<()> {
         if rows.is_empty() {
             return Ok(());
@@ -58,16 +66,15 @@ impl Worker {
         pass.has_left_some |= !to_leave.is_empty();
         rows.retain(|row| !to_leave.contains(&row.id));
 
-        let released = |row: &Stored<Delivery>| {
-            row.changed_to(row.released(self.services.hold_on(row, &holds), self.services.now()))
+        let release = |row: &Stored<Delivery>| {
+            RowChange::of(&self.services, row, Step::Release { next_hold: self.services.hold_on(row, &holds) })
         };
-        let steps: Vec<_> = rows.iter().map(released).collect();
-        let written = table.save_steps(&steps.iter().collect::<Vec<_>>()).await;
-        let won: Vec<_> = steps.iter().zip(&written).filter(|(_, written)| matches!(written, Ok(true))).collect();
-        self.services.wake_each(&won.iter().map(|(row, _)| (&***row, 0)).collect::<Vec<_>>()).await;
-        pass.released += won.len() as u64;
-        self.steered.fetch_add((!won.is_empty()).into(), Ordering::Relaxed);
-        written.into_iter().try_for_each(|written| written.map(drop))
+        let changes = rows.iter().filter_map(release).collect();
+        let committed = Committer::new(&self.services, &[]).commit(changes).await;
+        let released = committed.iter().filter(|committed| matches!(committed, Ok(Some(_)))).count();
+        pass.released += released as u64;
+        self.steered.fetch_add((released > 0).into(), Ordering::Relaxed);
+        committed.into_iter().try_for_each(|committed| committed.map(drop))
     }
 
     /// The rows that a running recall means. They stay parked, where they cost no message.

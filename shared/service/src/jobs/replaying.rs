@@ -2,29 +2,36 @@
 
 use std::sync::atomic::Ordering;
 
+use async_trait::async_trait;
 use futures::future::try_join_all;
-use surehook_core::account::Account;
-use surehook_core::delivery::Delivery;
-use surehook_core::document::Document;
-use surehook_core::event::FeedEntry;
-use surehook_core::format::Format;
-use surehook_core::ids::{EventId, Seq};
-use surehook_core::matching::content_of;
-use surehook_core::policy::Policy;
-use surehook_core::receipt::Sent;
-use surehook_core::replay::{EventResult, History, Replay, ReplayStatus, Selection};
-use surehook_core::room::Room;
-use surehook_core::subscription::Subscription;
-use surehook_core::task::Resending;
-use surehook_core::time::Time;
-use surehook_core::turns::Progress;
-use surehook_store::table::{JobId, Stored};
-use surehook_store::{Result, payload};
+use surehook_core::accounts::account::Account;
+use surehook_core::accounts::policy::Policy;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::FeedEntry;
+use surehook_core::deliveries::history::{EventResult, History};
+use surehook_core::deliveries::step::Step;
+use surehook_core::jobs::receipt::Sent;
+use surehook_core::jobs::replay::{Replay, ReplayStatus, Selection};
+use surehook_core::jobs::room::Room;
+use surehook_core::jobs::task::Resending;
+use surehook_core::jobs::turns::Progress;
+use surehook_core::requests::format::Format;
+use surehook_core::subscriptions::matching::content_of;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::document::Document;
+use surehook_core::values::ids::{EventId, Seq, Uid};
+use surehook_core::values::time::Time;
+use surehook_store::error::Result;
+use surehook_store::payload;
+use surehook_store::table::item::Stored;
+use surehook_store::table::jobs::JobId;
 
-use super::worker::Worker;
-use crate::redeliver::{Latest, Request};
+use crate::deliver::commit::{Committer, RowChange};
+use crate::jobs::worker::Worker;
+use crate::requested::redeliver::{Latest, Request};
+use crate::scheduler::job::Job;
 
-pub(super) const PAGE: u64 = 100;
+pub(crate) const PAGE: u64 = 100;
 /// Bounds the payloads that are in memory.
 const EVENTS_AT_ONCE: usize = 50;
 
@@ -51,15 +58,14 @@ enum Considered {
     NotFound,
     Skipped,
     LeftPending,
-    /// With its row, unless that was due already or this is a dry run.
-    Retried(Sent, Option<Box<Delivery>>),
+    /// With the change of its row, unless that was due already or this is a dry run.
+    Retried(Sent, Option<RowChange>),
+    /// The event is in the feed twice, and its other entry counts it.
+    CountedElsewhere(Option<RowChange>),
     /// By a dry run.
     Counted,
-    Queued {
-        sent: Sent,
-        /// `None` if a slice that died has written it already.
-        row: Option<Box<Delivery>>,
-    },
+    /// With the change that adds its row, unless a slice that died has added it and a trim has removed it.
+    Queued(Sent, Option<RowChange>),
 }
 
 /// What a slice has done.
@@ -70,7 +76,7 @@ struct Done {
 }
 
 /// What a replay is to do about an event.
-pub(super) enum Wanted {
+pub(crate) enum Wanted {
     Nothing,
     ToLeavePending,
     /// Whether it has failed is known only at this time.
@@ -80,22 +86,23 @@ pub(super) enum Wanted {
 }
 
 /// Where a replay sends to.
-pub(crate) struct Destination {
+pub(crate) struct ReplayTarget {
     pub account: Account,
     pub subscription: Stored<Subscription>,
     pub policy: Policy,
     pub format: Format,
 }
 
-impl Worker {
-    pub(super) async fn replay(&self, stored: &Stored<Replay>) -> Result<Progress<JobId>> {
-        let (table, mut replay) = (&self.services.table, (**stored).clone());
+#[async_trait]
+impl Job for Stored<Replay> {
+    async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
+        let (table, mut replay) = (&worker.services.table, (**self).clone());
         // Read for each slice, so that a pause or a deletion stops it.
         let account = table.account_of(&replay.account, &replay.tenant).await?;
         let subscription = table.subscription(&replay.tenant, &replay.subscription).await?;
         let mut has_more = false;
         match account.zip(subscription.filter(|subscription| subscription.uid == replay.uid)) {
-            _ if self.is_part_of_canceled(&replay).await? => {
+            _ if worker.is_part_of_canceled(&replay).await? => {
                 replay.cancel();
                 replay.end();
             }
@@ -105,31 +112,40 @@ impl Worker {
             }
             Some((account, mut subscription)) => {
                 if !replay.dry_run {
-                    if let Some(holder) = self.holder_besides(&replay, &subscription).await? {
+                    if let Some(holder) = worker.holder_besides(&replay, &subscription).await? {
                         return Ok(Progress::Behind(holder));
                     }
-                    let Some(taken) = self.take_turn(&replay, subscription).await? else { return Ok(Progress::NotNow) };
+                    let Some(taken) = worker.take_turn(&replay, subscription).await? else {
+                        return Ok(Progress::NotNow);
+                    };
                     subscription = taken;
                 }
-                let format = subscription.format_or(self.services.format(&account)).clone();
-                let to = Destination {
+                let format = subscription.format_or(worker.services.format(&account)).clone();
+                let to = ReplayTarget {
                     subscription,
-                    policy: self.services.policy(&account),
+                    policy: worker.services.policy(&account),
                     format,
                     account: (*account).clone(),
                 };
-                has_more = self.advance(&mut replay, &to, PAGE).await?;
-                if replay.status != stored.status && !replay.dry_run && replay.counts().matched() > 0 {
-                    table.modify(&to.subscription, |one| one.hasten_gap_look(self.services.now())).await?;
+                has_more = worker.advance(&mut replay, &to, PAGE).await?;
+                if replay.status != self.status && !replay.dry_run && replay.counts().matched() > 0 {
+                    table.modify(&to.subscription, |one| one.hasten_gap_look(worker.services.now())).await?;
                 }
             }
         }
-        let is_still_ours = self.services.save_replay(stored, &replay).await?;
+        let is_still_ours = worker.services.save_replay(self, &replay).await?;
         Ok(if is_still_ours && has_more { Progress::More } else { Progress::NotNow })
     }
 
+    /// Two replays of one subscription would both find an event unsent, and both send it.
+    fn lane(&self) -> Option<Uid> {
+        (!self.dry_run).then(|| self.uid.clone())
+    }
+}
+
+impl Worker {
     /// Takes a dry run that is not stored through up to `events` more events. It is `Done` once its counts are whole.
-    pub async fn count_next(&self, replay: &mut Replay, to: &Destination, events: u64) -> Result<()> {
+    pub async fn count_next(&self, replay: &mut Replay, to: &ReplayTarget, events: u64) -> Result<()> {
         self.advance(replay, to, events).await.map(drop)
     }
 
@@ -158,7 +174,7 @@ impl Worker {
     }
 
     /// Looks at up to `most` events. True if it can go on at once.
-    async fn advance(&self, replay: &mut Replay, to: &Destination, most: u64) -> Result<bool> {
+    async fn advance(&self, replay: &mut Replay, to: &ReplayTarget, most: u64) -> Result<bool> {
         let now = self.services.now();
         replay.due_at = Some(now);
         if let Some(after) = replay.retries_after.clone().filter(|_| replay.is_at_retries) {
@@ -229,13 +245,10 @@ impl Worker {
         }
     }
 
-    async fn queue(&self, replay: &mut Replay, candidates: &[Candidate], to: &Destination) -> Result<Done> {
-        match replay.selection.includes(EventResult::Pending) {
-            _ if replay.dry_run => {}
-            true => self.services.expect_steering(&to.subscription, &to.policy).await?,
-            false => self.services.arm_trim(&to.subscription, &to.policy).await?,
-        }
-        let (mut rows, mut positions, mut waits) = (Vec::new(), Vec::new(), None);
+    async fn queue(&self, replay: &mut Replay, candidates: &[Candidate], to: &ReplayTarget) -> Result<Done> {
+        let committer = Committer::new(&self.services, std::slice::from_ref(&to.subscription));
+        let mut queued = 0;
+        let mut waits = None;
         let mut deliveries = Vec::new();
         for (some, done) in candidates.chunks(EVENTS_AT_ONCE).zip((0..).step_by(EVENTS_AT_ONCE)) {
             let decided = try_join_all(some.iter().map(|candidate| self.decide(replay, candidate, to))).await?;
@@ -247,32 +260,33 @@ impl Worker {
             }
             let acting = some.iter().zip(decided).map(|(candidate, decided)| self.act(replay, candidate, decided, to));
             let considered = try_join_all(acting.collect::<Vec<_>>()).await?;
+            let mut changes = Vec::new();
             for (candidate, considered) in some.iter().zip(considered) {
                 match considered {
                     Considered::NotFound if candidate.entry.is_none() => replay.not_found.push(candidate.event.clone()),
                     Considered::NotFound | Considered::Skipped => {}
                     Considered::LeftPending => replay.left_pending += 1,
-                    Considered::Retried(sent, row) => {
+                    Considered::Retried(sent, change) => {
                         replay.retried += 1;
                         deliveries.push(sent);
-                        rows.extend(row.map(|row| *row));
+                        changes.extend(change);
                     }
+                    Considered::CountedElsewhere(change) => changes.extend(change),
                     Considered::Counted => replay.queued += 1,
-                    Considered::Queued { sent, row } => {
-                        positions.push(sent.seq.time());
+                    Considered::Queued(sent, change) => {
+                        queued += 1;
                         deliveries.push(sent);
-                        rows.extend(row.map(|row| *row));
+                        changes.extend(change);
                     }
                 }
             }
+            committer.commit(changes).await.into_iter().try_for_each(|committed| committed.map(drop))?;
         }
-        self.services.wake(&rows, 0).await;
-        self.services.recount_if_late(&to.subscription, &to.policy, positions.iter().copied().min()).await?;
         if let Some(receipt) = replay.next_receipt(deliveries) {
             self.services.table.save_receipt(&receipt).await?;
         }
-        replay.queued += positions.len() as u64;
-        Ok(Done { queued: positions.len() as u64, waits })
+        replay.queued += queued;
+        Ok(Done { queued, waits })
     }
 
     /// `None` if there is no such event.
@@ -280,7 +294,7 @@ impl Worker {
         &self,
         replay: &Replay,
         candidate: &Candidate,
-        to: &Destination,
+        to: &ReplayTarget,
     ) -> Result<Option<(History, Wanted)>> {
         let history = self.services.table.recent_history(&replay.tenant, &candidate.event, &replay.uid).await?;
         let is_meant = |history: &History| {
@@ -297,15 +311,16 @@ impl Worker {
         replay: &Replay,
         candidate: &Candidate,
         decided: Option<(History, Wanted)>,
-        to: &Destination,
+        to: &ReplayTarget,
     ) -> Result<Considered> {
         let Some((history, wanted)) = decided else { return Ok(Considered::NotFound) };
         match wanted {
             Wanted::Nothing | Wanted::ToWait(_) => return Ok(Considered::Skipped),
             Wanted::ToLeavePending => return Ok(Considered::LeftPending),
             Wanted::Retry(row) => {
-                let due = if replay.dry_run { None } else { self.services.bring_forward(&row).await? };
-                return Ok(Considered::Retried(Sent::of_row(&row), due.map(Box::new)));
+                let retry = Step::RetryNow { policy: &to.policy };
+                let change = if replay.dry_run { None } else { RowChange::of(&self.services, &row, retry) };
+                return Ok(Considered::Retried(Sent::of_row(&row), change));
             }
             Wanted::NewRow if replay.dry_run => return Ok(Considered::Counted),
             Wanted::NewRow => {}
@@ -313,14 +328,15 @@ impl Worker {
         let (place, event) = (candidate.place(), &history.event);
         let latest = history.deliveries(&replay.uid).map(|id| id.seq).fold(event.seq.clone(), Seq::max);
         let request = Request { id: &replay.id, step: Some(&place), once: replay.resending.is_some() };
-        let (pointer, row) = self.services.redeliver_after(&latest, event, &to.subscription, request).await?;
+        let (pointer, change) =
+            self.services.redeliver_after(&latest, event, &to.subscription, &to.policy, request).await?;
         Ok(match pointer.step.as_ref() == Some(&place) {
-            true => Considered::Queued { sent: Sent::of_pointer(&pointer), row: row.map(Box::new) },
-            false => Considered::Skipped,
+            true => Considered::Queued(Sent::of_pointer(&pointer), change),
+            false => Considered::CountedElsewhere(change),
         })
     }
 
-    async fn is_for_task(&self, resending: &Resending, history: &History, to: &Destination) -> Result<bool> {
+    async fn is_for_task(&self, resending: &Resending, history: &History, to: &ReplayTarget) -> Result<bool> {
         Ok(match resending {
             Resending::Recover => true,
             Resending::Missing => history.deliveries(&to.subscription.uid).next().is_none(),
@@ -330,7 +346,7 @@ impl Worker {
         })
     }
 
-    async fn wanted(&self, replay: &Replay, history: &History, to: &Destination) -> Result<Wanted> {
+    async fn wanted(&self, replay: &Replay, history: &History, to: &ReplayTarget) -> Result<Wanted> {
         let (includes, is_running) =
             (|result| replay.selection.includes(result), replay.status == ReplayStatus::Running);
         let matches = || {

@@ -4,14 +4,15 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use surehook_core::operator_job::{OperatorJob, Work};
-use surehook_core::replay::Replay;
-use surehook_core::replay_for_all::ReplayForAll;
-use surehook_core::time::minutes;
-use surehook_store::Result;
-use surehook_store::table::{DueJob, JobId, Stored};
+use surehook_core::jobs::replay::Replay;
+use surehook_core::operator::operator_job::{OperatorJob, Work};
+use surehook_core::operator::replay_for_all::ReplayForAll;
+use surehook_core::values::time::minutes;
+use surehook_store::error::Result;
+use surehook_store::table::item::Stored;
+use surehook_store::table::jobs::{DueJob, JobId};
 
-use super::worker::Worker;
+use crate::jobs::worker::Worker;
 
 const ACCOUNTS: usize = 50;
 /// After this long, it is waiting for a slow part, and looks at its parts less often.
@@ -20,7 +21,7 @@ const SLOW_LOOK: Duration = minutes(5);
 
 impl Worker {
     /// `all` is the job's work. True if it can go on at once.
-    pub(super) async fn replay_for_all(&self, stored: &Stored<OperatorJob>, mut all: ReplayForAll) -> Result<bool> {
+    pub(crate) async fn replay_for_all(&self, stored: &Stored<OperatorJob>, mut all: ReplayForAll) -> Result<bool> {
         let (mut job, now) = ((**stored).clone(), self.services.now());
         self.services.add_up(&mut all).await?;
         if all.may_start_more() {

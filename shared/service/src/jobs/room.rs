@@ -1,15 +1,15 @@
 //! Counts how much room a bulk replay has under `maxWaiting`, a page of the log at a time.
 
-use surehook_core::policy::Policy;
-use surehook_core::room::Room;
-use surehook_core::subscription::Subscription;
-use surehook_store::Result;
+use surehook_core::accounts::policy::Policy;
+use surehook_core::jobs::room::Room;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_store::error::Result;
 
-use super::worker::Worker;
+use crate::jobs::worker::Worker;
 
 impl Worker {
     /// Goes on from `so_far`, if that is a count under way. `most` is `maxWaiting`.
-    pub(super) async fn count_room(
+    pub(crate) async fn count_room(
         &self,
         so_far: Option<Room>,
         subscription: &Subscription,

@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
-use surehook_core::gap::Extent;
-use surehook_core::ids::Seq;
-use surehook_core::missing::{Dismissal, Trace};
-use surehook_core::subscription::Subscription;
-use surehook_core::time::{Time, seconds};
+use surehook_core::subscriptions::gap::Extent;
+use surehook_core::subscriptions::missing::{Dismissal, Trace};
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::Seq;
+use surehook_core::values::time::{Time, seconds};
 use surehook_store::fresh;
-use surehook_store::table::Stored;
+use surehook_store::table::item::Stored;
 
-use crate::log::ROWS_AT_ONCE;
-use crate::{Caller, Failure, Result};
+use crate::caller::Caller;
+use crate::failure::{Failure, Result};
+use crate::reading::log::ROWS_AT_ONCE;
 
 /// Too short for a waiting row to fail and then be trimmed.
 const MOMENT: Duration = seconds(1);

@@ -3,16 +3,16 @@
 use std::fmt;
 use std::str::FromStr;
 
-use surehook_core::Invalid;
-use surehook_core::ids::{Seq, SubscriptionId};
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
-use surehook_store::table::Stored;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{Seq, SubscriptionId};
+use surehook_core::values::invalid::Invalid;
+use surehook_core::values::time::Time;
+use surehook_store::table::item::Stored;
 
-use super::MissingEvent;
-use super::walk::{Goal, Walker};
-use crate::paging::Window;
-use crate::{Caller, Result};
+use crate::caller::Caller;
+use crate::failure::Result;
+use crate::missing::walk::{Goal, MissingEvent, Walker};
+use crate::reading::paging::{Page, Window};
 
 const PAGE_UNITS: u64 = 1500;
 
@@ -37,12 +37,8 @@ impl FromStr for MissingCursor {
     }
 }
 
-pub struct MissingPage {
-    /// Subscription after subscription, and oldest first.
-    pub events: Vec<MissingEvent>,
-    /// `None` on the last page.
-    pub next: Option<MissingCursor>,
-}
+/// Subscription after subscription, and oldest first.
+pub type MissingPage = Page<MissingEvent, MissingCursor>;
 
 impl Caller {
     /// Up to `limit` of those that were published within `window`. `subscriptions` are in the order of their ids.
@@ -59,7 +55,7 @@ impl Caller {
                 continue;
             };
             let page_ending_at = |events, after| {
-                Ok(MissingPage { events, next: Some(MissingCursor { subscription: subscription.id.clone(), after }) })
+                Ok(Page { items: events, next: Some(MissingCursor { subscription: subscription.id.clone(), after }) })
             };
             if units == 0 || events.len() == limit {
                 return page_ending_at(events, Seq::first_at(Time::MIN));
@@ -73,6 +69,6 @@ impl Caller {
                 return page_ending_at(events, after);
             }
         }
-        Ok(MissingPage { events, next: None })
+        Ok(Page { items: events, next: None })
     }
 }

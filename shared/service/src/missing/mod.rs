@@ -1,21 +1,21 @@
 //! Missing events: counting, listing, recovering and dismissing them.
 
-mod dismissing;
-mod listing;
-pub(crate) mod traces;
-pub(crate) mod walk;
+pub mod dismissing;
+pub mod listing;
+pub mod traces;
+pub mod walk;
 
 use futures::future::try_join_all;
-use surehook_core::account::Account;
-use surehook_core::ids::SubscriptionId;
-use surehook_core::replay::Replay;
-use surehook_core::subscription::Subscription;
-use surehook_store::table::Stored;
+use surehook_core::accounts::account::Account;
+use surehook_core::jobs::replay::Replay;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::SubscriptionId;
+use surehook_store::table::item::Stored;
 
-pub use self::listing::{MissingCursor, MissingPage};
-use self::walk::{Goal, Walker};
-pub use self::walk::{Missing, MissingEvent};
-use crate::{Caller, Result, Services};
+use crate::caller::Caller;
+use crate::failure::Result;
+use crate::missing::walk::{Goal, Missing, Walker};
+use crate::services::Services;
 
 /// The read units of one subscription's count. A small missing event takes a little over one.
 pub const COUNT_UNITS: u64 = 5000;
@@ -62,7 +62,7 @@ impl Services {
     }
 
     /// Whether every running function widens gaps.
-    pub(crate) async fn trusts_gaps(&self) -> surehook_store::Result<bool> {
+    pub(crate) async fn trusts_gaps(&self) -> surehook_store::error::Result<bool> {
         self.all_know_format(4).await
     }
 }

@@ -1,14 +1,14 @@
 //! Reading what became of every delivery of one event to one subscription.
 
-use surehook_core::delivery::Delivery;
-use surehook_core::ids::DeliveryId;
-use surehook_core::missing::Trace;
-use surehook_core::policy::Policy;
-use surehook_core::replay::History;
-use surehook_core::subscription::Subscription;
-use surehook_store::Result;
+use surehook_core::accounts::policy::Policy;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::history::History;
+use surehook_core::subscriptions::missing::Trace;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::DeliveryId;
+use surehook_store::error::Result;
 
-use crate::Services;
+use crate::services::Services;
 
 /// What the caller knows of the first delivery's row, from before it read the event's history.
 #[derive(Clone, Copy)]
@@ -46,14 +46,24 @@ impl Services {
         let rows = self.table.deliveries(&subscription.tenant, &unread).await?;
         traces.extend(rows.iter().map(|row| Trace::of_row(row, subscription, policy, now)));
         for id in unread.iter().filter(|id| rows.iter().all(|row| row.id != **id)) {
-            // Read again: the row may have been trimmed since `history` was read.
-            let request = history.pointer_to(id).map_or(&event.seq, |pointer| &pointer.request);
-            traces.extend(match self.table.pointer(event, &subscription.uid, request).await? {
-                None => Some(Trace::of_vanished_first(event)),
-                // It has none if its row was never written.
-                Some(pointer) => Trace::of_trimmed(&pointer, event, policy),
-            });
+            traces.extend(self.trace_without_row(history, id, policy).await?);
         }
         Ok(traces)
+    }
+
+    /// For a delivery whose row was just found to be gone. `None` if that row was never written.
+    pub(crate) async fn trace_without_row(
+        &self,
+        history: &History,
+        id: &DeliveryId,
+        policy: &Policy,
+    ) -> Result<Option<Trace>> {
+        let event = &history.event;
+        // The pointer is read again, since the row may have been trimmed after `history` was read.
+        let request = history.pointer_to(id).map_or(&event.seq, |pointer| &pointer.request);
+        Ok(match self.table.pointer(event, &id.subscription, request).await? {
+            None => Some(Trace::of_vanished_first(event)),
+            Some(pointer) => Trace::of_trimmed(&pointer, event, policy),
+        })
     }
 }

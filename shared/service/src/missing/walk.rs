@@ -6,23 +6,24 @@
 use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
-use surehook_core::account::Account;
-use surehook_core::delivery::Delivery;
-use surehook_core::event::FeedEntry;
-use surehook_core::gap::Extent;
-use surehook_core::ids::{EventId, EventType, Seq, SubscriptionId};
-use surehook_core::missing::Trace;
-use surehook_core::policy::Policy;
-use surehook_core::replay::History;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::{Time, seconds};
-use surehook_store::Result;
+use surehook_core::accounts::account::Account;
+use surehook_core::accounts::policy::Policy;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::FeedEntry;
+use surehook_core::deliveries::history::History;
+use surehook_core::subscriptions::gap::Extent;
+use surehook_core::subscriptions::missing::Trace;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{EventId, EventType, Seq, SubscriptionId};
+use surehook_core::values::time::{Time, seconds};
 use surehook_store::clock::Deadline;
-use surehook_store::table::Stretch;
+use surehook_store::error::Result;
+use surehook_store::table::lists::Stretch;
 
-use super::traces::FirstRow;
-use crate::Services;
-use crate::paging::{ROW_UNITS, ReadBudget, Window, event_units};
+use crate::missing::traces::FirstRow;
+use crate::reading::budget::{ROW_UNITS, ReadBudget, event_units};
+use crate::reading::paging::Window;
+use crate::services::Services;
 
 /// The most entries, and the most rows, that one step reads.
 const STEP: u64 = 250;

@@ -1,16 +1,20 @@
 //! Who is failing, who has been turned off, and turning those on again.
 
-use futures::future::try_join_all;
-use surehook_core::account::Account;
-use surehook_core::health::Health;
-use surehook_core::operator_job::OperatorJob;
-use surehook_core::operator_notice::Change;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::seconds;
-use surehook_store::clock::Deadline;
-use surehook_store::table::{Ailing, AilingCursor, Stored};
+use std::collections::BTreeMap;
 
-use crate::{Result, Services};
+use futures::future::try_join_all;
+use surehook_core::accounts::account::Account;
+use surehook_core::deliveries::health::Health;
+use surehook_core::operator::operator_job::OperatorJob;
+use surehook_core::operator::operator_notice::Change;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::time::seconds;
+use surehook_store::clock::Deadline;
+use surehook_store::table::ailing::{Ailing, AilingCursor};
+use surehook_store::table::item::Stored;
+
+use crate::failure::Result;
+use crate::services::Services;
 
 pub struct AilingPage {
     pub found: Vec<(Account, Stored<Subscription>)>,
@@ -45,8 +49,13 @@ impl Services {
         loop {
             let Ailing { mut found, next, .. } = self.table.ailing(Health::Off, cursor.as_ref(), 100).await?;
             found.retain(|(_, one)| job.is_none_or(|job| job.has_left_out(one)));
-            let turned_on = try_join_all(found.iter().map(|(_, one)| self.turn_on(one)).collect::<Vec<_>>()).await?;
-            amount += turned_on.into_iter().filter(|is_on| *is_on).count() as u64;
+            let turned_on = try_join_all(found.iter().map(|(_, one)| self.turn_on(one)).collect::<Vec<_>>()).await;
+            // Also after a failure, since those that were turned on are no longer listed for a repeat to find.
+            let accounts = BTreeMap::from_iter(found.iter().map(|(account, _)| (&account.id, &account.tenant)));
+            let announcing =
+                accounts.iter().map(|(id, tenant)| self.table.announce_subscriptions(id, tenant, self.now()));
+            try_join_all(announcing.collect::<Vec<_>>()).await?;
+            amount += turned_on?.into_iter().filter(|is_on| *is_on).count() as u64;
             if next.is_none() || deadline.has_passed() {
                 return Ok(TurnedOn { amount, is_all: next.is_none() });
             }
@@ -66,13 +75,12 @@ impl Services {
             }
         };
         let is_there = self.table.modify(read, resume).await?.is_some();
-        self.table.announce_subscriptions(&read.account, &read.tenant, now).await?;
         Ok(is_there && was_off)
     }
 
     /// Whoever asks just after an upgrade should not have to wait for the sweeper. True once it is done.
     async fn help_upgrade(&self, deadline: Deadline) -> Result<bool> {
-        while let Some(upgrade) = self.table.upgrade(self.now()).await? {
+        while let Some(upgrade) = self.unfinished_upgrade().await? {
             if deadline.has_passed() {
                 return Ok(false);
             }

@@ -1,19 +1,39 @@
 //! Reading and changing the operator's name, logo and colour.
 
-use surehook_core::branding::{Branding, BrandingChange, Logo};
-use surehook_store::Error;
-use surehook_store::table::Stored;
+use surehook_core::operator::branding::{Branding, BrandingChange, Logo};
+use surehook_store::error::Error;
+use surehook_store::table::item::Stored;
 
-use crate::{Result, Services};
+use crate::cache::{Cache, NO_EXPIRY};
+use crate::failure::Result;
+use crate::services::Services;
+
+/// Anyone may ask for the logo, so an instance reads it once for each of its versions.
+struct KnownLogo(Cache<String, Logo>);
+
+impl Default for KnownLogo {
+    fn default() -> Self {
+        Self(Cache::new(1, NO_EXPIRY))
+    }
+}
 
 impl Services {
-    pub async fn branding(&self) -> surehook_store::Result<Branding> {
+    pub async fn branding(&self) -> surehook_store::error::Result<Branding> {
         Ok(self.table.branding().await?.map(Stored::into_inner).unwrap_or_default())
     }
 
     pub async fn logo_of(&self, branding: &Branding) -> Result<Option<Logo>> {
         let Some(version) = &branding.logo_version else { return Ok(None) };
-        Ok(self.table.logo_at(version).await?)
+        let cache = &self.caches.of::<KnownLogo>().0;
+        let _loading = cache.lock_for_loading().await;
+        if let Some(logo) = cache.get(version, self.now()) {
+            return Ok(Some(logo));
+        }
+        let logo = self.table.logo().await?;
+        if let Some(logo) = &logo {
+            cache.insert(version.clone(), logo.clone(), self.now());
+        }
+        Ok(logo)
     }
 
     pub async fn change_branding(&self, change: &BrandingChange) -> Result<Branding> {

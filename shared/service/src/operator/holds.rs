@@ -1,14 +1,15 @@
 //! Putting a hold on, and lifting it.
 
-use surehook_core::definition::Viewer;
-use surehook_core::hold::{Hold, MAX_HOLDS, NewHold};
-use surehook_core::ids::{AccountId, HoldId};
-use surehook_core::matching::TypePattern;
-use surehook_core::operator_job::OperatorJob;
-use surehook_core::replay::ReplayStatus;
-use surehook_store::table::Stored;
+use surehook_core::catalog::definition::Viewer;
+use surehook_core::jobs::replay::ReplayStatus;
+use surehook_core::operator::hold::{Hold, MAX_HOLDS, NewHold};
+use surehook_core::operator::operator_job::OperatorJob;
+use surehook_core::subscriptions::matching::TypePattern;
+use surehook_core::values::ids::{AccountId, HoldId};
+use surehook_store::table::item::Stored;
 
-use crate::{Failure, Result, Services};
+use crate::failure::{Failure, Result};
+use crate::services::Services;
 
 /// What would go out if a hold were lifted.
 pub struct BehindHold {

@@ -1,16 +1,17 @@
 //! Starting, reading and canceling the operator's jobs.
 
-use surehook_core::ids::{Seq, Tag};
-use surehook_core::operator_job::{OperatorJob, Work};
-use surehook_core::operator_notice::OperatorNotice;
-use surehook_core::recall::{Events, NewRecall, Range, Recall};
-use surehook_core::recall_rule::RecallRule;
-use surehook_core::replay::ReplayStatus;
-use surehook_core::replay_for_all::{NewReplayForAll, ReplayForAll};
-use surehook_store::Error;
-use surehook_store::table::Stored;
+use surehook_core::jobs::replay::ReplayStatus;
+use surehook_core::operator::operator_job::{OperatorJob, Work};
+use surehook_core::operator::operator_notice::OperatorNotice;
+use surehook_core::operator::recall::{Events, NewRecall, Range, Recall};
+use surehook_core::operator::recall_rule::RecallRule;
+use surehook_core::operator::replay_for_all::{NewReplayForAll, ReplayForAll};
+use surehook_core::values::ids::{Seq, Tag};
+use surehook_store::retry::Tries;
+use surehook_store::table::item::Stored;
 
-use crate::{Failure, Result, Services};
+use crate::failure::{Failure, Result};
+use crate::services::Services;
 
 impl Services {
     pub async fn start_recall(&self, new: NewRecall) -> Result<OperatorJob> {
@@ -47,7 +48,8 @@ impl Services {
 
     /// What it has done stays done. Canceling it twice is no error.
     pub async fn cancel_job(&self, id: &Seq) -> Result<OperatorJob> {
-        for _ in 0..20 {
+        let mut tries = Tries::to("cancel a job");
+        loop {
             let old = self.table.operator_job(id).await?.ok_or(Failure::NoJob)?;
             let mut job = (*old).clone();
             if let Work::Replay(all) = &mut job.work
@@ -66,8 +68,8 @@ impl Services {
                 self.table.withdraw_recall(id).await?;
                 return Ok(job);
             }
+            tries.lost().await?;
         }
-        Err(Error::new("cancel a job", "the sweeper kept changing it").into())
     }
 
     /// `None` unless `job` is a recall.
@@ -76,7 +78,7 @@ impl Services {
     }
 
     /// Takes the events that the last slice of an erasure counted off the list of its tag.
-    pub(crate) async fn untag_erased(&self, job: &mut OperatorJob) -> surehook_store::Result<()> {
+    pub(crate) async fn untag_erased(&self, job: &mut OperatorJob) -> surehook_store::error::Result<()> {
         if let (Some(tag), Work::Recall(recall)) = (job.tag().cloned(), &mut job.work) {
             let digest = tag.digest();
             let untag = recall.to_untag.iter().map(|(tenant, seq)| self.table.untag_erased(tenant, &digest, seq));
@@ -87,14 +89,18 @@ impl Services {
     }
 
     /// Brings its counts up to date.
-    pub(crate) async fn add_up(&self, all: &mut ReplayForAll) -> surehook_store::Result<()> {
+    pub(crate) async fn add_up(&self, all: &mut ReplayForAll) -> surehook_store::error::Result<()> {
         let parts = self.table.replays_at(&all.running).await?;
         all.add_up(&parts.into_iter().map(Stored::into_inner).collect::<Vec<_>>());
         Ok(())
     }
 
     /// False if another call changed it first. The write that ends a job also tells the operator.
-    pub(crate) async fn save_job(&self, old: &Stored<OperatorJob>, new: &OperatorJob) -> surehook_store::Result<bool> {
+    pub(crate) async fn save_job(
+        &self,
+        old: &Stored<OperatorJob>,
+        new: &OperatorJob,
+    ) -> surehook_store::error::Result<bool> {
         let notice = self.notice(new.account(), |id| OperatorNotice::of_job(id, new));
         Ok(self.table.replace_and_tell(old, new, notice.filter(|_| old.status != new.status)).await?.is_some())
     }

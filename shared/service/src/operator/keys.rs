@@ -1,12 +1,13 @@
 //! The operator's scoped keys. Each is a prefix, its id and a random token, so one read finds it.
 
-use surehook_core::ids::Uid;
-use surehook_core::operator_key::{MAX_OPERATOR_KEYS, OperatorKey, OperatorScope};
+use surehook_core::operator::operator_key::{MAX_OPERATOR_KEYS, OperatorKey, OperatorScope};
+use surehook_core::values::ids::Uid;
 use surehook_store::fresh::NewIds;
-use surehook_store::table::Stored;
+use surehook_store::table::item::Stored;
 
-use crate::keys::{has_hash, hash};
-use crate::{Failure, Result, Services};
+use crate::access::keys::{has_hash, hash};
+use crate::failure::{Failure, Result};
+use crate::services::Services;
 
 const PREFIX: &str = "sho_";
 

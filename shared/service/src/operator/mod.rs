@@ -1,10 +1,10 @@
 //! The operator's use cases across accounts. Their long work is in `jobs`.
 
 pub mod ailing;
-mod branding;
+pub mod branding;
 pub mod holds;
-mod jobs;
-mod keys;
-mod notices;
-pub(crate) mod recalling;
+pub mod jobs;
+pub mod keys;
+pub mod notices;
+pub mod recalling;
 pub mod search;

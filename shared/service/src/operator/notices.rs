@@ -1,16 +1,17 @@
 //! Noting what the operator is to be told, and publishing it to the notice account.
 
 use serde_json::value::RawValue;
-use surehook_core::account::Account;
-use surehook_core::ids::{AccountId, EventId, Seq};
-use surehook_core::operator_notice::{Change, OperatorNotice};
-use surehook_core::policy::Policy;
-use surehook_core::subscription::Subscription;
-use surehook_store::table::Stored;
-use surehook_store::{Error, Result, fresh};
+use surehook_core::accounts::account::Account;
+use surehook_core::accounts::policy::Policy;
+use surehook_core::operator::operator_notice::{Change, OperatorNotice};
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{AccountId, EventId, Seq};
+use surehook_store::error::{Error, Result};
+use surehook_store::fresh;
+use surehook_store::table::item::Stored;
 
-use crate::Services;
-use crate::publish::{Audience, Draft};
+use crate::publish::draft::{Audience, Draft};
+use crate::services::Services;
 
 /// Every batch of a sender reads the subscription, so it must stay small while the sweeper is away.
 const MAX_UNTOLD: usize = 20;
@@ -25,7 +26,7 @@ impl Services {
         self.tells_about(about).then(|| write(fresh::seq(self.now())))
     }
 
-    /// Call before the write that stores `change`.
+    /// Puts a notice of `change` into the outbox of `subscription`, so that one write stores both.
     pub(crate) fn note(&self, change: Change, subscription: &mut Subscription) {
         let notice =
             self.notice(Some(&subscription.account), |id| OperatorNotice::of_subscription(id, change, subscription));
@@ -64,7 +65,7 @@ impl Services {
         self.forget_untold(&subscription).await.ok().flatten().unwrap_or(subscription)
     }
 
-    /// Call once the notices that it had when it was read are published, or set aside.
+    /// Takes the notices that `read` has out of the stored outbox. Notices that were added since then stay.
     pub(crate) async fn forget_untold(&self, read: &Stored<Subscription>) -> Result<Option<Stored<Subscription>>> {
         self.table.modify(read, |subscription| subscription.untold.retain(|one| !read.untold.contains(one))).await
     }
@@ -81,12 +82,7 @@ impl Services {
         let mut drafts = Vec::new();
         for OperatorNotice { id, kind, data } in notices {
             let data: &RawValue = serde_json::from_str(data).map_err(Error::during("read a notice"))?;
-            drafts.push(Draft {
-                id: Some(EventId::generated(id)),
-                kind: kind.clone(),
-                data,
-                audience: Audience::Matching,
-            });
+            drafts.push(Draft::new(Some(EventId::generated(id)), kind.clone(), data, Audience::Matching));
         }
         self.publish(account, &drafts).await?.into_iter().try_for_each(|published| published.map(drop))
     }

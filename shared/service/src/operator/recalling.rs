@@ -3,19 +3,21 @@
 //! The event is marked first, and its rows are looked for only then. A row that is made later meets the
 //! mark, since a sender reads the event before each attempt.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
-use surehook_core::account::Account;
-use surehook_core::delivery::Delivery;
-use surehook_core::event::Event;
-use surehook_core::ids::{EventId, Seq, Tag, Uid};
-use surehook_core::recall_rule::RecallRule;
-use surehook_core::recall_sample::SampledEvent;
-use surehook_store::Result;
-use surehook_store::table::Stored;
+use surehook_core::accounts::account::Account;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::Event;
+use surehook_core::deliveries::step::Step;
+use surehook_core::operator::recall_rule::RecallRule;
+use surehook_core::operator::recall_sample::SampledEvent;
+use surehook_core::values::ids::{EventId, Seq, Tag, Uid};
+use surehook_store::error::Result;
 
-use crate::{Failure, Services};
+use crate::deliver::commit::Committer;
+use crate::failure::Failure;
+use crate::services::Services;
 
 /// These two bound what is in memory.
 const EVENTS_AT_ONCE: usize = 50;
@@ -176,28 +178,14 @@ impl<'a> Recalling<'a> {
 
     async fn see_to_rows(&self, events: &[Event]) -> Result<()> {
         let (table, policy) = (&self.services.table, &self.services.policy(self.account));
+        let committer = Committer::new(self.services, &[]);
         for ids in table.delivery_ids_of(events).await?.chunks(ROWS_AT_ONCE) {
             let rows = table.deliveries(&self.account.tenant, ids).await?;
-            self.warn_trims(&rows).await?;
-            let recall = |row: Delivery| match events.iter().find(|event| event.seq == row.event_seq) {
-                Some(event) => row.after_recall(event, policy, self.services.now()),
-                None => row,
+            let recall = |row: &Delivery| {
+                let event = events.iter().find(|event| event.seq == row.event_seq)?;
+                Some(Step::Recall { event, policy })
             };
-            try_join_all(rows.iter().map(|row| table.redact(row, recall)).collect::<Vec<_>>()).await?;
-        }
-        Ok(())
-    }
-
-    async fn warn_trims(&self, rows: &[Stored<Delivery>]) -> Result<()> {
-        let waiting: HashSet<&Uid> =
-            rows.iter().filter(|row| row.waiting().is_some()).map(|row| &row.id.subscription).collect();
-        let policy = self.services.policy(self.account);
-        if policy.bounds_the_log() && !waiting.is_empty() {
-            for subscription in self.services.table.readable_subscriptions(&self.account.tenant).await? {
-                if waiting.contains(&subscription.uid) {
-                    self.services.expect_steering(&subscription, &policy).await?;
-                }
-            }
+            committer.commit_until_won(rows, &recall).await?;
         }
         Ok(())
     }

@@ -1,13 +1,14 @@
 //! Finding an account by a part of its name, or anything in any account by its id alone.
 
 use futures::future::try_join_all;
-use surehook_core::account::Account;
-use surehook_core::attempt_id::AttemptId;
-use surehook_core::delivery::Delivery;
-use surehook_core::ids::{AccountId, Alias, DeliveryId, EventId, Seq, SubscriptionId, Tag, Tenant};
-use surehook_core::task::Task;
+use surehook_core::accounts::account::Account;
+use surehook_core::deliveries::attempt_id::AttemptId;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::jobs::task::Task;
+use surehook_core::values::ids::{AccountId, Alias, DeliveryId, EventId, Seq, SubscriptionId, Tag, Tenant};
 
-use crate::{Result, Services};
+use crate::failure::Result;
+use crate::services::Services;
 
 /// An id is unique only within an account, so a search asks account after account.
 const SEARCHED: usize = 1000;

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::value::RawValue;
-use surehook_core::channels::Channels;
-use surehook_core::delivery::Delivery;
-use surehook_core::document::Document;
-use surehook_core::event::{ContentType, EventAlias};
-use surehook_core::format::Format;
-use surehook_core::ids::{EventId, EventType, Tag, Uid};
-use surehook_core::matching::content_of;
-use surehook_core::subscription::Subscription;
-use surehook_store::table::Stored;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::{ContentType, EventAlias};
+use surehook_core::requests::format::Format;
+use surehook_core::subscriptions::matching::content_of;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::channels::Channels;
+use surehook_core::values::document::Document;
+use surehook_core::values::ids::{EventId, EventType, Tag, Uid};
+use surehook_store::table::item::Stored;
 
 #[derive(Clone)]
 pub enum Audience {
@@ -26,22 +26,12 @@ pub enum Audience {
     AllBut(Uid),
 }
 
-#[derive(Clone)]
 pub struct Draft<'a> {
+    /// One is made if it has none.
     pub id: Option<EventId>,
     pub kind: EventType,
     pub data: &'a RawValue,
     pub audience: Audience,
-}
-
-pub struct Tagged<'a> {
-    pub draft: Draft<'a>,
-    pub extras: Extras<'a>,
-}
-
-/// What few events have.
-#[derive(Clone, Default)]
-pub struct Extras<'a> {
     /// Each once.
     pub tags: &'a [Tag],
     pub content_type: Option<&'a ContentType>,
@@ -63,24 +53,28 @@ pub enum Published {
     Conflict(EventId),
 }
 
-impl Tagged<'_> {
+impl<'a> Draft<'a> {
+    /// A draft with none of the fields that few events have.
+    pub fn new(id: Option<EventId>, kind: EventType, data: &'a RawValue, audience: Audience) -> Self {
+        let channels = Channels::default();
+        Self { id, kind, data, audience, tags: &[], content_type: None, channels, alias: None, retention: None }
+    }
+
     /// The subscriptions that it is for, each with its epoch, or with none if it is off.
-    pub(super) fn targets(
+    pub(crate) fn targets(
         &self,
         subscriptions: &[Stored<Subscription>],
         inherited: &Format,
     ) -> BTreeMap<Uid, Option<u32>> {
-        let Self { draft, extras } = self;
-        let content = content_of(draft.data, extras.content_type);
+        let content = content_of(self.data, self.content_type);
         let data = Document::new(&content);
-        let is_target = |subscription: &&Stored<Subscription>| match &draft.audience {
-            Audience::Matching => subscription.asks_for_on(&extras.channels, &draft.kind, &data),
+        let is_target = |subscription: &&Stored<Subscription>| match &self.audience {
+            Audience::Matching => subscription.asks_for_on(&self.channels, &self.kind, &data),
             Audience::Ping(uid) | Audience::Test(uid) => subscription.uid == *uid,
             Audience::AllBut(uid) => subscription.uid != *uid && subscription.is_active(),
         };
         let can_take_it = |one: &&Stored<Subscription>| {
-            matches!(draft.audience, Audience::Test(_))
-                || one.format_or(inherited).lets_through(&draft.kind, &one.events)
+            matches!(self.audience, Audience::Test(_)) || one.format_or(inherited).lets_through(&self.kind, &one.events)
         };
         subscriptions
             .iter()

@@ -1,16 +1,16 @@
 //! The last round of a publish: the events' places in the feed. Of racing calls, the one that takes an
 //! event's place wakes the sender.
 
-use futures::future::{join_all, try_join_all};
-use surehook_core::event::{Event, FeedEntry};
-use surehook_core::feed::FeedPage;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
-use surehook_store::table::Stored;
-use surehook_store::{Error, Result, fresh};
+use futures::future::join_all;
+use surehook_core::deliveries::event::{Event, FeedEntry};
+use surehook_core::deliveries::feed::FeedPage;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::time::Time;
+use surehook_store::error::{Error, Result};
+use surehook_store::fresh;
 
-use super::draft::Published;
-use super::storing::{Incomplete, Publication, Publisher, Stage};
+use crate::publish::draft::Published;
+use crate::publish::storing::{Incomplete, Publication, Publisher, Stage};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Listing {
@@ -28,7 +28,7 @@ impl Incomplete {
 }
 
 impl Publisher<'_> {
-    pub(super) async fn store_feed_entries(&self, group: &mut [&mut Publication<'_>]) {
+    pub(crate) async fn store_feed_entries(&self, group: &mut [&mut Publication<'_>]) {
         let (table, now) = (&self.services.table, self.services.now());
         let incomplete = || group.iter().filter_map(|one| one.incomplete());
         let own = incomplete().filter(|one| one.event.can_have_own_feed_entry(now));
@@ -74,11 +74,14 @@ impl Publisher<'_> {
     }
 
     async fn recount_logs(&self, event: &Event) -> Result<()> {
-        let position =
-            |subscription: &'_ Stored<Subscription>| event.first_delivery(&subscription.uid).map(|id| id.seq.time());
-        let recounting =
-            self.subscriptions.iter().map(|one| self.services.recount_if_late(one, &self.policy, position(one)));
-        try_join_all(recounting.collect::<Vec<_>>()).await.map(drop)
+        if !self.policy.bounds_the_log() {
+            return Ok(());
+        }
+        let with_rows =
+            Vec::from_iter(self.subscriptions.iter().filter(|one| event.first_delivery(&one.uid).is_some()));
+        let recount =
+            |subscription: &mut Subscription| subscription.recount_if_late(event.accepted_at(), self.services.now());
+        self.services.table.modify_each(with_rows, recount).await.map(drop)
     }
 
     /// Its rows may have failed, or its subscriptions have been off, long before its new place in the feed.
@@ -89,10 +92,9 @@ impl Publisher<'_> {
         let mut known = self.widened.lock().await;
         let targets = self.subscriptions.iter().filter(|one| event.targets.contains_key(&one.uid) && !event.ping);
         let latest = Vec::from_iter(targets.map(|one| known.get(&one.uid).unwrap_or(one).clone()));
-        let widened = try_join_all(latest.iter().map(|one| self.services.table.modify(one, widen)).collect::<Vec<_>>());
-        let widened = widened.await;
-        self.services.table.forget_subscriptions(&self.account.tenant);
-        known.extend(widened?.into_iter().flatten().map(|one| (one.uid.clone(), one)));
+        let widened = self.services.table.modify_each(&latest, widen).await;
+        self.services.forget_subscriptions(&self.account.tenant);
+        known.extend(widened?.into_iter().map(|one| (one.uid.clone(), one)));
         Ok(())
     }
 

@@ -3,16 +3,32 @@
 use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
-use surehook_core::ids::DeliveryId;
-use surehook_core::marker::Marker;
-use surehook_core::time::Time;
-use surehook_store::Result;
+use surehook_core::deliveries::marker::{Marker, Traffic};
+use surehook_core::values::ids::{DeliveryId, Tenant};
+use surehook_core::values::time::Time;
+use surehook_store::error::Result;
 
-use super::storing::Publisher;
+use crate::cache::{Cache, NO_EXPIRY};
+use crate::publish::storing::Publisher;
+
+/// What this instance has lately published for each tenant.
+struct KnownTraffic(Cache<Tenant, Traffic>);
+
+impl Default for KnownTraffic {
+    /// An instance that takes turns among more tenants than this sees none of them busy.
+    fn default() -> Self {
+        Self(Cache::new(1000, NO_EXPIRY))
+    }
+}
 
 impl Publisher<'_> {
-    /// Call before `rows` are written. If it fails, they get entries of their own.
-    pub(super) async fn mark(&self, events: usize, rows: &[DeliveryId], now: Time) {
+    fn with_traffic<T>(&self, now: Time, work: impl FnOnce(&mut Traffic) -> T) -> T {
+        let tenant = &self.account.tenant;
+        self.services.caches.of::<KnownTraffic>().0.update(tenant.clone(), now, || Traffic::new(tenant, now), work)
+    }
+
+    /// Names the busy logs of `rows` on the marker of this minute. If that fails, the rows get due entries of their own.
+    pub(crate) async fn mark(&self, events: usize, rows: &[DeliveryId], now: Time) {
         if self.format >= 3
             && let Err(error) = self.try_mark(events, rows, now).await
         {
@@ -21,13 +37,13 @@ impl Publisher<'_> {
     }
 
     async fn try_mark(&self, events: usize, rows: &[DeliveryId], now: Time) -> Result<()> {
-        let (table, tenant) = (&self.services.table, &self.account.tenant);
+        let table = &self.services.table;
         let events = if self.account.may_spread(now) { events as u64 } else { 0 };
-        let Some(addition) = table.with_traffic(tenant, now, |traffic| traffic.take_in(events, rows, now)) else {
+        let Some(addition) = self.with_traffic(now, |traffic| traffic.take_in(events, rows, now)) else {
             return Ok(());
         };
         let events = table.add_to_marker(&addition).await?;
-        table.with_traffic(tenant, now, |traffic| traffic.confirm(&addition));
+        self.with_traffic(now, |traffic| traffic.confirm(&addition));
 
         if self.account.is_due_to_spread(events, now)
             && let Some(stored) = table.reload(self.account).await?
@@ -39,12 +55,12 @@ impl Publisher<'_> {
         Ok(())
     }
 
-    pub(super) fn is_marked(&self, row: &DeliveryId, now: Time) -> bool {
-        self.services.table.with_traffic(&self.account.tenant, now, |traffic| traffic.covers(row, now))
+    pub(crate) fn is_marked(&self, row: &DeliveryId, now: Time) -> bool {
+        self.with_traffic(now, |traffic| traffic.covers(row, now))
     }
 
-    /// Call after writing or finding `rows`, which may have no entries. A sweep may have been there before them.
-    pub(super) async fn mark_again_if_late(&self, rows: Vec<&DeliveryId>) -> Result<()> {
+    /// Writes the markers of `rows` again if a sweep may have checked those before the rows were stored.
+    pub(crate) async fn mark_again_if_late(&self, rows: Vec<&DeliveryId>) -> Result<()> {
         let (now, mut markers) = (self.services.now(), BTreeMap::<Time, Marker>::new());
         let needed = rows.into_iter().map(|row| Marker::of_row(&self.account.tenant, row));
         for late in needed.filter(|marker| self.format >= 3 && marker.may_be_over(now)) {

@@ -2,10 +2,9 @@
 //!
 //! Each write is conditional, so a repeat completes what a dead call left and does nothing twice.
 
-mod draft;
-mod listing;
-mod marking;
-mod publishing;
-mod storing;
-
-pub use draft::{Audience, Draft, Extras, Published, Tagged};
+pub mod draft;
+pub mod listing;
+pub mod marking;
+pub mod publishing;
+pub mod routing;
+pub mod storing;

@@ -2,19 +2,20 @@
 
 use std::collections::HashSet;
 
-use futures::future::try_join_all;
-use surehook_core::account::Account;
-use surehook_core::event::Event;
-use surehook_core::ids::{DeliveryId, EventId, Seq};
-use surehook_core::placing::PAGE_EVENTS;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
-use surehook_store::table::Subscriptions;
-use surehook_store::{Result, fresh, payload};
+use surehook_core::accounts::account::Account;
+use surehook_core::deliveries::event::Event;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{DeliveryId, EventId, Seq};
+use surehook_core::values::placing::PAGE_EVENTS;
+use surehook_core::values::time::Time;
+use surehook_store::error::Result;
+use surehook_store::table::gate::running_format;
+use surehook_store::{fresh, payload};
 
-use super::draft::{Audience, Draft, Extras, Published, Tagged};
-use super::storing::{Publication, Publisher};
-use crate::Services;
+use crate::publish::draft::{Audience, Draft, Published};
+use crate::publish::routing::Subscriptions;
+use crate::publish::storing::{Publication, Publisher};
+use crate::services::Services;
 
 /// Events that are stored together. A call that runs out of time has still completed its earlier groups.
 const GROUP: usize = PAGE_EVENTS;
@@ -25,10 +26,8 @@ type Results = Vec<(Event, Result<Published>)>;
 impl Services {
     /// Publishes `drafts` for one account, with a result for each, in order.
     pub async fn publish(&self, account: &Account, drafts: &[Draft<'_>]) -> Result<Vec<Result<Published>>> {
-        let untagged: Vec<_> =
-            drafts.iter().map(|draft| Tagged { draft: draft.clone(), extras: Extras::default() }).collect();
         let subscriptions = self.table.subscriptions(&account.tenant).await?;
-        let results = self.publish_to(account, subscriptions.into(), &untagged).await?;
+        let results = self.publish_to(account, subscriptions.into(), drafts).await?;
         Ok(results.into_iter().map(|(_, result)| result).collect())
     }
 
@@ -37,10 +36,10 @@ impl Services {
     }
 
     /// `account` must have been read for this very call, since it tells whether its subscriptions have changed.
-    pub(crate) async fn publish_drafts(&self, account: &Account, drafts: &[Tagged<'_>]) -> Result<Results> {
+    pub(crate) async fn publish_drafts(&self, account: &Account, drafts: &[Draft<'_>]) -> Result<Results> {
         // Before format 3, a function changes a subscription without a word to the account.
         let subscriptions = match self.all_know_format(3).await? {
-            true => self.table.recent_subscriptions(account, self.now()).await?,
+            true => self.recent_subscriptions(account).await?,
             false => self.table.subscriptions(&account.tenant).await?.into(),
         };
         self.publish_to(account, subscriptions, drafts).await
@@ -50,9 +49,9 @@ impl Services {
         &self,
         account: &Account,
         subscriptions: Subscriptions,
-        drafts: &[Tagged<'_>],
+        drafts: &[Draft<'_>],
     ) -> Result<Results> {
-        let (policy, format) = (self.policy(account), self.table.running_format(self.now()).await?);
+        let (policy, format) = (self.policy(account), running_format(&self.table, self.now()).await?);
         let publisher =
             Publisher { services: self, account, policy, subscriptions, format, widened: Default::default() };
         self.note_retention(account, &publisher.policy).await?;
@@ -82,18 +81,18 @@ impl Services {
                 to_wake.extend(rows.iter().map(|row| (row, 0)));
             }
         }
-        self.wake_each(&to_wake).await;
+        self.queues.wake(&to_wake, self.now()).await;
         Ok(results)
     }
 }
 
 impl Publisher<'_> {
     /// The group and the seq of each draft. A group shares a page of the feed.
-    fn places(&self, drafts: &[Tagged<'_>], now: Time) -> Vec<(usize, Seq)> {
+    fn places(&self, drafts: &[Draft<'_>], now: Time) -> Vec<(usize, Seq)> {
         let (mut seen, mut places) = (HashSet::new(), Vec::new());
         for (group, drafts_of_group) in drafts.chunks(GROUP).enumerate() {
             let page = (self.format >= 3 && drafts_of_group.len() > 1).then(|| fresh::seq(now));
-            for (Tagged { draft, .. }, index) in drafts_of_group.iter().zip(0..) {
+            for (draft, index) in drafts_of_group.iter().zip(0..) {
                 // Of two with one id, the earlier must be the one that counts.
                 let is_repeat = draft.id.as_ref().is_some_and(|id| !seen.insert(id));
                 let in_page = page.as_ref().filter(|_| !is_repeat).map(|page| page.in_page(index));
@@ -104,9 +103,8 @@ impl Publisher<'_> {
         places
     }
 
-    fn prepare<'d>(&self, tagged: &Tagged<'d>, seq: Seq) -> Result<Publication<'d>> {
-        let Tagged { draft, extras } = tagged;
-        let Extras { tags, content_type, channels, alias, retention } = extras.clone();
+    fn prepare<'d>(&self, draft: &Draft<'d>, seq: Seq) -> Result<Publication<'d>> {
+        let retention = draft.retention;
         let mut event = Event {
             tenant: self.account.tenant.clone(),
             id: draft.id.clone().unwrap_or_else(|| EventId::generated(&seq)),
@@ -114,11 +112,11 @@ impl Publisher<'_> {
             seq,
             kind: draft.kind.clone(),
             data: payload::compress(draft.data)?,
-            content_type: content_type.cloned(),
-            targets: tagged.targets(&self.subscriptions, self.services.format(self.account)),
-            tags: tags.to_vec(),
-            channels,
-            alias,
+            content_type: draft.content_type.cloned(),
+            targets: draft.targets(&self.subscriptions, self.services.format(self.account)),
+            tags: draft.tags.to_vec(),
+            channels: draft.channels.clone(),
+            alias: draft.alias.clone(),
             recall: None,
             ping: matches!(draft.audience, Audience::Ping(_) | Audience::Test(_)),
             test: matches!(draft.audience, Audience::Test(_)),
@@ -154,10 +152,10 @@ impl Publisher<'_> {
         needs_it: impl Fn(&Subscription) -> bool,
         change: impl Fn(&mut Subscription),
     ) -> Result<()> {
-        let (table, needing) = (&self.services.table, self.subscriptions.iter().filter(|one| needs_it(one)));
-        let changed = try_join_all(needing.map(|one| table.modify(one, &change)).collect::<Vec<_>>()).await;
+        let needing = Vec::from_iter(self.subscriptions.iter().filter(|one| needs_it(one)));
+        let changed = self.services.table.modify_each(needing, change).await;
         if !changed.as_ref().is_ok_and(Vec::is_empty) {
-            table.forget_subscriptions(&self.account.tenant);
+            self.services.forget_subscriptions(&self.account.tenant);
         }
         changed.map(drop)
     }

@@ -4,22 +4,26 @@ use std::collections::HashMap;
 
 use futures::future::{join_all, try_join_all};
 use serde_json::value::RawValue;
-use surehook_core::account::Account;
-use surehook_core::delivery::Delivery;
-use surehook_core::event::{Event, FeedEntry};
-use surehook_core::ids::Uid;
-use surehook_core::policy::Policy;
-use surehook_core::subscription::Subscription;
-use surehook_core::tags::TagEntry;
-use surehook_store::table::{Item, NewRow, Stored, Subscriptions};
-use surehook_store::{Error, Result, payload};
+use surehook_core::accounts::account::Account;
+use surehook_core::accounts::policy::Policy;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::{Event, FeedEntry};
+use surehook_core::deliveries::tags::TagEntry;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::Uid;
+use surehook_store::error::{Error, Result};
+use surehook_store::payload;
+use surehook_store::retry::Tries;
+use surehook_store::table::item::{Item, Stored};
+use surehook_store::table::markers::NewRow;
 use tokio::sync::Mutex;
 
-use super::draft::Published;
-use crate::Services;
+use crate::publish::draft::Published;
+use crate::publish::routing::Subscriptions;
+use crate::services::Services;
 
 /// What the events of one call have in common.
-pub(super) struct Publisher<'a> {
+pub(crate) struct Publisher<'a> {
     pub services: &'a Services,
     pub account: &'a Account,
     pub policy: Policy,
@@ -31,7 +35,7 @@ pub(super) struct Publisher<'a> {
 }
 
 /// One event on its way into the table.
-pub(super) struct Publication<'a> {
+pub(crate) struct Publication<'a> {
     /// As this call made it. If its id is taken, the stored event counts instead.
     pub event: Event,
     data: &'a RawValue,
@@ -40,14 +44,14 @@ pub(super) struct Publication<'a> {
 }
 
 #[allow(clippy::large_enum_variant)]
-pub(super) enum Stage {
+pub(crate) enum Stage {
     New,
     Incomplete(Incomplete),
     Over(Result<Published>),
 }
 
 /// An event that is stored, and has no feed entry yet.
-pub(super) struct Incomplete {
+pub(crate) struct Incomplete {
     pub event: Stored<Event>,
     /// Whether an earlier call stored it.
     pub duplicate: bool,
@@ -201,7 +205,7 @@ impl Publisher<'_> {
         if event.targets.keys().any(is_unknown)
             && table.subscriptions(&event.tenant).await?.iter().any(|one| is_unknown(&one.uid))
         {
-            table.forget_subscriptions(&event.tenant);
+            self.services.forget_subscriptions(&event.tenant);
             return Err(Error::new("publish", "a subscription was created meanwhile"));
         }
         Ok(())
@@ -210,7 +214,8 @@ impl Publisher<'_> {
     /// The event that has `new`'s id. If that is past retention, `new` takes its place.
     async fn holder_of_id(&self, new: &Event) -> Result<Stored<Event>> {
         let table = &self.services.table;
-        for _ in 0..3 {
+        let mut tries = Tries::to("store an event");
+        loop {
             let stored = match table.event(&new.tenant, &new.id).await? {
                 Some(old) if old.is_retained(&self.policy, self.services.now()) => Some(old),
                 Some(old) => table.supersede_event(&old, new).await?,
@@ -219,7 +224,7 @@ impl Publisher<'_> {
             if let Some(stored) = stored {
                 return Ok(stored);
             }
+            tries.lost().await?;
         }
-        Err(Error::new("store an event", "other calls kept changing its item"))
     }
 }

@@ -1,19 +1,21 @@
 //! What has come of the deliveries that a bulk replay has made or brought forward.
 
 use futures::future::try_join_all;
-use surehook_core::delivery::Delivery;
-use surehook_core::event::CLOCK_SKEW;
-use surehook_core::ids::DeliveryId;
-use surehook_core::receipt::{Arrivals, Receipt, Sent};
-use surehook_core::replay::Replay;
-use surehook_core::standing::Standing;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
-use surehook_store::table::{Stored, Stretch};
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::standing::Standing;
+use surehook_core::jobs::receipt::{Arrivals, Receipt, Sent};
+use surehook_core::jobs::replay::Replay;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::timing::CLOCK_SKEW;
+use surehook_core::values::ids::DeliveryId;
+use surehook_core::values::time::Time;
+use surehook_store::table::item::Stored;
+use surehook_store::table::lists::Stretch;
 
-use crate::log::ROWS_AT_ONCE;
-use crate::paging::ReadBudget;
-use crate::{Caller, Result};
+use crate::caller::Caller;
+use crate::failure::Result;
+use crate::reading::budget::ReadBudget;
+use crate::reading::log::ROWS_AT_ONCE;
 
 /// For all the replays on one page. A delivery takes about one unit, until its receipt has been summed up.
 const PAGE_UNITS: u64 = 2500;

@@ -7,29 +7,30 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use surehook_core::attempt_id::AttemptId;
-use surehook_core::delivery::Delivery;
-use surehook_core::event::Event;
-use surehook_core::ids::{DeliveryId, Seq};
-use surehook_core::subscription::Subscription;
-use surehook_store::table::Stored;
+use surehook_core::deliveries::attempt_id::AttemptId;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::Event;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{DeliveryId, Seq};
+use surehook_store::table::item::Stored;
 
-use super::budget::{EVENT_UNITS, ROW_UNITS, ReadBudget};
-use crate::attempts::{AttemptFilter, MadeAttempt};
-use crate::paging::{Round, Turn};
-use crate::{Caller, Result};
+use crate::caller::Caller;
+use crate::failure::Result;
+use crate::reading::attempts::{AttemptFilter, MadeAttempt};
+use crate::reading::budget::{EVENT_UNITS, ROW_UNITS, ReadBudget};
+use crate::reading::paging::{Page, Turn};
 
 /// The most that a row costs to read with all of its attempts.
 const ATTEMPTS_UNITS: u64 = ROW_UNITS + 50;
 
 /// Says that a row may have attempts at or just before `end`, which is a place in the list.
-pub(super) struct Lead<K> {
+pub(crate) struct Lead<K> {
     pub end: K,
     pub delivery: DeliveryId,
 }
 
 /// One read of leads.
-pub(super) struct Leads<K> {
+pub(crate) struct Leads<K> {
     pub all: Vec<Lead<K>>,
     /// The last place of each source of leads that has more.
     pub ends: Vec<K>,
@@ -39,14 +40,14 @@ pub(super) struct Leads<K> {
     pub others: Vec<MadeAttempt>,
 }
 
-pub(super) struct AttemptReader<'a> {
+pub(crate) struct AttemptReader<'a> {
     pub caller: &'a Caller,
     pub subscriptions: &'a [Stored<Subscription>],
     pub filter: &'a AttemptFilter,
     pub with_events: bool,
 }
 
-pub(super) fn attempts_of(mut row: Delivery) -> impl Iterator<Item = MadeAttempt> {
+pub(crate) fn attempts_of(mut row: Delivery) -> impl Iterator<Item = MadeAttempt> {
     let attempts = std::mem::take(&mut row.attempts);
     let row = Arc::new(row);
     attempts.into_iter().map(move |attempt| MadeAttempt {
@@ -65,7 +66,7 @@ impl AttemptReader<'_> {
         turn: &Turn<K>,
         budget: &ReadBudget,
         place_of: impl Fn(&MadeAttempt) -> Option<K>,
-    ) -> Result<Round<MadeAttempt, K>> {
+    ) -> Result<Page<MadeAttempt, K>> {
         let mut reached = turn.ahead_in(ends, K::clone).into_iter().next();
         let mut leads = turn.ahead_in(all, |lead| lead.end.clone());
         leads.retain(|lead| turn.comes_by(&lead.end, reached.as_ref()));
@@ -91,7 +92,7 @@ impl AttemptReader<'_> {
             reached = Some(leads[followed - 1].end.clone());
         }
         made.retain(|one| is_listed_by(one, reached.as_ref()));
-        Ok(Round { items: turn.ahead_in(made, |one| place_of(one).expect("is in the window")), reached })
+        Ok(Page { items: turn.ahead_in(made, |one| place_of(one).expect("is in the window")), next: reached })
     }
 
     /// The attempts of the rows `ids` that pass the filter, whatever its window. `known` are those rows that were read.

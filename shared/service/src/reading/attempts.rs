@@ -4,22 +4,26 @@ use std::slice::from_ref;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use surehook_core::attempt::{Attempt, StatusClass};
-use surehook_core::attempt_id::{AttemptId, AttemptPlace};
-use surehook_core::delivery::Delivery;
-use surehook_core::event::Event;
-use surehook_core::event_filter::EventFilter;
-use surehook_core::ids::{DeliveryId, Seq, Uid};
-use surehook_core::replay::Pointer;
-use surehook_core::standing::Standing;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
-use surehook_store::Error;
-use surehook_store::table::{Stored, Stretch};
+use surehook_core::deliveries::attempt::{Attempt, StatusClass};
+use surehook_core::deliveries::attempt_id::{AttemptId, AttemptPlace};
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::Event;
+use surehook_core::deliveries::event_filter::EventFilter;
+use surehook_core::deliveries::history::Pointer;
+use surehook_core::deliveries::standing::Standing;
+use surehook_core::deliveries::step::Step;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{DeliveryId, Seq, Uid};
+use surehook_core::values::time::Time;
+use surehook_store::retry::Tries;
+use surehook_store::table::item::Stored;
+use surehook_store::table::lists::Stretch;
 
-use super::attempt_reader::{AttemptReader, Lead, Leads, attempts_of};
-use crate::paging::{Listed, Turn, Window};
-use crate::{Caller, Failure, Result};
+use crate::caller::Caller;
+use crate::deliver::commit::{Committer, RowChange};
+use crate::failure::{Failure, Result};
+use crate::reading::attempt_reader::{AttemptReader, Lead, Leads, attempts_of};
+use crate::reading::paging::{Listed, Turn, Window};
 
 /// A place among the attempts of one event.
 pub type EventPlace = AttemptPlace<DeliveryId>;
@@ -42,7 +46,7 @@ pub struct AttemptFilter {
 }
 
 impl AttemptFilter {
-    pub(super) fn takes_outcome(&self, attempt: &Attempt) -> bool {
+    pub(crate) fn takes_outcome(&self, attempt: &Attempt) -> bool {
         self.standing.is_none_or(|wanted| wanted == attempt.standing())
             && self.status_class.is_none_or(|class| class == StatusClass::of(attempt))
     }
@@ -193,15 +197,22 @@ impl Caller {
         if made.attempt.expunged {
             return Ok(());
         }
-        for _ in 0..20 {
-            let old = table.reload(&*made.row).await?.ok_or(Failure::NoAttempt)?;
-            let new =
-                old.with_answer_expunged(made.attempt.number, self.services.now()).ok_or(Failure::AttemptUnderWay)?;
-            if table.replace(&old, &new).await?.is_some() {
-                self.services.wake(std::slice::from_ref(&new), 0).await;
-                return Ok(table.expunge_filed_answer(&new, made.attempt.number).await?);
+        let number = made.attempt.number;
+        let committer = Committer::new(&self.services, &[]);
+        let mut tries = Tries::to("expunge an answer");
+        loop {
+            let row = table.reload(&*made.row).await?.ok_or(Failure::NoAttempt)?;
+            match RowChange::of(&self.services, &row, Step::ExpungeAnswer { number }) {
+                None if row.waiting().is_some() => return Err(Failure::AttemptUnderWay),
+                None => {}
+                Some(change) => {
+                    if committer.commit(vec![change]).await.remove(0)?.is_none() {
+                        tries.lost().await?;
+                        continue;
+                    }
+                }
             }
+            return Ok(table.expunge_filed_answer(&row, number).await?);
         }
-        Err(Error::new("expunge an answer", "other calls kept changing its delivery").into())
     }
 }

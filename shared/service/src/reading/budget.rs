@@ -3,11 +3,14 @@
 //! DynamoDB says what a read has cost only afterwards. So a list reads in steps, and stops once its budget is spent.
 //! Each step is small enough that it cannot go far over. `docs/read-limits.md` has the resulting bounds.
 
-use surehook_core::event::MAX_DATA_BYTES;
-use surehook_store::Result;
-use surehook_store::table::{Item, Stored, Table, Walk};
+use surehook_core::deliveries::event::MAX_DATA_BYTES;
+use surehook_store::error::Result;
+use surehook_store::table::Table;
+use surehook_store::table::item::{Item, Stored};
+use surehook_store::table::walk::Walk;
 
-use crate::{Caller, Services};
+use crate::caller::Caller;
+use crate::services::Services;
 
 /// The most that an event costs to read, if its data has `bytes`. A unit is 4 KiB.
 pub(crate) const fn event_units(bytes: usize) -> u64 {

@@ -1,12 +1,13 @@
 //! Listing an account's events by time, in either direction.
 
-use surehook_core::event::Event;
-use surehook_core::event_filter::EventFilter;
-use surehook_core::ids::{EventId, Seq};
+use surehook_core::deliveries::event::Event;
+use surehook_core::deliveries::event_filter::EventFilter;
+use surehook_core::values::ids::{EventId, Seq};
 
-use super::budget::event_units;
-use crate::paging::{Listed, Round, Turn, Window};
-use crate::{Caller, Result};
+use crate::caller::Caller;
+use crate::failure::Result;
+use crate::reading::budget::event_units;
+use crate::reading::paging::{Listed, Page, Turn, Window};
 
 impl Caller {
     /// Unlike the feed, it has an event as soon as that is accepted, and it has pings.
@@ -35,7 +36,7 @@ impl Caller {
                     .filter(|event| self.is_listed(event, withheld) && *filter.position_of(event) == entry.position);
                 event.filter(|event| filter.takes(event))
             });
-            Ok(Round { items: events.collect(), reached })
+            Ok(Page { items: events.collect(), next: reached })
         };
         turn.fill_by_time(budget, (window, self.services.now()), |event| filter.position_of(event).time(), read).await
     }

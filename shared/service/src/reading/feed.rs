@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use surehook_core::event::{Event, high_water_mark};
-use surehook_core::ids::Seq;
-use surehook_core::matching::TypePattern;
-use surehook_core::time::Time;
+use surehook_core::deliveries::event::{Event, high_water_mark};
+use surehook_core::subscriptions::matching::TypePattern;
+use surehook_core::values::ids::Seq;
+use surehook_core::values::time::Time;
 
-use super::withholding::Stop;
-use crate::log::MAX_EXAMINED;
-use crate::{Caller, Result};
+use crate::caller::Caller;
+use crate::failure::Result;
+use crate::reading::log::MAX_EXAMINED;
+use crate::reading::withholding::Stop;
 
 /// At most what an event's body holds besides `data`.
 pub(crate) const ENVELOPE_BYTES: usize = 480;

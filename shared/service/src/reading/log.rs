@@ -3,17 +3,20 @@
 use std::collections::{HashMap, HashSet};
 
 use futures::future::try_join_all;
-use surehook_core::delivery::{Delivery, Status};
-use surehook_core::event::Event;
-use surehook_core::ids::{DeliveryId, EventId, SubscriptionId, Uid};
-use surehook_core::matching::TypePattern;
-use surehook_core::replay::Pointer;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
-use surehook_store::table::{Stored, Walk};
+use surehook_core::deliveries::delivery::{Delivery, Status};
+use surehook_core::deliveries::event::Event;
+use surehook_core::deliveries::history::Pointer;
+use surehook_core::subscriptions::matching::TypePattern;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{DeliveryId, EventId, SubscriptionId, Uid};
+use surehook_core::values::time::Time;
+use surehook_store::table::item::Stored;
+use surehook_store::table::walk::Walk;
 
-use super::budget::ROW_UNITS;
-use crate::{Caller, Failure, Result};
+use crate::caller::Caller;
+use crate::failure::{Failure, Result};
+use crate::reading::budget::ROW_UNITS;
+use crate::reading::paging::Page;
 
 /// A page ends after looking at this many items, however few of them passed its filters.
 pub(crate) const MAX_EXAMINED: usize = 2000;
@@ -46,12 +49,8 @@ impl LogQuery {
     }
 }
 
-pub struct LogPage {
-    /// Newest first.
-    pub rows: Vec<Delivery>,
-    /// `None` on the last page.
-    pub next: Option<DeliveryId>,
-}
+/// Newest first.
+pub type LogPage = Page<Delivery, DeliveryId>;
 
 pub struct EventLog {
     pub page: LogPage,
@@ -102,17 +101,17 @@ impl Caller {
             && let Some(row) = reader.next_row.take()
         {
             if rows.len() == query.limit || examined == MAX_EXAMINED {
-                return Ok(LogPage { rows, next: last });
+                return Ok(Page { items: rows, next: last });
             }
             (last, examined) = (Some(row.id.clone()), examined + 1);
             let shown = row.into_inner().as_logged(reader.subscription, &self.policy, now);
             rows.extend(shown.filter(|row| query.lets_through(row)));
             if !budget.allows(&reader.walk) {
-                return Ok(LogPage { rows, next: last });
+                return Ok(Page { items: rows, next: last });
             }
             reader.next_row = reader.walk.next().await?;
         }
-        Ok(LogPage { rows, next: None })
+        Ok(Page { items: rows, next: None })
     }
 
     /// Those of `rows` that the logs of `subscriptions` show, as they show them.
@@ -191,15 +190,15 @@ impl Caller {
         mut page: LogPage,
         subscriptions: &[Stored<Subscription>],
     ) -> Result<(LogPage, HashMap<DeliveryId, Sequel>)> {
-        let failed: Vec<Delivery> = page.rows.iter().filter(|row| row.status() == Status::Failed).cloned().collect();
+        let failed: Vec<Delivery> = page.items.iter().filter(|row| row.status() == Status::Failed).cloned().collect();
         let (budget, mut sequels, mut done) = (self.read_budget(), HashMap::new(), 0);
         for some in budget.batches(&failed, SEQUEL_UNITS) {
             sequels.extend(self.sequels(some, subscriptions).await?);
             done += some.len();
         }
         if let Some(first_left) = failed.get(done) {
-            page.rows.truncate(page.rows.iter().take_while(|row| row.id != first_left.id).count());
-            page.next = page.rows.last().map(|row| row.id.clone());
+            page.items.truncate(page.items.iter().take_while(|row| row.id != first_left.id).count());
+            page.next = page.items.last().map(|row| row.id.clone());
         }
         Ok((page, sequels))
     }
@@ -244,6 +243,6 @@ impl Caller {
             return Err(Failure::NoEvent(id.clone()));
         }
         let skipped = subscriptions.iter().filter(|one| history.event.was_missed_by(&one.uid));
-        Ok(EventLog { page: LogPage { rows, next }, skipped: skipped.map(|one| one.id.clone()).collect() })
+        Ok(EventLog { page: Page { items: rows, next }, skipped: skipped.map(|one| one.id.clone()).collect() })
     }
 }

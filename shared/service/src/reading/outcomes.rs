@@ -1,17 +1,18 @@
 //! What has come of things: a subscription's latest attempts, and an event's deliveries.
 
 use futures::future::try_join_all;
-use surehook_core::condition::Condition;
-use surehook_core::event::Event;
-use surehook_core::ids::Uid;
-use surehook_core::replay::History;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
-use surehook_store::table::Stored;
+use surehook_core::deliveries::event::Event;
+use surehook_core::deliveries::history::History;
+use surehook_core::subscriptions::condition::Condition;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::Uid;
+use surehook_core::values::time::Time;
+use surehook_store::table::item::Stored;
 
-use crate::log::LATEST_REPLAYS;
-use crate::redeliver::Latest;
-use crate::{Caller, Result};
+use crate::caller::Caller;
+use crate::failure::Result;
+use crate::reading::log::LATEST_REPLAYS;
+use crate::requested::redeliver::Latest;
 
 /// How many of a subscription's newest rows tell its condition.
 const TELLING_ROWS: usize = 20;

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use surehook_core::time::{Time, seconds};
-use surehook_store::table::Stretch;
+use surehook_core::values::time::{Time, seconds};
+use surehook_store::table::lists::Stretch;
 
-pub use super::budget::{EVENT_UNITS, HISTORY_UNITS, ReadBudget};
-pub(crate) use super::budget::{ROW_UNITS, event_units};
-use crate::Result;
+use crate::failure::Result;
+use crate::reading::budget::ReadBudget;
 
 /// A page ends once it has looked at this many items, however few of them passed its filters.
 const MAX_EXAMINED: usize = 1000;
@@ -33,13 +32,6 @@ impl Window {
     }
 }
 
-/// What one read of a list has brought.
-pub(crate) struct Round<T, K> {
-    pub items: Vec<T>,
-    /// How far it has read, unless that is to the end.
-    pub reached: Option<K>,
-}
-
 /// Which page is wanted. `K` is a place in the list.
 #[derive(Debug, Clone)]
 pub struct Turn<K> {
@@ -49,16 +41,20 @@ pub struct Turn<K> {
     pub limit: usize,
 }
 
-pub struct Listed<T, K> {
-    /// In the direction of the walk.
+/// One page of a list. `C` is the list's kind of cursor.
+pub struct Page<T, C> {
     pub items: Vec<T>,
-    pub rest: Rest<K>,
+    /// Where the list goes on, or `None` on the last page.
+    pub next: Option<C>,
 }
 
+/// A page of a list that can be read in both directions. Its items are in the direction that was asked for.
+pub type Listed<T, K> = Page<T, Rest<K>>;
+
+/// Where a list that can be read in both directions goes on.
 pub enum Rest<K> {
-    Nothing,
     PastLastItem,
-    /// The page has read all that it may. There is nothing for it from its last item to this place.
+    /// The page has read all that it may. The list has nothing from the page's last item to this place.
     Past(K),
 }
 
@@ -67,7 +63,7 @@ impl<T, K> Listed<T, K> {
     pub fn of(items: impl IntoIterator<Item = T>, limit: usize) -> Self {
         let mut items = items.into_iter();
         let page = items.by_ref().take(limit).collect();
-        Self { items: page, rest: if items.next().is_some() { Rest::PastLastItem } else { Rest::Nothing } }
+        Self { items: page, next: items.next().map(|_| Rest::PastLastItem) }
     }
 }
 
@@ -100,7 +96,7 @@ impl<K: Ord> Turn<K> {
 impl<K: Clone> Turn<K> {
     /// [`fill`](Self::fill) for a list by time. A walk towards the newest could pass the place of a publish that is
     /// still under way, and never come back to it. So a page with recent items is read again once those are in.
-    pub(crate) async fn fill_by_time<T, F: Future<Output = Result<Round<T, K>>>>(
+    pub(crate) async fn fill_by_time<T, F: Future<Output = Result<Page<T, K>>>>(
         &self,
         budget: &ReadBudget,
         (window, now): (Window, Time),
@@ -118,7 +114,7 @@ impl<K: Clone> Turn<K> {
     }
 
     /// Fills the page in rounds. `read` takes the place to go on from, and how many items to look at.
-    pub(crate) async fn fill<T, F: Future<Output = Result<Round<T, K>>>>(
+    pub(crate) async fn fill<T, F: Future<Output = Result<Page<T, K>>>>(
         &self,
         budget: &ReadBudget,
         read: impl Fn(Option<K>, usize) -> F,
@@ -129,11 +125,11 @@ impl<K: Clone> Turn<K> {
             let round = read(past, size).await?;
             items.extend(round.items);
             examined += size;
-            let Some(reached) = round.reached.filter(|_| items.len() <= self.limit) else {
+            let Some(reached) = round.next.filter(|_| items.len() <= self.limit) else {
                 return Ok(Listed::of(items, self.limit));
             };
             if examined >= MAX_EXAMINED || budget.is_spent() {
-                return Ok(Listed { items, rest: Rest::Past(reached) });
+                return Ok(Listed { items, next: Some(Rest::Past(reached)) });
             }
             past = Some(reached);
         }

@@ -4,18 +4,20 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard};
 
 use futures::future::try_join_all;
-use surehook_core::delivery::Delivery;
-use surehook_core::event::Event;
-use surehook_core::event_filter::EventFilter;
-use surehook_core::ids::{DeliveryId, EventId, Seq, SubscriptionId};
-use surehook_core::policy::Policy;
-use surehook_core::replay::{History, Pointer};
-use surehook_core::standing::{Standing, deciding};
-use surehook_core::subscription::Subscription;
+use surehook_core::accounts::policy::Policy;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::Event;
+use surehook_core::deliveries::event_filter::EventFilter;
+use surehook_core::deliveries::history::{History, Pointer};
+use surehook_core::deliveries::standing::{Standing, deciding};
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{DeliveryId, EventId, Seq, SubscriptionId};
 
-use super::budget::{HISTORY_UNITS, ROW_UNITS};
-use crate::paging::{Listed, Rest, Round, Turn, Window};
-use crate::{Caller, Result, Services};
+use crate::caller::Caller;
+use crate::failure::Result;
+use crate::reading::budget::{HISTORY_UNITS, ROW_UNITS};
+use crate::reading::paging::{Listed, Page, Rest, Turn, Window};
+use crate::services::Services;
 
 /// How many of an event's latest resends to one subscription say how it stands there.
 const TELLING_RESENDS: usize = 25;
@@ -35,7 +37,7 @@ impl Services {
         history: &History,
         subscription: &Subscription,
         policy: &Policy,
-    ) -> surehook_store::Result<Vec<Delivery>> {
+    ) -> surehook_store::error::Result<Vec<Delivery>> {
         self.logged(&Vec::from_iter(history.deliveries(&subscription.uid)), subscription, policy).await
     }
 
@@ -45,7 +47,7 @@ impl Services {
         ids: &[DeliveryId],
         subscription: &Subscription,
         policy: &Policy,
-    ) -> surehook_store::Result<Vec<Delivery>> {
+    ) -> surehook_store::error::Result<Vec<Delivery>> {
         let rows = self.table.deliveries(&subscription.tenant, ids).await?.into_iter();
         Ok(rows.filter_map(|row| row.into_inner().as_logged(subscription, policy, self.now())).collect())
     }
@@ -148,7 +150,7 @@ impl Caller {
             }
             let is_wanted =
                 |sent: &Sent| filter.takes(&sent.event) && standing.is_none_or(|own| own == sent.row.standing());
-            Ok(Round { items: found.into_iter().flatten().filter(is_wanted).collect(), reached })
+            Ok(Page { items: found.into_iter().flatten().filter(is_wanted).collect(), next: reached })
         };
         turn.fill_by_time(budget, (window, self.services.now()), |sent| sent.row.created_at(), read).await
     }
@@ -183,7 +185,7 @@ impl Caller {
         let reached = (rows.len() < subscriptions.len()).then(|| subscriptions[rows.len() - 1].id.clone());
         let found = subscriptions.into_iter().zip(rows).filter_map(|(one, row)| Some((one.into_inner(), row?)));
         Ok(match (Listed::of(found, turn.limit), reached) {
-            (Listed { items, rest: Rest::Nothing }, Some(reached)) => Listed { items, rest: Rest::Past(reached) },
+            (Listed { items, next: None }, Some(reached)) => Listed { items, next: Some(Rest::Past(reached)) },
             (page, _) => page,
         })
     }

@@ -1,15 +1,16 @@
 //! Counting a subscription's deliveries.
 
-use surehook_core::delivery::{Delivery, Status};
-use surehook_core::ids::SubscriptionId;
-use surehook_core::standing::Standing;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::{Time, seconds};
+use surehook_core::deliveries::delivery::{Delivery, Status};
+use surehook_core::deliveries::standing::Standing;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::SubscriptionId;
+use surehook_core::values::time::{Time, seconds};
 use surehook_store::clock::Deadline;
 
-use crate::log::{MAX_EXAMINED, ROWS_AT_ONCE};
-use crate::paging::Window;
-use crate::{Caller, Failure, Result};
+use crate::caller::Caller;
+use crate::failure::{Failure, Result};
+use crate::reading::log::{MAX_EXAMINED, ROWS_AT_ONCE};
+use crate::reading::paging::Window;
 
 #[derive(Clone, Copy, Default)]
 pub struct Stats {

@@ -1,18 +1,16 @@
 //! Finding an account's events by a tag.
 
-use surehook_core::event::{Event, FeedEntry};
-use surehook_core::ids::{Seq, Tag};
-use surehook_core::time::Time;
+use surehook_core::deliveries::event::{Event, FeedEntry};
+use surehook_core::values::ids::{Seq, Tag};
+use surehook_core::values::time::Time;
 
-use crate::feed::ENVELOPE_BYTES;
-use crate::{Caller, Result};
+use crate::caller::Caller;
+use crate::failure::Result;
+use crate::reading::feed::ENVELOPE_BYTES;
+use crate::reading::paging::Page;
 
-pub struct TagPage {
-    /// Newest first.
-    pub events: Vec<Event>,
-    /// `None` on the last page.
-    pub next: Option<Seq>,
-}
+/// Newest first.
+pub type TagPage = Page<Event, Seq>;
 
 impl Caller {
     /// `max_bytes` is the most that the bodies of the page's events may come to.
@@ -32,6 +30,6 @@ impl Caller {
         let is_shown =
             |event: &Event| event.is_retained(&self.policy, now) && !event.is_recalled() && !withheld.contains(event);
         let events = events.filter(is_shown).collect();
-        Ok(TagPage { events, next })
+        Ok(Page { items: events, next })
     }
 }

@@ -3,11 +3,12 @@
 
 use std::sync::Arc;
 
-use surehook_core::event::Event;
-use surehook_core::ids::{AccountId, DeliveryId};
-use surehook_core::restrictions::{Restrictions, Withholding};
+use surehook_core::deliveries::event::Event;
+use surehook_core::operator::restrictions::{Restrictions, Withholding};
+use surehook_core::values::ids::{AccountId, DeliveryId};
 
-use crate::{Caller, Failure, Result};
+use crate::caller::Caller;
+use crate::failure::{Failure, Result};
 
 /// How many rows a page of the feed reads, to tell which of its events still wait to go out.
 const ROWS_A_PAGE: usize = 100;

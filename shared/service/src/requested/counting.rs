@@ -1,14 +1,16 @@
 //! Counting at once what a bulk replay would send.
 
-use surehook_core::replay::{NewReplay, Replay, ReplayStatus};
-use surehook_core::subscription::Subscription;
-use surehook_core::time::seconds;
+use surehook_core::jobs::replay::{NewReplay, Replay, ReplayStatus};
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::time::seconds;
 use surehook_store::clock::Deadline;
-use surehook_store::table::Stored;
+use surehook_store::table::item::Stored;
 
-use crate::jobs::{Destination, Worker};
-use crate::paging::{HISTORY_UNITS, ReadBudget};
-use crate::{Caller, Result};
+use crate::caller::Caller;
+use crate::failure::Result;
+use crate::jobs::replaying::ReplayTarget;
+use crate::jobs::worker::Worker;
+use crate::reading::budget::{HISTORY_UNITS, ReadBudget};
 
 /// The most events that a page counts.
 const MAX_COUNTED: u64 = 1000;
@@ -20,7 +22,7 @@ impl Caller {
     pub async fn count_replay(&self, subscription: &Stored<Subscription>, new: NewReplay) -> Result<Replay> {
         let selection = new.selection(self.services.now())?;
         let mut replay = Replay { dry_run: true, ..Replay::new(self.services.new_ids().seq, subscription, selection) };
-        let to = Destination {
+        let to = ReplayTarget {
             account: (*self.account).clone(),
             subscription: subscription.clone(),
             policy: self.policy.clone(),

@@ -1,15 +1,17 @@
 //! Events for one subscription alone: a ping, and a test event with an example from the catalog.
 
 use serde_json::json;
-use surehook_core::definition::{Definition, ExactJson};
-use surehook_core::delivery::Delivery;
-use surehook_core::ids::{EventId, EventType, SubscriptionId, Uid};
+use surehook_core::catalog::definition::Definition;
+use surehook_core::catalog::exact_json::ExactJson;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::values::ids::{EventId, EventType, SubscriptionId, Uid};
 
+use crate::access::limits::Action;
+use crate::caller::Caller;
+use crate::failure::{Failure, Result};
 use crate::intake::check_size;
-use crate::limits::Action;
-use crate::publish::{Audience, Draft, Published};
-use crate::replay::require_active;
-use crate::{Caller, Failure, Result};
+use crate::publish::draft::{Audience, Draft, Published};
+use crate::requested::replay::require_active;
 
 pub struct TestEvent {
     /// One is made by default.
@@ -59,7 +61,7 @@ impl Caller {
         self.spend(Action::Ping).await?;
         let event_id = event.id.unwrap_or_else(|| EventId::generated(&self.services.new_ids().seq));
         let audience = audience(subscription.uid.clone());
-        let draft = Draft { id: Some(event_id.clone()), kind: event.kind, data: &data, audience };
+        let draft = Draft::new(Some(event_id.clone()), event.kind, &data, audience);
         match self.services.publish_one(&self.account, draft).await? {
             Published::Accepted { mut rows, .. } if !rows.is_empty() => Ok(rows.remove(0)),
             // An earlier try made the row, unless the subscription has just been turned off.

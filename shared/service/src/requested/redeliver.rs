@@ -2,17 +2,21 @@
 
 use std::time::Duration;
 
-use surehook_core::delivery::{Delivery, Status};
-use surehook_core::event::Event;
-use surehook_core::ids::{DeliveryId, Seq};
-use surehook_core::policy::Policy;
-use surehook_core::replay::{EventResult, History, Pointer};
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
-use surehook_store::table::Stored;
-use surehook_store::{Error, Result, fresh};
+use surehook_core::accounts::policy::Policy;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::Event;
+use surehook_core::deliveries::history::{EventResult, History, Pointer};
+use surehook_core::deliveries::standing::Standing;
+use surehook_core::subscriptions::missing::Trace;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{DeliveryId, Seq};
+use surehook_core::values::time::Time;
+use surehook_store::error::{Error, Result};
+use surehook_store::fresh;
+use surehook_store::table::item::Stored;
 
-use crate::Services;
+use crate::deliver::commit::RowChange;
+use crate::services::Services;
 
 /// How an event's latest delivery to one subscription stands.
 pub enum Latest {
@@ -39,49 +43,30 @@ impl Services {
         subscription: &Subscription,
         policy: &Policy,
     ) -> Result<Latest> {
-        let over = |status| Latest::Over(EventResult::of(status, history.event.was_missed_by(&subscription.uid)));
         let mut ids: Vec<DeliveryId> = history.deliveries(&subscription.uid).collect();
         ids.sort();
         for id in ids.iter().rev() {
-            if let Some(row) = self.table.delivery(&subscription.tenant, id).await? {
-                let closed = row.closed_if_unsendable(subscription, policy, self.now());
-                let shown = closed.as_ref().unwrap_or(&row);
-                let Some(finished) = shown.finished() else { return Ok(Latest::Waiting(Box::new(row))) };
-                return Ok(match finished.in_flight_until {
-                    _ if row.is_canceled() => Latest::Canceled,
-                    Some(until) if self.now() < until => Latest::InFlight(until),
-                    _ => over(Some(shown.status())),
-                });
-            }
-            // Read again: the row may have been trimmed since `history` was read.
-            let request = history.pointer_to(id).map_or(&history.event.seq, |pointer| &pointer.request);
-            match self.table.pointer(&history.event, &id.subscription, request).await? {
-                None => return Ok(over(Some(Status::Delivered))),
-                Some(Pointer { trimmed: Some(Status::Failed), canceled: true, .. }) => return Ok(Latest::Canceled),
-                Some(Pointer { trimmed: Some(status), ended, .. }) => {
-                    let in_flight_until = ended.and_then(|ended| ended.in_flight_until);
-                    let is_open = |until: &Time| status == Status::Failed && self.now() < *until;
-                    return Ok(in_flight_until.filter(is_open).map_or(over(Some(status)), Latest::InFlight));
-                }
-                // Its row was never written.
-                Some(_) => {}
-            }
+            let row = self.table.delivery(&subscription.tenant, id).await?;
+            let trace = match &row {
+                Some(row) => Some(Trace::of_row(row, subscription, policy, self.now())),
+                None => self.trace_without_row(history, id, policy).await?,
+            };
+            let Some(trace) = trace else { continue };
+            return Ok(match (trace.standing(), trace.in_flight_until(self.now()), row) {
+                (Standing::Untried | Standing::Retrying, _, Some(row)) => Latest::Waiting(Box::new(row)),
+                (Standing::Canceled, ..) => Latest::Canceled,
+                (Standing::Delivered, ..) => Latest::Over(EventResult::Delivered),
+                (_, Some(until), _) => Latest::InFlight(until),
+                (_, None, _) => Latest::Over(EventResult::Failed),
+            });
         }
-        Ok(over(None))
+        let was_missed = history.event.was_missed_by(&subscription.uid);
+        Ok(Latest::Over(if was_missed { EventResult::Missed } else { EventResult::Delivered }))
     }
 
-    /// Makes the one delivery of `event` to `subscription` that `request` asks for.
-    /// Returns its pointer and, if this call wrote the row, the row, for the caller to wake.
-    pub async fn redeliver(
-        &self,
-        event: &Event,
-        subscription: &Subscription,
-        request: &Seq,
-        step: Option<&str>,
-    ) -> Result<(Pointer, Option<Delivery>)> {
-        self.redeliver_after(&event.seq, event, subscription, Request { id: request, step, once: false }).await
-    }
-
+    /// Stores the pointer of the one delivery of `event` to `subscription` that `request` asks for.
+    /// Returns the pointer, and the change that adds the delivery's row, unless that row has been trimmed already.
+    ///
     /// The row goes after `latest` in the log even if that was placed by a faster clock, since an
     /// event's last row says what became of it.
     pub(crate) async fn redeliver_after(
@@ -89,8 +74,9 @@ impl Services {
         latest: &Seq,
         event: &Event,
         subscription: &Subscription,
+        policy: &Policy,
         Request { id: request, step, once }: Request<'_>,
-    ) -> Result<(Pointer, Option<Delivery>)> {
+    ) -> Result<(Pointer, Option<RowChange>)> {
         let now = self.now();
         let seq = Some(fresh::seq(now)).filter(|seq| seq > latest);
         let seq = seq.unwrap_or_else(|| fresh::seq(latest.time() + Duration::from_millis(1)));
@@ -111,18 +97,15 @@ impl Services {
                 let stored = self.table.pointer(event, &subscription.uid, request).await?;
                 stored.ok_or_else(|| Error::new("redeliver", "the event is being erased"))
             };
-            let earlier = stored().await?;
-            if self.table.delivery(&event.tenant, &earlier.delivery).await?.is_some() {
-                return Ok((earlier, None));
+            pointer = stored().await?;
+            if let Some(row) = self.table.delivery(&event.tenant, &pointer.delivery).await? {
+                return Ok((pointer, Some(RowChange::adding(row.into_inner(), policy, true))));
             }
             // A trim marks the pointer before it removes the row, so only a later read tells why there is none.
             pointer = stored().await?;
         }
-        let row = Delivery {
-            once,
-            ..Delivery::again(event, subscription, pointer.delivery.seq.clone(), request.clone(), now)
-        };
-        let written = if pointer.trimmed.is_none() { self.table.insert(&row).await? } else { None };
-        Ok((pointer, written.map(|_| row)))
+        let row = Delivery::again(event, subscription, pointer.delivery.seq.clone(), request.clone(), now);
+        let change = pointer.trimmed.is_none().then(|| RowChange::adding(Delivery { once, ..row }, policy, false));
+        Ok((pointer, change))
     }
 }

@@ -1,24 +1,31 @@
 //! Deliveries on request: a redelivery, a replay of one event, and a bulk replay.
 
 use futures::future::try_join_all;
-use surehook_core::delivery::Delivery;
-use surehook_core::document::Document;
-use surehook_core::event::Event;
-use surehook_core::ids::{EventId, Seq, SubscriptionId};
-use surehook_core::matching::content_of;
-use surehook_core::operator_notice::OperatorNotice;
-use surehook_core::replay::{EventResult, NewReplay, Pointer, Replay, ReplayStatus, Selection};
-use surehook_core::standing::Standing;
-use surehook_core::subscription::Subscription;
-use surehook_core::task::Resending;
-use surehook_core::time::minutes;
-use surehook_store::table::{Slot, Stored};
-use surehook_store::{Error, payload};
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::Event;
+use surehook_core::deliveries::history::{EventResult, Pointer};
+use surehook_core::deliveries::standing::Standing;
+use surehook_core::jobs::replay::{NewReplay, Replay, ReplayStatus, Selection};
+use surehook_core::jobs::task::Resending;
+use surehook_core::operator::operator_notice::OperatorNotice;
+use surehook_core::subscriptions::matching::content_of;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::timing::TURNED_ON_WITHIN;
+use surehook_core::values::document::Document;
+use surehook_core::values::ids::{EventId, Seq, SubscriptionId};
+use surehook_store::payload;
+use surehook_store::retry::Tries;
+use surehook_store::table::item::Stored;
+use surehook_store::table::limits::Slot;
 
-use crate::limits::{Action, Meter};
-use crate::paging::HISTORY_UNITS;
-use crate::redeliver::{Latest, Request};
-use crate::{Caller, Failure, Result, Services};
+use crate::access::limits::{Action, Meter};
+use crate::caller::Caller;
+use crate::deliver::commit::Committer;
+use crate::failure::{Failure, Result};
+use crate::reading::budget::HISTORY_UNITS;
+use crate::reading::paging::Page;
+use crate::requested::redeliver::{Latest, Request};
+use crate::services::Services;
 
 pub(crate) fn require_active(subscription: Stored<Subscription>) -> Result<Stored<Subscription>> {
     if subscription.is_active() { Ok(subscription) } else { Err(Failure::SubscriptionOff(subscription.id.clone())) }
@@ -87,12 +94,12 @@ impl Caller {
         self.queue_replay(Replay { dry_run, resending, ..Replay::new(seq, &subscription, selection) }).await
     }
 
-    /// The subscription, once publishers know that it is on. Call before fixing where a replay ends.
+    /// Returns the subscription once publishers know that it is on, so that it misses no event after this moment.
     pub(crate) async fn ready_for_replay(&self, id: &SubscriptionId) -> Result<Stored<Subscription>> {
         let subscription = require_active(self.subscription(id).await?)?;
         // The call that turned it on may have died before it told them, and they would go on skipping it.
         let now = self.services.now();
-        if subscription.last_off_at.is_some() && now < subscription.updated_at + minutes(1) {
+        if subscription.last_off_at.is_some() && now < subscription.updated_at + TURNED_ON_WITHIN {
             self.announce().await?;
         }
         Ok(subscription)
@@ -162,16 +169,18 @@ impl Caller {
     }
 
     /// A page of the account's bulk replays, newest first, and the cursor of the next.
-    pub async fn replays(&self, cursor: Option<&Seq>, limit: usize) -> Result<(Vec<Replay>, Option<Seq>)> {
+    pub async fn replays(&self, cursor: Option<&Seq>, limit: usize) -> Result<Page<Replay, Seq>> {
         let mut walk = self.services.table.replays(&self.account.tenant, cursor).in_pages_of(limit + 1);
         let page = self.read_budget().take(&mut walk, limit).await?;
         let next = page.last().filter(|_| walk.has_more()).map(|last| last.id.clone());
-        Ok((page.into_iter().map(Stored::into_inner).filter(|replay| replay.part_of.is_none()).collect(), next))
+        let items = page.into_iter().map(Stored::into_inner).filter(|replay| replay.part_of.is_none()).collect();
+        Ok(Page { items, next })
     }
 
     /// What it has queued stays so. Canceling it twice is no error.
     pub async fn cancel_replay(&self, id: &Seq) -> Result<Replay> {
-        for _ in 0..20 {
+        let mut tries = Tries::to("cancel a replay");
+        loop {
             let old = self.stored_replay(id).await?;
             let mut replay = (*old).clone();
             replay.cancel();
@@ -181,8 +190,8 @@ impl Caller {
             if replay == *old || self.services.save_replay(&old, &replay).await? {
                 return Ok(replay);
             }
+            tries.lost().await?;
         }
-        Err(Error::new("cancel a replay", "the sweeper kept changing it").into())
     }
 
     async fn stored_replay(&self, id: &Seq) -> Result<Stored<Replay>> {
@@ -198,24 +207,27 @@ impl Caller {
     ) -> Result<Vec<Delivery>> {
         self.spend(Action::Replay).await?;
         let (services, request) = (&self.services, &self.services.new_ids().seq);
-        let one = |subscription| async move {
-            services.arm_trim(subscription, &self.policy).await?;
-            services.redeliver_after(&event.seq, event, subscription, Request { id: request, step: None, once }).await
+        let redeliver = |subscription| {
+            let request = Request { id: request, step: None, once };
+            services.redeliver_after(&event.seq, event, subscription, &self.policy, request)
         };
-        let made = try_join_all(subscriptions.iter().map(one).collect::<Vec<_>>()).await?;
-        services.wake(&made.iter().filter_map(|(_, row)| row.clone()).collect::<Vec<_>>(), 0).await;
+        let made = try_join_all(subscriptions.iter().map(|one| redeliver(one)).collect::<Vec<_>>()).await?;
+        let (pointers, changes): (Vec<Pointer>, Vec<_>) = made.into_iter().unzip();
+        let committed = Committer::new(services, subscriptions).commit(changes.into_iter().flatten().collect()).await;
+        committed.into_iter().try_for_each(|committed| committed.map(drop))?;
+
         // An earlier try may have written a row. It is shown as that try would have shown it.
-        let as_made = |((pointer, _), subscription): ((Pointer, _), &Stored<Subscription>)| {
+        let as_made = |(pointer, subscription): (Pointer, &Stored<Subscription>)| {
             let seq = pointer.delivery.seq;
             Delivery::again(event, subscription, seq.clone(), pointer.request, seq.time())
         };
-        Ok(made.into_iter().zip(subscriptions).map(as_made).collect())
+        Ok(pointers.into_iter().zip(subscriptions).map(as_made).collect())
     }
 }
 
 impl Services {
     /// False if another call changed it first. The write that ends a replay also tells the operator.
-    pub(crate) async fn save_replay(&self, old: &Stored<Replay>, new: &Replay) -> surehook_store::Result<bool> {
+    pub(crate) async fn save_replay(&self, old: &Stored<Replay>, new: &Replay) -> surehook_store::error::Result<bool> {
         let has_ended = old.status != new.status && new.part_of.is_none();
         let notice = self.notice(Some(&new.account), |id| OperatorNotice::of_replay(id, new)).filter(|_| has_ended);
         Ok(self.table.replace_and_tell(old, new, notice).await?.is_some())

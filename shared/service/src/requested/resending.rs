@@ -3,18 +3,20 @@
 use std::collections::{BTreeMap, HashSet};
 
 use futures::future::try_join_all;
-use surehook_core::delivery::{Delivery, Status};
-use surehook_core::event::Event;
-use surehook_core::ids::{DeliveryId, EventId, SubscriptionId};
-use surehook_core::replay::{EventResult, Replay, Selection};
-use surehook_core::subscription::Subscription;
-use surehook_store::table::Stored;
+use surehook_core::deliveries::delivery::{Delivery, Status};
+use surehook_core::deliveries::event::Event;
+use surehook_core::deliveries::history::EventResult;
+use surehook_core::jobs::replay::{Replay, Selection};
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{DeliveryId, EventId, SubscriptionId};
+use surehook_store::table::item::Stored;
 
-use crate::log::Sequel;
-use crate::paging::EVENT_UNITS;
-use crate::redeliver::Latest;
-use crate::replay::require_active;
-use crate::{Caller, Failure, Result};
+use crate::caller::Caller;
+use crate::failure::{Failure, Result};
+use crate::reading::budget::EVENT_UNITS;
+use crate::reading::log::Sequel;
+use crate::requested::redeliver::Latest;
+use crate::requested::replay::require_active;
 
 pub enum Resent {
     New(DeliveryId),

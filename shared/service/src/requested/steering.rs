@@ -1,30 +1,25 @@
 //! Retrying one waiting delivery now, and canceling one.
 
-use surehook_core::delivery::Delivery;
-use surehook_core::subscription::Subscription;
-use surehook_store::table::Stored;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::step::{Keeping, Step};
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_store::table::item::Stored;
 
-use crate::{Caller, Failure, Result, Services};
-
-impl Services {
-    /// Makes the next attempt of `row` due now. Returns the row if this call changed it, for the caller to wake.
-    pub(crate) async fn bring_forward(&self, row: &Stored<Delivery>) -> surehook_store::Result<Option<Delivery>> {
-        let Some(next) = row.brought_forward(self.now()).map(|next| row.changed_to(next)) else { return Ok(None) };
-        Ok(self.table.save_step(&next).await?.then(|| next.into_inner()))
-    }
-}
+use crate::caller::Caller;
+use crate::deliver::commit::Committer;
+use crate::failure::{Failure, Result};
 
 impl Caller {
     /// `row` is as the log shows it.
     pub async fn retry(&self, subscription: &Stored<Subscription>, row: &Delivery) -> Result<Delivery> {
-        if row.waiting().is_some() && row.brought_forward(self.services.now()).is_none() {
+        if row.waiting().is_some() && !row.can_be_retried_now(self.services.now()) {
             return Ok(row.clone());
         }
-        let stored = self.to_steer(subscription, row).await?;
+        let stored = self.read_waiting(row).await?;
         stored.waiting().ok_or_else(|| Failure::DeliveryFinished(row.id.clone()))?;
-        let Some(due) = self.services.bring_forward(&stored).await? else { return Ok(stored.into_inner()) };
-        self.services.wake(std::slice::from_ref(&due), 0).await;
-        Ok(due)
+        let committer = Committer::new(&self.services, std::slice::from_ref(subscription));
+        let retried = committer.commit_step(&stored, Step::RetryNow { policy: &self.policy }).await?;
+        Ok(retried.unwrap_or(stored).into_inner())
     }
 
     /// `row` is as the log shows it. Canceling it twice is no error.
@@ -32,21 +27,19 @@ impl Caller {
         if row.is_canceled() {
             return Ok(row.clone());
         }
-        let event_until = self.account.retentions.end_for(row.event_seq.time());
-        let cancel = |row: &mut Delivery| {
-            if let Some(canceled) = row.after_cancel(&self.policy, self.services.now()) {
-                *row = canceled.stored_as_long_as_event(event_until);
-            }
-        };
-        let canceled = self.services.table.modify(&self.to_steer(subscription, row).await?, cancel).await?;
-        let canceled = canceled.map(Stored::into_inner).filter(Delivery::is_canceled);
+        let keeping =
+            Keeping { policy: &self.policy, event_until: self.account.retentions.end_for(row.event_seq.time()) };
+        let committer = Committer::new(&self.services, std::slice::from_ref(subscription));
+        let stored = vec![self.read_waiting(row).await?];
+        let after = committer.commit_until_won(stored, &|_| Some(Step::Cancel { keeping })).await?.pop();
+        let canceled = after.map(Stored::into_inner).filter(Delivery::is_canceled);
         canceled.ok_or_else(|| Failure::DeliveryFinished(row.id.clone()))
     }
 
-    async fn to_steer(&self, subscription: &Stored<Subscription>, row: &Delivery) -> Result<Stored<Delivery>> {
-        let finished = || Failure::DeliveryFinished(row.id.clone());
-        row.waiting().ok_or_else(finished)?;
-        self.services.expect_steering(subscription, &self.policy).await?;
-        self.services.table.reload(row).await?.ok_or_else(finished)
+    /// Reads the stored row, unless the log shows it as finished.
+    async fn read_waiting(&self, shown: &Delivery) -> Result<Stored<Delivery>> {
+        let finished = || Failure::DeliveryFinished(shown.id.clone());
+        shown.waiting().ok_or_else(finished)?;
+        self.services.table.reload(shown).await?.ok_or_else(finished)
     }
 }

@@ -1,14 +1,17 @@
 //! Starting and reading the jobs that are listed as tasks.
 
 use futures::future::try_join_all;
-use surehook_core::ids::{Seq, SubscriptionId};
-use surehook_core::operator_job::OperatorJob;
-use surehook_core::replay::{NewReplay, ReplayStatus};
-use surehook_core::task::{Resending, Task, TaskKind};
-use surehook_core::time::Rfc3339;
+use surehook_core::jobs::replay::{NewReplay, ReplayStatus};
+use surehook_core::jobs::task::{Resending, Task, TaskKind};
+use surehook_core::operator::operator_job::OperatorJob;
+use surehook_core::values::ids::{Seq, SubscriptionId};
+use surehook_core::values::time::Rfc3339;
 
-use crate::paging::{Listed, ReadBudget, Round, Turn};
-use crate::{Caller, Failure, Result, Services};
+use crate::caller::Caller;
+use crate::failure::{Failure, Result};
+use crate::reading::budget::ReadBudget;
+use crate::reading::paging::{Listed, Page, Turn};
+use crate::services::Services;
 
 pub struct TaskProgress {
     pub task: Task,
@@ -61,7 +64,7 @@ impl Services {
             let reached = tasks.last().filter(|_| tasks.len() == size).map(|task| task.id.clone());
             let reading: Vec<_> = tasks.into_iter().map(|task| services.progress_of(task.into_inner())).collect();
             let items = try_join_all(reading).await?.into_iter().flatten().filter(is_wanted).collect();
-            Ok(Round { items, reached })
+            Ok(Page { items, next: reached })
         };
         turn.fill(&ReadBudget::for_page(&services.table), read).await
     }

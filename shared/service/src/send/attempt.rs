@@ -1,210 +1,161 @@
-//! One attempt: sign, send, and work out the row's next step.
+//! One attempt: render, authorize, check once more that it may be made, send, and work out the row's next step.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
-use surehook_core::access::Access;
-use surehook_core::attempt::{Outcome, Tried};
-use surehook_core::confidential::Confidential;
-use surehook_core::delivery::{Delivery, Status};
-use surehook_core::event::Event;
-use surehook_core::format::{Preset, Subject};
-use surehook_core::operator_notice::OperatorNotice;
-use surehook_core::restrictions::Restrictions;
-use surehook_core::signing::Credentials;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
+use surehook_core::deliveries::attempt::Tried;
+use surehook_core::deliveries::delivery::{Delivery, Status};
+use surehook_core::deliveries::event::Event;
+use surehook_core::deliveries::step::{Keeping, Step};
+use surehook_core::operator::restrictions::Restrictions;
+use surehook_core::requests::format::Preset;
+use surehook_core::requests::payload::render;
+use surehook_core::subscriptions::confidential::Confidential;
+use surehook_core::timing::TIME_TO_RECORD;
+use surehook_core::values::time::Time;
 use surehook_store::clock::{Clock, SystemClock};
+use surehook_store::error::Result;
 use surehook_store::keyring::Keyring;
-use surehook_store::table::Stored;
-use surehook_store::{Result, payload};
+use surehook_store::payload;
+use surehook_store::table::item::Stored;
 
-use super::target::Target;
-use crate::Services;
+use crate::deliver::commit::RowChange;
+use crate::deliver::transport::{Authorization, Outgoing, Recipient, Transport};
+use crate::send::target::Target;
+use crate::services::Services;
 
-/// No attempt starts unless this much of the invocation would be left after its time-out.
-pub(super) const TIME_TO_RECORD: Duration = Duration::from_secs(5);
-
-/// Whom an attempt goes to, and what lets it in. What comes of `access` may serve no other subscription.
-pub struct Destination<'a> {
-    pub subscription: &'a Subscription,
-    pub access: &'a Access,
-    /// What the log must not show, should the endpoint's answer repeat it.
-    pub credentials: &'a Credentials,
-    pub timeout: Duration,
-    /// For the OAuth2 token that senders share.
-    pub services: &'a Services,
-    pub keyring: &'a Keyring,
-}
-
-/// The request of one attempt.
-pub struct Post {
-    /// Of two with one name, the later counts.
-    pub headers: Vec<(String, String)>,
-    pub body: String,
-    pub authorization: Option<String>,
-    /// How much of the time-out went into getting that.
-    pub spent: Duration,
-}
-
-pub enum Authorization {
-    /// The header's value, if one is needed.
-    Ready(Option<String>),
-    /// The token server gave no token, which is the attempt's outcome.
-    Failed(Outcome),
-}
-
-/// The way to customers' endpoints. An error is a fault of ours, and no attempt was made.
-#[async_trait]
-pub trait Endpoints: Send + Sync {
-    /// `now` tells whether a token has expired.
-    async fn authorize(&self, to: &Destination<'_>, now: Time) -> Result<Authorization>;
-
-    async fn post(&self, to: &Destination<'_>, post: Post) -> Result<Outcome>;
-}
-
-pub struct Sending<'a> {
-    pub services: &'a Services,
-    pub keyring: &'a Keyring,
-    pub endpoints: &'a dyn Endpoints,
-}
-
-pub(super) struct PlannedAttempt {
+pub(crate) struct PlannedAttempt {
     pub row: Stored<Delivery>,
-    /// Those of its message.
+    /// How many messages led to the row's message.
     pub hops: u32,
-    /// Among the batch's attempts at its subscription.
+    /// Its index among the batch's attempts at its subscription.
     pub place: u64,
-    /// Those that were in force when its row was read.
+    /// The holds and recalls that were in force when the row was read.
     pub restrictions: Arc<Restrictions>,
 }
 
-/// A row that has taken a step, which is yet to be stored.
-pub(super) struct NextStep {
-    pub row: Stored<Delivery>,
+/// A row's next step, which is yet to be stored.
+pub(crate) struct NextStep {
+    pub change: RowChange,
     /// The attempt that led to it, if one did.
     pub tried: Option<Tried>,
-    /// The row as it was before its attempts were filed, if this step has filed them.
-    pub unfiled: Option<Delivery>,
 }
 
 impl NextStep {
-    pub fn without_attempt(row: &Stored<Delivery>, next: Delivery) -> Option<Self> {
-        Some(Self { row: row.changed_to(next), tried: None, unfiled: None })
+    pub(crate) fn without_attempt(services: &Services, row: &Stored<Delivery>, step: Step<'_>) -> Option<Self> {
+        Some(Self { change: RowChange::of(services, row, step)?, tried: None })
     }
 }
 
-impl Sending<'_> {
-    /// Returns the row's next step, for the caller to store, or `None` if another sender has the row.
-    pub(super) async fn attempt(
-        &self,
-        planned: PlannedAttempt,
-        mut event: Event,
-        target: &Target<'_>,
-    ) -> Result<Option<NextStep>> {
-        let PlannedAttempt { mut row, hops, place, restrictions: earlier } = planned;
-        let Services { settings, metrics, .. } = self.services;
-        if event.is_recalled() {
-            return Ok(NextStep::without_attempt(&row, row.after_recall(&event, &target.policy, self.services.now())));
-        }
-        let confidential = target.confidential.get_or_init(|| self.keyring.confidential(&target.subscription)).await;
-        let Confidential { credentials, access } = confidential.as_ref().map_err(Clone::clone)?;
-        let (body, event_until) = (target.format.body(&event, &payload::data_of(&event)?), event.until);
-        let test_header = event.test.then(|| settings.brand.test_header());
-        event.data = Vec::new();
-        // Before the rate limit and the holds are asked, since a token server can take many seconds.
-        let to = Destination {
-            subscription: &target.subscription,
-            access,
-            credentials,
-            timeout: target.policy.timeout(),
-            services: self.services,
-            keyring: self.keyring,
-        };
-        let (asked_at, asking) = (self.services.now(), Instant::now());
-        let authorization = self.endpoints.authorize(&to, asked_at).await?;
-        let spent = asking.elapsed();
-        let pace = target.pace().await?;
+/// Returns the row's next step, or `None` if another sender has the row.
+pub(crate) async fn make(
+    mut planned: PlannedAttempt,
+    event: Event,
+    target: &Target<'_>,
+    keyring: &Keyring,
+    transport: &dyn Transport,
+) -> Result<Option<NextStep>> {
+    let Target { services, subscription, policy, .. } = target;
+    if event.is_recalled() {
+        return Ok(NextStep::without_attempt(services, &planned.row, Step::Recall { event: &event, policy }));
+    }
+    let confidential = target.confidential.get_or_init(|| keyring.confidential(subscription)).await;
+    let Confidential { credentials, access } = confidential.as_ref().map_err(Clone::clone)?;
+    let rendered = render(&event, &payload::data_of(&event)?, &target.format, &services.settings.brand);
+    // A batch can hold many large events, so each is kept only once.
+    let event = Event { data: Vec::new(), ..event };
 
-        let put_off_until = |now| pace.and_then(|pace| pace.put_off_until(place, now));
-        if let Some(claimed) = row.claimed(self.services.now()).filter(|_| put_off_until(self.services.now()).is_none())
-        {
-            row = row.changed_to(claimed);
-            if !self.services.table.save_step(&row).await? {
-                return Ok(None);
+    // Authorizing comes before the rate limit and the holds are asked, since a token server can take many seconds.
+    let to = Recipient { subscription, access, credentials, timeout: policy.timeout(), services, keyring };
+    let asked_at = services.now();
+    let authorizing = Instant::now();
+    let authorization = transport.authorize(&to, asked_at).await?;
+    let spent = authorizing.elapsed();
+
+    let pace = target.pace().await?;
+    let place = planned.place;
+    let slot_after = |now| pace.and_then(|pace| pace.put_off_until(place, now));
+    if planned.row.is_rescued() && slot_after(services.now()).is_none() {
+        let Some(claimed) = target.committer.commit_step(&planned.row, Step::Claim).await? else { return Ok(None) };
+        planned.row = claimed;
+    }
+
+    // The holds are asked again, since the calls after the plan can take longer than a hold may take to apply.
+    let restrictions = services.restrictions().await?;
+    let now = services.now();
+    let timer = Instant::now();
+    let time_needed = to.timeout.saturating_sub(spent);
+    let instead = step_instead(&planned, &event, target, &restrictions, time_needed, now);
+    let wait_for_slot = slot_after(now).map(|at| Step::WaitForSlot { at, hops: planned.hops });
+    if let Some(step) = instead.or(wait_for_slot) {
+        return Ok(NextStep::without_attempt(services, &planned.row, step));
+    }
+
+    let PlannedAttempt { row, hops, .. } = planned;
+    let url = subscription.url.clone();
+    // A receiver checks the timestamp against its own clock, so it is never the moved one.
+    let signed = rendered.sign(&url, credentials, SystemClock.now().unix_seconds(), now);
+    let started = if matches!(authorization, Authorization::Ready(_)) { now } else { asked_at };
+    let sending = async {
+        let outcome = match authorization {
+            Authorization::Ready(authorization) => {
+                transport.send(&to, Outgoing { payload: signed, authorization, spent }).await?
             }
-        }
-
-        // Again, since the calls after the plan can take longer than a hold may.
-        let restrictions = self.services.restrictions().await?;
-        let (started, timer) = (self.services.now(), Instant::now());
-        if let Some(hold) = self.services.hold_on(&row, &restrictions.holds) {
-            return Ok(NextStep::without_attempt(&row, row.held(hold, &target.policy, started)));
-        }
-        // The recall's job will cancel the row, unless that job is canceled first.
-        // A job that has ended since the plan has marked the event only after this copy was read.
-        if [&earlier, &restrictions].iter().any(|known| known.is_being_recalled(&row.account, &event)) {
-            return Ok(NextStep::without_attempt(&row, row.put_off(started, hops, started, rand::random())));
-        }
-        // If Lambda stopped the function before the attempt is recorded, it would be made twice.
-        if target.deadline.left() < to.timeout.saturating_sub(spent) + TIME_TO_RECORD {
-            return Ok(NextStep::without_attempt(&row, row.rescheduled(started, hops, started)));
-        }
-        if let Some(later) = put_off_until(started) {
-            return Ok(NextStep::without_attempt(&row, row.given_slot(later, hops, started)));
-        }
-        // A receiver checks the timestamp against its own clock, so it is never the moved one.
-        let (url, unix_seconds) = (target.subscription.url.clone(), SystemClock.now().unix_seconds());
-        let subject = Subject { id: &row.event, kind: &row.kind, url: &url, body: &body, unix_seconds };
-        let mut headers = target.format.headers(&subject, credentials, &settings.brand, started);
-        headers.extend(test_header);
-        let started = if matches!(authorization, Authorization::Ready(_)) { started } else { asked_at };
-        let trying = async {
-            let outcome = match authorization {
-                Authorization::Ready(authorization) => {
-                    self.endpoints.post(&to, Post { headers, body: body.text, authorization, spent }).await?
-                }
-                Authorization::Failed(outcome) => outcome,
-            };
-            Result::<_>::Ok(Tried {
-                url,
-                started,
-                ended: self.services.now(),
-                duration: spent + timer.elapsed(),
-                outcome,
-            })
+            Authorization::Failed(outcome) => outcome,
         };
-        let (tried, has_entry) = tokio::join!(trying, self.list_retry(&row, started, target));
-        let tried = tried?;
+        Result::<_>::Ok(Tried { url, started, ended: services.now(), duration: spent + timer.elapsed(), outcome })
+    };
+    let (tried, has_entry) = tokio::join!(sending, list_retry(&row, started, target));
+    let tried = tried?;
 
-        metrics.count("Attempts", 1);
-        metrics.count("AttemptsUnanswered", tried.outcome.status().is_none().into());
-        metrics.time("AttemptTime", tried.duration);
-        metrics.time("AttemptLateness", started.since(row.wake_at().unwrap_or(started)));
-        let mut next =
-            row.after_attempt(&tried, &target.policy, hops, rand::random()).stored_as_long_as_event(event_until);
-        next.attempts.last_mut().expect("has just been made").has_entry = has_entry;
-        if next.status() == Status::Failed {
-            next.untold.extend(self.services.notice(Some(&next.account), |id| OperatorNotice::of_failure(id, &next)));
-        }
-        log(&next, &tried);
-        Ok(Some(NextStep { row: row.changed_to(next), tried: Some(tried), unfiled: None }))
-    }
-
-    /// True if the attempt got an entry. Only Svix's API reads those, so only its format pays for them.
-    async fn list_retry(&self, row: &Delivery, at: Time, target: &Target<'_>) -> bool {
-        let is_wanted = target.format.preset == Preset::Svix;
-        let Some(entry) = is_wanted.then(|| row.retry_entry(at, &target.policy)).flatten() else { return false };
-        let inserted = self.services.table.insert(&entry).await;
-        inserted
-            .inspect_err(|error| tracing::warn!(%error, "a retry will be listed where its delivery was made"))
-            .is_ok()
-    }
+    let keeping = Keeping { policy, event_until: event.until };
+    let step = Step::RecordAttempt { attempt: &tried, has_entry, keeping, hops, random: rand::random() };
+    let transition = row.apply(step, tried.ended).expect("an attempt always changes its row");
+    report(services, &row, &transition.row, &tried);
+    Ok(Some(NextStep { change: RowChange::new(services, row, transition), tried: Some(tried) }))
 }
 
-/// The URL is left out, since its path or query may be a credential.
-fn log(next: &Delivery, tried: &Tried) {
+/// The step to take if the attempt must not start `now` after all.
+fn step_instead<'a>(
+    PlannedAttempt { row, hops, restrictions: earlier, .. }: &PlannedAttempt,
+    event: &Event,
+    target: &'a Target<'_>,
+    restrictions: &'a Restrictions,
+    time_needed: Duration,
+    now: Time,
+) -> Option<Step<'a>> {
+    let hops = *hops;
+    if let Some(hold) = target.services.hold_on(row, &restrictions.holds) {
+        return Some(Step::Park { hold, policy: &target.policy });
+    }
+    // The recall's job will cancel the row, unless that job is canceled first. The earlier restrictions count too:
+    // a job that has ended since then has marked the event only after this copy of it was read.
+    if earlier.is_being_recalled(&row.account, event) || restrictions.is_being_recalled(&row.account, event) {
+        return Some(Step::PutOff { until: now, hops, random: rand::random() });
+    }
+    // If Lambda stopped the function before the attempt is recorded, the attempt would be made twice.
+    (target.deadline.left() < time_needed + TIME_TO_RECORD).then_some(Step::Reschedule { at: now, hops })
+}
+
+/// Adds a retry to its subscription's list of attempts by time. True if the attempt got an entry there.
+/// Only Svix's API reads that list, so only the format `svix` pays for it.
+async fn list_retry(row: &Delivery, at: Time, target: &Target<'_>) -> bool {
+    if target.format.preset != Preset::Svix {
+        return false;
+    }
+    let Some(entry) = row.retry_entry(at, &target.policy) else { return false };
+    let inserted = target.services.table.insert(&entry).await;
+    inserted.inspect_err(|error| tracing::warn!(%error, "a retry will be listed where its delivery was made")).is_ok()
+}
+
+/// Counts and logs an attempt. The URL is left out, since its path or query may be a credential.
+fn report(services: &Services, before: &Delivery, next: &Delivery, tried: &Tried) {
+    let metrics = &services.metrics;
+    metrics.count("Attempts", 1);
+    metrics.count("AttemptsUnanswered", tried.outcome.status().is_none().into());
+    metrics.time("AttemptTime", tried.duration);
+    metrics.time("AttemptLateness", tried.started.since(before.wake_at().unwrap_or(tried.started)));
+
     let outcome = match (next.status(), next.next_attempt_at()) {
         (Status::Delivered, _) => "delivered".to_owned(),
         (Status::Failed, _) => "failed".to_owned(),

@@ -5,20 +5,28 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use surehook_core::delivery::{Delivery, LONGEST_INVOCATION};
-use surehook_core::event::Event;
-use surehook_core::ids::Uid;
-use surehook_core::plan::{Occasion, Plan};
-use surehook_core::restrictions::Restrictions;
-use surehook_core::time::seconds;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::Event;
+use surehook_core::deliveries::plan::{Occasion, Plan};
+use surehook_core::deliveries::step::{Keeping, Step};
+use surehook_core::operator::restrictions::Restrictions;
+use surehook_core::timing::LONGEST_INVOCATION;
+use surehook_core::values::ids::Uid;
+use surehook_core::values::time::seconds;
 use surehook_store::clock::Deadline;
-use surehook_store::table::{Stored, Woken};
+use surehook_store::error::{Error, Result};
+use surehook_store::keyring::Keyring;
+use surehook_store::table::item::Stored;
+use surehook_store::table::woken::Woken;
 use surehook_store::wake::Wake;
-use surehook_store::{Error, Result};
 
-use super::attempt::{NextStep, PlannedAttempt, Sending};
-use super::recording::Handled;
-use super::target::Target;
+use crate::deliver::commit::{Prepared, RowChange};
+use crate::deliver::transport::Transport;
+use crate::send::attempt;
+use crate::send::attempt::{NextStep, PlannedAttempt};
+use crate::send::recording::{Handled, record};
+use crate::send::target::Target;
+use crate::services::Services;
 
 /// What a message calls for.
 #[allow(clippy::large_enum_variant)]
@@ -28,7 +36,7 @@ enum Task {
     /// The row outlived its subscription.
     Remove(Stored<Delivery>),
     /// The row is closed, put off or parked, without an attempt.
-    Store(Stored<Delivery>),
+    Store(RowChange),
     Attempt {
         planned: PlannedAttempt,
         /// `None` until it has been read. It may then turn out to be gone.
@@ -39,6 +47,12 @@ enum Task {
 struct Message {
     wake: Wake,
     task: Result<Task>,
+}
+
+pub struct Sending<'a> {
+    pub services: &'a Services,
+    pub keyring: &'a Keyring,
+    pub transport: &'a dyn Transport,
 }
 
 impl<'a> Sending<'a> {
@@ -53,7 +67,7 @@ impl<'a> Sending<'a> {
     async fn try_handle(&self, wakes: &[Wake]) -> Result<Vec<(Wake, Error)>> {
         let (mut messages, mut targets) = (Vec::new(), HashMap::new());
         let deadline = Deadline::after(LONGEST_INVOCATION - seconds(1));
-        let reading = self.services.table.woken_at(wakes, self.services.now());
+        let reading = self.services.table.woken(wakes, self.services.now());
         let (woken, restrictions) = tokio::try_join!(reading, self.services.restrictions())?;
         for (wake, woken) in wakes.iter().zip(woken) {
             let task = woken.map(|woken| self.plan(wake, woken, &restrictions, deadline, &mut targets));
@@ -69,7 +83,7 @@ impl<'a> Sending<'a> {
                 Handled { wake, next }
             }
         });
-        Ok(self.record(handling.collect(), deadline).await)
+        Ok(record(self.services, handling.collect(), deadline).await)
     }
 
     fn plan(
@@ -83,16 +97,15 @@ impl<'a> Sending<'a> {
         let Some(row) = woken.row.filter(|row| row.wake == wake.wake) else { return Task::Nothing };
         let Some((account, subscription)) = woken.owner else { return Task::Remove(row) };
         let target = targets.entry(subscription.uid.clone());
-        let target = target.or_insert_with(|| Target::new(self.services, account.into_inner(), subscription, deadline));
+        let target = target.or_insert_with(|| Target::new(self.services, account, subscription, deadline));
         let (hops, place) = (wake.hops, target.attempts);
-        let (now, hold) = (self.services.now(), self.services.hold_on(&row, &restrictions.holds).cloned());
-        let occasion = Occasion { now, hops, planned_attempts: place, random: rand::random(), hold };
-        match row.plan(&target.subscription, &target.policy, &occasion) {
+        let hold = self.services.hold_on(&row, &restrictions.holds);
+        let occasion =
+            Occasion { now: self.services.now(), hops, planned_attempts: place, random: rand::random(), hold };
+        let keeping = Keeping { policy: &target.policy, event_until: target.retentions.end_for(row.event_seq.time()) };
+        match row.plan(&target.subscription, keeping, &occasion) {
             None => Task::Nothing,
-            Some(Plan::NoAttempt(next)) => {
-                let event_until = target.retentions.end_for(row.event_seq.time());
-                Task::Store(row.changed_to(next.stored_as_long_as_event(event_until)))
-            }
+            Some(Plan::NoAttempt(transition)) => Task::Store(RowChange::new(self.services, row, *transition)),
             Some(Plan::Attempt) => {
                 target.attempts += 1;
                 Task::Attempt {
@@ -117,35 +130,27 @@ impl<'a> Sending<'a> {
         Ok(())
     }
 
-    /// The row's next step, if it has one.
-    async fn carry_out(&self, task: Task, target: Option<&Target<'_>>) -> Result<Option<NextStep>> {
+    /// The row's next step, ready to be stored, if it has one.
+    async fn carry_out(&self, task: Task, target: Option<&Target<'_>>) -> Result<Option<Prepared>> {
         let target = || target.expect("planned");
         let next = match task {
             Task::Nothing => return Ok(None),
             Task::Remove(row) => return self.services.table.delete(&*row).await.map(|()| None),
-            Task::Store(row) => Some(NextStep { row, tried: None, unfiled: None }),
+            Task::Store(change) => Some(NextStep { change, tried: None }),
             Task::Attempt { planned, event } => match event.expect("read")? {
-                Some(event) => self.attempt(planned, event, target()).await?,
+                Some(event) => attempt::make(planned, event, target(), self.keyring, self.transport).await?,
                 None => {
-                    let row = planned.row;
-                    let missing = || Error::new("read an event", format!("{} is not in the table", row.event));
-                    let closed = row.closed_without_event(&target().policy, self.services.now()).ok_or_else(missing)?;
-                    NextStep::without_attempt(&row, closed.without_event_data())
+                    let step = Step::CloseWithoutEvent { policy: &target().policy };
+                    let missing = || Error::new("read an event", format!("{} is not in the table", planned.row.event));
+                    Some(NextStep::without_attempt(self.services, &planned.row, step).ok_or_else(missing)?)
                 }
             },
         };
-        let Some(mut next) = next else { return Ok(None) };
-        // The subscription first: if the row went first, a crash could leave a failure clock running for good.
-        let (is_taken_in, filed) = tokio::join!(target().take_in(&next), target().filed(&next));
-        if let Some(filed) = filed.map(|filed| next.row.changed_to(filed)) {
-            next.unfiled = Some(std::mem::replace(&mut next.row, filed).into_inner());
+        let Some(NextStep { change, tried }) = next else { return Ok(None) };
+        // Health goes first: if the row went first, a crash could leave a failure clock running for good.
+        if let Some(tried) = &tried {
+            target().update_health(change.row(), tried).await;
         }
-        if !is_taken_in && next.row.is_behind() {
-            if next.tried.is_none() {
-                return Err(Error::new("note a delivery that is behind", "its subscription could not be written"));
-            }
-            next.row = next.row.changed_to(next.row.left_to_note(self.services.now()));
-        }
-        Ok(Some(next))
+        target().committer.prepare(vec![change]).await.pop().transpose()
     }
 }

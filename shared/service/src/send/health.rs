@@ -1,47 +1,41 @@
-//! Tells a subscription what a step of one of its deliveries means for it: its health, its gap and its trim.
+//! Tells a subscription what an attempt means for its health: its failure clock, and whether it should rest.
 
-use surehook_core::attempt::{Outcome, Tried};
-use surehook_core::delivery::Delivery;
-use surehook_core::subscription::Subscription;
-use surehook_store::{Error, Result};
+use surehook_core::deliveries::attempt::{Outcome, Tried, Verdict};
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::timing::PROMPT_DELIVERY;
+use surehook_core::values::ids::Uid;
+use surehook_core::values::time::{Time, seconds};
+use surehook_store::error::Result;
 
-use super::attempt::NextStep;
-use super::target::Target;
+use crate::cache::Cache;
+use crate::send::target::Target;
+
+/// When this instance last noted that a subscription's late deliveries are getting through.
+struct NotedProgress(Cache<Uid, Time>);
+
+impl Default for NotedProgress {
+    fn default() -> Self {
+        Self(Cache::new(1000, seconds(2)))
+    }
+}
 
 impl Target<'_> {
-    /// False if that failed. It is no error, since an attempt that was made must be recorded, or it would be made again.
-    pub async fn take_in(&self, next: &NextStep) -> bool {
-        let taken = tokio::time::timeout(self.time_for_extras(), self.try_take_in(next)).await;
-        let Err(error) = taken.map_err(Error::during("change a subscription")).flatten() else { return true };
-        let (account, subscription) = (&self.subscription.account, &self.subscription.id);
-        tracing::error!(%account, %subscription, %error, "a subscription's health is out of date");
-        self.services.metrics.count("Faults", 1);
-        false
+    /// A failure is only logged, since an attempt that was made must be recorded, or it would be made again.
+    pub(crate) async fn update_health(&self, row: &Delivery, tried: &Tried) {
+        if let Err(error) = self.committer.in_time(self.try_update_health(row, tried)).await {
+            let Subscription { account, id: subscription, .. } = &self.subscription;
+            tracing::error!(%account, %subscription, %error, "a subscription's health is out of date");
+            self.services.metrics.count("Faults", 1);
+        }
     }
 
-    async fn try_take_in(&self, NextStep { row, tried, .. }: &NextStep) -> Result<()> {
-        if let Some(tried) = tried {
-            self.update_health(row, tried).await?;
-        }
-        if row.finished().is_some() || row.is_behind() {
-            let now = self.services.now();
-            let change = |subscription: &mut Subscription| {
-                subscription.widen_gap_for(row, false, now);
-                if row.finished().is_some() {
-                    subscription.arm_trim(&self.policy, now);
-                }
-            };
-            self.change(change).await?;
-        }
-        Ok(())
-    }
-
-    async fn update_health(&self, row: &Delivery, tried: &Tried) -> Result<()> {
+    async fn try_update_health(&self, row: &Delivery, tried: &Tried) -> Result<()> {
         let Self { services, policy, .. } = self;
-        if tried.outcome.is_delivered() {
+        if tried.verdict() == Verdict::Delivered {
             *self.delivered_at.lock().expect("never poisoned") = tried.ended;
         }
-        let others_got_through = tried.outcome.is_timed_out() && self.got_through_since(tried).await?;
+        let others_got_through = tried.verdict() == Verdict::TimedOut && self.got_through_since(tried).await?;
         let mut is_newly_failing = false;
         let change = |subscription: &mut Subscription| {
             let before = subscription.failing.clone();
@@ -50,9 +44,15 @@ impl Target<'_> {
             // The clock is written once a minute, so this counts subscriptions and not attempts.
             let written = subscription.failing.as_ref().filter(|_| subscription.failing != before);
             is_newly_failing = written.is_some_and(|failing| failing.is_new(tried.ended));
+            // Widening the gap in the same write spares the commit a write of its own.
             subscription.widen_gap_for(row, written.is_some(), tried.ended);
         };
-        self.change(change).await?;
+        let shared = self.committer.subscription(&self.subscription.uid).expect("is known from the start");
+        let mut latest = shared.lock().await;
+        if let Some(changed) = services.change_health(&latest, policy, change).await? {
+            *latest = changed;
+        }
+        drop(latest);
         let silence = match tried.outcome {
             Outcome::Answered { .. } | Outcome::Redirected { .. } => -1,
             Outcome::TimedOut(_) | Outcome::Unreachable(_) => is_newly_failing.into(),
@@ -60,7 +60,22 @@ impl Target<'_> {
             Outcome::NoToken { .. } => 0,
         };
         services.metrics.add("Silence", silence);
-        services.table.note_if_delivered_late(row, policy.timeout()).await
+        self.note_if_delivered_late(row).await
+    }
+
+    /// A late delivery's row can be anywhere in the log, so a sender that looks for recent successes would miss it.
+    async fn note_if_delivered_late(&self, row: &Delivery) -> Result<()> {
+        let Some(delivered_at) = row.delivered_at().filter(|at| *at > row.created_at() + PROMPT_DELIVERY) else {
+            return Ok(());
+        };
+        let now = self.services.now();
+        let noted = &self.services.caches.of::<NotedProgress>().0;
+        // Under a very short time-out, even a recent note can be too old to keep the subscription from resting.
+        if noted.get(&row.id.subscription, now).is_some_and(|at| delivered_at < at + self.policy.timeout() / 2) {
+            return Ok(());
+        }
+        noted.insert(row.id.subscription.clone(), delivered_at, now);
+        self.services.table.note_progress(row, delivered_at).await
     }
 
     async fn got_through_since(&self, tried: &Tried) -> Result<bool> {

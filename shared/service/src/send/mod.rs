@@ -2,12 +2,9 @@
 //!
 //! `batch.rs` is where it starts.
 
-mod attempt;
-mod batch;
-mod filing;
-mod health;
-mod pacing;
-mod recording;
-mod target;
-
-pub use attempt::{Authorization, Destination, Endpoints, Post, Sending};
+pub mod attempt;
+pub mod batch;
+pub mod health;
+pub mod pacing;
+pub mod recording;
+pub mod target;

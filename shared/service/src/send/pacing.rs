@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use surehook_core::pacing::{Pace, RateLimit};
-use surehook_store::Result;
+use surehook_core::subscriptions::pacing::{Pace, RateLimit};
+use surehook_store::error::Result;
 
-use super::target::Target;
+use crate::send::target::Target;
 
 /// An attempt must start in the second that it asked for. With less than this left, it asks for the next.
 const MARGIN_MS: u64 = 100;

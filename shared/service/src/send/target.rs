@@ -1,25 +1,25 @@
 //! A subscription as one batch knows it. The batch's messages share this, so as not to race one another.
 
 use std::sync::Mutex;
-use std::time::Duration;
 
-use surehook_core::account::Account;
-use surehook_core::confidential::Confidential;
-use surehook_core::format::Format;
-use surehook_core::pacing::Pace;
-use surehook_core::policy::Policy;
-use surehook_core::retention::Retentions;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
-use surehook_store::Result;
+use surehook_core::accounts::account::Account;
+use surehook_core::accounts::policy::Policy;
+use surehook_core::accounts::retention::Retentions;
+use surehook_core::requests::format::Format;
+use surehook_core::subscriptions::confidential::Confidential;
+use surehook_core::subscriptions::pacing::Pace;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::timing::TIME_TO_RECORD;
+use surehook_core::values::time::Time;
 use surehook_store::clock::Deadline;
-use surehook_store::table::Stored;
+use surehook_store::error::Result;
+use surehook_store::table::item::Stored;
 use tokio::sync::OnceCell;
 
-use super::attempt::TIME_TO_RECORD;
-use crate::Services;
+use crate::deliver::commit::Committer;
+use crate::services::Services;
 
-pub(super) struct Target<'a> {
+pub(crate) struct Target<'a> {
     pub services: &'a Services,
     /// The end of the invocation.
     pub deadline: Deadline,
@@ -36,11 +36,13 @@ pub(super) struct Target<'a> {
     pub delivered_at: Mutex<Time>,
     /// Whether an attempt of another batch was delivered meanwhile. Only a time-out asks.
     pub others_got_through: OnceCell<Result<bool>>,
-    latest: tokio::sync::Mutex<Stored<Subscription>>,
+    pub committer: Committer<'a>,
 }
 
 impl<'a> Target<'a> {
     pub fn new(services: &'a Services, account: Account, stored: Stored<Subscription>, deadline: Deadline) -> Self {
+        // What comes between an attempt and its record must leave time for the record.
+        let prepare_by = Deadline::after(deadline.left().saturating_sub(TIME_TO_RECORD / 2));
         Self {
             services,
             deadline,
@@ -53,21 +55,7 @@ impl<'a> Target<'a> {
             confidential: OnceCell::new(),
             delivered_at: Mutex::new(Time::MIN),
             others_got_through: OnceCell::new(),
-            latest: stored.into(),
+            committer: Committer::new(services, &[stored]).preparing_by(prepare_by),
         }
-    }
-
-    /// How long what comes between an attempt and its record may take. The record itself matters more.
-    pub fn time_for_extras(&self) -> Duration {
-        self.services.table.call_deadline().left().min(self.deadline.left().saturating_sub(TIME_TO_RECORD / 2))
-    }
-
-    /// Writes only if `change` changes something.
-    pub async fn change(&self, change: impl FnMut(&mut Subscription)) -> Result<()> {
-        let mut latest = self.latest.lock().await;
-        if let Some(changed) = self.services.change_health(&latest, &self.policy, change).await? {
-            *latest = changed;
-        }
-        Ok(())
     }
 }

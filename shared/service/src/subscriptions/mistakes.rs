@@ -1,14 +1,15 @@
 //! All that is wrong with a subscription's fields. Saving stops at the first mistake, and a form must name them all.
 
-use surehook_core::amending::Amendment;
-use surehook_core::confidential::Confidential;
-use surehook_core::editing::SubscriptionChange;
-use surehook_core::ids::SubscriptionId;
-use surehook_core::signing::Credentials;
-use surehook_core::subscription::Subscription;
+use surehook_core::requests::signing::Credentials;
+use surehook_core::subscriptions::amending::Amendment;
+use surehook_core::subscriptions::confidential::Confidential;
+use surehook_core::subscriptions::editing::SubscriptionChange;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::SubscriptionId;
 use surehook_store::fresh;
 
-use crate::{Caller, Failure, Result};
+use crate::caller::Caller;
+use crate::failure::{Failure, Result};
 
 /// Whose fields they are.
 #[derive(Clone, Copy)]

@@ -2,12 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use surehook_core::time::seconds;
-use surehook_core::token::{Login, NoToken, SharedToken, Token};
-use surehook_store::table::{CALL_TIMEOUT, Stored};
-use surehook_store::{Error, Result};
+use surehook_core::requests::token::shared::SharedToken;
+use surehook_core::requests::token::{Login, NoToken, Token};
+use surehook_core::timing::CALL_TIMEOUT;
+use surehook_core::values::time::seconds;
+use surehook_store::error::{Error, Result};
+use surehook_store::table::item::Stored;
 
-use crate::send::Destination;
+use crate::deliver::transport::Recipient;
 
 /// What the sender with the lease has, past its time-out, to store the answer.
 const TIME_TO_STORE: Duration = seconds(2);
@@ -18,7 +20,7 @@ pub enum Lookup {
     Found(TokenInUse),
     /// Another sender has just asked in vain.
     Failed(NoToken),
-    /// This sender must ask, and then call [`Destination::share_token`] or [`Destination::share_failure`].
+    /// This sender must ask, and then call [`Recipient::share_token`] or [`Recipient::share_failure`].
     Leased(Stored<SharedToken>),
 }
 
@@ -29,7 +31,7 @@ pub struct TokenInUse {
     shared: Stored<SharedToken>,
 }
 
-impl Destination<'_> {
+impl Recipient<'_> {
     /// It waits while another sender has the lease. If that one has died, this is a fault of ours, which costs the
     /// delivery no attempt. `timeout` is how long a token server may take.
     pub async fn look_up_token(&self, timeout: Duration) -> Result<Lookup> {

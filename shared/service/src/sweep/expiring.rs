@@ -2,26 +2,29 @@
 
 use std::time::Duration;
 
-use futures::future::try_join_all;
-use surehook_core::delivery::Delivery;
-use surehook_core::event::Event;
-use surehook_core::time::hours;
-use surehook_store::Result;
-use surehook_store::table::Stored;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::Event;
+use surehook_core::deliveries::step::Step;
+use surehook_core::values::time::hours;
+use surehook_store::error::Result;
+use surehook_store::table::item::Stored;
 
-use super::run::Sweep;
+use crate::deliver::commit::Committer;
+use crate::sweep::run::Sweep;
 
 /// While a delivery waits for an event's data, the sweeper looks again this often.
 const LOOK_AGAIN: Duration = hours(12);
 
 impl Sweep<'_> {
     /// `events` have a short retention of their own, and `rows` outlive their events. Either may not be due yet.
-    pub(super) async fn expire_data(&self, events: Vec<Event>, rows: Vec<Stored<Delivery>>) {
-        let (table, now) = (&self.services.table, self.services.now());
+    pub(crate) async fn expire_data(&self, events: Vec<Event>, rows: Vec<Stored<Delivery>>) {
+        let now = self.services.now();
         let events = events.iter().filter(|event| event.data_until.is_some_and(|until| until <= now));
         self.each(events.map(|event| self.expire_event(event)).collect()).await;
-        let rows = rows.iter().filter(|row| row.event_data_until().is_some_and(|until| until <= now));
-        self.each(rows.map(|row| table.redact(row, Delivery::without_event_data)).collect()).await;
+        let committer = Committer::new(self.services, &[]);
+        let rows = rows.into_iter().filter(|row| row.event_data_until().is_some_and(|until| until <= now));
+        self.each(rows.map(|row| committer.commit_until_won(vec![row], &|_| Some(Step::RemoveEventData))).collect())
+            .await;
     }
 
     /// The answers go first, since nothing comes back to an event that has lost its data.
@@ -31,8 +34,9 @@ impl Sweep<'_> {
         let mut rows = table.deliveries(&event.tenant, &ids).await?;
         let is_needed = rows.iter().any(|row| row.waiting().is_some());
         rows.retain(|row| !is_needed && row.may_hold_event_data());
-        let redact = |row: Delivery| row.without_answers().with_event_stored_until(event.stored_until());
-        try_join_all(rows.iter().map(|row| table.redact(row, redact)).collect::<Vec<_>>()).await?;
+        let step = Step::RemoveAnswers { event_stored_until: event.stored_until() };
+        Committer::new(self.services, &[]).commit_until_won(rows, &|_| Some(step)).await?;
+
         let expire = |event: &mut Event| match is_needed {
             true => event.data_until = event.data_until.map(|_| self.services.now() + LOOK_AGAIN),
             false => event.remove_data(),

@@ -1,13 +1,14 @@
 //! The words of the email about a subscription that was turned off.
 
 use maud::{DOCTYPE, html};
-use surehook_core::account::Account;
-use surehook_core::branding::Branding;
-use surehook_core::subscription::{Cause, Notice, Subscription};
+use surehook_core::accounts::account::Account;
+use surehook_core::operator::branding::Branding;
+use surehook_core::subscriptions::notice::{Cause, Notice};
+use surehook_core::subscriptions::subscription::Subscription;
 
-use crate::settings::Settings;
+use crate::settings::generated::Settings;
 
-pub(super) fn text(
+pub(crate) fn text(
     settings: &Settings,
     brand: &str,
     account: &Account,
@@ -66,7 +67,7 @@ fn next_steps(settings: &Settings, Subscription { account, id, .. }: &Subscripti
 }
 
 /// `text` under the operator's logo and colour. `None` if there is neither.
-pub(super) fn branded(settings: &Settings, branding: &Branding, text: &str) -> Option<String> {
+pub(crate) fn branded(settings: &Settings, branding: &Branding, text: &str) -> Option<String> {
     let (name, color) = (branding.name_or(&settings.brand), branding.color.as_ref());
     // Mail programs show no image from a data URL.
     let logo = settings.public_url.as_ref().zip(branding.logo_path());

@@ -5,12 +5,17 @@ use std::collections::VecDeque;
 use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
-use surehook_core::delivery::Delivery;
-use surehook_core::ids::Uid;
-use surehook_core::marker::Marker;
-use surehook_store::table::{Chore, Shard, Stored, Walk};
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::marker::Marker;
+use surehook_core::deliveries::step::Step;
+use surehook_core::jobs::round_robin::RoundRobin;
+use surehook_core::values::ids::{Tenant, Uid};
+use surehook_store::table::due_index::Chore;
+use surehook_store::table::item::Stored;
+use surehook_store::table::shard::Shard;
+use surehook_store::table::walk::Walk;
 
-use super::run::Sweep;
+use crate::sweep::run::Sweep;
 
 const TURNS_AT_ONCE: usize = 16;
 /// No further markers are listed while this many accounts stand in line. So those that were begun get finished.
@@ -28,39 +33,50 @@ struct Check<'a> {
     done: Vec<Uid>,
 }
 
-/// An account's, the earliest first.
-type Checks<'a> = VecDeque<Check<'a>>;
+/// Each tenant's checks, the earliest first.
+type Line<'a> = RoundRobin<Tenant, VecDeque<Check<'a>>>;
 
 impl<'a> Sweep<'a> {
     /// Accounts stand in a line. A turn is a page of each shard of one log.
-    pub(super) async fn check_markers(&self) {
+    pub(crate) async fn check_markers(&self) {
         // Apart, since the turns that are under way stand still while it lists.
-        let lister = self.services.table.apart();
-        let (mut due, mut has_more) = (lister.due(Shard::Markers, self.services.now()), true);
-        let (mut line, mut turns, mut has_time) = (VecDeque::new(), FuturesUnordered::new(), true);
-        while !turns.is_empty() || (has_time && (has_more || !line.is_empty())) {
-            if has_time && has_more && line.len() < LINE {
+        let lister = self.services.table.with_own_pool();
+        let mut due = lister.due(Shard::Markers, self.services.now());
+        let mut line = Line::default();
+        let mut turns = FuturesUnordered::new();
+        let mut has_more = true;
+        let mut has_time = true;
+        while !turns.is_empty() || (has_time && (has_more || line.waiting().len() > 0)) {
+            if has_time && has_more && line.waiting().len() < LINE {
                 let page = self.checked(due.page().await).flatten();
                 has_more = page.is_some();
                 page.into_iter().flatten().for_each(|chore| self.line_up(self.checked(chore), &mut line));
             }
-            let starting = if has_time { line.len().min(TURNS_AT_ONCE - turns.len()) } else { 0 };
-            turns.extend(line.drain(..starting).map(|checks| self.take_turn(checks)));
-            line.extend(turns.next().await.filter(|checks| !checks.is_empty()));
+            while has_time
+                && turns.len() < TURNS_AT_ONCE
+                && let Some((tenant, checks)) = line.start_turn()
+            {
+                let check = checks.pop_front().expect("is not empty");
+                turns.push(async move { (tenant, self.take_turn(check).await) });
+            }
+            if let Some((tenant, unfinished)) = turns.next().await {
+                line.end_turn(tenant, |checks| {
+                    unfinished.into_iter().for_each(|check| checks.push_front(check));
+                    !checks.is_empty()
+                });
+            }
             has_time = !self.deadline.has_passed();
         }
-        join_all(line.iter().filter_map(VecDeque::front).map(|check| self.unmark(check)).collect::<Vec<_>>()).await;
+        join_all(line.waiting().filter_map(VecDeque::front).map(|check| self.unmark(check)).collect::<Vec<_>>()).await;
     }
 
-    fn line_up(&self, chore: Option<Chore>, line: &mut VecDeque<Checks<'a>>) {
+    fn line_up(&self, chore: Option<Chore>, line: &mut Line<'a>) {
         let Some(Chore::Marker(marker)) = chore else { return };
-        let left = marker.logs.iter().cloned().collect();
-        let check = Check { marker, left, walks: Vec::new(), has_gap: false, done: Vec::new() };
-        match line.iter_mut().find(|checks| checks[0].marker.tenant == check.marker.tenant) {
-            // The index was stale.
-            _ if self.services.now() < check.marker.due_at() => {}
-            Some(checks) => checks.push_back(check),
-            None => line.push_back([check].into()),
+        // The index can be stale.
+        if marker.due_at() <= self.services.now() {
+            let left = marker.logs.iter().cloned().collect();
+            let checks = line.join_last(marker.tenant.clone());
+            checks.push_back(Check { marker, left, walks: Vec::new(), has_gap: false, done: Vec::new() });
         }
     }
 
@@ -70,8 +86,8 @@ impl<'a> Sweep<'a> {
         }
     }
 
-    async fn take_turn(&self, mut checks: Checks<'a>) -> Checks<'a> {
-        let check = checks.front_mut().expect("is not empty");
+    /// Gives the check back unless it is finished.
+    async fn take_turn(&self, mut check: Check<'a>) -> Option<Check<'a>> {
         if let Some(log) = check.left.front() {
             if check.walks.is_empty() {
                 (check.walks, check.has_gap) = (self.services.table.marked_rows(&check.marker, log), false);
@@ -85,21 +101,24 @@ impl<'a> Sweep<'a> {
                 check.done.extend(check.left.pop_front().filter(|_| !check.has_gap));
             }
         }
-        if let Some(check) = checks.pop_front_if(|check| check.left.is_empty()) {
+        if check.left.is_empty() {
             self.unmark(&check).await;
+            return None;
         }
-        checks
+        Some(check)
     }
 
     /// Gives the walk back if it has more, and tells whether each row of the page is now in the due index.
     async fn rescue_page(&self, mut walk: Walk<'a, Delivery>) -> (Option<Walk<'a, Delivery>>, bool) {
         let Some(page) = self.checked(walk.page_of_results().await) else { return (None, false) };
-        let (table, now, count) = (&self.services.table, self.services.now(), page.len());
+        let count = page.len();
         let rows = page.into_iter().filter_map(|row| self.checked(row));
-        // One that was written late is not due yet.
-        let (due, early): (Vec<_>, Vec<_>) = rows.partition(|row| row.swept(now).is_some());
-        let indexed = self.each(early.iter().map(|row| table.replace(row, row)).collect()).await;
-        let is_whole = (due.len() + indexed.len() == count) & self.wake(due).await;
+        // A row that was written late is not due yet.
+        let (due, early): (Vec<_>, Vec<_>) = rows.partition(|row| row.is_due_for_sweep(self.services.now()));
+        let are_all_read = due.len() + early.len() == count;
+        let are_indexed = self.wake(&early, Step::Index).await;
+        let are_rescued = self.wake(&due, Step::Sweep).await;
+        let is_whole = are_all_read && are_indexed && are_rescued;
         (walk.has_more().then_some(walk), is_whole)
     }
 }

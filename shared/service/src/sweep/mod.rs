@@ -2,17 +2,15 @@
 //!
 //! Each chore can stop anywhere and be taken up by the next sweep, and is safe when sweeps overlap.
 
-mod expiring;
-mod letter;
-mod markers;
-mod narrowing;
-mod notices;
-mod reminders;
-mod run;
-mod sweeping;
-mod telling;
-mod tending;
-mod trimming;
-mod waking;
-
-pub use run::Report;
+pub mod expiring;
+pub mod letter;
+pub mod markers;
+pub mod narrowing;
+pub mod notices;
+pub mod reminders;
+pub mod run;
+pub mod sweeping;
+pub mod telling;
+pub mod tending;
+pub mod trimming;
+pub mod waking;

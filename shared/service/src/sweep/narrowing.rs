@@ -1,17 +1,17 @@
 //! Narrows a subscription's gap, so that a failure that has been made good costs no later count a long walk.
 
-use surehook_core::subscription::Subscription;
-use surehook_store::Result;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_store::error::Result;
 
-use super::run::Sweep;
-use super::tending::Log;
 use crate::missing::walk::{Goal, Walker};
+use crate::sweep::run::Sweep;
+use crate::sweep::tending::Log;
 
 const SLICE_UNITS: u64 = 1000;
 
 impl Sweep<'_> {
     /// One slice. It gives the log back if there is more to do.
-    pub(super) async fn narrow(&self, Log { account, subscription }: Log) -> Result<Option<Log>> {
+    pub(crate) async fn narrow(&self, Log { account, subscription }: Log) -> Result<Option<Log>> {
         // Read anew, since a walk must know of every shard that its time has been spread over.
         let table = &self.services.table;
         let (Some(account), Some(subscription)) =

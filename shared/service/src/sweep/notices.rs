@@ -1,20 +1,21 @@
 //! Tells an account that the server turned one of its subscriptions off: an event, then an email.
 
 use serde_json::json;
-use surehook_core::account::Account;
-use surehook_core::ids::EventType;
-use surehook_core::subscription::{Notice, Subscription};
-use surehook_core::time::Rfc3339;
+use surehook_core::accounts::account::Account;
+use surehook_core::subscriptions::notice::Notice;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::EventType;
+use surehook_core::values::time::Rfc3339;
+use surehook_store::error::{Error, Result};
 use surehook_store::mail::Email;
-use surehook_store::table::Stored;
-use surehook_store::{Error, Result};
+use surehook_store::table::item::Stored;
 
-use super::letter;
-use super::run::Sweep;
-use crate::publish::{Audience, Draft};
+use crate::publish::draft::{Audience, Draft};
+use crate::sweep::letter;
+use crate::sweep::run::Sweep;
 
 impl Sweep<'_> {
-    pub(super) async fn notify(&self, account: &Account, read: &Stored<Subscription>) -> Result<()> {
+    pub(crate) async fn notify(&self, account: &Account, read: &Stored<Subscription>) -> Result<()> {
         let (table, now) = (&self.services.table, self.services.now());
         let mut subscription = read.clone();
         for notice in read.notices.iter().filter(|notice| notice.due_at <= now) {
@@ -62,7 +63,7 @@ impl Sweep<'_> {
         let id = notice.event_id(&subscription.uid);
         tracing::info!(account = %account.id, subscription = %subscription.id, event = %id, "turned off");
         let audience = Audience::AllBut(subscription.uid.clone());
-        let draft = Draft { id: Some(id), kind: EventType::webhook_disabled(), data: &data, audience };
+        let draft = Draft::new(Some(id), EventType::webhook_disabled(), &data, audience);
         self.services.publish_one(account, draft).await.map(drop)
     }
 

@@ -1,14 +1,14 @@
 //! The daily email about holds that have been on for over a day.
 
-use surehook_core::hold::Hold;
+use surehook_core::operator::hold::Hold;
+use surehook_store::error::{Error, Result};
 use surehook_store::mail::Email;
-use surehook_store::{Error, Result};
 
-use super::run::Sweep;
+use crate::sweep::run::Sweep;
 
 impl Sweep<'_> {
     /// A failure is only logged. The alarm and the notice say the same, and another email follows in a day.
-    pub(super) async fn remind_of(&self, holds: &[Hold]) {
+    pub(crate) async fn remind_of(&self, holds: &[Hold]) {
         if !holds.is_empty()
             && let Err(error) = self.mail_reminder(holds).await
         {

@@ -4,13 +4,13 @@ use std::sync::Mutex;
 
 use futures::StreamExt;
 use serde::Serialize;
-use surehook_store::Result;
 use surehook_store::clock::Deadline;
+use surehook_store::error::Result;
 use surehook_store::mail::Mailer;
 
-use crate::Services;
+use crate::services::Services;
 
-const CHORES_AT_ONCE: usize = 8;
+pub(crate) const CHORES_AT_ONCE: usize = 8;
 
 /// What one sweep did.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -41,7 +41,7 @@ impl Report {
     }
 }
 
-pub(super) struct Sweep<'a> {
+pub(crate) struct Sweep<'a> {
     pub services: &'a Services,
     pub mailer: &'a dyn Mailer,
     pub deadline: Deadline,

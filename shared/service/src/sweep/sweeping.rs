@@ -1,29 +1,36 @@
 //! Walks each shard of the due index, side by side.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::sync::Mutex;
 
+use futures::StreamExt;
 use futures::future::join_all;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
-use surehook_store::Result;
+use futures::stream::FuturesUnordered;
+use surehook_core::deliveries::step::Step;
+use surehook_core::jobs::round_robin::RoundRobin;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::Tenant;
+use surehook_core::values::time::Time;
 use surehook_store::clock::Deadline;
+use surehook_store::error::Result;
 use surehook_store::mail::Mailer;
-use surehook_store::table::{Chore, Shard};
+use surehook_store::table::due_index::Chore;
+use surehook_store::table::gate::note_sweep;
+use surehook_store::table::shard::Shard;
 
-use super::run::{Report, Sweep};
-use super::tending::Log;
-use crate::Services;
-use crate::jobs::Worker;
+use crate::jobs::worker::Worker;
+use crate::services::Services;
+use crate::sweep::run::{CHORES_AT_ONCE, Report, Sweep};
+use crate::sweep::tending::Log;
 
 impl Services {
     pub async fn sweep(&self, mailer: &dyn Mailer, deadline: Deadline) -> Report {
         // Each of the five has its own calls to the table, so that waking waits for none of the others.
         let waking = Sweep { services: self, mailer, deadline, report: &Mutex::default() };
-        let tending = Sweep { services: &Self { table: self.table.apart(), ..self.clone() }, ..waking };
-        let checking = Sweep { services: &Self { table: self.table.apart(), ..self.clone() }, ..waking };
+        let tending = Sweep { services: &self.with_own_pool(), ..waking };
+        let checking = Sweep { services: &self.with_own_pool(), ..waking };
         let jobs = Worker::new(self, deadline);
-        let telling = Sweep { services: &Self { table: self.table.apart(), ..self.clone() }, ..waking };
+        let telling = Sweep { services: &self.with_own_pool(), ..waking };
         let tell = telling.walk_all(Shard::of_notices().filter(|_| self.settings.notice_account.is_some()));
         let wake = waking.walk_all(Shard::of_deliveries());
         tokio::join!(wake, checking.check_markers(), tending.tend_and_trim(), tell, waking.run_jobs(&jobs));
@@ -50,12 +57,12 @@ impl Sweep<'_> {
     }
 
     async fn tend_and_trim(&self) {
-        self.checked(self.services.table.count_down_gate(self.services.now()).await);
+        self.checked(note_sweep(&self.services.table, self.services.now()).await);
         let mut logs = self.walk_all(Shard::of_subscriptions()).await;
         // One whose health has just changed can be met in two shards.
         let mut seen = HashSet::new();
         logs.retain(|log| seen.insert(log.subscription.uid.clone()));
-        let trims = self.due_among(&logs, |one| one.trim.as_ref().map(|trim| trim.due_at));
+        let trims = self.due_among(&logs, Subscription::trim_at);
         self.in_turns(trims, |log| self.trim(log)).await;
         if !self.deadline.has_passed() {
             self.in_turns(self.due_among(&logs, Subscription::gap_look_at), |log| self.narrow(log)).await;
@@ -72,22 +79,26 @@ impl Sweep<'_> {
 
     /// Each account gets a turn in each round, for a slice of one of its logs. `slice` gives a log back if there is more.
     async fn in_turns<F: Future<Output = Result<Option<Log>>>>(&self, logs: Vec<Log>, slice: impl Fn(Log) -> F) {
-        let (mut places, mut accounts) = (HashMap::new(), Vec::<VecDeque<Log>>::new());
+        let mut line = RoundRobin::<Tenant, VecDeque<Log>>::default();
         for log in logs {
-            let place = *places.entry(log.account.tenant.clone()).or_insert(accounts.len());
-            accounts.resize_with(places.len(), VecDeque::new);
-            accounts[place].push_back(log);
+            line.join_last(log.account.tenant.clone()).push_back(log);
         }
-        let turn = |mut logs: VecDeque<Log>| {
-            let running = slice(logs.pop_front().expect("is not empty"));
-            async move {
-                logs.extend(self.checked(running.await).flatten());
-                Ok(logs)
+        let mut turns = FuturesUnordered::new();
+        let mut has_time = true;
+        loop {
+            while has_time
+                && turns.len() < CHORES_AT_ONCE
+                && let Some((tenant, logs)) = line.start_turn()
+            {
+                let running = slice(logs.pop_front().expect("is not empty"));
+                turns.push(async move { (tenant, running.await) });
             }
-        };
-        while !accounts.is_empty() {
-            accounts = self.each(accounts.into_iter().map(&turn).collect()).await;
-            accounts.retain(|logs| !logs.is_empty() && !self.deadline.has_passed());
+            let Some((tenant, result)) = turns.next().await else { return };
+            line.end_turn(tenant, |logs| {
+                logs.extend(self.checked(result).flatten());
+                !logs.is_empty()
+            });
+            has_time = !self.deadline.has_passed();
         }
     }
 
@@ -108,15 +119,15 @@ impl Sweep<'_> {
                     Chore::Event(event) => events.push(event),
                     Chore::Subscription(subscription) => subscriptions.push(subscription),
                     Chore::Notices(notices) => set_aside.push(notices),
-                    // These have shards of their own, which others read.
-                    Chore::Replay(_) | Chore::Erasure(_) | Chore::Marker(_) => {}
+                    // Markers have a shard of their own, which is read elsewhere.
+                    Chore::Marker(_) => {}
                 }
             }
             match shard {
                 Shard::Notices(_) => self.tell_of(rows, set_aside).await?,
                 _ => {
-                    let (waiting, finished) = rows.into_iter().partition(|row| row.waiting().is_some());
-                    self.wake(waiting).await;
+                    let (waiting, finished): (Vec<_>, _) = rows.into_iter().partition(|row| row.waiting().is_some());
+                    self.wake(&waiting, Step::Sweep).await;
                     self.expire_data(events, finished).await;
                 }
             }

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use surehook_core::account::Account;
-use surehook_core::subscription::Subscription;
-use surehook_store::Result;
-use surehook_store::table::Stored;
+use surehook_core::accounts::account::Account;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_store::error::Result;
+use surehook_store::table::item::Stored;
 
-use super::run::Sweep;
+use crate::sweep::run::Sweep;
 
 /// A subscription that is owed a long chore: a trim, or a look at its gap.
 #[derive(Clone)]
-pub(super) struct Log {
+pub(crate) struct Log {
     pub account: Account,
     pub subscription: Stored<Subscription>,
 }
@@ -19,7 +19,7 @@ pub(super) struct Log {
 impl Sweep<'_> {
     /// All are checked before any notice, so that none goes to one that this sweep turns off.
     /// Returns those that are due for a long chore.
-    pub(super) async fn tend(&self, subscriptions: Vec<Stored<Subscription>>) -> Vec<Log> {
+    pub(crate) async fn tend(&self, subscriptions: Vec<Stored<Subscription>>) -> Vec<Log> {
         let checked = self.each(subscriptions.into_iter().map(|subscription| self.check(subscription)).collect()).await;
         let untold = checked.iter().flatten().flat_map(|(_, subscription)| &subscription.untold).collect();
         let has_told = self.checked(self.tell(untold).await).is_some();
@@ -29,8 +29,11 @@ impl Sweep<'_> {
                 subscription = told;
             }
             self.checked(self.notify(&account, &subscription).await);
-            let trim_at = subscription.trim.as_ref().map(|trim| trim.due_at);
-            let is_due = trim_at.into_iter().chain(subscription.gap_look_at()).any(|at| at <= self.services.now());
+            let is_due = subscription
+                .trim_at()
+                .into_iter()
+                .chain(subscription.gap_look_at())
+                .any(|at| at <= self.services.now());
             Ok(is_due.then_some(Log { account, subscription }))
         };
         self.each(checked.into_iter().flatten().map(follow_up).collect()).await.into_iter().flatten().collect()

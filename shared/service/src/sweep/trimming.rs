@@ -1,17 +1,18 @@
 //! Trims a subscription's log: closes what is past `maxWaiting`, and removes what is past `keepFinished`.
 
 use futures::future::try_join_all;
-use surehook_core::account::Account;
-use surehook_core::delivery::Delivery;
-use surehook_core::policy::Policy;
-use surehook_core::subscription::Subscription;
-use surehook_core::surplus::Surplus;
-use surehook_core::tally::{Span, Tally};
-use surehook_store::Result;
-use surehook_store::table::Stored;
+use surehook_core::accounts::account::Account;
+use surehook_core::accounts::policy::Policy;
+use surehook_core::deliveries::step::{Keeping, Step};
+use surehook_core::deliveries::surplus::Surplus;
+use surehook_core::deliveries::tally::{Span, Tally};
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_store::error::Result;
+use surehook_store::table::item::Stored;
 
-use super::run::Sweep;
-use super::tending::Log;
+use crate::deliver::commit::{Committer, RowChange};
+use crate::sweep::run::Sweep;
+use crate::sweep::tending::Log;
 
 /// Pages that are counted or removed, of up to 500 rows each.
 const PAGES_A_SLICE: u32 = 4;
@@ -23,11 +24,12 @@ struct Trimming<'a> {
     subscription: &'a Stored<Subscription>,
     policy: Policy,
     tally: Tally,
+    committer: Committer<'a>,
 }
 
 impl Sweep<'_> {
     /// One slice. It gives the log back if there is more to do.
-    pub(super) async fn trim(&self, Log { account, subscription }: Log) -> Result<Option<Log>> {
+    pub(crate) async fn trim(&self, Log { account, subscription }: Log) -> Result<Option<Log>> {
         let (table, policy, now) = (&self.services.table, self.services.policy(&account), self.services.now());
         if !policy.bounds_the_log() {
             // Not before its time, since a policy that is set just now finds the trim armed, and leaves it so.
@@ -35,7 +37,9 @@ impl Sweep<'_> {
             return table.modify(&subscription, end).await.map(|_| None);
         }
         let tally = table.tally(&subscription, &policy, now).await?;
-        let mut trimming = Trimming { sweep: self, account: &account, subscription: &subscription, policy, tally };
+        let committer = Committer::new(self.services, std::slice::from_ref(&subscription));
+        let mut trimming =
+            Trimming { sweep: self, account: &account, subscription: &subscription, policy, tally, committer };
         let ended = trimming.run().await?.then(|| trimming.tally.end_pass());
         let tally = trimming.tally;
         table.save_tally(&tally).await?;
@@ -74,25 +78,27 @@ impl Trimming<'_> {
     async fn count_and_close(&mut self, span: Span) -> Result<()> {
         let now = self.sweep.services.now();
         let (span, rows) = self.sweep.services.table.log_page(self.subscription, span).await?;
-        let closed = self.tally.to_close(rows.iter().map(|row| &**row), self.subscription, &self.policy, now);
-        let widen = |one: &mut Subscription| closed.iter().flatten().for_each(|row| one.widen_gap_for(row, false, now));
-        self.sweep.services.table.modify(self.subscription, widen).await?;
-        let closing: Vec<_> = rows.into_iter().zip(closed).map(|(row, closed)| self.close(row, closed)).collect();
-        let rows = try_join_all(closing).await?;
+        let (subscription, policy) = (self.subscription, &self.policy);
+        let over = self.tally.over_max_waiting(rows.iter().map(|row| &**row), subscription, policy, now);
+        let mut closing = Vec::new();
+        let mut changes = Vec::new();
+        for (index, (row, over_max_waiting)) in rows.iter().zip(over).enumerate() {
+            let keeping = Keeping { policy, event_until: self.account.retentions.end_for(row.event_seq.time()) };
+            if let Some(transition) = row.apply(Step::Trim { subscription, over_max_waiting, keeping }, now) {
+                closing.push(index);
+                changes.push(RowChange::new(self.sweep.services, row.clone(), transition));
+            }
+        }
+        let mut rows = Vec::from_iter(rows.into_iter().map(Stored::into_inner));
+        for (index, committed) in closing.into_iter().zip(self.committer.commit(changes).await) {
+            // If an attempt wins the race, the next pass sees to the row.
+            if let Some(closed) = committed? {
+                self.sweep.count(|report| report.closed += 1);
+                rows[index] = closed.into_inner();
+            }
+        }
         self.tally.record(&span, &rows, now);
         Ok(())
-    }
-
-    /// The row as it then stands. If an attempt wins the race, the next pass sees to it.
-    async fn close(&self, row: Stored<Delivery>, closed: Option<Delivery>) -> Result<Delivery> {
-        let event_until = self.account.retentions.end_for(row.event_seq.time());
-        match closed.map(|closed| row.changed_to(closed.stored_as_long_as_event(event_until))) {
-            Some(closed) if self.sweep.services.table.save_step(&closed).await? => {
-                self.sweep.count(|report| report.closed += 1);
-                Ok(closed.into_inner())
-            }
-            _ => Ok(row.into_inner()),
-        }
     }
 
     /// One round. True if it removed anything.

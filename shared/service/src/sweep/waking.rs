@@ -1,44 +1,45 @@
 //! Sends the message for each delivery that is about to fall due, or whose message seems lost.
 
-use futures::future::try_join_all;
-use surehook_core::delivery::Delivery;
-use surehook_core::subscription::Subscription;
-use surehook_store::Result;
-use surehook_store::table::Stored;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::step::Step;
+use surehook_store::table::item::Stored;
 
-use super::run::Sweep;
+use crate::deliver::commit::{Committer, RowChange};
+use crate::sweep::run::{CHORES_AT_ONCE, Sweep};
+
+/// The sweep looks at its deadline after each so many rows.
+const ROWS_AT_ONCE: usize = 50;
 
 impl Sweep<'_> {
-    /// False if it has not seen to all of `rows`.
-    pub(super) async fn wake(&self, rows: Vec<Stored<Delivery>>) -> bool {
-        let claimed = self.each(rows.iter().map(|row| self.claim(row)).collect()).await;
-        let is_whole = claimed.len() == rows.len();
-        let claimed: Vec<Delivery> = claimed.into_iter().flatten().collect();
-        self.services.wake(&claimed, 0).await;
-        self.checked(self.widen_gaps(&claimed).await);
-        is_whole
-    }
-
-    /// No sender has seen a row that is stuck in the queue, and one may have failed to note a retry.
-    async fn widen_gaps(&self, rows: &[Delivery]) -> Result<()> {
-        let (table, now) = (&self.services.table, self.services.now());
-        let widen = |subscription: &mut Subscription| {
-            let uid = subscription.uid.clone();
-            let own = rows.iter().filter(|row| row.id.subscription == uid);
-            own.for_each(|row| subscription.widen_gap_for(row, false, now));
-        };
-        let subscriptions = table.subscriptions_of(rows).await?;
-        try_join_all(subscriptions.iter().map(|one| table.modify(one, widen)).collect::<Vec<_>>()).await.map(drop)
-    }
-
-    /// Of overlapping sweeps, only the one that moves the row's due time sends a message.
-    async fn claim(&self, row: &Stored<Delivery>) -> Result<Option<Delivery>> {
-        let Some(swept) = row.swept(self.services.now()) else { return Ok(None) };
-        if self.services.table.replace(row, &swept).await?.is_none() {
-            return Ok(None);
+    /// Takes `step` on each of `rows` that it applies to. False if it has not seen to all of them.
+    ///
+    /// Of overlapping sweeps, only the one whose write moves a row's due time sends its message.
+    pub(crate) async fn wake(&self, rows: &[Stored<Delivery>], step: Step<'_>) -> bool {
+        let committer = Committer::new(self.services, &[]);
+        let mut is_whole = true;
+        let mut left = rows;
+        while !left.is_empty() {
+            let is_late = self.deadline.has_passed();
+            if is_late && left.len() < rows.len() {
+                return false;
+            }
+            // The first few are begun whatever the time, so that even a hurried sweep makes progress.
+            let some = left
+                .split_off(..left.len().min(if is_late { CHORES_AT_ONCE } else { ROWS_AT_ONCE }))
+                .unwrap_or_default();
+            let change_of = |row| Some((row, RowChange::of(self.services, row, step)?));
+            let (before, changes): (Vec<&Stored<Delivery>>, _) = some.iter().filter_map(change_of).unzip();
+            for (row, committed) in before.into_iter().zip(committer.commit(changes).await) {
+                match self.checked(committed) {
+                    None => is_whole = false,
+                    Some(Some(_)) if matches!(step, Step::Sweep) => {
+                        let is_rescue = row.waiting().is_some_and(|waiting| waiting.queued);
+                        self.count(|report| *if is_rescue { &mut report.rescued } else { &mut report.woken } += 1);
+                    }
+                    Some(_) => {}
+                }
+            }
         }
-        let is_rescue = row.waiting().is_some_and(|waiting| waiting.queued);
-        self.count(|report| *if is_rescue { &mut report.rescued } else { &mut report.woken } += 1);
-        Ok(Some(swept))
+        is_whole
     }
 }

@@ -1,13 +1,14 @@
 //! Reading and changing the catalog of event types.
 
 use futures::future::try_join_all;
-use surehook_core::definition::{Definition, MAX_TYPES, NewDefinition, Summary, Viewer, has_room};
-use surehook_core::ids::EventType;
-use surehook_core::openapi_in::Described;
-use surehook_store::Error;
+use surehook_core::catalog::definition::{Definition, MAX_TYPES, NewDefinition, Summary, Viewer, has_room};
+use surehook_core::catalog::openapi_in::Described;
+use surehook_core::values::ids::EventType;
+use surehook_store::retry::Tries;
 
-use crate::paging::{Listed, Turn};
-use crate::{Failure, Result, Services};
+use crate::failure::{Failure, Result};
+use crate::reading::paging::{Listed, Turn};
+use crate::services::Services;
 
 const AT_ONCE: usize = 16;
 
@@ -108,7 +109,9 @@ impl Services {
                 .map(drop);
         }
         self.event_type(name, &Viewer::Operator).await?;
-        Ok(self.table.delete_definition(name).await?)
+        let deleted = self.table.delete_definition(name).await;
+        self.forget_type(name);
+        Ok(deleted?)
     }
 
     pub async fn save_event_type(
@@ -119,7 +122,8 @@ impl Services {
     ) -> Result<SavedType> {
         self.require_readable_type(name.as_str()).await?;
         let call = self.new_ids().seq;
-        for _ in 0..20 {
+        let mut tries = Tries::to("save an event type");
+        loop {
             let old = self.table.definition(name).await?;
             match (old.as_deref(), expecting) {
                 (None, Expecting::TheType) => return Err(Failure::NoEventType(name.clone())),
@@ -141,10 +145,12 @@ impl Services {
                 }
             }
             new.saved_by = call.clone();
-            if self.table.save_definition(old.as_ref(), &new).await? {
+            let saved = self.table.save_definition(old.as_ref(), &new).await;
+            self.forget_type(name);
+            if saved? {
                 return Ok(SavedType { definition: new, is_new: old.is_none() });
             }
+            tries.lost().await?;
         }
-        Err(Error::new("save an event type", "other calls kept changing it").into())
     }
 }

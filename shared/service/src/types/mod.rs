@@ -1,4 +1,5 @@
 //! The catalog of event types, and holding events and subscriptions to it.
 
 pub mod catalog;
-pub(crate) mod strictness;
+pub mod known;
+pub mod strictness;

@@ -5,18 +5,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::value::RawValue;
-use surehook_core::Invalid;
-use surehook_core::definition::Viewer;
-use surehook_core::ids::EventType;
-use surehook_core::matching::{TypePattern, TypePatterns};
-use surehook_core::replay::{Replay, Selection};
-use surehook_core::strictness::{Registered, Strictness};
-use surehook_core::task::Resending;
-use surehook_core::time::{Time, seconds};
-use surehook_store::Error;
-use surehook_store::table::KnownType;
+use surehook_core::catalog::definition::Viewer;
+use surehook_core::catalog::strictness::{Registered, Strictness};
+use surehook_core::jobs::replay::{Replay, Selection};
+use surehook_core::jobs::task::Resending;
+use surehook_core::subscriptions::matching::{TypePattern, TypePatterns};
+use surehook_core::values::ids::EventType;
+use surehook_core::values::invalid::Invalid;
+use surehook_core::values::time::{Time, seconds};
+use surehook_store::error::Error;
 
-use crate::{Caller, Failure, Result, Services};
+use crate::caller::Caller;
+use crate::failure::{Failure, Result};
+use crate::services::Services;
+use crate::types::known::KnownType;
 
 /// A call's later events are not checked after this long, so that the function answers within its time-out.
 const CHECK_TIME: Duration = seconds(5);
@@ -48,12 +50,11 @@ impl<'a> TypeCheck<'a> {
         }
         let fits = |known: &KnownType| if strictness == Strictness::Valid { known.check(data.get()) } else { Ok(()) };
         if !self.read.contains_key(kind) {
-            let now = self.services.now();
-            let remembered = table.recent_type(kind, now).map(|known| (fits(&known), known));
+            let remembered = self.services.recent_type(kind).map(|known| (fits(&known), known));
             if let Some((Ok(()), _)) = remembered {
                 return Ok(());
             }
-            let fresh = table.live_type(kind, now).await?;
+            let fresh = self.services.live_type(kind).await?;
             self.read.insert(kind.clone(), fresh.clone());
             // A check can be slow, so the same schema is not asked twice.
             if let Some(((Err(why), old), fresh)) = remembered.zip(fresh)
@@ -74,7 +75,7 @@ impl<'a> TypeCheck<'a> {
 }
 
 impl Services {
-    /// Call before storing a type or a prefix. Functions of format 3 cannot read one that has `/` or `:`.
+    /// Refuses a type or a prefix with `/` or `:` while functions of format 3 may run, since those cannot read one.
     pub async fn require_readable_type(&self, name: &str) -> Result<()> {
         if name.contains(['/', ':']) {
             self.require_current_format("an event type with / or :").await?;

@@ -4,22 +4,22 @@
 //! Publishers renew the copy, and whoever changes the account makes it void. A renewal is conditional on the
 //! copy that it found before it read the account, so it cannot bring back what a change has just made void.
 
-use std::collections::HashSet;
-use std::sync::{Mutex, MutexGuard};
-
 use serde::{Deserialize, Serialize};
-use surehook_core::account::Account;
-use surehook_core::ids::AccountId;
-use surehook_core::time::Time;
+use surehook_core::accounts::account::Account;
+use surehook_core::timing::ROUTING_MAX_AGE;
+use surehook_core::values::ids::{AccountId, Tenant};
+use surehook_core::values::time::Time;
 
-use super::item::Key;
-use super::routing::GOOD_FOR;
-use super::{Item, Stored, Table};
-use crate::Result;
+use crate::db::request::{AttributeUpdate, Condition};
+use crate::db::value::{ETAG, Key, new_etag, text};
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::accounts::account_key;
+use crate::table::item::{Item, Stored};
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct AccountCopy {
+pub struct AccountCopy {
     id: AccountId,
     /// `None` once it is void.
     account: Option<Account>,
@@ -28,7 +28,7 @@ pub(super) struct AccountCopy {
 
 impl AccountCopy {
     pub fn void(id: &AccountId, now: Time) -> Self {
-        Self { id: id.clone(), account: None, until: now + GOOD_FOR }
+        Self { id: id.clone(), account: None, until: now + ROUTING_MAX_AGE }
     }
 
     pub fn account_at(&self, now: Time) -> Option<Account> {
@@ -36,7 +36,7 @@ impl AccountCopy {
     }
 }
 
-pub(super) fn copy_key(id: &AccountId) -> Key {
+pub(crate) fn copy_key(id: &AccountId) -> Key {
     Key { pk: format!("accounts#{id}"), sk: "copy".into() }
 }
 
@@ -52,44 +52,44 @@ impl Item for AccountCopy {
     }
 }
 
-/// The accounts that were spread when this instance last read them.
-#[derive(Default)]
-pub(super) struct KnownSpread(Mutex<HashSet<AccountId>>);
-
 impl Table {
-    /// [`account`](Self::account) for a publisher.
-    pub async fn account_or_copy(&self, id: &AccountId, now: Time) -> Result<Option<Account>> {
-        let has_copy = self.known_spread().contains(id);
-        let copy = if has_copy { self.get::<AccountCopy>(&copy_key(id)).await? } else { None };
-        if let Some(account) = copy.as_ref().and_then(|copy| copy.account_at(now)) {
-            return Ok(Some(account));
-        }
-        let account = self.account(id).await?.map(Stored::into_inner);
-        if !account.as_ref().is_some_and(|account| account.is_spread(now)) {
-            self.known_spread().remove(id);
-        } else if !has_copy {
-            self.known_spread().insert(id.clone());
-        } else {
-            let renewed = AccountCopy { account: account.clone(), ..AccountCopy::void(id, now) };
-            let written = match copy {
-                Some(copy) => self.replace(&copy, &renewed).await,
-                None => self.insert(&renewed).await,
-            };
-            _ = written.inspect_err(|error| tracing::warn!(%error, "an account's copy was not renewed"));
-        }
-        Ok(account)
+    pub async fn account_copy(&self, id: &AccountId) -> Result<Option<Stored<AccountCopy>>> {
+        self.get(&copy_key(id)).await
     }
 
-    /// Call after a write to `account` that a publisher or a sender must see, and before acknowledging it.
+    /// Stores a copy of `account`, unless the copy has changed since `old`, which was read before the account.
+    pub async fn renew_copy(&self, old: Option<&Stored<AccountCopy>>, account: &Account, now: Time) -> Result<()> {
+        let renewed = AccountCopy { account: Some(account.clone()), ..AccountCopy::void(&account.id, now) };
+        match old {
+            Some(old) => self.replace(old, &renewed).await.map(drop),
+            None => self.insert(&renewed).await.map(drop),
+        }
+    }
+
+    /// Makes the copy of `account` void if it can have one, so that publishers and senders read the account itself.
     pub async fn announce_account(&self, account: &Account, now: Time) -> Result<()> {
         if account.spread.is_some() { self.void_copy(&account.id, now).await } else { Ok(()) }
     }
 
-    pub(super) async fn void_copy(&self, id: &AccountId, now: Time) -> Result<()> {
-        self.put(&AccountCopy::void(id, now)).await
+    /// Gives the account a new `subscriptions_etag`, so that publishers read its subscriptions again.
+    ///
+    /// This is needed even after a transaction that set the etag: a reader can see one of its writes before another.
+    pub async fn announce_subscriptions(&self, account: &AccountId, tenant: &Tenant, now: Time) -> Result<()> {
+        let is_its_own = Condition::equals("tenant", text(tenant));
+        let updated = self.update(&account_key(account), new_subscriptions_etag(), is_its_own).await?;
+        if updated.is_some_and(|item| item.contains_key("spread")) {
+            self.void_copy(account, now).await?;
+        }
+        Ok(())
     }
 
-    fn known_spread(&self) -> MutexGuard<'_, HashSet<AccountId>> {
-        self.known_spread.0.lock().expect("never poisoned")
+    async fn void_copy(&self, id: &AccountId, now: Time) -> Result<()> {
+        self.put(&AccountCopy::void(id, now)).await
     }
+}
+
+/// The updates to an account that mark a change to its subscriptions.
+pub(crate) fn new_subscriptions_etag() -> Vec<AttributeUpdate> {
+    let etag = text(new_etag());
+    vec![AttributeUpdate::set(ETAG, etag.clone()), AttributeUpdate::set("subscriptionsStamp", etag)]
 }

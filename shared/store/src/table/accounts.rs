@@ -1,26 +1,32 @@
 //! Accounts and their keys.
 
-use surehook_core::account::{Account, AccountKey};
-use surehook_core::ids::{AccountId, Tenant, Uid};
-use surehook_core::operator_job::Accounts;
-use surehook_core::policy::Preset;
-use surehook_core::time::Time;
+use surehook_core::accounts::account::{Account, AccountKey};
+use surehook_core::accounts::policy::Preset;
+use surehook_core::jobs::erasure::Erasure;
+use surehook_core::operator::operator_job::Accounts;
+use surehook_core::values::ids::{AccountId, Tenant, Uid};
+use surehook_core::values::time::Time;
 
-use super::account_copies::AccountCopy;
-use super::aliases::account_alias_key;
-use super::item::{Key, id_in};
-use super::{Erasure, Item, Stored, TRIES, Table, Walk, back_off};
-use crate::{Error, Result};
+use crate::db::request::Transacted;
+use crate::db::value::{ETAG, Key, id_in};
+use crate::error::Result;
+use crate::retry::Tries;
+use crate::table::Table;
+use crate::table::account_copies::AccountCopy;
+use crate::table::aliases::{account_alias_key, deletion_with_alias};
+use crate::table::item::{Item, Stored};
+use crate::table::walk::Walk;
+use crate::table::write::{insertion, overwrite};
 
 /// One partition key, so that accounts can be listed. DynamoDB splits it by sort key under load.
-const ACCOUNTS: &str = "accounts";
+pub(crate) const ACCOUNTS: &str = "accounts";
 
-pub(super) fn account_key(id: &AccountId) -> Key {
+pub(crate) fn account_key(id: &AccountId) -> Key {
     Key { pk: ACCOUNTS.into(), sk: id.to_string() }
 }
 
 /// Holds a tenant's subscriptions, keys, replays and limits.
-pub(super) fn tenant_partition(tenant: &Tenant) -> String {
+pub(crate) fn tenant_partition(tenant: &Tenant) -> String {
     format!("T#{tenant}")
 }
 
@@ -35,16 +41,34 @@ impl Item for Account {
     /// or take a link that was ended. One of format 2 would miss most of a spread feed.
     /// One of format 3 does not know the preset `default`.
     fn version(&self) -> u64 {
-        if self.policy.as_ref().is_some_and(|policy| policy.preset() == Preset::Default) {
+        // Every field is named, so that a new one does not compile until its effect on older readers is decided.
+        let Account {
+            policy,
+            format,
+            alias,
+            metadata,
+            rate_limit,
+            link_epoch,
+            spread,
+            id: _,
+            tenant: _,
+            name: _,
+            admin_emails: _,
+            subscription_count: _,
+            created_at: _,
+            updated_at: _,
+            retentions: _,
+            subscriptions_stamp: _,
+        } = self;
+        let preset = policy.as_ref().map(|policy| policy.preset());
+        if preset == Some(Preset::Default) {
             return 4;
         }
-        if self.spread.is_some() {
+        if spread.is_some() {
             return 3;
         }
-        let has_later_preset = self.policy.as_ref().is_some_and(|policy| policy.preset() == Preset::Svix);
-        let is_plain =
-            self.format.is_none() && self.alias.is_none() && self.metadata.is_empty() && self.rate_limit.is_none();
-        if is_plain && !has_later_preset && self.link_epoch == 0 { 1 } else { 2 }
+        let is_plain = format.is_none() && alias.is_none() && metadata.is_empty() && rate_limit.is_none();
+        if is_plain && preset != Some(Preset::Svix) && *link_epoch == 0 { 1 } else { 2 }
     }
 
     fn key(&self) -> Key {
@@ -111,33 +135,28 @@ impl Table {
         Ok(found)
     }
 
-    /// Deletes the account at once, and leaves its data to the sweeper.
-    pub async fn delete_account(&self, account: &Account, now: Time) -> Result<()> {
-        self.delete_tenant(&account.id, Some(account.tenant.clone()), now).await.map(drop)
-    }
-
-    /// The same, even for an account that cannot be read. False if there is none.
-    pub async fn delete_account_named(&self, id: &AccountId, now: Time) -> Result<bool> {
-        self.delete_tenant(id, None, now).await
-    }
-
-    /// Without a tenant that is `meant`, it means the one that it finds first.
-    async fn delete_tenant(&self, id: &AccountId, mut meant: Option<Tenant>, now: Time) -> Result<bool> {
-        for tried in 0..TRIES {
-            let Some(item) = self.get_attributes(&account_key(id)).await? else { return Ok(tried > 0) };
+    /// Deletes the account at once, even if it cannot be decoded, and starts the erasure of its data.
+    /// False if there is no such account.
+    pub async fn delete_account(&self, id: &AccountId, now: Time) -> Result<bool> {
+        let mut first_found: Option<Tenant> = None;
+        let mut tries = Tries::to("delete an account");
+        loop {
+            let Some(item) = self.get_attributes(&account_key(id)).await? else { return Ok(first_found.is_some()) };
             let tenant: Tenant = id_in(&item, "tenant")?;
-            if *meant.get_or_insert(tenant.clone()) != tenant {
-                return Ok(tried > 0);
-            }
-            let mut steps = self.delete_steps(&item, "stamp", account_alias_key);
-            steps.extend(item.get("spread").map(|_| self.put_step(&AccountCopy::void(id, now))).transpose()?);
-            steps.push(self.insert_step(&Erasure::new(&tenant, None, now))?);
-            if self.transact(steps).await? != Some(0) {
+            // Another call has deleted it, and this is a new account with the same id.
+            if *first_found.get_or_insert(tenant.clone()) != tenant {
                 return Ok(true);
             }
-            back_off(tried).await;
+            let mut writes = deletion_with_alias(&item, ETAG, account_alias_key);
+            if item.contains_key("spread") {
+                writes.push(overwrite(&AccountCopy::void(id, now))?);
+            }
+            writes.push(insertion(&Erasure::new(&tenant, None, now))?);
+            if self.transact(writes).await? != Transacted::RefusedAt(0) {
+                return Ok(true);
+            }
+            tries.lost().await?;
         }
-        Err(Error::new("delete an account", "other calls kept changing it"))
     }
 
     /// False if there is no such key.

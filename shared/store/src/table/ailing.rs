@@ -3,18 +3,20 @@
 use std::fmt;
 use std::str::FromStr;
 
-use surehook_core::Invalid;
-use surehook_core::account::Account;
-use surehook_core::health::Health;
-use surehook_core::ids::AccountId;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
+use surehook_core::accounts::account::Account;
+use surehook_core::deliveries::health::Health;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::AccountId;
+use surehook_core::values::invalid::Invalid;
+use surehook_core::values::time::Time;
 
-use super::accounts::account_key;
-use super::item::Key;
-use super::subscriptions::{PREFIX, subscription_key};
-use super::{Item, Shard, Stored, Table};
-use crate::Result;
+use crate::db::value::Key;
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::accounts::account_key;
+use crate::table::item::{Item, Stored};
+use crate::table::shard::Shard;
+use crate::table::subscriptions::{PREFIX, subscription_key};
 
 /// The last subscription of a page.
 pub struct AilingCursor(Key);

@@ -3,18 +3,21 @@
 //! An account's or a subscription's entry is written and deleted in one transaction with its owner.
 //! An event's is written before the event, and expires with it.
 
-use aws_sdk_dynamodb::types::{Delete, TransactWriteItem};
 use serde::{Deserialize, Serialize};
-use surehook_core::account::Account;
-use surehook_core::ids::{Alias, EventId, Tenant};
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
+use surehook_core::accounts::account::Account;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{Alias, EventId, Tenant};
+use surehook_core::values::time::Time;
 
-use super::accounts::tenant_partition;
-use super::events::event_partition;
-use super::item::{Attributes, Key, id_in, new_stamp, text};
-use super::{Item, Stored, Table};
-use crate::Result;
+use crate::db::request::{Condition, Path, Transacted, Write};
+use crate::db::value::{Attributes, Key, id_in, map_in, text, text_in};
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::accounts::tenant_partition;
+use crate::table::details::place_details;
+use crate::table::events::event_partition;
+use crate::table::item::{Item, Stored};
+use crate::table::write::{insertion, replacement};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -27,7 +30,7 @@ enum Of {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct AliasEntry {
     of: Of,
-    pub(super) tenant: Tenant,
+    pub(crate) tenant: Tenant,
     name: String,
     pub id: String,
 }
@@ -48,21 +51,21 @@ impl AliasEntry {
     }
 }
 
-pub(super) fn account_alias_key(alias: &str) -> Key {
+pub(crate) fn account_alias_key(alias: &str) -> Key {
     Key { pk: format!("A#{alias}"), sk: "alias".into() }
 }
 
-pub(super) fn subscription_alias_key(tenant: &Tenant, alias: &str) -> Key {
+pub(crate) fn subscription_alias_key(tenant: &Tenant, alias: &str) -> Key {
     Key { pk: tenant_partition(tenant), sk: format!("alias#{alias}") }
 }
 
-pub(super) fn event_alias_key(tenant: &Tenant, alias: &str) -> Key {
+pub(crate) fn event_alias_key(tenant: &Tenant, alias: &str) -> Key {
     Key { pk: event_partition(tenant, alias), sk: "alias".into() }
 }
 
 /// The entry of `item`, if it is an event with an alias, without reading the rest of it.
-pub(super) fn event_alias_key_in(item: &Attributes) -> Option<Key> {
-    let name = item.get("alias")?.as_m().ok()?.get("name")?.as_s().ok()?;
+pub(crate) fn event_alias_key_in(item: &Attributes) -> Option<Key> {
+    let name = text_in(map_in(item, "alias")?, "name")?;
     Some(event_alias_key(&id_in(item, "tenant").ok()?, name))
 }
 
@@ -99,7 +102,7 @@ impl Aliased for Subscription {
     }
 }
 
-pub enum Written<T> {
+pub enum AliasedWrite<T> {
     Done(Stored<T>),
     /// Its key is taken, or it has been written or deleted since it was read.
     Lost,
@@ -120,52 +123,37 @@ impl Table {
     }
 
     /// [`insert`](Self::insert), or [`replace`](Self::replace) if there is an `old` one, and its alias's entry with it.
-    pub async fn write_aliased<T: Aliased>(&self, old: Option<&Stored<T>>, new: &T) -> Result<Written<T>> {
+    pub async fn write_aliased<T: Aliased>(&self, old: Option<&Stored<T>>, new: &T) -> Result<AliasedWrite<T>> {
         let (before, after) = (old.and_then(|old| old.alias_entry()), new.alias_entry());
         if before.as_ref().map(Item::key) == after.as_ref().map(Item::key) {
             let stored = match old {
                 Some(old) => self.replace(old, new).await?,
                 None => self.insert(new).await?,
             };
-            return Ok(stored.map_or(Written::Lost, Written::Done));
+            return Ok(stored.map_or(AliasedWrite::Lost, AliasedWrite::Done));
         }
-        let mut stored = old.map_or_else(
-            || Stored::new(new.clone()),
-            |old| Stored { stamp: new_stamp(), ..old.changed_to(new.clone()) },
-        );
-        let details = self.place_details(old, &mut stored).await?;
-        let mut steps = vec![match old {
-            Some(old) => self.replace_step(old, &stored)?,
-            None => self.stored_insert_step(&stored)?,
+        let mut stored = old.map_or_else(|| Stored::new(new.clone()), |old| old.next_version(new.clone()));
+        let details = place_details(self, old, &mut stored).await?;
+        let mut writes = vec![match old {
+            Some(old) => replacement(old, &stored)?,
+            None => Write::insert(stored.attributes()?),
         }];
-        steps.extend(after.map(|entry| self.insert_step(&entry)).transpose()?);
-        steps.extend(before.map(|entry| self.remove_step(&entry.key())));
-        steps.extend(details);
-        Ok(match self.transact(steps).await? {
-            None => Written::Done(stored),
-            Some(0) => Written::Lost,
-            Some(_) => Written::AliasInUse,
+        writes.extend(after.map(|entry| insertion(&entry)).transpose()?);
+        writes.extend(before.map(|entry| Write::delete(entry.key())));
+        writes.extend(details);
+        Ok(match self.transact(writes).await? {
+            Transacted::Done => AliasedWrite::Done(stored),
+            Transacted::RefusedAt(0) => AliasedWrite::Lost,
+            Transacted::RefusedAt(_) => AliasedWrite::AliasInUse,
         })
     }
+}
 
-    /// Deletes `item` with its alias's entry. The first step fails if its alias or `attribute` has changed.
-    pub(super) fn delete_steps(
-        &self,
-        item: &Attributes,
-        attribute: &str,
-        entry_key: impl Fn(&str) -> Key,
-    ) -> Vec<TransactWriteItem> {
-        let alias = item.get("alias").and_then(|alias| alias.as_s().ok());
-        let same_alias = if alias.is_some() { "#alias = :alias" } else { "attribute_not_exists(#alias)" };
-        let value = item.get(attribute).cloned().unwrap_or(text(""));
-        let values =
-            [(":value".to_owned(), value)].into_iter().chain(alias.map(|alias| (":alias".into(), text(alias))));
-        let delete = (Delete::builder().table_name(&self.name).set_key(Some(Key::of(item).attributes())))
-            .condition_expression(format!("#attribute = :value AND {same_alias}"))
-            .expression_attribute_names("#attribute", attribute)
-            .expression_attribute_names("#alias", "alias")
-            .set_expression_attribute_values(Some(values.collect()));
-        let delete = TransactWriteItem::builder().delete(delete.build().expect("has a table and a key")).build();
-        [delete].into_iter().chain(alias.map(|alias| self.remove_step(&entry_key(alias)))).collect()
-    }
+/// The writes that delete `item` and its alias's entry. The first is refused if its alias or `attribute` has changed.
+pub(crate) fn deletion_with_alias(item: &Attributes, attribute: Path, entry_key: impl Fn(&str) -> Key) -> Vec<Write> {
+    let alias = text_in(item, "alias");
+    let has_same_alias = alias.map_or(Condition::Lacks("alias"), |alias| Condition::equals("alias", text(alias)));
+    let is_unchanged = Condition::equals(attribute, item.get(attribute).cloned().unwrap_or(text("")));
+    let delete = Write::Delete { key: Key::of(item), condition: is_unchanged.and(has_same_alias) };
+    [delete].into_iter().chain(alias.map(|alias| Write::delete(entry_key(alias)))).collect()
 }

@@ -3,13 +3,15 @@
 
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
-use surehook_core::ids::Seq;
-use surehook_core::inbound::KeptBody;
-use surehook_core::time::Time;
+use surehook_core::receiving::inbound::KeptBody;
+use surehook_core::values::ids::Seq;
+use surehook_core::values::time::Time;
 
-use super::item::Key;
-use super::{Item, Table};
-use crate::{Error, Result, fresh};
+use crate::db::value::Key;
+use crate::error::{Error, Result};
+use crate::fresh;
+use crate::table::Table;
+use crate::table::item::Item;
 
 /// With a record's other fields, it still fits an item's 400 KB.
 pub const PART_BYTES: usize = 320 * 1024;

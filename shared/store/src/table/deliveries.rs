@@ -1,40 +1,69 @@
 //! The delivery log: one partition for each subscription, in the order of creation.
 
-use surehook_core::delivery::{Delivery, Status};
-use surehook_core::ids::{DeliveryId, Seq, Tenant, Uid};
-use surehook_core::recall::LogPlace;
-use surehook_core::replay::Pointer;
-use surehook_core::subscription::Subscription;
-use surehook_core::tally::Span;
-use surehook_core::time::Time;
+use surehook_core::deliveries::delivery::{Delivery, Status};
+use surehook_core::deliveries::history::Pointer;
+use surehook_core::deliveries::step::Precondition;
+use surehook_core::deliveries::tally::Span;
+use surehook_core::operator::recall::LogPlace;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{DeliveryId, Seq, Tenant, Uid};
+use surehook_core::values::time::Time;
 
-use super::item::{Key, encode, new_stamp, number};
-use super::{Item, Shard, Stored, Table, Walk, untold};
-use crate::Result;
+use crate::db::request::{AttributeUpdate, Condition, Write};
+use crate::db::value::{ETAG, Key, new_etag, number};
+use crate::error::Result;
+use crate::table::item::{Item, Stored, encode};
+use crate::table::shard::Shard;
+use crate::table::walk::Walk;
+use crate::table::write::replacement;
+use crate::table::{Table, untold};
 
 const ROWS_A_PAGE: usize = 200;
 
 /// Shard 0 also holds what else belongs to the log.
-pub(super) fn log_partition(tenant: &Tenant, subscription: &Uid, shard: u8) -> String {
+pub(crate) fn log_partition(tenant: &Tenant, subscription: &Uid, shard: u8) -> String {
     format!("L#{tenant}#{subscription}#{shard}")
 }
 
-pub(super) fn delivery_key(tenant: &Tenant, id: &DeliveryId) -> Key {
+pub(crate) fn delivery_key(tenant: &Tenant, id: &DeliveryId) -> Key {
     Key { pk: log_partition(tenant, &id.subscription, id.seq.shard()), sk: id.seq.to_string() }
 }
 
 /// Where `subscription`'s part of a merged list goes on after `last`, newest first.
 /// An event's rows share a position, and are ordered by subscription.
-pub(super) fn sort_key_before(last: &DeliveryId, subscription: &Uid) -> String {
+pub(crate) fn sort_key_before(last: &DeliveryId, subscription: &Uid) -> String {
     format!("{}{}", last.seq, if *subscription < last.subscription { "!" } else { "" })
 }
 
 impl Item for Delivery {
     const VERSION: u64 = 3;
 
-    /// An earlier writer would drop what leads to its sheaves.
+    /// A writer of format 1 or 2 would drop the field that leads to the archives.
     fn version(&self) -> u64 {
-        if self.filed.is_some() { 3 } else { 1 }
+        // Every field is named, so that a new one does not compile until its effect on older readers is decided.
+        let Delivery {
+            filed,
+            tenant: _,
+            account: _,
+            id: _,
+            subscription: _,
+            epoch: _,
+            event: _,
+            event_seq: _,
+            kind: _,
+            channels: _,
+            trigger: _,
+            once: _,
+            request: _,
+            held_ms: _,
+            wake: _,
+            state: _,
+            attempts: _,
+            canceled: _,
+            erased: _,
+            untold: _,
+        } = self;
+        if filed.is_some() { 3 } else { 1 }
     }
 
     fn key(&self) -> Key {
@@ -53,6 +82,14 @@ impl Item for Delivery {
     fn expires(&self) -> Option<Time> {
         Some(self.finished()?.until).max(self.untold.first().map(untold::expiry))
     }
+}
+
+/// A row to store.
+pub struct RowWrite<'a> {
+    /// `None` for a new row, whose key must be free.
+    pub old: Option<&'a Stored<Delivery>>,
+    pub new: &'a Delivery,
+    pub precondition: Precondition,
 }
 
 impl Table {
@@ -114,12 +151,35 @@ impl Table {
         Ok((Span { from, ..span }, rows))
     }
 
-    /// Records the attempt that led to `next` on a row that was closed meanwhile, and does not reopen it.
+    /// Stores each of `writes` if its precondition holds. Returns the rows that this call stored.
+    ///
+    /// It does nothing else that a step needs. Use cases go through `commit` in the service, which does the rest.
+    pub async fn save_rows(&self, writes: &[RowWrite<'_>]) -> Vec<Result<Option<Stored<Delivery>>>> {
+        let new_row = |write: &RowWrite<'_>| match write.old {
+            Some(old) => old.next_version(write.new.clone()),
+            None => Stored::new(write.new.clone()),
+        };
+        let rows = Vec::from_iter(writes.iter().map(|write| (write, new_row(write))));
+        let write_for = |(write, new): &(&RowWrite<'_>, Stored<Delivery>)| match (write.old, write.precondition) {
+            (None, _) => Ok(Write::insert(new.attributes()?)),
+            (Some(old), Precondition::Unchanged) => replacement(old, new),
+            (Some(old), Precondition::SameWakeNumber) => Ok(Write::Put {
+                item: new.attributes()?,
+                condition: Condition::equals("wake", number(old.wake)),
+                replaces: (writes.len() > 1).then(|| old.attributes_as_read()).transpose()?,
+            }),
+        };
+        let written = self.write_each(&rows, &write_for).await;
+        rows.into_iter().zip(written).map(|((_, new), written)| Ok(written?.then_some(new))).collect()
+    }
+
+    /// Records the attempt that led to `next` on a row that was closed meanwhile, and does not reopen the row.
     /// It does nothing if anything else happened to the row.
     pub async fn add_attempt_to_closed(&self, next: &Delivery) -> Result<()> {
-        if !self.add_attempt(next, "attribute_not_exists(erased)").await?
-            && !self.add_attempt(&next.clone().without_answers(), "attribute_exists(erased)").await?
-            && let Some(pointer) = Pointer::to_trimmed(next).filter(|_| next.status() == Status::Delivered)
+        if !self.add_attempt(next, Condition::Lacks("erased")).await?
+            && !self.add_attempt(&next.clone().without_answers(), Condition::Has("erased")).await?
+            && next.status() == Status::Delivered
+            && let Some(pointer) = Pointer::to_trimmed(next)
             && let Some(known) = self.reload(&pointer).await?
         {
             // The closed row has been trimmed already. A replay must not take it for a failure.
@@ -128,33 +188,19 @@ impl Table {
         Ok(())
     }
 
-    async fn add_attempt(&self, next: &Delivery, condition: &str) -> Result<bool> {
-        let mut item = encode(next, &new_stamp())?;
-        let mut names = vec!["stamp", "attempts"];
-        names.extend(next.finished().map(|_| ["state", "ttl"]).into_iter().flatten());
-        names.extend((!next.untold.is_empty()).then_some("untold"));
-        names.extend(next.finished().and(next.due()).map(|_| ["due", "sweep"]).into_iter().flatten());
-        let assignments: Vec<String> = names.iter().map(|name| format!("#{name} = :{name}")).collect();
-        let removal = if next.due().is_none() { " REMOVE due, sweep" } else { "" };
-        let expression = format!("SET {}{removal}", assignments.join(", "));
-        let mut update = (self.update(&next.key()).update_expression(expression))
-            .condition_expression(format!("wake = :wake AND attribute_exists(#state.#failed.reason) AND {condition}"))
-            .expression_attribute_names("#state", "state")
-            .expression_attribute_names("#failed", "failed")
-            .expression_attribute_values(":wake", number(next.wake));
-        for name in names {
-            update = (update.expression_attribute_names(format!("#{name}"), name))
-                .expression_attribute_values(format!(":{name}"), item.remove(name).expect("was encoded"));
+    /// Copies only what an attempt decides, since the rest of the closed row is newer than `next`.
+    async fn add_attempt(&self, next: &Delivery, condition: Condition) -> Result<bool> {
+        let mut names = vec![ETAG, "attempts"];
+        if next.finished().is_some() {
+            names.extend(["state", "ttl", "due", "sweep"]);
         }
-        Ok(self.updated(update).await?.is_some())
-    }
-
-    /// Applies `change`, which may remove the answers of `row`. That then reaches its sheaves too.
-    pub async fn redact(&self, row: &Stored<Delivery>, change: impl Fn(Delivery) -> Delivery) -> Result<()> {
-        if row.filed.is_some() && change((**row).clone()).erased {
-            self.remove_filed_redirects(row).await?;
+        if !next.untold.is_empty() {
+            names.push("untold");
         }
-        self.modify(row, |row| *row = change(row.clone())).await.map(drop)
+        let item = encode(next, &new_etag())?;
+        let updates = names.into_iter().map(|name| AttributeUpdate::copied_from(&item, name)).collect();
+        let was_closed = Condition::equals("wake", number(next.wake)).and(Condition::Has("state.failed.reason"));
+        Ok(self.update(&next.key(), updates, was_closed.and(condition)).await?.is_some())
     }
 
     /// Removes a finished row, leaving what a replay needs to know beside its event.

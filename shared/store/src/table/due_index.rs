@@ -2,19 +2,20 @@
 
 use std::ops::RangeInclusive;
 
-use surehook_core::delivery::Delivery;
-use surehook_core::event::Event;
-use surehook_core::marker::Marker;
-use surehook_core::replay::Replay;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::Event;
+use surehook_core::deliveries::marker::Marker;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::time::Time;
 
-use super::events::is_of_event;
-use super::item::{Attributes, Key, number, text};
-use super::{Erasure, SetAside, Shard, Stored, Table, erasure, replays, subscriptions, untold};
-use crate::{Error, Result};
-
-pub(super) const INDEX: &str = "due";
+use crate::db::request::{Condition, KeyRange, Range, RangePage};
+use crate::db::value::{Attributes, Key};
+use crate::error::Result;
+use crate::table::events::is_of_event;
+use crate::table::item::Stored;
+use crate::table::shard::Shard;
+use crate::table::untold::SetAside;
+use crate::table::{Table, untold};
 
 /// An item that the index named, as it is now. The index may be stale, so it may not be due.
 #[allow(clippy::large_enum_variant)]
@@ -23,8 +24,6 @@ pub enum Chore {
     /// One whose data is to be removed.
     Event(Event),
     Subscription(Stored<Subscription>),
-    Replay(Stored<Replay>),
-    Erasure(Stored<Erasure>),
     Notices(Stored<SetAside>),
     Marker(Stored<Marker>),
 }
@@ -55,11 +54,8 @@ impl DueWalk<'_> {
                 Shard::Notices(_) if key.sk == untold::SORT_KEY => fetched.get(key)?.map(Chore::Notices),
                 Shard::Deliveries(_) if is_of_event(key) => fetched.get(key)?.map(Stored::into_inner).map(Chore::Event),
                 Shard::Deliveries(_) | Shard::Notices(_) | Shard::Held { .. } => fetched.get(key)?.map(Chore::Delivery),
-                _ if key.sk.starts_with(subscriptions::PREFIX) => fetched.get(key)?.map(Chore::Subscription),
-                _ if key.sk.starts_with(replays::PREFIX) => fetched.get(key)?.map(Chore::Replay),
-                _ if key.sk.starts_with(erasure::PREFIX) => fetched.get(key)?.map(Chore::Erasure),
-                // The operator's jobs, which `Table::jobs` reads.
-                _ => None,
+                Shard::Chores | Shard::Ailing(_) => fetched.get(key)?.map(Chore::Subscription),
+                Shard::Jobs => None,
             })
         };
         Ok(Some(keys.iter().filter_map(|key| chore(key).transpose()).collect()))
@@ -72,7 +68,7 @@ impl Table {
     }
 
     /// Every entry of a stretch of the index. They are only keys, so it reads a thousand at a time.
-    pub(super) async fn all_due_entries(&self, shard: Shard, due: RangeInclusive<Time>) -> Result<Vec<Attributes>> {
+    pub(crate) async fn all_due_entries(&self, shard: Shard, due: RangeInclusive<Time>) -> Result<Vec<Attributes>> {
         let (mut entries, mut start) = self.due_entries(shard, due.clone(), None, 1000).await?;
         while start.is_some() {
             let page;
@@ -83,21 +79,16 @@ impl Table {
     }
 
     /// A page of the index, and where the next one starts.
-    pub(super) async fn due_entries(
+    pub(crate) async fn due_entries(
         &self,
         shard: Shard,
         due: RangeInclusive<Time>,
         start: Option<Attributes>,
-        most: i32,
+        most: usize,
     ) -> Result<(Vec<Attributes>, Option<Attributes>)> {
-        let request = (self.client.query().table_name(&self.name).index_name(INDEX))
-            .key_condition_expression("due = :shard AND sweep BETWEEN :since AND :until")
-            .expression_attribute_values(":shard", text(shard))
-            .expression_attribute_values(":since", number(due.start().millis()))
-            .expression_attribute_values(":until", number(due.end().millis()))
-            .set_exclusive_start_key(start)
-            .limit(most);
-        let reply = self.call(request.send()).await.map_err(Error::during("query the due index"))?;
-        Ok((reply.items.unwrap_or_default(), reply.last_evaluated_key))
+        let keys = KeyRange::DueIndex { shard: shard.to_string(), millis: due.start().millis()..=due.end().millis() };
+        let range = Range { keys, descending: false, start, limit: most, filter: Condition::Always };
+        let RangePage { items, next } = self.read_range(range).await?;
+        Ok((items, next))
     }
 }

@@ -4,25 +4,29 @@
 use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
-use surehook_core::erasure::Place;
-use surehook_core::ids::{EventId, Seq, SubscriptionId, Tenant, Uid};
-use surehook_core::placing::SHARDS;
-use surehook_core::time::Time;
+use surehook_core::jobs::erasure::{Erasure, Place};
+use surehook_core::values::ids::{EventId, Seq, SubscriptionId, Tenant, Uid};
+use surehook_core::values::placing::SHARDS;
+use surehook_core::values::time::Time;
 
-use super::accounts::tenant_partition;
-use super::aliases::event_alias_key_in;
-use super::deliveries::log_partition;
-use super::events::event_partition;
-use super::feed::{events_listed_in, feed_partition};
-use super::item::{Attributes, Key, id_in};
-use super::pacing::pace_partition;
-use super::subscriptions::{self, subscription_key};
-use super::tags::tag_keys_in;
-use super::untold::untold_in;
-use super::{Erasure, Item, Shard, Table, Walk};
-use crate::Result;
+use crate::db::value::{Attributes, Key, id_in};
+use crate::error::Result;
+use crate::table::accounts::tenant_partition;
+use crate::table::aliases::event_alias_key_in;
+use crate::table::deliveries::log_partition;
+use crate::table::events::event_partition;
+use crate::table::feed::{events_listed_in, feed_partition};
+use crate::table::item::Item;
+use crate::table::jobs::JobItem;
+use crate::table::pacing::pace_partition;
+use crate::table::shard::Shard;
+use crate::table::subscriptions::subscription_key;
+use crate::table::tags::tag_keys_in;
+use crate::table::untold::untold_in;
+use crate::table::walk::Walk;
+use crate::table::{Table, subscriptions};
 
-pub(super) const PREFIX: &str = "erase#";
+pub(crate) const PREFIX: &str = "erase#";
 
 impl Item for Erasure {
     fn key(&self) -> Key {
@@ -40,6 +44,10 @@ const ITEMS: usize = 200;
 const EVENTS: usize = 100;
 /// How many empty logs a slice passes over.
 const LOGS: usize = 25;
+
+impl JobItem for Erasure {
+    const KEY_PREFIX: &str = PREFIX;
+}
 
 impl Table {
     /// Deletes a bounded amount from the erasure's place on. Returns the next place, or `None` at the end.
@@ -73,7 +81,7 @@ impl Table {
     }
 
     /// The subscriptions after `after`, as many at a time as a slice passes over.
-    pub(super) fn raw_subscriptions(&self, tenant: &Tenant, after: Option<&SubscriptionId>) -> Walk<'_, ()> {
+    pub(crate) fn raw_subscriptions(&self, tenant: &Tenant, after: Option<&SubscriptionId>) -> Walk<'_, ()> {
         let walk = self.walk_prefix(tenant_partition(tenant), subscriptions::PREFIX).in_pages_of(LOGS);
         walk.after(after.map(|id| subscription_key(tenant, id).sk))
     }
@@ -97,7 +105,7 @@ impl Table {
     }
 
     /// The first items of the feed up to `until`, the events that they list, and whether there may be more.
-    pub(super) async fn first_in_feed(
+    pub(crate) async fn first_in_feed(
         &self,
         tenant: &Tenant,
         until: &Seq,
@@ -140,12 +148,12 @@ impl Table {
     }
 
     /// The first items of a range, and whether there may be more.
-    pub(super) async fn first_page(&self, partition: String, from: &str, to: &str) -> Result<(Vec<Attributes>, bool)> {
+    pub(crate) async fn first_page(&self, partition: String, from: &str, to: &str) -> Result<(Vec<Attributes>, bool)> {
         let mut walk = self.walk::<()>(partition, from, to).in_pages_of(ITEMS);
         Ok((walk.raw_page().await?, walk.has_more()))
     }
 
-    pub(super) async fn erase_items(&self, items: &[Attributes]) -> Result<()> {
+    pub(crate) async fn erase_items(&self, items: &[Attributes]) -> Result<()> {
         self.set_aside(items.iter().flat_map(untold_in).collect()).await?;
         // Only an event leads to the entries of its tags and its alias, so those go first.
         let entries = items.iter().flat_map(tag_keys_in).chain(items.iter().filter_map(event_alias_key_in));
@@ -154,12 +162,12 @@ impl Table {
     }
 }
 
-pub(super) fn last_shard_of(subscription: &Attributes) -> u8 {
+pub(crate) fn last_shard_of(subscription: &Attributes) -> u8 {
     if subscription.contains_key("spread") { SHARDS } else { 0 }
 }
 
 /// The events of the rows among `items`.
-pub(super) fn events_of_rows(items: &[Attributes]) -> BTreeSet<EventId> {
+pub(crate) fn events_of_rows(items: &[Attributes]) -> BTreeSet<EventId> {
     items.iter().filter_map(|item| id_in(item, "event").ok()).collect()
 }
 

@@ -5,32 +5,36 @@ use std::fmt::Display;
 
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
-use surehook_core::delivery::Delivery;
-use surehook_core::event::{Event, FeedEntry};
-use surehook_core::ids::{DeliveryId, EventId, Seq, Tenant, Uid};
-use surehook_core::receipt::Sent;
-use surehook_core::replay::{History, Pointer, Replay};
-use surehook_core::time::Time;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::{Event, FeedEntry};
+use surehook_core::deliveries::history::{History, Pointer};
+use surehook_core::jobs::receipt::Sent;
+use surehook_core::jobs::replay::Replay;
+use surehook_core::values::ids::{DeliveryId, EventId, Seq, Tenant, Uid};
+use surehook_core::values::time::Time;
 
-use super::Shard;
-use super::deliveries::sort_key_before;
-use super::item::{Attributes, Key, decode};
-use super::{Item, Stored, Table, Walk};
-use crate::{Error, Result};
+use crate::db::value::{Attributes, Key};
+use crate::error::{Error, Result};
+use crate::table::Table;
+use crate::table::deliveries::sort_key_before;
+use crate::table::item::{Item, Stored, decode};
+use crate::table::shard::Shard;
+use crate::table::walk::Walk;
+use crate::table::write::overwrite;
 
-pub(super) const CURRENT: &str = "event";
+pub(crate) const CURRENT: &str = "event";
 const FEW_POINTERS: usize = 25;
 
-pub(super) fn event_partition(tenant: &Tenant, id: impl Display) -> String {
+pub(crate) fn event_partition(tenant: &Tenant, id: impl Display) -> String {
     format!("E#{tenant}#{id}")
 }
 
 /// Whether `key` is in the partition of an event.
-pub(super) fn is_of_event(key: &Key) -> bool {
+pub(crate) fn is_of_event(key: &Key) -> bool {
     key.pk.starts_with("E#")
 }
 
-pub(super) fn event_key(tenant: &Tenant, id: &EventId) -> Key {
+pub(crate) fn event_key(tenant: &Tenant, id: &EventId) -> Key {
     Key { pk: event_partition(tenant, id), sk: CURRENT.into() }
 }
 
@@ -51,7 +55,26 @@ impl Item for Event {
 
     /// A reader of format 1 would send a recalled event, and a test event as a real one.
     fn version(&self) -> u64 {
-        if self.is_recalled() || self.test { 2 } else { 1 }
+        // Every field is named, so that a new one does not compile until its effect on older readers is decided.
+        let Event {
+            recall,
+            test,
+            tenant: _,
+            id: _,
+            seq: _,
+            kind: _,
+            data: _,
+            content_type: _,
+            targets: _,
+            tags: _,
+            channels: _,
+            alias: _,
+            ping: _,
+            refed: _,
+            until: _,
+            data_until: _,
+        } = self;
+        if recall.is_some() || *test { 2 } else { 1 }
     }
 
     fn due(&self) -> Option<(Shard, Time)> {
@@ -119,7 +142,7 @@ impl Table {
 
     /// In one transaction, or the copy could bring back data that has just been erased.
     pub async fn supersede_event(&self, old: &Stored<Event>, new: &Event) -> Result<Option<Stored<Event>>> {
-        self.replace_and_put(old, new, &Superseded(old.item.clone())).await
+        self.replace_with(old, new, Some(overwrite(&Superseded(old.item.clone()))?)).await
     }
 
     /// The event that was accepted at `seq`, even if its id has been used again.

@@ -3,22 +3,24 @@
 use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
-use surehook_core::account::Account;
-use surehook_core::channels::Channels;
-use surehook_core::delivery::Delivery;
-use surehook_core::event::{Event, FeedEntry};
-use surehook_core::feed::FeedPage;
-use surehook_core::ids::{EventId, Seq, Tenant};
-use surehook_core::placing::PAGE_EVENTS;
-use surehook_core::spread::Spread;
-use surehook_core::time::Time;
+use surehook_core::accounts::account::Account;
+use surehook_core::accounts::spread::Spread;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::{Event, FeedEntry};
+use surehook_core::deliveries::feed::FeedPage;
+use surehook_core::values::channels::Channels;
+use surehook_core::values::ids::{EventId, Seq, Tenant};
+use surehook_core::values::placing::PAGE_EVENTS;
+use surehook_core::values::time::Time;
 
-use super::item::{Attributes, Key, decode, encode, id_in};
-use super::strand::Packing;
-use super::{Item, Table, Walk};
-use crate::Result;
+use crate::db::value::{Attributes, Key, as_map, id_in, list_in};
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::cursor::Packing;
+use crate::table::item::{Item, decode, encode};
+use crate::table::walk::Walk;
 
-pub(super) fn feed_partition(tenant: &Tenant, shard: u8) -> String {
+pub(crate) fn feed_partition(tenant: &Tenant, shard: u8) -> String {
     format!("F#{tenant}#{shard}")
 }
 
@@ -68,11 +70,11 @@ fn before_holder(position: &str) -> Option<String> {
 }
 
 /// The events that an entry or a page lists, without reading the rest of it.
-pub(super) fn events_listed_in(item: &Attributes) -> Result<Vec<EventId>> {
-    let Some(lines) = item.get("lines").and_then(|lines| lines.as_l().ok()) else {
+pub(crate) fn events_listed_in(item: &Attributes) -> Result<Vec<EventId>> {
+    let Some(lines) = list_in(item, "lines") else {
         return Ok(vec![id_in(item, "event")?]);
     };
-    lines.iter().filter_map(|line| line.as_m().ok()).map(|line| id_in(line, "event")).collect()
+    lines.iter().filter_map(as_map).map(|line| id_in(line, "event")).collect()
 }
 
 impl Table {

@@ -1,21 +1,20 @@
-//! The item of the [upgrade gate](surehook_core::gate), and what an instance remembers of it.
+//! The item of the upgrade gate, which says what storage format every running function knows.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
-use surehook_core::gate::{FORMAT, Gate};
-use surehook_core::operator_job::Accounts;
-use surehook_core::time::{Time, seconds};
+use serde_dynamo::AttributeValue;
+use surehook_core::jobs::gate::{FORMAT, Gate};
+use surehook_core::values::time::{Time, seconds};
 
-use super::Table;
-use super::item::{Item, Key, Stored};
-use super::operator::operator_partition;
-use crate::{Error, Result};
+use crate::db::value::Key;
+use crate::error::{Error, Result};
+use crate::table::Table;
+use crate::table::accounts::ACCOUNTS;
+use crate::table::item::{Item, Stored, decode};
+use crate::table::operator::operator_partition;
 
-const ASKED_EVERY: Duration = seconds(10);
-
-/// The running format as this instance last read it, and when.
-pub(super) type KnownGate = Mutex<Option<(u64, Time)>>;
+/// How often an instance reads the gate, until that has reached the instance's own format.
+const READ_INTERVAL: Duration = seconds(10);
 
 fn gate_key() -> Key {
     Key { pk: operator_partition(), sk: "gate".into() }
@@ -27,71 +26,69 @@ impl Item for Gate {
     }
 }
 
-impl Table {
-    /// The storage format that every running function knows. Once that is our own, an instance asks no more.
-    pub async fn running_format(&self, now: Time) -> Result<u64> {
-        match self.last_read_of_gate() {
-            Some((format, read_at)) if format >= FORMAT || now < read_at + ASKED_EVERY => Ok(format),
-            _ => Ok(self.remember_gate(&*self.gate().await?, now)),
-        }
+/// The storage format that every running function knows.
+pub async fn running_format(table: &Table, now: Time) -> Result<u64> {
+    match last_read(table) {
+        Some((format, read_at)) if format >= FORMAT || now < read_at + READ_INTERVAL => Ok(format),
+        _ => Ok(remember(table, &*read(table).await?, now)),
     }
+}
 
-    /// Whether the running format is `format` or later, for a caller without a clock. Until it is, each call reads.
-    pub(super) async fn has_reached_format(&self, format: u64) -> Result<bool> {
-        Ok(self.last_running_format() >= format || self.remember_gate(&*self.gate().await?, Time::MIN) >= format)
-    }
+/// Whether the running format is `format` or later, for a caller without a clock. Until it is, each call reads.
+pub(crate) async fn has_reached_format(table: &Table, format: u64) -> Result<bool> {
+    Ok(last_running_format(table) >= format || remember(table, &*read(table).await?, Time::MIN) >= format)
+}
 
-    /// For the sweeper, whose runs raise the gate.
-    pub async fn count_down_gate(&self, now: Time) -> Result<()> {
-        if self.last_running_format() < FORMAT
-            && let Some(gate) = self.modify(&self.gate().await?, |gate| gate.note_sweep(FORMAT, now)).await?
-        {
-            self.remember_gate(&gate, now);
-        }
-        Ok(())
+/// Records that this version's sweeper has run. Enough such runs raise the gate.
+pub async fn note_sweep(table: &Table, now: Time) -> Result<()> {
+    if last_running_format(table) < FORMAT
+        && let Some(gate) = table.modify(&read(table).await?, |gate| gate.note_sweep(FORMAT, now)).await?
+    {
+        remember(table, &gate, now);
     }
+    Ok(())
+}
 
-    /// Raises the gate at once, for a process that runs every function itself.
-    pub async fn open_gate(&self, now: Time) -> Result<()> {
-        let open = Gate::at(FORMAT);
-        self.put(&open).await?;
-        self.remember_gate(&open, now);
-        Ok(())
-    }
+/// Raises the gate at once, for a process that runs every function itself.
+pub async fn raise(table: &Table, now: Time) -> Result<()> {
+    let raised = Gate::at(FORMAT);
+    table.put(&raised).await?;
+    remember(table, &raised, now);
+    Ok(())
+}
 
-    /// The running format as far as this instance knows, without a read.
-    pub(super) fn last_running_format(&self) -> u64 {
-        self.last_read_of_gate().map_or(1, |(format, _)| format)
-    }
+/// The running format as far as this instance knows, without a read.
+pub(crate) fn last_running_format(table: &Table) -> u64 {
+    last_read(table).map_or(1, |(format, _)| format)
+}
 
-    /// The first call ever stores the gate.
-    async fn gate(&self) -> Result<Stored<Gate>> {
-        if let Some(gate) = self.get(&gate_key()).await? {
-            return Ok(gate);
-        }
-        let first = Gate::at(self.format_before_the_gate().await?);
-        match self.insert(&first).await? {
-            Some(gate) => Ok(gate),
-            None => self.reload(&first).await?.ok_or_else(|| Error::new("read the upgrade gate", "it was deleted")),
-        }
+/// The first call ever stores the gate.
+async fn read(table: &Table) -> Result<Stored<Gate>> {
+    let stored = async || table.get_attributes(&gate_key()).await?.map(decode).transpose();
+    if let Some(gate) = stored().await? {
+        return Ok(gate);
     }
+    match table.insert(&Gate::at(format_before_the_gate(table).await?)).await? {
+        Some(gate) => Ok(gate),
+        None => stored().await?.ok_or_else(|| Error::new("read the upgrade gate", "it was deleted")),
+    }
+}
 
-    /// Format 3 stored whether its own upgrade was over. A table that nothing has used needs no upgrade.
-    async fn format_before_the_gate(&self) -> Result<u64> {
-        let overlap = self.get_attributes(&Key { pk: operator_partition(), sk: "overlap#3".into() }).await?;
-        Ok(match overlap {
-            Some(overlap) if overlap.get("isOver").is_some_and(|is_over| is_over.as_bool() == Ok(&true)) => 3,
-            None if self.next_accounts(&Accounts::default(), 1).await?.is_empty() => FORMAT,
-            _ => 1,
-        })
-    }
+/// Format 3 stored whether its own upgrade was over. A table without accounts needs no upgrade.
+async fn format_before_the_gate(table: &Table) -> Result<u64> {
+    let overlap = table.get_attributes(&Key { pk: operator_partition(), sk: "overlap#3".into() }).await?;
+    Ok(match overlap {
+        Some(overlap) if overlap.get("isOver") == Some(&AttributeValue::Bool(true)) => 3,
+        None if table.walk::<()>(ACCOUNTS.into(), "!", "~").in_pages_of(1).raw_page().await?.is_empty() => FORMAT,
+        _ => 1,
+    })
+}
 
-    fn last_read_of_gate(&self) -> Option<(u64, Time)> {
-        *self.known_gate.lock().expect("never poisoned")
-    }
+fn last_read(table: &Table) -> Option<(u64, Time)> {
+    *table.known_format.lock().expect("never poisoned")
+}
 
-    fn remember_gate(&self, gate: &Gate, now: Time) -> u64 {
-        *self.known_gate.lock().expect("never poisoned") = Some((gate.running_format, now));
-        gate.running_format
-    }
+fn remember(table: &Table, gate: &Gate, now: Time) -> u64 {
+    *table.known_format.lock().expect("never poisoned") = Some((gate.running_format, now));
+    gate.running_format
 }

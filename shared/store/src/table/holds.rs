@@ -2,19 +2,21 @@
 
 use std::time::Duration;
 
-use surehook_core::delivery::Delivery;
-use surehook_core::hold::{Hold, Pass, Place};
-use surehook_core::ids::{HoldId, Tenant};
-use surehook_core::operator_notice::OperatorNotice;
-use surehook_core::time::{Time, days};
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::operator::hold::{Hold, Pass, Place};
+use surehook_core::operator::operator_notice::OperatorNotice;
+use surehook_core::values::ids::{HoldId, Tenant};
+use surehook_core::values::time::{Time, days};
 
-use super::item::{Attributes, Key, number, number_in, text};
-use super::operator::NO_TENANT;
-use super::shard::DELIVERY_SHARDS;
-use super::{Item, Shard, Stored, Table};
-use crate::Result;
+use crate::db::value::{Attributes, Key, number, number_in, text};
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::item::{Item, Stored};
+use crate::table::jobs::JobItem;
+use crate::table::operator::NO_TENANT;
+use crate::table::shard::{DELIVERY_SHARDS, Shard};
 
-pub(super) const PREFIX: &str = "hold#";
+pub(crate) const PREFIX: &str = "hold#";
 /// Those whose jobs are over. Senders do not read them, but health checks do.
 const PAST_PREFIX: &str = "past#";
 const PAST_KEPT: Duration = days(365);
@@ -51,6 +53,10 @@ fn entry_at(shard: Shard, cursor: &str) -> Option<Attributes> {
     Some(entry)
 }
 
+impl JobItem for Hold {
+    const KEY_PREFIX: &str = PREFIX;
+}
+
 impl Table {
     pub async fn hold(&self, id: &HoldId) -> Result<Option<Stored<Hold>>> {
         self.get(&Key { pk: holds_partition(), sk: format!("{PREFIX}{id}") }).await
@@ -62,7 +68,7 @@ impl Table {
     }
 
     /// Those that are on, and those that were lifted in the last hour or so.
-    pub(super) async fn holds_with_jobs(&self) -> Result<Vec<Hold>> {
+    pub async fn holds_with_jobs(&self) -> Result<Vec<Hold>> {
         let all = self.walk_prefix::<Hold>(holds_partition(), PREFIX).take(usize::MAX).await?;
         Ok(all.into_iter().map(Stored::into_inner).collect())
     }
@@ -89,7 +95,7 @@ impl Table {
 
     /// How many rows are parked under `hold`, counting up to about `most`, and whether that is all of them.
     pub async fn count_parked(&self, hold: &HoldId, most: usize) -> Result<(usize, bool)> {
-        let each = most.div_ceil(DELIVERY_SHARDS.into()) as i32;
+        let each = most.div_ceil(DELIVERY_SHARDS.into());
         let read =
             |shard| self.due_entries(Shard::Held { hold: hold.number(), shard }, Time::MIN..=Time::MAX, None, each);
         let pages = futures::future::try_join_all((0..DELIVERY_SHARDS).map(read)).await?;
@@ -110,7 +116,7 @@ impl Table {
         let fetched = self.fetch(keys.clone()).await?;
         let rows = keys.iter().filter_map(|key| fetched.readable::<Delivery>(key)).map(Stored::into_inner);
         let mut rows: Vec<Delivery> = rows.filter(|row| row.waiting().is_some() && row.held_by().is_none()).collect();
-        let owners = self.subscriptions_of(&rows).await?;
+        let owners = self.subscriptions_of(&Vec::from_iter(&rows)).await?;
         rows.retain(|row| owners.iter().any(|owner| owner.uid == row.id.subscription && owner.epoch == row.epoch));
         Ok((rows, is_all))
     }
@@ -126,7 +132,7 @@ impl Table {
     ) -> Result<(Vec<Stored<Delivery>>, Option<Place>)> {
         let shard = Shard::Held { hold: hold.number(), shard: place.shard };
         let start = place.after.as_ref().and_then(|cursor| entry_at(shard, cursor));
-        let (entries, next) = self.due_entries(shard, Time::MIN..=until, start, most as i32).await?;
+        let (entries, next) = self.due_entries(shard, Time::MIN..=until, start, most).await?;
         let keys: Vec<Key> = entries.iter().map(Key::of).collect();
         let fetched = self.fetch(keys.clone()).await?;
         let rows = keys.iter().filter_map(|key| fetched.readable::<Delivery>(key));

@@ -1,15 +1,17 @@
 //! The inbound log: each event's record, the list of them, and the refusals.
 
-use surehook_core::ids::{Seq, SourceName};
-use surehook_core::inbound::{Entry, Record};
-use surehook_core::refusals::Refusals;
-use surehook_core::time::Time;
-use surehook_core::work::ReceivedId;
+use surehook_core::receiving::inbound::{Entry, Record};
+use surehook_core::receiving::refusals::Refusals;
+use surehook_core::receiving::work::ReceivedId;
+use surehook_core::values::ids::{Seq, SourceName};
+use surehook_core::values::time::Time;
 
-use super::item::Key;
-use super::receiving::received_partition;
-use super::{Item, Stored, Table, Walk};
-use crate::Result;
+use crate::db::value::Key;
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::item::{Item, Stored};
+use crate::table::receiving::received_partition;
+use crate::table::walk::Walk;
 
 /// A source has about ten. More come only from changing its description.
 const MAX_KINDS: usize = 100;

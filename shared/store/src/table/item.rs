@@ -1,91 +1,43 @@
-//! How a record becomes an item: its own fields, with keys, format version, stamp, due time and TTL.
+//! How a record becomes an item: its own fields, with keys, format version, etag, due time and TTL.
 
-use std::collections::HashMap;
 use std::ops::Deref;
-use std::str::FromStr;
 
-use aws_sdk_dynamodb::types::AttributeValue;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_aux::serde_introspection::serde_introspect;
-use surehook_core::Invalid;
-use surehook_core::time::Time;
+use serde_dynamo::AttributeValue;
+use surehook_core::values::time::Time;
 
-use super::Shard;
-use crate::{Error, Result};
+use crate::db::request::Condition;
+use crate::db::value::{Attributes, ETAG, Key, new_etag, number, number_in, text, text_in, ttl};
+use crate::error::{Error, Result};
+use crate::table::shard::Shard;
 
-/// The attributes that the table adds to a record's own.
-const BOOKKEEPING: [&str; 7] = ["pk", "sk", "v", "stamp", "due", "sweep", "ttl"];
-
-pub(super) type Attributes = HashMap<String, AttributeValue>;
-
-pub(super) fn text(value: impl ToString) -> AttributeValue {
-    AttributeValue::S(value.to_string())
-}
-
-pub(super) fn number(value: impl Into<u64>) -> AttributeValue {
-    AttributeValue::N(value.into().to_string())
-}
-
-/// For the counters, which are updated in place and are no [`Item`]s.
-pub(super) fn counter_version() -> AttributeValue {
-    number(1u32)
-}
-
-/// TTL counts in seconds, and must not strike early.
-pub(super) fn ttl(time: Time) -> AttributeValue {
-    number(time.unix_seconds() + 1)
-}
-
-pub(super) fn number_in(attributes: &Attributes, name: &str) -> Option<u64> {
-    attributes.get(name)?.as_n().ok()?.parse().ok()
-}
-
-fn text_in(attributes: &Attributes, name: &str) -> String {
-    attributes.get(name).and_then(|value| value.as_s().ok()).cloned().unwrap_or_default()
-}
-
-/// One id of an item, without reading the rest. Deleting and erasing need no more.
-pub(super) fn id_in<T: FromStr<Err = Invalid>>(attributes: &Attributes, name: &str) -> Result<T> {
-    text_in(attributes, name).parse().map_err(Error::during("read an item's id"))
-}
-
-pub(super) fn new_stamp() -> String {
-    hex::encode(rand::random::<[u8; 8]>())
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Key {
-    pub(super) pk: String,
-    pub(super) sk: String,
-}
-
-impl Key {
-    pub(super) fn of(attributes: &Attributes) -> Self {
-        Self { pk: text_in(attributes, "pk"), sk: text_in(attributes, "sk") }
-    }
-
-    pub(super) fn attributes(&self) -> Attributes {
-        HashMap::from([("pk".into(), text(&self.pk)), ("sk".into(), text(&self.sk))])
-    }
-}
+/// The attributes that the table works out from a record: its format, its entry in the due index, and its expiry.
+const DERIVED: [&str; 4] = ["v", "due", "sweep", "ttl"];
+/// Holds the etag of a record's details, if those are stored apart. No record has a field of this name.
+pub(crate) const DETAILS_ETAG: &str = "detailsStamp";
+/// The format that first stored details apart.
+pub(crate) const DETAILS_FORMAT: u64 = 4;
 
 /// A record that has a place in the table.
+///
+/// It must not use `#[serde(flatten)]`. Its fields would then count as unknown, and a cleared one would come back.
 pub trait Item: Serialize + DeserializeOwned + Clone + Send + Sync {
-    /// The format of this kind of item. Raise it only when an older reader would do harm with it.
+    /// The latest format of this kind of item. Raise it only when an older reader would do harm with the item.
     const VERSION: u64 = 1;
 
-    /// The fields that are [stored apart](super::details) if they are large.
+    /// The fields that are stored in an item of their own if they are large.
     const DETAILS: &[&str] = &[];
 
     fn key(&self) -> Key;
 
-    /// The earliest format whose readers do no harm with this very item.
+    /// The earliest format whose readers do no harm with this very record.
     fn version(&self) -> u64 {
         Self::VERSION
     }
 
-    /// When the sweeper must look at it, if ever.
+    /// Its entry in the due index: when the sweeper must look at it, if ever.
     fn due(&self) -> Option<(Shard, Time)> {
         None
     }
@@ -95,19 +47,19 @@ pub trait Item: Serialize + DeserializeOwned + Clone + Send + Sync {
         None
     }
 
-    /// Whether `other`, found under the same key, is still this thing and not a namesake.
+    /// Whether `other`, found under the same key, is still this record and not a later one with its name.
     fn is_same(&self, _other: &Self) -> bool {
         true
     }
 }
 
-/// A record as it was read or written, which a later write can be made conditional on.
+/// A record as it was read or written. A later write can be made conditional on it.
 #[derive(Debug, Clone)]
 pub struct Stored<T> {
-    pub(super) item: T,
-    pub(super) stamp: String,
-    /// The fields that a later version wrote. Each rewrite keeps them.
-    pub(super) unknown: Attributes,
+    pub(crate) item: T,
+    pub(crate) etag: String,
+    /// The attributes that the record has no field for, such as those of a later version. Each rewrite keeps them.
+    pub(crate) unknown: Attributes,
 }
 
 impl<T> Stored<T> {
@@ -115,20 +67,48 @@ impl<T> Stored<T> {
         self.item
     }
 
-    /// The same stored item, with `item` as the record that is to be written.
-    pub fn changed_to(&self, item: T) -> Self {
-        Self { item, stamp: self.stamp.clone(), unknown: self.unknown.clone() }
-    }
-
-    /// Its next write leaves out `field`, which an earlier version wrote and no running one reads.
-    pub fn without(mut self, field: &str) -> Self {
-        self.unknown.remove(field);
+    /// Makes its next write leave out `attribute`, which an earlier version wrote and no running function reads.
+    pub fn without(mut self, attribute: &str) -> Self {
+        self.unknown.remove(attribute);
         self
     }
 
     /// A record that is yet to be written.
-    pub(super) fn new(item: T) -> Self {
-        Self { item, stamp: new_stamp(), unknown: Attributes::new() }
+    pub(crate) fn new(item: T) -> Self {
+        Self { item, etag: new_etag(), unknown: Attributes::new() }
+    }
+
+    /// The record that is to be written in place of this one.
+    pub(crate) fn next_version(&self, item: T) -> Self {
+        Self { item, etag: new_etag(), unknown: self.unknown.clone() }
+    }
+
+    /// Holds unless the item has been written or deleted since.
+    pub(crate) fn is_unchanged(&self) -> Condition {
+        Condition::equals(ETAG, text(&self.etag))
+    }
+}
+
+impl<T: Item> Stored<T> {
+    /// The item to write. It has the unknown attributes, and lacks details that are stored apart.
+    pub(crate) fn attributes(&self) -> Result<Attributes> {
+        let mut attributes = encode(&self.item, &self.etag)?;
+        for (name, value) in &self.unknown {
+            attributes.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+        if self.unknown.contains_key(DETAILS_ETAG) {
+            take_details::<T>(&mut attributes);
+            attributes.insert("v".into(), number(self.item.version().max(DETAILS_FORMAT)));
+        }
+        Ok(attributes)
+    }
+
+    /// The item as it was read, to work out what a write changes. Its writer may have derived other attributes from
+    /// the record than this version would. So those are null here, which makes every write set or remove them.
+    pub(crate) fn attributes_as_read(&self) -> Result<Attributes> {
+        let mut attributes = self.attributes()?;
+        attributes.extend(DERIVED.map(|name| (name.to_owned(), AttributeValue::Null(true))));
+        Ok(attributes)
     }
 }
 
@@ -140,10 +120,15 @@ impl<T> Deref for Stored<T> {
     }
 }
 
-pub(super) fn encode<T: Item>(item: &T, stamp: &str) -> Result<Attributes> {
-    let mut attributes: Attributes = serde_dynamo::to_item(item).map_err(Error::during("encode an item"))?;
+pub(crate) fn take_details<T: Item>(attributes: &mut Attributes) -> Attributes {
+    T::DETAILS.iter().filter_map(|name| attributes.remove_entry(*name)).collect()
+}
+
+pub(crate) fn encode<T: Item>(item: &T, etag: &str) -> Result<Attributes> {
+    let value = serde_dynamo::to_attribute_value(item).map_err(Error::during("encode an item"))?;
+    let AttributeValue::M(mut attributes) = value else { return Err(Error::new("encode an item", "it is no struct")) };
     attributes.extend(item.key().attributes());
-    attributes.extend([("v".into(), number(item.version())), ("stamp".into(), text(stamp))]);
+    attributes.extend([("v".into(), number(item.version())), (ETAG.into(), text(etag))]);
     if let Some((shard, at)) = item.due() {
         attributes.extend([("due".into(), text(shard)), ("sweep".into(), number(at.millis()))]);
     }
@@ -151,16 +136,22 @@ pub(super) fn encode<T: Item>(item: &T, stamp: &str) -> Result<Attributes> {
     Ok(attributes)
 }
 
-pub(super) fn decode<T: Item>(attributes: Attributes) -> Result<Stored<T>> {
+pub(crate) fn decode<T: Item>(attributes: Attributes) -> Result<Stored<T>> {
     let Key { pk, sk } = Key::of(&attributes);
     let unreadable = |why: String| Error::new("read an item", format!("{pk} {sk}: {why}"));
     if number_in(&attributes, "v").is_none_or(|version| version > T::VERSION) {
         return Err(unreadable("it was written by a later version of Surehook; upgrade".into()));
     }
-    let (stamp, fields) = (text_in(&attributes, "stamp"), serde_introspect::<T>());
-    let is_unknown = |name: &str| !fields.contains(&name) && !BOOKKEEPING.contains(&name);
-    let unknown = attributes.iter().filter(|(name, _)| is_unknown(name));
+    let etag = text_in(&attributes, ETAG).unwrap_or_default().to_owned();
+    let fields = serde_introspect::<T>();
+    let is_known = |name: &str| fields.contains(&name) || DERIVED.contains(&name) || ["pk", "sk", ETAG].contains(&name);
+    let unknown = attributes.iter().filter(|(name, _)| !is_known(name));
     let unknown = unknown.map(|(name, value)| (name.clone(), value.clone())).collect();
-    let item = serde_dynamo::from_item(attributes).map_err(|error| unreadable(error.to_string()))?;
-    Ok(Stored { item, stamp, unknown })
+    let item = serde_dynamo::from_attribute_value(AttributeValue::M(attributes));
+    Ok(Stored { item: item.map_err(|error| unreadable(error.to_string()))?, etag, unknown })
+}
+
+/// `None` for an item that cannot be decoded, so that one such item stops no work on many.
+pub(crate) fn decode_or_log<T: Item>(item: Attributes) -> Option<Stored<T>> {
+    decode(item).inspect_err(|error| tracing::error!(%error, "an item is passed over")).ok()
 }

@@ -1,44 +1,22 @@
-//! The jobs that are due, of every kind.
+//! The jobs that are due, of every kind. The scheduler knows the kinds.
 
 use sha2::{Digest, Sha256};
-use surehook_core::hold::Hold;
-use surehook_core::ids::Tenant;
-use surehook_core::migration::{Migration, Review};
-use surehook_core::operator_job::OperatorJob;
-use surehook_core::purge::Purge;
-use surehook_core::replay::Replay;
-use surehook_core::time::Time;
+use surehook_core::jobs::migration::Migration;
+use surehook_core::jobs::replay::Replay;
+use surehook_core::values::ids::Tenant;
+use surehook_core::values::time::Time;
 
-use super::item::{Attributes, Key, number_in};
-use super::operator::NO_TENANT;
-use super::reads::Fetched;
-use super::{Erasure, Item, Shard, Stored, Table, Upgrade, holds, migration, operator, purge, replays, upgrade};
-use crate::{Error, Result};
+use crate::db::value::{Attributes, Key, number_in};
+use crate::error::{Error, Result};
+use crate::table::Table;
+use crate::table::item::{Item, Stored, decode};
+use crate::table::operator::NO_TENANT;
+use crate::table::shard::Shard;
 
-pub enum Job {
-    Replay(Box<Stored<Replay>>),
-    Erasure(Stored<Erasure>),
-    Operator(Box<Stored<OperatorJob>>),
-    Hold(Stored<Hold>),
-    Upgrade(Stored<Upgrade>),
-    Purge(Stored<Purge>),
-    Review(Stored<Review>),
-    Migration(Stored<Migration>),
-}
-
-impl Job {
-    pub fn due_at(&self) -> Option<Time> {
-        match self {
-            Self::Replay(replay) => replay.due_at,
-            Self::Erasure(erasure) => Some(erasure.due_at),
-            Self::Operator(job) => job.due_at,
-            Self::Hold(hold) => hold.due_at,
-            Self::Upgrade(upgrade) => upgrade.due_at,
-            Self::Purge(purge) => Some(purge.due_at),
-            Self::Review(review) => review.due_at,
-            Self::Migration(migration) => Some(migration.due_at),
-        }
-    }
+/// A record that is a job. It is in the due index's shard [`Shard::Jobs`] for as long as it has work left.
+pub trait JobItem: Item {
+    /// How its sort key begins. No other kind's may begin the same way.
+    const KEY_PREFIX: &str;
 }
 
 /// Names a job. Those of one kind sort by age.
@@ -46,7 +24,7 @@ impl Job {
 pub struct JobId(Key);
 
 impl JobId {
-    pub fn of(job: &impl Item) -> Self {
+    pub fn of(job: &impl JobItem) -> Self {
         Self(job.key())
     }
 }
@@ -69,7 +47,8 @@ impl DueJob {
     }
 
     fn of(entry: &Attributes) -> Result<Self> {
-        let (key, due_at) = (Key::of(entry), Time::from_millis(number_in(entry, "sweep").unwrap_or(0)));
+        let key = Key::of(entry);
+        let due_at = Time::from_millis(number_in(entry, "sweep").unwrap_or(0));
         let tenant = match key.pk.rsplit('#').next().unwrap_or_default() {
             NO_TENANT => Tenant::from_random(Sha256::digest(&key.sk)[..12].try_into().expect("is 12 bytes")),
             tenant => tenant.parse().map_err(Error::during("list the jobs"))?,
@@ -78,17 +57,22 @@ impl DueJob {
     }
 }
 
-fn job_in(fetched: &Fetched, key: &Key) -> Result<Option<Job>> {
-    Ok(match &key.sk {
-        sk if sk.starts_with(replays::PREFIX) => fetched.get(key)?.map(Box::new).map(Job::Replay),
-        sk if sk.starts_with(operator::JOB_PREFIX) => fetched.get(key)?.map(Box::new).map(Job::Operator),
-        sk if sk.starts_with(holds::PREFIX) => fetched.get(key)?.map(Job::Hold),
-        sk if sk.starts_with(upgrade::PREFIX) => fetched.get(key)?.map(Job::Upgrade),
-        sk if sk.starts_with(purge::PREFIX) => fetched.get(key)?.map(Job::Purge),
-        sk if sk == migration::REVIEW => fetched.get(key)?.map(Job::Review),
-        sk if sk == migration::MIGRATION => fetched.get(key)?.map(Job::Migration),
-        _ => fetched.get(key)?.map(Job::Erasure),
-    })
+/// The item of a job of any kind, as it is stored.
+pub struct RawJob(Attributes);
+
+impl RawJob {
+    pub fn id(&self) -> JobId {
+        JobId(Key::of(&self.0))
+    }
+
+    pub fn is_due(&self, now: Time) -> bool {
+        number_in(&self.0, "sweep").is_some_and(|millis| millis <= now.millis())
+    }
+
+    /// `None` if it is a job of another kind.
+    pub fn decode<T: JobItem>(&self) -> Option<Result<Stored<T>>> {
+        Key::of(&self.0).sk.starts_with(T::KEY_PREFIX).then(|| decode(self.0.clone()))
+    }
 }
 
 impl Table {
@@ -97,9 +81,10 @@ impl Table {
         self.all_due_entries(Shard::Jobs, since..=until).await?.iter().map(DueJob::of).collect()
     }
 
-    /// Each of `ids` as it is now, or `None` where it is gone. One that cannot be read fails alone.
-    pub async fn jobs(&self, ids: &[JobId]) -> Result<Vec<Result<Option<Job>>>> {
-        let fetched = self.fetch(ids.iter().map(|id| id.0.clone()).collect::<Vec<_>>()).await?;
-        Ok(ids.iter().map(|id| job_in(&fetched, &id.0)).collect())
+    /// Those of `ids` that exist, in the order of their ids.
+    pub async fn jobs(&self, ids: &[JobId]) -> Result<Vec<RawJob>> {
+        let mut items = self.fetch_attributes(ids.iter().map(|id| id.0.clone()).collect()).await?;
+        items.sort_by_cached_key(Key::of);
+        Ok(items.into_iter().map(RawJob).collect())
     }
 }

@@ -1,12 +1,13 @@
 //! What is remembered of a call that came with an `Idempotency-Key`.
 
 use serde::{Deserialize, Serialize};
-use surehook_core::subscription::Sealed;
-use surehook_core::time::Time;
+use surehook_core::subscriptions::subscription::Sealed;
+use surehook_core::values::time::Time;
 
-use super::item::Key;
-use super::{Item, Stored, Table};
-use crate::Result;
+use crate::db::value::Key;
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::item::{Item, Stored};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct KeyedCall {

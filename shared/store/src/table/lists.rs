@@ -1,20 +1,22 @@
 //! Walks in either direction over what is ordered by time: events, rows, the entries of retries, and an event's
 //! pointers.
 
-use surehook_core::account::Account;
-use surehook_core::attempt_id::{AttemptPlace, RetryEntry};
-use surehook_core::delivery::Delivery;
-use surehook_core::event::{Event, FeedEntry};
-use surehook_core::ids::{Seq, Tag, Uid};
-use surehook_core::replay::Pointer;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
+use surehook_core::accounts::account::Account;
+use surehook_core::deliveries::attempt_id::{AttemptPlace, RetryEntry};
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::{Event, FeedEntry};
+use surehook_core::deliveries::history::Pointer;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{Seq, Tag, Uid};
+use surehook_core::values::time::Time;
 
-use super::deliveries::log_partition;
-use super::events::event_partition;
-use super::item::Key;
-use super::{Item, Stored, Table};
-use crate::Result;
+use crate::db::value::Key;
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::deliveries::log_partition;
+use crate::table::events::event_partition;
+use crate::table::item::{Item, Stored};
+use crate::table::walk::Walk;
 
 /// It lies outside the range of the log's rows, and is erased with them.
 const RETRY: &str = "retry#";
@@ -41,7 +43,7 @@ impl Item for RetryEntry {
     }
 }
 
-async fn read<T: Item>(walk: super::Walk<'_, T>, past: Option<String>, stretch: Stretch) -> Result<Vec<T>> {
+async fn read<T: Item>(walk: Walk<'_, T>, past: Option<String>, stretch: Stretch) -> Result<Vec<T>> {
     let mut walk = walk.in_order(stretch.descending).after(past).in_pages_of(stretch.most);
     Ok(walk.take(stretch.most).await?.into_iter().map(Stored::into_inner).collect())
 }

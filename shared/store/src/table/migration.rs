@@ -1,20 +1,22 @@
-//! The items of the [review and the migrations](surehook_core::migration).
+//! The items of the [review and the migrations](surehook_core::jobs::migration).
 
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use surehook_core::migration::{Migration, Review};
-use surehook_core::operator_job::Accounts;
-use surehook_core::time::Time;
+use surehook_core::jobs::migration::{Migration, Review};
+use surehook_core::operator::operator_job::Accounts;
+use surehook_core::values::time::Time;
 
-use super::accounts::tenant_partition;
-use super::item::Key;
-use super::operator::operator_partition;
-use super::{Item, Shard, Table};
-use crate::Result;
+use crate::db::value::Key;
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::accounts::tenant_partition;
+use crate::table::item::Item;
+use crate::table::jobs::JobItem;
+use crate::table::operator::operator_partition;
+use crate::table::shard::Shard;
 
-pub(super) const REVIEW: &str = "review";
-pub(super) const MIGRATION: &str = "migrate#4";
+pub(crate) const REVIEW: &str = "review";
+pub(crate) const MIGRATION: &str = "migrate#4";
 
 impl Item for Review {
     fn key(&self) -> Key {
@@ -36,12 +38,17 @@ impl Item for Migration {
     }
 }
 
+impl JobItem for Review {
+    const KEY_PREFIX: &str = REVIEW;
+}
+
+impl JobItem for Migration {
+    const KEY_PREFIX: &str = MIGRATION;
+}
+
 impl Table {
-    /// Starts a review, unless one knows the default `retention` already. An instance asks only once.
+    /// Starts a review, unless one knows the default `retention` already.
     pub async fn start_review(&self, retention: Duration, now: Time) -> Result<()> {
-        if self.seen.is_reviewed.load(Ordering::Relaxed) {
-            return Ok(());
-        }
         if let Some(review) = self.reload(&Review::default()).await? {
             self.modify(&review, |review| review.take_in(retention, now)).await?;
         } else {
@@ -52,7 +59,6 @@ impl Table {
             }
             self.insert(&first).await?;
         }
-        self.seen.is_reviewed.store(true, Ordering::Relaxed);
         Ok(())
     }
 }

@@ -1,81 +1,108 @@
-//! The DynamoDB table. `docs/storage.md` lists its items.
+//! Typed records on top of a [`Db`]. `docs/storage.md` lists the items.
 //!
-//! Reads are consistent. Every conditional write carries a random stamp and also passes on finding
-//! its own stamp, because the SDK repeats a write that succeeded but answered with an error.
+//! An [`Item`](item::Item) is a record with a place in the table. A [`Stored`](item::Stored) is such a record as it was
+//! read, and a later write can be made conditional on it. Losing that race is a result, and not an error.
 
-mod account_copies;
-mod accounts;
-mod ailing;
-mod aliases;
-mod batches;
-mod bodies;
-mod branding;
-mod catalog;
-mod client;
-mod deliveries;
-mod details;
-mod due_index;
-mod erasure;
-mod events;
-mod feed;
-mod gate;
-mod holds;
-mod inbound;
-mod item;
-mod jobs;
-mod keyed_calls;
-mod limits;
-mod lists;
-mod markers;
-mod migration;
-mod operator;
-mod pacing;
-mod probe;
-mod progress;
-mod purge;
-mod reads;
-mod recalls;
-mod receipts;
-mod receiving;
-mod replays;
-mod restrictions;
-mod routing;
-mod schema;
-mod search;
-mod shard;
-mod sheaves;
-mod strand;
-mod subscriptions;
-mod tags;
-mod tallies;
-mod tasks;
-mod tokens;
-mod transactions;
-mod untold;
-mod upgrade;
-mod walk;
-mod woken;
-mod writes;
+pub mod account_copies;
+pub mod accounts;
+pub mod ailing;
+pub mod aliases;
+pub mod bodies;
+pub mod branding;
+pub mod catalog;
+pub mod counters;
+pub mod cursor;
+pub mod deliveries;
+pub mod details;
+pub mod due_index;
+pub mod erasure;
+pub mod events;
+pub mod feed;
+pub mod gate;
+pub mod holds;
+pub mod inbound;
+pub mod item;
+pub mod jobs;
+pub mod keyed_calls;
+pub mod limits;
+pub mod lists;
+pub mod markers;
+pub mod migration;
+pub mod operator;
+pub mod pacing;
+pub mod probe;
+pub mod progress;
+pub mod purge;
+pub mod read;
+pub mod recalls;
+pub mod receipts;
+pub mod receiving;
+pub mod replays;
+pub mod search;
+pub mod shard;
+pub mod sheaves;
+pub mod subscriptions;
+pub mod tags;
+pub mod tallies;
+pub mod tasks;
+pub mod tokens;
+pub mod untold;
+pub mod upgrade;
+pub mod walk;
+pub mod woken;
+pub mod write;
 
-pub use ailing::{Ailing, AilingCursor};
-pub use aliases::{AliasEntry, Written};
-pub use bodies::PART_BYTES;
-pub use catalog::KnownType;
-pub use client::{CALL_TIMEOUT, Table};
-use client::{TRIES, back_off};
-pub use due_index::{Chore, DueWalk};
-pub use item::{Item, Stored};
-pub use jobs::{DueJob, Job, JobId};
-pub use keyed_calls::KeyedCall;
-pub use limits::{Quota, Slot};
-pub use lists::Stretch;
-pub use markers::NewRow;
-pub use receiving::Claim;
-pub use routing::Subscriptions;
-pub use shard::Shard;
-pub use subscriptions::Creation;
-pub use surehook_core::erasure::Erasure;
-pub use untold::SetAside;
-pub use upgrade::Upgrade;
-pub use walk::Walk;
-pub use woken::Woken;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use surehook_core::values::time::Time;
+
+use crate::clock::Deadline;
+use crate::db::Db;
+use crate::db::calls::{Calls, Timeout};
+
+/// A handle on the table. Its clones share one pool of requests and one count of read units.
+#[derive(Clone)]
+pub struct Table {
+    db: Arc<dyn Db>,
+    calls: Calls,
+    /// The running format as this instance last read it from the upgrade gate, and when it did.
+    known_format: Arc<Mutex<Option<(u64, Time)>>>,
+}
+
+impl Table {
+    pub fn new(db: Arc<dyn Db>) -> Self {
+        Self { db, calls: Calls::default(), known_format: Arc::default() }
+    }
+
+    /// A handle that gives up each request after `timeout`.
+    pub fn with_call_timeout(self, timeout: Duration) -> Self {
+        Self { calls: Calls { timeout: Timeout::After(timeout), ..self.calls }, ..self }
+    }
+
+    /// A handle that tries each request until `deadline`. It is for a write that cannot be made again later.
+    pub fn until(&self, deadline: Deadline) -> Self {
+        Self { calls: Calls { timeout: Timeout::At(deadline), ..self.calls.clone() }, ..self.clone() }
+    }
+
+    /// A handle whose requests neither wait for this handle's nor hold them up.
+    pub fn with_own_pool(&self) -> Self {
+        Self { calls: Calls { pool: Calls::default().pool, ..self.calls.clone() }, ..self.clone() }
+    }
+
+    /// A handle with its own count of [`units_read`](Self::units_read).
+    pub fn metered(&self) -> Self {
+        Self { calls: Calls { units_read: Arc::default(), ..self.calls.clone() }, ..self.clone() }
+    }
+
+    /// When a request that starts now is given up.
+    pub fn call_deadline(&self) -> Deadline {
+        self.calls.deadline()
+    }
+
+    /// The read units that were billed to this handle and its clones. Reads of the due index are left out.
+    pub fn units_read(&self) -> u64 {
+        self.calls.units_read.load(Ordering::Relaxed)
+    }
+}

@@ -1,26 +1,30 @@
 //! The operator's own jobs, keys and sign-ins.
 
-use surehook_core::ids::{Seq, Uid};
-use surehook_core::operator_job::OperatorJob;
-use surehook_core::operator_key::OperatorKey;
-use surehook_core::portal::OperatorSignIn;
-use surehook_core::time::Time;
+use surehook_core::accounts::portal::OperatorSignIn;
+use surehook_core::operator::operator_job::OperatorJob;
+use surehook_core::operator::operator_key::OperatorKey;
+use surehook_core::values::ids::{Seq, Uid};
+use surehook_core::values::time::Time;
 
-use super::item::Key;
-use super::{Item, Shard, Stored, Table, Walk};
-use crate::Result;
+use crate::db::value::Key;
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::item::{Item, Stored};
+use crate::table::jobs::JobItem;
+use crate::table::shard::Shard;
+use crate::table::walk::Walk;
 
 /// A sweeper of format 1 lists no job at all if the partition of one does not end in a tenant.
-pub(super) const NO_TENANT: &str = "000000000000000000000000";
-pub(super) const JOB_PREFIX: &str = "job#";
+pub(crate) const NO_TENANT: &str = "000000000000000000000000";
+pub(crate) const JOB_PREFIX: &str = "job#";
 const KEY_PREFIX: &str = "key#";
 const SIGN_IN_PREFIX: &str = "signin#";
 
-pub(super) fn operator_partition() -> String {
+pub(crate) fn operator_partition() -> String {
     format!("operator#{NO_TENANT}")
 }
 
-pub(super) fn job_key(id: &Seq) -> Key {
+pub(crate) fn job_key(id: &Seq) -> Key {
     Key { pk: operator_partition(), sk: format!("{JOB_PREFIX}{id}") }
 }
 
@@ -60,6 +64,10 @@ impl Item for OperatorSignIn {
     fn expires(&self) -> Option<Time> {
         Some(self.look.stored_until(self.expires_at))
     }
+}
+
+impl JobItem for OperatorJob {
+    const KEY_PREFIX: &str = JOB_PREFIX;
 }
 
 impl Table {

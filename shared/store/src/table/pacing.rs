@@ -3,17 +3,19 @@
 
 use std::ops::RangeInclusive;
 
-use surehook_core::ids::{Tenant, Uid};
-use surehook_core::pacing::RateLimit;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::{Time, hours};
+use surehook_core::subscriptions::pacing::RateLimit;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{Tenant, Uid};
+use surehook_core::values::time::{Time, hours};
 
-use super::Table;
-use super::item::{Key, counter_version, number, number_in, ttl};
-use crate::Result;
+use crate::db::request::{AttributeUpdate, Condition};
+use crate::db::value::{Key, number, number_in};
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::counters::{add_or_open, opening};
 
 /// A partition of its own, since it is hot.
-pub(super) fn pace_partition(tenant: &Tenant, subscription: &Uid) -> String {
+pub(crate) fn pace_partition(tenant: &Tenant, subscription: &Uid) -> String {
     format!("R#{tenant}#{subscription}")
 }
 
@@ -25,17 +27,15 @@ impl Table {
     /// Asks for `count` attempts in `now`'s second, and returns how many of them may start.
     pub async fn admit(&self, subscription: &Subscription, limit: RateLimit, count: u64, now: Time) -> Result<u64> {
         // One counter whatever the limit or epoch, or changing either would open the second again.
-        let update = (self.update(&pace_key(subscription, "second".into())))
-            .expression_attribute_values(":second", number(now.unix_seconds()))
-            .expression_attribute_values(":count", number(count));
-        let add = update.clone().update_expression("ADD asked :count").condition_expression("clockSecond = :second");
+        let key = pace_key(subscription, "second".into());
+        let second = number(now.unix_seconds());
+        let add = vec![AttributeUpdate::Add("asked", number(count))];
+        let is_open = Condition::equals("clockSecond", second.clone());
+        let open = [AttributeUpdate::set("clockSecond", second.clone()), AttributeUpdate::set("asked", number(count))];
         // Never back, or a sender whose clock is behind would open a second twice.
-        let open = (update.update_expression("SET v = :v, clockSecond = :second, asked = :count, #ttl = :ttl"))
-            .condition_expression("attribute_not_exists(pk) OR clockSecond < :second")
-            .expression_attribute_names("#ttl", "ttl")
-            .expression_attribute_values(":v", counter_version())
-            .expression_attribute_values(":ttl", ttl(now + hours(1)));
-        let total = self.add_or_open(add, open).await?.and_then(|item| number_in(&item, "asked"));
+        let is_later = Condition::KEY_IS_FREE.or(Condition::below("clockSecond", second));
+        let counter = add_or_open(self, &key, (add, is_open), (opening(open, now + hours(1)), is_later)).await?;
+        let total = counter.and_then(|item| number_in(&item, "asked"));
         Ok(total.map_or(0, |total| limit.admits(count, total)))
     }
 
@@ -50,19 +50,13 @@ impl Table {
         let (first, last) = open.into_inner();
         // A new epoch or limit starts with no slot taken.
         let key = pace_key(subscription, format!("slot#{}#{}", subscription.epoch, limit.per_second()));
-        let update = (self.update(&key))
-            .expression_attribute_values(":first", number(first))
-            .expression_attribute_values(":last", number(last));
-        let add = (update.clone().update_expression("ADD nextSlot :count"))
-            .condition_expression("nextSlot BETWEEN :first AND :last")
-            .expression_attribute_values(":count", number(count));
-        let open = (update.update_expression("SET v = :v, nextSlot = :next, #ttl = :ttl"))
-            .condition_expression("attribute_not_exists(pk) OR nextSlot < :first OR nextSlot > :last")
-            .expression_attribute_names("#ttl", "ttl")
-            .expression_attribute_values(":v", counter_version())
-            .expression_attribute_values(":next", number(first + count))
-            .expression_attribute_values(":ttl", ttl(limit.time_of(last) + hours(1)));
-        let next = self.add_or_open(add, open).await?.and_then(|item| number_in(&item, "nextSlot"));
+        let is_outside = Condition::KEY_IS_FREE
+            .or(Condition::below("nextSlot", number(first)))
+            .or(Condition::above("nextSlot", number(last)));
+        let add = vec![AttributeUpdate::Add("nextSlot", number(count))];
+        let open = opening([AttributeUpdate::set("nextSlot", number(first + count))], limit.time_of(last) + hours(1));
+        let counter = add_or_open(self, &key, (add, is_outside.clone().negated()), (open, is_outside)).await?;
+        let next = counter.and_then(|item| number_in(&item, "nextSlot"));
         Ok(next.map_or(first, |next| next - count))
     }
 }

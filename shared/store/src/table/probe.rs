@@ -1,21 +1,12 @@
-//! Whether the table can be written, for health checks.
-
-use std::time::Duration;
+//! The item that health checks write.
 
 use serde::{Deserialize, Serialize};
-use surehook_core::time::{Time, seconds};
-use tokio::sync::Mutex;
+use surehook_core::values::time::Time;
 
-use super::item::Key;
-use super::{Item, Table};
-use crate::Result;
-use crate::clock::Clock;
-
-/// Anyone may ask, so an instance writes at most once in this time.
-const GOOD_FOR: Duration = seconds(3);
-
-/// How this instance's last probe went, and when it ended.
-pub(super) type KnownProbe = Mutex<Option<(Time, Result<()>)>>;
+use crate::db::value::Key;
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::item::Item;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Probe {
@@ -29,15 +20,8 @@ impl Item for Probe {
 }
 
 impl Table {
-    /// Fails unless the table could be written a few seconds ago at most.
-    pub async fn probe(&self, clock: &dyn Clock) -> Result<()> {
-        let mut known = self.known_probe.lock().await;
-        let now = clock.now();
-        if let Some((_, result)) = known.as_ref().filter(|(at, _)| (*at..*at + GOOD_FOR).contains(&now)) {
-            return result.clone();
-        }
-        let result = self.put(&Probe { at: now }).await;
-        *known = Some((clock.now(), result.clone()));
-        result
+    /// Fails unless the table can be written.
+    pub async fn probe(&self, now: Time) -> Result<()> {
+        self.put(&Probe { at: now }).await
     }
 }

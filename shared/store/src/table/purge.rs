@@ -3,22 +3,25 @@
 use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
-use surehook_core::delivery::Delivery;
-use surehook_core::ids::{DeliveryId, EventId, Seq, SubscriptionId, Tenant, Uid};
-use surehook_core::purge::{Place, Purge};
-use surehook_core::time::Time;
+use surehook_core::jobs::purge::{Place, Purge};
+use surehook_core::values::ids::{DeliveryId, EventId, Seq, SubscriptionId, Tenant, Uid};
+use surehook_core::values::time::Time;
 
-use super::accounts::tenant_partition;
-use super::aliases::event_alias_key_in;
-use super::deliveries::log_partition;
-use super::erasure::{events_of_rows, last_shard_of};
-use super::events::{CURRENT, event_partition};
-use super::item::{Attributes, Key, id_in};
-use super::tags::tag_keys_in;
-use super::{Item, Shard, Table};
-use crate::Result;
+use crate::db::request::{Condition, Write};
+use crate::db::value::{Attributes, Key, id_in};
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::accounts::tenant_partition;
+use crate::table::aliases::event_alias_key_in;
+use crate::table::deliveries::log_partition;
+use crate::table::erasure::{events_of_rows, last_shard_of};
+use crate::table::events::{CURRENT, event_partition};
+use crate::table::item::Item;
+use crate::table::jobs::JobItem;
+use crate::table::shard::Shard;
+use crate::table::tags::tag_keys_in;
 
-pub(super) const PREFIX: &str = "purge#";
+pub(crate) const PREFIX: &str = "purge#";
 
 /// What comes before a seq in the sort keys of a log: nothing for a row, and these for its sheaves and retries.
 const LISTS_IN_A_LOG: [&str; 3] = ["", "tried#", "retry#"];
@@ -31,6 +34,10 @@ impl Item for Purge {
     fn due(&self) -> Option<(Shard, Time)> {
         Some((Shard::Jobs, self.due_at))
     }
+}
+
+impl JobItem for Purge {
+    const KEY_PREFIX: &str = PREFIX;
 }
 
 impl Table {
@@ -91,17 +98,21 @@ impl Table {
         // A replay's row can be younger than `before`, and nothing will lead to it any more.
         let pointed: Vec<DeliveryId> = items.iter().filter_map(|item| id_in(item, "delivery").ok()).collect();
         for row in self.deliveries(tenant, &pointed).await? {
-            self.redact(&row, Delivery::without_event_data).await?;
+            self.remove_filed_redirects(&row).await?;
+            self.modify(&row, |row| *row = row.clone().without_event_data()).await?;
         }
         self.delete_all(&Vec::from_iter(items.iter().flat_map(tag_keys_in))).await?;
         // A new event can take the alias, or the id, at any moment.
         for (alias, item) in items.iter().filter_map(|item| Some((event_alias_key_in(item)?, item))) {
-            self.delete_if(&alias, "id", &item["id"]).await?;
+            self.write(Write::Delete { key: alias, condition: Condition::equals("id", item["id"].clone()) }).await?;
         }
         let (current, others): (Vec<_>, Vec<_>) = items.iter().partition(|item| Key::of(item).sk == CURRENT);
         self.delete_all(&Vec::from_iter(others.into_iter().map(Key::of))).await?;
         match current.first() {
-            Some(event) => self.delete_if(&Key::of(event), "seq", &event["seq"]).await,
+            Some(event) => {
+                let condition = Condition::equals("seq", event["seq"].clone());
+                self.write(Write::Delete { key: Key::of(event), condition }).await
+            }
             None => Ok(true),
         }
     }

@@ -1,19 +1,20 @@
-//! The [rules](surehook_core::recall_rule) of recalls: those that are running, and all that went by a range.
+//! The [rules](surehook_core::operator::recall_rule) of recalls: those that are running, and all that went by a range.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use surehook_core::event::CLOCK_SKEW;
-use surehook_core::ids::Seq;
-use surehook_core::operator_job::OperatorJob;
-use surehook_core::policy::{LONGEST_RETENTION, MAX_WAIT};
-use surehook_core::recall_rule::RecallRule;
-use surehook_core::time::{Time, days};
+use surehook_core::operator::operator_job::OperatorJob;
+use surehook_core::operator::recall_rule::RecallRule;
+use surehook_core::timing::{CLOCK_SKEW, LONGEST_RETENTION, MAX_WAIT};
+use surehook_core::values::ids::Seq;
+use surehook_core::values::time::{Time, days};
 
-use super::item::Key;
-use super::operator::{NO_TENANT, job_key};
-use super::{Item, Stored, Table};
-use crate::Result;
+use crate::db::value::Key;
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::item::{Item, Stored};
+use crate::table::operator::{NO_TENANT, job_key};
+use crate::table::write::{insertion, overwrite};
 
 /// Every sender reads these.
 const RUNNING: &str = "running#";
@@ -52,11 +53,11 @@ impl Item for Listed {
 impl Table {
     /// Stores a recall's job and its rule together. It does nothing if the job is there.
     pub async fn start_recall(&self, job: &OperatorJob, rule: RecallRule) -> Result<()> {
-        let mut steps = vec![self.insert_step(job)?, self.put_step(&Listed { is_running: true, rule: rule.clone() })?];
+        let mut writes = vec![insertion(job)?, overwrite(&Listed { is_running: true, rule: rule.clone() })?];
         if !rule.names_its_events() {
-            steps.push(self.put_step(&Listed { is_running: false, rule })?);
+            writes.push(overwrite(&Listed { is_running: false, rule })?);
         }
-        self.transact(steps).await.map(drop)
+        self.transact(writes).await.map(drop)
     }
 
     /// A canceled recall means no further event.

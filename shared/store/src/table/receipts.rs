@@ -1,14 +1,16 @@
 //! The receipts of bulk replays.
 
-use surehook_core::ids::Seq;
-use surehook_core::receipt::Receipt;
-use surehook_core::replay::Replay;
-use surehook_core::time::Time;
+use surehook_core::jobs::receipt::Receipt;
+use surehook_core::jobs::replay::Replay;
+use surehook_core::values::ids::Seq;
+use surehook_core::values::time::Time;
 
-use super::accounts::tenant_partition;
-use super::item::Key;
-use super::{Item, Table, Walk};
-use crate::Result;
+use crate::db::value::Key;
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::accounts::tenant_partition;
+use crate::table::item::Item;
+use crate::table::walk::Walk;
 
 fn prefix(replay: &Seq) -> String {
     format!("receipt#{replay}#")

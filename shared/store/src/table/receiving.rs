@@ -2,15 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use surehook_core::ids::SourceName;
-use surehook_core::polling::{ItemVersion, Mark};
-use surehook_core::sources::GoodVersions;
-use surehook_core::time::Time;
-use surehook_core::work::ReceivedId;
+use surehook_core::receiving::feed_page::items::ItemVersion;
+use surehook_core::receiving::polling::Mark;
+use surehook_core::receiving::sources::GoodVersions;
+use surehook_core::receiving::work::ReceivedId;
+use surehook_core::values::ids::SourceName;
+use surehook_core::values::time::Time;
 
-use super::item::{Key, number};
-use super::{Item, Stored, Table};
-use crate::Result;
+use crate::db::request::{Condition, Write};
+use crate::db::value::{Key, number};
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::item::{Item, Stored};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,7 +30,7 @@ pub struct Claim {
 }
 
 /// Hashed, since another vendor's id can hold any character.
-pub(super) fn received_partition(source: &SourceName, event: &ReceivedId) -> String {
+pub(crate) fn received_partition(source: &SourceName, event: &ReceivedId) -> String {
     format!("I#{source}#{}", hex::encode(Sha256::digest(event.as_str())))
 }
 
@@ -64,12 +67,9 @@ impl Item for GoodVersions {
 impl Table {
     /// `None` if another claim holds.
     pub async fn claim(&self, claim: &Claim, now: Time) -> Result<Option<Stored<Claim>>> {
-        self.put_if(
-            Stored::new(claim.clone()),
-            "attribute_not_exists(pk) OR holdsUntil <= :was",
-            Some(number(now.millis())),
-        )
-        .await
+        let new = Stored::new(claim.clone());
+        let is_free = Condition::above("holdsUntil", number(now.millis())).negated();
+        Ok(self.write(Write::put(new.attributes()?, is_free)).await?.then_some(new))
     }
 
     pub async fn settle_claim(&self, claim: &Claim) -> Result<()> {

@@ -1,17 +1,21 @@
 //! Bulk replays.
 
-use surehook_core::ids::{Seq, Tenant};
-use surehook_core::replay::Replay;
-use surehook_core::time::Time;
+use surehook_core::jobs::replay::Replay;
+use surehook_core::values::ids::{Seq, Tenant};
+use surehook_core::values::time::Time;
 
-use super::accounts::tenant_partition;
-use super::item::Key;
-use super::{Item, Shard, Stored, Table, Walk};
-use crate::Result;
+use crate::db::value::Key;
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::accounts::tenant_partition;
+use crate::table::item::{Item, Stored};
+use crate::table::jobs::JobItem;
+use crate::table::shard::Shard;
+use crate::table::walk::Walk;
 
-pub(super) const PREFIX: &str = "replay#";
+pub(crate) const PREFIX: &str = "replay#";
 
-pub(super) fn replay_key(tenant: &Tenant, id: &Seq) -> Key {
+pub(crate) fn replay_key(tenant: &Tenant, id: &Seq) -> Key {
     Key { pk: tenant_partition(tenant), sk: format!("{PREFIX}{id}") }
 }
 
@@ -38,6 +42,10 @@ impl Item for Replay {
     fn expires(&self) -> Option<Time> {
         self.due_at.is_none().then_some(self.stored_until)
     }
+}
+
+impl JobItem for Replay {
+    const KEY_PREFIX: &str = PREFIX;
 }
 
 impl Table {

@@ -1,20 +1,22 @@
 //! What a word names in each of many accounts.
 
 use futures::future::try_join_all;
-use surehook_core::delivery::Delivery;
-use surehook_core::event::Event;
-use surehook_core::ids::{Alias, DeliveryId, Seq, SubscriptionId, Tag, Tenant};
-use surehook_core::replay::Replay;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::Event;
+use surehook_core::jobs::replay::Replay;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{Alias, DeliveryId, Seq, Tag, Tenant};
+use surehook_core::values::time::Time;
 
-use super::aliases::{event_alias_key, subscription_alias_key};
-use super::deliveries::delivery_key;
-use super::events::event_key;
-use super::replays::replay_key;
-use super::subscriptions::subscription_key;
-use super::{AliasEntry, Stored, Table};
-use crate::Result;
+use crate::db::value::Key;
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::aliases::{AliasEntry, event_alias_key, subscription_alias_key};
+use crate::table::deliveries::delivery_key;
+use crate::table::events::event_key;
+use crate::table::item::Stored;
+use crate::table::replays::replay_key;
+use crate::table::subscriptions::subscription_key;
 
 fn items<T>(stored: Vec<Stored<T>>) -> Vec<T> {
     stored.into_iter().map(Stored::into_inner).collect()
@@ -23,11 +25,8 @@ fn items<T>(stored: Vec<Stored<T>>) -> Vec<T> {
 impl Table {
     /// By their id or their alias. They may be past retention.
     pub async fn events_named(&self, tenants: &[&Tenant], name: &Alias) -> Result<Vec<Event>> {
-        let keys = tenants.iter().map(|tenant| event_alias_key(tenant, name.as_str()));
-        let aliases: Vec<Stored<AliasEntry>> = self.get_all(keys.collect()).await?;
-        let ids = aliases.iter().map(|entry| (&entry.tenant, entry.id.as_str()));
-        let ids = ids.chain(tenants.iter().map(|tenant| (*tenant, name.as_str())));
-        let keys = ids.filter_map(|(tenant, id)| Some(event_key(tenant, &id.parse().ok()?)));
+        let ids = self.ids_named(tenants, name, event_alias_key).await?;
+        let keys = ids.iter().filter_map(|(tenant, id)| Some(event_key(tenant, &id.parse().ok()?)));
         let mut events: Vec<Event> = items(self.get_all(keys.collect()).await?);
         events.retain(|event| event.id.as_str() == name.as_str() || event.has_alias(name.as_str()));
         Ok(events)
@@ -35,12 +34,22 @@ impl Table {
 
     /// By their id or their alias.
     pub async fn subscriptions_named(&self, tenants: &[&Tenant], name: &Alias) -> Result<Vec<Subscription>> {
-        let keys = tenants.iter().map(|tenant| subscription_alias_key(tenant, name.as_str()));
-        let aliases: Vec<Stored<AliasEntry>> = self.get_all(keys.collect()).await?;
-        let ids = aliases.iter().map(|entry| (&entry.tenant, entry.id.as_str()));
-        let ids = ids.chain(tenants.iter().map(|tenant| (*tenant, name.as_str())));
-        let keys = ids.filter_map(|(tenant, id)| Some(subscription_key(tenant, &id.parse::<SubscriptionId>().ok()?)));
+        let ids = self.ids_named(tenants, name, subscription_alias_key).await?;
+        let keys = ids.iter().filter_map(|(tenant, id)| Some(subscription_key(tenant, &id.parse().ok()?)));
         Ok(items(self.get_all(keys.collect()).await?))
+    }
+
+    /// The ids that `name` may stand for in each of `tenants`: the id that it is an alias of, and `name` itself.
+    async fn ids_named(
+        &self,
+        tenants: &[&Tenant],
+        name: &Alias,
+        alias_key: fn(&Tenant, &str) -> Key,
+    ) -> Result<Vec<(Tenant, String)>> {
+        let keys = tenants.iter().map(|tenant| alias_key(tenant, name.as_str()));
+        let aliases: Vec<AliasEntry> = items(self.get_all(keys.collect()).await?);
+        let as_id = tenants.iter().map(|tenant| ((*tenant).clone(), name.to_string()));
+        Ok(aliases.into_iter().map(|entry| (entry.tenant, entry.id)).chain(as_id).collect())
     }
 
     pub async fn deliveries_named(&self, ids: &[(&Tenant, DeliveryId)]) -> Result<Vec<Delivery>> {

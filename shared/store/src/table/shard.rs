@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use surehook_core::health::Health;
-use surehook_core::ids::{DeliveryId, HoldId, Seq};
+use surehook_core::deliveries::health::Health;
+use surehook_core::values::ids::{DeliveryId, HoldId, Seq};
 
 /// An index partition takes 1,000 writes a second. Spread rows have as many shards again, so that a busy
 /// account's backlog stands before no quiet account's rows. It may only grow.
-pub(super) const DELIVERY_SHARDS: u8 = 16;
+pub(crate) const DELIVERY_SHARDS: u8 = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Shard {
@@ -47,21 +47,21 @@ impl Shard {
         (0..2 * DELIVERY_SHARDS).map(Self::Deliveries)
     }
 
-    pub(super) fn of(id: &DeliveryId) -> Self {
+    pub(crate) fn of(id: &DeliveryId) -> Self {
         let shard = (random_byte(id.seq.as_str()) ^ random_byte(id.subscription.as_str())) % DELIVERY_SHARDS;
         Self::Deliveries(if id.seq.is_spread() { DELIVERY_SHARDS + shard } else { shard })
     }
 
-    pub(super) fn of_event(seq: &Seq) -> Self {
+    pub(crate) fn of_event(seq: &Seq) -> Self {
         Self::Deliveries(random_byte(seq.as_str()) % DELIVERY_SHARDS)
     }
 
     /// By subscription, so that a release does not put everyone behind one long backlog.
-    pub(super) fn of_held(hold: &HoldId, id: &DeliveryId) -> Self {
+    pub(crate) fn of_held(hold: &HoldId, id: &DeliveryId) -> Self {
         Self::Held { hold: hold.number(), shard: random_byte(id.subscription.as_str()) % DELIVERY_SHARDS }
     }
 
-    pub(super) fn of_notice(random_hex: &str) -> Self {
+    pub(crate) fn of_notice(random_hex: &str) -> Self {
         Self::Notices(random_byte(random_hex) % DELIVERY_SHARDS)
     }
 }

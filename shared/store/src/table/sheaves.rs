@@ -2,15 +2,17 @@
 
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
-use surehook_core::attempt::Attempt;
-use surehook_core::delivery::Delivery;
-use surehook_core::filing::Sheaf;
-use surehook_core::policy::{MAX_WAIT, Policy};
-use surehook_core::time::Time;
+use surehook_core::deliveries::attempt::Attempt;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::filing::Sheaf;
+use surehook_core::values::time::Time;
 
-use super::item::Key;
-use super::{Item, Stored, Table, Walk};
-use crate::{Error, Result, cipher, payload};
+use crate::db::value::Key;
+use crate::error::{Error, Result};
+use crate::table::Table;
+use crate::table::item::{Item, Stored};
+use crate::table::walk::Walk;
+use crate::{cipher, payload};
 
 /// It holds its own key, and nothing else of its row, so that an answer of a kilobyte fits one write unit.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -89,9 +91,9 @@ impl Packed {
 
 impl Table {
     /// Stores the attempts of `row` apart, and returns the row that is to be stored in its place.
-    pub async fn file_attempts(&self, row: &Delivery, policy: &Policy) -> Result<Delivery> {
+    pub async fn file_attempts(&self, row: &Delivery, stored_until: Time) -> Result<Delivery> {
         let (filed, sheaf) = row.filed(rand::random(), rand::random());
-        self.put(&Packed::new(&filed, sheaf, row.created_at() + MAX_WAIT + policy.retention())?).await?;
+        self.put(&Packed::new(&filed, sheaf, stored_until)?).await?;
         Ok(filed)
     }
 
@@ -111,14 +113,14 @@ impl Table {
     }
 
     /// Format 3 left the targets of redirects outside what the key of `row` encrypts.
-    pub(super) async fn remove_filed_redirects(&self, row: &Delivery) -> Result<()> {
+    pub async fn remove_filed_redirects(&self, row: &Delivery) -> Result<()> {
         for packed in self.sheaves(row).await? {
             self.modify(&packed, |packed| packed.tried.iter_mut().for_each(Attempt::remove_answer)).await?;
         }
         Ok(())
     }
 
-    pub(super) async fn delete_sheaves(&self, row: &Delivery) -> Result<()> {
+    pub(crate) async fn delete_sheaves(&self, row: &Delivery) -> Result<()> {
         let (mut walk, mut keys) = (self.sheaves_of::<()>(row), Vec::new());
         while row.filed.is_some() && walk.has_more() {
             keys.extend(walk.raw_page().await?.iter().map(Key::of));

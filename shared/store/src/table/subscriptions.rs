@@ -1,28 +1,33 @@
 //! Subscriptions. Creating and deleting one are transactions, which keep the account's count exact.
 
-mod row_records;
+pub mod row_records;
 
 use std::collections::BTreeSet;
 
-use aws_sdk_dynamodb::types::{AttributeValue, TransactWriteItem, Update};
-use surehook_core::account::Account;
-use surehook_core::delivery::Delivery;
-use surehook_core::ids::{AccountId, SubscriptionId, Tenant, Uid};
-use surehook_core::operator_notice::OperatorNotice;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
+use serde_dynamo::AttributeValue;
+use surehook_core::accounts::account::Account;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::jobs::erasure::Erasure;
+use surehook_core::operator::operator_notice::OperatorNotice;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{AccountId, SubscriptionId, Tenant, Uid};
+use surehook_core::values::time::Time;
 
-use super::accounts::{account_key, tenant_partition};
-use super::aliases::{Aliased, subscription_alias_key};
-use super::details::details_key;
-use super::item::decode;
-use super::item::{Attributes, Key, encode, id_in, new_stamp, number, text};
-use super::reads::decode_or_log;
-use super::untold::untold_in;
-use super::{Erasure, Item, SetAside, Shard, Stored, TRIES, Table, back_off};
-use crate::{Error, Result};
+use crate::db::request::{AttributeUpdate, Condition, Transacted, Write};
+use crate::db::value::{Attributes, ETAG, Key, id_in, number, text};
+use crate::error::Result;
+use crate::retry::Tries;
+use crate::table::Table;
+use crate::table::account_copies::new_subscriptions_etag;
+use crate::table::accounts::{account_key, tenant_partition};
+use crate::table::aliases::{Aliased, deletion_with_alias, subscription_alias_key};
+use crate::table::details::{details_key, place_details, with_details};
+use crate::table::item::{Item, Stored, decode, decode_or_log};
+use crate::table::shard::Shard;
+use crate::table::untold::{SetAside, untold_in};
+use crate::table::write::{insertion, overwrite};
 
-pub(super) const PREFIX: &str = "sub#";
+pub(crate) const PREFIX: &str = "sub#";
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Creation {
@@ -32,7 +37,7 @@ pub enum Creation {
     AliasInUse,
 }
 
-pub(super) fn subscription_key(tenant: &Tenant, id: &SubscriptionId) -> Key {
+pub(crate) fn subscription_key(tenant: &Tenant, id: &SubscriptionId) -> Key {
     Key { pk: tenant_partition(tenant), sk: format!("{PREFIX}{id}") }
 }
 
@@ -51,14 +56,52 @@ impl Item for Subscription {
         "access",
     ];
 
-    /// A reader of format 1 would send the envelope, let `access` follow a URL to another host, leave an
-    /// alias's entry behind, or send the events of every channel. One of format 2 would miss most of a spread log.
+    /// A reader of format 1 would send the envelope, let `access` follow a URL to another host, leave an alias's
+    /// entry behind, or send the events of every channel. A reader of format 2 would miss most of a sharded log.
     fn version(&self) -> u64 {
-        if self.spread.is_some() {
+        // Every field is named, so that a new one does not compile until its effect on older readers is decided.
+        let Subscription {
+            alias,
+            metadata,
+            channels,
+            format,
+            access,
+            spread,
+            tenant: _,
+            account: _,
+            id: _,
+            uid: _,
+            url: _,
+            description: _,
+            events: _,
+            filter: _,
+            rate_limit: _,
+            header_names: _,
+            credentials: _,
+            created_at: _,
+            updated_at: _,
+            epoch: _,
+            disabled_by: _,
+            last_off_at: _,
+            failing: _,
+            last_failure_at: _,
+            rest_until: _,
+            check_at: _,
+            notices: _,
+            trim: _,
+            waiting_from: _,
+            recounts: _,
+            replaying: _,
+            steered_until: _,
+            untold: _,
+            gap: _,
+            dismissals: _,
+        } = self;
+        if spread.is_some() {
             return 3;
         }
-        let is_plain = self.alias.is_none() && self.metadata.is_empty() && self.channels.is_empty();
-        if is_plain && self.format.is_none() && self.access.is_none() { 1 } else { 2 }
+        let is_plain = alias.is_none() && metadata.is_empty() && channels.is_empty();
+        if is_plain && format.is_none() && access.is_none() { 1 } else { 2 }
     }
 
     fn key(&self) -> Key {
@@ -93,9 +136,9 @@ impl Table {
     }
 
     /// Those that have the ids which `rows` name, each once. One that cannot be read is left out.
-    pub async fn subscriptions_of(&self, rows: &[Delivery]) -> Result<Vec<Stored<Subscription>>> {
+    pub async fn subscriptions_of(&self, rows: &[&Delivery]) -> Result<Vec<Stored<Subscription>>> {
         let keys = BTreeSet::from_iter(rows.iter().map(|row| subscription_key(&row.tenant, &row.subscription)));
-        let fetched = self.fetch(keys.clone()).await?;
+        let fetched = self.fetch(keys.iter().cloned().collect()).await?;
         Ok(keys.iter().filter_map(|key| fetched.readable(key)).collect())
     }
 
@@ -104,87 +147,67 @@ impl Table {
         while walk.has_more() {
             all.extend(walk.raw_page().await?);
         }
-        self.with_details(all).await
+        with_details(self, all).await
     }
 
     pub async fn create_subscription(&self, subscription: &Subscription, most: u32) -> Result<Creation> {
-        let count = self.count_step(&subscription.account, &subscription.tenant, 1, most);
         let mut stored = Stored::new(subscription.clone());
-        let details = self.place_details(None, &mut stored).await?;
-        let mut steps = vec![self.stored_insert_step(&stored)?, count];
-        steps.extend(subscription.alias_entry().map(|entry| self.insert_step(&entry)).transpose()?);
-        steps.extend(details);
-        Ok(match self.transact(steps).await? {
-            None => Creation::Created,
-            Some(0) => Creation::IdInUse,
-            Some(1) => Creation::AccountFull,
-            Some(_) => Creation::AliasInUse,
+        let details = place_details(self, None, &mut stored).await?;
+        let count = count_change(&subscription.account, &subscription.tenant, 1, most);
+        let mut writes = vec![Write::insert(stored.attributes()?), count];
+        writes.extend(subscription.alias_entry().map(|entry| insertion(&entry)).transpose()?);
+        writes.extend(details);
+        Ok(match self.transact(writes).await? {
+            Transacted::Done => Creation::Created,
+            Transacted::RefusedAt(0) => Creation::IdInUse,
+            Transacted::RefusedAt(1) => Creation::AccountFull,
+            Transacted::RefusedAt(_) => Creation::AliasInUse,
         })
     }
 
-    /// Deletes the subscription at once, and leaves its log to the sweeper.
-    pub async fn delete_subscription(&self, subscription: &Subscription, now: Time) -> Result<()> {
-        let Subscription { account, tenant, uid, .. } = subscription;
-        self.transact(self.deletion_steps(&encode(subscription, "")?, "uid", account, tenant, uid, now)?)
-            .await
-            .map(drop)
-    }
-
-    /// The same, even for a subscription that cannot be read. False if there is none.
-    /// With a `notice`, that and the subscription's untold ones are set aside in the same write.
-    pub async fn delete_subscription_named(
+    /// Deletes the subscription at once, even if it cannot be decoded, and starts the erasure of its log.
+    /// The same write stores `notice`, with the notices in the subscription's outbox. False if there is none.
+    pub async fn delete_subscription(
         &self,
         account: &Account,
         id: &SubscriptionId,
         notice: Option<OperatorNotice>,
         now: Time,
     ) -> Result<bool> {
-        let (key, mut first_found) = (subscription_key(&account.tenant, id), None);
-        for tried in 0..TRIES {
-            let found = self.with_details(Vec::from_iter(self.get_attributes(&key).await?)).await?.pop();
+        let tenant = &account.tenant;
+        let key = subscription_key(tenant, id);
+        let mut first_found: Option<Uid> = None;
+        let mut tries = Tries::to("delete a subscription");
+        loop {
+            let found = with_details(self, Vec::from_iter(self.get_attributes(&key).await?)).await?.pop();
             let Some(item) = found else { return Ok(first_found.is_some()) };
             let uid: Uid = id_in(&item, "uid")?;
+            // Another call has deleted it, and this is a new subscription with the same id.
             if *first_found.get_or_insert(uid.clone()) != uid {
                 return Ok(true);
             }
-            // Any write meanwhile may have added a notice.
-            let unchanged = if notice.is_some() { "stamp" } else { "uid" };
-            let mut steps = self.deletion_steps(&item, unchanged, &account.id, &account.tenant, &uid, now)?;
+            // Any write meanwhile may have added a notice to its outbox.
+            let unchanged = if notice.is_some() { ETAG } else { "uid" };
+            let mut writes = deletion_with_alias(&item, unchanged, |alias| subscription_alias_key(tenant, alias));
+            writes.push(count_change(&account.id, tenant, -1, u32::MAX));
+            writes.push(insertion(&Erasure::new(tenant, Some(&uid), now))?);
+            writes.push(Write::delete(details_key(&item)));
+            writes.extend(row_records::implied_by(tenant, &item).map(|record| overwrite(&record)).transpose()?);
             if let Some(notice) = notice.clone() {
-                steps.push(self.insert_step(&SetAside::new(untold_in(&item).into_iter().chain([notice]).collect()))?);
+                writes.push(insertion(&SetAside::new(untold_in(&item).into_iter().chain([notice]).collect()))?);
             }
-            if self.transact(steps).await? != Some(0) {
+            if self.transact(writes).await? != Transacted::RefusedAt(0) {
                 return Ok(true);
             }
-            back_off(tried).await;
+            tries.lost().await?;
         }
-        Err(Error::new("delete a subscription", "other calls kept changing it"))
     }
+}
 
-    fn deletion_steps(
-        &self,
-        item: &Attributes,
-        unchanged: &str,
-        account: &AccountId,
-        tenant: &Tenant,
-        uid: &Uid,
-        now: Time,
-    ) -> Result<Vec<TransactWriteItem>> {
-        let erasure = self.insert_step(&Erasure::new(tenant, Some(uid), now))?;
-        let delete = self.delete_steps(item, unchanged, |alias| subscription_alias_key(tenant, alias));
-        let rest = vec![self.count_step(account, tenant, -1, u32::MAX), erasure, self.remove_step(&details_key(item))];
-        let record = row_records::implied_by(tenant, item).map(|record| self.put_step(&record)).transpose()?;
-        Ok([delete, rest, Vec::from_iter(record)].concat())
-    }
-
-    fn count_step(&self, account: &AccountId, tenant: &Tenant, change: i32, below: u32) -> TransactWriteItem {
-        let update = Update::builder()
-            .update_expression("SET stamp = :stamp, subscriptionsStamp = :stamp ADD subscriptionCount :change")
-            .condition_expression("tenant = :tenant AND subscriptionCount < :below")
-            .expression_attribute_values(":stamp", text(new_stamp()))
-            .expression_attribute_values(":change", AttributeValue::N(change.to_string()))
-            .expression_attribute_values(":tenant", text(tenant))
-            .expression_attribute_values(":below", number(below));
-        self.update_step(&account_key(account), update)
-    }
+/// Adds `change` to the account's count of subscriptions, if that is below `limit`.
+fn count_change(account: &AccountId, tenant: &Tenant, change: i32, limit: u32) -> Write {
+    let mut updates = new_subscriptions_etag();
+    updates.push(AttributeUpdate::Add("subscriptionCount", AttributeValue::N(change.to_string())));
+    let condition = Condition::equals("tenant", text(tenant)).and(Condition::below("subscriptionCount", number(limit)));
+    Write::Update { key: account_key(account), updates, condition }
 }

@@ -1,13 +1,15 @@
 //! The list of an account's events that have one tag.
 
-use surehook_core::delivery::Delivery;
-use surehook_core::ids::{Seq, Tag, Tenant};
-use surehook_core::tags::TagEntry;
-use surehook_core::time::Time;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::tags::TagEntry;
+use surehook_core::values::ids::{Seq, Tag, Tenant};
+use surehook_core::values::time::Time;
 
-use super::item::{Attributes, Key, id_in};
-use super::{Item, Table, Walk};
-use crate::Result;
+use crate::db::value::{Attributes, Key, as_text, id_in, list_in, map_in};
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::item::Item;
+use crate::table::walk::Walk;
 
 fn tag_partition(tenant: &Tenant, digest: &str) -> String {
     format!("K#{tenant}#{digest}")
@@ -28,17 +30,16 @@ impl Item for TagEntry {
 }
 
 /// The entries of `item`, if it is an event with tags, without reading the rest of it.
-pub(super) fn tag_keys_in(item: &Attributes) -> Vec<Key> {
+pub(crate) fn tag_keys_in(item: &Attributes) -> Vec<Key> {
     let of_tags = texts_in(item, "tags").filter_map(|tag| Some(tag.parse::<Tag>().ok()?.digest()));
-    let mark = item.get("recall").and_then(|mark| mark.as_m().ok());
-    let kept = mark.into_iter().flat_map(|mark| texts_in(mark, "tagDigests")).cloned();
+    let mark = map_in(item, "recall");
+    let kept = mark.into_iter().flat_map(|mark| texts_in(mark, "tagDigests")).map(str::to_owned);
     let key = |digest: String| Some(entry_key(&id_in(item, "tenant").ok()?, &digest, &id_in(item, "seq").ok()?));
     of_tags.chain(kept).filter_map(key).collect()
 }
 
-fn texts_in<'a>(item: &'a Attributes, name: &str) -> impl Iterator<Item = &'a String> + use<'a> {
-    let list = item.get(name).and_then(|list| list.as_l().ok());
-    list.into_iter().flatten().filter_map(|text| text.as_s().ok())
+fn texts_in<'a>(item: &'a Attributes, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    list_in(item, name).into_iter().flatten().filter_map(as_text)
 }
 
 impl Table {

@@ -1,16 +1,18 @@
 //! The counts of a log, which are kept in the log's own partition.
 
 use serde::{Deserialize, Serialize};
-use surehook_core::ids::{Tenant, Uid};
-use surehook_core::policy::Policy;
-use surehook_core::subscription::Subscription;
-use surehook_core::tally::Tally;
-use surehook_core::time::Time;
+use surehook_core::accounts::policy::Policy;
+use surehook_core::deliveries::tally::Tally;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{Tenant, Uid};
+use surehook_core::values::time::Time;
 
-use super::deliveries::log_partition;
-use super::item::Key;
-use super::{Item, Table};
-use crate::{Error, Result};
+use crate::db::value::Key;
+use crate::error::{Error, Result};
+use crate::table::Table;
+use crate::table::deliveries::log_partition;
+use crate::table::gate::{last_running_format, running_format};
+use crate::table::item::Item;
 
 /// Compressed, since it is written whole at each trim and billed by the kilobyte.
 #[derive(Clone, Serialize, Deserialize)]
@@ -44,7 +46,7 @@ impl Table {
     /// An empty one if none is stored.
     pub async fn tally(&self, subscription: &Subscription, policy: &Policy, now: Time) -> Result<Tally> {
         let mut packed = self.get::<Packed>(&tally_key(&subscription.tenant, &subscription.uid)).await?;
-        if packed.as_ref().is_some_and(|packed| packed.in_overlap) && self.running_format(now).await? > 1 {
+        if packed.as_ref().is_some_and(|packed| packed.in_overlap) && running_format(self, now).await? > 1 {
             packed = None;
         }
         let unpack = |bytes: &[u8]| std::io::Result::Ok(serde_json::from_slice(&zstd::decode_all(bytes)?)?);
@@ -57,7 +59,7 @@ impl Table {
         let json = serde_json::to_vec(tally).map_err(Error::during("write a tally"))?;
         let bytes = zstd::bulk::compress(&json, 0).map_err(Error::during("write a tally"))?;
         let (tenant, subscription) = (tally.tenant.clone(), tally.subscription.clone());
-        let in_overlap = self.last_running_format() == 1;
+        let in_overlap = last_running_format(self) == 1;
         self.put(&Packed { tenant, subscription, tally: bytes, in_overlap, stored_until: tally.stored_until() }).await
     }
 }

@@ -1,13 +1,15 @@
 //! The list of tasks, across accounts.
 
-use surehook_core::ids::Seq;
-use surehook_core::task::Task;
-use surehook_core::time::{Time, days};
+use surehook_core::jobs::task::Task;
+use surehook_core::values::ids::Seq;
+use surehook_core::values::time::{Time, days};
 
-use super::item::Key;
-use super::operator::operator_partition;
-use super::{Item, Stored, Table, Walk};
-use crate::Result;
+use crate::db::value::Key;
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::item::{Item, Stored};
+use crate::table::operator::operator_partition;
+use crate::table::walk::Walk;
 
 const PREFIX: &str = "task#";
 

@@ -1,14 +1,15 @@
 //! The OAuth2 token that a subscription's senders share.
 
-use surehook_core::ids::{Tenant, Uid};
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
-use surehook_core::token::SharedToken;
+use surehook_core::requests::token::shared::SharedToken;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{Tenant, Uid};
+use surehook_core::values::time::Time;
 
-use super::deliveries::log_partition;
-use super::item::Key;
-use super::{Item, Stored, Table};
-use crate::Result;
+use crate::db::value::Key;
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::deliveries::log_partition;
+use crate::table::item::{Item, Stored};
 
 /// Beside the log, so that it is erased with its subscription or its account.
 fn token_key(tenant: &Tenant, subscription: &Uid) -> Key {

@@ -2,16 +2,20 @@
 //! `untold`. Whoever removes such an item sets them aside first.
 
 use serde::{Deserialize, Serialize};
-use surehook_core::ids::Uid;
-use surehook_core::operator_notice::OperatorNotice;
-use surehook_core::policy::MAX_WAIT;
-use surehook_core::time::Time;
+use surehook_core::operator::operator_notice::OperatorNotice;
+use surehook_core::timing::MAX_WAIT;
+use surehook_core::values::ids::Uid;
+use surehook_core::values::time::Time;
 
-use super::item::{Attributes, Key};
-use super::{Item, Shard, Stored, Table};
-use crate::{Result, fresh};
+use crate::db::value::{Attributes, Key};
+use crate::error::Result;
+use crate::fresh;
+use crate::table::Table;
+use crate::table::item::{Item, Stored};
+use crate::table::shard::Shard;
+use crate::table::write::overwrite;
 
-pub(super) const SORT_KEY: &str = "untold";
+pub(crate) const SORT_KEY: &str = "untold";
 const NOTICES_AN_ITEM: usize = 60;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -22,7 +26,7 @@ pub struct SetAside {
 }
 
 impl SetAside {
-    pub(super) fn new(notices: Vec<OperatorNotice>) -> Self {
+    pub(crate) fn new(notices: Vec<OperatorNotice>) -> Self {
         Self { id: fresh::uid(), notices }
     }
 }
@@ -42,12 +46,12 @@ impl Item for SetAside {
 }
 
 /// So that none is stored for good if the notice account is taken out of the settings.
-pub(super) fn expiry(notice: &OperatorNotice) -> Time {
+pub(crate) fn expiry(notice: &OperatorNotice) -> Time {
     notice.id.time() + MAX_WAIT
 }
 
 /// Those of an item of any kind, without reading the rest of it.
-pub(super) fn untold_in(item: &Attributes) -> Vec<OperatorNotice> {
+pub(crate) fn untold_in(item: &Attributes) -> Vec<OperatorNotice> {
     item.get("untold").and_then(|notices| serde_dynamo::from_attribute_value(notices.clone()).ok()).unwrap_or_default()
 }
 
@@ -66,9 +70,7 @@ impl Table {
         new: &T,
         notice: Option<OperatorNotice>,
     ) -> Result<Option<Stored<T>>> {
-        match notice {
-            Some(notice) => self.replace_and_put(old, new, &SetAside::new(vec![notice])).await,
-            None => self.replace(old, new).await,
-        }
+        let notices = notice.map(|notice| overwrite(&SetAside::new(vec![notice]))).transpose()?;
+        self.replace_with(old, new, notices).await
     }
 }

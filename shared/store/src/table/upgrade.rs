@@ -1,20 +1,21 @@
 //! The job that brings what format 1 stored up to date. That did not list failing subscriptions in the
 //! due index, so this writes each of them again. Its item stays, to say that it is done.
 
-use std::sync::atomic::Ordering;
-
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
-use surehook_core::ids::Tenant;
-use surehook_core::operator_job::Accounts;
-use surehook_core::time::Time;
+use surehook_core::operator::operator_job::Accounts;
+use surehook_core::values::ids::Tenant;
+use surehook_core::values::time::Time;
 
-use super::item::Key;
-use super::operator::operator_partition;
-use super::{Item, Shard, Stored, Table};
-use crate::{Error, Result};
+use crate::db::value::Key;
+use crate::error::{Error, Result};
+use crate::table::Table;
+use crate::table::item::{Item, Stored};
+use crate::table::jobs::JobItem;
+use crate::table::operator::operator_partition;
+use crate::table::shard::Shard;
 
-pub(super) const PREFIX: &str = "upgrade#";
+pub(crate) const PREFIX: &str = "upgrade#";
 const ACCOUNTS_A_SLICE: usize = 100;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -35,12 +36,13 @@ impl Item for Upgrade {
     }
 }
 
+impl JobItem for Upgrade {
+    const KEY_PREFIX: &str = PREFIX;
+}
+
 impl Table {
-    /// The job, unless it is done. The first call ever starts it. Once it is done, an instance asks no more.
+    /// The job, unless it is done. The first call ever starts it.
     pub async fn upgrade(&self, now: Time) -> Result<Option<Stored<Upgrade>>> {
-        if self.seen.is_upgraded.load(Ordering::Relaxed) {
-            return Ok(None);
-        }
         let mut upgrade = self.reload(&Upgrade::default()).await?;
         if upgrade.is_none() {
             let has_accounts = !self.next_accounts(&Accounts::default(), 1).await?.is_empty();
@@ -48,7 +50,6 @@ impl Table {
             upgrade = self.reload(&Upgrade::default()).await?;
         }
         let upgrade = upgrade.ok_or_else(|| Error::new("start the upgrade", "its item was deleted at once"))?;
-        self.seen.is_upgraded.store(upgrade.due_at.is_none(), Ordering::Relaxed);
         Ok(Some(upgrade).filter(|upgrade| upgrade.due_at.is_some()))
     }
 

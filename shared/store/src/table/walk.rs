@@ -4,36 +4,37 @@ use std::collections::VecDeque;
 use std::marker::PhantomData;
 
 use futures::future::try_join_all;
-use surehook_core::ids::Seq;
-use surehook_core::placing::SHARDS;
-use surehook_core::spread::Spread;
+use surehook_core::accounts::spread::Spread;
+use surehook_core::values::ids::Seq;
+use surehook_core::values::placing::SHARDS;
 
-use super::item::{Attributes, decode};
-use super::reads::decode_or_log;
-use super::strand::{Packing, Reading, Strand, sort_key};
-use super::{Item, Stored, Table};
-use crate::Result;
+use crate::db::request::Condition;
+use crate::db::value::Attributes;
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::cursor::{Packing, Reading, Strand, sort_key};
+use crate::table::item::{Item, Stored, decode, decode_or_log};
 
 impl Table {
     /// The items of partition `pk` whose sort keys lie from `from` to `to`, both included.
-    pub(super) fn walk<T>(&self, pk: String, from: impl ToString, to: impl ToString) -> Walk<'_, T> {
+    pub(crate) fn walk<T>(&self, pk: String, from: impl ToString, to: impl ToString) -> Walk<'_, T> {
         Walk {
             table: self,
             strands: vec![Strand::new(pk, from.to_string(), to.to_string())],
-            reading: Reading { forward: true, past: None, only: None, packing: None },
+            reading: Reading { forward: true, past: None, filter: Condition::Always, packing: None },
             size: 200,
             ready: VecDeque::new(),
             kind: PhantomData,
         }
     }
 
-    pub(super) fn walk_prefix<T>(&self, pk: String, prefix: &str) -> Walk<'_, T> {
+    pub(crate) fn walk_prefix<T>(&self, pk: String, prefix: &str) -> Walk<'_, T> {
         // No key holds a character from `~` on.
         self.walk(pk, prefix, format!("{prefix}~"))
     }
 
     /// The same over shard 0, and over the others where it comes to the time of `spread`.
-    pub(super) fn walk_shards<T>(
+    pub(crate) fn walk_shards<T>(
         &self,
         partition: impl Fn(u8) -> String,
         (from, to): (Seq, Seq),
@@ -61,33 +62,33 @@ pub struct Walk<'a, T> {
 }
 
 impl<T> Walk<'_, T> {
-    pub(super) fn forward(self) -> Self {
+    pub(crate) fn forward(self) -> Self {
         self.in_order(false)
     }
 
-    pub(super) fn backward(self) -> Self {
+    pub(crate) fn backward(self) -> Self {
         self.in_order(true)
     }
 
     /// Backward if `descending`.
-    pub(super) fn in_order(mut self, descending: bool) -> Self {
+    pub(crate) fn in_order(mut self, descending: bool) -> Self {
         self.reading.forward = !descending;
         self
     }
 
     /// See [`Reading::only`].
-    pub(super) fn only(mut self, filter: &'static str) -> Self {
-        self.reading.only = Some(filter);
+    pub(crate) fn only(mut self, filter: Condition) -> Self {
+        self.reading.filter = filter;
         self
     }
 
-    pub(super) fn packed(mut self, packing: Packing) -> Self {
+    pub(crate) fn packed(mut self, packing: Packing) -> Self {
         self.reading.packing = Some(packing);
         self
     }
 
     /// Starts just past the sort key `key`, which may lie outside the range.
-    pub(super) fn after(mut self, key: Option<impl ToString>) -> Self {
+    pub(crate) fn after(mut self, key: Option<impl ToString>) -> Self {
         let Some(key) = key.map(|key| key.to_string()) else { return self };
         let Reading { forward, packing, .. } = self.reading;
         let start = packing.filter(|_| forward).and_then(|packing| (packing.before_holder)(&key));
@@ -147,7 +148,7 @@ impl<T> Walk<'_, T> {
     }
 
     /// The next page, which is empty only at the end.
-    pub(super) async fn raw_page(&mut self) -> Result<Vec<Attributes>> {
+    pub(crate) async fn raw_page(&mut self) -> Result<Vec<Attributes>> {
         self.fill().await?;
         Ok(self.ready.drain(..).collect())
     }
@@ -170,7 +171,7 @@ impl<T: Item> Walk<'_, T> {
     }
 
     /// The same without those that cannot be read, so that one of them does not stop a job over many.
-    pub(super) async fn readable_page(&mut self) -> Result<Vec<Stored<T>>> {
+    pub(crate) async fn readable_page(&mut self) -> Result<Vec<Stored<T>>> {
         Ok(self.raw_page().await?.into_iter().filter_map(decode_or_log).collect())
     }
 

@@ -2,24 +2,25 @@
 
 use std::collections::HashMap;
 
-use surehook_core::account::Account;
-use surehook_core::delivery::Delivery;
-use surehook_core::event::Event;
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
+use surehook_core::accounts::account::Account;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::deliveries::event::Event;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::time::Time;
 
-use super::account_copies::{AccountCopy, copy_key};
-use super::accounts::account_key;
-use super::deliveries::delivery_key;
-use super::events::event_key;
-use super::item::Key;
-use super::reads::Fetched;
-use super::subscriptions::subscription_key;
-use super::{Stored, Table};
-use crate::Result;
+use crate::db::value::Key;
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::account_copies::{AccountCopy, copy_key};
+use crate::table::accounts::account_key;
+use crate::table::deliveries::delivery_key;
+use crate::table::events::event_key;
+use crate::table::item::Stored;
+use crate::table::read::Fetched;
+use crate::table::subscriptions::subscription_key;
 use crate::wake::Wake;
 
-type Owner = (Stored<Account>, Stored<Subscription>);
+type Owner = (Account, Stored<Subscription>);
 
 /// What a wake message names.
 pub struct Woken {
@@ -35,19 +36,20 @@ fn may_find_copy(wake: &Wake) -> bool {
     wake.event.is_some() && wake.delivery.seq.is_spread()
 }
 
-fn keys_of(wake: &Wake, takes_copies: bool) -> impl Iterator<Item = Key> {
-    let account = if takes_copies && may_find_copy(wake) { copy_key } else { account_key };
+fn keys_of(wake: &Wake) -> impl Iterator<Item = Key> {
+    let account = if may_find_copy(wake) { copy_key } else { account_key };
     let owner = [account(&wake.account), subscription_key(&wake.tenant, &wake.subscription)];
     let event = wake.event.as_ref().map(|id| event_key(&wake.tenant, id));
     owner.into_iter().chain([delivery_key(&wake.tenant, &wake.delivery)]).chain(event)
 }
 
-fn copy_in(fetched: &Fetched, wake: &Wake, now: Option<Time>) -> Option<Stored<Account>> {
-    fetched.readable::<AccountCopy>(&copy_key(&wake.account))?.account_at(now?).map(Stored::new)
+fn copy_in(fetched: &Fetched, wake: &Wake, now: Time) -> Option<Account> {
+    fetched.readable::<AccountCopy>(&copy_key(&wake.account))?.account_at(now)
 }
 
-fn owner_of(wake: &Wake, fetched: &Fetched, now: Option<Time>) -> Result<Option<Owner>> {
-    let account = fetched.get::<Account>(&account_key(&wake.account))?.or_else(|| copy_in(fetched, wake, now));
+fn owner_of(wake: &Wake, fetched: &Fetched, now: Time) -> Result<Option<Owner>> {
+    let account = fetched.get::<Account>(&account_key(&wake.account))?.map(Stored::into_inner);
+    let account = account.or_else(|| copy_in(fetched, wake, now));
     let subscription = fetched.get::<Subscription>(&subscription_key(&wake.tenant, &wake.subscription))?;
     let is_the_one = |(account, subscription): &Owner| {
         account.tenant == wake.tenant && subscription.uid == wake.delivery.subscription
@@ -56,23 +58,12 @@ fn owner_of(wake: &Wake, fetched: &Fetched, now: Option<Time>) -> Result<Option<
 }
 
 impl Table {
-    /// A result for each message.
-    pub async fn woken(&self, wakes: &[Wake]) -> Result<Vec<Result<Woken>>> {
-        self.read_woken(wakes, None).await
-    }
-
-    /// The same, but a spread account may be its copy, and so no write can be made conditional on it.
-    pub async fn woken_at(&self, wakes: &[Wake], now: Time) -> Result<Vec<Result<Woken>>> {
-        self.read_woken(wakes, Some(now)).await
-    }
-
-    async fn read_woken(&self, wakes: &[Wake], now: Option<Time>) -> Result<Vec<Result<Woken>>> {
-        let keys: Vec<Key> = wakes.iter().flat_map(|wake| keys_of(wake, now.is_some())).collect();
-        let mut fetched = self.fetch(keys).await?;
-        let lacks_copy = |wake: &&Wake| now.is_some() && may_find_copy(wake) && copy_in(&fetched, wake, now).is_none();
+    /// A result for each message. A sharded account may come from its copy.
+    pub async fn woken(&self, wakes: &[Wake], now: Time) -> Result<Vec<Result<Woken>>> {
+        let mut fetched = self.fetch(wakes.iter().flat_map(keys_of).collect()).await?;
+        let lacks_copy = |wake: &&Wake| may_find_copy(wake) && copy_in(&fetched, wake, now).is_none();
         let originals: Vec<Key> = wakes.iter().filter(lacks_copy).map(|wake| account_key(&wake.account)).collect();
         fetched.add(self.fetch(originals).await?);
-
         let mut owners = HashMap::new();
         let woken = wakes.iter().map(|wake| {
             let owner = owners.entry((&wake.tenant, &wake.delivery.subscription));

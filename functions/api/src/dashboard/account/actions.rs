@@ -2,14 +2,14 @@
 
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
-use surehook_core::editing::SubscriptionChange;
-use surehook_core::ids::SubscriptionId;
-use surehook_core::policy::MAX_WAIT;
-use surehook_core::subscription::Subscription;
-use surehook_service::Failure;
+use surehook_core::subscriptions::editing::SubscriptionChange;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::timing::MAX_WAIT;
+use surehook_core::values::ids::SubscriptionId;
+use surehook_service::failure::Failure;
 
-use super::missing::count_each;
-use super::subject::path_of;
+use crate::dashboard::account::missing::count_each;
+use crate::dashboard::account::subject::path_of;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::count;
 use crate::dashboard::shell::refusal::Result;
@@ -66,7 +66,7 @@ async fn ask(
     Ok(Section::Subscriptions.page(&title, main))
 }
 
-pub(super) async fn ask_to_pause(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Response> {
+pub(crate) async fn ask_to_pause(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Response> {
     visitor.require_write()?;
     let subscription = visitor.subject(&id).await?;
     if !subscription.is_active() {
@@ -81,13 +81,13 @@ pub(super) async fn ask_to_pause(visitor: Visitor, Id(id): Id<SubscriptionId>) -
     Ok(ask(&visitor, &subscription, ("Pause", "pause"), fate, (html! {}, more)).await?.into_response())
 }
 
-pub(super) async fn pause(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
+pub(crate) async fn pause(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
     visitor.subject(&id).await?;
     visitor.caller.change_subscription(&id, &turning(false)).await?;
     Ok(visitor.go_to(&format!("{}?done=paused", path_of(&id))))
 }
 
-pub(super) async fn enable(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
+pub(crate) async fn enable(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
     // Turning on what is on would also restart its failure clock.
     if !visitor.subject(&id).await?.is_active() {
         visitor.caller.change_subscription(&id, &turning(true)).await?;
@@ -95,7 +95,7 @@ pub(super) async fn enable(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
     Ok(visitor.go_to(&format!("{}?done=enabled", path_of(&id))))
 }
 
-pub(super) async fn ask_to_delete(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
+pub(crate) async fn ask_to_delete(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
     visitor.require_write()?;
     let subscription = visitor.subject(&id).await?;
     let counted = count_each(&visitor, &[&subscription], COUNT_UNITS).await?[&subscription.uid];
@@ -118,7 +118,7 @@ pub(super) async fn ask_to_delete(visitor: Visitor, Id(id): Id<SubscriptionId>) 
     ask(&visitor, &subscription, ("Delete", "delete"), "What is waiting is never sent.", (warning, more)).await
 }
 
-pub(super) async fn delete(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
+pub(crate) async fn delete(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
     match visitor.subject(&id).await {
         Err(refusal) if refusal.status() != 404 => return Err(refusal),
         _ => {}

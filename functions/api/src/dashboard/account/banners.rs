@@ -1,16 +1,17 @@
 //! What an owner must hear of first: a subscription that was turned off.
 
 use maud::{Markup, html};
-use surehook_core::condition::Condition;
-use surehook_core::health::Health;
-use surehook_core::policy::DisableWhen;
-use surehook_core::subscription::{Cause, Subscription};
-use surehook_core::time::seconds;
-use surehook_service::missing::Missing;
-use surehook_store::table::Stored;
+use surehook_core::accounts::policy::DisableWhen;
+use surehook_core::deliveries::health::Health;
+use surehook_core::subscriptions::condition::Condition;
+use surehook_core::subscriptions::notice::Cause;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::time::seconds;
+use surehook_service::missing::walk::Missing;
+use surehook_store::table::item::Stored;
 
-use super::missing::{Counts, count_each};
-use super::subject::path_of;
+use crate::dashboard::account::missing::{Counts, count_each};
+use crate::dashboard::account::subject::path_of;
 use crate::dashboard::shell::parts::{Tone, length, missing_words};
 use crate::dashboard::shell::refusal::{Result, reworded};
 use crate::dashboard::shell::session::Visitor;
@@ -20,7 +21,7 @@ const SHOWN: usize = 3;
 const COUNT_UNITS: u64 = 900;
 
 /// For those that there is no room to say more of.
-pub(super) fn naming(visitor: &Visitor, tone: Tone, words: &str, subscriptions: &[&Stored<Subscription>]) -> Markup {
+pub(crate) fn naming(visitor: &Visitor, tone: Tone, words: &str, subscriptions: &[&Stored<Subscription>]) -> Markup {
     html! {
         @if !subscriptions.is_empty() {
             p class={ "notice " (tone) } {
@@ -31,14 +32,14 @@ pub(super) fn naming(visitor: &Visitor, tone: Tone, words: &str, subscriptions: 
 }
 
 /// Those that get a banner, and the others that were turned off.
-pub(super) fn turned_off_among(all: &[Stored<Subscription>]) -> [Vec<&Stored<Subscription>>; 2] {
+pub(crate) fn turned_off_among(all: &[Stored<Subscription>]) -> [Vec<&Stored<Subscription>>; 2] {
     let mut shown: Vec<_> = all.iter().filter(|one| one.health() == Some(Health::Off)).collect();
     let others = shown.split_off(shown.len().min(SHOWN));
     [shown, others]
 }
 
 /// `counts` must have those that get a banner.
-pub(super) fn all_turned_off(visitor: &Visitor, all: &[Stored<Subscription>], counts: &Counts) -> Markup {
+pub(crate) fn all_turned_off(visitor: &Visitor, all: &[Stored<Subscription>], counts: &Counts) -> Markup {
     let [shown, others] = turned_off_among(all);
     html! {
         @for banner in shown.iter().filter_map(|one| turned_off(visitor, one, Some(counts[&one.uid]))) { (banner) }
@@ -47,7 +48,7 @@ pub(super) fn all_turned_off(visitor: &Visitor, all: &[Stored<Subscription>], co
 }
 
 /// [`all_turned_off`] for a page that has counted nothing yet.
-pub(super) async fn count_turned_off(visitor: &Visitor, all: &[Stored<Subscription>]) -> Result<Markup> {
+pub(crate) async fn count_turned_off(visitor: &Visitor, all: &[Stored<Subscription>]) -> Result<Markup> {
     let [shown, _] = turned_off_among(all);
     Ok(all_turned_off(visitor, all, &count_each(visitor, &shown, COUNT_UNITS).await?))
 }
@@ -62,7 +63,7 @@ fn rule(visitor: &Visitor) -> String {
 }
 
 /// `missing` is `None` on a page that says that elsewhere.
-pub(super) fn turned_off(visitor: &Visitor, subscription: &Subscription, missing: Option<Missing>) -> Option<Markup> {
+pub(crate) fn turned_off(visitor: &Visitor, subscription: &Subscription, missing: Option<Missing>) -> Option<Markup> {
     let (caller, path) = (&visitor.caller, path_of(&subscription.id));
     let Condition::TurnedOff(cause) = subscription.condition(&[], &caller.policy, caller.services.now()) else {
         return None;

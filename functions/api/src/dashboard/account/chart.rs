@@ -1,14 +1,14 @@
 //! The chart of the newest deliveries: a bar for each, as tall as its last attempt was long.
 
 use maud::{Markup, html};
-use surehook_core::delivery::Delivery;
-use surehook_service::log::LogPage;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_service::reading::log::LogPage;
 
-use super::delivery_table::{Kind, Sequels};
+use crate::dashboard::account::delivery_table::{Kind, Sequels};
 use crate::dashboard::shell::parts::{Tone, count, number};
 use crate::dashboard::shell::session::Session;
 
-pub(super) const CHARTED: usize = 200;
+pub(crate) const CHARTED: usize = 200;
 /// So that a few deliveries are bars, and not slabs.
 const FEWEST_SLOTS: usize = 40;
 const KINDS: [(Kind, &str, Tone); 4] = [
@@ -18,7 +18,7 @@ const KINDS: [(Kind, &str, Tone); 4] = [
     (Kind::Failed, "failed", Tone::Bad),
 ];
 
-pub(super) fn chart(session: &Session, LogPage { rows, next }: &LogPage, sequels: &Sequels) -> Markup {
+pub(crate) fn chart(session: &Session, LogPage { items: rows, next }: &LogPage, sequels: &Sequels) -> Markup {
     let Some(oldest) = rows.last() else { return html! {} };
     let (slots, took) =
         (rows.len().max(FEWEST_SLOTS), |row: &Delivery| row.attempts.last().map_or(0, |attempt| attempt.ms));

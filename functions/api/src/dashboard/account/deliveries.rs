@@ -1,17 +1,17 @@
 //! The log, and its filters.
 
 use maud::{Markup, html};
-use surehook_core::delivery::{Delivery, Status};
-use surehook_core::ids::EventId;
-use surehook_core::subscription::Subscription;
-use surehook_service::log::{LogPage, LogQuery};
-use surehook_store::table::Stored;
+use surehook_core::deliveries::delivery::{Delivery, Status};
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::EventId;
+use surehook_service::reading::log::{LogPage, LogQuery};
+use surehook_store::table::item::Stored;
 
-use super::banners::count_turned_off;
-use super::chart::{CHARTED, chart};
-use super::delivery_table::{Kind, Sequels, table};
-use super::events::search_box;
-use super::missing_list;
+use crate::dashboard::account::banners::count_turned_off;
+use crate::dashboard::account::chart::{CHARTED, chart};
+use crate::dashboard::account::delivery_table::{Kind, Sequels, table};
+use crate::dashboard::account::events::search_box;
+use crate::dashboard::account::missing_list;
 use crate::dashboard::shell::form::Form;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::{BY_TIME, empty};
@@ -71,15 +71,15 @@ async fn find(visitor: &Visitor, all: &[Stored<Subscription>]) -> Result<(Markup
     let (caller, fields, status) = (&visitor.caller, &visitor.fields, visitor.fields.text("status"));
     if let Some(id) = fields.parsed::<EventId>("eventId")? {
         let page = caller.log_of_event(&id, fields.cursor().as_ref(), LISTED).await?.page;
-        return Ok((results(visitor, &page, &caller.sequels(&page.rows, all).await?), None));
+        return Ok((results(visitor, &page, &caller.sequels(&page.items, all).await?), None));
     }
     let query = query(visitor)?;
     if status == "missing" {
         return missing_list::results(visitor, &LogQuery { limit: LISTED, ..query }, all).await;
     }
     let (mut page, sequels) = caller.with_sequels(caller.log(&query).await?, all).await?;
-    page.rows.retain(|row| has_status(status, row, &sequels));
-    Ok(match page.next.as_ref().filter(|_| page.rows.is_empty()) {
+    page.items.retain(|row| has_status(status, row, &sequels));
+    Ok(match page.next.as_ref().filter(|_| page.items.is_empty()) {
         Some(next) => {
             visitor.searching(html! { "No delivery since " (visitor.zone.second(next.seq.time())) " matches." }, next)
         }
@@ -87,7 +87,7 @@ async fn find(visitor: &Visitor, all: &[Stored<Subscription>]) -> Result<(Markup
     })
 }
 
-pub(super) async fn list(visitor: Visitor) -> Result<Page> {
+pub(crate) async fn list(visitor: Visitor) -> Result<Page> {
     let all = visitor.caller.subscriptions().await?;
     let ((results, goes_on_at), refusals) = match find(&visitor, &all).await {
         Ok(found) => (found, Vec::new()),
@@ -123,8 +123,8 @@ pub(super) async fn list(visitor: Visitor) -> Result<Page> {
 }
 
 fn results(visitor: &Visitor, found: &LogPage, sequels: &Sequels) -> Markup {
-    let rows = &found.rows[..found.rows.len().min(LISTED)];
-    let next = if found.rows.len() > LISTED { Some(&rows[LISTED - 1].id) } else { found.next.as_ref() };
+    let rows = &found.items[..found.items.len().min(LISTED)];
+    let next = if found.items.len() > LISTED { Some(&rows[LISTED - 1].id) } else { found.next.as_ref() };
     let searched_to = next.filter(|_| rows.len() < LISTED && !visitor.fields.has("eventId"));
     html! {
         @if !rows.is_empty() {

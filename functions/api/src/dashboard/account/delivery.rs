@@ -4,26 +4,26 @@ use std::slice::from_ref;
 
 use axum::response::Redirect;
 use maud::{Markup, html};
-use surehook_core::attempt::Attempt;
-use surehook_core::delivery::{Delivery, Status, Trigger};
-use surehook_core::ids::DeliveryId;
-use surehook_core::subscription::DisabledBy;
-use surehook_core::time::minutes;
-use surehook_service::Failure;
-use surehook_service::log::Sequel;
+use surehook_core::deliveries::attempt::Attempt;
+use surehook_core::deliveries::delivery::{Delivery, Status, Trigger};
+use surehook_core::subscriptions::subscription::DisabledBy;
+use surehook_core::values::ids::DeliveryId;
+use surehook_core::values::time::minutes;
+use surehook_service::failure::Failure;
+use surehook_service::reading::log::Sequel;
 use surehook_store::payload;
 
-use super::banners::count_turned_off;
-use super::delivery_table::status_badge;
-use super::event::payload_block;
-use super::subject::path_of;
+use crate::dashboard::account::banners::count_turned_off;
+use crate::dashboard::account::delivery_table::status_badge;
+use crate::dashboard::account::event::payload_block;
+use crate::dashboard::account::subject::path_of;
 use crate::dashboard::shell::form::hidden;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::{Tone, block, number};
 use crate::dashboard::shell::refusal::{Result, reworded};
 use crate::dashboard::shell::session::{Id, Visitor};
 
-pub(super) async fn show(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Page> {
+pub(crate) async fn show(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Page> {
     let caller = &visitor.caller;
     let (subscription, row) = caller.delivery(&id).await?;
     let row = caller.with_all_attempts(row).await?;
@@ -95,7 +95,7 @@ fn buttons(visitor: &Visitor, row: &Delivery, sequel: Option<&Sequel>, has_event
     html! {
         @match (row.status(), sequel) {
             (Status::Pending, _) => {
-                @if row.brought_forward(visitor.caller.services.now()).is_some() {
+                @if row.can_be_retried_now(visitor.caller.services.now()) {
                     (visitor.action(&format!("/deliveries/{}/retry", row.id), html! {
                         (hidden("attempts", row.attempts_made())) button.primary { "Retry now" }
                     }))
@@ -155,7 +155,7 @@ fn step(visitor: &Visitor, Attempt { number: place, at, url, ms, status, body, e
 }
 
 /// The form says how many attempts its page showed. If there has been another since, that was the retry.
-pub(super) async fn retry(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Redirect> {
+pub(crate) async fn retry(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Redirect> {
     let (subscription, row) = visitor.caller.delivery(&id).await?;
     if visitor.fields.given("attempts").is_none_or(|seen| seen == row.attempts_made().to_string()) {
         match visitor.caller.retry(&subscription, &row).await {

@@ -3,19 +3,19 @@
 use std::collections::HashMap;
 
 use maud::{Markup, html};
-use surehook_core::delivery::{Delivery, Status, Trigger};
-use surehook_core::ids::DeliveryId;
-use surehook_service::log::Sequel;
+use surehook_core::deliveries::delivery::{Delivery, Status, Trigger};
+use surehook_core::values::ids::DeliveryId;
+use surehook_service::reading::log::Sequel;
 
 use crate::dashboard::shell::parts::Tone;
 use crate::dashboard::shell::refusal::reworded;
 use crate::dashboard::shell::session::Session;
 
-pub(super) type Sequels = HashMap<DeliveryId, Sequel>;
+pub(crate) type Sequels = HashMap<DeliveryId, Sequel>;
 
 /// How the chart counts a delivery. A failed one whose event has arrived since is no failure any more.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Delivered,
     Recovered,
     Pending,
@@ -23,7 +23,7 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    pub(super) fn of(row: &Delivery, sequels: &Sequels) -> Self {
+    pub(crate) fn of(row: &Delivery, sequels: &Sequels) -> Self {
         match (row.status(), sequels.get(&row.id)) {
             (Status::Delivered, _) => Self::Delivered,
             (Status::Pending, _) => Self::Pending,
@@ -33,7 +33,7 @@ impl Kind {
     }
 }
 
-pub(super) fn status_badge(row: &Delivery, sequel: Option<&Sequel>) -> Markup {
+pub(crate) fn status_badge(row: &Delivery, sequel: Option<&Sequel>) -> Markup {
     match (row.status(), sequel) {
         (Status::Delivered, _) => Tone::Good.badge("Delivered"),
         (Status::Failed, Some(Sequel::Arrived(_))) => Tone::Good.badge("Recovered"),
@@ -53,7 +53,7 @@ fn answer(row: &Delivery) -> String {
     last.status.map_or_else(cause, |status| status.to_string())
 }
 
-pub(super) fn table(session: &Session, rows: &[Delivery], sequels: &Sequels, may_select: bool) -> Markup {
+pub(crate) fn table(session: &Session, rows: &[Delivery], sequels: &Sequels, may_select: bool) -> Markup {
     let all: Vec<String> = rows.iter().map(|row| row.id.to_string()).collect();
     html! {
         table {

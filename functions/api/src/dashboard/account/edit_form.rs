@@ -1,12 +1,12 @@
 //! How the form looks that creates or changes a subscription.
 
 use maud::{Markup, html};
-use surehook_core::definition::Definition;
-use surehook_core::format::Preset;
-use surehook_core::subscription::Subscription;
+use surehook_core::catalog::definition::Definition;
+use surehook_core::requests::format::Preset;
+use surehook_core::subscriptions::subscription::Subscription;
 
-use super::subject::{naming, path_of};
-use super::subscription::body_of;
+use crate::dashboard::account::subject::{naming, path_of};
+use crate::dashboard::account::subscription::body_of;
 use crate::dashboard::catalog::{first_line, grouped, pickable};
 use crate::dashboard::shell::fields::Fields;
 use crate::dashboard::shell::form::{Form, all_hidden};
@@ -15,9 +15,9 @@ use crate::dashboard::shell::refusal::{Refusal, Result};
 use crate::dashboard::shell::session::Visitor;
 
 /// Set by the refusal of a second subscription to one URL.
-pub(super) const ANOTHER: &str = "another";
+pub(crate) const ANOTHER: &str = "another";
 
-pub(super) async fn form(
+pub(crate) async fn form(
     visitor: &Visitor,
     stored: Option<&Subscription>,
     fields: &Fields,

@@ -3,26 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
-use surehook_core::Invalid;
-use surehook_core::access::{Auth, Oauth2, TokenParams};
-use surehook_core::amending::Amendment;
-use surehook_core::editing::SubscriptionChange;
-use surehook_core::headers::CustomHeaders;
-use surehook_core::matching::Filter;
-use surehook_core::signing::hmac_sha256;
-use surehook_core::subscription::Subscription;
-use surehook_core::tls::Tls;
+use surehook_core::requests::access::{Auth, Oauth2, TokenParams};
+use surehook_core::requests::headers::CustomHeaders;
+use surehook_core::requests::signing::hmac_sha256;
+use surehook_core::requests::tls::Tls;
+use surehook_core::subscriptions::amending::Amendment;
+use surehook_core::subscriptions::editing::SubscriptionChange;
+use surehook_core::subscriptions::matching::Filter;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::invalid::Invalid;
 
-use super::format_fields::{self, FORMAT_FIELDS, format_in};
+use crate::dashboard::account::format_fields;
+use crate::dashboard::account::format_fields::{FORMAT_FIELDS, format_in};
 use crate::dashboard::shell::fields::Fields;
 use crate::dashboard::shell::refusal::{Mistakes, Refusal, Result};
 
 const PLAIN_FIELDS: [&str; 6] = ["url", "description", "events", "channels", "filter", "rateLimit"];
 /// What is stored and never shown, and the boxes that remove it.
-pub(super) const SEALED: [(&str, &str); 3] = [("headers", "removeHeader"), ("auth", "clearAuth"), ("tls", "removeTls")];
+pub(crate) const SEALED: [(&str, &str); 3] = [("headers", "removeHeader"), ("auth", "clearAuth"), ("tls", "removeTls")];
 
 /// What the form shows of a subscription. Each is saved only if it was changed, so two tabs keep both their edits.
-pub(super) fn shown_fields() -> impl Iterator<Item = &'static str> {
+pub(crate) fn shown_fields() -> impl Iterator<Item = &'static str> {
     PLAIN_FIELDS.into_iter().chain(FORMAT_FIELDS)
 }
 
@@ -40,7 +41,7 @@ fn digest_of(fields: &Fields, name: &str) -> String {
 }
 
 /// The fields `was.…` say what the form showed.
-pub(super) fn fields_of(stored: &Subscription) -> Fields {
+pub(crate) fn fields_of(stored: &Subscription) -> Fields {
     let mut fields = stored.format.as_ref().map(format_fields::fields_of).unwrap_or_default().with("url", &stored.url);
     fields.extend(stored.description.iter().map(|text| ("description", text.as_str())));
     if stored.events != Default::default() {
@@ -55,12 +56,12 @@ pub(super) fn fields_of(stored: &Subscription) -> Fields {
 }
 
 /// It changes with every edit, since that seals the secrets anew.
-pub(super) fn revision_of(stored: &Subscription) -> String {
+pub(crate) fn revision_of(stored: &Subscription) -> String {
     digest(&stored.credentials.bytes)
 }
 
 /// A form that does not say what it showed, as that of a new subscription, changes each field that it has.
-pub(super) fn is_changed(fields: &Fields, name: &str) -> bool {
+pub(crate) fn is_changed(fields: &Fields, name: &str) -> bool {
     match fields.given(&format!("was.{name}")) {
         Some(was) => was != digest_of(fields, name),
         None => fields.all(name).next().is_some(),
@@ -68,13 +69,13 @@ pub(super) fn is_changed(fields: &Fields, name: &str) -> bool {
 }
 
 /// Whether `name` has been changed in `stored` since the form showed it.
-pub(super) fn has_moved(fields: &Fields, stored: &Fields, name: &str) -> bool {
+pub(crate) fn has_moved(fields: &Fields, stored: &Fields, name: &str) -> bool {
     let name = format!("was.{name}");
     fields.given(&name).is_some_and(|was| was != stored.text(&name))
 }
 
 /// Whether saving the form, which turns `old` into `new`, would undo what somebody else has saved since it was shown.
-pub(super) fn would_undo(fields: &Fields, old: &Subscription, new: &Subscription, changes_sealed: bool) -> bool {
+pub(crate) fn would_undo(fields: &Fields, old: &Subscription, new: &Subscription, changes_sealed: bool) -> bool {
     let (old, new) = (fields_of(old), fields_of(new));
     let undoes = |name: &str| has_moved(fields, &old, name) && digest_of(&old, name) != digest_of(&new, name);
     shown_fields().any(undoes) || (changes_sealed && has_moved(fields, &old, "sealed"))
@@ -137,7 +138,7 @@ fn auth(fields: &Fields, mistakes: &mut Mistakes) -> Option<Auth> {
 
 /// The fields that were changed. One that was left alone is not even read, since it may have been stored under other
 /// limits. A field with a mistake is left out.
-pub(super) fn change(fields: &Fields, stored: Option<&Subscription>, mistakes: &mut Mistakes) -> SubscriptionChange {
+pub(crate) fn change(fields: &Fields, stored: Option<&Subscription>, mistakes: &mut Mistakes) -> SubscriptionChange {
     fn read<T>(mistakes: &mut Mistakes, is_changed: bool, read: impl FnOnce() -> Result<T>) -> Option<T> {
         mistakes.kept(is_changed.then(read).transpose())
     }
@@ -171,7 +172,7 @@ pub(super) fn change(fields: &Fields, stored: Option<&Subscription>, mistakes: &
 }
 
 /// Adds the headers, `auth` and `tls` of a subscription that has none yet.
-pub(super) fn with_sealed(change: SubscriptionChange, fields: &Fields, mistakes: &mut Mistakes) -> SubscriptionChange {
+pub(crate) fn with_sealed(change: SubscriptionChange, fields: &Fields, mistakes: &mut Mistakes) -> SubscriptionChange {
     let [ca, certificate, key] =
         ["tls.ca", "tls.certificate", "tls.key"].map(|name| fields.given(name).map(str::to_owned));
     let tls = (ca.is_some() || certificate.is_some() || key.is_some()).then_some(Tls { ca, certificate, key });
@@ -180,7 +181,7 @@ pub(super) fn with_sealed(change: SubscriptionChange, fields: &Fields, mistakes:
 }
 
 /// What the form does to the headers, `auth` and `tls` of a stored subscription. Only removing `auth` is a whole change.
-pub(super) fn amendment(fields: &Fields, change: &mut SubscriptionChange, mistakes: &mut Mistakes) -> Amendment {
+pub(crate) fn amendment(fields: &Fields, change: &mut SubscriptionChange, mistakes: &mut Mistakes) -> Amendment {
     let typed = mistakes.kept(headers(fields));
     let is_typed = |name: &&str| typed.names().iter().any(|own| own.eq_ignore_ascii_case(name));
     let removed = fields.all("removeHeader").filter(|name| !is_typed(name)).map(|name| (name.to_owned(), None));

@@ -3,32 +3,32 @@
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use maud::html;
-use surehook_core::amending::Amendment;
-use surehook_core::editing::{NewSubscription, SubscriptionChange};
-use surehook_core::ids::SubscriptionId;
-use surehook_core::secret::KeyType;
-use surehook_core::subscription::Subscription;
-use surehook_core::url_rules::pasted_url;
-use surehook_service::Failure;
+use surehook_core::requests::secret::KeyType;
+use surehook_core::subscriptions::amending::Amendment;
+use surehook_core::subscriptions::editing::{NewSubscription, SubscriptionChange};
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::subscriptions::url_rules::pasted_url;
+use surehook_core::values::ids::SubscriptionId;
+use surehook_service::failure::Failure;
 use surehook_service::subscriptions::mistakes::Edited;
 
-use super::edit_form::{ANOTHER, form};
-use super::edit_values::{
+use crate::dashboard::account::edit_form::{ANOTHER, form};
+use crate::dashboard::account::edit_values::{
     SEALED, amendment, change, fields_of, has_moved, is_changed, shown_fields, with_sealed, would_undo,
 };
-use super::secrets::secret_page;
-use super::subject::path_of;
+use crate::dashboard::account::secrets::secret_page;
+use crate::dashboard::account::subject::path_of;
 use crate::dashboard::shell::fields::Fields;
 use crate::dashboard::shell::page::Page;
 use crate::dashboard::shell::refusal::{Mistakes, Refusal, Result};
 use crate::dashboard::shell::session::{Id, Visitor};
 
-pub(super) async fn blank(visitor: Visitor) -> Result<Page> {
+pub(crate) async fn blank(visitor: Visitor) -> Result<Page> {
     visitor.require_write()?;
     form(&visitor, None, &Fields::default(), &[]).await
 }
 
-pub(super) async fn filled(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
+pub(crate) async fn filled(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
     visitor.require_write()?;
     let stored = visitor.caller.subscription(&id).await?;
     form(&visitor, Some(&stored), &fields_of(&stored), &[]).await
@@ -65,7 +65,7 @@ async fn with_further(
     Ok(mistakes)
 }
 
-pub(super) async fn create(visitor: Visitor) -> Result<Response> {
+pub(crate) async fn create(visitor: Visitor) -> Result<Response> {
     let (mut fields, mut mistakes) = (visitor.fields.clone(), Mistakes::default());
     let id = mistakes.kept(fields.parsed("id"));
     let typed = with_sealed(change(&fields, None, &mut mistakes), &fields, &mut mistakes);
@@ -97,7 +97,7 @@ async fn twin_of(visitor: &Visitor) -> Result<Option<SubscriptionId>> {
     Ok(twin.map(|twin| twin.id.clone()))
 }
 
-pub(super) async fn update(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Response> {
+pub(crate) async fn update(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Response> {
     let (caller, fields, mut mistakes) = (&visitor.caller, &visitor.fields, Mistakes::default());
     let stored = visitor.subject(&id).await?;
     let mut change = change(fields, Some(&stored), &mut mistakes);

@@ -2,18 +2,18 @@
 
 use axum::response::Redirect;
 use maud::{Markup, html};
-use surehook_core::event::Event;
-use surehook_core::format::{Body, Format, Preset};
-use surehook_core::ids::{EventId, SubscriptionId};
-use surehook_core::replay::EventResult;
-use surehook_core::subscription::Subscription;
-use surehook_service::Latest;
+use surehook_core::deliveries::event::Event;
+use surehook_core::deliveries::history::EventResult;
+use surehook_core::requests::format::{Body, Format, Preset};
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{EventId, SubscriptionId};
+use surehook_service::requested::redeliver::Latest;
 use surehook_store::payload;
 
-use super::delivery_table::{status_badge, table};
-use super::events::tags;
-use super::selection::after_resending;
-use super::subject::{naming, path_of};
+use crate::dashboard::account::delivery_table::{status_badge, table};
+use crate::dashboard::account::events::tags;
+use crate::dashboard::account::selection::after_resending;
+use crate::dashboard::account::subject::{naming, path_of};
 use crate::dashboard::shell::form::hidden;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::{Tone, block, json_block};
@@ -23,7 +23,7 @@ use crate::dashboard::shell::site::Site;
 
 const LISTED: usize = 25;
 
-pub(super) fn payload_block(body: &Body) -> Markup {
+pub(crate) fn payload_block(body: &Body) -> Markup {
     if body.content_type.is_none() { json_block("Payload", &body.text) } else { block("Payload", &body.text) }
 }
 
@@ -54,7 +54,7 @@ fn taken_back(visitor: &Visitor, event: &Event) -> Page {
     Section::Events.page(&format!("This event was {fate}"), main)
 }
 
-pub(super) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> {
+pub(crate) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> {
     let caller = &visitor.caller;
     let event = caller.retained_event(&id).await?;
     if event.is_recalled() {
@@ -63,7 +63,7 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> 
     let (event, subscriptions) = (caller.unless_withheld(event).await?, caller.subscriptions().await?);
     let (latest, log) =
         (caller.latest_at(&event, &subscriptions).await?, caller.log_of_event(&id, None, LISTED).await?.page);
-    let sequels = caller.sequels(&log.rows, &subscriptions).await?;
+    let sequels = caller.sequels(&log.items, &subscriptions).await?;
     let body = Format::from(Preset::Bare).body(&event, &payload::data_of(&event)?);
     let mut standings: Vec<_> =
         subscriptions.iter().zip(latest).filter(|(_, latest)| latest.is_some() || !event.ping).collect();
@@ -103,7 +103,7 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> 
             }
             section.card { h2 { "Data" } (payload_block(&body)) }
         }
-        @if !log.rows.is_empty() {
+        @if !log.items.is_empty() {
             section.card.flush {
                 div.heading {
                     h2 { "Its deliveries" }
@@ -111,7 +111,7 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> 
                         a href=(visitor.to(&format!("/deliveries?eventId={id}"))) { "See all" }
                     }
                 }
-                (table(&visitor, &log.rows, &sequels, false))
+                (table(&visitor, &log.items, &sequels, false))
             }
         }
     };
@@ -149,7 +149,7 @@ fn standing(visitor: &Visitor, event: &Event, subscription: &Subscription, lates
     }
 }
 
-pub(super) async fn resend(visitor: Visitor, Id(id): Id<EventId>) -> Result<Redirect> {
+pub(crate) async fn resend(visitor: Visitor, Id(id): Id<EventId>) -> Result<Redirect> {
     let (caller, to) =
         (&visitor.caller, visitor.fields.parsed::<SubscriptionId>("webhook")?.ok_or_else(Refusal::no_such_page)?);
     let (subscription, event) = (visitor.subject(&to).await?, caller.event(&id).await?);

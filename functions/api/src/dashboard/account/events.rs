@@ -4,12 +4,12 @@ use std::slice::from_ref;
 
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
-use surehook_core::event::Event;
-use surehook_core::event_filter::EventFilter;
-use surehook_core::ids::{DeliveryId, Seq};
-use surehook_core::matching::TypePattern;
-use surehook_core::time::Time;
-use surehook_service::paging::{Listed, Rest, Turn, Window};
+use surehook_core::deliveries::event::Event;
+use surehook_core::deliveries::event_filter::EventFilter;
+use surehook_core::subscriptions::matching::TypePattern;
+use surehook_core::values::ids::{DeliveryId, Seq};
+use surehook_core::values::time::Time;
+use surehook_service::reading::paging::{Listed, Rest, Turn, Window};
 
 use crate::dashboard::shell::page::Section;
 use crate::dashboard::shell::parts::{BY_TIME, empty};
@@ -18,15 +18,15 @@ use crate::dashboard::shell::session::Visitor;
 
 const LISTED: usize = 50;
 
-pub(super) fn search_box(visitor: &Visitor) -> Markup {
+pub(crate) fn search_box(visitor: &Visitor) -> Markup {
     visitor.search_box("/events", "Event id or tag")
 }
 
-pub(super) fn tags(visitor: &Visitor, event: &Event) -> Markup {
+pub(crate) fn tags(visitor: &Visitor, event: &Event) -> Markup {
     html! { @for tag in &event.tags { a.chip href=(visitor.to(&format!("/events?q={tag}"))) { (tag) } } }
 }
 
-pub(super) async fn list(visitor: Visitor) -> Result<Response> {
+pub(crate) async fn list(visitor: Visitor) -> Result<Response> {
     let (caller, words) = (&visitor.caller, visitor.fields.text("q"));
     if let Ok(id) = words.parse::<DeliveryId>() {
         return Ok(visitor.go_to(&format!("/deliveries/{id}")).into_response());
@@ -38,14 +38,14 @@ pub(super) async fn list(visitor: Visitor) -> Result<Response> {
         EventFilter { tag: words.parse().ok(), ..EventFilter::default() },
         Turn { past: visitor.fields.cursor(), descending: true, limit: LISTED },
     );
-    let Listed { items: mut events, rest } = match filter.tag.is_some() || words.is_empty() {
+    let Listed { items: mut events, next: rest } = match filter.tag.is_some() || words.is_empty() {
         true => caller.messages(&turn, Window { since: Time::MIN, until: Time::MAX }, &filter).await?,
         false => Listed::of([], LISTED),
     };
     let next: Option<Seq> = match rest {
-        Rest::Nothing => None,
-        Rest::PastLastItem => events.last().map(|last| filter.position_of(last).clone()),
-        Rest::Past(place) => Some(place),
+        None => None,
+        Some(Rest::PastLastItem) => events.last().map(|last| filter.position_of(last).clone()),
+        Some(Rest::Past(place)) => Some(place),
     };
     events.retain(|event| !event.is_recalled());
     match caller.find_event(words).await?.filter(|_| turn.past.is_none()) {

@@ -2,13 +2,13 @@
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
-use surehook_core::format::{Format, UserAgent};
-use surehook_core::signature::{HeaderName, Signature};
+use surehook_core::requests::format::{Format, UserAgent};
+use surehook_core::values::signature::{HeaderName, Signature};
 
 use crate::dashboard::shell::fields::Fields;
 use crate::dashboard::shell::refusal::{Mistakes, Refusal, Result};
 
-pub(super) const FORMAT_FIELDS: [&str; 10] = [
+pub(crate) const FORMAT_FIELDS: [&str; 10] = [
     "format",
     "format.idHeader",
     "format.typeHeader",
@@ -23,7 +23,7 @@ pub(super) const FORMAT_FIELDS: [&str; 10] = [
 const SIGNATURE_HEADER: &str = "format.signature.header";
 
 /// A signature that has a vendor's name is spelled out.
-pub(super) fn fields_of(format: &Format) -> Fields {
+pub(crate) fn fields_of(format: &Format) -> Fields {
     let mut whole = Format::serialize(format, serde_json::value::Serializer).expect("is JSON");
     if let Some(signature) = &format.signature {
         whole["signature"] = Signature::serialize(signature, serde_json::value::Serializer).expect("is JSON");
@@ -74,7 +74,7 @@ fn first_mistake_or_format(fields: &Fields) -> Result<Format> {
 }
 
 /// `None` if no field is filled in. After each mistake it reads them again without that one, to find the next.
-pub(super) fn format_in(fields: &Fields) -> Result<Option<Format>> {
+pub(crate) fn format_in(fields: &Fields) -> Result<Option<Format>> {
     if !FORMAT_FIELDS.iter().any(|name| fields.has(name)) {
         return Ok(None);
     }

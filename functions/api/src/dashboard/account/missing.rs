@@ -4,30 +4,30 @@ use std::collections::HashMap;
 
 use axum::response::Redirect;
 use maud::{Markup, html};
-use surehook_core::ids::{SubscriptionId, Uid};
-use surehook_core::missing::Dismissal;
-use surehook_core::replay::{Replay, ReplayStatus};
-use surehook_core::subscription::Subscription;
-use surehook_service::missing::Missing;
-use surehook_store::table::Stored;
+use surehook_core::jobs::replay::{Replay, ReplayStatus};
+use surehook_core::subscriptions::missing::Dismissal;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::{SubscriptionId, Uid};
+use surehook_service::missing::walk::Missing;
+use surehook_store::table::item::Stored;
 
-use super::subject::path_of;
+use crate::dashboard::account::subject::path_of;
 use crate::dashboard::shell::form::hidden;
 use crate::dashboard::shell::parts::missing_words;
 use crate::dashboard::shell::refusal::{Refusal, Result};
 use crate::dashboard::shell::session::{Id, Visitor};
 
-pub(super) type Counts = HashMap<Uid, Missing>;
+pub(crate) type Counts = HashMap<Uid, Missing>;
 
 /// `units` are for all of them together.
-pub(super) async fn count_each(visitor: &Visitor, all: &[&Stored<Subscription>], units: u64) -> Result<Counts> {
+pub(crate) async fn count_each(visitor: &Visitor, all: &[&Stored<Subscription>], units: u64) -> Result<Counts> {
     let with_account: Vec<_> = all.iter().map(|one| (&*visitor.caller.account, *one)).collect();
     let counts = visitor.caller.services.count_missing_at_each(&with_account, units).await?;
     Ok(all.iter().map(|one| one.uid.clone()).zip(counts).collect())
 }
 
 /// Nothing if there is nothing to bring, or nowhere to send it.
-pub(super) fn recover_button(visitor: &Visitor, subscription: &Subscription, missing: Missing) -> Markup {
+pub(crate) fn recover_button(visitor: &Visitor, subscription: &Subscription, missing: Missing) -> Markup {
     html! {
         @if subscription.is_active() && missing != Missing::NONE {
             (visitor.action_on(subscription, "recover", html! {
@@ -38,13 +38,13 @@ pub(super) fn recover_button(visitor: &Visitor, subscription: &Subscription, mis
 }
 
 /// A recovery of `subscription` that has not been through its events yet.
-pub(super) async fn running_recovery(visitor: &Visitor, subscription: &Subscription) -> Result<Option<Replay>> {
+pub(crate) async fn running_recovery(visitor: &Visitor, subscription: &Subscription) -> Result<Option<Replay>> {
     let is_its = |one: &Replay| one.recovers && one.uid == subscription.uid && one.status == ReplayStatus::Running;
-    Ok(visitor.caller.replays(None, 10).await?.0.into_iter().find(is_its))
+    Ok(visitor.caller.replays(None, 10).await?.items.into_iter().find(is_its))
 }
 
 /// For the subscription's own page. `as_of` is from before the count.
-pub(super) fn panel(
+pub(crate) fn panel(
     visitor: &Visitor,
     subscription: &Subscription,
     (missing, as_of): (Missing, &Dismissal),
@@ -89,13 +89,13 @@ pub(super) fn panel(
     }
 }
 
-pub(super) async fn recover(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
+pub(crate) async fn recover(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
     visitor.subject(&id).await?;
     Ok(visitor.go_to(&format!("/replays?id={}", visitor.caller.recover(&id).await?.name())))
 }
 
 /// Only what was missing when the page was shown.
-pub(super) async fn dismiss(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
+pub(crate) async fn dismiss(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
     let (subscription, fields) = (visitor.subject(&id).await?, &visitor.fields);
     let (at, epoch) = (fields.text("at").parse().ok().zip(fields.text("epoch").parse::<u32>().ok()))
         .ok_or_else(|| Refusal::stale("that page is out of date; load it again"))?;

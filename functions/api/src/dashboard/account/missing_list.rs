@@ -1,20 +1,21 @@
 //! The log's filter "Missing". It lists events, since one that came while its subscription was off has no delivery.
 
 use maud::{Markup, html};
-use surehook_core::subscription::Subscription;
-use surehook_core::time::Time;
-use surehook_service::log::LogQuery;
-use surehook_service::missing::{MissingEvent, MissingPage};
-use surehook_service::paging::Window;
-use surehook_store::table::Stored;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::time::Time;
+use surehook_service::missing::listing::MissingPage;
+use surehook_service::missing::walk::MissingEvent;
+use surehook_service::reading::log::LogQuery;
+use surehook_service::reading::paging::Window;
+use surehook_store::table::item::Stored;
 
-use super::subject::path_of;
+use crate::dashboard::account::subject::path_of;
 use crate::dashboard::shell::parts::{BY_NAME, Tone, empty};
 use crate::dashboard::shell::refusal::Result;
 use crate::dashboard::shell::session::Visitor;
 
 /// With it comes the address at which the search goes on, if it has found nothing yet.
-pub(super) async fn results(
+pub(crate) async fn results(
     visitor: &Visitor,
     query: &LogQuery,
     all: &[Stored<Subscription>],
@@ -24,7 +25,7 @@ pub(super) async fn results(
         None => all,
     };
     let window = Window { since: query.since.unwrap_or(Time::MIN), until: query.until.unwrap_or(Time::MAX) };
-    let MissingPage { mut events, next } =
+    let MissingPage { items: mut events, next } =
         visitor.caller.missing_events(subscriptions, window, visitor.fields.cursor().as_ref(), query.limit).await?;
     events.retain(|event| query.kind.as_ref().is_none_or(|kind| kind.matches(&event.kind)));
     if let Some(next) = next.as_ref().filter(|_| events.is_empty()) {

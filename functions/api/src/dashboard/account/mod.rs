@@ -1,37 +1,37 @@
 //! An account's pages: is it working, why not, what is missing, and how to get it.
 
-mod actions;
-mod banners;
-mod chart;
-mod deliveries;
-mod delivery;
-mod delivery_table;
-mod edit_form;
-mod edit_values;
-mod editing;
-mod event;
-mod events;
-mod format_fields;
-mod missing;
-mod missing_list;
-mod progress;
-mod replaying;
-mod secrets;
-mod selection;
-pub(super) mod subject;
-mod subscription;
-mod subscriptions;
-mod testing;
+pub mod actions;
+pub mod banners;
+pub mod chart;
+pub mod deliveries;
+pub mod delivery;
+pub mod delivery_table;
+pub mod edit_form;
+pub mod edit_values;
+pub mod editing;
+pub mod event;
+pub mod events;
+pub mod format_fields;
+pub mod missing;
+pub mod missing_list;
+pub mod progress;
+pub mod replaying;
+pub mod secrets;
+pub mod selection;
+pub mod subject;
+pub mod subscription;
+pub mod subscriptions;
+pub mod testing;
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::{get, post};
 
-use super::catalog;
-use crate::Api;
+use crate::dashboard::catalog;
+use crate::state::Api;
 
-pub(super) fn routes() -> Router<Arc<Api>> {
+pub(crate) fn routes() -> Router<Arc<Api>> {
     Router::new()
         .route("/", get(subscriptions::list))
         .route("/new", get(editing::blank).post(editing::create))

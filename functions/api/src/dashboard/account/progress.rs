@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use axum::response::Redirect;
 use maud::{Markup, html};
-use surehook_core::replay::{Replay, ReplayStatus, Selection};
-use surehook_service::Failure;
-use surehook_service::arrivals::{Detail, ReplayResult};
-use surehook_service::missing::Missing;
+use surehook_core::jobs::replay::{Replay, ReplayStatus, Selection};
+use surehook_service::failure::Failure;
+use surehook_service::missing::walk::Missing;
+use surehook_service::reading::arrivals::{Detail, ReplayResult};
+use surehook_service::reading::paging;
 
-use super::missing::{count_each, recover_button};
-use super::subject::path_of;
+use crate::dashboard::account::missing::{count_each, recover_button};
+use crate::dashboard::account::subject::path_of;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::{BY_TIME, Tone, count, empty, job_badge, missing_words, number, plural, tiles};
 use crate::dashboard::shell::refusal::{Result, reworded};
@@ -67,7 +68,7 @@ impl Resend {
     }
 }
 
-pub(super) async fn show(visitor: Visitor) -> Result<Page> {
+pub(crate) async fn show(visitor: Visitor) -> Result<Page> {
     if !visitor.fields.has("id") {
         return list(&visitor).await;
     }
@@ -182,7 +183,8 @@ fn card(visitor: &Visitor, resend: &Resend) -> Markup {
 }
 
 async fn list(visitor: &Visitor) -> Result<Page> {
-    let (mut replays, next) = visitor.caller.replays(visitor.fields.cursor().as_ref(), LISTED).await?;
+    let paging::Page { items: mut replays, next } =
+        visitor.caller.replays(visitor.fields.cursor().as_ref(), LISTED).await?;
     replays.retain(|replay| !replay.dry_run);
     let all = Resend::of_each(visitor, replays, Detail::Verdict).await?;
     let main = html! {
@@ -221,7 +223,7 @@ async fn list(visitor: &Visitor) -> Result<Page> {
     Ok(Section::Resends.page("Resends", main).changing(is_changing))
 }
 
-pub(super) async fn cancel(visitor: Visitor, Id(id): Id<String>) -> Result<Redirect> {
+pub(crate) async fn cancel(visitor: Visitor, Id(id): Id<String>) -> Result<Redirect> {
     let replay = visitor.caller.cancel_replay(&replay_id(&id)?).await?;
     Ok(visitor.go_to(&format!("/replays?id={}", replay.name())))
 }

@@ -2,15 +2,15 @@
 
 use axum::response::Redirect;
 use maud::{Markup, html};
-use surehook_core::ids::SubscriptionId;
-use surehook_core::replay::{NewReplay, Replay, ReplayStatus};
-use surehook_core::subscription::Subscription;
-use surehook_core::time::{days, hours};
-use surehook_service::Failure;
-use surehook_service::missing::Missing;
+use surehook_core::jobs::replay::{NewReplay, Replay, ReplayStatus};
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::SubscriptionId;
+use surehook_core::values::time::{days, hours};
+use surehook_service::failure::Failure;
+use surehook_service::missing::walk::Missing;
 
-use super::missing::{count_each, recover_button};
-use super::subject::path_of;
+use crate::dashboard::account::missing::{count_each, recover_button};
+use crate::dashboard::account::subject::path_of;
 use crate::dashboard::replay_form::{replay_fields, replay_in, usual_replay};
 use crate::dashboard::shell::fields::Fields;
 use crate::dashboard::shell::form::{Form, all_hidden};
@@ -29,7 +29,7 @@ fn counted(dry_run: &Replay) -> String {
     if dry_run.status == ReplayStatus::Done { events } else { format!("At least {events}") }
 }
 
-pub(super) async fn review(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
+pub(crate) async fn review(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
     visitor.require_write()?;
     let (caller, path) = (&visitor.caller, path_of(&id));
     let subscription = caller.subscription(&id).await?;
@@ -58,7 +58,7 @@ pub(super) async fn review(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
     // Going back to this page must not invite sending the same again.
     let is_recent =
         |one: &Replay| one.uid == subscription.uid && !one.dry_run && caller.services.now() < one.id.time() + hours(1);
-    let recent = caller.replays(None, 10).await?.0.into_iter().find(is_recent);
+    let recent = caller.replays(None, 10).await?.items.into_iter().find(is_recent);
     let missing = count_each(&visitor, &[&subscription], COUNT_UNITS).await?[&subscription.uid];
     let form = Form::new(&asked, &refusals);
     let fields = replay_fields(&visitor, &form);
@@ -137,7 +137,7 @@ fn result(
     })
 }
 
-pub(super) async fn start(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
+pub(crate) async fn start(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
     let is_dry_run = visitor.fields.has("dryRun");
     visitor.subject(&id).await?;
     let new = NewReplay { dry_run: Some(is_dry_run), ..replay_in(&visitor, &visitor.fields)? };

@@ -2,21 +2,21 @@
 
 use axum::response::Redirect;
 use maud::{Markup, html};
-use surehook_core::editing::Rotation;
-use surehook_core::ids::SubscriptionId;
-use surehook_core::signing::Secret;
-use surehook_core::subscription::Subscription;
+use surehook_core::requests::secret::Secret;
+use surehook_core::subscriptions::editing::Rotation;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::SubscriptionId;
 use surehook_service::subscriptions::SecretFacts;
 
-use super::edit_values::revision_of;
-use super::subject::path_of;
+use crate::dashboard::account::edit_values::revision_of;
+use crate::dashboard::account::subject::path_of;
 use crate::dashboard::shell::form::hidden;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::block;
 use crate::dashboard::shell::refusal::Result;
 use crate::dashboard::shell::session::{Id, Visitor};
 
-pub(super) fn card(visitor: &Visitor, subscription: &Subscription, facts: &SecretFacts) -> Markup {
+pub(crate) fn card(visitor: &Visitor, subscription: &Subscription, facts: &SecretFacts) -> Markup {
     html! {
         section.card {
             h2 { "Signing secret" }
@@ -55,7 +55,7 @@ fn ends(visitor: &Visitor, facts: &SecretFacts) -> Markup {
     }
 }
 
-pub(super) fn old_secret(visitor: &Visitor, subscription: &Subscription, facts: &SecretFacts) -> Markup {
+pub(crate) fn old_secret(visitor: &Visitor, subscription: &Subscription, facts: &SecretFacts) -> Markup {
     let Some(until) = facts.old_secret_until() else { return html! {} };
     let amount = facts.old_secrets_until.len();
     html! {
@@ -78,7 +78,7 @@ pub(super) fn old_secret(visitor: &Visitor, subscription: &Subscription, facts: 
     }
 }
 
-pub(super) async fn rotate(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
+pub(crate) async fn rotate(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
     let (caller, grace_seconds) = (&visitor.caller, visitor.fields.given("leaked").map(|_| 0));
     visitor.subject(&id).await?;
     let secret = caller.rotate_secret(&id, Rotation { grace_seconds, ..Rotation::default() }).await?;
@@ -109,12 +109,12 @@ pub(super) async fn rotate(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
     Ok(secret_page(&visitor, &id, &secret, about_old))
 }
 
-pub(super) async fn reveal(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
+pub(crate) async fn reveal(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
     visitor.subject(&id).await?;
     Ok(secret_page(&visitor, &id, &visitor.caller.reveal_secrets(&id).await?.secret, html! {}))
 }
 
-pub(super) async fn drop_old(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
+pub(crate) async fn drop_old(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
     // After a further rotation, the old secret is the one that this page called new.
     let stored = visitor.subject(&id).await?;
     if visitor.fields.given("seen").is_some_and(|seen| seen != revision_of(&stored)) {
@@ -124,7 +124,7 @@ pub(super) async fn drop_old(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Re
     Ok(visitor.go_to(&format!("{}?done=dropped", path_of(&id))))
 }
 
-pub(super) fn secret_page(visitor: &Visitor, id: &SubscriptionId, secret: &Secret, notice: Markup) -> Page {
+pub(crate) fn secret_page(visitor: &Visitor, id: &SubscriptionId, secret: &Secret, notice: Markup) -> Page {
     let main = html! {
         h1 { "The signing secret of " (id) }
         (notice)

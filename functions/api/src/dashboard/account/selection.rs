@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use axum::response::Redirect;
 use maud::{Markup, html};
-use surehook_core::ids::DeliveryId;
-use surehook_service::resending::{Picked, Resent, Started};
+use surehook_core::values::ids::DeliveryId;
+use surehook_service::requested::resending::{Picked, Resent, Started};
 
-use super::delivery_table::{Sequels, table};
+use crate::dashboard::account::delivery_table::{Sequels, table};
 use crate::dashboard::shell::fields::Fields;
 use crate::dashboard::shell::form::{all_hidden, hidden};
 use crate::dashboard::shell::page::{Page, Section};
@@ -31,7 +31,7 @@ fn naming(ids: &[DeliveryId]) -> Fields {
     Fields::default().with("all", ids.iter().map(ToString::to_string).collect::<Vec<_>>().join(","))
 }
 
-pub(super) async fn review(visitor: Visitor) -> Result<Page> {
+pub(crate) async fn review(visitor: Visitor) -> Result<Page> {
     visitor.require_write()?;
     let ids = ticked(&visitor.fields)?;
     let picked = visitor.caller.sort_picked(&ids).await?;
@@ -94,14 +94,14 @@ pub(super) async fn review(visitor: Visitor) -> Result<Page> {
         .changing(visitor.fields.text("done") == "retried" && !waiting.is_empty()))
 }
 
-pub(super) fn after_resending(visitor: &Visitor, resent: Resent, if_arrived: &str) -> Redirect {
+pub(crate) fn after_resending(visitor: &Visitor, resent: Resent, if_arrived: &str) -> Redirect {
     match resent {
         Resent::New(id) | Resent::Retried(id) => visitor.go_to(&format!("/deliveries/{id}")),
         Resent::Arrived => visitor.go_to(if_arrived),
     }
 }
 
-pub(super) async fn resend(visitor: Visitor) -> Result<Redirect> {
+pub(crate) async fn resend(visitor: Visitor) -> Result<Redirect> {
     let (caller, ids, only_undelivered) =
         (&visitor.caller, ticked(&visitor.fields)?, visitor.fields.has("onlyUndelivered"));
     if let [id] = &ids[..] {
@@ -120,7 +120,7 @@ pub(super) async fn resend(visitor: Visitor) -> Result<Redirect> {
     Ok(visitor.go_to(&format!("/replays?{watched}")))
 }
 
-pub(super) async fn cancel(visitor: Visitor) -> Result<Redirect> {
+pub(crate) async fn cancel(visitor: Visitor) -> Result<Redirect> {
     let ids = ticked(&visitor.fields)?;
     let picked = visitor.caller.sort_picked(&ids).await?;
     visitor.caller.cancel_picked(&picked).await?;

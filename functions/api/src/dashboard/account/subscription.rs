@@ -3,31 +3,31 @@
 use std::slice::from_ref;
 
 use maud::{Markup, html};
-use surehook_core::access::AuthType;
-use surehook_core::condition::Condition;
-use surehook_core::delivery::Delivery;
-use surehook_core::format::{Format, Preset};
-use surehook_core::ids::SubscriptionId;
-use surehook_core::subscription::Subscription;
-use surehook_service::log::LogQuery;
-use surehook_service::missing::Missing;
+use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::requests::access::AuthType;
+use surehook_core::requests::format::{Format, Preset};
+use surehook_core::subscriptions::condition::Condition;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::SubscriptionId;
+use surehook_service::missing::walk::Missing;
+use surehook_service::reading::log::LogQuery;
 
-use super::banners::turned_off;
-use super::chart::{CHARTED, chart};
-use super::subject::path_of;
-use super::subscriptions::{condition_badge, types};
-use super::{missing, secrets};
+use crate::dashboard::account::banners::turned_off;
+use crate::dashboard::account::chart::{CHARTED, chart};
+use crate::dashboard::account::subject::path_of;
+use crate::dashboard::account::subscriptions::{condition_badge, types};
+use crate::dashboard::account::{missing, secrets};
 use crate::dashboard::catalog::misspelt;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::Tone;
 use crate::dashboard::shell::refusal::{Result, reworded};
 use crate::dashboard::shell::session::{Id, Visitor};
 
-pub(super) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
+pub(crate) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
     let (caller, here) = (&visitor.caller, path_of(&id));
     let subscription = caller.subscription(&id).await?;
     let log = caller.log(&LogQuery { subscription: Some(id.clone()), limit: CHARTED, ..LogQuery::default() }).await?;
-    let condition = subscription.condition(&log.rows, &caller.policy, caller.services.now());
+    let condition = subscription.condition(&log.items, &caller.policy, caller.services.now());
     let (log, sequels) = caller.with_sequels(log, from_ref(&subscription)).await?;
     let as_of = caller.dismissal(&subscription);
     let missing = Some(caller.missing(&subscription).await?).filter(|missing| *missing != Missing::NONE);
@@ -66,7 +66,7 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
             _ => {},
         }
         @if let Some(banner) = turned_off(&visitor, &subscription, None) { (banner) }
-        (failing(&visitor, &subscription, &condition, &log.rows))
+        (failing(&visitor, &subscription, &condition, &log.items))
         (misspelt(&unknown))
         @if let Some(missing) = missing { (missing::panel(&visitor, &subscription, (missing, &as_of), recovery.as_ref())) }
         (secrets::old_secret(&visitor, &subscription, &secret_facts))
@@ -78,7 +78,7 @@ pub(super) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
                     a.button href=(visitor.to(&format!("/deliveries?webhook={id}"))) { "See all" }
                 }
             }
-            @if log.rows.is_empty() {
+            @if log.items.is_empty() {
                 p.quiet { "The log has nothing for it." @if subscription.is_active() { " A ping tests the endpoint." } }
             }
             (chart(&visitor, &log, &sequels))
@@ -127,7 +127,7 @@ fn failing(visitor: &Visitor, subscription: &Subscription, condition: &Condition
     }
 }
 
-pub(super) fn body_of(preset: Preset) -> &'static str {
+pub(crate) fn body_of(preset: Preset) -> &'static str {
     match preset {
         Preset::Envelope => "Envelope: id, type, timestamp and data",
         Preset::Bare => "Bare: the data alone",

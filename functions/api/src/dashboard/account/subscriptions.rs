@@ -2,15 +2,15 @@
 
 use futures::future::try_join_all;
 use maud::{Markup, html};
-use surehook_core::condition::Condition;
-use surehook_core::ids::SubscriptionId;
-use surehook_core::subscription::Subscription;
-use surehook_service::missing::Missing;
-use surehook_store::table::Stored;
+use surehook_core::subscriptions::condition::Condition;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_core::values::ids::SubscriptionId;
+use surehook_service::missing::walk::Missing;
+use surehook_store::table::item::Stored;
 
-use super::banners::{all_turned_off, naming, turned_off_among};
-use super::missing::{count_each, recover_button};
-use super::subject::path_of;
+use crate::dashboard::account::banners::{all_turned_off, naming, turned_off_among};
+use crate::dashboard::account::missing::{count_each, recover_button};
+use crate::dashboard::account::subject::path_of;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::{BY_NAME, Tone, empty, missing_words};
 use crate::dashboard::shell::refusal::{Result, reworded};
@@ -20,7 +20,7 @@ const LISTED: usize = 25;
 const SHOWN_TYPES: usize = 6;
 const COUNT_UNITS: u64 = 3000;
 
-pub(super) fn condition_badge(condition: &Condition) -> Markup {
+pub(crate) fn condition_badge(condition: &Condition) -> Markup {
     match condition {
         Condition::TurnedOff(_) => Tone::Bad.badge("Turned off"),
         Condition::Paused => Tone::Idle.badge("Paused"),
@@ -31,7 +31,7 @@ pub(super) fn condition_badge(condition: &Condition) -> Markup {
     }
 }
 
-pub(super) fn types(subscription: &Subscription, most: usize) -> Markup {
+pub(crate) fn types(subscription: &Subscription, most: usize) -> Markup {
     let more = subscription.events.iter().count().saturating_sub(most);
     html! {
         @for pattern in subscription.events.iter().take(most) {
@@ -41,7 +41,7 @@ pub(super) fn types(subscription: &Subscription, most: usize) -> Markup {
     }
 }
 
-pub(super) async fn list(visitor: Visitor) -> Result<Page> {
+pub(crate) async fn list(visitor: Visitor) -> Result<Page> {
     let (all, after) = (visitor.caller.subscriptions().await?, visitor.fields.cursor::<SubscriptionId>());
     let rest = &all[all.partition_point(|one| Some(&one.id) <= after.as_ref())..];
     let listed = &rest[..rest.len().min(LISTED)];

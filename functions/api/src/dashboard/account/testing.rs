@@ -2,17 +2,17 @@
 
 use axum::response::Redirect;
 use maud::html;
-use surehook_core::ids::{EventType, SubscriptionId};
-use surehook_service::ping::TestEvent;
+use surehook_core::values::ids::{EventType, SubscriptionId};
+use surehook_service::requested::ping::TestEvent;
 
-use super::subject::path_of;
+use crate::dashboard::account::subject::path_of;
 use crate::dashboard::catalog::pickable;
 use crate::dashboard::shell::form::Form;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::refusal::Result;
 use crate::dashboard::shell::session::{Id, Visitor};
 
-pub(super) async fn pick(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
+pub(crate) async fn pick(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
     visitor.require_write()?;
     let (subscription, mut types) = (visitor.caller.subscription(&id).await?, pickable(&visitor).await?);
     types.retain(|one| !one.examples().is_empty());
@@ -41,7 +41,7 @@ pub(super) async fn pick(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
     Ok(Section::Subscriptions.page("Send a test event", main))
 }
 
-pub(super) async fn send(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
+pub(crate) async fn send(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
     visitor.subject(&id).await?;
     let caller = &visitor.caller;
     let row = match visitor.fields.parsed::<EventType>("type")? {

@@ -1,13 +1,13 @@
 //! Who is failing, and who has been turned off.
 
 use maud::{Markup, html};
-use surehook_core::health::Health;
-use surehook_core::subscription::Subscription;
-use surehook_service::missing::Missing;
+use surehook_core::deliveries::health::Health;
+use surehook_core::subscriptions::subscription::Subscription;
+use surehook_service::missing::walk::Missing;
 use surehook_service::operator::ailing::AilingPage;
 
-use super::search::search_box;
 use crate::dashboard::account::subject::{naming, path_of};
+use crate::dashboard::operator::search::search_box;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::{BY_NAME, Tone, count, missing_words, number, tiles};
 use crate::dashboard::shell::refusal::{Result, reworded};
@@ -17,7 +17,7 @@ const LISTED: usize = 50;
 const COUNT_UNITS: u64 = 5000;
 const LISTS: [(Health, &str); 2] = [(Health::Off, "off"), (Health::Failing, "failing")];
 
-pub(super) async fn list(operator: Operator) -> Result<Page> {
+pub(crate) async fn list(operator: Operator) -> Result<Page> {
     let (mut totals, mut lists, only) = (Vec::new(), Vec::new(), operator.fields.given("health"));
     for (health, name) in LISTS {
         let is_shown = only.is_none_or(|only| only == name);

@@ -3,12 +3,12 @@
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 use serde::de::DeserializeOwned;
-use surehook_core::account::Label;
-use surehook_core::definition::{Definition, NewDefinition, Viewer};
-use surehook_core::ids::EventType;
-use surehook_core::layout::indented;
-use surehook_service::Failure;
-use surehook_service::catalog::Expecting;
+use surehook_core::accounts::account::Label;
+use surehook_core::catalog::definition::{Definition, NewDefinition, Viewer};
+use surehook_core::values::ids::EventType;
+use surehook_core::values::layout::indented;
+use surehook_service::failure::Failure;
+use surehook_service::types::catalog::Expecting;
 
 use crate::dashboard::catalog;
 use crate::dashboard::shell::fields::Fields;
@@ -17,12 +17,12 @@ use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::refusal::{Mistakes, Refusal, Result};
 use crate::dashboard::shell::session::{Id, Operator};
 
-pub(super) async fn list(operator: Operator) -> Result<Page> {
+pub(crate) async fn list(operator: Operator) -> Result<Page> {
     let add = operator.leads_to("/new-type", "primary", "Add an event type");
     catalog::list(&operator, &operator.services, &Viewer::Operator, add).await
 }
 
-pub(super) async fn show(operator: Operator, Id(name): Id<EventType>) -> Result<Page> {
+pub(crate) async fn show(operator: Operator, Id(name): Id<EventType>) -> Result<Page> {
     let definition = operator.services.event_type(&name, &Viewer::Operator).await?;
     let path = catalog::path_of(&name);
     let buttons = html! {
@@ -60,11 +60,11 @@ fn form(operator: &Operator, name: Option<&EventType>, fields: &Fields, refusals
     Ok(Section::Catalog.page(&title, main))
 }
 
-pub(super) async fn blank(operator: Operator) -> Result<Page> {
+pub(crate) async fn blank(operator: Operator) -> Result<Page> {
     form(&operator, None, &Fields::default(), &[])
 }
 
-pub(super) async fn filled(operator: Operator, Id(name): Id<EventType>) -> Result<Page> {
+pub(crate) async fn filled(operator: Operator, Id(name): Id<EventType>) -> Result<Page> {
     let stored = operator.services.event_type(&name, &Viewer::Operator).await?;
     let mut fields = Fields::default().with("description", &stored.description).with("was", &stored.saved_by);
     fields.extend(stored.group.iter().map(|group| ("group", group.as_str())));
@@ -148,15 +148,15 @@ fn after_saving(operator: &Operator, saved: Result<EventType>, edited: Option<&E
     }
 }
 
-pub(super) async fn create(operator: Operator) -> Result<Response> {
+pub(crate) async fn create(operator: Operator) -> Result<Response> {
     after_saving(&operator, save(&operator, None).await, None)
 }
 
-pub(super) async fn update(operator: Operator, Id(name): Id<EventType>) -> Result<Response> {
+pub(crate) async fn update(operator: Operator, Id(name): Id<EventType>) -> Result<Response> {
     after_saving(&operator, save(&operator, Some(&name)).await, Some(&name))
 }
 
-pub(super) async fn archive(operator: Operator, Id(name): Id<EventType>) -> Result<Redirect> {
+pub(crate) async fn archive(operator: Operator, Id(name): Id<EventType>) -> Result<Redirect> {
     operator.services.delete_event_type(&name, false).await?;
     Ok(operator.go_to(&catalog::path_of(&name)))
 }

@@ -2,13 +2,13 @@
 
 use axum::response::Redirect;
 use maud::html;
-use surehook_core::ids::EventId;
+use surehook_core::values::ids::EventId;
 
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::refusal::Result;
 use crate::dashboard::shell::session::{Id, Visitor};
 
-pub(super) async fn ask(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> {
+pub(crate) async fn ask(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> {
     visitor.require_write()?;
     let (event, path) = (visitor.caller.retained_event(&id).await?, format!("/events/{id}"));
     let main = html! {
@@ -33,7 +33,7 @@ pub(super) async fn ask(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> {
     Ok(Section::Events.page("Erase this event?", main))
 }
 
-pub(super) async fn erase(visitor: Visitor, Id(id): Id<EventId>) -> Result<Redirect> {
+pub(crate) async fn erase(visitor: Visitor, Id(id): Id<EventId>) -> Result<Redirect> {
     visitor.caller.services.erase_event(&visitor.caller.account, &id).await?;
     Ok(visitor.go_to(&format!("/events/{id}")))
 }

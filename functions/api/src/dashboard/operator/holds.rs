@@ -2,22 +2,22 @@
 
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
-use surehook_core::definition::Viewer;
-use surehook_core::hold::NewHold;
-use surehook_core::ids::HoldId;
-use surehook_service::Failure;
+use surehook_core::catalog::definition::Viewer;
+use surehook_core::operator::hold::NewHold;
+use surehook_core::values::ids::HoldId;
+use surehook_service::failure::Failure;
 use surehook_service::operator::holds::BehindHold;
 
-use super::job_forms::account_in;
-use super::jobs::title;
 use crate::dashboard::catalog::misspelt;
+use crate::dashboard::operator::job_forms::account_in;
+use crate::dashboard::operator::jobs::title;
 use crate::dashboard::shell::form::Form;
 use crate::dashboard::shell::page::{Page, Section};
 use crate::dashboard::shell::parts::{Tone, count, held_events, number};
 use crate::dashboard::shell::refusal::{Mistakes, Refusal, Result};
 use crate::dashboard::shell::session::{Id, Operator};
 
-pub(super) async fn list(operator: Operator) -> Result<Page> {
+pub(crate) async fn list(operator: Operator) -> Result<Page> {
     page(&operator, &[]).await
 }
 
@@ -73,7 +73,7 @@ async fn page(operator: &Operator, refusals: &[Refusal]) -> Result<Page> {
     Ok(Section::Holds.page("Holds", main))
 }
 
-pub(super) async fn create(operator: Operator) -> Result<Response> {
+pub(crate) async fn create(operator: Operator) -> Result<Response> {
     let created = async {
         let mut mistakes = Mistakes::default();
         let account = mistakes.kept(account_in(&operator).await).map(|account| account.id);
@@ -92,7 +92,7 @@ pub(super) async fn create(operator: Operator) -> Result<Response> {
     }
 }
 
-pub(super) async fn ask_to_lift(operator: Operator, Id(id): Id<HoldId>) -> Result<Page> {
+pub(crate) async fn ask_to_lift(operator: Operator, Id(id): Id<HoldId>) -> Result<Page> {
     operator.require_write()?;
     let hold = operator.services.holds().await?.into_iter().find(|hold| hold.id == id).ok_or(Failure::NoHold(id))?;
     let BehindHold { parked, not_due, is_all, recalls } = operator.services.behind_hold(&hold).await?;
@@ -126,7 +126,7 @@ pub(super) async fn ask_to_lift(operator: Operator, Id(id): Id<HoldId>) -> Resul
     Ok(Section::Holds.page("Lift this hold?", main))
 }
 
-pub(super) async fn lift(operator: Operator, Id(id): Id<HoldId>) -> Result<Redirect> {
+pub(crate) async fn lift(operator: Operator, Id(id): Id<HoldId>) -> Result<Redirect> {
     match operator.services.lift_hold(&id).await {
         Ok(()) | Err(Failure::NoHold(_)) => Ok(operator.go_to("/holds?done=lifted")),
         Err(failure) => Err(failure.into()),

@@ -4,13 +4,13 @@
 use axum::response::{IntoResponse, Response};
 use futures::future::try_join_all;
 use maud::{Markup, html};
-use surehook_core::account::Account;
-use surehook_core::ids::EventId;
-use surehook_core::operator_job::OperatorJob;
-use surehook_core::recall::NewRecall;
-use surehook_core::replay::{MAX_EVENT_IDS, NewReplay};
-use surehook_core::replay_for_all::NewReplayForAll;
-use surehook_core::time::{Rfc3339, Time, days};
+use surehook_core::accounts::account::Account;
+use surehook_core::jobs::replay::{MAX_EVENT_IDS, NewReplay};
+use surehook_core::operator::operator_job::OperatorJob;
+use surehook_core::operator::recall::NewRecall;
+use surehook_core::operator::replay_for_all::NewReplayForAll;
+use surehook_core::values::ids::EventId;
+use surehook_core::values::time::{Rfc3339, Time, days};
 
 use crate::dashboard::replay_form::{replay_fields, replay_in, usual_replay};
 use crate::dashboard::shell::form::Form;
@@ -19,7 +19,7 @@ use crate::dashboard::shell::refusal::{Mistakes, Refusal, Result};
 use crate::dashboard::shell::session::Operator;
 
 /// `None` for every account. That takes a tick, so that a field left empty by mistake does not mean it.
-pub(super) async fn account_in(operator: &Operator) -> Result<Option<Account>> {
+pub(crate) async fn account_in(operator: &Operator) -> Result<Option<Account>> {
     match (operator.fields.given("account"), operator.fields.has("everyAccount")) {
         (None, true) => Ok(None),
         (None, false) => Err(Refusal::at("account", "is needed, unless you tick every account")),
@@ -118,11 +118,11 @@ fn counting(
     }
 }
 
-pub(super) async fn blank_recall(operator: Operator) -> Result<Page> {
+pub(crate) async fn blank_recall(operator: Operator) -> Result<Page> {
     recall_page(&operator, &Form::new(&operator.fields, &[]))
 }
 
-pub(super) async fn count_recall(operator: Operator) -> Result<Response> {
+pub(crate) async fn count_recall(operator: Operator) -> Result<Response> {
     let job = async {
         let (fields, mut mistakes) = (&operator.fields, Mistakes::default());
         let account = mistakes.kept(account_in(&operator).await);
@@ -145,11 +145,11 @@ pub(super) async fn count_recall(operator: Operator) -> Result<Response> {
     counting(&operator, job.await, recall_page)
 }
 
-pub(super) async fn blank_replay(operator: Operator) -> Result<Page> {
+pub(crate) async fn blank_replay(operator: Operator) -> Result<Page> {
     replay_page(&operator, &Form::new(&usual_replay(&operator, operator.services.now() - days(1)), &[]))
 }
 
-pub(super) async fn count_replay(operator: Operator) -> Result<Response> {
+pub(crate) async fn count_replay(operator: Operator) -> Result<Response> {
     let job = async {
         let mut mistakes = Mistakes::default();
         let accounts = mistakes.kept(account_in(&operator).await).map(|account| vec![account.id]);

@@ -2,14 +2,14 @@
 
 use axum::response::Redirect;
 use maud::{Markup, html};
-use surehook_core::ids::EventId;
-use surehook_core::matching::TypePattern;
-use surehook_core::operator_job::{OperatorJob, Work};
-use surehook_core::recall::{Events, Recall};
-use surehook_core::recall_sample::{AccountSample, Sample};
-use surehook_core::replay::{ReplayStatus, Selection};
-use surehook_core::replay_for_all::ReplayForAll;
-use surehook_core::time::Time;
+use surehook_core::jobs::replay::{ReplayStatus, Selection};
+use surehook_core::operator::operator_job::{OperatorJob, Work};
+use surehook_core::operator::recall::{Events, Recall};
+use surehook_core::operator::recall_sample::{AccountSample, Sample};
+use surehook_core::operator::replay_for_all::ReplayForAll;
+use surehook_core::subscriptions::matching::TypePattern;
+use surehook_core::values::ids::EventId;
+use surehook_core::values::time::Time;
 
 use crate::dashboard::shell::form::Form;
 use crate::dashboard::shell::page::{Page, Section};
@@ -30,7 +30,7 @@ fn verbs(job: &OperatorJob) -> (&'static str, &'static str) {
     }
 }
 
-pub(super) fn title(job: &OperatorJob) -> String {
+pub(crate) fn title(job: &OperatorJob) -> String {
     let whose = match job.accounts.only.as_deref() {
         None => "every account".into(),
         Some([one]) => one.to_string(),
@@ -44,7 +44,7 @@ fn result(job: &OperatorJob) -> String {
     format!("{} {}{so_far}", count(job.matched(), "event"), if job.dry_run { "counted" } else { verbs(job).1 })
 }
 
-pub(super) async fn list(operator: Operator) -> Result<Page> {
+pub(crate) async fn list(operator: Operator) -> Result<Page> {
     let jobs = operator.services.jobs(operator.fields.cursor().as_ref(), LISTED + 1).await?;
     let main = html! {
         div.heading {
@@ -188,7 +188,7 @@ fn facts(operator: &Operator, job: &OperatorJob) -> Markup {
     }
 }
 
-pub(super) async fn show(operator: Operator, Id(id): Id<String>) -> Result<Page> {
+pub(crate) async fn show(operator: Operator, Id(id): Id<String>) -> Result<Page> {
     let job = operator.services.job(&job_id(&id)?).await?;
     let (is_running, is_recall) = (job.status == ReplayStatus::Running, matches!(job.work, Work::Recall(_)));
     // A call that died can have named the real job, and not have stored it.
@@ -260,11 +260,11 @@ fn offer(operator: &Operator, job: &OperatorJob) -> Markup {
     )
 }
 
-pub(super) async fn confirm(operator: Operator, Id(id): Id<String>) -> Result<Redirect> {
+pub(crate) async fn confirm(operator: Operator, Id(id): Id<String>) -> Result<Redirect> {
     let job = operator.services.start_for_real(&job_id(&id)?, operator.fields.parsed("tag")?).await?;
     Ok(operator.go_to(&format!("/jobs/{}", job.name())))
 }
 
-pub(super) async fn cancel(operator: Operator, Id(id): Id<String>) -> Result<Redirect> {
+pub(crate) async fn cancel(operator: Operator, Id(id): Id<String>) -> Result<Redirect> {
     Ok(operator.go_to(&format!("/jobs/{}", operator.services.cancel_job(&job_id(&id)?).await?.name())))
 }

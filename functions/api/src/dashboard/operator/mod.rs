@@ -1,22 +1,22 @@
 //! The operator's pages across accounts. From them, an account's own pages open under `/accounts/{account}`.
 
-mod ailing;
-mod catalog;
-mod erasing;
-mod holds;
-mod job_forms;
-mod jobs;
-mod search;
-mod turning_on;
+pub mod ailing;
+pub mod catalog;
+pub mod erasing;
+pub mod holds;
+pub mod job_forms;
+pub mod jobs;
+pub mod search;
+pub mod turning_on;
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::{get, post};
 
-use crate::Api;
+use crate::state::Api;
 
-pub(super) fn routes() -> Router<Arc<Api>> {
+pub(crate) fn routes() -> Router<Arc<Api>> {
     Router::new()
         .route("/", get(ailing::list))
         .route("/turn-on", get(turning_on::ask).post(turning_on::all))

@@ -2,8 +2,8 @@
 
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
-use surehook_core::ids::{AccountId, HoldId};
-use surehook_core::task::Task;
+use surehook_core::jobs::task::Task;
+use surehook_core::values::ids::{AccountId, HoldId};
 use surehook_service::operator::search::{Found, Match, Thing};
 
 use crate::dashboard::shell::page::Section;
@@ -12,11 +12,11 @@ use crate::dashboard::shell::refusal::Result;
 use crate::dashboard::shell::session::Operator;
 use crate::views::job_id;
 
-pub(super) fn search_box(operator: &Operator) -> Markup {
+pub(crate) fn search_box(operator: &Operator) -> Markup {
     operator.search_box("/search", "Account, tag or any id")
 }
 
-pub(super) async fn find(operator: Operator) -> Result<Response> {
+pub(crate) async fn find(operator: Operator) -> Result<Response> {
     let words = operator.fields.text("q");
     if job_id(words).is_ok() {
         return Ok(operator.go_to(&format!("/jobs/{words}")).into_response());

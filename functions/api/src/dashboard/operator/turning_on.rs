@@ -2,7 +2,7 @@
 
 use axum::response::Redirect;
 use maud::html;
-use surehook_core::health::Health;
+use surehook_core::deliveries::health::Health;
 use surehook_service::operator::ailing::TurnedOn;
 
 use crate::dashboard::shell::page::{Page, Section};
@@ -11,7 +11,7 @@ use crate::dashboard::shell::refusal::Result;
 use crate::dashboard::shell::session::{Id, Operator};
 use crate::views::job_id;
 
-pub(super) async fn ask(operator: Operator) -> Result<Page> {
+pub(crate) async fn ask(operator: Operator) -> Result<Page> {
     operator.require_write()?;
     let off = count(operator.services.ailing(Health::Off, None, 1).await?.total, "subscription");
     let main = html! {
@@ -29,13 +29,13 @@ pub(super) async fn ask(operator: Operator) -> Result<Page> {
     Ok(Section::Failing.page("Turn them on?", main))
 }
 
-pub(super) async fn all(operator: Operator) -> Result<Redirect> {
+pub(crate) async fn all(operator: Operator) -> Result<Redirect> {
     let TurnedOn { amount, is_all } = operator.services.turn_on_all(None).await?;
     Ok(operator.go_to(&format!("?turnedOn={amount}{}", if is_all { "" } else { "&partly=1" })))
 }
 
 /// Those that a resend has left out. It then counts that resend again, and that count shows any that are still off.
-pub(super) async fn left_out_by(operator: Operator, Id(id): Id<String>) -> Result<Redirect> {
+pub(crate) async fn left_out_by(operator: Operator, Id(id): Id<String>) -> Result<Redirect> {
     let job = operator.services.job(&job_id(&id)?).await?;
     let TurnedOn { amount, .. } = operator.services.turn_on_all(Some(&job)).await?;
     Ok(operator.go_to(&format!("/jobs/{}?turnedOn={amount}", operator.services.count_again(&job).await?.name())))

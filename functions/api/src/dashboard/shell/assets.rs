@@ -8,11 +8,13 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use maud::{Markup, html};
-use surehook_core::branding::Color;
-use surehook_core::signing::hmac_sha256;
+use surehook_core::operator::branding::Color;
+use surehook_core::requests::signing::hmac_sha256;
+use surehook_http::problem::Problem;
 
-use super::palette::style_for;
-use crate::{Api, Problem, Result};
+use crate::Result;
+use crate::dashboard::shell::palette::style_for;
+use crate::state::Api;
 
 const STYLE: &str = include_str!("style.css");
 const SCRIPT: &str = include_str!("comfort.js");
@@ -21,7 +23,7 @@ const SCRIPT: &str = include_str!("comfort.js");
 static VERSION: LazyLock<String> =
     LazyLock::new(|| hex::encode(&hmac_sha256(STYLE.as_bytes(), &[SCRIPT.as_bytes()])[..4]));
 
-pub(super) fn links(color: Option<&Color>) -> Markup {
+pub(crate) fn links(color: Option<&Color>) -> Markup {
     html! {
         link rel="stylesheet" href={ "/portal/style.css?v=" (*VERSION) };
         @if let Some(color) = color {

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use surehook_core::Invalid;
+use surehook_core::values::invalid::Invalid;
 
-use super::refusal::{Refusal, Result};
+use crate::dashboard::shell::refusal::{Refusal, Result};
 
 #[derive(Clone, Default)]
 pub struct Fields(Vec<(String, String)>);

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 
 use maud::{Markup, html};
 
-use super::fields::Fields;
-use super::refusal::Refusal;
-use super::session::Session;
+use crate::dashboard::shell::fields::Fields;
+use crate::dashboard::shell::refusal::Refusal;
+use crate::dashboard::shell::session::Session;
 
 pub fn hidden(name: &str, value: impl ToString) -> Markup {
     html! { input type="hidden" name=(name) value=(value.to_string()); }

@@ -7,27 +7,28 @@ use axum::http::header::{
 use axum::http::{HeaderMap, HeaderName, Method};
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use surehook_core::branding::Branding;
-use surehook_core::definition::Viewer;
-use surehook_core::hold::Hold;
-use surehook_core::portal::{Look, Origin, Theme};
-use surehook_core::time::{Time, minutes};
-use surehook_service::{Failure, Services};
+use surehook_core::accounts::portal::{Look, Origin, Theme};
+use surehook_core::catalog::definition::Viewer;
+use surehook_core::operator::branding::Branding;
+use surehook_core::operator::hold::Hold;
+use surehook_core::values::time::{Time, minutes};
+use surehook_http::problem::Problem;
+use surehook_service::failure::Failure;
+use surehook_service::services::Services;
 
-use super::assets;
-use super::page::{Page, Section};
-use super::parts::held_events;
-use super::refusal::{Refusal, title_of};
-use super::session::Session;
-use super::site::{Site, cookie};
-use crate::Problem;
+use crate::dashboard::shell::assets;
+use crate::dashboard::shell::page::{Page, Section};
+use crate::dashboard::shell::parts::held_events;
+use crate::dashboard::shell::refusal::{Refusal, title_of};
+use crate::dashboard::shell::session::Session;
+use crate::dashboard::shell::site::{Site, cookie};
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; \
     img-src 'self' data:; form-action 'self'; base-uri 'none'";
 const SHOWN_HOLDS: usize = 3;
 
 /// Any other client is a program, which gets what the first release gave it.
-pub(super) fn is_browser(request: &HeaderMap) -> bool {
+pub(crate) fn is_browser(request: &HeaderMap) -> bool {
     request.get(ACCEPT).is_some_and(|accept| accept.as_bytes().starts_with(b"text/html"))
 }
 
@@ -38,7 +39,7 @@ fn with_headers(ancestors: &str, response: impl IntoResponse) -> Response {
     ([(CONTENT_SECURITY_POLICY, policy)], headers, response).into_response()
 }
 
-pub(super) fn protected(look: &Look, response: impl IntoResponse) -> Response {
+pub(crate) fn protected(look: &Look, response: impl IntoResponse) -> Response {
     with_headers(look.embed_origin.as_ref().and_then(Origin::serialized).as_deref().unwrap_or("'none'"), response)
 }
 
@@ -62,7 +63,7 @@ fn rendered(mut response: Response, ways_back: Markup, document: impl FnOnce(&Pa
 }
 
 /// The page for someone who is not signed in: their link has ended, or the table could not tell.
-pub(super) async fn outside(services: &Services, site: Site, ended: Result<Look, Failure>) -> Response {
+pub(crate) async fn outside(services: &Services, site: Site, ended: Result<Look, Failure>) -> Response {
     let is_fault = ended.is_err();
     let (look, refusal) = match ended {
         Ok(look) => (look, Refusal::signed_out(site)),
@@ -78,7 +79,7 @@ pub(super) async fn outside(services: &Services, site: Site, ended: Result<Look,
     if is_fault { with_headers("*", response) } else { protected(&look, response) }
 }
 
-pub(super) async fn inside(
+pub(crate) async fn inside(
     services: &Services,
     session: &Session,
     viewer: &Viewer,

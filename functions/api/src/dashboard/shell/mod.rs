@@ -6,7 +6,7 @@ pub mod form;
 pub mod frame;
 pub mod once;
 pub mod page;
-mod palette;
+pub mod palette;
 pub mod parts;
 pub mod refusal;
 pub mod session;

@@ -11,15 +11,15 @@ use axum::http::header::LOCATION;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use serde::{Deserialize, Serialize};
-use surehook_core::time::hours;
-use surehook_service::keyed_calls::{Answer, Begun, Call};
-use surehook_store::Error;
+use surehook_core::values::time::hours;
+use surehook_service::access::keyed_calls::{Answer, Begun, Call};
+use surehook_store::error::Error;
 
-use super::page::Page;
-use super::refusal::Result;
-use super::session::Session;
-use super::site::Site;
-use crate::Api;
+use crate::dashboard::shell::page::Page;
+use crate::dashboard::shell::refusal::Result;
+use crate::dashboard::shell::session::Session;
+use crate::dashboard::shell::site::Site;
+use crate::state::Api;
 
 #[derive(Serialize, Deserialize)]
 enum Outcome {

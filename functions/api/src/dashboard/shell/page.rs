@@ -5,8 +5,8 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use maud::Markup;
 use serde::{Deserialize, Serialize};
-use surehook_core::ids::SubscriptionId;
-use surehook_core::signing::Secret;
+use surehook_core::requests::secret::Secret;
+use surehook_core::values::ids::SubscriptionId;
 
 /// A tab of the navigation.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -23,12 +23,12 @@ pub enum Section {
 }
 
 impl Section {
-    pub(super) const OF_ACCOUNT: [Self; 5] =
+    pub(crate) const OF_ACCOUNT: [Self; 5] =
         [Self::Subscriptions, Self::Deliveries, Self::Events, Self::Resends, Self::Catalog];
-    pub(super) const OF_OPERATOR: [Self; 5] = [Self::Failing, Self::Search, Self::Holds, Self::Jobs, Self::Catalog];
+    pub(crate) const OF_OPERATOR: [Self; 5] = [Self::Failing, Self::Search, Self::Holds, Self::Jobs, Self::Catalog];
 
     /// Its name and its path.
-    pub(super) fn tab(self) -> (&'static str, &'static str) {
+    pub(crate) fn tab(self) -> (&'static str, &'static str) {
         match self {
             Self::Subscriptions => ("Subscriptions", ""),
             Self::Deliveries => ("Deliveries", "/deliveries"),
@@ -56,17 +56,17 @@ impl Section {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Page {
-    pub(super) section: Option<Section>,
-    pub(super) title: String,
+    pub(crate) section: Option<Section>,
+    pub(crate) title: String,
     /// Markup.
-    pub(super) main: String,
+    pub(crate) main: String,
     /// The script keeps such a page up to date, in place.
-    pub(super) is_changing: bool,
+    pub(crate) is_changing: bool,
     /// Where a search that has found nothing yet goes on. The script follows it.
-    pub(super) goes_on_at: Option<String>,
+    pub(crate) goes_on_at: Option<String>,
     /// The signing secret that it shows, and whose that is. It is shown again only while that is the current one.
     #[serde(default)]
-    pub(super) secret: Option<(SubscriptionId, Secret)>,
+    pub(crate) secret: Option<(SubscriptionId, Secret)>,
 }
 
 impl Page {

@@ -36,7 +36,7 @@ fn readable_on(ground: Rgb, color: Rgb) -> Rgb {
     (0..100).map(mixed).find(|mixed| contrast(*mixed, ground) >= READABLE).unwrap_or(end)
 }
 
-pub(super) fn style_for(brand: Rgb) -> String {
+pub(crate) fn style_for(brand: Rgb) -> String {
     let [light, dark] = GROUNDS.map(|ground| readable_on(ground, brand));
     let [brand, on_brand, light, dark] = [brand, text_on(brand), light, dark].map(hex::encode);
     format!(":root {{ --brand: #{brand}; --on-brand: #{on_brand}; --accent: light-dark(#{light}, #{dark}); }}\n")

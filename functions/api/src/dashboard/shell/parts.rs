@@ -4,13 +4,13 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use maud::{Markup, Render, html};
-use surehook_core::hold::Hold;
-use surehook_core::layout::indented;
-use surehook_core::replay::ReplayStatus;
-use surehook_service::missing::Missing;
+use surehook_core::jobs::replay::ReplayStatus;
+use surehook_core::operator::hold::Hold;
+use surehook_core::values::layout::indented;
+use surehook_service::missing::walk::Missing;
 
-use super::fields::Fields;
-use super::session::Session;
+use crate::dashboard::shell::fields::Fields;
+use crate::dashboard::shell::session::Session;
 
 /// Indenting a larger one could take the page past what Lambda can answer.
 const MAX_INDENTED_BYTES: usize = 64 * 1024;

@@ -1,11 +1,11 @@
 //! Refusals in the pages' own words. The API's name routes and fields that a reader of the pages never sees.
 
 use axum::response::{IntoResponse, Response};
-use surehook_core::InvalidField;
-use surehook_service::Failure;
+use surehook_core::values::invalid::InvalidField;
+use surehook_http::problem::Problem;
+use surehook_service::failure::Failure;
 
-use super::site::Site;
-use crate::Problem;
+use crate::dashboard::shell::site::Site;
 
 pub type Result<T, E = Refusal> = std::result::Result<T, E>;
 
@@ -40,7 +40,7 @@ pub fn reworded(why: &str) -> String {
     REWORDED.iter().fold(why, |why, (api, page)| why.replace(api, page)).replace('`', "")
 }
 
-pub(super) fn title_of(status: u16) -> &'static str {
+pub(crate) fn title_of(status: u16) -> &'static str {
     match status {
         401 => "Signed out",
         403 => "Not allowed",
@@ -138,15 +138,15 @@ impl Refusal {
         Self::saying(Problem::method_not_allowed(), "this address belongs to a button, so opening it does nothing")
     }
 
-    pub(super) fn read_only() -> Self {
+    pub(crate) fn read_only() -> Self {
         Problem::forbidden("this link can only read, since its scope is read; ask for one that can make changes").into()
     }
 
-    pub(super) fn foreign_form() -> Self {
+    pub(crate) fn foreign_form() -> Self {
         Problem::forbidden("this form is from another site or an earlier sign-in; load the page again").into()
     }
 
-    pub(super) fn signed_out(site: Site) -> Self {
+    pub(crate) fn signed_out(site: Site) -> Self {
         let remedy = match site {
             Site::Account => "load your provider's webhooks page again to get a new one",
             Site::Operator => "the command surehook portal makes a new one",
@@ -183,8 +183,8 @@ impl From<InvalidField> for Refusal {
     }
 }
 
-impl From<surehook_store::Error> for Refusal {
-    fn from(error: surehook_store::Error) -> Self {
+impl From<surehook_store::error::Error> for Refusal {
+    fn from(error: surehook_store::error::Error) -> Self {
         Failure::from(error).into()
     }
 }

@@ -11,23 +11,24 @@ use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use subtle::ConstantTimeEq;
-use surehook_core::account::{Account, Scope};
-use surehook_core::definition::Viewer;
-use surehook_core::portal::Look;
-use surehook_core::signing::hmac_sha256;
-use surehook_core::time::Time;
+use surehook_core::accounts::account::{Account, Scope};
+use surehook_core::accounts::portal::Look;
+use surehook_core::catalog::definition::Viewer;
+use surehook_core::requests::signing::hmac_sha256;
+use surehook_core::values::time::Time;
 use surehook_http::parsing::read_body;
-use surehook_service::links::Opened;
-use surehook_service::{Caller, Services};
+use surehook_service::access::links::Opened;
+use surehook_service::caller::Caller;
+use surehook_service::services::Services;
 use surehook_store::fresh;
 
-use super::fields::Fields;
-use super::frame::{inside, outside};
-use super::refusal::{Refusal, Result};
-use super::site::{NO_ZONE, Site};
-use super::zone::Zone;
-use crate::Api;
 use crate::auth::{ForAccount, serve_as, services_for};
+use crate::dashboard::shell::fields::Fields;
+use crate::dashboard::shell::frame::{inside, outside};
+use crate::dashboard::shell::refusal::{Refusal, Result};
+use crate::dashboard::shell::site::{NO_ZONE, Site};
+use crate::dashboard::shell::zone::Zone;
+use crate::state::Api;
 
 const MAX_FORM_BYTES: usize = 512 * 1024;
 
@@ -41,16 +42,16 @@ pub struct Session {
     /// Whose pages these are. The operator's own have none.
     pub account: Option<Arc<Account>>,
     /// How this link's addresses begin, without and with the zone.
-    pub(super) link_path: String,
-    pub(super) root: String,
+    pub(crate) link_path: String,
+    pub(crate) root: String,
     /// The request's own address, after `root`.
-    pub(super) here: String,
+    pub(crate) here: String,
     /// Whether neither the link nor the address names a zone.
-    pub(super) lacks_zone: bool,
+    pub(crate) lacks_zone: bool,
     /// Each form carries it. Another site can send the cookie, but cannot read this.
-    pub(super) form_token: String,
+    pub(crate) form_token: String,
     /// What the forms on this showing of the page are known by.
-    pub(super) once: String,
+    pub(crate) once: String,
     /// The form of a `POST`, or else the query string.
     pub fields: Fields,
 }

@@ -10,14 +10,15 @@ use axum::http::HeaderMap;
 use axum::http::header::{COOKIE, HOST, SET_COOKIE};
 use axum::response::{AppendHeaders, Redirect, Response};
 use cookie::{Cookie, CookieBuilder, SameSite};
-use surehook_core::portal::Look;
-use surehook_core::signing::hmac_sha256;
-use surehook_service::links::Opened;
-use surehook_service::{Failure, Services};
+use surehook_core::accounts::portal::Look;
+use surehook_core::requests::signing::hmac_sha256;
+use surehook_service::access::links::Opened;
+use surehook_service::failure::Failure;
+use surehook_service::services::Services;
 
-use super::fields::Fields;
-use super::frame::{is_browser, outside, protected};
-use crate::Api;
+use crate::dashboard::shell::fields::Fields;
+use crate::dashboard::shell::frame::{is_browser, outside, protected};
+use crate::state::Api;
 
 /// In the place of a zone that is not known.
 pub const NO_ZONE: &str = "-";
@@ -49,13 +50,13 @@ impl Site {
     }
 
     /// How the addresses of that link's pages begin, up to the zone.
-    pub(super) fn path_of(self, token: &str, look: &Look) -> String {
+    pub(crate) fn path_of(self, token: &str, look: &Look) -> String {
         let link = if look.embed_origin.is_some() { token.to_owned() } else { handle_of(token) };
         format!("{}/in/{link}", self.root())
     }
 
     /// The token that a request has. An address that names no `link` means the latest.
-    pub(super) fn token_in(self, headers: &HeaderMap, link: Option<&str>) -> Option<String> {
+    pub(crate) fn token_in(self, headers: &HeaderMap, link: Option<&str>) -> Option<String> {
         if let Some(token) = link.filter(|link| link.contains('_')) {
             return Some(token.to_owned());
         }
@@ -64,7 +65,7 @@ impl Site {
         own.map(|cookie| cookie.value().to_owned()).find(|token| link.is_none_or(|link| link == handle_of(token)))
     }
 
-    pub(super) async fn open(self, api: &Api, token: &str) -> Result<Opened, Failure> {
+    pub(crate) async fn open(self, api: &Api, token: &str) -> Result<Opened, Failure> {
         match self {
             Self::Account => api.services.open_account_link(token, &api.admin_keys).await,
             Self::Operator => api.services.open_operator_link(token, &api.admin_keys).await,
@@ -79,7 +80,7 @@ impl Site {
     }
 }
 
-pub(super) fn cookie<'a>(name: &'a str, value: &'a str, services: &Services) -> CookieBuilder<'a> {
+pub(crate) fn cookie<'a>(name: &'a str, value: &'a str, services: &Services) -> CookieBuilder<'a> {
     let is_https = services.settings.public_url.as_ref().is_none_or(|url| url.scheme() == "https");
     // Not `Strict`, under which the redirect of a link on the operator's site would come without it.
     Cookie::build((name, value)).same_site(SameSite::Lax).http_only(true).secure(is_https)

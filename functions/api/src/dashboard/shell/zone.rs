@@ -3,11 +3,12 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
-use surehook_core::portal::ZoneName;
-use surehook_core::time::{Time, WrittenTime};
+use surehook_core::accounts::portal::ZoneName;
+use surehook_core::values::time::Time;
+use surehook_core::values::time::written::WrittenTime;
 
-use super::fields::Fields;
-use super::refusal::{Mistakes, Refusal, Result};
+use crate::dashboard::shell::fields::Fields;
+use crate::dashboard::shell::refusal::{Mistakes, Refusal, Result};
 
 #[derive(Clone)]
 pub struct Zone {
@@ -17,7 +18,7 @@ pub struct Zone {
 }
 
 impl Zone {
-    pub(super) fn of(name: Option<ZoneName>) -> Self {
+    pub(crate) fn of(name: Option<ZoneName>) -> Self {
         let named = name.and_then(|name| Some(Self { rules: name.rules()?, name: name.to_string() }));
         named.unwrap_or(Self { name: "UTC".into(), rules: TimeZone::UTC })
     }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-use surehook_local::Fault;
+use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 use super::{export, import};

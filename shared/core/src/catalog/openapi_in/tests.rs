@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::openapi_out;
+use crate::catalog::openapi_out;
 
 fn only(document: &ExactJson) -> Described {
     read(document).unwrap().remove(0).1.unwrap()

@@ -1,7 +1,8 @@
 use serde_json::json;
 
 use super::*;
-use crate::attempt::Outcome;
+use crate::deliveries::attempt::Outcome;
+use crate::deliveries::schedule::MAX_HOPS;
 use crate::samples::*;
 
 #[test]

@@ -5,9 +5,9 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 
 use super::*;
+use crate::deliveries::surplus::Surplus;
 use crate::samples::*;
-use crate::surplus::Surplus;
-use crate::time::seconds;
+use crate::values::time::seconds;
 
 /// Smaller than a section, so that pages end inside them.
 const PAGE: usize = 70;
@@ -66,7 +66,10 @@ impl Log {
         let is_over = (0..pages).any(|_| {
             let next = tally.next_to_count(&self.policy, now);
             if let Some((span, rows)) = next.as_ref().map(|span| self.read(span, PAGE)) {
-                let closed = tally.to_close(&rows, &self.subscription, &self.policy, now);
+                let over = tally.over_max_waiting(&rows, &self.subscription, &self.policy, now);
+                let close =
+                    |(row, over): (&Delivery, bool)| row.closed_by_trim(&self.subscription, over, &self.policy, now);
+                let closed: Vec<_> = rows.iter().zip(over).map(close).collect();
                 let rows: Vec<_> = rows.into_iter().zip(closed).map(|(row, closed)| closed.unwrap_or(row)).collect();
                 self.rows.extend(rows.iter().map(|row| (row.id.seq.clone(), row.clone())));
                 tally.record(&span, &rows, now);

@@ -5,13 +5,13 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use super::or;
-use crate::Invalid;
-use crate::document::Document;
-use crate::poll::Poll;
-use crate::time::Time;
-use crate::verifying::LEAST_MILLISECONDS;
-use crate::work::{MAX_BODY_BYTES, ReceivedId, event_name, text_at};
+use crate::receiving::feed_page::or;
+use crate::receiving::poll::Poll;
+use crate::receiving::verifying::LEAST_MILLISECONDS;
+use crate::receiving::work::{MAX_BODY_BYTES, ReceivedId, event_name, text_at};
+use crate::values::document::Document;
+use crate::values::invalid::Invalid;
+use crate::values::time::Time;
 
 /// Where an item commonly has the time of its last update.
 const UPDATE_TIMES: [&str; 8] = [
@@ -85,7 +85,7 @@ fn content_hash(item: &RawValue) -> String {
 }
 
 impl Poll {
-    pub(super) fn id_in(&self, item: &Document<'_>) -> Option<String> {
+    pub(crate) fn id_in(&self, item: &Document<'_>) -> Option<String> {
         text_at(item, or(&self.id, "/id"))
     }
 

@@ -7,13 +7,13 @@ use http::header::LINK;
 use nom_rfc8288::complete::{LinkData, link_lenient};
 use url::Url;
 
-use super::{Fetched, or};
-use crate::Invalid;
-use crate::document::Document;
-use crate::poll::{JsonPointer, Numbering, Poll};
-use crate::polling::Mark;
-use crate::signs_of_more::{Signs, is_set};
-use crate::work::text_at;
+use crate::receiving::feed_page::{Fetched, or};
+use crate::receiving::poll::{JsonPointer, Numbering, Poll};
+use crate::receiving::polling::Mark;
+use crate::receiving::signs_of_more::{Signs, is_set};
+use crate::receiving::work::text_at;
+use crate::values::document::Document;
+use crate::values::invalid::Invalid;
 
 const FOR_CURSORS: &str = "set poll.nextCursor and poll.cursorParam, or poll.nextUrl, poll.nextCursorHeader, \
     poll.hasMore, poll.pageParam or poll.offsetParam";
@@ -36,7 +36,7 @@ pub(crate) enum Next {
 }
 
 /// What the decision goes by.
-pub(super) struct Page<'p, 'a> {
+pub(crate) struct Page<'p, 'a> {
     pub fetched: &'p Fetched,
     pub json: &'p Document<'a>,
     /// How many items it has.
@@ -85,7 +85,7 @@ fn cannot_follow(place: &str, fix: &str) -> Invalid {
 }
 
 impl Poll {
-    pub(super) fn next_after(&self, page: &Page<'_, '_>, mark: &Mark) -> Result<Next, Invalid> {
+    pub(crate) fn next_after(&self, page: &Page<'_, '_>, mark: &Mark) -> Result<Next, Invalid> {
         let has_more = self.has_more_pointer().and_then(|pointer| page.is_set_at(pointer));
         // Before any cursor, since some feeds give one on their last page too.
         if has_more == Some(false) {
@@ -117,7 +117,7 @@ impl Poll {
     }
 
     /// Where the poll says that a page tells of the next.
-    pub(super) fn described_signs(&self) -> Vec<&str> {
+    pub(crate) fn described_signs(&self) -> Vec<&str> {
         let pointers = [&self.next_cursor, &self.next_url].into_iter().flatten().map(JsonPointer::as_str);
         let header = self.next_cursor_header.as_ref().map(|name| name.as_str());
         pointers.chain(header).chain(self.has_more_pointer()).collect()

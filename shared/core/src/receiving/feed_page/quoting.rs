@@ -2,8 +2,8 @@
 
 use secrecy::ExposeSecret;
 
-use crate::access::Mask;
-use crate::poll::Poll;
+use crate::receiving::poll::Poll;
+use crate::requests::access::masking::Mask;
 
 /// How much of an answer is looked at. A reason comes early.
 const READ_BYTES: usize = 16 * 1024;

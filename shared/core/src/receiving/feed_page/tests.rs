@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 
-use super::items::{Compared, ItemVersion};
 use super::*;
-use crate::time::Time;
+use crate::receiving::feed_page::items::{Compared, ItemVersion};
+use crate::values::time::Time;
 
 const URL: &str = "https://feed.test/list?page=1";
 

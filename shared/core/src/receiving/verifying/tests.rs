@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::sources::Source;
+use crate::receiving::source::Source;
 
 const NOW: u64 = 1_800_000_000;
 const URL: &str = "https://in.example.com/in/shop";
@@ -93,7 +93,7 @@ fn slack_names_its_events_in_four_places() {
 fn a_challenge_is_answered_only_if_it_is_signed_and_with_the_key_that_signed_it() {
     let zoom = verifier(json!({"scheme": "hmac", "signature": "slack", "challenge": "zoom"}));
     let (body, now) = (r#"{"event":"endpoint.url_validation","payload":{"plainToken":"abc"}}"#, NOW.to_string());
-    let token = hex::encode(crate::signing::hmac_sha256(b"key", &[b"abc"]));
+    let token = hex::encode(crate::requests::signing::hmac_sha256(b"key", &[b"abc"]));
     assert_eq!(
         send(&zoom, &now, body, &[]),
         Ok(Accepted::Challenge(json!({"plainToken": "abc", "encryptedToken": token})))

@@ -3,9 +3,9 @@
 
 use base64::Engine;
 
-use crate::attempt::{MAX_RESPONSE_BYTES, Outcome};
-use crate::signature::BASE64;
-use crate::signing::Credentials;
+use crate::deliveries::attempt::{MAX_RESPONSE_BYTES, Outcome};
+use crate::requests::signing::Credentials;
+use crate::values::signature::BASE64;
 
 /// A value shorter than this is a setting such as a version, and masking it would garble the answer.
 const SHORTEST: usize = 4;
@@ -157,8 +157,8 @@ mod tests {
     use serde_json::{Value, from_value, json};
 
     use super::*;
-    use crate::access::basic;
-    use crate::secret::Secret;
+    use crate::requests::access::basic;
+    use crate::requests::secret::Secret;
 
     fn mask(headers: Value, authorization: Option<&str>) -> Mask {
         let secret = Secret::from_random([7; 32]);

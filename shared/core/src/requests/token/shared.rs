@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{LONGEST_LIFE, Login, NoToken, Token};
-use crate::ids::{Tenant, Uid};
-use crate::subscription::{Sealed, Subscription};
-use crate::time::{Time, hours};
+use crate::requests::token::{LONGEST_LIFE, Login, NoToken, Token};
+use crate::subscriptions::subscription::{Sealed, Subscription};
+use crate::values::ids::{Tenant, Uid};
+use crate::values::time::{Time, hours};
 
 /// An endpoint that refuses every token gets so many new ones at once, and after that one in each interval.
 const RENEWALS_AT_ONCE: u32 = 10;

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use jiff::civil::{self, Date, DateTime};
+use jiff::civil;
+use jiff::civil::{Date, DateTime};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
-use super::{Time, days, minutes, seconds};
-use crate::portal::ZoneName;
+use crate::accounts::portal::ZoneName;
+use crate::values::time::{Time, days, minutes, seconds};
 
 /// None of them can take a day for a month, as `01/02/2026` would.
 const DATE_FORMS: [&str; 8] =
@@ -54,7 +55,7 @@ impl WrittenTime {
     }
 
     /// The one moment that it means. A date alone is midnight in UTC.
-    pub(super) fn moment(&self) -> Result<Time, &'static str> {
+    pub(crate) fn moment(&self) -> Result<Time, &'static str> {
         match &self.zone {
             None if self.precision < days(1) => Err("has no offset; add Z for UTC, or one such as +01:00"),
             zone => match readings(self.start, zone.as_ref().unwrap_or(&TimeZone::UTC)) {

@@ -1,12 +1,13 @@
 //! The records of imported rows. They stand beside the account's subscriptions, and are erased with the account.
 
-use surehook_core::ids::Tenant;
-use surehook_core::import_plan::RowRecord;
+use surehook_core::imports::row_record::RowRecord;
+use surehook_core::values::ids::Tenant;
 
-use crate::Result;
+use crate::db::value::{Attributes, Key, id_in, text_in};
+use crate::error::Result;
+use crate::table::Table;
 use crate::table::accounts::tenant_partition;
-use crate::table::item::{Attributes, Key, id_in};
-use crate::table::{Item, Stored, Table};
+use crate::table::item::{Item, Stored};
 
 const PREFIX: &str = "imported#";
 
@@ -17,8 +18,8 @@ impl Item for RowRecord {
 }
 
 /// [`RowRecord::implied`] by a subscription's item, which need not be readable.
-pub(super) fn implied_by(tenant: &Tenant, subscription: &Attributes) -> Option<RowRecord> {
-    RowRecord::implied(tenant, &id_in(subscription, "id").ok()?, subscription.get("url")?.as_s().ok()?)
+pub(crate) fn implied_by(tenant: &Tenant, subscription: &Attributes) -> Option<RowRecord> {
+    RowRecord::implied(tenant, &id_in(subscription, "id").ok()?, text_in(subscription, "url")?)
 }
 
 impl Table {

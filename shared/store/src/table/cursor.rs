@@ -2,26 +2,24 @@
 
 use std::collections::VecDeque;
 
-use aws_sdk_dynamodb::types::ReturnConsumedCapacity;
-
-use super::Table;
-use super::item::{Attributes, Key, text};
-use crate::{Error, Result};
+use crate::db::request::{Condition, KeyRange, Range, RangePage};
+use crate::db::value::{Attributes, Key, text_in};
+use crate::error::Result;
+use crate::table::Table;
 
 /// How a walk reads each of its strands.
 #[derive(Clone)]
-pub(super) struct Reading {
+pub(crate) struct Reading {
     pub forward: bool,
     /// The sort key that it starts just past.
     pub past: Option<String>,
-    /// A filter expression, in which `#state` may stand.
-    pub only: Option<&'static str>,
+    pub filter: Condition,
     pub packing: Option<Packing>,
 }
 
 /// For a range in which one item can hold several. No other sort key may lie between theirs.
 #[derive(Clone, Copy)]
-pub(super) struct Packing {
+pub(crate) struct Packing {
     pub most: usize,
     pub unpack: fn(Attributes) -> Result<Vec<Attributes>>,
     /// A sort key just before the item that holds this one.
@@ -34,7 +32,7 @@ impl Reading {
     }
 }
 
-pub(super) struct Strand {
+pub(crate) struct Strand {
     pk: String,
     from: String,
     to: String,
@@ -45,8 +43,8 @@ pub(super) struct Strand {
     pub ready: VecDeque<Attributes>,
 }
 
-pub(super) fn sort_key(item: &Attributes) -> &str {
-    item.get("sk").and_then(|key| key.as_s().ok()).map_or("", String::as_str)
+pub(crate) fn sort_key(item: &Attributes) -> &str {
+    text_in(item, "sk").unwrap_or_default()
 }
 
 impl Strand {
@@ -76,25 +74,18 @@ impl Strand {
             // The first may hold only what lies before the start.
             Some(density) => wanted.div_ceil(density) + 1,
         };
-        let request = (table.client.query().table_name(&table.name))
-            .key_condition_expression("pk = :pk AND sk BETWEEN :from AND :to")
-            .set_filter_expression(reading.only.map(str::to_owned))
-            .set_expression_attribute_names(reading.only.map(|_| [("#state".into(), "state".into())].into()))
-            .expression_attribute_values(":pk", text(&self.pk))
-            .expression_attribute_values(":from", text(&self.from))
-            .expression_attribute_values(":to", text(&self.to))
-            .scan_index_forward(reading.forward)
-            .set_exclusive_start_key(self.after.clone().map(|sk| Key { pk: self.pk.clone(), sk }.attributes()))
-            .limit(limit as i32)
-            .consistent_read(true)
-            .return_consumed_capacity(ReturnConsumedCapacity::Total);
-        let reply = table.call(request.send()).await.map_err(Error::during("query the table"))?;
-        table.count_read(reply.consumed_capacity);
-        let mut items = reply.items.unwrap_or_default();
+        let range = Range {
+            keys: KeyRange::Table { pk: self.pk.clone(), sort_keys: self.from.clone()..=self.to.clone() },
+            descending: !reading.forward,
+            start: self.after.clone().map(|sk| Key { pk: self.pk.clone(), sk }.attributes()),
+            limit,
+            filter: reading.filter.clone(),
+        };
+        let RangePage { mut items, next } = table.read_range(range).await?;
         if let Some(packing) = reading.packing {
             items = self.unpacked(items, packing, reading)?;
         }
-        self.after = reply.last_evaluated_key.map(|key| Key::of(&key).sk);
+        self.after = next.map(|key| Key::of(&key).sk);
         self.done = self.after.is_none();
         self.ready.extend(items);
         Ok(())

@@ -1,4 +1,0 @@
-//! What was released, and has since been renamed or replaced. Surehook itself uses none of it.
-
-mod renamed;
-pub mod trim;

@@ -1,0 +1,87 @@
+//! The time limits that Surehook's guarantees rest on, and the relations that must hold between them.
+//!
+//! A constant that only one module relies on stays in that module.
+
+use std::time::Duration;
+
+use crate::values::time::{days, hours, minutes, seconds};
+
+/// How far the clocks of two instances may differ.
+pub const CLOCK_SKEW: Duration = seconds(10);
+/// How long one request to the table may take, with its retries.
+pub const CALL_TIMEOUT: Duration = seconds(8);
+
+/// The longest that a delivery waits, not counting its time under holds.
+pub const MAX_WAIT: Duration = days(14);
+pub const LONGEST_RETENTION: Duration = days(3650);
+
+/// An attempt's time-out, unless the policy sets another.
+pub const USUAL_TIMEOUT: Duration = seconds(10);
+/// The longest time-out that a policy can set.
+pub const LONGEST_TIMEOUT: Duration = seconds(30);
+/// No attempt starts unless this much of the invocation would be left after its time-out.
+pub const TIME_TO_RECORD: Duration = seconds(5);
+/// The sender's time-out on Lambda. A rescue's message is delayed by this much, so that an attempt that began before
+/// the rescue is over when the message comes.
+pub const LONGEST_INVOCATION: Duration = seconds(50);
+
+/// The longest that SQS delays a message.
+pub const MAX_QUEUE_DELAY: Duration = minutes(15);
+/// How often the sweeper runs.
+pub const SWEEP_INTERVAL: Duration = minutes(1);
+/// How long before an attempt the sweeper sends the message for it, if no sender could.
+pub const LOOKAHEAD: Duration = minutes(10);
+/// How long a delivery may be overdue before the sweeper sends it another message. The wait then doubles.
+pub const FIRST_RESCUE: Duration = minutes(2);
+pub const LONGEST_RESCUE: Duration = hours(1);
+/// A delivery that is stuck in the queue has been rescued within this long.
+pub const RESCUED_WITHIN: Duration = minutes(5);
+
+/// A feed entry is written within this long of its position, or is written again at a later position.
+pub const FEED_WINDOW: Duration = seconds(20);
+/// A row is written within this long of booking the trim for it.
+pub const WRITE_WINDOW: Duration = minutes(1);
+/// A call that began before some change, such as a deletion or the lifting of a hold, has ended this long after it.
+pub const STRAGGLERS: Duration = minutes(2);
+/// A delivery that is delivered later than this after its creation may lie anywhere in the log.
+pub const PROMPT_DELIVERY: Duration = seconds(5);
+
+/// How long a publisher uses the subscriptions that it has read. A change whose call died before it was announced
+/// applies within this long.
+pub const ROUTING_MAX_AGE: Duration = seconds(30);
+/// Once a subscription has been turned on, publishers may take it for off for this long.
+pub const TURNED_ON_WITHIN: Duration = minutes(1);
+/// No attempt starts later than this after a hold or a recall was accepted.
+pub const TAKES_EFFECT: Duration = seconds(5);
+/// How long a sender uses the holds and recalls that it has read, counted from the start of that read.
+pub const RESTRICTIONS_MAX_AGE: Duration = seconds(3);
+
+const fn fits(parts: &[Duration], whole: Duration) -> bool {
+    match parts {
+        [] => true,
+        [first, rest @ ..] => first.as_millis() <= whole.as_millis() && fits(rest, whole.saturating_sub(*first)),
+    }
+}
+
+const _: () = {
+    // The write of a feed entry starts in the first half of the window, and must land within the window.
+    assert!(fits(&[CALL_TIMEOUT, CALL_TIMEOUT], FEED_WINDOW));
+    // A sender has time to read its batch, make the slowest attempt, and record that.
+    assert!(fits(&[CALL_TIMEOUT, LONGEST_TIMEOUT, TIME_TO_RECORD], LONGEST_INVOCATION));
+    assert!(fits(&[USUAL_TIMEOUT], LONGEST_TIMEOUT));
+    // A delivery is not rescued while the sender that got its message on time can still be at work.
+    assert!(fits(&[LONGEST_INVOCATION, CLOCK_SKEW], FIRST_RESCUE));
+    assert!(fits(&[FIRST_RESCUE, SWEEP_INTERVAL, CLOCK_SKEW], RESCUED_WITHIN));
+    assert!(fits(&[FIRST_RESCUE], LONGEST_RESCUE));
+    // Some sweep runs before a long retry is due, and SQS can delay that sweep's message for long enough.
+    assert!(fits(&[SWEEP_INTERVAL, CLOCK_SKEW], LOOKAHEAD));
+    assert!(fits(&[LOOKAHEAD, CLOCK_SKEW], MAX_QUEUE_DELAY));
+    // A sender that books a trim writes its row within the same invocation.
+    assert!(fits(&[LONGEST_INVOCATION, CLOCK_SKEW], WRITE_WINDOW));
+    // Neither a sender nor a publisher with remembered subscriptions outlasts the wait for stragglers.
+    assert!(fits(&[LONGEST_INVOCATION, CLOCK_SKEW], STRAGGLERS));
+    assert!(fits(&[ROUTING_MAX_AGE, FEED_WINDOW, CLOCK_SKEW], STRAGGLERS));
+    assert!(fits(&[ROUTING_MAX_AGE, FEED_WINDOW, CLOCK_SKEW], TURNED_ON_WITHIN));
+    // Two seconds are left for an attempt to get going after the holds were checked.
+    assert!(fits(&[RESTRICTIONS_MAX_AGE, seconds(2)], TAKES_EFFECT));
+};

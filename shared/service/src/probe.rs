@@ -1,0 +1,38 @@
+//! The health check: whether the table can be written.
+
+use surehook_core::values::time::seconds;
+use surehook_store::clock::Clock;
+use surehook_store::error::Result;
+use surehook_store::table::Table;
+
+use crate::cache::{Cache, Caches};
+use crate::services::Services;
+
+/// How this instance's last probe went. Anyone may ask for a health check, so the result is reused for a few seconds.
+struct LastProbe(Cache<(), Result<()>>);
+
+impl Default for LastProbe {
+    fn default() -> Self {
+        Self(Cache::new(1, seconds(3)))
+    }
+}
+
+/// Fails unless the table could be written a few seconds ago at most.
+pub(crate) async fn check_table(table: &Table, caches: &Caches, clock: &dyn Clock) -> Result<()> {
+    let cache = &caches.of::<LastProbe>().0;
+    let _loading = cache.lock_for_loading().await;
+    if let Some(result) = cache.get(&(), clock.now()) {
+        return result;
+    }
+    let result = table.probe(clock.now()).await;
+    cache.insert((), result.clone(), clock.now());
+    result
+}
+
+impl Services {
+    /// Whether the sending side can read and write its table.
+    pub async fn is_healthy(&self) -> bool {
+        let tried = tokio::try_join!(self.restrictions(), check_table(&self.table, &self.caches, &*self.clock));
+        tried.inspect_err(|error| tracing::error!(%error, "not healthy")).is_ok()
+    }
+}

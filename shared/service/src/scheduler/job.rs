@@ -1,0 +1,57 @@
+//! What a kind of job is, and the list of the kinds.
+//!
+//! A job is long work that is done in *slices*. A slice does a bounded amount, saves the job's place, and is safe to do
+//! twice. `docs/architecture.md` says how to add a kind.
+
+use async_trait::async_trait;
+use surehook_core::jobs::erasure::Erasure;
+use surehook_core::jobs::migration::{Migration, Review};
+use surehook_core::jobs::purge::Purge;
+use surehook_core::jobs::replay::Replay;
+use surehook_core::jobs::turns::Progress;
+use surehook_core::operator::hold::Hold;
+use surehook_core::operator::operator_job::OperatorJob;
+use surehook_core::values::ids::Uid;
+use surehook_store::error::{Error, Result};
+use surehook_store::table::item::Stored;
+use surehook_store::table::jobs::{JobId, JobItem, RawJob};
+use surehook_store::table::upgrade::Upgrade;
+
+use crate::jobs::worker::Worker;
+
+/// It is implemented for the stored record of each kind.
+#[async_trait]
+pub(crate) trait Job: Send + Sync {
+    /// Does one slice.
+    async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>>;
+
+    /// A tenant's jobs that name the same lane run one after another.
+    fn lane(&self) -> Option<Uid> {
+        None
+    }
+}
+
+type Decoder = fn(&RawJob) -> Option<Result<Box<dyn Job>>>;
+
+const KINDS: [Decoder; 8] = [
+    decoder::<Replay>,
+    decoder::<OperatorJob>,
+    decoder::<Hold>,
+    decoder::<Erasure>,
+    decoder::<Purge>,
+    decoder::<Review>,
+    decoder::<Migration>,
+    decoder::<Upgrade>,
+];
+
+fn decoder<T: JobItem + 'static>(raw: &RawJob) -> Option<Result<Box<dyn Job>>>
+where
+    Stored<T>: Job,
+{
+    Some(raw.decode::<T>()?.map(|job| Box::new(job) as Box<dyn Job>))
+}
+
+pub(crate) fn decode(raw: &RawJob) -> Result<Box<dyn Job>> {
+    let unknown = || Err(Error::new("read a job", "it was written by a later version of Surehook; upgrade"));
+    KINDS.iter().find_map(|decode| decode(raw)).unwrap_or_else(unknown)
+}

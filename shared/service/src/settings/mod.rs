@@ -1,0 +1,20 @@
+//! The deployment's settings. They are listed once, in `infra/settings/settings.toml`.
+
+pub mod environment;
+pub mod generated;
+pub mod settings_url;
+
+use surehook_core::subscriptions::url_rules::UrlRules;
+use surehook_core::subscriptions::widening::Widening;
+
+use crate::settings::generated::Settings;
+
+impl Settings {
+    /// Which URLs and addresses the guard lets pass.
+    pub fn url_rules(&self) -> UrlRules {
+        let ports = self.allowed_ports.clone();
+        let networks = self.allowed_networks.clone();
+        let widening = Widening { ports, allow_http: self.allow_http, networks };
+        UrlRules { allow_loopback: self.allow_loopback, widening: widening.into() }
+    }
+}

@@ -1,0 +1,84 @@
+//! An item's key and attributes.
+
+use std::collections::HashMap;
+use std::str::FromStr;
+
+use serde_dynamo::AttributeValue;
+use surehook_core::values::invalid::Invalid;
+use surehook_core::values::time::Time;
+
+use crate::error::{Error, Result};
+
+/// The attribute that holds an item's etag.
+pub(crate) const ETAG: &str = "stamp";
+
+pub type Attributes = HashMap<String, AttributeValue>;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key {
+    /// The partition key.
+    pub(crate) pk: String,
+    /// The sort key.
+    pub(crate) sk: String,
+}
+
+impl Key {
+    pub(crate) fn of(item: &Attributes) -> Self {
+        let part = |name: &str| text_in(item, name).unwrap_or_default().to_owned();
+        Self { pk: part("pk"), sk: part("sk") }
+    }
+
+    pub(crate) fn attributes(&self) -> Attributes {
+        HashMap::from([("pk".into(), text(&self.pk)), ("sk".into(), text(&self.sk))])
+    }
+}
+
+pub(crate) fn text(value: impl ToString) -> AttributeValue {
+    AttributeValue::S(value.to_string())
+}
+
+pub(crate) fn number(value: impl Into<u64>) -> AttributeValue {
+    AttributeValue::N(value.into().to_string())
+}
+
+pub(crate) fn text_set(values: impl IntoIterator<Item = impl ToString>) -> AttributeValue {
+    AttributeValue::Ss(values.into_iter().map(|value| value.to_string()).collect())
+}
+
+/// `time` for the attribute `ttl`. That counts in seconds, so it is rounded up.
+pub(crate) fn ttl(time: Time) -> AttributeValue {
+    number(time.unix_seconds() + 1)
+}
+
+pub(crate) fn new_etag() -> String {
+    hex::encode(rand::random::<[u8; 8]>())
+}
+
+pub(crate) fn as_text(value: &AttributeValue) -> Option<&str> {
+    if let AttributeValue::S(text) = value { Some(text) } else { None }
+}
+
+pub(crate) fn as_map(value: &AttributeValue) -> Option<&Attributes> {
+    if let AttributeValue::M(map) = value { Some(map) } else { None }
+}
+
+pub(crate) fn text_in<'a>(item: &'a Attributes, name: &str) -> Option<&'a str> {
+    as_text(item.get(name)?)
+}
+
+pub(crate) fn map_in<'a>(item: &'a Attributes, name: &str) -> Option<&'a Attributes> {
+    as_map(item.get(name)?)
+}
+
+pub(crate) fn list_in<'a>(item: &'a Attributes, name: &str) -> Option<&'a [AttributeValue]> {
+    if let AttributeValue::L(list) = item.get(name)? { Some(list) } else { None }
+}
+
+pub(crate) fn number_in(item: &Attributes, name: &str) -> Option<u64> {
+    if let AttributeValue::N(digits) = item.get(name)? { digits.parse().ok() } else { None }
+}
+
+/// Reads one id from an item, even if the rest of the item cannot be decoded.
+pub(crate) fn id_in<T: FromStr<Err = Invalid>>(item: &Attributes, name: &str) -> Result<T> {
+    text_in(item, name).unwrap_or_default().parse().map_err(Error::during("read an item's id"))
+}

@@ -1,0 +1,69 @@
+//! Reading one item, or many by key.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::db::request::{Range, RangePage};
+use crate::db::value::{Attributes, Key};
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::details::with_details;
+use crate::table::item::{Item, Stored, decode, decode_or_log};
+
+/// Items that were read together. Each is decoded when it is asked for, so a damaged one fails alone.
+pub(crate) struct Fetched(HashMap<Key, Attributes>);
+
+impl Fetched {
+    pub(crate) fn get<T: Item>(&self, key: &Key) -> Result<Option<Stored<T>>> {
+        self.0.get(key).cloned().map(decode).transpose()
+    }
+
+    /// `None` if there is no such item, or if it cannot be decoded.
+    pub(crate) fn readable<T: Item>(&self, key: &Key) -> Option<Stored<T>> {
+        decode_or_log(self.0.get(key)?.clone())
+    }
+
+    pub(crate) fn add(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
+}
+
+impl Table {
+    pub(crate) async fn get<T: Item>(&self, key: &Key) -> Result<Option<Stored<T>>> {
+        let item = Vec::from_iter(self.get_attributes(key).await?);
+        with_details(self, item).await?.pop().map(decode).transpose()
+    }
+
+    /// The record as it is stored now, unless it is gone.
+    pub async fn reload<T: Item>(&self, item: &T) -> Result<Option<Stored<T>>> {
+        Ok(self.get(&item.key()).await?.filter(|found| item.is_same(found)))
+    }
+
+    /// The records that exist under `keys`, in the order of `keys`.
+    pub(crate) async fn get_all<T: Item>(&self, keys: Vec<Key>) -> Result<Vec<Stored<T>>> {
+        let fetched = self.fetch(keys.clone()).await?;
+        keys.iter().filter_map(|key| fetched.get(key).transpose()).collect()
+    }
+
+    /// Reads items of any kinds together.
+    pub(crate) async fn fetch(&self, keys: Vec<Key>) -> Result<Fetched> {
+        let items = with_details(self, self.fetch_attributes(keys).await?).await?;
+        Ok(Fetched(items.into_iter().map(|item| (Key::of(&item), item)).collect()))
+    }
+
+    /// One item as it is stored, without details that are stored apart.
+    pub(crate) async fn get_attributes(&self, key: &Key) -> Result<Option<Attributes>> {
+        Ok(self.db.get(vec![key.clone()], &self.calls).await?.pop())
+    }
+
+    /// The items under `keys` as they are stored, in no order. A key may be given twice.
+    pub(crate) async fn fetch_attributes(&self, keys: Vec<Key>) -> Result<Vec<Attributes>> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.db.get(Vec::from_iter(BTreeSet::from_iter(keys)), &self.calls).await
+    }
+
+    pub(crate) async fn read_range(&self, range: Range) -> Result<RangePage> {
+        self.db.query(range, &self.calls).await
+    }
+}
