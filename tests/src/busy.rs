@@ -11,8 +11,12 @@ impl World {
     /// that adds to the count spreads it. A fault can keep it from doing so.
     pub async fn count_as_busy(&self, account: &str) {
         let Services { table, .. } = &self.local.sweeper.services;
-        if let Ok(Some(account)) = table.account(&account.parse().unwrap()).await {
-            _ = table.add_to_marker(&Marker { events: BUSY_EVENTS, ..Marker::of(&account.tenant, self.now()) }).await;
+        if let Ok(Some(account)) = surehook_store::table::accounts::get(&table, &account.parse().unwrap()).await {
+            _ = surehook_store::table::markers::add(
+                &table,
+                &Marker { events: BUSY_EVENTS, ..Marker::of(&account.tenant, self.now()) },
+            )
+            .await;
         }
     }
 

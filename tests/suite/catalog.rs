@@ -149,7 +149,7 @@ async fn another_instance_refuses_nothing_by_an_old_schema_and_keeps_to_a_new_on
     let is_accepted = async |data: Value| {
         let event =
             serde_json::from_str(&json!({"account": ACCOUNT, "type": "invoice.paid", "data": data}).to_string());
-        other.accept_all::<Failure>(vec![Ok(event.unwrap())]).await[0].is_ok()
+        surehook_service::intake::accept_all::<Failure>(&other, vec![Ok(event.unwrap())]).await[0].is_ok()
     };
     assert!(is_accepted(json!({"amount": 1})).await);
     world
@@ -265,9 +265,12 @@ async fn a_batch_whose_checks_take_too_long_leaves_its_later_events_to_be_sent_a
     });
     let event = json!({"account": ACCOUNT, "type": "invoice.paid", "data": {"amount": 1}}).to_string();
     let batch = || [(); 2].map(|()| Ok(serde_json::from_str(&event).unwrap())).into();
-    assert!(matches!(services.accept_all::<Failure>(batch()).await[..], [Ok(_), Err(Failure::Fault(_))]));
+    assert!(matches!(
+        surehook_service::intake::accept_all::<Failure>(&services, batch()).await[..],
+        [Ok(_), Err(Failure::Fault(_))]
+    ));
     world.faults.clear();
-    assert!(matches!(services.accept_all::<Failure>(batch()).await[..], [Ok(_), Ok(_)]));
+    assert!(matches!(surehook_service::intake::accept_all::<Failure>(&services, batch()).await[..], [Ok(_), Ok(_)]));
 }
 
 #[tokio::test]

@@ -81,7 +81,7 @@ async fn a_page_of_large_events_fits_lambdas_reply() {
 async fn a_reader_that_follows_the_mark_misses_nothing_from_slow_and_skewed_writers() {
     let world = World::new().await;
     let base = world.local.sender.services.clone();
-    let account = base.table.account(&ACCOUNT.parse().unwrap()).await.unwrap().unwrap();
+    let account = surehook_store::table::accounts::get(&base.table, &ACCOUNT.parse().unwrap()).await.unwrap().unwrap();
     let (clock, mut random) = (base.clock.clone(), StdRng::seed_from_u64(4));
     // A third of the writes are held up, for up to twice the time by which the mark trails.
     world.faults.set_async(move |call| {
@@ -103,7 +103,7 @@ async fn a_reader_that_follows_the_mark_misses_nothing_from_slow_and_skewed_writ
             let (id, kind) =
                 (format!("w{writer}-{n}").parse().ok(), "a".parse::<surehook_core::values::ids::EventType>().unwrap());
             let draft = || Draft::new(id.clone(), kind.clone(), &data, Audience::Matching);
-            while services.publish_one(&account, draft()).await.is_err() {}
+            while surehook_service::publish::publishing::one(&services, &account, draft()).await.is_err() {}
         }
         writing.fetch_sub(1, Ordering::Relaxed);
     }));

@@ -30,7 +30,7 @@ async fn a_new_table_needs_no_upgrade_even_before_its_first_sweep() {
     let mut setup = Setup::new(&[]);
     setup.options.overlaps = true;
     let world = setup.start().await;
-    world.local.sender.services.require_current_format("a new feature").await.unwrap();
+    surehook_service::services::require_current_format(&world.local.sender.services, "a new feature").await.unwrap();
 }
 
 #[tokio::test]
@@ -39,11 +39,12 @@ async fn beside_the_release_its_format_is_written_and_a_new_feature_waits() {
     world.publish_many(ACCOUNT, "e", 2).await;
     assert_eq!(world.items_with("lines").len(), 1);
     let services = &world.local.sender.services;
-    let refusal = services.require_current_format("a new feature").await.unwrap_err().to_string();
+    let refusal =
+        surehook_service::services::require_current_format(&services, "a new feature").await.unwrap_err().to_string();
     assert!(refusal.starts_with("a new feature cannot be used yet") && refusal.contains("15 minutes"), "{refusal}");
 
     world.finish_upgrade().await;
-    services.require_current_format("a new feature").await.unwrap();
+    surehook_service::services::require_current_format(&services, "a new feature").await.unwrap();
 }
 
 #[tokio::test]

@@ -100,7 +100,8 @@ async fn one_accounts_many_trims_hold_up_neither_anothers_trim_nor_its_notice() 
     }
 
     // The hog's trims never end.
-    let tenant = world.local.sweeper.services.account(&"hog".parse().unwrap()).await.unwrap().tenant;
+    let tenant =
+        surehook_service::accounts::get(&world.local.sweeper.services, &"hog".parse().unwrap()).await.unwrap().tenant;
     world.faults.set_async(move |call| {
         let is_stuck = call.function == "sweeper" && call.body.contains(&format!("L#{tenant}"));
         Box::pin(async move { if is_stuck { std::future::pending().await } else { None } })

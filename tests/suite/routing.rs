@@ -104,7 +104,10 @@ async fn a_repeat_that_knows_fewer_subscriptions_than_the_call_before_it_leaves_
     let event = json!({"account": ACCOUNT, "type": "a", "id": "e", "data": 1});
     world.faults.set(|call| call.body.contains("\"L#").then_some(Fault::Before));
     let new = serde_json::from_str(&event.to_string()).unwrap();
-    assert!(other.accept_all::<surehook_service::failure::Failure>(vec![Ok(new)]).await[0].is_err());
+    assert!(
+        surehook_service::intake::accept_all::<surehook_service::failure::Failure>(&other, vec![Ok(new)]).await[0]
+            .is_err()
+    );
     world.faults.clear();
 
     assert_eq!(world.post("/v1/events", event.clone()).await.status, 503);

@@ -12,14 +12,18 @@ async fn two_rows(world: &World) -> Vec<Stored<Delivery>> {
     world.pause_sender(true);
     world.publish_many(ACCOUNT, "e", 2).await;
     let table = &world.local.sender.services.table;
-    let account = table.account(&ACCOUNT.parse().unwrap()).await.unwrap().unwrap();
+    let account = surehook_store::table::accounts::get(&table, &ACCOUNT.parse().unwrap()).await.unwrap().unwrap();
     let ids: Vec<_> = hook.log().await.iter().map(|row| text(&row["id"]).parse().unwrap()).collect();
-    table.deliveries(&account.tenant, &ids).await.unwrap()
+    surehook_store::table::deliveries::get_all(&table, &account.tenant, &ids).await.unwrap()
 }
 
 async fn save(world: &World, old: &[Stored<Delivery>], new: &[Delivery]) -> Vec<Option<Stored<Delivery>>> {
     let write = |(old, new)| RowWrite { old: Some(old), new, precondition: Precondition::SameWakeNumber };
-    let saved = world.local.sender.services.table.save_rows(&Vec::from_iter(old.iter().zip(new).map(write))).await;
+    let saved = surehook_store::table::deliveries::save(
+        &world.local.sender.services.table,
+        &Vec::from_iter(old.iter().zip(new).map(write)),
+    )
+    .await;
     saved.into_iter().map(Result::unwrap).collect()
 }
 

@@ -41,15 +41,16 @@ pub(crate) struct MayWrite;
 
 pub(crate) async fn authenticate(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Result<Response> {
     let token = bearer(request.headers())?;
-    if let Some(key) = api.services.key_for(token).await? {
+    if let Some(key) = surehook_service::access::keys::find(&api.services, token).await? {
         return serve_for(&api, &key, request, next).await;
     }
-    let identity = match api.services.operator_key_for(token).await?.map(|key| (key.scope, key.id)) {
-        Some((OperatorScope::Read, _)) if !only_reads(&request) => return Err(read_only()),
-        Some((OperatorScope::Read, _)) => Identity::Reader,
-        Some((OperatorScope::Portal, id)) => Identity::Portal(id),
-        None => operator(&api, token).await?,
-    };
+    let identity =
+        match surehook_service::operator::keys::find(&api.services, token).await?.map(|key| (key.scope, key.id)) {
+            Some((OperatorScope::Read, _)) if !only_reads(&request) => return Err(read_only()),
+            Some((OperatorScope::Read, _)) => Identity::Reader,
+            Some((OperatorScope::Portal, id)) => Identity::Portal(id),
+            None => operator(&api, token).await?,
+        };
     if matches!(identity, Identity::Admin) {
         request.extensions_mut().insert(MayWrite);
     }
@@ -59,7 +60,14 @@ pub(crate) async fn authenticate(State(api): State<Arc<Api>>, mut request: Reque
 
 /// Runs the request for the account of `key`, within its scope and its limits.
 pub(crate) async fn serve_for(api: &Api, key: &AccountKey, request: Request, next: Next) -> Result<Response> {
-    Ok(serve_as(api, key, api.services.owner_of(key, &api.admin_keys).await?.ok_or_else(unknown)?, request, next).await)
+    Ok(serve_as(
+        api,
+        key,
+        surehook_service::access::keys::owner_of(&api.services, key, &api.admin_keys).await?.ok_or_else(unknown)?,
+        request,
+        next,
+    )
+    .await)
 }
 
 /// The same, with the account that `key` speaks for.
@@ -221,7 +229,7 @@ impl FromRequestParts<Arc<Api>> for ForAccount {
             }
             (Some(Identity::Admin | Identity::Reader), Some(named)) => {
                 let id = named.parse().map_err(|why| Problem::invalid("Surehook-Account", why))?;
-                (Arc::new(api.services.account(&id).await?), None)
+                (Arc::new(surehook_service::accounts::get(&api.services, &id).await?), None)
             }
             _ => {
                 let detail = "this route takes an account key, or the admin key with the header Surehook-Account: ID";

@@ -73,7 +73,7 @@ pub(crate) async fn once_with(memory: Memory, api: &Api, request: Request, next:
         account: concerned.as_deref(),
         notes_account: memory.keeps_answer,
     };
-    let this_try = match api.services.begin_keyed(&api.keyring, call).await? {
+    let this_try = match surehook_service::access::keyed_calls::begin(&api.services, &api.keyring, call).await? {
         Begun::Answered(answer) => return Ok(repeated(answer)),
         Begun::Try(this_try) => this_try,
     };

@@ -28,7 +28,7 @@ impl Api {
         let description = Arc::new(openapi::complete(description));
         let is_up = async || Json(json!({"status": "ok"}));
         let services = api.services.clone();
-        let is_healthy = async move || match services.is_healthy().await {
+        let is_healthy = async move || match surehook_service::probe::is_healthy(&services).await {
             true => Ok(is_up().await),
             false => Err(Problem::unavailable("the table cannot be read or written")),
         };

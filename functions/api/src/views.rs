@@ -60,7 +60,7 @@ pub(crate) struct SubscriptionView {
 
 /// [`view`], with what only its sealed secrets can tell.
 pub(crate) async fn whole_view(caller: &Caller, subscription: &Subscription) -> SubscriptionView {
-    let facts = caller.secret_facts(subscription).await;
+    let facts = surehook_service::subscriptions::facts(&caller, subscription).await;
     let old_secret_until = facts.old_secret_until().map(Rfc3339);
     SubscriptionView { old_secret_until, public_key: facts.public_key, ..view(caller, subscription) }
 }
@@ -152,7 +152,7 @@ impl From<&Delivery> for DeliveryView {
 
 /// With `resolvedBy`, which takes further reads.
 pub(crate) async fn resolved_views(caller: &Caller, rows: &[Delivery]) -> Result<Vec<DeliveryView>, Failure> {
-    let mut resolvers = caller.resolvers(rows).await?;
+    let mut resolvers = surehook_service::reading::log::resolvers(&caller, rows).await?;
     Ok(rows.iter().map(|row| DeliveryView { resolved_by: resolvers.remove(&row.id), ..row.into() }).collect())
 }
 

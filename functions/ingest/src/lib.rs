@@ -43,7 +43,8 @@ impl Ingest {
 
     /// A message is deleted only once its event is accepted, or it is on the dead-letter queue.
     pub async fn handle(&self, event: SqsEvent) -> SqsBatchResponse {
-        let results = self.services.accept_all(event.records.iter().map(event_in).collect()).await;
+        let results =
+            surehook_service::intake::accept_all(&self.services, event.records.iter().map(event_in).collect()).await;
         let mut response = SqsBatchResponse::default();
         for (record, result) in event.records.into_iter().zip(results) {
             let (Err(problem), message_id) = (result, record.message_id.unwrap_or_default()) else { continue };

@@ -54,7 +54,7 @@ pub(crate) async fn sources(State(inbox): State<Inbox>, Query(paging): Query<Pag
             "error": error,
         })
     };
-    page_of(inbox.statuses().await?.into_iter().map(view), &paging)
+    page_of(surehook_service::inbox::log::statuses(&inbox).await?.into_iter().map(view), &paging)
 }
 
 pub(crate) async fn events(
@@ -63,7 +63,7 @@ pub(crate) async fn events(
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Value>>> {
     let cursor: Option<Seq> = position(paging.cursor.as_deref())?;
-    let page = inbox.events(&source, cursor.as_ref(), paging.limit.0).await?;
+    let page = surehook_service::inbox::log::events(&inbox, &source, cursor.as_ref(), paging.limit.0).await?;
     Ok(Json(Page {
         data: page.items.iter().map(summary).collect(),
         next_cursor: page.next.map(|next| next.to_string()),
@@ -74,7 +74,8 @@ pub(crate) async fn event(
     Reached(inbox): Reached,
     Path((source, id)): Path<(SourceName, ReceivedId)>,
 ) -> Result<Json<Value>> {
-    let mut event: Value = serde_json::from_str(&inbox.event(&source, &id).await?).expect("a message is JSON");
+    let mut event: Value = serde_json::from_str(&surehook_service::inbox::log::event(&inbox, &source, &id).await?)
+        .expect("a message is JSON");
     // As in the list, it is `null` where a message leaves it out.
     event["type"] = event["type"].take();
     Ok(Json(event))
@@ -86,7 +87,7 @@ pub(crate) async fn replay(
 ) -> Result<(StatusCode, Json<Value>)> {
     let id = rest.strip_suffix("/replay").and_then(|id| id.parse().ok());
     let id = id.ok_or_else(|| Problem::not_found("there is no such route; post to …/events/EVENT_ID/replay"))?;
-    Ok((StatusCode::ACCEPTED, Json(summary(&inbox.replay(&source, &id).await?))))
+    Ok((StatusCode::ACCEPTED, Json(summary(&surehook_service::inbox::log::replay(&inbox, &source, &id).await?))))
 }
 
 pub(crate) async fn refusals(
@@ -94,6 +95,6 @@ pub(crate) async fn refusals(
     Path(source): Path<SourceName>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Value>>> {
-    let refusals = inbox.refusals(&source).await?.into_iter();
+    let refusals = surehook_service::inbox::log::refusals(&inbox, &source).await?.into_iter();
     page_of(refusals.map(|one| json!({"at": Rfc3339(one.at), "status": one.status, "reason": one.reason})), &paging)
 }

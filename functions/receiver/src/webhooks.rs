@@ -40,7 +40,11 @@ pub(crate) async fn receive(
     let taken = async {
         let body = read_body(body, MAX_BODY_BYTES, "the body is over 4 MiB").await?;
         let path = uri.path_and_query().map_or("", |path| path.as_str());
-        let taken = inbox.receive(&Posted { source: &source, headers: &headers, body: &body, path }).await;
+        let taken = surehook_service::inbox::receiving::webhook(
+            &inbox,
+            &Posted { source: &source, headers: &headers, body: &body, path },
+        )
+        .await;
         if let Err(NotTaken::Mistake(found)) = &taken {
             mistake = Some(found.to_string());
         }
@@ -54,7 +58,7 @@ pub(crate) async fn receive(
             inbox.metrics.count("Refused", (!problem.is_ours()).into());
             let why = mistake.as_ref().unwrap_or(&problem.detail);
             tracing::info!(%source, status = problem.status, why, "refused a webhook");
-            inbox.note_refusal(&source, problem.status, why).await;
+            surehook_service::inbox::refusals::note(&inbox, &source, problem.status, why).await;
             Err(problem)
         }
     }
@@ -64,5 +68,5 @@ pub(crate) async fn receive(
 pub(crate) async fn body(State(inbox): State<Inbox>, Path(token): Path<String>) -> Result<Response, Problem> {
     let headers =
         [(CONTENT_TYPE, "application/octet-stream"), (X_CONTENT_TYPE_OPTIONS, "nosniff"), (CACHE_CONTROL, "no-store")];
-    Ok((headers, inbox.open_body(&token).await?).into_response())
+    Ok((headers, surehook_service::inbox::bodies::open(&inbox, &token).await?).into_response())
 }

@@ -20,6 +20,6 @@ impl Sweeper {
     }
 
     pub async fn sweep(&self, deadline: Deadline) -> Report {
-        self.services.sweep(&*self.mailer, deadline).await
+        surehook_service::sweep::sweeping::run_sweep(&self.services, &*self.mailer, deadline).await
     }
 }

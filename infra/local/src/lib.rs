@@ -109,8 +109,8 @@ impl Local {
         let api = Api { services: services("api"), guard, keyring, admin_keys, publish_keys };
 
         // Before there is an account, so that a new folder needs no job. If it fails, a sweep does it.
-        _ = sweeper.services.unfinished_upgrade().await;
-        _ = sweeper.services.start_review().await;
+        _ = surehook_service::jobs::migrating::unfinished_upgrade(&sweeper.services).await;
+        _ = surehook_service::jobs::migrating::start_review(&sweeper.services).await;
         let scheduler = Arc::new(Scheduler::new(
             services("setup"),
             sweeper.clone(),

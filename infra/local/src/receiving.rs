@@ -74,7 +74,7 @@ async fn check(path: &Path, inbox: &Inbox) -> Result<()> {
     if problems.is_empty() {
         return Ok(());
     }
-    let in_force = inbox.sources_in_force(Duration::ZERO).await;
+    let in_force = surehook_service::inbox::sources::in_force(&inbox, Duration::ZERO).await;
     ensure!(in_force.is_ok_and(|in_force| in_force.file.all().iter().any(Result::is_ok)), problems.join("; "));
     Ok(())
 }

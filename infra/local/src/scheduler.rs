@@ -69,16 +69,20 @@ impl Scheduler {
     pub async fn refill_queues(&self) -> Result<()> {
         let now = self.services.now();
         for shard in Shard::of_deliveries() {
-            let mut due = self.services.table.due(shard, now + MAX_QUEUE_DELAY + LONGEST_RESCUE);
+            let mut due = surehook_store::table::due_index::list(
+                &self.services.table,
+                shard,
+                now + MAX_QUEUE_DELAY + LONGEST_RESCUE,
+            );
             while let Some(page) = due.page().await? {
                 let rows = page.into_iter().filter_map(|chore| match chore {
                     Ok(Chore::Delivery(row)) if !row.is_due_for_sweep(now) => Some(row.into_inner()),
                     _ => None,
                 });
-                self.services.requeue(&rows.collect::<Vec<_>>()).await;
+                surehook_service::wake::rows(&self.services, &rows.collect::<Vec<_>>()).await;
             }
         }
-        let mut due = self.services.table.due(Shard::Markers, Time::MAX);
+        let mut due = surehook_store::table::due_index::list(&self.services.table, Shard::Markers, Time::MAX);
         while let Some(page) = due.page().await? {
             for chore in page {
                 match chore {
@@ -91,12 +95,15 @@ impl Scheduler {
     }
 
     async fn refill_marked(&self, marker: &Marker) -> Result<()> {
-        for mut walk in
-            marker.logs.iter().flat_map(|log| self.services.table.marked_rows(marker, log)).collect::<Vec<_>>()
+        for mut walk in marker
+            .logs
+            .iter()
+            .flat_map(|log| surehook_store::table::markers::rows(&self.services.table, marker, log))
+            .collect::<Vec<_>>()
         {
             while walk.has_more() {
                 let rows = walk.page_of_results().await?.into_iter().flatten().map(Stored::into_inner);
-                self.services.requeue(&rows.collect::<Vec<_>>()).await;
+                surehook_service::wake::rows(&self.services, &rows.collect::<Vec<_>>()).await;
             }
         }
         Ok(())

@@ -41,59 +41,64 @@ pub(crate) fn stored_unless_lost<T>(written: AliasedWrite<T>, alias: &Option<Ali
     }
 }
 
-impl Services {
-    pub async fn find_account(&self, name: &str) -> Result<Option<Account>> {
-        let read = |id: AccountId| async move { self.table.account(&id).await };
-        Ok(find(name, read, self.table.account_alias(name)).await?.map(Stored::into_inner))
-    }
+pub async fn find_account(cx: &Services, name: &str) -> Result<Option<Account>> {
+    let read = |id: AccountId| async move { surehook_store::table::accounts::get(&cx.table, &id).await };
+    Ok(find(name, read, surehook_store::table::aliases::of_account(&cx.table, name)).await?.map(Stored::into_inner))
+}
 
-    /// An id is looked up first. So a new account could otherwise take the events that are meant for another.
-    pub(crate) async fn check_account_id(&self, id: &AccountId) -> Result<()> {
-        match self.table.account_alias(id.as_str()).await?.filter(|entry| entry.id != id.as_str()) {
-            Some(entry) if self.table.account(id).await?.is_none() => {
-                Err(Failure::IdIsAlias { id: id.clone(), account: entry.id.clone() })
-            }
-            _ => Ok(()),
+/// An id is looked up first. So a new account could otherwise take the events that are meant for another.
+pub(crate) async fn check_account_id(cx: &Services, id: &AccountId) -> Result<()> {
+    match surehook_store::table::aliases::of_account(&cx.table, id.as_str())
+        .await?
+        .filter(|entry| entry.id != id.as_str())
+    {
+        Some(entry) if surehook_store::table::accounts::get(&cx.table, id).await?.is_none() => {
+            Err(Failure::IdIsAlias { id: id.clone(), account: entry.id.clone() })
         }
-    }
-
-    pub(crate) async fn check_account_alias(&self, id: &AccountId, change: &AccountChange) -> Result<()> {
-        let Some(Some(alias)) = &change.alias else { return Ok(()) };
-        match alias.as_str().parse().ok().filter(|as_id| as_id != id) {
-            Some(as_id) if self.table.account(&as_id).await?.is_some() => Err(Failure::AliasInUse(alias.clone())),
-            _ => Ok(()),
-        }
+        _ => Ok(()),
     }
 }
 
-impl Caller {
-    pub async fn find_subscription(&self, name: &str) -> Result<Option<Stored<Subscription>>> {
-        let (table, tenant) = (&self.services.table, &self.account.tenant);
-        let read = |id: SubscriptionId| async move { table.subscription(tenant, &id).await };
-        find(name, read, table.subscription_alias(tenant, name)).await
-    }
-
-    /// Within retention. One that was expunged is found, and one that was recalled is not.
-    pub async fn find_event(&self, name: &str) -> Result<Option<Event>> {
-        let (table, tenant) = (&self.services.table, &self.account.tenant);
-        let withheld = &self.withheld().await?;
-        let read =
-            |id| async move { Ok(table.event(tenant, &id).await?.filter(|event| self.is_listed(event, withheld))) };
-        let found = find(name, read, table.event_alias(tenant, name)).await?.map(Stored::into_inner);
-        // A claim on an alias can lead to an event that was then stored with another.
-        Ok(found.filter(|event| event.id.as_str() == name || event.has_alias(name)))
-    }
-
-    pub(crate) fn is_listed(&self, event: &Event, withheld: &Withheld) -> bool {
-        let is_kept = event.is_retained(&self.policy, self.services.now());
-        is_kept && (!event.is_recalled() || event.is_expunged()) && !withheld.contains(event)
-    }
-
-    /// Refuses a `name` that leads to another subscription than the one with `id`.
-    pub(crate) async fn check_name_is_free(&self, name: &str, id: Option<&SubscriptionId>) -> Result<()> {
-        match self.find_subscription(name).await?.filter(|found| Some(&found.id) != id) {
-            Some(_) => Err(Failure::AliasInUse(name.parse().expect("every id would do as an alias"))),
-            None => Ok(()),
+pub(crate) async fn check_account_alias(cx: &Services, id: &AccountId, change: &AccountChange) -> Result<()> {
+    let Some(Some(alias)) = &change.alias else { return Ok(()) };
+    match alias.as_str().parse().ok().filter(|as_id| as_id != id) {
+        Some(as_id) if surehook_store::table::accounts::get(&cx.table, &as_id).await?.is_some() => {
+            Err(Failure::AliasInUse(alias.clone()))
         }
+        _ => Ok(()),
+    }
+}
+
+pub async fn find_subscription(caller: &Caller, name: &str) -> Result<Option<Stored<Subscription>>> {
+    let (table, tenant) = (&caller.services.table, &caller.account.tenant);
+    let read = |id: SubscriptionId| async move { surehook_store::table::subscriptions::get(&table, tenant, &id).await };
+    find(name, read, surehook_store::table::aliases::of_subscription(&table, tenant, name)).await
+}
+
+/// Within retention. One that was expunged is found, and one that was recalled is not.
+pub async fn find_event(caller: &Caller, name: &str) -> Result<Option<Event>> {
+    let (table, tenant) = (&caller.services.table, &caller.account.tenant);
+    let withheld = &crate::reading::withholding::withheld(caller).await?;
+    let read = |id| async move {
+        Ok(surehook_store::table::events::get(&table, tenant, &id)
+            .await?
+            .filter(|event| crate::aliases::is_listed(caller, event, withheld)))
+    };
+    let found =
+        find(name, read, surehook_store::table::aliases::of_event(&table, tenant, name)).await?.map(Stored::into_inner);
+    // A claim on an alias can lead to an event that was then stored with another.
+    Ok(found.filter(|event| event.id.as_str() == name || event.has_alias(name)))
+}
+
+pub(crate) fn is_listed(caller: &Caller, event: &Event, withheld: &Withheld) -> bool {
+    let is_kept = event.is_retained(&caller.policy, caller.services.now());
+    is_kept && (!event.is_recalled() || event.is_expunged()) && !withheld.contains(event)
+}
+
+/// Refuses a `name` that leads to another subscription than the one with `id`.
+pub(crate) async fn check_name_is_free(caller: &Caller, name: &str, id: Option<&SubscriptionId>) -> Result<()> {
+    match crate::aliases::find_subscription(caller, name).await?.filter(|found| Some(&found.id) != id) {
+        Some(_) => Err(Failure::AliasInUse(name.parse().expect("every id would do as an alias"))),
+        None => Ok(()),
     }
 }

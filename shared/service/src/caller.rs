@@ -63,13 +63,13 @@ impl Caller {
     }
 
     pub async fn subscription(&self, id: &SubscriptionId) -> Result<Stored<Subscription>> {
-        let found = self.services.table.subscription(&self.account.tenant, id).await?;
+        let found = surehook_store::table::subscriptions::get(&self.services.table, &self.account.tenant, id).await?;
         found.ok_or_else(|| Failure::NoSubscription(id.clone()))
     }
 
     /// In the order of their ids.
     pub async fn subscriptions(&self) -> Result<Vec<Stored<Subscription>>> {
-        Ok(self.services.table.subscriptions(&self.account.tenant).await?)
+        Ok(surehook_store::table::subscriptions::list(&self.services.table, &self.account.tenant).await?)
     }
 
     /// The format that is in force, given a subscription's `own`.
@@ -85,7 +85,9 @@ impl Caller {
 
     /// It may have been recalled, and its data must then not be shown.
     pub async fn retained_event(&self, id: &EventId) -> Result<Event> {
-        let event = self.services.table.event(&self.account.tenant, id).await?.map(Stored::into_inner);
+        let event = surehook_store::table::events::get(&self.services.table, &self.account.tenant, id)
+            .await?
+            .map(Stored::into_inner);
         let event = event.filter(|event| event.is_retained(&self.policy, self.services.now()));
         event.ok_or_else(|| Failure::NoEvent(id.clone()))
     }

@@ -110,7 +110,7 @@ impl Import<'_> {
     async fn for_account(&self, id: AccountId, rows: Vec<ImportRow>) -> Result<ImportResults> {
         let (mut target, existing) = self.look_up(id).await?;
         if !self.dry_run {
-            target.caller.announce_earlier_try().await?;
+            crate::subscriptions::announce_earlier_try(&target.caller).await?;
         }
         let owners: Vec<RowAccount> = rows.iter().map(|row| row.owner.clone()).collect();
         let urls: Vec<String> = rows.iter().map(|row| row.new.url.clone()).collect();
@@ -151,13 +151,14 @@ impl Import<'_> {
     }
 
     async fn look_up(&self, id: AccountId) -> Result<(Target, Vec<Existing>)> {
-        let Some(account) = self.services.table.account(&id).await? else {
+        let Some(account) = surehook_store::table::accounts::get(&self.services.table, &id).await? else {
             let caller = self.caller(Account::new(id, fresh::tenant(), self.services.now()));
             return Ok((Target { caller, is_stored: false, subscriptions: 0, records: Vec::new() }, Vec::new()));
         };
         // A record is written after its subscription, and so is read before it. Otherwise a row that another
         // import is making could look deleted.
-        let records = self.services.table.row_records(&account.tenant).await?;
+        let records =
+            surehook_store::table::subscriptions::row_records::list(&self.services.table, &account.tenant).await?;
         let (caller, mut existing) = (self.caller(account.into_inner()), Vec::new());
         for stored in caller.subscriptions().await? {
             let confidential = self.keyring.confidential(&stored).await?;
@@ -172,7 +173,7 @@ impl Import<'_> {
         if self.dry_run || imported.deleted || target.records.contains(&record) {
             return Ok(());
         }
-        self.services.table.save_row_record(&record).await?;
+        surehook_store::table::subscriptions::row_records::save(&self.services.table, &record).await?;
         target.records.push(record);
         Ok(())
     }
@@ -190,7 +191,11 @@ impl Import<'_> {
         }
         let account_created = self.set_up_account(target, owner).await?;
         target.subscriptions += 1;
-        let stored = if self.dry_run { Ok(()) } else { target.caller.store_new(checked, fresh::uid()).await.map(drop) };
+        let stored = if self.dry_run {
+            Ok(())
+        } else {
+            crate::subscriptions::store_new(&target.caller, checked, fresh::uid()).await.map(drop)
+        };
         match stored {
             Ok(()) => Ok(Imported { id, created: true, account_created, differs: Vec::new(), deleted: false }),
             // By another import at the same time.
@@ -212,7 +217,7 @@ impl Import<'_> {
             change.apply(&mut account);
             (account, !target.is_stored)
         } else {
-            match self.services.save_account(account.id, &change).await? {
+            match crate::accounts::save(&self.services, account.id, &change).await? {
                 Saved::Created(account) => (account, true),
                 Saved::Updated(account) => (account, false),
             }
@@ -232,8 +237,12 @@ impl Import<'_> {
 async fn check(caller: &Caller, ImportRow { new, old_secrets, .. }: ImportRow, plan: RowPlan) -> Result<Work> {
     Ok(match plan {
         RowPlan::Make(id) => {
-            let mut checked =
-                caller.check_new(NewSubscription { id: Some(id.clone()), ..new }, &fresh::secret()).await?;
+            let mut checked = crate::subscriptions::check_new(
+                &caller,
+                NewSubscription { id: Some(id.clone()), ..new },
+                &fresh::secret(),
+            )
+            .await?;
             checked.confidential.credentials.adopt(old_secrets, caller.services.now())?;
             Work::Store(id, Box::new(checked))
         }

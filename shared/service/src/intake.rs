@@ -77,48 +77,54 @@ pub struct Accepted {
     pub duplicate: bool,
 }
 
-impl Services {
-    /// Publishes `events`, which may be for several accounts, and gives a result for each, in order.
-    /// Those that the caller has already refused stay so.
-    pub async fn accept_all<E: From<Failure>>(&self, mut events: Vec<Result<NewEvent, E>>) -> Vec<Result<Accepted, E>> {
-        let mut types = TypeCheck::new(self);
-        for place in &mut events {
-            let Ok(event) = &*place else { continue };
-            let checked = types.check(&event.r#type, &event.content()).await;
-            if let Err(failure) = checked {
-                *place = Err(failure.into());
-            }
+/// Publishes `events`, which may be for several accounts, and gives a result for each, in order.
+/// Those that the caller has already refused stay so.
+pub async fn accept_all<E: From<Failure>>(
+    cx: &Services,
+    mut events: Vec<Result<NewEvent, E>>,
+) -> Vec<Result<Accepted, E>> {
+    let mut types = TypeCheck::new(cx);
+    for place in &mut events {
+        let Ok(event) = &*place else { continue };
+        let checked = types.check(&event.r#type, &event.content()).await;
+        if let Err(failure) = checked {
+            *place = Err(failure.into());
         }
-        let mut by_account: BTreeMap<AccountId, Vec<Draft<'_>>> = BTreeMap::new();
-        for event in events.iter().flatten() {
-            by_account.entry(event.account.clone()).or_default().push(event.draft());
-        }
-        let accept = |(account, drafts): (AccountId, Vec<_>)| async move {
-            let results = self.accept_for(&account, &drafts).await;
-            (account, results.unwrap_or_else(|failure| vec![Err(failure); drafts.len()]).into_iter())
-        };
-        let accepting: Vec<_> = by_account.into_iter().map(accept).collect();
-        let mut results = BTreeMap::from_iter(join_all(accepting).await);
-        let result_of = |event: Result<NewEvent, E>| {
-            let result = results.get_mut(&event?.account).and_then(Iterator::next);
-            Ok(result.expect("a result for each draft")?)
-        };
-        events.into_iter().map(result_of).collect()
     }
+    let mut by_account: BTreeMap<AccountId, Vec<Draft<'_>>> = BTreeMap::new();
+    for event in events.iter().flatten() {
+        by_account.entry(event.account.clone()).or_default().push(event.draft());
+    }
+    let accept = |(account, drafts): (AccountId, Vec<_>)| async move {
+        let results = crate::intake::accept_for(cx, &account, &drafts).await;
+        (account, results.unwrap_or_else(|failure| vec![Err(failure); drafts.len()]).into_iter())
+    };
+    let accepting: Vec<_> = by_account.into_iter().map(accept).collect();
+    let mut results = BTreeMap::from_iter(join_all(accepting).await);
+    let result_of = |event: Result<NewEvent, E>| {
+        let result = results.get_mut(&event?.account).and_then(Iterator::next);
+        Ok(result.expect("a result for each draft")?)
+    };
+    events.into_iter().map(result_of).collect()
+}
 
-    async fn accept_for(
-        &self,
-        id: &AccountId,
-        drafts: &[Draft<'_>],
-    ) -> Result<Vec<Result<Accepted, Failure>>, Failure> {
-        let account = self.account_or_copy(id).await?.ok_or_else(|| Failure::NoAccount(id.clone()))?;
-        let answer = |published: surehook_store::error::Result<Published>| match published? {
-            Published::Accepted { id, duplicate, .. } => {
-                tracing::debug!(account = %account.id, event = %id, duplicate, "published");
-                Ok(Accepted { id, duplicate })
-            }
-            Published::Conflict(id) => Err(Failure::EventIdInUse(id)),
-        };
-        Ok(self.publish_drafts(&account, drafts).await?.into_iter().map(|(_, published)| answer(published)).collect())
-    }
+async fn accept_for(
+    cx: &Services,
+    id: &AccountId,
+    drafts: &[Draft<'_>],
+) -> Result<Vec<Result<Accepted, Failure>>, Failure> {
+    let account =
+        crate::publish::routing::account_or_copy(cx, id).await?.ok_or_else(|| Failure::NoAccount(id.clone()))?;
+    let answer = |published: surehook_store::error::Result<Published>| match published? {
+        Published::Accepted { id, duplicate, .. } => {
+            tracing::debug!(account = %account.id, event = %id, duplicate, "published");
+            Ok(Accepted { id, duplicate })
+        }
+        Published::Conflict(id) => Err(Failure::EventIdInUse(id)),
+    };
+    Ok(crate::publish::publishing::with_recent_subscriptions(cx, &account, drafts)
+        .await?
+        .into_iter()
+        .map(|(_, published)| answer(published))
+        .collect())
 }

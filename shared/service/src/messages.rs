@@ -31,101 +31,110 @@ pub struct NewMessage {
     pub retention: Option<Duration>,
 }
 
-impl Caller {
-    /// A repeat of the call gets the event that it stored, whatever data it now brings. Any other call with
-    /// the same alias is refused, but only once that event is sure to be sent.
-    pub async fn publish_message(&self, new: NewMessage) -> Result<Event> {
-        let NewIds { seq: call, is_repeat, .. } = self.services.new_ids();
-        let own_id = Ksuid::id(MESSAGE_PREFIX, &call);
-        let earlier = if is_repeat { self.services.table.event(&self.account.tenant, &own_id).await? } else { None };
-        let event = match earlier {
-            Some(event) => self.complete(event.into_inner()).await?,
-            None => self.publish_anew(new, own_id, &call).await?,
-        };
-        match &event.alias {
-            Some(alias) if alias.call != call => Err(Failure::AliasInUse(alias.name.clone())),
-            _ => Ok(event),
+/// A repeat of the call gets the event that it stored, whatever data it now brings. Any other call with
+/// the same alias is refused, but only once that event is sure to be sent.
+pub async fn publish(caller: &Caller, new: NewMessage) -> Result<Event> {
+    let NewIds { seq: call, is_repeat, .. } = caller.services.new_ids();
+    let own_id = Ksuid::id(MESSAGE_PREFIX, &call);
+    let earlier = if is_repeat {
+        surehook_store::table::events::get(&caller.services.table, &caller.account.tenant, &own_id).await?
+    } else {
+        None
+    };
+    let event = match earlier {
+        Some(event) => crate::messages::complete(caller, event.into_inner()).await?,
+        None => crate::messages::publish_anew(caller, new, own_id, &call).await?,
+    };
+    match &event.alias {
+        Some(alias) if alias.call != call => Err(Failure::AliasInUse(alias.name.clone())),
+        _ => Ok(event),
+    }
+}
+
+/// The event that it returns may be another call's, which has the same alias.
+async fn publish_anew(
+    caller: &Caller,
+    NewMessage { event, alias, retention }: NewMessage,
+    own_id: EventId,
+    call: &Seq,
+) -> Result<Event> {
+    let mut new = event.checked(None)?;
+    TypeCheck::new(&caller.services).check(&new.r#type, &new.content()).await?;
+    let id = match &alias {
+        Some(alias) => crate::messages::claim(caller, alias, own_id.clone()).await?,
+        None => own_id.clone(),
+    };
+    new.id = Some(id.clone());
+    let mut draft = new.draft();
+    draft.alias = alias.clone().map(|name| EventAlias { name, call: call.clone() });
+    draft.retention = retention;
+    let event = match crate::messages::publish_draft(caller, &draft).await? {
+        (event, Published::Accepted { duplicate: false, .. }) => event,
+        (_, Published::Accepted { .. }) => crate::messages::stored_event(caller, &id).await?,
+        (_, Published::Conflict(_)) => {
+            crate::messages::complete(caller, crate::messages::stored_event(caller, &id).await?).await?
         }
+    };
+    // The call that claimed the alias was repeated with another. A repeat of this one finds the claim void.
+    if id != own_id && !alias.is_some_and(|alias| event.has_alias(alias.as_str())) {
+        return Err(Error::new("publish", "another call took its id meanwhile").into());
     }
+    Ok(event)
+}
 
-    /// The event that it returns may be another call's, which has the same alias.
-    async fn publish_anew(
-        &self,
-        NewMessage { event, alias, retention }: NewMessage,
-        own_id: EventId,
-        call: &Seq,
-    ) -> Result<Event> {
-        let mut new = event.checked(None)?;
-        TypeCheck::new(&self.services).check(&new.r#type, &new.content()).await?;
-        let id = match &alias {
-            Some(alias) => self.claim(alias, own_id.clone()).await?,
-            None => own_id.clone(),
-        };
-        new.id = Some(id.clone());
-        let mut draft = new.draft();
-        draft.alias = alias.clone().map(|name| EventAlias { name, call: call.clone() });
-        draft.retention = retention;
-        let event = match self.publish_draft(&draft).await? {
-            (event, Published::Accepted { duplicate: false, .. }) => event,
-            (_, Published::Accepted { .. }) => self.stored_event(&id).await?,
-            (_, Published::Conflict(_)) => self.complete(self.stored_event(&id).await?).await?,
-        };
-        // The call that claimed the alias was repeated with another. A repeat of this one finds the claim void.
-        if id != own_id && !alias.is_some_and(|alias| event.has_alias(alias.as_str())) {
-            return Err(Error::new("publish", "another call took its id meanwhile").into());
-        }
-        Ok(event)
+async fn publish_draft(caller: &Caller, draft: &Draft<'_>) -> Result<(Event, Published)> {
+    let (event, published) = crate::publish::publishing::with_recent_subscriptions(
+        &caller.services,
+        &caller.account,
+        std::slice::from_ref(draft),
+    )
+    .await?
+    .remove(0);
+    Ok((event, published?))
+}
+
+async fn stored_event(caller: &Caller, id: &EventId) -> Result<Event> {
+    let stored = surehook_store::table::events::get(&caller.services.table, &caller.account.tenant, id).await?;
+    Ok(stored.ok_or_else(|| Error::new("publish", "the account is being erased"))?.into_inner())
+}
+
+/// The call that stored `event` may have died before its rows.
+async fn complete(caller: &Caller, event: Event) -> Result<Event> {
+    // Past its retention, the publish would be a new one.
+    if !event.is_erased() && event.is_retained(&caller.policy, caller.services.now()) {
+        let data = payload::data_of(&event)?;
+        let draft = Draft::new(Some(event.id.clone()), event.kind.clone(), &data, Audience::Matching);
+        crate::messages::publish_draft(caller, &Draft { content_type: event.content_type.as_ref(), ..draft }).await?;
     }
+    Ok(event)
+}
 
-    async fn publish_draft(&self, draft: &Draft<'_>) -> Result<(Event, Published)> {
-        let (event, published) =
-            self.services.publish_drafts(&self.account, std::slice::from_ref(draft)).await?.remove(0);
-        Ok((event, published?))
+/// The id to publish under. It is an earlier call's if that claimed the alias, even if it then died.
+async fn claim(caller: &Caller, alias: &Alias, own: EventId) -> Result<EventId> {
+    alias.check_unlike(MESSAGE_PREFIX)?;
+    let (table, tenant, now) = (&caller.services.table, &caller.account.tenant, caller.services.now());
+    let event_with = async |id: &str| {
+        let Ok(id) = id.parse() else { return Ok(None) };
+        surehook_store::table::events::get(&table, tenant, &id).await
+    };
+    if event_with(alias.as_str()).await?.is_some_and(|event| event.is_retained(&caller.policy, now)) {
+        return Err(Failure::AliasInUse(alias.clone()));
     }
-
-    async fn stored_event(&self, id: &EventId) -> Result<Event> {
-        let stored = self.services.table.event(&self.account.tenant, id).await?;
-        Ok(stored.ok_or_else(|| Error::new("publish", "the account is being erased"))?.into_inner())
-    }
-
-    /// The call that stored `event` may have died before its rows.
-    async fn complete(&self, event: Event) -> Result<Event> {
-        // Past its retention, the publish would be a new one.
-        if !event.is_erased() && event.is_retained(&self.policy, self.services.now()) {
-            let data = payload::data_of(&event)?;
-            let draft = Draft::new(Some(event.id.clone()), event.kind.clone(), &data, Audience::Matching);
-            self.publish_draft(&Draft { content_type: event.content_type.as_ref(), ..draft }).await?;
-        }
-        Ok(event)
-    }
-
-    /// The id to publish under. It is an earlier call's if that claimed the alias, even if it then died.
-    async fn claim(&self, alias: &Alias, own: EventId) -> Result<EventId> {
-        alias.check_unlike(MESSAGE_PREFIX)?;
-        let (table, tenant, now) = (&self.services.table, &self.account.tenant, self.services.now());
-        let event_with = async |id: &str| {
-            let Ok(id) = id.parse() else { return Ok(None) };
-            table.event(tenant, &id).await
-        };
-        if event_with(alias.as_str()).await?.is_some_and(|event| event.is_retained(&self.policy, now)) {
-            return Err(Failure::AliasInUse(alias.clone()));
-        }
-        let entry = AliasEntry::of_event(tenant, alias, &own, now, now + self.policy.retention() + MAX_WAIT);
-        let mut tries = Tries::to("claim an alias");
-        while table.insert(&entry).await?.is_none() {
-            if let Some(earlier) = table.event_alias(tenant, alias.as_str()).await? {
-                let is_recent = earlier.claimed_at().is_some_and(|at| now < at + CLAIM_HOLDS);
-                let holds =
-                    |event: Stored<Event>| event.is_retained(&self.policy, now) && event.has_alias(alias.as_str());
-                if event_with(&earlier.id).await?.map_or(is_recent, holds) {
-                    return Ok(earlier.id.parse().map_err(Error::during("read an alias"))?);
-                }
-                if table.replace(&earlier, &entry).await?.is_some() {
-                    break;
-                }
+    let entry = AliasEntry::of_event(tenant, alias, &own, now, now + caller.policy.retention() + MAX_WAIT);
+    let mut tries = Tries::to("claim an alias");
+    while table.insert(&entry).await?.is_none() {
+        if let Some(earlier) = surehook_store::table::aliases::of_event(&table, tenant, alias.as_str()).await? {
+            let is_recent = earlier.claimed_at().is_some_and(|at| now < at + CLAIM_HOLDS);
+            let holds =
+                |event: Stored<Event>| event.is_retained(&caller.policy, now) && event.has_alias(alias.as_str());
+            if event_with(&earlier.id).await?.map_or(is_recent, holds) {
+                return Ok(earlier.id.parse().map_err(Error::during("read an alias"))?);
             }
-            tries.lost().await?;
+            if table.replace(&earlier, &entry).await?.is_some() {
+                break;
+            }
         }
-        Ok(own)
+        tries.lost().await?;
     }
+    Ok(own)
 }

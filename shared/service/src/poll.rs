@@ -122,7 +122,7 @@ impl Polling<'_> {
 
     /// Each poll reports what is wrong with the document, so that its alarm lasts until that is mended.
     async fn read_sources(&self) -> Result<Arc<InForce>> {
-        let in_force = self.inbox.sources_in_force(SUSPECT_AGE).await;
+        let in_force = crate::inbox::sources::in_force(&self.inbox, SUSPECT_AGE).await;
         let problems = in_force.as_ref().map_or_else(|error| vec![error.to_string()], |in_force| in_force.problems());
         for error in &problems {
             tracing::warn!(error, "the sources have a mistake; a source's last good version is used if it has one");
@@ -194,11 +194,13 @@ impl Polling<'_> {
     /// The first is stored at once, so that it does not slide while the source is down.
     async fn mark(&self, source: &SourceName, poll: &Poll) -> Result<Stored<Mark>> {
         let table = &self.inbox.table;
-        if let Some(mark) = table.mark(source).await? {
+        if let Some(mark) = surehook_store::table::receiving::checkpoint(&table, source).await? {
             return Ok(mark);
         }
         table.insert(&Mark::first(source, poll, self.inbox.clock.now())).await?;
-        table.mark(source).await?.ok_or_else(|| Error::new("store a mark", "it was deleted at once"))
+        surehook_store::table::receiving::checkpoint(&table, source)
+            .await?
+            .ok_or_else(|| Error::new("store a mark", "it was deleted at once"))
     }
 
     /// False if an item is still being handed off by another, which may yet fail.
@@ -227,7 +229,9 @@ impl Polling<'_> {
     async fn sort_out<'i>(&self, polled: &Polled, items: Vec<Item<'i>>) -> Result<(Vec<Item<'i>>, Vec<Item<'i>>)> {
         // Most have come as webhooks, and reading that costs a fifth of a refused claim.
         let ids: Vec<&ReceivedId> = items.iter().map(|item| &item.event_id).collect();
-        let claims = self.inbox.table.handed_off(&polled.name, &ids, self.inbox.clock.now()).await?;
+        let claims =
+            surehook_store::table::receiving::handed_off(&self.inbox.table, &polled.name, &ids, self.inbox.clock.now())
+                .await?;
         let mut unseen = Vec::new();
         let mut updates = Vec::new();
         for (item, claim) in items.into_iter().zip(claims) {
@@ -236,7 +240,7 @@ impl Polling<'_> {
                 continue;
             };
             if let Some(version) = &item.version
-                && self.inbox.note_version(first, version).await? == Compared::Updated
+                && crate::inbox::hand_off::note_version(&self.inbox, first, version).await? == Compared::Updated
             {
                 updates.push(Item { event_id: version.event_id(&item.event_id), version: None, ..item });
             }
@@ -270,8 +274,11 @@ impl Polling<'_> {
             Some(_) => (&text[..text.floor_char_boundary(DEAD_LETTER_BYTES)], Duration::ZERO, self.dead_letters),
         };
         let (error, version) = (item.error.as_deref(), item.version.clone());
-        self.inbox
-            .hand_on(&Handing { arrival, body: body.as_bytes(), is_deduped: true, keep, error, version }, queue)
-            .await
+        crate::inbox::hand_off::hand_on(
+            &self.inbox,
+            &Handing { arrival, body: body.as_bytes(), is_deduped: true, keep, error, version },
+            queue,
+        )
+        .await
     }
 }

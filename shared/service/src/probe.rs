@@ -24,15 +24,14 @@ pub(crate) async fn check_table(table: &Table, caches: &Caches, clock: &dyn Cloc
     if let Some(result) = cache.get(&(), clock.now()) {
         return result;
     }
-    let result = table.probe(clock.now()).await;
+    let result = surehook_store::table::probe::write(&table, clock.now()).await;
     cache.insert((), result.clone(), clock.now());
     result
 }
 
-impl Services {
-    /// Whether the sending side can read and write its table.
-    pub async fn is_healthy(&self) -> bool {
-        let tried = tokio::try_join!(self.restrictions(), check_table(&self.table, &self.caches, &*self.clock));
-        tried.inspect_err(|error| tracing::error!(%error, "not healthy")).is_ok()
-    }
+/// Whether the sending side can read and write its table.
+pub async fn is_healthy(cx: &Services) -> bool {
+    let tried =
+        tokio::try_join!(crate::hold::restrictions::current(cx), check_table(&cx.table, &cx.caches, &*cx.clock));
+    tried.inspect_err(|error| tracing::error!(%error, "not healthy")).is_ok()
 }

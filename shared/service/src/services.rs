@@ -46,19 +46,6 @@ impl Services {
         Self { table: self.table.with_own_pool(), ..self.clone() }
     }
 
-    /// Whether every running function knows the storage format `format`, so that it may be written.
-    pub async fn all_know_format(&self, format: u64) -> surehook_store::error::Result<bool> {
-        Ok(running_format(&self.table, self.now()).await? >= format)
-    }
-
-    /// Refuses `feature`, which is new in this version, while functions of an earlier one may still run.
-    pub async fn require_current_format(&self, feature: &str) -> Result<()> {
-        match self.all_know_format(FORMAT).await? {
-            true => Ok(()),
-            false => Err(Failure::UpgradeUnderWay { feature: feature.to_owned() }),
-        }
-    }
-
     pub fn policy(&self, account: &Account) -> Policy {
         account.policy_or(&self.settings.policy)
     }
@@ -66,5 +53,18 @@ impl Services {
     /// For the subscriptions of `account` that have none of their own.
     pub fn format<'a>(&'a self, account: &'a Account) -> &'a Format {
         account.format_or(&self.settings.format)
+    }
+}
+
+/// Whether every running function knows the storage format `format`, so that it may be written.
+pub async fn all_know_format(cx: &Services, format: u64) -> surehook_store::error::Result<bool> {
+    Ok(running_format(&cx.table, cx.now()).await? >= format)
+}
+
+/// Refuses `feature`, which is new in this version, while functions of an earlier one may still run.
+pub async fn require_current_format(cx: &Services, feature: &str) -> Result<()> {
+    match crate::services::all_know_format(cx, FORMAT).await? {
+        true => Ok(()),
+        false => Err(Failure::UpgradeUnderWay { feature: feature.to_owned() }),
     }
 }

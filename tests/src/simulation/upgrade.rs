@@ -63,7 +63,7 @@ impl Story {
         self.chaos.state().ledger.steered.begin_notices();
         self.world = self.world.restart().await;
         self.on_call = OnCall::new(&self.world, has_notices).await;
-        while !self.world.local.sender.services.all_know_format(FORMAT).await.unwrap() {
+        while !surehook_service::services::all_know_format(&self.world.local.sender.services, FORMAT).await.unwrap() {
             self.world.advance(minutes(5)).await;
         }
         let mut state = self.chaos.state();

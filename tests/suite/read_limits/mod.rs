@@ -94,14 +94,22 @@ async fn with_many_attempts_and_long_answers() {
     shop.resend_to_all(&ids[0], 80).await;
     // Making 6,000 attempts would take minutes. They are stored here as a sender stores them.
     let services = &world.local.sweeper.services;
-    let account = services.account(&ACCOUNT.parse().unwrap()).await.unwrap();
+    let account = surehook_service::accounts::get(&services, &ACCOUNT.parse().unwrap()).await.unwrap();
     let (url, answer) = (format!("{}/{}", hook.url(), "a".repeat(2000)), incompressible(768));
     for row in hook.log().await {
-        let row = services.table.delivery(&account.tenant, &text(&row["id"]).parse().unwrap()).await.unwrap().unwrap();
+        let row = surehook_store::table::deliveries::get(
+            &services.table,
+            &account.tenant,
+            &text(&row["id"]).parse().unwrap(),
+        )
+        .await
+        .unwrap()
+        .unwrap();
         let attempt =
             |number| Attempt { number, url: url.clone(), body: Some(answer.clone()), ..row.attempts[0].clone() };
         let long = Delivery { attempts: (1..=50).map(attempt).collect(), ..(*row).clone() };
-        let filed = services.table.file_attempts(&long, services.now() + days(40)).await.unwrap();
+        let filed =
+            surehook_store::table::sheaves::store(&services.table, &long, services.now() + days(40)).await.unwrap();
         services.table.replace(&row, &filed).await.unwrap().unwrap();
     }
 

@@ -90,7 +90,10 @@ async fn on_aws_a_cold_start_reads_the_good_version_from_secrets_manager_and_cou
         let sources = lambda.secret("SUREHOOK_SOURCES_SECRET").unwrap();
         let inbox = Inbox::new(services.table.clone(), queue.clone(), sources, services.clock.clone(), metrics.clone());
         Reconciler::new(inbox.clone(), queue).unwrap().poll(Deadline::after(minutes(1))).await.unwrap();
-        assert!(matches!(inbox.source(&"shop".parse().unwrap(), minutes(5)).await, Ok(Some(Ok(_)))));
+        assert!(matches!(
+            surehook_service::inbox::sources::get(&inbox, &"shop".parse().unwrap(), minutes(5)).await,
+            Ok(Some(Ok(_)))
+        ));
         metrics.take("stack", world.now()).map(|line| line["SourcesBroken"].clone())
     };
     assert_eq!(cold_start().await, None);

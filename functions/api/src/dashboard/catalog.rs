@@ -22,7 +22,9 @@ const PICKABLE: usize = 500;
 
 pub(crate) async fn pickable(visitor: &Visitor) -> Result<Vec<Definition>> {
     let turn = Turn { past: None, descending: false, limit: PICKABLE };
-    Ok(visitor.caller.services.event_types(&turn, &visitor.caller.viewer(), false).await?.items)
+    Ok(surehook_service::types::catalog::list(&visitor.caller.services, &turn, &visitor.caller.viewer(), false)
+        .await?
+        .items)
 }
 
 pub(crate) fn grouped(types: &[Definition]) -> BTreeMap<Option<&Label>, Vec<&Definition>> {
@@ -60,7 +62,10 @@ pub(crate) async fn list(session: &Session, services: &Services, viewer: &Viewer
         descending: false,
         limit: if words.is_empty() { LISTED + 1 } else { MAX_TYPES },
     };
-    let all = services.event_types(&turn, viewer, session.account.is_none()).await?.items.into_iter();
+    let all = surehook_service::types::catalog::list(&services, &turn, viewer, session.account.is_none())
+        .await?
+        .items
+        .into_iter();
     let matches = |one: &Definition| {
         [one.name.as_str(), &one.description].iter().any(|text| text.to_lowercase().contains(&words))
     };
@@ -135,7 +140,8 @@ pub(crate) async fn list_for_account(visitor: Visitor) -> Result<Page> {
 }
 
 pub(crate) async fn show_for_account(visitor: Visitor, Id(name): Id<EventType>) -> Result<Page> {
-    let definition = visitor.caller.services.event_type(&name, &visitor.caller.viewer()).await?;
+    let definition =
+        surehook_service::types::catalog::get(&visitor.caller.services, &name, &visitor.caller.viewer()).await?;
     let mut subscriptions = Vec::new();
     if visitor.may_write && !definition.archived && !definition.examples().is_empty() {
         subscriptions = visitor.caller.subscriptions().await?;

@@ -84,13 +84,14 @@ impl From<Account> for AppView {
 async fn make(services: &Services, fields: AppFields, or_existing: bool) -> Result<(StatusCode, Account)> {
     let id: AccountId = Ksuid::id(APP_PREFIX, &services.new_ids().seq);
     let change = AccountChange { policy: Some(Some(Preset::Svix.into())), ..fields.change(LeftOut::IsCleared)? };
-    match services.create_account(id.clone(), &change).await {
+    match surehook_service::accounts::create(&services, id.clone(), &change).await {
         Ok(Some(account)) => Ok((StatusCode::CREATED, account)),
         // By an earlier try at this very call.
-        Ok(None) => Ok((StatusCode::CREATED, services.account(&id).await?)),
-        Err(Failure::AliasInUse(uid)) if or_existing => {
-            Ok((StatusCode::OK, services.find_account(uid.as_str()).await?.ok_or(Failure::AliasInUse(uid))?))
-        }
+        Ok(None) => Ok((StatusCode::CREATED, surehook_service::accounts::get(&services, &id).await?)),
+        Err(Failure::AliasInUse(uid)) if or_existing => Ok((
+            StatusCode::OK,
+            surehook_service::aliases::find_account(&services, uid.as_str()).await?.ok_or(Failure::AliasInUse(uid))?,
+        )),
         Err(failure) => Err(failure.into()),
     }
 }
@@ -106,8 +107,9 @@ pub(crate) async fn make_on_the_way(services: &Services, name: &str, fields: Opt
 
 pub(crate) async fn list(ForOperator(services): ForOperator, Query(paging): Query<Paging>) -> Result<Json<Page>> {
     let asked = paging.by_id(paging.order.unwrap_or(Order::Ascending))?;
-    asked
-        .page(services.account_page(&asked.turn).await?, |account| Ok((account.id.to_string(), AppView::from(account))))
+    asked.page(surehook_service::accounts::page(&services, &asked.turn).await?, |account| {
+        Ok((account.id.to_string(), AppView::from(account)))
+    })
 }
 
 #[derive(Deserialize)]
@@ -134,8 +136,11 @@ pub(crate) async fn put(
     Path(names): Path<Names>,
     Body(fields): Body<AppFields>,
 ) -> Result<(StatusCode, Json<AppView>)> {
-    let (status, account) = match services.find_account(&names.app).await? {
-        Some(old) => (StatusCode::OK, services.update_account(&old.id, &fields.change(LeftOut::IsCleared)?).await?),
+    let (status, account) = match surehook_service::aliases::find_account(&services, &names.app).await? {
+        Some(old) => (
+            StatusCode::OK,
+            surehook_service::accounts::update(&services, &old.id, &fields.change(LeftOut::IsCleared)?).await?,
+        ),
         None => make(&services, fields, false).await?,
     };
     Ok((status, Json(account.into())))
@@ -145,10 +150,14 @@ pub(crate) async fn patch(
     OperatorsApp(App { caller, .. }): OperatorsApp,
     Body(fields): Body<AppFields>,
 ) -> Result<Json<AppView>> {
-    Ok(Json(caller.services.update_account(&caller.account.id, &fields.change(LeftOut::Stays)?).await?.into()))
+    Ok(Json(
+        surehook_service::accounts::update(&caller.services, &caller.account.id, &fields.change(LeftOut::Stays)?)
+            .await?
+            .into(),
+    ))
 }
 
 pub(crate) async fn delete(OperatorsApp(App { caller, .. }): OperatorsApp) -> Result<StatusCode> {
-    caller.services.delete_account(&caller.account.id).await?;
+    surehook_service::accounts::delete(&caller.services, &caller.account.id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -69,7 +69,14 @@ pub(crate) async fn of_endpoint(
 ) -> Result<Json<Page>> {
     let endpoint = app.endpoint().await?;
     let asked = paging.in_window(paging.id::<AttemptId>()?.map(|id| id.place(&endpoint.uid)), &search)?;
-    let listed = app.caller.attempts_at(&endpoint, &asked.turn, &filter(&search)?, search.with_msg).await?;
+    let listed = surehook_service::reading::attempts::of_subscription(
+        &app.caller,
+        &endpoint,
+        &asked.turn,
+        &filter(&search)?,
+        search.with_msg,
+    )
+    .await?;
     asked.page(listed, |made| view(made, &search))
 }
 
@@ -85,18 +92,20 @@ pub(crate) async fn of_message(
         None => app.caller.subscriptions().await?,
     };
     let past = match paging.id()? {
-        Some(id) => Some(app.caller.place_of_attempt(&event, &id).await?),
+        Some(id) => Some(surehook_service::reading::attempts::place_of_attempt(&app.caller, &event, &id).await?),
         None => None,
     };
     let asked = paging.in_window(past, &search)?;
-    let listed = app.caller.attempts_for(&event, &endpoints, &asked.turn, &filter(&search)?).await?;
+    let listed =
+        surehook_service::reading::attempts::of_event(&app.caller, &event, &endpoints, &asked.turn, &filter(&search)?)
+            .await?;
     asked.page(listed, |made| view(made, &search))
 }
 
 async fn named(app: &App) -> Result<MadeAttempt> {
     let event = app.message().await?;
     let id = app.names.attempt.as_ref().and_then(|id| id.parse().ok()).ok_or(Failure::NoAttempt)?;
-    Ok(app.caller.attempt(&event, &id).await?)
+    Ok(surehook_service::reading::attempts::get(&app.caller, &event, &id).await?)
 }
 
 pub(crate) async fn read(app: App, Query(search): Query<Search>) -> Result<Json<AttemptView>> {
@@ -104,6 +113,6 @@ pub(crate) async fn read(app: App, Query(search): Query<Search>) -> Result<Json<
 }
 
 pub(crate) async fn expunge(OperatorsApp(app): OperatorsApp) -> Result<StatusCode> {
-    app.caller.expunge_answer(&named(&app).await?).await?;
+    surehook_service::reading::attempts::expunge_answer(&app.caller, &named(&app).await?).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -27,7 +27,8 @@ pub(crate) const LOGOUT: &str = "/auth/logout";
 
 /// It takes an app token, besides every key of `/v1`. A request with one carries its `AccountKey`.
 pub(crate) async fn authenticate(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Result<Response> {
-    let Some(mut key) = api.services.app_token_for(bearer(request.headers())?).await? else {
+    let Some(mut key) = surehook_service::access::app_tokens::find(&api.services, bearer(request.headers())?).await?
+    else {
         return auth::authenticate(State(api), request, next).await;
     };
     if request.uri().path() == LOGOUT {
@@ -69,7 +70,7 @@ impl FromRequestParts<Arc<Api>> for App {
         let found = match parts.extensions.get() {
             Some(Identity::Account(own, meter)) => is_named(own).then(|| (own.clone(), Some(meter.clone()))),
             Some(Identity::Admin | Identity::Reader) => {
-                api.services.find_account(&names.app).await?.map(|one| (one.into(), None))
+                surehook_service::aliases::find_account(&api.services, &names.app).await?.map(|one| (one.into(), None))
             }
             _ => return Err(Problem::forbidden("this route takes the admin key, or a token of the application")),
         };
@@ -89,12 +90,12 @@ impl App {
     }
 
     pub async fn endpoint_named(&self, name: &str) -> Result<Stored<Subscription>> {
-        self.caller.find_subscription(name).await?.ok_or_else(|| no_such("endpoint", name))
+        surehook_service::aliases::find_subscription(&self.caller, name).await?.ok_or_else(|| no_such("endpoint", name))
     }
 
     pub async fn message(&self) -> Result<Event> {
         let name = self.names.msg.as_deref().unwrap_or_default();
-        self.caller.find_event(name).await?.ok_or_else(|| no_such("message", name))
+        surehook_service::aliases::find_event(&self.caller, name).await?.ok_or_else(|| no_such("message", name))
     }
 }
 

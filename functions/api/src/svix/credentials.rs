@@ -52,7 +52,7 @@ pub(crate) async fn secret(app: App) -> Result<impl IntoResponse> {
             "a secret is shown to a token that may write, under the policy field revealSecrets",
         ));
     }
-    Ok(shown(&app.caller.reveal_secrets(&id).await?.secret))
+    Ok(shown(&surehook_service::subscriptions::reveal(&app.caller, &id).await?.secret))
 }
 
 /// Of an ed25519 secret, only the public key.
@@ -79,7 +79,10 @@ pub(crate) async fn rotate(app: App, request: HeaderMap, Body(new): Body<NewSecr
     }
     let rotation =
         Rotation { key_type: key_type_for(new.key.as_ref()), secret: new.key, grace_seconds: new.grace_period_seconds };
-    match app.caller.rotate_beside_others(&id, rotation).await.map_err(renaming("secret", "key")) {
+    match surehook_service::subscriptions::rotate_beside_others(&app.caller, &id, rotation)
+        .await
+        .map_err(renaming("secret", "key"))
+    {
         Err(full @ Failure::TooManyOldSecrets) => Err(Problem::bad_request("limit_reached", full.to_string())),
         rotated => Ok(rotated.map(|new| if is_sdk { shown(&new) } else { StatusCode::NO_CONTENT.into_response() })?),
     }
@@ -88,7 +91,7 @@ pub(crate) async fn rotate(app: App, request: HeaderMap, Body(new): Body<NewSecr
 pub(crate) async fn headers(app: App) -> Result<impl IntoResponse> {
     let (endpoint, mut shown) = (app.endpoint().await?, BTreeMap::new());
     if app.may_read_secrets() {
-        shown.extend(app.caller.reveal_secrets(&endpoint.id).await?.headers.pairs());
+        shown.extend(surehook_service::subscriptions::reveal(&app.caller, &endpoint.id).await?.headers.pairs());
         shown.retain(|name, _| !is_withheld(name));
     }
     let sensitive: Vec<_> = endpoint.header_names.iter().filter(|name| !shown.contains_key(*name)).collect();
@@ -104,7 +107,7 @@ pub(crate) async fn put_headers(app: App, Body(NewHeaders { headers }): Body<New
     let id = app.endpoint().await?.into_inner().id;
     check_header_names(&headers.names())?;
     let change = SubscriptionChange { headers: Some(Some(headers)), ..SubscriptionChange::default() };
-    app.caller.change_subscription(&id, &change).await?;
+    surehook_service::subscriptions::change(&app.caller, &id, &change).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -120,6 +123,6 @@ pub(crate) async fn patch_headers(app: App, Body(edits): Body<HeaderEdits>) -> R
     let set = edits.headers.iter().filter(|(_, value)| value.is_some());
     check_header_names(&set.map(|(name, _)| name.clone()).collect::<Vec<_>>())?;
     let deletions = edits.delete_headers.into_iter().flatten().map(|name| (name, None));
-    app.caller.edit_headers(&id, &deletions.chain(edits.headers).collect()).await?;
+    surehook_service::subscriptions::edit_headers(&app.caller, &id, &deletions.chain(edits.headers).collect()).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -145,7 +145,7 @@ pub(crate) async fn create(
         headers,
         ..NewSubscription::default()
     };
-    Ok((StatusCode::CREATED, Json(app.caller.create_subscription(new).await?.0.into())))
+    Ok((StatusCode::CREATED, Json(surehook_service::subscriptions::create(&app.caller, new).await?.0.into())))
 }
 
 pub(crate) async fn read(app: App) -> Result<Json<EndpointView>> {
@@ -153,7 +153,8 @@ pub(crate) async fn read(app: App) -> Result<Json<EndpointView>> {
 }
 
 pub(crate) async fn put(app: App, Body(fields): Body<EndpointFields>) -> Result<(StatusCode, Json<EndpointView>)> {
-    match app.caller.find_subscription(app.names.ep.as_deref().unwrap_or_default()).await? {
+    match surehook_service::aliases::find_subscription(&app.caller, app.names.ep.as_deref().unwrap_or_default()).await?
+    {
         Some(old) => Ok((StatusCode::OK, update(&app, &old, fields, LeftOut::IsCleared).await?)),
         None => create(app, Body(fields)).await,
     }
@@ -181,7 +182,7 @@ async fn update(
     if change.url.is_some() {
         change.headers = headers_for_new_url(app, old, given_headers).await?.map(Some);
     }
-    Ok(Json(app.caller.change_subscription(&old.id, &change).await?.into()))
+    Ok(Json(surehook_service::subscriptions::change(&app.caller, &old.id, &change).await?.into()))
 }
 
 /// Stored headers must be given again with a new URL. The operator is spared that if it can read them all back.
@@ -198,10 +199,10 @@ async fn headers_for_new_url(
     if !is_operator || old.header_names.iter().any(|name| is_withheld(name)) {
         return Ok(None);
     }
-    Ok(Some(app.caller.reveal_secrets(&old.id).await?.headers))
+    Ok(Some(surehook_service::subscriptions::reveal(&app.caller, &old.id).await?.headers))
 }
 
 pub(crate) async fn delete(app: App) -> Result<StatusCode> {
-    app.caller.delete_subscription(&app.endpoint().await?.id).await?;
+    surehook_service::subscriptions::delete(&app.caller, &app.endpoint().await?.id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -70,7 +70,8 @@ impl TypeFields {
             flags.iter().for_each(|flags| to.feature_flags = flags.clone());
             (to.archived, to.deprecated) = (archived.unwrap_or(to.archived), deprecated.unwrap_or(to.deprecated));
         };
-        services.save_event_type(name, expecting, apply).await.map_err(|failure| match failure {
+        surehook_service::types::catalog::save(&services, name, expecting, apply).await.map_err(|failure| match failure
+        {
             exists @ Failure::EventTypeExists(_) => Problem::from(exists).with_code("event_type_exists"),
             other => other.into(),
         })
@@ -124,10 +125,13 @@ pub(crate) async fn list(
     Query(search): Query<TypeSearch>,
 ) -> Result<Json<Page>> {
     let asked = paging.by_id(Order::Ascending)?;
-    asked.page(api.services.event_types(&asked.turn, &viewer, search.include_archived).await?, |one| {
-        let view = TypeView::from(one);
-        Ok((view.name.to_string(), TypeView { schemas: view.schemas.filter(|_| search.with_content), ..view }))
-    })
+    asked.page(
+        surehook_service::types::catalog::list(&api.services, &asked.turn, &viewer, search.include_archived).await?,
+        |one| {
+            let view = TypeView::from(one);
+            Ok((view.name.to_string(), TypeView { schemas: view.schemas.filter(|_| search.with_content), ..view }))
+        },
+    )
 }
 
 pub(crate) async fn create(
@@ -143,7 +147,7 @@ pub(crate) async fn read(
     CatalogReader(viewer): CatalogReader,
     Path(name): Path<EventType>,
 ) -> Result<Json<TypeView>> {
-    Ok(Json(api.services.event_type(&name, &viewer).await?.into()))
+    Ok(Json(surehook_service::types::catalog::get(&api.services, &name, &viewer).await?.into()))
 }
 
 pub(crate) async fn put(
@@ -175,7 +179,7 @@ pub(crate) async fn delete(
     Path(name): Path<EventType>,
     Query(Deletion { expunge }): Query<Deletion>,
 ) -> Result<StatusCode> {
-    services.delete_event_type(&name, expunge).await?;
+    surehook_service::types::catalog::delete(&services, &name, expunge).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -216,7 +220,8 @@ pub(crate) async fn import(
         one.map_err(|why| Problem::invalid(field, format!("the webhook {key}: {why}")))
     };
     let (types, dry_run) = (webhooks.into_iter().map(good).collect::<Result<Vec<_>>>()?, import.dry_run == Some(true));
-    let modified = services.import_event_types(&types, import.replace_all == Some(true), dry_run).await?;
+    let modified =
+        surehook_service::types::catalog::import(&services, &types, import.replace_all == Some(true), dry_run).await?;
     let notes: Vec<_> =
         types.iter().flat_map(|one| one.notes.iter().map(|note| format!("{}: {note}", one.name))).collect();
     let preview = |Described { name, definition, feature_flags, .. }: Described| {

@@ -17,7 +17,8 @@ const MAX_EXPUNGED: usize = 100;
 
 pub(crate) async fn expunge(OperatorsApp(app): OperatorsApp) -> Result<StatusCode> {
     let Event { id, seq, .. } = app.message().await?;
-    app.caller.services.expunge_events(&app.caller.account, vec![(id, seq)]).await?;
+    surehook_service::operator::recalling::expunge_events(&app.caller.services, &app.caller.account, vec![(id, seq)])
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -35,10 +36,15 @@ pub(crate) async fn expunge_many(
         return Err(Problem::invalid("ids", format!("lists {}; send at most {MAX_EXPUNGED} at a time", names.len())));
     }
     for name in names {
-        let event = caller.find_event(&name).await?;
+        let event = surehook_service::aliases::find_event(&caller, &name).await?;
         results.insert(name, if event.is_some() { "expunged" } else { "not-found" });
         found.extend(event.map(|event| (event.id, event.seq)));
     }
-    caller.services.expunge_events(&caller.account, found.into_iter().collect()).await?;
+    surehook_service::operator::recalling::expunge_events(
+        &caller.services,
+        &caller.account,
+        found.into_iter().collect(),
+    )
+    .await?;
     Ok(Json(json!({"results": results})))
 }

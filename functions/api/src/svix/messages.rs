@@ -152,11 +152,14 @@ pub(crate) async fn create(
     Body(mut fields): Body<MessageFields>,
 ) -> Result<(StatusCode, Json<MessageView>)> {
     fields.check()?;
-    let account = match (services.find_account(&names.app).await?, fields.application.take()) {
-        (Some(account), _) => account,
-        (None, Some(_)) if !is_admin => return Err(Problem::forbidden("creating the application takes the admin key")),
-        (None, application) => make_on_the_way(&services, &names.app, application).await?,
-    };
+    let account =
+        match (surehook_service::aliases::find_account(&services, &names.app).await?, fields.application.take()) {
+            (Some(account), _) => account,
+            (None, Some(_)) if !is_admin => {
+                return Err(Problem::forbidden("creating the application takes the admin key"));
+            }
+            (None, application) => make_on_the_way(&services, &names.app, application).await?,
+        };
     let caller = caller(&api, services, account.into(), None);
     let retention = fields.retention(&caller.policy)?;
     let (data, content_type) = match fields.transformations_params.unwrap_or_default() {
@@ -167,7 +170,8 @@ pub(crate) async fn create(
     };
     let (account, tags, channels) = (caller.account.id.clone(), fields.tags, fields.channels);
     let event = NewEvent { account, r#type: fields.event_type, data, content_type, id: None, tags, channels };
-    let published = caller.publish_message(NewMessage { event, alias: fields.event_id, retention }).await;
+    let published =
+        surehook_service::messages::publish(&caller, NewMessage { event, alias: fields.event_id, retention }).await;
     let event = published.map_err(renaming("alias", "eventId")).map_err(|failure| match failure {
         Failure::AliasInUse(id) => Problem::conflict(format!("the application has a message with the eventId {id}")),
         large @ Failure::DataTooLarge { .. } => Problem::too_large(large.to_string().replacen("data", "payload", 1)),
@@ -188,11 +192,11 @@ pub(crate) async fn list(
 ) -> Result<Json<Page>> {
     let filter = search.events()?;
     let past = match paging.id()? {
-        Some(id) => caller.position_of(&id, &filter).await?.or(position_in(&id)),
+        Some(id) => surehook_service::reading::events::position_of(&caller, &id, &filter).await?.or(position_in(&id)),
         None => None,
     };
     let asked = paging.in_window(past, &search)?;
-    let listed = caller.messages(&asked.turn, search.window(), &filter).await?;
+    let listed = surehook_service::reading::events::list(&caller, &asked.turn, search.window(), &filter).await?;
     asked.page(listed, |event| Ok((event.id.to_string(), MessageView::of(&event, &search)?)))
 }
 

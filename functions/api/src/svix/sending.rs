@@ -19,7 +19,7 @@ use crate::svix::messages::MessageView;
 
 pub(crate) async fn resend(app: App) -> Result<(StatusCode, Json<Value>)> {
     let (event, endpoint) = (app.message().await?, app.endpoint().await?);
-    match app.caller.resend(endpoint, &event).await {
+    match surehook_service::requested::replay::resend(&app.caller, endpoint, &event).await {
         Err(Failure::Recalled(_)) => Err(Problem::bad_request("missing_payload", "the message's content was expunged")),
         resent => Ok(resent.map(|()| (StatusCode::ACCEPTED, Json(json!({}))))?),
     }
@@ -41,8 +41,10 @@ pub(crate) async fn send_example(
     let (endpoint, caller, kind) = (app.endpoint().await?, &app.caller, example.event_type);
     let data = match example.payload {
         None if kind.as_str() == "svix.ping" => Ok(json!({"success": true}).into()),
-        None => caller.example(&kind, example.example_index.unwrap_or(0)).await,
-        Some(payload @ ExactJson::Object(_)) => caller.testable_type(&kind).await.map(|_| payload),
+        None => surehook_service::requested::ping::example(&caller, &kind, example.example_index.unwrap_or(0)).await,
+        Some(payload @ ExactJson::Object(_)) => {
+            surehook_service::requested::ping::testable_type(&caller, &kind).await.map(|_| payload)
+        }
         Some(_) => return Err(Problem::invalid("payload", "must be a JSON object")),
     };
     let data = data.map_err(|failure| match failure {
@@ -50,6 +52,6 @@ pub(crate) async fn send_example(
         other => other.into(),
     })?;
     let id = Some(Ksuid::id(MESSAGE_PREFIX, &caller.services.new_ids().seq));
-    let row = caller.send_test(&endpoint.id, TestEvent { id, kind, data }).await?;
-    Ok(Json(MessageView::of(&caller.event_of(&row).await?, &search)?))
+    let row = surehook_service::requested::ping::send_test(&caller, &endpoint.id, TestEvent { id, kind, data }).await?;
+    Ok(Json(MessageView::of(&surehook_service::reading::log::event_of(&caller, &row).await?, &search)?))
 }

@@ -80,12 +80,21 @@ pub(crate) async fn of_endpoint(
 ) -> Result<Json<Page>> {
     let endpoint = app.endpoint().await?;
     let past = match paging.id()? {
-        Some(id) => app.caller.position_at(&endpoint, &id).await?.or(position_in(&id)),
+        Some(id) => {
+            surehook_service::reading::standings::position_at(&app.caller, &endpoint, &id).await?.or(position_in(&id))
+        }
         None => None,
     };
     let asked = paging.in_window(past, &search)?;
-    let listed =
-        app.caller.sent_to(&endpoint, &asked.turn, search.window(), &search.events()?, search.standing()).await?;
+    let listed = surehook_service::reading::standings::sent_to(
+        &app.caller,
+        &endpoint,
+        &asked.turn,
+        search.window(),
+        &search.events()?,
+        search.standing(),
+    )
+    .await?;
     asked.page(listed, |Sent { event, row }| {
         Ok((event.id.to_string(), with_status(MessageView::of(&event, &search)?, &row, &search)))
     })
@@ -97,9 +106,10 @@ pub(crate) async fn of_message(
     Query(search): Query<Search>,
 ) -> Result<Json<Page>> {
     let (event, asked) = (app.message().await?, paging.by_id(Order::Ascending)?);
-    asked.page(app.caller.destinations_of(&event, &asked.turn).await?, |(endpoint, row)| {
-        Ok((endpoint.id.to_string(), with_status(EndpointView::from(endpoint), &row, &search)))
-    })
+    asked.page(
+        surehook_service::reading::standings::destinations_of(&app.caller, &event, &asked.turn).await?,
+        |(endpoint, row)| Ok((endpoint.id.to_string(), with_status(EndpointView::from(endpoint), &row, &search))),
+    )
 }
 
 #[derive(Deserialize)]
@@ -120,7 +130,7 @@ pub(crate) async fn stats(app: App, Query(span): Query<Span>) -> Result<Json<Val
         ));
     }
     let window = Window { since, until: span.until.map_or(Time::MAX, |until| until.0) };
-    let counted = app.caller.stats_at_once(&endpoint, window).await?;
+    let counted = surehook_service::reading::stats::count_at_once(&app.caller, &endpoint, window).await?;
     let Stats { delivered, failed, pending, canceled, retrying, .. } = counted;
     Ok(Json(json!({
         "success": delivered, "pending": pending - retrying, "sending": retrying, "fail": failed - canceled,

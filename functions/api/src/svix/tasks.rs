@@ -93,7 +93,8 @@ async fn start(app: App, Span { since, until }: Span, resending: Resending) -> S
     if resending == Resending::Recover && end.since(since.0) > days(14) + minutes(5) {
         return Err(Problem::invalid("since", "may be at most 14 days before until; use bulk-replay for more"));
     }
-    let task = app.caller.start_resending(&endpoint.id, since, until, resending).await?;
+    let task =
+        surehook_service::requested::tasks::start_resending(&app.caller, &endpoint.id, since, until, resending).await?;
     Ok((StatusCode::ACCEPTED, Json(task.into())))
 }
 
@@ -131,7 +132,7 @@ pub(crate) async fn bulk_replay(app: App, Body(new): Body<BulkReplay>) -> Starte
 }
 
 pub(crate) async fn expunge_all(OperatorsApp(app): OperatorsApp) -> Started {
-    Ok((StatusCode::ACCEPTED, Json(app.caller.start_expunging().await?.into())))
+    Ok((StatusCode::ACCEPTED, Json(surehook_service::requested::tasks::start_expunging(&app.caller).await?.into())))
 }
 
 #[derive(Deserialize)]
@@ -151,13 +152,13 @@ pub(crate) async fn list(
         search.status.is_none_or(|status| status == one.status.into())
             && search.task.as_ref().is_none_or(|name| name == name_of(one.task.kind))
     };
-    let listed = services.tasks(&asked.turn, is_wanted).await?;
+    let listed = surehook_service::requested::tasks::list(&services, &asked.turn, is_wanted).await?;
     asked.page(listed, |one| Ok((Ksuid::id(PREFIX, &one.task.id), TaskView::from(one))))
 }
 
 pub(crate) async fn read(ForOperator(services): ForOperator, Path(name): Path<String>) -> Result<Json<TaskView>> {
     let id = Ksuid::read(PREFIX, &name).ok_or_else(|| no_such("task", &name))?;
-    match services.task(&id.seq).await {
+    match surehook_service::requested::tasks::get(&services, &id.seq).await {
         Err(Failure::NoJob) => Err(no_such("task", &name)),
         found => Ok(Json(found?.into())),
     }

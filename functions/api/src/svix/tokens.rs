@@ -72,7 +72,7 @@ pub(crate) async fn create(
     if !(hours(1)..=days(7)).contains(&lifetime) {
         return Err(Problem::invalid("expiry", "must be from 3600 to 604800, which is 7 days"));
     }
-    let account = match services.find_account(&names.app).await? {
+    let account = match surehook_service::aliases::find_account(&services, &names.app).await? {
         Some(account) => account,
         None => make_on_the_way(&services, &names.app, access.application).await?,
     };
@@ -83,13 +83,13 @@ pub(crate) async fn create(
         feature_flags: access.feature_flags.unwrap_or_default(),
         made_by,
     };
-    let token = services.create_app_token(&account, new).await?.token;
+    let token = surehook_service::access::app_tokens::create(&services, &account, new).await?.token;
     Ok(Json(json!({"url": Site::Account.link_with(&token, &services, &headers), "token": token})))
 }
 
 pub(crate) async fn log_out(State(api): State<Arc<Api>>, key: Option<Extension<AccountKey>>) -> Result<StatusCode> {
     let Extension(key) = key.ok_or_else(|| Problem::forbidden("only a token from app-portal-access can log out"))?;
-    api.services.end_sign_in(&key).await?;
+    surehook_service::access::app_tokens::end_sign_in(&api.services, &key).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -108,6 +108,6 @@ pub(crate) async fn expire_all(
     if sessions.len() > 1000 {
         return Err(Problem::invalid("sessionIds", "may list at most 1,000"));
     }
-    caller.services.end_sign_ins(&caller.account, &sessions, grace).await?;
+    surehook_service::access::app_tokens::end_sign_ins(&caller.services, &caller.account, &sessions, grace).await?;
     Ok(StatusCode::NO_CONTENT)
 }

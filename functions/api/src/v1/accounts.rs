@@ -80,7 +80,7 @@ pub(crate) async fn put(
     Body(change): Body<AccountChange>,
 ) -> Result<(StatusCode, Json<AccountView>)> {
     let id: AccountId = id.parse().map_err(|why| Problem::invalid("account", why))?;
-    Ok(match api.services.save_account(id, &change).await? {
+    Ok(match surehook_service::accounts::save(&api.services, id, &change).await? {
         Saved::Created(account) => (StatusCode::CREATED, Json(view(&api, account))),
         Saved::Updated(account) => (StatusCode::OK, Json(view(&api, account))),
     })
@@ -98,7 +98,7 @@ pub(crate) async fn list(
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<AccountView>>> {
     let after = position(paging.cursor.as_deref())?;
-    let accounts = api.services.accounts(after.as_ref(), paging.limit.0 + 1).await?;
+    let accounts = surehook_service::accounts::list(&api.services, after.as_ref(), paging.limit.0 + 1).await?;
     Ok(Json(Page::of(accounts.into_iter().map(|account| (account.id.to_string(), view(&api, account))), paging.limit)))
 }
 
@@ -112,7 +112,7 @@ pub(crate) async fn read(
     _: Admin,
     Path(id): Path<AccountId>,
 ) -> Result<Json<AccountView>> {
-    Ok(Json(view(&api, api.services.account(&id).await?)))
+    Ok(Json(view(&api, surehook_service::accounts::get(&api.services, &id).await?)))
 }
 
 /// Delete an account, and erase its data in the background
@@ -121,7 +121,7 @@ pub(crate) async fn read(
     responses((status = 204, description = "Deleted")),
 )]
 pub(crate) async fn delete(State(api): State<Arc<Api>>, _: Admin, Path(id): Path<AccountId>) -> Result<StatusCode> {
-    api.services.delete_account(&id).await?;
+    surehook_service::accounts::delete(&api.services, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

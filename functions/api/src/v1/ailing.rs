@@ -61,7 +61,7 @@ pub(crate) async fn list(
 ) -> Result<Json<AilingList>> {
     let cursor = position(query.cursor.as_deref())?;
     let AilingPage { found, next, is_complete, .. } =
-        api.services.ailing(query.health, cursor.as_ref(), query.limit.0).await?;
+        surehook_service::operator::ailing::list(&api.services, query.health, cursor.as_ref(), query.limit.0).await?;
     let mut views = Vec::new();
     for (account, subscription) in found {
         let caller = api.caller(api.services.clone(), account.into(), None);

@@ -20,7 +20,11 @@ pub(crate) struct BrandingView {
 }
 
 async fn view(services: &Services, branding: Branding) -> Result<Json<BrandingView>> {
-    Ok(Json(BrandingView { logo: services.logo_of(&branding).await?, name: branding.name, color: branding.color }))
+    Ok(Json(BrandingView {
+        logo: surehook_service::operator::branding::logo_of(&services, &branding).await?,
+        name: branding.name,
+        color: branding.color,
+    }))
 }
 
 /// Read the name, logo and colour of pages and emails
@@ -29,7 +33,7 @@ async fn view(services: &Services, branding: Branding) -> Result<Json<BrandingVi
     responses((status = 200, description = "The branding", body = BrandingView)),
 )]
 pub(crate) async fn read(ForOperator(services): ForOperator) -> Result<Json<BrandingView>> {
-    view(&services, services.branding().await?).await
+    view(&services, surehook_service::operator::branding::get(&services).await?).await
 }
 
 /// Set the name, logo and colour of pages and emails
@@ -42,5 +46,5 @@ pub(crate) async fn put(
     ForOperator(services): ForOperator,
     Body(change): Body<BrandingChange>,
 ) -> Result<Json<BrandingView>> {
-    view(&services, services.change_branding(&change).await?).await
+    view(&services, surehook_service::operator::branding::change(&services, &change).await?).await
 }

@@ -63,7 +63,7 @@ pub(crate) async fn put(
     Body(new): Body<NewDefinition>,
 ) -> Result<(StatusCode, Json<TypeView>)> {
     let name = name.parse().map_err(|why| Problem::invalid("name", why))?;
-    let saved = services.put_event_type(&name, &new).await?;
+    let saved = surehook_service::types::catalog::put(&services, &name, &new).await?;
     Ok((if saved.is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(saved.definition.into())))
 }
 
@@ -92,7 +92,7 @@ pub(crate) async fn list(
     Query(query): Query<TypeQuery>,
 ) -> Result<Json<Page<TypeView>>> {
     let turn = Turn { past: position(query.cursor.as_deref())?, descending: false, limit: query.limit.0 + 1 };
-    let types = api.services.event_types(&turn, &viewer, query.archived).await?.items;
+    let types = surehook_service::types::catalog::list(&api.services, &turn, &viewer, query.archived).await?.items;
     Ok(Json(Page::of(types.into_iter().map(|one| (one.name.to_string(), one.into())), query.limit)))
 }
 
@@ -106,7 +106,7 @@ pub(crate) async fn read(
     CatalogReader(viewer): CatalogReader,
     Path(name): Path<EventType>,
 ) -> Result<Json<TypeView>> {
-    Ok(Json(api.services.event_type(&name, &viewer).await?.into()))
+    Ok(Json(surehook_service::types::catalog::get(&api.services, &name, &viewer).await?.into()))
 }
 
 /// Read the event types as the `webhooks` of an OpenAPI 3.1 document
@@ -119,7 +119,7 @@ pub(crate) async fn describe(
     CatalogReader(viewer): CatalogReader,
 ) -> Result<Json<ExactJson>> {
     let all = Turn { past: None, descending: false, limit: 2 * MAX_TYPES };
-    let types = api.services.event_types(&all, &viewer, false).await?.items;
+    let types = surehook_service::types::catalog::list(&api.services, &all, &viewer, false).await?.items;
     Ok(Json(openapi_out::describe(&types, &api.services.settings.brand)))
 }
 
@@ -143,6 +143,6 @@ pub(crate) async fn delete(
     Path(name): Path<EventType>,
     Query(Deletion { expunge }): Query<Deletion>,
 ) -> Result<StatusCode> {
-    services.delete_event_type(&name, expunge).await?;
+    surehook_service::types::catalog::delete(&services, &name, expunge).await?;
     Ok(StatusCode::NO_CONTENT)
 }

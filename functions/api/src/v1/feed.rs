@@ -76,7 +76,8 @@ pub(crate) async fn list(ForAccount(caller): ForAccount, Query(query): Query<Fee
         limit: query.limit.0,
         max_bytes: MAX_PAGE_BYTES,
     };
-    let feed::FeedPage { events, next, high_water_mark, truncated } = caller.feed(&query).await?;
+    let feed::FeedPage { events, next, high_water_mark, truncated } =
+        surehook_service::reading::feed::page(&caller, &query).await?;
     let (data, next_cursor) = (events.iter().map(item).collect::<Result<_>>()?, next.map(|seq| seq.to_string()));
     Ok(Json(FeedPage { page: Page { data, next_cursor }, high_water_mark: Rfc3339(high_water_mark), truncated }))
 }
@@ -93,7 +94,8 @@ pub(crate) async fn tagged(
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Box<RawValue>>>> {
     let cursor = position(paging.cursor.as_deref())?;
-    let TagPage { items: events, next } = caller.tagged(&tag, cursor.as_ref(), paging.limit.0, MAX_PAGE_BYTES).await?;
+    let TagPage { items: events, next } =
+        surehook_service::reading::tags::page(&caller, &tag, cursor.as_ref(), paging.limit.0, MAX_PAGE_BYTES).await?;
     Ok(Json(Page {
         data: events.iter().map(item).collect::<Result<_>>()?,
         next_cursor: next.map(|seq| seq.to_string()),
@@ -108,7 +110,7 @@ pub(crate) async fn tagged(
 pub(crate) async fn read(ForAccount(caller): ForAccount, Path(id): Path<EventId>) -> Result<Json<Box<RawValue>>> {
     match caller.event(&id).await {
         Err(recalled @ Failure::Recalled(_)) => Err(Problem::not_found(recalled.to_string())),
-        event => item(&caller.unless_withheld(event?).await?).map(Json),
+        event => item(&surehook_service::reading::withholding::unless_withheld(&caller, event?).await?).map(Json),
     }
 }
 

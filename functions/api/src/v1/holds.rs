@@ -44,7 +44,7 @@ pub(crate) async fn create(
     ForOperator(services): ForOperator,
     Body(new): Body<NewHold>,
 ) -> Result<(StatusCode, Json<HoldView>)> {
-    Ok((StatusCode::CREATED, Json(services.create_hold(new).await?.into())))
+    Ok((StatusCode::CREATED, Json(surehook_service::operator::holds::create(&services, new).await?.into())))
 }
 
 /// List the holds that are on
@@ -58,7 +58,10 @@ pub(crate) async fn list(
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<HoldView>>> {
     let after: Option<HoldId> = position(paging.cursor.as_deref())?;
-    let rest = services.holds().await?.into_iter().filter(|hold| Some(&hold.id) > after.as_ref());
+    let rest = surehook_service::operator::holds::list(&services)
+        .await?
+        .into_iter()
+        .filter(|hold| Some(&hold.id) > after.as_ref());
     Ok(Json(Page::of(rest.map(|hold| (hold.id.to_string(), hold.into())), paging.limit)))
 }
 
@@ -68,6 +71,6 @@ pub(crate) async fn list(
     responses((status = 204, description = "Its deliveries start within 3 minutes")),
 )]
 pub(crate) async fn lift(ForOperator(services): ForOperator, Path(id): Path<HoldId>) -> Result<StatusCode> {
-    services.lift_hold(&id).await?;
+    surehook_service::operator::holds::lift(&services, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

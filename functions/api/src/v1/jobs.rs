@@ -113,12 +113,13 @@ pub(crate) async fn list(whose: ForEither, Query(paging): Query<Paging>) -> Resu
     let before = position(paging.cursor.as_deref())?;
     Ok(Json(match whose {
         ForEither::Account(caller) => {
-            let paging::Page { items: replays, next } = caller.replays(before.as_ref(), paging.limit.0).await?;
+            let paging::Page { items: replays, next } =
+                surehook_service::requested::replay::list(&caller, before.as_ref(), paging.limit.0).await?;
             let page = Page::of(replays.into_iter().map(|replay| (replay.id.to_string(), replay.into())), paging.limit);
             Page { next_cursor: page.next_cursor.or(next.map(|seq| seq.to_string())), ..page }
         }
         ForEither::Operator(services) => {
-            let jobs = services.jobs(before.as_ref(), paging.limit.0 + 1).await?;
+            let jobs = surehook_service::operator::jobs::list(&services, before.as_ref(), paging.limit.0 + 1).await?;
             Page::of(jobs.into_iter().map(|job| (job.id.to_string(), job.into())), paging.limit)
         }
     }))
@@ -131,8 +132,8 @@ pub(crate) async fn list(whose: ForEither, Query(paging): Query<Paging>) -> Resu
 )]
 pub(crate) async fn read(whose: ForEither, Path(id): Path<String>) -> Result<Json<JobView>> {
     Ok(Json(match whose {
-        ForEither::Account(caller) => caller.replay(&replay_id(&id)?).await?.into(),
-        ForEither::Operator(services) => services.job(&job_id(&id)?).await?.into(),
+        ForEither::Account(caller) => surehook_service::requested::replay::get(&caller, &replay_id(&id)?).await?.into(),
+        ForEither::Operator(services) => surehook_service::operator::jobs::get(&services, &job_id(&id)?).await?.into(),
     }))
 }
 
@@ -143,7 +144,11 @@ pub(crate) async fn read(whose: ForEither, Path(id): Path<String>) -> Result<Jso
 )]
 pub(crate) async fn cancel(whose: ForEither, Path(id): Path<String>) -> Result<Json<JobView>> {
     Ok(Json(match whose {
-        ForEither::Account(caller) => caller.cancel_replay(&replay_id(&id)?).await?.into(),
-        ForEither::Operator(services) => services.cancel_job(&job_id(&id)?).await?.into(),
+        ForEither::Account(caller) => {
+            surehook_service::requested::replay::cancel(&caller, &replay_id(&id)?).await?.into()
+        }
+        ForEither::Operator(services) => {
+            surehook_service::operator::jobs::cancel(&services, &job_id(&id)?).await?.into()
+        }
     }))
 }

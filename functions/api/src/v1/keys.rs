@@ -48,7 +48,7 @@ pub(crate) async fn create(
     Path(account): Path<AccountId>,
     Body(new): Body<NewKey>,
 ) -> Result<(StatusCode, Json<KeyView>)> {
-    let Issued { key, token } = services.create_key(account, new).await?;
+    let Issued { key, token } = surehook_service::access::keys::create(&services, account, new).await?;
     Ok((StatusCode::CREATED, Json(view(key, Some(token)))))
 }
 
@@ -65,7 +65,8 @@ pub(crate) async fn list(
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<KeyView>>> {
     let after = position(paging.cursor.as_deref())?;
-    let keys = api.services.keys(&account, after.as_ref(), paging.limit.0 + 1).await?;
+    let keys =
+        surehook_service::access::keys::list(&api.services, &account, after.as_ref(), paging.limit.0 + 1).await?;
     Ok(Json(Page::of(keys.into_iter().map(|key| (key.id.to_string(), view(key, None))), paging.limit)))
 }
 
@@ -79,6 +80,6 @@ pub(crate) async fn revoke(
     _: Admin,
     Path((account, id)): Path<(AccountId, Uid)>,
 ) -> Result<StatusCode> {
-    api.services.revoke_key(&account, id).await?;
+    surehook_service::access::keys::revoke(&api.services, &account, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

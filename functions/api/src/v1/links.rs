@@ -42,7 +42,12 @@ pub(crate) async fn create(
     headers: HeaderMap,
     Body(new): Body<NewPortalLink>,
 ) -> Result<Created> {
-    Ok(created(Site::Account, &services.create_link(account, new, maker).await?, &services, &headers))
+    Ok(created(
+        Site::Account,
+        &surehook_service::access::links::create(&services, account, new, maker).await?,
+        &services,
+        &headers,
+    ))
 }
 
 /// End all links to an account's dashboard
@@ -51,7 +56,7 @@ pub(crate) async fn create(
     responses((status = 204, description = "Ended")),
 )]
 pub(crate) async fn end(ForOperator(services): ForOperator, Path(account): Path<AccountId>) -> Result<StatusCode> {
-    services.end_links(&account).await?;
+    surehook_service::access::links::end_all(&services, &account).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -67,7 +72,12 @@ pub(crate) async fn create_for_operator(
     headers: HeaderMap,
     Body(new): Body<NewPortalLink>,
 ) -> Result<Created> {
-    Ok(created(Site::Operator, &services.create_operator_link(new, maker).await?, &services, &headers))
+    Ok(created(
+        Site::Operator,
+        &surehook_service::access::links::create_for_operator(&services, new, maker).await?,
+        &services,
+        &headers,
+    ))
 }
 
 /// End all links to the operator's pages
@@ -76,6 +86,6 @@ pub(crate) async fn create_for_operator(
     responses((status = 204, description = "Ended")),
 )]
 pub(crate) async fn end_for_operator(ForOperator(services): ForOperator) -> Result<StatusCode> {
-    services.end_operator_links().await?;
+    surehook_service::access::links::end_all_for_operator(&services).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -95,7 +95,7 @@ pub(crate) struct DeliveryPath {
 
 impl DeliveryPath {
     pub async fn find(self, caller: &Caller) -> Result<(Stored<Subscription>, Delivery)> {
-        match caller.delivery(&self.did).await? {
+        match surehook_service::reading::log::delivery(&caller, &self.did).await? {
             (_, row) if self.id.is_some_and(|id| id != row.subscription) => Err(Failure::NoDelivery(self.did).into()),
             found => Ok(found),
         }
@@ -113,7 +113,7 @@ pub(crate) async fn of_subscription(
     Path(id): Path<SubscriptionId>,
     Query(query): Query<LogQuery>,
 ) -> Result<Json<Page<DeliveryView>>> {
-    Ok(Json(page_of(&caller, caller.log(&query.of(Some(id))?).await?).await?))
+    Ok(Json(page_of(&caller, surehook_service::reading::log::page(&caller, &query.of(Some(id))?).await?).await?))
 }
 
 /// List the account's deliveries, newest first
@@ -126,7 +126,7 @@ pub(crate) async fn of_account(
     ForAccount(caller): ForAccount,
     Query(query): Query<LogQuery>,
 ) -> Result<Json<Page<DeliveryView>>> {
-    Ok(Json(page_of(&caller, caller.log(&query.of(None)?).await?).await?))
+    Ok(Json(page_of(&caller, surehook_service::reading::log::page(&caller, &query.of(None)?).await?).await?))
 }
 
 /// Read a delivery
@@ -152,7 +152,11 @@ pub(crate) async fn attempts(
 ) -> Result<Json<Page<AttemptView>>> {
     let after: u32 = position(paging.cursor.as_deref())?.unwrap_or(0);
     let (_, row) = path.find(&caller).await?;
-    let rest = caller.with_all_attempts(row).await?.attempts.into_iter().filter(|attempt| attempt.number > after);
+    let rest = surehook_service::reading::log::with_all_attempts(&caller, row)
+        .await?
+        .attempts
+        .into_iter()
+        .filter(|attempt| attempt.number > after);
     Ok(Json(Page::of(rest.map(|attempt| (attempt.number.to_string(), attempt.into())), paging.limit)))
 }
 
@@ -176,7 +180,8 @@ pub(crate) async fn of_event(
     Query(paging): Query<Paging>,
 ) -> Result<Json<Whereabouts>> {
     let cursor = position(paging.cursor.as_deref())?;
-    let EventLog { page, skipped } = caller.log_of_event(&id, cursor.as_ref(), paging.limit.0).await?;
+    let EventLog { page, skipped } =
+        surehook_service::reading::log::of_event(&caller, &id, cursor.as_ref(), paging.limit.0).await?;
     let page = Page { data: resolved_views(&caller, &page.items).await?, next_cursor: page.next.map(Into::into) };
     Ok(Json(Whereabouts { page, skipped }))
 }
@@ -216,7 +221,8 @@ pub(crate) async fn stats(
     Path(id): Path<SubscriptionId>,
     Query(StatsQuery { since, until }): Query<StatsQuery>,
 ) -> Result<Json<StatsView>> {
-    let stats = caller.stats(&id, since.map(|at| at.0), until.map(|at| at.0)).await?;
+    let stats =
+        surehook_service::reading::stats::count(&caller, &id, since.map(|at| at.0), until.map(|at| at.0)).await?;
     Ok(Json(StatsView {
         delivered: stats.delivered,
         failed: stats.failed,

@@ -33,7 +33,8 @@ pub(crate) struct MissingView {
     responses((status = 200, description = "The counts", body = MissingView)),
 )]
 pub(crate) async fn count(ForAccount(caller): ForAccount, Path(id): Path<SubscriptionId>) -> Result<Json<MissingView>> {
-    let Missing { missing, waiting, is_complete } = caller.missing(&caller.subscription(&id).await?).await?;
+    let Missing { missing, waiting, is_complete } =
+        surehook_service::missing::count_for(&caller, &caller.subscription(&id).await?).await?;
     Ok(Json(MissingView { missing, waiting, complete: is_complete }))
 }
 
@@ -44,7 +45,12 @@ pub(crate) async fn count(ForAccount(caller): ForAccount, Path(id): Path<Subscri
 )]
 pub(crate) async fn dismiss(ForAccount(caller): ForAccount, Path(id): Path<SubscriptionId>) -> Result<StatusCode> {
     let subscription = caller.subscription(&id).await?;
-    caller.dismiss_missing(&subscription, &caller.dismissal(&subscription)).await?;
+    surehook_service::missing::dismissing::apply(
+        &caller,
+        &subscription,
+        &surehook_service::missing::dismissing::as_of_now(&caller, &subscription),
+    )
+    .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -64,5 +70,5 @@ pub(crate) async fn recover(
         let why = "must be empty, since this recovers all that is missing; to choose events, use /replay";
         return Err(Problem::invalid("body", why));
     }
-    Ok((StatusCode::ACCEPTED, Json(caller.recover(&id).await?.into())))
+    Ok((StatusCode::ACCEPTED, Json(surehook_service::missing::recover(&caller, &id).await?.into())))
 }

@@ -47,7 +47,7 @@ pub(crate) async fn create(
     ForOperator(services): ForOperator,
     Body(new): Body<NewOperatorKey>,
 ) -> Result<(StatusCode, Json<OperatorKeyView>)> {
-    let (key, token) = services.create_operator_key(new.scope).await?;
+    let (key, token) = surehook_service::operator::keys::create(&services, new.scope).await?;
     Ok((StatusCode::CREATED, Json(view(key, Some(token)))))
 }
 
@@ -62,7 +62,10 @@ pub(crate) async fn list(
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<OperatorKeyView>>> {
     let after: Option<Uid> = position(paging.cursor.as_deref())?;
-    let rest = services.operator_keys().await?.into_iter().filter(|key| Some(&key.id) > after.as_ref());
+    let rest = surehook_service::operator::keys::list(&services)
+        .await?
+        .into_iter()
+        .filter(|key| Some(&key.id) > after.as_ref());
     Ok(Json(Page::of(rest.map(|key| (key.id.to_string(), view(key, None))), paging.limit)))
 }
 
@@ -72,6 +75,6 @@ pub(crate) async fn list(
     responses((status = 204, description = "Revoked")),
 )]
 pub(crate) async fn revoke(ForOperator(services): ForOperator, Path(id): Path<Uid>) -> Result<StatusCode> {
-    services.revoke_operator_key(id).await?;
+    surehook_service::operator::keys::revoke(&services, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

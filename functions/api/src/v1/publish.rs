@@ -52,7 +52,10 @@ pub(crate) async fn one(
     Body(event): Body<NewEvent>,
 ) -> Result<(StatusCode, Json<Accepted>)> {
     let event = event.checked(idempotency::key_in(&headers)?);
-    let accepted = api.services.accept_all(vec![event]).await.pop().expect("a result for each event")?;
+    let accepted = surehook_service::intake::accept_all(&api.services, vec![event])
+        .await
+        .pop()
+        .expect("a result for each event")?;
     Ok((StatusCode::ACCEPTED, Json(accepted)))
 }
 
@@ -77,7 +80,8 @@ pub(crate) async fn batch(
         let key = key.map(|key| [key, format!("\n{index}").as_bytes()].concat());
         Ok(parsing::parse::<NewEvent>(json.get().as_bytes())?.checked(key.as_deref())?)
     };
-    let results = api.services.accept_all(events.into_iter().enumerate().map(parse).collect()).await;
+    let results =
+        surehook_service::intake::accept_all(&api.services, events.into_iter().enumerate().map(parse).collect()).await;
     let faults = results.iter().filter(|result| result.as_ref().is_err_and(Problem::is_ours));
     api.services.metrics.count("Faults", faults.count() as u64);
     let data = results

@@ -22,7 +22,7 @@ pub(crate) async fn start(
     ForOperator(services): ForOperator,
     Body(new): Body<NewRecall>,
 ) -> Result<(StatusCode, Json<JobView>)> {
-    Ok((StatusCode::ACCEPTED, Json(services.start_recall(new).await?.into())))
+    Ok((StatusCode::ACCEPTED, Json(surehook_service::operator::jobs::start_recall(&services, new).await?.into())))
 }
 
 /// Recall and erase one event, with the admin key
@@ -34,7 +34,7 @@ pub(crate) async fn erase(_: Admin, whose: ForEither, Path(id): Path<EventId>) -
     let ForEither::Account(caller) = whose else {
         return Err(Problem::forbidden("this route takes the admin key with the header Surehook-Account: ID"));
     };
-    caller.services.erase_event(&caller.account, &id).await?;
+    surehook_service::operator::recalling::erase_event(&caller.services, &caller.account, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -43,13 +43,16 @@ pub(crate) async fn ping(
     let row = match names_type.then(|| parse::<Ping>(&body)).transpose()?.and_then(|ping| ping.r#type) {
         Some(kind) => {
             caller.subscription(&id).await?;
-            let data = caller.example(&kind, 0).await.map_err(|failure| match failure {
-                Failure::NoEventType(_) => Failure::invalid("type", failure),
-                other => other,
-            })?;
-            caller.send_test(&id, TestEvent { id: None, kind, data }).await?
+            let data =
+                surehook_service::requested::ping::example(&caller, &kind, 0).await.map_err(
+                    |failure| match failure {
+                        Failure::NoEventType(_) => Failure::invalid("type", failure),
+                        other => other,
+                    },
+                )?;
+            surehook_service::requested::ping::send_test(&caller, &id, TestEvent { id: None, kind, data }).await?
         }
-        None => caller.ping(&id).await?,
+        None => surehook_service::requested::ping::send(&caller, &id).await?,
     };
     Ok((StatusCode::ACCEPTED, Json((&row).into())))
 }
@@ -64,7 +67,10 @@ pub(crate) async fn redeliver(
     Path(path): Path<DeliveryPath>,
 ) -> Result<(StatusCode, Json<DeliveryView>)> {
     let (subscription, row) = path.find(&caller).await?;
-    Ok((StatusCode::ACCEPTED, Json((&caller.redeliver(subscription, &row).await?).into())))
+    Ok((
+        StatusCode::ACCEPTED,
+        Json((&surehook_service::requested::replay::redeliver(&caller, subscription, &row).await?).into()),
+    ))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -90,7 +96,7 @@ pub(crate) async fn one_event(
     Path(id): Path<EventId>,
     Body(replay): Body<EventReplay>,
 ) -> Result<(StatusCode, Json<NewDeliveries>)> {
-    let rows = caller.replay_event(&id, replay.webhook.as_ref()).await?;
+    let rows = surehook_service::requested::replay::to_matching(&caller, &id, replay.webhook.as_ref()).await?;
     Ok((StatusCode::ACCEPTED, Json(NewDeliveries { data: rows.iter().map(Into::into).collect() })))
 }
 
@@ -105,7 +111,7 @@ pub(crate) async fn start(
     Path(id): Path<SubscriptionId>,
     Body(new): Body<NewReplay>,
 ) -> Result<(StatusCode, Json<ReplayView>)> {
-    Ok((StatusCode::ACCEPTED, Json(caller.start_replay(&id, new).await?.into())))
+    Ok((StatusCode::ACCEPTED, Json(surehook_service::requested::replay::start(&caller, &id, new).await?.into())))
 }
 
 /// Read a bulk replay
@@ -114,7 +120,7 @@ pub(crate) async fn start(
     responses((status = 200, description = "Its progress", body = ReplayView)),
 )]
 pub(crate) async fn read(ForAccount(caller): ForAccount, Path(id): Path<String>) -> Result<Json<ReplayView>> {
-    Ok(Json(caller.replay(&replay_id(&id)?).await?.into()))
+    Ok(Json(surehook_service::requested::replay::get(&caller, &replay_id(&id)?).await?.into()))
 }
 
 /// Start one replay over every active subscription
@@ -127,5 +133,8 @@ pub(crate) async fn start_for_all(
     ForOperator(services): ForOperator,
     Body(new): Body<NewReplayForAll>,
 ) -> Result<(StatusCode, Json<JobView>)> {
-    Ok((StatusCode::ACCEPTED, Json(services.start_replay_for_all(new).await?.into())))
+    Ok((
+        StatusCode::ACCEPTED,
+        Json(surehook_service::operator::jobs::start_replay_for_all(&services, new).await?.into()),
+    ))
 }

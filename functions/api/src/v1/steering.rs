@@ -19,7 +19,7 @@ pub(crate) async fn retry(
     Path(path): Path<DeliveryPath>,
 ) -> Result<(StatusCode, Json<DeliveryView>)> {
     let (subscription, row) = path.find(&caller).await?;
-    let row = caller.retry(&subscription, &row).await?;
+    let row = surehook_service::requested::steering::retry(&caller, &subscription, &row).await?;
     Ok((StatusCode::ACCEPTED, Json(resolved_views(&caller, &[row]).await?.remove(0))))
 }
 
@@ -33,6 +33,6 @@ pub(crate) async fn cancel(
     Path(path): Path<DeliveryPath>,
 ) -> Result<Json<DeliveryView>> {
     let (subscription, row) = path.find(&caller).await?;
-    let row = caller.cancel(&subscription, &row).await?;
+    let row = surehook_service::requested::steering::cancel(&caller, &subscription, &row).await?;
     Ok(Json(resolved_views(&caller, &[row]).await?.remove(0)))
 }

@@ -29,7 +29,7 @@ pub(crate) async fn create(
     ForAccount(caller): ForAccount,
     Body(new): Body<NewSubscription>,
 ) -> Result<(StatusCode, Json<SubscriptionView>)> {
-    let (subscription, secret) = caller.create_subscription(new).await?;
+    let (subscription, secret) = surehook_service::subscriptions::create(&caller, new).await?;
     Ok((
         StatusCode::CREATED,
         Json(SubscriptionView { secret: Some(secret), ..whole_view(&caller, &subscription).await }),
@@ -79,7 +79,7 @@ pub(crate) async fn update(
     Path(id): Path<SubscriptionId>,
     Body(change): Body<SubscriptionChange>,
 ) -> Result<Json<SubscriptionView>> {
-    Ok(Json(whole_view(&caller, &caller.change_subscription(&id, &change).await?).await))
+    Ok(Json(whole_view(&caller, &surehook_service::subscriptions::change(&caller, &id, &change).await?).await))
 }
 
 /// Delete a subscription
@@ -88,7 +88,7 @@ pub(crate) async fn update(
     responses((status = 204, description = "Deleted")),
 )]
 pub(crate) async fn delete(ForAccount(caller): ForAccount, Path(id): Path<SubscriptionId>) -> Result<StatusCode> {
-    caller.delete_subscription(&id).await?;
+    surehook_service::subscriptions::delete(&caller, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -132,7 +132,7 @@ pub(crate) async fn secret(
     Path(id): Path<SubscriptionId>,
     Query(SecretQuery { old }): Query<SecretQuery>,
 ) -> Result<impl IntoResponse> {
-    let credentials = caller.reveal_secrets(&id).await?;
+    let credentials = surehook_service::subscriptions::reveal(&caller, &id).await?;
     let old_secrets = old.then(|| credentials.old_secrets(caller.services.now()));
     Ok(([(CACHE_CONTROL, "no-store")], Json(NewSecret { old_secrets, ..credentials.secret.into() })))
 }
@@ -148,7 +148,7 @@ pub(crate) async fn rotate_secret(
     Path(id): Path<SubscriptionId>,
     Body(rotation): Body<Rotation>,
 ) -> Result<Json<NewSecret>> {
-    Ok(Json(caller.rotate_secret(&id, rotation).await?.into()))
+    Ok(Json(surehook_service::subscriptions::rotate(&caller, &id, rotation).await?.into()))
 }
 
 /// Stop signing with the secrets that were rotated out
@@ -160,6 +160,6 @@ pub(crate) async fn drop_old_secret(
     ForAccount(caller): ForAccount,
     Path(id): Path<SubscriptionId>,
 ) -> Result<StatusCode> {
-    caller.drop_old_secrets(&id).await?;
+    surehook_service::subscriptions::drop_old(&caller, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -149,8 +149,8 @@ mod tests {
     #[test]
     fn an_id_leads_to_its_row_and_to_its_entry_if_it_has_one() {
         let policy = Preset::Svix.policy();
-        let once = row().after_attempt(&answered(500, 1), &policy, 0, 0);
-        let mut twice = once.after_attempt(&answered(500, 6), &policy, 0, 0);
+        let once = crate::deliveries::schedule::after_attempt(&row(), &answered(500, 1), &policy, 0, 0);
+        let mut twice = crate::deliveries::schedule::after_attempt(&once, &answered(500, 6), &policy, 0, 0);
         let (uid, id) = (&once.id.subscription, |row: &Delivery| AttemptId::of(row, &row.attempts[1]));
         assert_eq!(id(&twice).place(uid), AttemptPlace { position: once.id.seq.clone(), number: 2 });
         twice.attempts[1].has_entry = true;

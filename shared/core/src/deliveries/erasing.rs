@@ -21,15 +21,6 @@ impl Delivery {
         Self { channels: Default::default(), ..self.without_answers() }
     }
 
-    /// Books the removal of the event's data, if this finished row would hold some after the event's `end`.
-    pub(crate) fn with_event_stored_until(mut self, end: Time) -> Self {
-        let may_hold_data = self.may_hold_event_data();
-        if let Some(finished) = self.finished_mut() {
-            finished.event_data_until = (may_hold_data && finished.until > end).then_some(end);
-        }
-        self
-    }
-
     /// When the sweeper must call [`without_event_data`](Self::without_event_data), if ever.
     pub fn event_data_until(&self) -> Option<Time> {
         self.finished()?.event_data_until
@@ -43,24 +34,35 @@ impl Delivery {
             || !self.channels.is_empty()
             || self.attempts.iter().any(Attempt::has_answer)
     }
+}
 
-    /// The row without the answer to one attempt.
-    ///
-    /// `None` while the next attempt is due by any sender's clock. That sender would write the answer back, and a
-    /// step that made its message void would double its attempt.
-    pub(crate) fn with_answer_expunged(&self, number: u32, now: Time) -> Option<Self> {
-        let mut row = match self.waiting() {
-            None => self.clone(),
-            Some(waiting) if waiting.held_by.is_some() => self.stepped(self.state.clone()),
-            Some(waiting) if waiting.next_at > now + CLOCK_SKEW => self.rescheduled(waiting.next_at, 0, now),
-            Some(_) => return None,
-        };
-        for attempt in row.attempts.iter_mut().filter(|attempt| attempt.number == number) {
-            attempt.remove_answer();
-            attempt.expunged = true;
-        }
-        Some(row)
+/// Books the removal of the event's data, if this finished row would hold some after the event's `end`.
+pub(crate) fn with_event_stored_until(mut row: Delivery, end: Time) -> Delivery {
+    let may_hold_data = row.may_hold_event_data();
+    if let Some(finished) = row.finished_mut() {
+        finished.event_data_until = (may_hold_data && finished.until > end).then_some(end);
     }
+    row
+}
+
+/// The row without the answer to one attempt.
+///
+/// `None` while the next attempt is due by any sender's clock. That sender would write the answer back, and a
+/// step that made its message void would double its attempt.
+pub(crate) fn with_answer_expunged(row: &Delivery, number: u32, now: Time) -> Option<Delivery> {
+    let mut row = match row.waiting() {
+        None => row.clone(),
+        Some(waiting) if waiting.held_by.is_some() => row.stepped(row.state.clone()),
+        Some(waiting) if waiting.next_at > now + CLOCK_SKEW => {
+            crate::deliveries::schedule::rescheduled(row, waiting.next_at, 0, now)
+        }
+        Some(_) => return None,
+    };
+    for attempt in row.attempts.iter_mut().filter(|attempt| attempt.number == number) {
+        attempt.remove_answer();
+        attempt.expunged = true;
+    }
+    Some(row)
 }
 
 #[cfg(test)]
@@ -73,7 +75,7 @@ mod tests {
     use crate::values::time::days;
 
     fn after(outcome: Outcome) -> Delivery {
-        row().after_attempt(&tried(outcome, 0), &policy(json!({"jitter": 0})), 0, 0)
+        crate::deliveries::schedule::after_attempt(&row(), &tried(outcome, 0), &policy(json!({"jitter": 0})), 0, 0)
     }
 
     #[test]
@@ -93,7 +95,7 @@ mod tests {
     fn only_a_row_with_an_answer_that_outlives_its_event_is_owed_work() {
         let owed_at = |body: &str, end: Time| {
             let row = after(Outcome::Answered { status: 200, body: body.into(), retry_after: None });
-            row.with_event_stored_until(end).event_data_until()
+            crate::deliveries::erasing::with_event_stored_until(row, end).event_data_until()
         };
         let (early, late) = (at(0) + days(29), at(0) + days(30));
         assert_eq!([owed_at("Ana", early), owed_at("Ana", late), owed_at("", early)], [Some(early), None, None]);
@@ -102,6 +104,9 @@ mod tests {
     #[test]
     fn an_answer_is_not_expunged_while_the_retry_is_due_by_a_fast_clock() {
         let row = after(Outcome::Answered { status: 500, body: "Ana".into(), retry_after: None });
-        assert_eq!([49, 50, 58].map(|second| row.with_answer_expunged(1, at(second)).is_some()), [true, false, false]);
+        assert_eq!(
+            [49, 50, 58].map(|second| crate::deliveries::erasing::with_answer_expunged(&row, 1, at(second)).is_some()),
+            [true, false, false]
+        );
     }
 }

@@ -44,16 +44,13 @@ fn body_bytes(attempt: &Attempt) -> usize {
 }
 
 impl Delivery {
-    /// Whether its later steps would be cheaper for it.
-    pub fn is_worth_filing(&self) -> bool {
-        let Some((last, earlier)) = self.attempts.split_last() else { return false };
-        let earlier: usize = earlier.iter().map(bytes).sum();
-        self.waiting().is_some() && earlier + bytes(last) > ROOM && earlier + body_bytes(last) > OVERHEAD
-    }
-
     /// The row keeps its last attempt, without the answer. `id` and `key` are random.
     pub fn filed(&self, id: u32, key: [u8; 32]) -> (Self, Sheaf) {
-        let sheaf = Sheaf { id, before: self.filed.as_ref().map(|filed| filed.sheaf), attempts: self.unfiled() };
+        let sheaf = Sheaf {
+            id,
+            before: self.filed.as_ref().map(|filed| filed.sheaf),
+            attempts: crate::deliveries::filing::unfiled(self),
+        };
         let key = self.filed.as_ref().and_then(|filed| filed.key).or(Some(key));
         let attempts = self.attempts.last().map(|last| Attempt { body: None, ..last.clone() }).into_iter().collect();
         (Self { attempts, filed: Some(Filed { sheaf: id, up_to: self.attempts_made(), key }), ..self.clone() }, sheaf)
@@ -68,15 +65,23 @@ impl Delivery {
             chain.push(sheaf.attempts);
         }
         if !chain.is_empty() {
-            self.attempts = chain.into_iter().rev().flatten().chain(self.unfiled()).collect();
+            self.attempts =
+                chain.into_iter().rev().flatten().chain(crate::deliveries::filing::unfiled(&self)).collect();
         }
         self
     }
+}
 
-    fn unfiled(&self) -> Vec<Attempt> {
-        let up_to = self.filed.as_ref().map_or(0, |filed| filed.up_to);
-        self.attempts.iter().filter(|attempt| attempt.number > up_to).cloned().collect()
-    }
+/// Whether its later steps would be cheaper for it.
+pub fn is_worth_filing(row: &Delivery) -> bool {
+    let Some((last, earlier)) = row.attempts.split_last() else { return false };
+    let earlier: usize = earlier.iter().map(bytes).sum();
+    row.waiting().is_some() && earlier + bytes(last) > ROOM && earlier + body_bytes(last) > OVERHEAD
+}
+
+fn unfiled(row: &Delivery) -> Vec<Attempt> {
+    let up_to = row.filed.as_ref().map_or(0, |filed| filed.up_to);
+    row.attempts.iter().filter(|attempt| attempt.number > up_to).cloned().collect()
 }
 
 #[cfg(test)]
@@ -89,17 +94,29 @@ mod tests {
 
     fn after(row: &Delivery, status: u16, body: &str) -> Delivery {
         let outcome = Outcome::Answered { status, body: body.into(), retry_after: None };
-        row.after_attempt(&Tried { outcome, ..answered(status, 0) }, &policy(json!({})), 0, 0)
+        crate::deliveries::schedule::after_attempt(
+            &row,
+            &Tried { outcome, ..answered(status, 0) },
+            &policy(json!({})),
+            0,
+            0,
+        )
     }
 
     #[test]
     fn only_a_waiting_row_that_would_get_much_lighter_is_filed() {
         let page = "x".repeat(1000);
-        assert!(after(&row(), 500, &page).is_worth_filing());
-        assert!(!after(&row(), 200, &page).is_worth_filing() && !after(&row(), 500, "oops").is_worth_filing());
+        assert!(crate::deliveries::filing::is_worth_filing(&after(&row(), 500, &page)));
+        assert!(
+            !crate::deliveries::filing::is_worth_filing(&after(&row(), 200, &page))
+                && !crate::deliveries::filing::is_worth_filing(&after(&row(), 500, "oops"))
+        );
         let mut long_url = after(&row(), 500, "oops");
         long_url.attempts[0].url = page;
-        assert!(!long_url.is_worth_filing() && after(&long_url, 500, "").is_worth_filing());
+        assert!(
+            !crate::deliveries::filing::is_worth_filing(&long_url)
+                && crate::deliveries::filing::is_worth_filing(&after(&long_url, 500, ""))
+        );
     }
 
     #[test]

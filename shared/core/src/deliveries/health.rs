@@ -116,7 +116,7 @@ impl Subscription {
         if self.is_active() && self.failing.is_some() {
             self.check_at = Some(now);
         }
-        self.hasten_gap_look(now);
+        crate::subscriptions::gap::hasten_look(self, now);
         self.arm_trim(policy, now);
     }
 }

@@ -174,7 +174,9 @@ mod tests {
             Delivery::again(&event, &subscription, Seq::last_at(at(second)), Seq::first_at(at(second)), at(second))
         };
         let rows = [replayed(3), replayed(2), replayed(1), row()];
-        let trimmed = |row: &Delivery| Pointer::to_trimmed(&row.closed("", &policy(json!({})), at(9))).unwrap();
+        let trimmed = |row: &Delivery| {
+            Pointer::to_trimmed(&crate::deliveries::closing::closed(&row, "", &policy(json!({})), at(9))).unwrap()
+        };
         let history = History { event, pointers: rows.iter().map(trimmed).collect(), is_whole: true };
 
         let (first, cursor) = history.page(&[&subscription.uid], None, 2);

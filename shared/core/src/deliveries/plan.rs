@@ -70,7 +70,7 @@ mod tests {
 
     #[test]
     fn an_attempt_is_made_when_it_is_due_and_a_connection_is_free() {
-        let row = row().rescheduled(at(60), 0, at(0));
+        let row = crate::deliveries::schedule::rescheduled(&row(), at(60), 0, at(0));
         let next = |second, planned| instead(&row, &subscription(), second, planned).map(|row| row.wake_at().unwrap());
         assert_eq!([next(59, 0), next(60, 9), next(60, 10)], [Some(at(60)), None, Some(at(60))]);
     }
@@ -80,7 +80,12 @@ mod tests {
         let mut resting = subscription();
         resting.rest(at(0));
         assert_eq!(instead(&row(), &resting, 5, 0).unwrap().wake_at(), Some(at(20)));
-        assert_eq!(instead(&row().rescheduled(at(9), 0, at(0)), &resting, 5, 0).unwrap().wake_at(), Some(at(9)));
+        assert_eq!(
+            instead(&crate::deliveries::schedule::rescheduled(&row(), at(9), 0, at(0)), &resting, 5, 0)
+                .unwrap()
+                .wake_at(),
+            Some(at(9))
+        );
         assert_eq!(instead(&row(), &resting, 15, 0), None);
     }
 

@@ -43,8 +43,9 @@ mod tests {
 
     #[test]
     fn the_latest_attempt_decides_unless_it_failed_while_a_retry_waits() {
-        let after =
-            |row: Delivery, status, second| row.after_attempt(&answered(status, second), &Preset::Svix.policy(), 0, 0);
+        let after = |row: Delivery, status, second| {
+            crate::deliveries::schedule::after_attempt(&row, &answered(status, second), &Preset::Svix.policy(), 0, 0)
+        };
         let resent = |status| after(Delivery { once: true, ..row() }, status, 3);
         let standing = |rows: &[Delivery]| deciding(rows).map(Delivery::standing);
         let waiting = after(row(), 500, 1);

@@ -11,74 +11,78 @@ const CANCELED: &str = "canceled; redeliver it if you need it";
 const RECALLED: &str = "canceled: its event was recalled";
 
 impl Delivery {
-    /// The row with its next attempt due `now`, or `None` if nothing would make that attempt sooner.
-    ///
-    /// A row that is due by any sender's clock may have an attempt under way, which a step would double.
-    /// One with a slot would only lose its place under the rate limit.
-    pub(crate) fn brought_forward(&self, now: Time) -> Option<Self> {
-        self.waiting()
-            .filter(|waiting| waiting.next_at > now + CLOCK_SKEW && !waiting.has_slot && !waiting.is_spent)?;
-        Some(self.due_now(now))
-    }
-
     /// Whether asking for a retry would make its next attempt any sooner.
     pub fn can_be_retried_now(&self, now: Time) -> bool {
-        self.brought_forward(now).is_some()
-    }
-
-    /// `None` if it is finished.
-    pub(crate) fn after_cancel(&self, policy: &Policy, now: Time) -> Option<Self> {
-        self.canceled_because(CANCELED, policy, now)
+        crate::deliveries::steering::brought_forward(self, now).is_some()
     }
 
     pub fn is_canceled(&self) -> bool {
         self.canceled && self.status() == Status::Failed
     }
 
-    /// The row as it must stand now that `event`, its own, has been recalled.
-    pub(crate) fn after_recall(&self, event: &Event, policy: &Policy, now: Time) -> Self {
-        let canceled = self.canceled_because(RECALLED, policy, now).map(|row| row.stored_as_long_as_event(event.until));
-        let row = canceled.unwrap_or_else(|| self.clone());
-        match (event.is_erased(), event.is_expunged()) {
-            (true, true) => row.without_answers(),
-            (true, false) => row.without_event_data(),
-            (false, _) => row,
-        }
-    }
-
     pub fn held_by(&self) -> Option<&HoldId> {
         self.waiting()?.held_by.as_ref()
     }
+}
 
-    /// Parks a row that is due. Until the hold is lifted, it is owed work only when its event stops being stored.
-    pub(crate) fn held(&self, hold: &HoldId, policy: &Policy, now: Time) -> Self {
-        let due_at = self.waiting().map_or(now, |waiting| waiting.next_at);
-        self.parked(hold, Waiting::without_message(due_at, self.last_chance(policy)))
+/// The row with its next attempt due `now`, or `None` if nothing would make that attempt sooner.
+///
+/// A row that is due by any sender's clock may have an attempt under way, which a step would double.
+/// One with a slot would only lose its place under the rate limit.
+pub(crate) fn brought_forward(row: &Delivery, now: Time) -> Option<Delivery> {
+    row.waiting().filter(|waiting| waiting.next_at > now + CLOCK_SKEW && !waiting.has_slot && !waiting.is_spent)?;
+    Some(crate::deliveries::steering::due_now(row, now))
+}
+
+/// `None` if it is finished.
+pub(crate) fn after_cancel(row: &Delivery, policy: &Policy, now: Time) -> Option<Delivery> {
+    crate::deliveries::steering::canceled_because(row, CANCELED, policy, now)
+}
+
+/// The row as it must stand now that `event`, its own, has been recalled.
+pub(crate) fn after_recall(row: &Delivery, event: &Event, policy: &Policy, now: Time) -> Delivery {
+    let canceled = crate::deliveries::steering::canceled_because(row, RECALLED, policy, now)
+        .map(|row| crate::deliveries::closing::stored_as_long_as_event(row, event.until));
+    let row = canceled.unwrap_or_else(|| row.clone());
+    match (event.is_erased(), event.is_expunged()) {
+        (true, true) => row.without_answers(),
+        (true, false) => row.without_event_data(),
+        (false, _) => row,
     }
+}
 
-    /// Takes a parked row from its hold. It passes to `other` if there is one, unless it is too old to wait.
-    pub(crate) fn released(&self, other: Option<&HoldId>, now: Time) -> Self {
-        let waiting = self.waiting().expect("is parked");
-        match other {
-            Some(other) if now < waiting.sweep_at => self.parked(other, waiting.clone()),
-            _ => {
-                let held_ms = self.held_ms + now.since(waiting.next_at).as_millis() as u64;
-                Self { held_ms, ..self.clone() }.due_now(now)
-            }
+/// Parks a row that is due. Until the hold is lifted, it is owed work only when its event stops being stored.
+pub(crate) fn held(row: &Delivery, hold: &HoldId, policy: &Policy, now: Time) -> Delivery {
+    let due_at = row.waiting().map_or(now, |waiting| waiting.next_at);
+    crate::deliveries::steering::parked(
+        row,
+        hold,
+        Waiting::without_message(due_at, crate::deliveries::closing::last_chance(row, policy)),
+    )
+}
+
+/// Takes a parked row from its hold. It passes to `other` if there is one, unless it is too old to wait.
+pub(crate) fn released(row: &Delivery, other: Option<&HoldId>, now: Time) -> Delivery {
+    let waiting = row.waiting().expect("is parked");
+    match other {
+        Some(other) if now < waiting.sweep_at => crate::deliveries::steering::parked(row, other, waiting.clone()),
+        _ => {
+            let held_ms = row.held_ms + now.since(waiting.next_at).as_millis() as u64;
+            crate::deliveries::steering::due_now(&Delivery { held_ms, ..row.clone() }, now)
         }
     }
+}
 
-    fn parked(&self, hold: &HoldId, waiting: Waiting) -> Self {
-        self.stepped(State::Pending(Waiting { held_by: Some(hold.clone()), ..waiting }))
-    }
+fn parked(row: &Delivery, hold: &HoldId, waiting: Waiting) -> Delivery {
+    row.stepped(State::Pending(Waiting { held_by: Some(hold.clone()), ..waiting }))
+}
 
-    fn due_now(&self, now: Time) -> Self {
-        self.stepped(State::Pending(self.wait_until(now, 0, now)))
-    }
+fn due_now(row: &Delivery, now: Time) -> Delivery {
+    row.stepped(State::Pending(crate::deliveries::schedule::wait_until(row, now, 0, now)))
+}
 
-    fn canceled_because(&self, reason: &str, policy: &Policy, now: Time) -> Option<Self> {
-        self.waiting().map(|_| Self { canceled: true, ..self.closed(reason, policy, now) })
-    }
+fn canceled_because(row: &Delivery, reason: &str, policy: &Policy, now: Time) -> Option<Delivery> {
+    row.waiting().map(|_| Delivery { canceled: true, ..crate::deliveries::closing::closed(row, reason, policy, now) })
 }
 
 #[cfg(test)]
@@ -92,45 +96,66 @@ mod tests {
 
     #[test]
     fn only_a_retry_that_no_sender_can_have_begun_is_brought_forward() {
-        let retry = row().rescheduled(at(3600), 0, at(0));
-        assert_eq!(retry.brought_forward(at(5)).unwrap().message_at(at(5)), Some(at(5)));
-        assert_eq!(retry.brought_forward(at(3590)), None);
+        let retry = crate::deliveries::schedule::rescheduled(&row(), at(3600), 0, at(0));
+        assert_eq!(crate::deliveries::steering::brought_forward(&retry, at(5)).unwrap().message_at(at(5)), Some(at(5)));
+        assert_eq!(crate::deliveries::steering::brought_forward(&retry, at(3590)), None);
 
-        let paced = row().given_slot(at(3600), 0, at(0));
-        assert_eq!(paced.brought_forward(at(5)), None);
-        assert_eq!(paced.rescheduled(at(3600), 0, at(5)).brought_forward(at(5)), None);
+        let paced = crate::deliveries::schedule::given_slot(&row(), at(3600), 0, at(0));
+        assert_eq!(crate::deliveries::steering::brought_forward(&paced, at(5)), None);
+        assert_eq!(
+            crate::deliveries::steering::brought_forward(
+                &crate::deliveries::schedule::rescheduled(&paced, at(3600), 0, at(5)),
+                at(5)
+            ),
+            None
+        );
     }
 
     #[test]
     fn a_held_row_has_no_message_until_no_hold_is_left_or_it_is_too_old() {
         let [first, second] = [1, 2].map(|byte| HoldId::generated(&Uid::from_random([byte; 8])));
-        let (held, too_old) = (row().held(&first, &policy(json!({})), at(0)), at(0) + days(44));
-        assert_eq!((held.message_at(at(9)), held.swept(at(86_400)), held.next_attempt_at()), (None, None, None));
-        assert_eq!(held.released(Some(&second), at(9)).held_by(), Some(&second));
-        assert_eq!(held.released(None, at(9)).message_at(at(9)), Some(at(9)));
-        assert_eq!(held.released(Some(&second), too_old).message_at(too_old), Some(too_old));
+        let (held, too_old) =
+            (crate::deliveries::steering::held(&row(), &first, &policy(json!({})), at(0)), at(0) + days(44));
+        assert_eq!(
+            (held.message_at(at(9)), crate::deliveries::schedule::swept(&held, at(86_400)), held.next_attempt_at()),
+            (None, None, None)
+        );
+        assert_eq!(crate::deliveries::steering::released(&held, Some(&second), at(9)).held_by(), Some(&second));
+        assert_eq!(crate::deliveries::steering::released(&held, None, at(9)).message_at(at(9)), Some(at(9)));
+        assert_eq!(
+            crate::deliveries::steering::released(&held, Some(&second), too_old).message_at(too_old),
+            Some(too_old)
+        );
     }
 
     #[test]
     fn time_under_a_hold_does_not_count_while_the_event_is_stored() {
         let (policy, day) = (policy(json!({})), |day| at(0) + days(day));
         let is_closed = |row: &Delivery, on| row.closed_if_unsendable(&subscription(), &policy, day(on)).is_some();
-        let held = row().held(&HoldId::generated(&Uid::from_random([1; 8])), &policy, at(0));
+        let held =
+            crate::deliveries::steering::held(&row(), &HoldId::generated(&Uid::from_random([1; 8])), &policy, at(0));
         assert_eq!([43, 44].map(|on| is_closed(&held, on)), [false, true]);
-        assert_eq!([33, 34].map(|on| is_closed(&held.released(None, day(20)), on)), [false, true]);
-        assert_eq!([43, 44].map(|on| is_closed(&held.released(None, day(40)), on)), [false, true]);
+        assert_eq!(
+            [33, 34].map(|on| is_closed(&crate::deliveries::steering::released(&held, None, day(20)), on)),
+            [false, true]
+        );
+        assert_eq!(
+            [43, 44].map(|on| is_closed(&crate::deliveries::steering::released(&held, None, day(40)), on)),
+            [false, true]
+        );
     }
 
     #[test]
     fn a_recall_cancels_what_waits_and_only_erasing_takes_response_bodies() {
         let (policy, mut event) = (policy(json!({})), event(Seq::first_at(at(0))));
-        let [waiting, delivered] = [500, 200].map(|status| row().after_attempt(&answered(status, 0), &policy, 0, 0));
+        let [waiting, delivered] = [500, 200]
+            .map(|status| crate::deliveries::schedule::after_attempt(&row(), &answered(status, 0), &policy, 0, 0));
         event.recall("job", false);
-        assert!(waiting.after_recall(&event, &policy, at(1)).is_canceled());
-        assert_eq!(delivered.after_recall(&event, &policy, at(1)), delivered);
+        assert!(crate::deliveries::steering::after_recall(&waiting, &event, &policy, at(1)).is_canceled());
+        assert_eq!(crate::deliveries::steering::after_recall(&delivered, &event, &policy, at(1)), delivered);
 
         event.recall("job", true);
-        let erased = delivered.after_recall(&event, &policy, at(1));
+        let erased = crate::deliveries::steering::after_recall(&delivered, &event, &policy, at(1));
         assert_eq!((erased.status(), &erased.attempts[0].body), (Status::Delivered, &None));
     }
 }

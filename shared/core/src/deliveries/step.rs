@@ -182,7 +182,9 @@ impl Transition {
     pub fn without_subscription(self, now: Time) -> Option<Self> {
         match self.effects.priority {
             Priority::Normal => None,
-            Priority::MustRecord if self.effects.widens_gap => Some(Self { row: self.row.left_to_note(now), ..self }),
+            Priority::MustRecord if self.effects.widens_gap => {
+                Some(Self { row: crate::deliveries::schedule::left_to_note(&self.row, now), ..self })
+            }
             Priority::MustRecord | Priority::MustWake => Some(self),
         }
     }
@@ -198,7 +200,7 @@ impl Subscription {
     /// Makes the changes that must be stored before `transition` is. Most steps change nothing here.
     pub fn prepare_for(&mut self, transition: &Transition, now: Time) {
         if transition.effects.widens_gap {
-            self.widen_gap_for(&transition.row, false, now);
+            crate::subscriptions::gap::widen_for(self, &transition.row, false, now);
         }
         match transition.effects.trim {
             Some(TrimRequest::Trim) => self.book_trim(now),
@@ -211,72 +213,80 @@ impl Subscription {
 impl Delivery {
     /// `None` if `step` does not apply to the row as it stands, such as a cancel of a row that is finished.
     pub fn apply(&self, step: Step<'_>, now: Time) -> Option<Transition> {
-        let row = self.after(step, now)?;
+        let row = crate::deliveries::step::after(self, step, now)?;
         if row == *self && !matches!(step, Step::Index) {
             return None;
         }
-        let effects = self.effects_of(step, &row);
+        let effects = crate::deliveries::step::effects_of(self, step, &row);
         Some(Transition { row, effects })
     }
+}
 
-    fn after(&self, step: Step<'_>, now: Time) -> Option<Self> {
-        let kept = |row: Self, keeping: Keeping<'_>| row.stored_as_long_as_event(keeping.event_until);
-        Some(match step {
-            Step::Claim => self.claimed(now)?,
-            Step::RecordAttempt { attempt, has_entry, keeping, hops, random } => {
-                let mut row = kept(self.after_attempt(attempt, keeping.policy, hops, random), keeping);
-                row.attempts.last_mut()?.has_entry = has_entry;
-                row
-            }
-            Step::Reschedule { at, hops } => self.rescheduled(at, hops, now),
-            Step::WaitForSlot { at, hops } => self.given_slot(at, hops, now),
-            Step::PutOff { until, hops, random } => self.put_off(until, hops, now, random),
-            Step::Park { hold, policy } => self.held(hold, policy, now),
-            Step::Close { subscription, keeping } => {
-                kept(self.closed_by_sender(subscription, keeping.policy, now)?, keeping)
-            }
-            Step::CloseWithoutEvent { policy } => self.closed_without_event(policy, now)?.without_event_data(),
-            Step::Sweep => self.swept(now)?,
-            Step::Index => self.clone(),
-            Step::Release { next_hold } => self.released(next_hold, now),
-            Step::Trim { subscription, over_max_waiting, keeping } => {
-                kept(self.closed_by_trim(subscription, over_max_waiting, keeping.policy, now)?, keeping)
-            }
-            Step::ClearOutbox => Self { untold: Vec::new(), ..self.clone() },
-            Step::RetryNow { .. } => self.brought_forward(now)?,
-            Step::Cancel { keeping } => kept(self.after_cancel(keeping.policy, now)?, keeping),
-            Step::Recall { event, policy } => self.after_recall(event, policy, now),
-            Step::ExpungeAnswer { number } => self.with_answer_expunged(number, now)?,
-            Step::RemoveAnswers { event_stored_until } => {
-                self.clone().without_answers().with_event_stored_until(event_stored_until)
-            }
-            Step::BookDataRemoval { event_stored_until } => self.clone().with_event_stored_until(event_stored_until),
-            Step::RemoveEventData => self.clone().without_event_data(),
-        })
-    }
-
-    /// The effects follow from the two rows wherever they can, so that a new step gets them without asking.
-    fn effects_of(&self, step: Step<'_>, next: &Self) -> Effects {
-        let was_waiting = self.waiting().is_some();
-        let has_moved = next.wake != self.wake || matches!(step, Step::Sweep);
-        let attempt_policy = if let Step::RecordAttempt { keeping, .. } = step { Some(keeping.policy) } else { None };
-        let archives = |policy: &&Policy| policy.keep_attempts != KeepAttempts::Last && next.is_worth_filing();
-        Effects {
-            widens_gap: has_moved && next.is_behind() && !step.finds_gap_wide_enough(),
-            trim: step.trim_request(next).filter(|_| was_waiting),
-            notifies_failure: attempt_policy.is_some() && next.status() == Status::Failed,
-            archives_until: attempt_policy
-                .filter(archives)
-                .map(|policy| next.created_at() + MAX_WAIT + policy.retention()),
-            redacts_archives: next.erased && !self.erased && next.filed.is_some(),
-            precondition: step.precondition(),
-            message_hops: step.message_hops().filter(|_| has_moved && next.waiting().is_some()),
-            priority: match step {
-                Step::RecordAttempt { .. } => Priority::MustRecord,
-                Step::Sweep => Priority::MustWake,
-                _ => Priority::Normal,
-            },
+fn after(row: &Delivery, step: Step<'_>, now: Time) -> Option<Delivery> {
+    let kept = |row: Delivery, keeping: Keeping<'_>| {
+        crate::deliveries::closing::stored_as_long_as_event(row, keeping.event_until)
+    };
+    Some(match step {
+        Step::Claim => crate::deliveries::schedule::claimed(row, now)?,
+        Step::RecordAttempt { attempt, has_entry, keeping, hops, random } => {
+            let mut row =
+                kept(crate::deliveries::schedule::after_attempt(row, attempt, keeping.policy, hops, random), keeping);
+            row.attempts.last_mut()?.has_entry = has_entry;
+            row
         }
+        Step::Reschedule { at, hops } => crate::deliveries::schedule::rescheduled(row, at, hops, now),
+        Step::WaitForSlot { at, hops } => crate::deliveries::schedule::given_slot(row, at, hops, now),
+        Step::PutOff { until, hops, random } => crate::deliveries::schedule::put_off(row, until, hops, now, random),
+        Step::Park { hold, policy } => crate::deliveries::steering::held(row, hold, policy, now),
+        Step::Close { subscription, keeping } => {
+            kept(crate::deliveries::closing::closed_by_sender(row, subscription, keeping.policy, now)?, keeping)
+        }
+        Step::CloseWithoutEvent { policy } => {
+            crate::deliveries::closing::closed_without_event(row, policy, now)?.without_event_data()
+        }
+        Step::Sweep => crate::deliveries::schedule::swept(row, now)?,
+        Step::Index => row.clone(),
+        Step::Release { next_hold } => crate::deliveries::steering::released(row, next_hold, now),
+        Step::Trim { subscription, over_max_waiting, keeping } => kept(
+            crate::deliveries::closing::closed_by_trim(row, subscription, over_max_waiting, keeping.policy, now)?,
+            keeping,
+        ),
+        Step::ClearOutbox => Delivery { untold: Vec::new(), ..row.clone() },
+        Step::RetryNow { .. } => crate::deliveries::steering::brought_forward(row, now)?,
+        Step::Cancel { keeping } => kept(crate::deliveries::steering::after_cancel(row, keeping.policy, now)?, keeping),
+        Step::Recall { event, policy } => crate::deliveries::steering::after_recall(row, event, policy, now),
+        Step::ExpungeAnswer { number } => crate::deliveries::erasing::with_answer_expunged(row, number, now)?,
+        Step::RemoveAnswers { event_stored_until } => {
+            crate::deliveries::erasing::with_event_stored_until(row.clone().without_answers(), event_stored_until)
+        }
+        Step::BookDataRemoval { event_stored_until } => {
+            crate::deliveries::erasing::with_event_stored_until(row.clone(), event_stored_until)
+        }
+        Step::RemoveEventData => row.clone().without_event_data(),
+    })
+}
+
+/// The effects follow from the two rows wherever they can, so that a new step gets them without asking.
+fn effects_of(row: &Delivery, step: Step<'_>, next: &Delivery) -> Effects {
+    let was_waiting = row.waiting().is_some();
+    let has_moved = next.wake != row.wake || matches!(step, Step::Sweep);
+    let attempt_policy = if let Step::RecordAttempt { keeping, .. } = step { Some(keeping.policy) } else { None };
+    let archives = |policy: &&Policy| {
+        policy.keep_attempts != KeepAttempts::Last && crate::deliveries::filing::is_worth_filing(&next)
+    };
+    Effects {
+        widens_gap: has_moved && next.is_behind() && !step.finds_gap_wide_enough(),
+        trim: step.trim_request(next).filter(|_| was_waiting),
+        notifies_failure: attempt_policy.is_some() && next.status() == Status::Failed,
+        archives_until: attempt_policy.filter(archives).map(|policy| next.created_at() + MAX_WAIT + policy.retention()),
+        redacts_archives: next.erased && !row.erased && next.filed.is_some(),
+        precondition: step.precondition(),
+        message_hops: step.message_hops().filter(|_| has_moved && next.waiting().is_some()),
+        priority: match step {
+            Step::RecordAttempt { .. } => Priority::MustRecord,
+            Step::Sweep => Priority::MustWake,
+            _ => Priority::Normal,
+        },
     }
 }
 

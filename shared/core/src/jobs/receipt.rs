@@ -125,7 +125,9 @@ mod tests {
 
     #[test]
     fn a_retry_that_was_brought_forward_is_untried_until_its_next_attempt() {
-        let failed_at = |second| row().after_attempt(&answered(500, second), &policy(json!({})), 0, 0);
+        let failed_at = |second| {
+            crate::deliveries::schedule::after_attempt(&row(), &answered(500, second), &policy(json!({})), 0, 0)
+        };
         assert_eq!(failed_at(9).standing_since(at(10)), Standing::Untried);
         assert_eq!(failed_at(10).standing_since(at(10)), Standing::Retrying);
     }

@@ -234,7 +234,7 @@ impl Replay {
 
     /// It walks the subscription's gap.
     pub fn recovery(id: Seq, subscription: &Subscription, now: Time) -> Self {
-        let gap = subscription.gap_extent(now);
+        let gap = crate::subscriptions::gap::extent(&subscription, now);
         let (since, until) = gap.as_ref().map_or((now, now), |gap| (gap.after.time(), gap.until));
         let include = vec![EventResult::Failed, EventResult::Missed];
         let selection = Selection::Range { since, until, kind: None, include, after: None };
@@ -393,7 +393,7 @@ mod tests {
     #[test]
     fn a_recovery_turns_to_the_retries_at_its_end_or_when_it_has_no_room() {
         let mut subscription = subscription();
-        subscription.widen_gap(at(500), at(500), at(500));
+        crate::subscriptions::gap::widen(&mut subscription, at(500), at(500), at(500));
         let new = || Replay::recovery(Seq::first_at(at(1000)), &subscription, at(1000));
         let (mut at_end, mut without_room) = (new(), new());
         at_end.finish();

@@ -58,7 +58,9 @@ mod tests {
     #[test]
     fn it_is_healthy_only_if_its_latest_attempt_at_this_url_was_delivered() {
         let policy = policy(json!({}));
-        let tried = |status, second| row().after_attempt(&answered(status, second), &policy, 0, 0);
+        let tried = |status, second| {
+            crate::deliveries::schedule::after_attempt(&row(), &answered(status, second), &policy, 0, 0)
+        };
         let condition = |rows: &[Delivery]| subscription().condition(rows, &policy, at(9));
         assert_eq!([condition(&[]), condition(&[row()])], [Condition::Untried, Condition::Waiting]);
         assert_eq!(condition(&[row(), tried(500, 1), tried(200, 2)]), Condition::Healthy(at(2)));
@@ -67,7 +69,11 @@ mod tests {
         assert_eq!(moved.condition(&[tried(200, 1)], &policy, at(9)), Condition::Untried);
         let turned_on_again = Subscription { epoch: 1, ..subscription() };
         assert_eq!(
-            turned_on_again.condition(&[tried(500, 1).closed("", &policy, at(2))], &policy, at(9)),
+            turned_on_again.condition(
+                &[crate::deliveries::closing::closed(&tried(500, 1), "", &policy, at(2))],
+                &policy,
+                at(9)
+            ),
             Condition::Untried
         );
     }

@@ -78,117 +78,116 @@ impl Delivery {
     }
 }
 
-impl Subscription {
-    /// `None` if nothing is missing or waiting.
-    pub fn gap_extent(&self, now: Time) -> Option<Extent> {
-        // A publisher's clock may be ahead.
-        let latest = now + CLOCK_SKEW;
-        match &self.gap {
-            Gap::Closed => None,
-            Gap::Unknown => Some(Extent { after: self.first_place(), until: latest }),
-            Gap::Open(open) => {
-                let until = if self.is_active() { open.until.min(latest) } else { latest };
-                Some(Extent { after: open.after.clone(), until })
+/// `None` if nothing is missing or waiting.
+pub fn extent(subscription: &Subscription, now: Time) -> Option<Extent> {
+    // A publisher's clock may be ahead.
+    let latest = now + CLOCK_SKEW;
+    match &subscription.gap {
+        Gap::Closed => None,
+        Gap::Unknown => Some(Extent { after: crate::subscriptions::gap::first_place(subscription), until: latest }),
+        Gap::Open(open) => {
+            let until = if subscription.is_active() { open.until.min(latest) } else { latest };
+            Some(Extent { after: open.after.clone(), until })
+        }
+    }
+}
+
+/// Takes in `row`, if it is behind. `is_free` if the subscription is being written anyway.
+///
+/// A resend's event needs nothing. If it can still go missing, no walk has passed it.
+pub fn widen_for(subscription: &mut Subscription, row: &Delivery, is_free: bool, now: Time) {
+    if row.is_behind() {
+        let ahead = if is_free { MARGIN } else { Duration::ZERO };
+        crate::subscriptions::gap::widen(subscription, row.created_at(), row.created_at(), now);
+        crate::subscriptions::gap::extend(subscription, row.created_at() + ahead);
+    }
+}
+
+/// Takes in the times from `since` to `until`.
+pub fn widen(subscription: &mut Subscription, since: Time, until: Time, now: Time) {
+    let wider = OpenGap::new(Seq::first_at(since - MARGIN), until + MARGIN, now + FIRST_LOOK, now);
+    match &mut subscription.gap {
+        Gap::Unknown => {}
+        Gap::Closed => subscription.gap = Gap::Open(wider),
+        Gap::Open(open) => {
+            if since < open.after.time() {
+                open.after = wider.after;
+            }
+            if until > open.until {
+                open.until = wider.until;
             }
         }
     }
+}
 
-    /// Takes in `row`, if it is behind. `is_free` if the subscription is being written anyway.
-    ///
-    /// A resend's event needs nothing. If it can still go missing, no walk has passed it.
-    pub fn widen_gap_for(&mut self, row: &Delivery, is_free: bool, now: Time) {
-        if row.is_behind() {
-            let ahead = if is_free { MARGIN } else { Duration::ZERO };
-            self.widen_gap(row.created_at(), row.created_at(), now);
-            self.extend_gap(row.created_at() + ahead);
-        }
-    }
+/// Turning it off also closes the rows that are not behind yet.
+pub(crate) fn widen_at_turning_off(subscription: &mut Subscription, now: Time) {
+    crate::subscriptions::gap::widen(subscription, now - RESCUED_WITHIN, now, now);
+}
 
-    /// Takes in the times from `since` to `until`.
-    pub fn widen_gap(&mut self, since: Time, until: Time, now: Time) {
-        let wider = OpenGap::new(Seq::first_at(since - MARGIN), until + MARGIN, now + FIRST_LOOK, now);
-        match &mut self.gap {
-            Gap::Unknown => {}
-            Gap::Closed => self.gap = Gap::Open(wider),
-            Gap::Open(open) => {
-                if since < open.after.time() {
-                    open.after = wider.after;
-                }
-                if until > open.until {
-                    open.until = wider.until;
-                }
-            }
-        }
-    }
+/// Publishers may take it for off a little longer.
+pub(crate) fn widen_at_turning_on(subscription: &mut Subscription, now: Time) {
+    crate::subscriptions::gap::widen(subscription, now, now + TURNED_ON_WITHIN, now);
+}
 
-    /// Turning it off also closes the rows that are not behind yet.
-    pub(crate) fn widen_gap_at_turning_off(&mut self, now: Time) {
-        self.widen_gap(now - RESCUED_WITHIN, now, now);
+/// For the sweeper to narrow. It may be called only once every running function notes what falls behind.
+pub fn open_if_unknown(subscription: &mut Subscription, now: Time) {
+    if subscription.gap.is_unknown() {
+        subscription.gap =
+            Gap::Open(OpenGap::new(crate::subscriptions::gap::first_place(subscription), now + MARGIN, now, now));
     }
+}
 
-    /// Publishers may take it for off a little longer.
-    pub(crate) fn widen_gap_at_turning_on(&mut self, now: Time) {
-        self.widen_gap(now, now + TURNED_ON_WITHIN, now);
+/// Takes in that a walk of `walked` has found nothing missing or waiting up to the place `clear_to`.
+pub fn narrow(subscription: &mut Subscription, walked: &Extent, clear_to: &Seq, began: Time) {
+    let is_active = subscription.is_active();
+    let Gap::Open(open) = &mut subscription.gap else { return };
+    // It has been widened meanwhile, to where the walk did not look.
+    if open.after < walked.after {
+        return;
     }
+    // Publishes may still be under way past the mark.
+    let clear_to = clear_to.clone().min(Seq::first_at(high_water_mark(began)));
+    if is_active && clear_to >= Seq::last_at(open.until) {
+        subscription.gap = Gap::Closed;
+    } else if clear_to > open.after {
+        open.after = clear_to;
+        open.stuck_since = open.stuck_since.max(began - FIRST_LOOK);
+    }
+}
 
-    /// For the sweeper to narrow. It may be called only once every running function notes what falls behind.
-    pub fn open_unknown_gap(&mut self, now: Time) {
-        if self.gap.is_unknown() {
-            self.gap = Gap::Open(OpenGap::new(self.first_place(), now + MARGIN, now, now));
-        }
+/// When the sweeper should try to narrow the gap. That of a subscription that is off only grows.
+pub fn look_at(subscription: &Subscription) -> Option<Time> {
+    match &subscription.gap {
+        Gap::Open(open) if subscription.is_active() => Some(open.look_at),
+        _ => None,
     }
+}
 
-    /// Takes in that a walk of `walked` has found nothing missing or waiting up to the place `clear_to`.
-    pub fn narrow_gap(&mut self, walked: &Extent, clear_to: &Seq, began: Time) {
-        let is_active = self.is_active();
-        let Gap::Open(open) = &mut self.gap else { return };
-        // It has been widened meanwhile, to where the walk did not look.
-        if open.after < walked.after {
-            return;
-        }
-        // Publishes may still be under way past the mark.
-        let clear_to = clear_to.clone().min(Seq::first_at(high_water_mark(began)));
-        if is_active && clear_to >= Seq::last_at(open.until) {
-            self.gap = Gap::Closed;
-        } else if clear_to > open.after {
-            open.after = clear_to;
-            open.stuck_since = open.stuck_since.max(began - FIRST_LOOK);
-        }
+/// The wait doubles with each look that gets no further. If a missing event is in the way, `missing_until` is the
+/// end of its retention. Only its owner can settle it sooner, and the next count or replay then hastens the look.
+pub fn put_off_look(subscription: &mut Subscription, missing_until: Option<Time>, now: Time) {
+    if let Gap::Open(open) = &mut subscription.gap {
+        let doubled = now + now.since(open.stuck_since).clamp(SOONEST_LOOK, LATEST_LOOK);
+        open.look_at = missing_until.map_or(doubled, |until| until.max(now + LATEST_LOOK));
     }
+}
 
-    /// When the sweeper should try to narrow the gap. That of a subscription that is off only grows.
-    pub fn gap_look_at(&self) -> Option<Time> {
-        match &self.gap {
-            Gap::Open(open) if self.is_active() => Some(open.look_at),
-            _ => None,
-        }
+/// For when there is reason to expect that much of the gap has been settled.
+pub fn hasten_look(subscription: &mut Subscription, now: Time) {
+    if let Gap::Open(open) = &mut subscription.gap {
+        (open.look_at, open.stuck_since) = (open.look_at.min(now), now);
     }
+}
 
-    /// The wait doubles with each look that gets no further. If a missing event is in the way, `missing_until` is the
-    /// end of its retention. Only its owner can settle it sooner, and the next count or replay then hastens the look.
-    pub fn put_off_gap_look(&mut self, missing_until: Option<Time>, now: Time) {
-        if let Gap::Open(open) = &mut self.gap {
-            let doubled = now + now.since(open.stuck_since).clamp(SOONEST_LOOK, LATEST_LOOK);
-            open.look_at = missing_until.map_or(doubled, |until| until.max(now + LATEST_LOOK));
-        }
+fn extend(subscription: &mut Subscription, until: Time) {
+    if let Gap::Open(open) = &mut subscription.gap {
+        open.until = open.until.max(until);
     }
+}
 
-    /// For when there is reason to expect that much of the gap has been settled.
-    pub fn hasten_gap_look(&mut self, now: Time) {
-        if let Gap::Open(open) = &mut self.gap {
-            (open.look_at, open.stuck_since) = (open.look_at.min(now), now);
-        }
-    }
-
-    fn extend_gap(&mut self, until: Time) {
-        if let Gap::Open(open) = &mut self.gap {
-            open.until = open.until.max(until);
-        }
-    }
-
-    fn first_place(&self) -> Seq {
-        Seq::first_at(self.created_at - MARGIN)
-    }
+fn first_place(subscription: &Subscription) -> Seq {
+    Seq::first_at(subscription.created_at - MARGIN)
 }
 
 #[cfg(test)]
@@ -200,33 +199,35 @@ mod tests {
     use crate::values::ids::{HoldId, Uid};
 
     fn extent(subscription: &Subscription, second: u64) -> Option<(Time, Time)> {
-        subscription.gap_extent(at(second)).map(|extent| (extent.after.time(), extent.until))
+        crate::subscriptions::gap::extent(&subscription, at(second)).map(|extent| (extent.after.time(), extent.until))
     }
 
     fn with_gap(since: u64, until: u64) -> Subscription {
         let mut subscription = subscription();
-        subscription.widen_gap(at(since), at(until), at(until));
+        crate::subscriptions::gap::widen(&mut subscription, at(since), at(until), at(until));
         subscription
     }
 
     #[test]
     fn a_row_is_behind_once_it_has_failed_or_is_put_aside() {
         let policy = policy(json!({}));
-        let tried = |row: Delivery, status| row.after_attempt(&answered(status, 0), &policy, 0, 0);
+        let tried = |row: Delivery, status| {
+            crate::deliveries::schedule::after_attempt(&row, &answered(status, 0), &policy, 0, 0)
+        };
         let behind = [
             tried(row(), 500),
-            row().closed("", &policy, at(0)),
-            row().held(&HoldId::generated(&Uid::from_random([1; 8])), &policy, at(0)),
-            row().put_off(at(15), 0, at(0), 0),
-            row().given_slot(at(61), 0, at(0)),
-            row().swept(at(120)).unwrap(),
+            crate::deliveries::closing::closed(&row(), "", &policy, at(0)),
+            crate::deliveries::steering::held(&row(), &HoldId::generated(&Uid::from_random([1; 8])), &policy, at(0)),
+            crate::deliveries::schedule::put_off(&row(), at(15), 0, at(0), 0),
+            crate::deliveries::schedule::given_slot(&row(), at(61), 0, at(0)),
+            crate::deliveries::schedule::swept(&row(), at(120)).unwrap(),
         ];
         let not_behind = [
             row(),
             tried(row(), 200),
             tried(Delivery { trigger: Trigger::Ping, ..row() }, 500),
-            row().after_cancel(&policy, at(0)).unwrap(),
-            row().given_slot(at(60), 0, at(0)),
+            crate::deliveries::steering::after_cancel(&row(), &policy, at(0)).unwrap(),
+            crate::deliveries::schedule::given_slot(&row(), at(60), 0, at(0)),
         ];
         assert_eq!(behind.map(|row| row.is_behind()), [true; 6]);
         assert_eq!(not_behind.map(|row| row.is_behind()), [false; 5]);
@@ -236,9 +237,9 @@ mod tests {
     fn it_changes_only_for_a_time_that_it_does_not_take_in_yet() {
         let mut subscription = with_gap(1000, 1000);
         let before = subscription.clone();
-        subscription.widen_gap(at(880), at(1120), at(1120));
+        crate::subscriptions::gap::widen(&mut subscription, at(880), at(1120), at(1120));
         assert_eq!(subscription, before);
-        subscription.widen_gap(at(879), at(1121), at(1121));
+        crate::subscriptions::gap::widen(&mut subscription, at(879), at(1121), at(1121));
         assert_eq!(extent(&subscription, 5000), Some((at(759), at(1241))));
     }
 
@@ -246,8 +247,8 @@ mod tests {
     fn it_has_no_end_while_the_subscription_is_off() {
         let mut subscription = subscription();
         subscription.pause(&policy(json!({})), at(1000));
-        let walked = subscription.gap_extent(at(5000)).unwrap();
-        subscription.narrow_gap(&walked, &Seq::last_at(walked.until), at(5000));
+        let walked = crate::subscriptions::gap::extent(&subscription, at(5000)).unwrap();
+        crate::subscriptions::gap::narrow(&mut subscription, &walked, &Seq::last_at(walked.until), at(5000));
         assert_eq!(extent(&subscription, 9000), Some((at(4970), at(9010))));
         subscription.resume(at(9000));
         assert_eq!(extent(&subscription, 20_000), Some((at(4970), at(9180))));
@@ -256,8 +257,8 @@ mod tests {
     #[test]
     fn a_walk_closes_it_unless_it_has_grown_or_publishes_may_still_land_in_it() {
         let narrowed = |mut subscription: Subscription, second| {
-            let walked = with_gap(1000, 1000).gap_extent(at(second)).unwrap();
-            subscription.narrow_gap(&walked, &Seq::last_at(walked.until), at(second));
+            let walked = crate::subscriptions::gap::extent(&with_gap(1000, 1000), at(second)).unwrap();
+            crate::subscriptions::gap::narrow(&mut subscription, &walked, &Seq::last_at(walked.until), at(second));
             extent(&subscription, 9000)
         };
         assert_eq!(narrowed(with_gap(1000, 1000), 5000), None);
@@ -270,25 +271,29 @@ mod tests {
     fn looks_that_get_no_further_come_ever_more_seldom_until_one_is_hastened() {
         let mut subscription = with_gap(1000, 1000);
         let next_look = |subscription: &mut Subscription| {
-            subscription.put_off_gap_look(None, subscription.gap_look_at().unwrap());
-            subscription.gap_look_at().unwrap()
+            let look_at = crate::subscriptions::gap::look_at(&subscription).unwrap();
+            crate::subscriptions::gap::put_off_look(subscription, None, look_at);
+            crate::subscriptions::gap::look_at(&subscription).unwrap()
         };
         assert_eq!([(); 3].map(|()| next_look(&mut subscription)), [at(2200), at(3400), at(5800)]);
-        subscription.hasten_gap_look(at(4000));
+        crate::subscriptions::gap::hasten_look(&mut subscription, at(4000));
         assert_eq!([(); 3].map(|()| next_look(&mut subscription)), [at(4060), at(4120), at(4240)]);
-        subscription.put_off_gap_look(Some(at(900_000)), at(4240));
-        assert_eq!(subscription.gap_look_at(), Some(at(900_000)));
+        crate::subscriptions::gap::put_off_look(&mut subscription, Some(at(900_000)), at(4240));
+        assert_eq!(crate::subscriptions::gap::look_at(&subscription), Some(at(900_000)));
     }
 
     #[test]
     fn an_unknown_one_takes_in_everything_until_it_is_opened() {
         let mut subscription = Subscription { gap: Gap::Unknown, created_at: at(1000), ..subscription() };
-        let walked = subscription.gap_extent(at(5000)).unwrap();
-        subscription.widen_gap(at(2000), at(2000), at(2000));
-        subscription.narrow_gap(&walked, &Seq::last_at(walked.until), at(5000));
-        assert_eq!((extent(&subscription, 6000), subscription.gap_look_at()), (Some((at(880), at(6010))), None));
-        subscription.open_unknown_gap(at(6000));
+        let walked = crate::subscriptions::gap::extent(&subscription, at(5000)).unwrap();
+        crate::subscriptions::gap::widen(&mut subscription, at(2000), at(2000), at(2000));
+        crate::subscriptions::gap::narrow(&mut subscription, &walked, &Seq::last_at(walked.until), at(5000));
+        assert_eq!(
+            (extent(&subscription, 6000), crate::subscriptions::gap::look_at(&subscription)),
+            (Some((at(880), at(6010))), None)
+        );
+        crate::subscriptions::gap::open_if_unknown(&mut subscription, at(6000));
         assert_eq!(extent(&subscription, 9000), Some((at(880), at(6120))));
-        assert_eq!(subscription.gap_look_at(), Some(at(6000)));
+        assert_eq!(crate::subscriptions::gap::look_at(&subscription), Some(at(6000)));
     }
 }

@@ -129,7 +129,13 @@ mod tests {
     }
 
     fn ended(row: Delivery, status: u16, second: u64) -> Delivery {
-        row.after_attempt(&answered(status, second), &policy(json!({"retryDelays": []})), 0, 0)
+        crate::deliveries::schedule::after_attempt(
+            &row,
+            &answered(status, second),
+            &policy(json!({"retryDelays": []})),
+            0,
+            0,
+        )
     }
 
     fn resent(second: u64) -> Delivery {
@@ -140,7 +146,7 @@ mod tests {
     #[test]
     fn an_event_is_missing_unless_any_delivery_has_arrived_waits_or_was_canceled() {
         let (subscription, event) = (subscription(), event(Seq::first_at(at(0))));
-        let canceled = row().after_cancel(&policy(json!({})), at(1)).unwrap();
+        let canceled = crate::deliveries::steering::after_cancel(&row(), &policy(json!({})), at(1)).unwrap();
         assert!(lacks(&subscription, &event, &[]));
         assert!(lacks(&subscription, &event, &[ended(row(), 500, 1), ended(resent(5), 500, 5)]));
         for first in [row(), ended(row(), 200, 1), canceled] {

@@ -170,7 +170,11 @@ impl Subscription {
     pub fn chore_at(&self) -> Option<Time> {
         let notices = self.notices.iter().map(|notice| notice.due_at);
         let notices = notices.chain(self.untold.first().map(|notice| notice.id.time()));
-        notices.chain(self.health_check_at()).chain(self.trim_at()).chain(self.gap_look_at()).min()
+        notices
+            .chain(self.health_check_at())
+            .chain(self.trim_at())
+            .chain(crate::subscriptions::gap::look_at(self))
+            .min()
     }
 
     pub fn pause(&mut self, policy: &Policy, now: Time) {
@@ -186,7 +190,7 @@ impl Subscription {
 
     pub fn resume(&mut self, now: Time) {
         if !self.is_active() {
-            self.widen_gap_at_turning_on(now);
+            crate::subscriptions::gap::widen_at_turning_on(self, now);
         }
         self.disabled_by = None;
         self.rest_until = None;
@@ -210,7 +214,7 @@ impl Subscription {
         self.disabled_by = Some(by);
         self.last_off_at = Some(now);
         self.check_at = None;
-        self.widen_gap_at_turning_off(now);
+        crate::subscriptions::gap::widen_at_turning_off(self, now);
         self.arm_trim(policy, now);
     }
 }

@@ -20,39 +20,37 @@ pub struct NewAppToken {
     pub made_by: Maker,
 }
 
-impl Services {
-    pub async fn create_app_token(&self, account: &Account, new: NewAppToken) -> Result<Issued> {
-        check_flags(&new.feature_flags)?;
-        let key = NewKey { user: "portal".parse().ok(), scope: Some(new.scope) };
-        let complete = |key: &mut AccountKey| {
-            (key.is_app_token, key.session, key.feature_flags) = (true, new.session, new.feature_flags);
-            key.made_by = Some(new.made_by);
-        };
-        self.issue(account.id.clone(), key, Some(self.now() + new.lifetime), complete).await
-    }
+pub async fn create(cx: &Services, account: &Account, new: NewAppToken) -> Result<Issued> {
+    check_flags(&new.feature_flags)?;
+    let key = NewKey { user: "portal".parse().ok(), scope: Some(new.scope) };
+    let complete = |key: &mut AccountKey| {
+        (key.is_app_token, key.session, key.feature_flags) = (true, new.session, new.feature_flags);
+        key.made_by = Some(new.made_by);
+    };
+    crate::access::keys::issue(cx, account.id.clone(), key, Some(cx.now() + new.lifetime), complete).await
+}
 
-    /// The app token that `token` is, unless it is unknown or has expired.
-    pub async fn app_token_for(&self, token: &str) -> Result<Option<AccountKey>> {
-        Ok(self.sign_in_for(token).await?.filter(|key| key.is_app_token))
-    }
+/// The app token that `token` is, unless it is unknown or has expired.
+pub async fn find(cx: &Services, token: &str) -> Result<Option<AccountKey>> {
+    Ok(crate::access::keys::find_sign_in(cx, token).await?.filter(|key| key.is_app_token))
+}
 
-    pub async fn end_sign_in(&self, key: &AccountKey) -> Result<()> {
-        Ok(self.table.delete(key).await?)
-    }
+pub async fn end_sign_in(cx: &Services, key: &AccountKey) -> Result<()> {
+    Ok(cx.table.delete(key).await?)
+}
 
-    /// Ends those with one of `sessions`, or all if it lists none. A repeat goes on where a call broke off.
-    pub async fn end_sign_ins(&self, account: &Account, sessions: &[Label], grace: Duration) -> Result<()> {
-        // With no grace, an instance whose clock is behind must not go on taking them.
-        let end = if grace.is_zero() { self.now() - minutes(1) } else { self.now() + grace };
-        let shorten = |key: &mut AccountKey| key.expires_at = key.expires_at.map(|at| Time::min(at, end));
-        let is_meant = |key: &&Stored<AccountKey>| {
-            sessions.is_empty() || key.session.as_ref().is_some_and(|own| sessions.contains(own))
-        };
-        let mut walk = self.table.sign_ins(&account.tenant);
-        while walk.has_more() {
-            let keys = walk.page().await?;
-            self.table.modify_each(keys.iter().filter(is_meant), shorten).await?;
-        }
-        Ok(())
+/// Ends those with one of `sessions`, or all if it lists none. A repeat goes on where a call broke off.
+pub async fn end_sign_ins(cx: &Services, account: &Account, sessions: &[Label], grace: Duration) -> Result<()> {
+    // With no grace, an instance whose clock is behind must not go on taking them.
+    let end = if grace.is_zero() { cx.now() - minutes(1) } else { cx.now() + grace };
+    let shorten = |key: &mut AccountKey| key.expires_at = key.expires_at.map(|at| Time::min(at, end));
+    let is_meant = |key: &&Stored<AccountKey>| {
+        sessions.is_empty() || key.session.as_ref().is_some_and(|own| sessions.contains(own))
+    };
+    let mut walk = surehook_store::table::accounts::sign_ins(&cx.table, &account.tenant);
+    while walk.has_more() {
+        let keys = walk.page().await?;
+        cx.table.modify_each(keys.iter().filter(is_meant), shorten).await?;
     }
+    Ok(())
 }

@@ -76,55 +76,54 @@ pub struct Try<'a> {
     is_first: bool,
 }
 
-impl Services {
-    pub async fn begin_keyed<'a>(&'a self, keyring: &'a Keyring, call: Call<'_>) -> Result<Begun<'a>> {
-        let digest = call.identity.iter().fold(Sha256::new(), |all, part| all.chain_update(Sha256::digest(part)));
-        let digest = hex::encode(digest.finalize());
-        let body = hex::encode(Sha256::digest(call.body));
-        let mut tries = Tries::to("store an Idempotency-Key");
-        loop {
-            let (earlier, now) = (self.table.keyed_call(&digest).await?, self.now());
-            if let Some(stored) = earlier.clone().filter(|earlier| now < earlier.until) {
-                let memory: Memory = keyring.open(&digest, &stored.sealed).await?;
-                if !self.was_for_deleted_account(&memory, call.account).await? {
-                    if memory.body != body {
-                        return Err(Failure::KeyUsedOtherwise);
-                    }
-                    return Try { services: self, keyring, stored, memory, is_first: false }.unless_answered();
+pub async fn begin<'a>(cx: &'a Services, keyring: &'a Keyring, call: Call<'_>) -> Result<Begun<'a>> {
+    let digest = call.identity.iter().fold(Sha256::new(), |all, part| all.chain_update(Sha256::digest(part)));
+    let digest = hex::encode(digest.finalize());
+    let body = hex::encode(Sha256::digest(call.body));
+    let mut tries = Tries::to("store an Idempotency-Key");
+    loop {
+        let (earlier, now) = (surehook_store::table::keyed_calls::get(&cx.table, &digest).await?, cx.now());
+        if let Some(stored) = earlier.clone().filter(|earlier| now < earlier.until) {
+            let memory: Memory = keyring.open(&digest, &stored.sealed).await?;
+            if !crate::access::keyed_calls::was_for_deleted_account(cx, &memory, call.account).await? {
+                if memory.body != body {
+                    return Err(Failure::KeyUsedOtherwise);
                 }
+                return Try { services: cx, keyring, stored, memory, is_first: false }.unless_answered();
             }
-            let account = self.tenancy(call.account.filter(|_| call.notes_account)).await?;
-            let memory = Memory { body: body.clone(), ids: fresh::ids(now), answer: None, account };
-            let sealed = keyring.seal(&digest, &memory).await?;
-            let new = KeyedCall { sealed, digest: digest.clone(), until: now + call.kept };
-            let stored = match &earlier {
-                Some(outdated) => self.table.replace(outdated, &new).await?,
-                None => self.table.insert(&new).await?,
-            };
-            if let Some(stored) = stored {
-                return Ok(Begun::Try(Box::new(Try { services: self, keyring, stored, memory, is_first: true })));
-            }
-            tries.lost().await?;
         }
-    }
-
-    async fn tenancy(&self, name: Option<&str>) -> Result<Option<(AccountId, Tenant)>> {
-        let Some(name) = name else { return Ok(None) };
-        Ok(self.find_account(name).await?.map(|account| (account.id, account.tenant)))
-    }
-
-    /// If so, the first answer is about things that are gone, and may hold their secrets.
-    async fn was_for_deleted_account(&self, memory: &Memory, name: Option<&str>) -> Result<bool> {
-        if let Some((id, tenant)) = &memory.account {
-            return Ok(self.table.account_of(id, tenant).await?.is_none());
-        }
-        let Some(name) = name else { return Ok(false) };
-        // The first try noted no account. One that is younger than that try is another, unless the call made it.
-        let is_another = |account: Account| {
-            account.created_at > memory.ids.seq.time() + CLOCK_SKEW && account.id != memory.new_account_id()
+        let account =
+            crate::access::keyed_calls::id_and_tenant(cx, call.account.filter(|_| call.notes_account)).await?;
+        let memory = Memory { body: body.clone(), ids: fresh::ids(now), answer: None, account };
+        let sealed = keyring.seal(&digest, &memory).await?;
+        let new = KeyedCall { sealed, digest: digest.clone(), until: now + call.kept };
+        let stored = match &earlier {
+            Some(outdated) => cx.table.replace(outdated, &new).await?,
+            None => cx.table.insert(&new).await?,
         };
-        Ok(self.find_account(name).await?.is_some_and(is_another))
+        if let Some(stored) = stored {
+            return Ok(Begun::Try(Box::new(Try { services: cx, keyring, stored, memory, is_first: true })));
+        }
+        tries.lost().await?;
     }
+}
+
+async fn id_and_tenant(cx: &Services, name: Option<&str>) -> Result<Option<(AccountId, Tenant)>> {
+    let Some(name) = name else { return Ok(None) };
+    Ok(crate::aliases::find_account(cx, name).await?.map(|account| (account.id, account.tenant)))
+}
+
+/// If so, the first answer is about things that are gone, and may hold their secrets.
+async fn was_for_deleted_account(cx: &Services, memory: &Memory, name: Option<&str>) -> Result<bool> {
+    if let Some((id, tenant)) = &memory.account {
+        return Ok(surehook_store::table::accounts::of_tenant(&cx.table, id, tenant).await?.is_none());
+    }
+    let Some(name) = name else { return Ok(false) };
+    // The first try noted no account. One that is younger than that try is another, unless the call made it.
+    let is_another = |account: Account| {
+        account.created_at > memory.ids.seq.time() + CLOCK_SKEW && account.id != memory.new_account_id()
+    };
+    Ok(crate::aliases::find_account(cx, name).await?.is_some_and(is_another))
 }
 
 impl<'a> Try<'a> {
@@ -142,7 +141,7 @@ impl<'a> Try<'a> {
     /// For a call that has made or found an account: its key then ends with that account.
     pub async fn note_account(&mut self, name: &str) -> Result<()> {
         if self.memory.account.is_none() {
-            self.memory.account = self.services.tenancy(Some(name)).await?;
+            self.memory.account = crate::access::keyed_calls::id_and_tenant(&self.services, Some(name)).await?;
         }
         Ok(())
     }

@@ -41,96 +41,102 @@ pub(crate) fn has_hash(token: &str, stored: &str) -> bool {
     stored.as_bytes().ct_eq(hash(token).as_bytes()).into()
 }
 
-impl Services {
-    pub async fn create_key(&self, account: AccountId, new: NewKey) -> Result<Issued> {
-        self.issue(account, new, None, |_| ()).await
-    }
+pub async fn create(cx: &Services, account: AccountId, new: NewKey) -> Result<Issued> {
+    crate::access::keys::issue(cx, account, new, None, |_| ()).await
+}
 
-    /// Up to `most` of an account's keys, in the order of their ids.
-    pub async fn keys(&self, account: &AccountId, after: Option<&Uid>, most: usize) -> Result<Vec<AccountKey>> {
-        let keys = self.table.keys(&self.account(account).await?.tenant, after).in_pages_of(most).take(most).await?;
-        Ok(keys.into_iter().map(Stored::into_inner).collect())
-    }
+/// Up to `most` of an account's keys, in the order of their ids.
+pub async fn list(cx: &Services, account: &AccountId, after: Option<&Uid>, most: usize) -> Result<Vec<AccountKey>> {
+    let keys =
+        surehook_store::table::accounts::list_keys(&cx.table, &crate::accounts::get(cx, account).await?.tenant, after)
+            .in_pages_of(most)
+            .take(most)
+            .await?;
+    Ok(keys.into_iter().map(Stored::into_inner).collect())
+}
 
-    pub async fn revoke_key(&self, account: &AccountId, id: Uid) -> Result<()> {
-        let existed = self.table.delete_key(&self.account(account).await?.tenant, &id).await?;
-        existed.then_some(()).ok_or(Failure::NoKey(id))
-    }
+pub async fn revoke(cx: &Services, account: &AccountId, id: Uid) -> Result<()> {
+    let existed =
+        surehook_store::table::accounts::delete_key(&cx.table, &crate::accounts::get(cx, account).await?.tenant, &id)
+            .await?;
+    existed.then_some(()).ok_or(Failure::NoKey(id))
+}
 
-    /// The key that `token` is, unless it is unknown or revoked.
-    pub async fn key_for(&self, token: &str) -> Result<Option<AccountKey>> {
-        self.look_up(token, KEY_PREFIX).await
-    }
+/// The key that `token` is, unless it is unknown or revoked.
+pub async fn find(cx: &Services, token: &str) -> Result<Option<AccountKey>> {
+    crate::access::keys::look_up(cx, token, KEY_PREFIX).await
+}
 
-    /// The sign-in that `token` is, unless it is unknown or has expired.
-    pub async fn sign_in_for(&self, token: &str) -> Result<Option<AccountKey>> {
-        self.look_up(token, SIGN_IN_PREFIX).await
-    }
+/// The sign-in that `token` is, unless it is unknown or has expired.
+pub async fn find_sign_in(cx: &Services, token: &str) -> Result<Option<AccountKey>> {
+    crate::access::keys::look_up(cx, token, SIGN_IN_PREFIX).await
+}
 
-    /// The account that `key` speaks for, unless it has been deleted or the sign-in has been ended since.
-    pub async fn owner_of(&self, key: &AccountKey, admin_keys: &KeyList) -> Result<Option<Account>> {
-        if self.is_revoked(key.made_by.as_ref(), admin_keys).await? {
-            return Ok(None);
-        }
-        let account = self.table.account_of(&key.account, &key.tenant).await?;
-        Ok(account.map(Stored::into_inner).filter(|account| account.honors(key)))
+/// The account that `key` speaks for, unless it has been deleted or the sign-in has been ended since.
+pub async fn owner_of(cx: &Services, key: &AccountKey, admin_keys: &KeyList) -> Result<Option<Account>> {
+    if crate::access::keys::is_revoked(cx, key.made_by.as_ref(), admin_keys).await? {
+        return Ok(None);
     }
+    let account = surehook_store::table::accounts::of_tenant(&cx.table, &key.account, &key.tenant).await?;
+    Ok(account.map(Stored::into_inner).filter(|account| account.honors(key)))
+}
 
-    /// Whether the key that made a sign-in is gone. Replacing a leaked key must shut out whoever had it.
-    pub(crate) async fn is_revoked(&self, maker: Option<&Maker>, admin_keys: &KeyList) -> Result<bool> {
-        Ok(match maker {
-            Some(Maker::AdminKey(fingerprint)) => !admin_keys.has_fingerprint(fingerprint).await?,
-            Some(Maker::OperatorKey(id)) => self.table.operator_key(id).await?.is_none(),
-            None => false,
-        })
-    }
+/// Whether the key that made a sign-in is gone. Replacing a leaked key must shut out whoever had it.
+pub(crate) async fn is_revoked(cx: &Services, maker: Option<&Maker>, admin_keys: &KeyList) -> Result<bool> {
+    Ok(match maker {
+        Some(Maker::AdminKey(fingerprint)) => !admin_keys.has_fingerprint(fingerprint).await?,
+        Some(Maker::OperatorKey(id)) => surehook_store::table::operator::operator_key(&cx.table, id).await?.is_none(),
+        None => false,
+    })
+}
 
-    async fn look_up(&self, token: &str, prefix: &str) -> Result<Option<AccountKey>> {
-        Ok(self.even_if_expired(token, prefix).await?.filter(|key| key.expires_at.is_none_or(|at| self.now() < at)))
-    }
+async fn look_up(cx: &Services, token: &str, prefix: &str) -> Result<Option<AccountKey>> {
+    Ok(crate::access::keys::find_even_if_expired(cx, token, prefix)
+        .await?
+        .filter(|key| key.expires_at.is_none_or(|at| cx.now() < at)))
+}
 
-    pub(crate) async fn even_if_expired(&self, token: &str, prefix: &str) -> Result<Option<AccountKey>> {
-        let place = |rest: &str| Some((rest.get(..24)?.parse().ok()?, rest.get(24..40)?.parse().ok()?));
-        let Some((tenant, id)) = token.strip_prefix(prefix).and_then(place) else { return Ok(None) };
-        let key = match prefix {
-            SIGN_IN_PREFIX => self.table.sign_in(&tenant, &id).await?,
-            _ => self.table.key(&tenant, &id).await?,
-        };
-        Ok(key.map(Stored::into_inner).filter(|key| has_hash(token, &key.hash)))
-    }
+pub(crate) async fn find_even_if_expired(cx: &Services, token: &str, prefix: &str) -> Result<Option<AccountKey>> {
+    let place = |rest: &str| Some((rest.get(..24)?.parse().ok()?, rest.get(24..40)?.parse().ok()?));
+    let Some((tenant, id)) = token.strip_prefix(prefix).and_then(place) else { return Ok(None) };
+    let key = match prefix {
+        SIGN_IN_PREFIX => surehook_store::table::accounts::sign_in(&cx.table, &tenant, &id).await?,
+        _ => surehook_store::table::accounts::get_key(&cx.table, &tenant, &id).await?,
+    };
+    Ok(key.map(Stored::into_inner).filter(|key| has_hash(token, &key.hash)))
+}
 
-    pub(crate) async fn issue(
-        &self,
-        account: AccountId,
-        new: NewKey,
-        expires_at: Option<Time>,
-        complete: impl FnOnce(&mut AccountKey),
-    ) -> Result<Issued> {
-        let Account { tenant, link_epoch, .. } = self.account(&account).await?;
-        let NewIds { uid: id, token, .. } = self.new_ids();
-        let prefix = if expires_at.is_some() { SIGN_IN_PREFIX } else { KEY_PREFIX };
-        let token = format!("{prefix}{tenant}{id}{token}");
-        let (scope, created_at) = (new.scope.unwrap_or_default(), self.now());
-        let (is_app_token, session, feature_flags, look) = Default::default();
-        let mut key = AccountKey {
-            tenant,
-            account,
-            id,
-            hash: hash(&token),
-            user: new.user,
-            scope,
-            created_at,
-            expires_at,
-            is_app_token,
-            session,
-            feature_flags,
-            link_epoch,
-            look,
-            made_by: None,
-        };
-        complete(&mut key);
-        // If an earlier try stored it, its end is that one's.
-        let earlier = if self.table.insert(&key).await?.is_none() { self.table.reload(&key).await? } else { None };
-        Ok(Issued { key: earlier.map_or(key, Stored::into_inner), token })
-    }
+pub(crate) async fn issue(
+    cx: &Services,
+    account: AccountId,
+    new: NewKey,
+    expires_at: Option<Time>,
+    complete: impl FnOnce(&mut AccountKey),
+) -> Result<Issued> {
+    let Account { tenant, link_epoch, .. } = crate::accounts::get(cx, &account).await?;
+    let NewIds { uid: id, token, .. } = cx.new_ids();
+    let prefix = if expires_at.is_some() { SIGN_IN_PREFIX } else { KEY_PREFIX };
+    let token = format!("{prefix}{tenant}{id}{token}");
+    let (scope, created_at) = (new.scope.unwrap_or_default(), cx.now());
+    let (is_app_token, session, feature_flags, look) = Default::default();
+    let mut key = AccountKey {
+        tenant,
+        account,
+        id,
+        hash: hash(&token),
+        user: new.user,
+        scope,
+        created_at,
+        expires_at,
+        is_app_token,
+        session,
+        feature_flags,
+        link_epoch,
+        look,
+        made_by: None,
+    };
+    complete(&mut key);
+    // If an earlier try stored it, its end is that one's.
+    let earlier = if cx.table.insert(&key).await?.is_none() { cx.table.reload(&key).await? } else { None };
+    Ok(Issued { key: earlier.map_or(key, Stored::into_inner), token })
 }

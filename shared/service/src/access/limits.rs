@@ -51,7 +51,8 @@ impl Meter {
 
     pub async fn count_request(&self, services: &Services) -> Result<()> {
         let (limit, now) = (services.settings.requests_per_minute, services.now());
-        let quota = services.table.count_request(&self.tenant, &self.key, limit, now).await?;
+        let quota =
+            surehook_store::table::limits::count_request(&services.table, &self.tenant, &self.key, limit, now).await?;
         self.enforce(quota, "requests a minute for a key", now)
     }
 
@@ -65,8 +66,16 @@ impl Meter {
             Action::Replay => ("replays", limits.replays_per_hour, "redeliveries and replays"),
         };
         let window = format!("{name}#{}", self.user);
-        let (quota, slot) =
-            services.table.take_slot(&self.tenant, &window, limit, hours(1), &fresh::seq(now), now).await?;
+        let (quota, slot) = surehook_store::table::limits::take_slot(
+            &services.table,
+            &self.tenant,
+            &window,
+            limit,
+            hours(1),
+            &fresh::seq(now),
+            now,
+        )
+        .await?;
         self.enforce(quota, &format!("{what} an hour for a user"), now).map(|()| slot)
     }
 
@@ -76,13 +85,22 @@ impl Meter {
         let limit = services.settings.repeat_replays_per_day;
         let call = services.new_ids().seq;
         let now = services.now();
-        let (quota, _) = services.table.take_slot(&self.tenant, "repeats#account", limit, days(1), &call, now).await?;
+        let (quota, _) = surehook_store::table::limits::take_slot(
+            &services.table,
+            &self.tenant,
+            "repeats#account",
+            limit,
+            days(1),
+            &call,
+            now,
+        )
+        .await?;
         self.enforce(quota, "replays a day of events that have arrived, for an account", now)
     }
 
     /// Undoes the last `spend`.
     pub(crate) async fn refund(&self, services: &Services, slot: Slot) -> Result<()> {
-        services.table.give_back(slot).await?;
+        surehook_store::table::limits::give_back(&services.table, slot).await?;
         let mut quotas = self.quotas.lock().expect("never poisoned");
         quotas.iter_mut().rfind(|quota| quota.allowed).expect("was spent").remaining += 1;
         Ok(())

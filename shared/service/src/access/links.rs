@@ -27,77 +27,77 @@ pub enum Opened {
     Nothing(Look),
 }
 
-impl Services {
-    pub async fn create_link(&self, account: AccountId, new: NewPortalLink, maker: Maker) -> Result<Link> {
-        let (expires_at, look) = (self.now() + new.lifetime()?, new.look());
-        let key = NewKey { user: new.user.or("portal".parse().ok()), scope: new.scope };
-        let complete = |key: &mut AccountKey| {
-            key.look = look;
-            key.made_by = Some(maker);
-        };
-        let issued = self.issue(account, key, Some(expires_at), complete).await?;
-        Ok(Link { token: issued.token, expires_at: issued.key.expires_at.unwrap_or(expires_at) })
-    }
+pub async fn create(cx: &Services, account: AccountId, new: NewPortalLink, maker: Maker) -> Result<Link> {
+    let (expires_at, look) = (cx.now() + new.lifetime()?, new.look());
+    let key = NewKey { user: new.user.or("portal".parse().ok()), scope: new.scope };
+    let complete = |key: &mut AccountKey| {
+        key.look = look;
+        key.made_by = Some(maker);
+    };
+    let issued = crate::access::keys::issue(cx, account, key, Some(expires_at), complete).await?;
+    Ok(Link { token: issued.token, expires_at: issued.key.expires_at.unwrap_or(expires_at) })
+}
 
-    /// The tokens of Svix's API end too, since each of them is a link as well.
-    pub async fn end_links(&self, id: &AccountId) -> Result<()> {
-        let account = self.table.account(id).await?.ok_or_else(|| Failure::NoAccount(id.clone()))?;
-        self.table.modify(&account, |account| account.link_epoch += 1).await?;
-        Ok(())
-    }
+/// The tokens of Svix's API end too, since each of them is a link as well.
+pub async fn end_all(cx: &Services, id: &AccountId) -> Result<()> {
+    let account =
+        surehook_store::table::accounts::get(&cx.table, id).await?.ok_or_else(|| Failure::NoAccount(id.clone()))?;
+    cx.table.modify(&account, |account| account.link_epoch += 1).await?;
+    Ok(())
+}
 
-    pub async fn open_account_link(&self, token: &str, admin_keys: &KeyList) -> Result<Opened> {
-        let Some(key) = self.even_if_expired(token, SIGN_IN_PREFIX).await? else {
-            return Ok(Opened::Nothing(Look::default()));
-        };
-        Ok(match self.owner_of(&key, admin_keys).await?.filter(|_| Some(self.now()) < key.expires_at) {
-            Some(account) => Opened::Account(Box::new(key), Box::new(account)),
-            None => Opened::Nothing(key.look),
-        })
-    }
+pub async fn open(cx: &Services, token: &str, admin_keys: &KeyList) -> Result<Opened> {
+    let Some(key) = crate::access::keys::find_even_if_expired(cx, token, SIGN_IN_PREFIX).await? else {
+        return Ok(Opened::Nothing(Look::default()));
+    };
+    Ok(match crate::access::keys::owner_of(cx, &key, admin_keys).await?.filter(|_| Some(cx.now()) < key.expires_at) {
+        Some(account) => Opened::Account(Box::new(key), Box::new(account)),
+        None => Opened::Nothing(key.look),
+    })
+}
 
-    pub async fn create_operator_link(&self, new: NewPortalLink, maker: Maker) -> Result<Link> {
-        let NewIds { uid: id, token, .. } = self.new_ids();
-        let (token, expires_at, look) =
-            (format!("{OPERATOR_PREFIX}{id}{token}"), self.now() + new.lifetime()?, new.look());
-        let sign_in = OperatorSignIn {
-            id,
-            hash: hash(&token),
-            user: new.user,
-            scope: new.scope.unwrap_or_default(),
-            expires_at,
-            look,
-            made_by: Some(maker),
-        };
-        // If an earlier try stored it, its end is that one's.
-        let earlier =
-            if self.table.insert(&sign_in).await?.is_none() { self.table.reload(&sign_in).await? } else { None };
-        Ok(Link { token, expires_at: earlier.map_or(expires_at, |earlier| earlier.expires_at) })
-    }
+pub async fn create_for_operator(cx: &Services, new: NewPortalLink, maker: Maker) -> Result<Link> {
+    let NewIds { uid: id, token, .. } = cx.new_ids();
+    let (token, expires_at, look) = (format!("{OPERATOR_PREFIX}{id}{token}"), cx.now() + new.lifetime()?, new.look());
+    let sign_in = OperatorSignIn {
+        id,
+        hash: hash(&token),
+        user: new.user,
+        scope: new.scope.unwrap_or_default(),
+        expires_at,
+        look,
+        made_by: Some(maker),
+    };
+    // If an earlier try stored it, its end is that one's.
+    let earlier = if cx.table.insert(&sign_in).await?.is_none() { cx.table.reload(&sign_in).await? } else { None };
+    Ok(Link { token, expires_at: earlier.map_or(expires_at, |earlier| earlier.expires_at) })
+}
 
-    /// A repeat goes on where a call broke off.
-    pub async fn end_operator_links(&self) -> Result<()> {
-        // An instance whose clock is behind must not go on taking them.
-        let end = self.now() - minutes(1);
-        let shorten = |sign_in: &mut OperatorSignIn| sign_in.expires_at = sign_in.expires_at.min(end);
-        let mut walk = self.table.operator_sign_ins();
-        while walk.has_more() {
-            let page = walk.page().await?;
-            self.table.modify_each(&page, shorten).await?;
-        }
-        Ok(())
+/// A repeat goes on where a call broke off.
+pub async fn end_all_for_operator(cx: &Services) -> Result<()> {
+    // An instance whose clock is behind must not go on taking them.
+    let end = cx.now() - minutes(1);
+    let shorten = |sign_in: &mut OperatorSignIn| sign_in.expires_at = sign_in.expires_at.min(end);
+    let mut walk = surehook_store::table::operator::operator_sign_ins(&cx.table);
+    while walk.has_more() {
+        let page = walk.page().await?;
+        cx.table.modify_each(&page, shorten).await?;
     }
+    Ok(())
+}
 
-    pub async fn open_operator_link(&self, token: &str, admin_keys: &KeyList) -> Result<Opened> {
-        let Some(id) = token.strip_prefix(OPERATOR_PREFIX).and_then(|rest| rest.get(..16)?.parse().ok()) else {
-            return Ok(Opened::Nothing(Look::default()));
-        };
-        let Some(sign_in) = self.table.operator_sign_in(&id).await?.filter(|one| has_hash(token, &one.hash)) else {
-            return Ok(Opened::Nothing(Look::default()));
-        };
-        let sign_in = sign_in.into_inner();
-        let has_ended =
-            self.now() >= sign_in.expires_at || self.is_revoked(sign_in.made_by.as_ref(), admin_keys).await?;
-        Ok(if has_ended { Opened::Nothing(sign_in.look) } else { Opened::Operator(sign_in) })
-    }
+pub async fn open_for_operator(cx: &Services, token: &str, admin_keys: &KeyList) -> Result<Opened> {
+    let Some(id) = token.strip_prefix(OPERATOR_PREFIX).and_then(|rest| rest.get(..16)?.parse().ok()) else {
+        return Ok(Opened::Nothing(Look::default()));
+    };
+    let Some(sign_in) = surehook_store::table::operator::operator_sign_in(&cx.table, &id)
+        .await?
+        .filter(|one| has_hash(token, &one.hash))
+    else {
+        return Ok(Opened::Nothing(Look::default()));
+    };
+    let sign_in = sign_in.into_inner();
+    let has_ended = cx.now() >= sign_in.expires_at
+        || crate::access::keys::is_revoked(cx, sign_in.made_by.as_ref(), admin_keys).await?;
+    Ok(if has_ended { Opened::Nothing(sign_in.look) } else { Opened::Operator(sign_in) })
 }

@@ -51,7 +51,9 @@ impl RowChange {
     pub(crate) fn new(services: &Services, old: Stored<Delivery>, mut transition: Transition) -> Self {
         if transition.effects.notifies_failure {
             let row = &mut transition.row;
-            row.untold.extend(services.notice(Some(&row.account), |id| OperatorNotice::of_failure(id, row)));
+            row.untold.extend(crate::operator::notices::new_notice(&services, Some(&row.account), |id| {
+                OperatorNotice::of_failure(id, row)
+            }));
         }
         Self { replaces: Replaces::Row(Box::new(old)), transition }
     }
@@ -202,7 +204,9 @@ impl<'a> Committer<'a> {
         }
         let unknown = by_subscription.iter().filter(|(uid, _)| self.subscription(uid).is_none());
         let rows = Vec::from_iter(unknown.map(|(_, transitions)| &transitions[0].row));
-        let read = self.services.table.subscriptions_of(&rows).await.map(|found| self.remember(&found));
+        let read = surehook_store::table::subscriptions::of_rows(&self.services.table, &rows)
+            .await
+            .map(|found| self.remember(&found));
 
         let mut updating = Vec::new();
         for (uid, transitions) in by_subscription {
@@ -228,7 +232,7 @@ impl<'a> Committer<'a> {
         for Transition { row, effects } in changes.iter().map(|change| &change.transition) {
             updating.push(async move {
                 if effects.redacts_archives {
-                    self.services.table.remove_filed_redirects(row).await?;
+                    surehook_store::table::sheaves::remove_redirects(&self.services.table, row).await?;
                 }
                 let Some(stored_until) = effects.archives_until else { return Ok(None) };
                 // Without an archive, the attempts stay on the row. They must be recorded either way.
@@ -240,10 +244,10 @@ impl<'a> Committer<'a> {
     }
 
     async fn archive(&self, row: &Delivery, stored_until: Time) -> Result<Option<Delivery>> {
-        if !self.services.all_know_format(3).await? {
+        if !crate::services::all_know_format(&self.services, 3).await? {
             return Ok(None);
         }
-        self.services.table.file_attempts(row, stored_until).await.map(Some)
+        surehook_store::table::sheaves::store(&self.services.table, row, stored_until).await.map(Some)
     }
 
     /// Gives `write` up if it would take the time that the row's own write needs.
@@ -268,7 +272,11 @@ async fn change_subscription(
 
 /// Writes the rows of `prepared` in few requests, and then does what follows from each write.
 pub(crate) async fn store(services: &Services, prepared: &[&Prepared]) -> Vec<Committed> {
-    let mut written = services.table.save_rows(&Vec::from_iter(prepared.iter().filter_map(|one| one.write()))).await;
+    let mut written = surehook_store::table::deliveries::save(
+        &services.table,
+        &Vec::from_iter(prepared.iter().filter_map(|one| one.write())),
+    )
+    .await;
     written.reverse();
     let mut results = Vec::new();
     let mut to_wake = Vec::new();
@@ -313,7 +321,11 @@ impl Prepared {
         let Transition { row, effects } = &self.change.transition;
         // A trim, a cancel or a recall may have closed the row while its attempt was under way.
         if effects.priority == Priority::MustRecord && !has_won {
-            return services.table.add_attempt_to_closed(self.unarchived.as_ref().unwrap_or(row)).await;
+            return surehook_store::table::deliveries::add_attempt_to_closed(
+                &services.table,
+                self.unarchived.as_ref().unwrap_or(row),
+            )
+            .await;
         }
         let is_new = !matches!(self.change.replaces, Replaces::Row(_));
         if let Some(subscription) = &self.subscription

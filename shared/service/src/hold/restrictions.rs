@@ -22,34 +22,35 @@ impl Default for KnownRestrictions {
     }
 }
 
-impl Services {
-    /// The holds and the running recalls, as they were a few seconds ago at most.
-    pub async fn restrictions(&self) -> Result<Arc<Restrictions>> {
-        let cache = &self.caches.of::<KnownRestrictions>().0;
-        let _loading = cache.lock_for_loading().await;
-        // A slow read can be too old by the time that it ends.
-        for _ in 0..2 {
-            let began = self.now();
-            if let Some(restrictions) = cache.get(&(), began) {
-                return Ok(restrictions);
-            }
-            cache.insert((), read(&self.table, began).await?.into(), began);
+/// The holds and the running recalls, as they were a few seconds ago at most.
+pub async fn current(cx: &Services) -> Result<Arc<Restrictions>> {
+    let cache = &cx.caches.of::<KnownRestrictions>().0;
+    let _loading = cache.lock_for_loading().await;
+    // A slow read can be too old by the time that it ends.
+    for _ in 0..2 {
+        let began = cx.now();
+        if let Some(restrictions) = cache.get(&(), began) {
+            return Ok(restrictions);
         }
-        let too_slow = || Error::new("read the holds", "the table is too slow for them to be up to date");
-        cache.get(&(), self.now()).ok_or_else(too_slow)
+        cache.insert((), read(&cx.table, began).await?.into(), began);
     }
+    let too_slow = || Error::new("read the holds", "the table is too slow for them to be up to date");
+    cache.get(&(), cx.now()).ok_or_else(too_slow)
+}
 
-    /// The first of `holds` that keeps `row` from being attempted.
-    pub(crate) fn hold_on<'a>(&self, row: &Delivery, holds: &'a [Hold]) -> Option<&'a HoldId> {
-        Hold::covering(holds, row, self.settings.notice_account.as_ref())
-    }
+/// The first of `holds` that keeps `row` from being attempted.
+pub(crate) fn covering<'a>(cx: &Services, row: &Delivery, holds: &'a [Hold]) -> Option<&'a HoldId> {
+    Hold::covering(holds, row, cx.settings.notice_account.as_ref())
 }
 
 async fn read(table: &Table, now: Time) -> Result<Restrictions> {
-    let (mut holds, mut recalls) = tokio::try_join!(table.holds_with_jobs(), table.running_recalls(now))?;
+    let (mut holds, mut recalls) = tokio::try_join!(
+        surehook_store::table::holds::with_jobs(&table),
+        surehook_store::table::recalls::running(&table, now)
+    )?;
     // People start a recall and then lift their hold. Whoever sees the lift must see that recall too.
     if !holds.iter().all(Hold::is_on) {
-        recalls = table.running_recalls(now).await?;
+        recalls = surehook_store::table::recalls::running(&table, now).await?;
     }
     holds.retain(Hold::is_on);
     Ok(Restrictions { holds, recalls })

@@ -46,111 +46,119 @@ pub struct Handing<'a> {
     pub version: Option<ItemVersion>,
 }
 
-impl Inbox {
-    /// Puts an event on `queue` unless its id has been seen.
-    pub async fn hand_on(&self, handing: &Handing<'_>, queue: &dyn Queue) -> Result<HandOff> {
-        let (Handing { arrival, body, keep, error, .. }, mut kept) = (handing, None);
-        let mut message = WorkMessage::about(arrival);
-        message.error = *error;
-        let text = match message.holding(body) {
-            Some(text) => text,
-            // A copy must not cost a large write. That write comes before the claim, which it could outlast.
-            None if self.is_handed_off(arrival).await? => return Ok(HandOff::Duplicate),
-            None => self.message_with_link(
-                &message,
-                kept.insert(self.keep_body(&payload::compress_bytes(body)?, *keep).await?),
-            )?,
-        };
-        let send_and_log = async {
-            self.send(arrival, text, queue).await?;
-            self.log_or_warn(handing, kept).await;
-            Ok(())
-        };
-        if handing.is_deduped {
-            self.once(handing, send_and_log).await
-        } else {
-            send_and_log.await.map(|()| HandOff::New)
-        }
+/// Puts an event on `queue` unless its id has been seen.
+pub async fn hand_on(inbox: &Inbox, handing: &Handing<'_>, queue: &dyn Queue) -> Result<HandOff> {
+    let (Handing { arrival, body, keep, error, .. }, mut kept) = (handing, None);
+    let mut message = WorkMessage::about(arrival);
+    message.error = *error;
+    let text = match message.holding(body) {
+        Some(text) => text,
+        // A copy must not cost a large write. That write comes before the claim, which it could outlast.
+        None if crate::inbox::hand_off::is_handed_off(inbox, arrival).await? => return Ok(HandOff::Duplicate),
+        None => crate::inbox::bodies::message_with_link(
+            inbox,
+            &message,
+            kept.insert(crate::inbox::bodies::keep(inbox, &payload::compress_bytes(body)?, *keep).await?),
+        )?,
+    };
+    let send_and_log = async {
+        crate::inbox::hand_off::send(arrival, text, queue).await?;
+        crate::inbox::hand_off::log_or_warn(inbox, handing, kept).await;
+        Ok(())
+    };
+    if handing.is_deduped {
+        crate::inbox::hand_off::once(inbox, handing, send_and_log).await
+    } else {
+        send_and_log.await.map(|()| HandOff::New)
     }
+}
 
-    pub(crate) async fn send(&self, arrival: &Arrival, body: String, queue: &dyn Queue) -> Result<()> {
-        queue.send(&[Message { body, group: Some(arrival.source.to_string()), delay: QueueDelay::default() }]).await
-    }
+pub(crate) async fn send(arrival: &Arrival, body: String, queue: &dyn Queue) -> Result<()> {
+    queue.send(&[Message { body, group: Some(arrival.source.to_string()), delay: QueueDelay::default() }]).await
+}
 
-    async fn is_handed_off(&self, Arrival { source, event_id, .. }: &Arrival) -> Result<bool> {
-        Ok(self.table.handed_off(source, &[event_id], self.clock.now()).await?.iter().all(Option::is_some))
-    }
+async fn is_handed_off(inbox: &Inbox, Arrival { source, event_id, .. }: &Arrival) -> Result<bool> {
+    Ok(surehook_store::table::receiving::handed_off(&inbox.table, source, &[event_id], inbox.clock.now())
+        .await?
+        .iter()
+        .all(Option::is_some))
+}
 
-    /// Compares `version` with what was handed off under the claim `first`, and stores it if that has none.
-    pub(crate) async fn note_version(&self, first: Claim, version: &ItemVersion) -> Result<Compared> {
-        let compared = version.compare(first.version.as_ref(), first.holds_until - DEDUPE_WINDOW);
-        if compared == Compared::Unversioned {
-            self.table.settle_claim(&Claim { version: Some(version.clone()), ..first }).await?;
-        }
-        Ok(compared)
+/// Compares `version` with what was handed off under the claim `first`, and stores it if that has none.
+pub(crate) async fn note_version(inbox: &Inbox, first: Claim, version: &ItemVersion) -> Result<Compared> {
+    let compared = version.compare(first.version.as_ref(), first.holds_until - DEDUPE_WINDOW);
+    if compared == Compared::Unversioned {
+        surehook_store::table::receiving::settle_claim(
+            &inbox.table,
+            &Claim { version: Some(version.clone()), ..first },
+        )
+        .await?;
     }
+    Ok(compared)
+}
 
-    /// Runs `send` under a claim on the event's id.
-    async fn once(&self, handing: &Handing<'_>, send: impl Future<Output = Result<()>>) -> Result<HandOff> {
-        let arrival = &handing.arrival;
-        let Arrival { source, event_id, .. } = arrival;
-        let claim = |done, holds_for: Duration| Claim {
-            source: source.clone(),
-            event: event_id.clone(),
-            done,
-            holds_until: self.clock.now() + holds_for,
-            version: handing.version.clone(),
-        };
-        let mut waits = WAITS_MS.iter();
-        let held = loop {
-            if let Some(held) = self.table.claim(&claim(false, CLAIM), self.clock.now()).await? {
-                break held;
-            }
-            if self.is_handed_off(arrival).await? {
-                return Ok(HandOff::Duplicate);
-            }
-            let Some(wait) = waits.next() else { return Ok(HandOff::InFlight) };
-            tokio::time::sleep(Duration::from_millis(*wait)).await;
-        };
-        if let Err(error) = send.await {
-            // So that the retry need not wait for the claim to expire, which it does in any case.
-            _ = self.table.replace(&held, &claim(false, Duration::ZERO)).await;
-            return Err(error);
+/// Runs `send` under a claim on the event's id.
+async fn once(inbox: &Inbox, handing: &Handing<'_>, send: impl Future<Output = Result<()>>) -> Result<HandOff> {
+    let arrival = &handing.arrival;
+    let Arrival { source, event_id, .. } = arrival;
+    let claim = |done, holds_for: Duration| Claim {
+        source: source.clone(),
+        event: event_id.clone(),
+        done,
+        holds_until: inbox.clock.now() + holds_for,
+        version: handing.version.clone(),
+    };
+    let mut waits = WAITS_MS.iter();
+    let held = loop {
+        if let Some(held) =
+            surehook_store::table::receiving::claim(&inbox.table, &claim(false, CLAIM), inbox.clock.now()).await?
+        {
+            break held;
         }
-        // The event is on the queue. An error now would only call for the copy that makes a duplicate.
-        let mut settled = claim(true, DEDUPE_WINDOW);
-        // An item can be updated years later. Under its first id again, the consumer would skip that as a copy.
-        if arrival.via == Via::Poll && matches!(handing.version, Some(ItemVersion::UpdatedAt(_))) {
-            settled.holds_until = Time::MAX;
+        if crate::inbox::hand_off::is_handed_off(inbox, arrival).await? {
+            return Ok(HandOff::Duplicate);
         }
-        if let Err(error) = self.table.settle_claim(&settled).await {
-            tracing::warn!(%source, event = %event_id, %error, "a later copy will not be seen as one");
-        }
-        Ok(HandOff::New)
+        let Some(wait) = waits.next() else { return Ok(HandOff::InFlight) };
+        tokio::time::sleep(Duration::from_millis(*wait)).await;
+    };
+    if let Err(error) = send.await {
+        // So that the retry need not wait for the claim to expire, which it does in any case.
+        _ = inbox.table.replace(&held, &claim(false, Duration::ZERO)).await;
+        return Err(error);
     }
+    // The event is on the queue. An error now would only call for the copy that makes a duplicate.
+    let mut settled = claim(true, DEDUPE_WINDOW);
+    // An item can be updated years later. Under its first id again, the consumer would skip that as a copy.
+    if arrival.via == Via::Poll && matches!(handing.version, Some(ItemVersion::UpdatedAt(_))) {
+        settled.holds_until = Time::MAX;
+    }
+    if let Err(error) = surehook_store::table::receiving::settle_claim(&inbox.table, &settled).await {
+        tracing::warn!(%source, event = %event_id, %error, "a later copy will not be seen as one");
+    }
+    Ok(HandOff::New)
+}
 
-    /// The log comes after the queue and cannot fail a hand-off, since some vendors never try again.
-    async fn log_or_warn(&self, handing: &Handing<'_>, kept: Option<KeptBody>) {
-        let logged = tokio::time::timeout(LOG_TIMEOUT, self.log(handing, kept)).await;
-        if let Err(error) = logged.map_err(Error::during("write the inbound log")).flatten() {
-            let Arrival { source, event_id, .. } = &handing.arrival;
-            tracing::error!(%source, event = %event_id, %error, "an event was handed on, but is not in the log");
-            self.metrics.count("Faults", 1);
-        }
+/// The log comes after the queue and cannot fail a hand-off, since some vendors never try again.
+async fn log_or_warn(inbox: &Inbox, handing: &Handing<'_>, kept: Option<KeptBody>) {
+    let logged = tokio::time::timeout(LOG_TIMEOUT, crate::inbox::hand_off::log(inbox, handing, kept)).await;
+    if let Err(error) = logged.map_err(Error::during("write the inbound log")).flatten() {
+        let Arrival { source, event_id, .. } = &handing.arrival;
+        tracing::error!(%source, event = %event_id, %error, "an event was handed on, but is not in the log");
+        inbox.metrics.count("Faults", 1);
     }
+}
 
-    async fn log(&self, Handing { arrival, body, keep, .. }: &Handing<'_>, kept: Option<KeptBody>) -> Result<()> {
-        if keep.is_zero() {
-            return Ok(());
-        }
-        let body = match kept {
-            Some(kept) => LoggedBody::Kept(kept),
-            None => match payload::compress_bytes(body)? {
-                bytes if bytes.len() <= PART_BYTES => LoggedBody::Compressed(bytes),
-                bytes => LoggedBody::Kept(self.keep_body(&bytes, *keep).await?),
-            },
-        };
-        let record = Record { arrival: arrival.clone(), body, until: arrival.received_at + *keep };
-        self.table.log_received(&record, fresh::seq(arrival.received_at)).await
+async fn log(inbox: &Inbox, Handing { arrival, body, keep, .. }: &Handing<'_>, kept: Option<KeptBody>) -> Result<()> {
+    if keep.is_zero() {
+        return Ok(());
     }
+    let body = match kept {
+        Some(kept) => LoggedBody::Kept(kept),
+        None => match payload::compress_bytes(body)? {
+            bytes if bytes.len() <= PART_BYTES => LoggedBody::Compressed(bytes),
+            bytes => LoggedBody::Kept(crate::inbox::bodies::keep(inbox, &bytes, *keep).await?),
+        },
+    };
+    let record = Record { arrival: arrival.clone(), body, until: arrival.received_at + *keep };
+    surehook_store::table::inbound::store(&inbox.table, &record, fresh::seq(arrival.received_at)).await
 }

@@ -29,88 +29,100 @@ pub struct SourceStatus {
     pub problem: Option<String>,
 }
 
-impl Inbox {
-    pub async fn statuses(&self) -> Result<Vec<SourceStatus>> {
-        let in_force = self.sources_in_force(SUSPECT_AGE).await?;
-        let statuses = in_force.file.all().into_iter().map(async |listed| match listed {
-            Ok((name, source)) => {
-                let mark =
-                    if source.poll.is_some() { self.table.mark(&name).await?.map(Stored::into_inner) } else { None };
-                let problem = in_force
-                    .problem_of(name.as_str())
-                    .map(|why| format!("{why}; its last good version stays in force"));
-                Ok(SourceStatus { name: name.to_string(), source: Ok(source), mark, problem })
-            }
-            Err(mistake) => Ok(SourceStatus {
-                name: mistake.name.clone(),
-                problem: Some(mistake.to_string()),
-                source: Err(mistake),
-                mark: None,
-            }),
-        });
-        try_join_all(statuses.collect::<Vec<_>>()).await
-    }
+pub async fn statuses(inbox: &Inbox) -> Result<Vec<SourceStatus>> {
+    let in_force = crate::inbox::sources::in_force(inbox, SUSPECT_AGE).await?;
+    let statuses = in_force.file.all().into_iter().map(async |listed| match listed {
+        Ok((name, source)) => {
+            let mark = if source.poll.is_some() {
+                surehook_store::table::receiving::checkpoint(&inbox.table, &name).await?.map(Stored::into_inner)
+            } else {
+                None
+            };
+            let problem =
+                in_force.problem_of(name.as_str()).map(|why| format!("{why}; its last good version stays in force"));
+            Ok(SourceStatus { name: name.to_string(), source: Ok(source), mark, problem })
+        }
+        Err(mistake) => Ok(SourceStatus {
+            name: mistake.name.clone(),
+            problem: Some(mistake.to_string()),
+            source: Err(mistake),
+            mark: None,
+        }),
+    });
+    try_join_all(statuses.collect::<Vec<_>>()).await
+}
 
-    pub async fn events(&self, source: &SourceName, cursor: Option<&Seq>, limit: usize) -> Result<InboundPage> {
-        let (keep, now) = (self.keep(source).await?, self.clock.now());
-        let mut entries =
-            self.table.received_since(source, now - keep, cursor).in_pages_of(limit + 1).take(limit + 1).await?;
-        let next = (entries.len() > limit).then(|| entries[limit - 1].position.clone());
-        entries.truncate(limit);
-        entries.retain(|entry| is_shown(&entry.arrival, entry.until, keep, now));
-        Ok(Page { items: entries.into_iter().map(|entry| entry.into_inner().arrival).collect(), next })
-    }
+pub async fn events(inbox: &Inbox, source: &SourceName, cursor: Option<&Seq>, limit: usize) -> Result<InboundPage> {
+    let (keep, now) = (crate::inbox::log::retention_of(inbox, source).await?, inbox.clock.now());
+    let mut entries = surehook_store::table::inbound::list(&inbox.table, source, now - keep, cursor)
+        .in_pages_of(limit + 1)
+        .take(limit + 1)
+        .await?;
+    let next = (entries.len() > limit).then(|| entries[limit - 1].position.clone());
+    entries.truncate(limit);
+    entries.retain(|entry| is_shown(&entry.arrival, entry.until, keep, now));
+    Ok(Page { items: entries.into_iter().map(|entry| entry.into_inner().arrival).collect(), next })
+}
 
-    /// The event as a work message.
-    pub async fn event(&self, source: &SourceName, id: &ReceivedId) -> Result<String> {
-        Ok(self.message_from_log(source, id, false).await?.1)
-    }
+/// The event as a work message.
+pub async fn event(inbox: &Inbox, source: &SourceName, id: &ReceivedId) -> Result<String> {
+    Ok(crate::inbox::log::message_from_log(inbox, source, id, false).await?.1)
+}
 
-    /// Puts the event on the work queue again.
-    pub async fn replay(&self, source: &SourceName, id: &ReceivedId) -> Result<Arrival> {
-        let (arrival, message) = self.message_from_log(source, id, true).await?;
-        self.send(&arrival, message, &*self.work).await?;
-        tracing::info!(%source, event = %id, "replayed");
-        Ok(arrival)
-    }
+/// Puts the event on the work queue again.
+pub async fn replay(inbox: &Inbox, source: &SourceName, id: &ReceivedId) -> Result<Arrival> {
+    let (arrival, message) = crate::inbox::log::message_from_log(inbox, source, id, true).await?;
+    crate::inbox::hand_off::send(&arrival, message, &*inbox.work).await?;
+    tracing::info!(%source, event = %id, "replayed");
+    Ok(arrival)
+}
 
-    /// Newest first.
-    pub async fn refusals(&self, source: &SourceName) -> Result<Vec<Refusal>> {
-        let (keep, now) = (self.keep(source).await?, self.clock.now());
-        let kinds = self.table.refusals(source).await?.into_iter().filter(|kind| now < kind.until);
-        let mut refusals: Vec<Refusal> = kinds.flat_map(|kind| kind.into_inner().latest).collect();
-        refusals.retain(|refusal| now < refusal.at + keep);
-        refusals.sort_by_key(|refusal| refusal.at);
-        refusals.reverse();
-        Ok(refusals)
-    }
+/// Newest first.
+pub async fn refusals(inbox: &Inbox, source: &SourceName) -> Result<Vec<Refusal>> {
+    let (keep, now) = (crate::inbox::log::retention_of(inbox, source).await?, inbox.clock.now());
+    let kinds = surehook_store::table::inbound::refusals(&inbox.table, source)
+        .await?
+        .into_iter()
+        .filter(|kind| now < kind.until);
+    let mut refusals: Vec<Refusal> = kinds.flat_map(|kind| kind.into_inner().latest).collect();
+    refusals.retain(|refusal| now < refusal.at + keep);
+    refusals.sort_by_key(|refusal| refusal.at);
+    refusals.reverse();
+    Ok(refusals)
+}
 
-    async fn keep(&self, source: &SourceName) -> Result<Duration> {
-        let listed = self.source(source, SUSPECT_AGE).await?;
-        listed.as_ref().map(keep_of).ok_or_else(|| Failure::NoSource(source.clone()))
-    }
+async fn retention_of(inbox: &Inbox, source: &SourceName) -> Result<Duration> {
+    let listed = crate::inbox::sources::get(inbox, source, SUSPECT_AGE).await?;
+    listed.as_ref().map(keep_of).ok_or_else(|| Failure::NoSource(source.clone()))
+}
 
-    async fn message_from_log(
-        &self,
-        source: &SourceName,
-        id: &ReceivedId,
-        replayed: bool,
-    ) -> Result<(Arrival, String)> {
-        let (keep, record) = (self.keep(source).await?, self.table.received(source, id).await?);
-        let record = record.filter(|record| is_shown(&record.arrival, record.until, keep, self.clock.now()));
-        let record = record.ok_or_else(|| Failure::NotReceived(id.clone()))?;
-        let mut message = WorkMessage::about(&record.arrival);
-        message.replayed = replayed;
-        let (compressed, kept) = match record.body {
-            LoggedBody::Compressed(bytes) => (bytes, None),
-            LoggedBody::Kept(kept) => (self.table.read_body(&kept).await?, Some(kept)),
-        };
-        let text = match (message.holding(&payload::decompress_body(&compressed)?), kept) {
-            (Some(text), _) => text,
-            (None, Some(kept)) => self.message_with_link(&message, &kept)?,
-            // It only just fitted, and `replayed` makes the message longer.
-            (None, None) => self.message_with_link(&message, &self.keep_body(&compressed, Duration::ZERO).await?)?,
-        };
-        Ok((record.arrival, text))
-    }
+async fn message_from_log(
+    inbox: &Inbox,
+    source: &SourceName,
+    id: &ReceivedId,
+    replayed: bool,
+) -> Result<(Arrival, String)> {
+    let (keep, record) = (
+        crate::inbox::log::retention_of(inbox, source).await?,
+        surehook_store::table::inbound::get(&inbox.table, source, id).await?,
+    );
+    let record = record.filter(|record| is_shown(&record.arrival, record.until, keep, inbox.clock.now()));
+    let record = record.ok_or_else(|| Failure::NotReceived(id.clone()))?;
+    let mut message = WorkMessage::about(&record.arrival);
+    message.replayed = replayed;
+    let (compressed, kept) = match record.body {
+        LoggedBody::Compressed(bytes) => (bytes, None),
+        LoggedBody::Kept(kept) => (surehook_store::table::bodies::read(&inbox.table, &kept).await?, Some(kept)),
+    };
+    let text = match (message.holding(&payload::decompress_body(&compressed)?), kept) {
+        (Some(text), _) => text,
+        (None, Some(kept)) => crate::inbox::bodies::message_with_link(inbox, &message, &kept)?,
+        // It only just fitted, and `replayed` makes the message longer.
+        (None, None) => crate::inbox::bodies::message_with_link(
+            inbox,
+            &message,
+            &crate::inbox::bodies::keep(inbox, &compressed, Duration::ZERO).await?,
+        )?,
+    };
+    Ok((record.arrival, text))
 }

@@ -49,53 +49,53 @@ pub enum NotTaken {
     Fault(#[from] surehook_store::error::Error),
 }
 
-impl Inbox {
-    pub async fn receive(&self, posted: &Posted<'_>) -> Result<Taken, NotTaken> {
-        // The source, or its secret, may be newer than what was last read.
-        let (accepted, source) = match self.verify(posted, USUAL_AGE).await {
-            Err(_) => self.verify(posted, SUSPECT_AGE).await?,
-            Ok(verified) => verified,
-        };
-        let facts = match accepted {
-            Accepted::Challenge(answer) => return Ok(Taken::Challenge(answer)),
-            Accepted::Event(facts) => facts,
-        };
-        let (now, is_deduped) = (self.clock.now(), facts.id.is_some());
-        let arrival = Arrival {
-            source: posted.source.clone(),
-            event_id: facts.id.unwrap_or_else(|| ReceivedId::generated(&fresh::seq(now))),
-            kind: facts.kind,
-            via: Via::Webhook,
-            received_at: now,
-            headers: facts.headers,
-        };
-        // So that a poll can tell an update from the state that this webhook brings.
-        let version = source.poll.as_ref().and_then(|poll| poll.version_of(serde_json::from_slice(posted.body).ok()?));
-        let handing = Handing { arrival, body: posted.body, is_deduped, keep: source.keep(), error: None, version };
-        let duplicate = match self.hand_on(&handing, &*self.work).await? {
-            HandOff::InFlight => return Err(NotTaken::InFlight),
-            handed => handed == HandOff::Duplicate,
-        };
-        self.metrics.count(if duplicate { "Duplicates" } else { "Received" }, 1);
-        let Arrival { source, event_id, kind, .. } = &handing.arrival;
-        tracing::info!(%source, event = %event_id, r#type = kind, duplicate, "received");
-        Ok(Taken::Event { duplicate, wants_empty_answer: facts.wants_empty_answer })
-    }
+pub async fn webhook(inbox: &Inbox, posted: &Posted<'_>) -> Result<Taken, NotTaken> {
+    // The source, or its secret, may be newer than what was last read.
+    let (accepted, source) = match crate::inbox::receiving::verify(inbox, posted, USUAL_AGE).await {
+        Err(_) => crate::inbox::receiving::verify(inbox, posted, SUSPECT_AGE).await?,
+        Ok(verified) => verified,
+    };
+    let facts = match accepted {
+        Accepted::Challenge(answer) => return Ok(Taken::Challenge(answer)),
+        Accepted::Event(facts) => facts,
+    };
+    let (now, is_deduped) = (inbox.clock.now(), facts.id.is_some());
+    let arrival = Arrival {
+        source: posted.source.clone(),
+        event_id: facts.id.unwrap_or_else(|| ReceivedId::generated(&fresh::seq(now))),
+        kind: facts.kind,
+        via: Via::Webhook,
+        received_at: now,
+        headers: facts.headers,
+    };
+    // So that a poll can tell an update from the state that this webhook brings.
+    let version = source.poll.as_ref().and_then(|poll| poll.version_of(serde_json::from_slice(posted.body).ok()?));
+    let handing = Handing { arrival, body: posted.body, is_deduped, keep: source.keep(), error: None, version };
+    let duplicate = match crate::inbox::hand_off::hand_on(inbox, &handing, &*inbox.work).await? {
+        HandOff::InFlight => return Err(NotTaken::InFlight),
+        handed => handed == HandOff::Duplicate,
+    };
+    inbox.metrics.count(if duplicate { "Duplicates" } else { "Received" }, 1);
+    let Arrival { source, event_id, kind, .. } = &handing.arrival;
+    tracing::info!(%source, event = %event_id, r#type = kind, duplicate, "received");
+    Ok(Taken::Event { duplicate, wants_empty_answer: facts.wants_empty_answer })
+}
 
-    async fn verify(&self, posted: &Posted<'_>, max_age: Duration) -> Result<(Accepted, Source), NotTaken> {
-        let source =
-            self.source(posted.source, max_age).await?.ok_or(NotTaken::NoSource)?.map_err(NotTaken::Mistake)?;
-        let verifier = source.verifier.as_ref().ok_or(NotTaken::NoSource)?;
-        let url = match &source.url {
-            None if verifier.signs_url() => self.url_of(posted.path)?,
-            given => given.clone().unwrap_or_default(),
-        };
-        // The sender's clock is never the moved one.
-        let request = Request { headers: posted.headers, body: posted.body, url: &url };
-        match verifier.accept(&request, SystemClock.now().unix_seconds()) {
-            Ok(accepted) => Ok((accepted, source)),
-            Err(why @ Rejection::Mismatch) if verifier.signs_url() => Err(NotTaken::UnverifiedUrl(why)),
-            Err(why) => Err(NotTaken::Unverified(why)),
-        }
+async fn verify(inbox: &Inbox, posted: &Posted<'_>, max_age: Duration) -> Result<(Accepted, Source), NotTaken> {
+    let source = crate::inbox::sources::get(inbox, posted.source, max_age)
+        .await?
+        .ok_or(NotTaken::NoSource)?
+        .map_err(NotTaken::Mistake)?;
+    let verifier = source.verifier.as_ref().ok_or(NotTaken::NoSource)?;
+    let url = match &source.url {
+        None if verifier.signs_url() => inbox.url_of(posted.path)?,
+        given => given.clone().unwrap_or_default(),
+    };
+    // The sender's clock is never the moved one.
+    let request = Request { headers: posted.headers, body: posted.body, url: &url };
+    match verifier.accept(&request, SystemClock.now().unix_seconds()) {
+        Ok(accepted) => Ok((accepted, source)),
+        Err(why @ Rejection::Mismatch) if verifier.signs_url() => Err(NotTaken::UnverifiedUrl(why)),
+        Err(why) => Err(NotTaken::Unverified(why)),
     }
 }

@@ -24,39 +24,41 @@ impl Default for RecentRefusals {
     }
 }
 
-impl Inbox {
-    pub async fn note_refusal(&self, source: &SourceName, status: u16, reason: &str) {
-        let refusal = Refusal { at: self.clock.now(), status, reason: reason.into() };
-        let noted = tokio::time::timeout(TIMEOUT, self.try_note(source, &refusal)).await;
-        if let Err(error) = noted.map_err(Error::during("write a refusal")).flatten() {
-            tracing::warn!(%source, %error, "a refusal is not in the log");
-        }
+pub async fn note(inbox: &Inbox, source: &SourceName, status: u16, reason: &str) {
+    let refusal = Refusal { at: inbox.clock.now(), status, reason: reason.into() };
+    let noted = tokio::time::timeout(TIMEOUT, crate::inbox::refusals::try_note(inbox, source, &refusal)).await;
+    if let Err(error) = noted.map_err(Error::during("write a refusal")).flatten() {
+        tracing::warn!(%source, %error, "a refusal is not in the log");
     }
+}
 
-    async fn try_note(&self, source: &SourceName, refusal: &Refusal) -> Result<()> {
-        // Only for a source that exists, or strangers could make up names without end.
-        let keep = self.source(source, USUAL_AGE).await?.as_ref().map(keep_of).filter(|keep| !keep.is_zero());
-        let Some(until) = keep.map(|keep| refusal.at + keep) else { return Ok(()) };
-        let mut new = Refusals::like(source, refusal);
-        let recent = &self.caches.of::<RecentRefusals>().0;
-        let key = (source.clone(), new.kind.clone());
-        if !recent.update(key.clone(), refusal.at, || new.clone(), |known| known.add(refusal, until)) {
-            return Ok(());
-        }
-        new.add(refusal, until);
-        let mut stored = self.table.reload(&new).await?;
-        if stored.is_none() && self.table.insert(&new).await?.is_none() {
-            stored = self.table.reload(&new).await?;
-        }
-        let Some(stored) = stored else { return Ok(()) };
-        let mut is_added = false;
-        let stored = self.table.modify(&stored, |refusals| is_added = refusals.add(refusal, until)).await?;
-        // Other instances have used this minute's share. The stored item says when the next begins.
-        if let Some(full) = stored
-            && !is_added
-        {
-            recent.insert(key, full.into_inner(), refusal.at);
-        }
-        Ok(())
+async fn try_note(inbox: &Inbox, source: &SourceName, refusal: &Refusal) -> Result<()> {
+    // Only for a source that exists, or strangers could make up names without end.
+    let keep = crate::inbox::sources::get(inbox, source, USUAL_AGE)
+        .await?
+        .as_ref()
+        .map(keep_of)
+        .filter(|keep| !keep.is_zero());
+    let Some(until) = keep.map(|keep| refusal.at + keep) else { return Ok(()) };
+    let mut new = Refusals::like(source, refusal);
+    let recent = &inbox.caches.of::<RecentRefusals>().0;
+    let key = (source.clone(), new.kind.clone());
+    if !recent.update(key.clone(), refusal.at, || new.clone(), |known| known.add(refusal, until)) {
+        return Ok(());
     }
+    new.add(refusal, until);
+    let mut stored = inbox.table.reload(&new).await?;
+    if stored.is_none() && inbox.table.insert(&new).await?.is_none() {
+        stored = inbox.table.reload(&new).await?;
+    }
+    let Some(stored) = stored else { return Ok(()) };
+    let mut is_added = false;
+    let stored = inbox.table.modify(&stored, |refusals| is_added = refusals.add(refusal, until)).await?;
+    // Other instances have used this minute's share. The stored item says when the next begins.
+    if let Some(full) = stored
+        && !is_added
+    {
+        recent.insert(key, full.into_inner(), refusal.at);
+    }
+    Ok(())
 }

@@ -16,7 +16,7 @@ use crate::scheduler::job::Job;
 impl Job for Stored<Erasure> {
     async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
         let (table, began) = (&worker.services.table, worker.services.now());
-        let place = table.erase_slice(self).await?;
+        let place = surehook_store::table::erasure::run_slice(&table, self).await?;
         worker.erased.fetch_add(1, Ordering::Relaxed);
         let Some(next) = self.after_slice(place, began, worker.services.now()) else {
             return table.delete(&**self).await.map(|()| Progress::NotNow);

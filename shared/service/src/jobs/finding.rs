@@ -47,12 +47,14 @@ impl<'a> Finder<'a> {
         done: &mut usize,
         not_found: &mut Vec<EventId>,
     ) -> Result<bool> {
-        let Some(account) = self.services.table.next_accounts(self.accounts, 1).await?.pop() else {
+        let Some(account) =
+            surehook_store::table::accounts::next_for_job(&self.services.table, self.accounts, 1).await?.pop()
+        else {
             not_found.extend_from_slice(&ids[*done..]);
             return Ok(true);
         };
         let some = &ids[*done..ids.len().min(*done + EVENTS)];
-        let finding = some.iter().map(|id| self.services.events_with_id(&account, id));
+        let finding = some.iter().map(|id| crate::operator::recalling::events_with_id(&self.services, &account, id));
         let events = try_join_all(finding.collect::<Vec<_>>()).await?;
         not_found.extend(some.iter().zip(&events).filter(|(_, events)| events.is_empty()).map(|(id, _)| id.clone()));
         *done += some.len();
@@ -62,7 +64,8 @@ impl<'a> Finder<'a> {
 
     /// True if there were no more accounts. It has then found nothing.
     pub async fn find_in_range(&mut self, range: &mut Range) -> Result<bool> {
-        let accounts = self.services.table.next_accounts(self.accounts, ACCOUNTS).await?;
+        let accounts =
+            surehook_store::table::accounts::next_for_job(&self.services.table, self.accounts, ACCOUNTS).await?;
         let is_last = accounts.is_empty();
         for account in accounts.into_iter().map(Stored::into_inner) {
             range.place.take_if(|(id, _)| *id != account.id);
@@ -110,12 +113,18 @@ impl<'a> Finder<'a> {
 
     async fn find_in_logs(&mut self, account: &Account, range: &mut Range, events: &mut Vec<Named>) -> Result<bool> {
         let table = &self.services.table;
-        let subscriptions = table.readable_subscriptions(&account.tenant).await?;
+        let subscriptions = surehook_store::table::subscriptions::list_readable(&table, &account.tenant).await?;
         while let Some((_, place)) = &mut range.log {
             if self.is_full() {
                 return Ok(false);
             }
-            let (rows, next) = table.next_in_logs(&subscriptions, place, (range.since, range.until)).await?;
+            let (rows, next) = surehook_store::table::deliveries::next_in_logs(
+                &table,
+                &subscriptions,
+                place,
+                (range.since, range.until),
+            )
+            .await?;
             // A replay's row is of an event that some first delivery, or the feed, leads to.
             let is_meant = |row: &&Delivery| row.request.is_none() && self.rule.means_if_tagged(&account.id, *row);
             let meant: Vec<&Delivery> = rows.iter().map(|row| &**row).filter(is_meant).collect();
@@ -124,7 +133,15 @@ impl<'a> Finder<'a> {
                 seq: row.event_seq.clone(),
                 found: Found::InLog(row.id.subscription.clone()),
             };
-            self.take(table.with_unlisted_events(&meant).await?.into_iter().map(name).collect(), rows.len(), events);
+            self.take(
+                surehook_store::table::feed::with_unlisted_events(&table, &meant)
+                    .await?
+                    .into_iter()
+                    .map(name)
+                    .collect(),
+                rows.len(),
+                events,
+            );
             range.log = next.map(|next| (account.id.clone(), next));
         }
         Ok(true)
@@ -137,14 +154,15 @@ impl<'a> Finder<'a> {
         let since = if self.job.is_in_last_look() { range.since.max(self.job.settled_until()) } else { range.since };
         Ok(match &range.tag {
             Some(tag) => {
-                let walk = table.tagged(&account.tenant, tag, since, range.until, after);
+                let walk = surehook_store::table::tags::list(&table, &account.tenant, tag, since, range.until, after);
                 let entries = walk.in_pages_of(EVENTS).take(EVENTS).await?;
                 entries.into_iter().map(|entry| entry.into_inner().listed).collect()
             }
             None => {
                 // A publish that is completed late stands in the feed at that time. One that is completed later
                 // still has met the recall's rule.
-                let walk = table.feed_of(account, since, self.job.id.time() + STRAGGLERS, after);
+                let walk =
+                    surehook_store::table::feed::list(&table, account, since, self.job.id.time() + STRAGGLERS, after);
                 walk.in_pages_of(EVENTS).take(EVENTS).await?.into_iter().map(Stored::into_inner).collect()
             }
         })

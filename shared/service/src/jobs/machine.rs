@@ -80,71 +80,74 @@ impl Line {
     }
 }
 
-impl Worker {
-    /// Returns when no job is due, or at the deadline. The first turns are taken even after that.
-    pub async fn run(&self) {
-        self.checked(self.services.unfinished_upgrade().await);
-        self.checked(self.services.start_review().await);
-        self.take_turns().await;
-        let waiting = take(&mut *self.waiting_for_parts.lock().expect("never poisoned"));
-        for id in waiting.iter().take_while(|_| !self.deadline.has_passed()) {
-            self.checked(self.slice(id).await);
+/// Returns when no job is due, or at the deadline. The first turns are taken even after that.
+pub async fn run(worker: &Worker) {
+    worker.checked(crate::jobs::migrating::unfinished_upgrade(&worker.services).await);
+    worker.checked(crate::jobs::migrating::start_review(&worker.services).await);
+    crate::jobs::machine::take_turns(worker).await;
+    let waiting = take(&mut *worker.waiting_for_parts.lock().expect("never poisoned"));
+    for id in waiting.iter().take_while(|_| !worker.deadline.has_passed()) {
+        worker.checked(crate::jobs::machine::slice(worker, id).await);
+    }
+}
+
+async fn take_turns(worker: &Worker) {
+    let (mut line, mut turns, mut listing) = (Line::default(), FuturesUnordered::new(), FuturesUnordered::new());
+    let (mut listed_until, mut listed_at) =
+        (line.add_listed(crate::jobs::machine::list(worker, Time::MIN).await), Instant::now());
+    loop {
+        while turns.len() < TENANTS_AT_ONCE
+            && let Some(turn) = line.start_turn()
+        {
+            turns.push(crate::jobs::machine::turn(worker, turn));
+        }
+        // Side by side: turns that stood still would keep all the calls to the table, and the list would hang.
+        tokio::select! {
+            Some(served) = turns.next() => line.end_turn(served),
+            Some(listed) = listing.next() => (listed_until, listed_at) = (line.add_listed(listed), Instant::now()),
+            else => return,
+        }
+        if worker.deadline.has_passed() {
+            drop(listing);
+            return turns.for_each(async |_| ()).await;
+        }
+        line.add(take(&mut *worker.started.lock().expect("never poisoned")));
+        if listing.is_empty() && listed_at.elapsed() >= LIST_INTERVAL {
+            listing.push(crate::jobs::machine::list(worker, listed_until));
         }
     }
+}
 
-    async fn take_turns(&self) {
-        let (mut line, mut turns, mut listing) = (Line::default(), FuturesUnordered::new(), FuturesUnordered::new());
-        let (mut listed_until, mut listed_at) = (line.add_listed(self.list(Time::MIN).await), Instant::now());
-        loop {
-            while turns.len() < TENANTS_AT_ONCE
-                && let Some(turn) = line.start_turn()
-            {
-                turns.push(self.turn(turn));
-            }
-            // Side by side: turns that stood still would keep all the calls to the table, and the list would hang.
-            tokio::select! {
-                Some(served) = turns.next() => line.end_turn(served),
-                Some(listed) = listing.next() => (listed_until, listed_at) = (line.add_listed(listed), Instant::now()),
-                else => return,
-            }
-            if self.deadline.has_passed() {
-                drop(listing);
-                return turns.for_each(async |_| ()).await;
-            }
-            line.add(take(&mut *self.started.lock().expect("never poisoned")));
-            if listing.is_empty() && listed_at.elapsed() >= LIST_INTERVAL {
-                listing.push(self.list(listed_until));
-            }
-        }
+async fn list(worker: &Worker, listed_until: Time) -> Listed {
+    let now = worker.services.now();
+    match worker
+        .checked(surehook_store::table::jobs::due(&worker.services.table, listed_until - LIST_OVERLAP, now).await)
+    {
+        Some(jobs) => Listed { jobs, until: now },
+        None => Listed { jobs: Vec::new(), until: listed_until },
     }
+}
 
-    async fn list(&self, listed_until: Time) -> Listed {
-        let now = self.services.now();
-        match self.checked(self.services.table.due_jobs(listed_until - LIST_OVERLAP, now).await) {
-            Some(jobs) => Listed { jobs, until: now },
-            None => Listed { jobs: Vec::new(), until: listed_until },
-        }
+async fn turn(worker: &Worker, mut turn: TenantTurn) -> TenantTurn {
+    let Backlog { unread, lanes } = &mut turn.jobs;
+    let read = worker.checked(
+        surehook_store::table::jobs::get_all(&worker.services.table, &Vec::from_iter(unread.keys().cloned())).await,
+    );
+    let in_lane = |raw: RawJob| Some((worker.checked(job::decode(&raw))?.lane(), raw.id()));
+    lanes.add(read.into_iter().flatten().filter_map(in_lane), |id| unread[id]);
+
+    if let Some(id) = lanes.next() {
+        let progress = worker.checked(crate::jobs::machine::slice(worker, id).await).unwrap_or(Progress::NotNow);
+        lanes.end_turn(progress);
     }
+    turn
+}
 
-    async fn turn(&self, mut turn: TenantTurn) -> TenantTurn {
-        let Backlog { unread, lanes } = &mut turn.jobs;
-        let read = self.checked(self.services.table.jobs(&Vec::from_iter(unread.keys().cloned())).await);
-        let in_lane = |raw: RawJob| Some((self.checked(job::decode(&raw))?.lane(), raw.id()));
-        lanes.add(read.into_iter().flatten().filter_map(in_lane), |id| unread[id]);
-
-        if let Some(id) = lanes.next() {
-            let progress = self.checked(self.slice(id).await).unwrap_or(Progress::NotNow);
-            lanes.end_turn(progress);
-        }
-        turn
-    }
-
-    /// The job is read anew, since the index may be stale and another sweep may have worked on it.
-    async fn slice(&self, id: &JobId) -> Result<Progress<JobId>> {
-        let now = self.services.now();
-        match self.services.table.jobs(std::slice::from_ref(id)).await?.pop() {
-            Some(raw) if raw.is_due(now) => job::decode(&raw)?.run_slice(self).await,
-            _ => Ok(Progress::NotNow),
-        }
+/// The job is read anew, since the index may be stale and another sweep may have worked on it.
+async fn slice(worker: &Worker, id: &JobId) -> Result<Progress<JobId>> {
+    let now = worker.services.now();
+    match surehook_store::table::jobs::get_all(&worker.services.table, std::slice::from_ref(id)).await?.pop() {
+        Some(raw) if raw.is_due(now) => job::decode(&raw)?.run_slice(worker).await,
+        _ => Ok(Progress::NotNow),
     }
 }

@@ -14,13 +14,14 @@ use crate::scheduler::job::Job;
 impl Job for Stored<Purge> {
     async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
         let table = &worker.services.table;
-        let Some(account) = table.account_of(&self.account, &self.tenant).await? else {
+        let Some(account) = surehook_store::table::accounts::of_tenant(&table, &self.account, &self.tenant).await?
+        else {
             return table.delete(&**self).await.map(|()| Progress::NotNow);
         };
         // The stack's default may have been raised again, without a call for this account.
-        let account = worker.services.with_retention_noted(&account);
+        let account = crate::accounts::with_retention_noted(&worker.services, &account);
         let before = account.retentions.purge_before(worker.services.now());
-        let place = table.purge_slice(self, before).await?;
+        let place = surehook_store::table::purge::run_slice(&table, self, before).await?;
         let has_more = place.is_some();
         match self.after_slice(place, &account, before, worker.services.now()) {
             Some(next) => Ok(Progress::more_if(table.replace(self, &next).await?.is_some() && has_more)),

@@ -12,52 +12,49 @@ use crate::jobs::finding::Finder;
 use crate::jobs::worker::Worker;
 use crate::operator::recalling::{Named, Recalling};
 
-impl Worker {
-    /// True if it can go on at once.
-    pub(crate) async fn recall(&self, stored: &Stored<OperatorJob>) -> Result<bool> {
-        let (services, mut job) = (&self.services, (**stored).clone());
-        services.untag_erased(&mut job).await?;
-        let (Some(rule), Work::Recall(recall)) = (services.rule_of(stored), &mut job.work) else {
-            unreachable!("the job is a recall");
-        };
-        let mut finder = Finder::new(services, stored, rule, &mut job.accounts);
-        let is_last = match &mut recall.events {
-            Events::Range(range) => finder.find_in_range(range).await?,
-            Events::Ids { ids, done } => finder.find_by_id(ids, done, &mut recall.not_found).await?,
-        };
-        let found = finder.found;
+/// True if it can go on at once.
+pub(crate) async fn run_slice(worker: &Worker, stored: &Stored<OperatorJob>) -> Result<bool> {
+    let (services, mut job) = (&worker.services, (**stored).clone());
+    crate::operator::jobs::untag_erased(&services, &mut job).await?;
+    let (Some(rule), Work::Recall(recall)) = (crate::operator::jobs::rule_of(&services, stored), &mut job.work) else {
+        unreachable!("the job is a recall");
+    };
+    let mut finder = Finder::new(services, stored, rule, &mut job.accounts);
+    let is_last = match &mut recall.events {
+        Events::Range(range) => finder.find_in_range(range).await?,
+        Events::Ids { ids, done } => finder.find_by_id(ids, done, &mut recall.not_found).await?,
+    };
+    let found = finder.found;
 
-        let (by, tag) = (&stored.signature(), stored.tag());
-        let (erase, expunge, dry_run) = (recall.erase, recall.expunge, stored.dry_run);
-        let mut running = Vec::new();
-        for (account, events) in &found {
-            running.push(
-                async move { Recalling { services, account, by, erase, expunge, dry_run, tag }.run(events).await },
-            );
-        }
-        for ((account, events), recalled) in found.iter().zip(try_join_all(running).await?) {
-            recall.matched += recalled.matched.len() as u64;
-            if dry_run {
-                recalled.matched.into_iter().for_each(|event| recall.sample.add(&account.id, event));
-            }
-            // A tag's entry is written before its event. The last look finds it again, if that is still to come.
-            let may_yet_come = |event: &Named| {
-                !stored.is_in_last_look()
-                    && event.seq.time() >= stored.settled_until()
-                    && recalled.missing.contains(&event.seq)
-            };
-            if erase && !dry_run && tag.is_some() {
-                let done = events.iter().filter(|event| !may_yet_come(event));
-                recall.to_untag.extend(done.map(|event| (account.tenant.clone(), event.seq.clone())));
-            }
-        }
-
-        job.due_at = Some(services.now());
-        if is_last {
-            job.end_recall();
-        }
-        let is_saved = services.save_job(stored, &job).await?;
-        self.steered.fetch_add(1, Ordering::Relaxed);
-        Ok(is_saved && !is_last)
+    let (by, tag) = (&stored.signature(), stored.tag());
+    let (erase, expunge, dry_run) = (recall.erase, recall.expunge, stored.dry_run);
+    let mut running = Vec::new();
+    for (account, events) in &found {
+        running
+            .push(async move { Recalling { services, account, by, erase, expunge, dry_run, tag }.run(events).await });
     }
+    for ((account, events), recalled) in found.iter().zip(try_join_all(running).await?) {
+        recall.matched += recalled.matched.len() as u64;
+        if dry_run {
+            recalled.matched.into_iter().for_each(|event| recall.sample.add(&account.id, event));
+        }
+        // A tag's entry is written before its event. The last look finds it again, if that is still to come.
+        let may_yet_come = |event: &Named| {
+            !stored.is_in_last_look()
+                && event.seq.time() >= stored.settled_until()
+                && recalled.missing.contains(&event.seq)
+        };
+        if erase && !dry_run && tag.is_some() {
+            let done = events.iter().filter(|event| !may_yet_come(event));
+            recall.to_untag.extend(done.map(|event| (account.tenant.clone(), event.seq.clone())));
+        }
+    }
+
+    job.due_at = Some(services.now());
+    if is_last {
+        job.end_recall();
+    }
+    let is_saved = crate::operator::jobs::save(&services, stored, &job).await?;
+    worker.steered.fetch_add(1, Ordering::Relaxed);
+    Ok(is_saved && !is_last)
 }

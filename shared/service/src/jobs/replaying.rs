@@ -98,11 +98,12 @@ impl Job for Stored<Replay> {
     async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
         let (table, mut replay) = (&worker.services.table, (**self).clone());
         // Read for each slice, so that a pause or a deletion stops it.
-        let account = table.account_of(&replay.account, &replay.tenant).await?;
-        let subscription = table.subscription(&replay.tenant, &replay.subscription).await?;
+        let account = surehook_store::table::accounts::of_tenant(&table, &replay.account, &replay.tenant).await?;
+        let subscription =
+            surehook_store::table::subscriptions::get(&table, &replay.tenant, &replay.subscription).await?;
         let mut has_more = false;
         match account.zip(subscription.filter(|subscription| subscription.uid == replay.uid)) {
-            _ if worker.is_part_of_canceled(&replay).await? => {
+            _ if crate::jobs::replaying::is_part_of_canceled(&worker, &replay).await? => {
                 replay.cancel();
                 replay.end();
             }
@@ -112,10 +113,12 @@ impl Job for Stored<Replay> {
             }
             Some((account, mut subscription)) => {
                 if !replay.dry_run {
-                    if let Some(holder) = worker.holder_besides(&replay, &subscription).await? {
+                    if let Some(holder) =
+                        crate::jobs::replaying::holder_besides(&worker, &replay, &subscription).await?
+                    {
                         return Ok(Progress::Behind(holder));
                     }
-                    let Some(taken) = worker.take_turn(&replay, subscription).await? else {
+                    let Some(taken) = crate::jobs::replaying::take_turn(&worker, &replay, subscription).await? else {
                         return Ok(Progress::NotNow);
                     };
                     subscription = taken;
@@ -127,13 +130,17 @@ impl Job for Stored<Replay> {
                     format,
                     account: (*account).clone(),
                 };
-                has_more = worker.advance(&mut replay, &to, PAGE).await?;
+                has_more = crate::jobs::replaying::advance(&worker, &mut replay, &to, PAGE).await?;
                 if replay.status != self.status && !replay.dry_run && replay.counts().matched() > 0 {
-                    table.modify(&to.subscription, |one| one.hasten_gap_look(worker.services.now())).await?;
+                    table
+                        .modify(&to.subscription, |one| {
+                            surehook_core::subscriptions::gap::hasten_look(one, worker.services.now())
+                        })
+                        .await?;
                 }
             }
         }
-        let is_still_ours = worker.services.save_replay(self, &replay).await?;
+        let is_still_ours = crate::requested::replay::save(&worker.services, self, &replay).await?;
         Ok(if is_still_ours && has_more { Progress::More } else { Progress::NotNow })
     }
 
@@ -143,252 +150,275 @@ impl Job for Stored<Replay> {
     }
 }
 
-impl Worker {
-    /// Takes a dry run that is not stored through up to `events` more events. It is `Done` once its counts are whole.
-    pub async fn count_next(&self, replay: &mut Replay, to: &ReplayTarget, events: u64) -> Result<()> {
-        self.advance(replay, to, events).await.map(drop)
-    }
+/// Takes a dry run that is not stored through up to `events` more events. It is `Done` once its counts are whole.
+pub async fn count_next(worker: &Worker, replay: &mut Replay, to: &ReplayTarget, events: u64) -> Result<()> {
+    crate::jobs::replaying::advance(worker, replay, to, events).await.map(drop)
+}
 
-    async fn is_part_of_canceled(&self, replay: &Replay) -> Result<bool> {
-        let Some(job) = &replay.part_of else { return Ok(false) };
-        Ok(self.services.table.operator_job(job).await?.is_some_and(|job| job.status == ReplayStatus::Canceled))
-    }
+async fn is_part_of_canceled(worker: &Worker, replay: &Replay) -> Result<bool> {
+    let Some(job) = &replay.part_of else { return Ok(false) };
+    Ok(surehook_store::table::operator::get(&worker.services.table, job)
+        .await?
+        .is_some_and(|job| job.status == ReplayStatus::Canceled))
+}
 
-    /// Two replays of one subscription would both find an event unsent, and both send it.
-    async fn holder_besides(&self, replay: &Replay, subscription: &Subscription) -> Result<Option<JobId>> {
-        let Some(turn) = subscription.replaying.as_ref().filter(|turn| turn.replay != replay.id) else {
-            return Ok(None);
-        };
-        let holder = self.services.table.replay(&replay.tenant, &turn.replay).await?;
-        Ok(holder.filter(|holder| holder.holds(subscription)).map(|holder| JobId::of(&*holder)))
-    }
+/// Two replays of one subscription would both find an event unsent, and both send it.
+async fn holder_besides(worker: &Worker, replay: &Replay, subscription: &Subscription) -> Result<Option<JobId>> {
+    let Some(turn) = subscription.replaying.as_ref().filter(|turn| turn.replay != replay.id) else {
+        return Ok(None);
+    };
+    let holder = surehook_store::table::replays::get(&worker.services.table, &replay.tenant, &turn.replay).await?;
+    Ok(holder.filter(|holder| holder.holds(subscription)).map(|holder| JobId::of(&*holder)))
+}
 
-    /// `None` if a replay in another sweep took it first.
-    async fn take_turn(&self, replay: &Replay, read: Stored<Subscription>) -> Result<Option<Stored<Subscription>>> {
-        let take = |subscription: &mut Subscription| {
-            if subscription.replaying == read.replaying {
-                subscription.replaying = Some(replay.turn());
-            }
-        };
-        Ok(self.services.table.modify(&read, take).await?.filter(|subscription| replay.holds(subscription)))
-    }
-
-    /// Looks at up to `most` events. True if it can go on at once.
-    async fn advance(&self, replay: &mut Replay, to: &ReplayTarget, most: u64) -> Result<bool> {
-        let now = self.services.now();
-        replay.due_at = Some(now);
-        if let Some(after) = replay.retries_after.clone().filter(|_| replay.is_at_retries) {
-            return self.bring_retries_forward(replay, &after, to).await.map(|()| true);
+/// `None` if a replay in another sweep took it first.
+async fn take_turn(
+    worker: &Worker,
+    replay: &Replay,
+    read: Stored<Subscription>,
+) -> Result<Option<Stored<Subscription>>> {
+    let take = |subscription: &mut Subscription| {
+        if subscription.replaying == read.replaying {
+            subscription.replaying = Some(replay.turn());
         }
-        replay.room = match (to.policy.max_waiting.filter(|_| replay.needs_room()), replay.room.take()) {
-            (None, _) => None,
-            (Some(_), Some(room)) if room.left(now).is_some() => Some(room),
-            (Some(most), so_far) => Some(self.count_room(so_far, &to.subscription, &to.policy, most).await?),
-        };
-        let size = match replay.room {
-            None => most,
-            Some(Room::Counting { .. }) => return Ok(true),
-            Some(Room::Left { count: 0, .. }) => {
-                let can_go_on = replay.pending_first();
-                if !can_go_on {
-                    replay.wait_for_room(now);
+    };
+    Ok(worker.services.table.modify(&read, take).await?.filter(|subscription| replay.holds(subscription)))
+}
+
+/// Looks at up to `most` events. True if it can go on at once.
+async fn advance(worker: &Worker, replay: &mut Replay, to: &ReplayTarget, most: u64) -> Result<bool> {
+    let now = worker.services.now();
+    replay.due_at = Some(now);
+    if let Some(after) = replay.retries_after.clone().filter(|_| replay.is_at_retries) {
+        return crate::jobs::recovering::bring_retries_forward(worker, replay, &after, to).await.map(|()| true);
+    }
+    replay.room = match (to.policy.max_waiting.filter(|_| replay.needs_room()), replay.room.take()) {
+        (None, _) => None,
+        (Some(_), Some(room)) if room.left(now).is_some() => Some(room),
+        (Some(most), so_far) => {
+            Some(crate::jobs::room::count(worker, so_far, &to.subscription, &to.policy, most).await?)
+        }
+    };
+    let size = match replay.room {
+        None => most,
+        Some(Room::Counting { .. }) => return Ok(true),
+        Some(Room::Left { count: 0, .. }) => {
+            let can_go_on = replay.pending_first();
+            if !can_go_on {
+                replay.wait_for_room(now);
+            }
+            return Ok(can_go_on);
+        }
+        Some(Room::Left { count, .. }) => count.min(most),
+    };
+    let start = replay.selection.clone();
+    let (candidates, is_last) =
+        crate::jobs::replaying::next_candidates(worker, replay, &to.account, size as usize).await?;
+    let Done { queued, waits } = crate::jobs::replaying::queue(worker, replay, &candidates, to).await?;
+    if let Some((done, until)) = waits {
+        let last = candidates[..done].last().and_then(|last| last.entry.as_ref());
+        replay.selection = start;
+        replay.selection.pass(done, last.map(|entry| &entry.position));
+        (replay.due_at, replay.room) = (Some(until), None);
+        return Ok(false);
+    }
+    worker.replayed.fetch_add(1, Ordering::Relaxed);
+    if is_last {
+        replay.finish();
+        return Ok(replay.status == ReplayStatus::Running);
+    }
+    Ok(replay.room.as_mut().is_none_or(|room| room.take(queued)) || replay.selection.includes(EventResult::Pending))
+}
+
+/// Moves `replay`'s place past the events that it returns, and says whether they are the last.
+async fn next_candidates(
+    worker: &Worker,
+    replay: &mut Replay,
+    account: &Account,
+    size: usize,
+) -> Result<(Vec<Candidate>, bool)> {
+    match &mut replay.selection {
+        Selection::Ids { ids, done } => {
+            let by_id = |id: &EventId| Candidate { event: id.clone(), entry: None };
+            let candidates: Vec<Candidate> = ids.iter().skip(*done).take(size).map(by_id).collect();
+            *done += candidates.len();
+            Ok((candidates, *done == ids.len()))
+        }
+        Selection::Range { since, until, kind, after, .. } => {
+            let feed =
+                surehook_store::table::feed::list(&worker.services.table, account, *since, *until, after.as_ref());
+            let mut entries = feed.in_pages_of(size + 1).take(size + 1).await?;
+            let is_last = entries.len() <= size;
+            entries.truncate(size);
+            *after = entries.last().map(|entry| entry.position.clone()).or(after.take());
+            entries.retain(|entry| entry.is_listed_under(kind.as_ref()));
+            let in_feed =
+                |entry: Stored<FeedEntry>| Candidate { event: entry.event.clone(), entry: Some(entry.into_inner()) };
+            Ok((entries.into_iter().map(in_feed).collect(), is_last))
+        }
+    }
+}
+
+async fn queue(worker: &Worker, replay: &mut Replay, candidates: &[Candidate], to: &ReplayTarget) -> Result<Done> {
+    let committer = Committer::new(&worker.services, std::slice::from_ref(&to.subscription));
+    let mut queued = 0;
+    let mut waits = None;
+    let mut deliveries = Vec::new();
+    for (some, done) in candidates.chunks(EVENTS_AT_ONCE).zip((0..).step_by(EVENTS_AT_ONCE)) {
+        let decided =
+            try_join_all(some.iter().map(|candidate| crate::jobs::replaying::decide(worker, replay, candidate, to)))
+                .await?;
+        let wait_for = |(_, wanted): &(History, Wanted)| if let Wanted::ToWait(at) = wanted { Some(*at) } else { None };
+        if let Some(until) = decided.iter().flatten().filter_map(wait_for).max() {
+            waits = Some((done, until));
+            break;
+        }
+        let acting = some
+            .iter()
+            .zip(decided)
+            .map(|(candidate, decided)| crate::jobs::replaying::act(worker, replay, candidate, decided, to));
+        let considered = try_join_all(acting.collect::<Vec<_>>()).await?;
+        let mut changes = Vec::new();
+        for (candidate, considered) in some.iter().zip(considered) {
+            match considered {
+                Considered::NotFound if candidate.entry.is_none() => replay.not_found.push(candidate.event.clone()),
+                Considered::NotFound | Considered::Skipped => {}
+                Considered::LeftPending => replay.left_pending += 1,
+                Considered::Retried(sent, change) => {
+                    replay.retried += 1;
+                    deliveries.push(sent);
+                    changes.extend(change);
                 }
-                return Ok(can_go_on);
-            }
-            Some(Room::Left { count, .. }) => count.min(most),
-        };
-        let start = replay.selection.clone();
-        let (candidates, is_last) = self.next_candidates(replay, &to.account, size as usize).await?;
-        let Done { queued, waits } = self.queue(replay, &candidates, to).await?;
-        if let Some((done, until)) = waits {
-            let last = candidates[..done].last().and_then(|last| last.entry.as_ref());
-            replay.selection = start;
-            replay.selection.pass(done, last.map(|entry| &entry.position));
-            (replay.due_at, replay.room) = (Some(until), None);
-            return Ok(false);
-        }
-        self.replayed.fetch_add(1, Ordering::Relaxed);
-        if is_last {
-            replay.finish();
-            return Ok(replay.status == ReplayStatus::Running);
-        }
-        Ok(replay.room.as_mut().is_none_or(|room| room.take(queued)) || replay.selection.includes(EventResult::Pending))
-    }
-
-    /// Moves `replay`'s place past the events that it returns, and says whether they are the last.
-    async fn next_candidates(
-        &self,
-        replay: &mut Replay,
-        account: &Account,
-        size: usize,
-    ) -> Result<(Vec<Candidate>, bool)> {
-        match &mut replay.selection {
-            Selection::Ids { ids, done } => {
-                let by_id = |id: &EventId| Candidate { event: id.clone(), entry: None };
-                let candidates: Vec<Candidate> = ids.iter().skip(*done).take(size).map(by_id).collect();
-                *done += candidates.len();
-                Ok((candidates, *done == ids.len()))
-            }
-            Selection::Range { since, until, kind, after, .. } => {
-                let feed = self.services.table.feed_of(account, *since, *until, after.as_ref());
-                let mut entries = feed.in_pages_of(size + 1).take(size + 1).await?;
-                let is_last = entries.len() <= size;
-                entries.truncate(size);
-                *after = entries.last().map(|entry| entry.position.clone()).or(after.take());
-                entries.retain(|entry| entry.is_listed_under(kind.as_ref()));
-                let in_feed = |entry: Stored<FeedEntry>| Candidate {
-                    event: entry.event.clone(),
-                    entry: Some(entry.into_inner()),
-                };
-                Ok((entries.into_iter().map(in_feed).collect(), is_last))
-            }
-        }
-    }
-
-    async fn queue(&self, replay: &mut Replay, candidates: &[Candidate], to: &ReplayTarget) -> Result<Done> {
-        let committer = Committer::new(&self.services, std::slice::from_ref(&to.subscription));
-        let mut queued = 0;
-        let mut waits = None;
-        let mut deliveries = Vec::new();
-        for (some, done) in candidates.chunks(EVENTS_AT_ONCE).zip((0..).step_by(EVENTS_AT_ONCE)) {
-            let decided = try_join_all(some.iter().map(|candidate| self.decide(replay, candidate, to))).await?;
-            let wait_for =
-                |(_, wanted): &(History, Wanted)| if let Wanted::ToWait(at) = wanted { Some(*at) } else { None };
-            if let Some(until) = decided.iter().flatten().filter_map(wait_for).max() {
-                waits = Some((done, until));
-                break;
-            }
-            let acting = some.iter().zip(decided).map(|(candidate, decided)| self.act(replay, candidate, decided, to));
-            let considered = try_join_all(acting.collect::<Vec<_>>()).await?;
-            let mut changes = Vec::new();
-            for (candidate, considered) in some.iter().zip(considered) {
-                match considered {
-                    Considered::NotFound if candidate.entry.is_none() => replay.not_found.push(candidate.event.clone()),
-                    Considered::NotFound | Considered::Skipped => {}
-                    Considered::LeftPending => replay.left_pending += 1,
-                    Considered::Retried(sent, change) => {
-                        replay.retried += 1;
-                        deliveries.push(sent);
-                        changes.extend(change);
-                    }
-                    Considered::CountedElsewhere(change) => changes.extend(change),
-                    Considered::Counted => replay.queued += 1,
-                    Considered::Queued(sent, change) => {
-                        queued += 1;
-                        deliveries.push(sent);
-                        changes.extend(change);
-                    }
+                Considered::CountedElsewhere(change) => changes.extend(change),
+                Considered::Counted => replay.queued += 1,
+                Considered::Queued(sent, change) => {
+                    queued += 1;
+                    deliveries.push(sent);
+                    changes.extend(change);
                 }
             }
-            committer.commit(changes).await.into_iter().try_for_each(|committed| committed.map(drop))?;
         }
-        if let Some(receipt) = replay.next_receipt(deliveries) {
-            self.services.table.save_receipt(&receipt).await?;
+        committer.commit(changes).await.into_iter().try_for_each(|committed| committed.map(drop))?;
+    }
+    if let Some(receipt) = replay.next_receipt(deliveries) {
+        surehook_store::table::receipts::save(&worker.services.table, &receipt).await?;
+    }
+    replay.queued += queued;
+    Ok(Done { queued, waits })
+}
+
+/// `None` if there is no such event.
+async fn decide(
+    worker: &Worker,
+    replay: &Replay,
+    candidate: &Candidate,
+    to: &ReplayTarget,
+) -> Result<Option<(History, Wanted)>> {
+    let history =
+        surehook_store::table::events::recent(&worker.services.table, &replay.tenant, &candidate.event, &replay.uid)
+            .await?;
+    let is_meant = |history: &History| {
+        let event = &history.event;
+        candidate.means(&event.seq) && event.is_retained(&to.policy, worker.services.now()) && !event.is_recalled()
+    };
+    let Some(history) = history.filter(is_meant) else { return Ok(None) };
+    let wanted = crate::jobs::replaying::wanted(worker, replay, &history, to).await?;
+    Ok(Some((history, wanted)))
+}
+
+async fn act(
+    worker: &Worker,
+    replay: &Replay,
+    candidate: &Candidate,
+    decided: Option<(History, Wanted)>,
+    to: &ReplayTarget,
+) -> Result<Considered> {
+    let Some((history, wanted)) = decided else { return Ok(Considered::NotFound) };
+    match wanted {
+        Wanted::Nothing | Wanted::ToWait(_) => return Ok(Considered::Skipped),
+        Wanted::ToLeavePending => return Ok(Considered::LeftPending),
+        Wanted::Retry(row) => {
+            let retry = Step::RetryNow { policy: &to.policy };
+            let change = if replay.dry_run { None } else { RowChange::of(&worker.services, &row, retry) };
+            return Ok(Considered::Retried(Sent::of_row(&row), change));
         }
-        replay.queued += queued;
-        Ok(Done { queued, waits })
+        Wanted::NewRow if replay.dry_run => return Ok(Considered::Counted),
+        Wanted::NewRow => {}
     }
+    let (place, event) = (candidate.place(), &history.event);
+    let latest = history.deliveries(&replay.uid).map(|id| id.seq).fold(event.seq.clone(), Seq::max);
+    let request = Request { id: &replay.id, step: Some(&place), once: replay.resending.is_some() };
+    let (pointer, change) = crate::requested::redeliver::add_delivery(
+        &worker.services,
+        &latest,
+        event,
+        &to.subscription,
+        &to.policy,
+        request,
+    )
+    .await?;
+    Ok(match pointer.step.as_ref() == Some(&place) {
+        true => Considered::Queued(Sent::of_pointer(&pointer), change),
+        false => Considered::CountedElsewhere(change),
+    })
+}
 
-    /// `None` if there is no such event.
-    async fn decide(
-        &self,
-        replay: &Replay,
-        candidate: &Candidate,
-        to: &ReplayTarget,
-    ) -> Result<Option<(History, Wanted)>> {
-        let history = self.services.table.recent_history(&replay.tenant, &candidate.event, &replay.uid).await?;
-        let is_meant = |history: &History| {
-            let event = &history.event;
-            candidate.means(&event.seq) && event.is_retained(&to.policy, self.services.now()) && !event.is_recalled()
-        };
-        let Some(history) = history.filter(is_meant) else { return Ok(None) };
-        let wanted = self.wanted(replay, &history, to).await?;
-        Ok(Some((history, wanted)))
-    }
+async fn is_for_task(worker: &Worker, resending: &Resending, history: &History, to: &ReplayTarget) -> Result<bool> {
+    Ok(match resending {
+        Resending::Recover => true,
+        Resending::Missing => history.deliveries(&to.subscription.uid).next().is_none(),
+        Resending::Bulk { events, .. } if !events.takes(&history.event) => false,
+        _ if !resending.looks_at_rows() => true,
+        _ => resending.takes_rows(
+            &crate::reading::standings::rows_of_event(&worker.services, history, &to.subscription, &to.policy).await?,
+        ),
+    })
+}
 
-    async fn act(
-        &self,
-        replay: &Replay,
-        candidate: &Candidate,
-        decided: Option<(History, Wanted)>,
-        to: &ReplayTarget,
-    ) -> Result<Considered> {
-        let Some((history, wanted)) = decided else { return Ok(Considered::NotFound) };
-        match wanted {
-            Wanted::Nothing | Wanted::ToWait(_) => return Ok(Considered::Skipped),
-            Wanted::ToLeavePending => return Ok(Considered::LeftPending),
-            Wanted::Retry(row) => {
-                let retry = Step::RetryNow { policy: &to.policy };
-                let change = if replay.dry_run { None } else { RowChange::of(&self.services, &row, retry) };
-                return Ok(Considered::Retried(Sent::of_row(&row), change));
-            }
-            Wanted::NewRow if replay.dry_run => return Ok(Considered::Counted),
-            Wanted::NewRow => {}
-        }
-        let (place, event) = (candidate.place(), &history.event);
-        let latest = history.deliveries(&replay.uid).map(|id| id.seq).fold(event.seq.clone(), Seq::max);
-        let request = Request { id: &replay.id, step: Some(&place), once: replay.resending.is_some() };
-        let (pointer, change) =
-            self.services.redeliver_after(&latest, event, &to.subscription, &to.policy, request).await?;
-        Ok(match pointer.step.as_ref() == Some(&place) {
-            true => Considered::Queued(Sent::of_pointer(&pointer), change),
-            false => Considered::CountedElsewhere(change),
-        })
-    }
-
-    async fn is_for_task(&self, resending: &Resending, history: &History, to: &ReplayTarget) -> Result<bool> {
-        Ok(match resending {
-            Resending::Recover => true,
-            Resending::Missing => history.deliveries(&to.subscription.uid).next().is_none(),
-            Resending::Bulk { events, .. } if !events.takes(&history.event) => false,
-            _ if !resending.looks_at_rows() => true,
-            _ => resending.takes_rows(&self.services.rows_at(history, &to.subscription, &to.policy).await?),
-        })
-    }
-
-    async fn wanted(&self, replay: &Replay, history: &History, to: &ReplayTarget) -> Result<Wanted> {
-        let (includes, is_running) =
-            (|result| replay.selection.includes(result), replay.status == ReplayStatus::Running);
-        let matches = || {
-            let data = payload::data_of(&history.event)?;
-            let content = content_of(&data, history.event.content_type.as_ref());
-            Result::<_>::Ok(history.event.is_for(&to.subscription, &to.format, &Document::new(&content)))
-        };
-        let new_row_if = |is_wanted: bool| if is_wanted { Wanted::NewRow } else { Wanted::Nothing };
-        if let Selection::Ids { .. } = replay.selection {
-            // A row that a dead slice has made is still to be counted.
-            if replay.only_undelivered && history.pointer(&replay.uid, &replay.id).is_none() {
-                return Ok(match self.services.latest(history, &to.subscription, &to.policy).await? {
+async fn wanted(worker: &Worker, replay: &Replay, history: &History, to: &ReplayTarget) -> Result<Wanted> {
+    let (includes, is_running) = (|result| replay.selection.includes(result), replay.status == ReplayStatus::Running);
+    let matches = || {
+        let data = payload::data_of(&history.event)?;
+        let content = content_of(&data, history.event.content_type.as_ref());
+        Result::<_>::Ok(history.event.is_for(&to.subscription, &to.format, &Document::new(&content)))
+    };
+    let new_row_if = |is_wanted: bool| if is_wanted { Wanted::NewRow } else { Wanted::Nothing };
+    if let Selection::Ids { .. } = replay.selection {
+        // A row that a dead slice has made is still to be counted.
+        if replay.only_undelivered && history.pointer(&replay.uid, &replay.id).is_none() {
+            return Ok(
+                match crate::requested::redeliver::read(&worker.services, history, &to.subscription, &to.policy).await?
+                {
                     Latest::Waiting(_) | Latest::Over(EventResult::Delivered) => Wanted::Nothing,
                     Latest::InFlight(until) if !replay.dry_run => Wanted::ToWait(until),
                     _ => Wanted::NewRow,
-                });
-            }
-            // The operator named the events, and not the subscriptions.
-            return Ok(new_row_if(replay.part_of.is_none() || matches()?));
+                },
+            );
         }
-        // A slice that died has begun on it.
-        if is_running && replay.needs_room() && history.pointer(&replay.uid, &replay.id).is_some() {
-            return Ok(Wanted::NewRow);
-        }
-        if let Some(resending) = &replay.resending
-            && !self.is_for_task(resending, history, to).await?
-        {
-            return Ok(Wanted::Nothing);
-        }
-        if replay.recovers {
-            return self.wanted_by_recovery(replay, history, to).await;
-        }
-        Ok(match self.services.latest(history, &to.subscription, &to.policy).await? {
-            Latest::InFlight(_) if !includes(EventResult::Failed) => Wanted::Nothing,
-            Latest::InFlight(_) if replay.dry_run => Wanted::NewRow,
-            Latest::InFlight(until) => Wanted::ToWait(until),
-            Latest::Waiting(_) if replay.has_done_pending || !is_running => Wanted::Nothing,
-            Latest::Waiting(row) if includes(EventResult::Pending) => Wanted::Retry(row),
-            Latest::Waiting(_) if includes(EventResult::Delivered) && matches()? => Wanted::NewRow,
-            Latest::Waiting(_) => Wanted::ToLeavePending,
-            Latest::Canceled => Wanted::Nothing,
-            Latest::Over(result) => new_row_if(includes(result) && (result != EventResult::Delivered || matches()?)),
-        })
+        // The operator named the events, and not the subscriptions.
+        return Ok(new_row_if(replay.part_of.is_none() || matches()?));
     }
+    // A slice that died has begun on it.
+    if is_running && replay.needs_room() && history.pointer(&replay.uid, &replay.id).is_some() {
+        return Ok(Wanted::NewRow);
+    }
+    if let Some(resending) = &replay.resending
+        && !crate::jobs::replaying::is_for_task(worker, resending, history, to).await?
+    {
+        return Ok(Wanted::Nothing);
+    }
+    if replay.recovers {
+        return crate::jobs::recovering::wanted_for(worker, replay, history, to).await;
+    }
+    Ok(match crate::requested::redeliver::read(&worker.services, history, &to.subscription, &to.policy).await? {
+        Latest::InFlight(_) if !includes(EventResult::Failed) => Wanted::Nothing,
+        Latest::InFlight(_) if replay.dry_run => Wanted::NewRow,
+        Latest::InFlight(until) => Wanted::ToWait(until),
+        Latest::Waiting(_) if replay.has_done_pending || !is_running => Wanted::Nothing,
+        Latest::Waiting(row) if includes(EventResult::Pending) => Wanted::Retry(row),
+        Latest::Waiting(_) if includes(EventResult::Delivered) && matches()? => Wanted::NewRow,
+        Latest::Waiting(_) => Wanted::ToLeavePending,
+        Latest::Canceled => Wanted::Nothing,
+        Latest::Over(result) => new_row_if(includes(result) && (result != EventResult::Delivered || matches()?)),
+    })
 }

@@ -19,41 +19,40 @@ const ACCOUNTS: usize = 50;
 const EAGER_FOR: Duration = minutes(30);
 const SLOW_LOOK: Duration = minutes(5);
 
-impl Worker {
-    /// `all` is the job's work. True if it can go on at once.
-    pub(crate) async fn replay_for_all(&self, stored: &Stored<OperatorJob>, mut all: ReplayForAll) -> Result<bool> {
-        let (mut job, now) = ((**stored).clone(), self.services.now());
-        self.services.add_up(&mut all).await?;
-        if all.may_start_more() {
-            self.start_parts(&mut job, &mut all).await?;
-        }
-        let (has_more, is_over) = (all.may_start_more(), all.has_started_all && all.running.is_empty());
-        job.work = Work::Replay(all);
-        self.steered.fetch_add((job != **stored || is_over).into(), Ordering::Relaxed);
-        job.due_at = Some(if has_more || now < job.id.time() + EAGER_FOR { now } else { now + SLOW_LOOK });
-        if is_over {
-            job.end();
-        } else if !has_more {
-            self.waiting_for_parts.lock().expect("never poisoned").push(JobId::of(&job));
-        }
-        Ok(self.services.save_job(stored, &job).await? && has_more)
+/// `all` is the job's work. True if it can go on at once.
+pub(crate) async fn run_slice(worker: &Worker, stored: &Stored<OperatorJob>, mut all: ReplayForAll) -> Result<bool> {
+    let (mut job, now) = ((**stored).clone(), worker.services.now());
+    crate::operator::jobs::add_up(&worker.services, &mut all).await?;
+    if all.may_start_more() {
+        crate::jobs::replaying_for_all::start_parts(worker, &mut job, &mut all).await?;
     }
+    let (has_more, is_over) = (all.may_start_more(), all.has_started_all && all.running.is_empty());
+    job.work = Work::Replay(all);
+    worker.steered.fetch_add((job != **stored || is_over).into(), Ordering::Relaxed);
+    job.due_at = Some(if has_more || now < job.id.time() + EAGER_FOR { now } else { now + SLOW_LOOK });
+    if is_over {
+        job.end();
+    } else if !has_more {
+        worker.waiting_for_parts.lock().expect("never poisoned").push(JobId::of(&job));
+    }
+    Ok(crate::operator::jobs::save(&worker.services, stored, &job).await? && has_more)
+}
 
-    async fn start_parts(&self, job: &mut OperatorJob, all: &mut ReplayForAll) -> Result<()> {
-        let table = &self.services.table;
-        let accounts = table.next_accounts(&job.accounts, ACCOUNTS).await?;
-        all.has_started_all = accounts.is_empty();
-        let reading = accounts.iter().map(|account| table.readable_subscriptions(&account.tenant));
-        let mut parts: Vec<Replay> = Vec::new();
-        for (account, subscriptions) in accounts.iter().zip(try_join_all(reading.collect::<Vec<_>>()).await?) {
-            if !all.may_start_more() {
-                break;
-            }
-            parts.extend(subscriptions.iter().filter_map(|one| all.start_part(&job.id, job.dry_run, one)));
-            job.accounts.after = Some(account.id.clone());
+async fn start_parts(worker: &Worker, job: &mut OperatorJob, all: &mut ReplayForAll) -> Result<()> {
+    let table = &worker.services.table;
+    let accounts = surehook_store::table::accounts::next_for_job(&table, &job.accounts, ACCOUNTS).await?;
+    all.has_started_all = accounts.is_empty();
+    let reading =
+        accounts.iter().map(|account| surehook_store::table::subscriptions::list_readable(&table, &account.tenant));
+    let mut parts: Vec<Replay> = Vec::new();
+    for (account, subscriptions) in accounts.iter().zip(try_join_all(reading.collect::<Vec<_>>()).await?) {
+        if !all.may_start_more() {
+            break;
         }
-        let inserted = table.insert_missing(&parts.iter().collect::<Vec<_>>()).await;
-        self.started.lock().expect("never poisoned").extend(parts.iter().map(DueJob::of_replay));
-        inserted.into_iter().try_for_each(|inserted| inserted.map(drop))
+        parts.extend(subscriptions.iter().filter_map(|one| all.start_part(&job.id, job.dry_run, one)));
+        job.accounts.after = Some(account.id.clone());
     }
+    let inserted = table.insert_missing(&parts.iter().collect::<Vec<_>>()).await;
+    worker.started.lock().expect("never poisoned").extend(parts.iter().map(DueJob::of_replay));
+    inserted.into_iter().try_for_each(|inserted| inserted.map(drop))
 }

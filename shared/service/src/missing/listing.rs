@@ -40,35 +40,34 @@ impl FromStr for MissingCursor {
 /// Subscription after subscription, and oldest first.
 pub type MissingPage = Page<MissingEvent, MissingCursor>;
 
-impl Caller {
-    /// Up to `limit` of those that were published within `window`. `subscriptions` are in the order of their ids.
-    pub async fn missing_events(
-        &self,
-        subscriptions: &[Stored<Subscription>],
-        window: Window,
-        cursor: Option<&MissingCursor>,
-        limit: usize,
-    ) -> Result<MissingPage> {
-        let (mut events, mut units) = (Vec::new(), PAGE_UNITS);
-        for subscription in subscriptions.iter().filter(|one| cursor.is_none_or(|at| at.subscription <= one.id)) {
-            let Some(mut walker) = Walker::new(&self.services, &self.account, subscription, &self.policy, units) else {
-                continue;
-            };
-            let page_ending_at = |events, after| {
-                Ok(Page { items: events, next: Some(MissingCursor { subscription: subscription.id.clone(), after }) })
-            };
-            if units == 0 || events.len() == limit {
-                return page_ending_at(events, Seq::first_at(Time::MIN));
-            }
-            walker.keep_within(window, cursor.filter(|at| at.subscription == subscription.id).map(|at| &at.after));
-            walker.run(Goal::Events(limit - events.len())).await?;
-            units = units.saturating_sub(walker.units_read());
-            let (found, rest) = walker.into_events(limit - events.len());
-            events.extend(found);
-            if let Some(after) = rest {
-                return page_ending_at(events, after);
-            }
+/// Up to `limit` of those that were published within `window`. `subscriptions` are in the order of their ids.
+pub async fn page(
+    caller: &Caller,
+    subscriptions: &[Stored<Subscription>],
+    window: Window,
+    cursor: Option<&MissingCursor>,
+    limit: usize,
+) -> Result<MissingPage> {
+    let (mut events, mut units) = (Vec::new(), PAGE_UNITS);
+    for subscription in subscriptions.iter().filter(|one| cursor.is_none_or(|at| at.subscription <= one.id)) {
+        let Some(mut walker) = Walker::new(&caller.services, &caller.account, subscription, &caller.policy, units)
+        else {
+            continue;
+        };
+        let page_ending_at = |events, after| {
+            Ok(Page { items: events, next: Some(MissingCursor { subscription: subscription.id.clone(), after }) })
+        };
+        if units == 0 || events.len() == limit {
+            return page_ending_at(events, Seq::first_at(Time::MIN));
         }
-        Ok(Page { items: events, next: None })
+        walker.keep_within(window, cursor.filter(|at| at.subscription == subscription.id).map(|at| &at.after));
+        walker.run(Goal::Events(limit - events.len())).await?;
+        units = units.saturating_sub(walker.units_read());
+        let (found, rest) = walker.into_events(limit - events.len());
+        events.extend(found);
+        if let Some(after) = rest {
+            return page_ending_at(events, after);
+        }
     }
+    Ok(Page { items: events, next: None })
 }

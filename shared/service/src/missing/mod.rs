@@ -22,61 +22,54 @@ pub const COUNT_UNITS: u64 = 5000;
 /// The least that a subscription gets when a page counts for many.
 const SMALLEST_SHARE: u64 = 100;
 
-impl Services {
-    /// Counts for up to `units`. What it finds to have arrived is left out of later counts.
-    pub async fn count_missing(
-        &self,
-        account: &Account,
-        subscription: &Stored<Subscription>,
-        units: u64,
-    ) -> Result<Missing> {
-        let policy = self.policy(account);
-        let Some(mut walker) = Walker::new(self, account, subscription, &policy, units) else {
-            return Ok(Missing::NONE);
+/// Counts for up to `units`. What it finds to have arrived is left out of later counts.
+pub async fn count(
+    cx: &Services,
+    account: &Account,
+    subscription: &Stored<Subscription>,
+    units: u64,
+) -> Result<Missing> {
+    let policy = cx.policy(account);
+    let Some(mut walker) = Walker::new(cx, account, subscription, &policy, units) else {
+        return Ok(Missing::NONE);
+    };
+    walker.run(Goal::All).await?;
+    if walker.has_news() && crate::missing::trusts_gaps(cx).await? {
+        let narrow = |one: &mut Subscription| {
+            surehook_core::subscriptions::gap::open_if_unknown(one, cx.now());
+            walker.narrow(one);
+            if walker.can_narrow_further() {
+                surehook_core::subscriptions::gap::hasten_look(one, cx.now());
+            }
         };
-        walker.run(Goal::All).await?;
-        if walker.has_news() && self.trusts_gaps().await? {
-            let narrow = |one: &mut Subscription| {
-                one.open_unknown_gap(self.now());
-                walker.narrow(one);
-                if walker.can_narrow_further() {
-                    one.hasten_gap_look(self.now());
-                }
-            };
-            let narrowed = self.table.modify(subscription, narrow).await;
-            _ = narrowed.inspect_err(|error| tracing::warn!(%error, "the next count will read as much again"));
-        }
-        Ok(walker.missing())
+        let narrowed = cx.table.modify(subscription, narrow).await;
+        _ = narrowed.inspect_err(|error| tracing::warn!(%error, "the next count will read as much again"));
     }
-
-    /// Each of `all` gets an equal part of `units`. One that is well reads nothing.
-    pub async fn count_missing_at_each(
-        &self,
-        all: &[(&Account, &Stored<Subscription>)],
-        units: u64,
-    ) -> Result<Vec<Missing>> {
-        let with_gap = all.iter().filter(|(_, one)| one.gap_extent(self.now()).is_some()).count();
-        let share = (units / with_gap.max(1) as u64).max(SMALLEST_SHARE);
-        let counting = all.iter().map(|(account, one)| self.count_missing(account, one, share));
-        try_join_all(counting.collect::<Vec<_>>()).await
-    }
-
-    /// Whether every running function widens gaps.
-    pub(crate) async fn trusts_gaps(&self) -> surehook_store::error::Result<bool> {
-        self.all_know_format(4).await
-    }
+    Ok(walker.missing())
 }
 
-impl Caller {
-    pub async fn missing(&self, subscription: &Stored<Subscription>) -> Result<Missing> {
-        self.services.count_missing(&self.account, subscription, COUNT_UNITS).await
-    }
+/// Each of `all` gets an equal part of `units`. One that is well reads nothing.
+pub async fn count_each(cx: &Services, all: &[(&Account, &Stored<Subscription>)], units: u64) -> Result<Vec<Missing>> {
+    let with_gap =
+        all.iter().filter(|(_, one)| surehook_core::subscriptions::gap::extent(&one, cx.now()).is_some()).count();
+    let share = (units / with_gap.max(1) as u64).max(SMALLEST_SHARE);
+    let counting = all.iter().map(|(account, one)| crate::missing::count(cx, account, one, share));
+    try_join_all(counting.collect::<Vec<_>>()).await
+}
 
-    /// Starts a job that resends every missing event, and brings every waiting retry forward.
-    pub async fn recover(&self, id: &SubscriptionId) -> Result<Replay> {
-        let subscription = self.ready_for_replay(id).await?;
-        self.services.require_current_format("recover").await?;
-        let (id, now) = (self.services.new_ids().seq, self.services.now());
-        self.queue_replay(Replay::recovery(id, &subscription, now)).await
-    }
+/// Whether every running function widens gaps.
+pub(crate) async fn trusts_gaps(cx: &Services) -> surehook_store::error::Result<bool> {
+    crate::services::all_know_format(cx, 4).await
+}
+
+pub async fn count_for(caller: &Caller, subscription: &Stored<Subscription>) -> Result<Missing> {
+    crate::missing::count(&caller.services, &caller.account, subscription, COUNT_UNITS).await
+}
+
+/// Starts a job that resends every missing event, and brings every waiting retry forward.
+pub async fn recover(caller: &Caller, id: &SubscriptionId) -> Result<Replay> {
+    let subscription = crate::requested::replay::ready_subscription(caller, id).await?;
+    crate::services::require_current_format(&caller.services, "recover").await?;
+    let (id, now) = (caller.services.new_ids().seq, caller.services.now());
+    crate::requested::replay::store(caller, Replay::recovery(id, &subscription, now)).await
 }

@@ -114,7 +114,7 @@ impl<'a> Walker<'a> {
         units: u64,
     ) -> Option<Self> {
         let (services, began) = (services.metered(), services.now());
-        let extent = subscription.gap_extent(began)?;
+        let extent = surehook_core::subscriptions::gap::extent(&subscription, began)?;
         Some(Self {
             budget: ReadBudget::small(&services.table, units),
             step: (units / 8).clamp(1, STEP) as usize,
@@ -199,16 +199,18 @@ impl<'a> Walker<'a> {
     /// Whether [`narrow`](Self::narrow) is worth a write.
     pub fn has_news(&self) -> bool {
         let mut narrowed = self.subscription.clone();
-        narrowed.open_unknown_gap(self.began);
+        surehook_core::subscriptions::gap::open_if_unknown(&mut narrowed, self.began);
         self.narrow(&mut narrowed);
         let has_passed_some = self.clear_to > self.extent.after && narrowed.gap != self.subscription.gap;
-        has_passed_some || self.subscription.gap.is_unknown() || narrowed.gap_extent(self.began).is_none()
+        has_passed_some
+            || self.subscription.gap.is_unknown()
+            || surehook_core::subscriptions::gap::extent(&narrowed, self.began).is_none()
     }
 
     pub fn narrow(&self, subscription: &mut Subscription) {
         let is_all_clear = self.is_through && self.first_open.is_none();
         let clear_to = if is_all_clear { Seq::last_at(self.extent.until) } else { self.clear_to.clone() };
-        subscription.narrow_gap(&self.extent, &clear_to, self.began);
+        surehook_core::subscriptions::gap::narrow(subscription, &self.extent, &clear_to, self.began);
     }
 
     fn has_reached(&self, goal: Goal) -> bool {
@@ -225,12 +227,14 @@ impl<'a> Walker<'a> {
         let (table, after, until) = (&self.services.table, Some(&self.reached), self.extent.until);
         // A delivery can still wait when its event is past retention, so the log is read from further back.
         let retained_since = self.reached.time().max(self.began - self.policy.retention());
-        let entries =
-            table.feed_of(self.account, retained_since, until, after).in_pages_of(self.step).take(self.step).await?;
+        let entries = surehook_store::table::feed::list(&table, self.account, retained_since, until, after)
+            .in_pages_of(self.step)
+            .take(self.step)
+            .await?;
         let feed_end = entries.get(self.step - 1).map(|last| last.position.clone());
         let until = feed_end.as_ref().map_or(until, Seq::time);
         let stretch = Stretch { since: self.reached.time(), until, descending: false, most: self.step };
-        let rows = table.rows_in(self.subscription, after, stretch).await?;
+        let rows = surehook_store::table::lists::rows(&table, self.subscription, after, stretch).await?;
         let log_end = rows.get(self.step - 1).map(|last| last.id.seq.clone());
 
         let mut places: BTreeMap<Seq, Place> = BTreeMap::new();
@@ -280,7 +284,13 @@ impl<'a> Walker<'a> {
 
     async fn look_up(&self, place: &mut Place) -> Result<()> {
         let Some(entry) = self.to_look_up(place) else { return Ok(()) };
-        let history = self.services.table.recent_history(&entry.tenant, &entry.event, &self.subscription.uid).await?;
+        let history = surehook_store::table::events::recent(
+            &self.services.table,
+            &entry.tenant,
+            &entry.event,
+            &self.subscription.uid,
+        )
+        .await?;
         place.history = history.filter(|history| history.event.is_listed_by(entry));
         Ok(())
     }
@@ -293,7 +303,7 @@ impl<'a> Walker<'a> {
         let Self { services, subscription, policy, .. } = self;
         let is_in_place = entry.position == entry.event_seq;
         let first_row = if is_in_place { FirstRow::Read(place.row.as_ref()) } else { FirstRow::NotRead };
-        let traces = services.trace(history, first_row, subscription, policy).await?;
+        let traces = crate::missing::traces::read_all(&services, history, first_row, subscription, policy).await?;
         Ok(if subscription.lacks(&history.event, &traces, policy, services.now()) {
             Verdict::Missing(MissingEvent {
                 subscription: subscription.id.clone(),

@@ -17,33 +17,31 @@ impl Default for KnownLogo {
     }
 }
 
-impl Services {
-    pub async fn branding(&self) -> surehook_store::error::Result<Branding> {
-        Ok(self.table.branding().await?.map(Stored::into_inner).unwrap_or_default())
-    }
+pub async fn get(cx: &Services) -> surehook_store::error::Result<Branding> {
+    Ok(surehook_store::table::branding::get(&cx.table).await?.map(Stored::into_inner).unwrap_or_default())
+}
 
-    pub async fn logo_of(&self, branding: &Branding) -> Result<Option<Logo>> {
-        let Some(version) = &branding.logo_version else { return Ok(None) };
-        let cache = &self.caches.of::<KnownLogo>().0;
-        let _loading = cache.lock_for_loading().await;
-        if let Some(logo) = cache.get(version, self.now()) {
-            return Ok(Some(logo));
-        }
-        let logo = self.table.logo().await?;
-        if let Some(logo) = &logo {
-            cache.insert(version.clone(), logo.clone(), self.now());
-        }
-        Ok(logo)
+pub async fn logo_of(cx: &Services, branding: &Branding) -> Result<Option<Logo>> {
+    let Some(version) = &branding.logo_version else { return Ok(None) };
+    let cache = &cx.caches.of::<KnownLogo>().0;
+    let _loading = cache.lock_for_loading().await;
+    if let Some(logo) = cache.get(version, cx.now()) {
+        return Ok(Some(logo));
     }
+    let logo = surehook_store::table::branding::logo(&cx.table).await?;
+    if let Some(logo) = &logo {
+        cache.insert(version.clone(), logo.clone(), cx.now());
+    }
+    Ok(logo)
+}
 
-    pub async fn change_branding(&self, change: &BrandingChange) -> Result<Branding> {
-        // First, so that no page names a logo that is not there yet.
-        if let Some(logo) = &change.logo {
-            self.table.save_logo(logo.as_ref()).await?;
-        }
-        self.table.insert(&Branding::default()).await?;
-        let missing = || Error::new("change the branding", "it was removed meanwhile");
-        let old = self.table.branding().await?.ok_or_else(missing)?;
-        Ok(self.table.modify(&old, |branding| change.apply(branding)).await?.ok_or_else(missing)?.into_inner())
+pub async fn change(cx: &Services, change: &BrandingChange) -> Result<Branding> {
+    // First, so that no page names a logo that is not there yet.
+    if let Some(logo) = &change.logo {
+        surehook_store::table::branding::save_logo(&cx.table, logo.as_ref()).await?;
     }
+    cx.table.insert(&Branding::default()).await?;
+    let missing = || Error::new("change the branding", "it was removed meanwhile");
+    let old = surehook_store::table::branding::get(&cx.table).await?.ok_or_else(missing)?;
+    Ok(cx.table.modify(&old, |branding| change.apply(branding)).await?.ok_or_else(missing)?.into_inner())
 }

@@ -22,63 +22,67 @@ pub struct BehindHold {
     pub recalls: Vec<OperatorJob>,
 }
 
-impl Services {
-    pub async fn create_hold(&self, new: NewHold) -> Result<Hold> {
-        // A hold on a mistyped account would seem to work, and hold nothing.
-        if let Some(id) = &new.account {
-            self.account(id).await?;
-        }
-        let hold = Hold::new(HoldId::generated(&self.new_ids().uid), new, self.now());
-        if self.table.holds().await?.iter().filter(|other| other.id != hold.id).count() >= MAX_HOLDS {
-            return Err(Failure::TooManyHolds { most: MAX_HOLDS });
-        }
-        self.table.insert(&hold).await?;
-        tracing::info!(hold = %hold.id, "a hold is on");
-        Ok(hold)
+pub async fn create(cx: &Services, new: NewHold) -> Result<Hold> {
+    // A hold on a mistyped account would seem to work, and hold nothing.
+    if let Some(id) = &new.account {
+        crate::accounts::get(cx, id).await?;
     }
-
-    /// Those that are on, in the order of their ids.
-    pub async fn holds(&self) -> Result<Vec<Hold>> {
-        Ok(self.table.holds().await?)
+    let hold = Hold::new(HoldId::generated(&cx.new_ids().uid), new, cx.now());
+    if surehook_store::table::holds::active(&cx.table).await?.iter().filter(|other| other.id != hold.id).count()
+        >= MAX_HOLDS
+    {
+        return Err(Failure::TooManyHolds { most: MAX_HOLDS });
     }
+    cx.table.insert(&hold).await?;
+    tracing::info!(hold = %hold.id, "a hold is on");
+    Ok(hold)
+}
 
-    /// Those that are on for `account`, but for any whose type `viewer` may not see.
-    pub async fn holds_seen_by(&self, account: &AccountId, viewer: &Viewer) -> Result<Vec<Hold>> {
-        let mut holds = self.holds().await?;
-        holds.retain(|hold| hold.is_for(account));
-        if holds.iter().any(|hold| hold.kind.is_some()) {
-            let types = self.table.summaries().await?;
-            let is_hidden = |pattern: &TypePattern| {
-                let mut covered = types.iter().filter(|one| pattern.matches(&one.name)).peekable();
-                covered.peek().is_some() && covered.all(|one| !viewer.sees(&one.feature_flags))
-            };
-            holds.retain(|hold| !hold.kind.as_ref().is_some_and(is_hidden));
-        }
-        Ok(holds)
-    }
+/// Those that are on, in the order of their ids.
+pub async fn list(cx: &Services) -> Result<Vec<Hold>> {
+    Ok(surehook_store::table::holds::active(&cx.table).await?)
+}
 
-    pub async fn behind_hold(&self, hold: &Hold) -> Result<BehindHold> {
-        let (parked, is_all_parked) = self.table.count_parked(&hold.id, 8000).await?;
-        let account = match &hold.account {
-            Some(id) => self.table.account(id).await?,
-            None => None,
+/// Those that are on for `account`, but for any whose type `viewer` may not see.
+pub async fn list_for(cx: &Services, account: &AccountId, viewer: &Viewer) -> Result<Vec<Hold>> {
+    let mut holds = crate::operator::holds::list(cx).await?;
+    holds.retain(|hold| hold.is_for(account));
+    if holds.iter().any(|hold| hold.kind.is_some()) {
+        let types = surehook_store::table::catalog::summaries(&cx.table).await?;
+        let is_hidden = |pattern: &TypePattern| {
+            let mut covered = types.iter().filter(|one| pattern.matches(&one.name)).peekable();
+            covered.peek().is_some() && covered.all(|one| !viewer.sees(&one.feature_flags))
         };
-        let (mut rows, is_all) = self.table.waiting_rows(account.as_ref().map(|one| &one.tenant), 2000).await?;
-        rows.retain(|row| hold.covers(&row.account, &row.kind));
-
-        let mut recalls = Vec::new();
-        for rule in self.table.running_recalls(self.now()).await? {
-            recalls.extend(self.table.operator_job(&rule.job).await?.map(Stored::into_inner));
-        }
-        recalls.retain(|job| job.status == ReplayStatus::Running && job.account().is_none_or(|id| hold.is_for(id)));
-        Ok(BehindHold { parked: parked as u64, not_due: rows.len() as u64, is_all: is_all_parked && is_all, recalls })
+        holds.retain(|hold| !hold.kind.as_ref().is_some_and(is_hidden));
     }
+    Ok(holds)
+}
 
-    /// Its job then releases what was parked.
-    pub async fn lift_hold(&self, id: &HoldId) -> Result<()> {
-        let hold = self.table.hold(id).await?.filter(|hold| hold.is_on()).ok_or_else(|| Failure::NoHold(id.clone()))?;
-        self.table.modify(&hold, |hold| hold.lift(self.now())).await?;
-        tracing::info!(hold = %id, "a hold was lifted");
-        Ok(())
+pub async fn backlog_of(cx: &Services, hold: &Hold) -> Result<BehindHold> {
+    let (parked, is_all_parked) = surehook_store::table::holds::count_parked(&cx.table, &hold.id, 8000).await?;
+    let account = match &hold.account {
+        Some(id) => surehook_store::table::accounts::get(&cx.table, id).await?,
+        None => None,
+    };
+    let (mut rows, is_all) =
+        surehook_store::table::holds::waiting_rows(&cx.table, account.as_ref().map(|one| &one.tenant), 2000).await?;
+    rows.retain(|row| hold.covers(&row.account, &row.kind));
+
+    let mut recalls = Vec::new();
+    for rule in surehook_store::table::recalls::running(&cx.table, cx.now()).await? {
+        recalls.extend(surehook_store::table::operator::get(&cx.table, &rule.job).await?.map(Stored::into_inner));
     }
+    recalls.retain(|job| job.status == ReplayStatus::Running && job.account().is_none_or(|id| hold.is_for(id)));
+    Ok(BehindHold { parked: parked as u64, not_due: rows.len() as u64, is_all: is_all_parked && is_all, recalls })
+}
+
+/// Its job then releases what was parked.
+pub async fn lift(cx: &Services, id: &HoldId) -> Result<()> {
+    let hold = surehook_store::table::holds::get(&cx.table, id)
+        .await?
+        .filter(|hold| hold.is_on())
+        .ok_or_else(|| Failure::NoHold(id.clone()))?;
+    cx.table.modify(&hold, |hold| hold.lift(cx.now())).await?;
+    tracing::info!(hold = %id, "a hold was lifted");
+    Ok(())
 }

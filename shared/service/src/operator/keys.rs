@@ -11,33 +11,37 @@ use crate::services::Services;
 
 const PREFIX: &str = "sho_";
 
-impl Services {
-    /// Returns it with its token. Only the hash of that is stored.
-    pub async fn create_operator_key(&self, scope: OperatorScope) -> Result<(OperatorKey, String)> {
-        let NewIds { uid: id, token, .. } = self.new_ids();
-        if self.operator_keys().await?.iter().filter(|other| other.id != id).count() >= MAX_OPERATOR_KEYS {
-            return Err(Failure::TooManyOperatorKeys { most: MAX_OPERATOR_KEYS });
-        }
-        let token = format!("{PREFIX}{id}{token}");
-        let key = OperatorKey { id, hash: hash(&token), scope, created_at: self.now() };
-        self.table.insert(&key).await?;
-        Ok((key, token))
+/// Returns it with its token. Only the hash of that is stored.
+pub async fn create(cx: &Services, scope: OperatorScope) -> Result<(OperatorKey, String)> {
+    let NewIds { uid: id, token, .. } = cx.new_ids();
+    if crate::operator::keys::list(cx).await?.iter().filter(|other| other.id != id).count() >= MAX_OPERATOR_KEYS {
+        return Err(Failure::TooManyOperatorKeys { most: MAX_OPERATOR_KEYS });
     }
+    let token = format!("{PREFIX}{id}{token}");
+    let key = OperatorKey { id, hash: hash(&token), scope, created_at: cx.now() };
+    cx.table.insert(&key).await?;
+    Ok((key, token))
+}
 
-    /// In the order of their ids.
-    pub async fn operator_keys(&self) -> Result<Vec<OperatorKey>> {
-        Ok(self.table.operator_keys().await?.into_iter().map(Stored::into_inner).collect())
-    }
+/// In the order of their ids.
+pub async fn list(cx: &Services) -> Result<Vec<OperatorKey>> {
+    Ok(surehook_store::table::operator::operator_keys(&cx.table).await?.into_iter().map(Stored::into_inner).collect())
+}
 
-    pub async fn revoke_operator_key(&self, id: Uid) -> Result<()> {
-        self.table.delete_operator_key(&id).await?.then_some(()).ok_or(Failure::NoOperatorKey(id))
-    }
+pub async fn revoke(cx: &Services, id: Uid) -> Result<()> {
+    surehook_store::table::operator::delete_operator_key(&cx.table, &id)
+        .await?
+        .then_some(())
+        .ok_or(Failure::NoOperatorKey(id))
+}
 
-    /// The key that `token` is, unless it is unknown or revoked.
-    pub async fn operator_key_for(&self, token: &str) -> Result<Option<OperatorKey>> {
-        let Some(id) = token.strip_prefix(PREFIX).and_then(|rest| rest.get(..16)?.parse().ok()) else {
-            return Ok(None);
-        };
-        Ok(self.table.operator_key(&id).await?.filter(|key| has_hash(token, &key.hash)).map(Stored::into_inner))
-    }
+/// The key that `token` is, unless it is unknown or revoked.
+pub async fn find(cx: &Services, token: &str) -> Result<Option<OperatorKey>> {
+    let Some(id) = token.strip_prefix(PREFIX).and_then(|rest| rest.get(..16)?.parse().ok()) else {
+        return Ok(None);
+    };
+    Ok(surehook_store::table::operator::operator_key(&cx.table, &id)
+        .await?
+        .filter(|key| has_hash(token, &key.hash))
+        .map(Stored::into_inner))
 }

@@ -72,42 +72,37 @@ pub(crate) struct Recalling<'a> {
     pub tag: Option<&'a Tag>,
 }
 
-impl Services {
-    /// Recalls and erases every stored event that has had `id`, even past retention.
-    pub async fn erase_event(&self, account: &Account, id: &EventId) -> Result<(), Failure> {
-        let events = self.events_with_id(account, id).await?;
-        if events.is_empty() {
-            return Err(Failure::NoEvent(id.clone()));
-        }
-        Recalling::at_once(self, account, true, false).run(&events).await?;
-        tracing::info!(account = %account.id, event = %id, "erased");
-        Ok(())
+/// Recalls and erases every stored event that has had `id`, even past retention.
+pub async fn erase_event(cx: &Services, account: &Account, id: &EventId) -> Result<(), Failure> {
+    let events = crate::operator::recalling::events_with_id(cx, account, id).await?;
+    if events.is_empty() {
+        return Err(Failure::NoEvent(id.clone()));
     }
+    Recalling::at_once(cx, account, true, false).run(&events).await?;
+    tracing::info!(account = %account.id, event = %id, "erased");
+    Ok(())
+}
 
-    /// Erases the events with these ids and seqs, and leaves them listed.
-    pub async fn expunge_events(&self, account: &Account, events: Vec<(EventId, Seq)>) -> Result<()> {
-        let named = |(id, seq)| Named { id, seq, found: Found::ByIdOrTag };
-        Recalling::at_once(self, account, true, true)
-            .run(&events.into_iter().map(named).collect::<Vec<_>>())
-            .await
-            .map(drop)
-    }
+/// Erases the events with these ids and seqs, and leaves them listed.
+pub async fn expunge_events(cx: &Services, account: &Account, events: Vec<(EventId, Seq)>) -> Result<()> {
+    let named = |(id, seq)| Named { id, seq, found: Found::ByIdOrTag };
+    Recalling::at_once(cx, account, true, true).run(&events.into_iter().map(named).collect::<Vec<_>>()).await.map(drop)
+}
 
-    /// Does to `event` what the recalls since its publish would have, had anything led them to it. True if any meant it.
-    pub(crate) async fn catch_up_with_recalls(&self, account: &Account, event: &Event) -> Result<bool> {
-        let mut rules = self.table.recalls_since(event.accepted_at()).await?;
-        rules.retain(|rule| rule.means(&account.id, event));
-        for RecallRule { erase, expunge, .. } in rules.iter().cloned() {
-            let recalling = Recalling::at_once(self, account, erase, expunge);
-            recalling.run(&[Named { id: event.id.clone(), seq: event.seq.clone(), found: Found::ByIdOrTag }]).await?;
-        }
-        Ok(!rules.is_empty())
+/// Does to `event` what the recalls since its publish would have, had anything led them to it. True if any meant it.
+pub(crate) async fn catch_up_with_recalls(cx: &Services, account: &Account, event: &Event) -> Result<bool> {
+    let mut rules = surehook_store::table::recalls::since(&cx.table, event.accepted_at()).await?;
+    rules.retain(|rule| rule.means(&account.id, event));
+    for RecallRule { erase, expunge, .. } in rules.iter().cloned() {
+        let recalling = Recalling::at_once(cx, account, erase, expunge);
+        recalling.run(&[Named { id: event.id.clone(), seq: event.seq.clone(), found: Found::ByIdOrTag }]).await?;
     }
+    Ok(!rules.is_empty())
+}
 
-    pub(crate) async fn events_with_id(&self, account: &Account, id: &EventId) -> Result<Vec<Named>> {
-        let seqs = self.table.seqs_of_event(&account.tenant, id).await?;
-        Ok(seqs.into_iter().map(|seq| Named { id: id.clone(), seq, found: Found::ByIdOrTag }).collect())
-    }
+pub(crate) async fn events_with_id(cx: &Services, account: &Account, id: &EventId) -> Result<Vec<Named>> {
+    let seqs = surehook_store::table::events::seqs_of(&cx.table, &account.tenant, id).await?;
+    Ok(seqs.into_iter().map(|seq| Named { id: id.clone(), seq, found: Found::ByIdOrTag }).collect())
 }
 
 impl<'a> Recalling<'a> {
@@ -148,7 +143,7 @@ impl<'a> Recalling<'a> {
                 }
             }
         }
-        self.services.table.remove_channels_at(&self.account.tenant, positions).await
+        surehook_store::table::feed::remove_channels_at(&self.services.table, &self.account.tenant, positions).await
     }
 
     /// The event as it then stands, or in a dry run would.
@@ -160,7 +155,7 @@ impl<'a> Recalling<'a> {
             _ => event.recall(self.by, self.erase),
         };
         if self.dry_run {
-            let mut event = table.event_at(tenant, id, seq).await?;
+            let mut event = surehook_store::table::events::get_at(&table, tenant, id, seq).await?;
             event.iter_mut().for_each(recall);
             return Ok(event);
         }
@@ -168,19 +163,28 @@ impl<'a> Recalling<'a> {
         // data goes first, then the entries, and last the event's note of them.
         let mut to_leave = Vec::new();
         let mark = |event: &mut Event| to_leave = event.staying_in_lists(recall);
-        let marked = table.change_event(tenant, id, seq, mark).await?;
+        let marked = surehook_store::table::events::modify(&table, tenant, id, seq, mark).await?;
         if marked.is_none() || to_leave.is_empty() {
             return Ok(marked);
         }
-        try_join_all(to_leave.iter().map(|digest| table.untag(tenant, digest, seq)).collect::<Vec<_>>()).await?;
-        table.change_event(tenant, id, seq, |event| to_leave.iter().for_each(|digest| event.leave_list(digest))).await
+        try_join_all(
+            to_leave
+                .iter()
+                .map(|digest| surehook_store::table::tags::remove(&table, tenant, digest, seq))
+                .collect::<Vec<_>>(),
+        )
+        .await?;
+        surehook_store::table::events::modify(&table, tenant, id, seq, |event| {
+            to_leave.iter().for_each(|digest| event.leave_list(digest))
+        })
+        .await
     }
 
     async fn see_to_rows(&self, events: &[Event]) -> Result<()> {
         let (table, policy) = (&self.services.table, &self.services.policy(self.account));
         let committer = Committer::new(self.services, &[]);
-        for ids in table.delivery_ids_of(events).await?.chunks(ROWS_AT_ONCE) {
-            let rows = table.deliveries(&self.account.tenant, ids).await?;
+        for ids in surehook_store::table::events::delivery_ids_of(&table, events).await?.chunks(ROWS_AT_ONCE) {
+            let rows = surehook_store::table::deliveries::get_all(&table, &self.account.tenant, ids).await?;
             let recall = |row: &Delivery| {
                 let event = events.iter().find(|event| event.seq == row.event_seq)?;
                 Some(Step::Recall { event, policy })

@@ -41,86 +41,89 @@ pub struct Found {
     pub next: Option<AccountId>,
 }
 
-impl Services {
-    /// Empty `words` match every account.
-    pub async fn search(&self, words: &str, after: Option<&AccountId>) -> Result<Found> {
-        let exact = self.find_account(words).await?;
-        let first = exact.clone().filter(|_| after.is_none()).map(|account| Match { account, things: Vec::new() });
-        let (mut matches, mut next, lower) = (Vec::from_iter(first), after.cloned(), words.to_lowercase());
-        for _ in 0..SEARCHED / AT_ONCE {
-            let accounts = self.accounts(next.as_ref(), AT_ONCE).await?;
-            let (is_last, mut named) = (accounts.len() < AT_ONCE, self.things_named(words, &accounts).await?);
-            for account in accounts {
-                if matches.len() == MAX_FOUND {
-                    return Ok(Found { matches, next });
-                }
-                next = Some(account.id.clone());
-                let names = [
-                    Some(account.id.as_str()),
-                    account.name.as_ref().map(|name| name.as_str()),
-                    account.alias.as_ref().map(|alias| alias.as_str()),
-                ];
-                let is_named = names.into_iter().flatten().any(|name| name.to_lowercase().contains(&lower));
-                let own = named.extract_if(.., |(tenant, _)| *tenant == account.tenant);
-                let things: Vec<Thing> = own.map(|(_, thing)| thing).collect();
-                if !things.is_empty() || (is_named && exact.as_ref().is_none_or(|exact| exact.id != account.id)) {
-                    matches.push(Match { account, things });
-                }
+/// Empty `words` match every account.
+pub async fn run(cx: &Services, words: &str, after: Option<&AccountId>) -> Result<Found> {
+    let exact = crate::aliases::find_account(cx, words).await?;
+    let first = exact.clone().filter(|_| after.is_none()).map(|account| Match { account, things: Vec::new() });
+    let (mut matches, mut next, lower) = (Vec::from_iter(first), after.cloned(), words.to_lowercase());
+    for _ in 0..SEARCHED / AT_ONCE {
+        let accounts = crate::accounts::list(cx, next.as_ref(), AT_ONCE).await?;
+        let (is_last, mut named) =
+            (accounts.len() < AT_ONCE, crate::operator::search::things_named(cx, words, &accounts).await?);
+        for account in accounts {
+            if matches.len() == MAX_FOUND {
+                return Ok(Found { matches, next });
             }
-            if is_last {
-                return Ok(Found { matches, next: None });
+            next = Some(account.id.clone());
+            let names = [
+                Some(account.id.as_str()),
+                account.name.as_ref().map(|name| name.as_str()),
+                account.alias.as_ref().map(|alias| alias.as_str()),
+            ];
+            let is_named = names.into_iter().flatten().any(|name| name.to_lowercase().contains(&lower));
+            let own = named.extract_if(.., |(tenant, _)| *tenant == account.tenant);
+            let things: Vec<Thing> = own.map(|(_, thing)| thing).collect();
+            if !things.is_empty() || (is_named && exact.as_ref().is_none_or(|exact| exact.id != account.id)) {
+                matches.push(Match { account, things });
             }
         }
-        Ok(Found { matches, next })
-    }
-
-    /// The event that `name` leads to in `account`: by its id or its alias, or by one of its deliveries or attempts.
-    pub async fn event_named(&self, account: &Account, name: &str) -> Result<Option<EventId>> {
-        let (Ok(alias), accounts) = (name.parse(), std::slice::from_ref(account)) else { return Ok(None) };
-        let mut events = self.table.events_named(&[&account.tenant], &alias).await?;
-        events.sort_by_key(|event| event.id.as_str() == name);
-        match events.pop() {
-            Some(event) => Ok(Some(event.id)),
-            None => Ok(self.deliveries_named(name, accounts).await?.pop().map(|row| row.event)),
+        if is_last {
+            return Ok(Found { matches, next: None });
         }
     }
+    Ok(Found { matches, next })
+}
 
-    async fn things_named(&self, words: &str, accounts: &[Account]) -> Result<Vec<(Tenant, Thing)>> {
-        // Every id would do as an alias.
-        let Ok(name) = words.parse::<Alias>() else { return Ok(Vec::new()) };
-        let (table, tenants) = (&self.table, Vec::from_iter(accounts.iter().map(|account| &account.tenant)));
-        let (mut events, subscriptions) =
-            tokio::try_join!(table.events_named(&tenants, &name), table.subscriptions_named(&tenants, &name))?;
-        events.retain(|event| {
-            accounts.iter().any(|one| one.tenant == event.tenant && event.is_retained(&self.policy(one), self.now()))
-        });
-
-        let mut things = Vec::from_iter(events.into_iter().map(|event| (event.tenant, Thing::Event(event.id))));
-        things.extend(subscriptions.into_iter().map(|one| (one.tenant, Thing::Subscription(one.id))));
-        let rows = self.deliveries_named(words, accounts).await?;
-        things.extend(rows.into_iter().map(|row| (row.tenant, Thing::Delivery(row.id, row.event))));
-        if let Some(id) = words.strip_prefix("rpl_").and_then(|seq| seq.parse().ok()).or(Task::id_in(words)) {
-            let replays = table.replays_named(&tenants, &id).await?;
-            things.extend(replays.into_iter().map(|replay| (replay.tenant, Thing::Replay(replay.id))));
-        }
-        if let Ok(tag) = words.parse::<Tag>() {
-            let having_it = table.having_tag(&tenants, &tag).await?;
-            things.extend(having_it.into_iter().map(|tenant| (tenant.clone(), Thing::Tag(tag.clone()))));
-        }
-        Ok(things)
+/// The event that `name` leads to in `account`: by its id or its alias, or by one of its deliveries or attempts.
+pub async fn event_named(cx: &Services, account: &Account, name: &str) -> Result<Option<EventId>> {
+    let (Ok(alias), accounts) = (name.parse(), std::slice::from_ref(account)) else { return Ok(None) };
+    let mut events = surehook_store::table::search::events(&cx.table, &[&account.tenant], &alias).await?;
+    events.sort_by_key(|event| event.id.as_str() == name);
+    match events.pop() {
+        Some(event) => Ok(Some(event.id)),
+        None => Ok(crate::operator::search::deliveries_named(cx, name, accounts).await?.pop().map(|row| row.event)),
     }
+}
 
-    /// By a delivery's id, or by an attempt's, which does not name its subscription.
-    pub async fn deliveries_named(&self, words: &str, accounts: &[Account]) -> Result<Vec<Delivery>> {
-        let mut ids: Vec<(&Tenant, DeliveryId)> = Vec::new();
-        if let Ok(id) = words.parse::<DeliveryId>() {
-            ids.extend(accounts.iter().map(|account| (&account.tenant, id.clone())));
-        } else if let Ok(attempt) = words.parse::<AttemptId>() {
-            let reading = accounts.iter().map(|account| self.table.readable_subscriptions(&account.tenant));
-            for (account, subscriptions) in accounts.iter().zip(try_join_all(reading.collect::<Vec<_>>()).await?) {
-                ids.extend(subscriptions.iter().map(|one| (&account.tenant, attempt.delivery(&one.uid))));
-            }
-        }
-        Ok(self.table.deliveries_named(&ids).await?)
+async fn things_named(cx: &Services, words: &str, accounts: &[Account]) -> Result<Vec<(Tenant, Thing)>> {
+    // Every id would do as an alias.
+    let Ok(name) = words.parse::<Alias>() else { return Ok(Vec::new()) };
+    let (table, tenants) = (&cx.table, Vec::from_iter(accounts.iter().map(|account| &account.tenant)));
+    let (mut events, subscriptions) = tokio::try_join!(
+        surehook_store::table::search::events(&table, &tenants, &name),
+        surehook_store::table::search::subscriptions(&table, &tenants, &name)
+    )?;
+    events.retain(|event| {
+        accounts.iter().any(|one| one.tenant == event.tenant && event.is_retained(&cx.policy(one), cx.now()))
+    });
+
+    let mut things = Vec::from_iter(events.into_iter().map(|event| (event.tenant, Thing::Event(event.id))));
+    things.extend(subscriptions.into_iter().map(|one| (one.tenant, Thing::Subscription(one.id))));
+    let rows = crate::operator::search::deliveries_named(cx, words, accounts).await?;
+    things.extend(rows.into_iter().map(|row| (row.tenant, Thing::Delivery(row.id, row.event))));
+    if let Some(id) = words.strip_prefix("rpl_").and_then(|seq| seq.parse().ok()).or(Task::id_in(words)) {
+        let replays = surehook_store::table::search::replays(&table, &tenants, &id).await?;
+        things.extend(replays.into_iter().map(|replay| (replay.tenant, Thing::Replay(replay.id))));
     }
+    if let Ok(tag) = words.parse::<Tag>() {
+        let having_it = surehook_store::table::search::tenants_with_tag(&table, &tenants, &tag).await?;
+        things.extend(having_it.into_iter().map(|tenant| (tenant.clone(), Thing::Tag(tag.clone()))));
+    }
+    Ok(things)
+}
+
+/// By a delivery's id, or by an attempt's, which does not name its subscription.
+pub async fn deliveries_named(cx: &Services, words: &str, accounts: &[Account]) -> Result<Vec<Delivery>> {
+    let mut ids: Vec<(&Tenant, DeliveryId)> = Vec::new();
+    if let Ok(id) = words.parse::<DeliveryId>() {
+        ids.extend(accounts.iter().map(|account| (&account.tenant, id.clone())));
+    } else if let Ok(attempt) = words.parse::<AttemptId>() {
+        let reading = accounts
+            .iter()
+            .map(|account| surehook_store::table::subscriptions::list_readable(&cx.table, &account.tenant));
+        for (account, subscriptions) in accounts.iter().zip(try_join_all(reading.collect::<Vec<_>>()).await?) {
+            ids.extend(subscriptions.iter().map(|one| (&account.tenant, attempt.delivery(&one.uid))));
+        }
+    }
+    Ok(surehook_store::table::search::deliveries(&cx.table, &ids).await?)
 }

@@ -87,13 +87,15 @@ impl Publisher<'_> {
     /// Its rows may have failed, or its subscriptions have been off, long before its new place in the feed.
     async fn widen_gaps(&self, event: &Event) -> Result<()> {
         let (moved_to, now) = (event.feed_position().time(), self.services.now());
-        let widen = |subscription: &mut Subscription| subscription.widen_gap(moved_to, moved_to, now);
+        let widen = |subscription: &mut Subscription| {
+            surehook_core::subscriptions::gap::widen(subscription, moved_to, moved_to, now)
+        };
         // The events of a call move together, and would otherwise race one another for each subscription.
         let mut known = self.widened.lock().await;
         let targets = self.subscriptions.iter().filter(|one| event.targets.contains_key(&one.uid) && !event.ping);
         let latest = Vec::from_iter(targets.map(|one| known.get(&one.uid).unwrap_or(one).clone()));
         let widened = self.services.table.modify_each(&latest, widen).await;
-        self.services.forget_subscriptions(&self.account.tenant);
+        crate::publish::routing::forget_subscriptions(&self.services, &self.account.tenant);
         known.extend(widened?.into_iter().map(|one| (one.uid.clone(), one)));
         Ok(())
     }

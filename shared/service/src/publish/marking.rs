@@ -42,7 +42,7 @@ impl Publisher<'_> {
         let Some(addition) = self.with_traffic(now, |traffic| traffic.take_in(events, rows, now)) else {
             return Ok(());
         };
-        let events = table.add_to_marker(&addition).await?;
+        let events = surehook_store::table::markers::add(&table, &addition).await?;
         self.with_traffic(now, |traffic| traffic.confirm(&addition));
 
         if self.account.is_due_to_spread(events, now)
@@ -50,7 +50,7 @@ impl Publisher<'_> {
         {
             table.modify(&stored, |account| account.spread_if_busy(events, now)).await?;
             // Or its copy would have publishers go on counting.
-            table.announce_account(&stored, now).await?;
+            surehook_store::table::account_copies::announce_account(&table, &stored, now).await?;
         }
         Ok(())
     }
@@ -66,7 +66,7 @@ impl Publisher<'_> {
         for late in needed.filter(|marker| self.format >= 3 && marker.may_be_over(now)) {
             markers.entry(late.since).and_modify(|marker| marker.absorb(&late)).or_insert(late);
         }
-        let adding = markers.values().map(|marker| self.services.table.add_to_marker(marker));
+        let adding = markers.values().map(|marker| surehook_store::table::markers::add(&self.services.table, marker));
         try_join_all(adding.collect::<Vec<_>>()).await.map(drop)
     }
 }

@@ -23,67 +23,68 @@ const GROUP: usize = PAGE_EVENTS;
 /// Each event as the call made it, which is the stored one unless it is a duplicate, and what came of it.
 type Results = Vec<(Event, Result<Published>)>;
 
-impl Services {
-    /// Publishes `drafts` for one account, with a result for each, in order.
-    pub async fn publish(&self, account: &Account, drafts: &[Draft<'_>]) -> Result<Vec<Result<Published>>> {
-        let subscriptions = self.table.subscriptions(&account.tenant).await?;
-        let results = self.publish_to(account, subscriptions.into(), drafts).await?;
-        Ok(results.into_iter().map(|(_, result)| result).collect())
+/// Publishes `drafts` for one account, with a result for each, in order.
+pub async fn drafts(cx: &Services, account: &Account, drafts: &[Draft<'_>]) -> Result<Vec<Result<Published>>> {
+    let subscriptions = surehook_store::table::subscriptions::list(&cx.table, &account.tenant).await?;
+    let results = crate::publish::publishing::to_subscriptions(cx, account, subscriptions.into(), drafts).await?;
+    Ok(results.into_iter().map(|(_, result)| result).collect())
+}
+
+pub async fn one(cx: &Services, account: &Account, draft: Draft<'_>) -> Result<Published> {
+    crate::publish::publishing::drafts(cx, account, &[draft]).await?.pop().expect("a result for each draft")
+}
+
+/// `account` must have been read for this very call, since it tells whether its subscriptions have changed.
+pub(crate) async fn with_recent_subscriptions(
+    cx: &Services,
+    account: &Account,
+    drafts: &[Draft<'_>],
+) -> Result<Results> {
+    // Before format 3, a function changes a subscription without a word to the account.
+    let subscriptions = match crate::services::all_know_format(cx, 3).await? {
+        true => crate::publish::routing::recent_subscriptions(cx, account).await?,
+        false => surehook_store::table::subscriptions::list(&cx.table, &account.tenant).await?.into(),
+    };
+    crate::publish::publishing::to_subscriptions(cx, account, subscriptions, drafts).await
+}
+
+async fn to_subscriptions(
+    cx: &Services,
+    account: &Account,
+    subscriptions: Subscriptions,
+    drafts: &[Draft<'_>],
+) -> Result<Results> {
+    let (policy, format) = (cx.policy(account), running_format(&cx.table, cx.now()).await?);
+    let publisher = Publisher { services: cx, account, policy, subscriptions, format, widened: Default::default() };
+    crate::accounts::notice_new_default(cx, account, &publisher.policy).await?;
+    let is_spread = publisher.spread_logs().await?;
+    let now = cx.now();
+    let (mut groups, mut publications) = (Vec::new(), Vec::new());
+    for (draft, (group, seq)) in drafts.iter().zip(publisher.places(drafts, now)) {
+        let seq = if is_spread && account.is_spread(now) { seq.spread() } else { seq };
+        publications.push(publisher.prepare(draft, seq)?);
+        groups.push(group);
+    }
+    let rows: Vec<DeliveryId> = publications.iter().flat_map(|one| one.event.first_deliveries()).collect();
+    publisher.arm_trims(&rows).await?;
+    publisher.mark(drafts.len(), &rows, now).await;
+
+    let mut in_order: Vec<_> = groups.into_iter().zip(&mut publications).collect();
+    in_order.sort_by_key(|(group, _)| *group);
+    for group in in_order.chunk_by_mut(|(first, _), (second, _)| first == second) {
+        publisher.store(&mut group.iter_mut().map(|(_, one)| &mut **one).collect::<Vec<_>>()).await;
     }
 
-    pub async fn publish_one(&self, account: &Account, draft: Draft<'_>) -> Result<Published> {
-        self.publish(account, &[draft]).await?.pop().expect("a result for each draft")
-    }
-
-    /// `account` must have been read for this very call, since it tells whether its subscriptions have changed.
-    pub(crate) async fn publish_drafts(&self, account: &Account, drafts: &[Draft<'_>]) -> Result<Results> {
-        // Before format 3, a function changes a subscription without a word to the account.
-        let subscriptions = match self.all_know_format(3).await? {
-            true => self.recent_subscriptions(account).await?,
-            false => self.table.subscriptions(&account.tenant).await?.into(),
-        };
-        self.publish_to(account, subscriptions, drafts).await
-    }
-
-    async fn publish_to(
-        &self,
-        account: &Account,
-        subscriptions: Subscriptions,
-        drafts: &[Draft<'_>],
-    ) -> Result<Results> {
-        let (policy, format) = (self.policy(account), running_format(&self.table, self.now()).await?);
-        let publisher =
-            Publisher { services: self, account, policy, subscriptions, format, widened: Default::default() };
-        self.note_retention(account, &publisher.policy).await?;
-        let is_spread = publisher.spread_logs().await?;
-        let now = self.now();
-        let (mut groups, mut publications) = (Vec::new(), Vec::new());
-        for (draft, (group, seq)) in drafts.iter().zip(publisher.places(drafts, now)) {
-            let seq = if is_spread && account.is_spread(now) { seq.spread() } else { seq };
-            publications.push(publisher.prepare(draft, seq)?);
-            groups.push(group);
+    let results: Vec<_> = publications.into_iter().map(Publication::into_result).collect();
+    let mut to_wake = Vec::new();
+    for (_, result) in &results {
+        if let Ok(Published::Accepted { duplicate, rows, .. }) = result {
+            cx.metrics.count(if *duplicate { "Duplicates" } else { "Published" }, 1);
+            to_wake.extend(rows.iter().map(|row| (row, 0)));
         }
-        let rows: Vec<DeliveryId> = publications.iter().flat_map(|one| one.event.first_deliveries()).collect();
-        publisher.arm_trims(&rows).await?;
-        publisher.mark(drafts.len(), &rows, now).await;
-
-        let mut in_order: Vec<_> = groups.into_iter().zip(&mut publications).collect();
-        in_order.sort_by_key(|(group, _)| *group);
-        for group in in_order.chunk_by_mut(|(first, _), (second, _)| first == second) {
-            publisher.store(&mut group.iter_mut().map(|(_, one)| &mut **one).collect::<Vec<_>>()).await;
-        }
-
-        let results: Vec<_> = publications.into_iter().map(Publication::into_result).collect();
-        let mut to_wake = Vec::new();
-        for (_, result) in &results {
-            if let Ok(Published::Accepted { duplicate, rows, .. }) = result {
-                self.metrics.count(if *duplicate { "Duplicates" } else { "Published" }, 1);
-                to_wake.extend(rows.iter().map(|row| (row, 0)));
-            }
-        }
-        self.queues.wake(&to_wake, self.now()).await;
-        Ok(results)
     }
+    cx.queues.wake(&to_wake, cx.now()).await;
+    Ok(results)
 }
 
 impl Publisher<'_> {
@@ -155,7 +156,7 @@ impl Publisher<'_> {
         let needing = Vec::from_iter(self.subscriptions.iter().filter(|one| needs_it(one)));
         let changed = self.services.table.modify_each(needing, change).await;
         if !changed.as_ref().is_ok_and(Vec::is_empty) {
-            self.services.forget_subscriptions(&self.account.tenant);
+            crate::publish::routing::forget_subscriptions(&self.services, &self.account.tenant);
         }
         changed.map(drop)
     }

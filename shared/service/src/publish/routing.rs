@@ -39,46 +39,47 @@ impl Default for ShardedAccounts {
     }
 }
 
-impl Services {
-    /// Reads a sharded account from its copy, which has a partition of its own, and renews that copy when it is void.
-    pub(crate) async fn account_or_copy(&self, id: &AccountId) -> Result<Option<Account>> {
-        let now = self.now();
-        let sharded = &self.caches.of::<ShardedAccounts>().0;
-        let may_have_copy = sharded.get(id, now).is_some();
-        let copy = if may_have_copy { self.table.account_copy(id).await? } else { None };
-        if let Some(account) = copy.as_ref().and_then(|copy| copy.account_at(now)) {
-            return Ok(Some(account));
-        }
-        let account = self.table.account(id).await?.map(Stored::into_inner);
-        match account.as_ref().filter(|account| account.is_spread(now)) {
-            None => _ = sharded.remove(id),
-            Some(_) if !may_have_copy => sharded.insert(id.clone(), (), now),
-            Some(account) => {
-                if let Err(error) = self.table.renew_copy(copy.as_ref(), account, now).await {
-                    tracing::warn!(%error, "an account's copy was not renewed");
-                }
+/// Reads a sharded account from its copy, which has a partition of its own, and renews that copy when it is void.
+pub(crate) async fn account_or_copy(cx: &Services, id: &AccountId) -> Result<Option<Account>> {
+    let now = cx.now();
+    let sharded = &cx.caches.of::<ShardedAccounts>().0;
+    let may_have_copy = sharded.get(id, now).is_some();
+    let copy = if may_have_copy { surehook_store::table::account_copies::get(&cx.table, id).await? } else { None };
+    if let Some(account) = copy.as_ref().and_then(|copy| copy.account_at(now)) {
+        return Ok(Some(account));
+    }
+    let account = surehook_store::table::accounts::get(&cx.table, id).await?.map(Stored::into_inner);
+    match account.as_ref().filter(|account| account.is_spread(now)) {
+        None => _ = sharded.remove(id),
+        Some(_) if !may_have_copy => sharded.insert(id.clone(), (), now),
+        Some(account) => {
+            if let Err(error) =
+                surehook_store::table::account_copies::renew(&cx.table, copy.as_ref(), account, now).await
+            {
+                tracing::warn!(%error, "an account's copy was not renewed");
             }
         }
-        Ok(account)
     }
+    Ok(account)
+}
 
-    /// The fields that say whom events go to are as new as `account`. The subscriptions' other fields may be older.
-    pub(crate) async fn recent_subscriptions(&self, account: &Account) -> Result<Subscriptions> {
-        let now = self.now();
-        let cache = &self.caches.of::<KnownSubscriptions>().0;
-        if let Some((etag, subscriptions)) = cache.get(&account.tenant, now)
-            && etag == account.subscriptions_stamp
-        {
-            return Ok(subscriptions);
-        }
-        let subscriptions: Subscriptions = self.table.subscriptions(&account.tenant).await?.into();
-        cache.insert(account.tenant.clone(), (account.subscriptions_stamp.clone(), subscriptions.clone()), now);
-        cache.shrink_to(MAX_SUBSCRIPTIONS, |(_, subscriptions)| subscriptions.len());
-        Ok(subscriptions)
+/// The fields that say whom events go to are as new as `account`. The subscriptions' other fields may be older.
+pub(crate) async fn recent_subscriptions(cx: &Services, account: &Account) -> Result<Subscriptions> {
+    let now = cx.now();
+    let cache = &cx.caches.of::<KnownSubscriptions>().0;
+    if let Some((etag, subscriptions)) = cache.get(&account.tenant, now)
+        && etag == account.subscriptions_stamp
+    {
+        return Ok(subscriptions);
     }
+    let subscriptions: Subscriptions =
+        surehook_store::table::subscriptions::list(&cx.table, &account.tenant).await?.into();
+    cache.insert(account.tenant.clone(), (account.subscriptions_stamp.clone(), subscriptions.clone()), now);
+    cache.shrink_to(MAX_SUBSCRIPTIONS, |(_, subscriptions)| subscriptions.len());
+    Ok(subscriptions)
+}
 
-    /// Makes the next publish for `tenant` read its subscriptions again.
-    pub(crate) fn forget_subscriptions(&self, tenant: &Tenant) {
-        self.caches.of::<KnownSubscriptions>().0.remove(tenant);
-    }
+/// Makes the next publish for `tenant` read its subscriptions again.
+pub(crate) fn forget_subscriptions(cx: &Services, tenant: &Tenant) {
+    cx.caches.of::<KnownSubscriptions>().0.remove(tenant);
 }

@@ -172,15 +172,15 @@ impl Publisher<'_> {
                 return Ok(Stage::Over(Ok(Published::Conflict(id))));
             }
             // Rows that were trimmed since must not come back.
-            if table.has_feed_entry_for_good(&event).await? {
+            if surehook_store::table::feed::close_page_unless_listed(&table, &event).await? {
                 return Ok(Stage::Over(Ok(Published::Accepted { id, duplicate, rows: Vec::new() })));
             }
-            if self.services.catch_up_with_recalls(self.account, &event).await? {
+            if crate::operator::recalling::catch_up_with_recalls(&self.services, self.account, &event).await? {
                 event =
                     table.reload(&*event).await?.ok_or_else(|| Error::new("publish", "the account is being erased"))?;
             }
             self.check_targets_are_known(&event).await?;
-            pointers = table.pointers_of(&event).await?;
+            pointers = surehook_store::table::events::pointers_of(&table, &event).await?;
         }
         let now = self.services.now();
         let row_for = |subscription: &Stored<Subscription>| {
@@ -203,9 +203,12 @@ impl Publisher<'_> {
             |uid: &Uid| event.targets.contains_key(uid) && self.subscriptions.iter().all(|one| one.uid != *uid);
         let table = &self.services.table;
         if event.targets.keys().any(is_unknown)
-            && table.subscriptions(&event.tenant).await?.iter().any(|one| is_unknown(&one.uid))
+            && surehook_store::table::subscriptions::list(&table, &event.tenant)
+                .await?
+                .iter()
+                .any(|one| is_unknown(&one.uid))
         {
-            self.services.forget_subscriptions(&event.tenant);
+            crate::publish::routing::forget_subscriptions(&self.services, &event.tenant);
             return Err(Error::new("publish", "a subscription was created meanwhile"));
         }
         Ok(())
@@ -216,9 +219,9 @@ impl Publisher<'_> {
         let table = &self.services.table;
         let mut tries = Tries::to("store an event");
         loop {
-            let stored = match table.event(&new.tenant, &new.id).await? {
+            let stored = match surehook_store::table::events::get(&table, &new.tenant, &new.id).await? {
                 Some(old) if old.is_retained(&self.policy, self.services.now()) => Some(old),
-                Some(old) => table.supersede_event(&old, new).await?,
+                Some(old) => surehook_store::table::events::supersede(&table, &old, new).await?,
                 None => table.insert(new).await?,
             };
             if let Some(stored) = stored {

@@ -47,86 +47,96 @@ impl ReplayResult {
     }
 }
 
-impl Caller {
-    pub fn results_budget(&self) -> ReadBudget {
-        ReadBudget::new(&self.services.table, PAGE_UNITS)
+pub fn page_budget(caller: &Caller) -> ReadBudget {
+    ReadBudget::new(&caller.services.table, PAGE_UNITS)
+}
+
+/// It leaves out the deliveries of which nothing is stored any more.
+pub async fn read(caller: &Caller, replay: &Replay, detail: Detail, budget: &ReadBudget) -> Result<ReplayResult> {
+    let (table, mut result) = (&caller.services.table, ReplayResult::default());
+    if replay.dry_run || budget.is_spent() {
+        return Ok(ReplayResult { is_cut_short: !replay.dry_run, ..result });
+    }
+    let subscription = surehook_store::table::subscriptions::get(&table, &replay.tenant, &replay.subscription).await?;
+    let subscription = subscription.filter(|found| found.uid == replay.uid);
+    if let Some(subscription) = subscription.as_ref().filter(|_| replay.receipts == 0 && replay.queued > 0) {
+        return crate::reading::arrivals::read_from_log(caller, replay, subscription, budget).await;
+    }
+    let mut receipts = surehook_store::table::receipts::list(&table, replay).in_pages_of(RECEIPTS_AT_ONCE);
+    while let Some(receipt) = receipts.next().await? {
+        result.arrivals = result.arrivals.plus(receipt.ended);
+        if let Some(subscription) = subscription.as_ref().filter(|_| !receipt.deliveries.is_empty()) {
+            let part = crate::reading::arrivals::read_receipt(caller, replay, subscription, &receipt).await?;
+            result.arrivals = result.arrivals.plus(part.arrivals);
+            result.last_error = part.last_error.or(result.last_error);
+        }
+        if budget.is_spent() || (detail == Detail::Verdict && result.arrivals.waiting() > 0) {
+            result.is_cut_short = receipts.has_more();
+            break;
+        }
+    }
+    Ok(result)
+}
+
+/// Sums the receipt up once all of its deliveries have arrived or ended otherwise.
+async fn read_receipt(
+    caller: &Caller,
+    replay: &Replay,
+    subscription: &Subscription,
+    receipt: &Stored<Receipt>,
+) -> Result<ReplayResult> {
+    let (table, now, mut result) = (&caller.services.table, caller.services.now(), ReplayResult::default());
+    let id_of = |sent: &Sent| DeliveryId { seq: sent.seq.clone(), subscription: replay.uid.clone() };
+    let rows = surehook_store::table::deliveries::get_all(
+        &table,
+        &replay.tenant,
+        &Vec::from_iter(receipt.deliveries.iter().map(id_of)),
+    )
+    .await?;
+    let mut may_change = false;
+    for row in &rows {
+        let closed = row.closed_if_unsendable(subscription, &caller.policy, now);
+        let shown = closed.as_ref().unwrap_or(row);
+        may_change |= shown.finished().is_none_or(|end| end.in_flight_until.is_some_and(|until| now < until));
+        result.add(shown, replay.id.time() - CLOCK_SKEW);
     }
 
-    /// It leaves out the deliveries of which nothing is stored any more.
-    pub async fn result_of(&self, replay: &Replay, detail: Detail, budget: &ReadBudget) -> Result<ReplayResult> {
-        let (table, mut result) = (&self.services.table, ReplayResult::default());
-        if replay.dry_run || budget.is_spent() {
-            return Ok(ReplayResult { is_cut_short: !replay.dry_run, ..result });
-        }
-        let subscription = table.subscription(&replay.tenant, &replay.subscription).await?;
-        let subscription = subscription.filter(|found| found.uid == replay.uid);
-        if let Some(subscription) = subscription.as_ref().filter(|_| replay.receipts == 0 && replay.queued > 0) {
-            return self.result_in_log(replay, subscription, budget).await;
-        }
-        let mut receipts = table.receipts(replay).in_pages_of(RECEIPTS_AT_ONCE);
-        while let Some(receipt) = receipts.next().await? {
-            result.arrivals = result.arrivals.plus(receipt.ended);
-            if let Some(subscription) = subscription.as_ref().filter(|_| !receipt.deliveries.is_empty()) {
-                let part = self.result_in_receipt(replay, subscription, &receipt).await?;
-                result.arrivals = result.arrivals.plus(part.arrivals);
-                result.last_error = part.last_error.or(result.last_error);
-            }
-            if budget.is_spent() || (detail == Detail::Verdict && result.arrivals.waiting() > 0) {
-                result.is_cut_short = receipts.has_more();
-                break;
-            }
-        }
-        Ok(result)
+    let gone = Vec::from_iter(receipt.deliveries.iter().filter(|sent| rows.iter().all(|row| row.id.seq != sent.seq)));
+    let pointers = try_join_all(
+        gone.iter().map(|sent| surehook_store::table::events::pointer_to(&table, replay, sent)).collect::<Vec<_>>(),
+    )
+    .await?;
+    let can_have_expired = caller.account.retentions.end_for(replay.id.time()) <= now;
+    for (sent, pointer) in gone.into_iter().zip(pointers) {
+        // A first delivery that was trimmed leaves a pointer unless it arrived.
+        let has_arrived = sent.by.is_none() && !can_have_expired;
+        let standing = pointer.map_or(has_arrived.then_some(Standing::Delivered), |pointer| pointer.standing());
+        standing.into_iter().for_each(|standing| result.arrivals.add(standing));
     }
-
-    /// Sums the receipt up once all of its deliveries have arrived or ended otherwise.
-    async fn result_in_receipt(
-        &self,
-        replay: &Replay,
-        subscription: &Subscription,
-        receipt: &Stored<Receipt>,
-    ) -> Result<ReplayResult> {
-        let (table, now, mut result) = (&self.services.table, self.services.now(), ReplayResult::default());
-        let id_of = |sent: &Sent| DeliveryId { seq: sent.seq.clone(), subscription: replay.uid.clone() };
-        let rows = table.deliveries(&replay.tenant, &Vec::from_iter(receipt.deliveries.iter().map(id_of))).await?;
-        let mut may_change = false;
-        for row in &rows {
-            let closed = row.closed_if_unsendable(subscription, &self.policy, now);
-            let shown = closed.as_ref().unwrap_or(row);
-            may_change |= shown.finished().is_none_or(|end| end.in_flight_until.is_some_and(|until| now < until));
-            result.add(shown, replay.id.time() - CLOCK_SKEW);
-        }
-
-        let gone =
-            Vec::from_iter(receipt.deliveries.iter().filter(|sent| rows.iter().all(|row| row.id.seq != sent.seq)));
-        let pointers = try_join_all(gone.iter().map(|sent| table.pointer_to(replay, sent)).collect::<Vec<_>>()).await?;
-        let can_have_expired = self.account.retentions.end_for(replay.id.time()) <= now;
-        for (sent, pointer) in gone.into_iter().zip(pointers) {
-            // A first delivery that was trimmed leaves a pointer unless it arrived.
-            let has_arrived = sent.by.is_none() && !can_have_expired;
-            let standing = pointer.map_or(has_arrived.then_some(Standing::Delivered), |pointer| pointer.standing());
-            standing.into_iter().for_each(|standing| result.arrivals.add(standing));
-        }
-        if !may_change {
-            let summed = Receipt { deliveries: Vec::new(), ended: result.arrivals, ..(**receipt).clone() };
-            table.replace(receipt, &summed).await?;
-        }
-        Ok(result)
+    if !may_change {
+        let summed = Receipt { deliveries: Vec::new(), ended: result.arrivals, ..(**receipt).clone() };
+        table.replace(receipt, &summed).await?;
     }
+    Ok(result)
+}
 
-    /// Format 3 and those before it wrote no receipts. The log has the rows that such a replay made, unless it trims.
-    async fn result_in_log(&self, replay: &Replay, of: &Subscription, budget: &ReadBudget) -> Result<ReplayResult> {
-        let (since, mut result, mut after) = (replay.id.time() - CLOCK_SKEW, ReplayResult::default(), None);
-        let stretch = Stretch { since, until: Time::MAX, descending: false, most: ROWS_AT_ONCE };
-        loop {
-            let rows = self.services.table.rows_in(of, after.as_ref(), stretch).await?;
-            after = rows.get(ROWS_AT_ONCE - 1).map(|row| row.id.seq.clone());
-            let own = rows.into_iter().filter(|row| row.request.as_ref() == Some(&replay.id));
-            let shown = own.filter_map(|row| row.as_logged(of, &self.policy, self.services.now()));
-            shown.for_each(|row| result.add(&row, since));
-            if after.is_none() || result.arrivals.total() >= replay.queued || budget.is_spent() {
-                return Ok(result);
-            }
+/// Format 3 and those before it wrote no receipts. The log has the rows that such a replay made, unless it trims.
+async fn read_from_log(
+    caller: &Caller,
+    replay: &Replay,
+    of: &Subscription,
+    budget: &ReadBudget,
+) -> Result<ReplayResult> {
+    let (since, mut result, mut after) = (replay.id.time() - CLOCK_SKEW, ReplayResult::default(), None);
+    let stretch = Stretch { since, until: Time::MAX, descending: false, most: ROWS_AT_ONCE };
+    loop {
+        let rows = surehook_store::table::lists::rows(&caller.services.table, of, after.as_ref(), stretch).await?;
+        after = rows.get(ROWS_AT_ONCE - 1).map(|row| row.id.seq.clone());
+        let own = rows.into_iter().filter(|row| row.request.as_ref() == Some(&replay.id));
+        let shown = own.filter_map(|row| row.as_logged(of, &caller.policy, caller.services.now()));
+        shown.for_each(|row| result.add(&row, since));
+        if after.is_none() || result.arrivals.total() >= replay.queued || budget.is_spent() {
+            return Ok(result);
         }
     }
 }

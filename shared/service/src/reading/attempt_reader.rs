@@ -100,15 +100,24 @@ impl AttemptReader<'_> {
         let Self { caller, filter, .. } = self;
         let table = &caller.services.table;
         ids.retain(|id| known.iter().all(|row| row.id != *id));
-        let read = table.deliveries(&caller.account.tenant, &ids).await?;
-        let mut rows = caller.logged_among(read.into_iter().map(Stored::into_inner).chain(known), self.subscriptions);
+        let read = surehook_store::table::deliveries::get_all(&table, &caller.account.tenant, &ids).await?;
+        let mut rows = crate::reading::log::shown_among(
+            &caller,
+            read.into_iter().map(Stored::into_inner).chain(known),
+            self.subscriptions,
+        );
         rows.retain(|row| filter.events.may_take(&row.kind, &row.channels));
         if let Some(tag) = &filter.events.tag {
             // An expunged event has lost its tags, but can still be in their lists.
             rows.retain(|row| !row.erased);
-            rows = table.with_tag(tag, rows.iter().collect()).await?.into_iter().cloned().collect();
+            rows = surehook_store::table::tags::rows_with_tag(&table, tag, rows.iter().collect())
+                .await?
+                .into_iter()
+                .cloned()
+                .collect();
         }
-        let reading: Vec<_> = rows.into_iter().map(|row| table.with_all_attempts(row)).collect();
+        let reading: Vec<_> =
+            rows.into_iter().map(|row| surehook_store::table::sheaves::with_all_attempts(&table, row)).collect();
         let mut made: Vec<MadeAttempt> = try_join_all(reading).await?.into_iter().flat_map(attempts_of).collect();
         made.retain(|one| filter.takes_outcome(&one.attempt));
         if self.with_events {
@@ -119,9 +128,14 @@ impl AttemptReader<'_> {
 
     async fn add_events(&self, attempts: &mut [MadeAttempt]) -> Result<()> {
         let rows: HashMap<&Seq, &Delivery> = attempts.iter().map(|made| (&made.row.event_seq, &*made.row)).collect();
-        let events = self.caller.services.table.events_of(&rows.into_values().collect::<Vec<_>>()).await?;
-        let withheld = self.caller.withheld().await?;
-        let events = events.into_iter().flatten().filter(|event| self.caller.is_listed(event, &withheld));
+        let events = surehook_store::table::events::of_rows(
+            &self.caller.services.table,
+            &rows.into_values().collect::<Vec<_>>(),
+        )
+        .await?;
+        let withheld = crate::reading::withholding::withheld(&self.caller).await?;
+        let events =
+            events.into_iter().flatten().filter(|event| crate::aliases::is_listed(&self.caller, event, &withheld));
         let events: HashMap<Seq, Arc<Event>> = events.map(|event| (event.seq.clone(), Arc::new(event))).collect();
         attempts.iter_mut().for_each(|made| made.event = events.get(&made.row.event_seq).cloned());
         Ok(())

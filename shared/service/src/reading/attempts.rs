@@ -71,148 +71,162 @@ impl EventOrder {
     }
 }
 
-impl Caller {
-    pub async fn attempts_at(
-        &self,
-        subscription: &Stored<Subscription>,
-        turn: &Turn<AttemptPlace>,
-        filter: &AttemptFilter,
-        with_events: bool,
-    ) -> Result<Listed<MadeAttempt, AttemptPlace>> {
-        let budget = &self.read_budget();
-        let reader = &AttemptReader { caller: self, subscriptions: from_ref(subscription), filter, with_events };
-        let read = |window: Window, past, size| async move {
-            let turn = Turn { past, ..*turn };
-            let leads = self.leads_in_log(subscription, turn.past.as_ref(), window.stretch(&turn, size)).await?;
-            let place_of = |made: &MadeAttempt| {
-                Some(made.id.place(&subscription.uid)).filter(|place| window.holds(place.position.time()))
-            };
-            reader.follow(leads, &turn, budget, place_of).await
+pub async fn of_subscription(
+    caller: &Caller,
+    subscription: &Stored<Subscription>,
+    turn: &Turn<AttemptPlace>,
+    filter: &AttemptFilter,
+    with_events: bool,
+) -> Result<Listed<MadeAttempt, AttemptPlace>> {
+    let budget = &caller.read_budget();
+    let reader = &AttemptReader { caller: caller, subscriptions: from_ref(subscription), filter, with_events };
+    let read = |window: Window, past, size| async move {
+        let turn = Turn { past, ..*turn };
+        let leads = crate::reading::attempts::leads_in_log(
+            caller,
+            subscription,
+            turn.past.as_ref(),
+            window.stretch(&turn, size),
+        )
+        .await?;
+        let place_of = |made: &MadeAttempt| {
+            Some(made.id.place(&subscription.uid)).filter(|place| window.holds(place.position.time()))
         };
-        turn.fill_by_time(budget, (filter.window, self.services.now()), |made| made.attempt.at, read).await
-    }
+        reader.follow(leads, &turn, budget, place_of).await
+    };
+    turn.fill_by_time(budget, (filter.window, caller.services.now()), |made| made.attempt.at, read).await
+}
 
-    /// The next rows of a log, and the next entries of its retries.
-    async fn leads_in_log(
-        &self,
-        subscription: &Subscription,
-        past: Option<&AttemptPlace>,
-        stretch: Stretch,
-    ) -> Result<Leads<AttemptPlace>> {
-        let table = &self.services.table;
-        let position = past.map(|place| &place.position);
-        let (rows, entries) = tokio::try_join!(
-            table.rows_in(subscription, position, stretch),
-            table.retries_in(subscription, past, stretch)
-        )?;
-        let row_at = |seq: &Seq| Lead {
-            end: AttemptPlace::end_of(seq.clone(), stretch.descending),
-            delivery: DeliveryId { seq: seq.clone(), subscription: subscription.uid.clone() },
-        };
-        let sources: [Vec<Lead<AttemptPlace>>; 2] = [
-            rows.iter().map(|row| row_at(&row.id.seq)).collect(),
-            entries.into_iter().map(|entry| Lead { end: entry.place, delivery: entry.delivery }).collect(),
-        ];
-        let ends = sources.iter().filter_map(|leads| Some(leads.get(stretch.most - 1)?.end.clone())).collect();
-        // The last page may have ended within a row.
-        let all = sources.into_iter().flatten().chain(position.map(row_at)).collect();
-        Ok(Leads { all, ends, rows, others: Vec::new() })
-    }
+/// The next rows of a log, and the next entries of its retries.
+async fn leads_in_log(
+    caller: &Caller,
+    subscription: &Subscription,
+    past: Option<&AttemptPlace>,
+    stretch: Stretch,
+) -> Result<Leads<AttemptPlace>> {
+    let table = &caller.services.table;
+    let position = past.map(|place| &place.position);
+    let (rows, entries) = tokio::try_join!(
+        surehook_store::table::lists::rows(&table, subscription, position, stretch),
+        surehook_store::table::lists::retries(&table, subscription, past, stretch)
+    )?;
+    let row_at = |seq: &Seq| Lead {
+        end: AttemptPlace::end_of(seq.clone(), stretch.descending),
+        delivery: DeliveryId { seq: seq.clone(), subscription: subscription.uid.clone() },
+    };
+    let sources: [Vec<Lead<AttemptPlace>>; 2] = [
+        rows.iter().map(|row| row_at(&row.id.seq)).collect(),
+        entries.into_iter().map(|entry| Lead { end: entry.place, delivery: entry.delivery }).collect(),
+    ];
+    let ends = sources.iter().filter_map(|leads| Some(leads.get(stretch.most - 1)?.end.clone())).collect();
+    // The last page may have ended within a row.
+    let all = sources.into_iter().flatten().chain(position.map(row_at)).collect();
+    Ok(Leads { all, ends, rows, others: Vec::new() })
+}
 
-    /// The attempts of `event` at `subscriptions`.
-    pub async fn attempts_for(
-        &self,
-        event: &Event,
-        subscriptions: &[Stored<Subscription>],
-        turn: &Turn<EventPlace>,
-        filter: &AttemptFilter,
-    ) -> Result<Listed<MadeAttempt, EventPlace>> {
-        let reader = &AttemptReader { caller: self, subscriptions, filter, with_events: false };
-        let few_pointers = self.services.table.pointers_if_few(event).await?;
-        let order = EventOrder::of(few_pointers.as_deref());
-        let pointers = few_pointers.unwrap_or_default();
-        let ids = subscriptions.iter().flat_map(|one| event.deliveries(&pointers, &one.uid)).collect();
-        let by_time = &reader.read(ids, Vec::new()).await?;
+/// The attempts of `event` at `subscriptions`.
+pub async fn of_event(
+    caller: &Caller,
+    event: &Event,
+    subscriptions: &[Stored<Subscription>],
+    turn: &Turn<EventPlace>,
+    filter: &AttemptFilter,
+) -> Result<Listed<MadeAttempt, EventPlace>> {
+    let reader = &AttemptReader { caller: caller, subscriptions, filter, with_events: false };
+    let few_pointers = surehook_store::table::lists::pointers_if_few(&caller.services.table, event).await?;
+    let order = EventOrder::of(few_pointers.as_deref());
+    let pointers = few_pointers.unwrap_or_default();
+    let ids = subscriptions.iter().flat_map(|one| event.deliveries(&pointers, &one.uid)).collect();
+    let by_time = &reader.read(ids, Vec::new()).await?;
 
-        let budget = &self.read_budget();
-        let with_many_resends = if order == EventOrder::ResendsByRequest { subscriptions } else { &[] };
-        let read = |past, size| async move {
-            let turn = Turn { past, ..*turn };
-            let leads = self.leads_to_resends(event, with_many_resends, &turn, size).await?;
-            let place_of = |made: &MadeAttempt| filter.window.holds(made.attempt.at).then(|| order.place(made));
-            reader.follow(Leads { others: by_time.clone(), ..leads }, &turn, budget, place_of).await
-        };
-        turn.fill(budget, read).await
-    }
+    let budget = &caller.read_budget();
+    let with_many_resends = if order == EventOrder::ResendsByRequest { subscriptions } else { &[] };
+    let read = |past, size| async move {
+        let turn = Turn { past, ..*turn };
+        let leads = crate::reading::attempts::leads_to_resends(caller, event, with_many_resends, &turn, size).await?;
+        let place_of = |made: &MadeAttempt| filter.window.holds(made.attempt.at).then(|| order.place(made));
+        reader.follow(Leads { others: by_time.clone(), ..leads }, &turn, budget, place_of).await
+    };
+    turn.fill(budget, read).await
+}
 
-    /// The next `size` resends of `event` to each of `subscriptions`.
-    async fn leads_to_resends(
-        &self,
-        event: &Event,
-        subscriptions: &[Stored<Subscription>],
-        turn: &Turn<EventPlace>,
-        size: usize,
-    ) -> Result<Leads<EventPlace>> {
-        // One more, for the resend within which the last page may have ended.
-        let stretch = Window { since: Time::MIN, until: Time::MAX }.stretch(turn, size + 1);
-        let from = turn.past.as_ref().map(|place| &place.position.seq);
-        let reading: Vec<_> =
-            subscriptions.iter().map(|one| self.services.table.pointers_in(event, &one.uid, from, stretch)).collect();
-        let sources = try_join_all(reading).await?;
-        let end_of = |pointer: &Pointer| {
-            let position = DeliveryId { seq: pointer.request.clone(), ..pointer.delivery.clone() };
-            AttemptPlace::end_of(position, turn.descending)
-        };
-        let ends = sources.iter().filter_map(|pointers| pointers.get(size)).map(end_of).collect();
-        let in_log = sources.iter().flatten().filter(|one| one.is_resend_of(event) && one.trimmed.is_none());
-        let all = in_log.map(|pointer| Lead { end: end_of(pointer), delivery: pointer.delivery.clone() }).collect();
-        Ok(Leads { all, ends, rows: Vec::new(), others: Vec::new() })
-    }
+/// The next `size` resends of `event` to each of `subscriptions`.
+async fn leads_to_resends(
+    caller: &Caller,
+    event: &Event,
+    subscriptions: &[Stored<Subscription>],
+    turn: &Turn<EventPlace>,
+    size: usize,
+) -> Result<Leads<EventPlace>> {
+    // One more, for the resend within which the last page may have ended.
+    let stretch = Window { since: Time::MIN, until: Time::MAX }.stretch(turn, size + 1);
+    let from = turn.past.as_ref().map(|place| &place.position.seq);
+    let reading: Vec<_> = subscriptions
+        .iter()
+        .map(|one| surehook_store::table::lists::pointers(&caller.services.table, event, &one.uid, from, stretch))
+        .collect();
+    let sources = try_join_all(reading).await?;
+    let end_of = |pointer: &Pointer| {
+        let position = DeliveryId { seq: pointer.request.clone(), ..pointer.delivery.clone() };
+        AttemptPlace::end_of(position, turn.descending)
+    };
+    let ends = sources.iter().filter_map(|pointers| pointers.get(size)).map(end_of).collect();
+    let in_log = sources.iter().flatten().filter(|one| one.is_resend_of(event) && one.trimmed.is_none());
+    let all = in_log.map(|pointer| Lead { end: end_of(pointer), delivery: pointer.delivery.clone() }).collect();
+    Ok(Leads { all, ends, rows: Vec::new(), others: Vec::new() })
+}
 
-    /// Where [`attempts_for`](Self::attempts_for) lists the attempt `id`. For one that is gone, its time is near enough.
-    pub async fn place_of_attempt(&self, event: &Event, id: &AttemptId) -> Result<EventPlace> {
-        match self.attempt(event, id).await {
-            Ok(made) => Ok(EventOrder::of(self.services.table.pointers_if_few(event).await?.as_deref()).place(&made)),
-            Err(Failure::NoAttempt) => {
-                let position = DeliveryId { seq: Seq::last_at(id.time()), subscription: Uid::from_random([0; 8]) };
-                Ok(AttemptPlace { position, number: 0 })
-            }
-            Err(failure) => Err(failure),
+/// Where [`attempts_for`] lists the attempt `id`. For one that is gone, its time is near enough.
+pub async fn place_of_attempt(caller: &Caller, event: &Event, id: &AttemptId) -> Result<EventPlace> {
+    match crate::reading::attempts::get(caller, event, id).await {
+        Ok(made) => Ok(EventOrder::of(
+            surehook_store::table::lists::pointers_if_few(&caller.services.table, event).await?.as_deref(),
+        )
+        .place(&made)),
+        Err(Failure::NoAttempt) => {
+            let position = DeliveryId { seq: Seq::last_at(id.time()), subscription: Uid::from_random([0; 8]) };
+            Ok(AttemptPlace { position, number: 0 })
         }
+        Err(failure) => Err(failure),
     }
+}
 
-    pub async fn attempt(&self, event: &Event, id: &AttemptId) -> Result<MadeAttempt> {
-        let table = &self.services.table;
-        let subscriptions = self.subscriptions().await?;
-        let ids: Vec<DeliveryId> = subscriptions.iter().map(|one| id.delivery(&one.uid)).collect();
-        let rows = table.deliveries(&event.tenant, &ids).await?.into_iter().map(Stored::into_inner);
-        let rows = self.logged_among(rows, &subscriptions);
-        let row = rows.into_iter().find(|row| row.event_seq == event.seq).ok_or(Failure::NoAttempt)?;
-        attempts_of(table.with_all_attempts(row).await?).find(|made| made.id == *id).ok_or(Failure::NoAttempt)
+pub async fn get(caller: &Caller, event: &Event, id: &AttemptId) -> Result<MadeAttempt> {
+    let table = &caller.services.table;
+    let subscriptions = caller.subscriptions().await?;
+    let ids: Vec<DeliveryId> = subscriptions.iter().map(|one| id.delivery(&one.uid)).collect();
+    let rows = surehook_store::table::deliveries::get_all(&table, &event.tenant, &ids)
+        .await?
+        .into_iter()
+        .map(Stored::into_inner);
+    let rows = crate::reading::log::shown_among(caller, rows, &subscriptions);
+    let row = rows.into_iter().find(|row| row.event_seq == event.seq).ok_or(Failure::NoAttempt)?;
+    attempts_of(surehook_store::table::sheaves::with_all_attempts(&table, row).await?)
+        .find(|made| made.id == *id)
+        .ok_or(Failure::NoAttempt)
+}
+
+/// Removes the body that the endpoint answered with.
+pub async fn expunge_answer(caller: &Caller, made: &MadeAttempt) -> Result<()> {
+    let table = &caller.services.table;
+    if made.attempt.expunged {
+        return Ok(());
     }
-
-    /// Removes the body that the endpoint answered with.
-    pub async fn expunge_answer(&self, made: &MadeAttempt) -> Result<()> {
-        let table = &self.services.table;
-        if made.attempt.expunged {
-            return Ok(());
-        }
-        let number = made.attempt.number;
-        let committer = Committer::new(&self.services, &[]);
-        let mut tries = Tries::to("expunge an answer");
-        loop {
-            let row = table.reload(&*made.row).await?.ok_or(Failure::NoAttempt)?;
-            match RowChange::of(&self.services, &row, Step::ExpungeAnswer { number }) {
-                None if row.waiting().is_some() => return Err(Failure::AttemptUnderWay),
-                None => {}
-                Some(change) => {
-                    if committer.commit(vec![change]).await.remove(0)?.is_none() {
-                        tries.lost().await?;
-                        continue;
-                    }
+    let number = made.attempt.number;
+    let committer = Committer::new(&caller.services, &[]);
+    let mut tries = Tries::to("expunge an answer");
+    loop {
+        let row = table.reload(&*made.row).await?.ok_or(Failure::NoAttempt)?;
+        match RowChange::of(&caller.services, &row, Step::ExpungeAnswer { number }) {
+            None if row.waiting().is_some() => return Err(Failure::AttemptUnderWay),
+            None => {}
+            Some(change) => {
+                if committer.commit(vec![change]).await.remove(0)?.is_none() {
+                    tries.lost().await?;
+                    continue;
                 }
             }
-            return Ok(table.expunge_filed_answer(&row, number).await?);
         }
+        return Ok(surehook_store::table::sheaves::expunge_answer(&table, &row, number).await?);
     }
 }

@@ -36,42 +36,47 @@ pub struct FeedPage {
     pub truncated: bool,
 }
 
-impl Caller {
-    pub async fn feed(&self, query: &FeedQuery) -> Result<FeedPage> {
-        let (table, now) = (&self.services.table, self.services.now());
-        let oldest = now - self.policy.retention();
-        let (since, mut mark) = (query.since.map_or(oldest, |asked| asked.max(oldest)), high_water_mark(now));
-        let size = if query.kind.is_some() { 200 } else { query.limit } + 1;
-        let walk = table.feed_of(&self.account, since, mark - Duration::from_millis(1), query.cursor.as_ref());
-        let mut walk = walk.in_pages_of(size);
+pub async fn page(caller: &Caller, query: &FeedQuery) -> Result<FeedPage> {
+    let (table, now) = (&caller.services.table, caller.services.now());
+    let oldest = now - caller.policy.retention();
+    let (since, mut mark) = (query.since.map_or(oldest, |asked| asked.max(oldest)), high_water_mark(now));
+    let size = if query.kind.is_some() { 200 } else { query.limit } + 1;
+    let walk = surehook_store::table::feed::list(
+        &table,
+        &caller.account,
+        since,
+        mark - Duration::from_millis(1),
+        query.cursor.as_ref(),
+    );
+    let mut walk = walk.in_pages_of(size);
 
-        let (mut entries, mut bytes, mut examined, mut last, mut next) = (Vec::new(), 0, 0, None, None);
-        while let Some(entry) = walk.next().await? {
-            let is_wanted = entry.is_listed_under(query.kind.as_ref());
-            bytes += if is_wanted { entry.bytes + ENVELOPE_BYTES } else { 0 };
-            if entries.len() == query.limit || bytes > query.max_bytes || examined == MAX_EXAMINED {
-                (mark, next) = (entry.position.time(), last);
-                break;
-            }
-            (last, examined) = (Some(entry.position.clone()), examined + 1);
-            entries.extend(is_wanted.then(|| entry.into_inner()));
+    let (mut entries, mut bytes, mut examined, mut last, mut next) = (Vec::new(), 0, 0, None, None);
+    while let Some(entry) = walk.next().await? {
+        let is_wanted = entry.is_listed_under(query.kind.as_ref());
+        bytes += if is_wanted { entry.bytes + ENVELOPE_BYTES } else { 0 };
+        if entries.len() == query.limit || bytes > query.max_bytes || examined == MAX_EXAMINED {
+            (mark, next) = (entry.position.time(), last);
+            break;
         }
-        let events = table.events_in(&entries).await?.into_iter().flatten();
-        let mut events: Vec<Event> = events.filter(|event| event.is_retained(&self.policy, now)).collect();
-        // An entry without its event also shows the gaps of an account whose earlier retentions are unknown.
-        let has_gap = |asked| events.len() < entries.len() || self.account.retentions.has_gap_since(asked, now);
-        let truncated = query.since.is_some_and(|asked| asked < oldest || has_gap(asked));
-        events.retain(|event| !event.is_recalled());
-
-        // An event that was completed late can be listed twice, and its first entry is what counts here.
-        let place_of =
-            |event: &Event| entries.iter().position(|entry| entry.event_seq == event.seq).expect("was listed");
-        if let Some(stop @ (Stop::Held(index) | Stop::PageIsFull(index))) = self.first_stop_in(&events).await? {
-            let place = place_of(&events[index]);
-            mark = entries[place].position.time();
-            next = matches!(stop, Stop::PageIsFull(_)).then(|| entries[place.saturating_sub(1)].position.clone());
-            events.truncate(index);
-        }
-        Ok(FeedPage { events, next, high_water_mark: mark.max(since), truncated })
+        (last, examined) = (Some(entry.position.clone()), examined + 1);
+        entries.extend(is_wanted.then(|| entry.into_inner()));
     }
+    let events = surehook_store::table::events::of_entries(&table, &entries).await?.into_iter().flatten();
+    let mut events: Vec<Event> = events.filter(|event| event.is_retained(&caller.policy, now)).collect();
+    // An entry without its event also shows the gaps of an account whose earlier retentions are unknown.
+    let has_gap = |asked| events.len() < entries.len() || caller.account.retentions.has_gap_since(asked, now);
+    let truncated = query.since.is_some_and(|asked| asked < oldest || has_gap(asked));
+    events.retain(|event| !event.is_recalled());
+
+    // An event that was completed late can be listed twice, and its first entry is what counts here.
+    let place_of = |event: &Event| entries.iter().position(|entry| entry.event_seq == event.seq).expect("was listed");
+    if let Some(stop @ (Stop::Held(index) | Stop::PageIsFull(index))) =
+        crate::reading::withholding::first_stop_in(caller, &events).await?
+    {
+        let place = place_of(&events[index]);
+        mark = entries[place].position.time();
+        next = matches!(stop, Stop::PageIsFull(_)).then(|| entries[place.saturating_sub(1)].position.clone());
+        events.truncate(index);
+    }
+    Ok(FeedPage { events, next, high_water_mark: mark.max(since), truncated })
 }

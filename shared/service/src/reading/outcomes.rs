@@ -17,35 +17,43 @@ use crate::requested::redeliver::Latest;
 /// How many of a subscription's newest rows tell its condition.
 const TELLING_ROWS: usize = 20;
 
-impl Caller {
-    pub async fn condition(&self, subscription: &Subscription) -> Result<Condition> {
-        let (walk, now) = (self.services.table.log(subscription, Time::MIN, Time::MAX, None), self.services.now());
-        let rows = walk.in_pages_of(TELLING_ROWS).take(TELLING_ROWS).await?.into_iter();
-        let rows: Vec<_> = rows.filter_map(|row| row.into_inner().as_logged(subscription, &self.policy, now)).collect();
-        Ok(subscription.condition(&rows, &self.policy, now))
-    }
+pub async fn condition(caller: &Caller, subscription: &Subscription) -> Result<Condition> {
+    let (walk, now) = (
+        surehook_store::table::deliveries::log(&caller.services.table, subscription, Time::MIN, Time::MAX, None),
+        caller.services.now(),
+    );
+    let rows = walk.in_pages_of(TELLING_ROWS).take(TELLING_ROWS).await?.into_iter();
+    let rows: Vec<_> = rows.filter_map(|row| row.into_inner().as_logged(subscription, &caller.policy, now)).collect();
+    Ok(subscription.condition(&rows, &caller.policy, now))
+}
 
-    /// For each of `subscriptions`: how `event` stands there, even if its rows are trimmed.
-    /// `None` if it was not meant for it.
-    pub async fn latest_at(
-        &self,
-        event: &Event,
-        subscriptions: &[Stored<Subscription>],
-    ) -> Result<Vec<Option<Latest>>> {
-        let uids: Vec<&Uid> = subscriptions.iter().map(|one| &one.uid).collect();
-        let history =
-            self.services.table.partial_history(&event.tenant, &event.id, &uids, None, LATEST_REPLAYS).await?;
-        let history = history.as_ref();
-        let at = |subscription: &'_ Stored<Subscription>| {
-            let is_meant = |history: &&History| {
-                event.was_missed_by(&subscription.uid) || history.deliveries(&subscription.uid).next().is_some()
-            };
-            let (history, subscription) = (history.filter(is_meant), subscription.clone());
-            async move {
-                let Some(history) = history else { return Ok(None) };
-                self.services.latest(history, &subscription, &self.policy).await.map(Some)
-            }
+/// For each of `subscriptions`: how `event` stands there, even if its rows are trimmed.
+/// `None` if it was not meant for it.
+pub async fn latest_at(
+    caller: &Caller,
+    event: &Event,
+    subscriptions: &[Stored<Subscription>],
+) -> Result<Vec<Option<Latest>>> {
+    let uids: Vec<&Uid> = subscriptions.iter().map(|one| &one.uid).collect();
+    let history = surehook_store::table::events::partial(
+        &caller.services.table,
+        &event.tenant,
+        &event.id,
+        &uids,
+        None,
+        LATEST_REPLAYS,
+    )
+    .await?;
+    let history = history.as_ref();
+    let at = |subscription: &'_ Stored<Subscription>| {
+        let is_meant = |history: &&History| {
+            event.was_missed_by(&subscription.uid) || history.deliveries(&subscription.uid).next().is_some()
         };
-        Ok(try_join_all(subscriptions.iter().map(at).collect::<Vec<_>>()).await?)
-    }
+        let (history, subscription) = (history.filter(is_meant), subscription.clone());
+        async move {
+            let Some(history) = history else { return Ok(None) };
+            crate::requested::redeliver::read(&caller.services, history, &subscription, &caller.policy).await.map(Some)
+        }
+    };
+    Ok(try_join_all(subscriptions.iter().map(at).collect::<Vec<_>>()).await?)
 }

@@ -30,27 +30,26 @@ pub struct Sent {
     pub row: Delivery,
 }
 
-impl Services {
-    /// The rows of an event at one subscription, as the log shows them.
-    pub(crate) async fn rows_at(
-        &self,
-        history: &History,
-        subscription: &Subscription,
-        policy: &Policy,
-    ) -> surehook_store::error::Result<Vec<Delivery>> {
-        self.logged(&Vec::from_iter(history.deliveries(&subscription.uid)), subscription, policy).await
-    }
+/// The rows of an event at one subscription, as the log shows them.
+pub(crate) async fn rows_of_event(
+    cx: &Services,
+    history: &History,
+    subscription: &Subscription,
+    policy: &Policy,
+) -> surehook_store::error::Result<Vec<Delivery>> {
+    crate::reading::standings::logged(cx, &Vec::from_iter(history.deliveries(&subscription.uid)), subscription, policy)
+        .await
+}
 
-    /// Those of `ids` that the log of `subscription` shows.
-    async fn logged(
-        &self,
-        ids: &[DeliveryId],
-        subscription: &Subscription,
-        policy: &Policy,
-    ) -> surehook_store::error::Result<Vec<Delivery>> {
-        let rows = self.table.deliveries(&subscription.tenant, ids).await?.into_iter();
-        Ok(rows.filter_map(|row| row.into_inner().as_logged(subscription, policy, self.now())).collect())
-    }
+/// Those of `ids` that the log of `subscription` shows.
+async fn logged(
+    cx: &Services,
+    ids: &[DeliveryId],
+    subscription: &Subscription,
+    policy: &Policy,
+) -> surehook_store::error::Result<Vec<Delivery>> {
+    let rows = surehook_store::table::deliveries::get_all(&cx.table, &subscription.tenant, ids).await?.into_iter();
+    Ok(rows.filter_map(|row| row.into_inner().as_logged(subscription, policy, cx.now())).collect())
 }
 
 /// Reads for one page of a subscription's events. An event has a row for each resend, so it remembers what it has read.
@@ -88,7 +87,9 @@ impl SentReader<'_> {
     /// Those of `ids` that the log shows.
     async fn rows(&self, ids: &[DeliveryId]) -> Result<Vec<Delivery>> {
         let unread: Vec<DeliveryId> = ids.iter().filter(|id| !self.known().rows.contains_key(id)).cloned().collect();
-        let read = self.caller.services.logged(&unread, self.subscription, &self.caller.policy).await?;
+        let read =
+            crate::reading::standings::logged(&self.caller.services, &unread, self.subscription, &self.caller.policy)
+                .await?;
         let mut known = self.known();
         known.rows.extend(unread.into_iter().map(|id| (id, None)));
         known.rows.extend(read.into_iter().map(|row| (row.id.clone(), Some(row))));
@@ -108,10 +109,12 @@ impl SentReader<'_> {
         if first != row.id && !self.rows(&[first]).await?.is_empty() {
             return Ok(None);
         }
-        let history = self.caller.services.table.recent_history(&row.tenant, &row.event, uid).await?;
-        let withheld = self.caller.withheld().await?;
-        let is_listed =
-            |found: &History| found.event.seq == row.event_seq && self.caller.is_listed(&found.event, &withheld);
+        let history =
+            surehook_store::table::events::recent(&self.caller.services.table, &row.tenant, &row.event, uid).await?;
+        let withheld = crate::reading::withholding::withheld(&self.caller).await?;
+        let is_listed = |found: &History| {
+            found.event.seq == row.event_seq && crate::aliases::is_listed(&self.caller, &found.event, &withheld)
+        };
         let history = history.filter(is_listed);
         let ids: Vec<DeliveryId> = history.iter().flat_map(|history| history.deliveries(uid)).collect();
         let rows = self.rows(&ids).await?;
@@ -124,85 +127,107 @@ impl SentReader<'_> {
     }
 }
 
-impl Caller {
-    /// Each event stands at its earliest row, so that sending it again does not move it.
-    pub async fn sent_to(
-        &self,
-        subscription: &Subscription,
-        turn: &Turn<Seq>,
-        window: Window,
-        filter: &EventFilter,
-        standing: Option<Standing>,
-    ) -> Result<Listed<Sent, Seq>> {
-        let budget = &self.read_budget();
-        let reader = &SentReader { caller: self, subscription, known: Mutex::default() };
-        let read = |window: Window, past: Option<Seq>, size| async move {
-            let rows = self.services.table.rows_in(subscription, past.as_ref(), window.stretch(turn, size)).await?;
-            let mut reached = rows.last().filter(|_| rows.len() == size).map(|row| row.id.seq.clone());
-            let mut rows = reader.note(rows);
-            rows.retain(|row| filter.may_take(&row.kind, &row.channels));
-            let mut found = Vec::new();
-            for some in budget.batches(&rows, HISTORY_UNITS + RESENDS_UNITS) {
-                found.extend(try_join_all(some.iter().map(|row| reader.sent_at(row)).collect::<Vec<_>>()).await?);
-            }
-            if found.len() < rows.len() {
-                reached = Some(rows[found.len() - 1].id.seq.clone());
-            }
-            let is_wanted =
-                |sent: &Sent| filter.takes(&sent.event) && standing.is_none_or(|own| own == sent.row.standing());
-            Ok(Page { items: found.into_iter().flatten().filter(is_wanted).collect(), next: reached })
-        };
-        turn.fill_by_time(budget, (window, self.services.now()), |sent| sent.row.created_at(), read).await
-    }
-
-    /// Where [`sent_to`](Self::sent_to) lists the event with `id`, or did.
-    pub async fn position_at(&self, subscription: &Subscription, id: &EventId) -> Result<Option<Seq>> {
-        let history = self.services.table.recent_history(&subscription.tenant, id, &subscription.uid).await?;
-        let Some(history) = history else { return Ok(None) };
-        let in_log =
-            self.services.rows_at(&history, subscription, &self.policy).await?.into_iter().map(|row| row.id).min();
-        Ok(in_log.or_else(|| history.deliveries(&subscription.uid).min()).map(|id| id.seq))
-    }
-
-    /// The subscriptions that have rows for `event`, each with the row that says how it stands there.
-    pub async fn destinations_of(
-        &self,
-        event: &Event,
-        turn: &Turn<SubscriptionId>,
-    ) -> Result<Listed<(Subscription, Delivery), SubscriptionId>> {
-        let subscriptions = turn.ahead_in(self.subscriptions().await?, |one| one.id.clone());
-        let all_pointers = self.services.table.pointers_if_few(event).await?;
-        let budget = self.read_budget();
-        let mut rows = Vec::new();
-        for some in budget.batches(&subscriptions, RESENDS_UNITS) {
-            let reading: Vec<_> =
-                some.iter().map(|one| self.deciding_row(event, one, all_pointers.as_deref())).collect();
-            rows.extend(try_join_all(reading).await?);
-            if rows.iter().flatten().count() > turn.limit {
-                break;
-            }
+/// Each event stands at its earliest row, so that sending it again does not move it.
+pub async fn sent_to(
+    caller: &Caller,
+    subscription: &Subscription,
+    turn: &Turn<Seq>,
+    window: Window,
+    filter: &EventFilter,
+    standing: Option<Standing>,
+) -> Result<Listed<Sent, Seq>> {
+    let budget = &caller.read_budget();
+    let reader = &SentReader { caller: caller, subscription, known: Mutex::default() };
+    let read = |window: Window, past: Option<Seq>, size| async move {
+        let rows = surehook_store::table::lists::rows(
+            &caller.services.table,
+            subscription,
+            past.as_ref(),
+            window.stretch(turn, size),
+        )
+        .await?;
+        let mut reached = rows.last().filter(|_| rows.len() == size).map(|row| row.id.seq.clone());
+        let mut rows = reader.note(rows);
+        rows.retain(|row| filter.may_take(&row.kind, &row.channels));
+        let mut found = Vec::new();
+        for some in budget.batches(&rows, HISTORY_UNITS + RESENDS_UNITS) {
+            found.extend(try_join_all(some.iter().map(|row| reader.sent_at(row)).collect::<Vec<_>>()).await?);
         }
-        let reached = (rows.len() < subscriptions.len()).then(|| subscriptions[rows.len() - 1].id.clone());
-        let found = subscriptions.into_iter().zip(rows).filter_map(|(one, row)| Some((one.into_inner(), row?)));
-        Ok(match (Listed::of(found, turn.limit), reached) {
-            (Listed { items, next: None }, Some(reached)) => Listed { items, next: Some(Rest::Past(reached)) },
-            (page, _) => page,
-        })
-    }
+        if found.len() < rows.len() {
+            reached = Some(rows[found.len() - 1].id.seq.clone());
+        }
+        let is_wanted =
+            |sent: &Sent| filter.takes(&sent.event) && standing.is_none_or(|own| own == sent.row.standing());
+        Ok(Page { items: found.into_iter().flatten().filter(is_wanted).collect(), next: reached })
+    };
+    turn.fill_by_time(budget, (window, caller.services.now()), |sent| sent.row.created_at(), read).await
+}
 
-    /// `all_pointers` are those of `event`, if they have been read.
-    async fn deciding_row(
-        &self,
-        event: &Event,
-        subscription: &Subscription,
-        all_pointers: Option<&[Pointer]>,
-    ) -> Result<Option<Delivery>> {
-        let uid = &subscription.uid;
-        let pointers = match all_pointers {
-            Some(all) => all.to_vec(),
-            None => self.services.table.pointers(&event.tenant, &event.id, uid, None, TELLING_RESENDS).await?,
-        };
-        let ids: Vec<DeliveryId> = event.deliveries(&pointers, uid).collect();
-        Ok(deciding(&self.services.logged(&ids, subscription, &self.policy).await?).cloned())
+/// Where [`sent_to`] lists the event with `id`, or did.
+pub async fn position_at(caller: &Caller, subscription: &Subscription, id: &EventId) -> Result<Option<Seq>> {
+    let history =
+        surehook_store::table::events::recent(&caller.services.table, &subscription.tenant, id, &subscription.uid)
+            .await?;
+    let Some(history) = history else { return Ok(None) };
+    let in_log = crate::reading::standings::rows_of_event(&caller.services, &history, subscription, &caller.policy)
+        .await?
+        .into_iter()
+        .map(|row| row.id)
+        .min();
+    Ok(in_log.or_else(|| history.deliveries(&subscription.uid).min()).map(|id| id.seq))
+}
+
+/// The subscriptions that have rows for `event`, each with the row that says how it stands there.
+pub async fn destinations_of(
+    caller: &Caller,
+    event: &Event,
+    turn: &Turn<SubscriptionId>,
+) -> Result<Listed<(Subscription, Delivery), SubscriptionId>> {
+    let subscriptions = turn.ahead_in(caller.subscriptions().await?, |one| one.id.clone());
+    let all_pointers = surehook_store::table::lists::pointers_if_few(&caller.services.table, event).await?;
+    let budget = caller.read_budget();
+    let mut rows = Vec::new();
+    for some in budget.batches(&subscriptions, RESENDS_UNITS) {
+        let reading: Vec<_> = some
+            .iter()
+            .map(|one| crate::reading::standings::deciding_row(caller, event, one, all_pointers.as_deref()))
+            .collect();
+        rows.extend(try_join_all(reading).await?);
+        if rows.iter().flatten().count() > turn.limit {
+            break;
+        }
     }
+    let reached = (rows.len() < subscriptions.len()).then(|| subscriptions[rows.len() - 1].id.clone());
+    let found = subscriptions.into_iter().zip(rows).filter_map(|(one, row)| Some((one.into_inner(), row?)));
+    Ok(match (Listed::of(found, turn.limit), reached) {
+        (Listed { items, next: None }, Some(reached)) => Listed { items, next: Some(Rest::Past(reached)) },
+        (page, _) => page,
+    })
+}
+
+/// `all_pointers` are those of `event`, if they have been read.
+async fn deciding_row(
+    caller: &Caller,
+    event: &Event,
+    subscription: &Subscription,
+    all_pointers: Option<&[Pointer]>,
+) -> Result<Option<Delivery>> {
+    let uid = &subscription.uid;
+    let pointers = match all_pointers {
+        Some(all) => all.to_vec(),
+        None => {
+            surehook_store::table::events::pointers(
+                &caller.services.table,
+                &event.tenant,
+                &event.id,
+                uid,
+                None,
+                TELLING_RESENDS,
+            )
+            .await?
+        }
+    };
+    let ids: Vec<DeliveryId> = event.deliveries(&pointers, uid).collect();
+    Ok(deciding(&crate::reading::standings::logged(&caller.services, &ids, subscription, &caller.policy).await?)
+        .cloned())
 }

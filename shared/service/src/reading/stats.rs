@@ -42,74 +42,82 @@ impl Stats {
     }
 }
 
-impl Caller {
-    /// Of the rows that the log shows, created from `since` to `until`. It counts the newest first.
-    pub async fn stats(&self, id: &SubscriptionId, since: Option<Time>, until: Option<Time>) -> Result<Stats> {
-        let window = Window { since: since.unwrap_or(Time::MIN), until: until.unwrap_or(Time::MAX) };
-        if window.until < window.since {
-            return Err(Failure::invalid("until", "is before since; swap them"));
-        }
-        let subscription = self.subscription(id).await?;
-        let budget = self.read_budget();
-        let stats = self.count_log(&subscription, window, |rows| rows >= MAX_EXAMINED || budget.is_spent()).await?;
-        // Without `since`, the question is what the log holds.
-        let reaches_past_log = since.is_some() && self.may_have_lost_rows(&subscription, window).await?;
-        Ok(Stats { reaches_past_log, ..stats })
+/// Of the rows that the log shows, created from `since` to `until`. It counts the newest first.
+pub async fn count(caller: &Caller, id: &SubscriptionId, since: Option<Time>, until: Option<Time>) -> Result<Stats> {
+    let window = Window { since: since.unwrap_or(Time::MIN), until: until.unwrap_or(Time::MAX) };
+    if window.until < window.since {
+        return Err(Failure::invalid("until", "is before since; swap them"));
     }
+    let subscription = caller.subscription(id).await?;
+    let budget = caller.read_budget();
+    let stats = crate::reading::stats::count_log(caller, &subscription, window, |rows| {
+        rows >= MAX_EXAMINED || budget.is_spent()
+    })
+    .await?;
+    // Without `since`, the question is what the log holds.
+    let reaches_past_log =
+        since.is_some() && crate::reading::stats::may_have_lost_rows(caller, &subscription, window).await?;
+    Ok(Stats { reaches_past_log, ..stats })
+}
 
-    /// [`stats`](Self::stats) for a client that cannot ask for the rest. An account counts as far as its budget goes,
-    /// and the operator for some seconds.
-    pub async fn stats_at_once(&self, subscription: &Subscription, window: Window) -> Result<Stats> {
-        let budget = self.read_budget();
-        let deadline = Deadline::after(seconds(8));
-        let must_stop = |_| if self.meter.is_some() { budget.is_spent() } else { deadline.has_passed() };
-        let stats = self.count_log(subscription, window, must_stop).await?;
-        Ok(Stats { reaches_past_log: self.may_have_lost_rows(subscription, window).await?, ..stats })
-    }
+/// [`stats`] for a client that cannot ask for the rest. An account counts as far as its budget goes,
+/// and the operator for some seconds.
+pub async fn count_at_once(caller: &Caller, subscription: &Subscription, window: Window) -> Result<Stats> {
+    let budget = caller.read_budget();
+    let deadline = Deadline::after(seconds(8));
+    let must_stop = |_| if caller.meter.is_some() { budget.is_spent() } else { deadline.has_passed() };
+    let stats = crate::reading::stats::count_log(caller, subscription, window, must_stop).await?;
+    Ok(Stats {
+        reaches_past_log: crate::reading::stats::may_have_lost_rows(caller, subscription, window).await?,
+        ..stats
+    })
+}
 
-    /// `must_stop` gets the number of rows so far. The count then ends between two milliseconds, because the next
-    /// one is asked for by a time.
-    async fn count_log(
-        &self,
-        subscription: &Subscription,
-        Window { since, until }: Window,
-        must_stop: impl Fn(usize) -> bool,
-    ) -> Result<Stats> {
-        let now = self.services.now();
-        let mut walk = self.services.table.log(subscription, since, until, None).in_pages_of(ROWS_AT_ONCE);
-        let mut stats = Stats::default();
-        let mut up_to_this_millisecond = None;
-        let mut previous = None;
-        let mut examined = 0;
-        while let Some(row) = walk.next().await? {
-            let created_at = row.created_at();
-            if previous.is_some_and(|previous| previous != created_at) {
-                up_to_this_millisecond = Some(Stats { truncated_at: Some(created_at), ..stats });
-            }
-            if let Some(part) = up_to_this_millisecond
-                && must_stop(examined)
-            {
-                return Ok(part);
-            }
-            if let Some(row) = row.into_inner().as_logged(subscription, &self.policy, now) {
-                stats.add(&row);
-            }
-            previous = Some(created_at);
-            examined += 1;
+/// `must_stop` gets the number of rows so far. The count then ends between two milliseconds, because the next
+/// one is asked for by a time.
+async fn count_log(
+    caller: &Caller,
+    subscription: &Subscription,
+    Window { since, until }: Window,
+    must_stop: impl Fn(usize) -> bool,
+) -> Result<Stats> {
+    let now = caller.services.now();
+    let mut walk = surehook_store::table::deliveries::log(&caller.services.table, subscription, since, until, None)
+        .in_pages_of(ROWS_AT_ONCE);
+    let mut stats = Stats::default();
+    let mut up_to_this_millisecond = None;
+    let mut previous = None;
+    let mut examined = 0;
+    while let Some(row) = walk.next().await? {
+        let created_at = row.created_at();
+        if previous.is_some_and(|previous| previous != created_at) {
+            up_to_this_millisecond = Some(Stats { truncated_at: Some(created_at), ..stats });
         }
-        Ok(stats)
+        if let Some(part) = up_to_this_millisecond
+            && must_stop(examined)
+        {
+            return Ok(part);
+        }
+        if let Some(row) = row.into_inner().as_logged(subscription, &caller.policy, now) {
+            stats.add(&row);
+        }
+        previous = Some(created_at);
+        examined += 1;
     }
+    Ok(stats)
+}
 
-    async fn may_have_lost_rows(&self, subscription: &Subscription, window: Window) -> Result<bool> {
-        let now = self.services.now();
-        let since = window.since.max(subscription.created_at);
-        if window.until < since {
-            return Ok(false);
-        }
-        if since + self.policy.retention() <= now || self.account.retentions.has_gap_since(since, now) {
-            return Ok(true);
-        }
-        let Some(keep) = self.policy.keep_finished else { return Ok(false) };
-        Ok(self.services.table.tally(subscription, &self.policy, now).await?.may_have_trimmed_since(since, keep))
+async fn may_have_lost_rows(caller: &Caller, subscription: &Subscription, window: Window) -> Result<bool> {
+    let now = caller.services.now();
+    let since = window.since.max(subscription.created_at);
+    if window.until < since {
+        return Ok(false);
     }
+    if since + caller.policy.retention() <= now || caller.account.retentions.has_gap_since(since, now) {
+        return Ok(true);
+    }
+    let Some(keep) = caller.policy.keep_finished else { return Ok(false) };
+    Ok(surehook_store::table::tallies::get(&caller.services.table, subscription, &caller.policy, now)
+        .await?
+        .may_have_trimmed_since(since, keep))
 }

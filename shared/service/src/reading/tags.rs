@@ -12,24 +12,29 @@ use crate::reading::paging::Page;
 /// Newest first.
 pub type TagPage = Page<Event, Seq>;
 
-impl Caller {
-    /// `max_bytes` is the most that the bodies of the page's events may come to.
-    pub async fn tagged(&self, tag: &Tag, cursor: Option<&Seq>, limit: usize, max_bytes: usize) -> Result<TagPage> {
-        let (table, now) = (&self.services.table, self.services.now());
-        let walk = table.tagged(&self.account.tenant, tag, now - self.policy.retention(), Time::MAX, cursor);
-        let listed = walk.in_pages_of(limit + 1).take(limit + 1).await?;
-        let mut bytes = 0;
-        let fits = |entry: &FeedEntry| {
-            bytes += ENVELOPE_BYTES + entry.bytes;
-            bytes <= max_bytes
-        };
-        let entries: Vec<_> = listed.iter().map(|entry| entry.listed.clone()).take(limit).take_while(fits).collect();
-        let next = entries.last().filter(|_| entries.len() < listed.len()).map(|entry| entry.position.clone());
-        let events = table.events_in(&entries).await?.into_iter().flatten();
-        let withheld = self.withheld().await?;
-        let is_shown =
-            |event: &Event| event.is_retained(&self.policy, now) && !event.is_recalled() && !withheld.contains(event);
-        let events = events.filter(is_shown).collect();
-        Ok(Page { items: events, next })
-    }
+/// `max_bytes` is the most that the bodies of the page's events may come to.
+pub async fn page(caller: &Caller, tag: &Tag, cursor: Option<&Seq>, limit: usize, max_bytes: usize) -> Result<TagPage> {
+    let (table, now) = (&caller.services.table, caller.services.now());
+    let walk = surehook_store::table::tags::list(
+        &table,
+        &caller.account.tenant,
+        tag,
+        now - caller.policy.retention(),
+        Time::MAX,
+        cursor,
+    );
+    let listed = walk.in_pages_of(limit + 1).take(limit + 1).await?;
+    let mut bytes = 0;
+    let fits = |entry: &FeedEntry| {
+        bytes += ENVELOPE_BYTES + entry.bytes;
+        bytes <= max_bytes
+    };
+    let entries: Vec<_> = listed.iter().map(|entry| entry.listed.clone()).take(limit).take_while(fits).collect();
+    let next = entries.last().filter(|_| entries.len() < listed.len()).map(|entry| entry.position.clone());
+    let events = surehook_store::table::events::of_entries(&table, &entries).await?.into_iter().flatten();
+    let withheld = crate::reading::withholding::withheld(caller).await?;
+    let is_shown =
+        |event: &Event| event.is_retained(&caller.policy, now) && !event.is_recalled() && !withheld.contains(event);
+    let events = events.filter(is_shown).collect();
+    Ok(Page { items: events, next })
 }

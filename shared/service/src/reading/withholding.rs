@@ -38,35 +38,42 @@ pub(crate) enum Stop {
     PageIsFull(usize),
 }
 
-impl Caller {
-    pub(crate) async fn withheld(&self) -> Result<Withheld> {
-        let restrictions = if self.meter.is_some() { self.services.restrictions().await? } else { Arc::default() };
-        Ok(Withheld { account: self.account.id.clone(), restrictions })
-    }
+pub(crate) async fn withheld(caller: &Caller) -> Result<Withheld> {
+    let restrictions = if caller.meter.is_some() {
+        crate::hold::restrictions::current(&caller.services).await?
+    } else {
+        Arc::default()
+    };
+    Ok(Withheld { account: caller.account.id.clone(), restrictions })
+}
 
-    /// Gives `event` back if its data may be shown to this caller.
-    pub async fn unless_withheld(&self, event: Event) -> Result<Event> {
-        if self.withheld().await?.contains(&event) { Err(Failure::Withheld(event.id)) } else { Ok(event) }
+/// Gives `event` back if its data may be shown to this caller.
+pub async fn unless_withheld(caller: &Caller, event: Event) -> Result<Event> {
+    if crate::reading::withholding::withheld(caller).await?.contains(&event) {
+        Err(Failure::Withheld(event.id))
+    } else {
+        Ok(event)
     }
+}
 
-    /// A follower of the feed gets events without asking for them. So it is also kept from an earlier event whose
-    /// delivery a hold is keeping back.
-    pub(crate) async fn first_stop_in(&self, events: &[Event]) -> Result<Option<Stop>> {
-        let withheld = self.withheld().await?;
-        let (mut stop, mut rows): (_, Vec<DeliveryId>) = (None, Vec::new());
-        for (index, event) in events.iter().enumerate() {
-            match withheld.of(event) {
-                Withholding::No => {}
-                Withholding::Yes => stop = Some(Stop::Held(index)),
-                Withholding::IfADeliveryWaits if rows.len() >= ROWS_A_PAGE => stop = Some(Stop::PageIsFull(index)),
-                Withholding::IfADeliveryWaits => rows.extend(event.first_deliveries().take(ROWS_A_PAGE)),
-            }
-            if stop.is_some() {
-                break;
-            }
+/// A follower of the feed gets events without asking for them. So it is also kept from an earlier event whose
+/// delivery a hold is keeping back.
+pub(crate) async fn first_stop_in(caller: &Caller, events: &[Event]) -> Result<Option<Stop>> {
+    let withheld = crate::reading::withholding::withheld(caller).await?;
+    let (mut stop, mut rows): (_, Vec<DeliveryId>) = (None, Vec::new());
+    for (index, event) in events.iter().enumerate() {
+        match withheld.of(event) {
+            Withholding::No => {}
+            Withholding::Yes => stop = Some(Stop::Held(index)),
+            Withholding::IfADeliveryWaits if rows.len() >= ROWS_A_PAGE => stop = Some(Stop::PageIsFull(index)),
+            Withholding::IfADeliveryWaits => rows.extend(event.first_deliveries().take(ROWS_A_PAGE)),
         }
-        let rows = self.services.table.deliveries(&self.account.tenant, &rows).await?;
-        let waits = |event: &Event| rows.iter().any(|row| row.event_seq == event.seq && row.waiting().is_some());
-        Ok(events.iter().position(waits).map(Stop::Held).or(stop))
+        if stop.is_some() {
+            break;
+        }
     }
+    let rows =
+        surehook_store::table::deliveries::get_all(&caller.services.table, &caller.account.tenant, &rows).await?;
+    let waits = |event: &Event| rows.iter().any(|row| row.event_seq == event.seq && row.waiting().is_some());
+    Ok(events.iter().position(waits).map(Stop::Held).or(stop))
 }

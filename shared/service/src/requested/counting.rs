@@ -17,25 +17,23 @@ const MAX_COUNTED: u64 = 1000;
 /// A small event costs two units to count, with its row.
 const COUNT_UNITS: u64 = 2 * MAX_COUNTED;
 
-impl Caller {
-    /// A dry run that is not stored. If it is still `Running`, there is more to count.
-    pub async fn count_replay(&self, subscription: &Stored<Subscription>, new: NewReplay) -> Result<Replay> {
-        let selection = new.selection(self.services.now())?;
-        let mut replay = Replay { dry_run: true, ..Replay::new(self.services.new_ids().seq, subscription, selection) };
-        let to = ReplayTarget {
-            account: (*self.account).clone(),
-            subscription: subscription.clone(),
-            policy: self.policy.clone(),
-            format: self.format_for(subscription.format.as_ref()).clone(),
-        };
-        let (budget, deadline) = (ReadBudget::new(&self.services.table, COUNT_UNITS), Deadline::after(seconds(4)));
-        let worker = Worker::new(&self.services, deadline);
-        let mut left = MAX_COUNTED;
-        while replay.status == ReplayStatus::Running && left > 0 && !budget.is_spent() && !deadline.has_passed() {
-            let events = budget.room_for(HISTORY_UNITS).min(left);
-            worker.count_next(&mut replay, &to, events).await?;
-            left -= events;
-        }
-        Ok(replay)
+/// A dry run that is not stored. If it is still `Running`, there is more to count.
+pub async fn dry_run(caller: &Caller, subscription: &Stored<Subscription>, new: NewReplay) -> Result<Replay> {
+    let selection = new.selection(caller.services.now())?;
+    let mut replay = Replay { dry_run: true, ..Replay::new(caller.services.new_ids().seq, subscription, selection) };
+    let to = ReplayTarget {
+        account: (*caller.account).clone(),
+        subscription: subscription.clone(),
+        policy: caller.policy.clone(),
+        format: caller.format_for(subscription.format.as_ref()).clone(),
+    };
+    let (budget, deadline) = (ReadBudget::new(&caller.services.table, COUNT_UNITS), Deadline::after(seconds(4)));
+    let worker = Worker::new(&caller.services, deadline);
+    let mut left = MAX_COUNTED;
+    while replay.status == ReplayStatus::Running && left > 0 && !budget.is_spent() && !deadline.has_passed() {
+        let events = budget.room_for(HISTORY_UNITS).min(left);
+        crate::jobs::replaying::count_next(&worker, &mut replay, &to, events).await?;
+        left -= events;
     }
+    Ok(replay)
 }

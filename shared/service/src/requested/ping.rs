@@ -20,55 +20,53 @@ pub struct TestEvent {
     pub data: ExactJson,
 }
 
-impl Caller {
-    pub async fn ping(&self, id: &SubscriptionId) -> Result<Delivery> {
-        let ping = TestEvent { id: None, kind: EventType::ping(), data: json!({"webhookId": id}).into() };
-        self.send_alone(id, ping, Audience::Ping).await
-    }
+pub async fn send(caller: &Caller, id: &SubscriptionId) -> Result<Delivery> {
+    let ping = TestEvent { id: None, kind: EventType::ping(), data: json!({"webhookId": id}).into() };
+    crate::requested::ping::send_alone(caller, id, ping, Audience::Ping).await
+}
 
-    /// An event type that a test event may have.
-    pub async fn testable_type(&self, kind: &EventType) -> Result<Definition> {
-        let definition = self.services.event_type(kind, &self.viewer()).await?;
-        if definition.archived {
-            return Err(Failure::invalid("type", format!("the event type {kind} is archived")));
-        }
-        Ok(definition)
+/// An event type that a test event may have.
+pub async fn testable_type(caller: &Caller, kind: &EventType) -> Result<Definition> {
+    let definition = crate::types::catalog::get(&caller.services, kind, &caller.viewer()).await?;
+    if definition.archived {
+        return Err(Failure::invalid("type", format!("the event type {kind} is archived")));
     }
+    Ok(definition)
+}
 
-    /// `index` counts from 0.
-    pub async fn example(&self, kind: &EventType, index: usize) -> Result<ExactJson> {
-        let definition = self.testable_type(kind).await?;
-        definition.examples().get(index).cloned().ok_or_else(|| match definition.examples().len() {
-            0 => Failure::invalid("type", format!("{kind} has no example to send; the operator can add one")),
-            count => Failure::invalid("exampleIndex", format!("must be below {count}, since it counts from 0")),
-        })
-    }
+/// `index` counts from 0.
+pub async fn example(caller: &Caller, kind: &EventType, index: usize) -> Result<ExactJson> {
+    let definition = crate::requested::ping::testable_type(caller, kind).await?;
+    definition.examples().get(index).cloned().ok_or_else(|| match definition.examples().len() {
+        0 => Failure::invalid("type", format!("{kind} has no example to send; the operator can add one")),
+        count => Failure::invalid("exampleIndex", format!("must be below {count}, since it counts from 0")),
+    })
+}
 
-    /// It is sent whatever the subscription asks for.
-    pub async fn send_test(&self, id: &SubscriptionId, event: TestEvent) -> Result<Delivery> {
-        self.send_alone(id, event, Audience::Test).await
-    }
+/// It is sent whatever the subscription asks for.
+pub async fn send_test(caller: &Caller, id: &SubscriptionId, event: TestEvent) -> Result<Delivery> {
+    crate::requested::ping::send_alone(caller, id, event, Audience::Test).await
+}
 
-    async fn send_alone(
-        &self,
-        id: &SubscriptionId,
-        event: TestEvent,
-        audience: fn(Uid) -> Audience,
-    ) -> Result<Delivery> {
-        let subscription = require_active(self.subscription(id).await?)?;
-        let data = serde_json::value::to_raw_value(&event.data).expect("is JSON");
-        check_size(&data)?;
-        self.spend(Action::Ping).await?;
-        let event_id = event.id.unwrap_or_else(|| EventId::generated(&self.services.new_ids().seq));
-        let audience = audience(subscription.uid.clone());
-        let draft = Draft::new(Some(event_id.clone()), event.kind, &data, audience);
-        match self.services.publish_one(&self.account, draft).await? {
-            Published::Accepted { mut rows, .. } if !rows.is_empty() => Ok(rows.remove(0)),
-            // An earlier try made the row, unless the subscription has just been turned off.
-            _ => match self.event(&event_id).await?.first_delivery(&subscription.uid) {
-                Some(row) => Ok(self.delivery(&row).await?.1),
-                None => Err(Failure::SubscriptionOff(id.clone())),
-            },
-        }
+async fn send_alone(
+    caller: &Caller,
+    id: &SubscriptionId,
+    event: TestEvent,
+    audience: fn(Uid) -> Audience,
+) -> Result<Delivery> {
+    let subscription = require_active(caller.subscription(id).await?)?;
+    let data = serde_json::value::to_raw_value(&event.data).expect("is JSON");
+    check_size(&data)?;
+    caller.spend(Action::Ping).await?;
+    let event_id = event.id.unwrap_or_else(|| EventId::generated(&caller.services.new_ids().seq));
+    let audience = audience(subscription.uid.clone());
+    let draft = Draft::new(Some(event_id.clone()), event.kind, &data, audience);
+    match crate::publish::publishing::one(&caller.services, &caller.account, draft).await? {
+        Published::Accepted { mut rows, .. } if !rows.is_empty() => Ok(rows.remove(0)),
+        // An earlier try made the row, unless the subscription has just been turned off.
+        _ => match caller.event(&event_id).await?.first_delivery(&subscription.uid) {
+            Some(row) => Ok(crate::reading::log::delivery(caller, &row).await?.1),
+            None => Err(Failure::SubscriptionOff(id.clone())),
+        },
     }
 }

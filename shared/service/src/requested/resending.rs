@@ -49,99 +49,104 @@ impl Picked {
     }
 }
 
-impl Caller {
-    pub async fn resend_or_retry(
-        &self,
-        subscription: Stored<Subscription>,
-        event: &Event,
-        only_undelivered: bool,
-    ) -> Result<Resent> {
-        let (subscription, request) = (require_active(subscription)?, self.services.new_ids().seq);
-        let history = self.services.table.recent_history(&event.tenant, &event.id, &subscription.uid).await?;
-        let history = history.ok_or_else(|| Failure::NoEvent(event.id.clone()))?;
-        // An earlier try at this call must be completed, and not be taken for somebody else's delivery.
-        if history.pointer(&subscription.uid, &request).is_none()
-            && history.deliveries(&subscription.uid).next().is_some()
-        {
-            match self.services.latest(&history, &subscription, &self.policy).await? {
-                Latest::Waiting(row) => return Ok(Resent::Retried(self.retry(&subscription, &row).await?.id)),
-                Latest::Over(EventResult::Delivered) if only_undelivered => return Ok(Resent::Arrived),
-                Latest::InFlight(_) => return Err(Failure::AttemptUnderWay),
-                _ => {}
+pub async fn resend_or_retry(
+    caller: &Caller,
+    subscription: Stored<Subscription>,
+    event: &Event,
+    only_undelivered: bool,
+) -> Result<Resent> {
+    let (subscription, request) = (require_active(subscription)?, caller.services.new_ids().seq);
+    let history =
+        surehook_store::table::events::recent(&caller.services.table, &event.tenant, &event.id, &subscription.uid)
+            .await?;
+    let history = history.ok_or_else(|| Failure::NoEvent(event.id.clone()))?;
+    // An earlier try at this call must be completed, and not be taken for somebody else's delivery.
+    if history.pointer(&subscription.uid, &request).is_none() && history.deliveries(&subscription.uid).next().is_some()
+    {
+        match crate::requested::redeliver::read(&caller.services, &history, &subscription, &caller.policy).await? {
+            Latest::Waiting(row) => {
+                return Ok(Resent::Retried(crate::requested::steering::retry(caller, &subscription, &row).await?.id));
             }
+            Latest::Over(EventResult::Delivered) if only_undelivered => return Ok(Resent::Arrived),
+            Latest::InFlight(_) => return Err(Failure::AttemptUnderWay),
+            _ => {}
         }
-        Ok(Resent::New(self.send_again(event, &[subscription], false).await?.remove(0).id))
     }
+    Ok(Resent::New(crate::requested::replay::send_again(caller, event, &[subscription], false).await?.remove(0).id))
+}
 
-    pub async fn sort_picked(&self, ids: &[DeliveryId]) -> Result<Picked> {
-        let mut subscriptions = self.subscriptions().await?;
-        subscriptions.retain(|one| one.is_active());
-        let stored = self.services.table.deliveries(&self.account.tenant, ids).await?;
-        let rows = self.logged_among(stored.into_iter().map(Stored::into_inner), &subscriptions);
-        let mut rows = self.sendable(rows).await?;
+pub async fn sort(caller: &Caller, ids: &[DeliveryId]) -> Result<Picked> {
+    let mut subscriptions = caller.subscriptions().await?;
+    subscriptions.retain(|one| one.is_active());
+    let stored =
+        surehook_store::table::deliveries::get_all(&caller.services.table, &caller.account.tenant, ids).await?;
+    let rows = crate::reading::log::shown_among(caller, stored.into_iter().map(Stored::into_inner), &subscriptions);
+    let mut rows = crate::requested::resending::sendable(caller, rows).await?;
 
-        let mut picked = Picked { unsendable: ids.len() - rows.len(), subscriptions, ..Picked::default() };
-        let (mut sequels, mut seen) = (self.sequels(&rows, &picked.subscriptions).await?, HashSet::new());
-        rows.sort_by(|a, b| b.id.cmp(&a.id));
-        for row in rows.into_iter().filter(|row| seen.insert((row.event_seq.clone(), row.id.subscription.clone()))) {
-            match (row.status(), sequels.remove(&row.id)) {
-                (Status::Pending, _) => picked.waiting.push(row),
-                (Status::Failed, Some(Sequel::Waiting(later))) => picked.waiting.push(*later),
-                (Status::Failed, None) => picked.undelivered.push(row),
-                (Status::Delivered, _) | (_, Some(Sequel::Arrived(_))) => picked.arrived.push(row),
-            }
+    let mut picked = Picked { unsendable: ids.len() - rows.len(), subscriptions, ..Picked::default() };
+    let (mut sequels, mut seen) =
+        (crate::reading::log::of_rows(caller, &rows, &picked.subscriptions).await?, HashSet::new());
+    rows.sort_by(|a, b| b.id.cmp(&a.id));
+    for row in rows.into_iter().filter(|row| seen.insert((row.event_seq.clone(), row.id.subscription.clone()))) {
+        match (row.status(), sequels.remove(&row.id)) {
+            (Status::Pending, _) => picked.waiting.push(row),
+            (Status::Failed, Some(Sequel::Waiting(later))) => picked.waiting.push(*later),
+            (Status::Failed, None) => picked.undelivered.push(row),
+            (Status::Delivered, _) | (_, Some(Sequel::Arrived(_))) => picked.arrived.push(row),
         }
-        Ok(picked)
     }
+    Ok(picked)
+}
 
-    /// Those of `rows` that wait, or whose events can be sent again. If the events are too large to read them all,
-    /// the later rows are judged by what they say themselves. A replay checks each event again, and names those it lacks.
-    async fn sendable(&self, mut rows: Vec<Delivery>) -> Result<Vec<Delivery>> {
-        let now = self.services.now();
-        let budget = self.read_budget();
-        let mut can_be_sent = Vec::new();
-        for some in budget.batches(&rows, EVENT_UNITS) {
-            for event in self.services.table.events_of(&Vec::from_iter(some)).await? {
-                can_be_sent.push(event.is_ok_and(|event| event.is_retained(&self.policy, now) && !event.is_recalled()));
-            }
+/// Those of `rows` that wait, or whose events can be sent again. If the events are too large to read them all,
+/// the later rows are judged by what they say themselves. A replay checks each event again, and names those it lacks.
+async fn sendable(caller: &Caller, mut rows: Vec<Delivery>) -> Result<Vec<Delivery>> {
+    let now = caller.services.now();
+    let budget = caller.read_budget();
+    let mut can_be_sent = Vec::new();
+    for some in budget.batches(&rows, EVENT_UNITS) {
+        for event in surehook_store::table::events::of_rows(&caller.services.table, &Vec::from_iter(some)).await? {
+            can_be_sent.push(event.is_ok_and(|event| event.is_retained(&caller.policy, now) && !event.is_recalled()));
         }
-        let mut by_event = can_be_sent.into_iter();
-        rows.retain(|row| {
-            let by_row = !row.erased && now < row.event_seq.time() + self.policy.retention();
-            by_event.next().unwrap_or(by_row) || row.waiting().is_some()
-        });
-        Ok(rows)
     }
+    let mut by_event = can_be_sent.into_iter();
+    rows.retain(|row| {
+        let by_row = !row.erased && now < row.event_seq.time() + caller.policy.retention();
+        by_event.next().unwrap_or(by_row) || row.waiting().is_some()
+    });
+    Ok(rows)
+}
 
-    /// Tries the waiting ones now. The others become one bulk replay for each subscription, so that they use up
-    /// little of the hourly limit.
-    pub async fn resend_picked(&self, picked: &Picked, only_undelivered: bool) -> Result<Started> {
-        let mut events: BTreeMap<&SubscriptionId, (&Subscription, Vec<EventId>)> = BTreeMap::new();
-        for row in picked.undelivered.iter().chain(picked.arrived.iter().filter(|_| !only_undelivered)) {
-            let entry = events.entry(&row.subscription).or_insert((picked.subscription_of(row), Vec::new()));
-            entry.1.push(row.event.clone());
-        }
-        let (call, mut started) = (self.services.new_ids().seq, Started { replays: Vec::new(), is_partial: false });
-        for (subscription, ids) in events.into_values() {
-            let replay =
-                Replay::new(call.for_subscription(&subscription.uid), subscription, Selection::Ids { ids, done: 0 });
-            match self.queue_replay(Replay { only_undelivered, ..replay }).await {
-                Ok(replay) => started.replays.push(replay),
-                // A refusal would invite sending them all again.
-                Err(Failure::RateLimited { .. }) if !started.replays.is_empty() => started.is_partial = true,
-                Err(failure) => return Err(failure),
-            }
-        }
-        let retries = picked.waiting.iter().map(|row| self.retry(picked.subscription_of(row), row));
-        try_join_all(retries.map(unless_finished).collect::<Vec<_>>()).await?;
-        Ok(started)
+/// Tries the waiting ones now. The others become one bulk replay for each subscription, so that they use up
+/// little of the hourly limit.
+pub async fn resend(caller: &Caller, picked: &Picked, only_undelivered: bool) -> Result<Started> {
+    let mut events: BTreeMap<&SubscriptionId, (&Subscription, Vec<EventId>)> = BTreeMap::new();
+    for row in picked.undelivered.iter().chain(picked.arrived.iter().filter(|_| !only_undelivered)) {
+        let entry = events.entry(&row.subscription).or_insert((picked.subscription_of(row), Vec::new()));
+        entry.1.push(row.event.clone());
     }
+    let (call, mut started) = (caller.services.new_ids().seq, Started { replays: Vec::new(), is_partial: false });
+    for (subscription, ids) in events.into_values() {
+        let replay =
+            Replay::new(call.for_subscription(&subscription.uid), subscription, Selection::Ids { ids, done: 0 });
+        match crate::requested::replay::store(caller, Replay { only_undelivered, ..replay }).await {
+            Ok(replay) => started.replays.push(replay),
+            // A refusal would invite sending them all again.
+            Err(Failure::RateLimited { .. }) if !started.replays.is_empty() => started.is_partial = true,
+            Err(failure) => return Err(failure),
+        }
+    }
+    let retries =
+        picked.waiting.iter().map(|row| crate::requested::steering::retry(caller, picked.subscription_of(row), row));
+    try_join_all(retries.map(unless_finished).collect::<Vec<_>>()).await?;
+    Ok(started)
+}
 
-    /// Cancels the waiting ones.
-    pub async fn cancel_picked(&self, picked: &Picked) -> Result<()> {
-        let cancels = picked.waiting.iter().map(|row| self.cancel(picked.subscription_of(row), row));
-        try_join_all(cancels.map(unless_finished).collect::<Vec<_>>()).await.map(drop)
-    }
+/// Cancels the waiting ones.
+pub async fn cancel(caller: &Caller, picked: &Picked) -> Result<()> {
+    let cancels =
+        picked.waiting.iter().map(|row| crate::requested::steering::cancel(caller, picked.subscription_of(row), row));
+    try_join_all(cancels.map(unless_finished).collect::<Vec<_>>()).await.map(drop)
 }
 
 async fn unless_finished(steering: impl Future<Output = Result<Delivery>>) -> Result<()> {

@@ -21,61 +21,73 @@ pub struct TaskProgress {
     pub error: Option<String>,
 }
 
-impl Caller {
-    pub async fn start_resending(
-        &self,
-        id: &SubscriptionId,
-        since: Rfc3339,
-        until: Option<Rfc3339>,
-        resending: Resending,
-    ) -> Result<TaskProgress> {
-        let (kind, include) = (resending.kind(), Some(resending.include()));
-        let new = NewReplay { since: Some(since), until, include, ..NewReplay::default() };
-        self.list_as_task(self.store_replay(id, new, Some(resending)).await?.id, kind).await
-    }
-
-    /// For all of the account's events so far.
-    pub async fn start_expunging(&self) -> Result<TaskProgress> {
-        let job = OperatorJob::expunging(self.services.new_ids().seq, self.account.id.clone());
-        self.list_as_task(self.services.start(job).await?.id, TaskKind::Expunge).await
-    }
-
-    async fn list_as_task(&self, id: Seq, kind: TaskKind) -> Result<TaskProgress> {
-        let task = Task { id, kind, account: self.account.id.clone(), tenant: self.account.tenant.clone() };
-        self.services.table.insert(&task).await?;
-        Ok(TaskProgress { task, status: ReplayStatus::Running, matched: 0, error: None })
-    }
+pub async fn start_resending(
+    caller: &Caller,
+    id: &SubscriptionId,
+    since: Rfc3339,
+    until: Option<Rfc3339>,
+    resending: Resending,
+) -> Result<TaskProgress> {
+    let (kind, include) = (resending.kind(), Some(resending.include()));
+    let new = NewReplay { since: Some(since), until, include, ..NewReplay::default() };
+    crate::requested::tasks::list_as_task(
+        caller,
+        crate::requested::replay::start_with(caller, id, new, Some(resending)).await?.id,
+        kind,
+    )
+    .await
 }
 
-impl Services {
-    pub async fn task(&self, id: &Seq) -> Result<TaskProgress> {
-        let task = self.table.task(id).await?.ok_or(Failure::NoJob)?;
-        self.progress_of(task.into_inner()).await?.ok_or(Failure::NoJob)
-    }
+/// For all of the account's events so far.
+pub async fn start_expunging(caller: &Caller) -> Result<TaskProgress> {
+    let job = OperatorJob::expunging(caller.services.new_ids().seq, caller.account.id.clone());
+    crate::requested::tasks::list_as_task(
+        caller,
+        crate::operator::jobs::start(&caller.services, job).await?.id,
+        TaskKind::Expunge,
+    )
+    .await
+}
 
-    pub async fn tasks(
-        &self,
-        turn: &Turn<Seq>,
-        is_wanted: impl Fn(&TaskProgress) -> bool + Copy,
-    ) -> Result<Listed<TaskProgress, Seq>> {
-        let services = &self.metered();
-        let read = |past: Option<Seq>, size| async move {
-            let tasks = services.table.tasks(past.as_ref(), turn.descending).in_pages_of(size).take(size).await?;
-            let reached = tasks.last().filter(|_| tasks.len() == size).map(|task| task.id.clone());
-            let reading: Vec<_> = tasks.into_iter().map(|task| services.progress_of(task.into_inner())).collect();
-            let items = try_join_all(reading).await?.into_iter().flatten().filter(is_wanted).collect();
-            Ok(Page { items, next: reached })
-        };
-        turn.fill(&ReadBudget::for_page(&services.table), read).await
-    }
+async fn list_as_task(caller: &Caller, id: Seq, kind: TaskKind) -> Result<TaskProgress> {
+    let task = Task { id, kind, account: caller.account.id.clone(), tenant: caller.account.tenant.clone() };
+    caller.services.table.insert(&task).await?;
+    Ok(TaskProgress { task, status: ReplayStatus::Running, matched: 0, error: None })
+}
 
-    /// `None` once its job has expired, or has been erased with its account.
-    async fn progress_of(&self, task: Task) -> Result<Option<TaskProgress>> {
-        let progress = match task.kind {
-            TaskKind::Expunge => self.table.operator_job(&task.id).await?.map(|job| (job.status, job.matched(), None)),
-            _ => (self.table.replay(&task.tenant, &task.id).await?)
-                .map(|replay| (replay.status, replay.counts().matched(), replay.error.clone())),
-        };
-        Ok(progress.map(|(status, matched, error)| TaskProgress { task, status, matched, error }))
-    }
+pub async fn get(cx: &Services, id: &Seq) -> Result<TaskProgress> {
+    let task = surehook_store::table::tasks::get(&cx.table, id).await?.ok_or(Failure::NoJob)?;
+    crate::requested::tasks::progress_of(cx, task.into_inner()).await?.ok_or(Failure::NoJob)
+}
+
+pub async fn list(
+    cx: &Services,
+    turn: &Turn<Seq>,
+    is_wanted: impl Fn(&TaskProgress) -> bool + Copy,
+) -> Result<Listed<TaskProgress, Seq>> {
+    let services = &cx.metered();
+    let read = |past: Option<Seq>, size| async move {
+        let tasks = surehook_store::table::tasks::list(&services.table, past.as_ref(), turn.descending)
+            .in_pages_of(size)
+            .take(size)
+            .await?;
+        let reached = tasks.last().filter(|_| tasks.len() == size).map(|task| task.id.clone());
+        let reading: Vec<_> =
+            tasks.into_iter().map(|task| crate::requested::tasks::progress_of(&services, task.into_inner())).collect();
+        let items = try_join_all(reading).await?.into_iter().flatten().filter(is_wanted).collect();
+        Ok(Page { items, next: reached })
+    };
+    turn.fill(&ReadBudget::for_page(&services.table), read).await
+}
+
+/// `None` once its job has expired, or has been erased with its account.
+async fn progress_of(cx: &Services, task: Task) -> Result<Option<TaskProgress>> {
+    let progress = match task.kind {
+        TaskKind::Expunge => surehook_store::table::operator::get(&cx.table, &task.id)
+            .await?
+            .map(|job| (job.status, job.matched(), None)),
+        _ => (surehook_store::table::replays::get(&cx.table, &task.tenant, &task.id).await?)
+            .map(|replay| (replay.status, replay.counts().matched(), replay.error.clone())),
+    };
+    Ok(progress.map(|(status, matched, error)| TaskProgress { task, status, matched, error }))
 }

@@ -14,8 +14,8 @@ use crate::scheduler::job::Job;
 impl Job for Stored<OperatorJob> {
     async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
         Ok(Progress::more_if(match &self.work {
-            Work::Recall(_) => worker.recall(self).await?,
-            Work::Replay(replay) => worker.replay_for_all(self, replay.clone()).await?,
+            Work::Recall(_) => crate::jobs::recalling::run_slice(&worker, self).await?,
+            Work::Replay(replay) => crate::jobs::replaying_for_all::run_slice(&worker, self, replay.clone()).await?,
         }))
     }
 }

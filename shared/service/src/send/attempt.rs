@@ -81,7 +81,7 @@ pub(crate) async fn make(
     }
 
     // The holds are asked again, since the calls after the plan can take longer than a hold may take to apply.
-    let restrictions = services.restrictions().await?;
+    let restrictions = crate::hold::restrictions::current(&services).await?;
     let now = services.now();
     let timer = Instant::now();
     let time_needed = to.timeout.saturating_sub(spent);
@@ -125,7 +125,7 @@ fn step_instead<'a>(
     now: Time,
 ) -> Option<Step<'a>> {
     let hops = *hops;
-    if let Some(hold) = target.services.hold_on(row, &restrictions.holds) {
+    if let Some(hold) = crate::hold::restrictions::covering(&target.services, row, &restrictions.holds) {
         return Some(Step::Park { hold, policy: &target.policy });
     }
     // The recall's job will cancel the row, unless that job is canceled first. The earlier restrictions count too:

@@ -67,8 +67,8 @@ impl<'a> Sending<'a> {
     async fn try_handle(&self, wakes: &[Wake]) -> Result<Vec<(Wake, Error)>> {
         let (mut messages, mut targets) = (Vec::new(), HashMap::new());
         let deadline = Deadline::after(LONGEST_INVOCATION - seconds(1));
-        let reading = self.services.table.woken(wakes, self.services.now());
-        let (woken, restrictions) = tokio::try_join!(reading, self.services.restrictions())?;
+        let reading = surehook_store::table::woken::read(&self.services.table, wakes, self.services.now());
+        let (woken, restrictions) = tokio::try_join!(reading, crate::hold::restrictions::current(&self.services))?;
         for (wake, woken) in wakes.iter().zip(woken) {
             let task = woken.map(|woken| self.plan(wake, woken, &restrictions, deadline, &mut targets));
             messages.push(Message { wake: wake.clone(), task });
@@ -99,7 +99,7 @@ impl<'a> Sending<'a> {
         let target = targets.entry(subscription.uid.clone());
         let target = target.or_insert_with(|| Target::new(self.services, account, subscription, deadline));
         let (hops, place) = (wake.hops, target.attempts);
-        let hold = self.services.hold_on(&row, &restrictions.holds);
+        let hold = crate::hold::restrictions::covering(&self.services, &row, &restrictions.holds);
         let occasion =
             Occasion { now: self.services.now(), hops, planned_attempts: place, random: rand::random(), hold };
         let keeping = Keeping { policy: &target.policy, event_until: target.retentions.end_for(row.event_seq.time()) };
@@ -125,7 +125,7 @@ impl<'a> Sending<'a> {
                 gaps.push(gap);
             }
         }
-        let events = self.services.table.stored_events_of(&rows).await?;
+        let events = surehook_store::table::events::of_rows_if_stored(&self.services.table, &rows).await?;
         gaps.into_iter().zip(events).for_each(|(gap, event)| *gap = Some(event));
         Ok(())
     }

@@ -45,11 +45,11 @@ impl Target<'_> {
             let written = subscription.failing.as_ref().filter(|_| subscription.failing != before);
             is_newly_failing = written.is_some_and(|failing| failing.is_new(tried.ended));
             // Widening the gap in the same write spares the commit a write of its own.
-            subscription.widen_gap_for(row, written.is_some(), tried.ended);
+            surehook_core::subscriptions::gap::widen_for(subscription, row, written.is_some(), tried.ended);
         };
         let shared = self.committer.subscription(&self.subscription.uid).expect("is known from the start");
         let mut latest = shared.lock().await;
-        if let Some(changed) = services.change_health(&latest, policy, change).await? {
+        if let Some(changed) = crate::operator::notices::change_health(&services, &latest, policy, change).await? {
             *latest = changed;
         }
         drop(latest);
@@ -75,7 +75,7 @@ impl Target<'_> {
             return Ok(());
         }
         noted.insert(row.id.subscription.clone(), delivered_at, now);
-        self.services.table.note_progress(row, delivered_at).await
+        surehook_store::table::progress::note(&self.services.table, row, delivered_at).await
     }
 
     async fn got_through_since(&self, tried: &Tried) -> Result<bool> {
@@ -83,7 +83,9 @@ impl Target<'_> {
             return Ok(true);
         }
         // A batch's attempts start together, so one look serves them all.
-        let look = || self.services.table.delivered_since(&self.subscription, tried.started);
+        let look = || {
+            surehook_store::table::progress::delivered_since(&self.services.table, &self.subscription, tried.started)
+        };
         self.others_got_through.get_or_init(look).await.clone()
     }
 }

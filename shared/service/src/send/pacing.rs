@@ -24,10 +24,20 @@ impl Target<'_> {
             tokio::time::sleep(Duration::from_millis(left)).await;
         }
         let asked_at = services.now();
-        let admitted = services.table.admit(subscription, limit, *attempts, asked_at).await?;
+        let admitted =
+            surehook_store::table::pacing::admit(&services.table, subscription, limit, *attempts, asked_at).await?;
         let first_slot = match attempts - admitted {
             0 => 0,
-            refused => services.table.reserve(subscription, limit, refused, limit.open_slots(policy, asked_at)).await?,
+            refused => {
+                surehook_store::table::pacing::reserve(
+                    &services.table,
+                    subscription,
+                    limit,
+                    refused,
+                    limit.open_slots(policy, asked_at),
+                )
+                .await?
+            }
         };
         Ok(Pace { limit, asked_at, admitted, first_slot })
     }

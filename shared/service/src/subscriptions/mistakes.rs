@@ -18,48 +18,51 @@ pub enum Edited<'a> {
     Stored(&'a Subscription),
 }
 
-impl Caller {
-    /// `is_known` tells the fields whose mistakes the caller has already. A check of a URL counts towards a limit.
-    pub async fn mistakes_in(
-        &self,
-        edited: Edited<'_>,
-        change: &SubscriptionChange,
-        amendment: &Amendment,
-        is_known: impl Fn(&str) -> bool,
-    ) -> Result<Vec<Failure>> {
-        let stored = if let Edited::Stored(stored) = edited { Some(stored) } else { None };
-        let mut found: Vec<Failure> = Vec::new();
-        let token_url = change.token_url().or(amendment.token_url());
-        for (field, url) in [("url", change.url.as_deref()), ("auth.tokenUrl", token_url)] {
-            if let Some(url) = url.filter(|_| !is_known(field)) {
-                found.extend(self.check_url(field, url).await.err());
-            }
+/// `is_known` tells the fields whose mistakes the caller has already. A check of a URL counts towards a limit.
+pub async fn find(
+    caller: &Caller,
+    edited: Edited<'_>,
+    change: &SubscriptionChange,
+    amendment: &Amendment,
+    is_known: impl Fn(&str) -> bool,
+) -> Result<Vec<Failure>> {
+    let stored = if let Edited::Stored(stored) = edited { Some(stored) } else { None };
+    let mut found: Vec<Failure> = Vec::new();
+    let token_url = change.token_url().or(amendment.token_url());
+    for (field, url) in [("url", change.url.as_deref()), ("auth.tokenUrl", token_url)] {
+        if let Some(url) = url.filter(|_| !is_known(field)) {
+            found.extend(crate::subscriptions::check_url(caller, field, url).await.err());
         }
-        if let Some(Some(events)) = &change.events {
-            found.extend(self.check_patterns(events, stored.map(|stored| &stored.events)).await.err());
-        }
-        if let Edited::New(Some(id)) = edited
-            && self.find_subscription(id.as_str()).await?.is_some()
-        {
-            found.push(Failure::SubscriptionIdInUse(id.clone()));
-        }
-
-        let confidential = match stored {
-            Some(stored) => self.keyring.confidential(stored).await?,
-            None => Confidential {
-                credentials: Credentials { secret: fresh::secret(), retired: Vec::new(), headers: Default::default() },
-                access: Default::default(),
-            },
-        };
-        let amended = match amendment.applied(change, &confidential) {
-            Ok(amended) => amended,
-            Err(mistake) => return Ok(found.into_iter().chain([mistake.into()]).collect()),
-        };
-        let format = amended.change.format.clone().unwrap_or(stored.and_then(|stored| stored.format.clone()));
-        let mut mistakes = amended.change.mistakes(&self.services.settings.brand);
-        mistakes.extend(amended.change.check_beside(&confidential, self.format_for(format.as_ref())).err());
-        mistakes
-            .extend(stored.into_iter().flat_map(|stored| amended.beyond_reach(stored, &confidential, self.reach())));
-        Ok(found.into_iter().chain(mistakes.into_iter().map(Failure::from)).collect())
     }
+    if let Some(Some(events)) = &change.events {
+        found.extend(
+            crate::types::strictness::check_patterns(caller, events, stored.map(|stored| &stored.events)).await.err(),
+        );
+    }
+    if let Edited::New(Some(id)) = edited
+        && crate::aliases::find_subscription(caller, id.as_str()).await?.is_some()
+    {
+        found.push(Failure::SubscriptionIdInUse(id.clone()));
+    }
+
+    let confidential = match stored {
+        Some(stored) => caller.keyring.confidential(stored).await?,
+        None => Confidential {
+            credentials: Credentials { secret: fresh::secret(), retired: Vec::new(), headers: Default::default() },
+            access: Default::default(),
+        },
+    };
+    let amended = match amendment.applied(change, &confidential) {
+        Ok(amended) => amended,
+        Err(mistake) => return Ok(found.into_iter().chain([mistake.into()]).collect()),
+    };
+    let format = amended.change.format.clone().unwrap_or(stored.and_then(|stored| stored.format.clone()));
+    let mut mistakes = amended.change.mistakes(&caller.services.settings.brand);
+    mistakes.extend(amended.change.check_beside(&confidential, caller.format_for(format.as_ref())).err());
+    mistakes.extend(
+        stored
+            .into_iter()
+            .flat_map(|stored| amended.beyond_reach(stored, &confidential, crate::subscriptions::reach(caller))),
+    );
+    Ok(found.into_iter().chain(mistakes.into_iter().map(Failure::from)).collect())
 }

@@ -40,7 +40,7 @@ impl Recipient<'_> {
         let mut answers_at_first = None;
         let mut pause = FIRST_PAUSE;
         while began.elapsed() < timeout + TIME_TO_STORE {
-            let stored = table.shared_token(self.subscription).await?;
+            let stored = surehook_store::table::tokens::get(&table, self.subscription).await?;
             let shared = stored.as_deref().cloned().unwrap_or_else(|| SharedToken::new(self.subscription));
             let now = self.services.now();
             // What was waited for counts even if it is a failure, or a token with no time to live.

@@ -15,32 +15,29 @@ use crate::sweep::run::Sweep;
 /// While a delivery waits for an event's data, the sweeper looks again this often.
 const LOOK_AGAIN: Duration = hours(12);
 
-impl Sweep<'_> {
-    /// `events` have a short retention of their own, and `rows` outlive their events. Either may not be due yet.
-    pub(crate) async fn expire_data(&self, events: Vec<Event>, rows: Vec<Stored<Delivery>>) {
-        let now = self.services.now();
-        let events = events.iter().filter(|event| event.data_until.is_some_and(|until| until <= now));
-        self.each(events.map(|event| self.expire_event(event)).collect()).await;
-        let committer = Committer::new(self.services, &[]);
-        let rows = rows.into_iter().filter(|row| row.event_data_until().is_some_and(|until| until <= now));
-        self.each(rows.map(|row| committer.commit_until_won(vec![row], &|_| Some(Step::RemoveEventData))).collect())
-            .await;
-    }
+/// `events` have a short retention of their own, and `rows` outlive their events. Either may not be due yet.
+pub(crate) async fn expire_data(sweep: &Sweep<'_>, events: Vec<Event>, rows: Vec<Stored<Delivery>>) {
+    let now = sweep.services.now();
+    let events = events.iter().filter(|event| event.data_until.is_some_and(|until| until <= now));
+    sweep.each(events.map(|event| crate::sweep::expiring::expire_event(sweep, event)).collect()).await;
+    let committer = Committer::new(sweep.services, &[]);
+    let rows = rows.into_iter().filter(|row| row.event_data_until().is_some_and(|until| until <= now));
+    sweep.each(rows.map(|row| committer.commit_until_won(vec![row], &|_| Some(Step::RemoveEventData))).collect()).await;
+}
 
-    /// The answers go first, since nothing comes back to an event that has lost its data.
-    async fn expire_event(&self, event: &Event) -> Result<()> {
-        let table = &self.services.table;
-        let ids = table.delivery_ids_of(std::slice::from_ref(event)).await?;
-        let mut rows = table.deliveries(&event.tenant, &ids).await?;
-        let is_needed = rows.iter().any(|row| row.waiting().is_some());
-        rows.retain(|row| !is_needed && row.may_hold_event_data());
-        let step = Step::RemoveAnswers { event_stored_until: event.stored_until() };
-        Committer::new(self.services, &[]).commit_until_won(rows, &|_| Some(step)).await?;
+/// The answers go first, since nothing comes back to an event that has lost its data.
+async fn expire_event(sweep: &Sweep<'_>, event: &Event) -> Result<()> {
+    let table = &sweep.services.table;
+    let ids = surehook_store::table::events::delivery_ids_of(&table, std::slice::from_ref(event)).await?;
+    let mut rows = surehook_store::table::deliveries::get_all(&table, &event.tenant, &ids).await?;
+    let is_needed = rows.iter().any(|row| row.waiting().is_some());
+    rows.retain(|row| !is_needed && row.may_hold_event_data());
+    let step = Step::RemoveAnswers { event_stored_until: event.stored_until() };
+    Committer::new(sweep.services, &[]).commit_until_won(rows, &|_| Some(step)).await?;
 
-        let expire = |event: &mut Event| match is_needed {
-            true => event.data_until = event.data_until.map(|_| self.services.now() + LOOK_AGAIN),
-            false => event.remove_data(),
-        };
-        table.change_event(&event.tenant, &event.id, &event.seq, expire).await.map(drop)
-    }
+    let expire = |event: &mut Event| match is_needed {
+        true => event.data_until = event.data_until.map(|_| sweep.services.now() + LOOK_AGAIN),
+        false => event.remove_data(),
+    };
+    surehook_store::table::events::modify(&table, &event.tenant, &event.id, &event.seq, expire).await.map(drop)
 }

@@ -36,89 +36,97 @@ struct Check<'a> {
 /// Each tenant's checks, the earliest first.
 type Line<'a> = RoundRobin<Tenant, VecDeque<Check<'a>>>;
 
-impl<'a> Sweep<'a> {
-    /// Accounts stand in a line. A turn is a page of each shard of one log.
-    pub(crate) async fn check_markers(&self) {
-        // Apart, since the turns that are under way stand still while it lists.
-        let lister = self.services.table.with_own_pool();
-        let mut due = lister.due(Shard::Markers, self.services.now());
-        let mut line = Line::default();
-        let mut turns = FuturesUnordered::new();
-        let mut has_more = true;
-        let mut has_time = true;
-        while !turns.is_empty() || (has_time && (has_more || line.waiting().len() > 0)) {
-            if has_time && has_more && line.waiting().len() < LINE {
-                let page = self.checked(due.page().await).flatten();
-                has_more = page.is_some();
-                page.into_iter().flatten().for_each(|chore| self.line_up(self.checked(chore), &mut line));
-            }
-            while has_time
-                && turns.len() < TURNS_AT_ONCE
-                && let Some((tenant, checks)) = line.start_turn()
-            {
-                let check = checks.pop_front().expect("is not empty");
-                turns.push(async move { (tenant, self.take_turn(check).await) });
-            }
-            if let Some((tenant, unfinished)) = turns.next().await {
-                line.end_turn(tenant, |checks| {
-                    unfinished.into_iter().for_each(|check| checks.push_front(check));
-                    !checks.is_empty()
-                });
-            }
-            has_time = !self.deadline.has_passed();
+/// Accounts stand in a line. A turn is a page of each shard of one log.
+pub(crate) async fn check_all<'a>(sweep: &Sweep<'a>) {
+    // Apart, since the turns that are under way stand still while it lists.
+    let lister = sweep.services.table.with_own_pool();
+    let mut due = surehook_store::table::due_index::list(&lister, Shard::Markers, sweep.services.now());
+    let mut line = Line::default();
+    let mut turns = FuturesUnordered::new();
+    let mut has_more = true;
+    let mut has_time = true;
+    while !turns.is_empty() || (has_time && (has_more || line.waiting().len() > 0)) {
+        if has_time && has_more && line.waiting().len() < LINE {
+            let page = sweep.checked(due.page().await).flatten();
+            has_more = page.is_some();
+            page.into_iter()
+                .flatten()
+                .for_each(|chore| crate::sweep::markers::line_up(sweep, sweep.checked(chore), &mut line));
         }
-        join_all(line.waiting().filter_map(VecDeque::front).map(|check| self.unmark(check)).collect::<Vec<_>>()).await;
+        while has_time
+            && turns.len() < TURNS_AT_ONCE
+            && let Some((tenant, checks)) = line.start_turn()
+        {
+            let check = checks.pop_front().expect("is not empty");
+            turns.push(async move { (tenant, crate::sweep::markers::take_turn(sweep, check).await) });
+        }
+        if let Some((tenant, unfinished)) = turns.next().await {
+            line.end_turn(tenant, |checks| {
+                unfinished.into_iter().for_each(|check| checks.push_front(check));
+                !checks.is_empty()
+            });
+        }
+        has_time = !sweep.deadline.has_passed();
     }
+    join_all(
+        line.waiting()
+            .filter_map(VecDeque::front)
+            .map(|check| crate::sweep::markers::unmark(sweep, check))
+            .collect::<Vec<_>>(),
+    )
+    .await;
+}
 
-    fn line_up(&self, chore: Option<Chore>, line: &mut Line<'a>) {
-        let Some(Chore::Marker(marker)) = chore else { return };
-        // The index can be stale.
-        if marker.due_at() <= self.services.now() {
-            let left = marker.logs.iter().cloned().collect();
-            let checks = line.join_last(marker.tenant.clone());
-            checks.push_back(Check { marker, left, walks: Vec::new(), has_gap: false, done: Vec::new() });
-        }
+fn line_up<'a>(sweep: &Sweep<'a>, chore: Option<Chore>, line: &mut Line<'a>) {
+    let Some(Chore::Marker(marker)) = chore else { return };
+    // The index can be stale.
+    if marker.due_at() <= sweep.services.now() {
+        let left = marker.logs.iter().cloned().collect();
+        let checks = line.join_last(marker.tenant.clone());
+        checks.push_back(Check { marker, left, walks: Vec::new(), has_gap: false, done: Vec::new() });
     }
+}
 
-    async fn unmark(&self, Check { marker, done, .. }: &Check<'a>) {
-        if !done.is_empty() || marker.logs.is_empty() {
-            self.checked(self.services.table.unmark(marker, done).await);
-        }
+async fn unmark<'a>(sweep: &Sweep<'a>, Check { marker, done, .. }: &Check<'a>) {
+    if !done.is_empty() || marker.logs.is_empty() {
+        sweep.checked(surehook_store::table::markers::remove_logs(&sweep.services.table, marker, done).await);
     }
+}
 
-    /// Gives the check back unless it is finished.
-    async fn take_turn(&self, mut check: Check<'a>) -> Option<Check<'a>> {
-        if let Some(log) = check.left.front() {
-            if check.walks.is_empty() {
-                (check.walks, check.has_gap) = (self.services.table.marked_rows(&check.marker, log), false);
-            }
-            let reading = std::mem::take(&mut check.walks).into_iter().map(|walk| self.rescue_page(walk));
-            for (rest, is_whole) in join_all(reading.collect::<Vec<_>>()).await {
-                check.walks.extend(rest);
-                check.has_gap |= !is_whole;
-            }
-            if check.walks.is_empty() {
-                check.done.extend(check.left.pop_front().filter(|_| !check.has_gap));
-            }
+/// Gives the check back unless it is finished.
+async fn take_turn<'a>(sweep: &Sweep<'a>, mut check: Check<'a>) -> Option<Check<'a>> {
+    if let Some(log) = check.left.front() {
+        if check.walks.is_empty() {
+            (check.walks, check.has_gap) =
+                (surehook_store::table::markers::rows(&sweep.services.table, &check.marker, log), false);
         }
-        if check.left.is_empty() {
-            self.unmark(&check).await;
-            return None;
+        let reading =
+            std::mem::take(&mut check.walks).into_iter().map(|walk| crate::sweep::markers::rescue_page(sweep, walk));
+        for (rest, is_whole) in join_all(reading.collect::<Vec<_>>()).await {
+            check.walks.extend(rest);
+            check.has_gap |= !is_whole;
         }
-        Some(check)
+        if check.walks.is_empty() {
+            check.done.extend(check.left.pop_front().filter(|_| !check.has_gap));
+        }
     }
+    if check.left.is_empty() {
+        crate::sweep::markers::unmark(sweep, &check).await;
+        return None;
+    }
+    Some(check)
+}
 
-    /// Gives the walk back if it has more, and tells whether each row of the page is now in the due index.
-    async fn rescue_page(&self, mut walk: Walk<'a, Delivery>) -> (Option<Walk<'a, Delivery>>, bool) {
-        let Some(page) = self.checked(walk.page_of_results().await) else { return (None, false) };
-        let count = page.len();
-        let rows = page.into_iter().filter_map(|row| self.checked(row));
-        // A row that was written late is not due yet.
-        let (due, early): (Vec<_>, Vec<_>) = rows.partition(|row| row.is_due_for_sweep(self.services.now()));
-        let are_all_read = due.len() + early.len() == count;
-        let are_indexed = self.wake(&early, Step::Index).await;
-        let are_rescued = self.wake(&due, Step::Sweep).await;
-        let is_whole = are_all_read && are_indexed && are_rescued;
-        (walk.has_more().then_some(walk), is_whole)
-    }
+/// Gives the walk back if it has more, and tells whether each row of the page is now in the due index.
+async fn rescue_page<'a>(sweep: &Sweep<'a>, mut walk: Walk<'a, Delivery>) -> (Option<Walk<'a, Delivery>>, bool) {
+    let Some(page) = sweep.checked(walk.page_of_results().await) else { return (None, false) };
+    let count = page.len();
+    let rows = page.into_iter().filter_map(|row| sweep.checked(row));
+    // A row that was written late is not due yet.
+    let (due, early): (Vec<_>, Vec<_>) = rows.partition(|row| row.is_due_for_sweep(sweep.services.now()));
+    let are_all_read = due.len() + early.len() == count;
+    let are_indexed = crate::sweep::waking::rows(sweep, &early, Step::Index).await;
+    let are_rescued = crate::sweep::waking::rows(sweep, &due, Step::Sweep).await;
+    let is_whole = are_all_read && are_indexed && are_rescued;
+    (walk.has_more().then_some(walk), is_whole)
 }

@@ -9,31 +9,32 @@ use crate::sweep::tending::Log;
 
 const SLICE_UNITS: u64 = 1000;
 
-impl Sweep<'_> {
-    /// One slice. It gives the log back if there is more to do.
-    pub(crate) async fn narrow(&self, Log { account, subscription }: Log) -> Result<Option<Log>> {
-        // Read anew, since a walk must know of every shard that its time has been spread over.
-        let table = &self.services.table;
-        let (Some(account), Some(subscription)) =
-            tokio::try_join!(table.reload(&account), table.reload(&*subscription))?
-        else {
-            return Ok(None);
-        };
-        let policy = self.services.policy(&account);
-        let Some(mut walker) = Walker::new(self.services, &account, &subscription, &policy, SLICE_UNITS) else {
-            return Ok(None);
-        };
-        walker.run(Goal::FirstOpen).await?;
-        let (mut has_more, now) = (false, self.services.now());
-        let narrow = |one: &mut Subscription| {
-            let before = one.gap.clone();
-            walker.narrow(one);
-            has_more = walker.can_narrow_further() && one.gap != before;
-            if !has_more {
-                one.put_off_gap_look(walker.stuck_at_missing().map(|at| at + policy.retention()), now);
-            }
-        };
-        let narrowed = table.modify(&subscription, narrow).await?;
-        Ok(narrowed.filter(|_| has_more).map(|subscription| Log { account: account.into_inner(), subscription }))
-    }
+/// One slice. It gives the log back if there is more to do.
+pub(crate) async fn run_slice(sweep: &Sweep<'_>, Log { account, subscription }: Log) -> Result<Option<Log>> {
+    // Read anew, since a walk must know of every shard that its time has been spread over.
+    let table = &sweep.services.table;
+    let (Some(account), Some(subscription)) = tokio::try_join!(table.reload(&account), table.reload(&*subscription))?
+    else {
+        return Ok(None);
+    };
+    let policy = sweep.services.policy(&account);
+    let Some(mut walker) = Walker::new(sweep.services, &account, &subscription, &policy, SLICE_UNITS) else {
+        return Ok(None);
+    };
+    walker.run(Goal::FirstOpen).await?;
+    let (mut has_more, now) = (false, sweep.services.now());
+    let narrow = |one: &mut Subscription| {
+        let before = one.gap.clone();
+        walker.narrow(one);
+        has_more = walker.can_narrow_further() && one.gap != before;
+        if !has_more {
+            surehook_core::subscriptions::gap::put_off_look(
+                one,
+                walker.stuck_at_missing().map(|at| at + policy.retention()),
+                now,
+            );
+        }
+    };
+    let narrowed = table.modify(&subscription, narrow).await?;
+    Ok(narrowed.filter(|_| has_more).map(|subscription| Log { account: account.into_inner(), subscription }))
 }

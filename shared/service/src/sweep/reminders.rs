@@ -6,34 +6,32 @@ use surehook_store::mail::Email;
 
 use crate::sweep::run::Sweep;
 
-impl Sweep<'_> {
-    /// A failure is only logged. The alarm and the notice say the same, and another email follows in a day.
-    pub(crate) async fn remind_of(&self, holds: &[Hold]) {
-        if !holds.is_empty()
-            && let Err(error) = self.mail_reminder(holds).await
-        {
-            tracing::warn!(%error, "a hold has been on for over a day, and no email says so");
-            self.services.metrics.count("MailFailed", 1);
-        }
+/// A failure is only logged. The alarm and the notice say the same, and another email follows in a day.
+pub(crate) async fn send(sweep: &Sweep<'_>, holds: &[Hold]) {
+    if !holds.is_empty()
+        && let Err(error) = crate::sweep::reminders::mail_reminder(sweep, holds).await
+    {
+        tracing::warn!(%error, "a hold has been on for over a day, and no email says so");
+        sweep.services.metrics.count("MailFailed", 1);
     }
+}
 
-    async fn mail_reminder(&self, holds: &[Hold]) -> Result<()> {
-        let settings = &self.services.settings;
-        let (from, to) = (settings.mail_from.clone().zip(settings.operator_email.clone()))
-            .ok_or_else(|| Error::new("send mail", "MailFrom and OperatorEmail must both be set"))?;
-        let list: String = holds.iter().map(line_about).collect();
-        let text = format!(
-            "Sending has been on hold for over a day:
+async fn mail_reminder(sweep: &Sweep<'_>, holds: &[Hold]) -> Result<()> {
+    let settings = &sweep.services.settings;
+    let (from, to) = (settings.mail_from.clone().zip(settings.operator_email.clone()))
+        .ok_or_else(|| Error::new("send mail", "MailFrom and OperatorEmail must both be set"))?;
+    let list: String = holds.iter().map(line_about).collect();
+    let text = format!(
+        "Sending has been on hold for over a day:
 
 {list}
 Deliveries wait for as long as their events are stored. To let them go:
 
   surehook holds lift ID
 "
-        );
-        let subject = format!("{}: sending is still on hold", settings.brand);
-        self.mailer.send(&Email { from, to: vec![to], subject, text, html: None }).await
-    }
+    );
+    let subject = format!("{}: sending is still on hold", settings.brand);
+    sweep.mailer.send(&Email { from, to: vec![to], subject, text, html: None }).await
 }
 
 fn line_about(Hold { id, account, kind, created_at, .. }: &Hold) -> String {

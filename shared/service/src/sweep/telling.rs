@@ -11,25 +11,28 @@ use surehook_store::table::untold::SetAside;
 use crate::deliver::commit::Committer;
 use crate::sweep::run::Sweep;
 
-impl Sweep<'_> {
-    pub(crate) async fn tell_of(&self, rows: Vec<Stored<Delivery>>, set_aside: Vec<Stored<SetAside>>) -> Result<()> {
-        let table = &self.services.table;
-        self.tell(
-            rows.iter().flat_map(|row| &row.untold).chain(set_aside.iter().flat_map(|one| &one.notices)).collect(),
-        )
-        .await?;
-        Committer::new(self.services, &[]).commit_until_won(rows, &|_| Some(Step::ClearOutbox)).await?;
-        try_join_all(set_aside.iter().map(|one| table.delete(&**one)).collect::<Vec<_>>()).await.map(drop)
-    }
+pub(crate) async fn rows_and_items(
+    sweep: &Sweep<'_>,
+    rows: Vec<Stored<Delivery>>,
+    set_aside: Vec<Stored<SetAside>>,
+) -> Result<()> {
+    let table = &sweep.services.table;
+    crate::sweep::telling::notices(
+        sweep,
+        rows.iter().flat_map(|row| &row.untold).chain(set_aside.iter().flat_map(|one| &one.notices)).collect(),
+    )
+    .await?;
+    Committer::new(sweep.services, &[]).commit_until_won(rows, &|_| Some(Step::ClearOutbox)).await?;
+    try_join_all(set_aside.iter().map(|one| table.delete(&**one)).collect::<Vec<_>>()).await.map(drop)
+}
 
-    /// They are dropped if the notice account has been taken out of the settings.
-    pub(crate) async fn tell(&self, notices: Vec<&OperatorNotice>) -> Result<()> {
-        if !notices.is_empty()
-            && let Some(account) = self.services.notice_account().await?
-        {
-            self.services.tell(&account, &notices).await?;
-            self.count(|report| report.told += notices.len() as u64);
-        }
-        Ok(())
+/// They are dropped if the notice account has been taken out of the settings.
+pub(crate) async fn notices(sweep: &Sweep<'_>, notices: Vec<&OperatorNotice>) -> Result<()> {
+    if !notices.is_empty()
+        && let Some(account) = crate::operator::notices::notice_account(&sweep.services).await?
+    {
+        crate::operator::notices::publish_notices(&sweep.services, &account, &notices).await?;
+        sweep.count(|report| report.told += notices.len() as u64);
     }
+    Ok(())
 }

@@ -16,53 +16,71 @@ pub(crate) struct Log {
     pub subscription: Stored<Subscription>,
 }
 
-impl Sweep<'_> {
-    /// All are checked before any notice, so that none goes to one that this sweep turns off.
-    /// Returns those that are due for a long chore.
-    pub(crate) async fn tend(&self, subscriptions: Vec<Stored<Subscription>>) -> Vec<Log> {
-        let checked = self.each(subscriptions.into_iter().map(|subscription| self.check(subscription)).collect()).await;
-        let untold = checked.iter().flatten().flat_map(|(_, subscription)| &subscription.untold).collect();
-        let has_told = self.checked(self.tell(untold).await).is_some();
-        let follow_up = |(account, mut subscription): (Account, Stored<Subscription>)| async move {
-            // A notice that fails must not keep the log from being trimmed.
-            if has_told && let Some(told) = self.checked(self.services.forget_untold(&subscription).await).flatten() {
-                subscription = told;
-            }
-            self.checked(self.notify(&account, &subscription).await);
-            let is_due = subscription
-                .trim_at()
+/// All are checked before any notice, so that none goes to one that this sweep turns off.
+/// Returns those that are due for a long chore.
+pub(crate) async fn do_short_chores(sweep: &Sweep<'_>, subscriptions: Vec<Stored<Subscription>>) -> Vec<Log> {
+    let checked = sweep
+        .each(
+            subscriptions
                 .into_iter()
-                .chain(subscription.gap_look_at())
-                .any(|at| at <= self.services.now());
-            Ok(is_due.then_some(Log { account, subscription }))
-        };
-        self.each(checked.into_iter().flatten().map(follow_up).collect()).await.into_iter().flatten().collect()
-    }
-
-    async fn check(&self, read: Stored<Subscription>) -> Result<Option<(Account, Stored<Subscription>)>> {
-        let table = &self.services.table;
-        let Some(account) = table.account_of(&read.account, &read.tenant).await? else { return Ok(None) };
-        let (now, policy) = (self.services.now(), self.services.policy(&account));
-        let is_due = |subscription: &Subscription| subscription.health_check_at().is_some_and(|at| at <= now);
-        // An attempt that was under way when the clock started does not know to clear it.
-        let (recovered, holds) = match &read.failing {
-            Some(failing) if is_due(&read) => {
-                let recovered = table.delivered_since(&read, failing.last_at + Duration::from_millis(1)).await?;
-                (recovered, table.holds_and_past_ones().await?)
-            }
-            _ => (false, Vec::new()),
-        };
-        let check = |subscription: &mut Subscription| {
-            if recovered && subscription.failing == read.failing {
-                subscription.clear_failure_clock();
-            } else if is_due(&read) && is_due(subscription) {
-                subscription.check_health_beside(&holds, &policy, now);
-            }
-        };
-        let checked = self.services.change_health(&read, &policy, check).await?;
-        if checked.as_ref().is_some_and(|checked| checked.epoch > read.epoch) {
-            self.count(|report| report.disabled += 1);
+                .map(|subscription| crate::sweep::tending::check_health(sweep, subscription))
+                .collect(),
+        )
+        .await;
+    let untold = checked.iter().flatten().flat_map(|(_, subscription)| &subscription.untold).collect();
+    let has_told = sweep.checked(crate::sweep::telling::notices(sweep, untold).await).is_some();
+    let follow_up = |(account, mut subscription): (Account, Stored<Subscription>)| async move {
+        // A notice that fails must not keep the log from being trimmed.
+        if has_told
+            && let Some(told) =
+                sweep.checked(crate::operator::notices::clear(&sweep.services, &subscription).await).flatten()
+        {
+            subscription = told;
         }
-        Ok(checked.map(|checked| (account.into_inner(), checked)))
+        sweep.checked(crate::sweep::notices::send_due(sweep, &account, &subscription).await);
+        let is_due = subscription
+            .trim_at()
+            .into_iter()
+            .chain(surehook_core::subscriptions::gap::look_at(&subscription))
+            .any(|at| at <= sweep.services.now());
+        Ok(is_due.then_some(Log { account, subscription }))
+    };
+    sweep.each(checked.into_iter().flatten().map(follow_up).collect()).await.into_iter().flatten().collect()
+}
+
+async fn check_health(
+    sweep: &Sweep<'_>,
+    read: Stored<Subscription>,
+) -> Result<Option<(Account, Stored<Subscription>)>> {
+    let table = &sweep.services.table;
+    let Some(account) = surehook_store::table::accounts::of_tenant(&table, &read.account, &read.tenant).await? else {
+        return Ok(None);
+    };
+    let (now, policy) = (sweep.services.now(), sweep.services.policy(&account));
+    let is_due = |subscription: &Subscription| subscription.health_check_at().is_some_and(|at| at <= now);
+    // An attempt that was under way when the clock started does not know to clear it.
+    let (recovered, holds) = match &read.failing {
+        Some(failing) if is_due(&read) => {
+            let recovered = surehook_store::table::progress::delivered_since(
+                &table,
+                &read,
+                failing.last_at + Duration::from_millis(1),
+            )
+            .await?;
+            (recovered, surehook_store::table::holds::with_past(&table).await?)
+        }
+        _ => (false, Vec::new()),
+    };
+    let check = |subscription: &mut Subscription| {
+        if recovered && subscription.failing == read.failing {
+            subscription.clear_failure_clock();
+        } else if is_due(&read) && is_due(subscription) {
+            subscription.check_health_beside(&holds, &policy, now);
+        }
+    };
+    let checked = crate::operator::notices::change_health(&sweep.services, &read, &policy, check).await?;
+    if checked.as_ref().is_some_and(|checked| checked.epoch > read.epoch) {
+        sweep.count(|report| report.disabled += 1);
     }
+    Ok(checked.map(|checked| (account.into_inner(), checked)))
 }

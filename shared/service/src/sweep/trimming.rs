@@ -27,25 +27,23 @@ struct Trimming<'a> {
     committer: Committer<'a>,
 }
 
-impl Sweep<'_> {
-    /// One slice. It gives the log back if there is more to do.
-    pub(crate) async fn trim(&self, Log { account, subscription }: Log) -> Result<Option<Log>> {
-        let (table, policy, now) = (&self.services.table, self.services.policy(&account), self.services.now());
-        if !policy.bounds_the_log() {
-            // Not before its time, since a policy that is set just now finds the trim armed, and leaves it so.
-            let end = |subscription: &mut Subscription| _ = subscription.trim.take_if(|trim| now >= trim.until);
-            return table.modify(&subscription, end).await.map(|_| None);
-        }
-        let tally = table.tally(&subscription, &policy, now).await?;
-        let committer = Committer::new(self.services, std::slice::from_ref(&subscription));
-        let mut trimming =
-            Trimming { sweep: self, account: &account, subscription: &subscription, policy, tally, committer };
-        let ended = trimming.run().await?.then(|| trimming.tally.end_pass());
-        let tally = trimming.tally;
-        table.save_tally(&tally).await?;
-        let saved = table.modify(&subscription, |subscription| subscription.after_trimming(&tally, ended, now)).await?;
-        Ok(saved.filter(|_| ended.is_none()).map(|subscription| Log { account, subscription }))
+/// One slice. It gives the log back if there is more to do.
+pub(crate) async fn run_slice(sweep: &Sweep<'_>, Log { account, subscription }: Log) -> Result<Option<Log>> {
+    let (table, policy, now) = (&sweep.services.table, sweep.services.policy(&account), sweep.services.now());
+    if !policy.bounds_the_log() {
+        // Not before its time, since a policy that is set just now finds the trim armed, and leaves it so.
+        let end = |subscription: &mut Subscription| _ = subscription.trim.take_if(|trim| now >= trim.until);
+        return table.modify(&subscription, end).await.map(|_| None);
     }
+    let tally = surehook_store::table::tallies::get(&table, &subscription, &policy, now).await?;
+    let committer = Committer::new(sweep.services, std::slice::from_ref(&subscription));
+    let mut trimming =
+        Trimming { sweep: sweep, account: &account, subscription: &subscription, policy, tally, committer };
+    let ended = trimming.run().await?.then(|| trimming.tally.end_pass());
+    let tally = trimming.tally;
+    surehook_store::table::tallies::save(&table, &tally).await?;
+    let saved = table.modify(&subscription, |subscription| subscription.after_trimming(&tally, ended, now)).await?;
+    Ok(saved.filter(|_| ended.is_none()).map(|subscription| Log { account, subscription }))
 }
 
 impl Trimming<'_> {
@@ -77,7 +75,8 @@ impl Trimming<'_> {
 
     async fn count_and_close(&mut self, span: Span) -> Result<()> {
         let now = self.sweep.services.now();
-        let (span, rows) = self.sweep.services.table.log_page(self.subscription, span).await?;
+        let (span, rows) =
+            surehook_store::table::deliveries::log_page(&self.sweep.services.table, self.subscription, span).await?;
         let (subscription, policy) = (self.subscription, &self.policy);
         let over = self.tally.over_max_waiting(rows.iter().map(|row| &**row), subscription, policy, now);
         let mut closing = Vec::new();
@@ -107,13 +106,14 @@ impl Trimming<'_> {
         let mut surplus = Surplus::new(&mut self.tally, keep);
         while let Some(mut rest) = surplus.next_to_read() {
             while rest.before.as_ref() != Some(&rest.from) {
-                let (read, rows) = table.log_page(self.subscription, rest.clone()).await?;
+                let (read, rows) =
+                    surehook_store::table::deliveries::log_page(&table, self.subscription, rest.clone()).await?;
                 rows.into_iter().for_each(|row| surplus.see(row.into_inner()));
                 rest.before = Some(read.from);
             }
         }
         let rows = surplus.take();
-        try_join_all(rows.iter().map(|row| table.trim(row))).await?;
+        try_join_all(rows.iter().map(|row| surehook_store::table::deliveries::trim(&table, row))).await?;
         self.sweep.count(|report| report.trimmed += rows.len() as u64);
         Ok(!rows.is_empty())
     }

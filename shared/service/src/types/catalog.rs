@@ -26,131 +26,124 @@ pub struct SavedType {
     pub is_new: bool,
 }
 
-impl Services {
-    /// Archived ones too.
-    pub async fn event_type(&self, name: &EventType, viewer: &Viewer) -> Result<Definition> {
-        let found = self.table.definition(name).await?.filter(|one| viewer.sees(&one.feature_flags));
-        found.map(|one| one.into_inner()).ok_or_else(|| Failure::NoEventType(name.clone()))
-    }
+/// Archived ones too.
+pub async fn get(cx: &Services, name: &EventType, viewer: &Viewer) -> Result<Definition> {
+    let found =
+        surehook_store::table::catalog::get(&cx.table, name).await?.filter(|one| viewer.sees(&one.feature_flags));
+    found.map(|one| one.into_inner()).ok_or_else(|| Failure::NoEventType(name.clone()))
+}
 
-    pub async fn event_types(
-        &self,
-        turn: &Turn<EventType>,
-        viewer: &Viewer,
-        with_archived: bool,
-    ) -> Result<Listed<Definition, EventType>> {
-        let mut walk = self.table.definitions(turn.past.as_ref(), turn.descending).in_pages_of(turn.limit + 1);
-        let mut found = Vec::new();
-        while found.len() <= turn.limit
-            && let Some(one) = walk.next().await?
-        {
-            let is_shown = viewer.sees(&one.feature_flags) && (with_archived || !one.archived);
-            match is_shown {
-                true => found.push(one.into_inner()),
-                // There may be many more like it.
-                false => walk = walk.in_pages_of(MAX_TYPES),
+pub async fn list(
+    cx: &Services,
+    turn: &Turn<EventType>,
+    viewer: &Viewer,
+    with_archived: bool,
+) -> Result<Listed<Definition, EventType>> {
+    let mut walk = surehook_store::table::catalog::list(&cx.table, turn.past.as_ref(), turn.descending)
+        .in_pages_of(turn.limit + 1);
+    let mut found = Vec::new();
+    while found.len() <= turn.limit
+        && let Some(one) = walk.next().await?
+    {
+        let is_shown = viewer.sees(&one.feature_flags) && (with_archived || !one.archived);
+        match is_shown {
+            true => found.push(one.into_inner()),
+            // There may be many more like it.
+            false => walk = walk.in_pages_of(MAX_TYPES),
+        }
+    }
+    Ok(Listed::of(found, turn.limit))
+}
+
+/// It revives an archived type.
+pub async fn put(cx: &Services, name: &EventType, new: &NewDefinition) -> Result<SavedType> {
+    crate::types::catalog::save(cx, name, Expecting::Anything, |definition| new.apply(definition)).await
+}
+
+/// With `replace_all`, it archives the other types. Returns the names of those and of `types`.
+pub async fn import(cx: &Services, types: &[Described], replace_all: bool, dry_run: bool) -> Result<Vec<EventType>> {
+    for one in types {
+        crate::types::strictness::require_readable_type(cx, one.name.as_str()).await?;
+    }
+    let mut others = surehook_store::table::catalog::summaries(&cx.table).await?;
+    others.retain(|one| types.iter().all(|new| new.name != one.name));
+    let new: Vec<Summary> = types.iter().map(|one| one.definition.named(one.name.clone()).summary()).collect();
+    // Before any write, so that a file that is too large changes nothing.
+    if new.last().is_some_and(|last| !has_room(&[&others[..], &new[..new.len() - 1]].concat(), last)) {
+        return Err(Failure::CatalogFull);
+    }
+    others.retain(|one| replace_all && !one.archived);
+    if !dry_run {
+        for some in types.chunks(AT_ONCE) {
+            try_join_all(some.iter().map(|one| crate::types::catalog::import_one(cx, one)).collect::<Vec<_>>()).await?;
+        }
+        for some in others.chunks(AT_ONCE) {
+            try_join_all(
+                some.iter().map(|one| crate::types::catalog::delete(cx, &one.name, false)).collect::<Vec<_>>(),
+            )
+            .await?;
+        }
+    }
+    Ok(new.into_iter().chain(others).map(|one| one.name).collect())
+}
+
+async fn import_one(cx: &Services, Described { name, definition, feature_flags, .. }: &Described) -> Result<SavedType> {
+    let apply = |to: &mut Definition| {
+        definition.apply(to);
+        feature_flags.iter().for_each(|flags| to.feature_flags = flags.clone());
+    };
+    crate::types::catalog::save(cx, name, Expecting::Anything, apply).await
+}
+
+/// Archives it. With `expunge` it is removed for good, which also frees its room in the catalog.
+pub async fn delete(cx: &Services, name: &EventType, expunge: bool) -> Result<()> {
+    if !expunge {
+        return crate::types::catalog::save(cx, name, Expecting::TheType, |definition| definition.archived = true)
+            .await
+            .map(drop);
+    }
+    crate::types::catalog::get(cx, name, &Viewer::Operator).await?;
+    let deleted = surehook_store::table::catalog::delete(&cx.table, name).await;
+    crate::types::known::forget(cx, name);
+    Ok(deleted?)
+}
+
+pub async fn save(
+    cx: &Services,
+    name: &EventType,
+    expecting: Expecting,
+    change: impl Fn(&mut Definition),
+) -> Result<SavedType> {
+    crate::types::strictness::require_readable_type(cx, name.as_str()).await?;
+    let call = cx.new_ids().seq;
+    let mut tries = Tries::to("save an event type");
+    loop {
+        let old = surehook_store::table::catalog::get(&cx.table, name).await?;
+        match (old.as_deref(), expecting) {
+            (None, Expecting::TheType) => return Err(Failure::NoEventType(name.clone())),
+            (Some(old), Expecting::Nothing) if !old.archived && old.saved_by != call => {
+                return Err(Failure::EventTypeExists(name.clone()));
+            }
+            _ => {}
+        }
+        let mut new = old.as_deref().cloned().unwrap_or_else(|| Definition::new(name.clone(), call.clone()));
+        change(&mut new);
+        if old.as_deref() == Some(&new) {
+            return Ok(SavedType { definition: new, is_new: false });
+        }
+        // Limits may have been others when it was stored, and must not keep it from being archived.
+        if old.as_deref().is_none_or(|old| new != Definition { archived: true, ..old.clone() }) {
+            new.check()?;
+            if !has_room(&surehook_store::table::catalog::summaries(&cx.table).await?, &new.summary()) {
+                return Err(Failure::CatalogFull);
             }
         }
-        Ok(Listed::of(found, turn.limit))
-    }
-
-    /// It revives an archived type.
-    pub async fn put_event_type(&self, name: &EventType, new: &NewDefinition) -> Result<SavedType> {
-        self.save_event_type(name, Expecting::Anything, |definition| new.apply(definition)).await
-    }
-
-    /// With `replace_all`, it archives the other types. Returns the names of those and of `types`.
-    pub async fn import_event_types(
-        &self,
-        types: &[Described],
-        replace_all: bool,
-        dry_run: bool,
-    ) -> Result<Vec<EventType>> {
-        for one in types {
-            self.require_readable_type(one.name.as_str()).await?;
+        new.saved_by = call.clone();
+        let saved = surehook_store::table::catalog::save(&cx.table, old.as_ref(), &new).await;
+        crate::types::known::forget(cx, name);
+        if saved? {
+            return Ok(SavedType { definition: new, is_new: old.is_none() });
         }
-        let mut others = self.table.summaries().await?;
-        others.retain(|one| types.iter().all(|new| new.name != one.name));
-        let new: Vec<Summary> = types.iter().map(|one| one.definition.named(one.name.clone()).summary()).collect();
-        // Before any write, so that a file that is too large changes nothing.
-        if new.last().is_some_and(|last| !has_room(&[&others[..], &new[..new.len() - 1]].concat(), last)) {
-            return Err(Failure::CatalogFull);
-        }
-        others.retain(|one| replace_all && !one.archived);
-        if !dry_run {
-            for some in types.chunks(AT_ONCE) {
-                try_join_all(some.iter().map(|one| self.import_event_type(one)).collect::<Vec<_>>()).await?;
-            }
-            for some in others.chunks(AT_ONCE) {
-                try_join_all(some.iter().map(|one| self.delete_event_type(&one.name, false)).collect::<Vec<_>>())
-                    .await?;
-            }
-        }
-        Ok(new.into_iter().chain(others).map(|one| one.name).collect())
-    }
-
-    async fn import_event_type(
-        &self,
-        Described { name, definition, feature_flags, .. }: &Described,
-    ) -> Result<SavedType> {
-        let apply = |to: &mut Definition| {
-            definition.apply(to);
-            feature_flags.iter().for_each(|flags| to.feature_flags = flags.clone());
-        };
-        self.save_event_type(name, Expecting::Anything, apply).await
-    }
-
-    /// Archives it. With `expunge` it is removed for good, which also frees its room in the catalog.
-    pub async fn delete_event_type(&self, name: &EventType, expunge: bool) -> Result<()> {
-        if !expunge {
-            return self
-                .save_event_type(name, Expecting::TheType, |definition| definition.archived = true)
-                .await
-                .map(drop);
-        }
-        self.event_type(name, &Viewer::Operator).await?;
-        let deleted = self.table.delete_definition(name).await;
-        self.forget_type(name);
-        Ok(deleted?)
-    }
-
-    pub async fn save_event_type(
-        &self,
-        name: &EventType,
-        expecting: Expecting,
-        change: impl Fn(&mut Definition),
-    ) -> Result<SavedType> {
-        self.require_readable_type(name.as_str()).await?;
-        let call = self.new_ids().seq;
-        let mut tries = Tries::to("save an event type");
-        loop {
-            let old = self.table.definition(name).await?;
-            match (old.as_deref(), expecting) {
-                (None, Expecting::TheType) => return Err(Failure::NoEventType(name.clone())),
-                (Some(old), Expecting::Nothing) if !old.archived && old.saved_by != call => {
-                    return Err(Failure::EventTypeExists(name.clone()));
-                }
-                _ => {}
-            }
-            let mut new = old.as_deref().cloned().unwrap_or_else(|| Definition::new(name.clone(), call.clone()));
-            change(&mut new);
-            if old.as_deref() == Some(&new) {
-                return Ok(SavedType { definition: new, is_new: false });
-            }
-            // Limits may have been others when it was stored, and must not keep it from being archived.
-            if old.as_deref().is_none_or(|old| new != Definition { archived: true, ..old.clone() }) {
-                new.check()?;
-                if !has_room(&self.table.summaries().await?, &new.summary()) {
-                    return Err(Failure::CatalogFull);
-                }
-            }
-            new.saved_by = call.clone();
-            let saved = self.table.save_definition(old.as_ref(), &new).await;
-            self.forget_type(name);
-            if saved? {
-                return Ok(SavedType { definition: new, is_new: old.is_none() });
-            }
-            tries.lost().await?;
-        }
+        tries.lost().await?;
     }
 }

@@ -41,28 +41,29 @@ impl KnownType {
     }
 }
 
-impl Services {
-    /// The type as this instance read it a few seconds ago at most, if it did. It reads nothing.
-    pub(crate) fn recent_type(&self, name: &EventType) -> Option<Arc<KnownType>> {
-        self.caches.of::<KnownTypes>().0.get(name, self.now())
-    }
+/// The type as this instance read it a few seconds ago at most, if it did. It reads nothing.
+pub(crate) fn recent(cx: &Services, name: &EventType) -> Option<Arc<KnownType>> {
+    cx.caches.of::<KnownTypes>().0.get(name, cx.now())
+}
 
-    /// Reads the type. `None` if it is archived or not registered. An unchanged type keeps its compiled schemas.
-    pub(crate) async fn live_type(&self, name: &EventType) -> Result<Option<Arc<KnownType>>> {
-        let now = self.now();
-        let definition = self.table.definition(name).await?.map(Stored::into_inner).filter(|found| !found.archived);
-        let cache = &self.caches.of::<KnownTypes>().0;
-        let earlier = cache.remove(name);
-        let Some(definition) = definition else { return Ok(None) };
-        let unchanged = earlier.filter(|known| known.definition == definition);
-        let known = unchanged.unwrap_or_else(|| Arc::new(KnownType { definition, schemas: OnceLock::new() }));
-        cache.shrink_to(MAX_BYTES, |known| known.memory_bytes());
-        cache.insert(name.clone(), known.clone(), now);
-        Ok(Some(known))
-    }
+/// Reads the type. `None` if it is archived or not registered. An unchanged type keeps its compiled schemas.
+pub(crate) async fn read(cx: &Services, name: &EventType) -> Result<Option<Arc<KnownType>>> {
+    let now = cx.now();
+    let definition = surehook_store::table::catalog::get(&cx.table, name)
+        .await?
+        .map(Stored::into_inner)
+        .filter(|found| !found.archived);
+    let cache = &cx.caches.of::<KnownTypes>().0;
+    let earlier = cache.remove(name);
+    let Some(definition) = definition else { return Ok(None) };
+    let unchanged = earlier.filter(|known| known.definition == definition);
+    let known = unchanged.unwrap_or_else(|| Arc::new(KnownType { definition, schemas: OnceLock::new() }));
+    cache.shrink_to(MAX_BYTES, |known| known.memory_bytes());
+    cache.insert(name.clone(), known.clone(), now);
+    Ok(Some(known))
+}
 
-    /// Makes this instance's next publish of the type read it again.
-    pub(crate) fn forget_type(&self, name: &EventType) {
-        self.caches.of::<KnownTypes>().0.remove(name);
-    }
+/// Makes this instance's next publish of the type read it again.
+pub(crate) fn forget(cx: &Services, name: &EventType) {
+    cx.caches.of::<KnownTypes>().0.remove(name);
 }

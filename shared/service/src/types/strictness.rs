@@ -38,7 +38,7 @@ impl<'a> TypeCheck<'a> {
 
     /// What the instance remembers can let an event pass. Only a fresh read can refuse one.
     pub async fn check(&mut self, kind: &EventType, data: &RawValue) -> Result<()> {
-        self.services.require_readable_type(kind.as_str()).await?;
+        crate::types::strictness::require_readable_type(&self.services, kind.as_str()).await?;
         let (table, strictness) = (&self.services.table, self.services.settings.event_types);
         if strictness == Strictness::Open {
             return Ok(());
@@ -50,11 +50,11 @@ impl<'a> TypeCheck<'a> {
         }
         let fits = |known: &KnownType| if strictness == Strictness::Valid { known.check(data.get()) } else { Ok(()) };
         if !self.read.contains_key(kind) {
-            let remembered = self.services.recent_type(kind).map(|known| (fits(&known), known));
+            let remembered = crate::types::known::recent(&self.services, kind).map(|known| (fits(&known), known));
             if let Some((Ok(()), _)) = remembered {
                 return Ok(());
             }
-            let fresh = self.services.live_type(kind).await?;
+            let fresh = crate::types::known::read(&self.services, kind).await?;
             self.read.insert(kind.clone(), fresh.clone());
             // A check can be slow, so the same schema is not asked twice.
             if let Some(((Err(why), old), fresh)) = remembered.zip(fresh)
@@ -68,63 +68,63 @@ impl<'a> TypeCheck<'a> {
         }
         let registered = match self.registered.take() {
             Some(registered) => registered,
-            None => Registered::new(table.summaries().await?, &Viewer::Operator),
+            None => Registered::new(surehook_store::table::catalog::summaries(&table).await?, &Viewer::Operator),
         };
         Err(Failure::invalid("type", self.registered.insert(registered).refusal(kind.as_str())))
     }
 }
 
-impl Services {
-    /// Refuses a type or a prefix with `/` or `:` while functions of format 3 may run, since those cannot read one.
-    pub async fn require_readable_type(&self, name: &str) -> Result<()> {
-        if name.contains(['/', ':']) {
-            self.require_current_format("an event type with / or :").await?;
-        }
-        Ok(())
+/// Refuses a type or a prefix with `/` or `:` while functions of format 3 may run, since those cannot read one.
+pub async fn require_readable_type(cx: &Services, name: &str) -> Result<()> {
+    if name.contains(['/', ':']) {
+        crate::services::require_current_format(cx, "an event type with / or :").await?;
     }
+    Ok(())
+}
 
-    pub async fn require_readable_selection(&self, selection: &Selection) -> Result<()> {
-        match selection {
-            Selection::Range { kind: Some(pattern), .. } => self.require_readable_type(pattern.as_str()).await,
-            _ => Ok(()),
+pub async fn require_readable_selection(cx: &Services, selection: &Selection) -> Result<()> {
+    match selection {
+        Selection::Range { kind: Some(pattern), .. } => {
+            crate::types::strictness::require_readable_type(cx, pattern.as_str()).await
         }
-    }
-
-    pub async fn require_readable_replay(&self, replay: &Replay) -> Result<()> {
-        if let Some(Resending::Bulk { events, .. }) = &replay.resending {
-            for kind in &events.kinds {
-                self.require_readable_type(kind.as_str()).await?;
-            }
-        }
-        self.require_readable_selection(&replay.selection).await
-    }
-
-    /// Why some of `patterns` look misspelt, at any level of strictness. An empty catalog knows of none.
-    pub async fn unknown_types(
-        &self,
-        patterns: impl Iterator<Item = &TypePattern>,
-        viewer: &Viewer,
-    ) -> Result<Vec<Invalid>> {
-        let named: Vec<_> = patterns.filter(|pattern| pattern.as_str() != "*").collect();
-        let summaries = if named.is_empty() { Vec::new() } else { self.table.summaries().await? };
-        if summaries.is_empty() {
-            return Ok(Vec::new());
-        }
-        let registered = Registered::new(summaries, viewer);
-        // Finding the nearest name is slow.
-        Ok(named.into_iter().filter_map(|pattern| registered.check_pattern(pattern).err()).take(3).collect())
+        _ => Ok(()),
     }
 }
 
-impl Caller {
-    /// Those that it had `before` may stay, so that archiving a type blocks no other change.
-    pub(crate) async fn check_patterns(&self, asked: &TypePatterns, before: Option<&TypePatterns>) -> Result<()> {
-        let is_new = |pattern: &&_| !before.is_some_and(|before| before.iter().any(|old| old == *pattern));
-        let new: Vec<_> = asked.iter().filter(is_new).filter(|pattern| pattern.as_str() != "*").collect();
-        if self.manner.strictness == Strictness::Open || new.is_empty() {
-            return Ok(());
+pub async fn require_readable_replay(cx: &Services, replay: &Replay) -> Result<()> {
+    if let Some(Resending::Bulk { events, .. }) = &replay.resending {
+        for kind in &events.kinds {
+            crate::types::strictness::require_readable_type(cx, kind.as_str()).await?;
         }
-        let registered = Registered::new(self.services.table.summaries().await?, &self.viewer());
-        new.into_iter().try_for_each(|one| registered.check_pattern(one)).map_err(|why| Failure::invalid("events", why))
     }
+    crate::types::strictness::require_readable_selection(cx, &replay.selection).await
+}
+
+/// Why some of `patterns` look misspelt, at any level of strictness. An empty catalog knows of none.
+pub async fn unknown_types(
+    cx: &Services,
+    patterns: impl Iterator<Item = &TypePattern>,
+    viewer: &Viewer,
+) -> Result<Vec<Invalid>> {
+    let named: Vec<_> = patterns.filter(|pattern| pattern.as_str() != "*").collect();
+    let summaries =
+        if named.is_empty() { Vec::new() } else { surehook_store::table::catalog::summaries(&cx.table).await? };
+    if summaries.is_empty() {
+        return Ok(Vec::new());
+    }
+    let registered = Registered::new(summaries, viewer);
+    // Finding the nearest name is slow.
+    Ok(named.into_iter().filter_map(|pattern| registered.check_pattern(pattern).err()).take(3).collect())
+}
+
+/// Those that it had `before` may stay, so that archiving a type blocks no other change.
+pub(crate) async fn check_patterns(caller: &Caller, asked: &TypePatterns, before: Option<&TypePatterns>) -> Result<()> {
+    let is_new = |pattern: &&_| !before.is_some_and(|before| before.iter().any(|old| old == *pattern));
+    let new: Vec<_> = asked.iter().filter(is_new).filter(|pattern| pattern.as_str() != "*").collect();
+    if caller.manner.strictness == Strictness::Open || new.is_empty() {
+        return Ok(());
+    }
+    let registered =
+        Registered::new(surehook_store::table::catalog::summaries(&caller.services.table).await?, &caller.viewer());
+    new.into_iter().try_for_each(|one| registered.check_pattern(one)).map_err(|why| Failure::invalid("events", why))
 }

@@ -52,40 +52,42 @@ impl Item for AccountCopy {
     }
 }
 
-impl Table {
-    pub async fn account_copy(&self, id: &AccountId) -> Result<Option<Stored<AccountCopy>>> {
-        self.get(&copy_key(id)).await
-    }
+pub async fn get(table: &Table, id: &AccountId) -> Result<Option<Stored<AccountCopy>>> {
+    table.get(&copy_key(id)).await
+}
 
-    /// Stores a copy of `account`, unless the copy has changed since `old`, which was read before the account.
-    pub async fn renew_copy(&self, old: Option<&Stored<AccountCopy>>, account: &Account, now: Time) -> Result<()> {
-        let renewed = AccountCopy { account: Some(account.clone()), ..AccountCopy::void(&account.id, now) };
-        match old {
-            Some(old) => self.replace(old, &renewed).await.map(drop),
-            None => self.insert(&renewed).await.map(drop),
-        }
+/// Stores a copy of `account`, unless the copy has changed since `old`, which was read before the account.
+pub async fn renew(table: &Table, old: Option<&Stored<AccountCopy>>, account: &Account, now: Time) -> Result<()> {
+    let renewed = AccountCopy { account: Some(account.clone()), ..AccountCopy::void(&account.id, now) };
+    match old {
+        Some(old) => table.replace(old, &renewed).await.map(drop),
+        None => table.insert(&renewed).await.map(drop),
     }
+}
 
-    /// Makes the copy of `account` void if it can have one, so that publishers and senders read the account itself.
-    pub async fn announce_account(&self, account: &Account, now: Time) -> Result<()> {
-        if account.spread.is_some() { self.void_copy(&account.id, now).await } else { Ok(()) }
-    }
-
-    /// Gives the account a new `subscriptions_etag`, so that publishers read its subscriptions again.
-    ///
-    /// This is needed even after a transaction that set the etag: a reader can see one of its writes before another.
-    pub async fn announce_subscriptions(&self, account: &AccountId, tenant: &Tenant, now: Time) -> Result<()> {
-        let is_its_own = Condition::equals("tenant", text(tenant));
-        let updated = self.update(&account_key(account), new_subscriptions_etag(), is_its_own).await?;
-        if updated.is_some_and(|item| item.contains_key("spread")) {
-            self.void_copy(account, now).await?;
-        }
+/// Makes the copy of `account` void if it can have one, so that publishers and senders read the account itself.
+pub async fn announce_account(table: &Table, account: &Account, now: Time) -> Result<()> {
+    if account.spread.is_some() {
+        crate::table::account_copies::make_void(table, &account.id, now).await
+    } else {
         Ok(())
     }
+}
 
-    async fn void_copy(&self, id: &AccountId, now: Time) -> Result<()> {
-        self.put(&AccountCopy::void(id, now)).await
+/// Gives the account a new `subscriptions_etag`, so that publishers read its subscriptions again.
+///
+/// This is needed even after a transaction that set the etag: a reader can see one of its writes before another.
+pub async fn announce_subscriptions(table: &Table, account: &AccountId, tenant: &Tenant, now: Time) -> Result<()> {
+    let is_its_own = Condition::equals("tenant", text(tenant));
+    let updated = table.update(&account_key(account), new_subscriptions_etag(), is_its_own).await?;
+    if updated.is_some_and(|item| item.contains_key("spread")) {
+        crate::table::account_copies::make_void(table, account, now).await?;
     }
+    Ok(())
+}
+
+async fn make_void(table: &Table, id: &AccountId, now: Time) -> Result<()> {
+    table.put(&AccountCopy::void(id, now)).await
 }
 
 /// The updates to an account that mark a change to its subscriptions.

@@ -95,89 +95,87 @@ impl Item for AccountKey {
     }
 }
 
-impl Table {
-    pub async fn account(&self, id: &AccountId) -> Result<Option<Stored<Account>>> {
-        self.get(&account_key(id)).await
-    }
+pub async fn get(table: &Table, id: &AccountId) -> Result<Option<Stored<Account>>> {
+    table.get(&account_key(id)).await
+}
 
-    /// The account that `tenant` stands for, unless it has been deleted.
-    pub async fn account_of(&self, id: &AccountId, tenant: &Tenant) -> Result<Option<Stored<Account>>> {
-        Ok(self.account(id).await?.filter(|account| account.tenant == *tenant))
-    }
+/// The account that `tenant` stands for, unless it has been deleted.
+pub async fn of_tenant(table: &Table, id: &AccountId, tenant: &Tenant) -> Result<Option<Stored<Account>>> {
+    Ok(crate::table::accounts::get(table, id).await?.filter(|account| account.tenant == *tenant))
+}
 
-    pub fn accounts(&self, after: Option<&AccountId>) -> Walk<'_, Account> {
-        self.accounts_in_order(after, false)
-    }
+pub fn list<'t>(table: &'t Table, after: Option<&AccountId>) -> Walk<'t, Account> {
+    crate::table::accounts::list_in_order(table, after, false)
+}
 
-    pub fn accounts_in_order(&self, past: Option<&AccountId>, descending: bool) -> Walk<'_, Account> {
-        self.walk(ACCOUNTS.into(), "!", "~").in_order(descending).after(past)
-    }
+pub fn list_in_order<'t>(table: &'t Table, past: Option<&AccountId>, descending: bool) -> Walk<'t, Account> {
+    table.walk(ACCOUNTS.into(), "!", "~").in_order(descending).after(past)
+}
 
-    /// Those of `ids` that exist.
-    pub async fn accounts_named(&self, ids: &[AccountId]) -> Result<Vec<Stored<Account>>> {
-        self.get_all(ids.iter().map(account_key).collect()).await
-    }
+/// Those of `ids` that exist.
+pub async fn get_all(table: &Table, ids: &[AccountId]) -> Result<Vec<Stored<Account>>> {
+    table.get_all(ids.iter().map(account_key).collect()).await
+}
 
-    /// The next few of a job's accounts. None means that it has had them all.
-    pub async fn next_accounts(&self, of: &Accounts, most: usize) -> Result<Vec<Stored<Account>>> {
-        let mut found = Vec::new();
-        if let Some(only) = &of.only {
-            let mut rest = only[only.partition_point(|id| Some(id) <= of.after.as_ref())..].chunks(most);
-            while let Some(ids) = rest.next().filter(|_| found.is_empty()) {
-                found = self.accounts_named(ids).await?;
-            }
-        } else {
-            let mut walk = self.accounts(of.after.as_ref()).in_pages_of(most);
-            while found.is_empty() && walk.has_more() {
-                found = walk.readable_page().await?;
-            }
+/// The next few of a job's accounts. None means that it has had them all.
+pub async fn next_for_job(table: &Table, of: &Accounts, most: usize) -> Result<Vec<Stored<Account>>> {
+    let mut found = Vec::new();
+    if let Some(only) = &of.only {
+        let mut rest = only[only.partition_point(|id| Some(id) <= of.after.as_ref())..].chunks(most);
+        while let Some(ids) = rest.next().filter(|_| found.is_empty()) {
+            found = crate::table::accounts::get_all(table, ids).await?;
         }
-        Ok(found)
-    }
-
-    /// Deletes the account at once, even if it cannot be decoded, and starts the erasure of its data.
-    /// False if there is no such account.
-    pub async fn delete_account(&self, id: &AccountId, now: Time) -> Result<bool> {
-        let mut first_found: Option<Tenant> = None;
-        let mut tries = Tries::to("delete an account");
-        loop {
-            let Some(item) = self.get_attributes(&account_key(id)).await? else { return Ok(first_found.is_some()) };
-            let tenant: Tenant = id_in(&item, "tenant")?;
-            // Another call has deleted it, and this is a new account with the same id.
-            if *first_found.get_or_insert(tenant.clone()) != tenant {
-                return Ok(true);
-            }
-            let mut writes = deletion_with_alias(&item, ETAG, account_alias_key);
-            if item.contains_key("spread") {
-                writes.push(overwrite(&AccountCopy::void(id, now))?);
-            }
-            writes.push(insertion(&Erasure::new(&tenant, None, now))?);
-            if self.transact(writes).await? != Transacted::RefusedAt(0) {
-                return Ok(true);
-            }
-            tries.lost().await?;
+    } else {
+        let mut walk = crate::table::accounts::list(table, of.after.as_ref()).in_pages_of(most);
+        while found.is_empty() && walk.has_more() {
+            found = walk.readable_page().await?;
         }
     }
+    Ok(found)
+}
 
-    /// False if there is no such key.
-    pub async fn delete_key(&self, tenant: &Tenant, id: &Uid) -> Result<bool> {
-        self.delete_if_there(&key_key(tenant, id)).await
+/// Deletes the account at once, even if it cannot be decoded, and starts the erasure of its data.
+/// False if there is no such account.
+pub async fn delete(table: &Table, id: &AccountId, now: Time) -> Result<bool> {
+    let mut first_found: Option<Tenant> = None;
+    let mut tries = Tries::to("delete an account");
+    loop {
+        let Some(item) = table.get_attributes(&account_key(id)).await? else { return Ok(first_found.is_some()) };
+        let tenant: Tenant = id_in(&item, "tenant")?;
+        // Another call has deleted it, and this is a new account with the same id.
+        if *first_found.get_or_insert(tenant.clone()) != tenant {
+            return Ok(true);
+        }
+        let mut writes = deletion_with_alias(&item, ETAG, account_alias_key);
+        if item.contains_key("spread") {
+            writes.push(overwrite(&AccountCopy::void(id, now))?);
+        }
+        writes.push(insertion(&Erasure::new(&tenant, None, now))?);
+        if table.transact(writes).await? != Transacted::RefusedAt(0) {
+            return Ok(true);
+        }
+        tries.lost().await?;
     }
+}
 
-    pub async fn key(&self, tenant: &Tenant, id: &Uid) -> Result<Option<Stored<AccountKey>>> {
-        self.get(&key_key(tenant, id)).await
-    }
+/// False if there is no such key.
+pub async fn delete_key(table: &Table, tenant: &Tenant, id: &Uid) -> Result<bool> {
+    table.delete_if_there(&key_key(tenant, id)).await
+}
 
-    pub async fn sign_in(&self, tenant: &Tenant, id: &Uid) -> Result<Option<Stored<AccountKey>>> {
-        self.get(&sign_in_key(tenant, id)).await
-    }
+pub async fn get_key(table: &Table, tenant: &Tenant, id: &Uid) -> Result<Option<Stored<AccountKey>>> {
+    table.get(&key_key(tenant, id)).await
+}
 
-    /// Expired ones too, until they are removed.
-    pub fn sign_ins(&self, tenant: &Tenant) -> Walk<'_, AccountKey> {
-        self.walk_prefix(tenant_partition(tenant), "signin#")
-    }
+pub async fn sign_in(table: &Table, tenant: &Tenant, id: &Uid) -> Result<Option<Stored<AccountKey>>> {
+    table.get(&sign_in_key(tenant, id)).await
+}
 
-    pub fn keys(&self, tenant: &Tenant, after: Option<&Uid>) -> Walk<'_, AccountKey> {
-        self.walk_prefix(tenant_partition(tenant), "key#").after(after.map(|id| key_key(tenant, id).sk))
-    }
+/// Expired ones too, until they are removed.
+pub fn sign_ins<'t>(table: &'t Table, tenant: &Tenant) -> Walk<'t, AccountKey> {
+    table.walk_prefix(tenant_partition(tenant), "signin#")
+}
+
+pub fn list_keys<'t>(table: &'t Table, tenant: &Tenant, after: Option<&Uid>) -> Walk<'t, AccountKey> {
+    table.walk_prefix(tenant_partition(tenant), "key#").after(after.map(|id| key_key(tenant, id).sk))
 }

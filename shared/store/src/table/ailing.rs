@@ -50,28 +50,25 @@ pub struct Ailing {
     pub next: Option<AilingCursor>,
 }
 
-impl Table {
-    /// A page, in the order of their keys. The index's own order changes with every chore, and so it reads
-    /// all the keys each time. Forty of those cost as much as one subscription.
-    pub async fn ailing(&self, health: Health, after: Option<&AilingCursor>, most: usize) -> Result<Ailing> {
-        let entries = self.all_due_entries(Shard::Ailing(health), Time::MIN..=Time::MAX).await?;
-        let mut keys: Vec<Key> = entries.iter().map(Key::of).collect();
-        keys.sort();
-        keys.dedup();
-        let total = keys.len() as u64;
-        keys.retain(|key| after.is_none_or(|after| *key > after.0));
-        let next = (keys.len() > most).then(|| AilingCursor(keys[most - 1].clone()));
-        keys.truncate(most);
+/// A page, in the order of their keys. The index's own order changes with every chore, and so it reads
+/// all the keys each time. Forty of those cost as much as one subscription.
+pub async fn page(table: &Table, health: Health, after: Option<&AilingCursor>, most: usize) -> Result<Ailing> {
+    let entries = crate::table::due_index::all_entries(table, Shard::Ailing(health), Time::MIN..=Time::MAX).await?;
+    let mut keys: Vec<Key> = entries.iter().map(Key::of).collect();
+    keys.sort();
+    keys.dedup();
+    let total = keys.len() as u64;
+    keys.retain(|key| after.is_none_or(|after| *key > after.0));
+    let next = (keys.len() > most).then(|| AilingCursor(keys[most - 1].clone()));
+    keys.truncate(most);
 
-        let fetched = self.fetch(keys.clone()).await?;
-        let subscriptions = keys.iter().filter_map(|key| fetched.readable::<Subscription>(key));
-        let subscriptions: Vec<Stored<Subscription>> = subscriptions.collect();
-        let accounts =
-            self.fetch(subscriptions.iter().map(|one| account_key(&one.account)).collect::<Vec<_>>()).await?;
-        let account = |id: &AccountId| accounts.readable::<Account>(&account_key(id));
-        let with_account = |one: Stored<Subscription>| {
-            Some((account(&one.account).filter(|account| account.tenant == one.tenant)?.item, one))
-        };
-        Ok(Ailing { found: subscriptions.into_iter().filter_map(with_account).collect(), total, next })
-    }
+    let fetched = table.fetch(keys.clone()).await?;
+    let subscriptions = keys.iter().filter_map(|key| fetched.readable::<Subscription>(key));
+    let subscriptions: Vec<Stored<Subscription>> = subscriptions.collect();
+    let accounts = table.fetch(subscriptions.iter().map(|one| account_key(&one.account)).collect::<Vec<_>>()).await?;
+    let account = |id: &AccountId| accounts.readable::<Account>(&account_key(id));
+    let with_account = |one: Stored<Subscription>| {
+        Some((account(&one.account).filter(|account| account.tenant == one.tenant)?.item, one))
+    };
+    Ok(Ailing { found: subscriptions.into_iter().filter_map(with_account).collect(), total, next })
 }

@@ -109,44 +109,42 @@ pub enum AliasedWrite<T> {
     AliasInUse,
 }
 
-impl Table {
-    pub async fn account_alias(&self, alias: &str) -> Result<Option<Stored<AliasEntry>>> {
-        self.get(&account_alias_key(alias)).await
-    }
+pub async fn of_account(table: &Table, alias: &str) -> Result<Option<Stored<AliasEntry>>> {
+    table.get(&account_alias_key(alias)).await
+}
 
-    pub async fn subscription_alias(&self, tenant: &Tenant, alias: &str) -> Result<Option<Stored<AliasEntry>>> {
-        self.get(&subscription_alias_key(tenant, alias)).await
-    }
+pub async fn of_subscription(table: &Table, tenant: &Tenant, alias: &str) -> Result<Option<Stored<AliasEntry>>> {
+    table.get(&subscription_alias_key(tenant, alias)).await
+}
 
-    pub async fn event_alias(&self, tenant: &Tenant, alias: &str) -> Result<Option<Stored<AliasEntry>>> {
-        self.get(&event_alias_key(tenant, alias)).await
-    }
+pub async fn of_event(table: &Table, tenant: &Tenant, alias: &str) -> Result<Option<Stored<AliasEntry>>> {
+    table.get(&event_alias_key(tenant, alias)).await
+}
 
-    /// [`insert`](Self::insert), or [`replace`](Self::replace) if there is an `old` one, and its alias's entry with it.
-    pub async fn write_aliased<T: Aliased>(&self, old: Option<&Stored<T>>, new: &T) -> Result<AliasedWrite<T>> {
-        let (before, after) = (old.and_then(|old| old.alias_entry()), new.alias_entry());
-        if before.as_ref().map(Item::key) == after.as_ref().map(Item::key) {
-            let stored = match old {
-                Some(old) => self.replace(old, new).await?,
-                None => self.insert(new).await?,
-            };
-            return Ok(stored.map_or(AliasedWrite::Lost, AliasedWrite::Done));
-        }
-        let mut stored = old.map_or_else(|| Stored::new(new.clone()), |old| old.next_version(new.clone()));
-        let details = place_details(self, old, &mut stored).await?;
-        let mut writes = vec![match old {
-            Some(old) => replacement(old, &stored)?,
-            None => Write::insert(stored.attributes()?),
-        }];
-        writes.extend(after.map(|entry| insertion(&entry)).transpose()?);
-        writes.extend(before.map(|entry| Write::delete(entry.key())));
-        writes.extend(details);
-        Ok(match self.transact(writes).await? {
-            Transacted::Done => AliasedWrite::Done(stored),
-            Transacted::RefusedAt(0) => AliasedWrite::Lost,
-            Transacted::RefusedAt(_) => AliasedWrite::AliasInUse,
-        })
+/// [`insert`], or [`replace`] if there is an `old` one, and its alias's entry with it.
+pub async fn write<T: Aliased>(table: &Table, old: Option<&Stored<T>>, new: &T) -> Result<AliasedWrite<T>> {
+    let (before, after) = (old.and_then(|old| old.alias_entry()), new.alias_entry());
+    if before.as_ref().map(Item::key) == after.as_ref().map(Item::key) {
+        let stored = match old {
+            Some(old) => table.replace(old, new).await?,
+            None => table.insert(new).await?,
+        };
+        return Ok(stored.map_or(AliasedWrite::Lost, AliasedWrite::Done));
     }
+    let mut stored = old.map_or_else(|| Stored::new(new.clone()), |old| old.next_version(new.clone()));
+    let details = place_details(table, old, &mut stored).await?;
+    let mut writes = vec![match old {
+        Some(old) => replacement(old, &stored)?,
+        None => Write::insert(stored.attributes()?),
+    }];
+    writes.extend(after.map(|entry| insertion(&entry)).transpose()?);
+    writes.extend(before.map(|entry| Write::delete(entry.key())));
+    writes.extend(details);
+    Ok(match table.transact(writes).await? {
+        Transacted::Done => AliasedWrite::Done(stored),
+        Transacted::RefusedAt(0) => AliasedWrite::Lost,
+        Transacted::RefusedAt(_) => AliasedWrite::AliasInUse,
+    })
 }
 
 /// The writes that delete `item` and its alias's entry. The first is refused if its alias or `attribute` has changed.

@@ -40,29 +40,26 @@ impl Item for Part {
     }
 }
 
-impl Table {
-    /// Each call stores a copy of its own, so no part is ever written over.
-    pub async fn keep_body(&self, compressed: &[u8], stored_until: Time, now: Time) -> Result<KeptBody> {
-        let body = KeptBody { id: fresh::seq(now), key: fresh::token(), parts: compressed.len().div_ceil(PART_BYTES) };
-        let part =
-            |(number, bytes): (usize, &[u8])| Part { body: body.clone(), number, bytes: bytes.into(), stored_until };
-        let parts: Vec<Part> = compressed.chunks(PART_BYTES).enumerate().map(part).collect();
-        try_join_all(parts.iter().map(|part| self.put(part)).collect::<Vec<_>>()).await?;
-        Ok(body)
-    }
+/// Each call stores a copy of its own, so no part is ever written over.
+pub async fn store(table: &Table, compressed: &[u8], stored_until: Time, now: Time) -> Result<KeptBody> {
+    let body = KeptBody { id: fresh::seq(now), key: fresh::token(), parts: compressed.len().div_ceil(PART_BYTES) };
+    let part = |(number, bytes): (usize, &[u8])| Part { body: body.clone(), number, bytes: bytes.into(), stored_until };
+    let parts: Vec<Part> = compressed.chunks(PART_BYTES).enumerate().map(part).collect();
+    try_join_all(parts.iter().map(|part| table.put(part)).collect::<Vec<_>>()).await?;
+    Ok(body)
+}
 
-    pub async fn kept_body(&self, id: &Seq) -> Result<Option<KeptBody>> {
-        Ok(self.get::<Part>(&part_key(id, 0)).await?.map(|part| part.into_inner().body))
-    }
+pub async fn get(table: &Table, id: &Seq) -> Result<Option<KeptBody>> {
+    Ok(table.get::<Part>(&part_key(id, 0)).await?.map(|part| part.into_inner().body))
+}
 
-    /// What was given to [`keep_body`](Self::keep_body).
-    pub async fn read_body(&self, body: &KeptBody) -> Result<Vec<u8>> {
-        let keys: Vec<Key> = (0..body.parts).map(|number| part_key(&body.id, number)).collect();
-        let (fetched, mut bytes) = (self.fetch(keys.clone()).await?, Vec::new());
-        for key in &keys {
-            let part = fetched.get::<Part>(key)?.ok_or_else(|| Error::new("read a body", "a part of it is gone"))?;
-            bytes.extend(&part.bytes);
-        }
-        Ok(bytes)
+/// What was given to [`keep_body`].
+pub async fn read(table: &Table, body: &KeptBody) -> Result<Vec<u8>> {
+    let keys: Vec<Key> = (0..body.parts).map(|number| part_key(&body.id, number)).collect();
+    let (fetched, mut bytes) = (table.fetch(keys.clone()).await?, Vec::new());
+    for key in &keys {
+        let part = fetched.get::<Part>(key)?.ok_or_else(|| Error::new("read a body", "a part of it is gone"))?;
+        bytes.extend(&part.bytes);
     }
+    Ok(bytes)
 }

@@ -31,19 +31,17 @@ impl Item for StoredLogo {
     }
 }
 
-impl Table {
-    pub async fn branding(&self) -> Result<Option<Stored<Branding>>> {
-        self.get(&key("branding")).await
-    }
+pub async fn get(table: &Table) -> Result<Option<Stored<Branding>>> {
+    table.get(&key("branding")).await
+}
 
-    pub async fn logo(&self) -> Result<Option<Logo>> {
-        Ok(self.get::<StoredLogo>(&key("logo")).await?.map(|stored| Logo(stored.item.png)))
-    }
+pub async fn logo(table: &Table) -> Result<Option<Logo>> {
+    Ok(table.get::<StoredLogo>(&key("logo")).await?.map(|stored| Logo(stored.item.png)))
+}
 
-    pub async fn save_logo(&self, logo: Option<&Logo>) -> Result<()> {
-        match logo {
-            Some(logo) => self.put(&StoredLogo { png: logo.0.clone() }).await,
-            None => self.delete_at(&key("logo")).await,
-        }
+pub async fn save_logo(table: &Table, logo: Option<&Logo>) -> Result<()> {
+    match logo {
+        Some(logo) => table.put(&StoredLogo { png: logo.0.clone() }).await,
+        None => table.delete_at(&key("logo")).await,
     }
 }

@@ -35,31 +35,29 @@ impl Item for Summary {
     }
 }
 
-impl Table {
-    pub async fn definition(&self, name: &EventType) -> Result<Option<Stored<Definition>>> {
-        self.get(&key(DEFINITION, name)).await
-    }
+pub async fn get(table: &Table, name: &EventType) -> Result<Option<Stored<Definition>>> {
+    table.get(&key(DEFINITION, name)).await
+}
 
-    /// In the order of their names.
-    pub fn definitions(&self, after: Option<&EventType>, descending: bool) -> Walk<'_, Definition> {
-        self.walk_prefix(partition(), DEFINITION).in_order(descending).after(after.map(|name| key(DEFINITION, name).sk))
-    }
+/// In the order of their names.
+pub fn list<'t>(table: &'t Table, after: Option<&EventType>, descending: bool) -> Walk<'t, Definition> {
+    table.walk_prefix(partition(), DEFINITION).in_order(descending).after(after.map(|name| key(DEFINITION, name).sk))
+}
 
-    pub async fn summaries(&self) -> Result<Vec<Summary>> {
-        let all = self.walk_prefix(partition(), SUMMARY).in_pages_of(2000).take(usize::MAX).await?;
-        Ok(all.into_iter().map(Stored::into_inner).collect())
-    }
+pub async fn summaries(table: &Table) -> Result<Vec<Summary>> {
+    let all = table.walk_prefix(partition(), SUMMARY).in_pages_of(2000).take(usize::MAX).await?;
+    Ok(all.into_iter().map(Stored::into_inner).collect())
+}
 
-    /// False if the type is no longer as `old` says.
-    pub async fn save_definition(&self, old: Option<&Stored<Definition>>, new: &Definition) -> Result<bool> {
-        let summary = overwrite(&new.summary())?;
-        match old {
-            Some(old) => Ok(self.replace_with(old, new, Some(summary)).await?.is_some()),
-            None => Ok(self.transact(vec![insertion(new)?, summary]).await? == Transacted::Done),
-        }
+/// False if the type is no longer as `old` says.
+pub async fn save(table: &Table, old: Option<&Stored<Definition>>, new: &Definition) -> Result<bool> {
+    let summary = overwrite(&new.summary())?;
+    match old {
+        Some(old) => Ok(table.replace_with(old, new, Some(summary)).await?.is_some()),
+        None => Ok(table.transact(vec![insertion(new)?, summary]).await? == Transacted::Done),
     }
+}
 
-    pub async fn delete_definition(&self, name: &EventType) -> Result<()> {
-        self.transact([DEFINITION, SUMMARY].map(|prefix| Write::delete(key(prefix, name))).into()).await.map(drop)
-    }
+pub async fn delete(table: &Table, name: &EventType) -> Result<()> {
+    table.transact([DEFINITION, SUMMARY].map(|prefix| Write::delete(key(prefix, name))).into()).await.map(drop)
 }

@@ -92,133 +92,131 @@ pub struct RowWrite<'a> {
     pub precondition: Precondition,
 }
 
-impl Table {
-    pub async fn delivery(&self, tenant: &Tenant, id: &DeliveryId) -> Result<Option<Stored<Delivery>>> {
-        self.get(&delivery_key(tenant, id)).await
-    }
+pub async fn get(table: &Table, tenant: &Tenant, id: &DeliveryId) -> Result<Option<Stored<Delivery>>> {
+    table.get(&delivery_key(tenant, id)).await
+}
 
-    /// Those of `ids` that have a row.
-    pub async fn deliveries(&self, tenant: &Tenant, ids: &[DeliveryId]) -> Result<Vec<Stored<Delivery>>> {
-        self.get_all(ids.iter().map(|id| delivery_key(tenant, id)).collect()).await
-    }
+/// Those of `ids` that have a row.
+pub async fn get_all(table: &Table, tenant: &Tenant, ids: &[DeliveryId]) -> Result<Vec<Stored<Delivery>>> {
+    table.get_all(ids.iter().map(|id| delivery_key(tenant, id)).collect()).await
+}
 
-    /// Newest first, from `until` back to `since`, both included.
-    pub fn log(
-        &self,
-        subscription: &Subscription,
-        since: Time,
-        until: Time,
-        before: Option<&DeliveryId>,
-    ) -> Walk<'_, Delivery> {
-        let before = before.map(|id| sort_key_before(id, &subscription.uid));
-        self.log_between(subscription, Seq::first_at(since), Seq::last_at(until)).after(before)
-    }
+/// Newest first, from `until` back to `since`, both included.
+pub fn log<'t>(
+    table: &'t Table,
+    subscription: &Subscription,
+    since: Time,
+    until: Time,
+    before: Option<&DeliveryId>,
+) -> Walk<'t, Delivery> {
+    let before = before.map(|id| sort_key_before(id, &subscription.uid));
+    crate::table::deliveries::log_between(table, subscription, Seq::first_at(since), Seq::last_at(until)).after(before)
+}
 
-    fn log_between(&self, of: &Subscription, from: Seq, to: Seq) -> Walk<'_, Delivery> {
-        self.walk_shards(|shard| log_partition(&of.tenant, &of.uid, shard), (from, to), of.spread).backward()
-    }
+fn log_between<'t>(table: &'t Table, of: &Subscription, from: Seq, to: Seq) -> Walk<'t, Delivery> {
+    table.walk_shards(|shard| log_partition(&of.tenant, &of.uid, shard), (from, to), of.spread).backward()
+}
 
-    /// The next page of an account's logs, of rows that were made from `since` to `until`. With it comes the place
-    /// after it, or `None` if it is the last. `subscriptions` are in the order of their ids.
-    /// A row that cannot be read is passed over, so that it stops no job.
-    pub async fn next_in_logs(
-        &self,
-        subscriptions: &[Stored<Subscription>],
-        place: &LogPlace,
-        (since, until): (Time, Time),
-    ) -> Result<(Vec<Stored<Delivery>>, Option<LogPlace>)> {
-        let mut left = subscriptions.iter().filter(|one| Some(&one.id) > place.done.as_ref());
-        let Some(subscription) = left.next() else { return Ok((Vec::new(), None)) };
-        let before = place.row.as_ref().filter(|row| row.subscription == subscription.uid);
-        let mut walk = self.log(subscription, since, until, before).in_pages_of(ROWS_A_PAGE);
-        let mut rows = Vec::new();
-        while rows.is_empty() && walk.has_more() {
-            rows = walk.readable_page().await?;
-        }
-        let next = match rows.last().filter(|_| walk.has_more()) {
-            Some(last) => Some(LogPlace { done: place.done.clone(), row: Some(last.id.clone()) }),
-            None => left.next().map(|_| LogPlace { done: Some(subscription.id.clone()), row: None }),
+/// The next page of an account's logs, of rows that were made from `since` to `until`. With it comes the place
+/// after it, or `None` if it is the last. `subscriptions` are in the order of their ids.
+/// A row that cannot be read is passed over, so that it stops no job.
+pub async fn next_in_logs(
+    table: &Table,
+    subscriptions: &[Stored<Subscription>],
+    place: &LogPlace,
+    (since, until): (Time, Time),
+) -> Result<(Vec<Stored<Delivery>>, Option<LogPlace>)> {
+    let mut left = subscriptions.iter().filter(|one| Some(&one.id) > place.done.as_ref());
+    let Some(subscription) = left.next() else { return Ok((Vec::new(), None)) };
+    let before = place.row.as_ref().filter(|row| row.subscription == subscription.uid);
+    let mut walk = crate::table::deliveries::log(table, subscription, since, until, before).in_pages_of(ROWS_A_PAGE);
+    let mut rows = Vec::new();
+    while rows.is_empty() && walk.has_more() {
+        rows = walk.readable_page().await?;
+    }
+    let next = match rows.last().filter(|_| walk.has_more()) {
+        Some(last) => Some(LogPlace { done: place.done.clone(), row: Some(last.id.clone()) }),
+        None => left.next().map(|_| LogPlace { done: Some(subscription.id.clone()), row: None }),
+    };
+    Ok((rows, next))
+}
+
+/// The newest rows of `span`, up to a page of them, with the part of it that they are all the rows of.
+pub async fn log_page(table: &Table, subscription: &Subscription, span: Span) -> Result<(Span, Vec<Stored<Delivery>>)> {
+    let walk = crate::table::deliveries::log_between(table, subscription, span.from.clone(), Seq::last_at(Time::MAX));
+    let mut walk = walk.after(span.before.as_ref()).in_pages_of(500);
+    let rows: Vec<Stored<Delivery>> = walk.page().await?;
+    let from = rows.last().filter(|_| walk.has_more()).map_or(span.from, |row| row.id.seq.clone());
+    Ok((Span { from, ..span }, rows))
+}
+
+/// Stores each of `writes` if its precondition holds. Returns the rows that this call stored.
+///
+/// It does nothing else that a step needs. Use cases go through `commit` in the service, which does the rest.
+pub async fn save(table: &Table, writes: &[RowWrite<'_>]) -> Vec<Result<Option<Stored<Delivery>>>> {
+    let new_row = |write: &RowWrite<'_>| match write.old {
+        Some(old) => old.next_version(write.new.clone()),
+        None => Stored::new(write.new.clone()),
+    };
+    let rows = Vec::from_iter(writes.iter().map(|write| (write, new_row(write))));
+    let write_for = |(write, new): &(&RowWrite<'_>, Stored<Delivery>)| match (write.old, write.precondition) {
+        (None, _) => Ok(Write::insert(new.attributes()?)),
+        (Some(old), Precondition::Unchanged) => replacement(old, new),
+        (Some(old), Precondition::SameWakeNumber) => Ok(Write::Put {
+            item: new.attributes()?,
+            condition: Condition::equals("wake", number(old.wake)),
+            replaces: (writes.len() > 1).then(|| old.attributes_as_read()).transpose()?,
+        }),
+    };
+    let written = table.write_each(&rows, &write_for).await;
+    rows.into_iter().zip(written).map(|((_, new), written)| Ok(written?.then_some(new))).collect()
+}
+
+/// Records the attempt that led to `next` on a row that was closed meanwhile, and does not reopen the row.
+/// It does nothing if anything else happened to the row.
+pub async fn add_attempt_to_closed(table: &Table, next: &Delivery) -> Result<()> {
+    if !crate::table::deliveries::add_attempt(table, next, Condition::Lacks("erased")).await?
+        && !crate::table::deliveries::add_attempt(table, &next.clone().without_answers(), Condition::Has("erased"))
+            .await?
+        && next.status() == Status::Delivered
+        && let Some(pointer) = Pointer::to_trimmed(next)
+        && let Some(known) = table.reload(&pointer).await?
+    {
+        // The closed row has been trimmed already. A replay must not take it for a failure.
+        table.modify(&known, |known| known.trimmed = known.trimmed.and(pointer.trimmed)).await?;
+    }
+    Ok(())
+}
+
+/// Copies only what an attempt decides, since the rest of the closed row is newer than `next`.
+async fn add_attempt(table: &Table, next: &Delivery, condition: Condition) -> Result<bool> {
+    let mut names = vec![ETAG, "attempts"];
+    if next.finished().is_some() {
+        names.extend(["state", "ttl", "due", "sweep"]);
+    }
+    if !next.untold.is_empty() {
+        names.push("untold");
+    }
+    let item = encode(next, &new_etag())?;
+    let updates = names.into_iter().map(|name| AttributeUpdate::copied_from(&item, name)).collect();
+    let was_closed = Condition::equals("wake", number(next.wake)).and(Condition::Has("state.failed.reason"));
+    Ok(table.update(&next.key(), updates, was_closed.and(condition)).await?.is_some())
+}
+
+/// Removes a finished row, leaving what a replay needs to know beside its event.
+pub async fn trim(table: &Table, row: &Delivery) -> Result<()> {
+    // A first delivery that has neither a row nor a pointer was delivered.
+    if let Some(pointer) = Pointer::to_trimmed(row).filter(|_| row.status() == Status::Failed || row.request.is_some())
+    {
+        let mark = |known: &mut Pointer| {
+            (known.trimmed, known.canceled, known.ended) = (pointer.trimmed, pointer.canceled, pointer.ended);
         };
-        Ok((rows, next))
-    }
-
-    /// The newest rows of `span`, up to a page of them, with the part of it that they are all the rows of.
-    pub async fn log_page(&self, subscription: &Subscription, span: Span) -> Result<(Span, Vec<Stored<Delivery>>)> {
-        let walk = self.log_between(subscription, span.from.clone(), Seq::last_at(Time::MAX));
-        let mut walk = walk.after(span.before.as_ref()).in_pages_of(500);
-        let rows: Vec<Stored<Delivery>> = walk.page().await?;
-        let from = rows.last().filter(|_| walk.has_more()).map_or(span.from, |row| row.id.seq.clone());
-        Ok((Span { from, ..span }, rows))
-    }
-
-    /// Stores each of `writes` if its precondition holds. Returns the rows that this call stored.
-    ///
-    /// It does nothing else that a step needs. Use cases go through `commit` in the service, which does the rest.
-    pub async fn save_rows(&self, writes: &[RowWrite<'_>]) -> Vec<Result<Option<Stored<Delivery>>>> {
-        let new_row = |write: &RowWrite<'_>| match write.old {
-            Some(old) => old.next_version(write.new.clone()),
-            None => Stored::new(write.new.clone()),
-        };
-        let rows = Vec::from_iter(writes.iter().map(|write| (write, new_row(write))));
-        let write_for = |(write, new): &(&RowWrite<'_>, Stored<Delivery>)| match (write.old, write.precondition) {
-            (None, _) => Ok(Write::insert(new.attributes()?)),
-            (Some(old), Precondition::Unchanged) => replacement(old, new),
-            (Some(old), Precondition::SameWakeNumber) => Ok(Write::Put {
-                item: new.attributes()?,
-                condition: Condition::equals("wake", number(old.wake)),
-                replaces: (writes.len() > 1).then(|| old.attributes_as_read()).transpose()?,
-            }),
-        };
-        let written = self.write_each(&rows, &write_for).await;
-        rows.into_iter().zip(written).map(|((_, new), written)| Ok(written?.then_some(new))).collect()
-    }
-
-    /// Records the attempt that led to `next` on a row that was closed meanwhile, and does not reopen the row.
-    /// It does nothing if anything else happened to the row.
-    pub async fn add_attempt_to_closed(&self, next: &Delivery) -> Result<()> {
-        if !self.add_attempt(next, Condition::Lacks("erased")).await?
-            && !self.add_attempt(&next.clone().without_answers(), Condition::Has("erased")).await?
-            && next.status() == Status::Delivered
-            && let Some(pointer) = Pointer::to_trimmed(next)
-            && let Some(known) = self.reload(&pointer).await?
-        {
-            // The closed row has been trimmed already. A replay must not take it for a failure.
-            self.modify(&known, |known| known.trimmed = known.trimmed.and(pointer.trimmed)).await?;
+        match table.reload(&pointer).await? {
+            Some(known) => drop(table.modify(&known, mark).await?),
+            None => table.put(&pointer).await?,
         }
-        Ok(())
     }
-
-    /// Copies only what an attempt decides, since the rest of the closed row is newer than `next`.
-    async fn add_attempt(&self, next: &Delivery, condition: Condition) -> Result<bool> {
-        let mut names = vec![ETAG, "attempts"];
-        if next.finished().is_some() {
-            names.extend(["state", "ttl", "due", "sweep"]);
-        }
-        if !next.untold.is_empty() {
-            names.push("untold");
-        }
-        let item = encode(next, &new_etag())?;
-        let updates = names.into_iter().map(|name| AttributeUpdate::copied_from(&item, name)).collect();
-        let was_closed = Condition::equals("wake", number(next.wake)).and(Condition::Has("state.failed.reason"));
-        Ok(self.update(&next.key(), updates, was_closed.and(condition)).await?.is_some())
-    }
-
-    /// Removes a finished row, leaving what a replay needs to know beside its event.
-    pub async fn trim(&self, row: &Delivery) -> Result<()> {
-        // A first delivery that has neither a row nor a pointer was delivered.
-        if let Some(pointer) =
-            Pointer::to_trimmed(row).filter(|_| row.status() == Status::Failed || row.request.is_some())
-        {
-            let mark = |known: &mut Pointer| {
-                (known.trimmed, known.canceled, known.ended) = (pointer.trimmed, pointer.canceled, pointer.ended);
-            };
-            match self.reload(&pointer).await? {
-                Some(known) => drop(self.modify(&known, mark).await?),
-                None => self.put(&pointer).await?,
-            }
-        }
-        self.set_aside(row.untold.clone()).await?;
-        self.delete_sheaves(row).await?;
-        self.delete(row).await
-    }
+    crate::table::untold::store(table, row.untold.clone()).await?;
+    crate::table::sheaves::delete_all(table, row).await?;
+    table.delete(row).await
 }

@@ -44,7 +44,8 @@ impl DueWalk<'_> {
             return Ok(None);
         }
         let (entries, next) =
-            self.table.due_entries(self.shard, Time::MIN..=self.until, self.start.take(), 100).await?;
+            crate::table::due_index::entries(&self.table, self.shard, Time::MIN..=self.until, self.start.take(), 100)
+                .await?;
         (self.done, self.start) = (next.is_none(), next);
         let keys: Vec<Key> = entries.iter().map(Key::of).collect();
         let fetched = self.table.fetch(keys.clone()).await?;
@@ -62,33 +63,31 @@ impl DueWalk<'_> {
     }
 }
 
-impl Table {
-    pub fn due(&self, shard: Shard, until: Time) -> DueWalk<'_> {
-        DueWalk { table: self, shard, until, start: None, done: false }
-    }
+pub fn list(table: &Table, shard: Shard, until: Time) -> DueWalk<'_> {
+    DueWalk { table: table, shard, until, start: None, done: false }
+}
 
-    /// Every entry of a stretch of the index. They are only keys, so it reads a thousand at a time.
-    pub(crate) async fn all_due_entries(&self, shard: Shard, due: RangeInclusive<Time>) -> Result<Vec<Attributes>> {
-        let (mut entries, mut start) = self.due_entries(shard, due.clone(), None, 1000).await?;
-        while start.is_some() {
-            let page;
-            (page, start) = self.due_entries(shard, due.clone(), start, 1000).await?;
-            entries.extend(page);
-        }
-        Ok(entries)
+/// Every entry of a stretch of the index. They are only keys, so it reads a thousand at a time.
+pub(crate) async fn all_entries(table: &Table, shard: Shard, due: RangeInclusive<Time>) -> Result<Vec<Attributes>> {
+    let (mut entries, mut start) = crate::table::due_index::entries(table, shard, due.clone(), None, 1000).await?;
+    while start.is_some() {
+        let page;
+        (page, start) = crate::table::due_index::entries(table, shard, due.clone(), start, 1000).await?;
+        entries.extend(page);
     }
+    Ok(entries)
+}
 
-    /// A page of the index, and where the next one starts.
-    pub(crate) async fn due_entries(
-        &self,
-        shard: Shard,
-        due: RangeInclusive<Time>,
-        start: Option<Attributes>,
-        most: usize,
-    ) -> Result<(Vec<Attributes>, Option<Attributes>)> {
-        let keys = KeyRange::DueIndex { shard: shard.to_string(), millis: due.start().millis()..=due.end().millis() };
-        let range = Range { keys, descending: false, start, limit: most, filter: Condition::Always };
-        let RangePage { items, next } = self.read_range(range).await?;
-        Ok((items, next))
-    }
+/// A page of the index, and where the next one starts.
+pub(crate) async fn entries(
+    table: &Table,
+    shard: Shard,
+    due: RangeInclusive<Time>,
+    start: Option<Attributes>,
+    most: usize,
+) -> Result<(Vec<Attributes>, Option<Attributes>)> {
+    let keys = KeyRange::DueIndex { shard: shard.to_string(), millis: due.start().millis()..=due.end().millis() };
+    let range = Range { keys, descending: false, start, limit: most, filter: Condition::Always };
+    let RangePage { items, next } = table.read_range(range).await?;
+    Ok((items, next))
 }

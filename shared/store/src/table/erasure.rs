@@ -49,117 +49,128 @@ impl JobItem for Erasure {
     const KEY_PREFIX: &str = PREFIX;
 }
 
-impl Table {
-    /// Deletes a bounded amount from the erasure's place on. Returns the next place, or `None` at the end.
-    pub async fn erase_slice(&self, erasure: &Erasure) -> Result<Option<Place>> {
-        let (tenant, here) = (&erasure.tenant, || erasure.place.clone());
-        Ok(match (&erasure.subscription, &erasure.place) {
-            (Some(uid), _) => {
-                (self.erase_log_page(tenant, uid, SHARDS, erasure.with_events).await?.has_more).then(here)
-            }
-            (None, Place::Logs(after)) => Some(self.erase_logs(erasure, after.clone()).await?),
-            (None, Place::Events) => Some(self.erase_events(tenant).await?),
-            (None, Place::Rest) => (self.erase_page(tenant_partition(tenant)).await?.has_more).then(here),
-        })
-    }
-
-    async fn erase_logs(&self, erasure: &Erasure, mut after: Option<SubscriptionId>) -> Result<Place> {
-        let tenant = &erasure.tenant;
-        let mut walk = self.raw_subscriptions(tenant, after.as_ref());
-        for subscription in walk.raw_page().await? {
-            let uid = id_in(&subscription, "uid")?;
-            let erased = self.erase_log_page(tenant, &uid, last_shard_of(&subscription), true).await?;
-            if !erased.has_more {
-                self.put(&erasure.last_pass_over(&uid)).await?;
-                after = Some(id_in(&subscription, "id")?);
-            }
-            if erased.items > 0 {
-                return Ok(Place::Logs(after));
-            }
+/// Deletes a bounded amount from the erasure's place on. Returns the next place, or `None` at the end.
+pub async fn run_slice(table: &Table, erasure: &Erasure) -> Result<Option<Place>> {
+    let (tenant, here) = (&erasure.tenant, || erasure.place.clone());
+    Ok(match (&erasure.subscription, &erasure.place) {
+        (Some(uid), _) => {
+            (crate::table::erasure::erase_log_page(table, tenant, uid, SHARDS, erasure.with_events).await?.has_more)
+                .then(here)
         }
-        Ok(if walk.has_more() { Place::Logs(after) } else { Place::Events })
-    }
+        (None, Place::Logs(after)) => Some(crate::table::erasure::erase_logs(table, erasure, after.clone()).await?),
+        (None, Place::Events) => Some(crate::table::erasure::erase_events(table, tenant).await?),
+        (None, Place::Rest) => {
+            (crate::table::erasure::erase_page(table, tenant_partition(tenant)).await?.has_more).then(here)
+        }
+    })
+}
 
-    /// The subscriptions after `after`, as many at a time as a slice passes over.
-    pub(crate) fn raw_subscriptions(&self, tenant: &Tenant, after: Option<&SubscriptionId>) -> Walk<'_, ()> {
-        let walk = self.walk_prefix(tenant_partition(tenant), subscriptions::PREFIX).in_pages_of(LOGS);
-        walk.after(after.map(|id| subscription_key(tenant, id).sk))
+async fn erase_logs(table: &Table, erasure: &Erasure, mut after: Option<SubscriptionId>) -> Result<Place> {
+    let tenant = &erasure.tenant;
+    let mut walk = crate::table::erasure::raw_subscriptions(table, tenant, after.as_ref());
+    for subscription in walk.raw_page().await? {
+        let uid = id_in(&subscription, "uid")?;
+        let erased =
+            crate::table::erasure::erase_log_page(table, tenant, &uid, last_shard_of(&subscription), true).await?;
+        if !erased.has_more {
+            table.put(&erasure.last_pass_over(&uid)).await?;
+            after = Some(id_in(&subscription, "id")?);
+        }
+        if erased.items > 0 {
+            return Ok(Place::Logs(after));
+        }
     }
+    Ok(if walk.has_more() { Place::Logs(after) } else { Place::Events })
+}
 
-    /// Only a row leads to the event of a publish that was cut off. So `with_events`, a row's event goes first.
-    async fn erase_log_page(&self, tenant: &Tenant, log: &Uid, last_shard: u8, with_events: bool) -> Result<Erased> {
-        let erase = async |partition: String| {
-            let (items, has_more) = self.first_page(partition, "!", "~").await?;
-            let events = if with_events { events_of_rows(&items) } else { BTreeSet::new() };
-            if !self.erase_whole_events(tenant, &events).await? {
-                return Ok(Erased { items: items.len(), has_more: true });
-            }
-            self.erase_items(&items).await.map(|()| Erased { items: items.len(), has_more })
-        };
-        let shards = (0..=last_shard).map(|shard| log_partition(tenant, log, shard));
-        let pages = try_join_all(shards.chain([pace_partition(tenant, log)]).map(erase).collect::<Vec<_>>()).await?;
-        Ok(Erased {
-            items: pages.iter().map(|page| page.items).sum(),
-            has_more: pages.iter().any(|page| page.has_more),
-        })
-    }
+/// The subscriptions after `after`, as many at a time as a slice passes over.
+pub(crate) fn raw_subscriptions<'t>(table: &'t Table, tenant: &Tenant, after: Option<&SubscriptionId>) -> Walk<'t, ()> {
+    let walk = table.walk_prefix(tenant_partition(tenant), subscriptions::PREFIX).in_pages_of(LOGS);
+    walk.after(after.map(|id| subscription_key(tenant, id).sk))
+}
 
-    /// The first items of the feed up to `until`, the events that they list, and whether there may be more.
-    pub(crate) async fn first_in_feed(
-        &self,
-        tenant: &Tenant,
-        until: &Seq,
-    ) -> Result<(Vec<Key>, BTreeSet<EventId>, bool)> {
-        let (mut keys, mut events) = (Vec::new(), BTreeSet::new());
-        for shard in 0..=SHARDS {
-            let mut walk = self.walk::<()>(feed_partition(tenant, shard), "!", until).in_pages_of(EVENTS);
-            for item in walk.raw_page().await? {
-                if events.len() >= EVENTS {
-                    return Ok((keys, events, true));
-                }
-                events.extend(events_listed_in(&item)?);
-                keys.push(Key::of(&item));
-            }
-            if walk.has_more() {
+/// Only a row leads to the event of a publish that was cut off. So `with_events`, a row's event goes first.
+async fn erase_log_page(
+    table: &Table,
+    tenant: &Tenant,
+    log: &Uid,
+    last_shard: u8,
+    with_events: bool,
+) -> Result<Erased> {
+    let erase = async |partition: String| {
+        let (items, has_more) = crate::table::erasure::first_page(table, partition, "!", "~").await?;
+        let events = if with_events { events_of_rows(&items) } else { BTreeSet::new() };
+        if !crate::table::erasure::erase_whole_events(table, tenant, &events).await? {
+            return Ok(Erased { items: items.len(), has_more: true });
+        }
+        crate::table::erasure::erase_items(table, &items).await.map(|()| Erased { items: items.len(), has_more })
+    };
+    let shards = (0..=last_shard).map(|shard| log_partition(tenant, log, shard));
+    let pages = try_join_all(shards.chain([pace_partition(tenant, log)]).map(erase).collect::<Vec<_>>()).await?;
+    Ok(Erased { items: pages.iter().map(|page| page.items).sum(), has_more: pages.iter().any(|page| page.has_more) })
+}
+
+/// The first items of the feed up to `until`, the events that they list, and whether there may be more.
+pub(crate) async fn first_in_feed(
+    table: &Table,
+    tenant: &Tenant,
+    until: &Seq,
+) -> Result<(Vec<Key>, BTreeSet<EventId>, bool)> {
+    let (mut keys, mut events) = (Vec::new(), BTreeSet::new());
+    for shard in 0..=SHARDS {
+        let mut walk = table.walk::<()>(feed_partition(tenant, shard), "!", until).in_pages_of(EVENTS);
+        for item in walk.raw_page().await? {
+            if events.len() >= EVENTS {
                 return Ok((keys, events, true));
             }
+            events.extend(events_listed_in(&item)?);
+            keys.push(Key::of(&item));
         }
-        Ok((keys, events, false))
-    }
-
-    async fn erase_events(&self, tenant: &Tenant) -> Result<Place> {
-        let (entries, events, has_more) = self.first_in_feed(tenant, &Seq::last_at(Time::MAX)).await?;
-        if !self.erase_whole_events(tenant, &events).await? {
-            return Ok(Place::Events);
+        if walk.has_more() {
+            return Ok((keys, events, true));
         }
-        self.delete_all(&entries).await?;
-        Ok(if has_more { Place::Events } else { Place::Rest })
     }
+    Ok((keys, events, false))
+}
 
-    /// False if one has so many pointers that it takes a further slice. What leads to it must stay until then.
-    async fn erase_whole_events(&self, tenant: &Tenant, events: &BTreeSet<EventId>) -> Result<bool> {
-        let erasing = events.iter().map(|id| self.erase_page(event_partition(tenant, id)));
-        Ok(try_join_all(erasing.collect::<Vec<_>>()).await?.iter().all(|page| !page.has_more))
+async fn erase_events(table: &Table, tenant: &Tenant) -> Result<Place> {
+    let (entries, events, has_more) =
+        crate::table::erasure::first_in_feed(table, tenant, &Seq::last_at(Time::MAX)).await?;
+    if !crate::table::erasure::erase_whole_events(table, tenant, &events).await? {
+        return Ok(Place::Events);
     }
+    table.delete_all(&entries).await?;
+    Ok(if has_more { Place::Events } else { Place::Rest })
+}
 
-    async fn erase_page(&self, partition: String) -> Result<Erased> {
-        let (items, has_more) = self.first_page(partition, "!", "~").await?;
-        self.erase_items(&items).await.map(|()| Erased { items: items.len(), has_more })
-    }
+/// False if one has so many pointers that it takes a further slice. What leads to it must stay until then.
+async fn erase_whole_events(table: &Table, tenant: &Tenant, events: &BTreeSet<EventId>) -> Result<bool> {
+    let erasing = events.iter().map(|id| crate::table::erasure::erase_page(table, event_partition(tenant, id)));
+    Ok(try_join_all(erasing.collect::<Vec<_>>()).await?.iter().all(|page| !page.has_more))
+}
 
-    /// The first items of a range, and whether there may be more.
-    pub(crate) async fn first_page(&self, partition: String, from: &str, to: &str) -> Result<(Vec<Attributes>, bool)> {
-        let mut walk = self.walk::<()>(partition, from, to).in_pages_of(ITEMS);
-        Ok((walk.raw_page().await?, walk.has_more()))
-    }
+async fn erase_page(table: &Table, partition: String) -> Result<Erased> {
+    let (items, has_more) = crate::table::erasure::first_page(table, partition, "!", "~").await?;
+    crate::table::erasure::erase_items(table, &items).await.map(|()| Erased { items: items.len(), has_more })
+}
 
-    pub(crate) async fn erase_items(&self, items: &[Attributes]) -> Result<()> {
-        self.set_aside(items.iter().flat_map(untold_in).collect()).await?;
-        // Only an event leads to the entries of its tags and its alias, so those go first.
-        let entries = items.iter().flat_map(tag_keys_in).chain(items.iter().filter_map(event_alias_key_in));
-        self.delete_all(&Vec::from_iter(BTreeSet::from_iter(entries))).await?;
-        self.delete_all(&Vec::from_iter(items.iter().map(Key::of))).await
-    }
+/// The first items of a range, and whether there may be more.
+pub(crate) async fn first_page(
+    table: &Table,
+    partition: String,
+    from: &str,
+    to: &str,
+) -> Result<(Vec<Attributes>, bool)> {
+    let mut walk = table.walk::<()>(partition, from, to).in_pages_of(ITEMS);
+    Ok((walk.raw_page().await?, walk.has_more()))
+}
+
+pub(crate) async fn erase_items(table: &Table, items: &[Attributes]) -> Result<()> {
+    crate::table::untold::store(table, items.iter().flat_map(untold_in).collect()).await?;
+    // Only an event leads to the entries of its tags and its alias, so those go first.
+    let entries = items.iter().flat_map(tag_keys_in).chain(items.iter().filter_map(event_alias_key_in));
+    table.delete_all(&Vec::from_iter(BTreeSet::from_iter(entries))).await?;
+    table.delete_all(&Vec::from_iter(items.iter().map(Key::of))).await
 }
 
 pub(crate) fn last_shard_of(subscription: &Attributes) -> u8 {

@@ -77,70 +77,88 @@ pub(crate) fn events_listed_in(item: &Attributes) -> Result<Vec<EventId>> {
     lines.iter().filter_map(as_map).map(|line| id_in(line, "event")).collect()
 }
 
-impl Table {
-    pub async fn has_feed_entry(&self, event: &Event) -> Result<bool> {
-        Ok(self.feed_item_of(event).await? == Some(true))
-    }
+pub async fn lists(table: &Table, event: &Event) -> Result<bool> {
+    Ok(crate::table::feed::feed_item_of(table, event).await? == Some(true))
+}
 
-    /// The same, but after a no its page can never come to list it. The call that stored the event may
-    /// still be about to write that page, and only one call may complete a publish.
-    pub async fn has_feed_entry_for_good(&self, event: &Event) -> Result<bool> {
-        match (self.feed_item_of(event).await?, FeedPage::empty(event)) {
-            (None, Some(empty)) => Ok(self.insert(&empty).await?.is_none() && self.has_feed_entry(event).await?),
-            (lists_it, _) => Ok(lists_it == Some(true)),
+/// The same, but after a no its page can never come to list it. The call that stored the event may
+/// still be about to write that page, and only one call may complete a publish.
+pub async fn close_page_unless_listed(table: &Table, event: &Event) -> Result<bool> {
+    match (crate::table::feed::feed_item_of(table, event).await?, FeedPage::empty(event)) {
+        (None, Some(empty)) => {
+            Ok(table.insert(&empty).await?.is_none() && crate::table::feed::lists(table, event).await?)
         }
+        (lists_it, _) => Ok(lists_it == Some(true)),
     }
+}
 
-    /// Whether the item at its place lists it, if there is one.
-    async fn feed_item_of(&self, event: &Event) -> Result<Option<bool>> {
-        let Some(page) = event.feed_position().page() else {
-            return Ok(self.get_attributes(&feed_key(&event.tenant, event.feed_position())).await?.map(|_| true));
-        };
-        let page = self.get::<FeedPage>(&feed_key(&event.tenant, &page)).await?;
-        Ok(page.map(|page| page.entries().any(|entry| entry.position == event.seq)))
-    }
+/// Whether the item at its place lists it, if there is one.
+async fn feed_item_of(table: &Table, event: &Event) -> Result<Option<bool>> {
+    let Some(page) = event.feed_position().page() else {
+        return Ok(table.get_attributes(&feed_key(&event.tenant, event.feed_position())).await?.map(|_| true));
+    };
+    let page = table.get::<FeedPage>(&feed_key(&event.tenant, &page)).await?;
+    Ok(page.map(|page| page.entries().any(|entry| entry.position == event.seq)))
+}
 
-    /// Those of `rows` whose event the feed does not list at its own seq: its publish was cut off, or completed late.
-    pub async fn with_unlisted_events<'r>(&self, rows: &[&'r Delivery]) -> Result<Vec<&'r Delivery>> {
-        let key = |row: &Delivery| holder_key(&row.tenant, &row.event_seq);
-        let fetched = self.fetch(rows.iter().map(|row| key(row)).collect::<Vec<_>>()).await?;
-        let is_listed = |row: &Delivery| match row.event_seq.page() {
-            None => fetched.readable::<FeedEntry>(&key(row)).is_some(),
-            Some(_) => (fetched.readable::<FeedPage>(&key(row)))
-                .is_some_and(|page| page.entries().any(|entry| entry.position == row.event_seq)),
-        };
-        Ok(rows.iter().copied().filter(|row| !is_listed(row)).collect())
-    }
+/// Those of `rows` whose event the feed does not list at its own seq: its publish was cut off, or completed late.
+pub async fn with_unlisted_events<'r>(table: &Table, rows: &[&'r Delivery]) -> Result<Vec<&'r Delivery>> {
+    let key = |row: &Delivery| holder_key(&row.tenant, &row.event_seq);
+    let fetched = table.fetch(rows.iter().map(|row| key(row)).collect::<Vec<_>>()).await?;
+    let is_listed = |row: &Delivery| match row.event_seq.page() {
+        None => fetched.readable::<FeedEntry>(&key(row)).is_some(),
+        Some(_) => (fetched.readable::<FeedPage>(&key(row)))
+            .is_some_and(|page| page.entries().any(|entry| entry.position == row.event_seq)),
+    };
+    Ok(rows.iter().copied().filter(|row| !is_listed(row)).collect())
+}
 
-    /// Takes the channels off the entries at `positions`.
-    pub async fn remove_channels_at(&self, tenant: &Tenant, positions: BTreeSet<&Seq>) -> Result<()> {
-        let (paged, own): (Vec<&Seq>, Vec<&Seq>) = positions.into_iter().partition(|one| one.page().is_some());
-        let keys = |positions: &[&Seq]| BTreeSet::from_iter(positions.iter().map(|one| holder_key(tenant, one)));
-        let (pages, entries) = tokio::try_join!(
-            self.get_all::<FeedPage>(Vec::from_iter(keys(&paged))),
-            self.get_all::<FeedEntry>(Vec::from_iter(keys(&own))),
-        )?;
-        let clear_page = |page: &mut FeedPage| paged.iter().for_each(|position| page.remove_channels_of(position));
-        let clear_entry = |entry: &mut FeedEntry| entry.channels = Channels::default();
-        tokio::try_join!(
-            try_join_all(pages.iter().map(|page| self.modify(page, clear_page)).collect::<Vec<_>>()),
-            try_join_all(entries.iter().map(|entry| self.modify(entry, clear_entry)).collect::<Vec<_>>()),
-        )
-        .map(drop)
-    }
+/// Takes the channels off the entries at `positions`.
+pub async fn remove_channels_at(table: &Table, tenant: &Tenant, positions: BTreeSet<&Seq>) -> Result<()> {
+    let (paged, own): (Vec<&Seq>, Vec<&Seq>) = positions.into_iter().partition(|one| one.page().is_some());
+    let keys = |positions: &[&Seq]| BTreeSet::from_iter(positions.iter().map(|one| holder_key(tenant, one)));
+    let (pages, entries) = tokio::try_join!(
+        table.get_all::<FeedPage>(Vec::from_iter(keys(&paged))),
+        table.get_all::<FeedEntry>(Vec::from_iter(keys(&own))),
+    )?;
+    let clear_page = |page: &mut FeedPage| paged.iter().for_each(|position| page.remove_channels_of(position));
+    let clear_entry = |entry: &mut FeedEntry| entry.channels = Channels::default();
+    tokio::try_join!(
+        try_join_all(pages.iter().map(|page| table.modify(page, clear_page)).collect::<Vec<_>>()),
+        try_join_all(entries.iter().map(|entry| table.modify(entry, clear_entry)).collect::<Vec<_>>()),
+    )
+    .map(drop)
+}
 
-    /// Oldest first, from `since` to `until`, both included.
-    pub fn feed_of(&self, account: &Account, since: Time, until: Time, after: Option<&Seq>) -> Walk<'_, FeedEntry> {
-        self.feed_within(&account.tenant, account.spread, since, until).after(after)
-    }
+/// Oldest first, from `since` to `until`, both included.
+pub fn list<'t>(
+    table: &'t Table,
+    account: &Account,
+    since: Time,
+    until: Time,
+    after: Option<&Seq>,
+) -> Walk<'t, FeedEntry> {
+    crate::table::feed::feed_within(table, &account.tenant, account.spread, since, until).after(after)
+}
 
-    /// [`feed_of`](Self::feed_of) for a caller without the account, which has to read every shard.
-    pub fn feed(&self, tenant: &Tenant, since: Time, until: Time, after: Option<&Seq>) -> Walk<'_, FeedEntry> {
-        self.feed_within(tenant, Some(Spread::ALWAYS), since, until).after(after)
-    }
+/// [`feed_of`] for a caller without the account, which has to read every shard.
+pub fn feed<'t>(
+    table: &'t Table,
+    tenant: &Tenant,
+    since: Time,
+    until: Time,
+    after: Option<&Seq>,
+) -> Walk<'t, FeedEntry> {
+    crate::table::feed::feed_within(table, tenant, Some(Spread::ALWAYS), since, until).after(after)
+}
 
-    fn feed_within(&self, tenant: &Tenant, spread: Option<Spread>, since: Time, until: Time) -> Walk<'_, FeedEntry> {
-        let range = (Seq::first_at(since), Seq::last_at(until));
-        self.walk_shards(|shard| feed_partition(tenant, shard), range, spread).packed(PAGES)
-    }
+fn feed_within<'t>(
+    table: &'t Table,
+    tenant: &Tenant,
+    spread: Option<Spread>,
+    since: Time,
+    until: Time,
+) -> Walk<'t, FeedEntry> {
+    let range = (Seq::first_at(since), Seq::last_at(until));
+    table.walk_shards(|shard| feed_partition(tenant, shard), range, spread).packed(PAGES)
 }

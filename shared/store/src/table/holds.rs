@@ -57,86 +57,91 @@ impl JobItem for Hold {
     const KEY_PREFIX: &str = PREFIX;
 }
 
-impl Table {
-    pub async fn hold(&self, id: &HoldId) -> Result<Option<Stored<Hold>>> {
-        self.get(&Key { pk: holds_partition(), sk: format!("{PREFIX}{id}") }).await
-    }
+pub async fn get(table: &Table, id: &HoldId) -> Result<Option<Stored<Hold>>> {
+    table.get(&Key { pk: holds_partition(), sk: format!("{PREFIX}{id}") }).await
+}
 
-    /// Those that are on, in the order of their ids.
-    pub async fn holds(&self) -> Result<Vec<Hold>> {
-        Ok(self.holds_with_jobs().await?.into_iter().filter(Hold::is_on).collect())
-    }
+/// Those that are on, in the order of their ids.
+pub async fn active(table: &Table) -> Result<Vec<Hold>> {
+    Ok(crate::table::holds::with_jobs(table).await?.into_iter().filter(Hold::is_on).collect())
+}
 
-    /// Those that are on, and those that were lifted in the last hour or so.
-    pub async fn holds_with_jobs(&self) -> Result<Vec<Hold>> {
-        let all = self.walk_prefix::<Hold>(holds_partition(), PREFIX).take(usize::MAX).await?;
-        Ok(all.into_iter().map(Stored::into_inner).collect())
-    }
+/// Those that are on, and those that were lifted in the last hour or so.
+pub async fn with_jobs(table: &Table) -> Result<Vec<Hold>> {
+    let all = table.walk_prefix::<Hold>(holds_partition(), PREFIX).take(usize::MAX).await?;
+    Ok(all.into_iter().map(Stored::into_inner).collect())
+}
 
-    /// Those that are on, and those that were lifted in the last year.
-    pub async fn holds_and_past_ones(&self) -> Result<Vec<Hold>> {
-        let all = self.walk::<Hold>(holds_partition(), "!", "~").take(usize::MAX).await?;
-        Ok(all.into_iter().map(Stored::into_inner).collect())
-    }
+/// Those that are on, and those that were lifted in the last year.
+pub async fn with_past(table: &Table) -> Result<Vec<Hold>> {
+    let all = table.walk::<Hold>(holds_partition(), "!", "~").take(usize::MAX).await?;
+    Ok(all.into_iter().map(Stored::into_inner).collect())
+}
 
-    /// False if another call changed it first. A `reminder` is stored by the same write.
-    pub async fn save_hold(&self, old: &Stored<Hold>, new: &Hold, reminder: Option<OperatorNotice>) -> Result<bool> {
-        if new.due_at.is_some() {
-            return Ok(self.replace_and_tell(old, new, reminder).await?.is_some());
-        }
-        self.put(new).await?;
-        self.delete(&**old).await.map(|()| true)
+/// False if another call changed it first. A `reminder` is stored by the same write.
+pub async fn save(table: &Table, old: &Stored<Hold>, new: &Hold, reminder: Option<OperatorNotice>) -> Result<bool> {
+    if new.due_at.is_some() {
+        return Ok(crate::table::untold::replace_and_notify(table, old, new, reminder).await?.is_some());
     }
+    table.put(new).await?;
+    table.delete(&**old).await.map(|()| true)
+}
 
-    pub fn new_pass(&self, began: Time) -> Pass {
-        let places = (0..DELIVERY_SHARDS).map(|shard| Place { shard, after: None }).collect();
-        Pass { began, places, has_left_some: false, released: 0 }
-    }
+pub fn new_pass(began: Time) -> Pass {
+    let places = (0..DELIVERY_SHARDS).map(|shard| Place { shard, after: None }).collect();
+    Pass { began, places, has_left_some: false, released: 0 }
+}
 
-    /// How many rows are parked under `hold`, counting up to about `most`, and whether that is all of them.
-    pub async fn count_parked(&self, hold: &HoldId, most: usize) -> Result<(usize, bool)> {
-        let each = most.div_ceil(DELIVERY_SHARDS.into());
-        let read =
-            |shard| self.due_entries(Shard::Held { hold: hold.number(), shard }, Time::MIN..=Time::MAX, None, each);
-        let pages = futures::future::try_join_all((0..DELIVERY_SHARDS).map(read)).await?;
-        Ok((pages.iter().map(|(entries, _)| entries.len()).sum(), pages.iter().all(|(_, next)| next.is_none())))
-    }
+/// How many rows are parked under `hold`, counting up to about `most`, and whether that is all of them.
+pub async fn count_parked(table: &Table, hold: &HoldId, most: usize) -> Result<(usize, bool)> {
+    let each = most.div_ceil(DELIVERY_SHARDS.into());
+    let read = |shard| {
+        crate::table::due_index::entries(
+            table,
+            Shard::Held { hold: hold.number(), shard },
+            Time::MIN..=Time::MAX,
+            None,
+            each,
+        )
+    };
+    let pages = futures::future::try_join_all((0..DELIVERY_SHARDS).map(read)).await?;
+    Ok((pages.iter().map(|(entries, _)| entries.len()).sum(), pages.iter().all(|(_, next)| next.is_none())))
+}
 
-    /// Up to about `most` rows that wait and are not parked, of `tenant` or else of all, and whether there are no more.
-    /// It leaves out those that their subscription has closed by being turned off.
-    pub async fn waiting_rows(&self, tenant: Option<&Tenant>, most: usize) -> Result<(Vec<Delivery>, bool)> {
-        let read = |shard| self.due_entries(shard, Time::MIN..=Time::MAX, None, 1000);
-        let pages = futures::future::try_join_all(Shard::of_deliveries().map(read).collect::<Vec<_>>()).await?;
-        let start = tenant.map_or("L#".into(), |tenant| format!("L#{tenant}#"));
-        let mut keys: Vec<Key> = pages.iter().flat_map(|(entries, _)| entries).map(Key::of).collect();
-        keys.retain(|key| key.pk.starts_with(&start));
-        let is_all = keys.len() <= most && pages.iter().all(|(_, next)| next.is_none());
-        keys.truncate(most);
+/// Up to about `most` rows that wait and are not parked, of `tenant` or else of all, and whether there are no more.
+/// It leaves out those that their subscription has closed by being turned off.
+pub async fn waiting_rows(table: &Table, tenant: Option<&Tenant>, most: usize) -> Result<(Vec<Delivery>, bool)> {
+    let read = |shard| crate::table::due_index::entries(table, shard, Time::MIN..=Time::MAX, None, 1000);
+    let pages = futures::future::try_join_all(Shard::of_deliveries().map(read).collect::<Vec<_>>()).await?;
+    let start = tenant.map_or("L#".into(), |tenant| format!("L#{tenant}#"));
+    let mut keys: Vec<Key> = pages.iter().flat_map(|(entries, _)| entries).map(Key::of).collect();
+    keys.retain(|key| key.pk.starts_with(&start));
+    let is_all = keys.len() <= most && pages.iter().all(|(_, next)| next.is_none());
+    keys.truncate(most);
 
-        let fetched = self.fetch(keys.clone()).await?;
-        let rows = keys.iter().filter_map(|key| fetched.readable::<Delivery>(key)).map(Stored::into_inner);
-        let mut rows: Vec<Delivery> = rows.filter(|row| row.waiting().is_some() && row.held_by().is_none()).collect();
-        let owners = self.subscriptions_of(&Vec::from_iter(&rows)).await?;
-        rows.retain(|row| owners.iter().any(|owner| owner.uid == row.id.subscription && owner.epoch == row.epoch));
-        Ok((rows, is_all))
-    }
+    let fetched = table.fetch(keys.clone()).await?;
+    let rows = keys.iter().filter_map(|key| fetched.readable::<Delivery>(key)).map(Stored::into_inner);
+    let mut rows: Vec<Delivery> = rows.filter(|row| row.waiting().is_some() && row.held_by().is_none()).collect();
+    let owners = crate::table::subscriptions::of_rows(table, &Vec::from_iter(&rows)).await?;
+    rows.retain(|row| owners.iter().any(|owner| owner.uid == row.id.subscription && owner.epoch == row.epoch));
+    Ok((rows, is_all))
+}
 
-    /// Up to `most` of the rows at `place` that are parked under `hold`, and become too old by `until`.
-    /// With them comes the next place, unless these are the last.
-    pub async fn parked(
-        &self,
-        hold: &HoldId,
-        place: &Place,
-        until: Time,
-        most: usize,
-    ) -> Result<(Vec<Stored<Delivery>>, Option<Place>)> {
-        let shard = Shard::Held { hold: hold.number(), shard: place.shard };
-        let start = place.after.as_ref().and_then(|cursor| entry_at(shard, cursor));
-        let (entries, next) = self.due_entries(shard, Time::MIN..=until, start, most).await?;
-        let keys: Vec<Key> = entries.iter().map(Key::of).collect();
-        let fetched = self.fetch(keys.clone()).await?;
-        let rows = keys.iter().filter_map(|key| fetched.readable::<Delivery>(key));
-        let next = next.map(|entry| Place { shard: place.shard, after: Some(cursor_of(&entry)) });
-        Ok((rows.filter(|row| row.held_by() == Some(hold)).collect(), next))
-    }
+/// Up to `most` of the rows at `place` that are parked under `hold`, and become too old by `until`.
+/// With them comes the next place, unless these are the last.
+pub async fn parked(
+    table: &Table,
+    hold: &HoldId,
+    place: &Place,
+    until: Time,
+    most: usize,
+) -> Result<(Vec<Stored<Delivery>>, Option<Place>)> {
+    let shard = Shard::Held { hold: hold.number(), shard: place.shard };
+    let start = place.after.as_ref().and_then(|cursor| entry_at(shard, cursor));
+    let (entries, next) = crate::table::due_index::entries(table, shard, Time::MIN..=until, start, most).await?;
+    let keys: Vec<Key> = entries.iter().map(Key::of).collect();
+    let fetched = table.fetch(keys.clone()).await?;
+    let rows = keys.iter().filter_map(|key| fetched.readable::<Delivery>(key));
+    let next = next.map(|entry| Place { shard: place.shard, after: Some(cursor_of(&entry)) });
+    Ok((rows.filter(|row| row.held_by() == Some(hold)).collect(), next))
 }

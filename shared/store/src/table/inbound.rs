@@ -59,23 +59,21 @@ impl Item for Refusals {
     }
 }
 
-impl Table {
-    /// The record first, so that whatever is listed can be opened.
-    pub async fn log_received(&self, record: &Record, position: Seq) -> Result<()> {
-        self.put(record).await?;
-        self.put(&record.entry(position)).await
-    }
+/// The record first, so that whatever is listed can be opened.
+pub async fn store(table: &Table, record: &Record, position: Seq) -> Result<()> {
+    table.put(record).await?;
+    table.put(&record.entry(position)).await
+}
 
-    pub async fn received(&self, source: &SourceName, event: &ReceivedId) -> Result<Option<Record>> {
-        Ok(self.get(&record_key(source, event)).await?.map(Stored::into_inner))
-    }
+pub async fn get(table: &Table, source: &SourceName, event: &ReceivedId) -> Result<Option<Record>> {
+    Ok(table.get(&record_key(source, event)).await?.map(Stored::into_inner))
+}
 
-    /// Newest first, back to `since`.
-    pub fn received_since(&self, source: &SourceName, since: Time, before: Option<&Seq>) -> Walk<'_, Entry> {
-        self.walk(list_partition(source), Seq::first_at(since), Seq::last_at(Time::MAX)).backward().after(before)
-    }
+/// Newest first, back to `since`.
+pub fn list<'t>(table: &'t Table, source: &SourceName, since: Time, before: Option<&Seq>) -> Walk<'t, Entry> {
+    table.walk(list_partition(source), Seq::first_at(since), Seq::last_at(Time::MAX)).backward().after(before)
+}
 
-    pub async fn refusals(&self, source: &SourceName) -> Result<Vec<Stored<Refusals>>> {
-        self.walk(refusals_partition(source), "!", "~").take(MAX_KINDS).await
-    }
+pub async fn refusals(table: &Table, source: &SourceName) -> Result<Vec<Stored<Refusals>>> {
+    table.walk(refusals_partition(source), "!", "~").take(MAX_KINDS).await
 }

@@ -75,16 +75,14 @@ impl RawJob {
     }
 }
 
-impl Table {
-    /// All that fell due from `since` to `until`. It reads only their keys.
-    pub async fn due_jobs(&self, since: Time, until: Time) -> Result<Vec<DueJob>> {
-        self.all_due_entries(Shard::Jobs, since..=until).await?.iter().map(DueJob::of).collect()
-    }
+/// All that fell due from `since` to `until`. It reads only their keys.
+pub async fn due(table: &Table, since: Time, until: Time) -> Result<Vec<DueJob>> {
+    crate::table::due_index::all_entries(table, Shard::Jobs, since..=until).await?.iter().map(DueJob::of).collect()
+}
 
-    /// Those of `ids` that exist, in the order of their ids.
-    pub async fn jobs(&self, ids: &[JobId]) -> Result<Vec<RawJob>> {
-        let mut items = self.fetch_attributes(ids.iter().map(|id| id.0.clone()).collect()).await?;
-        items.sort_by_cached_key(Key::of);
-        Ok(items.into_iter().map(RawJob).collect())
-    }
+/// Those of `ids` that exist, in the order of their ids.
+pub async fn get_all(table: &Table, ids: &[JobId]) -> Result<Vec<RawJob>> {
+    let mut items = table.fetch_attributes(ids.iter().map(|id| id.0.clone()).collect()).await?;
+    items.sort_by_cached_key(Key::of);
+    Ok(items.into_iter().map(RawJob).collect())
 }

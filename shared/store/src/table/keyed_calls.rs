@@ -32,9 +32,7 @@ impl Item for KeyedCall {
     }
 }
 
-impl Table {
-    /// It may be past its time.
-    pub async fn keyed_call(&self, digest: &str) -> Result<Option<Stored<KeyedCall>>> {
-        self.get(&call_key(digest)).await
-    }
+/// It may be past its time.
+pub async fn get(table: &Table, digest: &str) -> Result<Option<Stored<KeyedCall>>> {
+    table.get(&call_key(digest)).await
 }

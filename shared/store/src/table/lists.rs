@@ -48,65 +48,70 @@ async fn read<T: Item>(walk: Walk<'_, T>, past: Option<String>, stretch: Stretch
     Ok(walk.take(stretch.most).await?.into_iter().map(Stored::into_inner).collect())
 }
 
-impl Table {
-    /// From the list of `tag`, or else from the feed.
-    pub async fn entries_in(
-        &self,
-        account: &Account,
-        tag: Option<&Tag>,
-        past: Option<&Seq>,
-        stretch: Stretch,
-    ) -> Result<Vec<FeedEntry>> {
-        let (Stretch { since, until, .. }, past) = (stretch, past.map(Seq::to_string));
-        let Some(tag) = tag else { return read(self.feed_of(account, since, until, None), past, stretch).await };
-        let entries = read(self.tagged(&account.tenant, tag, since, until, None), past, stretch).await?;
-        Ok(entries.into_iter().map(|entry| entry.listed).collect())
-    }
+/// From the list of `tag`, or else from the feed.
+pub async fn entries(
+    table: &Table,
+    account: &Account,
+    tag: Option<&Tag>,
+    past: Option<&Seq>,
+    stretch: Stretch,
+) -> Result<Vec<FeedEntry>> {
+    let (Stretch { since, until, .. }, past) = (stretch, past.map(Seq::to_string));
+    let Some(tag) = tag else {
+        return read(crate::table::feed::list(table, account, since, until, None), past, stretch).await;
+    };
+    let entries =
+        read(crate::table::tags::list(table, &account.tenant, tag, since, until, None), past, stretch).await?;
+    Ok(entries.into_iter().map(|entry| entry.listed).collect())
+}
 
-    pub async fn rows_in(
-        &self,
-        subscription: &Subscription,
-        past: Option<&Seq>,
-        stretch: Stretch,
-    ) -> Result<Vec<Delivery>> {
-        read(self.log(subscription, stretch.since, stretch.until, None), past.map(Seq::to_string), stretch).await
-    }
+pub async fn rows(
+    table: &Table,
+    subscription: &Subscription,
+    past: Option<&Seq>,
+    stretch: Stretch,
+) -> Result<Vec<Delivery>> {
+    read(
+        crate::table::deliveries::log(table, subscription, stretch.since, stretch.until, None),
+        past.map(Seq::to_string),
+        stretch,
+    )
+    .await
+}
 
-    pub async fn retries_in(
-        &self,
-        of: &Subscription,
-        past: Option<&AttemptPlace>,
-        stretch: Stretch,
-    ) -> Result<Vec<RetryEntry>> {
-        let (from, to) = (Seq::first_at(stretch.since), Seq::last_at(stretch.until));
-        let walk = self.walk(log_partition(&of.tenant, &of.uid, 0), format!("{RETRY}{from}"), format!("{RETRY}{to}~"));
-        read(walk, past.map(|place| format!("{RETRY}{place}")), stretch).await
-    }
+pub async fn retries(
+    table: &Table,
+    of: &Subscription,
+    past: Option<&AttemptPlace>,
+    stretch: Stretch,
+) -> Result<Vec<RetryEntry>> {
+    let (from, to) = (Seq::first_at(stretch.since), Seq::last_at(stretch.until));
+    let walk = table.walk(log_partition(&of.tenant, &of.uid, 0), format!("{RETRY}{from}"), format!("{RETRY}{to}~"));
+    read(walk, past.map(|place| format!("{RETRY}{place}")), stretch).await
+}
 
-    /// All the pointers under the id of `event`, or `None` if there are more than a few. That is rare.
-    pub async fn pointers_if_few(&self, event: &Event) -> Result<Option<Vec<Pointer>>> {
-        let mut walk =
-            self.walk_prefix(event_partition(&event.tenant, &event.id), POINTER).in_pages_of(FEW_POINTERS + 1);
-        let found = walk.take(FEW_POINTERS + 1).await?;
-        Ok((found.len() <= FEW_POINTERS).then(|| found.into_iter().map(Stored::into_inner).collect()))
-    }
+/// All the pointers under the id of `event`, or `None` if there are more than a few. That is rare.
+pub async fn pointers_if_few(table: &Table, event: &Event) -> Result<Option<Vec<Pointer>>> {
+    let mut walk = table.walk_prefix(event_partition(&event.tenant, &event.id), POINTER).in_pages_of(FEW_POINTERS + 1);
+    let found = walk.take(FEW_POINTERS + 1).await?;
+    Ok((found.len() <= FEW_POINTERS).then(|| found.into_iter().map(Stored::into_inner).collect()))
+}
 
-    /// The pointers under the id of `event` for one subscription, in the order of their requests. The request
-    /// `from` is included.
-    pub async fn pointers_in(
-        &self,
-        event: &Event,
-        subscription: &Uid,
-        from: Option<&Seq>,
-        stretch: Stretch,
-    ) -> Result<Vec<Pointer>> {
-        let (mut first, mut last) = (Seq::first_at(stretch.since), Seq::last_at(stretch.until));
-        match from {
-            Some(from) if stretch.descending => last = last.min(from.clone()),
-            Some(from) => first = first.max(from.clone()),
-            None => {}
-        }
-        let key = |request: Seq| format!("{POINTER}{subscription}#{request}");
-        read(self.walk(event_partition(&event.tenant, &event.id), key(first), key(last)), None, stretch).await
+/// The pointers under the id of `event` for one subscription, in the order of their requests. The request
+/// `from` is included.
+pub async fn pointers(
+    table: &Table,
+    event: &Event,
+    subscription: &Uid,
+    from: Option<&Seq>,
+    stretch: Stretch,
+) -> Result<Vec<Pointer>> {
+    let (mut first, mut last) = (Seq::first_at(stretch.since), Seq::last_at(stretch.until));
+    match from {
+        Some(from) if stretch.descending => last = last.min(from.clone()),
+        Some(from) => first = first.max(from.clone()),
+        None => {}
     }
+    let key = |request: Seq| format!("{POINTER}{subscription}#{request}");
+    read(table.walk(event_partition(&event.tenant, &event.id), key(first), key(last)), None, stretch).await
 }

@@ -52,45 +52,43 @@ impl Item for NewRow {
     }
 }
 
-impl Table {
-    /// Adds to the marker of that minute, or makes it. Returns its count of events.
-    ///
-    /// The stamp changes, so a sweep that has read it before can no longer remove it.
-    pub async fn add_to_marker(&self, addition: &Marker) -> Result<u64> {
-        let item = encode(addition, &new_etag())?;
-        let mut names = vec!["v", ETAG, "due", "sweep", "tenant", "since"];
-        if addition.is_spread {
-            names.push("isSpread");
-        }
-        let mut updates = Vec::from_iter(names.into_iter().map(|name| AttributeUpdate::copied_from(&item, name)));
-        updates.push(AttributeUpdate::Add("events", number(addition.events)));
-        if !addition.logs.is_empty() {
-            updates.push(AttributeUpdate::Add("logs", text_set(&addition.logs)));
-        }
-        let marker = self.update(&addition.key(), updates, Condition::Always).await?;
-        Ok(marker.and_then(|marker| number_in(&marker, "events")).unwrap_or(0))
+/// Adds to the marker of that minute, or makes it. Returns its count of events.
+///
+/// The stamp changes, so a sweep that has read it before can no longer remove it.
+pub async fn add(table: &Table, addition: &Marker) -> Result<u64> {
+    let item = encode(addition, &new_etag())?;
+    let mut names = vec!["v", ETAG, "due", "sweep", "tenant", "since"];
+    if addition.is_spread {
+        names.push("isSpread");
     }
+    let mut updates = Vec::from_iter(names.into_iter().map(|name| AttributeUpdate::copied_from(&item, name)));
+    updates.push(AttributeUpdate::Add("events", number(addition.events)));
+    if !addition.logs.is_empty() {
+        updates.push(AttributeUpdate::Add("logs", text_set(&addition.logs)));
+    }
+    let marker = table.update(&addition.key(), updates, Condition::Always).await?;
+    Ok(marker.and_then(|marker| number_in(&marker, "events")).unwrap_or(0))
+}
 
-    /// The rows of `marker`'s minute in `log` that wait without an entry in the due index. A walk for each shard.
-    pub fn marked_rows(&self, marker: &Marker, log: &Uid) -> Vec<Walk<'_, Delivery>> {
-        let walk = |shard| {
-            let partition = log_partition(&marker.tenant, log, shard);
-            (self.walk(partition, Seq::first_at(marker.since), Seq::last_at(marker.until())))
-                .only(Condition::Has("state.pending").and(Condition::Lacks("due")))
-                .in_pages_of(ROWS_LOOKED_AT)
-        };
-        (0..=if marker.is_spread { SHARDS } else { 0 }).map(walk).collect()
-    }
+/// The rows of `marker`'s minute in `log` that wait without an entry in the due index. A walk for each shard.
+pub fn rows<'t>(table: &'t Table, marker: &Marker, log: &Uid) -> Vec<Walk<'t, Delivery>> {
+    let walk = |shard| {
+        let partition = log_partition(&marker.tenant, log, shard);
+        (table.walk(partition, Seq::first_at(marker.since), Seq::last_at(marker.until())))
+            .only(Condition::Has("state.pending").and(Condition::Lacks("due")))
+            .in_pages_of(ROWS_LOOKED_AT)
+    };
+    (0..=if marker.is_spread { SHARDS } else { 0 }).map(walk).collect()
+}
 
-    /// Takes `logs` off the marker, and removes it with its last. It does nothing if it has been added to since.
-    pub async fn unmark(&self, marker: &Stored<Marker>, logs: &[Uid]) -> Result<()> {
-        let key = marker.key();
-        let condition = marker.is_unchanged();
-        let write = if logs.len() < marker.logs.len() {
-            Write::Update { key, updates: vec![AttributeUpdate::Subtract("logs", text_set(logs))], condition }
-        } else {
-            Write::Delete { key, condition }
-        };
-        self.write(write).await.map(drop)
-    }
+/// Takes `logs` off the marker, and removes it with its last. It does nothing if it has been added to since.
+pub async fn remove_logs(table: &Table, marker: &Stored<Marker>, logs: &[Uid]) -> Result<()> {
+    let key = marker.key();
+    let condition = marker.is_unchanged();
+    let write = if logs.len() < marker.logs.len() {
+        Write::Update { key, updates: vec![AttributeUpdate::Subtract("logs", text_set(logs))], condition }
+    } else {
+        Write::Delete { key, condition }
+    };
+    table.write(write).await.map(drop)
 }

@@ -46,19 +46,17 @@ impl JobItem for Migration {
     const KEY_PREFIX: &str = MIGRATION;
 }
 
-impl Table {
-    /// Starts a review, unless one knows the default `retention` already.
-    pub async fn start_review(&self, retention: Duration, now: Time) -> Result<()> {
-        if let Some(review) = self.reload(&Review::default()).await? {
-            self.modify(&review, |review| review.take_in(retention, now)).await?;
-        } else {
-            let mut first = Review::default();
-            first.take_in(retention, now);
-            if self.next_accounts(&Accounts::default(), 1).await?.is_empty() {
-                first.after_slice(None, now);
-            }
-            self.insert(&first).await?;
+/// Starts a review, unless one knows the default `retention` already.
+pub async fn start_review(table: &Table, retention: Duration, now: Time) -> Result<()> {
+    if let Some(review) = table.reload(&Review::default()).await? {
+        table.modify(&review, |review| review.take_in(retention, now)).await?;
+    } else {
+        let mut first = Review::default();
+        first.take_in(retention, now);
+        if crate::table::accounts::next_for_job(table, &Accounts::default(), 1).await?.is_empty() {
+            first.after_slice(None, now);
         }
-        Ok(())
+        table.insert(&first).await?;
     }
+    Ok(())
 }

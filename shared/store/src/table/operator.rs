@@ -70,42 +70,40 @@ impl JobItem for OperatorJob {
     const KEY_PREFIX: &str = JOB_PREFIX;
 }
 
-impl Table {
-    pub async fn operator_job(&self, id: &Seq) -> Result<Option<Stored<OperatorJob>>> {
-        self.get(&job_key(id)).await
-    }
+pub async fn get(table: &Table, id: &Seq) -> Result<Option<Stored<OperatorJob>>> {
+    table.get(&job_key(id)).await
+}
 
-    /// Newest first.
-    pub fn operator_jobs(&self, before: Option<&Seq>) -> Walk<'_, OperatorJob> {
-        self.walk_prefix(operator_partition(), JOB_PREFIX).backward().after(before.map(|id| job_key(id).sk))
-    }
+/// Newest first.
+pub fn list<'t>(table: &'t Table, before: Option<&Seq>) -> Walk<'t, OperatorJob> {
+    table.walk_prefix(operator_partition(), JOB_PREFIX).backward().after(before.map(|id| job_key(id).sk))
+}
 
-    /// Those that are not over, in no order.
-    pub async fn unfinished_operator_jobs(&self) -> Result<Vec<Stored<OperatorJob>>> {
-        let entries = self.all_due_entries(Shard::Jobs, Time::MIN..=Time::MAX).await?;
-        self.get_all(entries.iter().map(Key::of).filter(|key| key.sk.starts_with(JOB_PREFIX)).collect()).await
-    }
+/// Those that are not over, in no order.
+pub async fn unfinished(table: &Table) -> Result<Vec<Stored<OperatorJob>>> {
+    let entries = crate::table::due_index::all_entries(table, Shard::Jobs, Time::MIN..=Time::MAX).await?;
+    table.get_all(entries.iter().map(Key::of).filter(|key| key.sk.starts_with(JOB_PREFIX)).collect()).await
+}
 
-    pub async fn operator_key(&self, id: &Uid) -> Result<Option<Stored<OperatorKey>>> {
-        self.get(&key_key(id)).await
-    }
+pub async fn operator_key(table: &Table, id: &Uid) -> Result<Option<Stored<OperatorKey>>> {
+    table.get(&key_key(id)).await
+}
 
-    /// All of them, in the order of their ids.
-    pub async fn operator_keys(&self) -> Result<Vec<Stored<OperatorKey>>> {
-        self.walk_prefix(operator_partition(), KEY_PREFIX).take(usize::MAX).await
-    }
+/// All of them, in the order of their ids.
+pub async fn operator_keys(table: &Table) -> Result<Vec<Stored<OperatorKey>>> {
+    table.walk_prefix(operator_partition(), KEY_PREFIX).take(usize::MAX).await
+}
 
-    pub async fn operator_sign_in(&self, id: &Uid) -> Result<Option<Stored<OperatorSignIn>>> {
-        self.get(&sign_in_key(id)).await
-    }
+pub async fn operator_sign_in(table: &Table, id: &Uid) -> Result<Option<Stored<OperatorSignIn>>> {
+    table.get(&sign_in_key(id)).await
+}
 
-    /// Expired ones too, until they are removed.
-    pub fn operator_sign_ins(&self) -> Walk<'_, OperatorSignIn> {
-        self.walk_prefix(operator_partition(), SIGN_IN_PREFIX)
-    }
+/// Expired ones too, until they are removed.
+pub fn operator_sign_ins(table: &Table) -> Walk<'_, OperatorSignIn> {
+    table.walk_prefix(operator_partition(), SIGN_IN_PREFIX)
+}
 
-    /// False if there is no such key.
-    pub async fn delete_operator_key(&self, id: &Uid) -> Result<bool> {
-        self.delete_if_there(&key_key(id)).await
-    }
+/// False if there is no such key.
+pub async fn delete_operator_key(table: &Table, id: &Uid) -> Result<bool> {
+    table.delete_if_there(&key_key(id)).await
 }

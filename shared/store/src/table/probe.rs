@@ -19,9 +19,7 @@ impl Item for Probe {
     }
 }
 
-impl Table {
-    /// Fails unless the table can be written.
-    pub async fn probe(&self, now: Time) -> Result<()> {
-        self.put(&Probe { at: now }).await
-    }
+/// Fails unless the table can be written.
+pub async fn write(table: &Table, now: Time) -> Result<()> {
+    table.put(&Probe { at: now }).await
 }

@@ -38,25 +38,23 @@ impl Item for Progress {
     }
 }
 
-impl Table {
-    pub async fn note_progress(&self, row: &Delivery, delivered_at: Time) -> Result<()> {
-        self.put(&Progress { tenant: row.tenant.clone(), subscription: row.id.subscription.clone(), delivered_at })
-            .await
-    }
+pub async fn note(table: &Table, row: &Delivery, delivered_at: Time) -> Result<()> {
+    table.put(&Progress { tenant: row.tenant.clone(), subscription: row.id.subscription.clone(), delivered_at }).await
+}
 
-    /// Whether an attempt was delivered at `time` or later.
-    pub async fn delivered_since(&self, subscription: &Subscription, time: Time) -> Result<bool> {
-        let note = self.get::<Progress>(&progress_key(&subscription.tenant, &subscription.uid)).await?;
-        if note.is_some_and(|note| note.delivered_at >= time) {
-            return Ok(true);
-        }
-        let shows_one = |rows: &[Stored<Delivery>]| rows.iter().any(|row| row.delivered_at() >= Some(time));
-        let log = |since| self.log(subscription, since, Time::MAX, None).in_pages_of(ROWS_LOOKED_AT);
-        let newest = log(Time::MIN).page().await?;
-        if shows_one(&newest) || newest.last().is_none_or(|row| row.created_at() < time - PROMPT_DELIVERY) {
-            return Ok(shows_one(&newest));
-        }
-        // Of a burst, the first rows are the first to be delivered.
-        Ok(shows_one(&log(time - PROMPT_DELIVERY).forward().page().await?))
+/// Whether an attempt was delivered at `time` or later.
+pub async fn delivered_since(table: &Table, subscription: &Subscription, time: Time) -> Result<bool> {
+    let note = table.get::<Progress>(&progress_key(&subscription.tenant, &subscription.uid)).await?;
+    if note.is_some_and(|note| note.delivered_at >= time) {
+        return Ok(true);
     }
+    let shows_one = |rows: &[Stored<Delivery>]| rows.iter().any(|row| row.delivered_at() >= Some(time));
+    let log =
+        |since| crate::table::deliveries::log(table, subscription, since, Time::MAX, None).in_pages_of(ROWS_LOOKED_AT);
+    let newest = log(Time::MIN).page().await?;
+    if shows_one(&newest) || newest.last().is_none_or(|row| row.created_at() < time - PROMPT_DELIVERY) {
+        return Ok(shows_one(&newest));
+    }
+    // Of a burst, the first rows are the first to be delivered.
+    Ok(shows_one(&log(time - PROMPT_DELIVERY).forward().page().await?))
 }

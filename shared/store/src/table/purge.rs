@@ -40,80 +40,80 @@ impl JobItem for Purge {
     const KEY_PREFIX: &str = PREFIX;
 }
 
-impl Table {
-    pub async fn book_purge(&self, purge: &Purge) -> Result<()> {
-        self.put(purge).await
-    }
+pub async fn book(table: &Table, purge: &Purge) -> Result<()> {
+    table.put(purge).await
+}
 
-    /// Removes a bounded amount of what was made before `before`. Returns the next place, or `None` at the end.
-    pub async fn purge_slice(&self, purge: &Purge, before: Time) -> Result<Option<Place>> {
-        let (tenant, before) = (&purge.tenant, &Seq::first_at(before));
-        let Place::Logs(after) = &purge.place else {
-            let (entries, events, has_more) = self.first_in_feed(tenant, before).await?;
-            let is_whole = self.purge_events(tenant, &events, before).await?;
+/// Removes a bounded amount of what was made before `before`. Returns the next place, or `None` at the end.
+pub async fn run_slice(table: &Table, purge: &Purge, before: Time) -> Result<Option<Place>> {
+    let (tenant, before) = (&purge.tenant, &Seq::first_at(before));
+    let Place::Logs(after) = &purge.place else {
+        let (entries, events, has_more) = crate::table::erasure::first_in_feed(table, tenant, before).await?;
+        let is_whole = crate::table::purge::purge_events(table, tenant, &events, before).await?;
+        if is_whole {
+            table.delete_all(&entries).await?;
+        }
+        return Ok((has_more || !is_whole).then_some(Place::Events));
+    };
+    crate::table::purge::purge_next_log(table, tenant, after.clone(), before).await.map(Some)
+}
+
+async fn purge_next_log(table: &Table, tenant: &Tenant, after: Option<SubscriptionId>, before: &Seq) -> Result<Place> {
+    let page =
+        crate::table::erasure::raw_subscriptions(table, tenant, after.as_ref()).in_pages_of(1).raw_page().await?;
+    let Some(subscription) = page.first() else { return Ok(Place::Events) };
+    let uid: Uid = id_in(subscription, "uid")?;
+    for shard in 0..=last_shard_of(subscription) {
+        for list in LISTS_IN_A_LOG {
+            let (from, to) = (format!("{list}0"), format!("{list}{before}"));
+            let (items, has_more) =
+                crate::table::erasure::first_page(table, log_partition(tenant, &uid, shard), &from, &to).await?;
+            let is_whole = crate::table::purge::purge_events(table, tenant, &events_of_rows(&items), before).await?;
             if is_whole {
-                self.delete_all(&entries).await?;
+                crate::table::erasure::erase_items(table, &items).await?;
             }
-            return Ok((has_more || !is_whole).then_some(Place::Events));
-        };
-        self.purge_next_log(tenant, after.clone(), before).await.map(Some)
-    }
-
-    async fn purge_next_log(&self, tenant: &Tenant, after: Option<SubscriptionId>, before: &Seq) -> Result<Place> {
-        let page = self.raw_subscriptions(tenant, after.as_ref()).in_pages_of(1).raw_page().await?;
-        let Some(subscription) = page.first() else { return Ok(Place::Events) };
-        let uid: Uid = id_in(subscription, "uid")?;
-        for shard in 0..=last_shard_of(subscription) {
-            for list in LISTS_IN_A_LOG {
-                let (from, to) = (format!("{list}0"), format!("{list}{before}"));
-                let (items, has_more) = self.first_page(log_partition(tenant, &uid, shard), &from, &to).await?;
-                let is_whole = self.purge_events(tenant, &events_of_rows(&items), before).await?;
-                if is_whole {
-                    self.erase_items(&items).await?;
-                }
-                if has_more || !is_whole || !items.is_empty() {
-                    return Ok(Place::Logs(after));
-                }
+            if has_more || !is_whole || !items.is_empty() {
+                return Ok(Place::Logs(after));
             }
         }
-        Ok(Place::Logs(Some(id_in(subscription, "id")?)))
     }
+    Ok(Place::Logs(Some(id_in(subscription, "id")?)))
+}
 
-    /// False if one of them must be looked at again, so that what leads to it must stay.
-    async fn purge_events(&self, tenant: &Tenant, events: &BTreeSet<EventId>, before: &Seq) -> Result<bool> {
-        let purging = events.iter().map(|id| self.purge_event(tenant, id, before));
-        Ok(try_join_all(purging.collect::<Vec<_>>()).await?.into_iter().all(|is_whole| is_whole))
+/// False if one of them must be looked at again, so that what leads to it must stay.
+async fn purge_events(table: &Table, tenant: &Tenant, events: &BTreeSet<EventId>, before: &Seq) -> Result<bool> {
+    let purging = events.iter().map(|id| crate::table::purge::purge_event(table, tenant, id, before));
+    Ok(try_join_all(purging.collect::<Vec<_>>()).await?.into_iter().all(|is_whole| is_whole))
+}
+
+/// Removes those of the events with this id that are older than `before`, with their pointers.
+async fn purge_event(table: &Table, tenant: &Tenant, id: &EventId, before: &Seq) -> Result<bool> {
+    let (mut walk, mut items) = (table.walk::<()>(event_partition(tenant, id), CURRENT, "~"), Vec::new());
+    while walk.has_more() {
+        items.extend(walk.raw_page().await?);
     }
+    let is_old =
+        |item: &Attributes| id_in::<Seq>(item, "seq").or(id_in(item, "eventSeq")).is_ok_and(|seq| seq < *before);
+    items.retain(is_old);
 
-    /// Removes those of the events with this id that are older than `before`, with their pointers.
-    async fn purge_event(&self, tenant: &Tenant, id: &EventId, before: &Seq) -> Result<bool> {
-        let (mut walk, mut items) = (self.walk::<()>(event_partition(tenant, id), CURRENT, "~"), Vec::new());
-        while walk.has_more() {
-            items.extend(walk.raw_page().await?);
+    // A replay's row can be younger than `before`, and nothing will lead to it any more.
+    let pointed: Vec<DeliveryId> = items.iter().filter_map(|item| id_in(item, "delivery").ok()).collect();
+    for row in crate::table::deliveries::get_all(table, tenant, &pointed).await? {
+        crate::table::sheaves::remove_redirects(table, &row).await?;
+        table.modify(&row, |row| *row = row.clone().without_event_data()).await?;
+    }
+    table.delete_all(&Vec::from_iter(items.iter().flat_map(tag_keys_in))).await?;
+    // A new event can take the alias, or the id, at any moment.
+    for (alias, item) in items.iter().filter_map(|item| Some((event_alias_key_in(item)?, item))) {
+        table.write(Write::Delete { key: alias, condition: Condition::equals("id", item["id"].clone()) }).await?;
+    }
+    let (current, others): (Vec<_>, Vec<_>) = items.iter().partition(|item| Key::of(item).sk == CURRENT);
+    table.delete_all(&Vec::from_iter(others.into_iter().map(Key::of))).await?;
+    match current.first() {
+        Some(event) => {
+            let condition = Condition::equals("seq", event["seq"].clone());
+            table.write(Write::Delete { key: Key::of(event), condition }).await
         }
-        let is_old =
-            |item: &Attributes| id_in::<Seq>(item, "seq").or(id_in(item, "eventSeq")).is_ok_and(|seq| seq < *before);
-        items.retain(is_old);
-
-        // A replay's row can be younger than `before`, and nothing will lead to it any more.
-        let pointed: Vec<DeliveryId> = items.iter().filter_map(|item| id_in(item, "delivery").ok()).collect();
-        for row in self.deliveries(tenant, &pointed).await? {
-            self.remove_filed_redirects(&row).await?;
-            self.modify(&row, |row| *row = row.clone().without_event_data()).await?;
-        }
-        self.delete_all(&Vec::from_iter(items.iter().flat_map(tag_keys_in))).await?;
-        // A new event can take the alias, or the id, at any moment.
-        for (alias, item) in items.iter().filter_map(|item| Some((event_alias_key_in(item)?, item))) {
-            self.write(Write::Delete { key: alias, condition: Condition::equals("id", item["id"].clone()) }).await?;
-        }
-        let (current, others): (Vec<_>, Vec<_>) = items.iter().partition(|item| Key::of(item).sk == CURRENT);
-        self.delete_all(&Vec::from_iter(others.into_iter().map(Key::of))).await?;
-        match current.first() {
-            Some(event) => {
-                let condition = Condition::equals("seq", event["seq"].clone());
-                self.write(Write::Delete { key: Key::of(event), condition }).await
-            }
-            None => Ok(true),
-        }
+        None => Ok(true),
     }
 }

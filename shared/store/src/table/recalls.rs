@@ -50,42 +50,40 @@ impl Item for Listed {
     }
 }
 
-impl Table {
-    /// Stores a recall's job and its rule together. It does nothing if the job is there.
-    pub async fn start_recall(&self, job: &OperatorJob, rule: RecallRule) -> Result<()> {
-        let mut writes = vec![insertion(job)?, overwrite(&Listed { is_running: true, rule: rule.clone() })?];
-        if !rule.names_its_events() {
-            writes.push(overwrite(&Listed { is_running: false, rule })?);
+/// Stores a recall's job and its rule together. It does nothing if the job is there.
+pub async fn start(table: &Table, job: &OperatorJob, rule: RecallRule) -> Result<()> {
+    let mut writes = vec![insertion(job)?, overwrite(&Listed { is_running: true, rule: rule.clone() })?];
+    if !rule.names_its_events() {
+        writes.push(overwrite(&Listed { is_running: false, rule })?);
+    }
+    table.transact(writes).await.map(drop)
+}
+
+/// A canceled recall means no further event.
+pub async fn withdraw(table: &Table, job: &Seq) -> Result<()> {
+    table.delete_at(&key(ALL, job)).await
+}
+
+/// The rules of the recalls that went by a range, and were accepted at `time` or later.
+pub async fn since(table: &Table, time: Time) -> Result<Vec<RecallRule>> {
+    let from = key(ALL, &Seq::first_at(time - CLOCK_SKEW)).sk;
+    let all = table.walk::<Listed>(partition(), from, format!("{ALL}~")).take(usize::MAX).await?;
+    Ok(all.into_iter().map(|listed| listed.into_inner().rule).collect())
+}
+
+/// A rule's job says whether it is still running. Whoever first sees that it is not takes the rule off the list.
+pub async fn running(table: &Table, now: Time) -> Result<Vec<RecallRule>> {
+    let listed = table.walk_prefix::<Listed>(partition(), RUNNING).take(usize::MAX).await?;
+    let jobs: Vec<Stored<OperatorJob>> =
+        table.get_all(listed.iter().map(|listed| job_key(&listed.rule.job)).collect()).await?;
+    let mut rules = Vec::new();
+    for listed in listed {
+        let is_over = jobs.iter().any(|job| job.id == listed.rule.job && job.due_at.is_none());
+        if !is_over && Some(now) < listed.expires() {
+            rules.push(listed.into_inner().rule);
+        } else if let Err(error) = table.delete(&*listed).await {
+            tracing::warn!(%error, "the rule of a recall that is over is still listed");
         }
-        self.transact(writes).await.map(drop)
     }
-
-    /// A canceled recall means no further event.
-    pub async fn withdraw_recall(&self, job: &Seq) -> Result<()> {
-        self.delete_at(&key(ALL, job)).await
-    }
-
-    /// The rules of the recalls that went by a range, and were accepted at `time` or later.
-    pub async fn recalls_since(&self, time: Time) -> Result<Vec<RecallRule>> {
-        let from = key(ALL, &Seq::first_at(time - CLOCK_SKEW)).sk;
-        let all = self.walk::<Listed>(partition(), from, format!("{ALL}~")).take(usize::MAX).await?;
-        Ok(all.into_iter().map(|listed| listed.into_inner().rule).collect())
-    }
-
-    /// A rule's job says whether it is still running. Whoever first sees that it is not takes the rule off the list.
-    pub async fn running_recalls(&self, now: Time) -> Result<Vec<RecallRule>> {
-        let listed = self.walk_prefix::<Listed>(partition(), RUNNING).take(usize::MAX).await?;
-        let jobs: Vec<Stored<OperatorJob>> =
-            self.get_all(listed.iter().map(|listed| job_key(&listed.rule.job)).collect()).await?;
-        let mut rules = Vec::new();
-        for listed in listed {
-            let is_over = jobs.iter().any(|job| job.id == listed.rule.job && job.due_at.is_none());
-            if !is_over && Some(now) < listed.expires() {
-                rules.push(listed.into_inner().rule);
-            } else if let Err(error) = self.delete(&*listed).await {
-                tracing::warn!(%error, "the rule of a recall that is over is still listed");
-            }
-        }
-        Ok(rules)
-    }
+    Ok(rules)
 }

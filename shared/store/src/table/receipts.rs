@@ -26,14 +26,12 @@ impl Item for Receipt {
     }
 }
 
-impl Table {
-    /// It replaces that of a slice which died before it was saved.
-    pub async fn save_receipt(&self, receipt: &Receipt) -> Result<()> {
-        self.put(receipt).await
-    }
+/// It replaces that of a slice which died before it was saved.
+pub async fn save(table: &Table, receipt: &Receipt) -> Result<()> {
+    table.put(receipt).await
+}
 
-    /// In the order of their slices.
-    pub fn receipts(&self, replay: &Replay) -> Walk<'_, Receipt> {
-        self.walk_prefix(tenant_partition(&replay.tenant), &prefix(&replay.id))
-    }
+/// In the order of their slices.
+pub fn list<'t>(table: &'t Table, replay: &Replay) -> Walk<'t, Receipt> {
+    table.walk_prefix(tenant_partition(&replay.tenant), &prefix(&replay.id))
 }

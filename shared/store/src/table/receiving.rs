@@ -64,32 +64,30 @@ impl Item for GoodVersions {
     }
 }
 
-impl Table {
-    /// `None` if another claim holds.
-    pub async fn claim(&self, claim: &Claim, now: Time) -> Result<Option<Stored<Claim>>> {
-        let new = Stored::new(claim.clone());
-        let is_free = Condition::above("holdsUntil", number(now.millis())).negated();
-        Ok(self.write(Write::put(new.attributes()?, is_free)).await?.then_some(new))
-    }
+/// `None` if another claim holds.
+pub async fn claim(table: &Table, claim: &Claim, now: Time) -> Result<Option<Stored<Claim>>> {
+    let new = Stored::new(claim.clone());
+    let is_free = Condition::above("holdsUntil", number(now.millis())).negated();
+    Ok(table.write(Write::put(new.attributes()?, is_free)).await?.then_some(new))
+}
 
-    pub async fn settle_claim(&self, claim: &Claim) -> Result<()> {
-        self.put(claim).await
-    }
+pub async fn settle_claim(table: &Table, claim: &Claim) -> Result<()> {
+    table.put(claim).await
+}
 
-    /// For each of `events`, its claim if it is known to be on the work queue.
-    pub async fn handed_off(
-        &self,
-        source: &SourceName,
-        events: &[&ReceivedId],
-        now: Time,
-    ) -> Result<Vec<Option<Claim>>> {
-        let keys: Vec<Key> = events.iter().map(|event| claim_key(source, event)).collect();
-        let fetched = self.fetch(keys.clone()).await?;
-        let is_done = |claim: &Claim| claim.done && now < claim.holds_until;
-        keys.iter().map(|key| Ok(fetched.get::<Claim>(key)?.map(Stored::into_inner).filter(is_done))).collect()
-    }
+/// For each of `events`, its claim if it is known to be on the work queue.
+pub async fn handed_off(
+    table: &Table,
+    source: &SourceName,
+    events: &[&ReceivedId],
+    now: Time,
+) -> Result<Vec<Option<Claim>>> {
+    let keys: Vec<Key> = events.iter().map(|event| claim_key(source, event)).collect();
+    let fetched = table.fetch(keys.clone()).await?;
+    let is_done = |claim: &Claim| claim.done && now < claim.holds_until;
+    keys.iter().map(|key| Ok(fetched.get::<Claim>(key)?.map(Stored::into_inner).filter(is_done))).collect()
+}
 
-    pub async fn mark(&self, source: &SourceName) -> Result<Option<Stored<Mark>>> {
-        self.get(&mark_key(source)).await
-    }
+pub async fn checkpoint(table: &Table, source: &SourceName) -> Result<Option<Stored<Mark>>> {
+    table.get(&mark_key(source)).await
 }

@@ -48,18 +48,16 @@ impl JobItem for Replay {
     const KEY_PREFIX: &str = PREFIX;
 }
 
-impl Table {
-    pub async fn replay(&self, tenant: &Tenant, id: &Seq) -> Result<Option<Stored<Replay>>> {
-        self.get(&replay_key(tenant, id)).await
-    }
+pub async fn get(table: &Table, tenant: &Tenant, id: &Seq) -> Result<Option<Stored<Replay>>> {
+    table.get(&replay_key(tenant, id)).await
+}
 
-    /// Those of `ids` that are stored.
-    pub async fn replays_at(&self, ids: &[(Tenant, Seq)]) -> Result<Vec<Stored<Replay>>> {
-        self.get_all(ids.iter().map(|(tenant, id)| replay_key(tenant, id)).collect()).await
-    }
+/// Those of `ids` that are stored.
+pub async fn get_all(table: &Table, ids: &[(Tenant, Seq)]) -> Result<Vec<Stored<Replay>>> {
+    table.get_all(ids.iter().map(|(tenant, id)| replay_key(tenant, id)).collect()).await
+}
 
-    /// Newest first.
-    pub fn replays(&self, tenant: &Tenant, before: Option<&Seq>) -> Walk<'_, Replay> {
-        self.walk_prefix(tenant_partition(tenant), PREFIX).backward().after(before.map(|id| replay_key(tenant, id).sk))
-    }
+/// Newest first.
+pub fn list<'t>(table: &'t Table, tenant: &Tenant, before: Option<&Seq>) -> Walk<'t, Replay> {
+    table.walk_prefix(tenant_partition(tenant), PREFIX).backward().after(before.map(|id| replay_key(tenant, id).sk))
 }

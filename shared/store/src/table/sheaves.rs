@@ -89,50 +89,54 @@ impl Packed {
     }
 }
 
-impl Table {
-    /// Stores the attempts of `row` apart, and returns the row that is to be stored in its place.
-    pub async fn file_attempts(&self, row: &Delivery, stored_until: Time) -> Result<Delivery> {
-        let (filed, sheaf) = row.filed(rand::random(), rand::random());
-        self.put(&Packed::new(&filed, sheaf, stored_until)?).await?;
-        Ok(filed)
-    }
+/// Stores the attempts of `row` apart, and returns the row that is to be stored in its place.
+pub async fn store(table: &Table, row: &Delivery, stored_until: Time) -> Result<Delivery> {
+    let (filed, sheaf) = row.filed(rand::random(), rand::random());
+    table.put(&Packed::new(&filed, sheaf, stored_until)?).await?;
+    Ok(filed)
+}
 
-    /// `row` with the attempts that have been filed. It reads nothing if none have.
-    pub async fn with_all_attempts(&self, row: Delivery) -> Result<Delivery> {
-        let sheaves = self.sheaves(&row).await?.iter().map(|packed| packed.opened(&row)).collect::<Result<_>>()?;
-        Ok(row.with_sheaves(sheaves))
-    }
+/// `row` with the attempts that have been filed. It reads nothing if none have.
+pub async fn with_all_attempts(table: &Table, row: Delivery) -> Result<Delivery> {
+    let sheaves = crate::table::sheaves::read_all(table, &row)
+        .await?
+        .iter()
+        .map(|packed| packed.opened(&row))
+        .collect::<Result<_>>()?;
+    Ok(row.with_sheaves(sheaves))
+}
 
-    /// Removes the answer to one attempt from the sheaves of `row`.
-    pub async fn expunge_filed_answer(&self, row: &Delivery, number: u32) -> Result<()> {
-        let expunge = async |packed: Stored<Packed>| {
-            let mut outcome = Ok(());
-            self.modify(&packed, |packed| outcome = packed.expunge(row, number)).await.and(outcome)
-        };
-        try_join_all(self.sheaves(row).await?.into_iter().map(expunge).collect::<Vec<_>>()).await.map(drop)
-    }
+/// Removes the answer to one attempt from the sheaves of `row`.
+pub async fn expunge_answer(table: &Table, row: &Delivery, number: u32) -> Result<()> {
+    let expunge = async |packed: Stored<Packed>| {
+        let mut outcome = Ok(());
+        table.modify(&packed, |packed| outcome = packed.expunge(row, number)).await.and(outcome)
+    };
+    try_join_all(crate::table::sheaves::read_all(table, row).await?.into_iter().map(expunge).collect::<Vec<_>>())
+        .await
+        .map(drop)
+}
 
-    /// Format 3 left the targets of redirects outside what the key of `row` encrypts.
-    pub async fn remove_filed_redirects(&self, row: &Delivery) -> Result<()> {
-        for packed in self.sheaves(row).await? {
-            self.modify(&packed, |packed| packed.tried.iter_mut().for_each(Attempt::remove_answer)).await?;
-        }
-        Ok(())
+/// Format 3 left the targets of redirects outside what the key of `row` encrypts.
+pub async fn remove_redirects(table: &Table, row: &Delivery) -> Result<()> {
+    for packed in crate::table::sheaves::read_all(table, row).await? {
+        table.modify(&packed, |packed| packed.tried.iter_mut().for_each(Attempt::remove_answer)).await?;
     }
+    Ok(())
+}
 
-    pub(crate) async fn delete_sheaves(&self, row: &Delivery) -> Result<()> {
-        let (mut walk, mut keys) = (self.sheaves_of::<()>(row), Vec::new());
-        while row.filed.is_some() && walk.has_more() {
-            keys.extend(walk.raw_page().await?.iter().map(Key::of));
-        }
-        self.delete_all(&keys).await
+pub(crate) async fn delete_all(table: &Table, row: &Delivery) -> Result<()> {
+    let (mut walk, mut keys) = (crate::table::sheaves::query::<()>(table, row), Vec::new());
+    while row.filed.is_some() && walk.has_more() {
+        keys.extend(walk.raw_page().await?.iter().map(Key::of));
     }
+    table.delete_all(&keys).await
+}
 
-    async fn sheaves(&self, row: &Delivery) -> Result<Vec<Stored<Packed>>> {
-        self.sheaves_of(row).take(if row.filed.is_some() { usize::MAX } else { 0 }).await
-    }
+async fn read_all(table: &Table, row: &Delivery) -> Result<Vec<Stored<Packed>>> {
+    crate::table::sheaves::query(table, row).take(if row.filed.is_some() { usize::MAX } else { 0 }).await
+}
 
-    fn sheaves_of<T>(&self, row: &Delivery) -> Walk<'_, T> {
-        self.walk_prefix(row.key().pk, &prefix(row))
-    }
+fn query<'t, T>(table: &'t Table, row: &Delivery) -> Walk<'t, T> {
+    table.walk_prefix(row.key().pk, &prefix(row))
 }

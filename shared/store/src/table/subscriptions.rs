@@ -120,87 +120,85 @@ impl Item for Subscription {
     }
 }
 
-impl Table {
-    pub async fn subscription(&self, tenant: &Tenant, id: &SubscriptionId) -> Result<Option<Stored<Subscription>>> {
-        self.get(&subscription_key(tenant, id)).await
-    }
+pub async fn get(table: &Table, tenant: &Tenant, id: &SubscriptionId) -> Result<Option<Stored<Subscription>>> {
+    table.get(&subscription_key(tenant, id)).await
+}
 
-    /// All of a tenant's, in the order of their ids.
-    pub async fn subscriptions(&self, tenant: &Tenant) -> Result<Vec<Stored<Subscription>>> {
-        self.whole_subscriptions(tenant).await?.into_iter().map(decode).collect()
-    }
+/// All of a tenant's, in the order of their ids.
+pub async fn list(table: &Table, tenant: &Tenant) -> Result<Vec<Stored<Subscription>>> {
+    crate::table::subscriptions::list_raw(table, tenant).await?.into_iter().map(decode).collect()
+}
 
-    /// All of a tenant's that can be read, in the order of their ids.
-    pub async fn readable_subscriptions(&self, tenant: &Tenant) -> Result<Vec<Stored<Subscription>>> {
-        Ok(self.whole_subscriptions(tenant).await?.into_iter().filter_map(decode_or_log).collect())
-    }
+/// All of a tenant's that can be read, in the order of their ids.
+pub async fn list_readable(table: &Table, tenant: &Tenant) -> Result<Vec<Stored<Subscription>>> {
+    Ok(crate::table::subscriptions::list_raw(table, tenant).await?.into_iter().filter_map(decode_or_log).collect())
+}
 
-    /// Those that have the ids which `rows` name, each once. One that cannot be read is left out.
-    pub async fn subscriptions_of(&self, rows: &[&Delivery]) -> Result<Vec<Stored<Subscription>>> {
-        let keys = BTreeSet::from_iter(rows.iter().map(|row| subscription_key(&row.tenant, &row.subscription)));
-        let fetched = self.fetch(keys.iter().cloned().collect()).await?;
-        Ok(keys.iter().filter_map(|key| fetched.readable(key)).collect())
-    }
+/// Those that have the ids which `rows` name, each once. One that cannot be read is left out.
+pub async fn of_rows(table: &Table, rows: &[&Delivery]) -> Result<Vec<Stored<Subscription>>> {
+    let keys = BTreeSet::from_iter(rows.iter().map(|row| subscription_key(&row.tenant, &row.subscription)));
+    let fetched = table.fetch(keys.iter().cloned().collect()).await?;
+    Ok(keys.iter().filter_map(|key| fetched.readable(key)).collect())
+}
 
-    async fn whole_subscriptions(&self, tenant: &Tenant) -> Result<Vec<Attributes>> {
-        let (mut walk, mut all) = (self.walk_prefix::<()>(tenant_partition(tenant), PREFIX), Vec::new());
-        while walk.has_more() {
-            all.extend(walk.raw_page().await?);
+async fn list_raw(table: &Table, tenant: &Tenant) -> Result<Vec<Attributes>> {
+    let (mut walk, mut all) = (table.walk_prefix::<()>(tenant_partition(tenant), PREFIX), Vec::new());
+    while walk.has_more() {
+        all.extend(walk.raw_page().await?);
+    }
+    with_details(table, all).await
+}
+
+pub async fn create(table: &Table, subscription: &Subscription, most: u32) -> Result<Creation> {
+    let mut stored = Stored::new(subscription.clone());
+    let details = place_details(table, None, &mut stored).await?;
+    let count = count_change(&subscription.account, &subscription.tenant, 1, most);
+    let mut writes = vec![Write::insert(stored.attributes()?), count];
+    writes.extend(subscription.alias_entry().map(|entry| insertion(&entry)).transpose()?);
+    writes.extend(details);
+    Ok(match table.transact(writes).await? {
+        Transacted::Done => Creation::Created,
+        Transacted::RefusedAt(0) => Creation::IdInUse,
+        Transacted::RefusedAt(1) => Creation::AccountFull,
+        Transacted::RefusedAt(_) => Creation::AliasInUse,
+    })
+}
+
+/// Deletes the subscription at once, even if it cannot be decoded, and starts the erasure of its log.
+/// The same write stores `notice`, with the notices in the subscription's outbox. False if there is none.
+pub async fn delete(
+    table: &Table,
+    account: &Account,
+    id: &SubscriptionId,
+    notice: Option<OperatorNotice>,
+    now: Time,
+) -> Result<bool> {
+    let tenant = &account.tenant;
+    let key = subscription_key(tenant, id);
+    let mut first_found: Option<Uid> = None;
+    let mut tries = Tries::to("delete a subscription");
+    loop {
+        let found = with_details(table, Vec::from_iter(table.get_attributes(&key).await?)).await?.pop();
+        let Some(item) = found else { return Ok(first_found.is_some()) };
+        let uid: Uid = id_in(&item, "uid")?;
+        // Another call has deleted it, and this is a new subscription with the same id.
+        if *first_found.get_or_insert(uid.clone()) != uid {
+            return Ok(true);
         }
-        with_details(self, all).await
-    }
-
-    pub async fn create_subscription(&self, subscription: &Subscription, most: u32) -> Result<Creation> {
-        let mut stored = Stored::new(subscription.clone());
-        let details = place_details(self, None, &mut stored).await?;
-        let count = count_change(&subscription.account, &subscription.tenant, 1, most);
-        let mut writes = vec![Write::insert(stored.attributes()?), count];
-        writes.extend(subscription.alias_entry().map(|entry| insertion(&entry)).transpose()?);
-        writes.extend(details);
-        Ok(match self.transact(writes).await? {
-            Transacted::Done => Creation::Created,
-            Transacted::RefusedAt(0) => Creation::IdInUse,
-            Transacted::RefusedAt(1) => Creation::AccountFull,
-            Transacted::RefusedAt(_) => Creation::AliasInUse,
-        })
-    }
-
-    /// Deletes the subscription at once, even if it cannot be decoded, and starts the erasure of its log.
-    /// The same write stores `notice`, with the notices in the subscription's outbox. False if there is none.
-    pub async fn delete_subscription(
-        &self,
-        account: &Account,
-        id: &SubscriptionId,
-        notice: Option<OperatorNotice>,
-        now: Time,
-    ) -> Result<bool> {
-        let tenant = &account.tenant;
-        let key = subscription_key(tenant, id);
-        let mut first_found: Option<Uid> = None;
-        let mut tries = Tries::to("delete a subscription");
-        loop {
-            let found = with_details(self, Vec::from_iter(self.get_attributes(&key).await?)).await?.pop();
-            let Some(item) = found else { return Ok(first_found.is_some()) };
-            let uid: Uid = id_in(&item, "uid")?;
-            // Another call has deleted it, and this is a new subscription with the same id.
-            if *first_found.get_or_insert(uid.clone()) != uid {
-                return Ok(true);
-            }
-            // Any write meanwhile may have added a notice to its outbox.
-            let unchanged = if notice.is_some() { ETAG } else { "uid" };
-            let mut writes = deletion_with_alias(&item, unchanged, |alias| subscription_alias_key(tenant, alias));
-            writes.push(count_change(&account.id, tenant, -1, u32::MAX));
-            writes.push(insertion(&Erasure::new(tenant, Some(&uid), now))?);
-            writes.push(Write::delete(details_key(&item)));
-            writes.extend(row_records::implied_by(tenant, &item).map(|record| overwrite(&record)).transpose()?);
-            if let Some(notice) = notice.clone() {
-                writes.push(insertion(&SetAside::new(untold_in(&item).into_iter().chain([notice]).collect()))?);
-            }
-            if self.transact(writes).await? != Transacted::RefusedAt(0) {
-                return Ok(true);
-            }
-            tries.lost().await?;
+        // Any write meanwhile may have added a notice to its outbox.
+        let unchanged = if notice.is_some() { ETAG } else { "uid" };
+        let mut writes = deletion_with_alias(&item, unchanged, |alias| subscription_alias_key(tenant, alias));
+        writes.push(count_change(&account.id, tenant, -1, u32::MAX));
+        writes.push(insertion(&Erasure::new(tenant, Some(&uid), now))?);
+        writes.push(Write::delete(details_key(&item)));
+        writes.extend(row_records::implied_by(tenant, &item).map(|record| overwrite(&record)).transpose()?);
+        if let Some(notice) = notice.clone() {
+            writes.push(insertion(&SetAside::new(untold_in(&item).into_iter().chain([notice]).collect()))?);
         }
+        if table.transact(writes).await? != Transacted::RefusedAt(0) {
+            return Ok(true);
+        }
+        tries.lost().await?;
     }
 }
 

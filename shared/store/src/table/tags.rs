@@ -42,39 +42,35 @@ fn texts_in<'a>(item: &'a Attributes, name: &str) -> impl Iterator<Item = &'a st
     list_in(item, name).into_iter().flatten().filter_map(as_text)
 }
 
-impl Table {
-    /// Newest first, from `until` back to `since`, both included.
-    pub fn tagged(
-        &self,
-        tenant: &Tenant,
-        tag: &Tag,
-        since: Time,
-        until: Time,
-        before: Option<&Seq>,
-    ) -> Walk<'_, TagEntry> {
-        self.walk(tag_partition(tenant, &tag.digest()), Seq::first_at(since), Seq::last_at(until))
-            .backward()
-            .after(before)
-    }
+/// Newest first, from `until` back to `since`, both included.
+pub fn list<'t>(
+    table: &'t Table,
+    tenant: &Tenant,
+    tag: &Tag,
+    since: Time,
+    until: Time,
+    before: Option<&Seq>,
+) -> Walk<'t, TagEntry> {
+    table.walk(tag_partition(tenant, &tag.digest()), Seq::first_at(since), Seq::last_at(until)).backward().after(before)
+}
 
-    /// Those of `rows` whose events have `tag`.
-    pub async fn with_tag<'r>(&self, tag: &Tag, mut rows: Vec<&'r Delivery>) -> Result<Vec<&'r Delivery>> {
-        let digest = tag.digest();
-        let key = |row: &Delivery| entry_key(&row.tenant, &digest, &row.event_seq);
-        let fetched = self.fetch(rows.iter().map(|row| key(row)).collect::<Vec<_>>()).await?;
-        rows.retain(|row| fetched.readable::<TagEntry>(&key(row)).is_some());
-        Ok(rows)
-    }
+/// Those of `rows` whose events have `tag`.
+pub async fn rows_with_tag<'r>(table: &Table, tag: &Tag, mut rows: Vec<&'r Delivery>) -> Result<Vec<&'r Delivery>> {
+    let digest = tag.digest();
+    let key = |row: &Delivery| entry_key(&row.tenant, &digest, &row.event_seq);
+    let fetched = table.fetch(rows.iter().map(|row| key(row)).collect::<Vec<_>>()).await?;
+    rows.retain(|row| fetched.readable::<TagEntry>(&key(row)).is_some());
+    Ok(rows)
+}
 
-    /// Takes the event that was accepted at `seq` off the list of the tag with this digest.
-    pub async fn untag(&self, tenant: &Tenant, digest: &str, seq: &Seq) -> Result<()> {
-        self.delete_at(&entry_key(tenant, digest, seq)).await
-    }
+/// Takes the event that was accepted at `seq` off the list of the tag with this digest.
+pub async fn remove(table: &Table, tenant: &Tenant, digest: &str, seq: &Seq) -> Result<()> {
+    table.delete_at(&entry_key(tenant, digest, seq)).await
+}
 
-    /// Takes an erased event off the list that it had stayed in. Only the entry leads to the event, so that goes last.
-    pub async fn untag_erased(&self, tenant: &Tenant, digest: &str, seq: &Seq) -> Result<()> {
-        let Some(entry) = self.get::<TagEntry>(&entry_key(tenant, digest, seq)).await? else { return Ok(()) };
-        self.change_event(tenant, &entry.listed.event, seq, |event| event.leave_list(digest)).await?;
-        self.delete(&*entry).await
-    }
+/// Takes an erased event off the list that it had stayed in. Only the entry leads to the event, so that goes last.
+pub async fn remove_erased(table: &Table, tenant: &Tenant, digest: &str, seq: &Seq) -> Result<()> {
+    let Some(entry) = table.get::<TagEntry>(&entry_key(tenant, digest, seq)).await? else { return Ok(()) };
+    crate::table::events::modify(table, tenant, &entry.listed.event, seq, |event| event.leave_list(digest)).await?;
+    table.delete(&*entry).await
 }

@@ -42,24 +42,22 @@ impl Item for Packed {
     }
 }
 
-impl Table {
-    /// An empty one if none is stored.
-    pub async fn tally(&self, subscription: &Subscription, policy: &Policy, now: Time) -> Result<Tally> {
-        let mut packed = self.get::<Packed>(&tally_key(&subscription.tenant, &subscription.uid)).await?;
-        if packed.as_ref().is_some_and(|packed| packed.in_overlap) && running_format(self, now).await? > 1 {
-            packed = None;
-        }
-        let unpack = |bytes: &[u8]| std::io::Result::Ok(serde_json::from_slice(&zstd::decode_all(bytes)?)?);
-        let stored = packed.map(|packed| unpack(&packed.tally)).transpose().map_err(Error::during("read a tally"))?;
-        Ok(Tally::of(subscription, policy, stored, now))
+/// An empty one if none is stored.
+pub async fn get(table: &Table, subscription: &Subscription, policy: &Policy, now: Time) -> Result<Tally> {
+    let mut packed = table.get::<Packed>(&tally_key(&subscription.tenant, &subscription.uid)).await?;
+    if packed.as_ref().is_some_and(|packed| packed.in_overlap) && running_format(table, now).await? > 1 {
+        packed = None;
     }
+    let unpack = |bytes: &[u8]| std::io::Result::Ok(serde_json::from_slice(&zstd::decode_all(bytes)?)?);
+    let stored = packed.map(|packed| unpack(&packed.tally)).transpose().map_err(Error::during("read a tally"))?;
+    Ok(Tally::of(subscription, policy, stored, now))
+}
 
-    /// Without a condition: an older tally is as safe as a newer one.
-    pub async fn save_tally(&self, tally: &Tally) -> Result<()> {
-        let json = serde_json::to_vec(tally).map_err(Error::during("write a tally"))?;
-        let bytes = zstd::bulk::compress(&json, 0).map_err(Error::during("write a tally"))?;
-        let (tenant, subscription) = (tally.tenant.clone(), tally.subscription.clone());
-        let in_overlap = last_running_format(self) == 1;
-        self.put(&Packed { tenant, subscription, tally: bytes, in_overlap, stored_until: tally.stored_until() }).await
-    }
+/// Without a condition: an older tally is as safe as a newer one.
+pub async fn save(table: &Table, tally: &Tally) -> Result<()> {
+    let json = serde_json::to_vec(tally).map_err(Error::during("write a tally"))?;
+    let bytes = zstd::bulk::compress(&json, 0).map_err(Error::during("write a tally"))?;
+    let (tenant, subscription) = (tally.tenant.clone(), tally.subscription.clone());
+    let in_overlap = last_running_format(table) == 1;
+    table.put(&Packed { tenant, subscription, tally: bytes, in_overlap, stored_until: tally.stored_until() }).await
 }

@@ -27,12 +27,10 @@ impl Item for Task {
     }
 }
 
-impl Table {
-    pub async fn task(&self, id: &Seq) -> Result<Option<Stored<Task>>> {
-        self.get(&task_key(id)).await
-    }
+pub async fn get(table: &Table, id: &Seq) -> Result<Option<Stored<Task>>> {
+    table.get(&task_key(id)).await
+}
 
-    pub fn tasks(&self, past: Option<&Seq>, descending: bool) -> Walk<'_, Task> {
-        self.walk_prefix(operator_partition(), PREFIX).in_order(descending).after(past.map(|id| task_key(id).sk))
-    }
+pub fn list<'t>(table: &'t Table, past: Option<&Seq>, descending: bool) -> Walk<'t, Task> {
+    table.walk_prefix(operator_partition(), PREFIX).in_order(descending).after(past.map(|id| task_key(id).sk))
 }

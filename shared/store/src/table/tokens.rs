@@ -26,8 +26,6 @@ impl Item for SharedToken {
     }
 }
 
-impl Table {
-    pub async fn shared_token(&self, subscription: &Subscription) -> Result<Option<Stored<SharedToken>>> {
-        self.get(&token_key(&subscription.tenant, &subscription.uid)).await
-    }
+pub async fn get(table: &Table, subscription: &Subscription) -> Result<Option<Stored<SharedToken>>> {
+    table.get(&token_key(&subscription.tenant, &subscription.uid)).await
 }

@@ -55,22 +55,20 @@ pub(crate) fn untold_in(item: &Attributes) -> Vec<OperatorNotice> {
     item.get("untold").and_then(|notices| serde_dynamo::from_attribute_value(notices.clone()).ok()).unwrap_or_default()
 }
 
-impl Table {
-    pub async fn set_aside(&self, notices: Vec<OperatorNotice>) -> Result<()> {
-        for some in notices.chunks(NOTICES_AN_ITEM) {
-            self.put(&SetAside::new(some.to_vec())).await?;
-        }
-        Ok(())
+pub async fn store(table: &Table, notices: Vec<OperatorNotice>) -> Result<()> {
+    for some in notices.chunks(NOTICES_AN_ITEM) {
+        table.put(&SetAside::new(some.to_vec())).await?;
     }
+    Ok(())
+}
 
-    /// [`replace`](Self::replace), with `notice` set aside in the same write. It is not for the delivery path.
-    pub async fn replace_and_tell<T: Item>(
-        &self,
-        old: &Stored<T>,
-        new: &T,
-        notice: Option<OperatorNotice>,
-    ) -> Result<Option<Stored<T>>> {
-        let notices = notice.map(|notice| overwrite(&SetAside::new(vec![notice]))).transpose()?;
-        self.replace_with(old, new, notices).await
-    }
+/// [`replace`], with `notice` set aside in the same write. It is not for the delivery path.
+pub async fn replace_and_notify<T: Item>(
+    table: &Table,
+    old: &Stored<T>,
+    new: &T,
+    notice: Option<OperatorNotice>,
+) -> Result<Option<Stored<T>>> {
+    let notices = notice.map(|notice| overwrite(&SetAside::new(vec![notice]))).transpose()?;
+    table.replace_with(old, new, notices).await
 }

@@ -40,34 +40,39 @@ impl JobItem for Upgrade {
     const KEY_PREFIX: &str = PREFIX;
 }
 
-impl Table {
-    /// The job, unless it is done. The first call ever starts it.
-    pub async fn upgrade(&self, now: Time) -> Result<Option<Stored<Upgrade>>> {
-        let mut upgrade = self.reload(&Upgrade::default()).await?;
-        if upgrade.is_none() {
-            let has_accounts = !self.next_accounts(&Accounts::default(), 1).await?.is_empty();
-            self.insert(&Upgrade { due_at: has_accounts.then_some(now), ..Upgrade::default() }).await?;
-            upgrade = self.reload(&Upgrade::default()).await?;
-        }
-        let upgrade = upgrade.ok_or_else(|| Error::new("start the upgrade", "its item was deleted at once"))?;
-        Ok(Some(upgrade).filter(|upgrade| upgrade.due_at.is_some()))
+/// The job, unless it is done. The first call ever starts it.
+pub async fn unfinished(table: &Table, now: Time) -> Result<Option<Stored<Upgrade>>> {
+    let mut upgrade = table.reload(&Upgrade::default()).await?;
+    if upgrade.is_none() {
+        let has_accounts = !crate::table::accounts::next_for_job(table, &Accounts::default(), 1).await?.is_empty();
+        table.insert(&Upgrade { due_at: has_accounts.then_some(now), ..Upgrade::default() }).await?;
+        upgrade = table.reload(&Upgrade::default()).await?;
     }
+    let upgrade = upgrade.ok_or_else(|| Error::new("start the upgrade", "its item was deleted at once"))?;
+    Ok(Some(upgrade).filter(|upgrade| upgrade.due_at.is_some()))
+}
 
-    /// True if there is more to do, and no other call has taken it over.
-    pub async fn upgrade_slice(&self, upgrade: &Stored<Upgrade>) -> Result<bool> {
-        let accounts = self.next_accounts(&upgrade.accounts, ACCOUNTS_A_SLICE).await?;
-        try_join_all(accounts.iter().map(|account| self.list_ailing(&account.tenant)).collect::<Vec<_>>()).await?;
-        let after = accounts.last().map(|account| account.id.clone());
-        let next =
-            Upgrade { due_at: upgrade.due_at.filter(|_| after.is_some()), accounts: Accounts { only: None, after } };
-        Ok(self.replace(upgrade, &next).await?.is_some() && next.due_at.is_some())
-    }
+/// True if there is more to do, and no other call has taken it over.
+pub async fn run_slice(table: &Table, upgrade: &Stored<Upgrade>) -> Result<bool> {
+    let accounts = crate::table::accounts::next_for_job(table, &upgrade.accounts, ACCOUNTS_A_SLICE).await?;
+    try_join_all(
+        accounts
+            .iter()
+            .map(|account| crate::table::upgrade::index_unhealthy(table, &account.tenant))
+            .collect::<Vec<_>>(),
+    )
+    .await?;
+    let after = accounts.last().map(|account| account.id.clone());
+    let next = Upgrade { due_at: upgrade.due_at.filter(|_| after.is_some()), accounts: Accounts { only: None, after } };
+    Ok(table.replace(upgrade, &next).await?.is_some() && next.due_at.is_some())
+}
 
-    /// If another write comes first, that one lists it.
-    async fn list_ailing(&self, tenant: &Tenant) -> Result<()> {
-        for subscription in self.readable_subscriptions(tenant).await?.iter().filter(|one| one.health().is_some()) {
-            self.replace(subscription, subscription).await?;
-        }
-        Ok(())
+/// If another write comes first, that one lists it.
+async fn index_unhealthy(table: &Table, tenant: &Tenant) -> Result<()> {
+    for subscription in
+        crate::table::subscriptions::list_readable(table, tenant).await?.iter().filter(|one| one.health().is_some())
+    {
+        table.replace(subscription, subscription).await?;
     }
+    Ok(())
 }

@@ -57,23 +57,21 @@ fn owner_of(wake: &Wake, fetched: &Fetched, now: Time) -> Result<Option<Owner>> 
     Ok(account.zip(subscription).filter(is_the_one))
 }
 
-impl Table {
-    /// A result for each message. A sharded account may come from its copy.
-    pub async fn woken(&self, wakes: &[Wake], now: Time) -> Result<Vec<Result<Woken>>> {
-        let mut fetched = self.fetch(wakes.iter().flat_map(keys_of).collect()).await?;
-        let lacks_copy = |wake: &&Wake| may_find_copy(wake) && copy_in(&fetched, wake, now).is_none();
-        let originals: Vec<Key> = wakes.iter().filter(lacks_copy).map(|wake| account_key(&wake.account)).collect();
-        fetched.add(self.fetch(originals).await?);
-        let mut owners = HashMap::new();
-        let woken = wakes.iter().map(|wake| {
-            let owner = owners.entry((&wake.tenant, &wake.delivery.subscription));
-            let owner = owner.or_insert_with(|| owner_of(wake, &fetched, now)).clone()?;
-            let row = fetched.get::<Delivery>(&delivery_key(&wake.tenant, &wake.delivery))?;
-            let event = wake.event.as_ref().map(|id| fetched.get::<Event>(&event_key(&wake.tenant, id)));
-            let is_the_rows = |event: &Event| row.as_ref().is_some_and(|row| row.event_seq == event.seq);
-            let event = event.transpose()?.flatten().map(Stored::into_inner).filter(is_the_rows);
-            Ok(Woken { row, owner, event })
-        });
-        Ok(woken.collect())
-    }
+/// A result for each message. A sharded account may come from its copy.
+pub async fn read(table: &Table, wakes: &[Wake], now: Time) -> Result<Vec<Result<Woken>>> {
+    let mut fetched = table.fetch(wakes.iter().flat_map(keys_of).collect()).await?;
+    let lacks_copy = |wake: &&Wake| may_find_copy(wake) && copy_in(&fetched, wake, now).is_none();
+    let originals: Vec<Key> = wakes.iter().filter(lacks_copy).map(|wake| account_key(&wake.account)).collect();
+    fetched.add(table.fetch(originals).await?);
+    let mut owners = HashMap::new();
+    let woken = wakes.iter().map(|wake| {
+        let owner = owners.entry((&wake.tenant, &wake.delivery.subscription));
+        let owner = owner.or_insert_with(|| owner_of(wake, &fetched, now)).clone()?;
+        let row = fetched.get::<Delivery>(&delivery_key(&wake.tenant, &wake.delivery))?;
+        let event = wake.event.as_ref().map(|id| fetched.get::<Event>(&event_key(&wake.tenant, id)));
+        let is_the_rows = |event: &Event| row.as_ref().is_some_and(|row| row.event_seq == event.seq);
+        let event = event.transpose()?.flatten().map(Stored::into_inner).filter(is_the_rows);
+        Ok(Woken { row, owner, event })
+    });
+    Ok(woken.collect())
 }

@@ -30,7 +30,13 @@ async fn ask(
     (warning, more): (Markup, Markup),
 ) -> Result<Page> {
     let id = &subscription.id;
-    let stats = visitor.caller.stats(id, Some(visitor.caller.services.now() - MAX_WAIT), None).await?;
+    let stats = surehook_service::reading::stats::count(
+        &visitor.caller,
+        id,
+        Some(visitor.caller.services.now() - MAX_WAIT),
+        None,
+    )
+    .await?;
     let (title, waiting) = (format!("{verb} {id}?"), count(stats.pending, "delivery"));
     let are = if stats.pending == 1 { "is" } else { "are" };
     let main = html! {
@@ -83,14 +89,14 @@ pub(crate) async fn ask_to_pause(visitor: Visitor, Id(id): Id<SubscriptionId>) -
 
 pub(crate) async fn pause(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
     visitor.subject(&id).await?;
-    visitor.caller.change_subscription(&id, &turning(false)).await?;
+    surehook_service::subscriptions::change(&visitor.caller, &id, &turning(false)).await?;
     Ok(visitor.go_to(&format!("{}?done=paused", path_of(&id))))
 }
 
 pub(crate) async fn enable(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
     // Turning on what is on would also restart its failure clock.
     if !visitor.subject(&id).await?.is_active() {
-        visitor.caller.change_subscription(&id, &turning(true)).await?;
+        surehook_service::subscriptions::change(&visitor.caller, &id, &turning(true)).await?;
     }
     Ok(visitor.go_to(&format!("{}?done=enabled", path_of(&id))))
 }
@@ -123,7 +129,7 @@ pub(crate) async fn delete(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
         Err(refusal) if refusal.status() != 404 => return Err(refusal),
         _ => {}
     }
-    match visitor.caller.delete_subscription(&id).await {
+    match surehook_service::subscriptions::delete(&visitor.caller, &id).await {
         Ok(()) | Err(Failure::NoSubscription(_)) => Ok(visitor.go_to("?done=deleted")),
         Err(failure) => Err(failure.into()),
     }

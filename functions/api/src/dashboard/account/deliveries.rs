@@ -70,14 +70,22 @@ fn has_status(status: &str, row: &Delivery, sequels: &Sequels) -> bool {
 async fn find(visitor: &Visitor, all: &[Stored<Subscription>]) -> Result<(Markup, Option<String>)> {
     let (caller, fields, status) = (&visitor.caller, &visitor.fields, visitor.fields.text("status"));
     if let Some(id) = fields.parsed::<EventId>("eventId")? {
-        let page = caller.log_of_event(&id, fields.cursor().as_ref(), LISTED).await?.page;
-        return Ok((results(visitor, &page, &caller.sequels(&page.items, all).await?), None));
+        let page = surehook_service::reading::log::of_event(&caller, &id, fields.cursor().as_ref(), LISTED).await?.page;
+        return Ok((
+            results(visitor, &page, &surehook_service::reading::log::of_rows(&caller, &page.items, all).await?),
+            None,
+        ));
     }
     let query = query(visitor)?;
     if status == "missing" {
         return missing_list::results(visitor, &LogQuery { limit: LISTED, ..query }, all).await;
     }
-    let (mut page, sequels) = caller.with_sequels(caller.log(&query).await?, all).await?;
+    let (mut page, sequels) = surehook_service::reading::log::of_page(
+        &caller,
+        surehook_service::reading::log::page(&caller, &query).await?,
+        all,
+    )
+    .await?;
     page.items.retain(|row| has_status(status, row, &sequels));
     Ok(match page.next.as_ref().filter(|_| page.items.is_empty()) {
         Some(next) => {

@@ -25,10 +25,17 @@ use crate::dashboard::shell::session::{Id, Visitor};
 
 pub(crate) async fn show(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Page> {
     let caller = &visitor.caller;
-    let (subscription, row) = caller.delivery(&id).await?;
-    let row = caller.with_all_attempts(row).await?;
-    let sequel = caller.sequels(from_ref(&row), from_ref(&subscription)).await?.remove(&id);
-    let event = async { caller.unless_withheld(caller.event_of(&row).await?).await };
+    let (subscription, row) = surehook_service::reading::log::delivery(&caller, &id).await?;
+    let row = surehook_service::reading::log::with_all_attempts(&caller, row).await?;
+    let sequel =
+        surehook_service::reading::log::of_rows(&caller, from_ref(&row), from_ref(&subscription)).await?.remove(&id);
+    let event = async {
+        surehook_service::reading::withholding::unless_withheld(
+            &caller,
+            surehook_service::reading::log::event_of(&caller, &row).await?,
+        )
+        .await
+    };
     let body = match event.await {
         Ok(event) => Ok(caller.format_for(subscription.format.as_ref()).body(&event, &payload::data_of(&event)?)),
         Err(Failure::NoEvent(_)) => Err("The event is no longer kept."),
@@ -156,9 +163,9 @@ fn step(visitor: &Visitor, Attempt { number: place, at, url, ms, status, body, e
 
 /// The form says how many attempts its page showed. If there has been another since, that was the retry.
 pub(crate) async fn retry(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Redirect> {
-    let (subscription, row) = visitor.caller.delivery(&id).await?;
+    let (subscription, row) = surehook_service::reading::log::delivery(&visitor.caller, &id).await?;
     if visitor.fields.given("attempts").is_none_or(|seen| seen == row.attempts_made().to_string()) {
-        match visitor.caller.retry(&subscription, &row).await {
+        match surehook_service::requested::steering::retry(&visitor.caller, &subscription, &row).await {
             Ok(_) | Err(Failure::DeliveryFinished(_)) => {}
             Err(failure) => return Err(failure.into()),
         }

@@ -58,7 +58,11 @@ async fn with_further(
     (change, amendment): (&SubscriptionChange, &Amendment),
 ) -> Result<Mistakes> {
     if mistakes.are_in_fields() {
-        let further = visitor.caller.mistakes_in(edited, change, amendment, |field| mistakes.concern(field)).await?;
+        let further =
+            surehook_service::subscriptions::mistakes::find(&visitor.caller, edited, change, amendment, |field| {
+                mistakes.concern(field)
+            })
+            .await?;
         let in_fields = further.into_iter().map(Refusal::from).filter(|refusal| refusal.field.is_some());
         in_fields.for_each(|refusal| mistakes.add(refusal));
     }
@@ -79,7 +83,7 @@ pub(crate) async fn create(visitor: Visitor) -> Result<Response> {
     if mistakes.is_empty() {
         let key_type = (fields.text("keyType") == "ed25519").then_some(KeyType::Ed25519);
         let new = NewSubscription { id: id.clone(), key_type, ..typed.clone().into() };
-        match visitor.caller.create_subscription(new).await {
+        match surehook_service::subscriptions::create(&visitor.caller, new).await {
             Ok((made, secret)) => return Ok(secret_page(&visitor, &made.id, &secret, html! {}).into_response()),
             Err(failure) => mistakes.add(failure),
         }
@@ -110,7 +114,7 @@ pub(crate) async fn update(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
         let is_expected = |old: &Subscription, new: &Subscription, changes_sealed| {
             old.uid == stored.uid && !would_undo(fields, old, new, changes_sealed)
         };
-        match caller.amend_subscription(&id, &change, &amendment, is_expected).await {
+        match surehook_service::subscriptions::amend(&caller, &id, &change, &amendment, is_expected).await {
             Ok(_) => return done("saved"),
             Err(Failure::ChangedMeanwhile) => return conflict(&visitor, &*visitor.subject(&id).await?).await,
             Err(failure) => mistakes.add(failure),

@@ -60,10 +60,13 @@ pub(crate) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> 
     if event.is_recalled() {
         return Ok(taken_back(&visitor, &event));
     }
-    let (event, subscriptions) = (caller.unless_withheld(event).await?, caller.subscriptions().await?);
-    let (latest, log) =
-        (caller.latest_at(&event, &subscriptions).await?, caller.log_of_event(&id, None, LISTED).await?.page);
-    let sequels = caller.sequels(&log.items, &subscriptions).await?;
+    let (event, subscriptions) =
+        (surehook_service::reading::withholding::unless_withheld(&caller, event).await?, caller.subscriptions().await?);
+    let (latest, log) = (
+        surehook_service::reading::outcomes::latest_at(&caller, &event, &subscriptions).await?,
+        surehook_service::reading::log::of_event(&caller, &id, None, LISTED).await?.page,
+    );
+    let sequels = surehook_service::reading::log::of_rows(&caller, &log.items, &subscriptions).await?;
     let body = Format::from(Preset::Bare).body(&event, &payload::data_of(&event)?);
     let mut standings: Vec<_> =
         subscriptions.iter().zip(latest).filter(|(_, latest)| latest.is_some() || !event.ping).collect();
@@ -153,6 +156,12 @@ pub(crate) async fn resend(visitor: Visitor, Id(id): Id<EventId>) -> Result<Redi
     let (caller, to) =
         (&visitor.caller, visitor.fields.parsed::<SubscriptionId>("webhook")?.ok_or_else(Refusal::no_such_page)?);
     let (subscription, event) = (visitor.subject(&to).await?, caller.event(&id).await?);
-    let resent = caller.resend_or_retry(subscription, &event, visitor.fields.has("onlyUndelivered")).await?;
+    let resent = surehook_service::requested::resending::resend_or_retry(
+        &caller,
+        subscription,
+        &event,
+        visitor.fields.has("onlyUndelivered"),
+    )
+    .await?;
     Ok(after_resending(&visitor, resent, &format!("/events/{id}")))
 }

@@ -31,7 +31,11 @@ pub(crate) async fn list(visitor: Visitor) -> Result<Response> {
     if let Ok(id) = words.parse::<DeliveryId>() {
         return Ok(visitor.go_to(&format!("/deliveries/{id}")).into_response());
     }
-    if let Some(row) = caller.services.deliveries_named(words, from_ref(&caller.account)).await?.pop() {
+    if let Some(row) =
+        surehook_service::operator::search::deliveries_named(&caller.services, words, from_ref(&caller.account))
+            .await?
+            .pop()
+    {
         return Ok(visitor.go_to(&format!("/deliveries/{}", row.id)).into_response());
     }
     let (filter, turn) = (
@@ -39,7 +43,15 @@ pub(crate) async fn list(visitor: Visitor) -> Result<Response> {
         Turn { past: visitor.fields.cursor(), descending: true, limit: LISTED },
     );
     let Listed { items: mut events, next: rest } = match filter.tag.is_some() || words.is_empty() {
-        true => caller.messages(&turn, Window { since: Time::MIN, until: Time::MAX }, &filter).await?,
+        true => {
+            surehook_service::reading::events::list(
+                &caller,
+                &turn,
+                Window { since: Time::MIN, until: Time::MAX },
+                &filter,
+            )
+            .await?
+        }
         false => Listed::of([], LISTED),
     };
     let next: Option<Seq> = match rest {
@@ -48,7 +60,7 @@ pub(crate) async fn list(visitor: Visitor) -> Result<Response> {
         Some(Rest::Past(place)) => Some(place),
     };
     events.retain(|event| !event.is_recalled());
-    match caller.find_event(words).await?.filter(|_| turn.past.is_none()) {
+    match surehook_service::aliases::find_event(&caller, words).await?.filter(|_| turn.past.is_none()) {
         Some(named) if events.is_empty() => return Ok(visitor.go_to(&format!("/events/{}", named.id)).into_response()),
         Some(named) if events.iter().all(|event| event.id != named.id) => events.insert(0, named),
         _ => {}

@@ -22,7 +22,7 @@ pub(crate) type Counts = HashMap<Uid, Missing>;
 /// `units` are for all of them together.
 pub(crate) async fn count_each(visitor: &Visitor, all: &[&Stored<Subscription>], units: u64) -> Result<Counts> {
     let with_account: Vec<_> = all.iter().map(|one| (&*visitor.caller.account, *one)).collect();
-    let counts = visitor.caller.services.count_missing_at_each(&with_account, units).await?;
+    let counts = surehook_service::missing::count_each(&visitor.caller.services, &with_account, units).await?;
     Ok(all.iter().map(|one| one.uid.clone()).zip(counts).collect())
 }
 
@@ -40,7 +40,7 @@ pub(crate) fn recover_button(visitor: &Visitor, subscription: &Subscription, mis
 /// A recovery of `subscription` that has not been through its events yet.
 pub(crate) async fn running_recovery(visitor: &Visitor, subscription: &Subscription) -> Result<Option<Replay>> {
     let is_its = |one: &Replay| one.recovers && one.uid == subscription.uid && one.status == ReplayStatus::Running;
-    Ok(visitor.caller.replays(None, 10).await?.items.into_iter().find(is_its))
+    Ok(surehook_service::requested::replay::list(&visitor.caller, None, 10).await?.items.into_iter().find(is_its))
 }
 
 /// For the subscription's own page. `as_of` is from before the count.
@@ -91,7 +91,8 @@ pub(crate) fn panel(
 
 pub(crate) async fn recover(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
     visitor.subject(&id).await?;
-    Ok(visitor.go_to(&format!("/replays?id={}", visitor.caller.recover(&id).await?.name())))
+    Ok(visitor
+        .go_to(&format!("/replays?id={}", surehook_service::missing::recover(&visitor.caller, &id).await?.name())))
 }
 
 /// Only what was missing when the page was shown.
@@ -99,8 +100,8 @@ pub(crate) async fn dismiss(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Res
     let (subscription, fields) = (visitor.subject(&id).await?, &visitor.fields);
     let (at, epoch) = (fields.text("at").parse().ok().zip(fields.text("epoch").parse::<u32>().ok()))
         .ok_or_else(|| Refusal::stale("that page is out of date; load it again"))?;
-    let now = visitor.caller.dismissal(&subscription);
+    let now = surehook_service::missing::dismissing::as_of_now(&visitor.caller, &subscription);
     let shown = Dismissal { at: now.at.min(at), epoch: now.epoch.min(epoch) };
-    visitor.caller.dismiss_missing(&subscription, &shown).await?;
+    surehook_service::missing::dismissing::apply(&visitor.caller, &subscription, &shown).await?;
     Ok(visitor.go_to(&path_of(&id)))
 }

@@ -25,8 +25,14 @@ pub(crate) async fn results(
         None => all,
     };
     let window = Window { since: query.since.unwrap_or(Time::MIN), until: query.until.unwrap_or(Time::MAX) };
-    let MissingPage { items: mut events, next } =
-        visitor.caller.missing_events(subscriptions, window, visitor.fields.cursor().as_ref(), query.limit).await?;
+    let MissingPage { items: mut events, next } = surehook_service::missing::listing::page(
+        &visitor.caller,
+        subscriptions,
+        window,
+        visitor.fields.cursor().as_ref(),
+        query.limit,
+    )
+    .await?;
     events.retain(|event| query.kind.as_ref().is_none_or(|kind| kind.matches(&event.kind)));
     if let Some(next) = next.as_ref().filter(|_| events.is_empty()) {
         return Ok(visitor.searching(html! { "None of the events so far is missing." }, next));

@@ -29,9 +29,12 @@ struct Resend {
 
 impl Resend {
     async fn of_each(visitor: &Visitor, replays: Vec<Replay>, detail: Detail) -> Result<Vec<Self>> {
-        let (budget, mut all) = (visitor.caller.results_budget(), Vec::new());
+        let (budget, mut all) = (surehook_service::reading::arrivals::page_budget(&visitor.caller), Vec::new());
         for replay in replays {
-            all.push(Self { result: visitor.caller.result_of(&replay, detail, &budget).await?, replay });
+            all.push(Self {
+                result: surehook_service::reading::arrivals::read(&visitor.caller, &replay, detail, &budget).await?,
+                replay,
+            });
         }
         Ok(all)
     }
@@ -75,7 +78,7 @@ pub(crate) async fn show(visitor: Visitor) -> Result<Page> {
     let ids = BTreeSet::from_iter(visitor.fields.all("id"));
     let mut replays = Vec::new();
     for id in ids.iter().take(LISTED) {
-        replays.push(visitor.caller.replay(&replay_id(id)?).await?);
+        replays.push(surehook_service::requested::replay::get(&visitor.caller, &replay_id(id)?).await?);
     }
     let all = Resend::of_each(&visitor, replays, Detail::Figures).await?;
     let left_out = match &all[..] {
@@ -184,7 +187,7 @@ fn card(visitor: &Visitor, resend: &Resend) -> Markup {
 
 async fn list(visitor: &Visitor) -> Result<Page> {
     let paging::Page { items: mut replays, next } =
-        visitor.caller.replays(visitor.fields.cursor().as_ref(), LISTED).await?;
+        surehook_service::requested::replay::list(&visitor.caller, visitor.fields.cursor().as_ref(), LISTED).await?;
     replays.retain(|replay| !replay.dry_run);
     let all = Resend::of_each(visitor, replays, Detail::Verdict).await?;
     let main = html! {
@@ -224,6 +227,6 @@ async fn list(visitor: &Visitor) -> Result<Page> {
 }
 
 pub(crate) async fn cancel(visitor: Visitor, Id(id): Id<String>) -> Result<Redirect> {
-    let replay = visitor.caller.cancel_replay(&replay_id(&id)?).await?;
+    let replay = surehook_service::requested::replay::cancel(&visitor.caller, &replay_id(&id)?).await?;
     Ok(visitor.go_to(&format!("/replays?id={}", replay.name())))
 }

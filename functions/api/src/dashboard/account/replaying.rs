@@ -43,10 +43,13 @@ pub(crate) async fn review(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
     let job = visitor.fields.given("counted");
     let dry_run = async {
         Ok(match job {
-            Some(job) => Some(caller.replay(&replay_id(job)?).await?)
+            Some(job) => Some(surehook_service::requested::replay::get(&caller, &replay_id(job)?).await?)
                 .filter(|job| job.uid == subscription.uid)
                 .ok_or(Failure::NoReplay)?,
-            None => caller.count_replay(&subscription, replay_in(&visitor, &asked)?).await?,
+            None => {
+                surehook_service::requested::counting::dry_run(&caller, &subscription, replay_in(&visitor, &asked)?)
+                    .await?
+            }
         })
     };
     let (dry_run, refusals) = match dry_run.await {
@@ -58,7 +61,7 @@ pub(crate) async fn review(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
     // Going back to this page must not invite sending the same again.
     let is_recent =
         |one: &Replay| one.uid == subscription.uid && !one.dry_run && caller.services.now() < one.id.time() + hours(1);
-    let recent = caller.replays(None, 10).await?.items.into_iter().find(is_recent);
+    let recent = surehook_service::requested::replay::list(&caller, None, 10).await?.items.into_iter().find(is_recent);
     let missing = count_each(&visitor, &[&subscription], COUNT_UNITS).await?[&subscription.uid];
     let form = Form::new(&asked, &refusals);
     let fields = replay_fields(&visitor, &form);
@@ -141,7 +144,7 @@ pub(crate) async fn start(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resul
     let is_dry_run = visitor.fields.has("dryRun");
     visitor.subject(&id).await?;
     let new = NewReplay { dry_run: Some(is_dry_run), ..replay_in(&visitor, &visitor.fields)? };
-    let replay = visitor.caller.start_replay(&id, new).await?;
+    let replay = surehook_service::requested::replay::start(&visitor.caller, &id, new).await?;
     let counting = visitor.fields.only(|name| ASKED.contains(&name)).with("counted", replay.name());
     Ok(visitor.go_to(&if is_dry_run {
         format!("{}/replay?{counting}", path_of(&id))

@@ -81,10 +81,12 @@ pub(crate) fn old_secret(visitor: &Visitor, subscription: &Subscription, facts: 
 pub(crate) async fn rotate(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
     let (caller, grace_seconds) = (&visitor.caller, visitor.fields.given("leaked").map(|_| 0));
     visitor.subject(&id).await?;
-    let secret = caller.rotate_secret(&id, Rotation { grace_seconds, ..Rotation::default() }).await?;
+    let secret =
+        surehook_service::subscriptions::rotate(&caller, &id, Rotation { grace_seconds, ..Rotation::default() })
+            .await?;
     let stored = caller.subscription(&id).await?;
     let lagging = caller.format_for(stored.format.as_ref()).header_for_one_secret();
-    let facts = caller.secret_facts(&stored).await;
+    let facts = surehook_service::subscriptions::facts(&caller, &stored).await;
     let about_old = html! {
         @if let Some(until) = facts.old_secret_until() {
             div.notice.warn.narrow {
@@ -111,7 +113,12 @@ pub(crate) async fn rotate(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
 
 pub(crate) async fn reveal(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
     visitor.subject(&id).await?;
-    Ok(secret_page(&visitor, &id, &visitor.caller.reveal_secrets(&id).await?.secret, html! {}))
+    Ok(secret_page(
+        &visitor,
+        &id,
+        &surehook_service::subscriptions::reveal(&visitor.caller, &id).await?.secret,
+        html! {},
+    ))
 }
 
 pub(crate) async fn drop_old(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
@@ -120,7 +127,7 @@ pub(crate) async fn drop_old(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Re
     if visitor.fields.given("seen").is_some_and(|seen| seen != revision_of(&stored)) {
         return Ok(visitor.go_to(&format!("{}?done=stale", path_of(&id))));
     }
-    visitor.caller.drop_old_secrets(&id).await?;
+    surehook_service::subscriptions::drop_old(&visitor.caller, &id).await?;
     Ok(visitor.go_to(&format!("{}?done=dropped", path_of(&id))))
 }
 

@@ -34,7 +34,7 @@ fn naming(ids: &[DeliveryId]) -> Fields {
 pub(crate) async fn review(visitor: Visitor) -> Result<Page> {
     visitor.require_write()?;
     let ids = ticked(&visitor.fields)?;
-    let picked = visitor.caller.sort_picked(&ids).await?;
+    let picked = surehook_service::requested::resending::sort(&visitor.caller, &ids).await?;
     let Picked { undelivered, arrived, waiting, unsendable, .. } = &picked;
     let (open, all) =
         ((undelivered.len() + waiting.len()) as u64, (undelivered.len() + waiting.len() + arrived.len()) as u64);
@@ -105,12 +105,19 @@ pub(crate) async fn resend(visitor: Visitor) -> Result<Redirect> {
     let (caller, ids, only_undelivered) =
         (&visitor.caller, ticked(&visitor.fields)?, visitor.fields.has("onlyUndelivered"));
     if let [id] = &ids[..] {
-        let (subscription, row) = caller.delivery(id).await?;
-        let resent = caller.resend_or_retry(subscription, &caller.event_of(&row).await?, only_undelivered).await?;
+        let (subscription, row) = surehook_service::reading::log::delivery(&caller, id).await?;
+        let resent = surehook_service::requested::resending::resend_or_retry(
+            &caller,
+            subscription,
+            &surehook_service::reading::log::event_of(&caller, &row).await?,
+            only_undelivered,
+        )
+        .await?;
         return Ok(after_resending(&visitor, resent, &format!("/deliveries/{id}")));
     }
-    let picked = caller.sort_picked(&ids).await?;
-    let Started { replays, is_partial } = caller.resend_picked(&picked, only_undelivered).await?;
+    let picked = surehook_service::requested::resending::sort(&caller, &ids).await?;
+    let Started { replays, is_partial } =
+        surehook_service::requested::resending::resend(&caller, &picked, only_undelivered).await?;
     if replays.is_empty() {
         return Ok(visitor.go_to(&format!("/selection?{}", naming(&ids).with("done", "retried"))));
     }
@@ -122,8 +129,8 @@ pub(crate) async fn resend(visitor: Visitor) -> Result<Redirect> {
 
 pub(crate) async fn cancel(visitor: Visitor) -> Result<Redirect> {
     let ids = ticked(&visitor.fields)?;
-    let picked = visitor.caller.sort_picked(&ids).await?;
-    visitor.caller.cancel_picked(&picked).await?;
+    let picked = surehook_service::requested::resending::sort(&visitor.caller, &ids).await?;
+    surehook_service::requested::resending::cancel(&visitor.caller, &picked).await?;
     Ok(visitor.go_to(&match &ids[..] {
         [id] => format!("/deliveries/{id}"),
         _ => {

@@ -26,14 +26,24 @@ use crate::dashboard::shell::session::{Id, Visitor};
 pub(crate) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
     let (caller, here) = (&visitor.caller, path_of(&id));
     let subscription = caller.subscription(&id).await?;
-    let log = caller.log(&LogQuery { subscription: Some(id.clone()), limit: CHARTED, ..LogQuery::default() }).await?;
+    let log = surehook_service::reading::log::page(
+        &caller,
+        &LogQuery { subscription: Some(id.clone()), limit: CHARTED, ..LogQuery::default() },
+    )
+    .await?;
     let condition = subscription.condition(&log.items, &caller.policy, caller.services.now());
-    let (log, sequels) = caller.with_sequels(log, from_ref(&subscription)).await?;
-    let as_of = caller.dismissal(&subscription);
-    let missing = Some(caller.missing(&subscription).await?).filter(|missing| *missing != Missing::NONE);
+    let (log, sequels) = surehook_service::reading::log::of_page(&caller, log, from_ref(&subscription)).await?;
+    let as_of = surehook_service::missing::dismissing::as_of_now(&caller, &subscription);
+    let missing = Some(surehook_service::missing::count_for(&caller, &subscription).await?)
+        .filter(|missing| *missing != Missing::NONE);
     let recovery = if missing.is_some() { missing::running_recovery(&visitor, &subscription).await? } else { None };
-    let secret_facts = caller.secret_facts(&subscription).await;
-    let unknown = caller.services.unknown_types(subscription.events.iter(), &caller.viewer()).await?;
+    let secret_facts = surehook_service::subscriptions::facts(&caller, &subscription).await;
+    let unknown = surehook_service::types::strictness::unknown_types(
+        &caller.services,
+        subscription.events.iter(),
+        &caller.viewer(),
+    )
+    .await?;
     let main = html! {
         (visitor.under("", "Subscriptions"))
         div.heading {

@@ -45,14 +45,22 @@ pub(crate) async fn list(visitor: Visitor) -> Result<Page> {
     let (all, after) = (visitor.caller.subscriptions().await?, visitor.fields.cursor::<SubscriptionId>());
     let rest = &all[all.partition_point(|one| Some(&one.id) <= after.as_ref())..];
     let listed = &rest[..rest.len().min(LISTED)];
-    let conditions = try_join_all(listed.iter().map(|one| visitor.caller.condition(one)).collect::<Vec<_>>()).await?;
+    let conditions = try_join_all(
+        listed
+            .iter()
+            .map(|one| surehook_service::reading::outcomes::condition(&visitor.caller, one))
+            .collect::<Vec<_>>(),
+    )
+    .await?;
     let is_elsewhere = |one: &&Stored<Subscription>| listed.iter().all(|listed| listed.uid != one.uid);
     let [with_banner, _] = turned_off_among(&all);
     let counted: Vec<_> = listed.iter().chain(with_banner.into_iter().filter(is_elsewhere)).collect();
     let counts = count_each(&visitor, &counted, COUNT_UNITS).await?;
     let (policy, now) = (&visitor.caller.policy, visitor.caller.services.now());
     let (failing_elsewhere, lacking_elsewhere): (Vec<_>, Vec<_>) = (all.iter().filter(is_elsewhere))
-        .filter(|one| one.is_active() && (one.failing.is_some() || one.gap_extent(now).is_some()))
+        .filter(|one| {
+            one.is_active() && (one.failing.is_some() || surehook_core::subscriptions::gap::extent(&one, now).is_some())
+        })
         .partition(|one| one.turns_off_at(policy, now).is_some());
     let add = visitor.leads_to("/new", "primary", "Add a subscription");
     let main = html! {

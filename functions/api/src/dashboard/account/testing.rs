@@ -46,9 +46,18 @@ pub(crate) async fn send(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
     let caller = &visitor.caller;
     let row = match visitor.fields.parsed::<EventType>("type")? {
         Some(kind) => {
-            caller.send_test(&id, TestEvent { id: None, data: caller.example(&kind, 0).await?, kind }).await?
+            surehook_service::requested::ping::send_test(
+                &caller,
+                &id,
+                TestEvent {
+                    id: None,
+                    data: surehook_service::requested::ping::example(&caller, &kind, 0).await?,
+                    kind,
+                },
+            )
+            .await?
         }
-        None => caller.ping(&id).await?,
+        None => surehook_service::requested::ping::send(&caller, &id).await?,
     };
     Ok(visitor.go_to(&format!("/deliveries/{}", row.id)))
 }

@@ -22,12 +22,13 @@ pub(crate) async fn list(operator: Operator) -> Result<Page> {
     for (health, name) in LISTS {
         let is_shown = only.is_none_or(|only| only == name);
         let cursor = operator.fields.cursor().filter(|_| is_shown);
-        let mut page = operator.services.ailing(health, cursor.as_ref(), LISTED).await?;
+        let mut page =
+            surehook_service::operator::ailing::list(&operator.services, health, cursor.as_ref(), LISTED).await?;
         totals.push(page.total);
         if is_shown {
             page.found.sort_by_key(|(_, one)| std::cmp::Reverse(one.failing.as_ref().map(|failing| failing.since)));
             let found = Vec::from_iter(page.found.iter().map(|(account, one)| (account, one)));
-            let counts = operator.services.count_missing_at_each(&found, COUNT_UNITS).await?;
+            let counts = surehook_service::missing::count_each(&operator.services, &found, COUNT_UNITS).await?;
             lists.push(card(&operator, health, name, &page, &counts));
         }
     }

@@ -23,7 +23,7 @@ pub(crate) async fn list(operator: Operator) -> Result<Page> {
 }
 
 pub(crate) async fn show(operator: Operator, Id(name): Id<EventType>) -> Result<Page> {
-    let definition = operator.services.event_type(&name, &Viewer::Operator).await?;
+    let definition = surehook_service::types::catalog::get(&operator.services, &name, &Viewer::Operator).await?;
     let path = catalog::path_of(&name);
     let buttons = html! {
         (operator.leads_to(
@@ -65,7 +65,7 @@ pub(crate) async fn blank(operator: Operator) -> Result<Page> {
 }
 
 pub(crate) async fn filled(operator: Operator, Id(name): Id<EventType>) -> Result<Page> {
-    let stored = operator.services.event_type(&name, &Viewer::Operator).await?;
+    let stored = surehook_service::types::catalog::get(&operator.services, &name, &Viewer::Operator).await?;
     let mut fields = Fields::default().with("description", &stored.description).with("was", &stored.saved_by);
     fields.extend(stored.group.iter().map(|group| ("group", group.as_str())));
     fields.extend(stored.deprecated.then_some(("deprecated", "on")));
@@ -106,7 +106,7 @@ async fn save(operator: &Operator, name: Option<&EventType>) -> Result<EventType
         deprecated: Some(fields.has("deprecated")),
     };
     if let Some(name) = name.as_ref().filter(|_| is_new) {
-        let stored = operator.services.event_type(name, &Viewer::Operator).await;
+        let stored = surehook_service::types::catalog::get(&operator.services, name, &Viewer::Operator).await;
         if stored.is_ok_and(|stored| !stored.archived && stored.saved_by != operator.services.new_ids().seq) {
             mistakes.add(Failure::EventTypeExists(name.clone()));
         }
@@ -133,7 +133,7 @@ async fn save(operator: &Operator, name: Option<&EventType>) -> Result<EventType
             }
         }
     };
-    let saved = operator.services.save_event_type(&name, expecting, apply).await?;
+    let saved = surehook_service::types::catalog::save(&operator.services, &name, expecting, apply).await?;
     is_as_seen(&saved.definition).then_some(name).ok_or(Failure::ChangedMeanwhile.into())
 }
 
@@ -157,6 +157,6 @@ pub(crate) async fn update(operator: Operator, Id(name): Id<EventType>) -> Resul
 }
 
 pub(crate) async fn archive(operator: Operator, Id(name): Id<EventType>) -> Result<Redirect> {
-    operator.services.delete_event_type(&name, false).await?;
+    surehook_service::types::catalog::delete(&operator.services, &name, false).await?;
     Ok(operator.go_to(&catalog::path_of(&name)))
 }

@@ -34,6 +34,6 @@ pub(crate) async fn ask(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> {
 }
 
 pub(crate) async fn erase(visitor: Visitor, Id(id): Id<EventId>) -> Result<Redirect> {
-    visitor.caller.services.erase_event(&visitor.caller.account, &id).await?;
+    surehook_service::operator::recalling::erase_event(&visitor.caller.services, &visitor.caller.account, &id).await?;
     Ok(visitor.go_to(&format!("/events/{id}")))
 }

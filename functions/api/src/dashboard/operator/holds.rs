@@ -22,8 +22,14 @@ pub(crate) async fn list(operator: Operator) -> Result<Page> {
 }
 
 async fn page(operator: &Operator, refusals: &[Refusal]) -> Result<Page> {
-    let (holds, form) = (operator.services.holds().await?, Form::new(&operator.fields, refusals));
-    let unknown = operator.services.unknown_types(holds.iter().flat_map(|hold| &hold.kind), &Viewer::Operator).await?;
+    let (holds, form) =
+        (surehook_service::operator::holds::list(&operator.services).await?, Form::new(&operator.fields, refusals));
+    let unknown = surehook_service::types::strictness::unknown_types(
+        &operator.services,
+        holds.iter().flat_map(|hold| &hold.kind),
+        &Viewer::Operator,
+    )
+    .await?;
     let inputs = html! {
         (form.text("account", "Account", "Its id or alias."))
         (form.text(
@@ -80,8 +86,12 @@ pub(crate) async fn create(operator: Operator) -> Result<Response> {
         let new = NewHold { account, r#type: mistakes.kept(operator.fields.parsed("type")) };
         let new = mistakes.or(new)?;
         // A second one would go on holding once the first is lifted.
-        if !operator.services.holds().await?.iter().any(|hold| hold.account == new.account && hold.kind == new.r#type) {
-            operator.services.create_hold(new).await?;
+        if !surehook_service::operator::holds::list(&operator.services)
+            .await?
+            .iter()
+            .any(|hold| hold.account == new.account && hold.kind == new.r#type)
+        {
+            surehook_service::operator::holds::create(&operator.services, new).await?;
         }
         Result::<()>::Ok(())
     };
@@ -94,8 +104,13 @@ pub(crate) async fn create(operator: Operator) -> Result<Response> {
 
 pub(crate) async fn ask_to_lift(operator: Operator, Id(id): Id<HoldId>) -> Result<Page> {
     operator.require_write()?;
-    let hold = operator.services.holds().await?.into_iter().find(|hold| hold.id == id).ok_or(Failure::NoHold(id))?;
-    let BehindHold { parked, not_due, is_all, recalls } = operator.services.behind_hold(&hold).await?;
+    let hold = surehook_service::operator::holds::list(&operator.services)
+        .await?
+        .into_iter()
+        .find(|hold| hold.id == id)
+        .ok_or(Failure::NoHold(id))?;
+    let BehindHold { parked, not_due, is_all, recalls } =
+        surehook_service::operator::holds::backlog_of(&operator.services, &hold).await?;
     let main = html! {
         (operator.under("/holds", "Holds"))
         h1 { "Lift this hold?" }
@@ -127,7 +142,7 @@ pub(crate) async fn ask_to_lift(operator: Operator, Id(id): Id<HoldId>) -> Resul
 }
 
 pub(crate) async fn lift(operator: Operator, Id(id): Id<HoldId>) -> Result<Redirect> {
-    match operator.services.lift_hold(&id).await {
+    match surehook_service::operator::holds::lift(&operator.services, &id).await {
         Ok(()) | Err(Failure::NoHold(_)) => Ok(operator.go_to("/holds?done=lifted")),
         Err(failure) => Err(failure.into()),
     }

@@ -26,7 +26,7 @@ pub(crate) async fn account_in(operator: &Operator) -> Result<Option<Account>> {
         (Some(_), true) => Err(Refusal::at("account", "must be empty if you tick every account")),
         (Some(name), false) => {
             let unknown = || Refusal::at("account", format!("there is no account {name:.128}"));
-            operator.services.find_account(name).await?.ok_or_else(unknown).map(Some)
+            surehook_service::aliases::find_account(&operator.services, name).await?.ok_or_else(unknown).map(Some)
         }
     }
 }
@@ -37,7 +37,12 @@ async fn event_ids_in(operator: &Operator, account: Option<&Account>) -> Result<
     let Some(account) = account.filter(|_| (1..=MAX_EVENT_IDS).contains(&names.len())) else {
         return operator.fields.parsed_items("eventIds");
     };
-    let found = try_join_all(names.iter().map(|name| operator.services.event_named(account, name)).collect::<Vec<_>>());
+    let found = try_join_all(
+        names
+            .iter()
+            .map(|name| surehook_service::operator::search::event_named(&operator.services, account, name))
+            .collect::<Vec<_>>(),
+    );
     let id = |(name, found): (&&str, Option<EventId>)| {
         let unknown = || Refusal::at("eventIds", format!("“{name:.100}” names no event of this account"));
         found.or(name.parse().ok()).ok_or_else(unknown)
@@ -140,7 +145,7 @@ pub(crate) async fn count_recall(operator: Operator) -> Result<Response> {
             erase: Some(fields.has("erase")),
             dry_run: Some(true),
         };
-        Ok(operator.services.start_recall(mistakes.or(new)?).await?)
+        Ok(surehook_service::operator::jobs::start_recall(&operator.services, mistakes.or(new)?).await?)
     };
     counting(&operator, job.await, recall_page)
 }
@@ -156,7 +161,7 @@ pub(crate) async fn count_replay(operator: Operator) -> Result<Response> {
         let new = mistakes.kept(replay_in(&operator, &operator.fields));
         let NewReplay { since, until, r#type, include, event_ids, .. } = mistakes.or(new)?;
         let new = NewReplayForAll { accounts, since, until, r#type, include, event_ids, dry_run: Some(true) };
-        Ok(operator.services.start_replay_for_all(new).await?)
+        Ok(surehook_service::operator::jobs::start_replay_for_all(&operator.services, new).await?)
     };
     counting(&operator, job.await, replay_page)
 }

@@ -45,7 +45,9 @@ fn result(job: &OperatorJob) -> String {
 }
 
 pub(crate) async fn list(operator: Operator) -> Result<Page> {
-    let jobs = operator.services.jobs(operator.fields.cursor().as_ref(), LISTED + 1).await?;
+    let jobs =
+        surehook_service::operator::jobs::list(&operator.services, operator.fields.cursor().as_ref(), LISTED + 1)
+            .await?;
     let main = html! {
         div.heading {
             h1 { "Jobs" }
@@ -189,11 +191,11 @@ fn facts(operator: &Operator, job: &OperatorJob) -> Markup {
 }
 
 pub(crate) async fn show(operator: Operator, Id(id): Id<String>) -> Result<Page> {
-    let job = operator.services.job(&job_id(&id)?).await?;
+    let job = surehook_service::operator::jobs::get(&operator.services, &job_id(&id)?).await?;
     let (is_running, is_recall) = (job.status == ReplayStatus::Running, matches!(job.work, Work::Recall(_)));
     // A call that died can have named the real job, and not have stored it.
     let real = match &job.confirmed_as {
-        Some(id) => operator.services.job(id).await.ok(),
+        Some(id) => surehook_service::operator::jobs::get(&operator.services, id).await.ok(),
         None => None,
     };
     let main = html! {
@@ -261,10 +263,18 @@ fn offer(operator: &Operator, job: &OperatorJob) -> Markup {
 }
 
 pub(crate) async fn confirm(operator: Operator, Id(id): Id<String>) -> Result<Redirect> {
-    let job = operator.services.start_for_real(&job_id(&id)?, operator.fields.parsed("tag")?).await?;
+    let job = surehook_service::operator::jobs::start_for_real(
+        &operator.services,
+        &job_id(&id)?,
+        operator.fields.parsed("tag")?,
+    )
+    .await?;
     Ok(operator.go_to(&format!("/jobs/{}", job.name())))
 }
 
 pub(crate) async fn cancel(operator: Operator, Id(id): Id<String>) -> Result<Redirect> {
-    Ok(operator.go_to(&format!("/jobs/{}", operator.services.cancel_job(&job_id(&id)?).await?.name())))
+    Ok(operator.go_to(&format!(
+        "/jobs/{}",
+        surehook_service::operator::jobs::cancel(&operator.services, &job_id(&id)?).await?.name()
+    )))
 }

@@ -23,14 +23,15 @@ pub(crate) async fn find(operator: Operator) -> Result<Response> {
     }
     // A task that expunges is a job of the operator's. The others are resends, which the search finds.
     if let Some(id) = Task::id_in(words)
-        && let Ok(job) = operator.services.job(&id).await
+        && let Ok(job) = surehook_service::operator::jobs::get(&operator.services, &id).await
     {
         return Ok(operator.go_to(&format!("/jobs/{}", job.name())).into_response());
     }
     if words.parse::<HoldId>().is_ok() {
         return Ok(operator.go_to("/holds").into_response());
     }
-    let Found { matches, next } = operator.services.search(words, operator.fields.cursor().as_ref()).await?;
+    let Found { matches, next } =
+        surehook_service::operator::search::run(&operator.services, words, operator.fields.cursor().as_ref()).await?;
     let (searching, goes_on_at) = match &next {
         Some(next) if matches.is_empty() => {
             operator.searching(html! { "Nothing matches in the accounts up to " (next) "." }, next)

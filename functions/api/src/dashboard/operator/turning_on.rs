@@ -13,7 +13,10 @@ use crate::views::job_id;
 
 pub(crate) async fn ask(operator: Operator) -> Result<Page> {
     operator.require_write()?;
-    let off = count(operator.services.ailing(Health::Off, None, 1).await?.total, "subscription");
+    let off = count(
+        surehook_service::operator::ailing::list(&operator.services, Health::Off, None, 1).await?.total,
+        "subscription",
+    );
     let main = html! {
         (operator.under("", "Who is failing"))
         h1 { "Turn on " (off) "?" }
@@ -30,13 +33,17 @@ pub(crate) async fn ask(operator: Operator) -> Result<Page> {
 }
 
 pub(crate) async fn all(operator: Operator) -> Result<Redirect> {
-    let TurnedOn { amount, is_all } = operator.services.turn_on_all(None).await?;
+    let TurnedOn { amount, is_all } = surehook_service::operator::ailing::turn_on_all(&operator.services, None).await?;
     Ok(operator.go_to(&format!("?turnedOn={amount}{}", if is_all { "" } else { "&partly=1" })))
 }
 
 /// Those that a resend has left out. It then counts that resend again, and that count shows any that are still off.
 pub(crate) async fn left_out_by(operator: Operator, Id(id): Id<String>) -> Result<Redirect> {
-    let job = operator.services.job(&job_id(&id)?).await?;
-    let TurnedOn { amount, .. } = operator.services.turn_on_all(Some(&job)).await?;
-    Ok(operator.go_to(&format!("/jobs/{}?turnedOn={amount}", operator.services.count_again(&job).await?.name())))
+    let job = surehook_service::operator::jobs::get(&operator.services, &job_id(&id)?).await?;
+    let TurnedOn { amount, .. } =
+        surehook_service::operator::ailing::turn_on_all(&operator.services, Some(&job)).await?;
+    Ok(operator.go_to(&format!(
+        "/jobs/{}?turnedOn={amount}",
+        surehook_service::operator::jobs::count_again(&operator.services, &job).await?.name()
+    )))
 }

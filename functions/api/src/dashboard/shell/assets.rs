@@ -43,7 +43,11 @@ async fn colors(Path(digits): Path<String>) -> Result<Response> {
 }
 
 async fn logo(State(api): State<Arc<Api>>) -> Result<Response> {
-    let logo = api.services.logo_of(&api.services.branding().await?).await?;
+    let logo = surehook_service::operator::branding::logo_of(
+        &api.services,
+        &surehook_service::operator::branding::get(&api.services).await?,
+    )
+    .await?;
     Ok(served("image/png", logo.ok_or_else(|| Problem::not_found("no logo is set"))?.0))
 }
 

@@ -69,7 +69,11 @@ pub(crate) async fn outside(services: &Services, site: Site, ended: Result<Look,
         Ok(look) => (look, Refusal::signed_out(site)),
         Err(failure) => (Look::default(), failure.into()),
     };
-    let branding = if is_fault { Branding::default() } else { services.branding().await.unwrap_or_default() };
+    let branding = if is_fault {
+        Branding::default()
+    } else {
+        surehook_service::operator::branding::get(&services).await.unwrap_or_default()
+    };
     let frame = Frame { name: branding.name_or(&services.settings.brand), branding: &branding, look: &look, site };
     let ways_back = html! { @if is_fault { a.button.primary href="" { "Try again" } } };
     let response = rendered(refusal.into_response(), ways_back, |page| {
@@ -94,11 +98,11 @@ pub(crate) async fn inside(
     // Neither may cost someone a page that shows a secret once.
     let holds = async {
         match &session.account {
-            Some(account) => services.holds_seen_by(&account.id, viewer).await,
-            None => services.holds().await,
+            Some(account) => surehook_service::operator::holds::list_for(&services, &account.id, viewer).await,
+            None => surehook_service::operator::holds::list(&services).await,
         }
     };
-    let (branding, holds) = tokio::join!(services.branding(), holds);
+    let (branding, holds) = tokio::join!(surehook_service::operator::branding::get(&services), holds);
     let (branding, holds) = (branding.unwrap_or_default(), holds.unwrap_or_default());
     let frame = Frame {
         name: branding.name_or(&services.settings.brand),

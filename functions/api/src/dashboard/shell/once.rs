@@ -61,7 +61,7 @@ pub async fn once(State(api): State<Arc<Api>>, mut request: Request, next: Next)
     let account = session.account.clone().filter(|_| session.site == Site::Operator);
     let account = account.as_ref().map(|account| account.id.as_str());
     let call = Call { identity: &identity, body: &[], kept: hours(24), account, notes_account: true };
-    let this_try = match api.services.begin_keyed(&api.keyring, call).await? {
+    let this_try = match surehook_service::access::keyed_calls::begin(&api.services, &api.keyring, call).await? {
         Begun::Try(this_try) => this_try,
         Begun::Answered(Answer { body, .. }) => {
             return Ok(match serde_json::from_slice(&body).map_err(Error::during("read a form's result"))? {

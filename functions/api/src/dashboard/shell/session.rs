@@ -135,7 +135,7 @@ pub async fn require(State((api, site)): State<(Arc<Api>, Site)>, request: Reque
     let answer = async {
         if let Some(id) = named.get("account") {
             let id = id.parse().map_err(|_| Refusal::no_such_page())?;
-            session.account = Some(Arc::new(api.services.account(&id).await?));
+            session.account = Some(Arc::new(surehook_service::accounts::get(&api.services, &id).await?));
         }
         if method == Method::POST {
             session.read_form(body).await?;

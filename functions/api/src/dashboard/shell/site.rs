@@ -67,8 +67,10 @@ impl Site {
 
     pub(crate) async fn open(self, api: &Api, token: &str) -> Result<Opened, Failure> {
         match self {
-            Self::Account => api.services.open_account_link(token, &api.admin_keys).await,
-            Self::Operator => api.services.open_operator_link(token, &api.admin_keys).await,
+            Self::Account => surehook_service::access::links::open(&api.services, token, &api.admin_keys).await,
+            Self::Operator => {
+                surehook_service::access::links::open_for_operator(&api.services, token, &api.admin_keys).await
+            }
         }
     }
 

@@ -32,7 +32,10 @@ impl Log {
     fn publish(&mut self, count: u64) {
         let (now, first) = (at(self.second), row());
         for seq in (0..count).map(|tail| Seq::new(now, tail)) {
-            let mut row = Delivery { epoch: self.subscription.epoch, ..first.rescheduled(now, 0, now) };
+            let mut row = Delivery {
+                epoch: self.subscription.epoch,
+                ..crate::deliveries::schedule::rescheduled(&first, now, 0, now)
+            };
             row.id.seq = seq.clone();
             self.rows.insert(seq, row);
         }
@@ -43,7 +46,8 @@ impl Log {
     fn attempt(&mut self, nth: usize) {
         let is_due = |row: &&mut Delivery| row.wake_at().is_some_and(|due| due <= at(self.second));
         for (index, row) in self.rows.values_mut().filter(is_due).enumerate() {
-            *row = row.after_attempt(
+            *row = crate::deliveries::schedule::after_attempt(
+                &row,
                 &answered(if (index + 1) % nth == 0 { 200 } else { 500 }, self.second),
                 &self.policy,
                 0,
@@ -67,8 +71,9 @@ impl Log {
             let next = tally.next_to_count(&self.policy, now);
             if let Some((span, rows)) = next.as_ref().map(|span| self.read(span, PAGE)) {
                 let over = tally.over_max_waiting(&rows, &self.subscription, &self.policy, now);
-                let close =
-                    |(row, over): (&Delivery, bool)| row.closed_by_trim(&self.subscription, over, &self.policy, now);
+                let close = |(row, over): (&Delivery, bool)| {
+                    crate::deliveries::closing::closed_by_trim(&row, &self.subscription, over, &self.policy, now)
+                };
                 let closed: Vec<_> = rows.iter().zip(over).map(close).collect();
                 let rows: Vec<_> = rows.into_iter().zip(closed).map(|(row, closed)| closed.unwrap_or(row)).collect();
                 self.rows.extend(rows.iter().map(|row| (row.id.seq.clone(), row.clone())));

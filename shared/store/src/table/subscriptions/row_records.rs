@@ -22,13 +22,11 @@ pub(crate) fn implied_by(tenant: &Tenant, subscription: &Attributes) -> Option<R
     RowRecord::implied(tenant, &id_in(subscription, "id").ok()?, text_in(subscription, "url")?)
 }
 
-impl Table {
-    pub async fn row_records(&self, tenant: &Tenant) -> Result<Vec<RowRecord>> {
-        let records = self.walk_prefix(tenant_partition(tenant), PREFIX).take(usize::MAX).await?;
-        Ok(records.into_iter().map(Stored::into_inner).collect())
-    }
+pub async fn list(table: &Table, tenant: &Tenant) -> Result<Vec<RowRecord>> {
+    let records = table.walk_prefix(tenant_partition(tenant), PREFIX).take(usize::MAX).await?;
+    Ok(records.into_iter().map(Stored::into_inner).collect())
+}
 
-    pub async fn save_row_record(&self, record: &RowRecord) -> Result<()> {
-        self.put(record).await
-    }
+pub async fn save(table: &Table, record: &RowRecord) -> Result<()> {
+    table.put(record).await
 }
