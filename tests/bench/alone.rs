@@ -5,8 +5,8 @@ use std::time::{Instant, SystemTime};
 
 use futures::StreamExt;
 use futures::future::join_all;
-use surehook_core::requests::signing::Credentials;
-use surehook_core::values::brand::Brand;
+use surehook_core::render::signing::Credentials;
+use surehook_core::value::brand::Brand;
 use surehook_tests::*;
 
 use crate::dev::Build;
@@ -16,7 +16,7 @@ use crate::{cost, engine};
 const DELIVERIES: usize = 5000;
 const RUNS: usize = 5;
 
-pub async fn run() {
+pub(crate) async fn run() {
     println!("a bare signed reqwest loop, on one thread with its endpoint: {:.0} a second", bare_loop().await);
     for fan_out in [1, 5] {
         let load = Load::new(Publishing::Batched, DELIVERIES / fan_out);

@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use rand::seq::IndexedRandom;
-use surehook_core::catalog::definition::Versions;
-use surehook_core::catalog::schema::Schemas;
+use surehook_catalog::definition::Versions;
+use surehook_catalog::schema::Schemas;
 use surehook_tests::*;
 
 type OfSize = fn(usize) -> Value;
@@ -19,7 +19,7 @@ fn largest(schema: OfSize) -> (Schemas, f64) {
     (1..=1000).rev().find_map(compile).unwrap()
 }
 
-pub fn schemas() {
+pub(crate) fn schemas() {
     let letters: String = (0..262_000).map(|_| ['a', 'b'].choose(&mut rand::rng()).unwrap()).collect();
     let (numbers, invoice) = (json!(vec![1; 131_000]), json!({"amount": 4200, "note": "x".repeat(500)}));
     let huge_numbers = json!(vec![1e300; 37_000]);

@@ -11,7 +11,7 @@ use crate::prices::{Used, idle, itemized, total};
 
 const DELIVERIES: usize = 3000;
 
-pub struct Measured {
+pub(crate) struct Measured {
     pub used: Used,
     pub database_cpu_seconds: f64,
     pub arrivals: Arrivals,
@@ -19,7 +19,7 @@ pub struct Measured {
 }
 
 /// With `failing`, every tenth delivery fails its first attempt, and its retry is counted too.
-pub async fn measure(build: Build, load: Load, fan_out: usize, failing: bool) -> Measured {
+pub(crate) async fn measure(build: Build, load: Load, fan_out: usize, failing: bool) -> Measured {
     let dev = Dev::of(build).await;
     let fields = if let Publishing::Svix { .. } = load.publishing { json!({"format": "svix"}) } else { json!({}) };
     let hooks = join_all((0..fan_out).map(|_| dev.api.hook_with(fields.clone()))).await;
@@ -64,7 +64,7 @@ pub async fn measure(build: Build, load: Load, fan_out: usize, failing: bool) ->
     }
 }
 
-pub async fn run() {
+pub(crate) async fn run() {
     println!(
         "| publish | fan-out | payload | failing | write units | read units | queue requests | invocations | $ a million | a second | p50 ms | p99 ms | CPU ms | database CPU ms |"
     );

@@ -8,25 +8,25 @@ use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
 #[derive(Clone, Copy)]
-pub enum Build {
+pub(crate) enum Build {
     Today,
     /// a2d4a27.
     Release,
 }
 
 impl Build {
-    pub fn binary(self, name: &str) -> PathBuf {
+    pub(crate) fn binary(self, name: &str) -> PathBuf {
         let folder = std::env::var(if let Self::Today = self { "BINARIES" } else { "RELEASE_BINARIES" });
         Path::new(&folder.expect("start this with tests/bench/run")).join(name)
     }
 }
 
-pub fn binary(name: &str) -> PathBuf {
+pub(crate) fn binary(name: &str) -> PathBuf {
     Build::Today.binary(name)
 }
 
 /// The CPU seconds so far of each thread, with its name.
-pub fn thread_times(process: &Child) -> impl Iterator<Item = (String, f64)> {
+pub(crate) fn thread_times(process: &Child) -> impl Iterator<Item = (String, f64)> {
     std::fs::read_dir(format!("/proc/{}/task", process.id().unwrap())).unwrap().flatten().map(|thread| {
         let read = |name: &str| std::fs::read_to_string(thread.path().join(name)).unwrap_or_default();
         (read("comm"), read("schedstat").split(' ').next().and_then(|nanos| nanos.parse().ok()).unwrap_or(0.0) / 1e9)
@@ -34,12 +34,12 @@ pub fn thread_times(process: &Child) -> impl Iterator<Item = (String, f64)> {
 }
 
 /// A line of `/proc/PID/status`, in MB.
-pub fn memory(process: &Child, field: &str) -> f64 {
+pub(crate) fn memory(process: &Child, field: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", process.id().unwrap())).unwrap();
     status.split_once(field).unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
 }
 
-pub struct Dev {
+pub(crate) struct Dev {
     pub api: Client,
     pub process: Child,
     build: Build,
@@ -47,11 +47,11 @@ pub struct Dev {
 }
 
 impl Dev {
-    pub async fn start() -> Self {
+    pub(crate) async fn start() -> Self {
         Self::of(Build::Today).await
     }
 
-    pub async fn of(build: Build) -> Self {
+    pub(crate) async fn of(build: Build) -> Self {
         let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let (api, data) = (
             Client::new(&format!("http://{address}")).with_key(ADMIN_KEY).for_account(ACCOUNT),
@@ -62,13 +62,13 @@ impl Dev {
         dev
     }
 
-    pub async fn kill_and_restart(&mut self) {
+    pub(crate) async fn kill_and_restart(&mut self) {
         self.process.kill().await.unwrap();
         self.process = spawn(self.build, &self.api, self.data.path()).await;
     }
 
     /// The CPU seconds so far of the functions, and of the database's threads.
-    pub fn cpu(&self) -> [f64; 2] {
+    pub(crate) fn cpu(&self) -> [f64; 2] {
         let mut seconds = [0.0; 2];
         thread_times(&self.process).for_each(|(name, time)| seconds[usize::from(name.starts_with("database"))] += time);
         seconds

@@ -3,7 +3,7 @@
 use dynoxide::{Database, DynoxideError};
 
 /// Carries out one of the calls that delivering makes.
-pub fn call(engine: &Database, operation: &str, body: &str) -> String {
+pub(crate) fn call(engine: &Database, operation: &str, body: &str) -> String {
     macro_rules! call {
         ($method:ident) => {
             match engine.$method(serde_json::from_str(body).unwrap()) {
@@ -25,7 +25,7 @@ pub fn call(engine: &Database, operation: &str, body: &str) -> String {
 }
 
 /// With the settings of `surehook dev`.
-pub fn open(path: &std::path::Path) -> Database {
+pub(crate) fn open(path: &std::path::Path) -> Database {
     let engine = Database::new(path.to_str().unwrap()).unwrap();
     engine.disable_bulk_loading().unwrap();
     engine

@@ -9,7 +9,7 @@ use crate::load::{Load, Publishing, account, percentile};
 
 const STEP: usize = 1000;
 
-pub async fn run() {
+pub(crate) async fn run() {
     println!("| stored | accounts | ms a delivery | ms a page of the log | MB resident |\n|---|---|---|---|---|");
     for sizes in [[(5, 1), (50, 1)], [(5, 100), (10, 1000)]] {
         let (dev, endpoint) = (Dev::start().await, Endpoint::answering(200).await);

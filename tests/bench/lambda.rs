@@ -14,7 +14,7 @@ use crate::engine;
 use crate::load::{Load, Payload, Publishing, percentile};
 use crate::runtime::Runtime;
 
-pub async fn run() {
+pub(crate) async fn run() {
     let world = World::new().await;
     let (hook, data) = (world.subscribe(200).await, &world.setup.options.data);
     world.pause_sender(true);
@@ -65,7 +65,7 @@ pub async fn run() {
 }
 
 /// The first request is the read of what a message names. The answer is that none of it is there.
-pub async fn cold_start() {
+pub(crate) async fn cold_start() {
     let world = World::new().await;
     world.subscribe(200).await;
     world.pause_sender(true);

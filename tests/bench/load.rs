@@ -9,7 +9,7 @@ use rand::distr::{Alphanumeric, SampleString};
 use surehook_tests::*;
 
 #[derive(Clone, Copy)]
-pub enum Payload {
+pub(crate) enum Payload {
     /// Random letters and digits, which compress badly.
     Bytes(usize),
     /// GitHub's example webhooks of 9 to 11 KB.
@@ -24,7 +24,7 @@ static REAL: LazyLock<Vec<String>> = LazyLock::new(|| {
 });
 
 impl Payload {
-    pub fn make(self, index: usize) -> String {
+    pub(crate) fn make(self, index: usize) -> String {
         match self {
             Self::Bytes(size) => format!(r#"{{"text":"{}"}}"#, Alphanumeric.sample_string(&mut rand::rng(), size - 11)),
             Self::Real => REAL[index % REAL.len()].clone(),
@@ -33,7 +33,7 @@ impl Payload {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Publishing {
+pub(crate) enum Publishing {
     /// By 32 publishers, as fast as they can.
     Singly,
     /// A hundred at a time, by two publishers.
@@ -45,7 +45,7 @@ pub enum Publishing {
 }
 
 #[derive(Clone, Copy)]
-pub struct Load {
+pub(crate) struct Load {
     pub publishing: Publishing,
     pub payload: Payload,
     pub events: usize,
@@ -53,23 +53,23 @@ pub struct Load {
     pub accounts: usize,
 }
 
-pub fn account(number: usize) -> String {
+pub(crate) fn account(number: usize) -> String {
     if number == 0 { ACCOUNT.into() } else { format!("{ACCOUNT}-{number}") }
 }
 
 /// When each event's publish began.
-pub struct Published {
+pub(crate) struct Published {
     began: SystemTime,
     at: HashMap<String, SystemTime>,
     pub calls: usize,
 }
 
 impl Load {
-    pub fn new(publishing: Publishing, events: usize) -> Self {
+    pub(crate) fn new(publishing: Publishing, events: usize) -> Self {
         Self { publishing, payload: Payload::Bytes(1000), events, accounts: 1 }
     }
 
-    pub async fn publish(self, api: &Client) -> Published {
+    pub(crate) async fn publish(self, api: &Client) -> Published {
         let event = |n: usize| {
             format!(
                 r#"{{"account":"{}","type":"bench.event","data":{}}}"#,
@@ -112,20 +112,20 @@ impl Load {
     }
 }
 
-pub struct Arrivals {
+pub(crate) struct Arrivals {
     pub per_second: f64,
     pub p50_ms: f64,
     pub p99_ms: f64,
 }
 
-pub fn percentile(values: &mut [f64], share: f64) -> f64 {
+pub(crate) fn percentile(values: &mut [f64], share: f64) -> f64 {
     values.sort_by(f64::total_cmp);
     values[((values.len() as f64 * share).ceil() as usize).max(1) - 1]
 }
 
 impl Published {
     /// Waits for a first attempt at each event on each of `endpoints`.
-    pub async fn arrivals(&self, endpoints: &[&Endpoint]) -> Arrivals {
+    pub(crate) async fn arrivals(&self, endpoints: &[&Endpoint]) -> Arrivals {
         eventually("all arrive", async || endpoints.iter().all(|endpoint| endpoint.count() >= self.at.len())).await;
         let got: Vec<Received> = endpoints.iter().flat_map(|endpoint| endpoint.take()).collect();
         let seconds = |from: SystemTime, to: SystemTime| to.duration_since(from).unwrap().as_secs_f64();

@@ -41,7 +41,7 @@ fn write_sheet(path: &Path) {
     std::fs::write(path, format!("account,url,secret,events,format\n{rows}")).unwrap();
 }
 
-pub async fn run() {
+pub(crate) async fn run() {
     let file = tempfile::NamedTempFile::new().unwrap();
     write_sheet(file.path());
     let import = ["import", file.path().to_str().unwrap()];

@@ -16,7 +16,7 @@ fn largest_filter(number: usize) -> Value {
     matching.chain([(pointer("status"), values(number.into()))]).collect()
 }
 
-pub async fn filters() {
+pub(crate) async fn filters() {
     let mut invoice: Value = (0..20).map(|field| (format!("f{field}"), field)).collect();
     invoice["lines"] =
         (0..730).map(|n| json!({"id": format!("li_{n}"), "qty": n, "price": 4200, "tags": ["a", "b"]})).collect();
@@ -49,7 +49,7 @@ pub async fn filters() {
     );
 }
 
-pub async fn trim() {
+pub(crate) async fn trim() {
     println!("| bound | read units beside 100 rows | beside 50,000 | times |\n|---|---|---|---|");
     for (bound, few, many) in [
         ("keepFinished", 10_000, 10_000),
@@ -73,7 +73,7 @@ pub async fn trim() {
 }
 
 /// Over a feed of 50,000 events, one account starts the 60 replays that its key may in an hour.
-pub async fn turns() {
+pub(crate) async fn turns() {
     for (name, include) in [("only read", ["failed", "missed"]), ("send every event", ["failed", "delivered"])] {
         let dev = Dev::start().await;
         dev.api.put("/v1/accounts/hog", json!({})).await.expect(201);

@@ -21,7 +21,7 @@ async fn timed_job(api: &Client, name: &str, kind: &str, fields: Value) {
     println!("{name}: {matched} matched in {:.0} s", began.elapsed().as_secs_f64());
 }
 
-pub async fn run() {
+pub(crate) async fn run() {
     let (dev, small) = (Dev::start().await, &Endpoint::answering(200).await);
     let (api, large) = (&dev.api, dev.api.subscribe(200).await);
     let hold = api.post("/v1/admin/holds", json!({})).await.expect(201);

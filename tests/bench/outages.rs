@@ -6,14 +6,14 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::join_all;
-use surehook_core::accounts::policy::Preset;
+use surehook_core::account::policy::Preset;
 use surehook_tests::*;
 use tokio::time::sleep;
 
 use crate::dev::Dev;
 use crate::load::{Load, Publishing};
 
-pub async fn kill() {
+pub(crate) async fn kill() {
     let mut dev = Dev::start().await;
     let (hook, api) = (dev.api.subscribe(200).await, dev.api.clone());
     let (accepted, is_over) = (RefCell::new(HashSet::new()), Cell::new(false));
@@ -42,7 +42,7 @@ pub async fn kill() {
 }
 
 /// Thirty seconds take in the first time-outs, the rest, and the backlog's return.
-pub async fn hang() {
+pub(crate) async fn hang() {
     for (name, hanging_in) in
         [("alone", None), ("hanging in another account", Some("other")), ("hanging in the same account", Some(ACCOUNT))]
     {
@@ -62,7 +62,7 @@ pub async fn hang() {
 }
 
 /// On the moved clock, where a time-out takes no time, so that more attempts meet no rest than would.
-pub async fn backlog() {
+pub(crate) async fn backlog() {
     let mut setup = Setup::new(&[]);
     setup.options.egress.total_timeout = Duration::from_millis(200);
     let world = setup.start().await;
@@ -104,7 +104,7 @@ pub async fn backlog() {
     );
 }
 
-pub async fn rate() {
+pub(crate) async fn rate() {
     let dev = Dev::start().await;
     let hook = dev.api.subscribe_with(Endpoint::answering(200).await, json!({"rateLimit": 10})).await;
     Load::new(Publishing::Batched, 400).publish(&dev.api).await;
@@ -122,7 +122,7 @@ pub async fn rate() {
 }
 
 /// The backlog takes so long that most deliveries are rescued while their first message is still queued.
-pub async fn slow() {
+pub(crate) async fn slow() {
     let (dev, began) = (Dev::start().await, std::time::Instant::now());
     let hook = dev.api.subscribe(Answer::from(200).after(seconds(9))).await;
     let ids = dev.api.publish_many(ACCOUNT, "e", 5000).await;

@@ -98,7 +98,7 @@ impl Stack {
     }
 }
 
-pub async fn run() {
+pub(crate) async fn run() {
     let stacks = [stack(COUNTS[0]).await, stack(COUNTS[1]).await];
     println!(
         "| page | read units beside {0} | beside {1} | ms beside {0} | beside {1} | ratio |\n{2}|",

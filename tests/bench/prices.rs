@@ -1,7 +1,7 @@
 //! Turns what was counted into dollars, at us-east-1's list prices for x86.
 
 /// For one delivery.
-pub struct Used {
+pub(crate) struct Used {
     pub write_units: f64,
     pub read_units: f64,
     pub queue_requests: f64,
@@ -45,7 +45,7 @@ fn gigabytes(bytes_each: f64) -> f64 {
 
 impl Used {
     /// Dollars a million deliveries.
-    pub fn bill(&self) -> [(&'static str, f64); 6] {
+    pub(crate) fn bill(&self) -> [(&'static str, f64); 6] {
         let waiting = self.api_invocations * 0.25 * self.api_rounds * AWS_CALL_SECONDS
             + self.sender_invocations * 0.125 * (3.0 * AWS_CALL_SECONDS + ENDPOINT_SECONDS);
         let invocations = self.api_invocations + self.sender_invocations;
@@ -62,13 +62,13 @@ impl Used {
         ]
     }
 
-    pub fn backups(&self) -> f64 {
+    pub(crate) fn backups(&self) -> f64 {
         gigabytes(self.stored_bytes) * BACKUPS
     }
 }
 
 /// Dollars a month for the sending stack with nothing to do.
-pub fn idle(read_units_a_sweep: f64) -> [(&'static str, f64); 3] {
+pub(crate) fn idle(read_units_a_sweep: f64) -> [(&'static str, f64); 3] {
     // Lambda keeps five long polls of 20 s open on each of the three queues, since they are capped.
     let (minutes, polls_a_minute) = (30.0 * 24.0 * 60.0 / 1e6, 15.0 * 3.0);
     let sweep = read_units_a_sweep * READ_UNIT + INVOCATION + 0.5 * 0.1 * GB_SECOND + gigabytes(API_LOG_BYTES) * LOGS;
@@ -76,17 +76,17 @@ pub fn idle(read_units_a_sweep: f64) -> [(&'static str, f64); 3] {
 }
 
 /// The same for the receiving stack, if each run of the reconciler reads the sources' secret and takes 100 ms.
-pub fn idle_receiving(read_units_a_run: f64) -> [(&'static str, f64); 2] {
+pub(crate) fn idle_receiving(read_units_a_run: f64) -> [(&'static str, f64); 2] {
     let runs = 30.0 * 24.0 * 12.0 / 1e6;
     let run = read_units_a_run * READ_UNIT + SECRET_READ + INVOCATION + 0.5 * 0.1 * GB_SECOND;
     [("secrets", 2.0 * 0.40), ("the reconciler", runs * run)]
 }
 
-pub fn total(bill: &[(&str, f64)]) -> f64 {
+pub(crate) fn total(bill: &[(&str, f64)]) -> f64 {
     bill.iter().map(|(_, dollars)| dollars).sum()
 }
 
-pub fn itemized(bill: &[(&str, f64)]) -> String {
+pub(crate) fn itemized(bill: &[(&str, f64)]) -> String {
     let items: Vec<String> = bill.iter().map(|(name, dollars)| format!("{name} {dollars:.2}")).collect();
     format!("${:.2}: {}", total(bill), items.join(", "))
 }

@@ -8,7 +8,7 @@ use surehook_tests::*;
 use crate::load::Payload;
 use crate::prices::{idle_receiving, itemized};
 
-pub async fn cost() {
+pub(crate) async fn cost() {
     let source = |days: u64| json!({"scheme": "standard", "secrets": [SECRET], "keepDays": days});
     let world = World::receiving(json!({"logged": source(7), "plain": source(0)})).await;
     println!("| body | write units, with `keepDays` 0 | with a log |\n|---|---|---|");
@@ -40,7 +40,7 @@ pub async fn cost() {
     println!("idle, a month: {}", itemized(&idle_receiving(world.usage("readUnits").await - before)));
 }
 
-pub async fn feeds() {
+pub(crate) async fn feeds() {
     for style in STYLES {
         let Walked { listed, crashes, refusals } = walk_through_trouble(style, 10_000).await;
         println!(

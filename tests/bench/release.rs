@@ -7,7 +7,7 @@ use crate::load::{Load, Publishing, percentile};
 const DELIVERIES: usize = 5000;
 const RUNS: usize = 5;
 
-pub async fn run() {
+pub(crate) async fn run() {
     println!("| fan-out | | a2d4a27 | today | today to a2d4a27 |\n{}|", "|---".repeat(5));
     for fan_out in [1, 5] {
         let (load, mut runs) = (Load::new(Publishing::Singly, DELIVERIES / fan_out), Vec::new());

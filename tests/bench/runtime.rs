@@ -13,14 +13,14 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use crate::dev::Build;
 
-pub struct Runtime {
+pub(crate) struct Runtime {
     address: String,
     asked: UnboundedReceiver<Instant>,
 }
 
 impl Runtime {
     /// It hands out one batch of `messages`, and serves `further` routes too.
-    pub async fn start(messages: &[String], further: Router) -> Self {
+    pub(crate) async fn start(messages: &[String], further: Router) -> Self {
         let (batch, (ask, asked)) =
             (Arc::new(Mutex::new(Some(json!(sqs_event(messages)).to_string()))), unbounded_channel());
         let next = async move || {
@@ -36,12 +36,12 @@ impl Runtime {
     }
 
     /// When a sender next asks for work.
-    pub async fn is_asked(&mut self) -> Instant {
+    pub(crate) async fn is_asked(&mut self) -> Instant {
         tokio::time::timeout(seconds(30), self.asked.recv()).await.expect("the sender asks for work").unwrap()
     }
 
     /// Its calls to AWS go to the further routes.
-    pub fn sender(&self, build: Build) -> Command {
+    pub(crate) fn sender(&self, build: Build) -> Command {
         let (address, url) = (self.address.as_str(), format!("http://{}", self.address));
         let environment = [
             ("AWS_LAMBDA_RUNTIME_API", address),

@@ -7,7 +7,7 @@ use surehook_tests::*;
 
 use crate::dev::Dev;
 
-pub async fn lists() {
+pub(crate) async fn lists() {
     let dev = Dev::start().await;
     let app = dev.api.new_app("shop").await;
     let endpoint = app.endpoint(200, json!({})).await;

@@ -3,7 +3,7 @@
 use surehook_tests::costs::{CASES, read_units_beside_others};
 use surehook_tests::partitions::{Loads, RATE, READ_UNITS, WRITE_UNITS, loads};
 
-pub async fn units() {
+pub(crate) async fn units() {
     println!("| | write units | at most |\n|---|---|---|");
     for case in CASES {
         println!("| {} | {:.2} | {} |", case.name, case.write_units().await, case.most_write_units);
@@ -11,7 +11,7 @@ pub async fn units() {
     println!("\nbeside 24 subscriptions that do not match: {:.2} read units", read_units_beside_others().await);
 }
 
-pub async fn partitions() {
+pub(crate) async fn partitions() {
     for accounts in [1, 25] {
         let Loads { at_first, once_spread } = loads(accounts).await;
         println!("{} deliveries a second in all, {RATE} to each subscription:\n", accounts * RATE);

@@ -58,7 +58,7 @@ impl Mailer for NoMail {
 fn start(world: &World) -> Release {
     let loopback = |name: &str| (name == "SUREHOOK_ALLOW_LOOPBACK").then(|| "true".into());
     let settings = Arc::new(Settings::read(Environment(&loopback)).unwrap());
-    let (sender, sweeper) = (&world.local.sender.services, &world.local.sweeper.services);
+    let (sender, sweeper) = (&world.local.sender.cx, &world.local.sweeper.cx);
     let services = |function, queues: &today::wake::Queues| Services {
         table: Table::new(world.local.client(function), "surehook".into()),
         queues: Queues {

@@ -1,7 +1,7 @@
 //! The dashboard, as a browser without a screen uses it.
 
 use serde_json::Value;
-use surehook_core::requests::signing::hmac_sha256;
+use surehook_core::render::signing::hmac_sha256;
 
 use crate::{Client, Reply, World, text};
 

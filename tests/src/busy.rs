@@ -1,8 +1,9 @@
 //! A busy account, and what its endpoint answers with.
 
-use surehook_core::accounts::spread::BUSY_EVENTS;
-use surehook_core::deliveries::marker::Marker;
-use surehook_service::services::Services;
+use surehook_core::account::sharding::BUSY_EVENTS;
+use surehook_core::delivery::marker::Marker;
+use surehook_service::context::Context;
+use surehook_store::repo;
 
 use crate::{World, json};
 
@@ -10,13 +11,10 @@ impl World {
     /// Counts as many events for `account` as other instances would in a busy minute. The next publish
     /// that adds to the count spreads it. A fault can keep it from doing so.
     pub async fn count_as_busy(&self, account: &str) {
-        let Services { table, .. } = &self.local.sweeper.services;
-        if let Ok(Some(account)) = surehook_store::table::accounts::get(&table, &account.parse().unwrap()).await {
-            _ = surehook_store::table::markers::add(
-                &table,
-                &Marker { events: BUSY_EVENTS, ..Marker::of(&account.tenant, self.now()) },
-            )
-            .await;
+        let Context { table, .. } = &self.local.sweeper.cx;
+        if let Ok(Some(account)) = repo::accounts::get(table, &account.parse().unwrap()).await {
+            _ = repo::markers::add(table, &Marker { events: BUSY_EVENTS, ..Marker::of(&account.tenant, self.now()) })
+                .await;
         }
     }
 

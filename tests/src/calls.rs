@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-pub fn place(key: &Value) -> String {
+pub(crate) fn place(key: &Value) -> String {
     format!("{}{}", key["pk"], key["sk"])
 }
 
 /// What a `PutItem` writes, or as much of an item as an `UpdateItem` or a statement of a batch sets.
-pub fn item_of(request: &Value) -> Value {
+pub(crate) fn item_of(request: &Value) -> Value {
     if let Some(expression) = request["UpdateExpression"].as_str() {
         let mut item = request["Key"].clone();
         let words = Vec::from_iter(expression.split([' ', ',', '=']).filter(|word| !word.is_empty()));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use surehook_sender::Sender;
 use surehook_sender::egress::Egress;
-use surehook_service::services::Services;
+use surehook_service::context::Context;
 use surehook_store::clock::Clock;
 use surehook_store::guard::Guard;
 use surehook_sweeper::Sweeper;
@@ -19,12 +19,12 @@ impl Clock for Skewed {
     }
 }
 
-pub fn skewed(services: &Services, seconds: i64) -> Services {
-    Services {
-        table: services.table.with_own_pool(),
+pub fn skewed(cx: &Context, seconds: i64) -> Context {
+    Context {
+        table: cx.table.with_own_pool(),
         caches: Default::default(),
-        clock: Arc::new(Skewed(services.clock.clone(), seconds)),
-        ..services.clone()
+        clock: Arc::new(Skewed(cx.clock.clone(), seconds)),
+        ..cx.clone()
     }
 }
 
@@ -33,10 +33,10 @@ impl World {
         let (first, options) = (&self.local.sender, &self.setup.options);
         let guard = Guard { rules: options.settings.url_rules(), resolver: options.resolver.clone() };
         let egress = Egress::new(guard, &options.egress).unwrap();
-        Sender { services: skewed(&first.services, skew), keyring: first.keyring.clone(), egress }
+        Sender { cx: skewed(&first.cx, skew), keyring: first.keyring.clone(), egress }
     }
 
     pub fn another_sweeper(&self, skew: i64) -> Sweeper {
-        Sweeper { services: skewed(&self.local.sweeper.services, skew), mailer: self.local.sweeper.mailer.clone() }
+        Sweeper { cx: skewed(&self.local.sweeper.cx, skew), mailer: self.local.sweeper.mailer.clone() }
     }
 }

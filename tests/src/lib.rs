@@ -40,7 +40,7 @@ pub use receiving::{body_of, noise};
 pub use routes::{dashboard_routes, svix_routes};
 pub use serde_json::{Value, json};
 pub use sqs::{failed_ids, sqs_event};
-pub use surehook_core::values::time::{Time, days, hours, minutes, seconds};
+pub use surehook_core::value::time::{Time, days, hours, minutes, seconds};
 pub use svix::{App, SvixEndpoint, ids_of};
 pub use world::{ACCOUNT, ADMIN_KEY, Hook, SECRET, Setup, World};
 

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use dynoxide::types::item_size;
 use serde_json::{Value, from_value, json};
-use surehook_core::accounts::spread::BUSY_EVENTS;
+use surehook_core::account::sharding::BUSY_EVENTS;
 use surehook_local::tap::{Call, Fault, Interference};
 
 use crate::calls::{item_of, place};

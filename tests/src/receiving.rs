@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::Value;
-use surehook_core::requests::signing::hmac_sha256;
+use surehook_core::render::signing::hmac_sha256;
 use surehook_store::clock::{Clock, SystemClock};
 
 use crate::{Client, Setup, World, each, text};

@@ -1,7 +1,7 @@
 //! The methods and paths of the routers that have no OpenAPI description. A router lists none, so this reads its source.
 
-const SVIX: &str = include_str!("../../functions/api/src/svix/routes.rs");
-const ACCOUNT_PAGES: &str = include_str!("../../functions/api/src/dashboard/account/mod.rs");
+const SVIX: &str = include_str!("../../functions/api/svix/src/routes.rs");
+const ACCOUNT_PAGES: &str = include_str!("../../functions/api/dashboard/src/account/mod.rs");
 
 /// Those that take a key, with paths that begin after `/api/v1`.
 pub fn svix_routes() -> Vec<(String, String)> {

@@ -2,7 +2,7 @@
 
 use base64::prelude::*;
 use serde_json::{Value, from_value, json};
-use surehook_core::values::time::minutes;
+use surehook_core::value::time::minutes;
 use surehook_store::payload::decompress_body;
 
 use crate::{World, text};

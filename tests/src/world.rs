@@ -111,7 +111,7 @@ impl World {
     }
 
     pub fn now(&self) -> Time {
-        self.local.sender.services.now()
+        self.local.sender.cx.now()
     }
 
     pub async fn settle(&self) {

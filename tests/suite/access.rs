@@ -153,7 +153,7 @@ async fn a_token_server_that_fails_is_the_endpoints_failure_and_no_alarm() {
         );
         tokens.answer(Answer::body(200, r#"{"access_token":"t"}"#));
     }
-    let metrics = world.local.sender.services.metrics.take("prod", world.now()).unwrap();
+    let metrics = world.local.sender.cx.metrics.take("prod", world.now()).unwrap();
     assert!(metrics["Faults"].is_null() && metrics["Silence"].is_null(), "{metrics}");
     world.advance(minutes(2)).await;
     assert!(cases.iter().all(|(hook, ..)| hook.count() == 1) && world.dead_letters().is_empty());

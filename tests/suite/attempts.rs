@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use surehook_core::requests::signing::hmac_sha256;
+use surehook_core::render::signing::hmac_sha256;
 use surehook_tests::*;
 use tokio::net::{TcpListener, TcpSocket};
 

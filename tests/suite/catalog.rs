@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use surehook_service::publish;
 
+use surehook_service::context::Context;
 use surehook_service::failure::Failure;
-use surehook_service::services::Services;
 use surehook_store::clock::Clock;
 use surehook_tests::*;
 
@@ -145,11 +146,11 @@ async fn under_valid_data_must_fit_and_a_busy_type_is_read_once_in_a_while() {
 #[tokio::test]
 async fn another_instance_refuses_nothing_by_an_old_schema_and_keeps_to_a_new_one_within_five_seconds() {
     let world = world_under("valid").await;
-    let other = skewed(&world.local.sender.services, 0);
+    let other = skewed(&world.local.sender.cx, 0);
     let is_accepted = async |data: Value| {
         let event =
             serde_json::from_str(&json!({"account": ACCOUNT, "type": "invoice.paid", "data": data}).to_string());
-        surehook_service::intake::accept_all::<Failure>(&other, vec![Ok(event.unwrap())]).await[0].is_ok()
+        publish::intake::accept_all::<Failure>(&other, vec![Ok(event.unwrap())]).await[0].is_ok()
     };
     assert!(is_accepted(json!({"amount": 1})).await);
     world
@@ -257,7 +258,7 @@ impl Clock for SteppedClock {
 async fn a_batch_whose_checks_take_too_long_leaves_its_later_events_to_be_sent_again() {
     let world = world_under("valid").await;
     let clock = Arc::new(SteppedClock { start: world.now(), seconds: 0.into() });
-    let services = Services { clock: clock.clone(), ..skewed(&world.local.sender.services, 0) };
+    let cx = Context { clock: clock.clone(), ..skewed(&world.local.sender.cx, 0) };
     // The first event's check takes six seconds.
     world.faults.set(move |call| {
         clock.seconds.fetch_add(if call.body.contains("types#") { 6 } else { 0 }, Ordering::Relaxed);
@@ -265,12 +266,9 @@ async fn a_batch_whose_checks_take_too_long_leaves_its_later_events_to_be_sent_a
     });
     let event = json!({"account": ACCOUNT, "type": "invoice.paid", "data": {"amount": 1}}).to_string();
     let batch = || [(); 2].map(|()| Ok(serde_json::from_str(&event).unwrap())).into();
-    assert!(matches!(
-        surehook_service::intake::accept_all::<Failure>(&services, batch()).await[..],
-        [Ok(_), Err(Failure::Fault(_))]
-    ));
+    assert!(matches!(publish::intake::accept_all::<Failure>(&cx, batch()).await[..], [Ok(_), Err(Failure::Fault(_))]));
     world.faults.clear();
-    assert!(matches!(surehook_service::intake::accept_all::<Failure>(&services, batch()).await[..], [Ok(_), Ok(_)]));
+    assert!(matches!(publish::intake::accept_all::<Failure>(&cx, batch()).await[..], [Ok(_), Ok(_)]));
 }
 
 #[tokio::test]

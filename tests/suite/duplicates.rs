@@ -59,7 +59,7 @@ async fn an_attempt_is_recorded_although_its_subscription_cannot_be_written() {
     });
     world.advance(hours(1)).await;
     assert_eq!((hook.count(), text(&hook.newest().await["status"])), (2, "delivered"));
-    assert_eq!(world.local.sender.services.metrics.take("a", world.now()).unwrap()["Faults"], 1);
+    assert_eq!(world.local.sender.cx.metrics.take("a", world.now()).unwrap()["Faults"], 1);
 }
 
 #[tokio::test]

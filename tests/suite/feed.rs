@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use surehook_service::publish;
+use surehook_store::repo;
 
 use futures::future::join_all;
 use rand::rngs::StdRng;
@@ -80,8 +82,8 @@ async fn a_page_of_large_events_fits_lambdas_reply() {
 #[tokio::test]
 async fn a_reader_that_follows_the_mark_misses_nothing_from_slow_and_skewed_writers() {
     let world = World::new().await;
-    let base = world.local.sender.services.clone();
-    let account = surehook_store::table::accounts::get(&base.table, &ACCOUNT.parse().unwrap()).await.unwrap().unwrap();
+    let base = world.local.sender.cx.clone();
+    let account = repo::accounts::get(&base.table, &ACCOUNT.parse().unwrap()).await.unwrap().unwrap();
     let (clock, mut random) = (base.clock.clone(), StdRng::seed_from_u64(4));
     // A third of the writes are held up, for up to twice the time by which the mark trails.
     world.faults.set_async(move |call| {
@@ -98,12 +100,12 @@ async fn a_reader_that_follows_the_mark_misses_nothing_from_slow_and_skewed_writ
 
     let (writing, data) = (AtomicUsize::new(8), serde_json::value::to_raw_value(&1).unwrap());
     let writers = join_all([0, 0, 3, 8, 10, 13, 20, 20].into_iter().enumerate().map(async |(writer, skew)| {
-        let services = skewed(&base, skew - 10);
+        let cx = skewed(&base, skew - 10);
         for n in 0..15 {
             let (id, kind) =
-                (format!("w{writer}-{n}").parse().ok(), "a".parse::<surehook_core::values::ids::EventType>().unwrap());
+                (format!("w{writer}-{n}").parse().ok(), "a".parse::<surehook_core::value::ids::EventType>().unwrap());
             let draft = || Draft::new(id.clone(), kind.clone(), &data, Audience::Matching);
-            while surehook_service::publish::publishing::one(&services, &account, draft()).await.is_err() {}
+            while publish::one(&cx, &account, draft()).await.is_err() {}
         }
         writing.fetch_sub(1, Ordering::Relaxed);
     }));

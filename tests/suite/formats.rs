@@ -1,7 +1,7 @@
 //! Formats: what an attempt's body and headers are, and which secrets sign them.
 
 use base64::prelude::*;
-use surehook_core::requests::signing::hmac_sha256;
+use surehook_core::render::signing::hmac_sha256;
 use surehook_tests::*;
 
 const OLD_SECRET: &str = "correct horse ✓";

@@ -2,6 +2,7 @@
 //! `tests/overlap/run` runs those functions too.
 
 use surehook_local::tap::Fault;
+use surehook_service::upgrade;
 use surehook_tests::*;
 
 #[tokio::test]
@@ -30,7 +31,7 @@ async fn a_new_table_needs_no_upgrade_even_before_its_first_sweep() {
     let mut setup = Setup::new(&[]);
     setup.options.overlaps = true;
     let world = setup.start().await;
-    surehook_service::services::require_current_format(&world.local.sender.services, "a new feature").await.unwrap();
+    upgrade::require_current_format(&world.local.sender.cx, "a new feature").await.unwrap();
 }
 
 #[tokio::test]
@@ -38,13 +39,12 @@ async fn beside_the_release_its_format_is_written_and_a_new_feature_waits() {
     let world = World::new().await.beside_the_release().await;
     world.publish_many(ACCOUNT, "e", 2).await;
     assert_eq!(world.items_with("lines").len(), 1);
-    let services = &world.local.sender.services;
-    let refusal =
-        surehook_service::services::require_current_format(&services, "a new feature").await.unwrap_err().to_string();
+    let cx = &world.local.sender.cx;
+    let refusal = upgrade::require_current_format(cx, "a new feature").await.unwrap_err().to_string();
     assert!(refusal.starts_with("a new feature cannot be used yet") && refusal.contains("15 minutes"), "{refusal}");
 
     world.finish_upgrade().await;
-    surehook_service::services::require_current_format(&services, "a new feature").await.unwrap();
+    upgrade::require_current_format(cx, "a new feature").await.unwrap();
 }
 
 #[tokio::test]
@@ -55,7 +55,7 @@ async fn a_row_that_format_1_wrote_late_is_trimmed_once_the_upgrade_is_over() {
     let world = world.restart().await;
     world.set_policy(json!({"keepFinished": 1})).await;
     let (hook, event) = (world.subscribe(200).await, json!({"account": ACCOUNT, "type": "a", "data": 1}));
-    let early = surehook_core::values::ids::Seq::first_at(world.now()).to_string();
+    let early = surehook_core::value::ids::Seq::first_at(world.now()).to_string();
     // This has the log counted while it is empty.
     world.faults.set(|call| (call.function == "api" && call.body.contains("\"L#")).then_some(Fault::Before));
     world.post("/v1/events", event.clone()).await.expect(503);

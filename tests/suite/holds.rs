@@ -28,8 +28,8 @@ async fn a_hold_of_four_days_costs_no_attempt_and_no_subscription() {
     assert_eq!((failing.count(), &failing.fetch().await["active"]), (2, &json!(true)));
     assert!(world.emails().iter().all(|email| email.contains("still on hold")));
     assert_eq!(world.dead_letters().len(), 0);
-    let [sent, swept] = [&world.local.sender.services, &world.local.sweeper.services]
-        .map(|services| services.metrics.take("prod", world.now()).unwrap_or_default());
+    let [sent, swept] = [&world.local.sender.cx, &world.local.sweeper.cx]
+        .map(|cx| cx.metrics.take("prod", world.now()).unwrap_or_default());
     assert!(sent["Faults"].is_null() && sent["Silence"].as_i64() < Some(0), "{sent}");
     assert_eq!(swept["_aws"]["CloudWatchMetrics"][0]["Metrics"], json!([{"Name": "HoldsOverADay", "Unit": "Count"}]));
     assert!(sent["AttemptLateness"].as_array().unwrap().iter().all(|ms| ms == 0));
@@ -137,9 +137,8 @@ async fn a_forgotten_hold_is_reported_each_day_and_its_deliveries_wait_while_the
     told.take();
     let hold = world.hold(json!({})).await;
     world.publish_many(ACCOUNT, "gone", 1).await;
-    let old_holds = || {
-        world.local.sweeper.services.metrics.take("prod", world.now()).and_then(|line| line["HoldsOverADay"].as_u64())
-    };
+    let old_holds =
+        || world.local.sweeper.cx.metrics.take("prod", world.now()).and_then(|line| line["HoldsOverADay"].as_u64());
     world.advance(hours(23)).await;
     assert_eq!((told.count(), world.emails().len(), old_holds()), (0, 0, None));
 

@@ -1,6 +1,7 @@
 //! Whose turn it is, among replays, erasures and the waking of deliveries.
 
 use futures::future::join_all;
+use surehook_service::account;
 use surehook_store::clock::Deadline;
 use surehook_tests::*;
 
@@ -100,8 +101,7 @@ async fn one_accounts_many_trims_hold_up_neither_anothers_trim_nor_its_notice() 
     }
 
     // The hog's trims never end.
-    let tenant =
-        surehook_service::accounts::get(&world.local.sweeper.services, &"hog".parse().unwrap()).await.unwrap().tenant;
+    let tenant = account::get(&world.local.sweeper.cx, &"hog".parse().unwrap()).await.unwrap().tenant;
     world.faults.set_async(move |call| {
         let is_stuck = call.function == "sweeper" && call.body.contains(&format!("L#{tenant}"));
         Box::pin(async move { if is_stuck { std::future::pending().await } else { None } })

@@ -9,7 +9,7 @@ async fn the_sender_counts_attempts_and_outcomes() {
     world.publish("order.paid").await;
     world.advance(minutes(2)).await;
 
-    let metrics = &world.local.sender.services.metrics;
+    let metrics = &world.local.sender.cx.metrics;
     let line = metrics.take("prod", world.now()).unwrap();
     for (name, count) in
         [("Attempts", 5), ("Delivered", 1), ("Failed", 2), ("AttemptsUnanswered", 2), ("Silence", 2 - 3)]
@@ -30,6 +30,6 @@ async fn silence_counts_each_subscription_once_a_minute_and_none_that_is_long_de
     for (prefix, silence) in [("a", json!(2)), ("b", json!(2)), ("c", Value::Null)] {
         world.publish_many(ACCOUNT, prefix, 30).await;
         world.advance(minutes(40)).await;
-        assert_eq!(world.local.sender.services.metrics.take("prod", world.now()).unwrap()["Silence"], silence);
+        assert_eq!(world.local.sender.cx.metrics.take("prod", world.now()).unwrap()["Silence"], silence);
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use surehook_local::tap::Fault;
-use surehook_service::poll::Report;
+use surehook_service::inbound::poll::PollReport;
 use surehook_store::clock::Deadline;
 use surehook_tests::*;
 
@@ -32,11 +32,11 @@ fn serve(feed: &Endpoint, pages: Vec<(&'static str, Answer)>) {
     feed.script(move |request| pages[query(request).get("cursor").map_or("", String::as_str)].clone());
 }
 
-async fn poll_for(world: &World, time: Duration) -> Report {
+async fn poll_for(world: &World, time: Duration) -> PollReport {
     world.local.reconciler.poll(Deadline::after(time)).await.unwrap().into_values().next().unwrap()
 }
 
-async fn poll(world: &World) -> Report {
+async fn poll(world: &World) -> PollReport {
     poll_for(world, minutes(1)).await
 }
 
@@ -56,7 +56,7 @@ async fn a_walk_passes_empty_pages_shares_the_dedupe_and_ends_by_moving_the_mark
         polling(vec![("", page(&["a", "b"], Some("1"))), ("1", page(&[], Some("2"))), ("2", page(&["c", "c"], None))])
             .await;
     world.deliver("shop", SECRET, "b", "{}").await.expect(200);
-    assert_eq!(poll(&world).await, Report { found: 2, pages: 3, caught_up: true, ..Report::default() });
+    assert_eq!(poll(&world).await, PollReport { found: 2, pages: 3, caught_up: true, ..PollReport::default() });
     assert_eq!(
         (feed.received()[0].header("authorization"), query(&feed.received()[0])["limit"].as_str()),
         ("Bearer t0ken", "9")
@@ -103,7 +103,7 @@ async fn a_backlog_takes_as_many_invocations_as_it_needs_and_a_loop_is_still_not
     let (world, feed) =
         polling(ring.map(|(cursor, next)| (cursor, page(&[&format!("e{cursor}")], Some(next)))).collect()).await;
     let mut reports = Vec::new();
-    while reports.len() < 20 && reports.last().is_none_or(|last: &Report| last.error.is_none()) {
+    while reports.len() < 20 && reports.last().is_none_or(|last: &PollReport| last.error.is_none()) {
         reports.push(poll_for(&world, Duration::ZERO).await);
     }
     assert!(reports.iter().all(|report| report.pages == 1 && !report.caught_up));
@@ -124,7 +124,7 @@ async fn an_unusable_item_is_dead_lettered_once_and_truncation_is_reported() {
     .await;
     assert_eq!(
         poll(&world).await,
-        Report { found: 1, unusable: 2, pages: 1, truncated: true, caught_up: true, error: None }
+        PollReport { found: 1, unusable: 2, pages: 1, truncated: true, caught_up: true, error: None }
     );
     assert_eq!(poll(&world).await.unusable, 0);
     assert_eq!(world.work_ids().await, ["8202522731445525542"]);

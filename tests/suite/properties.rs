@@ -1,17 +1,18 @@
 //! Properties of the URL guard, signatures, cursors and policies, over seeded random input.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use surehook_core::inbound::request::InboundRequest;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use reqwest::header::HeaderMap;
-use surehook_core::accounts::policy::PolicyChoice;
-use surehook_core::receiving::vendors::Scheme;
-use surehook_core::receiving::verifying::Verifier;
-use surehook_core::requests::signing::Credentials;
-use surehook_core::subscriptions::url_rules::UrlRules;
-use surehook_core::values::brand::Brand;
+use surehook_core::account::policy::PolicyChoice;
+use surehook_core::inbound::vendors::Scheme;
+use surehook_core::inbound::verifying::Verifier;
+use surehook_core::render::signing::Credentials;
+use surehook_core::subscription::url_rules::UrlRules;
+use surehook_core::value::brand::Brand;
 use surehook_tests::*;
 
 /// Nothing is dialled: this is the decision alone.
@@ -102,10 +103,13 @@ fn a_signature_verifies_and_no_changed_byte_or_junk_header_does() {
             let mut headers: HeaderMap =
                 signed.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
             let verdicts = [(&body, 700), (&body, 1300), (&body, 1301), (&changed, 1000)]
-                .map(|(body, now)| verifier.verify(&headers, body, now).is_ok());
+                .map(|(body, now)| verifier.accept(&InboundRequest { headers: &headers, body, url: "" }, now).is_ok());
             assert_eq!(verdicts, [true, true, false, false]);
             headers.insert(name, junk.parse().unwrap());
-            assert!(verifier.verify(&headers, &body, 1000).is_err(), "{junk}");
+            assert!(
+                verifier.accept(&InboundRequest { headers: &headers, body: &body, url: "" }, 1000).is_err(),
+                "{junk}"
+            );
         }
     }
 }

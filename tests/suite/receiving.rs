@@ -5,8 +5,8 @@ mod function_url;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::join_all;
-use surehook_core::receiving::sources::parse_sources;
-use surehook_core::requests::signing::hmac_sha256;
+use surehook_core::inbound::sources::SourceFile;
+use surehook_core::render::signing::hmac_sha256;
 use surehook_local::tap::Fault;
 use surehook_store::clock::{Clock, SystemClock};
 use surehook_tests::*;
@@ -213,7 +213,8 @@ fn bad_sources_name_the_place_and_repeat_no_secret() {
         (hmac(json!({"signature": {"header": "S", "content": "{id}{body}"}})), "set `idHeader` or `idPointer`"),
         (hmac(json!({"idHeader": "Id", "idPointer": "/id"})), "and not both"),
     ] {
-        let error = parse_sources(&json!({"shop": source}).to_string()).err().unwrap().to_string();
+        let error =
+            SourceFile::new(&json!({"shop": source}).to_string()).unwrap().all().remove(0).err().unwrap().to_string();
         assert!(error.contains(words) && !error.contains(SECRET), "{error}");
     }
 }

@@ -1,6 +1,7 @@
 //! A publisher remembers an account's subscriptions, and still sees each change at its next publish.
 
 use surehook_local::tap::Fault;
+use surehook_service::publish;
 use surehook_tests::*;
 
 async fn deliveries_of_next(world: &World, kind: &str) -> usize {
@@ -8,23 +9,23 @@ async fn deliveries_of_next(world: &World, kind: &str) -> usize {
     world.list(&format!("/v1/events/{id}/deliveries")).await.len()
 }
 
-async fn warm(is_spread: bool) -> (World, Hook) {
+async fn warm(is_sharded: bool) -> (World, Hook) {
     let world = World::new().await;
     let hook = world.hook_with(json!({"events": ["a"]})).await;
-    if is_spread {
+    if is_sharded {
         world.spread(ACCOUNT).await;
     }
     for _ in 0..3 {
         assert_eq!(deliveries_of_next(&world, "a").await, 1);
     }
-    assert_eq!(world.table_holds("accounts#acme"), is_spread);
+    assert_eq!(world.table_holds("accounts#acme"), is_sharded);
     (world, hook)
 }
 
 #[tokio::test]
 async fn each_change_to_a_subscription_applies_to_the_next_publish() {
-    for is_spread in [false, true] {
-        let (world, hook) = warm(is_spread).await;
+    for is_sharded in [false, true] {
+        let (world, hook) = warm(is_sharded).await;
         for (change, deliveries) in [
             (json!({"events": ["b"]}), 1),
             (json!({"filter": {"/n": 2}}), 0),
@@ -46,8 +47,8 @@ async fn each_change_to_a_subscription_applies_to_the_next_publish() {
 
 #[tokio::test]
 async fn a_subscription_that_a_sender_turns_off_is_skipped_by_the_next_publish() {
-    for is_spread in [false, true] {
-        let (world, hook) = warm(is_spread).await;
+    for is_sharded in [false, true] {
+        let (world, hook) = warm(is_sharded).await;
         world.set_policy(json!({"disableOnGone": true})).await;
         hook.answer(410);
         world.publish("a").await;
@@ -58,8 +59,8 @@ async fn a_subscription_that_a_sender_turns_off_is_skipped_by_the_next_publish()
 
 #[tokio::test]
 async fn a_change_whose_call_died_applies_with_its_repeat_or_else_within_thirty_seconds() {
-    for (is_spread, is_repeated) in [(false, false), (false, true), (true, false), (true, true)] {
-        let (world, hook) = warm(is_spread).await;
+    for (is_sharded, is_repeated) in [(false, false), (false, true), (true, false), (true, true)] {
+        let (world, hook) = warm(is_sharded).await;
         world.faults.set(|call| call.body.contains("subscriptionsStamp = ").then_some(Fault::Before));
         assert_eq!(world.patch(&hook.path, json!({"events": ["b"]})).await.status, 503);
         world.faults.clear();
@@ -100,14 +101,11 @@ async fn a_repeat_that_knows_fewer_subscriptions_than_the_call_before_it_leaves_
     assert_eq!(world.post("/v1/webhooks", json!({"url": endpoint.url()})).await.status, 503);
 
     // Another instance reads the subscriptions anew, and dies after the event.
-    let other = skewed(&world.local.sweeper.services, 0);
+    let other = skewed(&world.local.sweeper.cx, 0);
     let event = json!({"account": ACCOUNT, "type": "a", "id": "e", "data": 1});
     world.faults.set(|call| call.body.contains("\"L#").then_some(Fault::Before));
     let new = serde_json::from_str(&event.to_string()).unwrap();
-    assert!(
-        surehook_service::intake::accept_all::<surehook_service::failure::Failure>(&other, vec![Ok(new)]).await[0]
-            .is_err()
-    );
+    assert!(publish::intake::accept_all::<surehook_service::failure::Failure>(&other, vec![Ok(new)]).await[0].is_err());
     world.faults.clear();
 
     assert_eq!(world.post("/v1/events", event.clone()).await.status, 503);

@@ -1,8 +1,9 @@
 //! A step leaves the same item whether it is stored alone or in a batch.
 
-use surehook_core::deliveries::delivery::Delivery;
-use surehook_core::deliveries::step::{Precondition, Step};
-use surehook_store::table::deliveries::RowWrite;
+use surehook_core::delivery::Delivery;
+use surehook_core::delivery::step::{Precondition, Step};
+use surehook_store::repo;
+use surehook_store::repo::deliveries::RowWrite;
 use surehook_store::table::item::Stored;
 use surehook_tests::*;
 
@@ -11,19 +12,16 @@ async fn two_rows(world: &World) -> Vec<Stored<Delivery>> {
     let hook = world.subscribe(200).await;
     world.pause_sender(true);
     world.publish_many(ACCOUNT, "e", 2).await;
-    let table = &world.local.sender.services.table;
-    let account = surehook_store::table::accounts::get(&table, &ACCOUNT.parse().unwrap()).await.unwrap().unwrap();
+    let table = &world.local.sender.cx.table;
+    let account = repo::accounts::get(table, &ACCOUNT.parse().unwrap()).await.unwrap().unwrap();
     let ids: Vec<_> = hook.log().await.iter().map(|row| text(&row["id"]).parse().unwrap()).collect();
-    surehook_store::table::deliveries::get_all(&table, &account.tenant, &ids).await.unwrap()
+    repo::deliveries::get_all(table, &account.tenant, &ids).await.unwrap()
 }
 
 async fn save(world: &World, old: &[Stored<Delivery>], new: &[Delivery]) -> Vec<Option<Stored<Delivery>>> {
     let write = |(old, new)| RowWrite { old: Some(old), new, precondition: Precondition::SameWakeNumber };
-    let saved = surehook_store::table::deliveries::save(
-        &world.local.sender.services.table,
-        &Vec::from_iter(old.iter().zip(new).map(write)),
-    )
-    .await;
+    let saved =
+        repo::deliveries::save(&world.local.sender.cx.table, &Vec::from_iter(old.iter().zip(new).map(write))).await;
     saved.into_iter().map(Result::unwrap).collect()
 }
 
@@ -74,13 +72,13 @@ async fn a_field_that_no_step_knows_is_set_and_removed_in_a_batch_as_it_is_alone
 async fn a_step_in_a_batch_wins_over_a_rescue_and_loses_to_an_earlier_step() {
     let world = World::new().await;
     let rows = two_rows(&world).await;
-    let now = world.local.sender.services.now();
+    let now = world.local.sender.cx.now();
     let step = Step::Reschedule { at: now, hops: 0 };
     let next = Vec::from_iter(rows.iter().map(|row| row.apply(step, now).unwrap().row));
     let rescued = Vec::from_iter(rows.iter().map(|row| row.apply(Step::Sweep, now + hours(1)).unwrap().row));
     assert!(save(&world, &rows, &rescued).await.iter().all(Option::is_some));
 
     assert!(save(&world, &rows, &next).await.iter().all(Option::is_some));
-    assert_eq!(*world.local.sender.services.table.reload(&next[0]).await.unwrap().unwrap(), next[0]);
+    assert_eq!(*world.local.sender.cx.table.reload(&next[0]).await.unwrap().unwrap(), next[0]);
     assert!(save(&world, &rows, &next).await.iter().all(Option::is_none));
 }

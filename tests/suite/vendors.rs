@@ -1,7 +1,7 @@
 //! Requests as vendors shape them. `tests/clients` signs with their own libraries.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use surehook_core::requests::signing::hmac_sha256;
+use surehook_core::render::signing::hmac_sha256;
 use surehook_store::clock::{Clock, SystemClock};
 use surehook_tests::*;
 

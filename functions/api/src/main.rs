@@ -1,5 +1,7 @@
+use axum::Router;
 use lambda_http::Error;
-use surehook_api::state::Api;
+use surehook_api::router::router;
+use surehook_api_base::state::Api;
 use surehook_aws::lambda::Lambda;
 use surehook_http::function_url;
 
@@ -10,6 +12,6 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
     let lambda = Lambda::start().await?;
-    let router = Api::on(&lambda)?.router();
+    let router = router(Api::on(&lambda)?, Router::new());
     function_url::serve(lambda.metered(router)).await
 }

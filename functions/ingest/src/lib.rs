@@ -5,15 +5,16 @@ use std::sync::Arc;
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent, SqsMessage};
 use serde::Deserialize;
 use surehook_aws::lambda::Lambda;
-use surehook_core::values::invalid::Invalid;
+use surehook_core::value::invalid::Invalid;
 use surehook_http::parsing::parse;
 use surehook_http::problem::Problem;
-use surehook_service::intake::NewEvent;
-use surehook_service::services::Services;
+use surehook_service::context::Context;
+use surehook_service::publish;
+use surehook_service::publish::intake::NewEvent;
 use surehook_store::queue::{Message, Queue, QueueDelay};
 
 pub struct Ingest {
-    pub services: Services,
+    pub cx: Context,
     pub dead_letters: Arc<dyn Queue>,
 }
 
@@ -38,13 +39,12 @@ fn event_in(record: &SqsMessage) -> Result<NewEvent, Problem> {
 
 impl Ingest {
     pub fn on(lambda: &Lambda<'_>) -> Result<Self, Invalid> {
-        Ok(Self { services: lambda.services()?, dead_letters: lambda.queue("SUREHOOK_DEAD_LETTER_QUEUE_URL")? })
+        Ok(Self { cx: lambda.cx()?, dead_letters: lambda.queue("SUREHOOK_DEAD_LETTER_QUEUE_URL")? })
     }
 
     /// A message is deleted only once its event is accepted, or it is on the dead-letter queue.
     pub async fn handle(&self, event: SqsEvent) -> SqsBatchResponse {
-        let results =
-            surehook_service::intake::accept_all(&self.services, event.records.iter().map(event_in).collect()).await;
+        let results = publish::intake::accept_all(&self.cx, event.records.iter().map(event_in).collect()).await;
         let mut response = SqsBatchResponse::default();
         for (record, result) in event.records.into_iter().zip(results) {
             let (Err(problem), message_id) = (result, record.message_id.unwrap_or_default()) else { continue };
@@ -52,7 +52,7 @@ impl Ingest {
                 response.add_failure(message_id);
             }
         }
-        self.services.metrics.count("Faults", response.batch_item_failures.len() as u64);
+        self.cx.metrics.count("Faults", response.batch_item_failures.len() as u64);
         response
     }
 

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use axum::extract::FromRequestParts;
 use axum::http::header::HOST;
 use axum::http::request::Parts;
-use surehook_service::inbox::state::Inbox;
+use surehook_service::inbound::inbox::Inbox;
 
 /// It knows its own URL. The template cannot tell a function that, since it would be a cycle.
 pub(crate) struct Reached(pub Inbox);

@@ -1,9 +1,9 @@
 //! The receiver: verifies a webhook, dedupes it on its event id, and hands it to the work queue.
 //! It also serves the inbound log, and the bodies that fit no message.
 
-pub mod inbox;
-pub mod log;
-pub mod webhooks;
+mod inbox;
+mod log;
+mod webhooks;
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use axum::Router;
 use axum::middleware::from_fn_with_state;
 use axum::routing::{get, post};
 use surehook_http::problem::Problem;
-use surehook_service::inbox::state::Inbox;
+use surehook_service::inbound::inbox::Inbox;
 
 /// Some vendors never retry, so a throttled call is tried for most of the 25 seconds that the function has.
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);

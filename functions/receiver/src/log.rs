@@ -6,14 +6,15 @@ use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::Response;
 use serde_json::{Value, json};
-use surehook_core::receiving::work::{Arrival, ReceivedId};
-use surehook_core::values::ids::{Seq, SourceName};
-use surehook_core::values::time::Rfc3339;
+use surehook_core::inbound::work::{Arrival, ReceivedId};
+use surehook_core::value::ids::{Seq, SourceName};
+use surehook_core::value::time::Rfc3339;
 use surehook_http::extract::{Path, Query, bearer, position};
 use surehook_http::page::{Page, Paging};
 use surehook_http::problem::Problem;
-use surehook_service::inbox::log::SourceStatus;
-use surehook_service::inbox::state::Inbox;
+use surehook_service::inbound;
+use surehook_service::inbound::inbox::Inbox;
+use surehook_service::inbound::log::SourceStatus;
 use surehook_store::secret_source::{SUSPECT_AGE, USUAL_AGE};
 
 use crate::inbox::Reached;
@@ -54,7 +55,7 @@ pub(crate) async fn sources(State(inbox): State<Inbox>, Query(paging): Query<Pag
             "error": error,
         })
     };
-    page_of(surehook_service::inbox::log::statuses(&inbox).await?.into_iter().map(view), &paging)
+    page_of(inbound::log::statuses(&inbox).await?.into_iter().map(view), &paging)
 }
 
 pub(crate) async fn events(
@@ -63,7 +64,7 @@ pub(crate) async fn events(
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Value>>> {
     let cursor: Option<Seq> = position(paging.cursor.as_deref())?;
-    let page = surehook_service::inbox::log::events(&inbox, &source, cursor.as_ref(), paging.limit.0).await?;
+    let page = inbound::log::events(&inbox, &source, cursor.as_ref(), paging.limit.0).await?;
     Ok(Json(Page {
         data: page.items.iter().map(summary).collect(),
         next_cursor: page.next.map(|next| next.to_string()),
@@ -74,8 +75,8 @@ pub(crate) async fn event(
     Reached(inbox): Reached,
     Path((source, id)): Path<(SourceName, ReceivedId)>,
 ) -> Result<Json<Value>> {
-    let mut event: Value = serde_json::from_str(&surehook_service::inbox::log::event(&inbox, &source, &id).await?)
-        .expect("a message is JSON");
+    let mut event: Value =
+        serde_json::from_str(&inbound::log::event(&inbox, &source, &id).await?).expect("a message is JSON");
     // As in the list, it is `null` where a message leaves it out.
     event["type"] = event["type"].take();
     Ok(Json(event))
@@ -87,7 +88,7 @@ pub(crate) async fn replay(
 ) -> Result<(StatusCode, Json<Value>)> {
     let id = rest.strip_suffix("/replay").and_then(|id| id.parse().ok());
     let id = id.ok_or_else(|| Problem::not_found("there is no such route; post to …/events/EVENT_ID/replay"))?;
-    Ok((StatusCode::ACCEPTED, Json(summary(&surehook_service::inbox::log::replay(&inbox, &source, &id).await?))))
+    Ok((StatusCode::ACCEPTED, Json(summary(&inbound::log::replay(&inbox, &source, &id).await?))))
 }
 
 pub(crate) async fn refusals(
@@ -95,6 +96,6 @@ pub(crate) async fn refusals(
     Path(source): Path<SourceName>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Value>>> {
-    let refusals = surehook_service::inbox::log::refusals(&inbox, &source).await?.into_iter();
+    let refusals = inbound::log::refusals(&inbox, &source).await?.into_iter();
     page_of(refusals.map(|one| json!({"at": Rfc3339(one.at), "status": one.status, "reason": one.reason})), &paging)
 }

@@ -7,13 +7,14 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderMap, Uri};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
-use surehook_core::receiving::work::MAX_BODY_BYTES;
-use surehook_core::values::ids::SourceName;
+use surehook_core::inbound::work::MAX_BODY_BYTES;
+use surehook_core::value::ids::SourceName;
 use surehook_http::extract::Path;
 use surehook_http::parsing::read_body;
 use surehook_http::problem::Problem;
-use surehook_service::inbox::receiving::{NotTaken, Posted, Taken};
-use surehook_service::inbox::state::Inbox;
+use surehook_service::inbound;
+use surehook_service::inbound::inbox::Inbox;
+use surehook_service::inbound::receive::{NotTaken, Posted, Taken};
 
 use crate::inbox::Reached;
 
@@ -40,11 +41,8 @@ pub(crate) async fn receive(
     let taken = async {
         let body = read_body(body, MAX_BODY_BYTES, "the body is over 4 MiB").await?;
         let path = uri.path_and_query().map_or("", |path| path.as_str());
-        let taken = surehook_service::inbox::receiving::webhook(
-            &inbox,
-            &Posted { source: &source, headers: &headers, body: &body, path },
-        )
-        .await;
+        let taken =
+            inbound::receive::webhook(&inbox, &Posted { source: &source, headers: &headers, body: &body, path }).await;
         if let Err(NotTaken::Mistake(found)) = &taken {
             mistake = Some(found.to_string());
         }
@@ -58,7 +56,7 @@ pub(crate) async fn receive(
             inbox.metrics.count("Refused", (!problem.is_ours()).into());
             let why = mistake.as_ref().unwrap_or(&problem.detail);
             tracing::info!(%source, status = problem.status, why, "refused a webhook");
-            surehook_service::inbox::refusals::note(&inbox, &source, problem.status, why).await;
+            inbound::refusals::note(&inbox, &source, problem.status, why).await;
             Err(problem)
         }
     }
@@ -68,5 +66,5 @@ pub(crate) async fn receive(
 pub(crate) async fn body(State(inbox): State<Inbox>, Path(token): Path<String>) -> Result<Response, Problem> {
     let headers =
         [(CONTENT_TYPE, "application/octet-stream"), (X_CONTENT_TYPE_OPTIONS, "nosniff"), (CACHE_CONTROL, "no-store")];
-    Ok((headers, surehook_service::inbox::bodies::open(&inbox, &token).await?).into_response())
+    Ok((headers, inbound::bodies::open(&inbox, &token).await?).into_response())
 }

@@ -6,14 +6,14 @@ use async_trait::async_trait;
 use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Response, StatusCode};
 use secrecy::ExposeSecret;
-use surehook_core::deliveries::attempt::parse_retry_after;
-use surehook_core::receiving::feed_page::Fetched;
-use surehook_core::receiving::poll::Poll;
-use surehook_core::receiving::polling::Mark;
-use surehook_core::values::time::Time;
+use surehook_core::delivery::attempt::parse_retry_after;
+use surehook_core::inbound::feed_page::FetchedPage;
+use surehook_core::inbound::poll::Poll;
+use surehook_core::inbound::polling::Checkpoint;
+use surehook_core::value::time::Time;
 use surehook_http::client;
 use surehook_http::explaining::explain;
-use surehook_service::poll::{FeedFailure, Feeds};
+use surehook_service::inbound::poll::{FeedFailure, Feeds};
 use surehook_store::error::Error;
 
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -23,7 +23,7 @@ const MAX_REASON_BYTES: usize = 16 * 1024;
 pub(crate) struct Fetcher(reqwest::Client);
 
 impl Fetcher {
-    pub fn new() -> Result<Self, Error> {
+    pub(crate) fn new() -> Result<Self, Error> {
         client::build(&[], |client| client.timeout(PAGE_TIMEOUT)).map(Self)
     }
 }
@@ -61,7 +61,7 @@ async fn refusal(mut response: Response, poll: &Poll, now: Time) -> FeedFailure 
 
 #[async_trait]
 impl Feeds for Fetcher {
-    async fn fetch(&self, poll: &Poll, mark: &Mark, now: Time) -> Result<Fetched, FeedFailure> {
+    async fn fetch(&self, poll: &Poll, mark: &Checkpoint, now: Time) -> Result<FetchedPage, FeedFailure> {
         let mut headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static("application/json"))]);
         for (name, value) in poll.headers.pairs() {
             headers.insert(HeaderName::try_from(name).expect("checked"), value.try_into().expect("checked"));
@@ -74,7 +74,7 @@ impl Feeds for Fetcher {
         let mut response = request.send().await.map_err(unreachable)?;
         let status = response.status();
         if mark.may_be_past_the_end() && [StatusCode::NOT_FOUND, StatusCode::RANGE_NOT_SATISFIABLE].contains(&status) {
-            return Ok(Fetched { url, headers: HeaderMap::new(), body: Vec::new() });
+            return Ok(FetchedPage { url, headers: HeaderMap::new(), body: Vec::new() });
         }
         // A 202 says that the page is not ready yet, which is not that it is empty.
         if !status.is_success() || status == StatusCode::ACCEPTED {
@@ -85,6 +85,6 @@ impl Feeds for Fetcher {
             let why = "a page of the feed is over 16 MiB; ask for smaller ones in poll.url".into();
             return Err(FeedFailure { why, wait: None, spoils_cursor: false });
         }
-        Ok(Fetched { url, headers: response.headers().clone(), body })
+        Ok(FetchedPage { url, headers: response.headers().clone(), body })
     }
 }

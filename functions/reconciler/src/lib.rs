@@ -1,15 +1,15 @@
 //! The reconciler: polls each source when its schedule fires, and reaches the sources' feeds for that.
 
-pub mod fetching;
+mod fetching;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use surehook_aws::lambda::Lambda;
-use surehook_core::values::ids::SourceName;
-use surehook_core::values::invalid::Invalid;
-use surehook_service::inbox::state::Inbox;
-use surehook_service::poll::{Polling, Report};
+use surehook_core::value::ids::SourceName;
+use surehook_core::value::invalid::Invalid;
+use surehook_service::inbound::inbox::Inbox;
+use surehook_service::inbound::poll::{PollReport, Polling};
 use surehook_store::clock::Deadline;
 use surehook_store::error::Result;
 use surehook_store::queue::Queue;
@@ -33,7 +33,7 @@ impl Reconciler {
     }
 
     /// An error is a fault of ours. It comes only after every source has had its turn.
-    pub async fn poll(&self, deadline: Deadline) -> Result<BTreeMap<SourceName, Report>> {
+    pub async fn poll(&self, deadline: Deadline) -> Result<BTreeMap<SourceName, PollReport>> {
         Polling { inbox: &self.inbox, dead_letters: &*self.dead_letters, feeds: &self.fetcher }.poll(deadline).await
     }
 }

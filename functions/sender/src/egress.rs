@@ -5,20 +5,20 @@ use std::time::Duration;
 use async_trait::async_trait;
 use reqwest::Response;
 use reqwest::header::{LOCATION, RETRY_AFTER};
-use surehook_core::deliveries::attempt::{MAX_RESPONSE_BYTES, Outcome};
-use surehook_core::requests::access::masking::Mask;
-use surehook_core::requests::access::{Access, Auth, basic};
-use surehook_core::requests::payload::{Destination, SignedPayload};
-use surehook_core::requests::token::NoToken;
+use surehook_core::delivery::attempt::{MAX_RESPONSE_BYTES, Outcome};
+use surehook_core::render::access::masking::Mask;
+use surehook_core::render::access::{Access, Auth, basic};
+use surehook_core::render::token::NoToken;
+use surehook_core::render::{Destination, SignedPayload};
 use surehook_core::timing::USUAL_TIMEOUT;
-use surehook_core::values::time::Time;
+use surehook_core::value::time::Time;
 use surehook_service::deliver::transport::{Authorization, Outgoing, Recipient, Transport};
 use surehook_store::error::Result;
 use surehook_store::guard::Guard;
 use tokio::time::Instant;
 
-use crate::private::Privates;
-use crate::wire::{Deadline, NoAnswer, Wire, start_of};
+use crate::client_cache::ClientCache;
+use crate::http_client::{AttemptDeadline, HttpClient, NoAnswer, start_of};
 
 /// The status has settled the outcome by then, so a slow body is not worth paying Lambda for.
 const BODY_TIMEOUT: Duration = Duration::from_secs(2);
@@ -42,20 +42,20 @@ impl Default for EgressOptions {
 }
 
 pub struct Egress {
-    shared: Wire,
-    privates: Privates,
+    shared: HttpClient,
+    clients: ClientCache,
     total_timeout: Duration,
 }
 
 impl Egress {
     pub fn new(guard: Guard, options: &EgressOptions) -> Result<Self> {
-        let shared = Wire::new(guard, options.connect_timeout, &options.extra_roots)?;
-        Ok(Self { shared, privates: Privates::new(), total_timeout: options.total_timeout })
+        let shared = HttpClient::new(guard, options.connect_timeout, &options.extra_roots)?;
+        Ok(Self { shared, clients: ClientCache::new(), total_timeout: options.total_timeout })
     }
 
-    fn deadline(&self, to: &Recipient<'_>, spent: Duration) -> Deadline {
+    fn deadline(&self, to: &Recipient<'_>, spent: Duration) -> AttemptDeadline {
         let timeout = self.total_timeout * to.timeout.as_secs() as u32 / USUAL_TIMEOUT.as_secs() as u32;
-        Deadline { at: Instant::now() + timeout.saturating_sub(spent), timeout }
+        AttemptDeadline { at: Instant::now() + timeout.saturating_sub(spent), timeout }
     }
 }
 
@@ -66,9 +66,9 @@ impl Transport for Egress {
             None => Authorization::Ready(None),
             Some(Auth::Basic { user, password }) => Authorization::Ready(Some(basic(user, password))),
             Some(Auth::Oauth2(client)) => {
-                let private = self.privates.of(to.subscription, to.access, &self.shared)?;
+                let own = self.clients.of(to.subscription, to.access, &self.shared)?;
                 let deadline = self.deadline(to, Duration::ZERO);
-                match private.tokens.authorization(to, client, &private.wire, deadline, now).await? {
+                match own.tokens.authorization(to, client, &own.http, deadline, now).await? {
                     Ok(authorization) => Authorization::Ready(Some(authorization)),
                     Err(NoToken { why, timed_out }) => Authorization::Failed(Outcome::NoToken { why, timed_out }),
                 }
@@ -80,21 +80,21 @@ impl Transport for Egress {
         let Destination::Url(url) = to.subscription.destination();
         let Outgoing { payload: SignedPayload { mut headers, body }, authorization, spent } = outgoing;
         let has_access = *to.access != Access::default();
-        let private = has_access.then(|| self.privates.of(to.subscription, to.access, &self.shared)).transpose()?;
-        let wire = private.as_ref().map_or(&self.shared, |private| &private.wire);
+        let own = has_access.then(|| self.clients.of(to.subscription, to.access, &self.shared)).transpose()?;
+        let http = own.as_ref().map_or(&self.shared, |own| &own.http);
         let deadline = self.deadline(to, spent);
 
         headers.extend(authorization.clone().map(|value| ("authorization".to_owned(), value)));
-        let outcome = outcome(wire.post(url, headers, body, deadline).await, deadline).await;
+        let outcome = outcome(http.post(url, headers, body, deadline).await, deadline).await;
         let outcome = Mask::new(to.credentials, authorization.as_deref()).apply(outcome);
-        if let (Some(private), Some(sent), Some(status)) = (private, authorization, outcome.status()) {
-            _ = tokio::time::timeout(NOTE_TIMEOUT, private.tokens.note_answer(to, sent, status)).await;
+        if let (Some(own), Some(sent), Some(status)) = (own, authorization, outcome.status()) {
+            _ = tokio::time::timeout(NOTE_TIMEOUT, own.tokens.note_answer(to, sent, status)).await;
         }
         Ok(outcome)
     }
 }
 
-async fn outcome(answer: Result<Response, NoAnswer>, Deadline { at, timeout }: Deadline) -> Outcome {
+async fn outcome(answer: Result<Response, NoAnswer>, AttemptDeadline { at, timeout }: AttemptDeadline) -> Outcome {
     match answer {
         Ok(response) => answered(response, at.min(Instant::now() + BODY_TIMEOUT)).await,
         Err(NoAnswer::TimedOut(why)) => Outcome::TimedOut(why),

@@ -1,27 +1,27 @@
 //! The sender: hands the queue's messages to the use case that sends, and reaches endpoints for it.
 
+mod client_cache;
 pub mod egress;
-pub mod pins;
-pub mod private;
-pub mod tokens;
-pub mod trust;
-pub mod wire;
+mod http_client;
+mod pins;
+mod tokens;
+mod trust;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use surehook_aws::lambda::Lambda;
-use surehook_core::values::invalid::Invalid;
-use surehook_service::send::batch::Sending;
-use surehook_service::services::Services;
+use surehook_core::value::invalid::Invalid;
+use surehook_service::context::Context;
+use surehook_service::deliver::batch::Sending;
 use surehook_store::keyring::Keyring;
 use surehook_store::wake::Wake;
 
 use crate::egress::{Egress, EgressOptions};
 
 pub struct Sender {
-    pub services: Services,
+    pub cx: Context,
     pub keyring: Keyring,
     pub egress: Egress,
 }
@@ -30,7 +30,7 @@ impl Sender {
     pub fn on(lambda: &Lambda<'_>) -> Result<Self, Invalid> {
         let egress =
             Egress::new(lambda.guard()?, &EgressOptions::default()).map_err(|error| Invalid(error.to_string()))?;
-        Ok(Self { services: lambda.services()?, keyring: lambda.keyring()?, egress })
+        Ok(Self { cx: lambda.cx()?, keyring: lambda.keyring()?, egress })
     }
 
     /// Only our own faults are reported as failures. An endpoint's failure is a result.
@@ -47,13 +47,13 @@ impl Sender {
                 wakes.push(wake);
             }
         }
-        let sending = Sending { services: &self.services, keyring: &self.keyring, transport: &self.egress };
+        let sending = Sending { cx: &self.cx, keyring: &self.keyring, transport: &self.egress };
         let mut response = SqsBatchResponse::default();
         for (wake, error) in sending.handle(&wakes).await {
             tracing::error!(account = %wake.account, delivery = %wake.delivery, %error, "a message will come again");
             response.add_failure(&message_ids[&(wake.delivery.clone(), wake.wake)]);
         }
-        self.services.metrics.count("Faults", response.batch_item_failures.len() as u64);
+        self.cx.metrics.count("Faults", response.batch_item_failures.len() as u64);
         response
     }
 }

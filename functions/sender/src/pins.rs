@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use surehook_core::subscriptions::url_rules::PublicUrl;
+use surehook_core::subscription::url_rules::PublicUrl;
 
 #[derive(Default)]
 struct Pinned {
@@ -24,7 +24,7 @@ pub(crate) struct Pin<'a> {
 }
 
 impl Pins {
-    pub fn pin<'a>(&'a self, url: &'a PublicUrl) -> Pin<'a> {
+    pub(crate) fn pin<'a>(&'a self, url: &'a PublicUrl) -> Pin<'a> {
         let host = url.url().host_str().unwrap_or_default();
         let mut hosts = self.hosts();
         let pinned = hosts.entry(host.to_owned()).or_default();

@@ -2,16 +2,16 @@
 
 use std::sync::{Arc, Mutex};
 
-use surehook_core::requests::access::Oauth2;
-use surehook_core::requests::token::{Login, MAX_ANSWER_BYTES, NoToken, Token, TokenRequest, may_want_other_login};
-use surehook_core::values::time::Time;
+use surehook_core::render::access::Oauth2;
+use surehook_core::render::token::{Login, MAX_ANSWER_BYTES, NoToken, Token, TokenRequest, may_want_other_login};
+use surehook_core::value::time::Time;
+use surehook_service::deliver::token::{Lookup, TokenInUse};
 use surehook_service::deliver::transport::Recipient;
-use surehook_service::subscriptions::shared_token::{Lookup, TokenInUse};
 use surehook_store::error::Result;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use crate::wire::{Deadline, NoAnswer, Wire, start_of};
+use crate::http_client::{AttemptDeadline, HttpClient, NoAnswer, start_of};
 
 /// The value of the header `Authorization`, unless the token server gave none.
 type Obtained = Result<String, NoToken>;
@@ -21,23 +21,23 @@ pub(crate) struct Tokens {
     /// The attempts that start together share one lookup. Later ones look again, since another sender may have
     /// found the token expired.
     lookup: Mutex<Arc<OnceCell<Result<Obtained>>>>,
-    latest: tokio::sync::Mutex<Latest>,
+    latest: tokio::sync::Mutex<LatestToken>,
 }
 
 #[derive(Default)]
-struct Latest {
+struct LatestToken {
     in_use: Option<TokenInUse>,
     /// The `Authorization` of the last attempt that was delivered.
     worked: Option<String>,
 }
 
 impl Tokens {
-    pub async fn authorization(
+    pub(crate) async fn authorization(
         &self,
         to: &Recipient<'_>,
         client: &Oauth2,
-        wire: &Wire,
-        deadline: Deadline,
+        http: &HttpClient,
+        deadline: AttemptDeadline,
         now: Time,
     ) -> Result<Obtained> {
         let lookup = {
@@ -47,21 +47,21 @@ impl Tokens {
             }
             lookup.clone()
         };
-        lookup.get_or_init(|| self.obtain(to, client, wire, deadline, now)).await.clone()
+        lookup.get_or_init(|| self.obtain(to, client, http, deadline, now)).await.clone()
     }
 
     async fn obtain(
         &self,
         to: &Recipient<'_>,
         client: &Oauth2,
-        wire: &Wire,
-        deadline: Deadline,
+        http: &HttpClient,
+        deadline: AttemptDeadline,
         now: Time,
     ) -> Result<Obtained> {
         let token = match to.look_up_token(deadline.timeout).await? {
             Lookup::Found(token) => token,
             Lookup::Failed(failure) => return Ok(Err(failure)),
-            Lookup::Leased(lease) => match fetch(client, lease.login, wire, deadline, now).await {
+            Lookup::Leased(lease) => match fetch(client, lease.login, http, deadline, now).await {
                 Ok((token, login)) => to.share_token(lease, token, login).await?,
                 Err(failure) => {
                     to.share_failure(lease, &failure).await;
@@ -75,7 +75,7 @@ impl Tokens {
     }
 
     /// The endpoint has answered an attempt that had `authorization`.
-    pub async fn note_answer(&self, to: &Recipient<'_>, authorization: String, status: u16) {
+    pub(crate) async fn note_answer(&self, to: &Recipient<'_>, authorization: String, status: u16) {
         let mut latest = self.latest.lock().await;
         let has_worked = latest.worked.as_ref() == Some(&authorization);
         let Some(token) = latest.in_use.as_mut().filter(|token| token.authorization == authorization) else { return };
@@ -90,13 +90,13 @@ impl Tokens {
 async fn fetch(
     client: &Oauth2,
     last: Login,
-    wire: &Wire,
-    deadline: Deadline,
+    http: &HttpClient,
+    deadline: AttemptDeadline,
     now: Time,
 ) -> Result<(Token, Login), NoToken> {
     let mut why = String::new();
     for (login, request) in client.token_requests(last) {
-        let answer = ask(&client.token_url, request, wire, deadline).await;
+        let answer = ask(&client.token_url, request, http, deadline).await;
         let (status, body) = answer.map_err(|no_answer| unanswered(no_answer, deadline))?;
         match Token::from_answer(status, &body, now) {
             Ok(token) => return Ok((token, login)),
@@ -109,13 +109,18 @@ async fn fetch(
     Err(NoToken { why, timed_out: false })
 }
 
-async fn ask(url: &str, request: TokenRequest, wire: &Wire, deadline: Deadline) -> Result<(u16, Vec<u8>), NoAnswer> {
-    let mut response = wire.post(url, request.headers, request.form, deadline).await?;
+async fn ask(
+    url: &str,
+    request: TokenRequest,
+    http: &HttpClient,
+    deadline: AttemptDeadline,
+) -> Result<(u16, Vec<u8>), NoAnswer> {
+    let mut response = http.post(url, request.headers, request.form, deadline).await?;
     let body = start_of(&mut response, MAX_ANSWER_BYTES, deadline.at).await;
     if Instant::now() >= deadline.at { Err(NoAnswer::PastDeadline) } else { Ok((response.status().as_u16(), body)) }
 }
 
-fn unanswered(no_answer: NoAnswer, Deadline { timeout, .. }: Deadline) -> NoToken {
+fn unanswered(no_answer: NoAnswer, AttemptDeadline { timeout, .. }: AttemptDeadline) -> NoToken {
     match no_answer {
         NoAnswer::Unreachable(why) => NoToken { why, timed_out: false },
         NoAnswer::TimedOut(why) => NoToken { why, timed_out: true },

@@ -8,7 +8,7 @@ use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, DigitallySignedStruct, SignatureScheme};
-use surehook_core::requests::tls::Tls;
+use surehook_core::render::tls::Tls;
 use surehook_store::error::{Error, Result};
 
 /// The usual checks, with the subscription's authorities beside the public ones.
@@ -19,7 +19,7 @@ pub(crate) struct Trust {
 }
 
 impl Trust {
-    pub fn new(tls: &Tls, extra_roots: &[u8]) -> Result<Self> {
+    pub(crate) fn new(tls: &Tls, extra_roots: &[u8]) -> Result<Self> {
         let mut roots = tls.authorities().map_err(Error::during("read `tls`"))?;
         roots.add_parsable_certificates(webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().cloned());
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(extra_roots).flatten());

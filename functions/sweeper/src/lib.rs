@@ -3,23 +3,24 @@
 use std::sync::Arc;
 
 use surehook_aws::lambda::Lambda;
-use surehook_core::values::invalid::Invalid;
-use surehook_service::services::Services;
-use surehook_service::sweep::run::Report;
+use surehook_core::value::invalid::Invalid;
+use surehook_service::context::Context;
+use surehook_service::scheduler;
+use surehook_service::scheduler::sweep::SweepReport;
 use surehook_store::clock::Deadline;
 use surehook_store::mail::Mailer;
 
 pub struct Sweeper {
-    pub services: Services,
+    pub cx: Context,
     pub mailer: Arc<dyn Mailer>,
 }
 
 impl Sweeper {
     pub fn on(lambda: &Lambda<'_>) -> Result<Self, Invalid> {
-        Ok(Self { services: lambda.services()?, mailer: lambda.mailer() })
+        Ok(Self { cx: lambda.cx()?, mailer: lambda.mailer() })
     }
 
-    pub async fn sweep(&self, deadline: Deadline) -> Report {
-        surehook_service::sweep::sweeping::run_sweep(&self.services, &*self.mailer, deadline).await
+    pub async fn sweep(&self, deadline: Deadline) -> SweepReport {
+        scheduler::run_sweep(&self.cx, &*self.mailer, deadline).await
     }
 }

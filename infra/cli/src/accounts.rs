@@ -2,16 +2,17 @@
 
 use anyhow::Result;
 use reqwest::Method;
-use serde_json::{Value, json};
-use surehook_core::accounts::policy::PolicyChoice;
-use surehook_core::requests::format::Format;
-use surehook_core::values::ids::{AccountId, Uid};
+use serde_json::json;
+use surehook_core::account::policy::PolicyChoice;
+use surehook_core::render::format::Format;
+use surehook_core::value::ids::{AccountId, Uid};
 
 use crate::client::{Client, Failure, given};
 use crate::dashboard::Link;
+use crate::holder::Holder;
 
 #[derive(clap::Subcommand)]
-pub enum Accounts {
+pub(crate) enum Accounts {
     /// List all accounts
     List,
     /// Show an account, with the policy in force
@@ -46,24 +47,8 @@ pub enum Accounts {
     },
 }
 
-#[derive(clap::Args)]
-pub struct Holder {
-    /// Whose hourly limits it uses
-    #[arg(long)]
-    user: Option<String>,
-    /// Allow only reading
-    #[arg(long)]
-    read_only: bool,
-}
-
-impl Holder {
-    pub fn fields(&self) -> Value {
-        json!({"user": self.user, "scope": self.read_only.then_some("read")})
-    }
-}
-
 impl Accounts {
-    pub async fn run(self, api: &Client) -> Result<()> {
+    pub(crate) async fn run(self, api: &Client) -> Result<()> {
         let (path, output) = (|id: &AccountId| format!("/v1/accounts/{id}"), api.output);
         match self {
             Self::List => {
@@ -84,13 +69,13 @@ impl Accounts {
     }
 }
 
-pub async fn delete(api: &Client, path: &str, id: &str) -> Result<()> {
+pub(crate) async fn delete(api: &Client, path: &str, id: &str) -> Result<()> {
     api.call(Method::DELETE, path, json!({})).await?;
     api.output.line(&format!("deleted {id}"), &json!({"deleted": id}))
 }
 
 #[derive(clap::Subcommand)]
-pub enum Keys {
+pub(crate) enum Keys {
     /// List the account's keys
     List,
     /// Create a key, and show it once
@@ -100,7 +85,7 @@ pub enum Keys {
 }
 
 impl Keys {
-    pub async fn run(self, api: &Client) -> Result<()> {
+    pub(crate) async fn run(self, api: &Client) -> Result<()> {
         let path = format!("/v1/accounts/{}/keys", api.named_account()?);
         match self {
             Self::List => api.output.table(&api.list(&path).await?, &["id", "user", "scope", "createdAt"]),
@@ -111,7 +96,7 @@ impl Keys {
 }
 
 #[derive(clap::Subcommand)]
-pub enum OperatorKeys {
+pub(crate) enum OperatorKeys {
     /// List them
     List,
     /// Create one, and show it once
@@ -125,7 +110,7 @@ pub enum OperatorKeys {
 }
 
 impl OperatorKeys {
-    pub async fn run(self, api: &Client) -> Result<()> {
+    pub(crate) async fn run(self, api: &Client) -> Result<()> {
         let path = "/v1/admin/keys";
         match self {
             Self::List => api.output.table(&api.list(path).await?, &["id", "scope", "createdAt"]),

@@ -7,12 +7,12 @@ use anyhow::{Context, Result, ensure};
 use reqwest::Method;
 use serde::Serialize;
 use serde_json::{Value, json};
-use surehook_core::accounts::account::Label;
-use surehook_core::catalog::definition::{MAX_TYPES, NewDefinition};
-use surehook_core::catalog::exact_json::ExactJson;
-use surehook_core::catalog::openapi_in;
-use surehook_core::catalog::openapi_in::{Described, Webhook};
-use surehook_core::values::ids::EventType;
+use surehook_catalog::definition::{MAX_TYPES, NewDefinition};
+use surehook_catalog::exact_json::ExactJson;
+use surehook_catalog::openapi_in;
+use surehook_catalog::openapi_in::{Described, Webhook};
+use surehook_core::account::Label;
+use surehook_core::value::ids::EventType;
 
 use crate::client::{Client, patiently, unless_refused};
 use crate::files::read_text;
@@ -21,7 +21,7 @@ use crate::output::{Output, plain, print};
 const PATH: &str = "/v1/event-types";
 
 #[derive(clap::Subcommand)]
-pub enum EventTypes {
+pub(crate) enum EventTypes {
     /// List the event types
     List {
         /// The archived ones too
@@ -66,7 +66,7 @@ pub enum EventTypes {
 }
 
 impl EventTypes {
-    pub async fn run(self, api: &Client) -> Result<()> {
+    pub(crate) async fn run(self, api: &Client) -> Result<()> {
         match self {
             Self::List { archived } => {
                 let all = list(api, archived).await?;

@@ -6,22 +6,22 @@ use anyhow::{Context, Result, anyhow, ensure};
 use reqwest::Url;
 use reqwest::header::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
-use surehook_core::receiving::request::Request;
-use surehook_core::receiving::sources::SourceFile;
-use surehook_core::receiving::vendors::Scheme;
-use surehook_core::receiving::verifying::{Rejection, Verifier};
-use surehook_core::requests::checking::FormatCheck;
-use surehook_core::requests::format::{Format, Preset};
-use surehook_core::values::brand::Brand;
-use surehook_core::values::ids::SourceName;
-use surehook_core::values::invalid::Invalid;
-use surehook_core::values::layout::compact;
+use surehook_core::inbound::request::InboundRequest;
+use surehook_core::inbound::sources::SourceFile;
+use surehook_core::inbound::vendors::Scheme;
+use surehook_core::inbound::verifying::{Rejection, Verifier};
+use surehook_core::render::check::FormatCheck;
+use surehook_core::render::format::{Format, FormatPreset};
+use surehook_core::value::brand::Brand;
+use surehook_core::value::ids::SourceName;
+use surehook_core::value::invalid::Invalid;
+use surehook_core::value::layout::compact;
 use surehook_store::clock::{Clock, SystemClock};
 
 use crate::sources::read_file;
 
 #[derive(clap::Args)]
-pub struct Signing {
+pub(crate) struct Signing {
     /// The signing secret, or the whpk_ public key
     #[arg(long, env = "SUREHOOK_SECRET", hide_env_values = true)]
     secret: Option<SecretString>,
@@ -48,7 +48,7 @@ pub struct Signing {
     sources: Option<PathBuf>,
 }
 
-pub struct Checker {
+pub(crate) struct Checker {
     rule: Rule,
     /// The URL that is signed, if one is and it is known.
     url: Option<String>,
@@ -62,7 +62,7 @@ enum Rule {
 
 impl Signing {
     /// `None` without a secret.
-    pub fn checker(self) -> Result<Option<Checker>> {
+    pub(crate) fn checker(self) -> Result<Option<Checker>> {
         let any_time = self.any_time;
         if let Some((name, path)) = self.source.zip(self.sources) {
             let source = SourceFile::new(&read_file(&path)?)?.get(&name);
@@ -73,36 +73,37 @@ impl Signing {
         }
         let Some(secret) = self.secret else { return Ok(None) };
         let is_ed25519 = ["whsk_", "whpk_"].iter().any(|prefix| secret.expose_secret().trim().starts_with(prefix));
-        let rule = match self.format.or((is_ed25519 && self.scheme == Scheme::Standard).then(|| Preset::Bare.into())) {
-            Some(format) => Rule::Format(
-                FormatCheck::new(format, secret.expose_secret()).map_err(|why| anyhow!("the secret {why}"))?,
-            ),
-            None => {
-                let hint = if secret.expose_secret().trim().starts_with("whsec_") {
-                    ""
-                } else {
-                    ", or pass --format if it is plain text"
-                };
-                let refusal = |why: Invalid| anyhow!(why.0.replace("secrets[0]", "the secret") + hint);
-                let verifier = Verifier::new(self.scheme, &[secret], self.brand);
-                Rule::Scheme(verifier.map_err(refusal)?.into())
-            }
-        };
+        let rule =
+            match self.format.or((is_ed25519 && self.scheme == Scheme::Standard).then(|| FormatPreset::Bare.into())) {
+                Some(format) => Rule::Format(
+                    FormatCheck::new(format, secret.expose_secret()).map_err(|why| anyhow!("the secret {why}"))?,
+                ),
+                None => {
+                    let hint = if secret.expose_secret().trim().starts_with("whsec_") {
+                        ""
+                    } else {
+                        ", or pass --format if it is plain text"
+                    };
+                    let refusal = |why: Invalid| anyhow!(why.0.replace("secrets[0]", "the secret") + hint);
+                    let verifier = Verifier::new(self.scheme, &[secret], self.brand);
+                    Rule::Scheme(verifier.map_err(refusal)?.into())
+                }
+            };
         Ok(Some(Checker { rule, url: self.url.map(String::from), any_time }))
     }
 }
 
 impl Checker {
-    pub fn lacks_url(&self) -> bool {
+    pub(crate) fn lacks_url(&self) -> bool {
         self.url.is_none() && matches!(&self.rule, Rule::Format(check) if check.signs_url())
     }
 
     /// Refuses with the reason. `url_seen` counts unless a URL was given.
-    pub fn check(&self, headers: &HeaderMap, body: &[u8], url_seen: &str) -> Result<(), String> {
+    pub(crate) fn check(&self, headers: &HeaderMap, body: &[u8], url_seen: &str) -> Result<(), String> {
         let (url, now) = (self.url.as_deref().unwrap_or(url_seen), SystemClock.now().unix_seconds());
         let verify = |body: &[u8]| match &self.rule {
-            Rule::Scheme(verifier) => verifier.accept(&Request { headers, body, url }, now).map(drop),
-            Rule::Format(check) => check.check(&Request { headers, body, url }, now),
+            Rule::Scheme(verifier) => verifier.accept(&InboundRequest { headers, body, url }, now).map(drop),
+            Rule::Format(check) => check.check(&InboundRequest { headers, body, url }, now),
         };
         match verify(body) {
             Ok(()) => Ok(()),

@@ -7,7 +7,7 @@ use reqwest::{Method, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use surehook_core::values::ids::AccountId;
+use surehook_core::value::ids::AccountId;
 use surehook_http::explaining::explain;
 use surehook_store::fresh;
 
@@ -17,7 +17,7 @@ use crate::output::Output;
 const TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
-pub struct Connection {
+pub(crate) struct Connection {
     /// The API's address
     #[arg(
         long = "api-url",
@@ -42,7 +42,7 @@ pub struct Connection {
 
 /// A failure that has an exit code of its own.
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub(crate) enum Failure {
     #[error("{0}")]
     Usage(&'static str),
     #[error("{detail}")]
@@ -52,11 +52,11 @@ pub enum Failure {
 }
 
 impl Failure {
-    pub fn is_passing(&self) -> bool {
+    pub(crate) fn is_passing(&self) -> bool {
         matches!(self, Self::Unreachable { .. } | Self::Refused { status: 429 | 500 | 502.., .. })
     }
 
-    pub fn exit_code(&self) -> u8 {
+    pub(crate) fn exit_code(&self) -> u8 {
         match self {
             Self::Usage(_) => 2,
             Self::Refused { status: 401 | 403, .. } => 3,
@@ -68,7 +68,7 @@ impl Failure {
 }
 
 impl Connection {
-    pub fn open(&self) -> Result<Client> {
+    pub(crate) fn open(&self) -> Result<Client> {
         let key = self.key.as_deref().ok_or(Failure::Usage("no key; set SUREHOOK_KEY, or pass --key"))?;
         let account = self.account.as_deref().filter(|id| !id.is_empty()).map(str::parse).transpose();
         let account =
@@ -83,7 +83,7 @@ impl Connection {
 }
 
 #[derive(Clone)]
-pub struct Client {
+pub(crate) struct Client {
     http: reqwest::Client,
     timeout: Duration,
     pub url: String,
@@ -96,7 +96,7 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(url: &str, key: &str) -> Result<Self> {
+    pub(crate) fn new(url: &str, key: &str) -> Result<Self> {
         let (url, key) = (url.trim().trim_end_matches('/').to_owned(), key.trim().to_owned());
         if !Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
             return Err(Failure::Usage("SUREHOOK_URL must be an address such as https://hooks.example.com").into());
@@ -117,26 +117,26 @@ impl Client {
         })
     }
 
-    pub fn for_account(&self, account: AccountId) -> Self {
+    pub(crate) fn for_account(&self, account: AccountId) -> Self {
         Self { account: Some(account), ..self.clone() }
     }
 
     /// For a long run, which one failed page would spoil.
-    pub fn patient(&self) -> Self {
+    pub(crate) fn patient(&self) -> Self {
         Self { is_patient: true, ..self.clone() }
     }
 
-    pub fn with_timeout(self, timeout: Duration) -> Self {
+    pub(crate) fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
 
     /// For the operator's own routes, whatever account is set.
-    pub fn for_operator(&self) -> Self {
+    pub(crate) fn for_operator(&self) -> Self {
         Self { account: None, ..self.clone() }
     }
 
     /// The account that a command is for, or `None` for all. Forgetting `--account` must not mean all.
-    pub fn account_unless(&self, all_accounts: bool) -> Result<Option<&AccountId>, Failure> {
+    pub(crate) fn account_unless(&self, all_accounts: bool) -> Result<Option<&AccountId>, Failure> {
         match &self.account {
             Some(_) if all_accounts && self.is_account_typed => {
                 Err(Failure::Usage("--account names one account; leave out --all-accounts or --accounts"))
@@ -148,11 +148,11 @@ impl Client {
     }
 
     /// For a command that is about all accounts as a rule, and which the environment must not narrow.
-    pub fn typed_account(&self) -> Option<&AccountId> {
+    pub(crate) fn typed_account(&self) -> Option<&AccountId> {
         self.account.as_ref().filter(|_| self.is_account_typed)
     }
 
-    pub fn named_account(&self) -> Result<&AccountId, Failure> {
+    pub(crate) fn named_account(&self) -> Result<&AccountId, Failure> {
         self.account.as_ref().ok_or(Failure::Usage("no account; pass --account, or set SUREHOOK_ACCOUNT"))
     }
 
@@ -182,12 +182,12 @@ impl Client {
         Err(Failure::Refused { status: status.as_u16(), detail })
     }
 
-    pub async fn call(&self, method: Method, path: &str, body: impl Serialize) -> Result<Value, Failure> {
+    pub(crate) async fn call(&self, method: Method, path: &str, body: impl Serialize) -> Result<Value, Failure> {
         self.call_as(method, path, body).await
     }
 
     /// For an answer that a [`Value`] would not keep as it is.
-    pub async fn call_as<T: DeserializeOwned>(
+    pub(crate) async fn call_as<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &str,
@@ -197,22 +197,22 @@ impl Client {
     }
 
     /// A `POST` that is tried again through a short outage, and still acts once.
-    pub async fn post_once(&self, path: &str, body: &impl Serialize) -> Result<Value, Failure> {
+    pub(crate) async fn post_once(&self, path: &str, body: &impl Serialize) -> Result<Value, Failure> {
         let (url, key) = (format!("{}{path}", self.url), fresh::token());
         patiently(async || self.send(self.http.post(&url).header("Idempotency-Key", &key).json(body)).await).await
     }
 
-    pub async fn get(&self, path: &str, query: &impl Serialize) -> Result<Value, Failure> {
+    pub(crate) async fn get(&self, path: &str, query: &impl Serialize) -> Result<Value, Failure> {
         self.get_as(path, query).await
     }
 
     /// For an answer that a [`Value`] would not keep as it is.
-    pub async fn get_as<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> Result<T, Failure> {
+    pub(crate) async fn get_as<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> Result<T, Failure> {
         self.send(self.http.get(format!("{}{path}", self.url)).query(query)).await
     }
 
     /// The bytes at a path that takes no key.
-    pub async fn download(&self, path: &str) -> Result<Vec<u8>, Failure> {
+    pub(crate) async fn download(&self, path: &str) -> Result<Vec<u8>, Failure> {
         let request = self.http.get(format!("{}{path}", self.url)).timeout(self.timeout);
         let response = request.send().await.map_err(|error| self.unreachable(&error))?;
         let status = response.status();
@@ -230,7 +230,7 @@ impl Client {
     }
 
     /// A list's items, read on for as long as `wants_more` says so of those so far.
-    pub async fn list_while(
+    pub(crate) async fn list_while(
         &self,
         path: &str,
         query: &impl Serialize,
@@ -240,7 +240,7 @@ impl Client {
     }
 
     /// [`list_while`](Self::list_while), for items that a [`Value`] would not keep as they are.
-    pub async fn list_as<T: DeserializeOwned>(
+    pub(crate) async fn list_as<T: DeserializeOwned>(
         &self,
         path: &str,
         query: &impl Serialize,
@@ -266,13 +266,13 @@ impl Client {
         }
     }
 
-    pub async fn list(&self, path: &str) -> Result<Vec<Value>> {
+    pub(crate) async fn list(&self, path: &str) -> Result<Vec<Value>> {
         self.list_while(path, &(), |_| true).await
     }
 }
 
 /// Makes a call that is safe to repeat, again after each failure that may pass, for some seconds.
-pub async fn patiently<T>(mut call: impl AsyncFnMut() -> Result<T, Failure>) -> Result<T, Failure> {
+pub(crate) async fn patiently<T>(mut call: impl AsyncFnMut() -> Result<T, Failure>) -> Result<T, Failure> {
     for wait_ms in [200, 400, 800, 1600, 3200] {
         match call().await {
             Err(failure) if failure.is_passing() => tokio::time::sleep(Duration::from_millis(wait_ms)).await,
@@ -283,23 +283,23 @@ pub async fn patiently<T>(mut call: impl AsyncFnMut() -> Result<T, Failure>) -> 
 }
 
 /// Tells a refusal of the one thing, which is given back, from a failure that stops an import.
-pub fn unless_refused<T>(result: Result<T, Failure>) -> Result<Result<T, String>, Failure> {
+pub(crate) fn unless_refused<T>(result: Result<T, Failure>) -> Result<Result<T, String>, Failure> {
     match result {
         Err(Failure::Refused { status: 409 | 413 | 422, detail }) => Ok(Err(detail)),
         other => other.map(Ok),
     }
 }
 
-pub fn fits_a_header(key: &str) -> bool {
+pub(crate) fn fits_a_header(key: &str) -> bool {
     !key.is_empty() && key.bytes().all(|b| b.is_ascii_graphic())
 }
 
-pub fn text(value: &Value) -> &str {
+pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
 /// `fields` without those that are `null`, which the API would take as "clear it".
-pub fn given(mut fields: Value) -> Value {
+pub(crate) fn given(mut fields: Value) -> Value {
     fields.as_object_mut().expect("is an object").retain(|_, value| !value.is_null());
     fields
 }

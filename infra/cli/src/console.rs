@@ -14,7 +14,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::output::plain;
 
-pub fn start(level: Level) {
+pub(crate) fn start(level: Level) {
     let filter = Targets::new().with_default(Level::WARN).with_target("surehook", level);
     tracing_subscriber::registry().with(Console).with(filter).init();
 }

@@ -7,21 +7,21 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use reqwest::Method;
 use serde_json::{Value, json};
-use surehook_core::accounts::portal::{Origin, ReturnUrl, ZoneName};
+use surehook_core::account::portal::{Origin, ReturnUrl, ZoneName};
 use surehook_core::operator::branding::{Color, Logo};
-use surehook_core::values::time::days;
+use surehook_core::value::time::days;
 
-use crate::accounts::Holder;
 use crate::client::{Client, given, text};
-use crate::deliveries::duration;
 use crate::files;
+use crate::holder::Holder;
+use crate::moment::duration;
 use crate::output::print;
 
-pub const OPERATORS_LINKS: &str = "/v1/admin/portal";
+pub(crate) const OPERATORS_LINKS: &str = "/v1/admin/portal";
 const BRANDING: &str = "/v1/admin/branding";
 
 #[derive(clap::Args)]
-pub struct Link {
+pub(crate) struct Link {
     /// Up to 7 days
     #[arg(long, default_value = "1h", value_parser = duration)]
     lifetime: Duration,
@@ -45,7 +45,7 @@ pub struct Link {
 }
 
 impl Link {
-    pub async fn run(self, api: &Client, path: &str) -> Result<()> {
+    pub(crate) async fn run(self, api: &Client, path: &str) -> Result<()> {
         if self.end_all {
             api.call(Method::DELETE, path, json!({})).await?;
             return api.output.line("ended all links", &json!({"ended": true}));
@@ -60,7 +60,7 @@ impl Link {
 }
 
 /// For `surehook dev`.
-pub async fn print_links(api: &Client, account: &str) -> Result<()> {
+pub(crate) async fn print_links(api: &Client, account: &str) -> Result<()> {
     let own = (format!("The dashboard of `{account}`"), format!("/v1/accounts/{account}/portal"));
     for (what, path) in [own, ("The operator's pages".into(), OPERATORS_LINKS.into())] {
         let link = api.call(Method::POST, &path, json!({"lifetimeSeconds": days(1).as_secs()})).await?;
@@ -70,7 +70,7 @@ pub async fn print_links(api: &Client, account: &str) -> Result<()> {
 }
 
 #[derive(clap::Args)]
-pub struct Branding {
+pub(crate) struct Branding {
     /// Your company's or product's name
     #[arg(long)]
     name: Option<String>,
@@ -86,7 +86,7 @@ pub struct Branding {
 }
 
 impl Branding {
-    pub async fn run(self, api: &Client) -> Result<()> {
+    pub(crate) async fn run(self, api: &Client) -> Result<()> {
         let read = |path: &PathBuf| -> Result<Logo> {
             let mut png = Vec::new();
             // Enough to tell that a larger one is too large.

@@ -3,21 +3,20 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use jiff::{Span, SpanRelativeTo};
+use anyhow::Result;
 use serde_json::{Value, json};
-use surehook_core::subscriptions::matching::TypePattern;
-use surehook_core::values::ids::{DeliveryId, EventId, SubscriptionId, Tag};
+use surehook_core::subscription::matching::TypePattern;
+use surehook_core::value::ids::{DeliveryId, EventId, SubscriptionId, Tag};
 
 use crate::client::{Client, Failure, given, text};
 use crate::moment::Moment;
 use crate::output::{cell, print};
 
-pub const COLUMNS: [&str; 8] =
+pub(crate) const COLUMNS: [&str; 8] =
     ["createdAt", "status", "event", "eventId", "webhookId", "attempts", "responseStatus", "id"];
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Show this delivery, with its attempts
     #[arg(conflicts_with_all = ["webhook", "event_id", "tag", "Filters", "follow"])]
     id: Option<DeliveryId>,
@@ -54,12 +53,7 @@ struct Filters {
     until: Option<Moment>,
 }
 
-pub fn duration(text: &str) -> Result<Duration> {
-    let parse = || anyhow::Ok(text.parse::<Span>()?.to_duration(SpanRelativeTo::days_are_24_hours())?.try_into()?);
-    text.parse().map(Duration::from_secs).or_else(|_| parse()).context("write a duration such as 90s, 15m, 2h or 3d")
-}
-
-pub async fn run(args: Args, api: &Client) -> Result<()> {
+pub(crate) async fn run(args: Args, api: &Client) -> Result<()> {
     if let Some(id) = &args.id {
         return show(api, id).await;
     }
@@ -131,7 +125,7 @@ async fn of_tag(api: &Client, tag: &Tag, most: usize) -> Result<()> {
 }
 
 /// `action` is `retry` or `cancel`.
-pub async fn steer(api: &Client, id: &DeliveryId, action: &str) -> Result<()> {
+pub(crate) async fn steer(api: &Client, id: &DeliveryId, action: &str) -> Result<()> {
     api.output.record(&api.post_once(&format!("/v1/deliveries/{id}/{action}"), &json!({})).await?)
 }
 

@@ -31,7 +31,7 @@ async fn serve_endpoints() -> Result<String> {
     Ok(url)
 }
 
-pub async fn run(api: &Client) -> Result<()> {
+pub(crate) async fn run(api: &Client) -> Result<()> {
     let endpoints = serve_endpoints().await?;
     let api = api.for_account(ACCOUNT.parse()?);
     let policy = json!({"preset": "full", "retryDelays": [3, 60, 300], "jitter": 0});

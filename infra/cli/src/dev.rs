@@ -4,10 +4,10 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use surehook_core::accounts::policy::PolicyChoice;
-use surehook_core::catalog::strictness::Strictness;
-use surehook_core::requests::format::Format;
-use surehook_core::values::brand::Brand;
+use surehook_catalog::strictness::Strictness;
+use surehook_core::account::policy::PolicyChoice;
+use surehook_core::render::format::Format;
+use surehook_core::value::brand::Brand;
 use surehook_local::Local;
 use surehook_local::options::Options;
 use surehook_service::settings::environment::Environment;
@@ -20,7 +20,7 @@ use crate::output::print;
 use crate::{console, demo};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// The address to serve on
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
@@ -56,7 +56,7 @@ pub struct Args {
     demo: bool,
 }
 
-pub async fn run(args: Args) -> Result<()> {
+pub(crate) async fn run(args: Args) -> Result<()> {
     let mut settings = Settings::read(Environment::PROCESS)?;
     settings.policy = args.policy.unwrap_or(settings.policy);
     settings.format = args.format.unwrap_or(settings.format);

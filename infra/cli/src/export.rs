@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-use surehook_core::requests::secret::{KeyType, Secret};
-use surehook_core::subscriptions::pacing::RateLimit;
+use surehook_core::render::secret::{KeyType, Secret};
+use surehook_core::subscription::pacing::RateLimit;
 
 use crate::client::{Client, Failure, given, patiently, text};
 use crate::output::counting_bar;
@@ -19,7 +19,7 @@ const ACCOUNTS_AT_ONCE: usize = 8;
 const HIDDEN: [(&str, &str); 3] = [("headers", "/headerNames/0"), ("auth", "/authType"), ("tls", "/tlsFields/0")];
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Where to write the JSON Lines, or - for standard output. They hold every secret
     #[arg(default_value = "-")]
     file: PathBuf,
@@ -34,7 +34,7 @@ struct Exported {
 }
 
 /// It writes only once it has read everything, so that no file looks whole and is not.
-pub async fn run(Args { file, force }: Args, api: &Client) -> Result<()> {
+pub(crate) async fn run(Args { file, force }: Args, api: &Client) -> Result<()> {
     let is_filled = file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0);
     ensure!(force || !is_filled, "{} exists; name another file, or pass --force", file.display());
     let accounts = match api.typed_account() {
@@ -103,7 +103,7 @@ fn exported(account: &Value, subscription: &Value, secrets: &Value) -> Exported 
 }
 
 /// Svix's API takes higher rates than an import does. No subscription is sent that fast.
-pub fn importable_rate(rate: &Value) -> Option<u64> {
+pub(crate) fn importable_rate(rate: &Value) -> Option<u64> {
     rate.as_u64().map(|rate| rate.min(RateLimit::MOST.into()))
 }
 

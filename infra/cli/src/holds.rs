@@ -3,15 +3,15 @@
 use anyhow::Result;
 use reqwest::Method;
 use serde_json::json;
-use surehook_core::subscriptions::matching::TypePattern;
-use surehook_core::values::ids::HoldId;
+use surehook_core::subscription::matching::TypePattern;
+use surehook_core::value::ids::HoldId;
 
 use crate::client::{Client, given};
 
 const PATH: &str = "/v1/admin/holds";
 
 #[derive(clap::Subcommand)]
-pub enum Holds {
+pub(crate) enum Holds {
     /// List the holds that are on
     List,
     /// Keep attempts from starting, within 5 seconds. Publishing goes on
@@ -28,7 +28,7 @@ pub enum Holds {
 }
 
 impl Holds {
-    pub async fn run(self, api: &Client) -> Result<()> {
+    pub(crate) async fn run(self, api: &Client) -> Result<()> {
         match self {
             Self::List => api.output.table(&api.list(PATH).await?, &["id", "account", "type", "createdAt"]),
             Self::Create { all_accounts, kind } => {

@@ -11,20 +11,18 @@ use indicatif::ProgressBar;
 use reqwest::{Method, Url};
 use serde::Serialize;
 use serde_json::{Value, json};
-use surehook_core::requests::secret::Secret;
+use surehook_core::render::secret::Secret;
 
 use crate::client::{Client, Failure, given, patiently, text};
-use crate::files::rows::RowFile;
-use crate::files::{Place, open, rows};
-use crate::from_svix;
+use crate::files::row_file::RowFile;
+use crate::files::{Place, open};
+use crate::from_svix::report::STAYS_DELETED;
 use crate::import::calls::RowKey;
 use crate::output::{cell, counting_bar, plain};
-
-pub const STAYS_DELETED: &str =
-    "it was deleted after an earlier import, and stays so; --restore-deleted makes it again";
+use crate::{files, from_svix};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// CSV, .xlsx, JSON Lines or a JSON array, or - for standard input. A row has `account`, and a subscription's fields
     #[arg(required_unless_present = "from_svix")]
     file: Option<PathBuf>,
@@ -62,7 +60,7 @@ struct Reading {
 
 impl Reading {
     fn read(&self, path: &Path) -> Result<RowFile> {
-        rows::read(open(path)?, self.encoding, self.sheet.as_deref(), &self.ignored_columns)
+        files::open::read(open(path)?, self.encoding, self.sheet.as_deref(), &self.ignored_columns)
     }
 }
 
@@ -112,7 +110,7 @@ struct Import {
     unlisted: Unlisted,
 }
 
-pub async fn run(args: Args, api: &Client) -> Result<()> {
+pub(crate) async fn run(args: Args, api: &Client) -> Result<()> {
     let Args { file, from_svix, svix_token, dry_run, restore_deleted, partial, reading } = args;
     if api.typed_account().is_some() {
         return Err(Failure::Usage("each row names its own account; leave out --account").into());

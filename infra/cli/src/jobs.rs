@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::client::{Client, Failure, patiently, text};
 
 #[derive(clap::Subcommand)]
-pub enum Jobs {
+pub(crate) enum Jobs {
     /// List the account's jobs, or without an account the operator's
     List {
         /// The operator's, even if an account is set
@@ -48,7 +48,7 @@ fn owner(api: &Client, id: &str) -> Client {
 }
 
 impl Jobs {
-    pub async fn run(self, api: &Client) -> Result<()> {
+    pub(crate) async fn run(self, api: &Client) -> Result<()> {
         let read = async |id: &str| owner(api, id).get(&format!("/v1/jobs/{id}"), &()).await;
         match self {
             Self::List { operator, limit } => {
@@ -67,7 +67,7 @@ impl Jobs {
 }
 
 #[derive(Clone, Copy, clap::Args)]
-pub struct Caution {
+pub(crate) struct Caution {
     /// Only count
     #[arg(long)]
     pub dry_run: bool,
@@ -80,7 +80,7 @@ pub struct Caution {
 }
 
 /// A job that cannot be undone.
-pub struct Irreversible {
+pub(crate) struct Irreversible {
     pub path: &'static str,
     pub body: Value,
     /// Such as "recall {} of acme for good", with `{}` for what is counted.
@@ -93,7 +93,7 @@ pub struct Irreversible {
 
 impl Irreversible {
     /// Counts by a dry run, asks, and then runs it.
-    pub async fn run(self, api: &Client, caution: Caution) -> Result<()> {
+    pub(crate) async fn run(self, api: &Client, caution: Caution) -> Result<()> {
         let (Self { path, mut body, deed, counted_as, ends_at_count }, api) = (self, &api.for_operator());
         let mut total = None;
         let is_in_a_hurry = caution.yes && caution.no_wait;
@@ -119,7 +119,7 @@ impl Irreversible {
 }
 
 /// Says what is about to be done, and asks unless `yes`.
-pub fn confirm(deed: &str, yes: bool) -> Result<()> {
+pub(crate) fn confirm(deed: &str, yes: bool) -> Result<()> {
     eprintln!("This will {deed}.");
     if yes {
         return Ok(());
@@ -133,7 +133,7 @@ pub fn confirm(deed: &str, yes: bool) -> Result<()> {
 }
 
 /// Returns the job once it is over. `total` is how many it is expected to match.
-pub async fn watch(api: &Client, mut job: Value, total: Option<u64>) -> Result<Value> {
+pub(crate) async fn watch(api: &Client, mut job: Value, total: Option<u64>) -> Result<Value> {
     let (id, spinner) = (text(&job["id"]).to_owned(), ProgressBar::new_spinner());
     let (api, path) = (owner(api, &id), format!("/v1/jobs/{id}"));
     let of = total.map(|total| format!(" of {total}")).unwrap_or_default();
@@ -156,7 +156,7 @@ pub async fn watch(api: &Client, mut job: Value, total: Option<u64>) -> Result<V
 }
 
 /// Prints the job, and fails unless it did all that was asked.
-pub fn report(api: &Client, job: &Value) -> Result<()> {
+pub(crate) fn report(api: &Client, job: &Value) -> Result<()> {
     api.output.record(job)?;
     ensure!(job["status"] != "failed", "the {} stopped: {}", text(&job["kind"]), text(&job["error"]));
     ensure!(job["status"] != "canceled", "the {} was canceled", text(&job["kind"]));

@@ -17,11 +17,11 @@ use surehook_store::clock::{Clock, SystemClock};
 use tokio::net::TcpListener;
 
 use crate::checker::{Checker, Signing};
-use crate::deliveries::duration;
+use crate::moment::duration;
 use crate::output::Output;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[arg(long, short, default_value_t = 3000)]
     port: u16,
     #[command(flatten)]
@@ -46,7 +46,7 @@ struct Endpoint {
     requests: AtomicU64,
 }
 
-pub async fn run(Args { port, signing, fail, fail_first, delay }: Args, output: Output) -> Result<()> {
+pub(crate) async fn run(Args { port, signing, fail, fail_first, delay }: Args, output: Output) -> Result<()> {
     let (checker, failure) = (signing.checker()?, fail.unwrap_or(500).try_into()?);
     let failures = fail_first.unwrap_or(if fail.is_some() { u64::MAX } else { 0 });
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;

@@ -13,6 +13,7 @@ mod doctor;
 mod export;
 mod files;
 mod from_svix;
+mod holder;
 mod holds;
 mod import;
 mod jobs;
@@ -37,7 +38,7 @@ use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use reqwest::Method;
 use serde_json::json;
-use surehook_core::values::ids::DeliveryId;
+use surehook_core::value::ids::DeliveryId;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::client::{Connection, Failure};
@@ -124,7 +125,7 @@ enum Command {
     /// Move the clock of `surehook dev` on, running all that falls due
     Clock {
         /// How far, such as 90s, 2h or 3d
-        #[arg(default_value = "0s", value_parser = deliveries::duration)]
+        #[arg(default_value = "0s", value_parser = moment::duration)]
         by: std::time::Duration,
     },
     /// Encrypt every subscription's secrets with the newest encryption key

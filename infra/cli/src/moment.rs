@@ -4,14 +4,14 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use surehook_core::values::time::{Rfc3339, Time};
+use jiff::{Span, SpanRelativeTo};
+use surehook_core::value::time::{Rfc3339, Time};
 use surehook_store::clock::{Clock, SystemClock};
 
 use crate::client::{Client, Failure, text};
-use crate::deliveries::duration;
 
 #[derive(Clone, Copy)]
-pub enum Moment {
+pub(crate) enum Moment {
     At(Time),
     Ago(Duration),
 }
@@ -27,7 +27,7 @@ impl FromStr for Moment {
 
 impl Client {
     /// An age counts back from the server's time.
-    pub async fn time_of(&self, moment: Option<Moment>) -> Result<Option<Rfc3339>> {
+    pub(crate) async fn time_of(&self, moment: Option<Moment>) -> Result<Option<Rfc3339>> {
         Ok(match moment {
             Some(Moment::At(time)) => Some(Rfc3339(time)),
             Some(Moment::Ago(age)) => Some(Rfc3339(self.now().await? - age)),
@@ -43,4 +43,9 @@ impl Client {
             Err(failure) => Err(failure.into()),
         }
     }
+}
+
+pub(crate) fn duration(text: &str) -> Result<Duration> {
+    let parse = || anyhow::Ok(text.parse::<Span>()?.to_duration(SpanRelativeTo::days_are_24_hours())?.try_into()?);
+    text.parse().map(Duration::from_secs).or_else(|_| parse()).context("write a duration such as 90s, 15m, 2h or 3d")
 }

@@ -9,28 +9,28 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
 #[derive(Clone, Copy, Default, clap::Args)]
-pub struct Output {
+pub(crate) struct Output {
     /// Print JSON, not tables
     #[arg(long, global = true)]
     pub json: bool,
 }
 
 /// Text can come from an endpoint or an account, and must not steer the terminal.
-pub fn plain(text: &str) -> String {
+pub(crate) fn plain(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
-pub fn print(text: impl Display) -> Result<()> {
+pub(crate) fn print(text: impl Display) -> Result<()> {
     Ok(writeln!(std::io::stdout(), "{text}")?)
 }
 
 /// It shows only on a terminal.
-pub fn counting_bar(count: usize, of_what: &'static str) -> Result<ProgressBar> {
+pub(crate) fn counting_bar(count: usize, of_what: &'static str) -> Result<ProgressBar> {
     let style = ProgressStyle::with_template("{bar:30} {pos} of {len} {msg}, {eta} left")?;
     Ok(ProgressBar::new(count as u64).with_style(style).with_message(of_what))
 }
 
-pub fn cell(value: &Value) -> String {
+pub(crate) fn cell(value: &Value) -> String {
     match value {
         Value::Null => "-".into(),
         Value::String(text) => plain(text),
@@ -49,7 +49,7 @@ fn print_rows(rows: impl Iterator<Item = Vec<String>>) -> Result<()> {
 
 impl Output {
     /// `columns` are the names of fields.
-    pub fn table(self, items: &[Value], columns: &[&str]) -> Result<()> {
+    pub(crate) fn table(self, items: &[Value], columns: &[&str]) -> Result<()> {
         if self.json {
             return print(serde_json::to_string_pretty(items)?);
         }
@@ -57,7 +57,7 @@ impl Output {
         print_rows(std::iter::once(columns.iter().map(|name| name.to_string()).collect()).chain(rows))
     }
 
-    pub fn record(self, item: &Value) -> Result<()> {
+    pub(crate) fn record(self, item: &Value) -> Result<()> {
         if self.json {
             return print(serde_json::to_string_pretty(item)?);
         }
@@ -65,7 +65,7 @@ impl Output {
     }
 
     /// One line, as `words` or as `item`.
-    pub fn line(self, words: &str, item: &Value) -> Result<()> {
+    pub(crate) fn line(self, words: &str, item: &Value) -> Result<()> {
         if self.json { print(item) } else { print(plain(words)) }
     }
 }

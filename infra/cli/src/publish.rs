@@ -11,8 +11,8 @@ use reqwest::Method;
 use serde::Serialize;
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
-use surehook_core::deliveries::event::ContentType;
-use surehook_core::values::ids::{AccountId, EventId, EventType, Tag};
+use surehook_core::event::ContentType;
+use surehook_core::value::ids::{AccountId, EventId, EventType, Tag};
 use surehook_store::fresh;
 
 use crate::client::{Client, Failure, patiently, text};
@@ -22,10 +22,10 @@ use crate::output::plain;
 
 const MAX_BATCH: usize = 100;
 /// With one more event, and escaped as Lambda escapes a request, it is still under Lambda's 6 MB.
-pub const FULL_BATCH_BYTES: usize = 2_000_000;
+pub(crate) const FULL_BATCH_BYTES: usize = 2_000_000;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// The event's type, such as invoice.paid
     #[arg(value_name = "TYPE", required_unless_present = "file")]
     kind: Option<EventType>,
@@ -61,7 +61,7 @@ struct Event<'a> {
     tags: Vec<Tag>,
 }
 
-pub async fn run(Args { kind, data, content_type, id, tags, file, run }: Args, api: &Client) -> Result<()> {
+pub(crate) async fn run(Args { kind, data, content_type, id, tags, file, run }: Args, api: &Client) -> Result<()> {
     if let Some(path) = file {
         return publish_file(api, &path, run.unwrap_or_default()).await;
     }

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use reqwest::Method;
 use serde_json::json;
-use surehook_core::subscriptions::matching::TypePattern;
-use surehook_core::values::ids::{AccountId, EventId, Tag};
-use surehook_core::values::time::{Rfc3339, Time};
+use surehook_core::subscription::matching::TypePattern;
+use surehook_core::value::ids::{AccountId, EventId, Tag};
+use surehook_core::value::time::{Rfc3339, Time};
 
 use crate::client::{Client, given, patiently};
 use crate::jobs::{Caution, Irreversible, confirm};
@@ -15,7 +15,7 @@ const PATH: &str = "/v1/admin/recalls";
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).multiple(true).args(["event_id", "since", "tag"]))]
-pub struct Events {
+pub(crate) struct Events {
     /// These events of --account
     #[arg(long, value_name = "IDS", value_delimiter = ',', conflicts_with_all = ["since", "until", "kind", "tag", "all_accounts"])]
     event_id: Option<Vec<EventId>>,
@@ -36,14 +36,14 @@ pub struct Events {
 }
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     events: Events,
     #[command(flatten)]
     caution: Caution,
 }
 
-pub async fn run(Args { events, caution }: Args, erase: bool, api: &Client) -> Result<()> {
+pub(crate) async fn run(Args { events, caution }: Args, erase: bool, api: &Client) -> Result<()> {
     let Events { event_id, since, until, kind, tag, all_accounts } = events;
     let account = api.account_unless(all_accounts)?;
     let (verb, whose) = (if erase { "erase" } else { "recall" }, account.map_or("all accounts", AccountId::as_str));

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use reqwest::Method;
 use serde_json::json;
-use surehook_core::subscriptions::matching::TypePattern;
-use surehook_core::values::ids::{AccountId, DeliveryId, EventId, SubscriptionId};
+use surehook_core::subscription::matching::TypePattern;
+use surehook_core::value::ids::{AccountId, DeliveryId, EventId, SubscriptionId};
 
 use crate::client::{Client, Failure, given};
 use crate::deliveries::COLUMNS;
@@ -13,7 +13,7 @@ use crate::moment::Moment;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).args(["delivery", "event_id", "since"]))]
-pub struct Args {
+pub(crate) struct Args {
     /// The subscription to send to [default for one event: each that matches]
     webhook: Option<SubscriptionId>,
     /// Send this delivery again
@@ -43,7 +43,7 @@ pub struct Args {
     caution: Caution,
 }
 
-pub async fn run(args: Args, api: &Client) -> Result<()> {
+pub(crate) async fn run(args: Args, api: &Client) -> Result<()> {
     let Args { webhook, delivery, event_id, since, until, kind, include, all_accounts, accounts, caution } = args;
     let since = api.time_of(since).await?;
     let until = api.time_of(until).await?;

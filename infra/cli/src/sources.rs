@@ -7,17 +7,17 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
-use surehook_core::receiving::sources::SourceFile;
-use surehook_core::receiving::work::ReceivedId;
-use surehook_core::values::ids::SourceName;
-use surehook_core::values::time::{Rfc3339, Time};
+use surehook_core::inbound::sources::SourceFile;
+use surehook_core::inbound::work::ReceivedId;
+use surehook_core::value::ids::SourceName;
+use surehook_core::value::time::{Rfc3339, Time};
 
 use crate::client::{Client, Connection, patiently, text};
 use crate::moment::Moment;
 use crate::output::{Output, cell, print};
 
 #[derive(clap::Subcommand)]
-pub enum Sources {
+pub(crate) enum Sources {
     /// Check a file of sources before you deploy it. It needs no key
     Check { file: PathBuf },
     /// Show each source, with its mistake or the failure of its last poll
@@ -51,7 +51,7 @@ pub enum Sources {
 }
 
 impl Sources {
-    pub async fn run(self, connection: &Connection) -> Result<()> {
+    pub(crate) async fn run(self, connection: &Connection) -> Result<()> {
         match self.run_on(connection).await {
             Err(error) if error.to_string().contains("/openapi.json") => {
                 Err(error.context("this is the sending stack; give --api-url and --key of the receiving one"))
@@ -99,7 +99,7 @@ impl Sources {
     }
 }
 
-pub fn read_file(path: &Path) -> Result<String> {
+pub(crate) fn read_file(path: &Path) -> Result<String> {
     std::fs::read_to_string(path).with_context(|| format!("cannot read {} as UTF-8 text", path.display()))
 }
 

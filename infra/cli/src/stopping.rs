@@ -4,7 +4,7 @@ use std::io;
 
 /// Ends at Ctrl-C, `kill`, or the closing of the terminal. Once this has been called, none of those ends the process.
 #[cfg(unix)]
-pub fn signal() -> io::Result<impl Future<Output = ()>> {
+pub(crate) fn signal() -> io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
 
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
@@ -19,7 +19,7 @@ pub fn signal() -> io::Result<impl Future<Output = ()>> {
 }
 
 #[cfg(windows)]
-pub fn signal() -> io::Result<impl Future<Output = ()>> {
+pub(crate) fn signal() -> io::Result<impl Future<Output = ()>> {
     let mut interrupt = tokio::signal::windows::ctrl_c()?;
     Ok(async move { _ = interrupt.recv().await })
 }

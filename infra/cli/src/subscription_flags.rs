@@ -4,15 +4,16 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::{Map, Value, json};
-use surehook_core::requests::format::Format;
+use surehook_core::render::format::Format;
 
 use crate::client::{Failure, given};
 use crate::files::read_text;
 
-pub const CLEARABLE: [&str; 8] = ["auth", "description", "events", "filter", "format", "headers", "rateLimit", "tls"];
+pub(crate) const CLEARABLE: [&str; 8] =
+    ["auth", "description", "events", "filter", "format", "headers", "rateLimit", "tls"];
 
 #[derive(clap::Args)]
-pub struct Fields {
+pub(crate) struct Fields {
     /// Types or prefixes, such as invoice.*,order.paid
     #[arg(long, value_delimiter = ',', value_name = "TYPES")]
     events: Option<Vec<String>>,
@@ -45,7 +46,7 @@ pub struct Fields {
 }
 
 #[derive(clap::Args)]
-pub struct SecretFlags {
+pub(crate) struct SecretFlags {
     /// whsec_ or whsk_ and base64, or plain text under a format with a signature [default: a new one]
     #[arg(long)]
     secret: Option<String>,
@@ -54,14 +55,14 @@ pub struct SecretFlags {
     key_type: Option<String>,
 }
 
-pub fn header(text: &str) -> Result<(String, String), &'static str> {
+pub(crate) fn header(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once(':').ok_or("write it as 'Name: value'")?;
     Ok((name.trim().to_owned(), value.trim().to_owned()))
 }
 
 impl Fields {
     /// With the fields in `others`, and without any that was not given.
-    pub fn beside(self, mut others: Value) -> Result<Value> {
+    pub(crate) fn beside(self, mut others: Value) -> Result<Value> {
         let Self { events, description, filter, headers, rate_limit, format, auth, ca, certificate, certificate_key } =
             self;
         let events = events.map(|types| types.iter().map(|kind| kind.trim().to_owned()).collect::<Vec<_>>());
@@ -91,7 +92,7 @@ impl Fields {
 }
 
 impl SecretFlags {
-    pub fn beside(self, mut others: Value) -> Value {
+    pub(crate) fn beside(self, mut others: Value) -> Value {
         (others["secret"], others["keyType"]) = (self.secret.into(), self.key_type.into());
         given(others)
     }

@@ -5,18 +5,17 @@ use std::time::Duration;
 use anyhow::Result;
 use reqwest::Method;
 use serde_json::{Value, json};
-use surehook_core::requests::format::Format;
-use surehook_core::values::ids::{EventType, SubscriptionId};
+use surehook_core::render::format::Format;
+use surehook_core::value::ids::{EventType, SubscriptionId};
 
 use crate::accounts::delete;
 use crate::client::{Client, Failure, text};
-use crate::deliveries::duration;
 use crate::jobs::{report, watch};
-use crate::moment::Moment;
+use crate::moment::{Moment, duration};
 use crate::subscription_flags::{CLEARABLE, Fields, SecretFlags};
 
 #[derive(clap::Subcommand)]
-pub enum Webhooks {
+pub(crate) enum Webhooks {
     /// List the subscriptions, with their health
     List,
     /// Show a subscription
@@ -94,7 +93,7 @@ pub enum Webhooks {
 }
 
 impl Webhooks {
-    pub async fn run(self, api: &Client) -> Result<()> {
+    pub(crate) async fn run(self, api: &Client) -> Result<()> {
         let path = |id: &SubscriptionId| format!("/v1/webhooks/{id}");
         let (method, path, body) = match self {
             Self::List => {
@@ -165,7 +164,7 @@ async fn rotate(api: &Client, path: &str, rotation: Value) -> Result<()> {
     Ok(())
 }
 
-pub async fn failing(api: &Client, off: bool) -> Result<()> {
+pub(crate) async fn failing(api: &Client, off: bool) -> Result<()> {
     let (path, health) = ("/v1/admin/webhooks", ("health", if off { "off" } else { "failing" }));
     if api.get(path, &[health, ("limit", "1")]).await?["complete"] == false {
         eprintln!("some may be missing, since the upgrade is still adding those that an earlier version stored");
@@ -176,7 +175,7 @@ pub async fn failing(api: &Client, off: bool) -> Result<()> {
 }
 
 /// Any change to a subscription seals it anew, an empty one too.
-pub async fn reseal(api: &Client) -> Result<()> {
+pub(crate) async fn reseal(api: &Client) -> Result<()> {
     let mut resealed = 0;
     for account in api.list("/v1/accounts").await? {
         let api = api.for_account(text(&account["id"]).parse()?);

@@ -14,7 +14,7 @@ use crate::output::Output;
 use crate::subscription_flags::header;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// The file that holds the raw body, or - for standard input
     #[arg(default_value = "-")]
     body: PathBuf,
@@ -34,7 +34,7 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     read.with_context(|| format!("cannot read {}", path.display()))
 }
 
-pub fn run(Args { body, header: pairs, headers: file, signing }: Args, output: Output) -> Result<()> {
+pub(crate) fn run(Args { body, header: pairs, headers: file, signing }: Args, output: Output) -> Result<()> {
     let checker = signing.checker()?.ok_or(Failure::Usage("no secret; pass --secret, or set SUREHOOK_SECRET"))?;
     if checker.lacks_url() {
         return Err(Failure::Usage("this format signs the subscription's URL; pass --url").into());

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use surehook_core::values::time::Time;
+use surehook_core::value::time::Time;
 use surehook_store::clock::{Clock, SystemClock};
 
 pub(crate) struct MovableClock {
@@ -12,7 +12,7 @@ pub(crate) struct MovableClock {
 }
 
 impl MovableClock {
-    pub fn new(frozen_at: Option<Time>, offset: Duration) -> Self {
+    pub(crate) fn new(frozen_at: Option<Time>, offset: Duration) -> Self {
         Self { frozen_at, offset: Mutex::new(offset) }
     }
 
@@ -20,18 +20,18 @@ impl MovableClock {
         self.frozen_at.unwrap_or_else(|| SystemClock.now())
     }
 
-    pub fn offset(&self) -> Duration {
+    pub(crate) fn offset(&self) -> Duration {
         *self.offset.lock().expect("never poisoned")
     }
 
     /// Does nothing if `time` has passed.
-    pub fn jump_to(&self, time: Time) {
+    pub(crate) fn jump_to(&self, time: Time) {
         let mut offset = self.offset.lock().expect("never poisoned");
         *offset = time.since(self.base()).max(*offset);
     }
 
     /// The real wait until `time`, unless only a jump gets there.
-    pub fn wait_for(&self, time: Time) -> Option<Duration> {
+    pub(crate) fn wait_for(&self, time: Time) -> Option<Duration> {
         self.frozen_at.is_none().then(|| time.since(self.now()))
     }
 }

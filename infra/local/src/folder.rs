@@ -36,7 +36,7 @@ pub(crate) struct Folder(PathBuf);
 
 impl Folder {
     /// The folder is ours for as long as the returned file is open.
-    pub fn open(path: &Path) -> Result<(Self, File)> {
+    pub(crate) fn open(path: &Path) -> Result<(Self, File)> {
         let unusable = || format!("cannot use {} as the data folder; pick another with --data", path.display());
         fs::create_dir_all(path).with_context(unusable)?;
         let lock = File::create(path.join("lock")).with_context(unusable)?;
@@ -50,12 +50,12 @@ impl Folder {
         }
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.join(name)
     }
 
     /// Opens the table, with the keys to its secrets. A new folder gets both, and a used one must have both.
-    pub async fn keys_and_table(&self, tap: Arc<Tap>, call_timeout: Duration) -> Result<(Keys, Database)> {
+    pub(crate) async fn keys_and_table(&self, tap: Arc<Tap>, call_timeout: Duration) -> Result<(Keys, Database)> {
         let path = self.path("table.sqlite");
         let Some(keys) = self.read::<Keys>("keys.json")? else {
             let (keys, database) = (self.path("keys.json"), Database::open(&path, tap, call_timeout)?);
@@ -82,11 +82,11 @@ impl Folder {
         self.write("keys.json", &keys).map(|()| keys)
     }
 
-    pub fn clock_offset(&self) -> Result<Duration> {
+    pub(crate) fn clock_offset(&self) -> Result<Duration> {
         Ok(Duration::from_millis(self.read::<SavedClock>("clock.json")?.unwrap_or_default().offset_ms))
     }
 
-    pub fn save_clock_offset(&self, offset: Duration) -> Result<()> {
+    pub(crate) fn save_clock_offset(&self, offset: Duration) -> Result<()> {
         self.write("clock.json", &SavedClock { offset_ms: offset.as_millis() as u64 })
     }
 

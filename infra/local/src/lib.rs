@@ -1,29 +1,30 @@
 //! Every function in one process: the same handlers on an embedded DynamoDB, in-process queues and
 //! a clock that can be moved. None of this is compiled into a Lambda function.
 
-pub mod clock;
+mod clock;
 pub mod database;
-pub mod folder;
+mod folder;
 pub mod options;
-pub mod outbox;
-pub mod queue;
-pub mod receiving;
-pub mod routes;
-pub mod scheduler;
+mod outbox;
+mod queue;
+mod receiving;
+mod routes;
+mod scheduler;
 pub mod tap;
-pub mod trigger;
-pub mod work_queue;
+mod trigger;
+mod work_queue;
 
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::Context as _;
 use aws_sdk_dynamodb::config::retry::RetryConfig;
-use surehook_api::state::Api;
-use surehook_core::jobs::gate::FORMAT;
+use surehook_api_base::state::Api;
+use surehook_core::upgrade_gate::FORMAT;
 use surehook_reconciler::Reconciler;
 use surehook_sender::Sender;
 use surehook_sender::egress::Egress;
-use surehook_service::services::Services;
+use surehook_service::context::Context;
+use surehook_service::upgrade;
 use surehook_store::clock::Clock;
 use surehook_store::guard::Guard;
 use surehook_store::keyring::Keyring;
@@ -89,7 +90,7 @@ impl Local {
         let queues = [Kind::First, Kind::Later].map(|kind| Arc::new(LocalQueue::new(kind, clock.clone())));
         let guard = Guard { rules: settings.url_rules(), resolver: options.resolver };
         let (settings, keyring) = (Arc::new(settings), Keyring(KeyList::fixed(&keys.encryption_key)));
-        let services = |function| Services {
+        let cx = |function| Context {
             table: database.table(TABLE, function),
             queues: Queues {
                 first: tap.queue(queues[0].clone(), function),
@@ -102,17 +103,17 @@ impl Local {
             pinned_ids: None,
         };
         let egress = Egress::new(guard.clone(), &options.egress)?;
-        let sender = Arc::new(Sender { services: services("sender"), keyring: keyring.clone(), egress });
+        let sender = Arc::new(Sender { cx: cx("sender"), keyring: keyring.clone(), egress });
         let mailer = Arc::new(Outbox { folder: folder.path("outbox"), clock: clock.clone(), tap: tap.clone() });
-        let sweeper = Arc::new(Sweeper { services: services("sweeper"), mailer });
+        let sweeper = Arc::new(Sweeper { cx: cx("sweeper"), mailer });
         let (admin_keys, publish_keys) = (KeyList::fixed(&admin_key), KeyList::fixed(&keys.publish_key));
-        let api = Api { services: services("api"), guard, keyring, admin_keys, publish_keys };
+        let api = Api { cx: cx("api"), guard, keyring, admin_keys, publish_keys };
 
         // Before there is an account, so that a new folder needs no job. If it fails, a sweep does it.
-        _ = surehook_service::jobs::migrating::unfinished_upgrade(&sweeper.services).await;
-        _ = surehook_service::jobs::migrating::start_review(&sweeper.services).await;
+        _ = upgrade::migration::unfinished_upgrade(&sweeper.cx).await;
+        _ = upgrade::migration::start_review(&sweeper.cx).await;
         let scheduler = Arc::new(Scheduler::new(
-            services("setup"),
+            cx("setup"),
             sweeper.clone(),
             receiving,
             queues.clone(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use surehook_core::timing::CALL_TIMEOUT;
-use surehook_core::values::time::Time;
+use surehook_core::value::time::Time;
 use surehook_sender::egress::EgressOptions;
 use surehook_service::settings::generated::Settings;
 use surehook_store::guard::{Resolver, SystemResolver};

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use surehook_core::timing::LONGEST_INVOCATION;
-use surehook_core::values::time::{Time, seconds};
+use surehook_core::value::time::{Time, seconds};
 use surehook_store::clock::Clock;
 use surehook_store::queue::{MAX_BATCH, Message};
 use tokio::sync::watch;

@@ -7,9 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use secrecy::{ExposeSecret, SecretString};
-use surehook_core::receiving::sources::{InForce, SourceFile};
+use surehook_core::inbound::sources::{InForce, SourceFile};
 use surehook_reconciler::Reconciler;
-use surehook_service::inbox::state::Inbox;
+use surehook_service::inbound;
+use surehook_service::inbound::inbox::Inbox;
 use surehook_store::clock::Clock;
 use surehook_store::error::Error;
 use surehook_store::metrics::Metrics;
@@ -74,7 +75,7 @@ async fn check(path: &Path, inbox: &Inbox) -> Result<()> {
     if problems.is_empty() {
         return Ok(());
     }
-    let in_force = surehook_service::inbox::sources::in_force(&inbox, Duration::ZERO).await;
+    let in_force = inbound::sources::in_force(inbox, Duration::ZERO).await;
     ensure!(in_force.is_ok_and(|in_force| in_force.file.all().iter().any(Result::is_ok)), problems.join("; "));
     Ok(())
 }
@@ -90,7 +91,12 @@ pub(crate) struct Receiving {
 
 impl Receiving {
     /// `options` must have the admin key and the public URL filled in.
-    pub async fn open(options: &Options, folder: &Folder, database: &Database, clock: Arc<dyn Clock>) -> Result<Self> {
+    pub(crate) async fn open(
+        options: &Options,
+        folder: &Folder,
+        database: &Database,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Self> {
         database.db(TABLE, "setup").create_table(false).await?;
         let [work, dead_letters] =
             ["work", "dead-letters"].map(|name| Arc::new(WorkQueue::new(folder.path(name), clock.clone())));

@@ -12,11 +12,11 @@ use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use surehook_api::auth::Admin;
-use surehook_api::input::Body;
-use surehook_api::state::Api;
+use surehook_api_base::auth::Admin;
+use surehook_api_base::input::Body;
+use surehook_api_base::state::Api;
 use surehook_core::timing::TAKES_EFFECT;
-use surehook_core::values::time::{Rfc3339, days, seconds};
+use surehook_core::value::time::{Rfc3339, days, seconds};
 use surehook_http::problem::Problem;
 use surehook_store::error::Error;
 
@@ -37,7 +37,7 @@ const JOB_ROUTES: [&str; 9] = [
 ];
 
 pub(crate) fn app(api: Api, scheduler: Arc<Scheduler>) -> Router {
-    let clock = api.services.clock.clone();
+    let clock = api.cx.clock.clone();
     // It takes no key, since a command with any key counts an age back from this time.
     let now = async move || Json(json!({"now": Rfc3339(clock.now())}));
     let dev = Router::new()
@@ -45,7 +45,7 @@ pub(crate) fn app(api: Api, scheduler: Arc<Scheduler>) -> Router {
         .route("/dev/usage", get(usage))
         .route("/dev/work", get(work));
     let receiver = surehook_receiver::router(scheduler.receiving.receiver.clone());
-    api.router_with(dev.with_state(scheduler.clone()))
+    surehook_api::router::router(api, dev.with_state(scheduler.clone()))
         .merge(receiver)
         .layer(from_fn_with_state(scheduler, invocation))
         .layer(from_fn(run_to_end))

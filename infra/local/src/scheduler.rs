@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use surehook_core::deliveries::marker::Marker;
+use surehook_core::delivery::marker::Marker;
 use surehook_core::timing::{LONGEST_RESCUE, MAX_QUEUE_DELAY, SWEEP_INTERVAL};
-use surehook_core::values::time::{Time, hours, minutes, seconds};
-use surehook_service::services::Services;
+use surehook_core::value::time::{Time, hours, minutes, seconds};
+use surehook_service::context::Context;
+use surehook_service::deliver;
 use surehook_store::clock::Deadline;
-use surehook_store::table::due_index::Chore;
+use surehook_store::repo;
+use surehook_store::repo::due_index::Chore;
 use surehook_store::table::item::Stored;
 use surehook_store::table::shard::Shard;
 use surehook_sweeper::Sweeper;
@@ -34,7 +36,7 @@ struct Last {
 }
 
 pub(crate) struct Scheduler {
-    services: Services,
+    cx: Context,
     sweeper: Arc<Sweeper>,
     pub receiving: Receiving,
     queues: [Arc<LocalQueue>; 2],
@@ -50,8 +52,8 @@ pub(crate) struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(
-        services: Services,
+    pub(crate) fn new(
+        cx: Context,
         sweeper: Arc<Sweeper>,
         receiving: Receiving,
         queues: [Arc<LocalQueue>; 2],
@@ -61,28 +63,24 @@ impl Scheduler {
     ) -> Self {
         let last = Mutex::new(Last { sweep: Time::MIN, expiry: Time::MIN });
         let (polling, nudge) = Default::default();
-        Self { services, sweeper, receiving, queues, clock, database, folder, last, polling, nudge }
+        Self { cx, sweeper, receiving, queues, clock, database, folder, last, polling, nudge }
     }
 
     /// Puts back the messages that SQS would have kept over a restart, but for those that the
     /// next sweep sends anyway.
-    pub async fn refill_queues(&self) -> Result<()> {
-        let now = self.services.now();
+    pub(crate) async fn refill_queues(&self) -> Result<()> {
+        let now = self.cx.now();
         for shard in Shard::of_deliveries() {
-            let mut due = surehook_store::table::due_index::list(
-                &self.services.table,
-                shard,
-                now + MAX_QUEUE_DELAY + LONGEST_RESCUE,
-            );
+            let mut due = repo::due_index::list(&self.cx.table, shard, now + MAX_QUEUE_DELAY + LONGEST_RESCUE);
             while let Some(page) = due.page().await? {
                 let rows = page.into_iter().filter_map(|chore| match chore {
                     Ok(Chore::Delivery(row)) if !row.is_due_for_sweep(now) => Some(row.into_inner()),
                     _ => None,
                 });
-                surehook_service::wake::rows(&self.services, &rows.collect::<Vec<_>>()).await;
+                deliver::requeue::rows(&self.cx, &rows.collect::<Vec<_>>()).await;
             }
         }
-        let mut due = surehook_store::table::due_index::list(&self.services.table, Shard::Markers, Time::MAX);
+        let mut due = repo::due_index::list(&self.cx.table, Shard::Markers, Time::MAX);
         while let Some(page) = due.page().await? {
             for chore in page {
                 match chore {
@@ -95,21 +93,18 @@ impl Scheduler {
     }
 
     async fn refill_marked(&self, marker: &Marker) -> Result<()> {
-        for mut walk in marker
-            .logs
-            .iter()
-            .flat_map(|log| surehook_store::table::markers::rows(&self.services.table, marker, log))
-            .collect::<Vec<_>>()
+        for mut query in
+            marker.logs.iter().flat_map(|log| repo::markers::rows(&self.cx.table, marker, log)).collect::<Vec<_>>()
         {
-            while walk.has_more() {
-                let rows = walk.page_of_results().await?.into_iter().flatten().map(Stored::into_inner);
-                surehook_service::wake::rows(&self.services, &rows.collect::<Vec<_>>()).await;
+            while query.has_more() {
+                let rows = query.page_of_results().await?.into_iter().flatten().map(Stored::into_inner);
+                deliver::requeue::rows(&self.cx, &rows.collect::<Vec<_>>()).await;
             }
         }
         Ok(())
     }
 
-    pub async fn tick(self: Arc<Self>) {
+    pub(crate) async fn tick(self: Arc<Self>) {
         loop {
             let mut last = self.last.lock().await;
             let next_at = Instant::now() + SWEEP_INTERVAL;
@@ -124,7 +119,7 @@ impl Scheduler {
     }
 
     /// Apart from the sweeps, so that a slow source holds none of them up.
-    pub async fn tick_polls(self: Arc<Self>) {
+    pub(crate) async fn tick_polls(self: Arc<Self>) {
         loop {
             let polling = self.polling.lock().await;
             self.poll().await;
@@ -134,12 +129,12 @@ impl Scheduler {
     }
 
     /// Moves the clock on, stopping wherever a message, a sweep or a poll falls due.
-    pub async fn advance(&self, by: Duration) -> Result<Time> {
+    pub(crate) async fn advance(&self, by: Duration) -> Result<Time> {
         let (_polling, mut last) = (self.polling.lock().await, self.last.lock().await);
-        let target = self.services.now() + by;
+        let target = self.cx.now() + by;
         // Saved first, so that no crash can set the clock back behind what is in the table.
         self.folder.save_clock_offset(self.clock.offset() + by)?;
-        let (mut poll_at, mut poll_gap) = (self.services.now() + POLL_INTERVAL, POLL_INTERVAL);
+        let (mut poll_at, mut poll_gap) = (self.cx.now() + POLL_INTERVAL, POLL_INTERVAL);
         loop {
             self.settle().await;
             let polls = self.receiving.has_sources.then_some(poll_at).filter(|at| *at < target);
@@ -171,7 +166,7 @@ impl Scheduler {
         }
         self.expire(&mut last).await?;
         self.database.scrub().await;
-        Ok(self.services.now())
+        Ok(self.cx.now())
     }
 
     /// When the next sweep with work to do is, if that is no later than `until`.
@@ -183,7 +178,7 @@ impl Scheduler {
 
     /// Those that a sweep reads.
     fn shards(&self) -> Vec<Shard> {
-        Shard::all().chain(Shard::of_notices().filter(|_| self.services.settings.notice_account.is_some())).collect()
+        Shard::all().chain(Shard::of_notices().filter(|_| self.cx.settings.notice_account.is_some())).collect()
     }
 
     async fn settle(&self) {
@@ -198,7 +193,7 @@ impl Scheduler {
 
     /// True if it did anything.
     async fn sweep(&self, last: &mut Last) -> bool {
-        last.sweep = self.services.now();
+        last.sweep = self.cx.now();
         self.database.tap.bill(|usage| usage.invocations += 1);
         self.sweeper.sweep(Deadline::after(SWEEP_TIME)).await.did_work()
     }
@@ -216,7 +211,7 @@ impl Scheduler {
 
     /// Like DynamoDB's TTL, it is in no hurry.
     async fn expire(&self, last: &mut Last) -> Result<()> {
-        let now = self.services.now();
+        let now = self.cx.now();
         if now >= last.expiry + hours(24) {
             last.expiry = now;
             self.database.expire(now).await?;

@@ -61,7 +61,7 @@ pub trait Interference: Send + Sync {
 #[derive(Debug, Clone, Copy, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
-pub struct Usage {
+pub(crate) struct Usage {
     pub write_units: f64,
     pub read_units: f64,
     pub queue_requests: u64,
@@ -74,34 +74,34 @@ pub(crate) struct Tap {
 }
 
 impl Tap {
-    pub fn new(interference: Option<Arc<dyn Interference>>) -> Self {
+    pub(crate) fn new(interference: Option<Arc<dyn Interference>>) -> Self {
         Self { interference, usage: Mutex::default() }
     }
 
-    pub fn bill<T>(&self, add: impl FnOnce(&mut Usage) -> T) -> T {
+    pub(crate) fn bill<T>(&self, add: impl FnOnce(&mut Usage) -> T) -> T {
         add(&mut self.usage.lock().expect("never poisoned"))
     }
 
-    pub fn bill_units(&self, call: Call<'_>, is_write: bool, units: f64) {
+    pub(crate) fn bill_units(&self, call: Call<'_>, is_write: bool, units: f64) {
         if call.function != "setup" {
             self.bill(|usage| *if is_write { &mut usage.write_units } else { &mut usage.read_units } += units);
             self.interference.iter().for_each(|interference| interference.billed(call, units));
         }
     }
 
-    pub fn answered(&self, call: Call<'_>, reply: &mut String) {
+    pub(crate) fn answered(&self, call: Call<'_>, reply: &mut String) {
         if let Some(interference) = self.interference.as_ref().filter(|_| call.function != "setup") {
             interference.answered(call, reply);
         }
     }
 
     /// How many of a batch of `size` go, if not all.
-    pub fn cuts_short(&self, call: Call<'_>, size: usize) -> Option<usize> {
+    pub(crate) fn cuts_short(&self, call: Call<'_>, size: usize) -> Option<usize> {
         Some(self.interference.as_ref()?.cuts_short(call)? % size)
     }
 
     /// Runs `work` as often as the fault says, if there is one. An error is the fault that makes it fail.
-    pub async fn pass<T: Default, F: Future<Output = T>>(
+    pub(crate) async fn pass<T: Default, F: Future<Output = T>>(
         &self,
         call: Call<'_>,
         work: impl Fn() -> F,
@@ -121,7 +121,7 @@ impl Tap {
     }
 
     /// [`pass`](Self::pass) for work that has no reply.
-    pub async fn attempt(
+    pub(crate) async fn attempt(
         &self,
         doing: &'static str,
         call: Call<'_>,
@@ -134,7 +134,7 @@ impl Tap {
         }
     }
 
-    pub fn queue(self: &Arc<Self>, queue: Arc<dyn Holder>, function: &'static str) -> Arc<dyn Queue> {
+    pub(crate) fn queue(self: &Arc<Self>, queue: Arc<dyn Holder>, function: &'static str) -> Arc<dyn Queue> {
         Arc::new(TappedQueue { tap: self.clone(), queue, function })
     }
 }

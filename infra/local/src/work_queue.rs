@@ -30,7 +30,7 @@ pub(crate) struct WorkQueue {
 }
 
 impl WorkQueue {
-    pub fn new(folder: PathBuf, clock: Arc<dyn Clock>) -> Self {
+    pub(crate) fn new(folder: PathBuf, clock: Arc<dyn Clock>) -> Self {
         Self { folder, clock, added: Notify::new() }
     }
 
@@ -45,7 +45,7 @@ impl WorkQueue {
         files
     }
 
-    pub fn messages(&self) -> Vec<Box<RawValue>> {
+    pub(crate) fn messages(&self) -> Vec<Box<RawValue>> {
         // One may be forwarded, and so go, while they are read.
         self.files().iter().filter_map(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok()).collect()
     }
@@ -72,7 +72,7 @@ pub(crate) struct Forwarder {
 }
 
 impl Forwarder {
-    pub fn new(queue: Arc<WorkQueue>, url: Url) -> Result<Self> {
+    pub(crate) fn new(queue: Arc<WorkQueue>, url: Url) -> Result<Self> {
         Ok(Self {
             queue,
             url,
@@ -81,7 +81,7 @@ impl Forwarder {
         })
     }
 
-    pub async fn run(self: Arc<Self>) {
+    pub(crate) async fn run(self: Arc<Self>) {
         loop {
             self.pass(FORWARD_RETRY).await;
             _ = tokio::time::timeout(FORWARD_RETRY, self.queue.added.notified()).await;
@@ -89,7 +89,7 @@ impl Forwarder {
     }
 
     /// Tries every message that has not been refused within `rest`.
-    pub async fn pass(&self, rest: Duration) {
+    pub(crate) async fn pass(&self, rest: Duration) {
         let mut refused = self.refused.lock().await;
         for file in self.queue.files() {
             if refused.get(&file).is_some_and(|at| at.elapsed() < rest) {

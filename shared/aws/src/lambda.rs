@@ -13,9 +13,9 @@ use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn};
 use surehook_core::timing::CALL_TIMEOUT;
-use surehook_core::values::invalid::Invalid;
-use surehook_service::inbox::state::Inbox;
-use surehook_service::services::Services;
+use surehook_core::value::invalid::Invalid;
+use surehook_service::context::Context;
+use surehook_service::inbound::inbox::Inbox;
 use surehook_service::settings::environment::Environment;
 use surehook_service::settings::generated::Settings;
 use surehook_store::clock::{Clock, SystemClock};
@@ -87,7 +87,7 @@ impl<'a> Lambda<'a> {
         Ok(Self { env, config, stack: env.required("SUREHOOK_STACK")?, metrics: Metrics::default() })
     }
 
-    pub fn table(&self) -> Result<Table, Invalid> {
+    pub(crate) fn table(&self) -> Result<Table, Invalid> {
         // The table ends its calls itself, some later than others.
         let timeouts = TimeoutConfig::builder().disable_operation_timeout().build();
         let config = aws_sdk_dynamodb::config::Builder::from(&self.config).timeout_config(timeouts);
@@ -117,8 +117,8 @@ impl<'a> Lambda<'a> {
         Arc::new(Ses(aws_sdk_sesv2::Client::new(&self.config)))
     }
 
-    pub fn services(&self) -> Result<Services, Invalid> {
-        Ok(Services {
+    pub fn cx(&self) -> Result<Context, Invalid> {
+        Ok(Context {
             table: self.table()?,
             queues: Queues { first: self.queue("SUREHOOK_QUEUE_URL")?, later: self.queue("SUREHOOK_RETRY_QUEUE_URL")? },
             clock: Arc::new(SystemClock),

@@ -5,17 +5,21 @@
 //!
 //! The `serde` form of a record is its stored form: see `docs/storage.md` before changing one.
 
-pub mod accounts;
-pub mod catalog;
-pub mod deliveries;
-pub mod imports;
-pub mod jobs;
+pub mod account;
+pub mod delivery;
+pub mod event;
+pub mod hold;
+pub mod import;
+pub mod inbound;
+pub mod job;
 pub mod operator;
-pub mod receiving;
-pub mod requests;
+pub mod recall;
+pub mod render;
+pub mod round_robin;
 #[cfg(test)]
-pub mod samples;
-pub mod schemas;
-pub mod subscriptions;
+mod samples;
+mod schemas;
+pub mod subscription;
 pub mod timing;
-pub mod values;
+pub mod upgrade_gate;
+pub mod value;

@@ -5,36 +5,36 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::accounts::account::Account;
-use crate::accounts::policy::{Policy, PolicyChoice, Preset};
-use crate::deliveries::attempt::{Outcome, Tried};
-use crate::deliveries::delivery::Delivery;
-use crate::deliveries::event::Event;
-use crate::operator::hold::{Hold, NewHold};
-use crate::operator::operator_job::OperatorJob;
-use crate::operator::recall::NewRecall;
-use crate::subscriptions::confidential::SealedConfidential;
-use crate::subscriptions::editing::NewSubscription;
-use crate::subscriptions::subscription::{Sealed, Subscription};
-use crate::subscriptions::url_rules::{PublicUrl, UrlRules};
-use crate::values::ids::{EventId, HoldId, Seq, Tenant, Uid};
-use crate::values::time::{Time, days, seconds};
+use crate::account::Account;
+use crate::account::policy::{Policy, PolicyChoice, Preset};
+use crate::delivery::Delivery;
+use crate::delivery::attempt::{AttemptResult, Outcome};
+use crate::event::Event;
+use crate::hold::{Hold, NewHold};
+use crate::job::operator_job::OperatorJob;
+use crate::recall::NewRecall;
+use crate::subscription::change::NewSubscription;
+use crate::subscription::confidential::SealedConfidential;
+use crate::subscription::url_rules::{PublicUrl, UrlRules};
+use crate::subscription::{Sealed, Subscription};
+use crate::value::ids::{EventId, HoldId, Seq, Tenant, Uid};
+use crate::value::time::{Time, days, seconds};
 
-pub const URL: &str = "http://localhost/hook";
+pub(crate) const URL: &str = "http://localhost/hook";
 
-pub fn at(second: u64) -> Time {
+pub(crate) fn at(second: u64) -> Time {
     Time::MIN + days(20_000) + seconds(second)
 }
 
 /// The preset `full`, with these fields changed.
-pub fn policy(mut fields: Value) -> Policy {
+pub(crate) fn policy(mut fields: Value) -> Policy {
     if let Some(fields) = fields.as_object_mut() {
         fields.entry("preset").or_insert("full".into());
     }
     serde_json::from_value::<PolicyChoice>(fields).unwrap().policy()
 }
 
-pub fn url(text: &str) -> PublicUrl {
+pub(crate) fn url(text: &str) -> PublicUrl {
     UrlRules { allow_loopback: true, ..UrlRules::default() }
         .parse(text)
         .unwrap()
@@ -42,7 +42,7 @@ pub fn url(text: &str) -> PublicUrl {
         .unwrap()
 }
 
-pub fn subscription() -> Subscription {
+pub(crate) fn subscription() -> Subscription {
     let account = Account::new("acme".parse().unwrap(), Tenant::from_random([1; 12]), at(0));
     let (uid, sealed) = (Uid::from_random([2; 8]), Sealed { key: String::new(), bytes: Vec::new() });
     let sealed = SealedConfidential { credentials: sealed, access: None };
@@ -50,7 +50,7 @@ pub fn subscription() -> Subscription {
 }
 
 /// Published for [`subscription`].
-pub fn event(seq: Seq) -> Event {
+pub(crate) fn event(seq: Seq) -> Event {
     let subscription = subscription();
     Event {
         tenant: subscription.tenant.clone(),
@@ -65,7 +65,7 @@ pub fn event(seq: Seq) -> Event {
         recall: None,
         ping: false,
         test: false,
-        refed: None,
+        moved_feed_position: None,
         until: seq.time() + days(30),
         data_until: None,
         seq,
@@ -73,27 +73,27 @@ pub fn event(seq: Seq) -> Event {
 }
 
 /// A first delivery, made at the start.
-pub fn row() -> Delivery {
+pub(crate) fn row() -> Delivery {
     Delivery::first(&event(Seq::first_at(at(0))), &subscription(), 0, at(0))
 }
 
-pub fn hold(fields: Value, second: u64) -> Hold {
+pub(crate) fn hold(fields: Value, second: u64) -> Hold {
     let id = HoldId::generated(&Uid::from_random([3; 8]));
     Hold::new(id, serde_json::from_value::<NewHold>(fields).unwrap(), at(second))
 }
 
-pub fn recall(fields: Value, second: u64) -> OperatorJob {
+pub(crate) fn recall(fields: Value, second: u64) -> OperatorJob {
     serde_json::from_value::<NewRecall>(fields).unwrap().job(Seq::first_at(at(second))).unwrap()
 }
 
-pub fn answered(status: u16, second: u64) -> Tried {
+pub(crate) fn answered(status: u16, second: u64) -> AttemptResult {
     tried(Outcome::Answered { status, body: String::new(), retry_after: None }, second)
 }
 
-pub fn timed_out(second: u64) -> Tried {
+pub(crate) fn timed_out(second: u64) -> AttemptResult {
     tried(Outcome::TimedOut("timed out".into()), second)
 }
 
-pub fn tried(outcome: Outcome, second: u64) -> Tried {
-    Tried { url: URL.into(), started: at(second), ended: at(second), duration: Duration::ZERO, outcome }
+pub(crate) fn tried(outcome: Outcome, second: u64) -> AttemptResult {
+    AttemptResult { url: URL.into(), started: at(second), ended: at(second), duration: Duration::ZERO, outcome }
 }

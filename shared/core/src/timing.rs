@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use crate::values::time::{days, hours, minutes, seconds};
+use crate::value::time::{days, hours, minutes, seconds};
 
 /// How far the clocks of two instances may differ.
 pub const CLOCK_SKEW: Duration = seconds(10);
@@ -18,7 +18,7 @@ pub const LONGEST_RETENTION: Duration = days(3650);
 /// An attempt's time-out, unless the policy sets another.
 pub const USUAL_TIMEOUT: Duration = seconds(10);
 /// The longest time-out that a policy can set.
-pub const LONGEST_TIMEOUT: Duration = seconds(30);
+pub(crate) const LONGEST_TIMEOUT: Duration = seconds(30);
 /// No attempt starts unless this much of the invocation would be left after its time-out.
 pub const TIME_TO_RECORD: Duration = seconds(5);
 /// The sender's time-out on Lambda. A rescue's message is delayed by this much, so that an attempt that began before
@@ -30,17 +30,17 @@ pub const MAX_QUEUE_DELAY: Duration = minutes(15);
 /// How often the sweeper runs.
 pub const SWEEP_INTERVAL: Duration = minutes(1);
 /// How long before an attempt the sweeper sends the message for it, if no sender could.
-pub const LOOKAHEAD: Duration = minutes(10);
+pub(crate) const LOOKAHEAD: Duration = minutes(10);
 /// How long a delivery may be overdue before the sweeper sends it another message. The wait then doubles.
-pub const FIRST_RESCUE: Duration = minutes(2);
+pub(crate) const FIRST_RESCUE: Duration = minutes(2);
 pub const LONGEST_RESCUE: Duration = hours(1);
 /// A delivery that is stuck in the queue has been rescued within this long.
-pub const RESCUED_WITHIN: Duration = minutes(5);
+pub(crate) const RESCUED_WITHIN: Duration = minutes(5);
 
 /// A feed entry is written within this long of its position, or is written again at a later position.
-pub const FEED_WINDOW: Duration = seconds(20);
+pub(crate) const FEED_WINDOW: Duration = seconds(20);
 /// A row is written within this long of booking the trim for it.
-pub const WRITE_WINDOW: Duration = minutes(1);
+pub(crate) const WRITE_WINDOW: Duration = minutes(1);
 /// A call that began before some change, such as a deletion or the lifting of a hold, has ended this long after it.
 pub const STRAGGLERS: Duration = minutes(2);
 /// A delivery that is delivered later than this after its creation may lie anywhere in the log.

@@ -1,7 +1,7 @@
 //! Lists: `limit`, `cursor`, and `{data, nextCursor}`.
 
 use serde::{Deserialize, Serialize};
-use surehook_core::values::invalid::Invalid;
+use surehook_core::value::invalid::Invalid;
 use utoipa::{IntoParams, ToSchema};
 
 /// Lambda's reply holds the body as a JSON string and stops at 6 MB, and escaping can double it.

@@ -7,7 +7,7 @@ use axum::body::{Body, Bytes, HttpBody, to_bytes};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
-use surehook_core::values::invalid::without_value;
+use surehook_core::value::invalid::without_value;
 use tokio::time::timeout;
 
 use crate::problem::Problem;
@@ -43,7 +43,7 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
 }
 
 /// `whole` is the name for the input itself.
-pub fn refusal(whole: &str, error: &serde_path_to_error::Error<impl Display>) -> Problem {
+pub(crate) fn refusal(whole: &str, error: &serde_path_to_error::Error<impl Display>) -> Problem {
     let (path, why) = (error.path().to_string(), error.inner().to_string());
     // The path says where; a line and column would only confuse.
     let why = why.rsplit_once(" at line ").map_or(why.as_str(), |(why, _)| why);

@@ -7,7 +7,7 @@ use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use serde::Serialize;
-use surehook_core::values::ids::AccountId;
+use surehook_core::value::ids::AccountId;
 use surehook_service::failure::Failure;
 use utoipa::ToSchema;
 
@@ -35,11 +35,11 @@ impl Problem {
         Self { r#type: "about:blank", title, status: status.as_u16(), code, detail, retry_after: None }
     }
 
-    pub fn not_json(detail: impl Display) -> Self {
+    pub(crate) fn not_json(detail: impl Display) -> Self {
         Self::new(StatusCode::BAD_REQUEST, "invalid_json", format!("the body is not JSON: {detail}"))
     }
 
-    pub fn unreadable_body() -> Self {
+    pub(crate) fn unreadable_body() -> Self {
         let detail = "the body broke off, or its chunks are malformed; send it again";
         Self::new(StatusCode::BAD_REQUEST, "unreadable_body", detail)
     }
@@ -64,7 +64,7 @@ impl Problem {
         Self::new(StatusCode::NOT_FOUND, "not_found", detail)
     }
 
-    pub fn no_account(id: &AccountId) -> Self {
+    pub(crate) fn no_account(id: &AccountId) -> Self {
         Self::not_found(format!("there is no account {id}; create it with PUT /v1/accounts/{id}"))
     }
 
@@ -98,11 +98,11 @@ impl Problem {
         Self { retry_after: Some(1), ..Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", detail) }
     }
 
-    pub fn internal() -> Self {
+    pub(crate) fn internal() -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", "Surehook has a bug here, and its log says where")
     }
 
-    pub fn rate_limited(limit: impl Display, wait: u64) -> Self {
+    pub(crate) fn rate_limited(limit: impl Display, wait: u64) -> Self {
         let detail = format!("the limit is {limit}; try again in {wait} s");
         Self { retry_after: Some(wait), ..Self::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", detail) }
     }

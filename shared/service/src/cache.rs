@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use hashlink::LruCache;
-use surehook_core::values::time::{Time, days};
+use surehook_core::value::time::{Time, days};
 
 /// A `max_age` for values that say themselves whether they are still good.
 pub(crate) const NO_EXPIRY: Duration = days(3650);

@@ -2,55 +2,50 @@
 
 use std::sync::Arc;
 
-use surehook_core::accounts::account::Account;
-use surehook_core::accounts::policy::Policy;
-use surehook_core::catalog::definition::Viewer;
-use surehook_core::catalog::strictness::Strictness;
-use surehook_core::deliveries::event::Event;
-use surehook_core::requests::format::Format;
-use surehook_core::subscriptions::subscription::Subscription;
-use surehook_core::values::ids::{EventId, SubscriptionId};
+use surehook_catalog::definition::Viewer;
+use surehook_catalog::strictness::Strictness;
+use surehook_core::account::Account;
+use surehook_core::account::policy::Policy;
+use surehook_core::event::Event;
+use surehook_core::render::format::Format;
+use surehook_core::subscription::Subscription;
+use surehook_core::value::ids::{EventId, SubscriptionId};
 use surehook_store::guard::Guard;
 use surehook_store::keyring::Keyring;
+use surehook_store::repo;
+use surehook_store::repo::limits::Slot;
 use surehook_store::table::item::Stored;
-use surehook_store::table::limits::Slot;
 
-use crate::access::limits::{Action, Meter};
+use crate::auth::limit::{Action, Meter};
+use crate::context::Context;
 use crate::failure::{Failure, Result};
-use crate::services::Services;
 
 /// Whatever it reaches hangs on its account's tenant, so it cannot reach another account's things.
 #[derive(Clone)]
 pub struct Caller {
-    pub services: Services,
+    pub cx: Context,
     pub guard: Guard,
     pub keyring: Keyring,
     pub account: Arc<Account>,
     pub policy: Policy,
     /// `None` for the operator, who has no rate limits.
     pub meter: Option<Meter>,
-    pub manner: Manner,
+    pub validation: ValidationMode,
 }
 
 /// Where the ways into Surehook differ in what they let a subscription have.
 #[derive(Clone, Copy)]
-pub struct Manner {
+pub struct ValidationMode {
     pub strictness: Strictness,
     /// The guard still runs before every attempt.
     pub saves_unresolved_hosts: bool,
 }
 
 impl Caller {
-    pub fn new(
-        services: Services,
-        guard: Guard,
-        keyring: Keyring,
-        account: Arc<Account>,
-        meter: Option<Meter>,
-    ) -> Self {
-        let services = services.metered();
-        let manner = Manner { strictness: services.settings.event_types, saves_unresolved_hosts: false };
-        Self { policy: services.policy(&account), services, guard, keyring, account, meter, manner }
+    pub fn new(cx: Context, guard: Guard, keyring: Keyring, account: Arc<Account>, meter: Option<Meter>) -> Self {
+        let cx = cx.metered();
+        let validation = ValidationMode { strictness: cx.settings.event_types, saves_unresolved_hosts: false };
+        Self { policy: cx.policy(&account), cx, guard, keyring, account, meter, validation }
     }
 
     /// Whoever asks must also have a key that may do more than read.
@@ -63,18 +58,18 @@ impl Caller {
     }
 
     pub async fn subscription(&self, id: &SubscriptionId) -> Result<Stored<Subscription>> {
-        let found = surehook_store::table::subscriptions::get(&self.services.table, &self.account.tenant, id).await?;
+        let found = repo::subscriptions::get(&self.cx.table, &self.account.tenant, id).await?;
         found.ok_or_else(|| Failure::NoSubscription(id.clone()))
     }
 
     /// In the order of their ids.
     pub async fn subscriptions(&self) -> Result<Vec<Stored<Subscription>>> {
-        Ok(surehook_store::table::subscriptions::list(&self.services.table, &self.account.tenant).await?)
+        Ok(repo::subscriptions::list(&self.cx.table, &self.account.tenant).await?)
     }
 
     /// The format that is in force, given a subscription's `own`.
     pub fn format_for<'a>(&'a self, own: Option<&'a Format>) -> &'a Format {
-        own.unwrap_or(self.services.format(&self.account))
+        own.unwrap_or(self.cx.format(&self.account))
     }
 
     /// Only within retention, and unless it was recalled.
@@ -85,20 +80,18 @@ impl Caller {
 
     /// It may have been recalled, and its data must then not be shown.
     pub async fn retained_event(&self, id: &EventId) -> Result<Event> {
-        let event = surehook_store::table::events::get(&self.services.table, &self.account.tenant, id)
-            .await?
-            .map(Stored::into_inner);
-        let event = event.filter(|event| event.is_retained(&self.policy, self.services.now()));
+        let event = repo::events::get(&self.cx.table, &self.account.tenant, id).await?.map(Stored::into_inner);
+        let event = event.filter(|event| event.is_retained(&self.policy, self.cx.now()));
         event.ok_or_else(|| Failure::NoEvent(id.clone()))
     }
 
     pub(crate) async fn spend(&self, action: Action) -> Result<Option<Slot>> {
         let Some(meter) = &self.meter else { return Ok(None) };
-        meter.spend(&self.services, action).await.map(Some)
+        meter.spend(&self.cx, action).await.map(Some)
     }
 
     pub(crate) async fn refund(&self, slot: Option<Slot>) -> Result<()> {
         let Some((meter, slot)) = self.meter.as_ref().zip(slot) else { return Ok(()) };
-        meter.refund(&self.services, slot).await
+        meter.refund(&self.cx, slot).await
     }
 }

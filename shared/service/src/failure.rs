@@ -2,15 +2,15 @@
 
 use std::fmt::Display;
 
-use surehook_core::catalog::definition::{MAX_CATALOG_BYTES, MAX_TYPES};
-use surehook_core::deliveries::event::MAX_DATA_BYTES;
-use surehook_core::jobs::gate::UPGRADE_TAKES;
-use surehook_core::receiving::work::ReceivedId;
-use surehook_core::requests::signing::MAX_IN_GRACE;
-use surehook_core::values::ids::{
+use surehook_catalog::definition::{MAX_CATALOG_BYTES, MAX_TYPES};
+use surehook_core::event::MAX_DATA_BYTES;
+use surehook_core::inbound::work::ReceivedId;
+use surehook_core::render::signing::MAX_IN_GRACE;
+use surehook_core::upgrade_gate::UPGRADE_TAKES;
+use surehook_core::value::ids::{
     AccountId, Alias, DeliveryId, EventId, EventType, HoldId, SourceName, SubscriptionId, Uid,
 };
-use surehook_core::values::invalid::InvalidField;
+use surehook_core::value::invalid::InvalidField;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Failure {
@@ -106,7 +106,7 @@ pub enum Failure {
     Fault(#[from] surehook_store::error::Error),
 }
 
-pub type Result<T, E = Failure> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 
 impl From<InvalidField> for Failure {
     fn from(InvalidField { field, why }: InvalidField) -> Self {

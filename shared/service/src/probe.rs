@@ -1,12 +1,14 @@
 //! The health check: whether the table can be written.
 
-use surehook_core::values::time::seconds;
+use surehook_core::value::time::seconds;
 use surehook_store::clock::Clock;
 use surehook_store::error::Result;
+use surehook_store::repo;
 use surehook_store::table::Table;
 
 use crate::cache::{Cache, Caches};
-use crate::services::Services;
+use crate::context::Context;
+use crate::hold;
 
 /// How this instance's last probe went. Anyone may ask for a health check, so the result is reused for a few seconds.
 struct LastProbe(Cache<(), Result<()>>);
@@ -24,14 +26,13 @@ pub(crate) async fn check_table(table: &Table, caches: &Caches, clock: &dyn Cloc
     if let Some(result) = cache.get(&(), clock.now()) {
         return result;
     }
-    let result = surehook_store::table::probe::write(&table, clock.now()).await;
+    let result = repo::probe::write(table, clock.now()).await;
     cache.insert((), result.clone(), clock.now());
     result
 }
 
 /// Whether the sending side can read and write its table.
-pub async fn is_healthy(cx: &Services) -> bool {
-    let tried =
-        tokio::try_join!(crate::hold::restrictions::current(cx), check_table(&cx.table, &cx.caches, &*cx.clock));
+pub async fn is_healthy(cx: &Context) -> bool {
+    let tried = tokio::try_join!(hold::restrictions::current(cx), check_table(&cx.table, &cx.caches, &*cx.clock));
     tried.inspect_err(|error| tracing::error!(%error, "not healthy")).is_ok()
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use surehook_core::values::time::Time;
+use surehook_core::value::time::Time;
 
 pub trait Clock: Send + Sync {
     fn now(&self) -> Time;

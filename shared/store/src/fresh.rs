@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
-use surehook_core::requests::secret::Secret;
-use surehook_core::values::ids::{Seq, Tenant, Uid};
-use surehook_core::values::time::Time;
+use surehook_core::render::secret::Secret;
+use surehook_core::value::ids::{Seq, Tenant, Uid};
+use surehook_core::value::time::Time;
 
 /// What one call may need for the thing that it makes. Run twice with the same, it makes one thing.
 #[derive(Clone, Serialize, Deserialize)]

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use surehook_core::subscriptions::url_rules::{PublicUrl, UrlRules};
-use surehook_core::values::invalid::Invalid;
+use surehook_core::subscription::url_rules::{PublicUrl, UrlRules};
+use surehook_core::value::invalid::Invalid;
 use url::Host;
 
 const DNS_TIMEOUT: Duration = Duration::from_secs(3);
@@ -27,7 +27,7 @@ impl Resolver for SystemResolver {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum GuardRefusal {
     #[error(transparent)]
     NotAllowed(#[from] Invalid),
     #[error("the host {0} did not resolve in DNS; check its name and its records")]
@@ -44,22 +44,24 @@ pub struct Guard {
 
 impl Guard {
     /// For saving a URL, and not for calling it: a host that does not resolve passes too.
-    pub async fn check_if_resolved(&self, url: &str) -> Result<PublicUrl, Refusal> {
+    pub async fn check_if_resolved(&self, url: &str) -> Result<PublicUrl, GuardRefusal> {
         match self.check(url).await {
-            Err(Refusal::Unresolved(_) | Refusal::DnsTimedOut(_)) => Ok(self.rules.parse(url)?.admit_unresolved()?),
+            Err(GuardRefusal::Unresolved(_) | GuardRefusal::DnsTimedOut(_)) => {
+                Ok(self.rules.parse(url)?.admit_unresolved()?)
+            }
             checked => checked,
         }
     }
 
-    pub async fn check(&self, url: &str) -> Result<PublicUrl, Refusal> {
+    pub async fn check(&self, url: &str) -> Result<PublicUrl, GuardRefusal> {
         let candidate = self.rules.parse(url)?;
         let addresses = match candidate.host() {
             Host::Ipv4(address) => vec![address.into()],
             Host::Ipv6(address) => vec![address.into()],
             Host::Domain(name) => tokio::time::timeout(DNS_TIMEOUT, self.resolver.resolve(name))
                 .await
-                .map_err(|_| Refusal::DnsTimedOut(name.to_owned()))?
-                .map_err(|_| Refusal::Unresolved(name.to_owned()))?,
+                .map_err(|_| GuardRefusal::DnsTimedOut(name.to_owned()))?
+                .map_err(|_| GuardRefusal::Unresolved(name.to_owned()))?,
         };
         Ok(candidate.admit(addresses)?)
     }

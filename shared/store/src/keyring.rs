@@ -3,11 +3,11 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
-use surehook_core::requests::access::Access;
-use surehook_core::requests::signing::{Credentials, hmac_sha256};
-use surehook_core::subscriptions::confidential::{Confidential, SealedConfidential};
-use surehook_core::subscriptions::subscription::{Sealed, SealedAccess, Subscription};
-use surehook_core::values::ids::{Tenant, Uid};
+use surehook_core::render::access::Access;
+use surehook_core::render::signing::{Credentials, hmac_sha256};
+use surehook_core::subscription::confidential::{Confidential, SealedConfidential};
+use surehook_core::subscription::{Sealed, SealedAccess, Subscription};
+use surehook_core::value::ids::{Tenant, Uid};
 
 use crate::cipher;
 use crate::error::{Error, Result};
@@ -52,7 +52,12 @@ fn token_context(subscription: &Subscription, access: &Access) -> String {
 
 impl Keyring {
     /// The ciphertext opens only as part of the subscription that it was sealed for.
-    pub async fn seal_credentials(&self, tenant: &Tenant, uid: &Uid, credentials: &Credentials) -> Result<Sealed> {
+    pub(crate) async fn seal_credentials(
+        &self,
+        tenant: &Tenant,
+        uid: &Uid,
+        credentials: &Credentials,
+    ) -> Result<Sealed> {
         self.seal(&format!("{tenant}{uid}"), credentials).await
     }
 

@@ -2,17 +2,19 @@
 //!
 //! It knows how things are stored and sent, and no use case.
 
-pub mod cipher;
+mod cipher;
 pub mod clock;
 pub mod db;
 pub mod error;
 pub mod fresh;
 pub mod guard;
 pub mod keyring;
+mod keys;
 pub mod mail;
 pub mod metrics;
 pub mod payload;
 pub mod queue;
+pub mod repo;
 pub mod retry;
 pub mod secret_source;
 pub mod table;

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use aws_sdk_sesv2::types::{Body, Content, Destination, EmailContent, Message};
-use surehook_core::accounts::account::EmailAddress;
+use surehook_core::account::EmailAddress;
 
 use crate::error::{Error, Result};
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use surehook_core::values::time::Time;
+use surehook_core::value::time::Time;
 
 /// The format takes no more values for one metric.
 const MAX_SAMPLES: usize = 100;

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use serde_json::value::RawValue;
-use surehook_core::deliveries::event::{Event, MAX_DATA_BYTES};
+use surehook_core::event::{Event, MAX_DATA_BYTES};
 use zstd::bulk::{Compressor, Decompressor};
 
 use crate::error::{Error, Result};

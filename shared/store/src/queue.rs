@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use aws_sdk_sqs::types::SendMessageBatchRequestEntry;
 use surehook_core::timing::MAX_QUEUE_DELAY;
-use surehook_core::values::time::Time;
+use surehook_core::value::time::Time;
 
 use crate::error::{Error, Result};
 
@@ -15,7 +15,7 @@ pub struct QueueDelay(u64);
 
 impl QueueDelay {
     /// Long enough not to arrive before `at`, or else as long as SQS allows.
-    pub fn until(at: Time, now: Time) -> Self {
+    pub(crate) fn until(at: Time, now: Time) -> Self {
         Self(now.seconds_until(at).min(MAX_QUEUE_DELAY.as_secs()))
     }
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
-use surehook_core::deliveries::delivery::Delivery;
-use surehook_core::values::ids::{AccountId, DeliveryId, EventId, SubscriptionId, Tenant};
-use surehook_core::values::time::Time;
+use surehook_core::delivery::Delivery;
+use surehook_core::value::ids::{AccountId, DeliveryId, EventId, SubscriptionId, Tenant};
+use surehook_core::value::time::Time;
 
 use crate::queue::{MAX_BATCH, Message, Queue, QueueDelay};
 

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use serde_json::{Value, json};
-use surehook_core::values::ids::DeliveryId;
+use surehook_core::value::ids::DeliveryId;
 
 use super::markers::Markers;
 use super::steered::number;
@@ -14,15 +14,15 @@ use super::story::{BUSY, LEAVING, Story, Subscriber};
 use crate::{Client, Hook, World, each, text};
 
 /// What a failure's page is answered with, and nothing else.
-pub const WITH_PAGE: u16 = 502;
+pub(super) const WITH_PAGE: u16 = 502;
 
 /// Follows the feed of [`BUSY`] by its mark.
 #[derive(Default)]
-pub struct Follower(Mutex<(Option<String>, HashSet<String>)>);
+pub(super) struct Follower(Mutex<(Option<String>, HashSet<String>)>);
 
 impl Follower {
     /// False if a page was refused.
-    pub async fn catch_up(&self, api: &Client) -> bool {
+    pub(super) async fn catch_up(&self, api: &Client) -> bool {
         let (since, mut cursor) = (self.0.lock().unwrap().0.clone().unwrap_or("2020-01-01".into()), String::new());
         loop {
             let path = format!("/v1/events?limit=7&updated_since={since}&cursor={cursor}");
@@ -41,15 +41,15 @@ impl Follower {
 }
 
 /// A subscription of [`BUSY`] that is changed, and must get the very next event.
-pub struct Probe(Hook);
+pub(super) struct Probe(Hook);
 
 impl Probe {
-    pub async fn new(api: &Client) -> Self {
+    pub(super) async fn new(api: &Client) -> Self {
         Self(api.for_account(BUSY).hook_with(json!({"events": ["none"]})).await)
     }
 
     /// `editor` may be another version's API. A publish races the change.
-    pub fn act<'a>(&'a self, world: &'a World, editor: &'a Client, kind: String) -> LocalBoxFuture<'a, ()> {
+    pub(super) fn act<'a>(&'a self, world: &'a World, editor: &'a Client, kind: String) -> LocalBoxFuture<'a, ()> {
         let publish = move |kind: &str| world.post("/v1/events", json!({"account": BUSY, "type": kind, "data": {}}));
         async move {
             let editor = editor.for_account(BUSY);
@@ -71,13 +71,13 @@ impl Probe {
     }
 }
 
-pub fn id_of(row: &Value) -> DeliveryId {
+pub(super) fn id_of(row: &Value) -> DeliveryId {
     text(&row["id"]["S"]).parse().unwrap()
 }
 
 impl Story {
     /// Call when no call is under way. It finds a row that nothing leads to, even if its message is not lost.
-    pub fn judge_markers(&self) {
+    pub(super) fn judge_markers(&self) {
         let (items, unanswered) = (self.world.items_with("tenant"), &self.outcomes.unanswered);
         let markers = Markers::among(&items);
         let is_waiting = |row: &&Value| row["state"]["M"]["pending"].is_object() && row["account"]["S"] != LEAVING;
@@ -87,7 +87,7 @@ impl Story {
         }
     }
 
-    pub async fn judge_lists(&self, subscribers: impl Iterator<Item = &Subscriber>) {
+    pub(super) async fn judge_lists(&self, subscribers: impl Iterator<Item = &Subscriber>) {
         assert!(self.follower.catch_up(&self.world).await);
         let (seen, recalled) = (self.follower.0.lock().unwrap().1.clone(), self.recalled());
         for event in self.outcomes.accepted.iter().filter(|event| event.account == BUSY) {

@@ -16,12 +16,12 @@ use super::journal::Journal;
 use super::ledger::Ledger;
 use super::stalls::Stall;
 
-pub struct Chaos {
+pub(super) struct Chaos {
     state: Mutex<State>,
     pub stall: Stall,
 }
 
-pub struct State {
+pub(super) struct State {
     random: StdRng,
     /// The chance of each fault at each call.
     pub rate: f64,
@@ -34,13 +34,13 @@ pub struct State {
 }
 
 impl Chaos {
-    pub fn new(seed: u64) -> Self {
+    pub(super) fn new(seed: u64) -> Self {
         let (dead, index_pages, ledger, journal) = Default::default();
         let state = State { random: StdRng::seed_from_u64(seed), rate: 0.0, dead, index_pages, ledger, journal };
         Self { state: Mutex::new(state), stall: Stall::default() }
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
         // The journal is read after a panic.
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }

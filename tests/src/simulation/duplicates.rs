@@ -9,7 +9,7 @@ use serde_json::Value;
 
 /// What an endpoint can tell a delivery by.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Subject {
+pub(super) struct Subject {
     pub account: String,
     pub subscription: String,
     pub event: String,
@@ -17,7 +17,7 @@ pub struct Subject {
 
 /// What never changes in a delivery's row.
 #[derive(Clone)]
-pub struct Identity {
+pub(super) struct Identity {
     pub subject: Subject,
     pub kind: String,
     position: String,
@@ -27,7 +27,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub fn of(new_row: &Value) -> Self {
+    pub(super) fn of(new_row: &Value) -> Self {
         let text = |name: &str| new_row[name]["S"].as_str().unwrap().to_owned();
         Self {
             subject: Subject { account: text("account"), subscription: text("subscription"), event: text("event") },
@@ -39,40 +39,40 @@ impl Identity {
         }
     }
 
-    pub fn delivery_id(&self) -> String {
+    pub(super) fn delivery_id(&self) -> String {
         format!("dlv_{}{}", self.position, self.uid)
     }
 
-    pub fn is_first(&self) -> bool {
+    pub(super) fn is_first(&self) -> bool {
         self.position == self.event_seq
     }
 
-    pub fn sends_the_same(&self, other: &Self) -> bool {
+    pub(super) fn sends_the_same(&self, other: &Self) -> bool {
         (&self.subject, &self.event_seq, &self.epoch) == (&other.subject, &other.event_seq, &other.epoch)
     }
 
-    pub fn is_named_in(&self, body: &str) -> bool {
+    pub(super) fn is_named_in(&self, body: &str) -> bool {
         body.contains(&self.position) && body.contains(&self.uid)
     }
 }
 
 #[derive(Default)]
-pub struct Duplicates {
+pub(super) struct Duplicates {
     recorded: HashMap<Subject, usize>,
     excused: HashSet<Subject>,
 }
 
 impl Duplicates {
-    pub fn record_attempt(&mut self, subject: &Subject) {
+    pub(super) fn record_attempt(&mut self, subject: &Subject) {
         *self.recorded.entry(subject.clone()).or_default() += 1;
     }
 
-    pub fn excuse(&mut self, subject: &Subject) {
+    pub(super) fn excuse(&mut self, subject: &Subject) {
         self.excused.insert(subject.clone());
     }
 
     /// Takes every request that the endpoints got.
-    pub fn unexplained(&self, requests: impl Iterator<Item = Subject>) -> Vec<Subject> {
+    pub(super) fn unexplained(&self, requests: impl Iterator<Item = Subject>) -> Vec<Subject> {
         let mut left = self.recorded.clone();
         let mut is_on_record = |subject: &Subject| left.get_mut(subject).filter(|n| **n > 0).map(|n| *n -= 1).is_some();
         requests.filter(|subject| !is_on_record(subject) && !self.excused.contains(subject)).collect()

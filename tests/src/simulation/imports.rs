@@ -17,7 +17,7 @@ fn rows() -> Vec<Value> {
     vec![row("shared", "a"), row("shared", "b"), row("own", "c")]
 }
 
-pub fn begin<'a>(world: &'a World, random: &mut StdRng) -> LocalBoxFuture<'a, ()> {
+pub(super) fn begin<'a>(world: &'a World, random: &mut StdRng) -> LocalBoxFuture<'a, ()> {
     let count = random.random_range(1..=2);
     let call = |_| {
         let mut rows = rows();
@@ -27,7 +27,7 @@ pub fn begin<'a>(world: &'a World, random: &mut StdRng) -> LocalBoxFuture<'a, ()
     join_all((0..count).map(call)).map(drop).boxed_local()
 }
 
-pub async fn judge(world: &World) {
+pub(super) async fn judge(world: &World) {
     let results = world.post("/v1/admin/imports", json!({"rows": rows()})).await.expect(200);
     let made = world.for_account(ACCOUNT).list("/v1/webhooks").await;
     let mut kinds = each(&made, "description");

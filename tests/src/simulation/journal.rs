@@ -9,17 +9,17 @@ use surehook_local::tap::Call;
 const MOST_BYTES: usize = 20_000;
 
 #[derive(Default)]
-pub struct Journal(String);
+pub(super) struct Journal(String);
 
 impl Journal {
     /// One line: the invocation, the call, and what came of it.
-    pub fn note(&mut self, Call { function, operation, body, .. }: Call<'_>, outcome: &str) {
+    pub(super) fn note(&mut self, Call { function, operation, body, .. }: Call<'_>, outcome: &str) {
         let task = tokio::task::try_id().map(|id| id.to_string()).unwrap_or_default();
         let [body, outcome] = [body, outcome].map(|text| &text[..text.floor_char_boundary(MOST_BYTES)]);
         writeln!(self.0, "{function}\t{task}\t{operation}\t{}\t{outcome}", body.replace('\n', " ")).unwrap();
     }
 
-    pub fn save(&self, seed: u64) -> PathBuf {
+    pub(super) fn save(&self, seed: u64) -> PathBuf {
         let path = tempfile::Builder::new().prefix(&format!("seed-{seed}-")).suffix(".tsv").tempfile().unwrap();
         std::fs::write(&path, &self.0).unwrap();
         path.keep().unwrap().1

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
-use surehook_core::deliveries::schedule::MAX_HOPS;
-use surehook_core::values::ids::Seq;
+use surehook_core::delivery::schedule::MAX_HOPS;
+use surehook_core::value::ids::Seq;
 use surehook_local::tap::Call;
 
 use super::duplicates::{Duplicates, Identity};
@@ -15,7 +15,7 @@ use super::story::{BUSY, LEAVING};
 use crate::calls::{item_of, place};
 
 #[derive(Default)]
-pub struct Ledger {
+pub(super) struct Ledger {
     rows: HashMap<String, Row>,
     /// The rows that were delivered and have been trimmed since.
     delivered: Vec<Row>,
@@ -71,7 +71,7 @@ impl Ledger {
         item.clone()
     }
 
-    pub fn written(&mut self, call: Call<'_>, request: &Value) {
+    pub(super) fn written(&mut self, call: Call<'_>, request: &Value) {
         let erased = request["RequestItems"]["surehook"].as_array().into_iter().flatten();
         for key in erased
             .map(|one| &one["DeleteRequest"]["Key"])
@@ -171,14 +171,14 @@ impl Ledger {
     }
 
     /// A fault has struck the waiting rows that `body` names, or with `None` all of them.
-    pub fn excuse(&mut self, body: Option<&str>) {
+    pub(super) fn excuse(&mut self, body: Option<&str>) {
         let waiting = self.rows.values().filter(|row| row.next_at.is_some()).map(|row| &row.identity);
         for identity in waiting.filter(|identity| body.is_none_or(|body| identity.is_named_in(body))) {
             self.duplicates.excuse(&identity.subject);
         }
     }
 
-    pub fn sending(&mut self, call: Call<'_>) {
+    pub(super) fn sending(&mut self, call: Call<'_>) {
         for line in call.body.lines() {
             let message: Value = serde_json::from_str(line).unwrap();
             let (delivery, Some(wake)) = (message["delivery"].to_string(), message["wake"].as_u64()) else { continue };
@@ -195,17 +195,17 @@ impl Ledger {
     }
 
     /// The account, the event and the id of each row that is waiting.
-    pub fn waiting(&self) -> Vec<(String, String, String)> {
+    pub(super) fn waiting(&self) -> Vec<(String, String, String)> {
         let waiting = self.rows.values().filter(|row| row.next_at.is_some()).map(|row| &row.identity);
         waiting.map(|row| (row.subject.account.clone(), row.subject.event.clone(), row.delivery_id())).collect()
     }
 
     /// Whether the feed has listed the event at `seq`, or a row of it was there to the end.
-    pub fn leads_to(&self, seq: &str) -> bool {
+    pub(super) fn leads_to(&self, seq: &str) -> bool {
         self.accepted.contains(seq) || self.erased_with_row.contains(seq)
     }
 
-    pub fn pending(&self) -> usize {
+    pub(super) fn pending(&self) -> usize {
         self.rows.values().filter(|row| row.next_at.is_some()).count()
     }
 }

@@ -9,7 +9,7 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use serde_json::{Value, json};
-use surehook_core::values::ids::Seq;
+use surehook_core::value::ids::Seq;
 
 use super::chaos::Chaos;
 use super::steered::number;
@@ -17,11 +17,11 @@ use super::story::{BRIEF, Event, Story, TRIMMED};
 use crate::{Hook, World, text};
 
 /// The notice account.
-pub const OPS: &str = "ops";
+pub(super) const OPS: &str = "ops";
 /// The type and the tag of the events that may be recalled.
-pub const WRONG: &str = "wrong";
+pub(super) const WRONG: &str = "wrong";
 
-pub struct OnCall {
+pub(super) struct OnCall {
     /// `None` in a run without a notice account.
     pub told: Option<Hook>,
     /// Gives the notice account troubles of its own, which must not be told.
@@ -42,7 +42,7 @@ struct Asked {
 }
 
 impl OnCall {
-    pub async fn new(world: &World, has_notices: bool) -> Self {
+    pub(super) async fn new(world: &World, has_notices: bool) -> Self {
         let (mut told, mut broken) = (None, None);
         if has_notices {
             world.put(&format!("/v1/accounts/{OPS}"), json!({"policy": {"retryDelays": [5, 5, 60, 600]}})).await;
@@ -54,7 +54,7 @@ impl OnCall {
     }
 
     /// One thing, perhaps twice at once. The answer may be any, as faults strike this too.
-    pub fn act<'a>(
+    pub(super) fn act<'a>(
         &'a self,
         world: &'a World,
         chaos: &Chaos,
@@ -115,14 +115,14 @@ impl OnCall {
         .boxed_local()
     }
 
-    pub fn may_have_canceled(&self, event: &str) -> bool {
+    pub(super) fn may_have_canceled(&self, event: &str) -> bool {
         self.asked.lock().unwrap().canceled.contains(event)
     }
 }
 
 impl Story {
     /// The ids of the events that are stored as recalled.
-    pub fn recalled(&self) -> HashSet<String> {
+    pub(super) fn recalled(&self) -> HashSet<String> {
         self.chaos.state().ledger.steered.recalled.clone()
     }
 
@@ -132,20 +132,20 @@ impl Story {
     }
 
     /// Call when no attempt is under way.
-    pub fn note_recalls(&mut self) {
+    pub(super) fn note_recalls(&mut self) {
         for event in self.recalled() {
             let requests = self.requests_for(&event);
             self.on_call.requests_at_recall.entry(event).or_insert(requests);
         }
     }
 
-    pub async fn lift_holds(&self) {
+    pub(super) async fn lift_holds(&self) {
         for hold in self.world.list("/v1/admin/holds").await {
             self.world.delete(&format!("/v1/admin/holds/{}", text(&hold["id"]))).await.expect(204);
         }
     }
 
-    pub fn judge_recalls(&self) {
+    pub(super) fn judge_recalls(&self) {
         for (event, requests) in &self.on_call.requests_at_recall {
             assert_eq!(self.requests_for(event), *requests, "{event} was sent after its recall");
         }
@@ -178,7 +178,7 @@ impl Story {
         }
     }
 
-    pub fn judge_notices(&self) {
+    pub(super) fn judge_notices(&self) {
         let Some(told) = &self.on_call.told else { return };
         let notices: HashMap<String, Value> =
             told.received().iter().map(|request| (request.header("webhook-id").to_owned(), request.json())).collect();

@@ -16,7 +16,7 @@ const ACCOUNT: &str = "owner";
 const PAGE: &str = "/portal/webhooks/shop";
 const RECOVER: &str = "Recover";
 
-pub struct Owner {
+pub(super) struct Owner {
     browser: Browser,
     hook: Hook,
     /// The events that a 202 was given for.
@@ -29,7 +29,7 @@ pub struct Owner {
 }
 
 impl Owner {
-    pub async fn new(world: &World) -> Self {
+    pub(super) async fn new(world: &World) -> Self {
         let hook = world
             .other_account(ACCOUNT)
             .await
@@ -44,7 +44,7 @@ impl Owner {
         owner
     }
 
-    pub fn act<'a>(&'a self, world: &'a World, random: &mut StdRng) -> LocalBoxFuture<'a, ()> {
+    pub(super) fn act<'a>(&'a self, world: &'a World, random: &mut StdRng) -> LocalBoxFuture<'a, ()> {
         let (step, name) = (random.random_range(0..10), format!("o{}", random.random::<u32>()));
         let again = std::mem::take(&mut *self.unanswered.lock().unwrap());
         async move {
@@ -98,7 +98,7 @@ impl Owner {
     }
 
     /// Call once the faults have stopped. The page alone must bring all that the endpoint never got.
-    pub async fn judge(&self, world: &World, on_call: &OnCall) {
+    pub(super) async fn judge(&self, world: &World, on_call: &OnCall) {
         self.answer(200);
         for button in ["Re-enable", RECOVER] {
             self.click(PAGE, button, "").await;

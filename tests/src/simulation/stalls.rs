@@ -15,14 +15,14 @@ enum Stage {
 
 /// Holds up one publish, whose events have [`Stall::TAG`] in their ids.
 #[derive(Default)]
-pub struct Stall(Sender<Stage>);
+pub(super) struct Stall(Sender<Stage>);
 
 impl Stall {
-    pub const TAG: &str = "stalled";
+    pub(super) const TAG: &str = "stalled";
     /// With this tag it is held up as it stores its events. With the other, as it stores its rows.
-    pub const EARLY_TAG: &str = "stalled-early";
+    pub(super) const EARLY_TAG: &str = "stalled-early";
 
-    pub async fn before(&self, call: Call<'_>, is_overtaken: bool) {
+    pub(super) async fn before(&self, call: Call<'_>, is_overtaken: bool) {
         let is_its_rows = call.body.contains(Self::TAG) && call.body.contains("INSERT") && call.body.contains("\"L#");
         let is_the_place = is_its_rows || call.body.contains(Self::EARLY_TAG);
         if is_the_place && self.0.send_if_modified(|stage| move_on(stage, Stage::Wanted, Stage::Holding)) {
@@ -37,7 +37,7 @@ impl Stall {
     }
 
     /// Runs `publish`, and `meanwhile` while it is held up.
-    pub async fn during<T>(&self, publish: impl Future<Output = T>, meanwhile: impl Future) -> T {
+    pub(super) async fn during<T>(&self, publish: impl Future<Output = T>, meanwhile: impl Future) -> T {
         self.0.send_replace(Stage::Wanted);
         let publishing = async { (publish.await, self.0.send_replace(Stage::None)).0 };
         let waiting = async {

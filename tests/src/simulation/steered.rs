@@ -10,7 +10,7 @@ use super::on_call::OPS;
 const SKEW_MS: u64 = 8000;
 
 #[derive(Default)]
-pub struct Steered {
+pub(super) struct Steered {
     holds: HashMap<String, Hold>,
     /// The ids of the events that have been marked as recalled.
     pub recalled: HashSet<String>,
@@ -29,7 +29,7 @@ struct Hold {
     lifted_at: Option<u64>,
 }
 
-pub fn number(attribute: &Value) -> Option<u64> {
+pub(super) fn number(attribute: &Value) -> Option<u64> {
     attribute["N"].as_str()?.parse().ok()
 }
 
@@ -39,7 +39,7 @@ fn string(attribute: &Value) -> Option<String> {
 
 impl Steered {
     /// Takes any whole item.
-    pub fn written(&mut self, item: &Value) {
+    pub(super) fn written(&mut self, item: &Value) {
         let sort_key = item["sk"]["S"].as_str().unwrap_or_default();
         if sort_key.starts_with("hold#") {
             let (account, kind) = (string(&item["account"]), string(&item["type"]));
@@ -59,7 +59,7 @@ impl Steered {
     }
 
     /// Call when there comes to be a notice account.
-    pub fn begin_notices(&mut self) {
+    pub(super) fn begin_notices(&mut self) {
         self.untold_jobs = self.due_notices.drain().map(|((_, subject), _)| subject).collect();
     }
 
@@ -83,7 +83,7 @@ impl Steered {
     }
 
     /// Whether an attempt that started at `time` by its sender's clock must have known of a hold.
-    pub fn was_held(&self, account: &str, kind: &str, time: u64) -> bool {
+    pub(super) fn was_held(&self, account: &str, kind: &str, time: u64) -> bool {
         self.holds.values().any(|hold| {
             let is_its_own = hold.account.as_ref().is_none_or(|own| own == account)
                 && hold.kind.as_ref().is_none_or(|own| own == kind);

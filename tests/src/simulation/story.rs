@@ -25,15 +25,15 @@ use crate::{Answer, Client, Endpoint, Hook, SECRET, Setup, World, error_page, mi
 
 const ROUNDS: usize = 10;
 /// Its events expire in a minute, and their ids are used again while they are still in the table.
-pub const BRIEF: &str = "brief";
+pub(super) const BRIEF: &str = "brief";
 /// It publishes in batches, and its feed is followed.
-pub const BUSY: &str = "busy";
+pub(super) const BUSY: &str = "busy";
 /// Its log is trimmed.
-pub const TRIMMED: &str = "trimmed";
+pub(super) const TRIMMED: &str = "trimmed";
 /// It has the stack's default policy, which changes at each restart. In the end it is deleted.
-pub const LEAVING: &str = "leaving";
+pub(super) const LEAVING: &str = "leaving";
 
-pub struct Subscriber {
+pub(super) struct Subscriber {
     pub account: &'static str,
     pub hook: Hook,
     /// The serial numbers of the events that it answered 200 to.
@@ -43,7 +43,7 @@ pub struct Subscriber {
 }
 
 #[derive(Clone)]
-pub struct Event {
+pub(super) struct Event {
     pub account: &'static str,
     pub id: String,
     pub serial: u64,
@@ -51,7 +51,7 @@ pub struct Event {
     pub is_wrong: bool,
 }
 
-pub struct Story {
+pub(super) struct Story {
     pub world: World,
     pub chaos: Arc<Chaos>,
     pub subscribers: Vec<Subscriber>,
@@ -71,13 +71,13 @@ pub struct Story {
 }
 
 #[derive(Default)]
-pub struct Outcomes {
+pub(super) struct Outcomes {
     pub accepted: Vec<Event>,
     pub unanswered: Vec<Event>,
 }
 
 impl Story {
-    pub async fn begin(seed: u64, chaos: Arc<Chaos>, release: Option<StartRelease>) -> Self {
+    pub(super) async fn begin(seed: u64, chaos: Arc<Chaos>, release: Option<StartRelease>) -> Self {
         let mut random = StdRng::seed_from_u64(seed);
         let has_notices = seed % 3 != 2;
         let begins_with_notices = has_notices && release.is_none();
@@ -144,7 +144,7 @@ impl Story {
         }
     }
 
-    pub async fn tell(mut self) -> Self {
+    pub(super) async fn tell(mut self) -> Self {
         for round in 0..ROUNDS {
             if self.random.random_bool(0.25) {
                 self.world.count_as_busy(BUSY).await;
@@ -212,7 +212,7 @@ impl Story {
     }
 
     /// The events of each call that publishers make in a round.
-    pub fn next_calls(&mut self) -> Vec<Vec<Event>> {
+    pub(super) fn next_calls(&mut self) -> Vec<Vec<Event>> {
         // They repeat what was not answered.
         let mut events = std::mem::take(&mut self.outcomes.unanswered);
         for _ in 0..self.random.random_range(0..4) {
@@ -277,7 +277,7 @@ impl Story {
     }
 }
 
-pub async fn publish(api: &Client, events: Vec<Event>, outcomes: &Mutex<&mut Outcomes>) {
+pub(super) async fn publish(api: &Client, events: Vec<Event>, outcomes: &Mutex<&mut Outcomes>) {
     let body = |event: &Event| {
         let data = json!({"account": event.account, "serial": event.serial});
         let mut body = json!({"account": event.account, "type": "a", "id": event.id, "data": data});
@@ -322,7 +322,7 @@ fn misdeliver<'a>(
 }
 
 /// Has a user pause, resume, replay, ping or delete. The answer may be any, as faults strike this too.
-pub fn meddle<'a>(
+pub(super) fn meddle<'a>(
     random: &mut StdRng,
     subscribers: &'a mut [Subscriber],
     api: &Client,

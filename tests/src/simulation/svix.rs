@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::on_call::OnCall;
 use crate::{App, SvixEndpoint, World, each, minutes, text};
 
-pub struct SvixUser {
+pub(super) struct SvixUser {
     app: App,
     endpoint: SvixEndpoint,
     /// The `svix-id` of each message that the endpoint answered 200 to.
@@ -23,7 +23,7 @@ pub struct SvixUser {
 }
 
 impl SvixUser {
-    pub async fn new(world: &World, seed: u64) -> Self {
+    pub(super) async fn new(world: &World, seed: u64) -> Self {
         let app = world.new_app("svix").await;
         world.put(&format!("/v1/accounts/{}", app.id), json!({"policy": {"retryDelays": [5, 200]}})).await.expect(200);
         let (endpoint, taken) = (app.endpoint(200, json!({})).await, Arc::new(Mutex::new(BTreeSet::new())));
@@ -37,7 +37,7 @@ impl SvixUser {
     }
 
     /// Few names and keys, so that calls meet.
-    pub fn act<'a>(&'a self, world: &'a World, random: &mut StdRng) -> LocalBoxFuture<'a, ()> {
+    pub(super) fn act<'a>(&'a self, world: &'a World, random: &mut StdRng) -> LocalBoxFuture<'a, ()> {
         let mut calls: Vec<LocalBoxFuture<'a, ()>> = Vec::new();
         for _ in 0..random.random_range(0..4) {
             let (name, key) = (format!("n{}", random.random_range(0..4)), random.random_range(0..2));
@@ -84,7 +84,7 @@ impl SvixUser {
     }
 
     /// Call once the faults have stopped, and nothing waits.
-    pub async fn judge(&self, world: &World, on_call: &OnCall) {
+    pub(super) async fn judge(&self, world: &World, on_call: &OnCall) {
         let (app, path) = (&self.app, &self.endpoint.path);
         let (messages, promised) = (app.walk("/msg?limit=2").await, self.promised.lock().unwrap().clone());
         let failed = app.walk(&format!("{path}/msg?status=2")).await;

@@ -3,6 +3,7 @@
 //! Users do only what the release could. Each call, batch of messages and sweep goes to either version.
 
 use std::sync::Arc;
+use surehook_service::upgrade;
 
 use aws_lambda_events::sqs::SqsEvent;
 use axum::Router;
@@ -10,7 +11,7 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
-use surehook_core::jobs::gate::FORMAT;
+use surehook_core::upgrade_gate::FORMAT;
 use surehook_store::clock::Deadline;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -30,14 +31,14 @@ pub struct Release {
 
 pub type StartRelease = fn(&World) -> Release;
 
-pub struct Running {
+pub(super) struct Running {
     release: Release,
     pub api: Client,
     _serving: JoinSet<()>,
 }
 
 impl Running {
-    pub async fn new(release: Release) -> Self {
+    pub(super) async fn new(release: Release) -> Self {
         let (listener, mut serving) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), JoinSet::new());
         let (url, router) = (format!("http://{}", listener.local_addr().unwrap()), release.api.clone());
         serving.spawn(async move { axum::serve(listener, router).await.unwrap() });
@@ -46,7 +47,7 @@ impl Running {
 }
 
 impl Story {
-    pub async fn upgrade(mut self, old: Running, has_notices: bool) -> Self {
+    pub(super) async fn upgrade(mut self, old: Running, has_notices: bool) -> Self {
         self.chaos.state().ledger.overlaps = true;
         self.world.pause_sender(true);
         for round in 0..ROUNDS {
@@ -63,7 +64,7 @@ impl Story {
         self.chaos.state().ledger.steered.begin_notices();
         self.world = self.world.restart().await;
         self.on_call = OnCall::new(&self.world, has_notices).await;
-        while !surehook_service::services::all_know_format(&self.world.local.sender.services, FORMAT).await.unwrap() {
+        while !upgrade::all_know_format(&self.world.local.sender.cx, FORMAT).await.unwrap() {
             self.world.advance(minutes(5)).await;
         }
         let mut state = self.chaos.state();

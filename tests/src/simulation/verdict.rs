@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use serde_json::{Value, json};
-use surehook_core::values::ids::Tenant;
+use surehook_core::value::ids::Tenant;
 
 use super::duplicates::Subject;
 use super::stalls::Stall;
@@ -12,7 +12,7 @@ use crate::{days, minutes};
 use crate::{hours, text};
 
 impl Story {
-    pub async fn judge(mut self) {
+    pub(super) async fn judge(mut self) {
         self.chaos.state().rate = 0.0;
         // Such a publish can have left rows that nothing leads to until its repeat.
         let stalled =

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::{SECRET, World, body_of, each, minutes, noise, text};
 
 #[derive(Default)]
-pub struct Webhooks {
+pub(super) struct Webhooks {
     /// Those that the receiver answered 200 to, and the rest.
     received: Mutex<Vec<u64>>,
     refused: Mutex<Vec<u64>>,
@@ -24,7 +24,7 @@ fn body(number: u64) -> Vec<u8> {
 
 impl Webhooks {
     /// The vendor repeats what was not answered, and sends a `new` one.
-    pub async fn send(&self, world: &World, new: Option<u64>) {
+    pub(super) async fn send(&self, world: &World, new: Option<u64>) {
         let numbers = std::mem::take(&mut *self.refused.lock().unwrap()).into_iter().chain(new);
         let deliver = async |number: u64| {
             let reply = world.deliver("upstream", SECRET, &number.to_string(), body(number)).await;
@@ -40,7 +40,7 @@ impl Webhooks {
     }
 
     /// Call once the faults have stopped. `is_calm` if there never were any.
-    pub async fn judge(&self, world: &World, is_calm: bool) {
+    pub(super) async fn judge(&self, world: &World, is_calm: bool) {
         let queued = world.work_ids().await;
         let lost = self.received.lock().unwrap().iter().copied().find(|number| !queued.contains(&number.to_string()));
         assert_eq!(lost, None, "the receiver answered 200, and lost it");

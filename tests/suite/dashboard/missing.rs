@@ -3,16 +3,16 @@
 use surehook_local::tap::Fault;
 use surehook_tests::*;
 
-pub const SHOP: &str = "/portal/webhooks/shop";
+pub(super) const SHOP: &str = "/portal/webhooks/shop";
 
-pub async fn shop(policy: Value, answer: u16) -> (World, Hook, Browser) {
+pub(super) async fn shop(policy: Value, answer: u16) -> (World, Hook, Browser) {
     let world = World::with_policy(policy).await;
     let hook = world.subscribe_with(Endpoint::answering(answer).await, json!({"id": "shop"})).await;
     let browser = world.sign_in(ACCOUNT, json!({"lifetimeSeconds": 604_800})).await;
     (world, hook, browser)
 }
 
-pub async fn publish(world: &World, prefix: &str, count: usize) -> Vec<String> {
+pub(super) async fn publish(world: &World, prefix: &str, count: usize) -> Vec<String> {
     let ids = world.publish_many(ACCOUNT, prefix, count).await;
     world.advance(minutes(1)).await;
     ids

@@ -3,11 +3,13 @@
 mod walk;
 
 use std::collections::BTreeSet;
+use surehook_service::account;
+use surehook_store::repo;
 
 use base64::prelude::*;
 use futures::future::join_all;
-use surehook_core::deliveries::attempt::Attempt;
-use surehook_core::deliveries::delivery::Delivery;
+use surehook_core::delivery::Delivery;
+use surehook_core::delivery::attempt::Attempt;
 use surehook_tests::*;
 
 use self::walk::{Shop, TAG, TYPE};
@@ -93,24 +95,19 @@ async fn with_many_attempts_and_long_answers() {
     let ids = shop.publish("e", 40, json!(1)).await;
     shop.resend_to_all(&ids[0], 80).await;
     // Making 6,000 attempts would take minutes. They are stored here as a sender stores them.
-    let services = &world.local.sweeper.services;
-    let account = surehook_service::accounts::get(&services, &ACCOUNT.parse().unwrap()).await.unwrap();
+    let cx = &world.local.sweeper.cx;
+    let account = account::get(cx, &ACCOUNT.parse().unwrap()).await.unwrap();
     let (url, answer) = (format!("{}/{}", hook.url(), "a".repeat(2000)), incompressible(768));
     for row in hook.log().await {
-        let row = surehook_store::table::deliveries::get(
-            &services.table,
-            &account.tenant,
-            &text(&row["id"]).parse().unwrap(),
-        )
-        .await
-        .unwrap()
-        .unwrap();
+        let row = repo::deliveries::get(&cx.table, &account.tenant, &text(&row["id"]).parse().unwrap())
+            .await
+            .unwrap()
+            .unwrap();
         let attempt =
             |number| Attempt { number, url: url.clone(), body: Some(answer.clone()), ..row.attempts[0].clone() };
         let long = Delivery { attempts: (1..=50).map(attempt).collect(), ..(*row).clone() };
-        let filed =
-            surehook_store::table::sheaves::store(&services.table, &long, services.now() + days(40)).await.unwrap();
-        services.table.replace(&row, &filed).await.unwrap().unwrap();
+        let archived = repo::archives::store(&cx.table, &long, cx.now() + days(40)).await.unwrap();
+        cx.table.replace(&row, &archived).await.unwrap().unwrap();
     }
 
     shop.assert_lists(&format!("/attempt/msg/{}?", ids[1]), 50).await;

@@ -10,8 +10,8 @@ use surehook_tests::*;
 const LIMITS: &str = include_str!("../../../docs/read-limits.md");
 /// What a route that is not for accounts may read before it refuses one.
 const REFUSAL_UNITS: f64 = 10.0;
-pub const TYPE: &str = "order.paid";
-pub const TAG: &str = "shop";
+pub(super) const TYPE: &str = "order.paid";
+pub(super) const TAG: &str = "shop";
 
 struct Limit {
     units: f64,
@@ -56,7 +56,7 @@ impl Interference for Bill {
 }
 
 /// An account whose data a test makes awkward. Its deliveries fail at once, unless the test says otherwise.
-pub struct Shop {
+pub(super) struct Shop {
     pub world: World,
     pub hook: Hook,
     bill: Arc<Bill>,
@@ -77,7 +77,7 @@ struct Names {
 }
 
 impl Shop {
-    pub async fn new(mut policy: Value) -> Self {
+    pub(super) async fn new(mut policy: Value) -> Self {
         let bill = Arc::new(Bill::default());
         let mut setup = Setup::new(&[("SUREHOOK_REQUESTS_PER_MINUTE", "30000"), ("SUREHOOK_MAX_SUBSCRIPTIONS", "30")]);
         setup.options.interference = Some(bill.clone());
@@ -94,14 +94,14 @@ impl Shop {
     }
 
     /// With what it cost in read units.
-    pub async fn billed(&self, request: impl Future<Output = Reply>) -> (Reply, f64) {
+    pub(super) async fn billed(&self, request: impl Future<Output = Reply>) -> (Reply, f64) {
         let before = *self.bill.0.lock().unwrap();
         let reply = request.await;
         (reply, *self.bill.0.lock().unwrap() - before)
     }
 
     /// Paths name `event`, which must have an attempt at the shop's subscription.
-    pub async fn assert_every_route_keeps_its_limit(&self, event: &str) {
+    pub(super) async fn assert_every_route_keeps_its_limit(&self, event: &str) {
         let Self { world, hook, .. } = self;
         world.post("/v1/events", json!({"account": ACCOUNT, "id": "batch", "type": TYPE, "data": 1})).await.expect(202);
         hook.start_replay(json!({"eventIds": [event], "dryRun": true})).await;

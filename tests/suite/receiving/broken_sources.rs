@@ -1,12 +1,13 @@
 //! A mistake in the sources leaves each source's last good version in force.
 
 use std::sync::{Arc, Mutex};
+use surehook_service::inbound;
 
 use aws_config::{BehaviorVersion, Region};
 use surehook_aws::lambda::Lambda;
 use surehook_local::tap::Fault;
 use surehook_reconciler::Reconciler;
-use surehook_service::inbox::state::Inbox;
+use surehook_service::inbound::inbox::Inbox;
 use surehook_service::settings::environment::Environment;
 use surehook_store::clock::Deadline;
 use surehook_store::metrics::Metrics;
@@ -84,16 +85,13 @@ async fn on_aws_a_cold_start_reads_the_good_version_from_secrets_manager_and_cou
     let lambda = Lambda::new(Environment(&|_| Some("sources".into())), config).unwrap();
 
     let world = World::new().await;
-    let services = &world.local.sender.services;
+    let cx = &world.local.sender.cx;
     let cold_start = async || {
-        let (queue, metrics) = (services.queues.first.clone(), Metrics::default());
+        let (queue, metrics) = (cx.queues.first.clone(), Metrics::default());
         let sources = lambda.secret("SUREHOOK_SOURCES_SECRET").unwrap();
-        let inbox = Inbox::new(services.table.clone(), queue.clone(), sources, services.clock.clone(), metrics.clone());
+        let inbox = Inbox::new(cx.table.clone(), queue.clone(), sources, cx.clock.clone(), metrics.clone());
         Reconciler::new(inbox.clone(), queue).unwrap().poll(Deadline::after(minutes(1))).await.unwrap();
-        assert!(matches!(
-            surehook_service::inbox::sources::get(&inbox, &"shop".parse().unwrap(), minutes(5)).await,
-            Ok(Some(Ok(_)))
-        ));
+        assert!(matches!(inbound::sources::get(&inbox, &"shop".parse().unwrap(), minutes(5)).await, Ok(Some(Ok(_)))));
         metrics.take("stack", world.now()).map(|line| line["SourcesBroken"].clone())
     };
     assert_eq!(cold_start().await, None);

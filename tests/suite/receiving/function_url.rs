@@ -1,10 +1,10 @@
 //! Events of a Function URL, through the real `lambda_http` adapter into the API's and the receiver's routers.
 
 use axum::Router;
-use surehook_api::state::Api;
-use surehook_core::requests::signing::hmac_sha256;
+use surehook_api_base::state::Api;
+use surehook_core::render::signing::hmac_sha256;
 use surehook_http::function_url;
-use surehook_service::inbox::state::Inbox;
+use surehook_service::inbound::inbox::Inbox;
 use surehook_store::guard::Guard;
 use surehook_store::keyring::Keyring;
 use surehook_store::secret_source::KeyList;
@@ -43,17 +43,12 @@ async fn the_api_reads_a_query_that_a_proxy_has_decoded() {
     let world = World::new().await;
     world.publish("order.paid").await;
     world.advance(hours(2)).await;
-    let services = world.local.sender.services.clone();
-    let guard = Guard { rules: services.settings.url_rules(), resolver: world.dns.clone() };
+    let cx = world.local.sender.cx.clone();
+    let guard = Guard { rules: cx.settings.url_rules(), resolver: world.dns.clone() };
     let keys = KeyList::fixed(ADMIN_KEY);
-    let router = Api {
-        services,
-        guard,
-        keyring: Keyring(keys.clone()),
-        admin_keys: keys.clone(),
-        publish_keys: KeyList::fixed(""),
-    }
-    .router();
+    let api =
+        Api { cx, guard, keyring: Keyring(keys.clone()), admin_keys: keys.clone(), publish_keys: KeyList::fixed("") };
+    let router = surehook_api::router::router(api, axum::Router::new());
     let headers = json!({
         "authorization": format!("Bearer {ADMIN_KEY}"), "surehook-account": ACCOUNT, "x-forwarded-proto": "https, http",
     });
@@ -75,11 +70,11 @@ async fn the_receiver_verifies_a_signed_url_whose_plus_came_as_a_space() {
     let world = World::new().await;
     let signature = json!({"header": "X-Proof", "content": "{url}{body}"});
     let sources = json!({"sms": {"scheme": "hmac", "secrets": ["teapot"], "signature": signature}});
-    let services = world.local.sender.services.clone();
-    let work = services.queues.first.clone();
+    let cx = world.local.sender.cx.clone();
+    let work = cx.queues.first.clone();
     world.pause_sender(true);
     let sources = KeyList::fixed(&sources.to_string()).0;
-    let router = surehook_receiver::router(Inbox::new(services.table, work, sources, services.clock, services.metrics));
+    let router = surehook_receiver::router(Inbox::new(cx.table, work, sources, cx.clock, cx.metrics));
 
     let proof = hex::encode(hmac_sha256(b"teapot", &[format!("https://{HOST}/in/sms?q=a+b{{}}").as_bytes()]));
     let reply = invoke(&router, "POST", "/in/sms", "q=a b", json!({"x-proof": proof}), "{}").await;
@@ -90,9 +85,9 @@ async fn the_receiver_verifies_a_signed_url_whose_plus_came_as_a_space() {
 #[tokio::test]
 async fn the_receivers_health_check_fails_while_its_table_cannot_be_written() {
     let world = World::new().await;
-    let services = world.local.sender.services.clone();
-    let (work, sources) = (services.queues.first.clone(), KeyList::fixed("{}").0);
-    let inbox = Inbox::new(services.table, work, sources, services.clock, services.metrics);
+    let cx = world.local.sender.cx.clone();
+    let (work, sources) = (cx.queues.first.clone(), KeyList::fixed("{}").0);
+    let inbox = Inbox::new(cx.table, work, sources, cx.clock, cx.metrics);
     let router = surehook_receiver::standalone_router(inbox);
     let check = async || invoke_for_text(&router, "GET", "/healthz", "", json!({}), "").await;
     assert_eq!(check().await, (json!(200), "ok".to_owned()));

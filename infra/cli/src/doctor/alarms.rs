@@ -7,7 +7,7 @@ use aws_sdk_sns::types::Subscription;
 use crate::doctor::report::{Finding, Problem, failure, unanswered};
 use crate::doctor::stack::{DEPLOY_AGAIN, Stack};
 
-pub async fn are_heard(aws: &SdkConfig, stack: &Stack) -> Finding {
+pub(crate) async fn are_heard(aws: &SdkConfig, stack: &Stack) -> Finding {
     let pages = aws_sdk_cloudwatch::Client::new(aws).describe_alarms().into_paginator().send().try_collect().await;
     let pages = pages.map_err(unanswered("cloudwatch:DescribeAlarms"))?;
     let all: Vec<MetricAlarm> = pages.into_iter().flat_map(|page| page.metric_alarms.unwrap_or_default()).collect();

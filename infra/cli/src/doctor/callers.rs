@@ -7,7 +7,7 @@ use aws_sdk_lambda::types::EventSourceMappingConfiguration as Trigger;
 use crate::doctor::report::{Finding, failure, unanswered};
 use crate::doctor::stack::{DEPLOY_AGAIN, Function, Queue};
 
-pub async fn trigger(aws: &SdkConfig, function: &Function, Queue { holds, name }: Queue<'_>) -> Finding {
+pub(crate) async fn trigger(aws: &SdkConfig, function: &Function, Queue { holds, name }: Queue<'_>) -> Finding {
     let triggers = aws_sdk_lambda::Client::new(aws).list_event_source_mappings().function_name(&function.name).send();
     let triggers = triggers.await.map_err(unanswered("lambda:ListEventSourceMappings"))?;
     let is_it =
@@ -25,7 +25,7 @@ pub async fn trigger(aws: &SdkConfig, function: &Function, Queue { holds, name }
     }
 }
 
-pub async fn schedule(aws: &SdkConfig, function: &Function) -> Finding {
+pub(crate) async fn schedule(aws: &SdkConfig, function: &Function) -> Finding {
     let (events, role) = (aws_sdk_eventbridge::Client::new(aws), format!("{:?}", function.role).to_lowercase());
     let rules = events.list_rule_names_by_target().target_arn(&function.arn).send().await;
     let mut problem = failure(format!("the {role} has no schedule"), DEPLOY_AGAIN);

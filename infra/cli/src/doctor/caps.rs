@@ -14,7 +14,7 @@ const UNCAPPED: i32 = 1250;
 const HEADROOM: i32 = 100;
 
 /// The `stacks` share one quota, so their caps are added up.
-pub async fn leave_room(aws: &SdkConfig, stacks: &[Stack]) -> Finding {
+pub(crate) async fn leave_room(aws: &SdkConfig, stacks: &[Stack]) -> Finding {
     let lambda = Client::new(aws);
     let mut taken = 0;
     for function in stacks.iter().flat_map(|stack| &stack.functions).filter(|one| !one.queues().is_empty()) {

@@ -5,7 +5,7 @@ use aws_sdk_sesv2::Client;
 
 use crate::doctor::report::{Finding, failure, unanswered, warning};
 
-pub async fn identity(aws: &SdkConfig, mail_from: Option<&str>) -> Finding {
+pub(crate) async fn identity(aws: &SdkConfig, mail_from: Option<&str>) -> Finding {
     let Some(address) = mail_from else {
         return Err(warning("nobody is emailed when a subscription is turned off", "deploy with MailFrom"));
     };
@@ -31,7 +31,7 @@ pub async fn identity(aws: &SdkConfig, mail_from: Option<&str>) -> Finding {
     Err(problem)
 }
 
-pub async fn sandbox(aws: &SdkConfig) -> Finding {
+pub(crate) async fn sandbox(aws: &SdkConfig) -> Finding {
     let account = Client::new(aws).get_account().send().await.map_err(unanswered("ses:GetAccount"))?;
     if !account.sending_enabled {
         return Err(failure("SES has paused this account's sending", "see the account dashboard in SES's console"));

@@ -17,15 +17,15 @@ use aws_config::{BehaviorVersion, Region, SdkConfig};
 use reqwest::Url;
 
 use crate::client::Connection;
-use crate::deliveries::duration;
 use crate::doctor::report::Report;
 use crate::doctor::stack::Stack;
+use crate::moment::duration;
 
 /// For one call, to the API or to AWS. The API's function has 20 seconds.
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Where the trial's two attempts go. It must answer 2xx. By default, the API's own /healthz
     #[arg(long, value_name = "URL")]
     endpoint: Option<Url>,
@@ -43,7 +43,7 @@ pub struct Args {
     profile: Option<String>,
 }
 
-pub async fn run(args: Args, connection: &Connection) -> Result<()> {
+pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
     let (report, mut sending) = (Report::new(connection.output, aws_command_for(&args)), Vec::new());
     if !args.stacks.is_empty() {
         let aws = aws_config_for(&args).await;

@@ -11,25 +11,25 @@ const LEAST: i32 = 100;
 const ADVISED: i32 = 1000;
 
 /// How many functions the account may run at once.
-pub struct Quota {
+pub(crate) struct Quota {
     pub all: i32,
     /// Those that no function has reserved.
     pub free: i32,
 }
 
-pub async fn read(lambda: &Client) -> Result<Quota, Problem> {
+pub(crate) async fn read(lambda: &Client) -> Result<Quota, Problem> {
     let settings = lambda.get_account_settings().send().await;
     let limit = settings.map_err(unanswered("lambda:GetAccountSettings"))?.account_limit;
     let all = limit.as_ref().map_or(0, |limit| limit.concurrent_executions);
     Ok(Quota { all, free: limit.and_then(|limit| limit.unreserved_concurrent_executions).unwrap_or(all) })
 }
 
-pub async fn reserved_for(lambda: &Client, function: &Function) -> Result<Option<i32>, Problem> {
+pub(crate) async fn reserved_for(lambda: &Client, function: &Function) -> Result<Option<i32>, Problem> {
     let concurrency = lambda.get_function_concurrency().function_name(&function.name).send().await;
     Ok(concurrency.map_err(unanswered("lambda:GetFunctionConcurrency"))?.reserved_concurrent_executions)
 }
 
-pub async fn of_the_account(aws: &SdkConfig) -> Finding {
+pub(crate) async fn of_the_account(aws: &SdkConfig) -> Finding {
     let Quota { all, free } = read(&Client::new(aws)).await?;
     let what = format!("the account may run {all} functions at once, and {free} of those are not reserved");
     let fix = format!(
@@ -47,7 +47,7 @@ pub async fn of_the_account(aws: &SdkConfig) -> Finding {
 }
 
 /// The console's button "Throttle" stops a function this way.
-pub async fn of_the_functions(aws: &SdkConfig, stack: &Stack) -> Finding {
+pub(crate) async fn of_the_functions(aws: &SdkConfig, stack: &Stack) -> Finding {
     let (lambda, mut stopped) = (Client::new(aws), Vec::new());
     for function in &stack.functions {
         if reserved_for(&lambda, function).await? == Some(0) {

@@ -11,25 +11,25 @@ use serde_json::json;
 use crate::output::{Output, plain, print};
 
 /// What is as it should be, in words, or else what is not.
-pub type Finding = Result<String, Problem>;
+pub(crate) type Finding = Result<String, Problem>;
 
-pub struct Problem {
+pub(crate) struct Problem {
     is_failure: bool,
     pub what: String,
     fix: String,
 }
 
-pub fn failure(what: impl Display, fix: impl Display) -> Problem {
+pub(crate) fn failure(what: impl Display, fix: impl Display) -> Problem {
     Problem { is_failure: true, what: what.to_string(), fix: fix.to_string() }
 }
 
 /// It leaves the exit status alone.
-pub fn warning(what: impl Display, fix: impl Display) -> Problem {
+pub(crate) fn warning(what: impl Display, fix: impl Display) -> Problem {
     Problem { is_failure: false, ..failure(what, fix) }
 }
 
 /// For a call to AWS that failed. `action` is its name in IAM.
-pub fn unanswered<E: ProvideErrorMetadata + Error + 'static>(action: &'static str) -> impl Fn(E) -> Problem {
+pub(crate) fn unanswered<E: ProvideErrorMetadata + Error + 'static>(action: &'static str) -> impl Fn(E) -> Problem {
     move |error| match error.code() {
         Some(code) => failure(
             format!("AWS refused {action}: {code}: {}", error.message().unwrap_or_default()),
@@ -43,7 +43,7 @@ pub fn unanswered<E: ProvideErrorMetadata + Error + 'static>(action: &'static st
     }
 }
 
-pub struct Report {
+pub(crate) struct Report {
     output: Output,
     /// How a fix calls the AWS CLI, so that it reaches the account and the region that were checked.
     aws_command: String,
@@ -51,11 +51,11 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(output: Output, aws_command: String) -> Self {
+    pub(crate) fn new(output: Output, aws_command: String) -> Self {
         Self { output, aws_command, failures: Cell::new(0) }
     }
 
-    pub fn add(&self, check: &str, finding: Finding) {
+    pub(crate) fn add(&self, check: &str, finding: Finding) {
         let (status, what, fix) = match finding {
             Ok(what) => ("ok", what, None),
             Err(Problem { is_failure, what, fix }) => {
@@ -73,7 +73,7 @@ impl Report {
         _ = print(lines);
     }
 
-    pub fn verdict(&self) -> Result<()> {
+    pub(crate) fn verdict(&self) -> Result<()> {
         let failures = self.failures.get();
         ensure!(failures == 0, "{failures} of the checks failed");
         Ok(())

@@ -7,11 +7,11 @@ use aws_sdk_lambda::types::FunctionConfiguration;
 
 use crate::doctor::report::{Finding, Problem, failure, unanswered, warning};
 
-pub const DEPLOY_AGAIN: &str = "apply the Terraform module again. CloudFormation does not make again what was deleted \
+pub(crate) const DEPLOY_AGAIN: &str = "apply the Terraform module again. CloudFormation does not make again what was deleted \
     by hand: its drift detection shows what to put back";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
+pub(crate) enum Role {
     Api,
     Ingest,
     Sender,
@@ -36,12 +36,12 @@ impl Role {
         }
     }
 
-    pub fn is_scheduled(self) -> bool {
+    pub(crate) fn is_scheduled(self) -> bool {
         matches!(self, Self::Sweeper | Self::Reconciler)
     }
 }
 
-pub struct Function {
+pub(crate) struct Function {
     pub role: Role,
     pub name: String,
     pub arn: String,
@@ -50,7 +50,7 @@ pub struct Function {
 
 /// A queue that must trigger a function.
 #[derive(Clone, Copy)]
-pub struct Queue<'a> {
+pub(crate) struct Queue<'a> {
     /// What waits on it.
     pub holds: &'static str,
     /// `None` for the ingest queue, which its function knows only by its trigger.
@@ -64,7 +64,7 @@ impl Function {
         (variables.get("SUREHOOK_STACK")? == stack).then_some(Self { role, name, arn, variables })
     }
 
-    pub fn queues(&self) -> Vec<Queue<'_>> {
+    pub(crate) fn queues(&self) -> Vec<Queue<'_>> {
         let at = |variable: &str| self.variables.get(variable).and_then(|url| url.rsplit('/').next());
         match self.role {
             Role::Ingest => vec![Queue { holds: "ingested events", name: None }],
@@ -77,14 +77,14 @@ impl Function {
     }
 }
 
-pub struct Stack {
+pub(crate) struct Stack {
     pub name: String,
     /// There is at least one.
     pub functions: Vec<Function>,
 }
 
 impl Stack {
-    pub async fn find(aws: &SdkConfig, name: &str) -> Result<Self, Problem> {
+    pub(crate) async fn find(aws: &SdkConfig, name: &str) -> Result<Self, Problem> {
         let region = aws.region().ok_or_else(|| failure("no region is set", "pass --region, or set AWS_REGION"))?;
         let all = aws_sdk_lambda::Client::new(aws).list_functions().into_paginator().items().send().try_collect();
         let all = all.await.map_err(unanswered("lambda:ListFunctions"))?;
@@ -97,11 +97,11 @@ impl Stack {
         Ok(Self { name: name.to_owned(), functions })
     }
 
-    pub fn is_sending(&self) -> bool {
+    pub(crate) fn is_sending(&self) -> bool {
         SENDING.contains(&self.functions[0].role)
     }
 
-    pub fn is_whole(&self) -> Finding {
+    pub(crate) fn is_whole(&self) -> Finding {
         let (side, roles) = if self.is_sending() { ("sending", SENDING) } else { ("receiving", RECEIVING) };
         match roles.iter().find(|role| self.functions.iter().all(|function| function.role != **role)) {
             Some(role) => Err(failure(format!("{} has no function {role:?}", self.name), DEPLOY_AGAIN)),
@@ -109,12 +109,12 @@ impl Stack {
         }
     }
 
-    pub fn mail_from(&self) -> Option<&str> {
+    pub(crate) fn mail_from(&self) -> Option<&str> {
         self.setting("SUREHOOK_MAIL_FROM")
     }
 
     /// A trial at another deployment's address says nothing of this one.
-    pub fn is_at(&self, url: &str) -> Finding {
+    pub(crate) fn is_at(&self, url: &str) -> Finding {
         match self.setting("SUREHOOK_PUBLIC_URL").map(|own| own.trim_end_matches('/')) {
             Some(own) if own != url => Err(warning(
                 format!("the trial goes to {url}, but {} is at {own}", self.name),

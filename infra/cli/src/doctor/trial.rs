@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
-use surehook_core::values::ids::AccountId;
+use surehook_core::value::ids::AccountId;
 use surehook_store::fresh;
 use tokio::time::{Instant, sleep};
 
@@ -18,7 +18,7 @@ const LONGEST_ATTEMPT_WAIT: Duration = Duration::from_secs(90);
 const SUBSCRIPTION: &str = "/v1/webhooks/doctor";
 const WITH_STACK: &str = "`surehook doctor --stack NAME` says whether it is on. If it is, read";
 
-pub async fn run(api: &Client, endpoint: Option<Url>, wait: Duration, report: &Report) -> Result<()> {
+pub(crate) async fn run(api: &Client, endpoint: Option<Url>, wait: Duration, report: &Report) -> Result<()> {
     // Nothing is made until the API is known to be there.
     if let Err(refusal) = api.get("/v1/accounts", &[("limit", 1)]).await {
         return end_with(refusal, report);

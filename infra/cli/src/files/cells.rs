@@ -54,7 +54,7 @@ const NOT_IN_CLEAR: [&str; 9] =
     ["$2a$", "$2b$", "$2y$", "$argon2", "pbkdf2_sha", "vault:v", "gAAAAAB", "eyJpdiI6", r#"{"p":"#];
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub(crate) enum Kind {
     Text,
     Id,
     /// Keeps the white space around it.
@@ -70,7 +70,7 @@ pub enum Kind {
 
 impl Kind {
     /// `null` for an empty cell.
-    pub fn read(self, cell: &str) -> Result<Value, &'static str> {
+    pub(crate) fn read(self, cell: &str) -> Result<Value, &'static str> {
         // The formula ="007" is how one keeps a spreadsheet from making a number of it.
         let cell = cell.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell);
         let text = cell.trim();
@@ -115,7 +115,7 @@ fn is_placeholder(text: &str) -> bool {
 }
 
 /// Signing with a mask, a hash or a ciphertext would fail at every endpoint, and nothing else would show why.
-pub fn check_in_clear(secret: &str) -> Result<(), &'static str> {
+pub(crate) fn check_in_clear(secret: &str) -> Result<(), &'static str> {
     let word = secret.trim_matches(|mark: char| !mark.is_alphanumeric()).to_lowercase();
     let is_masked =
         ["****", "••••", "…"].iter().any(|mask| secret.contains(mask)) || STAND_INS.contains(&word.as_str());

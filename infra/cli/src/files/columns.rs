@@ -7,7 +7,8 @@ use serde_json::Value;
 use crate::files::cells::{Kind, check_in_clear};
 use crate::files::rows::{Fields, NOT_UTF8};
 
-pub const TOO_MANY_CELLS: &str = "has more cells than there are columns; put quotes around a cell that holds a comma";
+pub(crate) const TOO_MANY_CELLS: &str =
+    "has more cells than there are columns; put quotes around a cell that holds a comma";
 
 struct Field {
     name: &'static str,
@@ -125,7 +126,7 @@ enum Use {
     Refuse,
 }
 
-pub struct Columns {
+pub(crate) struct Columns {
     all: Vec<Use>,
     pub ignored: Vec<String>,
     /// Whether this may be a database's text dump, in which a backslash begins an escape.
@@ -137,7 +138,7 @@ fn plain(name: &str) -> String {
 }
 
 /// Whether `name` is among `names`, however it is spelt.
-pub fn is_among(names: &[String], name: &str) -> bool {
+pub(crate) fn is_among(names: &[String], name: &str) -> bool {
     names.iter().any(|other| plain(other) == plain(name))
 }
 
@@ -157,13 +158,13 @@ fn column(name: &[u8]) -> Option<Column> {
 }
 
 /// Those of the two needed columns that are not among `names`.
-pub fn missing_in(names: &ByteRecord) -> Vec<&'static str> {
+pub(crate) fn missing_in(names: &ByteRecord) -> Vec<&'static str> {
     let is_missing = |needed: &&str| names.iter().filter_map(column).all(|column| column.field.name != *needed);
     ["account", "url"].into_iter().filter(is_missing).collect()
 }
 
 /// For a file in which no row names both needed columns. `one_missing` is a row that lacks only one, and which.
-pub fn advice_on_missing(one_missing: Option<(String, &str)>) -> String {
+pub(crate) fn advice_on_missing(one_missing: Option<(String, &str)>) -> String {
     match one_missing {
         Some((row, name)) => format!("{row} names no column {name}; give that name to the column that holds it"),
         None => "no row names the columns; begin with a row such as account,url,secret,events".into(),
@@ -171,7 +172,7 @@ pub fn advice_on_missing(one_missing: Option<(String, &str)>) -> String {
 }
 
 /// JSON that was made from a table has cells for values, such as `1` for true and `"a,b"` for a list.
-pub fn with_cells_read(mut row: Fields) -> Result<Fields, String> {
+pub(crate) fn with_cells_read(mut row: Fields) -> Result<Fields, String> {
     for field in &FIELDS {
         let cell = match (row.get(field.name), field.kind) {
             (Some(Value::Number(number)), Kind::Id | Kind::YesOrNo | Kind::Number) => number.to_string(),
@@ -226,7 +227,7 @@ impl Field {
 
 impl Columns {
     /// Refuses names under which the file could be misread. The user has vouched for those that are `to_ignore`.
-    pub fn named(names: &ByteRecord, to_ignore: &[String]) -> Result<Self> {
+    pub(crate) fn named(names: &ByteRecord, to_ignore: &[String]) -> Result<Self> {
         let names: Vec<String> = names.iter().map(|name| String::from_utf8_lossy(name).trim().to_owned()).collect();
         let mut known =
             names.iter().filter(|name| !is_among(to_ignore, name)).filter_map(|name| column(name.as_bytes()));
@@ -293,12 +294,12 @@ impl Columns {
         format!("the column {unknown:?} {advice}")
     }
 
-    pub fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.all.len()
     }
 
     /// What is to be kept of the cell in the column with this index.
-    pub fn keep<'a>(&self, index: usize, cell: &'a [u8]) -> Result<&'a str, &'static str> {
+    pub(crate) fn keep<'a>(&self, index: usize, cell: &'a [u8]) -> Result<&'a str, &'static str> {
         // Pandas and R number their rows in a first column without a name.
         let is_row_number = index == 0 && cell.iter().all(u8::is_ascii_digit);
         match self.all.get(index) {
@@ -317,7 +318,7 @@ impl Columns {
         }
     }
 
-    pub fn read<'a>(&self, cells: impl Iterator<Item = &'a str>) -> Result<Fields, String> {
+    pub(crate) fn read<'a>(&self, cells: impl Iterator<Item = &'a str>) -> Result<Fields, String> {
         let mut fields = Fields::new();
         for (cell, one) in cells.zip(&self.all) {
             let Use::Read(column) = one else { continue };

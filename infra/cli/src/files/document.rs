@@ -6,7 +6,7 @@ use std::io::Read;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use surehook_core::values::layout::compact;
+use surehook_core::value::layout::compact;
 
 use crate::files::LineCounter;
 use crate::files::lines::{Line, MAX_LINE_BYTES};
@@ -21,13 +21,13 @@ struct Batch<'a> {
 }
 
 /// Whether a file with this line at its start is such a document.
-pub fn is_begun_by(line: &[u8]) -> bool {
+pub(crate) fn is_begun_by(line: &[u8]) -> bool {
     let is_batch = line.strip_prefix(b"{").is_some_and(|rest| rest.trim_ascii_start().starts_with(br#""events""#));
     is_batch || line.starts_with(b"[") || matches!(line.last(), Some(b'{' | b'[' | b','))
 }
 
 /// Each event as a line, with the number of the line on which it begins.
-pub fn read(input: impl Read) -> Result<Vec<Line>> {
+pub(crate) fn read(input: impl Read) -> Result<Vec<Line>> {
     let mut bytes = Vec::new();
     input.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= MAX_BYTES, "it is over 64 MiB; make it JSON Lines, as `jq -c '.[]'` does for an array");

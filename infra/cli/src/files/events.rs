@@ -5,14 +5,14 @@ use std::io::Read;
 
 use anyhow::Result;
 use serde_json::value::{RawValue, to_raw_value};
-use surehook_core::catalog::exact_json::ExactJson;
-use surehook_core::values::ids::{AccountId, EventId};
+use surehook_catalog::exact_json::ExactJson;
+use surehook_core::value::ids::{AccountId, EventId};
 
 use crate::files::lines::{Line, Lines};
 use crate::files::repeats::Repeats;
 use crate::files::{Place, as_utf8, document};
 
-pub struct EventFile {
+pub(crate) struct EventFile {
     form: Form,
     /// For events that name none.
     account: Option<AccountId>,
@@ -27,13 +27,13 @@ enum Form {
     Document(std::vec::IntoIter<Line>),
 }
 
-pub struct Entry {
+pub(crate) struct Entry {
     pub place: Place,
     /// Or why it is bad.
     pub event: Result<FileEvent, String>,
 }
 
-pub struct FileEvent {
+pub(crate) struct FileEvent {
     pub json: Box<RawValue>,
     /// Whether its id was made from what it says.
     pub has_derived_id: bool,
@@ -42,7 +42,7 @@ pub struct FileEvent {
 type Fields = BTreeMap<String, Box<RawValue>>;
 
 impl EventFile {
-    pub fn open(input: Box<dyn Read>, account: Option<AccountId>, run: String) -> Result<Self> {
+    pub(crate) fn open(input: Box<dyn Read>, account: Option<AccountId>, run: String) -> Result<Self> {
         let lines = Lines::new(Box::new(as_utf8(input)))?;
         let is_document = lines.start().any(document::is_begun_by);
         let form = match is_document {
@@ -53,11 +53,11 @@ impl EventFile {
     }
 
     /// Whether the next event may be long in coming.
-    pub fn is_drained(&self) -> bool {
+    pub(crate) fn is_drained(&self) -> bool {
         matches!(&self.form, Form::Lines(lines) if lines.is_drained())
     }
 
-    pub fn read(&mut self) -> Result<Option<Entry>> {
+    pub(crate) fn read(&mut self) -> Result<Option<Entry>> {
         let (line, number) = match &mut self.form {
             Form::Lines(lines) => (lines.read()?, None),
             Form::Document(lines) => (lines.next(), Some(self.count + 1)),

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::files::as_utf8;
 
-pub fn parse(bytes: &[u8]) -> Result<HeaderMap> {
+pub(crate) fn parse(bytes: &[u8]) -> Result<HeaderMap> {
     let text = read_to_string(as_utf8(bytes)).context("it is not UTF-8; save it as UTF-8")?;
     let headers: HeaderMap = if text.trim_start().starts_with(['{', '[']) {
         in_json(&serde_json::from_str(&text).context("it begins as JSON, but is not JSON")?).into_iter().collect()
@@ -22,7 +22,7 @@ pub fn parse(bytes: &[u8]) -> Result<HeaderMap> {
 }
 
 /// `None` for what is no header, such as a request line.
-pub fn header(name: &str, value: &str) -> Option<(HeaderName, HeaderValue)> {
+pub(crate) fn header(name: &str, value: &str) -> Option<(HeaderName, HeaderValue)> {
     Some((name.trim().parse().ok()?, value.trim().parse().ok()?))
 }
 

@@ -6,8 +6,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::files::rows::{Fields, NOT_UTF8, Span};
-use crate::files::table::MAX_TITLE_ROWS;
+use crate::files::rows::{Fields, MAX_TITLE_ROWS, NOT_UTF8, Span};
 use crate::files::{LineCounter, columns};
 
 /// How a comment or a Markdown code fence begins. No line of JSON can.
@@ -18,7 +17,7 @@ fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// The first line that begins like JSON, unless much other text stands above it.
-pub fn first_line(text: &[u8]) -> Option<&[u8]> {
+pub(crate) fn first_line(text: &[u8]) -> Option<&[u8]> {
     // A sheet's title may begin with a bracket too.
     let begins_array = |line: &[u8]| {
         line.strip_prefix(b"[")
@@ -33,7 +32,7 @@ fn is_comment(line: &[u8]) -> bool {
 }
 
 /// Where each row stands in `text`, in which comments are blanked out.
-pub fn spans(text: &mut [u8]) -> Result<Vec<Span>> {
+pub(crate) fn spans(text: &mut [u8]) -> Result<Vec<Span>> {
     text.split_mut(|byte| *byte == b'\n').filter(|line| is_comment(line)).for_each(|line| line.fill(b' '));
     let text = &*text;
     let is_a_row = |line: &[u8]| line.starts_with(b"{") && serde_json::from_slice::<IgnoredAny>(line).is_ok();
@@ -69,7 +68,7 @@ fn rows_in(value: &RawValue) -> Vec<&RawValue> {
     serde_json::from_str(value.get()).ok().or_else(|| Some(wrapped()?.rows)).unwrap_or(vec![value])
 }
 
-pub fn fields(row: &[u8], ignored: &[String]) -> Result<Fields, String> {
+pub(crate) fn fields(row: &[u8], ignored: &[String]) -> Result<Fields, String> {
     match serde_json::from_str(str::from_utf8(row).map_err(|_| NOT_UTF8)?) {
         Ok(Value::Object(mut fields)) => {
             fields.retain(|name, _| !columns::is_among(ignored, name));

@@ -4,26 +4,26 @@ use std::io;
 use std::io::{BufRead, BufReader, Chain, Cursor, Read};
 
 use serde::de::IgnoredAny;
-use surehook_core::deliveries::event::MAX_DATA_BYTES;
+use surehook_core::event::MAX_DATA_BYTES;
 
 use crate::files::BOM;
 
-pub const MAX_LINE_BYTES: usize = MAX_DATA_BYTES + 4096;
+pub(crate) const MAX_LINE_BYTES: usize = MAX_DATA_BYTES + 4096;
 
-pub struct Lines {
+pub(crate) struct Lines {
     /// The start of the file, which was read ahead, and the rest.
     reader: Chain<Cursor<Vec<u8>>, BufReader<Box<dyn Read>>>,
     number: u64,
 }
 
-pub struct Line {
+pub(crate) struct Line {
     pub number: u64,
     /// Or why it cannot be read.
     pub text: Result<String, &'static str>,
 }
 
 impl Lines {
-    pub fn new(input: Box<dyn Read>) -> io::Result<Self> {
+    pub(crate) fn new(input: Box<dyn Read>) -> io::Result<Self> {
         let (mut start, mut rest) = (Vec::new(), BufReader::with_capacity(1 << 16, input).take(MAX_LINE_BYTES as u64));
         loop {
             let from = start.len();
@@ -36,22 +36,22 @@ impl Lines {
     }
 
     /// The lines up to the first that is JSON by itself. In JSON Lines that is the very first.
-    pub fn start(&self) -> impl Iterator<Item = &[u8]> {
+    pub(crate) fn start(&self) -> impl Iterator<Item = &[u8]> {
         self.reader.get_ref().0.get_ref().split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii)
     }
 
     /// All that has not been read.
-    pub fn into_rest(self) -> impl Read {
+    pub(crate) fn into_rest(self) -> impl Read {
         self.reader
     }
 
     /// Whether the next line may be long in coming, as from `tail -f`.
-    pub fn is_drained(&self) -> bool {
+    pub(crate) fn is_drained(&self) -> bool {
         !self.reader.get_ref().1.buffer().trim_ascii_start().contains(&b'\n')
     }
 
     /// The next line that is not blank.
-    pub fn read(&mut self) -> io::Result<Option<Line>> {
+    pub(crate) fn read(&mut self) -> io::Result<Option<Line>> {
         loop {
             let mut bytes = Vec::new();
             if self.reader.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut bytes)? == 0 {

@@ -3,12 +3,15 @@
 mod cells;
 mod columns;
 mod document;
-pub mod events;
-pub mod headers;
+pub(crate) mod events;
+pub(crate) mod headers;
 mod json_rows;
+mod layout;
 mod lines;
+pub(crate) mod open;
 mod repeats;
-pub mod rows;
+pub(crate) mod row_file;
+mod rows;
 mod sheet;
 mod table;
 mod workbook;
@@ -26,7 +29,7 @@ const BOM: &str = "\u{feff}";
 
 /// Where an event or a row stands in its file.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub(crate) struct Place {
     /// `line`, or `row` in a workbook.
     unit: &'static str,
     line: u64,
@@ -42,11 +45,11 @@ impl fmt::Display for Place {
 }
 
 /// `-` is standard input.
-pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+pub(crate) fn open(path: &Path) -> io::Result<Box<dyn Read>> {
     Ok(if path == Path::new("-") { Box::new(stdin()) } else { Box::new(File::open(path)?) })
 }
 
-pub fn read_text(path: &Path) -> Result<String> {
+pub(crate) fn read_text(path: &Path) -> Result<String> {
     let text = open(path).and_then(|file| read_to_string(as_utf8(file)));
     text.with_context(|| format!("cannot read {} as text", path.display()))
 }

@@ -12,10 +12,10 @@ const SET_UP: &str = "
 const ADD: &str = "INSERT INTO seen VALUES (?, 0) ON CONFLICT DO UPDATE SET repeats = repeats + 1 RETURNING repeats";
 const NO_ROOM: &str = "cannot write a temporary file; set TMPDIR to a folder that has room";
 
-pub struct Repeats(Connection);
+pub(crate) struct Repeats(Connection);
 
 impl Repeats {
-    pub fn new() -> Result<Self> {
+    pub(crate) fn new() -> Result<Self> {
         // Without a name, SQLite makes a private file, and removes it at the end.
         let database = Connection::open("").context(NO_ROOM)?;
         database.execute_batch(SET_UP).context(NO_ROOM)?;
@@ -23,7 +23,7 @@ impl Repeats {
     }
 
     /// Gives how often `text` was added before.
-    pub fn add(&mut self, text: &str) -> Result<i64> {
+    pub(crate) fn add(&mut self, text: &str) -> Result<i64> {
         self.0.prepare_cached(ADD)?.query_row([text], |row| row.get(0)).context(NO_ROOM)
     }
 }

@@ -4,15 +4,16 @@ use anyhow::{Context, Result, anyhow};
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
 use crate::files::columns::Columns;
-use crate::files::rows::RowFile;
-use crate::files::table::{MAX_TITLE_ROWS, Table};
+use crate::files::row_file::RowFile;
+use crate::files::rows::MAX_TITLE_ROWS;
+use crate::files::table::Table;
 use crate::files::{LineCounter, columns};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 const MAX_NAMES_BYTES: usize = 64 << 10;
 
 /// The part of a text from the line that names the columns.
-pub struct Sheet<'a> {
+pub(crate) struct Sheet<'a> {
     lines_above: u64,
     text: &'a [u8],
     separator: u8,
@@ -20,7 +21,7 @@ pub struct Sheet<'a> {
 
 impl<'a> Sheet<'a> {
     /// Every line of `text` ends in `\n`.
-    pub fn find(mut text: &'a [u8]) -> Result<Self> {
+    pub(crate) fn find(mut text: &'a [u8]) -> Result<Self> {
         let mut one_missing = None;
         for (line, lines_above) in text.split_inclusive(|byte| *byte == b'\n').take(MAX_TITLE_ROWS).zip(0..) {
             for separator in SEPARATORS {
@@ -35,7 +36,7 @@ impl<'a> Sheet<'a> {
         Err(anyhow!(columns::advice_on_missing(one_missing)))
     }
 
-    pub fn read(self, ignored_columns: &[String]) -> Result<RowFile> {
+    pub(crate) fn read(self, ignored_columns: &[String]) -> Result<RowFile> {
         let Self { lines_above, text, separator } = self;
         let is_padded =
             first_record(text, separator).iter().skip(1).all(|name| name.starts_with(b" ") || name.is_empty());

@@ -3,34 +3,12 @@
 use anyhow::{Result, ensure};
 use csv::ByteRecord;
 
-use crate::files::columns::{Columns, TOO_MANY_CELLS};
-use crate::files::rows::{Fields, Form, MAX_BYTES, RowFile, Span, TOO_LARGE};
+use crate::files::columns::Columns;
+use crate::files::layout::{CELL_END, Layout};
+use crate::files::row_file::{Form, RowFile};
+use crate::files::rows::{MAX_BYTES, Span, TOO_LARGE};
 
-/// A title may stand above the names of the columns.
-pub const MAX_TITLE_ROWS: usize = 50;
-/// It follows each cell, and never occurs in UTF-8.
-const CELL_END: u8 = 0xff;
-
-/// What reading a packed row needs.
-pub struct Layout {
-    /// What its file counts: `line` or `row`.
-    pub unit: &'static str,
-    pub columns: Columns,
-    /// The fewest cells that a row has. Empty ones past the columns are no mistake if every row has them.
-    fewest_cells: usize,
-}
-
-impl Layout {
-    pub fn fields(&self, packed: &[u8]) -> Result<Fields, String> {
-        let cells = packed.split_inclusive(|byte| *byte == CELL_END);
-        if cells.clone().count() > self.fewest_cells.max(self.columns.count()) {
-            return Err(TOO_MANY_CELLS.into());
-        }
-        self.columns.read(cells.map(|cell| str::from_utf8(&cell[..cell.len() - 1]).expect("was packed from text")))
-    }
-}
-
-pub struct Table {
+pub(crate) struct Table {
     names: ByteRecord,
     layout: Layout,
     text: Vec<u8>,
@@ -40,12 +18,12 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn new(unit: &'static str, names: ByteRecord, columns: Columns) -> Self {
+    pub(crate) fn new(unit: &'static str, names: ByteRecord, columns: Columns) -> Self {
         let layout = Layout { unit, columns, fewest_cells: usize::MAX };
         Self { names, layout, text: Vec::new(), spans: Vec::new(), short_rows: None }
     }
 
-    pub fn push(&mut self, line: u64, cells: &ByteRecord) -> Result<()> {
+    pub(crate) fn push(&mut self, line: u64, cells: &ByteRecord) -> Result<()> {
         if !self.is_data(cells) {
             return Ok(());
         }
@@ -65,19 +43,19 @@ impl Table {
         Ok(())
     }
 
-    pub fn refuse(&mut self, line: u64, why: &'static str) {
+    pub(crate) fn refuse(&mut self, line: u64, why: &'static str) {
         self.spans.push(Span::new(line, Err(why)));
     }
 
     /// Refuses the last of several rows if it alone lacks cells.
-    pub fn refuse_last_if_short(&mut self, why: &'static str) {
+    pub(crate) fn refuse_last_if_short(&mut self, why: &'static str) {
         let last = self.spans.len().saturating_sub(1);
         if last > 0 && self.short_rows == Some((last, last)) {
             self.spans[last].bytes = Err(why);
         }
     }
 
-    pub fn finish(self) -> RowFile {
+    pub(crate) fn finish(self) -> RowFile {
         RowFile { text: self.text, spans: self.spans, form: Form::Table(self.layout) }
     }
 

@@ -10,8 +10,9 @@ use zip::ZipArchive;
 
 use crate::files::columns;
 use crate::files::columns::Columns;
-use crate::files::rows::{MAX_BYTES, RowFile};
-use crate::files::table::{MAX_TITLE_ROWS, Table};
+use crate::files::row_file::RowFile;
+use crate::files::rows::{MAX_BYTES, MAX_TITLE_ROWS};
+use crate::files::table::Table;
 
 /// A spreadsheet keeps 15 digits of a number.
 const FIRST_ROUNDED_NUMBER: f64 = 1e15;
@@ -30,7 +31,7 @@ struct Row {
 }
 
 /// Without `wanted`, it reads the one sheet that names the needed columns.
-pub fn read(bytes: &[u8], wanted: Option<&str>, ignored_columns: &[String]) -> Result<RowFile> {
+pub(crate) fn read(bytes: &[u8], wanted: Option<&str>, ignored_columns: &[String]) -> Result<RowFile> {
     check_unpacked_size(bytes)?;
     let mut workbook = Workbook::new(Cursor::new(bytes)).context(UNREADABLE)?;
     let (sheet, names) = find_names(&mut workbook, wanted)?;

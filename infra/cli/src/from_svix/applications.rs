@@ -3,8 +3,8 @@
 use anyhow::Result;
 use reqwest::Method;
 use serde_json::{Value, json};
-use surehook_core::imports::import_row::MAX_ROWS;
-use surehook_core::values::ids::{AccountId, Alias, SubscriptionId};
+use surehook_core::import::row::MAX_ROWS;
+use surehook_core::value::ids::{AccountId, Alias, SubscriptionId};
 
 use crate::client::{Failure, given, patiently, text, unless_refused};
 use crate::from_svix::report::{Kind, Outcome, differing};

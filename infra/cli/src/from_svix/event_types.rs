@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use serde_json::Value;
-use surehook_core::catalog::definition::{Definition, NewDefinition};
-use surehook_core::catalog::exact_json::ExactJson;
-use surehook_core::values::ids::EventType;
+use surehook_catalog::definition::{Definition, NewDefinition};
+use surehook_catalog::exact_json::ExactJson;
+use surehook_core::value::ids::EventType;
 
 use crate::client::unless_refused;
 use crate::from_svix::Copy;

@@ -2,7 +2,7 @@
 
 mod applications;
 mod event_types;
-mod report;
+pub(crate) mod report;
 mod rows;
 mod source;
 
@@ -31,7 +31,13 @@ struct Copy {
     awaited_types: RefCell<BTreeSet<String>>,
 }
 
-pub async fn run(url: &str, token: Option<&str>, dry_run: bool, restore_deleted: bool, api: &Client) -> Result<()> {
+pub(crate) async fn run(
+    url: &str,
+    token: Option<&str>,
+    dry_run: bool,
+    restore_deleted: bool,
+    api: &Client,
+) -> Result<()> {
     let token = token.ok_or(Failure::Usage("no token for Svix; set SVIX_AUTH_TOKEN, or pass --svix-token"))?;
     let copy = Copy {
         source: Source::new(url, token)?,

@@ -7,18 +7,17 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::import::STAYS_DELETED;
 use crate::output::{Output, plain, print};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Kind {
+pub(crate) enum Kind {
     EventTypes,
     Applications,
     Endpoints,
 }
 
-pub enum Outcome {
+pub(crate) enum Outcome {
     /// With what had to be left out.
     Created(Vec<String>),
     /// With the fields that are stored otherwise.
@@ -42,13 +41,13 @@ struct Counts {
 }
 
 #[derive(Default)]
-pub struct Report {
+pub(crate) struct Report {
     counts: RefCell<BTreeMap<Kind, Counts>>,
     notes: RefCell<BTreeMap<(Kind, String), String>>,
 }
 
 impl Report {
-    pub fn add(&self, kind: Kind, name: &str, outcome: Outcome) {
+    pub(crate) fn add(&self, kind: Kind, name: &str, outcome: Outcome) {
         let mut all = self.counts.borrow_mut();
         let counts = all.entry(kind).or_default();
         let note = match outcome {
@@ -76,13 +75,13 @@ impl Report {
         self.notes.borrow_mut().extend(note.map(|note| ((kind, name.to_owned()), note)));
     }
 
-    pub fn print_notes(&self) {
+    pub(crate) fn print_notes(&self) {
         for ((kind, name), note) in self.notes.borrow().iter() {
             eprintln!("{} {}: {}", kind.word(), plain(name), plain(note));
         }
     }
 
-    pub fn finish(&self, dry_run: bool, output: Output) -> Result<()> {
+    pub(crate) fn finish(&self, dry_run: bool, output: Output) -> Result<()> {
         let counts = self.counts.borrow();
         let all = [Kind::EventTypes, Kind::Applications, Kind::Endpoints]
             .map(|kind| (kind, counts.get(&kind).copied().unwrap_or_default()));
@@ -116,6 +115,9 @@ impl Kind {
 }
 
 /// Each of `fields` says whether it is the same on both sides.
-pub fn differing<'a>(fields: impl IntoIterator<Item = (&'a str, bool)>) -> Outcome {
+pub(crate) fn differing<'a>(fields: impl IntoIterator<Item = (&'a str, bool)>) -> Outcome {
     Outcome::Existing(fields.into_iter().filter(|(_, is_same)| !is_same).map(|(name, _)| name.to_owned()).collect())
 }
+
+pub(crate) const STAYS_DELETED: &str =
+    "it was deleted after an earlier import, and stays so; --restore-deleted makes it again";

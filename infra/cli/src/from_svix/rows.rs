@@ -1,19 +1,19 @@
 //! Turns what Svix shows into Surehook's fields, and says what is lost on the way.
 
 use serde_json::{Value, json};
-use surehook_core::requests::secret::KeyType;
+use surehook_core::render::secret::KeyType;
 
 use crate::client::{given, text};
 use crate::export::importable_rate;
 use crate::output::cell;
 
-pub struct Converted {
+pub(crate) struct Converted {
     pub fields: Value,
     pub gaps: Vec<String>,
 }
 
 /// All that Svix tells about one endpoint.
-pub struct Endpoint {
+pub(crate) struct Endpoint {
     pub fields: Value,
     pub secret: Value,
     pub headers: Value,
@@ -41,7 +41,7 @@ fn shortened(fields: &Value, name: &str, most: usize, gaps: &mut Vec<String>) ->
     Some(whole.chars().take(most).collect())
 }
 
-pub fn account(application: &Value) -> Converted {
+pub(crate) fn account(application: &Value) -> Converted {
     let mut gaps = Vec::new();
     let fields = json!({
         "name": shortened(application, "name", 256, &mut gaps).map(|name| name.replace(char::is_control, " ")),
@@ -54,7 +54,7 @@ pub fn account(application: &Value) -> Converted {
 }
 
 /// One that would not get what it gets today is turned off, so that it is not sent anything wrong.
-pub fn row(account: &str, Endpoint { fields, secret, headers, transformation }: &Endpoint) -> Converted {
+pub(crate) fn row(account: &str, Endpoint { fields, secret, headers, transformation }: &Endpoint) -> Converted {
     let (key, withheld) = (text(&secret["key"]), filled(headers, &["sensitive"]));
     let is_public_key = key.starts_with("whpk_");
     let has_transformation = transformation["enabled"] == true && !filled(transformation, &["code"]).is_null();

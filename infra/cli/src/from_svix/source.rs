@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 use crate::client::{Client, Failure, fits_a_header, patiently};
 
-pub struct Source(Client);
+pub(crate) struct Source(Client);
 
 #[derive(Deserialize)]
 struct Page<T> {
@@ -17,7 +17,7 @@ struct Page<T> {
 }
 
 impl Source {
-    pub fn new(url: &str, token: &str) -> Result<Self> {
+    pub(crate) fn new(url: &str, token: &str) -> Result<Self> {
         if !fits_a_header(token.trim()) {
             bail!(Failure::Usage("the token for Svix must be one word of printable ASCII"));
         }
@@ -27,7 +27,7 @@ impl Source {
     }
 
     /// `None` if the server has no such thing, or no such operation.
-    pub async fn get<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> Result<Option<T>> {
+    pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> Result<Option<T>> {
         match patiently(async || self.0.get_as(&format!("/api/v1{path}"), &query).await).await {
             Ok(answer) => Ok(Some(answer)),
             Err(Failure::Refused { status: 404 | 501, .. }) => Ok(None),
@@ -39,13 +39,13 @@ impl Source {
     }
 
     /// A list that every Svix server has.
-    pub async fn list<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> Result<Vec<T>> {
+    pub(crate) async fn list<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> Result<Vec<T>> {
         self.list_if_there(path, query)
             .await?
             .context(format!("there is no /api/v1{path} at --from-svix; check the address"))
     }
 
-    pub async fn list_if_there<T: DeserializeOwned>(
+    pub(crate) async fn list_if_there<T: DeserializeOwned>(
         &self,
         path: &str,
         query: &[(&str, &str)],

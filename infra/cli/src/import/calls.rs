@@ -6,14 +6,14 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use reqwest::Url;
 use serde_json::Value;
-use surehook_core::imports::import_row::MAX_ROWS;
+use surehook_core::import::row::MAX_ROWS;
 
 use crate::client::text;
 use crate::output::cell;
 use crate::publish::FULL_BATCH_BYTES;
 
 /// As little of a row as planning needs, since a file can have millions.
-pub struct RowKey {
+pub(crate) struct RowKey {
     /// Its place among the file's rows.
     pub index: u32,
     /// Its size in a call.
@@ -24,7 +24,7 @@ pub struct RowKey {
 }
 
 impl RowKey {
-    pub fn new(index: u32, fields: &Value) -> Self {
+    pub(crate) fn new(index: u32, fields: &Value) -> Self {
         let url = Url::parse(text(&fields["url"])).ok();
         Self {
             index,
@@ -43,7 +43,7 @@ fn hash(value: impl Hash) -> u64 {
 }
 
 /// The rows of each call. An account's rows follow one another, also from one call to the next.
-pub fn plan(rows: &mut [RowKey]) -> Vec<&[RowKey]> {
+pub(crate) fn plan(rows: &mut [RowKey]) -> Vec<&[RowKey]> {
     group(rows, |row| row.account);
     for of_account in rows.chunk_by_mut(|a, b| a.account == b.account).filter(|rows| !fit_one_call(rows)) {
         group(of_account, |row| row.endpoint);

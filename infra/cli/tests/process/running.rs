@@ -8,27 +8,27 @@ use surehook_tests::{ACCOUNT, ADMIN_KEY, Client, eventually};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 
-pub fn surehook(args: &[&str]) -> Command {
+pub(crate) fn surehook(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_surehook"));
     command.args(args).stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true);
     command
 }
 
 /// A command that acts for the tests' account on the API at `url`. `line` is split at spaces.
-pub fn against(url: &str, line: &str) -> Command {
+pub(crate) fn against(url: &str, line: &str) -> Command {
     let mut command = surehook(&line.split(' ').collect::<Vec<_>>());
     command.env("SUREHOOK_URL", url).env("SUREHOOK_KEY", ADMIN_KEY).env("SUREHOOK_ACCOUNT", ACCOUNT);
     command
 }
 
-pub struct Finished {
+pub(crate) struct Finished {
     pub code: i32,
     pub out: String,
     pub err: String,
 }
 
 impl Finished {
-    pub async fn of(mut command: Command, input: &[u8]) -> Self {
+    pub(crate) async fn of(mut command: Command, input: &[u8]) -> Self {
         let mut child = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         // It may have ended without reading.
         _ = child.stdin.take().unwrap().write_all(input).await;
@@ -38,7 +38,7 @@ impl Finished {
     }
 
     #[track_caller]
-    pub fn says(&self, code: i32, words: &str) {
+    pub(crate) fn says(&self, code: i32, words: &str) {
         assert!(
             self.code == code && (self.out.clone() + &self.err).contains(words),
             "{}: {}{}",
@@ -49,7 +49,7 @@ impl Finished {
     }
 }
 
-pub fn dev(data: &Path, args: &[&str]) -> Command {
+pub(crate) fn dev(data: &Path, args: &[&str]) -> Command {
     let mut command = surehook(&["dev", "--data", data.to_str().unwrap()]);
     if !args.contains(&"--listen") {
         command.args(["--listen", "127.0.0.1:0"]);
@@ -58,13 +58,13 @@ pub fn dev(data: &Path, args: &[&str]) -> Command {
     command
 }
 
-pub struct Running {
+pub(crate) struct Running {
     child: Child,
     output: Arc<Mutex<String>>,
 }
 
 impl Running {
-    pub fn start(mut command: Command) -> Self {
+    pub(crate) fn start(mut command: Command) -> Self {
         let (mut child, output) = (command.spawn().unwrap(), Arc::new(Mutex::new(String::new())));
         let (mut lines, kept) = (BufReader::new(child.stdout.take().unwrap()).lines(), output.clone());
         tokio::spawn(async move {
@@ -76,34 +76,34 @@ impl Running {
     }
 
     /// `surehook dev`, with a client that acts for the tests' account.
-    pub async fn dev(data: &Path, args: &[&str]) -> (Self, Client) {
+    pub(crate) async fn dev(data: &Path, args: &[&str]) -> (Self, Client) {
         let running = Self::start(dev(data, &[args, &["--admin-key", ADMIN_KEY]].concat()));
         let client = Client::new(&running.word_after("listening on").await).with_key(ADMIN_KEY).for_account(ACCOUNT);
         (running, client)
     }
 
-    pub fn output(&self) -> String {
+    pub(crate) fn output(&self) -> String {
         self.output.lock().unwrap().clone()
     }
 
-    pub async fn prints(&self, words: &str) {
+    pub(crate) async fn prints(&self, words: &str) {
         eventually(words, async || self.output().contains(words)).await;
     }
 
-    pub async fn word_after(&self, words: &str) -> String {
+    pub(crate) async fn word_after(&self, words: &str) -> String {
         self.prints(words).await;
         self.output().split_once(words).unwrap().1.split_whitespace().next().unwrap().to_owned()
     }
 
     /// Sends a signal, such as `INT`, and returns the exit code.
-    pub async fn signal(&mut self, name: &str) -> Option<i32> {
+    pub(crate) async fn signal(&mut self, name: &str) -> Option<i32> {
         let id = self.child.id().unwrap().to_string();
         assert!(Command::new("sh").args(["-c", "kill -s $0 $1", name, &id]).status().await.unwrap().success());
         self.child.wait().await.unwrap().code()
     }
 
     /// `kill -9`.
-    pub async fn kill(mut self) {
+    pub(crate) async fn kill(mut self) {
         self.child.kill().await.unwrap();
     }
 }

@@ -20,15 +20,15 @@ use crate::tap::{Call, Fault};
 
 impl Database {
     /// The table as `function` reaches it.
-    pub fn table(&self, name: &str, function: &'static str) -> Table {
+    pub(crate) fn table(&self, name: &str, function: &'static str) -> Table {
         Table::new(Arc::new(self.db(name, function))).with_call_timeout(self.call_timeout)
     }
 
-    pub fn db(&self, table: &str, function: &'static str) -> DynamoDb {
+    pub(crate) fn db(&self, table: &str, function: &'static str) -> DynamoDb {
         DynamoDb::new(self.client_config(function), table.to_owned())
     }
 
-    pub fn client_config(&self, function: &'static str) -> aws_sdk_dynamodb::config::Builder {
+    pub(crate) fn client_config(&self, function: &'static str) -> aws_sdk_dynamodb::config::Builder {
         let connector = SharedHttpConnector::new(Connector { database: self.clone(), function });
         aws_sdk_dynamodb::Config::builder()
             .behavior_version(BehaviorVersion::latest())

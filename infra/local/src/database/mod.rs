@@ -1,10 +1,10 @@
 //! Embedded DynamoDB. The SDK's requests go to it in process, so it has no port of its own.
 
-pub mod answering;
-pub mod connector;
+mod answering;
+mod connector;
 pub mod flusher;
-pub mod scrubber;
-pub mod turns;
+mod scrubber;
+mod turns;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use dynoxide::Item;
 use serde_json::{from_value, json};
-use surehook_core::values::time::Time;
+use surehook_core::value::time::Time;
 use surehook_store::table::shard::Shard;
 
 use crate::database::flusher::Flusher;
@@ -35,7 +35,7 @@ pub(crate) struct Database {
 }
 
 impl Database {
-    pub fn open(path: &Path, tap: Arc<Tap>, call_timeout: Duration) -> Result<Self> {
+    pub(crate) fn open(path: &Path, tap: Arc<Tap>, call_timeout: Duration) -> Result<Self> {
         let engine = dynoxide::Database::new(&path.to_string_lossy());
         let engine = engine.with_context(|| format!("cannot open {}", path.display()))?;
         // This sets SQLite's `synchronous = NORMAL`: a write survives `kill -9`, and waits for no disk.
@@ -51,7 +51,7 @@ impl Database {
     }
 
     /// Takes what has been erased out of the files. If that fails, it stays owed.
-    pub async fn scrub(&self) {
+    pub(crate) async fn scrub(&self) {
         if let Err(error) = self.run(|database| database.scrubber.scrub_if_owed(&database.engine)).await {
             tracing::warn!("erased data is still in the table's file: {error:#}");
         }
@@ -62,18 +62,18 @@ impl Database {
         self.turns.run(move || work(&database)).await
     }
 
-    pub async fn has_tables(&self) -> Result<bool> {
+    pub(crate) async fn has_tables(&self) -> Result<bool> {
         Ok(!self.run(|database| database.engine.table_stats()).await?.is_empty())
     }
 
     /// How many items are stored, and their bytes.
-    pub async fn size(&self) -> Result<(i64, u64)> {
+    pub(crate) async fn size(&self) -> Result<(i64, u64)> {
         let tables = self.run(|database| database.engine.table_stats()).await?;
         Ok((tables.iter().map(|table| table.item_count).sum(), tables.iter().map(|table| table.size_bytes).sum()))
     }
 
     /// The earliest time in the due index. Moving the clock asks at each stop, so it spares the SDK.
-    pub async fn next_due(&self, shards: Vec<Shard>) -> Result<Option<Time>> {
+    pub(crate) async fn next_due(&self, shards: Vec<Shard>) -> Result<Option<Time>> {
         let first_in = |database: &Self, shard: Shard| {
             let page = database.engine.query(from_value(json!({
                 "TableName": TABLE,
@@ -90,7 +90,7 @@ impl Database {
     }
 
     /// Does TTL's work. The engine's own sweep goes by real time, not by the moved clock.
-    pub async fn expire(&self, now: Time) -> Result<()> {
+    pub(crate) async fn expire(&self, now: Time) -> Result<()> {
         for table in self.run(|database| database.engine.table_stats()).await? {
             let mut start: Option<Item> = None;
             loop {

@@ -30,19 +30,19 @@ pub(crate) struct Scrubber {
 }
 
 impl Scrubber {
-    pub fn new(database: &Path) -> Self {
+    pub(crate) fn new(database: &Path) -> Self {
         Self { database: database.to_owned(), owed: database.with_file_name("scrub-owed") }
     }
 
     /// Sees each call before it is carried out.
-    pub fn watch(&self, call: Call<'_>) {
+    pub(crate) fn watch(&self, call: Call<'_>) {
         let is_write = !call.operation.contains("Get") && call.operation != "Query";
         if is_write && SIGNS_OF_ERASING.iter().any(|sign| call.body.contains(sign)) {
             self.owe();
         }
     }
 
-    pub fn owe(&self) {
+    pub(crate) fn owe(&self) {
         if let Err(error) = std::fs::File::create(&self.owed) {
             tracing::error!(%error, "erased data may stay in the free pages of the table's file");
         }

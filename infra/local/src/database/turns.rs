@@ -19,18 +19,18 @@ type Job = Box<dyn FnMut() -> bool + Send>;
 pub(crate) struct Turns(Sender<(Option<Id>, Job)>);
 
 impl Turns {
-    pub fn start() -> std::io::Result<Self> {
+    pub(crate) fn start() -> std::io::Result<Self> {
         let (sender, receiver) = channel();
         std::thread::Builder::new().name("database".into()).spawn(move || serve(&receiver))?;
         Ok(Self(sender))
     }
 
-    pub async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+    pub(crate) async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         self.run_each(std::iter::once_with(work)).await.pop().expect("one piece")
     }
 
     /// Makes `pieces` in as many turns as they need. Each invocation is one task.
-    pub async fn run_each<T: Send + 'static>(
+    pub(crate) async fn run_each<T: Send + 'static>(
         &self,
         mut pieces: impl ExactSizeIterator<Item = T> + Send + 'static,
     ) -> Vec<T> {

@@ -5,12 +5,13 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
-use crate::accounts::account::Label;
-use crate::accounts::policy::present;
-use crate::values::brand::Brand;
-use crate::values::invalid::{Invalid, checked_text};
-use crate::values::signature::BASE64;
-use crate::values::stored::as_stored;
+use crate::account::Label;
+use crate::account::policy::present;
+use crate::checked_text;
+use crate::value::brand::Brand;
+use crate::value::invalid::Invalid;
+use crate::value::signature::BASE64;
+use crate::value::stored::as_stored;
 
 const DATA_URL: &str = "data:image/png;base64,";
 const MAX_LOGO_BYTES: usize = 256 * 1024;

@@ -12,20 +12,22 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
-use surehook_core::accounts::policy::Policy;
-use surehook_core::deliveries::delivery::Delivery;
-use surehook_core::deliveries::step::{Priority, Step, Transition};
-use surehook_core::operator::operator_notice::OperatorNotice;
-use surehook_core::subscriptions::subscription::Subscription;
-use surehook_core::values::ids::Uid;
-use surehook_core::values::time::Time;
+use surehook_core::account::policy::Policy;
+use surehook_core::delivery::Delivery;
+use surehook_core::delivery::step::{Priority, Step, Transition};
+use surehook_core::operator::notice::OperatorNotice;
+use surehook_core::subscription::Subscription;
+use surehook_core::value::ids::Uid;
+use surehook_core::value::time::Time;
 use surehook_store::clock::Deadline;
 use surehook_store::error::{Error, Result};
+use surehook_store::repo;
+use surehook_store::repo::deliveries::RowWrite;
 use surehook_store::retry::Tries;
-use surehook_store::table::deliveries::RowWrite;
 use surehook_store::table::item::Stored;
 
-use crate::services::Services;
+use crate::context::Context;
+use crate::{notify, upgrade};
 
 /// A subscription as it was last read or written. Those who share it take turns, so they do not race one another.
 pub(crate) type SharedSubscription = Arc<tokio::sync::Mutex<Stored<Subscription>>>;
@@ -48,19 +50,18 @@ enum Replaces {
 }
 
 impl RowChange {
-    pub(crate) fn new(services: &Services, old: Stored<Delivery>, mut transition: Transition) -> Self {
+    pub(crate) fn new(cx: &Context, old: Stored<Delivery>, mut transition: Transition) -> Self {
         if transition.effects.notifies_failure {
             let row = &mut transition.row;
-            row.untold.extend(crate::operator::notices::new_notice(&services, Some(&row.account), |id| {
-                OperatorNotice::of_failure(id, row)
-            }));
+            row.outbox
+                .extend(notify::outbox::new_notice(cx, Some(&row.account), |id| OperatorNotice::of_failure(id, row)));
         }
         Self { replaces: Replaces::Row(Box::new(old)), transition }
     }
 
     /// `None` if `step` does not apply to `row`.
-    pub(crate) fn of(services: &Services, row: &Stored<Delivery>, step: Step<'_>) -> Option<Self> {
-        Some(Self::new(services, row.clone(), row.apply(step, services.now())?))
+    pub(crate) fn of(cx: &Context, row: &Stored<Delivery>, step: Step<'_>) -> Option<Self> {
+        Some(Self::new(cx, row.clone(), row.apply(step, cx.now())?))
     }
 
     /// Adds `row` to its log, unless it `is_stored` by an earlier try.
@@ -83,7 +84,7 @@ pub(crate) struct Prepared {
 }
 
 pub(crate) struct Committer<'a> {
-    services: &'a Services,
+    cx: &'a Context,
     subscriptions: Mutex<HashMap<Uid, SharedSubscription>>,
     /// When to give up the writes that come before a row's own, if those must leave time for it.
     prepare_by: Option<Deadline>,
@@ -91,8 +92,8 @@ pub(crate) struct Committer<'a> {
 
 impl<'a> Committer<'a> {
     /// `known` are subscriptions that the caller has read already. Others are read when a change needs them.
-    pub(crate) fn new(services: &'a Services, known: &[Stored<Subscription>]) -> Self {
-        let committer = Self { services, subscriptions: Mutex::default(), prepare_by: None };
+    pub(crate) fn new(cx: &'a Context, known: &[Stored<Subscription>]) -> Self {
+        let committer = Self { cx, subscriptions: Mutex::default(), prepare_by: None };
         committer.remember(known);
         committer
     }
@@ -105,13 +106,13 @@ impl<'a> Committer<'a> {
     pub(crate) async fn commit(&self, changes: Vec<RowChange>) -> Vec<Committed> {
         let prepared = self.prepare(changes).await;
         let ready = Vec::from_iter(prepared.iter().flatten());
-        let mut stored = store(self.services, &ready).await.into_iter();
+        let mut stored = store(self.cx, &ready).await.into_iter();
         prepared.into_iter().map(|prepared| prepared.and_then(|_| stored.next().expect("a result for each"))).collect()
     }
 
     /// Takes `step` on one row. `None` if the step does not apply, or another call's write came first.
     pub(crate) async fn commit_step(&self, row: &Stored<Delivery>, step: Step<'_>) -> Committed {
-        let change = RowChange::of(&self.services, row, step);
+        let change = RowChange::of(self.cx, row, step);
         self.commit(Vec::from_iter(change)).await.pop().unwrap_or(Ok(None))
     }
 
@@ -128,7 +129,7 @@ impl<'a> Committer<'a> {
             let mut changing = Vec::new();
             let mut changes = Vec::new();
             for row in rows {
-                match step_for(&row).and_then(|step| RowChange::of(&self.services, &row, step)) {
+                match step_for(&row).and_then(|step| RowChange::of(self.cx, &row, step)) {
                     Some(change) => {
                         changing.push(row);
                         changes.push(change);
@@ -147,7 +148,7 @@ impl<'a> Committer<'a> {
                 return Ok(settled);
             }
             tries.lost().await?;
-            let reading = lost.iter().map(|row| self.services.table.reload(row));
+            let reading = lost.iter().map(|row| self.cx.table.reload(row));
             rows = try_join_all(Vec::from_iter(reading)).await?.into_iter().flatten().collect();
         }
     }
@@ -173,10 +174,10 @@ impl<'a> Committer<'a> {
     ) -> Result<Prepared> {
         let unarchived = archived.map(|row| std::mem::replace(&mut transition.row, row));
         if let Some(error) = failure {
-            transition = transition.without_subscription(self.services.now()).ok_or_else(|| error.clone())?;
+            transition = transition.without_subscription(self.cx.now()).ok_or_else(|| error.clone())?;
             let Delivery { account, subscription, .. } = &transition.row;
             tracing::error!(%account, %subscription, %error, "a subscription was not told of its delivery");
-            self.services.metrics.count("Faults", 1);
+            self.cx.metrics.count("Faults", 1);
         }
         let subscription = self.subscription(&transition.row.id.subscription);
         Ok(Prepared { change: RowChange { replaces, transition }, unarchived, subscription })
@@ -204,20 +205,18 @@ impl<'a> Committer<'a> {
         }
         let unknown = by_subscription.iter().filter(|(uid, _)| self.subscription(uid).is_none());
         let rows = Vec::from_iter(unknown.map(|(_, transitions)| &transitions[0].row));
-        let read = surehook_store::table::subscriptions::of_rows(&self.services.table, &rows)
-            .await
-            .map(|found| self.remember(&found));
+        let read = repo::subscriptions::of_rows(&self.cx.table, &rows).await.map(|found| self.remember(&found));
 
         let mut updating = Vec::new();
         for (uid, transitions) in by_subscription {
             let read = read.clone();
             updating.push(async move {
-                let now = self.services.now();
+                let now = self.cx.now();
                 let prepare = |subscription: &mut Subscription| {
                     transitions.iter().for_each(|transition| subscription.prepare_for(transition, now));
                 };
                 let updated = match self.subscription(uid) {
-                    Some(shared) => self.in_time(change_subscription(self.services, &shared, prepare)).await,
+                    Some(shared) => self.in_time(change_subscription(self.cx, &shared, prepare)).await,
                     None => read,
                 };
                 Some((uid.clone(), updated.err()?))
@@ -232,7 +231,7 @@ impl<'a> Committer<'a> {
         for Transition { row, effects } in changes.iter().map(|change| &change.transition) {
             updating.push(async move {
                 if effects.redacts_archives {
-                    surehook_store::table::sheaves::remove_redirects(&self.services.table, row).await?;
+                    repo::archives::remove_redirects(&self.cx.table, row).await?;
                 }
                 let Some(stored_until) = effects.archives_until else { return Ok(None) };
                 // Without an archive, the attempts stay on the row. They must be recorded either way.
@@ -244,39 +243,36 @@ impl<'a> Committer<'a> {
     }
 
     async fn archive(&self, row: &Delivery, stored_until: Time) -> Result<Option<Delivery>> {
-        if !crate::services::all_know_format(&self.services, 3).await? {
+        if !upgrade::all_know_format(self.cx, 3).await? {
             return Ok(None);
         }
-        surehook_store::table::sheaves::store(&self.services.table, row, stored_until).await.map(Some)
+        repo::archives::store(&self.cx.table, row, stored_until).await.map(Some)
     }
 
     /// Gives `write` up if it would take the time that the row's own write needs.
     pub(crate) async fn in_time<T>(&self, write: impl Future<Output = Result<T>>) -> Result<T> {
         let Some(deadline) = self.prepare_by else { return write.await };
-        let limit: Duration = deadline.left().min(self.services.table.call_deadline().left());
+        let limit: Duration = deadline.left().min(self.cx.table.call_deadline().left());
         tokio::time::timeout(limit, write).await.map_err(Error::during("prepare a delivery's next step"))?
     }
 }
 
 async fn change_subscription(
-    services: &Services,
+    cx: &Context,
     shared: &SharedSubscription,
     change: impl FnMut(&mut Subscription),
 ) -> Result<()> {
     let mut latest = shared.lock().await;
-    if let Some(changed) = services.table.modify(&latest, change).await? {
+    if let Some(changed) = cx.table.modify(&latest, change).await? {
         *latest = changed;
     }
     Ok(())
 }
 
 /// Writes the rows of `prepared` in few requests, and then does what follows from each write.
-pub(crate) async fn store(services: &Services, prepared: &[&Prepared]) -> Vec<Committed> {
-    let mut written = surehook_store::table::deliveries::save(
-        &services.table,
-        &Vec::from_iter(prepared.iter().filter_map(|one| one.write())),
-    )
-    .await;
+pub(crate) async fn store(cx: &Context, prepared: &[&Prepared]) -> Vec<Committed> {
+    let mut written =
+        repo::deliveries::save(&cx.table, &Vec::from_iter(prepared.iter().filter_map(|one| one.write()))).await;
     written.reverse();
     let mut results = Vec::new();
     let mut to_wake = Vec::new();
@@ -291,11 +287,11 @@ pub(crate) async fn store(services: &Services, prepared: &[&Prepared]) -> Vec<Co
         results.push(result);
     }
     // A failure here is only logged. The due index leads the sweeper to the rows, and it rescues them.
-    services.queues.wake(&to_wake, services.now()).await;
+    cx.queues.wake(&to_wake, cx.now()).await;
 
     for (one, result) in prepared.iter().zip(&mut results) {
         if let Ok(stored) = result
-            && let Err(error) = one.follow_up(services, stored.is_some()).await
+            && let Err(error) = one.follow_up(cx, stored.is_some()).await
         {
             *result = Err(error);
         }
@@ -317,24 +313,19 @@ impl Prepared {
         Some(RowWrite { old, new: self.row(), precondition: self.change.transition.effects.precondition })
     }
 
-    async fn follow_up(&self, services: &Services, has_won: bool) -> Result<()> {
+    async fn follow_up(&self, cx: &Context, has_won: bool) -> Result<()> {
         let Transition { row, effects } = &self.change.transition;
         // A trim, a cancel or a recall may have closed the row while its attempt was under way.
         if effects.priority == Priority::MustRecord && !has_won {
-            return surehook_store::table::deliveries::add_attempt_to_closed(
-                &services.table,
-                self.unarchived.as_ref().unwrap_or(row),
-            )
-            .await;
+            return repo::deliveries::add_attempt_to_closed(&cx.table, self.unarchived.as_ref().unwrap_or(row)).await;
         }
         let is_new = !matches!(self.change.replaces, Replaces::Row(_));
         if let Some(subscription) = &self.subscription
             && is_new
             && effects.trim.is_some()
         {
-            let recount =
-                |subscription: &mut Subscription| subscription.recount_if_late(row.created_at(), services.now());
-            return change_subscription(services, subscription, recount).await;
+            let recount = |subscription: &mut Subscription| subscription.recount_if_late(row.created_at(), cx.now());
+            return change_subscription(cx, subscription, recount).await;
         }
         Ok(())
     }

@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use surehook_core::deliveries::attempt::Outcome;
-use surehook_core::requests::access::Access;
-use surehook_core::requests::payload::SignedPayload;
-use surehook_core::requests::signing::Credentials;
-use surehook_core::subscriptions::subscription::Subscription;
-use surehook_core::values::time::Time;
+use surehook_core::delivery::attempt::Outcome;
+use surehook_core::render::SignedPayload;
+use surehook_core::render::access::Access;
+use surehook_core::render::signing::Credentials;
+use surehook_core::subscription::Subscription;
+use surehook_core::value::time::Time;
 use surehook_store::error::Result;
 use surehook_store::keyring::Keyring;
 
-use crate::services::Services;
+use crate::context::Context;
 
 /// Whom an attempt goes to, and what lets it in. What comes of `access` may serve no other subscription.
 pub struct Recipient<'a> {
@@ -23,7 +23,7 @@ pub struct Recipient<'a> {
     /// For the whole attempt, with its authorization.
     pub timeout: Duration,
     /// These two are for the OAuth2 token that senders share.
-    pub services: &'a Services,
+    pub cx: &'a Context,
     pub keyring: &'a Keyring,
 }
 

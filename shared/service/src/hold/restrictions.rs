@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use surehook_core::deliveries::delivery::Delivery;
-use surehook_core::operator::hold::Hold;
-use surehook_core::operator::restrictions::Restrictions;
+use surehook_core::delivery::Delivery;
+use surehook_core::hold::Hold;
+use surehook_core::hold::restrictions::Restrictions;
 use surehook_core::timing::RESTRICTIONS_MAX_AGE;
-use surehook_core::values::ids::HoldId;
-use surehook_core::values::time::Time;
+use surehook_core::value::ids::HoldId;
+use surehook_core::value::time::Time;
 use surehook_store::error::{Error, Result};
+use surehook_store::repo;
 use surehook_store::table::Table;
 
 use crate::cache::Cache;
-use crate::services::Services;
+use crate::context::Context;
 
 struct KnownRestrictions(Cache<(), Arc<Restrictions>>);
 
@@ -23,7 +24,7 @@ impl Default for KnownRestrictions {
 }
 
 /// The holds and the running recalls, as they were a few seconds ago at most.
-pub async fn current(cx: &Services) -> Result<Arc<Restrictions>> {
+pub(crate) async fn current(cx: &Context) -> Result<Arc<Restrictions>> {
     let cache = &cx.caches.of::<KnownRestrictions>().0;
     let _loading = cache.lock_for_loading().await;
     // A slow read can be too old by the time that it ends.
@@ -39,18 +40,15 @@ pub async fn current(cx: &Services) -> Result<Arc<Restrictions>> {
 }
 
 /// The first of `holds` that keeps `row` from being attempted.
-pub(crate) fn covering<'a>(cx: &Services, row: &Delivery, holds: &'a [Hold]) -> Option<&'a HoldId> {
+pub(crate) fn covering<'a>(cx: &Context, row: &Delivery, holds: &'a [Hold]) -> Option<&'a HoldId> {
     Hold::covering(holds, row, cx.settings.notice_account.as_ref())
 }
 
 async fn read(table: &Table, now: Time) -> Result<Restrictions> {
-    let (mut holds, mut recalls) = tokio::try_join!(
-        surehook_store::table::holds::with_jobs(&table),
-        surehook_store::table::recalls::running(&table, now)
-    )?;
+    let (mut holds, mut recalls) = tokio::try_join!(repo::holds::with_jobs(table), repo::recalls::running(table, now))?;
     // People start a recall and then lift their hold. Whoever sees the lift must see that recall too.
     if !holds.iter().all(Hold::is_on) {
-        recalls = surehook_store::table::recalls::running(&table, now).await?;
+        recalls = repo::recalls::running(table, now).await?;
     }
     holds.retain(Hold::is_on);
     Ok(Restrictions { holds, recalls })

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::value::RawValue;
-use surehook_core::deliveries::delivery::Delivery;
-use surehook_core::deliveries::event::{ContentType, EventAlias};
-use surehook_core::requests::format::Format;
-use surehook_core::subscriptions::matching::content_of;
-use surehook_core::subscriptions::subscription::Subscription;
-use surehook_core::values::channels::Channels;
-use surehook_core::values::document::Document;
-use surehook_core::values::ids::{EventId, EventType, Tag, Uid};
+use surehook_core::delivery::Delivery;
+use surehook_core::event::{ContentType, EventAlias};
+use surehook_core::render::format::Format;
+use surehook_core::subscription::Subscription;
+use surehook_core::subscription::matching::content_of;
+use surehook_core::value::channels::Channels;
+use surehook_core::value::document::Document;
+use surehook_core::value::ids::{EventId, EventType, Tag, Uid};
 use surehook_store::table::item::Stored;
 
 #[derive(Clone)]

@@ -4,20 +4,20 @@
 //! twice. `docs/architecture.md` says how to add a kind.
 
 use async_trait::async_trait;
-use surehook_core::jobs::erasure::Erasure;
-use surehook_core::jobs::migration::{Migration, Review};
-use surehook_core::jobs::purge::Purge;
-use surehook_core::jobs::replay::Replay;
-use surehook_core::jobs::turns::Progress;
-use surehook_core::operator::hold::Hold;
-use surehook_core::operator::operator_job::OperatorJob;
-use surehook_core::values::ids::Uid;
+use surehook_core::hold::Hold;
+use surehook_core::job::erasure::Erasure;
+use surehook_core::job::lanes::Progress;
+use surehook_core::job::migration::{Migration, Review};
+use surehook_core::job::operator_job::OperatorJob;
+use surehook_core::job::purge::Purge;
+use surehook_core::job::replay::Replay;
+use surehook_core::value::ids::Uid;
 use surehook_store::error::{Error, Result};
+use surehook_store::repo::jobs::{JobId, JobItem, RawJob};
+use surehook_store::repo::upgrade::Upgrade;
 use surehook_store::table::item::Stored;
-use surehook_store::table::jobs::{JobId, JobItem, RawJob};
-use surehook_store::table::upgrade::Upgrade;
 
-use crate::jobs::worker::Worker;
+use crate::scheduler::worker::Worker;
 
 /// It is implemented for the stored record of each kind.
 #[async_trait]

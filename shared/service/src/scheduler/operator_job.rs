@@ -1,21 +1,22 @@
 //! The operator's job is one stored record, which holds either a recall or a replay for all.
 
 use async_trait::async_trait;
-use surehook_core::jobs::turns::Progress;
-use surehook_core::operator::operator_job::{OperatorJob, Work};
+use surehook_core::job::lanes::Progress;
+use surehook_core::job::operator_job::{OperatorJob, OperatorWork};
 use surehook_store::error::Result;
+use surehook_store::repo::jobs::JobId;
 use surehook_store::table::item::Stored;
-use surehook_store::table::jobs::JobId;
 
-use crate::jobs::worker::Worker;
 use crate::scheduler::job::Job;
+use crate::scheduler::worker::Worker;
+use crate::{recall, replay};
 
 #[async_trait]
 impl Job for Stored<OperatorJob> {
     async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
         Ok(Progress::more_if(match &self.work {
-            Work::Recall(_) => crate::jobs::recalling::run_slice(&worker, self).await?,
-            Work::Replay(replay) => crate::jobs::replaying_for_all::run_slice(&worker, self, replay.clone()).await?,
+            OperatorWork::Recall(_) => recall::job::run_slice(worker, self).await?,
+            OperatorWork::Replay(replay) => replay::for_all::run_slice(worker, self, replay.clone()).await?,
         }))
     }
 }

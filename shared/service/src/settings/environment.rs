@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use surehook_core::subscriptions::url_rules::trim_pasted;
-use surehook_core::values::invalid::Invalid;
+use surehook_core::subscription::url_rules::trim_pasted;
+use surehook_core::value::invalid::Invalid;
 
 /// Looks up a variable by name.
 #[derive(Clone, Copy)]

@@ -1,6 +1,6 @@
 //! Generated from infra/settings/settings.toml. Change that, and run infra/settings/generate.py.
 
-use surehook_core::values::invalid::Invalid;
+use surehook_core::value::invalid::Invalid;
 
 use crate::settings::environment::Environment;
 
@@ -8,29 +8,29 @@ use crate::settings::environment::Environment;
 #[derive(Debug, Clone)]
 pub struct Settings {
     /// The name in the X-{Brand}- headers, the emails and the dashboard.
-    pub brand: surehook_core::values::brand::Brand,
+    pub brand: surehook_core::value::brand::Brand,
     /// For accounts without their own. default, compact, full, standard, svix, or JSON with overrides. Empty means default.
-    pub policy: surehook_core::accounts::policy::PolicyChoice,
+    pub policy: surehook_core::account::policy::PolicyChoice,
     /// The default form of an attempt. envelope, bare, svix, or JSON with overrides.
-    pub format: surehook_core::requests::format::Format,
+    pub format: surehook_core::render::format::Format,
     /// open takes any event type. known takes only registered ones. valid also checks data against the schema.
-    pub event_types: surehook_core::catalog::strictness::Strictness,
+    pub event_types: surehook_catalog::strictness::Strictness,
     /// The sender of emails about subscriptions that were turned off. It must be verified in SES.
-    pub mail_from: Option<surehook_core::accounts::account::EmailAddress>,
+    pub mail_from: Option<surehook_core::account::EmailAddress>,
     /// Gets those emails for accounts without adminEmails.
-    pub operator_email: Option<surehook_core::accounts::account::EmailAddress>,
+    pub operator_email: Option<surehook_core::account::EmailAddress>,
     /// The API's address behind a custom domain, for links. Empty for the Function URL.
     pub public_url: Option<url::Url>,
     /// The page where a customer manages webhooks, for emails. It may hold {account}.
     pub settings_url: Option<crate::settings::settings_url::SettingsUrl>,
     /// An account of your own that gets events about all the others. Empty for none.
-    pub notice_account: Option<surehook_core::values::ids::AccountId>,
+    pub notice_account: Option<surehook_core::value::ids::AccountId>,
     /// The ports that any account's endpoints may use besides 443, such as 8443,9000-9099.
-    pub allowed_ports: surehook_core::subscriptions::widening::Ports,
+    pub allowed_ports: surehook_core::subscription::widening::Ports,
     /// Whether any account's endpoints may be http://, without TLS.
     pub allow_http: bool,
     /// Private networks that any account's endpoints may be in, as CIDRs apart by commas. Use it with SubnetIds.
-    pub allowed_networks: surehook_core::subscriptions::widening::Networks,
+    pub allowed_networks: surehook_core::subscription::widening::Networks,
     /// Subscriptions, for an account.
     pub max_subscriptions: u32,
     /// New subscriptions, for a user.

@@ -2,10 +2,10 @@
 
 pub mod environment;
 pub mod generated;
-pub mod settings_url;
+mod settings_url;
 
-use surehook_core::subscriptions::url_rules::UrlRules;
-use surehook_core::subscriptions::widening::Widening;
+use surehook_core::subscription::url_rules::UrlRules;
+use surehook_core::subscription::widening::Widening;
 
 use crate::settings::generated::Settings;
 

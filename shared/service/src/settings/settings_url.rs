@@ -2,9 +2,9 @@
 
 use std::str::FromStr;
 
-use surehook_core::subscriptions::url_rules::pasted_url;
-use surehook_core::values::ids::AccountId;
-use surehook_core::values::invalid::Invalid;
+use surehook_core::subscription::url_rules::pasted_url;
+use surehook_core::value::ids::AccountId;
+use surehook_core::value::invalid::Invalid;
 
 /// The page of the operator's product where an account manages its subscriptions.
 #[derive(Debug, Clone)]
@@ -12,7 +12,7 @@ pub struct SettingsUrl(String);
 
 impl SettingsUrl {
     /// No account's id needs escaping in a URL.
-    pub fn of(&self, account: &AccountId) -> String {
+    pub(crate) fn of(&self, account: &AccountId) -> String {
         self.0.replace("{account}", account.as_str())
     }
 }

@@ -36,7 +36,7 @@ impl Default for Calls {
 
 impl Calls {
     /// When a request that starts now is given up.
-    pub fn deadline(&self) -> Deadline {
+    pub(crate) fn deadline(&self) -> Deadline {
         match self.timeout {
             Timeout::After(timeout) => Deadline::after(timeout),
             Timeout::At(deadline) => deadline,
@@ -44,14 +44,14 @@ impl Calls {
     }
 
     /// Waits for a place in the pool, and then makes `request` within the time-out. `doing` names it in the error.
-    pub async fn make<T>(&self, doing: &'static str, request: impl Future<Output = T>) -> Result<T> {
+    pub(crate) async fn make<T>(&self, doing: &'static str, request: impl Future<Output = T>) -> Result<T> {
         let _place = self.pool.acquire().await.expect("never closed");
         let answer = tokio::time::timeout(self.deadline().left(), request).await;
         answer.map_err(|_| Error::new(doing, "request has timed out: the table kept throttling or failing"))
     }
 
     /// Adds the read units that a request was billed.
-    pub fn count_read(&self, units: f64) {
+    pub(crate) fn count_read(&self, units: f64) {
         self.units_read.fetch_add(units.ceil() as u64, Ordering::Relaxed);
     }
 }

@@ -8,23 +8,23 @@ use serde_dynamo::AttributeValue;
 use crate::db::value::{Attributes, Key};
 
 /// The most writes that one call takes.
-pub const MAX_WRITES: usize = 25;
+pub(crate) const MAX_WRITES: usize = 25;
 
 /// An attribute's name. Dots lead into maps, as in `state.pending`.
-pub type Path = &'static str;
+pub(crate) type AttributePath = &'static str;
 
 /// What must hold of the stored item. A comparison with an attribute that is not there does not hold.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Condition {
     Always,
-    Has(Path),
-    Lacks(Path),
+    Has(AttributePath),
+    Lacks(AttributePath),
     /// The attribute compares to the value in this way.
-    Is(Path, Ordering, AttributeValue),
+    Is(AttributePath, Ordering, AttributeValue),
     /// The attribute is a set with fewer members than this.
-    SizeBelow(Path, u32),
+    SizeBelow(AttributePath, u32),
     /// The attribute is a set with this member.
-    Contains(Path, AttributeValue),
+    Contains(AttributePath, AttributeValue),
     Not(Box<Condition>),
     And(Box<Condition>, Box<Condition>),
     Or(Box<Condition>, Box<Condition>),
@@ -34,15 +34,15 @@ impl Condition {
     pub(crate) const EXISTS: Self = Self::Has("pk");
     pub(crate) const KEY_IS_FREE: Self = Self::Lacks("pk");
 
-    pub(crate) fn equals(path: Path, value: AttributeValue) -> Self {
+    pub(crate) fn equals(path: AttributePath, value: AttributeValue) -> Self {
         Self::Is(path, Ordering::Equal, value)
     }
 
-    pub(crate) fn below(path: Path, value: AttributeValue) -> Self {
+    pub(crate) fn below(path: AttributePath, value: AttributeValue) -> Self {
         Self::Is(path, Ordering::Less, value)
     }
 
-    pub(crate) fn above(path: Path, value: AttributeValue) -> Self {
+    pub(crate) fn above(path: AttributePath, value: AttributeValue) -> Self {
         Self::Is(path, Ordering::Greater, value)
     }
 
@@ -65,9 +65,9 @@ pub enum AttributeUpdate {
     Set(String, AttributeValue),
     Remove(String),
     /// Adds to a number, or adds members to a set.
-    Add(Path, AttributeValue),
+    Add(AttributePath, AttributeValue),
     /// Takes members out of a set.
-    Subtract(Path, AttributeValue),
+    Subtract(AttributePath, AttributeValue),
 }
 
 impl AttributeUpdate {

@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::str::FromStr;
 
 use serde_dynamo::AttributeValue;
-use surehook_core::values::invalid::Invalid;
-use surehook_core::values::time::Time;
+use surehook_core::value::invalid::Invalid;
+use surehook_core::value::time::Time;
 
 use crate::error::{Error, Result};
 
 /// The attribute that holds an item's etag.
 pub(crate) const ETAG: &str = "stamp";
 
-pub type Attributes = HashMap<String, AttributeValue>;
+pub(crate) type Attributes = HashMap<String, AttributeValue>;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key {

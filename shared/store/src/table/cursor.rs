@@ -9,7 +9,7 @@ use crate::table::Table;
 
 /// How a walk reads each of its strands.
 #[derive(Clone)]
-pub(crate) struct Reading {
+pub(crate) struct QueryOptions {
     pub forward: bool,
     /// The sort key that it starts just past.
     pub past: Option<String>,
@@ -26,13 +26,13 @@ pub(crate) struct Packing {
     pub before_holder: fn(&str) -> Option<String>,
 }
 
-impl Reading {
-    pub fn comes_before(&self, first: &str, second: &str) -> bool {
+impl QueryOptions {
+    pub(crate) fn comes_before(&self, first: &str, second: &str) -> bool {
         if self.forward { first < second } else { first > second }
     }
 }
 
-pub(crate) struct Strand {
+pub(crate) struct PartitionCursor {
     pk: String,
     from: String,
     to: String,
@@ -47,14 +47,14 @@ pub(crate) fn sort_key(item: &Attributes) -> &str {
     text_in(item, "sk").unwrap_or_default()
 }
 
-impl Strand {
+impl PartitionCursor {
     /// Both ends are included.
-    pub fn new(pk: String, from: String, to: String) -> Self {
+    pub(crate) fn new(pk: String, from: String, to: String) -> Self {
         Self { done: from > to, pk, from, to, after: None, density: None, ready: VecDeque::new() }
     }
 
     /// `key` may lie outside its range.
-    pub fn start_past(&mut self, key: &str, forward: bool) {
+    pub(crate) fn start_past(&mut self, key: &str, forward: bool) {
         let (from, to) = (self.from.as_str(), self.to.as_str());
         let (is_past_end, is_before_start) = if forward { (key >= to, key < from) } else { (key <= from, key > to) };
         self.done |= is_past_end;
@@ -62,13 +62,13 @@ impl Strand {
     }
 
     /// Where what it has yet to read begins, if it must read before it can give more.
-    pub fn unread_from(&self, forward: bool) -> Option<&str> {
+    pub(crate) fn unread_from(&self, forward: bool) -> Option<&str> {
         let start = self.after.as_ref().unwrap_or(if forward { &self.from } else { &self.to });
         (self.ready.is_empty() && !self.done).then_some(start)
     }
 
     /// One query, for about `wanted`. It can bring nothing, and still not be done.
-    pub async fn read(&mut self, table: &Table, reading: &Reading, wanted: usize) -> Result<()> {
+    pub(crate) async fn read(&mut self, table: &Table, reading: &QueryOptions, wanted: usize) -> Result<()> {
         let limit = match reading.packing.map(|packing| self.density.unwrap_or(packing.most)) {
             None | Some(1) => wanted,
             // The first may hold only what lies before the start.
@@ -91,7 +91,12 @@ impl Strand {
         Ok(())
     }
 
-    fn unpacked(&mut self, packed: Vec<Attributes>, packing: Packing, reading: &Reading) -> Result<Vec<Attributes>> {
+    fn unpacked(
+        &mut self,
+        packed: Vec<Attributes>,
+        packing: Packing,
+        reading: &QueryOptions,
+    ) -> Result<Vec<Attributes>> {
         let (count, mut items) = (packed.len(), Vec::new());
         for item in packed {
             let mut held = (packing.unpack)(item)?;

@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use serde_dynamo::AttributeValue;
-use surehook_core::jobs::gate::{FORMAT, Gate};
-use surehook_core::values::time::{Time, seconds};
+use surehook_core::upgrade_gate::{FORMAT, Gate};
+use surehook_core::value::time::{Time, seconds};
 
 use crate::db::value::Key;
 use crate::error::{Error, Result};
+use crate::keys::{ACCOUNTS, operator_partition};
 use crate::table::Table;
-use crate::table::accounts::ACCOUNTS;
 use crate::table::item::{Item, Stored, decode};
-use crate::table::operator::operator_partition;
 
 /// How often an instance reads the gate, until that has reached the instance's own format.
 const READ_INTERVAL: Duration = seconds(10);
@@ -79,7 +78,7 @@ async fn format_before_the_gate(table: &Table) -> Result<u64> {
     let overlap = table.get_attributes(&Key { pk: operator_partition(), sk: "overlap#3".into() }).await?;
     Ok(match overlap {
         Some(overlap) if overlap.get("isOver") == Some(&AttributeValue::Bool(true)) => 3,
-        None if table.walk::<()>(ACCOUNTS.into(), "!", "~").in_pages_of(1).raw_page().await?.is_empty() => FORMAT,
+        None if table.query::<()>(ACCOUNTS.into(), "!", "~").in_pages_of(1).raw_page().await?.is_empty() => FORMAT,
         _ => 1,
     })
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_aux::serde_introspection::serde_introspect;
 use serde_dynamo::AttributeValue;
-use surehook_core::values::time::Time;
+use surehook_core::value::time::Time;
 
 use crate::db::request::Condition;
 use crate::db::value::{Attributes, ETAG, Key, new_etag, number, number_in, text, text_in, ttl};

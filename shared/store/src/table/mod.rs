@@ -3,60 +3,20 @@
 //! An [`Item`](item::Item) is a record with a place in the table. A [`Stored`](item::Stored) is such a record as it was
 //! read, and a later write can be made conditional on it. Losing that race is a result, and not an error.
 
-pub mod account_copies;
-pub mod accounts;
-pub mod ailing;
-pub mod aliases;
-pub mod bodies;
-pub mod branding;
-pub mod catalog;
-pub mod counters;
-pub mod cursor;
-pub mod deliveries;
-pub mod details;
-pub mod due_index;
-pub mod erasure;
-pub mod events;
-pub mod feed;
+pub(crate) mod cursor;
+pub(crate) mod details;
 pub mod gate;
-pub mod holds;
-pub mod inbound;
 pub mod item;
-pub mod jobs;
-pub mod keyed_calls;
-pub mod limits;
-pub mod lists;
-pub mod markers;
-pub mod migration;
-pub mod operator;
-pub mod pacing;
-pub mod probe;
-pub mod progress;
-pub mod purge;
-pub mod read;
-pub mod recalls;
-pub mod receipts;
-pub mod receiving;
-pub mod replays;
-pub mod search;
+pub mod query;
+pub(crate) mod read;
 pub mod shard;
-pub mod sheaves;
-pub mod subscriptions;
-pub mod tags;
-pub mod tallies;
-pub mod tasks;
-pub mod tokens;
-pub mod untold;
-pub mod upgrade;
-pub mod walk;
-pub mod woken;
-pub mod write;
+pub(crate) mod write;
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use surehook_core::values::time::Time;
+use surehook_core::value::time::Time;
 
 use crate::clock::Deadline;
 use crate::db::Db;

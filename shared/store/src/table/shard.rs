@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use surehook_core::deliveries::health::Health;
-use surehook_core::values::ids::{DeliveryId, HoldId, Seq};
+use surehook_core::subscription::health::Health;
+use surehook_core::value::ids::{DeliveryId, HoldId, Seq};
 
 /// An index partition takes 1,000 writes a second. Spread rows have as many shards again, so that a busy
 /// account's backlog stands before no quiet account's rows. It may only grow.
@@ -19,7 +19,7 @@ pub enum Shard {
     /// Jobs can be long, so they stand apart from the chores.
     Jobs,
     /// Every subscription that is failing, or off. They have their chores here, so that being listed costs no write.
-    Ailing(Health),
+    Unhealthy(Health),
     /// What the operator has yet to be told. Only a stack with a notice account reads these.
     Notices(u8),
     /// The deliveries that are parked under one hold. Only that hold's job reads these.
@@ -36,7 +36,7 @@ impl Shard {
     }
 
     pub fn of_subscriptions() -> [Self; 3] {
-        [Self::Ailing(Health::Failing), Self::Ailing(Health::Off), Self::Chores]
+        [Self::Unhealthy(Health::Failing), Self::Unhealthy(Health::Off), Self::Chores]
     }
 
     pub fn of_notices() -> impl Iterator<Item = Self> {
@@ -49,7 +49,7 @@ impl Shard {
 
     pub(crate) fn of(id: &DeliveryId) -> Self {
         let shard = (random_byte(id.seq.as_str()) ^ random_byte(id.subscription.as_str())) % DELIVERY_SHARDS;
-        Self::Deliveries(if id.seq.is_spread() { DELIVERY_SHARDS + shard } else { shard })
+        Self::Deliveries(if id.seq.is_sharded() { DELIVERY_SHARDS + shard } else { shard })
     }
 
     pub(crate) fn of_event(seq: &Seq) -> Self {
@@ -79,8 +79,8 @@ impl fmt::Display for Shard {
             Self::Markers => f.write_str("markers"),
             Self::Chores => f.write_str("chores"),
             Self::Jobs => f.write_str("jobs"),
-            Self::Ailing(Health::Failing) => f.write_str("failing"),
-            Self::Ailing(Health::Off) => f.write_str("off"),
+            Self::Unhealthy(Health::Failing) => f.write_str("failing"),
+            Self::Unhealthy(Health::Off) => f.write_str("off"),
             Self::Notices(shard) => write!(f, "n{shard}"),
             Self::Held { hold, shard } => write!(f, "h{hold:016x}#{shard}"),
         }

@@ -1,11 +1,11 @@
 //! [`Db`] on DynamoDB. It runs unchanged on AWS and on a laptop, where the SDK's requests go to an embedded database.
 
-pub mod batch;
-pub mod connection;
-pub mod expression;
-pub mod read;
-pub mod schema;
-pub mod write;
+mod batch;
+mod connection;
+mod expression;
+mod read;
+mod schema;
+mod write;
 
 use async_trait::async_trait;
 

@@ -1,0 +1,26 @@
+//! Extractors for bodies, query strings and paths, which refuse with a problem document.
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, Request};
+use serde::de::DeserializeOwned;
+use surehook_http::parsing::{parse, read_body};
+use surehook_http::problem::Problem;
+
+use crate::Result;
+
+const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
+
+pub async fn bytes_of(body: axum::body::Body) -> Result<Bytes> {
+    read_body(body, MAX_BODY_BYTES, "the body is over 4 MiB; send less at a time").await
+}
+
+/// A JSON object. An empty body is `{}`.
+pub struct Body<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        parse(&bytes_of(request.into_body()).await?).map(Self)
+    }
+}

@@ -1,0 +1,37 @@
+//! What every handler works with.
+
+use std::sync::Arc;
+
+use surehook_aws::lambda::Lambda;
+use surehook_core::account::Account;
+use surehook_core::value::invalid::Invalid;
+use surehook_service::auth::limit::Meter;
+use surehook_service::caller::Caller;
+use surehook_service::context::Context;
+use surehook_store::guard::Guard;
+use surehook_store::keyring::Keyring;
+use surehook_store::secret_source::KeyList;
+
+pub struct Api {
+    pub cx: Context,
+    pub guard: Guard,
+    pub keyring: Keyring,
+    pub admin_keys: KeyList,
+    pub publish_keys: KeyList,
+}
+
+impl Api {
+    pub fn on(lambda: &Lambda<'_>) -> Result<Self, Invalid> {
+        Ok(Self {
+            cx: lambda.cx()?,
+            guard: lambda.guard()?,
+            keyring: lambda.keyring()?,
+            admin_keys: KeyList(lambda.secret("SUREHOOK_ADMIN_KEY_SECRET")?),
+            publish_keys: KeyList(lambda.secret("SUREHOOK_PUBLISH_KEY_SECRET")?),
+        })
+    }
+
+    pub fn caller(&self, cx: Context, account: Arc<Account>, meter: Option<Meter>) -> Caller {
+        Caller::new(cx, self.guard.clone(), self.keyring.clone(), account, meter)
+    }
+}

@@ -1,0 +1,93 @@
+//! Deliveries as the rows of a table.
+
+use std::collections::HashMap;
+
+use maud::{Markup, html};
+use surehook_core::delivery::{Delivery, Status, Trigger};
+use surehook_core::value::ids::DeliveryId;
+use surehook_service::log::sequel::Sequel;
+
+use crate::shell::parts::Tone;
+use crate::shell::refusal::reworded;
+use crate::shell::session::Session;
+
+pub(crate) type Sequels = HashMap<DeliveryId, Sequel>;
+
+/// How the chart counts a delivery. A failed one whose event has arrived since is no failure any more.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    Delivered,
+    Recovered,
+    Pending,
+    Failed,
+}
+
+impl Kind {
+    pub(crate) fn of(row: &Delivery, sequels: &Sequels) -> Self {
+        match (row.status(), sequels.get(&row.id)) {
+            (Status::Delivered, _) => Self::Delivered,
+            (Status::Pending, _) => Self::Pending,
+            (Status::Failed, Some(Sequel::Arrived(_))) => Self::Recovered,
+            (Status::Failed, _) => Self::Failed,
+        }
+    }
+}
+
+pub(crate) fn status_badge(row: &Delivery, sequel: Option<&Sequel>) -> Markup {
+    match (row.status(), sequel) {
+        (Status::Delivered, _) => Tone::Good.badge("Delivered"),
+        (Status::Failed, Some(Sequel::Arrived(_))) => Tone::Good.badge("Recovered"),
+        (Status::Failed, Some(Sequel::Waiting(_))) => Tone::Warn.badge("Being resent"),
+        (Status::Failed, None) if row.is_canceled() => Tone::Idle.badge("Canceled"),
+        (Status::Failed, None) => Tone::Bad.badge("Failed"),
+        (Status::Pending, _) if row.held_by().is_some() => Tone::Warn.badge("On hold"),
+        (Status::Pending, _) if row.attempts.is_empty() => Tone::Warn.badge("Pending"),
+        (Status::Pending, _) => Tone::Warn.badge("Retrying"),
+    }
+}
+
+/// The last attempt's status, or else the cause that its error starts with.
+fn answer(row: &Delivery) -> String {
+    let Some(last) = row.attempts.last() else { return "Not sent".into() };
+    let cause = || reworded(last.error.as_deref().and_then(|error| error.split(';').next()).unwrap_or_default());
+    last.status.map_or_else(cause, |status| status.to_string())
+}
+
+pub(crate) fn table(session: &Session, rows: &[Delivery], sequels: &Sequels, may_select: bool) -> Markup {
+    let all: Vec<String> = rows.iter().map(|row| row.id.to_string()).collect();
+    html! {
+        table {
+            thead { tr {
+                @if may_select {
+                    th.pick {
+                        label { input type="checkbox" name="all" value=(all.join(",")); span.unseen { "Select all" } }
+                    }
+                }
+                th { "Status" } th { "Event" } th { "Subscription" } th { "Answer" } th { "Created" }
+            } }
+            tbody {
+                @for row in rows {
+                    tr {
+                        @if may_select {
+                            td.pick {
+                                input type="checkbox" name="did" value=(row.id) aria-label={ "Select " (row.event) };
+                            }
+                        }
+                        td.status { (status_badge(row, sequels.get(&row.id))) }
+                        td.event {
+                            a.name href=(session.to(&format!("/deliveries/{}", row.id))) { (row.kind) }
+                            @if row.trigger == Trigger::Replay { span.quiet { " · resent" } }
+                            code.quiet { (row.event) }
+                        }
+                        td.target { (row.subscription) }
+                        td.answer.sentence title=[row.error().map(reworded)] {
+                            (answer(row))
+                            @if row.attempts_made() > 1 { span.quiet { " · " (row.attempts_made()) " attempts" } }
+                        }
+                        td.when { (session.zone.second(row.created_at())) }
+                    }
+                }
+            }
+        }
+    }
+}

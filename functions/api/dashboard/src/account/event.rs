@@ -1,0 +1,163 @@
+//! One event: its payload, and how it stands at each subscription, even where the log has no row for it.
+
+use axum::response::Redirect;
+use maud::{Markup, html};
+use surehook_api_base::site::Site;
+use surehook_core::event::Event;
+use surehook_core::event::history::EventResult;
+use surehook_core::render::format::{Format, FormatPreset, RenderedBody};
+use surehook_core::subscription::Subscription;
+use surehook_core::value::ids::{EventId, SubscriptionId};
+use surehook_service::replay::latest::Latest;
+use surehook_service::{hold, log, replay};
+use surehook_store::payload;
+
+use crate::account::delivery_table::{status_badge, table};
+use crate::account::events::tags;
+use crate::account::selection::after_resending;
+use crate::account::subject::{naming, path_of};
+use crate::shell::form::hidden;
+use crate::shell::page::{Page, Section};
+use crate::shell::parts::{Tone, block, json_block};
+use crate::shell::refusal::{Refusal, Result};
+use crate::shell::session::{Id, Visitor};
+
+const LISTED: usize = 25;
+
+pub(crate) fn payload_block(body: &RenderedBody) -> Markup {
+    if body.content_type.is_none() { json_block("Payload", &body.text) } else { block("Payload", &body.text) }
+}
+
+/// Only the operator may.
+fn erase_button(visitor: &Visitor, event: &Event) -> Markup {
+    let may_erase = visitor.site == Site::Operator && (!event.is_erased() || event.is_expunged());
+    html! { @if may_erase { (visitor.leads_to(&format!("/events/{}/erase", event.id), "danger", "Erase…")) } }
+}
+
+fn taken_back(visitor: &Visitor, event: &Event) -> Page {
+    let fate = match (event.is_erased(), event.is_expunged()) {
+        (true, true) => "expunged",
+        (true, false) => "erased",
+        (false, _) => "recalled",
+    };
+    let main = html! {
+        section.card.empty {
+            h1 { "This event was " (fate) }
+            p {
+                code { (event.id) } " is never sent or shown again."
+                @if event.is_expunged() { " Its data is gone. It is still listed, with its channels, by the Svix API." }
+                @else if event.is_erased() { " Its data, its tags and the answers to it are gone." }
+                @else if visitor.site == Site::Operator { " Its data is still stored." }
+            }
+            (erase_button(visitor, event))
+        }
+    };
+    Section::Events.page(&format!("This event was {fate}"), main)
+}
+
+pub(crate) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> {
+    let caller = &visitor.caller;
+    let event = caller.retained_event(&id).await?;
+    if event.is_recalled() {
+        return Ok(taken_back(&visitor, &event));
+    }
+    let (event, subscriptions) =
+        (hold::withholding::unless_withheld(caller, event).await?, caller.subscriptions().await?);
+    let (latest, log) = (
+        log::outcomes::latest_at(caller, &event, &subscriptions).await?,
+        log::of_event(caller, &id, None, LISTED).await?.page,
+    );
+    let sequels = log::sequel::of_rows(caller, &log.items, &subscriptions).await?;
+    let body = Format::from(FormatPreset::Bare).body(&event, &payload::data_of(&event)?);
+    let mut standings: Vec<_> =
+        subscriptions.iter().zip(latest).filter(|(_, latest)| latest.is_some() || !event.ping).collect();
+    standings.sort_by_key(|(_, latest)| latest.is_none());
+    let main = html! {
+        (visitor.under("/events", "Events"))
+        div.heading { h1 { (event.kind) } (erase_button(&visitor, &event)) }
+        div.columns {
+            div {
+                section.card {
+                    dl {
+                        dt { "Id" } dd { code { (event.id) } }
+                        @if let Some(alias) = &event.alias { dt { "Alias" } dd { code { (alias.name) } } }
+                        dt { "Published" }
+                        dd {
+                            (visitor.zone.second(event.accepted_at())) @if event.ping { ", as a test" }
+                        }
+                        @if !event.tags.is_empty() { dt { "Tags" } dd { (tags(&visitor, &event)) } }
+                        @if !event.channels.is_empty() {
+                            dt { "Channels" }
+                            dd {
+                                @for channel in event.channels.as_slice() { code.chip { (channel) } }
+                            }
+                        }
+                        @if let Some(kind) = &event.content_type { dt { "Content type" } dd { code { (kind) } } }
+                    }
+                }
+                section.card.flush {
+                    div.heading { h2 { "At each subscription" } }
+                    ul.rows {
+                        @for (subscription, latest) in &standings {
+                            (standing(&visitor, &event, subscription, latest.as_ref()))
+                        }
+                        @if standings.is_empty() { li.quiet { "There is no subscription to send it to." } }
+                    }
+                }
+            }
+            section.card { h2 { "Data" } (payload_block(&body)) }
+        }
+        @if !log.items.is_empty() {
+            section.card.flush {
+                div.heading {
+                    h2 { "Its deliveries" }
+                    @if log.next.is_some() {
+                        a href=(visitor.to(&format!("/deliveries?eventId={id}"))) { "See all" }
+                    }
+                }
+                (table(&visitor, &log.items, &sequels, false))
+            }
+        }
+    };
+    Ok(Section::Events.page(event.kind.as_str(), main))
+}
+
+fn standing(visitor: &Visitor, event: &Event, subscription: &Subscription, latest: Option<&Latest>) -> Markup {
+    let (badge, why, button) = match latest {
+        Some(Latest::Waiting(row)) => (status_badge(row, None), "", "Retry now"),
+        Some(Latest::Canceled) => (Tone::Idle.badge("Canceled"), "", "Resend"),
+        Some(Latest::InFlight(_) | Latest::Over(EventResult::Failed)) => (Tone::Bad.badge("Failed"), "", "Resend"),
+        Some(Latest::Over(EventResult::Missed)) => {
+            (Tone::Warn.badge("Missed"), "The subscription was off at the time.", "Resend")
+        }
+        Some(Latest::Over(_)) => (Tone::Good.badge("Delivered"), "", "Send again"),
+        None => {
+            (Tone::Idle.badge("Not sent"), "The subscription did not ask for it, or was not there yet.", "Send anyway")
+        }
+    };
+    let has_not_arrived = !matches!(latest, None | Some(Latest::Over(EventResult::Delivered)));
+    html! {
+        li {
+            div {
+                a.name href=(visitor.to(&path_of(&subscription.id))) { (subscription.id) } " " (badge)
+                p.quiet { (why) @if has_not_arrived && !subscription.is_active() { " Re-enable it, and you can resend this." } }
+            }
+            @if subscription.is_active() {
+                (visitor.action(&format!("/events/{}/resend", event.id), html! {
+                    (hidden("webhook", &subscription.id)) (naming(subscription))
+                    @if has_not_arrived || latest.is_none() { (hidden("onlyUndelivered", 1)) }
+                    button.primary[has_not_arrived] aria-label={ (button) ": " (subscription.id) } { (button) }
+                }))
+            }
+        }
+    }
+}
+
+pub(crate) async fn resend(visitor: Visitor, Id(id): Id<EventId>) -> Result<Redirect> {
+    let (caller, to) =
+        (&visitor.caller, visitor.fields.parsed::<SubscriptionId>("webhook")?.ok_or_else(Refusal::no_such_page)?);
+    let (subscription, event) = (visitor.subject(&to).await?, caller.event(&id).await?);
+    let resent =
+        replay::single::resend_or_retry(caller, subscription, &event, visitor.fields.has("onlyUndelivered")).await?;
+    Ok(after_resending(&visitor, resent, &format!("/events/{id}")))
+}

@@ -1,0 +1,64 @@
+//! An account's pages: is it working, why not, what is missing, and how to get it.
+
+mod actions;
+mod banners;
+mod chart;
+mod deliveries;
+mod delivery;
+mod delivery_table;
+mod edit_form;
+mod edit_values;
+mod editing;
+mod event;
+mod events;
+mod format_fields;
+mod missing;
+mod missing_list;
+mod progress;
+mod replaying;
+mod secrets;
+mod selection;
+pub(crate) mod subject;
+mod subscription;
+mod subscriptions;
+mod testing;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::routing::{get, post};
+use surehook_api_base::state::Api;
+
+use crate::catalog;
+
+pub(crate) fn routes() -> Router<Arc<Api>> {
+    Router::new()
+        .route("/", get(subscriptions::list))
+        .route("/new", get(editing::blank).post(editing::create))
+        .route("/webhooks/{id}", get(subscription::show))
+        .route("/webhooks/{id}/edit", get(editing::filled).post(editing::update))
+        .route("/webhooks/{id}/pause", get(actions::ask_to_pause).post(actions::pause))
+        .route("/webhooks/{id}/enable", post(actions::enable))
+        .route("/webhooks/{id}/delete", get(actions::ask_to_delete).post(actions::delete))
+        .route("/webhooks/{id}/test", get(testing::pick))
+        .route("/webhooks/{id}/ping", post(testing::send))
+        .route("/webhooks/{id}/rotate", post(secrets::rotate))
+        .route("/webhooks/{id}/reveal", post(secrets::reveal))
+        .route("/webhooks/{id}/drop-old-secret", post(secrets::drop_old))
+        .route("/webhooks/{id}/replay", get(replaying::review).post(replaying::start))
+        .route("/webhooks/{id}/recover", post(missing::recover))
+        .route("/webhooks/{id}/dismiss", post(missing::dismiss))
+        .route("/deliveries", get(deliveries::list))
+        .route("/deliveries/{id}", get(delivery::show))
+        .route("/deliveries/{id}/retry", post(delivery::retry))
+        .route("/selection", get(selection::review))
+        .route("/resend", post(selection::resend))
+        .route("/cancel", post(selection::cancel))
+        .route("/events", get(events::list))
+        .route("/events/{id}", get(event::show))
+        .route("/events/{id}/resend", post(event::resend))
+        .route("/replays", get(progress::show))
+        .route("/replays/{id}/cancel", post(progress::cancel))
+        .route("/types", get(catalog::list_for_account))
+        .route("/types/{id}", get(catalog::show_for_account))
+}

@@ -1,0 +1,38 @@
+//! The operator's pages across accounts. From them, an account's own pages open under `/accounts/{account}`.
+
+mod catalog;
+mod erasing;
+mod holds;
+mod job_forms;
+mod jobs;
+mod search;
+mod turning_on;
+mod unhealthy;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::routing::{get, post};
+use surehook_api_base::state::Api;
+
+pub(crate) fn routes() -> Router<Arc<Api>> {
+    Router::new()
+        .route("/", get(unhealthy::list))
+        .route("/turn-on", get(turning_on::ask).post(turning_on::all))
+        .route("/accounts/{account}/events/{id}/erase", get(erasing::ask).post(erasing::erase))
+        .route("/search", get(search::find))
+        .route("/holds", get(holds::list).post(holds::create))
+        .route("/holds/{id}/lift", get(holds::ask_to_lift).post(holds::lift))
+        .route("/jobs", get(jobs::list))
+        .route("/jobs/{id}", get(jobs::show))
+        .route("/jobs/{id}/confirm", post(jobs::confirm))
+        .route("/jobs/{id}/cancel", post(jobs::cancel))
+        .route("/jobs/{id}/turn-on", post(turning_on::left_out_by))
+        .route("/recalls", get(job_forms::blank_recall).post(job_forms::count_recall))
+        .route("/replays", get(job_forms::blank_replay).post(job_forms::count_replay))
+        .route("/new-type", get(catalog::blank).post(catalog::create))
+        .route("/types", get(catalog::list))
+        .route("/types/{id}", get(catalog::show))
+        .route("/types/{id}/edit", get(catalog::filled).post(catalog::update))
+        .route("/types/{id}/archive", post(catalog::archive))
+}

@@ -1,0 +1,22 @@
+//! The routes under `/v1`.
+
+mod accounts;
+mod branding;
+mod catalog;
+mod feed;
+mod holds;
+mod imports;
+mod jobs;
+mod keys;
+mod links;
+mod log;
+mod manual;
+mod missing;
+pub mod openapi;
+mod operator_keys;
+mod publish;
+mod recalls;
+mod replays;
+pub mod routes;
+mod subscriptions;
+mod unhealthy;

@@ -1,0 +1,69 @@
+//! The events that a subscription should have got and has not.
+
+use axum::Json;
+use axum::http::StatusCode;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use surehook_api_base::Result;
+use surehook_api_base::auth::ForAccount;
+use surehook_api_base::input::bytes_of;
+use surehook_api_base::views::ReplayView;
+use surehook_core::value::ids::SubscriptionId;
+use surehook_http::extract::Path;
+use surehook_http::parsing::parse;
+use surehook_http::problem::Problem;
+use surehook_service::missing;
+use surehook_service::missing::scan::Missing;
+use utoipa::ToSchema;
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Missing)]
+pub(crate) struct MissingView {
+    /// The events that matched the subscription, and of which no delivery has arrived, waits or was canceled.
+    missing: u64,
+    /// The deliveries that wait for a retry.
+    waiting: u64,
+    /// False if the count stopped at its bound. The numbers are then lower bounds.
+    complete: bool,
+}
+
+/// Count a subscription's missing events, and its deliveries that wait for a retry
+#[utoipa::path(
+    get, path = "/v1/webhooks/{id}/missing", operation_id = "countMissing", tag = "replays",
+    responses((status = 200, description = "The counts", body = MissingView)),
+)]
+pub(crate) async fn count(ForAccount(caller): ForAccount, Path(id): Path<SubscriptionId>) -> Result<Json<MissingView>> {
+    let Missing { missing, waiting, is_complete } =
+        missing::count_for(&caller, &caller.subscription(&id).await?).await?;
+    Ok(Json(MissingView { missing, waiting, complete: is_complete }))
+}
+
+/// Dismiss the events that are missing now
+#[utoipa::path(
+    delete, path = "/v1/webhooks/{id}/missing", operation_id = "dismissMissing", tag = "replays",
+    responses((status = 204, description = "They no longer count as missing")),
+)]
+pub(crate) async fn dismiss(ForAccount(caller): ForAccount, Path(id): Path<SubscriptionId>) -> Result<StatusCode> {
+    let subscription = caller.subscription(&id).await?;
+    missing::dismiss::apply(&caller, &subscription, &missing::dismiss::as_of_now(&caller, &subscription)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Resend every missing event, and bring every waiting retry forward
+#[utoipa::path(
+    post, path = "/v1/webhooks/{id}/recover", operation_id = "recoverWebhook", tag = "replays",
+    responses((status = 202, description = "It runs in the background", body = ReplayView)),
+)]
+pub(crate) async fn recover(
+    ForAccount(caller): ForAccount,
+    Path(id): Path<SubscriptionId>,
+    body: axum::body::Body,
+) -> Result<(StatusCode, Json<ReplayView>)> {
+    // Whoever sends dates or `dryRun` expects less to be sent.
+    let body = bytes_of(body).await?;
+    if !body.trim_ascii().is_empty() && !parse::<Map<String, Value>>(&body)?.is_empty() {
+        let why = "must be empty, since this recovers all that is missing; to choose events, use /replay";
+        return Err(Problem::invalid("body", why));
+    }
+    Ok((StatusCode::ACCEPTED, Json(missing::recover(&caller, &id).await?.into())))
+}

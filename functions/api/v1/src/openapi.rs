@@ -1,0 +1,109 @@
+//! Adds to the handlers' OpenAPI description what they share: keys, ids in the path, and problems.
+
+use serde_json::{Value, json};
+use surehook_api_base::idempotency::SAFE_BY_THEMSELVES;
+use surehook_core::delivery::Status;
+use surehook_core::render::access::TokenParams;
+use surehook_core::subscription::health::Health;
+use surehook_core::subscription::matching::TypePattern;
+use surehook_core::value::signature::Signature;
+use surehook_core::value::time::Rfc3339;
+use surehook_http::problem::Problem;
+use utoipa::OpenApi;
+
+/// With the schemas that no body refers to.
+#[derive(OpenApi)]
+#[openapi(components(schemas(Health, Problem, Rfc3339, Signature, Status, TokenParams, TypePattern)))]
+struct Shared;
+
+const PROBLEMS: [(&str, &str); 9] = [
+    ("400", "The body is not JSON, or broke off"),
+    ("401", "No key, or an unknown one"),
+    ("403", "The wrong kind of key"),
+    ("404", "No such thing in this account"),
+    ("409", "An id or an Idempotency-Key in use, a limit on a count, or a thing in the wrong state"),
+    ("413", "A body over 4 MiB, or data over 256 KiB"),
+    ("422", "An invalid or unknown field"),
+    ("429", "A rate limit; see Retry-After"),
+    ("503", "Try again"),
+];
+
+pub fn complete(handlers: utoipa::openapi::OpenApi) -> Value {
+    let mut description = json!(Shared::openapi().merge_from(handlers));
+    description["info"] = json!({
+        "title": "Surehook",
+        "version": env!("CARGO_PKG_VERSION"),
+        "description": "Webhook delivery. Routes say `webhooks` for an account's subscriptions.",
+        "license": {"name": env!("CARGO_PKG_LICENSE")},
+    });
+    description["security"] = json!([{"key": []}]);
+    description["components"]["securitySchemes"] = json!({"key": {
+        "type": "http",
+        "scheme": "bearer",
+        "description": "The admin key for `accounts` and `operator`; that or the publish key for `publishing`; \
+            any key to read the `catalog`, and the admin key to change it; \
+            for the rest an account key, or the admin key with `Surehook-Account`. \
+            The operator's key of the scope `read` stands in for the admin key on any `GET` but that of a secret.",
+    }});
+    let schemas = description["components"]["schemas"].clone();
+    for (path, item) in description["paths"].as_object_mut().into_iter().flatten() {
+        for (method, operation) in item.as_object_mut().into_iter().flatten() {
+            complete_operation(path, method, operation, &schemas);
+        }
+    }
+    description
+}
+
+fn complete_operation(path: &str, method: &str, operation: &mut Value, schemas: &Value) {
+    let mut parameters = path_parameters(path);
+    parameters
+        .extend(operation["parameters"].as_array().into_iter().flatten().filter(|one| one["in"] != "path").cloned());
+    if method == "post" && !SAFE_BY_THEMSELVES.contains(&path) {
+        let description = "For 24 hours, a repeat gets the first 2xx answer and does nothing";
+        let schema = json!({"type": "string", "minLength": 1, "maxLength": 255});
+        parameters
+            .push(json!({"name": "Idempotency-Key", "in": "header", "description": description, "schema": schema}));
+    }
+    if !["accounts", "catalog", "operator", "publishing"].iter().any(|tag| operation["tags"][0] == *tag) {
+        let (description, schema) =
+            ("The account, with the admin key", json!({"$ref": "#/components/schemas/AccountId"}));
+        parameters
+            .push(json!({"name": "Surehook-Account", "in": "header", "description": description, "schema": schema}));
+    }
+    operation["parameters"] = parameters.into();
+
+    let has_body = operation.get("requestBody").is_some();
+    if let Some(body) = operation.get_mut("requestBody") {
+        // An empty body is read as `{}`.
+        let name = body["content"]["application/json"]["schema"]["$ref"].as_str().and_then(|to| to.rsplit('/').next());
+        body["required"] = name.is_some_and(|name| schemas[name]["required"].is_array()).into();
+    }
+    for (status, description) in PROBLEMS {
+        let applies = match status {
+            "400" | "413" => has_body,
+            "409" => ["post", "put", "patch"].contains(&method),
+            _ => true,
+        };
+        if applies {
+            let content = json!({"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}});
+            operation["responses"][status] = json!({"description": description, "content": content});
+        }
+    }
+}
+
+/// What an id names is told by the segment before it.
+fn path_parameters(path: &str) -> Vec<Value> {
+    let parameter = |(list, segment): (&str, &str)| {
+        let name = segment.strip_prefix('{')?.strip_suffix('}')?;
+        let schema = match list {
+            "accounts" => json!({"$ref": "#/components/schemas/AccountId"}),
+            "webhooks" => json!({"$ref": "#/components/schemas/SubscriptionId"}),
+            "events" => json!({"$ref": "#/components/schemas/EventId"}),
+            "tags" => json!({"$ref": "#/components/schemas/Tag"}),
+            "event-types" => json!({"$ref": "#/components/schemas/EventType"}),
+            _ => json!({"type": "string"}),
+        };
+        Some(json!({"name": name, "in": "path", "required": true, "schema": schema}))
+    };
+    path.split('/').zip(path.split('/').skip(1)).filter_map(parameter).collect()
+}

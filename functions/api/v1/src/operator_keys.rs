@@ -1,0 +1,76 @@
+//! The operator's scoped keys.
+
+use axum::Json;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use surehook_api_base::Result;
+use surehook_api_base::auth::ForOperator;
+use surehook_api_base::input::Body;
+use surehook_core::operator::key::{OperatorKey, OperatorScope};
+use surehook_core::value::ids::Uid;
+use surehook_core::value::time::Rfc3339;
+use surehook_http::extract::{Path, Query, position};
+use surehook_http::page::{Page, Paging};
+use surehook_service::auth;
+use utoipa::ToSchema;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NewOperatorKey {
+    scope: OperatorScope,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = OperatorKey)]
+pub(crate) struct OperatorKeyView {
+    id: Uid,
+    /// Shown once, at creation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<String>,
+    scope: OperatorScope,
+    created_at: Rfc3339,
+}
+
+fn view(OperatorKey { id, scope, created_at, .. }: OperatorKey, key: Option<String>) -> OperatorKeyView {
+    OperatorKeyView { id, key, scope, created_at: Rfc3339(created_at) }
+}
+
+/// Create a key that opens less than the admin key
+#[utoipa::path(
+    post, path = "/v1/admin/keys", operation_id = "createOperatorKey", tag = "operator",
+    request_body = NewOperatorKey,
+    responses((status = 201, description = "The key, shown once", body = OperatorKeyView)),
+)]
+pub(crate) async fn create(
+    ForOperator(cx): ForOperator,
+    Body(new): Body<NewOperatorKey>,
+) -> Result<(StatusCode, Json<OperatorKeyView>)> {
+    let (key, token) = auth::operator_key::create(&cx, new.scope).await?;
+    Ok((StatusCode::CREATED, Json(view(key, Some(token)))))
+}
+
+/// List the operator's scoped keys
+#[utoipa::path(
+    get, path = "/v1/admin/keys", operation_id = "listOperatorKeys", tag = "operator",
+    params(Paging),
+    responses((status = 200, description = "A page", body = Page<OperatorKeyView>)),
+)]
+pub(crate) async fn list(
+    ForOperator(cx): ForOperator,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<OperatorKeyView>>> {
+    let after: Option<Uid> = position(paging.cursor.as_deref())?;
+    let rest = auth::operator_key::list(&cx).await?.into_iter().filter(|key| Some(&key.id) > after.as_ref());
+    Ok(Json(Page::of(rest.map(|key| (key.id.to_string(), view(key, None))), paging.limit)))
+}
+
+/// Revoke one of the operator's scoped keys
+#[utoipa::path(
+    delete, path = "/v1/admin/keys/{id}", operation_id = "revokeOperatorKey", tag = "operator",
+    responses((status = 204, description = "Revoked")),
+)]
+pub(crate) async fn revoke(ForOperator(cx): ForOperator, Path(id): Path<Uid>) -> Result<StatusCode> {
+    auth::operator_key::revoke(&cx, id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,238 @@
+//! An event type's entry in the catalog.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use surehook_core::account::Label;
+use surehook_core::account::feature_flag::{FeatureFlag, check_flags};
+use surehook_core::value::ids::{EventType, Seq};
+use surehook_core::value::invalid::{Invalid, InvalidField};
+use surehook_core::value::stored::{Unchecked, as_json_text, as_stored};
+use surehook_core::value::time::Time;
+use utoipa::ToSchema;
+
+use crate::exact_json::ExactJson;
+use crate::schema::Schemas;
+
+pub const MAX_TYPES: usize = 2000;
+/// So that the whole catalog fits one answer.
+pub const MAX_CATALOG_BYTES: usize = 2_500_000;
+pub(crate) const MAX_DESCRIPTION_CHARS: usize = 10_000;
+pub(crate) const MAX_TYPE_BYTES: usize = 128 * 1024;
+pub(crate) const MAX_EXAMPLES: usize = 20;
+
+/// The version that a lone schema is stored under.
+const FIRST: &str = "1";
+
+/// JSON Schemas by the name of their version. Data has to fit one of them.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Versions(pub BTreeMap<String, ExactJson>);
+
+impl Unchecked for Versions {
+    type Raw = Self;
+    fn unchecked(raw: Self) -> Self {
+        raw
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Definition {
+    pub name: EventType,
+    pub description: String,
+    #[serde(with = "as_json_text")]
+    pub schemas: Versions,
+    /// If there are none, those within its schema count.
+    #[serde(with = "as_json_text")]
+    pub examples: Vec<ExactJson>,
+    #[serde(default, deserialize_with = "as_stored")]
+    pub group: Option<Label>,
+    pub deprecated: bool,
+    /// It is kept, but counts as not registered.
+    pub archived: bool,
+    #[serde(deserialize_with = "as_stored")]
+    pub feature_flags: Vec<FeatureFlag>,
+    pub created_at: Time,
+    /// The call that changed it last, by which a repeat of that call knows its own work.
+    pub saved_by: Seq,
+}
+
+/// As much of a [`Definition`] as the checks over the whole catalog need. It is stored apart, to be cheap to read.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub name: EventType,
+    pub archived: bool,
+    #[serde(deserialize_with = "as_stored")]
+    pub feature_flags: Vec<FeatureFlag>,
+    pub bytes: usize,
+}
+
+/// Who looks at the catalog.
+#[derive(Debug, Clone)]
+pub enum Viewer {
+    Operator,
+    Account(Vec<FeatureFlag>),
+}
+
+impl Viewer {
+    /// Whether it sees a type that has `flags`.
+    pub fn sees(&self, flags: &[FeatureFlag]) -> bool {
+        let Self::Account(own) = self else { return true };
+        flags.is_empty() || flags.iter().any(|flag| own.contains(flag))
+    }
+}
+
+impl Definition {
+    pub fn new(name: EventType, saved_by: Seq) -> Self {
+        let (description, schemas, examples, group, feature_flags) = Default::default();
+        let (created_at, deprecated, archived) = (saved_by.time(), false, false);
+        Self { name, description, schemas, examples, group, deprecated, archived, feature_flags, created_at, saved_by }
+    }
+
+    /// Its first version's.
+    pub fn schema(&self) -> Option<&ExactJson> {
+        self.schemas.0.get(self.first_version())
+    }
+
+    fn first_version(&self) -> &str {
+        self.schemas.0.keys().next().filter(|_| !self.schemas.0.contains_key(FIRST)).map_or(FIRST, String::as_str)
+    }
+
+    pub fn examples(&self) -> &[ExactJson] {
+        let within_schema = || self.schema()?.get("examples")?.as_array();
+        Some(&self.examples[..]).filter(|own| !own.is_empty()).or_else(within_schema).unwrap_or_default()
+    }
+
+    /// For a reader who looks for examples only within the first schema.
+    pub fn schemas_with_examples(&self) -> Versions {
+        let mut schemas = self.schemas.clone();
+        if !self.examples.is_empty()
+            && let ExactJson::Object(first) =
+                schemas.0.entry(self.first_version().to_owned()).or_insert(ExactJson::Object(Box::default()))
+        {
+            first.insert("examples".into(), ExactJson::Array(self.examples.clone()));
+        }
+        schemas
+    }
+
+    pub fn summary(&self) -> Summary {
+        let (name, feature_flags) = (self.name.clone(), self.feature_flags.clone());
+        Summary { name, archived: self.archived, feature_flags, bytes: self.contents().len() }
+    }
+
+    /// All that counts towards its size, as JSON.
+    fn contents(&self) -> String {
+        let contents = (&self.name, &self.description, &self.schemas, &self.examples, &self.group, &self.feature_flags);
+        serde_json::to_string(&contents).expect("is JSON")
+    }
+
+    /// The limits on input.
+    pub fn check(&self) -> Result<(), InvalidField> {
+        InvalidField::first_of(self.mistakes())
+    }
+
+    pub fn mistakes(&self) -> Vec<InvalidField> {
+        let is_too_long = self.description.chars().count() > MAX_DESCRIPTION_CHARS;
+        let of_description = is_too_long.then(|| InvalidField::new("description", "may be at most 10,000 characters"));
+        of_description.into_iter().chain(self.check_contents().err()).collect()
+    }
+
+    fn check_contents(&self) -> Result<(), InvalidField> {
+        let bytes = self.summary().bytes;
+        if self.examples.len() > MAX_EXAMPLES {
+            return Err(InvalidField::new("examples", format!("may list at most {MAX_EXAMPLES}")));
+        }
+        if bytes > MAX_TYPE_BYTES {
+            let why = format!("with its examples, the type is {bytes} bytes of JSON; the most is {MAX_TYPE_BYTES}");
+            return Err(InvalidField::new("schema", why));
+        }
+        check_flags(&self.feature_flags)?;
+        let schemas = Schemas::compile(&self.schemas).map_err(|why| InvalidField::new("schema", why.0))?;
+        for (example, number) in self.examples.iter().zip(1..) {
+            let refusal = |why: Invalid| InvalidField::new("examples", format!("example {number} {why}"));
+            schemas.check(&example.to_string()).map_err(refusal)?;
+        }
+        // Many readers of the catalog parse all of it, and one number such as 1e999 would stop them.
+        let parsed = serde_json::from_str::<Value>(&self.contents());
+        parsed.map(drop).map_err(|error| InvalidField::new("examples", format!("cannot be read: {error}")))
+    }
+}
+
+/// Whether the catalog has room for `new`, beside or instead of the `stored` types.
+pub fn has_room(stored: &[Summary], new: &Summary) -> bool {
+    let (own, others): (Vec<_>, Vec<_>) = stored.iter().partition(|one| one.name == new.name);
+    let bytes: usize = others.iter().map(|one| one.bytes).sum();
+    own.iter().any(|old| new.bytes <= old.bytes) || (others.len() < MAX_TYPES && bytes + new.bytes <= MAX_CATALOG_BYTES)
+}
+
+/// What is left out is cleared.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = NewEventType)]
+#[schema(examples(json!({"description": "An invoice was paid", "schema": {"type": "object"}, "examples": [{"amount": 4200}]})))]
+pub struct NewDefinition {
+    #[schema(max_length = 10_000)]
+    pub description: String,
+    /// JSON Schema for `data`. No reference in it is fetched.
+    #[schema(value_type = Option<Value>)]
+    pub schema: Option<ExactJson>,
+    /// Each must fit the schema. The first is what a test event carries.
+    #[schema(value_type = Option<Vec<Value>>, max_items = 20)]
+    pub examples: Option<Vec<ExactJson>>,
+    pub group: Option<Label>,
+    pub deprecated: Option<bool>,
+}
+
+impl NewDefinition {
+    /// It cannot speak of feature flags and of a schema's later versions, so those stay.
+    pub fn apply(&self, to: &mut Definition) {
+        match &self.schema {
+            Some(schema) => drop(to.schemas.0.insert(to.first_version().to_owned(), schema.clone())),
+            None => to.schemas.0.clear(),
+        }
+        (to.description, to.group) = (self.description.clone(), self.group.clone());
+        to.examples = self.examples.clone().unwrap_or_default();
+        (to.deprecated, to.archived) = (self.deprecated.unwrap_or(false), false);
+    }
+
+    /// The type that it would make.
+    pub fn named(&self, name: EventType) -> Definition {
+        let mut definition = Definition::new(name, Seq::first_at(Time::MIN));
+        self.apply(&mut definition);
+        definition
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn defined(fields: Value) -> Definition {
+        serde_json::from_value::<NewDefinition>(fields).unwrap().named("a".parse().unwrap())
+    }
+
+    #[test]
+    fn a_types_own_examples_come_before_those_in_its_schema() {
+        let schema = json!({"examples": [1]});
+        assert_eq!(defined(json!({"description": "", "schema": schema})).examples(), [json!(1).into()]);
+        let both = defined(json!({"description": "", "schema": schema, "examples": [2]}));
+        assert_eq!(both.examples(), [json!(2).into()]);
+        assert_eq!(json!(both.schemas_with_examples()), json!({"1": {"examples": [2]}}));
+    }
+
+    #[test]
+    fn a_full_catalog_still_takes_a_change_that_adds_nothing() {
+        let sized = |name: &str, bytes| Summary {
+            name: name.parse().unwrap(),
+            bytes,
+            ..defined(json!({"description": ""})).summary()
+        };
+        let full = [sized("a", MAX_CATALOG_BYTES), sized("b", 10)];
+        assert!(has_room(&full, &sized("b", 10)));
+        assert!(!has_room(&full, &sized("b", 11)) && !has_room(&full, &sized("c", 1)));
+    }
+}

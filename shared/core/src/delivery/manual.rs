@@ -1,0 +1,140 @@
+//! The steps that people ask of a delivery: retry now, cancel, hold and recall.
+
+use crate::account::policy::Policy;
+use crate::delivery::{Delivery, DeliveryState, Status, Waiting, closing, schedule};
+use crate::event::Event;
+use crate::timing::CLOCK_SKEW;
+use crate::value::ids::HoldId;
+use crate::value::time::Time;
+
+const CANCELED: &str = "canceled; redeliver it if you need it";
+const RECALLED: &str = "canceled: its event was recalled";
+
+impl Delivery {
+    /// Whether asking for a retry would make its next attempt any sooner.
+    pub fn can_be_retried_now(&self, now: Time) -> bool {
+        brought_forward(self, now).is_some()
+    }
+
+    pub fn is_canceled(&self) -> bool {
+        self.canceled && self.status() == Status::Failed
+    }
+
+    pub fn held_by(&self) -> Option<&HoldId> {
+        self.waiting()?.held_by.as_ref()
+    }
+}
+
+/// The row with its next attempt due `now`, or `None` if nothing would make that attempt sooner.
+///
+/// A row that is due by any sender's clock may have an attempt under way, which a step would double.
+/// One with a slot would only lose its place under the rate limit.
+pub(crate) fn brought_forward(row: &Delivery, now: Time) -> Option<Delivery> {
+    row.waiting().filter(|waiting| waiting.next_at > now + CLOCK_SKEW && !waiting.has_slot && !waiting.is_spent)?;
+    Some(due_now(row, now))
+}
+
+/// `None` if it is finished.
+pub(crate) fn after_cancel(row: &Delivery, policy: &Policy, now: Time) -> Option<Delivery> {
+    canceled_because(row, CANCELED, policy, now)
+}
+
+/// The row as it must stand now that `event`, its own, has been recalled.
+pub(crate) fn after_recall(row: &Delivery, event: &Event, policy: &Policy, now: Time) -> Delivery {
+    let canceled =
+        canceled_because(row, RECALLED, policy, now).map(|row| closing::stored_as_long_as_event(row, event.until));
+    let row = canceled.unwrap_or_else(|| row.clone());
+    match (event.is_erased(), event.is_expunged()) {
+        (true, true) => row.without_answers(),
+        (true, false) => row.without_event_data(),
+        (false, _) => row,
+    }
+}
+
+/// Parks a row that is due. Until the hold is lifted, it is owed work only when its event stops being stored.
+pub(crate) fn held(row: &Delivery, hold: &HoldId, policy: &Policy, now: Time) -> Delivery {
+    let due_at = row.waiting().map_or(now, |waiting| waiting.next_at);
+    parked(row, hold, Waiting::without_message(due_at, closing::last_chance(row, policy)))
+}
+
+/// Takes a parked row from its hold. It passes to `other` if there is one, unless it is too old to wait.
+pub(crate) fn released(row: &Delivery, other: Option<&HoldId>, now: Time) -> Delivery {
+    let waiting = row.waiting().expect("is parked");
+    match other {
+        Some(other) if now < waiting.sweep_at => parked(row, other, waiting.clone()),
+        _ => {
+            let held_ms = row.held_ms + now.since(waiting.next_at).as_millis() as u64;
+            due_now(&Delivery { held_ms, ..row.clone() }, now)
+        }
+    }
+}
+
+fn parked(row: &Delivery, hold: &HoldId, waiting: Waiting) -> Delivery {
+    row.stepped(DeliveryState::Pending(Waiting { held_by: Some(hold.clone()), ..waiting }))
+}
+
+fn due_now(row: &Delivery, now: Time) -> Delivery {
+    row.stepped(DeliveryState::Pending(schedule::wait_until(row, now, 0, now)))
+}
+
+fn canceled_because(row: &Delivery, reason: &str, policy: &Policy, now: Time) -> Option<Delivery> {
+    row.waiting().map(|_| Delivery { canceled: true, ..closing::closed(row, reason, policy, now) })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::samples::*;
+    use crate::value::ids::{Seq, Uid};
+    use crate::value::time::days;
+
+    #[test]
+    fn only_a_retry_that_no_sender_can_have_begun_is_brought_forward() {
+        let retry = schedule::rescheduled(&row(), at(3600), 0, at(0));
+        assert_eq!(brought_forward(&retry, at(5)).unwrap().message_at(at(5)), Some(at(5)));
+        assert_eq!(brought_forward(&retry, at(3590)), None);
+
+        let paced = schedule::given_slot(&row(), at(3600), 0, at(0));
+        assert_eq!(brought_forward(&paced, at(5)), None);
+        assert_eq!(brought_forward(&schedule::rescheduled(&paced, at(3600), 0, at(5)), at(5)), None);
+    }
+
+    #[test]
+    fn a_held_row_has_no_message_until_no_hold_is_left_or_it_is_too_old() {
+        let [first, second] = [1, 2].map(|byte| HoldId::generated(&Uid::from_random([byte; 8])));
+        let (held, too_old) = (super::held(&row(), &first, &policy(json!({})), at(0)), at(0) + days(44));
+        assert_eq!(
+            (held.message_at(at(9)), schedule::swept(&held, at(86_400)), held.next_attempt_at()),
+            (None, None, None)
+        );
+        assert_eq!(released(&held, Some(&second), at(9)).held_by(), Some(&second));
+        assert_eq!(released(&held, None, at(9)).message_at(at(9)), Some(at(9)));
+        assert_eq!(released(&held, Some(&second), too_old).message_at(too_old), Some(too_old));
+    }
+
+    #[test]
+    fn time_under_a_hold_does_not_count_while_the_event_is_stored() {
+        let (policy, day) = (policy(json!({})), |day| at(0) + days(day));
+        let is_closed = |row: &Delivery, on| row.closed_if_unsendable(&subscription(), &policy, day(on)).is_some();
+        let held = super::held(&row(), &HoldId::generated(&Uid::from_random([1; 8])), &policy, at(0));
+        assert_eq!([43, 44].map(|on| is_closed(&held, on)), [false, true]);
+        assert_eq!([33, 34].map(|on| is_closed(&released(&held, None, day(20)), on)), [false, true]);
+        assert_eq!([43, 44].map(|on| is_closed(&released(&held, None, day(40)), on)), [false, true]);
+    }
+
+    #[test]
+    fn a_recall_cancels_what_waits_and_only_erasing_takes_response_bodies() {
+        let (policy, mut event) = (policy(json!({})), event(Seq::first_at(at(0))));
+        let [waiting, delivered] =
+            [500, 200].map(|status| schedule::after_attempt(&row(), &answered(status, 0), &policy, 0, 0));
+        event.recall("job", false);
+        assert!(after_recall(&waiting, &event, &policy, at(1)).is_canceled());
+        assert_eq!(after_recall(&delivered, &event, &policy, at(1)), delivered);
+
+        event.recall("job", true);
+        let erased = after_recall(&delivered, &event, &policy, at(1));
+        assert_eq!((erased.status(), &erased.attempts[0].body), (Status::Delivered, &None));
+    }
+}

@@ -1,0 +1,196 @@
+//! One entry in the due index that stands for a minute of a busy account's new rows.
+//!
+//! A row's own entry costs two writes, and is nearly always gone again within a second. A *marker*
+//! names the logs that get rows without one. When it falls due, the sweeper reads its minute of those
+//! logs, and rescues each row that still waits.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::timing::{CLOCK_SKEW, FIRST_RESCUE};
+use crate::value::ids::{DeliveryId, Tenant, Uid};
+use crate::value::time::{Time, minutes, seconds};
+
+const MINUTE: Duration = minutes(1);
+/// The rows of one log, in one minute and from one instance, that make it worth a marker's four writes.
+const BUSY_ROWS: u64 = 8;
+/// An instance adds its events to the marker's count once it has this many.
+const COUNTED_TOGETHER: u64 = 25;
+/// How long after its minute a row may still be begun without an entry.
+const BEGUN_WITHIN: Duration = seconds(30);
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Marker {
+    pub tenant: Tenant,
+    /// The start of its minute.
+    pub since: Time,
+    #[serde(default)]
+    pub logs: BTreeSet<Uid>,
+    /// Whether rows may be in any shard of those.
+    #[serde(rename = "isSpread", default)]
+    pub is_sharded: bool,
+    /// About how many the account has published in that minute. It tells when to spread the account.
+    pub events: u64,
+}
+
+impl Marker {
+    /// An empty one. Each tenant's minutes begin at a second of its own, or all would write theirs at once.
+    pub fn of(tenant: &Tenant, time: Time) -> Self {
+        let phase = u64::from_str_radix(&tenant.as_str()[..8], 16).expect("checked to be hex");
+        let since = time - Duration::from_millis((time.millis() + phase) % MINUTE.as_millis() as u64);
+        Self { tenant: tenant.clone(), since, logs: BTreeSet::new(), is_sharded: false, events: 0 }
+    }
+
+    /// The marker that `row` needs.
+    pub fn of_row(tenant: &Tenant, row: &DeliveryId) -> Self {
+        let logs = [row.subscription.clone()].into();
+        Self { logs, is_sharded: row.seq.is_sharded(), ..Self::of(tenant, row.seq.time()) }
+    }
+
+    /// The last moment of its minute.
+    pub fn until(&self) -> Time {
+        self.since + MINUTE - Duration::from_millis(1)
+    }
+
+    /// When the last row of its minute would have been rescued by an entry of its own.
+    pub fn due_at(&self) -> Time {
+        self.since + MINUTE + FIRST_RESCUE
+    }
+
+    /// Whether a sweep may have read its minute already. Whoever has only now written a row must add it again.
+    pub fn may_be_over(&self, now: Time) -> bool {
+        now + 2 * CLOCK_SKEW >= self.due_at()
+    }
+
+    /// `other` is of the same minute.
+    pub fn absorb(&mut self, other: &Self) {
+        self.logs.extend(other.logs.iter().cloned());
+        self.is_sharded |= other.is_sharded;
+    }
+
+    fn covers(&self, row: &DeliveryId) -> bool {
+        (self.since..=self.until()).contains(&row.seq.time())
+            && self.logs.contains(&row.subscription)
+            && (self.is_sharded || !row.seq.is_sharded())
+    }
+}
+
+/// What one instance has published for one tenant lately.
+pub struct Traffic {
+    /// As much of the current minute's marker as this instance knows to be stored.
+    confirmed: Marker,
+    rows: HashMap<Uid, u64>,
+    rows_a_minute_before: HashMap<Uid, u64>,
+    uncounted_events: u64,
+}
+
+impl Traffic {
+    pub fn new(tenant: &Tenant, now: Time) -> Self {
+        let (rows, rows_a_minute_before) = Default::default();
+        Self { confirmed: Marker::of(tenant, now), rows, rows_a_minute_before, uncounted_events: 0 }
+    }
+
+    /// Takes in a publish at `now`. Returns what it is to add to the stored marker first, if anything.
+    pub fn take_in(&mut self, events: u64, rows: &[DeliveryId], now: Time) -> Option<Marker> {
+        let mut addition = Marker::of(&self.confirmed.tenant, now);
+        if addition.since < self.confirmed.since {
+            return None;
+        }
+        if addition.since > self.confirmed.since {
+            let before = std::mem::replace(self, Self::new(&addition.tenant, now));
+            if addition.since == before.confirmed.since + MINUTE {
+                self.rows_a_minute_before = before.rows;
+            }
+        }
+        rows.iter().for_each(|row| *self.rows.entry(row.subscription.clone()).or_default() += 1);
+        for row in rows.iter().filter(|row| self.is_busy(&row.subscription) && !self.confirmed.covers(row)) {
+            addition.logs.insert(row.subscription.clone());
+            addition.is_sharded |= row.seq.is_sharded();
+        }
+        self.uncounted_events += events;
+        if addition.logs.is_empty() && self.uncounted_events < COUNTED_TOGETHER {
+            return None;
+        }
+        Some(Marker { events: std::mem::take(&mut self.uncounted_events), ..addition })
+    }
+
+    /// Call once `addition` is stored.
+    pub fn confirm(&mut self, addition: &Marker) {
+        if addition.since == self.confirmed.since {
+            self.confirmed.absorb(addition);
+        }
+    }
+
+    /// Whether `row`, if it is written `now`, needs no entry of its own.
+    pub fn covers(&self, row: &DeliveryId, now: Time) -> bool {
+        self.confirmed.covers(row) && now <= self.confirmed.until() + BEGUN_WITHIN
+    }
+
+    fn is_busy(&self, log: &Uid) -> bool {
+        self.rows.get(log).max(self.rows_a_minute_before.get(log)) >= Some(&BUSY_ROWS)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::at;
+    use crate::value::ids::Seq;
+
+    /// A tenant's traffic, and the start of its minute.
+    fn traffic() -> (Traffic, Time) {
+        let traffic = Traffic::new(&Tenant::from_random([9; 12]), at(1000));
+        let since = traffic.confirmed.since;
+        (traffic, since)
+    }
+
+    fn row(log: u8, time: Time) -> DeliveryId {
+        DeliveryId { seq: Seq::counted(time, 0), subscription: Uid::from_random([log; 8]) }
+    }
+
+    #[test]
+    fn only_a_busy_log_is_marked_and_only_a_confirmed_marker_covers_a_row() {
+        let (mut traffic, now) = traffic();
+        let (busy, quiet) = (row(1, now), row(2, now));
+        assert_eq!(traffic.take_in(7, &vec![busy.clone(); 7], now), None);
+        let addition = traffic.take_in(1, &[busy.clone(), quiet.clone()], now).unwrap();
+        assert_eq!((addition.events, addition.logs.len(), traffic.covers(&busy, now)), (8, 1, false));
+        traffic.confirm(&addition);
+        assert_eq!([&busy, &quiet].map(|row| traffic.covers(row, now)), [true, false]);
+        assert_eq!(traffic.take_in(1, std::slice::from_ref(&busy), now), None);
+
+        let sharded = DeliveryId { seq: busy.seq.sharded(), ..busy };
+        assert!(!traffic.covers(&sharded, now) && traffic.take_in(1, &[sharded], now).unwrap().is_sharded);
+    }
+
+    #[test]
+    fn a_row_of_another_minute_or_one_that_is_begun_late_keeps_its_own_entry() {
+        let (mut traffic, since) = traffic();
+        let addition = traffic.take_in(8, &vec![row(1, since); 8], since).unwrap();
+        traffic.confirm(&addition);
+        let covers = |made: Time, now: u64| traffic.covers(&row(1, made), since + seconds(now));
+        assert!(covers(since, 89) && covers(addition.until(), 89));
+        assert!(!covers(since, 90) && !covers(since - Duration::from_millis(1), 0) && !covers(since + MINUTE, 60));
+        assert_eq!([159, 160].map(|now| addition.may_be_over(since + seconds(now))), [false, true]);
+    }
+
+    #[test]
+    fn a_log_that_was_busy_a_minute_ago_is_marked_at_once_and_a_late_confirmation_counts_for_nothing() {
+        let (mut traffic, since) = traffic();
+        let first = traffic.take_in(8, &vec![row(1, since); 8], since).unwrap();
+        let (next, later) = (since + MINUTE, since + minutes(2));
+        assert_eq!(traffic.take_in(1, &[row(1, next)], next).unwrap().since, next);
+        traffic.confirm(&first);
+        assert!(!traffic.covers(&row(1, next), next));
+        assert_eq!(traffic.take_in(1, &[row(1, later)], later), None);
+    }
+
+    #[test]
+    fn events_that_make_no_row_are_counted_too() {
+        let (mut traffic, now) = traffic();
+        assert_eq!([24, 1].map(|events| traffic.take_in(events, &[], now).map(|one| one.events)), [None, Some(25)]);
+    }
+}

@@ -1,0 +1,110 @@
+//! Taking an event's data off its deliveries. A row holds the event's channels, and answers that can repeat the rest.
+
+use crate::delivery::attempt::Attempt;
+use crate::delivery::{Delivery, schedule};
+use crate::timing::CLOCK_SKEW;
+use crate::value::time::Time;
+
+impl Delivery {
+    /// The row without the endpoint's answers. No later write gives it one.
+    pub fn without_answers(mut self) -> Self {
+        self.attempts.iter_mut().for_each(Attempt::remove_answer);
+        self.archived.iter_mut().for_each(|archived| archived.key = None);
+        Self { erased: true, ..self }
+    }
+
+    /// The row without the endpoint's answers and the event's channels.
+    pub fn without_event_data(mut self) -> Self {
+        if let Some(finished) = self.finished_mut() {
+            finished.event_data_until = None;
+        }
+        Self { channels: Default::default(), ..self.without_answers() }
+    }
+
+    /// When the sweeper must call [`without_event_data`](Self::without_event_data), if ever.
+    pub fn event_data_until(&self) -> Option<Time> {
+        self.finished()?.event_data_until
+    }
+
+    pub fn may_hold_event_data(&self) -> bool {
+        let may_get_an_answer = !self.erased && self.finished().is_some_and(|one| one.in_flight_until.is_some());
+        let has_archived_answers = self.archived.as_ref().is_some_and(|archived| archived.key.is_some());
+        may_get_an_answer
+            || has_archived_answers
+            || !self.channels.is_empty()
+            || self.attempts.iter().any(Attempt::has_answer)
+    }
+}
+
+/// Books the removal of the event's data, if this finished row would hold some after the event's `end`.
+pub(crate) fn with_event_stored_until(mut row: Delivery, end: Time) -> Delivery {
+    let may_hold_data = row.may_hold_event_data();
+    if let Some(finished) = row.finished_mut() {
+        finished.event_data_until = (may_hold_data && finished.until > end).then_some(end);
+    }
+    row
+}
+
+/// The row without the answer to one attempt.
+///
+/// `None` while the next attempt is due by any sender's clock. That sender would write the answer back, and a
+/// step that made its message void would double its attempt.
+pub(crate) fn with_answer_expunged(row: &Delivery, number: u32, now: Time) -> Option<Delivery> {
+    let mut row = match row.waiting() {
+        None => row.clone(),
+        Some(waiting) if waiting.held_by.is_some() => row.stepped(row.state.clone()),
+        Some(waiting) if waiting.next_at > now + CLOCK_SKEW => schedule::rescheduled(row, waiting.next_at, 0, now),
+        Some(_) => return None,
+    };
+    for attempt in row.attempts.iter_mut().filter(|attempt| attempt.number == number) {
+        attempt.remove_answer();
+        attempt.expunged = true;
+    }
+    Some(row)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::delivery::attempt::Outcome;
+    use crate::samples::*;
+    use crate::value::time::days;
+
+    fn after(outcome: Outcome) -> Delivery {
+        schedule::after_attempt(&row(), &tried(outcome, 0), &policy(json!({"jitter": 0})), 0, 0)
+    }
+
+    #[test]
+    fn a_redirect_keeps_its_advice_and_loses_its_target() {
+        let target = "https://example.com/thanks/ana".parse().unwrap();
+        let row = after(Outcome::Redirected { status: 302, body: String::new(), target });
+        assert!(row.may_hold_event_data());
+        let erased = row.without_event_data();
+        assert_eq!(
+            erased.last_error(),
+            Some("the endpoint answered 302; redirects are not followed, so set the final URL")
+        );
+        assert!(!erased.may_hold_event_data());
+    }
+
+    #[test]
+    fn only_a_row_with_an_answer_that_outlives_its_event_is_owed_work() {
+        let owed_at = |body: &str, end: Time| {
+            let row = after(Outcome::Answered { status: 200, body: body.into(), retry_after: None });
+            with_event_stored_until(row, end).event_data_until()
+        };
+        let (early, late) = (at(0) + days(29), at(0) + days(30));
+        assert_eq!([owed_at("Ana", early), owed_at("Ana", late), owed_at("", early)], [Some(early), None, None]);
+    }
+
+    #[test]
+    fn an_answer_is_not_expunged_while_the_retry_is_due_by_a_fast_clock() {
+        let row = after(Outcome::Answered { status: 500, body: "Ana".into(), retry_after: None });
+        assert_eq!(
+            [49, 50, 58].map(|second| with_answer_expunged(&row, 1, at(second)).is_some()),
+            [true, false, false]
+        );
+    }
+}

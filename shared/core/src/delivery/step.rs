@@ -1,0 +1,395 @@
+//! Every change of a delivery's row is a [`Step`]. [`Delivery::apply`] works out the next row, and the [`Effects`]
+//! that must go with storing it. The service's `commit` carries those out, so no use case has to remember them.
+
+use crate::account::policy::{KeepAttempts, Policy};
+use crate::delivery::attempt::AttemptResult;
+use crate::delivery::{Delivery, Status, archive, closing, manual, redaction, schedule};
+use crate::event::Event;
+use crate::subscription::{Subscription, gap};
+use crate::timing::MAX_WAIT;
+use crate::value::ids::HoldId;
+use crate::value::time::Time;
+
+/// What decides how long a finished row is stored.
+#[derive(Clone, Copy)]
+pub struct Keeping<'a> {
+    pub policy: &'a Policy,
+    /// The end of its event's retention.
+    pub event_until: Time,
+}
+
+/// In each step that has them, `hops` is that of the message being handled, and `random` picks a jitter.
+#[derive(Clone, Copy)]
+pub enum Step<'a> {
+    /// A sender takes a rescued row before its attempt, which makes the row's other messages void.
+    Claim,
+    /// A sender has made an attempt. `has_entry` says whether the attempt is in the list of retries.
+    RecordAttempt {
+        attempt: &'a AttemptResult,
+        has_entry: bool,
+        keeping: Keeping<'a>,
+        hops: u32,
+        random: u64,
+    },
+    /// A sender makes no attempt now, and the row waits until `at`.
+    Reschedule {
+        at: Time,
+        hops: u32,
+    },
+    /// The row waits for the slot that a rate limit has given it.
+    WaitForSlot {
+        at: Time,
+        hops: u32,
+    },
+    /// The row waits at least until `until`, and longer each time that this happens to it.
+    PutOff {
+        until: Time,
+        hops: u32,
+        random: u64,
+    },
+    /// A sender parks the row under a hold.
+    Park {
+        hold: &'a HoldId,
+        policy: &'a Policy,
+    },
+    /// A sender closes a row that may no longer be sent, or that has had its last attempt.
+    Close {
+        subscription: &'a Subscription,
+        keeping: Keeping<'a>,
+    },
+    /// A sender closes a row that was held until its event was gone.
+    CloseWithoutEvent {
+        policy: &'a Policy,
+    },
+
+    /// The sweeper sends the row a message: its first for a long retry, or a further one as a rescue.
+    Sweep,
+    /// The sweeper gives a row that a marker stood for an entry of its own in the due index.
+    Index,
+    /// A hold's job takes the row from its hold. The row passes to `next_hold`, if another covers it.
+    Release {
+        next_hold: Option<&'a HoldId>,
+    },
+    /// A trim closes a row that may no longer be sent, or else one that is `over_max_waiting`.
+    Trim {
+        subscription: &'a Subscription,
+        over_max_waiting: bool,
+        keeping: Keeping<'a>,
+    },
+    /// The notices in the row's outbox have been published.
+    ClearOutbox,
+
+    /// Somebody asks for the next attempt at once.
+    RetryNow {
+        policy: &'a Policy,
+    },
+    Cancel {
+        keeping: Keeping<'a>,
+    },
+    /// The row's event has been recalled, and perhaps erased.
+    Recall {
+        event: &'a Event,
+        policy: &'a Policy,
+    },
+
+    /// Removes the endpoint's answer to one attempt.
+    ExpungeAnswer {
+        number: u32,
+    },
+    /// Removes every answer. The rest of the event's data goes at `event_stored_until`.
+    RemoveAnswers {
+        event_stored_until: Time,
+    },
+    /// Books [`Step::RemoveEventData`] for when the event stops being stored, if the row outlives it.
+    BookDataRemoval {
+        event_stored_until: Time,
+    },
+    /// Removes every answer, and the event's channels.
+    RemoveEventData,
+}
+
+/// What must hold of the stored row for a step to be stored over it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Precondition {
+    /// No other step has raised its wake number. A rescue meanwhile does no harm, and must not void an attempt.
+    SameWakeNumber,
+    /// Nothing has written it since it was read.
+    Unchanged,
+}
+
+/// What a step asks of the trim of its log. A log without bounds is asked nothing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TrimRequest {
+    /// A row is added or finished.
+    Trim,
+    /// A waiting row changes before it is due, which the trim's counts do not expect.
+    RecountWaiting,
+}
+
+/// All that must go with storing a row, in the order in which it is done.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Effects {
+    /// The subscription's gap must take the row in. Otherwise its event could go missing unseen.
+    pub widens_gap: bool,
+    pub trim: Option<TrimRequest>,
+    /// The operator gets a notice that the delivery has failed for good.
+    pub notifies_failure: bool,
+    /// The row's attempts move to an archive that is stored until then, to keep the row's later writes small.
+    pub archives_until: Option<Time>,
+    /// The row's archives must lose the targets of redirects, which format 3 did not encrypt.
+    pub redacts_archives: bool,
+    pub precondition: Precondition,
+    /// The winner of the write sends the row's next message, with this count of hops.
+    pub message_hops: Option<u32>,
+    pub priority: Priority,
+}
+
+/// Whether a step is stored even if the writes that should come before it fail.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Priority {
+    /// The step fails with them, and can be taken again later.
+    Normal,
+    /// A message is sent anyway. The sender that gets it makes those writes.
+    MustWake,
+    /// An attempt that is not recorded would be made again. So it is also added to a row that was closed meanwhile.
+    MustRecord,
+}
+
+/// A row as it is to be stored, with what must go with that.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Transition {
+    pub row: Delivery,
+    pub effects: Effects,
+}
+
+impl Transition {
+    /// For a row that is added to the log on request. It is stored only if its key is free.
+    pub fn adding(row: Delivery, policy: &Policy) -> Self {
+        let effects = Effects {
+            widens_gap: row.is_behind(),
+            trim: policy.bounds_the_log().then_some(TrimRequest::Trim),
+            notifies_failure: false,
+            archives_until: None,
+            redacts_archives: false,
+            precondition: Precondition::Unchanged,
+            message_hops: Some(0),
+            priority: Priority::Normal,
+        };
+        Self { row, effects }
+    }
+
+    /// What is stored instead if the subscription cannot be written, or `None` if the step must fail.
+    pub fn without_subscription(self, now: Time) -> Option<Self> {
+        match self.effects.priority {
+            Priority::Normal => None,
+            Priority::MustRecord if self.effects.widens_gap => {
+                Some(Self { row: schedule::left_to_note(&self.row, now), ..self })
+            }
+            Priority::MustRecord | Priority::MustWake => Some(self),
+        }
+    }
+}
+
+impl Effects {
+    pub fn change_subscription(&self) -> bool {
+        self.widens_gap || self.trim.is_some()
+    }
+}
+
+impl Subscription {
+    /// Makes the changes that must be stored before `transition` is. Most steps change nothing here.
+    pub fn prepare_for(&mut self, transition: &Transition, now: Time) {
+        if transition.effects.widens_gap {
+            gap::widen_for(self, &transition.row, false, now);
+        }
+        match transition.effects.trim {
+            Some(TrimRequest::Trim) => self.book_trim(now),
+            Some(TrimRequest::RecountWaiting) => self.book_recount_of_waiting(now),
+            None => {}
+        }
+    }
+}
+
+impl Delivery {
+    /// `None` if `step` does not apply to the row as it stands, such as a cancel of a row that is finished.
+    pub fn apply(&self, step: Step<'_>, now: Time) -> Option<Transition> {
+        let row = after(self, step, now)?;
+        if row == *self && !matches!(step, Step::Index) {
+            return None;
+        }
+        let effects = effects_of(self, step, &row);
+        Some(Transition { row, effects })
+    }
+}
+
+fn after(row: &Delivery, step: Step<'_>, now: Time) -> Option<Delivery> {
+    let kept = |row: Delivery, keeping: Keeping<'_>| closing::stored_as_long_as_event(row, keeping.event_until);
+    Some(match step {
+        Step::Claim => schedule::claimed(row, now)?,
+        Step::RecordAttempt { attempt, has_entry, keeping, hops, random } => {
+            let mut row = kept(schedule::after_attempt(row, attempt, keeping.policy, hops, random), keeping);
+            row.attempts.last_mut()?.has_entry = has_entry;
+            row
+        }
+        Step::Reschedule { at, hops } => schedule::rescheduled(row, at, hops, now),
+        Step::WaitForSlot { at, hops } => schedule::given_slot(row, at, hops, now),
+        Step::PutOff { until, hops, random } => schedule::put_off(row, until, hops, now, random),
+        Step::Park { hold, policy } => manual::held(row, hold, policy, now),
+        Step::Close { subscription, keeping } => {
+            kept(closing::closed_by_sender(row, subscription, keeping.policy, now)?, keeping)
+        }
+        Step::CloseWithoutEvent { policy } => closing::closed_without_event(row, policy, now)?.without_event_data(),
+        Step::Sweep => schedule::swept(row, now)?,
+        Step::Index => row.clone(),
+        Step::Release { next_hold } => manual::released(row, next_hold, now),
+        Step::Trim { subscription, over_max_waiting, keeping } => {
+            kept(closing::closed_by_trim(row, subscription, over_max_waiting, keeping.policy, now)?, keeping)
+        }
+        Step::ClearOutbox => Delivery { outbox: Vec::new(), ..row.clone() },
+        Step::RetryNow { .. } => manual::brought_forward(row, now)?,
+        Step::Cancel { keeping } => kept(manual::after_cancel(row, keeping.policy, now)?, keeping),
+        Step::Recall { event, policy } => manual::after_recall(row, event, policy, now),
+        Step::ExpungeAnswer { number } => redaction::with_answer_expunged(row, number, now)?,
+        Step::RemoveAnswers { event_stored_until } => {
+            redaction::with_event_stored_until(row.clone().without_answers(), event_stored_until)
+        }
+        Step::BookDataRemoval { event_stored_until } => {
+            redaction::with_event_stored_until(row.clone(), event_stored_until)
+        }
+        Step::RemoveEventData => row.clone().without_event_data(),
+    })
+}
+
+/// The effects follow from the two rows wherever they can, so that a new step gets them without asking.
+fn effects_of(row: &Delivery, step: Step<'_>, next: &Delivery) -> Effects {
+    let was_waiting = row.waiting().is_some();
+    let has_moved = next.wake != row.wake || matches!(step, Step::Sweep);
+    let attempt_policy = if let Step::RecordAttempt { keeping, .. } = step { Some(keeping.policy) } else { None };
+    let archives = |policy: &&Policy| policy.keep_attempts != KeepAttempts::Last && archive::is_worth_archiving(next);
+    Effects {
+        widens_gap: has_moved && next.is_behind() && !step.finds_gap_wide_enough(),
+        trim: step.trim_request(next).filter(|_| was_waiting),
+        notifies_failure: attempt_policy.is_some() && next.status() == Status::Failed,
+        archives_until: attempt_policy.filter(archives).map(|policy| next.created_at() + MAX_WAIT + policy.retention()),
+        redacts_archives: next.erased && !row.erased && next.archived.is_some(),
+        precondition: step.precondition(),
+        message_hops: step.message_hops().filter(|_| has_moved && next.waiting().is_some()),
+        priority: match step {
+            Step::RecordAttempt { .. } => Priority::MustRecord,
+            Step::Sweep => Priority::MustWake,
+            _ => Priority::Normal,
+        },
+    }
+}
+
+impl Step<'_> {
+    /// These steps leave a row no further behind than it was, so they need not read its subscription.
+    fn finds_gap_wide_enough(self) -> bool {
+        matches!(self, Self::Claim | Self::Release { .. } | Self::RetryNow { .. } | Self::ExpungeAnswer { .. })
+    }
+
+    /// For a row that was waiting. A step that can finish a row has its policy, and must be listed here.
+    fn trim_request(self, next: &Delivery) -> Option<TrimRequest> {
+        let (policy, request) = match self {
+            Self::RetryNow { policy } | Self::Recall { policy, .. } => (policy, TrimRequest::RecountWaiting),
+            Self::Cancel { keeping } => (keeping.policy, TrimRequest::RecountWaiting),
+            _ if next.waiting().is_some() => return None,
+            Self::RecordAttempt { keeping, .. } | Self::Close { keeping, .. } => (keeping.policy, TrimRequest::Trim),
+            Self::CloseWithoutEvent { policy } => (policy, TrimRequest::Trim),
+            // The trim that closes a row counts it too.
+            Self::Trim { .. } => return None,
+            Self::Claim | Self::Reschedule { .. } | Self::WaitForSlot { .. } | Self::PutOff { .. } => return None,
+            Self::Park { .. } | Self::Sweep | Self::Index | Self::Release { .. } | Self::ClearOutbox => return None,
+            Self::ExpungeAnswer { .. } | Self::RemoveAnswers { .. } => return None,
+            Self::BookDataRemoval { .. } | Self::RemoveEventData => return None,
+        };
+        policy.bounds_the_log().then_some(request)
+    }
+
+    /// A step may go by the wake number only if it raises that number, and removes nothing that must stay removed.
+    fn precondition(self) -> Precondition {
+        match self {
+            Self::Claim | Self::RecordAttempt { .. } | Self::Reschedule { .. } | Self::WaitForSlot { .. } => {
+                Precondition::SameWakeNumber
+            }
+            Self::PutOff { .. } | Self::Park { .. } | Self::Close { .. } | Self::CloseWithoutEvent { .. } => {
+                Precondition::SameWakeNumber
+            }
+            Self::Release { .. } | Self::Trim { .. } | Self::RetryNow { .. } => Precondition::SameWakeNumber,
+            _ => Precondition::Unchanged,
+        }
+    }
+
+    /// A sender's step goes on with its chain of messages. Any other step starts a new chain.
+    fn message_hops(self) -> Option<u32> {
+        match self {
+            // The sender that claims a row makes the attempt itself.
+            Self::Claim => None,
+            Self::RecordAttempt { hops, .. } | Self::Reschedule { hops, .. } => Some(hops + 1),
+            Self::WaitForSlot { hops, .. } | Self::PutOff { hops, .. } => Some(hops + 1),
+            _ => Some(0),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::samples::*;
+    use crate::value::time::days;
+
+    fn keeping(policy: &Policy) -> Keeping<'_> {
+        Keeping { policy, event_until: at(0) + days(30) }
+    }
+
+    fn after_answer(status: u16, policy: &Policy) -> Transition {
+        let attempt = &answered(status, 0);
+        let step = Step::RecordAttempt { attempt, has_entry: false, keeping: keeping(policy), hops: 2, random: 0 };
+        row().apply(step, at(0)).unwrap()
+    }
+
+    #[test]
+    fn a_delivered_attempt_leaves_its_subscription_alone_unless_the_log_has_a_bound() {
+        let effects = after_answer(200, &policy(json!({}))).effects;
+        assert!(!effects.change_subscription() && !effects.notifies_failure && effects.message_hops.is_none());
+        assert_eq!(after_answer(200, &policy(json!({"keepFinished": 5}))).effects.trim, Some(TrimRequest::Trim));
+    }
+
+    #[test]
+    fn a_failed_attempt_widens_the_gap_and_then_wakes_the_row_or_notifies() {
+        let retry = after_answer(500, &policy(json!({}))).effects;
+        assert_eq!((retry.widens_gap, retry.message_hops, retry.notifies_failure), (true, Some(3), false));
+        let last = after_answer(500, &policy(json!({"retryDelays": []}))).effects;
+        assert_eq!((last.widens_gap, last.message_hops, last.notifies_failure), (true, None, true));
+    }
+
+    #[test]
+    fn without_its_subscription_a_last_attempt_is_recorded_but_its_row_still_waits() {
+        let policy = policy(json!({"retryDelays": [], "maxWaiting": 5}));
+        let recorded = after_answer(500, &policy).without_subscription(at(1)).unwrap().row;
+        assert_eq!((recorded.status(), recorded.attempts_made()), (Status::Pending, 1));
+        let cancel = row().apply(Step::Cancel { keeping: keeping(&policy) }, at(1)).unwrap();
+        assert_eq!(cancel.effects.trim, Some(TrimRequest::RecountWaiting));
+        assert_eq!(cancel.without_subscription(at(1)), None);
+    }
+
+    #[test]
+    fn a_rescue_keeps_the_wake_number_and_a_claim_sends_no_message() {
+        let rescue = row().apply(Step::Sweep, at(120)).unwrap();
+        assert_eq!((rescue.row.wake, rescue.effects.precondition), (0, Precondition::Unchanged));
+        assert_eq!((rescue.effects.message_hops, rescue.effects.widens_gap), (Some(0), true));
+        let claim = rescue.row.apply(Step::Claim, at(170)).unwrap();
+        assert_eq!((claim.row.wake, claim.effects.message_hops), (1, None));
+    }
+
+    #[test]
+    fn a_step_that_changes_nothing_does_not_apply() {
+        let policy = policy(json!({}));
+        let delivered = after_answer(200, &policy).row;
+        for step in [Step::Sweep, Step::ClearOutbox, Step::Cancel { keeping: keeping(&policy) }] {
+            assert_eq!(delivered.apply(step, at(999)), None);
+        }
+    }
+}

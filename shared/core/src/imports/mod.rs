@@ -1,6 +1,0 @@
-//! Making accounts and subscriptions from the rows of a file, so that a repeat makes nothing twice.
-
-pub mod import_plan;
-pub mod import_row;
-pub mod row_account;
-pub mod row_record;

@@ -1,0 +1,157 @@
+//! What a vendor's webhooks look like: their signature, and where their id and their event's name are.
+
+use serde::Deserialize;
+
+use crate::value::brand::Brand;
+use crate::value::signature::{Encoding, NamedSignature, Signature};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Scheme {
+    Standard,
+    Branded,
+    Stripe,
+    Github,
+    Shopify,
+    Slack,
+    /// Any other vendor. The source describes it.
+    Hmac,
+}
+
+/// A vendor's check of the URL, which has to be answered and is no event.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Challenge {
+    Slack,
+    Zoom,
+}
+
+/// Where a request may hold a value.
+#[derive(Debug, Clone)]
+pub(crate) enum ValuePlace {
+    Header(String),
+    /// A JSON Pointer into the body.
+    Body(String),
+    /// A field of a form.
+    Field(&'static str),
+    /// A JSON Pointer into a form's field `payload`.
+    Payload(&'static str),
+}
+
+pub(crate) struct Vendor {
+    pub signature: Signature,
+    /// Of these places, and those of `kind`, the first that holds a value counts.
+    pub id: Vec<ValuePlace>,
+    pub kind: Vec<ValuePlace>,
+    /// An unsigned header that must not contradict the id.
+    pub id_copy: Option<String>,
+    /// The headers that are passed on, in lower case.
+    pub passed: Vec<String>,
+    /// Each header whose name starts with the first may start with the second instead.
+    pub other_prefix: Option<(&'static str, &'static str)>,
+    pub challenge: Option<Challenge>,
+}
+
+fn header(name: &str) -> Vec<ValuePlace> {
+    vec![ValuePlace::Header(name.into())]
+}
+
+fn body(pointer: &str) -> Vec<ValuePlace> {
+    vec![ValuePlace::Body(pointer.into())]
+}
+
+fn prefixed(prefix: &str, names: &[&str]) -> Vec<String> {
+    names.iter().map(|name| format!("{prefix}{name}")).collect()
+}
+
+impl Vendor {
+    pub(crate) fn new(signature: impl Into<Signature>, id: Vec<ValuePlace>, kind: Vec<ValuePlace>) -> Self {
+        let (id_copy, passed, other_prefix, challenge) = Default::default();
+        Self { signature: signature.into(), id, kind, id_copy, passed, other_prefix, challenge }
+    }
+
+    /// `None` for [`Scheme::Hmac`].
+    pub(crate) fn built_in(scheme: Scheme, brand: &Brand) -> Option<Self> {
+        Some(match scheme {
+            Scheme::Standard => {
+                let form = Signature::of("webhook-signature", "v1,{signature}", "{id}.{timestamp}.{body}");
+                let signature = Signature { encoding: Encoding::Base64, ..form.timed_by("webhook-timestamp") };
+                Self {
+                    other_prefix: Some(("webhook-", "svix-")),
+                    ..Self::new(signature, header("webhook-id"), body("/type"))
+                }
+            }
+            Scheme::Branded => {
+                let [id_header, _, signature_header] = brand.header_names();
+                let signature = Signature {
+                    header: signature_header.parse().expect("a brand fits"),
+                    ..NamedSignature::Stripe.into()
+                };
+                Self { id_copy: Some(id_header), ..Self::new(signature, body("/id"), body("/type")) }
+            }
+            Scheme::Stripe => Self::new(NamedSignature::Stripe, body("/id"), body("/type")),
+            Scheme::Github => Self {
+                passed: prefixed(
+                    "x-github-",
+                    &["event", "hook-id", "hook-installation-target-type", "hook-installation-target-id"],
+                ),
+                ..Self::new(NamedSignature::Github, header("x-github-delivery"), header("x-github-event"))
+            },
+            Scheme::Shopify => Self {
+                passed: prefixed(
+                    "x-shopify-",
+                    &["topic", "sub-topic", "action", "shop-domain", "api-version", "event-id", "triggered-at"],
+                ),
+                other_prefix: Some(("x-shopify-", "shopify-")),
+                ..Self::new(NamedSignature::Shopify, header("x-shopify-webhook-id"), header("x-shopify-topic"))
+            },
+            Scheme::Slack => {
+                let kind = [
+                    body("/event/type"),
+                    body("/type"),
+                    vec![ValuePlace::Field("command"), ValuePlace::Payload("/type")],
+                ];
+                Self {
+                    challenge: Some(Challenge::Slack),
+                    ..Self::new(NamedSignature::Slack, body("/event_id"), kind.concat())
+                }
+            }
+            Scheme::Hmac => return None,
+        })
+    }
+
+    /// The names that a header may have, in lower case.
+    pub(crate) fn names_for(&self, name: &str) -> impl Iterator<Item = String> {
+        let name = name.to_lowercase();
+        let other = self.other_prefix.and_then(|(usual, other)| Some(format!("{other}{}", name.strip_prefix(usual)?)));
+        [name].into_iter().chain(other)
+    }
+
+    /// Whether a header is sure to be a signature or a credential.
+    pub(crate) fn is_secret(&self, name: &str) -> bool {
+        let name = name.to_lowercase();
+        ["authorization", "proxy-authorization", "cookie"].contains(&name.as_str())
+            || self.names_for(self.signature.header.as_str()).any(|own| own == name)
+    }
+
+    /// Whether it is, or its name suggests so.
+    pub(crate) fn may_be_secret(&self, name: &str) -> bool {
+        const PARTS: [&str; 10] = [
+            "accesskey",
+            "apikey",
+            "authorization",
+            "cookie",
+            "credential",
+            "hmac",
+            "password",
+            "secret",
+            "signature",
+            "token",
+        ];
+        let name = name.to_lowercase();
+        let (joined, mut words) = (name.replace(['-', '_'], ""), name.split(['-', '_']));
+        self.is_secret(&name)
+            || PARTS.iter().any(|part| joined.contains(part))
+            || words.any(|word| ["auth", "jwt", "sig"].contains(&word))
+    }
+}

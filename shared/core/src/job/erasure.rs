@@ -1,0 +1,96 @@
+//! The job that erases what a deleted subscription or account leaves.
+
+use serde::{Deserialize, Serialize};
+
+use crate::timing::STRAGGLERS;
+use crate::value::ids::{SubscriptionId, Tenant, Uid};
+use crate::value::time::Time;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Erasure {
+    pub tenant: Tenant,
+    /// `None` for the whole account.
+    pub subscription: Option<Uid>,
+    /// Whether the subscription's account is deleted too, so that the events go with the rows that lead to them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub with_events: bool,
+    pub deleted_at: Time,
+    pub due_at: Time,
+    /// Where the pass that is under way has got to.
+    #[serde(default)]
+    pub place: ErasurePlace,
+    /// When that pass began.
+    #[serde(default)]
+    pub pass_began: Option<Time>,
+}
+
+/// What an account's erasure deletes next. Whatever leads to other items goes after them.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ErasurePlace {
+    /// The logs of the subscriptions after this one.
+    Logs(Option<SubscriptionId>),
+    /// The events, with the feed that leads to them.
+    Events,
+    /// The subscriptions, keys, replays and limits.
+    Rest,
+}
+
+impl Default for ErasurePlace {
+    fn default() -> Self {
+        Self::Logs(None)
+    }
+}
+
+impl Erasure {
+    pub fn new(tenant: &Tenant, subscription: Option<&Uid>, now: Time) -> Self {
+        let (tenant, subscription) = (tenant.clone(), subscription.cloned());
+        let place = ErasurePlace::default();
+        Self { tenant, subscription, with_events: false, deleted_at: now, due_at: now, place, pass_began: None }
+    }
+
+    /// The last pass over one log of this deleted account. It is a job of its own, since the account's first pass
+    /// removes the subscription that leads to the log.
+    pub fn last_pass_over(&self, log: &Uid) -> Self {
+        let due_at = self.deleted_at + STRAGGLERS;
+        Self { with_events: true, due_at, ..Self::new(&self.tenant, Some(log), self.deleted_at) }
+    }
+
+    /// The erasure after a slice that began at `began`, or `None` if it is over.
+    /// `next` is the slice's next place, or `None` if it ended a pass.
+    pub fn after_slice(&self, next: Option<ErasurePlace>, began: Time, now: Time) -> Option<Self> {
+        let (pass_began, quiet_at) = (self.pass_began.unwrap_or(began), self.deleted_at + STRAGGLERS);
+        match next {
+            Some(place) => Some(Self { due_at: now, place, pass_began: Some(pass_began), ..self.clone() }),
+            None if pass_began >= quiet_at => None,
+            None => Some(Self {
+                due_at: quiet_at.max(now),
+                place: ErasurePlace::default(),
+                pass_began: None,
+                ..self.clone()
+            }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::value::time::minutes;
+
+    #[test]
+    fn it_ends_only_with_a_whole_pass_that_began_after_the_stragglers() {
+        let at = |minute| Time::MIN + minutes(minute);
+        let new = Erasure::new(&Tenant::from_random([0; 12]), None, at(0));
+        assert_eq!(new.after_slice(None, at(0), at(0)).unwrap().due_at, at(2));
+
+        let halfway = new.after_slice(Some(ErasurePlace::Events), at(1), at(1)).unwrap();
+        let again = halfway.after_slice(None, at(5), at(5)).unwrap();
+        assert_eq!(
+            (&halfway.place, &again.place, again.due_at),
+            (&ErasurePlace::Events, &ErasurePlace::Logs(None), at(5))
+        );
+        assert_eq!(again.after_slice(None, at(5), at(5)), None);
+    }
+}

@@ -1,0 +1,94 @@
+//! Which events a bulk replay is asked to send again.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::event::history::EventResult;
+use crate::job::replay::checked_range;
+use crate::subscription::matching::TypePattern;
+use crate::value::ids::{EventId, Seq};
+use crate::value::invalid::InvalidField;
+use crate::value::time::{Rfc3339, Time};
+
+pub const MAX_EVENT_IDS: usize = 1000;
+
+/// `ids`, each once.
+pub(crate) fn checked_event_ids(mut ids: Vec<EventId>) -> Result<Vec<EventId>, InvalidField> {
+    if !(1..=MAX_EVENT_IDS).contains(&ids.len()) {
+        return Err(InvalidField::new("eventIds", format!("must list 1 to {MAX_EVENT_IDS} ids; use since for more")));
+    }
+    let mut seen = HashSet::new();
+    ids.retain(|id| seen.insert(id.clone()));
+    Ok(ids)
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Selection {
+    Range {
+        since: Time,
+        until: Time,
+        kind: Option<TypePattern>,
+        include: Vec<EventResult>,
+        /// The last feed entry that is done.
+        after: Option<Seq>,
+    },
+    Ids {
+        ids: Vec<EventId>,
+        /// How many of them are done.
+        done: usize,
+    },
+}
+
+impl Selection {
+    pub fn includes(&self, result: EventResult) -> bool {
+        matches!(self, Self::Range { include, .. } if include.contains(&result))
+    }
+
+    /// Moves its place past `count` more events. Those of a range end at the feed position `last`.
+    pub fn pass(&mut self, count: usize, last: Option<&Seq>) {
+        match self {
+            Self::Range { after, .. } => *after = last.cloned().or(after.take()),
+            Self::Ids { done, .. } => *done += count,
+        }
+    }
+}
+
+/// Either `since`, with its optional companions, or `eventIds` alone.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schema(examples(json!({"since": "2026-01-30T00:00:00Z", "include": ["failed", "missed"]})))]
+pub struct NewReplay {
+    pub since: Option<Rfc3339>,
+    pub until: Option<Rfc3339>,
+    pub r#type: Option<TypePattern>,
+    /// `["failed","missed"]` by default.
+    pub include: Option<Vec<EventResult>>,
+    pub event_ids: Option<Vec<EventId>>,
+    /// Only count what it would send, in `matched`.
+    pub dry_run: Option<bool>,
+}
+
+impl NewReplay {
+    pub fn selection(self, now: Time) -> Result<Selection, InvalidField> {
+        match self {
+            Self { event_ids: Some(ids), since: None, until: None, r#type: None, include: None, .. } => {
+                Ok(Selection::Ids { ids: checked_event_ids(ids)?, done: 0 })
+            }
+            Self { event_ids: Some(_), .. } => {
+                Err(InvalidField::new("eventIds", "goes alone; leave out the other fields"))
+            }
+            Self { since, until, r#type, include, .. } => {
+                let (since, until) = checked_range(since, until, now)?;
+                let include = include.unwrap_or_else(|| vec![EventResult::Failed, EventResult::Missed]);
+                if !(1..=4).contains(&include.len()) {
+                    let why = "must list one to four of failed, missed, pending and delivered";
+                    return Err(InvalidField::new("include", why));
+                }
+                Ok(Selection::Range { since, until, kind: r#type, include, after: None })
+            }
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! The job that recalls events, so that nothing sends or shows them again, and erases their data.
+
+pub mod rule;
+pub mod sample;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::event::high_water_mark;
+use crate::job::operator_job::{OperatorJob, OperatorWork};
+use crate::job::replay::{ReplayStatus, checked_range};
+use crate::job::selection::checked_event_ids;
+use crate::recall::sample::Sample;
+use crate::subscription::matching::TypePattern;
+use crate::value::ids::{AccountId, DeliveryId, EventId, Seq, SubscriptionId, Tag, Tenant};
+use crate::value::invalid::InvalidField;
+use crate::value::time::{Rfc3339, Time};
+
+/// Either `since`, with its optional companions, or `account` with `eventIds`.
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schema(examples(json!({"since": "2026-01-31T09:00:00Z", "type": "invoice.*", "dryRun": true})))]
+pub struct NewRecall {
+    /// All accounts by default.
+    pub account: Option<AccountId>,
+    pub since: Option<Rfc3339>,
+    pub until: Option<Rfc3339>,
+    pub r#type: Option<TypePattern>,
+    pub tag: Option<Tag>,
+    pub event_ids: Option<Vec<EventId>>,
+    /// Also remove their data, their tags and their attempts' response bodies.
+    pub erase: Option<bool>,
+    /// Only count them, in `matched`.
+    pub dry_run: Option<bool>,
+}
+
+impl NewRecall {
+    pub fn job(self, id: Seq) -> Result<OperatorJob, InvalidField> {
+        let Self { account, since, until, r#type: kind, tag, event_ids, erase, dry_run } = self;
+        let events = match event_ids {
+            None => {
+                let (since, until) = checked_range(since, until, id.time())?;
+                RecalledEvents::Range(RecallRange { since, until, kind, tag, place: None, log: None })
+            }
+            Some(_) if since.or(until).is_some() || kind.is_some() || tag.is_some() => {
+                return Err(InvalidField::new("eventIds", "goes without since, until, type and tag"));
+            }
+            Some(_) if account.is_none() => {
+                return Err(InvalidField::new("account", "is missing; an event's id is unique only within one"));
+            }
+            Some(ids) => RecalledEvents::Ids { ids: checked_event_ids(ids)?, done: 0 },
+        };
+        let recall = Recall::new(events, erase.unwrap_or(false), false);
+        Ok(OperatorJob::new(id, account.map(|one| vec![one]), OperatorWork::Recall(recall), dry_run))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Recall {
+    pub events: RecalledEvents,
+    pub erase: bool,
+    /// Whether it leaves the events listed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub expunge: bool,
+    /// The events that it changed, or in a dry run would change.
+    pub matched: u64,
+    /// The ids asked for that name no stored event.
+    pub not_found: Vec<EventId>,
+    /// Erased events that are counted, and still on the list of the tag that found them. A slice that dies before its
+    /// count is saved finds its events by that list again, so only the next slice takes them off.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub to_untag: Vec<(Tenant, Seq)>,
+    /// Only a dry run takes one.
+    #[serde(default, skip_serializing_if = "Sample::is_empty")]
+    pub sample: Sample,
+}
+
+impl Recall {
+    pub(crate) fn new(events: RecalledEvents, erase: bool, expunge: bool) -> Self {
+        Self {
+            events,
+            erase,
+            expunge,
+            matched: 0,
+            not_found: Vec::new(),
+            to_untag: Vec::new(),
+            sample: Sample::default(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum RecalledEvents {
+    Range(RecallRange),
+    Ids {
+        ids: Vec<EventId>,
+        /// How many of them are done.
+        done: usize,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RecallRange {
+    pub since: Time,
+    pub until: Time,
+    #[serde(rename = "type")]
+    pub kind: Option<TypePattern>,
+    pub tag: Option<Tag>,
+    /// The account that is under way, with the last of its entries that is done.
+    pub place: Option<(AccountId, Seq)>,
+    /// Set once that account's feed is done. Its logs then lead to the events whose publish never reached the feed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log: Option<(AccountId, LogPlace)>,
+}
+
+/// How far a job has got through the logs of one account, in the order of their subscriptions' ids.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LogPlace {
+    /// The last subscription whose log is done.
+    pub done: Option<SubscriptionId>,
+    /// The last row that is done, in the next log.
+    pub row: Option<DeliveryId>,
+}
+
+impl OperatorJob {
+    /// For all of an account's events so far.
+    pub fn expunging(id: Seq, account: AccountId) -> Self {
+        let events = RecalledEvents::Range(RecallRange {
+            since: Time::MIN,
+            until: id.time(),
+            kind: None,
+            tag: None,
+            place: None,
+            log: None,
+        });
+        let recall = Recall::new(events, true, true);
+        Self::new(id, Some(vec![account]), OperatorWork::Recall(recall), None)
+    }
+
+    /// What a recall writes into the events that it changes. Its last look must not count the earlier ones again.
+    pub fn signature(&self) -> String {
+        format!("{}{}", self.id, if self.is_in_last_look() { "+" } else { "" })
+    }
+
+    /// Ends a pass through the accounts. After its first, a recall of a range takes one *last look*, for the
+    /// publishes that were under way when it was accepted.
+    pub fn end_recall(&mut self) {
+        let created_at = self.id.time();
+        let is_of_range = matches!(self.work, OperatorWork::Recall(Recall { events: RecalledEvents::Range(_), .. }));
+        if is_of_range && self.status == ReplayStatus::Running && !self.dry_run {
+            self.accounts.after = None;
+            self.status = ReplayStatus::Done;
+            self.due_at = Some(created_at + created_at.since(self.settled_until()));
+        } else {
+            self.end();
+        }
+    }
+
+    /// Every publish that began before this time was over when the job was accepted.
+    pub fn settled_until(&self) -> Time {
+        high_water_mark(self.id.time())
+    }
+
+    pub fn is_in_last_look(&self) -> bool {
+        self.status != ReplayStatus::Running
+    }
+
+    /// The tag that a recall goes by.
+    pub fn tag(&self) -> Option<&Tag> {
+        if let OperatorWork::Recall(Recall { events: RecalledEvents::Range(range), .. }) = &self.work {
+            range.tag.as_ref()
+        } else {
+            None
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn a_recall_of_a_range_takes_one_last_look() {
+        let mut job = recall(json!({"since": "2020-01-01", "until": "2020-01-02"}), 30);
+        job.end_recall();
+        assert_eq!((job.status, job.due_at), (ReplayStatus::Done, Some(at(60))));
+        job.end_recall();
+        assert_eq!((job.status, job.due_at), (ReplayStatus::Done, None));
+    }
+}

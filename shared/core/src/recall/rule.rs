@@ -1,0 +1,152 @@
+//! A recall as a rule, which says of any event whether the recall means it.
+//!
+//! The recall's job marks events one after another. Until it is through, senders and an account's readers check the rule.
+//! Afterwards the rule is kept for the one kind of event that no job can find: that of a publish which was cut off
+//! before anything led to it. The repeat of such a publish checks the rules.
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::delivery::{Delivery, Trigger};
+use crate::event::{Event, FeedEntry};
+use crate::job::operator_job::{OperatorJob, OperatorWork};
+use crate::operator::notice::OperatorNotice;
+use crate::recall::RecalledEvents;
+use crate::subscription::matching::TypePattern;
+use crate::value::ids::{AccountId, EventId, EventType, Seq, Tag};
+use crate::value::stored::as_stored;
+use crate::value::time::Time;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RecallRule {
+    pub job: Seq,
+    pub erase: bool,
+    pub expunge: bool,
+    /// `None` for all accounts.
+    account: Option<AccountId>,
+    /// Whoever recalls all that was published in some hour does not mean the notices in this account.
+    notice_account: Option<AccountId>,
+    since: Time,
+    until: Time,
+    #[serde(rename = "type", default, deserialize_with = "as_stored")]
+    kind: Option<TypePattern>,
+    /// A tag can name the very person who was to be erased, so only a salted hash of it is kept.
+    tag_hash: Option<String>,
+    event_ids: Option<Vec<EventId>>,
+}
+
+/// What an event, its feed entry and its deliveries all say about it.
+pub struct Recallable<'a> {
+    id: &'a EventId,
+    seq: &'a Seq,
+    kind: &'a EventType,
+    is_ping: bool,
+}
+
+impl<'a> From<&'a Event> for Recallable<'a> {
+    fn from(event: &'a Event) -> Self {
+        Self { id: &event.id, seq: &event.seq, kind: &event.kind, is_ping: event.ping }
+    }
+}
+
+impl<'a> From<&'a FeedEntry> for Recallable<'a> {
+    fn from(entry: &'a FeedEntry) -> Self {
+        Self { id: &entry.event, seq: &entry.event_seq, kind: &entry.kind, is_ping: entry.ping }
+    }
+}
+
+impl<'a> From<&'a Delivery> for Recallable<'a> {
+    fn from(row: &'a Delivery) -> Self {
+        Self { id: &row.event, seq: &row.event_seq, kind: &row.kind, is_ping: row.trigger == Trigger::Ping }
+    }
+}
+
+fn hash_of(tag: &Tag, job: &Seq) -> String {
+    hex::encode(&Sha256::digest(format!("{job}{tag}"))[..16])
+}
+
+impl RecallRule {
+    /// `None` unless `job` is a recall.
+    pub fn of(job: &OperatorJob, notice_account: Option<&AccountId>) -> Option<Self> {
+        let OperatorWork::Recall(recall) = &job.work else { return None };
+        let (since, until, kind, event_ids) = match &recall.events {
+            RecalledEvents::Range(range) => (range.since, range.until, range.kind.clone(), None),
+            RecalledEvents::Ids { ids, .. } => (Time::MIN, Time::MAX, None, Some(ids.clone())),
+        };
+        Some(Self {
+            job: job.id.clone(),
+            erase: recall.erase,
+            expunge: recall.expunge,
+            account: job.account().cloned(),
+            notice_account: notice_account.filter(|_| job.account().is_none()).cloned(),
+            since,
+            until,
+            kind,
+            tag_hash: job.tag().map(|tag| hash_of(tag, &job.id)),
+            event_ids,
+        })
+    }
+
+    /// Whether it names its events by id. Its job then finds them all.
+    pub fn names_its_events(&self) -> bool {
+        self.event_ids.is_some()
+    }
+
+    pub fn means(&self, account: &AccountId, event: &Event) -> bool {
+        let has_the_tag = |hash: &String| event.tags.iter().any(|tag| hash_of(tag, &self.job) == *hash);
+        self.means_if_tagged(account, event) && self.tag_hash.as_ref().is_none_or(has_the_tag)
+    }
+
+    /// Whether it means `event`, leaving aside any tag that it goes by.
+    pub fn means_if_tagged<'a>(&self, account: &AccountId, event: impl Into<Recallable<'a>>) -> bool {
+        let Recallable { id, seq, kind, is_ping } = event.into();
+        if self.account.as_ref().is_some_and(|own| own != account) {
+            return false;
+        }
+        if let Some(ids) = &self.event_ids {
+            return ids.contains(id);
+        }
+        let is_notice = self.notice_account.as_ref() == Some(account) && OperatorNotice::has_type(kind);
+        let is_spared = is_notice || (is_ping && !self.expunge);
+        let has_the_type = self.kind.as_ref().is_none_or(|own| own.matches(kind));
+        !is_spared && has_the_type && (self.since..=self.until).contains(&seq.time())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::samples::*;
+
+    #[test]
+    fn it_means_the_events_of_its_account_time_type_tag_or_ids() {
+        let event = Event { tags: vec!["user:42".parse().unwrap()], ..event(Seq::first_at(at(10))) };
+        for (fields, is_meant) in [
+            (json!({"since": "2020-01-01"}), true),
+            (json!({"since": "2020-01-01", "account": "acme", "type": "order.*", "tag": "user:42"}), true),
+            (json!({"since": "2020-01-01", "until": at(9).to_string()}), false),
+            (json!({"since": at(11).to_string()}), false),
+            (json!({"since": "2020-01-01", "account": "other"}), false),
+            (json!({"since": "2020-01-01", "type": "invoice.*"}), false),
+            (json!({"since": "2020-01-01", "tag": "user:43"}), false),
+            (json!({"account": "acme", "eventIds": [event.id]}), true),
+            (json!({"account": "acme", "eventIds": ["another"]}), false),
+        ] {
+            let rule = RecallRule::of(&recall(fields.clone(), 20), None).unwrap();
+            assert_eq!(rule.means(&row().account, &event), is_meant, "{fields}");
+            assert!(!json!(rule).to_string().contains("user:"));
+        }
+    }
+
+    #[test]
+    fn over_all_accounts_it_spares_pings_and_notices() {
+        let (ops, seq) = ("ops".parse().unwrap(), Seq::first_at(at(0)));
+        let rule = RecallRule::of(&recall(json!({"since": "2020-01-01"}), 20), Some(&ops)).unwrap();
+        let notice = Event { kind: "delivery.failed".parse().unwrap(), ..event(seq.clone()) };
+        assert_eq!((rule.means(&ops, &notice), rule.means(&row().account, &notice)), (false, true));
+        assert!(!rule.means(&row().account, &Event { ping: true, ..event(seq) }));
+    }
+}

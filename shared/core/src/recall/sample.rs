@@ -1,0 +1,82 @@
+//! A few of the events that the dry run of a recall has counted, so that the operator can see that it means the right ones.
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::Event;
+use crate::value::ids::{AccountId, EventId, EventType};
+use crate::value::time::Time;
+
+const ACCOUNTS: usize = 10;
+const EVENTS_OF_EACH: usize = 5;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sample {
+    /// The first that have such events.
+    pub accounts: Vec<AccountSample>,
+    /// How many have.
+    pub account_count: u64,
+    last_account: Option<AccountId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AccountSample {
+    pub account: AccountId,
+    pub matched: u64,
+    /// Its earliest, and then its latest. Those show where the range cuts.
+    pub events: Vec<SampledEvent>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SampledEvent {
+    pub at: Time,
+    pub id: EventId,
+    #[serde(rename = "type")]
+    pub kind: EventType,
+}
+
+impl From<&Event> for SampledEvent {
+    fn from(event: &Event) -> Self {
+        Self { at: event.accepted_at(), id: event.id.clone(), kind: event.kind.clone() }
+    }
+}
+
+impl Sample {
+    pub fn is_empty(&self) -> bool {
+        self.account_count == 0
+    }
+
+    /// A recall is through with one account before it begins the next.
+    pub fn add(&mut self, account: &AccountId, event: SampledEvent) {
+        if self.last_account.replace(account.clone()).as_ref() != Some(account) {
+            self.account_count += 1;
+            if self.accounts.len() < ACCOUNTS {
+                self.accounts.push(AccountSample { account: account.clone(), matched: 0, events: Vec::new() });
+            }
+        }
+        let Some(sample) = self.accounts.last_mut().filter(|last| last.account == *account) else { return };
+        sample.matched += 1;
+        sample.events.push(event);
+        sample.events.sort();
+        if sample.events.len() > EVENTS_OF_EACH {
+            sample.events.remove(EVENTS_OF_EACH - 1);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::*;
+    use crate::value::ids::Seq;
+
+    #[test]
+    fn it_keeps_the_earliest_and_the_latest_of_the_first_accounts_and_counts_all() {
+        let mut sample = Sample::default();
+        for account in (10..25).map(|number| format!("a{number}").parse().unwrap()) {
+            (0..9).rev().for_each(|second| sample.add(&account, (&event(Seq::first_at(at(second)))).into()));
+        }
+        assert_eq!((sample.accounts.len(), sample.account_count, sample.accounts[9].matched), (10, 15, 9));
+        assert_eq!(Vec::from_iter(sample.accounts[0].events.iter().map(|one| one.at)), [0, 1, 2, 3, 8].map(at));
+    }
+}

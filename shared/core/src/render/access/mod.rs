@@ -1,0 +1,196 @@
+//! What an endpoint asks for before it lets an attempt in: a password, a token or a certificate.
+
+pub mod masking;
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::ToSchema;
+
+use crate::render::tls::Tls;
+use crate::subscription::url_rules::is_invisible;
+use crate::value::invalid::{Invalid, InvalidField};
+use crate::value::signature::BASE64;
+use crate::value::unique_keys::UniqueKeys;
+
+const MAX_FIELD_BYTES: usize = 2048;
+const MAX_PARAMS: usize = 20;
+const MAX_PARAMS_BYTES: usize = 8192;
+
+/// It is stored encrypted, and none of its parts has `Debug`.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Access {
+    pub auth: Option<Auth>,
+    pub tls: Option<Tls>,
+}
+
+/// What may be shown of an [`Access`].
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AccessSummary {
+    pub auth_type: Option<AuthType>,
+    pub tls_fields: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    deny_unknown_fields,
+    expecting = "an object with the `type` basic or oauth2"
+)]
+pub enum Auth {
+    Basic { user: String, password: String },
+    Oauth2(Oauth2),
+}
+
+/// For the grant `client_credentials`.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Oauth2 {
+    pub token_url: String,
+    pub client_id: String,
+    pub client_secret: String,
+    pub scope: Option<String>,
+    pub audience: Option<String>,
+    /// Further fields of the request for a token, such as `resource`. Readers of format 3 refuse the name.
+    #[serde(default, skip_serializing_if = "TokenParams::is_empty")]
+    pub params: TokenParams,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TokenParams(#[serde(deserialize_with = "unique_or_null")] pub BTreeMap<String, String>);
+
+impl TokenParams {
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+fn unique_or_null<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, String>, D::Error> {
+    Ok(Option::<UniqueKeys<String>>::deserialize(from)?.map(|params| params.0).unwrap_or_default())
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum AuthType {
+    Basic,
+    Oauth2,
+}
+
+impl Access {
+    /// `None` if it holds nothing.
+    pub fn summary(&self) -> Option<AccessSummary> {
+        let auth_type = self.auth.as_ref().map(|auth| match auth {
+            Auth::Basic { .. } => AuthType::Basic,
+            Auth::Oauth2(_) => AuthType::Oauth2,
+        });
+        let tls_fields = self.tls.as_ref().map(Tls::field_names).unwrap_or_default();
+        (*self != Self::default()).then_some(AccessSummary { auth_type, tls_fields })
+    }
+}
+
+impl Auth {
+    pub fn token_url(&self) -> Option<&str> {
+        if let Self::Oauth2(client) = self { Some(&client.token_url) } else { None }
+    }
+
+    pub fn has_params(&self) -> bool {
+        matches!(self, Self::Oauth2(client) if !client.params.is_empty())
+    }
+
+    /// Of input. The token's URL is left to the guard.
+    pub(crate) fn mistakes(&self) -> Vec<InvalidField> {
+        let mut mistakes = Vec::new();
+        if matches!(self, Self::Basic { user, .. } if user.contains(':')) {
+            mistakes.push(InvalidField::new("auth.user", "cannot hold a colon, which would end it"));
+        }
+        let (needed, others) = match self {
+            // Some servers take a key as the user, and no password. Others have it the other way round.
+            Self::Basic { user, password } if user.is_empty() => (vec![("auth.password", password)], vec![]),
+            Self::Basic { user, password } => (vec![("auth.user", user)], vec![("auth.password", Some(password))]),
+            Self::Oauth2(Oauth2 { client_id, client_secret, scope, audience, .. }) => (
+                vec![("auth.clientId", client_id), ("auth.clientSecret", client_secret)],
+                vec![("auth.scope", scope.as_ref()), ("auth.audience", audience.as_ref())],
+            ),
+        };
+        for (field, _) in needed.iter().filter(|(_, text)| text.is_empty()) {
+            mistakes.push(InvalidField::new(field, "is empty; fill it in, or leave `auth` out"));
+        }
+        let all = needed.into_iter().chain(others.into_iter().filter_map(|(field, text)| Some((field, text?))));
+        for (field, _) in all.filter(|(_, text)| text.len() > MAX_FIELD_BYTES || text.contains(char::is_control)) {
+            mistakes.push(InvalidField::new(field, "may be at most 2,048 bytes, without line breaks"));
+        }
+        if let Self::Oauth2(client) = self {
+            if client.token_url.is_empty() {
+                mistakes.push(InvalidField::new("auth.tokenUrl", "is empty; fill it in, or leave `auth` out"));
+            }
+            mistakes.extend(client.invisible_characters());
+            mistakes.extend(client.check_params().err().map(|why| InvalidField::new("auth.params", why.0)));
+        }
+        mistakes
+    }
+}
+
+impl Oauth2 {
+    /// OAuth2 allows only ASCII here, so an invisible character came with a paste.
+    fn invisible_characters(&self) -> impl Iterator<Item = InvalidField> {
+        let fields = [
+            ("auth.clientId", Some(&self.client_id)),
+            ("auth.clientSecret", Some(&self.client_secret)),
+            ("auth.scope", self.scope.as_ref()),
+            ("auth.audience", self.audience.as_ref()),
+        ];
+        let why = "has an invisible character, such as a no-break space; remove it";
+        let with_one = fields.into_iter().filter(|(_, text)| text.is_some_and(|text| text.contains(is_invisible)));
+        with_one.map(move |(field, _)| InvalidField::new(field, why))
+    }
+
+    /// No refusal repeats a value, which may be a credential.
+    fn check_params(&self) -> Result<(), Invalid> {
+        let bytes: usize = self.params.0.iter().map(|(name, value)| name.len() + value.len()).sum();
+        Invalid::unless(self.params.0.len() <= MAX_PARAMS, "may hold at most 20 fields")?;
+        Invalid::unless(bytes <= MAX_PARAMS_BYTES, "may be at most 8,192 bytes in all")?;
+        for (name, value) in &self.params.0 {
+            let is_name = !name.is_empty() && name.bytes().all(|b| b.is_ascii_graphic() && b != b'=');
+            Invalid::unless(is_name, "has a name that is empty, or is not printable ASCII without spaces and =")?;
+            let is_taken = ["grant_type", "client_id", "client_secret"].contains(&name.as_str())
+                || self.scope_and_audience().any(|(set, _)| set == name);
+            Invalid::unless(!is_taken, format!("{name} is in the request for a token already; leave it out"))?;
+            let is_plain = !value.contains(|c: char| c.is_control() || is_invisible(c));
+            Invalid::unless(is_plain, format!("the value of {name} has a line break or an invisible character"))?;
+        }
+        Ok(())
+    }
+
+    /// Those of the two that are set, by their names in a request for a token.
+    pub(crate) fn scope_and_audience(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let both = [("scope", &self.scope), ("audience", &self.audience)].into_iter();
+        both.filter_map(|(name, value)| Some((name, value.as_deref()?))).filter(|(_, value)| !value.is_empty())
+    }
+}
+
+/// The value of the header `Authorization`.
+pub fn basic(user: &str, password: &str) -> String {
+    format!("Basic {}", BASE64.encode(format!("{user}:{password}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_mistake_names_its_field() {
+        let fault =
+            |fields| serde_json::from_value::<Auth>(fields).unwrap().mistakes().into_iter().next().map(|why| why.field);
+        let basic = |user: &str, password: &str| fault(json!({"type": "basic", "user": user, "password": password}));
+        assert_eq!([basic("key", ""), basic("", "key"), basic("é", "a:b")], [None; 3]);
+        assert_eq!([basic("a:b", "c"), basic(&"a".repeat(2049), "c")], [Some("auth.user"); 2]);
+        assert_eq!([basic("", ""), basic("a", "b\n")], [Some("auth.password"); 2]);
+        let client = json!({"type": "oauth2", "tokenUrl": "u", "clientId": "a", "clientSecret": ""});
+        assert_eq!(fault(client), Some("auth.clientSecret"));
+    }
+}

@@ -1,0 +1,139 @@
+//! A subscription's own authorities and client certificate. Saving and sending read them by the same code.
+
+use rustls::RootCertStore;
+use rustls::crypto::aws_lc_rs::sign::any_supported_type;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem};
+use rustls::sign::CertifiedKey;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::value::invalid::InvalidField;
+
+/// Each publish reads all of an account's subscriptions.
+const MAX_BYTES: usize = 24 * 1024;
+
+/// In PEM.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with `ca`, or `certificate` and `key`")]
+pub struct Tls {
+    /// Authorities to trust besides the public ones.
+    pub ca: Option<String>,
+    /// The client's certificate, followed by any intermediate ones.
+    pub certificate: Option<String>,
+    /// Its private key, without a passphrase.
+    pub key: Option<String>,
+}
+
+impl Tls {
+    pub(crate) fn field_names(&self) -> Vec<String> {
+        self.fields().map(|(name, _)| name.to_owned()).collect()
+    }
+
+    fn fields(&self) -> impl Iterator<Item = (&'static str, &String)> {
+        let fields = [("ca", &self.ca), ("certificate", &self.certificate), ("key", &self.key)];
+        fields.into_iter().filter_map(|(name, text)| Some((name, text.as_ref()?)))
+    }
+
+    /// Of input.
+    pub(crate) fn mistakes(&self) -> Vec<InvalidField> {
+        if self.fields().next().is_none() {
+            return vec![InvalidField::new(
+                "tls",
+                "is empty; give `ca`, or `certificate` with `key`, or null for none",
+            )];
+        }
+        if self.fields().map(|(_, text)| text.len()).sum::<usize>() > MAX_BYTES {
+            let why = "may be at most 24 KiB in all; leave out the authorities that it does not need";
+            return vec![InvalidField::new("tls", why)];
+        }
+        let of_key = self.key.as_deref().and_then(|key| private_key(key).err());
+        let mut mistakes =
+            Vec::from_iter([self.authorities().err(), self.identity().err(), of_key].into_iter().flatten());
+        mistakes.dedup();
+        mistakes
+    }
+
+    pub fn authorities(&self) -> Result<RootCertStore, InvalidField> {
+        parsed("tls.ca", &self.authority_certificates()?)
+    }
+
+    pub fn authority_certificates(&self) -> Result<Vec<CertificateDer<'static>>, InvalidField> {
+        self.ca.as_ref().map_or(Ok(Vec::new()), |pem| certificates("tls.ca", pem))
+    }
+
+    pub fn identity(&self) -> Result<Option<CertifiedKey>, InvalidField> {
+        let (chain, key) = match (&self.certificate, &self.key) {
+            (Some(chain), Some(key)) => (certificates("tls.certificate", chain)?, private_key(key)?),
+            (None, None) => return Ok(None),
+            (Some(_), None) => return Err(InvalidField::new("tls.key", "is needed with a certificate")),
+            (None, Some(_)) => return Err(InvalidField::new("tls.certificate", "is needed with a key")),
+        };
+        let unusable = "is damaged, or of a kind that cannot be used; take RSA of 2,048 bits or more, ECDSA or Ed25519";
+        let key = any_supported_type(&key).map_err(|_| InvalidField::new("tls.key", unusable))?;
+        // Compared here since rustls would refuse version 1, which `openssl x509 -req` has long written and servers take.
+        let certified = &parsed("tls.certificate", &chain)?.roots[0].subject_public_key_info;
+        if !key.public_key().is_some_and(|public| public.ends_with(certified)) {
+            let why =
+                "does not fit the certificate; send its own key, and put the client's certificate first in a chain";
+            return Err(InvalidField::new("tls.key", why));
+        }
+        Ok(Some(CertifiedKey::new(chain, key)))
+    }
+}
+
+fn bytes(pem: &str) -> &[u8] {
+    pem.trim_start_matches('\u{feff}').trim_start().as_bytes()
+}
+
+/// One or more.
+fn certificates(field: &'static str, pem: &str) -> Result<Vec<CertificateDer<'static>>, InvalidField> {
+    let why = match CertificateDer::pem_slice_iter(bytes(pem)).collect::<Result<Vec<_>, _>>() {
+        Ok(found) if !found.is_empty() => return Ok(found),
+        Ok(_) => "holds no certificate in PEM; send the file's text, from -----BEGIN CERTIFICATE----- on",
+        Err(_) => "is not valid PEM; send the file's whole text, with its line breaks",
+    };
+    Err(InvalidField::new(field, why))
+}
+
+fn parsed(field: &'static str, certificates: &[CertificateDer<'_>]) -> Result<RootCertStore, InvalidField> {
+    let mut store = RootCertStore::empty();
+    for (index, certificate) in certificates.iter().enumerate() {
+        let damaged =
+            |_| InvalidField::new(field, format!("its certificate number {} is damaged; copy it again", index + 1));
+        store.add(certificate.clone()).map_err(damaged)?;
+    }
+    Ok(store)
+}
+
+fn private_key(pem: &str) -> Result<PrivateKeyDer<'static>, InvalidField> {
+    let why = match PrivateKeyDer::from_pem_slice(bytes(pem)) {
+        Ok(key) => return Ok(key),
+        Err(_) if pem.contains("ENCRYPTED") => "has a passphrase; remove it with `openssl pkey -in FILE`",
+        Err(pem::Error::NoItemsFound) => "holds no private key in PEM; send the file's text, from -----BEGIN on",
+        Err(_) => "is not valid PEM; send the file's whole text, with its line breaks",
+    };
+    Err(InvalidField::new("tls.key", why))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_are_taken_as_people_save_them() {
+        let made = rcgen::generate_simple_self_signed(["client".to_owned()]).unwrap();
+        let (certificate, key) = (made.cert.pem(), made.signing_key.serialize_pem());
+        let savings: [&dyn Fn(&str) -> String; 4] = [
+            &|pem| format!("\u{feff}{}", pem.replace('\n', "\r\n")),
+            &|pem| format!("Bag Attributes\n    friendlyName: é\n{pem}\n\n"),
+            &|pem| format!(" {}", pem.trim_end()),
+            &|_| format!("{key}{certificate}"),
+        ];
+        for saved in savings {
+            let tls =
+                Tls { ca: Some(saved(&certificate)), certificate: Some(saved(&certificate)), key: Some(saved(&key)) };
+            assert_eq!((tls.mistakes(), tls.authorities().unwrap().len()), (vec![], 1));
+        }
+    }
+}

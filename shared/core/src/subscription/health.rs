@@ -1,0 +1,197 @@
+//! A subscription's failure clock and its rest, and when they turn it off.
+
+use std::time::Duration;
+
+use crate::account::policy::Policy;
+use crate::delivery::attempt::{AttemptResult, Verdict};
+use crate::delivery::{Delivery, Trigger};
+use crate::hold::Hold;
+use crate::subscription::disabled_notice::Cause;
+use crate::subscription::failure_clock::Failing;
+use crate::subscription::{DisabledBy, Subscription, gap};
+use crate::value::time::{Time, hours, minutes, seconds};
+
+const REST: Duration = seconds(15);
+/// An endpoint that fails, or fails every other time, must not make its subscription a hot item.
+const FAILURE_WRITE_INTERVAL: Duration = minutes(1);
+const CHECK_INTERVAL_WHILE_HELD: Duration = hours(1);
+
+/// What the operator can list subscriptions by.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Health {
+    /// It is on, and its failure clock is running.
+    Failing,
+    /// The server turned it off.
+    Off,
+}
+
+impl Subscription {
+    /// `None` if it is well, or paused. A clock that has lapsed counts until the sweeper has cleared it.
+    pub fn health(&self) -> Option<Health> {
+        match self.disabled_by {
+            None => self.failing.as_ref().map(|_| Health::Failing),
+            Some(by) => (by == DisabledBy::Server).then_some(Health::Off),
+        }
+    }
+
+    /// When the sweeper should see whether its failure clock has run out, or has lapsed.
+    pub fn health_check_at(&self) -> Option<Time> {
+        self.check_at.or_else(|| Some(self.failing.as_ref().filter(|_| self.is_active())?.surely_lapsed_at()))
+    }
+
+    /// The failure clock, if it is running. It stands still while the subscription is off.
+    pub fn failure_clock(&self, policy: &Policy, now: Time) -> Option<&Failing> {
+        self.failing.as_ref().filter(|failing| !self.is_active() || !failing.has_lapsed(policy, now))
+    }
+
+    /// Takes in an attempt at `delivery`. Most attempts change nothing, and so cost no write.
+    pub fn observe(&mut self, delivery: &Delivery, tried: &AttemptResult, policy: &Policy) {
+        // An attempt at a URL that has been changed since says nothing about the new one.
+        if !self.is_active() || delivery.epoch != self.epoch || tried.url != self.url {
+            return;
+        }
+        let Some(last_error) = tried.outcome.error_without_url() else {
+            self.last_failure_at = self.failing.as_ref().map(|failing| failing.last_at).or(self.last_failure_at);
+            return self.clear_failure_clock();
+        };
+        let now = tried.ended;
+        let running = self.failure_clock(policy, now);
+        let failing = Failing { since: running.map_or(now, |clock| clock.since), last_at: now, last_error };
+        if policy.disable_on_gone && tried.verdict() == Verdict::Gone {
+            self.failing = Some(failing.clone());
+            return self.disable(Cause::Gone, failing, policy, now);
+        }
+        let check_at = failing.runs_out_at(policy);
+        let is_news = match running {
+            Some(clock) => check_at != self.check_at || now >= clock.last_at + FAILURE_WRITE_INTERVAL,
+            None => self.last_failure_at.is_none_or(|at| now >= at + FAILURE_WRITE_INTERVAL),
+        };
+        if is_news && delivery.trigger != Trigger::Ping {
+            self.failing = Some(failing);
+            self.check_at = check_at;
+        }
+    }
+
+    /// After a time-out it rests, unless another attempt got through meanwhile.
+    pub fn rest_if_hanging(&mut self, tried: &AttemptResult, others_got_through: bool) {
+        if tried.verdict() == Verdict::TimedOut && !others_got_through && tried.url == self.url {
+            self.rest(tried.ended);
+        }
+    }
+
+    /// Starts a rest. Time-outs within the same second share one write.
+    pub(crate) fn rest(&mut self, now: Time) {
+        if self.rest_until.is_none_or(|until| until + seconds(1) <= now + REST) {
+            self.rest_until = Some(now + REST);
+        }
+    }
+
+    pub(crate) fn resting_until(&self, now: Time) -> Option<Time> {
+        self.rest_until.filter(|until| now < *until)
+    }
+
+    /// Turns it off if its failure clock has run out, and otherwise books the next check.
+    /// The time for which `holds` kept attempts from it does not count.
+    pub fn check_health(&mut self, holds: &[Hold], policy: &Policy, now: Time) {
+        let Some(failing) = self.failing.clone().filter(|_| self.is_active()) else { return self.check_at = None };
+        let holds: Vec<&Hold> = holds.iter().filter(|hold| hold.concerns(self)).collect();
+        let counted = Failing { since: failing.since + Hold::time_held(&holds, failing.since, now), ..failing.clone() };
+        self.check_at = counted.runs_out_at(policy);
+        if self.check_at.is_none() && failing.has_lapsed(policy, now) {
+            self.clear_failure_clock();
+        } else if holds.iter().any(|hold| hold.released_at.is_none()) {
+            self.check_at = Some(now + CHECK_INTERVAL_WHILE_HELD);
+        } else if self.check_at.is_some_and(|at| at <= now) {
+            self.disable(Cause::Failing, failing, policy, now);
+        }
+    }
+
+    /// Has the sweeper look again, because the account's policy is changing.
+    pub fn reconsider(&mut self, policy: &Policy, now: Time) {
+        if self.is_active() && self.failing.is_some() {
+            self.check_at = Some(now);
+        }
+        gap::hasten_look(self, now);
+        self.arm_trim(policy, now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::samples::*;
+
+    /// Each answer is a status and its second.
+    fn after(policy: &Policy, answers: &[(u16, u64)]) -> Subscription {
+        let mut subscription = subscription();
+        answers.iter().for_each(|&(status, second)| subscription.observe(&row(), &answered(status, second), policy));
+        subscription
+    }
+
+    #[test]
+    fn the_clock_starts_with_a_failure_and_is_written_once_a_minute() {
+        let clock = |answers| after(&policy(json!({})), answers).failing.map(|clock| (clock.since, clock.last_at));
+        assert_eq!(clock(&[(500, 0), (500, 59)]), Some((at(0), at(0))));
+        assert_eq!(clock(&[(500, 0), (500, 60)]), Some((at(0), at(60))));
+        assert_eq!(clock(&[(500, 0), (200, 1), (500, 59)]), None);
+        assert_eq!(clock(&[(500, 0), (200, 1), (500, 60)]), Some((at(60), at(60))));
+    }
+
+    #[test]
+    fn still_failing_needs_a_failure_after_the_deadline_and_no_success_does_not() {
+        for (when, answers, is_active) in [
+            ("noSuccess", &[(500, 0)][..], false),
+            ("noSuccess", &[(500, 0), (200, 99)], true),
+            ("stillFailing", &[(500, 0), (500, 99)], true),
+            ("stillFailing", &[(500, 0), (500, 100)], false),
+        ] {
+            let policy = policy(json!({"disableAfter": 100, "disableWhen": when}));
+            let mut subscription = after(&policy, answers);
+            subscription.check_health(&[], &policy, at(100));
+            assert_eq!((subscription.is_active(), subscription.notices.is_empty()), (is_active, is_active), "{when}");
+        }
+    }
+
+    #[test]
+    fn the_clock_stands_still_under_a_hold_and_for_a_while_after_it() {
+        let policy = policy(json!({"disableAfter": 100}));
+        let (mut subscription, mut hold) = (after(&policy, &[(500, 0)]), hold(json!({}), 90));
+        subscription.check_health(std::slice::from_ref(&hold), &policy, at(5000));
+        hold.released_at = Some(at(10_000));
+        subscription.check_health(std::slice::from_ref(&hold), &policy, at(10_001));
+        assert_eq!((subscription.health(), subscription.check_at), (Some(Health::Failing), Some(at(10_310))));
+        subscription.check_health(&[hold], &policy, at(10_310));
+        assert_eq!(subscription.health(), Some(Health::Off));
+    }
+
+    #[test]
+    fn a_clock_that_has_lapsed_is_cleared_at_its_check() {
+        let policy = policy(json!({"preset": "compact"}));
+        let mut subscription = after(&policy, &[(500, 0), (500, 3600)]);
+        subscription.check_health(&[], &policy, subscription.health_check_at().unwrap());
+        assert_eq!((subscription.health(), subscription.health_check_at()), (None, None));
+    }
+
+    #[test]
+    fn a_410_turns_it_off_if_the_policy_says_so_and_the_url_is_still_its_own() {
+        let strict = policy(json!({"disableOnGone": true}));
+        assert!(!after(&strict, &[(410, 0)]).is_active() && after(&policy(json!({})), &[(410, 0)]).is_active());
+        let mut moved = Subscription { url: "https://example.com/".into(), ..subscription() };
+        moved.observe(&row(), &answered(410, 0), &strict);
+        assert_eq!((moved.is_active(), moved.failing), (true, None));
+    }
+
+    #[test]
+    fn it_rests_only_after_a_time_out_with_nothing_getting_through() {
+        for (tried, others, rests) in
+            [(timed_out(0), false, true), (timed_out(0), true, false), (answered(500, 0), false, false)]
+        {
+            let mut subscription = subscription();
+            subscription.rest_if_hanging(&tried, others);
+            assert_eq!(subscription.resting_until(at(14)), rests.then(|| at(15)));
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The settings that let the URL guard pass more than HTTPS on port 443 to public addresses.
+
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use ipnet::IpNet;
+
+use crate::subscription::address::{is_metadata, is_private};
+use crate::value::invalid::Invalid;
+
+const MAX_LISTED: usize = 32;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Widening {
+    pub ports: Ports,
+    /// On port 80, and on any of `ports`.
+    pub allow_http: bool,
+    pub networks: Networks,
+}
+
+/// Besides 443, which is always open.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Ports(Vec<RangeInclusive<u16>>);
+
+/// Private ones alone.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Networks(Vec<IpNet>);
+
+fn list<T>(text: &str, item: impl Fn(&str) -> Result<T, Invalid>) -> Result<Vec<T>, Invalid> {
+    let items: Vec<&str> = text.split([',', ' ']).filter(|item| !item.is_empty()).collect();
+    Invalid::unless(items.len() <= MAX_LISTED, format!("may list at most {MAX_LISTED}"))?;
+    items.into_iter().map(item).collect()
+}
+
+impl FromStr for Ports {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let mut ranges = list(text, |item| {
+            let (first, last) = item.split_once('-').unwrap_or((item, item));
+            let range = first.parse().ok().zip(last.parse().ok()).map(|(first, last)| first..=last);
+            let range = range.filter(|range: &RangeInclusive<u16>| *range.start() > 0 && !range.is_empty());
+            range.ok_or_else(|| Invalid(format!("{item} is no port; write a list such as 443,8443,9000-9099")))
+        })?;
+        ranges.retain(|range| *range != (443..=443));
+        Ok(Self(ranges))
+    }
+}
+
+impl Ports {
+    pub(crate) fn contains(&self, port: u16) -> bool {
+        port == 443 || self.0.iter().any(|range| range.contains(&port))
+    }
+
+    /// For the owner of an endpoint on another port.
+    pub(crate) fn rule(&self) -> String {
+        let name = |range: &RangeInclusive<u16>| match (range.start(), range.end()) {
+            (first, last) if first == last => format!(", {first}"),
+            (first, last) => format!(", {first}-{last}"),
+        };
+        match self.0.iter().map(name).collect::<String>() {
+            others if others.is_empty() => "must use port 443; remove the port".into(),
+            others => format!("must use one of the ports 443{others}"),
+        }
+    }
+}
+
+impl FromStr for Networks {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let network = |item: &str| {
+            let network = item.parse().or_else(|_| item.parse::<IpAddr>().map(IpNet::from));
+            let network = network.map_err(|_| Invalid(format!("{item} is no CIDR; write one like 10.1.0.0/16")))?;
+            let within = "10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, 100.64.0.0/10 or fc00::/7";
+            Invalid::unless(is_private(network), format!("{item} is not within {within}"))?;
+            Invalid::unless(!is_metadata(network), format!("{item} is a metadata service's, and is never opened"))?;
+            Ok(network)
+        };
+        list(text, network).map(Self)
+    }
+}
+
+impl Networks {
+    pub(crate) fn contains(&self, address: IpAddr) -> bool {
+        self.0.iter().any(|network| network.contains(&address)) && !is_metadata(address.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_network_opens_loopback_link_local_or_a_metadata_address() {
+        let wider = "0.0.0.0/0 10.0.0.0/7 127.0.0.0/8 169.254.0.0/16 ::/0 ::1 fe80::/10 fc00::/6 ::ffff:10.0.0.0/104 \
+            fd00:ec2::/32 fd00:ec2::254 100.100.100.200 8.8.8.0/24 10/8";
+        for network in wider.split(' ') {
+            assert!(network.parse::<Networks>().is_err(), "{network}");
+        }
+        let all: Networks = "10.0.0.0/8, 172.16.0.0/12,192.168.0.0/16,100.64.0.0/10,fc00::/7".parse().unwrap();
+        let closed = "127.0.0.1 ::1 169.254.169.254 169.254.170.2 fe80::1 fd00:ec2::254 fd00:ec2:ffff::1 \
+            100.100.100.200 fd20:ce::254 ::ffff:a00:1 0.0.0.0";
+        assert_eq!(closed.split(' ').find(|address| all.contains(address.parse().unwrap())), None);
+        let open = "10.0.0.1 172.31.0.1 192.168.0.1 100.100.100.201 fd00:ec3::1";
+        assert_eq!(open.split(' ').find(|address| !all.contains(address.parse().unwrap())), None);
+    }
+
+    #[test]
+    fn ports_are_added_to_443() {
+        let ports: Ports = "8443, 9000-9001".parse().unwrap();
+        assert_eq!([443, 8443, 9001, 9002, 80].map(|port| ports.contains(port)), [true, true, true, false, false]);
+        assert_eq!(ports.rule(), "must use one of the ports 443, 8443, 9000-9001");
+        assert!(["0", "65536", "9-1", "https", "-1"].iter().all(|text| text.parse::<Ports>().is_err()));
+    }
+}

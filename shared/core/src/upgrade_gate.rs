@@ -1,0 +1,83 @@
+//! The upgrade gate: which storage format every running function knows.
+//!
+//! During a stack update, functions of two versions run side by side. The new ones write nothing that the
+//! old ones would misread until the gate has reached their format. So an update that is rolled back leaves
+//! a table that the old version can go on with.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::value::time::{Time, minutes};
+
+/// The storage format of this version.
+pub const FORMAT: u64 = 4;
+
+/// How long the new sweeper must have run. A stack update, and its rollback, take a few minutes.
+pub const UPGRADE_TAKES: Duration = minutes(15);
+/// A longer gap between the new sweeper's runs may have been a rollback.
+const LONGEST_GAP: Duration = minutes(5);
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Gate {
+    /// The format that all running functions know.
+    pub running_format: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    countdown: Option<Countdown>,
+}
+
+/// An unbroken series of sweeps by one later version.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Countdown {
+    format: u64,
+    since: Time,
+    swept_at: Time,
+}
+
+impl Gate {
+    pub fn at(running_format: u64) -> Self {
+        Self { running_format, countdown: None }
+    }
+
+    /// Takes in that a sweeper of `format` has run.
+    pub fn note_sweep(&mut self, format: u64, now: Time) {
+        if format <= self.running_format {
+            return;
+        }
+        let goes_on = |earlier: &Countdown| earlier.format == format && now.since(earlier.swept_at) <= LONGEST_GAP;
+        let since = self.countdown.take().filter(goes_on).map_or(now, |earlier| earlier.since);
+        if now.since(since) >= UPGRADE_TAKES {
+            self.running_format = format;
+        } else {
+            self.countdown = Some(Countdown { format, since, swept_at: now });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::at;
+
+    fn formats_after<const N: usize>(sweeps: [(u64, u64); N]) -> [u64; N] {
+        let mut gate = Gate::at(3);
+        sweeps.map(|(format, minute)| {
+            gate.note_sweep(format, at(60 * minute));
+            gate.running_format
+        })
+    }
+
+    #[test]
+    fn it_rises_for_good_after_fifteen_minutes_of_sweeps_without_a_gap() {
+        let sweeps = [0, 5, 10, 16, 21, 26, 30, 31, 99].map(|minute| (4, minute));
+        assert_eq!(formats_after(sweeps), [3, 3, 3, 3, 3, 3, 3, 4, 4]);
+    }
+
+    #[test]
+    fn a_second_upgrade_begins_the_count_again_and_an_older_sweeper_lowers_nothing() {
+        let sweeps = [(4, 0), (4, 5), (4, 10), (5, 15), (5, 20), (5, 25), (5, 30), (4, 31)];
+        assert_eq!(formats_after(sweeps), [3, 3, 3, 3, 3, 3, 5, 5]);
+    }
+}

@@ -1,0 +1,198 @@
+//! Looks into JSON that others wrote. It goes through nested objects once, and parses a list or a scalar
+//! only when that is asked for.
+//!
+//! So what stands elsewhere in the text does not matter: a huge number, deep nesting, a lone surrogate.
+
+use std::borrow::{Borrow, Cow};
+use std::cell::{Cell, OnceCell};
+use std::collections::BTreeMap;
+
+use serde::de::{DeserializeSeed, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::value::RawValue;
+use serde_json::{Number, Value};
+
+/// As deep as a filter reaches. Serde refuses to go deeper than 128.
+const LEVELS_A_PASS: usize = 16;
+/// A tiny object takes a hundred times its size in memory, so any further ones wait until they are asked for.
+const OBJECTS_A_PASS: usize = 500;
+
+pub struct Document<'a> {
+    /// From its first character on. It may go on past its last.
+    start: &'a str,
+    /// Not known at first for an object within another.
+    text: OnceCell<&'a RawValue>,
+    parsed: OnceCell<Parsed<'a>>,
+}
+
+enum Parsed<'a> {
+    Object(BTreeMap<Name<'a>, Document<'a>>),
+    Array(Vec<Document<'a>>),
+    Scalar(Value),
+    /// Valid JSON that Rust cannot hold, such as `1e999`. It equals nothing.
+    OutOfRange,
+}
+
+/// Bytes, since a name with a lone surrogate is valid JSON but no `String`.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(transparent)]
+struct Name<'a>(#[serde(borrow, with = "serde_bytes")] Cow<'a, [u8]>);
+
+impl Borrow<[u8]> for Name<'_> {
+    fn borrow(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Document<'de> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        <&RawValue>::deserialize(from).map(Self::new)
+    }
+}
+
+/// Reads an object, and in the same pass the objects within it. Otherwise each level of a pointer would
+/// go through all that lies below it again.
+struct Object<'a, 'c> {
+    /// What the deserializer reads.
+    text: &'a str,
+    depth: usize,
+    /// How many this pass has read.
+    count: &'c Cell<usize>,
+}
+
+impl<'a> DeserializeSeed<'a> for Object<'a, '_> {
+    type Value = Parsed<'a>;
+
+    fn deserialize<D: Deserializer<'a>>(self, from: D) -> Result<Parsed<'a>, D::Error> {
+        from.deserialize_map(self)
+    }
+}
+
+impl<'a> Visitor<'a> for Object<'a, '_> {
+    type Value = Parsed<'a>;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Parsed<'a>, M::Error> {
+        let mut fields = BTreeMap::new();
+        self.count.update(|count| count + 1);
+        while let Some(name) = map.next_key::<&RawValue>()?.map(RawValue::get) {
+            // Serde cannot tell what kind of value comes next without parsing it. The text can.
+            let name_end = name.as_ptr().addr() - self.text.as_ptr().addr() + name.len();
+            let start = self.text[name_end..].trim_start_matches([':', ' ', '\t', '\r', '\n']);
+            let value = if start.starts_with('{') && self.depth < LEVELS_A_PASS && self.count.get() < OBJECTS_A_PASS {
+                let parsed = map.next_value_seed(Self { depth: self.depth + 1, ..self })?;
+                Document { start, text: OnceCell::new(), parsed: parsed.into() }
+            } else {
+                map.next_value()?
+            };
+            fields.insert(serde_json::from_str(name).map_err(de::Error::custom)?, value);
+        }
+        Ok(Parsed::Object(fields))
+    }
+}
+
+impl<'a> Document<'a> {
+    pub fn new(text: &'a RawValue) -> Self {
+        Self { start: text.get(), text: text.into(), parsed: OnceCell::new() }
+    }
+
+    pub(crate) fn text(&self) -> &'a RawValue {
+        let first_value = || Deserialize::deserialize(&mut serde_json::Deserializer::from_str(self.start));
+        self.text.get_or_init(|| first_value().expect("is part of valid JSON"))
+    }
+
+    /// What a JSON Pointer leads to.
+    pub(crate) fn at(&self, pointer: &str) -> Option<&Self> {
+        pointer.split('/').skip(1).try_fold(self, |document, token| match document.parsed() {
+            // A publish can come here thousands of times for each event, so the usual case copies nothing.
+            Parsed::Object(fields) if !token.contains('~') => fields.get(token.as_bytes()),
+            Parsed::Object(fields) => fields.get(token.replace("~1", "/").replace("~0", "~").as_bytes()),
+            Parsed::Array(items) => items.get(token.parse::<usize>().ok()?),
+            Parsed::Scalar(_) | Parsed::OutOfRange => None,
+        })
+    }
+
+    /// JSON equality, with `1` the same as `1.0`.
+    pub(crate) fn equals(&self, wanted: &Value) -> bool {
+        match (self.parsed(), wanted) {
+            (Parsed::Object(fields), Value::Object(wanted)) => {
+                let has =
+                    |(name, value): (&String, _)| fields.get(name.as_bytes()).is_some_and(|one| one.equals(value));
+                fields.len() == wanted.len() && wanted.iter().all(has)
+            }
+            (Parsed::Array(items), Value::Array(wanted)) => {
+                items.len() == wanted.len() && items.iter().zip(wanted).all(|(item, value)| item.equals(value))
+            }
+            (Parsed::Scalar(Value::Number(found)), Value::Number(wanted)) => is_same_number(found, wanted),
+            (Parsed::Scalar(found), _) => found == wanted,
+            _ => false,
+        }
+    }
+
+    fn parsed(&self) -> &Parsed<'a> {
+        self.parsed.get_or_init(|| {
+            let text = self.text().get();
+            let parsed = match text.as_bytes().first() {
+                Some(b'{') => Object { text, depth: 0, count: &Cell::new(0) }
+                    .deserialize(&mut serde_json::Deserializer::from_str(text)),
+                Some(b'[') => serde_json::from_str(text).map(Parsed::Array),
+                _ => serde_json::from_str(text).map(Parsed::Scalar),
+            };
+            parsed.unwrap_or(Parsed::OutOfRange)
+        })
+    }
+}
+
+/// A wanted float of more than 15 digits is compared to 15. A filter of format 1 can hold
+/// `5.120000000000001e-22` where its owner wrote `5.12e-22`.
+fn is_same_number(found: &Number, wanted: &Number) -> bool {
+    let floats = found.as_f64().zip(wanted.as_f64()).filter(|_| found.is_f64() || wanted.is_f64());
+    let Some((a, b)) = floats else { return found == wanted };
+    let is_rounded = || wanted.is_f64() && format!("{b:.14e}").parse() != Ok(b);
+    a == b || ((a - b).abs() <= b.abs() * 1e-15 && is_rounded())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn equals(text: &str, pointer: &str, wanted: &str) -> bool {
+        let document: Document = serde_json::from_str(text).unwrap();
+        document.at(pointer).is_some_and(|found| found.equals(&serde_json::from_str(wanted).unwrap()))
+    }
+
+    #[test]
+    fn what_stands_elsewhere_does_not_matter() {
+        let deep = format!("{}{}", "[".repeat(500), "]".repeat(500));
+        let text = format!(r#"{{"\ud83d":0,"s":"\udc00","n":1e999,"deep":{deep},"\u0061":{{"b":true}}}}"#);
+        assert!(equals(&text, "/a/b", "true"));
+        assert!(!equals(&text, "/s", r#""""#) && !equals(&text, "/n", "null") && !equals(&text, "/n/x", "1"));
+    }
+
+    #[test]
+    fn an_object_at_any_depth_keeps_its_text() {
+        let text = format!("{}1{}", r#"{"x":"\"a\":{", "a" :"#.repeat(200), "\n}".repeat(200));
+        let document: Document = serde_json::from_str(&text).unwrap();
+        assert_eq!(document.at(&"/a".repeat(199)).unwrap().text().get(), "{\"x\":\"\\\"a\\\":{\", \"a\" :1\n}");
+        assert_eq!(document.at("/a").unwrap().text().get().len(), text.len() - text.len() / 200);
+    }
+
+    #[test]
+    fn numbers_are_equal_by_value_at_any_depth() {
+        for (found, wanted, expected) in [
+            ("300000000000000000000000", "3e23", true),
+            (r#"{"a":[1.0]}"#, r#"{"a":[1]}"#, true),
+            (r#"{"a":[1],"b":2}"#, r#"{"a":[1]}"#, false),
+            ("[1,2]", "[1]", false),
+            ("5.12e-22", "5.1200000000000015e-22", true),
+            ("5.13e-22", "5.1200000000000015e-22", false),
+            ("0.30000000000000004", "0.3", false),
+            ("9007199254740993", "9007199254740992", false),
+        ] {
+            assert_eq!(equals(found, "", wanted), expected, "{found} {wanted}");
+        }
+    }
+}

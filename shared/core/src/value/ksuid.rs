@@ -1,0 +1,78 @@
+//! A seq in the form of Svix's ids: 27 digits of base 62 that sort by time, among Svix's own too.
+
+use std::fmt::Debug;
+use std::str::FromStr;
+
+use num_bigint::BigUint;
+
+use crate::value::ids::Seq;
+use crate::value::time::Time;
+
+const DIGITS: &[u8; 62] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+const LENGTH: usize = 27;
+/// A KSUID counts its seconds from here, in 32 bits.
+const EPOCH: u64 = 1_400_000_000;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ksuid {
+    pub seq: Seq,
+    /// What is left of its 20 bytes.
+    pub spare: [u8; 6],
+}
+
+impl Ksuid {
+    /// An id of any kind that takes `prefix` and such digits.
+    pub fn id<Id: FromStr<Err: Debug>>(prefix: &str, seq: &Seq) -> Id {
+        Self { seq: seq.clone(), spare: [0; 6] }.written(prefix).parse().expect("letters and digits are an id")
+    }
+
+    pub(crate) fn written(&self, prefix: &str) -> String {
+        let time = self.seq.time();
+        let seconds = u32::try_from(time.unix_seconds().saturating_sub(EPOCH)).unwrap_or(u32::MAX);
+        let millis = (time.millis() % 1000) as u16;
+        let bytes = [&seconds.to_be_bytes()[..], &millis.to_be_bytes(), &self.seq.tail().to_be_bytes(), &self.spare];
+        let digits = BigUint::from_bytes_be(&bytes.concat()).to_radix_be(62);
+        let digits: String = digits.into_iter().map(|digit| char::from(DIGITS[usize::from(digit)])).collect();
+        format!("{prefix}{digits:0>LENGTH$}")
+    }
+
+    pub fn read(prefix: &str, text: &str) -> Option<Self> {
+        let digits = text.strip_prefix(prefix).filter(|digits| digits.len() == LENGTH)?.bytes();
+        let digits: Vec<u8> =
+            digits.map(|digit| Some(DIGITS.binary_search(&digit).ok()? as u8)).collect::<Option<_>>()?;
+        let number = BigUint::from_radix_be(&digits, 62)?;
+        let seconds = u32::try_from(&number >> 128).ok()?;
+        let rest = u128::try_from(number & BigUint::from(u128::MAX)).ok()?;
+        let time = Time::from_millis((EPOCH + u64::from(seconds)) * 1000 + (rest >> 112) as u64 % 1000);
+        Some(Self { seq: Seq::new(time, (rest >> 48) as u64), spare: *rest.to_be_bytes().last_chunk()? })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::TestRunner;
+
+    use super::*;
+
+    #[test]
+    fn ids_are_read_back_and_sort_as_their_seqs_do() {
+        let one = || (EPOCH * 1000..4_000_000_000_000, any::<u64>(), any::<[u8; 6]>());
+        let ksuid = |(millis, tail, spare)| Ksuid { seq: Seq::new(Time::from_millis(millis), tail), spare };
+        let checked = TestRunner::deterministic().run(&(one(), one()), |(a, b)| {
+            let (a, b) = (ksuid(a), ksuid(b));
+            prop_assert_eq!(a.written("x_").cmp(&b.written("x_")), a.cmp(&b));
+            prop_assert_eq!(Ksuid::read("x_", &a.written("x_")), Some(a));
+            Ok(())
+        });
+        checked.unwrap();
+    }
+
+    #[test]
+    fn only_27_digits_that_fit_20_bytes_are_an_id() {
+        assert_eq!(Ksuid::read("", &"0".repeat(27)).unwrap().seq.time().unix_seconds(), EPOCH);
+        for text in ["0".repeat(26), "z".repeat(27), "-".repeat(27)] {
+            assert_eq!(Ksuid::read("", &text), None);
+        }
+    }
+}

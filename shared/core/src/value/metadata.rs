@@ -1,0 +1,33 @@
+//! Notes on an account or a subscription, which Surehook only keeps.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::value::invalid::Invalid;
+use crate::value::stored::Unchecked;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "BTreeMap<String, String>")]
+pub struct Metadata(BTreeMap<String, String>);
+
+impl Metadata {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl TryFrom<BTreeMap<String, String>> for Metadata {
+    type Error = Invalid;
+    fn try_from(notes: BTreeMap<String, String>) -> Result<Self, Invalid> {
+        let size = serde_json::to_string(&notes).map_or(usize::MAX, |json| json.len());
+        Invalid::unless(size <= 4096, "may be at most 4,096 bytes of JSON").map(|()| Self(notes))
+    }
+}
+
+impl Unchecked for Metadata {
+    type Raw = BTreeMap<String, String>;
+    fn unchecked(raw: Self::Raw) -> Self {
+        Self(raw)
+    }
+}

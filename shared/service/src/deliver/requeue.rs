@@ -1,0 +1,10 @@
+//! Putting messages back on a queue that has lost them.
+
+use surehook_core::delivery::Delivery;
+
+use crate::context::Context;
+
+/// Sends a message for each of `rows` that expects one. The local queue needs that after a restart.
+pub async fn rows(cx: &Context, rows: &[Delivery]) {
+    cx.queues.wake(&Vec::from_iter(rows.iter().map(|row| (row, 0))), cx.now()).await;
+}

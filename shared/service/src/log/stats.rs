@@ -1,0 +1,116 @@
+//! Counting a subscription's deliveries.
+
+use surehook_core::delivery::standing::Standing;
+use surehook_core::delivery::{Delivery, Status};
+use surehook_core::subscription::Subscription;
+use surehook_core::value::ids::SubscriptionId;
+use surehook_core::value::time::{Time, seconds};
+use surehook_store::clock::Deadline;
+use surehook_store::repo;
+
+use crate::caller::Caller;
+use crate::failure::{Failure, Result};
+use crate::log::{MAX_EXAMINED, ROWS_AT_ONCE};
+use crate::paging::TimeRange;
+
+#[derive(Clone, Copy, Default)]
+pub struct Stats {
+    pub delivered: u64,
+    pub failed: u64,
+    pub pending: u64,
+    /// Those of the failed that were canceled, and those of the pending that have had an attempt.
+    pub canceled: u64,
+    pub retrying: u64,
+    /// Set if there were too many rows to read. It has counted exactly those that were created after this moment.
+    pub truncated_at: Option<Time>,
+    /// Whether rows that were created in the range may have left the log, by retention or by a trim.
+    pub reaches_past_log: bool,
+}
+
+impl Stats {
+    pub fn is_truncated(&self) -> bool {
+        self.truncated_at.is_some() || self.reaches_past_log
+    }
+
+    fn add(&mut self, row: &Delivery) {
+        match row.status() {
+            Status::Delivered => self.delivered += 1,
+            Status::Failed => self.failed += 1,
+            Status::Pending => self.pending += 1,
+        }
+        self.canceled += u64::from(row.standing() == Standing::Canceled);
+        self.retrying += u64::from(row.standing() == Standing::Retrying);
+    }
+}
+
+/// Of the rows that the log shows, created from `since` to `until`. It counts the newest first.
+pub async fn count(caller: &Caller, id: &SubscriptionId, since: Option<Time>, until: Option<Time>) -> Result<Stats> {
+    let window = TimeRange { since: since.unwrap_or(Time::MIN), until: until.unwrap_or(Time::MAX) };
+    if window.until < window.since {
+        return Err(Failure::invalid("until", "is before since; swap them"));
+    }
+    let subscription = caller.subscription(id).await?;
+    let budget = caller.read_budget();
+    let stats = count_log(caller, &subscription, window, |rows| rows >= MAX_EXAMINED || budget.is_spent()).await?;
+    // Without `since`, the question is what the log holds.
+    let reaches_past_log = since.is_some() && may_have_lost_rows(caller, &subscription, window).await?;
+    Ok(Stats { reaches_past_log, ..stats })
+}
+
+/// [`stats`] for a client that cannot ask for the rest. An account counts as far as its budget goes,
+/// and the operator for some seconds.
+pub async fn count_at_once(caller: &Caller, subscription: &Subscription, window: TimeRange) -> Result<Stats> {
+    let budget = caller.read_budget();
+    let deadline = Deadline::after(seconds(8));
+    let must_stop = |_| if caller.meter.is_some() { budget.is_spent() } else { deadline.has_passed() };
+    let stats = count_log(caller, subscription, window, must_stop).await?;
+    Ok(Stats { reaches_past_log: may_have_lost_rows(caller, subscription, window).await?, ..stats })
+}
+
+/// `must_stop` gets the number of rows so far. The count then ends between two milliseconds, because the next
+/// one is asked for by a time.
+async fn count_log(
+    caller: &Caller,
+    subscription: &Subscription,
+    TimeRange { since, until }: TimeRange,
+    must_stop: impl Fn(usize) -> bool,
+) -> Result<Stats> {
+    let now = caller.cx.now();
+    let mut query = repo::deliveries::log(&caller.cx.table, subscription, since, until, None).in_pages_of(ROWS_AT_ONCE);
+    let mut stats = Stats::default();
+    let mut up_to_this_millisecond = None;
+    let mut previous = None;
+    let mut examined = 0;
+    while let Some(row) = query.next().await? {
+        let created_at = row.created_at();
+        if previous.is_some_and(|previous| previous != created_at) {
+            up_to_this_millisecond = Some(Stats { truncated_at: Some(created_at), ..stats });
+        }
+        if let Some(part) = up_to_this_millisecond
+            && must_stop(examined)
+        {
+            return Ok(part);
+        }
+        if let Some(row) = row.into_inner().as_logged(subscription, &caller.policy, now) {
+            stats.add(&row);
+        }
+        previous = Some(created_at);
+        examined += 1;
+    }
+    Ok(stats)
+}
+
+async fn may_have_lost_rows(caller: &Caller, subscription: &Subscription, window: TimeRange) -> Result<bool> {
+    let now = caller.cx.now();
+    let since = window.since.max(subscription.created_at);
+    if window.until < since {
+        return Ok(false);
+    }
+    if since + caller.policy.retention() <= now || caller.account.retentions.has_gap_since(since, now) {
+        return Ok(true);
+    }
+    let Some(keep) = caller.policy.keep_finished else { return Ok(false) };
+    Ok(repo::tallies::get(&caller.cx.table, subscription, &caller.policy, now)
+        .await?
+        .may_have_trimmed_since(since, keep))
+}

@@ -1,0 +1,68 @@
+//! Reading what became of every delivery of one event to one subscription.
+
+use surehook_core::account::policy::Policy;
+use surehook_core::delivery::Delivery;
+use surehook_core::event::history::History;
+use surehook_core::subscription::Subscription;
+use surehook_core::subscription::missing::Trace;
+use surehook_core::value::ids::DeliveryId;
+use surehook_store::error::Result;
+use surehook_store::repo;
+
+use crate::context::Context;
+
+/// What the caller knows of the first delivery's row, from before it read the event's history.
+#[derive(Clone, Copy)]
+pub(crate) enum FirstRow<'a> {
+    NotRead,
+    Read(Option<&'a Delivery>),
+}
+
+/// Of the deliveries that `history` leads to. Past 25 resends, those are the first and the latest.
+pub(crate) async fn read_all(
+    cx: &Context,
+    history: &History,
+    first_row: FirstRow<'_>,
+    subscription: &Subscription,
+    policy: &Policy,
+) -> Result<Vec<Trace>> {
+    let (event, now) = (&history.event, cx.now());
+    let mut traces = Vec::new();
+    let mut unread: Vec<DeliveryId> = Vec::new();
+    for id in history.deliveries(&subscription.uid) {
+        let trimmed = history.pointer_to(&id).and_then(|pointer| Trace::of_trimmed(pointer, event, policy));
+        match (trimmed, first_row) {
+            (Some(trace), _) => traces.push(trace),
+            (None, FirstRow::Read(Some(row))) if row.id == id => {
+                traces.push(Trace::of_row(row, subscription, policy, now));
+            }
+            // A trim writes the pointer before it removes the row.
+            (None, FirstRow::Read(None)) if id.seq == event.seq && history.is_whole => {
+                traces.push(Trace::of_vanished_first(event));
+            }
+            (None, _) => unread.push(id),
+        }
+    }
+    let rows = repo::deliveries::get_all(&cx.table, &subscription.tenant, &unread).await?;
+    traces.extend(rows.iter().map(|row| Trace::of_row(row, subscription, policy, now)));
+    for id in unread.iter().filter(|id| rows.iter().all(|row| row.id != **id)) {
+        traces.extend(read_without_row(cx, history, id, policy).await?);
+    }
+    Ok(traces)
+}
+
+/// For a delivery whose row was just found to be gone. `None` if that row was never written.
+pub(crate) async fn read_without_row(
+    cx: &Context,
+    history: &History,
+    id: &DeliveryId,
+    policy: &Policy,
+) -> Result<Option<Trace>> {
+    let event = &history.event;
+    // The pointer is read again, since the row may have been trimmed after `history` was read.
+    let request = history.pointer_to(id).map_or(&event.seq, |pointer| &pointer.request);
+    Ok(match repo::history::pointer(&cx.table, event, &id.subscription, request).await? {
+        None => Some(Trace::of_vanished_first(event)),
+        Some(pointer) => Trace::of_trimmed(&pointer, event, policy),
+    })
+}

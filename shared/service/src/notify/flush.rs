@@ -1,0 +1,39 @@
+//! Publishes the notices that wait for the operator, and then takes them off their items.
+
+use futures::future::try_join_all;
+use surehook_core::delivery::Delivery;
+use surehook_core::delivery::step::Step;
+use surehook_core::operator::notice::OperatorNotice;
+use surehook_store::error::Result;
+use surehook_store::repo::outbox::DetachedNotices;
+use surehook_store::table::item::Stored;
+
+use crate::deliver::commit::Committer;
+use crate::notify::outbox;
+use crate::scheduler::sweep::Sweep;
+
+pub(crate) async fn rows_and_items(
+    sweep: &Sweep<'_>,
+    rows: Vec<Stored<Delivery>>,
+    detached: Vec<Stored<DetachedNotices>>,
+) -> Result<()> {
+    let table = &sweep.cx.table;
+    notices(
+        sweep,
+        rows.iter().flat_map(|row| &row.outbox).chain(detached.iter().flat_map(|one| &one.notices)).collect(),
+    )
+    .await?;
+    Committer::new(sweep.cx, &[]).commit_until_won(rows, &|_| Some(Step::ClearOutbox)).await?;
+    try_join_all(detached.iter().map(|one| table.delete(&**one)).collect::<Vec<_>>()).await.map(drop)
+}
+
+/// They are dropped if the notice account has been taken out of the settings.
+pub(crate) async fn notices(sweep: &Sweep<'_>, notices: Vec<&OperatorNotice>) -> Result<()> {
+    if !notices.is_empty()
+        && let Some(account) = outbox::notice_account(sweep.cx).await?
+    {
+        outbox::publish_notices(sweep.cx, &account, &notices).await?;
+        sweep.count(|report| report.notices_flushed += notices.len() as u64);
+    }
+    Ok(())
+}

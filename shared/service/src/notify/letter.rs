@@ -1,0 +1,88 @@
+//! The words of the email about a subscription that was turned off.
+
+use maud::{DOCTYPE, html};
+use surehook_core::account::Account;
+use surehook_core::operator::branding::Branding;
+use surehook_core::subscription::Subscription;
+use surehook_core::subscription::disabled_notice::{Cause, DisabledNotice};
+
+use crate::settings::generated::Settings;
+
+pub(crate) fn text(
+    settings: &Settings,
+    brand: &str,
+    account: &Account,
+    subscription: &Subscription,
+    notice: &DisabledNotice,
+) -> String {
+    let DisabledNotice { url, at, failing, .. } = notice;
+    let id = &subscription.id;
+    let name = account.name.as_ref().map_or(account.id.to_string(), |name| format!("{name} ({})", account.id));
+    let why = match notice.cause {
+        Cause::Failing => "attempts to reach it kept failing",
+        Cause::Gone => "its endpoint answered 410 Gone",
+    };
+    format!(
+        "{brand} turned off the webhook subscription {id} of {name}, because {why}.
+
+  URL:            {url}
+  Failing since:  {}
+  Turned off at:  {at}
+  Last error:     {}
+
+Nothing is sent to it while it is off, but your events are still recorded.
+
+To recover:
+
+1. Mend the endpoint.
+
+{}",
+        failing.since,
+        failing.last_error,
+        next_steps(settings, subscription)
+    )
+}
+
+fn next_steps(settings: &Settings, Subscription { account, id, .. }: &Subscription) -> String {
+    if let Some(page) = &settings.settings_url {
+        return format!(
+            "2. Open your webhook settings:
+   {}
+
+3. Turn the subscription on again there, and resend what is missing.
+",
+            page.of(account)
+        );
+    }
+    let api = settings.public_url.as_ref().map_or("", |url| url.as_str().trim_end_matches('/'));
+    format!(
+        "2. Turn the subscription on again:
+   PATCH {api}/v1/webhooks/{id}
+   {{\"active\": true}}
+
+3. Resend every event that is missing:
+   POST {api}/v1/webhooks/{id}/recover
+"
+    )
+}
+
+/// `text` under the operator's logo and colour. `None` if there is neither.
+pub(crate) fn branded(settings: &Settings, branding: &Branding, text: &str) -> Option<String> {
+    let (name, color) = (branding.name_or(&settings.brand), branding.color.as_ref());
+    // Mail programs show no image from a data URL.
+    let logo = settings.public_url.as_ref().zip(branding.logo_path());
+    let logo = logo.map(|(api, path)| format!("{}{path}", api.as_str().trim_end_matches('/')));
+    let edge = color.map(|color| format!("border-top: 4px solid {color}"));
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            body style="font: 15px/1.5 system-ui, sans-serif" {
+                div style={ "max-width: 40rem; padding-top: 1rem; " (edge.unwrap_or_default()) } {
+                    @if let Some(logo) = &logo { img src=(logo) alt=(name) height="32"; } @else { h2 { (name) } }
+                    p style="white-space: pre-wrap" { (text) }
+                }
+            }
+        }
+    };
+    (logo.is_some() || color.is_some()).then(|| page.into_string())
+}

@@ -1,0 +1,52 @@
+//! How an event's latest delivery to one subscription stands.
+
+use surehook_core::account::policy::Policy;
+use surehook_core::delivery::Delivery;
+use surehook_core::delivery::standing::Standing;
+use surehook_core::event::history::{EventResult, History};
+use surehook_core::subscription::Subscription;
+use surehook_core::subscription::missing::Trace;
+use surehook_core::value::ids::DeliveryId;
+use surehook_core::value::time::Time;
+use surehook_store::error::Result;
+use surehook_store::repo;
+use surehook_store::table::item::Stored;
+
+use crate::context::Context;
+use crate::missing;
+
+/// How an event's latest delivery to one subscription stands.
+pub enum Latest {
+    Waiting(Box<Stored<Delivery>>),
+    Canceled,
+    /// It was closed, but an attempt that began before may deliver it until this time.
+    InFlight(Time),
+    Over(EventResult),
+}
+
+pub(crate) async fn read(
+    cx: &Context,
+    history: &History,
+    subscription: &Subscription,
+    policy: &Policy,
+) -> Result<Latest> {
+    let mut ids: Vec<DeliveryId> = history.deliveries(&subscription.uid).collect();
+    ids.sort();
+    for id in ids.iter().rev() {
+        let row = repo::deliveries::get(&cx.table, &subscription.tenant, id).await?;
+        let trace = match &row {
+            Some(row) => Some(Trace::of_row(row, subscription, policy, cx.now())),
+            None => missing::trace::read_without_row(cx, history, id, policy).await?,
+        };
+        let Some(trace) = trace else { continue };
+        return Ok(match (trace.standing(), trace.in_flight_until(cx.now()), row) {
+            (Standing::Untried | Standing::Retrying, _, Some(row)) => Latest::Waiting(Box::new(row)),
+            (Standing::Canceled, ..) => Latest::Canceled,
+            (Standing::Delivered, ..) => Latest::Over(EventResult::Delivered),
+            (_, Some(until), _) => Latest::InFlight(until),
+            (_, None, _) => Latest::Over(EventResult::Failed),
+        });
+    }
+    let was_missed = history.event.was_missed_by(&subscription.uid);
+    Ok(Latest::Over(if was_missed { EventResult::Missed } else { EventResult::Delivered }))
+}

@@ -1,0 +1,28 @@
+//! A slice of erasing a deleted subscription or account.
+
+use std::sync::atomic::Ordering;
+
+use async_trait::async_trait;
+use surehook_core::job::erasure::Erasure;
+use surehook_core::job::lanes::Progress;
+use surehook_store::error::Result;
+use surehook_store::repo;
+use surehook_store::repo::jobs::JobId;
+use surehook_store::table::item::Stored;
+
+use crate::scheduler::job::Job;
+use crate::scheduler::worker::Worker;
+
+#[async_trait]
+impl Job for Stored<Erasure> {
+    async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
+        let (table, began) = (&worker.cx.table, worker.cx.now());
+        let place = repo::erasure::run_slice(table, self).await?;
+        worker.erased.fetch_add(1, Ordering::Relaxed);
+        let Some(next) = self.after_slice(place, began, worker.cx.now()) else {
+            return table.delete(&**self).await.map(|()| Progress::NotNow);
+        };
+        let is_still_ours = table.replace(self, &next).await?.is_some();
+        Ok(if is_still_ours && next.due_at <= worker.cx.now() { Progress::More } else { Progress::NotNow })
+    }
+}

@@ -1,0 +1,89 @@
+//! A spread account's copy, in a partition of its own. All accounts share one, so that they can be listed,
+//! and each publish and each batch of a sender reads its account.
+//!
+//! Publishers renew the copy, and whoever changes the account makes it void. A renewal is conditional on the
+//! copy that it found before it read the account, so it cannot bring back what a change has just made void.
+
+use serde::{Deserialize, Serialize};
+use surehook_core::account::Account;
+use surehook_core::timing::ROUTING_MAX_AGE;
+use surehook_core::value::ids::{AccountId, Tenant};
+use surehook_core::value::time::Time;
+
+use crate::db::request::{AttributeUpdate, Condition};
+use crate::db::value::{ETAG, Key, new_etag, text};
+use crate::error::Result;
+use crate::keys::{account_key, copy_key};
+use crate::table::Table;
+use crate::table::item::{Item, Stored};
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AccountCopy {
+    id: AccountId,
+    /// `None` once it is void.
+    account: Option<Account>,
+    until: Time,
+}
+
+impl AccountCopy {
+    pub(crate) fn void(id: &AccountId, now: Time) -> Self {
+        Self { id: id.clone(), account: None, until: now + ROUTING_MAX_AGE }
+    }
+
+    pub fn account_at(&self, now: Time) -> Option<Account> {
+        self.account.clone().filter(|_| now < self.until)
+    }
+}
+
+impl Item for AccountCopy {
+    const VERSION: u64 = 3;
+
+    fn key(&self) -> Key {
+        copy_key(&self.id)
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.until)
+    }
+}
+
+pub async fn get(table: &Table, id: &AccountId) -> Result<Option<Stored<AccountCopy>>> {
+    table.get(&copy_key(id)).await
+}
+
+/// Stores a copy of `account`, unless the copy has changed since `old`, which was read before the account.
+pub async fn renew(table: &Table, old: Option<&Stored<AccountCopy>>, account: &Account, now: Time) -> Result<()> {
+    let renewed = AccountCopy { account: Some(account.clone()), ..AccountCopy::void(&account.id, now) };
+    match old {
+        Some(old) => table.replace(old, &renewed).await.map(drop),
+        None => table.insert(&renewed).await.map(drop),
+    }
+}
+
+/// Makes the copy of `account` void if it can have one, so that publishers and senders read the account itself.
+pub async fn announce_account(table: &Table, account: &Account, now: Time) -> Result<()> {
+    if account.sharded.is_some() { make_void(table, &account.id, now).await } else { Ok(()) }
+}
+
+/// Gives the account a new `subscriptions_etag`, so that publishers read its subscriptions again.
+///
+/// This is needed even after a transaction that set the etag: a reader can see one of its writes before another.
+pub async fn announce_subscriptions(table: &Table, account: &AccountId, tenant: &Tenant, now: Time) -> Result<()> {
+    let is_its_own = Condition::equals("tenant", text(tenant));
+    let updated = table.update(&account_key(account), new_subscriptions_etag(), is_its_own).await?;
+    if updated.is_some_and(|item| item.contains_key("spread")) {
+        make_void(table, account, now).await?;
+    }
+    Ok(())
+}
+
+async fn make_void(table: &Table, id: &AccountId, now: Time) -> Result<()> {
+    table.put(&AccountCopy::void(id, now)).await
+}
+
+/// The updates to an account that mark a change to its subscriptions.
+pub(crate) fn new_subscriptions_etag() -> Vec<AttributeUpdate> {
+    let etag = text(new_etag());
+    vec![AttributeUpdate::set(ETAG, etag.clone()), AttributeUpdate::set("subscriptionsStamp", etag)]
+}

@@ -1,0 +1,88 @@
+//! The receiving side's table: the event ids that have been seen, each source's mark, and its last good version.
+
+use serde::{Deserialize, Serialize};
+use surehook_core::inbound::feed_page::items::ItemVersion;
+use surehook_core::inbound::polling::Checkpoint;
+use surehook_core::inbound::sources::GoodVersions;
+use surehook_core::inbound::work::ReceivedId;
+use surehook_core::value::ids::SourceName;
+use surehook_core::value::time::Time;
+
+use crate::db::request::{Condition, Write};
+use crate::db::value::{Key, number};
+use crate::error::Result;
+use crate::keys::received_partition;
+use crate::table::Table;
+use crate::table::item::{Item, Stored};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Claim {
+    pub source: SourceName,
+    pub event: ReceivedId,
+    /// Whether the event is on the work queue.
+    pub done: bool,
+    /// From then on it counts for nothing: its holder has died, or the dedupe window is over.
+    pub holds_until: Time,
+    /// The state of the item that was handed on under this id, to tell a later one from a copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<ItemVersion>,
+}
+
+fn claim_key(source: &SourceName, event: &ReceivedId) -> Key {
+    Key { pk: received_partition(source, event), sk: "claim".into() }
+}
+
+fn mark_key(source: &SourceName) -> Key {
+    Key { pk: format!("M#{source}"), sk: "mark".into() }
+}
+
+impl Item for Claim {
+    fn key(&self) -> Key {
+        claim_key(&self.source, &self.event)
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.holds_until)
+    }
+}
+
+impl Item for Checkpoint {
+    fn key(&self) -> Key {
+        mark_key(&self.source)
+    }
+}
+
+impl Item for GoodVersions {
+    fn key(&self) -> Key {
+        Key { pk: "sources".into(), sk: "good".into() }
+    }
+}
+
+/// `None` if another claim holds.
+pub async fn claim(table: &Table, claim: &Claim, now: Time) -> Result<Option<Stored<Claim>>> {
+    let new = Stored::new(claim.clone());
+    let is_free = Condition::above("holdsUntil", number(now.millis())).negated();
+    Ok(table.write(Write::put(new.attributes()?, is_free)).await?.then_some(new))
+}
+
+pub async fn settle_claim(table: &Table, claim: &Claim) -> Result<()> {
+    table.put(claim).await
+}
+
+/// For each of `events`, its claim if it is known to be on the work queue.
+pub async fn handed_off(
+    table: &Table,
+    source: &SourceName,
+    events: &[&ReceivedId],
+    now: Time,
+) -> Result<Vec<Option<Claim>>> {
+    let keys: Vec<Key> = events.iter().map(|event| claim_key(source, event)).collect();
+    let fetched = table.fetch(keys.clone()).await?;
+    let is_done = |claim: &Claim| claim.done && now < claim.holds_until;
+    keys.iter().map(|key| Ok(fetched.get::<Claim>(key)?.map(Stored::into_inner).filter(is_done))).collect()
+}
+
+pub async fn checkpoint(table: &Table, source: &SourceName) -> Result<Option<Stored<Checkpoint>>> {
+    table.get(&mark_key(source)).await
+}

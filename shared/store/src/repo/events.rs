@@ -1,0 +1,181 @@
+//! Events, each in a partition with its pointers.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use surehook_core::delivery::Delivery;
+use surehook_core::event::{Event, FeedEntry};
+use surehook_core::value::ids::{EventId, Seq, Tenant};
+use surehook_core::value::time::Time;
+
+use crate::db::value::Key;
+use crate::error::{Error, Result};
+use crate::keys::{event_key, event_partition};
+use crate::table::Table;
+use crate::table::item::{Item, Stored};
+use crate::table::shard::Shard;
+use crate::table::write::overwrite;
+
+/// Whether `key` is in the partition of an event.
+pub(crate) fn is_of_event(key: &Key) -> bool {
+    key.pk.starts_with("E#")
+}
+
+fn superseded_key(tenant: &Tenant, id: &EventId, seq: &Seq) -> Key {
+    Key { pk: event_partition(tenant, id), sk: format!("was#{seq}") }
+}
+
+impl Item for Event {
+    const VERSION: u64 = 2;
+
+    fn key(&self) -> Key {
+        event_key(&self.tenant, &self.id)
+    }
+
+    /// A reader of format 1 would send a recalled event, and a test event as a real one.
+    fn version(&self) -> u64 {
+        // Every field is named, so that a new one does not compile until its effect on older readers is decided.
+        let Event {
+            recall,
+            test,
+            tenant: _,
+            id: _,
+            seq: _,
+            kind: _,
+            data: _,
+            content_type: _,
+            targets: _,
+            tags: _,
+            channels: _,
+            alias: _,
+            ping: _,
+            moved_feed_position: _,
+            until: _,
+            data_until: _,
+        } = self;
+        if recall.is_some() || *test { 2 } else { 1 }
+    }
+
+    fn due(&self) -> Option<(Shard, Time)> {
+        Some((Shard::of_event(&self.seq), self.data_until?))
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.stored_until())
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        self.seq == other.seq
+    }
+}
+
+/// An event past retention whose id was used again. Deliveries may still be waiting for it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+struct Superseded(Event);
+
+impl Item for Superseded {
+    const VERSION: u64 = Event::VERSION;
+
+    fn version(&self) -> u64 {
+        self.0.version()
+    }
+
+    fn key(&self) -> Key {
+        superseded_key(&self.0.tenant, &self.0.id, &self.0.seq)
+    }
+
+    fn due(&self) -> Option<(Shard, Time)> {
+        self.0.due()
+    }
+
+    fn expires(&self) -> Option<Time> {
+        self.0.expires()
+    }
+}
+
+/// The latest event with this id, which may be past retention.
+pub async fn get(table: &Table, tenant: &Tenant, id: &EventId) -> Result<Option<Stored<Event>>> {
+    table.get(&event_key(tenant, id)).await
+}
+
+/// In one transaction, or the copy could bring back data that has just been erased.
+pub async fn supersede(table: &Table, old: &Stored<Event>, new: &Event) -> Result<Option<Stored<Event>>> {
+    table.replace_with(old, new, Some(overwrite(&Superseded(old.item.clone()))?)).await
+}
+
+/// The event that was accepted at `seq`, even if its id has been used again.
+pub async fn get_at(table: &Table, tenant: &Tenant, id: &EventId, seq: &Seq) -> Result<Option<Event>> {
+    modify(table, tenant, id, seq, |_| ()).await
+}
+
+/// [`modify`] for that event.
+pub async fn modify(
+    table: &Table,
+    tenant: &Tenant,
+    id: &EventId,
+    seq: &Seq,
+    mut change: impl FnMut(&mut Event),
+) -> Result<Option<Event>> {
+    if let Some(current) = get(table, tenant, id).await?.filter(|event| event.seq == *seq)
+        && let Some(changed) = table.modify(&current, &mut change).await?
+    {
+        return Ok(Some(changed.item));
+    }
+    let Some(copy) = table.get::<Superseded>(&superseded_key(tenant, id, seq)).await? else { return Ok(None) };
+    Ok(table.modify(&copy, |copy| change(&mut copy.0)).await?.map(|copy| copy.item.0))
+}
+
+/// The seq of each stored event that has had this id.
+pub async fn seqs_of(table: &Table, tenant: &Tenant, id: &EventId) -> Result<Vec<Seq>> {
+    // The current one first: it may become a copy meanwhile, but never the other way round.
+    let current = get(table, tenant, id).await?.map(|event| event.item.seq);
+    let copies = table.query_prefix::<Superseded>(event_partition(tenant, id), "was#").take(usize::MAX).await?;
+    let seqs: BTreeSet<Seq> = copies.into_iter().map(|copy| copy.item.0.seq).chain(current).collect();
+    Ok(seqs.into_iter().collect())
+}
+
+/// The event of each row, in one read. It is an error for a row to have none.
+pub async fn of_rows(table: &Table, rows: &[&Delivery]) -> Result<Vec<Result<Event>>> {
+    let required = |(row, event): (&&Delivery, Result<Option<Event>>)| {
+        event?.ok_or_else(|| Error::new("read an event", format!("{} is not in the table", row.event)))
+    };
+    Ok(rows.iter().zip(of_rows_if_stored(table, rows).await?).map(required).collect())
+}
+
+/// The event of each row, in one read, or `None` where it is no longer stored.
+pub async fn of_rows_if_stored(table: &Table, rows: &[&Delivery]) -> Result<Vec<Result<Option<Event>>>> {
+    let fetched = table.fetch(rows.iter().map(|row| event_key(&row.tenant, &row.event)).collect::<Vec<_>>()).await?;
+    let mut events = Vec::new();
+    for row in rows {
+        let event = match fetched.get::<Event>(&event_key(&row.tenant, &row.event)) {
+            Ok(Some(later)) if later.seq != row.event_seq => {
+                table.get(&superseded_key(&row.tenant, &row.event, &row.event_seq)).await
+            }
+            current => current,
+        };
+        events.push(event.map(|event| event.map(Stored::into_inner)));
+    }
+    Ok(events)
+}
+
+/// Each of `entries` with the event that has its id now, which may be a later one. It leaves out those
+/// that have none that can be read.
+pub async fn readable_of_entries(table: &Table, entries: Vec<FeedEntry>) -> Result<Vec<(FeedEntry, Event)>> {
+    let key = |entry: &FeedEntry| event_key(&entry.tenant, &entry.event);
+    let fetched = table.fetch(entries.iter().map(key).collect::<Vec<_>>()).await?;
+    let with_event =
+        |entry: FeedEntry| fetched.readable::<Event>(&key(&entry)).map(|event| (entry, event.into_inner()));
+    Ok(entries.into_iter().filter_map(with_event).collect())
+}
+
+/// The event of each entry, or `None` where it has expired or been superseded.
+pub async fn of_entries(table: &Table, entries: &[FeedEntry]) -> Result<Vec<Option<Event>>> {
+    let fetched =
+        table.fetch(entries.iter().map(|entry| event_key(&entry.tenant, &entry.event)).collect::<Vec<_>>()).await?;
+    let event_of = |entry: &FeedEntry| {
+        let event = fetched.get::<Event>(&event_key(&entry.tenant, &entry.event))?;
+        Ok(event.map(Stored::into_inner).filter(|event| event.seq == entry.event_seq))
+    };
+    entries.iter().map(event_of).collect()
+}

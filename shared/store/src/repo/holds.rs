@@ -1,0 +1,142 @@
+//! Holds, and the deliveries that are parked under one.
+
+use std::time::Duration;
+
+use surehook_core::delivery::Delivery;
+use surehook_core::hold::{Hold, ParkedPlace, Pass};
+use surehook_core::operator::notice::OperatorNotice;
+use surehook_core::value::ids::{HoldId, Tenant};
+use surehook_core::value::time::{Time, days};
+
+use crate::db::value::{Attributes, Key, number, number_in, text};
+use crate::error::Result;
+use crate::keys::NO_TENANT;
+use crate::repo::jobs::JobItem;
+use crate::repo::{due_index, outbox, subscriptions};
+use crate::table::Table;
+use crate::table::item::{Item, Stored};
+use crate::table::shard::{DELIVERY_SHARDS, Shard};
+
+const PREFIX: &str = "hold#";
+/// Those whose jobs are over. Senders do not read them, but health checks do.
+const PAST_PREFIX: &str = "past#";
+const PAST_KEPT: Duration = days(365);
+
+fn holds_partition() -> String {
+    format!("holds#{NO_TENANT}")
+}
+
+impl Item for Hold {
+    fn key(&self) -> Key {
+        let prefix = if self.due_at.is_some() { PREFIX } else { PAST_PREFIX };
+        Key { pk: holds_partition(), sk: format!("{prefix}{}", self.id) }
+    }
+
+    fn due(&self) -> Option<(Shard, Time)> {
+        Some((Shard::Jobs, self.due_at?))
+    }
+
+    fn expires(&self) -> Option<Time> {
+        self.lifted_at.filter(|_| self.due_at.is_none()).map(|at| at + PAST_KEPT)
+    }
+}
+
+/// No key holds a space.
+fn cursor_of(entry: &Attributes) -> String {
+    let Key { pk, sk } = Key::of(entry);
+    format!("{} {pk} {sk}", number_in(entry, "sweep").unwrap_or(0))
+}
+
+fn entry_at(shard: Shard, cursor: &str) -> Option<Attributes> {
+    let [sweep, pk, sk] = cursor.split(' ').collect::<Vec<_>>().try_into().ok()?;
+    let mut entry = Key { pk: pk.to_owned(), sk: sk.to_owned() }.attributes();
+    entry.extend([("due".into(), text(shard)), ("sweep".into(), number(sweep.parse::<u64>().ok()?))]);
+    Some(entry)
+}
+
+impl JobItem for Hold {
+    const KEY_PREFIX: &str = PREFIX;
+}
+
+pub async fn get(table: &Table, id: &HoldId) -> Result<Option<Stored<Hold>>> {
+    table.get(&Key { pk: holds_partition(), sk: format!("{PREFIX}{id}") }).await
+}
+
+/// Those that are on, in the order of their ids.
+pub async fn active(table: &Table) -> Result<Vec<Hold>> {
+    Ok(with_jobs(table).await?.into_iter().filter(Hold::is_on).collect())
+}
+
+/// Those that are on, and those that were lifted in the last hour or so.
+pub async fn with_jobs(table: &Table) -> Result<Vec<Hold>> {
+    let all = table.query_prefix::<Hold>(holds_partition(), PREFIX).take(usize::MAX).await?;
+    Ok(all.into_iter().map(Stored::into_inner).collect())
+}
+
+/// Those that are on, and those that were lifted in the last year.
+pub async fn with_past(table: &Table) -> Result<Vec<Hold>> {
+    let all = table.query::<Hold>(holds_partition(), "!", "~").take(usize::MAX).await?;
+    Ok(all.into_iter().map(Stored::into_inner).collect())
+}
+
+/// False if another call changed it first. A `reminder` is stored by the same write.
+pub async fn save(table: &Table, old: &Stored<Hold>, new: &Hold, reminder: Option<OperatorNotice>) -> Result<bool> {
+    if new.due_at.is_some() {
+        return Ok(outbox::replace_and_notify(table, old, new, reminder).await?.is_some());
+    }
+    table.put(new).await?;
+    table.delete(&**old).await.map(|()| true)
+}
+
+pub fn new_pass(began: Time) -> Pass {
+    let places = (0..DELIVERY_SHARDS).map(|shard| ParkedPlace { shard, after: None }).collect();
+    Pass { began, places, has_left_some: false, released: 0 }
+}
+
+/// How many rows are parked under `hold`, counting up to about `most`, and whether that is all of them.
+pub async fn count_parked(table: &Table, hold: &HoldId, most: usize) -> Result<(usize, bool)> {
+    let each = most.div_ceil(DELIVERY_SHARDS.into());
+    let read = |shard| {
+        due_index::entries(table, Shard::Held { hold: hold.number(), shard }, Time::MIN..=Time::MAX, None, each)
+    };
+    let pages = futures::future::try_join_all((0..DELIVERY_SHARDS).map(read)).await?;
+    Ok((pages.iter().map(|(entries, _)| entries.len()).sum(), pages.iter().all(|(_, next)| next.is_none())))
+}
+
+/// Up to about `most` rows that wait and are not parked, of `tenant` or else of all, and whether there are no more.
+/// It leaves out those that their subscription has closed by being turned off.
+pub async fn waiting_rows(table: &Table, tenant: Option<&Tenant>, most: usize) -> Result<(Vec<Delivery>, bool)> {
+    let read = |shard| due_index::entries(table, shard, Time::MIN..=Time::MAX, None, 1000);
+    let pages = futures::future::try_join_all(Shard::of_deliveries().map(read).collect::<Vec<_>>()).await?;
+    let start = tenant.map_or("L#".into(), |tenant| format!("L#{tenant}#"));
+    let mut keys: Vec<Key> = pages.iter().flat_map(|(entries, _)| entries).map(Key::of).collect();
+    keys.retain(|key| key.pk.starts_with(&start));
+    let is_all = keys.len() <= most && pages.iter().all(|(_, next)| next.is_none());
+    keys.truncate(most);
+
+    let fetched = table.fetch(keys.clone()).await?;
+    let rows = keys.iter().filter_map(|key| fetched.readable::<Delivery>(key)).map(Stored::into_inner);
+    let mut rows: Vec<Delivery> = rows.filter(|row| row.waiting().is_some() && row.held_by().is_none()).collect();
+    let owners = subscriptions::of_rows(table, &Vec::from_iter(&rows)).await?;
+    rows.retain(|row| owners.iter().any(|owner| owner.uid == row.id.subscription && owner.epoch == row.epoch));
+    Ok((rows, is_all))
+}
+
+/// Up to `most` of the rows at `place` that are parked under `hold`, and become too old by `until`.
+/// With them comes the next place, unless these are the last.
+pub async fn parked(
+    table: &Table,
+    hold: &HoldId,
+    place: &ParkedPlace,
+    until: Time,
+    most: usize,
+) -> Result<(Vec<Stored<Delivery>>, Option<ParkedPlace>)> {
+    let shard = Shard::Held { hold: hold.number(), shard: place.shard };
+    let start = place.after.as_ref().and_then(|cursor| entry_at(shard, cursor));
+    let (entries, next) = due_index::entries(table, shard, Time::MIN..=until, start, most).await?;
+    let keys: Vec<Key> = entries.iter().map(Key::of).collect();
+    let fetched = table.fetch(keys.clone()).await?;
+    let rows = keys.iter().filter_map(|key| fetched.readable::<Delivery>(key));
+    let next = next.map(|entry| ParkedPlace { shard: place.shard, after: Some(cursor_of(&entry)) });
+    Ok((rows.filter(|row| row.held_by() == Some(hold)).collect(), next))
+}

@@ -1,0 +1,48 @@
+//! A repository for each kind of item: its keys, and the reads and writes that use cases need.
+//!
+//! Each is a module of functions that take the [`Table`](crate::table::Table).
+
+pub mod account_copies;
+pub mod account_keys;
+pub mod accounts;
+pub mod aliases;
+pub mod archives;
+pub mod bodies;
+pub mod branding;
+pub mod catalog;
+pub mod claims;
+mod counters;
+pub mod deliveries;
+pub mod due_index;
+pub mod erasure;
+pub mod events;
+pub mod feed;
+pub mod history;
+pub mod holds;
+pub mod idempotency;
+pub mod import_records;
+pub mod inbound_log;
+pub mod jobs;
+pub mod limits;
+pub mod lists;
+pub mod markers;
+pub mod migration;
+pub mod operator_jobs;
+pub mod operator_keys;
+pub mod outbox;
+pub mod pacing;
+pub mod probe;
+pub mod progress;
+pub mod purge;
+pub mod recalls;
+pub mod receipts;
+pub mod replays;
+pub mod search;
+pub mod subscriptions;
+pub mod tags;
+pub mod tallies;
+pub mod tasks;
+pub mod tokens;
+pub mod unhealthy;
+pub mod upgrade;
+pub mod woken;

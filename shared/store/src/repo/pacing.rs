@@ -1,0 +1,55 @@
+//! The two counters of a subscription's `rateLimit`. If the SDK repeats an addition, fewer attempts
+//! start or a slot stays empty; the limit still holds.
+
+use std::ops::RangeInclusive;
+
+use surehook_core::subscription::Subscription;
+use surehook_core::subscription::pacing::RateLimit;
+use surehook_core::value::time::{Time, hours};
+
+use crate::db::request::{AttributeUpdate, Condition};
+use crate::db::value::{Key, number, number_in};
+use crate::error::Result;
+use crate::keys::pace_partition;
+use crate::repo::counters::{add_or_open, opening};
+use crate::table::Table;
+
+fn pace_key(subscription: &Subscription, sk: String) -> Key {
+    Key { pk: pace_partition(&subscription.tenant, &subscription.uid), sk }
+}
+
+/// Asks for `count` attempts in `now`'s second, and returns how many of them may start.
+pub async fn admit(table: &Table, subscription: &Subscription, limit: RateLimit, count: u64, now: Time) -> Result<u64> {
+    // One counter whatever the limit or epoch, or changing either would open the second again.
+    let key = pace_key(subscription, "second".into());
+    let second = number(now.unix_seconds());
+    let add = vec![AttributeUpdate::Add("asked", number(count))];
+    let is_open = Condition::equals("clockSecond", second.clone());
+    let open = [AttributeUpdate::set("clockSecond", second.clone()), AttributeUpdate::set("asked", number(count))];
+    // Never back, or a sender whose clock is behind would open a second twice.
+    let is_later = Condition::KEY_IS_FREE.or(Condition::below("clockSecond", second));
+    let counter = add_or_open(table, &key, (add, is_open), (opening(open, now + hours(1)), is_later)).await?;
+    let total = counter.and_then(|item| number_in(&item, "asked"));
+    Ok(total.map_or(0, |total| limit.admits(count, total)))
+}
+
+/// Takes the next `count` of the `open` slots, and returns the first.
+pub async fn reserve(
+    table: &Table,
+    subscription: &Subscription,
+    limit: RateLimit,
+    count: u64,
+    open: RangeInclusive<u64>,
+) -> Result<u64> {
+    let (first, last) = open.into_inner();
+    // A new epoch or limit starts with no slot taken.
+    let key = pace_key(subscription, format!("slot#{}#{}", subscription.epoch, limit.per_second()));
+    let is_outside = Condition::KEY_IS_FREE
+        .or(Condition::below("nextSlot", number(first)))
+        .or(Condition::above("nextSlot", number(last)));
+    let add = vec![AttributeUpdate::Add("nextSlot", number(count))];
+    let open = opening([AttributeUpdate::set("nextSlot", number(first + count))], limit.time_of(last) + hours(1));
+    let counter = add_or_open(table, &key, (add, is_outside.clone().negated()), (open, is_outside)).await?;
+    let next = counter.and_then(|item| number_in(&item, "nextSlot"));
+    Ok(next.map_or(first, |next| next - count))
+}

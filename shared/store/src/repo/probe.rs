@@ -1,0 +1,25 @@
+//! The item that health checks write.
+
+use serde::{Deserialize, Serialize};
+use surehook_core::value::time::Time;
+
+use crate::db::value::Key;
+use crate::error::Result;
+use crate::table::Table;
+use crate::table::item::Item;
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Probe {
+    at: Time,
+}
+
+impl Item for Probe {
+    fn key(&self) -> Key {
+        Key { pk: "probe".into(), sk: "probe".into() }
+    }
+}
+
+/// Fails unless the table can be written.
+pub async fn write(table: &Table, now: Time) -> Result<()> {
+    table.put(&Probe { at: now }).await
+}

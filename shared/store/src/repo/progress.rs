@@ -1,0 +1,62 @@
+//! Whether attempts at a subscription are getting through. A delivery that is made at once costs no
+//! write for this, since its row shows it. Only those from a backlog, and retries, leave a note.
+
+use serde::{Deserialize, Serialize};
+use surehook_core::delivery::Delivery;
+use surehook_core::subscription::Subscription;
+use surehook_core::timing::{MAX_WAIT, PROMPT_DELIVERY};
+use surehook_core::value::ids::{Tenant, Uid};
+use surehook_core::value::time::Time;
+
+use crate::db::value::Key;
+use crate::error::Result;
+use crate::keys::log_partition;
+use crate::repo::deliveries;
+use crate::table::Table;
+use crate::table::item::{Item, Stored};
+
+const ROWS_LOOKED_AT: usize = 50;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ProgressNote {
+    tenant: Tenant,
+    subscription: Uid,
+    delivered_at: Time,
+}
+
+fn progress_key(tenant: &Tenant, subscription: &Uid) -> Key {
+    Key { pk: log_partition(tenant, subscription, 0), sk: "progress".into() }
+}
+
+impl Item for ProgressNote {
+    fn key(&self) -> Key {
+        progress_key(&self.tenant, &self.subscription)
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.delivered_at + MAX_WAIT)
+    }
+}
+
+pub async fn note(table: &Table, row: &Delivery, delivered_at: Time) -> Result<()> {
+    table
+        .put(&ProgressNote { tenant: row.tenant.clone(), subscription: row.id.subscription.clone(), delivered_at })
+        .await
+}
+
+/// Whether an attempt was delivered at `time` or later.
+pub async fn delivered_since(table: &Table, subscription: &Subscription, time: Time) -> Result<bool> {
+    let note = table.get::<ProgressNote>(&progress_key(&subscription.tenant, &subscription.uid)).await?;
+    if note.is_some_and(|note| note.delivered_at >= time) {
+        return Ok(true);
+    }
+    let shows_one = |rows: &[Stored<Delivery>]| rows.iter().any(|row| row.delivered_at() >= Some(time));
+    let log = |since| deliveries::log(table, subscription, since, Time::MAX, None).in_pages_of(ROWS_LOOKED_AT);
+    let newest = log(Time::MIN).page().await?;
+    if shows_one(&newest) || newest.last().is_none_or(|row| row.created_at() < time - PROMPT_DELIVERY) {
+        return Ok(shows_one(&newest));
+    }
+    // Of a burst, the first rows are the first to be delivered.
+    Ok(shows_one(&log(time - PROMPT_DELIVERY).forward().page().await?))
+}

@@ -1,0 +1,80 @@
+//! The list of an account's events that have one tag.
+
+use surehook_core::delivery::Delivery;
+use surehook_core::event::tags::TagEntry;
+use surehook_core::value::ids::{Seq, Tag, Tenant};
+use surehook_core::value::time::Time;
+
+use crate::db::value::{Attributes, Key, as_text, id_in, list_in, map_in};
+use crate::error::Result;
+use crate::repo::events;
+use crate::table::Table;
+use crate::table::item::Item;
+use crate::table::query::RangeQuery;
+
+fn tag_partition(tenant: &Tenant, digest: &str) -> String {
+    format!("K#{tenant}#{digest}")
+}
+
+fn entry_key(tenant: &Tenant, digest: &str, event: &Seq) -> Key {
+    Key { pk: tag_partition(tenant, digest), sk: event.to_string() }
+}
+
+impl Item for TagEntry {
+    fn key(&self) -> Key {
+        entry_key(&self.listed.tenant, &self.digest, &self.listed.position)
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.listed.stored_until)
+    }
+}
+
+/// The entries of `item`, if it is an event with tags, without reading the rest of it.
+pub(crate) fn tag_keys_in(item: &Attributes) -> Vec<Key> {
+    let of_tags = texts_in(item, "tags").filter_map(|tag| Some(tag.parse::<Tag>().ok()?.digest()));
+    let mark = map_in(item, "recall");
+    let kept = mark.into_iter().flat_map(|mark| texts_in(mark, "tagDigests")).map(str::to_owned);
+    let key = |digest: String| Some(entry_key(&id_in(item, "tenant").ok()?, &digest, &id_in(item, "seq").ok()?));
+    of_tags.chain(kept).filter_map(key).collect()
+}
+
+fn texts_in<'a>(item: &'a Attributes, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    list_in(item, name).into_iter().flatten().filter_map(as_text)
+}
+
+/// Newest first, from `until` back to `since`, both included.
+pub fn list<'t>(
+    table: &'t Table,
+    tenant: &Tenant,
+    tag: &Tag,
+    since: Time,
+    until: Time,
+    before: Option<&Seq>,
+) -> RangeQuery<'t, TagEntry> {
+    table
+        .query(tag_partition(tenant, &tag.digest()), Seq::first_at(since), Seq::last_at(until))
+        .backward()
+        .after(before)
+}
+
+/// Those of `rows` whose events have `tag`.
+pub async fn rows_with_tag<'r>(table: &Table, tag: &Tag, mut rows: Vec<&'r Delivery>) -> Result<Vec<&'r Delivery>> {
+    let digest = tag.digest();
+    let key = |row: &Delivery| entry_key(&row.tenant, &digest, &row.event_seq);
+    let fetched = table.fetch(rows.iter().map(|row| key(row)).collect::<Vec<_>>()).await?;
+    rows.retain(|row| fetched.readable::<TagEntry>(&key(row)).is_some());
+    Ok(rows)
+}
+
+/// Takes the event that was accepted at `seq` off the list of the tag with this digest.
+pub async fn remove(table: &Table, tenant: &Tenant, digest: &str, seq: &Seq) -> Result<()> {
+    table.delete_at(&entry_key(tenant, digest, seq)).await
+}
+
+/// Takes an erased event off the list that it had stayed in. Only the entry leads to the event, so that goes last.
+pub async fn remove_erased(table: &Table, tenant: &Tenant, digest: &str, seq: &Seq) -> Result<()> {
+    let Some(entry) = table.get::<TagEntry>(&entry_key(tenant, digest, seq)).await? else { return Ok(()) };
+    events::modify(table, tenant, &entry.listed.event, seq, |event| event.leave_list(digest)).await?;
+    table.delete(&*entry).await
+}

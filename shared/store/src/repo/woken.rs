@@ -1,0 +1,74 @@
+//! All that a batch of wake messages names, in one read.
+
+use std::collections::HashMap;
+
+use surehook_core::account::Account;
+use surehook_core::delivery::Delivery;
+use surehook_core::event::Event;
+use surehook_core::subscription::Subscription;
+use surehook_core::value::time::Time;
+
+use crate::db::value::Key;
+use crate::error::Result;
+use crate::keys::{account_key, copy_key, delivery_key, event_key, subscription_key};
+use crate::repo::account_copies::AccountCopy;
+use crate::table::Table;
+use crate::table::item::Stored;
+use crate::table::read::Fetched;
+use crate::wake::Wake;
+
+type Owner = (Account, Stored<Subscription>);
+
+/// What a wake message names.
+pub struct Woken {
+    pub row: Option<Stored<Delivery>>,
+    /// `None` once either has been deleted.
+    pub owner: Option<Owner>,
+    /// The row's event, if the message named it and its id has not been used again.
+    pub event: Option<Event>,
+}
+
+/// A publisher has just renewed the copy. A later message would seldom find one.
+fn may_find_copy(wake: &Wake) -> bool {
+    wake.event.is_some() && wake.delivery.seq.is_sharded()
+}
+
+fn keys_of(wake: &Wake) -> impl Iterator<Item = Key> {
+    let account = if may_find_copy(wake) { copy_key } else { account_key };
+    let owner = [account(&wake.account), subscription_key(&wake.tenant, &wake.subscription)];
+    let event = wake.event.as_ref().map(|id| event_key(&wake.tenant, id));
+    owner.into_iter().chain([delivery_key(&wake.tenant, &wake.delivery)]).chain(event)
+}
+
+fn copy_in(fetched: &Fetched, wake: &Wake, now: Time) -> Option<Account> {
+    fetched.readable::<AccountCopy>(&copy_key(&wake.account))?.account_at(now)
+}
+
+fn owner_of(wake: &Wake, fetched: &Fetched, now: Time) -> Result<Option<Owner>> {
+    let account = fetched.get::<Account>(&account_key(&wake.account))?.map(Stored::into_inner);
+    let account = account.or_else(|| copy_in(fetched, wake, now));
+    let subscription = fetched.get::<Subscription>(&subscription_key(&wake.tenant, &wake.subscription))?;
+    let is_the_one = |(account, subscription): &Owner| {
+        account.tenant == wake.tenant && subscription.uid == wake.delivery.subscription
+    };
+    Ok(account.zip(subscription).filter(is_the_one))
+}
+
+/// A result for each message. A sharded account may come from its copy.
+pub async fn read(table: &Table, wakes: &[Wake], now: Time) -> Result<Vec<Result<Woken>>> {
+    let mut fetched = table.fetch(wakes.iter().flat_map(keys_of).collect()).await?;
+    let lacks_copy = |wake: &&Wake| may_find_copy(wake) && copy_in(&fetched, wake, now).is_none();
+    let originals: Vec<Key> = wakes.iter().filter(lacks_copy).map(|wake| account_key(&wake.account)).collect();
+    fetched.add(table.fetch(originals).await?);
+    let mut owners = HashMap::new();
+    let woken = wakes.iter().map(|wake| {
+        let owner = owners.entry((&wake.tenant, &wake.delivery.subscription));
+        let owner = owner.or_insert_with(|| owner_of(wake, &fetched, now)).clone()?;
+        let row = fetched.get::<Delivery>(&delivery_key(&wake.tenant, &wake.delivery))?;
+        let event = wake.event.as_ref().map(|id| fetched.get::<Event>(&event_key(&wake.tenant, id)));
+        let is_the_rows = |event: &Event| row.as_ref().is_some_and(|row| row.event_seq == event.seq);
+        let event = event.transpose()?.flatten().map(Stored::into_inner).filter(is_the_rows);
+        Ok(Woken { row, owner, event })
+    });
+    Ok(woken.collect())
+}
