@@ -95,7 +95,7 @@ impl Ledger {
             self.accepted.extend(item["eventSeq"]["S"].as_str().map(str::to_owned));
             for line in item["lines"]["L"].as_array().into_iter().flatten() {
                 let page: Seq = item["sk"]["S"].as_str().unwrap().parse().unwrap();
-                self.accepted.insert(page.in_page(number(&line["M"]["index"]).unwrap() as u8).to_string());
+                self.accepted.insert(page.in_block(number(&line["M"]["index"]).unwrap() as u8).to_string());
             }
         }
         let Some(wake) = number(&item["wake"]) else { return };

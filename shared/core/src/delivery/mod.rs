@@ -75,7 +75,7 @@ pub struct Waiting {
     /// The hold that it is parked under. It gets no message until that hold's job releases it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held_by: Option<HoldId>,
-    /// Whether it has had its last attempt, and waits only to be closed. See [`Delivery::left_to_note`].
+    /// Whether it has had its last attempt, and waits only to be closed. See [`Delivery::left_for_sweeper`].
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_spent: bool,
 }

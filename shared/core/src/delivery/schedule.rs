@@ -87,7 +87,7 @@ pub(crate) fn after_attempt(
 /// For a row whose attempt has failed, if its subscription's [gap](crate::subscription::gap) could not be widened. The attempt
 /// must be recorded, so the sweeper looks at the row soon, and widens the gap then. A row that has failed for good
 /// is closed only after that, or its event would be missing unseen.
-pub(crate) fn left_to_note(row: &Delivery, now: Time) -> Delivery {
+pub(crate) fn left_for_sweeper(row: &Delivery, now: Time) -> Delivery {
     let soon = now + FIRST_PUT_OFF;
     let waiting = match row.waiting() {
         Some(waiting) => Waiting { sweep_at: soon.min(waiting.next_at), queued: false, ..waiting.clone() },

@@ -183,7 +183,7 @@ impl Transition {
         match self.effects.priority {
             Priority::Normal => None,
             Priority::MustRecord if self.effects.widens_gap => {
-                Some(Self { row: schedule::left_to_note(&self.row, now), ..self })
+                Some(Self { row: schedule::left_for_sweeper(&self.row, now), ..self })
             }
             Priority::MustRecord | Priority::MustWake => Some(self),
         }

@@ -124,7 +124,7 @@ impl Event {
 
     /// Whether it can get a feed entry of its own at its place. One that missed its page, or is late, must move.
     pub fn can_have_own_feed_entry(&self, now: Time) -> bool {
-        self.has_time_for_feed_entry(now) && self.feed_position().page().is_none()
+        self.has_time_for_feed_entry(now) && self.feed_position().block().is_none()
     }
 
     /// Whether a reader's mark may have passed its place in the feed.

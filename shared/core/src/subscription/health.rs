@@ -113,7 +113,7 @@ impl Subscription {
             self.check_at = Some(now);
         }
         gap::hasten_look(self, now);
-        self.arm_trim(policy, now);
+        self.book_trim_if_bounded(policy, now);
     }
 }
 

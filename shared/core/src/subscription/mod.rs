@@ -236,6 +236,6 @@ impl Subscription {
         self.last_off_at = Some(now);
         self.check_at = None;
         gap::widen_at_turning_off(self, now);
-        self.arm_trim(policy, now);
+        self.book_trim_if_bounded(policy, now);
     }
 }

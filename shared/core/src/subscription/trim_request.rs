@@ -17,14 +17,14 @@ pub struct Trim {
 
 impl Subscription {
     /// Books a trim, if `policy` bounds the log.
-    pub fn arm_trim(&mut self, policy: &Policy, now: Time) {
+    pub fn book_trim_if_bounded(&mut self, policy: &Policy, now: Time) {
         if policy.bounds_the_log() {
             self.book_trim(now);
         }
     }
 
-    /// Whether [`arm_trim`](Self::arm_trim) would change the subscription. It does so at most once a minute.
-    pub fn needs_trim_armed(&self, policy: &Policy, now: Time) -> bool {
+    /// Whether [`book_trim_if_bounded`](Self::book_trim_if_bounded) would change the subscription. It does so at most once a minute.
+    pub fn needs_trim_booked(&self, policy: &Policy, now: Time) -> bool {
         policy.bounds_the_log() && !self.has_trim_booked(now)
     }
 

@@ -23,8 +23,8 @@ enum Listing {
 
 impl Incomplete {
     /// Only the call that stored a page's events writes that page.
-    fn goes_into_page(&self, now: Time) -> bool {
-        !self.duplicate && self.event.feed_position().page().is_some() && self.event.has_time_for_feed_entry(now)
+    fn goes_into_block(&self, now: Time) -> bool {
+        !self.duplicate && self.event.feed_position().block().is_some() && self.event.has_time_for_feed_entry(now)
     }
 }
 
@@ -35,13 +35,13 @@ impl PublishCall<'_> {
         let own = incomplete().filter(|one| one.event.can_have_own_feed_entry(now));
         let own: Vec<FeedEntry> = own.map(Incomplete::feed_entry).collect();
         let (own, paged) =
-            (own.iter().collect::<Vec<_>>(), incomplete().filter(|one| one.goes_into_page(now)).collect());
-        let (own, page) = tokio::join!(table.insert_all(&own), self.store_page(paged));
+            (own.iter().collect::<Vec<_>>(), incomplete().filter(|one| one.goes_into_block(now)).collect());
+        let (own, page) = tokio::join!(table.insert_all(&own), self.store_block(paged));
 
         let (mut own, mut completing) = (own.into_iter(), Vec::new());
         for one in group.iter_mut().filter(|one| one.incomplete().is_some()) {
             let Stage::Incomplete(incomplete) = std::mem::replace(&mut one.stage, Stage::New) else { continue };
-            let listing = if incomplete.goes_into_page(now) {
+            let listing = if incomplete.goes_into_block(now) {
                 page.clone()
             } else if incomplete.event.can_have_own_feed_entry(now) {
                 let written = own.next().expect("a result for each entry");
@@ -55,7 +55,7 @@ impl PublishCall<'_> {
     }
 
     /// A repeat that races this call takes the page first, and leaves it empty.
-    async fn store_page(&self, events: Vec<&Incomplete>) -> Result<Listing> {
+    async fn store_block(&self, events: Vec<&Incomplete>) -> Result<Listing> {
         let Some(mut page) = events.first().and_then(|first| FeedBlock::empty(&first.event)) else {
             return Ok(Listing::MustMove);
         };

@@ -15,7 +15,7 @@ use surehook_core::account::Account;
 use surehook_core::event::Event;
 use surehook_core::subscription::Subscription;
 use surehook_core::value::ids::{DeliveryId, EventId, Seq};
-use surehook_core::value::placement::PAGE_EVENTS;
+use surehook_core::value::placement::BLOCK_EVENTS;
 use surehook_core::value::time::Time;
 use surehook_store::error::Result;
 use surehook_store::table::gate::running_format;
@@ -28,7 +28,7 @@ use crate::publish::routing::Subscriptions;
 use crate::{retention, upgrade};
 
 /// Events that are stored together. A call that runs out of time has still completed its earlier groups.
-const GROUP: usize = PAGE_EVENTS;
+const GROUP: usize = BLOCK_EVENTS;
 
 /// Each event as the call made it, which is the stored one unless it is a duplicate, and what came of it.
 type Results = Vec<(Event, Result<Published>)>;
@@ -76,7 +76,7 @@ async fn to_subscriptions(
         groups.push(group);
     }
     let rows: Vec<DeliveryId> = publications.iter().flat_map(|one| one.event.first_deliveries()).collect();
-    publisher.arm_trims(&rows).await?;
+    publisher.book_trims(&rows).await?;
     publisher.mark(drafts.len(), &rows, now).await;
 
     let mut in_order: Vec<_> = groups.into_iter().zip(&mut publications).collect();
@@ -106,9 +106,9 @@ impl PublishCall<'_> {
             for (draft, index) in drafts_of_group.iter().zip(0..) {
                 // Of two with one id, the earlier must be the one that counts.
                 let is_repeat = draft.id.as_ref().is_some_and(|id| !seen.insert(id));
-                let in_page = page.as_ref().filter(|_| !is_repeat).map(|page| page.in_page(index));
+                let in_block = page.as_ref().filter(|_| !is_repeat).map(|page| page.in_block(index));
                 let group = if is_repeat { drafts.len() + group } else { group };
-                places.push((group, in_page.unwrap_or_else(|| fresh::seq(now))));
+                places.push((group, in_block.unwrap_or_else(|| fresh::seq(now))));
             }
         }
         places
@@ -151,12 +151,12 @@ impl PublishCall<'_> {
         self.change_subscriptions(is_behind, |subscription| subscription.shard_like(self.account)).await.map(|()| true)
     }
 
-    async fn arm_trims(&self, rows: &[DeliveryId]) -> Result<()> {
+    async fn book_trims(&self, rows: &[DeliveryId]) -> Result<()> {
         let now = self.cx.now();
         let needs_it = |one: &Subscription| {
-            one.needs_trim_armed(&self.policy, now) && rows.iter().any(|row| row.subscription == one.uid)
+            one.needs_trim_booked(&self.policy, now) && rows.iter().any(|row| row.subscription == one.uid)
         };
-        self.change_subscriptions(needs_it, |subscription| subscription.arm_trim(&self.policy, now)).await
+        self.change_subscriptions(needs_it, |subscription| subscription.book_trim_if_bounded(&self.policy, now)).await
     }
 
     async fn change_subscriptions(

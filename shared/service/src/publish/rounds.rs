@@ -174,7 +174,7 @@ impl PublishCall<'_> {
                 return Ok(Stage::Over(Ok(Published::Conflict(id))));
             }
             // Rows that were trimmed since must not come back.
-            if repo::feed::close_page_unless_listed(table, &event).await? {
+            if repo::feed::close_block_unless_listed(table, &event).await? {
                 return Ok(Stage::Over(Ok(Published::Accepted { id, duplicate, rows: Vec::new() })));
             }
             if recall::catch_up_with_recalls(self.cx, self.account, &event).await? {

@@ -10,7 +10,7 @@ use surehook_core::event::feed_block::FeedBlock;
 use surehook_core::event::{Event, FeedEntry};
 use surehook_core::value::channels::Channels;
 use surehook_core::value::ids::{EventId, Seq, Tenant};
-use surehook_core::value::placement::PAGE_EVENTS;
+use surehook_core::value::placement::BLOCK_EVENTS;
 use surehook_core::value::time::Time;
 
 use crate::db::value::{Attributes, Key, as_map, id_in, list_in};
@@ -27,7 +27,7 @@ fn feed_key(tenant: &Tenant, position: &Seq) -> Key {
 
 /// The entry or the page that lists `position`, if any does.
 fn holder_key(tenant: &Tenant, position: &Seq) -> Key {
-    feed_key(tenant, position.page().as_ref().unwrap_or(position))
+    feed_key(tenant, position.block().as_ref().unwrap_or(position))
 }
 
 impl Item for FeedEntry {
@@ -52,7 +52,7 @@ impl Item for FeedBlock {
     }
 }
 
-const PAGES: Packing = Packing { most: PAGE_EVENTS, unpack, before_holder };
+const PAGES: Packing = Packing { most: BLOCK_EVENTS, unpack, before_holder };
 
 fn unpack(item: Attributes) -> Result<Vec<Attributes>> {
     if !item.contains_key("lines") {
@@ -62,7 +62,7 @@ fn unpack(item: Attributes) -> Result<Vec<Attributes>> {
 }
 
 fn before_holder(position: &str) -> Option<String> {
-    let mut key = position.parse::<Seq>().ok()?.page()?.to_string();
+    let mut key = position.parse::<Seq>().ok()?.block()?.to_string();
     key.pop().map(|_| key)
 }
 
@@ -80,7 +80,7 @@ async fn lists(table: &Table, event: &Event) -> Result<bool> {
 
 /// The same, but after a no its page can never come to list it. The call that stored the event may
 /// still be about to write that page, and only one call may complete a publish.
-pub async fn close_page_unless_listed(table: &Table, event: &Event) -> Result<bool> {
+pub async fn close_block_unless_listed(table: &Table, event: &Event) -> Result<bool> {
     match (feed_item_of(table, event).await?, FeedBlock::empty(event)) {
         (None, Some(empty)) => Ok(table.insert(&empty).await?.is_none() && lists(table, event).await?),
         (lists_it, _) => Ok(lists_it == Some(true)),
@@ -89,7 +89,7 @@ pub async fn close_page_unless_listed(table: &Table, event: &Event) -> Result<bo
 
 /// Whether the item at its place lists it, if there is one.
 async fn feed_item_of(table: &Table, event: &Event) -> Result<Option<bool>> {
-    let Some(page) = event.feed_position().page() else {
+    let Some(page) = event.feed_position().block() else {
         return Ok(table.get_attributes(&feed_key(&event.tenant, event.feed_position())).await?.map(|_| true));
     };
     let page = table.get::<FeedBlock>(&feed_key(&event.tenant, &page)).await?;
@@ -100,7 +100,7 @@ async fn feed_item_of(table: &Table, event: &Event) -> Result<Option<bool>> {
 pub async fn with_unlisted_events<'r>(table: &Table, rows: &[&'r Delivery]) -> Result<Vec<&'r Delivery>> {
     let key = |row: &Delivery| holder_key(&row.tenant, &row.event_seq);
     let fetched = table.fetch(rows.iter().map(|row| key(row)).collect::<Vec<_>>()).await?;
-    let is_listed = |row: &Delivery| match row.event_seq.page() {
+    let is_listed = |row: &Delivery| match row.event_seq.block() {
         None => fetched.readable::<FeedEntry>(&key(row)).is_some(),
         Some(_) => (fetched.readable::<FeedBlock>(&key(row)))
             .is_some_and(|page| page.entries().any(|entry| entry.position == row.event_seq)),
@@ -110,7 +110,7 @@ pub async fn with_unlisted_events<'r>(table: &Table, rows: &[&'r Delivery]) -> R
 
 /// Takes the channels off the entries at `positions`.
 pub async fn remove_channels_at(table: &Table, tenant: &Tenant, positions: BTreeSet<&Seq>) -> Result<()> {
-    let (paged, own): (Vec<&Seq>, Vec<&Seq>) = positions.into_iter().partition(|one| one.page().is_some());
+    let (paged, own): (Vec<&Seq>, Vec<&Seq>) = positions.into_iter().partition(|one| one.block().is_some());
     let keys = |positions: &[&Seq]| BTreeSet::from_iter(positions.iter().map(|one| holder_key(tenant, one)));
     let (pages, entries) = tokio::try_join!(
         table.get_all::<FeedBlock>(Vec::from_iter(keys(&paged))),

@@ -186,7 +186,7 @@ fn the_rows_that_finished_first_go_first_wherever_they_are() {
 #[test]
 fn a_trim_ends_with_a_pass_that_began_after_the_last_row_could_be_written() {
     let (mut subscription, policy) = (subscription(), policy(json!({"keepFinished": 1})));
-    subscription.arm_trim(&policy, at(0));
+    subscription.book_trim_if_bounded(&policy, at(0));
     let (tally, until) = (Tally::of(&subscription, &policy, None, at(0)), at(0) + 2 * WRITE_WINDOW);
     for (pass_began, goes_on) in [(None, true), (Some(until - seconds(1)), true), (Some(until), false)] {
         subscription.after_trimming(&tally, pass_began, at(500));
