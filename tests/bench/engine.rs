@@ -7,7 +7,7 @@ pub(crate) fn call(engine: &Database, operation: &str, body: &str) -> String {
     macro_rules! call {
         ($method:ident) => {
             match engine.$method(serde_json::from_str(body).unwrap()) {
-                // Publishers race to spread their account.
+                // Publishers race to shard their account.
                 Err(refusal @ DynoxideError::ConditionalCheckFailedException(..)) => refusal.to_json(),
                 reply => serde_json::to_string(&reply.unwrap()).unwrap(),
             }

@@ -13,11 +13,11 @@ pub(crate) async fn units() {
 
 pub(crate) async fn partitions() {
     for accounts in [1, 25] {
-        let Loads { at_first, once_spread } = loads(accounts).await;
+        let Loads { at_first, once_sharded } = loads(accounts).await;
         println!("{} deliveries a second in all, {RATE} to each subscription:\n", accounts * RATE);
-        println!("| partition | write units | before it is spread | read units | full of writes at | of reads at |");
+        println!("| partition | write units | before it is sharded | read units | full of writes at | of reads at |");
         println!("{}|", "|---".repeat(6));
-        for (kind @ (name, is_shared), peak) in once_spread {
+        for (kind @ (name, is_shared), peak) in once_sharded {
             let rate = (if is_shared { accounts } else { 1 } * RATE) as f64;
             let before = at_first.get(&kind).map_or(0.0, |peak| peak.writes);
             let (by_writes, by_reads) = (rate * WRITE_UNITS / peak.writes, rate * READ_UNITS / peak.reads);

@@ -9,7 +9,7 @@ use crate::{World, json};
 
 impl World {
     /// Counts as many events for `account` as other instances would in a busy minute. The next publish
-    /// that adds to the count spreads it. A fault can keep it from doing so.
+    /// that adds to the count shards it. A fault can keep it from doing so.
     pub async fn count_as_busy(&self, account: &str) {
         let Context { table, .. } = &self.local.sweeper.cx;
         if let Ok(Some(account)) = repo::accounts::get(table, &account.parse().unwrap()).await {
@@ -19,7 +19,7 @@ impl World {
     }
 
     /// It takes 25 events of the type `warm.up`.
-    pub async fn spread(&self, account: &str) {
+    pub async fn shard(&self, account: &str) {
         self.count_as_busy(account).await;
         let events = vec![json!({"account": account, "type": "warm.up", "data": 0}); 25];
         self.post("/v1/events/batch", json!({"events": events})).await.expect(202);

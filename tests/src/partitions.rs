@@ -128,10 +128,10 @@ impl Interference for Model {
 }
 
 pub struct Loads {
-    /// In the seconds before accounts that were quiet are spread.
+    /// In the seconds before accounts that were quiet are sharded.
     pub at_first: BTreeMap<Kind, Peak>,
     /// From then on, and in the sweeps that follow.
-    pub once_spread: BTreeMap<Kind, Peak>,
+    pub once_sharded: BTreeMap<Kind, Peak>,
 }
 
 /// `accounts` each publish [`RATE`] small events a second in batches, which are delivered at the first attempt.
@@ -163,8 +163,8 @@ pub async fn loads(accounts: usize) -> Loads {
         world.advance(minutes(1)).await;
         model.0.lock().unwrap().end_second();
     }
-    let once_spread = std::mem::take(&mut model.0.lock().unwrap().peaks);
-    Loads { at_first, once_spread }
+    let once_sharded = std::mem::take(&mut model.0.lock().unwrap().peaks);
+    Loads { at_first, once_sharded }
 }
 
 /// The senders' batches are full, as they are at such a rate.

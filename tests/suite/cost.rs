@@ -72,10 +72,10 @@ async fn subscriptions_that_do_not_match_cost_a_warm_publisher_no_reads() {
 
 #[tokio::test]
 async fn no_partition_is_full_at_2_000_a_second_to_one_subscription_or_with_25_such_accounts() {
-    let partitions::Loads { at_first, once_spread } = partitions::loads(1).await;
+    let partitions::Loads { at_first, once_sharded } = partitions::loads(1).await;
     assert!(at_first[&("a shard of a log", false)].writes > 2.0 * partitions::WRITE_UNITS);
-    assert!(once_spread[&("a shard of a log", false)].writes >= 500.0);
-    for ((kind, is_shared), peak) in once_spread {
+    assert!(once_sharded[&("a shard of a log", false)].writes >= 500.0);
+    for ((kind, is_shared), peak) in once_sharded {
         let accounts = if is_shared { 25.0 } else { 1.0 };
         assert!(accounts * peak.writes <= partitions::WRITE_UNITS, "{kind}: {peak:?}");
         assert!(accounts * peak.reads <= partitions::READ_UNITS, "{kind}: {peak:?}");

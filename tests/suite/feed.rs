@@ -122,3 +122,10 @@ async fn a_reader_that_follows_the_mark_misses_nothing_from_slow_and_skewed_writ
     };
     assert_eq!(tokio::join!(writers, reader).1.len(), 8 * 15);
 }
+
+#[tokio::test]
+async fn an_empty_limit_is_refused_here_and_ignored_by_svixs_api() {
+    let world = World::new().await;
+    world.get("/v1/events?limit=").await.refused(422, "limit");
+    world.svix().get("/event-type?limit=").await.expect(200);
+}

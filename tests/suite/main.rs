@@ -2,7 +2,7 @@
 
 mod access;
 mod accounts;
-mod ailing;
+mod unhealthy;
 mod answers;
 mod attempts;
 mod batches;
@@ -13,7 +13,7 @@ mod dashboard;
 mod duplicates;
 mod erasing;
 mod feed;
-mod filing;
+mod archives;
 mod filters;
 mod formats;
 mod gate;
@@ -49,8 +49,8 @@ mod retention;
 mod retries;
 mod routing;
 mod simulation;
-mod spreading;
-mod steering;
+mod sharding;
+mod manual;
 mod steps;
 mod stored;
 mod subscriptions;

@@ -181,9 +181,9 @@ fn each_id(hook: &Hook) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn it_is_counted_and_recovered_in_a_spread_account() {
+async fn it_is_counted_and_recovered_in_a_sharded_account() {
     let world = World::with_policy(json!({"retryDelays": []})).await;
-    world.spread(ACCOUNT).await;
+    world.shard(ACCOUNT).await;
     let hook = world.subscribe(500).await;
     let mut ids = world.publish_many(ACCOUNT, "failed", 300).await;
     world.settle().await;

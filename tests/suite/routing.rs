@@ -13,7 +13,7 @@ async fn warm(is_sharded: bool) -> (World, Hook) {
     let world = World::new().await;
     let hook = world.hook_with(json!({"events": ["a"]})).await;
     if is_sharded {
-        world.spread(ACCOUNT).await;
+        world.shard(ACCOUNT).await;
     }
     for _ in 0..3 {
         assert_eq!(deliveries_of_next(&world, "a").await, 1);
@@ -73,7 +73,7 @@ async fn a_change_whose_call_died_applies_with_its_repeat_or_else_within_thirty_
 }
 
 #[tokio::test]
-async fn a_change_to_a_spread_account_reaches_publishers_and_senders_at_once() {
+async fn a_change_to_a_sharded_account_reaches_publishers_and_senders_at_once() {
     let (world, hook) = warm(true).await;
     world.pause_sender(true);
     world.publish("a").await;

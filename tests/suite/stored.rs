@@ -103,11 +103,11 @@ async fn a_data_folder_of_format_2_opens_with_its_brand_its_links_and_what_is_mi
 }
 
 #[tokio::test]
-async fn the_marks_and_cursors_of_format_1_go_on_into_a_feed_and_a_log_that_are_spread_since() {
+async fn the_marks_and_cursors_of_format_1_go_on_into_a_feed_and_a_log_that_are_sharded_since() {
     let (world, facts) = (Setup::on_fixture("format-1-paged").start().await, fixture_facts("format-1-paged"));
     let endpoint = Endpoint::answering(200).await;
     world.patch("/v1/webhooks/shop", json!({"url": endpoint.url(), "events": ["a", "order.*"]})).await.expect(200);
-    world.spread(ACCOUNT).await;
+    world.shard(ACCOUNT).await;
     let new = world.publish_many(ACCOUNT, "new", 30).await;
     world.advance(hours(2)).await;
     let named = |prefix: &str, numbers: std::ops::Range<u32>| Vec::from_iter(numbers.map(|n| format!("{prefix}-{n}")));
@@ -127,7 +127,7 @@ async fn the_marks_and_cursors_of_format_1_go_on_into_a_feed_and_a_log_that_are_
 }
 
 #[tokio::test]
-async fn a_data_folder_of_format_3_opens_with_its_shards_its_pages_its_sheaves_and_its_marker() {
+async fn a_data_folder_of_format_3_opens_with_its_shards_its_blocks_its_archives_and_its_marker() {
     let (world, endpoint) = (Setup::on_fixture("format-3").start().await, Endpoint::answering(200).await);
     let kinds = || ["spread", "lines", "answers", "logs"].map(|attribute| !world.items_with(attribute).is_empty());
     assert_eq!(kinds(), [true; 4]);

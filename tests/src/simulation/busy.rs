@@ -1,4 +1,4 @@
-//! What busy accounts add to a run, and what must hold of their markers, shards, pages and sheaves.
+//! What busy accounts add to a run, and what must hold of their markers, shards, blocks and archives.
 
 use std::collections::HashSet;
 use std::sync::Mutex;

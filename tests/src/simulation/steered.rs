@@ -19,7 +19,7 @@ pub(super) struct Steered {
     /// How many notices must arrive of each type, about each thing.
     pub due_notices: HashMap<(&'static str, String), usize>,
     /// The jobs that ended before there was a notice account.
-    untold_jobs: HashSet<String>,
+    unreported_jobs: HashSet<String>,
 }
 
 struct Hold {
@@ -54,13 +54,13 @@ impl Steered {
             && item["partOf"].is_null()
         {
             let id = format!("{}_{id}", if kind == "job" { "job" } else { "rpl" });
-            self.due_notices.extend((!self.untold_jobs.contains(&id)).then_some((("job.finished", id), 1)));
+            self.due_notices.extend((!self.unreported_jobs.contains(&id)).then_some((("job.finished", id), 1)));
         }
     }
 
     /// Call when there comes to be a notice account.
     pub(super) fn begin_notices(&mut self) {
-        self.untold_jobs = self.due_notices.drain().map(|((_, subject), _)| subject).collect();
+        self.unreported_jobs = self.due_notices.drain().map(|((_, subject), _)| subject).collect();
     }
 
     fn subscription_written(&mut self, new: &Value) {

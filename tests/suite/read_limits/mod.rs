@@ -43,10 +43,10 @@ impl Shop {
 }
 
 #[tokio::test]
-async fn with_many_resends_in_a_spread_log() {
+async fn with_many_resends_in_a_sharded_log() {
     let shop = Shop::new(json!({})).await;
     let Shop { world, hook, .. } = &shop;
-    world.spread(ACCOUNT).await;
+    world.shard(ACCOUNT).await;
     let ids = shop.publish("e", 30, json!(1)).await;
     for _ in 0..26 {
         hook.start_replay(json!({"eventIds": ids})).await;

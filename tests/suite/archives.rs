@@ -42,7 +42,7 @@ async fn every_answer_is_shown_and_fifty_attempts_cost_no_more_each_than_ten() {
 }
 
 #[tokio::test]
-async fn an_attempt_is_recorded_though_it_cannot_be_filed_and_only_once_though_its_step_was_lost() {
+async fn an_attempt_is_recorded_though_it_cannot_be_archived_and_only_once_though_its_step_was_lost() {
     let (world, hook) = failing(json!({"retryDelays": [10, 10, 10, 3600], "jitter": 0})).await;
     world.publish("a").await;
     world.faults.set(|call| (call.function == "sender" && call.body.contains("tried#")).then_some(Fault::Before));
@@ -58,7 +58,7 @@ async fn an_attempt_is_recorded_though_it_cannot_be_filed_and_only_once_though_i
 }
 
 #[tokio::test]
-async fn an_erasure_takes_the_filed_answers_and_those_of_an_attempt_under_way() {
+async fn an_erasure_takes_the_archived_answers_and_those_of_an_attempt_under_way() {
     let (world, hook) = failing(json!({"retryDelays": [10, 10, 10], "jitter": 0})).await;
     let (event, gate) = (world.publish("a").await, Gate::default());
     hook.answer(gate.holding(Answer::body(502, &error_page("request 2."))));
@@ -72,7 +72,7 @@ async fn an_erasure_takes_the_filed_answers_and_those_of_an_attempt_under_way() 
 }
 
 #[tokio::test]
-async fn one_filed_answer_can_be_expunged() {
+async fn one_archived_answer_can_be_expunged() {
     let (world, hook) = failing(json!({"retryDelays": [10, 10, 3600], "jitter": 0})).await;
     let (app, event) = (world.app(ACCOUNT), world.publish("a").await);
     world.advance(minutes(1)).await;
@@ -90,7 +90,7 @@ async fn one_filed_answer_can_be_expunged() {
 }
 
 #[tokio::test]
-async fn sheaves_go_with_their_row_be_it_by_a_trim_or_by_its_age() {
+async fn archives_go_with_their_row_be_it_by_a_trim_or_by_its_age() {
     let (world, hook) = failing(json!({"retryDelays": [10, 10], "keepFinished": 1})).await;
     for _ in 0..3 {
         world.publish("a").await;

@@ -9,12 +9,12 @@ fn partitions(world: &World, kind: &str) -> usize {
     keys.filter(|key| key.starts_with(kind)).collect::<HashSet<_>>().len()
 }
 
-/// Batches and single events: before the account is spread, while it is, and afterwards. The ids are in their order.
+/// Batches and single events: before the account is sharded, while it is, and afterwards. The ids are in their order.
 async fn publish_around_a_burst(world: &World) -> Vec<String> {
     let mut ids = Vec::new();
     for (round, wait) in [minutes(1), seconds(1), hours(2), minutes(1)].into_iter().enumerate() {
         if round == 1 {
-            world.spread(ACCOUNT).await;
+            world.shard(ACCOUNT).await;
         }
         for (call, count) in [30, 1, 1, 1, 1, 1, 1, 1, 1, 1, 12].into_iter().enumerate() {
             ids.extend(world.publish_many(ACCOUNT, &format!("e{round}-{call:02}"), count).await);
@@ -77,7 +77,7 @@ async fn once_the_burst_is_over_a_page_reads_what_a_quiet_accounts_does() {
         let world = World::new().await;
         let hook = world.subscribe(200).await;
         if was_busy {
-            world.spread(ACCOUNT).await;
+            world.shard(ACCOUNT).await;
             world.publish_many(ACCOUNT, "burst", 50).await;
         }
         let since = world.advance(hours(2)).await;
@@ -95,7 +95,7 @@ async fn once_the_burst_is_over_a_page_reads_what_a_quiet_accounts_does() {
 async fn a_batch_that_is_sent_twice_at_once_or_again_later_is_delivered_and_listed_once() {
     let world = World::new().await;
     let hook = world.hook_with(json!({"events": ["order.*"]})).await;
-    world.spread(ACCOUNT).await;
+    world.shard(ACCOUNT).await;
     let (ids, _) = tokio::join!(world.publish_many(ACCOUNT, "e", 60), world.publish_many(ACCOUNT, "e", 60));
     world.advance(minutes(5)).await;
     world.publish_many(ACCOUNT, "e", 60).await;
