@@ -1,11 +1,12 @@
-//! A line in which keys take turns. Every fair schedule in Surehook is one of these, mostly with tenants as keys.
+//! A line in which keys take turns. Every fair schedule in Surehook is a [`RoundRobin`], mostly with tenants as keys.
 
 use std::collections::{BTreeMap, VecDeque};
 
-/// Each key has some work `W`. A key is out of the line during its turn, so it never has two turns at once.
+/// A line of keys `K`, each with some work `W`. A key is out of the line during its turn, so it never has two turns at
+/// once.
 pub struct RoundRobin<K, W> {
     line: VecDeque<K>,
-    /// It has every key that is in the line or is having its turn.
+    /// The work of every key that is in the line or is having its turn.
     work: BTreeMap<K, W>,
 }
 
@@ -16,7 +17,7 @@ impl<K, W> Default for RoundRobin<K, W> {
 }
 
 impl<K: Ord + Clone, W: Default> RoundRobin<K, W> {
-    /// The work of `key`. A new key joins the back of the line.
+    /// Returns the work of `key`. A new key joins the back of the line.
     pub fn join_last(&mut self, key: K) -> &mut W {
         if !self.work.contains_key(&key) {
             self.line.push_back(key.clone());
@@ -24,7 +25,7 @@ impl<K: Ord + Clone, W: Default> RoundRobin<K, W> {
         self.work.entry(key).or_default()
     }
 
-    /// The work of `key`. A new key joins the front of the line.
+    /// Returns the work of `key`. A new key joins the front of the line.
     pub fn join_first(&mut self, key: K) -> &mut W {
         if !self.work.contains_key(&key) {
             self.line.push_front(key.clone());
@@ -32,16 +33,18 @@ impl<K: Ord + Clone, W: Default> RoundRobin<K, W> {
         self.work.entry(key).or_default()
     }
 
-    /// Takes the first key out of the line, until [`end_turn`](Self::end_turn).
+    /// Takes the first key out of the line, and returns it with its work. The key stays out until its turn is ended.
     pub fn start_turn(&mut self) -> Option<(K, &mut W)> {
         let key = self.line.pop_front()?;
         let work = self.work.get_mut(&key)?;
         Some((key, work))
     }
 
-    /// Lets `update` change the work of `key`. If that says that work is left, `key` goes to the back of the line.
+    /// Ends the turn of `key`, and lets `update` change its work. If `update` returns true, work is left, and the key
+    /// goes to the back of the line. Otherwise the key and its work are dropped.
     pub fn end_turn(&mut self, key: K, update: impl FnOnce(&mut W) -> bool) {
-        if self.work.get_mut(&key).is_some_and(update) {
+        let has_work_left = self.work.get_mut(&key).is_some_and(update);
+        if has_work_left {
             self.line.push_back(key);
         } else {
             self.work.remove(&key);

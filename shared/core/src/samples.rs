@@ -22,6 +22,7 @@ use crate::value::time::{Time, days, seconds};
 
 pub(crate) const URL: &str = "http://localhost/hook";
 
+/// The time that is `second` seconds after the start.
 pub(crate) fn at(second: u64) -> Time {
     Time::MIN + days(20_000) + seconds(second)
 }
@@ -44,12 +45,13 @@ pub(crate) fn url(text: &str) -> PublicUrl {
 
 pub(crate) fn subscription() -> Subscription {
     let account = Account::new("acme".parse().unwrap(), Tenant::from_random([1; 12]), at(0));
-    let (uid, sealed) = (Uid::from_random([2; 8]), Sealed { key: String::new(), bytes: Vec::new() });
-    let sealed = SealedConfidential { credentials: sealed, access: None };
+    let uid = Uid::from_random([2; 8]);
+    let credentials = Sealed { key: String::new(), bytes: Vec::new() };
+    let sealed = SealedConfidential { credentials, access: None };
     NewSubscription::default().build(&account, uid, &url(URL), sealed, &Preset::Full.policy(), at(0))
 }
 
-/// Published for [`subscription`].
+/// An event that was published for [`subscription`].
 pub(crate) fn event(seq: Seq) -> Event {
     let subscription = subscription();
     Event {
@@ -77,11 +79,13 @@ pub(crate) fn row() -> Delivery {
     Delivery::first(&event(Seq::first_at(at(0))), &subscription(), 0, at(0))
 }
 
+/// A hold that was put on at `second`, by a request with these fields.
 pub(crate) fn hold(fields: Value, second: u64) -> Hold {
     let id = HoldId::generated(&Uid::from_random([3; 8]));
     Hold::new(id, serde_json::from_value::<NewHold>(fields).unwrap(), at(second))
 }
 
+/// A recall that was accepted at `second`, by a request with these fields.
 pub(crate) fn recall(fields: Value, second: u64) -> OperatorJob {
     serde_json::from_value::<NewRecall>(fields).unwrap().job(Seq::first_at(at(second))).unwrap()
 }
@@ -94,6 +98,7 @@ pub(crate) fn timed_out(second: u64) -> AttemptResult {
     tried(Outcome::TimedOut("timed out".into()), second)
 }
 
+/// An attempt that started at `second` and took no time.
 pub(crate) fn tried(outcome: Outcome, second: u64) -> AttemptResult {
     AttemptResult { url: URL.into(), started: at(second), ended: at(second), duration: Duration::ZERO, outcome }
 }

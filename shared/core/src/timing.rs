@@ -13,6 +13,7 @@ pub const CALL_TIMEOUT: Duration = seconds(8);
 
 /// The longest that a delivery waits, not counting its time under holds.
 pub const MAX_WAIT: Duration = days(14);
+/// The longest retention that a policy can set.
 pub const LONGEST_RETENTION: Duration = days(3650);
 
 /// An attempt's time-out, unless the policy sets another.
@@ -29,33 +30,37 @@ pub const LONGEST_INVOCATION: Duration = seconds(50);
 pub const MAX_QUEUE_DELAY: Duration = minutes(15);
 /// How often the sweeper runs.
 pub const SWEEP_INTERVAL: Duration = minutes(1);
-/// How long before an attempt the sweeper sends the message for it, if no sender could.
+/// How long before an attempt the sweeper sends its wake message, if no sender could send that message.
 pub(crate) const LOOKAHEAD: Duration = minutes(10);
 /// How long a delivery may be overdue before the sweeper sends it another message. The wait then doubles.
 pub(crate) const FIRST_RESCUE: Duration = minutes(2);
+/// The longest wait between two rescues of a delivery.
 pub const LONGEST_RESCUE: Duration = hours(1);
 /// A delivery that is stuck in the queue has been rescued within this long.
 pub(crate) const RESCUED_WITHIN: Duration = minutes(5);
 
 /// A feed entry is written within this long of its position, or is written again at a later position.
 pub(crate) const FEED_WINDOW: Duration = seconds(20);
-/// A row is written within this long of booking the trim for it.
+/// A row is written within this long after the trim for it was booked.
 pub(crate) const WRITE_WINDOW: Duration = minutes(1);
-/// A call that began before some change, such as a deletion or the lifting of a hold, has ended this long after it.
+/// How long to wait for calls that began before some change, such as a deletion or the lifting of a hold. All of them
+/// have ended this long after the change.
 pub const STRAGGLERS: Duration = minutes(2);
-/// A delivery that is delivered later than this after its creation may lie anywhere in the log.
+/// A row that is delivered within this long of its creation is among the newest of its log. A row that is delivered
+/// later may lie anywhere in the log.
 pub const PROMPT_DELIVERY: Duration = seconds(5);
 
 /// How long a publisher uses the subscriptions that it has read. A change whose call died before it was announced
 /// applies within this long.
 pub const ROUTING_MAX_AGE: Duration = seconds(30);
-/// Once a subscription has been turned on, publishers may take it for off for this long.
+/// For this long after a subscription has been turned on, publishers may still treat it as off.
 pub const TURNED_ON_WITHIN: Duration = minutes(1);
 /// No attempt starts later than this after a hold or a recall was accepted.
 pub const TAKES_EFFECT: Duration = seconds(5);
 /// How long a sender uses the holds and recalls that it has read, counted from the start of that read.
 pub const RESTRICTIONS_MAX_AGE: Duration = seconds(3);
 
+/// Whether `parts` add up to no more than `whole`.
 const fn fits(parts: &[Duration], whole: Duration) -> bool {
     match parts {
         [] => true,
@@ -66,7 +71,7 @@ const fn fits(parts: &[Duration], whole: Duration) -> bool {
 const _: () = {
     // The write of a feed entry starts in the first half of the window, and must land within the window.
     assert!(fits(&[CALL_TIMEOUT, CALL_TIMEOUT], FEED_WINDOW));
-    // A sender has time to read its batch, make the slowest attempt, and record that.
+    // A sender has time to read its batch, make the slowest attempt, and record it.
     assert!(fits(&[CALL_TIMEOUT, LONGEST_TIMEOUT, TIME_TO_RECORD], LONGEST_INVOCATION));
     assert!(fits(&[USUAL_TIMEOUT], LONGEST_TIMEOUT));
     // A delivery is not rescued while the sender that got its message on time can still be at work.

@@ -13,11 +13,13 @@ use crate::value::time::{Time, minutes};
 /// The storage format of this version.
 pub const FORMAT: u64 = 4;
 
-/// How long the new sweeper must have run. A stack update, and its rollback, take a few minutes.
+/// How long a new version's sweeper must have run before the gate rises. A stack update, and its rollback, take a few
+/// minutes.
 pub const UPGRADE_TAKES: Duration = minutes(15);
-/// A longer gap between the new sweeper's runs may have been a rollback.
-const LONGEST_GAP: Duration = minutes(5);
+/// A longer pause between the new sweeper's runs may have been a rollback, so the countdown starts again.
+const MAX_SWEEP_PAUSE: Duration = minutes(5);
 
+/// The upgrade gate, which is one item in the table.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Gate {
@@ -27,12 +29,13 @@ pub struct Gate {
     countdown: Option<Countdown>,
 }
 
-/// An unbroken series of sweeps by one later version.
+/// An unbroken series of sweeps by one version whose format is above the gate.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Countdown {
     format: u64,
     since: Time,
+    /// When the latest sweep of the series ran.
     swept_at: Time,
 }
 
@@ -41,13 +44,16 @@ impl Gate {
         Self { running_format, countdown: None }
     }
 
-    /// Takes in that a sweeper of `format` has run.
+    /// Notes that a sweeper of `format` has run. The gate rises to `format` once such sweeps have gone on for
+    /// [`UPGRADE_TAKES`] without a long pause.
     pub fn note_sweep(&mut self, format: u64, now: Time) {
         if format <= self.running_format {
             return;
         }
-        let goes_on = |earlier: &Countdown| earlier.format == format && now.since(earlier.swept_at) <= LONGEST_GAP;
-        let since = self.countdown.take().filter(goes_on).map_or(now, |earlier| earlier.since);
+
+        let is_unbroken =
+            |earlier: &Countdown| earlier.format == format && now.since(earlier.swept_at) <= MAX_SWEEP_PAUSE;
+        let since = self.countdown.take().filter(is_unbroken).map_or(now, |earlier| earlier.since);
         if now.since(since) >= UPGRADE_TAKES {
             self.running_format = format;
         } else {

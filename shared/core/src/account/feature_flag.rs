@@ -7,11 +7,13 @@ use crate::value::invalid::InvalidField;
 const MAX_FLAGS: usize = 20;
 
 checked_text!(
-    /// A type that has some is shown only to the operator, and to a sign-in that has one of them.
+    /// An event type that has feature flags is shown only to the operator, and to a sign-in with one of those flags.
     FeatureFlag, ids::is_second_name, crate::value::ids::SECOND_NAME_RULE
 );
 
 pub fn check_flags(flags: &[FeatureFlag]) -> Result<(), InvalidField> {
-    let why = || InvalidField::new("featureFlags", format!("may list at most {MAX_FLAGS}"));
-    (flags.len() <= MAX_FLAGS).then_some(()).ok_or_else(why)
+    if flags.len() > MAX_FLAGS {
+        return Err(InvalidField::new("featureFlags", format!("may list at most {MAX_FLAGS}")));
+    }
+    Ok(())
 }

@@ -1,4 +1,10 @@
-//! An account, and the keys that speak for it.
+//! An *account* is one customer of the operator. Its data is stored under its *tenant*, a random internal id.
+//!
+//! An account's [`policy`] says how its deliveries are retried and how long they are kept, and [`retention`] remembers
+//! how that time has changed. A busy account is [sharded](sharding).
+//!
+//! An [`AccountKey`] gives access to one account. It is either a key for the API, or a *sign-in*: a key that expires,
+//! and that a [link to the dashboard](portal) carries.
 
 pub mod feature_flag;
 pub mod policy;
@@ -23,6 +29,10 @@ use crate::value::metadata::Metadata;
 use crate::value::stored::{as_json_text, as_stored, is_zero};
 use crate::value::time::Time;
 
+const MAX_ADMIN_EMAILS: usize = 20;
+/// The longest address that SMTP allows.
+const MAX_EMAIL_BYTES: usize = 254;
+
 checked_text!(
     /// One line of text, safe in a mail header or a log.
     Label,
@@ -32,9 +42,9 @@ checked_text!(
 checked_text!(EmailAddress, is_email_address, "must be one plain address, such as ops@example.com");
 
 fn is_email_address(text: &str) -> bool {
-    let plain =
+    let is_plain =
         |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_graphic() && !br#"@<>()[],;:"\"#.contains(&b));
-    text.len() <= 254 && text.split_once('@').is_some_and(|(user, host)| plain(user) && plain(host))
+    text.len() <= MAX_EMAIL_BYTES && text.split_once('@').is_some_and(|(user, host)| is_plain(user) && is_plain(host))
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -54,68 +64,67 @@ pub struct Account {
     pub alias: Option<Alias>,
     #[serde(default, with = "as_json_text", skip_serializing_if = "Metadata::is_empty")]
     pub metadata: Metadata,
-    /// For each of its subscriptions that has none of its own.
+    /// The default limit for the account's subscriptions. A subscription's own limit overrides it.
     #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Option::is_none")]
     pub rate_limit: Option<RateLimit>,
     /// Changed only in the transaction that creates or deletes a subscription.
     pub subscription_count: u32,
     pub created_at: Time,
-    /// `None` until it is changed.
+    /// `None` until the account is first changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub updated_at: Option<Time>,
     #[serde(default, skip_serializing_if = "Retentions::is_empty")]
     pub retentions: Retentions,
-    /// Bumped to end all of its sign-ins with one write, however many there are.
+    /// Raised to end all of the account's sign-ins with one write, however many there are.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub link_epoch: u32,
-    /// New after each change to whom its events go. A publisher that knows it need not read the subscriptions.
+    /// New after each change to which subscriptions get the account's events. While it is unchanged, a publisher need
+    /// not read the subscriptions again.
     #[serde(rename = "subscriptionsStamp", default, skip_serializing_if = "Option::is_none")]
     pub subscriptions_etag: Option<String>,
-    /// When its feed is spread.
+    /// The period in which the account's feed is sharded, if it ever was.
     #[serde(rename = "spread", default, skip_serializing_if = "Option::is_none")]
     pub sharded: Option<ShardedPeriod>,
 }
 
 impl Account {
     pub fn new(id: AccountId, tenant: Tenant, now: Time) -> Self {
-        let (name, admin_emails, policy, format, retentions) = Default::default();
-        let (alias, metadata, rate_limit, updated_at) = Default::default();
         Self {
             id,
             tenant,
-            name,
-            admin_emails,
-            policy,
-            format,
-            alias,
-            metadata,
-            rate_limit,
+            name: None,
+            admin_emails: Vec::new(),
+            policy: None,
+            format: None,
+            alias: None,
+            metadata: Metadata::default(),
+            rate_limit: None,
             subscription_count: 0,
             created_at: now,
-            updated_at,
-            retentions,
+            updated_at: None,
+            retentions: Retentions::default(),
             link_epoch: 0,
             subscriptions_etag: None,
             sharded: None,
         }
     }
 
+    /// The account's own policy, or else `default`.
     pub fn policy_or(&self, default: &PolicyChoice) -> Policy {
         self.policy.as_ref().unwrap_or(default).policy()
     }
 
-    /// For its subscriptions that have none of their own.
+    /// The format for subscriptions that have none of their own: the account's, or else `default`.
     pub fn format_or<'a>(&'a self, default: &'a Format) -> &'a Format {
         self.format.as_ref().unwrap_or(default)
     }
 
-    /// Call whenever its policy, or the `default`, may have changed.
+    /// Adds the retention in force to the account's [`Retentions`], if it has changed. `default` is the policy for an
+    /// account without one.
     pub fn note_retention(&mut self, default: &PolicyChoice, now: Time) {
         self.retentions.note(self.policy_or(default).retention(), now);
     }
 }
-
-const MAX_ADMIN_EMAILS: usize = 20;
 
 /// A field that is left out keeps its value, and `null` clears it.
 #[derive(Default, PartialEq, Deserialize, ToSchema)]
@@ -141,18 +150,33 @@ pub struct AccountChange {
 
 impl AccountChange {
     pub fn check(&self) -> Result<(), InvalidField> {
-        if self.admin_emails.iter().flatten().any(|emails| emails.len() > MAX_ADMIN_EMAILS) {
+        if let Some(Some(emails)) = &self.admin_emails
+            && emails.len() > MAX_ADMIN_EMAILS
+        {
             return Err(InvalidField::new("adminEmails", format!("may list at most {MAX_ADMIN_EMAILS} addresses")));
         }
-        self.alias.iter().flatten().try_for_each(|alias| alias.check_unlike(APP_PREFIX))
+        if let Some(Some(alias)) = &self.alias {
+            alias.check_unlike(APP_PREFIX)?;
+        }
+        Ok(())
     }
 
     pub fn apply(&self, account: &mut Account) {
-        account.name = self.name.clone().unwrap_or(account.name.take());
-        account.policy = self.policy.clone().unwrap_or(account.policy.take());
-        account.format = self.format.clone().unwrap_or(account.format.take());
-        account.alias = self.alias.clone().unwrap_or(account.alias.take());
-        account.rate_limit = self.rate_limit.unwrap_or(account.rate_limit);
+        if let Some(name) = &self.name {
+            account.name = name.clone();
+        }
+        if let Some(policy) = &self.policy {
+            account.policy = policy.clone();
+        }
+        if let Some(format) = &self.format {
+            account.format = format.clone();
+        }
+        if let Some(alias) = &self.alias {
+            account.alias = alias.clone();
+        }
+        if let Some(rate_limit) = self.rate_limit {
+            account.rate_limit = rate_limit;
+        }
         if let Some(metadata) = &self.metadata {
             account.metadata = metadata.clone().unwrap_or_default();
         }
@@ -171,6 +195,7 @@ pub enum Scope {
     Write,
 }
 
+/// A key for one account's API, or a sign-in to its dashboard.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AccountKey {
@@ -189,18 +214,18 @@ pub struct AccountKey {
     /// Set for a sign-in that opens Svix's API too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_app_token: bool,
-    /// The operator's name for a sign-in, to end it by.
+    /// The operator's name for a sign-in, by which the operator can end it.
     #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Option::is_none")]
     pub session: Option<Label>,
-    /// It sees the event types that have one of them.
+    /// A sign-in sees an event type that has feature flags only if one of them is listed here.
     #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Vec::is_empty")]
     pub feature_flags: Vec<FeatureFlag>,
-    /// Its account's, when it was made.
+    /// The account's `link_epoch` when the key was made.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub link_epoch: u32,
     #[serde(default, skip_serializing_if = "Look::is_plain")]
     pub look: Look,
-    /// Set for a sign-in, unless a format before 4 stored it.
+    /// The key that made this sign-in. `None` for an API key, and for a sign-in that a format before 4 stored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub made_by: Option<Maker>,
 }

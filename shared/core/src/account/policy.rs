@@ -18,7 +18,7 @@ const MINUTE: u64 = 60;
 const HOUR: u64 = 60 * MINUTE;
 const DAY: u64 = 24 * HOUR;
 
-/// Every attempt is kept on the delivery's row, which has to stay well under DynamoDB's 400 KB.
+/// A delivery's row may hold every attempt, and has to stay well under DynamoDB's 400 KB.
 const MAX_RETRIES: usize = 50;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -120,9 +120,9 @@ impl Preset {
 }
 
 impl Policy {
-    /// The wait after `made` failed attempts, or `None` after the last. `random` picks the jitter.
-    pub fn delay_after(&self, made: u32, random: u64) -> Option<Duration> {
-        let delay = self.retry_delays.get(made.checked_sub(1)? as usize)?;
+    /// The wait before the next attempt, or `None` if no retry is left. `random` picks the jitter.
+    pub fn delay_after(&self, failed_attempts: u32, random: u64) -> Option<Duration> {
+        let delay = self.retry_delays.get(failed_attempts.checked_sub(1)? as usize)?;
         Some(seconds(delay + random % (self.jitter + 1)))
     }
 
@@ -130,37 +130,45 @@ impl Policy {
         seconds(self.retention)
     }
 
-    /// Never longer than a sender can wait, whatever was stored.
+    /// How long an attempt waits for its answer. That is never longer than a sender can wait, whatever was stored.
     pub fn timeout(&self) -> Duration {
         seconds(self.timeout).min(LONGEST_TIMEOUT)
     }
 
+    /// Whether the policy limits the number of rows in a log, so that logs need trimming.
     pub fn bounds_the_log(&self) -> bool {
         self.keep_finished.is_some() || self.max_waiting.is_some()
     }
 
     fn check(&self) -> Result<(), Invalid> {
-        let within = |field: &str, value: u64, range: RangeInclusive<u64>| {
+        let check_range = |field: &str, value: u64, range: RangeInclusive<u64>| {
             let rule = format!("{field} must be from {} to {}", range.start(), range.end());
             Invalid::unless(range.contains(&value), rule)
         };
+
         let too_many = format!("retryDelays may list at most {MAX_RETRIES} delays");
         Invalid::unless(self.retry_delays.len() <= MAX_RETRIES, too_many)?;
         for delay in &self.retry_delays {
-            within("each of retryDelays (seconds)", *delay, 1..=30 * DAY)?;
+            check_range("each of retryDelays (seconds)", *delay, 1..=30 * DAY)?;
         }
-        within("jitter (seconds)", self.jitter, 0..=HOUR)?;
-        within("timeout (seconds)", self.timeout, 1..=LONGEST_TIMEOUT.as_secs())?;
-        within("retention (seconds)", self.retention, MINUTE..=LONGEST_RETENTION.as_secs())?;
-        within("disableAfter (seconds)", self.disable_after, 1..=3650 * DAY)?;
-        self.keep_finished.map_or(Ok(()), |n| within("keepFinished, unless null,", n, 0..=10_000))?;
-        self.max_waiting.map_or(Ok(()), |n| within("maxWaiting, unless null,", n, 1..=50_000))
+        check_range("jitter (seconds)", self.jitter, 0..=HOUR)?;
+        check_range("timeout (seconds)", self.timeout, 1..=LONGEST_TIMEOUT.as_secs())?;
+        check_range("retention (seconds)", self.retention, MINUTE..=LONGEST_RETENTION.as_secs())?;
+        check_range("disableAfter (seconds)", self.disable_after, 1..=3650 * DAY)?;
+        if let Some(keep_finished) = self.keep_finished {
+            check_range("keepFinished, unless null,", keep_finished, 0..=10_000)?;
+        }
+        if let Some(max_waiting) = self.max_waiting {
+            check_range("maxWaiting, unless null,", max_waiting, 1..=50_000)?;
+        }
+        Ok(())
     }
 }
 
-/// Tells a field that is `null` from one that is absent. Use with `#[serde(default)]`.
-pub fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(from: D) -> Result<Option<T>, D::Error> {
-    T::deserialize(from).map(Some)
+/// Deserializes a field that is present as `Some`, even if it is `null`. On a field with `#[serde(default)]`, that
+/// tells `null` from absent.
+pub fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
 }
 
 /// Declares [`Overrides`] from the fields of [`Policy`].
@@ -203,13 +211,13 @@ overrides! {
 
 /// A policy as an operator writes it: a preset's name, or a preset with fields to override.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct PolicyChoice(Fields);
+pub struct PolicyChoice(PolicyFields);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-struct Fields {
+struct PolicyFields {
     #[serde(flatten)]
     known: Overrides,
-    /// Those that a later version stored. They are only kept.
+    /// Fields that a later version stored. This version ignores them, and writes them back unchanged.
     #[serde(flatten)]
     unknown: Map<String, Value>,
 }
@@ -223,7 +231,7 @@ impl PolicyChoice {
         self.0.known.policy()
     }
 
-    /// The same policy in words that format 3 knows, which lacks the preset `default`.
+    /// Returns an equal policy that format 3 can read. That format lacks the preset `default`.
     pub fn in_format_3(mut self) -> Self {
         let disable_when = self.policy().disable_when;
         if self.preset() == Preset::Default {
@@ -233,14 +241,14 @@ impl PolicyChoice {
         self
     }
 
-    /// Reads it without the limits on input.
-    pub(crate) fn as_stored<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Self>, D::Error> {
-        let choice = match Value::deserialize(from)? {
+    /// Deserializes a stored policy. Unlike input, it is not checked against the limits, and may have unknown fields.
+    pub(crate) fn as_stored<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
+        let choice = match Value::deserialize(deserializer)? {
             Value::Object(fields) => {
-                let names = serde_json::json!(Preset::default().policy());
+                let known_fields = serde_json::json!(Preset::default().policy());
                 let (known, unknown): (Map<_, _>, _) =
-                    fields.into_iter().partition(|(name, _)| name == "preset" || names.get(name).is_some());
-                Overrides::deserialize(known).map(|known| Some(Self(Fields { known, unknown })))
+                    fields.into_iter().partition(|(name, _)| name == "preset" || known_fields.get(name).is_some());
+                Overrides::deserialize(known).map(|known| Some(Self(PolicyFields { known, unknown })))
             }
             name => Option::deserialize(name),
         };
@@ -250,27 +258,27 @@ impl PolicyChoice {
 
 impl From<Preset> for PolicyChoice {
     fn from(preset: Preset) -> Self {
-        Self(Fields { known: Overrides { preset, ..Overrides::default() }, unknown: Map::new() })
+        Self(PolicyFields { known: Overrides { preset, ..Overrides::default() }, unknown: Map::new() })
     }
 }
 
 impl Serialize for PolicyChoice {
-    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let preset = self.0.known.preset;
-        if *self == preset.into() { preset.serialize(to) } else { self.0.serialize(to) }
+        if *self == preset.into() { preset.serialize(serializer) } else { self.0.serialize(serializer) }
     }
 }
 
 impl<'de> Deserialize<'de> for PolicyChoice {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match NameOrFields::<Preset, Overrides>::read(
-            from,
+            deserializer,
             r#"a preset's name, or {"preset": NAME, ...fields to override}"#,
         )? {
             NameOrFields::Name(preset) => Ok(preset.into()),
             NameOrFields::Fields(known) => {
                 known.policy().check().map_err(de::Error::custom)?;
-                Ok(Self(Fields { known, unknown: Map::new() }))
+                Ok(Self(PolicyFields { known, unknown: Map::new() }))
             }
         }
     }

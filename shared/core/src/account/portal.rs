@@ -1,4 +1,4 @@
-//! Links to the dashboard: how long one lasts, how its pages look, and who may frame them.
+//! Links to the dashboard: how long a link lasts, how its pages look, and who may frame them.
 
 use std::time::Duration;
 
@@ -15,7 +15,13 @@ use crate::value::invalid::InvalidField;
 use crate::value::stored::as_stored;
 use crate::value::time::{Time, days, hours, seconds};
 
+const DEFAULT_LIFETIME: Duration = hours(1);
+const MAX_LIFETIME: Duration = days(7);
+/// How long a link with a [`Look`] of its own is stored after it has ended.
+const KEPT_AFTER_END: Duration = days(7);
+
 checked_text!(
+    /// The name of a time zone in the IANA database.
     ZoneName,
     |text| TimeZoneDatabase::bundled().get(text).is_ok_and(|zone| !zone.is_unknown()),
     "must be the name of a time zone, such as America/Los_Angeles or UTC"
@@ -23,39 +29,46 @@ checked_text!(
 checked_text!(
     /// A page of the operator's product.
     ReturnUrl,
-    |text| text.len() <= 2048 && web_url(text).is_some(),
+    |text| text.len() <= 2048 && parse_web_url(text).is_some(),
     "must be a link of up to 2,048 characters, such as https://app.example.com/settings"
 );
 checked_text!(
+    /// The origin of a site that may frame the dashboard.
     Origin,
-    |text| text.len() <= 300 && origin_in(text).is_some(),
+    |text| text.len() <= 300 && parse_origin(text).is_some(),
     "must be one origin without a path or a wildcard, such as https://app.example.com"
 );
 
-fn web_url(text: &str) -> Option<Url> {
-    let is_plain =
-        text.contains("://") && !text.contains(|c: char| c.is_whitespace() || c.is_control() || is_invisible(c));
-    Url::parse(text).ok().filter(|url| is_plain && matches!(url.scheme(), "http" | "https"))
+/// Parses an absolute HTTP or HTTPS URL that has no spaces, control characters or invisible characters.
+fn parse_web_url(text: &str) -> Option<Url> {
+    let has_hidden_characters = text.contains(|c: char| c.is_whitespace() || c.is_control() || is_invisible(c));
+    if has_hidden_characters || !text.contains("://") {
+        return None;
+    }
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
-/// A host may hold `*` and `;`, which mean more than themselves in a content security policy.
-fn origin_in(text: &str) -> Option<String> {
-    let url = web_url(text)?;
-    let is_plain = url.host_str()?.bytes().all(|b| b.is_ascii_alphanumeric() || b".-".contains(&b));
-    Some(url.origin().ascii_serialization()).filter(|origin| is_plain && url.as_str() == format!("{origin}/"))
+/// Returns the origin as a browser writes it, or `None` unless `text` is an origin and nothing more.
+fn parse_origin(text: &str) -> Option<String> {
+    let url = parse_web_url(text)?;
+    // A URL's host may hold `*` and `;`, which have a meaning of their own in a content security policy.
+    let has_plain_host = url.host_str()?.bytes().all(|b| b.is_ascii_alphanumeric() || b".-".contains(&b));
+    let origin = url.origin().ascii_serialization();
+    let is_only_origin = url.as_str() == format!("{origin}/");
+    (has_plain_host && is_only_origin).then_some(origin)
 }
 
 impl ZoneName {
-    /// `None` if a later list of zones has dropped it.
+    /// The zone's rules, or `None` if the bundled database has dropped this name since it was stored.
     pub fn rules(&self) -> Option<TimeZone> {
         TimeZoneDatabase::bundled().get(&self.0).ok()
     }
 }
 
 impl Origin {
-    /// As a browser writes it.
+    /// The origin as a browser writes it.
     pub fn serialized(&self) -> Option<String> {
-        origin_in(&self.0)
+        parse_origin(&self.0)
     }
 }
 
@@ -66,7 +79,7 @@ pub enum Theme {
     Dark,
 }
 
-/// What a link says about its pages.
+/// How a link's pages look, where they lead back to, and who may frame them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Look {
@@ -80,13 +93,15 @@ pub struct Look {
 }
 
 impl Look {
+    /// Whether the link sets none of the fields.
     pub(crate) fn is_plain(&self) -> bool {
         *self == Self::default()
     }
 
-    /// A link that has ended is kept for a while, so that its frame can say so and lead back.
+    /// Until when a link that ends at `end` is stored. A link that sets any of these fields is kept for a while longer,
+    /// so that its frame can say that it has ended, and lead back.
     pub fn stored_until(&self, end: Time) -> Time {
-        if self.is_plain() { end } else { end + days(7) }
+        if self.is_plain() { end } else { end + KEPT_AFTER_END }
     }
 }
 
@@ -111,9 +126,11 @@ pub struct NewPortalLink {
 
 impl NewPortalLink {
     pub fn lifetime(&self) -> Result<Duration, InvalidField> {
-        let lifetime = Some(self.lifetime_seconds.map_or(hours(1), seconds));
-        let refusal = || InvalidField::new("lifetimeSeconds", "must be from 1 to 604800, which is 7 days");
-        lifetime.filter(|lifetime| (seconds(1)..=days(7)).contains(lifetime)).ok_or_else(refusal)
+        let lifetime = self.lifetime_seconds.map_or(DEFAULT_LIFETIME, seconds);
+        if !(seconds(1)..=MAX_LIFETIME).contains(&lifetime) {
+            return Err(InvalidField::new("lifetimeSeconds", "must be from 1 to 604800, which is 7 days"));
+        }
+        Ok(lifetime)
     }
 
     pub fn look(&self) -> Look {
@@ -127,22 +144,23 @@ impl NewPortalLink {
 }
 
 impl Account {
-    /// False for a sign-in that was made before all of the account's links were ended.
+    /// Whether the account still accepts `key`. False for a sign-in that was made before all of the account's links
+    /// were ended.
     pub fn honors(&self, key: &AccountKey) -> bool {
         key.expires_at.is_none() || key.link_epoch >= self.link_epoch
     }
 }
 
-/// The key that made a link or a token. They end with it.
+/// The key that made a link or a token. The link or token ends when that key does.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Maker {
-    /// With that key's fingerprint.
+    /// The admin key, by its fingerprint.
     AdminKey(String),
     OperatorKey(Uid),
 }
 
-/// What a link to the operator's own pages signs in with.
+/// The sign-in that a link to the operator's own pages carries.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OperatorSignIn {
@@ -154,7 +172,7 @@ pub struct OperatorSignIn {
     pub scope: Scope,
     pub expires_at: Time,
     pub look: Look,
-    /// Formats before 4 did not store it.
+    /// `None` if a format before 4 stored the sign-in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub made_by: Option<Maker>,
 }

@@ -1,8 +1,10 @@
 //! The retentions that an account has had.
 //!
-//! An event is kept no longer than the retention under which it was accepted. So raising the retention
-//! brings nothing back, and leaves a gap in the feed that today's policy does not show. Lowering it hides older events at
-//! once. They are [purged](crate::job::purge) once it has been that low for 14 days, since deliveries may still wait for them.
+//! An event is kept no longer than the retention under which it was accepted. So raising the retention does not bring
+//! back an event that has expired, and can leave a hole in the feed that today's policy does not show.
+//!
+//! Lowering the retention hides older events at once. They are [purged](crate::job::purge) only once the retention has
+//! been that low for 14 days, since deliveries may still wait for them.
 
 use std::time::Duration;
 
@@ -12,88 +14,100 @@ use crate::timing::MAX_WAIT;
 use crate::value::time::{Time, minutes, seconds};
 
 const MAX_PERIODS: usize = 20;
-/// A publish that is under way during a change still uses the retention before it.
-const IN_FLIGHT: Duration = minutes(1);
+/// For this long after a change of the retention, a publish that was under way may still use the earlier retention.
+const PUBLISH_MARGIN: Duration = minutes(1);
 
-/// It lasts until the next one.
+/// A time in which one retention was in force. A period lasts until the next begins.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-struct Period {
+struct RetentionPeriod {
     from: Time,
+    /// The retention.
     seconds: u64,
 }
 
-/// Oldest first. It is empty for an account of format 1, until its next publish or change.
+/// An account's retentions, oldest first. The list is empty for an account of format 1, until its next publish or
+/// change.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Retentions(Vec<Period>);
+pub struct Retentions(Vec<RetentionPeriod>);
 
 impl Retentions {
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    /// Whether `retention` is the latest that was noted.
     pub fn ends_with(&self, retention: Duration) -> bool {
         self.0.last().is_some_and(|last| seconds(last.seconds) == retention)
     }
 
-    /// Takes in that `retention` is in force.
+    /// Notes that `retention` is in force. A new period begins if the retention has changed.
     pub(crate) fn note(&mut self, retention: Duration, now: Time) {
         if !self.ends_with(retention) {
-            self.0.push(Period { from: if self.is_empty() { Time::MIN } else { now }, seconds: retention.as_secs() });
+            let from = if self.is_empty() { Time::MIN } else { now };
+            self.0.push(RetentionPeriod { from, seconds: retention.as_secs() });
         }
-        // The shorter of the two stays, so that no gap is forgotten.
+        // Merge the two oldest periods. The shorter retention stays, so that no hole in the feed is forgotten.
         if self.0.len() > MAX_PERIODS {
-            self.0[0].seconds = self.0.remove(1).seconds.min(self.0[0].seconds);
+            let second = self.0.remove(1);
+            self.0[0].seconds = self.0[0].seconds.min(second.seconds);
         }
     }
 
-    /// Whether an event that was accepted at `since` or later may have outlived its own retention.
+    /// Whether an event that was accepted at `since` or later may be gone, because its own retention has ended or
+    /// because it was purged.
     pub fn has_gap_since(&self, since: Time, now: Time) -> bool {
-        let has_gap =
-            |(period, end): (&Period, Time)| since <= end && since.max(period.from) + seconds(period.seconds) < now;
-        let ends = self.periods().map(|(_, end)| end.min(now));
-        self.periods().any(has_gap) || ends.map(|end| self.purge_before(end)).any(|before| since < before)
+        self.periods().any(|(period, end)| {
+            let may_have_expired = since <= end && since.max(period.from) + seconds(period.seconds) < now;
+            let may_be_purged = since < self.purge_before(end.min(now));
+            may_have_expired || may_be_purged
+        })
     }
 
-    /// Whatever was made before this time may be removed `now`, whichever retention it was stored with.
+    /// Returns the time before which everything may be removed `now`, whichever retention it was stored with.
     pub fn purge_before(&self, now: Time) -> Time {
-        let window_start = now - MAX_WAIT - IN_FLIGHT;
+        let window_start = now - MAX_WAIT - PUBLISH_MARGIN;
         // The first period can stand for several, of which only the shortest is known.
         if self.0.get(1).is_none_or(|second| window_start < second.from) {
             return Time::MIN;
         }
+
         let recent = self.periods().filter(|(period, end)| period.from < now && window_start < *end);
         window_start - seconds(recent.map(|(period, _)| period.seconds).max().unwrap_or(0))
     }
 
-    /// When today's retention has been in force for long enough to purge by.
+    /// When today's retention will have been in force for long enough that a purge may go by it.
     pub(crate) fn first_purge_at(&self) -> Time {
-        self.0.last().map_or(Time::MIN, |last| last.from) + MAX_WAIT + IN_FLIGHT
+        self.0.last().map_or(Time::MIN, |last| last.from) + MAX_WAIT + PUBLISH_MARGIN
     }
 
-    /// Until when items were made that are stored for longer than today's retention, if any were.
+    /// The latest time at which an item was made that is stored for longer than today's retention. `None` if the
+    /// retention has never been longer.
     pub(crate) fn outlasting_until(&self) -> Option<Time> {
         let today = self.0.last()?.seconds;
         let (_, end) = self.periods().filter(|(period, _)| period.seconds > today).last()?;
         // The replay of an event from before the change is stored for as long as that event.
-        Some(end + IN_FLIGHT + seconds(today))
+        Some(end + PUBLISH_MARGIN + seconds(today))
     }
 
-    /// From when to when the events were accepted that today's retention hides, and that `raised` would show again.
+    /// The range of time whose events today's retention hides, and the retention `raised` would show again. `None` if
+    /// there are no such events.
     pub fn shown_again_by(&self, raised: Duration, now: Time) -> Option<(Time, Time)> {
         let today = seconds(self.0.last()?.seconds);
-        let has_hidden_some = self.0.iter().any(|period| seconds(period.seconds) > today);
-        (has_hidden_some && raised > today).then(|| (now - raised, now - today))
+        let was_longer = self.0.iter().any(|period| seconds(period.seconds) > today);
+        (was_longer && raised > today).then(|| (now - raised, now - today))
     }
 
-    /// The latest that the retention of an event can end, if it was accepted `at`.
+    /// The latest time at which the retention of an event can end, if the event was accepted `at`.
     pub fn end_for(&self, at: Time) -> Time {
-        let periods = self.periods().filter(|(period, end)| period.from - IN_FLIGHT <= at && at <= *end + IN_FLIGHT);
+        let periods =
+            self.periods().filter(|(period, end)| period.from - PUBLISH_MARGIN <= at && at <= *end + PUBLISH_MARGIN);
         at + seconds(periods.map(|(period, _)| period.seconds).max().unwrap_or(0))
     }
 
-    /// Each with its end.
-    fn periods(&self) -> impl Iterator<Item = (&Period, Time)> {
-        self.0.iter().zip(self.0.iter().skip(1).map(|next| next.from).chain([Time::MAX]))
+    /// Each period, with the time at which it ends.
+    fn periods(&self) -> impl Iterator<Item = (&RetentionPeriod, Time)> {
+        let ends = self.0.iter().skip(1).map(|next| next.from).chain([Time::MAX]);
+        self.0.iter().zip(ends)
     }
 }
 
@@ -136,7 +150,7 @@ mod tests {
 
     #[test]
     fn a_shorter_retention_purges_once_it_has_held_for_14_days() {
-        let just_after = |number| day(number) + IN_FLIGHT;
+        let just_after = |number| day(number) + PUBLISH_MARGIN;
         let mut retentions = Retentions::default();
         for (retention, from) in [(30, 0), (1, 100), (2, 110)] {
             retentions.note(days(retention), day(from));

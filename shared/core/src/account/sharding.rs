@@ -1,4 +1,4 @@
-//! When an account is so busy that its feed and its logs are spread over several partitions.
+//! Decides when an account is so busy that its feed and its logs are *sharded* over several partitions.
 
 use std::time::Duration;
 
@@ -8,12 +8,15 @@ use crate::account::Account;
 use crate::subscription::Subscription;
 use crate::value::time::{Time, hours, minutes};
 
-/// In one minute. That is a tenth of what a log's partition takes, and a burst at its limit has them in six seconds.
+/// An account is sharded once it publishes this many events in one minute. That is a tenth of what a log's partition
+/// takes, and a burst at the partition's limit reaches it in six seconds.
 pub const BUSY_EVENTS: u64 = 3000;
-const LASTS: Duration = hours(1);
-const RENEWED_WITHIN: Duration = minutes(10);
+/// How long one busy minute keeps an account sharded.
+const SHARDING_DURATION: Duration = hours(1);
+/// A busy minute extends the sharded period only if less than this is left of it.
+const RENEWAL_WINDOW: Duration = minutes(10);
 
-/// The time outside which no event was spread. It only grows, so readers know where they need not look.
+/// The period outside which no event was sharded. It only grows, so readers know when they need not read the shards.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ShardedPeriod {
     pub since: Time,
@@ -21,36 +24,39 @@ pub struct ShardedPeriod {
 }
 
 impl ShardedPeriod {
-    /// For a reader that does not know.
+    /// The period to assume if the real one is not known.
     pub const ALWAYS: Self = Self { since: Time::MIN, until: Time::MAX };
 }
 
 impl Account {
-    /// Whether an event that is accepted `now` is spread.
+    /// Whether an event that is accepted `now` is sharded.
     pub fn is_sharded(&self, now: Time) -> bool {
         self.sharded.is_some_and(|sharded| (sharded.since..=sharded.until).contains(&now))
     }
 
-    /// Whether [`shard_if_busy`](Self::shard_if_busy) could change it, so that its events are worth counting.
+    /// Whether a busy minute would start or extend the sharded period, so that the account's events are worth counting.
     pub fn may_start_sharding(&self, now: Time) -> bool {
-        self.sharded.is_none_or(|sharded| sharded.until < now + RENEWED_WITHIN)
+        self.sharded.is_none_or(|sharded| sharded.until < now + RENEWAL_WINDOW)
     }
 
-    /// `events` are those of the current minute, on all instances.
+    /// Whether the sharded period should start or be extended. `events` is the count of the current minute, over all
+    /// instances.
     pub fn is_due_for_sharding(&self, events: u64, now: Time) -> bool {
         events >= BUSY_EVENTS && self.may_start_sharding(now)
     }
 
+    /// Starts or extends the sharded period, if `events` in the current minute call for that.
     pub fn shard_if_busy(&mut self, events: u64, now: Time) {
         if self.is_due_for_sharding(events, now) {
-            self.sharded =
-                Some(ShardedPeriod { since: self.sharded.map_or(now, |sharded| sharded.since), until: now + LASTS });
+            let since = self.sharded.map_or(now, |sharded| sharded.since);
+            self.sharded = Some(ShardedPeriod { since, until: now + SHARDING_DURATION });
         }
     }
 }
 
 impl Subscription {
-    /// Call before its log gets a row of an event that `account` has spread.
+    /// Takes over the sharded period of `account`, unless the subscription's own ends later. Readers of the log find a
+    /// sharded row only within the subscription's period.
     pub fn shard_like(&mut self, account: &Account) {
         self.sharded = self.sharded.into_iter().chain(account.sharded).max_by_key(|sharded| sharded.until);
     }
@@ -66,7 +72,7 @@ mod tests {
     }
 
     #[test]
-    fn a_busy_minute_spreads_an_hour_and_a_later_one_keeps_the_start() {
+    fn a_busy_minute_shards_for_an_hour_and_a_later_one_keeps_the_start() {
         let mut account = account();
         account.shard_if_busy(BUSY_EVENTS - 1, at(10));
         assert_eq!(account.sharded, None);

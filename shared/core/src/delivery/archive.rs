@@ -1,77 +1,70 @@
-//! Taking attempts off a row that is still waiting, since each of its steps writes the whole row again.
+//! Moves attempts off a row that is still waiting, since each of the row's steps writes the whole row again.
 //!
-//! They go into a *sheaf*, which is written once. A sheaf is written before the step that names it, so
-//! one whose step was lost may lie about. Each names the one before it, and only that chain counts.
+//! The attempts go into an *archive*, an item that no later step writes again. An archive is written before the step
+//! that links the row to it, so a lost step can leave a stray archive. Each archive therefore names the one before it,
+//! and only the chain that starts at the row counts.
 
 use serde::{Deserialize, Serialize};
 
 use crate::delivery::Delivery;
 use crate::delivery::attempt::Attempt;
 
-/// What a row with ids of the usual length has room for in one write unit.
-const ROOM: usize = 400;
-/// An attempt's numbers, and the names of its fields.
-const OVERHEAD: usize = 60;
+/// How many bytes of attempts fit on a row within one write unit, if its ids have the usual length.
+const ATTEMPT_BYTES_PER_ROW: usize = 400;
+/// The stored size of an attempt's numbers and of the names of its fields.
+const ATTEMPT_OVERHEAD_BYTES: usize = 60;
 
 /// What a row knows of the attempts that are no longer on it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ArchiveLink {
-    /// The last of the chain.
+    /// The id of the newest archive of the chain.
     #[serde(rename = "sheaf")]
     pub archive: u32,
-    /// The number of that one's last attempt.
+    /// The number of the last attempt that is archived.
     pub up_to: u32,
-    /// The answers in its sheaves are encrypted with this. So the write that takes it off erases them
-    /// all, even those that a sender is only now filing.
+    /// The key that encrypts the answers in the row's archives. The write that removes it erases all of those answers,
+    /// even in an archive that a sender is only now writing.
     #[serde(default, with = "serde_bytes", skip_serializing_if = "Option::is_none")]
     pub key: Option<[u8; 32]>,
 }
 
+/// Attempts that are stored apart from their row.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct AttemptArchive {
-    /// Random, since racing senders can each make one of the same attempt.
+    /// Random, since racing senders can each archive the same attempt.
     pub id: u32,
+    /// The id of the previous archive of the chain.
     pub before: Option<u32>,
     pub attempts: Vec<Attempt>,
 }
 
-fn bytes(attempt: &Attempt) -> usize {
-    OVERHEAD + attempt.url.len() + attempt.error.as_ref().map_or(0, String::len) + body_bytes(attempt)
-}
-
-fn body_bytes(attempt: &Attempt) -> usize {
-    attempt.body.as_ref().map_or(0, String::len)
-}
-
 impl Delivery {
-    /// The row keeps its last attempt, without the answer. `id` and `key` are random.
+    /// Splits the row into a lighter row and a new archive. The row keeps its last attempt, without the response body.
+    ///
+    /// `id` and `key` are random. `key` is used only if the row has none yet.
     pub fn archived(&self, id: u32, key: [u8; 32]) -> (Self, AttemptArchive) {
-        let archive = AttemptArchive {
-            id,
-            before: self.archived.as_ref().map(|archived| archived.archive),
-            attempts: unarchived(self),
-        };
-        let key = self.archived.as_ref().and_then(|archived| archived.key).or(Some(key));
-        let attempts = self.attempts.last().map(|last| Attempt { body: None, ..last.clone() }).into_iter().collect();
-        (
-            Self {
-                attempts,
-                archived: Some(ArchiveLink { archive: id, up_to: self.attempts_made(), key }),
-                ..self.clone()
-            },
-            archive,
-        )
+        let previous = self.archived.as_ref();
+        let archive = AttemptArchive { id, before: previous.map(|link| link.archive), attempts: unarchived(self) };
+
+        let key = previous.and_then(|link| link.key).unwrap_or(key);
+        let link = ArchiveLink { archive: id, up_to: self.attempts_made(), key: Some(key) };
+        let last_attempt = self.attempts.last().map(|last| Attempt { body: None, ..last.clone() });
+        let row = Self { attempts: Vec::from_iter(last_attempt), archived: Some(link), ..self.clone() };
+        (row, archive)
     }
 
-    /// The row with all of its attempts, to be shown. The earliest sheaves may have expired.
+    /// Returns the row with its archived attempts put back, for showing. Archives outside the row's chain are ignored,
+    /// and the earliest ones may have expired.
     pub fn with_archives(mut self, mut archives: Vec<AttemptArchive>) -> Self {
-        let (mut next, mut chain) = (self.archived.as_ref().map(|archived| archived.archive), Vec::new());
+        let mut next = self.archived.as_ref().map(|link| link.archive);
+        let mut chain = Vec::new();
         while let Some(index) = archives.iter().position(|archive| Some(archive.id) == next) {
             let archive = archives.swap_remove(index);
             next = archive.before;
             chain.push(archive.attempts);
         }
+
         if !chain.is_empty() {
             self.attempts = chain.into_iter().rev().flatten().chain(unarchived(&self)).collect();
         }
@@ -79,13 +72,24 @@ impl Delivery {
     }
 }
 
-/// Whether its later steps would be cheaper for it.
+/// Whether archiving the row's attempts would make its later steps cheaper.
 pub(crate) fn is_worth_archiving(row: &Delivery) -> bool {
     let Some((last, earlier)) = row.attempts.split_last() else { return false };
-    let earlier: usize = earlier.iter().map(bytes).sum();
-    row.waiting().is_some() && earlier + bytes(last) > ROOM && earlier + body_bytes(last) > OVERHEAD
+    let earlier_bytes: usize = earlier.iter().map(stored_bytes).sum();
+    let is_too_large = earlier_bytes + stored_bytes(last) > ATTEMPT_BYTES_PER_ROW;
+    let would_shrink = earlier_bytes + body_bytes(last) > ATTEMPT_OVERHEAD_BYTES;
+    row.waiting().is_some() && is_too_large && would_shrink
 }
 
+fn stored_bytes(attempt: &Attempt) -> usize {
+    ATTEMPT_OVERHEAD_BYTES + attempt.url.len() + attempt.error.as_ref().map_or(0, String::len) + body_bytes(attempt)
+}
+
+fn body_bytes(attempt: &Attempt) -> usize {
+    attempt.body.as_ref().map_or(0, String::len)
+}
+
+/// The row's attempts that are in no archive yet.
 fn unarchived(row: &Delivery) -> Vec<Attempt> {
     let up_to = row.archived.as_ref().map_or(0, |archived| archived.up_to);
     row.attempts.iter().filter(|attempt| attempt.number > up_to).cloned().collect()
@@ -106,7 +110,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_waiting_row_that_would_get_much_lighter_is_filed() {
+    fn only_a_waiting_row_that_would_get_much_lighter_is_archived() {
         let page = "x".repeat(1000);
         assert!(is_worth_archiving(&after(&row(), 500, &page)));
         assert!(!is_worth_archiving(&after(&row(), 200, &page)) && !is_worth_archiving(&after(&row(), 500, "oops")));
@@ -116,7 +120,7 @@ mod tests {
     }
 
     #[test]
-    fn the_chain_gives_each_attempt_once_and_passes_over_a_sheaf_whose_step_was_lost() {
+    fn the_chain_gives_each_attempt_once_and_passes_over_an_archive_whose_step_was_lost() {
         let (once, first) = after(&after(&row(), 500, "a"), 500, "b").archived(1, [1; 32]);
         let (_, lost) = after(&once, 500, "lost").archived(2, [2; 32]);
         let (twice, second) = after(&once, 500, "c").archived(3, [3; 32]);

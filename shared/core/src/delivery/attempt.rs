@@ -9,11 +9,16 @@ use crate::delivery::standing::Standing;
 use crate::value::invalid::Invalid;
 use crate::value::time::{Time, hours, seconds};
 
+/// How much of a response body is kept.
 pub const MAX_RESPONSE_BYTES: usize = 1024;
 const MAX_RETRY_AFTER: Duration = hours(24);
+/// How many characters of a redirect's target an error shows.
+const MAX_TARGET_CHARS: usize = 300;
+/// Stands before a redirect's target in an attempt's error. Stored errors are searched for it, to remove the target.
 const POINTED_TO: &str = " and pointed to ";
 const NO_REDIRECTS: &str = "redirects are not followed, so set the final URL";
 
+/// How an HTTP request ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Outcome {
     Answered {
@@ -41,11 +46,11 @@ pub enum Outcome {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
     Delivered,
-    /// It failed. `after` is the wait that the destination asked for, if it did.
+    /// The attempt failed. `after` is the wait that the endpoint asked for, if any.
     Retry {
         after: Option<Duration>,
     },
-    /// It failed, and the destination says that it will never take a delivery again.
+    /// The attempt failed, and the endpoint says that it will never take a delivery again.
     Gone,
     TimedOut,
 }
@@ -72,14 +77,17 @@ impl Outcome {
         }
     }
 
-    /// For the attempt's record, from which an erasure can take it.
+    /// The error for the attempt's record, or `None` for a success. It names a redirect's target, which is safe only
+    /// there, since an erasure can remove it again.
     pub(crate) fn error(&self) -> Option<String> {
         let Self::Redirected { status, target, .. } = self else { return self.error_without_url() };
-        let (target, cut) = (target.as_str(), if target.as_str().len() > 300 { "…" } else { "" });
-        Some(format!("the endpoint answered {status}{POINTED_TO}{target:.300}{cut}; {NO_REDIRECTS}"))
+        let target = target.as_str();
+        let ellipsis = if target.len() > MAX_TARGET_CHARS { "…" } else { "" };
+        Some(format!("the endpoint answered {status}{POINTED_TO}{target:.MAX_TARGET_CHARS$}{ellipsis}; {NO_REDIRECTS}"))
     }
 
-    /// For everywhere else. A redirect's target can repeat the event's data, or a credential in the subscription's URL.
+    /// The error for everywhere but the attempt's record, or `None` for a success. It leaves out a redirect's target,
+    /// which can repeat the event's data, or a credential in the subscription's URL.
     pub fn error_without_url(&self) -> Option<String> {
         match self {
             Self::Answered { status: 200..=299, .. } => None,
@@ -95,7 +103,7 @@ impl Outcome {
     }
 }
 
-/// An attempt's stored `error`, without the target of a redirect.
+/// Returns an attempt's stored `error` without the target of a redirect.
 pub(crate) fn without_redirect_target(error: &str) -> String {
     match error.split_once(POINTED_TO) {
         Some((answered, _)) => format!("{answered}; {NO_REDIRECTS}"),
@@ -103,7 +111,7 @@ pub(crate) fn without_redirect_target(error: &str) -> String {
     }
 }
 
-/// Seconds or an HTTP date, cut to 24 hours.
+/// Parses a `Retry-After` header, which holds seconds or an HTTP date. The wait is cut to 24 hours.
 pub fn parse_retry_after(text: &str, now: Time) -> Option<Duration> {
     let text = text.trim();
     if !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit()) {
@@ -112,12 +120,16 @@ pub fn parse_retry_after(text: &str, now: Time) -> Option<Duration> {
     httpdate::parse_http_date(text).ok().map(|date| Time::from(date).since(now).min(MAX_RETRY_AFTER))
 }
 
+/// The stored record of one HTTP request.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Attempt {
+    /// Counts from 1.
     pub number: u32,
+    /// When the request started.
     pub at: Time,
     pub url: String,
+    /// How long the request took, in milliseconds.
     pub ms: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
@@ -125,25 +137,26 @@ pub struct Attempt {
     pub body: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// Whether it has a [`RetryEntry`](crate::delivery::attempt_id::RetryEntry).
+    /// Whether the attempt has a [`RetryEntry`](crate::delivery::attempt_id::RetryEntry).
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_entry: bool,
-    /// Whether its body was removed on request.
+    /// Whether the response body was removed on request.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expunged: bool,
 }
 
 impl Attempt {
-    /// Whether it holds words of the endpoint's, which can repeat the event's data.
+    /// Whether the record holds text from the endpoint, which can repeat the event's data.
     pub(crate) fn has_answer(&self) -> bool {
         self.body.as_ref().is_some_and(|body| !body.is_empty()) || self.names_a_redirect()
     }
 
+    /// Whether the error holds the target of a redirect.
     pub fn names_a_redirect(&self) -> bool {
         self.error.as_ref().is_some_and(|error| error.contains(POINTED_TO))
     }
 
-    /// Removes the endpoint's words: the response body, and where a redirect pointed.
+    /// Removes all text from the endpoint: the response body, and the target of a redirect.
     pub fn remove_answer(&mut self) {
         self.body = None;
         self.error = self.error.as_deref().map(without_redirect_target);
@@ -154,7 +167,7 @@ impl Attempt {
     }
 }
 
-/// 0 stands for no answer, and 500 for any from 500 on.
+/// An HTTP status, rounded down to its hundred. 0 stands for no answer, and 500 for any status from 500 on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "u16")]
 pub struct StatusClass(u16);
@@ -188,6 +201,7 @@ impl AttemptResult {
         self.outcome.verdict(self.ended)
     }
 
+    /// Makes the record to store, for the delivery's attempt with this `number`.
     pub(crate) fn record(&self, number: u32) -> Attempt {
         Attempt {
             number,

@@ -1,7 +1,8 @@
 //! An attempt's id, and its place in the list of its subscription's attempts.
 //!
-//! The log is in the order of its rows, so a row's attempts would all stand where it was made. That is
-//! nearly right for a prompt first attempt. Any other can have an entry that puts it at its own time.
+//! That list is read from the log, which is ordered by when rows were made. So by default all of a row's attempts are
+//! listed at the row's creation. That is nearly right for a prompt first attempt. Any other attempt can have a
+//! [`RetryEntry`], which lists it at its own time.
 
 use std::fmt;
 use std::str::FromStr;
@@ -19,29 +20,35 @@ use crate::value::ksuid::Ksuid;
 use crate::value::time::{Time, seconds};
 
 const PREFIX: &str = "atmpt_";
-/// A first attempt within this long of its row's creation is listed at that time, which saves a write.
-const PROMPT: Duration = seconds(10);
+/// A first attempt within this long of its row's creation is listed at that creation, which saves a write.
+const PROMPT_FIRST_ATTEMPT: Duration = seconds(10);
 
 /// A place in a list of attempts. A list over several subscriptions has a [`DeliveryId`] as its `position`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct AttemptPlace<P = Seq> {
     pub position: P,
+    /// The attempt's number, which orders the attempts at one position.
     pub number: u8,
 }
 
 impl<P> AttemptPlace<P> {
-    /// The place that a walk comes to after all the attempts at `position`.
+    /// The place that a query reaches after all the attempts at `position`.
     pub fn end_of(position: P, descending: bool) -> Self {
         Self { position, number: if descending { u8::MIN } else { u8::MAX } }
     }
 }
 
-/// Ids sort by their attempts' times. Each holds its place, so that a list can go on from one that is gone.
+/// An attempt's id. Ids sort by their attempts' times. An id encodes its row and its place, so that a list can continue
+/// from an attempt that is gone.
+///
+/// The KSUID's spare bytes hold the milliseconds from the row's creation to the attempt (four bytes), the attempt's
+/// number, and whether the attempt has a [`RetryEntry`].
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct AttemptId(Ksuid);
 
-/// An event's first rows share their seq. This tells their attempts apart, and keeps each log's order.
-fn offset(subscription: &Uid) -> u64 {
+/// What an attempt's id adds to the tail of its row's seq. An event's first rows all have the event's seq, so this
+/// tells their attempts apart. It is constant for a subscription, and so keeps each log's order.
+fn tail_offset(subscription: &Uid) -> u64 {
     subscription.number() >> 2
 }
 
@@ -51,26 +58,31 @@ impl AttemptId {
     }
 
     fn new(row: &Delivery, at: Time, number: u32, has_entry: bool) -> Self {
-        let lateness = u32::try_from(at.since(row.created_at()).as_millis()).unwrap_or(u32::MAX);
-        let tail = row.id.seq.tail().wrapping_add(offset(&row.id.subscription));
-        let seq = Seq::new(row.created_at() + Duration::from_millis(lateness.into()), tail);
-        let [a, b, c, d] = lateness.to_be_bytes();
+        let delay_ms = u32::try_from(at.since(row.created_at()).as_millis()).unwrap_or(u32::MAX);
+        let tail = row.id.seq.tail().wrapping_add(tail_offset(&row.id.subscription));
+        let seq = Seq::new(row.created_at() + Duration::from_millis(delay_ms.into()), tail);
+        let [a, b, c, d] = delay_ms.to_be_bytes();
         Self(Ksuid { seq, spare: [a, b, c, d, number as u8, has_entry.into()] })
     }
 
-    /// Its row, if it was made at `subscription`.
+    /// The id of the attempt's row, given that the attempt was made at `subscription`.
     pub fn delivery(&self, subscription: &Uid) -> DeliveryId {
-        let (Ksuid { seq, spare: [a, b, c, d, ..] }, subscription) = (&self.0, subscription.clone());
-        let created_at = seq.time() - Duration::from_millis(u32::from_be_bytes([*a, *b, *c, *d]).into());
-        DeliveryId { seq: Seq::new(created_at, seq.tail().wrapping_sub(offset(&subscription))), subscription }
+        let Ksuid { seq, spare: [a, b, c, d, ..] } = &self.0;
+        let delay_ms = u32::from_be_bytes([*a, *b, *c, *d]);
+        let created_at = seq.time() - Duration::from_millis(delay_ms.into());
+        let tail = seq.tail().wrapping_sub(tail_offset(subscription));
+        DeliveryId { seq: Seq::new(created_at, tail), subscription: subscription.clone() }
     }
 
+    /// The attempt's place in its subscription's list: at its own time if it has a [`RetryEntry`], or else at its row.
     pub fn place(&self, subscription: &Uid) -> AttemptPlace {
-        let (row, [.., number, has_entry]) = (self.delivery(subscription).seq, self.0.spare);
-        AttemptPlace { position: if has_entry == 0 { row } else { Seq::new(self.0.seq.time(), row.tail()) }, number }
+        let row_seq = self.delivery(subscription).seq;
+        let [.., number, has_entry] = self.0.spare;
+        let position = if has_entry == 0 { row_seq } else { Seq::new(self.time(), row_seq.tail()) };
+        AttemptPlace { position, number }
     }
 
-    /// Its place among the attempts of its event: at its own time, or else at that of `request`.
+    /// The attempt's place among the attempts of its event: at `request` if that is given, or else at its own time.
     pub fn place_in_event(&self, subscription: &Uid, request: Option<&Seq>) -> AttemptPlace<DeliveryId> {
         let by_time = || Seq::new(self.0.seq.time(), self.delivery(subscription).seq.tail());
         let position = DeliveryId { seq: request.cloned().unwrap_or_else(by_time), subscription: subscription.clone() };
@@ -99,7 +111,7 @@ impl FromStr for AttemptId {
     }
 }
 
-/// It sorts as the place does.
+/// The text sorts as the place does.
 impl<P: fmt::Display> fmt::Display for AttemptPlace<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{:02x}", self.position, self.number)
@@ -118,7 +130,8 @@ impl<P: FromStr> FromStr for AttemptPlace<P> {
     }
 }
 
-/// Leads from the place of a retry or a late attempt to its row. It is written first, so its attempt may never have been recorded.
+/// Leads from the place of a retry, or of a late first attempt, to its row. The entry is written before the attempt is
+/// recorded, so the row may lack that attempt.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RetryEntry {
@@ -129,9 +142,9 @@ pub struct RetryEntry {
 }
 
 impl Delivery {
-    /// For its next attempt, which starts `at`. `None` if that is its first, and is prompt.
+    /// Makes the entry for the row's next attempt, which starts `at`. A prompt first attempt needs none.
     pub fn retry_entry(&self, at: Time, policy: &Policy) -> Option<RetryEntry> {
-        if self.attempts.is_empty() && at.since(self.created_at()) <= PROMPT {
+        if self.attempts.is_empty() && at.since(self.created_at()) <= PROMPT_FIRST_ATTEMPT {
             return None;
         }
         let place = AttemptId::new(self, at, self.attempts_made() + 1, true).place(&self.id.subscription);

@@ -12,56 +12,63 @@ const WAS_OFF: &str = "not sent: the subscription was off; redeliver it if you n
 const TOO_OLD: &str = "not sent: it was still waiting after 14 days; redeliver it if you need it";
 
 impl Delivery {
-    /// The closed row, if this one is waiting but may no longer be sent.
+    /// Returns the closed row, if the row is waiting but may no longer be sent: its subscription has been turned off
+    /// since the row was made, or the row is too old.
     pub fn closed_if_unsendable(&self, subscription: &Subscription, policy: &Policy, now: Time) -> Option<Self> {
         self.waiting()?;
-        let last_chance = self::last_chance(self, policy);
-        let too_old_at = if self.held_by().is_some() { last_chance } else { self::too_old_at(self).min(last_chance) };
         if self.epoch < subscription.epoch {
-            Some(closed(self, WAS_OFF, policy, subscription.last_off_at.unwrap_or(now)))
-        } else {
-            (now >= too_old_at).then(|| closed(self, TOO_OLD, policy, too_old_at))
+            return Some(closed(self, WAS_OFF, policy, subscription.last_off_at.unwrap_or(now)));
         }
+
+        let event_gone_at = event_gone_at(self, policy);
+        let deadline = if self.held_by().is_some() { event_gone_at } else { too_old_at(self).min(event_gone_at) };
+        (now >= deadline).then(|| closed(self, TOO_OLD, policy, deadline))
     }
 
-    /// The row as the log shows it, or `None` once it is past retention.
+    /// Returns the row as the log shows it, or `None` once it is past retention. A row that may no longer be sent is
+    /// shown as closed, even before that is stored.
     pub fn as_logged(self, subscription: &Subscription, policy: &Policy, now: Time) -> Option<Self> {
         let row = self.closed_if_unsendable(subscription, policy, now).unwrap_or(self);
-        let retained = |finished: &Finished| now < finished.until.min(finished.at + policy.retention());
-        row.finished().is_none_or(retained).then_some(row)
+        let is_retained = |finished: &Finished| now < finished.until.min(finished.at + policy.retention());
+        row.finished().is_none_or(is_retained).then_some(row)
     }
 }
 
-/// The closed row, if it has been held for so long that its event can be gone.
+/// Returns the closed row, if the row has been held for so long that its event can be gone.
 pub(crate) fn closed_without_event(row: &Delivery, policy: &Policy, now: Time) -> Option<Delivery> {
     (now >= row.created_at() + MAX_WAIT).then(|| closed(row, TOO_OLD, policy, now))
 }
 
-/// `None` unless it was [left to be closed].
+/// Returns the failed row, if the row has had its last attempt and was only waiting to be closed.
 fn closed_if_spent(row: &Delivery, policy: &Policy, now: Time) -> Option<Delivery> {
-    row.waiting().filter(|waiting| waiting.is_spent)?;
-    Some(row.stepped(DeliveryState::Failed(Finished::new(now, policy))))
+    if !row.waiting()?.is_spent {
+        return None;
+    }
+    Some(row.with_next_state(DeliveryState::Failed(Finished::new(now, policy))))
 }
 
-/// When it has waited for [`MAX_WAIT`], besides its time under holds.
+/// When the row will have waited for [`MAX_WAIT`], not counting its time under holds.
 pub(crate) fn too_old_at(row: &Delivery) -> Time {
     row.created_at() + MAX_WAIT + Duration::from_millis(row.held_ms)
 }
 
-/// When its event stops being stored. No hold makes it wait longer.
-pub(crate) fn last_chance(row: &Delivery, policy: &Policy) -> Time {
+/// When the row's event stops being stored. No hold makes the row wait longer than that.
+pub(crate) fn event_gone_at(row: &Delivery, policy: &Policy) -> Time {
     row.created_at().max(row.event_seq.time() + policy.retention()) + MAX_WAIT
 }
 
+/// Returns the row as failed for `reason`. If the row was due, it notes until when an attempt may still be under way.
 pub(crate) fn closed(row: &Delivery, reason: &str, policy: &Policy, at: Time) -> Delivery {
-    let was_due = row.waiting().is_some_and(|one| one.held_by.is_none() && one.next_at <= at + CLOCK_SKEW);
+    let was_due = row.waiting().is_some_and(|waiting| waiting.held_by.is_none() && waiting.may_be_due(at));
     let in_flight_until = was_due.then(|| at + LONGEST_INVOCATION + CLOCK_SKEW);
     let reason = Some(reason.to_owned());
-    row.stepped(DeliveryState::Failed(Finished { reason, in_flight_until, ..Finished::new(at, policy) }))
+    row.with_next_state(DeliveryState::Failed(Finished { reason, in_flight_until, ..Finished::new(at, policy) }))
 }
 
-/// A finished row is stored for as long as its event, even if the retention has been lowered since.
-/// Otherwise a replay would find no row, and take the event for delivered.
+/// Makes a finished row last as long as its event, even if the retention has been lowered since. Otherwise a replay
+/// would find no row, and take the event for delivered.
+///
+/// If the row outlives the event, this also books the removal of the event's data from the row.
 pub(crate) fn stored_as_long_as_event(mut row: Delivery, event_until: Time) -> Delivery {
     if let Some(finished) = row.finished_mut() {
         finished.until = finished.until.max(event_until);
@@ -69,7 +76,8 @@ pub(crate) fn stored_as_long_as_event(mut row: Delivery, event_until: Time) -> D
     redaction::with_event_stored_until(row, event_until + MAX_WAIT)
 }
 
-/// `None` if the row may still be sent. A sender holds the row's message, so no other attempt is in flight.
+/// Returns the row as a sender closes it, or `None` if it may still be sent. The sender holds the row's message, so no
+/// other attempt is in flight.
 pub(crate) fn closed_by_sender(
     row: &Delivery,
     subscription: &Subscription,
@@ -82,7 +90,7 @@ pub(crate) fn closed_by_sender(
     Some(closed)
 }
 
-/// `None` if the row is finished, or may go on waiting.
+/// Returns the row as a trim closes it, or `None` if it is finished or may go on waiting.
 pub(crate) fn closed_by_trim(
     row: &Delivery,
     subscription: &Subscription,
@@ -94,7 +102,7 @@ pub(crate) fn closed_by_trim(
     if !over_max_waiting {
         return row.closed_if_unsendable(subscription, policy, now);
     }
-    let most = policy.max_waiting?;
-    let reason = format!("not sent: more than {most} deliveries were waiting; redeliver it if you need it");
+    let max_waiting = policy.max_waiting?;
+    let reason = format!("not sent: more than {max_waiting} deliveries were waiting; redeliver it if you need it");
     Some(closed(row, &reason, policy, now))
 }

@@ -3,7 +3,6 @@
 use crate::account::policy::Policy;
 use crate::delivery::{Delivery, DeliveryState, Status, Waiting, closing, schedule};
 use crate::event::Event;
-use crate::timing::CLOCK_SKEW;
 use crate::value::ids::HoldId;
 use crate::value::time::Time;
 
@@ -11,57 +10,68 @@ const CANCELED: &str = "canceled; redeliver it if you need it";
 const RECALLED: &str = "canceled: its event was recalled";
 
 impl Delivery {
-    /// Whether asking for a retry would make its next attempt any sooner.
+    /// Whether asking for a retry would make the row's next attempt any sooner.
     pub fn can_be_retried_now(&self, now: Time) -> bool {
         brought_forward(self, now).is_some()
     }
 
+    /// Whether the row was canceled, and no attempt that was under way has delivered it since.
     pub fn is_canceled(&self) -> bool {
         self.canceled && self.status() == Status::Failed
     }
 
+    /// The hold that the row is parked under, if any.
     pub fn held_by(&self) -> Option<&HoldId> {
         self.waiting()?.held_by.as_ref()
     }
 }
 
-/// The row with its next attempt due `now`, or `None` if nothing would make that attempt sooner.
+/// Returns the row with its next attempt due `now`, or `None` if that attempt cannot be made sooner.
 ///
-/// A row that is due by any sender's clock may have an attempt under way, which a step would double.
-/// One with a slot would only lose its place under the rate limit.
+/// A row that is due by any sender's clock may have an attempt under way, and a new message would double that attempt.
+/// A row with a slot would only lose its place under the rate limit.
 pub(crate) fn brought_forward(row: &Delivery, now: Time) -> Option<Delivery> {
-    row.waiting().filter(|waiting| waiting.next_at > now + CLOCK_SKEW && !waiting.has_slot && !waiting.is_spent)?;
+    let waiting = row.waiting()?;
+    if waiting.may_be_due(now) || waiting.has_slot || waiting.is_spent {
+        return None;
+    }
     Some(due_now(row, now))
 }
 
-/// `None` if it is finished.
+/// Returns the canceled row, or `None` if the row is already finished.
 pub(crate) fn after_cancel(row: &Delivery, policy: &Policy, now: Time) -> Option<Delivery> {
     canceled_because(row, CANCELED, policy, now)
 }
 
-/// The row as it must stand now that `event`, its own, has been recalled.
+/// Returns the row as it must stand once its `event` has been recalled: canceled if it was waiting, and without
+/// whatever was erased from the event.
 pub(crate) fn after_recall(row: &Delivery, event: &Event, policy: &Policy, now: Time) -> Delivery {
-    let canceled =
-        canceled_because(row, RECALLED, policy, now).map(|row| closing::stored_as_long_as_event(row, event.until));
-    let row = canceled.unwrap_or_else(|| row.clone());
-    match (event.is_erased(), event.is_expunged()) {
-        (true, true) => row.without_answers(),
-        (true, false) => row.without_event_data(),
-        (false, _) => row,
+    let row = match canceled_because(row, RECALLED, policy, now) {
+        Some(canceled) => closing::stored_as_long_as_event(canceled, event.until),
+        None => row.clone(),
+    };
+
+    if !event.is_erased() {
+        row
+    } else if event.is_expunged() {
+        row.without_answers()
+    } else {
+        row.without_event_data()
     }
 }
 
-/// Parks a row that is due. Until the hold is lifted, it is owed work only when its event stops being stored.
+/// Parks a row that is due. While the hold is on, the row is owed no work until its event stops being stored.
 pub(crate) fn held(row: &Delivery, hold: &HoldId, policy: &Policy, now: Time) -> Delivery {
     let due_at = row.waiting().map_or(now, |waiting| waiting.next_at);
-    parked(row, hold, Waiting::without_message(due_at, closing::last_chance(row, policy)))
+    parked(row, hold, Waiting::without_message(due_at, closing::event_gone_at(row, policy)))
 }
 
-/// Takes a parked row from its hold. It passes to `other` if there is one, unless it is too old to wait.
-pub(crate) fn released(row: &Delivery, other: Option<&HoldId>, now: Time) -> Delivery {
+/// Takes a parked row from its hold, and makes it due. If `next_hold` covers the row, it is parked under that instead,
+/// unless it is too old to wait any longer.
+pub(crate) fn released(row: &Delivery, next_hold: Option<&HoldId>, now: Time) -> Delivery {
     let waiting = row.waiting().expect("is parked");
-    match other {
-        Some(other) if now < waiting.sweep_at => parked(row, other, waiting.clone()),
+    match next_hold {
+        Some(next_hold) if now < waiting.sweep_at => parked(row, next_hold, waiting.clone()),
         _ => {
             let held_ms = row.held_ms + now.since(waiting.next_at).as_millis() as u64;
             due_now(&Delivery { held_ms, ..row.clone() }, now)
@@ -70,15 +80,16 @@ pub(crate) fn released(row: &Delivery, other: Option<&HoldId>, now: Time) -> Del
 }
 
 fn parked(row: &Delivery, hold: &HoldId, waiting: Waiting) -> Delivery {
-    row.stepped(DeliveryState::Pending(Waiting { held_by: Some(hold.clone()), ..waiting }))
+    row.with_next_state(DeliveryState::Pending(Waiting { held_by: Some(hold.clone()), ..waiting }))
 }
 
 fn due_now(row: &Delivery, now: Time) -> Delivery {
-    row.stepped(DeliveryState::Pending(schedule::wait_until(row, now, 0, now)))
+    row.with_next_state(DeliveryState::Pending(schedule::wait_until(row, now, 0, now)))
 }
 
 fn canceled_because(row: &Delivery, reason: &str, policy: &Policy, now: Time) -> Option<Delivery> {
-    row.waiting().map(|_| Delivery { canceled: true, ..closing::closed(row, reason, policy, now) })
+    row.waiting()?;
+    Some(Delivery { canceled: true, ..closing::closed(row, reason, policy, now) })
 }
 
 #[cfg(test)]

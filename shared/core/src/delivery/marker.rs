@@ -1,8 +1,8 @@
-//! One entry in the due index that stands for a minute of a busy account's new rows.
+//! A *marker* is one entry in the due index that stands for a minute of a busy account's new rows.
 //!
-//! A row's own entry costs two writes, and is nearly always gone again within a second. A *marker*
-//! names the logs that get rows without one. When it falls due, the sweeper reads its minute of those
-//! logs, and rescues each row that still waits.
+//! A row's own entry costs two writes, and is nearly always gone again within a second. So a marker names the logs
+//! whose new rows get no entry. When the marker falls due, the sweeper reads its minute of those logs, and rescues each
+//! row that still waits.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -14,58 +14,62 @@ use crate::value::ids::{DeliveryId, Tenant, Uid};
 use crate::value::time::{Time, minutes, seconds};
 
 const MINUTE: Duration = minutes(1);
-/// The rows of one log, in one minute and from one instance, that make it worth a marker's four writes.
+/// A log is busy once one instance has written this many rows to it in a minute. That is worth a marker's four writes.
 const BUSY_ROWS: u64 = 8;
 /// An instance adds its events to the marker's count once it has this many.
-const COUNTED_TOGETHER: u64 = 25;
-/// How long after its minute a row may still be begun without an entry.
-const BEGUN_WITHIN: Duration = seconds(30);
+const EVENTS_PER_COUNT: u64 = 25;
+/// How long after a marker's minute the write of one of its rows may still begin without an entry in the due index.
+const LATE_WRITE_GRACE: Duration = seconds(30);
 
+/// Stands in the due index for the rows that one tenant's busy logs got in one minute.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Marker {
     pub tenant: Tenant,
-    /// The start of its minute.
+    /// The start of the marker's minute.
     pub since: Time,
+    /// The subscriptions whose logs may have rows without an entry.
     #[serde(default)]
     pub logs: BTreeSet<Uid>,
-    /// Whether rows may be in any shard of those.
+    /// Whether such rows may be in any shard of those logs.
     #[serde(rename = "isSpread", default)]
     pub is_sharded: bool,
-    /// About how many the account has published in that minute. It tells when to spread the account.
+    /// About how many events the account has published in this minute. The count decides when the account is sharded.
     pub events: u64,
 }
 
 impl Marker {
-    /// An empty one. Each tenant's minutes begin at a second of its own, or all would write theirs at once.
+    /// Makes an empty marker for the minute that `time` is in. Each tenant's minutes begin at a moment of their own, so
+    /// that tenants do not all write their markers at once.
     pub fn of(tenant: &Tenant, time: Time) -> Self {
         let phase = u64::from_str_radix(&tenant.as_str()[..8], 16).expect("checked to be hex");
         let since = time - Duration::from_millis((time.millis() + phase) % MINUTE.as_millis() as u64);
         Self { tenant: tenant.clone(), since, logs: BTreeSet::new(), is_sharded: false, events: 0 }
     }
 
-    /// The marker that `row` needs.
+    /// Makes the smallest marker that covers `row`.
     pub fn of_row(tenant: &Tenant, row: &DeliveryId) -> Self {
         let logs = [row.subscription.clone()].into();
         Self { logs, is_sharded: row.seq.is_sharded(), ..Self::of(tenant, row.seq.time()) }
     }
 
-    /// The last moment of its minute.
+    /// The last moment of the marker's minute.
     pub fn until(&self) -> Time {
         self.since + MINUTE - Duration::from_millis(1)
     }
 
-    /// When the last row of its minute would have been rescued by an entry of its own.
+    /// When the sweeper checks the marker: the time at which the minute's last row would be rescued, if it had an entry
+    /// of its own.
     pub fn due_at(&self) -> Time {
         self.since + MINUTE + FIRST_RESCUE
     }
 
-    /// Whether a sweep may have read its minute already. Whoever has only now written a row must add it again.
+    /// Whether a sweep may already have read the marker's minute, and so missed a row that was written only `now`.
     pub fn may_be_over(&self, now: Time) -> bool {
         now + 2 * CLOCK_SKEW >= self.due_at()
     }
 
-    /// `other` is of the same minute.
+    /// Makes the marker also cover the rows of `other`, a marker of the same minute.
     pub fn absorb(&mut self, other: &Self) {
         self.logs.extend(other.logs.iter().cloned());
         self.is_sharded |= other.is_sharded;
@@ -78,59 +82,75 @@ impl Marker {
     }
 }
 
-/// What one instance has published for one tenant lately.
+/// What one instance has published for one tenant lately. It decides which logs go on the marker.
 pub struct Traffic {
     /// As much of the current minute's marker as this instance knows to be stored.
     confirmed: Marker,
+    /// How many rows each log has got in the current minute.
     rows: HashMap<Uid, u64>,
-    rows_a_minute_before: HashMap<Uid, u64>,
+    previous_minute_rows: HashMap<Uid, u64>,
+    /// The events that have not yet been added to a marker's count.
     uncounted_events: u64,
 }
 
 impl Traffic {
     pub fn new(tenant: &Tenant, now: Time) -> Self {
-        let (rows, rows_a_minute_before) = Default::default();
-        Self { confirmed: Marker::of(tenant, now), rows, rows_a_minute_before, uncounted_events: 0 }
+        Self {
+            confirmed: Marker::of(tenant, now),
+            rows: HashMap::new(),
+            previous_minute_rows: HashMap::new(),
+            uncounted_events: 0,
+        }
     }
 
-    /// Takes in a publish at `now`. Returns what it is to add to the stored marker first, if anything.
+    /// Counts a publish of `events` events, which makes `rows`. Returns what the stored marker lacks, if anything: logs
+    /// that have become busy, or enough events to be worth a write.
     pub fn take_in(&mut self, events: u64, rows: &[DeliveryId], now: Time) -> Option<Marker> {
         let mut addition = Marker::of(&self.confirmed.tenant, now);
         if addition.since < self.confirmed.since {
             return None;
         }
         if addition.since > self.confirmed.since {
-            let before = std::mem::replace(self, Self::new(&addition.tenant, now));
-            if addition.since == before.confirmed.since + MINUTE {
-                self.rows_a_minute_before = before.rows;
+            // A new minute has begun.
+            let previous = std::mem::replace(self, Self::new(&addition.tenant, now));
+            if addition.since == previous.confirmed.since + MINUTE {
+                self.previous_minute_rows = previous.rows;
             }
         }
-        rows.iter().for_each(|row| *self.rows.entry(row.subscription.clone()).or_default() += 1);
-        for row in rows.iter().filter(|row| self.is_busy(&row.subscription) && !self.confirmed.covers(row)) {
-            addition.logs.insert(row.subscription.clone());
-            addition.is_sharded |= row.seq.is_sharded();
+
+        for row in rows {
+            *self.rows.entry(row.subscription.clone()).or_default() += 1;
         }
+        for row in rows {
+            if self.is_busy(&row.subscription) && !self.confirmed.covers(row) {
+                addition.logs.insert(row.subscription.clone());
+                addition.is_sharded |= row.seq.is_sharded();
+            }
+        }
+
         self.uncounted_events += events;
-        if addition.logs.is_empty() && self.uncounted_events < COUNTED_TOGETHER {
+        if addition.logs.is_empty() && self.uncounted_events < EVENTS_PER_COUNT {
             return None;
         }
         Some(Marker { events: std::mem::take(&mut self.uncounted_events), ..addition })
     }
 
-    /// Call once `addition` is stored.
+    /// Notes that `addition` is stored, so that the rows it covers need no entry. An addition for another minute is
+    /// ignored.
     pub fn confirm(&mut self, addition: &Marker) {
         if addition.since == self.confirmed.since {
             self.confirmed.absorb(addition);
         }
     }
 
-    /// Whether `row`, if it is written `now`, needs no entry of its own.
+    /// Whether `row`, if it is written `now`, needs no entry of its own in the due index.
     pub fn covers(&self, row: &DeliveryId, now: Time) -> bool {
-        self.confirmed.covers(row) && now <= self.confirmed.until() + BEGUN_WITHIN
+        self.confirmed.covers(row) && now <= self.confirmed.until() + LATE_WRITE_GRACE
     }
 
     fn is_busy(&self, log: &Uid) -> bool {
-        self.rows.get(log).max(self.rows_a_minute_before.get(log)) >= Some(&BUSY_ROWS)
+        let has_enough = |counts: &HashMap<Uid, u64>| counts.get(log).is_some_and(|&rows| rows >= BUSY_ROWS);
+        has_enough(&self.rows) || has_enough(&self.previous_minute_rows)
     }
 }
 

@@ -1,7 +1,14 @@
-//! A delivery's row, and each step that it can take.
+//! A *delivery* is one event on its way to one subscription. It is stored as a *row* of that subscription's *log*.
 //!
-//! A waiting row always has a time at which the sweeper looks at it, or else a [marker](crate::delivery::marker).
-//! Every step but the sweeper's bumps `wake`, which makes the messages sent before it void.
+//! A row starts out waiting. When a wake message for it arrives, the sender asks [`plan`] what to do, and usually makes
+//! an [`attempt`]. After a failed attempt, [`schedule`] says when the next is due. The row is *finished* once it is
+//! delivered, has failed its last attempt, or is *closed* without an attempt. Each of these changes is a [`step`].
+//!
+//! A waiting row is never forgotten: it has a time at which the sweeper looks at it, or a [`marker`] stands for it. A
+//! wake message carries the row's *wake number*. A step that needs a new message, or none, raises that number, and so
+//! makes all earlier messages void. A rescue by the sweeper keeps the number.
+//!
+//! A *trim* keeps a log within its policy's bounds, with the help of [`tally`] and [`surplus`].
 
 pub mod archive;
 pub mod attempt;
@@ -28,7 +35,7 @@ use crate::delivery::attempt::Attempt;
 use crate::event::Event;
 use crate::operator::notice::OperatorNotice;
 use crate::subscription::Subscription;
-use crate::timing::FIRST_RESCUE;
+use crate::timing::{CLOCK_SKEW, FIRST_RESCUE};
 use crate::value::channels::Channels;
 use crate::value::ids::{AccountId, DeliveryId, EventId, EventType, HoldId, Seq, SubscriptionId, Tenant};
 use crate::value::invalid::Invalid;
@@ -59,32 +66,44 @@ impl FromStr for Status {
     }
 }
 
+/// The state of a row that is not finished.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Waiting {
+    /// When the next attempt is due.
     pub next_at: Time,
-    /// When the sweeper sends a message for it, be that the first or a rescue.
+    /// When the sweeper sends a wake message for the row: its first for this attempt, or a rescue.
     pub sweep_at: Time,
-    /// Whether a message should be on its way.
+    /// Whether a wake message should be on its way.
     pub queued: bool,
+    /// How many further messages the sweeper has sent since the row became overdue.
     pub rescues: u32,
+    /// How many times in a row the attempt has been put off. Each put-off doubles the next one's wait.
     pub put_offs: u32,
-    /// Whether `next_at` is its slot under a rate limit.
+    /// Whether `next_at` is a slot that a rate limit has given the row.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_slot: bool,
-    /// The hold that it is parked under. It gets no message until that hold's job releases it.
+    /// The hold that the row is parked under. The row gets no message until that hold's job releases it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held_by: Option<HoldId>,
-    /// Whether it has had its last attempt, and waits only to be closed. See [`Delivery::left_for_sweeper`].
+    /// Whether the row has failed its last attempt, and waits only to be closed. That happens if the subscription's gap
+    /// could not be widened when the attempt was recorded.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_spent: bool,
 }
 
 impl Waiting {
+    /// Whether the next attempt is due by any sender's clock, so that it may be under way.
+    fn may_be_due(&self, now: Time) -> bool {
+        self.next_at <= now + CLOCK_SKEW
+    }
+
+    /// Waits for a message that is on its way, and is rescued if that is late.
     fn with_message(next_at: Time) -> Self {
         Self { queued: true, ..Self::without_message(next_at, next_at + FIRST_RESCUE) }
     }
 
+    /// Waits for the sweeper to send a message at `sweep_at`.
     pub(crate) fn without_message(next_at: Time, sweep_at: Time) -> Self {
         Self {
             next_at,
@@ -99,19 +118,22 @@ impl Waiting {
     }
 }
 
+/// The state of a row that is delivered or has failed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Finished {
     pub at: Time,
-    /// The end of the retention that was in force when it finished, or of its event's if that is later.
+    /// The end of the retention that was in force when the row finished, or of its event's retention if that is later.
     pub until: Time,
-    /// Why it was closed, if that was not by an attempt.
+    /// Why the row was closed. `None` if an attempt finished it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// Set if it was closed while due. A sender may then be making an attempt until this time, and may deliver it.
+    /// Set if the row was closed while it was due. Until this time a sender may still be making an attempt, which may
+    /// deliver it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub in_flight_until: Option<Time>,
-    /// Set if it outlives its event, which is how an erasure finds it. It must hold none of the event's data after this.
+    /// When the event's data must be removed from the row. Set if the row outlives its event, because an erasure finds
+    /// a row only through its event.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub event_data_until: Option<Time>,
 }
@@ -130,6 +152,7 @@ pub enum DeliveryState {
     Failed(Finished),
 }
 
+/// One event on its way to one subscription: a row of the log.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Delivery {
@@ -137,43 +160,48 @@ pub struct Delivery {
     pub account: AccountId,
     pub id: DeliveryId,
     pub subscription: SubscriptionId,
+    /// The subscription's epoch when the row was made. A waiting row of an older epoch counts as closed.
     pub epoch: u32,
     pub event: EventId,
     pub event_seq: Seq,
     #[serde(rename = "type")]
     pub kind: EventType,
-    /// Its event's, so that the log can be searched by them.
+    /// A copy of the event's channels, so that the log can be searched by them.
     #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Channels::is_empty")]
     pub channels: Channels,
     pub trigger: Trigger,
-    /// Whether it gets one attempt, and no retry.
+    /// Whether the row gets one attempt and no retry.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub once: bool,
-    /// The replay request that made it, under which its event points to it.
+    /// The replay request that made the row. The event's pointer to the row is stored under this seq.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Seq>,
-    /// For how many milliseconds holds have kept it parked. That time does not count towards [`MAX_WAIT`].
+    /// For how many milliseconds holds have kept the row parked. That time does not count towards
+    /// [`MAX_WAIT`](crate::timing::MAX_WAIT).
     #[serde(default, skip_serializing_if = "is_zero")]
     pub held_ms: u64,
+    /// The wake number. A message that carries another number is ignored.
     pub wake: u32,
     pub state: DeliveryState,
-    /// Oldest first, and always with the last. The earlier ones may be `filed`, and `keepAttempts: last` drops them.
+    /// Oldest first. The last attempt is always here. Earlier ones may be in an archive, and `keepAttempts: last` drops
+    /// them.
     pub attempts: Vec<Attempt>,
+    /// Leads to the attempts that are stored apart from the row.
     #[serde(rename = "filed", default, skip_serializing_if = "Option::is_none")]
     pub archived: Option<ArchiveLink>,
-    /// Whether it was closed by a cancel or a recall. An attempt that was under way may still deliver it.
+    /// Whether the row was closed by a cancel or a recall. An attempt that was under way may still deliver it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub canceled: bool,
-    /// Whether its event was erased, so that it must hold no response body.
+    /// Whether the row's event was erased, so that the row must hold no response body.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub erased: bool,
-    /// What the operator has yet to be told about it.
+    /// The notices about this row that have yet to be published to the operator.
     #[serde(rename = "untold", default, skip_serializing_if = "Vec::is_empty")]
     pub outbox: Vec<OperatorNotice>,
 }
 
 impl Delivery {
-    /// The row that publishing `event` makes for a subscription that was at `epoch`.
+    /// Makes the row that publishing `event` adds for a subscription that was at `epoch`.
     pub fn first(event: &Event, subscription: &Subscription, epoch: u32, now: Time) -> Self {
         Self {
             tenant: event.tenant.clone(),
@@ -199,6 +227,7 @@ impl Delivery {
         }
     }
 
+    /// Makes the row, at `seq` in the log, with which the replay `request` sends `event` again.
     pub fn again(event: &Event, subscription: &Subscription, seq: Seq, request: Seq, now: Time) -> Self {
         Self {
             id: DeliveryId { seq, subscription: subscription.uid.clone() },
@@ -235,19 +264,24 @@ impl Delivery {
     }
 
     pub fn delivered_at(&self) -> Option<Time> {
-        self.finished().filter(|_| self.status() == Status::Delivered).map(|finished| finished.at)
+        match &self.state {
+            DeliveryState::Delivered(finished) => Some(finished.at),
+            DeliveryState::Pending(_) | DeliveryState::Failed(_) => None,
+        }
     }
 
+    /// The number of attempts so far, including those that were archived or dropped.
     pub fn attempts_made(&self) -> u32 {
         self.attempts.last().map_or(0, |attempt| attempt.number)
     }
 
+    /// The reason why the row was closed, or else the error of its last attempt.
     pub fn error(&self) -> Option<&str> {
         let reason = self.finished().and_then(|finished| finished.reason.as_deref());
         reason.or_else(|| self.last_error())
     }
 
-    /// Its last attempt's, even if it was closed for another reason.
+    /// The error of the last attempt, even if the row was closed for another reason.
     pub fn last_error(&self) -> Option<&str> {
         self.attempts.last()?.error.as_deref()
     }
@@ -259,7 +293,8 @@ impl Delivery {
         }
     }
 
-    pub(crate) fn stepped(&self, state: DeliveryState) -> Self {
+    /// Returns the row in `state` with its wake number raised, which makes its earlier messages void.
+    pub(crate) fn with_next_state(&self, state: DeliveryState) -> Self {
         Self { wake: self.wake + 1, state, ..self.clone() }
     }
 }

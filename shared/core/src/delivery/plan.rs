@@ -6,36 +6,39 @@ use crate::subscription::Subscription;
 use crate::value::ids::HoldId;
 use crate::value::time::Time;
 
-/// To one subscription from one invocation, however large its batch. The rest go back to the queue.
+/// The most attempts that one invocation makes at one subscription, however large its batch. Further rows go back to
+/// the queue.
 const MAX_CONNECTIONS: u64 = 10;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Plan {
     Attempt,
-    /// Make no attempt, and store this instead. The row is closed, or waits longer.
+    /// Make no attempt, and store this transition instead. The row is closed, or waits longer.
     NoAttempt(Box<Transition>),
 }
 
 /// The circumstances in which a message is handled.
 pub struct Occasion<'a> {
     pub now: Time,
-    /// How many messages led to this one.
+    /// How many wake messages led to the one being handled.
     pub hops: u32,
     /// How many attempts the batch already means to make at the same subscription.
     pub planned_attempts: u64,
+    /// Picks a jitter.
     pub random: u64,
     /// A hold that covers the row.
     pub hold: Option<&'a HoldId>,
 }
 
 impl Delivery {
-    /// `None` if the row is finished.
+    /// Decides whether to make an attempt now. Returns `None` if the row is finished.
     pub fn plan(&self, subscription: &Subscription, keeping: Keeping<'_>, occasion: &Occasion<'_>) -> Option<Plan> {
         let &Occasion { now, hops, planned_attempts, random, hold } = occasion;
         let next_at = self.waiting()?.next_at;
         if let Some(closing) = self.apply(Step::Close { subscription, keeping }, now) {
             return Some(Plan::NoAttempt(Box::new(closing)));
         }
+
         let step = if now < next_at {
             Step::Reschedule { at: next_at, hops }
         } else if let Some(hold) = hold {

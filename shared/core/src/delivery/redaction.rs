@@ -1,19 +1,21 @@
-//! Taking an event's data off its deliveries. A row holds the event's channels, and answers that can repeat the rest.
+//! Removes an event's data from its deliveries. A row holds the event's channels, and the endpoint's answers, which can
+//! repeat any of the event's data.
 
 use crate::delivery::attempt::Attempt;
 use crate::delivery::{Delivery, schedule};
-use crate::timing::CLOCK_SKEW;
 use crate::value::time::Time;
 
 impl Delivery {
-    /// The row without the endpoint's answers. No later write gives it one.
+    /// Returns the row without the endpoint's answers. The row is flagged as erased, so no later write adds an answer.
     pub fn without_answers(mut self) -> Self {
         self.attempts.iter_mut().for_each(Attempt::remove_answer);
-        self.archived.iter_mut().for_each(|archived| archived.key = None);
+        if let Some(link) = &mut self.archived {
+            link.key = None;
+        }
         Self { erased: true, ..self }
     }
 
-    /// The row without the endpoint's answers and the event's channels.
+    /// Returns the row without the endpoint's answers and the event's channels.
     pub fn without_event_data(mut self) -> Self {
         if let Some(finished) = self.finished_mut() {
             finished.event_data_until = None;
@@ -21,13 +23,15 @@ impl Delivery {
         Self { channels: Default::default(), ..self.without_answers() }
     }
 
-    /// When the sweeper must call [`without_event_data`](Self::without_event_data), if ever.
+    /// When the sweeper removes the event's data from the row, if that is booked.
     pub fn event_data_until(&self) -> Option<Time> {
         self.finished()?.event_data_until
     }
 
+    /// Whether the row or its archives hold any of the event's data, or may yet get some from an attempt under way.
     pub fn may_hold_event_data(&self) -> bool {
-        let may_get_an_answer = !self.erased && self.finished().is_some_and(|one| one.in_flight_until.is_some());
+        let may_get_an_answer =
+            !self.erased && self.finished().is_some_and(|finished| finished.in_flight_until.is_some());
         let has_archived_answers = self.archived.as_ref().is_some_and(|archived| archived.key.is_some());
         may_get_an_answer
             || has_archived_answers
@@ -36,7 +40,8 @@ impl Delivery {
     }
 }
 
-/// Books the removal of the event's data, if this finished row would hold some after the event's `end`.
+/// Books the removal of the event's data for `end`, when the event stops being stored. It is booked only for a finished
+/// row that would still hold some of that data afterwards.
 pub(crate) fn with_event_stored_until(mut row: Delivery, end: Time) -> Delivery {
     let may_hold_data = row.may_hold_event_data();
     if let Some(finished) = row.finished_mut() {
@@ -45,17 +50,18 @@ pub(crate) fn with_event_stored_until(mut row: Delivery, end: Time) -> Delivery 
     row
 }
 
-/// The row without the answer to one attempt.
+/// Returns the row without the answer to the attempt with this `number`.
 ///
-/// `None` while the next attempt is due by any sender's clock. That sender would write the answer back, and a
-/// step that made its message void would double its attempt.
+/// Returns `None` while the next attempt is due by any sender's clock. That sender would write the answer back, and
+/// making its message void would double its attempt.
 pub(crate) fn with_answer_expunged(row: &Delivery, number: u32, now: Time) -> Option<Delivery> {
     let mut row = match row.waiting() {
         None => row.clone(),
-        Some(waiting) if waiting.held_by.is_some() => row.stepped(row.state.clone()),
-        Some(waiting) if waiting.next_at > now + CLOCK_SKEW => schedule::rescheduled(row, waiting.next_at, 0, now),
+        Some(waiting) if waiting.held_by.is_some() => row.with_next_state(row.state.clone()),
+        Some(waiting) if !waiting.may_be_due(now) => schedule::rescheduled(row, waiting.next_at, 0, now),
         Some(_) => return None,
     };
+
     for attempt in row.attempts.iter_mut().filter(|attempt| attempt.number == number) {
         attempt.remove_answer();
         attempt.expunged = true;

@@ -1,4 +1,6 @@
-//! When a waiting delivery gets its next attempt, and who sends the message for that.
+//! When a waiting delivery gets its next attempt, and whether a sender or the sweeper sends the wake message for it.
+//!
+//! Wherever a function takes `hops`, that is the hop count of the wake message being handled.
 
 use std::time::Duration;
 
@@ -8,85 +10,102 @@ use crate::delivery::{Delivery, DeliveryState, Finished, Trigger, Waiting, closi
 use crate::timing::{FIRST_RESCUE, LONGEST_INVOCATION, LONGEST_RESCUE, LOOKAHEAD, MAX_QUEUE_DELAY};
 use crate::value::time::{Time, doubled, seconds};
 
-/// The most messages that follow from one another before the sweeper must start a new chain.
+/// The most wake messages that follow from one another before the sweeper must start a new chain.
 pub const MAX_HOPS: u32 = 8;
+/// The wait of a row's first put-off. Each further put-off doubles it.
 const FIRST_PUT_OFF: Duration = seconds(15);
 
 impl Delivery {
-    /// `None` unless it is waiting for an attempt that comes before it is too old, and is not held.
+    /// When the next attempt is due. `None` if the row is finished, is parked, or will be too old by then.
     pub fn next_attempt_at(&self) -> Option<Time> {
-        Some(self.waiting()?.next_at).filter(|at| *at < closing::too_old_at(self) && self.held_by().is_none())
+        let waiting = self.waiting()?;
+        let will_be_attempted = waiting.next_at < closing::too_old_at(self) && waiting.held_by.is_none();
+        will_be_attempted.then_some(waiting.next_at)
     }
 
-    /// When a message for it should arrive: at its next attempt, or in time to close it.
+    /// When the row next needs a sender: at its next attempt, or to be closed if it is too old before that.
     pub fn wake_at(&self) -> Option<Time> {
         Some(self.waiting()?.next_at.min(closing::too_old_at(self)))
     }
 
-    /// When a message that is sent `now` should arrive, or `None` if the row expects none.
+    /// When a wake message that is sent `now` should arrive, or `None` if the row expects none. A rescue's message is
+    /// delayed until any attempt under way is over.
     pub fn message_at(&self, now: Time) -> Option<Time> {
-        self.waiting().filter(|waiting| waiting.queued)?;
-        Some(self.wake_at()?.max(if self.is_rescued() { now + LONGEST_INVOCATION } else { now }))
+        if !self.waiting()?.queued {
+            return None;
+        }
+        let earliest = if self.is_rescued() { now + LONGEST_INVOCATION } else { now };
+        Some(self.wake_at()?.max(earliest))
     }
 
-    /// Whether the sweeper has sent a further message for it, so that two may come at once.
+    /// Whether the sweeper has sent a further message for the row, so that two may arrive at once.
     pub fn is_rescued(&self) -> bool {
         self.waiting().is_some_and(|waiting| waiting.rescues > 0)
     }
 
-    /// Whether its message goes to the queue of first attempts. A rescue's and a replay's do not.
+    /// Whether the row's message goes to the queue of first attempts. The message of a rescue or of a replay does not.
     pub fn awaits_first_message(&self) -> bool {
         self.wake == 0 && self.trigger != Trigger::Replay && !self.is_rescued()
     }
 
-    /// Whether the sweeper owes it a message.
+    /// Whether the sweeper owes the row a message.
     pub fn is_due_for_sweep(&self, now: Time) -> bool {
         self.waiting().is_some_and(|waiting| waiting.sweep_at <= now)
     }
 }
 
-/// The step that a rescued row takes before its attempt. It makes the row's other messages void.
+/// Returns the row as a sender claims it before an attempt, which makes the row's other messages void. Returns `None`
+/// unless the row was rescued.
 pub(crate) fn claimed(row: &Delivery, now: Time) -> Option<Delivery> {
-    let waiting = row.waiting().filter(|_| row.is_rescued())?;
-    Some(row.stepped(DeliveryState::Pending(Waiting { sweep_at: now + FIRST_RESCUE, rescues: 0, ..waiting.clone() })))
+    if !row.is_rescued() {
+        return None;
+    }
+    let waiting = Waiting { sweep_at: now + FIRST_RESCUE, rescues: 0, ..row.waiting()?.clone() };
+    Some(row.with_next_state(DeliveryState::Pending(waiting)))
 }
 
-/// `hops` is that of the message being handled, and `random` picks the jitter.
+/// Returns the row with `attempt` recorded: delivered, failed for good, or waiting for a retry. `random` picks the
+/// jitter.
 pub(crate) fn after_attempt(
     row: &Delivery,
-    tried: &AttemptResult,
+    attempt: &AttemptResult,
     policy: &Policy,
     hops: u32,
     random: u64,
 ) -> Delivery {
-    let (made, now) = (row.attempts_made() + 1, tried.ended);
+    let number = row.attempts_made() + 1;
+    let now = attempt.ended;
     let finished = Finished::new(now, policy);
-    let delay = if row.once { None } else { policy.delay_after(made, random) };
-    let state = match (tried.verdict(), delay) {
+    let delay = if row.once { None } else { policy.delay_after(number, random) };
+    let state = match (attempt.verdict(), delay) {
         (Verdict::Delivered, _) => DeliveryState::Delivered(finished),
         (_, None) => DeliveryState::Failed(finished),
         (Verdict::Retry { after: Some(asked) }, Some(delay)) if policy.honor_retry_after => {
             DeliveryState::Pending(wait_until(row, now + delay.max(asked), hops, now))
         }
-        // While the endpoint hangs, the put-offs go on lengthening.
+        // A time-out keeps the count of put-offs, so that they go on lengthening while the endpoint hangs.
         (Verdict::TimedOut, Some(delay)) => {
-            DeliveryState::Pending(Waiting { put_offs: self::put_offs(row), ..wait_until(row, now + delay, hops, now) })
+            DeliveryState::Pending(Waiting { put_offs: put_off_count(row), ..wait_until(row, now + delay, hops, now) })
         }
         (Verdict::Retry { .. } | Verdict::Gone, Some(delay)) => {
             DeliveryState::Pending(wait_until(row, now + delay, hops, now))
         }
     };
-    let mut next = row.stepped(state);
+
+    let mut next = row.with_next_state(state);
     if policy.keep_attempts == KeepAttempts::Last {
-        (next.attempts, next.archived) = (Vec::new(), None);
+        next.attempts.clear();
+        next.archived = None;
     }
-    next.attempts.push(tried.record(made));
+    next.attempts.push(attempt.record(number));
     next
 }
 
-/// For a row whose attempt has failed, if its subscription's [gap](crate::subscription::gap) could not be widened. The attempt
-/// must be recorded, so the sweeper looks at the row soon, and widens the gap then. A row that has failed for good
-/// is closed only after that, or its event would be missing unseen.
+/// Returns the row to store after a failed attempt, if the subscription's [gap](crate::subscription::gap) could not be
+/// widened.
+///
+/// The attempt must be recorded anyway. So the sweeper looks at the row soon, and widens the gap then. A row that has
+/// failed for good stays waiting until that is done, or its event would go missing unnoticed.
 pub(crate) fn left_for_sweeper(row: &Delivery, now: Time) -> Delivery {
     let soon = now + FIRST_PUT_OFF;
     let waiting = match row.waiting() {
@@ -96,50 +115,57 @@ pub(crate) fn left_for_sweeper(row: &Delivery, now: Time) -> Delivery {
     Delivery { state: DeliveryState::Pending(waiting), ..row.clone() }
 }
 
-/// Waits out a rest, longer each time, so that a hanging endpoint's backlog stays quiet.
+/// Returns the row waiting at least until `rest_until`. The wait is longer each time, so that the backlog of a hanging
+/// endpoint causes little work.
 pub(crate) fn put_off(row: &Delivery, rest_until: Time, hops: u32, now: Time, random: u64) -> Delivery {
-    let put_offs = self::put_offs(row);
+    let put_offs = put_off_count(row);
     let longest = doubled(FIRST_PUT_OFF, put_offs).min(MAX_QUEUE_DELAY).as_secs();
-    // Spread out, so that the backlog does not come back all in one second.
+    // Up to a quarter is taken off at random, so that the backlog does not all come back in one second.
     let wait = seconds(longest - random % (longest / 4 + 1));
     let waiting = wait_until(row, rest_until.max(now + wait), hops, now);
-    row.stepped(DeliveryState::Pending(Waiting { put_offs: put_offs + 1, ..waiting }))
+    row.with_next_state(DeliveryState::Pending(Waiting { put_offs: put_offs + 1, ..waiting }))
 }
 
-/// Goes back to sleep until `next_at`, having made no attempt.
+/// Returns the row waiting until `next_at`, with no attempt made. The row keeps its slot if the time is unchanged.
 pub(crate) fn rescheduled(row: &Delivery, next_at: Time, hops: u32, now: Time) -> Delivery {
     let has_slot = row.waiting().is_some_and(|waiting| waiting.has_slot && waiting.next_at == next_at);
-    asleep_until(row, next_at, has_slot, hops, now)
+    waiting_without_attempt(row, next_at, has_slot, hops, now)
 }
 
-/// The same, until the slot that a rate limit gave it.
+/// Returns the row waiting for the slot that a rate limit has given it, with no attempt made.
 pub(crate) fn given_slot(row: &Delivery, slot_at: Time, hops: u32, now: Time) -> Delivery {
-    asleep_until(row, slot_at, true, hops, now)
+    waiting_without_attempt(row, slot_at, true, hops, now)
 }
 
-fn asleep_until(row: &Delivery, next_at: Time, has_slot: bool, hops: u32, now: Time) -> Delivery {
-    let waiting = Waiting { put_offs: self::put_offs(row), has_slot, ..wait_until(row, next_at, hops, now) };
-    row.stepped(DeliveryState::Pending(waiting))
+fn waiting_without_attempt(row: &Delivery, next_at: Time, has_slot: bool, hops: u32, now: Time) -> Delivery {
+    let waiting = Waiting { put_offs: put_off_count(row), has_slot, ..wait_until(row, next_at, hops, now) };
+    row.with_next_state(DeliveryState::Pending(waiting))
 }
 
-/// The row once the sweeper has sent a message for it, or `None` if it is not due for one.
+/// Returns the row once the sweeper has sent a message for it, or `None` if it is not due for one.
 ///
-/// `wake` stays: a message that is merely slow is still good, and so is an attempt under way.
+/// The wake number stays: an earlier message that is merely slow is still good, and so is an attempt under way.
 pub(crate) fn swept(row: &Delivery, now: Time) -> Option<Delivery> {
     let waiting = row.waiting().filter(|waiting| waiting.sweep_at <= now)?;
+    // The message is a rescue only if another should already be on its way.
     let rescues = waiting.rescues + u32::from(waiting.queued);
     let sweep_at = row.wake_at()?.max(now) + doubled(FIRST_RESCUE, rescues).min(LONGEST_RESCUE);
     let state = DeliveryState::Pending(Waiting { sweep_at, queued: true, rescues, held_by: None, ..waiting.clone() });
     Some(Delivery { state, ..row.clone() })
 }
 
-fn put_offs(row: &Delivery) -> u32 {
+fn put_off_count(row: &Delivery) -> u32 {
     row.waiting().map_or(0, |waiting| waiting.put_offs)
 }
 
+/// Returns the state in which `row` waits for an attempt at `next_at`. It expects a message at once if SQS can delay
+/// one for that long and the chain has hops left. Otherwise the sweeper sends the message shortly before the attempt.
 pub(crate) fn wait_until(row: &Delivery, next_at: Time, hops: u32, now: Time) -> Waiting {
     let wake_at = next_at.min(closing::too_old_at(row));
-    let queued = wake_at <= now + MAX_QUEUE_DELAY && hops + 1 < MAX_HOPS;
+    let queue_can_delay = wake_at <= now + MAX_QUEUE_DELAY;
+    let has_hops_left = hops + 1 < MAX_HOPS;
+    let queued = queue_can_delay && has_hops_left;
+
     let sweep_at = if queued { wake_at + FIRST_RESCUE } else { wake_at - LOOKAHEAD };
     Waiting { queued, ..Waiting::without_message(next_at, sweep_at) }
 }

@@ -1,14 +1,17 @@
-//! How an event stands at one subscription, over its delivery and that one's replays.
+//! How an event stands at one subscription, taking its first delivery and all of its replays together.
 
 use serde::{Deserialize, Serialize};
 
 use crate::delivery::{Delivery, Status};
 
+/// A row's [`Status`] in more detail.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Standing {
     Delivered,
+    /// Waiting for its first attempt.
     Untried,
+    /// Waiting, after at least one failed attempt.
     Retrying,
     Failed,
     Canceled,
@@ -26,13 +29,20 @@ impl Delivery {
     }
 }
 
-/// The row that speaks for all of `rows`: the one that was made or tried last. But a failure is not the last
-/// word while another row still waits.
+/// Returns the row that decides how the event stands: the one of `rows` that was made or attempted last. If that row
+/// has failed while others still wait, the latest waiting row decides instead.
 pub fn deciding(rows: &[Delivery]) -> Option<&Delivery> {
-    let activity = |row: &&Delivery| (row.attempts.last().map_or(row.created_at(), |last| last.at), row.id.clone());
-    let waiting = || rows.iter().filter(|row| row.waiting().is_some()).max_by_key(activity);
-    let latest = rows.iter().max_by_key(activity)?;
-    Some(if latest.status() == Status::Failed { waiting().unwrap_or(latest) } else { latest })
+    let last_activity = |row: &&Delivery| {
+        let time = row.attempts.last().map_or(row.created_at(), |last| last.at);
+        (time, row.id.clone())
+    };
+    let latest = rows.iter().max_by_key(last_activity)?;
+    if latest.status() != Status::Failed {
+        return Some(latest);
+    }
+
+    let latest_waiting = rows.iter().filter(|row| row.waiting().is_some()).max_by_key(last_activity);
+    Some(latest_waiting.unwrap_or(latest))
 }
 
 #[cfg(test)]

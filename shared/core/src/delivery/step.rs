@@ -14,96 +14,56 @@ use crate::value::time::Time;
 #[derive(Clone, Copy)]
 pub struct Keeping<'a> {
     pub policy: &'a Policy,
-    /// The end of its event's retention.
+    /// The end of the retention of the row's event.
     pub event_until: Time,
 }
 
-/// In each step that has them, `hops` is that of the message being handled, and `random` picks a jitter.
+/// A change of a delivery's row.
+///
+/// In each step that has them, `hops` is the hop count of the wake message being handled, and `random` picks a jitter.
 #[derive(Clone, Copy)]
 pub enum Step<'a> {
     /// A sender takes a rescued row before its attempt, which makes the row's other messages void.
     Claim,
     /// A sender has made an attempt. `has_entry` says whether the attempt is in the list of retries.
-    RecordAttempt {
-        attempt: &'a AttemptResult,
-        has_entry: bool,
-        keeping: Keeping<'a>,
-        hops: u32,
-        random: u64,
-    },
+    RecordAttempt { attempt: &'a AttemptResult, has_entry: bool, keeping: Keeping<'a>, hops: u32, random: u64 },
     /// A sender makes no attempt now, and the row waits until `at`.
-    Reschedule {
-        at: Time,
-        hops: u32,
-    },
+    Reschedule { at: Time, hops: u32 },
     /// The row waits for the slot that a rate limit has given it.
-    WaitForSlot {
-        at: Time,
-        hops: u32,
-    },
-    /// The row waits at least until `until`, and longer each time that this happens to it.
-    PutOff {
-        until: Time,
-        hops: u32,
-        random: u64,
-    },
+    WaitForSlot { at: Time, hops: u32 },
+    /// The row waits at least until `until`. Each further put-off makes it wait longer.
+    PutOff { until: Time, hops: u32, random: u64 },
     /// A sender parks the row under a hold.
-    Park {
-        hold: &'a HoldId,
-        policy: &'a Policy,
-    },
+    Park { hold: &'a HoldId, policy: &'a Policy },
     /// A sender closes a row that may no longer be sent, or that has had its last attempt.
-    Close {
-        subscription: &'a Subscription,
-        keeping: Keeping<'a>,
-    },
+    Close { subscription: &'a Subscription, keeping: Keeping<'a> },
     /// A sender closes a row that was held until its event was gone.
-    CloseWithoutEvent {
-        policy: &'a Policy,
-    },
+    CloseWithoutEvent { policy: &'a Policy },
 
-    /// The sweeper sends the row a message: its first for a long retry, or a further one as a rescue.
+    /// The sweeper sends the row a message: the first for a long retry, or a further one as a rescue.
     Sweep,
     /// The sweeper gives a row that a marker stood for an entry of its own in the due index.
     Index,
     /// A hold's job takes the row from its hold. The row passes to `next_hold`, if another covers it.
-    Release {
-        next_hold: Option<&'a HoldId>,
-    },
+    Release { next_hold: Option<&'a HoldId> },
     /// A trim closes a row that may no longer be sent, or else one that is `over_max_waiting`.
-    Trim {
-        subscription: &'a Subscription,
-        over_max_waiting: bool,
-        keeping: Keeping<'a>,
-    },
+    Trim { subscription: &'a Subscription, over_max_waiting: bool, keeping: Keeping<'a> },
     /// The notices in the row's outbox have been published.
     ClearOutbox,
 
     /// Somebody asks for the next attempt at once.
-    RetryNow {
-        policy: &'a Policy,
-    },
-    Cancel {
-        keeping: Keeping<'a>,
-    },
+    RetryNow { policy: &'a Policy },
+    /// Somebody cancels a waiting row.
+    Cancel { keeping: Keeping<'a> },
     /// The row's event has been recalled, and perhaps erased.
-    Recall {
-        event: &'a Event,
-        policy: &'a Policy,
-    },
+    Recall { event: &'a Event, policy: &'a Policy },
 
     /// Removes the endpoint's answer to one attempt.
-    ExpungeAnswer {
-        number: u32,
-    },
+    ExpungeAnswer { number: u32 },
     /// Removes every answer. The rest of the event's data goes at `event_stored_until`.
-    RemoveAnswers {
-        event_stored_until: Time,
-    },
+    RemoveAnswers { event_stored_until: Time },
     /// Books [`Step::RemoveEventData`] for when the event stops being stored, if the row outlives it.
-    BookDataRemoval {
-        event_stored_until: Time,
-    },
+    BookDataRemoval { event_stored_until: Time },
     /// Removes every answer, and the event's channels.
     RemoveEventData,
 }
@@ -111,35 +71,37 @@ pub enum Step<'a> {
 /// What must hold of the stored row for a step to be stored over it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Precondition {
-    /// No other step has raised its wake number. A rescue meanwhile does no harm, and must not void an attempt.
+    /// No other step has raised the row's wake number. A rescue may have written the row meanwhile: that does no harm,
+    /// and must not keep an attempt from being recorded.
     SameWakeNumber,
-    /// Nothing has written it since it was read.
+    /// Nothing has written the row since it was read.
     Unchanged,
 }
 
-/// What a step asks of the trim of its log. A log without bounds is asked nothing.
+/// What a step asks of the trim of its log. A log without bounds is never trimmed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TrimRequest {
     /// A row is added or finished.
     Trim,
-    /// A waiting row changes before it is due, which the trim's counts do not expect.
+    /// A waiting row changes before it is due, which the tally does not expect.
     RecountWaiting,
 }
 
 /// All that must go with storing a row, in the order in which it is done.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Effects {
-    /// The subscription's gap must take the row in. Otherwise its event could go missing unseen.
+    /// The subscription's gap must be widened to include the row. Otherwise its event could go missing unnoticed.
     pub widens_gap: bool,
     pub trim: Option<TrimRequest>,
     /// The operator gets a notice that the delivery has failed for good.
     pub notifies_failure: bool,
-    /// The row's attempts move to an archive that is stored until then, to keep the row's later writes small.
+    /// The row's attempts move to an archive, to keep the row's later writes small. The archive is stored until this
+    /// time.
     pub archives_until: Option<Time>,
     /// The row's archives must lose the targets of redirects, which format 3 did not encrypt.
     pub redacts_archives: bool,
     pub precondition: Precondition,
-    /// The winner of the write sends the row's next message, with this count of hops.
+    /// Whoever wins the write sends the row's next wake message, with this hop count. `None` for no message.
     pub message_hops: Option<u32>,
     pub priority: Priority,
 }
@@ -147,15 +109,17 @@ pub struct Effects {
 /// Whether a step is stored even if the writes that should come before it fail.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Priority {
-    /// The step fails with them, and can be taken again later.
+    /// The step fails if an earlier write does, and can be taken again later.
     Normal,
-    /// A message is sent anyway. The sender that gets it makes those writes.
+    /// The step is stored and its message is sent anyway. The sender that gets the message makes the writes that
+    /// failed.
     MustWake,
-    /// An attempt that is not recorded would be made again. So it is also added to a row that was closed meanwhile.
+    /// The step is stored anyway, since an attempt that is not recorded would be made again. The attempt is even added
+    /// to a row that was closed meanwhile.
     MustRecord,
 }
 
-/// A row as it is to be stored, with what must go with that.
+/// A row as it is to be stored, with the effects that must go with storing it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Transition {
     pub row: Delivery,
@@ -163,7 +127,7 @@ pub struct Transition {
 }
 
 impl Transition {
-    /// For a row that is added to the log on request. It is stored only if its key is free.
+    /// The transition for a row that is added to the log on request. The row is stored only if its key is free.
     pub fn adding(row: Delivery, policy: &Policy) -> Self {
         let effects = Effects {
             widens_gap: row.is_behind(),
@@ -178,7 +142,7 @@ impl Transition {
         Self { row, effects }
     }
 
-    /// What is stored instead if the subscription cannot be written, or `None` if the step must fail.
+    /// Returns what to store instead if the subscription cannot be written, or `None` if the step must fail.
     pub fn without_subscription(self, now: Time) -> Option<Self> {
         match self.effects.priority {
             Priority::Normal => None,
@@ -191,13 +155,15 @@ impl Transition {
 }
 
 impl Effects {
+    /// Whether these effects may need a write to the subscription.
     pub fn change_subscription(&self) -> bool {
         self.widens_gap || self.trim.is_some()
     }
 }
 
 impl Subscription {
-    /// Makes the changes that must be stored before `transition` is. Most steps change nothing here.
+    /// Makes the changes to the subscription that `transition` depends on: widens the gap, and books a trim. Most steps
+    /// need neither.
     pub fn prepare_for(&mut self, transition: &Transition, now: Time) {
         if transition.effects.widens_gap {
             gap::widen_for(self, &transition.row, false, now);
@@ -211,9 +177,12 @@ impl Subscription {
 }
 
 impl Delivery {
-    /// `None` if `step` does not apply to the row as it stands, such as a cancel of a row that is finished.
+    /// Works out the row after `step`, and the effects of storing it.
+    ///
+    /// Returns `None` if `step` does not apply to the row as it stands, such as a cancel of a finished row.
     pub fn apply(&self, step: Step<'_>, now: Time) -> Option<Transition> {
-        let row = after(self, step, now)?;
+        let row = row_after(self, step, now)?;
+        // `Index` changes no field. It is the write itself that gives the row an entry in the due index.
         if row == *self && !matches!(step, Step::Index) {
             return None;
         }
@@ -222,12 +191,13 @@ impl Delivery {
     }
 }
 
-fn after(row: &Delivery, step: Step<'_>, now: Time) -> Option<Delivery> {
-    let kept = |row: Delivery, keeping: Keeping<'_>| closing::stored_as_long_as_event(row, keeping.event_until);
+/// Returns the row after `step`, or `None` if the step does not apply.
+fn row_after(row: &Delivery, step: Step<'_>, now: Time) -> Option<Delivery> {
+    let retained = |row: Delivery, keeping: Keeping<'_>| closing::stored_as_long_as_event(row, keeping.event_until);
     Some(match step {
         Step::Claim => schedule::claimed(row, now)?,
         Step::RecordAttempt { attempt, has_entry, keeping, hops, random } => {
-            let mut row = kept(schedule::after_attempt(row, attempt, keeping.policy, hops, random), keeping);
+            let mut row = retained(schedule::after_attempt(row, attempt, keeping.policy, hops, random), keeping);
             row.attempts.last_mut()?.has_entry = has_entry;
             row
         }
@@ -236,18 +206,18 @@ fn after(row: &Delivery, step: Step<'_>, now: Time) -> Option<Delivery> {
         Step::PutOff { until, hops, random } => schedule::put_off(row, until, hops, now, random),
         Step::Park { hold, policy } => manual::held(row, hold, policy, now),
         Step::Close { subscription, keeping } => {
-            kept(closing::closed_by_sender(row, subscription, keeping.policy, now)?, keeping)
+            retained(closing::closed_by_sender(row, subscription, keeping.policy, now)?, keeping)
         }
         Step::CloseWithoutEvent { policy } => closing::closed_without_event(row, policy, now)?.without_event_data(),
         Step::Sweep => schedule::swept(row, now)?,
         Step::Index => row.clone(),
         Step::Release { next_hold } => manual::released(row, next_hold, now),
         Step::Trim { subscription, over_max_waiting, keeping } => {
-            kept(closing::closed_by_trim(row, subscription, over_max_waiting, keeping.policy, now)?, keeping)
+            retained(closing::closed_by_trim(row, subscription, over_max_waiting, keeping.policy, now)?, keeping)
         }
         Step::ClearOutbox => Delivery { outbox: Vec::new(), ..row.clone() },
         Step::RetryNow { .. } => manual::brought_forward(row, now)?,
-        Step::Cancel { keeping } => kept(manual::after_cancel(row, keeping.policy, now)?, keeping),
+        Step::Cancel { keeping } => retained(manual::after_cancel(row, keeping.policy, now)?, keeping),
         Step::Recall { event, policy } => manual::after_recall(row, event, policy, now),
         Step::ExpungeAnswer { number } => redaction::with_answer_expunged(row, number, now)?,
         Step::RemoveAnswers { event_stored_until } => {
@@ -260,35 +230,35 @@ fn after(row: &Delivery, step: Step<'_>, now: Time) -> Option<Delivery> {
     })
 }
 
-/// The effects follow from the two rows wherever they can, so that a new step gets them without asking.
+/// Works out the effects of the `step` from `row` to `next`. Wherever they can, effects follow from the two rows alone,
+/// so that a new kind of step gets them by default.
 fn effects_of(row: &Delivery, step: Step<'_>, next: &Delivery) -> Effects {
-    let was_waiting = row.waiting().is_some();
-    let has_moved = next.wake != row.wake || matches!(step, Step::Sweep);
-    let attempt_policy = if let Step::RecordAttempt { keeping, .. } = step { Some(keeping.policy) } else { None };
-    let archives = |policy: &&Policy| policy.keep_attempts != KeepAttempts::Last && archive::is_worth_archiving(next);
+    let has_advanced = next.wake != row.wake || matches!(step, Step::Sweep);
+    let needs_message = has_advanced && next.waiting().is_some();
+    let is_attempt = matches!(step, Step::RecordAttempt { .. });
+    let is_newly_erased = next.erased && !row.erased;
+
     Effects {
-        widens_gap: has_moved && next.is_behind() && !step.finds_gap_wide_enough(),
-        trim: step.trim_request(next).filter(|_| was_waiting),
-        notifies_failure: attempt_policy.is_some() && next.status() == Status::Failed,
-        archives_until: attempt_policy.filter(archives).map(|policy| next.created_at() + MAX_WAIT + policy.retention()),
-        redacts_archives: next.erased && !row.erased && next.archived.is_some(),
+        widens_gap: has_advanced && next.is_behind() && !step.finds_gap_wide_enough(),
+        trim: if row.waiting().is_some() { step.trim_request(next) } else { None },
+        notifies_failure: is_attempt && next.status() == Status::Failed,
+        archives_until: step.archives_until(next),
+        redacts_archives: is_newly_erased && next.archived.is_some(),
         precondition: step.precondition(),
-        message_hops: step.message_hops().filter(|_| has_moved && next.waiting().is_some()),
-        priority: match step {
-            Step::RecordAttempt { .. } => Priority::MustRecord,
-            Step::Sweep => Priority::MustWake,
-            _ => Priority::Normal,
-        },
+        message_hops: if needs_message { step.message_hops() } else { None },
+        priority: step.priority(),
     }
 }
 
 impl Step<'_> {
-    /// These steps leave a row no further behind than it was, so they need not read its subscription.
+    /// Whether the step leaves a row no further behind than it was, so that the subscription need not be read.
     fn finds_gap_wide_enough(self) -> bool {
         matches!(self, Self::Claim | Self::Release { .. } | Self::RetryNow { .. } | Self::ExpungeAnswer { .. })
     }
 
-    /// For a row that was waiting. A step that can finish a row has its policy, and must be listed here.
+    /// What the step asks of the trim, if it turns a waiting row into `next`.
+    ///
+    /// The match names every step, so that a new step that can finish a row cannot be overlooked.
     fn trim_request(self, next: &Delivery) -> Option<TrimRequest> {
         let (policy, request) = match self {
             Self::RetryNow { policy } | Self::Recall { policy, .. } => (policy, TrimRequest::RecountWaiting),
@@ -306,7 +276,23 @@ impl Step<'_> {
         policy.bounds_the_log().then_some(request)
     }
 
-    /// A step may go by the wake number only if it raises that number, and removes nothing that must stay removed.
+    /// Until when an archive of the attempts of `next` is stored, or `None` if the attempts stay on the row.
+    fn archives_until(self, next: &Delivery) -> Option<Time> {
+        let Self::RecordAttempt { keeping: Keeping { policy, .. }, .. } = self else { return None };
+        let needs_archive = policy.keep_attempts != KeepAttempts::Last && archive::is_worth_archiving(next);
+        needs_archive.then(|| next.created_at() + MAX_WAIT + policy.retention())
+    }
+
+    fn priority(self) -> Priority {
+        match self {
+            Self::RecordAttempt { .. } => Priority::MustRecord,
+            Self::Sweep => Priority::MustWake,
+            _ => Priority::Normal,
+        }
+    }
+
+    /// What must hold of the stored row. A step may go by the wake number alone only if it raises that number, and
+    /// removes nothing that must stay removed.
     fn precondition(self) -> Precondition {
         match self {
             Self::Claim | Self::RecordAttempt { .. } | Self::Reschedule { .. } | Self::WaitForSlot { .. } => {
@@ -320,7 +306,8 @@ impl Step<'_> {
         }
     }
 
-    /// A sender's step goes on with its chain of messages. Any other step starts a new chain.
+    /// The hop count of the row's next message. A sender's step continues its chain of messages, and any other step
+    /// starts a new chain.
     fn message_hops(self) -> Option<u32> {
         match self {
             // The sender that claims a row makes the attempt itself.

@@ -1,4 +1,4 @@
-//! The feed entries of a batch's events, as one item.
+//! A *block* holds the feed entries of one batch of events as one item, which saves writes.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,20 +8,23 @@ use crate::value::ids::{EventId, EventType, Seq, Tenant};
 use crate::value::stored::as_stored;
 use crate::value::time::Time;
 
-/// No event is added once it is written, so an event that it leaves out has to move to a place of its own.
+/// The feed entries of one batch. No entry is added to a block once it is written, so an event that its block leaves
+/// out has to move to a position of its own in the feed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FeedBlock {
     pub tenant: Tenant,
-    /// Its first place.
+    /// The first position of the block.
     pub position: Seq,
-    lines: Vec<Line>,
+    #[serde(rename = "lines")]
+    entries: Vec<BlockEntry>,
     pub stored_until: Time,
 }
 
-/// What differs between a page's entries.
+/// The part of a [`FeedEntry`] that differs between the entries of a block.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-struct Line {
+struct BlockEntry {
+    /// The entry's position, counted from the block's first.
     index: u8,
     event: EventId,
     #[serde(rename = "type")]
@@ -34,29 +37,37 @@ struct Line {
 }
 
 impl FeedBlock {
-    /// The page that `event` has its place in, if it has that in one.
+    /// Makes the block that the feed position of `event` lies in, without entries. Returns `None` if that position is
+    /// in no block.
     pub fn empty(event: &Event) -> Option<Self> {
-        let (tenant, position) = (event.tenant.clone(), event.feed_position().block()?);
-        Some(Self { tenant, position, lines: Vec::new(), stored_until: event.stored_until() })
+        Some(Self {
+            tenant: event.tenant.clone(),
+            position: event.feed_position().block()?,
+            entries: Vec::new(),
+            stored_until: event.stored_until(),
+        })
     }
 
-    /// Entries come in the order of their places.
-    pub fn add(&mut self, FeedEntry { position, event, kind, channels, bytes, ping, stored_until, .. }: FeedEntry) {
-        self.lines.push(Line { index: position.index_in_block(), event, kind, channels, bytes, ping });
+    /// Appends an entry. A block does not sort its entries, so they must come in the order of their positions.
+    pub fn add(&mut self, entry: FeedEntry) {
+        let FeedEntry { position, event, kind, channels, bytes, ping, stored_until, .. } = entry;
+        self.entries.push(BlockEntry { index: position.index_in_block(), event, kind, channels, bytes, ping });
         self.stored_until = self.stored_until.max(stored_until);
     }
 
     pub fn remove_channels_of(&mut self, event: &Seq) {
-        let its_own = self.lines.iter_mut().filter(|line| self.position.in_block(line.index) == *event);
-        its_own.for_each(|line| line.channels = Channels::default());
+        for entry in &mut self.entries {
+            if self.position.in_block(entry.index) == *event {
+                entry.channels = Channels::default();
+            }
+        }
     }
 
     pub fn entries(&self) -> impl Iterator<Item = FeedEntry> {
-        self.lines.iter().cloned().map(|Line { index, event, kind, channels, bytes, ping }| {
-            let (tenant, position, stored_until) =
-                (self.tenant.clone(), self.position.in_block(index), self.stored_until);
+        self.entries.iter().cloned().map(|BlockEntry { index, event, kind, channels, bytes, ping }| {
+            let position = self.position.in_block(index);
             FeedEntry {
-                tenant,
+                tenant: self.tenant.clone(),
                 event_seq: position.clone(),
                 position,
                 event,
@@ -64,7 +75,7 @@ impl FeedBlock {
                 channels,
                 bytes,
                 ping,
-                stored_until,
+                stored_until: self.stored_until,
             }
         })
     }
@@ -78,16 +89,16 @@ mod tests {
     use crate::samples::*;
 
     #[test]
-    fn a_page_gives_back_the_entries_that_it_was_given() {
+    fn a_block_gives_back_the_entries_that_it_was_given() {
         let events = [1, 24].map(|index| event(Seq::counted(at(0), 5).sharded().in_block(index)));
-        let (entries, mut page) =
+        let (entries, mut block) =
             (events.each_ref().map(|one| one.feed_entry(7)), FeedBlock::empty(&events[0]).unwrap());
-        entries.iter().for_each(|entry| page.add(entry.clone()));
-        assert_eq!(json!(page.entries().collect::<Vec<_>>()), json!(entries));
+        entries.iter().for_each(|entry| block.add(entry.clone()));
+        assert_eq!(json!(block.entries().collect::<Vec<_>>()), json!(entries));
     }
 
     #[test]
-    fn an_event_that_has_moved_has_left_its_page() {
+    fn an_event_that_has_moved_has_left_its_block() {
         let mut event = event(Seq::counted(at(0), 5).in_block(1));
         assert!(!event.can_have_own_feed_entry(at(0)));
         event.moved_feed_position = Some(Seq::counted(at(1), 6));

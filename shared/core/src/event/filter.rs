@@ -8,24 +8,26 @@ use crate::value::ids::{EventType, Seq, Tag};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EventFilter {
-    /// Any of them, or every type if there are none.
+    /// An event must have one of these types. If the list is empty, every type passes.
     pub kinds: Vec<EventType>,
     pub channel: Option<Channel>,
     pub tag: Option<Tag>,
 }
 
 impl EventFilter {
-    /// As far as a row or a feed entry can tell, which is all but the tag.
+    /// Whether an event passes, as far as its row or its feed entry can tell. That checks all but the tag.
     pub fn may_take(&self, kind: &EventType, channels: &Channels) -> bool {
-        (self.kinds.is_empty() || self.kinds.contains(kind))
-            && self.channel.as_ref().is_none_or(|channel| channels.as_slice().contains(channel))
+        let has_type = self.kinds.is_empty() || self.kinds.contains(kind);
+        let has_channel = self.channel.as_ref().is_none_or(|channel| channels.as_slice().contains(channel));
+        has_type && has_channel
     }
 
-    /// Where the list that it picks from has `event`.
+    /// The position of `event` in the list that this filter reads: the tag's list if it has a tag, or else the feed.
     pub fn position_of<'a>(&self, event: &'a Event) -> &'a Seq {
         if self.tag.is_some() { &event.seq } else { event.feed_position() }
     }
 
+    /// Whether `event` passes the whole filter.
     pub fn takes(&self, event: &Event) -> bool {
         self.may_take(&event.kind, &event.channels) && self.tag.as_ref().is_none_or(|tag| event.tags.contains(tag))
     }

@@ -13,25 +13,26 @@ use crate::timing::MAX_WAIT;
 use crate::value::ids::{DeliveryId, EventId, Seq, Tenant, Uid};
 use crate::value::time::Time;
 
-/// Stored beside an event: one of its deliveries that cannot be told from the event alone.
-/// That is a replay, or a failed first delivery that was trimmed from the log.
+/// Stored beside an event, it leads to a delivery that the event alone does not reveal: a resend, or a failed first
+/// delivery that was trimmed from the log.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Pointer {
     pub tenant: Tenant,
     pub event: EventId,
     pub event_seq: Seq,
-    /// One request makes one delivery of an event to a subscription, however often it is resumed.
+    /// The replay request, or the event's seq for a first delivery. One request makes one delivery of an event to a
+    /// subscription, however often it is resumed.
     pub request: Seq,
     pub delivery: DeliveryId,
-    /// The step of a bulk replay that wrote it, which alone counts it.
+    /// The place in a bulk replay at which the pointer was written. Only the slice at that place counts the delivery.
     pub step: Option<String>,
-    /// How the delivery ended, once its row is gone.
+    /// How the delivery ended. Set once its row has been trimmed.
     pub trimmed: Option<Status>,
-    /// Whether that was by a cancel.
+    /// Whether the trimmed delivery was canceled.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub canceled: bool,
-    /// Set with `trimmed`, from format 4 on.
+    /// Set together with `trimmed`, from format 4 on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ended: Option<Ended>,
     pub stored_until: Time,
@@ -56,7 +57,7 @@ impl Delivery {
 }
 
 impl Pointer {
-    /// What is left of `row` once it is trimmed. `None` while it is waiting.
+    /// Makes the pointer that is left of `row` once it is trimmed. Returns `None` while the row is waiting.
     pub fn to_trimmed(row: &Delivery) -> Option<Self> {
         Some(Self {
             tenant: row.tenant.clone(),
@@ -72,7 +73,7 @@ impl Pointer {
         })
     }
 
-    /// `None` unless its row has been trimmed.
+    /// How the delivery ended, or `None` unless its row has been trimmed.
     pub fn standing(&self) -> Option<Standing> {
         Some(match self.trimmed? {
             Status::Delivered => Standing::Delivered,
@@ -81,63 +82,78 @@ impl Pointer {
         })
     }
 
-    /// False for the pointer of a first delivery, and for one of an earlier event with the same id.
+    /// Whether the pointer leads to a resend of `event`. False for the pointer of a first delivery, and for the pointer
+    /// of an earlier event with the same id.
     pub fn is_resend_of(&self, event: &Event) -> bool {
         self.event_seq == event.seq && self.request != event.seq
     }
 
-    /// No earlier than when its trimmed row finished. The retention then was that of `event`, or that of `policy`.
+    /// A time by which the trimmed row had finished, worked out from `stored_until`. The retention in force then was
+    /// that of `event` or that of `policy`, so the shorter of the two gives a safe bound.
     pub(crate) fn finished_by(&self, event: &Event, policy: &Policy) -> Time {
-        self.stored_until - MAX_WAIT - policy.retention().min(event.until.since(event.accepted_at()))
+        let event_retention = event.until.since(event.accepted_at());
+        self.stored_until - MAX_WAIT - policy.retention().min(event_retention)
     }
 }
 
-/// An event, with the pointers to those of its deliveries that it does not imply.
+/// An event, with the pointers that are stored beside it.
 pub struct History {
     pub event: Event,
     pub pointers: Vec<Pointer>,
-    /// False if those are only the latest.
+    /// Whether `pointers` has all of the event's pointers, and not only the latest.
     pub is_whole: bool,
 }
 
 impl Event {
-    /// Its first delivery to `subscription`, and those that `pointers` lead to. Trimmed ones are among them.
+    /// The ids of the event's deliveries to `subscription`: the first, and the resends that `pointers` lead to. Trimmed
+    /// deliveries are included.
     pub fn deliveries(&self, pointers: &[Pointer], subscription: &Uid) -> impl Iterator<Item = DeliveryId> {
-        let resends = pointers.iter().filter(|pointer| pointer.is_resend_of(self));
-        let resends = resends.map(|pointer| pointer.delivery.clone());
-        self.first_delivery(subscription).into_iter().chain(resends.filter(move |id| id.subscription == *subscription))
+        let resends = pointers
+            .iter()
+            .filter(move |pointer| pointer.is_resend_of(self) && pointer.delivery.subscription == *subscription)
+            .map(|pointer| pointer.delivery.clone());
+        self.first_delivery(subscription).into_iter().chain(resends)
     }
 }
 
 impl History {
-    /// Every delivery that it has had to `subscription`, trimmed ones too.
+    /// The ids of all the event's deliveries to `subscription`, including trimmed ones.
     pub fn deliveries(&self, subscription: &Uid) -> impl Iterator<Item = DeliveryId> {
         self.event.deliveries(&self.pointers, subscription)
     }
 
-    /// A page of its deliveries to `subscriptions`, the latest request first, and the cursor of the next page.
-    /// A cursor holds a request where a delivery's id holds its position.
+    /// Returns a page of the event's deliveries to `subscriptions`, the latest request first, and the cursor of the
+    /// next page.
+    ///
+    /// A cursor has the form of a delivery's id, but its seq is that of the request, and not the row's position.
     pub fn page(
         &self,
         subscriptions: &[&Uid],
         cursor: Option<&DeliveryId>,
         limit: usize,
     ) -> (Vec<DeliveryId>, Option<DeliveryId>) {
-        let firsts = subscriptions.iter().filter_map(|uid| self.event.first_delivery(uid)).map(|id| (id.clone(), id));
-        let pointers = self.pointers.iter().filter(|pointer| subscriptions.contains(&&pointer.delivery.subscription));
-        let pointed = pointers.map(|Pointer { request, delivery, .. }| {
-            (DeliveryId { seq: request.clone(), ..delivery.clone() }, delivery.clone())
-        });
-        let mut by_cursor: BTreeMap<DeliveryId, DeliveryId> = firsts.chain(pointed).collect();
+        let mut by_cursor: BTreeMap<DeliveryId, DeliveryId> = BTreeMap::new();
+        for first in subscriptions.iter().filter_map(|uid| self.event.first_delivery(uid)) {
+            by_cursor.insert(first.clone(), first);
+        }
+        for Pointer { request, delivery, .. } in &self.pointers {
+            if subscriptions.contains(&&delivery.subscription) {
+                by_cursor.insert(DeliveryId { seq: request.clone(), ..delivery.clone() }, delivery.clone());
+            }
+        }
         by_cursor.retain(|place, _| cursor.is_none_or(|cursor| place < cursor));
-        let next = by_cursor.keys().rev().take(limit).next_back().filter(|_| by_cursor.len() > limit).cloned();
-        (by_cursor.into_values().rev().take(limit).collect(), next)
+
+        let has_more = by_cursor.len() > limit;
+        let next_cursor = if has_more { by_cursor.keys().rev().take(limit).next_back().cloned() } else { None };
+        let page = by_cursor.into_values().rev().take(limit).collect();
+        (page, next_cursor)
     }
 
     pub fn pointer_to(&self, delivery: &DeliveryId) -> Option<&Pointer> {
         self.pointers.iter().find(|pointer| pointer.delivery == *delivery)
     }
 
+    /// The pointer to the delivery that `request` made for `subscription`.
     pub fn pointer(&self, subscription: &Uid, request: &Seq) -> Option<&Pointer> {
         self.pointers
             .iter()

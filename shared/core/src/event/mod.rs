@@ -1,4 +1,10 @@
-//! An event, and its entry in the feed.
+//! An *event* is something that happened, recorded once for an account.
+//!
+//! A publish writes the event, then a delivery for each of its *targets* (the subscriptions that matched and were on),
+//! and last a *feed entry*. The *feed* is the account's list of events. It is read only up to the *high-water mark*,
+//! behind which no further entry can appear. The entries of a batch can share a [block](feed_block).
+//!
+//! An event is also listed under each of its [`tags`]. Its [`history`] leads to its resends and its trimmed rows.
 
 pub mod feed_block;
 pub mod filter;
@@ -7,6 +13,7 @@ mod recalled;
 pub mod tags;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -26,8 +33,11 @@ use crate::value::stored::as_stored;
 use crate::value::time::{Time, hours};
 
 pub const MAX_DATA_BYTES: usize = 256 * 1024;
+/// How long after a short retention of its own an event loses its data.
+const DATA_REMOVAL_DELAY: Duration = hours(1);
 
 checked_text!(
+    /// The media type of an event whose data is text, and not JSON.
     ContentType,
     |text| {
         let is_printable = text.len() <= 256 && text.bytes().all(|b| b == b' ' || b.is_ascii_graphic());
@@ -37,14 +47,14 @@ checked_text!(
 );
 
 impl ContentType {
-    /// An event that has one must have text as its data.
+    /// Checks that `data` is a JSON string, as the data of an event with a content type must be.
     pub fn check_data(&self, data: &RawValue) -> Result<(), InvalidField> {
         let why = "must be a string of valid Unicode when there is a contentType; put the whole body into one";
         serde_json::from_str::<String>(data.get()).map(drop).map_err(|_| InvalidField::new("data", why))
     }
 }
 
-/// The moment up to which no further feed entry can appear.
+/// The time up to which the feed is complete: no further entry can appear before it.
 pub fn high_water_mark(now: Time) -> Time {
     now - FEED_WINDOW - CLOCK_SKEW
 }
@@ -54,17 +64,17 @@ pub fn high_water_mark(now: Time) -> Time {
 pub struct Event {
     pub tenant: Tenant,
     pub id: EventId,
-    /// When it was accepted. Its first deliveries and its feed entry take the same position.
+    /// When the event was accepted. Its first deliveries and its feed entry take this seq as their position.
     pub seq: Seq,
     #[serde(rename = "type")]
     pub kind: EventType,
-    /// The publisher's JSON, compressed. It is empty once the event is erased, or past a short retention of its own.
+    /// The publisher's JSON, compressed. Empty once the event is erased, or is past a short retention of its own.
     #[serde(with = "serde_bytes")]
     pub data: Vec<u8>,
-    /// With it, `data` is a string, whose text is the body outside the envelope.
+    /// If this is set, `data` is a JSON string. A format without an envelope sends that string's text as the body.
     #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Option::is_none")]
     pub content_type: Option<ContentType>,
-    /// The subscriptions that matched, each with its epoch, or with none if it was off.
+    /// The subscriptions that matched, each with its epoch at the time, or with `None` if it was off.
     pub targets: BTreeMap<Uid, Option<u32>>,
     #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<Tag>,
@@ -72,30 +82,31 @@ pub struct Event {
     pub channels: Channels,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub alias: Option<EventAlias>,
-    /// Set once it has been recalled. Nothing may send or show it then.
+    /// Set once the event has been recalled. From then on nothing may send or show it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recall: Option<RecallState>,
-    /// A ping is for its target alone, and stays out of the feed.
+    /// Whether the event is a ping, which goes to its one target and is not shown in the feed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ping: bool,
-    /// A ping that carries an example from the catalog. Its attempts say so in a header.
+    /// Whether the event is a ping that carries an example from the catalog. Its attempts say so in a header.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub test: bool,
-    /// Its later place in the feed, if the publish was completed too late to take `seq` there.
+    /// The event's later position in the feed, if the publish was completed too late to take `seq` there.
     #[serde(rename = "refed", default, skip_serializing_if = "Option::is_none")]
     pub moved_feed_position: Option<Seq>,
-    /// The end of the retention that was in force when it was accepted.
+    /// The end of the retention that was in force when the event was accepted.
     pub until: Time,
-    /// When the sweeper removes its data, if it was published with a shorter retention than its account's.
+    /// When the sweeper removes `data`. Set if the event was published with a shorter retention than its account's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub data_until: Option<Time>,
 }
 
+/// A second name for an event, which Svix's API calls `eventId`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EventAlias {
     #[serde(deserialize_with = "as_stored")]
     pub name: Alias,
-    /// The call that stored the event. Its repeats succeed, and any other call with this alias is refused.
+    /// The call that stored the event. Repeats of that call succeed, and any other call with this alias is refused.
     pub call: Seq,
 }
 
@@ -112,27 +123,29 @@ impl Event {
         self.moved_feed_position.as_ref().unwrap_or(&self.seq)
     }
 
-    /// An event can be in the feed twice, and an entry can be of an earlier event with its id. Only one entry counts.
+    /// Whether `entry` is the one feed entry that counts for this event. An event that has moved can be in the feed
+    /// twice, and an entry can belong to an earlier event with the same id.
     pub fn is_listed_by(&self, entry: &FeedEntry) -> bool {
         self.seq == entry.event_seq && *self.feed_position() == entry.position
     }
 
-    /// Whether a feed entry that is written `now` is sure to land before any reader's mark has passed it.
+    /// Whether a feed entry that is written `now` is sure to land before any reader's high-water mark has passed it.
     pub fn has_time_for_feed_entry(&self, now: Time) -> bool {
         now.since(self.feed_position().time()) < FEED_WINDOW / 2
     }
 
-    /// Whether it can get a feed entry of its own at its place. One that missed its page, or is late, must move.
+    /// Whether the event can get a feed entry of its own at its position. An event that is late, or that its block left
+    /// out, must move to a new position instead.
     pub fn can_have_own_feed_entry(&self, now: Time) -> bool {
         self.has_time_for_feed_entry(now) && self.feed_position().block().is_none()
     }
 
-    /// Whether a reader's mark may have passed its place in the feed.
+    /// Whether a reader's high-water mark may have passed the event's position in the feed.
     pub fn is_late_for_feed(&self, now: Time) -> bool {
         now.since(self.feed_position().time()) >= FEED_WINDOW
     }
 
-    /// `bytes` is the size of its data.
+    /// Makes the event's feed entry. `bytes` is the size of its data before compression.
     pub fn feed_entry(&self, bytes: usize) -> FeedEntry {
         FeedEntry {
             tenant: self.tenant.clone(),
@@ -147,18 +160,21 @@ impl Event {
         }
     }
 
+    /// Whether the event is within both the retention that it was accepted under and that of `policy`.
     pub fn is_retained(&self, policy: &Policy, now: Time) -> bool {
         now < self.until.min(self.accepted_at() + policy.retention())
     }
 
-    /// A delivery made on the last day of retention may still wait for this payload.
+    /// When the event stops being stored. That is later than the end of its retention, since a delivery made on the
+    /// last day may still wait for the data.
     pub fn stored_until(&self) -> Time {
         self.until + MAX_WAIT
     }
 
-    /// Books the removal of its data. That is a little after its retention, when no replay can still be adding a row.
+    /// Books the removal of the event's data for a little after its retention, when no replay can still be adding a
+    /// row.
     pub fn expire_data_early(&mut self) {
-        self.data_until = (!self.data.is_empty()).then(|| self.until + hours(1));
+        self.data_until = (!self.data.is_empty()).then(|| self.until + DATA_REMOVAL_DELAY);
     }
 
     pub fn remove_data(&mut self) {
@@ -166,38 +182,41 @@ impl Event {
         self.data_until = None;
     }
 
-    /// The deliveries that publishing made.
+    /// The ids of the deliveries that publishing made.
     pub fn first_deliveries(&self) -> impl Iterator<Item = DeliveryId> {
         self.targets.keys().filter_map(|uid| self.first_delivery(uid))
     }
 
-    /// The delivery that publishing made for `subscription`, if it made one.
+    /// The id of the delivery that publishing made for `subscription`, if it made one.
     pub fn first_delivery(&self, subscription: &Uid) -> Option<DeliveryId> {
-        (*self.targets.get(subscription)?)?;
-        Some(DeliveryId { seq: self.seq.clone(), subscription: subscription.clone() })
+        let was_on = self.targets.get(subscription)?.is_some();
+        was_on.then(|| DeliveryId { seq: self.seq.clone(), subscription: subscription.clone() })
     }
 
-    /// Whether it was published while `subscription` was off.
+    /// Whether the event matched `subscription`, but was published while that was off.
     pub fn was_missed_by(&self, subscription: &Uid) -> bool {
         self.targets.get(subscription) == Some(&None)
     }
 
-    /// Whether it matches `subscription` now, or was addressed to it whatever it asks for.
+    /// Whether the event may be sent to `subscription`: it matches what the subscription asks for today, or was
+    /// addressed to it regardless. Unless the event is a test, `format` must also let its type through.
     pub fn is_for(&self, subscription: &Subscription, format: &Format, data: &Document<'_>) -> bool {
-        let addressed = self.ping || self.kind == EventType::webhook_disabled();
-        let is_meant = (addressed && self.targets.contains_key(&subscription.uid))
-            || (!self.ping && subscription.asks_for_on(&self.channels, &self.kind, data));
-        is_meant && (self.test || format.lets_through(&self.kind, &subscription.events))
+        let has_addressees = self.ping || self.kind == EventType::webhook_disabled();
+        let is_addressee = has_addressees && self.targets.contains_key(&subscription.uid);
+        let is_wanted = is_addressee || (!self.ping && subscription.asks_for_on(&self.channels, &self.kind, data));
+        is_wanted && (self.test || format.lets_through(&self.kind, &subscription.events))
     }
 
-    /// The envelope. Ids and types need no escaping, and `data` must not be touched.
+    /// Returns the envelope around `data`, as JSON. It is written by hand, since `data` must stay exactly as it was
+    /// published. Ids and types need no escaping.
     pub fn body(&self, data: &RawValue) -> String {
-        let (id, kind, timestamp) = (&self.id, &self.kind, self.accepted_at());
+        let Self { id, kind, .. } = self;
+        let timestamp = self.accepted_at();
         format!(r#"{{"id":"{id}","type":"{kind}","timestamp":"{timestamp}","data":{data}}}"#)
     }
 }
 
-/// An event's place in its account's feed. It is written last, so it also marks a complete publish.
+/// An event's entry in its account's feed. The entry is written last, so it also shows that the publish is complete.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FeedEntry {
@@ -209,16 +228,16 @@ pub struct FeedEntry {
     pub kind: EventType,
     #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Channels::is_empty")]
     pub channels: Channels,
-    /// The size of `data` before compression, so that a page can be cut before payloads are read.
+    /// The size of the event's data before compression, so that a page of results can be cut before any data is read.
     pub bytes: usize,
-    /// Listed only so that erasing the account finds the event.
+    /// Whether the event is a ping. A ping has an entry only so that erasing the account finds the event.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ping: bool,
     pub stored_until: Time,
 }
 
 impl FeedEntry {
-    /// Whether a reader that asks for `kind`, or for everything, is to see it.
+    /// Whether the entry is shown to a reader that asks for the types `kind`, or with `None` for all types.
     pub fn is_listed_under(&self, kind: Option<&TypePattern>) -> bool {
         !self.ping && kind.is_none_or(|kind| kind.matches(&self.kind))
     }

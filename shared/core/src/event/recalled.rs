@@ -1,4 +1,10 @@
-//! What a recall, an erasure or an expunge does to an event.
+//! What a recall does to an event. There are three degrees:
+//!
+//! - A *recalled* event is no longer sent or shown.
+//! - An *erased* event is recalled, and has also lost its data, its tags and its channels.
+//! - An *expunged* event has lost its data and its tags, but keeps its channels, and Svix's API still lists it.
+//!
+//! Each of an event's tags has a *list* of events, which is named by the tag's digest.
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -6,21 +12,26 @@ use sha2::{Digest, Sha256};
 use crate::event::Event;
 use crate::value::ids::Tag;
 
+/// What has been done to a recalled event.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RecallState {
-    /// Who recalled or erased it last. That one counts it, however often its slice is done.
+    /// Names the job or call that last recalled or erased the event. Only that one counts the event, even if it
+    /// repeats a slice.
     pub by: String,
     pub erased: bool,
-    /// Whether only its content is gone. It is then still listed by Svix's API, under its channels.
+    /// Whether only the event's content is gone. Svix's API then still lists the event, under its channels.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expunged: bool,
-    /// Of the erased data: enough to tell a repeat of its publish from other data, and too little to tell the data.
+    /// A short hash of the erased data: enough to tell a repeat of the publish from one with other data, and too little
+    /// to reveal the data.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     data_check: Option<String>,
-    /// The lists that it is still in, although it has lost its tags. An expunged event with channels stays in them,
-    /// so that an erasure by tag finds it. An erased one stays in each until its entry there is gone, and in that of
-    /// its job's tag until it has been counted.
+    /// The digests of the tags whose lists the event is still in, although it has lost its tags.
+    ///
+    /// An expunged event with channels stays in its lists, so that an erasure by tag finds it. An erased event keeps
+    /// each digest until its entry in that list is gone, and stays in the list of its job's tag until the job has
+    /// counted it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     tag_digests: Vec<String>,
 }
@@ -31,80 +42,98 @@ impl Event {
     }
 
     pub fn is_erased(&self) -> bool {
-        self.recall.as_ref().is_some_and(|mark| mark.erased)
+        self.recall.as_ref().is_some_and(|state| state.erased)
     }
 
     pub fn is_expunged(&self) -> bool {
-        self.recall.as_ref().is_some_and(|mark| mark.expunged)
+        self.recall.as_ref().is_some_and(|state| state.expunged)
     }
 
     pub fn was_recalled_by(&self, by: &str) -> bool {
-        self.recall.as_ref().is_some_and(|mark| mark.by == by)
+        self.recall.as_ref().is_some_and(|state| state.by == by)
     }
 
-    /// It does nothing if as much has been done already.
+    /// Recalls the event, and erases it if `erase` is set. An expunged event becomes an erased one. If as much has been
+    /// done already, the event still counts for whoever did that.
     pub fn recall(&mut self, by: &str, erase: bool) {
-        if !self.is_recalled() || (erase && !self.is_erased()) || self.is_expunged() {
-            self.mark(by, erase || self.is_erased(), false);
+        let goes_further = !self.is_recalled() || (erase && !self.is_erased()) || self.is_expunged();
+        if goes_further {
+            self.set_recall_state(by, erase || self.is_erased(), false);
         }
         if self.is_erased() {
             self.channels = Default::default();
         }
-        if let Some(mark) = self.recall.as_mut().filter(|_| erase) {
-            mark.tag_digests.clear();
+        if erase {
+            self.leave_all_lists();
         }
     }
 
-    /// Erases it, and leaves it listed unless it had been recalled.
+    /// Expunges the event. An event that had been recalled is erased instead, so that it is not listed again.
     pub fn expunge(&mut self, by: &str) {
-        match (self.is_erased(), self.is_recalled()) {
+        if !self.is_recalled() {
+            self.set_recall_state(by, true, true);
+        } else if !self.is_erased() {
+            self.recall(by, true);
+        } else if self.is_expunged() && self.channels.is_empty() {
             // An earlier try may have died before it took the event out of its lists.
-            (true, _) if self.is_expunged() && self.channels.is_empty() => {
-                self.recall.iter_mut().for_each(|mark| mark.tag_digests.clear());
-            }
-            (true, _) => {}
-            (false, true) => self.recall(by, true),
-            (false, false) => self.mark(by, true, true),
+            self.leave_all_lists();
         }
     }
 
     /// Whether the data that was erased from this event was `compressed`. False if that is not known.
     pub fn had_data(&self, compressed: &[u8]) -> bool {
-        self.recall.as_ref().is_some_and(|mark| mark.data_check == Some(self.check_of(compressed)))
+        self.recall.as_ref().is_some_and(|state| state.data_check == Some(self.data_check_of(compressed)))
     }
 
-    /// The digests of the tags in whose lists it stands.
+    /// The digests of the tags whose lists the event is in.
     pub(crate) fn tag_lists(&self) -> Vec<String> {
-        let kept = self.recall.iter().flat_map(|mark| mark.tag_digests.clone());
+        let kept = self.recall.iter().flat_map(|state| state.tag_digests.clone());
         self.tags.iter().map(Tag::digest).chain(kept).collect()
     }
 
-    /// Erases it, and leaves it in the list with this digest if it is in that.
+    /// Erases the event, but leaves it in the list with this `digest` if it is in that list.
     pub fn erase_but_for_list(&mut self, by: &str, digest: &str) {
         let kept = self.tag_lists().into_iter().find(|list| list == digest);
         self.recall(by, true);
-        self.recall.iter_mut().for_each(|mark| mark.tag_digests.extend(kept.clone()));
+        self.stay_in_lists(kept);
     }
 
-    /// Applies `erase`, but it stays for now in the lists that this would take it out of. Returns their digests.
+    /// Applies `erase`, but keeps the event in the lists that `erase` would take it out of. Returns the digests of
+    /// those lists. Only the event leads to its entries there, so it must name them until they are removed.
     pub fn staying_in_lists(&mut self, erase: impl FnOnce(&mut Self)) -> Vec<String> {
         let mut to_leave = self.tag_lists();
         erase(self);
         let kept = self.tag_lists();
         to_leave.retain(|list| !kept.contains(list));
-        self.recall.iter_mut().for_each(|mark| mark.tag_digests.extend(to_leave.clone()));
+        self.stay_in_lists(to_leave.clone());
         to_leave
     }
 
+    /// Notes that the erased event is no longer in the list with this `digest`.
     pub fn leave_list(&mut self, digest: &str) {
-        self.recall.iter_mut().for_each(|mark| mark.tag_digests.retain(|list| list != digest));
+        if let Some(state) = &mut self.recall {
+            state.tag_digests.retain(|list| list != digest);
+        }
     }
 
-    fn mark(&mut self, by: &str, erased: bool, expunged: bool) {
+    fn leave_all_lists(&mut self) {
+        if let Some(state) = &mut self.recall {
+            state.tag_digests.clear();
+        }
+    }
+
+    fn stay_in_lists(&mut self, digests: impl IntoIterator<Item = String>) {
+        if let Some(state) = &mut self.recall {
+            state.tag_digests.extend(digests);
+        }
+    }
+
+    /// Replaces the event's [`RecallState`], and removes the data and the tags if `erased` is set.
+    fn set_recall_state(&mut self, by: &str, erased: bool, expunged: bool) {
         let tag_digests = if erased && !self.channels.is_empty() { self.tag_lists() } else { Vec::new() };
-        let mut data_check = self.recall.take().and_then(|mark| mark.data_check);
+        let mut data_check = self.recall.take().and_then(|state| state.data_check);
         if erased && !self.data.is_empty() {
-            data_check = Some(self.check_of(&self.data));
+            data_check = Some(self.data_check_of(&self.data));
         }
         if erased {
             self.remove_data();
@@ -113,7 +142,8 @@ impl Event {
         self.recall = Some(RecallState { by: by.to_owned(), erased, expunged, data_check, tag_digests });
     }
 
-    fn check_of(&self, data: &[u8]) -> String {
+    /// The first three bytes of a hash of `data`, salted with the event's seq, in hex.
+    fn data_check_of(&self, data: &[u8]) -> String {
         hex::encode(&Sha256::new().chain_update(self.seq.as_str()).chain_update(data).finalize()[..3])
     }
 }

@@ -9,7 +9,7 @@ use crate::value::invalid::InvalidField;
 
 const MAX_TAGS: usize = 5;
 
-/// `tags`, each once.
+/// Returns `tags` sorted and without duplicates, or an error if there are too many.
 pub fn checked(mut tags: Vec<Tag>) -> Result<Vec<Tag>, InvalidField> {
     if tags.len() > MAX_TAGS {
         return Err(InvalidField::new("tags", format!("lists {}; give at most {MAX_TAGS}", tags.len())));
@@ -20,22 +20,25 @@ pub fn checked(mut tags: Vec<Tag>) -> Result<Vec<Tag>, InvalidField> {
 }
 
 impl Tag {
-    /// Its list is stored under this. A tag can name a person, and so its text stands only on the event.
+    /// The hash under which the tag's list of events is stored. A tag can name a person, so its text is stored only on
+    /// the event.
     pub fn digest(&self) -> String {
         hex::encode(&Sha256::digest(self.as_str())[..16])
     }
 }
 
-/// An event's place in the list of one of its tags.
+/// An event's entry in the list of one of its tags.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TagEntry {
+    /// The tag's [digest](Tag::digest).
     pub digest: String,
-    /// Its position is the event's seq. It has no channels, since it is written first, and its event may never be.
+    /// The event as the list shows it, with its seq as the position. It has no channels, because a tag entry is written
+    /// before its event, and the event may never be written.
     pub listed: FeedEntry,
 }
 
 impl Event {
-    /// `bytes` is the size of its data.
+    /// Makes an entry for each of the event's tags. `bytes` is the size of its data before compression.
     pub fn tag_entries(&self, bytes: usize) -> impl Iterator<Item = TagEntry> {
         self.tags.iter().map(move |tag| TagEntry {
             digest: tag.digest(),

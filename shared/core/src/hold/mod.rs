@@ -1,7 +1,8 @@
-//! A hold keeps attempts from starting. A delivery that meets one is *parked* under it.
+//! A *hold* keeps attempts from starting. A delivery that falls due while a hold covers it is *parked* under that hold.
 //!
-//! A hold is also a job. Each day that it is on, the job reminds the operator, and lets go of rows whose event
-//! is no longer stored. Once it is lifted, the job releases them all. A *pass* is one walk over the parked rows.
+//! A hold is also a job, which works in *passes*. A pass reads the hold's parked rows once. While the hold is on, a
+//! daily pass reminds the operator, and lets go of the rows whose event is no longer stored. Once the hold is *lifted*,
+//! passes *release* all of its rows.
 
 pub mod restrictions;
 
@@ -19,16 +20,19 @@ use crate::value::ids::{AccountId, EventType, HoldId};
 use crate::value::stored::as_stored;
 use crate::value::time::{Time, days, hours, minutes, seconds};
 
-/// Every sender reads them all.
+/// The most holds that can be on at once. Every sender reads them all.
 pub const MAX_HOLDS: usize = 50;
-/// A row that the index showed only late would be parked for good, so one pass comes much later.
-const LAST_PASS: Duration = hours(1);
-/// The released deliveries have this long to clear a failure clock.
-const CATCHING_UP: Duration = minutes(5);
-/// What the senders for retries get through by default. More would only wait in the queue, and be rescued.
-const RELEASED_A_SECOND: u64 = 1000;
-/// A sweep comes once a minute, so it releases this far ahead.
-const RELEASED_AHEAD: Duration = minutes(1);
+/// How long after the lift the last pass begins. Without that pass, a row that the index showed only late would stay
+/// parked for good.
+const LAST_PASS_DELAY: Duration = hours(1);
+/// How long released deliveries have to clear a failure clock, before the clock runs on.
+const CATCH_UP_TIME: Duration = minutes(5);
+/// What the senders for retries get through by default. Further rows would only wait in the queue, and be rescued.
+const RELEASES_PER_SECOND: u64 = 1000;
+/// A sweep comes once a minute, so each sweep releases this far ahead of the senders.
+const RELEASE_AHEAD: Duration = minutes(1);
+/// How often a hold that is on makes a pass, and reminds the operator.
+const REMINDER_INTERVAL: Duration = days(1);
 
 /// With neither field, it holds everything.
 #[derive(Deserialize, ToSchema)]
@@ -43,7 +47,9 @@ pub struct NewHold {
 #[serde(rename_all = "camelCase")]
 pub struct Hold {
     pub id: HoldId,
+    /// `None` for all accounts.
     pub account: Option<AccountId>,
+    /// `None` for all event types.
     #[serde(rename = "type", default, deserialize_with = "as_stored")]
     pub kind: Option<TypePattern>,
     pub created_at: Time,
@@ -51,23 +57,26 @@ pub struct Hold {
     /// When the first pass after the lift ended.
     #[serde(default)]
     pub released_at: Option<Time>,
-    /// `None` once its job is over.
+    /// When the hold's job runs next, or `None` once the job is over.
     pub due_at: Option<Time>,
+    /// The pass that is under way, if any.
     pub pass: Option<Pass>,
 }
 
+/// How far one pass over a hold's parked rows has got.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Pass {
     pub began: Time,
-    /// The parts of the index that it has yet to finish.
+    /// The shards of the index that the pass has yet to finish.
     pub places: Vec<ParkedPlace>,
-    /// Whether it has left a row parked, for a recall that is running.
+    /// Whether the pass has left a row parked because a running recall covers it.
     pub has_left_some: bool,
-    /// How many rows it has released.
+    /// How many rows the pass has released.
     pub released: u64,
 }
 
+/// How far a pass has got in one shard of a hold's parked rows.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ParkedPlace {
     pub shard: u8,
@@ -77,15 +86,24 @@ pub struct ParkedPlace {
 
 impl Hold {
     pub fn new(id: HoldId, NewHold { account, r#type }: NewHold, now: Time) -> Self {
-        let (lifted_at, released_at, due_at) = (None, None, Some(now + days(1)));
-        Self { id, account, kind: r#type, created_at: now, lifted_at, released_at, due_at, pass: None }
+        Self {
+            id,
+            account,
+            kind: r#type,
+            created_at: now,
+            lifted_at: None,
+            released_at: None,
+            due_at: Some(now + REMINDER_INTERVAL),
+            pass: None,
+        }
     }
 
     pub fn is_on(&self) -> bool {
         self.lifted_at.is_none()
     }
 
-    /// The first of `holds` that keeps `row` from being attempted. None stops the notice that reminds of a hold.
+    /// Returns the first of `holds` that keeps `row` from being attempted. No hold stops the notice that reminds the
+    /// operator of a hold.
     pub fn covering<'a>(holds: &'a [Self], row: &Delivery, notice_account: Option<&AccountId>) -> Option<&'a HoldId> {
         if notice_account == Some(&row.account) && row.kind.as_str() == HOLD_REMINDER {
             return None;
@@ -93,27 +111,31 @@ impl Hold {
         holds.iter().find(|hold| hold.covers(&row.account, &row.kind)).map(|hold| &hold.id)
     }
 
+    /// Whether the hold is on, and applies to events of this account and type.
     pub fn covers(&self, account: &AccountId, kind: &EventType) -> bool {
-        self.is_on() && self.is_for(account) && self.kind.as_ref().is_none_or(|own| own.matches(kind))
+        self.is_on() && self.is_for(account) && self.kind.as_ref().is_none_or(|pattern| pattern.matches(kind))
     }
 
-    /// Whether it was put on so long ago that it may have been forgotten.
+    /// Whether the hold was put on so long ago that the operator may have forgotten it.
     pub fn is_over_a_day_old(&self, now: Time) -> bool {
         now >= self.created_at + days(1)
     }
 
-    /// Whether it covers any event that `subscription` asks for.
+    /// Whether the hold applies to any event that `subscription` asks for, be the hold on or lifted.
     pub(crate) fn concerns(&self, subscription: &Subscription) -> bool {
         let is_asked_for = |kind| subscription.events.iter().any(|pattern| pattern.overlaps(kind));
         self.is_for(&subscription.account) && self.kind.as_ref().is_none_or(is_asked_for)
     }
 
-    /// For how long after `since` any of `holds` kept rows parked, with the time to catch up after each.
+    /// For how long after `since` any of `holds` kept rows parked, including the time to catch up after each. Time
+    /// under several holds counts once.
     pub(crate) fn time_held(holds: &[&Self], since: Time, now: Time) -> Duration {
-        let span = |hold: &&Self| (hold.created_at, hold.released_at.unwrap_or(now) + CATCHING_UP);
+        let span = |hold: &&Self| (hold.created_at, hold.released_at.unwrap_or(now) + CATCH_UP_TIME);
         let mut spans: Vec<(Time, Time)> = holds.iter().map(span).collect();
         spans.sort();
-        let (mut held, mut counted_until) = (Duration::ZERO, since);
+
+        let mut held = Duration::ZERO;
+        let mut counted_until = since;
         for (start, end) in spans {
             held += end.since(start.max(counted_until));
             counted_until = counted_until.max(end);
@@ -121,31 +143,47 @@ impl Hold {
         held
     }
 
-    /// The release waits until no sender would park the rows again.
+    /// Lifts the hold. The release of its rows is booked for when no sender would park them again.
     pub fn lift(&mut self, now: Time) {
         if self.is_on() {
-            (self.lifted_at, self.due_at, self.pass) = (Some(now), Some(now + TAKES_EFFECT), None);
+            self.lifted_at = Some(now);
+            self.due_at = Some(now + TAKES_EFFECT);
+            self.pass = None;
         }
     }
 
-    /// Saves where `pass` has got to. If it is over, this books the next, or ends the job.
+    /// Notes how far `pass` has got, and books the next slice. If the pass is over, this books the next pass, or ends
+    /// the job.
     pub fn after_slice(&mut self, pass: Pass, now: Time) {
-        if !self.is_on() && pass.places.is_empty() {
+        if !pass.places.is_empty() {
+            let paced_at = pass.began + seconds(pass.released / RELEASES_PER_SECOND) - RELEASE_AHEAD;
+            self.due_at = Some(paced_at.max(now));
+            self.pass = Some(pass);
+            return;
+        }
+
+        if !self.is_on() {
             self.released_at.get_or_insert(now);
         }
-        let paced_at = pass.began + seconds(pass.released / RELEASED_A_SECOND) - RELEASED_AHEAD;
-        self.due_at = match self.lifted_at {
-            _ if !pass.places.is_empty() => Some(paced_at.max(now)),
-            None => Some(now + days(1)),
-            Some(at) if pass.has_left_some || pass.began < at + STRAGGLERS => Some(now),
-            Some(at) if pass.began < at + LAST_PASS => Some(at + LAST_PASS),
-            Some(_) => None,
-        };
-        self.pass = Some(pass).filter(|pass| !pass.places.is_empty());
+        self.due_at = self.next_pass_at(&pass, now);
+        self.pass = None;
     }
 
+    /// When the pass after `ended` begins, or `None` if `ended` was the last.
+    fn next_pass_at(&self, ended: &Pass, now: Time) -> Option<Time> {
+        let Some(lifted_at) = self.lifted_at else { return Some(now + REMINDER_INTERVAL) };
+        // For a while after the lift, a sender that had already met the hold can still park a row.
+        let may_have_missed_rows = ended.began < lifted_at + STRAGGLERS;
+        if ended.has_left_some || may_have_missed_rows {
+            return Some(now);
+        }
+        let last_pass_at = lifted_at + LAST_PASS_DELAY;
+        (ended.began < last_pass_at).then_some(last_pass_at)
+    }
+
+    /// Whether the hold names `account`, or is for all accounts.
     pub fn is_for(&self, account: &AccountId) -> bool {
-        self.account.as_ref().is_none_or(|own| own == account)
+        self.account.as_ref().is_none_or(|held_account| held_account == account)
     }
 }
 
@@ -177,7 +215,7 @@ mod tests {
     fn time_under_two_holds_counts_once() {
         let lifted = |from, to| Hold { released_at: Some(at(to)), ..hold(json!({}), from) };
         let holds = [lifted(2000, 3000), lifted(0, 100), lifted(900, 2500)];
-        assert_eq!(Hold::time_held(&holds.each_ref(), at(1000), at(9000)), seconds(2000) + CATCHING_UP);
+        assert_eq!(Hold::time_held(&holds.each_ref(), at(1000), at(9000)), seconds(2000) + CATCH_UP_TIME);
     }
 
     #[test]

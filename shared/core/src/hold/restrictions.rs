@@ -16,23 +16,30 @@ pub struct Restrictions {
 pub enum Withholding {
     No,
     Yes,
-    /// A hold covers it that began after it was published. What had gone out by then is not taken back.
+    /// The event is withheld only if a delivery of it still waits. The hold that covers the event began after it was
+    /// published, and what had gone out by then is not taken back.
     IfADeliveryWaits,
 }
 
 impl Restrictions {
-    /// Whether a running recall means `event`, which it may not have marked yet.
+    /// Whether a running recall covers `event`. The recall's job may not have reached the event yet.
     pub fn is_being_recalled(&self, account: &AccountId, event: &Event) -> bool {
         self.recalls.iter().any(|rule| rule.means(account, event))
     }
 
+    /// Whether a hold or a running recall keeps the keys of `account` from reading `event`.
     pub fn withholding(&self, account: &AccountId, event: &Event) -> Withholding {
+        // A recalled event need not be withheld: readers leave it out, or show it as expunged.
+        if event.is_recalled() {
+            return Withholding::No;
+        }
+        if self.is_being_recalled(account, event) {
+            return Withholding::Yes;
+        }
+
         let covering = self.holds.iter().filter(|hold| hold.covers(account, &event.kind));
         match covering.map(|hold| hold.created_at).min() {
-            // Readers leave it out, or show it as expunged.
-            _ if event.is_recalled() => Withholding::No,
-            _ if self.is_being_recalled(account, event) => Withholding::Yes,
-            Some(since) if event.feed_position().time() >= since => Withholding::Yes,
+            Some(held_since) if event.feed_position().time() >= held_since => Withholding::Yes,
             Some(_) => Withholding::IfADeliveryWaits,
             None => Withholding::No,
         }

@@ -13,12 +13,13 @@ use crate::value::invalid::Invalid;
 use crate::value::signature::BASE64;
 use crate::value::stored::as_stored;
 
-const DATA_URL: &str = "data:image/png;base64,";
+const DATA_URL_PREFIX: &str = "data:image/png;base64,";
 const MAX_LOGO_BYTES: usize = 256 * 1024;
-/// A small file can hold an image that takes a browser gigabytes.
+/// In pixels. The file's size is no bound, since a small file can hold an image that takes a browser gigabytes.
 const MAX_LOGO_SIDE: u32 = 4096;
-/// The signature, then the length and the name of the first chunk. The width and the height follow.
+/// The PNG signature, then the length and the name of the first chunk. The width and the height follow.
 const PNG_START: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\x0dIHDR";
+/// The last chunk of every PNG.
 const PNG_END: &[u8] = b"\0\0\0\0IEND\xae\x42\x60\x82";
 
 checked_text!(
@@ -32,8 +33,13 @@ checked_text!(
 impl Color {
     pub fn rgb(&self) -> [u8; 3] {
         let digits: Vec<u8> = self.0.chars().filter_map(|digit| Some(digit.to_digit(16)? as u8)).collect();
-        let each = digits.len() / 3;
-        [0, 1, 2].map(|channel| digits[channel * each] * 16 + digits[(channel + 1) * each - 1])
+        // In the short form, a channel's one digit is both its high and its low digit.
+        let digits_per_channel = digits.len() / 3;
+        [0, 1, 2].map(|channel| {
+            let high = digits[channel * digits_per_channel];
+            let low = digits[(channel + 1) * digits_per_channel - 1];
+            high * 16 + low
+        })
     }
 }
 
@@ -46,20 +52,22 @@ impl TryFrom<String> for Logo {
     type Error = Invalid;
 
     fn try_from(text: String) -> Result<Self, Invalid> {
-        let rule = || Invalid::new(format!("must be {DATA_URL} followed by a PNG in base64"));
+        let invalid = || Invalid::new(format!("must be {DATA_URL_PREFIX} followed by a PNG in base64"));
         // The command `base64` breaks its lines.
-        let encoded: String = text.strip_prefix(DATA_URL).ok_or_else(rule)?.split_ascii_whitespace().collect();
-        Self::of_png(BASE64.decode(encoded).map_err(|_| rule())?)
+        let encoded: String =
+            text.strip_prefix(DATA_URL_PREFIX).ok_or_else(invalid)?.split_ascii_whitespace().collect();
+        Self::of_png(BASE64.decode(encoded).map_err(|_| invalid())?)
     }
 }
 
 impl From<Logo> for String {
     fn from(logo: Logo) -> Self {
-        format!("{DATA_URL}{}", BASE64.encode(logo.0))
+        format!("{DATA_URL_PREFIX}{}", BASE64.encode(logo.0))
     }
 }
 
 impl Logo {
+    /// Checks that `png` is a whole PNG file, and is not too large in bytes or in pixels.
     pub fn of_png(png: Vec<u8>) -> Result<Self, Invalid> {
         Invalid::unless(png.len() <= MAX_LOGO_BYTES, "may be at most 256 KiB; it is shown 32 pixels high")?;
         let header = png.strip_prefix(PNG_START).ok_or_else(|| Invalid::new("is not a PNG; convert it to one"))?;
@@ -69,12 +77,13 @@ impl Logo {
         Ok(Self(png))
     }
 
+    /// A short hash of the image.
     fn version(&self) -> String {
         hex::encode(&Sha256::digest(&self.0)[..8])
     }
 }
 
-/// Every page reads it, so the logo is stored apart.
+/// The operator's branding. Every page reads this record, so the logo itself is stored apart.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Branding {
@@ -82,7 +91,8 @@ pub struct Branding {
     pub name: Option<Label>,
     #[serde(deserialize_with = "as_stored")]
     pub color: Option<Color>,
-    /// It changes with the logo, so that a browser may keep that.
+    /// A hash of the logo, or `None` without a logo. It is part of the logo's URL, so that a browser may cache the
+    /// logo.
     pub logo_version: Option<String>,
 }
 
@@ -113,8 +123,12 @@ pub struct BrandingChange {
 
 impl BrandingChange {
     pub fn apply(&self, branding: &mut Branding) {
-        branding.name = self.name.clone().unwrap_or(branding.name.take());
-        branding.color = self.color.clone().unwrap_or(branding.color.take());
+        if let Some(name) = &self.name {
+            branding.name = name.clone();
+        }
+        if let Some(color) = &self.color {
+            branding.color = color.clone();
+        }
         if let Some(logo) = &self.logo {
             branding.logo_version = logo.as_ref().map(Logo::version);
         }

@@ -1,4 +1,4 @@
-//! The operator's keys that open less than the admin key does.
+//! The operator's keys that allow less than the admin key does.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

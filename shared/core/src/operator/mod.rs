@@ -1,4 +1,7 @@
-//! The operator's keys and branding, and what the operator is told.
+//! The *operator* is the company that deploys Surehook and publishes events.
+//!
+//! It may have [keys](key) that allow less than the admin key, and a [`branding`] for pages and emails. It learns what
+//! happens in its accounts through [notices](notice).
 
 pub mod branding;
 pub mod key;

@@ -1,6 +1,8 @@
-//! What the operator's own account is told about the others. Each notice becomes an ordinary event there.
+//! A *notice* informs the operator of something that happened in an account. Each notice is published as an ordinary
+//! event in the operator's own account.
 //!
-//! A notice is stored by the very write that it tells of, so that no crash can come between them.
+//! A notice is stored in an item's *outbox* by the same write that makes the change it reports, so that no crash can
+//! come between the two. The sweeper then flushes the outbox.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -16,18 +18,22 @@ use crate::subscription::health::Health;
 use crate::value::ids::{AccountId, EventType, Seq, SubscriptionId};
 use crate::value::time::{Rfc3339, Time};
 
+/// The event type of the notice that a hold is still on.
 pub(crate) const HOLD_REMINDER: &str = "hold.reminder";
 
+/// A notice that has yet to be published.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OperatorNotice {
-    /// When it happened. Its event's id is made of this, so that it is published once.
+    /// When the reported change happened. The id of the notice's event is made from this seq, so that the notice is
+    /// published only once.
     pub id: Seq,
     #[serde(rename = "type")]
     pub kind: EventType,
-    /// JSON.
+    /// The event's data, as JSON.
     pub data: String,
 }
 
+/// A change of a subscription that the operator gets a notice of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SubscriptionNews {
     Created,
@@ -38,34 +44,43 @@ pub enum SubscriptionNews {
 }
 
 impl SubscriptionNews {
-    /// What an attempt or a health check has done to a subscription.
+    /// Returns the changes in health that an attempt or a health check has made, from `before` to `after`.
     pub fn in_health(before: &Subscription, after: &Subscription, policy: &Policy, now: Time) -> Vec<Self> {
-        let since = |subscription: &Subscription| subscription.failing.as_ref().map(|failing| failing.since);
-        let changes = [
-            (Self::Failing, since(after).is_some() && since(after) != since(before)),
-            (Self::Recovered, since(after).is_none() && before.failure_clock(policy, now).is_some()),
-            (Self::Disabled, after.health() == Some(Health::Off) && before.is_active()),
-        ];
-        changes.into_iter().filter_map(|(change, has_happened)| has_happened.then_some(change)).collect()
+        let failing_since = |subscription: &Subscription| subscription.failing.as_ref().map(|failing| failing.since);
+        let is_failing = failing_since(after).is_some();
+
+        let mut changes = Vec::new();
+        if is_failing && failing_since(after) != failing_since(before) {
+            changes.push(Self::Failing);
+        }
+        if !is_failing && before.failure_clock(policy, now).is_some() {
+            changes.push(Self::Recovered);
+        }
+        if after.health() == Some(Health::Off) && before.is_active() {
+            changes.push(Self::Disabled);
+        }
+        changes
     }
 }
 
 impl OperatorNotice {
-    /// Whether an event of the notice account may be a notice.
-    pub(crate) fn has_type(kind: &EventType) -> bool {
+    /// Whether notices have this type, so that such an event in the operator's own account may be a notice.
+    pub(crate) fn is_notice_type(kind: &EventType) -> bool {
         kind.as_str().starts_with("webhook.")
             || ["delivery.failed", "job.finished", HOLD_REMINDER].contains(&kind.as_str())
     }
 
+    /// Makes the notice of a `change` that has left `subscription` as it is.
     pub fn of_subscription(id: Seq, change: SubscriptionNews, subscription: &Subscription) -> Self {
         let Subscription { account, url, failing, .. } = subscription;
         let mut data =
             json!({"account": account, "webhookId": subscription.id, "url": url, "active": subscription.is_active()});
-        if let Some(failing) =
-            failing.as_ref().filter(|_| matches!(change, SubscriptionNews::Failing | SubscriptionNews::Disabled))
-        {
-            (data["failingSince"], data["lastError"]) = (json!(Rfc3339(failing.since)), json!(failing.last_error));
+        let reports_failure = matches!(change, SubscriptionNews::Failing | SubscriptionNews::Disabled);
+        if reports_failure && let Some(failing) = failing {
+            data["failingSince"] = json!(Rfc3339(failing.since));
+            data["lastError"] = json!(failing.last_error);
         }
+
         let kind = match change {
             SubscriptionNews::Created => "webhook.created",
             SubscriptionNews::Updated => "webhook.updated",
@@ -79,11 +94,12 @@ impl OperatorNotice {
         Self::new(id, kind, data)
     }
 
+    /// Makes the notice that `subscription` has been deleted.
     pub fn of_deletion(id: Seq, account: &AccountId, subscription: &SubscriptionId) -> Self {
         Self::new(id, "webhook.deleted", json!({"account": account, "webhookId": subscription}))
     }
 
-    /// `row` has failed its last attempt.
+    /// Makes the notice that `row` has failed its last attempt.
     pub fn of_failure(id: Seq, row: &Delivery) -> Self {
         let data = json!({
             "account": row.account,
@@ -97,28 +113,30 @@ impl OperatorNotice {
         Self::new(id, "delivery.failed", data)
     }
 
-    /// `hold` has been on for another day.
+    /// Makes the reminder that `hold` has been on for another day.
     pub fn of_hold(id: Seq, hold: &Hold) -> Self {
         let data =
             json!({"account": hold.account, "holdId": hold.id, "type": hold.kind, "since": Rfc3339(hold.created_at)});
         Self::new(id, HOLD_REMINDER, data)
     }
 
-    /// `replay` has ended.
+    /// Makes the notice that `replay` has ended.
     pub fn of_replay(id: Seq, replay: &Replay) -> Self {
         let data = json!({"account": replay.account, "webhookId": replay.subscription, "kind": "replay"});
-        Self::of_end(id, data, replay.name(), replay.status, replay.counts().matched(), replay.dry_run)
+        Self::of_job_end(id, data, replay.name(), replay.status, replay.counts().matched(), replay.dry_run)
     }
 
-    /// `job` has ended.
+    /// Makes the notice that `job` has ended.
     pub fn of_job(id: Seq, job: &OperatorJob) -> Self {
         let data = json!({"account": job.account(), "kind": job.kind()});
-        Self::of_end(id, data, job.name(), job.status, job.matched(), job.dry_run)
+        Self::of_job_end(id, data, job.name(), job.status, job.matched(), job.dry_run)
     }
 
-    fn of_end(id: Seq, mut data: Value, job: String, status: ReplayStatus, matched: u64, dry_run: bool) -> Self {
-        (data["jobId"], data["status"]) = (job.into(), json!(status));
-        (data["matched"], data["dryRun"]) = (matched.into(), dry_run.into());
+    fn of_job_end(id: Seq, mut data: Value, job: String, status: ReplayStatus, matched: u64, dry_run: bool) -> Self {
+        data["jobId"] = job.into();
+        data["status"] = json!(status);
+        data["matched"] = matched.into();
+        data["dryRun"] = dry_run.into();
         Self::new(id, "job.finished", data)
     }
 

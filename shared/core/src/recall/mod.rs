@@ -1,4 +1,9 @@
-//! The job that recalls events, so that nothing sends or shows them again, and erases their data.
+//! A *recall* is a job that stops events from being sent or shown again. It can also *erase* their data, or *expunge*
+//! them, which removes their data but leaves them listed.
+//!
+//! A recall names its events by id, or by a range of time. It applies at once as a [`rule`], while its job changes the
+//! events one after another. The job of a range takes one *last look* shortly after it was accepted, for the publishes
+//! that were still under way. A dry run only counts the events, and keeps a [`sample`] of them.
 
 pub mod rule;
 pub mod sample;
@@ -35,6 +40,7 @@ pub struct NewRecall {
 }
 
 impl NewRecall {
+    /// Checks the request, and makes its job.
     pub fn job(self, id: Seq) -> Result<OperatorJob, InvalidField> {
         let Self { account, since, until, r#type: kind, tag, event_ids, erase, dry_run } = self;
         let events = match event_ids {
@@ -50,28 +56,30 @@ impl NewRecall {
             }
             Some(ids) => RecalledEvents::Ids { ids: checked_event_ids(ids)?, done: 0 },
         };
+
         let recall = Recall::new(events, erase.unwrap_or(false), false);
-        Ok(OperatorJob::new(id, account.map(|one| vec![one]), OperatorWork::Recall(recall), dry_run))
+        Ok(OperatorJob::new(id, account.map(|account| vec![account]), OperatorWork::Recall(recall), dry_run))
     }
 }
 
+/// What a recall's job is to do, and how far it has got.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Recall {
     pub events: RecalledEvents,
     pub erase: bool,
-    /// Whether it leaves the events listed.
+    /// Whether the erased events stay listed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expunge: bool,
-    /// The events that it changed, or in a dry run would change.
+    /// How many events the recall has changed, or in a dry run would change.
     pub matched: u64,
     /// The ids asked for that name no stored event.
     pub not_found: Vec<EventId>,
-    /// Erased events that are counted, and still on the list of the tag that found them. A slice that dies before its
-    /// count is saved finds its events by that list again, so only the next slice takes them off.
+    /// Erased events that are counted, and are still in the list of the tag that found them. A slice that dies before
+    /// its count is saved must find its events in that list again, so only the next slice takes them out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub to_untag: Vec<(Tenant, Seq)>,
-    /// Only a dry run takes one.
+    /// Empty, except in a dry run.
     #[serde(default, skip_serializing_if = "Sample::is_empty")]
     pub sample: Sample,
 }
@@ -90,17 +98,19 @@ impl Recall {
     }
 }
 
+/// Which events a recall is for.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum RecalledEvents {
     Range(RecallRange),
     Ids {
         ids: Vec<EventId>,
-        /// How many of them are done.
+        /// How many of `ids` are done.
         done: usize,
     },
 }
 
+/// The events of a range of time, perhaps only those of some types or with a tag.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RecallRange {
@@ -109,9 +119,10 @@ pub struct RecallRange {
     #[serde(rename = "type")]
     pub kind: Option<TypePattern>,
     pub tag: Option<Tag>,
-    /// The account that is under way, with the last of its entries that is done.
+    /// The account that is under way, with the position of the last of its entries that is done.
     pub place: Option<(AccountId, Seq)>,
-    /// Set once that account's feed is done. Its logs then lead to the events whose publish never reached the feed.
+    /// Set once an account's feed is done. The account's logs then lead to the events whose publish never reached the
+    /// feed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log: Option<(AccountId, LogPlace)>,
 }
@@ -127,7 +138,7 @@ pub struct LogPlace {
 }
 
 impl OperatorJob {
-    /// For all of an account's events so far.
+    /// Makes the job that expunges all of an account's events so far.
     pub fn expunging(id: Seq, account: AccountId) -> Self {
         let events = RecalledEvents::Range(RecallRange {
             since: Time::MIN,
@@ -141,35 +152,41 @@ impl OperatorJob {
         Self::new(id, Some(vec![account]), OperatorWork::Recall(recall), None)
     }
 
-    /// What a recall writes into the events that it changes. Its last look must not count the earlier ones again.
+    /// The name that a recall writes into the events that it changes, by which it counts them. The last look has a name
+    /// of its own, so that it does not count the earlier events again.
     pub fn signature(&self) -> String {
         format!("{}{}", self.id, if self.is_in_last_look() { "+" } else { "" })
     }
 
-    /// Ends a pass through the accounts. After its first, a recall of a range takes one *last look*, for the
-    /// publishes that were under way when it was accepted.
+    /// Ends a pass through the accounts. After its first pass, a recall of a range is shown as done and books its *last
+    /// look*, for the publishes that were under way when it was accepted. Otherwise the job ends.
     pub fn end_recall(&mut self) {
-        let created_at = self.id.time();
         let is_of_range = matches!(self.work, OperatorWork::Recall(Recall { events: RecalledEvents::Range(_), .. }));
-        if is_of_range && self.status == ReplayStatus::Running && !self.dry_run {
-            self.accounts.after = None;
-            self.status = ReplayStatus::Done;
-            self.due_at = Some(created_at + created_at.since(self.settled_until()));
-        } else {
+        let needs_last_look = is_of_range && self.status == ReplayStatus::Running && !self.dry_run;
+        if !needs_last_look {
             self.end();
+            return;
         }
+
+        let created_at = self.id.time();
+        let time_to_settle = created_at.since(self.settled_until());
+        self.accounts.after = None;
+        self.status = ReplayStatus::Done;
+        self.due_at = Some(created_at + time_to_settle);
     }
 
-    /// Every publish that began before this time was over when the job was accepted.
+    /// The feed's high-water mark when the job was accepted. Every publish that began before this time was over by
+    /// then.
     pub fn settled_until(&self) -> Time {
         high_water_mark(self.id.time())
     }
 
+    /// Whether a recall's first pass is over, so that any further slice belongs to its last look.
     pub fn is_in_last_look(&self) -> bool {
         self.status != ReplayStatus::Running
     }
 
-    /// The tag that a recall goes by.
+    /// The tag that a recall selects its events by, if any.
     pub fn tag(&self) -> Option<&Tag> {
         if let OperatorWork::Recall(Recall { events: RecalledEvents::Range(range), .. }) = &self.work {
             range.tag.as_ref()

@@ -1,8 +1,8 @@
-//! A recall as a rule, which says of any event whether the recall means it.
+//! A recall as a *rule*, which says of any event whether the recall covers it.
 //!
-//! The recall's job marks events one after another. Until it is through, senders and an account's readers check the rule.
-//! Afterwards the rule is kept for the one kind of event that no job can find: that of a publish which was cut off
-//! before anything led to it. The repeat of such a publish checks the rules.
+//! The recall's job changes events one after another. Until the job is through, senders and an account's readers check
+//! the rule. Afterwards the rule is kept for the one kind of event that no job can find: an event whose publish was cut
+//! off before anything led to it. The repeat of such a publish checks the rules.
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -17,6 +17,7 @@ use crate::value::ids::{AccountId, EventId, EventType, Seq, Tag};
 use crate::value::stored::as_stored;
 use crate::value::time::Time;
 
+/// Says which events a recall covers, and what it does to them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RecallRule {
@@ -25,49 +26,51 @@ pub struct RecallRule {
     pub expunge: bool,
     /// `None` for all accounts.
     account: Option<AccountId>,
-    /// Whoever recalls all that was published in some hour does not mean the notices in this account.
+    /// The account that gets the operator's notices. A recall over all accounts spares the notices there, since whoever
+    /// recalls all that was published in some hour does not mean those.
     notice_account: Option<AccountId>,
     since: Time,
     until: Time,
     #[serde(rename = "type", default, deserialize_with = "as_stored")]
     kind: Option<TypePattern>,
-    /// A tag can name the very person who was to be erased, so only a salted hash of it is kept.
+    /// A salted hash of the recall's tag. The tag itself is not kept, since it can name the very person who was to be
+    /// erased.
     tag_hash: Option<String>,
     event_ids: Option<Vec<EventId>>,
 }
 
-/// What an event, its feed entry and its deliveries all say about it.
-pub struct Recallable<'a> {
+/// The facts about an event that a rule checks. The event, its feed entry and its deliveries all have them.
+pub struct EventFacts<'a> {
     id: &'a EventId,
     seq: &'a Seq,
     kind: &'a EventType,
     is_ping: bool,
 }
 
-impl<'a> From<&'a Event> for Recallable<'a> {
+impl<'a> From<&'a Event> for EventFacts<'a> {
     fn from(event: &'a Event) -> Self {
         Self { id: &event.id, seq: &event.seq, kind: &event.kind, is_ping: event.ping }
     }
 }
 
-impl<'a> From<&'a FeedEntry> for Recallable<'a> {
+impl<'a> From<&'a FeedEntry> for EventFacts<'a> {
     fn from(entry: &'a FeedEntry) -> Self {
         Self { id: &entry.event, seq: &entry.event_seq, kind: &entry.kind, is_ping: entry.ping }
     }
 }
 
-impl<'a> From<&'a Delivery> for Recallable<'a> {
+impl<'a> From<&'a Delivery> for EventFacts<'a> {
     fn from(row: &'a Delivery) -> Self {
         Self { id: &row.event, seq: &row.event_seq, kind: &row.kind, is_ping: row.trigger == Trigger::Ping }
     }
 }
 
-fn hash_of(tag: &Tag, job: &Seq) -> String {
+fn salted_hash(tag: &Tag, job: &Seq) -> String {
     hex::encode(&Sha256::digest(format!("{job}{tag}"))[..16])
 }
 
 impl RecallRule {
-    /// `None` unless `job` is a recall.
+    /// Returns the rule of `job`, or `None` unless the job is a recall.
     pub fn of(job: &OperatorJob, notice_account: Option<&AccountId>) -> Option<Self> {
         let OperatorWork::Recall(recall) = &job.work else { return None };
         let (since, until, kind, event_ids) = match &recall.events {
@@ -79,38 +82,41 @@ impl RecallRule {
             erase: recall.erase,
             expunge: recall.expunge,
             account: job.account().cloned(),
-            notice_account: notice_account.filter(|_| job.account().is_none()).cloned(),
+            notice_account: if job.account().is_none() { notice_account.cloned() } else { None },
             since,
             until,
             kind,
-            tag_hash: job.tag().map(|tag| hash_of(tag, &job.id)),
+            tag_hash: job.tag().map(|tag| salted_hash(tag, &job.id)),
             event_ids,
         })
     }
 
-    /// Whether it names its events by id. Its job then finds them all.
+    /// Whether the recall names its events by id. Its job is then sure to find them all.
     pub fn names_its_events(&self) -> bool {
         self.event_ids.is_some()
     }
 
+    /// Whether the recall covers `event`, an event of `account`.
     pub fn means(&self, account: &AccountId, event: &Event) -> bool {
-        let has_the_tag = |hash: &String| event.tags.iter().any(|tag| hash_of(tag, &self.job) == *hash);
-        self.means_if_tagged(account, event) && self.tag_hash.as_ref().is_none_or(has_the_tag)
+        let has_tag = |hash: &String| event.tags.iter().any(|tag| salted_hash(tag, &self.job) == *hash);
+        self.means_if_tagged(account, event) && self.tag_hash.as_ref().is_none_or(has_tag)
     }
 
-    /// Whether it means `event`, leaving aside any tag that it goes by.
-    pub fn means_if_tagged<'a>(&self, account: &AccountId, event: impl Into<Recallable<'a>>) -> bool {
-        let Recallable { id, seq, kind, is_ping } = event.into();
-        if self.account.as_ref().is_some_and(|own| own != account) {
+    /// Whether the recall covers `event`, supposing that the event has the recall's tag. Feed entries and rows do not
+    /// hold tags.
+    pub fn means_if_tagged<'a>(&self, account: &AccountId, event: impl Into<EventFacts<'a>>) -> bool {
+        let EventFacts { id, seq, kind, is_ping } = event.into();
+        if self.account.as_ref().is_some_and(|recalled_account| recalled_account != account) {
             return false;
         }
         if let Some(ids) = &self.event_ids {
             return ids.contains(id);
         }
-        let is_notice = self.notice_account.as_ref() == Some(account) && OperatorNotice::has_type(kind);
+
+        let is_notice = self.notice_account.as_ref() == Some(account) && OperatorNotice::is_notice_type(kind);
         let is_spared = is_notice || (is_ping && !self.expunge);
-        let has_the_type = self.kind.as_ref().is_none_or(|own| own.matches(kind));
-        !is_spared && has_the_type && (self.since..=self.until).contains(&seq.time())
+        let has_type = self.kind.as_ref().is_none_or(|pattern| pattern.matches(kind));
+        !is_spared && has_type && (self.since..=self.until).contains(&seq.time())
     }
 }
 

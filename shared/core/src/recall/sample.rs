@@ -1,4 +1,4 @@
-//! A few of the events that the dry run of a recall has counted, so that the operator can see that it means the right ones.
+//! A few of the events that a recall's dry run has counted, so that the operator can see that it covers the right ones.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,24 +6,26 @@ use crate::event::Event;
 use crate::value::ids::{AccountId, EventId, EventType};
 use crate::value::time::Time;
 
-const ACCOUNTS: usize = 10;
-const EVENTS_OF_EACH: usize = 5;
+const MAX_ACCOUNTS: usize = 10;
+const EVENTS_PER_ACCOUNT: usize = 5;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Sample {
-    /// The first that have such events.
+    /// The first accounts that have matching events.
     pub accounts: Vec<AccountSample>,
-    /// How many have.
+    /// How many accounts have matching events.
     pub account_count: u64,
+    /// The account of the event that was added last.
     last_account: Option<AccountId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AccountSample {
     pub account: AccountId,
+    /// How many of the account's events match.
     pub matched: u64,
-    /// Its earliest, and then its latest. Those show where the range cuts.
+    /// The account's earliest matching events, and then its latest one. They show where the range begins and ends.
     pub events: Vec<SampledEvent>,
 }
 
@@ -46,20 +48,24 @@ impl Sample {
         self.account_count == 0
     }
 
-    /// A recall is through with one account before it begins the next.
+    /// Counts `event`, and keeps it if it belongs in the sample. This relies on a recall being through with one account
+    /// before it begins the next.
     pub fn add(&mut self, account: &AccountId, event: SampledEvent) {
-        if self.last_account.replace(account.clone()).as_ref() != Some(account) {
+        if self.last_account.as_ref() != Some(account) {
+            self.last_account = Some(account.clone());
             self.account_count += 1;
-            if self.accounts.len() < ACCOUNTS {
+            if self.accounts.len() < MAX_ACCOUNTS {
                 self.accounts.push(AccountSample { account: account.clone(), matched: 0, events: Vec::new() });
             }
         }
+
         let Some(sample) = self.accounts.last_mut().filter(|last| last.account == *account) else { return };
         sample.matched += 1;
         sample.events.push(event);
         sample.events.sort();
-        if sample.events.len() > EVENTS_OF_EACH {
-            sample.events.remove(EVENTS_OF_EACH - 1);
+        if sample.events.len() > EVENTS_PER_ACCOUNT {
+            // Drop the second latest, which leaves the earliest events and the latest.
+            sample.events.remove(EVENTS_PER_ACCOUNT - 1);
         }
     }
 }

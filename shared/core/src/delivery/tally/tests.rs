@@ -55,7 +55,8 @@ impl Log {
     }
 
     fn read(&mut self, span: &LogSpan, most: usize) -> (LogSpan, Vec<Delivery>) {
-        let rows: Vec<_> = self.rows.values().rev().filter(|row| span.holds(&row.id.seq)).take(most).cloned().collect();
+        let rows: Vec<_> =
+            self.rows.values().rev().filter(|row| span.contains(&row.id.seq)).take(most).cloned().collect();
         self.rows_read += rows.len();
         let from = rows.get(most - 1).map_or(&span.from, |row| &row.id.seq).clone();
         (LogSpan { from, ..span.clone() }, rows)
@@ -106,7 +107,7 @@ impl Log {
 }
 
 #[derive(Debug, Clone)]
-enum Step {
+enum Action {
     Publish(u64),
     Attempt(usize),
     Wait(u64),
@@ -114,38 +115,43 @@ enum Step {
     PauseAndResume,
 }
 
-fn steps() -> impl Strategy<Value = Vec<Step>> {
-    let step = prop_oneof![
-        4 => (1..250u64).prop_map(Step::Publish),
-        4 => (1..5usize).prop_map(Step::Attempt),
-        4 => prop_oneof![Just(5), Just(70), Just(700), Just(7000)].prop_map(Step::Wait),
-        4 => prop_oneof![1..4usize, Just(1000)].prop_map(Step::Trim),
-        1 => Just(Step::PauseAndResume),
+fn actions() -> impl Strategy<Value = Vec<Action>> {
+    let action = prop_oneof![
+        4 => (1..250u64).prop_map(Action::Publish),
+        4 => (1..5usize).prop_map(Action::Attempt),
+        4 => prop_oneof![Just(5), Just(70), Just(700), Just(7000)].prop_map(Action::Wait),
+        4 => prop_oneof![1..4usize, Just(1000)].prop_map(Action::Trim),
+        1 => Just(Action::PauseAndResume),
     ];
-    proptest::collection::vec(step, 5..30)
+    proptest::collection::vec(action, 5..30)
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        cases: 100,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
     fn whatever_came_before_a_whole_pass_leaves_the_log_just_within_its_bounds(
         keep in proptest::option::weighted(0.7, 0..400u64),
         most in proptest::option::weighted(0.7, 1..400u64),
-        steps in steps(),
+        actions in actions(),
     ) {
         let mut log = Log::new(keep, most);
-        for step in steps {
-            match step {
-                Step::Publish(count) => log.publish(count),
-                Step::Attempt(nth) => log.attempt(nth),
-                Step::Wait(wait) => log.second += wait,
-                Step::Trim(pages) => _ = log.trim(pages),
-                Step::PauseAndResume => log.subscription.epoch += 1,
+        for action in actions {
+            match action {
+                Action::Publish(count) => log.publish(count),
+                Action::Attempt(nth) => log.attempt(nth),
+                Action::Wait(wait) => log.second += wait,
+                Action::Trim(pages) => _ = log.trim(pages),
+                Action::PauseAndResume => log.subscription.epoch += 1,
             }
         }
         prop_assert!(log.trim(1000));
-        log.second += LONGEST_LOOK.as_secs();
+        log.second += MAX_RECOUNT_INTERVAL.as_secs();
         let (waiting, others) = (log.waiting(), (log.rows.len() - log.waiting().len()) as u64);
         prop_assert!(log.trim(1000));
 
