@@ -23,10 +23,13 @@ use crate::value::metadata::Metadata;
 use crate::value::signature::Signature;
 use crate::value::time::Rfc3339;
 
-const FORMATS: [&str; 3] = ["envelope", "bare", "svix"];
-const PICKED: &str = "^[A-Za-z0-9_:-]{1,128}$";
-const SECOND_NAME: &str = "^[A-Za-z0-9_.:-]{1,256}$";
+const FORMAT_PRESETS: [&str; 3] = ["envelope", "bare", "svix"];
+/// The form of an id that a user may choose.
+const CHOSEN_ID_PATTERN: &str = "^[A-Za-z0-9_:-]{1,128}$";
+/// The form of an alias or a channel.
+const SECOND_NAME_PATTERN: &str = "^[A-Za-z0-9_.:-]{1,256}$";
 
+/// Implements `ToSchema` for each named type, with the JSON Schema that follows its name.
 macro_rules! schemas {
     ($($name:ident: $schema:tt)*) => {$(
         impl PartialSchema for $name {
@@ -40,12 +43,12 @@ macro_rules! schemas {
 }
 
 schemas! {
-    AccountId: {"type": "string", "pattern": PICKED, "examples": ["acme"]}
-    EventId: {"type": "string", "pattern": PICKED, "examples": ["inv-1-paid"]}
-    SubscriptionId: {"type": "string", "pattern": PICKED, "examples": ["shop"]}
+    AccountId: {"type": "string", "pattern": CHOSEN_ID_PATTERN, "examples": ["acme"]}
+    EventId: {"type": "string", "pattern": CHOSEN_ID_PATTERN, "examples": ["inv-1-paid"]}
+    SubscriptionId: {"type": "string", "pattern": CHOSEN_ID_PATTERN, "examples": ["shop"]}
     Tag: {"type": "string", "pattern": "^[A-Za-z0-9_.:-]{1,128}$", "examples": ["invoice:4711"]}
-    Alias: {"type": "string", "pattern": SECOND_NAME, "examples": ["customer.42"], "description": "A second name, which can be changed. Svix's API calls it uid."}
-    Channels: {"type": "array", "items": {"type": "string", "pattern": SECOND_NAME}, "minItems": 1, "maxItems": 10}
+    Alias: {"type": "string", "pattern": SECOND_NAME_PATTERN, "examples": ["customer.42"], "description": "A second name, which can be changed. Svix's API calls it uid."}
+    Channels: {"type": "array", "items": {"type": "string", "pattern": SECOND_NAME_PATTERN}, "minItems": 1, "maxItems": 10}
     Metadata: {"type": "object", "additionalProperties": {"type": "string"}, "description": "Notes of up to 4,096 bytes of JSON, which are only kept."}
     HoldId: {"type": "string", "examples": ["hld_89ab12cd34ef5601"]}
     DeliveryId: {"type": "string", "examples": ["dlv_019c13636dc05d1f0a7b3e9c2d4189ab12cd34ef5601"]}
@@ -59,9 +62,9 @@ schemas! {
     Secret: {"type": "string", "description": "whsec_ and the base64 of 24 to 64 bytes (75 with keyType hmac), or whsk_ and an ed25519 key. Under a format with a signature, any text of 8 to 256 characters."}
     ContentType: {"type": "string", "maxLength": 256, "examples": ["application/xml"]}
     Format: {"oneOf": [
-        {"type": "string", "enum": FORMATS},
+        {"type": "string", "enum": FORMAT_PRESETS},
         {"type": "object", "title": "FormatFields", "additionalProperties": false, "properties": {
-            "preset": {"type": "string", "enum": FORMATS},
+            "preset": {"type": "string", "enum": FORMAT_PRESETS},
             "signature": {"oneOf": [
                 {"type": "null"},
                 {"type": "string", "enum": ["github", "shopify", "slack", "stripe"]},

@@ -16,17 +16,19 @@ use crate::subscription::confidential::Confidential;
 use crate::subscription::url_rules::pasted_url;
 use crate::value::invalid::without_value;
 
+/// The most rows in one call.
 pub const MAX_ROWS: usize = 100;
 
 pub struct ImportRow {
     pub owner: RowAccount,
     pub new: NewSubscription,
+    /// Earlier secrets that go on signing for a while, as after a rotation.
     pub old_secrets: Vec<OldSecret>,
-    /// Its subscription's fields as one text, by which rows are compared and ordered.
-    pub(crate) text: String,
+    /// The subscription's fields as JSON with sorted keys, by which rows are compared and ordered.
+    pub(crate) canonical_json: String,
 }
 
-/// It never repeats a value, since a secret may have slipped into any column.
+/// Why a row was refused. The reason never quotes a value, since a secret may have slipped into any column.
 #[derive(Debug, PartialEq, Eq)]
 pub struct BadRow {
     pub field: String,
@@ -34,6 +36,7 @@ pub struct BadRow {
 }
 
 impl ImportRow {
+    /// Parses one row, which is a JSON object. A field that is `null` counts as left out.
     pub fn read(row: Value) -> Result<Self, BadRow> {
         let bad = |field: &str, why: &str| BadRow { field: field.into(), why: why.into() };
         let Value::Object(mut fields) = row else { return Err(bad("row", "must be a JSON object")) };
@@ -41,27 +44,34 @@ impl ImportRow {
         if let Some(name) = ["account", "url"].into_iter().find(|name| !fields.contains_key(*name)) {
             return Err(bad(name, "is missing; every row needs an account and a url"));
         }
+
         // A database's ids are often numbers.
         for name in ["account", "id"] {
             if let Some(value) = fields.get_mut(name).filter(|value| value.is_u64()) {
                 *value = value.to_string().into();
             }
         }
-        let of_account: Map<_, _> = row_account::FIELDS.iter().filter_map(|name| fields.remove_entry(*name)).collect();
+
+        let account_fields: Map<_, _> =
+            row_account::FIELDS.iter().filter_map(|name| fields.remove_entry(*name)).collect();
         let old_secrets = fields.remove("oldSecrets").map_or(Ok(Vec::new()), serde_json::from_value);
         let old_secrets =
             old_secrets.map_err(|_| bad("oldSecrets", r#"must be a list of {"secret": TEXT, "until": TIME}"#))?;
-        let mut of_subscription = Value::Object(fields);
-        let (owner, new) = (discreetly(&of_account.into())?, discreetly(&of_subscription)?);
-        let mut row = Self { owner, new, old_secrets, text: String::new() };
-        row.tidy_url();
-        (of_subscription["url"], of_subscription["auth"]) = (json!(row.new.url), json!(row.new.auth));
-        of_subscription.sort_all_objects();
-        Ok(Self { text: of_subscription.to_string(), ..row })
+        let mut subscription_fields = Value::Object(fields);
+        let owner = deserialize_without_quoting(&account_fields.into())?;
+        let new = deserialize_without_quoting(&subscription_fields)?;
+        let mut row = Self { owner, new, old_secrets, canonical_json: String::new() };
+        row.normalize_url();
+
+        subscription_fields["url"] = json!(row.new.url);
+        subscription_fields["auth"] = json!(row.new.auth);
+        subscription_fields.sort_all_objects();
+        Ok(Self { canonical_json: subscription_fields.to_string(), ..row })
     }
 
-    /// Writes the URL as it would be stored. Many senders keep a password in it, which here belongs in `auth`.
-    fn tidy_url(&mut self) {
+    /// Rewrites the URL as it would be stored. Many webhook senders keep a user and a password in the URL, so these
+    /// move to `auth`, unless the row has its own.
+    fn normalize_url(&mut self) {
         let Ok(mut url) = pasted_url(&self.new.url) else { return };
         let decoded = |part: &str| percent_decode_str(part).decode_utf8().ok().map(String::from);
         if self.new.auth.is_none()
@@ -74,7 +84,8 @@ impl ImportRow {
         self.new.url = url.into();
     }
 
-    /// The fields in which a `stored` subscription is not what this row would make. `inherited` is its account's format.
+    /// The fields in which the `stored` subscription differs from what this row would create. `inherited` is the
+    /// account's format.
     pub(crate) fn differences(
         &self,
         stored: &Subscription,
@@ -103,7 +114,8 @@ impl ImportRow {
     }
 }
 
-fn discreetly<T: DeserializeOwned>(fields: &Value) -> Result<T, BadRow> {
+/// Deserializes `fields`. An error names the field, but does not quote its value.
+fn deserialize_without_quoting<T: DeserializeOwned>(fields: &Value) -> Result<T, BadRow> {
     serde_path_to_error::deserialize(fields)
         .map_err(|error| BadRow { field: error.path().to_string(), why: without_value(&error.inner().to_string()) })
 }

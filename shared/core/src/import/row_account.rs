@@ -10,6 +10,7 @@ use crate::subscription::pacing::RateLimit;
 use crate::value::ids::{AccountId, Alias};
 use crate::value::metadata::Metadata;
 
+/// The fields of a row that belong to [`RowAccount`]. The other fields describe the subscription.
 pub(crate) const FIELDS: [&str; 8] = [
     "account",
     "accountName",
@@ -36,22 +37,23 @@ pub struct RowAccount {
 }
 
 impl RowAccount {
-    /// The settings that the row has and `account` lacks, if any. So a row that was refused at first still brings its own.
+    /// A change that gives `account` the settings that the row has and the account lacks, or `None` if there are none.
+    /// So a row that an earlier import refused still brings its settings, although the account exists by now.
     pub fn missing_in(&self, account: &Account) -> Option<AccountChange> {
         let takes_format = account.format.is_none() && account.subscription_count == 0;
         let change = AccountChange {
-            name: self.account_name.clone().filter(|_| account.name.is_none()).map(Some),
-            admin_emails: self.admin_emails.clone().filter(|_| account.admin_emails.is_empty()).map(Some),
-            policy: self.policy.clone().filter(|_| account.policy.is_none()).map(Some),
-            format: self.account_format.clone().filter(|_| takes_format).map(Some),
-            alias: self.account_alias.clone().filter(|_| account.alias.is_none()).map(Some),
-            metadata: self.account_metadata.clone().filter(|_| account.metadata.is_empty()).map(Some),
-            rate_limit: self.account_rate_limit.filter(|_| account.rate_limit.is_none()).map(Some),
+            name: set_if(account.name.is_none(), &self.account_name),
+            admin_emails: set_if(account.admin_emails.is_empty(), &self.admin_emails),
+            policy: set_if(account.policy.is_none(), &self.policy),
+            format: set_if(takes_format, &self.account_format),
+            alias: set_if(account.alias.is_none(), &self.account_alias),
+            metadata: set_if(account.metadata.is_empty(), &self.account_metadata),
+            rate_limit: set_if(account.rate_limit.is_none(), &self.account_rate_limit),
         };
         (change != AccountChange::default()).then_some(change)
     }
 
-    /// The settings that the row has, and `account` has otherwise or not at all.
+    /// The names of the settings that the row has, and that `account` lacks or has with another value.
     pub fn differences(&self, account: &Account) -> impl Iterator<Item = &'static str> {
         let fields = [
             ("accountName", self.account_name.is_none() || self.account_name == account.name),
@@ -64,4 +66,9 @@ impl RowAccount {
         ];
         fields.into_iter().filter(|(_, is_same)| !is_same).map(|(name, _)| name)
     }
+}
+
+/// A field of an [`AccountChange`]. It sets `value` if the row has one and `is_wanted`, and otherwise changes nothing.
+fn set_if<T: Clone>(is_wanted: bool, value: &Option<T>) -> Option<Option<T>> {
+    if is_wanted { value.clone().map(Some) } else { None }
 }

@@ -1,4 +1,7 @@
-//! The job that erases what a deleted subscription or account leaves.
+//! The job that erases what a deleted subscription or account leaves behind.
+//!
+//! A call that began before the deletion may still write. So the job ends only after a whole pass that began when all
+//! such calls were over.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,9 +13,9 @@ use crate::value::time::Time;
 #[serde(rename_all = "camelCase")]
 pub struct Erasure {
     pub tenant: Tenant,
-    /// `None` for the whole account.
+    /// The subscription to erase, or `None` for the whole account.
     pub subscription: Option<Uid>,
-    /// Whether the subscription's account is deleted too, so that the events go with the rows that lead to them.
+    /// Whether the subscription's account is deleted too. Each row's event is then erased along with the row.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub with_events: bool,
     pub deleted_at: Time,
@@ -20,16 +23,16 @@ pub struct Erasure {
     /// Where the pass that is under way has got to.
     #[serde(default)]
     pub place: ErasurePlace,
-    /// When that pass began.
+    /// When the current pass began. `None` until the pass has had its first slice.
     #[serde(default)]
     pub pass_began: Option<Time>,
 }
 
-/// What an account's erasure deletes next. Whatever leads to other items goes after them.
+/// What an account's erasure deletes next. An item that leads to other items is deleted after them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum ErasurePlace {
-    /// The logs of the subscriptions after this one.
+    /// The logs of the subscriptions that follow this id, or of all subscriptions if `None`.
     Logs(Option<SubscriptionId>),
     /// The events, with the feed that leads to them.
     Events,
@@ -45,27 +48,34 @@ impl Default for ErasurePlace {
 
 impl Erasure {
     pub fn new(tenant: &Tenant, subscription: Option<&Uid>, now: Time) -> Self {
-        let (tenant, subscription) = (tenant.clone(), subscription.cloned());
-        let place = ErasurePlace::default();
-        Self { tenant, subscription, with_events: false, deleted_at: now, due_at: now, place, pass_began: None }
+        Self {
+            tenant: tenant.clone(),
+            subscription: subscription.cloned(),
+            with_events: false,
+            deleted_at: now,
+            due_at: now,
+            place: ErasurePlace::default(),
+            pass_began: None,
+        }
     }
 
-    /// The last pass over one log of this deleted account. It is a job of its own, since the account's first pass
-    /// removes the subscription that leads to the log.
+    /// The erasure that makes the last pass over one log of this deleted account. That pass is a job of its own, since
+    /// the account's first pass removes the subscription that leads to the log.
     pub fn last_pass_over(&self, log: &Uid) -> Self {
         let due_at = self.deleted_at + STRAGGLERS;
         Self { with_events: true, due_at, ..Self::new(&self.tenant, Some(log), self.deleted_at) }
     }
 
-    /// The erasure after a slice that began at `began`, or `None` if it is over.
-    /// `next` is the slice's next place, or `None` if it ended a pass.
+    /// The erasure as it stands after a slice that began at `began`, or `None` if the erasure is over. `next` is the
+    /// place at which to go on, or `None` if the slice ended a pass.
     pub fn after_slice(&self, next: Option<ErasurePlace>, began: Time, now: Time) -> Option<Self> {
-        let (pass_began, quiet_at) = (self.pass_began.unwrap_or(began), self.deleted_at + STRAGGLERS);
+        let pass_began = self.pass_began.unwrap_or(began);
+        let writes_over_at = self.deleted_at + STRAGGLERS;
         match next {
             Some(place) => Some(Self { due_at: now, place, pass_began: Some(pass_began), ..self.clone() }),
-            None if pass_began >= quiet_at => None,
+            None if pass_began >= writes_over_at => None,
             None => Some(Self {
-                due_at: quiet_at.max(now),
+                due_at: writes_over_at.max(now),
                 place: ErasurePlace::default(),
                 pass_began: None,
                 ..self.clone()

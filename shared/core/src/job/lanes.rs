@@ -4,25 +4,26 @@ use std::collections::{BTreeMap, VecDeque};
 
 use crate::round_robin::RoundRobin;
 
-/// What came of a job's slice.
+/// What came of a job's slice. `J` is a job's id.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Progress<J> {
-    /// It has more to do at once.
+    /// The job has more to do at once.
     More,
-    /// It is over, or waits for something. This sweep is done with it.
+    /// The job is over, or waits for something. This sweep is done with the job.
     NotNow,
-    /// It cannot run before this other job of its lane is over.
+    /// The job cannot run until the given job of the same lane is over.
     Behind(J),
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Lane<L, J> {
+    /// A named lane, which several jobs can be in.
     Shared(L),
     /// The lane of a job that need not wait for any other.
-    Own(J),
+    Solo(J),
 }
 
-/// A lane's jobs are never none.
+/// One tenant's due jobs, by lane. `L` is a lane's name, and `J` a job's id. No lane is ever empty.
 pub struct Lanes<L, J>(RoundRobin<Lane<L, J>, VecDeque<J>>);
 
 impl<L, J> Default for Lanes<L, J> {
@@ -32,12 +33,15 @@ impl<L, J> Default for Lanes<L, J> {
 }
 
 impl<L: Ord + Clone, J: Ord + Clone> Lanes<L, J> {
-    /// Adds jobs in the order in which each lane is to run them. New lanes go first, by their first job's `rank`.
+    /// Adds `jobs`, each with the name of its lane, or with `None` for a lane of its own. A lane runs its jobs in the
+    /// order given. New lanes go to the front, ordered by the `rank` of their first job.
     pub fn add<R: Ord>(&mut self, jobs: impl IntoIterator<Item = (Option<L>, J)>, rank: impl Fn(&J) -> R) {
         let mut lanes = BTreeMap::<_, Vec<J>>::new();
         for (name, job) in jobs {
-            lanes.entry(name.map_or_else(|| Lane::Own(job.clone()), Lane::Shared)).or_default().push(job);
+            let lane = name.map_or_else(|| Lane::Solo(job.clone()), Lane::Shared);
+            lanes.entry(lane).or_default().push(job);
         }
+
         let mut lanes = Vec::from_iter(lanes);
         lanes.sort_by_key(|(_, jobs)| (rank(&jobs[0]), jobs[0].clone()));
         for (lane, jobs) in lanes.into_iter().rev() {
@@ -58,8 +62,9 @@ impl<L: Ord + Clone, J: Ord + Clone> Lanes<L, J> {
                 Progress::More => {}
                 Progress::NotNow => drop(jobs.pop_front()),
                 Progress::Behind(other) => match jobs.iter().position(|job| *job == other) {
-                    Some(place) => jobs.make_contiguous()[..=place].rotate_right(1),
-                    // That job is not due, so nothing in the lane can run.
+                    // Move the other job to the front of the lane.
+                    Some(index) => jobs.make_contiguous()[..=index].rotate_right(1),
+                    // The other job is not due, so nothing in the lane can run.
                     None => jobs.clear(),
                 },
             }

@@ -1,7 +1,7 @@
 //! The jobs that bring every account in line with the version and the settings that are deployed.
 //!
 //! A *review* goes through the accounts after an upgrade, and after the default retention has changed. After an upgrade
-//! it starts a *migration* for each, which books the removals that earlier formats did not know.
+//! the review starts a *migration* for each account, which books the removals that earlier formats did not know.
 
 use std::time::Duration;
 
@@ -13,21 +13,22 @@ use crate::recall::LogPlace;
 use crate::value::ids::{AccountId, Seq, Tenant};
 use crate::value::time::Time;
 
-/// Its item stays once it is done, to say what the accounts are in line with.
+/// The job that goes through all accounts. Its item stays when it is done, as the record of what the accounts are in
+/// line with.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Review {
-    /// The default retention that it brings to the accounts, in seconds.
+    /// The default retention that the review applies to the accounts, in seconds.
     retention: u64,
     /// Whether every account has been given its migration to format 4.
     pub has_migrated: bool,
     pub accounts: AccountCursor,
-    /// `None` once it is done.
+    /// `None` once the review is done.
     pub due_at: Option<Time>,
 }
 
 impl Review {
-    /// Begins again, unless `retention` is the default that it knows.
+    /// Restarts the review if the default `retention` is not the retention that it last applied.
     pub fn take_in(&mut self, retention: Duration, now: Time) {
         if self.retention != retention.as_secs() {
             self.retention = retention.as_secs();
@@ -36,14 +37,19 @@ impl Review {
         }
     }
 
-    /// `last` is the last account of a slice, or `None` if there were no more.
+    /// Moves the review past a slice. `last` is the slice's last account, or `None` if there were no more accounts.
     pub fn after_slice(&mut self, last: Option<AccountId>, now: Time) {
-        self.has_migrated |= last.is_none();
-        self.due_at = last.is_some().then_some(now);
+        if last.is_some() {
+            self.due_at = Some(now);
+        } else {
+            self.due_at = None;
+            self.has_migrated = true;
+        }
         self.accounts.after = last;
     }
 }
 
+/// The job that brings one account's items up to format 4.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Migration {
@@ -53,11 +59,12 @@ pub struct Migration {
     pub place: MigrationPlace,
 }
 
+/// What a migration works on next. The stages run in this order.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum MigrationPlace {
     Subscriptions,
-    /// The feed after this position.
+    /// The feed after this position, or from its start if `None`.
     Feed(Option<Seq>),
     Logs(LogPlace),
 }

@@ -1,4 +1,11 @@
-//! Long work that the sweeper does in slices: each kind of job, and where it stands.
+//! The stored state of *jobs*, the long work that the sweeper does.
+//!
+//! A job runs in *slices* of bounded size, and saves its *place* after each slice, so that any later sweep can go on
+//! from there. A slice may be done twice. A job's `due_at` says when the sweeper next works on it, and [`lanes`]
+//! decides which of a tenant's jobs has the next *turn*.
+//!
+//! An account's jobs are the bulk [`replay`], the [`erasure`], the [`purge`] and the [`migration`]. An [`operator_job`]
+//! can cover many accounts.
 
 pub mod erasure;
 pub mod lanes;

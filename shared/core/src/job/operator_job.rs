@@ -1,5 +1,7 @@
 //! A job that the operator started, over one account or many.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -12,6 +14,10 @@ use crate::value::ids::{AccountId, Seq, Tag};
 use crate::value::invalid::InvalidField;
 use crate::value::time::{Time, days};
 
+/// How long a job's record is stored.
+const RECORD_RETENTION: Duration = days(30);
+
+/// What an operator's job does, with its progress.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum OperatorWork {
@@ -19,13 +25,13 @@ pub enum OperatorWork {
     Replay(ReplayForAll),
 }
 
-/// The accounts that a job covers, which it takes in the order of their ids.
+/// The accounts that a job covers, and its place among them. A job takes the accounts in the order of their ids.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AccountCursor {
-    /// Sorted. `None` for all.
+    /// The accounts' ids, sorted. `None` for all accounts.
     pub only: Option<Vec<AccountId>>,
-    /// The last that is done.
+    /// The last account that is done.
     pub after: Option<AccountId>,
 }
 
@@ -37,12 +43,13 @@ pub struct OperatorJob {
     pub dry_run: bool,
     pub accounts: AccountCursor,
     pub work: OperatorWork,
-    /// When the sweeper next works on it. A recall that is `done` may have one more look.
+    /// When the sweeper next works on the job. A recall that is `done` may still be due for its last look.
     pub due_at: Option<Time>,
-    /// Of a dry run: enough to tell its tag from another when that is given again, and too little to tell the tag.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    tag_check: Option<String>,
-    /// Of a dry run: the job that does what it has counted.
+    /// Set on a dry run: a digest of its tag, or empty if it has no tag. The digest is long enough to recognize the tag
+    /// when it is given again, and too short to reveal it.
+    #[serde(rename = "tagCheck", default, skip_serializing_if = "Option::is_none")]
+    tag_digest: Option<String>,
+    /// Set on a dry run that was confirmed: the job that does what the dry run has counted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub confirmed_as: Option<Seq>,
 }
@@ -53,34 +60,45 @@ impl OperatorJob {
             only.sort();
             only.dedup();
         }
-        let (accounts, due_at) = (AccountCursor { only, after: None }, Some(id.time()));
-        let (status, dry_run) = (ReplayStatus::Running, dry_run.unwrap_or(false));
-        let mut job = Self { id, status, dry_run, accounts, work, due_at, tag_check: None, confirmed_as: None };
-        job.tag_check = dry_run.then(|| job.check_of(job.tag()));
+        let mut job = Self {
+            due_at: Some(id.time()),
+            id,
+            status: ReplayStatus::Running,
+            dry_run: dry_run.unwrap_or(false),
+            accounts: AccountCursor { only, after: None },
+            work,
+            tag_digest: None,
+            confirmed_as: None,
+        };
+        if job.dry_run {
+            job.tag_digest = Some(job.digest_of(job.tag()));
+        }
         job
     }
 
-    fn check_of(&self, tag: Option<&Tag>) -> String {
+    /// Two bytes of a hash of `tag`, salted with the job's id. Empty without a tag.
+    fn digest_of(&self, tag: Option<&Tag>) -> String {
         tag.map_or(String::new(), |tag| hex::encode(&Sha256::digest(format!("{}{tag}", self.id))[..2]))
     }
 
-    /// Whether it is a dry run that is through, and that can be done for real.
+    /// Whether the job is a finished dry run, which can be done for real.
     pub fn can_be_confirmed(&self) -> bool {
-        self.status == ReplayStatus::Done && self.tag_check.is_some()
+        self.status == ReplayStatus::Done && self.tag_digest.is_some()
     }
 
-    /// Whether this dry run went by `tag`. It forgets that once it is over.
+    /// Whether this dry run selected its events by `tag`. Compares digests, since a job forgets its tag when it ends.
     pub fn went_by(&self, tag: Option<&Tag>) -> bool {
-        self.tag_check == Some(self.check_of(tag))
+        self.tag_digest == Some(self.digest_of(tag))
     }
 
-    /// The job that does what this dry run has counted.
+    /// A new job that does what this dry run has counted. `tag` must be the dry run's tag, which is no longer stored.
     pub fn for_real(&self, id: Seq, tag: Option<Tag>) -> Result<Self, InvalidField> {
         if !self.can_be_confirmed() || !self.went_by(tag.as_ref()) {
             return Err(InvalidField::new("tag", "the tag must be that of a dry run that is through; count again"));
         }
+
         let work = match self.work.clone() {
-            OperatorWork::Replay(all) => OperatorWork::Replay(ReplayForAll::of(all.selection)),
+            OperatorWork::Replay(all) => OperatorWork::Replay(ReplayForAll::new(all.selection)),
             OperatorWork::Recall(recall) => {
                 let events = match recall.events {
                     RecalledEvents::Range(range) => {
@@ -94,7 +112,8 @@ impl OperatorJob {
         Ok(Self::new(id, self.accounts.only.clone(), work, None))
     }
 
-    /// A new dry run of this replay. One that ran up to its own start runs up to the new one's. `None` for a recall.
+    /// A new dry run of this replay, or `None` for a recall. If this replay's range ended at its own start, the new
+    /// range ends at the new job's start.
     pub fn counted_again(&self, id: Seq) -> Option<Self> {
         let OperatorWork::Replay(all) = &self.work else { return None };
         let mut selection = all.selection.clone();
@@ -103,23 +122,29 @@ impl OperatorJob {
         {
             *until = id.time();
         }
-        Some(Self::new(id, self.accounts.only.clone(), OperatorWork::Replay(ReplayForAll::of(selection)), Some(true)))
+
+        let work = OperatorWork::Replay(ReplayForAll::new(selection));
+        let dry_run = Some(true);
+        Some(Self::new(id, self.accounts.only.clone(), work, dry_run))
     }
 
-    /// Whether `subscription` is in its accounts, and was off already when it was started.
+    /// Whether `subscription` belongs to one of the job's accounts, and was last turned off before the job started.
     pub fn has_left_out(&self, subscription: &Subscription) -> bool {
         let is_in_scope = self.accounts.only.as_ref().is_none_or(|only| only.contains(&subscription.account));
         is_in_scope && subscription.last_off_at.is_some_and(|at| at <= self.id.time())
     }
 
-    /// As users see it.
+    /// The job's id as users see it.
     pub fn name(&self) -> String {
         format!("job_{}", self.id)
     }
 
-    /// The one account that it is about, if it is about one.
+    /// The job's account, if it covers exactly one.
     pub fn account(&self) -> Option<&AccountId> {
-        self.accounts.only.as_ref().filter(|only| only.len() == 1)?.first()
+        match self.accounts.only.as_deref() {
+            Some([account]) => Some(account),
+            _ => None,
+        }
     }
 
     pub fn kind(&self) -> &'static str {
@@ -129,6 +154,7 @@ impl OperatorJob {
         }
     }
 
+    /// How many events a recall has matched so far, or how many deliveries a replay has added or brought forward.
     pub fn matched(&self) -> u64 {
         match &self.work {
             OperatorWork::Recall(recall) => recall.matched,
@@ -137,14 +163,15 @@ impl OperatorJob {
     }
 
     pub fn stored_until(&self) -> Time {
-        self.id.time() + days(30)
+        self.id.time() + RECORD_RETENTION
     }
 
+    /// Ends the job as `done`.
     pub fn end(&mut self) {
         self.end_as(ReplayStatus::Done);
     }
 
-    /// It does nothing once the job is over.
+    /// Cancels the job, if it is still running.
     pub fn cancel(&mut self) {
         if self.status == ReplayStatus::Running {
             self.end_as(ReplayStatus::Canceled);
@@ -152,8 +179,9 @@ impl OperatorJob {
     }
 
     fn end_as(&mut self, status: ReplayStatus) {
-        (self.status, self.due_at) = (status, None);
-        // A tag can name the very person who was to be erased.
+        self.status = status;
+        self.due_at = None;
+        // Forget the tag, which can name the very person who was to be erased.
         if let OperatorWork::Recall(Recall { events: RecalledEvents::Range(range), .. }) = &mut self.work {
             range.tag = None;
         }

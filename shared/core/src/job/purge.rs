@@ -14,7 +14,7 @@ use crate::value::time::{Time, days};
 pub struct Purge {
     pub tenant: Tenant,
     pub account: AccountId,
-    /// The day on which it was booked, counted from 1970. An account has at most one purge for each.
+    /// The day on which the purge was booked, counted from 1970. An account has at most one purge for each such day.
     pub day: u64,
     pub due_at: Time,
     pub place: PurgePlace,
@@ -24,14 +24,14 @@ pub struct Purge {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum PurgePlace {
-    /// The logs of the subscriptions after this one.
+    /// The logs of the subscriptions that follow this id, or of all subscriptions if `None`.
     Logs(Option<SubscriptionId>),
     /// The events, with the feed that leads to them.
     Events,
 }
 
 impl Purge {
-    /// `None` unless the account has had a longer retention.
+    /// A new purge for `account`. `None` unless the account has had a longer retention than it has now.
     pub fn of(account: &Account, now: Time) -> Option<Self> {
         account.retentions.outlasting_until()?;
         Some(Self {
@@ -43,8 +43,8 @@ impl Purge {
         })
     }
 
-    /// The purge after a slice, or `None` if it is over. `next` is the slice's next place, or `None` if it ended a
-    /// pass that removed all from before `before`.
+    /// The purge as it stands after a slice, or `None` if the purge is over. `next` is the place at which to go on, or
+    /// `None` if the slice ended a pass. That pass removed everything from before the time `before`.
     pub fn after_slice(&self, next: Option<PurgePlace>, account: &Account, before: Time, now: Time) -> Option<Self> {
         match next {
             Some(place) => Some(Self { due_at: now, place, ..self.clone() }),

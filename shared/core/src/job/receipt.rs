@@ -1,6 +1,6 @@
-//! Which deliveries a bulk replay has made or brought forward, so that its owner can be told what came of them.
+//! Which deliveries a bulk replay has added or brought forward, so that its owner can see what came of them.
 //!
-//! The log cannot tell. A retry may be anywhere in it, and a trimmed row is not there at all.
+//! The log cannot answer that: a retry may be anywhere in the log, and a trimmed row is not there at all.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,17 +11,17 @@ use crate::job::replay::Replay;
 use crate::value::ids::{EventId, Seq, Tenant};
 use crate::value::time::Time;
 
-/// Of one slice of a replay.
+/// The deliveries that one slice of a replay added or brought forward.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Receipt {
     pub tenant: Tenant,
     pub replay: Seq,
-    /// From 0. A slice that is done twice has the same.
+    /// Counts a replay's receipts from 0. A slice that is done twice writes the same number.
     pub number: u32,
-    /// Emptied once all of them have ended.
+    /// Emptied once all of the deliveries have ended.
     pub deliveries: Vec<ReceiptEntry>,
-    /// How they ended, from then on.
+    /// How the deliveries ended. All zero until `deliveries` is emptied.
     pub ended: Arrivals,
     pub stored_until: Time,
 }
@@ -31,7 +31,7 @@ pub struct Receipt {
 pub struct ReceiptEntry {
     pub event: EventId,
     pub seq: Seq,
-    /// The request that made it. `None` for a first delivery.
+    /// The request that added the delivery. `None` for an event's first delivery.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<Seq>,
 }
@@ -47,16 +47,19 @@ impl ReceiptEntry {
 }
 
 impl Replay {
-    /// `None` if there is nothing to list, or nobody to read it.
+    /// Counts and returns the replay's next receipt. `None` if there are no `deliveries`, or if nobody would read the
+    /// receipt, as for a dry run or a part of the operator's replay.
     pub fn next_receipt(&mut self, deliveries: Vec<ReceiptEntry>) -> Option<Receipt> {
         if deliveries.is_empty() || self.dry_run || self.part_of.is_some() {
             return None;
         }
+
+        let number = self.receipts;
         self.receipts += 1;
         Some(Receipt {
             tenant: self.tenant.clone(),
             replay: self.id.clone(),
-            number: self.receipts - 1,
+            number,
             deliveries,
             ended: Arrivals::default(),
             stored_until: self.stored_until,
@@ -64,13 +67,13 @@ impl Replay {
     }
 }
 
-/// How some deliveries stand.
+/// Counts of a replay's deliveries, by their standing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Arrivals {
     pub delivered: u64,
     pub failed: u64,
     pub canceled: u64,
-    /// Waiting after an attempt of the replay's that failed.
+    /// Waiting again, after an attempt that failed since the replay began.
     pub retrying: u64,
     /// Waiting for the attempt that the replay asked for.
     pub untried: u64,
@@ -86,28 +89,30 @@ impl Arrivals {
     }
 
     pub fn add(&mut self, standing: Standing) {
-        *match standing {
+        let count = match standing {
             Standing::Delivered => &mut self.delivered,
             Standing::Failed => &mut self.failed,
             Standing::Canceled => &mut self.canceled,
             Standing::Retrying => &mut self.retrying,
             Standing::Untried => &mut self.untried,
-        } += 1;
+        };
+        *count += 1;
     }
 
-    pub fn plus(self, more: Self) -> Self {
+    pub fn plus(self, other: Self) -> Self {
         Self {
-            delivered: self.delivered + more.delivered,
-            failed: self.failed + more.failed,
-            canceled: self.canceled + more.canceled,
-            retrying: self.retrying + more.retrying,
-            untried: self.untried + more.untried,
+            delivered: self.delivered + other.delivered,
+            failed: self.failed + other.failed,
+            canceled: self.canceled + other.canceled,
+            retrying: self.retrying + other.retrying,
+            untried: self.untried + other.untried,
         }
     }
 }
 
 impl Delivery {
-    /// How it stands for a replay that began at `began`. An attempt from before that says nothing about the replay.
+    /// The delivery's standing for a replay that began at `began`. An earlier attempt says nothing about the replay, so
+    /// a delivery that has had only such attempts counts as untried.
     pub fn standing_since(&self, began: Time) -> Standing {
         match self.standing() {
             Standing::Retrying if self.attempts.last().is_some_and(|last| last.at < began) => Standing::Untried,

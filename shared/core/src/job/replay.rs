@@ -1,4 +1,10 @@
 //! The bulk replay: which events it sends again, and how far it has got.
+//!
+//! A replay goes through its [`Selection`] in slices. A *recovery* is a replay of a subscription's missing events,
+//! which also brings its waiting retries forward. A replay that is `done` may still take a *last look*: one more pass,
+//! for events that were still being published when it passed their position in the feed.
+
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -8,13 +14,19 @@ use crate::event::history::EventResult;
 use crate::job::room::Room;
 use crate::job::selection::Selection;
 use crate::job::task::Resending;
-use crate::subscription::{ReplayTurn, Subscription, gap};
+use crate::subscription::{ReplayLock, Subscription, gap};
 use crate::value::ids::{AccountId, EventId, Seq, SubscriptionId, Tenant, Uid};
 use crate::value::invalid::InvalidField;
 use crate::value::stored::is_zero;
 use crate::value::time::{Rfc3339, Time, days, minutes, seconds};
 
-/// The times that a job covers, both included. It covers nothing that is published after it was asked for.
+/// How long a replay's record is stored.
+const RECORD_RETENTION: Duration = days(30);
+const MIN_WAIT_FOR_ROOM: Duration = seconds(1);
+const MAX_WAIT_FOR_ROOM: Duration = minutes(15);
+
+/// Validates a request's `since` and `until`, and returns the times that its job covers, both included. The range ends
+/// `now` at the latest, so a job covers nothing that is published after it was requested.
 pub(crate) fn checked_range(
     since: Option<Rfc3339>,
     until: Option<Rfc3339>,
@@ -37,6 +49,7 @@ pub enum ReplayStatus {
     Canceled,
 }
 
+/// The stored record of a bulk replay to one subscription.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Replay {
@@ -44,59 +57,64 @@ pub struct Replay {
     pub account: AccountId,
     pub id: Seq,
     pub subscription: SubscriptionId,
+    /// The subscription's uid, which tells it from a later subscription with the same id.
     pub uid: Uid,
+    /// The subscription's epoch when the replay began. The replay fails if the epoch changes.
     pub epoch: u32,
     pub selection: Selection,
     pub status: ReplayStatus,
-    /// The rows that it made, or in a dry run would make.
+    /// How many rows the replay has added, or in a dry run would add.
     pub queued: u64,
-    /// The waiting rows that it brought forward, or in a dry run would.
+    /// How many waiting rows the replay has brought forward, or in a dry run would.
     #[serde(default)]
     pub retried: u64,
-    /// The waiting rows that it passed over.
+    /// How many waiting rows the replay has left as they were.
     #[serde(default)]
     pub left_pending: u64,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
+    /// Set if the replay was started as a task of Svix's API.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resending: Option<Resending>,
-    /// Whether it takes only the events that are [missing](crate::subscription::missing), and every waiting retry.
+    /// Whether this is a recovery, which takes only the [missing](crate::subscription::missing) events, and every
+    /// waiting retry.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recovers: bool,
-    /// Until a recovery has been through the log for those retries: the last row that is done.
+    /// The position up to which a recovery has searched the log for waiting retries. `None` once that search is over,
+    /// and for any other replay.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retries_after: Option<Seq>,
-    /// Whether it has turned to them.
+    /// Whether a recovery is working on the waiting retries, and not on the missing events.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_at_retries: bool,
-    /// How many [receipts](crate::job::receipt) it has written.
+    /// How many [receipts](crate::job::receipt) the replay has written.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub receipts: u32,
-    /// Of the events that it names, it leaves out those that have arrived or are waiting by the time it gets to them.
+    /// Whether a replay by event ids skips the events that have arrived or are waiting by the time it gets to them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub only_undelivered: bool,
-    /// The operator's replay that it is a part of. The account does not see it then.
+    /// The operator's replay that this replay is a part of. The account does not see such a part.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part_of: Option<Seq>,
-    /// What is left to do after [`pending_first`](Self::pending_first).
+    /// The selection that [`pending_first`](Self::pending_first) interrupted, to go on with afterwards.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub postponed: Option<Selection>,
-    /// Whether that has seen to the waiting rows.
+    /// Whether the pass over the waiting rows that [`pending_first`](Self::pending_first) began is complete.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_done_pending: bool,
-    /// The ids asked for that name no retained event.
+    /// The requested ids that name no retained event.
     pub not_found: Vec<EventId>,
+    /// Why the replay failed.
     pub error: Option<String>,
-    /// When the sweeper next works on it. A replay that is `done` has one more look, for events
-    /// that were still being published when it passed their place.
+    /// When the sweeper next works on the replay. A replay that is `done` may still be due for its last look.
     pub due_at: Option<Time>,
-    /// Only under `maxWaiting`.
+    /// How many more rows the replay may add. Set only if the policy has `maxWaiting`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub room: Option<Room>,
     pub stored_until: Time,
 }
 
-/// See the fields of [`Replay`].
+/// A replay's counts. The fields of [`Replay`] with the same names explain them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ReplayCounts {
@@ -106,13 +124,17 @@ pub struct ReplayCounts {
 }
 
 impl ReplayCounts {
+    /// How many deliveries were added or brought forward.
     pub fn matched(self) -> u64 {
         self.queued + self.retried
     }
 
-    pub(crate) fn plus(self, more: Self) -> Self {
-        let (queued, retried) = (self.queued + more.queued, self.retried + more.retried);
-        Self { queued, retried, left_pending: self.left_pending + more.left_pending }
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self {
+            queued: self.queued + other.queued,
+            retried: self.retried + other.retried,
+            left_pending: self.left_pending + other.left_pending,
+        }
     }
 }
 
@@ -143,12 +165,12 @@ impl Replay {
             error: None,
             due_at: Some(id.time()),
             room: None,
-            stored_until: id.time() + days(30),
+            stored_until: id.time() + RECORD_RETENTION,
             id,
         }
     }
 
-    /// It walks the subscription's gap.
+    /// A recovery, which covers the subscription's gap.
     pub fn recovery(id: Seq, subscription: &Subscription, now: Time) -> Self {
         let gap = gap::extent(subscription, now);
         let (since, until) = gap.as_ref().map_or((now, now), |gap| (gap.after.time(), gap.until));
@@ -157,17 +179,17 @@ impl Replay {
         Self { recovers: true, retries_after: gap.map(|gap| gap.after), ..Self::new(id, subscription, selection) }
     }
 
-    /// What its subscription must say for it to run.
-    pub fn turn(&self) -> ReplayTurn {
-        ReplayTurn { replay: self.id.clone(), last_look: self.status != ReplayStatus::Running }
+    /// The lock that the subscription must store for this replay to run.
+    pub fn turn(&self) -> ReplayLock {
+        ReplayLock { replay: self.id.clone(), last_look: self.status != ReplayStatus::Running }
     }
 
-    /// Whether the other replays of `subscription` have to wait for this one.
+    /// Whether this replay holds the lock of `subscription`, so that other replays have to wait.
     pub fn holds(&self, subscription: &Subscription) -> bool {
         self.due_at.is_some() && self.epoch == subscription.epoch && subscription.replaying == Some(self.turn())
     }
 
-    /// As users see it.
+    /// The replay's id as users see it.
     pub fn name(&self) -> String {
         format!("rpl_{}", self.id)
     }
@@ -176,61 +198,75 @@ impl Replay {
         ReplayCounts { queued: self.queued, retried: self.retried, left_pending: self.left_pending }
     }
 
-    /// Whether it may add rows, and so needs room under `maxWaiting`.
+    /// Whether the replay may add rows, and so needs room under `maxWaiting`.
     pub fn needs_room(&self) -> bool {
         let only_retries =
             matches!(&self.selection, Selection::Range { include, .. } if *include == [EventResult::Pending]);
         !self.dry_run && !only_retries
     }
 
-    /// Call when there is no room. The rows that take it up may be the very ones to bring forward, so it
-    /// does those first. False if it cannot: with `delivered` it would then send them a second time.
+    /// Switches a replay that has no room to bringing its waiting rows forward, since those may be the very rows that
+    /// take up the room.
+    ///
+    /// Returns false if there are none to switch to, or if the selection includes `delivered`: the replay would then
+    /// send their events a second time.
     pub fn pending_first(&mut self) -> bool {
         if self.recovers {
-            return self.turn_to_retries();
+            return self.switch_to_retries();
         }
-        let (whole, has) = (self.selection.clone(), |result| self.selection.includes(result));
-        if self.has_done_pending || !has(EventResult::Pending) || has(EventResult::Delivered) {
+        let has_pending_left = self.selection.includes(EventResult::Pending) && !self.has_done_pending;
+        if !has_pending_left || self.selection.includes(EventResult::Delivered) {
             return false;
         }
+
+        self.postponed = Some(self.selection.clone());
         if let Selection::Range { include, .. } = &mut self.selection {
             *include = vec![EventResult::Pending];
         }
-        self.postponed = Some(whole);
         true
     }
 
-    /// A recovery does this last if it can. A retry that failed for good would otherwise be resent as well.
-    fn turn_to_retries(&mut self) -> bool {
+    /// Switches a recovery to its waiting retries, and returns false if that work is done or there is none. A recovery
+    /// leaves the retries for last if it can. Otherwise a retry that failed for good would be resent as well.
+    fn switch_to_retries(&mut self) -> bool {
         self.is_at_retries = self.retries_after.is_some();
         self.is_at_retries
     }
 
-    /// Call once the whole selection has been walked.
+    /// Moves on from the end of the selection: to a recovery's retries, or to the postponed selection, or else to the
+    /// status `done`. Books the last look if the range reaches past the high-water mark.
     pub fn finish(&mut self) {
-        if self.turn_to_retries() {
+        if self.switch_to_retries() {
             return;
         }
         if let Some(postponed) = self.postponed.take() {
-            (self.selection, self.has_done_pending) = (postponed, true);
+            self.selection = postponed;
+            self.has_done_pending = true;
             return;
         }
-        let (was_running, created_at) = (self.status == ReplayStatus::Running, self.id.time());
+
+        let was_running = self.status == ReplayStatus::Running;
         self.status = ReplayStatus::Done;
-        let settled = high_water_mark(created_at);
+
+        let created_at = self.id.time();
+        let settled_until = high_water_mark(created_at);
         if let Selection::Range { since, until, include, after, .. } = &mut self.selection
             && was_running
             && !self.dry_run
-            && *until >= settled
+            && *until >= settled_until
             && include.contains(&EventResult::Missed)
         {
-            (*since, *include, *after) = (settled.max(*since), vec![EventResult::Missed], None);
-            self.due_at = Some(created_at + created_at.since(settled));
+            *since = settled_until.max(*since);
+            *include = vec![EventResult::Missed];
+            *after = None;
+            // The last look is due when the high-water mark reaches the replay's creation.
+            self.due_at = Some(created_at + created_at.since(settled_until));
         } else {
             self.end();
         }
     }
 
+    /// Ends the replay. If it was still running, it fails with the error `why`.
     pub fn abandon(&mut self, why: &str) {
         if self.status == ReplayStatus::Running {
             self.status = ReplayStatus::Failed;
@@ -239,7 +275,8 @@ impl Replay {
         self.end();
     }
 
-    /// It does no more work. It forgets the tag and the channel that it went by, which can name a person.
+    /// Stops all further work, and leaves the status as it is. Forgets the tag and the channel that the replay filtered
+    /// by, since they can name a person.
     pub fn end(&mut self) {
         self.due_at = None;
         if let Some(Resending::Bulk { events, .. }) = &mut self.resending {
@@ -248,7 +285,7 @@ impl Replay {
         }
     }
 
-    /// It does nothing once the replay is over.
+    /// Cancels the replay, if it is still running.
     pub fn cancel(&mut self) {
         if self.status == ReplayStatus::Running {
             self.status = ReplayStatus::Canceled;
@@ -256,9 +293,11 @@ impl Replay {
         }
     }
 
-    /// Counting what waits is a long read, so the longer it has run, the less often it looks.
+    /// Puts the replay off by a tenth of its age, within limits. Counting the waiting rows is a long read, so an older
+    /// replay counts them less often.
     pub fn wait_for_room(&mut self, now: Time) {
-        self.due_at = Some(now + (now.since(self.id.time()) / 10).clamp(seconds(1), minutes(15)));
+        let age = now.since(self.id.time());
+        self.due_at = Some(now + (age / 10).clamp(MIN_WAIT_FOR_ROOM, MAX_WAIT_FOR_ROOM));
     }
 }
 

@@ -1,5 +1,5 @@
-//! The operator's replay. It starts a bulk replay for each active subscription, its *parts*, and adds up
-//! their counts. So each part takes its account's turns, and waits for that subscription's other replays.
+//! The operator's replay. It starts a bulk replay, called a *part*, for each active subscription, and adds up the
+//! parts' counts. So each part runs in its own account's turns, and waits for the other replays of its subscription.
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -16,9 +16,9 @@ use crate::value::invalid::InvalidField;
 use crate::value::time::Rfc3339;
 
 const MAX_ACCOUNTS: usize = 1000;
-/// Every part holds them all, and looks for each.
+/// Lower than the limit of one bulk replay, since every part stores all the ids and looks each one up.
 const MAX_EVENT_IDS: usize = 100;
-/// They are listed in the job's one item. With more than this running, it starts no further account.
+/// The job starts no further account while this many parts are running, since its one item lists them all.
 const MAX_RUNNING_PARTS: usize = 1000;
 
 /// The body of a bulk replay, and `accounts`.
@@ -41,6 +41,7 @@ pub struct NewReplayForAll {
 }
 
 impl NewReplayForAll {
+    /// Validates the request, and returns the job to store.
     pub fn job(self, id: Seq) -> Result<OperatorJob, InvalidField> {
         let Self { accounts, since, until, r#type, include, event_ids, dry_run } = self;
         if accounts.as_ref().is_some_and(|accounts| !(1..=MAX_ACCOUNTS).contains(&accounts.len())) {
@@ -53,35 +54,43 @@ impl NewReplayForAll {
                 format!("may list at most {MAX_EVENT_IDS} ids here; use since for more"),
             ));
         }
+
         let selection = NewReplay { since, until, r#type, include, event_ids, dry_run }.selection(id.time())?;
-        Ok(OperatorJob::new(id, accounts, OperatorWork::Replay(ReplayForAll::of(selection)), dry_run))
+        Ok(OperatorJob::new(id, accounts, OperatorWork::Replay(ReplayForAll::new(selection)), dry_run))
     }
 }
 
+/// The progress of the operator's replay.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ReplayForAll {
     pub selection: Selection,
+    /// Whether the job has been through all of its accounts.
     pub has_started_all: bool,
-    /// How many parts.
+    /// How many parts have been started.
     pub started: u64,
-    /// The parts that ended early, because their subscription was turned off or deleted.
+    /// How many parts ended early, because their subscription was turned off or deleted.
     pub stopped: u64,
-    /// The subscriptions that got no part, because the server had turned them off, or their owners had paused them.
+    /// How many subscriptions got no part because the server had turned them off.
     #[serde(default)]
     pub left_off: u64,
+    /// How many subscriptions got no part because their owners had paused them.
     #[serde(default)]
     pub left_paused: u64,
+    /// The tenant and the id of each part that was last seen running.
     pub running: Vec<(Tenant, Seq)>,
-    of_ended: ReplayCounts,
-    of_running: ReplayCounts,
-    /// The ids asked for that no part has found so far.
+    /// The sum over the parts that have ended.
+    #[serde(rename = "ofEnded")]
+    ended_counts: ReplayCounts,
+    /// The sum over the parts in `running`.
+    #[serde(rename = "ofRunning")]
+    running_counts: ReplayCounts,
+    /// The requested event ids that no part has found so far.
     pub unseen: Vec<EventId>,
 }
 
 impl ReplayForAll {
-    pub(crate) fn of(selection: Selection) -> Self {
-        let (running, of_ended, of_running) = Default::default();
+    pub(crate) fn new(selection: Selection) -> Self {
         let unseen = if let Selection::Ids { ids, .. } = &selection { ids.clone() } else { Vec::new() };
         Self {
             selection,
@@ -90,27 +99,32 @@ impl ReplayForAll {
             stopped: 0,
             left_off: 0,
             left_paused: 0,
-            running,
-            of_ended,
-            of_running,
+            running: Vec::new(),
+            ended_counts: ReplayCounts::default(),
+            running_counts: ReplayCounts::default(),
             unseen,
         }
     }
 
     pub fn counts(&self) -> ReplayCounts {
-        self.of_ended.plus(self.of_running)
+        self.ended_counts.plus(self.running_counts)
     }
 
     pub fn may_start_more(&self) -> bool {
         !self.has_started_all && self.running.len() < MAX_RUNNING_PARTS
     }
 
-    /// The part for `subscription`. It has the same id if a slice is done twice. `None` if the subscription is off.
+    /// Lists a part for `subscription` as running, and returns the part to store. The part gets the same id if a slice
+    /// is done twice. A subscription that is off is only counted, and gives `None`.
     pub fn start_part(&mut self, job: &Seq, dry_run: bool, subscription: &Subscription) -> Option<Replay> {
         if let Some(by) = subscription.disabled_by {
-            *(if by == DisabledBy::Server { &mut self.left_off } else { &mut self.left_paused }) += 1;
+            match by {
+                DisabledBy::Server => self.left_off += 1,
+                DisabledBy::User => self.left_paused += 1,
+            }
             return None;
         }
+
         let digest = Sha256::digest(format!("{job}{}", subscription.uid));
         let id = Seq::new(job.time(), u64::from_be_bytes(digest[..8].try_into().expect("is 8 bytes")));
         self.running.push((subscription.tenant.clone(), id.clone()));
@@ -118,18 +132,27 @@ impl ReplayForAll {
         Some(Replay { dry_run, part_of: Some(job.clone()), ..Replay::new(id, subscription, self.selection.clone()) })
     }
 
-    /// Takes those of `running` that are still stored, as they stand now.
+    /// Brings the counts up to date. `parts` are the current records of the parts in `running`. A part that is no
+    /// longer stored counts as stopped.
     pub fn add_up(&mut self, parts: &[Replay]) {
         self.stopped += (self.running.len() - parts.len()) as u64;
-        (self.running, self.of_running) = Default::default();
+        self.running.clear();
+        self.running_counts = ReplayCounts::default();
+
         for part in parts {
-            if part.status == ReplayStatus::Running {
-                self.running.push((part.tenant.clone(), part.id.clone()));
-                self.of_running = self.of_running.plus(part.counts());
-            } else {
-                self.stopped += u64::from(part.status != ReplayStatus::Done);
-                self.of_ended = self.of_ended.plus(part.counts());
-                self.unseen.retain(|id| part.status != ReplayStatus::Done || part.not_found.contains(id));
+            match part.status {
+                ReplayStatus::Running => {
+                    self.running.push((part.tenant.clone(), part.id.clone()));
+                    self.running_counts = self.running_counts.plus(part.counts());
+                }
+                ReplayStatus::Done => {
+                    self.ended_counts = self.ended_counts.plus(part.counts());
+                    self.unseen.retain(|id| part.not_found.contains(id));
+                }
+                ReplayStatus::Failed | ReplayStatus::Canceled => {
+                    self.ended_counts = self.ended_counts.plus(part.counts());
+                    self.stopped += 1;
+                }
             }
         }
     }

@@ -7,33 +7,31 @@ use serde::{Deserialize, Serialize};
 use crate::value::ids::Seq;
 use crate::value::time::{Time, minutes};
 
-/// New events take up room too, so a count is good for only so long.
-const GOOD_FOR: Duration = minutes(1);
+/// How long a count of the room is trusted. New events take up room too.
+const COUNT_MAX_AGE: Duration = minutes(1);
 
+/// A replay's count of the room that is left under `maxWaiting`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Room {
-    /// A count that takes several slices. It has found `waiting` rows from `before` on.
-    Counting {
-        before: Seq,
-        waiting: u64,
-    },
-    Left {
-        count: u64,
-        counted_at: Time,
-    },
+    /// The count takes several slices and is under way. It goes backwards through the log, and has found `waiting` rows
+    /// from the position `before` on.
+    Counting { before: Seq, waiting: u64 },
+    /// The count is complete, and there is room for `count` more rows.
+    Left { count: u64, counted_at: Time },
 }
 
 impl Room {
-    /// `None` if it has to be counted.
+    /// How many more rows fit. `None` if the room has to be counted, because the count is incomplete, too old or used
+    /// up.
     pub fn left(&self, now: Time) -> Option<u64> {
         match *self {
-            Self::Left { count: count @ 1.., counted_at } if now < counted_at + GOOD_FOR => Some(count),
+            Self::Left { count: count @ 1.., counted_at } if now < counted_at + COUNT_MAX_AGE => Some(count),
             Self::Left { .. } | Self::Counting { .. } => None,
         }
     }
 
-    /// Takes up room for `rows`. False if none is left then.
+    /// Takes up room for `rows` rows, and returns whether any room is left.
     pub fn take(&mut self, rows: u64) -> bool {
         let Self::Left { count, .. } = self else { return false };
         *count = count.saturating_sub(rows);

@@ -14,7 +14,7 @@ use crate::value::time::{Rfc3339, Time};
 
 pub const MAX_EVENT_IDS: usize = 1000;
 
-/// `ids`, each once.
+/// Checks the number of `ids`, and returns them without duplicates.
 pub(crate) fn checked_event_ids(mut ids: Vec<EventId>) -> Result<Vec<EventId>, InvalidField> {
     if !(1..=MAX_EVENT_IDS).contains(&ids.len()) {
         return Err(InvalidField::new("eventIds", format!("must list 1 to {MAX_EVENT_IDS} ids; use since for more")));
@@ -24,30 +24,36 @@ pub(crate) fn checked_event_ids(mut ids: Vec<EventId>) -> Result<Vec<EventId>, I
     Ok(ids)
 }
 
+/// The events that a bulk replay covers, and its place among them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Selection {
+    /// The events in the feed from `since` to `until`, both included.
     Range {
         since: Time,
         until: Time,
+        /// Takes only the events whose type matches.
         kind: Option<TypePattern>,
+        /// Takes only the events that have had one of these results at the subscription.
         include: Vec<EventResult>,
-        /// The last feed entry that is done.
+        /// The position of the last feed entry that is done.
         after: Option<Seq>,
     },
+    /// The events with the given ids.
     Ids {
         ids: Vec<EventId>,
-        /// How many of them are done.
+        /// How many of `ids` are done.
         done: usize,
     },
 }
 
 impl Selection {
+    /// Whether this is a range that takes the events with `result`.
     pub fn includes(&self, result: EventResult) -> bool {
         matches!(self, Self::Range { include, .. } if include.contains(&result))
     }
 
-    /// Moves its place past `count` more events. Those of a range end at the feed position `last`.
+    /// Moves the place past `count` more events. For a range, `last` is the feed position of the last of these events.
     pub fn pass(&mut self, count: usize, last: Option<&Seq>) {
         match self {
             Self::Range { after, .. } => *after = last.cloned().or(after.take()),
@@ -72,6 +78,7 @@ pub struct NewReplay {
 }
 
 impl NewReplay {
+    /// Validates the request, and returns the events that it selects.
     pub fn selection(self, now: Time) -> Result<Selection, InvalidField> {
         match self {
             Self { event_ids: Some(ids), since: None, until: None, r#type: None, include: None, .. } => {

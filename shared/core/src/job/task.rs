@@ -10,6 +10,9 @@ use crate::event::history::EventResult;
 use crate::value::ids::{AccountId, Seq, Tenant};
 use crate::value::ksuid::Ksuid;
 
+/// How a task's id begins.
+pub const PREFIX: &str = "qtask_";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum TaskKind {
@@ -19,7 +22,7 @@ pub enum TaskKind {
     Expunge,
 }
 
-/// Leads to a job, which has the same id.
+/// An entry in the list of tasks. It leads to the job that has the same id.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Task {
     pub id: Seq,
@@ -28,25 +31,22 @@ pub struct Task {
     pub tenant: Tenant,
 }
 
-/// How a task's id begins.
-pub const PREFIX: &str = "qtask_";
-
 impl Task {
-    /// The id of its job, if `text` is a task's id.
+    /// The id of the task's job, if `text` is a task's id.
     pub fn id_in(text: &str) -> Option<Seq> {
         Ksuid::read(PREFIX, text).map(|id| id.seq)
     }
 }
 
-/// What makes a bulk replay a task. Each delivery that it makes gets one attempt.
+/// Which events a bulk replay sends when it runs as a task. Each delivery that such a replay adds gets one attempt.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Resending {
-    /// What has failed. What waits for a retry has that now.
+    /// The events that have failed. A delivery that waits for a retry is retried now.
     Recover,
-    /// What has had no delivery to the subscription, be it that the subscription was off or came later.
+    /// The events that have had no delivery to the subscription, because it was off or was created later.
     Missing,
-    /// All that the subscription asks for, unless these say otherwise.
+    /// All the events that the subscription asks for, narrowed by these filters.
     Bulk { events: EventFilter, standing: Option<Standing>, status_class: Option<StatusClass> },
 }
 
@@ -59,6 +59,7 @@ impl Resending {
         }
     }
 
+    /// The results that the replay's selection includes.
     pub fn include(&self) -> Vec<EventResult> {
         match self {
             Self::Recover => vec![EventResult::Failed, EventResult::Pending],
@@ -67,15 +68,20 @@ impl Resending {
         }
     }
 
+    /// Whether the task filters by standing or status class, and so needs an event's rows.
     pub fn looks_at_rows(&self) -> bool {
         matches!(self, Self::Bulk { standing, status_class, .. } if standing.is_some() || status_class.is_some())
     }
 
-    /// `rows` are an event's at the subscription.
+    /// Whether an event passes the filters on standing and status class. `rows` are the event's rows at the
+    /// subscription.
     pub fn takes_rows(&self, rows: &[Delivery]) -> bool {
-        let (Self::Bulk { standing, status_class, .. }, row) = (self, deciding(rows)) else { return true };
+        let Self::Bulk { standing, status_class, .. } = self else { return true };
+        let row = deciding(rows);
         let last_class = row.and_then(|row| row.attempts.last()).map(StatusClass::of);
-        (standing.is_none() || *standing == row.map(Delivery::standing))
-            && (status_class.is_none() || *status_class == last_class)
+
+        let standing_matches = standing.is_none() || *standing == row.map(Delivery::standing);
+        let class_matches = status_class.is_none() || *status_class == last_class;
+        standing_matches && class_matches
     }
 }

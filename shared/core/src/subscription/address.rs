@@ -5,8 +5,10 @@ use std::sync::LazyLock;
 
 use ipnet::IpNet;
 
+/// All of IPv4, and IPv6's global unicast range.
 static GLOBAL: LazyLock<Vec<IpNet>> = LazyLock::new(|| networks(&["0.0.0.0/0", "2000::/3"]));
 
+/// The parts of [`GLOBAL`] that are not on the public internet.
 static SPECIAL: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     networks(&[
         "0.0.0.0/8",       // this network
@@ -31,10 +33,11 @@ static SPECIAL: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     ])
 });
 
+/// The networks that the operator's settings may open to deliveries.
 static PRIVATE: LazyLock<Vec<IpNet>> =
     LazyLock::new(|| networks(&["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"]));
 
-/// Clouds' metadata services that lie within those.
+/// The cloud metadata services whose addresses lie within [`PRIVATE`].
 static METADATA: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     networks(&[
         "fd00:ec2::/32",          // AWS
@@ -53,10 +56,12 @@ pub(crate) fn is_public(address: IpAddr) -> bool {
     within(&GLOBAL) && !within(&SPECIAL)
 }
 
+/// Whether all of `network` lies within one private network.
 pub(crate) fn is_private(network: IpNet) -> bool {
     PRIVATE.iter().any(|private| private.contains(&network))
 }
 
+/// Whether all of `network` lies within the addresses of a metadata service in [`METADATA`].
 pub(crate) fn is_metadata(network: IpNet) -> bool {
     METADATA.iter().any(|metadata| metadata.contains(&network))
 }

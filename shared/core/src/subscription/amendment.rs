@@ -1,4 +1,5 @@
-//! Changing a part of a subscription's headers, `auth` or `tls`. Those cannot be read back, so a form cannot send them whole.
+//! Changing only a part of a subscription's headers, `auth` or `tls`. The stored values cannot be read back, so a form
+//! cannot send them whole.
 
 use std::collections::BTreeMap;
 
@@ -9,22 +10,26 @@ use crate::subscription::change::SubscriptionChange;
 use crate::subscription::confidential::{Confidential, Reach};
 use crate::value::invalid::InvalidField;
 
-/// What it leaves out stays as it is stored.
+/// A partial change of headers, `auth` and `tls`. Whatever the amendment leaves out keeps its stored value.
 #[derive(Clone, Default)]
 pub struct Amendment {
-    /// Each is set, or removed if it has no value.
+    /// The headers to set. A header whose value is `None` is removed.
     pub headers: BTreeMap<String, Option<String>>,
-    /// Its empty fields keep their values, unless it is of another type or names another token server.
+    /// The new `auth`. Its empty fields keep their stored values, unless it is of another type or names another token
+    /// server.
     pub auth: Option<Auth>,
+    /// This field, `certificate` and `key` are the parts of `tls`. `None` keeps a part, and `Some(None)` removes it.
     pub ca: Option<Option<String>>,
     pub certificate: Option<Option<String>>,
     pub key: Option<Option<String>>,
 }
 
-/// A change, with an amendment and what is stored made whole in it.
+/// The result of merging an [`Amendment`] with the stored values.
 pub struct Amended {
+    /// The change to apply, in which the amended headers, `auth` and `tls` are complete.
     pub change: SubscriptionChange,
-    /// `change` without those of its headers, `auth` and `tls` that still hold something that was stored.
+    /// Like `change`, but with headers, `auth` and `tls` only where the user entered them in full, so that they hold no
+    /// stored value.
     entered: SubscriptionChange,
 }
 
@@ -33,32 +38,43 @@ impl Amendment {
         self.headers.is_empty() && self.auth.is_none() && !self.touches_tls()
     }
 
-    /// A token server that it names must pass the guard.
+    /// The URL of the OAuth2 token server that the amendment names, which has to pass the URL guard.
     pub fn token_url(&self) -> Option<&str> {
         self.auth.as_ref()?.token_url().filter(|url| !url.is_empty())
     }
 
-    pub fn applied(&self, to: &SubscriptionChange, stored: &Confidential) -> Result<Amended, InvalidField> {
-        let (mut change, mut entered) = (to.clone(), to.clone());
+    /// Merges the amendment with the `stored` values, and adds the result to the change `base`.
+    pub fn applied(&self, base: &SubscriptionChange, stored: &Confidential) -> Result<Amended, InvalidField> {
+        let mut change = base.clone();
+        let mut entered = base.clone();
+
         if !self.headers.is_empty() {
             let headers = stored.credentials.headers.edited(&self.headers);
             let headers = headers.map_err(|why| InvalidField::new("headers", why.0))?;
             let is_all_new = headers.names().iter().all(|name| self.headers.contains_key(name));
             change.headers = Some(Some(headers));
-            entered.headers = change.headers.clone().filter(|_| is_all_new);
+            entered.headers = if is_all_new { change.headers.clone() } else { None };
         }
+
         if let Some(typed) = &self.auth {
-            // Nothing hidden may follow a new URL, so a client that is entered again for one is taken as it is.
-            let is_entered_again = to.url.is_some() && matches!(typed, Auth::Oauth2(_)) && typed.mistakes().is_empty();
-            let kept = stored.access.auth.as_ref().filter(|_| !is_entered_again);
-            let auth = kept.map_or(typed.clone(), |stored| filled_from(typed, stored));
-            entered.auth = (auth == *typed).then(|| Some(auth.clone()));
+            // No stored value may follow a new URL. So an OAuth2 client that is entered in full along with a URL is
+            // taken as it is, without the stored optional fields.
+            let is_entered_again =
+                base.url.is_some() && matches!(typed, Auth::Oauth2(_)) && typed.mistakes().is_empty();
+            let auth = match &stored.access.auth {
+                Some(stored_auth) if !is_entered_again => merge_auth(typed, stored_auth),
+                _ => typed.clone(),
+            };
+            let is_all_new = auth == *typed;
             change.auth = Some(Some(auth));
+            entered.auth = if is_all_new { change.auth.clone() } else { None };
         }
+
         if self.touches_tls() {
-            let tls = self.tls_over(stored.access.tls.as_ref());
-            entered.tls = (tls == self.tls_over(None)).then(|| tls.clone());
+            let tls = self.merge_tls(stored.access.tls.as_ref());
+            let is_all_new = tls == self.merge_tls(None);
             change.tls = Some(tls);
+            entered.tls = if is_all_new { change.tls.clone() } else { None };
         }
         Ok(Amended { change, entered })
     }
@@ -67,7 +83,8 @@ impl Amendment {
         self.ca.is_some() || self.certificate.is_some() || self.key.is_some()
     }
 
-    fn tls_over(&self, stored: Option<&Tls>) -> Option<Tls> {
+    /// The `stored` TLS settings with the amended parts replaced. `None` if no part is left.
+    fn merge_tls(&self, stored: Option<&Tls>) -> Option<Tls> {
         let kept = |field: fn(&Tls) -> &Option<String>| stored.and_then(|stored| field(stored).clone());
         let tls = Tls {
             ca: self.ca.clone().unwrap_or(kept(|tls| &tls.ca)),
@@ -79,25 +96,28 @@ impl Amendment {
 }
 
 impl Amended {
-    /// What stays of a part may go no further than the whole part could.
+    /// A refusal for each of headers, `auth` and `tls` that would send a stored value further than `reach` allows. A
+    /// field that keeps only some of its stored values is as restricted as a field that keeps them all.
     pub fn beyond_reach(&self, subscription: &Subscription, stored: &Confidential, reach: Reach) -> Vec<InvalidField> {
         self.entered.beyond_reach(subscription, stored, reach)
     }
 }
 
-fn filled_from(typed: &Auth, stored: &Auth) -> Auth {
-    let or = |typed: &String, stored: &String| if typed.is_empty() { stored.clone() } else { typed.clone() };
+/// `typed`, with its empty fields filled from `stored`. Nothing is filled in if `typed` is of another type or names
+/// another token server.
+fn merge_auth(typed: &Auth, stored: &Auth) -> Auth {
+    let or_stored = |typed: &String, stored: &String| if typed.is_empty() { stored.clone() } else { typed.clone() };
     match (typed, stored) {
         (Auth::Basic { user, password }, Auth::Basic { user: old_user, password: old_password }) => {
-            Auth::Basic { user: or(user, old_user), password: or(password, old_password) }
+            Auth::Basic { user: or_stored(user, old_user), password: or_stored(password, old_password) }
         }
         (Auth::Oauth2(new), Auth::Oauth2(old)) if new.token_url.is_empty() || new.token_url == old.token_url => {
             let mut params = old.params.clone();
             params.0.extend(new.params.0.clone());
             Auth::Oauth2(Oauth2 {
                 token_url: old.token_url.clone(),
-                client_id: or(&new.client_id, &old.client_id),
-                client_secret: or(&new.client_secret, &old.client_secret),
+                client_id: or_stored(&new.client_id, &old.client_id),
+                client_secret: or_stored(&new.client_secret, &old.client_secret),
                 scope: new.scope.clone().or(old.scope.clone()),
                 audience: new.audience.clone().or(old.audience.clone()),
                 params,

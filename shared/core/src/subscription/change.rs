@@ -27,6 +27,9 @@ use crate::value::invalid::InvalidField;
 use crate::value::metadata::Metadata;
 use crate::value::time::{Time, hours, seconds};
 
+/// How long the old secret goes on signing after a rotation that names no `graceSeconds`.
+const DEFAULT_GRACE: Duration = hours(24);
+
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schema(as = NewWebhook)]
@@ -57,20 +60,24 @@ impl NewSubscription {
         SecretChoice { text: self.secret.as_ref(), key_type: self.key_type }
     }
 
-    /// Checks all but its URLs. `random` is its secret unless it brings one, and `format` is the one in force.
+    /// Validates everything but the URLs, and returns the parts that are stored encrypted. `random` becomes the secret
+    /// unless the request has one. `format` is the format that the subscription will use.
     pub fn confidential(&self, random: &Secret, format: &Format, brand: &Brand) -> Result<Confidential, InvalidField> {
-        let (alias, headers) = (self.alias.as_ref(), self.headers.as_ref());
-        InvalidField::first_of(mistakes_in(alias, headers, self.auth.as_ref(), self.tls.as_ref(), brand))?;
-        let (secret, headers) =
-            (self.secret_choice().or_random(random, format)?, self.headers.clone().unwrap_or_default());
+        let mistakes =
+            mistakes_in(self.alias.as_ref(), self.headers.as_ref(), self.auth.as_ref(), self.tls.as_ref(), brand);
+        InvalidField::first_of(mistakes)?;
+
+        let secret = self.secret_choice().or_random(random, format)?;
+        let headers = self.headers.clone().unwrap_or_default();
         let confidential = Confidential {
             credentials: Credentials { secret, retired: Vec::new(), headers },
             access: Access { auth: self.auth.clone(), tls: self.tls.clone() },
         };
-        confidential.check_beside(format).map(|()| confidential)
+        confidential.check_header_conflicts(format)?;
+        Ok(confidential)
     }
 
-    /// `url` is its URL as the guard passed it.
+    /// Builds the record to store. `url` is the request's URL after it has passed the URL guard.
     pub fn build(
         self,
         account: &Account,
@@ -145,6 +152,7 @@ impl From<SubscriptionChange> for NewSubscription {
     }
 }
 
+/// The mistakes in the fields that a new subscription and a change have in common.
 fn mistakes_in(
     alias: Option<&Alias>,
     headers: Option<&CustomHeaders>,
@@ -195,46 +203,52 @@ pub struct SubscriptionChange {
 }
 
 impl SubscriptionChange {
-    /// All that needs neither the subscription nor the guard.
+    /// Validates whatever can be checked without the stored subscription and the URL guard.
     pub fn check(&self, brand: &Brand) -> Result<(), InvalidField> {
         InvalidField::first_of(self.mistakes(brand))
     }
 
-    /// All that [`check`](Self::check) would refuse, one after another.
+    /// Every mistake that [`check`](Self::check) looks for, and not only the first.
     pub fn mistakes(&self, brand: &Brand) -> Vec<InvalidField> {
         mistakes_in(
-            self.alias.iter().flatten().next(),
-            self.headers.iter().flatten().next(),
-            self.auth.iter().flatten().next(),
-            self.tls.iter().flatten().next(),
+            self.alias.as_ref().and_then(Option::as_ref),
+            self.headers.as_ref().and_then(Option::as_ref),
+            self.auth.as_ref().and_then(Option::as_ref),
+            self.tls.as_ref().and_then(Option::as_ref),
             brand,
         )
     }
 
-    /// Refuses a header that would be set in two places. `format` is the one that is in force after the change.
-    /// It looks only if the change bears on that, or a later change of the account's format could refuse even a pause.
+    /// Refuses the change if a header would then be set in two places. `format` is the format after the change.
+    ///
+    /// A change that leaves `headers`, `format` and `auth` alone always passes. Otherwise a conflict that came from a
+    /// change of the account's format would make even a pause fail.
     pub fn check_beside(&self, stored: &Confidential, format: &Format) -> Result<(), InvalidField> {
         if self.headers.is_none() && self.format.is_none() && self.auth.is_none() {
             return Ok(());
         }
         let mut changed = stored.clone();
         self.apply_to_confidential(&mut changed);
-        changed.check_beside(format)
+        changed.check_header_conflicts(format)
     }
 
     fn apply_to_confidential(&self, Confidential { credentials, access }: &mut Confidential) {
         if let Some(headers) = &self.headers {
             credentials.headers = headers.clone().unwrap_or_default();
         }
-        access.auth = self.auth.clone().unwrap_or(access.auth.take());
-        access.tls = self.tls.clone().unwrap_or(access.tls.take());
+        set_if_given(&mut access.auth, &self.auth);
+        set_if_given(&mut access.tls, &self.tls);
     }
 
+    /// The URL of the OAuth2 token server, if the change names one.
     pub fn token_url(&self) -> Option<&str> {
         self.auth.as_ref()?.as_ref()?.token_url()
     }
 
-    /// `url` is the change's URL as the guard passed it, if it has one. `inherited` is the account's format.
+    /// Applies the change to `subscription` and its decrypted `confidential` parts. After an error, `subscription` may
+    /// be partly changed.
+    ///
+    /// `url` is the change's URL, if any, after it has passed the URL guard. `inherited` is the account's format.
     pub fn apply(
         &self,
         subscription: &mut Subscription,
@@ -257,16 +271,18 @@ impl SubscriptionChange {
         if let Some(channels) = &self.channels {
             subscription.channels = channels.clone().unwrap_or_default();
         }
-        subscription.alias = self.alias.clone().unwrap_or(subscription.alias.take());
-        subscription.description = self.description.clone().unwrap_or(subscription.description.take());
-        subscription.filter = self.filter.clone().unwrap_or(subscription.filter.take());
-        subscription.rate_limit = self.rate_limit.unwrap_or(subscription.rate_limit);
-        subscription.format = self.format.clone().unwrap_or(subscription.format.take());
+        set_if_given(&mut subscription.alias, &self.alias);
+        set_if_given(&mut subscription.description, &self.description);
+        set_if_given(&mut subscription.filter, &self.filter);
+        set_if_given(&mut subscription.rate_limit, &self.rate_limit);
+        set_if_given(&mut subscription.format, &self.format);
+
         self.check_beside(confidential, subscription.format_or(inherited))?;
         self.apply_to_confidential(confidential);
         if self.headers.is_some() {
             subscription.header_names = confidential.credentials.headers.names();
         }
+
         match self.active {
             Some(true) => subscription.resume(now),
             Some(false) => subscription.pause(policy, now),
@@ -275,20 +291,21 @@ impl SubscriptionChange {
         Ok(())
     }
 
-    /// The stored credentials that would go further than `reach`. Ask before [`Self::apply`].
+    /// A refusal for each of the stored `headers`, `auth` and `tls` that this change would send further than `reach`
+    /// allows. `subscription` and `stored` are the state before the change.
     pub(crate) fn beyond_reach(
         &self,
         subscription: &Subscription,
         stored: &Confidential,
         reach: Reach,
     ) -> Vec<InvalidField> {
-        let leaves = |reach: Reach| self.url.as_ref().is_some_and(|new| !reach.covers(&subscription.url, new));
+        let url_leaves = |reach: Reach| self.url.as_ref().is_some_and(|new| !reach.covers(&subscription.url, new));
         // The client's certificate is shown to the token server too.
-        let asks_elsewhere = |reach: Reach| {
-            let mut known = stored.token_url().into_iter().chain([subscription.url.as_str()]);
-            self.token_url().is_some_and(|new| !known.any(|old| reach.covers(old, new)))
+        let token_url_leaves = |reach: Reach| {
+            let mut trusted_urls = stored.token_url().into_iter().chain([subscription.url.as_str()]);
+            self.token_url().is_some_and(|new| !trusted_urls.any(|old| reach.covers(old, new)))
         };
-        // An authority alone is no credential, and is trusted for a whole host.
+        // A certificate authority without a client key is no credential, so it may follow the URL within its host.
         let has_key = stored.access.tls.as_ref().is_some_and(|tls| tls.key.is_some());
         let tls_reach = if has_key { reach } else { Reach::SameHost };
 
@@ -296,16 +313,24 @@ impl SubscriptionChange {
         let keeps_auth = self.auth.is_none() && stored.access.auth.is_some();
         let keeps_tls = self.tls.is_none() && stored.access.tls.is_some();
         let exposed = [
-            ("headers", keeps_headers && leaves(reach)),
-            ("auth", keeps_auth && leaves(reach)),
-            ("tls", keeps_tls && (leaves(tls_reach) || asks_elsewhere(tls_reach))),
+            ("headers", keeps_headers && url_leaves(reach)),
+            ("auth", keeps_auth && url_leaves(reach)),
+            ("tls", keeps_tls && (url_leaves(tls_reach) || token_url_leaves(tls_reach))),
         ];
-        let place = if leaves(Reach::SameHost) { "host" } else { "URL" };
+
+        let place = if url_leaves(Reach::SameHost) { "host" } else { "URL" };
         let refusal = |(field, _)| {
             let remedy = format!("send {field} again with the new URL, or null to clear it");
             InvalidField::new(field, format!("what is stored is not sent to a new {place}; {remedy}"))
         };
         exposed.into_iter().filter(|(_, is_exposed)| *is_exposed).map(refusal).collect()
+    }
+}
+
+/// Overwrites `field`, unless the change left it out.
+fn set_if_given<T: Clone>(field: &mut T, given: &Option<T>) {
+    if let Some(value) = given {
+        *field = value.clone();
     }
 }
 
@@ -322,15 +347,19 @@ pub struct Rotation {
 }
 
 impl Rotation {
-    /// The secret that follows `current`.
+    /// The secret that replaces `current`: the request's own, or else one that is made from `random`.
     pub fn next_secret(&self, current: &Secret, random: &Secret, format: &Format) -> Result<Secret, InvalidField> {
         let kept_type = (self.secret.is_none() && current.public_key().is_some()).then_some(KeyType::Ed25519);
         SecretChoice { text: self.secret.as_ref(), key_type: self.key_type.or(kept_type) }.or_random(random, format)
     }
 
+    /// How long the old secret goes on signing.
     pub fn grace(&self) -> Result<Duration, InvalidField> {
-        let grace = Some(self.grace_seconds.map_or(hours(24), seconds)).filter(|grace| *grace <= LONGEST_GRACE);
-        grace.ok_or_else(|| InvalidField::new("graceSeconds", "must be from 0 to 2592000, which is 30 days"))
+        let grace = self.grace_seconds.map_or(DEFAULT_GRACE, seconds);
+        if grace > LONGEST_GRACE {
+            return Err(InvalidField::new("graceSeconds", "must be from 0 to 2592000, which is 30 days"));
+        }
+        Ok(grace)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Whether a subscription is working, as its owner is told.
+//! Whether a subscription is working, as shown to its owner.
 
 use crate::account::policy::Policy;
 use crate::delivery::Delivery;
@@ -8,26 +8,31 @@ use crate::value::time::{Time, seconds};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum SubscriptionCondition {
+    /// The server turned the subscription off.
     TurnedOff(Cause),
+    /// A user turned the subscription off.
     Paused,
-    /// With the last error.
+    /// Attempts are failing. Holds the last error.
     Failing(String),
-    /// Its latest attempt was delivered, at this time.
+    /// The latest attempt, made at this time, was delivered.
     Healthy(Time),
-    /// Its latest deliveries have had no attempt yet.
+    /// The latest deliveries have had no attempt yet.
     Waiting,
-    /// Nothing tells.
+    /// No recent attempt or waiting delivery shows whether the endpoint works.
     Untried,
 }
 
 impl Subscription {
-    /// `latest` are its newest rows. The failure clock alone will not do: no ping starts it, and it lapses.
+    /// The subscription's condition, judged by its failure clock and by `latest`, its newest rows, newest first. The
+    /// clock alone is not enough: a failed ping does not start it, and it lapses.
     pub fn condition(&self, latest: &[Delivery], policy: &Policy, now: Time) -> SubscriptionCondition {
         let clock = self.failure_clock(policy, now);
         let since_turned_on = latest.iter().filter(|row| row.epoch == self.epoch);
         let attempts = since_turned_on.filter_map(|row| row.attempts.last()).filter(|attempt| attempt.url == self.url);
-        // Of two at one moment, the newer row's counts.
-        match (self.disabled_by, clock, attempts.rev().max_by_key(|attempt| attempt.at)) {
+        // Of two attempts at the same moment, the attempt of the newer row wins.
+        let last_attempt = attempts.rev().max_by_key(|attempt| attempt.at);
+
+        match (self.disabled_by, clock, last_attempt) {
             (Some(DisabledBy::Server), ..) => {
                 let is_gone =
                     policy.disable_on_gone && clock.is_some_and(|clock| clock.last_error.contains("answered 410"));
@@ -35,17 +40,21 @@ impl Subscription {
             }
             (Some(DisabledBy::User), ..) => SubscriptionCondition::Paused,
             (None, Some(clock), _) => SubscriptionCondition::Failing(clock.last_error.clone()),
-            (None, None, Some(last)) => {
-                last.error.clone().map_or(SubscriptionCondition::Healthy(last.at), SubscriptionCondition::Failing)
-            }
+            (None, None, Some(attempt)) => match &attempt.error {
+                Some(error) => SubscriptionCondition::Failing(error.clone()),
+                None => SubscriptionCondition::Healthy(attempt.at),
+            },
             (None, None, None) if latest.iter().any(|row| row.waiting().is_some()) => SubscriptionCondition::Waiting,
             (None, None, None) => SubscriptionCondition::Untried,
         }
     }
 
-    /// When it will be turned off, if its attempts go on failing.
+    /// When the subscription will be turned off, if its attempts go on failing.
     pub fn turns_off_at(&self, policy: &Policy, now: Time) -> Option<Time> {
-        let clock = self.failure_clock(policy, now).filter(|_| self.is_active())?;
+        if !self.is_active() {
+            return None;
+        }
+        let clock = self.failure_clock(policy, now)?;
         Some(clock.since + seconds(policy.disable_after))
     }
 }

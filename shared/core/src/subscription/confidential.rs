@@ -1,4 +1,4 @@
-//! All that a subscription stores encrypted, and the rules that keep it from reaching anyone else.
+//! The parts of a subscription that are stored encrypted, and the rules that keep them from reaching anyone else.
 
 use serde_json::json;
 
@@ -11,12 +11,14 @@ use crate::value::invalid::InvalidField;
 
 const AUTHORIZATION: &str = "authorization";
 
+/// A subscription's secrets, custom headers, `auth` and `tls`, decrypted.
 #[derive(Clone)]
 pub struct Confidential {
     pub credentials: Credentials,
     pub access: Access,
 }
 
+/// A [`Confidential`], encrypted for storing.
 pub struct SealedConfidential {
     pub credentials: Sealed,
     pub access: Option<SealedAccess>,
@@ -29,7 +31,8 @@ impl PartialEq for Confidential {
 }
 
 impl Confidential {
-    pub(crate) fn check_beside(&self, format: &Format) -> Result<(), InvalidField> {
+    /// Refuses a header that more than one of `format`, the custom headers and `auth` would set.
+    pub(crate) fn check_header_conflicts(&self, format: &Format) -> Result<(), InvalidField> {
         check_headers(format, &self.credentials.headers.names(), self.access.auth.is_some())
     }
 
@@ -39,22 +42,25 @@ impl Confidential {
 }
 
 impl Subscription {
-    /// Whether its account may have this `format`.
+    /// Refuses `format` as the account's format if this subscription would inherit it, and a header would then be set
+    /// in two places.
     pub fn check_inheriting(&self, format: &Format) -> Result<(), InvalidField> {
-        let checked = check_headers(format, &self.header_names, self.access_summary().auth_type.is_some());
-        let in_its_name =
-            |why| InvalidField::new("format", format!("does not go with the subscription {}: {why}", self.id));
-        if self.format.is_some() { Ok(()) } else { checked.map_err(in_its_name) }
+        if self.format.is_some() {
+            return Ok(());
+        }
+        let has_auth = self.access_summary().auth_type.is_some();
+        check_headers(format, &self.header_names, has_auth)
+            .map_err(|why| InvalidField::new("format", format!("does not go with the subscription {}: {why}", self.id)))
     }
 }
 
-/// No header may be set in two places, since only one of them would count.
-fn check_headers(format: &Format, own: &[String], has_auth: bool) -> Result<(), InvalidField> {
-    let has = |name: &str| own.iter().any(|own| own.eq_ignore_ascii_case(name));
-    if let Some(name) = format.header_names().find(|name| has(name)) {
+/// Refuses a header that would be set in two places, since only one of the two values would be sent.
+fn check_headers(format: &Format, custom_names: &[String], has_auth: bool) -> Result<(), InvalidField> {
+    let is_custom = |name: &str| custom_names.iter().any(|custom| custom.eq_ignore_ascii_case(name));
+    if let Some(name) = format.header_names().find(|name| is_custom(name)) {
         return Err(InvalidField::new("headers", format!("{name} is set by the format; take it out of `headers`")));
     }
-    if has_auth && has(AUTHORIZATION) {
+    if has_auth && is_custom(AUTHORIZATION) {
         return Err(InvalidField::new("headers", "Authorization is set by `auth`; keep one of the two"));
     }
     if has_auth && format.header_names().any(|name| name.eq_ignore_ascii_case(AUTHORIZATION)) {
@@ -70,19 +76,22 @@ fn check_headers(format: &Format, own: &[String], has_auth: bool) -> Result<(), 
 /// could point them at a server or a path of their own would learn them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
-    /// For an account's keys, links and tokens.
+    /// Only to the very same URL. Applies to an account's keys, links and tokens.
     SameUrl,
-    /// For the operator: any port and path of the host, but not from HTTPS to HTTP.
+    /// To any port and path of the same host, but not from HTTPS to HTTP. Applies to the operator.
     SameHost,
 }
 
 impl Reach {
-    /// Whether what was entrusted to `old` may go to `new`.
+    /// Whether credentials that were entered for the URL `old` may be sent to the URL `new`.
     pub(crate) fn covers(self, old: &str, new: &str) -> bool {
         let (Ok(old), Ok(new)) = (pasted_url(old), pasted_url(new)) else { return false };
         match self {
             Self::SameUrl => old == new,
-            Self::SameHost => old.host() == new.host() && (old.scheme(), new.scheme()) != ("https", "http"),
+            Self::SameHost => {
+                let is_downgrade = old.scheme() == "https" && new.scheme() == "http";
+                old.host() == new.host() && !is_downgrade
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Telling an account that the server turned one of its subscriptions off.
+//! The notice to an account that the server has turned one of its subscriptions off.
 
 use std::time::Duration;
 
@@ -8,8 +8,12 @@ use crate::subscription::failure_clock::Failing;
 use crate::value::ids::{EventId, Uid};
 use crate::value::time::{Time, days, doubled, hours, minutes};
 
-const GIVE_UP_ON_MAIL: Duration = days(7);
+/// The wait after the first try at the email. The wait doubles with each further try.
+const FIRST_MAIL_RETRY: Duration = minutes(2);
+const LONGEST_MAIL_RETRY: Duration = hours(6);
+const GIVE_UP_ON_MAIL_AFTER: Duration = days(7);
 
+/// Why the server turned a subscription off.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Cause {
@@ -19,11 +23,13 @@ pub enum Cause {
     Gone,
 }
 
-/// What is still to be told about one turning-off by the server: first the event, then the email.
+/// A pending notice that the server has turned a subscription off. It goes out first as an event, then as an email.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DisabledNotice {
+    /// The subscription's epoch just after it was turned off.
     pub epoch: u32,
+    /// When the subscription was turned off.
     pub at: Time,
     pub url: String,
     pub cause: Cause,
@@ -32,11 +38,12 @@ pub struct DisabledNotice {
     pub announced: bool,
     /// How often the email has been tried.
     pub tries: u32,
+    /// When the sweeper next works on the notice.
     pub due_at: Time,
 }
 
 impl DisabledNotice {
-    /// The same on every try, so that the event is published once.
+    /// The id of the `webhook.disabled` event. Every try gets the same id, so the event is published once.
     pub fn event_id(&self, subscription: &Uid) -> EventId {
         EventId::derived(format!("disabled\0{subscription}\0{}", self.epoch).as_bytes())
     }
@@ -44,11 +51,12 @@ impl DisabledNotice {
     /// Records the event as published, and claims this try at the email by booking the next.
     pub fn claim_mail(&mut self, now: Time) {
         self.announced = true;
-        self.due_at = now + doubled(minutes(2), self.tries).min(hours(6));
+        self.due_at = now + doubled(FIRST_MAIL_RETRY, self.tries).min(LONGEST_MAIL_RETRY);
         self.tries += 1;
     }
 
+    /// Whether the notice is so old that an email that fails is not tried again.
     pub fn is_stale(&self, now: Time) -> bool {
-        now >= self.at + GIVE_UP_ON_MAIL
+        now >= self.at + GIVE_UP_ON_MAIL_AFTER
     }
 }

@@ -1,7 +1,9 @@
-//! Where a subscription's [missing](crate::subscription::missing) events may be, so that counting them need not walk its retention.
+//! Where a subscription's [missing](crate::subscription::missing) events may be, so that counting them need not read
+//! its whole retention.
 //!
-//! The *gap* is a stretch of time. It takes in every event that is missing, and every delivery that waits for a retry.
-//! Whoever stores a delivery that has fallen behind widens it first. Only a walk that has looked at each event narrows it.
+//! The *gap* is a time range that includes every missing event, and every delivery that waits for a retry. A delivery
+//! is *behind* once it has failed or is delayed, and the gap is widened before such a row is stored. Only a scan that
+//! has checked each event narrows the gap. A *look* is the sweeper's chore of making such a scan.
 
 use std::time::Duration;
 
@@ -16,20 +18,22 @@ use crate::value::ids::Seq;
 use crate::value::time::{Time, days, minutes};
 
 /// A delivery that has had no attempt may wait for this long before it counts as behind.
-const PATIENCE: Duration = minutes(1);
+const MAX_UNTRIED_WAIT: Duration = minutes(1);
 /// The gap grows by this much more than it must, so that a stream of failures seldom writes the subscription.
 const MARGIN: Duration = minutes(2);
-/// By then the first retries are over.
-const FIRST_LOOK: Duration = minutes(10);
-const SOONEST_LOOK: Duration = minutes(1);
-const LATEST_LOOK: Duration = days(1);
+/// How long after a gap opens the sweeper first looks at it. By then the first retries are over.
+const FIRST_LOOK_DELAY: Duration = minutes(10);
+const MIN_LOOK_INTERVAL: Duration = minutes(1);
+const MAX_LOOK_INTERVAL: Duration = days(1);
 
+/// The time range in which a subscription's events may be missing.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Gap {
-    /// Functions of format 3 or before may have failed its deliveries, and those note nothing.
+    /// Any event may be missing: functions of format 3 or earlier may have failed deliveries, and they widen no gap.
     #[default]
     Unknown,
+    /// No event is missing, and no delivery waits for a retry.
     Closed,
     Open(OpenGap),
 }
@@ -37,13 +41,14 @@ pub enum Gap {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OpenGap {
-    /// A place in the feed and the log. Nothing up to it is missing or waiting.
+    /// Where the gap starts in the feed and the log. Nothing up to this position is missing or waiting.
     after: Seq,
-    /// While the subscription is off, the gap has no end, whatever this says.
+    /// Where the gap ends. While the subscription is off, the gap has no end, whatever this field says.
     until: Time,
-    /// When the sweeper next tries to narrow it.
+    /// When the sweeper next tries to narrow the gap.
     look_at: Time,
-    /// Since when it has had no reason to expect that this will work.
+    /// Since when there has been no reason to expect that a look will narrow the gap. The wait between looks grows from
+    /// this time.
     stuck_since: Time,
 }
 
@@ -53,7 +58,7 @@ impl OpenGap {
     }
 }
 
-/// The part of the feed and the log that a count must walk.
+/// The part of the feed and the log that a count of missing events must scan.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Extent {
     pub after: Seq,
@@ -67,24 +72,25 @@ impl Gap {
 }
 
 impl Delivery {
-    /// Whether its subscription's gap must take it in before it is stored like this.
+    /// Whether the row has failed or is delayed, so that its subscription's gap must include it before it is stored. A
+    /// ping is never behind.
     pub(crate) fn is_behind(&self) -> bool {
-        let is_put_aside = self.waiting().is_some_and(|waiting| {
-            let is_late = waiting.rescues > 0 || waiting.next_at > self.created_at() + PATIENCE;
+        let is_delayed = self.waiting().is_some_and(|waiting| {
+            let is_late = waiting.rescues > 0 || waiting.next_at > self.created_at() + MAX_UNTRIED_WAIT;
             is_late || waiting.held_by.is_some() || waiting.put_offs > 0
         });
         let has_failed = matches!(self.standing(), Standing::Retrying | Standing::Failed);
-        self.trigger != Trigger::Ping && (has_failed || is_put_aside)
+        self.trigger != Trigger::Ping && (has_failed || is_delayed)
     }
 }
 
-/// `None` if nothing is missing or waiting.
+/// The range to scan for missing events and waiting retries. `None` if the gap is closed.
 pub fn extent(subscription: &Subscription, now: Time) -> Option<Extent> {
     // A publisher's clock may be ahead.
     let latest = now + CLOCK_SKEW;
     match &subscription.gap {
         Gap::Closed => None,
-        Gap::Unknown => Some(Extent { after: first_place(subscription), until: latest }),
+        Gap::Unknown => Some(Extent { after: earliest_position(subscription), until: latest }),
         Gap::Open(open) => {
             let until = if subscription.is_active() { open.until.min(latest) } else { latest };
             Some(Extent { after: open.after.clone(), until })
@@ -92,20 +98,22 @@ pub fn extent(subscription: &Subscription, now: Time) -> Option<Extent> {
     }
 }
 
-/// Takes in `row`, if it is behind. `is_free` if the subscription is being written anyway.
+/// Widens the gap to include `row`, if the row is behind. If the subscription `is_written_anyway`, the gap's end also
+/// moves a margin past the row, which saves later writes.
 ///
-/// A resend's event needs nothing. If it can still go missing, no walk has passed it.
-pub fn widen_for(subscription: &mut Subscription, row: &Delivery, is_free: bool, now: Time) {
+/// For a resend, the gap need not be widened to the event: if the event can still go missing, no scan has narrowed the
+/// gap past it.
+pub fn widen_for(subscription: &mut Subscription, row: &Delivery, is_written_anyway: bool, now: Time) {
     if row.is_behind() {
-        let ahead = if is_free { MARGIN } else { Duration::ZERO };
+        let ahead = if is_written_anyway { MARGIN } else { Duration::ZERO };
         widen(subscription, row.created_at(), row.created_at(), now);
-        extend(subscription, row.created_at() + ahead);
+        extend_end(subscription, row.created_at() + ahead);
     }
 }
 
-/// Takes in the times from `since` to `until`.
+/// Widens the gap to include the times from `since` to `until`. An end that has to move gets a margin too.
 pub fn widen(subscription: &mut Subscription, since: Time, until: Time, now: Time) {
-    let wider = OpenGap::new(Seq::first_at(since - MARGIN), until + MARGIN, now + FIRST_LOOK, now);
+    let wider = OpenGap::new(Seq::first_at(since - MARGIN), until + MARGIN, now + FIRST_LOOK_DELAY, now);
     match &mut subscription.gap {
         Gap::Unknown => {}
         Gap::Closed => subscription.gap = Gap::Open(wider),
@@ -120,42 +128,46 @@ pub fn widen(subscription: &mut Subscription, since: Time, until: Time, now: Tim
     }
 }
 
-/// Turning it off also closes the rows that are not behind yet.
+/// Widens the gap over the last few minutes, since turning a subscription off also closes the rows that are not behind
+/// yet.
 pub(crate) fn widen_at_turning_off(subscription: &mut Subscription, now: Time) {
     widen(subscription, now - RESCUED_WITHIN, now, now);
 }
 
-/// Publishers may take it for off a little longer.
+/// Widens the gap over the time in which publishers may still treat the subscription as off.
 pub(crate) fn widen_at_turning_on(subscription: &mut Subscription, now: Time) {
     widen(subscription, now, now + TURNED_ON_WITHIN, now);
 }
 
-/// For the sweeper to narrow. It may be called only once every running function notes what falls behind.
+/// Replaces an unknown gap with an open gap over the subscription's whole life, for the sweeper to narrow. That is
+/// sound only once the upgrade gate has risen, since functions of format 3 widen no gap.
 pub fn open_if_unknown(subscription: &mut Subscription, now: Time) {
     if subscription.gap.is_unknown() {
-        subscription.gap = Gap::Open(OpenGap::new(first_place(subscription), now + MARGIN, now, now));
+        subscription.gap = Gap::Open(OpenGap::new(earliest_position(subscription), now + MARGIN, now, now));
     }
 }
 
-/// Takes in that a walk of `walked` has found nothing missing or waiting up to the place `clear_to`.
-pub fn narrow(subscription: &mut Subscription, walked: &Extent, clear_to: &Seq, began: Time) {
+/// Narrows or closes the gap, after a scan of `scanned` has found nothing missing or waiting up to the position
+/// `clear_to`. `began` is when the scan began.
+pub fn narrow(subscription: &mut Subscription, scanned: &Extent, clear_to: &Seq, began: Time) {
     let is_active = subscription.is_active();
     let Gap::Open(open) = &mut subscription.gap else { return };
-    // It has been widened meanwhile, to where the walk did not look.
-    if open.after < walked.after {
+    // The gap has been widened meanwhile, to where the scan did not look.
+    if open.after < scanned.after {
         return;
     }
-    // Publishes may still be under way past the mark.
+
+    // Publishes may still be under way past the high-water mark.
     let clear_to = clear_to.clone().min(Seq::first_at(high_water_mark(began)));
     if is_active && clear_to >= Seq::last_at(open.until) {
         subscription.gap = Gap::Closed;
     } else if clear_to > open.after {
         open.after = clear_to;
-        open.stuck_since = open.stuck_since.max(began - FIRST_LOOK);
+        open.stuck_since = open.stuck_since.max(began - FIRST_LOOK_DELAY);
     }
 }
 
-/// When the sweeper should try to narrow the gap. That of a subscription that is off only grows.
+/// When the sweeper should try to narrow the gap. `None` while the subscription is off, since its gap then only grows.
 pub fn look_at(subscription: &Subscription) -> Option<Time> {
     match &subscription.gap {
         Gap::Open(open) if subscription.is_active() => Some(open.look_at),
@@ -163,29 +175,33 @@ pub fn look_at(subscription: &Subscription) -> Option<Time> {
     }
 }
 
-/// The wait doubles with each look that gets no further. If a missing event is in the way, `missing_until` is the
-/// end of its retention. Only its owner can settle it sooner, and the next count or replay then hastens the look.
+/// Books the next look. The wait doubles with each look that gets no further.
+///
+/// If a missing event is in the way, `missing_until` is the end of that event's retention, and the look waits until
+/// then. Only the owner can settle the event sooner, and the next count or replay then hastens the look.
 pub fn put_off_look(subscription: &mut Subscription, missing_until: Option<Time>, now: Time) {
     if let Gap::Open(open) = &mut subscription.gap {
-        let doubled = now + now.since(open.stuck_since).clamp(SOONEST_LOOK, LATEST_LOOK);
-        open.look_at = missing_until.map_or(doubled, |until| until.max(now + LATEST_LOOK));
+        let doubled = now + now.since(open.stuck_since).clamp(MIN_LOOK_INTERVAL, MAX_LOOK_INTERVAL);
+        open.look_at = missing_until.map_or(doubled, |until| until.max(now + MAX_LOOK_INTERVAL));
     }
 }
 
-/// For when there is reason to expect that much of the gap has been settled.
+/// Makes the next look due now and resets the doubling wait, for when much of the gap has probably been settled.
 pub fn hasten_look(subscription: &mut Subscription, now: Time) {
     if let Gap::Open(open) = &mut subscription.gap {
-        (open.look_at, open.stuck_since) = (open.look_at.min(now), now);
+        open.look_at = open.look_at.min(now);
+        open.stuck_since = now;
     }
 }
 
-fn extend(subscription: &mut Subscription, until: Time) {
+fn extend_end(subscription: &mut Subscription, until: Time) {
     if let Gap::Open(open) = &mut subscription.gap {
         open.until = open.until.max(until);
     }
 }
 
-fn first_place(subscription: &Subscription) -> Seq {
+/// A position before all of the subscription's events and rows.
+fn earliest_position(subscription: &Subscription) -> Seq {
     Seq::first_at(subscription.created_at - MARGIN)
 }
 

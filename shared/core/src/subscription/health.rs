@@ -1,4 +1,5 @@
-//! A subscription's failure clock and its rest, and when they turn it off.
+//! How attempts affect a subscription: failures run its failure clock, which can turn it off, and a time-out gives it a
+//! rest.
 
 use std::time::Duration;
 
@@ -11,9 +12,12 @@ use crate::subscription::failure_clock::Failing;
 use crate::subscription::{DisabledBy, Subscription, gap};
 use crate::value::time::{Time, hours, minutes, seconds};
 
-const REST: Duration = seconds(15);
-/// An endpoint that fails, or fails every other time, must not make its subscription a hot item.
+/// How long attempts are put off after a time-out.
+const REST_DURATION: Duration = seconds(15);
+/// How often failures may write the failure clock. An endpoint that always fails, or fails every other time, must not
+/// make its subscription a hot item.
 const FAILURE_WRITE_INTERVAL: Duration = minutes(1);
+/// How often the sweeper checks a failing subscription while a hold covers it.
 const CHECK_INTERVAL_WHILE_HELD: Duration = hours(1);
 
 /// What the operator can list subscriptions by.
@@ -27,77 +31,101 @@ pub enum Health {
 }
 
 impl Subscription {
-    /// `None` if it is well, or paused. A clock that has lapsed counts until the sweeper has cleared it.
+    /// Whether the subscription is failing or was turned off by the server. `None` if it is healthy or paused. A
+    /// failure clock that has lapsed still counts until the sweeper has cleared it.
     pub fn health(&self) -> Option<Health> {
         match self.disabled_by {
             None => self.failing.as_ref().map(|_| Health::Failing),
-            Some(by) => (by == DisabledBy::Server).then_some(Health::Off),
+            Some(DisabledBy::Server) => Some(Health::Off),
+            Some(DisabledBy::User) => None,
         }
     }
 
-    /// When the sweeper should see whether its failure clock has run out, or has lapsed.
+    /// When the sweeper should check whether the failure clock has run out or has lapsed.
     pub fn health_check_at(&self) -> Option<Time> {
-        self.check_at.or_else(|| Some(self.failing.as_ref().filter(|_| self.is_active())?.surely_lapsed_at()))
+        if self.check_at.is_some() || !self.is_active() {
+            return self.check_at;
+        }
+        self.failing.as_ref().map(Failing::surely_lapsed_at)
     }
 
-    /// The failure clock, if it is running. It stands still while the subscription is off.
+    /// The failure clock, unless it has lapsed. The clock does not lapse while the subscription is off.
     pub fn failure_clock(&self, policy: &Policy, now: Time) -> Option<&Failing> {
         self.failing.as_ref().filter(|failing| !self.is_active() || !failing.has_lapsed(policy, now))
     }
 
-    /// Takes in an attempt at `delivery`. Most attempts change nothing, and so cost no write.
-    pub fn observe(&mut self, delivery: &Delivery, tried: &AttemptResult, policy: &Policy) {
+    /// Updates the failure clock with an attempt at `delivery`. A 410 turns the subscription off if the policy says so.
+    /// Most attempts change nothing, and so cost no write.
+    pub fn observe(&mut self, delivery: &Delivery, attempt: &AttemptResult, policy: &Policy) {
         // An attempt at a URL that has been changed since says nothing about the new one.
-        if !self.is_active() || delivery.epoch != self.epoch || tried.url != self.url {
+        if !self.is_active() || delivery.epoch != self.epoch || attempt.url != self.url {
             return;
         }
-        let Some(last_error) = tried.outcome.error_without_url() else {
-            self.last_failure_at = self.failing.as_ref().map(|failing| failing.last_at).or(self.last_failure_at);
-            return self.clear_failure_clock();
+
+        let Some(last_error) = attempt.outcome.error_without_url() else {
+            // The attempt was delivered.
+            if let Some(failing) = &self.failing {
+                self.last_failure_at = Some(failing.last_at);
+            }
+            self.clear_failure_clock();
+            return;
         };
-        let now = tried.ended;
+
+        let now = attempt.ended;
         let running = self.failure_clock(policy, now);
         let failing = Failing { since: running.map_or(now, |clock| clock.since), last_at: now, last_error };
-        if policy.disable_on_gone && tried.verdict() == Verdict::Gone {
+        if policy.disable_on_gone && attempt.verdict() == Verdict::Gone {
             self.failing = Some(failing.clone());
-            return self.disable(Cause::Gone, failing, policy, now);
+            self.disable(Cause::Gone, failing, policy, now);
+            return;
         }
+
         let check_at = failing.runs_out_at(policy);
-        let is_news = match running {
+        let is_worth_writing = match running {
             Some(clock) => check_at != self.check_at || now >= clock.last_at + FAILURE_WRITE_INTERVAL,
             None => self.last_failure_at.is_none_or(|at| now >= at + FAILURE_WRITE_INTERVAL),
         };
-        if is_news && delivery.trigger != Trigger::Ping {
+        if is_worth_writing && delivery.trigger != Trigger::Ping {
             self.failing = Some(failing);
             self.check_at = check_at;
         }
     }
 
-    /// After a time-out it rests, unless another attempt got through meanwhile.
-    pub fn rest_if_hanging(&mut self, tried: &AttemptResult, others_got_through: bool) {
-        if tried.verdict() == Verdict::TimedOut && !others_got_through && tried.url == self.url {
-            self.rest(tried.ended);
+    /// Starts a rest if `attempt` timed out at the current URL, unless other attempts got through meanwhile.
+    pub fn rest_if_hanging(&mut self, attempt: &AttemptResult, others_got_through: bool) {
+        if attempt.verdict() == Verdict::TimedOut && !others_got_through && attempt.url == self.url {
+            self.rest(attempt.ended);
         }
     }
 
-    /// Starts a rest. Time-outs within the same second share one write.
+    /// Starts or extends a rest. Time-outs within a second of each other share one write.
     pub(crate) fn rest(&mut self, now: Time) {
-        if self.rest_until.is_none_or(|until| until + seconds(1) <= now + REST) {
-            self.rest_until = Some(now + REST);
+        if self.rest_until.is_none_or(|until| until + seconds(1) <= now + REST_DURATION) {
+            self.rest_until = Some(now + REST_DURATION);
         }
     }
 
+    /// When the rest ends, if the subscription is resting.
     pub(crate) fn resting_until(&self, now: Time) -> Option<Time> {
         self.rest_until.filter(|until| now < *until)
     }
 
-    /// Turns it off if its failure clock has run out, and otherwise books the next check.
-    /// The time for which `holds` kept attempts from it does not count.
+    /// Turns the subscription off if its failure clock has run out, clears a clock that has lapsed, and otherwise books
+    /// the next check. The time during which `holds` stopped its attempts does not count.
     pub fn check_health(&mut self, holds: &[Hold], policy: &Policy, now: Time) {
-        let Some(failing) = self.failing.clone().filter(|_| self.is_active()) else { return self.check_at = None };
+        let failing = match &self.failing {
+            Some(failing) if self.is_active() => failing.clone(),
+            _ => {
+                self.check_at = None;
+                return;
+            }
+        };
+
         let holds: Vec<&Hold> = holds.iter().filter(|hold| hold.concerns(self)).collect();
-        let counted = Failing { since: failing.since + Hold::time_held(&holds, failing.since, now), ..failing.clone() };
-        self.check_at = counted.runs_out_at(policy);
+        let time_held = Hold::time_held(&holds, failing.since, now);
+        let without_holds = Failing { since: failing.since + time_held, ..failing.clone() };
+        self.check_at = without_holds.runs_out_at(policy);
+
         if self.check_at.is_none() && failing.has_lapsed(policy, now) {
             self.clear_failure_clock();
         } else if holds.iter().any(|hold| hold.released_at.is_none()) {
@@ -107,7 +135,8 @@ impl Subscription {
         }
     }
 
-    /// Has the sweeper look again, because the account's policy is changing.
+    /// Makes the health check, the look at the gap and the trim due now, where they apply, because the account's policy
+    /// is changing to `policy`.
     pub fn reconsider(&mut self, policy: &Policy, now: Time) {
         if self.is_active() && self.failing.is_some() {
             self.check_at = Some(now);
@@ -186,11 +215,11 @@ mod tests {
 
     #[test]
     fn it_rests_only_after_a_time_out_with_nothing_getting_through() {
-        for (tried, others, rests) in
+        for (attempt, others, rests) in
             [(timed_out(0), false, true), (timed_out(0), true, false), (answered(500, 0), false, false)]
         {
             let mut subscription = subscription();
-            subscription.rest_if_hanging(&tried, others);
+            subscription.rest_if_hanging(&attempt, others);
             assert_eq!(subscription.resting_until(at(14)), rests.then(|| at(15)));
         }
     }

@@ -1,4 +1,4 @@
-//! Which events a subscription wants: by type, and by what stands in their data.
+//! Which events a subscription wants: by their type, and by the values in their data.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -15,12 +15,19 @@ use crate::value::invalid::Invalid;
 use crate::value::stored::Unchecked;
 use crate::value::unique_keys::UniqueKeys;
 
+const MAX_TYPE_PATTERNS: usize = 200;
+const MAX_FILTER_POINTERS: usize = 20;
+const MAX_FILTER_BYTES: usize = 4096;
+const MAX_POINTER_DEPTH: usize = 16;
+
 checked_text!(
+    /// An event type, a prefix such as `invoice.*`, or `*` for every type.
     TypePattern,
     |text| text == "*" || is_event_type(text) || is_prefix(text),
     "must be an event type (invoice.paid), a prefix (invoice.* or orders/*) or *"
 );
 
+/// Whether `text` is an event type followed by a separator and `*`.
 fn is_prefix(text: &str) -> bool {
     let Some(start) = text.strip_suffix('*') else { return false };
     TYPE_SEPARATORS.iter().filter_map(|separator| start.strip_suffix(separator)).any(is_event_type)
@@ -34,13 +41,14 @@ impl TypePattern {
         }
     }
 
-    /// Whether any type matches both.
+    /// Whether some event type matches both patterns.
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        let takes_in = |a: &Self, b: &Self| a.0.strip_suffix('*').is_some_and(|prefix| b.0.starts_with(prefix));
-        self == other || takes_in(self, other) || takes_in(other, self)
+        let covers = |a: &Self, b: &Self| a.0.strip_suffix('*').is_some_and(|prefix| b.0.starts_with(prefix));
+        self == other || covers(self, other) || covers(other, self)
     }
 }
 
+/// The event types that a subscription wants. The default is every type.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Vec<TypePattern>")]
 pub struct TypePatterns(Vec<TypePattern>);
@@ -74,11 +82,13 @@ impl TryFrom<Vec<TypePattern>> for TypePatterns {
 
     fn try_from(patterns: Vec<TypePattern>) -> Result<Self, Invalid> {
         let rule = r#"must list 1 to 200 types or prefixes; ["*"] takes every event"#;
-        Invalid::unless((1..=200).contains(&patterns.len()), rule).map(|()| Self(patterns))
+        Invalid::unless((1..=MAX_TYPE_PATTERNS).contains(&patterns.len()), rule)?;
+        Ok(Self(patterns))
     }
 }
 
-/// What filters and schemas read: `data`, or the JSON in it if it is text that was published as JSON.
+/// The JSON that filters and schemas read. That is `data` itself, unless `data` is a string that holds JSON and was
+/// published with a JSON content type. Then it is the JSON inside the string.
 pub fn content_of<'a>(data: &'a RawValue, content_type: Option<&ContentType>) -> Cow<'a, RawValue> {
     if !content_type.is_some_and(is_json) {
         return Cow::Borrowed(data);
@@ -93,7 +103,8 @@ fn is_json(content_type: &ContentType) -> bool {
     parsed.is_ok_and(|media| media.subtype() == mime::JSON || media.suffix() == Some(mime::JSON))
 }
 
-/// Other products' operators that have no `$`, in lower case. A filter would compare them as data, and match nothing.
+/// The comparison operators of other products' filters that have no `$`, in lower case. A filter would compare them as
+/// data, and match nothing.
 const OPERATOR_WORDS: [&str; 22] = [
     "anything-but",
     "between",
@@ -119,7 +130,7 @@ const OPERATOR_WORDS: [&str; 22] = [
     "suffix",
 ];
 
-/// The first name in `wanted` that was plainly meant as an operator.
+/// The first field name in `wanted` that was plainly meant as a comparison operator.
 fn operator_in(wanted: &Value) -> Option<&str> {
     let is_operator_word = |name: &String| {
         name.starts_with(['<', '>', '=', '!']) || OPERATOR_WORDS.contains(&name.to_lowercase().as_str())
@@ -135,7 +146,7 @@ fn operator_in(wanted: &Value) -> Option<&str> {
     }
 }
 
-/// Refuses what would be compared as it stands, where its writer meant a comparison or a wildcard.
+/// Refuses a rule that was meant as a comparison or a wildcard, since a filter would match it literally.
 fn check_has_no_operator(pointer: &str, wanted: &Value) -> Result<(), Invalid> {
     let operator = if pointer.starts_with('$') && !pointer.contains('.') { Some(pointer) } else { operator_in(wanted) };
     if let Some(operator) = operator {
@@ -150,7 +161,7 @@ fn check_has_no_operator(pointer: &str, wanted: &Value) -> Result<(), Invalid> {
     )
 }
 
-/// JSON Pointers into `data`, each with the value, or the list of values, that must stand there.
+/// JSON Pointers into an event's `data`, each with the value that must be found there, or a list of allowed values.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "UniqueKeys<Value>")]
 pub struct Filter(BTreeMap<String, Value>);
@@ -167,17 +178,21 @@ impl TryFrom<BTreeMap<String, Value>> for Filter {
     type Error = Invalid;
 
     fn try_from(rules: BTreeMap<String, Value>) -> Result<Self, Invalid> {
-        Invalid::unless(rules.len() <= 20, "may hold at most 20 pointers")?;
+        Invalid::unless(rules.len() <= MAX_FILTER_POINTERS, "may hold at most 20 pointers")?;
         let size = serde_json::to_string(&rules).map_or(usize::MAX, |json| json.len());
-        Invalid::unless(size <= 4096, "may be at most 4,096 bytes of JSON")?;
+        Invalid::unless(size <= MAX_FILTER_BYTES, "may be at most 4,096 bytes of JSON")?;
+
         for (pointer, wanted) in &rules {
             check_has_no_operator(pointer, wanted)?;
-            let escapes_hold = pointer.split('~').skip(1).all(|rest| rest.starts_with(['0', '1']));
+            let has_valid_escapes = pointer.split('~').skip(1).all(|rest| rest.starts_with(['0', '1']));
             Invalid::unless(
-                (pointer.is_empty() || pointer.starts_with('/')) && escapes_hold,
+                (pointer.is_empty() || pointer.starts_with('/')) && has_valid_escapes,
                 format!("{pointer:?} is not a JSON Pointer; write one like /customer/country"),
             )?;
-            Invalid::unless(pointer.matches('/').count() <= 16, format!("{pointer:?} is more than 16 levels deep"))?;
+            Invalid::unless(
+                pointer.matches('/').count() <= MAX_POINTER_DEPTH,
+                format!("{pointer:?} is more than 16 levels deep"),
+            )?;
             Invalid::unless(
                 wanted.as_array().is_none_or(|choices| !choices.is_empty()),
                 format!("{pointer:?} has an empty list, which nothing matches; list a value"),
@@ -188,10 +203,11 @@ impl TryFrom<BTreeMap<String, Value>> for Filter {
 }
 
 impl Filter {
+    /// Whether `data` satisfies every rule of the filter.
     pub(crate) fn accepts(&self, data: &Document<'_>) -> bool {
         self.0.iter().all(|(pointer, wanted)| {
             let choices = wanted.as_array().map_or(std::slice::from_ref(wanted), Vec::as_slice);
-            data.at(pointer).is_some_and(|found| choices.iter().any(|one| found.equals(one)))
+            data.at(pointer).is_some_and(|found| choices.iter().any(|choice| found.equals(choice)))
         })
     }
 }

@@ -1,4 +1,4 @@
-//! The one definition of a missing event.
+//! The one definition of a missing event. See [`Subscription::lacks`].
 
 use serde::{Deserialize, Serialize};
 
@@ -11,44 +11,48 @@ use crate::subscription::Subscription;
 use crate::value::ids::Seq;
 use crate::value::time::Time;
 
-/// Every publish reads the subscription, so it must stay small. An earlier one matters only for an event that was
-/// being resent during each of the later ones.
+/// How many dismissals a subscription keeps. Every publish reads the subscription, so it must stay small. An older
+/// dismissal matters only for an event that was being resent during each of the newer dismissals.
 const MAX_DISMISSALS: usize = 5;
 
-/// The owner's word that what was missing at one moment is not wanted.
+/// The owner's decision that the events that were missing at one moment are not wanted.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dismissal {
+    /// The moment of the dismissal.
     pub at: Seq,
-    /// The subscription's at that moment. It had closed every delivery of an earlier one.
+    /// The subscription's epoch at that moment. Every delivery of an earlier epoch was closed by then.
     pub epoch: u32,
 }
 
-/// How one delivery stands, be it still in the log or not.
+/// What is known of one delivery, whether its row is still in the log or has been trimmed.
 #[derive(Debug, Clone)]
 pub struct Trace {
-    made: Seq,
+    /// The delivery's seq, which says when it was created.
+    seq: Seq,
     standing: Standing,
-    /// `None` while it waits, and where it does not matter.
+    /// `None` while the delivery waits, and for a vanished first delivery, whose end does not matter.
     ended: Option<Ended>,
 }
 
 impl Trace {
+    /// The trace of a row as the log shows it: a waiting row that can no longer be sent counts as closed.
     pub fn of_row(row: &Delivery, subscription: &Subscription, policy: &Policy, now: Time) -> Self {
         let closed = row.closed_if_unsendable(subscription, policy, now);
         let shown = closed.as_ref().unwrap_or(row);
-        Self { made: row.id.seq.clone(), standing: shown.standing(), ended: shown.ended() }
+        Self { seq: row.id.seq.clone(), standing: shown.standing(), ended: shown.ended() }
     }
 
-    /// `None` unless the pointer's row has been trimmed.
+    /// The trace of the row that `pointer` leads to. `None` unless that row has been trimmed.
     pub fn of_trimmed(pointer: &Pointer, event: &Event, policy: &Policy) -> Option<Self> {
         let at_the_latest = Ended { at: pointer.finished_by(event, policy), epoch: u32::MAX, in_flight_until: None };
         let ended = Some(pointer.ended.unwrap_or(at_the_latest));
-        Some(Self { made: pointer.delivery.seq.clone(), standing: pointer.standing()?, ended })
+        Some(Self { seq: pointer.delivery.seq.clone(), standing: pointer.standing()?, ended })
     }
 
-    /// A first delivery that has left neither a row nor a pointer.
+    /// The trace of a first delivery that has left neither a row nor a pointer. It counts as delivered, since trimming
+    /// leaves a pointer for a row that failed.
     pub fn of_vanished_first(event: &Event) -> Self {
-        Self { made: event.seq.clone(), standing: Standing::Delivered, ended: None }
+        Self { seq: event.seq.clone(), standing: Standing::Delivered, ended: None }
     }
 
     pub fn standing(&self) -> Standing {
@@ -59,7 +63,8 @@ impl Trace {
         matches!(self.standing, Standing::Untried | Standing::Retrying)
     }
 
-    /// Until when an attempt that began before it was closed may still deliver it.
+    /// Until when an attempt that began before the delivery was closed may still deliver the event. `None` once that
+    /// time has passed.
     pub fn in_flight_until(&self, now: Time) -> Option<Time> {
         self.ended?.in_flight_until.filter(|until| now < *until)
     }
@@ -70,24 +75,25 @@ impl Trace {
 }
 
 impl Dismissal {
-    /// Whether that delivery was still waiting at this moment.
+    /// Whether the delivery of `trace` was waiting at the moment of the dismissal.
     pub fn found_waiting(&self, trace: &Trace) -> bool {
         let ended_later = |ended: Ended| ended.epoch >= self.epoch && ended.at > self.at.time();
-        trace.made < self.at && (trace.is_waiting() || trace.ended.is_some_and(ended_later))
+        trace.seq < self.at && (trace.is_waiting() || trace.ended.is_some_and(ended_later))
     }
 
+    /// Whether `event` was in the feed, with none of its `deliveries` waiting, at the moment of the dismissal.
     fn covers(&self, event: &Event, deliveries: &[Trace]) -> bool {
         *event.feed_position() < self.at && !deliveries.iter().any(|trace| self.found_waiting(trace))
     }
 }
 
 impl Delivery {
-    /// Whether it waits because of its endpoint: after a failed attempt, or put off while that hangs.
+    /// Whether the delivery waits because of its endpoint: after a failed attempt, or put off while the endpoint hangs.
     pub fn is_retrying(&self) -> bool {
         self.waiting().is_some_and(|waiting| !self.attempts.is_empty() || waiting.put_offs > 0)
     }
 
-    /// Whether it counts as waiting beside the missing events. A ping does not.
+    /// Whether the delivery is among the waiting retries that are counted beside the missing events. A ping never is.
     pub fn waits_for_retry(&self, subscription: &Subscription, policy: &Policy, now: Time) -> bool {
         let is_closed = self.closed_if_unsendable(subscription, policy, now).is_some();
         self.is_retrying() && self.trigger != Trigger::Ping && !is_closed
@@ -95,7 +101,8 @@ impl Delivery {
 }
 
 impl Subscription {
-    /// Whether `event` is missing here. `deliveries` are all that it has had to this subscription.
+    /// Whether `event` is missing at this subscription. `deliveries` are all of the event's deliveries to the
+    /// subscription.
     pub fn lacks(&self, event: &Event, deliveries: &[Trace], policy: &Policy, now: Time) -> bool {
         let can_be_sent = event.is_retained(policy, now) && !event.is_recalled() && !event.ping;
         let was_matched = event.targets.contains_key(&self.uid);
@@ -104,7 +111,7 @@ impl Subscription {
         can_be_sent && was_matched && all_have_failed && !was_dismissed
     }
 
-    /// Doing it twice changes nothing.
+    /// Records `dismissal`. Recording it a second time changes nothing.
     pub fn dismiss(&mut self, dismissal: &Dismissal) {
         if !self.dismissals.contains(dismissal) {
             self.dismissals.push(dismissal.clone());

@@ -1,4 +1,11 @@
-//! A subscription's row: where and what to send, whether it is on, and the chores it is owed.
+//! A subscription: one URL of an account, the events that it wants, and how its deliveries have been going.
+//!
+//! A subscription is created and changed through [`change`], and [`matching`] decides which events it gets. Failed
+//! attempts start its *failure clock*, and a time-out gives it a short *rest* (see [`health`]). If the clock runs out,
+//! the subscription is turned off. Turning it off raises its *epoch*, which closes every waiting delivery at once.
+//!
+//! An event that matched and has not arrived is [`missing`]. The [`gap`] is the time range that holds all such events.
+//! The sweeper's work on a subscription, such as a health check, a notice or a trim, is a *chore*.
 
 mod address;
 pub mod amendment;
@@ -40,6 +47,9 @@ use crate::value::metadata::Metadata;
 use crate::value::stored::{as_json_text, as_stored, is_zero};
 use crate::value::time::Time;
 
+/// Bounds the subscription's item when the notices' emails cannot be sent.
+const MAX_DISABLED_NOTICES: usize = 10;
+
 checked_text!(Description, |text| text.chars().count() <= 1000, "may be at most 1,000 characters");
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -49,7 +59,7 @@ pub enum DisabledBy {
     Server,
 }
 
-/// Ciphertext, with the id of the key that opens it.
+/// Ciphertext, with the id of the key that decrypts it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sealed {
     pub key: String,
@@ -57,13 +67,14 @@ pub struct Sealed {
     pub bytes: Vec<u8>,
 }
 
-/// An [`Access`](crate::render::access::Access) that holds something.
+/// An encrypted [`Access`](crate::render::access::Access) that has `auth` or `tls`, with a summary that is not secret.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SealedAccess {
     pub summary: AccessSummary,
     pub sealed: Sealed,
 }
 
+/// A subscription's stored record.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Subscription {
@@ -84,51 +95,63 @@ pub struct Subscription {
     pub filter: Option<Filter>,
     #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Channels::is_empty")]
     pub channels: Channels,
+    /// The subscription's own limit, which overrides the account's.
     #[serde(default, deserialize_with = "as_stored")]
     pub rate_limit: Option<RateLimit>,
+    /// The subscription's own format, which overrides the account's.
     #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Option::is_none")]
     pub format: Option<Format>,
+    /// The names of the custom headers. Their values are encrypted in `credentials`.
     pub header_names: Vec<String>,
-    /// Its [`Credentials`](crate::render::signing::Credentials).
+    /// The encrypted [`Credentials`](crate::render::signing::Credentials): signing secrets and custom headers.
     pub credentials: Sealed,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub access: Option<SealedAccess>,
     pub created_at: Time,
     pub updated_at: Time,
-    /// Bumped each time it is turned off. A waiting delivery of an older epoch counts as closed.
+    /// Raised each time the subscription is turned off. A waiting delivery of an older epoch counts as closed.
     pub epoch: u32,
+    /// Who turned the subscription off. `None` while it is on.
     pub disabled_by: Option<DisabledBy>,
+    /// When the subscription was last turned off.
     pub last_off_at: Option<Time>,
+    /// The failure clock as stored, which may have lapsed. [`Self::failure_clock`] allows for that.
     pub failing: Option<Failing>,
-    /// The last failure on the clock that a delivered attempt cleared. No clock starts within a minute of it.
+    /// The last failure on the failure clock that a delivered attempt cleared. No new clock starts within a minute of
+    /// this time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_failure_at: Option<Time>,
+    /// When the rest that follows a time-out ends. Attempts are put off until then.
     pub rest_until: Option<Time>,
-    /// When the sweeper should see whether to turn it off.
+    /// When the sweeper should check whether to turn the subscription off.
     pub check_at: Option<Time>,
+    /// The notices that the account is still owed because the server turned the subscription off, oldest first.
     pub notices: Vec<DisabledNotice>,
+    /// The pending request to trim the subscription's log.
     pub trim: Option<Trim>,
-    /// Unused. It is still written, since functions of format 3 cannot decode a subscription without it.
+    /// Unused, but still written: functions of format 3 cannot decode a subscription without this field.
     #[serde(default = "earliest_time")]
     pub waiting_from: Time,
-    /// Bumped to have its log counted anew, when a row has been added far from the log's end.
+    /// Raised to invalidate the log's tally, when a row has been added far from the end of the log.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub recounts: u32,
-    /// The bulk replay that ran last. No other runs until that one is over.
+    /// The lock of the bulk replay that ran last. No other replay runs until that replay is over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub replaying: Option<ReplayTurn>,
-    /// Until when its waiting rows may have been canceled or retried before they were due.
+    pub replaying: Option<ReplayLock>,
+    /// Until this time, waiting rows may have been canceled or retried before they were due, so a trim counts them
+    /// again.
     #[serde(rename = "steeredUntil", default, skip_serializing_if = "Option::is_none")]
     pub recount_waiting_until: Option<Time>,
-    /// What the operator has yet to be told about it.
+    /// The notices about this subscription that have yet to be published to the operator.
     #[serde(rename = "untold", default, skip_serializing_if = "Vec::is_empty")]
     pub outbox: Vec<OperatorNotice>,
+    /// The time range in which events may be missing.
     #[serde(default, skip_serializing_if = "Gap::is_unknown")]
     pub gap: Gap,
-    /// The latest first.
+    /// The most recent dismissals of missing events, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dismissals: Vec<Dismissal>,
-    /// When its log is spread.
+    /// The period in which the subscription's log is sharded.
     #[serde(rename = "spread", default, skip_serializing_if = "Option::is_none")]
     pub sharded: Option<ShardedPeriod>,
 }
@@ -137,11 +160,13 @@ fn earliest_time() -> Time {
     Time::MIN
 }
 
+/// Names the one bulk replay that may run on a subscription. Two replays at once would both find an event unsent, and
+/// both send it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ReplayTurn {
+pub struct ReplayLock {
     pub replay: Seq,
-    /// Whether it is for the look that a replay takes after it is `done`.
+    /// Whether the lock is for the replay's last look, the extra pass that it makes after it is `done`.
     pub last_look: bool,
 }
 
@@ -150,7 +175,7 @@ impl Subscription {
         self.disabled_by.is_none()
     }
 
-    /// `inherited` is its account's, or else the deployment's.
+    /// The subscription's own format, or else `inherited`, which is the account's or the deployment's.
     pub fn format_or<'a>(&'a self, inherited: &'a Format) -> &'a Format {
         self.format.as_ref().unwrap_or(inherited)
     }
@@ -163,32 +188,32 @@ impl Subscription {
         self.access.as_ref().map(|access| access.summary.clone()).unwrap_or_default()
     }
 
-    pub(crate) fn asks_for(&self, kind: &EventType, data: &Document<'_>) -> bool {
-        self.events.matches(kind) && self.filter.as_ref().is_none_or(|filter| filter.accepts(data))
-    }
-
-    /// The same, for an event that was published on `channels`.
+    /// Whether an event that was published on `channels` matches the subscription's channels, types and filter.
     pub fn asks_for_on(&self, channels: &Channels, kind: &EventType, data: &Document<'_>) -> bool {
-        self.channels.take_in(channels) && self.asks_for(kind, data)
+        self.channels.accept(channels)
+            && self.events.matches(kind)
+            && self.filter.as_ref().is_none_or(|filter| filter.accepts(data))
     }
 
-    /// What an event records for it: its epoch, or none while it is off.
+    /// The entry that a matching event stores for this subscription: its uid, and its epoch unless it is off.
     pub fn as_target(&self) -> (Uid, Option<u32>) {
         (self.uid.clone(), self.is_active().then_some(self.epoch))
     }
 
-    /// When the sweeper should trim its log.
+    /// When the sweeper should trim the subscription's log.
     pub fn trim_at(&self) -> Option<Time> {
         self.trim.as_ref().map(|trim| trim.due_at)
     }
 
-    /// When the sweeper next has work here.
+    /// When the subscription's next chore is due, if it has any.
     pub fn chore_at(&self) -> Option<Time> {
-        let notices = self.notices.iter().map(|notice| notice.due_at);
-        let notices = notices.chain(self.outbox.first().map(|notice| notice.id.time()));
-        notices.chain(self.health_check_at()).chain(self.trim_at()).chain(gap::look_at(self)).min()
+        let disabled_notice_at = self.notices.iter().map(|notice| notice.due_at).min();
+        let flush_at = self.outbox.first().map(|notice| notice.id.time());
+        let chores = [disabled_notice_at, flush_at, self.health_check_at(), self.trim_at(), gap::look_at(self)];
+        chores.into_iter().flatten().min()
     }
 
+    /// Turns the subscription off at a user's request, unless it is off already.
     pub(crate) fn pause(&mut self, policy: &Policy, now: Time) {
         if self.is_active() {
             self.turn_off(DisabledBy::User, policy, now);
@@ -200,6 +225,7 @@ impl Subscription {
         self.check_at = None;
     }
 
+    /// Turns the subscription on. Clears its failure clock and its rest, even if it was on already.
     pub fn resume(&mut self, now: Time) {
         if !self.is_active() {
             gap::widen_at_turning_on(self, now);
@@ -210,22 +236,22 @@ impl Subscription {
         self.clear_failure_clock();
     }
 
-    /// The notice is part of the same write, so no crash can turn it off without telling anyone.
+    /// Turns the subscription off on the server's own decision, and adds a notice for the account. Both are stored in
+    /// one write, so no crash can lose the notice.
     pub(crate) fn disable(&mut self, cause: Cause, failing: Failing, policy: &Policy, now: Time) {
         self.turn_off(DisabledBy::Server, policy, now);
-        let (epoch, url) = (self.epoch, self.url.clone());
+
         self.notices.push(DisabledNotice {
-            epoch,
+            epoch: self.epoch,
             at: now,
-            url,
+            url: self.url.clone(),
             cause,
             failing,
             announced: false,
             tries: 0,
             due_at: now,
         });
-        // Unsendable mail must not let the row grow without bound.
-        if self.notices.len() > 10 {
+        if self.notices.len() > MAX_DISABLED_NOTICES {
             self.notices.remove(0);
         }
     }

@@ -1,8 +1,8 @@
-//! `rateLimit`: how many attempts may start in a second, and when the rest come back.
+//! Enforces `rateLimit`: how many attempts may start in a second, and when the refused ones come back.
 //!
-//! Two counters hold it across senders. One counts the attempts asked for in the current second.
-//! The other hands each delivery that was refused a slot of its own, so that a backlog comes back
-//! at the limit's pace and not all at once. A slot is a time to ask again, and no right to start.
+//! Senders share two counters. The first counts the attempts requested in the current second. The second gives each
+//! refused delivery a *slot* of its own, so that a backlog comes back at the limit's pace and not all at once. A slot
+//! is only a time to ask again. It gives no right to start.
 
 use std::num::NonZeroU16;
 use std::ops::RangeInclusive;
@@ -25,12 +25,12 @@ impl TryFrom<u32> for RateLimit {
     type Error = Invalid;
 
     fn try_from(limit: u32) -> Result<Self, Invalid> {
-        Invalid::unless((1..=Self::MOST).contains(&limit), "must be from 1 to 1000, or null for no limit")
-            .map(|()| Self(limit))
+        Invalid::unless((1..=Self::MOST).contains(&limit), "must be from 1 to 1000, or null for no limit")?;
+        Ok(Self(limit))
     }
 }
 
-/// Svix's API takes these. One past what a subscription can be sent is simply never reached.
+/// Svix's API accepts any non-zero `u16`. A limit above what a subscription can be sent is simply never reached.
 impl From<NonZeroU16> for RateLimit {
     fn from(limit: NonZeroU16) -> Self {
         Self(limit.get().into())
@@ -55,47 +55,50 @@ impl FromStr for RateLimit {
 }
 
 impl RateLimit {
-    /// As input of `/v1`.
+    /// The highest limit that `/v1` accepts.
     pub const MOST: u32 = 1000;
 
     pub fn per_second(self) -> u32 {
         self.0
     }
 
-    /// How many of the last `asked` may start, when `total` have been asked for in this second.
+    /// How many of a batch of `asked` attempts may start. `total` is the count of this second, including the batch.
     pub fn admits(self, asked: u64, total: u64) -> u64 {
         u64::from(self.0).saturating_sub(total - asked).min(asked)
     }
 
-    /// The slots that are worth handing out; they are numbered from 1970. No more deliveries than
-    /// `maxWaiting` can hold one, so past that the counter starts over on those of closed ones.
+    /// The range of slots that may be handed out, starting with the next second. Slots are numbered from 1970.
+    ///
+    /// At most `maxWaiting` deliveries can hold a slot. So a counter that passes the end of the range starts over, and
+    /// reuses the slots of deliveries that have been closed.
     pub fn open_slots(self, policy: &Policy, now: Time) -> RangeInclusive<u64> {
         let first = (now.unix_seconds() + 1) * u64::from(self.0);
         first..=first + policy.max_waiting.unwrap_or(MAX_WAIT.as_secs() * u64::from(self.0))
     }
 
+    /// The start of the second that `slot` belongs to.
     pub fn time_of(self, slot: u64) -> Time {
         Time::MIN + seconds(slot / u64::from(self.0))
     }
 }
 
-/// The answer to one batch's attempts at one subscription. They ask together, to spare writes.
+/// The rate limit's answer to one batch's attempts at one subscription. The attempts ask together, to save writes.
 #[derive(Debug, Clone, Copy)]
 pub struct Pace {
     pub limit: RateLimit,
     pub asked_at: Time,
-    /// How many of them may start.
+    /// How many of the attempts may start.
     pub admitted: u64,
-    /// The slot of the first that may not. The others have the slots after it.
+    /// The slot of the first refused attempt. The other refused attempts have the slots that follow.
     pub first_slot: u64,
 }
 
 impl Pace {
-    /// When the attempt that was `place`th to ask should come back, unless it may start `now`.
+    /// When the attempt at index `place` in the batch should come back, or `None` if it may start `now`.
     pub fn put_off_until(self, place: u64, now: Time) -> Option<Time> {
         match place.checked_sub(self.admitted) {
             Some(refused) => Some(self.limit.time_of(self.first_slot + refused)),
-            // It was counted in the second in which it asked. In a later second it has to ask again.
+            // An admission is good only for the second in which it was counted. Later, the attempt has to ask again.
             None => (now.unix_seconds() != self.asked_at.unix_seconds()).then_some(now),
         }
     }

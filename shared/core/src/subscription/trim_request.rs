@@ -1,4 +1,4 @@
-//! The mark on a subscription that asks the sweeper to trim its log.
+//! The request, stored on a subscription, that asks the sweeper to trim its log.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +7,8 @@ use crate::subscription::Subscription;
 use crate::timing::WRITE_WINDOW;
 use crate::value::time::Time;
 
-/// The sweeper trims at every sweep until it has made a whole pass that began after `until`.
+/// A booked trim. Every sweep from `due_at` on trims the log, until a whole pass has been made that began after
+/// `until`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Trim {
@@ -23,13 +24,15 @@ impl Subscription {
         }
     }
 
-    /// Whether [`book_trim_if_bounded`](Self::book_trim_if_bounded) would change the subscription. It does so at most once a minute.
+    /// Whether [`book_trim_if_bounded`](Self::book_trim_if_bounded) would change the subscription, which happens at
+    /// most once a minute.
     pub fn needs_trim_booked(&self, policy: &Policy, now: Time) -> bool {
         policy.bounds_the_log() && !self.has_trim_booked(now)
     }
 
-    /// Has the whole log counted again, if a row was just added at a `position` where the trim has stopped looking.
-    /// A repeated publish or a resumed replay can do that. Only a log with a bound needs it.
+    /// Books a recount of the whole log, if a row was just added at a `position` so old that trims no longer read
+    /// there. A repeated publish or a resumed replay can add such a row. This matters only for a log that the policy
+    /// bounds.
     pub fn recount_if_late(&mut self, position: Time, now: Time) {
         // Less than the window, to allow for clock skew.
         if now.since(position) > WRITE_WINDOW * 3 / 4 {
@@ -38,6 +41,7 @@ impl Subscription {
         }
     }
 
+    /// Books a trim, unless the booked trim already covers the rows that are about to be written.
     pub(crate) fn book_trim(&mut self, now: Time) {
         if !self.has_trim_booked(now) {
             let due_at = self.trim.as_ref().map_or(now, |trim| trim.due_at.min(now));
@@ -45,6 +49,7 @@ impl Subscription {
         }
     }
 
+    /// Books a trim that also counts the waiting rows again, since a row is about to change before it is due.
     pub(crate) fn book_recount_of_waiting(&mut self, now: Time) {
         self.book_trim(now);
         self.recount_waiting_until = self.trim.as_ref().map(|trim| trim.until);

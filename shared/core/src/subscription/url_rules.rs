@@ -11,12 +11,12 @@ use crate::value::invalid::Invalid;
 
 const MAX_URL_BYTES: usize = 2048;
 
-/// By default: HTTPS on port 443, to public addresses.
+/// The rules of the URL guard. The default allows only HTTPS on port 443, to public addresses.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct UrlRules {
-    /// Also loopback, with either scheme on any port.
+    /// Whether loopback addresses are allowed too, with HTTP or HTTPS on any port.
     pub allow_loopback: bool,
-    /// What the settings open besides.
+    /// The further ports, schemes and networks that the settings allow.
     pub widening: Arc<Widening>,
 }
 
@@ -27,14 +27,15 @@ pub struct UncheckedUrl {
     rules: UrlRules,
 }
 
-/// A URL with the addresses that passed. Only a [`UncheckedUrl`] makes one.
+/// A URL that has passed the guard, with the addresses that were checked. Only an [`UncheckedUrl`] can make one.
 #[derive(Debug, Clone)]
 pub struct PublicUrl {
     url: Url,
     addresses: Vec<IpAddr>,
 }
 
-/// Whether it shows as a blank or as nothing, and is not ASCII. Pages, chats and spreadsheets add these to copied text.
+/// Whether `character` shows as a blank or as nothing, and is not ASCII. Web pages, chats and spreadsheets add such
+/// characters to copied text.
 pub(crate) fn is_invisible(character: char) -> bool {
     let is_other_space = character.is_whitespace() && !character.is_ascii();
     // Unicode's default ignorable code points, the blank Braille pattern and the object replacement character.
@@ -62,6 +63,7 @@ pub fn pasted_url(text: &str) -> Result<Url, Invalid> {
 }
 
 impl UrlRules {
+    /// Parses `text`, and checks what can be checked without the host's addresses.
     pub fn parse(&self, text: &str) -> Result<UncheckedUrl, Invalid> {
         let too_long = "is longer than 2,048 bytes; shorten it";
         Invalid::unless(text.len() <= MAX_URL_BYTES, too_long)?;
@@ -71,7 +73,10 @@ impl UrlRules {
             url.username().is_empty() && url.password().is_none(),
             "must not hold user:password@; put those in `auth`, or an Authorization header in `headers`",
         )?;
-        if !self.allow_loopback || !matches!(url.scheme(), "http" | "https") {
+
+        // Loopback may use any port, but only the addresses will show whether the host is loopback.
+        let may_be_loopback = self.allow_loopback && matches!(url.scheme(), "http" | "https");
+        if !may_be_loopback {
             self.check_scheme_and_port(&url)?;
         }
         Ok(UncheckedUrl { url, rules: self.clone() })
@@ -81,8 +86,12 @@ impl UrlRules {
         let Widening { ports, allow_http, .. } = &*self.widening;
         let is_allowed = url.scheme() == "https" || (url.scheme() == "http" && *allow_http);
         Invalid::unless(is_allowed, "must start with https://")?;
-        // The scheme's own port reads as none.
-        url.port().filter(|port| !ports.contains(*port)).map_or(Ok(()), |_| Err(Invalid(ports.rule())))
+
+        // `Url::port` is `None` for the scheme's default port.
+        match url.port() {
+            Some(port) if !ports.contains(port) => Err(Invalid(ports.rule())),
+            _ => Ok(()),
+        }
     }
 
     fn allows(&self, address: IpAddr) -> bool {
@@ -95,16 +104,20 @@ impl UncheckedUrl {
         self.url.host().expect("an http(s) URL has a host")
     }
 
-    /// For saving a URL whose host does not resolve yet. With no address, nothing can be dialled by it.
+    /// Passes a URL whose host does not resolve yet, so that it can be saved. The result has no addresses, so no
+    /// connection can be made with it.
     pub fn admit_unresolved(self) -> Result<PublicUrl, Invalid> {
-        self.rules.check_scheme_and_port(&self.url).map(|()| PublicUrl { url: self.url, addresses: Vec::new() })
+        self.rules.check_scheme_and_port(&self.url)?;
+        Ok(PublicUrl { url: self.url, addresses: Vec::new() })
     }
 
-    /// Takes every address of the host. One that is not allowed refuses them all.
+    /// Checks `addresses`, which are all the addresses of the host. The URL is refused if any of them is not allowed.
     pub fn admit(self, addresses: Vec<IpAddr>) -> Result<PublicUrl, Invalid> {
         let host = self.host();
         Invalid::unless(!addresses.is_empty(), format!("the host {host} has no address in DNS; check its name"))?;
-        if !self.rules.allow_loopback || !addresses.iter().all(IpAddr::is_loopback) {
+
+        let is_allowed_loopback = self.rules.allow_loopback && addresses.iter().all(IpAddr::is_loopback);
+        if !is_allowed_loopback {
             // The address is not named: a private DNS zone is none of the account's business.
             let refusal = format!("the host {host} has an address that is not public; use a host on the internet");
             Invalid::unless(addresses.iter().all(|address| self.rules.allows(*address)), refusal)?;

@@ -9,59 +9,66 @@ use ipnet::IpNet;
 use crate::subscription::address::{is_metadata, is_private};
 use crate::value::invalid::Invalid;
 
+/// The most entries in a list of ports or networks.
 const MAX_LISTED: usize = 32;
+const HTTPS_PORT: u16 = 443;
 
+/// What the operator's settings allow besides HTTPS on port 443 to public addresses.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Widening {
     pub ports: Ports,
-    /// On port 80, and on any of `ports`.
+    /// Whether plain HTTP is allowed, on port 80 and on any of `ports`.
     pub allow_http: bool,
     pub networks: Networks,
 }
 
-/// Besides 443, which is always open.
+/// The allowed ports besides 443, which is always allowed.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Ports(Vec<RangeInclusive<u16>>);
 
-/// Private ones alone.
+/// The private networks that deliveries may reach.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Networks(Vec<IpNet>);
 
-fn list<T>(text: &str, item: impl Fn(&str) -> Result<T, Invalid>) -> Result<Vec<T>, Invalid> {
+/// Parses a list whose items are separated by commas or spaces.
+fn parse_list<T>(text: &str, parse_item: impl Fn(&str) -> Result<T, Invalid>) -> Result<Vec<T>, Invalid> {
     let items: Vec<&str> = text.split([',', ' ']).filter(|item| !item.is_empty()).collect();
     Invalid::unless(items.len() <= MAX_LISTED, format!("may list at most {MAX_LISTED}"))?;
-    items.into_iter().map(item).collect()
+    items.into_iter().map(parse_item).collect()
 }
 
 impl FromStr for Ports {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let mut ranges = list(text, |item| {
+        let mut ranges = parse_list(text, |item| {
             let (first, last) = item.split_once('-').unwrap_or((item, item));
-            let range = first.parse().ok().zip(last.parse().ok()).map(|(first, last)| first..=last);
-            let range = range.filter(|range: &RangeInclusive<u16>| *range.start() > 0 && !range.is_empty());
-            range.ok_or_else(|| Invalid(format!("{item} is no port; write a list such as 443,8443,9000-9099")))
+            match (first.parse::<u16>(), last.parse::<u16>()) {
+                (Ok(first), Ok(last)) if 0 < first && first <= last => Ok(first..=last),
+                _ => Err(Invalid(format!("{item} is no port; write a list such as 443,8443,9000-9099"))),
+            }
         })?;
-        ranges.retain(|range| *range != (443..=443));
+        ranges.retain(|range| *range != (HTTPS_PORT..=HTTPS_PORT));
         Ok(Self(ranges))
     }
 }
 
 impl Ports {
     pub(crate) fn contains(&self, port: u16) -> bool {
-        port == 443 || self.0.iter().any(|range| range.contains(&port))
+        port == HTTPS_PORT || self.0.iter().any(|range| range.contains(&port))
     }
 
-    /// For the owner of an endpoint on another port.
+    /// The error message for a URL whose port is not allowed.
     pub(crate) fn rule(&self) -> String {
         let name = |range: &RangeInclusive<u16>| match (range.start(), range.end()) {
             (first, last) if first == last => format!(", {first}"),
             (first, last) => format!(", {first}-{last}"),
         };
-        match self.0.iter().map(name).collect::<String>() {
-            others if others.is_empty() => "must use port 443; remove the port".into(),
-            others => format!("must use one of the ports 443{others}"),
+        let others: String = self.0.iter().map(name).collect();
+        if others.is_empty() {
+            "must use port 443; remove the port".into()
+        } else {
+            format!("must use one of the ports 443{others}")
         }
     }
 }
@@ -70,7 +77,7 @@ impl FromStr for Networks {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let network = |item: &str| {
+        let parse_network = |item: &str| {
             let network = item.parse().or_else(|_| item.parse::<IpAddr>().map(IpNet::from));
             let network = network.map_err(|_| Invalid(format!("{item} is no CIDR; write one like 10.1.0.0/16")))?;
             let within = "10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, 100.64.0.0/10 or fc00::/7";
@@ -78,11 +85,12 @@ impl FromStr for Networks {
             Invalid::unless(!is_metadata(network), format!("{item} is a metadata service's, and is never opened"))?;
             Ok(network)
         };
-        list(text, network).map(Self)
+        parse_list(text, parse_network).map(Self)
     }
 }
 
 impl Networks {
+    /// Whether `address` is in one of the networks. A metadata service's address never counts.
     pub(crate) fn contains(&self, address: IpAddr) -> bool {
         self.0.iter().any(|network| network.contains(&address)) && !is_metadata(address.into())
     }

@@ -19,7 +19,7 @@ impl Default for Brand {
 }
 
 impl Brand {
-    /// What tells a test event from a real one.
+    /// The name and the value of the header that tells a test event from a real event.
     pub(crate) fn test_header(&self) -> (String, String) {
         (format!("x-{}-test", self.0.to_lowercase()), "true".into())
     }

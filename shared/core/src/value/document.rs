@@ -1,7 +1,8 @@
-//! Looks into JSON that others wrote. It goes through nested objects once, and parses a list or a scalar
-//! only when that is asked for.
+//! Looks up values in JSON that others wrote. Nested objects are read in one pass, and a list or a scalar is parsed
+//! only when it is asked for.
 //!
-//! So what stands elsewhere in the text does not matter: a huge number, deep nesting, a lone surrogate.
+//! So a lookup is not affected by what is elsewhere in the text, such as a huge number, deep nesting or a lone
+//! surrogate.
 
 use std::borrow::{Borrow, Cow};
 use std::cell::{Cell, OnceCell};
@@ -12,33 +13,36 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 use serde_json::{Number, Value};
 
-/// As deep as a filter reaches. Serde refuses to go deeper than 128.
-const LEVELS_A_PASS: usize = 16;
-/// A tiny object takes a hundred times its size in memory, so any further ones wait until they are asked for.
-const OBJECTS_A_PASS: usize = 500;
+/// How many levels of objects one pass reads, which is as deep as a filter reaches. Serde refuses to go deeper than
+/// 128.
+const MAX_DEPTH_PER_PASS: usize = 16;
+/// How many objects one pass reads. A tiny object takes a hundred times its size in memory, so further objects are read
+/// only when they are asked for.
+const MAX_OBJECTS_PER_PASS: usize = 500;
 
+/// A JSON value that is parsed lazily.
 pub struct Document<'a> {
-    /// From its first character on. It may go on past its last.
+    /// The source from the value's first character on. It may go on past the value's end.
     start: &'a str,
-    /// Not known at first for an object within another.
+    /// The value's exact text. For an object within another object, the end is found only when it is needed.
     text: OnceCell<&'a RawValue>,
     parsed: OnceCell<Parsed<'a>>,
 }
 
 enum Parsed<'a> {
-    Object(BTreeMap<Name<'a>, Document<'a>>),
+    Object(BTreeMap<FieldName<'a>, Document<'a>>),
     Array(Vec<Document<'a>>),
     Scalar(Value),
-    /// Valid JSON that Rust cannot hold, such as `1e999`. It equals nothing.
+    /// Valid JSON that Rust cannot hold, such as `1e999`. Such a value equals nothing.
     OutOfRange,
 }
 
-/// Bytes, since a name with a lone surrogate is valid JSON but no `String`.
+/// A field's name as bytes, since a name with a lone surrogate is valid JSON but not a valid `String`.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(transparent)]
-struct Name<'a>(#[serde(borrow, with = "serde_bytes")] Cow<'a, [u8]>);
+struct FieldName<'a>(#[serde(borrow, with = "serde_bytes")] Cow<'a, [u8]>);
 
-impl Borrow<[u8]> for Name<'_> {
+impl Borrow<[u8]> for FieldName<'_> {
     fn borrow(&self) -> &[u8] {
         &self.0
     }
@@ -52,15 +56,15 @@ impl<'de> Deserialize<'de> for Document<'de> {
 
 /// Reads an object, and in the same pass the objects within it. Otherwise each level of a pointer would
 /// go through all that lies below it again.
-struct Object<'a, 'c> {
-    /// What the deserializer reads.
+struct ObjectReader<'a, 'c> {
+    /// The text that the deserializer reads.
     text: &'a str,
     depth: usize,
-    /// How many this pass has read.
-    count: &'c Cell<usize>,
+    /// How many objects this pass has read.
+    objects_read: &'c Cell<usize>,
 }
 
-impl<'a> DeserializeSeed<'a> for Object<'a, '_> {
+impl<'a> DeserializeSeed<'a> for ObjectReader<'a, '_> {
     type Value = Parsed<'a>;
 
     fn deserialize<D: Deserializer<'a>>(self, from: D) -> Result<Parsed<'a>, D::Error> {
@@ -68,7 +72,7 @@ impl<'a> DeserializeSeed<'a> for Object<'a, '_> {
     }
 }
 
-impl<'a> Visitor<'a> for Object<'a, '_> {
+impl<'a> Visitor<'a> for ObjectReader<'a, '_> {
     type Value = Parsed<'a>;
 
     fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -77,12 +81,14 @@ impl<'a> Visitor<'a> for Object<'a, '_> {
 
     fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Parsed<'a>, M::Error> {
         let mut fields = BTreeMap::new();
-        self.count.update(|count| count + 1);
+        self.objects_read.update(|count| count + 1);
         while let Some(name) = map.next_key::<&RawValue>()?.map(RawValue::get) {
-            // Serde cannot tell what kind of value comes next without parsing it. The text can.
+            // Serde cannot tell what kind of value comes next without parsing it, so peek at the text.
             let name_end = name.as_ptr().addr() - self.text.as_ptr().addr() + name.len();
             let start = self.text[name_end..].trim_start_matches([':', ' ', '\t', '\r', '\n']);
-            let value = if start.starts_with('{') && self.depth < LEVELS_A_PASS && self.count.get() < OBJECTS_A_PASS {
+
+            let fits_in_pass = self.depth < MAX_DEPTH_PER_PASS && self.objects_read.get() < MAX_OBJECTS_PER_PASS;
+            let value = if start.starts_with('{') && fits_in_pass {
                 let parsed = map.next_value_seed(Self { depth: self.depth + 1, ..self })?;
                 Document { start, text: OnceCell::new(), parsed: parsed.into() }
             } else {
@@ -99,12 +105,13 @@ impl<'a> Document<'a> {
         Self { start: text.get(), text: text.into(), parsed: OnceCell::new() }
     }
 
+    /// The value's exact text in the source.
     pub(crate) fn text(&self) -> &'a RawValue {
         let first_value = || Deserialize::deserialize(&mut serde_json::Deserializer::from_str(self.start));
         self.text.get_or_init(|| first_value().expect("is part of valid JSON"))
     }
 
-    /// What a JSON Pointer leads to.
+    /// The value that the JSON Pointer `pointer` leads to.
     pub(crate) fn at(&self, pointer: &str) -> Option<&Self> {
         pointer.split('/').skip(1).try_fold(self, |document, token| match document.parsed() {
             // A publish can come here thousands of times for each event, so the usual case copies nothing.
@@ -115,13 +122,13 @@ impl<'a> Document<'a> {
         })
     }
 
-    /// JSON equality, with `1` the same as `1.0`.
+    /// Whether the value equals `wanted` as JSON. `1` equals `1.0`.
     pub(crate) fn equals(&self, wanted: &Value) -> bool {
         match (self.parsed(), wanted) {
             (Parsed::Object(fields), Value::Object(wanted)) => {
-                let has =
-                    |(name, value): (&String, _)| fields.get(name.as_bytes()).is_some_and(|one| one.equals(value));
-                fields.len() == wanted.len() && wanted.iter().all(has)
+                let has_field =
+                    |(name, value): (&String, _)| fields.get(name.as_bytes()).is_some_and(|field| field.equals(value));
+                fields.len() == wanted.len() && wanted.iter().all(has_field)
             }
             (Parsed::Array(items), Value::Array(wanted)) => {
                 items.len() == wanted.len() && items.iter().zip(wanted).all(|(item, value)| item.equals(value))
@@ -136,7 +143,7 @@ impl<'a> Document<'a> {
         self.parsed.get_or_init(|| {
             let text = self.text().get();
             let parsed = match text.as_bytes().first() {
-                Some(b'{') => Object { text, depth: 0, count: &Cell::new(0) }
+                Some(b'{') => ObjectReader { text, depth: 0, objects_read: &Cell::new(0) }
                     .deserialize(&mut serde_json::Deserializer::from_str(text)),
                 Some(b'[') => serde_json::from_str(text).map(Parsed::Array),
                 _ => serde_json::from_str(text).map(Parsed::Scalar),
@@ -146,13 +153,20 @@ impl<'a> Document<'a> {
     }
 }
 
-/// A wanted float of more than 15 digits is compared to 15. A filter of format 1 can hold
-/// `5.120000000000001e-22` where its owner wrote `5.12e-22`.
+/// Whether two numbers are equal by value. If `wanted` is a float of more than 15 significant digits, only 15 are
+/// compared: a filter of format 1 can hold `5.120000000000001e-22` where its owner wrote `5.12e-22`.
 fn is_same_number(found: &Number, wanted: &Number) -> bool {
-    let floats = found.as_f64().zip(wanted.as_f64()).filter(|_| found.is_f64() || wanted.is_f64());
-    let Some((a, b)) = floats else { return found == wanted };
-    let is_rounded = || wanted.is_f64() && format!("{b:.14e}").parse() != Ok(b);
-    a == b || ((a - b).abs() <= b.abs() * 1e-15 && is_rounded())
+    if !found.is_f64() && !wanted.is_f64() {
+        return found == wanted;
+    }
+    let (Some(found_float), Some(wanted_float)) = (found.as_f64(), wanted.as_f64()) else { return found == wanted };
+    if found_float == wanted_float {
+        return true;
+    }
+
+    let is_close = (found_float - wanted_float).abs() <= wanted_float.abs() * 1e-15;
+    let has_over_15_digits = || format!("{wanted_float:.14e}").parse() != Ok(wanted_float);
+    is_close && wanted.is_f64() && has_over_15_digits()
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Refusing input, and strings that check themselves.
+//! The errors for refused input, and a macro for string types that validate themselves.
 
 /// Why an input was refused, and how to fix it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -10,13 +10,13 @@ impl Invalid {
         Self(reason.into())
     }
 
-    /// Passes if `holds`, and otherwise refuses with `reason`.
-    pub fn unless(holds: bool, reason: impl Into<String>) -> Result<(), Self> {
-        if holds { Ok(()) } else { Err(Self::new(reason)) }
+    /// Returns `Ok` if `is_valid`, and otherwise refuses with `reason`.
+    pub fn unless(is_valid: bool, reason: impl Into<String>) -> Result<(), Self> {
+        if is_valid { Ok(()) } else { Err(Self::new(reason)) }
     }
 }
 
-/// [`Invalid`], for input that has several fields.
+/// Which field of an input was refused, why, and how to fix it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{field}: {why}")]
 pub struct InvalidField {
@@ -29,20 +29,24 @@ impl InvalidField {
         Self { field, why: why.into() }
     }
 
-    /// Passes if there are no `mistakes`.
+    /// Returns the first of `mistakes` as the error, or `Ok` if there are none.
     pub fn first_of(mistakes: Vec<Self>) -> Result<(), Self> {
         mistakes.into_iter().next().map_or(Ok(()), Err)
     }
 }
 
-/// Serde's refusals quote what it found, which may be a secret. This keeps only what it expected.
+/// Reduces an error message of serde to what was expected. The message would quote the value that was found, which may
+/// be a secret.
 pub fn without_value(why: &str) -> String {
     let quotes_value = why.starts_with("invalid ") || why.starts_with("unknown variant");
-    let expected = why.rsplit_once(", expected ").filter(|_| quotes_value);
-    expected.map_or(why.into(), |(_, expected)| format!("must be {expected}"))
+    match why.rsplit_once(", expected ") {
+        Some((_, expected)) if quotes_value => format!("must be {expected}"),
+        _ => why.into(),
+    }
 }
 
-/// Declares a string that can only be made, or deserialized, by passing `$valid`.
+/// Declares a string type that parses and deserializes only from text that passes `$valid`. `$rule` is the error
+/// message for any other text.
 #[macro_export]
 macro_rules! checked_text {
     ($(#[$doc:meta])* $name:ident, $valid:expr, $rule:expr) => {

@@ -1,37 +1,52 @@
 //! Changes JSON's white space and nothing else. A parser would reorder names and round numbers.
 
-/// Calls `each` with every character but the white space between tokens, and whether it is in a string.
-fn walk(json: &str, mut each: impl FnMut(char, bool)) {
-    let (mut in_string, mut escaped) = (false, false);
+/// Deeper levels are indented no further, so that the text grows by a bounded factor.
+const MAX_INDENT_LEVELS: usize = 10;
+
+/// Calls `visit` with each character of `json` but the white space between tokens, and with whether the character is in
+/// a string.
+fn for_each_significant_char(json: &str, mut visit: impl FnMut(char, bool)) {
+    let mut in_string = false;
+    let mut is_escaped = false;
     for c in json.chars() {
-        in_string ^= c == '"' && !escaped;
-        escaped = c == '\\' && !escaped;
+        if c == '"' && !is_escaped {
+            in_string = !in_string;
+        }
+        is_escaped = c == '\\' && !is_escaped;
         if in_string || !c.is_ascii_whitespace() {
-            each(c, in_string);
+            visit(c, in_string);
         }
     }
 }
 
+/// `json` without white space between its tokens.
 pub fn compact(json: &str) -> String {
     let mut text = String::new();
-    walk(json, |c, _| text.push(c));
+    for_each_significant_char(json, |c, _| text.push(c));
     text
 }
 
-/// Levels past the tenth are indented no further, so that the text grows by a bounded factor.
+/// `json` with one value on each line, indented by two spaces for each level.
 pub fn indented(json: &str) -> String {
-    let (mut text, mut depth, mut last) = (String::new(), 0usize, None);
-    walk(json, |c, in_string| {
-        let mark = Some(c).filter(|_| !in_string);
-        let (opened, closes) = (matches!(last, Some('{' | '[')), matches!(mark, Some('}' | ']')));
-        depth = (depth + usize::from(opened)).saturating_sub(closes.into());
-        if opened != closes || last == Some(',') {
-            text.extend(["\n", &"  ".repeat(depth.min(10))]);
-        } else if last == Some(':') {
+    let mut text = String::new();
+    let mut depth = 0usize;
+    // `previous` and `current` are `None` within a string, where punctuation means nothing.
+    let mut previous = None;
+    for_each_significant_char(json, |c, in_string| {
+        let current = if in_string { None } else { Some(c) };
+        let follows_opening = matches!(previous, Some('{' | '['));
+        let is_closing = matches!(current, Some('}' | ']'));
+        depth = (depth + usize::from(follows_opening)).saturating_sub(is_closing.into());
+
+        // An empty object or list, where both hold, stays on one line.
+        if follows_opening != is_closing || previous == Some(',') {
+            text.push('\n');
+            text.push_str(&"  ".repeat(depth.min(MAX_INDENT_LEVELS)));
+        } else if previous == Some(':') {
             text.push(' ');
         }
         text.push(c);
-        last = mark;
+        previous = current;
     });
     text
 }

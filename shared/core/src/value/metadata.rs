@@ -1,4 +1,4 @@
-//! Notes on an account or a subscription, which Surehook only keeps.
+//! Notes on an account or a subscription, which Surehook stores and never acts on.
 
 use std::collections::BTreeMap;
 
@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::value::invalid::Invalid;
 use crate::value::stored::Unchecked;
+
+const MAX_JSON_BYTES: usize = 4096;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "BTreeMap<String, String>")]
@@ -19,14 +21,17 @@ impl Metadata {
 
 impl TryFrom<BTreeMap<String, String>> for Metadata {
     type Error = Invalid;
+
     fn try_from(notes: BTreeMap<String, String>) -> Result<Self, Invalid> {
         let size = serde_json::to_string(&notes).map_or(usize::MAX, |json| json.len());
-        Invalid::unless(size <= 4096, "may be at most 4,096 bytes of JSON").map(|()| Self(notes))
+        Invalid::unless(size <= MAX_JSON_BYTES, "may be at most 4,096 bytes of JSON")?;
+        Ok(Self(notes))
     }
 }
 
 impl Unchecked for Metadata {
     type Raw = BTreeMap<String, String>;
+
     fn unchecked(raw: Self::Raw) -> Self {
         Self(raw)
     }

@@ -1,4 +1,7 @@
 //! Ids, times and other small values that everything else is made of.
+//!
+//! Most of these types validate themselves when they are parsed from input, and refuse it with an [`invalid::Invalid`].
+//! Values that are read from the table skip those checks: see [`stored`].
 
 pub mod brand;
 pub mod channels;

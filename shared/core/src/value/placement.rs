@@ -1,62 +1,72 @@
-//! What the tail of a seq says about where its items are stored. An id alone then leads to its item.
+//! How the 64-bit tail of a seq says where its items are stored, so that an id alone leads to its item.
 //!
-//! | bits | |
+//! | bits, highest first | meaning |
 //! |---|---|
-//! | 8 | `MARK`. Format 1 drew its tails from below half their range, so none of those has it |
+//! | 8 | `LAYOUT_TAG`. Format 1 drew its tails from below half their range, so none of them has this tag |
 //! | 48 | a count, which keeps the order within a millisecond |
-//! | 3 | `SHARDED`, `PAGED`, and one that is free |
-//! | 5 | its index in its page |
+//! | 3 | `SHARDED`, `IN_BLOCK`, and one that is free |
+//! | 5 | the seq's index in its block |
 
 use crate::value::ids::Seq;
 use crate::value::time::Time;
 
-/// The highest that still leaves room for what an attempt's id adds to a tail.
-const MARK: u64 = 0xbf;
+/// The top byte of every tail that has this layout. It is the highest value that still leaves room for what an
+/// attempt's id adds to a tail.
+const LAYOUT_TAG: u64 = 0xbf;
+const TAG_SHIFT: u32 = 56;
+const COUNT_MASK: u64 = (1 << 48) - 1;
+const COUNT_SHIFT: u32 = 8;
+/// The flag of a seq whose items are stored in a shard other than 0.
 const SHARDED: u64 = 0x80;
-const PAGED: u64 = 0x40;
-const INDEX: u64 = 0x1f;
+/// The flag of a seq whose feed entry is part of a block.
+const IN_BLOCK: u64 = 0x40;
+const INDEX_MASK: u64 = 0x1f;
 
-/// How many shards a spread log or feed has besides shard 0. Stored ids depend on it.
+/// How many shards a sharded log or feed has besides shard 0. Stored ids depend on this number.
 pub const SHARDS: u8 = 8;
-/// The most events that share an item of the feed.
+/// The most events in one block of the feed.
 pub const BLOCK_EVENTS: usize = 25;
 
 impl Seq {
-    /// One in shard 0, and in no page.
+    /// A seq in shard 0 and in no block. The low 48 bits of `count` order it within its millisecond.
     pub fn counted(time: Time, count: u64) -> Self {
-        Self::new(time, MARK << 56 | count << 16 >> 8)
+        Self::new(time, (LAYOUT_TAG << TAG_SHIFT) | ((count & COUNT_MASK) << COUNT_SHIFT))
     }
 
+    /// This seq, flagged as sharded.
     pub fn sharded(&self) -> Self {
         Self::new(self.time(), self.tail() | SHARDED)
     }
 
-    /// No other seq lies between those of one page.
+    /// The seq at `index` in this seq's block. No other seq sorts between the seqs of one block.
     pub fn in_block(&self, index: u8) -> Self {
-        Self::new(self.time(), self.tail() & !INDEX | PAGED | u64::from(index) & INDEX)
+        Self::new(self.time(), (self.tail() & !INDEX_MASK) | IN_BLOCK | (u64::from(index) & INDEX_MASK))
     }
 
-    /// The first place of its page, if it is in one.
+    /// The first seq of this seq's block, if it is in a block.
     pub fn block(&self) -> Option<Self> {
-        self.has(PAGED).then(|| self.in_block(0))
+        self.has_flag(IN_BLOCK).then(|| self.in_block(0))
     }
 
     pub(crate) fn index_in_block(&self) -> u8 {
-        (self.tail() & INDEX) as u8
+        (self.tail() & INDEX_MASK) as u8
     }
 
     pub fn is_sharded(&self) -> bool {
-        self.has(SHARDED)
+        self.has_flag(SHARDED)
     }
 
-    /// The seqs of a page take the shards in turn.
+    /// The shard that stores this seq's items. Consecutive seqs of a sharded block go to consecutive shards.
     pub fn shard(&self) -> u8 {
-        let turn = ((self.tail() >> 8) as u8).wrapping_add(self.index_in_block());
-        if self.is_sharded() { 1 + turn % SHARDS } else { 0 }
+        if !self.is_sharded() {
+            return 0;
+        }
+        let count_low_byte = (self.tail() >> COUNT_SHIFT) as u8;
+        1 + count_low_byte.wrapping_add(self.index_in_block()) % SHARDS
     }
 
-    fn has(&self, flag: u64) -> bool {
-        self.tail() >> 56 == MARK && self.tail() & flag != 0
+    fn has_flag(&self, flag: u64) -> bool {
+        self.tail() >> TAG_SHIFT == LAYOUT_TAG && self.tail() & flag != 0
     }
 }
 
@@ -66,20 +76,20 @@ mod tests {
     use crate::samples::at;
 
     #[test]
-    fn a_seq_of_format_1_is_in_shard_0_and_in_no_page_whatever_its_last_bits() {
+    fn a_seq_of_format_1_is_in_shard_0_and_in_no_block_whatever_its_last_bits() {
         let old = Seq::new(at(0), u64::MAX >> 1);
         assert_eq!((old.shard(), old.block()), (0, None));
     }
 
     #[test]
-    fn the_count_orders_seqs_whatever_their_flags_and_never_reaches_the_mark() {
+    fn the_count_orders_seqs_whatever_their_flags_and_never_reaches_the_tag() {
         let [first, second] = [7, 8].map(|count| Seq::counted(at(0), count));
         assert!(first.sharded().in_block(24) < second);
         assert_eq!(Seq::counted(at(0), u64::MAX).sharded().shard(), SHARDS);
     }
 
     #[test]
-    fn a_page_takes_the_shards_in_turn() {
+    fn a_block_takes_the_shards_in_turn() {
         let seqs = (0..8).map(|index| Seq::counted(at(0), 6).sharded().in_block(index));
         assert!(seqs.clone().map(|seq| seq.shard()).eq([7, 8, 1, 2, 3, 4, 5, 6]));
         assert!(seqs.clone().all(|seq| seq.block() == seqs.clone().next()));

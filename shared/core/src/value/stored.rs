@@ -1,11 +1,12 @@
-//! Reading stored records. Limits apply to input, never to what was stored: a limit may have been
-//! another when it was written.
+//! Helpers for the `serde` form of stored records. Limits apply to input, and never to a stored value: the limit may
+//! have been different when the value was written.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
-/// A value that checks itself as input.
+/// A type that validates itself as input, and that can also be built from its stored form without those checks.
 pub trait Unchecked {
+    /// The stored form.
     type Raw: DeserializeOwned;
 
     fn unchecked(raw: Self::Raw) -> Self;
@@ -29,22 +30,24 @@ impl<T: Unchecked> Unchecked for Vec<T> {
 
 impl Unchecked for serde_json::Value {
     type Raw = Self;
+
     fn unchecked(raw: Self) -> Self {
         raw
     }
 }
 
-/// For `deserialize_with`, on each such field of a stored record.
+/// Deserializes a field of a stored record without validating it. For `deserialize_with`.
 pub fn as_stored<'de, T: Unchecked, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
     T::Raw::deserialize(from).map(T::unchecked)
 }
 
-/// For `skip_serializing_if`.
+/// Whether `count` is zero. For `skip_serializing_if`.
 pub(crate) fn is_zero<T: Default + PartialEq>(count: &T) -> bool {
     *count == T::default()
 }
 
-/// Stores a field as JSON text: DynamoDB would refuse some of its numbers, names and depths.
+/// Stores a field as JSON text, since DynamoDB would refuse some numbers, names and depths that JSON allows. Reading
+/// the field back does not validate it.
 pub mod as_json_text {
     use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 

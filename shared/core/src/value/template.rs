@@ -2,6 +2,8 @@
 
 use crate::value::invalid::Invalid;
 
+const MAX_BYTES: usize = 256;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Piece<'a> {
     Text(&'a str),
@@ -12,32 +14,35 @@ enum Piece<'a> {
 pub(crate) struct Template<'a>(pub &'a str);
 
 impl<'a> Template<'a> {
-    /// A slot is a word in braces. Any other brace is text.
+    /// Splits the template into text and slots. A slot is a word in braces, and any other brace is text.
     fn pieces(self) -> Vec<Piece<'a>> {
-        let (mut pieces, mut done) = (Vec::new(), 0);
+        let mut pieces = Vec::new();
+        let mut text_start = 0;
         for (open, _) in self.0.match_indices('{') {
-            let is_word =
-                |name: &&str| !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
-            if let Some(name) = self.0[open + 1..].split_once('}').map(|(name, _)| name).filter(is_word) {
-                pieces.extend([Piece::Text(&self.0[done..open]), Piece::Slot(name)]);
-                done = open + name.len() + 2;
+            let Some((name, _)) = self.0[open + 1..].split_once('}') else { continue };
+            let is_word = !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
+            if is_word {
+                pieces.extend([Piece::Text(&self.0[text_start..open]), Piece::Slot(name)]);
+                text_start = open + name.len() + "{}".len();
             }
         }
-        pieces.push(Piece::Text(&self.0[done..]));
+        pieces.push(Piece::Text(&self.0[text_start..]));
         pieces.retain(|piece| *piece != Piece::Text(""));
         pieces
     }
 
-    pub(crate) fn holds(self, slot: &str) -> bool {
+    pub(crate) fn has_slot(self, slot: &str) -> bool {
         self.pieces().contains(&Piece::Slot(slot))
     }
 
-    /// It must hold `needed` once, and may hold the `optional` slots.
+    /// Checks the template's length, that it has the slot `needed` exactly once, and that all its other slots are among
+    /// `optional`.
     pub(crate) fn check(self, needed: &str, optional: &[&str]) -> Result<(), Invalid> {
         let pieces = self.pieces();
-        Invalid::unless(self.0.len() <= 256, "may be at most 256 bytes")?;
+        Invalid::unless(self.0.len() <= MAX_BYTES, "may be at most 256 bytes")?;
         let count = pieces.iter().filter(|piece| **piece == Piece::Slot(needed)).count();
         Invalid::unless(count == 1, format!("must hold {{{needed}}} once"))?;
+
         let is_unknown =
             |piece: &&Piece<'_>| matches!(piece, Piece::Slot(name) if *name != needed && !optional.contains(name));
         match pieces.iter().find(is_unknown) {
@@ -48,12 +53,12 @@ impl<'a> Template<'a> {
         }
     }
 
-    /// Whether [`read`](Self::read) can tell its slots apart.
+    /// Whether some text separates any two slots, so that [`read`](Self::read) can tell them apart.
     pub(crate) fn is_readable(self) -> bool {
         !self.pieces().windows(2).any(|pair| matches!(pair, [Piece::Slot(_), Piece::Slot(_)]))
     }
 
-    /// Its parts in order, without copying any.
+    /// The template's parts in order, with each slot replaced by its value. No bytes are copied.
     pub(crate) fn fill<'v: 'a>(self, value_of: impl Fn(&str) -> &'v [u8]) -> Vec<&'a [u8]> {
         let part = |piece: Piece<'a>| match piece {
             Piece::Text(text) => text.as_bytes(),
@@ -62,10 +67,13 @@ impl<'a> Template<'a> {
         self.pieces().into_iter().map(part).collect()
     }
 
-    /// Each slot's name with what `text` has there, or `None` if `text` has another form.
-    /// Only the slot `greedy` may hold the text that follows it.
+    /// Matches `text` against the template, and returns each slot's name with its value. `None` if `text` has another
+    /// form.
+    ///
+    /// A slot ends at the first occurrence of the fixed text that follows it, but the slot `greedy` ends at the last.
     pub(crate) fn read<'t>(self, mut text: &'t str, greedy: &str) -> Option<Vec<(&'a str, &'t str)>> {
-        let (pieces, mut found) = (self.pieces(), Vec::new());
+        let pieces = self.pieces();
+        let mut found = Vec::new();
         for (index, piece) in pieces.iter().enumerate() {
             text = match (*piece, pieces.get(index + 1)) {
                 (Piece::Text(fixed), _) => text.strip_prefix(fixed)?,

@@ -1,4 +1,4 @@
-//! A JSON object in which no key stands twice. Read as a plain map, the earlier value would be dropped unseen.
+//! A JSON object that refuses a repeated key. A plain map would silently drop the earlier value.
 
 use std::collections::BTreeMap;
 use std::fmt;

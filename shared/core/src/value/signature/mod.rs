@@ -13,13 +13,14 @@ use crate::value::name_or_fields::NameOrFields;
 use crate::value::stored::Unchecked;
 use crate::value::template::Template;
 
+/// Standard base64, which decodes with or without padding.
 pub(crate) const BASE64: GeneralPurpose = GeneralPurpose::new(
     &STANDARD,
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
-/// What parts the fields of a header, as in `t=1,v1=a,v1=b` or `ts=1;h1=a`.
-const SEPARATORS: [char; 3] = [',', ';', ' '];
+/// The characters that separate the fields of a header, as in `t=1,v1=a,v1=b` or `ts=1;h1=a`.
+const FIELD_SEPARATORS: [char; 3] = [',', ';', ' '];
 
 checked_text!(
     HeaderName,
@@ -37,11 +38,13 @@ pub(crate) enum Algorithm {
 }
 
 impl Algorithm {
-    /// The HMAC of `parts`, end to end.
+    /// The HMAC of the concatenation of `parts`.
     pub(crate) fn mac(self, key: &[u8], parts: &[&[u8]]) -> Vec<u8> {
         fn mac<H: EagerHash>(key: &[u8], parts: &[&[u8]]) -> Vec<u8> {
             let mut mac = Hmac::<H>::new_from_slice(key).expect("HMAC takes a key of any length");
-            parts.iter().for_each(|part| mac.update(part));
+            for part in parts {
+                mac.update(part);
+            }
             mac.finalize().into_bytes().to_vec()
         }
         match self {
@@ -51,7 +54,8 @@ impl Algorithm {
         }
     }
 
-    fn bytes(self) -> usize {
+    /// The length of a MAC, in bytes.
+    fn mac_len(self) -> usize {
         match self {
             Self::Sha256 => 32,
             Self::Sha1 => 20,
@@ -68,7 +72,7 @@ pub(crate) enum Encoding {
     Base64,
 }
 
-/// The forms that have a name.
+/// The vendors whose signature scheme can be chosen by name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum NamedSignature {
@@ -78,31 +82,35 @@ pub enum NamedSignature {
     Stripe,
 }
 
+/// A signature scheme: what is signed, how, and in which header the result goes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, remote = "Self")]
 pub struct Signature {
     pub header: HeaderName,
-    #[serde(default = "just_the_signature")]
+    /// The template of the header's value. It has the slot `{signature}`, and may have `{timestamp}`.
+    #[serde(default = "default_value")]
     pub(crate) value: String,
-    #[serde(default = "just_the_body")]
+    /// The template of what is signed. It has the slot `{body}`, and may have `{timestamp}`, `{id}` and `{url}`.
+    #[serde(default = "default_content")]
     pub(crate) content: String,
     #[serde(default)]
     pub(crate) algorithm: Algorithm,
     #[serde(default)]
     pub(crate) encoding: Encoding,
+    /// A separate header that carries the timestamp.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) timestamp_header: Option<HeaderName>,
 }
 
-fn just_the_signature() -> String {
+fn default_value() -> String {
     "{signature}".into()
 }
 
-fn just_the_body() -> String {
+fn default_content() -> String {
     "{body}".into()
 }
 
-/// What the slots of a signature's `content` stand for.
+/// The values for the slots of a signature's `content`.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Content<'a> {
     pub body: &'a [u8],
@@ -111,15 +119,16 @@ pub(crate) struct Content<'a> {
     pub url: &'a str,
 }
 
-/// What a signature's header holds. During a rotation it has several signatures.
+/// The timestamps and the signatures that were read from a signature header. During a rotation the header has several
+/// signatures.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(crate) struct Offered<'a> {
+pub(crate) struct OfferedSignatures<'a> {
     pub timestamps: Vec<&'a str>,
     pub signatures: Vec<Vec<u8>>,
 }
 
-impl Offered<'_> {
-    /// Compares in constant time.
+impl OfferedSignatures<'_> {
+    /// Whether `mac` is among the signatures. Each comparison takes constant time.
     pub(crate) fn has(&self, mac: &[u8]) -> bool {
         self.signatures.iter().any(|offered| offered.ct_eq(mac).into())
     }
@@ -142,28 +151,29 @@ impl From<NamedSignature> for Signature {
 }
 
 impl Signature {
-    /// SHA-256, in hex.
+    /// A scheme with the given header and templates, which uses SHA-256 and hex.
     pub(crate) fn of(header: &str, value: &str, content: &str) -> Self {
-        let (algorithm, encoding, timestamp_header) = Default::default();
         Self {
             header: HeaderName(header.into()),
             value: value.into(),
             content: content.into(),
-            algorithm,
-            encoding,
-            timestamp_header,
+            algorithm: Algorithm::Sha256,
+            encoding: Encoding::Hex,
+            timestamp_header: None,
         }
     }
 
+    /// This scheme, with the timestamp in the separate header `header`.
     pub(crate) fn timed_by(self, header: &str) -> Self {
         Self { timestamp_header: Some(HeaderName(header.into())), ..self }
     }
 
     /// Whether `slot`, such as `timestamp`, is part of what is signed.
     pub(crate) fn signs(&self, slot: &str) -> bool {
-        Template(&self.content).holds(slot)
+        Template(&self.content).has_slot(slot)
     }
 
+    /// The HMAC of the `content` template, with its slots filled.
     pub(crate) fn mac(&self, key: &[u8], content: &Content<'_>) -> Vec<u8> {
         let parts = Template(&self.content).fill(|slot| match slot {
             "timestamp" => content.timestamp.as_bytes(),
@@ -174,7 +184,7 @@ impl Signature {
         self.algorithm.mac(key, &parts)
     }
 
-    /// The signature as it stands in the header.
+    /// The signature, encoded as it appears in the header.
     pub(crate) fn text(&self, key: &[u8], content: &Content<'_>) -> String {
         match self.encoding {
             Encoding::Hex => hex::encode(self.mac(key, content)),
@@ -187,8 +197,8 @@ impl Signature {
         self.sign_with_each(&[key], content)
     }
 
-    /// The same during a rotation, with the newest key first. A form that has room for only one signature
-    /// takes the oldest key, since that is the one which the endpoint is sure to have.
+    /// The headers that sign a request during a rotation. `keys` has the newest key first. A scheme that has room for
+    /// only one signature uses the oldest key, which the endpoint is sure to have.
     pub(crate) fn sign_with_each(&self, keys: &[&[u8]], content: &Content<'_>) -> Vec<(String, String)> {
         let filled = |field: &str, key: &[u8]| field.replace("{signature}", &self.text(key, content));
         let value = match self.repeatable_field() {
@@ -198,38 +208,55 @@ impl Signature {
             }
             None => filled(&self.value, keys.last().expect("there is a key")),
         };
-        let timestamp = self.timestamp_header.iter().map(|name| (name.to_string(), content.timestamp.to_owned()));
-        timestamp.chain([(self.header.to_string(), value.replace("{timestamp}", content.timestamp))]).collect()
+
+        let mut headers = Vec::new();
+        if let Some(name) = &self.timestamp_header {
+            headers.push((name.to_string(), content.timestamp.to_owned()));
+        }
+        headers.push((self.header.to_string(), value.replace("{timestamp}", content.timestamp)));
+        headers
     }
 
-    /// The header's value as `key` alone would have signed it, if the `found` one is not that.
-    /// Other keys' signatures may stand beside it, as during a rotation.
+    /// Compares the header value `found` with the value that signing with `key` alone gives. Returns that expected
+    /// value if the two differ, and `None` if they agree. Signatures of other keys in `found`, as during a rotation,
+    /// are ignored.
     pub(crate) fn unless_written_as(&self, found: &str, key: &[u8], content: &Content<'_>) -> Option<String> {
-        let (_, ours) = self.sign(key, content).pop().expect("has its header");
-        let is_same = self.repeatable_field().map_or(found == ours, |(field, separator)| {
-            let (name, own) =
-                (field.replace("{signature}", ""), field.replace("{signature}", &self.text(key, content)));
-            found.split(separator).filter(|field| !field.starts_with(&name) || *field == own).eq(ours.split(separator))
-        });
-        (!is_same).then_some(ours)
+        let (_, expected) = self.sign(key, content).pop().expect("has its header");
+        let is_same = match self.repeatable_field() {
+            Some((template, separator)) => {
+                let prefix = template.replace("{signature}", "");
+                let expected_field = template.replace("{signature}", &self.text(key, content));
+                let is_of_other_key = |field: &str| field.starts_with(&prefix) && field != expected_field;
+                found.split(separator).filter(|field| !is_of_other_key(field)).eq(expected.split(separator))
+            }
+            None => found == expected,
+        };
+        (!is_same).then_some(expected)
     }
 
-    /// In a list of `name=value` fields such as Stripe's: the signature's field, and what parts it from the next.
+    /// The template of the signature's field and the separator between fields, if `value` is a list of `name=value`
+    /// fields such as Stripe's. Such a field can be repeated for each key.
     pub(crate) fn repeatable_field(&self) -> Option<(&str, &'static str)> {
         let separator = [", ", "; ", ",", ";"].into_iter().find(|separator| self.value.contains(separator))?;
         let is_named = |field: &str| field.contains('=') && !field.contains(' ');
-        let is_signatures = |field: &&str| field.ends_with("={signature}") && !field.contains("{timestamp}");
-        let mut fields = self.value.split(separator);
-        Some((fields.clone().all(is_named).then(|| fields.find(is_signatures))??, separator))
+        if !self.value.split(separator).all(is_named) {
+            return None;
+        }
+
+        let is_signature_field = |field: &&str| field.ends_with("={signature}") && !field.contains("{timestamp}");
+        let field = self.value.split(separator).find(is_signature_field)?;
+        Some((field, separator))
     }
 
-    /// Reads the header's value field by field. So fields may repeat, come in any order, or be unknown.
-    pub(crate) fn read<'a>(&self, value: &'a str) -> Offered<'a> {
-        let (mut offered, mut is_whole) = (Offered::default(), true);
-        for form in self.value.split(SEPARATORS).filter(|form| !form.is_empty()) {
+    /// Reads a received header's `value` field by field, so fields may repeat, come in any order, or be unknown.
+    /// Returns no signature if `value` lacks a field of the template. Signatures of the wrong length are dropped.
+    pub(crate) fn read<'a>(&self, value: &'a str) -> OfferedSignatures<'a> {
+        let mut offered = OfferedSignatures::default();
+        let mut has_every_field = true;
+        for form in self.value.split(FIELD_SEPARATORS).filter(|form| !form.is_empty()) {
             let fields: Vec<_> =
-                value.split(SEPARATORS).filter_map(|field| Template(form).read(field, "timestamp")).collect();
-            is_whole &= !fields.is_empty();
+                value.split(FIELD_SEPARATORS).filter_map(|field| Template(form).read(field, "timestamp")).collect();
+            has_every_field &= !fields.is_empty();
             for (slot, text) in fields.into_iter().flatten() {
                 match (slot, self.encoding) {
                     ("timestamp", _) => offered.timestamps.push(text),
@@ -238,40 +265,45 @@ impl Signature {
                 }
             }
         }
-        offered.signatures.retain(|signature| is_whole && signature.len() == self.algorithm.bytes());
+
+        offered.signatures.retain(|signature| has_every_field && signature.len() == self.algorithm.mac_len());
         offered
     }
 
     pub(crate) fn has_timestamp_in_value(&self) -> bool {
-        Template(&self.value).holds("timestamp")
+        Template(&self.value).has_slot("timestamp")
     }
 
     fn check(&self) -> Result<(), Invalid> {
-        let (value, in_field) = (Template(&self.value), |field| move |why| Invalid(format!("`{field}` {why}")));
+        let in_field = |field| move |why| Invalid(format!("`{field}` {why}"));
+        let value = Template(&self.value);
         value.check("signature", &["timestamp"]).map_err(in_field("value"))?;
         Template(&self.content).check("body", &["timestamp", "id", "url"]).map_err(in_field("content"))?;
+
         let is_printable = self.value.bytes().all(|b| b == b' ' || b.is_ascii_graphic());
         Invalid::unless(is_printable, "`value` must be printable ASCII, since it is a header's value")?;
         Invalid::unless(value.is_readable(), "`value` needs some text between {timestamp} and {signature}")?;
+
+        let sends_timestamp = self.has_timestamp_in_value() || self.timestamp_header.is_some();
         Invalid::unless(
-            !self.signs("timestamp") || self.has_timestamp_in_value() || self.timestamp_header.is_some(),
+            !self.signs("timestamp") || sends_timestamp,
             "`content` holds {timestamp}, so set `timestampHeader`, or put {timestamp} into `value`",
         )?;
-        let is_apart = |name: &HeaderName| !name.0.eq_ignore_ascii_case(&self.header.0);
+        let is_other_header = |name: &HeaderName| !name.0.eq_ignore_ascii_case(&self.header.0);
         Invalid::unless(
-            self.timestamp_header.iter().all(is_apart),
+            self.timestamp_header.as_ref().is_none_or(is_other_header),
             "`timestampHeader` is `header`; leave it out, and put {timestamp} into `value`",
         )
     }
 }
 
+/// Writes a vendor's scheme as its name, and any other scheme as its fields.
 impl Serialize for Signature {
     fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let mut names =
-            [NamedSignature::Github, NamedSignature::Shopify, NamedSignature::Slack, NamedSignature::Stripe]
-                .into_iter();
-        match names.find(|name| Self::from(*name) == *self) {
+        let names = [NamedSignature::Github, NamedSignature::Shopify, NamedSignature::Slack, NamedSignature::Stripe];
+        match names.into_iter().find(|name| Self::from(*name) == *self) {
             Some(name) => name.serialize(to),
+            // Not a recursion: `remote = "Self"` derives an inherent function of this name.
             None => Self::serialize(self, to),
         }
     }
@@ -284,6 +316,7 @@ impl<'de> Deserialize<'de> for Signature {
     }
 }
 
+/// A signature scheme that was deserialized from its fields, and has not been validated.
 #[derive(Deserialize)]
 #[serde(transparent)]
 pub struct UncheckedFields(#[serde(with = "Signature")] Signature);

@@ -47,7 +47,7 @@ fn fields_may_repeat_be_unknown_or_come_in_any_order() {
     let (stripe, [a, b]) = (described(json!("stripe")), ["aa", "bb"].map(|byte| byte.repeat(32)));
     let offered = stripe.read(&format!("v1={a}, v0={a},t=17,v1={},v1=00", b.to_uppercase())).signatures;
     assert_eq!(offered, [[0xaa; 32], [0xbb; 32]]);
-    assert_eq!(described(json!("github")).read(&a), Offered::default());
+    assert_eq!(described(json!("github")).read(&a), OfferedSignatures::default());
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Moments, to the millisecond.
+//! Moments to the millisecond, and short constructors for durations.
 
 pub mod written;
 
@@ -28,6 +28,7 @@ pub const fn days(count: u64) -> Duration {
     hours(count * 24)
 }
 
+/// `first`, doubled `times` times. Saturates instead of overflowing.
 pub(crate) fn doubled(first: Duration, times: u32) -> Duration {
     first.saturating_mul(2u32.saturating_pow(times))
 }
@@ -53,7 +54,7 @@ impl Time {
         self.0 / 1000
     }
 
-    /// How long after `earlier` this is; zero if it is not after.
+    /// How long after `earlier` this moment is, or zero if it is not later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }
