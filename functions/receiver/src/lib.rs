@@ -1,5 +1,5 @@
 //! The receiver: verifies a webhook, dedupes it on its event id, and hands it to the work queue.
-//! It also serves the inbound log, and the bodies that fit no message.
+//! It also serves the inbound log, and the bodies that are too large for a message.
 
 mod inbox;
 mod log;
@@ -16,18 +16,19 @@ use surehook_service::inbound::inbox::Inbox;
 /// Some vendors never retry, so a throttled call is tried for most of the 25 seconds that the function has.
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// The receiver's routes, without a health check or a fallback, so that they can share an address with the API.
 pub fn router(inbox: Inbox) -> Router {
     let inbox = inbox.with_call_timeout(CALL_TIMEOUT);
     Router::new()
         .route("/v1/sources", get(log::sources))
         .route("/v1/sources/{source}/events", get(log::events))
-        // The rest of the path, since an id can hold a slash, and some proxies decode `%2F`.
+        // The id is the rest of the path, since an id can hold a slash, and some proxies decode `%2F`.
         .route("/v1/sources/{source}/events/{*event}", get(log::event).post(log::replay))
         .route("/v1/sources/{source}/refusals", get(log::refusals))
         .route_layer(from_fn_with_state(inbox.clone(), log::admin_only))
-        // The rest of the path, since some vendors add a last slash.
+        // The source is the rest of the path, since some vendors add a trailing slash.
         .route("/in/{*source}", post(webhooks::receive))
-        // A Function URL ends in a slash, so adding `/in/…` to it gives two.
+        // A Function URL ends in a slash, so appending `/in/…` gives two slashes.
         .route("//in/{*source}", post(webhooks::receive))
         .route("/bodies/{token}", get(webhooks::body))
         .method_not_allowed_fallback(async || Problem::method_not_allowed())

@@ -17,10 +17,12 @@ use surehook_service::inbound::inbox::Inbox;
 use surehook_service::inbound::log::SourceStatus;
 use surehook_store::secret_source::{SUSPECT_AGE, USUAL_AGE};
 
-use crate::inbox::Reached;
+use crate::inbox::InboxWithUrl;
 
 type Result<T> = std::result::Result<T, Problem>;
 
+/// Middleware that lets only the admin key through. An unknown key is checked again against a fresher list, in case the
+/// key is new.
 pub(crate) async fn admin_only(State(inbox): State<Inbox>, request: Request, next: Next) -> Result<Response> {
     let key = bearer(request.headers())?;
     if inbox.admin_keys.holds(key, USUAL_AGE).await? || inbox.admin_keys.holds(key, SUSPECT_AGE).await? {
@@ -29,29 +31,16 @@ pub(crate) async fn admin_only(State(inbox): State<Inbox>, request: Request, nex
     Err(Problem::unauthorized("this route takes the admin key of the receiving stack"))
 }
 
-fn summary(Arrival { event_id, kind, via, received_at, .. }: &Arrival) -> Value {
-    json!({"eventId": event_id, "type": kind, "via": via, "receivedAt": Rfc3339(*received_at)})
-}
-
-/// A page of a list that is short enough to be read whole. Its cursor counts the items before it.
-fn page_of(items: impl Iterator<Item = Value>, paging: &Paging) -> Result<Json<Page<Value>>> {
-    let done = position(paging.cursor.as_deref())?.unwrap_or(0);
-    Ok(Json(Page::of(
-        items.zip(1..).skip(done).map(|(item, count): (_, usize)| (count.to_string(), item)),
-        paging.limit,
-    )))
-}
-
 pub(crate) async fn sources(State(inbox): State<Inbox>, Query(paging): Query<Paging>) -> Result<Json<Page<Value>>> {
-    let view = |SourceStatus { name, source, mark, problem }| {
-        let error = problem.or_else(|| mark.as_ref()?.error.clone());
+    let view = |SourceStatus { name, source, checkpoint, problem }| {
+        let error = problem.or_else(|| checkpoint.as_ref()?.error.clone());
         let source = source.as_ref().ok();
         json!({
             "name": name,
             "scheme": source.and_then(|source| source.verifier.as_ref()).map(|verifier| verifier.scheme()),
             "keepDays": source.map(|source| source.keep_days),
             "polled": source.is_some_and(|source| source.poll.is_some()),
-            "mark": mark.map(|mark| mark.since),
+            "mark": checkpoint.map(|checkpoint| checkpoint.since),
             "error": error,
         })
     };
@@ -72,18 +61,19 @@ pub(crate) async fn events(
 }
 
 pub(crate) async fn event(
-    Reached(inbox): Reached,
+    InboxWithUrl(inbox): InboxWithUrl,
     Path((source, id)): Path<(SourceName, ReceivedId)>,
 ) -> Result<Json<Value>> {
     let mut event: Value =
         serde_json::from_str(&inbound::log::event(&inbox, &source, &id).await?).expect("a message is JSON");
-    // As in the list, it is `null` where a message leaves it out.
+    // A message leaves a missing type out. Show it as `null`, as the list does.
     event["type"] = event["type"].take();
     Ok(Json(event))
 }
 
+/// Replays an event. `rest` is the path after `events/`, which must be `EVENT_ID/replay`.
 pub(crate) async fn replay(
-    Reached(inbox): Reached,
+    InboxWithUrl(inbox): InboxWithUrl,
     Path((source, rest)): Path<(SourceName, String)>,
 ) -> Result<(StatusCode, Json<Value>)> {
     let id = rest.strip_suffix("/replay").and_then(|id| id.parse().ok());
@@ -97,5 +87,20 @@ pub(crate) async fn refusals(
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Value>>> {
     let refusals = inbound::log::refusals(&inbox, &source).await?.into_iter();
-    page_of(refusals.map(|one| json!({"at": Rfc3339(one.at), "status": one.status, "reason": one.reason})), &paging)
+    page_of(
+        refusals.map(|refusal| json!({"at": Rfc3339(refusal.at), "status": refusal.status, "reason": refusal.reason})),
+        &paging,
+    )
+}
+
+/// An event as the list shows it.
+fn summary(Arrival { event_id, kind, via, received_at, .. }: &Arrival) -> Value {
+    json!({"eventId": event_id, "type": kind, "via": via, "receivedAt": Rfc3339(*received_at)})
+}
+
+/// Cuts a page out of a list that is short enough to be read whole. A cursor is the number of items on earlier pages.
+fn page_of(items: impl Iterator<Item = Value>, paging: &Paging) -> Result<Json<Page<Value>>> {
+    let already_listed = position(paging.cursor.as_deref())?.unwrap_or(0);
+    let with_cursors = items.zip(1_usize..).skip(already_listed).map(|(item, count)| (count.to_string(), item));
+    Ok(Json(Page::of(with_cursors, paging.limit)))
 }

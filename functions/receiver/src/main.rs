@@ -1,3 +1,5 @@
+//! The receiver as a Lambda function behind a Function URL.
+
 use lambda_http::Error;
 use surehook_aws::lambda::Lambda;
 use surehook_http::function_url;

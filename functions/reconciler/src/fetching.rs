@@ -18,6 +18,7 @@ use surehook_store::error::Error;
 
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_PAGE_BYTES: usize = 16 * 1024 * 1024;
+/// How much of an error answer is read, to quote its reason.
 const MAX_REASON_BYTES: usize = 16 * 1024;
 
 pub(crate) struct Fetcher(reqwest::Client);
@@ -28,63 +29,72 @@ impl Fetcher {
     }
 }
 
-fn unreachable(error: reqwest::Error) -> FeedFailure {
-    let why = format!("could not fetch the feed: {}", explain(&error));
-    FeedFailure { why, wait: None, spoils_cursor: false }
+#[async_trait]
+impl Feeds for Fetcher {
+    async fn fetch(&self, poll: &Poll, checkpoint: &Checkpoint, now: Time) -> Result<FetchedPage, FeedFailure> {
+        let mut headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static("application/json"))]);
+        for (name, value) in poll.headers.pairs() {
+            headers.insert(HeaderName::try_from(name).expect("checked"), value.try_into().expect("checked"));
+        }
+        let url = poll.page_url(checkpoint);
+        let mut request = self.0.get(url.clone()).headers(headers);
+        if let Some(token) = &poll.token {
+            request = request.bearer_auth(token.expose_secret().trim());
+        }
+
+        let mut response = request.send().await.map_err(network_failure)?;
+        let status = response.status();
+        if checkpoint.may_be_past_the_end()
+            && [StatusCode::NOT_FOUND, StatusCode::RANGE_NOT_SATISFIABLE].contains(&status)
+        {
+            return Ok(FetchedPage { url, headers: HeaderMap::new(), body: Vec::new() });
+        }
+        // A 202 means that the page is not ready yet, and must not be taken for an empty page.
+        if !status.is_success() || status == StatusCode::ACCEPTED {
+            return Err(status_failure(response, poll, now).await);
+        }
+
+        let body = read_body(&mut response, MAX_PAGE_BYTES).await.map_err(network_failure)?;
+        if body.len() > MAX_PAGE_BYTES {
+            let why = "a page of the feed is over 16 MiB; ask for smaller ones in poll.url".into();
+            return Err(FeedFailure { why, retry_after: None, invalidates_cursor: false });
+        }
+        Ok(FetchedPage { url, headers: response.headers().clone(), body })
+    }
 }
 
-/// Stops as soon as it has more than `most` bytes.
-async fn read_body(response: &mut Response, most: usize) -> reqwest::Result<Vec<u8>> {
+fn network_failure(error: reqwest::Error) -> FeedFailure {
+    let why = format!("could not fetch the feed: {}", explain(&error));
+    FeedFailure { why, retry_after: None, invalidates_cursor: false }
+}
+
+/// The failure for an answer whose status gives no page. The cursor is blamed unless the source is down or asks for a
+/// pause.
+async fn status_failure(mut response: Response, poll: &Poll, now: Time) -> FeedFailure {
+    let status = response.status();
+    let reason = poll.quote(&read_body(&mut response, MAX_REASON_BYTES).await.unwrap_or_default());
+    let why = if reason.is_empty() {
+        format!("the feed answered {status}")
+    } else {
+        format!("the feed answered {status}: {reason}")
+    };
+
+    let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+    let is_temporary = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS || retry_after.is_some();
+    FeedFailure {
+        why,
+        retry_after: retry_after.and_then(|text| parse_retry_after(text, now)),
+        invalidates_cursor: !is_temporary,
+    }
+}
+
+/// Reads the body, but stops as soon as more than `max_bytes` have been read.
+async fn read_body(response: &mut Response, max_bytes: usize) -> reqwest::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    while bytes.len() <= most
+    while bytes.len() <= max_bytes
         && let Some(chunk) = response.chunk().await?
     {
         bytes.extend_from_slice(&chunk);
     }
     Ok(bytes)
-}
-
-async fn refusal(mut response: Response, poll: &Poll, now: Time) -> FeedFailure {
-    let status = response.status();
-    let reason = poll.quote(&read_body(&mut response, MAX_REASON_BYTES).await.unwrap_or_default());
-    let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
-    FeedFailure {
-        why: if reason.is_empty() {
-            format!("the feed answered {status}")
-        } else {
-            format!("the feed answered {status}: {reason}")
-        },
-        wait: asked.and_then(|text| parse_retry_after(text, now)),
-        spoils_cursor: !status.is_server_error() && status != StatusCode::TOO_MANY_REQUESTS && asked.is_none(),
-    }
-}
-
-#[async_trait]
-impl Feeds for Fetcher {
-    async fn fetch(&self, poll: &Poll, mark: &Checkpoint, now: Time) -> Result<FetchedPage, FeedFailure> {
-        let mut headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static("application/json"))]);
-        for (name, value) in poll.headers.pairs() {
-            headers.insert(HeaderName::try_from(name).expect("checked"), value.try_into().expect("checked"));
-        }
-        let url = poll.page_url(mark);
-        let mut request = self.0.get(url.clone()).headers(headers);
-        if let Some(token) = &poll.token {
-            request = request.bearer_auth(token.expose_secret().trim());
-        }
-        let mut response = request.send().await.map_err(unreachable)?;
-        let status = response.status();
-        if mark.may_be_past_the_end() && [StatusCode::NOT_FOUND, StatusCode::RANGE_NOT_SATISFIABLE].contains(&status) {
-            return Ok(FetchedPage { url, headers: HeaderMap::new(), body: Vec::new() });
-        }
-        // A 202 says that the page is not ready yet, which is not that it is empty.
-        if !status.is_success() || status == StatusCode::ACCEPTED {
-            return Err(refusal(response, poll, now).await);
-        }
-        let body = read_body(&mut response, MAX_PAGE_BYTES).await.map_err(unreachable)?;
-        if body.len() > MAX_PAGE_BYTES {
-            let why = "a page of the feed is over 16 MiB; ask for smaller ones in poll.url".into();
-            return Err(FeedFailure { why, wait: None, spoils_cursor: false });
-        }
-        Ok(FetchedPage { url, headers: response.headers().clone(), body })
-    }
 }

@@ -1,4 +1,4 @@
-//! The reconciler: polls each source when its schedule fires, and reaches the sources' feeds for that.
+//! The reconciler: polls each source's feed on a schedule, to find the events that no webhook brought.
 
 mod fetching;
 
@@ -9,7 +9,7 @@ use surehook_aws::lambda::Lambda;
 use surehook_core::value::ids::SourceName;
 use surehook_core::value::invalid::Invalid;
 use surehook_service::inbound::inbox::Inbox;
-use surehook_service::inbound::poll::{PollReport, Polling};
+use surehook_service::inbound::poll::{PollReport, Poller};
 use surehook_store::clock::Deadline;
 use surehook_store::error::Result;
 use surehook_store::queue::Queue;
@@ -23,6 +23,7 @@ pub struct Reconciler {
 }
 
 impl Reconciler {
+    /// Builds the reconciler from a Lambda function's environment.
     pub fn on(lambda: &Lambda<'_>) -> Result<Self, Invalid> {
         Self::new(lambda.inbox()?, lambda.queue("SUREHOOK_DEAD_LETTER_QUEUE_URL")?)
             .map_err(|error| Invalid(error.to_string()))
@@ -32,8 +33,11 @@ impl Reconciler {
         Ok(Self { inbox, dead_letters, fetcher: Fetcher::new()? })
     }
 
-    /// An error is a fault of ours. It comes only after every source has had its turn.
+    /// Polls all sources, and returns a report for each.
+    ///
+    /// A source's own fault goes into its report. An error is Surehook's fault, and is returned only after every source
+    /// has been polled.
     pub async fn poll(&self, deadline: Deadline) -> Result<BTreeMap<SourceName, PollReport>> {
-        Polling { inbox: &self.inbox, dead_letters: &*self.dead_letters, feeds: &self.fetcher }.poll(deadline).await
+        Poller { inbox: &self.inbox, dead_letters: &*self.dead_letters, feeds: &self.fetcher }.poll(deadline).await
     }
 }

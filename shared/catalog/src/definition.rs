@@ -16,14 +16,14 @@ use crate::exact_json::ExactJson;
 use crate::schema::Schemas;
 
 pub const MAX_TYPES: usize = 2000;
-/// So that the whole catalog fits one answer.
+/// The limit on all types together, so that the whole catalog fits one answer.
 pub const MAX_CATALOG_BYTES: usize = 2_500_000;
 pub(crate) const MAX_DESCRIPTION_CHARS: usize = 10_000;
 pub(crate) const MAX_TYPE_BYTES: usize = 128 * 1024;
 pub(crate) const MAX_EXAMPLES: usize = 20;
 
 /// The version that a lone schema is stored under.
-const FIRST: &str = "1";
+const FIRST_VERSION: &str = "1";
 
 /// JSON Schemas by the name of their version. Data has to fit one of them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -31,11 +31,13 @@ pub struct Versions(pub BTreeMap<String, ExactJson>);
 
 impl Unchecked for Versions {
     type Raw = Self;
+
     fn unchecked(raw: Self) -> Self {
         raw
     }
 }
 
+/// An event type: its description, its schemas and its examples.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Definition {
@@ -43,18 +45,19 @@ pub struct Definition {
     pub description: String,
     #[serde(with = "as_json_text")]
     pub schemas: Versions,
-    /// If there are none, those within its schema count.
+    /// Examples of an event's data. If the list is empty, the examples within the schema are used.
     #[serde(with = "as_json_text")]
     pub examples: Vec<ExactJson>,
     #[serde(default, deserialize_with = "as_stored")]
     pub group: Option<Label>,
     pub deprecated: bool,
-    /// It is kept, but counts as not registered.
+    /// Whether the type is archived. An archived type is kept, but counts as not registered.
     pub archived: bool,
+    /// If there are any flags, only accounts that have one of them see the type.
     #[serde(deserialize_with = "as_stored")]
     pub feature_flags: Vec<FeatureFlag>,
     pub created_at: Time,
-    /// The call that changed it last, by which a repeat of that call knows its own work.
+    /// The id of the call that changed the type last, by which a retry of that call recognizes its own write.
     pub saved_by: Seq,
 }
 
@@ -66,6 +69,7 @@ pub struct Summary {
     pub archived: bool,
     #[serde(deserialize_with = "as_stored")]
     pub feature_flags: Vec<FeatureFlag>,
+    /// The definition's size, as it counts towards the catalog's limit.
     pub bytes: usize,
 }
 
@@ -73,39 +77,57 @@ pub struct Summary {
 #[derive(Debug, Clone)]
 pub enum Viewer {
     Operator,
+    /// An account, with its feature flags.
     Account(Vec<FeatureFlag>),
 }
 
 impl Viewer {
-    /// Whether it sees a type that has `flags`.
+    /// Whether this viewer sees a type that has `flags`.
     pub fn sees(&self, flags: &[FeatureFlag]) -> bool {
-        let Self::Account(own) = self else { return true };
-        flags.is_empty() || flags.iter().any(|flag| own.contains(flag))
+        let Self::Account(account_flags) = self else { return true };
+        flags.is_empty() || flags.iter().any(|flag| account_flags.contains(flag))
     }
 }
 
 impl Definition {
     pub fn new(name: EventType, saved_by: Seq) -> Self {
-        let (description, schemas, examples, group, feature_flags) = Default::default();
-        let (created_at, deprecated, archived) = (saved_by.time(), false, false);
-        Self { name, description, schemas, examples, group, deprecated, archived, feature_flags, created_at, saved_by }
+        Self {
+            name,
+            description: String::new(),
+            schemas: Versions::default(),
+            examples: Vec::new(),
+            group: None,
+            deprecated: false,
+            archived: false,
+            feature_flags: Vec::new(),
+            created_at: saved_by.time(),
+            saved_by,
+        }
     }
 
-    /// Its first version's.
+    /// The schema of the first version.
     pub fn schema(&self) -> Option<&ExactJson> {
         self.schemas.0.get(self.first_version())
     }
 
+    /// The name of the first version: `1`, unless there are versions and none has that name.
     fn first_version(&self) -> &str {
-        self.schemas.0.keys().next().filter(|_| !self.schemas.0.contains_key(FIRST)).map_or(FIRST, String::as_str)
+        if self.schemas.0.contains_key(FIRST_VERSION) {
+            return FIRST_VERSION;
+        }
+        self.schemas.0.keys().next().map_or(FIRST_VERSION, String::as_str)
     }
 
+    /// The type's own examples, or else those within its schema.
     pub fn examples(&self) -> &[ExactJson] {
-        let within_schema = || self.schema()?.get("examples")?.as_array();
-        Some(&self.examples[..]).filter(|own| !own.is_empty()).or_else(within_schema).unwrap_or_default()
+        if !self.examples.is_empty() {
+            return &self.examples;
+        }
+        self.schema().map(|schema| schema["examples"].items()).unwrap_or_default()
     }
 
-    /// For a reader who looks for examples only within the first schema.
+    /// The schemas, with the type's own examples written into the first. This is for readers that look for examples
+    /// only there.
     pub fn schemas_with_examples(&self) -> Versions {
         let mut schemas = self.schemas.clone();
         if !self.examples.is_empty()
@@ -118,25 +140,33 @@ impl Definition {
     }
 
     pub fn summary(&self) -> Summary {
-        let (name, feature_flags) = (self.name.clone(), self.feature_flags.clone());
-        Summary { name, archived: self.archived, feature_flags, bytes: self.contents().len() }
+        Summary {
+            name: self.name.clone(),
+            archived: self.archived,
+            feature_flags: self.feature_flags.clone(),
+            bytes: self.contents().len(),
+        }
     }
 
-    /// All that counts towards its size, as JSON.
+    /// Everything that counts towards the type's size, as JSON.
     fn contents(&self) -> String {
         let contents = (&self.name, &self.description, &self.schemas, &self.examples, &self.group, &self.feature_flags);
         serde_json::to_string(&contents).expect("is JSON")
     }
 
-    /// The limits on input.
+    /// Checks the limits on input, and returns the first mistake.
     pub fn check(&self) -> Result<(), InvalidField> {
         InvalidField::first_of(self.mistakes())
     }
 
+    /// The type's mistakes as input: at most one in the description, and one in the other fields.
     pub fn mistakes(&self) -> Vec<InvalidField> {
-        let is_too_long = self.description.chars().count() > MAX_DESCRIPTION_CHARS;
-        let of_description = is_too_long.then(|| InvalidField::new("description", "may be at most 10,000 characters"));
-        of_description.into_iter().chain(self.check_contents().err()).collect()
+        let mut mistakes = Vec::new();
+        if self.description.chars().count() > MAX_DESCRIPTION_CHARS {
+            mistakes.push(InvalidField::new("description", "may be at most 10,000 characters"));
+        }
+        mistakes.extend(self.check_contents().err());
+        mistakes
     }
 
     fn check_contents(&self) -> Result<(), InvalidField> {
@@ -149,22 +179,27 @@ impl Definition {
             return Err(InvalidField::new("schema", why));
         }
         check_flags(&self.feature_flags)?;
+
         let schemas = Schemas::compile(&self.schemas).map_err(|why| InvalidField::new("schema", why.0))?;
         for (example, number) in self.examples.iter().zip(1..) {
             let refusal = |why: Invalid| InvalidField::new("examples", format!("example {number} {why}"));
             schemas.check(&example.to_string()).map_err(refusal)?;
         }
+
         // Many readers of the catalog parse all of it, and one number such as 1e999 would stop them.
         let parsed = serde_json::from_str::<Value>(&self.contents());
         parsed.map(drop).map_err(|error| InvalidField::new("examples", format!("cannot be read: {error}")))
     }
 }
 
-/// Whether the catalog has room for `new`, beside or instead of the `stored` types.
+/// Whether the catalog has room for `new`, beside the `stored` types or in place of one. A change that does not grow a
+/// type is always allowed.
 pub fn has_room(stored: &[Summary], new: &Summary) -> bool {
-    let (own, others): (Vec<_>, Vec<_>) = stored.iter().partition(|one| one.name == new.name);
-    let bytes: usize = others.iter().map(|one| one.bytes).sum();
-    own.iter().any(|old| new.bytes <= old.bytes) || (others.len() < MAX_TYPES && bytes + new.bytes <= MAX_CATALOG_BYTES)
+    let (replaced, others): (Vec<_>, Vec<_>) = stored.iter().partition(|summary| summary.name == new.name);
+    let other_bytes: usize = others.iter().map(|summary| summary.bytes).sum();
+    let does_not_grow = replaced.iter().any(|old| new.bytes <= old.bytes);
+    let is_within_limits = others.len() < MAX_TYPES && other_bytes + new.bytes <= MAX_CATALOG_BYTES;
+    does_not_grow || is_within_limits
 }
 
 /// What is left out is cleared.
@@ -186,18 +221,21 @@ pub struct NewDefinition {
 }
 
 impl NewDefinition {
-    /// It cannot speak of feature flags and of a schema's later versions, so those stay.
-    pub fn apply(&self, to: &mut Definition) {
+    /// Overwrites `definition` with these fields, and unarchives it. The feature flags stay, since this input cannot
+    /// express them. So do the later versions of the schema, unless the schema is cleared.
+    pub fn apply(&self, definition: &mut Definition) {
         match &self.schema {
-            Some(schema) => drop(to.schemas.0.insert(to.first_version().to_owned(), schema.clone())),
-            None => to.schemas.0.clear(),
+            Some(schema) => drop(definition.schemas.0.insert(definition.first_version().to_owned(), schema.clone())),
+            None => definition.schemas.0.clear(),
         }
-        (to.description, to.group) = (self.description.clone(), self.group.clone());
-        to.examples = self.examples.clone().unwrap_or_default();
-        (to.deprecated, to.archived) = (self.deprecated.unwrap_or(false), false);
+        definition.description = self.description.clone();
+        definition.group = self.group.clone();
+        definition.examples = self.examples.clone().unwrap_or_default();
+        definition.deprecated = self.deprecated.unwrap_or(false);
+        definition.archived = false;
     }
 
-    /// The type that it would make.
+    /// The definition that these fields would give a new type called `name`.
     pub fn named(&self, name: EventType) -> Definition {
         let mut definition = Definition::new(name, Seq::first_at(Time::MIN));
         self.apply(&mut definition);

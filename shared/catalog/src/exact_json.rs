@@ -1,7 +1,7 @@
 //! JSON that keeps each number as it was written, and the order of each object's members.
 //!
-//! A [`Value`] would turn `19.90` into `19.9`, round a number of 23 digits, and sort the members.
-//! So does `json!` with an [`ExactJson`] inside it: serialize one straight to text.
+//! A [`Value`] would turn `19.90` into `19.9`, round a number of 23 digits, and sort the members. `json!` goes through
+//! a [`Value`], and so does the same to an [`ExactJson`] inside it. Only serializing straight to text is exact.
 
 use std::fmt;
 use std::ops::Index;
@@ -14,7 +14,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use surehook_core::value::stored::Unchecked;
 
-/// As deep as `serde_json` reads.
+/// The deepest nesting that is read, which is also `serde_json`'s limit.
 const MAX_DEPTH: usize = 128;
 
 pub(crate) type Members = IndexMap<String, ExactJson>;
@@ -82,7 +82,7 @@ impl ExactJson {
         })
     }
 
-    /// With its numbers rounded. It fails on one that is out of range, such as `1e999`.
+    /// Converts to a [`Value`], which rounds numbers. Fails on a number that is out of range, such as `1e999`.
     pub fn to_value(&self) -> serde_json::Result<Value> {
         serde_json::from_str(&self.to_string())
     }
@@ -93,7 +93,7 @@ impl ExactJson {
             return Err(de::Error::custom(format!("is nested over {MAX_DEPTH} levels deep")));
         }
         Ok(match text.as_bytes()[0] {
-            b'{' => Self::Object(Box::new(raw.deserialize_map(MembersAt { depth: depth + 1 })?)),
+            b'{' => Self::Object(Box::new(raw.deserialize_map(MembersVisitor { depth: depth + 1 })?)),
             b'[' => {
                 let items: Vec<&RawValue> = serde_json::from_str(text)?;
                 Self::Array(items.into_iter().map(|item| Self::read(item, depth + 1)).collect::<Result<_, _>>()?)
@@ -106,11 +106,12 @@ impl ExactJson {
     }
 }
 
-struct MembersAt {
+/// Reads an object's members, which are nested `depth` levels deep.
+struct MembersVisitor {
     depth: usize,
 }
 
-impl<'de> Visitor<'de> for MembersAt {
+impl<'de> Visitor<'de> for MembersVisitor {
     type Value = Members;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -127,20 +128,20 @@ impl<'de> Visitor<'de> for MembersAt {
 }
 
 impl<'de> Deserialize<'de> for ExactJson {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Self::read(&Box::<RawValue>::deserialize(from)?, 0).map_err(de::Error::custom)
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::read(&Box::<RawValue>::deserialize(deserializer)?, 0).map_err(de::Error::custom)
     }
 }
 
 impl Serialize for ExactJson {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
-            Self::Null => to.serialize_unit(),
-            Self::Bool(value) => value.serialize(to),
-            Self::Number(text) => text.serialize(to),
-            Self::String(text) => text.serialize(to),
-            Self::Array(items) => items.serialize(to),
-            Self::Object(members) => to.collect_map(members.iter()),
+            Self::Null => serializer.serialize_unit(),
+            Self::Bool(value) => value.serialize(serializer),
+            Self::Number(text) => text.serialize(serializer),
+            Self::String(text) => text.serialize(serializer),
+            Self::Array(items) => items.serialize(serializer),
+            Self::Object(members) => serializer.collect_map(members.iter()),
         }
     }
 }
@@ -153,7 +154,7 @@ impl Unchecked for ExactJson {
     }
 }
 
-/// Two are equal if they are written alike.
+/// Two values are equal only if they are written alike: with the same digits, and with members in the same order.
 impl PartialEq for ExactJson {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
@@ -178,7 +179,7 @@ impl Index<&str> for ExactJson {
     }
 }
 
-/// Without white space.
+/// Writes JSON without white space.
 impl fmt::Display for ExactJson {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)

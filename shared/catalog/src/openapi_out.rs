@@ -6,12 +6,17 @@ use surehook_core::value::brand::Brand;
 use crate::definition::Definition;
 use crate::exact_json::ExactJson;
 use crate::sent_names::NAME_EXTENSION;
-use crate::standalone::each_part_mut;
+use crate::standalone::for_each_subschema_mut;
 
+/// Builds the OpenAPI document for `types`.
+///
 /// Each request body is an event's `data`. The format `envelope` puts that into a field of its own.
 pub fn describe(types: &[Definition], brand: &Brand) -> ExactJson {
-    let schemas = ExactJson::object(types.iter().filter_map(|one| Some((component_key(one), component(one)?))));
-    let webhooks = types.iter().map(|one| (one.name.as_str(), ExactJson::object([("post", operation(one))])));
+    let schemas = ExactJson::object(
+        types.iter().filter_map(|definition| Some((component_key(definition), component(definition)?))),
+    );
+    let webhooks =
+        types.iter().map(|definition| (definition.name.as_str(), ExactJson::object([("post", operation(definition))])));
     let info = json!({
         "title": format!("{brand} events"),
         "version": "1",
@@ -25,50 +30,57 @@ pub fn describe(types: &[Definition], brand: &Brand) -> ExactJson {
     ])
 }
 
-/// A component's key cannot hold `/` or `:`. No type has two dots in a row, so each keeps a key of its own.
-fn component_key(of: &Definition) -> String {
-    of.name.as_str().replace('/', "..").replace(':', "...")
+/// The key of a type's schema under `components`. A key cannot hold `/` or `:`, so these become runs of dots. No type's
+/// name has two dots in a row, so the keys stay distinct.
+fn component_key(definition: &Definition) -> String {
+    definition.name.as_str().replace('/', "..").replace(':', "...")
 }
 
-fn place(of: &Definition) -> String {
-    format!("#/components/schemas/{}", component_key(of))
+fn component_reference(definition: &Definition) -> String {
+    format!("#/components/schemas/{}", component_key(definition))
 }
 
-/// Its references now have to start from the document's root.
-fn component(of: &Definition) -> Option<ExactJson> {
-    fn rebase(schema: &mut ExactJson, place: &str) {
-        each_part_mut(schema, &mut |part| rebase(part, place));
-        for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
-            match (keyword.as_str(), value) {
-                ("$ref", ExactJson::String(reference)) => *reference = reference.replacen('#', place, 1),
-                ("$defs" | "definitions", ExactJson::Object(named)) => {
-                    named.values_mut().for_each(|part| rebase(part, place));
-                }
-                _ => {}
-            }
-        }
+/// The type's schema as a component, with its references rewritten to start from the document's root.
+fn component(definition: &Definition) -> Option<ExactJson> {
+    let mut schema = definition.schema()?.clone();
+    if let Some(keywords) = schema.as_object_mut() {
+        keywords.shift_remove("$id");
     }
-    let mut schema = of.schema()?.clone();
-    schema.as_object_mut().map(|keywords| keywords.shift_remove("$id"));
-    rebase(&mut schema, &place(of));
+    rebase_references(&mut schema, &component_reference(definition));
     Some(schema)
 }
 
-fn operation(of: &Definition) -> ExactJson {
-    let schema = of.schema().map(|_| ("schema", json!({"$ref": place(of)}).into()));
+/// Replaces the `#` of each `$ref` within `schema` with `base`.
+fn rebase_references(schema: &mut ExactJson, base: &str) {
+    for_each_subschema_mut(schema, &mut |subschema| rebase_references(subschema, base));
+    for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
+        match (keyword.as_str(), value) {
+            ("$ref", ExactJson::String(reference)) => *reference = reference.replacen('#', base, 1),
+            ("$defs" | "definitions", ExactJson::Object(named)) => {
+                named.values_mut().for_each(|subschema| rebase_references(subschema, base));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The `post` operation that describes a type's webhook.
+fn operation(definition: &Definition) -> ExactJson {
+    let schema = definition.schema().map(|_| ("schema", json!({"$ref": component_reference(definition)}).into()));
     let named = |(example, number): (&ExactJson, u32)| {
         (format!("example-{number:02}"), ExactJson::object([("value", example.clone())]))
     };
-    let examples =
-        (!of.examples.is_empty()).then(|| ("examples", ExactJson::object(of.examples.iter().zip(1..).map(named))));
+    let examples = (!definition.examples.is_empty())
+        .then(|| ("examples", ExactJson::object(definition.examples.iter().zip(1..).map(named))));
     let content = ExactJson::object([("application/json", ExactJson::object(schema.into_iter().chain(examples)))]);
+
     let fields = [
-        ("operationId", json!(of.name).into()),
-        (NAME_EXTENSION, json!(of.name).into()),
-        ("description", json!(of.description).into()),
-        ("deprecated", ExactJson::Bool(of.deprecated)),
+        ("operationId", json!(definition.name).into()),
+        (NAME_EXTENSION, json!(definition.name).into()),
+        ("description", json!(definition.description).into()),
+        ("deprecated", ExactJson::Bool(definition.deprecated)),
         ("requestBody", ExactJson::object([("required", ExactJson::Bool(true)), ("content", content)])),
         ("responses", json!({"2XX": {"description": "The event has arrived"}}).into()),
     ];
-    ExactJson::object(fields.into_iter().chain(of.group.iter().map(|group| ("tags", json!([group]).into()))))
+    ExactJson::object(fields.into_iter().chain(definition.group.iter().map(|group| ("tags", json!([group]).into()))))
 }

@@ -1,4 +1,4 @@
-//! Checks an event's data against JSON Schemas, in a time that is bounded by its size.
+//! Checks an event's data against JSON Schemas, in a time that is bounded by the size of the data.
 
 use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::Value;
@@ -6,22 +6,24 @@ use surehook_core::value::invalid::Invalid;
 
 use crate::definition::Versions;
 use crate::exact_json::ExactJson;
-use crate::pattern_cost::{PATTERN_CACHE_BYTES, PatternScale};
+use crate::pattern_cost::{PATTERN_CACHE_BYTES, PatternWeigher};
 use crate::schema_cost::{Cost, MAX_WEIGHT, cost_of};
 
-/// Past this many errors, each of a few hundred bytes, a refusal does not name its place.
+/// How many errors, each of a few hundred bytes, may be kept to find the place of a fault. Where it could take more, a
+/// refusal names no place.
 const MAX_ERRORS: usize = 100_000;
 const COMPILED_PATTERN_BYTES: usize = 1 << 20;
 
+/// The compiled schemas of one event type, one for each version.
 pub struct Schemas {
     validators: Vec<Validator>,
     cost: Cost,
 }
 
 impl Schemas {
-    /// For schemas that are to be saved. It refuses those that could be slow.
+    /// Compiles schemas that are to be saved, and refuses those that could be slow to check.
     pub fn compile(versions: &Versions) -> Result<Self, Invalid> {
-        let cost @ Cost { weight, .. } = cost_of(versions.0.values(), PatternScale::new())?;
+        let cost @ Cost { weight, .. } = cost_of(versions.0.values(), PatternWeigher::new())?;
         let too_slow = format!(
             "could be slow to check: it may do {weight} checks on one value, and the most is {MAX_WEIGHT}; \
             use fewer alternatives, minimum and maximum instead of a long enum of numbers, \
@@ -31,9 +33,9 @@ impl Schemas {
         Self::with_cost(versions, cost)
     }
 
-    /// For schemas that have been saved, perhaps when they weighed less.
+    /// Compiles saved schemas without the limit on weight, since they may have been saved under other rules.
     pub fn compile_stored(versions: &Versions) -> Result<Self, Invalid> {
-        Self::with_cost(versions, cost_of(versions.0.values(), PatternScale::rough())?)
+        Self::with_cost(versions, cost_of(versions.0.values(), PatternWeigher::rough())?)
     }
 
     fn with_cost(versions: &Versions, cost: Cost) -> Result<Self, Invalid> {
@@ -42,16 +44,18 @@ impl Schemas {
         let options = jsonschema::options().offline().should_validate_formats(false).with_pattern_options(patterns);
         let compile = |schema: &ExactJson| {
             let schema = schema.to_value().map_err(|error| Invalid(format!("cannot be read: {error}")))?;
-            options.build(&schema).map_err(|error| Invalid(format!("is no JSON Schema{}", fault(&error))))
+            options.build(&schema).map_err(|error| Invalid(format!("is no JSON Schema{}", describe_error(&error))))
         };
         Ok(Self { validators: versions.0.values().map(compile).collect::<Result<_, _>>()?, cost })
     }
 
+    /// A rough size of the compiled schemas in memory.
     pub fn memory_bytes(&self) -> usize {
         self.cost.memory_bytes()
     }
 
-    /// No refusal repeats a value of the `json`, since refusals are logged.
+    /// Checks that `json` fits at least one of the schemas, if there are any. The error repeats no value of `json`,
+    /// since errors are logged.
     pub fn check(&self, json: &str) -> Result<(), Invalid> {
         let Some(first) = self.validators.first() else { return Ok(()) };
         let data: Value = serde_json::from_str(json)
@@ -59,10 +63,10 @@ impl Schemas {
         if self.validators.iter().any(|validator| validator.is_valid(&data)) {
             return Ok(());
         }
-        let error = (self.cost.errors.saturating_mul(count_values(&data)) <= MAX_ERRORS)
-            .then(|| first.validate(&data).err())
-            .flatten();
-        Err(Invalid(format!("does not fit the schema{}", error.as_ref().map(fault).unwrap_or_default())))
+
+        let can_find_place = self.cost.errors.saturating_mul(count_values(&data)) <= MAX_ERRORS;
+        let error = if can_find_place { first.validate(&data).err() } else { None };
+        Err(Invalid(format!("does not fit the schema{}", error.as_ref().map(describe_error).unwrap_or_default())))
     }
 }
 
@@ -71,7 +75,8 @@ fn count_values(data: &Value) -> usize {
     1 + members.chain(data.as_array().into_iter().flatten()).map(count_values).sum::<usize>()
 }
 
-fn fault(error: &ValidationError<'_>) -> String {
+/// The end of a message: where `error` is and what it is, without the value.
+fn describe_error(error: &ValidationError<'_>) -> String {
     match error.instance_path().as_str() {
         "" => format!(": {}", error.masked()),
         path => format!(" at {path}: {}", error.masked()),

@@ -1,6 +1,7 @@
 //! Makes a schema within an OpenAPI document stand alone, as plain JSON Schema without recursion.
 //!
-//! What cannot be checked is left out and named. The copy then allows more than the original, and never less.
+//! What cannot be checked is left out, with a note. The copy is then *looser* than the original: it allows more, and
+//! never less.
 
 use std::collections::BTreeMap;
 
@@ -9,12 +10,12 @@ use surehook_core::value::invalid::Invalid;
 
 use crate::exact_json::{ExactJson, Members};
 use crate::pattern_cost;
-use crate::schema_cost::{Applies, follow, parts_under};
+use crate::schema_cost::{Applies, follow_reference, subschemas_under};
 
-/// These explain a schema, and check nothing.
+/// The keywords that explain a schema, and check nothing.
 const ANNOTATIONS: [&str; 7] = ["$comment", "default", "description", "example", "examples", "externalDocs", "title"];
-/// These say what an object or an array may hold.
-const CONTENTS: [&str; 9] = [
+/// The keywords that say what an object or an array may hold.
+const CONTENT_KEYWORDS: [&str; 9] = [
     "additionalItems",
     "additionalProperties",
     "contains",
@@ -26,9 +27,10 @@ const CONTENTS: [&str; 9] = [
     "unevaluatedProperties",
 ];
 
+/// Tells whether a schema is valid in one draft of JSON Schema.
 type MetaSchema = fn(&Value) -> bool;
 
-/// How each draft's `$schema` ends, and what tells whether a schema is valid in that draft.
+/// The end of each draft's `$schema`, with that draft's meta-schema.
 const DRAFTS: [(&str, MetaSchema); 5] = [
     ("json-schema.org/draft-04/schema", jsonschema::draft4::meta::is_valid),
     ("json-schema.org/draft-06/schema", jsonschema::draft6::meta::is_valid),
@@ -40,92 +42,100 @@ const DRAFTS: [(&str, MetaSchema); 5] = [
 /// How much of a schema is copied.
 #[derive(Clone, Copy)]
 pub(crate) struct Detail {
+    /// Whether annotations and `x-` extensions are kept.
     pub annotations: bool,
+    /// Whether regular expressions are kept.
     pub patterns: bool,
     /// How many levels of the data are checked below its top. `None` for all.
     pub levels: Option<usize>,
 }
 
 /// Calls `visit` with each schema that stands right under a keyword of `schema`.
-pub(crate) fn each_part_mut(schema: &mut ExactJson, visit: &mut dyn FnMut(&mut ExactJson)) {
+pub(crate) fn for_each_subschema_mut(schema: &mut ExactJson, visit: &mut dyn FnMut(&mut ExactJson)) {
     for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
-        parts_mut(keyword, value).into_iter().for_each(&mut *visit);
+        subschemas_mut(keyword, value).into_iter().for_each(&mut *visit);
     }
 }
 
-fn parts_mut<'a>(keyword: &str, value: &'a mut ExactJson) -> Vec<&'a mut ExactJson> {
-    let Some((_, parts)) = parts_under(keyword, value) else { return Vec::new() };
-    if parts.first().is_some_and(|first| std::ptr::eq(*first, value)) {
+/// The mutable counterpart of [`subschemas_under`].
+fn subschemas_mut<'a>(keyword: &str, value: &'a mut ExactJson) -> Vec<&'a mut ExactJson> {
+    let Some((_, subschemas)) = subschemas_under(keyword, value) else { return Vec::new() };
+    // The value may itself be the keyword's only subschema.
+    if subschemas.first().is_some_and(|first| std::ptr::eq(*first, value)) {
         return vec![value];
     }
     match value {
-        ExactJson::Array(parts) => parts.iter_mut().collect(),
-        ExactJson::Object(parts) => parts.values_mut().collect(),
+        ExactJson::Array(subschemas) => subschemas.iter_mut().collect(),
+        ExactJson::Object(subschemas) => subschemas.values_mut().collect(),
         _ => Vec::new(),
     }
 }
 
-/// A copy of `schema` with all that it refers to under its own `$defs`, and a note on each thing that it leaves out.
-pub(crate) fn standing_alone(
+/// Returns a copy of `schema` that has all it refers to under its own `$defs`, and a note on each thing that the copy
+/// leaves out.
+pub(crate) fn make_standalone(
     document: &ExactJson,
     schema: &ExactJson,
     detail: Detail,
 ) -> Result<(ExactJson, Vec<String>), Invalid> {
-    let lone_reference = schema["$ref"].as_str().filter(|_| schema.members().count() == 1);
-    let target = lone_reference.and_then(|reference| Some((reference, follow(document, reference).ok()?)));
+    // A schema that is nothing but a reference is replaced by its target.
+    let lone_reference = if schema.members().count() == 1 { schema["$ref"].as_str() } else { None };
+    let target = lone_reference.and_then(|reference| Some((reference, follow_reference(document, reference).ok()?)));
     let mut copy = target.map_or(schema, |(_, target)| target).clone();
-    let mut copier = Copier {
+
+    let mut copier = SchemaCopier {
         document,
         detail,
-        is_before_3_1: document.get("swagger").is_some() || version(&document["openapi"]).starts_with("3.0"),
+        is_before_3_1: document.get("swagger").is_some() || version_text(&document["openapi"]).starts_with("3.0"),
         path: Vec::from_iter(target.map(|(reference, _)| reference.to_owned())),
         copies: BTreeMap::new(),
         defs: Members::new(),
         notes: Vec::new(),
     };
-    let top = Scope { depth: 0, levels: detail.levels, is_valid: jsonschema::draft202012::meta::is_valid };
-    copier.adopt(&mut copy, top)?;
-    if let Some(keywords) = copy.as_object_mut().filter(|_| !copier.defs.is_empty()) {
+    let top = CopyScope { depth: 0, levels: detail.levels, is_valid: jsonschema::draft202012::meta::is_valid };
+    copier.convert(&mut copy, top)?;
+
+    if !copier.defs.is_empty()
+        && let Some(keywords) = copy.as_object_mut()
+    {
         keywords.insert("$defs".into(), ExactJson::object(copier.defs));
     }
     Ok((copy, copier.notes))
 }
 
-/// YAML makes a number of `3.0`.
-fn version(field: &ExactJson) -> String {
-    field.as_str().map_or_else(|| field.to_string(), str::to_owned)
-}
-
-/// Where a part stands within the schema.
+/// Where a subschema stands within the schema.
 #[derive(Clone, Copy)]
-struct Scope {
+struct CopyScope {
     depth: usize,
     /// What is left of [`Detail::levels`].
     levels: Option<usize>,
+    /// The meta-schema of the draft that applies here.
     is_valid: MetaSchema,
 }
 
+/// The target of a reference, after it has been copied.
 #[derive(Clone)]
-struct Copied {
-    /// Its name under `$defs`.
+struct CopiedReference {
+    /// The copy's name under `$defs`.
     name: String,
     is_looser: bool,
 }
 
-struct Copier<'a> {
+struct SchemaCopier<'a> {
     document: &'a ExactJson,
     detail: Detail,
     is_before_3_1: bool,
     /// The references that are being copied, outermost first.
     path: Vec<String>,
-    /// By reference, and by the levels that were left for it.
-    copies: BTreeMap<(String, Option<usize>), Copied>,
+    /// The finished copies, by reference and by the levels that were left when the reference was met.
+    copies: BTreeMap<(String, Option<usize>), CopiedReference>,
+    /// The `$defs` of the standalone schema.
     defs: Members,
     notes: Vec<String>,
 }
 
-impl Copier<'_> {
-    /// Well past what a schema may have, and well within the stack.
+impl SchemaCopier<'_> {
+    /// Well beyond the depth that a schema may have, and well within the stack.
     const MAX_DEPTH: usize = 100;
     const MAX_DEFS: usize = 1000;
 
@@ -140,8 +150,8 @@ impl Copier<'_> {
         self.path.last().map_or("its schema".into(), Clone::clone)
     }
 
-    /// Turns `schema` into a part of the copy. True if it now allows more than it did.
-    fn adopt(&mut self, schema: &mut ExactJson, mut scope: Scope) -> Result<bool, Invalid> {
+    /// Rewrites `schema` in place into a part of the copy. Returns true if that made it looser.
+    fn convert(&mut self, schema: &mut ExactJson, mut scope: CopyScope) -> Result<bool, Invalid> {
         let is_in_bounds = scope.depth < Self::MAX_DEPTH && self.defs.len() < Self::MAX_DEFS;
         Invalid::unless(is_in_bounds, "is too large or too deep with its references followed")?;
         scope.depth += 1;
@@ -154,52 +164,62 @@ impl Copier<'_> {
                 return Ok(true);
             }
         };
+
         keywords.retain(|keyword, _| !["$defs", "definitions", "$id"].contains(&keyword.as_str()));
         if !self.detail.annotations {
             keywords.retain(|keyword, _| !ANNOTATIONS.contains(&keyword.as_str()) && !keyword.starts_with("x-"));
         }
         if self.is_before_3_1 {
-            modernize(keywords);
+            upgrade_from_3_0(keywords);
         }
         match keywords.get("$schema").and_then(ExactJson::as_str).and_then(meta_schema) {
             Some(is_valid) => scope.is_valid = is_valid,
             None => drop(keywords.shift_remove("$schema")),
         }
+
         let mut is_looser = self.drop_invalid(keywords, scope.is_valid);
         is_looser |= self.drop_patterns(keywords);
         if scope.levels == Some(0) {
-            is_looser |= drop_all(keywords, &CONTENTS);
+            is_looser |= drop_all(keywords, &CONTENT_KEYWORDS);
         }
-        let looser_parts = self.adopt_parts(keywords, scope)?;
-        keep_allowing(keywords, &looser_parts);
-        Ok(is_looser || !looser_parts.is_empty())
+        let loosened = self.convert_subschemas(keywords, scope)?;
+        drop_tightened_keywords(keywords, &loosened);
+        Ok(is_looser || !loosened.is_empty())
     }
 
-    /// Gives the keywords under which something now allows more than it did.
-    fn adopt_parts(&mut self, keywords: &mut Members, scope: Scope) -> Result<Vec<String>, Invalid> {
+    /// Converts the target of `$ref` and each subschema. Returns the keywords under which something became looser.
+    fn convert_subschemas(&mut self, keywords: &mut Members, scope: CopyScope) -> Result<Vec<String>, Invalid> {
         let mut looser = Vec::new();
         if let Some(reference) = keywords.get("$ref").and_then(ExactJson::as_str) {
             let copied = self.copy(reference, scope)?;
-            looser.extend(copied.as_ref().is_none_or(|copied| copied.is_looser).then(|| "$ref".to_owned()));
+            if copied.as_ref().is_none_or(|copied| copied.is_looser) {
+                looser.push("$ref".to_owned());
+            }
             match copied {
-                Some(Copied { name, .. }) => keywords.insert("$ref".into(), json!(format!("#/$defs/{name}")).into()),
+                Some(CopiedReference { name, .. }) => {
+                    keywords.insert("$ref".into(), json!(format!("#/$defs/{name}")).into())
+                }
                 None => keywords.shift_remove("$ref"),
             };
         }
+
         for (keyword, value) in keywords {
-            let is_within = matches!(parts_under(keyword, value), Some((Applies::Apart, _)));
-            let levels = scope.levels.map(|levels| levels.saturating_sub(is_within.into()));
+            let goes_one_level_down = matches!(subschemas_under(keyword, value), Some((Applies::Apart, _)));
+            let levels = scope.levels.map(|levels| levels.saturating_sub(goes_one_level_down.into()));
             // A list under `dependencies` holds names, and is no schema.
-            let is_schema = |part: &&mut ExactJson| keyword != "dependencies" || part.as_array().is_none();
-            for part in parts_mut(keyword, value).into_iter().filter(is_schema) {
-                looser.extend(self.adopt(part, Scope { levels, ..scope })?.then(|| keyword.clone()));
+            let is_schema = |subschema: &&mut ExactJson| keyword != "dependencies" || subschema.as_array().is_none();
+            for subschema in subschemas_mut(keyword, value).into_iter().filter(is_schema) {
+                if self.convert(subschema, CopyScope { levels, ..scope })? {
+                    looser.push(keyword.clone());
+                }
             }
         }
         Ok(looser)
     }
 
-    /// `None` where the reference cannot be followed, or would make the schema recursive.
-    fn copy(&mut self, reference: &str, scope: Scope) -> Result<Option<Copied>, Invalid> {
+    /// Copies the target of `reference` into `$defs`, unless it is there already. `None` if the reference cannot be
+    /// followed, or would make the schema recursive.
+    fn copy(&mut self, reference: &str, scope: CopyScope) -> Result<Option<CopiedReference>, Invalid> {
         if self.path.iter().any(|outer| outer == reference) {
             self.note(format!("{reference} is recursive, so any value is allowed where it recurs"));
             return Ok(None);
@@ -208,28 +228,29 @@ impl Copier<'_> {
         if let Some(copied) = self.copies.get(&key) {
             return Ok(Some(copied.clone()));
         }
-        let Ok(mut copy) = follow(self.document, reference).cloned() else {
+        let Ok(mut copy) = follow_reference(self.document, reference).cloned() else {
             self.note(format!("{reference} is not in this file, so any value is allowed in its place"));
             return Ok(None);
         };
+
         let last = reference.rsplit('/').next().unwrap_or_default();
         let mut name = last.replace(|letter: char| !letter.is_ascii_alphanumeric() && !"._-".contains(letter), "_");
         while self.defs.contains_key(&name) {
             name.push('_');
         }
-        // This takes the name before any schema within it can.
+        // Reserve the name before any schema within this one can take it.
         self.defs.insert(name.clone(), ExactJson::Null);
         self.path.push(reference.to_owned());
-        let is_looser = self.adopt(&mut copy, scope)?;
+        let is_looser = self.convert(&mut copy, scope)?;
         self.path.pop();
         self.defs.insert(name.clone(), copy);
-        Ok(Some(self.copies.entry(key).or_insert(Copied { name, is_looser }).clone()))
+        Ok(Some(self.copies.entry(key).or_insert(CopiedReference { name, is_looser }).clone()))
     }
 
-    /// Drops each keyword that is malformed, or that is never checked here. True if any of them checked something.
+    /// Drops each keyword that is malformed or is a dynamic reference. Returns true if any of them checked something.
     fn drop_invalid(&mut self, keywords: &mut Members, is_valid: MetaSchema) -> bool {
         let are_valid = |keywords: &[(&String, &ExactJson)]| {
-            let outline = keywords.iter().map(|(keyword, value)| (*keyword, without_parts(keyword, value)));
+            let outline = keywords.iter().map(|(keyword, value)| (*keyword, without_subschemas(keyword, value)));
             ExactJson::object(outline).to_value().is_ok_and(|outline| is_valid(&outline))
         };
         let is_whole_valid = are_valid(&Vec::from_iter(&*keywords));
@@ -247,7 +268,7 @@ impl Copier<'_> {
         is_looser
     }
 
-    /// Drops the patterns that cannot be checked in a bounded time, or are not wanted. True if there were any.
+    /// Drops the patterns that cannot be checked in a bounded time, or are not wanted. Returns true if there were any.
     fn drop_patterns(&mut self, keywords: &mut Members) -> bool {
         let mut is_unusable = |pattern: &str| {
             if !self.detail.patterns {
@@ -260,6 +281,7 @@ impl Copier<'_> {
             }
             is_refused
         };
+
         let mut unusable = Vec::new();
         if keywords.get("pattern").and_then(ExactJson::as_str).is_some_and(&mut is_unusable) {
             unusable.push("pattern");
@@ -272,30 +294,36 @@ impl Copier<'_> {
     }
 }
 
+/// The text of a version field, which is a number if YAML had an unquoted `3.0`.
+fn version_text(field: &ExactJson) -> String {
+    field.as_str().map_or_else(|| field.to_string(), str::to_owned)
+}
+
 fn meta_schema(uri: &str) -> Option<MetaSchema> {
     DRAFTS.into_iter().find(|(end, _)| uri.trim_end_matches('#').ends_with(end)).map(|(_, is_valid)| is_valid)
 }
 
-/// A keyword's value with its schemas emptied, since each of those is checked by itself.
-fn without_parts(keyword: &str, value: &ExactJson) -> ExactJson {
+/// A keyword's value with its subschemas emptied, since each subschema is validated by itself.
+fn without_subschemas(keyword: &str, value: &ExactJson) -> ExactJson {
     match value {
-        _ if parts_under(keyword, value).is_none() => value.clone(),
+        _ if subschemas_under(keyword, value).is_none() => value.clone(),
         ExactJson::Object(_) => json!({}).into(),
-        ExactJson::Array(parts) => json!(vec![json!({}); parts.len()]).into(),
+        ExactJson::Array(subschemas) => json!(vec![json!({}); subschemas.len()]).into(),
         _ => value.clone(),
     }
 }
 
-/// True if any of `names` was there.
+/// Drops the keywords `names`. Returns true if any of them was there.
 fn drop_all(keywords: &mut Members, names: &[&str]) -> bool {
     let before = keywords.len();
     keywords.retain(|keyword, _| !names.contains(&keyword.as_str()));
     keywords.len() < before
 }
 
-/// Some keywords refuse more once a schema under them allows more. This keeps them from refusing good data.
-fn keep_allowing(keywords: &mut Members, looser_parts: &[String]) {
-    for keyword in looser_parts {
+/// Drops or rewrites the keywords that would refuse good data, given that subschemas under the `loosened` keywords
+/// allow more. For example, `not` refuses more once its subschema allows more.
+fn drop_tightened_keywords(keywords: &mut Members, loosened: &[String]) {
+    for keyword in loosened {
         let dependent: &[&str] = match keyword.as_str() {
             "not" => &["not"],
             "if" => &["if", "then", "else", "unevaluatedItems", "unevaluatedProperties"],
@@ -307,20 +335,25 @@ fn keep_allowing(keywords: &mut Members, looser_parts: &[String]) {
         };
         drop_all(keywords, dependent);
     }
-    // Good data may also fit several alternatives where a `discriminator` was meant to choose among them.
-    let may_overlap = keywords.contains_key("discriminator") || looser_parts.iter().any(|keyword| keyword == "oneOf");
-    if may_overlap
-        && let Some(alternatives) = keywords.shift_remove("oneOf")
-        && let Some(earlier) = keywords.insert("anyOf".into(), alternatives)
+
+    // `oneOf` refuses data that fits several alternatives, so it becomes `anyOf` where they may overlap. They may also
+    // overlap where a `discriminator` was meant to choose among them.
+    let may_overlap = keywords.contains_key("discriminator") || loosened.iter().any(|keyword| keyword == "oneOf");
+    if !may_overlap {
+        return;
+    }
+    let Some(alternatives) = keywords.shift_remove("oneOf") else { return };
+    // An `anyOf` that was there already must still hold, so it moves into `allOf`.
+    if let Some(earlier) = keywords.insert("anyOf".into(), alternatives)
         && let ExactJson::Array(all) = keywords.entry("allOf".into()).or_insert(ExactJson::Array(Vec::new()))
     {
         all.push(ExactJson::object([("anyOf", earlier)]));
     }
 }
 
-/// OpenAPI 3.0 says some things in other words than JSON Schema does.
-fn modernize(keywords: &mut Members) {
-    // It ignores what stands beside a reference. But many write `nullable` there, and mean it.
+/// Rewrites what OpenAPI 3.0 says in other words than JSON Schema: `nullable`, and exclusive bounds as flags.
+fn upgrade_from_3_0(keywords: &mut Members) {
+    // OpenAPI 3.0 ignores what stands beside a reference. But many authors write `nullable` there, and mean it.
     if keywords.contains_key("$ref") {
         keywords.retain(|keyword, _| keyword == "$ref" || keyword == "nullable");
     }

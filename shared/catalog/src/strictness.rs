@@ -8,30 +8,8 @@ use surehook_core::value::invalid::Invalid;
 
 use crate::definition::{Summary, Viewer};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Strictness {
-    #[default]
-    Open,
-    /// A type must be registered, to be published or subscribed to.
-    Known,
-    /// Its data must also fit its schema.
-    Valid,
-}
-
-impl FromStr for Strictness {
-    type Err = Invalid;
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        match text {
-            "open" => Ok(Self::Open),
-            "known" => Ok(Self::Known),
-            "valid" => Ok(Self::Valid),
-            _ => Err(Invalid::new("must be open, known or valid")),
-        }
-    }
-}
-
 /// The types that Surehook publishes itself. They can be subscribed to without being registered.
-const BUILT_IN: [&str; 9] = [
+const BUILT_IN_TYPES: [&str; 9] = [
     "delivery.failed",
     "job.finished",
     "ping",
@@ -43,29 +21,55 @@ const BUILT_IN: [&str; 9] = [
     "webhook.updated",
 ];
 
-/// The types that one viewer sees, archived ones too.
+/// How much of the catalog is enforced.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Strictness {
+    /// Any type may be published or subscribed to.
+    #[default]
+    Open,
+    /// A type must be registered, to be published or subscribed to.
+    Known,
+    /// A type must be registered, and an event's data must fit the type's schema.
+    Valid,
+}
+
+impl FromStr for Strictness {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match text {
+            "open" => Ok(Self::Open),
+            "known" => Ok(Self::Known),
+            "valid" => Ok(Self::Valid),
+            _ => Err(Invalid::new("must be open, known or valid")),
+        }
+    }
+}
+
+/// The registered types that one viewer sees, including the archived ones.
 pub struct Registered(Vec<Summary>);
 
 impl Registered {
-    pub fn new(mut all: Vec<Summary>, viewer: &Viewer) -> Self {
-        all.retain(|one| viewer.sees(&one.feature_flags));
-        Self(all)
+    pub fn new(mut summaries: Vec<Summary>, viewer: &Viewer) -> Self {
+        summaries.retain(|summary| viewer.sees(&summary.feature_flags));
+        Self(summaries)
     }
 
+    /// The names of the types that are not archived.
     fn live(&self) -> impl Iterator<Item = &EventType> {
-        self.0.iter().filter(|one| !one.archived).map(|one| &one.name)
+        self.0.iter().filter(|summary| !summary.archived).map(|summary| &summary.name)
     }
 
-    /// A prefix passes if any type starts with it.
+    /// Fails unless `pattern` matches a live or built-in type. A prefix passes if any such type starts with it.
     pub fn check_pattern(&self, pattern: &TypePattern) -> Result<(), Invalid> {
-        let is_built_in = || BUILT_IN.iter().flat_map(|name| name.parse()).any(|kind| pattern.matches(&kind));
+        let is_built_in = || BUILT_IN_TYPES.iter().flat_map(|name| name.parse()).any(|kind| pattern.matches(&kind));
         let passes = self.live().any(|kind| pattern.matches(kind)) || is_built_in();
         if passes { Ok(()) } else { Err(self.refusal(pattern.as_str())) }
     }
 
-    /// For a `name` that is not among the live ones.
+    /// The error for a `name` that is not a live type. It says that the type is archived, or suggests the nearest name.
     pub fn refusal(&self, name: &str) -> Invalid {
-        if self.0.iter().any(|one| one.name.as_str() == name) {
+        if self.0.iter().any(|summary| summary.name.as_str() == name) {
             return Invalid(format!("the event type {name} is archived"));
         }
         let lower = name.to_lowercase();
@@ -86,9 +90,9 @@ mod tests {
             feature_flags: flag.parse().into_iter().collect(),
             bytes: 0,
         };
-        let all =
+        let summaries =
             [("invoice.paid", false, ""), ("order.paid", false, ""), ("old", true, ""), ("beta.one", false, "beta")];
-        let registered = Registered::new(all.map(summary).into(), &Viewer::Account(Vec::new()));
+        let registered = Registered::new(summaries.map(summary).into(), &Viewer::Account(Vec::new()));
         registered.check_pattern(&pattern.parse().unwrap()).map_err(|why| why.0)
     }
 

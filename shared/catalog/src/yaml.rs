@@ -11,27 +11,28 @@ use serde_json::json;
 
 use crate::exact_json::{ExactJson, Members};
 
-/// The key under which a mapping takes in the members of others.
+/// The key under which a mapping merges in the members of other mappings.
 const MERGE_KEY: &str = "<<";
 
 pub(crate) fn read(text: &str) -> Result<ExactJson, serde_yaml_ng::Error> {
-    let shape: Shape = serde_yaml_ng::from_str(text)?;
+    let shape: YamlShape = serde_yaml_ng::from_str(text)?;
     (&shape).deserialize(serde_yaml_ng::Deserializer::from_str(text))
 }
 
-enum Shape {
+/// The result of the first reading: the document's structure, and the type of each scalar.
+enum YamlShape {
     Null,
     Bool(bool),
-    /// As JSON writes it, for a form that only YAML has, such as `0x1F`.
+    /// The number as JSON writes it, which is used if the text has a form that only YAML has, such as `0x1F`.
     Number(String),
     Text,
-    Sequence(Vec<Shape>),
-    Mapping(Vec<Shape>),
+    Sequence(Vec<YamlShape>),
+    Mapping(Vec<YamlShape>),
 }
 
-impl<'de> Deserialize<'de> for Shape {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_any(ShapeVisitor)
+impl<'de> Deserialize<'de> for YamlShape {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ShapeVisitor)
     }
 }
 
@@ -39,8 +40,8 @@ struct ShapeVisitor;
 
 macro_rules! visit_numbers {
     ($($method:ident: $kind:ty),*) => {$(
-        fn $method<E>(self, number: $kind) -> Result<Shape, E> {
-            Ok(Shape::Number(json_number(number)))
+        fn $method<E>(self, number: $kind) -> Result<YamlShape, E> {
+            Ok(YamlShape::Number(json_number(number)))
         }
     )*};
 }
@@ -50,7 +51,7 @@ fn json_number(number: impl serde::Serialize) -> String {
 }
 
 impl<'de> Visitor<'de> for ShapeVisitor {
-    type Value = Shape;
+    type Value = YamlShape;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a value that JSON has too")
@@ -58,60 +59,61 @@ impl<'de> Visitor<'de> for ShapeVisitor {
 
     visit_numbers!(visit_u64: u64, visit_i64: i64, visit_u128: u128, visit_i128: i128, visit_f64: f64);
 
-    fn visit_unit<E>(self) -> Result<Shape, E> {
-        Ok(Shape::Null)
+    fn visit_unit<E>(self) -> Result<YamlShape, E> {
+        Ok(YamlShape::Null)
     }
 
-    /// An empty document.
-    fn visit_none<E>(self) -> Result<Shape, E> {
-        Ok(Shape::Null)
+    /// Reads an empty document.
+    fn visit_none<E>(self) -> Result<YamlShape, E> {
+        Ok(YamlShape::Null)
     }
 
-    fn visit_bool<E>(self, value: bool) -> Result<Shape, E> {
-        Ok(Shape::Bool(value))
+    fn visit_bool<E>(self, value: bool) -> Result<YamlShape, E> {
+        Ok(YamlShape::Bool(value))
     }
 
-    fn visit_str<E>(self, _: &str) -> Result<Shape, E> {
-        Ok(Shape::Text)
+    fn visit_str<E>(self, _: &str) -> Result<YamlShape, E> {
+        Ok(YamlShape::Text)
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Shape, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<YamlShape, A::Error> {
         let shapes = std::iter::from_fn(|| items.next_element().transpose());
-        shapes.collect::<Result<_, _>>().map(Shape::Sequence)
+        shapes.collect::<Result<_, _>>().map(YamlShape::Sequence)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Shape, A::Error> {
-        let shapes = std::iter::from_fn(|| entries.next_entry::<IgnoredAny, Shape>().transpose());
-        shapes.map(|entry| Ok(entry?.1)).collect::<Result<_, _>>().map(Shape::Mapping)
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<YamlShape, A::Error> {
+        let shapes = std::iter::from_fn(|| entries.next_entry::<IgnoredAny, YamlShape>().transpose());
+        shapes.map(|entry| Ok(entry?.1)).collect::<Result<_, _>>().map(YamlShape::Mapping)
     }
 
-    /// A value with a tag of its own, such as `!Ref name`. The tag is dropped.
-    fn visit_enum<A: EnumAccess<'de>>(self, tagged: A) -> Result<Shape, A::Error> {
+    /// Reads a value with a custom tag, such as `!Ref name`. The tag is dropped.
+    fn visit_enum<A: EnumAccess<'de>>(self, tagged: A) -> Result<YamlShape, A::Error> {
         tagged.variant::<IgnoredAny>()?.1.newtype_variant()
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &Shape {
+/// The second reading, in which the shape says how to read each value.
+impl<'de> DeserializeSeed<'de> for &YamlShape {
     type Value = ExactJson;
 
-    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<ExactJson, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<ExactJson, D::Error> {
         match self {
-            Shape::Null => IgnoredAny::deserialize(from).map(|_| ExactJson::Null),
-            Shape::Bool(value) => IgnoredAny::deserialize(from).map(|_| json!(value).into()),
-            Shape::Number(in_json) => {
-                String::deserialize(from)?.parse().or_else(|_| in_json.parse()).map_err(Error::custom)
+            YamlShape::Null => IgnoredAny::deserialize(deserializer).map(|_| ExactJson::Null),
+            YamlShape::Bool(value) => IgnoredAny::deserialize(deserializer).map(|_| json!(value).into()),
+            YamlShape::Number(in_json) => {
+                String::deserialize(deserializer)?.parse().or_else(|_| in_json.parse()).map_err(Error::custom)
             }
-            Shape::Text => String::deserialize(from).map(ExactJson::String),
-            Shape::Sequence(shapes) => from.deserialize_seq(Children(shapes)),
-            Shape::Mapping(shapes) => from.deserialize_map(Children(shapes)),
+            YamlShape::Text => String::deserialize(deserializer).map(ExactJson::String),
+            YamlShape::Sequence(shapes) => deserializer.deserialize_seq(ChildrenVisitor(shapes)),
+            YamlShape::Mapping(shapes) => deserializer.deserialize_map(ChildrenVisitor(shapes)),
         }
     }
 }
 
 /// Reads a sequence or a mapping whose values have these shapes.
-struct Children<'a>(&'a [Shape]);
+struct ChildrenVisitor<'a>(&'a [YamlShape]);
 
-impl<'de> Visitor<'de> for Children<'_> {
+impl<'de> Visitor<'de> for ChildrenVisitor<'_> {
     type Value = ExactJson;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,4 +1,4 @@
-//! The inbound log's records, and the bodies that are too large to be carried.
+//! The inbound log's records, and the bodies that are too large for a message or a record.
 
 use std::time::Duration;
 
@@ -10,20 +10,20 @@ use crate::render::signing::hmac_sha256;
 use crate::value::ids::Seq;
 use crate::value::time::{Time, days, minutes};
 
-/// As long as a queue keeps a message.
-const LINK_LIFE: Duration = days(14);
+/// How long a link to a body works: as long as a queue keeps a message.
+const LINK_LIFETIME: Duration = days(14);
 
 /// A body that is stored in parts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct KeptBody {
     pub id: Seq,
-    /// Random. It signs the links to this body, so that a link needs no item of its own.
+    /// A random key that signs the links to this body, so that a link needs no item of its own.
     pub key: String,
     pub parts: usize,
 }
 
-/// The last part of a `bodyUrl`.
+/// The last segment of a `bodyUrl`: `ID-EXPIRY-SIGNATURE`.
 pub struct BodyToken<'a> {
     pub body: Seq,
     until: Time,
@@ -32,23 +32,26 @@ pub struct BodyToken<'a> {
 
 impl<'a> BodyToken<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
-        let (body, rest) = text.split_once('-')?;
-        Some(Self { body: body.parse().ok()?, until: Time::from_millis(rest.split_once('-')?.0.parse().ok()?), text })
+        let (id, rest) = text.split_once('-')?;
+        let (expiry_millis, _signature) = rest.split_once('-')?;
+        Some(Self { body: id.parse().ok()?, until: Time::from_millis(expiry_millis.parse().ok()?), text })
     }
 }
 
 impl KeptBody {
-    /// A replay on the last day of the log gives a link that must work for its whole life.
-    pub fn stored_until(keep: Duration, now: Time) -> Time {
-        now + keep + LINK_LIFE + days(1)
+    /// When a body that is stored `now` expires. It outlasts the log's `retention`, since a replay on the log's last
+    /// day gives a link that must work for its whole lifetime.
+    pub fn stored_until(retention: Duration, now: Time) -> Time {
+        now + retention + LINK_LIFETIME + days(1)
     }
 
-    /// The token of a link that is made `now`. It has a minute more, for the message to be sent.
+    /// The token for a link that is made `now`. It lasts an extra minute, to cover sending the message.
     pub fn token(&self, now: Time) -> String {
-        self.token_until(now + LINK_LIFE + minutes(1))
+        self.token_until(now + LINK_LIFETIME + minutes(1))
     }
 
-    pub fn opens_with(&self, token: &BodyToken<'_>, now: Time) -> bool {
+    /// Whether `token` was signed for this body and has not expired.
+    pub fn accepts_token(&self, token: &BodyToken<'_>, now: Time) -> bool {
         now < token.until && self.token_until(token.until).as_bytes().ct_eq(token.text.as_bytes()).into()
     }
 
@@ -58,6 +61,7 @@ impl KeptBody {
     }
 }
 
+/// An event's body in the log: within the record, or stored apart if it is large.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum LoggedBody {
@@ -74,7 +78,7 @@ pub struct InboundRecord {
     pub until: Time,
 }
 
-/// Its place in the log's list. It has no headers, to keep it small.
+/// An event's entry in the log's list. It leaves the headers out, to stay small.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct InboundEntry {
@@ -93,9 +97,10 @@ impl InboundRecord {
     }
 }
 
-/// `until` is its own end, and `keep` today's setting. A shorter one hides it at once, and a longer one adds nothing.
-pub fn is_shown(arrival: &Arrival, until: Time, keep: Duration, now: Time) -> bool {
-    now < until.min(arrival.received_at + keep)
+/// Whether the log still shows an event. `until` is the expiry that was stored with the event, and `retention` is the
+/// source's current setting. So a shorter setting hides events at once, and a longer one does not extend them.
+pub fn is_shown(arrival: &Arrival, until: Time, retention: Duration, now: Time) -> bool {
+    now < until.min(arrival.received_at + retention)
 }
 
 #[cfg(test)]
@@ -106,7 +111,7 @@ mod tests {
     #[test]
     fn a_token_opens_one_body_for_fourteen_days_and_cannot_be_lengthened() {
         let body = KeptBody { id: Seq::first_at(at(0)), key: "a".into(), parts: 1 };
-        let opens = |body: &KeptBody, token: &str, now| body.opens_with(&BodyToken::parse(token).unwrap(), now);
+        let opens = |body: &KeptBody, token: &str, now| body.accepts_token(&BodyToken::parse(token).unwrap(), now);
         let token = body.token(at(0));
         assert!(opens(&body, &token, at(0) + days(14)) && !opens(&body, &token, at(60) + days(14)));
         assert!(!opens(&KeptBody { key: "b".into(), ..body.clone() }, &token, at(0)));

@@ -1,4 +1,11 @@
-//! The receiving side: sources, their webhooks and feeds, and what is handed on and kept.
+//! The rules of the receiving side, which takes in events that other systems send.
+//!
+//! A [`source`] is one such system. Its webhooks are checked in [`verifying`], by the scheme of its *vendor*
+//! ([`vendors`]). Its *feed*, the list of events that it serves, can also be polled: [`poll`] has the settings,
+//! [`feed_page`] reads a page, and [`polling`] keeps the *checkpoint*, which says where the poll stands.
+//!
+//! Either way, a new event is *handed off*: it goes on the work queue as a [`work`] message, and into the inbound
+//! [`log`]. Requests that are turned away are kept as [`refusals`].
 
 pub mod feed_page;
 pub mod log;

@@ -1,4 +1,4 @@
-//! A source's `poll`: where its list of events is, and how that list is asked and paged.
+//! A source's `poll` settings: where its feed is, and how the feed's pages are requested.
 
 use std::time::Duration;
 
@@ -15,17 +15,19 @@ use crate::value::time::{Rfc3339, Time, days};
 
 checked_text!(JsonPointer, |text| text.is_empty() || text.starts_with('/'), "must be a JSON Pointer, such as /data");
 
+/// How the high-water mark is written in a request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum SinceFormat {
     Rfc3339,
-    /// Without a fraction of a second.
+    /// RFC 3339 without a fraction of a second.
     #[serde(rename = "rfc3339Seconds")]
     Rfc3339Seconds,
     Seconds,
     Milliseconds,
 }
 
+/// A set of defaults for a well-known kind of feed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum PollPreset {
@@ -34,17 +36,18 @@ pub(crate) enum PollPreset {
     Stripe,
 }
 
-/// What a field that is left out means.
-pub(crate) struct Defaults {
+/// What a preset uses for the settings that are left out, and what it knows about the feed.
+pub(crate) struct PresetDefaults {
     since_param: &'static str,
     since_format: SinceFormat,
     cursor_param: &'static str,
     pub has_more: Option<&'static str>,
     /// The page size to ask for, unless the URL has one.
     limit: Option<&'static str>,
-    /// How far back the list goes, if it does not say so itself.
-    pub reach: Option<Duration>,
-    /// Its items are events. A change in one, such as Stripe's `pending_webhooks`, is no update.
+    /// How far back the feed lists, for a feed that does not report truncation itself.
+    pub retention: Option<Duration>,
+    /// Whether the items are events. A change within an event, such as in Stripe's `pending_webhooks`, is not an
+    /// update.
     pub lists_events: bool,
 }
 
@@ -63,45 +66,51 @@ impl<'a> Numbering<'a> {
 }
 
 impl PollPreset {
-    pub(crate) fn defaults(self) -> Defaults {
+    pub(crate) fn defaults(self) -> PresetDefaults {
         match self {
-            Self::Surehook => Defaults {
+            Self::Surehook => PresetDefaults {
                 since_param: "updated_since",
                 since_format: SinceFormat::Rfc3339,
                 cursor_param: "cursor",
                 has_more: None,
                 limit: None,
-                reach: None,
+                retention: None,
                 lists_events: false,
             },
-            Self::Stripe => Defaults {
+            Self::Stripe => PresetDefaults {
                 since_param: "created[gte]",
                 since_format: SinceFormat::Seconds,
                 cursor_param: "starting_after",
                 has_more: Some("/has_more"),
                 limit: Some("100"),
-                reach: Some(days(30)),
+                retention: Some(days(30)),
                 lists_events: true,
             },
         }
     }
 }
 
+/// How to poll a source's feed, as the operator wrote it.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = r#"an object, such as {"url": "https://…"}"#)]
 pub struct Poll {
-    #[serde(deserialize_with = "url_unquoted")]
+    #[serde(deserialize_with = "deserialize_url")]
     pub url: Url,
     pub token: Option<SecretString>,
     #[serde(default)]
     pub headers: CustomHeaders,
+    /// Where the very first poll starts.
     pub since: Option<Rfc3339>,
+    /// How many seconds the high-water mark stays behind the start of a run, to catch items that are listed late.
     pub overlap: Option<u64>,
+    /// Whether an item's update time is part of its event id, so that each update is an event of its own.
     #[serde(default)]
     pub versioned: bool,
     #[serde(default)]
     pub(crate) preset: PollPreset,
+    /// Where a page has its list of items.
     pub(crate) items: Option<JsonPointer>,
+    /// Where an item has its id.
     pub(crate) id: Option<JsonPointer>,
     #[serde(rename = "type")]
     pub(crate) kind: Option<JsonPointer>,
@@ -113,24 +122,20 @@ pub struct Poll {
     pub(crate) since_format: Option<SinceFormat>,
     pub(crate) cursor_param: Option<String>,
     pub(crate) next_cursor_header: Option<HeaderName>,
-    /// The feed names a next page in its `Link` header whenever there is one.
+    /// Whether the feed names the next page in its `Link` header whenever there is a next page.
     #[serde(default)]
     pub(crate) next_link: bool,
-    /// The feed refuses the mark beside a cursor.
+    /// Whether the feed refuses a request that has both a cursor and the high-water mark.
     #[serde(default)]
     pub(crate) cursor_alone: bool,
     pub(crate) page_param: Option<String>,
     pub(crate) offset_param: Option<String>,
+    /// Whether the feed always gives all its items in one page.
     #[serde(default)]
     pub(crate) one_page: bool,
-    /// Its source takes webhooks too, so its items are events.
+    /// Whether the source takes webhooks too, which means that the feed's items are events.
     #[serde(skip)]
     pub(crate) has_webhooks: bool,
-}
-
-/// `Url`'s own error would repeat the text, and with it any token in its query.
-fn url_unquoted<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Url, D::Error> {
-    pasted_url(&String::deserialize(from)?).map_err(serde::de::Error::custom)
 }
 
 impl Poll {
@@ -143,13 +148,16 @@ impl Poll {
         };
         let is_safe = self.url.scheme() == "https" || (self.url.scheme() == "http" && is_loopback);
         Invalid::unless(is_safe, "poll.url must start with https://, since the token goes with it")?;
+
         let is_token = |token: &str| !token.is_empty() && token.bytes().all(|b| b.is_ascii_graphic());
-        let token_holds = self.token.as_ref().is_none_or(|token| is_token(token.expose_secret().trim()));
-        Invalid::unless(token_holds, "poll.token must be printable ASCII without spaces; leave off \"Bearer\"")?;
-        self.check_pages_in_one_way()
+        let is_token_valid = self.token.as_ref().is_none_or(|token| is_token(token.expose_secret().trim()));
+        Invalid::unless(is_token_valid, "poll.token must be printable ASCII without spaces; leave off \"Bearer\"")?;
+
+        self.check_one_way_of_paging()
     }
 
-    fn check_pages_in_one_way(&self) -> Result<(), Invalid> {
+    /// Refuses `pageParam` or `offsetParam` together with any other way of paging.
+    fn check_one_way_of_paging(&self) -> Result<(), Invalid> {
         let by_cursor = [
             ("nextCursor", self.next_cursor.is_some()),
             ("nextCursorHeader", self.next_cursor_header.is_some()),
@@ -161,15 +169,17 @@ impl Poll {
             ("offsetParam", self.offset_param.is_some()),
             ("onePage", self.one_page),
         ];
+
         let mut ways = others.into_iter().chain(by_cursor).filter(|(_, is_set)| *is_set).map(|(field, _)| field);
         match (self.numbering(), ways.next(), ways.next()) {
-            (Some(_), Some(one), Some(other)) => {
-                Err(Invalid(format!("poll.{one} and poll.{other} are two ways of paging; keep one")))
+            (Some(_), Some(first), Some(second)) => {
+                Err(Invalid(format!("poll.{first} and poll.{second} are two ways of paging; keep one")))
             }
             _ => Ok(()),
         }
     }
 
+    /// How the feed numbers its pages. `None` if it pages by cursors or links, or not at all.
     pub(crate) fn numbering(&self) -> Option<Numbering<'_>> {
         self.page_param.as_deref().map(Numbering::Pages).or(self.offset_param.as_deref().map(Numbering::Offsets))
     }
@@ -179,12 +189,14 @@ impl Poll {
         self.url.query_pairs().find(|(name, _)| name == numbering.param())?.1.parse().ok()
     }
 
-    /// The token and the headers were given for this origin alone.
-    pub(crate) fn may_ask(&self, url: &Url) -> bool {
+    /// Whether `url` has the origin of `poll.url`. The token and the headers may be sent to that origin alone.
+    pub(crate) fn is_same_origin(&self, url: &Url) -> bool {
         url.origin() == self.url.origin() && url.scheme() == self.url.scheme()
     }
 
-    /// `since` is a mark. One that is no time goes back as the source wrote it. `cursor` may be a page's number.
+    /// Builds the URL of a page from the high-water mark `since` and a cursor, which may be a page number or an offset.
+    ///
+    /// A `since` that is not a time is sent unchanged, as the source wrote it.
     pub(crate) fn url_for(&self, since: &str, cursor: Option<&str>) -> Url {
         let defaults = self.preset.defaults();
         let since = match (since.parse::<Time>(), self.since_format.unwrap_or(defaults.since_format)) {
@@ -218,33 +230,48 @@ impl Poll {
         url
     }
 
-    /// A link as it is stored: without what it repeats of `url`'s user and query, which may hold a credential.
+    /// The form in which `link` is stored, without the credentials that it may share with `poll.url`.
+    ///
+    /// The user and the password are dropped. A query pair that `poll.url` has too becomes `{N}`, where N is the pair's
+    /// index in `poll.url`.
     pub(crate) fn stored_link(&self, link: &Url) -> String {
         let mut stored = link.clone();
         _ = stored.set_username("");
         _ = stored.set_password(None);
-        let masked = |pair: &str| {
-            let place = self.url.query_pairs().position(|own| form_urlencoded::parse(pair.as_bytes()).eq([own]));
-            place.map_or_else(|| pair.to_owned(), |place| format!("{{{place}}}"))
+
+        let mask = |pair: &str| {
+            let index =
+                self.url.query_pairs().position(|configured| form_urlencoded::parse(pair.as_bytes()).eq([configured]));
+            index.map_or_else(|| pair.to_owned(), |index| format!("{{{index}}}"))
         };
-        stored
-            .set_query(link.query().map(|query| query.split('&').map(masked).collect::<Vec<_>>().join("&")).as_deref());
+        let query = link.query().map(|query| query.split('&').map(mask).collect::<Vec<_>>().join("&"));
+        stored.set_query(query.as_deref());
         stored.into()
     }
 
-    /// The reverse of [`stored_link`](Self::stored_link). `None` if the link is not at `url`'s origin.
-    pub(crate) fn link_from(&self, stored: &str) -> Option<Url> {
-        let stored: Url = stored.parse().ok().filter(|link| self.may_ask(link))?;
-        let own: Vec<&str> = self.url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()).collect();
-        let place_in = |pair: &str| pair.strip_prefix('{')?.strip_suffix('}')?.parse::<usize>().ok();
+    /// Reverses [`stored_link`](Self::stored_link). `None` if the link is not at the origin of `poll.url`.
+    pub(crate) fn restore_link(&self, stored: &str) -> Option<Url> {
+        let stored: Url = stored.parse().ok().filter(|link| self.is_same_origin(link))?;
+
+        let configured_pairs: Vec<&str> =
+            self.url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()).collect();
+        let pair_behind = |placeholder: &str| {
+            let index: usize = placeholder.strip_prefix('{')?.strip_suffix('}')?.parse().ok()?;
+            configured_pairs.get(index).copied()
+        };
         let query = stored.query().map(|query| {
-            let pairs =
-                query.split('&').map(|pair| place_in(pair).and_then(|place| own.get(place).copied()).unwrap_or(pair));
-            pairs.collect::<Vec<_>>().join("&")
+            let pairs: Vec<&str> = query.split('&').map(|pair| pair_behind(pair).unwrap_or(pair)).collect();
+            pairs.join("&")
         });
+
         let mut link = self.url.clone();
         link.set_path(stored.path());
         link.set_query(query.as_deref());
         Some(link)
     }
+}
+
+/// Deserializes a URL without quoting it in an error. `Url`'s own error would repeat any token in the query.
+fn deserialize_url<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Url, D::Error> {
+    pasted_url(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
 }

@@ -17,23 +17,27 @@ pub(crate) const DEFAULT_KEEP_DAYS: u64 = 7;
 const MAX_KEEP_DAYS: u64 = 365;
 const MAX_PASSED_HEADERS: usize = 20;
 
+/// A system that sends events to the receiving side, with its settings checked.
 #[derive(Deserialize)]
 #[serde(try_from = "SourceFields")]
 pub struct Source {
+    /// How the source's webhooks are checked. `None` if the source is only polled.
     pub verifier: Option<Verifier>,
     pub poll: Option<Poll>,
-    /// Zero for no log.
+    /// How many days the source's events stay in the inbound log. Zero for no log.
     pub keep_days: u64,
-    /// The address that the vendor was given, if it signs that and the receiver sees another.
+    /// The URL that the vendor was given, for a vendor that signs the URL when the receiver sees a different one.
     pub url: Option<String>,
 }
 
 impl Source {
-    pub fn keep(&self) -> Duration {
+    /// How long the source's events stay in the inbound log.
+    pub fn retention(&self) -> Duration {
         days(self.keep_days)
     }
 }
 
+/// A source as the operator wrote it, not yet checked.
 #[derive(Deserialize)]
 #[serde(
     rename_all = "camelCase",
@@ -58,18 +62,9 @@ struct SourceFields {
     poll: Option<Poll>,
 }
 
-/// `name` is `id` or `type`.
-fn place(name: &str, header: &Option<HeaderName>, pointer: &Option<JsonPointer>) -> Result<Vec<ValuePlace>, Invalid> {
-    Invalid::unless(
-        header.is_none() || pointer.is_none(),
-        format!("set `{name}Header` or `{name}Pointer`, and not both"),
-    )?;
-    let in_header = header.iter().map(|name| ValuePlace::Header(name.to_string()));
-    Ok(in_header.chain(pointer.iter().map(|pointer| ValuePlace::Body(pointer.to_string()))).collect())
-}
-
 impl SourceFields {
-    fn check_company(&self) -> Result<(), Invalid> {
+    /// Refuses a field that is set without the fields or the scheme that it needs.
+    fn check_field_combinations(&self) -> Result<(), Invalid> {
         let scheme = self.scheme;
         Invalid::unless(
             scheme.is_some() || self.poll.is_some(),
@@ -98,13 +93,15 @@ impl SourceFields {
         Ok(())
     }
 
+    /// Builds the vendor that the fields of the scheme `hmac` describe.
     fn described_vendor(&self) -> Result<Vendor, Invalid> {
         let missing = || Invalid::new(r#"the scheme `hmac` needs `signature`, such as {"header": "X-Signature"}"#);
         let signature = self.signature.clone().ok_or_else(missing)?;
-        let (id, kind) =
-            (place("id", &self.id_header, &self.id_pointer)?, place("type", &self.type_header, &self.type_pointer)?);
+        let id = value_places("id", &self.id_header, &self.id_pointer)?;
+        let kind = value_places("type", &self.type_header, &self.type_pointer)?;
         let has_id = !signature.signs("id") || !id.is_empty();
         Invalid::unless(has_id, "`signature.content` holds {id}, so set `idHeader` or `idPointer`")?;
+
         let vendor = Vendor { challenge: self.challenge, ..Vendor::new(signature, id, kind) };
         for (field, header) in [("idHeader", &self.id_header), ("typeHeader", &self.type_header)] {
             let refusal =
@@ -117,12 +114,13 @@ impl SourceFields {
     fn verifier(&self, scheme: Scheme) -> Result<Verifier, Invalid> {
         let built_in = Vendor::built_in(scheme, &self.brand.clone().unwrap_or_default());
         let mut vendor = built_in.map_or_else(|| self.described_vendor(), Ok)?;
+
         let too_many = format!("`passHeaders` may list at most {MAX_PASSED_HEADERS} headers");
         Invalid::unless(self.pass_headers.len() <= MAX_PASSED_HEADERS, too_many)?;
         for name in &self.pass_headers {
             let refusal = format!("`passHeaders` lists {name}, a signature or a credential; leave it out");
             Invalid::unless(!vendor.may_be_secret(name.as_str()), refusal)?;
-            vendor.passed.push(name.as_str().to_lowercase());
+            vendor.passed_headers.push(name.as_str().to_lowercase());
         }
         Verifier::for_vendor(scheme, vendor, &self.secrets)
     }
@@ -131,15 +129,32 @@ impl SourceFields {
 impl TryFrom<SourceFields> for Source {
     type Error = Invalid;
 
-    fn try_from(written: SourceFields) -> Result<Self, Invalid> {
-        written.check_company()?;
-        let keep_days = written.keep_days.unwrap_or(DEFAULT_KEEP_DAYS);
+    fn try_from(fields: SourceFields) -> Result<Self, Invalid> {
+        fields.check_field_combinations()?;
+        let keep_days = fields.keep_days.unwrap_or(DEFAULT_KEEP_DAYS);
         Invalid::unless(keep_days <= MAX_KEEP_DAYS, format!("`keepDays` must be from 0 to {MAX_KEEP_DAYS}"))?;
-        written.poll.iter().try_for_each(Poll::check)?;
-        let verifier = written.scheme.map(|scheme| written.verifier(scheme)).transpose()?;
+        if let Some(poll) = &fields.poll {
+            poll.check()?;
+        }
+
+        let verifier = fields.scheme.map(|scheme| fields.verifier(scheme)).transpose()?;
         let has_webhooks = verifier.is_some();
         let poll =
-            written.poll.map(|poll| Poll { kind: poll.kind.clone().or(written.type_pointer), has_webhooks, ..poll });
-        Ok(Self { verifier, poll, keep_days, url: written.url })
+            fields.poll.map(|poll| Poll { kind: poll.kind.clone().or(fields.type_pointer), has_webhooks, ..poll });
+        Ok(Self { verifier, poll, keep_days, url: fields.url })
     }
+}
+
+/// Where a request holds the value `name`, which is `id` or `type`. The list has one place at most.
+fn value_places(
+    name: &str,
+    header: &Option<HeaderName>,
+    pointer: &Option<JsonPointer>,
+) -> Result<Vec<ValuePlace>, Invalid> {
+    Invalid::unless(
+        header.is_none() || pointer.is_none(),
+        format!("set `{name}Header` or `{name}Pointer`, and not both"),
+    )?;
+    let in_header = header.iter().map(|name| ValuePlace::Header(name.to_string()));
+    Ok(in_header.chain(pointer.iter().map(|pointer| ValuePlace::Body(pointer.to_string()))).collect())
 }

@@ -1,4 +1,4 @@
-//! The document that lists the sources. Each is read alone, so that a mistake in one stops no other.
+//! The document that lists the sources. Each source is parsed alone, so that a mistake in one does not stop the others.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -11,12 +11,17 @@ use crate::value::ids::SourceName;
 use crate::value::invalid::Invalid;
 use crate::value::time::days;
 
-/// Names the source, the field and the fix. It repeats no value that could be a secret.
+/// No field name or keyword of Surehook's is longer than this.
+const MAX_QUOTED_WORD_BYTES: usize = 24;
+
+/// What is wrong with one source. The message names the source, the field and the fix, and repeats no value that could
+/// be a secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{place}: {why}")]
 pub struct Mistake {
-    /// As it is written, which may be the mistake.
+    /// The source's name as it is written. The name itself may be the mistake.
     pub name: String,
+    /// The path to the faulty field, such as `shop.poll.url`.
     place: String,
     why: String,
 }
@@ -24,11 +29,13 @@ pub struct Mistake {
 /// A source, or the mistake that stands in its place.
 pub type ListedSource = Result<Source, Mistake>;
 
-/// How long a source's log is kept. One with a mistake must still show why it refuses.
-pub fn keep_of(listed: &ListedSource) -> Duration {
-    listed.as_ref().map_or(days(DEFAULT_KEEP_DAYS), Source::keep)
+/// How long a source's log is kept. A source with a mistake gets the default, so that its log can still show why it
+/// refuses webhooks.
+pub fn retention_of(listed: &ListedSource) -> Duration {
+    listed.as_ref().map_or(days(DEFAULT_KEEP_DAYS), Source::retention)
 }
 
+/// The sources' document: each source's unparsed JSON, by name.
 #[derive(Clone, Default)]
 pub struct SourceFile(BTreeMap<String, Box<RawValue>>);
 
@@ -40,28 +47,30 @@ impl SourceFile {
         serde_json::from_str(json.get()).map(Self).map_err(not_an_object)
     }
 
+    /// Parses the source `name`. `None` if the document does not list it.
     pub fn get(&self, name: &SourceName) -> Option<ListedSource> {
-        self.0.get(name.as_str()).map(|json| read(name.as_str(), json).map(|(_, source)| source))
+        self.0.get(name.as_str()).map(|json| parse_source(name.as_str(), json).map(|(_, source)| source))
     }
 
-    /// In the order of their names.
+    /// Parses every source, in the order of their names.
     pub fn all(&self) -> Vec<Result<(SourceName, Source), Mistake>> {
-        self.0.iter().map(|(name, json)| read(name, json)).collect()
+        self.0.iter().map(|(name, json)| parse_source(name, json)).collect()
     }
 }
 
-/// The sources that are used: each as it is written, or else as it last was without a mistake.
+/// The sources that are in force: each as it is written, or else in its last version without a mistake.
 #[derive(Clone, Default)]
 pub struct InForce {
     pub file: SourceFile,
     /// Why the document as a whole cannot be used.
     pub fault: Option<String>,
-    /// Of the sources as they are written, by name.
+    /// The mistakes in the document as it is written, by source name.
     mistakes: BTreeMap<String, Mistake>,
 }
 
 impl InForce {
-    /// `written` is the document, or why it cannot be read.
+    /// Takes the sources as they are written, without earlier versions. `written` is the document, or why it cannot be
+    /// read.
     pub fn new(written: Result<SourceFile, String>) -> Self {
         match written {
             Ok(file) => {
@@ -77,34 +86,39 @@ impl InForce {
         self.fault.iter().cloned().chain(self.mistakes.values().map(ToString::to_string)).collect()
     }
 
-    /// Why the source `name` is not used as it is written, if it is not.
+    /// Why the source `name` cannot be used as it is written. `None` if it can.
     pub fn problem_of(&self, name: &str) -> Option<String> {
         self.mistakes.get(name).map(ToString::to_string).or_else(|| self.fault.clone())
     }
 
+    /// Whether the source `name` can be used only in an earlier version.
     fn needs_earlier(&self, name: &str) -> bool {
         self.fault.is_some() || self.mistakes.contains_key(name)
     }
 
-    /// Takes from `earlier` those of its good sources that `is_wanted` and that cannot be used as they are written.
+    /// Replaces each source that cannot be used as it is written with its version in `earlier`, if that version has no
+    /// mistake and `is_wanted` accepts the name.
     pub fn fall_back_on(&mut self, earlier: &SourceFile, is_wanted: impl Fn(&str) -> bool) {
         for (name, json) in &earlier.0 {
-            if self.needs_earlier(name) && is_wanted(name) && read(name, json).is_ok() {
+            if self.needs_earlier(name) && is_wanted(name) && parse_source(name, json).is_ok() {
                 self.file.0.insert(name.clone(), json.clone());
             }
         }
     }
 }
 
-/// For each source, the id of the last version of the document in which it had no mistake. It holds no secret.
+/// For each source, the id of the last version of the document in which the source had no mistake. No secret is stored
+/// here.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GoodVersions {
     versions: BTreeMap<String, String>,
 }
 
 impl GoodVersions {
-    /// `written` is the document's `version`. A source that it leaves out is forgotten, and so never comes back.
-    pub fn note(&mut self, version: &str, written: &InForce) {
+    /// Records `version`, the id of the document `written`, for each source that has no mistake there.
+    ///
+    /// A source that the document leaves out is forgotten, so that no fallback can bring it back.
+    pub fn record(&mut self, version: &str, written: &InForce) {
         self.versions.retain(|name, _| written.needs_earlier(name));
         let good = written.file.0.keys().filter(|name| !written.needs_earlier(name));
         self.versions.extend(good.map(|name| (name.clone(), version.to_owned())));
@@ -124,28 +138,38 @@ impl GoodVersions {
     }
 }
 
-fn read(name: &str, json: &RawValue) -> Result<(SourceName, Source), Mistake> {
-    let mistake = |place: String, why: String| Mistake { name: name.into(), place, why };
-    let checked = name.parse().map_err(|why| mistake(format!("{name:.128}"), format!("the name {why}")))?;
-    let source = serde_path_to_error::deserialize(json).map_err(|error| {
-        let (path, why) = (error.path().to_string(), error.inner().to_string());
-        let why = why.rsplit_once(" at line ").map_or(why.as_str(), |(why, _)| why);
-        // Serde would repeat the value.
-        let expected = why.rsplit_once(", expected ").filter(|_| why.starts_with("invalid "));
-        let why = expected
-            .map_or(why.into(), |(_, expected)| format!("must be {}", expected.replace("u64", "a whole number")));
-        let path = if why.starts_with("unknown field") {
-            path.rsplit_once('.').map_or(".", |(parent, _)| parent)
-        } else {
-            &path
-        };
-        mistake(if path == "." { name.into() } else { format!("{name}.{path}") }, without_long_words(&why))
+/// Parses one source. A mistake in it is described without any value that could be a secret.
+fn parse_source(name: &str, json: &RawValue) -> Result<(SourceName, Source), Mistake> {
+    let source_name = name.parse().map_err(|why| Mistake {
+        name: name.into(),
+        place: format!("{name:.128}"),
+        why: format!("the name {why}"),
     })?;
-    Ok((checked, source))
+    let source = serde_path_to_error::deserialize(json).map_err(|error| mistake_from(name, &error))?;
+    Ok((source_name, source))
 }
 
-/// No name of ours is this long, so it may be a secret that was pasted into the wrong place.
+/// Rewords serde's `error` about the source `name` for the operator.
+fn mistake_from(name: &str, error: &serde_path_to_error::Error<serde_json::Error>) -> Mistake {
+    let message = error.inner().to_string();
+    let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(before, _)| before);
+    let why = match message.rsplit_once(", expected ") {
+        // Serde's message would repeat the value.
+        Some((_, expected)) if message.starts_with("invalid ") => {
+            format!("must be {}", expected.replace("u64", "a whole number"))
+        }
+        _ => message.to_owned(),
+    };
+
+    let path = error.path().to_string();
+    let path =
+        if why.starts_with("unknown field") { path.rsplit_once('.').map_or(".", |(parent, _)| parent) } else { &path };
+    let place = if path == "." { name.into() } else { format!("{name}.{path}") };
+    Mistake { name: name.into(), place, why: without_long_words(&why) }
+}
+
+/// Replaces each long word with `…`, since it may be a secret that was pasted into the wrong place.
 fn without_long_words(why: &str) -> String {
-    let long_words = why.split([' ', '`', '"', '{', '}']).filter(|word| word.len() > 24);
+    let long_words = why.split([' ', '`', '"', '{', '}']).filter(|word| word.len() > MAX_QUOTED_WORD_BYTES);
     long_words.fold(why.to_owned(), |why, word| why.replace(word, "…"))
 }

@@ -5,20 +5,23 @@ use serde::Deserialize;
 use crate::value::brand::Brand;
 use crate::value::signature::{Encoding, NamedSignature, Signature};
 
+/// How a source signs its webhooks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, serde::Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Scheme {
+    /// Standard Webhooks, under its own header names or Svix's.
     Standard,
+    /// Surehook's own signature, in the headers that are named after a brand.
     Branded,
     Stripe,
     Github,
     Shopify,
     Slack,
-    /// Any other vendor. The source describes it.
+    /// Any other vendor, whose signature the source's settings describe.
     Hmac,
 }
 
-/// A vendor's check of the URL, which has to be answered and is no event.
+/// A vendor's check of the URL, which has to be answered and is not an event.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Challenge {
@@ -38,39 +41,36 @@ pub(crate) enum ValuePlace {
     Payload(&'static str),
 }
 
+/// What one vendor's webhooks look like.
 pub(crate) struct Vendor {
     pub signature: Signature,
-    /// Of these places, and those of `kind`, the first that holds a value counts.
+    /// Where the event's id may be. The first place that holds a value counts.
     pub id: Vec<ValuePlace>,
+    /// Where the event's type may be. The first place that holds a value counts.
     pub kind: Vec<ValuePlace>,
-    /// An unsigned header that must not contradict the id.
-    pub id_copy: Option<String>,
-    /// The headers that are passed on, in lower case.
-    pub passed: Vec<String>,
-    /// Each header whose name starts with the first may start with the second instead.
+    /// An unsigned header that repeats the id, and must not contradict it.
+    pub id_copy_header: Option<String>,
+    /// The headers that are passed on to the consumer, in lower case.
+    pub passed_headers: Vec<String>,
+    /// The usual prefix of the vendor's header names, and another prefix that may stand in its place.
     pub other_prefix: Option<(&'static str, &'static str)>,
     pub challenge: Option<Challenge>,
 }
 
-fn header(name: &str) -> Vec<ValuePlace> {
-    vec![ValuePlace::Header(name.into())]
-}
-
-fn body(pointer: &str) -> Vec<ValuePlace> {
-    vec![ValuePlace::Body(pointer.into())]
-}
-
-fn prefixed(prefix: &str, names: &[&str]) -> Vec<String> {
-    names.iter().map(|name| format!("{prefix}{name}")).collect()
-}
-
 impl Vendor {
     pub(crate) fn new(signature: impl Into<Signature>, id: Vec<ValuePlace>, kind: Vec<ValuePlace>) -> Self {
-        let (id_copy, passed, other_prefix, challenge) = Default::default();
-        Self { signature: signature.into(), id, kind, id_copy, passed, other_prefix, challenge }
+        Self {
+            signature: signature.into(),
+            id,
+            kind,
+            id_copy_header: None,
+            passed_headers: Vec::new(),
+            other_prefix: None,
+            challenge: None,
+        }
     }
 
-    /// `None` for [`Scheme::Hmac`].
+    /// The vendor of a built-in scheme. `None` for [`Scheme::Hmac`].
     pub(crate) fn built_in(scheme: Scheme, brand: &Brand) -> Option<Self> {
         Some(match scheme {
             Scheme::Standard => {
@@ -87,18 +87,18 @@ impl Vendor {
                     header: signature_header.parse().expect("a brand fits"),
                     ..NamedSignature::Stripe.into()
                 };
-                Self { id_copy: Some(id_header), ..Self::new(signature, body("/id"), body("/type")) }
+                Self { id_copy_header: Some(id_header), ..Self::new(signature, body("/id"), body("/type")) }
             }
             Scheme::Stripe => Self::new(NamedSignature::Stripe, body("/id"), body("/type")),
             Scheme::Github => Self {
-                passed: prefixed(
+                passed_headers: prefixed(
                     "x-github-",
                     &["event", "hook-id", "hook-installation-target-type", "hook-installation-target-id"],
                 ),
                 ..Self::new(NamedSignature::Github, header("x-github-delivery"), header("x-github-event"))
             },
             Scheme::Shopify => Self {
-                passed: prefixed(
+                passed_headers: prefixed(
                     "x-shopify-",
                     &["topic", "sub-topic", "action", "shop-domain", "api-version", "event-id", "triggered-at"],
                 ),
@@ -131,12 +131,12 @@ impl Vendor {
     pub(crate) fn is_secret(&self, name: &str) -> bool {
         let name = name.to_lowercase();
         ["authorization", "proxy-authorization", "cookie"].contains(&name.as_str())
-            || self.names_for(self.signature.header.as_str()).any(|own| own == name)
+            || self.names_for(self.signature.header.as_str()).any(|signature_header| signature_header == name)
     }
 
-    /// Whether it is, or its name suggests so.
+    /// Whether a header is a signature or a credential, or has a name that suggests so.
     pub(crate) fn may_be_secret(&self, name: &str) -> bool {
-        const PARTS: [&str; 10] = [
+        const SECRET_PARTS: [&str; 10] = [
             "accesskey",
             "apikey",
             "authorization",
@@ -149,9 +149,22 @@ impl Vendor {
             "token",
         ];
         let name = name.to_lowercase();
-        let (joined, mut words) = (name.replace(['-', '_'], ""), name.split(['-', '_']));
+        let joined = name.replace(['-', '_'], "");
+        let mut words = name.split(['-', '_']);
         self.is_secret(&name)
-            || PARTS.iter().any(|part| joined.contains(part))
+            || SECRET_PARTS.iter().any(|part| joined.contains(part))
             || words.any(|word| ["auth", "jwt", "sig"].contains(&word))
     }
+}
+
+fn header(name: &str) -> Vec<ValuePlace> {
+    vec![ValuePlace::Header(name.into())]
+}
+
+fn body(pointer: &str) -> Vec<ValuePlace> {
+    vec![ValuePlace::Body(pointer.into())]
+}
+
+fn prefixed(prefix: &str, names: &[&str]) -> Vec<String> {
+    names.iter().map(|name| format!("{prefix}{name}")).collect()
 }

@@ -12,13 +12,14 @@ use crate::value::ids::{Seq, SourceName};
 use crate::value::signature::BASE64;
 use crate::value::time::{Rfc3339, Time};
 
-/// In base64 it still fits the 6 MB of a request to Lambda, and of a reply.
+/// The largest body that is accepted. In base64 it still fits Lambda's 6 MB limit on a request and on a reply.
 pub const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
-/// How much of its item a dead letter holds. That always fits a message.
+/// How much of an unusable item goes into its dead letter. This much always fits a message.
 pub const DEAD_LETTER_BYTES: usize = 260 * 1024;
+/// The largest message that SQS takes.
 const MAX_MESSAGE_BYTES: usize = 1024 * 1024;
-const MAX_NAME_BYTES: usize = 256;
-const FORMAT: u32 = 1;
+const MAX_EVENT_NAME_BYTES: usize = 256;
+const MESSAGE_VERSION: u32 = 1;
 
 checked_text!(
     /// An event id as its source gives it.
@@ -26,38 +27,24 @@ checked_text!(
 );
 
 impl ReceivedId {
-    /// For a request that has nothing to be deduped on.
+    /// Makes up an id for a request that has nothing to be deduped on.
     pub fn generated(seq: &Seq) -> Self {
         Self(format!("rcv_{seq}"))
     }
 
+    /// An id that is the SHA-256 of `parts`, concatenated.
     pub(crate) fn hash_of(parts: &[&[u8]]) -> Self {
         let hash = parts.iter().fold(Sha256::new(), |hash, part| hash.chain_update(part));
         Self(format!("sha256:{}", hex::encode(hash.finalize())))
     }
 
-    /// `id`, or its hash if it is too long.
-    pub(crate) fn fitting(id: String) -> Self {
+    /// Takes `id` as it is, or its hash if it is too long.
+    pub(crate) fn new_or_hashed(id: String) -> Self {
         id.parse().unwrap_or_else(|_| Self::hash_of(&[id.as_bytes()]))
     }
 }
 
-/// A JSON string's text, or a number's digits as they were written. `None` for anything else, or a blank.
-pub(crate) fn text_at(json: &Document<'_>, pointer: &str) -> Option<String> {
-    let text = json.at(pointer)?.text().get();
-    let is_number = text.starts_with(|c: char| c == '-' || c.is_ascii_digit());
-    if is_number {
-        Some(text.to_owned())
-    } else {
-        serde_json::from_str(text).ok().filter(|text: &String| !text.is_empty())
-    }
-}
-
-/// A longer text is no name.
-pub(crate) fn event_name(text: String) -> Option<String> {
-    (text.len() <= MAX_NAME_BYTES).then_some(text)
-}
-
+/// How an event came in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Via {
@@ -65,7 +52,7 @@ pub enum Via {
     Poll,
 }
 
-/// An event that has come in, but for its body.
+/// Everything about a received event except its body.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Arrival {
@@ -78,7 +65,7 @@ pub struct Arrival {
     pub headers: BTreeMap<String, String>,
 }
 
-/// A message, but for its body.
+/// A message for the work queue, without its body.
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkMessage<'a> {
@@ -90,13 +77,15 @@ pub struct WorkMessage<'a> {
     via: Via,
     received_at: Rfc3339,
     headers: &'a BTreeMap<String, String>,
+    /// Whether the event is being sent again from the inbound log.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub replayed: bool,
-    /// Why it is a dead letter, if it is one.
+    /// Why the message is a dead letter. `None` for an ordinary message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<&'a str>,
 }
 
+/// The ways in which a message can carry its body.
 #[derive(Serialize)]
 enum WorkBody<'a> {
     #[serde(rename = "body")]
@@ -108,36 +97,64 @@ enum WorkBody<'a> {
 }
 
 impl<'a> WorkMessage<'a> {
-    pub fn about(arrival: &'a Arrival) -> Self {
+    pub fn new(arrival: &'a Arrival) -> Self {
         let Arrival { source, event_id, kind, via, received_at, headers } = arrival;
-        let (kind, via, received_at) = (kind.as_deref(), *via, Rfc3339(*received_at));
-        Self { v: FORMAT, source, event_id, kind, via, received_at, headers, replayed: false, error: None }
+        Self {
+            v: MESSAGE_VERSION,
+            source,
+            event_id,
+            kind: kind.as_deref(),
+            via: *via,
+            received_at: Rfc3339(*received_at),
+            headers,
+            replayed: false,
+            error: None,
+        }
     }
 
-    /// `None` if the body fits no message.
-    pub fn holding(&self, body: &[u8]) -> Option<String> {
-        let body = Some(body).filter(|body| body.len() <= MAX_MESSAGE_BYTES)?;
-        let fitting = |body| Some(self.with(body)).filter(|message| message.len() <= MAX_MESSAGE_BYTES);
-        str::from_utf8(body)
-            .ok()
-            .and_then(|text| fitting(WorkBody::Text(text)))
-            .or_else(|| fitting(WorkBody::Base64(BASE64.encode(body))))
+    /// The message's JSON with `body` inside, as text or else as base64. `None` if neither fits a message.
+    pub fn with_inline_body(&self, body: &[u8]) -> Option<String> {
+        if body.len() > MAX_MESSAGE_BYTES {
+            return None;
+        }
+        let json_if_fits = |body| Some(self.to_json(body)).filter(|json| json.len() <= MAX_MESSAGE_BYTES);
+        let as_text = str::from_utf8(body).ok().and_then(|text| json_if_fits(WorkBody::Text(text)));
+        as_text.or_else(|| json_if_fits(WorkBody::Base64(BASE64.encode(body))))
     }
 
-    pub fn pointing_to(&self, url: &str) -> String {
-        self.with(WorkBody::Url(url))
+    /// The message's JSON with a link to the body.
+    pub fn with_body_url(&self, url: &str) -> String {
+        self.to_json(WorkBody::Url(url))
     }
 
-    fn with(&self, body: WorkBody<'_>) -> String {
+    fn to_json(&self, body: WorkBody<'_>) -> String {
         #[derive(Serialize)]
-        struct Whole<'a> {
+        struct MessageWithBody<'a> {
             #[serde(flatten)]
             head: &'a WorkMessage<'a>,
             #[serde(flatten)]
             body: WorkBody<'a>,
         }
-        let json = serde_json::to_string(&Whole { head: self, body }).expect("strings");
-        // SQS refuses these two as well as the control characters that JSON escapes anyway.
+
+        let json = serde_json::to_string(&MessageWithBody { head: self, body }).expect("strings");
+        // SQS refuses these two characters, as well as the control characters that JSON escapes anyway.
         json.replace('\u{fffe}', "\\ufffe").replace('\u{ffff}', "\\uffff")
     }
+}
+
+/// The text of the string at `pointer`, or the digits of the number there as they were written. `None` for an empty
+/// string and for any other value.
+pub(crate) fn text_at(json: &Document<'_>, pointer: &str) -> Option<String> {
+    let text = json.at(pointer)?.text().get();
+    let is_number = text.starts_with(|c: char| c == '-' || c.is_ascii_digit());
+    if is_number {
+        Some(text.to_owned())
+    } else {
+        serde_json::from_str(text).ok().filter(|text: &String| !text.is_empty())
+    }
+}
+
+/// Takes `text` as an event's name, unless it is too long to be a name.
+pub(crate) fn event_name(text: String) -> Option<String> {
+    (text.len() <= MAX_EVENT_NAME_BYTES).then_some(text)
 }

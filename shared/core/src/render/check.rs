@@ -1,7 +1,9 @@
-//! Checks a request against a format, as its endpoint would.
+//! Checks a request against a format, as an endpoint would.
 //!
-//! It is stricter than the receiving side. A request passes only if Surehook would have written its
-//! signature the same way, so one that an old sender made proves a format.
+//! The check is stricter than the receiving side's. A request passes only if Surehook would have written its signature
+//! the same way. So if a request from an old sender passes, the format can replace that sender.
+
+use std::str::FromStr;
 
 use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use base64::Engine;
@@ -10,7 +12,7 @@ use serde::de::IgnoredAny;
 use subtle::ConstantTimeEq;
 
 use crate::inbound::request::InboundRequest;
-use crate::inbound::verifying::{LEAST_MILLISECONDS, Rejection, TOLERANCE_SECONDS};
+use crate::inbound::verifying::{MIN_UNIX_MILLISECONDS, Rejection, TOLERANCE_SECONDS};
 use crate::render::format::{Format, FormatPreset};
 use crate::render::secret::Secret;
 use crate::value::ids::{EventId, EventType};
@@ -18,6 +20,7 @@ use crate::value::invalid::Invalid;
 use crate::value::signature::{BASE64, Content, Signature};
 use crate::value::stored::Unchecked;
 
+/// A format, with a key to check its signatures.
 pub struct FormatCheck {
     format: Format,
     key: CheckingKey,
@@ -28,15 +31,17 @@ enum CheckingKey {
     Public(Vec<u8>),
 }
 
+/// The fields by which a body in the envelope is recognized.
 #[derive(Deserialize)]
-struct Envelope {
+struct EnvelopeFields {
     id: String,
     #[serde(rename = "data")]
     _data: IgnoredAny,
 }
 
 impl FormatCheck {
-    /// `key` is any secret that a subscription can have, or the `whpk_` key of one.
+    /// Prepares a check of `format`. `key` is any secret that a subscription can have, or the `whpk_` public key of an
+    /// ed25519 secret.
     pub fn new(format: Format, key: &str) -> Result<Self, Invalid> {
         let key = match (key.trim().strip_prefix("whpk_"), key.parse()) {
             (Some(public), _) => {
@@ -51,24 +56,27 @@ impl FormatCheck {
         Ok(Self { format, key })
     }
 
-    /// A public key can check only the Standard Webhooks headers.
-    fn own_signature(&self) -> Option<(&Signature, &Secret)> {
+    /// The format's `signature`, with the secret to check it. `None` if the format has no such signature, or the key is
+    /// a public key, which can check only the Standard Webhooks headers.
+    fn custom_signature(&self) -> Option<(&Signature, &Secret)> {
         let CheckingKey::Secret(secret) = &self.key else { return None };
         Some((self.format.signature.as_ref()?, secret))
     }
 
     pub fn signs_url(&self) -> bool {
-        self.own_signature().is_some_and(|(signature, _)| signature.signs("url"))
+        self.custom_signature().is_some_and(|(signature, _)| signature.signs("url"))
     }
 
+    /// Checks the request's signature, its body and headers, and the age of its timestamp at `unix_seconds`.
     pub fn check(&self, request: &InboundRequest<'_>, unix_seconds: u64) -> Result<(), Rejection> {
-        let timestamp = match self.own_signature() {
-            Some((signature, secret)) => self.check_own(signature, secret, request)?,
+        let timestamp = match self.custom_signature() {
+            Some((signature, secret)) => self.check_custom(signature, secret, request)?,
             None => Some(self.check_standard(request)?),
         };
-        self.check_the_rest(request)?;
+        self.check_body_and_headers(request)?;
+
         let Some(timestamp) = timestamp else { return Ok(()) };
-        match timestamp.parse::<u64>().ok().filter(|seconds| *seconds < LEAST_MILLISECONDS) {
+        match timestamp.parse::<u64>().ok().filter(|seconds| *seconds < MIN_UNIX_MILLISECONDS) {
             None => {
                 Err(Rejection::Unlike("its timestamp is not Unix seconds, which is all that a format can send".into()))
             }
@@ -79,19 +87,21 @@ impl FormatCheck {
         }
     }
 
-    /// Gives the timestamp, if the signature has one.
-    fn check_own<'r>(
+    /// Checks the format's `signature`. Returns the timestamp, if the signature has one.
+    fn check_custom<'r>(
         &self,
         signature: &Signature,
         secret: &Secret,
         request: &InboundRequest<'r>,
     ) -> Result<Option<&'r str>, Rejection> {
-        let (name, key) = (signature.header.as_str(), secret.expose().as_bytes());
+        let name = signature.header.as_str();
+        let key = secret.expose().as_bytes();
         let value = header(request, name)?;
         let offered = signature.read(value);
         if offered.signatures.is_empty() {
             return Err(Rejection::OtherForm(name.to_lowercase()));
         }
+
         let in_header = signature.timestamp_header.as_ref().map(|name| header(request, name.as_str())).transpose()?;
         let timestamp = offered.timestamps.first().copied().or(in_header);
         let id = if signature.signs("id") { self.id_of(request)? } else { String::new() };
@@ -106,13 +116,15 @@ impl FormatCheck {
         Ok(timestamp)
     }
 
+    /// The event's id: from the format's `idHeader` if it has one, and otherwise from the standard header or the
+    /// envelope.
     fn id_of(&self, request: &InboundRequest<'_>) -> Result<String, Rejection> {
-        let Some(name) = &self.format.id_header else {
-            let in_body =
-                |missing| serde_json::from_slice(request.body).map(|Envelope { id, .. }| id).map_err(|_| missing);
-            return self.standard_header(request, "id").map(String::from).or_else(in_body);
-        };
-        header(request, name.as_str()).map(String::from)
+        if let Some(name) = &self.format.id_header {
+            return header(request, name.as_str()).map(String::from);
+        }
+        let in_body =
+            |missing| serde_json::from_slice(request.body).map(|EnvelopeFields { id, .. }| id).map_err(|_| missing);
+        self.standard_header(request, "id").map(String::from).or_else(in_body)
     }
 
     fn standard_header<'r>(&self, request: &InboundRequest<'r>, part: &str) -> Result<&'r str, Rejection> {
@@ -120,44 +132,50 @@ impl FormatCheck {
         header(request, &format!("{prefix}-{part}"))
     }
 
-    /// Gives the timestamp.
+    /// Checks the Standard Webhooks signature. Returns the timestamp.
     fn check_standard<'r>(&self, request: &InboundRequest<'r>) -> Result<&'r str, Rejection> {
-        let (id, timestamp) = (self.standard_header(request, "id")?, self.standard_header(request, "timestamp")?);
+        let id = self.standard_header(request, "id")?;
+        let timestamp = self.standard_header(request, "timestamp")?;
         let content = [id.as_bytes(), b".", timestamp.as_bytes(), b".", request.body].concat();
-        let holds = |entry: &str| match &self.key {
+        let is_valid = |entry: &str| match &self.key {
             CheckingKey::Secret(secret) => {
                 secret.standard_signature(&[&content]).as_bytes().ct_eq(entry.as_bytes()).into()
             }
-            CheckingKey::Public(key) => (entry.strip_prefix("v1a,").and_then(|text| BASE64.decode(text).ok()))
-                .is_some_and(|bytes| UnparsedPublicKey::new(&ED25519, key).verify(&content, &bytes).is_ok()),
+            CheckingKey::Public(key) => {
+                let signature = entry.strip_prefix("v1a,").and_then(|text| BASE64.decode(text).ok());
+                signature.is_some_and(|bytes| UnparsedPublicKey::new(&ED25519, key).verify(&content, &bytes).is_ok())
+            }
         };
-        self.standard_header(request, "signature")?
-            .split(' ')
-            .any(holds)
-            .then_some(timestamp)
-            .ok_or(Rejection::Mismatch)
+
+        let entries = self.standard_header(request, "signature")?;
+        if entries.split(' ').any(is_valid) { Ok(timestamp) } else { Err(Rejection::Mismatch) }
     }
 
-    fn check_the_rest(&self, request: &InboundRequest<'_>) -> Result<(), Rejection> {
+    /// Checks what the format says apart from the signature: the envelope, the id and type headers, and the user agent.
+    fn check_body_and_headers(&self, request: &InboundRequest<'_>) -> Result<(), Rejection> {
         let Format { preset, id_header, type_header, user_agent, .. } = &self.format;
         let unlike = |why: String| Err(Rejection::Unlike(why));
-        if *preset == FormatPreset::Envelope && serde_json::from_slice::<Envelope>(request.body).is_err() {
+        if *preset == FormatPreset::Envelope && serde_json::from_slice::<EnvelopeFields>(request.body).is_err() {
             return unlike(r#"its body is not in the envelope; set "preset": "bare""#.into());
         }
-        let is_id: fn(&str) -> Result<(), Invalid> = |text| text.parse::<EventId>().map(drop);
-        let is_type: fn(&str) -> Result<(), Invalid> = |text| text.parse::<EventType>().map(drop);
-        for (name, check) in id_header.iter().zip([is_id]).chain(type_header.iter().zip([is_type])) {
-            match header(request, name.as_str()).map(check) {
-                Err(_) => return unlike(format!("it has no header {name}")),
-                Ok(Err(why)) => return unlike(format!("{name} {why}")),
-                Ok(Ok(())) => {}
-            }
+
+        if let Some(name) = id_header {
+            check_header_parses::<EventId>(request, name.as_str())?;
+        }
+        if let Some(name) = type_header {
+            check_header_parses::<EventType>(request, name.as_str())?;
         }
         match (user_agent, header(request, "user-agent")) {
             (Some(ours), Ok(theirs)) if ours.as_str() != theirs => unlike(format!("its User-Agent is {theirs}")),
             _ => Ok(()),
         }
     }
+}
+
+/// Checks that the request has the header `name`, and that its value is a valid `T`.
+fn check_header_parses<T: FromStr<Err = Invalid>>(request: &InboundRequest<'_>, name: &str) -> Result<(), Rejection> {
+    let value = header(request, name).map_err(|_| Rejection::Unlike(format!("it has no header {name}")))?;
+    value.parse::<T>().map(drop).map_err(|why| Rejection::Unlike(format!("{name} {why}")))
 }
 
 fn header<'r>(request: &InboundRequest<'r>, name: &str) -> Result<&'r str, Rejection> {

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use crate::checked_text;
 use crate::event::{ContentType, Event};
-use crate::render::headers::RESERVED;
+use crate::render::headers::RESERVED_HEADERS;
 use crate::render::signing::Credentials;
 use crate::subscription::matching::TypePatterns;
 use crate::value::brand::Brand;
@@ -37,20 +37,23 @@ pub enum FormatPreset {
     Envelope,
     /// `data` alone, with the Standard Webhooks headers.
     Bare,
-    /// The same, with those headers under `svix-` names as well.
+    /// `data` alone, with the Standard Webhooks headers under both their own names and `svix-` names.
     Svix,
 }
 
-/// It is written as a preset's name, or as a preset with fields to override.
+/// How a subscription's attempts look. In JSON, a format is a preset's name, or a preset with fields to override.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, remote = "Self")]
 pub struct Format {
     #[serde(default)]
     pub preset: FormatPreset,
+    /// A further signature, in a form that the endpoint already checks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signature: Option<Signature>,
+    /// A further header that carries the event's id.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id_header: Option<HeaderName>,
+    /// A header that carries the event's type.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub type_header: Option<HeaderName>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,8 +66,8 @@ pub struct RenderedBody {
     pub text: String,
 }
 
-/// What the headers of one attempt speak of.
-pub(crate) struct Subject<'a> {
+/// The facts about one attempt from which its headers are made.
+pub(crate) struct HeaderInput<'a> {
     pub id: &'a EventId,
     pub kind: &'a EventType,
     pub url: &'a str,
@@ -73,6 +76,8 @@ pub(crate) struct Subject<'a> {
 }
 
 impl Format {
+    /// Writes the body for `event`. Outside the envelope, an event with a content type of its own is sent as the plain
+    /// text that its `data` holds.
     pub fn body(&self, event: &Event, data: &RawValue) -> RenderedBody {
         let json = |text: String| RenderedBody { content_type: None, text };
         if self.preset == FormatPreset::Envelope {
@@ -84,19 +89,23 @@ impl Format {
         event.content_type.as_ref().and_then(text).unwrap_or_else(|| json(data.get().into()))
     }
 
-    /// Of two with one name, the later counts. `now` tells which secrets still sign.
+    /// All headers of an attempt, in order. Of two headers with the same name, the later one counts. `now` decides
+    /// which old secrets still sign.
     pub(crate) fn headers(
         &self,
-        subject: &Subject<'_>,
+        input: &HeaderInput<'_>,
         credentials: &Credentials,
         brand: &Brand,
         now: Time,
     ) -> Vec<(String, String)> {
-        let Subject { id, kind, url, body, unix_seconds } = *subject;
-        let (bytes, time) = (body.text.as_bytes(), unix_seconds.to_string());
-        let mut headers =
-            vec![("content-type".to_owned(), body.content_type.as_ref().map_or(JSON, ContentType::as_str).to_owned())];
+        let HeaderInput { id, kind, url, body, unix_seconds } = *input;
+        let bytes = body.text.as_bytes();
+        let time = unix_seconds.to_string();
+
+        let content_type = body.content_type.as_ref().map_or(JSON, ContentType::as_str);
+        let mut headers = vec![("content-type".to_owned(), content_type.to_owned())];
         headers.extend(credentials.headers.pairs());
+
         if self.preset == FormatPreset::Envelope {
             headers.extend(credentials.sign(brand, id, bytes, unix_seconds, now));
         } else {
@@ -108,24 +117,28 @@ impl Format {
         }
         if let Some(signature) = &self.signature {
             let keys: Vec<&[u8]> = credentials.live_secrets(now).map(|secret| secret.expose().as_bytes()).collect();
-            headers.extend(
-                signature.sign_with_each(&keys, &Content { body: bytes, timestamp: &time, id: id.as_str(), url }),
-            );
+            let content = Content { body: bytes, timestamp: &time, id: id.as_str(), url };
+            headers.extend(signature.sign_with_each(&keys, &content));
         }
+
         headers.extend(self.id_header.iter().map(|name| (name.to_string(), id.to_string())));
         headers.extend(self.type_header.iter().map(|name| (name.to_string(), kind.to_string())));
         headers.extend(self.user_agent.iter().map(|agent| ("user-agent".to_owned(), agent.to_string())));
         headers
     }
 
-    /// Outside the envelope, an endpoint that never asked for `webhook.disabled` would take it for one of its own events.
+    /// Whether an event of type `kind` may be sent in this format to a subscription that has `asked_for` these types.
+    ///
+    /// Outside the envelope, `webhook.disabled` is sent only if it was asked for by name. Otherwise the endpoint would
+    /// take it for one of the events that it expects.
     pub fn lets_through(&self, kind: &EventType, asked_for: &TypePatterns) -> bool {
         self.preset == FormatPreset::Envelope
             || *kind != EventType::webhook_disabled()
             || asked_for.iter().any(|pattern| pattern.as_str() == kind.as_str())
     }
 
-    /// The header with its own `signature`, if that goes on with the old secret alone during a rotation.
+    /// The header of the format's `signature`, if that header has room for only one signature. During a rotation, such
+    /// a header is signed with the old secret alone.
     pub fn header_for_one_secret(&self) -> Option<&HeaderName> {
         self.signature
             .as_ref()
@@ -133,7 +146,7 @@ impl Format {
             .map(|signature| &signature.header)
     }
 
-    /// The headers that it sets, besides those of every attempt.
+    /// The names of the headers that this format adds to those of every attempt.
     pub(crate) fn header_names(&self) -> impl Iterator<Item = &str> {
         self.named_headers().map(|(_, name)| name.as_str()).chain(self.svix_names().iter().copied())
     }
@@ -142,7 +155,7 @@ impl Format {
         if self.preset == FormatPreset::Svix { &SVIX_NAMES } else { &[] }
     }
 
-    /// Each with the field that names it.
+    /// The headers that the format's fields name, each with the name of its field.
     fn named_headers(&self) -> impl Iterator<Item = (&'static str, &HeaderName)> {
         let signature = self.signature.as_ref();
         let fields = [
@@ -154,19 +167,21 @@ impl Format {
         fields.into_iter().filter_map(|(field, name)| Some((field, name?)))
     }
 
-    /// The brand's headers are free, since the old sender of a company may have had just those names.
+    /// Refuses a header that is named twice, or that HTTP or Surehook sets to another value.
+    ///
+    /// The brand's headers may be named, since a company's old sender may have used exactly those names.
     fn check(&self) -> Result<(), Invalid> {
         let mut seen = BTreeSet::new();
         self.named_headers().try_for_each(|(field, name)| {
             let lower = name.as_str().to_lowercase();
-            let is_taken = RESERVED.iter().chain(self.svix_names()).any(|taken| *taken == lower);
-            let has_that_value = matches!(
+            let is_taken = RESERVED_HEADERS.iter().chain(self.svix_names()).any(|taken| *taken == lower);
+            let has_same_value = matches!(
                 (field, lower.as_str()),
                 ("idHeader", "webhook-id" | "svix-id")
                     | ("signature.timestampHeader", "webhook-timestamp" | "svix-timestamp")
             );
             Invalid::unless(
-                !is_taken || has_that_value,
+                !is_taken || has_same_value,
                 format!("`{field}` is {name}, which HTTP or Surehook sets; name another header"),
             )?;
             Invalid::unless(
@@ -184,23 +199,21 @@ impl From<FormatPreset> for Format {
 }
 
 impl Serialize for Format {
-    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        if *self == self.preset.into() { self.preset.serialize(to) } else { Self::serialize(self, to) }
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if *self == self.preset.into() { self.preset.serialize(serializer) } else { Self::serialize(self, serializer) }
     }
 }
 
 impl<'de> Deserialize<'de> for Format {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         #[serde(transparent)]
-        struct Fields(#[serde(with = "Format")] Format);
+        struct FormatFields(#[serde(with = "Format")] Format);
 
-        match NameOrFields::<FormatPreset, Fields>::read(
-            from,
-            r#"a preset's name, or {"preset": NAME, ...fields to override}"#,
-        )? {
+        let expected = r#"a preset's name, or {"preset": NAME, ...fields to override}"#;
+        match NameOrFields::<FormatPreset, FormatFields>::read(deserializer, expected)? {
             NameOrFields::Name(preset) => Ok(preset.into()),
-            NameOrFields::Fields(Fields(format)) => format.check().map(|()| format).map_err(de::Error::custom),
+            NameOrFields::Fields(FormatFields(format)) => format.check().map(|()| format).map_err(de::Error::custom),
         }
     }
 }
@@ -213,9 +226,10 @@ impl FromStr for Format {
     }
 }
 
+/// The fields of a stored [`Format`], which are read without the limits on input.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct StoredFields {
+pub struct StoredFormatFields {
     preset: FormatPreset,
     #[serde(default, deserialize_with = "as_stored")]
     signature: Option<Signature>,
@@ -225,18 +239,20 @@ pub struct StoredFields {
 }
 
 impl Unchecked for Format {
-    type Raw = NameOrFields<FormatPreset, StoredFields>;
+    type Raw = NameOrFields<FormatPreset, StoredFormatFields>;
 
     fn unchecked(raw: Self::Raw) -> Self {
         match raw {
             NameOrFields::Name(preset) => preset.into(),
-            NameOrFields::Fields(StoredFields { preset, signature, id_header, type_header, user_agent }) => Self {
-                preset,
-                signature,
-                id_header: Option::unchecked(id_header),
-                type_header: Option::unchecked(type_header),
-                user_agent: Option::unchecked(user_agent),
-            },
+            NameOrFields::Fields(StoredFormatFields { preset, signature, id_header, type_header, user_agent }) => {
+                Self {
+                    preset,
+                    signature,
+                    id_header: Option::unchecked(id_header),
+                    type_header: Option::unchecked(type_header),
+                    user_agent: Option::unchecked(user_agent),
+                }
+            }
         }
     }
 }

@@ -9,8 +9,12 @@ use crate::value::invalid::Invalid;
 use crate::value::stored::Unchecked;
 use crate::value::unique_keys::UniqueKeys;
 
-/// Those that HTTP or Surehook sets, the brand's aside.
-pub(crate) const RESERVED: [&str; 18] = [
+const MAX_HEADERS: usize = 20;
+/// The limit on all names and values together.
+const MAX_TOTAL_BYTES: usize = 8192;
+
+/// The headers that HTTP or Surehook sets, apart from those that are named after the brand.
+pub(crate) const RESERVED_HEADERS: [&str; 18] = [
     "accept",
     "connection",
     "content-encoding",
@@ -31,7 +35,8 @@ pub(crate) const RESERVED: [&str; 18] = [
     "webhook-timestamp",
 ];
 
-/// Values are credentials as a rule, so this has no `Debug` and no error repeats one.
+/// Extra headers, by name. Their values are usually credentials, so this type has no `Debug`, and no error repeats a
+/// value.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "UniqueKeys<String>")]
 pub struct CustomHeaders(BTreeMap<String, String>);
@@ -48,13 +53,14 @@ impl TryFrom<BTreeMap<String, String>> for CustomHeaders {
     type Error = Invalid;
 
     fn try_from(headers: BTreeMap<String, String>) -> Result<Self, Invalid> {
-        Invalid::unless(headers.len() <= 20, "may hold at most 20 headers")?;
+        Invalid::unless(headers.len() <= MAX_HEADERS, "may hold at most 20 headers")?;
         let size: usize = headers.iter().map(|(name, value)| name.len() + value.len()).sum();
-        Invalid::unless(size <= 8192, "may be at most 8,192 bytes in all")?;
+        Invalid::unless(size <= MAX_TOTAL_BYTES, "may be at most 8,192 bytes in all")?;
+
         let mut seen = BTreeSet::new();
         for (name, value) in &headers {
             let is_name = http::HeaderName::try_from(name).is_ok();
-            // What follows a colon is a value.
+            // Someone may have pasted `Name: value` as the name, so the error shows nothing after a colon.
             let shown = name.split_inclusive(':').next().unwrap_or_default();
             Invalid::unless(is_name, format!("{shown:?} is not a header name; use letters, digits and -"))?;
             Invalid::unless(seen.insert(name.to_lowercase()), format!("{name} is there twice; send it once"))?;
@@ -76,20 +82,22 @@ impl Unchecked for CustomHeaders {
 }
 
 impl CustomHeaders {
+    /// Fails if one of the headers is already set on every attempt.
     pub(crate) fn refuse_reserved(&self, brand: &Brand) -> Result<(), Invalid> {
         let branded = brand.header_names();
         self.0.keys().try_for_each(|name| {
             let lower = name.to_lowercase();
-            let reserved = RESERVED.contains(&lower.as_str()) || branded.contains(&lower);
+            let reserved = RESERVED_HEADERS.contains(&lower.as_str()) || branded.contains(&lower);
             Invalid::unless(!reserved, format!("{name} is set on every attempt already; leave it out"))
         })
     }
 
-    /// With each of `edits` set, or removed if it has no value. Case does not tell names apart.
+    /// A copy in which each header of `edits` is set, or removed if it has no value. Names are compared without regard
+    /// to case.
     pub(crate) fn edited(&self, edits: &BTreeMap<String, Option<String>>) -> Result<Self, Invalid> {
         let kept = self.pairs().filter(|(name, _)| !edits.keys().any(|edited| edited.eq_ignore_ascii_case(name)));
-        let set = edits.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?)));
-        BTreeMap::from_iter(kept.chain(set)).try_into()
+        let added = edits.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?)));
+        BTreeMap::from_iter(kept.chain(added)).try_into()
     }
 
     pub fn names(&self) -> Vec<String> {

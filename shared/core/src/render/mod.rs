@@ -1,4 +1,9 @@
-//! What is sent for an event. [`render`] makes the payload, and a transport then signs and sends it.
+//! What is sent for an event.
+//!
+//! [`render`] writes the event in a subscription's [`format`](mod@format), which gives a [`Payload`]. A transport then
+//! signs the payload with the subscription's credentials ([`signing`], [`secret`], [`headers`]) and sends it. An
+//! endpoint may also ask for [`access`]: a password, an OAuth2 [`token`] or a [`tls`] certificate. [`check`] works in
+//! the other direction, and tests a request against a format.
 
 pub mod access;
 pub mod check;
@@ -12,7 +17,7 @@ pub mod token;
 use serde_json::value::RawValue;
 
 use crate::event::Event;
-use crate::render::format::{Format, RenderedBody, Subject};
+use crate::render::format::{Format, HeaderInput, RenderedBody};
 use crate::render::signing::Credentials;
 use crate::value::brand::Brand;
 use crate::value::ids::{EventId, EventType};
@@ -36,22 +41,23 @@ pub struct Payload<'a> {
 
 /// A payload with its headers.
 pub struct SignedPayload {
-    /// Of two with one name, the later counts.
+    /// The headers, in order. Of two headers with the same name, the later one counts.
     pub headers: Vec<(String, String)>,
     pub body: String,
 }
 
-/// `data` is the event's data, decompressed.
+/// Writes `event` in `format`. `data` is the event's data, decompressed.
 pub fn render<'a>(event: &Event, data: &RawValue, format: &'a Format, brand: &'a Brand) -> Payload<'a> {
     let body = format.body(event, data);
     Payload { id: event.id.clone(), kind: event.kind.clone(), is_test: event.test, format, brand, body }
 }
 
 impl Payload<'_> {
-    /// `unix_seconds` is the timestamp that is signed, and `now` tells which old secrets still sign.
+    /// Adds the headers that identify and sign the payload. `unix_seconds` is the timestamp that is signed, and `now`
+    /// decides which old secrets still sign.
     pub fn sign(self, url: &str, credentials: &Credentials, unix_seconds: u64, now: Time) -> SignedPayload {
-        let subject = Subject { id: &self.id, kind: &self.kind, url, body: &self.body, unix_seconds };
-        let mut headers = self.format.headers(&subject, credentials, self.brand, now);
+        let input = HeaderInput { id: &self.id, kind: &self.kind, url, body: &self.body, unix_seconds };
+        let mut headers = self.format.headers(&input, credentials, self.brand, now);
         if self.is_test {
             headers.push(self.brand.test_header());
         }

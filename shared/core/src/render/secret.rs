@@ -1,4 +1,4 @@
-//! Signing secrets. What kind one is, and so how it signs, is read from its text.
+//! Signing secrets. A secret's text shows its kind, and so how it signs.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -17,6 +17,11 @@ use crate::value::stored::Unchecked;
 use crate::value::time::Time;
 
 const SEED_BYTES: usize = 32;
+/// The longest HMAC key that Standard Webhooks allows.
+const MAX_STANDARD_KEY_BYTES: usize = 64;
+/// The lengths that an HMAC key may have. Svix allows longer keys than Standard Webhooks does.
+const HMAC_KEY_BYTES: RangeInclusive<usize> = 24..=75;
+/// How many characters a secret of plain text may have.
 pub(crate) const TEXT_LENGTHS: RangeInclusive<usize> = 8..=256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -33,11 +38,12 @@ pub enum KeyType {
 impl KeyType {
     /// The type that has to be named for a subscription to take `secret`, if its text alone is not enough.
     pub fn needed_for(secret: &str) -> Option<Self> {
-        secret.parse().is_ok_and(|secret: Secret| secret.overlong().is_some()).then_some(Self::Hmac)
+        secret.parse().is_ok_and(|secret: Secret| secret.overlong_key_bytes().is_some()).then_some(Self::Hmac)
     }
 }
 
-/// Parsing makes one of the first two [`KeyType`]s. Only [`SecretChoice`] makes one of plain text.
+/// A signing secret. Parsing accepts only [`KeyType::Hmac`] and [`KeyType::Ed25519`]. A secret of plain text comes in
+/// through `SecretChoice`.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Secret(SecretString);
@@ -51,47 +57,45 @@ impl Secret {
         self.0.expose_secret()
     }
 
-    /// `whpk_` and base64, for an ed25519 secret.
+    /// The public key, as `whpk_` and base64. `None` unless this is an ed25519 secret.
     pub fn public_key(&self) -> Option<String> {
         Some(format!("whpk_{}", BASE64.encode(self.key_pair()?.public_key())))
     }
 
-    /// Its length, if that is over the 64 bytes of Standard Webhooks. Svix allows 75.
-    fn overlong(&self) -> Option<usize> {
-        self.after("whsec_").map(|key| key.len()).filter(|bytes| *bytes > 64)
+    /// The length of the HMAC key, if the key is longer than Standard Webhooks allows.
+    fn overlong_key_bytes(&self) -> Option<usize> {
+        self.decode_after("whsec_").map(|key| key.len()).filter(|bytes| *bytes > MAX_STANDARD_KEY_BYTES)
     }
 
-    /// One entry of the header `webhook-signature`, over `parts` end to end.
+    /// Signs `parts`, concatenated, and returns one entry of the header `webhook-signature`.
     pub(crate) fn standard_signature(&self, parts: &[&[u8]]) -> String {
         if let Some(pair) = self.key_pair() {
             return format!("v1a,{}", BASE64.encode(pair.sign(&parts.concat())));
         }
-        let key = self.after("whsec_").filter(|key| is_hmac_length(key.len()));
+        let key = self.decode_after("whsec_").filter(|key| HMAC_KEY_BYTES.contains(&key.len()));
         let key = key.as_deref().unwrap_or(self.expose().as_bytes());
         format!("v1,{}", BASE64.encode(Algorithm::Sha256.mac(key, parts)))
     }
 
-    fn after(&self, prefix: &str) -> Option<Vec<u8>> {
+    /// Decodes the base64 that follows `prefix`. `None` if the secret does not have that form.
+    fn decode_after(&self, prefix: &str) -> Option<Vec<u8>> {
         BASE64.decode(self.expose().strip_prefix(prefix)?).ok()
     }
 
     fn key_pair(&self) -> Option<Ed25519KeyPair> {
-        match self.after("whsk_")?.split_at_checked(SEED_BYTES)? {
+        match self.decode_after("whsk_")?.split_at_checked(SEED_BYTES)? {
             (seed, []) => Ed25519KeyPair::from_seed_unchecked(seed).ok(),
             (seed, public) => Ed25519KeyPair::from_seed_and_public_key(seed, public).ok(),
         }
     }
 
-    /// The ed25519 secret whose seed is this one's random bytes.
-    fn as_seed(&self) -> Self {
-        let seed = self.after("whsec_").expect("was made from random bytes");
+    /// The ed25519 secret whose seed is this secret's key. Panics unless this secret came from
+    /// [`from_random`](Self::from_random).
+    fn to_ed25519(&self) -> Self {
+        let seed = self.decode_after("whsec_").expect("was made from random bytes");
         let pair = Ed25519KeyPair::from_seed_unchecked(&seed).expect("any 32 bytes are a seed");
         Self(format!("whsk_{}", BASE64.encode([&seed, pair.public_key().as_ref()].concat())).into())
     }
-}
-
-fn is_hmac_length(bytes: usize) -> bool {
-    (24..=75).contains(&bytes)
 }
 
 impl FromStr for Secret {
@@ -103,8 +107,8 @@ impl FromStr for Secret {
             let rule = "is no ed25519 key; send whsk_ and the base64 of a 32-byte seed followed by its own public key";
             return Invalid::unless(secret.key_pair().is_some(), rule).map(|()| secret);
         }
-        let fault = match secret.after("whsec_").map(|key| key.len()) {
-            Some(length) if is_hmac_length(length) => return Ok(secret),
+        let fault = match secret.decode_after("whsec_").map(|key| key.len()) {
+            Some(length) if HMAC_KEY_BYTES.contains(&length) => return Ok(secret),
             Some(length) => format!("holds {length} bytes"),
             None if secret.expose().starts_with("whsec_") => "is not base64 after whsec_".into(),
             None => "does not start with whsec_".into(),
@@ -138,8 +142,8 @@ impl Unchecked for (Secret, Time) {
 }
 
 impl Serialize for Secret {
-    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_str(self.expose())
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.expose())
     }
 }
 
@@ -149,7 +153,7 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// What a caller asks for as a subscription's secret. Whether that is allowed depends on the format.
+/// What a caller asks for as a subscription's secret. The format decides whether the choice is allowed.
 #[derive(Clone, Copy)]
 pub(crate) struct SecretChoice<'a> {
     pub text: Option<&'a SecretString>,
@@ -157,18 +161,21 @@ pub(crate) struct SecretChoice<'a> {
 }
 
 impl SecretChoice<'_> {
-    /// The secret that the caller brought, if any.
+    /// Checks and returns the secret that the caller brought, if any.
     pub(crate) fn given(self, format: &Format) -> Result<Option<Secret>, InvalidField> {
         let Some(text) = self.text.map(ExposeSecret::expose_secret) else { return Ok(None) };
+        let allows_long_key = self.key_type.is_some() || format.signature.is_some();
+        let allows_plain_text = self.key_type.map_or(format.signature.is_some(), |kind| kind == KeyType::Text);
+
         let secret = match text.parse::<Secret>() {
-            Ok(secret) => match secret.overlong().filter(|_| self.key_type.is_none() && format.signature.is_none()) {
-                None => secret,
-                Some(bytes) => {
+            Ok(secret) => match secret.overlong_key_bytes() {
+                Some(bytes) if !allows_long_key => {
                     let why = format!("holds {bytes} bytes; send 24 to 64, or up to 75 with the keyType hmac");
                     return Err(InvalidField::new("secret", why));
                 }
+                _ => secret,
             },
-            Err(_) if self.key_type.map_or(format.signature.is_some(), |kind| kind == KeyType::Text) => {
+            Err(_) if allows_plain_text => {
                 if !TEXT_LENGTHS.contains(&text.chars().count()) {
                     return Err(InvalidField::new("secret", "must be 8 to 256 characters, or left out to get one"));
                 }
@@ -182,16 +189,17 @@ impl SecretChoice<'_> {
                 ));
             }
         };
+
         if self.key_type.is_some_and(|kind| (kind == KeyType::Ed25519) != secret.key_pair().is_some()) {
             return Err(InvalidField::new("keyType", "does not fit the secret; send only one of the two"));
         }
         Ok(Some(secret))
     }
 
-    /// The given secret, or else one that is made of `random`.
+    /// The given secret, or else a secret of the chosen key type that is made from `random`.
     pub(crate) fn or_random(self, random: &Secret, format: &Format) -> Result<Secret, InvalidField> {
-        let made = || if self.key_type == Some(KeyType::Ed25519) { random.as_seed() } else { random.clone() };
-        Ok(self.given(format)?.unwrap_or_else(made))
+        let generated = || if self.key_type == Some(KeyType::Ed25519) { random.to_ed25519() } else { random.clone() };
+        Ok(self.given(format)?.unwrap_or_else(generated))
     }
 }
 
@@ -224,7 +232,7 @@ mod tests {
     #[test]
     fn an_ed25519_secret_gives_the_published_key_and_signature() {
         let seed = hex::decode("4ccd089b28ff96da9db6c346ec114e0f5b8a319f35aba624da8cf6ed4fb8a6fb").unwrap();
-        let whole = Secret::from_random(seed.clone().try_into().unwrap()).as_seed();
+        let whole = Secret::from_random(seed.clone().try_into().unwrap()).to_ed25519();
         let decoded = |text: &str, prefix| hex::encode(BASE64.decode(text.strip_prefix(prefix).unwrap()).unwrap());
         for text in [whole.expose(), &format!("whsk_{}", BASE64.encode(&seed))] {
             let secret: Secret = text.parse().unwrap();

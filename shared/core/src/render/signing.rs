@@ -14,15 +14,13 @@ use crate::value::signature::Algorithm;
 use crate::value::stored::as_stored;
 use crate::value::time::{Rfc3339, Time, days};
 
+/// The longest *grace*: the time for which a secret still signs after it was rotated out.
 pub(crate) const LONGEST_GRACE: Duration = days(30);
+/// How many old secrets [`Credentials::rotate`] keeps.
 const MAX_RETIRED: usize = 4;
-/// Through Svix's API, which refuses a further rotation and never drops a secret.
+/// How many old secrets may sign after an import, or after rotations through Svix's API. That API refuses a further
+/// rotation, and never drops a secret.
 pub const MAX_IN_GRACE: usize = 10;
-
-/// HMAC-SHA256 of `parts`, end to end.
-pub fn hmac_sha256(key: &[u8], parts: &[&[u8]]) -> [u8; 32] {
-    Algorithm::Sha256.mac(key, parts).try_into().expect("is 32 bytes")
-}
 
 /// The part of a subscription that is stored encrypted.
 #[derive(Clone, Serialize, Deserialize)]
@@ -51,43 +49,47 @@ impl Credentials {
         self.retired.iter().filter(move |(_, until)| now < *until)
     }
 
-    /// Those that still sign, newest first.
+    /// The old secrets that still sign at `now`, newest first.
     pub fn old_secrets(&self, now: Time) -> Vec<OldSecret> {
         self.in_grace(now).map(|(secret, until)| OldSecret { secret: secret.clone(), until: Rfc3339(*until) }).collect()
     }
 
-    /// Goes on with a rotation that began elsewhere.
+    /// Takes over the old secrets of a rotation that began in another system. Each grace is cut to the longest allowed.
     pub fn adopt(&mut self, old: Vec<OldSecret>, now: Time) -> Result<(), InvalidField> {
-        if old.len() > MAX_IN_GRACE
-            || !old.iter().all(|one| TEXT_LENGTHS.contains(&one.secret.expose().chars().count()))
-        {
+        let has_valid_length = |old: &OldSecret| TEXT_LENGTHS.contains(&old.secret.expose().chars().count());
+        if old.len() > MAX_IN_GRACE || !old.iter().all(has_valid_length) {
             return Err(InvalidField::new("oldSecrets", "may list up to 10 secrets, each of 8 to 256 characters"));
         }
-        self.retired = old.into_iter().map(|one| (one.secret, one.until.0.min(now + LONGEST_GRACE))).collect();
+        self.retired = old.into_iter().map(|old| (old.secret, old.until.0.min(now + LONGEST_GRACE))).collect();
         Ok(())
     }
 
-    /// A repeated rotation keeps the earlier graces, but none outlasts `grace_until`.
+    /// Makes `secret` the current secret, and lets the previous secret sign until `grace_until`. Older secrets keep
+    /// their grace, but none beyond `grace_until`.
     pub fn rotate(&mut self, secret: Secret, grace_until: Time, now: Time) {
         let old = std::mem::replace(&mut self.secret, secret);
         self.retired.insert(0, (old, grace_until));
-        self.retired.iter_mut().for_each(|(_, until)| *until = grace_until.min(*until));
+        for (_, until) in &mut self.retired {
+            *until = grace_until.min(*until);
+        }
         self.retired.retain(|(old, until)| now < *until && old.expose() != self.secret.expose());
         self.retired.truncate(MAX_RETIRED);
     }
 
-    /// A rotation that leaves the earlier graces as they are. False, with nothing done, if too many would sign.
+    /// Rotates like [`rotate`](Self::rotate), but never shortens or drops an earlier grace. Returns false, and changes
+    /// nothing, if too many secrets would sign.
     pub fn rotate_beside(&mut self, secret: Secret, grace_until: Time, now: Time) -> bool {
         let mut retired = [vec![(self.secret.clone(), grace_until)], self.retired.clone()].concat();
         retired.retain(|(old, until)| now < *until && old.expose() != secret.expose());
-        let has_room = retired.len() <= MAX_IN_GRACE;
-        if has_room {
-            (self.secret, self.retired) = (secret, retired);
+        if retired.len() > MAX_IN_GRACE {
+            return false;
         }
-        has_room
+        self.secret = secret;
+        self.retired = retired;
+        true
     }
 
-    /// Those that sign at `now`, newest first.
+    /// The secrets that sign at `now`, newest first.
     pub(crate) fn live_secrets(&self, now: Time) -> impl Iterator<Item = &Secret> {
         std::iter::once(&self.secret).chain(self.in_grace(now).map(|(secret, _)| secret))
     }
@@ -107,12 +109,13 @@ impl Credentials {
             branded += ",v1=";
             branded += &hex::encode(hmac_sha256(secret.expose().as_bytes(), &[time.as_bytes(), b".", body]));
         }
+
         let [first, second, third] = self.standard_headers(id, body, &time, now);
         let [id_header, time_header, signature_header] = brand.header_names();
         [first, second, third, (id_header, id.to_string()), (time_header, time), (signature_header, branded)]
     }
 
-    /// Those of Standard Webhooks.
+    /// The three headers of Standard Webhooks, with a signature for each live secret.
     pub(crate) fn standard_headers(&self, id: &EventId, body: &[u8], time: &str, now: Time) -> [(String, String); 3] {
         let content = [id.as_str().as_bytes(), b".", time.as_bytes(), b".", body];
         let signatures: Vec<String> =
@@ -123,4 +126,9 @@ impl Credentials {
             ("webhook-signature".into(), signatures.join(" ")),
         ]
     }
+}
+
+/// The HMAC-SHA256 of `parts`, concatenated.
+pub fn hmac_sha256(key: &[u8], parts: &[&[u8]]) -> [u8; 32] {
+    Algorithm::Sha256.mac(key, parts).try_into().expect("is 32 bytes")
 }

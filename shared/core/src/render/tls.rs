@@ -1,4 +1,5 @@
-//! A subscription's own authorities and client certificate. Saving and sending read them by the same code.
+//! A subscription's own certificate authorities and client certificate. The same code parses them when they are saved
+//! and when an attempt is sent.
 
 use rustls::RootCertStore;
 use rustls::crypto::aws_lc_rs::sign::any_supported_type;
@@ -10,7 +11,7 @@ use utoipa::ToSchema;
 
 use crate::value::invalid::InvalidField;
 
-/// Each publish reads all of an account's subscriptions.
+/// The limit on all three fields together. It is low, since each publish reads all of an account's subscriptions.
 const MAX_BYTES: usize = 24 * 1024;
 
 /// In PEM.
@@ -35,7 +36,7 @@ impl Tls {
         fields.into_iter().filter_map(|(name, text)| Some((name, text.as_ref()?)))
     }
 
-    /// Of input.
+    /// Everything that is wrong with these settings as input.
     pub(crate) fn mistakes(&self) -> Vec<InvalidField> {
         if self.fields().next().is_none() {
             return vec![InvalidField::new(
@@ -47,33 +48,38 @@ impl Tls {
             let why = "may be at most 24 KiB in all; leave out the authorities that it does not need";
             return vec![InvalidField::new("tls", why)];
         }
-        let of_key = self.key.as_deref().and_then(|key| private_key(key).err());
+
+        let key_mistake = self.key.as_deref().and_then(|key| parse_private_key(key).err());
         let mut mistakes =
-            Vec::from_iter([self.authorities().err(), self.identity().err(), of_key].into_iter().flatten());
+            Vec::from_iter([self.authorities().err(), self.identity().err(), key_mistake].into_iter().flatten());
         mistakes.dedup();
         mistakes
     }
 
+    /// The authorities in `ca`, as a store of trusted roots.
     pub fn authorities(&self) -> Result<RootCertStore, InvalidField> {
-        parsed("tls.ca", &self.authority_certificates()?)
+        parse_into_store("tls.ca", &self.authority_certificates()?)
     }
 
     pub fn authority_certificates(&self) -> Result<Vec<CertificateDer<'static>>, InvalidField> {
-        self.ca.as_ref().map_or(Ok(Vec::new()), |pem| certificates("tls.ca", pem))
+        self.ca.as_ref().map_or(Ok(Vec::new()), |pem| parse_certificates("tls.ca", pem))
     }
 
+    /// The client's certificate chain with its key. `None` if neither is set.
     pub fn identity(&self) -> Result<Option<CertifiedKey>, InvalidField> {
         let (chain, key) = match (&self.certificate, &self.key) {
-            (Some(chain), Some(key)) => (certificates("tls.certificate", chain)?, private_key(key)?),
+            (Some(chain), Some(key)) => (parse_certificates("tls.certificate", chain)?, parse_private_key(key)?),
             (None, None) => return Ok(None),
             (Some(_), None) => return Err(InvalidField::new("tls.key", "is needed with a certificate")),
             (None, Some(_)) => return Err(InvalidField::new("tls.certificate", "is needed with a key")),
         };
+
         let unusable = "is damaged, or of a kind that cannot be used; take RSA of 2,048 bits or more, ECDSA or Ed25519";
         let key = any_supported_type(&key).map_err(|_| InvalidField::new("tls.key", unusable))?;
-        // Compared here since rustls would refuse version 1, which `openssl x509 -req` has long written and servers take.
-        let certified = &parsed("tls.certificate", &chain)?.roots[0].subject_public_key_info;
-        if !key.public_key().is_some_and(|public| public.ends_with(certified)) {
+        // Compare the keys here, since rustls would refuse a certificate of X.509 version 1. `openssl x509 -req` has
+        // long written that version, and servers take it.
+        let certified_key = &parse_into_store("tls.certificate", &chain)?.roots[0].subject_public_key_info;
+        if !key.public_key().is_some_and(|public| public.ends_with(certified_key)) {
             let why =
                 "does not fit the certificate; send its own key, and put the client's certificate first in a chain";
             return Err(InvalidField::new("tls.key", why));
@@ -82,13 +88,14 @@ impl Tls {
     }
 }
 
-fn bytes(pem: &str) -> &[u8] {
+/// The bytes of `pem`, without a byte order mark or leading white space.
+fn pem_bytes(pem: &str) -> &[u8] {
     pem.trim_start_matches('\u{feff}').trim_start().as_bytes()
 }
 
-/// One or more.
-fn certificates(field: &'static str, pem: &str) -> Result<Vec<CertificateDer<'static>>, InvalidField> {
-    let why = match CertificateDer::pem_slice_iter(bytes(pem)).collect::<Result<Vec<_>, _>>() {
+/// Reads the certificates in `pem`. Fails if there are none.
+fn parse_certificates(field: &'static str, pem: &str) -> Result<Vec<CertificateDer<'static>>, InvalidField> {
+    let why = match CertificateDer::pem_slice_iter(pem_bytes(pem)).collect::<Result<Vec<_>, _>>() {
         Ok(found) if !found.is_empty() => return Ok(found),
         Ok(_) => "holds no certificate in PEM; send the file's text, from -----BEGIN CERTIFICATE----- on",
         Err(_) => "is not valid PEM; send the file's whole text, with its line breaks",
@@ -96,7 +103,7 @@ fn certificates(field: &'static str, pem: &str) -> Result<Vec<CertificateDer<'st
     Err(InvalidField::new(field, why))
 }
 
-fn parsed(field: &'static str, certificates: &[CertificateDer<'_>]) -> Result<RootCertStore, InvalidField> {
+fn parse_into_store(field: &'static str, certificates: &[CertificateDer<'_>]) -> Result<RootCertStore, InvalidField> {
     let mut store = RootCertStore::empty();
     for (index, certificate) in certificates.iter().enumerate() {
         let damaged =
@@ -106,8 +113,8 @@ fn parsed(field: &'static str, certificates: &[CertificateDer<'_>]) -> Result<Ro
     Ok(store)
 }
 
-fn private_key(pem: &str) -> Result<PrivateKeyDer<'static>, InvalidField> {
-    let why = match PrivateKeyDer::from_pem_slice(bytes(pem)) {
+fn parse_private_key(pem: &str) -> Result<PrivateKeyDer<'static>, InvalidField> {
+    let why = match PrivateKeyDer::from_pem_slice(pem_bytes(pem)) {
         Ok(key) => return Ok(key),
         Err(_) if pem.contains("ENCRYPTED") => "has a passphrase; remove it with `openssl pkey -in FILE`",
         Err(pem::Error::NoItemsFound) => "holds no private key in PEM; send the file's text, from -----BEGIN on",

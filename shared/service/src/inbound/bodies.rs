@@ -1,4 +1,4 @@
-//! Bodies that fit no message. They are stored, and the message has a link.
+//! Bodies that are too large for a message. Such a body is stored in the table, and the message has a link to it.
 
 use std::time::Duration;
 
@@ -9,24 +9,33 @@ use surehook_store::{payload, repo};
 use crate::failure::{Failure, Result};
 use crate::inbound::inbox::Inbox;
 
-/// `keep` is the time that its source keeps its log.
-pub(crate) async fn keep(inbox: &Inbox, compressed: &[u8], keep: Duration) -> surehook_store::error::Result<KeptBody> {
+/// Stores a compressed body for as long as its log record or a link may need it. `retention` is how long the source's
+/// log is kept.
+pub(crate) async fn store(
+    inbox: &Inbox,
+    compressed: &[u8],
+    retention: Duration,
+) -> surehook_store::error::Result<KeptBody> {
     let now = inbox.clock.now();
-    repo::bodies::store(&inbox.table, compressed, KeptBody::stored_until(keep, now), now).await
+    repo::bodies::store(&inbox.table, compressed, KeptBody::stored_until(retention, now), now).await
 }
 
+/// The JSON of `message`, with a new link to `body`.
 pub(crate) fn message_with_link(
     inbox: &Inbox,
     message: &WorkMessage<'_>,
     body: &KeptBody,
 ) -> surehook_store::error::Result<String> {
-    Ok(message.pointing_to(&inbox.url_of(&format!("/bodies/{}", body.token(inbox.clock.now())))?))
+    let token = body.token(inbox.clock.now());
+    let url = inbox.url_of(&format!("/bodies/{token}"))?;
+    Ok(message.with_body_url(&url))
 }
 
-/// The body that a link leads to.
+/// Returns the body that a link's `token` leads to, decompressed.
 pub async fn open(inbox: &Inbox, token: &str) -> Result<Vec<u8>> {
     let token = BodyToken::parse(token).ok_or(Failure::NoBody)?;
-    let body =
-        repo::bodies::get(&inbox.table, &token.body).await?.filter(|body| body.opens_with(&token, inbox.clock.now()));
-    Ok(payload::decompress_body(&repo::bodies::read(&inbox.table, &body.ok_or(Failure::NoBody)?).await?)?)
+    let body = repo::bodies::get(&inbox.table, &token.body).await?;
+    let body = body.filter(|body| body.accepts_token(&token, inbox.clock.now())).ok_or(Failure::NoBody)?;
+    let compressed = repo::bodies::read(&inbox.table, &body).await?;
+    Ok(payload::decompress_body(&compressed)?)
 }

@@ -14,14 +14,17 @@ use url::Url;
 use crate::cache::Caches;
 use crate::probe::check_table;
 
+/// The receiving side's context: its table, its queue, its sources and its caches.
 #[derive(Clone)]
 pub struct Inbox {
     pub table: Table,
+    /// The queue from which the consumer takes received events.
     pub work: Arc<dyn Queue>,
+    /// The secret that holds the sources' document.
     pub sources: Arc<dyn SecretSource>,
     pub clock: Arc<dyn Clock>,
     pub metrics: Metrics,
-    /// They open the inbound log.
+    /// The keys that may read and replay the inbound log.
     pub admin_keys: KeyList,
     /// Where the receiver is reached, for links to bodies. On AWS the receiver learns it from each request.
     pub public_url: Option<Url>,
@@ -29,7 +32,7 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    /// No key opens its log, and it knows no public URL.
+    /// An inbox without admin keys and without a public URL.
     pub fn new(
         table: Table,
         work: Arc<dyn Queue>,
@@ -49,12 +52,12 @@ impl Inbox {
         }
     }
 
-    /// The inbox, whose calls to the table are tried for `call_timeout`.
+    /// Sets for how long each call to the table is tried.
     pub fn with_call_timeout(self, call_timeout: Duration) -> Self {
         Self { table: self.table.with_call_timeout(call_timeout), ..self }
     }
 
-    /// Fails unless the table could be written a few seconds ago at most.
+    /// Fails unless a write to the table has succeeded within the last few seconds.
     pub async fn check_health(&self) -> Result<()> {
         check_table(&self.table, &self.caches, &*self.clock).await
     }
@@ -62,6 +65,7 @@ impl Inbox {
     /// The address of `path` on the receiver.
     pub(crate) fn url_of(&self, path: &str) -> Result<String> {
         let unknown = || Error::new("make a link", "SUREHOOK_PUBLIC_URL is not set; the template sets it");
-        Ok(format!("{}{path}", self.public_url.as_ref().ok_or_else(unknown)?.as_str().trim_end_matches('/')))
+        let base = self.public_url.as_ref().ok_or_else(unknown)?;
+        Ok(format!("{}{path}", base.as_str().trim_end_matches('/')))
     }
 }

@@ -1,4 +1,9 @@
-//! The receiving side's use cases. A webhook starts in [`receive`], and a poll in [`poll`].
+//! The receiving side's use cases.
+//!
+//! A webhook starts in [`receive`], and a poll in [`poll`]. Both look their source up in [`sources`], and end in the
+//! *hand-off*, which dedupes the event, puts it on the work queue and logs it. [`log`] reads and replays logged events,
+//! [`bodies`] stores the bodies that are too large for a message, and [`refusals`] records refused webhooks. All of
+//! them work with an [`inbox::Inbox`].
 
 pub mod bodies;
 mod hand_off;

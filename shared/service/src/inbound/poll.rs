@@ -1,7 +1,7 @@
-//! Polling: walks each source's feed, and passes its items through the receiver's dedupe.
+//! Polling: reads each source's feed, and passes its items through the receiver's dedupe.
 //!
-//! A walk's place is saved after each page, and the mark moves only at its end. Whatever stops a
-//! walk, the next invocation goes on from the last page that was wholly processed.
+//! The checkpoint is saved after each page, and the high-water mark moves only after the last page. Whatever stops a
+//! run, the next invocation goes on after the last page that was wholly processed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use futures::future::join_all;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use surehook_core::inbound::feed_page::FetchedPage;
-use surehook_core::inbound::feed_page::items::{Compared, ItemVersion};
+use surehook_core::inbound::feed_page::items::{ItemVersion, VersionComparison};
 use surehook_core::inbound::poll::Poll;
 use surehook_core::inbound::polling::{Checkpoint, digest_id};
 use surehook_core::inbound::source::Source;
@@ -27,48 +27,53 @@ use surehook_store::repo;
 use surehook_store::secret_source::SUSPECT_AGE;
 use surehook_store::table::item::Stored;
 
-use crate::inbound::hand_off::{HandOff, Handing};
+use crate::inbound::hand_off::{HandOffOutcome, IncomingEvent};
 use crate::inbound::inbox::Inbox;
 use crate::inbound::{hand_off, sources};
 
-/// So that a feed of endless pages does not use up every invocation.
-const MAX_PAGES: usize = 2000;
-const AT_ONCE: usize = 20;
+/// The limit for one source, so that a feed of endless pages does not use up every invocation.
+const MAX_PAGES_PER_INVOCATION: usize = 2000;
+const CONCURRENT_HAND_OFFS: usize = 20;
 
-/// The way to sources' feeds.
+/// Fetches pages from the sources' feeds.
 #[async_trait]
 pub trait Feeds: Send + Sync {
-    /// The page that `mark` stands before.
-    async fn fetch(&self, poll: &Poll, mark: &Checkpoint, now: Time) -> Result<FetchedPage, FeedFailure>;
+    /// Fetches the page that comes next after `checkpoint`.
+    async fn fetch(&self, poll: &Poll, checkpoint: &Checkpoint, now: Time) -> Result<FetchedPage, FeedFailure>;
 }
 
-/// A fault of the source.
+/// Why a source did not give a page. The fault is the source's, and not Surehook's.
 pub struct FeedFailure {
     pub why: String,
-    pub wait: Option<Duration>,
-    /// Cursors expire, and asking with that one again would then fail for ever.
-    pub spoils_cursor: bool,
+    /// How long the source asked to be left alone.
+    pub retry_after: Option<Duration>,
+    /// Whether the run should start again from its first page. Cursors expire, and a request with an expired cursor
+    /// would fail for ever.
+    pub invalidates_cursor: bool,
 }
 
-pub struct Polling<'a> {
+/// Polls the sources.
+pub struct Poller<'a> {
     pub inbox: &'a Inbox,
+    /// The queue for items that cannot be used.
     pub dead_letters: &'a dyn Queue,
     pub feeds: &'a dyn Feeds,
 }
 
-struct Polled {
+/// A source that has `poll` settings.
+struct PolledSource {
     name: SourceName,
     poll: Poll,
-    /// How long its log is kept.
-    keep: Duration,
+    /// How long the source's log is kept.
+    retention: Duration,
 }
 
-/// An item of a page, with the id that it is handed on under.
+/// An item of a page, with the id that it is handed off under.
 struct PolledItem<'a> {
     json: &'a RawValue,
     event_id: ReceivedId,
     version: Option<ItemVersion>,
-    /// Why it is a dead letter, if it is one.
+    /// Why the item is a dead letter. `None` for a usable item.
     error: Option<String>,
 }
 
@@ -85,44 +90,47 @@ impl<'a> PolledItem<'a> {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PollReport {
-    /// Events that no webhook had brought.
+    /// How many events were handed off that no webhook had brought.
     pub found: u64,
+    /// How many items became dead letters.
     pub unusable: u64,
     pub pages: u64,
-    /// The feed no longer reaches back to the mark, so events may be gone for good.
+    /// Whether the feed no longer reaches back to the high-water mark, so that events may be gone for good.
     pub truncated: bool,
-    /// Whether the walk reached the end, and the mark moved.
+    /// Whether the run reached the last page, and the high-water mark moved.
     pub caught_up: bool,
     /// What the source did wrong, if anything.
     pub error: Option<String>,
 }
 
-/// `None` if its name is the mistake.
-fn report_of(mistake: &Mistake) -> Option<(SourceName, PollReport)> {
-    Some((mistake.name.parse().ok()?, PollReport { error: Some(mistake.to_string()), ..PollReport::default() }))
-}
-
-impl Polling<'_> {
-    /// An error is a fault of ours. It comes only after every source has had its turn.
+impl Poller<'_> {
+    /// Polls all sources at once, and returns a report for each.
+    ///
+    /// A source's own fault goes into its report. An error is Surehook's fault, and is returned only after every source
+    /// has been polled.
     pub async fn poll(&self, deadline: Deadline) -> Result<BTreeMap<SourceName, PollReport>> {
-        let (mut polled, mut reports) = (Vec::new(), BTreeMap::new());
+        let mut polled = Vec::new();
+        let mut reports = BTreeMap::new();
         for listed in self.read_sources().await?.file.all() {
             match listed {
                 Ok((name, Source { poll: Some(poll), keep_days, .. })) => {
-                    polled.push(Polled { name, poll, keep: days(keep_days) })
+                    polled.push(PolledSource { name, poll, retention: days(keep_days) })
                 }
                 Ok(_) => {}
-                Err(mistake) => reports.extend(report_of(&mistake)),
+                Err(mistake) => reports.extend(mistake_report(&mistake)),
             }
         }
-        for report in join_all(polled.iter().map(|source| self.poll_source(source, deadline)).collect::<Vec<_>>()).await
-        {
-            reports.extend([report?]);
+
+        let polls = polled.iter().map(|source| self.poll_source(source, deadline)).collect::<Vec<_>>();
+        for result in join_all(polls).await {
+            let (name, report) = result?;
+            reports.insert(name, report);
         }
         Ok(reports)
     }
 
-    /// Each poll reports what is wrong with the document, so that its alarm lasts until that is mended.
+    /// Returns the sources that are in force. Logs and counts the document's mistakes on every poll, so that the alarm
+    /// lasts until they are fixed.
     async fn read_sources(&self) -> Result<Arc<InForce>> {
         let in_force = sources::in_force(self.inbox, SUSPECT_AGE).await;
         let problems = in_force.as_ref().map_or_else(|error| vec![error.to_string()], |in_force| in_force.problems());
@@ -133,9 +141,12 @@ impl Polling<'_> {
         in_force
     }
 
-    async fn poll_source(&self, polled: &Polled, deadline: Deadline) -> Result<(SourceName, PollReport)> {
-        let (source, mut report) = (&polled.name, PollReport::default());
-        let walked = self.walk(polled, deadline, &mut report).await;
+    /// Polls one source, and records the result in the metrics and the log.
+    async fn poll_source(&self, polled: &PolledSource, deadline: Deadline) -> Result<(SourceName, PollReport)> {
+        let source = &polled.name;
+        let mut report = PollReport::default();
+        let result = self.read_feed(polled, deadline, &mut report).await;
+
         let PollReport { found, unusable, truncated, error, .. } = &report;
         let metrics = &self.inbox.metrics;
         metrics.count("FoundByPoll", *found);
@@ -146,58 +157,68 @@ impl Polling<'_> {
         } else if *found > 0 {
             tracing::info!(%source, found, "polled");
         }
-        walked.map(|()| (source.clone(), report))
+        result.map(|()| (source.clone(), report))
     }
 
-    async fn walk(&self, polled: &Polled, deadline: Deadline, report: &mut PollReport) -> Result<()> {
-        let (Inbox { table, clock, .. }, Polled { name: source, poll, .. }) = (self.inbox, polled);
-        let mut mark = self.mark(source, poll).await?;
-        if mark.not_before.is_some_and(|time| clock.now() < time) {
+    /// Reads the source's feed page by page, and saves the checkpoint after each page. Stops at the last page, at an
+    /// error, at a limit on pages, or at `deadline`.
+    async fn read_feed(&self, polled: &PolledSource, deadline: Deadline, report: &mut PollReport) -> Result<()> {
+        let Inbox { table, clock, .. } = self.inbox;
+        let poll = &polled.poll;
+        let mut checkpoint = self.load_or_create_checkpoint(&polled.name, poll).await?;
+        if checkpoint.not_before.is_some_and(|time| clock.now() < time) {
             return Ok(());
         }
-        report.truncated = poll.is_out_of_reach(&mark, clock.now());
+        report.truncated = poll.is_out_of_reach(&checkpoint, clock.now());
+
         let mut empty_pages = 0;
-        let mut has_idled = false;
-        for _ in 0..MAX_PAGES {
-            let (mut next, asked_at) = ((*mark).clone(), clock.now());
-            next.fit_to(poll);
+        let mut is_idle = false;
+        for _ in 0..MAX_PAGES_PER_INVOCATION {
+            let asked_at = clock.now();
+            let mut next = (*checkpoint).clone();
+            next.drop_outdated_run(poll);
+
             match self.feeds.fetch(poll, &next, asked_at).await {
-                Ok(fetched) => match poll.read(&fetched, &next) {
+                Ok(fetched) => match poll.read_page(&fetched, &next) {
                     Ok(page) => {
                         report.pages += 1;
                         empty_pages = if page.items.is_empty() { empty_pages + 1 } else { 0 };
-                        has_idled = page.most_in_a_row().is_some_and(|most| empty_pages >= most);
+                        is_idle = page.max_empty_in_a_row().is_some_and(|max| empty_pages >= max);
                         report.truncated |= page.truncated;
-                        if !self.process(polled, &page.items, report).await? {
+                        if !self.process_page(polled, &page.items, report).await? {
                             return Ok(());
                         }
-                        report.error = next.pass(page, poll, asked_at).err().map(|why| why.0);
+                        report.error = next.advance(page, poll, asked_at).err().map(|why| why.0);
                     }
                     Err(why) => report.error = Some(why.0),
                 },
-                Err(FeedFailure { why, wait, spoils_cursor }) => {
-                    next.not_before = wait.map(|wait| clock.now() + wait);
-                    next.walk.take_if(|_| spoils_cursor);
+                Err(FeedFailure { why, retry_after, invalidates_cursor }) => {
+                    next.not_before = retry_after.map(|retry_after| clock.now() + retry_after);
+                    if invalidates_cursor {
+                        next.run = None;
+                    }
                     report.error = Some(why);
                 }
             }
+
             next.error = report.error.clone();
-            // If another invocation has saved meanwhile, the walk is that one's.
-            let Some(saved) = table.replace(&mark, &next).await? else { break };
-            mark = saved;
-            report.caught_up = report.error.is_none() && mark.walk.is_none();
-            if report.caught_up || report.error.is_some() || has_idled || deadline.has_passed() {
+            // If another invocation has saved the checkpoint meanwhile, leave the run to that invocation.
+            let Some(saved) = table.replace(&checkpoint, &next).await? else { break };
+            checkpoint = saved;
+            report.caught_up = report.error.is_none() && checkpoint.run.is_none();
+            if report.caught_up || report.error.is_some() || is_idle || deadline.has_passed() {
                 break;
             }
         }
         Ok(())
     }
 
-    /// The first is stored at once, so that it does not slide while the source is down.
-    async fn mark(&self, source: &SourceName, poll: &Poll) -> Result<Stored<Checkpoint>> {
+    /// Loads the source's checkpoint, or stores its first. That is stored before any request, so that the default
+    /// start, a day ago, does not slide forward while the source is down.
+    async fn load_or_create_checkpoint(&self, source: &SourceName, poll: &Poll) -> Result<Stored<Checkpoint>> {
         let table = &self.inbox.table;
-        if let Some(mark) = repo::claims::checkpoint(table, source).await? {
-            return Ok(mark);
+        if let Some(checkpoint) = repo::claims::checkpoint(table, source).await? {
+            return Ok(checkpoint);
         }
         table.insert(&Checkpoint::first(source, poll, self.inbox.clock.now())).await?;
         repo::claims::checkpoint(table, source)
@@ -205,37 +226,41 @@ impl Polling<'_> {
             .ok_or_else(|| Error::new("store a mark", "it was deleted at once"))
     }
 
-    /// False if an item is still being handed off by another, which may yet fail.
-    async fn process(&self, polled: &Polled, page: &[&RawValue], report: &mut PollReport) -> Result<bool> {
+    /// Hands off the page's new and updated items. Returns false if another invocation is still handing off one of the
+    /// items, since that hand-off may yet fail.
+    async fn process_page(&self, polled: &PolledSource, page: &[&RawValue], report: &mut PollReport) -> Result<bool> {
         let mut items: Vec<PolledItem<'_>> = page.iter().map(|json| PolledItem::new(&polled.poll, json)).collect();
-        let mut is_whole = true;
+        let mut is_complete = true;
         while !items.is_empty() {
-            let (unseen, mut again) = self.sort_out(polled, items).await?;
-            let handed = self.hand_on_all(polled, &unseen).await?;
-            for (item, handed) in unseen.into_iter().zip(handed) {
-                match handed {
-                    HandOff::New if item.error.is_some() => report.unusable += 1,
-                    HandOff::New => report.found += 1,
-                    // Its id was taken just now, perhaps by another state of it on this page.
-                    HandOff::Duplicate if item.version.is_some() => again.push(item),
-                    HandOff::Duplicate => {}
-                    HandOff::InFlight => is_whole = false,
+            let (unseen, mut next_round) = self.find_new_and_updated(polled, items).await?;
+            let outcomes = self.hand_off_all(polled, &unseen).await?;
+            for (item, outcome) in unseen.into_iter().zip(outcomes) {
+                match outcome {
+                    HandOffOutcome::New if item.error.is_some() => report.unusable += 1,
+                    HandOffOutcome::New => report.found += 1,
+                    // The id was taken just now, perhaps by another version of the item on this page. The next round
+                    // compares the versions.
+                    HandOffOutcome::Duplicate if item.version.is_some() => next_round.push(item),
+                    HandOffOutcome::Duplicate => {}
+                    HandOffOutcome::InFlight => is_complete = false,
                 }
             }
-            items = again;
+            items = next_round;
         }
-        Ok(is_whole)
+        Ok(is_complete)
     }
 
-    /// Gives the items whose ids are new, and the updates of known items under ids of their own.
-    async fn sort_out<'i>(
+    /// Returns the items whose ids are new, and then the updates of known items, each under an id of its own. Items
+    /// that have been handed off unchanged are dropped.
+    async fn find_new_and_updated<'i>(
         &self,
-        polled: &Polled,
+        polled: &PolledSource,
         items: Vec<PolledItem<'i>>,
     ) -> Result<(Vec<PolledItem<'i>>, Vec<PolledItem<'i>>)> {
-        // Most have come as webhooks, and reading that costs a fifth of a refused claim.
+        // Most items have already come as webhooks, and reading a claim costs a fifth of a refused write.
         let ids: Vec<&ReceivedId> = items.iter().map(|item| &item.event_id).collect();
         let claims = repo::claims::handed_off(&self.inbox.table, &polled.name, &ids, self.inbox.clock.now()).await?;
+
         let mut unseen = Vec::new();
         let mut updates = Vec::new();
         for (item, claim) in items.into_iter().zip(claims) {
@@ -244,7 +269,7 @@ impl Polling<'_> {
                 continue;
             };
             if let Some(version) = &item.version
-                && hand_off::note_version(self.inbox, first, version).await? == Compared::Updated
+                && hand_off::compare_and_store_version(self.inbox, first, version).await? == VersionComparison::Updated
             {
                 updates.push(PolledItem { event_id: version.event_id(&item.event_id), version: None, ..item });
             }
@@ -252,18 +277,21 @@ impl Polling<'_> {
         Ok((unseen, updates))
     }
 
-    async fn hand_on_all(&self, polled: &Polled, items: &[PolledItem<'_>]) -> Result<Vec<HandOff>> {
-        let mut handed = Vec::new();
-        for chunk in items.chunks(AT_ONCE) {
-            // Each runs to its end, since one that is dropped after its message would be queued twice.
-            for result in join_all(chunk.iter().map(|item| self.hand_on(polled, item)).collect::<Vec<_>>()).await {
-                handed.push(result?);
+    async fn hand_off_all(&self, polled: &PolledSource, items: &[PolledItem<'_>]) -> Result<Vec<HandOffOutcome>> {
+        let mut outcomes = Vec::new();
+        for chunk in items.chunks(CONCURRENT_HAND_OFFS) {
+            // Let every hand-off finish, even if another fails. An event whose hand-off was dropped after sending would
+            // be queued twice.
+            for result in join_all(chunk.iter().map(|item| self.hand_off_item(polled, item)).collect::<Vec<_>>()).await
+            {
+                outcomes.push(result?);
             }
         }
-        Ok(handed)
+        Ok(outcomes)
     }
 
-    async fn hand_on(&self, polled: &Polled, item: &PolledItem<'_>) -> Result<HandOff> {
+    /// Hands `item` off to the work queue, or to the dead-letter queue if it is unusable.
+    async fn hand_off_item(&self, polled: &PolledSource, item: &PolledItem<'_>) -> Result<HandOffOutcome> {
         let arrival = Arrival {
             source: polled.name.clone(),
             event_id: item.event_id.clone(),
@@ -273,16 +301,23 @@ impl Polling<'_> {
             headers: BTreeMap::new(),
         };
         let text = item.json.get();
-        let (body, keep, queue): (_, _, &dyn Queue) = match item.error {
-            None => (text, polled.keep, &*self.inbox.work),
+        let (body, retention, queue): (_, _, &dyn Queue) = match item.error {
+            None => (text, polled.retention, &*self.inbox.work),
             Some(_) => (&text[..text.floor_char_boundary(DEAD_LETTER_BYTES)], Duration::ZERO, self.dead_letters),
         };
-        let (error, version) = (item.error.as_deref(), item.version.clone());
-        hand_off::hand_on(
-            self.inbox,
-            &Handing { arrival, body: body.as_bytes(), is_deduped: true, keep, error, version },
-            queue,
-        )
-        .await
+        let event = IncomingEvent {
+            arrival,
+            body: body.as_bytes(),
+            is_deduped: true,
+            retention,
+            error: item.error.as_deref(),
+            version: item.version.clone(),
+        };
+        hand_off::enqueue(self.inbox, &event, queue).await
     }
+}
+
+/// The report for a source that has a mistake. `None` if the mistake is in the source's name.
+fn mistake_report(mistake: &Mistake) -> Option<(SourceName, PollReport)> {
+    Some((mistake.name.parse().ok()?, PollReport { error: Some(mistake.to_string()), ..PollReport::default() }))
 }

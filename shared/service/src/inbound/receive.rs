@@ -1,4 +1,4 @@
-//! A webhook from start to end: find its source, verify it, hand it on.
+//! Receives a webhook: finds its source, verifies it, and hands it off.
 
 use std::time::Duration;
 
@@ -14,30 +14,34 @@ use surehook_store::clock::{Clock, SystemClock};
 use surehook_store::fresh;
 use surehook_store::secret_source::{SUSPECT_AGE, USUAL_AGE};
 
-use crate::inbound::hand_off::{HandOff, Handing};
+use crate::inbound::hand_off::{HandOffOutcome, IncomingEvent};
 use crate::inbound::inbox::Inbox;
 use crate::inbound::{hand_off, sources};
 
-pub struct Posted<'a> {
+/// A webhook as it was posted, not yet verified.
+pub struct PostedWebhook<'a> {
     pub source: &'a SourceName,
     pub headers: &'a HeaderMap,
     pub body: &'a [u8],
-    /// With its query.
+    /// The request's path, with its query.
     pub path: &'a str,
 }
 
-pub enum Taken {
-    /// It is on the work queue.
+/// What became of a webhook that was accepted.
+pub enum Accepted {
+    /// The event is on the work queue, through this request or through an earlier copy.
     Event { duplicate: bool, wants_empty_answer: bool },
     /// The vendor is checking the URL, and expects this answer.
     Challenge(Value),
 }
 
+/// Why a webhook was not accepted.
 #[derive(Debug, thiserror::Error)]
-pub enum NotTaken {
+pub enum ReceiveError {
     #[error("no source of that name takes webhooks; add it to the sources")]
     NoSource,
-    /// Anyone can get this answer, so the mistake itself is told only to the admin key.
+    /// The source's settings have a mistake. Anyone can get this answer, so the message leaves the details out. They
+    /// are shown only to the admin key.
     #[error("the source {} has a mistake; `surehook sources list` names the field and the fix", .0.name)]
     Mistake(Mistake),
     #[error(transparent)]
@@ -50,51 +54,65 @@ pub enum NotTaken {
     Fault(#[from] surehook_store::error::Error),
 }
 
-pub async fn webhook(inbox: &Inbox, posted: &Posted<'_>) -> Result<Taken, NotTaken> {
-    // The source, or its secret, may be newer than what was last read.
-    let (accepted, source) = match verify(inbox, posted, USUAL_AGE).await {
+/// Verifies a webhook, and puts its event on the work queue unless it is a duplicate.
+pub async fn webhook(inbox: &Inbox, posted: &PostedWebhook<'_>) -> Result<Accepted, ReceiveError> {
+    // After a failure, try again with a fresher copy of the sources, since the source or its secret may be new.
+    let (verified, source) = match verify(inbox, posted, USUAL_AGE).await {
         Err(_) => verify(inbox, posted, SUSPECT_AGE).await?,
         Ok(verified) => verified,
     };
-    let facts = match accepted {
-        VerifiedRequest::Challenge(answer) => return Ok(Taken::Challenge(answer)),
-        VerifiedRequest::Event(facts) => facts,
+    let event = match verified {
+        VerifiedRequest::Challenge(answer) => return Ok(Accepted::Challenge(answer)),
+        VerifiedRequest::Event(event) => event,
     };
-    let (now, is_deduped) = (inbox.clock.now(), facts.id.is_some());
+
+    let now = inbox.clock.now();
+    let is_deduped = event.id.is_some();
     let arrival = Arrival {
         source: posted.source.clone(),
-        event_id: facts.id.unwrap_or_else(|| ReceivedId::generated(&fresh::seq(now))),
-        kind: facts.kind,
+        event_id: event.id.unwrap_or_else(|| ReceivedId::generated(&fresh::seq(now))),
+        kind: event.kind,
         via: Via::Webhook,
         received_at: now,
-        headers: facts.headers,
+        headers: event.headers,
     };
-    // So that a poll can tell an update from the state that this webhook brings.
+    // The version lets a later poll tell an update from the state that this webhook brings.
     let version = source.poll.as_ref().and_then(|poll| poll.version_of(serde_json::from_slice(posted.body).ok()?));
-    let handing = Handing { arrival, body: posted.body, is_deduped, keep: source.keep(), error: None, version };
-    let duplicate = match hand_off::hand_on(inbox, &handing, &*inbox.work).await? {
-        HandOff::InFlight => return Err(NotTaken::InFlight),
-        handed => handed == HandOff::Duplicate,
+    let incoming =
+        IncomingEvent { arrival, body: posted.body, is_deduped, retention: source.retention(), error: None, version };
+    let duplicate = match hand_off::enqueue(inbox, &incoming, &*inbox.work).await? {
+        HandOffOutcome::InFlight => return Err(ReceiveError::InFlight),
+        HandOffOutcome::Duplicate => true,
+        HandOffOutcome::New => false,
     };
+
     inbox.metrics.count(if duplicate { "Duplicates" } else { "Received" }, 1);
-    let Arrival { source, event_id, kind, .. } = &handing.arrival;
+    let Arrival { source, event_id, kind, .. } = &incoming.arrival;
     tracing::info!(%source, event = %event_id, r#type = kind, duplicate, "received");
-    Ok(Taken::Event { duplicate, wants_empty_answer: facts.wants_empty_answer })
+    Ok(Accepted::Event { duplicate, wants_empty_answer: event.wants_empty_answer })
 }
 
-async fn verify(inbox: &Inbox, posted: &Posted<'_>, max_age: Duration) -> Result<(VerifiedRequest, Source), NotTaken> {
-    let source =
-        sources::get(inbox, posted.source, max_age).await?.ok_or(NotTaken::NoSource)?.map_err(NotTaken::Mistake)?;
-    let verifier = source.verifier.as_ref().ok_or(NotTaken::NoSource)?;
+/// Verifies a webhook against a copy of the sources that is at most `max_age` old.
+async fn verify(
+    inbox: &Inbox,
+    posted: &PostedWebhook<'_>,
+    max_age: Duration,
+) -> Result<(VerifiedRequest, Source), ReceiveError> {
+    let source = sources::get(inbox, posted.source, max_age)
+        .await?
+        .ok_or(ReceiveError::NoSource)?
+        .map_err(ReceiveError::Mistake)?;
+    let verifier = source.verifier.as_ref().ok_or(ReceiveError::NoSource)?;
     let url = match &source.url {
         None if verifier.signs_url() => inbox.url_of(posted.path)?,
         given => given.clone().unwrap_or_default(),
     };
-    // The sender's clock is never the moved one.
+
+    // Use the real time, as the sender does. The inbox's clock may have been moved.
     let request = InboundRequest { headers: posted.headers, body: posted.body, url: &url };
     match verifier.accept(&request, SystemClock.now().unix_seconds()) {
-        Ok(accepted) => Ok((accepted, source)),
-        Err(why @ Rejection::Mismatch) if verifier.signs_url() => Err(NotTaken::UnverifiedUrl(why)),
-        Err(why) => Err(NotTaken::Unverified(why)),
+        Ok(verified) => Ok((verified, source)),
+        Err(why @ Rejection::Mismatch) if verifier.signs_url() => Err(ReceiveError::UnverifiedUrl(why)),
+        Err(why) => Err(ReceiveError::Unverified(why)),
     }
 }

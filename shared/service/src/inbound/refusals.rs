@@ -1,9 +1,9 @@
-//! Writes down a refused request, so that the source's owner can see why.
+//! Records refused requests, so that the source's owner can see why they were refused.
 
 use std::time::Duration;
 
 use surehook_core::inbound::refusals::{Refusals, RefusedRequest};
-use surehook_core::inbound::sources::keep_of;
+use surehook_core::inbound::sources::retention_of;
 use surehook_core::value::ids::SourceName;
 use surehook_core::value::time::seconds;
 use surehook_store::error::{Error, Result};
@@ -13,45 +13,57 @@ use crate::cache::{Cache, NO_EXPIRY};
 use crate::inbound::inbox::Inbox;
 use crate::inbound::sources;
 
-/// The refusal itself waits for this.
-const TIMEOUT: Duration = seconds(2);
+/// The limit on recording a refusal. The answer to the refused request waits for the write.
+const WRITE_TIMEOUT: Duration = seconds(2);
+
+const MAX_CACHED_KINDS: usize = 10_000;
 
 /// What this instance has refused, by source and kind, so that a flood does not even cost reads.
 struct RecentRefusals(Cache<(SourceName, String), Refusals>);
 
 impl Default for RecentRefusals {
     fn default() -> Self {
-        Self(Cache::new(10_000, NO_EXPIRY))
+        Self(Cache::new(MAX_CACHED_KINDS, NO_EXPIRY))
     }
 }
 
-pub async fn note(inbox: &Inbox, source: &SourceName, status: u16, reason: &str) {
+/// Records a refused request in the source's log. A failure to do so is only logged.
+pub async fn record(inbox: &Inbox, source: &SourceName, status: u16, reason: &str) {
     let refusal = RefusedRequest { at: inbox.clock.now(), status, reason: reason.into() };
-    let noted = tokio::time::timeout(TIMEOUT, try_note(inbox, source, &refusal)).await;
-    if let Err(error) = noted.map_err(Error::during("write a refusal")).flatten() {
+    let recorded = tokio::time::timeout(WRITE_TIMEOUT, try_record(inbox, source, &refusal)).await;
+    if let Err(error) = recorded.map_err(Error::during("write a refusal")).flatten() {
         tracing::warn!(%source, %error, "a refusal is not in the log");
     }
 }
 
-async fn try_note(inbox: &Inbox, source: &SourceName, refusal: &RefusedRequest) -> Result<()> {
-    // Only for a source that exists, or strangers could make up names without end.
-    let keep = sources::get(inbox, source, USUAL_AGE).await?.as_ref().map(keep_of).filter(|keep| !keep.is_zero());
-    let Some(until) = keep.map(|keep| refusal.at + keep) else { return Ok(()) };
-    let mut new = Refusals::like(source, refusal);
-    let recent = &inbox.caches.of::<RecentRefusals>().0;
-    let key = (source.clone(), new.kind.clone());
-    if !recent.update(key.clone(), refusal.at, || new.clone(), |known| known.add(refusal, until)) {
+async fn try_record(inbox: &Inbox, source: &SourceName, refusal: &RefusedRequest) -> Result<()> {
+    // Record only for a source that exists. Otherwise strangers could make up names without end.
+    let Some(listed) = sources::get(inbox, source, USUAL_AGE).await? else { return Ok(()) };
+    let retention = retention_of(&listed);
+    if retention.is_zero() {
         return Ok(());
     }
+    let until = refusal.at + retention;
+
+    let mut new = Refusals::empty_for(source, refusal);
+    let recent = &inbox.caches.of::<RecentRefusals>().0;
+    let key = (source.clone(), new.kind.clone());
+    let is_within_limit = recent.update(key.clone(), refusal.at, || new.clone(), |cached| cached.add(refusal, until));
+    if !is_within_limit {
+        return Ok(());
+    }
+
     new.add(refusal, until);
     let mut stored = inbox.table.reload(&new).await?;
     if stored.is_none() && inbox.table.insert(&new).await?.is_none() {
         stored = inbox.table.reload(&new).await?;
     }
+    // Without an earlier item, the insert has recorded the refusal.
     let Some(stored) = stored else { return Ok(()) };
+
     let mut is_added = false;
     let stored = inbox.table.modify(&stored, |refusals| is_added = refusals.add(refusal, until)).await?;
-    // Other instances have used this minute's share. The stored item says when the next begins.
+    // Other instances have used up this minute's writes. Cache the stored item, which says when the next is allowed.
     if let Some(full) = stored
         && !is_added
     {

@@ -1,7 +1,7 @@
-//! Finds the sources that are in force. One that cannot be used as it is written stays as it last was.
+//! Finds the sources that are in force. A source that cannot be used as it is written stays at its last good version.
 //!
-//! The table names each source's last good version, and the secret's own store keeps that version's text.
-//! So a new instance finds it too, and no secret is copied into the table.
+//! The table names each source's last good version, and the secret store keeps that version's text. So a new instance
+//! finds that version too, and no secret is copied into the table.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -16,32 +16,34 @@ use surehook_store::table::item::Stored;
 
 use crate::inbound::inbox::Inbox;
 
-/// The webhook that first meets a new version waits for this.
-const LOOK_UP_TIMEOUT: Duration = seconds(4);
+/// The limit on looking up the last good versions. The webhook that first meets a new version of the document waits for
+/// the lookup.
+const LOOKUP_TIMEOUT: Duration = seconds(4);
 
-/// What this instance last made of the document.
+/// The sources as this instance last loaded them.
 #[derive(Default)]
-struct KnownSources(Mutex<Option<LoadedSources>>);
+struct SourcesCache(Mutex<Option<LoadedSources>>);
 
 #[derive(Clone)]
 struct LoadedSources {
-    /// `None` if the document could not be read.
+    /// The id of the document's version. `None` if the document could not be read.
     version: Option<String>,
     in_force: Arc<InForce>,
-    /// When to try again, if the good versions could not be looked up.
-    good_until: Time,
+    /// When to repeat a failed lookup of the good versions. `Time::MAX` if the lookup succeeded.
+    retry_at: Time,
 }
 
+/// Finds the source `name`, in a copy of the document that is at most `max_age` old.
 pub async fn get(inbox: &Inbox, name: &SourceName, max_age: Duration) -> Result<Option<ListedSource>> {
     let in_force = self::in_force(inbox, max_age).await?;
     match (in_force.file.get(name), &in_force.fault) {
-        // The broken document may be the one that adds it, so its sender should try again.
+        // The broken document may be the one that adds this source, so the sender should try again.
         (None, Some(fault)) => Err(Error::new("find a source", fault.clone())),
         (listed, _) => Ok(listed),
     }
 }
 
-/// An error if the document cannot be used, and no source has a good version.
+/// Returns the sources that are in force. Fails if the document cannot be used and no source has a good version.
 pub async fn in_force(inbox: &Inbox, max_age: Duration) -> Result<Arc<InForce>> {
     let in_force = load_sources(inbox, max_age).await;
     match &in_force.fault {
@@ -50,65 +52,82 @@ pub async fn in_force(inbox: &Inbox, max_age: Duration) -> Result<Arc<InForce>> 
     }
 }
 
+/// Returns the cached sources, or loads them again if the document has changed or a failed lookup is due for a retry.
 async fn load_sources(inbox: &Inbox, max_age: Duration) -> Arc<InForce> {
     let current = inbox.sources.current(max_age).await;
     let version = current.as_ref().ok().map(|current| current.id.clone());
-    let known = inbox.caches.of::<KnownSources>().0.lock().expect("never poisoned").clone();
-    if let Some(known) = &known
-        && known.version == version
-        && inbox.clock.now() < known.good_until
+    let cached = inbox.caches.of::<SourcesCache>().0.lock().expect("never poisoned").clone();
+    if let Some(cached) = &cached
+        && cached.version == version
+        && inbox.clock.now() < cached.retry_at
     {
-        return known.in_force.clone();
+        return cached.in_force.clone();
     }
+
     let written = current.map_err(|error| error.to_string()).and_then(|current| {
         SourceFile::new(current.text.expose_secret()).map_err(|why| format!("the sources cannot be used: {why}"))
     });
     let mut in_force = InForce::new(written);
-    let looked_up =
-        tokio::time::timeout(LOOK_UP_TIMEOUT, add_good_versions(inbox, version.as_deref(), &mut in_force)).await;
-    // What this instance had is the best that is known if the table cannot be asked, or was never told of it.
-    if let Some(known) = &known
-        && (!matches!(looked_up, Ok(Ok(()))) || known.good_until != Time::MAX)
-    {
-        in_force.fall_back_on(&known.in_force.file, |_| true);
+    let lookup =
+        tokio::time::timeout(LOOKUP_TIMEOUT, fall_back_on_good_versions(inbox, version.as_deref(), &mut in_force))
+            .await;
+
+    // This instance's own copy is the best fallback if the lookup failed now. It is also if the lookup failed last
+    // time, since the table then never learned of that version.
+    if let Some(cached) = &cached {
+        let failed_now = !matches!(lookup, Ok(Ok(())));
+        let failed_before = cached.retry_at != Time::MAX;
+        if failed_now || failed_before {
+            in_force.fall_back_on(&cached.in_force.file, |_| true);
+        }
     }
-    let good_until = match looked_up.map_err(Error::during("reach the table")).flatten() {
+    let retry_at = match lookup.map_err(Error::during("reach the table")).flatten() {
         Ok(()) => Time::MAX,
         Err(error) => {
             tracing::warn!(%error, "the sources' last good versions could not be looked up");
             inbox.clock.now() + SUSPECT_AGE
         }
     };
+
     let in_force = Arc::new(in_force);
-    let known = LoadedSources { version, in_force: in_force.clone(), good_until };
-    *inbox.caches.of::<KnownSources>().0.lock().expect("never poisoned") = Some(known);
+    let cached = LoadedSources { version, in_force: in_force.clone(), retry_at };
+    *inbox.caches.of::<SourcesCache>().0.lock().expect("never poisoned") = Some(cached);
     in_force
 }
 
-async fn add_good_versions(inbox: &Inbox, version: Option<&str>, in_force: &mut InForce) -> Result<()> {
-    let good = note_good_versions(inbox, version, in_force).await?;
+/// Records the good sources of `version` in the table, and replaces each broken source in `in_force` with its last good
+/// version.
+async fn fall_back_on_good_versions(inbox: &Inbox, version: Option<&str>, in_force: &mut InForce) -> Result<()> {
+    let good = record_good_versions(inbox, version, in_force).await?;
     let mut result = Ok(());
     for id in good.needed_by(in_force) {
-        let earlier = inbox.sources.earlier(id).await;
-        match earlier.and_then(|text| SourceFile::new(text.expose_secret()).map_err(Error::during("read the sources")))
-        {
+        let text = inbox.sources.earlier(id).await;
+        let earlier =
+            text.and_then(|text| SourceFile::new(text.expose_secret()).map_err(Error::during("read the sources")));
+        match earlier {
             Ok(earlier) => in_force.fall_back_on(&earlier, |name| good.is_last_good(name, id)),
-            // The other versions may still be there.
+            // Go on, since the other versions may still be there.
             Err(error) => result = Err(error),
         }
     }
     result
 }
 
-/// Gives them as they are stored afterwards.
-async fn note_good_versions(inbox: &Inbox, version: Option<&str>, written: &InForce) -> Result<GoodVersions> {
-    let note = |good: &mut GoodVersions| version.iter().for_each(|version| good.note(version, written));
+/// Stores `version` as the last good version of each source that has no mistake in `written`. Returns the good versions
+/// of all sources.
+async fn record_good_versions(inbox: &Inbox, version: Option<&str>, written: &InForce) -> Result<GoodVersions> {
+    let record = |good: &mut GoodVersions| {
+        if let Some(version) = version {
+            good.record(version, written);
+        }
+    };
     let mut first = GoodVersions::default();
     if let Some(stored) = inbox.table.reload(&first).await? {
-        return Ok(inbox.table.modify(&stored, note).await?.map(Stored::into_inner).unwrap_or_default());
+        return Ok(inbox.table.modify(&stored, record).await?.map(Stored::into_inner).unwrap_or_default());
     }
-    note(&mut first);
-    // An instance that wins this race has just read the document too.
+
+    record(&mut first);
+    // Losing this race to insert does no harm, since the winner has just read the document too.
     if first != GoodVersions::default() {
         inbox.table.insert(&first).await?;
     }

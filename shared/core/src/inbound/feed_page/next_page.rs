@@ -1,52 +1,55 @@
 //! Decides what comes after a page.
 //!
-//! A walk ends only on evidence: an empty page, a sign that says so, the lack of a sign that this feed is known to
-//! give, or `onePage`. Any other page that does not lead on is an error, so that the mark stays.
+//! A run ends only on evidence: an empty page, a sign that the page is the last, the lack of a sign that this feed is
+//! known to give, or the setting `onePage`. Any other page that does not lead on is an error, so that the high-water
+//! mark stays and no item is skipped.
 
 use http::header::LINK;
 use nom_rfc8288::complete::{LinkData, link_lenient};
 use url::Url;
 
-use crate::inbound::feed_page::{FetchedPage, or};
+use crate::inbound::feed_page::{FetchedPage, pointer_or};
 use crate::inbound::poll::{JsonPointer, Numbering, Poll};
 use crate::inbound::polling::Checkpoint;
-use crate::inbound::signs_of_more::{Signs, is_set};
+use crate::inbound::signs_of_more::{PagingSigns, is_set};
 use crate::inbound::work::text_at;
 use crate::value::document::Document;
 use crate::value::invalid::Invalid;
 
-const FOR_CURSORS: &str = "set poll.nextCursor and poll.cursorParam, or poll.nextUrl, poll.nextCursorHeader, \
+const CURSOR_ADVICE: &str = "set poll.nextCursor and poll.cursorParam, or poll.nextUrl, poll.nextCursorHeader, \
     poll.hasMore, poll.pageParam or poll.offsetParam";
-const FOR_NUMBERS: &str = "set poll.pageParam or poll.offsetParam, or whichever field tells how the feed pages";
+const NUMBERING_ADVICE: &str = "set poll.pageParam or poll.offsetParam, or whichever field tells how the feed pages";
 const NO_EVIDENCE: &str = "the page does not show whether it is the last, so the mark stays; tell how the feed pages \
     with poll.nextCursor, poll.nextUrl, poll.nextLink, poll.hasMore, poll.pageParam or poll.offsetParam, \
     or set poll.onePage if it always gives all in one page";
 
+/// How to request the next page, if there is one.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Next {
+pub(crate) enum NextPage {
     End,
     Cursor(String),
     Link(Url),
     /// A page's number or an offset.
     Number {
         number: u64,
-        /// Nothing on the page said that there is more.
+        /// Whether the next page may not exist, because nothing on this page said that there is more.
         is_guess: bool,
     },
 }
 
-/// What the decision goes by.
-pub(crate) struct Page<'p, 'a> {
+/// Everything about a page that helps to decide what follows it.
+pub(crate) struct PageEvidence<'p, 'a> {
     pub fetched: &'p FetchedPage,
     pub json: &'p Document<'a>,
-    /// How many items it has.
-    pub count: u64,
+    pub item_count: u64,
+    /// The id of the page's last item.
     pub last_id: Option<&'p str>,
     pub digest: &'p str,
-    pub signs: Signs,
+    pub signs: PagingSigns,
 }
 
-impl Page<'_, '_> {
+impl PageEvidence<'_, '_> {
+    /// Whether the value at `pointer` is neither false nor blank. `None` if it is missing or `null`.
     fn is_set_at(&self, pointer: &str) -> Option<bool> {
         is_set(self.json.at(pointer)?.text().get())
     }
@@ -73,144 +76,171 @@ impl Page<'_, '_> {
         Ok(None)
     }
 
-    /// Whether it hints at the end, given that it has no link to a next page.
+    /// Whether a page without a link to a next page hints that it is the last, as a `first` or `prev` link does.
     fn hints_at_end(&self) -> bool {
         let has_link = |relation: &&str| matches!(self.link(relation), Ok(Some(_)));
         self.signs.hints_at_end || ["first", "prev"].iter().any(has_link)
     }
 }
 
-fn cannot_follow(place: &str, fix: &str) -> Invalid {
-    Invalid(format!("the page says at {place} that there is more, and that cannot be followed; {fix}"))
-}
-
 impl Poll {
-    pub(crate) fn next_after(&self, page: &Page<'_, '_>, mark: &Checkpoint) -> Result<Next, Invalid> {
+    /// Decides what follows `page`, which was requested from `checkpoint`.
+    pub(crate) fn next_after(&self, page: &PageEvidence<'_, '_>, checkpoint: &Checkpoint) -> Result<NextPage, Invalid> {
         let has_more = self.has_more_pointer().and_then(|pointer| page.is_set_at(pointer));
-        // Before any cursor, since some feeds give one on their last page too.
+        // This outweighs a cursor, since some feeds give a cursor on their last page too.
         if has_more == Some(false) {
-            return Ok(Next::End);
+            return Ok(NextPage::End);
         }
+
         let says_more = has_more == Some(true) || page.signs.more_flag.is_some();
         if let Some(numbering) = self.numbering() {
-            return self.next_number(numbering, page, mark, says_more);
+            return self.next_number(numbering, page, checkpoint, says_more);
         }
-        if let Some(next) = self.way_on(page)? {
+
+        if let Some(next) = self.cursor_or_link(page)? {
             let leads_to_itself = match &next {
-                Next::Cursor(cursor) => mark.cursor() == Some(cursor.as_str()),
-                link => matches!(link, Next::Link(url) if *url == page.fetched.url),
+                NextPage::Cursor(cursor) => checkpoint.cursor() == Some(cursor.as_str()),
+                NextPage::Link(url) => *url == page.fetched.url,
+                NextPage::End | NextPage::Number { .. } => false,
             };
             let says_last = page.signs.has_last_flag || page.signs.hints_at_end;
-            // A feed that is made for polling gives a way on from its last page too. Any two of these give it away.
-            let signs_of_end = [page.count == 0, leads_to_itself, says_last].into_iter().filter(|holds| *holds).count();
-            return Ok(if signs_of_end >= 2 && !says_more { Next::End } else { next });
+            // A feed that is made for polling gives a cursor or a link on its last page too. Any two of these signs
+            // show that the page is the last.
+            let signs_of_end =
+                [page.item_count == 0, leads_to_itself, says_last].into_iter().filter(|holds| *holds).count();
+            return Ok(if signs_of_end >= 2 && !says_more { NextPage::End } else { next });
         }
+
         if has_more == Some(true) {
             let no_id = "the page says that there is more, but has no last item with an id to go on from";
-            return page.last_id.map(|id| Next::Cursor(id.into())).ok_or_else(|| Invalid::new(no_id));
+            return page.last_id.map(|id| NextPage::Cursor(id.into())).ok_or_else(|| Invalid::new(no_id));
         }
-        self.check_is_last(page, mark).map(|()| Next::End)
+        self.check_is_last(page, checkpoint).map(|()| NextPage::End)
     }
 
     fn has_more_pointer(&self) -> Option<&str> {
         self.has_more.as_ref().map(JsonPointer::as_str).or(self.preset.defaults().has_more)
     }
 
-    /// Where the poll says that a page tells of the next.
-    pub(crate) fn described_signs(&self) -> Vec<&str> {
+    /// The JSON Pointers and the header name at which the poll settings expect a page to say what follows it.
+    pub(crate) fn paging_places(&self) -> Vec<&str> {
         let pointers = [&self.next_cursor, &self.next_url].into_iter().flatten().map(JsonPointer::as_str);
         let header = self.next_cursor_header.as_ref().map(|name| name.as_str());
         pointers.chain(header).chain(self.has_more_pointer()).collect()
     }
 
     fn cursor_pointer(&self) -> &str {
-        or(&self.next_cursor, "/nextCursor")
+        pointer_or(&self.next_cursor, "/nextCursor")
     }
 
-    /// The page's cursor or link, where the poll looks for one.
-    fn way_on(&self, page: &Page<'_, '_>) -> Result<Option<Next>, Invalid> {
+    /// The page's cursor or link, from the places that the poll settings name. A link to another origin is an error.
+    fn cursor_or_link(&self, page: &PageEvidence<'_, '_>) -> Result<Option<NextPage>, Invalid> {
         let in_header = self.next_cursor_header.as_ref().and_then(|name| page.header(name.as_str()));
         let in_header = in_header.filter(|cursor| is_set(cursor) == Some(true));
         if let Some(cursor) = in_header.or_else(|| text_at(page.json, self.cursor_pointer())) {
-            return Ok(Some(Next::Cursor(cursor)));
+            return Ok(Some(NextPage::Cursor(cursor)));
         }
+
         let in_body = self.next_url.as_ref().and_then(|pointer| text_at(page.json, pointer.as_str()));
-        let Some(target) = in_body.map_or_else(|| page.link("next"), |target| Ok(Some(target)))? else {
-            return Ok(None);
+        let target = match in_body {
+            Some(target) => Some(target),
+            None => page.link("next")?,
         };
-        let next = (page.fetched.url.join(&target))
-            .map_err(|why| Invalid(format!("the link to the next page is not a URL ({why})")))?;
+        let Some(target) = target else { return Ok(None) };
+
+        let not_a_url = |why| Invalid(format!("the link to the next page is not a URL ({why})"));
+        let next = page.fetched.url.join(&target).map_err(not_a_url)?;
         let elsewhere = format!(
             "the next page is at {}, and is not asked for; the token is for poll.url's origin alone",
             next.origin().ascii_serialization()
         );
-        Invalid::unless(self.may_ask(&next), elsewhere).map(|()| Some(Next::Link(next)))
+        Invalid::unless(self.is_same_origin(&next), elsewhere).map(|()| Some(NextPage::Link(next)))
     }
 
-    /// For a page that gives no way on. The evidence is weighed from the strongest to the weakest.
-    fn check_is_last(&self, page: &Page<'_, '_>, mark: &Checkpoint) -> Result<(), Invalid> {
+    /// Checks that a page without a usable cursor or link really is the last. The evidence is weighed from the
+    /// strongest to the weakest.
+    fn check_is_last(&self, page: &PageEvidence<'_, '_>, checkpoint: &Checkpoint) -> Result<(), Invalid> {
         let signs = &page.signs;
         let pointers: Vec<&str> =
             self.next_url.iter().map(JsonPointer::as_str).chain([self.cursor_pointer()]).collect();
         let unusable = pointers.iter().copied().find(|pointer| page.is_set_at(pointer) == Some(true));
         if let Some(place) = unusable.or(signs.more_flag.as_deref()) {
-            return Err(cannot_follow(place, FOR_CURSORS));
+            return Err(cannot_follow(place, CURSOR_ADVICE));
         }
-        let has_blank_way_on = pointers.iter().any(|pointer| page.json.at(pointer).is_some());
-        let was_led_here = mark.cursor().is_some();
-        if signs.has_last_flag || has_blank_way_on || was_led_here {
+
+        let has_blank_cursor_or_link = pointers.iter().any(|pointer| page.json.at(pointer).is_some());
+        let was_led_here = checkpoint.cursor().is_some();
+        if signs.has_last_flag || has_blank_cursor_or_link || was_led_here {
             return Ok(());
         }
         if let Some(place) = &signs.cursor {
-            return Err(cannot_follow(place, FOR_CURSORS));
+            return Err(cannot_follow(place, CURSOR_ADVICE));
         }
-        if page.count == 0 || mark.has_followed(self) {
+        if page.item_count == 0 || checkpoint.has_followed(self) {
             return Ok(());
         }
-        if let Some(place) = signs.total_beyond(page.count, 1) {
-            return Err(cannot_follow(place, FOR_NUMBERS));
+        if let Some(place) = signs.total_beyond(page.item_count, 1) {
+            return Err(cannot_follow(place, NUMBERING_ADVICE));
         }
-        let is_described = self.next_link || !self.described_signs().is_empty();
-        let says_last = page.hints_at_end() || signs.counts_items(page.count) || signs.counts_pages(1);
-        Invalid::unless(self.one_page || is_described || says_last, NO_EVIDENCE)
+
+        let is_paging_configured = self.next_link || !self.paging_places().is_empty();
+        let says_last = page.hints_at_end() || signs.item_total_is(page.item_count) || signs.page_total_is(1);
+        Invalid::unless(self.one_page || is_paging_configured || says_last, NO_EVIDENCE)
     }
 
-    /// The first request has no number, and the second has `1`. So no page is skipped, whether they count from 0 or 1.
+    /// Decides what follows a page of a feed that goes by page numbers or offsets.
+    ///
+    /// The first request has no page number, and the second has `1`. So no page is skipped, whether the feed counts
+    /// from 0 or from 1.
     fn next_number(
         &self,
         numbering: Numbering<'_>,
-        page: &Page<'_, '_>,
-        mark: &Checkpoint,
+        page: &PageEvidence<'_, '_>,
+        checkpoint: &Checkpoint,
         says_more: bool,
-    ) -> Result<Next, Invalid> {
+    ) -> Result<NextPage, Invalid> {
         let signs = &page.signs;
-        let asked: u64 =
-            mark.cursor().and_then(|number| number.parse().ok()).or(self.number_in_url(numbering)).unwrap_or(0);
+        let requested: u64 =
+            checkpoint.cursor().and_then(|number| number.parse().ok()).or(self.number_in_url(numbering)).unwrap_or(0);
         let (field, number) = match numbering {
-            Numbering::Pages(_) => ("pageParam", asked.saturating_add(1)),
-            Numbering::Offsets(_) => ("offsetParam", asked.saturating_add(page.count)),
+            Numbering::Pages(_) => ("pageParam", requested.saturating_add(1)),
+            Numbering::Offsets(_) => ("offsetParam", requested.saturating_add(page.item_count)),
         };
-        let pages = asked.max(1);
-        let items_before = mark.items_read();
+        let pages = requested.max(1);
+
+        let items_before = checkpoint.items_read();
         let is_by_page = matches!(numbering, Numbering::Pages(_));
-        let has_more_pages = is_by_page && signs.pages.as_ref().is_some_and(|total| total.count > pages);
-        if page.count == 0 && !has_more_pages {
-            return Invalid::unless(!says_more, "the page is empty, but says that there is more").map(|()| Next::End);
+        let has_more_pages = is_by_page && signs.page_total.as_ref().is_some_and(|total| total.count > pages);
+        if page.item_count == 0 && !has_more_pages {
+            return Invalid::unless(!says_more, "the page is empty, but says that there is more")
+                .map(|()| NextPage::End);
         }
-        let may_be_the_first_again = asked == 1;
-        if page.count > 0 && mark.last_digest() == Some(page.digest) && !may_be_the_first_again {
+
+        let may_be_the_first_again = requested == 1;
+        if page.item_count > 0 && checkpoint.last_digest() == Some(page.digest) && !may_be_the_first_again {
             // Some feeds answer a number past the end with their last page.
             let why =
                 format!("the feed gave the same page twice; check poll.{field}, or set poll.onePage in its place");
-            let was_last = signs.counts_items(items_before) || page.hints_at_end();
-            return Invalid::unless(was_last && !says_more, why).map(|()| Next::End);
+            let was_last = signs.item_total_is(items_before) || page.hints_at_end();
+            return Invalid::unless(was_last && !says_more, why).map(|()| NextPage::End);
         }
-        let items = items_before.saturating_add(page.count);
-        let has_way_on = signs.cursor.is_some() || page.link("next")?.is_some();
-        let has_more = has_way_on || has_more_pages || signs.total_beyond(items, u64::MAX).is_some();
-        // On one page alone, a total may only count that page. An offset that counts from 1 reads an item twice.
-        let is_counted = is_by_page && (signs.counts_pages(pages) || (items_before > 0 && signs.counts_items(items)));
-        let says_last = signs.has_last_flag || (is_counted && !has_more);
-        Ok(if says_last && !says_more { Next::End } else { Next::Number { number, is_guess: !has_more && !says_more } })
+
+        let items = items_before.saturating_add(page.item_count);
+        let has_cursor_or_link = signs.cursor.is_some() || page.link("next")?.is_some();
+        let has_more = has_cursor_or_link || has_more_pages || signs.total_beyond(items, u64::MAX).is_some();
+        // The item total proves nothing on the first page, where it may count that page alone. Totals prove nothing
+        // with offsets either: if the feed counts offsets from 1, an item is read twice.
+        let has_all_items = items_before > 0 && signs.item_total_is(items);
+        let has_reached_total = is_by_page && (signs.page_total_is(pages) || has_all_items);
+        let says_last = signs.has_last_flag || (has_reached_total && !has_more);
+        if says_last && !says_more {
+            return Ok(NextPage::End);
+        }
+        Ok(NextPage::Number { number, is_guess: !has_more && !says_more })
     }
+}
+
+/// The error for a page whose `place` says that there is more, in a way that the poll settings do not cover.
+fn cannot_follow(place: &str, fix: &str) -> Invalid {
+    Invalid(format!("the page says at {place} that there is more, and that cannot be followed; {fix}"))
 }

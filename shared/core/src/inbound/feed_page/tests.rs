@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::inbound::feed_page::items::{Compared, ItemVersion};
+use crate::inbound::feed_page::items::{ItemVersion, VersionComparison};
 use crate::value::time::Time;
 
 const URL: &str = "https://feed.test/list?page=1";
@@ -11,17 +11,17 @@ fn poll(mut fields: Value) -> Poll {
     serde_json::from_value(fields).unwrap()
 }
 
-/// What comes after a walk's first page: `end`, a cursor, a URL, a number or an error.
+/// What comes after a run's first page: `end`, a cursor, a URL, a number or an error.
 fn after(fields: Value, headers: &[(&'static str, &str)], body: &str) -> String {
     let poll = poll(fields);
     let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
     let fetched = FetchedPage { url: URL.parse().unwrap(), headers, body: body.into() };
-    let mark = Checkpoint::first(&"shop".parse().unwrap(), &poll, Time::MIN);
-    match poll.read(&fetched, &mark).and_then(|page| page.next) {
-        Ok(Next::End) => "end".into(),
-        Ok(Next::Cursor(cursor)) => cursor,
-        Ok(Next::Link(url)) => url.into(),
-        Ok(Next::Number { number, .. }) => number.to_string(),
+    let checkpoint = Checkpoint::first(&"shop".parse().unwrap(), &poll, Time::MIN);
+    match poll.read_page(&fetched, &checkpoint).and_then(|page| page.next) {
+        Ok(NextPage::End) => "end".into(),
+        Ok(NextPage::Cursor(cursor)) => cursor,
+        Ok(NextPage::Link(url)) => url.into(),
+        Ok(NextPage::Number { number, .. }) => number.to_string(),
         Err(why) => format!("error: {why}"),
     }
 }
@@ -183,11 +183,11 @@ fn an_items_version_is_its_update_time_or_else_its_content() {
 
     let noon: Time = "2026-01-01T12:00:00Z".parse().unwrap();
     for (polled, first, expected) in [
-        ("2026-01-01T00:00:00Z", Some("1767225600"), Compared::Same),
-        ("2026-01-01T00:00:01Z", Some("1767225600"), Compared::Updated),
-        ("8", Some("7"), Compared::Updated),
-        ("2026-01-01T12:00:01Z", None, Compared::Updated),
-        ("2026-01-01T11:59:59Z", None, Compared::Unversioned),
+        ("2026-01-01T00:00:00Z", Some("1767225600"), VersionComparison::Same),
+        ("2026-01-01T00:00:01Z", Some("1767225600"), VersionComparison::Updated),
+        ("8", Some("7"), VersionComparison::Updated),
+        ("2026-01-01T12:00:01Z", None, VersionComparison::Updated),
+        ("2026-01-01T11:59:59Z", None, VersionComparison::Unversioned),
     ] {
         assert_eq!(at(polled).compare(first.map(at).as_ref(), noon), expected, "{polled}");
     }

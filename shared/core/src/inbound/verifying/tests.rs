@@ -31,7 +31,7 @@ fn send(
     verifier.accept(&InboundRequest { headers: &headers, body: body.as_bytes(), url: URL }, NOW)
 }
 
-fn facts(verifier: &Verifier, at: u64, body: &str, further: &[(&str, &str)]) -> Facts {
+fn facts(verifier: &Verifier, at: u64, body: &str, further: &[(&str, &str)]) -> VerifiedEvent {
     match send(verifier, &at.to_string(), body, further) {
         Ok(VerifiedRequest::Event(facts)) => facts,
         other => panic!("{other:?}"),

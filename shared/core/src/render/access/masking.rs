@@ -7,46 +7,51 @@ use crate::delivery::attempt::{MAX_RESPONSE_BYTES, Outcome};
 use crate::render::signing::Credentials;
 use crate::value::signature::BASE64;
 
-/// A value shorter than this is a setting such as a version, and masking it would garble the answer.
-const SHORTEST: usize = 4;
-/// A value shorter than this is masked only where it is a whole word.
-const DISTINCT: usize = 8;
-/// So many of a credential's first characters tell it from other text.
-const TELLING: usize = 16;
-/// Bounds the work that one header can cause.
-const MAX_PARTS: usize = 10;
-const LONGEST_ESCAPE: usize = 10;
+/// The shortest value that is masked. A shorter value is a setting such as a version, and masking it would garble the
+/// answer.
+const MIN_MASKED_BYTES: usize = 4;
+/// The shortest value that is masked wherever it appears. A shorter value is masked only as a whole word.
+const MIN_DISTINCT_BYTES: usize = 8;
+/// The start of a credential is masked even without the rest, once this many bytes match.
+const MIN_PREFIX_BYTES: usize = 16;
+/// How many parts of one header's value are looked for. This bounds the work that a header can cause.
+const MAX_PARTS_PER_HEADER: usize = 10;
+/// How far to look for the `;` that ends an HTML entity.
+const MAX_ENTITY_BYTES: usize = 10;
 
-/// The credentials of one request.
+/// The credentials of one request, which are to be hidden in its answer.
 pub struct Mask(Vec<String>);
 
 impl Mask {
-    /// `authorization` is the header that `auth` gave the attempt.
+    /// The mask for an attempt: its custom headers, its signing secrets, and `authorization`, the header value that the
+    /// subscription's `auth` gave it.
     pub fn new(credentials: &Credentials, authorization: Option<&str>) -> Self {
         let from_auth = authorization.map(|value| ("authorization".to_owned(), value.to_owned()));
         let Self(mut values) = Self::of_headers(credentials.headers.pairs().chain(from_auth));
         // The endpoint has the signing secrets too, and a careless error page shows them.
         let secrets = [&credentials.secret].into_iter().chain(credentials.retired.iter().map(|(old, _)| old));
         let secrets = secrets.map(|secret| secret.expose().trim_start_matches("whsec_"));
-        values.extend(secrets.filter(|secret| secret.len() >= SHORTEST).map(str::to_owned));
+        values.extend(secrets.filter(|secret| secret.len() >= MIN_MASKED_BYTES).map(str::to_owned));
         Self(values)
     }
 
-    /// `headers` are names with their values.
+    /// The mask for the values of `headers`, which are pairs of a name and a value.
     pub(crate) fn of_headers(headers: impl Iterator<Item = (String, String)>) -> Self {
         let mut values = Vec::new();
         for (name, value) in headers {
             if name.eq_ignore_ascii_case("authorization") {
-                values.extend(in_authorization(&value));
+                values.extend(credentials_in_authorization(&value));
             } else {
                 values.push(value.trim().to_owned());
             }
             values.extend(parts_of(&value));
         }
-        values.retain(|value| value.len() >= SHORTEST);
+        values.retain(|value| value.len() >= MIN_MASKED_BYTES);
         Self(values)
     }
 
+    /// Masks the answer's body and a redirect's target. A redirect whose masked target is no longer a URL becomes a
+    /// plain answer.
     pub fn apply(&self, outcome: Outcome) -> Outcome {
         match outcome {
             Outcome::Answered { status, body, retry_after } => {
@@ -64,16 +69,17 @@ impl Mask {
         }
     }
 
-    /// `text` with `*` in the place of each credential.
+    /// Returns `text` with `*` in place of each credential.
     pub(crate) fn text(&self, text: &str) -> String {
         let was_cut = text.len() + char::MAX.len_utf8() > MAX_RESPONSE_BYTES;
         let mut masked = String::new();
         let mut rest = text;
-        while let Some((next, after_next)) = first_of(rest) {
+        while let Some((next, after_next)) = split_first_char(rest) {
             let starts_word = !masked.ends_with(char::is_alphanumeric) || masked.ends_with("%20");
-            let after_each = self.0.iter().filter_map(|value| after_value(value, rest, starts_word, was_cut));
+            let after_matches = self.0.iter().filter_map(|value| strip_credential(value, rest, starts_word, was_cut));
+            // The longest match wins.
             let (shown, after) =
-                after_each.min_by_key(|after| after.len()).map_or((next, after_next), |after| ('*', after));
+                after_matches.min_by_key(|after| after.len()).map_or((next, after_next), |after| ('*', after));
             masked.push(shown);
             rest = after;
         }
@@ -81,8 +87,9 @@ impl Mask {
     }
 }
 
-/// What follows the scheme. Of Basic also the password, or the user if that stands alone as a key.
-fn in_authorization(value: &str) -> Vec<String> {
+/// The credentials in an `Authorization` value: the text after the scheme, and for Basic also the decoded password. If
+/// the password is too short to be the secret, the user name is taken for a key.
+fn credentials_in_authorization(value: &str) -> Vec<String> {
     let is_scheme = |word: &str| word.bytes().all(|b| b.is_ascii_alphabetic());
     let credential = match value.trim().split_once(' ') {
         Some((scheme, credential)) if is_scheme(scheme) => credential.trim(),
@@ -90,7 +97,7 @@ fn in_authorization(value: &str) -> Vec<String> {
     };
     let decoded = BASE64.decode(credential).ok().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
     let (user, password) = decoded.split_once(':').unwrap_or_default();
-    let secret = if password.len() < SHORTEST { user } else { password };
+    let secret = if password.len() < MIN_MASKED_BYTES { user } else { password };
     vec![credential.to_owned(), secret.to_owned()]
 }
 
@@ -100,56 +107,65 @@ fn parts_of(value: &str) -> impl Iterator<Item = String> {
         let unpadded = part.trim_end_matches('=');
         unpadded.split_once('=').map_or(unpadded, |(_, value)| value).trim_matches('"')
     });
-    parts.filter(|part| part.len() >= DISTINCT).take(MAX_PARTS).map(str::to_owned)
+    parts.filter(|part| part.len() >= MIN_DISTINCT_BYTES).take(MAX_PARTS_PER_HEADER).map(str::to_owned)
 }
 
-/// What follows `value`, if `text` begins with all of it or with enough of it. Case does not count.
-fn after_value<'a>(value: &str, text: &'a str, starts_word: bool, was_cut: bool) -> Option<&'a str> {
+/// Returns the rest of `text` if `text` begins with the credential `value`, or with enough of it to need masking. Case
+/// and escapes are ignored.
+///
+/// `starts_word` says that a word begins at `text`. `was_cut` says that the answer may have been cut short, perhaps
+/// within a credential.
+fn strip_credential<'a>(value: &str, text: &'a str, starts_word: bool, was_cut: bool) -> Option<&'a str> {
     let mut matched = 0;
     let mut rest = text;
     for wanted in value.chars() {
         let is_wanted = |(found, _): &(char, &str)| found.eq_ignore_ascii_case(&wanted);
-        let Some((_, after)) = unescaped(rest).filter(is_wanted).or(first_of(rest).filter(is_wanted)) else { break };
+        let Some((_, after)) = split_escaped_char(rest).filter(is_wanted).or(split_first_char(rest).filter(is_wanted))
+        else {
+            break;
+        };
         matched += wanted.len_utf8();
         rest = after;
     }
+
     let is_word = starts_word && !rest.starts_with(char::is_alphanumeric);
-    let is_whole = matched == value.len() && (matched >= DISTINCT || is_word);
-    let runs_into_cut = was_cut && rest.is_empty() && matched >= SHORTEST;
-    (is_whole || runs_into_cut || matched >= TELLING).then_some(rest)
+    let is_whole = matched == value.len() && (matched >= MIN_DISTINCT_BYTES || is_word);
+    let runs_into_cut = was_cut && rest.is_empty() && matched >= MIN_MASKED_BYTES;
+    (is_whole || runs_into_cut || matched >= MIN_PREFIX_BYTES).then_some(rest)
 }
 
-fn first_of(text: &str) -> Option<(char, &str)> {
+fn split_first_char(text: &str) -> Option<(char, &str)> {
     let mut chars = text.chars();
     Some((chars.next()?, chars.as_str()))
 }
 
-/// The character that `text` begins with, if JSON, a URL or HTML has escaped it, and what follows it.
-fn unescaped(text: &str) -> Option<(char, &str)> {
-    let coded = |digits: &str, radix: u32| char::from_u32(u32::from_str_radix(digits, radix).ok()?);
-    let (digits, after) = match first_of(text)? {
+/// Decodes the JSON, URL or HTML escape at the start of `text`, and returns its character and the rest. `None` if
+/// `text` does not start with an escape.
+fn split_escaped_char(text: &str) -> Option<(char, &str)> {
+    let char_from_digits = |digits: &str, radix: u32| char::from_u32(u32::from_str_radix(digits, radix).ok()?);
+    let (digits, after) = match split_first_char(text)? {
         ('+', rest) => return Some((' ', rest)),
         ('%', rest) => rest.split_at_checked(2)?,
         ('\\', rest) if rest.starts_with('u') => rest[1..].split_at_checked(4)?,
-        ('\\', rest) => return first_of(rest),
+        ('\\', rest) => return split_first_char(rest),
         ('&', rest) => {
-            let end = rest.bytes().take(LONGEST_ESCAPE).position(|b| b == b';')?;
+            let end = rest.bytes().take(MAX_ENTITY_BYTES).position(|b| b == b';')?;
             let found = match &rest[..end] {
                 "amp" => '&',
                 "apos" => '\'',
                 "gt" => '>',
                 "lt" => '<',
                 "quot" => '"',
-                name => match name.strip_prefix('#').and_then(first_of)? {
-                    ('x' | 'X', digits) => coded(digits, 16)?,
-                    _ => coded(&name[1..], 10)?,
+                name => match name.strip_prefix('#').and_then(split_first_char)? {
+                    ('x' | 'X', digits) => char_from_digits(digits, 16)?,
+                    _ => char_from_digits(&name[1..], 10)?,
                 },
             };
             return Some((found, &rest[end + 1..]));
         }
         _ => return None,
     };
-    Some((coded(digits, 16)?, after))
+    Some((char_from_digits(digits, 16)?, after))
 }
 
 #[cfg(test)]

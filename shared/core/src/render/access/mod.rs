@@ -1,4 +1,7 @@
 //! What an endpoint asks for before it lets an attempt in: a password, a token or a certificate.
+//!
+//! [`Access`] holds a subscription's `auth` and `tls` settings, and [`AccessSummary`] is what the API shows of them.
+//! [`masking`] keeps credentials out of the answers that are logged.
 
 pub mod masking;
 
@@ -18,7 +21,7 @@ const MAX_FIELD_BYTES: usize = 2048;
 const MAX_PARAMS: usize = 20;
 const MAX_PARAMS_BYTES: usize = 8192;
 
-/// It is stored encrypted, and none of its parts has `Debug`.
+/// A subscription's `auth` and `tls` settings. They are stored encrypted, and none of their types has `Debug`.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Access {
     pub auth: Option<Auth>,
@@ -33,6 +36,7 @@ pub struct AccessSummary {
     pub tls_fields: Vec<String>,
 }
 
+/// How an attempt gets its `Authorization` header.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(
     tag = "type",
@@ -45,7 +49,7 @@ pub enum Auth {
     Oauth2(Oauth2),
 }
 
-/// For the grant `client_credentials`.
+/// An OAuth2 client that uses the grant `client_credentials`.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Oauth2 {
@@ -54,7 +58,8 @@ pub struct Oauth2 {
     pub client_secret: String,
     pub scope: Option<String>,
     pub audience: Option<String>,
-    /// Further fields of the request for a token, such as `resource`. Readers of format 3 refuse the name.
+    /// Further fields of the request for a token, such as `resource`. Left out when empty, since code of format 3
+    /// refuses a field of this name.
     #[serde(default, skip_serializing_if = "TokenParams::is_empty")]
     pub params: TokenParams,
 }
@@ -68,10 +73,6 @@ impl TokenParams {
     }
 }
 
-fn unique_or_null<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, String>, D::Error> {
-    Ok(Option::<UniqueKeys<String>>::deserialize(from)?.map(|params| params.0).unwrap_or_default())
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum AuthType {
@@ -80,7 +81,7 @@ pub enum AuthType {
 }
 
 impl Access {
-    /// `None` if it holds nothing.
+    /// What may be shown of the settings. `None` if nothing is set.
     pub fn summary(&self) -> Option<AccessSummary> {
         let auth_type = self.auth.as_ref().map(|auth| match auth {
             Auth::Basic { .. } => AuthType::Basic,
@@ -100,13 +101,15 @@ impl Auth {
         matches!(self, Self::Oauth2(client) if !client.params.is_empty())
     }
 
-    /// Of input. The token's URL is left to the guard.
+    /// Everything that is wrong with these settings as input. Whether the token's URL may be called is left to the
+    /// egress guard.
     pub(crate) fn mistakes(&self) -> Vec<InvalidField> {
         let mut mistakes = Vec::new();
         if matches!(self, Self::Basic { user, .. } if user.contains(':')) {
             mistakes.push(InvalidField::new("auth.user", "cannot hold a colon, which would end it"));
         }
-        let (needed, others) = match self {
+
+        let (required, optional) = match self {
             // Some servers take a key as the user, and no password. Others have it the other way round.
             Self::Basic { user, password } if user.is_empty() => (vec![("auth.password", password)], vec![]),
             Self::Basic { user, password } => (vec![("auth.user", user)], vec![("auth.password", Some(password))]),
@@ -115,13 +118,14 @@ impl Auth {
                 vec![("auth.scope", scope.as_ref()), ("auth.audience", audience.as_ref())],
             ),
         };
-        for (field, _) in needed.iter().filter(|(_, text)| text.is_empty()) {
+        for (field, _) in required.iter().filter(|(_, text)| text.is_empty()) {
             mistakes.push(InvalidField::new(field, "is empty; fill it in, or leave `auth` out"));
         }
-        let all = needed.into_iter().chain(others.into_iter().filter_map(|(field, text)| Some((field, text?))));
+        let all = required.into_iter().chain(optional.into_iter().filter_map(|(field, text)| Some((field, text?))));
         for (field, _) in all.filter(|(_, text)| text.len() > MAX_FIELD_BYTES || text.contains(char::is_control)) {
             mistakes.push(InvalidField::new(field, "may be at most 2,048 bytes, without line breaks"));
         }
+
         if let Self::Oauth2(client) = self {
             if client.token_url.is_empty() {
                 mistakes.push(InvalidField::new("auth.tokenUrl", "is empty; fill it in, or leave `auth` out"));
@@ -134,7 +138,8 @@ impl Auth {
 }
 
 impl Oauth2 {
-    /// OAuth2 allows only ASCII here, so an invisible character came with a paste.
+    /// A mistake for each field that has an invisible character. OAuth2 allows only ASCII in these fields, so such a
+    /// character was pasted by accident.
     fn invisible_characters(&self) -> impl Iterator<Item = InvalidField> {
         let fields = [
             ("auth.clientId", Some(&self.client_id)),
@@ -143,11 +148,11 @@ impl Oauth2 {
             ("auth.audience", self.audience.as_ref()),
         ];
         let why = "has an invisible character, such as a no-break space; remove it";
-        let with_one = fields.into_iter().filter(|(_, text)| text.is_some_and(|text| text.contains(is_invisible)));
-        with_one.map(move |(field, _)| InvalidField::new(field, why))
+        let faulty = fields.into_iter().filter(|(_, text)| text.is_some_and(|text| text.contains(is_invisible)));
+        faulty.map(move |(field, _)| InvalidField::new(field, why))
     }
 
-    /// No refusal repeats a value, which may be a credential.
+    /// Checks the limits on `params`. No error repeats a value, which may be a credential.
     fn check_params(&self) -> Result<(), Invalid> {
         let bytes: usize = self.params.0.iter().map(|(name, value)| name.len() + value.len()).sum();
         Invalid::unless(self.params.0.len() <= MAX_PARAMS, "may hold at most 20 fields")?;
@@ -155,25 +160,30 @@ impl Oauth2 {
         for (name, value) in &self.params.0 {
             let is_name = !name.is_empty() && name.bytes().all(|b| b.is_ascii_graphic() && b != b'=');
             Invalid::unless(is_name, "has a name that is empty, or is not printable ASCII without spaces and =")?;
-            let is_taken = ["grant_type", "client_id", "client_secret"].contains(&name.as_str())
+            let is_already_sent = ["grant_type", "client_id", "client_secret"].contains(&name.as_str())
                 || self.scope_and_audience().any(|(set, _)| set == name);
-            Invalid::unless(!is_taken, format!("{name} is in the request for a token already; leave it out"))?;
+            Invalid::unless(!is_already_sent, format!("{name} is in the request for a token already; leave it out"))?;
             let is_plain = !value.contains(|c: char| c.is_control() || is_invisible(c));
             Invalid::unless(is_plain, format!("the value of {name} has a line break or an invisible character"))?;
         }
         Ok(())
     }
 
-    /// Those of the two that are set, by their names in a request for a token.
+    /// The scope and the audience, where set and not empty, each with its name in a request for a token.
     pub(crate) fn scope_and_audience(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let both = [("scope", &self.scope), ("audience", &self.audience)].into_iter();
         both.filter_map(|(name, value)| Some((name, value.as_deref()?))).filter(|(_, value)| !value.is_empty())
     }
 }
 
-/// The value of the header `Authorization`.
+/// The value of the header `Authorization` for Basic authentication.
 pub fn basic(user: &str, password: &str) -> String {
     format!("Basic {}", BASE64.encode(format!("{user}:{password}")))
+}
+
+/// Deserializes a map that has no key twice. `null` gives an empty map.
+fn unique_or_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, String>, D::Error> {
+    Ok(Option::<UniqueKeys<String>>::deserialize(deserializer)?.map(|params| params.0).unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -1,4 +1,7 @@
 //! Asking a token server for an OAuth2 token, and what its answer means.
+//!
+//! Servers differ in how they take the client's id and secret, so [`Oauth2::token_requests`] gives a request for each
+//! [`Login`]. [`Token::from_answer`] reads the answer, and [`shared`] lets all senders use one token.
 
 pub mod shared;
 
@@ -13,11 +16,13 @@ use crate::value::time::{Time, days, seconds};
 
 pub const MAX_ANSWER_BYTES: usize = 64 * 1024;
 const MAX_TOKEN_BYTES: usize = 16 * 1024;
-/// A token must still be good when its attempt arrives.
-const LONGEST_MARGIN: Duration = seconds(30);
-const LONGEST_LIFE: Duration = days(30);
+/// A token is given up this long before it expires, so that it is still good when its attempt arrives. For a
+/// short-lived token, the margin is a tenth of its lifetime.
+const MAX_EXPIRY_MARGIN: Duration = seconds(30);
+const MAX_LIFETIME: Duration = days(30);
 
-/// Those of RFCs 6749 and 8707. Any other text of the server's could repeat the client's secret.
+/// The error codes of RFCs 6749 and 8707, which are safe to show. Any other text from the server could repeat the
+/// client's secret.
 const ERROR_CODES: [&str; 8] = [
     "access_denied",
     "invalid_client",
@@ -29,14 +34,17 @@ const ERROR_CODES: [&str; 8] = [
     "unsupported_grant_type",
 ];
 
-/// How a request holds the client's id and secret. Every server should take the first, but many take only another.
+/// How a request carries the client's id and secret. Every server should take `EncodedBasic`, but many take only
+/// another way.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Login {
     /// Percent-encoded in a Basic header, as RFC 6749 asks.
     #[default]
     EncodedBasic,
+    /// In a Basic header, without percent-encoding.
     PlainBasic,
+    /// As the form's fields `client_id` and `client_secret`.
     InBody,
 }
 
@@ -47,10 +55,10 @@ pub struct TokenRequest {
 }
 
 impl Oauth2 {
-    /// The requests to try in turn, beginning with the way that worked `last`. No two are the same.
-    pub fn token_requests(&self, last: Login) -> Vec<(Login, TokenRequest)> {
+    /// The requests to try, in order, beginning with the login that worked last. Identical requests are listed once.
+    pub fn token_requests(&self, last_working: Login) -> Vec<(Login, TokenRequest)> {
         let mut requests: Vec<(Login, TokenRequest)> = Vec::new();
-        for login in [last, Login::EncodedBasic, Login::PlainBasic, Login::InBody] {
+        for login in [last_working, Login::EncodedBasic, Login::PlainBasic, Login::InBody] {
             let request = self.token_request(login);
             if requests.iter().all(|(_, earlier)| *earlier != request) {
                 requests.push((login, request));
@@ -65,7 +73,9 @@ impl Oauth2 {
         form.extend_pairs(self.scope_and_audience()).extend_pairs(&self.params.0);
         let headers = [("content-type", "application/x-www-form-urlencoded"), ("accept", "application/json")];
         let mut headers = Vec::from(headers.map(|(name, value)| (name.to_owned(), value.to_owned())));
-        let (id, secret) = (&self.client_id, &self.client_secret);
+
+        let id = &self.client_id;
+        let secret = &self.client_secret;
         let encoded = |text: &str| String::from_iter(byte_serialize(text.as_bytes()));
         match login {
             Login::EncodedBasic => headers.push(("authorization".into(), basic(&encoded(id), &encoded(secret)))),
@@ -76,23 +86,10 @@ impl Oauth2 {
     }
 }
 
-/// Whether the server may only have missed or misread the client's id and secret.
-pub fn may_want_other_login(status: u16, body: &[u8]) -> bool {
-    match (status, json_in(body)["error"].as_str()) {
-        (_, Some("invalid_scope" | "invalid_target")) => false,
-        (200..=299, error) => error.is_some(),
-        (status, _) => matches!(status, 400 | 401 | 403 | 422),
-    }
-}
-
-fn json_in(body: &[u8]) -> Value {
-    serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)).unwrap_or_default()
-}
-
 pub struct Token {
     /// The value of the header `Authorization`.
     pub authorization: String,
-    /// `None` if the server did not say how long it lasts.
+    /// When to stop using the token. `None` if the server did not say how long the token lasts.
     good_until: Option<Time>,
 }
 
@@ -105,16 +102,17 @@ pub struct NoToken {
 }
 
 impl Token {
-    /// A refusal is in words for the endpoint's owner, and holds nothing that the server could have been sent.
+    /// Reads the token from a token server's answer. The error is worded for the endpoint's owner, and repeats nothing
+    /// that could have been sent to the server.
     pub fn from_answer(status: u16, body: &[u8], asked_at: Time) -> Result<Self, String> {
-        let answer = json_in(body);
+        let answer = parse_json(body);
         let code = ERROR_CODES.iter().find(|code| answer["error"] == **code).map(|code| format!(" ({code})"));
         let is_usable =
             |token: &&str| (1..=MAX_TOKEN_BYTES).contains(&token.len()) && token.bytes().all(|b| b.is_ascii_graphic());
         let fix = match (status, answer["access_token"].as_str().filter(is_usable)) {
             (200..=299, Some(token)) => {
                 let good_until =
-                    lifetime(&answer["expires_in"]).map(|life| asked_at + life - LONGEST_MARGIN.min(life / 10));
+                    lifetime(&answer["expires_in"]).map(|life| asked_at + life - MAX_EXPIRY_MARGIN.min(life / 10));
                 return Ok(Self { authorization: format!("Bearer {token}"), good_until });
             }
             (200..=299, None) => ", but not with JSON that holds an access_token of up to 16 KiB; check tokenUrl",
@@ -127,10 +125,25 @@ impl Token {
     }
 }
 
-/// Some servers write the number as a string.
+/// Whether another [`Login`] is worth trying, because the server may only have missed or misread the client's id and
+/// secret.
+pub fn may_want_other_login(status: u16, body: &[u8]) -> bool {
+    match (status, parse_json(body)["error"].as_str()) {
+        (_, Some("invalid_scope" | "invalid_target")) => false,
+        (200..=299, error) => error.is_some(),
+        (status, _) => matches!(status, 400 | 401 | 403 | 422),
+    }
+}
+
+/// Parses `body`, ignoring a byte order mark. Gives `null` if the body is not JSON.
+fn parse_json(body: &[u8]) -> Value {
+    serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)).unwrap_or_default()
+}
+
+/// Parses `expires_in`, which some servers write as a string.
 fn lifetime(expires_in: &Value) -> Option<Duration> {
     let count = expires_in.as_f64().or_else(|| expires_in.as_str()?.trim().parse().ok())?;
-    Some(seconds(count as u64).min(LONGEST_LIFE))
+    Some(seconds(count as u64).min(MAX_LIFETIME))
 }
 
 #[cfg(test)]
@@ -156,9 +169,9 @@ mod tests {
 
     #[test]
     fn the_login_that_worked_is_tried_first_and_no_request_twice() {
-        let logins = |secret: &str, last: Login| -> Vec<Login> {
+        let logins = |secret: &str, last_working: Login| -> Vec<Login> {
             let client = json!({"tokenUrl": "u", "clientId": "a", "clientSecret": secret});
-            let requests = serde_json::from_value::<Oauth2>(client).unwrap().token_requests(last);
+            let requests = serde_json::from_value::<Oauth2>(client).unwrap().token_requests(last_working);
             requests.into_iter().map(|(login, _)| login).collect()
         };
         assert_eq!(logins("a+b", Login::InBody), [Login::InBody, Login::EncodedBasic, Login::PlainBasic]);

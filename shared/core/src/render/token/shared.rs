@@ -6,15 +6,17 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::render::token::{LONGEST_LIFE, Login, NoToken, Token};
+use crate::render::token::{Login, MAX_LIFETIME, NoToken, Token};
 use crate::subscription::{Sealed, Subscription};
 use crate::value::ids::{Tenant, Uid};
 use crate::value::time::{Time, hours};
 
-/// An endpoint that refuses every token gets so many new ones at once, and after that one in each interval.
-const RENEWALS_AT_ONCE: u32 = 10;
+/// How many new tokens an endpoint that refuses every token gets at once. After those, it gets one in each
+/// [`RENEWAL_INTERVAL`].
+const RENEWAL_BURST: u32 = 10;
 const RENEWAL_INTERVAL: Duration = hours(1);
 
+/// A subscription's current token or failure, and the lease on asking for the next token.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SharedToken {
@@ -22,16 +24,21 @@ pub struct SharedToken {
     pub subscription: Uid,
     /// The way of logging in that worked last.
     pub login: Login,
-    /// Counts the token server's answers, so that a waiting sender can tell that one has come.
+    /// How many answers the token server has given, so that a waiting sender can tell that a new answer has come.
     pub answers: u64,
     /// The value of the header `Authorization`, if the last answer was a token.
     pub token: Option<Sealed>,
+    /// Why the last answer was not a token, if it was not.
     pub failure: Option<NoToken>,
+    /// When the item expires.
     pub stored_until: Time,
+    /// When to stop using the token.
     good_until: Time,
+    /// Whether the server said how long the token lasts.
     has_lifetime: bool,
     leased_until: Time,
-    /// Each rationed renewal moves this on by one interval.
+    /// The state of the rate limit on renewals: the time at which the whole burst is available again. Each limited
+    /// renewal moves this time on by one interval.
     renewals_paid_at: Time,
 }
 
@@ -60,11 +67,12 @@ impl SharedToken {
         now < self.leased_until
     }
 
+    /// A copy whose lease is taken up to `until`.
     pub fn leased(&self, until: Time) -> Self {
-        Self { leased_until: until, stored_until: until + LONGEST_LIFE, ..self.clone() }
+        Self { leased_until: until, stored_until: until + MAX_LIFETIME, ..self.clone() }
     }
 
-    /// `sealed` is the token's `authorization`.
+    /// Records a new token and ends the lease. `sealed` is the token's `authorization`, encrypted.
     pub fn note_token(&mut self, token: &Token, sealed: Sealed, login: Login) {
         self.end_lease();
         self.token = Some(sealed);
@@ -73,11 +81,13 @@ impl SharedToken {
         self.good_until = token.good_until.unwrap_or(self.stored_until);
     }
 
+    /// Records that the server gave no token, and ends the lease.
     pub fn note_failure(&mut self, failure: NoToken) {
         self.end_lease();
         self.failure = Some(failure);
     }
 
+    /// Counts a new answer, releases the lease, and forgets the previous answer.
     fn end_lease(&mut self) {
         self.answers += 1;
         self.leased_until = Time::MIN;
@@ -86,24 +96,28 @@ impl SharedToken {
         self.failure = None;
     }
 
-    /// Ends the token if the endpoint's `status` may mean that it has expired. `has_worked` is whether the endpoint
-    /// took this token earlier. Only that proves an expiry, so other renewals are rationed.
+    /// Stops using the token if the endpoint's `status` may mean that the token has expired.
+    ///
+    /// `has_worked` is whether the endpoint took this token earlier. Only a 401 or 403 after that proves an expiry, so
+    /// other renewals are rate-limited.
     pub fn note_refusal(&mut self, status: u16, has_worked: bool, now: Time) {
         let is_unauthorized = matches!(status, 401 | 403);
         let is_overloaded = matches!(status, 429 | 502..=504);
-        // Endpoints answer an expired token in any way, and without a lifetime nothing else tells.
+        // Endpoints answer an expired token with all kinds of statuses. If the token has no known lifetime, that answer
+        // is the only sign of its expiry.
         let may_have_expired = is_unauthorized || !(self.has_lifetime || is_overloaded);
         if is_unauthorized && has_worked {
             self.good_until = Time::MIN;
         } else if may_have_expired {
-            self.end_within_ration(now);
+            self.expire_within_rate_limit(now);
         }
     }
 
-    fn end_within_ration(&mut self, now: Time) {
-        let earliest = self.renewals_paid_at - RENEWAL_INTERVAL * (RENEWALS_AT_ONCE - 1);
+    /// Lets the token expire as soon as the rate limit allows a renewal.
+    fn expire_within_rate_limit(&mut self, now: Time) {
+        let earliest = self.renewals_paid_at - RENEWAL_INTERVAL * (RENEWAL_BURST - 1);
         if earliest.max(now) < self.good_until {
-            // Not `now`, which a sender with a slower clock has yet to reach.
+            // `Time::MIN` and not `now`, which a sender with a slower clock has yet to reach.
             self.good_until = if earliest <= now { Time::MIN } else { earliest };
             self.renewals_paid_at = self.renewals_paid_at.max(now) + RENEWAL_INTERVAL;
         }
