@@ -1,9 +1,12 @@
-//! Starting, reading and canceling the operator's jobs.
+//! Starting, reading and canceling the operator's jobs, which can cover many accounts.
+//!
+//! Such a job is a recall (see [`crate::recall`]) or a replay for all subscriptions (see [`crate::replay::for_all`]).
+//! Either can be a *dry run*, which only counts the events that it would change.
 
 use surehook_core::job::operator_job::{OperatorJob, OperatorWork};
 use surehook_core::job::replay::ReplayStatus;
 use surehook_core::operator::notice::OperatorNotice;
-use surehook_core::recall::{Recall, RecallRange, RecalledEvents};
+use surehook_core::recall::{RecallRange, RecalledEvents};
 use surehook_core::value::ids::{Seq, Tag};
 use surehook_store::repo;
 use surehook_store::retry::Tries;
@@ -13,45 +16,63 @@ use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::{notify, recall, replay, upgrade};
 
-/// Does what the dry run `id` has counted, once, however often it is asked.
+/// Checks and stores `job`, which the sweeper then runs. A recall is stored with its rule, and so takes effect at once.
+pub(crate) async fn start(cx: &Context, job: OperatorJob) -> Result<OperatorJob> {
+    require_accounts_exist(cx, &job).await?;
+    require_readable_during_upgrade(cx, &job).await?;
+
+    match recall::rule_of(cx, &job) {
+        Some(rule) if !job.dry_run => repo::recalls::start(&cx.table, &job, rule).await?,
+        _ => _ = cx.table.insert(&job).await?,
+    }
+    tracing::info!(job = job.name(), kind = job.kind(), dry_run = job.dry_run, "a job was started");
+    Ok(job)
+}
+
+/// Starts the job that does what the dry run `id` has counted. Asking again starts no second job.
+///
+/// A finished dry run has forgotten the tag that it went by, so `tag` must give that tag again.
 pub async fn start_for_real(cx: &Context, id: &Seq, tag: Option<Tag>) -> Result<OperatorJob> {
-    let dry_run = repo::operator_jobs::get(&cx.table, id).await?.ok_or(Failure::NoJob)?;
+    let dry_run = get_stored(cx, id).await?;
     let mut job = dry_run.for_real(cx.new_ids().seq, tag)?;
+
+    // The first call stores its job's id on the dry run, and every later call uses that id.
     let confirm = |dry_run: &mut OperatorJob| _ = dry_run.confirmed_as.get_or_insert(job.id.clone());
-    let id = cx.table.modify(&dry_run, confirm).await?.and_then(|dry_run| dry_run.into_inner().confirmed_as);
-    job.id = id.ok_or(Failure::NoJob)?;
+    let confirmed = cx.table.modify(&dry_run, confirm).await?;
+    job.id = confirmed.and_then(|dry_run| dry_run.into_inner().confirmed_as).ok_or(Failure::NoJob)?;
     start(cx, job).await
 }
 
 pub async fn get(cx: &Context, id: &Seq) -> Result<OperatorJob> {
-    repo::operator_jobs::get(&cx.table, id).await?.map(Stored::into_inner).ok_or(Failure::NoJob)
+    get_stored(cx, id).await.map(Stored::into_inner)
 }
 
-/// Up to `most`, newest first.
-pub async fn list(cx: &Context, before: Option<&Seq>, most: usize) -> Result<Vec<OperatorJob>> {
-    let jobs = repo::operator_jobs::list(&cx.table, before).in_pages_of(most).take(most).await?;
+/// Returns up to `limit` jobs, newest first. With `before`, it returns only jobs that are older than that id.
+pub async fn list(cx: &Context, before: Option<&Seq>, limit: usize) -> Result<Vec<OperatorJob>> {
+    let jobs = repo::operator_jobs::list(&cx.table, before).in_pages_of(limit).take(limit).await?;
     Ok(jobs.into_iter().map(Stored::into_inner).collect())
 }
 
-/// What it has done stays done. Canceling it twice is no error.
+/// Cancels a running job. What the job has done stays done. Canceling a job twice is no error.
 pub async fn cancel(cx: &Context, id: &Seq) -> Result<OperatorJob> {
     let mut tries = Tries::to("cancel a job");
     loop {
-        let old = repo::operator_jobs::get(&cx.table, id).await?.ok_or(Failure::NoJob)?;
+        let old = get_stored(cx, id).await?;
         let mut job = (*old).clone();
-        if let OperatorWork::Replay(all) = &mut job.work
-            && job.status == ReplayStatus::Running
-        {
-            replay::for_all::add_up(cx, all).await?;
-        }
+        // No further slice will run, so do here what the next slice would have begun with.
         if job.status == ReplayStatus::Running {
+            if let OperatorWork::Replay(replay_for_all) = &mut job.work {
+                replay::for_all::update_counts(cx, replay_for_all).await?;
+            }
             recall::untag_erased(cx, &mut job).await?;
         }
+
         job.cancel();
         if job.status != ReplayStatus::Canceled {
             return Err(Failure::JobOver);
         }
-        if job == *old || save(cx, &old, &job).await? {
+        let was_already_canceled = job == *old;
+        if was_already_canceled || save(cx, &old, &job).await? {
             repo::recalls::withdraw(&cx.table, id).await?;
             return Ok(job);
         }
@@ -59,37 +80,47 @@ pub async fn cancel(cx: &Context, id: &Seq) -> Result<OperatorJob> {
     }
 }
 
-/// False if another call changed it first. The write that ends a job also tells the operator.
+/// Replaces `old` with `new`. Returns false if another call changed the job first.
+///
+/// The write that ends a job also stores a notice for the operator.
 pub(crate) async fn save(
     cx: &Context,
     old: &Stored<OperatorJob>,
     new: &OperatorJob,
 ) -> surehook_store::error::Result<bool> {
-    let notice = notify::outbox::new_notice(cx, new.account(), |id| OperatorNotice::of_job(id, new));
-    Ok(repo::outbox::replace_and_notify(&cx.table, old, new, notice.filter(|_| old.status != new.status))
-        .await?
-        .is_some())
+    let has_ended = old.status != new.status;
+    let notice = if has_ended {
+        notify::outbox::new_notice(cx, new.account(), |id| OperatorNotice::of_job(id, new))
+    } else {
+        None
+    };
+    let saved = repo::outbox::replace_and_notify(&cx.table, old, new, notice).await?;
+    Ok(saved.is_some())
 }
 
-pub(crate) async fn start(cx: &Context, job: OperatorJob) -> Result<OperatorJob> {
-    let named = job.accounts.only.as_deref().unwrap_or_default();
-    let found = repo::accounts::get_all(&cx.table, named).await?;
-    if let Some(unknown) = named.iter().find(|id| found.iter().all(|account| account.id != **id)) {
-        return Err(Failure::NoAccount(unknown.clone()));
+async fn get_stored(cx: &Context, id: &Seq) -> Result<Stored<OperatorJob>> {
+    repo::operator_jobs::get(&cx.table, id).await?.ok_or(Failure::NoJob)
+}
+
+/// Refuses a job that names an account which does not exist.
+async fn require_accounts_exist(cx: &Context, job: &OperatorJob) -> Result<()> {
+    let ids = job.accounts.only.as_deref().unwrap_or_default();
+    let accounts = repo::accounts::get_all(&cx.table, ids).await?;
+    match ids.iter().find(|id| accounts.iter().all(|account| account.id != **id)) {
+        Some(unknown) => Err(Failure::NoAccount(unknown.clone())),
+        None => Ok(()),
     }
+}
+
+/// Refuses a job that the previous version could not read, for as long as functions of that version may be running.
+async fn require_readable_during_upgrade(cx: &Context, job: &OperatorJob) -> Result<()> {
     match &job.work {
-        OperatorWork::Replay(all) => upgrade::require_readable_selection(cx, &all.selection).await?,
-        OperatorWork::Recall(Recall {
-            events: RecalledEvents::Range(RecallRange { kind: Some(kind), .. }), ..
-        }) => {
-            upgrade::require_readable_type(cx, kind.as_str()).await?;
+        OperatorWork::Replay(replay) => upgrade::require_readable_selection(cx, &replay.selection).await?,
+        OperatorWork::Recall(recall) => {
+            if let RecalledEvents::Range(RecallRange { kind: Some(kind), .. }) = &recall.events {
+                upgrade::require_readable_type(cx, kind.as_str()).await?;
+            }
         }
-        OperatorWork::Recall(_) => {}
     }
-    match recall::rule_of(cx, &job).filter(|_| !job.dry_run) {
-        Some(rule) => repo::recalls::start(&cx.table, &job, rule).await?,
-        None => _ = cx.table.insert(&job).await?,
-    }
-    tracing::info!(job = job.name(), kind = job.kind(), dry_run = job.dry_run, "a job was started");
-    Ok(job)
+    Ok(())
 }

@@ -21,16 +21,17 @@ use surehook_store::table::item::Stored;
 
 use crate::context::Context;
 use crate::deliver::commit::RowChange;
-use crate::deliver::target::Target;
+use crate::deliver::target::BatchTarget;
 use crate::deliver::transport::{Authorization, Outgoing, Recipient, Transport};
 use crate::hold;
 
+/// An attempt that a batch means to make.
 pub(crate) struct PlannedAttempt {
     pub row: Stored<Delivery>,
     /// How many messages led to the row's message.
     pub hops: u32,
-    /// Its index among the batch's attempts at its subscription.
-    pub place: u64,
+    /// The attempt's index among the batch's attempts for its subscription. A rate limit admits the lowest first.
+    pub index: u64,
     /// The holds and recalls that were in force when the row was read.
     pub restrictions: Arc<Restrictions>,
 }
@@ -38,109 +39,126 @@ pub(crate) struct PlannedAttempt {
 /// A row's next step, which is yet to be stored.
 pub(crate) struct NextStep {
     pub change: RowChange,
-    /// The attempt that led to it, if one did.
-    pub tried: Option<AttemptResult>,
+    /// The attempt that led to the step, if one was made.
+    pub attempt: Option<AttemptResult>,
 }
 
 impl NextStep {
+    /// Returns `None` if `step` does not apply to `row`.
     pub(crate) fn without_attempt(cx: &Context, row: &Stored<Delivery>, step: Step<'_>) -> Option<Self> {
-        Some(Self { change: RowChange::of(cx, row, step)?, tried: None })
+        Some(Self { change: RowChange::of(cx, row, step)?, attempt: None })
     }
 }
 
-/// Returns the row's next step, or `None` if another sender has the row.
+/// Makes the planned attempt, unless something forbids it by now. Returns the row's next step, which is yet to be
+/// stored, or `None` if another sender has claimed the row.
 pub(crate) async fn make(
     mut planned: PlannedAttempt,
     event: Event,
-    target: &Target<'_>,
+    target: &BatchTarget<'_>,
     keyring: &Keyring,
     transport: &dyn Transport,
 ) -> Result<Option<NextStep>> {
-    let Target { cx, subscription, policy, .. } = target;
+    let BatchTarget { cx, subscription, policy, .. } = target;
     if event.is_recalled() {
         return Ok(NextStep::without_attempt(cx, &planned.row, Step::Recall { event: &event, policy }));
     }
+
     let confidential = target.confidential.get_or_init(|| keyring.confidential(subscription)).await;
     let Confidential { credentials, access } = confidential.as_ref().map_err(Clone::clone)?;
     let rendered = render(&event, &payload::data_of(&event)?, &target.format, &cx.settings.brand);
-    // A batch can hold many large events, so each is kept only once.
+    // Drop the stored data, which the rendered payload repeats. A batch can hold many large events.
     let event = Event { data: Vec::new(), ..event };
 
-    // Authorizing comes before the rate limit and the holds are asked, since a token server can take many seconds.
-    let to = Recipient { subscription, access, credentials, timeout: policy.timeout(), cx, keyring };
-    let asked_at = cx.now();
-    let authorizing = Instant::now();
-    let authorization = transport.authorize(&to, asked_at).await?;
-    let spent = authorizing.elapsed();
+    // Authorizing comes before the checks of the rate limit and the holds, since a token server can take many seconds.
+    let recipient = Recipient { subscription, access, credentials, timeout: policy.timeout(), cx, keyring };
+    let authorizing_since = cx.now();
+    let authorization_timer = Instant::now();
+    let authorization = transport.authorize(&recipient, authorizing_since).await?;
+    let authorization_time = authorization_timer.elapsed();
 
     let pace = target.pace().await?;
-    let place = planned.place;
-    let slot_after = |now| pace.and_then(|pace| pace.put_off_until(place, now));
-    if planned.row.is_rescued() && slot_after(cx.now()).is_none() {
+    let index = planned.index;
+    let rate_limited_until = |now| pace.and_then(|pace| pace.put_off_until(index, now));
+    // A rescued row can have two messages. Claiming the row makes the other message void.
+    if planned.row.is_rescued() && rate_limited_until(cx.now()).is_none() {
         let Some(claimed) = target.committer.commit_step(&planned.row, Step::Claim).await? else { return Ok(None) };
         planned.row = claimed;
     }
 
-    // The holds are asked again, since the calls after the plan can take longer than a hold may take to apply.
+    // The holds are checked again, since the calls above can take longer than a new hold may take to apply.
     let restrictions = hold::restrictions::current(cx).await?;
     let now = cx.now();
     let timer = Instant::now();
-    let time_needed = to.timeout.saturating_sub(spent);
-    let instead = step_instead(&planned, &event, target, &restrictions, time_needed, now);
-    let wait_for_slot = slot_after(now).map(|at| Step::WaitForSlot { at, hops: planned.hops });
+    let time_needed = recipient.timeout.saturating_sub(authorization_time);
+    let instead = step_instead_of_attempt(&planned, &event, target, &restrictions, time_needed, now);
+    let wait_for_slot = rate_limited_until(now).map(|at| Step::WaitForSlot { at, hops: planned.hops });
     if let Some(step) = instead.or(wait_for_slot) {
         return Ok(NextStep::without_attempt(cx, &planned.row, step));
     }
 
     let PlannedAttempt { row, hops, .. } = planned;
     let url = subscription.url.clone();
-    // A receiver checks the timestamp against its own clock, so it is never the moved one.
+    // A receiver checks the timestamp against its own clock. So this is the real time, even if a test has moved `cx`'s.
     let signed = rendered.sign(&url, credentials, SystemClock.now().unix_seconds(), now);
-    let started = if matches!(authorization, Authorization::Ready(_)) { now } else { asked_at };
+    let started = match authorization {
+        Authorization::Ready(_) => now,
+        Authorization::Failed(_) => authorizing_since,
+    };
     let sending = async {
         let outcome = match authorization {
             Authorization::Ready(authorization) => {
-                transport.send(&to, Outgoing { payload: signed, authorization, spent }).await?
+                transport
+                    .send(&recipient, Outgoing { payload: signed, authorization, spent: authorization_time })
+                    .await?
             }
             Authorization::Failed(outcome) => outcome,
         };
-        Result::<_>::Ok(AttemptResult { url, started, ended: cx.now(), duration: spent + timer.elapsed(), outcome })
+        let ended = cx.now();
+        let duration = authorization_time + timer.elapsed();
+        Result::<_>::Ok(AttemptResult { url, started, ended, duration, outcome })
     };
-    let (tried, has_entry) = tokio::join!(sending, list_retry(&row, started, target));
-    let tried = tried?;
+    let (result, has_entry) = tokio::join!(sending, store_retry_entry(&row, started, target));
+    let result = result?;
 
     let keeping = Keeping { policy, event_until: event.until };
-    let step = Step::RecordAttempt { attempt: &tried, has_entry, keeping, hops, random: rand::random() };
-    let transition = row.apply(step, tried.ended).expect("an attempt always changes its row");
-    report(cx, &row, &transition.row, &tried);
-    Ok(Some(NextStep { change: RowChange::new(cx, row, transition), tried: Some(tried) }))
+    let step = Step::RecordAttempt { attempt: &result, has_entry, keeping, hops, random: rand::random() };
+    let transition = row.apply(step, result.ended).expect("an attempt always changes its row");
+    count_and_log(cx, &row, &transition.row, &result);
+    Ok(Some(NextStep { change: RowChange::new(cx, row, transition), attempt: Some(result) }))
 }
 
-/// The step to take if the attempt must not start `now` after all.
-fn step_instead<'a>(
-    PlannedAttempt { row, hops, restrictions: earlier, .. }: &PlannedAttempt,
+/// Returns the step to take instead of the attempt, if a hold, a recall or a lack of time forbids starting it `now`.
+fn step_instead_of_attempt<'a>(
+    PlannedAttempt { row, hops, restrictions: restrictions_at_read, .. }: &PlannedAttempt,
     event: &Event,
-    target: &'a Target<'_>,
+    target: &'a BatchTarget<'_>,
     restrictions: &'a Restrictions,
     time_needed: Duration,
     now: Time,
 ) -> Option<Step<'a>> {
     let hops = *hops;
-    if let Some(hold) = hold::restrictions::covering(target.cx, row, &restrictions.holds) {
+    if let Some(hold) = hold::restrictions::covering_hold(target.cx, row, &restrictions.holds) {
         return Some(Step::Park { hold, policy: &target.policy });
     }
-    // The recall's job will cancel the row, unless that job is canceled first. The earlier restrictions count too:
-    // a job that has ended since then has marked the event only after this copy of it was read.
-    if earlier.is_being_recalled(&row.account, event) || restrictions.is_being_recalled(&row.account, event) {
+
+    // The recall's job will cancel the row, unless that job is canceled first. A recall that was running when the row
+    // was read counts even if it has ended since, because it may have changed the event only after `event` was read.
+    let was_being_recalled = restrictions_at_read.is_being_recalled(&row.account, event);
+    if was_being_recalled || restrictions.is_being_recalled(&row.account, event) {
         return Some(Step::PutOff { until: now, hops, random: rand::random() });
     }
+
     // If Lambda stopped the function before the attempt is recorded, the attempt would be made twice.
-    (target.deadline.left() < time_needed + TIME_TO_RECORD).then_some(Step::Reschedule { at: now, hops })
+    if target.deadline.left() < time_needed + TIME_TO_RECORD {
+        return Some(Step::Reschedule { at: now, hops });
+    }
+    None
 }
 
-/// Adds a retry to its subscription's list of attempts by time. True if the attempt got an entry there.
+/// Adds a retry to its subscription's list of attempts by time. Returns whether the attempt got an entry there.
 /// Only Svix's API reads that list, so only the format `svix` pays for it.
-async fn list_retry(row: &Delivery, at: Time, target: &Target<'_>) -> bool {
+async fn store_retry_entry(row: &Delivery, at: Time, target: &BatchTarget<'_>) -> bool {
     if target.format.preset != FormatPreset::Svix {
         return false;
     }
@@ -150,17 +168,17 @@ async fn list_retry(row: &Delivery, at: Time, target: &Target<'_>) -> bool {
 }
 
 /// Counts and logs an attempt. The URL is left out, since its path or query may be a credential.
-fn report(cx: &Context, before: &Delivery, next: &Delivery, tried: &AttemptResult) {
+fn count_and_log(cx: &Context, before: &Delivery, next: &Delivery, result: &AttemptResult) {
     let metrics = &cx.metrics;
     metrics.count("Attempts", 1);
-    metrics.count("AttemptsUnanswered", tried.outcome.status().is_none().into());
-    metrics.time("AttemptTime", tried.duration);
-    metrics.time("AttemptLateness", tried.started.since(before.wake_at().unwrap_or(tried.started)));
+    metrics.count("AttemptsUnanswered", result.outcome.status().is_none().into());
+    metrics.time("AttemptTime", result.duration);
+    metrics.time("AttemptLateness", result.started.since(before.wake_at().unwrap_or(result.started)));
 
     let outcome = match (next.status(), next.next_attempt_at()) {
         (Status::Delivered, _) => "delivered".to_owned(),
         (Status::Failed, _) => "failed".to_owned(),
-        (Status::Pending, Some(at)) => format!("retry in {} s", tried.ended.seconds_until(at)),
+        (Status::Pending, Some(at)) => format!("retry in {} s", result.ended.seconds_until(at)),
         (Status::Pending, None) => "no retry in time".to_owned(),
     };
     tracing::info!(
@@ -170,9 +188,9 @@ fn report(cx: &Context, before: &Delivery, next: &Delivery, tried: &AttemptResul
         delivery = %next.id,
         r#type = %next.kind,
         attempt = next.attempts_made(),
-        status = tried.outcome.status(),
-        ms = tried.duration.as_millis() as u64,
-        error = tried.outcome.error_without_url(),
+        status = result.outcome.status(),
+        ms = result.duration.as_millis() as u64,
+        error = result.outcome.error_without_url(),
         outcome,
         "attempt"
     );

@@ -1,8 +1,9 @@
-//! A batch of wake messages: read what they name, plan each, carry the plans out side by side.
+//! Handles a batch of wake messages: reads their rows, plans for each, and carries out the plans side by side.
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use surehook_core::delivery::Delivery;
@@ -25,32 +26,37 @@ use crate::context::Context;
 use crate::deliver::attempt;
 use crate::deliver::attempt::{NextStep, PlannedAttempt};
 use crate::deliver::commit::{Prepared, RowChange};
-use crate::deliver::record::{Handled, record};
-use crate::deliver::target::Target;
+use crate::deliver::record::{HandledMessage, record};
+use crate::deliver::target::BatchTarget;
 use crate::deliver::transport::Transport;
 use crate::hold;
+
+/// A batch aims to be done this long before Lambda would stop the function.
+const DEADLINE_MARGIN: Duration = seconds(1);
 
 /// What a message calls for.
 #[allow(clippy::large_enum_variant)]
 enum MessageTask {
-    /// Its row has moved on, or is gone.
+    /// The message is stale: its row has moved on, or is gone.
     Nothing,
-    /// The row outlived its subscription.
+    /// The row has outlived its subscription, and is deleted.
     Remove(Stored<Delivery>),
     /// The row is closed, put off or parked, without an attempt.
     Store(RowChange),
     Attempt {
         planned: PlannedAttempt,
-        /// `None` until it has been read. It may then turn out to be gone.
+        /// The row's event: `None` until it has been read, and `Some(Ok(None))` if it turned out to be gone.
         event: Option<Result<Option<Event>>>,
     },
 }
 
 struct PlannedMessage {
     wake: Wake,
+    /// What to do, or the error from reading the message's row.
     task: Result<MessageTask>,
 }
 
+/// What a sender needs to handle wake messages.
 pub struct Sending<'a> {
     pub cx: &'a Context,
     pub keyring: &'a Keyring,
@@ -58,100 +64,127 @@ pub struct Sending<'a> {
 }
 
 impl<'a> Sending<'a> {
-    /// Returns the messages that should come again, because of a fault of ours. An endpoint's failure
-    /// is a result, and no fault. `wakes` must differ from one another.
+    /// Handles `wakes`, which must differ from one another. Returns the messages that should come again because of a
+    /// fault in Surehook. An endpoint's failure is a result, and not a fault.
     pub async fn handle(&self, wakes: &[Wake]) -> Vec<(Wake, Error)> {
-        self.try_handle(wakes)
-            .await
-            .unwrap_or_else(|error| wakes.iter().map(|wake| (wake.clone(), error.clone())).collect())
+        match self.try_handle(wakes).await {
+            Ok(failed) => failed,
+            Err(error) => wakes.iter().map(|wake| (wake.clone(), error.clone())).collect(),
+        }
     }
 
+    /// Returns the messages that failed. An error means that the whole batch failed, before any attempt.
     async fn try_handle(&self, wakes: &[Wake]) -> Result<Vec<(Wake, Error)>> {
-        let (mut messages, mut targets) = (Vec::new(), HashMap::new());
-        let deadline = Deadline::after(LONGEST_INVOCATION - seconds(1));
+        let deadline = Deadline::after(LONGEST_INVOCATION - DEADLINE_MARGIN);
         let reading = repo::woken::read(&self.cx.table, wakes, self.cx.now());
         let (woken, restrictions) = tokio::try_join!(reading, hold::restrictions::current(self.cx))?;
+
+        let mut targets = HashMap::new();
+        let mut messages = Vec::new();
         for (wake, woken) in wakes.iter().zip(woken) {
             let task = woken.map(|woken| self.plan(wake, woken, &restrictions, deadline, &mut targets));
             messages.push(PlannedMessage { wake: wake.clone(), task });
         }
-        self.read_missing_events(&mut messages).await?;
+        self.read_remaining_events(&mut messages).await?;
 
         let handling = messages.into_iter().map(|PlannedMessage { wake, task }| {
             let target = targets.get(&wake.delivery.subscription);
+            // A panic fails only its own message, so that the attempts of the other messages are still recorded.
             let run = AssertUnwindSafe(async move { self.carry_out(task?, target).await }).catch_unwind();
             async move {
-                let next = run.await.unwrap_or_else(|_| Err(Error::new("handle a message", "it caused a panic")));
-                Handled { wake, next }
+                let next_step = run.await.unwrap_or_else(|_| Err(Error::new("handle a message", "it caused a panic")));
+                HandledMessage { wake, next_step }
             }
         });
         Ok(record(self.cx, handling.collect(), deadline).await)
     }
 
+    /// Decides what `wake` calls for. `woken` has the items that were read for it. Adds the row's subscription to
+    /// `targets`, and counts a planned attempt there.
     fn plan(
         &self,
         wake: &Wake,
         woken: Woken,
         restrictions: &Arc<Restrictions>,
         deadline: Deadline,
-        targets: &mut HashMap<Uid, Target<'a>>,
+        targets: &mut HashMap<Uid, BatchTarget<'a>>,
     ) -> MessageTask {
-        let Some(row) = woken.row.filter(|row| row.wake == wake.wake) else { return MessageTask::Nothing };
+        let Some(row) = woken.row else { return MessageTask::Nothing };
+        let has_same_wake_number = row.wake == wake.wake;
+        if !has_same_wake_number {
+            return MessageTask::Nothing;
+        }
         let Some((account, subscription)) = woken.owner else { return MessageTask::Remove(row) };
-        let target = targets.entry(subscription.uid.clone());
-        let target = target.or_insert_with(|| Target::new(self.cx, account, subscription, deadline));
-        let (hops, place) = (wake.hops, target.attempts);
-        let hold = hold::restrictions::covering(self.cx, &row, &restrictions.holds);
-        let occasion = Occasion { now: self.cx.now(), hops, planned_attempts: place, random: rand::random(), hold };
+        let target = targets
+            .entry(subscription.uid.clone())
+            .or_insert_with(|| BatchTarget::new(self.cx, account, subscription, deadline));
+
+        let hops = wake.hops;
+        let index = target.planned_attempts;
+        let hold = hold::restrictions::covering_hold(self.cx, &row, &restrictions.holds);
+        let occasion = Occasion { now: self.cx.now(), hops, planned_attempts: index, random: rand::random(), hold };
         let keeping = Keeping { policy: &target.policy, event_until: target.retentions.end_for(row.event_seq.time()) };
         match row.plan(&target.subscription, keeping, &occasion) {
             None => MessageTask::Nothing,
             Some(Plan::NoAttempt(transition)) => MessageTask::Store(RowChange::new(self.cx, row, *transition)),
             Some(Plan::Attempt) => {
-                target.attempts += 1;
+                target.planned_attempts += 1;
                 MessageTask::Attempt {
-                    planned: PlannedAttempt { row, hops, place, restrictions: restrictions.clone() },
+                    planned: PlannedAttempt { row, hops, index, restrictions: restrictions.clone() },
                     event: woken.event.map(|event| Ok(Some(event))),
                 }
             }
         }
     }
 
-    /// Only a first attempt's event comes with its row.
-    async fn read_missing_events(&self, messages: &mut [PlannedMessage]) -> Result<()> {
-        let (mut rows, mut gaps): (Vec<&Delivery>, _) = (Vec::new(), Vec::new());
+    /// Reads the event of each planned attempt that has none yet. Only a first attempt's event is read with its row.
+    async fn read_remaining_events(&self, messages: &mut [PlannedMessage]) -> Result<()> {
+        let mut rows: Vec<&Delivery> = Vec::new();
+        let mut unread_events = Vec::new();
         for message in messages {
-            if let Ok(MessageTask::Attempt { planned, event: gap @ None }) = &mut message.task {
+            if let Ok(MessageTask::Attempt { planned, event: unread @ None }) = &mut message.task {
                 rows.push(&planned.row);
-                gaps.push(gap);
+                unread_events.push(unread);
             }
         }
+
         let events = repo::events::of_rows_if_stored(&self.cx.table, &rows).await?;
-        gaps.into_iter().zip(events).for_each(|(gap, event)| *gap = Some(event));
+        for (unread, event) in unread_events.into_iter().zip(events) {
+            *unread = Some(event);
+        }
         Ok(())
     }
 
-    /// The row's next step, ready to be stored, if it has one.
-    async fn carry_out(&self, task: MessageTask, target: Option<&Target<'_>>) -> Result<Option<Prepared>> {
+    /// Does `task`. Returns the row's next step, ready to be stored, or `None` if there is nothing to store.
+    async fn carry_out(&self, task: MessageTask, target: Option<&BatchTarget<'_>>) -> Result<Option<Prepared>> {
+        // Only `Nothing` and `Remove` can be without a target.
         let target = || target.expect("planned");
-        let next = match task {
-            MessageTask::Nothing => return Ok(None),
-            MessageTask::Remove(row) => return self.cx.table.delete(&*row).await.map(|()| None),
-            MessageTask::Store(change) => Some(NextStep { change, tried: None }),
+        let next_step = match task {
+            MessageTask::Nothing => None,
+            MessageTask::Remove(row) => {
+                self.cx.table.delete(&*row).await?;
+                None
+            }
+            MessageTask::Store(change) => Some(NextStep { change, attempt: None }),
             MessageTask::Attempt { planned, event } => match event.expect("read")? {
                 Some(event) => attempt::make(planned, event, target(), self.keyring, self.transport).await?,
-                None => {
-                    let step = Step::CloseWithoutEvent { policy: &target().policy };
-                    let missing = || Error::new("read an event", format!("{} is not in the table", planned.row.event));
-                    Some(NextStep::without_attempt(self.cx, &planned.row, step).ok_or_else(missing)?)
-                }
+                None => Some(self.close_without_event(&planned.row, target())?),
             },
         };
-        let Some(NextStep { change, tried }) = next else { return Ok(None) };
-        // Health goes first: if the row went first, a crash could leave a failure clock running for good.
-        if let Some(tried) = &tried {
-            target().update_health(change.row(), tried).await;
+        let Some(NextStep { change, attempt }) = next_step else { return Ok(None) };
+
+        // Health is stored before the row. In the other order, a crash could leave a failure clock running for good.
+        if let Some(attempt) = &attempt {
+            target().update_health(change.row(), attempt).await;
         }
         target().committer.prepare(vec![change]).await.pop().transpose()
+    }
+
+    /// Returns the step that closes a row which was held until its event was gone. For any other row, the lack of its
+    /// event is a fault.
+    fn close_without_event(&self, row: &Stored<Delivery>, target: &BatchTarget<'_>) -> Result<NextStep> {
+        let step = Step::CloseWithoutEvent { policy: &target.policy };
+        NextStep::without_attempt(self.cx, row, step)
+            .ok_or_else(|| Error::new("read an event", format!("{} is not in the table", row.event)))
     }
 }

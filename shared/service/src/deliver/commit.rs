@@ -1,11 +1,11 @@
-//! The one way to store a change of a delivery's row. It carries out the step's [`Effects`], in this order:
+//! The one way to store a change of a delivery's row. It carries out the step's effects, in this order:
 //!
-//! 1. [`Committer::prepare`] writes what must come before the row: its subscription and its archives.
+//! 1. [`Committer::prepare`] writes what must come before the row: the row's subscription and its archives.
 //! 2. [`store`] writes the row, on the step's precondition.
-//! 3. The winner of that write sends the row's next message.
+//! 3. The call that wins that write sends the row's next message.
 //!
-//! A crash between any two of these loses nothing. The subscription then only expects a change that has not come, and
-//! the due index leads the sweeper to a row whose message was not sent.
+//! A crash between any two of these loses nothing. After the first, the subscription merely expects a change that has
+//! not come. After the second, the due index leads the sweeper to the row whose message was not sent.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
@@ -29,19 +29,24 @@ use surehook_store::table::item::Stored;
 use crate::context::Context;
 use crate::{notify, upgrade};
 
-/// A subscription as it was last read or written. Those who share it take turns, so they do not race one another.
+/// The first format whose functions read archives.
+const FORMAT_WITH_ARCHIVES: u64 = 3;
+
+/// A subscription as it was last read or written. The lock keeps the changes of one call from racing one another.
 pub(crate) type SharedSubscription = Arc<tokio::sync::Mutex<Stored<Subscription>>>;
 
-/// What has come of a change: the row as this call stored it, or `None` if another call's write came first.
+/// The result of a change: the row as this call stored it, or `None` if another call's write came first.
 pub(crate) type Committed = Result<Option<Stored<Delivery>>>;
 
-/// A row's next version, with what it is to replace.
+/// A row's next version, with the stored version that it replaces and the effects that go with it.
 pub(crate) struct RowChange {
     replaces: Replaces,
     transition: Transition,
 }
 
+/// What the table has in the place of a changed row.
 enum Replaces {
+    /// This earlier version of the row.
     Row(Box<Stored<Delivery>>),
     /// The row is new.
     Nothing,
@@ -50,41 +55,51 @@ enum Replaces {
 }
 
 impl RowChange {
+    /// Makes the change that replaces `old` as `transition` says. If the delivery thereby fails for good, the
+    /// operator's notice goes into the row's outbox, so that one write stores both.
     pub(crate) fn new(cx: &Context, old: Stored<Delivery>, mut transition: Transition) -> Self {
         if transition.effects.notifies_failure {
             let row = &mut transition.row;
-            row.outbox
-                .extend(notify::outbox::new_notice(cx, Some(&row.account), |id| OperatorNotice::of_failure(id, row)));
+            let notice = notify::outbox::new_notice(cx, Some(&row.account), |id| OperatorNotice::of_failure(id, row));
+            row.outbox.extend(notice);
         }
         Self { replaces: Replaces::Row(Box::new(old)), transition }
     }
 
-    /// `None` if `step` does not apply to `row`.
+    /// Makes the change that takes `step` on `row`. Returns `None` if the step does not apply to the row.
     pub(crate) fn of(cx: &Context, row: &Stored<Delivery>, step: Step<'_>) -> Option<Self> {
         Some(Self::new(cx, row.clone(), row.apply(step, cx.now())?))
     }
 
-    /// Adds `row` to its log, unless it `is_stored` by an earlier try.
-    pub(crate) fn adding(row: Delivery, policy: &Policy, is_stored: bool) -> Self {
-        let replaces = if is_stored { Replaces::Itself } else { Replaces::Nothing };
-        Self { replaces, transition: Transition::adding(row, policy) }
+    /// Makes the change that adds the new `row` to its log.
+    pub(crate) fn adding(row: Delivery, policy: &Policy) -> Self {
+        Self { replaces: Replaces::Nothing, transition: Transition::adding(row, policy) }
     }
 
+    /// Makes the change for a new `row` that an earlier try has stored. It updates the subscription, and not the row.
+    pub(crate) fn already_added(row: Delivery, policy: &Policy) -> Self {
+        Self { replaces: Replaces::Itself, transition: Transition::adding(row, policy) }
+    }
+
+    /// Returns the row as it is to be stored.
     pub(crate) fn row(&self) -> &Delivery {
         &self.transition.row
     }
 }
 
-/// A change whose row may now be written. Only [`Committer::prepare`] makes one.
+/// A change whose row may now be written. Only [`Committer::prepare`] makes this type.
 pub(crate) struct Prepared {
     change: RowChange,
     /// The row with all of its attempts, if the change has moved them to an archive.
     unarchived: Option<Delivery>,
+    /// The row's subscription, if the committer has read it.
     subscription: Option<SharedSubscription>,
 }
 
+/// Stores changes of rows, with their effects.
 pub(crate) struct Committer<'a> {
     cx: &'a Context,
+    /// The subscriptions that have been read so far, so that no change reads its subscription again.
     subscriptions: Mutex<HashMap<Uid, SharedSubscription>>,
     /// When to give up the writes that come before a row's own, if those must leave time for it.
     prepare_by: Option<Deadline>,
@@ -98,19 +113,21 @@ impl<'a> Committer<'a> {
         committer
     }
 
+    /// Makes the writes that come before a row's own give up at `deadline`.
     pub(crate) fn preparing_by(self, deadline: Deadline) -> Self {
         Self { prepare_by: Some(deadline), ..self }
     }
 
-    /// Stores each of `changes`, which may be of several subscriptions. The results are in their order.
+    /// Stores each of `changes`, which may be of several subscriptions. Returns a result for each, in order.
     pub(crate) async fn commit(&self, changes: Vec<RowChange>) -> Vec<Committed> {
         let prepared = self.prepare(changes).await;
         let ready = Vec::from_iter(prepared.iter().flatten());
         let mut stored = store(self.cx, &ready).await.into_iter();
+        // A change that could not be prepared keeps its error. Each other change takes the next result.
         prepared.into_iter().map(|prepared| prepared.and_then(|_| stored.next().expect("a result for each"))).collect()
     }
 
-    /// Takes `step` on one row. `None` if the step does not apply, or another call's write came first.
+    /// Takes `step` on one row. Returns `None` if the step does not apply, or another call's write came first.
     pub(crate) async fn commit_step(&self, row: &Stored<Delivery>, step: Step<'_>) -> Committed {
         let change = RowChange::of(self.cx, row, step);
         self.commit(Vec::from_iter(change)).await.pop().unwrap_or(Ok(None))
@@ -137,6 +154,7 @@ impl<'a> Committer<'a> {
                     None => settled.push(row),
                 }
             }
+
             let mut lost = Vec::new();
             for (row, committed) in changing.into_iter().zip(self.commit(changes).await) {
                 match committed? {
@@ -147,6 +165,7 @@ impl<'a> Committer<'a> {
             if lost.is_empty() {
                 return Ok(settled);
             }
+
             tries.lost().await?;
             let reading = lost.iter().map(|row| self.cx.table.reload(row));
             rows = try_join_all(Vec::from_iter(reading)).await?.into_iter().flatten().collect();
@@ -164,6 +183,8 @@ impl<'a> Committer<'a> {
         changes.into_iter().zip(archived).map(finish).collect()
     }
 
+    /// Adjusts a change to how the writes before it went. Fails if its step cannot do without a write that failed.
+    ///
     /// `archived` is the row to store if its attempts have moved to an archive.
     /// `failure` is why the change's subscription could not be written, if it could not.
     fn finish_preparing(
@@ -183,7 +204,7 @@ impl<'a> Committer<'a> {
         Ok(Prepared { change: RowChange { replaces, transition }, unarchived, subscription })
     }
 
-    /// The subscription with this uid, if it is known.
+    /// Returns the subscription with this uid, if the committer has read it or was given it.
     pub(crate) fn subscription(&self, uid: &Uid) -> Option<SharedSubscription> {
         self.subscriptions.lock().expect("never poisoned").get(uid).cloned()
     }
@@ -195,7 +216,8 @@ impl<'a> Committer<'a> {
         }
     }
 
-    /// Returns the error for each subscription that could not be written. One that has been deleted needs no write.
+    /// Writes to each subscription what `changes` need of it, such as a wider gap or a booked trim.
+    /// Returns the error for each subscription that could not be written. A deleted subscription needs no write.
     async fn update_subscriptions(&self, changes: &[RowChange]) -> HashMap<Uid, Error> {
         let mut by_subscription = BTreeMap::<&Uid, Vec<&Transition>>::new();
         for transition in changes.iter().map(|change| &change.transition) {
@@ -203,29 +225,34 @@ impl<'a> Committer<'a> {
                 by_subscription.entry(&transition.row.id.subscription).or_default().push(transition);
             }
         }
+
         let unknown = by_subscription.iter().filter(|(uid, _)| self.subscription(uid).is_none());
         let rows = Vec::from_iter(unknown.map(|(_, transitions)| &transitions[0].row));
-        let read = repo::subscriptions::of_rows(&self.cx.table, &rows).await.map(|found| self.remember(&found));
+        let read_result = repo::subscriptions::of_rows(&self.cx.table, &rows).await.map(|found| self.remember(&found));
 
         let mut updating = Vec::new();
         for (uid, transitions) in by_subscription {
-            let read = read.clone();
+            let read_result = read_result.clone();
             updating.push(async move {
                 let now = self.cx.now();
                 let prepare = |subscription: &mut Subscription| {
-                    transitions.iter().for_each(|transition| subscription.prepare_for(transition, now));
+                    for transition in &transitions {
+                        subscription.prepare_for(transition, now);
+                    }
                 };
                 let updated = match self.subscription(uid) {
-                    Some(shared) => self.in_time(change_subscription(self.cx, &shared, prepare)).await,
-                    None => read,
+                    Some(shared) => self.within_deadline(change_subscription(self.cx, &shared, prepare)).await,
+                    // Either the subscription is deleted, which is no error, or reading it failed.
+                    None => read_result,
                 };
-                Some((uid.clone(), updated.err()?))
+                updated.err().map(|error| (uid.clone(), error))
             });
         }
         join_all(updating).await.into_iter().flatten().collect()
     }
 
-    /// For each of `changes`: the row to store in its place, if its attempts have moved to an archive.
+    /// Writes the archives that `changes` call for. Returns for each change the row to store instead of the change's
+    /// own, if the row's attempts have moved to an archive.
     async fn update_archives(&self, changes: &[RowChange]) -> Vec<Result<Option<Delivery>>> {
         let mut updating = Vec::new();
         for Transition { row, effects } in changes.iter().map(|change| &change.transition) {
@@ -235,28 +262,31 @@ impl<'a> Committer<'a> {
                 }
                 let Some(stored_until) = effects.archives_until else { return Ok(None) };
                 // Without an archive, the attempts stay on the row. They must be recorded either way.
-                let archived = self.in_time(self.archive(row, stored_until)).await;
+                let archived = self.within_deadline(self.archive(row, stored_until)).await;
                 Ok(archived.inspect_err(|error| tracing::warn!(%error, "attempts stay on their row")).unwrap_or(None))
             });
         }
         join_all(updating).await
     }
 
+    /// Stores the attempts of `row` in an archive, and returns the row without them.
+    /// Returns `None` while functions that cannot read an archive may be running.
     async fn archive(&self, row: &Delivery, stored_until: Time) -> Result<Option<Delivery>> {
-        if !upgrade::all_know_format(self.cx, 3).await? {
+        if !upgrade::all_know_format(self.cx, FORMAT_WITH_ARCHIVES).await? {
             return Ok(None);
         }
         repo::archives::store(&self.cx.table, row, stored_until).await.map(Some)
     }
 
-    /// Gives `write` up if it would take the time that the row's own write needs.
-    pub(crate) async fn in_time<T>(&self, write: impl Future<Output = Result<T>>) -> Result<T> {
+    /// Awaits `write`, but fails if that would use up the time that the row's own write needs.
+    pub(crate) async fn within_deadline<T>(&self, write: impl Future<Output = Result<T>>) -> Result<T> {
         let Some(deadline) = self.prepare_by else { return write.await };
         let limit: Duration = deadline.left().min(self.cx.table.call_deadline().left());
         tokio::time::timeout(limit, write).await.map_err(Error::during("prepare a delivery's next step"))?
     }
 }
 
+/// Stores `change` to a subscription, and keeps the stored version for the next change.
 async fn change_subscription(
     cx: &Context,
     shared: &SharedSubscription,
@@ -269,17 +299,18 @@ async fn change_subscription(
     Ok(())
 }
 
-/// Writes the rows of `prepared` in few requests, and then does what follows from each write.
+/// Writes the rows of `prepared` in few requests, sends their next messages, and does what else follows from each
+/// write. Returns a result for each change, in order.
 pub(crate) async fn store(cx: &Context, prepared: &[&Prepared]) -> Vec<Committed> {
-    let mut written =
-        repo::deliveries::save(&cx.table, &Vec::from_iter(prepared.iter().filter_map(|one| one.write()))).await;
-    written.reverse();
+    let writes = Vec::from_iter(prepared.iter().filter_map(|change| change.row_write()));
+    let mut write_results = repo::deliveries::save(&cx.table, &writes).await.into_iter();
+
     let mut results = Vec::new();
     let mut to_wake = Vec::new();
     for Prepared { change, .. } in prepared {
         let result = match change.replaces {
             Replaces::Itself => Ok(None),
-            Replaces::Row(_) | Replaces::Nothing => written.pop().expect("a result for each write"),
+            Replaces::Row(_) | Replaces::Nothing => write_results.next().expect("a result for each write"),
         };
         if let (Ok(Some(_)), Some(hops)) = (&result, change.transition.effects.message_hops) {
             to_wake.push((change.row(), hops));
@@ -289,9 +320,9 @@ pub(crate) async fn store(cx: &Context, prepared: &[&Prepared]) -> Vec<Committed
     // A failure here is only logged. The due index leads the sweeper to the rows, and it rescues them.
     cx.queues.wake(&to_wake, cx.now()).await;
 
-    for (one, result) in prepared.iter().zip(&mut results) {
+    for (change, result) in prepared.iter().zip(&mut results) {
         if let Ok(stored) = result
-            && let Err(error) = one.follow_up(cx, stored.is_some()).await
+            && let Err(error) = change.follow_up(cx, stored.is_some()).await
         {
             *result = Err(error);
         }
@@ -304,7 +335,8 @@ impl Prepared {
         self.change.row()
     }
 
-    fn write(&self) -> Option<RowWrite<'_>> {
+    /// Returns the write of the row, or `None` if an earlier try has stored the row.
+    fn row_write(&self) -> Option<RowWrite<'_>> {
         let old = match &self.change.replaces {
             Replaces::Row(row) => Some(&**row),
             Replaces::Nothing => None,
@@ -313,12 +345,16 @@ impl Prepared {
         Some(RowWrite { old, new: self.row(), precondition: self.change.transition.effects.precondition })
     }
 
+    /// Makes the writes that come after the row's own. `has_won` says whether this call stored the row.
     async fn follow_up(&self, cx: &Context, has_won: bool) -> Result<()> {
         let Transition { row, effects } = &self.change.transition;
-        // A trim, a cancel or a recall may have closed the row while its attempt was under way.
+        // A trim, a cancel or a recall may have closed the row while its attempt was under way. The attempt is
+        // then added to the closed row.
         if effects.priority == Priority::MustRecord && !has_won {
             return repo::deliveries::add_attempt_to_closed(&cx.table, self.unarchived.as_ref().unwrap_or(row)).await;
         }
+
+        // A new row that is stored late may lie where the trim has stopped looking, so the log must be counted again.
         let is_new = !matches!(self.change.replaces, Replaces::Row(_));
         if let Some(subscription) = &self.subscription
             && is_new

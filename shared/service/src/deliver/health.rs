@@ -1,4 +1,6 @@
-//! Tells a subscription what an attempt means for its health: its failure clock, and whether it should rest.
+//! Stores on a subscription what an attempt means for its health: its failure clock, and whether it should rest.
+
+use std::time::Duration;
 
 use surehook_core::delivery::Delivery;
 use surehook_core::delivery::attempt::{AttemptResult, Outcome, Verdict};
@@ -10,82 +12,106 @@ use surehook_store::error::Result;
 use surehook_store::repo;
 
 use crate::cache::Cache;
-use crate::deliver::target::Target;
+use crate::deliver::target::BatchTarget;
 use crate::notify;
 
-/// When this instance last noted that a subscription's late deliveries are getting through.
+const MAX_REMEMBERED_NOTES: usize = 1000;
+/// An instance writes a subscription's note of progress about this often, at most.
+const NOTE_INTERVAL: Duration = seconds(2);
+
+/// For each subscription: the time in the note of progress that this instance last wrote.
 struct NotedProgress(Cache<Uid, Time>);
 
 impl Default for NotedProgress {
     fn default() -> Self {
-        Self(Cache::new(1000, seconds(2)))
+        Self(Cache::new(MAX_REMEMBERED_NOTES, NOTE_INTERVAL))
     }
 }
 
-impl Target<'_> {
+impl BatchTarget<'_> {
+    /// Updates the subscription's health after `attempt`. `row` is the row as the attempt leaves it.
+    ///
     /// A failure is only logged, since an attempt that was made must be recorded, or it would be made again.
-    pub(crate) async fn update_health(&self, row: &Delivery, tried: &AttemptResult) {
-        if let Err(error) = self.committer.in_time(self.try_update_health(row, tried)).await {
+    pub(crate) async fn update_health(&self, row: &Delivery, attempt: &AttemptResult) {
+        if let Err(error) = self.committer.within_deadline(self.try_update_health(row, attempt)).await {
             let Subscription { account, id: subscription, .. } = &self.subscription;
             tracing::error!(%account, %subscription, %error, "a subscription's health is out of date");
             self.cx.metrics.count("Faults", 1);
         }
     }
 
-    async fn try_update_health(&self, row: &Delivery, tried: &AttemptResult) -> Result<()> {
-        let Self { cx, policy, .. } = self;
-        if tried.verdict() == Verdict::Delivered {
-            *self.delivered_at.lock().expect("never poisoned") = tried.ended;
+    async fn try_update_health(&self, row: &Delivery, attempt: &AttemptResult) -> Result<()> {
+        if attempt.verdict() == Verdict::Delivered {
+            *self.last_delivered_at.lock().expect("never poisoned") = attempt.ended;
         }
-        let others_got_through = tried.verdict() == Verdict::TimedOut && self.got_through_since(tried).await?;
-        let mut is_newly_failing = false;
-        let change = |subscription: &mut Subscription| {
-            let before = subscription.failing.clone();
-            subscription.observe(row, tried, policy);
-            subscription.rest_if_hanging(tried, others_got_through);
-            // The clock is written once a minute, so this counts subscriptions and not attempts.
-            let written = subscription.failing.as_ref().filter(|_| subscription.failing != before);
-            is_newly_failing = written.is_some_and(|failing| failing.is_new(tried.ended));
-            // Widening the gap in the same write spares the commit a write of its own.
-            gap::widen_for(subscription, row, written.is_some(), tried.ended);
-        };
-        let shared = self.committer.subscription(&self.subscription.uid).expect("is known from the start");
-        let mut latest = shared.lock().await;
-        if let Some(changed) = notify::outbox::change_health(cx, &latest, policy, change).await? {
-            *latest = changed;
-        }
-        drop(latest);
-        let silence = match tried.outcome {
+        // A time-out makes the subscription rest, unless another attempt got through meanwhile.
+        let others_got_through = attempt.verdict() == Verdict::TimedOut && self.any_delivered_during(attempt).await?;
+        let is_newly_failing = self.store_health(row, attempt, others_got_through).await?;
+
+        // The metric rises only when nearly no endpoint answers, which suggests that Surehook's own network is down.
+        let silence = match attempt.outcome {
             Outcome::Answered { .. } | Outcome::Redirected { .. } => -1,
             Outcome::TimedOut(_) | Outcome::Unreachable(_) => is_newly_failing.into(),
-            // Many customers share a few token servers, so the outage of one would look like ours.
+            // Many customers share a few token servers, so one token server's outage would look like Surehook's.
             Outcome::NoToken { .. } => 0,
         };
-        cx.metrics.add("Silence", silence);
+        self.cx.metrics.add("Silence", silence);
+
         self.note_if_delivered_late(row).await
     }
 
-    /// A late delivery's row can be anywhere in the log, so a sender that looks for recent successes would miss it.
+    /// Stores the subscription's failure clock and rest, if `attempt` changes them.
+    /// Returns whether this wrote a failure clock that started only recently.
+    async fn store_health(&self, row: &Delivery, attempt: &AttemptResult, others_got_through: bool) -> Result<bool> {
+        let mut is_newly_failing = false;
+        let change = |subscription: &mut Subscription| {
+            let clock_before = subscription.failing.clone();
+            subscription.observe(row, attempt, &self.policy);
+            subscription.rest_if_hanging(attempt, others_got_through);
+
+            // The clock is written at most once a minute, so the result counts subscriptions and not attempts.
+            let written_clock = subscription.failing.as_ref().filter(|clock| Some(*clock) != clock_before.as_ref());
+            is_newly_failing = written_clock.is_some_and(|clock| clock.is_new(attempt.ended));
+            // Widening the gap in the same write spares the commit a write of its own.
+            gap::widen_for(subscription, row, written_clock.is_some(), attempt.ended);
+        };
+
+        let shared = self.committer.subscription(&self.subscription.uid).expect("is known from the start");
+        let mut latest = shared.lock().await;
+        if let Some(changed) = notify::outbox::change_health(self.cx, &latest, &self.policy, change).await? {
+            *latest = changed;
+        }
+        Ok(is_newly_failing)
+    }
+
+    /// Stores a *note of progress* if `row` was delivered long after it was created.
+    ///
+    /// A sender looks for recent successes in the newest rows of the log. A late delivery's row can be anywhere in the
+    /// log, so only the note shows that success.
     async fn note_if_delivered_late(&self, row: &Delivery) -> Result<()> {
         let Some(delivered_at) = row.delivered_at().filter(|at| *at > row.created_at() + PROMPT_DELIVERY) else {
             return Ok(());
         };
+
         let now = self.cx.now();
         let noted = &self.cx.caches.of::<NotedProgress>().0;
-        // Under a very short time-out, even a recent note can be too old to keep the subscription from resting.
-        if noted.get(&row.id.subscription, now).is_some_and(|at| delivered_at < at + self.policy.timeout() / 2) {
+        // Under a very short time-out, even a cached note can be too old to keep the subscription from resting.
+        let has_recent_note =
+            noted.get(&row.id.subscription, now).is_some_and(|at| delivered_at < at + self.policy.timeout() / 2);
+        if has_recent_note {
             return Ok(());
         }
         noted.insert(row.id.subscription.clone(), delivered_at, now);
         repo::progress::note(&self.cx.table, row, delivered_at).await
     }
 
-    async fn got_through_since(&self, tried: &AttemptResult) -> Result<bool> {
-        if *self.delivered_at.lock().expect("never poisoned") >= tried.started {
+    /// Whether any attempt for the subscription, in this batch or another, was delivered since `attempt` started.
+    async fn any_delivered_during(&self, attempt: &AttemptResult) -> Result<bool> {
+        if *self.last_delivered_at.lock().expect("never poisoned") >= attempt.started {
             return Ok(true);
         }
-        // A batch's attempts start together, so one look serves them all.
-        let look = || repo::progress::delivered_since(&self.cx.table, &self.subscription, tried.started);
-        self.others_got_through.get_or_init(look).await.clone()
+        // A batch's attempts start together, so one read serves them all.
+        let read = || repo::progress::delivered_since(&self.cx.table, &self.subscription, attempt.started);
+        self.others_got_through.get_or_init(read).await.clone()
     }
 }

@@ -9,35 +9,45 @@ use crate::caller::Caller;
 use crate::deliver::commit::Committer;
 use crate::failure::{Failure, Result};
 
-/// `row` is as the log shows it.
+/// Makes a waiting delivery due now, and returns it. `row` is the delivery as the log shows it.
 pub async fn retry(caller: &Caller, subscription: &Stored<Subscription>, row: &Delivery) -> Result<Delivery> {
     if row.waiting().is_some() && !row.can_be_retried_now(caller.cx.now()) {
         return Ok(row.clone());
     }
-    let stored = read_waiting(caller, row).await?;
-    stored.waiting().ok_or_else(|| Failure::DeliveryFinished(row.id.clone()))?;
+
+    let stored = read_stored(caller, row).await?;
+    if stored.waiting().is_none() {
+        return Err(Failure::DeliveryFinished(row.id.clone()));
+    }
+
     let committer = Committer::new(&caller.cx, std::slice::from_ref(subscription));
     let retried = committer.commit_step(&stored, Step::RetryNow { policy: &caller.policy }).await?;
     Ok(retried.unwrap_or(stored).into_inner())
 }
 
-/// `row` is as the log shows it. Canceling it twice is no error.
+/// Cancels a waiting delivery, and returns it. `row` is the delivery as the log shows it. Canceling twice is no error.
 pub async fn cancel(caller: &Caller, subscription: &Stored<Subscription>, row: &Delivery) -> Result<Delivery> {
     if row.is_canceled() {
         return Ok(row.clone());
     }
-    let keeping =
-        Keeping { policy: &caller.policy, event_until: caller.account.retentions.end_for(row.event_seq.time()) };
+
+    let event_until = caller.account.retentions.end_for(row.event_seq.time());
+    let keeping = Keeping { policy: &caller.policy, event_until };
     let committer = Committer::new(&caller.cx, std::slice::from_ref(subscription));
-    let stored = vec![read_waiting(caller, row).await?];
+    let stored = vec![read_stored(caller, row).await?];
     let after = committer.commit_until_won(stored, &|_| Some(Step::Cancel { keeping })).await?.pop();
+
     let canceled = after.map(Stored::into_inner).filter(Delivery::is_canceled);
     canceled.ok_or_else(|| Failure::DeliveryFinished(row.id.clone()))
 }
 
-/// Reads the stored row, unless the log shows it as finished.
-async fn read_waiting(caller: &Caller, shown: &Delivery) -> Result<Stored<Delivery>> {
+/// Reads the stored row of `shown`. Fails if the row is gone, or if the log shows it as finished.
+///
+/// The log can show a row as finished that is still stored as waiting, such as after its subscription was turned off.
+async fn read_stored(caller: &Caller, shown: &Delivery) -> Result<Stored<Delivery>> {
     let finished = || Failure::DeliveryFinished(shown.id.clone());
-    shown.waiting().ok_or_else(finished)?;
+    if shown.waiting().is_none() {
+        return Err(finished());
+    }
     caller.cx.table.reload(shown).await?.ok_or_else(finished)
 }

@@ -1,4 +1,4 @@
-//! Stores the steps that a batch leads to and sends their messages, in few calls.
+//! Stores the steps that a batch's messages lead to, and sends the rows' next messages, in few requests.
 
 use std::time::Duration;
 
@@ -13,40 +13,43 @@ use crate::context::Context;
 use crate::deliver::commit;
 use crate::deliver::commit::Prepared;
 
-/// The longest that a step waits for others to share its calls, so that a hanging endpoint holds none up.
+/// The longest that a step waits for others to share its requests. So a hanging endpoint delays no other step.
 const LINGER: Duration = Duration::from_millis(50);
 
-/// What came of one message.
-pub(crate) struct Handled {
+/// The result of handling one message.
+pub(crate) struct HandledMessage {
     pub wake: Wake,
     /// The row's next step, if there is one to store.
-    pub next: Result<Option<Prepared>>,
+    pub next_step: Result<Option<Prepared>>,
 }
 
-/// Stores each step soon after it is ready. Returns the messages that failed.
+/// Drives the futures in `handling`, and stores each step soon after it is ready. Returns the messages that failed.
 ///
 /// An attempt that is not recorded is made again. So a throttled write is tried until the invocation's `deadline`.
 pub(crate) async fn record(
     cx: &Context,
-    handling: FuturesUnordered<impl Future<Output = Handled>>,
+    handling: FuturesUnordered<impl Future<Output = HandledMessage>>,
     deadline: Deadline,
 ) -> Vec<(Wake, Error)> {
-    let all = handling.len().max(1);
+    let batch_size = handling.len().max(1);
     let cx = &Context { table: cx.table.until(deadline), ..cx.clone() };
-    let groups = tokio_stream::StreamExt::chunks_timeout(handling, all, LINGER);
-    groups.map(|group| record_group(cx, group)).buffer_unordered(all).concat().await
+    let groups = tokio_stream::StreamExt::chunks_timeout(handling, batch_size, LINGER);
+    groups.map(|group| record_group(cx, group)).buffer_unordered(batch_size).concat().await
 }
 
-async fn record_group(cx: &Context, group: Vec<Handled>) -> Vec<(Wake, Error)> {
+/// Stores the steps of `group` together, and counts the finished deliveries. Returns the messages that failed.
+async fn record_group(cx: &Context, group: Vec<HandledMessage>) -> Vec<(Wake, Error)> {
     let mut steps = Vec::new();
     let mut failed = Vec::new();
-    for Handled { wake, next } in group {
-        match next {
-            Ok(next) => steps.extend(next.map(|next| (wake, next))),
+    for HandledMessage { wake, next_step } in group {
+        match next_step {
+            Ok(Some(step)) => steps.push((wake, step)),
+            Ok(None) => {}
             Err(error) => failed.push((wake, error)),
         }
     }
-    let results = commit::store(cx, &Vec::from_iter(steps.iter().map(|(_, next)| next))).await;
+
+    let results = commit::store(cx, &Vec::from_iter(steps.iter().map(|(_, step)| step))).await;
     for ((wake, _), result) in steps.into_iter().zip(results) {
         match result.map(|stored| stored.map(|row| row.status())) {
             Ok(Some(Status::Delivered)) => cx.metrics.count("Delivered", 1),

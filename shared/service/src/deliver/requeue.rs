@@ -6,5 +6,7 @@ use crate::context::Context;
 
 /// Sends a message for each of `rows` that expects one. The local queue needs that after a restart.
 pub async fn rows(cx: &Context, rows: &[Delivery]) {
-    cx.queues.wake(&Vec::from_iter(rows.iter().map(|row| (row, 0))), cx.now()).await;
+    let hops = 0;
+    let to_wake = Vec::from_iter(rows.iter().map(|row| (row, hops)));
+    cx.queues.wake(&to_wake, cx.now()).await;
 }

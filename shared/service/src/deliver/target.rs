@@ -1,4 +1,4 @@
-//! A subscription as one batch knows it. The batch's messages share this, so as not to race one another.
+//! A subscription as one batch of wake messages knows it.
 
 use std::sync::Mutex;
 
@@ -19,29 +19,34 @@ use tokio::sync::OnceCell;
 use crate::context::Context;
 use crate::deliver::commit::Committer;
 
-pub(crate) struct Target<'a> {
+/// What a batch's messages for one subscription share, so that they neither repeat work nor race one another.
+pub(crate) struct BatchTarget<'a> {
     pub cx: &'a Context,
     /// The end of the invocation.
     pub deadline: Deadline,
     pub policy: Policy,
+    /// The payload format: the subscription's own, or else the one that it inherits.
     pub format: Format,
     pub retentions: Retentions,
-    /// As read at the start of the batch, and with its account's rate limit if it has none. It is never stored.
+    /// The subscription as read at the start of the batch, with its account's rate limit if it has none of its own.
+    /// This copy is never stored.
     pub subscription: Subscription,
-    /// How many the batch means to make.
-    pub attempts: u64,
+    /// How many attempts the batch means to make for the subscription.
+    pub planned_attempts: u64,
+    /// The rate limit's answer for those attempts, once one of them has asked.
     pub pace: OnceCell<Result<Pace>>,
+    /// The subscription's decrypted secrets, once an attempt has needed them.
     pub confidential: OnceCell<Result<Confidential>>,
     /// When an attempt of this batch was last delivered.
-    pub delivered_at: Mutex<Time>,
-    /// Whether an attempt of another batch was delivered meanwhile. Only a time-out asks.
+    pub last_delivered_at: Mutex<Time>,
+    /// Whether an attempt of another batch was delivered meanwhile. It is read only after a time-out.
     pub others_got_through: OnceCell<Result<bool>>,
     pub committer: Committer<'a>,
 }
 
-impl<'a> Target<'a> {
+impl<'a> BatchTarget<'a> {
     pub(crate) fn new(cx: &'a Context, account: Account, stored: Stored<Subscription>, deadline: Deadline) -> Self {
-        // What comes between an attempt and its record must leave time for the record.
+        // The writes between an attempt and the write of its row must leave time for the row.
         let prepare_by = Deadline::after(deadline.left().saturating_sub(TIME_TO_RECORD / 2));
         Self {
             cx,
@@ -50,10 +55,10 @@ impl<'a> Target<'a> {
             format: stored.format_or(cx.format(&account)).clone(),
             retentions: account.retentions,
             subscription: Subscription { rate_limit: stored.rate_limit.or(account.rate_limit), ..(*stored).clone() },
-            attempts: 0,
+            planned_attempts: 0,
             pace: OnceCell::new(),
             confidential: OnceCell::new(),
-            delivered_at: Mutex::new(Time::MIN),
+            last_delivered_at: Mutex::new(Time::MIN),
             others_got_through: OnceCell::new(),
             committer: Committer::new(cx, &[stored]).preparing_by(prepare_by),
         }

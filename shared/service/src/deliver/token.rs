@@ -1,4 +1,7 @@
-//! Finding a subscription's OAuth2 token in the table, or the turn to ask for one.
+//! Shares a subscription's OAuth2 token among all senders, through one item in the table.
+//!
+//! If that item has no usable token, one sender takes a *lease* on the item and asks the token server. The other
+//! senders wait, and then use the token or the failure that it stores.
 
 use std::time::{Duration, Instant};
 
@@ -12,19 +15,22 @@ use surehook_store::table::item::Stored;
 
 use crate::deliver::transport::Recipient;
 
-/// What the sender with the lease has, past its time-out, to store the answer.
+/// How long the sender with the lease has to store the token server's answer, after the request's time-out.
 const TIME_TO_STORE: Duration = seconds(2);
+/// A waiting sender reads the token again after a pause, which doubles from this up to [`LONGEST_PAUSE`].
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);
 
+/// The result of looking for a subscription's token in the table.
 pub enum Lookup {
     Found(TokenInUse),
-    /// Another sender has just asked in vain.
+    /// Another sender has just asked the token server, and got no token.
     Failed(NoToken),
-    /// This sender must ask, and then call [`Recipient::share_token`] or [`Recipient::share_failure`].
+    /// This sender has the lease, and so is the one to ask the token server. The other senders wait for its answer.
     Leased(Stored<SharedToken>),
 }
 
+/// A decrypted token, with the stored item that it belongs to.
 #[derive(Clone)]
 pub struct TokenInUse {
     /// The value of the header `Authorization`.
@@ -33,29 +39,34 @@ pub struct TokenInUse {
 }
 
 impl Recipient<'_> {
-    /// It waits while another sender has the lease. If that one has died, this is a fault of ours, which costs the
-    /// delivery no attempt. `timeout` is how long a token server may take.
+    /// Returns the shared token, or else takes the lease to ask for one. `timeout` is how long a token server may take.
+    ///
+    /// This waits while another sender has the lease. If that sender has died, the result is an error. That is a fault
+    /// in Surehook, and costs the delivery no attempt.
     pub async fn look_up_token(&self, timeout: Duration) -> Result<Lookup> {
         let table = &self.cx.table;
-        let began = Instant::now();
-        let mut answers_at_first = None;
+        let timer = Instant::now();
+        let mut first_seen_answers = None;
         let mut pause = FIRST_PAUSE;
-        while began.elapsed() < timeout + TIME_TO_STORE {
+        while timer.elapsed() < timeout + TIME_TO_STORE {
             let stored = repo::tokens::get(table, self.subscription).await?;
             let shared = stored.as_deref().cloned().unwrap_or_else(|| SharedToken::new(self.subscription));
             let now = self.cx.now();
-            // What was waited for counts even if it is a failure, or a token with no time to live.
-            let is_awaited = shared.answers != *answers_at_first.get_or_insert(shared.answers);
-            if is_awaited && let Some(failure) = &shared.failure {
+
+            // An answer that came during this wait is used even if it is a failure, or a token with no time to live.
+            let answers_at_start = *first_seen_answers.get_or_insert(shared.answers);
+            let is_new_answer = shared.answers != answers_at_start;
+            if is_new_answer && let Some(failure) = &shared.failure {
                 return Ok(Lookup::Failed(failure.clone()));
             }
-            if (is_awaited || shared.is_good(now))
+            if (is_new_answer || shared.is_good(now))
                 && let Some(stored) = &stored
-                && let Some(token) = self.open_token(stored).await
+                && let Some(token) = self.decrypt_token(stored).await
             {
                 return Ok(Lookup::Found(token));
             }
-            let has_time_to_ask = began.elapsed() < timeout / 2;
+
+            let has_time_to_ask = timer.elapsed() < timeout / 2;
             if has_time_to_ask && !shared.is_leased(now) {
                 let leased = shared.leased(now + timeout + TIME_TO_STORE);
                 let won = match &stored {
@@ -66,23 +77,26 @@ impl Recipient<'_> {
                     return Ok(Lookup::Leased(lease));
                 }
             }
+
             tokio::time::sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
         Err(Error::new("get an OAuth2 token", "the sender that was asking for one stored no answer"))
     }
 
+    /// Stores `token`, encrypted, for all senders, which ends the lease.
     pub async fn share_token(&self, lease: Stored<SharedToken>, token: Token, login: Login) -> Result<TokenInUse> {
         let sealed = self.keyring.seal_token(self.subscription, self.access, &token.authorization).await?;
         let shared = self.change_token(lease, |shared| shared.note_token(&token, sealed.clone(), login)).await;
         Ok(TokenInUse { authorization: token.authorization, shared })
     }
 
+    /// Stores for the waiting senders that the token server gave no token, which ends the lease.
     pub async fn share_failure(&self, lease: Stored<SharedToken>, failure: &NoToken) {
         self.change_token(lease, |shared| shared.note_failure(failure.clone())).await;
     }
 
-    /// Tells all senders that the endpoint answered `token` with `status`. A token that was fetched since stays.
+    /// Stores for all senders that the endpoint refused `token` with `status`. A newer token is left as it is.
     pub async fn share_refusal(&self, token: &mut TokenInUse, status: u16, has_worked: bool) {
         let sealed = token.shared.token.clone();
         let note = |shared: &mut SharedToken| {
@@ -96,12 +110,15 @@ impl Recipient<'_> {
         }
     }
 
-    /// `None` also for a token that was sealed for an earlier `auth`, or under a key that has been dropped.
-    async fn open_token(&self, shared: &Stored<SharedToken>) -> Option<TokenInUse> {
+    /// Decrypts the shared token. Returns `None` if there is no token, or if it was encrypted for an earlier `auth` or
+    /// under a key that has been dropped.
+    async fn decrypt_token(&self, shared: &Stored<SharedToken>) -> Option<TokenInUse> {
         let authorization = self.keyring.token(self.subscription, self.access, shared.token.as_ref()?).await.ok()?;
         Some(TokenInUse { authorization, shared: shared.clone() })
     }
 
+    /// Stores `change` to the shared token, and returns the stored item, or `old` if nothing was stored.
+    ///
     /// A failure is only logged, since the attempt must go on and be recorded.
     async fn change_token(
         &self,

@@ -1,4 +1,4 @@
-//! How a payload reaches its destination. The sender function implements this for each kind of [`Destination`].
+//! How a payload reaches its destination. The sender function implements [`Transport`], and does the HTTP.
 
 use std::time::Duration;
 
@@ -14,19 +14,24 @@ use surehook_store::keyring::Keyring;
 
 use crate::context::Context;
 
-/// Whom an attempt goes to, and what lets it in. What comes of `access` may serve no other subscription.
+/// The subscription that an attempt goes to, with the secrets that the attempt needs.
 pub struct Recipient<'a> {
     pub subscription: &'a Subscription,
+    /// How to authenticate to the endpoint. No token or connection that is made from this may serve another
+    /// subscription.
     pub access: &'a Access,
-    /// The log must not show these, should the endpoint's answer repeat them.
+    /// The secrets that sign the payload or go into its headers. The log must not show them, even if the endpoint's
+    /// answer repeats them.
     pub credentials: &'a Credentials,
-    /// For the whole attempt, with its authorization.
+    /// The time-out for the whole attempt, including its authorization.
     pub timeout: Duration,
-    /// These two are for the OAuth2 token that senders share.
+    /// For reading and writing the OAuth2 token that senders share.
     pub cx: &'a Context,
+    /// For encrypting and decrypting the shared OAuth2 token.
     pub keyring: &'a Keyring,
 }
 
+/// The result of getting an attempt's authorization.
 pub enum Authorization {
     /// The value of the header `Authorization`, if one is needed.
     Ready(Option<String>),
@@ -37,16 +42,20 @@ pub enum Authorization {
 /// What one attempt sends.
 pub struct Outgoing {
     pub payload: SignedPayload,
+    /// The value of the header `Authorization`, if one is needed.
     pub authorization: Option<String>,
     /// How much of the time-out went into getting the authorization.
     pub spent: Duration,
 }
 
-/// A destination's failure is an [`Outcome`]. An error is a fault of ours, and means that no attempt was made.
+/// Sends attempts.
+///
+/// A destination's failure is an [`Outcome`]. An error is a fault in Surehook, and means that no attempt was made.
 #[async_trait]
 pub trait Transport: Send + Sync {
-    /// Gets what lets the attempt in, which can take seconds. `now` tells whether a token has expired.
+    /// Gets the attempt's authorization, which can take seconds. A token's expiry is judged against `now`.
     async fn authorize(&self, to: &Recipient<'_>, now: Time) -> Result<Authorization>;
 
+    /// Sends the payload, and returns how the destination answered.
     async fn send(&self, to: &Recipient<'_>, outgoing: Outgoing) -> Result<Outcome>;
 }

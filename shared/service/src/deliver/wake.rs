@@ -1,4 +1,4 @@
-//! Sends the message for each delivery that is about to fall due, or whose message seems lost.
+//! The sweeper's wake messages, for each delivery that is about to fall due, or whose message seems lost.
 
 use surehook_core::delivery::Delivery;
 use surehook_core::delivery::step::Step;
@@ -7,36 +7,48 @@ use surehook_store::table::item::Stored;
 use crate::deliver::commit::{Committer, RowChange};
 use crate::scheduler::sweep::{CHORES_AT_ONCE, Sweep};
 
-/// The sweep looks at its deadline after each so many rows.
+/// How many rows are committed between two checks of the sweep's deadline.
 const ROWS_AT_ONCE: usize = 50;
 
-/// Takes `step` on each of `rows` that it applies to. False if it has not seen to all of them.
+/// Takes `step` on each of `rows` that it applies to. Returns false if a write failed, or if time ran out first.
 ///
-/// Of overlapping sweeps, only the one whose write moves a row's due time sends its message.
-pub(crate) async fn rows(sweep: &Sweep<'_>, rows: &[Stored<Delivery>], step: Step<'_>) -> bool {
+/// If sweeps overlap, only the sweep whose write moves a row's due time sends the row's message.
+pub(crate) async fn take_step(sweep: &Sweep<'_>, rows: &[Stored<Delivery>], step: Step<'_>) -> bool {
     let committer = Committer::new(sweep.cx, &[]);
-    let mut is_whole = true;
-    let mut left = rows;
-    while !left.is_empty() {
+    let mut handled_all = true;
+    let mut remaining = rows;
+    while !remaining.is_empty() {
+        // A few rows are handled even past the deadline, so that every sweep makes progress.
         let is_late = sweep.deadline.has_passed();
-        if is_late && left.len() < rows.len() {
+        let has_made_progress = remaining.len() < rows.len();
+        if is_late && has_made_progress {
             return false;
         }
-        // The first few are begun whatever the time, so that even a hurried sweep makes progress.
-        let some =
-            left.split_off(..left.len().min(if is_late { CHORES_AT_ONCE } else { ROWS_AT_ONCE })).unwrap_or_default();
+        let chunk_size = if is_late { CHORES_AT_ONCE } else { ROWS_AT_ONCE };
+        let (chunk, rest) = remaining.split_at(chunk_size.min(remaining.len()));
+        remaining = rest;
+
         let change_of = |row| Some((row, RowChange::of(sweep.cx, row, step)?));
-        let (before, changes): (Vec<&Stored<Delivery>>, _) = some.iter().filter_map(change_of).unzip();
-        for (row, committed) in before.into_iter().zip(committer.commit(changes).await) {
-            match sweep.checked(committed) {
-                None => is_whole = false,
-                Some(Some(_)) if matches!(step, Step::Sweep) => {
-                    let is_rescue = row.waiting().is_some_and(|waiting| waiting.queued);
-                    sweep.count(|report| *if is_rescue { &mut report.rescued } else { &mut report.woken } += 1);
-                }
-                Some(_) => {}
+        let (old_rows, changes): (Vec<&Stored<Delivery>>, _) = chunk.iter().filter_map(change_of).unzip();
+        for (old_row, committed) in old_rows.into_iter().zip(committer.commit(changes).await) {
+            let Some(stored) = sweep.checked(committed) else {
+                handled_all = false;
+                continue;
+            };
+            if stored.is_some() && matches!(step, Step::Sweep) {
+                count_message(sweep, old_row);
             }
         }
     }
-    is_whole
+    handled_all
+}
+
+/// Counts the message that the sweep has sent for `old_row`. It is a rescue if the row already had a message queued.
+fn count_message(sweep: &Sweep<'_>, old_row: &Delivery) {
+    let is_rescue = old_row.waiting().is_some_and(|waiting| waiting.queued);
+    if is_rescue {
+        sweep.count(|report| report.rescued += 1);
+    } else {
+        sweep.count(|report| report.woken += 1);
+    }
 }

@@ -1,4 +1,4 @@
-//! A slice of a hold's job: it releases a page of the parked rows from each shard.
+//! One slice of a hold's job, which releases a page of parked rows from each of the hold's shards.
 
 use std::collections::HashSet;
 use std::sync::atomic::Ordering;
@@ -23,77 +23,104 @@ use crate::scheduler::job::Job;
 use crate::scheduler::worker::Worker;
 use crate::{notify, recall};
 
-/// For all shards together, and for one.
-const ROWS_A_SLICE: usize = 1600;
-const ROWS_A_PAGE: usize = 500;
+/// The most rows that a slice reads from all shards together.
+const ROWS_PER_SLICE: usize = 1600;
+/// The most rows that a slice reads from one shard.
+const ROWS_PER_SHARD: usize = 500;
 
 #[async_trait]
 impl Job for Stored<Hold> {
     async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
-        let (table, now) = (&worker.cx.table, worker.cx.now());
+        let cx = &worker.cx;
+        let now = cx.now();
         let mut pass = self.pass.clone().unwrap_or_else(|| repo::holds::new_pass(now));
-        let too_old_by = if self.is_on() { now } else { Time::MAX };
-        let most = ROWS_A_PAGE.min(ROWS_A_SLICE / pass.places.len());
-        let reading = pass.places.iter().map(|place| repo::holds::parked(table, &self.id, place, too_old_by, most));
-        let (rows, places): (Vec<_>, Vec<_>) = try_join_all(reading.collect::<Vec<_>>()).await?.into_iter().unzip();
-        pass.places = places.into_iter().flatten().collect();
-        release_rows(worker, rows.concat(), &mut pass).await?;
+        let rows = next_parked_rows(worker, self, &mut pass, now).await?;
+        release_rows(worker, rows, &mut pass).await?;
 
         let mut hold = (**self).clone();
-        hold.after_slice(pass, worker.cx.now());
-        // While it is on, its job begins a pass once a day.
-        let is_old = self.pass.is_none() && self.is_over_a_day_old(now);
-        let reminds = is_old && self.is_on();
-        let reminder =
-            notify::outbox::new_notice(&worker.cx, None, |id| OperatorNotice::of_hold(id, &hold)).filter(|_| reminds);
-        if !repo::holds::save(table, self, &hold, reminder).await? {
+        hold.after_slice(pass, cx.now());
+
+        // While a hold is on, its job begins a pass once a day. So the operator gets one reminder a day.
+        let began_pass_of_old_hold = self.pass.is_none() && self.is_over_a_day_old(now);
+        let needs_reminder = began_pass_of_old_hold && self.is_on();
+        let notice = if needs_reminder {
+            notify::outbox::new_notice(cx, None, |id| OperatorNotice::of_hold(id, &hold))
+        } else {
+            None
+        };
+        let is_saved = repo::holds::save(&cx.table, self, &hold, notice).await?;
+        if !is_saved {
             return Ok(Progress::NotNow);
         }
-        if reminds {
-            worker.old_holds.lock().expect("never poisoned").push(hold.clone());
+
+        if needs_reminder {
+            worker.holds_to_remind_of.lock().expect("never poisoned").push(hold.clone());
         }
-        if is_old {
-            let old = repo::holds::active(table).await?.into_iter().filter(|hold| hold.is_over_a_day_old(now));
-            worker.cx.metrics.gauge("HoldsOverADay", old.count());
+        if began_pass_of_old_hold {
+            let active = repo::holds::active(&cx.table).await?;
+            cx.metrics.gauge("HoldsOverADay", active.iter().filter(|hold| hold.is_over_a_day_old(now)).count());
         }
         Ok(Progress::more_if(hold.pass.is_some()))
     }
 }
 
+/// Reads the next page of rows to release from each shard that `pass` has not finished, and moves `pass` past them.
+async fn next_parked_rows(worker: &Worker, hold: &Hold, pass: &mut Pass, now: Time) -> Result<Vec<Stored<Delivery>>> {
+    // A hold that is still on gives up only the rows that have become too old to keep. A lifted hold gives up all.
+    let too_old_by = if hold.is_on() { now } else { Time::MAX };
+    let limit = ROWS_PER_SHARD.min(ROWS_PER_SLICE / pass.places.len());
+    let reading =
+        pass.places.iter().map(|cursor| repo::holds::parked(&worker.cx.table, &hold.id, cursor, too_old_by, limit));
+    let (pages, next_cursors): (Vec<_>, Vec<_>) = try_join_all(reading.collect::<Vec<_>>()).await?.into_iter().unzip();
+
+    pass.places = next_cursors.into_iter().flatten().collect();
+    Ok(pages.concat())
+}
+
+/// Releases `rows`, and counts them in `pass`. A row that another hold covers is parked under that hold instead.
+///
+/// A row that a recall is about to cancel stays parked, where it costs no message.
 async fn release_rows(worker: &Worker, mut rows: Vec<Stored<Delivery>>, pass: &mut Pass) -> Result<()> {
     if rows.is_empty() {
         return Ok(());
     }
-    let table = &worker.cx.table;
-    let (holds, to_leave) = (repo::holds::active(table).await?, about_to_be_recalled(worker, &rows).await?);
-    pass.has_left_some |= !to_leave.is_empty();
-    rows.retain(|row| !to_leave.contains(&row.id));
+    let cx = &worker.cx;
+    let active_holds = repo::holds::active(&cx.table).await?;
+    let staying_parked = rows_about_to_be_recalled(worker, &rows).await?;
+    pass.has_left_some |= !staying_parked.is_empty();
+    rows.retain(|row| !staying_parked.contains(&row.id));
 
     let release = |row: &Stored<Delivery>| {
-        RowChange::of(&worker.cx, row, Step::Release { next_hold: restrictions::covering(&worker.cx, row, &holds) })
+        let next_hold = restrictions::covering_hold(cx, row, &active_holds);
+        RowChange::of(cx, row, Step::Release { next_hold })
     };
     let changes = rows.iter().filter_map(release).collect();
-    let committed = Committer::new(&worker.cx, &[]).commit(changes).await;
-    let released = committed.iter().filter(|committed| matches!(committed, Ok(Some(_)))).count();
+    let results = Committer::new(cx, &[]).commit(changes).await;
+
+    let released = results.iter().filter(|result| matches!(result, Ok(Some(_)))).count();
     pass.released += released as u64;
-    worker.operator_slices.fetch_add((released > 0).into(), Ordering::Relaxed);
-    committed.into_iter().try_for_each(|committed| committed.map(drop))
+    if released > 0 {
+        worker.operator_slices.fetch_add(1, Ordering::Relaxed);
+    }
+    results.into_iter().try_for_each(|result| result.map(drop))
 }
 
-/// The rows that a running recall means. They stay parked, where they cost no message.
-async fn about_to_be_recalled(worker: &Worker, rows: &[Stored<Delivery>]) -> Result<HashSet<DeliveryId>> {
-    let (table, mut ids) = (&worker.cx.table, HashSet::new());
+/// Returns the ids of those `rows` whose events a running recall covers.
+async fn rows_about_to_be_recalled(worker: &Worker, rows: &[Stored<Delivery>]) -> Result<HashSet<DeliveryId>> {
+    let table = &worker.cx.table;
+    let mut ids = HashSet::new();
     for job in repo::operator_jobs::unfinished(table).await? {
-        let is_running = job.due_at.is_some() && !job.dry_run;
-        let Some(rule) = recall::rule_of(&worker.cx, &job).filter(|_| is_running) else {
+        if job.due_at.is_none() || job.dry_run {
             continue;
-        };
-        let mut meant: Vec<&Delivery> =
+        }
+        let Some(rule) = recall::rule_of(&worker.cx, &job) else { continue };
+
+        let mut covered: Vec<&Delivery> =
             rows.iter().map(|row| &**row).filter(|row| rule.means_if_tagged(&row.account, *row)).collect();
         if let Some(tag) = job.tag() {
-            meant = repo::tags::rows_with_tag(table, tag, meant).await?;
+            covered = repo::tags::rows_with_tag(table, tag, covered).await?;
         }
-        ids.extend(meant.into_iter().map(|row| row.id.clone()));
+        ids.extend(covered.into_iter().map(|row| row.id.clone()));
     }
     Ok(ids)
 }

@@ -6,7 +6,9 @@ use surehook_store::mail::Email;
 
 use crate::scheduler::sweep::Sweep;
 
-/// A failure is only logged. The alarm and the notice say the same, and another email follows in a day.
+/// Emails the operator that `holds` are still on, unless `holds` is empty.
+///
+/// A failure is only logged. An alarm and a notice also report such holds, and another email follows in a day.
 pub(crate) async fn send(sweep: &Sweep<'_>, holds: &[Hold]) {
     if !holds.is_empty()
         && let Err(error) = mail_reminder(sweep, holds).await
@@ -18,8 +20,10 @@ pub(crate) async fn send(sweep: &Sweep<'_>, holds: &[Hold]) {
 
 async fn mail_reminder(sweep: &Sweep<'_>, holds: &[Hold]) -> Result<()> {
     let settings = &sweep.cx.settings;
-    let (from, to) = (settings.mail_from.clone().zip(settings.operator_email.clone()))
-        .ok_or_else(|| Error::new("send mail", "MailFrom and OperatorEmail must both be set"))?;
+    let (Some(from), Some(to)) = (settings.mail_from.clone(), settings.operator_email.clone()) else {
+        return Err(Error::new("send mail", "MailFrom and OperatorEmail must both be set"));
+    };
+
     let list: String = holds.iter().map(line_about).collect();
     let text = format!(
         "Sending has been on hold for over a day:

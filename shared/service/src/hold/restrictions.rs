@@ -1,4 +1,4 @@
-//! What an instance knows of the holds that are on and the recalls that are running.
+//! An instance's cache of the *restrictions*: the holds that are on, and the rules of the recalls that are running.
 
 use std::sync::Arc;
 
@@ -15,41 +15,49 @@ use surehook_store::table::Table;
 use crate::cache::Cache;
 use crate::context::Context;
 
-struct KnownRestrictions(Cache<(), Arc<Restrictions>>);
+/// How often the restrictions are read, if each read is so slow that its result is too old when it arrives.
+const READ_TRIES: usize = 2;
 
-impl Default for KnownRestrictions {
+struct RestrictionsCache(Cache<(), Arc<Restrictions>>);
+
+impl Default for RestrictionsCache {
     fn default() -> Self {
         Self(Cache::new(1, RESTRICTIONS_MAX_AGE))
     }
 }
 
-/// The holds and the running recalls, as they were a few seconds ago at most.
+/// Returns the holds and the running recalls, as they were a few seconds ago at most.
 pub(crate) async fn current(cx: &Context) -> Result<Arc<Restrictions>> {
-    let cache = &cx.caches.of::<KnownRestrictions>().0;
+    let cache = &cx.caches.of::<RestrictionsCache>().0;
     let _loading = cache.lock_for_loading().await;
-    // A slow read can be too old by the time that it ends.
-    for _ in 0..2 {
-        let began = cx.now();
-        if let Some(restrictions) = cache.get(&(), began) {
+    for _ in 0..READ_TRIES {
+        let started = cx.now();
+        if let Some(restrictions) = cache.get(&(), started) {
             return Ok(restrictions);
         }
-        cache.insert((), read(&cx.table, began).await?.into(), began);
+        // The result's age counts from the start of the read.
+        cache.insert((), read(&cx.table, started).await?.into(), started);
     }
+
     let too_slow = || Error::new("read the holds", "the table is too slow for them to be up to date");
     cache.get(&(), cx.now()).ok_or_else(too_slow)
 }
 
-/// The first of `holds` that keeps `row` from being attempted.
-pub(crate) fn covering<'a>(cx: &Context, row: &Delivery, holds: &'a [Hold]) -> Option<&'a HoldId> {
+/// Returns the first of `holds` that keeps `row` from being attempted.
+pub(crate) fn covering_hold<'a>(cx: &Context, row: &Delivery, holds: &'a [Hold]) -> Option<&'a HoldId> {
     Hold::covering(holds, row, cx.settings.notice_account.as_ref())
 }
 
 async fn read(table: &Table, now: Time) -> Result<Restrictions> {
     let (mut holds, mut recalls) = tokio::try_join!(repo::holds::with_jobs(table), repo::recalls::running(table, now))?;
-    // People start a recall and then lift their hold. Whoever sees the lift must see that recall too.
-    if !holds.iter().all(Hold::is_on) {
+
+    // An operator often starts a recall and then lifts a hold. The two reads above race, and could show the lift
+    // without the recall. So the recalls are read again after a lift.
+    let any_was_lifted = holds.iter().any(|hold| !hold.is_on());
+    if any_was_lifted {
         recalls = repo::recalls::running(table, now).await?;
     }
+
     holds.retain(Hold::is_on);
     Ok(Restrictions { holds, recalls })
 }

@@ -1,5 +1,5 @@
-//! What an account's own keys and links may not read yet: events under a hold, and those that a running recall means.
-//! The operator's keys read everything.
+//! Keeps an account's own keys and links from reading an event that is under a hold, or that a running recall covers.
+//! Such an event is *withheld*. The operator's keys can read every event.
 
 use std::sync::Arc;
 
@@ -12,66 +12,80 @@ use crate::caller::Caller;
 use crate::failure::{Failure, Result};
 use crate::hold::restrictions;
 
-/// How many rows a page of the feed reads, to tell which of its events still wait to go out.
-const ROWS_A_PAGE: usize = 100;
+/// About the most rows that are read for one page of the feed, to learn which of its events still wait to go out.
+const ROWS_PER_PAGE: usize = 100;
 
-/// The restrictions as they apply to one caller.
+/// The events that are withheld from one caller.
 pub(crate) struct Withheld {
     account: AccountId,
     restrictions: Arc<Restrictions>,
 }
 
 impl Withheld {
-    fn of(&self, event: &Event) -> Withholding {
-        self.restrictions.withholding(&self.account, event)
+    pub(crate) fn contains(&self, event: &Event) -> bool {
+        self.withholding_of(event) == Withholding::Yes
     }
 
-    pub(crate) fn contains(&self, event: &Event) -> bool {
-        self.of(event) == Withholding::Yes
+    fn withholding_of(&self, event: &Event) -> Withholding {
+        self.restrictions.withholding(&self.account, event)
     }
 }
 
-/// Where a page of the feed must end, as an index into its events.
+/// Where a page of the feed must end, as the index of the first event that the page leaves out.
 #[derive(Clone, Copy)]
 pub(crate) enum Stop {
-    /// That event may not be read yet, so no later one may either.
+    /// The event at this index may not be read yet, so no later event may be read either.
     Held(usize),
-    /// The page has read enough rows, and the next goes on from that event.
+    /// Enough rows have been read for one page. The next page starts with the event at this index.
     PageIsFull(usize),
 }
 
+/// Returns the events that are withheld from `caller`, which are none if the caller is the operator.
 pub(crate) async fn withheld(caller: &Caller) -> Result<Withheld> {
-    let restrictions = if caller.meter.is_some() { restrictions::current(&caller.cx).await? } else { Arc::default() };
+    // Only an account's own keys and links are metered.
+    let is_operator = caller.meter.is_none();
+    let restrictions = if is_operator { Arc::default() } else { restrictions::current(&caller.cx).await? };
     Ok(Withheld { account: caller.account.id.clone(), restrictions })
 }
 
-/// Gives `event` back if its data may be shown to this caller.
+/// Returns `event` if its data may be shown to `caller`, and fails otherwise.
 pub async fn unless_withheld(caller: &Caller, event: Event) -> Result<Event> {
-    if withheld(caller).await?.contains(&event) { Err(Failure::Withheld(event.id)) } else { Ok(event) }
+    if withheld(caller).await?.contains(&event) {
+        return Err(Failure::Withheld(event.id));
+    }
+    Ok(event)
 }
 
-/// A follower of the feed gets events without asking for them. So it is also kept from an earlier event whose
-/// delivery a hold is keeping back.
+/// Returns where a page of the feed with these `events` must end for `caller`, or `None` if it may show them all.
+///
+/// A follower of the feed gets events without asking for each. So the page also ends at an event from before a hold, if
+/// the hold is keeping one of the event's deliveries back.
 pub(crate) async fn first_stop_in(caller: &Caller, events: &[Event]) -> Result<Option<Stop>> {
     let withheld = self::withheld(caller).await?;
-    let (mut stop, mut rows): (_, Vec<DeliveryId>) = (None, Vec::new());
+    let mut stop = None;
+    let mut rows_to_check: Vec<DeliveryId> = Vec::new();
     for (index, event) in events.iter().enumerate() {
-        match withheld.of(event) {
+        match withheld.withholding_of(event) {
             Withholding::No => {}
             Withholding::Yes => stop = Some(Stop::Held(index)),
-            Withholding::IfADeliveryWaits if rows.len() >= ROWS_A_PAGE => stop = Some(Stop::PageIsFull(index)),
-            Withholding::IfADeliveryWaits => rows.extend(event.first_deliveries().take(ROWS_A_PAGE)),
+            Withholding::IfADeliveryWaits if rows_to_check.len() >= ROWS_PER_PAGE => {
+                stop = Some(Stop::PageIsFull(index));
+            }
+            Withholding::IfADeliveryWaits => rows_to_check.extend(event.first_deliveries().take(ROWS_PER_PAGE)),
         }
         if stop.is_some() {
             break;
         }
     }
-    let rows = repo::deliveries::get_all(&caller.cx.table, &caller.account.tenant, &rows).await?;
-    let waits = |event: &Event| rows.iter().any(|row| row.event_seq == event.seq && row.waiting().is_some());
-    Ok(events.iter().position(waits).map(Stop::Held).or(stop))
+
+    let rows = repo::deliveries::get_all(&caller.cx.table, &caller.account.tenant, &rows_to_check).await?;
+    let has_waiting_row = |event: &Event| rows.iter().any(|row| row.event_seq == event.seq && row.waiting().is_some());
+    Ok(events.iter().position(has_waiting_row).map(Stop::Held).or(stop))
 }
 
+/// Whether a list that `caller` reads may show `event`. Of the recalled events, only the expunged stay listed.
 pub(crate) fn is_listed(caller: &Caller, event: &Event, withheld: &Withheld) -> bool {
-    let is_kept = event.is_retained(&caller.policy, caller.cx.now());
-    is_kept && (!event.is_recalled() || event.is_expunged()) && !withheld.contains(event)
+    let is_retained = event.is_retained(&caller.policy, caller.cx.now());
+    let is_hidden_by_recall = event.is_recalled() && !event.is_expunged();
+    is_retained && !is_hidden_by_recall && !withheld.contains(event)
 }

@@ -1,5 +1,9 @@
-//! The last round of a publish: the events' places in the feed. Of racing calls, the one that takes an
-//! event's place wakes the sender.
+//! The last round of a publish, which writes the events' feed entries.
+//!
+//! Of several calls that race to publish one event, only the call that writes the feed entry sends the wake messages.
+//!
+//! Readers follow the feed up to its *high-water mark*, a little in the past, and never look behind their cursor. So an
+//! entry that is written too long after its position could be missed. Its event then *moves* to a new position.
 
 use futures::future::join_all;
 use surehook_core::event::feed_block::FeedBlock;
@@ -10,116 +14,159 @@ use surehook_store::error::{Error, Result};
 use surehook_store::fresh;
 
 use crate::publish::draft::Published;
-use crate::publish::rounds::{Incomplete, Publication, PublishCall, Stage};
+use crate::publish::rounds::{IncompletePublish, Publication, PublishCall, PublishState};
 use crate::publish::routing;
 
+/// How often a call writes a moved feed entry, if each write turns out to be late, before it gives up.
+const MOVED_ENTRY_TRIES: u32 = 3;
+
+/// The result of trying to write an event's feed entry at the event's current position.
 #[derive(Clone, Copy, PartialEq)]
-enum Listing {
-    Written,
-    WrittenByAnother,
-    /// It is too late for its place, or its page does not list it.
+enum FeedWrite {
+    ByThisCall,
+    ByAnotherCall,
+    /// Nothing was written: it is too late for the position, or the block at that position does not list the event.
     MustMove,
 }
 
-impl Incomplete {
-    /// Only the call that stored a page's events writes that page.
+impl IncompletePublish {
+    /// Whether this call is to list the event in a block. Only the call that stored a block's events writes that block.
     fn goes_into_block(&self, now: Time) -> bool {
         !self.duplicate && self.event.feed_position().block().is_some() && self.event.has_time_for_feed_entry(now)
     }
 }
 
 impl PublishCall<'_> {
+    /// Lists the group's events in the feed, which finishes each publication.
     pub(crate) async fn store_feed_entries(&self, group: &mut [&mut Publication<'_>]) {
-        let (table, now) = (&self.cx.table, self.cx.now());
-        let incomplete = || group.iter().filter_map(|one| one.incomplete());
-        let own = incomplete().filter(|one| one.event.can_have_own_feed_entry(now));
-        let own: Vec<FeedEntry> = own.map(Incomplete::feed_entry).collect();
-        let (own, paged) =
-            (own.iter().collect::<Vec<_>>(), incomplete().filter(|one| one.goes_into_block(now)).collect());
-        let (own, page) = tokio::join!(table.insert_all(&own), self.store_block(paged));
-
-        let (mut own, mut completing) = (own.into_iter(), Vec::new());
-        for one in group.iter_mut().filter(|one| one.incomplete().is_some()) {
-            let Stage::Incomplete(incomplete) = std::mem::replace(&mut one.stage, Stage::New) else { continue };
-            let listing = if incomplete.goes_into_block(now) {
-                page.clone()
+        let now = self.cx.now();
+        let mut single_entries: Vec<FeedEntry> = Vec::new();
+        let mut in_block = Vec::new();
+        for incomplete in group.iter().filter_map(|publication| publication.as_incomplete()) {
+            if incomplete.goes_into_block(now) {
+                in_block.push(incomplete);
             } else if incomplete.event.can_have_own_feed_entry(now) {
-                let written = own.next().expect("a result for each entry");
-                written.map(|written| if written { Listing::Written } else { Listing::WrittenByAnother })
+                single_entries.push(incomplete.feed_entry());
+            }
+        }
+
+        let single_entries = Vec::from_iter(&single_entries);
+        let (single_results, block_result) =
+            tokio::join!(self.cx.table.insert_all(&single_entries), self.store_block(in_block));
+
+        let mut single_results = single_results.into_iter();
+        let mut completing = Vec::new();
+        for publication in group.iter_mut().filter(|publication| publication.as_incomplete().is_some()) {
+            // `New` only fills the place until the result is known.
+            let state = std::mem::replace(&mut publication.state, PublishState::New);
+            let PublishState::Incomplete(incomplete) = state else { continue };
+            let write = if incomplete.goes_into_block(now) {
+                block_result.clone()
+            } else if incomplete.event.can_have_own_feed_entry(now) {
+                let inserted = single_results.next().expect("a result for each entry");
+                inserted.map(|is_inserted| if is_inserted { FeedWrite::ByThisCall } else { FeedWrite::ByAnotherCall })
             } else {
-                Ok(Listing::MustMove)
+                Ok(FeedWrite::MustMove)
             };
-            completing.push(async move { one.stage = Stage::Over(self.complete(incomplete, listing).await) });
+            completing.push(async move {
+                publication.state = PublishState::Finished(self.complete(incomplete, write).await);
+            });
         }
         join_all(completing).await;
     }
 
-    /// A repeat that races this call takes the page first, and leaves it empty.
-    async fn store_block(&self, events: Vec<&Incomplete>) -> Result<Listing> {
-        let Some(mut page) = events.first().and_then(|first| FeedBlock::empty(&first.event)) else {
-            return Ok(Listing::MustMove);
+    /// Writes one block that lists the events of `publishes`.
+    ///
+    /// A repeat that races this call may have stored an empty block there first. The events must then move.
+    async fn store_block(&self, publishes: Vec<&IncompletePublish>) -> Result<FeedWrite> {
+        let Some(mut block) = publishes.first().and_then(|first| FeedBlock::empty(&first.event)) else {
+            return Ok(FeedWrite::MustMove);
         };
-        events.iter().for_each(|one| page.add(one.feed_entry()));
-        Ok(self.cx.table.insert(&page).await?.map_or(Listing::MustMove, |_| Listing::Written))
-    }
-
-    async fn complete(&self, mut one: Incomplete, listing: Result<Listing>) -> Result<Published> {
-        let listing = listing?;
-        let mut wrote_entry = listing == Listing::Written;
-        if listing == Listing::MustMove || one.event.is_late_for_feed(self.cx.now()) {
-            self.recount_logs(&one.event).await?;
-            wrote_entry |= self.move_feed_entry(&mut one).await?;
+        for incomplete in &publishes {
+            block.add(incomplete.feed_entry());
         }
-        let rows = one.rows.into_iter().filter(|_| wrote_entry).map(|new| new.row).collect();
-        Ok(Published::Accepted { id: one.event.into_inner().id, duplicate: one.duplicate, rows })
+        let is_inserted = self.cx.table.insert(&block).await?.is_some();
+        Ok(if is_inserted { FeedWrite::ByThisCall } else { FeedWrite::MustMove })
     }
 
-    async fn recount_logs(&self, event: &Event) -> Result<()> {
+    /// Finishes one event's publish. If its feed entry was not written, or was written late, the event moves first.
+    async fn complete(&self, mut incomplete: IncompletePublish, write: Result<FeedWrite>) -> Result<Published> {
+        let write = write?;
+        let mut wrote_entry = write == FeedWrite::ByThisCall;
+        if write == FeedWrite::MustMove || incomplete.event.is_late_for_feed(self.cx.now()) {
+            self.request_recounts(&incomplete.event).await?;
+            wrote_entry |= self.move_feed_entry(&mut incomplete).await?;
+        }
+
+        let rows = if wrote_entry { incomplete.rows.into_iter().map(|new| new.row).collect() } else { Vec::new() };
+        Ok(Published::Accepted { id: incomplete.event.into_inner().id, duplicate: incomplete.duplicate, rows })
+    }
+
+    /// Asks for the logs with a row of `event` to be counted again, if their trims may have passed the row's position
+    /// before the row was written.
+    async fn request_recounts(&self, event: &Event) -> Result<()> {
         if !self.policy.bounds_the_log() {
             return Ok(());
         }
-        let with_rows =
-            Vec::from_iter(self.subscriptions.iter().filter(|one| event.first_delivery(&one.uid).is_some()));
+        let with_rows = Vec::from_iter(
+            self.subscriptions.iter().filter(|subscription| event.first_delivery(&subscription.uid).is_some()),
+        );
         let recount =
             |subscription: &mut Subscription| subscription.recount_if_late(event.accepted_at(), self.cx.now());
         self.cx.table.modify_each(with_rows, recount).await.map(drop)
     }
 
-    /// Its rows may have failed, or its subscriptions have been off, long before its new place in the feed.
-    async fn widen_gaps(&self, event: &Event) -> Result<()> {
-        let (moved_to, now) = (event.feed_position().time(), self.cx.now());
-        let widen = |subscription: &mut Subscription| gap::widen(subscription, moved_to, moved_to, now);
-        // The events of a call move together, and would otherwise race one another for each subscription.
-        let mut known = self.widened.lock().await;
-        let targets = self.subscriptions.iter().filter(|one| event.targets.contains_key(&one.uid) && !event.ping);
-        let latest = Vec::from_iter(targets.map(|one| known.get(&one.uid).unwrap_or(one).clone()));
-        let widened = self.cx.table.modify_each(&latest, widen).await;
-        routing::forget_subscriptions(self.cx, &self.account.tenant);
-        known.extend(widened?.into_iter().map(|one| (one.uid.clone(), one)));
+    /// Gives the event a feed entry at a position that the high-water mark has not passed.
+    /// Returns whether this call wrote an entry, and not a call that races it.
+    async fn move_feed_entry(&self, incomplete: &mut IncompletePublish) -> Result<bool> {
+        let mut wrote_entry = false;
+        for _ in 0..MOVED_ENTRY_TRIES {
+            self.move_event_if_needed(incomplete).await?;
+            self.widen_gaps(&incomplete.event).await?;
+            wrote_entry |= self.cx.table.insert(&incomplete.feed_entry()).await?.is_some();
+            if !incomplete.event.is_late_for_feed(self.cx.now()) {
+                return Ok(wrote_entry);
+            }
+        }
+
+        // The event moves once more. Otherwise a repeat would find the late entry, and take the publish for complete.
+        self.move_event_if_needed(incomplete).await?;
+        Err(Error::new("publish", "the table is too slow for the feed entry to be in time"))
+    }
+
+    /// Stores a new feed position on the event, unless it can still get an entry of its own at its current position.
+    async fn move_event_if_needed(&self, incomplete: &mut IncompletePublish) -> Result<()> {
+        let move_to_now = |event: &mut Event| {
+            if !event.can_have_own_feed_entry(self.cx.now()) {
+                event.moved_feed_position = Some(fresh::seq(self.cx.now()));
+            }
+        };
+        let moved = self.cx.table.modify(&incomplete.event, move_to_now).await?;
+        incomplete.event = moved.ok_or_else(|| Error::new("publish", "the account is being erased"))?;
         Ok(())
     }
 
-    /// Puts the feed entry where no reader's mark can have passed yet. True if this call wrote one.
-    async fn move_feed_entry(&self, one: &mut Incomplete) -> Result<bool> {
-        let (cx, mut wrote) = (self.cx, false);
-        for tries_left in (0..=3).rev() {
-            let moving = |event: &mut Event| {
-                if !event.can_have_own_feed_entry(cx.now()) {
-                    event.moved_feed_position = Some(fresh::seq(cx.now()));
-                }
-            };
-            let moved = cx.table.modify(&one.event, moving).await?;
-            one.event = moved.ok_or_else(|| Error::new("publish", "the account is being erased"))?;
-            // Giving up comes after the move, or a repeat would take the late entry for a good one.
-            if tries_left == 0 {
-                break;
-            }
-            self.widen_gaps(&one.event).await?;
-            wrote |= cx.table.insert(&one.feed_entry()).await?.is_some();
-            if !one.event.is_late_for_feed(cx.now()) {
-                return Ok(wrote);
+    /// Widens the gap of each target of a moved `event` to take in the event's new position.
+    ///
+    /// A subscription's *gap* is the part of the feed that is searched for its missing events. The event's row may have
+    /// failed, or the subscription have been off, long before the new position, so the gap may not reach that far.
+    async fn widen_gaps(&self, event: &Event) -> Result<()> {
+        let moved_to = event.feed_position().time();
+        let now = self.cx.now();
+        let widen = |subscription: &mut Subscription| gap::widen(subscription, moved_to, moved_to, now);
+
+        // The events of a call move together. Without the lock they would race one another for each subscription.
+        let mut already_widened = self.widened_subscriptions.lock().await;
+        let mut targets = Vec::new();
+        for subscription in self.subscriptions.iter() {
+            if !event.ping && event.targets.contains_key(&subscription.uid) {
+                targets.push(already_widened.get(&subscription.uid).unwrap_or(subscription).clone());
             }
         }
-        Err(Error::new("publish", "the table is too slow for the feed entry to be in time"))
+
+        let widened = self.cx.table.modify_each(&targets, widen).await;
+        routing::forget_subscriptions(self.cx, &self.account.tenant);
+        already_widened.extend(widened?.into_iter().map(|subscription| (subscription.uid.clone(), subscription)));
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Events as publishers write them, over HTTP or on the ingest queue, and the answer for each.
+//! Events as publishers send them, over HTTP or on the ingest queue, and the answer for each.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -39,29 +39,24 @@ pub struct NewEvent {
     pub channels: Option<Channels>,
 }
 
-pub(crate) fn check_size(data: &RawValue) -> Result<(), Failure> {
-    let bytes = data.get().len();
-    if bytes > MAX_DATA_BYTES {
-        return Err(Failure::DataTooLarge { bytes });
-    }
-    Ok(())
-}
-
 impl NewEvent {
-    /// `key` stands in for a missing `id`.
-    pub fn checked(mut self, key: Option<&[u8]>) -> Result<Self, Failure> {
+    /// Checks the event's data and tags. An event without an id gets one that is derived from `idempotency_key`.
+    pub fn checked(mut self, idempotency_key: Option<&[u8]>) -> Result<Self, Failure> {
         check_size(&self.data)?;
-        self.content_type.iter().try_for_each(|kind| kind.check_data(&self.data))?;
+        if let Some(content_type) = &self.content_type {
+            content_type.check_data(&self.data)?;
+        }
         self.tags = self.tags.map(tags::checked).transpose()?;
-        self.id = self.id.or(key.map(EventId::derived));
+        self.id = self.id.or(idempotency_key.map(EventId::derived));
         Ok(self)
     }
 
-    /// What its type's schema must fit.
+    /// Returns the JSON that is checked against the schema of the event's type.
     pub(crate) fn content(&self) -> Cow<'_, RawValue> {
         content_of(&self.data, self.content_type.as_ref())
     }
 
+    /// Makes the draft that publishes this event to the subscriptions that match it.
     pub(crate) fn draft(&self) -> Draft<'_> {
         Draft {
             tags: self.tags.as_deref().unwrap_or_default(),
@@ -78,43 +73,57 @@ pub struct Accepted {
     pub duplicate: bool,
 }
 
-/// Publishes `events`, which may be for several accounts, and gives a result for each, in order.
-/// Those that the caller has already refused stay so.
+/// Publishes `events`, which may be for several accounts, and returns a result for each, in order.
+///
+/// An `Err` in `events` stands for an event that the caller has already refused, and is returned as it is.
 pub async fn accept_all<E: From<Failure>>(
     cx: &Context,
     mut events: Vec<Result<NewEvent, E>>,
 ) -> Vec<Result<Accepted, E>> {
-    let mut types = TypeCheck::new(cx);
-    for place in &mut events {
-        let Ok(event) = &*place else { continue };
-        let checked = types.check(&event.r#type, &event.content()).await;
-        if let Err(failure) = checked {
-            *place = Err(failure.into());
-        }
-    }
-    let mut by_account: BTreeMap<AccountId, Vec<Draft<'_>>> = BTreeMap::new();
+    check_against_catalog(cx, &mut events).await;
+
+    let mut drafts_by_account: BTreeMap<AccountId, Vec<Draft<'_>>> = BTreeMap::new();
     for event in events.iter().flatten() {
-        by_account.entry(event.account.clone()).or_default().push(event.draft());
+        drafts_by_account.entry(event.account.clone()).or_default().push(event.draft());
     }
+
     let accept = |(account, drafts): (AccountId, Vec<_>)| async move {
-        let results = accept_for(cx, &account, &drafts).await;
-        (account, results.unwrap_or_else(|failure| vec![Err(failure); drafts.len()]).into_iter())
+        let results = accept_for_account(cx, &account, &drafts).await;
+        let results = results.unwrap_or_else(|failure| vec![Err(failure); drafts.len()]);
+        (account, results.into_iter())
     };
-    let accepting: Vec<_> = by_account.into_iter().map(accept).collect();
-    let mut results = BTreeMap::from_iter(join_all(accepting).await);
+    let accepting: Vec<_> = drafts_by_account.into_iter().map(accept).collect();
+    let mut results_by_account = BTreeMap::from_iter(join_all(accepting).await);
+
+    // An account's results are in the order of its events, so each event takes its account's next result.
     let result_of = |event: Result<NewEvent, E>| {
-        let result = results.get_mut(&event?.account).and_then(Iterator::next);
+        let result = results_by_account.get_mut(&event?.account).and_then(Iterator::next);
         Ok(result.expect("a result for each draft")?)
     };
     events.into_iter().map(result_of).collect()
 }
 
-async fn accept_for(
+/// Replaces each event whose type or data the catalog refuses with the failure that says why.
+async fn check_against_catalog<E: From<Failure>>(cx: &Context, events: &mut [Result<NewEvent, E>]) {
+    let mut type_check = TypeCheck::new(cx);
+    for entry in events {
+        let Ok(event) = &*entry else { continue };
+        let checked = type_check.check(&event.r#type, &event.content()).await;
+        if let Err(failure) = checked {
+            *entry = Err(failure.into());
+        }
+    }
+}
+
+/// Publishes one account's drafts, and returns a result for each. The outer error applies to all of them.
+async fn accept_for_account(
     cx: &Context,
     id: &AccountId,
     drafts: &[Draft<'_>],
 ) -> Result<Vec<Result<Accepted, Failure>>, Failure> {
     let account = routing::account_or_copy(cx, id).await?.ok_or_else(|| Failure::NoAccount(id.clone()))?;
+    let results = publish::with_cached_subscriptions(cx, &account, drafts).await?;
+
     let answer = |published: surehook_store::error::Result<Published>| match published? {
         Published::Accepted { id, duplicate, .. } => {
             tracing::debug!(account = %account.id, event = %id, duplicate, "published");
@@ -122,9 +131,14 @@ async fn accept_for(
         }
         Published::Conflict(id) => Err(Failure::EventIdInUse(id)),
     };
-    Ok(publish::with_recent_subscriptions(cx, &account, drafts)
-        .await?
-        .into_iter()
-        .map(|(_, published)| answer(published))
-        .collect())
+    Ok(results.into_iter().map(|(_, published)| answer(published)).collect())
+}
+
+/// Refuses `data` if it is larger than an event's data may be.
+pub(crate) fn check_size(data: &RawValue) -> Result<(), Failure> {
+    let bytes = data.get().len();
+    if bytes > MAX_DATA_BYTES {
+        return Err(Failure::DataTooLarge { bytes });
+    }
+    Ok(())
 }

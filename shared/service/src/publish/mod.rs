@@ -1,4 +1,28 @@
-//! A publish from start to end.
+//! Publishing: storing an event, with a delivery for each subscription that wants it.
+//!
+//! # Vocabulary
+//!
+//! - A *draft* is an event that is to be published. Its *targets* are the subscriptions that it goes to.
+//! - A *row* is a stored delivery, in its subscription's *log*. The *due index* lists waiting rows by time.
+//! - A *seq* is an id that sorts by time. An event, its first rows and its feed entry share one seq.
+//! - The *feed* is an account's list of events. A *block* is the feed entries of one group, stored as one item.
+//! - A *group* is up to 25 events that are stored together. A *round* writes one kind of item for a whole group.
+//! - A *repeat* is a call that publishes an id again. Every write is conditional, so a repeat completes what a dead
+//!   call has left, and doubles nothing.
+//! - A *marker* is one entry in the due index that stands for a minute of a busy account's rows. A very busy account is
+//!   also *sharded*: its feed and its logs take several partitions.
+//! - The *format* is the version of the storage layout that every running function knows. It lags during an upgrade.
+//!
+//! # Flow
+//!
+//! 1. [`intake`] checks the events of an API call or of the ingest queue, and turns each into a [`draft`].
+//!    [`message`] does so for Svix's API, and [`ping`] for an event that tests one subscription.
+//! 2. `routing` gets the account and its subscriptions, from a cache where that is safe.
+//! 3. This file gives each event its seq and its targets, and prepares the subscriptions for new rows.
+//! 4. `marker` names busy logs on this minute's marker, which spares their rows an entry in the due index.
+//! 5. `rounds` writes each group's tag entries, then its events, and then its rows.
+//! 6. `feed` writes the feed entries. A publish is complete once its feed entry is stored.
+//! 7. This file sends a wake message for each new row. [`crate::deliver`] takes over from there.
 
 pub mod draft;
 mod feed;
@@ -27,99 +51,133 @@ use crate::publish::rounds::{Publication, PublishCall};
 use crate::publish::routing::Subscriptions;
 use crate::{retention, upgrade};
 
-/// Events that are stored together. A call that runs out of time has still completed its earlier groups.
-const GROUP: usize = BLOCK_EVENTS;
+/// The most events that are stored together. A call that runs out of time has still completed its earlier groups.
+const EVENTS_PER_GROUP: usize = BLOCK_EVENTS;
 
-/// Each event as the call made it, which is the stored one unless it is a duplicate, and what came of it.
-type Results = Vec<(Event, Result<Published>)>;
+/// The first format whose functions read blocks of the feed.
+const FORMAT_WITH_BLOCKS: u64 = 3;
+/// The first format whose functions renew an account's `subscriptions_etag` when they change a subscription.
+const FORMAT_WITH_SUBSCRIPTIONS_ETAG: u64 = 3;
+/// The first format whose functions remove an event's data at the end of the event's own, shorter retention.
+const FORMAT_WITH_EARLY_EXPIRY: u64 = 4;
 
-/// Publishes `drafts` for one account, with a result for each, in order.
+/// For each draft: the event as this call built it, and the result of publishing it.
+/// If the draft's id was taken, that event is not the stored one.
+type EventsWithResults = Vec<(Event, Result<Published>)>;
+
+/// Where a draft goes.
+struct Placement {
+    /// The number of the group that stores the draft. Groups are stored in the order of their numbers.
+    group: usize,
+    seq: Seq,
+}
+
+/// Publishes `drafts` for one account, reading its subscriptions afresh. Returns a result for each draft, in order.
 pub(crate) async fn drafts(cx: &Context, account: &Account, drafts: &[Draft<'_>]) -> Result<Vec<Result<Published>>> {
     let subscriptions = repo::subscriptions::list(&cx.table, &account.tenant).await?;
     let results = to_subscriptions(cx, account, subscriptions.into(), drafts).await?;
     Ok(results.into_iter().map(|(_, result)| result).collect())
 }
 
+/// Publishes a single draft, reading the account's subscriptions afresh.
 pub async fn one(cx: &Context, account: &Account, draft: Draft<'_>) -> Result<Published> {
     drafts(cx, account, &[draft]).await?.pop().expect("a result for each draft")
 }
 
-/// `account` must have been read for this very call, since it tells whether its subscriptions have changed.
-pub(crate) async fn with_recent_subscriptions(
+/// Publishes `drafts` for one account, using its cached subscriptions if those are still valid.
+///
+/// `account` must have been read for this very call, since its etag says whether the subscriptions have changed.
+pub(crate) async fn with_cached_subscriptions(
     cx: &Context,
     account: &Account,
     drafts: &[Draft<'_>],
-) -> Result<Results> {
-    // Before format 3, a function changes a subscription without a word to the account.
-    let subscriptions = match upgrade::all_know_format(cx, 3).await? {
-        true => routing::recent_subscriptions(cx, account).await?,
-        false => repo::subscriptions::list(&cx.table, &account.tenant).await?.into(),
+) -> Result<EventsWithResults> {
+    let subscriptions = if upgrade::all_know_format(cx, FORMAT_WITH_SUBSCRIPTIONS_ETAG).await? {
+        routing::cached_subscriptions(cx, account).await?
+    } else {
+        repo::subscriptions::list(&cx.table, &account.tenant).await?.into()
     };
     to_subscriptions(cx, account, subscriptions, drafts).await
 }
 
+/// Publishes each of `drafts` to those of `subscriptions` that want it. Every publish goes through here.
 async fn to_subscriptions(
     cx: &Context,
     account: &Account,
     subscriptions: Subscriptions,
     drafts: &[Draft<'_>],
-) -> Result<Results> {
-    let (policy, format) = (cx.policy(account), running_format(&cx.table, cx.now()).await?);
-    let publisher = PublishCall { cx, account, policy, subscriptions, format, widened: Default::default() };
-    retention::change::notice_new_default(cx, account, &publisher.policy).await?;
-    let is_sharded = publisher.shard_logs().await?;
-    let now = cx.now();
-    let (mut groups, mut publications) = (Vec::new(), Vec::new());
-    for (draft, (group, seq)) in drafts.iter().zip(publisher.places(drafts, now)) {
-        let seq = if is_sharded && account.is_sharded(now) { seq.sharded() } else { seq };
-        publications.push(publisher.prepare(draft, seq)?);
-        groups.push(group);
-    }
-    let rows: Vec<DeliveryId> = publications.iter().flat_map(|one| one.event.first_deliveries()).collect();
-    publisher.book_trims(&rows).await?;
-    publisher.mark(drafts.len(), &rows, now).await;
+) -> Result<EventsWithResults> {
+    let policy = cx.policy(account);
+    let format = running_format(&cx.table, cx.now()).await?;
+    let call = PublishCall { cx, account, policy, subscriptions, format, widened_subscriptions: Default::default() };
+    // The default retention can change without any call for this account, so a publish looks for such a change.
+    retention::change::notice_new_default(cx, account, &call.policy).await?;
+    let logs_are_sharded = call.shard_logs_if_needed().await?;
 
-    let mut in_order: Vec<_> = groups.into_iter().zip(&mut publications).collect();
-    in_order.sort_by_key(|(group, _)| *group);
-    for group in in_order.chunk_by_mut(|(first, _), (second, _)| first == second) {
-        publisher.store(&mut group.iter_mut().map(|(_, one)| &mut **one).collect::<Vec<_>>()).await;
+    let now = cx.now();
+    let use_shards = logs_are_sharded && account.is_sharded(now);
+    let mut publications = Vec::new();
+    for (draft, Placement { group, seq }) in drafts.iter().zip(call.placements(drafts, now)) {
+        let seq = if use_shards { seq.sharded() } else { seq };
+        publications.push(Publication::new(call.build_event(draft, seq)?, draft.data, group));
     }
+
+    let row_ids: Vec<DeliveryId> =
+        publications.iter().flat_map(|publication| publication.event.first_deliveries()).collect();
+    call.book_trims(&row_ids).await?;
+    call.update_marker(drafts.len(), &row_ids, now).await;
+
+    call.store_in_groups(&mut publications).await;
 
     let results: Vec<_> = publications.into_iter().map(Publication::into_result).collect();
-    let mut to_wake = Vec::new();
-    for (_, result) in &results {
-        if let Ok(Published::Accepted { duplicate, rows, .. }) = result {
-            cx.metrics.count(if *duplicate { "Duplicates" } else { "Published" }, 1);
-            to_wake.extend(rows.iter().map(|row| (row, 0)));
-        }
-    }
-    cx.queues.wake(&to_wake, cx.now()).await;
+    count_and_wake(cx, &results).await;
     Ok(results)
 }
 
+/// Counts the accepted events in the metrics, and sends the first wake message for each of their rows.
+async fn count_and_wake(cx: &Context, results: &[(Event, Result<Published>)]) {
+    // No message has led to these messages.
+    let hops = 0;
+    let mut to_wake = Vec::new();
+    for (_, result) in results {
+        if let Ok(Published::Accepted { duplicate, rows, .. }) = result {
+            cx.metrics.count(if *duplicate { "Duplicates" } else { "Published" }, 1);
+            to_wake.extend(rows.iter().map(|row| (row, hops)));
+        }
+    }
+    cx.queues.wake(&to_wake, cx.now()).await;
+}
+
 impl PublishCall<'_> {
-    /// The group and the seq of each draft. A group shares a page of the feed.
-    fn places(&self, drafts: &[Draft<'_>], now: Time) -> Vec<(usize, Seq)> {
-        let (mut seen, mut places) = (HashSet::new(), Vec::new());
-        for (group, drafts_of_group) in drafts.chunks(GROUP).enumerate() {
-            let page = (self.format >= 3 && drafts_of_group.len() > 1).then(|| fresh::seq(now));
+    /// Gives each draft its group and its seq. The seqs of a group lie in one block of the feed, where possible.
+    fn placements(&self, drafts: &[Draft<'_>], now: Time) -> Vec<Placement> {
+        let mut seen_ids = HashSet::new();
+        let mut placements = Vec::new();
+        for (group, drafts_of_group) in drafts.chunks(EVENTS_PER_GROUP).enumerate() {
+            let uses_block = self.format >= FORMAT_WITH_BLOCKS && drafts_of_group.len() > 1;
+            let block = uses_block.then(|| fresh::seq(now));
             for (draft, index) in drafts_of_group.iter().zip(0..) {
-                // Of two with one id, the earlier must be the one that counts.
-                let is_repeat = draft.id.as_ref().is_some_and(|id| !seen.insert(id));
-                let in_block = page.as_ref().filter(|_| !is_repeat).map(|page| page.in_block(index));
-                let group = if is_repeat { drafts.len() + group } else { group };
-                places.push((group, in_block.unwrap_or_else(|| fresh::seq(now))));
+                let repeats_an_id = draft.id.as_ref().is_some_and(|id| !seen_ids.insert(id));
+                let placement = if repeats_an_id {
+                    // Of two drafts with the same id, the earlier must win. So the later goes after all other groups.
+                    Placement { group: drafts.len() + group, seq: fresh::seq(now) }
+                } else if let Some(block) = &block {
+                    Placement { group, seq: block.in_block(index) }
+                } else {
+                    Placement { group, seq: fresh::seq(now) }
+                };
+                placements.push(placement);
             }
         }
-        places
+        placements
     }
 
-    fn prepare<'d>(&self, draft: &Draft<'d>, seq: Seq) -> Result<Publication<'d>> {
-        let retention = draft.retention;
+    /// Builds the event to store for `draft`, which fixes the event's id, retention and targets.
+    fn build_event(&self, draft: &Draft<'_>, seq: Seq) -> Result<Event> {
         let mut event = Event {
             tenant: self.account.tenant.clone(),
             id: draft.id.clone().unwrap_or_else(|| EventId::generated(&seq)),
-            until: seq.time() + retention.unwrap_or(self.policy.retention()),
+            until: seq.time() + draft.retention.unwrap_or(self.policy.retention()),
             seq,
             kind: draft.kind.clone(),
             data: payload::compress(draft.data)?,
@@ -134,39 +192,49 @@ impl PublishCall<'_> {
             moved_feed_position: None,
             data_until: None,
         };
-        // Until every function knows of this, the migration books it.
-        if self.format >= 4 && retention.is_some_and(|own| own < self.policy.retention()) {
+
+        // During an upgrade from an earlier format, the account's migration books the early expiry instead.
+        let has_shorter_retention = draft.retention.is_some_and(|retention| retention < self.policy.retention());
+        if self.format >= FORMAT_WITH_EARLY_EXPIRY && has_shorter_retention {
             event.expire_data_early();
         }
-        Ok(Publication::new(event, draft.data))
+        Ok(event)
     }
 
-    /// Tells the logs' readers before any row is spread. False if the account is not.
-    async fn shard_logs(&self) -> Result<bool> {
+    /// Copies a sharded account's period of sharding to its subscriptions, so that the readers of their logs will look
+    /// in the shards. Returns whether the account is sharded, and so whether rows may be written to shards.
+    async fn shard_logs_if_needed(&self) -> Result<bool> {
         if !self.account.is_sharded(self.cx.now()) {
             return Ok(false);
         }
-        let is_behind =
-            |one: &Subscription| one.sharded.map(|one| one.until) < self.account.sharded.map(|one| one.until);
-        self.change_subscriptions(is_behind, |subscription| subscription.shard_like(self.account)).await.map(|()| true)
+        let sharded_until = self.account.sharded.map(|period| period.until);
+        let is_behind = |subscription: &Subscription| subscription.sharded.map(|period| period.until) < sharded_until;
+        self.change_subscriptions(is_behind, |subscription| subscription.shard_like(self.account)).await?;
+        Ok(true)
     }
 
-    async fn book_trims(&self, rows: &[DeliveryId]) -> Result<()> {
+    /// Books a trim for each log that gets one of `row_ids`, if the policy bounds the size of logs.
+    async fn book_trims(&self, row_ids: &[DeliveryId]) -> Result<()> {
         let now = self.cx.now();
-        let needs_it = |one: &Subscription| {
-            one.needs_trim_booked(&self.policy, now) && rows.iter().any(|row| row.subscription == one.uid)
+        let needs_trim = |subscription: &Subscription| {
+            subscription.needs_trim_booked(&self.policy, now)
+                && row_ids.iter().any(|id| id.subscription == subscription.uid)
         };
-        self.change_subscriptions(needs_it, |subscription| subscription.book_trim_if_bounded(&self.policy, now)).await
+        self.change_subscriptions(needs_trim, |subscription| subscription.book_trim_if_bounded(&self.policy, now)).await
     }
 
+    /// Stores `change` to each subscription for which `needs_change` holds, and drops the cached copies if that may
+    /// have made them stale.
     async fn change_subscriptions(
         &self,
-        needs_it: impl Fn(&Subscription) -> bool,
+        needs_change: impl Fn(&Subscription) -> bool,
         change: impl Fn(&mut Subscription),
     ) -> Result<()> {
-        let needing = Vec::from_iter(self.subscriptions.iter().filter(|one| needs_it(one)));
-        let changed = self.cx.table.modify_each(needing, change).await;
-        if !changed.as_ref().is_ok_and(Vec::is_empty) {
+        let to_change = Vec::from_iter(self.subscriptions.iter().filter(|subscription| needs_change(subscription)));
+        let changed = self.cx.table.modify_each(to_change, change).await;
+
+        let changed_nothing = changed.as_ref().is_ok_and(Vec::is_empty);
+        if !changed_nothing {
             routing::forget_subscriptions(self.cx, &self.account.tenant);
         }
         changed.map(drop)

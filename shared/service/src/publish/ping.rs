@@ -14,19 +14,21 @@ use crate::publish::intake::check_size;
 use crate::subscription::require_active;
 use crate::{catalog, log, publish};
 
+/// An event that is sent to one subscription, to try its endpoint.
 pub struct TestEvent {
-    /// One is made by default.
+    /// The event's id. With `None`, an id is generated.
     pub id: Option<EventId>,
     pub kind: EventType,
     pub data: ExactJson,
 }
 
+/// Sends a ping to the subscription `id`, and returns the delivery.
 pub async fn send(caller: &Caller, id: &SubscriptionId) -> Result<Delivery> {
     let ping = TestEvent { id: None, kind: EventType::ping(), data: json!({"webhookId": id}).into() };
-    send_alone(caller, id, ping, Audience::Ping).await
+    send_to_subscription(caller, id, ping, Audience::Ping).await
 }
 
-/// An event type that a test event may have.
+/// Returns the catalog's definition of `kind`. Fails if the type is archived, since a test event may not have it then.
 pub async fn testable_type(caller: &Caller, kind: &EventType) -> Result<Definition> {
     let definition = catalog::get(&caller.cx, kind, &caller.viewer()).await?;
     if definition.archived {
@@ -35,21 +37,23 @@ pub async fn testable_type(caller: &Caller, kind: &EventType) -> Result<Definiti
     Ok(definition)
 }
 
-/// `index` counts from 0.
+/// Returns the catalog's example number `index` for `kind`, counting from 0.
 pub async fn example(caller: &Caller, kind: &EventType, index: usize) -> Result<ExactJson> {
     let definition = testable_type(caller, kind).await?;
-    definition.examples().get(index).cloned().ok_or_else(|| match definition.examples().len() {
+    let examples = definition.examples();
+    examples.get(index).cloned().ok_or_else(|| match examples.len() {
         0 => Failure::invalid("type", format!("{kind} has no example to send; the operator can add one")),
         count => Failure::invalid("exampleIndex", format!("must be below {count}, since it counts from 0")),
     })
 }
 
-/// It is sent whatever the subscription asks for.
+/// Sends `event` to the subscription `id`, whatever events that asks for, and returns the delivery.
 pub async fn send_test(caller: &Caller, id: &SubscriptionId, event: TestEvent) -> Result<Delivery> {
-    send_alone(caller, id, event, Audience::Test).await
+    send_to_subscription(caller, id, event, Audience::Test).await
 }
 
-async fn send_alone(
+/// Publishes `event` for the subscription `id` alone. `audience` is `Audience::Ping` or `Audience::Test`.
+async fn send_to_subscription(
     caller: &Caller,
     id: &SubscriptionId,
     event: TestEvent,
@@ -59,14 +63,18 @@ async fn send_alone(
     let data = serde_json::value::to_raw_value(&event.data).expect("is JSON");
     check_size(&data)?;
     caller.spend(Action::Ping).await?;
+
     let event_id = event.id.unwrap_or_else(|| EventId::generated(&caller.cx.new_ids().seq));
     let audience = audience(subscription.uid.clone());
     let draft = Draft::new(Some(event_id.clone()), event.kind, &data, audience);
     match publish::one(&caller.cx, &caller.account, draft).await? {
         Published::Accepted { mut rows, .. } if !rows.is_empty() => Ok(rows.remove(0)),
-        // An earlier try made the row, unless the subscription has just been turned off.
+        // Either an earlier try at this call made the row, or the subscription has just been turned off.
         _ => match caller.event(&event_id).await?.first_delivery(&subscription.uid) {
-            Some(row) => Ok(log::delivery(caller, &row).await?.1),
+            Some(row_id) => {
+                let (_, row) = log::delivery(caller, &row_id).await?;
+                Ok(row)
+            }
             None => Err(Failure::SubscriptionOff(id.clone())),
         },
     }

@@ -1,4 +1,7 @@
-//! The rounds of writes for a group of events. An event that fails one takes no part in the next.
+//! Stores a group of events in rounds of writes: tag entries, events, rows, and last feed entries.
+//!
+//! A round writes its items for all events of the group at once. An event whose write fails takes no part in later
+//! rounds.
 
 use std::collections::HashMap;
 
@@ -7,6 +10,7 @@ use serde_json::value::RawValue;
 use surehook_core::account::Account;
 use surehook_core::account::policy::Policy;
 use surehook_core::delivery::Delivery;
+use surehook_core::event::history::Pointer;
 use surehook_core::event::tags::TagEntry;
 use surehook_core::event::{Event, FeedEntry};
 use surehook_core::subscription::Subscription;
@@ -24,197 +28,279 @@ use crate::publish::routing;
 use crate::publish::routing::Subscriptions;
 use crate::recall;
 
-/// What the events of one call have in common.
+/// One call that publishes events for one account, with what those events have in common.
 pub(crate) struct PublishCall<'a> {
     pub cx: &'a Context,
     pub account: &'a Account,
     pub policy: Policy,
+    /// All of the account's subscriptions, perhaps from the cache.
     pub subscriptions: Subscriptions,
     /// The storage format that every running function knows.
     pub format: u64,
-    /// The subscriptions whose gaps this call has widened, as it has stored them.
-    pub widened: Mutex<HashMap<Uid, Stored<Subscription>>>,
+    /// The subscriptions whose gaps this call has widened, as they were then stored.
+    pub widened_subscriptions: Mutex<HashMap<Uid, Stored<Subscription>>>,
 }
 
 /// One event on its way into the table.
 pub(crate) struct Publication<'a> {
-    /// As this call made it. If its id is taken, the stored event counts instead.
+    /// The event as this call built it. If its id turns out to be taken, the rounds go on with the stored event
+    /// instead.
     pub event: Event,
+    /// The event's data, uncompressed.
     data: &'a RawValue,
+    /// The number of the group that the event is stored with.
+    group: usize,
+    /// The event's entry in the list of each of its tags.
     tag_entries: Vec<TagEntry>,
-    pub stage: Stage,
+    pub state: PublishState,
 }
 
+/// How far the publish of one event has got.
 #[allow(clippy::large_enum_variant)]
-pub(crate) enum Stage {
+pub(crate) enum PublishState {
+    /// The event is yet to be stored.
     New,
-    Incomplete(Incomplete),
-    Over(Result<Published>),
+    /// The event is stored, and has no feed entry yet.
+    Incomplete(IncompletePublish),
+    /// The publish has succeeded or failed, and no later round touches it.
+    Finished(Result<Published>),
 }
 
-/// An event that is stored, and has no feed entry yet.
-pub(crate) struct Incomplete {
+/// An event that is stored and has no feed entry yet, with the items that must be written before that entry.
+pub(crate) struct IncompletePublish {
     pub event: Stored<Event>,
-    /// Whether an earlier call stored it.
+    /// Whether an earlier call stored the event.
     pub duplicate: bool,
+    /// The size of the event's data before compression.
     data_bytes: usize,
     pub rows: Vec<NewRow>,
-    /// Those that the earlier call may have left unwritten, if it was of format 3 or before.
+    /// Of a duplicate: the stored event's tag entries. A call of format 3 or before may have left those unwritten.
     tag_entries: Vec<TagEntry>,
 }
 
 impl<'a> Publication<'a> {
-    pub(crate) fn new(event: Event, data: &'a RawValue) -> Self {
-        Self { tag_entries: event.tag_entries(data.get().len()).collect(), event, data, stage: Stage::New }
+    pub(crate) fn new(event: Event, data: &'a RawValue, group: usize) -> Self {
+        let tag_entries = event.tag_entries(data.get().len()).collect();
+        Self { event, data, group, tag_entries, state: PublishState::New }
     }
 
+    /// Returns the event as this call built it, and the result of its publish. Panics if the publish is not finished.
     pub(crate) fn into_result(self) -> (Event, Result<Published>) {
-        match self.stage {
-            Stage::Over(result) => (self.event, result),
-            Stage::New | Stage::Incomplete(_) => unreachable!("the last round ends every publication"),
+        match self.state {
+            PublishState::Finished(result) => (self.event, result),
+            PublishState::New | PublishState::Incomplete(_) => unreachable!("the last round ends every publication"),
         }
     }
 
-    /// Whether `stored`, which has its id, has its type and data too.
+    pub(crate) fn as_incomplete(&self) -> Option<&IncompletePublish> {
+        match &self.state {
+            PublishState::Incomplete(incomplete) => Some(incomplete),
+            PublishState::New | PublishState::Finished(_) => None,
+        }
+    }
+
+    /// Whether `stored`, which has the same id as this event, also has the same type and data.
     fn is_repeat_of(&self, stored: &Event) -> Result<bool> {
         if stored.kind != self.event.kind || stored.content_type != self.event.content_type {
             return Ok(false);
         }
-        match stored.is_erased() {
-            true => Ok(stored.had_data(&self.event.data)),
-            false => Ok(payload::data_of(stored)?.get() == self.data.get()),
+        if stored.is_erased() {
+            return Ok(stored.had_data(&self.event.data));
         }
+        Ok(payload::data_of(stored)?.get() == self.data.get())
     }
 
-    pub(crate) fn incomplete(&self) -> Option<&Incomplete> {
-        if let Stage::Incomplete(incomplete) = &self.stage { Some(incomplete) } else { None }
+    fn rows_to_write(&self) -> &[NewRow] {
+        self.as_incomplete().map_or(&[], |incomplete| &incomplete.rows)
     }
 
-    fn rows(&self) -> &[NewRow] {
-        self.incomplete().map_or(&[], |incomplete| &incomplete.rows)
-    }
-
-    fn tag_entries(&self) -> &[TagEntry] {
-        match &self.stage {
-            Stage::New => &self.tag_entries,
-            Stage::Incomplete(incomplete) => &incomplete.tag_entries,
-            Stage::Over(_) => &[],
+    fn tag_entries_to_write(&self) -> &[TagEntry] {
+        match &self.state {
+            PublishState::New => &self.tag_entries,
+            PublishState::Incomplete(incomplete) => &incomplete.tag_entries,
+            PublishState::Finished(_) => &[],
         }
     }
 }
 
-impl Incomplete {
+impl IncompletePublish {
     pub(crate) fn feed_entry(&self) -> FeedEntry {
         self.event.feed_entry(self.data_bytes)
     }
 }
 
 impl PublishCall<'_> {
-    pub(crate) async fn store(&self, group: &mut [&mut Publication<'_>]) {
-        // Before the events, so that an erasure by tag finds every stored event, wherever its publish is cut off.
-        self.store_each(group, Publication::tag_entries).await;
+    /// Stores `publications` one group after another, which leaves each of them finished.
+    pub(crate) async fn store_in_groups(&self, publications: &mut [Publication<'_>]) {
+        let mut by_group = Vec::from_iter(publications);
+        by_group.sort_by_key(|publication| publication.group);
+        let groups = Vec::from_iter(by_group.chunk_by_mut(|first, second| first.group == second.group));
+        for group in groups {
+            self.store_group(group).await;
+        }
+    }
+
+    async fn store_group(&self, group: &mut [&mut Publication<'_>]) {
+        // Tag entries go before their events. So an erasure by tag finds every stored event, wherever a publish dies.
+        self.insert_items(group, Publication::tag_entries_to_write).await;
         self.store_events(group).await;
-        self.store_each(group, Publication::tag_entries).await;
+        // Only duplicates still have tag entries to write: those of the event that an earlier call stored.
+        self.insert_items(group, Publication::tag_entries_to_write).await;
         self.store_rows(group).await;
         self.store_feed_entries(group).await;
     }
 
-    async fn store_events(&self, group: &mut [&mut Publication<'_>]) {
-        let group = Vec::from_iter(group.iter_mut().filter(|one| matches!(one.stage, Stage::New)));
-        let events: Vec<&Event> = group.iter().map(|one| &one.event).collect();
-        let inserted = self.cx.table.insert_missing(&events).await;
-        let mut beginning = Vec::new();
-        for (one, inserted) in group.into_iter().zip(inserted) {
-            beginning.push(async move {
-                one.stage = self.begin(one, inserted).await.unwrap_or_else(|error| Stage::Over(Err(error)));
-            });
-        }
-        join_all(beginning).await;
-    }
-
-    /// A failure of any of an event's items ends its publish.
-    async fn store_each<'d, T: Item>(
+    /// Inserts the items that `items_of` gives for each publication, unless they exist.
+    /// A publication fails if the write of any of its items fails.
+    async fn insert_items<'d, T: Item>(
         &self,
         group: &mut [&mut Publication<'d>],
         items_of: for<'p> fn(&'p Publication<'d>) -> &'p [T],
     ) {
-        let items: Vec<&T> = group.iter().flat_map(|one| items_of(one)).collect();
-        let mut inserted = self.cx.table.insert_missing(&items).await.into_iter();
-        for one in group {
-            if let Some(error) = inserted.by_ref().take(items_of(one).len()).filter_map(Result::err).last() {
-                one.stage = Stage::Over(Err(error));
+        let items: Vec<&T> = group.iter().flat_map(|publication| items_of(publication)).collect();
+        let mut results = self.cx.table.insert_missing(&items).await.into_iter();
+        for publication in group {
+            let its_results = results.by_ref().take(items_of(publication).len());
+            if let Some(error) = its_results.filter_map(Result::err).last() {
+                publication.state = PublishState::Finished(Err(error));
             }
         }
     }
 
+    /// Inserts the group's events, and works out what is left to write for each.
+    async fn store_events(&self, group: &mut [&mut Publication<'_>]) {
+        let new = Vec::from_iter(group.iter_mut().filter(|publication| matches!(publication.state, PublishState::New)));
+        let events: Vec<&Event> = new.iter().map(|publication| &publication.event).collect();
+        let results = self.cx.table.insert_missing(&events).await;
+
+        let mut advancing = Vec::new();
+        for (publication, inserted) in new.into_iter().zip(results) {
+            advancing.push(async move {
+                let state = self.state_after_insert(publication, inserted).await;
+                publication.state = state.unwrap_or_else(|error| PublishState::Finished(Err(error)));
+            });
+        }
+        join_all(advancing).await;
+    }
+
+    /// Inserts the group's rows, and makes sure that the sweeper will find those without an entry in the due index.
     async fn store_rows(&self, group: &mut [&mut Publication<'_>]) {
-        self.store_each(group, Publication::rows).await;
-        // A repeat cannot know whether the rows of the call before it have entries.
-        let incomplete = group.iter().filter_map(|one| one.incomplete());
-        let unsure = incomplete.flat_map(|one| one.rows.iter().filter(|new| new.is_marked || one.duplicate));
-        if let Err(error) = self.mark_again_if_late(unsure.map(|new| &new.row.id).collect()).await {
-            let incomplete = group.iter_mut().filter(|one| one.incomplete().is_some());
-            incomplete.for_each(|one| one.stage = Stage::Over(Err(error.clone())));
+        self.insert_items(group, Publication::rows_to_write).await;
+
+        let mut relying_on_marker = Vec::new();
+        for incomplete in group.iter().filter_map(|publication| publication.as_incomplete()) {
+            // A repeat cannot know whether the earlier call gave its rows entries in the due index.
+            let rows = incomplete.rows.iter().filter(|new| new.is_marked || incomplete.duplicate);
+            relying_on_marker.extend(rows.map(|new| &new.row.id));
+        }
+        if let Err(error) = self.rewrite_markers_if_late(relying_on_marker).await {
+            for publication in group.iter_mut().filter(|publication| publication.as_incomplete().is_some()) {
+                publication.state = PublishState::Finished(Err(error.clone()));
+            }
         }
     }
 
-    /// `inserted` holds no event if the id was taken.
-    async fn begin(&self, new: &Publication<'_>, inserted: Result<Option<Stored<Event>>>) -> Result<Stage> {
-        let table = &self.cx.table;
-        let mut event = match inserted? {
+    /// Returns the state of `publication` once the insert of its event has been tried.
+    /// `inserted` is `Ok(None)` if the event's id was taken.
+    async fn state_after_insert(
+        &self,
+        publication: &Publication<'_>,
+        inserted: Result<Option<Stored<Event>>>,
+    ) -> Result<PublishState> {
+        let event = match inserted? {
             Some(event) => event,
-            None => self.holder_of_id(&new.event).await?,
+            None => self.read_or_replace_event(&publication.event).await?,
         };
-        let (duplicate, mut pointers) = (event.seq != new.event.seq, Vec::new());
-        if duplicate {
-            let id = event.id.clone();
-            // This call's own entries lead to no event.
-            try_join_all(new.tag_entries.iter().map(|entry| table.delete(entry)).collect::<Vec<_>>()).await?;
-            if !new.is_repeat_of(&event)? {
-                return Ok(Stage::Over(Ok(Published::Conflict(id))));
-            }
-            // Rows that were trimmed since must not come back.
-            if repo::feed::close_block_unless_listed(table, &event).await? {
-                return Ok(Stage::Over(Ok(Published::Accepted { id, duplicate, rows: Vec::new() })));
-            }
-            if recall::catch_up_with_recalls(self.cx, self.account, &event).await? {
-                event =
-                    table.reload(&*event).await?.ok_or_else(|| Error::new("publish", "the account is being erased"))?;
-            }
-            self.check_targets_are_known(&event).await?;
-            pointers = repo::history::pointers_of(table, &event).await?;
+        let is_from_earlier_call = event.seq != publication.event.seq;
+        if is_from_earlier_call {
+            return self.resume_earlier_publish(publication, event).await;
         }
-        let now = self.cx.now();
-        let row_for = |subscription: &Stored<Subscription>| {
-            let epoch = (*event.targets.get(&subscription.uid)?)?;
-            // A trimmed row's pointer would go on saying that it failed, whatever became of a second one.
-            let row = Delivery::first(&event, subscription, epoch, now);
-            let is_trimmed = pointers.iter().any(|pointer| pointer.delivery == row.id);
-            // A recalled event gets only its feed entry, by which a later erasure finds it.
-            let is_needed = !is_trimmed && !event.is_recalled();
-            is_needed.then(|| NewRow { is_marked: self.is_marked(&row.id, now), row })
-        };
-        let (rows, data_bytes) = (self.subscriptions.iter().filter_map(row_for).collect(), new.data.get().len());
-        let tag_entries = if duplicate { event.tag_entries(data_bytes).collect() } else { Vec::new() };
-        Ok(Stage::Incomplete(Incomplete { event, duplicate, data_bytes, rows, tag_entries }))
+
+        let rows = self.first_rows(&event, &[]);
+        let data_bytes = publication.data.get().len();
+        let incomplete = IncompletePublish { event, duplicate: false, data_bytes, rows, tag_entries: Vec::new() };
+        Ok(PublishState::Incomplete(incomplete))
     }
 
-    /// The call that stored `event` may have known of a subscription that this one does not, which would get no row.
-    async fn check_targets_are_known(&self, event: &Event) -> Result<()> {
-        let is_unknown =
-            |uid: &Uid| event.targets.contains_key(uid) && self.subscriptions.iter().all(|one| one.uid != *uid);
+    /// Handles a publication whose id belongs to `event`, which an earlier call stored. The publication ends as a
+    /// conflict if the two differ, and as a duplicate if the earlier call got through. Otherwise it goes on with
+    /// `event`, to write what the earlier call may have left out.
+    async fn resume_earlier_publish(
+        &self,
+        publication: &Publication<'_>,
+        mut event: Stored<Event>,
+    ) -> Result<PublishState> {
         let table = &self.cx.table;
-        if event.targets.keys().any(is_unknown)
-            && repo::subscriptions::list(table, &event.tenant).await?.iter().any(|one| is_unknown(&one.uid))
-        {
+        // The tag entries that this call has written have a seq under which no event will be stored.
+        try_join_all(publication.tag_entries.iter().map(|entry| table.delete(entry)).collect::<Vec<_>>()).await?;
+
+        if !publication.is_repeat_of(&event)? {
+            return Ok(PublishState::Finished(Ok(Published::Conflict(event.id.clone()))));
+        }
+        // A complete publish gets no further writes, or rows that were trimmed since would come back.
+        let is_in_feed = repo::feed::close_block_unless_listed(table, &event).await?;
+        if is_in_feed {
+            let accepted = Published::Accepted { id: event.id.clone(), duplicate: true, rows: Vec::new() };
+            return Ok(PublishState::Finished(Ok(accepted)));
+        }
+
+        let was_recalled = recall::apply_missed_recalls(self.cx, self.account, &event).await?;
+        if was_recalled {
+            event = table.reload(&*event).await?.ok_or_else(|| Error::new("publish", "the account is being erased"))?;
+        }
+        self.check_targets_are_known(&event).await?;
+
+        let pointers = repo::history::pointers_of(table, &event).await?;
+        let rows = self.first_rows(&event, &pointers);
+        let data_bytes = publication.data.get().len();
+        let tag_entries = event.tag_entries(data_bytes).collect();
+        Ok(PublishState::Incomplete(IncompletePublish { event, duplicate: true, data_bytes, rows, tag_entries }))
+    }
+
+    /// Builds a row for each target of `event` that was turned on when the event was accepted.
+    /// `pointers` are those stored beside the event, which show the rows that have been trimmed already.
+    fn first_rows(&self, event: &Event, pointers: &[Pointer]) -> Vec<NewRow> {
+        let now = self.cx.now();
+        // A recalled event gets only its feed entry, by which a later erasure finds it.
+        if event.is_recalled() {
+            return Vec::new();
+        }
+
+        let mut rows = Vec::new();
+        for subscription in self.subscriptions.iter() {
+            let Some(&Some(epoch)) = event.targets.get(&subscription.uid) else { continue };
+            let row = Delivery::first(event, subscription, epoch, now);
+            // A trimmed row is not written again. Its pointer would go on saying "failed", whatever became of the row.
+            let was_trimmed = pointers.iter().any(|pointer| pointer.delivery == row.id);
+            if !was_trimmed {
+                rows.push(NewRow { is_marked: self.is_covered_by_marker(&row.id, now), row });
+            }
+        }
+        rows
+    }
+
+    /// Fails if a target of `event` exists, but is not among this call's subscriptions, since it would get no row.
+    /// That can happen when the call that stored `event` had a newer list of subscriptions.
+    async fn check_targets_are_known(&self, event: &Event) -> Result<()> {
+        let is_unknown_target = |uid: &Uid| {
+            event.targets.contains_key(uid) && self.subscriptions.iter().all(|subscription| subscription.uid != *uid)
+        };
+        if !event.targets.keys().any(is_unknown_target) {
+            return Ok(());
+        }
+
+        // An unknown target may also have been deleted, and then it needs no row.
+        let current = repo::subscriptions::list(&self.cx.table, &event.tenant).await?;
+        if current.iter().any(|subscription| is_unknown_target(&subscription.uid)) {
             routing::forget_subscriptions(self.cx, &event.tenant);
             return Err(Error::new("publish", "a subscription was created meanwhile"));
         }
         Ok(())
     }
 
-    /// The event that has `new`'s id. If that is past retention, `new` takes its place.
-    async fn holder_of_id(&self, new: &Event) -> Result<Stored<Event>> {
+    /// Returns the stored event that has the id of `new`. If that event is past its retention or is gone, this stores
+    /// `new` in its place, and returns `new` as stored.
+    async fn read_or_replace_event(&self, new: &Event) -> Result<Stored<Event>> {
         let table = &self.cx.table;
         let mut tries = Tries::to("store an event");
         loop {

@@ -1,7 +1,7 @@
-//! Recalls some of one account's events, and erases them if asked. Each step is safe to repeat.
+//! Recalls some of one account's events, and erases them if asked. Each stage is safe to repeat.
 //!
-//! The event is marked first, and its rows are looked for only then. A row that is made later meets the
-//! mark, since a sender reads the event before each attempt.
+//! The recall is stored on the event first, and the event's rows are looked for only then. A row that is made too late
+//! to be found is still not sent, since a sender reads the event before each attempt.
 
 use std::collections::BTreeSet;
 
@@ -18,94 +18,165 @@ use surehook_store::repo;
 use crate::context::Context;
 use crate::deliver::commit::Committer;
 
-/// These two bound what is in memory.
+/// Bounds the events that are in memory.
 const EVENTS_AT_ONCE: usize = 50;
+/// Bounds the rows that are in memory.
 const ROWS_AT_ONCE: usize = 500;
 
-/// One stored event, among those that have had its id.
+/// An event that a recall has found. The seq tells it from other events that have had the same id.
 pub(crate) struct FoundEvent {
     pub id: EventId,
     pub seq: Seq,
     pub found: FoundBy,
 }
 
-/// How a recall came to an event. It can come to one in several ways, and only one of them counts it.
+impl FoundEvent {
+    pub(crate) fn by_id(id: EventId, seq: Seq) -> Self {
+        Self { id, seq, found: FoundBy::ByIdOrTag }
+    }
+}
+
+/// What led a recall to an event. A recall can find one event several times, and must count it only once.
 pub(crate) enum FoundBy {
+    /// The event's id, or its entry in a tag's list.
     ByIdOrTag,
-    /// The feed can list an event twice.
+    /// The feed entry at this position. An event that has moved in the feed can have two entries.
     InFeed(Seq),
-    /// By a row in this log, with no feed entry at the event's own seq.
+    /// A row in the log of this subscription. The feed has no entry at the event's own seq.
     InLog(Uid),
 }
 
 impl FoundBy {
-    fn counts(&self, event: &Event) -> bool {
+    /// Whether this is the one find of `event` that adds to the recall's count.
+    fn is_counted(&self, event: &Event) -> bool {
         match self {
             Self::ByIdOrTag => true,
             Self::InFeed(position) => position == event.feed_position(),
             Self::InLog(log) => {
-                event.moved_feed_position.is_none()
-                    && event.first_deliveries().next().is_some_and(|id| id.subscription == *log)
+                // An event that has moved is counted at its new position in the feed.
+                let has_moved = event.moved_feed_position.is_some();
+                let is_first_log = event.first_deliveries().next().is_some_and(|id| id.subscription == *log);
+                !has_moved && is_first_log
             }
         }
     }
 }
 
+/// The result of recalling some events.
 #[derive(Default)]
-pub(crate) struct Recalled {
-    /// The events that were changed, by this call or by one of the same job that died.
+pub(crate) struct RecallResult {
+    /// The events to count: those that this call changed, or that an earlier try at the same slice did.
     pub matched: Vec<SampledEvent>,
-    /// The seqs that name no stored event.
-    pub missing: Vec<Seq>,
+    /// The seqs under which no event is stored.
+    pub not_stored: Vec<Seq>,
 }
 
+/// What to do to some events of one account. [`Recalling::run`] does it.
 pub(crate) struct Recalling<'a> {
     pub cx: &'a Context,
     pub account: &'a Account,
-    /// Goes into each event that it changes.
-    pub by: &'a str,
+    /// Names the job. It is stored on each event that changes, so that a slice which is done twice counts the same.
+    pub job_signature: &'a str,
+    /// Whether to remove the events' data too.
     pub erase: bool,
-    /// Goes with `erase`, and leaves the events listed.
+    /// Whether the erased events stay listed. It is set only together with `erase`.
     pub expunge: bool,
+    /// Whether only to count the events, and write nothing.
     pub dry_run: bool,
-    /// The tag that the events were found by. The caller takes erased events off its list.
+    /// The tag that the events were found by. Erased events stay on this tag's list, for the job's next slice to
+    /// remove.
     pub tag: Option<&'a Tag>,
 }
 
 impl<'a> Recalling<'a> {
-    /// For events that no job counts.
+    /// Prepares a recall that is done within one call, without a job.
     pub(crate) fn at_once(cx: &'a Context, account: &'a Account, erase: bool, expunge: bool) -> Self {
-        Self { cx, account, by: "", erase, expunge, dry_run: false, tag: None }
+        Self { cx, account, job_signature: "", erase, expunge, dry_run: false, tag: None }
     }
 
-    pub(crate) async fn run(&self, events: &[FoundEvent]) -> Result<Recalled> {
-        let mut recalled = Recalled::default();
-        for some in events.chunks(EVENTS_AT_ONCE) {
-            let marked = try_join_all(some.iter().map(|named| self.mark(named)).collect::<Vec<_>>()).await?;
-            for (named, event) in some.iter().zip(&marked) {
-                match event {
-                    Some(event) if event.was_recalled_by(self.by) && named.found.counts(event) => {
-                        recalled.matched.push(event.into());
-                    }
-                    Some(_) => {}
-                    None => recalled.missing.push(named.seq.clone()),
-                }
-            }
+    /// Recalls `events`: first the events themselves, then their feed entries, and last their rows.
+    pub(crate) async fn run(&self, events: &[FoundEvent]) -> Result<RecallResult> {
+        let mut result = RecallResult::default();
+        for chunk in events.chunks(EVENTS_AT_ONCE) {
+            let recalled = try_join_all(chunk.iter().map(|found| self.recall_event(found)).collect::<Vec<_>>()).await?;
+            self.count(chunk, &recalled, &mut result);
             if !self.dry_run {
-                self.see_to_feed(some, &marked).await?;
-                self.see_to_rows(&marked.into_iter().flatten().collect::<Vec<_>>()).await?;
+                self.remove_channels_from_feed(chunk, &recalled).await?;
+                self.recall_rows(&recalled.into_iter().flatten().collect::<Vec<_>>()).await?;
             }
         }
-        Ok(recalled)
+        Ok(result)
     }
 
-    /// The feed holds the channels of an event.
-    async fn see_to_feed(&self, named: &[FoundEvent], marked: &[Option<Event>]) -> Result<()> {
+    /// Stores the recall on one event. Returns the event as it then stands, or as it would stand if this is a dry run.
+    /// Returns `None` if the event is not stored.
+    async fn recall_event(&self, FoundEvent { id, seq, .. }: &FoundEvent) -> Result<Option<Event>> {
+        let table = &self.cx.table;
+        let tenant = &self.account.tenant;
+        if self.dry_run {
+            let mut event = repo::events::get_at(table, tenant, id, seq).await?;
+            if let Some(event) = &mut event {
+                self.change_event(event);
+            }
+            return Ok(event);
+        }
+
+        // Only a tag's entry leads an erasure by tag to the event, and only the event leads to its tag entries. So the
+        // data goes first, then the entries, and last the digests by which the event names their lists.
+        let mut lists_to_leave = Vec::new();
+        let change = |event: &mut Event| lists_to_leave = event.staying_in_lists(|event| self.change_event(event));
+        let recalled = repo::events::modify(table, tenant, id, seq, change).await?;
+        if recalled.is_none() || lists_to_leave.is_empty() {
+            return Ok(recalled);
+        }
+
+        let removing = lists_to_leave.iter().map(|digest| repo::tags::remove(table, tenant, digest, seq));
+        try_join_all(removing.collect::<Vec<_>>()).await?;
+
+        let forget_lists = |event: &mut Event| {
+            for digest in &lists_to_leave {
+                event.leave_list(digest);
+            }
+        };
+        repo::events::modify(table, tenant, id, seq, forget_lists).await
+    }
+
+    /// Recalls, erases or expunges `event` in memory.
+    fn change_event(&self, event: &mut Event) {
+        if self.expunge {
+            event.expunge(self.job_signature);
+        } else if self.erase
+            && let Some(tag) = self.tag
+        {
+            event.erase_but_for_list(self.job_signature, &tag.digest());
+        } else {
+            event.recall(self.job_signature, self.erase);
+        }
+    }
+
+    /// Adds the events of `chunk` to `result`. `recalled` has the stored event for each, if there is one.
+    fn count(&self, chunk: &[FoundEvent], recalled: &[Option<Event>], result: &mut RecallResult) {
+        for (FoundEvent { seq, found, .. }, event) in chunk.iter().zip(recalled) {
+            match event {
+                Some(event) if event.was_recalled_by(self.job_signature) && found.is_counted(event) => {
+                    result.matched.push(event.into());
+                }
+                Some(_) => {}
+                None => result.not_stored.push(seq.clone()),
+            }
+        }
+    }
+
+    /// Removes the channels from the feed entries of the erased events, since an entry has a copy of its event's
+    /// channels. `recalled` has the stored event for each of `chunk`, if there is one.
+    async fn remove_channels_from_feed(&self, chunk: &[FoundEvent], recalled: &[Option<Event>]) -> Result<()> {
         let mut positions = BTreeSet::new();
-        for (named, event) in named.iter().zip(marked) {
-            if let Some(event) = event.as_ref().filter(|event| event.is_erased() && !event.is_expunged()) {
+        for (FoundEvent { found, .. }, event) in chunk.iter().zip(recalled) {
+            let Some(event) = event else { continue };
+            // An expunged event stays listed under its channels.
+            if event.is_erased() && !event.is_expunged() {
                 positions.extend([&event.seq, event.feed_position()]);
-                if let FoundBy::InFeed(position) = &named.found {
+                if let FoundBy::InFeed(position) = found {
                     positions.insert(position);
                 }
             }
@@ -113,45 +184,18 @@ impl<'a> Recalling<'a> {
         repo::feed::remove_channels_at(&self.cx.table, &self.account.tenant, positions).await
     }
 
-    /// The event as it then stands, or in a dry run would.
-    async fn mark(&self, FoundEvent { id, seq, .. }: &FoundEvent) -> Result<Option<Event>> {
-        let (table, tenant) = (&self.cx.table, &self.account.tenant);
-        let recall = |event: &mut Event| match self.tag {
-            _ if self.expunge => event.expunge(self.by),
-            Some(tag) if self.erase => event.erase_but_for_list(self.by, &tag.digest()),
-            _ => event.recall(self.by, self.erase),
-        };
-        if self.dry_run {
-            let mut event = repo::events::get_at(table, tenant, id, seq).await?;
-            event.iter_mut().for_each(recall);
-            return Ok(event);
-        }
-        // Only a tag's entry leads an erasure by tag to the event, and only the event leads to its entries. So the
-        // data goes first, then the entries, and last the event's note of them.
-        let mut to_leave = Vec::new();
-        let mark = |event: &mut Event| to_leave = event.staying_in_lists(recall);
-        let marked = repo::events::modify(table, tenant, id, seq, mark).await?;
-        if marked.is_none() || to_leave.is_empty() {
-            return Ok(marked);
-        }
-        try_join_all(to_leave.iter().map(|digest| repo::tags::remove(table, tenant, digest, seq)).collect::<Vec<_>>())
-            .await?;
-        repo::events::modify(table, tenant, id, seq, |event| {
-            to_leave.iter().for_each(|digest| event.leave_list(digest))
-        })
-        .await
-    }
-
-    async fn see_to_rows(&self, events: &[Event]) -> Result<()> {
-        let (table, policy) = (&self.cx.table, &self.cx.policy(self.account));
+    /// Cancels the waiting rows of the recalled `events`. The rows of an erased event also lose their answers.
+    async fn recall_rows(&self, events: &[Event]) -> Result<()> {
+        let policy = &self.cx.policy(self.account);
         let committer = Committer::new(self.cx, &[]);
-        for ids in repo::history::delivery_ids_of(table, events).await?.chunks(ROWS_AT_ONCE) {
-            let rows = repo::deliveries::get_all(table, &self.account.tenant, ids).await?;
-            let recall = |row: &Delivery| {
+        let row_ids = repo::history::delivery_ids_of(&self.cx.table, events).await?;
+        for chunk in row_ids.chunks(ROWS_AT_ONCE) {
+            let rows = repo::deliveries::get_all(&self.cx.table, &self.account.tenant, chunk).await?;
+            let step_for = |row: &Delivery| {
                 let event = events.iter().find(|event| event.seq == row.event_seq)?;
                 Some(Step::Recall { event, policy })
             };
-            committer.commit_until_won(rows, &recall).await?;
+            committer.commit_until_won(rows, &step_for).await?;
         }
         Ok(())
     }

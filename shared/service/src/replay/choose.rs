@@ -1,4 +1,4 @@
-//! Decides what a bulk replay does about each event that it comes to.
+//! Decides what a bulk replay does about each event of its selection. Nothing here writes.
 
 use surehook_core::account::Account;
 use surehook_core::account::policy::Policy;
@@ -26,109 +26,185 @@ use crate::scheduler::worker::Worker;
 /// An event that the replay may send.
 pub(crate) struct Candidate {
     pub event: EventId,
-    /// `None` if it was asked for by its id.
+    /// The feed entry that led to the event, or `None` if the event was asked for by its id.
     pub entry: Option<FeedEntry>,
 }
 
 impl Candidate {
-    /// An event can be in the feed twice. Its pointer says which of the two counts it.
-    pub(crate) fn place(&self) -> String {
+    /// Returns where the replay found the event: a position in the feed, or "listed" for a list of ids.
+    ///
+    /// This is stored on the pointer. An event can be in the feed twice, and only the entry that the pointer names
+    /// counts.
+    pub(crate) fn found_at(&self) -> String {
         self.entry.as_ref().map_or("listed".into(), |entry| entry.position.to_string())
     }
 
-    /// Whether it means this event, and not another that had the same id.
-    fn means(&self, seq: &Seq) -> bool {
+    /// Whether the candidate is the event with this `seq`, and not another event that has had the same id.
+    fn is_event_at(&self, seq: &Seq) -> bool {
         self.entry.as_ref().is_none_or(|entry| entry.event_seq == *seq)
     }
 }
 
 /// What a replay is to do about an event.
-pub(crate) enum Wanted {
-    Nothing,
-    ToLeavePending,
-    /// Whether it has failed is known only at this time.
-    ToWait(Time),
+pub(crate) enum ReplayAction {
+    /// The replay does not take the event.
+    Skip,
+    /// Count the event's waiting delivery, and leave it as it is.
+    LeavePending,
+    /// Decide again at this time. An attempt that is under way may deliver the event until then.
+    WaitUntil(Time),
+    /// Make this waiting row due now.
     Retry(Box<Stored<Delivery>>),
-    NewRow,
+    /// Add a new delivery of the event.
+    AddRow,
 }
 
-/// Where a replay sends to.
+impl ReplayAction {
+    fn add_row_if(condition: bool) -> Self {
+        if condition { Self::AddRow } else { Self::Skip }
+    }
+}
+
+/// The subscription that a replay sends to, with its account and the settings that apply to it.
 pub(crate) struct ReplayTarget {
     pub account: Account,
     pub subscription: Stored<Subscription>,
     pub policy: Policy,
+    /// The subscription's payload format, which can rule out some event types.
     pub format: Format,
 }
 
-/// `None` if there is no such event.
+/// Reads the candidate's history, and decides what `replay` does about it.
+/// Returns `None` if the event is not stored, is past its retention, or was recalled.
 pub(crate) async fn decide(
     worker: &Worker,
     replay: &Replay,
     candidate: &Candidate,
-    to: &ReplayTarget,
-) -> Result<Option<(History, Wanted)>> {
+    target: &ReplayTarget,
+) -> Result<Option<(History, ReplayAction)>> {
     let history = repo::history::recent(&worker.cx.table, &replay.tenant, &candidate.event, &replay.uid).await?;
-    let is_meant = |history: &History| {
-        let event = &history.event;
-        candidate.means(&event.seq) && event.is_retained(&to.policy, worker.cx.now()) && !event.is_recalled()
-    };
-    let Some(history) = history.filter(is_meant) else { return Ok(None) };
-    let wanted = self::wanted(worker, replay, &history, to).await?;
-    Ok(Some((history, wanted)))
-}
-
-async fn is_for_task(worker: &Worker, resending: &Resending, history: &History, to: &ReplayTarget) -> Result<bool> {
-    Ok(match resending {
-        Resending::Recover => true,
-        Resending::Missing => history.deliveries(&to.subscription.uid).next().is_none(),
-        Resending::Bulk { events, .. } if !events.takes(&history.event) => false,
-        _ if !resending.looks_at_rows() => true,
-        _ => resending
-            .takes_rows(&log::standings::rows_of_event(&worker.cx, history, &to.subscription, &to.policy).await?),
-    })
-}
-
-async fn wanted(worker: &Worker, replay: &Replay, history: &History, to: &ReplayTarget) -> Result<Wanted> {
-    let (includes, is_running) = (|result| replay.selection.includes(result), replay.status == ReplayStatus::Running);
-    let matches = || {
-        let data = payload::data_of(&history.event)?;
-        let content = content_of(&data, history.event.content_type.as_ref());
-        Result::<_>::Ok(history.event.is_for(&to.subscription, &to.format, &Document::new(&content)))
-    };
-    let new_row_if = |is_wanted: bool| if is_wanted { Wanted::NewRow } else { Wanted::Nothing };
-    if let Selection::Ids { .. } = replay.selection {
-        // A row that a dead slice has made is still to be counted.
-        if replay.only_undelivered && history.pointer(&replay.uid, &replay.id).is_none() {
-            return Ok(match latest::read(&worker.cx, history, &to.subscription, &to.policy).await? {
-                Latest::Waiting(_) | Latest::Over(EventResult::Delivered) => Wanted::Nothing,
-                Latest::InFlight(until) if !replay.dry_run => Wanted::ToWait(until),
-                _ => Wanted::NewRow,
-            });
-        }
-        // The operator named the events, and not the subscriptions.
-        return Ok(new_row_if(replay.part_of.is_none() || matches()?));
+    let Some(history) = history else { return Ok(None) };
+    let event = &history.event;
+    let can_be_sent = event.is_retained(&target.policy, worker.cx.now()) && !event.is_recalled();
+    if !candidate.is_event_at(&event.seq) || !can_be_sent {
+        return Ok(None);
     }
-    // A slice that died has begun on it.
-    if is_running && replay.needs_room() && history.pointer(&replay.uid, &replay.id).is_some() {
-        return Ok(Wanted::NewRow);
+
+    let action = match replay.selection {
+        Selection::Ids { .. } => action_for_named_event(worker, replay, &history, target).await?,
+        Selection::Range { .. } => action_for_event_in_range(worker, replay, &history, target).await?,
+    };
+    Ok(Some((history, action)))
+}
+
+/// Decides about an event that the replay was asked for by its id.
+async fn action_for_named_event(
+    worker: &Worker,
+    replay: &Replay,
+    history: &History,
+    target: &ReplayTarget,
+) -> Result<ReplayAction> {
+    // A row that a dead slice of this replay has made must still be counted, and not be taken for another's delivery.
+    if replay.only_undelivered && !has_pointer_of(replay, history) {
+        let latest = latest::read(&worker.cx, history, &target.subscription, &target.policy).await?;
+        return Ok(match latest {
+            Latest::Waiting(_) | Latest::Over(EventResult::Delivered) => ReplayAction::Skip,
+            Latest::InFlight(until) if !replay.dry_run => ReplayAction::WaitUntil(until),
+            _ => ReplayAction::AddRow,
+        });
+    }
+
+    // The operator's replay names events but no subscriptions, so each of its parts sends only what matches.
+    if replay.part_of.is_some() {
+        return Ok(ReplayAction::add_row_if(matches_subscription(history, target)?));
+    }
+    Ok(ReplayAction::AddRow)
+}
+
+/// Decides about an event that the replay has found in the feed.
+async fn action_for_event_in_range(
+    worker: &Worker,
+    replay: &Replay,
+    history: &History,
+    target: &ReplayTarget,
+) -> Result<ReplayAction> {
+    // A slice that died has written the pointer. Its work on this event must be completed and counted.
+    let is_running = replay.status == ReplayStatus::Running;
+    if is_running && replay.needs_room() && has_pointer_of(replay, history) {
+        return Ok(ReplayAction::AddRow);
     }
     if let Some(resending) = &replay.resending
-        && !is_for_task(worker, resending, history, to).await?
+        && !passes_task_filters(worker, resending, history, target).await?
     {
-        return Ok(Wanted::Nothing);
+        return Ok(ReplayAction::Skip);
     }
     if replay.recovers {
-        return recovery::wanted_for(worker, replay, history, to).await;
+        return recovery::action_for(worker, replay, history, target).await;
     }
-    Ok(match latest::read(&worker.cx, history, &to.subscription, &to.policy).await? {
-        Latest::InFlight(_) if !includes(EventResult::Failed) => Wanted::Nothing,
-        Latest::InFlight(_) if replay.dry_run => Wanted::NewRow,
-        Latest::InFlight(until) => Wanted::ToWait(until),
-        Latest::Waiting(_) if replay.has_done_pending || !is_running => Wanted::Nothing,
-        Latest::Waiting(row) if includes(EventResult::Pending) => Wanted::Retry(row),
-        Latest::Waiting(_) if includes(EventResult::Delivered) && matches()? => Wanted::NewRow,
-        Latest::Waiting(_) => Wanted::ToLeavePending,
-        Latest::Canceled => Wanted::Nothing,
-        Latest::Over(result) => new_row_if(includes(result) && (result != EventResult::Delivered || matches()?)),
+
+    let latest = latest::read(&worker.cx, history, &target.subscription, &target.policy).await?;
+    action_for_latest(replay, latest, history, target)
+}
+
+/// Decides by how the event's `latest` delivery stands, and by which results the replay was asked to include.
+fn action_for_latest(
+    replay: &Replay,
+    latest: Latest,
+    history: &History,
+    target: &ReplayTarget,
+) -> Result<ReplayAction> {
+    let includes = |result| replay.selection.includes(result);
+    let is_last_look = replay.status != ReplayStatus::Running;
+    Ok(match latest {
+        Latest::InFlight(_) if !includes(EventResult::Failed) => ReplayAction::Skip,
+        Latest::InFlight(_) if replay.dry_run => ReplayAction::AddRow,
+        Latest::InFlight(until) => ReplayAction::WaitUntil(until),
+
+        // An earlier pass of this replay has dealt with the waiting rows.
+        Latest::Waiting(_) if replay.has_done_pending || is_last_look => ReplayAction::Skip,
+        Latest::Waiting(row) if includes(EventResult::Pending) => ReplayAction::Retry(row),
+        // A replay that does not name `pending` takes a waiting event for a delivered one.
+        Latest::Waiting(_) if includes(EventResult::Delivered) && matches_subscription(history, target)? => {
+            ReplayAction::AddRow
+        }
+        Latest::Waiting(_) => ReplayAction::LeavePending,
+
+        Latest::Canceled => ReplayAction::Skip,
+        Latest::Over(result) if !includes(result) => ReplayAction::Skip,
+        // `Delivered` also stands for an event that was never meant for this subscription.
+        Latest::Over(EventResult::Delivered) => ReplayAction::add_row_if(matches_subscription(history, target)?),
+        Latest::Over(_) => ReplayAction::AddRow,
     })
+}
+
+/// Whether the event passes the further filters of a replay that Svix's API started.
+async fn passes_task_filters(
+    worker: &Worker,
+    resending: &Resending,
+    history: &History,
+    target: &ReplayTarget,
+) -> Result<bool> {
+    match resending {
+        Resending::Recover => Ok(true),
+        Resending::Missing => Ok(history.deliveries(&target.subscription.uid).next().is_none()),
+        Resending::Bulk { events, .. } if !events.takes(&history.event) => Ok(false),
+        Resending::Bulk { .. } if !resending.looks_at_rows() => Ok(true),
+        Resending::Bulk { .. } => {
+            let rows = log::standings::rows_of_event(&worker.cx, history, &target.subscription, &target.policy).await?;
+            Ok(resending.takes_rows(&rows))
+        }
+    }
+}
+
+/// Whether `replay` has already written a pointer for the event.
+fn has_pointer_of(replay: &Replay, history: &History) -> bool {
+    history.pointer(&replay.uid, &replay.id).is_some()
+}
+
+/// Whether the event matches what the subscription asks for at present.
+fn matches_subscription(history: &History, target: &ReplayTarget) -> Result<bool> {
+    let event = &history.event;
+    let data = payload::data_of(event)?;
+    let content = content_of(&data, event.content_type.as_ref());
+    Ok(event.is_for(&target.subscription, &target.format, &Document::new(&content)))
 }

@@ -1,4 +1,6 @@
-//! Counting at once what a bulk replay would send.
+//! Counting within one call what a bulk replay would send, for the dashboard to show before the replay is started.
+
+use std::time::Duration;
 
 use surehook_core::job::replay::{Replay, ReplayStatus};
 use surehook_core::job::selection::NewReplay;
@@ -14,28 +16,33 @@ use crate::replay::choose::ReplayTarget;
 use crate::replay::job;
 use crate::scheduler::worker::Worker;
 
-/// The most events that a page counts.
+/// The most events that one call looks at.
 const MAX_COUNTED: u64 = 1000;
-/// A small event costs two units to count, with its row.
+/// The read budget of one call. A small event costs two read units, with its row.
 const COUNT_UNITS: u64 = 2 * MAX_COUNTED;
+const TIME_LIMIT: Duration = seconds(4);
 
-/// A dry run that is not stored. If it is still `Running`, there is more to count.
+/// Does a dry run of `new` without storing it, and returns the replay with its counts.
+///
+/// If the replay is still `Running`, a limit was reached first, and the counts are incomplete.
 pub async fn dry_run(caller: &Caller, subscription: &Stored<Subscription>, new: NewReplay) -> Result<Replay> {
     let selection = new.selection(caller.cx.now())?;
     let mut replay = Replay { dry_run: true, ..Replay::new(caller.cx.new_ids().seq, subscription, selection) };
-    let to = ReplayTarget {
+    let target = ReplayTarget {
         account: (*caller.account).clone(),
         subscription: subscription.clone(),
         policy: caller.policy.clone(),
         format: caller.format_for(subscription.format.as_ref()).clone(),
     };
-    let (budget, deadline) = (ReadBudget::new(&caller.cx.table, COUNT_UNITS), Deadline::after(seconds(4)));
+
+    let budget = ReadBudget::new(&caller.cx.table, COUNT_UNITS);
+    let deadline = Deadline::after(TIME_LIMIT);
     let worker = Worker::new(&caller.cx, deadline);
-    let mut left = MAX_COUNTED;
-    while replay.status == ReplayStatus::Running && left > 0 && !budget.is_spent() && !deadline.has_passed() {
-        let events = budget.room_for(HISTORY_UNITS).min(left);
-        job::count_next(&worker, &mut replay, &to, events).await?;
-        left -= events;
+    let mut events_left = MAX_COUNTED;
+    while replay.status == ReplayStatus::Running && events_left > 0 && !budget.is_spent() && !deadline.has_passed() {
+        let events = budget.room_for(HISTORY_UNITS).min(events_left);
+        job::advance(&worker, &mut replay, &target, events).await?;
+        events_left -= events;
     }
     Ok(replay)
 }

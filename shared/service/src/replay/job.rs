@@ -1,4 +1,7 @@
-//! A slice of a bulk replay: one page of its events. A page that is done twice makes no second row.
+//! One slice of a bulk replay, which handles the next hundred events or so.
+//!
+//! A slice locks the subscription, checks its room, reads the next events, decides about each, writes the rows, and
+//! last saves the replay. A slice that dies is done again from the saved cursor, and makes no second row for any event.
 
 use std::sync::atomic::Ordering;
 
@@ -23,259 +26,396 @@ use surehook_store::table::item::Stored;
 
 use crate::deliver::commit::{Committer, RowChange};
 use crate::replay;
-use crate::replay::choose::{Candidate, ReplayTarget, Wanted};
+use crate::replay::choose::{Candidate, ReplayAction, ReplayTarget};
 use crate::replay::pointer::DeliveryRequest;
 use crate::replay::{choose, pointer, recovery, room};
 use crate::scheduler::job::Job;
 use crate::scheduler::worker::Worker;
 
-pub(crate) const PAGE: u64 = 100;
+pub(crate) const EVENTS_PER_SLICE: u64 = 100;
 /// Bounds the payloads that are in memory.
 const EVENTS_AT_ONCE: usize = 50;
 
-enum Considered {
+/// What a slice has done about one candidate. A `RowChange` in it is yet to be committed.
+enum CandidateResult {
+    /// The event is not stored, is past its retention, or was recalled.
     NotFound,
+    /// The replay does not take the event.
     Skipped,
+    /// A delivery of the event is waiting, and is left as it is.
     LeftPending,
-    /// With the change of its row, unless that was due already or this is a dry run.
+    /// A waiting delivery is brought forward. There is no change if its row is due already, or in a dry run.
     Retried(ReceiptEntry, Option<RowChange>),
-    /// The event is in the feed twice, and its other entry counts it.
-    CountedElsewhere(Option<RowChange>),
-    /// By a dry run.
-    Counted,
-    /// With the change that adds its row, unless a slice that died has added it and a trim has removed it.
+    /// The event gets a new row. There is no change if a slice that died has added the row, and a trim has removed it.
     Queued(ReceiptEntry, Option<RowChange>),
+    /// The event gets a new row, but is not counted here. It is in the feed twice, and its other entry counts it.
+    QueuedUnderOtherEntry(Option<RowChange>),
+    /// The event would get a new row, but this is a dry run.
+    WouldBeQueued,
 }
 
-/// What a slice has done.
-struct Done {
+/// What a slice has done about all of its candidates.
+struct SliceResult {
+    /// How many new rows it has queued.
     queued: u64,
-    /// Set if it has to wait: how many of its candidates it has done, and until when.
-    waits: Option<(usize, Time)>,
+    /// Set if the slice stopped before its last candidate.
+    pause: Option<Pause>,
+}
+
+/// A stop to wait for an attempt that is under way, and that may still deliver one of the events.
+struct Pause {
+    /// How many candidates the slice had handled when it stopped.
+    handled: usize,
+    until: Time,
 }
 
 #[async_trait]
 impl Job for Stored<Replay> {
     async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
-        let (table, mut replay) = (&worker.cx.table, (**self).clone());
-        // Read for each slice, so that a pause or a deletion stops it.
-        let account = repo::accounts::of_tenant(table, &replay.account, &replay.tenant).await?;
-        let subscription = repo::subscriptions::get(table, &replay.tenant, &replay.subscription).await?;
-        let mut has_more = false;
-        match account.zip(subscription.filter(|subscription| subscription.uid == replay.uid)) {
-            _ if is_part_of_canceled(worker, &replay).await? => {
-                replay.cancel();
-                replay.end();
+        let cx = &worker.cx;
+        let mut replay = (**self).clone();
+        let Some((account, mut subscription)) = read_target_or_end(worker, &mut replay).await? else {
+            replay::save(cx, self, &replay).await?;
+            return Ok(Progress::NotNow);
+        };
+
+        if !replay.dry_run {
+            if let Some(holder) = other_lock_holder(worker, &replay, &subscription).await? {
+                return Ok(Progress::Behind(holder));
             }
-            None => replay.abandon("the subscription was deleted"),
-            Some((_, subscription)) if subscription.epoch != replay.epoch => {
-                replay.abandon("the subscription was turned off; turn it on and replay again");
-            }
-            Some((account, mut subscription)) => {
-                if !replay.dry_run {
-                    if let Some(holder) = holder_besides(worker, &replay, &subscription).await? {
-                        return Ok(Progress::Behind(holder));
-                    }
-                    let Some(taken) = take_turn(worker, &replay, subscription).await? else {
-                        return Ok(Progress::NotNow);
-                    };
-                    subscription = taken;
-                }
-                let format = subscription.format_or(worker.cx.format(&account)).clone();
-                let to = ReplayTarget {
-                    subscription,
-                    policy: worker.cx.policy(&account),
-                    format,
-                    account: (*account).clone(),
-                };
-                has_more = advance(worker, &mut replay, &to, PAGE).await?;
-                if replay.status != self.status && !replay.dry_run && replay.counts().matched() > 0 {
-                    table.modify(&to.subscription, |one| gap::hasten_look(one, worker.cx.now())).await?;
-                }
-            }
+            let Some(locked) = lock_subscription(worker, &replay, subscription).await? else {
+                return Ok(Progress::NotNow);
+            };
+            subscription = locked;
         }
-        let is_still_ours = replay::save(&worker.cx, self, &replay).await?;
-        Ok(if is_still_ours && has_more { Progress::More } else { Progress::NotNow })
+
+        let format = subscription.format_or(cx.format(&account)).clone();
+        let target = ReplayTarget { subscription, policy: cx.policy(&account), format, account };
+        let has_more = advance(worker, &mut replay, &target, EVENTS_PER_SLICE).await?;
+
+        // The replay may have sent what the subscription was missing, so the sweeper should soon narrow its gap.
+        let has_just_ended = replay.status != self.status;
+        let has_sent_events = !replay.dry_run && replay.counts().matched() > 0;
+        if has_just_ended && has_sent_events {
+            cx.table.modify(&target.subscription, |subscription| gap::hasten_look(subscription, cx.now())).await?;
+        }
+
+        let is_saved = replay::save(cx, self, &replay).await?;
+        Ok(Progress::more_if(is_saved && has_more))
     }
 
-    /// Two replays of one subscription would both find an event unsent, and both send it.
+    /// The replays of one subscription share a lane. Two that ran side by side would both find an event unsent,
+    /// and both send it.
     fn lane(&self) -> Option<Uid> {
-        (!self.dry_run).then(|| self.uid.clone())
+        if self.dry_run { None } else { Some(self.uid.clone()) }
     }
 }
 
-/// Takes a dry run that is not stored through up to `events` more events. It is `Done` once its counts are whole.
-pub(crate) async fn count_next(worker: &Worker, replay: &mut Replay, to: &ReplayTarget, events: u64) -> Result<()> {
-    advance(worker, replay, to, events).await.map(drop)
-}
+/// Reads the replay's account and subscription. If the replay cannot go on, this ends it in memory and returns `None`.
+///
+/// Each slice reads them afresh, so that turning the subscription off or deleting it stops the replay.
+async fn read_target_or_end(worker: &Worker, replay: &mut Replay) -> Result<Option<(Account, Stored<Subscription>)>> {
+    let table = &worker.cx.table;
+    let account = repo::accounts::of_tenant(table, &replay.account, &replay.tenant).await?;
+    let subscription = repo::subscriptions::get(table, &replay.tenant, &replay.subscription).await?;
+    // A later subscription with the same id has another uid.
+    let subscription = subscription.filter(|subscription| subscription.uid == replay.uid);
 
-async fn is_part_of_canceled(worker: &Worker, replay: &Replay) -> Result<bool> {
-    let Some(job) = &replay.part_of else { return Ok(false) };
-    Ok(repo::operator_jobs::get(&worker.cx.table, job).await?.is_some_and(|job| job.status == ReplayStatus::Canceled))
-}
-
-/// Two replays of one subscription would both find an event unsent, and both send it.
-async fn holder_besides(worker: &Worker, replay: &Replay, subscription: &Subscription) -> Result<Option<JobId>> {
-    let Some(turn) = subscription.replaying.as_ref().filter(|turn| turn.replay != replay.id) else {
+    if is_part_of_canceled_job(worker, replay).await? {
+        replay.cancel();
+        // `cancel` leaves a replay that is done as it is, and such a replay may still have its last look ahead.
+        replay.end();
+        return Ok(None);
+    }
+    let (Some(account), Some(subscription)) = (account, subscription) else {
+        replay.abandon("the subscription was deleted");
         return Ok(None);
     };
-    let holder = repo::replays::get(&worker.cx.table, &replay.tenant, &turn.replay).await?;
+    if subscription.epoch != replay.epoch {
+        replay.abandon("the subscription was turned off; turn it on and replay again");
+        return Ok(None);
+    }
+    Ok(Some((account.into_inner(), subscription)))
+}
+
+/// Whether `replay` is a part of an operator's replay that has been canceled.
+async fn is_part_of_canceled_job(worker: &Worker, replay: &Replay) -> Result<bool> {
+    let Some(job_id) = &replay.part_of else { return Ok(false) };
+    let job = repo::operator_jobs::get(&worker.cx.table, job_id).await?;
+    Ok(job.is_some_and(|job| job.status == ReplayStatus::Canceled))
+}
+
+/// Returns the replay that holds the lock on `subscription`, if that is a replay other than `replay` and is not over.
+///
+/// The lock is the subscription's `replaying` field. Lanes keep replays apart within a sweep, and the lock across
+/// sweeps.
+async fn other_lock_holder(worker: &Worker, replay: &Replay, subscription: &Subscription) -> Result<Option<JobId>> {
+    let Some(lock) = subscription.replaying.as_ref().filter(|lock| lock.replay != replay.id) else {
+        return Ok(None);
+    };
+    let holder = repo::replays::get(&worker.cx.table, &replay.tenant, &lock.replay).await?;
     Ok(holder.filter(|holder| holder.holds(subscription)).map(|holder| JobId::of(&*holder)))
 }
 
-/// `None` if a replay in another sweep took it first.
-async fn take_turn(
+/// Stores on the subscription that `replay` is running, and returns the subscription as it is then stored.
+/// Returns `None` if a replay in another sweep took the lock first.
+async fn lock_subscription(
     worker: &Worker,
     replay: &Replay,
-    read: Stored<Subscription>,
+    as_read: Stored<Subscription>,
 ) -> Result<Option<Stored<Subscription>>> {
-    let take = |subscription: &mut Subscription| {
-        if subscription.replaying == read.replaying {
+    let lock = |subscription: &mut Subscription| {
+        if subscription.replaying == as_read.replaying {
             subscription.replaying = Some(replay.turn());
         }
     };
-    Ok(worker.cx.table.modify(&read, take).await?.filter(|subscription| replay.holds(subscription)))
+    let stored = worker.cx.table.modify(&as_read, lock).await?;
+    Ok(stored.filter(|subscription| replay.holds(subscription)))
 }
 
-/// Looks at up to `most` events. True if it can go on at once.
-async fn advance(worker: &Worker, replay: &mut Replay, to: &ReplayTarget, most: u64) -> Result<bool> {
+/// Handles up to `max_events` more events, and updates the cursor, counts and status of `replay` in memory.
+/// Returns whether the replay can go on at once.
+pub(crate) async fn advance(
+    worker: &Worker,
+    replay: &mut Replay,
+    target: &ReplayTarget,
+    max_events: u64,
+) -> Result<bool> {
     let now = worker.cx.now();
     replay.due_at = Some(now);
-    if let Some(after) = replay.retries_after.clone().filter(|_| replay.is_at_retries) {
-        return recovery::bring_retries_forward(worker, replay, &after, to).await.map(|()| true);
+    if replay.is_at_retries
+        && let Some(after) = replay.retries_after.clone()
+    {
+        recovery::bring_retries_forward(worker, replay, &after, target).await?;
+        return Ok(true);
     }
-    replay.room = match (to.policy.max_waiting.filter(|_| replay.needs_room()), replay.room.take()) {
-        (None, _) => None,
-        (Some(_), Some(room)) if room.left(now).is_some() => Some(room),
-        (Some(most), so_far) => Some(room::count(worker, so_far, &to.subscription, &to.policy, most).await?),
-    };
-    let size = match replay.room {
-        None => most,
+
+    refresh_room(worker, replay, target, now).await?;
+    let limit = match replay.room {
+        None => max_events,
+        // The next slice goes on with the count.
         Some(Room::Counting { .. }) => return Ok(true),
         Some(Room::Left { count: 0, .. }) => {
-            let can_go_on = replay.pending_first();
-            if !can_go_on {
+            // The rows that take up the room may be the very rows that the replay is to bring forward.
+            let turned_to_pending = replay.pending_first();
+            if !turned_to_pending {
                 replay.wait_for_room(now);
             }
-            return Ok(can_go_on);
+            return Ok(turned_to_pending);
         }
-        Some(Room::Left { count, .. }) => count.min(most),
+        Some(Room::Left { count, .. }) => count.min(max_events),
     };
-    let start = replay.selection.clone();
-    let (candidates, is_last) = next_candidates(worker, replay, &to.account, size as usize).await?;
-    let Done { queued, waits } = queue(worker, replay, &candidates, to).await?;
-    if let Some((done, until)) = waits {
-        let last = candidates[..done].last().and_then(|last| last.entry.as_ref());
-        replay.selection = start;
-        replay.selection.pass(done, last.map(|entry| &entry.position));
-        (replay.due_at, replay.room) = (Some(until), None);
+
+    let selection_before = replay.selection.clone();
+    let (candidates, is_last_page) = next_candidates(worker, replay, &target.account, limit as usize).await?;
+    let SliceResult { queued, pause } = handle_candidates(worker, replay, &candidates, target).await?;
+    if let Some(Pause { handled, until }) = pause {
+        // Move the cursor back, to just past the candidates that were handled.
+        let last_entry = candidates[..handled].last().and_then(|last| last.entry.as_ref());
+        replay.selection = selection_before;
+        replay.selection.pass(handled, last_entry.map(|entry| &entry.position));
+        replay.due_at = Some(until);
+        replay.room = None;
         return Ok(false);
     }
-    worker.replayed.fetch_add(1, Ordering::Relaxed);
-    if is_last {
+
+    worker.replay_slices.fetch_add(1, Ordering::Relaxed);
+    if is_last_page {
+        // The replay stays running if it has a further pass to make, such as a recovery's pass for retries.
         replay.finish();
         return Ok(replay.status == ReplayStatus::Running);
     }
-    Ok(replay.room.as_mut().is_none_or(|room| room.take(queued)) || replay.selection.includes(EventResult::Pending))
+    let has_room_left = match &mut replay.room {
+        Some(room) => room.take(queued),
+        None => true,
+    };
+    // Bringing waiting rows forward needs no room.
+    Ok(has_room_left || replay.selection.includes(EventResult::Pending))
 }
 
-/// Moves `replay`'s place past the events that it returns, and says whether they are the last.
+/// Brings `replay.room` up to date, by counting the subscription's waiting rows unless a recent count still has room.
+/// The room is `None` if nothing limits the rows that the replay adds.
+async fn refresh_room(worker: &Worker, replay: &mut Replay, target: &ReplayTarget, now: Time) -> Result<()> {
+    let max_waiting = if replay.needs_room() { target.policy.max_waiting } else { None };
+    let Some(max_waiting) = max_waiting else {
+        replay.room = None;
+        return Ok(());
+    };
+
+    let is_up_to_date = replay.room.as_ref().is_some_and(|room| room.left(now).is_some());
+    if !is_up_to_date {
+        let so_far = replay.room.take();
+        replay.room = Some(room::count(worker, so_far, &target.subscription, &target.policy, max_waiting).await?);
+    }
+    Ok(())
+}
+
+/// Reads up to `limit` more events of the replay's selection, and moves the selection's cursor past them.
+/// Returns the events, and whether they are the last.
 async fn next_candidates(
     worker: &Worker,
     replay: &mut Replay,
     account: &Account,
-    size: usize,
+    limit: usize,
 ) -> Result<(Vec<Candidate>, bool)> {
     match &mut replay.selection {
         Selection::Ids { ids, done } => {
             let by_id = |id: &EventId| Candidate { event: id.clone(), entry: None };
-            let candidates: Vec<Candidate> = ids.iter().skip(*done).take(size).map(by_id).collect();
+            let candidates: Vec<Candidate> = ids.iter().skip(*done).take(limit).map(by_id).collect();
             *done += candidates.len();
             Ok((candidates, *done == ids.len()))
         }
         Selection::Range { since, until, kind, after, .. } => {
+            // One entry more than needed shows whether the range goes on.
             let feed = repo::feed::list(&worker.cx.table, account, *since, *until, after.as_ref());
-            let mut entries = feed.in_pages_of(size + 1).take(size + 1).await?;
-            let is_last = entries.len() <= size;
-            entries.truncate(size);
-            *after = entries.last().map(|entry| entry.position.clone()).or(after.take());
+            let mut entries = feed.in_pages_of(limit + 1).take(limit + 1).await?;
+            let is_last_page = entries.len() <= limit;
+            entries.truncate(limit);
+            if let Some(last) = entries.last() {
+                *after = Some(last.position.clone());
+            }
+
             entries.retain(|entry| entry.is_listed_under(kind.as_ref()));
-            let in_feed =
+            let from_feed =
                 |entry: Stored<FeedEntry>| Candidate { event: entry.event.clone(), entry: Some(entry.into_inner()) };
-            Ok((entries.into_iter().map(in_feed).collect(), is_last))
+            Ok((entries.into_iter().map(from_feed).collect(), is_last_page))
         }
     }
 }
 
-async fn queue(worker: &Worker, replay: &mut Replay, candidates: &[Candidate], to: &ReplayTarget) -> Result<Done> {
-    let committer = Committer::new(&worker.cx, std::slice::from_ref(&to.subscription));
-    let mut queued = 0;
-    let mut waits = None;
-    let mut deliveries = Vec::new();
-    for (some, done) in candidates.chunks(EVENTS_AT_ONCE).zip((0..).step_by(EVENTS_AT_ONCE)) {
-        let decided = try_join_all(some.iter().map(|candidate| choose::decide(worker, replay, candidate, to))).await?;
-        let wait_for = |(_, wanted): &(History, Wanted)| if let Wanted::ToWait(at) = wanted { Some(*at) } else { None };
-        if let Some(until) = decided.iter().flatten().filter_map(wait_for).max() {
-            waits = Some((done, until));
+/// Decides about each of `candidates`, writes the rows and the receipt, and adds to the counts of `replay`.
+///
+/// It works in chunks, and stops before a chunk that has an event whose attempt is still under way.
+async fn handle_candidates(
+    worker: &Worker,
+    replay: &mut Replay,
+    candidates: &[Candidate],
+    target: &ReplayTarget,
+) -> Result<SliceResult> {
+    let committer = Committer::new(&worker.cx, std::slice::from_ref(&target.subscription));
+    let mut slice = SliceResult { queued: 0, pause: None };
+    let mut receipt_entries = Vec::new();
+    let mut handled = 0;
+    for chunk in candidates.chunks(EVENTS_AT_ONCE) {
+        let decisions =
+            try_join_all(chunk.iter().map(|candidate| choose::decide(worker, replay, candidate, target))).await?;
+        if let Some(until) = longest_wait(&decisions) {
+            slice.pause = Some(Pause { handled, until });
             break;
         }
-        let acting = some.iter().zip(decided).map(|(candidate, decided)| act(worker, replay, candidate, decided, to));
-        let considered = try_join_all(acting.collect::<Vec<_>>()).await?;
+
+        let preparing = chunk
+            .iter()
+            .zip(decisions)
+            .map(|(candidate, decision)| prepare(worker, replay, candidate, decision, target));
+        let results = try_join_all(preparing.collect::<Vec<_>>()).await?;
+
         let mut changes = Vec::new();
-        for (candidate, considered) in some.iter().zip(considered) {
-            match considered {
-                Considered::NotFound if candidate.entry.is_none() => replay.not_found.push(candidate.event.clone()),
-                Considered::NotFound | Considered::Skipped => {}
-                Considered::LeftPending => replay.left_pending += 1,
-                Considered::Retried(sent, change) => {
-                    replay.retried += 1;
-                    deliveries.push(sent);
-                    changes.extend(change);
-                }
-                Considered::CountedElsewhere(change) => changes.extend(change),
-                Considered::Counted => replay.queued += 1,
-                Considered::Queued(sent, change) => {
-                    queued += 1;
-                    deliveries.push(sent);
-                    changes.extend(change);
-                }
-            }
+        for (candidate, result) in chunk.iter().zip(results) {
+            changes.extend(count_result(replay, &mut slice, &mut receipt_entries, candidate, result));
         }
         committer.commit(changes).await.into_iter().try_for_each(|committed| committed.map(drop))?;
+        handled += chunk.len();
     }
-    if let Some(receipt) = replay.next_receipt(deliveries) {
+
+    if let Some(receipt) = replay.next_receipt(receipt_entries) {
         repo::receipts::save(&worker.cx.table, &receipt).await?;
     }
-    replay.queued += queued;
-    Ok(Done { queued, waits })
+    replay.queued += slice.queued;
+    Ok(slice)
 }
 
-async fn act(
+/// Returns the latest time that any of `decisions` must wait for, or `None` if none must wait.
+fn longest_wait(decisions: &[Option<(History, ReplayAction)>]) -> Option<Time> {
+    let waits_until = |(_, action): &(History, ReplayAction)| match action {
+        ReplayAction::WaitUntil(until) => Some(*until),
+        _ => None,
+    };
+    decisions.iter().flatten().filter_map(waits_until).max()
+}
+
+/// Works out the change of a row that `decision` calls for. For a new row, this also writes the pointer.
+async fn prepare(
     worker: &Worker,
     replay: &Replay,
     candidate: &Candidate,
-    decided: Option<(History, Wanted)>,
-    to: &ReplayTarget,
-) -> Result<Considered> {
-    let Some((history, wanted)) = decided else { return Ok(Considered::NotFound) };
-    match wanted {
-        Wanted::Nothing | Wanted::ToWait(_) => return Ok(Considered::Skipped),
-        Wanted::ToLeavePending => return Ok(Considered::LeftPending),
-        Wanted::Retry(row) => {
-            let retry = Step::RetryNow { policy: &to.policy };
+    decision: Option<(History, ReplayAction)>,
+    target: &ReplayTarget,
+) -> Result<CandidateResult> {
+    let Some((history, action)) = decision else { return Ok(CandidateResult::NotFound) };
+    match action {
+        ReplayAction::Skip | ReplayAction::WaitUntil(_) => Ok(CandidateResult::Skipped),
+        ReplayAction::LeavePending => Ok(CandidateResult::LeftPending),
+        ReplayAction::Retry(row) => {
+            let retry = Step::RetryNow { policy: &target.policy };
             let change = if replay.dry_run { None } else { RowChange::of(&worker.cx, &row, retry) };
-            return Ok(Considered::Retried(ReceiptEntry::of_row(&row), change));
+            Ok(CandidateResult::Retried(ReceiptEntry::of_row(&row), change))
         }
-        Wanted::NewRow if replay.dry_run => return Ok(Considered::Counted),
-        Wanted::NewRow => {}
+        ReplayAction::AddRow if replay.dry_run => Ok(CandidateResult::WouldBeQueued),
+        ReplayAction::AddRow => prepare_new_row(worker, replay, candidate, &history, target).await,
     }
-    let (place, event) = (candidate.place(), &history.event);
-    let latest = history.deliveries(&replay.uid).map(|id| id.seq).fold(event.seq.clone(), Seq::max);
-    let request = DeliveryRequest { id: &replay.id, step: Some(&place), once: replay.resending.is_some() };
+}
+
+/// Writes the pointer for a new delivery of the candidate's event, and returns the change that adds the row.
+async fn prepare_new_row(
+    worker: &Worker,
+    replay: &Replay,
+    candidate: &Candidate,
+    history: &History,
+    target: &ReplayTarget,
+) -> Result<CandidateResult> {
+    let event = &history.event;
+    let latest_seq = history.deliveries(&replay.uid).map(|id| id.seq).fold(event.seq.clone(), Seq::max);
+    let found_at = candidate.found_at();
+    // A replay that Svix's API started gives each delivery one attempt.
+    let single_attempt = replay.resending.is_some();
+    let request = DeliveryRequest { id: &replay.id, found_at: Some(&found_at), single_attempt };
     let (pointer, change) =
-        pointer::add_delivery(&worker.cx, &latest, event, &to.subscription, &to.policy, request).await?;
-    Ok(match pointer.step.as_ref() == Some(&place) {
-        true => Considered::Queued(ReceiptEntry::of_pointer(&pointer), change),
-        false => Considered::CountedElsewhere(change),
-    })
+        pointer::add_delivery(&worker.cx, &latest_seq, event, &target.subscription, &target.policy, request).await?;
+
+    let is_pointer_of_this_candidate = pointer.step.as_ref() == Some(&found_at);
+    if is_pointer_of_this_candidate {
+        Ok(CandidateResult::Queued(ReceiptEntry::of_pointer(&pointer), change))
+    } else {
+        Ok(CandidateResult::QueuedUnderOtherEntry(change))
+    }
+}
+
+/// Adds `result` to the counts and to the receipt's entries. Returns the result's change of a row, if it has one.
+fn count_result(
+    replay: &mut Replay,
+    slice: &mut SliceResult,
+    receipt_entries: &mut Vec<ReceiptEntry>,
+    candidate: &Candidate,
+    result: CandidateResult,
+) -> Option<RowChange> {
+    match result {
+        CandidateResult::NotFound => {
+            let was_asked_for_by_id = candidate.entry.is_none();
+            if was_asked_for_by_id {
+                replay.not_found.push(candidate.event.clone());
+            }
+            None
+        }
+        CandidateResult::Skipped => None,
+        CandidateResult::LeftPending => {
+            replay.left_pending += 1;
+            None
+        }
+        CandidateResult::Retried(entry, change) => {
+            replay.retried += 1;
+            receipt_entries.push(entry);
+            change
+        }
+        CandidateResult::Queued(entry, change) => {
+            slice.queued += 1;
+            receipt_entries.push(entry);
+            change
+        }
+        CandidateResult::QueuedUnderOtherEntry(change) => change,
+        CandidateResult::WouldBeQueued => {
+            replay.queued += 1;
+            None
+        }
+    }
 }

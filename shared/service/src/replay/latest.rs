@@ -1,4 +1,4 @@
-//! How an event's latest delivery to one subscription stands.
+//! Finds out how an event's latest delivery to one subscription stands.
 
 use surehook_core::account::policy::Policy;
 use surehook_core::delivery::Delivery;
@@ -17,13 +17,17 @@ use crate::missing;
 
 /// How an event's latest delivery to one subscription stands.
 pub enum Latest {
+    /// This row waits for an attempt.
     Waiting(Box<Stored<Delivery>>),
     Canceled,
-    /// It was closed, but an attempt that began before may deliver it until this time.
+    /// The row was closed as failed, but an attempt that began earlier may still deliver the event until this time.
     InFlight(Time),
+    /// No delivery is waiting or under way, and this is the event's result. An event that has had no delivery is
+    /// `Missed` if the subscription was off, and otherwise counts as `Delivered`.
     Over(EventResult),
 }
 
+/// Reads how the event's latest delivery to `subscription` stands, from its row or from what a trim left of the row.
 pub(crate) async fn read(
     cx: &Context,
     history: &History,
@@ -38,7 +42,9 @@ pub(crate) async fn read(
             Some(row) => Some(Trace::of_row(row, subscription, policy, cx.now())),
             None => missing::trace::read_without_row(cx, history, id, policy).await?,
         };
+        // Without a trace, the pointer was written but its row never was. The delivery before it counts then.
         let Some(trace) = trace else { continue };
+
         return Ok(match (trace.standing(), trace.in_flight_until(cx.now()), row) {
             (Standing::Untried | Standing::Retrying, _, Some(row)) => Latest::Waiting(Box::new(row)),
             (Standing::Canceled, ..) => Latest::Canceled,
@@ -47,6 +53,7 @@ pub(crate) async fn read(
             (_, None, _) => Latest::Over(EventResult::Failed),
         });
     }
+
     let was_missed = history.event.was_missed_by(&subscription.uid);
     Ok(Latest::Over(if was_missed { EventResult::Missed } else { EventResult::Delivered }))
 }

@@ -1,4 +1,35 @@
-//! Deliveries on request: a redelivery, a replay of one event, and a bulk replay.
+//! Sending stored events again on request: one event at once, or many events by a job.
+//!
+//! # Vocabulary
+//!
+//! - A *bulk replay* is a job that sends events to one subscription again. Its *selection* is a range of time or a list
+//!   of ids, and also holds the job's cursor. A *dry run* only counts.
+//! - A *slice* is one bounded piece of a job, here up to a hundred events. A slice is safe to do twice.
+//! - A *row* is a stored delivery. A replay *queues* a new row, or *retries* a waiting row by making it due now.
+//! - A *pointer* is stored beside an event, and leads to a resend or to a trimmed row. An event with its pointers is
+//!   its *history*. A replay writes the pointer before the row, under its own id, so it never makes two rows for one
+//!   event.
+//! - A replay's *room* is how many rows it may add before the subscription's `maxWaiting` is reached.
+//! - A *receipt* lists the deliveries of one slice, so that their results can be shown later.
+//! - The *last look* is a short pass after a replay is done. It finds missed events that were still being published.
+//! - A *recovery* is a bulk replay of the events that a subscription is missing.
+//!
+//! # Flow of a bulk replay
+//!
+//! 1. [`start`] checks the request and the account's limits, and stores the replay.
+//! 2. The sweeper runs it slice by slice in `job`. Only one replay of a subscription runs at a time.
+//! 3. `room` says how many rows the slice may add, and `job` reads that many events from the selection.
+//! 4. `choose` decides what to do about each event, from how its [`latest`] delivery stands. `recovery` decides for a
+//!    recovery.
+//! 5. `pointer` writes each pointer. `job` then commits the rows, writes the receipt, and saves the cursor.
+//! 6. [`results`] reads the receipts to say how the deliveries have fared.
+//!
+//! # Other ways in
+//!
+//! - [`single`] resends one event within the call, and [`picked`] the deliveries that somebody picked on the dashboard.
+//! - [`count`] does a dry run within the call.
+//! - [`for_all`] is the operator's replay, which starts a bulk replay for each subscription.
+//! - [`task`] starts and lists jobs for Svix's API.
 
 mod choose;
 pub mod count;
@@ -38,21 +69,12 @@ use crate::replay::latest::Latest;
 use crate::subscription::require_active;
 use crate::{notify, subscription, upgrade};
 
-/// Whether a replay of a range of time can send an event that has arrived.
-fn can_repeat(replay: &Replay) -> bool {
-    match &replay.resending {
-        // It takes only events without a delivery.
-        Some(Resending::Missing) => false,
-        Some(Resending::Bulk { standing: Some(Standing::Failed), .. }) => false,
-        _ => replay.selection.includes(EventResult::Delivered),
-    }
-}
-
-/// Stores a bulk replay, which the sweeper then runs as a job.
+/// Stores a bulk replay for the subscription `id`. The sweeper then runs it as a job.
 pub async fn start(caller: &Caller, id: &SubscriptionId, new: NewReplay) -> Result<Replay> {
     start_with(caller, id, new, None).await
 }
 
+/// Stores a bulk replay as [`start`] does. `resending` has the further filters of a replay that Svix's API asks for.
 pub(crate) async fn start_with(
     caller: &Caller,
     id: &SubscriptionId,
@@ -60,97 +82,61 @@ pub(crate) async fn start_with(
     resending: Option<Resending>,
 ) -> Result<Replay> {
     let subscription = ready_subscription(caller, id).await;
-    let (seq, dry_run) = (caller.cx.new_ids().seq, new.dry_run.unwrap_or(false));
-    // A fault in the request is named before one of the subscription.
-    // It ends now: the id of a repeat is the first try's, which may have died before publishers were told.
-    let (selection, subscription) = (new.selection(caller.cx.now())?, subscription?);
-    store(caller, Replay { dry_run, resending, ..Replay::new(seq, &subscription, selection) }).await
+    let replay_id = caller.cx.new_ids().seq;
+    let dry_run = new.dry_run.unwrap_or(false);
+    // The range ends now, and not at the time of `replay_id`. A repeated call has the id of its first try, which may
+    // have died before publishers knew that the subscription is on.
+    let selection = new.selection(caller.cx.now())?;
+    // A mistake in the request is reported before a problem with the subscription.
+    let subscription = subscription?;
+
+    store(caller, Replay { dry_run, resending, ..Replay::new(replay_id, &subscription, selection) }).await
 }
 
-/// Returns the subscription once publishers know that it is on, so that it misses no event after this moment.
+/// Returns the subscription `id`, which must be on, after making sure that publishers know it is on.
+/// So the subscription misses no event that is published from here on.
 pub(crate) async fn ready_subscription(caller: &Caller, id: &SubscriptionId) -> Result<Stored<Subscription>> {
     let subscription = require_active(caller.subscription(id).await?)?;
-    // The call that turned it on may have died before it told them, and they would go on skipping it.
-    let now = caller.cx.now();
-    if subscription.last_off_at.is_some() && now < subscription.updated_at + TURNED_ON_WITHIN {
+
+    // The call that turned the subscription on may have died before it announced the change. Publishers would then go
+    // on skipping the subscription until their caches expire.
+    let changed_lately = caller.cx.now() < subscription.updated_at + TURNED_ON_WITHIN;
+    if subscription.last_off_at.is_some() && changed_lately {
         subscription::announce(caller).await?;
     }
     Ok(subscription)
 }
 
+/// Counts `replay` against the caller's limits, and stores it.
 pub(crate) async fn store(caller: &Caller, mut replay: Replay) -> Result<Replay> {
     upgrade::require_readable_replay(&caller.cx, &replay).await?;
-    let slot = caller.spend(Action::Replay).await?;
+    let hourly_slot = caller.spend(Action::Replay).await?;
+    // The operator has no meter, and no limits.
     if let Some(meter) = &caller.meter
         && !replay.dry_run
     {
-        limit_repeats(caller, meter, &mut replay, slot).await?;
+        limit_resends_of_delivered(caller, meter, &mut replay, hourly_slot).await?;
     }
+
     caller.cx.table.insert(&replay).await?;
     Ok(replay)
-}
-
-/// Counts a replay that sends again what has arrived. The operator pays for each delivery, and nothing else
-/// bounds those. `hourly` is the slot that the replay has used.
-async fn limit_repeats(caller: &Caller, meter: &Meter, replay: &mut Replay, hourly: Option<Slot>) -> Result<()> {
-    match &replay.selection {
-        Selection::Range { .. } if can_repeat(replay) => {
-            let spent = meter.spend_repeat_replay(&caller.cx).await;
-            if matches!(spent, Err(Failure::RateLimited { .. })) {
-                caller.refund(hourly).await?;
-            }
-            spent
-        }
-        Selection::Range { .. } => Ok(()),
-        Selection::Ids { .. } if replay.only_undelivered => Ok(()),
-        // A refusal keeps its hourly slot here, which bounds the reads of looking.
-        Selection::Ids { ids, .. } if may_have_arrived(caller, &replay.subscription, ids).await? => {
-            meter.spend_repeat_replay(&caller.cx).await
-        }
-        Selection::Ids { .. } => {
-            // They may arrive before its turn comes, such as by a replay that is ahead of it.
-            replay.only_undelivered = true;
-            Ok(())
-        }
-    }
-}
-
-/// Whether any of `events` has arrived or is on its way, or they are too many to look at in one request.
-async fn may_have_arrived(caller: &Caller, subscription: &SubscriptionId, events: &[EventId]) -> Result<bool> {
-    let subscription = caller.subscription(subscription).await?;
-    let budget = caller.read_budget();
-    let mut looked_at = 0;
-    for some in budget.batches(events, HISTORY_UNITS) {
-        let looks: Vec<_> = some.iter().map(|event| has_arrived(caller, &subscription, event)).collect();
-        if try_join_all(looks).await?.contains(&true) {
-            return Ok(true);
-        }
-        looked_at += some.len();
-    }
-    Ok(looked_at < events.len())
-}
-
-async fn has_arrived(caller: &Caller, subscription: &Subscription, event: &EventId) -> Result<bool> {
-    let history = repo::history::recent(&caller.cx.table, &subscription.tenant, event, &subscription.uid).await?;
-    let Some(history) = history else { return Ok(false) };
-    let latest = latest::read(&caller.cx, &history, subscription, &caller.policy).await?;
-    Ok(matches!(latest, Latest::Waiting(_) | Latest::Over(EventResult::Delivered)))
 }
 
 pub async fn get(caller: &Caller, id: &Seq) -> Result<Replay> {
     get_stored(caller, id).await.map(Stored::into_inner)
 }
 
-/// A page of the account's bulk replays, newest first, and the cursor of the next.
+/// Returns a page of the account's bulk replays, newest first. It leaves out the parts of the operator's replays.
 pub async fn list(caller: &Caller, cursor: Option<&Seq>, limit: usize) -> Result<Page<Replay, Seq>> {
     let mut query = repo::replays::list(&caller.cx.table, &caller.account.tenant, cursor).in_pages_of(limit + 1);
     let page = caller.read_budget().take(&mut query, limit).await?;
-    let next = page.last().filter(|_| query.has_more()).map(|last| last.id.clone());
+
+    let next = if query.has_more() { page.last().map(|last| last.id.clone()) } else { None };
     let items = page.into_iter().map(Stored::into_inner).filter(|replay| replay.part_of.is_none()).collect();
     Ok(Page { items, next })
 }
 
-/// What it has queued stays so. Canceling it twice is no error.
+/// Cancels a running replay. The rows that it has queued are still sent. Canceling a replay twice is no error.
 pub async fn cancel(caller: &Caller, id: &Seq) -> Result<Replay> {
     let mut tries = Tries::to("cancel a replay");
     loop {
@@ -160,22 +146,96 @@ pub async fn cancel(caller: &Caller, id: &Seq) -> Result<Replay> {
         if replay.status != ReplayStatus::Canceled {
             return Err(Failure::JobOver);
         }
-        if replay == *old || save(&caller.cx, &old, &replay).await? {
+
+        let was_already_canceled = replay == *old;
+        if was_already_canceled || save(&caller.cx, &old, &replay).await? {
             return Ok(replay);
         }
         tries.lost().await?;
     }
 }
 
+/// Replaces `old` with `new`. Returns false if another call changed the replay first.
+///
+/// The write that ends a replay also stores a notice for the operator, unless the replay is a part of a larger job.
+pub(crate) async fn save(cx: &Context, old: &Stored<Replay>, new: &Replay) -> surehook_store::error::Result<bool> {
+    let has_ended = old.status != new.status;
+    let notice = if has_ended && new.part_of.is_none() {
+        notify::outbox::new_notice(cx, Some(&new.account), |id| OperatorNotice::of_replay(id, new))
+    } else {
+        None
+    };
+    let saved = repo::outbox::replace_and_notify(&cx.table, old, new, notice).await?;
+    Ok(saved.is_some())
+}
+
+/// Reads one of the account's own replays. The parts of the operator's replays are hidden from the account.
 async fn get_stored(caller: &Caller, id: &Seq) -> Result<Stored<Replay>> {
     let stored = repo::replays::get(&caller.cx.table, &caller.account.tenant, id).await?;
     stored.filter(|replay| replay.part_of.is_none()).ok_or(Failure::NoReplay)
 }
 
-/// False if another call changed it first. The write that ends a replay also tells the operator.
-pub(crate) async fn save(cx: &Context, old: &Stored<Replay>, new: &Replay) -> surehook_store::error::Result<bool> {
-    let has_ended = old.status != new.status && new.part_of.is_none();
-    let notice = notify::outbox::new_notice(cx, Some(&new.account), |id| OperatorNotice::of_replay(id, new))
-        .filter(|_| has_ended);
-    Ok(repo::outbox::replace_and_notify(&cx.table, old, new, notice).await?.is_some())
+/// Counts `replay` against the account's daily limit if it may resend events that were delivered already. The operator
+/// pays for each delivery, and nothing else bounds the number of such resends.
+///
+/// `hourly_slot` is what the replay has used of the hourly limit on all replays.
+async fn limit_resends_of_delivered(
+    caller: &Caller,
+    meter: &Meter,
+    replay: &mut Replay,
+    hourly_slot: Option<Slot>,
+) -> Result<()> {
+    match &replay.selection {
+        Selection::Range { .. } if range_can_resend_delivered(replay) => {
+            let spent = meter.spend_repeat_replay(&caller.cx).await;
+            if matches!(spent, Err(Failure::RateLimited { .. })) {
+                caller.refund(hourly_slot).await?;
+            }
+            spent
+        }
+        Selection::Range { .. } => Ok(()),
+        Selection::Ids { .. } if replay.only_undelivered => Ok(()),
+        Selection::Ids { ids, .. } => {
+            if may_resend_delivered(caller, &replay.subscription, ids).await? {
+                // A refusal here gets no refund, so that the hourly limit bounds the reads that the check makes.
+                return meter.spend_repeat_replay(&caller.cx).await;
+            }
+            // The events may be delivered before this replay runs, for example by a replay that is ahead of it.
+            replay.only_undelivered = true;
+            Ok(())
+        }
+    }
+}
+
+/// Whether a replay of a range of time can send an event that was delivered already.
+fn range_can_resend_delivered(replay: &Replay) -> bool {
+    match &replay.resending {
+        // Such a replay takes only events that have had no delivery.
+        Some(Resending::Missing) => false,
+        Some(Resending::Bulk { standing: Some(Standing::Failed), .. }) => false,
+        _ => replay.selection.includes(EventResult::Delivered),
+    }
+}
+
+/// Whether any of `events` was delivered or is on its way. Also true if they are too many to check in one request.
+async fn may_resend_delivered(caller: &Caller, subscription: &SubscriptionId, events: &[EventId]) -> Result<bool> {
+    let subscription = caller.subscription(subscription).await?;
+    let budget = caller.read_budget();
+    let mut checked = 0;
+    for batch in budget.batches(events, HISTORY_UNITS) {
+        let checking: Vec<_> =
+            batch.iter().map(|event| is_delivered_or_waiting(caller, &subscription, event)).collect();
+        if try_join_all(checking).await?.contains(&true) {
+            return Ok(true);
+        }
+        checked += batch.len();
+    }
+    Ok(checked < events.len())
+}
+
+async fn is_delivered_or_waiting(caller: &Caller, subscription: &Subscription, event: &EventId) -> Result<bool> {
+    let history = repo::history::recent(&caller.cx.table, &subscription.tenant, event, &subscription.uid).await?;
+    let Some(history) = history else { return Ok(false) };
+    let latest = latest::read(&caller.cx, &history, subscription, &caller.policy).await?;
+    Ok(matches!(latest, Latest::Waiting(_) | Latest::Over(EventResult::Delivered)))
 }

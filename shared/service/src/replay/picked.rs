@@ -1,4 +1,7 @@
-//! Resending as a person means it: what still waits is tried now and not sent twice.
+//! Resending or canceling the deliveries that somebody has picked from a list on the dashboard.
+//!
+//! A person who asks to resend an event wants it to arrive once. So a delivery that is still waiting is tried now, and
+//! no second delivery is made beside it.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -17,41 +20,53 @@ use crate::failure::{Failure, Result};
 use crate::log::sequel::Sequel;
 use crate::{deliver, log, replay};
 
-/// Deliveries that somebody picked, by what can be done for them. Each event is there once for a subscription.
+/// The picked deliveries, sorted by what can be done for them. An event appears at most once for each subscription.
 #[derive(Default)]
 pub struct Picked {
+    /// The deliveries that failed, and whose events no later delivery has made up for.
     pub undelivered: Vec<Delivery>,
+    /// The deliveries whose events have arrived, by that delivery or by a later one.
     pub arrived: Vec<Delivery>,
+    /// The deliveries that still wait. A picked delivery that failed is replaced here by a later one that waits.
     pub waiting: Vec<Delivery>,
-    /// How many cannot be sent: their subscription is off, or they or their events are gone.
+    /// How many picked deliveries cannot be sent: the subscription is off, or the row or its event is gone.
     pub unsendable: usize,
+    /// The account's active subscriptions.
     subscriptions: Vec<Stored<Subscription>>,
 }
 
+/// The bulk replays that [`resend`] has started.
 pub struct StartedReplays {
     pub replays: Vec<Replay>,
-    /// Whether some subscriptions got none, such as at an hourly limit.
+    /// Whether some subscriptions got no replay, because a rate limit was reached.
     pub is_partial: bool,
 }
 
 impl Picked {
     fn subscription_of(&self, row: &Delivery) -> &Stored<Subscription> {
-        self.subscriptions.iter().find(|one| one.uid == row.id.subscription).expect("was sorted by it")
+        let found = self.subscriptions.iter().find(|subscription| subscription.uid == row.id.subscription);
+        found.expect("was sorted by it")
     }
 }
 
+/// Reads the deliveries `ids`, and sorts them by what can be done for them.
 pub async fn sort(caller: &Caller, ids: &[DeliveryId]) -> Result<Picked> {
     let mut subscriptions = caller.subscriptions().await?;
-    subscriptions.retain(|one| one.is_active());
+    subscriptions.retain(|subscription| subscription.is_active());
     let stored = repo::deliveries::get_all(&caller.cx.table, &caller.account.tenant, ids).await?;
     let rows = log::shown_among(caller, stored.into_iter().map(Stored::into_inner), &subscriptions);
-    let mut rows = sendable(caller, rows).await?;
+    let mut rows = keep_sendable(caller, rows).await?;
 
     let mut picked = Picked { unsendable: ids.len() - rows.len(), subscriptions, ..Picked::default() };
-    let (mut sequels, mut seen) = (log::sequel::of_rows(caller, &rows, &picked.subscriptions).await?, HashSet::new());
+    let mut later_deliveries = log::sequel::of_rows(caller, &rows, &picked.subscriptions).await?;
+
+    // Of the rows for one event and one subscription, only the newest counts.
     rows.sort_by(|a, b| b.id.cmp(&a.id));
-    for row in rows.into_iter().filter(|row| seen.insert((row.event_seq.clone(), row.id.subscription.clone()))) {
-        match (row.status(), sequels.remove(&row.id)) {
+    let mut seen = HashSet::new();
+    rows.retain(|row| seen.insert((row.event_seq.clone(), row.id.subscription.clone())));
+
+    for row in rows {
+        match (row.status(), later_deliveries.remove(&row.id)) {
             (Status::Pending, _) => picked.waiting.push(row),
             (Status::Failed, Some(Sequel::Waiting(later))) => picked.waiting.push(*later),
             (Status::Failed, None) => picked.undelivered.push(row),
@@ -61,57 +76,71 @@ pub async fn sort(caller: &Caller, ids: &[DeliveryId]) -> Result<Picked> {
     Ok(picked)
 }
 
-/// Those of `rows` that wait, or whose events can be sent again. If the events are too large to read them all,
-/// the later rows are judged by what they say themselves. A replay checks each event again, and names those it lacks.
-async fn sendable(caller: &Caller, mut rows: Vec<Delivery>) -> Result<Vec<Delivery>> {
-    let now = caller.cx.now();
-    let budget = caller.read_budget();
-    let mut can_be_sent = Vec::new();
-    for some in budget.batches(&rows, EVENT_UNITS) {
-        for event in repo::events::of_rows(&caller.cx.table, &Vec::from_iter(some)).await? {
-            can_be_sent.push(event.is_ok_and(|event| event.is_retained(&caller.policy, now) && !event.is_recalled()));
-        }
-    }
-    let mut by_event = can_be_sent.into_iter();
-    rows.retain(|row| {
-        let by_row = !row.erased && now < row.event_seq.time() + caller.policy.retention();
-        by_event.next().unwrap_or(by_row) || row.waiting().is_some()
-    });
-    Ok(rows)
+/// Tries the waiting deliveries now, and sends the other events again. With `only_undelivered`, it leaves out the
+/// events that have arrived.
+pub async fn resend(caller: &Caller, picked: &Picked, only_undelivered: bool) -> Result<StartedReplays> {
+    let started = start_replays(caller, picked, only_undelivered).await?;
+
+    let retries = picked.waiting.iter().map(|row| deliver::manual::retry(caller, picked.subscription_of(row), row));
+    try_join_all(retries.map(ignore_if_finished).collect::<Vec<_>>()).await?;
+    Ok(started)
 }
 
-/// Tries the waiting ones now. The others become one bulk replay for each subscription, so that they use up
-/// little of the hourly limit.
-pub async fn resend(caller: &Caller, picked: &Picked, only_undelivered: bool) -> Result<StartedReplays> {
-    let mut events: BTreeMap<&SubscriptionId, (&Subscription, Vec<EventId>)> = BTreeMap::new();
-    for row in picked.undelivered.iter().chain(picked.arrived.iter().filter(|_| !only_undelivered)) {
-        let entry = events.entry(&row.subscription).or_insert((picked.subscription_of(row), Vec::new()));
-        entry.1.push(row.event.clone());
+/// Cancels the waiting deliveries.
+pub async fn cancel(caller: &Caller, picked: &Picked) -> Result<()> {
+    let cancels = picked.waiting.iter().map(|row| deliver::manual::cancel(caller, picked.subscription_of(row), row));
+    try_join_all(cancels.map(ignore_if_finished).collect::<Vec<_>>()).await.map(drop)
+}
+
+/// Starts one bulk replay for each subscription with events to send again, which uses little of the hourly limit.
+async fn start_replays(caller: &Caller, picked: &Picked, only_undelivered: bool) -> Result<StartedReplays> {
+    let arrived: &[Delivery] = if only_undelivered { &[] } else { &picked.arrived };
+    let mut by_subscription: BTreeMap<&SubscriptionId, (&Subscription, Vec<EventId>)> = BTreeMap::new();
+    for row in picked.undelivered.iter().chain(arrived) {
+        let (_, ids) = by_subscription.entry(&row.subscription).or_insert((picked.subscription_of(row), Vec::new()));
+        ids.push(row.event.clone());
     }
-    let (call, mut started) = (caller.cx.new_ids().seq, StartedReplays { replays: Vec::new(), is_partial: false });
-    for (subscription, ids) in events.into_values() {
-        let replay =
-            Replay::new(call.for_subscription(&subscription.uid), subscription, Selection::Ids { ids, done: 0 });
+
+    let call_id = caller.cx.new_ids().seq;
+    let mut started = StartedReplays { replays: Vec::new(), is_partial: false };
+    for (subscription, ids) in by_subscription.into_values() {
+        let replay_id = call_id.for_subscription(&subscription.uid);
+        let replay = Replay::new(replay_id, subscription, Selection::Ids { ids, done: 0 });
         match replay::store(caller, Replay { only_undelivered, ..replay }).await {
             Ok(replay) => started.replays.push(replay),
-            // A refusal would invite sending them all again.
+            // Some replays are running already. An error would invite the person to send all the events again.
             Err(Failure::RateLimited { .. }) if !started.replays.is_empty() => started.is_partial = true,
             Err(failure) => return Err(failure),
         }
     }
-    let retries = picked.waiting.iter().map(|row| deliver::manual::retry(caller, picked.subscription_of(row), row));
-    try_join_all(retries.map(unless_finished).collect::<Vec<_>>()).await?;
     Ok(started)
 }
 
-/// Cancels the waiting ones.
-pub async fn cancel(caller: &Caller, picked: &Picked) -> Result<()> {
-    let cancels = picked.waiting.iter().map(|row| deliver::manual::cancel(caller, picked.subscription_of(row), row));
-    try_join_all(cancels.map(unless_finished).collect::<Vec<_>>()).await.map(drop)
+/// Keeps those of `rows` that wait, or whose events can be sent again.
+///
+/// If the read budget runs out, the remaining rows are judged without their events. That is safe, since a replay checks
+/// each event again, and reports those that it does not find.
+async fn keep_sendable(caller: &Caller, mut rows: Vec<Delivery>) -> Result<Vec<Delivery>> {
+    let now = caller.cx.now();
+    let budget = caller.read_budget();
+    let mut can_be_sent = Vec::new();
+    for batch in budget.batches(&rows, EVENT_UNITS) {
+        for event in repo::events::of_rows(&caller.cx.table, &Vec::from_iter(batch)).await? {
+            can_be_sent.push(event.is_ok_and(|event| event.is_retained(&caller.policy, now) && !event.is_recalled()));
+        }
+    }
+
+    let mut judged_by_event = can_be_sent.into_iter();
+    rows.retain(|row| {
+        let judged_by_row = !row.erased && now < row.event_seq.time() + caller.policy.retention();
+        judged_by_event.next().unwrap_or(judged_by_row) || row.waiting().is_some()
+    });
+    Ok(rows)
 }
 
-async fn unless_finished(steering: impl Future<Output = Result<Delivery>>) -> Result<()> {
-    match steering.await {
+/// Awaits a retry or a cancel. It is no error if the delivery has finished since it was picked.
+async fn ignore_if_finished(change: impl Future<Output = Result<Delivery>>) -> Result<()> {
+    match change.await {
         Err(Failure::DeliveryFinished(_)) => Ok(()),
         other => other.map(drop),
     }

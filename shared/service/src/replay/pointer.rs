@@ -1,4 +1,7 @@
-//! Making a new delivery of a stored event, and finding out what became of the earlier ones.
+//! Makes a new delivery of a stored event.
+//!
+//! The delivery's *pointer* is written first, beside the event and under the id of the request. A request that is
+//! repeated finds its pointer, and so makes the same row again instead of a second row.
 
 use std::time::Duration;
 
@@ -8,62 +11,77 @@ use surehook_core::event::Event;
 use surehook_core::event::history::Pointer;
 use surehook_core::subscription::Subscription;
 use surehook_core::value::ids::{DeliveryId, Seq};
+use surehook_core::value::time::Time;
 use surehook_store::error::{Error, Result};
 use surehook_store::{fresh, repo};
 
 use crate::context::Context;
 use crate::deliver::commit::RowChange;
 
-/// What asks for a new delivery.
+/// A request for a new delivery. One request makes at most one delivery of an event to a subscription.
 pub(crate) struct DeliveryRequest<'a> {
+    /// The id of the bulk replay or of the API call.
     pub id: &'a Seq,
-    /// See [`Pointer::step`].
-    pub step: Option<&'a str>,
+    /// Where a bulk replay found the event. It is stored as [`Pointer::step`].
+    pub found_at: Option<&'a str>,
     /// Whether the delivery gets one attempt, and no retry.
-    pub once: bool,
+    pub single_attempt: bool,
 }
 
-/// Stores the pointer of the one delivery of `event` to `subscription` that `request` asks for.
-/// Returns the pointer, and the change that adds the delivery's row, unless that row has been trimmed already.
+/// Stores the pointer for the delivery of `event` to `subscription` that `request` asks for. Returns the pointer, and
+/// the change that adds the delivery's row. There is no change if a trim has removed the row of an earlier try.
 ///
-/// The row goes after `latest` in the log even if that was placed by a faster clock, since an
-/// event's last row says what became of it.
+/// The row goes after `latest_seq` in the log, even if that seq came from a faster clock, since an event's last row
+/// says what became of the event.
 pub(crate) async fn add_delivery(
     cx: &Context,
-    latest: &Seq,
+    latest_seq: &Seq,
     event: &Event,
     subscription: &Subscription,
     policy: &Policy,
-    DeliveryRequest { id: request, step, once }: DeliveryRequest<'_>,
+    request: DeliveryRequest<'_>,
 ) -> Result<(Pointer, Option<RowChange>)> {
     let now = cx.now();
-    let seq = Some(fresh::seq(now)).filter(|seq| seq > latest);
-    let seq = seq.unwrap_or_else(|| fresh::seq(latest.time() + Duration::from_millis(1)));
     let mut pointer = Pointer {
         tenant: event.tenant.clone(),
         event: event.id.clone(),
         event_seq: event.seq.clone(),
-        request: request.clone(),
-        delivery: DeliveryId { seq, subscription: subscription.uid.clone() },
-        step: step.map(str::to_owned),
+        request: request.id.clone(),
+        delivery: DeliveryId { seq: seq_after(latest_seq, now), subscription: subscription.uid.clone() },
+        step: request.found_at.map(str::to_owned),
         trimmed: None,
         canceled: false,
         ended: None,
         stored_until: event.stored_until(),
     };
-    if cx.table.insert(&pointer).await?.is_none() {
-        let stored = async || {
-            let stored = repo::history::pointer(&cx.table, event, &subscription.uid, request).await?;
-            stored.ok_or_else(|| Error::new("redeliver", "the event is being erased"))
-        };
-        pointer = stored().await?;
+
+    let has_earlier_try = cx.table.insert(&pointer).await?.is_none();
+    if has_earlier_try {
+        pointer = read_pointer(cx, event, subscription, request.id).await?;
         if let Some(row) = repo::deliveries::get(&cx.table, &event.tenant, &pointer.delivery).await? {
-            return Ok((pointer, Some(RowChange::adding(row.into_inner(), policy, true))));
+            return Ok((pointer, Some(RowChange::already_added(row.into_inner(), policy))));
         }
-        // A trim marks the pointer before it removes the row, so only a later read tells why there is none.
-        pointer = stored().await?;
+        // The row was either never written or trimmed. A trim updates the pointer before it removes the row, so only a
+        // read of the pointer after the read of the row shows which.
+        pointer = read_pointer(cx, event, subscription, request.id).await?;
     }
-    let row = Delivery::again(event, subscription, pointer.delivery.seq.clone(), request.clone(), now);
-    let change = pointer.trimmed.is_none().then(|| RowChange::adding(Delivery { once, ..row }, policy, false));
-    Ok((pointer, change))
+    if pointer.trimmed.is_some() {
+        return Ok((pointer, None));
+    }
+
+    let row = Delivery::again(event, subscription, pointer.delivery.seq.clone(), request.id.clone(), now);
+    let change = RowChange::adding(Delivery { once: request.single_attempt, ..row }, policy);
+    Ok((pointer, Some(change)))
+}
+
+/// Returns a new seq for the time `now`, or for just after `latest_seq` if `now` would not sort after that.
+fn seq_after(latest_seq: &Seq, now: Time) -> Seq {
+    let seq = fresh::seq(now);
+    if seq > *latest_seq { seq } else { fresh::seq(latest_seq.time() + Duration::from_millis(1)) }
+}
+
+/// Reads the pointer that an earlier try at the request has written.
+async fn read_pointer(cx: &Context, event: &Event, subscription: &Subscription, request_id: &Seq) -> Result<Pointer> {
+    let pointer = repo::history::pointer(&cx.table, event, &subscription.uid, request_id).await?;
+    pointer.ok_or_else(|| Error::new("redeliver", "the event is being erased"))
 }

@@ -1,5 +1,7 @@
-//! What a recovery does unlike other bulk replays. Of the events in the feed, it takes those that are missing.
-//! It finds the waiting retries by the log, as a count does.
+//! What a *recovery* does differently from other bulk replays.
+//!
+//! A recovery makes two passes over a subscription's gap, the stretch of time in which events may be missing. The first
+//! reads the feed, and resends the missing events. The second reads the log, and makes the waiting retries due now.
 
 use std::sync::atomic::Ordering;
 
@@ -12,63 +14,70 @@ use surehook_core::value::ids::Seq;
 use surehook_store::error::Result;
 use surehook_store::repo;
 use surehook_store::repo::lists::RangeRead;
-use surehook_store::table::item::Stored;
 
 use crate::deliver::commit::{Committer, RowChange};
 use crate::log::ROWS_AT_ONCE;
 use crate::missing;
 use crate::missing::trace::FirstRow;
-use crate::replay::choose::{ReplayTarget, Wanted};
-use crate::replay::job::PAGE;
+use crate::replay::choose::{ReplayAction, ReplayTarget};
+use crate::replay::job::EVENTS_PER_SLICE;
 use crate::scheduler::worker::Worker;
 
-/// One slice, of the rows after `after`.
+/// Decides about an event in the first pass. The event gets a new row if the subscription is missing it.
+pub(crate) async fn action_for(
+    worker: &Worker,
+    replay: &Replay,
+    history: &History,
+    target: &ReplayTarget,
+) -> Result<ReplayAction> {
+    let cx = &worker.cx;
+    let ReplayTarget { subscription, policy, .. } = target;
+    // A trace says how one delivery stands, whether or not its row is still stored.
+    let traces = missing::trace::read_all(cx, history, FirstRow::NotRead, subscription, policy).await?;
+    let result_if_missing = if traces.is_empty() { EventResult::Missed } else { EventResult::Failed };
+    if !replay.selection.includes(result_if_missing) || !subscription.lacks(&history.event, &traces, policy, cx.now()) {
+        return Ok(ReplayAction::Skip);
+    }
+
+    let in_flight_until = traces.iter().filter_map(|trace| trace.in_flight_until(cx.now())).max();
+    Ok(in_flight_until.map_or(ReplayAction::AddRow, ReplayAction::WaitUntil))
+}
+
+/// Does one slice of the second pass: reads the log past the seq `after`, and makes the waiting retries there due now.
 pub(crate) async fn bring_retries_forward(
     worker: &Worker,
     replay: &mut Replay,
     after: &Seq,
-    to: &ReplayTarget,
+    target: &ReplayTarget,
 ) -> Result<()> {
+    let cx = &worker.cx;
+    let ReplayTarget { subscription, policy, .. } = target;
     let Selection::Range { until, .. } = replay.selection else { unreachable!("a recovery is of a range") };
-    let (cx, ReplayTarget { subscription, policy, .. }) = (&worker.cx, to);
+
     let range = RangeRead { since: after.time(), until, descending: false, most: ROWS_AT_ONCE };
     let mut rows = repo::lists::rows(&cx.table, subscription, Some(after), range).await?;
-    let mut reached = rows.get(ROWS_AT_ONCE - 1).map(|row| row.id.seq.clone());
+    // Only a full page can have another after it.
+    let mut next_cursor = rows.get(ROWS_AT_ONCE - 1).map(|row| row.id.seq.clone());
+    // The rows that this recovery has added keep their own schedule.
     rows.retain(|row| row.request.as_ref() != Some(&replay.id));
     rows.retain(|row| row.waits_for_retry(subscription, policy, cx.now()));
-    if rows.len() > PAGE as usize {
-        rows.truncate(PAGE as usize);
-        reached = rows.last().map(|row| row.id.seq.clone());
+    if rows.len() > EVENTS_PER_SLICE as usize {
+        rows.truncate(EVENTS_PER_SLICE as usize);
+        next_cursor = rows.last().map(|row| row.id.seq.clone());
     }
+
     let ids = Vec::from_iter(rows.iter().map(|row| row.id.clone()));
-    let stored: Vec<Stored<_>> = repo::deliveries::get_all(&cx.table, &replay.tenant, &ids).await?;
+    let stored = repo::deliveries::get_all(&cx.table, &replay.tenant, &ids).await?;
     let changes = stored.iter().filter_map(|row| RowChange::of(cx, row, Step::RetryNow { policy }));
     let committed = Committer::new(cx, std::slice::from_ref(subscription)).commit(changes.collect()).await;
     committed.into_iter().try_for_each(|committed| committed.map(drop))?;
+
     if let Some(receipt) = replay.next_receipt(rows.iter().map(ReceiptEntry::of_row).collect()) {
         repo::receipts::save(&cx.table, &receipt).await?;
     }
     replay.retried += rows.len() as u64;
-    (replay.retries_after, replay.room) = (reached, None);
-    worker.replayed.fetch_add(1, Ordering::Relaxed);
+    replay.retries_after = next_cursor;
+    replay.room = None;
+    worker.replay_slices.fetch_add(1, Ordering::Relaxed);
     Ok(())
-}
-
-pub(crate) async fn wanted_for(
-    worker: &Worker,
-    replay: &Replay,
-    history: &History,
-    to: &ReplayTarget,
-) -> Result<Wanted> {
-    let ReplayTarget { subscription, policy, .. } = to;
-    let traces = missing::trace::read_all(&worker.cx, history, FirstRow::NotRead, subscription, policy).await?;
-    let result = if traces.is_empty() { EventResult::Missed } else { EventResult::Failed };
-    if !replay.selection.includes(result) || !subscription.lacks(&history.event, &traces, policy, worker.cx.now()) {
-        return Ok(Wanted::Nothing);
-    }
-    Ok(traces
-        .iter()
-        .filter_map(|trace| trace.in_flight_until(worker.cx.now()))
-        .max()
-        .map_or(Wanted::NewRow, Wanted::ToWait))
 }

@@ -1,4 +1,7 @@
-//! What has come of the deliveries that a bulk replay has made or brought forward.
+//! Reads how the deliveries have fared that a bulk replay made or brought forward.
+//!
+//! Each slice of a replay lists its deliveries in a *receipt*. Once all of them have ended, a read replaces that list
+//! with its totals, which makes later reads cheap.
 
 use futures::future::try_join_all;
 use surehook_core::delivery::Delivery;
@@ -18,29 +21,35 @@ use crate::caller::Caller;
 use crate::failure::Result;
 use crate::log::ROWS_AT_ONCE;
 
-/// For all the replays on one page. A delivery takes about one unit, until its receipt has been summed up.
+/// The read budget for all the replays on one page of the dashboard. A delivery costs about one read unit, until its
+/// receipt has been replaced with totals.
 const PAGE_UNITS: u64 = 2500;
 const RECEIPTS_AT_ONCE: usize = 25;
 
+/// How much of a replay's result is needed.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ResultDetail {
+    /// The full counts, as far as the budget allows.
     Figures,
-    /// It stops at the first deliveries that still wait. Those are read at every look, and must not use up the
-    /// budget of the other replays on a page.
+    /// Only enough to say how the replay stands. Reading stops at the first receipt with a waiting delivery. Waiting
+    /// deliveries are read anew each time, and must not use up the budget of the other replays on a page.
     Verdict,
 }
 
+/// How a replay's deliveries stand.
 #[derive(Default)]
 pub struct ReplayResult {
     pub arrivals: Arrivals,
+    /// The error of the last delivery read that has failed or is retrying.
     pub last_error: Option<String>,
-    /// Whether the budget ran out first. The next look gets further, if some of these had ended.
+    /// Whether reading stopped before the last receipt. A later read gets further if some receipts have become totals.
     pub is_cut_short: bool,
 }
 
 impl ReplayResult {
-    fn add(&mut self, row: &Delivery, began: Time) {
-        let standing = row.standing_since(began);
+    /// Counts `row`, by what has happened to it since the replay began.
+    fn add(&mut self, row: &Delivery, replay_began: Time) {
+        let standing = row.standing_since(replay_began);
         self.arrivals.add(standing);
         if matches!(standing, Standing::Retrying | Standing::Failed) {
             self.last_error = row.error().map(str::to_owned);
@@ -48,30 +57,42 @@ impl ReplayResult {
     }
 }
 
+/// Returns the read budget that all the replays on one page of the dashboard share.
 pub fn page_budget(caller: &Caller) -> ReadBudget {
     ReadBudget::new(&caller.cx.table, PAGE_UNITS)
 }
 
-/// It leaves out the deliveries of which nothing is stored any more.
+/// Reads how the deliveries of `replay` stand. It leaves out a delivery of which nothing is stored any more.
 pub async fn read(caller: &Caller, replay: &Replay, detail: ResultDetail, budget: &ReadBudget) -> Result<ReplayResult> {
-    let (table, mut result) = (&caller.cx.table, ReplayResult::default());
-    if replay.dry_run || budget.is_spent() {
-        return Ok(ReplayResult { is_cut_short: !replay.dry_run, ..result });
+    if replay.dry_run {
+        return Ok(ReplayResult::default());
     }
+    if budget.is_spent() {
+        return Ok(ReplayResult { is_cut_short: true, ..ReplayResult::default() });
+    }
+
+    let table = &caller.cx.table;
     let subscription = repo::subscriptions::get(table, &replay.tenant, &replay.subscription).await?;
-    let subscription = subscription.filter(|found| found.uid == replay.uid);
-    if let Some(subscription) = subscription.as_ref().filter(|_| replay.receipts == 0 && replay.queued > 0) {
+    let subscription = subscription.filter(|subscription| subscription.uid == replay.uid);
+    let predates_receipts = replay.receipts == 0 && replay.queued > 0;
+    if predates_receipts && let Some(subscription) = &subscription {
         return read_from_log(caller, replay, subscription, budget).await;
     }
+
+    let mut result = ReplayResult::default();
     let mut receipts = repo::receipts::list(table, replay).in_pages_of(RECEIPTS_AT_ONCE);
     while let Some(receipt) = receipts.next().await? {
         result.arrivals = result.arrivals.plus(receipt.ended);
-        if let Some(subscription) = subscription.as_ref().filter(|_| !receipt.deliveries.is_empty()) {
-            let part = read_receipt(caller, replay, subscription, &receipt).await?;
-            result.arrivals = result.arrivals.plus(part.arrivals);
-            result.last_error = part.last_error.or(result.last_error);
+        if !receipt.deliveries.is_empty()
+            && let Some(subscription) = &subscription
+        {
+            let of_receipt = read_receipt(caller, replay, subscription, &receipt).await?;
+            result.arrivals = result.arrivals.plus(of_receipt.arrivals);
+            result.last_error = of_receipt.last_error.or(result.last_error);
         }
-        if budget.is_spent() || (detail == ResultDetail::Verdict && result.arrivals.waiting() > 0) {
+
+        let has_verdict = detail == ResultDetail::Verdict && result.arrivals.waiting() > 0;
+        if budget.is_spent() || has_verdict {
             result.is_cut_short = receipts.has_more();
             break;
         }
@@ -79,59 +100,92 @@ pub async fn read(caller: &Caller, replay: &Replay, detail: ResultDetail, budget
     Ok(result)
 }
 
-/// Sums the receipt up once all of its deliveries have arrived or ended otherwise.
+/// Reads how the deliveries on `receipt` stand. If none can change any more, it replaces their list with the totals.
 async fn read_receipt(
     caller: &Caller,
     replay: &Replay,
     subscription: &Subscription,
     receipt: &Stored<Receipt>,
 ) -> Result<ReplayResult> {
-    let (table, now, mut result) = (&caller.cx.table, caller.cx.now(), ReplayResult::default());
-    let id_of = |sent: &ReceiptEntry| DeliveryId { seq: sent.seq.clone(), subscription: replay.uid.clone() };
-    let rows =
-        repo::deliveries::get_all(table, &replay.tenant, &Vec::from_iter(receipt.deliveries.iter().map(id_of))).await?;
+    let table = &caller.cx.table;
+    let now = caller.cx.now();
+    let id_of = |entry: &ReceiptEntry| DeliveryId { seq: entry.seq.clone(), subscription: replay.uid.clone() };
+    let ids = Vec::from_iter(receipt.deliveries.iter().map(id_of));
+    let rows = repo::deliveries::get_all(table, &replay.tenant, &ids).await?;
+
+    let mut result = ReplayResult::default();
     let mut may_change = false;
     for row in &rows {
         let closed = row.closed_if_unsendable(subscription, &caller.policy, now);
         let shown = closed.as_ref().unwrap_or(row);
-        may_change |= shown.finished().is_none_or(|end| end.in_flight_until.is_some_and(|until| now < until));
+        may_change |= match shown.finished() {
+            Some(finished) => finished.in_flight_until.is_some_and(|until| now < until),
+            None => true,
+        };
         result.add(shown, replay.id.time() - CLOCK_SKEW);
     }
 
-    let gone = Vec::from_iter(receipt.deliveries.iter().filter(|sent| rows.iter().all(|row| row.id.seq != sent.seq)));
-    let pointers =
-        try_join_all(gone.iter().map(|sent| repo::history::pointer_to(table, replay, sent)).collect::<Vec<_>>())
-            .await?;
-    let can_have_expired = caller.account.retentions.end_for(replay.id.time()) <= now;
-    for (sent, pointer) in gone.into_iter().zip(pointers) {
-        // A first delivery that was trimmed leaves a pointer unless it arrived.
-        let has_arrived = sent.by.is_none() && !can_have_expired;
-        let standing = pointer.map_or(has_arrived.then_some(Standing::Delivered), |pointer| pointer.standing());
-        standing.into_iter().for_each(|standing| result.arrivals.add(standing));
+    let without_row =
+        Vec::from_iter(receipt.deliveries.iter().filter(|entry| rows.iter().all(|row| row.id.seq != entry.seq)));
+    for standing in standings_without_rows(caller, replay, &without_row, now).await? {
+        result.arrivals.add(standing);
     }
+
     if !may_change {
-        let summed = Receipt { deliveries: Vec::new(), ended: result.arrivals, ..(**receipt).clone() };
-        table.replace(receipt, &summed).await?;
+        let totals = Receipt { deliveries: Vec::new(), ended: result.arrivals, ..(**receipt).clone() };
+        table.replace(receipt, &totals).await?;
     }
     Ok(result)
 }
 
-/// Format 3 and those before it wrote no receipts. The log has the rows that such a replay made, unless it trims.
+/// Returns how the deliveries of `entries` ended, whose rows are gone. It leaves out those of which nothing is known.
+async fn standings_without_rows(
+    caller: &Caller,
+    replay: &Replay,
+    entries: &[&ReceiptEntry],
+    now: Time,
+) -> Result<Vec<Standing>> {
+    let reading = entries.iter().map(|entry| repo::history::pointer_to(&caller.cx.table, replay, entry));
+    let pointers = try_join_all(reading.collect::<Vec<_>>()).await?;
+
+    let can_have_expired = caller.account.retentions.end_for(replay.id.time()) <= now;
+    let mut standings = Vec::new();
+    for (entry, pointer) in entries.iter().zip(pointers) {
+        let is_first_delivery = entry.by.is_none();
+        match pointer {
+            Some(pointer) => standings.extend(pointer.standing()),
+            // A first delivery that was trimmed leaves a pointer unless it was delivered.
+            None if is_first_delivery && !can_have_expired => standings.push(Standing::Delivered),
+            None => {}
+        }
+    }
+    Ok(standings)
+}
+
+/// Reads the result of a replay from format 3 or before, which wrote no receipts. The subscription's log has the rows
+/// that the replay made, unless they have been trimmed.
 async fn read_from_log(
     caller: &Caller,
     replay: &Replay,
-    of: &Subscription,
+    subscription: &Subscription,
     budget: &ReadBudget,
 ) -> Result<ReplayResult> {
-    let (since, mut result, mut after) = (replay.id.time() - CLOCK_SKEW, ReplayResult::default(), None);
+    let since = replay.id.time() - CLOCK_SKEW;
     let range = RangeRead { since, until: Time::MAX, descending: false, most: ROWS_AT_ONCE };
+    let mut result = ReplayResult::default();
+    let mut cursor = None;
     loop {
-        let rows = repo::lists::rows(&caller.cx.table, of, after.as_ref(), range).await?;
-        after = rows.get(ROWS_AT_ONCE - 1).map(|row| row.id.seq.clone());
-        let own = rows.into_iter().filter(|row| row.request.as_ref() == Some(&replay.id));
-        let shown = own.filter_map(|row| row.as_logged(of, &caller.policy, caller.cx.now()));
-        shown.for_each(|row| result.add(&row, since));
-        if after.is_none() || result.arrivals.total() >= replay.queued || budget.is_spent() {
+        let rows = repo::lists::rows(&caller.cx.table, subscription, cursor.as_ref(), range).await?;
+        // Only a full page can have another after it.
+        cursor = rows.get(ROWS_AT_ONCE - 1).map(|row| row.id.seq.clone());
+        for row in rows.into_iter().filter(|row| row.request.as_ref() == Some(&replay.id)) {
+            if let Some(shown) = row.as_logged(subscription, &caller.policy, caller.cx.now()) {
+                result.add(&shown, since);
+            }
+        }
+
+        let has_found_all = result.arrivals.total() >= replay.queued;
+        if cursor.is_none() || has_found_all || budget.is_spent() {
             return Ok(result);
         }
     }

@@ -1,4 +1,4 @@
-//! Counts how much room a bulk replay has under `maxWaiting`, a page of the log at a time.
+//! Counts a bulk replay's *room*: how many rows it may add before the subscription's `maxWaiting` is reached.
 
 use surehook_core::account::policy::Policy;
 use surehook_core::job::room::Room;
@@ -8,29 +8,40 @@ use surehook_store::repo;
 
 use crate::scheduler::worker::Worker;
 
-/// Goes on from `so_far`, if that is a count under way. `most` is `maxWaiting`.
+/// Counts the subscription's waiting rows, from the newest back, and returns the room that they leave.
+///
+/// The trim's tally has the counts for most of the log. Of the rest, one call reads at most a page. If more must be
+/// read, the result is `Room::Counting`, and a later call that gets this as `so_far` goes on from there.
 pub(crate) async fn count(
     worker: &Worker,
     so_far: Option<Room>,
     subscription: &Subscription,
     policy: &Policy,
-    most: u64,
+    max_waiting: u64,
 ) -> Result<Room> {
-    let (table, now) = (&worker.cx.table, worker.cx.now());
+    let table = &worker.cx.table;
+    let now = worker.cx.now();
     let (before, mut waiting) = match so_far {
         Some(Room::Counting { before, waiting }) => (Some(before), waiting),
         Some(Room::Left { .. }) | None => (None, 0),
     };
+
     let tally = repo::tallies::get(table, subscription, policy, now).await?;
-    let (known, unknown) = tally.known_waiting(before.as_ref(), now);
-    waiting += known;
-    if let Some(span) = unknown.filter(|_| waiting < most) {
-        let (read, rows) = repo::deliveries::log_page(table, subscription, span).await?;
+    let (tallied, span_to_read) = tally.known_waiting(before.as_ref(), now);
+    waiting += tallied;
+
+    if waiting < max_waiting
+        && let Some(span) = span_to_read
+    {
+        let (span_read, rows) = repo::deliveries::log_page(table, subscription, span).await?;
+        // A waiting row of an earlier epoch counts as closed.
         waiting += rows.iter().filter(|row| row.waiting().is_some() && row.epoch == subscription.epoch).count() as u64;
-        match tally.known_waiting(Some(&read.from), now) {
-            (_, Some(_)) if waiting < most => return Ok(Room::Counting { before: read.from, waiting }),
-            (known, _) => waiting += known,
+
+        let (tallied, span_to_read) = tally.known_waiting(Some(&span_read.from), now);
+        if waiting < max_waiting && span_to_read.is_some() {
+            return Ok(Room::Counting { before: span_read.from, waiting });
         }
+        waiting += tallied;
     }
-    Ok(Room::Left { count: most.saturating_sub(waiting), counted_at: now })
+    Ok(Room::Left { count: max_waiting.saturating_sub(waiting), counted_at: now })
 }

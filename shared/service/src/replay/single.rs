@@ -21,92 +21,121 @@ use crate::replay::{latest, pointer};
 use crate::subscription::require_active;
 use crate::{deliver, log};
 
+/// What [`resend_or_retry`] has done.
+pub enum Resent {
+    /// A new delivery was made.
+    New(DeliveryId),
+    /// A delivery of the event was still waiting, and is tried now.
+    Retried(DeliveryId),
+    /// The event has been delivered meanwhile, so nothing was sent.
+    Arrived,
+}
+
+/// How many attempts a new delivery gets.
+#[derive(Clone, Copy, PartialEq)]
+enum AttemptLimit {
+    WithRetries,
+    SingleAttempt,
+}
+
 /// Sends the event of `row` to its subscription again, and returns the new row.
 pub async fn redeliver(caller: &Caller, subscription: Stored<Subscription>, row: &Delivery) -> Result<Delivery> {
     let event = log::event_of(caller, row).await?;
-    Ok(send_again(caller, &event, &[require_active(subscription)?], false).await?.pop().expect("a row for each"))
+    let mut rows = send_again(caller, &event, &[require_active(subscription)?], AttemptLimit::WithRetries).await?;
+    Ok(rows.pop().expect("a row for each"))
 }
 
-/// One further attempt at `event`, whatever the subscription asks for.
+/// Sends `event` to `subscription` in a single attempt, whatever events the subscription asks for.
 pub async fn resend(caller: &Caller, subscription: Stored<Subscription>, event: &Event) -> Result<()> {
     if event.is_recalled() {
         return Err(Failure::Recalled(event.id.clone()));
     }
-    send_again(caller, event, &[require_active(subscription)?], true).await.map(drop)
+    send_again(caller, event, &[require_active(subscription)?], AttemptLimit::SingleAttempt).await.map(drop)
 }
 
-/// Sends an event to one subscription, or else to each active one that it matches.
-pub async fn to_matching(caller: &Caller, id: &EventId, to: Option<&SubscriptionId>) -> Result<Vec<Delivery>> {
+/// Sends the event `id` again, and returns the new rows. The event goes to the subscription `only_to`, or without that
+/// to each active subscription that matches it.
+pub async fn to_matching(caller: &Caller, id: &EventId, only_to: Option<&SubscriptionId>) -> Result<Vec<Delivery>> {
     let event = caller.event(id).await?;
-    let subscriptions = match to {
+    let subscriptions = match only_to {
         Some(id) => vec![require_active(caller.subscription(id).await?)?],
-        None => {
-            let (mut all, data) = (caller.subscriptions().await?, payload::data_of(&event)?);
-            let content = content_of(&data, event.content_type.as_ref());
-            let data = Document::new(&content);
-            all.retain(|subscription| {
-                subscription.is_active()
-                    && event.is_for(subscription, caller.format_for(subscription.format.as_ref()), &data)
-            });
-            all
-        }
+        None => matching_subscriptions(caller, &event).await?,
     };
-    send_again(caller, &event, &subscriptions, false).await
+    send_again(caller, &event, &subscriptions, AttemptLimit::WithRetries).await
 }
 
-async fn send_again(
-    caller: &Caller,
-    event: &Event,
-    subscriptions: &[Stored<Subscription>],
-    once: bool,
-) -> Result<Vec<Delivery>> {
-    caller.spend(Action::Replay).await?;
-    let (cx, request) = (&caller.cx, &caller.cx.new_ids().seq);
-    let redeliver = |subscription| {
-        let request = DeliveryRequest { id: request, step: None, once };
-        pointer::add_delivery(cx, &event.seq, event, subscription, &caller.policy, request)
-    };
-    let made = try_join_all(subscriptions.iter().map(|one| redeliver(one)).collect::<Vec<_>>()).await?;
-    let (pointers, changes): (Vec<Pointer>, Vec<_>) = made.into_iter().unzip();
-    let committed = Committer::new(cx, subscriptions).commit(changes.into_iter().flatten().collect()).await;
-    committed.into_iter().try_for_each(|committed| committed.map(drop))?;
-
-    // An earlier try may have written a row. It is shown as that try would have shown it.
-    let as_made = |(pointer, subscription): (Pointer, &Stored<Subscription>)| {
-        let seq = pointer.delivery.seq;
-        Delivery::again(event, subscription, seq.clone(), pointer.request, seq.time())
-    };
-    Ok(pointers.into_iter().zip(subscriptions).map(as_made).collect())
-}
-
-pub enum Resent {
-    New(DeliveryId),
-    /// A delivery of the event was still waiting, and is tried now.
-    Retried(DeliveryId),
-    /// The event has arrived meanwhile, so nothing was sent.
-    Arrived,
-}
-
+/// Sends `event` to `subscription` again. If a delivery of the event is still waiting, this tries that delivery now
+/// instead. With `only_undelivered`, it sends nothing for an event that has been delivered.
 pub async fn resend_or_retry(
     caller: &Caller,
     subscription: Stored<Subscription>,
     event: &Event,
     only_undelivered: bool,
 ) -> Result<Resent> {
-    let (subscription, request) = (require_active(subscription)?, caller.cx.new_ids().seq);
+    let subscription = require_active(subscription)?;
+    let request_id = caller.cx.new_ids().seq;
     let history = repo::history::recent(&caller.cx.table, &event.tenant, &event.id, &subscription.uid).await?;
     let history = history.ok_or_else(|| Failure::NoEvent(event.id.clone()))?;
+
     // An earlier try at this call must be completed, and not be taken for somebody else's delivery.
-    if history.pointer(&subscription.uid, &request).is_none() && history.deliveries(&subscription.uid).next().is_some()
-    {
+    let resumes_earlier_try = history.pointer(&subscription.uid, &request_id).is_some();
+    let has_deliveries = history.deliveries(&subscription.uid).next().is_some();
+    if has_deliveries && !resumes_earlier_try {
         match latest::read(&caller.cx, &history, &subscription, &caller.policy).await? {
             Latest::Waiting(row) => {
-                return Ok(Resent::Retried(deliver::manual::retry(caller, &subscription, &row).await?.id));
+                let retried = deliver::manual::retry(caller, &subscription, &row).await?;
+                return Ok(Resent::Retried(retried.id));
             }
             Latest::Over(EventResult::Delivered) if only_undelivered => return Ok(Resent::Arrived),
             Latest::InFlight(_) => return Err(Failure::AttemptUnderWay),
             _ => {}
         }
     }
-    Ok(Resent::New(send_again(caller, event, &[subscription], false).await?.remove(0).id))
+
+    let mut rows = send_again(caller, event, &[subscription], AttemptLimit::WithRetries).await?;
+    Ok(Resent::New(rows.remove(0).id))
+}
+
+/// Returns the account's active subscriptions that match `event`.
+async fn matching_subscriptions(caller: &Caller, event: &Event) -> Result<Vec<Stored<Subscription>>> {
+    let mut subscriptions = caller.subscriptions().await?;
+    let data = payload::data_of(event)?;
+    let content = content_of(&data, event.content_type.as_ref());
+    let document = Document::new(&content);
+    subscriptions.retain(|subscription| {
+        let format = caller.format_for(subscription.format.as_ref());
+        subscription.is_active() && event.is_for(subscription, format, &document)
+    });
+    Ok(subscriptions)
+}
+
+/// Adds a delivery of `event` for each of `subscriptions`, and returns the new rows in that order.
+async fn send_again(
+    caller: &Caller,
+    event: &Event,
+    subscriptions: &[Stored<Subscription>],
+    limit: AttemptLimit,
+) -> Result<Vec<Delivery>> {
+    caller.spend(Action::Replay).await?;
+
+    let cx = &caller.cx;
+    let request_id = &cx.new_ids().seq;
+    let single_attempt = limit == AttemptLimit::SingleAttempt;
+    let mut adding = Vec::new();
+    for subscription in subscriptions {
+        let request = DeliveryRequest { id: request_id, found_at: None, single_attempt };
+        adding.push(pointer::add_delivery(cx, &event.seq, event, subscription, &caller.policy, request));
+    }
+    let (pointers, changes): (Vec<Pointer>, Vec<_>) = try_join_all(adding).await?.into_iter().unzip();
+
+    let committed = Committer::new(cx, subscriptions).commit(changes.into_iter().flatten().collect()).await;
+    committed.into_iter().try_for_each(|committed| committed.map(drop))?;
+
+    // An earlier try at this call may have written a row, which has moved on since. Each row is returned as it was when
+    // new, so that every try gives the same answer.
+    let new_row = |(pointer, subscription): (Pointer, &Stored<Subscription>)| {
+        let seq = pointer.delivery.seq;
+        Delivery::again(event, subscription, seq.clone(), pointer.request, seq.time())
+    };
+    Ok(pointers.into_iter().zip(subscriptions).map(new_row).collect())
 }

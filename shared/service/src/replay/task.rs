@@ -1,4 +1,7 @@
-//! Starting and reading the jobs that are listed as tasks.
+//! Starting and reading the jobs that Svix's API calls *background tasks*.
+//!
+//! A task is a small record that leads to a bulk replay or an expunge with the same id. Tasks are listed across
+//! accounts.
 
 use futures::future::try_join_all;
 use surehook_core::job::operator_job::OperatorJob;
@@ -16,14 +19,16 @@ use crate::failure::{Failure, Result};
 use crate::paging::{Page, PageRequest, TwoWayPage};
 use crate::{operator_job, replay};
 
+/// A task, with how far its job has got.
 pub struct TaskProgress {
     pub task: Task,
     pub status: ReplayStatus,
-    /// The events that it has sent, brought forward or expunged so far.
+    /// How many events the job has sent, brought forward or expunged so far.
     pub matched: u64,
     pub error: Option<String>,
 }
 
+/// Starts a bulk replay for the subscription `id`, and stores its task.
 pub async fn start_resending(
     caller: &Caller,
     id: &SubscriptionId,
@@ -31,18 +36,21 @@ pub async fn start_resending(
     until: Option<Rfc3339>,
     resending: Resending,
 ) -> Result<TaskProgress> {
-    let (kind, include) = (resending.kind(), Some(resending.include()));
-    let new = NewReplay { since: Some(since), until, include, ..NewReplay::default() };
-    list_as_task(caller, replay::start_with(caller, id, new, Some(resending)).await?.id, kind).await
+    let kind = resending.kind();
+    let new = NewReplay { since: Some(since), until, include: Some(resending.include()), ..NewReplay::default() };
+    let replay = replay::start_with(caller, id, new, Some(resending)).await?;
+    store_task(caller, replay.id, kind).await
 }
 
-/// For all of the account's events so far.
+/// Starts a job that expunges all of the account's events so far, and stores its task.
 pub async fn start_expunging(caller: &Caller) -> Result<TaskProgress> {
     let job = OperatorJob::expunging(caller.cx.new_ids().seq, caller.account.id.clone());
-    list_as_task(caller, operator_job::start(&caller.cx, job).await?.id, TaskKind::Expunge).await
+    let job = operator_job::start(&caller.cx, job).await?;
+    store_task(caller, job.id, TaskKind::Expunge).await
 }
 
-async fn list_as_task(caller: &Caller, id: Seq, kind: TaskKind) -> Result<TaskProgress> {
+/// Stores the task for the job `id`, which has just been started.
+async fn store_task(caller: &Caller, id: Seq, kind: TaskKind) -> Result<TaskProgress> {
     let task = Task { id, kind, account: caller.account.id.clone(), tenant: caller.account.tenant.clone() };
     caller.cx.table.insert(&task).await?;
     Ok(TaskProgress { task, status: ReplayStatus::Running, matched: 0, error: None })
@@ -53,6 +61,7 @@ pub async fn get(cx: &Context, id: &Seq) -> Result<TaskProgress> {
     progress_of(cx, task.into_inner()).await?.ok_or(Failure::NoJob)
 }
 
+/// Returns a page of the tasks, of all accounts, that pass `is_wanted`.
 pub async fn list(
     cx: &Context,
     request: &PageRequest<Seq>,
@@ -62,22 +71,24 @@ pub async fn list(
     let read = |past: Option<Seq>, size| async move {
         let tasks =
             repo::tasks::list(&cx.table, past.as_ref(), request.descending).in_pages_of(size).take(size).await?;
-        let reached = tasks.last().filter(|_| tasks.len() == size).map(|task| task.id.clone());
+        let may_have_more = tasks.len() == size;
+        let next = if may_have_more { tasks.last().map(|task| task.id.clone()) } else { None };
+
         let reading: Vec<_> = tasks.into_iter().map(|task| progress_of(cx, task.into_inner())).collect();
         let items = try_join_all(reading).await?.into_iter().flatten().filter(is_wanted).collect();
-        Ok(Page { items, next: reached })
+        Ok(Page { items, next })
     };
     request.fill(&ReadBudget::for_page(&cx.table), read).await
 }
 
-/// `None` once its job has expired, or has been erased with its account.
+/// Reads the job of `task`. Returns `None` once the job has expired, or has been erased with its account.
 async fn progress_of(cx: &Context, task: Task) -> Result<Option<TaskProgress>> {
-    let progress = match task.kind {
-        TaskKind::Expunge => {
-            repo::operator_jobs::get(&cx.table, &task.id).await?.map(|job| (job.status, job.matched(), None))
-        }
-        _ => (repo::replays::get(&cx.table, &task.tenant, &task.id).await?)
-            .map(|replay| (replay.status, replay.counts().matched(), replay.error.clone())),
-    };
-    Ok(progress.map(|(status, matched, error)| TaskProgress { task, status, matched, error }))
+    if task.kind == TaskKind::Expunge {
+        let Some(job) = repo::operator_jobs::get(&cx.table, &task.id).await? else { return Ok(None) };
+        return Ok(Some(TaskProgress { task, status: job.status, matched: job.matched(), error: None }));
+    }
+
+    let Some(replay) = repo::replays::get(&cx.table, &task.tenant, &task.id).await? else { return Ok(None) };
+    let matched = replay.counts().matched();
+    Ok(Some(TaskProgress { task, status: replay.status, matched, error: replay.error.clone() }))
 }

@@ -1,9 +1,10 @@
-//! Subscriptions' short chores: the health check, then the notices. The long ones come after all of those.
+//! Subscriptions' short chores: first the health check, and then the notices.
 
 use std::time::Duration;
 
 use surehook_core::account::Account;
 use surehook_core::subscription::{Subscription, gap};
+use surehook_core::value::time::Time;
 use surehook_store::error::Result;
 use surehook_store::repo;
 use surehook_store::table::item::Stored;
@@ -11,67 +12,87 @@ use surehook_store::table::item::Stored;
 use crate::notify;
 use crate::scheduler::sweep::Sweep;
 
-/// A subscription that is owed a long chore: a trim, or a look at its gap.
+/// A subscription with the account that owns it, as a long chore needs it: a trim, or the narrowing of its gap.
 #[derive(Clone)]
 pub(crate) struct OwnedSubscription {
     pub account: Account,
     pub subscription: Stored<Subscription>,
 }
 
-/// All are checked before any notice, so that none goes to one that this sweep turns off.
-/// Returns those that are due for a long chore.
+/// Does the short chores of `subscriptions`, and returns the subscriptions that are also due for a long chore.
+///
+/// All health checks come before any notice, so that no notice goes to a subscription that this sweep turns off.
 pub(crate) async fn do_short_chores(
     sweep: &Sweep<'_>,
     subscriptions: Vec<Stored<Subscription>>,
 ) -> Vec<OwnedSubscription> {
-    let checked =
-        sweep.each(subscriptions.into_iter().map(|subscription| check_health(sweep, subscription)).collect()).await;
-    let outbox = checked.iter().flatten().flat_map(|(_, subscription)| &subscription.outbox).collect();
-    let has_flushed = sweep.checked(notify::flush::notices(sweep, outbox).await).is_some();
-    let follow_up = |(account, mut subscription): (Account, Stored<Subscription>)| async move {
-        // A notice that fails must not keep the log from being trimmed.
-        if has_flushed
-            && let Some(notices_flushed) = sweep.checked(notify::outbox::clear(sweep.cx, &subscription).await).flatten()
-        {
-            subscription = notices_flushed;
-        }
-        sweep.checked(notify::disabled::send_due(sweep, &account, &subscription).await);
-        let is_due =
-            subscription.trim_at().into_iter().chain(gap::look_at(&subscription)).any(|at| at <= sweep.cx.now());
-        Ok(is_due.then_some(OwnedSubscription { account, subscription }))
-    };
-    sweep.each(checked.into_iter().flatten().map(follow_up).collect()).await.into_iter().flatten().collect()
+    let checking = subscriptions.into_iter().map(|subscription| check_health(sweep, subscription)).collect();
+    let checked: Vec<OwnedSubscription> = sweep.each(checking).await.into_iter().flatten().collect();
+
+    let notices = checked.iter().flat_map(|owned| &owned.subscription.outbox).collect();
+    let has_flushed = sweep.checked(notify::flush::notices(sweep, notices).await).is_some();
+
+    let finishing = checked.into_iter().map(|owned| finish_notices(sweep, owned, has_flushed)).collect();
+    sweep.each(finishing).await.into_iter().flatten().collect()
 }
 
-async fn check_health(
-    sweep: &Sweep<'_>,
-    read: Stored<Subscription>,
-) -> Result<Option<(Account, Stored<Subscription>)>> {
+/// Checks the subscription's failure clock if that is due, which may turn the subscription off.
+/// Returns the subscription as it is then stored, or `None` if it or its account is gone.
+async fn check_health(sweep: &Sweep<'_>, as_read: Stored<Subscription>) -> Result<Option<OwnedSubscription>> {
     let table = &sweep.cx.table;
-    let Some(account) = repo::accounts::of_tenant(table, &read.account, &read.tenant).await? else {
+    let Some(account) = repo::accounts::of_tenant(table, &as_read.account, &as_read.tenant).await? else {
         return Ok(None);
     };
-    let (now, policy) = (sweep.cx.now(), sweep.cx.policy(&account));
+    let now = sweep.cx.now();
+    let policy = sweep.cx.policy(&account);
     let is_due = |subscription: &Subscription| subscription.health_check_at().is_some_and(|at| at <= now);
-    // An attempt that was under way when the clock started does not know to clear it.
-    let (recovered, holds) = match &read.failing {
-        Some(failing) if is_due(&read) => {
-            let recovered =
-                repo::progress::delivered_since(table, &read, failing.last_at + Duration::from_millis(1)).await?;
-            (recovered, repo::holds::with_past(table).await?)
-        }
-        _ => (false, Vec::new()),
-    };
+
+    let mut has_recovered = false;
+    let mut holds = Vec::new();
+    if let Some(clock) = &as_read.failing
+        && is_due(&as_read)
+    {
+        // An attempt that was under way when the clock started does not clear the clock, even if it is delivered.
+        let after_last_failure = clock.last_at + Duration::from_millis(1);
+        has_recovered = repo::progress::delivered_since(table, &as_read, after_last_failure).await?;
+        // Time under a hold does not count as time spent failing.
+        holds = repo::holds::with_past(table).await?;
+    }
+
     let check = |subscription: &mut Subscription| {
-        if recovered && subscription.failing == read.failing {
+        if has_recovered && subscription.failing == as_read.failing {
             subscription.clear_failure_clock();
-        } else if is_due(&read) && is_due(subscription) {
+        } else if is_due(&as_read) && is_due(subscription) {
             subscription.check_health(&holds, &policy, now);
         }
     };
-    let checked = notify::outbox::change_health(sweep.cx, &read, &policy, check).await?;
-    if checked.as_ref().is_some_and(|checked| checked.epoch > read.epoch) {
+    let Some(subscription) = notify::outbox::change_health(sweep.cx, &as_read, &policy, check).await? else {
+        return Ok(None);
+    };
+
+    let was_turned_off = subscription.epoch > as_read.epoch;
+    if was_turned_off {
         sweep.count(|report| report.disabled += 1);
     }
-    Ok(checked.map(|checked| (account.into_inner(), checked)))
+    Ok(Some(OwnedSubscription { account: account.into_inner(), subscription }))
+}
+
+/// Clears the subscription's outbox if that `has_flushed`, and sends its owner the notices that it was turned off.
+/// Returns the subscription if it is due for a long chore.
+///
+/// A failure is only logged and counted, since a notice that fails must not keep the log from being trimmed.
+async fn finish_notices(
+    sweep: &Sweep<'_>,
+    OwnedSubscription { account, mut subscription }: OwnedSubscription,
+    has_flushed: bool,
+) -> Result<Option<OwnedSubscription>> {
+    if has_flushed && let Some(cleared) = sweep.checked(notify::outbox::clear(sweep.cx, &subscription).await).flatten()
+    {
+        subscription = cleared;
+    }
+    sweep.checked(notify::disabled::send_due(sweep, &account, &subscription).await);
+
+    let is_due = |at: Time| at <= sweep.cx.now();
+    let has_long_chore = subscription.trim_at().is_some_and(is_due) || gap::look_at(&subscription).is_some_and(is_due);
+    Ok(has_long_chore.then_some(OwnedSubscription { account, subscription }))
 }

@@ -1,4 +1,30 @@
-//! Walks each shard of the due index, side by side.
+//! The sweeper, which runs once a minute and does all the work that has fallen due.
+//!
+//! # Vocabulary
+//!
+//! - The *due index* lists by time every item that is owed work. Each kind of work has its own *shards* of the index.
+//! - A *sweep* is one run of the sweeper. It stops at its deadline, and what it leaves stays due for the next sweep.
+//!   Sweeps may overlap.
+//! - A *chore* is the work that one due item is owed. A subscription's *short chores* are its health check and its
+//!   notices. Its *long chores* are trimming its log and narrowing its *gap*, the stretch of time in which it may be
+//!   missing events.
+//! - A *job* is long work, such as a bulk replay or a recall. It is done in *slices*, and saves its cursor after each.
+//! - Tenants stand in a line, and a tenant's *turn* is one slice. So a tenant with much work holds up no other tenant.
+//! - A *lane* is a queue of one tenant's jobs that must run one after another.
+//!
+//! # Flow
+//!
+//! [`run_sweep`] does five things side by side:
+//!
+//! 1. It wakes the deliveries that are about to fall due, rescues those that are overdue, and removes expired event
+//!    data.
+//! 2. It checks the markers of busy accounts, in `deliver::marker`.
+//! 3. It does the subscriptions' short chores, in `chores`, and then their long chores.
+//! 4. It flushes the outboxes, which publishes the operator's notices.
+//! 5. It runs the jobs. `turns` picks the next job, and `job` lists the kinds. `operator_job` is the kind that holds a
+//!    recall or the operator's replay.
+//!
+//! [`sweep`] has what the first four work with, and the sweep's report. `worker` has what the jobs work with.
 
 pub(crate) mod chores;
 pub(crate) mod job;
@@ -32,123 +58,156 @@ use crate::scheduler::sweep::{CHORES_AT_ONCE, Sweep, SweepReport};
 use crate::scheduler::worker::Worker;
 use crate::{deliver, hold, missing, notify, retention};
 
+/// Runs one sweep, until nothing is due or `deadline` has passed. A failure is logged and counted, and stops no other
+/// work.
 pub async fn run_sweep(cx: &Context, mailer: &dyn Mailer, deadline: Deadline) -> SweepReport {
-    // Each of the five has its own calls to the table, so that waking waits for none of the others.
-    let waking = Sweep { cx, mailer, deadline, report: &Mutex::default() };
-    let tending = Sweep { cx: &cx.with_own_pool(), ..waking };
-    let checking = Sweep { cx: &cx.with_own_pool(), ..waking };
-    let jobs = Worker::new(cx, deadline);
-    let telling = Sweep { cx: &cx.with_own_pool(), ..waking };
-    let tell = sweep_shards(&telling, Shard::of_notices().filter(|_| cx.settings.notice_account.is_some()));
-    let wake = sweep_shards(&waking, Shard::of_deliveries());
-    tokio::join!(wake, deliver::marker::check_all(&checking), do_chores(&tending), tell, run_jobs(&waking, &jobs));
+    // Each of the five parts has its own pool of requests to the table, so that waking waits for none of the others.
+    let report = Mutex::default();
+    let delivery_sweep = Sweep { cx, mailer, deadline, report: &report };
+    let chore_sweep = Sweep { cx: &cx.with_own_pool(), ..delivery_sweep };
+    let marker_sweep = Sweep { cx: &cx.with_own_pool(), ..delivery_sweep };
+    let notice_sweep = Sweep { cx: &cx.with_own_pool(), ..delivery_sweep };
+    let worker = Worker::new(cx, deadline);
+    tokio::join!(
+        sweep_shards(&delivery_sweep, Shard::of_deliveries()),
+        deliver::marker::check_all(&marker_sweep),
+        do_chores(&chore_sweep),
+        flush_notices(&notice_sweep),
+        run_jobs(&delivery_sweep, &worker),
+    );
 
-    let mut report = waking.report.lock().expect("never poisoned").clone();
-    (report.replayed, report.erased) = (jobs.replayed.into_inner(), jobs.erased.into_inner());
-    report.operator_slices = jobs.operator_slices.into_inner();
-    report.faults += jobs.faults.into_inner();
-    for (name, count) in [("Rescued", report.rescued), ("Failed", report.closed)] {
-        cx.metrics.count(name, count);
-    }
+    let mut report = report.lock().expect("never poisoned").clone();
+    report.replayed = worker.replay_slices.into_inner();
+    report.erased = worker.erased.into_inner();
+    report.operator_slices = worker.operator_slices.into_inner();
+    report.faults += worker.faults.into_inner();
+
+    cx.metrics.count("Rescued", report.rescued);
+    cx.metrics.count("Failed", report.closed);
     if report.did_work() {
         tracing::debug!(?report, "swept");
     }
     report
 }
 
-async fn run_jobs(sweep: &Sweep<'_>, jobs: &Worker) {
-    turns::run(jobs).await;
-    let old_holds = std::mem::take(&mut *jobs.old_holds.lock().expect("never poisoned"));
-    hold::reminder::send(sweep, &old_holds).await;
-}
-
-async fn do_chores(sweep: &Sweep<'_>) {
-    sweep.checked(note_sweep(&sweep.cx.table, sweep.cx.now()).await);
-    let mut logs = sweep_shards(sweep, Shard::of_subscriptions()).await;
-    // One whose health has just changed can be met in two shards.
-    let mut seen = HashSet::new();
-    logs.retain(|log| seen.insert(log.subscription.uid.clone()));
-    let trims = due_among(sweep, &logs, Subscription::trim_at);
-    in_turns(sweep, trims, |log| retention::trim::run_slice(sweep, log)).await;
-    if !sweep.deadline.has_passed() {
-        in_turns(sweep, due_among(sweep, &logs, gap::look_at), |log| missing::narrow::run_slice(sweep, log)).await;
+/// Publishes the operator's notices that are due, if an account is set up to get them.
+async fn flush_notices(sweep: &Sweep<'_>) {
+    if sweep.cx.settings.notice_account.is_some() {
+        sweep_shards(sweep, Shard::of_notices()).await;
     }
 }
 
-/// The longest overdue first.
+/// Runs the jobs that are due, and then emails the operator about the holds whose jobs asked for a reminder.
+async fn run_jobs(sweep: &Sweep<'_>, worker: &Worker) {
+    turns::run(worker).await;
+    let holds = std::mem::take(&mut *worker.holds_to_remind_of.lock().expect("never poisoned"));
+    hold::reminder::send(sweep, &holds).await;
+}
+
+/// Does the subscriptions' chores: all the short chores first, then the trims, and last the narrowing of gaps.
+async fn do_chores(sweep: &Sweep<'_>) {
+    // The upgrade gate rises once this version's sweeper has run for long enough.
+    sweep.checked(note_sweep(&sweep.cx.table, sweep.cx.now()).await);
+
+    let mut with_long_chores = sweep_shards(sweep, Shard::of_subscriptions()).await;
+    // A subscription whose health has just changed can be found in two shards.
+    let mut seen = HashSet::new();
+    with_long_chores.retain(|owned| seen.insert(owned.subscription.uid.clone()));
+
+    let to_trim = due_among(sweep, &with_long_chores, Subscription::trim_at);
+    run_in_turns(sweep, to_trim, |owned| retention::trim::run_slice(sweep, owned)).await;
+    if !sweep.deadline.has_passed() {
+        let to_narrow = due_among(sweep, &with_long_chores, gap::look_at);
+        run_in_turns(sweep, to_narrow, |owned| missing::narrow::run_slice(sweep, owned)).await;
+    }
+}
+
+/// Returns those of `subscriptions` whose time from `due_at` has come, the longest overdue first.
 fn due_among(
     sweep: &Sweep<'_>,
-    logs: &[OwnedSubscription],
+    subscriptions: &[OwnedSubscription],
     due_at: impl Fn(&Subscription) -> Option<Time>,
 ) -> Vec<OwnedSubscription> {
-    let is_due = |log: &&OwnedSubscription| due_at(&log.subscription).is_some_and(|at| at <= sweep.cx.now());
-    let mut due: Vec<OwnedSubscription> = logs.iter().filter(is_due).cloned().collect();
-    due.sort_by_key(|log| due_at(&log.subscription));
+    let is_due = |owned: &&OwnedSubscription| due_at(&owned.subscription).is_some_and(|at| at <= sweep.cx.now());
+    let mut due: Vec<OwnedSubscription> = subscriptions.iter().filter(is_due).cloned().collect();
+    due.sort_by_key(|owned| due_at(&owned.subscription));
     due
 }
 
-/// Each account gets a turn in each round, for a slice of one of its logs. `slice` gives a log back if there is more.
-async fn in_turns<F: Future<Output = Result<Option<OwnedSubscription>>>>(
+/// Does a long chore for each of `subscriptions`, until all are done or the deadline has passed. Accounts take turns,
+/// and a turn is one slice for one subscription. `run_slice` returns the subscription if its chore needs a further
+/// slice.
+async fn run_in_turns<F: Future<Output = Result<Option<OwnedSubscription>>>>(
     sweep: &Sweep<'_>,
-    logs: Vec<OwnedSubscription>,
-    slice: impl Fn(OwnedSubscription) -> F,
+    subscriptions: Vec<OwnedSubscription>,
+    run_slice: impl Fn(OwnedSubscription) -> F,
 ) {
     let mut line = RoundRobin::<Tenant, VecDeque<OwnedSubscription>>::default();
-    for log in logs {
-        line.join_last(log.account.tenant.clone()).push_back(log);
+    for owned in subscriptions {
+        line.join_last(owned.account.tenant.clone()).push_back(owned);
     }
+
     let mut turns = FuturesUnordered::new();
     let mut has_time = true;
     loop {
         while has_time
             && turns.len() < CHORES_AT_ONCE
-            && let Some((tenant, logs)) = line.start_turn()
+            && let Some((tenant, queue)) = line.start_turn()
         {
-            let running = slice(logs.pop_front().expect("is not empty"));
-            turns.push(async move { (tenant, running.await) });
+            let slice = run_slice(queue.pop_front().expect("is not empty"));
+            turns.push(async move { (tenant, slice.await) });
         }
+
         let Some((tenant, result)) = turns.next().await else { return };
-        line.end_turn(tenant, |logs| {
-            logs.extend(sweep.checked(result).flatten());
-            !logs.is_empty()
+        line.end_turn(tenant, |queue| {
+            let unfinished = sweep.checked(result).flatten();
+            queue.extend(unfinished);
+            !queue.is_empty()
         });
         has_time = !sweep.deadline.has_passed();
     }
 }
 
+/// Sweeps `shards` side by side. Returns the subscriptions in them that are due for a long chore.
 async fn sweep_shards(sweep: &Sweep<'_>, shards: impl IntoIterator<Item = Shard>) -> Vec<OwnedSubscription> {
-    let walked = join_all(shards.into_iter().map(|shard| sweep_shard(sweep, shard)).collect::<Vec<_>>()).await;
-    walked.into_iter().filter_map(|logs| sweep.checked(logs)).flatten().collect()
+    let results = join_all(shards.into_iter().map(|shard| sweep_shard(sweep, shard)).collect::<Vec<_>>()).await;
+    results.into_iter().filter_map(|result| sweep.checked(result)).flatten().collect()
 }
 
+/// Does the chores that are due in `shard`, a page at a time, except for subscriptions' long chores.
 /// Returns the subscriptions that are due for a long chore.
 async fn sweep_shard(sweep: &Sweep<'_>, shard: Shard) -> Result<Vec<OwnedSubscription>> {
-    let (mut due, mut logs) = (repo::due_index::list(&sweep.cx.table, shard, sweep.cx.now()), Vec::new());
+    let mut due = repo::due_index::list(&sweep.cx.table, shard, sweep.cx.now());
+    let mut with_long_chores = Vec::new();
     while let Some(page) = due.page().await? {
-        let (mut rows, mut subscriptions, mut detached) = (Vec::new(), Vec::new(), Vec::new());
+        let mut rows = Vec::new();
         let mut events = Vec::new();
+        let mut subscriptions = Vec::new();
+        let mut detached_notices = Vec::new();
         for chore in page.into_iter().filter_map(|chore| sweep.checked(chore)) {
             match chore {
                 Chore::Delivery(row) => rows.push(row),
                 Chore::Event(event) => events.push(event),
                 Chore::Subscription(subscription) => subscriptions.push(subscription),
-                Chore::Notices(notices) => detached.push(notices),
-                // Markers have a shard of their own, which is read elsewhere.
+                Chore::Notices(notices) => detached_notices.push(notices),
+                // Markers have a shard of their own, which `deliver::marker` reads.
                 Chore::Marker(_) => {}
             }
         }
-        match shard {
-            Shard::Notices(_) => notify::flush::rows_and_items(sweep, rows, detached).await?,
-            _ => {
-                let (waiting, finished): (Vec<_>, _) = rows.into_iter().partition(|row| row.waiting().is_some());
-                deliver::wake::rows(sweep, &waiting, Step::Sweep).await;
-                retention::expire::expire_data(sweep, events, finished).await;
-            }
+
+        if matches!(shard, Shard::Notices(_)) {
+            notify::flush::rows_and_items(sweep, rows, detached_notices).await?;
+        } else {
+            // A waiting row is due for a message. A finished row, like an event, is due to lose the event's data.
+            let (waiting, finished): (Vec<_>, _) = rows.into_iter().partition(|row| row.waiting().is_some());
+            deliver::wake::take_step(sweep, &waiting, Step::Sweep).await;
+            retention::expire::expire_data(sweep, events, finished).await;
         }
-        logs.extend(chores::do_short_chores(sweep, subscriptions).await);
+        with_long_chores.extend(chores::do_short_chores(sweep, subscriptions).await);
+
         if sweep.deadline.has_passed() {
             break;
         }
     }
-    Ok(logs)
+    Ok(with_long_chores)
 }

@@ -1,4 +1,4 @@
-//! The operator's job is one stored record, which holds either a recall or a replay for all.
+//! Runs a slice of an operator's job, whose one kind of record holds either a recall or a replay for all accounts.
 
 use async_trait::async_trait;
 use surehook_core::job::lanes::Progress;
@@ -14,9 +14,10 @@ use crate::{recall, replay};
 #[async_trait]
 impl Job for Stored<OperatorJob> {
     async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
-        Ok(Progress::more_if(match &self.work {
+        let has_more = match &self.work {
             OperatorWork::Recall(_) => recall::job::run_slice(worker, self).await?,
             OperatorWork::Replay(replay) => replay::for_all::run_slice(worker, self, replay.clone()).await?,
-        }))
+        };
+        Ok(Progress::more_if(has_more))
     }
 }

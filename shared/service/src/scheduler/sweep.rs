@@ -10,18 +10,23 @@ use surehook_store::mail::Mailer;
 
 use crate::context::Context;
 
+/// How many chores one part of a sweep runs side by side.
 pub(crate) const CHORES_AT_ONCE: usize = 8;
 
 /// What one sweep did.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 pub struct SweepReport {
-    /// Deliveries given their message for a long retry.
+    /// Deliveries that got their wake message, for a retry that was too far off for the queue to delay.
     pub woken: u64,
-    /// Deliveries given another message, the last seeming lost.
+    /// Deliveries that got another wake message, because their last message seems lost.
     pub rescued: u64,
+    /// Subscriptions that were turned off for failing too long.
     pub disabled: u64,
+    /// Notices to accounts that a subscription was turned off.
     pub notices: u64,
+    /// Waiting rows that a trim closed.
     pub closed: u64,
+    /// Rows that a trim removed.
     pub trimmed: u64,
     /// Slices of bulk replays.
     pub replayed: u64,
@@ -38,11 +43,13 @@ pub struct SweepReport {
 }
 
 impl SweepReport {
+    /// Whether any count other than `faults` is above zero.
     pub fn did_work(&self) -> bool {
         *self != Self { faults: self.faults, ..Self::default() }
     }
 }
 
+/// What one part of a sweep works with. All parts share the deadline and the report.
 pub(crate) struct Sweep<'a> {
     pub cx: &'a Context,
     pub mailer: &'a dyn Mailer,
@@ -51,11 +58,15 @@ pub(crate) struct Sweep<'a> {
 }
 
 impl Sweep<'_> {
-    /// Runs a few at a time, starting none but the first few after the deadline. A failure stops none of the others.
+    /// Runs `chores` a few at a time, and returns the results of those that succeeded, in no order.
+    ///
+    /// A failure stops no other chore. The first few chores always run, and no further chore starts after the deadline.
     pub(crate) async fn each<T>(&self, chores: Vec<impl Future<Output = Result<T>>>) -> Vec<T> {
         let mut running = futures::stream::FuturesUnordered::new();
-        let (mut chores, mut results) = (chores.into_iter(), Vec::new());
+        let mut chores = chores.into_iter();
         running.extend(chores.by_ref().take(CHORES_AT_ONCE));
+
+        let mut results = Vec::new();
         while let Some(result) = running.next().await {
             results.extend(self.checked(result));
             if !self.deadline.has_passed() {
@@ -65,15 +76,17 @@ impl Sweep<'_> {
         results
     }
 
+    /// Returns the value of `result`. An error is logged and counted as a fault, and gives `None`.
     pub(crate) fn checked<T>(&self, result: Result<T>) -> Option<T> {
-        let note = |error: &_| {
+        let log_and_count = |error: &_| {
             tracing::error!(%error, "a chore failed");
             self.count(|report| report.faults += 1);
         };
-        result.inspect_err(note).ok()
+        result.inspect_err(log_and_count).ok()
     }
 
-    pub(crate) fn count(&self, count: impl FnOnce(&mut SweepReport)) {
-        count(&mut self.report.lock().expect("never poisoned"));
+    /// Applies `update` to the sweep's report.
+    pub(crate) fn count(&self, update: impl FnOnce(&mut SweepReport)) {
+        update(&mut self.report.lock().expect("never poisoned"));
     }
 }

@@ -1,4 +1,7 @@
-//! Gives each tenant a turn. A turn is one slice of one job, and then the tenant goes to the back of the line.
+//! Runs the jobs that are due, fairly among tenants.
+//!
+//! Tenants stand in a line. A tenant's turn is one slice of one of its jobs, and then the tenant goes to the back. So a
+//! tenant with sixty jobs gets no more turns than a tenant with one.
 
 use std::collections::{BTreeMap, HashSet};
 use std::mem::take;
@@ -19,23 +22,23 @@ use crate::scheduler::worker::Worker;
 use crate::upgrade;
 
 const TENANTS_AT_ONCE: usize = 8;
-/// How many of its jobs a tenant's turn reads, to put them into lanes.
-const READ_A_TURN: usize = 25;
-/// While jobs are running, it looks for new ones this often.
+/// The most unread jobs that a tenant's turn reads, to put them into lanes.
+const JOBS_READ_PER_TURN: usize = 25;
+/// While jobs are running, the due index is listed again this often, for jobs that have fallen due since.
 const LIST_INTERVAL: Duration = seconds(2);
-/// A look goes back this far before the one before it, since the index lags and clocks differ.
+/// A listing starts this long before the end of the previous listing, since the index lags and clocks differ.
 const LIST_OVERLAP: Duration = seconds(30);
 
 /// One tenant's jobs.
 #[derive(Default)]
 struct Backlog {
-    /// Those that are yet to be read, with their due times.
+    /// The jobs that are known only from the due index, with their due times. Only a job's record names its lane.
     unread: BTreeMap<JobId, Time>,
-    /// Those that have been read. They are taken out of here during the tenant's turn.
+    /// The jobs that have been read. During the tenant's turn, they are in its [`TenantTurn`] instead.
     lanes: Lanes<Uid, JobId>,
 }
 
-/// What a tenant's turn works with: its lanes, and its oldest unread jobs.
+/// What a tenant's turn works with: the tenant's lanes, and its oldest unread jobs.
 struct TenantTurn {
     tenant: Tenant,
     jobs: Backlog,
@@ -47,33 +50,33 @@ struct ListedJobs {
     until: Time,
 }
 
+/// The tenants that wait for a turn.
 #[derive(Default)]
 struct JobLine {
     tenants: RoundRobin<Tenant, Backlog>,
-    listed: HashSet<JobId>,
+    /// Every job that has joined the line in this sweep. No job joins twice.
+    seen: HashSet<JobId>,
 }
 
 impl JobLine {
-    /// Tenants that are new to the line go first, and of those the one that has waited longest for a slice.
+    /// Adds `jobs` to their tenants' backlogs. Tenants that are new to the line go to its front, led by the tenant
+    /// whose job has been due for longest.
     fn add(&mut self, mut jobs: Vec<DueJob>) {
-        jobs.retain(|job| self.listed.insert(job.id.clone()));
+        jobs.retain(|job| self.seen.insert(job.id.clone()));
         jobs.sort_by_key(|job| job.due_at);
         for DueJob { id, tenant, due_at } in jobs.into_iter().rev() {
             self.tenants.join_first(tenant).unread.insert(id, due_at);
         }
     }
 
-    fn add_listed(&mut self, ListedJobs { jobs, until }: ListedJobs) -> Time {
-        self.add(jobs);
-        until
-    }
-
+    /// Starts the turn of the tenant at the front of the line, if any tenant is waiting.
     fn start_turn(&mut self) -> Option<TenantTurn> {
         let (tenant, backlog) = self.tenants.start_turn()?;
-        let unread = std::iter::from_fn(|| backlog.unread.pop_first()).take(READ_A_TURN).collect();
+        let unread = std::iter::from_fn(|| backlog.unread.pop_first()).take(JOBS_READ_PER_TURN).collect();
         Some(TenantTurn { tenant, jobs: Backlog { unread, lanes: take(&mut backlog.lanes) } })
     }
 
+    /// Sends the tenant to the back of the line, or takes it out if it has no jobs left.
     fn end_turn(&mut self, TenantTurn { tenant, jobs }: TenantTurn) {
         self.tenants.end_turn(tenant, |backlog| {
             backlog.lanes = jobs.lanes;
@@ -82,44 +85,69 @@ impl JobLine {
     }
 }
 
-/// Returns when no job is due, or at the deadline. The first turns are taken even after that.
+/// Runs jobs until none is due or the deadline has passed. The first few turns are taken even past the deadline.
 pub(crate) async fn run(worker: &Worker) {
+    // The jobs of an upgrade are started by the sweeper itself, and not by any call.
     worker.checked(upgrade::migration::unfinished_upgrade(&worker.cx).await);
     worker.checked(upgrade::migration::start_review(&worker.cx).await);
+
     take_turns(worker).await;
-    let waiting = take(&mut *worker.waiting_for_parts.lock().expect("never poisoned"));
-    for id in waiting.iter().take_while(|_| !worker.deadline.has_passed()) {
-        worker.checked(slice(worker, id).await);
+
+    // The parts of an operator's replay may have ended in this sweep, so its job gets to add them up once more.
+    let waiting_for_parts = take(&mut *worker.waiting_for_parts.lock().expect("never poisoned"));
+    for id in &waiting_for_parts {
+        if worker.deadline.has_passed() {
+            break;
+        }
+        worker.checked(run_slice_if_due(worker, id).await);
     }
 }
 
+/// Gives turns to a few tenants at a time, and meanwhile keeps adding the jobs that fall due.
 async fn take_turns(worker: &Worker) {
-    let (mut line, mut turns, mut listing) = (JobLine::default(), FuturesUnordered::new(), FuturesUnordered::new());
-    let (mut listed_until, mut listed_at) = (line.add_listed(list(worker, Time::MIN).await), Instant::now());
+    let mut line = JobLine::default();
+    let ListedJobs { jobs, until: mut listed_until } = list_due_jobs(worker, Time::MIN).await;
+    line.add(jobs);
+    let mut listed_at = Instant::now();
+
+    let mut turns = FuturesUnordered::new();
+    // Holds at most one listing.
+    let mut listing = FuturesUnordered::new();
     loop {
         while turns.len() < TENANTS_AT_ONCE
             && let Some(turn) = line.start_turn()
         {
-            turns.push(self::turn(worker, turn));
+            turns.push(take_turn(worker, turn));
         }
-        // Side by side: turns that stood still would keep all the calls to the table, and the list would hang.
+
+        // The turns are polled beside the listing. Otherwise they could hold every request of the pool, and the listing
+        // would wait for ever.
         tokio::select! {
-            Some(served) = turns.next() => line.end_turn(served),
-            Some(listed) = listing.next() => (listed_until, listed_at) = (line.add_listed(listed), Instant::now()),
+            Some(turn) = turns.next() => line.end_turn(turn),
+            Some(ListedJobs { jobs, until }) = listing.next() => {
+                line.add(jobs);
+                listed_until = until;
+                listed_at = Instant::now();
+            }
             else => return,
         }
+
         if worker.deadline.has_passed() {
+            // Let the turns that are under way finish, and start no more.
             drop(listing);
-            return turns.for_each(async |_| ()).await;
+            while turns.next().await.is_some() {}
+            return;
         }
         line.add(take(&mut *worker.started.lock().expect("never poisoned")));
         if listing.is_empty() && listed_at.elapsed() >= LIST_INTERVAL {
-            listing.push(list(worker, listed_until));
+            listing.push(list_due_jobs(worker, listed_until));
         }
     }
 }
 
-async fn list(worker: &Worker, listed_until: Time) -> ListedJobs {
+/// Lists the jobs that have fallen due since `listed_until`. After a failure, the next listing covers the same time
+/// again.
+async fn list_due_jobs(worker: &Worker, listed_until: Time) -> ListedJobs {
     let now = worker.cx.now();
     match worker.checked(repo::jobs::due(&worker.cx.table, listed_until - LIST_OVERLAP, now).await) {
         Some(jobs) => ListedJobs { jobs, until: now },
@@ -127,21 +155,29 @@ async fn list(worker: &Worker, listed_until: Time) -> ListedJobs {
     }
 }
 
-async fn turn(worker: &Worker, mut turn: TenantTurn) -> TenantTurn {
+/// Puts the turn's unread jobs into their lanes, and runs one slice of the job that is next.
+async fn take_turn(worker: &Worker, mut turn: TenantTurn) -> TenantTurn {
     let Backlog { unread, lanes } = &mut turn.jobs;
-    let read = worker.checked(repo::jobs::get_all(&worker.cx.table, &Vec::from_iter(unread.keys().cloned())).await);
-    let in_lane = |raw: RawJob| Some((worker.checked(job::decode(&raw))?.lane(), raw.id()));
-    lanes.add(read.into_iter().flatten().filter_map(in_lane), |id| unread[id]);
+    let unread_ids = Vec::from_iter(unread.keys().cloned());
+    let records = worker.checked(repo::jobs::get_all(&worker.cx.table, &unread_ids).await).unwrap_or_default();
+    let lane_and_id = |raw: RawJob| {
+        let job = worker.checked(job::decode(&raw))?;
+        Some((job.lane(), raw.id()))
+    };
+    let due_at = |id: &JobId| unread[id];
+    lanes.add(records.into_iter().filter_map(lane_and_id), due_at);
 
     if let Some(id) = lanes.next() {
-        let progress = worker.checked(slice(worker, id).await).unwrap_or(Progress::NotNow);
+        let progress = worker.checked(run_slice_if_due(worker, id).await).unwrap_or(Progress::NotNow);
         lanes.end_turn(progress);
     }
     turn
 }
 
-/// The job is read anew, since the index may be stale and another sweep may have worked on it.
-async fn slice(worker: &Worker, id: &JobId) -> Result<Progress<JobId>> {
+/// Runs one slice of the job `id`, if the job is still due.
+///
+/// The job is read afresh, since the due index may be stale and another sweep may have worked on the job.
+async fn run_slice_if_due(worker: &Worker, id: &JobId) -> Result<Progress<JobId>> {
     let now = worker.cx.now();
     match repo::jobs::get_all(&worker.cx.table, std::slice::from_ref(id)).await?.pop() {
         Some(raw) if raw.is_due(now) => job::decode(&raw)?.run_slice(worker).await,
