@@ -9,26 +9,29 @@ use crate::cache::{Cache, NO_EXPIRY};
 use crate::context::Context;
 use crate::failure::Result;
 
-/// Anyone may ask for the logo, so an instance reads it once for each of its versions.
-struct KnownLogo(Cache<String, Logo>);
+/// The logo, keyed by its version. Anyone may ask for the logo, so an instance reads each version only once.
+struct LogoCache(Cache<String, Logo>);
 
-impl Default for KnownLogo {
+impl Default for LogoCache {
     fn default() -> Self {
         Self(Cache::new(1, NO_EXPIRY))
     }
 }
 
+/// Returns the operator's branding, or the default if none is stored.
 pub async fn get(cx: &Context) -> surehook_store::error::Result<Branding> {
     Ok(repo::branding::get(&cx.table).await?.map(Stored::into_inner).unwrap_or_default())
 }
 
+/// Returns the logo that `branding` names, from the cache if this instance has read that version.
 pub async fn logo_of(cx: &Context, branding: &Branding) -> Result<Option<Logo>> {
     let Some(version) = &branding.logo_version else { return Ok(None) };
-    let cache = &cx.caches.of::<KnownLogo>().0;
+    let cache = &cx.caches.of::<LogoCache>().0;
     let _loading = cache.lock_for_loading().await;
     if let Some(logo) = cache.get(version, cx.now()) {
         return Ok(Some(logo));
     }
+
     let logo = repo::branding::logo(&cx.table).await?;
     if let Some(logo) = &logo {
         cache.insert(version.clone(), logo.clone(), cx.now());
@@ -36,13 +39,17 @@ pub async fn logo_of(cx: &Context, branding: &Branding) -> Result<Option<Logo>> 
     Ok(logo)
 }
 
+/// Applies `change`, and returns the branding as it is then stored.
 pub async fn change(cx: &Context, change: &BrandingChange) -> Result<Branding> {
-    // First, so that no page names a logo that is not there yet.
+    // The logo is saved first, so that no page names a logo that is not stored yet.
     if let Some(logo) = &change.logo {
         repo::branding::save_logo(&cx.table, logo.as_ref()).await?;
     }
+
+    // Make sure that there is an item to modify. The insert leaves an existing item as it is.
     cx.table.insert(&Branding::default()).await?;
-    let missing = || Error::new("change the branding", "it was removed meanwhile");
-    let old = repo::branding::get(&cx.table).await?.ok_or_else(missing)?;
-    Ok(cx.table.modify(&old, |branding| change.apply(branding)).await?.ok_or_else(missing)?.into_inner())
+    let removed = || Error::new("change the branding", "it was removed meanwhile");
+    let old = repo::branding::get(&cx.table).await?.ok_or_else(removed)?;
+    let changed = cx.table.modify(&old, |branding| change.apply(branding)).await?.ok_or_else(removed)?;
+    Ok(changed.into_inner())
 }

@@ -1,4 +1,4 @@
-//! What an instance remembers for a while, so as not to read it for every request.
+//! In-memory caches, so that an instance need not read the same thing for every request.
 
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
@@ -9,12 +9,13 @@ use std::time::Duration;
 use hashlink::LruCache;
 use surehook_core::value::time::{Time, days};
 
-/// A `max_age` for values that say themselves whether they are still good.
+/// A `max_age` that never runs out in practice. It is for values whose freshness is checked in another way.
 pub(crate) const NO_EXPIRY: Duration = days(3650);
 
-/// Keeps each value for `max_age`. When it is full, it drops the value that was used longest ago.
+/// A map that keeps each value for `max_age`. When it is full, it drops the least recently used value.
 pub(crate) struct Cache<K, V> {
     max_age: Duration,
+    /// Each value, with the time at which it was read.
     entries: Mutex<LruCache<K, (Time, V)>>,
     loading: tokio::sync::Mutex<()>,
 }
@@ -24,41 +25,42 @@ impl<K: Hash + Eq, V> Cache<K, V> {
         Self { max_age, entries: Mutex::new(LruCache::new(capacity)), loading: Default::default() }
     }
 
-    /// `None` unless the value was read less than `max_age` before `now`.
+    /// Returns the value of `key`, if it was read less than `max_age` before `now`.
     pub(crate) fn get(&self, key: &K, now: Time) -> Option<V>
     where
         V: Clone,
     {
         let mut entries = self.entries();
         let (read_at, value) = entries.get(key)?;
-        (*read_at..*read_at + self.max_age).contains(&now).then(|| value.clone())
+        let is_fresh = (*read_at..*read_at + self.max_age).contains(&now);
+        is_fresh.then(|| value.clone())
     }
 
     pub(crate) fn insert(&self, key: K, value: V, read_at: Time) {
         self.entries().insert(key, (read_at, value));
     }
 
-    /// Returns the value, however old it is.
+    /// Removes the value of `key` and returns it, however old it is.
     pub(crate) fn remove(&self, key: &K) -> Option<V> {
         self.entries().remove(key).map(|(_, value)| value)
     }
 
-    /// Lets `update` change the value in place, however old it is. If there is none, `first` makes it.
+    /// Lets `update` change the value of `key` in place, however old it is. If there is no value, `initial` makes one.
     pub(crate) fn update<T>(
         &self,
         key: K,
         now: Time,
-        first: impl FnOnce() -> V,
+        initial: impl FnOnce() -> V,
         update: impl FnOnce(&mut V) -> T,
     ) -> T {
         let mut entries = self.entries();
-        let (read_at, mut value) = entries.remove(&key).unwrap_or_else(|| (now, first()));
+        let (read_at, mut value) = entries.remove(&key).unwrap_or_else(|| (now, initial()));
         let result = update(&mut value);
         entries.insert(key, (read_at, value));
         result
     }
 
-    /// Drops the values that were used longest ago, until the others weigh at most `limit`.
+    /// Drops the least recently used values, until the rest weigh at most `limit`.
     pub(crate) fn shrink_to(&self, limit: usize, weight: impl Fn(&V) -> usize) {
         let mut entries = self.entries();
         let mut total: usize = entries.iter().map(|(_, (_, value))| weight(value)).sum();
@@ -69,7 +71,8 @@ impl<K: Hash + Eq, V> Cache<K, V> {
         }
     }
 
-    /// Calls that hold this guard while they look and load wait for one another, so they share one load.
+    /// Takes a lock that lets concurrent calls share one load: while its holder loads a missing value, the other calls
+    /// wait, and then find the value in the cache.
     pub(crate) async fn lock_for_loading(&self) -> tokio::sync::MutexGuard<'_, ()> {
         self.loading.lock().await
     }
@@ -79,14 +82,16 @@ impl<K: Hash + Eq, V> Cache<K, V> {
     }
 }
 
-/// The caches of one instance. A use case defines a type for its own cache, and gets its one value here.
+/// All the caches of one instance, keyed by type. A module defines a type for its own cache, and gets the instance's
+/// only value of that type here.
 #[derive(Clone, Default)]
 pub struct Caches(Arc<Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>>);
 
 impl Caches {
+    /// Returns this instance's cache of type `C`, and creates it at the first use.
     pub(crate) fn of<C: Default + Send + Sync + 'static>(&self) -> Arc<C> {
-        let mut all = self.0.lock().expect("never poisoned");
-        let cache = all.entry(TypeId::of::<C>()).or_insert_with(|| Arc::new(C::default()));
+        let mut caches = self.0.lock().expect("never poisoned");
+        let cache = caches.entry(TypeId::of::<C>()).or_insert_with(|| Arc::new(C::default()));
         cache.clone().downcast().expect("is stored under its own type")
     }
 }

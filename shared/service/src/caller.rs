@@ -20,24 +20,31 @@ use crate::auth::limit::{Action, Meter};
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 
-/// Whatever it reaches hangs on its account's tenant, so it cannot reach another account's things.
+/// Someone who acts for one account: the operator, or the holder of one of the account's keys, links or tokens.
+///
+/// Every look-up is keyed by the account's tenant, so a caller cannot reach another account's data.
 #[derive(Clone)]
 pub struct Caller {
+    /// A context that counts this caller's read units apart from those of other requests.
     pub cx: Context,
+    /// Checks the URLs that the caller wants to save.
     pub guard: Guard,
+    /// Encrypts and decrypts the secrets of subscriptions.
     pub keyring: Keyring,
     pub account: Arc<Account>,
+    /// The policy that is in force for the account.
     pub policy: Policy,
-    /// `None` for the operator, who has no rate limits.
+    /// The rate limits of the caller's key. `None` for the operator, who has no rate limits.
     pub meter: Option<Meter>,
     pub validation: ValidationMode,
 }
 
-/// Where the ways into Surehook differ in what they let a subscription have.
+/// How strictly a subscription is checked when it is saved. Surehook's API, Svix's API and imports differ in this.
 #[derive(Clone, Copy)]
 pub struct ValidationMode {
+    /// Whether a subscription may name event types that the catalog does not have.
     pub strictness: Strictness,
-    /// The guard still runs before every attempt.
+    /// Whether a URL may be saved although its host does not resolve. The guard still runs before every attempt.
     pub saves_unresolved_hosts: bool,
 }
 
@@ -48,50 +55,58 @@ impl Caller {
         Self { policy: cx.policy(&account), cx, guard, keyring, account, meter, validation }
     }
 
-    /// Whoever asks must also have a key that may do more than read.
+    /// Whether the caller is the operator, or the account's policy lets it read signing secrets back. This does not
+    /// check the scope of the caller's key: a read-only key must never get a secret.
     pub fn may_read_secrets(&self) -> bool {
         self.meter.is_none() || self.policy.reveal_secrets
     }
 
+    /// Returns who the caller is to the catalog, which hides event types behind feature flags.
     pub fn viewer(&self) -> Viewer {
         self.meter.as_ref().map_or(Viewer::Operator, Meter::viewer)
     }
 
+    /// Reads one of the account's subscriptions, and fails if there is none with that id.
     pub async fn subscription(&self, id: &SubscriptionId) -> Result<Stored<Subscription>> {
         let found = repo::subscriptions::get(&self.cx.table, &self.account.tenant, id).await?;
         found.ok_or_else(|| Failure::NoSubscription(id.clone()))
     }
 
-    /// In the order of their ids.
+    /// Reads all of the account's subscriptions, in the order of their ids.
     pub async fn subscriptions(&self) -> Result<Vec<Stored<Subscription>>> {
         Ok(repo::subscriptions::list(&self.cx.table, &self.account.tenant).await?)
     }
 
-    /// The format that is in force, given a subscription's `own`.
-    pub fn format_for<'a>(&'a self, own: Option<&'a Format>) -> &'a Format {
-        own.unwrap_or(self.cx.format(&self.account))
+    /// Returns the format that is in force for a subscription: its own if it has one, or else the account's.
+    pub fn format_for<'a>(&'a self, subscription_format: Option<&'a Format>) -> &'a Format {
+        subscription_format.unwrap_or(self.cx.format(&self.account))
     }
 
-    /// Only within retention, and unless it was recalled.
+    /// Reads one of the account's events. Fails if the event is unknown, past retention or recalled.
     pub async fn event(&self, id: &EventId) -> Result<Event> {
         let event = self.retained_event(id).await?;
         if event.is_recalled() { Err(Failure::Recalled(event.id)) } else { Ok(event) }
     }
 
-    /// It may have been recalled, and its data must then not be shown.
+    /// Reads one of the account's events. Fails if the event is unknown or past retention.
+    ///
+    /// The event may have been recalled, and its data must then not be shown.
     pub async fn retained_event(&self, id: &EventId) -> Result<Event> {
         let event = repo::events::get(&self.cx.table, &self.account.tenant, id).await?.map(Stored::into_inner);
         let event = event.filter(|event| event.is_retained(&self.policy, self.cx.now()));
         event.ok_or_else(|| Failure::NoEvent(id.clone()))
     }
 
+    /// Counts `action` against the caller's hourly limit, or refuses it. Returns the slot that was used, or `None` for
+    /// the operator.
     pub(crate) async fn spend(&self, action: Action) -> Result<Option<Slot>> {
         let Some(meter) = &self.meter else { return Ok(None) };
         meter.spend(&self.cx, action).await.map(Some)
     }
 
+    /// Gives back a slot that [`spend`](Self::spend) used, for an action that did not happen.
     pub(crate) async fn refund(&self, slot: Option<Slot>) -> Result<()> {
-        let Some((meter, slot)) = self.meter.as_ref().zip(slot) else { return Ok(()) };
+        let (Some(meter), Some(slot)) = (&self.meter, slot) else { return Ok(()) };
         meter.refund(&self.cx, slot).await
     }
 }

@@ -16,15 +16,17 @@ use surehook_store::wake::Queues;
 use crate::cache::Caches;
 use crate::settings::generated::Settings;
 
+/// The table, queues, clock, settings, metrics and caches of a running instance. Clones share all of them.
 #[derive(Clone)]
 pub struct Context {
     pub table: Table,
+    /// The queues that wake messages are sent to.
     pub queues: Queues,
     pub clock: Arc<dyn Clock>,
     pub settings: Arc<Settings>,
     pub metrics: Metrics,
     pub caches: Caches,
-    /// Set for one call that has an `Idempotency-Key`: the ids that every try at it uses.
+    /// The ids that every try at this call uses, if the call has an `Idempotency-Key`.
     pub pinned_ids: Option<Arc<NewIds>>,
 }
 
@@ -33,21 +35,24 @@ impl Context {
         self.clock.now()
     }
 
-    /// A use case that takes these must expect to find what an earlier try made with them.
+    /// Returns the ids for whatever this call creates: the pinned ids if there are any, or else fresh ones.
+    ///
+    /// With pinned ids, an earlier try at the call may already have stored something under them.
     pub fn new_ids(&self) -> NewIds {
         self.pinned_ids.as_deref().cloned().unwrap_or_else(|| fresh::ids(self.now()))
     }
 
-    /// A context whose requests to the table neither wait for this one's nor hold them up.
+    /// Returns a context whose requests to the table neither wait for this context's requests nor hold them up.
     pub(crate) fn with_own_pool(&self) -> Self {
         Self { table: self.table.with_own_pool(), ..self.clone() }
     }
 
+    /// Returns the policy that is in force for `account`, given the deployment's default.
     pub fn policy(&self, account: &Account) -> Policy {
         account.policy_or(&self.settings.policy)
     }
 
-    /// For the subscriptions of `account` that have none of their own.
+    /// Returns the format for those subscriptions of `account` that have no format of their own.
     pub fn format<'a>(&'a self, account: &'a Account) -> &'a Format {
         account.format_or(&self.settings.format)
     }

@@ -1,4 +1,4 @@
-//! Why a use case did not do what it was asked. Each adapter puts this into its own form.
+//! The error type of the use cases.
 
 use std::fmt::Display;
 
@@ -12,6 +12,8 @@ use surehook_core::value::ids::{
 };
 use surehook_core::value::invalid::InvalidField;
 
+/// Why a use case did not do what it was asked. Each API, and the dashboard, turns a failure into its own kind of
+/// response.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Failure {
     #[error("{field}: {why}")]
@@ -45,6 +47,7 @@ pub enum Failure {
     NoSource(SourceName),
     #[error("the source's log has no event {0}; it may be older than the source's keepDays")]
     NotReceived(ReceivedId),
+    /// A link to the stored body of a received webhook leads nowhere.
     #[error("this link is wrong, or over 14 days old")]
     NoBody,
 
@@ -63,8 +66,10 @@ pub enum Failure {
     TooManyOldSecrets,
     #[error("the next attempt of its delivery is due or under way; try again when that is over")]
     AttemptUnderWay,
+    /// Two rows of an import give the same subscription id.
     #[error("id: an earlier row of this account has the id {0} too; remove one, or give it another id")]
     RowIdInUse(SubscriptionId),
+    /// A row of an import would take its account over the limit on subscriptions.
     #[error("the account would have over {most} subscriptions; raise the setting SUREHOOK_MAX_SUBSCRIPTIONS")]
     NoRoomForRow { most: u32 },
     #[error("an account may have {most} subscriptions; delete one first")]
@@ -89,6 +94,7 @@ pub enum Failure {
     TooManyHolds { most: usize },
     #[error("the operator may have {most} scoped keys; revoke one first")]
     TooManyOperatorKeys { most: usize },
+    /// An `Idempotency-Key` was used again with a different request body.
     #[error("Idempotency-Key: it was used with another body in the last 24 hours; use a new key for a new call")]
     KeyUsedOtherwise,
 
@@ -101,7 +107,7 @@ pub enum Failure {
     #[error("the limit is {limit}; try again in {wait_seconds} s")]
     RateLimited { limit: String, wait_seconds: u64 },
 
-    /// Surehook's or AWS's fault, and not the caller's. The same call may work later.
+    /// A fault of Surehook or of AWS, and not of the caller. The same call may work later.
     #[error(transparent)]
     Fault(#[from] surehook_store::error::Error),
 }
@@ -115,6 +121,7 @@ impl From<InvalidField> for Failure {
 }
 
 impl Failure {
+    /// Returns the failure for an input `field` that has a bad value.
     pub fn invalid(field: &str, why: impl Display) -> Self {
         Self::Invalid { field: field.to_owned(), why: why.to_string() }
     }

@@ -1,7 +1,20 @@
-//! Internal to Surehook, and not an API: the use cases, a file each.
+//! Surehook's use cases. This crate is internal to Surehook, and is not a stable API.
 //!
-//! A use case takes typed input, reads from the store, asks `surehook_core` to decide, and writes.
-//! It knows no HTTP. A route, a dashboard form and a queue's handler all call the same one.
+//! There is a folder for each subject, such as [`account`], [`publish`] or [`replay`]. A subject that is small has a
+//! single file. A use case is a function in its subject's module, such as [`account::create`] or
+//! [`subscription::secret::rotate`].
+//!
+//! A use case takes typed input, reads from `surehook_store`, asks `surehook_core` to decide, and writes the result. It
+//! knows no HTTP, so a route, a dashboard form and a queue's handler can all call the same function. When it refuses or
+//! fails, it says why with a [`Failure`](failure::Failure).
+//!
+//! Most use cases take one of two things as their first argument:
+//!
+//! - [`Context`](context::Context), always named `cx`, holds what a running instance works with: the table, the queues,
+//!   the clock, the settings, the metrics and the caches. A use case that takes it can reach any account.
+//! - [`Caller`](caller::Caller) is someone who acts for one account: the operator, or the holder of one of the
+//!   account's keys or links. It holds a `Context`, the account with its policy, and the caller's rate limits. A use
+//!   case that takes it works within that account.
 
 pub mod account;
 pub mod alias;

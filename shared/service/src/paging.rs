@@ -1,4 +1,7 @@
-//! Lists that can be walked in both directions.
+//! Paging through lists, in either direction.
+//!
+//! A *place* is a position in a list, such as an id or a seq. A filtered list is read in *rounds*: each round examines
+//! some items and keeps those that pass the filter, until the page is full or has read all that it may.
 
 use std::time::Duration;
 
@@ -8,12 +11,12 @@ use surehook_store::repo::lists::RangeRead;
 use crate::budget::ReadBudget;
 use crate::failure::Result;
 
-/// A page ends once it has looked at this many items, however few of them passed its filters.
+/// A page ends once it has examined this many items, however few of them passed its filters.
 const MAX_EXAMINED: usize = 1000;
-/// The most items that one round looks at.
-const ROUND: usize = 100;
+/// The most items that one round examines.
+const MAX_PER_ROUND: usize = 100;
 /// Nearly every publish is stored within this long of the time that it is listed under.
-const SETTLING: Duration = seconds(1);
+const SETTLE_TIME: Duration = seconds(1);
 
 /// The times that a list is limited to, both included.
 #[derive(Debug, Clone, Copy)]
@@ -23,19 +26,20 @@ pub struct TimeRange {
 }
 
 impl TimeRange {
-    pub(crate) fn holds(self, time: Time) -> bool {
+    pub(crate) fn contains(self, time: Time) -> bool {
         (self.since..=self.until).contains(&time)
     }
 
-    pub(crate) fn range<K>(self, request: &PageRequest<K>, most: usize) -> RangeRead {
-        RangeRead { since: self.since, until: self.until, descending: request.descending, most }
+    /// Describes a read of up to `limit` items within this range, in the direction of `request`.
+    pub(crate) fn to_read<K>(self, request: &PageRequest<K>, limit: usize) -> RangeRead {
+        RangeRead { since: self.since, until: self.until, descending: request.descending, most: limit }
     }
 }
 
 /// Which page is wanted. `K` is a place in the list.
 #[derive(Debug, Clone)]
 pub struct PageRequest<K> {
-    /// The page begins just past it, or else at that end of the list.
+    /// The page begins just past this place. With `None` it begins at the list's first item in that direction.
     pub past: Option<K>,
     pub descending: bool,
     pub limit: usize,
@@ -53,81 +57,96 @@ pub type TwoWayPage<T, K> = Page<T, Continuation<K>>;
 
 /// Where a list that can be read in both directions goes on.
 pub enum Continuation<K> {
+    /// The next page begins just past this page's last item.
     PastLastItem,
-    /// The page has read all that it may. The list has nothing from the page's last item to this place.
+    /// The page has read all that it may, and the next page begins just past this place. The list has nothing between
+    /// the page's last item and the place.
     Past(K),
 }
 
 impl<T, K> TwoWayPage<T, K> {
-    /// Takes one more than `limit`, if there are that many.
+    /// Makes a page of the first `limit` of `items`. An item beyond those shows that the list goes on.
     pub fn of(items: impl IntoIterator<Item = T>, limit: usize) -> Self {
         let mut items = items.into_iter();
         let page = items.by_ref().take(limit).collect();
-        Self { items: page, next: items.next().map(|_| Continuation::PastLastItem) }
+        let has_more = items.next().is_some();
+        Self { items: page, next: has_more.then_some(Continuation::PastLastItem) }
     }
 }
 
 impl<K: Ord> PageRequest<K> {
+    /// Whether `place` comes after the start of the requested page, in the request's direction.
     pub(crate) fn is_ahead(&self, place: &K) -> bool {
         self.past.as_ref().is_none_or(|past| if self.descending { place < past } else { place > past })
     }
 
-    /// Whether the walk comes to `place` no later than to `end`. Without an `end` it comes to every place.
-    pub(crate) fn comes_by(&self, place: &K, end: Option<&K>) -> bool {
+    /// Whether `place` comes no later than `end`, in the request's direction. Always true without an `end`.
+    pub(crate) fn is_at_or_before(&self, place: &K, end: Option<&K>) -> bool {
         end.is_none_or(|end| if self.descending { place >= end } else { place <= end })
     }
 
-    /// Those of `all` that the walk has yet to come to, in its order.
-    pub(crate) fn ahead_in<T>(&self, mut all: Vec<T>, place: impl Fn(&T) -> K) -> Vec<T> {
-        all.retain(|item| self.is_ahead(&place(item)));
-        all.sort_by_cached_key(&place);
+    /// Returns the `items` that come after the start of the requested page, sorted in the request's direction.
+    pub(crate) fn sorted_ahead<T>(&self, mut items: Vec<T>, place_of: impl Fn(&T) -> K) -> Vec<T> {
+        items.retain(|item| self.is_ahead(&place_of(item)));
+        items.sort_by_cached_key(&place_of);
         if self.descending {
-            all.reverse();
+            items.reverse();
         }
-        all
+        items
     }
 
-    /// The page of a list that is all in memory.
-    pub fn page_of<T>(&self, all: Vec<T>, place: impl Fn(&T) -> K) -> TwoWayPage<T, K> {
-        TwoWayPage::of(self.ahead_in(all, place), self.limit)
+    /// Returns the requested page of a list whose `items` are all in memory.
+    pub fn page_of<T>(&self, items: Vec<T>, place_of: impl Fn(&T) -> K) -> TwoWayPage<T, K> {
+        TwoWayPage::of(self.sorted_ahead(items, place_of), self.limit)
     }
 }
 
 impl<K: Clone> PageRequest<K> {
-    /// [`fill`](Self::fill) for a list by time. A walk towards the newest could pass the place of a publish that is
-    /// still under way, and never come back to it. So a page with recent items is read again once those are in.
+    /// Fills the page of a list that is ordered by time, as [`fill`](Self::fill) does.
+    ///
+    /// A client that pages towards the newest could pass the place of a publish that is still under way, and never come
+    /// back to it. So an ascending page that has recent items is read again, once such publishes are stored.
     pub(crate) async fn fill_by_time<T, F: Future<Output = Result<Page<T, K>>>>(
         &self,
         budget: &ReadBudget,
-        (window, now): (TimeRange, Time),
+        window: TimeRange,
+        now: Time,
         time_of: impl Fn(&T) -> Time,
-        read: impl Fn(TimeRange, Option<K>, usize) -> F,
+        read_round: impl Fn(TimeRange, Option<K>, usize) -> F,
     ) -> Result<TwoWayPage<T, K>> {
         let window = if self.descending { window } else { TimeRange { until: window.until.min(now), ..window } };
-        let page = self.fill(budget, |past, size| read(window, past, size)).await?;
-        if self.descending || page.items.iter().all(|item| time_of(item) + SETTLING <= now) {
+        let page = self.fill(budget, |past, size| read_round(window, past, size)).await?;
+        if self.descending || page.items.iter().all(|item| time_of(item) + SETTLE_TIME <= now) {
             return Ok(page);
         }
+
         drop(page);
-        tokio::time::sleep(SETTLING).await;
-        self.fill(budget, |past, size| read(window, past, size)).await
+        tokio::time::sleep(SETTLE_TIME).await;
+        self.fill(budget, |past, size| read_round(window, past, size)).await
     }
 
-    /// Fills the page in rounds. `read` takes the place to go on from, and how many items to look at.
+    /// Fills the page in rounds, until it is full, the list ends, or the page has read all that it may.
+    ///
+    /// `read_round` takes the place to go on from, and how many items to examine. It returns the items that passed the
+    /// list's filters, with the last place that it examined unless the list has ended.
     pub(crate) async fn fill<T, F: Future<Output = Result<Page<T, K>>>>(
         &self,
         budget: &ReadBudget,
-        read: impl Fn(Option<K>, usize) -> F,
+        read_round: impl Fn(Option<K>, usize) -> F,
     ) -> Result<TwoWayPage<T, K>> {
-        let (mut items, mut past, mut examined) = (Vec::new(), self.past.clone(), 0);
+        let mut items = Vec::new();
+        let mut past = self.past.clone();
+        let mut examined = 0;
         loop {
-            let size = if examined == 0 { ROUND.min(self.limit + 1) } else { ROUND };
-            let round = read(past, size).await?;
+            let size = if examined == 0 { MAX_PER_ROUND.min(self.limit + 1) } else { MAX_PER_ROUND };
+            let round = read_round(past, size).await?;
             items.extend(round.items);
             examined += size;
-            let Some(reached) = round.next.filter(|_| items.len() <= self.limit) else {
+
+            let Some(reached) = round.next else { return Ok(TwoWayPage::of(items, self.limit)) };
+            if items.len() > self.limit {
                 return Ok(TwoWayPage::of(items, self.limit));
-            };
+            }
             if examined >= MAX_EXAMINED || budget.is_spent() {
                 return Ok(TwoWayPage { items, next: Some(Continuation::Past(reached)) });
             }

@@ -10,7 +10,8 @@ use crate::cache::{Cache, Caches};
 use crate::context::Context;
 use crate::hold;
 
-/// How this instance's last probe went. Anyone may ask for a health check, so the result is reused for a few seconds.
+/// The result of this instance's last probe. Anyone may ask for a health check, so the result is reused for a few
+/// seconds.
 struct LastProbe(Cache<(), Result<()>>);
 
 impl Default for LastProbe {
@@ -19,13 +20,14 @@ impl Default for LastProbe {
     }
 }
 
-/// Fails unless the table could be written a few seconds ago at most.
+/// Fails unless the table can be written. It writes a probe item, or reuses a result that is a few seconds old.
 pub(crate) async fn check_table(table: &Table, caches: &Caches, clock: &dyn Clock) -> Result<()> {
     let cache = &caches.of::<LastProbe>().0;
     let _loading = cache.lock_for_loading().await;
     if let Some(result) = cache.get(&(), clock.now()) {
         return result;
     }
+
     let result = repo::probe::write(table, clock.now()).await;
     cache.insert((), result.clone(), clock.now());
     result
@@ -33,6 +35,6 @@ pub(crate) async fn check_table(table: &Table, caches: &Caches, clock: &dyn Cloc
 
 /// Whether the sending side can read and write its table.
 pub async fn is_healthy(cx: &Context) -> bool {
-    let tried = tokio::try_join!(hold::restrictions::current(cx), check_table(&cx.table, &cx.caches, &*cx.clock));
-    tried.inspect_err(|error| tracing::error!(%error, "not healthy")).is_ok()
+    let checked = tokio::try_join!(hold::restrictions::current(cx), check_table(&cx.table, &cx.caches, &*cx.clock));
+    checked.inspect_err(|error| tracing::error!(%error, "not healthy")).is_ok()
 }

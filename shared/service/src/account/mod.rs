@@ -1,4 +1,8 @@
 //! Creating, changing, reading and deleting accounts.
+//!
+//! An account is one customer of the operator. Its data is keyed by its *tenant*, a random id that is new each time an
+//! account is created. [`import`] creates accounts and their subscriptions in bulk, and [`search`] finds an account by
+//! its name or by the id of something in it.
 
 pub mod import;
 pub mod search;
@@ -19,61 +23,76 @@ use crate::failure::{Failure, Result};
 use crate::paging::{PageRequest, TwoWayPage};
 use crate::{alias, retention, upgrade};
 
+/// What [`save`] did, with the account as it is then stored.
 pub enum Saved {
     Created(Account),
     Updated(Account),
 }
 
+/// Reads an account, and fails if there is none with that id.
 pub async fn get(cx: &Context, id: &AccountId) -> Result<Account> {
     repo::accounts::get(&cx.table, id).await?.map(Stored::into_inner).ok_or_else(|| Failure::NoAccount(id.clone()))
 }
 
-/// Up to `most` accounts, in the order of their ids.
-pub async fn list(cx: &Context, after: Option<&AccountId>, most: usize) -> Result<Vec<Account>> {
-    let accounts = repo::accounts::list(&cx.table, after).in_pages_of(most).take(most).await?;
+/// Returns up to `limit` accounts, in the order of their ids.
+pub async fn list(cx: &Context, after: Option<&AccountId>, limit: usize) -> Result<Vec<Account>> {
+    let accounts = repo::accounts::list(&cx.table, after).in_pages_of(limit).take(limit).await?;
     Ok(accounts.into_iter().map(Stored::into_inner).collect())
 }
 
+/// Returns a page of the accounts, ordered by id in either direction.
 pub async fn page(cx: &Context, request: &PageRequest<AccountId>) -> Result<TwoWayPage<Account, AccountId>> {
     let query = repo::accounts::list_in_order(&cx.table, request.past.as_ref(), request.descending);
     let found = query.in_pages_of(request.limit + 1).take(request.limit + 1).await?;
     Ok(TwoWayPage::of(found.into_iter().map(Stored::into_inner), request.limit))
 }
 
+/// Creates the account `id`, or updates it if it exists.
 pub async fn save(cx: &Context, id: AccountId, change: &AccountChange) -> Result<Saved> {
-    match create(cx, id.clone(), change).await? {
-        Some(account) => Ok(Saved::Created(account)),
-        None => update(cx, &id, change).await.map(Saved::Updated).map_err(|failure| match failure {
-            Failure::NoAccount(_) => Error::new("update an account", "it was deleted meanwhile").into(),
-            other => other,
-        }),
+    if let Some(account) = create(cx, id.clone(), change).await? {
+        return Ok(Saved::Created(account));
+    }
+    match update(cx, &id, change).await {
+        Ok(account) => Ok(Saved::Updated(account)),
+        Err(Failure::NoAccount(_)) => Err(Error::new("update an account", "it was deleted meanwhile").into()),
+        Err(failure) => Err(failure),
     }
 }
 
-/// `None` if there is one with that id.
+/// Creates the account `id`. Returns `None` if an account with that id exists already.
 pub async fn create(cx: &Context, id: AccountId, change: &AccountChange) -> Result<Option<Account>> {
     change.check()?;
     alias::check_account_id(cx, &id).await?;
     alias::check_account_alias(cx, &id, change).await?;
+
     let mut new = Account::new(id, fresh::tenant(), cx.now());
-    // This also stores the upgrade gate of a new table, which is known by having no account yet.
-    apply(cx, change, &mut new).await?;
+    // Reading the upgrade gate also stores the gate of a new table. That must happen before the account is written,
+    // since a table counts as new only while it has no account.
+    apply_compatibly(cx, change, &mut new).await?;
     new.note_retention(&cx.settings.policy, cx.now());
-    Ok(stored_unless_lost(repo::aliases::write(&cx.table, None, &new).await?, &new.alias)?.map(Stored::into_inner))
+
+    let written = repo::aliases::write(&cx.table, None, &new).await?;
+    Ok(stored_unless_lost(written, &new.alias)?.map(Stored::into_inner))
 }
 
+/// Applies `change` to an existing account. Refuses a new format that clashes with a subscription that inherits it.
 pub async fn update(cx: &Context, id: &AccountId, change: &AccountChange) -> Result<Account> {
     change.check()?;
     alias::check_account_alias(cx, id, change).await?;
     let old = repo::accounts::get(&cx.table, id).await?.ok_or_else(|| Failure::NoAccount(id.clone()))?;
-    if let Some(format) = change.format.as_ref().filter(|format| **format != old.format) {
+    if let Some(format) = &change.format
+        && *format != old.format
+    {
         for subscription in repo::subscriptions::list(&cx.table, &old.tenant).await? {
             subscription.check_inheriting(format.as_ref().unwrap_or(&cx.settings.format))?;
         }
     }
+
     let account = store_change(cx, old, change).await?;
     repo::account_copies::announce_account(&cx.table, &account, cx.now()).await?;
-    // Also when the policy is the same, so that repeating a call that died here completes it.
+
+    // Bring the subscriptions in line with the policy. This runs even if the policy is unchanged, so that repeating a
+    // call that died here completes it.
     if change.policy.is_some() {
         let policy = cx.policy(&account);
         let reconsider = |subscription: &mut Subscription| subscription.reconsider(&policy, cx.now());
@@ -83,31 +102,38 @@ pub async fn update(cx: &Context, id: &AccountId, change: &AccountChange) -> Res
     Ok(account)
 }
 
+/// Applies `change` to `old` and stores the result, again on a fresh read after each lost race. It writes nothing if
+/// the account would stay as it is.
 async fn store_change(cx: &Context, mut old: Stored<Account>, change: &AccountChange) -> Result<Account> {
     let mut tries = Tries::to("update an account");
     loop {
-        let (mut new, now) = ((*old).clone(), cx.now());
+        let mut new = (*old).clone();
+        let now = cx.now();
+        // The retention is noted twice: the deployment's default may have changed, and then `change` may change it.
         new.note_retention(&cx.settings.policy, now);
-        apply(cx, change, &mut new).await?;
+        apply_compatibly(cx, change, &mut new).await?;
         new.note_retention(&cx.settings.policy, now);
         if new == *old {
             return Ok(new);
         }
+
         new.updated_at = Some(now);
         if new.retentions != old.retentions {
             retention::change::book_purge(cx, &new).await?;
             retention::change::reopen_gaps(cx, &old, &cx.policy(&new)).await?;
         }
-        if stored_unless_lost(repo::aliases::write(&cx.table, Some(&old), &new).await?, &new.alias)?.is_some() {
+        let written = repo::aliases::write(&cx.table, Some(&old), &new).await?;
+        if stored_unless_lost(written, &new.alias)?.is_some() {
             return Ok(new);
         }
+
         tries.lost().await?;
         old = cx.table.reload(&new).await?.ok_or(Failure::NoAccount(new.id))?;
     }
 }
 
-/// Applies `change` in a form that every running function can read.
-async fn apply(cx: &Context, change: &AccountChange, account: &mut Account) -> Result<()> {
+/// Applies `change` to `account`, and keeps the policy in a storage format that every running function can read.
+async fn apply_compatibly(cx: &Context, change: &AccountChange, account: &mut Account) -> Result<()> {
     change.apply(account);
     if !upgrade::all_know_format(cx, FORMAT).await? {
         account.policy = account.policy.take().map(PolicyChoice::in_format_3);
@@ -115,8 +141,8 @@ async fn apply(cx: &Context, change: &AccountChange, account: &mut Account) -> R
     Ok(())
 }
 
-/// The account is gone at once. A job erases its data.
+/// Deletes an account. The account is gone at once, and a job erases its data later.
 pub async fn delete(cx: &Context, id: &AccountId) -> Result<()> {
     let existed = repo::accounts::delete(&cx.table, id, cx.now()).await?;
-    existed.then_some(()).ok_or_else(|| Failure::NoAccount(id.clone()))
+    if existed { Ok(()) } else { Err(Failure::NoAccount(id.clone())) }
 }

@@ -12,117 +12,147 @@ use crate::context::Context;
 use crate::failure::Result;
 use crate::{account, alias};
 
-/// An id is unique only within an account, so a search asks account after account.
-const SEARCHED: usize = 1000;
-const AT_ONCE: usize = 100;
-const MAX_FOUND: usize = 50;
+/// The most accounts that one page searches. An id is unique only within an account, so each account must be asked.
+const MAX_ACCOUNTS_PER_PAGE: usize = 1000;
+const ACCOUNTS_PER_BATCH: usize = 100;
+const MAX_MATCHES_PER_PAGE: usize = 50;
 
-/// What an account has that the words name.
+/// Something in an account that the search text names.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Thing {
-    /// By its id or its alias.
+    /// An event, found by its id or its alias.
     Event(EventId),
-    /// By its id, or by that of one of its attempts.
+    /// A delivery with its event, found by the delivery's id or by the id of one of its attempts.
     Delivery(DeliveryId, EventId),
-    /// By its id or its alias.
+    /// A subscription, found by its id or its alias.
     Subscription(SubscriptionId),
     Replay(Seq),
     Tag(Tag),
 }
 
+/// An account that a search found.
 pub struct Match {
     pub account: Account,
-    /// If there are none, its own id, name or alias holds the words.
+    /// What the search text names in the account. If this is empty, the account's own id, name or alias holds the text.
     pub things: Vec<Thing>,
 }
 
 pub struct SearchPage {
-    /// In the order of their ids, but an account with exactly that id or alias comes first.
+    /// In the order of the accounts' ids, except that an account whose id or alias is exactly the text comes first.
     pub matches: Vec<Match>,
-    /// The last account that was searched, unless there are no more.
+    /// The last account that was searched, or `None` if there are no more to search.
     pub next: Option<AccountId>,
 }
 
-/// Empty `words` match every account.
-pub async fn run(cx: &Context, words: &str, after: Option<&AccountId>) -> Result<SearchPage> {
-    let exact = alias::find_account(cx, words).await?;
-    let first = exact.clone().filter(|_| after.is_none()).map(|account| Match { account, things: Vec::new() });
-    let (mut matches, mut next, lower) = (Vec::from_iter(first), after.cloned(), words.to_lowercase());
-    for _ in 0..SEARCHED / AT_ONCE {
-        let accounts = account::list(cx, next.as_ref(), AT_ONCE).await?;
-        let (is_last, mut named) = (accounts.len() < AT_ONCE, things_named(cx, words, &accounts).await?);
+/// Searches the accounts that come after `after` for `text`. An empty `text` matches every account.
+pub async fn run(cx: &Context, text: &str, after: Option<&AccountId>) -> Result<SearchPage> {
+    let mut matches = Vec::new();
+    let exact = alias::find_account(cx, text).await?;
+    if let Some(account) = &exact
+        && after.is_none()
+    {
+        matches.push(Match { account: account.clone(), things: Vec::new() });
+    }
+
+    let lowercase_text = text.to_lowercase();
+    let mut next = after.cloned();
+    for _ in 0..MAX_ACCOUNTS_PER_PAGE / ACCOUNTS_PER_BATCH {
+        let accounts = account::list(cx, next.as_ref(), ACCOUNTS_PER_BATCH).await?;
+        let is_last_batch = accounts.len() < ACCOUNTS_PER_BATCH;
+        let mut found = things_named(cx, text, &accounts).await?;
         for account in accounts {
-            if matches.len() == MAX_FOUND {
+            if matches.len() == MAX_MATCHES_PER_PAGE {
                 return Ok(SearchPage { matches, next });
             }
             next = Some(account.id.clone());
-            let names = [
-                Some(account.id.as_str()),
-                account.name.as_ref().map(|name| name.as_str()),
-                account.alias.as_ref().map(|alias| alias.as_str()),
-            ];
-            let is_named = names.into_iter().flatten().any(|name| name.to_lowercase().contains(&lower));
-            let own = named.extract_if(.., |(tenant, _)| *tenant == account.tenant);
-            let things: Vec<Thing> = own.map(|(_, thing)| thing).collect();
-            if !things.is_empty() || (is_named && exact.as_ref().is_none_or(|exact| exact.id != account.id)) {
+
+            let in_account = found.extract_if(.., |(tenant, _)| *tenant == account.tenant);
+            let things: Vec<Thing> = in_account.map(|(_, thing)| thing).collect();
+            let is_listed_first = exact.as_ref().is_some_and(|exact| exact.id == account.id);
+            let matches_by_name = !is_listed_first && name_contains(&account, &lowercase_text);
+            if matches_by_name || !things.is_empty() {
                 matches.push(Match { account, things });
             }
         }
-        if is_last {
+        if is_last_batch {
             return Ok(SearchPage { matches, next: None });
         }
     }
     Ok(SearchPage { matches, next })
 }
 
-/// The event that `name` leads to in `account`: by its id or its alias, or by one of its deliveries or attempts.
+/// Returns the event that `name` leads to in `account`. The name may be the event's id or alias, or the id of one of
+/// its deliveries or attempts.
 pub async fn event_named(cx: &Context, account: &Account, name: &str) -> Result<Option<EventId>> {
-    let (Ok(alias), accounts) = (name.parse(), std::slice::from_ref(account)) else { return Ok(None) };
+    let Ok(alias) = name.parse() else { return Ok(None) };
     let mut events = repo::search::events(&cx.table, &[&account.tenant], &alias).await?;
+    // A match by id sorts last, and so wins over a match by alias.
     events.sort_by_key(|event| event.id.as_str() == name);
-    match events.pop() {
-        Some(event) => Ok(Some(event.id)),
-        None => Ok(deliveries_named(cx, name, accounts).await?.pop().map(|row| row.event)),
+    if let Some(event) = events.pop() {
+        return Ok(Some(event.id));
     }
+
+    let mut rows = deliveries_named(cx, name, std::slice::from_ref(account)).await?;
+    Ok(rows.pop().map(|row| row.event))
 }
 
-async fn things_named(cx: &Context, words: &str, accounts: &[Account]) -> Result<Vec<(Tenant, Thing)>> {
-    // Every id would do as an alias.
-    let Ok(name) = words.parse::<Alias>() else { return Ok(Vec::new()) };
-    let (table, tenants) = (&cx.table, Vec::from_iter(accounts.iter().map(|account| &account.tenant)));
+/// Returns the deliveries in `accounts` that `text` names, as a delivery's id or as an attempt's id.
+pub async fn deliveries_named(cx: &Context, text: &str, accounts: &[Account]) -> Result<Vec<Delivery>> {
+    let mut ids: Vec<(&Tenant, DeliveryId)> = Vec::new();
+    if let Ok(id) = text.parse::<DeliveryId>() {
+        ids.extend(accounts.iter().map(|account| (&account.tenant, id.clone())));
+    } else if let Ok(attempt) = text.parse::<AttemptId>() {
+        // An attempt's id does not name its subscription, so every subscription is tried.
+        let reads = accounts.iter().map(|account| repo::subscriptions::list_readable(&cx.table, &account.tenant));
+        for (account, subscriptions) in accounts.iter().zip(try_join_all(reads.collect::<Vec<_>>()).await?) {
+            ids.extend(subscriptions.iter().map(|subscription| (&account.tenant, attempt.delivery(&subscription.uid))));
+        }
+    }
+    Ok(repo::search::deliveries(&cx.table, &ids).await?)
+}
+
+/// Returns everything in `accounts` that `text` names, each with the tenant of its account.
+async fn things_named(cx: &Context, text: &str, accounts: &[Account]) -> Result<Vec<(Tenant, Thing)>> {
+    // Every id is also a valid alias, so text that is not a valid alias names nothing.
+    let Ok(name) = text.parse::<Alias>() else { return Ok(Vec::new()) };
+    let table = &cx.table;
+    let tenants: Vec<&Tenant> = accounts.iter().map(|account| &account.tenant).collect();
+
     let (mut events, subscriptions) = tokio::try_join!(
         repo::search::events(table, &tenants, &name),
         repo::search::subscriptions(table, &tenants, &name)
     )?;
     events.retain(|event| {
-        accounts.iter().any(|one| one.tenant == event.tenant && event.is_retained(&cx.policy(one), cx.now()))
+        let retains_event = |account: &Account| event.is_retained(&cx.policy(account), cx.now());
+        accounts.iter().any(|account| account.tenant == event.tenant && retains_event(account))
     });
+    let mut things: Vec<_> = events.into_iter().map(|event| (event.tenant, Thing::Event(event.id))).collect();
+    for subscription in subscriptions {
+        things.push((subscription.tenant, Thing::Subscription(subscription.id)));
+    }
 
-    let mut things = Vec::from_iter(events.into_iter().map(|event| (event.tenant, Thing::Event(event.id))));
-    things.extend(subscriptions.into_iter().map(|one| (one.tenant, Thing::Subscription(one.id))));
-    let rows = deliveries_named(cx, words, accounts).await?;
+    let rows = deliveries_named(cx, text, accounts).await?;
     things.extend(rows.into_iter().map(|row| (row.tenant, Thing::Delivery(row.id, row.event))));
-    if let Some(id) = words.strip_prefix("rpl_").and_then(|seq| seq.parse().ok()).or(Task::id_in(words)) {
+
+    let replay_id = text.strip_prefix("rpl_").and_then(|seq| seq.parse().ok());
+    if let Some(id) = replay_id.or(Task::id_in(text)) {
         let replays = repo::search::replays(table, &tenants, &id).await?;
         things.extend(replays.into_iter().map(|replay| (replay.tenant, Thing::Replay(replay.id))));
     }
-    if let Ok(tag) = words.parse::<Tag>() {
-        let having_it = repo::search::tenants_with_tag(table, &tenants, &tag).await?;
-        things.extend(having_it.into_iter().map(|tenant| (tenant.clone(), Thing::Tag(tag.clone()))));
+
+    if let Ok(tag) = text.parse::<Tag>() {
+        let with_tag = repo::search::tenants_with_tag(table, &tenants, &tag).await?;
+        things.extend(with_tag.into_iter().map(|tenant| (tenant.clone(), Thing::Tag(tag.clone()))));
     }
     Ok(things)
 }
 
-/// By a delivery's id, or by an attempt's, which does not name its subscription.
-pub async fn deliveries_named(cx: &Context, words: &str, accounts: &[Account]) -> Result<Vec<Delivery>> {
-    let mut ids: Vec<(&Tenant, DeliveryId)> = Vec::new();
-    if let Ok(id) = words.parse::<DeliveryId>() {
-        ids.extend(accounts.iter().map(|account| (&account.tenant, id.clone())));
-    } else if let Ok(attempt) = words.parse::<AttemptId>() {
-        let reading = accounts.iter().map(|account| repo::subscriptions::list_readable(&cx.table, &account.tenant));
-        for (account, subscriptions) in accounts.iter().zip(try_join_all(reading.collect::<Vec<_>>()).await?) {
-            ids.extend(subscriptions.iter().map(|one| (&account.tenant, attempt.delivery(&one.uid))));
-        }
-    }
-    Ok(repo::search::deliveries(&cx.table, &ids).await?)
+/// Whether the account's id, name or alias contains `lowercase_text`, in upper or lower case.
+fn name_contains(account: &Account, lowercase_text: &str) -> bool {
+    let names = [
+        Some(account.id.as_str()),
+        account.name.as_ref().map(|name| name.as_str()),
+        account.alias.as_ref().map(|alias| alias.as_str()),
+    ];
+    names.into_iter().flatten().any(|name| name.to_lowercase().contains(lowercase_text))
 }

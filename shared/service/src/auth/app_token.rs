@@ -1,4 +1,4 @@
-//! Sign-ins that open Svix's API as well as the dashboard, and ending sign-ins early.
+//! App tokens, which are sign-ins that open Svix's API as well as the dashboard. Also ends an account's sign-ins early.
 
 use std::time::Duration;
 
@@ -17,42 +17,50 @@ use crate::failure::Result;
 pub struct NewAppToken {
     pub scope: Scope,
     pub lifetime: Duration,
+    /// A label by which [`end_sign_ins`] can pick this token out.
     pub session: Option<Label>,
     pub feature_flags: Vec<FeatureFlag>,
+    /// The operator's key that asks for the token. The token stops working if that key is revoked.
     pub made_by: Maker,
 }
 
 pub async fn create(cx: &Context, account: &Account, new: NewAppToken) -> Result<Issued> {
     check_flags(&new.feature_flags)?;
-    let key = NewKey { user: "portal".parse().ok(), scope: Some(new.scope) };
-    let complete = |key: &mut AccountKey| {
-        (key.is_app_token, key.session, key.feature_flags) = (true, new.session, new.feature_flags);
+    let new_key = NewKey { user: "portal".parse().ok(), scope: Some(new.scope) };
+    let customize = |key: &mut AccountKey| {
+        key.is_app_token = true;
+        key.session = new.session;
+        key.feature_flags = new.feature_flags;
         key.made_by = Some(new.made_by);
     };
-    key::issue(cx, account.id.clone(), key, Some(cx.now() + new.lifetime), complete).await
+    key::issue(cx, account.id.clone(), new_key, Some(cx.now() + new.lifetime), customize).await
 }
 
-/// The app token that `token` is, unless it is unknown or has expired.
+/// Returns the record of the app token `token`, unless the token is unknown or has expired.
 pub async fn find(cx: &Context, token: &str) -> Result<Option<AccountKey>> {
     Ok(key::find_sign_in(cx, token).await?.filter(|key| key.is_app_token))
 }
 
+/// Ends one sign-in at once, by deleting it.
 pub async fn end_sign_in(cx: &Context, key: &AccountKey) -> Result<()> {
     Ok(cx.table.delete(key).await?)
 }
 
-/// Ends those with one of `sessions`, or all if it lists none. A repeat goes on where a call broke off.
+/// Makes the account's sign-ins expire after `grace` at the latest: those of `sessions`, or all if `sessions` is empty.
+///
+/// If a call breaks off, repeating it ends the remaining sign-ins.
 pub async fn end_sign_ins(cx: &Context, account: &Account, sessions: &[Label], grace: Duration) -> Result<()> {
-    // With no grace, an instance whose clock is behind must not go on taking them.
+    // With no grace, the end is put in the past, so that an instance whose clock is behind refuses the sign-ins too.
     let end = if grace.is_zero() { cx.now() - minutes(1) } else { cx.now() + grace };
     let shorten = |key: &mut AccountKey| key.expires_at = key.expires_at.map(|at| Time::min(at, end));
-    let is_meant = |key: &&Stored<AccountKey>| {
-        sessions.is_empty() || key.session.as_ref().is_some_and(|own| sessions.contains(own))
+    let is_selected = |key: &&Stored<AccountKey>| {
+        sessions.is_empty() || key.session.as_ref().is_some_and(|session| sessions.contains(session))
     };
+
     let mut query = repo::account_keys::sign_ins(&cx.table, &account.tenant);
     while query.has_more() {
         let keys = query.page().await?;
-        cx.table.modify_each(keys.iter().filter(is_meant), shorten).await?;
+        cx.table.modify_each(keys.iter().filter(is_selected), shorten).await?;
     }
     Ok(())
 }

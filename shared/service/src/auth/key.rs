@@ -1,11 +1,13 @@
-//! Account keys and sign-ins. Each is a prefix, its tenant, its id and a random token, so one read finds it.
+//! Account keys and sign-ins. A sign-in is stored like a key, but expires.
+//!
+//! A token is a prefix, the account's tenant, the key's id and a random part. So one read finds the key of a token.
 
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use surehook_core::account::portal::Maker;
 use surehook_core::account::{Account, AccountKey, Label, Scope};
-use surehook_core::value::ids::{AccountId, Uid};
+use surehook_core::value::ids::{AccountId, Tenant, Uid};
 use surehook_core::value::time::Time;
 use surehook_store::fresh::NewIds;
 use surehook_store::repo;
@@ -20,6 +22,11 @@ use crate::failure::{Failure, Result};
 const KEY_PREFIX: &str = "shk_";
 pub(crate) const SIGN_IN_PREFIX: &str = "shp_";
 
+/// How many characters a tenant takes in a token.
+const TENANT_CHARS: usize = 24;
+/// How many characters the id of a key or a sign-in takes in a token.
+pub(crate) const ID_CHARS: usize = 16;
+
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(examples(json!({"user": "ana", "scope": "read"})))]
@@ -29,59 +36,56 @@ pub struct NewKey {
     pub scope: Option<Scope>,
 }
 
+/// A key or sign-in that has just been created, with its token.
 pub struct Issued {
     pub key: AccountKey,
-    /// Only its hash is stored, so this is the one time that it can be shown.
+    /// Only the token's hash is stored, so this is the one time that the token can be shown.
     pub token: String,
 }
 
-pub(crate) fn hash(token: &str) -> String {
-    hex::encode(Sha256::digest(token))
-}
-
-pub(crate) fn has_hash(token: &str, stored: &str) -> bool {
-    stored.as_bytes().ct_eq(hash(token).as_bytes()).into()
-}
-
+/// Creates a key for `account`. The key works until it is revoked.
 pub async fn create(cx: &Context, account: AccountId, new: NewKey) -> Result<Issued> {
     issue(cx, account, new, None, |_| ()).await
 }
 
-/// Up to `most` of an account's keys, in the order of their ids.
-pub async fn list(cx: &Context, account: &AccountId, after: Option<&Uid>, most: usize) -> Result<Vec<AccountKey>> {
-    let keys = repo::account_keys::list_keys(&cx.table, &account::get(cx, account).await?.tenant, after)
-        .in_pages_of(most)
-        .take(most)
-        .await?;
+/// Returns up to `limit` of an account's keys, in the order of their ids.
+pub async fn list(cx: &Context, account: &AccountId, after: Option<&Uid>, limit: usize) -> Result<Vec<AccountKey>> {
+    let tenant = account::get(cx, account).await?.tenant;
+    let keys = repo::account_keys::list_keys(&cx.table, &tenant, after).in_pages_of(limit).take(limit).await?;
     Ok(keys.into_iter().map(Stored::into_inner).collect())
 }
 
 pub async fn revoke(cx: &Context, account: &AccountId, id: Uid) -> Result<()> {
-    let existed = repo::account_keys::delete_key(&cx.table, &account::get(cx, account).await?.tenant, &id).await?;
-    existed.then_some(()).ok_or(Failure::NoKey(id))
+    let tenant = account::get(cx, account).await?.tenant;
+    let existed = repo::account_keys::delete_key(&cx.table, &tenant, &id).await?;
+    if existed { Ok(()) } else { Err(Failure::NoKey(id)) }
 }
 
-/// The key that `token` is, unless it is unknown or revoked.
+/// Returns the account key of `token`, unless the token is unknown or revoked.
 pub async fn find(cx: &Context, token: &str) -> Result<Option<AccountKey>> {
-    look_up(cx, token, KEY_PREFIX).await
+    find_unexpired(cx, token, KEY_PREFIX).await
 }
 
-/// The sign-in that `token` is, unless it is unknown or has expired.
+/// Returns the sign-in of `token`, unless the token is unknown or has expired.
 pub(crate) async fn find_sign_in(cx: &Context, token: &str) -> Result<Option<AccountKey>> {
-    look_up(cx, token, SIGN_IN_PREFIX).await
+    find_unexpired(cx, token, SIGN_IN_PREFIX).await
 }
 
-/// The account that `key` speaks for, unless it has been deleted or the sign-in has been ended since.
+/// Returns the account that `key` acts for.
+///
+/// Returns `None` if the account has been deleted, if all of its sign-ins have been ended since `key` was made, or if
+/// the operator's key that made `key` has been revoked.
 pub async fn owner_of(cx: &Context, key: &AccountKey, admin_keys: &KeyList) -> Result<Option<Account>> {
-    if is_revoked(cx, key.made_by.as_ref(), admin_keys).await? {
+    if is_maker_revoked(cx, key.made_by.as_ref(), admin_keys).await? {
         return Ok(None);
     }
     let account = repo::accounts::of_tenant(&cx.table, &key.account, &key.tenant).await?;
     Ok(account.map(Stored::into_inner).filter(|account| account.honors(key)))
 }
 
-/// Whether the key that made a sign-in is gone. Replacing a leaked key must shut out whoever had it.
-pub(crate) async fn is_revoked(cx: &Context, maker: Option<&Maker>, admin_keys: &KeyList) -> Result<bool> {
+/// Whether the operator's key that made a sign-in is gone. Replacing a leaked key must also shut out the sign-ins that
+/// were made with it.
+pub(crate) async fn is_maker_revoked(cx: &Context, maker: Option<&Maker>, admin_keys: &KeyList) -> Result<bool> {
     Ok(match maker {
         Some(Maker::AdminKey(fingerprint)) => !admin_keys.has_fingerprint(fingerprint).await?,
         Some(Maker::OperatorKey(id)) => repo::operator_keys::operator_key(&cx.table, id).await?.is_none(),
@@ -89,51 +93,74 @@ pub(crate) async fn is_revoked(cx: &Context, maker: Option<&Maker>, admin_keys: 
     })
 }
 
-async fn look_up(cx: &Context, token: &str, prefix: &str) -> Result<Option<AccountKey>> {
-    Ok(find_even_if_expired(cx, token, prefix).await?.filter(|key| key.expires_at.is_none_or(|at| cx.now() < at)))
+async fn find_unexpired(cx: &Context, token: &str, prefix: &str) -> Result<Option<AccountKey>> {
+    let key = find_even_if_expired(cx, token, prefix).await?;
+    Ok(key.filter(|key| key.expires_at.is_none_or(|at| cx.now() < at)))
 }
 
+/// Returns the key or sign-in of `token`, whether or not it has expired. `prefix` says which of the two is wanted.
 pub(crate) async fn find_even_if_expired(cx: &Context, token: &str, prefix: &str) -> Result<Option<AccountKey>> {
-    let place = |rest: &str| Some((rest.get(..24)?.parse().ok()?, rest.get(24..40)?.parse().ok()?));
-    let Some((tenant, id)) = token.strip_prefix(prefix).and_then(place) else { return Ok(None) };
+    let Some((tenant, id)) = parse_token(token, prefix) else { return Ok(None) };
     let key = match prefix {
         SIGN_IN_PREFIX => repo::account_keys::sign_in(&cx.table, &tenant, &id).await?,
         _ => repo::account_keys::get_key(&cx.table, &tenant, &id).await?,
     };
-    Ok(key.map(Stored::into_inner).filter(|key| has_hash(token, &key.hash)))
+    Ok(key.map(Stored::into_inner).filter(|key| matches_hash(token, &key.hash)))
 }
 
+/// Creates a sign-in if there is an `expires_at`, or else a key. `customize` sets further fields before the write.
 pub(crate) async fn issue(
     cx: &Context,
     account: AccountId,
     new: NewKey,
     expires_at: Option<Time>,
-    complete: impl FnOnce(&mut AccountKey),
+    customize: impl FnOnce(&mut AccountKey),
 ) -> Result<Issued> {
     let Account { tenant, link_epoch, .. } = account::get(cx, &account).await?;
-    let NewIds { uid: id, token, .. } = cx.new_ids();
+    let NewIds { uid: id, token: random, .. } = cx.new_ids();
     let prefix = if expires_at.is_some() { SIGN_IN_PREFIX } else { KEY_PREFIX };
-    let token = format!("{prefix}{tenant}{id}{token}");
-    let (scope, created_at) = (new.scope.unwrap_or_default(), cx.now());
-    let (is_app_token, session, feature_flags, look) = Default::default();
+    let token = format!("{prefix}{tenant}{id}{random}");
     let mut key = AccountKey {
         tenant,
         account,
         id,
         hash: hash(&token),
         user: new.user,
-        scope,
-        created_at,
+        scope: new.scope.unwrap_or_default(),
+        created_at: cx.now(),
         expires_at,
-        is_app_token,
-        session,
-        feature_flags,
+        is_app_token: false,
+        session: None,
+        feature_flags: Vec::new(),
         link_epoch,
-        look,
+        look: Default::default(),
         made_by: None,
     };
-    complete(&mut key);
-    // If an earlier try stored it, its end is that one's.
-    let earlier = if cx.table.insert(&key).await?.is_none() { cx.table.reload(&key).await? } else { None };
-    Ok(Issued { key: earlier.map_or(key, Stored::into_inner), token })
+    customize(&mut key);
+
+    // If an earlier try at this call stored the key, return that try's key, since its expiry is the one in force.
+    if cx.table.insert(&key).await?.is_none()
+        && let Some(earlier) = cx.table.reload(&key).await?
+    {
+        key = earlier.into_inner();
+    }
+    Ok(Issued { key, token })
+}
+
+/// Returns the hash that is stored in place of `token`.
+pub(crate) fn hash(token: &str) -> String {
+    hex::encode(Sha256::digest(token))
+}
+
+/// Whether `stored_hash` is the hash of `token`. The comparison takes constant time.
+pub(crate) fn matches_hash(token: &str, stored_hash: &str) -> bool {
+    stored_hash.as_bytes().ct_eq(hash(token).as_bytes()).into()
+}
+
+/// Returns the tenant and the key's id that follow `prefix` in `token`, or `None` if the token has another form.
+fn parse_token(token: &str, prefix: &str) -> Option<(Tenant, Uid)> {
+    let rest = token.strip_prefix(prefix)?;
+    let tenant = rest.get(..TENANT_CHARS)?.parse().ok()?;
+    let id = rest.get(TENANT_CHARS..TENANT_CHARS + ID_CHARS)?.parse().ok()?;
+    Some((tenant, id))
 }

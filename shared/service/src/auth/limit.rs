@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use sha2::{Digest, Sha256};
 use surehook_catalog::definition::Viewer;
+use surehook_core::account::AccountKey;
 use surehook_core::account::feature_flag::FeatureFlag;
-use surehook_core::account::{AccountKey, Label};
 use surehook_core::value::ids::{Tenant, Uid};
 use surehook_core::value::time::{Time, days, hours};
 use surehook_store::repo::limits::{Quota, Slot};
@@ -14,29 +14,37 @@ use surehook_store::{fresh, repo};
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 
+/// Something that one user of an account may do only so often in an hour.
 #[derive(Clone, Copy)]
 pub(crate) enum Action {
+    /// Creating a subscription.
     Create,
+    /// Having the guard check a URL.
     UrlCheck,
     Ping,
+    /// Asking for a redelivery or a replay.
     Replay,
 }
 
-/// One request's use of its key's limits.
+/// Counts one request against the rate limits of its key.
 #[derive(Clone)]
 pub struct Meter {
     tenant: Tenant,
     key: Uid,
+    /// Whose hourly limits apply: those of the key's user, or the key's own if it names no user.
     user: String,
     feature_flags: Vec<FeatureFlag>,
+    /// The state of each limit that the request has been counted against.
     quotas: Arc<Mutex<Vec<Quota>>>,
 }
 
 impl Meter {
     pub fn new(key: &AccountKey) -> Self {
-        // Hashed, since a name can be longer than a sort key.
-        let named = |user: &Label| format!("user#{}", hex::encode(Sha256::digest(user.as_str())));
-        let user = key.user.as_ref().map_or_else(|| format!("key#{}", key.id), named);
+        let user = match &key.user {
+            // The name is hashed, since it can be longer than a sort key.
+            Some(name) => format!("user#{}", hex::encode(Sha256::digest(name.as_str()))),
+            None => format!("key#{}", key.id),
+        };
         Self {
             tenant: key.tenant.clone(),
             key: key.id.clone(),
@@ -46,61 +54,71 @@ impl Meter {
         }
     }
 
+    /// Returns who the key's holder is to the catalog: an account with the key's feature flags.
     pub fn viewer(&self) -> Viewer {
         Viewer::Account(self.feature_flags.clone())
     }
 
+    /// Counts the request against the key's limit for each minute, or refuses it.
     pub async fn count_request(&self, cx: &Context) -> Result<()> {
-        let (limit, now) = (cx.settings.requests_per_minute, cx.now());
+        let limit = cx.settings.requests_per_minute;
+        let now = cx.now();
         let quota = repo::limits::count_request(&cx.table, &self.tenant, &self.key, limit, now).await?;
         self.enforce(quota, "requests a minute for a key", now)
     }
 
     /// Uses one of the user's hourly slots for `action`, or refuses.
     pub(crate) async fn spend(&self, cx: &Context, action: Action) -> Result<Slot> {
-        let (limits, now) = (&cx.settings, cx.now());
+        let limits = &cx.settings;
+        let now = cx.now();
         let (name, limit, what) = match action {
             Action::Create => ("creates", limits.creates_per_hour, "new subscriptions"),
             Action::UrlCheck => ("checks", limits.url_checks_per_hour, "URL checks"),
             Action::Ping => ("pings", limits.pings_per_hour, "pings"),
             Action::Replay => ("replays", limits.replays_per_hour, "redeliveries and replays"),
         };
+
         let window = format!("{name}#{}", self.user);
         let (quota, slot) =
             repo::limits::take_slot(&cx.table, &self.tenant, &window, limit, hours(1), &fresh::seq(now), now).await?;
-        self.enforce(quota, &format!("{what} an hour for a user"), now).map(|()| slot)
+        self.enforce(quota, &format!("{what} an hour for a user"), now)?;
+        Ok(slot)
     }
 
-    /// Uses one of the account's daily slots for replays of what has arrived, or refuses. All of its keys, links and
-    /// tokens share those. A call uses one, however many subscriptions it replays to and however often it is repeated.
+    /// Uses one of the account's daily slots for replays of events that have already arrived, or refuses.
+    ///
+    /// All of the account's keys, links and tokens share these slots. A call uses one slot, however many subscriptions
+    /// it replays to and however often it is repeated.
     pub(crate) async fn spend_repeat_replay(&self, cx: &Context) -> Result<()> {
         let limit = cx.settings.repeat_replays_per_day;
-        let call = cx.new_ids().seq;
+        let call_id = cx.new_ids().seq;
         let now = cx.now();
         let (quota, _) =
-            repo::limits::take_slot(&cx.table, &self.tenant, "repeats#account", limit, days(1), &call, now).await?;
+            repo::limits::take_slot(&cx.table, &self.tenant, "repeats#account", limit, days(1), &call_id, now).await?;
         self.enforce(quota, "replays a day of events that have arrived, for an account", now)
     }
 
-    /// Undoes the last `spend`.
+    /// Gives back the `slot` that the last [`spend`](Self::spend) used.
     pub(crate) async fn refund(&self, cx: &Context, slot: Slot) -> Result<()> {
         repo::limits::give_back(&cx.table, slot).await?;
         let mut quotas = self.quotas.lock().expect("never poisoned");
-        quotas.iter_mut().rfind(|quota| quota.allowed).expect("was spent").remaining += 1;
+        let last_spent = quotas.iter_mut().rfind(|quota| quota.allowed).expect("was spent");
+        last_spent.remaining += 1;
         Ok(())
     }
 
-    /// Of the limits that the request has met, the one with the least room.
+    /// Returns the limit with the least room left, among those that the request has been counted against.
     pub fn tightest(&self) -> Option<Quota> {
         self.quotas.lock().expect("never poisoned").iter().copied().min_by_key(|quota| (quota.allowed, quota.remaining))
     }
 
-    fn enforce(&self, quota: Quota, of_what: &str, now: Time) -> Result<()> {
+    /// Records `quota`, and fails if it did not allow the request. `unit` follows the limit's number in the error.
+    fn enforce(&self, quota: Quota, unit: &str, now: Time) -> Result<()> {
         self.quotas.lock().expect("never poisoned").push(quota);
         if quota.allowed {
             return Ok(());
         }
-        let (limit, wait_seconds) = (format!("{} {of_what}", quota.limit), now.seconds_until(quota.reset_at));
-        Err(Failure::RateLimited { limit, wait_seconds })
+        let limit = format!("{} {unit}", quota.limit);
+        Err(Failure::RateLimited { limit, wait_seconds: now.seconds_until(quota.reset_at) })
     }
 }

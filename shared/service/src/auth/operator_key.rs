@@ -1,4 +1,6 @@
-//! The operator's scoped keys. Each is a prefix, its id and a random token, so one read finds it.
+//! The operator's scoped keys.
+//!
+//! A token is a prefix, the key's id and a random part. So one read finds the key of a token.
 
 use surehook_core::operator::key::{MAX_OPERATOR_KEYS, OperatorKey, OperatorScope};
 use surehook_core::value::ids::Uid;
@@ -6,40 +8,42 @@ use surehook_store::fresh::NewIds;
 use surehook_store::repo;
 use surehook_store::table::item::Stored;
 
-use crate::auth::key::{has_hash, hash};
+use crate::auth::key::{ID_CHARS, hash, matches_hash};
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 
 const PREFIX: &str = "sho_";
 
-/// Returns it with its token. Only the hash of that is stored.
+/// Creates a key, and returns it with its token. Only the token's hash is stored.
 pub async fn create(cx: &Context, scope: OperatorScope) -> Result<(OperatorKey, String)> {
-    let NewIds { uid: id, token, .. } = cx.new_ids();
-    if list(cx).await?.iter().filter(|other| other.id != id).count() >= MAX_OPERATOR_KEYS {
+    let NewIds { uid: id, token: random, .. } = cx.new_ids();
+    // A key that an earlier try at this call stored does not count towards the limit.
+    let other_keys = list(cx).await?.iter().filter(|key| key.id != id).count();
+    if other_keys >= MAX_OPERATOR_KEYS {
         return Err(Failure::TooManyOperatorKeys { most: MAX_OPERATOR_KEYS });
     }
-    let token = format!("{PREFIX}{id}{token}");
+
+    let token = format!("{PREFIX}{id}{random}");
     let key = OperatorKey { id, hash: hash(&token), scope, created_at: cx.now() };
     cx.table.insert(&key).await?;
     Ok((key, token))
 }
 
-/// In the order of their ids.
+/// Returns all of the operator's scoped keys, in the order of their ids.
 pub async fn list(cx: &Context) -> Result<Vec<OperatorKey>> {
     Ok(repo::operator_keys::operator_keys(&cx.table).await?.into_iter().map(Stored::into_inner).collect())
 }
 
 pub async fn revoke(cx: &Context, id: Uid) -> Result<()> {
-    repo::operator_keys::delete_operator_key(&cx.table, &id).await?.then_some(()).ok_or(Failure::NoOperatorKey(id))
+    let existed = repo::operator_keys::delete_operator_key(&cx.table, &id).await?;
+    if existed { Ok(()) } else { Err(Failure::NoOperatorKey(id)) }
 }
 
-/// The key that `token` is, unless it is unknown or revoked.
+/// Returns the key of `token`, unless the token is unknown or revoked.
 pub async fn find(cx: &Context, token: &str) -> Result<Option<OperatorKey>> {
-    let Some(id) = token.strip_prefix(PREFIX).and_then(|rest| rest.get(..16)?.parse().ok()) else {
+    let Some(id) = token.strip_prefix(PREFIX).and_then(|rest| rest.get(..ID_CHARS)?.parse().ok()) else {
         return Ok(None);
     };
-    Ok(repo::operator_keys::operator_key(&cx.table, &id)
-        .await?
-        .filter(|key| has_hash(token, &key.hash))
-        .map(Stored::into_inner))
+    let key = repo::operator_keys::operator_key(&cx.table, &id).await?;
+    Ok(key.map(Stored::into_inner).filter(|key| matches_hash(token, &key.hash)))
 }

@@ -1,4 +1,4 @@
-//! The event types that this instance has lately published, with their compiled schemas.
+//! A cache of the event types that this instance has lately published, with their compiled schemas.
 
 use std::sync::{Arc, OnceLock};
 
@@ -14,54 +14,66 @@ use surehook_store::table::item::Stored;
 use crate::cache::Cache;
 use crate::context::Context;
 
-/// Compiled schemas can be large. An instance keeps no more than this of them.
+/// The most memory that an instance spends on compiled schemas, which can be large.
 const MAX_BYTES: usize = 48 << 20;
 
-struct KnownTypes(Cache<EventType, Arc<KnownType>>);
+struct TypeCache(Cache<EventType, Arc<CachedType>>);
 
-impl Default for KnownTypes {
+impl Default for TypeCache {
     fn default() -> Self {
         Self(Cache::new(MAX_TYPES, seconds(5)))
     }
 }
 
-pub(crate) struct KnownType {
+/// An event type that is registered and not archived.
+pub(crate) struct CachedType {
     definition: Definition,
-    /// Compiled at the first check.
+    /// The type's schemas, which are compiled at the first check.
     schemas: OnceLock<Result<Schemas, Invalid>>,
 }
 
-impl KnownType {
+impl CachedType {
+    /// Checks an event's data against the type's schemas.
     pub(crate) fn check(&self, json: &str) -> Result<(), Invalid> {
         let schemas = self.schemas.get_or_init(|| Schemas::compile_stored(&self.definition.schemas));
-        schemas.as_ref().map_err(|why| Invalid(format!("cannot be checked, since its schema {why}")))?.check(json)
+        match schemas {
+            Ok(schemas) => schemas.check(json),
+            Err(why) => Err(Invalid(format!("cannot be checked, since its schema {why}"))),
+        }
     }
 
     fn memory_bytes(&self) -> usize {
-        self.schemas.get().into_iter().flatten().map(Schemas::memory_bytes).sum()
+        match self.schemas.get() {
+            Some(Ok(schemas)) => schemas.memory_bytes(),
+            _ => 0,
+        }
     }
 }
 
-/// The type as this instance read it a few seconds ago at most, if it did. It reads nothing.
-pub(crate) fn recent(cx: &Context, name: &EventType) -> Option<Arc<KnownType>> {
-    cx.caches.of::<KnownTypes>().0.get(name, cx.now())
+/// Returns the type if this instance has read it within the last few seconds. It does not read the table.
+pub(crate) fn recent(cx: &Context, name: &EventType) -> Option<Arc<CachedType>> {
+    cx.caches.of::<TypeCache>().0.get(name, cx.now())
 }
 
-/// Reads the type. `None` if it is archived or not registered. An unchanged type keeps its compiled schemas.
-pub(crate) async fn read(cx: &Context, name: &EventType) -> Result<Option<Arc<KnownType>>> {
+/// Reads the type from the table, and caches it. Returns `None` if the type is archived or not registered.
+///
+/// If the type is unchanged, this returns the same `Arc` as before, so the type keeps its compiled schemas.
+pub(crate) async fn read(cx: &Context, name: &EventType) -> Result<Option<Arc<CachedType>>> {
     let now = cx.now();
     let definition = repo::catalog::get(&cx.table, name).await?.map(Stored::into_inner).filter(|found| !found.archived);
-    let cache = &cx.caches.of::<KnownTypes>().0;
+
+    let cache = &cx.caches.of::<TypeCache>().0;
     let earlier = cache.remove(name);
     let Some(definition) = definition else { return Ok(None) };
-    let unchanged = earlier.filter(|known| known.definition == definition);
-    let known = unchanged.unwrap_or_else(|| Arc::new(KnownType { definition, schemas: OnceLock::new() }));
-    cache.shrink_to(MAX_BYTES, |known| known.memory_bytes());
-    cache.insert(name.clone(), known.clone(), now);
-    Ok(Some(known))
+    let unchanged = earlier.filter(|cached| cached.definition == definition);
+    let cached = unchanged.unwrap_or_else(|| Arc::new(CachedType { definition, schemas: OnceLock::new() }));
+
+    cache.shrink_to(MAX_BYTES, |cached| cached.memory_bytes());
+    cache.insert(name.clone(), cached.clone(), now);
+    Ok(Some(cached))
 }
 
 /// Makes this instance's next publish of the type read it again.
 pub(crate) fn forget(cx: &Context, name: &EventType) {
-    cx.caches.of::<KnownTypes>().0.remove(name);
+    cx.caches.of::<TypeCache>().0.remove(name);
 }

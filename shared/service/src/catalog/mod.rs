@@ -1,4 +1,8 @@
 //! Reading and changing the catalog of event types.
+//!
+//! Each type has a *definition*, with its schemas, and a small *summary* for listing names. Deleting a type *archives*
+//! it: it stays stored, but counts as not registered. *Expunging* removes it for good. [`check`] checks publishes and
+//! subscriptions against the catalog.
 
 mod cache;
 pub mod check;
@@ -15,14 +19,17 @@ use crate::failure::{Failure, Result};
 use crate::paging::{PageRequest, TwoWayPage};
 use crate::upgrade;
 
-const AT_ONCE: usize = 16;
+/// How many types an import writes side by side.
+const CONCURRENT_WRITES: usize = 16;
 
-/// What a change expects to find under its name.
+/// What [`save`] expects to find under the type's name.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Expecting {
+    /// The type may or may not exist.
     Anything,
-    /// Or an archived type.
+    /// There must be no type of that name, or only an archived type.
     Nothing,
+    /// The type must exist.
     TheType,
 }
 
@@ -31,12 +38,15 @@ pub struct SavedType {
     pub is_new: bool,
 }
 
-/// Archived ones too.
+/// Reads an event type, even if it is archived. Fails if there is none, or if its feature flags hide it from `viewer`.
 pub async fn get(cx: &Context, name: &EventType, viewer: &Viewer) -> Result<Definition> {
-    let found = repo::catalog::get(&cx.table, name).await?.filter(|one| viewer.sees(&one.feature_flags));
-    found.map(|one| one.into_inner()).ok_or_else(|| Failure::NoEventType(name.clone()))
+    match repo::catalog::get(&cx.table, name).await? {
+        Some(definition) if viewer.sees(&definition.feature_flags) => Ok(definition.into_inner()),
+        _ => Err(Failure::NoEventType(name.clone())),
+    }
 }
 
+/// Returns a page of the event types that `viewer` may see, ordered by name.
 pub async fn list(
     cx: &Context,
     request: &PageRequest<EventType>,
@@ -47,66 +57,84 @@ pub async fn list(
         repo::catalog::list(&cx.table, request.past.as_ref(), request.descending).in_pages_of(request.limit + 1);
     let mut found = Vec::new();
     while found.len() <= request.limit
-        && let Some(one) = query.next().await?
+        && let Some(definition) = query.next().await?
     {
-        let is_shown = viewer.sees(&one.feature_flags) && (with_archived || !one.archived);
-        match is_shown {
-            true => found.push(one.into_inner()),
-            // There may be many more like it.
-            false => query = query.in_pages_of(MAX_TYPES),
+        let is_shown = viewer.sees(&definition.feature_flags) && (with_archived || !definition.archived);
+        if is_shown {
+            found.push(definition.into_inner());
+        } else {
+            // Many more types may be hidden, so read the rest in large pages.
+            query = query.in_pages_of(MAX_TYPES);
         }
     }
     Ok(TwoWayPage::of(found, request.limit))
 }
 
-/// It revives an archived type.
+/// Creates the event type, or applies `new` to the stored definition. An archived type is restored.
 pub async fn put(cx: &Context, name: &EventType, new: &NewDefinition) -> Result<SavedType> {
     save(cx, name, Expecting::Anything, |definition| new.apply(definition)).await
 }
 
-/// With `replace_all`, it archives the other types. Returns the names of those and of `types`.
+/// Saves `types`, which come from an OpenAPI document. With `replace_all`, it archives every other type.
+///
+/// Returns the names of the saved types, followed by the names of the types that it archived.
 pub async fn import(cx: &Context, types: &[Described], replace_all: bool, dry_run: bool) -> Result<Vec<EventType>> {
-    for one in types {
-        upgrade::require_readable_type(cx, one.name.as_str()).await?;
+    for described in types {
+        upgrade::require_readable_type(cx, described.name.as_str()).await?;
     }
+
     let mut others = repo::catalog::summaries(&cx.table).await?;
-    others.retain(|one| types.iter().all(|new| new.name != one.name));
-    let new: Vec<Summary> = types.iter().map(|one| one.definition.named(one.name.clone()).summary()).collect();
-    // Before any write, so that a file that is too large changes nothing.
-    if new.last().is_some_and(|last| !has_room(&[&others[..], &new[..new.len() - 1]].concat(), last)) {
+    others.retain(|stored| types.iter().all(|described| described.name != stored.name));
+    let imported: Vec<Summary> =
+        types.iter().map(|described| described.definition.named(described.name.clone()).summary()).collect();
+    // The room is checked before any write, so that a file that is too large changes nothing.
+    if let Some((last, earlier)) = imported.split_last()
+        && !has_room(&[&others[..], earlier].concat(), last)
+    {
         return Err(Failure::CatalogFull);
     }
-    others.retain(|one| replace_all && !one.archived);
+
+    let mut to_archive = Vec::new();
+    if replace_all {
+        to_archive.extend(others.into_iter().filter(|summary| !summary.archived));
+    }
     if !dry_run {
-        for some in types.chunks(AT_ONCE) {
-            try_join_all(some.iter().map(|one| import_one(cx, one)).collect::<Vec<_>>()).await?;
+        for batch in types.chunks(CONCURRENT_WRITES) {
+            try_join_all(batch.iter().map(|described| import_type(cx, described)).collect::<Vec<_>>()).await?;
         }
-        for some in others.chunks(AT_ONCE) {
-            try_join_all(some.iter().map(|one| delete(cx, &one.name, false)).collect::<Vec<_>>()).await?;
+        for batch in to_archive.chunks(CONCURRENT_WRITES) {
+            try_join_all(batch.iter().map(|summary| delete(cx, &summary.name, false)).collect::<Vec<_>>()).await?;
         }
     }
-    Ok(new.into_iter().chain(others).map(|one| one.name).collect())
+    Ok(imported.into_iter().chain(to_archive).map(|summary| summary.name).collect())
 }
 
-async fn import_one(cx: &Context, Described { name, definition, feature_flags, .. }: &Described) -> Result<SavedType> {
-    let apply = |to: &mut Definition| {
-        definition.apply(to);
-        feature_flags.iter().for_each(|flags| to.feature_flags = flags.clone());
+/// Saves one imported type. The stored feature flags stay unless the document gives some.
+async fn import_type(cx: &Context, described: &Described) -> Result<SavedType> {
+    let apply = |definition: &mut Definition| {
+        described.definition.apply(definition);
+        if let Some(flags) = &described.feature_flags {
+            definition.feature_flags = flags.clone();
+        }
     };
-    save(cx, name, Expecting::Anything, apply).await
+    save(cx, &described.name, Expecting::Anything, apply).await
 }
 
-/// Archives it. With `expunge` it is removed for good, which also frees its room in the catalog.
+/// Archives an event type. With `expunge` the type is removed for good, which also frees its room in the catalog.
 pub async fn delete(cx: &Context, name: &EventType, expunge: bool) -> Result<()> {
     if !expunge {
         return save(cx, name, Expecting::TheType, |definition| definition.archived = true).await.map(drop);
     }
+
+    // Fail if there is no such type.
     get(cx, name, &Viewer::Operator).await?;
     let deleted = repo::catalog::delete(&cx.table, name).await;
     cache::forget(cx, name);
     Ok(deleted?)
 }
 
+/// Applies `change` to the event type `name`, or to an empty definition if there is none, and stores the result. It
+/// starts again after each lost race, and writes nothing if the type would stay as it is.
 pub async fn save(
     cx: &Context,
     name: &EventType,
@@ -114,30 +142,35 @@ pub async fn save(
     change: impl Fn(&mut Definition),
 ) -> Result<SavedType> {
     upgrade::require_readable_type(cx, name.as_str()).await?;
-    let call = cx.new_ids().seq;
+    let call_id = cx.new_ids().seq;
     let mut tries = Tries::to("save an event type");
     loop {
         let old = repo::catalog::get(&cx.table, name).await?;
         match (old.as_deref(), expecting) {
             (None, Expecting::TheType) => return Err(Failure::NoEventType(name.clone())),
-            (Some(old), Expecting::Nothing) if !old.archived && old.saved_by != call => {
+            // A type that an earlier try at this call saved is no conflict.
+            (Some(old), Expecting::Nothing) if !old.archived && old.saved_by != call_id => {
                 return Err(Failure::EventTypeExists(name.clone()));
             }
             _ => {}
         }
-        let mut new = old.as_deref().cloned().unwrap_or_else(|| Definition::new(name.clone(), call.clone()));
+
+        let mut new = old.as_deref().cloned().unwrap_or_else(|| Definition::new(name.clone(), call_id.clone()));
         change(&mut new);
         if old.as_deref() == Some(&new) {
             return Ok(SavedType { definition: new, is_new: false });
         }
-        // Limits may have been others when it was stored, and must not keep it from being archived.
-        if old.as_deref().is_none_or(|old| new != Definition { archived: true, ..old.clone() }) {
+
+        // The limits may have been different when the type was stored, and must not keep it from being archived.
+        let only_archives = old.as_deref().is_some_and(|old| new == Definition { archived: true, ..old.clone() });
+        if !only_archives {
             new.check()?;
             if !has_room(&repo::catalog::summaries(&cx.table).await?, &new.summary()) {
                 return Err(Failure::CatalogFull);
             }
         }
-        new.saved_by = call.clone();
+
+        new.saved_by = call_id.clone();
         let saved = repo::catalog::save(&cx.table, old.as_ref(), &new).await;
         cache::forget(cx, name);
         if saved? {

@@ -1,7 +1,8 @@
 //! Reads the attempts of many rows for one page of a list, a few rows at a time.
 //!
-//! A row can have 51 attempts, and they need not stand together in a list. So a list first reads *leads*, which are
-//! cheap and say which row comes next. It follows them in order until the page is full or its budget is spent.
+//! A row can have 51 attempts, and they need not be next to each other in a list. So a list first reads *leads*, which
+//! are cheap and say which row comes next. It follows the leads in order, until the page is full or its budget is
+//! spent.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -25,30 +26,34 @@ use crate::{hold, log};
 /// The most that a row costs to read with all of its attempts.
 const ATTEMPTS_UNITS: u64 = ROW_UNITS + 50;
 
-/// Says that a row may have attempts at or just before `end`, which is a place in the list.
+/// Says that the row `delivery` may have attempts at or just before `end`, which is a place in the list.
 pub(crate) struct Lead<K> {
     pub end: K,
     pub delivery: DeliveryId,
 }
 
-/// One read of leads.
+/// The leads that one round has read, from one or more sources.
 pub(crate) struct Leads<K> {
-    pub all: Vec<Lead<K>>,
-    /// The last place of each source of leads that has more.
-    pub ends: Vec<K>,
-    /// The rows that came with the leads.
-    pub rows: Vec<Delivery>,
+    pub leads: Vec<Lead<K>>,
+    /// The last place that was read of each source that may have more. Past the earliest of these, leads may be
+    /// lacking.
+    pub source_ends: Vec<K>,
+    /// Rows that came with the leads, and need not be read again.
+    pub known_rows: Vec<Delivery>,
     /// Attempts of the list that have been read already, and have no lead.
-    pub others: Vec<MadeAttempt>,
+    pub known_attempts: Vec<MadeAttempt>,
 }
 
+/// Reads the attempts at `subscriptions` that pass `filter`.
 pub(crate) struct AttemptReader<'a> {
     pub caller: &'a Caller,
     pub subscriptions: &'a [Stored<Subscription>],
     pub filter: &'a AttemptFilter,
+    /// Whether each attempt comes with its event.
     pub with_events: bool,
 }
 
+/// Splits a row into its attempts. They share the row, whose own list of attempts is left empty.
 pub(crate) fn attempts_of(mut row: Delivery) -> impl Iterator<Item = MadeAttempt> {
     let attempts = std::mem::take(&mut row.attempts);
     let row = Arc::new(row);
@@ -61,73 +66,94 @@ pub(crate) fn attempts_of(mut row: Delivery) -> impl Iterator<Item = MadeAttempt
 }
 
 impl AttemptReader<'_> {
-    /// `place_of` gives `None` for an attempt outside the list's window.
+    /// Follows the leads in the request's direction, and returns their attempts as one round of the page.
+    ///
+    /// `place_of` gives an attempt's place in the list, or `None` for an attempt outside the list's window.
     pub(crate) async fn follow<K: Ord + Clone>(
         &self,
-        Leads { all, ends, mut rows, others }: Leads<K>,
+        Leads { leads, source_ends, mut known_rows, known_attempts }: Leads<K>,
         request: &PageRequest<K>,
         budget: &ReadBudget,
         place_of: impl Fn(&MadeAttempt) -> Option<K>,
     ) -> Result<Page<MadeAttempt, K>> {
-        let mut reached = request.ahead_in(ends, K::clone).into_iter().next();
-        let mut leads = request.ahead_in(all, |lead| lead.end.clone());
-        leads.retain(|lead| request.comes_by(&lead.end, reached.as_ref()));
-        let is_listed_by = |made: &MadeAttempt, end: Option<&K>| {
-            place_of(made).is_some_and(|place| request.is_ahead(&place) && request.comes_by(&place, end))
+        // The round can go only as far as every source has been read.
+        let mut reached = request.sorted_ahead(source_ends, K::clone).into_iter().next();
+        let mut leads = request.sorted_ahead(leads, |lead| lead.end.clone());
+        leads.retain(|lead| request.is_at_or_before(&lead.end, reached.as_ref()));
+        let is_listed_up_to = |attempt: &MadeAttempt, end: Option<&K>| {
+            place_of(attempt).is_some_and(|place| request.is_ahead(&place) && request.is_at_or_before(&place, end))
         };
 
-        let mut made = others;
-        let mut seen = HashSet::new();
+        let units_per_lead = if self.with_events { ATTEMPTS_UNITS + EVENT_UNITS } else { ATTEMPTS_UNITS };
+        let mut attempts = known_attempts;
+        let mut seen_rows = HashSet::new();
         let mut followed = 0;
-        for some in budget.batches(&leads, ATTEMPTS_UNITS + if self.with_events { EVENT_UNITS } else { 0 }) {
+        for batch in budget.batches(&leads, units_per_lead) {
             let ids: Vec<DeliveryId> =
-                some.iter().map(|lead| lead.delivery.clone()).filter(|id| seen.insert(id.clone())).collect();
-            let known: Vec<Delivery> = rows.extract_if(.., |row| ids.contains(&row.id)).collect();
-            made.extend(self.read(ids, known).await?);
-            followed += some.len();
+                batch.iter().map(|lead| lead.delivery.clone()).filter(|id| seen_rows.insert(id.clone())).collect();
+            let known: Vec<Delivery> = known_rows.extract_if(.., |row| ids.contains(&row.id)).collect();
+            attempts.extend(self.read(ids, known).await?);
+            followed += batch.len();
+
             let end = &leads[followed - 1].end;
-            if made.iter().filter(|one| is_listed_by(one, Some(end))).count() > request.limit {
+            let listed = attempts.iter().filter(|attempt| is_listed_up_to(attempt, Some(end))).count();
+            if listed > request.limit {
                 break;
             }
         }
         if followed < leads.len() {
             reached = Some(leads[followed - 1].end.clone());
         }
-        made.retain(|one| is_listed_by(one, reached.as_ref()));
-        Ok(Page { items: request.ahead_in(made, |one| place_of(one).expect("is in the window")), next: reached })
+
+        attempts.retain(|attempt| is_listed_up_to(attempt, reached.as_ref()));
+        let items = request.sorted_ahead(attempts, |attempt| place_of(attempt).expect("is in the window"));
+        Ok(Page { items, next: reached })
     }
 
-    /// The attempts of the rows `ids` that pass the filter, whatever its window. `known` are those rows that were read.
+    /// Returns the attempts of the rows `ids` that pass the filter. The filter's window is not applied.
+    ///
+    /// `known` are those of the rows that have been read already.
     pub(crate) async fn read(&self, mut ids: Vec<DeliveryId>, known: Vec<Delivery>) -> Result<Vec<MadeAttempt>> {
         let Self { caller, filter, .. } = self;
         let table = &caller.cx.table;
         ids.retain(|id| known.iter().all(|row| row.id != *id));
-        let read = repo::deliveries::get_all(table, &caller.account.tenant, &ids).await?;
-        let mut rows =
-            log::shown_among(caller, read.into_iter().map(Stored::into_inner).chain(known), self.subscriptions);
+        let fetched = repo::deliveries::get_all(table, &caller.account.tenant, &ids).await?;
+        let rows = fetched.into_iter().map(Stored::into_inner).chain(known);
+
+        let mut rows = log::shown_among(caller, rows, self.subscriptions);
         rows.retain(|row| filter.events.may_take(&row.kind, &row.channels));
         if let Some(tag) = &filter.events.tag {
-            // An expunged event has lost its tags, but can still be in their lists.
+            // An expunged event has lost its tags, but can still be in the lists of those tags.
             rows.retain(|row| !row.erased);
             rows = repo::tags::rows_with_tag(table, tag, rows.iter().collect()).await?.into_iter().cloned().collect();
         }
-        let reading: Vec<_> = rows.into_iter().map(|row| repo::archives::with_all_attempts(table, row)).collect();
-        let mut made: Vec<MadeAttempt> = try_join_all(reading).await?.into_iter().flat_map(attempts_of).collect();
-        made.retain(|one| filter.takes_outcome(&one.attempt));
+
+        let reads: Vec<_> = rows.into_iter().map(|row| repo::archives::with_all_attempts(table, row)).collect();
+        let mut attempts: Vec<MadeAttempt> = try_join_all(reads).await?.into_iter().flat_map(attempts_of).collect();
+        attempts.retain(|listed| filter.matches_outcome(&listed.attempt));
         if self.with_events {
-            self.add_events(&mut made).await?;
+            self.add_events(&mut attempts).await?;
         }
-        Ok(made)
+        Ok(attempts)
     }
 
+    /// Gives each attempt its event, if that event is still listed. Each event is read once.
     async fn add_events(&self, attempts: &mut [MadeAttempt]) -> Result<()> {
-        let rows: HashMap<&Seq, &Delivery> = attempts.iter().map(|made| (&made.row.event_seq, &*made.row)).collect();
-        let events = repo::events::of_rows(&self.caller.cx.table, &rows.into_values().collect::<Vec<_>>()).await?;
+        let row_by_event: HashMap<&Seq, &Delivery> =
+            attempts.iter().map(|attempt| (&attempt.row.event_seq, &*attempt.row)).collect();
+        let rows: Vec<&Delivery> = row_by_event.into_values().collect();
+        let events = repo::events::of_rows(&self.caller.cx.table, &rows).await?;
+
         let withheld = hold::withholding::withheld(self.caller).await?;
-        let events =
-            events.into_iter().flatten().filter(|event| hold::withholding::is_listed(self.caller, event, &withheld));
-        let events: HashMap<Seq, Arc<Event>> = events.map(|event| (event.seq.clone(), Arc::new(event))).collect();
-        attempts.iter_mut().for_each(|made| made.event = events.get(&made.row.event_seq).cloned());
+        let listed_events: HashMap<Seq, Arc<Event>> = events
+            .into_iter()
+            .flatten()
+            .filter(|event| hold::withholding::is_listed(self.caller, event, &withheld))
+            .map(|event| (event.seq.clone(), Arc::new(event)))
+            .collect();
+        for attempt in attempts {
+            attempt.event = listed_events.get(&attempt.row.event_seq).cloned();
+        }
         Ok(())
     }
 }

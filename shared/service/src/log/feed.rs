@@ -1,4 +1,7 @@
-//! The feed: an account's events, oldest first, up to a mark behind which none can still appear.
+//! Reading the feed: an account's events, oldest first.
+//!
+//! The feed is read only up to its *high-water mark*, a recent time before which no further event can appear. So a
+//! client that follows the feed misses nothing.
 
 use std::time::Duration;
 
@@ -12,13 +15,13 @@ use crate::caller::Caller;
 use crate::failure::Result;
 use crate::hold;
 use crate::hold::withholding::Stop;
-use crate::log::MAX_EXAMINED;
+use crate::log::{EXPECTED_WITH_FILTER, MAX_EXAMINED};
 
-/// At most what an event's body holds besides `data`.
+/// The most bytes that an event's body holds besides `data`.
 pub(crate) const ENVELOPE_BYTES: usize = 480;
 
 pub struct FeedQuery {
-    /// Inclusive.
+    /// Only events that are listed at or after this time.
     pub since: Option<Time>,
     pub kind: Option<TypePattern>,
     /// The `next` of the page before.
@@ -32,48 +35,66 @@ pub struct FeedPage {
     pub events: Vec<Event>,
     /// `None` on the last page.
     pub next: Option<Seq>,
-    /// Every event before it is on this page or an earlier one.
+    /// Every event before this time is on this page or on an earlier page.
     pub high_water_mark: Time,
-    /// Events since `since` may be missing, because they are past retention.
+    /// Whether some events since the query's `since` may be left out, because they are past retention.
     pub truncated: bool,
 }
 
+/// Returns a page of the feed. The page ends before the first event that a hold keeps from the caller.
 pub async fn page(caller: &Caller, query: &FeedQuery) -> Result<FeedPage> {
-    let (table, now) = (&caller.cx.table, caller.cx.now());
-    let oldest = now - caller.policy.retention();
-    let (since, mut mark) = (query.since.map_or(oldest, |asked| asked.max(oldest)), high_water_mark(now));
-    let size = if query.kind.is_some() { 200 } else { query.limit } + 1;
-    let range_query =
-        repo::feed::list(table, &caller.account, since, mark - Duration::from_millis(1), query.cursor.as_ref());
-    let mut range_query = range_query.in_pages_of(size);
+    let table = &caller.cx.table;
+    let now = caller.cx.now();
+    let oldest_retained = now - caller.policy.retention();
+    let since = query.since.map_or(oldest_retained, |asked| asked.max(oldest_retained));
+    let mut complete_before = high_water_mark(now);
+    let until = complete_before - Duration::from_millis(1);
+    let expected_entries = if query.kind.is_some() { EXPECTED_WITH_FILTER } else { query.limit };
+    let mut feed =
+        repo::feed::list(table, &caller.account, since, until, query.cursor.as_ref()).in_pages_of(expected_entries + 1);
 
-    let (mut entries, mut bytes, mut examined, mut last, mut next) = (Vec::new(), 0, 0, None, None);
-    while let Some(entry) = range_query.next().await? {
+    let mut entries = Vec::new();
+    let mut bytes = 0;
+    let mut examined = 0;
+    let mut last_examined = None;
+    let mut next = None;
+    while let Some(entry) = feed.next().await? {
         let is_wanted = entry.is_listed_under(query.kind.as_ref());
-        bytes += if is_wanted { entry.bytes + ENVELOPE_BYTES } else { 0 };
+        if is_wanted {
+            bytes += entry.bytes + ENVELOPE_BYTES;
+        }
         if entries.len() == query.limit || bytes > query.max_bytes || examined == MAX_EXAMINED {
-            (mark, next) = (entry.position.time(), last);
+            complete_before = entry.position.time();
+            next = last_examined;
             break;
         }
-        (last, examined) = (Some(entry.position.clone()), examined + 1);
-        entries.extend(is_wanted.then(|| entry.into_inner()));
+        last_examined = Some(entry.position.clone());
+        examined += 1;
+        if is_wanted {
+            entries.push(entry.into_inner());
+        }
     }
+
     let events = repo::events::of_entries(table, &entries).await?.into_iter().flatten();
     let mut events: Vec<Event> = events.filter(|event| event.is_retained(&caller.policy, now)).collect();
-    // An entry without its event also shows the gaps of an account whose earlier retentions are unknown.
-    let has_gap = |asked| events.len() < entries.len() || caller.account.retentions.has_gap_since(asked, now);
-    let truncated = query.since.is_some_and(|asked| asked < oldest || has_gap(asked));
+    // An entry without its event shows that events have expired, even if the account's earlier retentions are unknown.
+    let has_entry_without_event = events.len() < entries.len();
+    let truncated = query.since.is_some_and(|asked| {
+        asked < oldest_retained || has_entry_without_event || caller.account.retentions.has_gap_since(asked, now)
+    });
     events.retain(|event| !event.is_recalled());
 
-    // An event that was completed late can be listed twice, and its first entry is what counts here.
-    let place_of = |event: &Event| entries.iter().position(|entry| entry.event_seq == event.seq).expect("was listed");
-    if let Some(stop @ (Stop::Held(index) | Stop::PageIsFull(index))) =
-        hold::withholding::first_stop_in(caller, &events).await?
-    {
-        let place = place_of(&events[index]);
-        mark = entries[place].position.time();
-        next = matches!(stop, Stop::PageIsFull(_)).then(|| entries[place.saturating_sub(1)].position.clone());
-        events.truncate(index);
+    if let Some(stop) = hold::withholding::first_stop_in(caller, &events).await? {
+        let (Stop::Held(event_index) | Stop::PageIsFull(event_index)) = stop;
+        // An event whose publish was completed late can be listed twice. Its first entry is what counts here.
+        let stop_seq = &events[event_index].seq;
+        let entry_index = entries.iter().position(|entry| entry.event_seq == *stop_seq).expect("was listed");
+        complete_before = entries[entry_index].position.time();
+        next = match stop {
+            Stop::Held(_) => None,
+            Stop::PageIsFull(_) => Some(entries[entry_index.saturating_sub(1)].position.clone()),
+        };
+        events.truncate(event_index);
     }
-    Ok(FeedPage { events, next, high_water_mark: mark.max(since), truncated })
+    Ok(FeedPage { events, next, high_water_mark: complete_before.max(since), truncated })
 }

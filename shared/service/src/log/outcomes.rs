@@ -1,4 +1,4 @@
-//! What has come of things: a subscription's latest attempts, and an event's deliveries.
+//! Summaries of outcomes: how a subscription has been doing lately, and what became of an event at each subscription.
 
 use futures::future::try_join_all;
 use surehook_core::event::Event;
@@ -12,41 +12,45 @@ use surehook_store::table::item::Stored;
 
 use crate::caller::Caller;
 use crate::failure::Result;
-use crate::log::sequel::LATEST_REPLAYS;
+use crate::log::sequel::LATEST_RESENDS;
 use crate::replay;
 use crate::replay::latest::Latest;
 
-/// How many of a subscription's newest rows tell its condition.
-const TELLING_ROWS: usize = 20;
+/// How many of a subscription's newest rows its condition is judged by.
+const CONDITION_ROWS: usize = 20;
 
+/// Returns how a subscription is doing, judged by the newest rows of its log.
 pub async fn condition(caller: &Caller, subscription: &Subscription) -> Result<SubscriptionCondition> {
-    let (query, now) =
-        (repo::deliveries::log(&caller.cx.table, subscription, Time::MIN, Time::MAX, None), caller.cx.now());
-    let rows = query.in_pages_of(TELLING_ROWS).take(TELLING_ROWS).await?.into_iter();
-    let rows: Vec<_> = rows.filter_map(|row| row.into_inner().as_logged(subscription, &caller.policy, now)).collect();
+    let now = caller.cx.now();
+    let query = repo::deliveries::log(&caller.cx.table, subscription, Time::MIN, Time::MAX, None);
+    let stored = query.in_pages_of(CONDITION_ROWS).take(CONDITION_ROWS).await?;
+    let rows: Vec<_> =
+        stored.into_iter().filter_map(|row| row.into_inner().as_logged(subscription, &caller.policy, now)).collect();
     Ok(subscription.condition(&rows, &caller.policy, now))
 }
 
-/// For each of `subscriptions`: how `event` stands there, even if its rows are trimmed.
-/// `None` if it was not meant for it.
+/// Returns how `event` stands at each of `subscriptions`, even if its rows have been trimmed. The entry is `None` for a
+/// subscription that the event was not meant for.
 pub async fn latest_at(
     caller: &Caller,
     event: &Event,
     subscriptions: &[Stored<Subscription>],
 ) -> Result<Vec<Option<Latest>>> {
-    let uids: Vec<&Uid> = subscriptions.iter().map(|one| &one.uid).collect();
+    let uids: Vec<&Uid> = subscriptions.iter().map(|subscription| &subscription.uid).collect();
     let history =
-        repo::history::partial(&caller.cx.table, &event.tenant, &event.id, &uids, None, LATEST_REPLAYS).await?;
+        repo::history::partial(&caller.cx.table, &event.tenant, &event.id, &uids, None, LATEST_RESENDS).await?;
     let history = history.as_ref();
-    let at = |subscription: &'_ Stored<Subscription>| {
-        let is_meant = |history: &&History| {
+
+    let read_latest = |subscription: &'_ Stored<Subscription>| {
+        let was_meant_for_it = |history: &&History| {
             event.was_missed_by(&subscription.uid) || history.deliveries(&subscription.uid).next().is_some()
         };
-        let (history, subscription) = (history.filter(is_meant), subscription.clone());
+        let history = history.filter(was_meant_for_it);
+        let subscription = subscription.clone();
         async move {
             let Some(history) = history else { return Ok(None) };
             replay::latest::read(&caller.cx, history, &subscription, &caller.policy).await.map(Some)
         }
     };
-    Ok(try_join_all(subscriptions.iter().map(at).collect::<Vec<_>>()).await?)
+    Ok(try_join_all(subscriptions.iter().map(read_latest).collect::<Vec<_>>()).await?)
 }

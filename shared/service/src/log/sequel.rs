@@ -1,4 +1,4 @@
-//! What followed a delivery that failed: a resend of its event that arrived, or one that still waits.
+//! The *sequel* of a delivery that failed: a later resend of its event that arrived, or that still waits.
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,91 +15,116 @@ use crate::caller::Caller;
 use crate::failure::Result;
 use crate::log::LogPage;
 
-/// How many of an event's latest replays are looked at, for one that arrived.
-pub(crate) const LATEST_REPLAYS: usize = 10;
+/// How many of an event's latest resends to a subscription are searched for one that arrived.
+pub(crate) const LATEST_RESENDS: usize = 10;
 
-/// The most that it costs to find out what followed one row.
-pub const SEQUEL_UNITS: u64 = 2 + LATEST_REPLAYS as u64 * ROW_UNITS;
+/// The most read units that it costs to find the sequel of one row.
+pub const SEQUEL_UNITS: u64 = 2 + LATEST_RESENDS as u64 * ROW_UNITS;
 
 /// What followed a delivery that did not arrive itself.
 pub enum Sequel {
-    /// The first later delivery of its event that did.
+    /// The first later delivery of the same event that arrived.
     Arrived(DeliveryId),
+    /// A later delivery of the same event that still waits. No later delivery has arrived.
     Waiting(Box<Delivery>),
 }
 
-/// For each of `rows` that has one. A waiting one is as it is stored.
-async fn as_stored(caller: &Caller, rows: &[Delivery]) -> Result<HashMap<DeliveryId, Sequel>> {
-    let (table, tenant) = (&caller.cx.table, &caller.account.tenant);
-    let open: Vec<&Delivery> = rows.iter().filter(|row| row.status() != Status::Delivered).collect();
-    let later = later_deliveries(caller, &open).await?;
-    let in_log = later.iter().flat_map(|(_, later)| later).filter(|pointer| pointer.trimmed.is_none());
-    let in_log =
-        repo::deliveries::get_all(table, tenant, &in_log.map(|pointer| pointer.delivery.clone()).collect::<Vec<_>>())
-            .await?;
-    let in_log: HashMap<&DeliveryId, &Delivery> = in_log.iter().map(|row| (&row.id, &**row)).collect();
-    let arrived = |pointer: &&Pointer| {
-        pointer.trimmed.or(in_log.get(&pointer.delivery).map(|row| row.status())) == Some(Status::Delivered)
-    };
-    let sequel = |(id, later): (DeliveryId, Vec<Pointer>)| {
-        let first_arrived = later.iter().filter(arrived).map(|pointer| pointer.delivery.clone()).min();
-        let mut rows = later.iter().filter_map(|pointer| in_log.get(&pointer.delivery).copied());
-        let waiting = rows.find(|row| row.waiting().is_some()).map(|row| Sequel::Waiting(Box::new(row.clone())));
-        Some((id, first_arrived.map(Sequel::Arrived).or(waiting)?))
-    };
-    Ok(later.into_iter().filter_map(sequel).collect())
-}
-
-/// The same, without the waiting ones that count as closed.
+/// Returns the sequel of each of `rows` that has one, by the row's id.
+///
+/// A waiting resend is left out if it counts as closed, because it can no longer be sent.
 pub async fn of_rows(
     caller: &Caller,
     rows: &[Delivery],
     subscriptions: &[Stored<Subscription>],
 ) -> Result<HashMap<DeliveryId, Sequel>> {
-    let mut sequels = as_stored(caller, rows).await?;
+    let mut sequels = stored_sequels(caller, rows).await?;
     sequels.retain(|_, sequel| {
         let Sequel::Waiting(row) = sequel else { return true };
-        let subscription = subscriptions.iter().find(|one| one.uid == row.id.subscription);
-        subscription.is_some_and(|one| row.closed_if_unsendable(one, &caller.policy, caller.cx.now()).is_none())
+        let subscription = subscriptions.iter().find(|subscription| subscription.uid == row.id.subscription);
+        let Some(subscription) = subscription else { return false };
+        row.closed_if_unsendable(subscription, &caller.policy, caller.cx.now()).is_none()
     });
     Ok(sequels)
 }
 
-/// `page` with the sequels of its rows. It ends earlier if there are too many to read.
+/// Returns `page` with the sequels of its failed rows. The page is cut short if the read budget does not cover them
+/// all.
 pub async fn of_page(
     caller: &Caller,
     mut page: LogPage,
     subscriptions: &[Stored<Subscription>],
 ) -> Result<(LogPage, HashMap<DeliveryId, Sequel>)> {
     let failed: Vec<Delivery> = page.items.iter().filter(|row| row.status() == Status::Failed).cloned().collect();
-    let (budget, mut sequels, mut done) = (caller.read_budget(), HashMap::new(), 0);
-    for some in budget.batches(&failed, SEQUEL_UNITS) {
-        sequels.extend(of_rows(caller, some, subscriptions).await?);
-        done += some.len();
+    let budget = caller.read_budget();
+    let mut sequels = HashMap::new();
+    let mut rows_done = 0;
+    for batch in budget.batches(&failed, SEQUEL_UNITS) {
+        sequels.extend(of_rows(caller, batch, subscriptions).await?);
+        rows_done += batch.len();
     }
-    if let Some(first_left) = failed.get(done) {
-        page.items.truncate(page.items.iter().take_while(|row| row.id != first_left.id).count());
+
+    if let Some(first_left_out) = failed.get(rows_done) {
+        let kept = page.items.iter().take_while(|row| row.id != first_left_out.id).count();
+        page.items.truncate(kept);
         page.next = page.items.last().map(|row| row.id.clone());
     }
     Ok((page, sequels))
 }
 
-/// For each of `rows` that did not arrive itself: the first later delivery of its event that did.
+/// Maps each of `rows` that did not arrive to the first later delivery of its event that did, if there is one.
 pub async fn resolvers(caller: &Caller, rows: &[Delivery]) -> Result<HashMap<DeliveryId, DeliveryId>> {
-    let arrived = |(id, sequel)| if let Sequel::Arrived(later) = sequel { Some((id, later)) } else { None };
-    Ok(as_stored(caller, rows).await?.into_iter().filter_map(arrived).collect())
+    let if_arrived = |(id, sequel)| match sequel {
+        Sequel::Arrived(later) => Some((id, later)),
+        Sequel::Waiting(_) => None,
+    };
+    Ok(stored_sequels(caller, rows).await?.into_iter().filter_map(if_arrived).collect())
 }
 
-/// For each of `rows`: those of its event's latest replays to its subscription that came after it.
-async fn later_deliveries(caller: &Caller, rows: &[&Delivery]) -> Result<Vec<(DeliveryId, Vec<Pointer>)>> {
-    let (table, tenant) = (&caller.cx.table, &caller.account.tenant);
-    let pairs: HashSet<(&EventId, &Uid)> = rows.iter().map(|row| (&row.event, &row.id.subscription)).collect();
-    let reading: Vec<_> = pairs
-        .into_iter()
-        .map(|(event, uid)| repo::history::pointers(table, tenant, event, uid, None, LATEST_REPLAYS))
+/// Returns the sequel of each of `rows` that has one. A resend that is stored as waiting counts as waiting here, even
+/// if it can no longer be sent.
+async fn stored_sequels(caller: &Caller, rows: &[Delivery]) -> Result<HashMap<DeliveryId, Sequel>> {
+    let undelivered: Vec<&Delivery> = rows.iter().filter(|row| row.status() != Status::Delivered).collect();
+    let resends_by_row = later_resends(caller, &undelivered).await?;
+
+    // The pointer of a trimmed resend says how it ended. Any other resend's row has to be read.
+    let untrimmed_ids: Vec<DeliveryId> = resends_by_row
+        .iter()
+        .flat_map(|(_, resends)| resends)
+        .filter(|pointer| pointer.trimmed.is_none())
+        .map(|pointer| pointer.delivery.clone())
         .collect();
-    let latest = try_join_all(reading).await?.concat();
-    let after = |row: &&Delivery| {
+    let resend_rows = repo::deliveries::get_all(&caller.cx.table, &caller.account.tenant, &untrimmed_ids).await?;
+    let rows_by_id: HashMap<&DeliveryId, &Delivery> = resend_rows.iter().map(|row| (&row.id, &**row)).collect();
+    let has_arrived = |pointer: &&Pointer| {
+        let status = pointer.trimmed.or(rows_by_id.get(&pointer.delivery).map(|row| row.status()));
+        status == Some(Status::Delivered)
+    };
+
+    let mut sequels = HashMap::new();
+    for (id, resends) in resends_by_row {
+        let mut in_log = resends.iter().filter_map(|pointer| rows_by_id.get(&pointer.delivery).copied());
+        if let Some(first) = resends.iter().filter(has_arrived).map(|pointer| &pointer.delivery).min() {
+            sequels.insert(id, Sequel::Arrived(first.clone()));
+        } else if let Some(waiting) = in_log.find(|row| row.waiting().is_some()) {
+            sequels.insert(id, Sequel::Waiting(Box::new(waiting.clone())));
+        }
+    }
+    Ok(sequels)
+}
+
+/// Returns, for each of `rows`, the pointers to the later resends of its event to its subscription. Only the latest
+/// [`LATEST_RESENDS`] are read.
+async fn later_resends(caller: &Caller, rows: &[&Delivery]) -> Result<Vec<(DeliveryId, Vec<Pointer>)>> {
+    let table = &caller.cx.table;
+    let tenant = &caller.account.tenant;
+    let pairs: HashSet<(&EventId, &Uid)> = rows.iter().map(|row| (&row.event, &row.id.subscription)).collect();
+    let reads: Vec<_> = pairs
+        .into_iter()
+        .map(|(event, uid)| repo::history::pointers(table, tenant, event, uid, None, LATEST_RESENDS))
+        .collect();
+    let latest = try_join_all(reads).await?.concat();
+
+    let resends_after = |row: &&Delivery| {
         let is_later = |pointer: &&Pointer| {
             let is_same_pair =
                 pointer.event_seq == row.event_seq && pointer.delivery.subscription == row.id.subscription;
@@ -107,5 +132,5 @@ async fn later_deliveries(caller: &Caller, rows: &[&Delivery]) -> Result<Vec<(De
         };
         (row.id.clone(), latest.iter().filter(is_later).cloned().collect())
     };
-    Ok(rows.iter().map(after).collect())
+    Ok(rows.iter().map(resends_after).collect())
 }

@@ -1,5 +1,7 @@
 //! Counting a subscription's deliveries.
 
+use std::time::Duration;
+
 use surehook_core::delivery::standing::Standing;
 use surehook_core::delivery::{Delivery, Status};
 use surehook_core::subscription::Subscription;
@@ -13,21 +15,28 @@ use crate::failure::{Failure, Result};
 use crate::log::{MAX_EXAMINED, ROWS_AT_ONCE};
 use crate::paging::TimeRange;
 
+/// How long [`count_at_once`] goes on for the operator, who has no read budget there.
+const OPERATOR_COUNT_TIME: Duration = seconds(8);
+
+/// Counts of a subscription's deliveries within a range of time.
 #[derive(Clone, Copy, Default)]
 pub struct Stats {
     pub delivered: u64,
     pub failed: u64,
     pub pending: u64,
-    /// Those of the failed that were canceled, and those of the pending that have had an attempt.
+    /// How many of the failed deliveries were canceled.
     pub canceled: u64,
+    /// How many of the pending deliveries have had an attempt.
     pub retrying: u64,
-    /// Set if there were too many rows to read. It has counted exactly those that were created after this moment.
+    /// Set if there were too many rows to read. The counts then cover exactly the rows that were created after this
+    /// time.
     pub truncated_at: Option<Time>,
     /// Whether rows that were created in the range may have left the log, by retention or by a trim.
     pub reaches_past_log: bool,
 }
 
 impl Stats {
+    /// Whether the counts may leave out deliveries of the range.
     pub fn is_truncated(&self) -> bool {
         self.truncated_at.is_some() || self.reaches_past_log
     }
@@ -43,32 +52,37 @@ impl Stats {
     }
 }
 
-/// Of the rows that the log shows, created from `since` to `until`. It counts the newest first.
+/// Counts the rows that the log shows and that were created from `since` to `until`. It counts the newest first, and
+/// stops early if there are too many.
 pub async fn count(caller: &Caller, id: &SubscriptionId, since: Option<Time>, until: Option<Time>) -> Result<Stats> {
     let window = TimeRange { since: since.unwrap_or(Time::MIN), until: until.unwrap_or(Time::MAX) };
     if window.until < window.since {
         return Err(Failure::invalid("until", "is before since; swap them"));
     }
+
     let subscription = caller.subscription(id).await?;
     let budget = caller.read_budget();
     let stats = count_log(caller, &subscription, window, |rows| rows >= MAX_EXAMINED || budget.is_spent()).await?;
-    // Without `since`, the question is what the log holds.
+
+    // Without `since`, the caller asks only about the rows that the log still holds.
     let reaches_past_log = since.is_some() && may_have_lost_rows(caller, &subscription, window).await?;
     Ok(Stats { reaches_past_log, ..stats })
 }
 
-/// [`stats`] for a client that cannot ask for the rest. An account counts as far as its budget goes,
-/// and the operator for some seconds.
+/// Counts as [`count`] does, but goes further, for a client that cannot ask for the rest. An account counts until its
+/// read budget is spent, and the operator for some seconds.
 pub async fn count_at_once(caller: &Caller, subscription: &Subscription, window: TimeRange) -> Result<Stats> {
     let budget = caller.read_budget();
-    let deadline = Deadline::after(seconds(8));
+    let deadline = Deadline::after(OPERATOR_COUNT_TIME);
     let must_stop = |_| if caller.meter.is_some() { budget.is_spent() } else { deadline.has_passed() };
     let stats = count_log(caller, subscription, window, must_stop).await?;
     Ok(Stats { reaches_past_log: may_have_lost_rows(caller, subscription, window).await?, ..stats })
 }
 
-/// `must_stop` gets the number of rows so far. The count then ends between two milliseconds, because the next
-/// one is asked for by a time.
+/// Counts the rows within the range, newest first, until `must_stop` says so. `must_stop` gets the number of rows that
+/// have been examined.
+///
+/// A count that stops early covers only whole milliseconds, because a client asks for the rest by a time.
 async fn count_log(
     caller: &Caller,
     subscription: &Subscription,
@@ -78,39 +92,44 @@ async fn count_log(
     let now = caller.cx.now();
     let mut query = repo::deliveries::log(&caller.cx.table, subscription, since, until, None).in_pages_of(ROWS_AT_ONCE);
     let mut stats = Stats::default();
-    let mut up_to_this_millisecond = None;
-    let mut previous = None;
+    // The counts without the rows of the millisecond that is being read.
+    let mut whole_milliseconds = None;
+    let mut previous_time = None;
     let mut examined = 0;
     while let Some(row) = query.next().await? {
         let created_at = row.created_at();
-        if previous.is_some_and(|previous| previous != created_at) {
-            up_to_this_millisecond = Some(Stats { truncated_at: Some(created_at), ..stats });
+        if previous_time.is_some_and(|previous_time| previous_time != created_at) {
+            whole_milliseconds = Some(Stats { truncated_at: Some(created_at), ..stats });
         }
-        if let Some(part) = up_to_this_millisecond
+        if let Some(truncated) = whole_milliseconds
             && must_stop(examined)
         {
-            return Ok(part);
+            return Ok(truncated);
         }
+
         if let Some(row) = row.into_inner().as_logged(subscription, &caller.policy, now) {
             stats.add(&row);
         }
-        previous = Some(created_at);
+        previous_time = Some(created_at);
         examined += 1;
     }
     Ok(stats)
 }
 
+/// Whether rows that were created within `window` may have left the log, by retention or by a trim.
 async fn may_have_lost_rows(caller: &Caller, subscription: &Subscription, window: TimeRange) -> Result<bool> {
     let now = caller.cx.now();
     let since = window.since.max(subscription.created_at);
     if window.until < since {
         return Ok(false);
     }
-    if since + caller.policy.retention() <= now || caller.account.retentions.has_gap_since(since, now) {
+
+    let is_past_retention = since + caller.policy.retention() <= now;
+    if is_past_retention || caller.account.retentions.has_gap_since(since, now) {
         return Ok(true);
     }
+
     let Some(keep) = caller.policy.keep_finished else { return Ok(false) };
-    Ok(repo::tallies::get(&caller.cx.table, subscription, &caller.policy, now)
-        .await?
-        .may_have_trimmed_since(since, keep))
+    let tally = repo::tallies::get(&caller.cx.table, subscription, &caller.policy, now).await?;
+    Ok(tally.may_have_trimmed_since(since, keep))
 }

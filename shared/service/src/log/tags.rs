@@ -11,26 +11,29 @@ use crate::hold;
 use crate::log::feed::ENVELOPE_BYTES;
 use crate::paging::Page;
 
-/// Newest first.
+/// A page of the events that have a tag, newest first.
 pub type TagPage = Page<Event, Seq>;
 
-/// `max_bytes` is the most that the bodies of the page's events may come to.
+/// Returns a page of the events that have `tag`. The bodies of the page's events come to at most `max_bytes`.
 pub async fn page(caller: &Caller, tag: &Tag, cursor: Option<&Seq>, limit: usize, max_bytes: usize) -> Result<TagPage> {
-    let (table, now) = (&caller.cx.table, caller.cx.now());
-    let query =
-        repo::tags::list(table, &caller.account.tenant, tag, now - caller.policy.retention(), Time::MAX, cursor);
-    let listed = query.in_pages_of(limit + 1).take(limit + 1).await?;
+    let table = &caller.cx.table;
+    let now = caller.cx.now();
+    let oldest_retained = now - caller.policy.retention();
+    let query = repo::tags::list(table, &caller.account.tenant, tag, oldest_retained, Time::MAX, cursor);
+    let tagged = query.in_pages_of(limit + 1).take(limit + 1).await?;
+
     let mut bytes = 0;
     let fits = |entry: &FeedEntry| {
         bytes += ENVELOPE_BYTES + entry.bytes;
         bytes <= max_bytes
     };
-    let entries: Vec<_> = listed.iter().map(|entry| entry.listed.clone()).take(limit).take_while(fits).collect();
-    let next = entries.last().filter(|_| entries.len() < listed.len()).map(|entry| entry.position.clone());
+    let entries: Vec<_> = tagged.iter().map(|entry| entry.listed.clone()).take(limit).take_while(fits).collect();
+    let has_more = entries.len() < tagged.len();
+    let next = if has_more { entries.last().map(|entry| entry.position.clone()) } else { None };
+
     let events = repo::events::of_entries(table, &entries).await?.into_iter().flatten();
     let withheld = hold::withholding::withheld(caller).await?;
     let is_shown =
         |event: &Event| event.is_retained(&caller.policy, now) && !event.is_recalled() && !withheld.contains(event);
-    let events = events.filter(is_shown).collect();
-    Ok(Page { items: events, next })
+    Ok(Page { items: events.filter(is_shown).collect(), next })
 }

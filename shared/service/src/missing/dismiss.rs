@@ -1,4 +1,4 @@
-//! Dismissing what is missing.
+//! Dismissing missing events: the owner's word that what is missing at one moment is not wanted.
 
 use std::time::Duration;
 
@@ -15,49 +15,63 @@ use crate::failure::{Failure, Result};
 use crate::log::ROWS_AT_ONCE;
 use crate::upgrade;
 
-/// Too short for a waiting row to fail and then be trimmed.
-const MOMENT: Duration = seconds(1);
+/// A time that is too short for a waiting row to fail and then be trimmed.
+const NO_TRIM_WITHIN: Duration = seconds(1);
 
-/// One that would cover what `subscription` lacks now.
+/// Returns a dismissal that would cover the events that are missing at `subscription` now. It stores nothing.
 pub fn as_of_now(caller: &Caller, subscription: &Subscription) -> Dismissal {
     Dismissal { at: fresh::seq(caller.cx.now()), epoch: subscription.epoch }
 }
 
-/// What was waiting at the time of `dismissal` can still go missing.
+/// Stores `dismissal` on the subscription, and narrows its gap past the dismissed events.
+///
+/// An event whose delivery was still waiting at the time of `dismissal` is not covered, and can still go missing.
 pub async fn apply(caller: &Caller, subscription: &Stored<Subscription>, dismissal: &Dismissal) -> Result<()> {
     let began = caller.cx.now();
     let Some(extent) = gap::extent(subscription, began) else { return Ok(()) };
-    let clear_to = clear_after(caller, dismissal, subscription, &extent).await?;
-    let is_trusted = upgrade::trusts_gaps(&caller.cx).await?;
-    let dismiss = |one: &mut Subscription| {
-        one.dismiss(dismissal);
-        if is_trusted {
-            gap::open_if_unknown(one, began);
-            clear_to.iter().for_each(|place| gap::narrow(one, &extent, place, began));
-            gap::hasten_look(one, began);
+    let settled_to = settled_by(caller, dismissal, subscription, &extent).await?;
+    let trusts_gaps = upgrade::trusts_gaps(&caller.cx).await?;
+
+    let dismiss = |subscription: &mut Subscription| {
+        subscription.dismiss(dismissal);
+        if trusts_gaps {
+            gap::open_if_unknown(subscription, began);
+            if let Some(place) = &settled_to {
+                gap::narrow(subscription, &extent, place, began);
+            }
+            gap::hasten_look(subscription, began);
         }
     };
-    let dismissed = caller.cx.table.modify(subscription, dismiss).await?;
-    dismissed.map(drop).ok_or_else(|| Failure::NoSubscription(subscription.id.clone()))
+    match caller.cx.table.modify(subscription, dismiss).await? {
+        Some(_) => Ok(()),
+        None => Err(Failure::NoSubscription(subscription.id.clone())),
+    }
 }
 
-/// Up to where `dismissal` leaves nothing. The log alone tells that, so no count has to read each dismissed event.
-/// `None` if the log is too long, or may have lost a row that was waiting then.
-async fn clear_after(
+/// Returns the place up to which `dismissal` leaves nothing missing or waiting. This reads only the log, and saves a
+/// later count from reading each dismissed event.
+///
+/// Returns `None` if the log is too long to read, or may have lost a row that was waiting at the time of `dismissal`.
+async fn settled_by(
     caller: &Caller,
     dismissal: &Dismissal,
-    of: &Subscription,
+    subscription: &Subscription,
     extent: &Extent,
 ) -> Result<Option<Seq>> {
-    let mut query =
-        repo::deliveries::log(&caller.cx.table, of, extent.after.time(), Time::MAX, None).in_pages_of(ROWS_AT_ONCE);
+    let mut query = repo::deliveries::log(&caller.cx.table, subscription, extent.after.time(), Time::MAX, None)
+        .in_pages_of(ROWS_AT_ONCE);
     let rows = caller.read_budget().take(&mut query, usize::MAX).await?;
     let now = caller.cx.now();
-    let stays = |trace: Trace| trace.is_waiting() || (trace.has_failed() && dismissal.found_waiting(&trace));
-    let staying = rows.iter().filter(|row| stays(Trace::of_row(row, of, &caller.policy, now)));
-    let oldest = staying.map(|row| Seq::first_at(row.event_seq.time())).fold(dismissal.at.clone(), Seq::min);
 
-    let was_off = !of.is_active() && of.epoch == dismissal.epoch;
-    let may_be_trimmed = caller.policy.keep_finished.is_some() && !was_off && dismissal.at.time() + MOMENT < now;
-    Ok(Some(oldest).filter(|_| !query.has_more() && !may_be_trimmed))
+    let off_since_dismissal = !subscription.is_active() && subscription.epoch == dismissal.epoch;
+    let had_time_to_trim = dismissal.at.time() + NO_TRIM_WITHIN < now;
+    let may_be_trimmed = caller.policy.keep_finished.is_some() && !off_since_dismissal && had_time_to_trim;
+    if query.has_more() || may_be_trimmed {
+        return Ok(None);
+    }
+
+    let stays_open = |trace: Trace| trace.is_waiting() || (trace.has_failed() && dismissal.found_waiting(&trace));
+    let open_rows = rows.iter().filter(|row| stays_open(Trace::of_row(row, subscription, &caller.policy, now)));
+    let open_places = open_rows.map(|row| Seq::first_at(row.event_seq.time()));
+    Ok(Some(open_places.fold(dismissal.at.clone(), Seq::min)))
 }

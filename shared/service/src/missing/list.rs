@@ -14,9 +14,10 @@ use crate::failure::Result;
 use crate::missing::scan::{GapScan, Goal, MissingEvent};
 use crate::paging::{Page, TimeRange};
 
+/// The read budget of one page, for all of its subscriptions together.
 const PAGE_UNITS: u64 = 1500;
 
-/// The place after which a list goes on.
+/// Where a list of missing events goes on: in the gap of `subscription`, just past the place `after`.
 pub struct MissingCursor {
     subscription: SubscriptionId,
     after: Seq,
@@ -37,10 +38,11 @@ impl FromStr for MissingCursor {
     }
 }
 
-/// Subscription after subscription, and oldest first.
+/// A page of missing events, ordered by subscription and then oldest first.
 pub type MissingPage = Page<MissingEvent, MissingCursor>;
 
-/// Up to `limit` of those that were published within `window`. `subscriptions` are in the order of their ids.
+/// Returns up to `limit` of the missing events that were published within `window`. `subscriptions` must be in the
+/// order of their ids.
 pub async fn page(
     caller: &Caller,
     subscriptions: &[Stored<Subscription>],
@@ -48,23 +50,31 @@ pub async fn page(
     cursor: Option<&MissingCursor>,
     limit: usize,
 ) -> Result<MissingPage> {
-    let (mut events, mut units) = (Vec::new(), PAGE_UNITS);
-    for subscription in subscriptions.iter().filter(|one| cursor.is_none_or(|at| at.subscription <= one.id)) {
-        let Some(mut scan) = GapScan::new(&caller.cx, &caller.account, subscription, &caller.policy, units) else {
+    let mut events = Vec::new();
+    let mut units_left = PAGE_UNITS;
+    for subscription in subscriptions {
+        if cursor.is_some_and(|cursor| subscription.id < cursor.subscription) {
+            continue;
+        }
+        let Some(mut scan) = GapScan::new(&caller.cx, &caller.account, subscription, &caller.policy, units_left) else {
             continue;
         };
         let page_ending_at = |events, after| {
             Ok(Page { items: events, next: Some(MissingCursor { subscription: subscription.id.clone(), after }) })
         };
-        if units == 0 || events.len() == limit {
+        if units_left == 0 || events.len() == limit {
             return page_ending_at(events, Seq::first_at(Time::MIN));
         }
-        scan.keep_within(window, cursor.filter(|at| at.subscription == subscription.id).map(|at| &at.after));
-        scan.run(Goal::Events(limit - events.len())).await?;
-        units = units.saturating_sub(scan.units_read());
-        let (found, rest) = scan.into_events(limit - events.len());
+
+        let own_cursor = cursor.filter(|cursor| cursor.subscription == subscription.id);
+        scan.restrict_to(window, own_cursor.map(|cursor| &cursor.after));
+        let room = limit - events.len();
+        scan.run(Goal::MoreEventsThan(room)).await?;
+        units_left = units_left.saturating_sub(scan.units_read());
+
+        let (found, more_after) = scan.into_events(room);
         events.extend(found);
-        if let Some(after) = rest {
+        if let Some(after) = more_after {
             return page_ending_at(events, after);
         }
     }

@@ -1,4 +1,7 @@
-//! Reading what became of every delivery of one event to one subscription.
+//! Reads what became of every delivery of one event to one subscription.
+//!
+//! A [`Trace`] says how one delivery stands. It comes from the delivery's row, or from its pointer if the row has been
+//! trimmed.
 
 use surehook_core::account::policy::Policy;
 use surehook_core::delivery::Delivery;
@@ -11,14 +14,17 @@ use surehook_store::repo;
 
 use crate::context::Context;
 
-/// What the caller knows of the first delivery's row, from before it read the event's history.
+/// What is known of the row of the event's first delivery, from a read that was made before the event's history was
+/// read.
 #[derive(Clone, Copy)]
 pub(crate) enum FirstRow<'a> {
     NotRead,
+    /// The row was looked for. `None` means that it was not in the log.
     Read(Option<&'a Delivery>),
 }
 
-/// Of the deliveries that `history` leads to. Past 25 resends, those are the first and the latest.
+/// Returns a trace for each delivery that `history` leads to. If there are over 25 resends, those are the first
+/// delivery and the latest resends.
 pub(crate) async fn read_all(
     cx: &Context,
     history: &History,
@@ -26,7 +32,8 @@ pub(crate) async fn read_all(
     subscription: &Subscription,
     policy: &Policy,
 ) -> Result<Vec<Trace>> {
-    let (event, now) = (&history.event, cx.now());
+    let event = &history.event;
+    let now = cx.now();
     let mut traces = Vec::new();
     let mut unread: Vec<DeliveryId> = Vec::new();
     for id in history.deliveries(&subscription.uid) {
@@ -36,22 +43,27 @@ pub(crate) async fn read_all(
             (None, FirstRow::Read(Some(row))) if row.id == id => {
                 traces.push(Trace::of_row(row, subscription, policy, now));
             }
-            // A trim writes the pointer before it removes the row.
+            // A trim writes the pointer before it removes the row. The row was gone before the history was read, so a
+            // whole history would have the pointer if there were one.
             (None, FirstRow::Read(None)) if id.seq == event.seq && history.is_whole => {
                 traces.push(Trace::of_vanished_first(event));
             }
             (None, _) => unread.push(id),
         }
     }
+
     let rows = repo::deliveries::get_all(&cx.table, &subscription.tenant, &unread).await?;
     traces.extend(rows.iter().map(|row| Trace::of_row(row, subscription, policy, now)));
-    for id in unread.iter().filter(|id| rows.iter().all(|row| row.id != **id)) {
-        traces.extend(read_without_row(cx, history, id, policy).await?);
+    for id in &unread {
+        let is_gone = rows.iter().all(|row| row.id != *id);
+        if is_gone {
+            traces.extend(read_without_row(cx, history, id, policy).await?);
+        }
     }
     Ok(traces)
 }
 
-/// For a delivery whose row was just found to be gone. `None` if that row was never written.
+/// Returns the trace of a delivery whose row was just found to be gone, or `None` if that row was never written.
 pub(crate) async fn read_without_row(
     cx: &Context,
     history: &History,

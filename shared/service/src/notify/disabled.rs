@@ -1,4 +1,4 @@
-//! Tells an account that the server turned one of its subscriptions off: an event, then an email.
+//! Notifies an account that the server turned one of its subscriptions off: first by an event, and then by an email.
 
 use serde_json::json;
 use surehook_core::account::Account;
@@ -15,42 +15,55 @@ use crate::publish::draft::{Audience, Draft};
 use crate::scheduler::sweep::Sweep;
 use crate::{branding, publish};
 
-pub(crate) async fn send_due(sweep: &Sweep<'_>, account: &Account, read: &Stored<Subscription>) -> Result<()> {
-    let (table, now) = (&sweep.cx.table, sweep.cx.now());
-    let mut subscription = read.clone();
-    for notice in read.notices.iter().filter(|notice| notice.due_at <= now) {
+/// Sends those of the subscription's notices that are due.
+///
+/// A notice stays on the subscription until its email is sent, or until it is too old to try again.
+pub(crate) async fn send_due(sweep: &Sweep<'_>, account: &Account, as_read: &Stored<Subscription>) -> Result<()> {
+    let table = &sweep.cx.table;
+    let now = sweep.cx.now();
+    let mut subscription = as_read.clone();
+    for notice in as_read.notices.iter().filter(|notice| notice.due_at <= now) {
         if !notice.announced {
-            announce(sweep, account, &subscription, notice).await?;
+            publish_event(sweep, account, &subscription, notice).await?;
         }
-        // Of overlapping sweeps, only the one that changes the notice sends the email.
-        let mut is_ours = false;
+
+        // If sweeps overlap, only the sweep that claims the unchanged notice sends the email.
+        let mut won_claim = false;
         let claim = |subscription: &mut Subscription| {
-            let unchanged = subscription.notices.iter_mut().find(|listed| *listed == notice);
-            is_ours = unchanged.map(|listed| listed.claim_mail(now)).is_some();
+            let unchanged = subscription.notices.iter_mut().find(|stored| *stored == notice);
+            won_claim = unchanged.is_some();
+            if let Some(unchanged) = unchanged {
+                unchanged.claim_mail(now);
+            }
         };
         let Some(claimed) = table.modify(&subscription, claim).await? else { return Ok(()) };
         subscription = claimed;
-        if !is_ours {
+        if !won_claim {
             continue;
         }
+
         sweep.count(|report| report.notices += 1);
         sweep.cx.metrics.count("Disabled", (!notice.announced).into());
-        if let Err(error) = mail(sweep, account, &subscription, notice).await {
-            let next = if notice.is_stale(now) { "giving up" } else { "it will be tried again" };
+        if let Err(error) = send_email(sweep, account, &subscription, notice).await {
+            let gives_up = notice.is_stale(now);
+            let next = if gives_up { "giving up" } else { "it will be tried again" };
             tracing::warn!(account = %account.id, subscription = %subscription.id, %error, "no email was sent; {next}");
             sweep.cx.metrics.count("MailFailed", 1);
-            if !notice.is_stale(now) {
+            if !gives_up {
                 continue;
             }
         }
-        let finish =
-            |subscription: &mut Subscription| subscription.notices.retain(|listed| listed.epoch != notice.epoch);
-        table.modify(&subscription, finish).await?;
+
+        let remove_notice =
+            |subscription: &mut Subscription| subscription.notices.retain(|stored| stored.epoch != notice.epoch);
+        table.modify(&subscription, remove_notice).await?;
     }
     Ok(())
 }
 
-async fn announce(
+/// Publishes the `webhook.disabled` event to the account's other subscriptions. The event's id is fixed, so a repeat
+/// publishes nothing new.
+async fn publish_event(
     sweep: &Sweep<'_>,
     account: &Account,
     subscription: &Subscription,
@@ -65,6 +78,7 @@ async fn announce(
         "lastError": notice.failing.last_error,
     });
     let data = serde_json::value::to_raw_value(&data).map_err(Error::during("write a notice"))?;
+
     let id = notice.event_id(&subscription.uid);
     tracing::info!(account = %account.id, subscription = %subscription.id, event = %id, "turned off");
     let audience = Audience::AllBut(subscription.uid.clone());
@@ -72,7 +86,8 @@ async fn announce(
     publish::one(sweep.cx, account, draft).await.map(drop)
 }
 
-async fn mail(
+/// Emails the notice to the account's admins, or to the operator if the account names no admin.
+async fn send_email(
     sweep: &Sweep<'_>,
     account: &Account,
     subscription: &Subscription,
@@ -86,9 +101,11 @@ async fn mail(
         let nobody = || Error::new("send mail", "the account has no adminEmails, and no OperatorEmail is set");
         to.push(settings.operator_email.clone().ok_or_else(nobody)?);
     }
+
     let branding = branding::get(sweep.cx).await?;
     let brand = branding.name_or(&settings.brand);
     let subject = format!("{brand}: the webhook {} was turned off", subscription.id);
     let text = letter::text(settings, brand, account, subscription, notice);
-    sweep.mailer.send(&Email { from, to, subject, html: letter::branded(settings, &branding, &text), text }).await
+    let html = letter::branded_html(settings, &branding, &text);
+    sweep.mailer.send(&Email { from, to, subject, html, text }).await
 }

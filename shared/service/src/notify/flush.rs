@@ -1,4 +1,4 @@
-//! Publishes the notices that wait for the operator, and then takes them off their items.
+//! Flushes outboxes: publishes the notices that wait for the operator, and then takes them off their items.
 
 use futures::future::try_join_all;
 use surehook_core::delivery::Delivery;
@@ -12,22 +12,23 @@ use crate::deliver::commit::Committer;
 use crate::notify::outbox;
 use crate::scheduler::sweep::Sweep;
 
+/// Publishes the notices in the outboxes of `rows` and in the `detached` items. Then clears those outboxes, and deletes
+/// the detached items.
 pub(crate) async fn rows_and_items(
     sweep: &Sweep<'_>,
     rows: Vec<Stored<Delivery>>,
     detached: Vec<Stored<DetachedNotices>>,
 ) -> Result<()> {
-    let table = &sweep.cx.table;
-    notices(
-        sweep,
-        rows.iter().flat_map(|row| &row.outbox).chain(detached.iter().flat_map(|one| &one.notices)).collect(),
-    )
-    .await?;
+    let mut pending: Vec<&OperatorNotice> = rows.iter().flat_map(|row| &row.outbox).collect();
+    pending.extend(detached.iter().flat_map(|item| &item.notices));
+    notices(sweep, pending).await?;
+
     Committer::new(sweep.cx, &[]).commit_until_won(rows, &|_| Some(Step::ClearOutbox)).await?;
-    try_join_all(detached.iter().map(|one| table.delete(&**one)).collect::<Vec<_>>()).await.map(drop)
+    try_join_all(detached.iter().map(|item| sweep.cx.table.delete(&**item)).collect::<Vec<_>>()).await?;
+    Ok(())
 }
 
-/// They are dropped if the notice account has been taken out of the settings.
+/// Publishes `notices` to the notice account. They are dropped if the settings no longer name a notice account.
 pub(crate) async fn notices(sweep: &Sweep<'_>, notices: Vec<&OperatorNotice>) -> Result<()> {
     if !notices.is_empty()
         && let Some(account) = outbox::notice_account(sweep.cx).await?

@@ -1,4 +1,4 @@
-//! The words of the email about a subscription that was turned off.
+//! The text of the email about a subscription that was turned off.
 
 use maud::{DOCTYPE, html};
 use surehook_core::account::Account;
@@ -8,6 +8,7 @@ use surehook_core::subscription::disabled_notice::{Cause, DisabledNotice};
 
 use crate::settings::generated::Settings;
 
+/// Returns the email's body as plain text.
 pub(crate) fn text(
     settings: &Settings,
     brand: &str,
@@ -43,6 +44,7 @@ To recover:
     )
 }
 
+/// Returns steps 2 and 3 of the recovery: on the operator's settings page if there is one, or else through the API.
 fn next_steps(settings: &Settings, Subscription { account, id, .. }: &Subscription) -> String {
     if let Some(page) = &settings.settings_url {
         return format!(
@@ -51,9 +53,10 @@ fn next_steps(settings: &Settings, Subscription { account, id, .. }: &Subscripti
 
 3. Turn the subscription on again there, and resend what is missing.
 ",
-            page.of(account)
+            page.for_account(account)
         );
     }
+
     let api = settings.public_url.as_ref().map_or("", |url| url.as_str().trim_end_matches('/'));
     format!(
         "2. Turn the subscription on again:
@@ -66,23 +69,28 @@ fn next_steps(settings: &Settings, Subscription { account, id, .. }: &Subscripti
     )
 }
 
-/// `text` under the operator's logo and colour. `None` if there is neither.
-pub(crate) fn branded(settings: &Settings, branding: &Branding, text: &str) -> Option<String> {
-    let (name, color) = (branding.name_or(&settings.brand), branding.color.as_ref());
-    // Mail programs show no image from a data URL.
+/// Returns `text` as HTML, under the operator's logo and colour. Returns `None` if there is neither.
+pub(crate) fn branded_html(settings: &Settings, branding: &Branding, text: &str) -> Option<String> {
+    let name = branding.name_or(&settings.brand);
+    let color = branding.color.as_ref();
+    // The logo is linked, since mail programs show no image from a data URL.
     let logo = settings.public_url.as_ref().zip(branding.logo_path());
     let logo = logo.map(|(api, path)| format!("{}{path}", api.as_str().trim_end_matches('/')));
-    let edge = color.map(|color| format!("border-top: 4px solid {color}"));
+    if logo.is_none() && color.is_none() {
+        return None;
+    }
+
+    let border = color.map(|color| format!("border-top: 4px solid {color}"));
     let page = html! {
         (DOCTYPE)
         html lang="en" {
             body style="font: 15px/1.5 system-ui, sans-serif" {
-                div style={ "max-width: 40rem; padding-top: 1rem; " (edge.unwrap_or_default()) } {
+                div style={ "max-width: 40rem; padding-top: 1rem; " (border.unwrap_or_default()) } {
                     @if let Some(logo) = &logo { img src=(logo) alt=(name) height="32"; } @else { h2 { (name) } }
                     p style="white-space: pre-wrap" { (text) }
                 }
             }
         }
     };
-    (logo.is_some() || color.is_some()).then(|| page.into_string())
+    Some(page.into_string())
 }

@@ -1,4 +1,4 @@
-//! Noting what the operator is to be told, and publishing it to the notice account.
+//! Puts notices for the operator into outboxes, and publishes them to the notice account.
 
 use serde_json::value::RawValue;
 use surehook_core::account::Account;
@@ -14,81 +14,108 @@ use crate::context::Context;
 use crate::publish;
 use crate::publish::draft::{Audience, Draft};
 
-/// Every batch of a sender reads the subscription, so it must stay small while the sweeper is away.
-const MAX_OUTBOX: usize = 20;
+/// At this many notices, a subscription's outbox is moved to an item of its own. Every batch of a sender reads the
+/// subscription, so the subscription must stay small even while the sweeper is not running.
+const MAX_OUTBOX_LEN: usize = 20;
 
-/// `None` without a notice account. Also if it is about that very account, which could start a loop.
+/// Has `build` make a notice under a new id, if the operator is to get one.
+///
+/// Returns `None` if the settings name no notice account. Also returns `None` if the notice is `about` the notice
+/// account itself, since that could start a loop.
 pub(crate) fn new_notice(
     cx: &Context,
     about: Option<&AccountId>,
-    write: impl FnOnce(Seq) -> OperatorNotice,
+    build: impl FnOnce(Seq) -> OperatorNotice,
 ) -> Option<OperatorNotice> {
-    notifies_about(cx, about).then(|| write(fresh::seq(cx.now())))
+    notifies_about(cx, about).then(|| build(fresh::seq(cx.now())))
 }
 
-/// Puts a notice of `change` into the outbox of `subscription`, so that one write stores both.
-pub(crate) fn add(cx: &Context, change: SubscriptionNews, subscription: &mut Subscription) {
-    let notice =
-        new_notice(cx, Some(&subscription.account), |id| OperatorNotice::of_subscription(id, change, subscription));
-    subscription.outbox.extend(notice);
+/// Puts a notice of `news` into the outbox of `subscription`, so that one write stores the change and its notice.
+pub(crate) fn add(cx: &Context, news: SubscriptionNews, subscription: &mut Subscription) {
+    let build = |id| OperatorNotice::of_subscription(id, news, subscription);
+    if let Some(notice) = new_notice(cx, Some(&subscription.account), build) {
+        subscription.outbox.push(notice);
+    }
 }
 
-/// `Table::modify`, which also notes what `change` does to the subscription's health.
+/// Stores `change` to a subscription, with a notice for each thing that it does to the subscription's health.
+///
+/// Returns the subscription as it is then stored, or `None` if it is gone. If the change turned the subscription off,
+/// this also announces that to publishers.
 pub(crate) async fn change_health(
     cx: &Context,
-    read: &Stored<Subscription>,
+    as_read: &Stored<Subscription>,
     policy: &Policy,
     mut change: impl FnMut(&mut Subscription),
 ) -> Result<Option<Stored<Subscription>>> {
-    let change_and_note = |subscription: &mut Subscription| {
-        let before = notifies_about(cx, Some(&read.account)).then(|| subscription.clone());
+    let change_and_notify = |subscription: &mut Subscription| {
+        if !notifies_about(cx, Some(&as_read.account)) {
+            change(subscription);
+            return;
+        }
+        let before = subscription.clone();
         change(subscription);
-        let news = before.map(|before| SubscriptionNews::in_health(&before, subscription, policy, cx.now()));
-        for news in news.into_iter().flatten() {
+        for news in SubscriptionNews::in_health(&before, subscription, policy, cx.now()) {
             add(cx, news, subscription);
         }
     };
-    let Some(changed) = cx.table.modify(read, change_and_note).await? else { return Ok(None) };
-    if changed.epoch != read.epoch {
+    let Some(changed) = cx.table.modify(as_read, change_and_notify).await? else { return Ok(None) };
+
+    let was_turned_off = changed.epoch != as_read.epoch;
+    if was_turned_off {
         let announced =
-            repo::account_copies::announce_subscriptions(&cx.table, &read.account, &read.tenant, cx.now()).await;
-        _ = announced.inspect_err(|error| tracing::warn!(%error, "publishers learn late that a subscription is off"));
+            repo::account_copies::announce_subscriptions(&cx.table, &as_read.account, &as_read.tenant, cx.now()).await;
+        if let Err(error) = announced {
+            tracing::warn!(%error, "publishers learn late that a subscription is off");
+        }
     }
     Ok(Some(detach_if_long(cx, changed).await))
 }
 
-/// Moves its notices to an item of their own if there are many. If that fails, they stay where they are.
+/// Moves the subscription's notices to an item of their own if there are many, and returns the subscription. If the
+/// move fails, the notices stay in the outbox.
 pub(crate) async fn detach_if_long(cx: &Context, subscription: Stored<Subscription>) -> Stored<Subscription> {
-    if subscription.outbox.len() < MAX_OUTBOX
-        || repo::outbox::store(&cx.table, subscription.outbox.clone()).await.is_err()
-    {
+    if subscription.outbox.len() < MAX_OUTBOX_LEN {
         return subscription;
     }
-    clear(cx, &subscription).await.ok().flatten().unwrap_or(subscription)
+    if repo::outbox::store(&cx.table, subscription.outbox.clone()).await.is_err() {
+        return subscription;
+    }
+    match clear(cx, &subscription).await {
+        Ok(Some(cleared)) => cleared,
+        Ok(None) | Err(_) => subscription,
+    }
 }
 
-/// Takes the notices that `read` has out of the stored outbox. Notices that were added since then stay.
-pub(crate) async fn clear(cx: &Context, read: &Stored<Subscription>) -> Result<Option<Stored<Subscription>>> {
-    cx.table.modify(read, |subscription| subscription.outbox.retain(|one| !read.outbox.contains(one))).await
+/// Takes the notices that `as_read` has out of the stored outbox. Notices that were added after that read stay.
+pub(crate) async fn clear(cx: &Context, as_read: &Stored<Subscription>) -> Result<Option<Stored<Subscription>>> {
+    cx.table.modify(as_read, |subscription| subscription.outbox.retain(|notice| !as_read.outbox.contains(notice))).await
 }
 
-/// `None` if the settings name none.
+/// Reads the account that gets the operator's notices. Returns `None` if the settings name none, and fails if they name
+/// an account that does not exist.
 pub(crate) async fn notice_account(cx: &Context) -> Result<Option<Account>> {
     let Some(id) = &cx.settings.notice_account else { return Ok(None) };
     let missing = || Error::new("tell the operator", format!("the notice account {id} does not exist; create it"));
     Ok(Some(repo::accounts::get(&cx.table, id).await?.ok_or_else(missing)?.into_inner()))
 }
 
-/// It is safe to repeat.
+/// Publishes each notice as an event of `account`. An event's id follows from its notice's id, so this is safe to
+/// repeat.
 pub(crate) async fn publish_notices(cx: &Context, account: &Account, notices: &[&OperatorNotice]) -> Result<()> {
     let mut drafts = Vec::new();
     for OperatorNotice { id, kind, data } in notices {
         let data: &RawValue = serde_json::from_str(data).map_err(Error::during("read a notice"))?;
         drafts.push(Draft::new(Some(EventId::generated(id)), kind.clone(), data, Audience::Matching));
     }
-    publish::drafts(cx, account, &drafts).await?.into_iter().try_for_each(|published| published.map(drop))
+
+    for published in publish::drafts(cx, account, &drafts).await? {
+        published?;
+    }
+    Ok(())
 }
 
+/// Whether the operator gets notices about `account`: there is a notice account, and it is not `account` itself.
 fn notifies_about(cx: &Context, account: Option<&AccountId>) -> bool {
-    cx.settings.notice_account.as_ref().is_some_and(|own| Some(own) != account)
+    cx.settings.notice_account.as_ref().is_some_and(|notice_account| Some(notice_account) != account)
 }

@@ -1,4 +1,4 @@
-//! A slice of erasing a deleted subscription or account.
+//! The job that erases the data of a deleted subscription or account.
 
 use std::sync::atomic::Ordering;
 
@@ -16,11 +16,14 @@ use crate::scheduler::worker::Worker;
 #[async_trait]
 impl Job for Stored<Erasure> {
     async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
-        let (table, began) = (&worker.cx.table, worker.cx.now());
+        let table = &worker.cx.table;
+        let began = worker.cx.now();
         let place = repo::erasure::run_slice(table, self).await?;
         worker.erased.fetch_add(1, Ordering::Relaxed);
+
         let Some(next) = self.after_slice(place, began, worker.cx.now()) else {
-            return table.delete(&**self).await.map(|()| Progress::NotNow);
+            table.delete(&**self).await?;
+            return Ok(Progress::NotNow);
         };
         let is_still_ours = table.replace(self, &next).await?.is_some();
         Ok(if is_still_ours && next.due_at <= worker.cx.now() { Progress::More } else { Progress::NotNow })

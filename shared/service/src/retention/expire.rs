@@ -1,4 +1,4 @@
-//! Removes an event's data from items that are stored for longer than it may be.
+//! Removes an event's data from items that are stored for longer than the data may be kept.
 
 use std::time::Duration;
 
@@ -13,32 +13,40 @@ use surehook_store::table::item::Stored;
 use crate::deliver::commit::Committer;
 use crate::scheduler::sweep::Sweep;
 
-/// While a delivery waits for an event's data, the sweeper looks again this often.
-const LOOK_AGAIN: Duration = hours(12);
+/// While a waiting delivery still needs an event's data, the sweeper checks the event again this often.
+const RECHECK_INTERVAL: Duration = hours(12);
 
-/// `events` have a short retention of their own, and `rows` outlive their events. Either may not be due yet.
+/// Removes the data of `events`, which have a short retention of their own, and the event data on `rows`, which outlive
+/// their events. It skips the events and rows that are not due yet.
 pub(crate) async fn expire_data(sweep: &Sweep<'_>, events: Vec<Event>, rows: Vec<Stored<Delivery>>) {
     let now = sweep.cx.now();
     let events = events.iter().filter(|event| event.data_until.is_some_and(|until| until <= now));
     sweep.each(events.map(|event| expire_event(sweep, event)).collect()).await;
+
     let committer = Committer::new(sweep.cx, &[]);
     let rows = rows.into_iter().filter(|row| row.event_data_until().is_some_and(|until| until <= now));
-    sweep.each(rows.map(|row| committer.commit_until_won(vec![row], &|_| Some(Step::RemoveEventData))).collect()).await;
+    let commits = rows.map(|row| committer.commit_until_won(vec![row], &|_| Some(Step::RemoveEventData)));
+    sweep.each(commits.collect()).await;
 }
 
-/// The answers go first, since nothing comes back to an event that has lost its data.
+/// Removes the data of `event`, and the answers on its rows. While a delivery still waits, it only books another check.
 async fn expire_event(sweep: &Sweep<'_>, event: &Event) -> Result<()> {
     let table = &sweep.cx.table;
     let ids = repo::history::delivery_ids_of(table, std::slice::from_ref(event)).await?;
     let mut rows = repo::deliveries::get_all(table, &event.tenant, &ids).await?;
-    let is_needed = rows.iter().any(|row| row.waiting().is_some());
-    rows.retain(|row| !is_needed && row.may_hold_event_data());
+    let is_data_needed = rows.iter().any(|row| row.waiting().is_some());
+
+    // The answers go first, since the sweeper does not come back to an event that has lost its data.
+    rows.retain(|row| !is_data_needed && row.may_hold_event_data());
     let step = Step::RemoveAnswers { event_stored_until: event.stored_until() };
     Committer::new(sweep.cx, &[]).commit_until_won(rows, &|_| Some(step)).await?;
 
-    let expire = |event: &mut Event| match is_needed {
-        true => event.data_until = event.data_until.map(|_| sweep.cx.now() + LOOK_AGAIN),
-        false => event.remove_data(),
+    let expire = |event: &mut Event| {
+        if !is_data_needed {
+            event.remove_data();
+        } else if event.data_until.is_some() {
+            event.data_until = Some(sweep.cx.now() + RECHECK_INTERVAL);
+        }
     };
     repo::events::modify(table, &event.tenant, &event.id, &event.seq, expire).await.map(drop)
 }

@@ -1,4 +1,4 @@
-//! A slice of a purge, which removes what an account stored under a longer retention.
+//! The purge: the job that removes what an account stored under a longer retention than it has now.
 
 use async_trait::async_trait;
 use surehook_core::job::lanes::Progress;
@@ -17,16 +17,21 @@ impl Job for Stored<Purge> {
     async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
         let table = &worker.cx.table;
         let Some(account) = repo::accounts::of_tenant(table, &self.account, &self.tenant).await? else {
-            return table.delete(&**self).await.map(|()| Progress::NotNow);
+            table.delete(&**self).await?;
+            return Ok(Progress::NotNow);
         };
-        // The stack's default may have been raised again, without a call for this account.
+
+        // The deployment's default retention may have been raised again, without any call for this account.
         let account = change::with_retention_noted(&worker.cx, &account);
         let before = account.retentions.purge_before(worker.cx.now());
         let place = repo::purge::run_slice(table, self, before).await?;
         let has_more = place.is_some();
-        match self.after_slice(place, &account, before, worker.cx.now()) {
-            Some(next) => Ok(Progress::more_if(table.replace(self, &next).await?.is_some() && has_more)),
-            None => table.delete(&**self).await.map(|()| Progress::NotNow),
-        }
+
+        let Some(next) = self.after_slice(place, &account, before, worker.cx.now()) else {
+            table.delete(&**self).await?;
+            return Ok(Progress::NotNow);
+        };
+        let is_still_ours = table.replace(self, &next).await?.is_some();
+        Ok(Progress::more_if(is_still_ours && has_more))
     }
 }

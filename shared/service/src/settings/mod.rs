@@ -1,4 +1,7 @@
-//! The deployment's settings. They are listed once, in `infra/settings/settings.toml`.
+//! The deployment's settings.
+//!
+//! They are listed once, in `infra/settings/settings.toml`. The [`Settings`] type in [`generated`] is made from that
+//! list, and is read from `SUREHOOK_*` variables through [`environment`].
 
 pub mod environment;
 pub mod generated;
@@ -10,7 +13,7 @@ use surehook_core::subscription::widening::Widening;
 use crate::settings::generated::Settings;
 
 impl Settings {
-    /// Which URLs and addresses the guard lets pass.
+    /// Returns the rules for which URLs and addresses the guard lets pass.
     pub fn url_rules(&self) -> UrlRules {
         let ports = self.allowed_ports.clone();
         let networks = self.allowed_networks.clone();

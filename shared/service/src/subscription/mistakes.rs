@@ -1,4 +1,5 @@
-//! All that is wrong with a subscription's fields. Saving stops at the first mistake, and a form must name them all.
+//! Finds all that is wrong with a subscription's fields. Saving stops at the first mistake, but a form must name every
+//! mistake.
 
 use surehook_core::render::signing::Credentials;
 use surehook_core::subscription::Subscription;
@@ -12,36 +13,47 @@ use crate::caller::Caller;
 use crate::failure::{Failure, Result};
 use crate::{alias, catalog, subscription};
 
-/// Whose fields they are.
+/// The subscription whose fields are checked.
 #[derive(Clone, Copy)]
 pub enum Edited<'a> {
+    /// A subscription that is yet to be created, with the id that was entered for it, if any.
     New(Option<&'a SubscriptionId>),
     Stored(&'a Subscription),
 }
 
-/// `is_known` tells the fields whose mistakes the caller has already. A check of a URL counts towards a limit.
+/// Returns every mistake that saving `change` and `amendment` would meet. It saves nothing.
+///
+/// `has_known_mistake` says whether a field is already known to be wrong. The URL in such a field is not checked again,
+/// because each check of a URL counts towards a rate limit.
 pub async fn find(
     caller: &Caller,
     edited: Edited<'_>,
     change: &SubscriptionChange,
     amendment: &Amendment,
-    is_known: impl Fn(&str) -> bool,
+    has_known_mistake: impl Fn(&str) -> bool,
 ) -> Result<Vec<Failure>> {
-    let stored = if let Edited::Stored(stored) = edited { Some(stored) } else { None };
-    let mut found: Vec<Failure> = Vec::new();
+    let stored = match edited {
+        Edited::Stored(stored) => Some(stored),
+        Edited::New(_) => None,
+    };
+
+    let mut failures: Vec<Failure> = Vec::new();
     let token_url = change.token_url().or(amendment.token_url());
     for (field, url) in [("url", change.url.as_deref()), ("auth.tokenUrl", token_url)] {
-        if let Some(url) = url.filter(|_| !is_known(field)) {
-            found.extend(subscription::check_url(caller, field, url).await.err());
+        if let Some(url) = url
+            && !has_known_mistake(field)
+        {
+            failures.extend(subscription::check_url(caller, field, url).await.err());
         }
     }
     if let Some(Some(events)) = &change.events {
-        found.extend(catalog::check::check_patterns(caller, events, stored.map(|stored| &stored.events)).await.err());
+        let stored_events = stored.map(|stored| &stored.events);
+        failures.extend(catalog::check::check_patterns(caller, events, stored_events).await.err());
     }
     if let Edited::New(Some(id)) = edited
         && alias::find_subscription(caller, id.as_str()).await?.is_some()
     {
-        found.push(Failure::SubscriptionIdInUse(id.clone()));
+        failures.push(Failure::SubscriptionIdInUse(id.clone()));
     }
 
     let confidential = match stored {
@@ -53,13 +65,18 @@ pub async fn find(
     };
     let amended = match amendment.applied(change, &confidential) {
         Ok(amended) => amended,
-        Err(mistake) => return Ok(found.into_iter().chain([mistake.into()]).collect()),
+        Err(mistake) => {
+            failures.push(mistake.into());
+            return Ok(failures);
+        }
     };
+
     let format = amended.change.format.clone().unwrap_or(stored.and_then(|stored| stored.format.clone()));
     let mut mistakes = amended.change.mistakes(&caller.cx.settings.brand);
     mistakes.extend(amended.change.check_beside(&confidential, caller.format_for(format.as_ref())).err());
-    mistakes.extend(
-        stored.into_iter().flat_map(|stored| amended.beyond_reach(stored, &confidential, subscription::reach(caller))),
-    );
-    Ok(found.into_iter().chain(mistakes.into_iter().map(Failure::from)).collect())
+    if let Some(stored) = stored {
+        mistakes.extend(amended.beyond_reach(stored, &confidential, subscription::reach(caller)));
+    }
+    failures.extend(mistakes.into_iter().map(Failure::from));
+    Ok(failures)
 }

@@ -1,4 +1,12 @@
 //! Creating, changing and deleting subscriptions.
+//!
+//! A change is checked, then written together with its notice for the operator, and then *announced* on the account.
+//! Publishers cache an account's subscriptions, and the announcement makes them read the subscriptions again. A
+//! subscription's *confidential* part, which is its signing secrets, header values, `auth` and `tls`, is stored
+//! encrypted.
+//!
+//! [`secret`] rotates and shows signing secrets, [`mistakes`] lists all that is wrong in a form, and [`unhealthy`]
+//! lists the subscriptions that are failing or off.
 
 pub mod mistakes;
 pub mod secret;
@@ -32,25 +40,33 @@ use crate::failure::{Failure, Result};
 use crate::{alias, catalog, notify, upgrade};
 
 /// A new subscription that has passed every check, and is yet to be stored.
-pub(crate) struct Checked {
+pub(crate) struct CheckedSubscription {
     new: NewSubscription,
     url: PublicUrl,
     pub confidential: Confidential,
 }
 
-/// Returns it with its signing secret.
+/// Creates a subscription, and returns it with its signing secret.
 pub async fn create(caller: &Caller, mut new: NewSubscription) -> Result<(Subscription, Secret)> {
     let ids = caller.cx.new_ids();
-    let uid = unless_being_erased(caller, ids.uid).await?;
-    // So that a repeat of this call knows the alias for its own.
-    new.id = new.id.or(new.alias.as_ref().map(|_| SubscriptionId::generated(&uid)));
+    let uid = usable_uid(caller, ids.uid).await?;
+    // Fix the id before the checks, so that a repeat of this call sees that the alias belongs to its own subscription.
+    if new.id.is_none() && new.alias.is_some() {
+        new.id = Some(SubscriptionId::generated(&uid));
+    }
+
     let checked = check_new(caller, new, &ids.secret).await?;
     store_new(caller, checked, uid).await
 }
 
-/// `random` is its secret unless it brings one.
-pub(crate) async fn check_new(caller: &Caller, new: NewSubscription, random: &Secret) -> Result<Checked> {
-    let confidential = new.confidential(random, caller.format_for(new.format.as_ref()), &caller.cx.settings.brand)?;
+/// Runs every check on a new subscription. `random_secret` becomes its signing secret, unless `new` brings a secret.
+pub(crate) async fn check_new(
+    caller: &Caller,
+    new: NewSubscription,
+    random_secret: &Secret,
+) -> Result<CheckedSubscription> {
+    let format = caller.format_for(new.format.as_ref());
+    let confidential = new.confidential(random_secret, format, &caller.cx.settings.brand)?;
     if let Some(events) = &new.events {
         catalog::check::check_patterns(caller, events, None).await?;
     }
@@ -59,11 +75,17 @@ pub(crate) async fn check_new(caller: &Caller, new: NewSubscription, random: &Se
     }
     let url = check_url(caller, "url", &new.url).await?;
     check_auth(caller, new.auth.as_ref()).await?;
-    Ok(Checked { new, url, confidential })
+    Ok(CheckedSubscription { new, url, confidential })
 }
 
-pub(crate) async fn store_new(caller: &Caller, checked: Checked, uid: Uid) -> Result<(Subscription, Secret)> {
-    let Checked { new, url, confidential } = checked;
+/// Stores and announces a checked subscription, and returns it with its signing secret. If an earlier try at this call
+/// stored the subscription, it returns that try's subscription.
+pub(crate) async fn store_new(
+    caller: &Caller,
+    checked: CheckedSubscription,
+    uid: Uid,
+) -> Result<(Subscription, Secret)> {
+    let CheckedSubscription { new, url, confidential } = checked;
     let sealed = caller.keyring.seal_confidential(&caller.account.tenant, &uid, &confidential).await?;
     let mut subscription = new.build(&caller.account, uid, &url, sealed, &caller.policy, caller.cx.now());
     if !upgrade::trusts_gaps(&caller.cx).await? {
@@ -71,27 +93,41 @@ pub(crate) async fn store_new(caller: &Caller, checked: Checked, uid: Uid) -> Re
     }
     notify::outbox::add(&caller.cx, SubscriptionNews::Created, &mut subscription);
 
-    let (slot, most) = (caller.spend(Action::Create).await?, caller.cx.settings.max_subscriptions);
-    let announced = async |made: Subscription| announce(caller).await.map(|()| (made, confidential.credentials.secret));
-    let failure = match repo::subscriptions::create(&caller.cx.table, &subscription, most).await? {
-        Creation::Created => return announced(subscription).await,
+    let slot = caller.spend(Action::Create).await?;
+    let limit = caller.cx.settings.max_subscriptions;
+    let created = match repo::subscriptions::create(&caller.cx.table, &subscription, limit).await? {
+        Creation::Created => Ok(subscription),
         Creation::IdInUse => match caller.cx.table.reload(&subscription).await? {
-            // By an earlier try at this very call.
-            Some(made) => return announced(made.into_inner()).await,
-            None => Failure::SubscriptionIdInUse(subscription.id),
+            // An earlier try at this same call created the subscription.
+            Some(earlier) => Ok(earlier.into_inner()),
+            None => Err(Failure::SubscriptionIdInUse(subscription.id)),
         },
-        Creation::AliasInUse => Failure::AliasInUse(subscription.alias.expect("has the alias that is in use")),
-        Creation::AccountFull => Failure::TooManySubscriptions { most },
+        Creation::AliasInUse => Err(Failure::AliasInUse(subscription.alias.expect("has the alias that is in use"))),
+        Creation::AccountFull => Err(Failure::TooManySubscriptions { most: limit }),
     };
-    caller.refund(slot).await?;
-    announce_earlier_try(caller).await.and(Err(failure))
+
+    match created {
+        Ok(subscription) => {
+            announce(caller).await?;
+            Ok((subscription, confidential.credentials.secret))
+        }
+        Err(failure) => {
+            caller.refund(slot).await?;
+            announce_earlier_try(caller).await?;
+            Err(failure)
+        }
+    }
 }
 
+/// Applies `change` to a subscription, and returns the subscription as it is then stored.
 pub async fn change(caller: &Caller, id: &SubscriptionId, change: &SubscriptionChange) -> Result<Subscription> {
     amend(caller, id, change, &Amendment::default(), |_, _, _| true).await
 }
 
-/// `is_expected` gets the subscription before and after the write, and whether that would change its secrets.
+/// Applies `change`, together with an `amendment` that edits parts of the stored headers, `auth` and `tls`.
+///
+/// `is_expected` gets the subscription before and after the change, and whether its confidential part would change. If
+/// it returns false, nothing is written and the call fails with [`Failure::ChangedMeanwhile`].
 pub async fn amend(
     caller: &Caller,
     id: &SubscriptionId,
@@ -100,10 +136,13 @@ pub async fn amend(
     is_expected: impl Fn(&Subscription, &Subscription, bool) -> bool,
 ) -> Result<Subscription> {
     change.check(&caller.cx.settings.brand)?;
-    let events =
-        change.events.as_ref().and_then(Option::as_ref).filter(|_| caller.validation.strictness != Strictness::Open);
-    if events.is_some() || change.url.is_some() || change.token_url().or(amendment.token_url()).is_some() {
-        // First, so that a wrong id uses up no URL check.
+    let events = match &change.events {
+        Some(Some(events)) if caller.validation.strictness != Strictness::Open => Some(events),
+        _ => None,
+    };
+    let has_url_to_check = change.url.is_some() || change.token_url().or(amendment.token_url()).is_some();
+    if events.is_some() || has_url_to_check {
+        // The subscription is read first, so that a wrong id uses up no URL check.
         let old = caller.subscription(id).await?;
         if let Some(events) = events {
             catalog::check::check_patterns(caller, events, Some(&old.events)).await?;
@@ -112,13 +151,16 @@ pub async fn amend(
     if let Some(Some(alias)) = &change.alias {
         alias::check_name_is_free(caller, alias.as_str(), Some(id)).await?;
     }
-    let mut url = None;
-    if let Some(text) = &change.url {
-        url = Some(check_url(caller, "url", text).await?);
-    }
-    check_auth(caller, change.auth.iter().flatten().chain(&amendment.auth).next()).await?;
+    let url = match &change.url {
+        Some(text) => Some(check_url(caller, "url", text).await?),
+        None => None,
+    };
+    let auth = change.auth.as_ref().and_then(Option::as_ref).or(amendment.auth.as_ref());
+    check_auth(caller, auth).await?;
+
     let apply = |subscription: &mut Subscription, confidential: &mut Confidential, now: Time| {
-        let (old, old_secrets) = (subscription.clone(), confidential.clone());
+        let old = subscription.clone();
+        let old_confidential = confidential.clone();
         let amended = amendment.applied(change, confidential)?;
         InvalidField::first_of(amended.beyond_reach(subscription, confidential, reach(caller)))?;
         let change = amended.change;
@@ -126,14 +168,18 @@ pub async fn amend(
             change.check(&caller.cx.settings.brand)?;
         }
         change.apply(subscription, confidential, url.as_ref(), caller.format_for(None), &caller.policy, now)?;
-        is_expected(&old, subscription, *confidential != old_secrets).then_some(()).ok_or(Failure::ChangedMeanwhile)
+
+        let changes_confidential = *confidential != old_confidential;
+        if is_expected(&old, subscription, changes_confidential) { Ok(()) } else { Err(Failure::ChangedMeanwhile) }
     };
     let changed = edit(caller, id, apply).await?;
-    // Also when nothing has changed, so that repeating a call that died here completes it.
-    announce(caller).await.map(|()| changed)
+
+    // Announce even if nothing has changed, so that repeating a call that died here completes it.
+    announce(caller).await?;
+    Ok(changed)
 }
 
-/// Sets each of `edits`, or removes it if it has no value. The other headers stay.
+/// Sets each header in `edits`, or removes the header if its value is `None`. The other headers stay.
 pub async fn edit_headers(
     caller: &Caller,
     id: &SubscriptionId,
@@ -143,50 +189,66 @@ pub async fn edit_headers(
     amend(caller, id, &SubscriptionChange::default(), &amendment, |_, _, _| true).await.map(drop)
 }
 
-fn reach(caller: &Caller) -> Reach {
-    if caller.meter.is_some() { Reach::SameUrl } else { Reach::SameHost }
-}
-
-/// The subscription is gone at once. A job erases its log.
+/// Deletes a subscription. The subscription is gone at once, and a job erases its log later.
 pub async fn delete(caller: &Caller, id: &SubscriptionId) -> Result<()> {
     let Caller { cx, account, .. } = caller;
     let notice =
         notify::outbox::new_notice(cx, Some(&account.id), |seq| OperatorNotice::of_deletion(seq, &account.id, id));
     let existed = repo::subscriptions::delete(&cx.table, account, id, notice, cx.now()).await?;
-    if existed {
-        announce(caller).await
-    } else {
-        announce_earlier_try(caller).await.and(Err(Failure::NoSubscription(id.clone())))
+    if !existed {
+        announce_earlier_try(caller).await?;
+        return Err(Failure::NoSubscription(id.clone()));
     }
+    announce(caller).await
 }
 
-/// For a call that finds a subscription made or deleted already. That has changed the account, but the try
-/// that did it may have died before the account's copy.
+/// Returns `subscription`, or fails if it is off.
+pub(crate) fn require_active(subscription: Stored<Subscription>) -> Result<Stored<Subscription>> {
+    if subscription.is_active() { Ok(subscription) } else { Err(Failure::SubscriptionOff(subscription.id.clone())) }
+}
+
+/// Voids the copy that a sharded account has, for a call that finds its subscription created or deleted already.
+///
+/// The earlier try that did so has changed the account itself, but may have died before it voided the copy.
 pub(crate) async fn announce_earlier_try(caller: &Caller) -> Result<()> {
     Ok(repo::account_copies::announce_account(&caller.cx.table, &caller.account, caller.cx.now()).await?)
 }
 
+/// Makes publishers read the account's subscriptions again.
 pub(crate) async fn announce(caller: &Caller) -> Result<()> {
     let Caller { cx, account, .. } = caller;
     Ok(repo::account_copies::announce_subscriptions(&cx.table, &account.id, &account.tenant, cx.now()).await?)
 }
 
-/// An earlier try may have made a subscription that has been deleted since. Its erasure would take the new log.
-async fn unless_being_erased(caller: &Caller, uid: Uid) -> Result<Uid> {
+/// Returns `uid`, or a fresh uid if the log of `uid` is being erased.
+///
+/// An earlier try at this call may have created a subscription with `uid` that has been deleted since. The erasure of
+/// that subscription would remove the new subscription's log too.
+async fn usable_uid(caller: &Caller, uid: Uid) -> Result<Uid> {
     let erasure = Erasure::new(&caller.account.tenant, Some(&uid), caller.cx.now());
-    let is_taken = caller.cx.pinned_ids.is_some() && caller.cx.table.reload(&erasure).await?.is_some();
-    Ok(if is_taken { fresh::uid() } else { uid })
+    let is_being_erased = caller.cx.pinned_ids.is_some() && caller.cx.table.reload(&erasure).await?.is_some();
+    Ok(if is_being_erased { fresh::uid() } else { uid })
 }
 
+/// Returns how far stored headers, `auth` and `tls` may follow a change of the URL. The operator may move them within
+/// the host, and an account may not move them at all.
+fn reach(caller: &Caller) -> Reach {
+    let is_operator = caller.meter.is_none();
+    if is_operator { Reach::SameHost } else { Reach::SameUrl }
+}
+
+/// Has the guard check `url`, which counts towards the caller's hourly limit. A refusal names `field`.
 async fn check_url(caller: &Caller, field: &str, url: &str) -> Result<PublicUrl> {
     caller.spend(Action::UrlCheck).await?;
-    let checked = match caller.validation.saves_unresolved_hosts {
-        true => caller.guard.check_if_resolved(url).await,
-        false => caller.guard.check(url).await,
+    let checked = if caller.validation.saves_unresolved_hosts {
+        caller.guard.check_if_resolved(url).await
+    } else {
+        caller.guard.check(url).await
     };
     checked.map_err(|why| Failure::invalid(field, why))
 }
 
+/// Refuses an `auth` that a running function could not use, or whose token URL the guard does not pass.
 async fn check_auth(caller: &Caller, auth: Option<&Auth>) -> Result<()> {
     if auth.is_some_and(Auth::has_params) {
         upgrade::require_current_format(&caller.cx, "auth.params").await?;
@@ -195,7 +257,8 @@ async fn check_auth(caller: &Caller, auth: Option<&Auth>) -> Result<()> {
     check_url(caller, "auth.tokenUrl", url).await.map(drop)
 }
 
-/// Changes a subscription together with what is confidential, which is sealed anew with the current key.
+/// Applies `change` to a subscription and to its confidential part, and stores both. It starts again after each lost
+/// race. The confidential part is encrypted anew, with the current key.
 async fn edit(
     caller: &Caller,
     id: &SubscriptionId,
@@ -204,25 +267,25 @@ async fn edit(
     let mut old = caller.subscription(id).await?;
     let mut tries = Tries::to("change a subscription");
     loop {
-        let (before, now) = (caller.keyring.confidential(&old).await?, caller.cx.now());
-        let (mut new, mut confidential) = ((*old).clone(), before.clone());
+        let old_confidential = caller.keyring.confidential(&old).await?;
+        let now = caller.cx.now();
+        let mut new = (*old).clone();
+        let mut confidential = old_confidential.clone();
         change(&mut new, &mut confidential, now)?;
-        if new != *old || confidential != before {
+        if new != *old || confidential != old_confidential {
             notify::outbox::add(&caller.cx, SubscriptionNews::Updated, &mut new);
         }
         new.updated_at = now;
+
         let sealed = caller.keyring.seal_confidential(&new.tenant, &new.uid, &confidential).await?;
-        (new.credentials, new.access) = (sealed.credentials, sealed.access);
-        if let Some(stored) =
-            stored_unless_lost(repo::aliases::write(&caller.cx.table, Some(&old), &new).await?, &new.alias)?
-        {
+        new.credentials = sealed.credentials;
+        new.access = sealed.access;
+        let written = repo::aliases::write(&caller.cx.table, Some(&old), &new).await?;
+        if let Some(stored) = stored_unless_lost(written, &new.alias)? {
             return Ok(notify::outbox::detach_if_long(&caller.cx, stored).await.into_inner());
         }
+
         tries.lost().await?;
         old = caller.cx.table.reload(&*old).await?.ok_or_else(|| Failure::NoSubscription(id.clone()))?;
     }
-}
-
-pub(crate) fn require_active(subscription: Stored<Subscription>) -> Result<Stored<Subscription>> {
-    if subscription.is_active() { Ok(subscription) } else { Err(Failure::SubscriptionOff(subscription.id.clone())) }
 }

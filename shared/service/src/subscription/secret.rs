@@ -1,4 +1,6 @@
-//! A subscription's signing secret: rotating it, showing it, and ending the old one.
+//! A subscription's signing secret: rotating it, showing it, and ending its old secrets.
+//!
+//! After a rotation, the old secret goes on signing beside the new secret for a time that is called its *grace*.
 
 use surehook_core::render::secret::Secret;
 use surehook_core::render::signing::Credentials;
@@ -12,51 +14,64 @@ use crate::caller::Caller;
 use crate::failure::{Failure, Result};
 use crate::subscription;
 
+/// What may be shown about a subscription's secrets without revealing them.
 #[derive(Default)]
 pub struct SecretFacts {
     /// When each secret that was rotated out stops signing, the latest secret first.
     pub old_secrets_until: Vec<Time>,
+    /// The key that verifies signatures, if the secret is the private half of a key pair.
     pub public_key: Option<String>,
 }
 
 impl SecretFacts {
-    /// When the last of the old secrets stops signing, if one still signs.
+    /// Returns when the last of the old secrets stops signing, or `None` if no old secret still signs.
     pub fn old_secret_until(&self) -> Option<Time> {
         self.old_secrets_until.iter().copied().max()
     }
 }
 
-/// Returns the new secret.
+/// Gives the subscription a new secret, and returns it. No earlier secret signs beyond the grace of this rotation.
 pub async fn rotate(caller: &Caller, id: &SubscriptionId, rotation: Rotation) -> Result<Secret> {
     let rotate = |credentials: &mut Credentials, secret, grace_until, now| {
         credentials.rotate(secret, grace_until, now);
         true
     };
-    rotate_by(caller, id, rotation, rotate).await
+    rotate_with(caller, id, rotation, rotate).await
 }
 
-/// The same, but each earlier secret signs to the end of its own grace.
+/// Gives the subscription a new secret, and returns it. Unlike with [`rotate`], each earlier secret signs to the end of
+/// its own grace. Fails if too many old secrets would sign.
 pub async fn rotate_beside_others(caller: &Caller, id: &SubscriptionId, rotation: Rotation) -> Result<Secret> {
-    rotate_by(caller, id, rotation, Credentials::rotate_beside).await
+    rotate_with(caller, id, rotation, Credentials::rotate_beside).await
 }
 
-/// `rotate` says whether there was room for the old secret.
-async fn rotate_by(
+/// Stores a rotation, and returns the new secret.
+///
+/// `rotate` gets the credentials, the new secret, the end of the grace and the current time. It returns false if there
+/// is no room for another old secret.
+async fn rotate_with(
     caller: &Caller,
     id: &SubscriptionId,
     rotation: Rotation,
     rotate: fn(&mut Credentials, Secret, Time, Time) -> bool,
 ) -> Result<Secret> {
-    let (grace, random) = (rotation.grace()?, caller.cx.new_ids().secret);
+    let grace = rotation.grace()?;
+    let random_secret = caller.cx.new_ids().secret;
     let change = |subscription: &mut Subscription, confidential: &mut Confidential, now: Time| {
-        let (credentials, format) = (&mut confidential.credentials, caller.format_for(subscription.format.as_ref()));
-        let next = rotation.next_secret(&credentials.secret, &random, format)?;
-        rotate(credentials, next, now + grace, now).then_some(()).ok_or(Failure::TooManyOldSecrets)
+        let credentials = &mut confidential.credentials;
+        let format = caller.format_for(subscription.format.as_ref());
+        let next = rotation.next_secret(&credentials.secret, &random_secret, format)?;
+        let had_room = rotate(credentials, next, now + grace, now);
+        if had_room { Ok(()) } else { Err(Failure::TooManyOldSecrets) }
     };
-    Ok(caller.keyring.credentials(&subscription::edit(caller, id, change).await?).await?.secret)
+
+    let rotated = subscription::edit(caller, id, change).await?;
+    Ok(caller.keyring.credentials(&rotated).await?.secret)
 }
 
-/// The caller must have made sure that its key may do more than read.
+/// Returns the subscription's decrypted credentials, unless the account's policy hides secrets from the caller.
+///
+/// This does not check the scope of the caller's key: a read-only key must never get a secret.
 pub async fn reveal(caller: &Caller, id: &SubscriptionId) -> Result<Credentials> {
     let subscription = caller.subscription(id).await?;
     if !caller.may_read_secrets() {
@@ -67,14 +82,15 @@ pub async fn reveal(caller: &Caller, id: &SubscriptionId) -> Result<Credentials>
 
 /// Ends the grace of every secret but the newest.
 pub async fn drop_old(caller: &Caller, id: &SubscriptionId) -> Result<()> {
-    let drop_them = |_: &mut Subscription, confidential: &mut Confidential, _: Time| {
+    let clear_retired = |_: &mut Subscription, confidential: &mut Confidential, _: Time| {
         confidential.credentials.retired.clear();
         Ok(())
     };
-    subscription::edit(caller, id, drop_them).await.map(drop)
+    subscription::edit(caller, id, clear_retired).await.map(drop)
 }
 
-/// What may be shown of its secrets. That is nothing if they cannot be opened, which must not hide the subscription.
+/// Returns what may be shown about the subscription's secrets. If they cannot be decrypted, it returns empty facts and
+/// no error, so that the subscription itself can still be shown.
 pub async fn facts(caller: &Caller, subscription: &Subscription) -> SecretFacts {
     let Ok(credentials) = caller.keyring.credentials(subscription).await else { return SecretFacts::default() };
     SecretFacts {

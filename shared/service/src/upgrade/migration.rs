@@ -1,4 +1,7 @@
-//! Slices of the [review and the migrations](surehook_core::job::migration).
+//! The jobs that bring stored items up to date after an upgrade.
+//!
+//! A [`Review`] goes through all accounts, and starts a [`Migration`] for each. A migration goes through its account's
+//! subscriptions, then its feed, and then its logs. An [`Upgrade`] is the job for what format 1 stored.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -29,36 +32,36 @@ use crate::scheduler::job::Job;
 use crate::scheduler::worker::Worker;
 use crate::{retention, upgrade};
 
-const ACCOUNTS: usize = 50;
-const ENTRIES: usize = 200;
+const ACCOUNTS_PER_SLICE: usize = 50;
+const ENTRIES_PER_SLICE: usize = 200;
 
-/// What an instance has to see only once.
+/// Facts that stay true once an instance has seen them, so that it need not read them again.
 #[derive(Default)]
-struct Seen {
-    /// What format 1 stored needs no more work.
-    is_upgraded: AtomicBool,
-    /// A review knows this instance's default retention.
-    is_reviewed: AtomicBool,
+struct UpgradeFlags {
+    /// Whether the job that updates what format 1 stored is done.
+    is_upgrade_done: AtomicBool,
+    /// Whether a review has been started for this instance's default retention.
+    is_review_started: AtomicBool,
 }
 
-/// Starts a review if one is owed. That waits until no earlier version can store anything more.
+/// Starts a review if one is owed. It does nothing while a function of an earlier version can still store items.
 pub async fn start_review(cx: &Context) -> Result<()> {
-    let seen = cx.caches.of::<Seen>();
-    if !seen.is_reviewed.load(Ordering::Relaxed) && upgrade::all_know_format(cx, FORMAT).await? {
+    let flags = cx.caches.of::<UpgradeFlags>();
+    if !flags.is_review_started.load(Ordering::Relaxed) && upgrade::all_know_format(cx, FORMAT).await? {
         repo::migration::start_review(&cx.table, cx.settings.policy.policy().retention(), cx.now()).await?;
-        seen.is_reviewed.store(true, Ordering::Relaxed);
+        flags.is_review_started.store(true, Ordering::Relaxed);
     }
     Ok(())
 }
 
-/// The job that brings what format 1 stored up to date, unless it is done. The first call ever starts it.
+/// Returns the job that brings what format 1 stored up to date, unless it is done. The first call ever starts the job.
 pub async fn unfinished_upgrade(cx: &Context) -> Result<Option<Stored<Upgrade>>> {
-    let seen = cx.caches.of::<Seen>();
-    if seen.is_upgraded.load(Ordering::Relaxed) {
+    let flags = cx.caches.of::<UpgradeFlags>();
+    if flags.is_upgrade_done.load(Ordering::Relaxed) {
         return Ok(None);
     }
     let upgrade = repo::upgrade::unfinished(&cx.table, cx.now()).await?;
-    seen.is_upgraded.store(upgrade.is_none(), Ordering::Relaxed);
+    flags.is_upgrade_done.store(upgrade.is_none(), Ordering::Relaxed);
     Ok(upgrade)
 }
 
@@ -72,12 +75,15 @@ impl Job for Stored<Upgrade> {
 #[async_trait]
 impl Job for Stored<Review> {
     async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
-        let (cx, mut review) = (&worker.cx, (**self).clone());
-        let accounts = repo::accounts::next_for_job(&cx.table, &review.accounts, ACCOUNTS).await?;
+        let cx = &worker.cx;
+        let accounts = repo::accounts::next_for_job(&cx.table, &self.accounts, ACCOUNTS_PER_SLICE).await?;
         let reviewing = accounts.iter().map(|account| review_account(worker, account, !self.has_migrated));
         try_join_all(reviewing.collect::<Vec<_>>()).await?;
+
+        let mut review = (**self).clone();
         review.after_slice(accounts.last().map(|account| account.id.clone()), cx.now());
-        Ok(Progress::more_if(cx.table.replace(self, &review).await?.is_some() && review.due_at.is_some()))
+        let is_still_ours = cx.table.replace(self, &review).await?.is_some();
+        Ok(Progress::more_if(is_still_ours && review.due_at.is_some()))
     }
 }
 
@@ -95,16 +101,23 @@ impl Job for Stored<Migration> {
                 migrate_rows(worker, &account, place).await?.map(MigrationPlace::Logs)
             }
         };
-        let Some(place) = next else { return table.delete(&**self).await.map(|()| Progress::NotNow) };
+
+        let Some(place) = next else {
+            table.delete(&**self).await?;
+            return Ok(Progress::NotNow);
+        };
         let next = Migration { place, due_at: worker.cx.now(), ..(**self).clone() };
-        Ok(Progress::more_if(table.replace(self, &next).await?.is_some()))
+        let is_still_ours = table.replace(self, &next).await?.is_some();
+        Ok(Progress::more_if(is_still_ours))
     }
 }
 
-async fn review_account(worker: &Worker, account: &Account, migrates: bool) -> Result<()> {
+/// Brings an account in line with the default retention. With `starts_migration`, it also books the account's purge and
+/// starts its migration.
+async fn review_account(worker: &Worker, account: &Account, starts_migration: bool) -> Result<()> {
     let cx = &worker.cx;
     retention::change::notice_new_default(cx, account, &cx.policy(account)).await?;
-    if migrates {
+    if starts_migration {
         retention::change::book_purge(cx, account).await?;
         let migration = Migration::of(account, cx.now());
         cx.table.insert(&migration).await?;
@@ -113,58 +126,79 @@ async fn review_account(worker: &Worker, account: &Account, migrates: bool) -> R
     Ok(())
 }
 
-/// Any write of a subscription takes a redirect's target out of its last error, and stores large details apart.
-/// So losing that race loses nothing. The sweeper then looks for its missing events, which stand in for its `outage`.
+/// Rewrites each of the account's subscriptions in the current format. Returns the migration's next place.
 async fn migrate_subscriptions(worker: &Worker, account: &Account) -> Result<MigrationPlace> {
-    let (table, now) = (&worker.cx.table, worker.cx.now());
+    let table = &worker.cx.table;
+    let now = worker.cx.now();
     for subscription in repo::subscriptions::list_readable(table, &account.tenant).await? {
+        // Any write of a subscription takes a redirect's target out of its last error, and stores large details apart.
+        // So if another write wins the race, nothing is lost.
         let subscription = subscription.without("outage");
         let rewritten = table.replace(&subscription, &subscription).await?.unwrap_or(subscription);
-        table.modify(&rewritten, |one| gap::open_if_unknown(one, now)).await?;
+
+        // An open gap makes the sweeper look for missing events, which take the place of the field `outage`.
+        table.modify(&rewritten, |subscription| gap::open_if_unknown(subscription, now)).await?;
     }
     Ok(MigrationPlace::Feed(None))
 }
 
-/// Books the removal of the data of events that have a short retention of their own.
+/// Migrates one slice of the account's feed. Returns the migration's next place.
+///
+/// It books the removal of the data of events that have a short retention of their own, and removes the channels of
+/// erased events.
 async fn migrate_events(worker: &Worker, account: &Account, after: Option<&Seq>) -> Result<MigrationPlace> {
     let table = &worker.cx.table;
-    let entries =
-        repo::feed::list(table, account, Time::MIN, Time::MAX, after).in_pages_of(ENTRIES).take(ENTRIES).await?;
-    let is_short = |one: &FeedEntry| one.stored_until < account.retentions.end_for(one.event_seq.time()) + MAX_WAIT;
-    let owed = entries.iter().map(|one| (**one).clone()).filter(|one| is_short(one) || !one.channels.is_empty());
-    let owed = repo::events::readable_of_entries(table, owed.collect()).await?;
-    let booking = (owed.iter().filter(|(one, _)| is_short(one)))
-        .map(|(one, _)| repo::events::modify(table, &one.tenant, &one.event, &one.event_seq, Event::expire_data_early));
-    try_join_all(booking.collect::<Vec<_>>()).await?;
-    erase_channels(worker, account, owed).await?;
-    Ok(match entries.last().filter(|_| entries.len() == ENTRIES) {
-        Some(last) => MigrationPlace::Feed(Some(last.position.clone())),
-        None => MigrationPlace::Logs(LogPlace::default()),
+    let query = repo::feed::list(table, account, Time::MIN, Time::MAX, after);
+    let entries = query.in_pages_of(ENTRIES_PER_SLICE).take(ENTRIES_PER_SLICE).await?;
+
+    let has_short_retention =
+        |entry: &FeedEntry| entry.stored_until < account.retentions.end_for(entry.event_seq.time()) + MAX_WAIT;
+    let may_need_work = |entry: &FeedEntry| has_short_retention(entry) || !entry.channels.is_empty();
+    let candidates = entries.iter().map(|entry| (**entry).clone()).filter(may_need_work);
+    let candidates = repo::events::readable_of_entries(table, candidates.collect()).await?;
+
+    let bookings = candidates.iter().filter(|(entry, _)| has_short_retention(entry)).map(|(entry, _)| {
+        repo::events::modify(table, &entry.tenant, &entry.event, &entry.event_seq, Event::expire_data_early)
+    });
+    try_join_all(bookings.collect::<Vec<_>>()).await?;
+    erase_channels(worker, account, candidates).await?;
+
+    Ok(match entries.last() {
+        Some(last) if entries.len() == ENTRIES_PER_SLICE => MigrationPlace::Feed(Some(last.position.clone())),
+        _ => MigrationPlace::Logs(LogPlace::default()),
     })
 }
 
-/// Earlier formats left the channels of an erased event.
+/// Erases again each erased event of `listed` that still has channels. An erasure in an earlier format left them.
 async fn erase_channels(worker: &Worker, account: &Account, mut listed: Vec<(FeedEntry, Event)>) -> Result<()> {
     listed.retain(|(entry, event)| !entry.channels.is_empty() && event.seq == entry.event_seq);
     let erased = listed.into_iter().map(|(_, event)| event).filter(|event| event.is_erased() && !event.is_expunged());
-    let named =
-        Vec::from_iter(erased.map(|event| FoundEvent { id: event.id, seq: event.seq, found: FoundBy::ByIdOrTag }));
-    Recalling::at_once(&worker.cx, account, true, false).run(&named).await.map(drop)
+    let to_erase: Vec<_> =
+        erased.map(|event| FoundEvent { id: event.id, seq: event.seq, found: FoundBy::ByIdOrTag }).collect();
+    Recalling::at_once(&worker.cx, account, true, false).run(&to_erase).await.map(drop)
 }
 
-/// Sees to the rows that hold their event's data, although it was erased or will be gone before they are.
+/// Migrates one slice of the account's logs. Returns the next place in the logs, or `None` at their end.
+///
+/// A finished row can still hold data of its event. That data is removed if the event is erased or gone. Otherwise its
+/// removal is booked, in case the row outlives the event.
 async fn migrate_rows(worker: &Worker, account: &Account, place: &LogPlace) -> Result<Option<LogPlace>> {
     let table = &worker.cx.table;
     let subscriptions = repo::subscriptions::list_readable(table, &account.tenant).await?;
     let (mut rows, next) = repo::deliveries::next_in_logs(table, &subscriptions, place, (Time::MIN, Time::MAX)).await?;
     rows.retain(|row| row.finished().is_some() && (row.may_hold_event_data() || row.erased));
-    let events = repo::events::of_rows_if_stored(table, &Vec::from_iter(rows.iter().map(|row| &**row))).await?;
+    let row_refs: Vec<&Delivery> = rows.iter().map(|row| &**row).collect();
+    let events = repo::events::of_rows_if_stored(table, &row_refs).await?;
+
+    // A row whose event cannot be read counts as a fault, and is skipped.
+    let mut rows_with_events = Vec::new();
+    for (row, event) in rows.into_iter().zip(events) {
+        if let Some(event) = worker.checked(event) {
+            rows_with_events.push((row, event));
+        }
+    }
 
     let policy = &worker.cx.policy(account);
-    let mut changes = Vec::new();
-    for (row, event) in rows.into_iter().zip(events) {
-        changes.extend(worker.checked(event).map(|event| (row, event)));
-    }
     let committer = &Committer::new(&worker.cx, &[]);
     let migrate = async |(row, event): &(Stored<Delivery>, Option<Event>)| {
         if row.erased {
@@ -177,6 +211,6 @@ async fn migrate_rows(worker: &Worker, account: &Account, place: &LogPlace) -> R
         };
         committer.commit_until_won(vec![row.clone()], &|_| Some(step)).await
     };
-    try_join_all(Vec::from_iter(changes.iter().map(migrate))).await?;
+    try_join_all(rows_with_events.iter().map(migrate).collect::<Vec<_>>()).await?;
     Ok(next)
 }
