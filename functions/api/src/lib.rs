@@ -1,6 +1,6 @@
-//! The API function. It is a router over three crates beside it: `v1`, `svix` and `dashboard`, which share `base`.
+//! The API function: one router over the crates `v1`, `svix` and `dashboard`, which all build on the crate `base`.
 //!
-//! Each handler there parses a request, calls one of `surehook_service`'s use cases, and shows the result.
+//! Each handler in those crates parses a request, calls a use case of `surehook_service`, and renders the result.
 //! Routes say `webhooks` where the code says subscriptions.
 
 pub mod router;

@@ -1,3 +1,5 @@
+//! Starts the API function on Lambda, behind a Function URL.
+
 use axum::Router;
 use lambda_http::Error;
 use surehook_api::router::router;
@@ -5,7 +7,7 @@ use surehook_api_base::state::Api;
 use surehook_aws::lambda::Lambda;
 use surehook_http::function_url;
 
-// The AWS SDK allocates so much that this takes a fifth off the CPU time of a delivery.
+// The AWS SDK allocates so much that mimalloc takes a fifth off the CPU time of a delivery.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

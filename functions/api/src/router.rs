@@ -1,4 +1,4 @@
-//! Puts the routes together.
+//! Combines `/v1`, Svix's API, the dashboard and the health check into one router.
 
 use std::sync::Arc;
 
@@ -14,25 +14,30 @@ use surehook_http::panics;
 use surehook_http::problem::Problem;
 use surehook_service::probe;
 
-/// `further` routes stand behind the same authentication. Their handlers ask for [`Admin`](auth::Admin).
-pub fn router(api: Api, further: Router) -> Router {
+/// Builds the API's router. `extra_routes` get the same authentication as `/v1`, and their handlers restrict access by
+/// asking for [`Admin`](auth::Admin).
+pub fn router(api: Api, extra_routes: Router) -> Router {
     let api = Arc::new(api);
-    let (keyed, description) = routes::keyed().split_for_parts();
-    let keyed = keyed.route_layer(from_fn_with_state(api.clone(), idempotency::once));
-    let keyed = keyed.with_state(api.clone()).merge(further);
+    let (v1, description) = routes::authenticated().split_for_parts();
+    let v1 = v1.route_layer(from_fn_with_state(api.clone(), idempotency::deduplicate));
+    let v1 = v1.with_state(api.clone()).merge(extra_routes);
     let description = Arc::new(openapi::complete(description));
-    let is_up = async || Json(json!({"status": "ok"}));
+
+    let answer_ok = async || Json(json!({"status": "ok"}));
     let cx = api.cx.clone();
-    let is_healthy = async move || match probe::is_healthy(&cx).await {
-        true => Ok(is_up().await),
-        false => Err(Problem::unavailable("the table cannot be read or written")),
+    let check_health = async move || {
+        if probe::is_healthy(&cx).await {
+            Ok(answer_ok().await)
+        } else {
+            Err(Problem::unavailable("the table cannot be read or written"))
+        }
     };
-    keyed
-        .route_layer(from_fn_with_state(api.clone(), auth::authenticate))
+
+    v1.route_layer(from_fn_with_state(api.clone(), auth::authenticate))
         .merge(surehook_api_svix::routes::router(api.clone()))
         .merge(surehook_api_dashboard::router(api))
-        // `surehook doctor` has an attempt sent here.
-        .route("/healthz", get(is_healthy).post(is_up))
+        // `POST` is for `surehook doctor`, which has a test attempt sent here.
+        .route("/healthz", get(check_health).post(answer_ok))
         .route("/openapi.json", get(async move || Json(&*description).into_response()))
         .fallback(async || Problem::not_found("there is no such route; /openapi.json lists them"))
         .method_not_allowed_fallback(async || Problem::method_not_allowed())

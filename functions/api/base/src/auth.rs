@@ -1,4 +1,7 @@
-//! Who is calling. A handler states whom it serves by the extractor that it asks for, such as [`ForAccount`].
+//! Authentication and authorization.
+//!
+//! The middleware [`authenticate`] turns a request's key into a [`CallerIdentity`]. A handler then states whom it
+//! serves by the extractor that it asks for, such as [`ForAccount`].
 
 use std::sync::Arc;
 
@@ -25,59 +28,61 @@ use surehook_store::secret_source::{SUSPECT_AGE, USUAL_AGE};
 use crate::Result;
 use crate::state::Api;
 
+/// Who sent a request. [`authenticate`] stores this in the request's extensions.
 #[derive(Clone)]
-pub enum Identity {
+pub enum CallerIdentity {
+    /// The operator, with the admin key.
     Admin,
-    /// It gets only as far as a handler with `GET`.
+    /// The operator, with a key of the scope `read`. Only its `GET` and `HEAD` requests reach a handler.
     Reader,
+    /// The operator, with the publish key.
     Publisher,
-    /// With the key's id.
+    /// The operator, with a key of the scope `portal`. Holds that key's id.
     Portal(Uid),
+    /// An account, with one of its keys or links. The meter counts the request against that key's limits.
     Account(Arc<Account>, Meter),
 }
 
-/// On a request whose key or link may do more than read.
+/// An extension that a request has if its key or link may do more than read.
 #[derive(Clone)]
 pub struct MayWrite;
 
+/// Middleware that identifies the caller by the bearer token, and refuses an unknown token.
 pub async fn authenticate(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Result<Response> {
     let token = bearer(request.headers())?;
     if let Some(key) = auth::key::find(&api.cx, token).await? {
         return serve_for(&api, &key, request, next).await;
     }
+
     let identity = match auth::operator_key::find(&api.cx, token).await?.map(|key| (key.scope, key.id)) {
-        Some((OperatorScope::Read, _)) if !only_reads(&request) => return Err(read_only()),
-        Some((OperatorScope::Read, _)) => Identity::Reader,
-        Some((OperatorScope::Portal, id)) => Identity::Portal(id),
-        None => operator(&api, token).await?,
+        Some((OperatorScope::Read, _)) if !only_reads(&request) => return Err(read_only_key()),
+        Some((OperatorScope::Read, _)) => CallerIdentity::Reader,
+        Some((OperatorScope::Portal, id)) => CallerIdentity::Portal(id),
+        None => identify_by_deployment_key(&api, token).await?,
     };
-    if matches!(identity, Identity::Admin) {
+
+    if matches!(identity, CallerIdentity::Admin) {
         request.extensions_mut().insert(MayWrite);
     }
     request.extensions_mut().insert(identity);
     Ok(next.run(request).await)
 }
 
-/// Runs the request for the account of `key`, within its scope and its limits.
+/// Looks up the account that owns `key`, and runs the request for that account with [`serve_as`].
 pub async fn serve_for(api: &Api, key: &AccountKey, request: Request, next: Next) -> Result<Response> {
-    Ok(serve_as(
-        api,
-        key,
-        auth::key::owner_of(&api.cx, key, &api.admin_keys).await?.ok_or_else(unknown)?,
-        request,
-        next,
-    )
-    .await)
+    let account = auth::key::owner_of(&api.cx, key, &api.admin_keys).await?.ok_or_else(unknown_key)?;
+    Ok(serve_as(api, key, account, request, next).await)
 }
 
-/// The same, with the account that `key` speaks for.
+/// Runs the request for `account`, within the scope and the limits of its `key`. Adds the `RateLimit-*` headers to the
+/// response.
 pub async fn serve_as(api: &Api, key: &AccountKey, account: Account, mut request: Request, next: Next) -> Response {
     let meter = Meter::new(key);
     let response = match meter.count_request(&api.cx).await {
         Err(failure) => Problem::from(failure).into_response(),
-        Ok(()) if key.scope == Scope::Read && !only_reads(&request) => read_only().into_response(),
+        Ok(()) if key.scope == Scope::Read && !only_reads(&request) => read_only_key().into_response(),
         Ok(()) => {
-            request.extensions_mut().insert(Identity::Account(Arc::new(account), meter.clone()));
+            request.extensions_mut().insert(CallerIdentity::Account(Arc::new(account), meter.clone()));
             if key.scope == Scope::Write {
                 request.extensions_mut().insert(MayWrite);
             }
@@ -87,6 +92,7 @@ pub async fn serve_as(api: &Api, key: &AccountKey, account: Account, mut request
     (limit_headers(&meter, api.cx.now()), response).into_response()
 }
 
+/// Returns the `RateLimit-*` headers for the limit with the least room, if the request met any limit.
 fn limit_headers(meter: &Meter, now: Time) -> Option<[(&'static str, u64); 3]> {
     let tightest = meter.tightest()?;
     Some([
@@ -100,41 +106,46 @@ fn only_reads(request: &Request) -> bool {
     [Method::GET, Method::HEAD].contains(request.method())
 }
 
-fn read_only() -> Problem {
+fn read_only_key() -> Problem {
     Problem::forbidden("this key's scope is read, which allows only GET")
 }
 
-fn unknown() -> Problem {
+fn unknown_key() -> Problem {
     Problem::unauthorized("the key in the Authorization header is unknown or has been revoked")
 }
 
-async fn operator(api: &Api, token: &str) -> Result<Identity> {
+/// Identifies `token` as the admin key or the publish key. A token that is not among the cached keys is checked again
+/// against fresher ones, so that a new key works at once.
+async fn identify_by_deployment_key(api: &Api, token: &str) -> Result<CallerIdentity> {
     for max_age in [USUAL_AGE, SUSPECT_AGE] {
         if api.admin_keys.holds(token, max_age).await? {
-            return Ok(Identity::Admin);
+            return Ok(CallerIdentity::Admin);
         }
         if api.publish_keys.holds(token, max_age).await? {
-            return Ok(Identity::Publisher);
+            return Ok(CallerIdentity::Publisher);
         }
     }
-    Err(unknown())
+    Err(unknown_key())
 }
 
+/// Returns the value of the header `Surehook-Account`.
 fn named_account(parts: &Parts) -> Option<&str> {
     parts.headers.get("surehook-account").map(|value| value.to_str().unwrap_or_default())
 }
 
-/// An account's key names its account by itself, with or without the header.
+/// Returns the account that the operator names in `Surehook-Account`. Returns `None` for an account's key, which
+/// identifies its account with or without the header.
 pub(crate) fn account_named_by_operator(parts: &Parts) -> Option<&str> {
-    named_account(parts).filter(|_| !matches!(parts.extensions.get(), Some(Identity::Account(..))))
+    let is_account_key = matches!(parts.extensions.get(), Some(CallerIdentity::Account(..)));
+    if is_account_key { None } else { named_account(parts) }
 }
 
-/// With the ids that the request's `Idempotency-Key` has pinned, if it has one.
+/// Returns the context for one request, with the ids that its `Idempotency-Key` has pinned, if it has that header.
 pub fn context_for(parts: &Parts, api: &Api) -> Context {
     Context { pinned_ids: parts.extensions.get().cloned(), ..api.cx.clone() }
 }
 
-/// The operator, with the admin key, or on a `GET` with a key of the scope `read`.
+/// Admits the operator: with the admin key, or on a `GET` with a key of the scope `read`.
 pub struct Admin(());
 
 impl<S: Sync> FromRequestParts<S> for Admin {
@@ -142,13 +153,13 @@ impl<S: Sync> FromRequestParts<S> for Admin {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         match parts.extensions.get() {
-            Some(Identity::Admin | Identity::Reader) => Ok(Self(())),
+            Some(CallerIdentity::Admin | CallerIdentity::Reader) => Ok(Self(())),
             _ => Err(Problem::forbidden("this route takes the admin key")),
         }
     }
 }
 
-/// [`Admin`], with the use cases.
+/// Admits the same callers as [`Admin`], and holds the context for calling use cases.
 pub struct ForOperator(pub Context);
 
 impl FromRequestParts<Arc<Api>> for ForOperator {
@@ -159,7 +170,7 @@ impl FromRequestParts<Arc<Api>> for ForOperator {
     }
 }
 
-/// The operator, with the admin key or a key of the scope `portal`, and which key that is.
+/// Admits the operator with the admin key or a key of the scope `portal`. The [`Maker`] says which key was used.
 pub struct LinkMaker(pub Context, pub Maker);
 
 impl FromRequestParts<Arc<Api>> for LinkMaker {
@@ -167,15 +178,15 @@ impl FromRequestParts<Arc<Api>> for LinkMaker {
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
         let maker = match parts.extensions.get() {
-            Some(Identity::Admin) => Maker::AdminKey(fingerprint(bearer(&parts.headers)?)),
-            Some(Identity::Portal(id)) => Maker::OperatorKey(id.clone()),
+            Some(CallerIdentity::Admin) => Maker::AdminKey(fingerprint(bearer(&parts.headers)?)),
+            Some(CallerIdentity::Portal(id)) => Maker::OperatorKey(id.clone()),
             _ => return Err(Problem::forbidden("this route takes the admin key, or a key of the scope portal")),
         };
         Ok(Self(context_for(parts, api), maker))
     }
 }
 
-/// The operator, with the admin key or the publish key.
+/// Admits the operator with the admin key or the publish key.
 pub struct Publisher;
 
 impl<S: Sync> FromRequestParts<S> for Publisher {
@@ -183,13 +194,13 @@ impl<S: Sync> FromRequestParts<S> for Publisher {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         match parts.extensions.get() {
-            Some(Identity::Admin | Identity::Publisher) => Ok(Self),
+            Some(CallerIdentity::Admin | CallerIdentity::Publisher) => Ok(Self),
             _ => Err(Problem::forbidden("this route takes the publish key or the admin key")),
         }
     }
 }
 
-/// Any key, but for one of the scope `portal`.
+/// Admits any key except those of the scope `portal`. The [`Viewer`] decides which event types are visible.
 pub struct CatalogReader(pub Viewer);
 
 impl<S: Sync> FromRequestParts<S> for CatalogReader {
@@ -197,19 +208,26 @@ impl<S: Sync> FromRequestParts<S> for CatalogReader {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         match parts.extensions.get() {
-            Some(Identity::Admin | Identity::Reader | Identity::Publisher) => Ok(Self(Viewer::Operator)),
-            Some(Identity::Account(account, meter)) => check_named(parts, account).map(|()| Self(meter.viewer())),
+            Some(CallerIdentity::Admin | CallerIdentity::Reader | CallerIdentity::Publisher) => {
+                Ok(Self(Viewer::Operator))
+            }
+            Some(CallerIdentity::Account(account, meter)) => {
+                check_account_header(parts, account).map(|()| Self(meter.viewer()))
+            }
             _ => Err(Problem::forbidden("this key's scope is portal, which only makes links")),
         }
     }
 }
 
-fn check_named(parts: &Parts, own: &Account) -> Result<()> {
-    let refusal = || Problem::forbidden("Surehook-Account names another account than the key's; leave it out");
-    named_account(parts).is_none_or(|named| named == own.id.as_str()).then_some(()).ok_or_else(refusal)
+/// Refuses a request whose `Surehook-Account` header names an account other than `key_owner`.
+fn check_account_header(parts: &Parts, key_owner: &Account) -> Result<()> {
+    if named_account(parts).is_some_and(|named| named != key_owner.id.as_str()) {
+        return Err(Problem::forbidden("Surehook-Account names another account than the key's; leave it out"));
+    }
+    Ok(())
 }
 
-/// An account's key, or the admin key with the header `Surehook-Account`.
+/// Admits an account's key, or an [`Admin`] who names the account in the header `Surehook-Account`.
 pub struct ForAccount(pub Caller);
 
 impl FromRequestParts<Arc<Api>> for ForAccount {
@@ -217,11 +235,11 @@ impl FromRequestParts<Arc<Api>> for ForAccount {
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
         let (account, meter) = match (parts.extensions.get(), named_account(parts)) {
-            (Some(Identity::Account(account, meter)), _) => {
-                check_named(parts, account)?;
+            (Some(CallerIdentity::Account(account, meter)), _) => {
+                check_account_header(parts, account)?;
                 (account.clone(), Some(meter.clone()))
             }
-            (Some(Identity::Admin | Identity::Reader), Some(named)) => {
+            (Some(CallerIdentity::Admin | CallerIdentity::Reader), Some(named)) => {
                 let id = named.parse().map_err(|why| Problem::invalid("Surehook-Account", why))?;
                 (Arc::new(account::get(&api.cx, &id).await?), None)
             }
@@ -234,7 +252,7 @@ impl FromRequestParts<Arc<Api>> for ForAccount {
     }
 }
 
-/// [`ForAccount`], but no key that may only read, even on a `GET`.
+/// Admits the same callers as [`ForAccount`], except that a read-only key is refused even on a `GET`.
 pub struct ForSecrets(pub Caller);
 
 impl FromRequestParts<Arc<Api>> for ForSecrets {
@@ -242,12 +260,14 @@ impl FromRequestParts<Arc<Api>> for ForSecrets {
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
         let ForAccount(caller) = ForAccount::from_request_parts(parts, api).await?;
-        let refusal = || Problem::forbidden("this key's scope is read, which shows no secret");
-        parts.extensions.get::<MayWrite>().map(|_| Self(caller)).ok_or_else(refusal)
+        if parts.extensions.get::<MayWrite>().is_none() {
+            return Err(Problem::forbidden("this key's scope is read, which shows no secret"));
+        }
+        Ok(Self(caller))
     }
 }
 
-/// [`ForAccount`], or [`ForOperator`] if the request names no account.
+/// Acts as [`ForOperator`] if the operator names no account, and otherwise as [`ForAccount`].
 pub enum ForEither {
     Account(Box<Caller>),
     Operator(Context),

@@ -1,4 +1,4 @@
-//! Extractors for bodies, query strings and paths, which refuse with a problem document.
+//! Reads request bodies, and refuses a bad body with a problem document.
 
 use axum::body::Bytes;
 use axum::extract::{FromRequest, Request};
@@ -10,17 +10,18 @@ use crate::Result;
 
 const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
 
-pub async fn bytes_of(body: axum::body::Body) -> Result<Bytes> {
+/// Reads a whole body, and refuses it if it is over 4 MiB.
+pub async fn body_bytes(body: axum::body::Body) -> Result<Bytes> {
     read_body(body, MAX_BODY_BYTES, "the body is over 4 MiB; send less at a time").await
 }
 
-/// A JSON object. An empty body is `{}`.
+/// Extracts a JSON object from the request's body. An empty body is read as `{}`.
 pub struct Body<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        parse(&bytes_of(request.into_body()).await?).map(Self)
+        parse(&body_bytes(request.into_body()).await?).map(Self)
     }
 }

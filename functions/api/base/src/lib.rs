@@ -1,4 +1,5 @@
-//! What the routes under `/v1`, Svix's API and the dashboard share: who is calling, and how records are shown.
+//! What `/v1`, Svix's API and the dashboard share: authentication, idempotency keys, body parsing, and the views in
+//! which records are shown.
 
 pub mod auth;
 pub mod idempotency;

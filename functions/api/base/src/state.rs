@@ -1,4 +1,4 @@
-//! What every handler works with.
+//! The state that all handlers share.
 
 use std::sync::Arc;
 
@@ -12,15 +12,19 @@ use surehook_store::guard::Guard;
 use surehook_store::keyring::Keyring;
 use surehook_store::secret_source::KeyList;
 
+/// The router's state, built once for each instance of the function.
 pub struct Api {
     pub cx: Context,
+    /// Checks that a URL is safe to send to.
     pub guard: Guard,
+    /// Encrypts and decrypts stored secrets.
     pub keyring: Keyring,
     pub admin_keys: KeyList,
     pub publish_keys: KeyList,
 }
 
 impl Api {
+    /// Builds the state from the Lambda function's environment.
     pub fn on(lambda: &Lambda<'_>) -> Result<Self, Invalid> {
         Ok(Self {
             cx: lambda.cx()?,
@@ -31,6 +35,7 @@ impl Api {
         })
     }
 
+    /// Returns a [`Caller`] that acts for `account`. `meter` is `None` for the operator, to whom no key's limits apply.
     pub fn caller(&self, cx: Context, account: Arc<Account>, meter: Option<Meter>) -> Caller {
         Caller::new(cx, self.guard.clone(), self.keyring.clone(), account, meter)
     }

@@ -59,14 +59,20 @@ pub struct SubscriptionView {
     pub secret: Option<Secret>,
 }
 
-/// [`view`], with what only its sealed secrets can tell.
-pub async fn whole_view(caller: &Caller, subscription: &Subscription) -> SubscriptionView {
+/// Returns the view of a subscription, including the fields that need its secrets decrypted. The secret itself is left
+/// out.
+pub async fn subscription_view(caller: &Caller, subscription: &Subscription) -> SubscriptionView {
     let facts = subscription::secret::facts(caller, subscription).await;
     let old_secret_until = facts.old_secret_until().map(Rfc3339);
-    SubscriptionView { old_secret_until, public_key: facts.public_key, ..view(caller, subscription) }
+    SubscriptionView {
+        old_secret_until,
+        public_key: facts.public_key,
+        ..view_without_secret_facts(caller, subscription)
+    }
 }
 
-fn view(caller: &Caller, subscription: &Subscription) -> SubscriptionView {
+/// Returns the view of a subscription without the fields that need its secrets decrypted.
+fn view_without_secret_facts(caller: &Caller, subscription: &Subscription) -> SubscriptionView {
     let failing = subscription.failure_clock(&caller.policy, caller.cx.now());
     let AccessSummary { auth_type, tls_fields } = subscription.access_summary();
     SubscriptionView {
@@ -151,7 +157,7 @@ impl From<&Delivery> for DeliveryView {
     }
 }
 
-/// With `resolvedBy`, which takes further reads.
+/// Returns the views of `rows` with `resolvedBy` filled in, which takes further reads.
 pub async fn resolved_views(caller: &Caller, rows: &[Delivery]) -> Result<Vec<DeliveryView>, Failure> {
     let mut resolvers = log::sequel::resolvers(caller, rows).await?;
     Ok(rows.iter().map(|row| DeliveryView { resolved_by: resolvers.remove(&row.id), ..row.into() }).collect())
@@ -164,8 +170,8 @@ pub enum JobKind {
     Recall,
 }
 
-/// What a replay has really done. A dry run has queued and retried nothing.
-pub fn done(counts: ReplayCounts, dry_run: bool) -> ReplayCounts {
+/// Returns the counts of what a replay has really done. A dry run has queued and retried nothing.
+pub fn actual_counts(counts: ReplayCounts, dry_run: bool) -> ReplayCounts {
     if dry_run { ReplayCounts { queued: 0, retried: 0, ..counts } } else { counts }
 }
 
@@ -194,14 +200,15 @@ pub struct ReplayView {
 
 impl From<Replay> for ReplayView {
     fn from(replay: Replay) -> Self {
-        let (id, matched, created_at) = (replay.name(), replay.counts().matched(), Rfc3339(replay.id.time()));
-        let (kind, ReplayCounts { queued, retried, left_pending }) =
-            (JobKind::Replay, done(replay.counts(), replay.dry_run));
+        let id = replay.name();
+        let matched = replay.counts().matched();
+        let created_at = Rfc3339(replay.id.time());
+        let ReplayCounts { queued, retried, left_pending } = actual_counts(replay.counts(), replay.dry_run);
         let Replay { subscription: webhook_id, status, dry_run, not_found, error, .. } = replay;
         Self {
             id,
             webhook_id,
-            kind,
+            kind: JobKind::Replay,
             status,
             dry_run,
             matched,
@@ -215,12 +222,12 @@ impl From<Replay> for ReplayView {
     }
 }
 
-/// The replay that a [`ReplayView`]'s id names.
+/// Parses the id of a replay as users see it: `rpl_` and a seq.
 pub fn replay_id(text: &str) -> Result<Seq, Failure> {
     text.strip_prefix("rpl_").and_then(|seq| seq.parse().ok()).ok_or(Failure::NoReplay)
 }
 
-/// The operator's job that an id names.
+/// Parses the id of an operator's job as users see it: `job_` and a seq.
 pub fn job_id(text: &str) -> Result<Seq, Failure> {
     text.strip_prefix("job_").and_then(|seq| seq.parse().ok()).ok_or(Failure::NoJob)
 }

@@ -1,4 +1,4 @@
-//! Applications, which are accounts.
+//! Svix's applications, which are Surehook's accounts.
 
 use std::num::NonZeroU16;
 
@@ -21,33 +21,35 @@ use surehook_service::context::Context;
 use surehook_service::failure::Failure;
 use surehook_service::{account, alias};
 
-use crate::auth::{App, Names, OperatorsApp};
+use crate::auth::{AppCaller, OperatorAppCaller, PathNames};
 use crate::errors::no_such;
-use crate::input::{Field, LeftOut, Query, rate};
-use crate::page::{Order, Page, Paging};
+use crate::input::{BodyField, LeftOut, LenientQuery, merge_rate_limits};
+use crate::page::{Order, SvixPage, SvixPaging};
 
+/// The body that creates or changes an application.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct AppFields {
     #[serde(default, deserialize_with = "present")]
-    name: Field<Label>,
+    name: BodyField<Label>,
     #[serde(default, deserialize_with = "present")]
-    uid: Field<Alias>,
+    uid: BodyField<Alias>,
     #[serde(default, deserialize_with = "present")]
-    metadata: Field<Metadata>,
+    metadata: BodyField<Metadata>,
     #[serde(default, deserialize_with = "present")]
-    throttle_rate: Field<NonZeroU16>,
+    throttle_rate: BodyField<NonZeroU16>,
+    /// The older name of `throttleRate`.
     #[serde(default, deserialize_with = "present")]
-    rate_limit: Field<NonZeroU16>,
+    rate_limit: BodyField<NonZeroU16>,
 }
 
 impl AppFields {
-    fn change(self, left_out: LeftOut) -> Result<AccountChange> {
+    fn into_change(self, left_out: LeftOut) -> Result<AccountChange> {
         Ok(AccountChange {
             name: left_out.require("name", self.name)?.map(Some),
             alias: left_out.read(self.uid),
             metadata: left_out.read(self.metadata),
-            rate_limit: left_out.read(rate(self.throttle_rate, self.rate_limit)),
+            rate_limit: left_out.read(merge_rate_limits(self.throttle_rate, self.rate_limit)),
             ..AccountChange::default()
         })
     }
@@ -81,75 +83,84 @@ impl From<Account> for AppView {
     }
 }
 
-/// With `or_existing`, a uid in use gives its application. The status tells the two apart.
-async fn make(cx: &Context, fields: AppFields, or_existing: bool) -> Result<(StatusCode, Account)> {
+/// Creates an application. With `get_if_exists`, a `uid` that is in use returns its application instead. The status is
+/// 201 for a new application, and 200 for an existing one.
+async fn create_account(cx: &Context, fields: AppFields, get_if_exists: bool) -> Result<(StatusCode, Account)> {
     let id: AccountId = Ksuid::id(APP_PREFIX, &cx.new_ids().seq);
-    let change = AccountChange { policy: Some(Some(Preset::Svix.into())), ..fields.change(LeftOut::IsCleared)? };
+    let change = AccountChange { policy: Some(Some(Preset::Svix.into())), ..fields.into_change(LeftOut::IsCleared)? };
     match account::create(cx, id.clone(), &change).await {
         Ok(Some(account)) => Ok((StatusCode::CREATED, account)),
-        // By an earlier try at this very call.
+        // An earlier try of this same call has created the account.
         Ok(None) => Ok((StatusCode::CREATED, account::get(cx, &id).await?)),
-        Err(Failure::AliasInUse(uid)) if or_existing => {
-            Ok((StatusCode::OK, alias::find_account(cx, uid.as_str()).await?.ok_or(Failure::AliasInUse(uid))?))
+        Err(Failure::AliasInUse(uid)) if get_if_exists => {
+            let existing = alias::find_account(cx, uid.as_str()).await?.ok_or(Failure::AliasInUse(uid))?;
+            Ok((StatusCode::OK, existing))
         }
         Err(failure) => Err(failure.into()),
     }
 }
 
-/// For a path whose `name` leads to no application, and a body that may describe it.
-pub(crate) async fn make_on_the_way(cx: &Context, name: &str, fields: Option<AppFields>) -> Result<Account> {
+/// Creates the application that a path calls `name`, from the `application` field of the request's body. Answers 404 if
+/// the body has no such field.
+pub(crate) async fn create_implicitly(cx: &Context, name: &str, fields: Option<AppFields>) -> Result<Account> {
     let fields = fields.ok_or_else(|| no_such("application", name))?;
-    if fields.uid.iter().flatten().all(|uid| uid.as_str() != name) {
+    let uid_matches_path = fields.uid.iter().flatten().any(|uid| uid.as_str() == name);
+    if !uid_matches_path {
         return Err(Problem::invalid("application.uid", "must be the same as in the path"));
     }
-    Ok(make(cx, fields, true).await?.1)
+    let (_, account) = create_account(cx, fields, true).await?;
+    Ok(account)
 }
 
-pub(crate) async fn list(ForOperator(cx): ForOperator, Query(paging): Query<Paging>) -> Result<Json<Page>> {
-    let asked = paging.by_id(paging.order.unwrap_or(Order::Ascending))?;
-    asked
-        .page(account::page(&cx, &asked.request).await?, |account| Ok((account.id.to_string(), AppView::from(account))))
+pub(crate) async fn list(
+    ForOperator(cx): ForOperator,
+    LenientQuery(paging): LenientQuery<SvixPaging>,
+) -> Result<Json<SvixPage>> {
+    let page = paging.by_id(paging.order.unwrap_or(Order::Ascending))?;
+    let accounts = account::page(&cx, &page.request).await?;
+    page.respond(accounts, |account| Ok((account.id.to_string(), AppView::from(account))))
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Creation {
+pub(crate) struct CreateAppQuery {
     #[serde(default)]
     get_if_exists: bool,
 }
 
 pub(crate) async fn create(
     ForOperator(cx): ForOperator,
-    Query(Creation { get_if_exists }): Query<Creation>,
+    LenientQuery(CreateAppQuery { get_if_exists }): LenientQuery<CreateAppQuery>,
     Body(fields): Body<AppFields>,
 ) -> Result<(StatusCode, Json<AppView>)> {
-    let (status, account) = make(&cx, fields, get_if_exists).await?;
+    let (status, account) = create_account(&cx, fields, get_if_exists).await?;
     Ok((status, Json(account.into())))
 }
 
-pub(crate) async fn read(app: App) -> Json<AppView> {
+pub(crate) async fn read(app: AppCaller) -> Json<AppView> {
     Json((*app.caller.account).clone().into())
 }
 
 pub(crate) async fn put(
     ForOperator(cx): ForOperator,
-    Path(names): Path<Names>,
+    Path(names): Path<PathNames>,
     Body(fields): Body<AppFields>,
 ) -> Result<(StatusCode, Json<AppView>)> {
     let (status, account) = match alias::find_account(&cx, &names.app).await? {
-        Some(old) => (StatusCode::OK, account::update(&cx, &old.id, &fields.change(LeftOut::IsCleared)?).await?),
-        None => make(&cx, fields, false).await?,
+        Some(old) => (StatusCode::OK, account::update(&cx, &old.id, &fields.into_change(LeftOut::IsCleared)?).await?),
+        None => create_account(&cx, fields, false).await?,
     };
     Ok((status, Json(account.into())))
 }
 
 pub(crate) async fn patch(
-    OperatorsApp(App { caller, .. }): OperatorsApp,
+    OperatorAppCaller(AppCaller { caller, .. }): OperatorAppCaller,
     Body(fields): Body<AppFields>,
 ) -> Result<Json<AppView>> {
-    Ok(Json(account::update(&caller.cx, &caller.account.id, &fields.change(LeftOut::Stays)?).await?.into()))
+    let change = fields.into_change(LeftOut::Stays)?;
+    Ok(Json(account::update(&caller.cx, &caller.account.id, &change).await?.into()))
 }
 
-pub(crate) async fn delete(OperatorsApp(App { caller, .. }): OperatorsApp) -> Result<StatusCode> {
+pub(crate) async fn delete(OperatorAppCaller(AppCaller { caller, .. }): OperatorAppCaller) -> Result<StatusCode> {
     account::delete(&caller.cx, &caller.account.id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

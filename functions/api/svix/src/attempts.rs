@@ -1,4 +1,4 @@
-//! Attempts, newest first.
+//! Listing and reading attempts, newest first, and expunging an attempt's response.
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -12,15 +12,15 @@ use surehook_service::failure::Failure;
 use surehook_service::log;
 use surehook_service::log::attempts::{AttemptFilter, MadeAttempt};
 
-use crate::auth::{App, OperatorsApp};
-use crate::input::{Query, Search};
+use crate::auth::{AppCaller, OperatorAppCaller};
+use crate::input::{LenientQuery, MessageQuery};
 use crate::messages::MessageView;
-use crate::page::{Page, Paging};
+use crate::page::{SvixPage, SvixPaging};
 use crate::standings::StatusView;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct AttemptView {
+pub(crate) struct SvixAttemptView {
     id: String,
     msg_id: EventId,
     endpoint_id: SubscriptionId,
@@ -30,19 +30,28 @@ pub(crate) struct AttemptView {
     response_duration_ms: u64,
     #[serde(flatten)]
     status: StatusView,
+    /// 0 for an attempt of the original publish, and 1 for an attempt of a delivery that someone asked for.
     trigger_type: u8,
     timestamp: Rfc3339,
     msg: Option<MessageView>,
 }
 
-fn view(MadeAttempt { id, attempt, row, event }: MadeAttempt, search: &Search) -> Result<(String, AttemptView)> {
+/// Returns an attempt's id and its view.
+fn view(
+    MadeAttempt { id, attempt, row, event }: MadeAttempt,
+    query: &MessageQuery,
+) -> Result<(String, SvixAttemptView)> {
     let status = attempt.standing().into();
-    let response = match attempt.body {
-        _ if !search.with_content() => "{}".into(),
-        _ if attempt.expunged || (row.erased && attempt.status.is_some()) => "EXPUNGED".into(),
-        body => body.or(attempt.error).unwrap_or_default(),
+    let is_expunged = attempt.expunged || (row.erased && attempt.status.is_some());
+    let response = if !query.with_content() {
+        "{}".into()
+    } else if is_expunged {
+        "EXPUNGED".into()
+    } else {
+        attempt.body.or(attempt.error).unwrap_or_default()
     };
-    let view = AttemptView {
+
+    let view = SvixAttemptView {
         id: id.to_string(),
         msg_id: row.event.clone(),
         endpoint_id: row.subscription.clone(),
@@ -53,37 +62,41 @@ fn view(MadeAttempt { id, attempt, row, event }: MadeAttempt, search: &Search) -
         status,
         trigger_type: (row.trigger != Trigger::Publish).into(),
         timestamp: Rfc3339(attempt.at),
-        msg: event.map(|event| MessageView::of(&event, search)).transpose()?,
+        msg: event.map(|event| MessageView::of(&event, query)).transpose()?,
     };
     Ok((view.id.clone(), view))
 }
 
-fn filter(search: &Search) -> Result<AttemptFilter> {
-    let (window, standing, status_class) = (search.window(), search.standing(), search.status_code_class);
-    Ok(AttemptFilter { window, events: search.events()?, standing, status_class })
+fn attempt_filter(query: &MessageQuery) -> Result<AttemptFilter> {
+    Ok(AttemptFilter {
+        window: query.window(),
+        events: query.events()?,
+        standing: query.standing(),
+        status_class: query.status_code_class,
+    })
 }
 
 pub(crate) async fn of_endpoint(
-    app: App,
-    Query(paging): Query<Paging>,
-    Query(search): Query<Search>,
-) -> Result<Json<Page>> {
+    app: AppCaller,
+    LenientQuery(paging): LenientQuery<SvixPaging>,
+    LenientQuery(query): LenientQuery<MessageQuery>,
+) -> Result<Json<SvixPage>> {
     let endpoint = app.endpoint().await?;
-    let asked = paging.in_window(paging.id::<AttemptId>()?.map(|id| id.place(&endpoint.uid)), &search)?;
-    let listed =
-        log::attempts::of_subscription(&app.caller, &endpoint, &asked.request, &filter(&search)?, search.with_msg)
-            .await?;
-    asked.page(listed, |made| view(made, &search))
+    let past = paging.id::<AttemptId>()?.map(|id| id.place(&endpoint.uid));
+    let page = paging.newest_first(past, &query)?;
+    let filter = attempt_filter(&query)?;
+    let listed = log::attempts::of_subscription(&app.caller, &endpoint, &page.request, &filter, query.with_msg).await?;
+    page.respond(listed, |attempt| view(attempt, &query))
 }
 
-/// The path or the query may name an endpoint too.
+/// Lists a message's attempts: at all endpoints, or only at the endpoint that the path or the query names.
 pub(crate) async fn of_message(
-    app: App,
-    Query(paging): Query<Paging>,
-    Query(search): Query<Search>,
-) -> Result<Json<Page>> {
+    app: AppCaller,
+    LenientQuery(paging): LenientQuery<SvixPaging>,
+    LenientQuery(query): LenientQuery<MessageQuery>,
+) -> Result<Json<SvixPage>> {
     let event = app.message().await?;
-    let endpoints = match app.names.ep.as_ref().or(search.endpoint_id.as_ref()) {
+    let endpoints = match app.names.endpoint.as_ref().or(query.endpoint_id.as_ref()) {
         Some(name) => vec![app.endpoint_named(name).await?],
         None => app.caller.subscriptions().await?,
     };
@@ -91,22 +104,27 @@ pub(crate) async fn of_message(
         Some(id) => Some(log::attempts::place_of_attempt(&app.caller, &event, &id).await?),
         None => None,
     };
-    let asked = paging.in_window(past, &search)?;
-    let listed = log::attempts::of_event(&app.caller, &event, &endpoints, &asked.request, &filter(&search)?).await?;
-    asked.page(listed, |made| view(made, &search))
+    let page = paging.newest_first(past, &query)?;
+    let filter = attempt_filter(&query)?;
+    let listed = log::attempts::of_event(&app.caller, &event, &endpoints, &page.request, &filter).await?;
+    page.respond(listed, |attempt| view(attempt, &query))
 }
 
-async fn named(app: &App) -> Result<MadeAttempt> {
+async fn attempt_in_path(app: &AppCaller) -> Result<MadeAttempt> {
     let event = app.message().await?;
     let id = app.names.attempt.as_ref().and_then(|id| id.parse().ok()).ok_or(Failure::NoAttempt)?;
     Ok(log::attempts::get(&app.caller, &event, &id).await?)
 }
 
-pub(crate) async fn read(app: App, Query(search): Query<Search>) -> Result<Json<AttemptView>> {
-    Ok(Json(view(named(&app).await?, &search)?.1))
+pub(crate) async fn read(
+    app: AppCaller,
+    LenientQuery(query): LenientQuery<MessageQuery>,
+) -> Result<Json<SvixAttemptView>> {
+    let (_, view) = view(attempt_in_path(&app).await?, &query)?;
+    Ok(Json(view))
 }
 
-pub(crate) async fn expunge(OperatorsApp(app): OperatorsApp) -> Result<StatusCode> {
-    log::attempts::expunge_answer(&app.caller, &named(&app).await?).await?;
+pub(crate) async fn expunge(OperatorAppCaller(app): OperatorAppCaller) -> Result<StatusCode> {
+    log::attempts::expunge_answer(&app.caller, &attempt_in_path(&app).await?).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,4 +1,4 @@
-//! Who is calling, and the application, endpoint and message that the path names for them.
+//! Identifies the caller, and finds the application, endpoint and message that the path names.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::Response;
 use serde::Deserialize;
-use surehook_api_base::auth::{Admin, Identity, MayWrite, context_for, serve_for};
+use surehook_api_base::auth::{Admin, CallerIdentity, MayWrite, context_for, serve_for};
 use surehook_api_base::state::Api;
 use surehook_api_base::{Result, auth};
 use surehook_catalog::strictness::Strictness;
@@ -26,102 +26,115 @@ use crate::errors::no_such;
 
 pub(crate) const LOGOUT: &str = "/auth/logout";
 
-/// It takes an app token, besides every key of `/v1`. A request with one carries its `AccountKey`.
+/// Middleware that accepts an application's token, and also every key that `/v1` accepts. For an application's token it
+/// puts the token's `AccountKey` into the request's extensions.
 pub(crate) async fn authenticate(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Result<Response> {
     let Some(mut key) = surehook_service::auth::app_token::find(&api.cx, bearer(request.headers())?).await? else {
         return auth::authenticate(State(api), request, next).await;
     };
     if request.uri().path() == LOGOUT {
+        // Logging out is a `POST`, which even a read-only token may make.
         key.scope = Scope::Write;
     }
     request.extensions_mut().insert(key.clone());
     serve_for(&api, &key, request, next).await
 }
 
+/// Returns a [`Caller`] for `account` that validates input as Svix does.
 pub(crate) fn caller(api: &Api, cx: Context, account: Arc<Account>, meter: Option<Meter>) -> Caller {
     // Svix has no setting for this: an endpoint's types must always be registered.
     let validation = ValidationMode { strictness: Strictness::Known, saves_unresolved_hosts: true };
     Caller { validation, ..api.caller(cx, account, meter) }
 }
 
-/// Each is an id or an alias.
+/// The parameters of a route's path. An application, an endpoint or a message is named by its id or its alias.
 #[derive(Deserialize)]
-pub(crate) struct Names {
+pub(crate) struct PathNames {
     pub app: String,
-    pub ep: Option<String>,
-    pub msg: Option<String>,
+    #[serde(rename = "ep")]
+    pub endpoint: Option<String>,
+    #[serde(rename = "msg")]
+    pub message: Option<String>,
     pub attempt: Option<String>,
 }
 
-/// The operator, or the application's own token. To any other application's token, it does not exist.
-pub(crate) struct App {
+/// Admits the operator, or a token of the application that the path names. Another application's token gets a 404, as
+/// if this application did not exist.
+pub(crate) struct AppCaller {
     pub caller: Caller,
-    pub names: Names,
+    pub names: PathNames,
     may_write: bool,
 }
 
-impl FromRequestParts<Arc<Api>> for App {
+impl FromRequestParts<Arc<Api>> for AppCaller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
-        let Path(names) = Path::<Names>::from_request_parts(parts, api).await?;
-        let is_named =
-            |own: &Account| own.id.as_str() == names.app || own.alias.iter().any(|alias| alias.as_str() == names.app);
+        let Path(names) = Path::<PathNames>::from_request_parts(parts, api).await?;
+        let is_named = |account: &Account| {
+            account.id.as_str() == names.app || account.alias.iter().any(|alias| alias.as_str() == names.app)
+        };
         let found = match parts.extensions.get() {
-            Some(Identity::Account(own, meter)) => is_named(own).then(|| (own.clone(), Some(meter.clone()))),
-            Some(Identity::Admin | Identity::Reader) => {
-                alias::find_account(&api.cx, &names.app).await?.map(|one| (one.into(), None))
+            Some(CallerIdentity::Account(account, meter)) => {
+                is_named(account).then(|| (account.clone(), Some(meter.clone())))
+            }
+            Some(CallerIdentity::Admin | CallerIdentity::Reader) => {
+                alias::find_account(&api.cx, &names.app).await?.map(|account| (account.into(), None))
             }
             _ => return Err(Problem::forbidden("this route takes the admin key, or a token of the application")),
         };
         let (account, meter) = found.ok_or_else(|| no_such("application", &names.app))?;
+
         let may_write = parts.extensions.get::<MayWrite>().is_some();
         Ok(Self { caller: caller(api, context_for(parts, api), account, meter), names, may_write })
     }
 }
 
-impl App {
+impl AppCaller {
     pub(crate) fn may_read_secrets(&self) -> bool {
         self.may_write && self.caller.may_read_secrets()
     }
 
+    /// Reads the endpoint that the path names.
     pub(crate) async fn endpoint(&self) -> Result<Stored<Subscription>> {
-        self.endpoint_named(self.names.ep.as_deref().unwrap_or_default()).await
+        self.endpoint_named(self.names.endpoint.as_deref().unwrap_or_default()).await
     }
 
     pub(crate) async fn endpoint_named(&self, name: &str) -> Result<Stored<Subscription>> {
         alias::find_subscription(&self.caller, name).await?.ok_or_else(|| no_such("endpoint", name))
     }
 
+    /// Reads the message that the path names.
     pub(crate) async fn message(&self) -> Result<Event> {
-        let name = self.names.msg.as_deref().unwrap_or_default();
+        let name = self.names.message.as_deref().unwrap_or_default();
         alias::find_event(&self.caller, name).await?.ok_or_else(|| no_such("message", name))
     }
 }
 
-/// [`App`], for the operator alone.
-pub(crate) struct OperatorsApp(pub App);
+/// An [`AppCaller`] that admits only the operator.
+pub(crate) struct OperatorAppCaller(pub AppCaller);
 
-impl FromRequestParts<Arc<Api>> for OperatorsApp {
+impl FromRequestParts<Arc<Api>> for OperatorAppCaller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
         Admin::from_request_parts(parts, api).await?;
-        App::from_request_parts(parts, api).await.map(Self)
+        AppCaller::from_request_parts(parts, api).await.map(Self)
     }
 }
 
-/// The operator, with the admin key or the publish key.
-pub(crate) struct Sender {
+/// Admits the operator with the admin key or the publish key.
+pub(crate) struct MessagePublisher {
     pub cx: Context,
     pub is_admin: bool,
 }
 
-impl FromRequestParts<Arc<Api>> for Sender {
+impl FromRequestParts<Arc<Api>> for MessagePublisher {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
         auth::Publisher::from_request_parts(parts, api).await?;
-        Ok(Self { cx: context_for(parts, api), is_admin: matches!(parts.extensions.get(), Some(Identity::Admin)) })
+        let is_admin = matches!(parts.extensions.get(), Some(CallerIdentity::Admin));
+        Ok(Self { cx: context_for(parts, api), is_admin })
     }
 }

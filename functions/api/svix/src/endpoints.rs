@@ -1,4 +1,4 @@
-//! Endpoints, which are subscriptions.
+//! Svix's endpoints, which are Surehook's subscriptions.
 
 use std::num::NonZeroU16;
 
@@ -23,51 +23,55 @@ use surehook_core::value::time::Rfc3339;
 use surehook_http::problem::Problem;
 use surehook_service::{alias, subscription};
 
-use crate::auth::App;
+use crate::auth::AppCaller;
 use crate::credentials::{check_header_names, is_withheld, key_type_for};
-use crate::input::{Field, LeftOut, Query, either, rate};
-use crate::page::{Order, Page, Paging};
+use crate::input::{BodyField, LeftOut, LenientQuery, merge_names, merge_rate_limits};
+use crate::page::{Order, SvixPage, SvixPaging};
 
+/// The body that creates or changes an endpoint.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct EndpointFields {
     #[serde(default, deserialize_with = "present")]
-    url: Field<String>,
+    url: BodyField<String>,
     #[serde(default, deserialize_with = "present")]
-    uid: Field<Alias>,
+    uid: BodyField<Alias>,
     #[serde(default, deserialize_with = "present")]
-    description: Field<Description>,
+    description: BodyField<Description>,
     #[serde(default, deserialize_with = "present")]
-    event_types: Field<TypePatterns>,
+    event_types: BodyField<TypePatterns>,
+    /// The older name of `eventTypes`.
     #[serde(default, deserialize_with = "present")]
-    filter_types: Field<TypePatterns>,
+    filter_types: BodyField<TypePatterns>,
     #[serde(default, deserialize_with = "present")]
-    channels: Field<Channels>,
+    channels: BodyField<Channels>,
     #[serde(default, deserialize_with = "present")]
-    metadata: Field<Metadata>,
+    metadata: BodyField<Metadata>,
     #[serde(default, deserialize_with = "present")]
-    throttle_rate: Field<NonZeroU16>,
+    throttle_rate: BodyField<NonZeroU16>,
+    /// The older name of `throttleRate`.
     #[serde(default, deserialize_with = "present")]
-    rate_limit: Field<NonZeroU16>,
+    rate_limit: BodyField<NonZeroU16>,
     disabled: Option<bool>,
-    /// It counts only for a new endpoint.
+    /// Used only when the endpoint is created.
     secret: Option<SecretString>,
-    /// They count for a new endpoint, and with a new URL.
+    /// Used only when the endpoint is created, or when its URL changes.
     headers: Option<CustomHeaders>,
 }
 
 impl EndpointFields {
-    /// What Svix has no field for, such as `filter` and `format`, stays as it is.
-    fn change(self, left_out: LeftOut) -> Result<SubscriptionChange> {
+    /// Converts the body into a change. Settings that Svix has no field for, such as `filter` and `format`, stay as
+    /// they are.
+    fn into_change(self, left_out: LeftOut) -> Result<SubscriptionChange> {
         let description = self.description.map(|text| text.filter(|text| !text.as_str().is_empty()));
         Ok(SubscriptionChange {
             url: left_out.require("url", self.url)?,
             alias: left_out.read(self.uid),
             description: left_out.read(description),
-            events: left_out.read(either(self.event_types, self.filter_types)),
+            events: left_out.read(merge_names(self.event_types, self.filter_types)),
             channels: left_out.read(self.channels),
             metadata: left_out.read(self.metadata),
-            rate_limit: left_out.read(rate(self.throttle_rate, self.rate_limit)),
+            rate_limit: left_out.read(merge_rate_limits(self.throttle_rate, self.rate_limit)),
             active: left_out.read(self.disabled.map(Some)).map(|disabled| disabled != Some(true)),
             ..SubscriptionChange::default()
         })
@@ -88,48 +92,51 @@ pub(crate) struct EndpointView {
     metadata: Metadata,
     throttle_rate: Option<RateLimit>,
     rate_limit: Option<RateLimit>,
-    /// It means nothing any more, but SDKs 1.x need it.
+    /// Has no meaning, but Svix's 1.x SDKs require the field.
     version: u8,
     created_at: Rfc3339,
     updated_at: Rfc3339,
 }
 
 impl From<Subscription> for EndpointView {
-    fn from(from: Subscription) -> Self {
-        let disabled = !from.is_active();
-        let types = Some(from.events).filter(|all| all.iter().all(|pattern| pattern.as_str() != "*"));
+    fn from(subscription: Subscription) -> Self {
+        let disabled = !subscription.is_active();
+        let takes_all_types = subscription.events.iter().any(|pattern| pattern.as_str() == "*");
+        let types = if takes_all_types { None } else { Some(subscription.events) };
         Self {
-            id: from.id,
-            uid: from.alias,
-            url: from.url,
-            description: from.description.map(|text| text.to_string()).unwrap_or_default(),
+            id: subscription.id,
+            uid: subscription.alias,
+            url: subscription.url,
+            description: subscription.description.map(|text| text.to_string()).unwrap_or_default(),
             disabled,
             event_types: types.clone(),
             filter_types: types,
-            channels: Some(from.channels).filter(|all| !all.is_empty()),
-            metadata: from.metadata,
-            throttle_rate: from.rate_limit,
-            rate_limit: from.rate_limit,
+            channels: Some(subscription.channels).filter(|channels| !channels.is_empty()),
+            metadata: subscription.metadata,
+            throttle_rate: subscription.rate_limit,
+            rate_limit: subscription.rate_limit,
             version: 1,
-            created_at: Rfc3339(from.created_at),
-            updated_at: Rfc3339(from.updated_at),
+            created_at: Rfc3339(subscription.created_at),
+            updated_at: Rfc3339(subscription.updated_at),
         }
     }
 }
 
-pub(crate) async fn list(app: App, Query(paging): Query<Paging>) -> Result<Json<Page>> {
-    let asked = paging.by_id(paging.order.unwrap_or(Order::Descending))?;
-    let listed = asked.request.page_of(app.caller.subscriptions().await?, |one| one.id.clone());
-    asked.page(listed, |one| Ok((one.id.to_string(), EndpointView::from(one.into_inner()))))
+pub(crate) async fn list(app: AppCaller, LenientQuery(paging): LenientQuery<SvixPaging>) -> Result<Json<SvixPage>> {
+    let page = paging.by_id(paging.order.unwrap_or(Order::Descending))?;
+    let listed = page.request.page_of(app.caller.subscriptions().await?, |endpoint| endpoint.id.clone());
+    page.respond(listed, |endpoint| Ok((endpoint.id.to_string(), EndpointView::from(endpoint.into_inner()))))
 }
 
 pub(crate) async fn create(
-    app: App,
+    app: AppCaller,
     Body(mut fields): Body<EndpointFields>,
 ) -> Result<(StatusCode, Json<EndpointView>)> {
-    let (secret, headers) = (fields.secret.take(), fields.headers.take());
+    let secret = fields.secret.take();
+    let headers = fields.headers.take();
     check_header_names(&headers.iter().flat_map(CustomHeaders::names).collect::<Vec<_>>())?;
-    let given = fields.change(LeftOut::IsCleared)?;
+
+    let given = fields.into_change(LeftOut::IsCleared)?;
     let new = NewSubscription {
         id: Some(Ksuid::id(ENDPOINT_PREFIX, &app.caller.cx.new_ids().seq)),
         url: given.url.unwrap_or_default(),
@@ -146,21 +153,25 @@ pub(crate) async fn create(
         headers,
         ..NewSubscription::default()
     };
-    Ok((StatusCode::CREATED, Json(subscription::create(&app.caller, new).await?.0.into())))
+    let (created, _secret) = subscription::create(&app.caller, new).await?;
+    Ok((StatusCode::CREATED, Json(created.into())))
 }
 
-pub(crate) async fn read(app: App) -> Result<Json<EndpointView>> {
+pub(crate) async fn read(app: AppCaller) -> Result<Json<EndpointView>> {
     Ok(Json(app.endpoint().await?.into_inner().into()))
 }
 
-pub(crate) async fn put(app: App, Body(fields): Body<EndpointFields>) -> Result<(StatusCode, Json<EndpointView>)> {
-    match alias::find_subscription(&app.caller, app.names.ep.as_deref().unwrap_or_default()).await? {
+pub(crate) async fn put(
+    app: AppCaller,
+    Body(fields): Body<EndpointFields>,
+) -> Result<(StatusCode, Json<EndpointView>)> {
+    match alias::find_subscription(&app.caller, app.names.endpoint.as_deref().unwrap_or_default()).await? {
         Some(old) => Ok((StatusCode::OK, update(&app, &old, fields, LeftOut::IsCleared).await?)),
         None => create(app, Body(fields)).await,
     }
 }
 
-pub(crate) async fn patch(app: App, Body(fields): Body<EndpointFields>) -> Result<Json<EndpointView>> {
+pub(crate) async fn patch(app: AppCaller, Body(fields): Body<EndpointFields>) -> Result<Json<EndpointView>> {
     let old = app.endpoint().await?;
     if fields.secret.is_some() {
         return Err(Problem::invalid("secret", "cannot be patched; rotate it instead"));
@@ -169,14 +180,15 @@ pub(crate) async fn patch(app: App, Body(fields): Body<EndpointFields>) -> Resul
 }
 
 async fn update(
-    app: &App,
+    app: &AppCaller,
     old: &Subscription,
     mut fields: EndpointFields,
     left_out: LeftOut,
 ) -> Result<Json<EndpointView>> {
     let given_headers = fields.headers.take();
-    let mut change = fields.change(left_out)?;
-    // Turning on one that is on would clear its failure clock, so a PUT at each deploy would keep a dead one alive.
+    let mut change = fields.into_change(left_out)?;
+    // Turning on a subscription that is already on would clear its failure clock. A PUT at each deploy would then keep
+    // a dead endpoint from ever being turned off.
     change.active = change.active.filter(|active| *active != old.is_active());
     change.url = change.url.filter(|url| *url != old.url);
     if change.url.is_some() {
@@ -185,9 +197,10 @@ async fn update(
     Ok(Json(subscription::change(&app.caller, &old.id, &change).await?.into()))
 }
 
-/// Stored headers must be given again with a new URL. The operator is spared that if it can read them all back.
+/// Returns the headers to store with a new URL. Stored headers are not sent to a new URL unless they are given again.
+/// The operator need not give them if it could read them all back anyway: they are then carried over.
 async fn headers_for_new_url(
-    app: &App,
+    app: &AppCaller,
     old: &Subscription,
     given: Option<CustomHeaders>,
 ) -> Result<Option<CustomHeaders>> {
@@ -202,7 +215,7 @@ async fn headers_for_new_url(
     Ok(Some(subscription::secret::reveal(&app.caller, &old.id).await?.headers))
 }
 
-pub(crate) async fn delete(app: App) -> Result<StatusCode> {
+pub(crate) async fn delete(app: AppCaller) -> Result<StatusCode> {
     subscription::delete(&app.caller, &app.endpoint().await?.id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

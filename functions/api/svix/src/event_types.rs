@@ -27,51 +27,66 @@ use surehook_service::catalog::{Expecting, SavedType};
 use surehook_service::context::Context;
 use surehook_service::failure::Failure;
 
-use crate::input::{Field, LeftOut, Query, either};
-use crate::page::{Order, Page, Paging};
+use crate::input::{BodyField, LeftOut, LenientQuery, merge_names};
+use crate::page::{Order, SvixPage, SvixPaging};
 
+/// The body that creates or changes an event type.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct TypeFields {
-    /// It counts only for a `POST`.
+pub(crate) struct EventTypeFields {
+    /// Used only by `POST`. The other methods take the name from the path.
     name: Option<EventType>,
     #[serde(default, deserialize_with = "present")]
-    description: Field<String>,
+    description: BodyField<String>,
     #[serde(default, deserialize_with = "present")]
-    schemas: Field<Versions>,
+    schemas: BodyField<Versions>,
     #[serde(default, deserialize_with = "present")]
-    group_name: Field<Label>,
+    group_name: BodyField<Label>,
     #[serde(default, deserialize_with = "present")]
-    feature_flags: Field<Vec<FeatureFlag>>,
+    feature_flags: BodyField<Vec<FeatureFlag>>,
+    /// The older form of `featureFlags`, which holds a single flag.
     #[serde(default, deserialize_with = "present")]
-    feature_flag: Field<FeatureFlag>,
+    feature_flag: BodyField<FeatureFlag>,
     archived: Option<bool>,
     deprecated: Option<bool>,
 }
 
-impl TypeFields {
+impl EventTypeFields {
+    /// Saves these fields to the event type `name`. Fields that were left out stay as they are for a `PATCH`, which
+    /// expects the type to exist, and are cleared otherwise.
     async fn save(self, cx: &Context, name: &EventType, expecting: Expecting) -> Result<SavedType> {
         let left_out = if expecting == Expecting::TheType { LeftOut::Stays } else { LeftOut::IsCleared };
-        let (description, group) = (left_out.require("description", self.description)?, left_out.read(self.group_name));
+        let description = left_out.require("description", self.description)?;
+        let group = left_out.read(self.group_name);
         let schemas = left_out.read(self.schemas).map(Option::unwrap_or_default);
-        let lone_flag = self.feature_flag.map(|flag| flag.map(|one| vec![one]));
-        let flags = left_out.read(either(self.feature_flags, lone_flag)).map(Option::unwrap_or_default);
+        let single_flag = self.feature_flag.map(|field| field.map(|flag| vec![flag]));
+        let flags = left_out.read(merge_names(self.feature_flags, single_flag)).map(Option::unwrap_or_default);
         let [archived, deprecated] =
             [self.archived, self.deprecated].map(|flag| left_out.read(flag.map(Some)).map(Option::unwrap_or_default));
-        let apply = |to: &mut Definition| {
-            // Writing back what was read must not move the type's own examples into its schema. An SDK sorts members
-            // and rounds numbers on the way, as `to_value` does.
+
+        let apply = |stored: &mut Definition| {
+            // A client that writes back what it read must not move the type's own examples into its schema. An SDK
+            // sorts members and rounds numbers on the way, so compare through `to_value`, which does both too.
             let is_written_back = |schemas: &Versions| {
-                !to.examples.is_empty() && to_value(schemas).ok() == to_value(to.schemas_with_examples()).ok()
+                !stored.examples.is_empty() && to_value(schemas).ok() == to_value(stored.schemas_with_examples()).ok()
             };
             if let Some(schemas) = schemas.clone().filter(|schemas| !is_written_back(schemas)) {
-                (to.schemas, to.examples) = (schemas, Vec::new());
+                stored.schemas = schemas;
+                stored.examples = Vec::new();
             }
-            description.iter().for_each(|text| to.description = text.clone());
-            group.iter().for_each(|group| to.group = group.clone());
-            flags.iter().for_each(|flags| to.feature_flags = flags.clone());
-            (to.archived, to.deprecated) = (archived.unwrap_or(to.archived), deprecated.unwrap_or(to.deprecated));
+            if let Some(description) = &description {
+                stored.description = description.clone();
+            }
+            if let Some(group) = &group {
+                stored.group = group.clone();
+            }
+            if let Some(flags) = &flags {
+                stored.feature_flags = flags.clone();
+            }
+            stored.archived = archived.unwrap_or(stored.archived);
+            stored.deprecated = deprecated.unwrap_or(stored.deprecated);
         };
+
         catalog::save(cx, name, expecting, apply).await.map_err(|failure| match failure {
             exists @ Failure::EventTypeExists(_) => Problem::from(exists).with_code("event_type_exists"),
             other => other.into(),
@@ -81,7 +96,7 @@ impl TypeFields {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct TypeView {
+pub(crate) struct EventTypeView {
     name: EventType,
     description: String,
     schemas: Option<Versions>,
@@ -94,25 +109,25 @@ pub(crate) struct TypeView {
     updated_at: Rfc3339,
 }
 
-impl From<Definition> for TypeView {
-    fn from(from: Definition) -> Self {
+impl From<Definition> for EventTypeView {
+    fn from(definition: Definition) -> Self {
         Self {
-            schemas: Some(from.schemas_with_examples()).filter(|all| !all.0.is_empty()),
-            name: from.name,
-            description: from.description,
-            group_name: from.group,
-            feature_flag: from.feature_flags.first().cloned(),
-            feature_flags: Some(from.feature_flags).filter(|all| !all.is_empty()),
-            archived: from.archived,
-            deprecated: from.deprecated,
-            created_at: Rfc3339(from.created_at),
-            updated_at: Rfc3339(from.saved_by.time()),
+            schemas: Some(definition.schemas_with_examples()).filter(|schemas| !schemas.0.is_empty()),
+            name: definition.name,
+            description: definition.description,
+            group_name: definition.group,
+            feature_flag: definition.feature_flags.first().cloned(),
+            feature_flags: Some(definition.feature_flags).filter(|flags| !flags.is_empty()),
+            archived: definition.archived,
+            deprecated: definition.deprecated,
+            created_at: Rfc3339(definition.created_at),
+            updated_at: Rfc3339(definition.saved_by.time()),
         }
     }
 }
 
 #[derive(Deserialize)]
-pub(crate) struct TypeSearch {
+pub(crate) struct EventTypeQuery {
     #[serde(default)]
     include_archived: bool,
     #[serde(default)]
@@ -122,52 +137,58 @@ pub(crate) struct TypeSearch {
 pub(crate) async fn list(
     State(api): State<Arc<Api>>,
     CatalogReader(viewer): CatalogReader,
-    Query(paging): Query<Paging>,
-    Query(search): Query<TypeSearch>,
-) -> Result<Json<Page>> {
-    let asked = paging.by_id(Order::Ascending)?;
-    asked.page(catalog::list(&api.cx, &asked.request, &viewer, search.include_archived).await?, |one| {
-        let view = TypeView::from(one);
-        Ok((view.name.to_string(), TypeView { schemas: view.schemas.filter(|_| search.with_content), ..view }))
+    LenientQuery(paging): LenientQuery<SvixPaging>,
+    LenientQuery(query): LenientQuery<EventTypeQuery>,
+) -> Result<Json<SvixPage>> {
+    let page = paging.by_id(Order::Ascending)?;
+    let types = catalog::list(&api.cx, &page.request, &viewer, query.include_archived).await?;
+    page.respond(types, |definition| {
+        let mut view = EventTypeView::from(definition);
+        if !query.with_content {
+            view.schemas = None;
+        }
+        Ok((view.name.to_string(), view))
     })
 }
 
 pub(crate) async fn create(
     ForOperator(cx): ForOperator,
-    Body(fields): Body<TypeFields>,
-) -> Result<(StatusCode, Json<TypeView>)> {
+    Body(fields): Body<EventTypeFields>,
+) -> Result<(StatusCode, Json<EventTypeView>)> {
     let name = fields.name.clone().ok_or_else(|| Problem::invalid("name", "is required"))?;
-    Ok((StatusCode::CREATED, Json(fields.save(&cx, &name, Expecting::Nothing).await?.definition.into())))
+    let saved = fields.save(&cx, &name, Expecting::Nothing).await?;
+    Ok((StatusCode::CREATED, Json(saved.definition.into())))
 }
 
 pub(crate) async fn read(
     State(api): State<Arc<Api>>,
     CatalogReader(viewer): CatalogReader,
     Path(name): Path<EventType>,
-) -> Result<Json<TypeView>> {
+) -> Result<Json<EventTypeView>> {
     Ok(Json(catalog::get(&api.cx, &name, &viewer).await?.into()))
 }
 
 pub(crate) async fn put(
     ForOperator(cx): ForOperator,
     Path(name): Path<String>,
-    Body(fields): Body<TypeFields>,
-) -> Result<(StatusCode, Json<TypeView>)> {
+    Body(fields): Body<EventTypeFields>,
+) -> Result<(StatusCode, Json<EventTypeView>)> {
     let name = name.parse().map_err(|why| Problem::invalid("path.name", why))?;
     let SavedType { definition, is_new } = fields.save(&cx, &name, Expecting::Anything).await?;
-    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(definition.into())))
+    let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
+    Ok((status, Json(definition.into())))
 }
 
 pub(crate) async fn patch(
     ForOperator(cx): ForOperator,
     Path(name): Path<EventType>,
-    Body(fields): Body<TypeFields>,
-) -> Result<Json<TypeView>> {
+    Body(fields): Body<EventTypeFields>,
+) -> Result<Json<EventTypeView>> {
     Ok(Json(fields.save(&cx, &name, Expecting::TheType).await?.definition.into()))
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Deletion {
+pub(crate) struct DeleteTypeQuery {
     #[serde(default)]
     expunge: bool,
 }
@@ -175,7 +196,7 @@ pub(crate) struct Deletion {
 pub(crate) async fn delete(
     ForOperator(cx): ForOperator,
     Path(name): Path<EventType>,
-    Query(Deletion { expunge }): Query<Deletion>,
+    LenientQuery(DeleteTypeQuery { expunge }): LenientQuery<DeleteTypeQuery>,
 ) -> Result<StatusCode> {
     catalog::delete(&cx, &name, expunge).await?;
     Ok(StatusCode::NO_CONTENT)
@@ -183,7 +204,7 @@ pub(crate) async fn delete(
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Import {
+pub(crate) struct OpenApiImport {
     spec: Option<ExactJson>,
     spec_raw: Option<String>,
     dry_run: Option<bool>,
@@ -192,18 +213,22 @@ pub(crate) struct Import {
 
 #[derive(Serialize)]
 pub(crate) struct ImportAnswer {
-    data: Imported,
+    data: ImportedTypes,
 }
 
 #[derive(Serialize)]
-struct Imported {
+struct ImportedTypes {
     modified: Vec<EventType>,
-    to_modify: Option<Vec<TypeView>>,
+    /// For a dry run, the types as they would be saved.
+    to_modify: Option<Vec<EventTypeView>>,
     notes: Vec<String>,
 }
 
-/// If one webhook cannot be taken, none is.
-pub(crate) async fn import(ForOperator(cx): ForOperator, Body(import): Body<Import>) -> Result<Json<ImportAnswer>> {
+/// Imports event types from the `webhooks` of an OpenAPI document. If any webhook is invalid, none is imported.
+pub(crate) async fn import(
+    ForOperator(cx): ForOperator,
+    Body(import): Body<OpenApiImport>,
+) -> Result<Json<ImportAnswer>> {
     let (field, document) = match (import.spec, import.spec_raw) {
         (Some(document), None) => ("spec", Ok(document)),
         (None, Some(text)) => ("specRaw", openapi_in::parse(&text)),
@@ -211,16 +236,21 @@ pub(crate) async fn import(ForOperator(cx): ForOperator, Body(import): Body<Impo
     };
     let webhooks =
         document.and_then(|document| openapi_in::read(&document)).map_err(|why| Problem::invalid(field, why))?;
-    let good = |(key, one): openapi_in::Webhook| {
-        one.map_err(|why| Problem::invalid(field, format!("the webhook {key}: {why}")))
+    let require_valid = |(key, webhook): openapi_in::Webhook| {
+        webhook.map_err(|why| Problem::invalid(field, format!("the webhook {key}: {why}")))
     };
-    let (types, dry_run) = (webhooks.into_iter().map(good).collect::<Result<Vec<_>>>()?, import.dry_run == Some(true));
+    let types = webhooks.into_iter().map(require_valid).collect::<Result<Vec<_>>>()?;
+
+    let dry_run = import.dry_run == Some(true);
     let modified = catalog::import(&cx, &types, import.replace_all == Some(true), dry_run).await?;
-    let notes: Vec<_> =
-        types.iter().flat_map(|one| one.notes.iter().map(|note| format!("{}: {note}", one.name))).collect();
+
+    let notes: Vec<_> = types
+        .iter()
+        .flat_map(|described| described.notes.iter().map(|note| format!("{}: {note}", described.name)))
+        .collect();
     let preview = |Described { name, definition, feature_flags, .. }: Described| {
-        TypeView::from(Definition { feature_flags: feature_flags.unwrap_or_default(), ..definition.named(name) })
+        EventTypeView::from(Definition { feature_flags: feature_flags.unwrap_or_default(), ..definition.named(name) })
     };
     let to_modify = dry_run.then(|| types.into_iter().map(preview).collect::<Vec<_>>());
-    Ok(Json(ImportAnswer { data: Imported { modified, to_modify, notes } }))
+    Ok(Json(ImportAnswer { data: ImportedTypes { modified, to_modify, notes } }))
 }

@@ -1,4 +1,4 @@
-//! Removing the content of messages.
+//! Expunging: removing the content of messages, which stay listed.
 
 use std::collections::BTreeMap;
 
@@ -12,29 +12,35 @@ use surehook_core::event::Event;
 use surehook_http::problem::Problem;
 use surehook_service::{alias, recall};
 
-use crate::auth::{App, OperatorsApp};
+use crate::auth::{AppCaller, OperatorAppCaller};
 
-const MAX_EXPUNGED: usize = 100;
+const MAX_IDS_PER_CALL: usize = 100;
 
-pub(crate) async fn expunge(OperatorsApp(app): OperatorsApp) -> Result<StatusCode> {
+pub(crate) async fn expunge(OperatorAppCaller(app): OperatorAppCaller) -> Result<StatusCode> {
     let Event { id, seq, .. } = app.message().await?;
     recall::expunge_events(&app.caller.cx, &app.caller.account, vec![(id, seq)]).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Expunging {
+pub(crate) struct BulkExpunge {
     ids: Option<Vec<String>>,
 }
 
 pub(crate) async fn expunge_many(
-    OperatorsApp(App { caller, .. }): OperatorsApp,
-    Body(Expunging { ids }): Body<Expunging>,
+    OperatorAppCaller(AppCaller { caller, .. }): OperatorAppCaller,
+    Body(BulkExpunge { ids }): Body<BulkExpunge>,
 ) -> Result<Json<Value>> {
-    let (names, mut results, mut found) = (ids.unwrap_or_default(), BTreeMap::new(), BTreeMap::new());
-    if names.len() > MAX_EXPUNGED {
-        return Err(Problem::invalid("ids", format!("lists {}; send at most {MAX_EXPUNGED} at a time", names.len())));
+    let names = ids.unwrap_or_default();
+    if names.len() > MAX_IDS_PER_CALL {
+        return Err(Problem::invalid(
+            "ids",
+            format!("lists {}; send at most {MAX_IDS_PER_CALL} at a time", names.len()),
+        ));
     }
+
+    let mut results = BTreeMap::new();
+    let mut found = BTreeMap::new();
     for name in names {
         let event = alias::find_event(&caller, &name).await?;
         results.insert(name, if event.is_some() { "expunged" } else { "not-found" });

@@ -9,11 +9,13 @@ use serde_json::{Value, json};
 use surehook_api_base::state::Api;
 use surehook_service::probe;
 
-/// The table stands for all three parts. While it answers, whatever is accepted will be sent.
+/// Reports the table's health for all three of Svix's parts: database, queue and cache. While the table answers, every
+/// event that is accepted will be sent.
 pub(crate) async fn check(State(api): State<Arc<Api>>) -> (StatusCode, Json<Value>) {
-    let (status, part) = match probe::is_healthy(&api.cx).await {
-        true => (StatusCode::OK, json!({"status": "ok"})),
-        false => (StatusCode::INTERNAL_SERVER_ERROR, json!({"status": "error"})),
+    let (status, part) = if probe::is_healthy(&api.cx).await {
+        (StatusCode::OK, json!({"status": "ok"}))
+    } else {
+        (StatusCode::INTERNAL_SERVER_ERROR, json!({"status": "error"}))
     };
     (status, Json(json!({"database": part, "queue": part, "cache": part})))
 }

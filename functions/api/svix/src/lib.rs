@@ -1,7 +1,7 @@
 //! Svix's API, under `/api/v1`, over the same use cases and data as `/v1`.
 //!
-//! An *application* is an account, an *endpoint* a subscription and a *message* an event. A `uid` or an
-//! `eventId` is an alias. `docs/svix.md` lists where it differs from Svix.
+//! In Svix's words, an *application* is an account, an *endpoint* is a subscription, and a *message* is an event.
+//! Svix's `uid` and `eventId` are aliases. `docs/svix.md` lists where this API differs from Svix's own.
 
 mod applications;
 mod attempts;

@@ -1,4 +1,4 @@
-//! Messages, which are events.
+//! Svix's messages, which are Surehook's events.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,12 +27,15 @@ use surehook_service::publish::message::NewMessage;
 use surehook_service::{alias, log, publish};
 use surehook_store::payload;
 
-use crate::applications::{AppFields, make_on_the_way};
-use crate::auth::{App, Names, Sender, caller};
-use crate::errors::renaming;
-use crate::input::{Query, Search};
-use crate::page::{Page, Paging};
+use crate::applications::{AppFields, create_implicitly};
+use crate::auth::{AppCaller, MessagePublisher, PathNames, caller};
+use crate::errors::rename_field;
+use crate::input::{LenientQuery, MessageQuery};
+use crate::page::{SvixPage, SvixPaging};
 
+const MAX_RETENTION_DAYS: u64 = 90;
+
+/// The body that creates a message.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct MessageFields {
@@ -42,14 +45,18 @@ pub(crate) struct MessageFields {
     event_id: Option<Alias>,
     channels: Option<Channels>,
     tags: Option<Vec<Tag>>,
+    /// The application to create, if the path names none that exists.
     application: Option<AppFields>,
+    /// In days.
     payload_retention_period: Option<u64>,
     payload_retention_hours: Option<u64>,
     transformations_params: Option<RawBody>,
+    /// Read only in order to refuse it.
     deliver_at: Option<Value>,
 }
 
-/// Any other parameter would be for a transformation, which Surehook does not run.
+/// The `transformationsParams` that ask for a body to be sent as it is. Any other parameter is refused, since it would
+/// be for a transformation, which Surehook does not run.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct RawBody {
@@ -65,6 +72,7 @@ struct RawHeaders {
 }
 
 impl MessageFields {
+    /// Refuses the fields that are malformed, or that ask for something that Surehook does not do.
     fn check(&self) -> Result<()> {
         let raw = self.transformations_params.as_ref();
         if self.deliver_at.is_some() {
@@ -78,25 +86,30 @@ impl MessageFields {
         }
     }
 
+    /// Returns the message's own retention, if it asks for one. Refuses a retention that is longer than the `policy`'s.
     fn retention(&self, policy: &Policy) -> Result<Option<Duration>> {
         let (field, retention) = match (self.payload_retention_period, self.payload_retention_hours) {
             (None, None) => return Ok(None),
             (Some(_), Some(_)) => {
                 return Err(Problem::invalid("payloadRetentionHours", "send either this or payloadRetentionPeriod"));
             }
-            (Some(count), None) => ("payloadRetentionPeriod", (1..=90).contains(&count).then(|| days(count))),
-            (None, Some(count)) => ("payloadRetentionHours", (1..=90 * 24).contains(&count).then(|| hours(count))),
-        };
-        match retention.ok_or_else(|| Problem::invalid(field, "must be more than 0, and at most 90 days"))? {
-            longer if longer > policy.retention() => {
-                let why = format!(
-                    "is longer than the {} seconds of the application's policy; raise `retention` there",
-                    policy.retention
-                );
-                Err(Problem::invalid(field, why))
+            (Some(count), None) => {
+                ("payloadRetentionPeriod", (1..=MAX_RETENTION_DAYS).contains(&count).then(|| days(count)))
             }
-            retention => Ok(Some(retention)),
+            (None, Some(count)) => {
+                ("payloadRetentionHours", (1..=MAX_RETENTION_DAYS * 24).contains(&count).then(|| hours(count)))
+            }
+        };
+        let retention = retention.ok_or_else(|| Problem::invalid(field, "must be more than 0, and at most 90 days"))?;
+
+        if retention > policy.retention() {
+            let why = format!(
+                "is longer than the {} seconds of the application's policy; raise `retention` there",
+                policy.retention
+            );
+            return Err(Problem::invalid(field, why));
         }
+        Ok(Some(retention))
     }
 }
 
@@ -113,43 +126,51 @@ pub(crate) struct MessageView {
 }
 
 impl MessageView {
-    pub(crate) fn of(event: &Event, search: &Search) -> Result<Self> {
+    pub(crate) fn of(event: &Event, query: &MessageQuery) -> Result<Self> {
         Ok(Self {
             id: event.id.clone(),
             event_id: event.alias.as_ref().map(|alias| alias.name.clone()),
             event_type: event.kind.clone(),
-            payload: if search.with_content() { payload_of(event)? } else { raw(&json!({})) },
-            channels: Some(event.channels.clone()).filter(|all| !all.is_empty()),
-            tags: Some(event.tags.clone()).filter(|all| !all.is_empty()),
+            payload: if query.with_content() { payload_of(event)? } else { raw_json(&json!({})) },
+            channels: Some(event.channels.clone()).filter(|channels| !channels.is_empty()),
+            tags: Some(event.tags.clone()).filter(|tags| !tags.is_empty()),
             timestamp: Rfc3339(event.accepted_at()),
         })
     }
 }
 
-fn raw(value: &impl Serialize) -> Box<RawValue> {
+fn raw_json(value: &impl Serialize) -> Box<RawValue> {
     to_raw_value(value).expect("is JSON")
 }
 
-/// The SDKs can read only an object, so any other data is wrapped in one.
+/// Returns an event's data as a JSON object. The SDKs can read only an object, so any other data is wrapped in one.
 fn payload_of(event: &Event) -> Result<Box<RawValue>> {
     if event.data.is_empty() {
-        return Ok(raw(&json!({"expired": true})));
+        return Ok(raw_json(&json!({"expired": true})));
     }
     let data = payload::data_of(event)?;
     let is_raw = event.content_type.is_some();
-    let as_json = |text: String| RawValue::from_string(text).ok().filter(|json| json.get().starts_with('{'));
-    Ok(match is_raw.then(|| serde_json::from_str(data.get()).ok().and_then(as_json)).flatten() {
-        Some(object) => object,
-        None if data.get().starts_with('{') => data,
-        None => raw(&BTreeMap::from([(if is_raw { "raw" } else { "data" }, data)])),
-    })
+    if is_raw {
+        // A raw payload is stored as a JSON string, whose text may itself be an object.
+        let text = serde_json::from_str::<String>(data.get()).ok();
+        let json = text.and_then(|text| RawValue::from_string(text).ok());
+        if let Some(object) = json.filter(|json| json.get().starts_with('{')) {
+            return Ok(object);
+        }
+    }
+    if data.get().starts_with('{') {
+        return Ok(data);
+    }
+
+    let wrapper_key = if is_raw { "raw" } else { "data" };
+    Ok(raw_json(&BTreeMap::from([(wrapper_key, data)])))
 }
 
 pub(crate) async fn create(
     State(api): State<Arc<Api>>,
-    Sender { cx, is_admin }: Sender,
-    Path(names): Path<Names>,
-    Query(search): Query<Search>,
+    MessagePublisher { cx, is_admin }: MessagePublisher,
+    Path(names): Path<PathNames>,
+    LenientQuery(query): LenientQuery<MessageQuery>,
     Body(mut fields): Body<MessageFields>,
 ) -> Result<(StatusCode, Json<MessageView>)> {
     fields.check()?;
@@ -158,47 +179,58 @@ pub(crate) async fn create(
         (None, Some(_)) if !is_admin => {
             return Err(Problem::forbidden("creating the application takes the admin key"));
         }
-        (None, application) => make_on_the_way(&cx, &names.app, application).await?,
+        (None, application) => create_implicitly(&cx, &names.app, application).await?,
     };
     let caller = caller(&api, cx, account.into(), None);
+
     let retention = fields.retention(&caller.policy)?;
     let (data, content_type) = match fields.transformations_params.unwrap_or_default() {
         RawBody { raw_payload: Some(text), headers } => {
-            (raw(&text), headers.and_then(|headers| headers.content_type).or("application/json".parse().ok()))
+            let content_type = headers.and_then(|headers| headers.content_type);
+            (raw_json(&text), content_type.or("application/json".parse().ok()))
         }
         _ => (fields.payload, None),
     };
-    let (account, tags, channels) = (caller.account.id.clone(), fields.tags, fields.channels);
-    let event = NewEvent { account, r#type: fields.event_type, data, content_type, id: None, tags, channels };
+    let event = NewEvent {
+        account: caller.account.id.clone(),
+        r#type: fields.event_type,
+        data,
+        content_type,
+        id: None,
+        tags: fields.tags,
+        channels: fields.channels,
+    };
+
     let published = publish::message::publish(&caller, NewMessage { event, alias: fields.event_id, retention }).await;
-    let event = published.map_err(renaming("alias", "eventId")).map_err(|failure| match failure {
+    let event = published.map_err(rename_field("alias", "eventId")).map_err(|failure| match failure {
         Failure::AliasInUse(id) => Problem::conflict(format!("the application has a message with the eventId {id}")),
         large @ Failure::DataTooLarge { .. } => Problem::too_large(large.to_string().replacen("data", "payload", 1)),
         other => other.into(),
     })?;
-    Ok((StatusCode::ACCEPTED, Json(MessageView::of(&event, &search)?)))
+    Ok((StatusCode::ACCEPTED, Json(MessageView::of(&event, &query)?)))
 }
 
-/// Near enough, for a walk whose last message has expired since.
-pub(crate) fn position_in(id: &EventId) -> Option<Seq> {
+/// Returns the position that is encoded in a message's id. That is close enough to go on with a list whose last message
+/// has expired since the previous page.
+pub(crate) fn position_from_id(id: &EventId) -> Option<Seq> {
     Ksuid::read(MESSAGE_PREFIX, id.as_str()).map(|ksuid| ksuid.seq)
 }
 
 pub(crate) async fn list(
-    App { caller, .. }: App,
-    Query(paging): Query<Paging>,
-    Query(search): Query<Search>,
-) -> Result<Json<Page>> {
-    let filter = search.events()?;
+    AppCaller { caller, .. }: AppCaller,
+    LenientQuery(paging): LenientQuery<SvixPaging>,
+    LenientQuery(query): LenientQuery<MessageQuery>,
+) -> Result<Json<SvixPage>> {
+    let filter = query.events()?;
     let past = match paging.id()? {
-        Some(id) => log::events::position_of(&caller, &id, &filter).await?.or(position_in(&id)),
+        Some(id) => log::events::position_of(&caller, &id, &filter).await?.or(position_from_id(&id)),
         None => None,
     };
-    let asked = paging.in_window(past, &search)?;
-    let listed = log::events::list(&caller, &asked.request, search.window(), &filter).await?;
-    asked.page(listed, |event| Ok((event.id.to_string(), MessageView::of(&event, &search)?)))
+    let page = paging.newest_first(past, &query)?;
+    let listed = log::events::list(&caller, &page.request, query.window(), &filter).await?;
+    page.respond(listed, |event| Ok((event.id.to_string(), MessageView::of(&event, &query)?)))
 }
 
-pub(crate) async fn read(app: App, Query(search): Query<Search>) -> Result<Json<MessageView>> {
-    Ok(Json(MessageView::of(&app.message().await?, &search)?))
+pub(crate) async fn read(app: AppCaller, LenientQuery(query): LenientQuery<MessageQuery>) -> Result<Json<MessageView>> {
+    Ok(Json(MessageView::of(&app.message().await?, &query)?))
 }

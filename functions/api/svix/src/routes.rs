@@ -1,4 +1,6 @@
-//! The routes, and what they share: any origin may call them, and a trailing slash does not count.
+//! The routes of Svix's API, and what they share: any origin may call them, and a trailing slash is ignored.
+//!
+//! `tests/src/routes.rs` reads the list of routes from this file's text.
 
 use std::sync::Arc;
 
@@ -10,7 +12,7 @@ use axum::response::Response;
 use axum::routing::{any, delete, get, post};
 use surehook_api_base::Result;
 use surehook_api_base::auth::Admin;
-use surehook_api_base::idempotency::{Memory, once_with};
+use surehook_api_base::idempotency::{IdempotencyRules, deduplicate_with};
 use surehook_api_base::state::Api;
 use surehook_core::value::time::hours;
 use surehook_http::problem::Problem;
@@ -23,9 +25,9 @@ use crate::{
 };
 
 pub fn router(api: Arc<Api>) -> Router {
-    // A token is never a cookie, so a page can act only with one that it was given.
+    // Allowing any origin is safe: a token is never a cookie, so a page can act only with a token that it was given.
     let cors = CorsLayer::new().allow_origin(Any).allow_methods(Any).allow_headers(AllowHeaders::mirror_request());
-    let all = (keyed().route_layer(from_fn_with_state(api.clone(), once)).fallback(not_built))
+    let all = (keyed().route_layer(from_fn_with_state(api.clone(), once)).fallback(unknown_route))
         .method_not_allowed_fallback(async || Problem::method_not_allowed())
         .layer(from_fn_with_state(api.clone(), auth::authenticate))
         .route("/event-type/schema/generate-example", post(async || no_such_operation()))
@@ -34,13 +36,14 @@ pub fn router(api: Arc<Api>) -> Router {
         .layer(map_response(errors::in_svix_form))
         .layer(cors.max_age(hours(1)))
         .with_state(api);
-    // Svix's receiving side has a prefix of its own.
+    // Svix's API for receiving webhooks has a prefix of its own. Surehook does not implement that API.
     let ingest = any(async || no_such_operation()).layer(map_response(errors::in_svix_form));
     Router::new()
         .nest_service("/api/v1", NormalizePath::trim_trailing_slash(all))
         .route("/ingest/api/v1/{*rest}", ingest)
 }
 
+/// Returns the routes that take a key or a token.
 fn keyed() -> Router<Arc<Api>> {
     let endpoint = Router::new()
         .route("/", get(endpoints::read).put(endpoints::put).patch(endpoints::patch).delete(endpoints::delete))
@@ -88,21 +91,24 @@ fn keyed() -> Router<Arc<Api>> {
         .route("/auth/dashboard-access/{app}", post(tokens::create))
         .route("/auth/app/{app}/expire-all", post(tokens::expire_all))
         .route(auth::LOGOUT, post(tokens::log_out))
-        // No delivery waits on a dead letter: the sweeper sends each again from the table.
+        // There is nothing to redrive: the sweeper sends a dead letter's delivery again from the table.
         .route("/admin/redrive-dlq", post(async |_: Admin| StatusCode::NO_CONTENT))
 }
 
+/// Middleware that applies `Idempotency-Key` as Svix does: for 12 hours, and without comparing bodies.
 async fn once(State(api): State<Arc<Api>>, request: Request, next: Next) -> Result<Response> {
-    // A message is its own record of the answer.
+    // A stored message is itself the record of the answer, so creating a message stores no separate answer.
     let keeps_answer = !matches!(segments(request.uri())[..], ["app", _, "msg"]);
-    once_with(Memory { kept: hours(12), compares_bodies: false, keeps_answer }, &api, request, next).await
+    deduplicate_with(IdempotencyRules { kept: hours(12), compares_bodies: false, keeps_answer }, &api, request, next)
+        .await
 }
 
 fn segments(uri: &Uri) -> Vec<&str> {
     uri.path().split('/').skip(1).collect()
 }
 
-async fn not_built(uri: Uri) -> Problem {
+/// Answers an unknown path: 501 for an operation of Svix's that Surehook lacks, and otherwise 404.
+async fn unknown_route(uri: Uri) -> Problem {
     match segments(&uri)[..] {
         ["connector" | "environment" | "ingest" | "management" | "operational-webhook" | "stats" | "stream", ..]
         | ["inbound" | "msg" | "openapi.json" | "transformation-template", ..]

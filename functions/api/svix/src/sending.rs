@@ -1,4 +1,4 @@
-//! Sending to one endpoint on request: a message again, or an example.
+//! Sending to one endpoint on request: resending a message, or sending an example.
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -14,15 +14,17 @@ use surehook_service::failure::Failure;
 use surehook_service::publish::ping::TestEvent;
 use surehook_service::{log, publish, replay};
 
-use crate::auth::App;
-use crate::input::{Query, Search};
+use crate::auth::AppCaller;
+use crate::input::{LenientQuery, MessageQuery};
 use crate::messages::MessageView;
 
-pub(crate) async fn resend(app: App) -> Result<(StatusCode, Json<Value>)> {
-    let (event, endpoint) = (app.message().await?, app.endpoint().await?);
+pub(crate) async fn resend(app: AppCaller) -> Result<(StatusCode, Json<Value>)> {
+    let event = app.message().await?;
+    let endpoint = app.endpoint().await?;
     match replay::single::resend(&app.caller, endpoint, &event).await {
+        Ok(()) => Ok((StatusCode::ACCEPTED, Json(json!({})))),
         Err(Failure::Recalled(_)) => Err(Problem::bad_request("missing_payload", "the message's content was expunged")),
-        resent => Ok(resent.map(|()| (StatusCode::ACCEPTED, Json(json!({}))))?),
+        Err(failure) => Err(failure.into()),
     }
 }
 
@@ -35,11 +37,13 @@ pub(crate) struct Example {
 }
 
 pub(crate) async fn send_example(
-    app: App,
-    Query(search): Query<Search>,
+    app: AppCaller,
+    LenientQuery(query): LenientQuery<MessageQuery>,
     Body(example): Body<Example>,
 ) -> Result<Json<MessageView>> {
-    let (endpoint, caller, kind) = (app.endpoint().await?, &app.caller, example.event_type);
+    let endpoint = app.endpoint().await?;
+    let caller = &app.caller;
+    let kind = example.event_type;
     let data = match example.payload {
         None if kind.as_str() == "svix.ping" => Ok(json!({"success": true}).into()),
         None => publish::ping::example(caller, &kind, example.example_index.unwrap_or(0)).await,
@@ -50,7 +54,9 @@ pub(crate) async fn send_example(
         Failure::Invalid { why, .. } => Problem::bad_request("invalid_scheme", why),
         other => other.into(),
     })?;
+
     let id = Some(Ksuid::id(MESSAGE_PREFIX, &caller.cx.new_ids().seq));
     let row = publish::ping::send_test(caller, &endpoint.id, TestEvent { id, kind, data }).await?;
-    Ok(Json(MessageView::of(&log::event_of(caller, &row).await?, &search)?))
+    let event = log::event_of(caller, &row).await?;
+    Ok(Json(MessageView::of(&event, &query)?))
 }

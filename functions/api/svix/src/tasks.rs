@@ -1,5 +1,7 @@
 //! Background tasks: the three ways to resend in bulk, and expunging all of an application's messages.
 
+use std::time::Duration;
+
 use axum::Json;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
@@ -21,20 +23,25 @@ use surehook_service::failure::Failure;
 use surehook_service::replay;
 use surehook_service::replay::task::TaskProgress;
 
-use crate::auth::{App, OperatorsApp};
+use crate::auth::{AppCaller, OperatorAppCaller};
 use crate::errors::no_such;
-use crate::input::{Query, StatusNumber, event_filter};
-use crate::page::{Order, Page, Paging};
+use crate::input::{LenientQuery, StatusNumber, event_filter};
+use crate::page::{Order, SvixPage, SvixPaging};
+
+/// The longest range that `recover` accepts.
+const MAX_RECOVER_RANGE: Duration = days(14);
+/// Extra room for a caller that works out "14 days ago" by its own clock.
+const CLOCK_TOLERANCE: Duration = minutes(5);
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum Status {
+enum TaskStatus {
     Running,
     Finished,
     Failed,
 }
 
-impl From<ReplayStatus> for Status {
+impl From<ReplayStatus> for TaskStatus {
     fn from(status: ReplayStatus) -> Self {
         match status {
             ReplayStatus::Running => Self::Running,
@@ -44,6 +51,7 @@ impl From<ReplayStatus> for Status {
     }
 }
 
+/// Returns Svix's name for a kind of task.
 fn name_of(kind: TaskKind) -> &'static str {
     match kind {
         TaskKind::Recover => "endpoint.recover",
@@ -57,52 +65,58 @@ fn name_of(kind: TaskKind) -> &'static str {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct TaskView {
     id: String,
-    status: Status,
+    status: TaskStatus,
     task: &'static str,
     data: Value,
-    /// When it was started. A job keeps no later time.
+    /// When the task was started, since a job records no later time.
     updated_at: Rfc3339,
 }
 
 impl From<TaskProgress> for TaskView {
     fn from(TaskProgress { task, status, matched, error }: TaskProgress) -> Self {
-        let count = if task.kind == TaskKind::Expunge { "messagesPurged" } else { "messagesSent" };
+        let count_key = if task.kind == TaskKind::Expunge { "messagesPurged" } else { "messagesSent" };
         let error = error.or((status == ReplayStatus::Canceled).then(|| "it was canceled".into()));
         Self {
             id: Ksuid::id(PREFIX, &task.id),
             status: status.into(),
             task: name_of(task.kind),
-            data: json!({"appId": task.account, count: matched, "error": error}),
+            data: json!({"appId": task.account, count_key: matched, "error": error}),
             updated_at: Rfc3339(task.id.time()),
         }
     }
 }
 
-type Started = Result<(StatusCode, Json<TaskView>)>;
+/// The response to a request that starts a task.
+type StartedTask = Result<(StatusCode, Json<TaskView>)>;
 
 #[derive(Deserialize)]
-pub(crate) struct Span {
+pub(crate) struct ResendRange {
     since: Rfc3339,
     until: Option<Rfc3339>,
 }
 
-async fn start(app: App, Span { since, until }: Span, resending: Resending) -> Started {
+async fn start_resending(
+    app: AppCaller,
+    ResendRange { since, until }: ResendRange,
+    resending: Resending,
+) -> StartedTask {
     let endpoint = app.endpoint().await?;
     let end = until.map_or(app.caller.cx.now(), |until| until.0);
-    // With some room, for a caller that works out "14 days ago" by its own clock.
-    if resending == Resending::Recover && end.since(since.0) > days(14) + minutes(5) {
+    if resending == Resending::Recover && end.since(since.0) > MAX_RECOVER_RANGE + CLOCK_TOLERANCE {
         return Err(Problem::invalid("since", "may be at most 14 days before until; use bulk-replay for more"));
     }
     let task = replay::task::start_resending(&app.caller, &endpoint.id, since, until, resending).await?;
     Ok((StatusCode::ACCEPTED, Json(task.into())))
 }
 
-pub(crate) async fn recover(app: App, Body(span): Body<Span>) -> Started {
-    start(app, span, Resending::Recover).await
+/// Starts a task that resends the messages that failed, and retries at once those that wait for a retry.
+pub(crate) async fn recover(app: AppCaller, Body(range): Body<ResendRange>) -> StartedTask {
+    start_resending(app, range, Resending::Recover).await
 }
 
-pub(crate) async fn replay_missing(app: App, Body(span): Body<Span>) -> Started {
-    start(app, span, Resending::Missing).await
+/// Starts a task that sends the messages that have had no delivery to the endpoint.
+pub(crate) async fn replay_missing(app: AppCaller, Body(range): Body<ResendRange>) -> StartedTask {
+    start_resending(app, range, Resending::Missing).await
 }
 
 #[derive(Deserialize)]
@@ -117,7 +131,8 @@ pub(crate) struct BulkReplay {
     status_code_class: Option<StatusClass>,
 }
 
-pub(crate) async fn bulk_replay(app: App, Body(new): Body<BulkReplay>) -> Started {
+/// Starts a task that resends the messages that match the body's filters.
+pub(crate) async fn bulk_replay(app: AppCaller, Body(new): Body<BulkReplay>) -> StartedTask {
     let standing = new.status.map(|number| number.0);
     if standing == Some(Standing::Canceled) {
         return Err(Problem::invalid("status", "no bulk replay sends what was canceled; resend each message"));
@@ -125,34 +140,35 @@ pub(crate) async fn bulk_replay(app: App, Body(new): Body<BulkReplay>) -> Starte
     if new.event_types.as_ref().is_some_and(Vec::is_empty) {
         return Err(Problem::invalid("eventTypes", "must list a type, or be null for all"));
     }
+
     let events = event_filter("eventTypes", new.event_types.unwrap_or_default(), new.channel, new.tag)?;
-    let span = Span { since: new.since, until: new.until };
-    start(app, span, Resending::Bulk { events, standing, status_class: new.status_code_class }).await
+    let range = ResendRange { since: new.since, until: new.until };
+    start_resending(app, range, Resending::Bulk { events, standing, status_class: new.status_code_class }).await
 }
 
-pub(crate) async fn expunge_all(OperatorsApp(app): OperatorsApp) -> Started {
+pub(crate) async fn expunge_all(OperatorAppCaller(app): OperatorAppCaller) -> StartedTask {
     Ok((StatusCode::ACCEPTED, Json(replay::task::start_expunging(&app.caller).await?.into())))
 }
 
 #[derive(Deserialize)]
-pub(crate) struct TaskSearch {
-    status: Option<Status>,
+pub(crate) struct TaskQuery {
+    status: Option<TaskStatus>,
     task: Option<String>,
 }
 
 pub(crate) async fn list(
     ForOperator(cx): ForOperator,
-    Query(paging): Query<Paging>,
-    Query(search): Query<TaskSearch>,
-) -> Result<Json<Page>> {
+    LenientQuery(paging): LenientQuery<SvixPaging>,
+    LenientQuery(query): LenientQuery<TaskQuery>,
+) -> Result<Json<SvixPage>> {
     let past = paging.id::<String>()?.and_then(|id| Ksuid::read(PREFIX, &id)).map(|id| id.seq);
-    let asked = paging.past(past, paging.order.unwrap_or(Order::Descending))?;
-    let is_wanted = |one: &TaskProgress| {
-        search.status.is_none_or(|status| status == one.status.into())
-            && search.task.as_ref().is_none_or(|name| name == name_of(one.task.kind))
+    let page = paging.past_item(past, paging.order.unwrap_or(Order::Descending))?;
+    let is_wanted = |progress: &TaskProgress| {
+        query.status.is_none_or(|status| status == progress.status.into())
+            && query.task.as_ref().is_none_or(|name| name == name_of(progress.task.kind))
     };
-    let listed = replay::task::list(&cx, &asked.request, is_wanted).await?;
-    asked.page(listed, |one| Ok((Ksuid::id(PREFIX, &one.task.id), TaskView::from(one))))
+    let listed = replay::task::list(&cx, &page.request, is_wanted).await?;
+    page.respond(listed, |progress| Ok((Ksuid::id(PREFIX, &progress.task.id), TaskView::from(progress))))
 }
 
 pub(crate) async fn read(ForOperator(cx): ForOperator, Path(name): Path<String>) -> Result<Json<TaskView>> {

@@ -1,6 +1,7 @@
 //! An application's tokens, each of which also opens its dashboard.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
@@ -20,8 +21,13 @@ use surehook_http::problem::Problem;
 use surehook_service::auth::app_token::NewAppToken;
 use surehook_service::{alias, auth};
 
-use crate::applications::{AppFields, make_on_the_way};
-use crate::auth::{App, Names, OperatorsApp};
+use crate::applications::{AppFields, create_implicitly};
+use crate::auth::{AppCaller, OperatorAppCaller, PathNames};
+
+const MIN_LIFETIME: Duration = hours(1);
+/// The longest that a token can live, which is also the default.
+const MAX_LIFETIME: Duration = days(7);
+const MAX_SESSION_IDS: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 enum Capability {
@@ -33,30 +39,37 @@ enum Capability {
     ManageEndpoint,
 }
 
+/// The body that creates a token.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Access {
+pub(crate) struct TokenFields {
     application: Option<AppFields>,
     feature_flags: Option<Vec<FeatureFlag>>,
+    /// The token's lifetime, in seconds.
     expiry: Option<u64>,
     read_only: Option<bool>,
     capabilities: Option<Vec<Capability>>,
     session_id: Option<Label>,
 }
 
-impl Access {
-    /// A token may read, or do everything. One that is asked to do something between would get too much.
+impl TokenFields {
+    /// Returns the scope that the body asks for. A token can either only read, or do everything. Capabilities between
+    /// the two are refused, since the token would get more than was asked for.
     fn scope(&self) -> Result<Scope> {
-        let Some(asked) = self.capabilities.as_ref().filter(|_| self.read_only != Some(true)) else {
-            return Ok(if self.read_only == Some(true) { Scope::Read } else { Scope::Write });
-        };
-        let everything = [Capability::ViewBase, Capability::ManageEndpoint, Capability::CreateAttempts];
-        if !asked.is_empty() && asked.iter().all(|one| *one == Capability::ViewBase) {
+        if self.read_only == Some(true) {
+            return Ok(Scope::Read);
+        }
+        let Some(capabilities) = &self.capabilities else { return Ok(Scope::Write) };
+
+        let needed_to_write = [Capability::ViewBase, Capability::ManageEndpoint, Capability::CreateAttempts];
+        let only_views = !capabilities.is_empty() && capabilities.iter().all(|given| *given == Capability::ViewBase);
+        if only_views {
             Ok(Scope::Read)
-        } else if everything.iter().all(|one| asked.contains(one)) {
+        } else if needed_to_write.iter().all(|needed| capabilities.contains(needed)) {
             Ok(Scope::Write)
         } else {
-            let why = "must be ViewBase alone, or hold ViewBase, ManageEndpoint and CreateAttempts; Surehook has nothing between";
+            let why = "must be ViewBase alone, or hold ViewBase, ManageEndpoint and CreateAttempts; Surehook has \
+                nothing between";
             Err(Problem::invalid("capabilities", why))
         }
     }
@@ -65,27 +78,29 @@ impl Access {
 pub(crate) async fn create(
     _: Admin,
     LinkMaker(cx, made_by): LinkMaker,
-    Path(names): Path<Names>,
+    Path(names): Path<PathNames>,
     headers: HeaderMap,
-    Body(access): Body<Access>,
+    Body(fields): Body<TokenFields>,
 ) -> Result<Json<Value>> {
-    let (scope, lifetime) = (access.scope()?, access.expiry.map_or(days(7), seconds));
-    if !(hours(1)..=days(7)).contains(&lifetime) {
+    let scope = fields.scope()?;
+    let lifetime = fields.expiry.map_or(MAX_LIFETIME, seconds);
+    if !(MIN_LIFETIME..=MAX_LIFETIME).contains(&lifetime) {
         return Err(Problem::invalid("expiry", "must be from 3600 to 604800, which is 7 days"));
     }
+
     let account = match alias::find_account(&cx, &names.app).await? {
         Some(account) => account,
-        None => make_on_the_way(&cx, &names.app, access.application).await?,
+        None => create_implicitly(&cx, &names.app, fields.application).await?,
     };
     let new = NewAppToken {
         scope,
         lifetime,
-        session: access.session_id,
-        feature_flags: access.feature_flags.unwrap_or_default(),
+        session: fields.session_id,
+        feature_flags: fields.feature_flags.unwrap_or_default(),
         made_by,
     };
     let token = auth::app_token::create(&cx, &account, new).await?.token;
-    Ok(Json(json!({"url": Site::Account.link_with(&token, &cx, &headers), "token": token})))
+    Ok(Json(json!({"url": Site::Account.sign_in_url(&token, &cx, &headers), "token": token})))
 }
 
 pub(crate) async fn log_out(State(api): State<Arc<Api>>, key: Option<Extension<AccountKey>>) -> Result<StatusCode> {
@@ -96,17 +111,19 @@ pub(crate) async fn log_out(State(api): State<Arc<Api>>, key: Option<Extension<A
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Expiry {
+pub(crate) struct ExpireAllFields {
+    /// For how many more seconds the tokens work.
     expiry: Option<u64>,
     session_ids: Option<Vec<Label>>,
 }
 
 pub(crate) async fn expire_all(
-    OperatorsApp(App { caller, .. }): OperatorsApp,
-    Body(end): Body<Expiry>,
+    OperatorAppCaller(AppCaller { caller, .. }): OperatorAppCaller,
+    Body(fields): Body<ExpireAllFields>,
 ) -> Result<StatusCode> {
-    let (sessions, grace) = (end.session_ids.unwrap_or_default(), seconds(end.expiry.unwrap_or(0)));
-    if sessions.len() > 1000 {
+    let sessions = fields.session_ids.unwrap_or_default();
+    let grace = seconds(fields.expiry.unwrap_or(0));
+    if sessions.len() > MAX_SESSION_IDS {
         return Err(Problem::invalid("sessionIds", "may list at most 1,000"));
     }
     auth::app_token::end_sign_ins(&caller.cx, &caller.account, &sessions, grace).await?;

@@ -1,4 +1,4 @@
-//! Accounts.
+//! Creating, reading and deleting accounts, and `/v1/me`.
 
 use std::sync::Arc;
 
@@ -49,7 +49,8 @@ pub(crate) struct AccountView {
 }
 
 fn view(api: &Api, account: Account) -> AccountView {
-    let (effective_policy, effective_format) = (api.cx.policy(&account), api.cx.format(&account).clone());
+    let effective_policy = api.cx.policy(&account);
+    let effective_format = api.cx.format(&account).clone();
     let Account { id, name, admin_emails, policy, format, alias, metadata, rate_limit, created_at, .. } = account;
     AccountView {
         id,
@@ -70,7 +71,10 @@ fn view(api: &Api, account: Account) -> AccountView {
 #[utoipa::path(
     put, path = "/v1/accounts/{account}", operation_id = "putAccount", tag = "accounts",
     request_body = AccountChange,
-    responses((status = 200, description = "Updated", body = AccountView), (status = 201, description = "Created", body = AccountView)),
+    responses(
+        (status = 200, description = "Updated", body = AccountView),
+        (status = 201, description = "Created", body = AccountView),
+    ),
 )]
 pub(crate) async fn put(
     State(api): State<Arc<Api>>,
@@ -98,7 +102,8 @@ pub(crate) async fn list(
 ) -> Result<Json<Page<AccountView>>> {
     let after = position(paging.cursor.as_deref())?;
     let accounts = account::list(&api.cx, after.as_ref(), paging.limit.0 + 1).await?;
-    Ok(Json(Page::of(accounts.into_iter().map(|account| (account.id.to_string(), view(&api, account))), paging.limit)))
+    let views = accounts.into_iter().map(|account| (account.id.to_string(), view(&api, account)));
+    Ok(Json(Page::of(views, paging.limit)))
 }
 
 /// Read an account
@@ -145,9 +150,12 @@ pub(crate) struct SubscriptionCounts {
     responses((status = 200, description = "The account", body = Me)),
 )]
 pub(crate) async fn me(ForAccount(caller): ForAccount) -> Result<Json<Me>> {
-    let all = caller.subscriptions().await?;
-    let count = |by| all.iter().filter(|subscription| subscription.disabled_by == by).count();
-    let webhooks =
-        SubscriptionCounts { total: all.len(), active: count(None), disabled: count(Some(DisabledBy::Server)) };
+    let subscriptions = caller.subscriptions().await?;
+    let count_disabled_by = |by| subscriptions.iter().filter(|subscription| subscription.disabled_by == by).count();
+    let webhooks = SubscriptionCounts {
+        total: subscriptions.len(),
+        active: count_disabled_by(None),
+        disabled: count_disabled_by(Some(DisabledBy::Server)),
+    };
     Ok(Json(Me { account: caller.account.id.clone(), webhooks }))
 }

@@ -20,7 +20,8 @@ pub(crate) struct BrandingView {
 }
 
 async fn view(cx: &Context, branding: Branding) -> Result<Json<BrandingView>> {
-    Ok(Json(BrandingView { logo: branding::logo_of(cx, &branding).await?, name: branding.name, color: branding.color }))
+    let logo = branding::logo_of(cx, &branding).await?;
+    Ok(Json(BrandingView { logo, name: branding.name, color: branding.color }))
 }
 
 /// Read the name, logo and colour of pages and emails

@@ -43,8 +43,10 @@ pub(crate) struct TypeView {
 
 impl From<Definition> for TypeView {
     fn from(definition: Definition) -> Self {
-        let (schema, examples) = (definition.schema().cloned(), definition.examples().to_vec());
-        let (created_at, updated_at) = (Rfc3339(definition.created_at), Rfc3339(definition.saved_by.time()));
+        let schema = definition.schema().cloned();
+        let examples = definition.examples().to_vec();
+        let created_at = Rfc3339(definition.created_at);
+        let updated_at = Rfc3339(definition.saved_by.time());
         let Definition { name, description, group, deprecated, archived, .. } = definition;
         Self { name, description, schema, examples, group, deprecated, archived, created_at, updated_at }
     }
@@ -54,7 +56,10 @@ impl From<Definition> for TypeView {
 #[utoipa::path(
     put, path = "/v1/event-types/{name}", operation_id = "putEventType", tag = "catalog",
     request_body = NewDefinition,
-    responses((status = 200, description = "Replaced", body = TypeView), (status = 201, description = "Registered", body = TypeView)),
+    responses(
+        (status = 200, description = "Replaced", body = TypeView),
+        (status = 201, description = "Registered", body = TypeView),
+    ),
 )]
 pub(crate) async fn put(
     ForOperator(cx): ForOperator,
@@ -63,7 +68,8 @@ pub(crate) async fn put(
 ) -> Result<(StatusCode, Json<TypeView>)> {
     let name = name.parse().map_err(|why| Problem::invalid("name", why))?;
     let saved = catalog::put(&cx, &name, &new).await?;
-    Ok((if saved.is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(saved.definition.into())))
+    let status = if saved.is_new { StatusCode::CREATED } else { StatusCode::OK };
+    Ok((status, Json(saved.definition.into())))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -92,7 +98,8 @@ pub(crate) async fn list(
 ) -> Result<Json<Page<TypeView>>> {
     let request = PageRequest { past: position(query.cursor.as_deref())?, descending: false, limit: query.limit.0 + 1 };
     let types = catalog::list(&api.cx, &request, &viewer, query.archived).await?.items;
-    Ok(Json(Page::of(types.into_iter().map(|one| (one.name.to_string(), one.into())), query.limit)))
+    let views = types.into_iter().map(|definition| (definition.name.to_string(), definition.into()));
+    Ok(Json(Page::of(views, query.limit)))
 }
 
 /// Read an event type, even an archived one
@@ -117,8 +124,8 @@ pub(crate) async fn describe(
     State(api): State<Arc<Api>>,
     CatalogReader(viewer): CatalogReader,
 ) -> Result<Json<ExactJson>> {
-    let all = PageRequest { past: None, descending: false, limit: 2 * MAX_TYPES };
-    let types = catalog::list(&api.cx, &all, &viewer, false).await?.items;
+    let all_types = PageRequest { past: None, descending: false, limit: 2 * MAX_TYPES };
+    let types = catalog::list(&api.cx, &all_types, &viewer, false).await?.items;
     Ok(Json(openapi_out::describe(&types, &api.cx.settings.brand)))
 }
 

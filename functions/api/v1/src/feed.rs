@@ -1,4 +1,4 @@
-//! The feed, the events with a tag, and single events.
+//! Reading events: the feed, the events with a tag, and single events.
 
 use axum::Json;
 use serde::{Deserialize, Serialize};
@@ -57,8 +57,10 @@ struct EventBody {
     data: serde_json::Value,
 }
 
-fn item(event: &Event) -> Result<Box<RawValue>> {
-    Ok(RawValue::from_string(event.body(&payload::data_of(event)?)).map_err(Error::during("read an event"))?)
+/// Returns the JSON of `event` in its envelope, as [`EventBody`] describes it.
+fn event_json(event: &Event) -> Result<Box<RawValue>> {
+    let envelope = event.body(&payload::data_of(event)?);
+    Ok(RawValue::from_string(envelope).map_err(Error::during("read an event"))?)
 }
 
 /// Read the feed, oldest first
@@ -76,7 +78,9 @@ pub(crate) async fn list(ForAccount(caller): ForAccount, Query(query): Query<Fee
         max_bytes: MAX_PAGE_BYTES,
     };
     let feed::FeedPage { events, next, high_water_mark, truncated } = log::feed::page(&caller, &query).await?;
-    let (data, next_cursor) = (events.iter().map(item).collect::<Result<_>>()?, next.map(|seq| seq.to_string()));
+
+    let data = events.iter().map(event_json).collect::<Result<_>>()?;
+    let next_cursor = next.map(|seq| seq.to_string());
     Ok(Json(FeedPage { page: Page { data, next_cursor }, high_water_mark: Rfc3339(high_water_mark), truncated }))
 }
 
@@ -95,7 +99,7 @@ pub(crate) async fn tagged(
     let TagPage { items: events, next } =
         log::tags::page(&caller, &tag, cursor.as_ref(), paging.limit.0, MAX_PAGE_BYTES).await?;
     Ok(Json(Page {
-        data: events.iter().map(item).collect::<Result<_>>()?,
+        data: events.iter().map(event_json).collect::<Result<_>>()?,
         next_cursor: next.map(|seq| seq.to_string()),
     }))
 }
@@ -106,10 +110,12 @@ pub(crate) async fn tagged(
     responses((status = 200, description = "The event", body = EventBody)),
 )]
 pub(crate) async fn read(ForAccount(caller): ForAccount, Path(id): Path<EventId>) -> Result<Json<Box<RawValue>>> {
-    match caller.event(&id).await {
-        Err(recalled @ Failure::Recalled(_)) => Err(Problem::not_found(recalled.to_string())),
-        event => item(&hold::withholding::unless_withheld(&caller, event?).await?).map(Json),
-    }
+    let event = match caller.event(&id).await {
+        Err(recalled @ Failure::Recalled(_)) => return Err(Problem::not_found(recalled.to_string())),
+        result => result?,
+    };
+    let event = hold::withholding::unless_withheld(&caller, event).await?;
+    event_json(&event).map(Json)
 }
 
 /// Read the event whose id is `batch`, which the route for batches would hide

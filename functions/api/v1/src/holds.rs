@@ -1,4 +1,4 @@
-//! Holds.
+//! Creating, listing and lifting holds, which keep attempts from starting.
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -54,8 +54,8 @@ pub(crate) async fn create(
 )]
 pub(crate) async fn list(ForOperator(cx): ForOperator, Query(paging): Query<Paging>) -> Result<Json<Page<HoldView>>> {
     let after: Option<HoldId> = position(paging.cursor.as_deref())?;
-    let rest = hold::list(&cx).await?.into_iter().filter(|hold| Some(&hold.id) > after.as_ref());
-    Ok(Json(Page::of(rest.map(|hold| (hold.id.to_string(), hold.into())), paging.limit)))
+    let remaining = hold::list(&cx).await?.into_iter().filter(|hold| Some(&hold.id) > after.as_ref());
+    Ok(Json(Page::of(remaining.map(|hold| (hold.id.to_string(), hold.into())), paging.limit)))
 }
 
 /// Lift a hold

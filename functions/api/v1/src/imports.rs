@@ -37,16 +37,18 @@ pub(crate) struct NewImport {
     restore_deleted: bool,
 }
 
-/// The fields of both, in one object. `allOf` cannot say that, since a subscription allows no other field.
+/// Returns the schema of `rows`: objects with the fields of both a subscription and its account. `allOf` cannot express
+/// that, since a subscription's schema allows no other field.
 fn rows_schema() -> ArrayBuilder {
     let (RefOr::T(Schema::Object(mut row)), RefOr::T(Schema::Object(account))) =
         (NewSubscription::schema(), RowAccount::schema())
     else {
         unreachable!("both are structs");
     };
+
     row.properties.extend(account.properties);
-    row.properties
-        .insert("oldSecrets".into(), ArrayBuilder::new().items(Ref::from_schema_name(OldSecret::name())).into());
+    let old_secrets = ArrayBuilder::new().items(Ref::from_schema_name(OldSecret::name()));
+    row.properties.insert("oldSecrets".into(), old_secrets.into());
     row.required.extend(account.required);
     row.examples.clear();
     ArrayBuilder::new().items(row).max_items(Some(MAX_ROWS))
@@ -82,7 +84,8 @@ pub(crate) async fn run(
     if rows.len() > MAX_ROWS {
         return Err(Problem::invalid("rows", format!("lists {}; send at most {MAX_ROWS} at a time", rows.len())));
     }
-    let read = |row: Value| ImportRow::read(row).map_err(|BadRow { field, why }| Failure::Invalid { field, why });
+
+    let read_row = |row: Value| ImportRow::read(row).map_err(|BadRow { field, why }| Failure::Invalid { field, why });
     let import = Import {
         cx: &api.cx,
         guard: &api.guard,
@@ -91,9 +94,11 @@ pub(crate) async fn run(
         saves_unresolved_hosts: allow_unresolved,
         restores_deleted: restore_deleted,
     };
-    let ImportResults { rows: results, unlisted } = import.run(rows.into_iter().map(read).collect()).await;
+    let ImportResults { rows: results, unlisted } = import.run(rows.into_iter().map(read_row).collect()).await;
+
     let faults = results.iter().filter(|result| matches!(result, Err(Failure::Fault(_))));
     api.cx.metrics.count("Faults", faults.count() as u64);
+
     let refused = |failure: Failure| RowResult::Refused { error: failure.into() };
     Ok(Json(RowResults {
         data: results.into_iter().map(|result| result.map_or_else(refused, RowResult::Imported)).collect(),

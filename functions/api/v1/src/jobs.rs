@@ -4,7 +4,7 @@ use axum::Json;
 use serde::Serialize;
 use surehook_api_base::Result;
 use surehook_api_base::auth::ForEither;
-use surehook_api_base::views::{JobKind, done, job_id, replay_id};
+use surehook_api_base::views::{JobKind, actual_counts, job_id, replay_id};
 use surehook_core::job::operator_job::{OperatorJob, OperatorWork};
 use surehook_core::job::replay::{Replay, ReplayCounts, ReplayStatus};
 use surehook_core::value::ids::{AccountId, EventId, SubscriptionId};
@@ -73,28 +73,48 @@ impl From<ReplayCounts> for OfKind {
 
 impl From<Replay> for JobView {
     fn from(replay: Replay) -> Self {
-        let (id, counts, created_at) = (replay.name(), replay.counts(), Rfc3339(replay.id.time()));
+        let id = replay.name();
+        let counts = replay.counts();
+        let created_at = Rfc3339(replay.id.time());
         let Replay { account, subscription, status, dry_run, not_found, error, .. } = replay;
-        let of_kind = OfKind { webhook_id: Some(subscription), ..done(counts, dry_run).into() };
-        let (kind, matched, account) = (JobKind::Replay, counts.matched(), Some(account));
-        Self { id, kind, status, dry_run, matched, account, not_found, error, created_at, of_kind }
+        let of_kind = OfKind { webhook_id: Some(subscription), ..actual_counts(counts, dry_run).into() };
+        Self {
+            id,
+            kind: JobKind::Replay,
+            status,
+            dry_run,
+            matched: counts.matched(),
+            account: Some(account),
+            not_found,
+            error,
+            created_at,
+            of_kind,
+        }
     }
 }
 
 impl From<OperatorJob> for JobView {
     fn from(job: OperatorJob) -> Self {
-        let (id, matched, account, created_at) =
-            (job.name(), job.matched(), job.account().cloned(), Rfc3339(job.id.time()));
+        let id = job.name();
+        let matched = job.matched();
+        let account = job.account().cloned();
+        let created_at = Rfc3339(job.id.time());
         let OperatorJob { status, dry_run, work, .. } = job;
+
         let (kind, not_found, of_kind) = match work {
             OperatorWork::Recall(recall) => {
                 (JobKind::Recall, recall.not_found, OfKind { erase: Some(recall.erase), ..OfKind::default() })
             }
-            OperatorWork::Replay(all) => {
-                let (webhooks, webhooks_stopped) = (Some(all.started), Some(all.stopped));
-                let webhooks_off = Some(all.left_off + all.left_paused);
-                let of_kind = OfKind { webhooks, webhooks_stopped, webhooks_off, ..done(all.counts(), dry_run).into() };
-                (JobKind::Replay, if status == ReplayStatus::Done { all.unseen } else { Vec::new() }, of_kind)
+            OperatorWork::Replay(replay) => {
+                let of_kind = OfKind {
+                    webhooks: Some(replay.started),
+                    webhooks_stopped: Some(replay.stopped),
+                    webhooks_off: Some(replay.left_off + replay.left_paused),
+                    ..actual_counts(replay.counts(), dry_run).into()
+                };
+                // Until the job is done, an id that it has not seen may still turn up.
+                let not_found = if status == ReplayStatus::Done { replay.unseen } else { Vec::new() };
+                (JobKind::Replay, not_found, of_kind)
             }
         };
         Self { id, kind, status, dry_run, matched, account, not_found, error: None, created_at, of_kind }
@@ -107,9 +127,9 @@ impl From<OperatorJob> for JobView {
     params(Paging),
     responses((status = 200, description = "A page", body = Page<JobView>)),
 )]
-pub(crate) async fn list(whose: ForEither, Query(paging): Query<Paging>) -> Result<Json<Page<JobView>>> {
+pub(crate) async fn list(requester: ForEither, Query(paging): Query<Paging>) -> Result<Json<Page<JobView>>> {
     let before = position(paging.cursor.as_deref())?;
-    Ok(Json(match whose {
+    Ok(Json(match requester {
         ForEither::Account(caller) => {
             let paging::Page { items: replays, next } = replay::list(&caller, before.as_ref(), paging.limit.0).await?;
             let page = Page::of(replays.into_iter().map(|replay| (replay.id.to_string(), replay.into())), paging.limit);
@@ -127,8 +147,8 @@ pub(crate) async fn list(whose: ForEither, Query(paging): Query<Paging>) -> Resu
     get, path = "/v1/jobs/{id}", operation_id = "getJob", tag = "jobs",
     responses((status = 200, description = "Its progress", body = JobView)),
 )]
-pub(crate) async fn read(whose: ForEither, Path(id): Path<String>) -> Result<Json<JobView>> {
-    Ok(Json(match whose {
+pub(crate) async fn read(requester: ForEither, Path(id): Path<String>) -> Result<Json<JobView>> {
+    Ok(Json(match requester {
         ForEither::Account(caller) => replay::get(&caller, &replay_id(&id)?).await?.into(),
         ForEither::Operator(cx) => operator_job::get(&cx, &job_id(&id)?).await?.into(),
     }))
@@ -139,8 +159,8 @@ pub(crate) async fn read(whose: ForEither, Path(id): Path<String>) -> Result<Jso
     post, path = "/v1/jobs/{id}/cancel", operation_id = "cancelJob", tag = "jobs",
     responses((status = 200, description = "The job", body = JobView)),
 )]
-pub(crate) async fn cancel(whose: ForEither, Path(id): Path<String>) -> Result<Json<JobView>> {
-    Ok(Json(match whose {
+pub(crate) async fn cancel(requester: ForEither, Path(id): Path<String>) -> Result<Json<JobView>> {
+    Ok(Json(match requester {
         ForEither::Account(caller) => replay::cancel(&caller, &replay_id(&id)?).await?.into(),
         ForEither::Operator(cx) => operator_job::cancel(&cx, &job_id(&id)?).await?.into(),
     }))

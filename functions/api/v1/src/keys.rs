@@ -1,4 +1,4 @@
-//! Account keys.
+//! Creating, listing and revoking an account's keys.
 
 use std::sync::Arc;
 
@@ -32,6 +32,7 @@ pub(crate) struct KeyView {
     created_at: Rfc3339,
 }
 
+/// Returns the view of a stored key. `key` is the secret token, which is known only at creation.
 fn view(AccountKey { id, user, scope, created_at, .. }: AccountKey, key: Option<String>) -> KeyView {
     KeyView { id, key, user, scope, created_at: Rfc3339(created_at) }
 }

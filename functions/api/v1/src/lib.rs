@@ -1,4 +1,7 @@
-//! The routes under `/v1`.
+//! The routes under `/v1`, with one file for each subject. [`routes`] lists them all.
+//!
+//! The doc comments on handlers, and on types that derive `ToSchema` or `IntoParams`, are published as the OpenAPI
+//! description.
 
 mod accounts;
 mod branding;

@@ -1,4 +1,4 @@
-//! Links to an account's dashboard, and to the operator's pages.
+//! Sign-in links to an account's dashboard, and to the operator's pages.
 
 use axum::Json;
 use axum::http::{HeaderMap, StatusCode};
@@ -23,10 +23,10 @@ pub(crate) struct PortalLink {
     expires_at: Rfc3339,
 }
 
-type Created = (StatusCode, Json<PortalLink>);
+type LinkResponse = (StatusCode, Json<PortalLink>);
 
-fn created(site: Site, link: &Link, cx: &Context, headers: &HeaderMap) -> Created {
-    let url = site.link_with(&link.token, cx, headers);
+fn link_response(site: Site, link: &Link, cx: &Context, headers: &HeaderMap) -> LinkResponse {
+    let url = site.sign_in_url(&link.token, cx, headers);
     (StatusCode::CREATED, Json(PortalLink { url, expires_at: Rfc3339(link.expires_at) }))
 }
 
@@ -41,8 +41,9 @@ pub(crate) async fn create(
     Path(account): Path<AccountId>,
     headers: HeaderMap,
     Body(new): Body<NewPortalLink>,
-) -> Result<Created> {
-    Ok(created(Site::Account, &auth::link::create(&cx, account, new, maker).await?, &cx, &headers))
+) -> Result<LinkResponse> {
+    let link = auth::link::create(&cx, account, new, maker).await?;
+    Ok(link_response(Site::Account, &link, &cx, &headers))
 }
 
 /// End all links to an account's dashboard
@@ -66,8 +67,9 @@ pub(crate) async fn create_for_operator(
     LinkMaker(cx, maker): LinkMaker,
     headers: HeaderMap,
     Body(new): Body<NewPortalLink>,
-) -> Result<Created> {
-    Ok(created(Site::Operator, &auth::link::create_for_operator(&cx, new, maker).await?, &cx, &headers))
+) -> Result<LinkResponse> {
+    let link = auth::link::create_for_operator(&cx, new, maker).await?;
+    Ok(link_response(Site::Operator, &link, &cx, &headers))
 }
 
 /// End all links to the operator's pages

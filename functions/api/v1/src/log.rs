@@ -59,7 +59,8 @@ pub(crate) struct LogQuery {
 }
 
 impl LogQuery {
-    fn of(self, subscription: Option<SubscriptionId>) -> Result<log::LogQuery> {
+    /// Converts the query string into the use case's query: for one subscription's log, or with `None` for all logs.
+    fn for_log_of(self, subscription: Option<SubscriptionId>) -> Result<log::LogQuery> {
         Ok(log::LogQuery {
             subscription,
             status: self.status,
@@ -72,12 +73,13 @@ impl LogQuery {
     }
 }
 
-/// The page ends early if finding `resolvedBy` for all of its rows would read too much.
-async fn page_of(caller: &Caller, LogPage { items: rows, mut next }: LogPage) -> Result<Page<DeliveryView>> {
+/// Turns a page of rows into a page of views. The page ends early if finding `resolvedBy` for all of its rows would
+/// exceed the read budget.
+async fn page_of_views(caller: &Caller, LogPage { items: rows, mut next }: LogPage) -> Result<Page<DeliveryView>> {
     let budget = caller.read_budget();
     let mut data = Vec::new();
-    for some in budget.batches(&rows, SEQUEL_UNITS) {
-        data.extend(resolved_views(caller, some).await?);
+    for batch in budget.batches(&rows, SEQUEL_UNITS) {
+        data.extend(resolved_views(caller, batch).await?);
     }
     if data.len() < rows.len() {
         next = Some(rows[data.len() - 1].id.clone());
@@ -85,19 +87,23 @@ async fn page_of(caller: &Caller, LogPage { items: rows, mut next }: LogPage) ->
     Ok(Page { data, next_cursor: next.map(Into::into) })
 }
 
+/// The path parameters of a route about one delivery.
 #[derive(Deserialize)]
 pub(crate) struct DeliveryPath {
-    /// Only under `/v1/webhooks/{id}`.
+    /// The subscription, which only the routes under `/v1/webhooks/{id}` name.
     id: Option<SubscriptionId>,
-    did: DeliveryId,
+    #[serde(rename = "did")]
+    delivery: DeliveryId,
 }
 
 impl DeliveryPath {
+    /// Reads the delivery and its subscription. A delivery of another subscription than the path names is not found.
     pub(crate) async fn find(self, caller: &Caller) -> Result<(Stored<Subscription>, Delivery)> {
-        match log::delivery(caller, &self.did).await? {
-            (_, row) if self.id.is_some_and(|id| id != row.subscription) => Err(Failure::NoDelivery(self.did).into()),
-            found => Ok(found),
+        let (subscription, row) = log::delivery(caller, &self.delivery).await?;
+        if self.id.is_some_and(|id| id != row.subscription) {
+            return Err(Failure::NoDelivery(self.delivery).into());
         }
+        Ok((subscription, row))
     }
 }
 
@@ -112,7 +118,8 @@ pub(crate) async fn of_subscription(
     Path(id): Path<SubscriptionId>,
     Query(query): Query<LogQuery>,
 ) -> Result<Json<Page<DeliveryView>>> {
-    Ok(Json(page_of(&caller, log::page(&caller, &query.of(Some(id))?).await?).await?))
+    let rows = log::page(&caller, &query.for_log_of(Some(id))?).await?;
+    Ok(Json(page_of_views(&caller, rows).await?))
 }
 
 /// List the account's deliveries, newest first
@@ -125,7 +132,8 @@ pub(crate) async fn of_account(
     ForAccount(caller): ForAccount,
     Query(query): Query<LogQuery>,
 ) -> Result<Json<Page<DeliveryView>>> {
-    Ok(Json(page_of(&caller, log::page(&caller, &query.of(None)?).await?).await?))
+    let rows = log::page(&caller, &query.for_log_of(None)?).await?;
+    Ok(Json(page_of_views(&caller, rows).await?))
 }
 
 /// Read a delivery
@@ -151,9 +159,9 @@ pub(crate) async fn attempts(
 ) -> Result<Json<Page<AttemptView>>> {
     let after: u32 = position(paging.cursor.as_deref())?.unwrap_or(0);
     let (_, row) = path.find(&caller).await?;
-    let rest =
-        log::with_all_attempts(&caller, row).await?.attempts.into_iter().filter(|attempt| attempt.number > after);
-    Ok(Json(Page::of(rest.map(|attempt| (attempt.number.to_string(), attempt.into())), paging.limit)))
+    let row = log::with_all_attempts(&caller, row).await?;
+    let remaining = row.attempts.into_iter().filter(|attempt| attempt.number > after);
+    Ok(Json(Page::of(remaining.map(|attempt| (attempt.number.to_string(), attempt.into())), paging.limit)))
 }
 
 #[derive(Serialize, ToSchema)]

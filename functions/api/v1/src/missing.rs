@@ -1,4 +1,4 @@
-//! The events that a subscription should have got and has not.
+//! Counting, dismissing and recovering missing events: those that a subscription should have received and has not.
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use surehook_api_base::Result;
 use surehook_api_base::auth::ForAccount;
-use surehook_api_base::input::bytes_of;
+use surehook_api_base::input::body_bytes;
 use surehook_api_base::views::ReplayView;
 use surehook_core::value::ids::SubscriptionId;
 use surehook_http::extract::Path;
@@ -33,8 +33,8 @@ pub(crate) struct MissingView {
     responses((status = 200, description = "The counts", body = MissingView)),
 )]
 pub(crate) async fn count(ForAccount(caller): ForAccount, Path(id): Path<SubscriptionId>) -> Result<Json<MissingView>> {
-    let Missing { missing, waiting, is_complete } =
-        missing::count_for(&caller, &caller.subscription(&id).await?).await?;
+    let subscription = caller.subscription(&id).await?;
+    let Missing { missing, waiting, is_complete } = missing::count_for(&caller, &subscription).await?;
     Ok(Json(MissingView { missing, waiting, complete: is_complete }))
 }
 
@@ -45,7 +45,8 @@ pub(crate) async fn count(ForAccount(caller): ForAccount, Path(id): Path<Subscri
 )]
 pub(crate) async fn dismiss(ForAccount(caller): ForAccount, Path(id): Path<SubscriptionId>) -> Result<StatusCode> {
     let subscription = caller.subscription(&id).await?;
-    missing::dismiss::apply(&caller, &subscription, &missing::dismiss::as_of_now(&caller, &subscription)).await?;
+    let dismissal = missing::dismiss::as_of_now(&caller, &subscription);
+    missing::dismiss::apply(&caller, &subscription, &dismissal).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -59,9 +60,10 @@ pub(crate) async fn recover(
     Path(id): Path<SubscriptionId>,
     body: axum::body::Body,
 ) -> Result<(StatusCode, Json<ReplayView>)> {
-    // Whoever sends dates or `dryRun` expects less to be sent.
-    let body = bytes_of(body).await?;
-    if !body.trim_ascii().is_empty() && !parse::<Map<String, Value>>(&body)?.is_empty() {
+    // Refuse any field. A caller who sends dates or `dryRun` expects less to be sent than a recovery sends.
+    let body = body_bytes(body).await?;
+    let has_fields = !body.trim_ascii().is_empty() && !parse::<Map<String, Value>>(&body)?.is_empty();
+    if has_fields {
         let why = "must be empty, since this recovers all that is missing; to choose events, use /replay";
         return Err(Problem::invalid("body", why));
     }

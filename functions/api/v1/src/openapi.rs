@@ -1,7 +1,8 @@
-//! Adds to the handlers' OpenAPI description what they share: keys, ids in the path, and problems.
+//! Adds to the handlers' OpenAPI description what all operations share: authentication, path parameters, headers and
+//! error responses.
 
 use serde_json::{Value, json};
-use surehook_api_base::idempotency::SAFE_BY_THEMSELVES;
+use surehook_api_base::idempotency::SELF_IDEMPOTENT_PATHS;
 use surehook_core::delivery::Status;
 use surehook_core::render::access::TokenParams;
 use surehook_core::subscription::health::Health;
@@ -11,11 +12,15 @@ use surehook_core::value::time::Rfc3339;
 use surehook_http::problem::Problem;
 use utoipa::OpenApi;
 
-/// With the schemas that no body refers to.
+/// Declares the schemas that no request or response body refers to.
 #[derive(OpenApi)]
 #[openapi(components(schemas(Health, Problem, Rfc3339, Signature, Status, TokenParams, TypePattern)))]
-struct Shared;
+struct UnreferencedSchemas;
 
+/// The tags of the operations that take no `Surehook-Account` header.
+const TAGS_WITHOUT_ACCOUNT_HEADER: [&str; 4] = ["accounts", "catalog", "operator", "publishing"];
+
+/// Each error status, with its description.
 const PROBLEMS: [(&str, &str); 9] = [
     ("400", "The body is not JSON, or broke off"),
     ("401", "No key, or an unknown one"),
@@ -28,8 +33,9 @@ const PROBLEMS: [(&str, &str); 9] = [
     ("503", "Try again"),
 ];
 
+/// Returns the whole OpenAPI document, given the part that the handlers' attributes generate.
 pub fn complete(handlers: utoipa::openapi::OpenApi) -> Value {
-    let mut description = json!(Shared::openapi().merge_from(handlers));
+    let mut description = json!(UnreferencedSchemas::openapi().merge_from(handlers));
     description["info"] = json!({
         "title": "Surehook",
         "version": env!("CARGO_PKG_VERSION"),
@@ -45,6 +51,7 @@ pub fn complete(handlers: utoipa::openapi::OpenApi) -> Value {
             for the rest an account key, or the admin key with `Surehook-Account`. \
             The operator's key of the scope `read` stands in for the admin key on any `GET` but that of a secret.",
     }});
+
     let schemas = description["components"]["schemas"].clone();
     for (path, item) in description["paths"].as_object_mut().into_iter().flatten() {
         for (method, operation) in item.as_object_mut().into_iter().flatten() {
@@ -54,19 +61,20 @@ pub fn complete(handlers: utoipa::openapi::OpenApi) -> Value {
     description
 }
 
+/// Adds the path parameters, the shared headers and the error responses to one operation.
 fn complete_operation(path: &str, method: &str, operation: &mut Value, schemas: &Value) {
     let mut parameters = path_parameters(path);
-    parameters
-        .extend(operation["parameters"].as_array().into_iter().flatten().filter(|one| one["in"] != "path").cloned());
-    if method == "post" && !SAFE_BY_THEMSELVES.contains(&path) {
+    let declared = operation["parameters"].as_array().into_iter().flatten();
+    parameters.extend(declared.filter(|parameter| parameter["in"] != "path").cloned());
+    if method == "post" && !SELF_IDEMPOTENT_PATHS.contains(&path) {
         let description = "For 24 hours, a repeat gets the first 2xx answer and does nothing";
         let schema = json!({"type": "string", "minLength": 1, "maxLength": 255});
         parameters
             .push(json!({"name": "Idempotency-Key", "in": "header", "description": description, "schema": schema}));
     }
-    if !["accounts", "catalog", "operator", "publishing"].iter().any(|tag| operation["tags"][0] == *tag) {
-        let (description, schema) =
-            ("The account, with the admin key", json!({"$ref": "#/components/schemas/AccountId"}));
+    if !TAGS_WITHOUT_ACCOUNT_HEADER.iter().any(|tag| operation["tags"][0] == *tag) {
+        let description = "The account, with the admin key";
+        let schema = json!({"$ref": "#/components/schemas/AccountId"});
         parameters
             .push(json!({"name": "Surehook-Account", "in": "header", "description": description, "schema": schema}));
     }
@@ -74,10 +82,13 @@ fn complete_operation(path: &str, method: &str, operation: &mut Value, schemas: 
 
     let has_body = operation.get("requestBody").is_some();
     if let Some(body) = operation.get_mut("requestBody") {
-        // An empty body is read as `{}`.
-        let name = body["content"]["application/json"]["schema"]["$ref"].as_str().and_then(|to| to.rsplit('/').next());
+        // An empty body is read as `{}`, so a body is required only if its schema has a required field.
+        let name = body["content"]["application/json"]["schema"]["$ref"]
+            .as_str()
+            .and_then(|reference| reference.rsplit('/').next());
         body["required"] = name.is_some_and(|name| schemas[name]["required"].is_array()).into();
     }
+
     for (status, description) in PROBLEMS {
         let applies = match status {
             "400" | "413" => has_body,
@@ -91,11 +102,11 @@ fn complete_operation(path: &str, method: &str, operation: &mut Value, schemas: 
     }
 }
 
-/// What an id names is told by the segment before it.
+/// Describes each `{parameter}` of `path`. The segment before a parameter tells which kind of id it is.
 fn path_parameters(path: &str) -> Vec<Value> {
-    let parameter = |(list, segment): (&str, &str)| {
+    let parameter = |(collection, segment): (&str, &str)| {
         let name = segment.strip_prefix('{')?.strip_suffix('}')?;
-        let schema = match list {
+        let schema = match collection {
             "accounts" => json!({"$ref": "#/components/schemas/AccountId"}),
             "webhooks" => json!({"$ref": "#/components/schemas/SubscriptionId"}),
             "events" => json!({"$ref": "#/components/schemas/EventId"}),

@@ -1,4 +1,4 @@
-//! The operator's scoped keys.
+//! Creating, listing and revoking the operator's scoped keys.
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -32,6 +32,7 @@ pub(crate) struct OperatorKeyView {
     created_at: Rfc3339,
 }
 
+/// Returns the view of a stored key. `key` is the secret token, which is known only at creation.
 fn view(OperatorKey { id, scope, created_at, .. }: OperatorKey, key: Option<String>) -> OperatorKeyView {
     OperatorKeyView { id, key, scope, created_at: Rfc3339(created_at) }
 }
@@ -61,8 +62,8 @@ pub(crate) async fn list(
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<OperatorKeyView>>> {
     let after: Option<Uid> = position(paging.cursor.as_deref())?;
-    let rest = auth::operator_key::list(&cx).await?.into_iter().filter(|key| Some(&key.id) > after.as_ref());
-    Ok(Json(Page::of(rest.map(|key| (key.id.to_string(), view(key, None))), paging.limit)))
+    let remaining = auth::operator_key::list(&cx).await?.into_iter().filter(|key| Some(&key.id) > after.as_ref());
+    Ok(Json(Page::of(remaining.map(|key| (key.id.to_string(), view(key, None))), paging.limit)))
 }
 
 /// Revoke one of the operator's scoped keys

@@ -1,4 +1,4 @@
-//! The two publish routes.
+//! Publishing one event, or a batch of events.
 
 use std::sync::Arc;
 
@@ -42,7 +42,10 @@ pub(crate) struct BatchResults {
 /// Publish an event
 #[utoipa::path(
     post, path = "/v1/events", operation_id = "publishEvent", tag = "publishing",
-    request_body = NewEvent, params(("Idempotency-Key" = Option<String>, Header, nullable = false, description = "Stands in for a missing id")),
+    request_body = NewEvent,
+    params(
+        ("Idempotency-Key" = Option<String>, Header, nullable = false, description = "Stands in for a missing id")
+    ),
     responses((status = 202, description = "Accepted", body = Accepted)),
 )]
 pub(crate) async fn one(
@@ -52,14 +55,18 @@ pub(crate) async fn one(
     Body(event): Body<NewEvent>,
 ) -> Result<(StatusCode, Json<Accepted>)> {
     let event = event.checked(idempotency::key_in(&headers)?);
-    let accepted = publish::intake::accept_all(&api.cx, vec![event]).await.pop().expect("a result for each event")?;
+    let mut results = publish::intake::accept_all(&api.cx, vec![event]).await;
+    let accepted = results.pop().expect("a result for each event")?;
     Ok((StatusCode::ACCEPTED, Json(accepted)))
 }
 
 /// Publish up to 100 events
 #[utoipa::path(
     post, path = "/v1/events/batch", operation_id = "publishEvents", tag = "publishing",
-    request_body = NewEvents, params(("Idempotency-Key" = Option<String>, Header, nullable = false, description = "Stands in for a missing id")),
+    request_body = NewEvents,
+    params(
+        ("Idempotency-Key" = Option<String>, Header, nullable = false, description = "Stands in for a missing id")
+    ),
     responses((status = 202, description = "A result for each, in order", body = BatchResults)),
 )]
 pub(crate) async fn batch(
@@ -71,15 +78,18 @@ pub(crate) async fn batch(
     if events.len() > MAX_BATCH {
         return Err(Problem::invalid("events", format!("lists {}; send at most {MAX_BATCH} at a time", events.len())));
     }
+
     let key = idempotency::key_in(&headers)?;
     let parse = |(index, json): (usize, Box<RawValue>)| {
-        // No header can hold a line break, so this is never the key of another call.
+        // Give each event a key of its own. No header can hold a line break, so this is never another call's key.
         let key = key.map(|key| [key, format!("\n{index}").as_bytes()].concat());
         Ok(parsing::parse::<NewEvent>(json.get().as_bytes())?.checked(key.as_deref())?)
     };
     let results = publish::intake::accept_all(&api.cx, events.into_iter().enumerate().map(parse).collect()).await;
+
     let faults = results.iter().filter(|result| result.as_ref().is_err_and(Problem::is_ours));
     api.cx.metrics.count("Faults", faults.count() as u64);
+
     let data = results
         .into_iter()
         .map(|result| result.map_or_else(|error| BatchResult::Refused { error }, BatchResult::Accepted));

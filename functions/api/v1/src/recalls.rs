@@ -31,8 +31,8 @@ pub(crate) async fn start(
     delete, path = "/v1/events/{id}", operation_id = "eraseEvent", tag = "feed",
     responses((status = 204, description = "Erased")),
 )]
-pub(crate) async fn erase(_: Admin, whose: ForEither, Path(id): Path<EventId>) -> Result<StatusCode> {
-    let ForEither::Account(caller) = whose else {
+pub(crate) async fn erase(_: Admin, requester: ForEither, Path(id): Path<EventId>) -> Result<StatusCode> {
+    let ForEither::Account(caller) = requester else {
         return Err(Problem::forbidden("this route takes the admin key with the header Surehook-Account: ID"));
     };
     recall::erase_event(&caller.cx, &caller.account, &id).await?;
@@ -44,6 +44,6 @@ pub(crate) async fn erase(_: Admin, whose: ForEither, Path(id): Path<EventId>) -
     delete, path = "/v1/events/batch", operation_id = "eraseEventNamedBatch", tag = "feed",
     responses((status = 204, description = "Erased")),
 )]
-pub(crate) async fn erase_batch(admin: Admin, whose: ForEither) -> Result<StatusCode> {
-    erase(admin, whose, Path("batch".parse().expect("is an id"))).await
+pub(crate) async fn erase_batch(admin: Admin, requester: ForEither) -> Result<StatusCode> {
+    erase(admin, requester, Path("batch".parse().expect("is an id"))).await
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use surehook_api_base::Result;
 use surehook_api_base::auth::{ForAccount, ForOperator};
-use surehook_api_base::input::{Body, bytes_of};
+use surehook_api_base::input::{Body, body_bytes};
 use surehook_api_base::views::{DeliveryView, ReplayView, replay_id};
 use surehook_core::job::replay_for_all::NewReplayForAll;
 use surehook_core::job::selection::NewReplay;
@@ -38,11 +38,14 @@ pub(crate) async fn ping(
     Path(id): Path<SubscriptionId>,
     body: axum::body::Body,
 ) -> Result<(StatusCode, Json<DeliveryView>)> {
-    // The released route took any body, and read none.
-    let body = bytes_of(body).await?;
+    // Earlier releases accepted any body here and ignored it. So only a body that has `type` is parsed strictly.
+    let body = body_bytes(body).await?;
     let names_type = parse::<Value>(&body).is_ok_and(|fields| fields.get("type").is_some());
-    let row = match names_type.then(|| parse::<Ping>(&body)).transpose()?.and_then(|ping| ping.r#type) {
+    let kind = if names_type { parse::<Ping>(&body)?.r#type } else { None };
+
+    let row = match kind {
         Some(kind) => {
+            // Report an unknown subscription before an unknown type.
             caller.subscription(&id).await?;
             let data = publish::ping::example(&caller, &kind, 0).await.map_err(|failure| match failure {
                 Failure::NoEventType(_) => Failure::invalid("type", failure),
@@ -65,7 +68,8 @@ pub(crate) async fn redeliver(
     Path(path): Path<DeliveryPath>,
 ) -> Result<(StatusCode, Json<DeliveryView>)> {
     let (subscription, row) = path.find(&caller).await?;
-    Ok((StatusCode::ACCEPTED, Json((&replay::single::redeliver(&caller, subscription, &row).await?).into())))
+    let new_row = replay::single::redeliver(&caller, subscription, &row).await?;
+    Ok((StatusCode::ACCEPTED, Json((&new_row).into())))
 }
 
 #[derive(Deserialize, ToSchema)]

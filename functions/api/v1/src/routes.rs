@@ -1,4 +1,5 @@
-//! The routes that take a key. Each handler states its own path, so the description cannot drift.
+//! Lists the routes under `/v1`. Each handler states its own path, so the OpenAPI description cannot drift from the
+//! router.
 
 use std::sync::Arc;
 
@@ -11,7 +12,8 @@ use crate::{
     recalls, replays, subscriptions, unhealthy,
 };
 
-pub fn keyed() -> OpenApiRouter<Arc<Api>> {
+/// Returns the routes under `/v1`, all of which take a key, with their OpenAPI description.
+pub fn authenticated() -> OpenApiRouter<Arc<Api>> {
     let router = OpenApiRouter::new()
         .routes(routes!(publish::one, feed::list))
         .routes(routes!(publish::batch, feed::read_batch, recalls::erase_batch))
@@ -54,25 +56,28 @@ pub fn keyed() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(links::create_for_operator, links::end_for_operator))
         .routes(routes!(operator_keys::list, operator_keys::create))
         .routes(routes!(operator_keys::revoke));
-    [
+
+    let delivery_routes = [
         routes!(log::read),
         routes!(log::attempts),
         routes!(replays::redeliver),
         routes!(manual::retry),
         routes!(manual::cancel),
-    ]
-    .into_iter()
-    .fold(router, |router, route| router.routes(route.clone()).routes(under_subscription(route)))
+    ];
+    delivery_routes
+        .into_iter()
+        .fold(router, |router, route| router.routes(route.clone()).routes(under_subscription(route)))
 }
 
-/// An event type's routes. Its name is the rest of the path, since it can hold a slash, and some proxies decode `%2F`.
+/// Mounts an event type's routes so that its name is the whole rest of the path. A name can contain a slash, and some
+/// proxies decode `%2F`.
 fn with_slashes_in_name(routes: UtoipaMethodRouter<Arc<Api>>) -> OpenApiRouter<Arc<Api>> {
     let handler = routes.2.clone();
     let description = OpenApiRouter::new().routes(routes).into_openapi();
     OpenApiRouter::with_openapi(description).route("/v1/event-types/{*name}", handler)
 }
 
-/// The same route of one delivery, under `/v1/webhooks/{id}`.
+/// Returns a copy of a delivery's route that is mounted under `/v1/webhooks/{id}`.
 fn under_subscription((schemas, mut paths, handler): UtoipaMethodRouter<Arc<Api>>) -> UtoipaMethodRouter<Arc<Api>> {
     for (path, mut item) in std::mem::take(&mut paths.paths) {
         for operation in item.get.iter_mut().chain(&mut item.post) {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use surehook_api_base::Result;
 use surehook_api_base::auth::{ForAccount, ForSecrets};
 use surehook_api_base::input::Body;
-use surehook_api_base::views::{SubscriptionView, whole_view};
+use surehook_api_base::views::{SubscriptionView, subscription_view};
 use surehook_core::render::secret::Secret;
 use surehook_core::render::signing::OldSecret;
 use surehook_core::subscription::change::{NewSubscription, Rotation, SubscriptionChange};
@@ -29,10 +29,8 @@ pub(crate) async fn create(
     Body(new): Body<NewSubscription>,
 ) -> Result<(StatusCode, Json<SubscriptionView>)> {
     let (subscription, secret) = subscription::create(&caller, new).await?;
-    Ok((
-        StatusCode::CREATED,
-        Json(SubscriptionView { secret: Some(secret), ..whole_view(&caller, &subscription).await }),
-    ))
+    let view = SubscriptionView { secret: Some(secret), ..subscription_view(&caller, &subscription).await };
+    Ok((StatusCode::CREATED, Json(view)))
 }
 
 /// List subscriptions
@@ -46,11 +44,11 @@ pub(crate) async fn list(
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<SubscriptionView>>> {
     let after: Option<SubscriptionId> = position(paging.cursor.as_deref())?;
-    let all = caller.subscriptions().await?;
-    let rest = all.iter().filter(|subscription| Some(&subscription.id) > after.as_ref());
+    let subscriptions = caller.subscriptions().await?;
+    let remaining = subscriptions.iter().filter(|subscription| Some(&subscription.id) > after.as_ref());
     let mut views = Vec::new();
-    for subscription in rest.take(paging.limit.0 + 1) {
-        views.push((subscription.id.to_string(), whole_view(&caller, subscription).await));
+    for subscription in remaining.take(paging.limit.0 + 1) {
+        views.push((subscription.id.to_string(), subscription_view(&caller, subscription).await));
     }
     Ok(Json(Page::of(views, paging.limit)))
 }
@@ -64,7 +62,8 @@ pub(crate) async fn read(
     ForAccount(caller): ForAccount,
     Path(id): Path<SubscriptionId>,
 ) -> Result<Json<SubscriptionView>> {
-    Ok(Json(whole_view(&caller, &*caller.subscription(&id).await?).await))
+    let subscription = caller.subscription(&id).await?;
+    Ok(Json(subscription_view(&caller, &subscription).await))
 }
 
 /// Change, pause or resume a subscription
@@ -78,7 +77,8 @@ pub(crate) async fn update(
     Path(id): Path<SubscriptionId>,
     Body(change): Body<SubscriptionChange>,
 ) -> Result<Json<SubscriptionView>> {
-    Ok(Json(whole_view(&caller, &subscription::change(&caller, &id, &change).await?).await))
+    let subscription = subscription::change(&caller, &id, &change).await?;
+    Ok(Json(subscription_view(&caller, &subscription).await))
 }
 
 /// Delete a subscription

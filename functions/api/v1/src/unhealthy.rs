@@ -1,4 +1,4 @@
-//! Who is failing, across accounts.
+//! Lists the unhealthy subscriptions of all accounts: those that are failing, and those that the server turned off.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use surehook_api_base::Result;
 use surehook_api_base::auth::Admin;
 use surehook_api_base::state::Api;
-use surehook_api_base::views::{SubscriptionView, whole_view};
+use surehook_api_base::views::{SubscriptionView, subscription_view};
 use surehook_core::subscription::health::Health;
 use surehook_core::value::ids::AccountId;
 use surehook_http::extract::{Query, position};
@@ -61,15 +61,17 @@ pub(crate) async fn list(
     let cursor = position(query.cursor.as_deref())?;
     let UnhealthyPage { found, next, is_complete, .. } =
         subscription::unhealthy::list(&api.cx, query.health, cursor.as_ref(), query.limit.0).await?;
+
     let mut views = Vec::new();
     for (account, subscription) in found {
         let caller = api.caller(api.cx.clone(), account.into(), None);
         let view = AilingView {
-            subscription: whole_view(&caller, &subscription).await,
+            subscription: subscription_view(&caller, &subscription).await,
             account: subscription.account.clone(),
         };
         views.push((UnhealthyCursor::of(&subscription).to_string(), view));
     }
+
     // A page of very large subscriptions ends early.
     let page = Page::of(views, query.limit);
     let next_cursor = page.next_cursor.or(next.map(|cursor| cursor.to_string()));

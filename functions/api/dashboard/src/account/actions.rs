@@ -1,4 +1,4 @@
-//! Pausing, re-enabling and deleting a subscription. What closes deliveries says first how many.
+//! Pausing, re-enabling and deleting a subscription. An action that closes deliveries first asks, and says how many.
 
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
@@ -10,32 +10,46 @@ use surehook_service::failure::Failure;
 use surehook_service::{log, subscription};
 
 use crate::account::missing::count_each;
-use crate::account::subject::path_of;
-use crate::shell::page::{Page, Section};
+use crate::shell::page::{HtmlPage, Tab};
 use crate::shell::parts::count;
+use crate::shell::paths::subscription_path;
 use crate::shell::refusal::Result;
 use crate::shell::session::{Id, Visitor};
 
-const COUNT_UNITS: u64 = 2000;
+/// The read units that counting the missing events may spend.
+const MISSING_COUNT_UNITS: u64 = 2000;
 
-fn turning(active: bool) -> SubscriptionChange {
+fn set_active(active: bool) -> SubscriptionChange {
     SubscriptionChange { active: Some(active), ..SubscriptionChange::default() }
 }
 
-/// A page that asks before `action`. `fate` is what becomes of the waiting deliveries.
-async fn ask(
+/// What a page says that asks before an action.
+struct Confirmation {
+    /// The action's name, in the title and on the button.
+    verb: &'static str,
+    /// The last segment of the path that the form posts to.
+    action: &'static str,
+    /// What the action does to the deliveries that are waiting.
+    fate: &'static str,
+    warning: Markup,
+    explanation: Markup,
+}
+
+/// Renders a page that asks before an action on `subscription`, and says how many deliveries are waiting.
+async fn confirmation_page(
     visitor: &Visitor,
     subscription: &Subscription,
-    (verb, action): (&str, &str),
-    fate: &str,
-    (warning, more): (Markup, Markup),
-) -> Result<Page> {
+    confirmation: Confirmation,
+) -> Result<HtmlPage> {
+    let Confirmation { verb, action, fate, warning, explanation } = confirmation;
     let id = &subscription.id;
     let stats = log::stats::count(&visitor.caller, id, Some(visitor.caller.cx.now() - MAX_WAIT), None).await?;
-    let (title, waiting) = (format!("{verb} {id}?"), count(stats.pending, "delivery"));
+
+    let title = format!("{verb} {id}?");
+    let waiting = count(stats.pending, "delivery");
     let are = if stats.pending == 1 { "is" } else { "are" };
     let main = html! {
-        (visitor.under(&path_of(id), id))
+        (visitor.back_link(&subscription_path(id), id))
         h1 { (title) }
         (warning)
         @if stats.pending > 0 || stats.truncated_at.is_some() {
@@ -47,7 +61,8 @@ async fn ask(
                     }
                     @if let Some(at) = stats.truncated_at {
                         p {
-                            "That counts those made since " (visitor.zone.second(at)) ". Older ones may be waiting too."
+                            "That counts those made since " (visitor.zone.to_second(at))
+                            ". Older ones may be waiting too."
                         }
                     }
                     p { (fate) }
@@ -57,49 +72,56 @@ async fn ask(
         section.card.narrow {
             p { "It sends to " code { (subscription.url) } }
             @if stats.pending == 0 && stats.truncated_at.is_none() { p { "No delivery is waiting." } }
-            (more)
+            (explanation)
             div.actions {
                 (visitor.action_on(subscription, action, html! { button.danger { (verb) } }))
-                a.button href=(visitor.to(&path_of(id))) { "Keep it as it is" }
+                a.button href=(visitor.url(&subscription_path(id))) { "Keep it as it is" }
             }
         }
     };
-    Ok(Section::Subscriptions.page(&title, main))
+    Ok(Tab::Subscriptions.page(&title, main))
 }
 
 pub(crate) async fn ask_to_pause(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Response> {
     visitor.require_write()?;
     let subscription = visitor.subject(&id).await?;
     if !subscription.is_active() {
-        return Ok(visitor.go_to(&path_of(&id)).into_response());
+        return Ok(visitor.redirect(&subscription_path(&id)).into_response());
     }
-    let more = html! {
+    let explanation = html! {
         p {
-            "Nothing is sent while it is paused. Its events are still recorded, and you can recover them once it is on again."
+            "Nothing is sent while it is paused. Its events are still recorded, and you can recover them once it is \
+                on again."
         }
     };
-    let fate = "A pause closes what is waiting, as failed.";
-    Ok(ask(&visitor, &subscription, ("Pause", "pause"), fate, (html! {}, more)).await?.into_response())
+    let confirmation = Confirmation {
+        verb: "Pause",
+        action: "pause",
+        fate: "A pause closes what is waiting, as failed.",
+        warning: html! {},
+        explanation,
+    };
+    Ok(confirmation_page(&visitor, &subscription, confirmation).await?.into_response())
 }
 
 pub(crate) async fn pause(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
     visitor.subject(&id).await?;
-    subscription::change(&visitor.caller, &id, &turning(false)).await?;
-    Ok(visitor.go_to(&format!("{}?done=paused", path_of(&id))))
+    subscription::change(&visitor.caller, &id, &set_active(false)).await?;
+    Ok(visitor.redirect(&format!("{}?done=paused", subscription_path(&id))))
 }
 
 pub(crate) async fn enable(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
-    // Turning on what is on would also restart its failure clock.
+    // Turning on a subscription that is already on would also restart its failure clock.
     if !visitor.subject(&id).await?.is_active() {
-        subscription::change(&visitor.caller, &id, &turning(true)).await?;
+        subscription::change(&visitor.caller, &id, &set_active(true)).await?;
     }
-    Ok(visitor.go_to(&format!("{}?done=enabled", path_of(&id))))
+    Ok(visitor.redirect(&format!("{}?done=enabled", subscription_path(&id))))
 }
 
-pub(crate) async fn ask_to_delete(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
+pub(crate) async fn ask_to_delete(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<HtmlPage> {
     visitor.require_write()?;
     let subscription = visitor.subject(&id).await?;
-    let counted = count_each(&visitor, &[&subscription], COUNT_UNITS).await?[&subscription.uid];
+    let counted = count_each(&visitor, &[&subscription], MISSING_COUNT_UNITS).await?[&subscription.uid];
     let warning = html! {
         @if counted.missing > 0 || !counted.is_complete {
             div.notice.warn.narrow role="alert" {
@@ -115,17 +137,22 @@ pub(crate) async fn ask_to_delete(visitor: Visitor, Id(id): Id<SubscriptionId>) 
             }
         }
     };
-    let more = html! { p { "Its log and its secret go with it. This cannot be undone." } };
-    ask(&visitor, &subscription, ("Delete", "delete"), "What is waiting is never sent.", (warning, more)).await
+
+    let explanation = html! { p { "Its log and its secret go with it. This cannot be undone." } };
+    let confirmation =
+        Confirmation { verb: "Delete", action: "delete", fate: "What is waiting is never sent.", warning, explanation };
+    confirmation_page(&visitor, &subscription, confirmation).await
 }
 
 pub(crate) async fn delete(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
-    match visitor.subject(&id).await {
-        Err(refusal) if refusal.status() != 404 => return Err(refusal),
-        _ => {}
+    // A subscription that is gone already counts as deleted.
+    if let Err(refusal) = visitor.subject(&id).await
+        && refusal.status() != 404
+    {
+        return Err(refusal);
     }
     match subscription::delete(&visitor.caller, &id).await {
-        Ok(()) | Err(Failure::NoSubscription(_)) => Ok(visitor.go_to("?done=deleted")),
+        Ok(()) | Err(Failure::NoSubscription(_)) => Ok(visitor.redirect("?done=deleted")),
         Err(failure) => Err(failure.into()),
     }
 }

@@ -1,4 +1,4 @@
-//! What an owner must hear of first: a subscription that was turned off.
+//! The banners about subscriptions that the server turned off, which an owner must see first.
 
 use maud::{Markup, html};
 use surehook_core::account::policy::DisableWhen;
@@ -10,61 +10,84 @@ use surehook_core::value::time::seconds;
 use surehook_service::missing::scan::Missing;
 use surehook_store::table::item::Stored;
 
-use crate::account::missing::{Counts, count_each};
-use crate::account::subject::path_of;
-use crate::shell::parts::{Tone, length, missing_words};
+use crate::account::missing::{MissingCounts, count_each};
+use crate::shell::parts::{Tone, duration_words, missing_words};
+use crate::shell::paths::subscription_path;
 use crate::shell::refusal::{Result, reworded};
 use crate::shell::session::Visitor;
 
-const SHOWN: usize = 3;
-/// For a page that is about something else.
-const COUNT_UNITS: u64 = 900;
+/// The most subscriptions that get a banner each. Any others are only named.
+const MAX_BANNERS: usize = 3;
+/// The read units that counting the missing events may spend, on a page that is about something else.
+const MISSING_COUNT_UNITS: u64 = 900;
 
-/// For those that there is no room to say more of.
-pub(crate) fn naming(visitor: &Visitor, tone: Tone, words: &str, subscriptions: &[&Stored<Subscription>]) -> Markup {
+/// Renders a notice that only links to `subscriptions`, where there is no room to say more about each.
+pub(crate) fn notice_with_links(
+    visitor: &Visitor,
+    tone: Tone,
+    text: &str,
+    subscriptions: &[&Stored<Subscription>],
+) -> Markup {
     html! {
         @if !subscriptions.is_empty() {
             p class={ "notice " (tone) } {
-                span { (words) @for one in subscriptions { " " a href=(visitor.to(&path_of(&one.id))) { (one.id) } } }
+                span {
+                    (text)
+                    @for subscription in subscriptions {
+                        " " a href=(visitor.url(&subscription_path(&subscription.id))) { (subscription.id) }
+                    }
+                }
             }
         }
     }
 }
 
-/// Those that get a banner, and the others that were turned off.
+/// Returns the subscriptions that the server turned off, in two parts: those that get a banner, and the rest.
 pub(crate) fn turned_off_among(all: &[Stored<Subscription>]) -> [Vec<&Stored<Subscription>>; 2] {
-    let mut shown: Vec<_> = all.iter().filter(|one| one.health() == Some(Health::Off)).collect();
-    let others = shown.split_off(shown.len().min(SHOWN));
+    let mut shown: Vec<_> = all.iter().filter(|subscription| subscription.health() == Some(Health::Off)).collect();
+    let others = shown.split_off(shown.len().min(MAX_BANNERS));
     [shown, others]
 }
 
-/// `counts` must have those that get a banner.
-pub(crate) fn all_turned_off(visitor: &Visitor, all: &[Stored<Subscription>], counts: &Counts) -> Markup {
+/// Renders the banners for those of `all` that the server turned off. Panics if `counts` lacks a subscription that gets
+/// a banner.
+pub(crate) fn turned_off_banners(visitor: &Visitor, all: &[Stored<Subscription>], counts: &MissingCounts) -> Markup {
     let [shown, others] = turned_off_among(all);
     html! {
-        @for banner in shown.iter().filter_map(|one| turned_off(visitor, one, Some(counts[&one.uid]))) { (banner) }
-        (naming(visitor, Tone::Bad, "These were turned off too:", &others))
+        @for subscription in shown {
+            @if let Some(banner) = turned_off_banner(visitor, subscription, Some(counts[&subscription.uid])) {
+                (banner)
+            }
+        }
+        (notice_with_links(visitor, Tone::Bad, "These were turned off too:", &others))
     }
 }
 
-/// [`all_turned_off`] for a page that has counted nothing yet.
-pub(crate) async fn count_turned_off(visitor: &Visitor, all: &[Stored<Subscription>]) -> Result<Markup> {
+/// Counts the missing events that the banners need, and renders [`turned_off_banners`].
+pub(crate) async fn load_banners(visitor: &Visitor, all: &[Stored<Subscription>]) -> Result<Markup> {
     let [shown, _] = turned_off_among(all);
-    Ok(all_turned_off(visitor, all, &count_each(visitor, &shown, COUNT_UNITS).await?))
+    Ok(turned_off_banners(visitor, all, &count_each(visitor, &shown, MISSING_COUNT_UNITS).await?))
 }
 
-/// The rule by which a subscription was turned off, after "because".
-fn rule(visitor: &Visitor) -> String {
-    let (policy, length) = (&visitor.caller.policy, length(seconds(visitor.caller.policy.disable_after)));
+/// Describes the policy's rule for turning a subscription off, in words that follow "because".
+fn turn_off_rule(visitor: &Visitor) -> String {
+    let policy = &visitor.caller.policy;
+    let period = duration_words(seconds(policy.disable_after));
     match policy.disable_when {
-        DisableWhen::NoSuccess => format!("no attempt succeeded for {length}"),
-        DisableWhen::StillFailing => format!("its attempts were still failing after {length}"),
+        DisableWhen::NoSuccess => format!("no attempt succeeded for {period}"),
+        DisableWhen::StillFailing => format!("its attempts were still failing after {period}"),
     }
 }
 
-/// `missing` is `None` on a page that says that elsewhere.
-pub(crate) fn turned_off(visitor: &Visitor, subscription: &Subscription, missing: Option<Missing>) -> Option<Markup> {
-    let (caller, path) = (&visitor.caller, path_of(&subscription.id));
+/// Renders the banner for `subscription`, or returns `None` unless the server turned it off. `missing` is `None` on a
+/// page that shows that count elsewhere.
+pub(crate) fn turned_off_banner(
+    visitor: &Visitor,
+    subscription: &Subscription,
+    missing: Option<Missing>,
+) -> Option<Markup> {
+    let caller = &visitor.caller;
+    let path = subscription_path(&subscription.id);
     let SubscriptionCondition::TurnedOff(cause) = subscription.condition(&[], &caller.policy, caller.cx.now()) else {
         return None;
     };
@@ -72,13 +95,14 @@ pub(crate) fn turned_off(visitor: &Visitor, subscription: &Subscription, missing
         div.notice.bad role="alert" {
             div {
                 strong {
-                    a href=(visitor.to(&path)) { (subscription.id) } " was turned off on "
-                    (visitor.zone.minute(subscription.last_off_at?))
+                    a href=(visitor.url(&path)) { (subscription.id) } " was turned off on "
+                    (visitor.zone.to_minute(subscription.last_off_at?))
                 }
                 p {
                     "That is because "
                     @match cause {
-                        Cause::Gone => "its endpoint answered 410 Gone", Cause::Failing => (rule(visitor))
+                        Cause::Gone => "its endpoint answered 410 Gone",
+                        Cause::Failing => (turn_off_rule(visitor))
                     } ". "
                     @if let Some(failing) = &subscription.failing {
                         "Last error: " (reworded(&failing.last_error)) ". "
@@ -90,7 +114,9 @@ pub(crate) fn turned_off(visitor: &Visitor, subscription: &Subscription, missing
                 }
             }
             div.actions {
-                a.button href=(visitor.to(&format!("/deliveries?status=missing&webhook={}", subscription.id))) { "See what is missing" }
+                a.button href=(visitor.url(&format!("/deliveries?status=missing&webhook={}", subscription.id))) {
+                    "See what is missing"
+                }
                 (visitor.action_on(subscription, "enable", html! { button.primary { "Re-enable" } }))
             }
         }

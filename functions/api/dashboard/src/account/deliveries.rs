@@ -1,4 +1,4 @@
-//! The log, and its filters.
+//! The page that lists deliveries, and its filters.
 
 use maud::{Markup, html};
 use surehook_core::delivery::{Delivery, Status};
@@ -8,20 +8,20 @@ use surehook_service::log;
 use surehook_service::log::{LogPage, LogQuery};
 use surehook_store::table::item::Stored;
 
-use crate::account::banners::count_turned_off;
-use crate::account::chart::{CHARTED, chart};
-use crate::account::delivery_table::{Kind, Sequels, table};
+use crate::account::banners::load_banners;
+use crate::account::chart::{MAX_CHARTED, chart};
+use crate::account::delivery_table::{ChartStatus, Sequels, table};
 use crate::account::events::search_box;
 use crate::account::missing_list;
-use crate::shell::form::Form;
-use crate::shell::page::{Page, Section};
-use crate::shell::parts::{BY_TIME, empty};
+use crate::shell::form::FormView;
+use crate::shell::page::{HtmlPage, Tab};
+use crate::shell::parts::{BY_TIME, empty_card};
 use crate::shell::refusal::{Mistakes, Refusal, Result};
 use crate::shell::session::Visitor;
 
-const LISTED: usize = 50;
-const FILTERS: [&str; 6] = ["webhook", "status", "event", "since", "until", "eventId"];
-const STATUSES: [(&str, &str); 7] = [
+const PAGE_SIZE: usize = 50;
+const FILTER_FIELDS: [&str; 6] = ["webhook", "status", "event", "since", "until", "eventId"];
+const STATUS_OPTIONS: [(&str, &str); 7] = [
     ("", "Any"),
     ("delivered", "Delivered"),
     ("pending", "Pending"),
@@ -31,14 +31,16 @@ const STATUSES: [(&str, &str); 7] = [
     ("missing", "Missing"),
 ];
 
+/// Whether the page has a chart. Only a list's first page does, unless it lists one event's deliveries.
 fn is_charted(visitor: &Visitor) -> bool {
     !visitor.fields.has("cursor") && !visitor.fields.has("eventId")
 }
 
-/// What the log itself can filter by. [`has_status`] does the rest.
-fn query(visitor: &Visitor) -> Result<LogQuery> {
-    let (fields, mut mistakes) = (&visitor.fields, Mistakes::default());
-    let (since, until) = mistakes.kept(visitor.zone.range(fields));
+/// Parses the filters that the log itself can apply. [`has_status`] applies the finer statuses.
+fn parse_query(visitor: &Visitor) -> Result<LogQuery> {
+    let fields = &visitor.fields;
+    let mut mistakes = Mistakes::default();
+    let (since, until) = mistakes.check(visitor.zone.range(fields));
     let status = match fields.text("status") {
         "" | "missing" => Ok(None),
         "delivered" => Ok(Some(Status::Delivered)),
@@ -47,62 +49,70 @@ fn query(visitor: &Visitor) -> Result<LogQuery> {
         _ => Err(Refusal::at("status", "must be one of those in the list")),
     };
     let query = LogQuery {
-        subscription: mistakes.kept(fields.parsed("webhook")),
-        status: mistakes.kept(status),
-        kind: mistakes.kept(fields.parsed("event")),
+        subscription: mistakes.check(fields.parsed("webhook")),
+        status: mistakes.check(status),
+        kind: mistakes.check(fields.parsed("event")),
         since,
         until,
         cursor: fields.cursor(),
-        limit: if is_charted(visitor) { CHARTED } else { LISTED },
+        limit: if is_charted(visitor) { MAX_CHARTED } else { PAGE_SIZE },
     };
-    mistakes.or(query)
+    mistakes.finish(query)
 }
 
+/// Whether `row` passes the filter `status`, for the statuses that the log's query cannot tell apart.
 fn has_status(status: &str, row: &Delivery, sequels: &Sequels) -> bool {
     match status {
         "retrying" => row.is_retrying(),
-        "failed" => Kind::of(row, sequels) == Kind::Failed,
-        "recovered" => Kind::of(row, sequels) == Kind::Recovered,
+        "failed" => ChartStatus::of(row, sequels) == ChartStatus::Failed,
+        "recovered" => ChartStatus::of(row, sequels) == ChartStatus::Recovered,
         _ => true,
     }
 }
 
-/// With it comes the address at which the search goes on, if it has found nothing yet.
-async fn find(visitor: &Visitor, all: &[Stored<Subscription>]) -> Result<(Markup, Option<String>)> {
-    let (caller, fields, status) = (&visitor.caller, &visitor.fields, visitor.fields.text("status"));
+/// Renders the deliveries that match the filters. If it has found none yet, also returns the address at which the
+/// search continues.
+async fn find(visitor: &Visitor, subscriptions: &[Stored<Subscription>]) -> Result<(Markup, Option<String>)> {
+    let caller = &visitor.caller;
+    let fields = &visitor.fields;
+    let status = fields.text("status");
     if let Some(id) = fields.parsed::<EventId>("eventId")? {
-        let page = log::of_event(caller, &id, fields.cursor().as_ref(), LISTED).await?.page;
-        return Ok((results(visitor, &page, &log::sequel::of_rows(caller, &page.items, all).await?), None));
+        let page = log::of_event(caller, &id, fields.cursor().as_ref(), PAGE_SIZE).await?.page;
+        let sequels = log::sequel::of_rows(caller, &page.items, subscriptions).await?;
+        return Ok((results(visitor, &page, &sequels), None));
     }
-    let query = query(visitor)?;
+
+    let query = parse_query(visitor)?;
     if status == "missing" {
-        return missing_list::results(visitor, &LogQuery { limit: LISTED, ..query }, all).await;
+        return missing_list::results(visitor, &LogQuery { limit: PAGE_SIZE, ..query }, subscriptions).await;
     }
-    let (mut page, sequels) = log::sequel::of_page(caller, log::page(caller, &query).await?, all).await?;
+    let (mut page, sequels) = log::sequel::of_page(caller, log::page(caller, &query).await?, subscriptions).await?;
     page.items.retain(|row| has_status(status, row, &sequels));
-    Ok(match page.next.as_ref().filter(|_| page.items.is_empty()) {
-        Some(next) => {
-            visitor.searching(html! { "No delivery since " (visitor.zone.second(next.seq.time())) " matches." }, next)
-        }
-        None => (results(visitor, &page, &sequels), None),
-    })
+    if page.items.is_empty()
+        && let Some(next) = &page.next
+    {
+        let so_far = html! { "No delivery since " (visitor.zone.to_second(next.seq.time())) " matches." };
+        return Ok(visitor.searching(so_far, next));
+    }
+    Ok((results(visitor, &page, &sequels), None))
 }
 
-pub(crate) async fn list(visitor: Visitor) -> Result<Page> {
-    let all = visitor.caller.subscriptions().await?;
-    let ((results, goes_on_at), refusals) = match find(&visitor, &all).await {
+pub(crate) async fn list(visitor: Visitor) -> Result<HtmlPage> {
+    let subscriptions = visitor.caller.subscriptions().await?;
+    let ((results, continue_url), refusals) = match find(&visitor, &subscriptions).await {
         Ok(found) => (found, Vec::new()),
         Err(refusal) if refusal.is_ours() => return Err(refusal),
         Err(refusal) => (Default::default(), vec![refusal]),
     };
-    let banners = count_turned_off(&visitor, &all).await?;
-    let form = Form::new(&visitor.fields, &refusals);
-    let subscriptions: Vec<_> =
-        [("", "All")].into_iter().chain(all.iter().map(|one| (one.id.as_str(), one.id.as_str()))).collect();
+    let banners = load_banners(&visitor, &subscriptions).await?;
+
+    let form = FormView::new(&visitor.fields, &refusals);
+    let mut options = vec![("", "All")];
+    options.extend(subscriptions.iter().map(|subscription| (subscription.id.as_str(), subscription.id.as_str())));
     let filters = html! {
-        form.card.filters action=(visitor.to("/deliveries")) {
-            (form.select("webhook", "Subscription", "", &subscriptions))
-            (form.select("status", "Status", "", &STATUSES))
+        form.card.filters action=(visitor.url("/deliveries")) {
+            (form.select("webhook", "Subscription", "", &options))
+            (form.select("status", "Status", "", &STATUS_OPTIONS))
             (form.text("event", "Type", ""))
             (form.range(&visitor))
             button { "Filter" }
@@ -115,40 +125,42 @@ pub(crate) async fn list(visitor: Visitor) -> Result<Page> {
         (filters)
         @if let Ok(Some(id)) = visitor.fields.parsed::<EventId>("eventId") {
             p.notice.idle {
-                span { "These are the deliveries of " a href=(visitor.to(&format!("/events/{id}"))) { (id) } "." }
+                span { "These are the deliveries of " a href=(visitor.url(&format!("/events/{id}"))) { (id) } "." }
             }
         }
         (results)
     };
-    Ok(Section::Deliveries.page("Deliveries", main).going_on_at(goes_on_at))
+    Ok(Tab::Deliveries.page("Deliveries", main).continuing_at(continue_url))
 }
 
 fn results(visitor: &Visitor, found: &LogPage, sequels: &Sequels) -> Markup {
-    let rows = &found.items[..found.items.len().min(LISTED)];
-    let next = if found.items.len() > LISTED { Some(&rows[LISTED - 1].id) } else { found.next.as_ref() };
-    let searched_to = next.filter(|_| rows.len() < LISTED && !visitor.fields.has("eventId"));
+    let rows = &found.items[..found.items.len().min(PAGE_SIZE)];
+    let next = if found.items.len() > PAGE_SIZE { Some(&rows[PAGE_SIZE - 1].id) } else { found.next.as_ref() };
+    // A short page that is not the last has run out of its read budget.
+    let is_short = rows.len() < PAGE_SIZE && !visitor.fields.has("eventId");
+    let searched_to = if is_short { next } else { None };
     html! {
         @if !rows.is_empty() {
             @if is_charted(visitor) { section.card { (chart(visitor, found, sequels)) } }
-            form.card.flush action=(visitor.to("/selection")) {
+            form.card.flush action=(visitor.url("/selection")) {
                 (table(visitor, rows, sequels, visitor.may_write))
-                @if visitor.may_write { div.foot { (visitor.way_back()) button { "Resend or cancel selected…" } } }
+                @if visitor.may_write { div.foot { (visitor.origin_field()) button { "Resend or cancel selected…" } } }
             }
             @if let Some(place) = searched_to {
                 p.quiet {
-                    "This page has searched back to " (visitor.zone.second(place.seq.time()))
+                    "This page has searched back to " (visitor.zone.to_second(place.seq.time()))
                     ". Older deliveries may match too."
                 }
             }
-        } @else if FILTERS.iter().any(|name| visitor.fields.has(name)) {
-            (empty(
+        } @else if FILTER_FIELDS.iter().any(|name| visitor.fields.has(name)) {
+            (empty_card(
                 if visitor.fields.has("trail") { "No older delivery matches" } else { "No delivery matches" },
-                html! { a.button href=(visitor.to("/deliveries")) { "Show all" } },
+                html! { a.button href=(visitor.url("/deliveries")) { "Show all" } },
             ))
         } @else {
-            (empty("No deliveries yet", html! {
+            (empty_card("No deliveries yet", html! {
                 p { "Each event that is sent to a subscription shows here. A ping makes one now." }
-                a.button href=(visitor.to("")) { "Go to subscriptions" }
+                a.button href=(visitor.url("")) { "Go to subscriptions" }
             }))
         }
         (visitor.pager(next, BY_TIME))

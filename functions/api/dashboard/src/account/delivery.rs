@@ -1,4 +1,4 @@
-//! One delivery: its attempts, its payload, and what can be done about it.
+//! One delivery's page: its attempts, its payload, and the buttons that retry, resend or cancel it.
 
 use std::slice::from_ref;
 
@@ -14,21 +14,22 @@ use surehook_service::log::sequel::Sequel;
 use surehook_service::{deliver, hold, log};
 use surehook_store::payload;
 
-use crate::account::banners::count_turned_off;
+use crate::account::banners::load_banners;
 use crate::account::delivery_table::status_badge;
 use crate::account::event::payload_block;
-use crate::account::subject::path_of;
 use crate::shell::form::hidden;
-use crate::shell::page::{Page, Section};
-use crate::shell::parts::{Tone, block, number};
+use crate::shell::page::{HtmlPage, Tab};
+use crate::shell::parts::{Tone, code_block, number};
+use crate::shell::paths::subscription_path;
 use crate::shell::refusal::{Result, reworded};
 use crate::shell::session::{Id, Visitor};
 
-pub(crate) async fn show(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Page> {
+pub(crate) async fn show(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<HtmlPage> {
     let caller = &visitor.caller;
     let (subscription, row) = log::delivery(caller, &id).await?;
     let row = log::with_all_attempts(caller, row).await?;
     let sequel = log::sequel::of_rows(caller, from_ref(&row), from_ref(&subscription)).await?.remove(&id);
+
     let event = async { hold::withholding::unless_withheld(caller, log::event_of(caller, &row).await?).await };
     let body = match event.await {
         Ok(event) => Ok(caller.format_for(subscription.format.as_ref()).body(&event, &payload::data_of(&event)?)),
@@ -38,10 +39,12 @@ pub(crate) async fn show(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Pag
         Err(Failure::Withheld(_)) => Err("The event is on hold, and shows here once that is lifted."),
         Err(failure) => return Err(failure.into()),
     };
-    let banner = count_turned_off(&visitor, from_ref(&subscription)).await?;
-    let later = |id: &DeliveryId, words: &str| html! { a href=(visitor.to(&format!("/deliveries/{id}"))) { (words) } };
+
+    let banner = load_banners(&visitor, from_ref(&subscription)).await?;
+    let delivery_link =
+        |id: &DeliveryId, label: &str| html! { a href=(visitor.url(&format!("/deliveries/{id}"))) { (label) } };
     let main = html! {
-        (visitor.under("/deliveries", "Deliveries"))
+        (visitor.back_link("/deliveries", "Deliveries"))
         div.heading {
             h1 { (row.kind) " " (status_badge(&row, sequel.as_ref())) }
             div.actions { @if subscription.is_active() { (buttons(&visitor, &row, sequel.as_ref(), body.is_ok())) } }
@@ -52,22 +55,23 @@ pub(crate) async fn show(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Pag
                 p.notice.idle { "Its subscription is paused. Re-enable that, and you can resend this." }
             }
             @match &sequel {
-                Some(Sequel::Arrived(id)) => (Tone::Good.told(html! {
-                    "Its event has arrived since, by " (later(id, "a later delivery")) "."
+                Some(Sequel::Arrived(id)) => (Tone::Good.notice(html! {
+                    "Its event has arrived since, by " (delivery_link(id, "a later delivery")) "."
                 })),
-                Some(Sequel::Waiting(row)) => (Tone::Warn.told(html! {
-                    "Its event is being sent again, by " (later(&row.id, "a later delivery")) "."
+                Some(Sequel::Waiting(row)) => (Tone::Warn.notice(html! {
+                    "Its event is being sent again, by " (delivery_link(&row.id, "a later delivery")) "."
                 })),
                 None => {},
             }
         }
         section.card {
             dl {
-                dt { "Event" } dd { a href=(visitor.to(&format!("/events/{}", row.event))) { code { (row.event) } } }
-                dt { "Subscription" } dd { a href=(visitor.to(&path_of(&row.subscription))) { (row.subscription) } }
+                dt { "Event" } dd { a href=(visitor.url(&format!("/events/{}", row.event))) { code { (row.event) } } }
+                dt { "Subscription" }
+                dd { a href=(visitor.url(&subscription_path(&row.subscription))) { (row.subscription) } }
                 dt { "Created" }
                 dd {
-                    (visitor.zone.second(row.created_at()))
+                    (visitor.zone.to_second(row.created_at()))
                     @match row.trigger {
                         Trigger::Publish => {},
                         Trigger::Replay => ", by a resend",
@@ -88,11 +92,12 @@ pub(crate) async fn show(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Pag
         }
     };
     let is_due_soon = row.next_attempt_at().is_some_and(|at| at < caller.cx.now() + minutes(2));
-    Ok(Section::Deliveries.page(row.kind.as_str(), main).changing(is_due_soon))
+    Ok(Tab::Deliveries.page(row.kind.as_str(), main).changing(is_due_soon))
 }
 
+/// Renders the actions that apply to the delivery. `has_event` is whether its event can still be sent.
 fn buttons(visitor: &Visitor, row: &Delivery, sequel: Option<&Sequel>, has_event: bool) -> Markup {
-    let did = hidden("did", &row.id);
+    let id_field = hidden("did", &row.id);
     html! {
         @match (row.status(), sequel) {
             (Status::Pending, _) => {
@@ -101,14 +106,14 @@ fn buttons(visitor: &Visitor, row: &Delivery, sequel: Option<&Sequel>, has_event
                         (hidden("attempts", row.attempts_made())) button.primary { "Retry now" }
                     }))
                 }
-                (visitor.action("/cancel", html! { (did) button { "Cancel this delivery" } }))
+                (visitor.action("/cancel", html! { (id_field) button { "Cancel this delivery" } }))
             }
             _ if !has_event => {},
             (Status::Failed, Some(Sequel::Waiting(_))) => {},
             (Status::Failed, None) => (visitor.action("/resend", html! {
-                (did) (hidden("onlyUndelivered", 1)) button.primary { "Resend" }
+                (id_field) (hidden("onlyUndelivered", 1)) button.primary { "Resend" }
             })),
-            _ => (visitor.action("/resend", html! { (did) button { "Send again" } })),
+            _ => (visitor.action("/resend", html! { (id_field) button { "Send again" } })),
         }
     }
 }
@@ -117,12 +122,12 @@ fn timeline(visitor: &Visitor, row: &Delivery) -> Markup {
     html! {
         @if row.attempts.first().is_some_and(|first| first.number > 1) { p.quiet { "Only the last attempt is kept." } }
         ol.timeline {
-            @for attempt in &row.attempts { (step(visitor, attempt)) }
+            @for attempt in &row.attempts { (timeline_entry(visitor, attempt)) }
             @if let Some(at) = row.next_attempt_at() {
                 li.warn {
                     strong { "Next attempt" }
                     @if at <= visitor.caller.cx.now() { " is due now" } @else {
-                        " at " (visitor.zone.second(at))
+                        " at " (visitor.zone.to_second(at))
                     }
                 }
             } @else if row.held_by().is_some() {
@@ -131,7 +136,7 @@ fn timeline(visitor: &Visitor, row: &Delivery) -> Markup {
                 li.warn {
                     strong { "No further attempt" }
                     p {
-                        "It will be 14 days old first, and is closed at " (visitor.zone.second(at)) "."
+                        "It will be 14 days old first, and is closed at " (visitor.zone.to_second(at)) "."
                     }
                 }
             }
@@ -142,20 +147,25 @@ fn timeline(visitor: &Visitor, row: &Delivery) -> Markup {
     }
 }
 
-fn step(visitor: &Visitor, Attempt { number: place, at, url, ms, status, body, error, .. }: &Attempt) -> Markup {
+/// Renders one attempt of the timeline.
+fn timeline_entry(
+    visitor: &Visitor,
+    Attempt { number: attempt_number, at, url, ms, status, body, error, .. }: &Attempt,
+) -> Markup {
     let tone = if error.is_some() { Tone::Bad } else { Tone::Good };
     html! {
         li class=(tone) {
-            strong { "Attempt " (place) } " "
+            strong { "Attempt " (attempt_number) } " "
             (tone.badge(status.map_or("No answer".into(), |status| status.to_string())))
-            p.quiet { (visitor.zone.second(*at)) " · " (number(*ms)) " ms · " (url) }
+            p.quiet { (visitor.zone.to_second(*at)) " · " (number(*ms)) " ms · " (url) }
             @if let Some(error) = error { p.sentence { (reworded(error)) "." } }
-            @if let Some(body) = body.as_ref().filter(|body| !body.is_empty()) { (block("Response body", body)) }
+            @if let Some(body) = body.as_ref().filter(|body| !body.is_empty()) { (code_block("Response body", body)) }
         }
     }
 }
 
-/// The form says how many attempts its page showed. If there has been another since, that was the retry.
+/// Retries a waiting delivery now. The form says how many attempts its page showed. If there has been another attempt
+/// since, that attempt counts as the retry, and nothing is done.
 pub(crate) async fn retry(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Redirect> {
     let (subscription, row) = log::delivery(&visitor.caller, &id).await?;
     if visitor.fields.given("attempts").is_none_or(|seen| seen == row.attempts_made().to_string()) {
@@ -164,5 +174,5 @@ pub(crate) async fn retry(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Re
             Err(failure) => return Err(failure.into()),
         }
     }
-    Ok(visitor.go_to(&format!("/deliveries/{id}")))
+    Ok(visitor.redirect(&format!("/deliveries/{id}")))
 }

@@ -11,18 +11,20 @@ use crate::shell::parts::Tone;
 use crate::shell::refusal::reworded;
 use crate::shell::session::Session;
 
+/// For each delivery that did not arrive itself, the later delivery of its event that has arrived or is waiting.
 pub(crate) type Sequels = HashMap<DeliveryId, Sequel>;
 
-/// How the chart counts a delivery. A failed one whose event has arrived since is no failure any more.
+/// A delivery's status as the chart and the filters count it.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum ChartStatus {
     Delivered,
+    /// The delivery failed, but its event has arrived since by a later delivery.
     Recovered,
     Pending,
     Failed,
 }
 
-impl Kind {
+impl ChartStatus {
     pub(crate) fn of(row: &Delivery, sequels: &Sequels) -> Self {
         match (row.status(), sequels.get(&row.id)) {
             (Status::Delivered, _) => Self::Delivered,
@@ -46,21 +48,28 @@ pub(crate) fn status_badge(row: &Delivery, sequel: Option<&Sequel>) -> Markup {
     }
 }
 
-/// The last attempt's status, or else the cause that its error starts with.
+/// Returns the last attempt's HTTP status, or else the cause with which its error starts.
 fn answer(row: &Delivery) -> String {
     let Some(last) = row.attempts.last() else { return "Not sent".into() };
-    let cause = || reworded(last.error.as_deref().and_then(|error| error.split(';').next()).unwrap_or_default());
-    last.status.map_or_else(cause, |status| status.to_string())
+    if let Some(status) = last.status {
+        return status.to_string();
+    }
+    let cause = last.error.as_deref().and_then(|error| error.split(';').next());
+    reworded(cause.unwrap_or_default())
 }
 
+/// Renders `rows` as a table. With `may_select`, each row has a checkbox.
 pub(crate) fn table(session: &Session, rows: &[Delivery], sequels: &Sequels, may_select: bool) -> Markup {
-    let all: Vec<String> = rows.iter().map(|row| row.id.to_string()).collect();
+    let all_ids: Vec<String> = rows.iter().map(|row| row.id.to_string()).collect();
     html! {
         table {
             thead { tr {
                 @if may_select {
                     th.pick {
-                        label { input type="checkbox" name="all" value=(all.join(",")); span.unseen { "Select all" } }
+                        label {
+                            input type="checkbox" name="all" value=(all_ids.join(","));
+                            span.unseen { "Select all" }
+                        }
                     }
                 }
                 th { "Status" } th { "Event" } th { "Subscription" } th { "Answer" } th { "Created" }
@@ -75,7 +84,7 @@ pub(crate) fn table(session: &Session, rows: &[Delivery], sequels: &Sequels, may
                         }
                         td.status { (status_badge(row, sequels.get(&row.id))) }
                         td.event {
-                            a.name href=(session.to(&format!("/deliveries/{}", row.id))) { (row.kind) }
+                            a.name href=(session.url(&format!("/deliveries/{}", row.id))) { (row.kind) }
                             @if row.trigger == Trigger::Replay { span.quiet { " · resent" } }
                             code.quiet { (row.event) }
                         }
@@ -84,7 +93,7 @@ pub(crate) fn table(session: &Session, rows: &[Delivery], sequels: &Sequels, may
                             (answer(row))
                             @if row.attempts_made() > 1 { span.quiet { " · " (row.attempts_made()) " attempts" } }
                         }
-                        td.when { (session.zone.second(row.created_at())) }
+                        td.when { (session.zone.to_second(row.created_at())) }
                     }
                 }
             }

@@ -1,4 +1,4 @@
-//! One event: its payload, and how it stands at each subscription, even where the log has no row for it.
+//! One event's page: its payload, and its status at each subscription, even where the log has no row for it.
 
 use axum::response::Redirect;
 use maud::{Markup, html};
@@ -15,26 +15,28 @@ use surehook_store::payload;
 use crate::account::delivery_table::{status_badge, table};
 use crate::account::events::tags;
 use crate::account::selection::after_resending;
-use crate::account::subject::{naming, path_of};
+use crate::account::subject::uid_field;
 use crate::shell::form::hidden;
-use crate::shell::page::{Page, Section};
-use crate::shell::parts::{Tone, block, json_block};
+use crate::shell::page::{HtmlPage, Tab};
+use crate::shell::parts::{Tone, code_block, json_block};
+use crate::shell::paths::subscription_path;
 use crate::shell::refusal::{Refusal, Result};
 use crate::shell::session::{Id, Visitor};
 
-const LISTED: usize = 25;
+const PAGE_SIZE: usize = 25;
 
 pub(crate) fn payload_block(body: &RenderedBody) -> Markup {
-    if body.content_type.is_none() { json_block("Payload", &body.text) } else { block("Payload", &body.text) }
+    if body.content_type.is_none() { json_block("Payload", &body.text) } else { code_block("Payload", &body.text) }
 }
 
-/// Only the operator may.
+/// Renders the button that leads to erasing the event. Only the operator gets the button.
 fn erase_button(visitor: &Visitor, event: &Event) -> Markup {
     let may_erase = visitor.site == Site::Operator && (!event.is_erased() || event.is_expunged());
-    html! { @if may_erase { (visitor.leads_to(&format!("/events/{}/erase", event.id), "danger", "Erase…")) } }
+    html! { @if may_erase { (visitor.action_link(&format!("/events/{}/erase", event.id), "danger", "Erase…")) } }
 }
 
-fn taken_back(visitor: &Visitor, event: &Event) -> Page {
+/// Renders the page of an event that was recalled, erased or expunged.
+fn recalled_page(visitor: &Visitor, event: &Event) -> HtmlPage {
     let fate = match (event.is_erased(), event.is_expunged()) {
         (true, true) => "expunged",
         (true, false) => "erased",
@@ -52,28 +54,29 @@ fn taken_back(visitor: &Visitor, event: &Event) -> Page {
             (erase_button(visitor, event))
         }
     };
-    Section::Events.page(&format!("This event was {fate}"), main)
+    Tab::Events.page(&format!("This event was {fate}"), main)
 }
 
-pub(crate) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> {
+pub(crate) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<HtmlPage> {
     let caller = &visitor.caller;
     let event = caller.retained_event(&id).await?;
     if event.is_recalled() {
-        return Ok(taken_back(&visitor, &event));
+        return Ok(recalled_page(&visitor, &event));
     }
-    let (event, subscriptions) =
-        (hold::withholding::unless_withheld(caller, event).await?, caller.subscriptions().await?);
-    let (latest, log) = (
-        log::outcomes::latest_at(caller, &event, &subscriptions).await?,
-        log::of_event(caller, &id, None, LISTED).await?.page,
-    );
+
+    let event = hold::withholding::unless_withheld(caller, event).await?;
+    let subscriptions = caller.subscriptions().await?;
+    let latest = log::outcomes::latest_at(caller, &event, &subscriptions).await?;
+    let log = log::of_event(caller, &id, None, PAGE_SIZE).await?.page;
     let sequels = log::sequel::of_rows(caller, &log.items, &subscriptions).await?;
     let body = Format::from(FormatPreset::Bare).body(&event, &payload::data_of(&event)?);
-    let mut standings: Vec<_> =
+
+    // A test event is shown only at the subscription that it was sent to.
+    let mut statuses: Vec<_> =
         subscriptions.iter().zip(latest).filter(|(_, latest)| latest.is_some() || !event.ping).collect();
-    standings.sort_by_key(|(_, latest)| latest.is_none());
+    statuses.sort_by_key(|(_, latest)| latest.is_none());
     let main = html! {
-        (visitor.under("/events", "Events"))
+        (visitor.back_link("/events", "Events"))
         div.heading { h1 { (event.kind) } (erase_button(&visitor, &event)) }
         div.columns {
             div {
@@ -83,7 +86,7 @@ pub(crate) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> 
                         @if let Some(alias) = &event.alias { dt { "Alias" } dd { code { (alias.name) } } }
                         dt { "Published" }
                         dd {
-                            (visitor.zone.second(event.accepted_at())) @if event.ping { ", as a test" }
+                            (visitor.zone.to_second(event.accepted_at())) @if event.ping { ", as a test" }
                         }
                         @if !event.tags.is_empty() { dt { "Tags" } dd { (tags(&visitor, &event)) } }
                         @if !event.channels.is_empty() {
@@ -98,10 +101,10 @@ pub(crate) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> 
                 section.card.flush {
                     div.heading { h2 { "At each subscription" } }
                     ul.rows {
-                        @for (subscription, latest) in &standings {
-                            (standing(&visitor, &event, subscription, latest.as_ref()))
+                        @for (subscription, latest) in &statuses {
+                            (status_row(&visitor, &event, subscription, latest.as_ref()))
                         }
-                        @if standings.is_empty() { li.quiet { "There is no subscription to send it to." } }
+                        @if statuses.is_empty() { li.quiet { "There is no subscription to send it to." } }
                     }
                 }
             }
@@ -112,17 +115,18 @@ pub(crate) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> 
                 div.heading {
                     h2 { "Its deliveries" }
                     @if log.next.is_some() {
-                        a href=(visitor.to(&format!("/deliveries?eventId={id}"))) { "See all" }
+                        a href=(visitor.url(&format!("/deliveries?eventId={id}"))) { "See all" }
                     }
                 }
                 (table(&visitor, &log.items, &sequels, false))
             }
         }
     };
-    Ok(Section::Events.page(event.kind.as_str(), main))
+    Ok(Tab::Events.page(event.kind.as_str(), main))
 }
 
-fn standing(visitor: &Visitor, event: &Event, subscription: &Subscription, latest: Option<&Latest>) -> Markup {
+/// Renders the event's status at one subscription, with the button that sends it there.
+fn status_row(visitor: &Visitor, event: &Event, subscription: &Subscription, latest: Option<&Latest>) -> Markup {
     let (badge, why, button) = match latest {
         Some(Latest::Waiting(row)) => (status_badge(row, None), "", "Retry now"),
         Some(Latest::Canceled) => (Tone::Idle.badge("Canceled"), "", "Resend"),
@@ -139,12 +143,14 @@ fn standing(visitor: &Visitor, event: &Event, subscription: &Subscription, lates
     html! {
         li {
             div {
-                a.name href=(visitor.to(&path_of(&subscription.id))) { (subscription.id) } " " (badge)
-                p.quiet { (why) @if has_not_arrived && !subscription.is_active() { " Re-enable it, and you can resend this." } }
+                a.name href=(visitor.url(&subscription_path(&subscription.id))) { (subscription.id) } " " (badge)
+                p.quiet {
+                    (why) @if has_not_arrived && !subscription.is_active() { " Re-enable it, and you can resend this." }
+                }
             }
             @if subscription.is_active() {
                 (visitor.action(&format!("/events/{}/resend", event.id), html! {
-                    (hidden("webhook", &subscription.id)) (naming(subscription))
+                    (hidden("webhook", &subscription.id)) (uid_field(subscription))
                     @if has_not_arrived || latest.is_none() { (hidden("onlyUndelivered", 1)) }
                     button.primary[has_not_arrived] aria-label={ (button) ": " (subscription.id) } { (button) }
                 }))
@@ -154,10 +160,11 @@ fn standing(visitor: &Visitor, event: &Event, subscription: &Subscription, lates
 }
 
 pub(crate) async fn resend(visitor: Visitor, Id(id): Id<EventId>) -> Result<Redirect> {
-    let (caller, to) =
-        (&visitor.caller, visitor.fields.parsed::<SubscriptionId>("webhook")?.ok_or_else(Refusal::no_such_page)?);
-    let (subscription, event) = (visitor.subject(&to).await?, caller.event(&id).await?);
-    let resent =
-        replay::single::resend_or_retry(caller, subscription, &event, visitor.fields.has("onlyUndelivered")).await?;
+    let caller = &visitor.caller;
+    let target = visitor.fields.parsed::<SubscriptionId>("webhook")?.ok_or_else(Refusal::no_such_page)?;
+    let subscription = visitor.subject(&target).await?;
+    let event = caller.event(&id).await?;
+    let only_undelivered = visitor.fields.has("onlyUndelivered");
+    let resent = replay::single::resend_or_retry(caller, subscription, &event, only_undelivered).await?;
     Ok(after_resending(&visitor, resent, &format!("/events/{id}")))
 }

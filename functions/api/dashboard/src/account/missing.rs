@@ -1,4 +1,4 @@
-//! What a subscription lacks, and the button that brings it.
+//! A subscription's missing events: counting them, showing the count, and recovering or dismissing them.
 
 use std::collections::HashMap;
 
@@ -12,57 +12,93 @@ use surehook_service::missing::scan::Missing;
 use surehook_service::{missing, replay};
 use surehook_store::table::item::Stored;
 
-use crate::account::subject::path_of;
 use crate::shell::form::hidden;
 use crate::shell::parts::missing_words;
+use crate::shell::paths::subscription_path;
 use crate::shell::refusal::{Refusal, Result};
-use crate::shell::session::{Id, Visitor};
+use crate::shell::session::{Id, Session, Visitor};
 
-pub(crate) type Counts = HashMap<Uid, Missing>;
+/// How many of the account's newest replays are searched for a recovery that is running.
+const REPLAYS_SEARCHED: usize = 10;
 
-/// `units` are for all of them together.
-pub(crate) async fn count_each(visitor: &Visitor, all: &[&Stored<Subscription>], units: u64) -> Result<Counts> {
-    let with_account: Vec<_> = all.iter().map(|one| (&*visitor.caller.account, *one)).collect();
+/// What each subscription is missing, by its uid.
+pub(crate) type MissingCounts = HashMap<Uid, Missing>;
+
+/// Counts what each of `subscriptions` is missing. `units` is the read budget for all of them together.
+pub(crate) async fn count_each(
+    visitor: &Visitor,
+    subscriptions: &[&Stored<Subscription>],
+    units: u64,
+) -> Result<MissingCounts> {
+    let with_account: Vec<_> =
+        subscriptions.iter().map(|subscription| (&*visitor.caller.account, *subscription)).collect();
     let counts = missing::count_each(&visitor.caller.cx, &with_account, units).await?;
-    Ok(all.iter().map(|one| one.uid.clone()).zip(counts).collect())
+    Ok(subscriptions.iter().map(|subscription| subscription.uid.clone()).zip(counts).collect())
 }
 
-/// Nothing if there is nothing to bring, or nowhere to send it.
-pub(crate) fn recover_button(visitor: &Visitor, subscription: &Subscription, missing: Missing) -> Markup {
+/// Renders the button that recovers the missing events. Renders nothing if nothing is missing or waiting, or if the
+/// subscription is off.
+pub(crate) fn recover_button(session: &Session, subscription: &Subscription, missing: Missing) -> Markup {
+    if !subscription.is_active() || missing == Missing::NONE {
+        return html! {};
+    }
+
+    let Subscription { account, id, .. } = subscription;
+    // In the operator's list across accounts, the button is plain, and its label names the account too.
+    let (class, label) = match session.account {
+        Some(_) => (Some("primary"), format!("Recover {id}")),
+        None => (None, format!("Recover {id} of {account}")),
+    };
+    session.action_on(subscription, "recover", html! { button class=[class] aria-label=(label) { "Recover" } })
+}
+
+/// Renders a short notice of what `subscription` is missing, with `explanation` and the button that recovers the
+/// events. Renders nothing if nothing is missing or waiting.
+pub(crate) fn missing_notice(
+    visitor: &Visitor,
+    subscription: &Subscription,
+    missing: Missing,
+    explanation: &str,
+) -> Markup {
     html! {
-        @if subscription.is_active() && missing != Missing::NONE {
-            (visitor.action_on(subscription, "recover", html! {
-                button.primary aria-label={ "Recover " (subscription.id) } { "Recover" }
-            }))
+        @if missing != Missing::NONE {
+            section.notice.warn aria-label="What is missing" {
+                div { strong { (missing_words(missing)) } p { (explanation) } }
+                (recover_button(visitor, subscription, missing))
+            }
         }
     }
 }
 
-/// A recovery of `subscription` that has not been through its events yet.
+/// Returns a recovery of `subscription` that is still running, if there is one among the account's newest replays.
 pub(crate) async fn running_recovery(visitor: &Visitor, subscription: &Subscription) -> Result<Option<Replay>> {
-    let is_its = |one: &Replay| one.recovers && one.uid == subscription.uid && one.status == ReplayStatus::Running;
-    Ok(replay::list(&visitor.caller, None, 10).await?.items.into_iter().find(is_its))
+    let is_running_recovery =
+        |replay: &Replay| replay.recovers && replay.uid == subscription.uid && replay.status == ReplayStatus::Running;
+    let newest = replay::list(&visitor.caller, None, REPLAYS_SEARCHED).await?.items;
+    Ok(newest.into_iter().find(is_running_recovery))
 }
 
-/// For the subscription's own page. `as_of` is from before the count.
+/// Renders the full notice of what is missing, for the subscription's own page. `as_of` is from before the count, so
+/// that a dismissal covers only events that were counted.
 pub(crate) fn panel(
     visitor: &Visitor,
     subscription: &Subscription,
-    (missing, as_of): (Missing, &Dismissal),
+    missing: Missing,
+    as_of: &Dismissal,
     recovery: Option<&Replay>,
 ) -> Markup {
-    let list = |status: &str| visitor.to(&format!("/deliveries?status={status}&webhook={}", subscription.id));
+    let list_url = |status: &str| visitor.url(&format!("/deliveries?status={status}&webhook={}", subscription.id));
     html! {
         section.notice.warn aria-label="What is missing" {
             div {
                 strong.figure { (missing_words(missing)) }
                 p {
                     @if missing.missing > 0 {
-                        a href=(list("missing")) { "Missing events" }
+                        a href=(list_url("missing")) { "Missing events" }
                         " failed for good, or came while it was off, and have not arrived since. "
                     }
                     @if missing.waiting > 0 {
-                        a href=(list("retrying")) { "Waiting deliveries" } " are tried again by themselves. "
+                        a href=(list_url("retrying")) { "Waiting deliveries" } " are tried again by themselves. "
                     }
                     @if !missing.is_complete { "There are too many events to look through at once. " }
                 }
@@ -73,7 +109,7 @@ pub(crate) fn panel(
                 }
             }
             @if let Some(recovery) = recovery {
-                a.button href=(visitor.to(&format!("/replays?id={}", recovery.name()))) { "See how it goes" }
+                a.button href=(visitor.url(&format!("/replays?id={}", recovery.name()))) { "See how it goes" }
             } @else {
                 (recover_button(visitor, subscription, missing))
                 @if visitor.may_write && missing.missing > 0 {
@@ -92,16 +128,19 @@ pub(crate) fn panel(
 
 pub(crate) async fn recover(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
     visitor.subject(&id).await?;
-    Ok(visitor.go_to(&format!("/replays?id={}", missing::recover(&visitor.caller, &id).await?.name())))
+    let recovery = missing::recover(&visitor.caller, &id).await?;
+    Ok(visitor.redirect(&format!("/replays?id={}", recovery.name())))
 }
 
-/// Only what was missing when the page was shown.
+/// Dismisses the events that were missing when the page was shown, and no later ones.
 pub(crate) async fn dismiss(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Redirect> {
-    let (subscription, fields) = (visitor.subject(&id).await?, &visitor.fields);
-    let (at, epoch) = (fields.text("at").parse().ok().zip(fields.text("epoch").parse::<u32>().ok()))
-        .ok_or_else(|| Refusal::stale("that page is out of date; load it again"))?;
+    let subscription = visitor.subject(&id).await?;
+    let (Ok(at), Ok(epoch)) = (visitor.fields.text("at").parse(), visitor.fields.text("epoch").parse::<u32>()) else {
+        return Err(Refusal::stale("that page is out of date; load it again"));
+    };
+
     let now = missing::dismiss::as_of_now(&visitor.caller, &subscription);
     let shown = Dismissal { at: now.at.min(at), epoch: now.epoch.min(epoch) };
     missing::dismiss::apply(&visitor.caller, &subscription, &shown).await?;
-    Ok(visitor.go_to(&path_of(&id)))
+    Ok(visitor.redirect(&subscription_path(&id)))
 }

@@ -1,4 +1,5 @@
-//! The log's filter "Missing". It lists events, since one that came while its subscription was off has no delivery.
+//! The filter "Missing" of the deliveries page. It lists events and not deliveries, since an event that came while its
+//! subscription was off has no delivery.
 
 use maud::{Markup, html};
 use surehook_core::subscription::Subscription;
@@ -10,34 +11,38 @@ use surehook_service::missing::scan::MissingEvent;
 use surehook_service::paging::TimeRange;
 use surehook_store::table::item::Stored;
 
-use crate::account::subject::path_of;
-use crate::shell::parts::{BY_NAME, Tone, empty};
+use crate::shell::parts::{BY_NAME, Tone, empty_card};
+use crate::shell::paths::subscription_path;
 use crate::shell::refusal::Result;
 use crate::shell::session::Visitor;
 
-/// With it comes the address at which the search goes on, if it has found nothing yet.
+/// Renders the missing events that match `query`. If it has found none yet, also returns the address at which the
+/// search continues.
 pub(crate) async fn results(
     visitor: &Visitor,
     query: &LogQuery,
-    all: &[Stored<Subscription>],
+    all_subscriptions: &[Stored<Subscription>],
 ) -> Result<(Markup, Option<String>)> {
     let subscriptions = match &query.subscription {
         Some(id) => &[visitor.caller.subscription(id).await?][..],
-        None => all,
+        None => all_subscriptions,
     };
     let window = TimeRange { since: query.since.unwrap_or(Time::MIN), until: query.until.unwrap_or(Time::MAX) };
     let MissingPage { items: mut events, next } =
         missing::list::page(&visitor.caller, subscriptions, window, visitor.fields.cursor().as_ref(), query.limit)
             .await?;
     events.retain(|event| query.kind.as_ref().is_none_or(|kind| kind.matches(&event.kind)));
-    if let Some(next) = next.as_ref().filter(|_| events.is_empty()) {
+    if events.is_empty()
+        && let Some(next) = &next
+    {
         return Ok(visitor.searching(html! { "None of the events so far is missing." }, next));
     }
+
     let list = html! {
         @if events.is_empty() {
-            (empty(
+            (empty_card(
                 if visitor.fields.has("trail") { "No further event is missing" } else { "No event is missing" },
-                html! { a.button href=(visitor.to("/deliveries")) { "Show all deliveries" } },
+                html! { a.button href=(visitor.url("/deliveries")) { "Show all deliveries" } },
             ))
         } @else { (table(visitor, &events)) }
         (visitor.pager(next, BY_NAME))
@@ -55,12 +60,14 @@ fn table(visitor: &Visitor, events: &[MissingEvent]) -> Markup {
                         tr {
                             td.status { (Tone::Bad.badge("Missing")) }
                             td.event {
-                                a.name href=(visitor.to(&format!("/events/{}", event.id))) { (event.kind) }
+                                a.name href=(visitor.url(&format!("/events/{}", event.id))) { (event.kind) }
                                 code.quiet { (event.id) }
                             }
-                            td.target { a href=(visitor.to(&path_of(&event.subscription))) { (event.subscription) } }
+                            td.target {
+                                a href=(visitor.url(&subscription_path(&event.subscription))) { (event.subscription) }
+                            }
                             td.answer { @if event.has_failed { "It failed" } @else { "It came while that was off" } }
-                            td.when { (visitor.zone.second(event.published_at)) }
+                            td.when { (visitor.zone.to_second(event.published_at)) }
                         }
                     }
                 }

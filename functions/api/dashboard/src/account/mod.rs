@@ -1,4 +1,10 @@
-//! An account's pages: is it working, why not, what is missing, and how to get it.
+//! An account's pages. They answer four questions: is it working, why not, what is missing, and how to get that.
+//!
+//! The pages say *resend* for a replay, and *recover* for resending all that a subscription is missing. A handler takes
+//! a `Visitor`, who is the account's owner or the operator. A `GET` shows a page or a form. A `POST` acts, and most
+//! then redirect to a page, whose query field `done` picks the notice to show.
+//!
+//! `tests/src/routes.rs` reads the list of routes from this file's text.
 
 mod actions;
 mod banners;
@@ -12,13 +18,13 @@ mod editing;
 mod event;
 mod events;
 mod format_fields;
-mod missing;
+pub(crate) mod missing;
 mod missing_list;
 mod progress;
 mod replaying;
 mod secrets;
 mod selection;
-pub(crate) mod subject;
+mod subject;
 mod subscription;
 mod subscriptions;
 mod testing;

@@ -1,4 +1,4 @@
-//! Bulk resends: the list of them, and what has come of one.
+//! Bulk resends: the list of them, and the results of each.
 
 use std::collections::BTreeSet;
 
@@ -8,53 +8,59 @@ use surehook_api_base::views::replay_id;
 use surehook_core::job::replay::{Replay, ReplayStatus};
 use surehook_core::job::selection::Selection;
 use surehook_service::failure::Failure;
-use surehook_service::missing::scan::Missing;
 use surehook_service::replay::results::{ReplayResult, ResultDetail};
 use surehook_service::{paging, replay};
 
-use crate::account::missing::{count_each, recover_button};
-use crate::account::subject::path_of;
-use crate::shell::page::{Page, Section};
-use crate::shell::parts::{BY_TIME, Tone, count, empty, job_badge, missing_words, number, plural, tiles};
+use crate::account::missing::{count_each, missing_notice};
+use crate::shell::page::{HtmlPage, Tab};
+use crate::shell::parts::{BY_TIME, Tone, count, empty_card, job_badge, number, plural, tiles};
+use crate::shell::paths::subscription_path;
 use crate::shell::refusal::{Result, reworded};
 use crate::shell::session::{Id, Visitor};
 
-const LISTED: usize = 25;
-const COUNT_UNITS: u64 = 1500;
+const PAGE_SIZE: usize = 25;
+/// The read units that counting the missing events may spend.
+const MISSING_COUNT_UNITS: u64 = 1500;
 
-/// A resend, and how its deliveries stand.
+/// A bulk replay, with what has become of its deliveries.
 struct Resend {
     replay: Replay,
     result: ReplayResult,
 }
 
 impl Resend {
-    async fn of_each(visitor: &Visitor, replays: Vec<Replay>, detail: ResultDetail) -> Result<Vec<Self>> {
-        let (budget, mut all) = (replay::results::page_budget(&visitor.caller), Vec::new());
+    /// Reads the result of each replay, within one budget for the whole page.
+    async fn load_all(visitor: &Visitor, replays: Vec<Replay>, detail: ResultDetail) -> Result<Vec<Self>> {
+        let budget = replay::results::page_budget(&visitor.caller);
+        let mut resends = Vec::new();
         for replay in replays {
-            all.push(Self { result: replay::results::read(&visitor.caller, &replay, detail, &budget).await?, replay });
+            let result = replay::results::read(&visitor.caller, &replay, detail, &budget).await?;
+            resends.push(Self { replay, result });
         }
-        Ok(all)
+        Ok(resends)
     }
 
     fn is_sending(&self) -> bool {
         self.replay.status == ReplayStatus::Running || self.result.arrivals.untried > 0
     }
 
-    /// Whether a further look gets further, since what has ended is not read again.
+    /// Whether the count is incomplete, and loading the page again gets further. Deliveries that have ended are not
+    /// read a second time.
     fn is_being_counted(&self) -> bool {
         self.result.is_cut_short && self.result.arrivals.waiting() == 0
     }
 
-    /// Its deliveries of which the result says nothing.
+    /// Returns how many of the replay's deliveries its result does not cover.
     fn uncounted(&self) -> u64 {
         self.replay.counts().matched().saturating_sub(self.result.arrivals.total())
     }
 
-    /// Green only once everything has arrived.
+    /// Renders the badge that sums the resend up. The badge is green only once everything has arrived.
     fn verdict(&self) -> Markup {
         let arrivals = self.result.arrivals;
-        let partly = |some: &'static str, all: &'static str| if arrivals.delivered > 0 { some } else { all };
+        let partly = |if_some_arrived: &'static str, if_none_arrived: &'static str| {
+            if arrivals.delivered > 0 { if_some_arrived } else { if_none_arrived }
+        };
         match self.replay.status {
             ReplayStatus::Failed | ReplayStatus::Canceled => job_badge(self.replay.status),
             _ if arrivals.retrying > 0 => Tone::Bad.badge(partly("Partly failing", "Failing")),
@@ -69,88 +75,93 @@ impl Resend {
     }
 }
 
-pub(crate) async fn show(visitor: Visitor) -> Result<Page> {
+/// Shows the resends that the fields `id` name, or without any the list of all resends.
+pub(crate) async fn show(visitor: Visitor) -> Result<HtmlPage> {
     if !visitor.fields.has("id") {
         return list(&visitor).await;
     }
+
     let ids = BTreeSet::from_iter(visitor.fields.all("id"));
     let mut replays = Vec::new();
-    for id in ids.iter().take(LISTED) {
+    for id in ids.iter().take(PAGE_SIZE) {
         replays.push(replay::get(&visitor.caller, &replay_id(id)?).await?);
     }
-    let all = Resend::of_each(&visitor, replays, ResultDetail::Figures).await?;
-    let left_out = match &all[..] {
-        [one] if !one.is_sending() && !one.result.is_cut_short => still_lacking(&visitor, &one.replay).await?,
+    let resends = Resend::load_all(&visitor, replays, ResultDetail::Figures).await?;
+    let still_missing = match &resends[..] {
+        [resend] if !resend.is_sending() && !resend.result.is_cut_short => {
+            still_missing(&visitor, &resend.replay).await?
+        }
         _ => html! {},
     };
+
     let retried = visitor.fields.text("retried").parse().unwrap_or(0);
     let main = html! {
-        (visitor.under("/replays", "Resends"))
+        (visitor.back_link("/replays", "Resends"))
         h1 { "Resending" }
         div.narrow {
             @if visitor.fields.has("partly") {
                 p.notice.warn role="alert" {
-                    "Only the subscriptions below were started, because of an hourly limit. Select the others' deliveries again later."
+                    "Only the subscriptions below were started, because of an hourly limit. Select the others' \
+                        deliveries again later."
                 }
             }
             @if retried > 0 {
-                (Tone::Idle.told(html! {
+                (Tone::Idle.notice(html! {
                     "Besides these, " (count(retried, "waiting delivery")) " will be tried as soon as can be."
                 }))
             }
-            @for resend in &all { (card(&visitor, resend)) }
-            (left_out)
-            @if ids.len() > LISTED {
-                p { "The others are among " a href=(visitor.to("/replays")) { "your resends" } "." }
+            @for resend in &resends { (card(&visitor, resend)) }
+            (still_missing)
+            @if ids.len() > PAGE_SIZE {
+                p { "The others are among " a href=(visitor.url("/replays")) { "your resends" } "." }
             }
         }
     };
-    let is_changing = |one: &Resend| one.is_sending() || one.result.arrivals.retrying > 0 || one.is_being_counted();
-    Ok(Section::Resends.page("Resending", main).changing(all.iter().any(is_changing)))
+    let is_changing =
+        |resend: &Resend| resend.is_sending() || resend.result.arrivals.retrying > 0 || resend.is_being_counted();
+    Ok(Tab::Resends.page("Resending", main).changing(resends.iter().any(is_changing)))
 }
 
-/// A resend that has delivered all of its own may have left others out.
-async fn still_lacking(visitor: &Visitor, replay: &Replay) -> Result<Markup> {
+/// Renders what the replay's subscription is still missing. A resend whose deliveries have all arrived may have left
+/// other events out.
+async fn still_missing(visitor: &Visitor, replay: &Replay) -> Result<Markup> {
     let subscription = match visitor.caller.subscription(&replay.subscription).await {
         Ok(found) if found.uid == replay.uid => found,
         Ok(_) | Err(Failure::NoSubscription(_)) => return Ok(html! {}),
         Err(failure) => return Err(failure.into()),
     };
-    let missing = count_each(visitor, &[&subscription], COUNT_UNITS).await?[&subscription.uid];
-    Ok(html! {
-        @if missing != Missing::NONE {
-            section.notice.warn aria-label="What is missing" {
-                div { strong { (missing_words(missing)) } p { "That is how " (subscription.id) " stands now." } }
-                (recover_button(visitor, &subscription, missing))
-            }
-        }
-    })
+    let missing = count_each(visitor, &[&subscription], MISSING_COUNT_UNITS).await?[&subscription.uid];
+    let explanation = format!("That is how {} stands now.", subscription.id);
+    Ok(missing_notice(visitor, &subscription, missing, &explanation))
 }
 
 fn card(visitor: &Visitor, resend: &Resend) -> Markup {
     let Resend { replay, result: ReplayResult { arrivals, last_error, is_cut_short } } = resend;
-    let mut kinds = vec![
+    let mut counts = vec![
         (arrivals.delivered, Tone::Good, "delivered"),
         (arrivals.retrying, Tone::Warn, "failed, will retry"),
         (arrivals.failed, Tone::Bad, "failed for good"),
         (arrivals.untried, Tone::Idle, "not tried yet"),
     ];
-    kinds.extend((arrivals.canceled > 0).then_some((arrivals.canceled, Tone::Idle, "canceled")));
+    if arrivals.canceled > 0 {
+        counts.push((arrivals.canceled, Tone::Idle, "canceled"));
+    }
     let is_running = replay.status == ReplayStatus::Running;
-    // One that is canceled in the middle of a slice has sent more than it has noted.
+    // A replay that is canceled in the middle of a slice has sent more than it has recorded.
     let sent = replay.counts().matched().max(arrivals.total());
     html! {
         section.card {
             div role="status" {
                 h2 {
-                    a href=(visitor.to(&path_of(&replay.subscription))) { (replay.subscription) } " " (resend.verdict())
+                    a href=(visitor.url(&subscription_path(&replay.subscription))) { (replay.subscription) } " "
+                    (resend.verdict())
                 }
                 p {
                     strong { (number(sent)) } " " (plural(sent, "event"))
                     @if replay.dry_run { " counted" } @else { " queued" } @if is_running { " so far" }
                     @if replay.retried > 0 { ", of which " (number(replay.retried)) " had been waiting for a retry" }
                 }
-                (tiles(&kinds))
+                (tiles(&counts))
             }
             div {
                 @if *is_cut_short {
@@ -172,7 +183,9 @@ fn card(visitor: &Visitor, resend: &Resend) -> Markup {
                 }
             }
             div.actions {
-                a.button href=(visitor.to(&format!("/deliveries?webhook={}", replay.subscription))) { "See the deliveries" }
+                a.button href=(visitor.url(&format!("/deliveries?webhook={}", replay.subscription))) {
+                    "See the deliveries"
+                }
                 @if is_running {
                     (visitor.action(&format!("/replays/{}/cancel", replay.name()), html! {
                         button { "Queue no more" }
@@ -183,25 +196,26 @@ fn card(visitor: &Visitor, resend: &Resend) -> Markup {
     }
 }
 
-async fn list(visitor: &Visitor) -> Result<Page> {
+async fn list(visitor: &Visitor) -> Result<HtmlPage> {
     let paging::Page { items: mut replays, next } =
-        replay::list(&visitor.caller, visitor.fields.cursor().as_ref(), LISTED).await?;
+        replay::list(&visitor.caller, visitor.fields.cursor().as_ref(), PAGE_SIZE).await?;
     replays.retain(|replay| !replay.dry_run);
-    let all = Resend::of_each(visitor, replays, ResultDetail::Verdict).await?;
+    let resends = Resend::load_all(visitor, replays, ResultDetail::Verdict).await?;
     let main = html! {
         h1 { "Resends" }
-        @if all.is_empty() {
-            (empty("No resends here", html! {
+        @if resends.is_empty() {
+            (empty_card("No resends here", html! {
                 p {
-                    "When you resend several events at once, you can follow that here for 30 days. Start one on a subscription's page."
+                    "When you resend several events at once, you can follow that here for 30 days. Start one on a \
+                        subscription's page."
                 }
             }))
         } @else {
             ul.card.rows {
-                @for resend @ Resend { replay, .. } in &all {
+                @for resend @ Resend { replay, .. } in &resends {
                     li {
                         div {
-                            a.name href=(visitor.to(&format!("/replays?id={}", replay.name()))) {
+                            a.name href=(visitor.url(&format!("/replays?id={}", replay.name()))) {
                                 (count(replay.counts().matched(), "event")) " to " (replay.subscription)
                             }
                             p.quiet {
@@ -210,7 +224,7 @@ async fn list(visitor: &Visitor) -> Result<Page> {
                                     Selection::Ids { .. } => "Picked one by one",
                                     Selection::Range { .. } => "By time",
                                 }
-                                " · " (visitor.zone.second(replay.id.time()))
+                                " · " (visitor.zone.to_second(replay.id.time()))
                             }
                         }
                         (resend.verdict())
@@ -220,11 +234,11 @@ async fn list(visitor: &Visitor) -> Result<Page> {
         }
         (visitor.pager(next, BY_TIME))
     };
-    let is_changing = all.iter().any(|one| one.is_sending() || one.is_being_counted());
-    Ok(Section::Resends.page("Resends", main).changing(is_changing))
+    let is_changing = resends.iter().any(|resend| resend.is_sending() || resend.is_being_counted());
+    Ok(Tab::Resends.page("Resends", main).changing(is_changing))
 }
 
 pub(crate) async fn cancel(visitor: Visitor, Id(id): Id<String>) -> Result<Redirect> {
     let replay = replay::cancel(&visitor.caller, &replay_id(&id)?).await?;
-    Ok(visitor.go_to(&format!("/replays?id={}", replay.name())))
+    Ok(visitor.redirect(&format!("/replays?id={}", replay.name())))
 }

@@ -13,72 +13,82 @@ use surehook_service::log::LogQuery;
 use surehook_service::missing::scan::Missing;
 use surehook_service::{catalog, log, subscription};
 
-use crate::account::banners::turned_off;
-use crate::account::chart::{CHARTED, chart};
-use crate::account::subject::path_of;
+use crate::account::banners::turned_off_banner;
+use crate::account::chart::{MAX_CHARTED, chart};
 use crate::account::subscriptions::{condition_badge, types};
 use crate::account::{missing, secrets};
-use crate::catalog::misspelt;
-use crate::shell::page::{Page, Section};
+use crate::catalog::unknown_types_notice;
+use crate::shell::page::{HtmlPage, Tab};
 use crate::shell::parts::Tone;
+use crate::shell::paths::subscription_path;
 use crate::shell::refusal::{Result, reworded};
 use crate::shell::session::{Id, Visitor};
 
-pub(crate) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<Page> {
-    let (caller, here) = (&visitor.caller, path_of(&id));
+pub(crate) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result<HtmlPage> {
+    let caller = &visitor.caller;
+    let path = subscription_path(&id);
     let subscription = caller.subscription(&id).await?;
-    let log =
-        log::page(caller, &LogQuery { subscription: Some(id.clone()), limit: CHARTED, ..LogQuery::default() }).await?;
+    let query = LogQuery { subscription: Some(id.clone()), limit: MAX_CHARTED, ..LogQuery::default() };
+    let log = log::page(caller, &query).await?;
     let condition = subscription.condition(&log.items, &caller.policy, caller.cx.now());
     let (log, sequels) = log::sequel::of_page(caller, log, from_ref(&subscription)).await?;
+
     let as_of = surehook_service::missing::dismiss::as_of_now(caller, &subscription);
-    let missing = Some(surehook_service::missing::count_for(caller, &subscription).await?)
-        .filter(|missing| *missing != Missing::NONE);
-    let recovery = if missing.is_some() { missing::running_recovery(&visitor, &subscription).await? } else { None };
+    let missing = surehook_service::missing::count_for(caller, &subscription).await?;
+    let has_missing = missing != Missing::NONE;
+    let recovery = if has_missing { missing::running_recovery(&visitor, &subscription).await? } else { None };
+
     let secret_facts = subscription::secret::facts(caller, &subscription).await;
-    let unknown = catalog::check::unknown_types(&caller.cx, subscription.events.iter(), &caller.viewer()).await?;
+    let unknown_types = catalog::check::unknown_types(&caller.cx, subscription.events.iter(), &caller.viewer()).await?;
+
     let main = html! {
-        (visitor.under("", "Subscriptions"))
+        (visitor.back_link("", "Subscriptions"))
         div.heading {
             h1 { (id) " " (condition_badge(&condition)) }
             div.actions {
                 @if subscription.is_active() {
                     (visitor.action_on(&subscription, "ping", html! { button { "Send a ping" } }))
-                    (visitor.leads_to(&format!("{here}/test"), "", "Send a test event"))
-                    (visitor.leads_to(&format!("{here}/pause"), "", "Pause"))
+                    (visitor.action_link(&format!("{path}/test"), "", "Send a test event"))
+                    (visitor.action_link(&format!("{path}/pause"), "", "Pause"))
                 } @else if condition == SubscriptionCondition::Paused {
                     (visitor.action_on(&subscription, "enable", html! { button.primary { "Re-enable" } }))
                 }
-                (visitor.leads_to(&format!("{here}/edit"), "", "Edit"))
+                (visitor.action_link(&format!("{path}/edit"), "", "Edit"))
             }
         }
         @match (visitor.fields.text("done"), subscription.is_active()) {
-            ("saved", _) => (Tone::Good.told("Your changes are saved.")),
-            ("unchanged", _) => (Tone::Idle.told("Nothing was saved, since you changed no field. Its settings are below.")),
-            ("replaced", _) => (Tone::Warn.told("The secret that was shown there has been replaced since, by a rotation.")),
-            ("enabled", true) => (Tone::Good.told("It is on again. New events are sent from now on.")),
-            ("paused", false) => (Tone::Idle.told("It is paused. Whatever was waiting is closed, and counted below.")),
+            ("saved", _) => (Tone::Good.notice("Your changes are saved.")),
+            ("unchanged", _) => (Tone::Idle.notice(
+                "Nothing was saved, since you changed no field. Its settings are below.",
+            )),
+            ("replaced", _) => (Tone::Warn.notice(
+                "The secret that was shown there has been replaced since, by a rotation.",
+            )),
+            ("enabled", true) => (Tone::Good.notice("It is on again. New events are sent from now on.")),
+            ("paused", false) => (Tone::Idle.notice(
+                "It is paused. Whatever was waiting is closed, and counted below.",
+            )),
             ("stale", _) if secret_facts.old_secret_until().is_some() => {
-                (Tone::Warn.told(
+                (Tone::Warn.notice(
                     "Nothing was done, since it was changed after that page was loaded. Check again below.",
                 ))
             }
-            ("dropped" | "stale", _) if secret_facts.old_secret_until().is_none() => (Tone::Good.told(
+            ("dropped" | "stale", _) if secret_facts.old_secret_until().is_none() => (Tone::Good.notice(
                 "The old secret has stopped signing. The new one stays.",
             )),
             _ => {},
         }
-        @if let Some(banner) = turned_off(&visitor, &subscription, None) { (banner) }
-        (failing(&visitor, &subscription, &condition, &log.items))
-        (misspelt(&unknown))
-        @if let Some(missing) = missing { (missing::panel(&visitor, &subscription, (missing, &as_of), recovery.as_ref())) }
+        @if let Some(banner) = turned_off_banner(&visitor, &subscription, None) { (banner) }
+        (failing_notice(&visitor, &subscription, &condition, &log.items))
+        (unknown_types_notice(&unknown_types))
+        @if has_missing { (missing::panel(&visitor, &subscription, missing, &as_of, recovery.as_ref())) }
         (secrets::old_secret(&visitor, &subscription, &secret_facts))
         section.card {
             div.heading {
                 h2 { "Latest deliveries" }
                 div.actions {
-                    @if subscription.is_active() { (visitor.leads_to(&format!("{here}/replay"), "", "Resend…")) }
-                    a.button href=(visitor.to(&format!("/deliveries?webhook={id}"))) { "See all" }
+                    @if subscription.is_active() { (visitor.action_link(&format!("{path}/replay"), "", "Resend…")) }
+                    a.button href=(visitor.url(&format!("/deliveries?webhook={id}"))) { "See all" }
                 }
             }
             @if log.items.is_empty() {
@@ -87,55 +97,59 @@ pub(crate) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
             (chart(&visitor, &log, &sequels))
         }
         div.columns {
-            section.card { h2 { "Settings" } (facts(&visitor, &subscription, &condition)) }
+            section.card { h2 { "Settings" } (settings(&visitor, &subscription, &condition)) }
             div {
                 (secrets::card(&visitor, &subscription, &secret_facts))
                 @if visitor.may_write {
                     section.card {
                         h2 { "Delete" }
                         p.quiet { "Its log goes with it, and what is waiting is never sent." }
-                        (visitor.leads_to(&format!("{here}/delete"), "danger", "Delete this subscription…"))
+                        (visitor.action_link(&format!("{path}/delete"), "danger", "Delete this subscription…"))
                     }
                 }
             }
         }
     };
-    Ok(Section::Subscriptions.page(id.as_str(), main).changing(recovery.is_some()))
+    Ok(Tab::Subscriptions.page(id.as_str(), main).changing(recovery.is_some()))
 }
 
-fn failing(
+/// Renders the notice that the subscription is failing, if it is. `latest` holds its newest deliveries.
+fn failing_notice(
     visitor: &Visitor,
     subscription: &Subscription,
     condition: &SubscriptionCondition,
     latest: &[Delivery],
 ) -> Markup {
     let SubscriptionCondition::Failing(error) = condition else { return html! {} };
-    let (policy, now) = (&visitor.caller.policy, visitor.caller.cx.now());
+    let policy = &visitor.caller.policy;
+    let now = visitor.caller.cx.now();
     let last = latest.iter().filter_map(|row| row.attempts.last()).rev().max_by_key(|attempt| attempt.at);
-    let has_moved = last.is_some_and(|attempt| attempt.url != subscription.url);
+    let url_has_changed = last.is_some_and(|attempt| attempt.url != subscription.url);
     let clock = subscription.failure_clock(policy, now).zip(subscription.turns_off_at(policy, now));
     html! {
         div.notice.bad {
             div {
                 strong {
                     @if let Some((clock, _)) = clock {
-                        "Failing since " (visitor.zone.minute(clock.since))
+                        "Failing since " (visitor.zone.to_minute(clock.since))
                     } @else { "Its latest attempt failed" }
                 }
                 p.sentence { (reworded(error)) "." }
-                @if has_moved { p { "That was at its earlier URL. A ping tests the new one." } }
+                @if url_has_changed { p { "That was at its earlier URL. A ping tests the new one." } }
                 @if let Some((_, end)) = clock {
                     p {
-                        "Unless an attempt succeeds first, it can be turned off from " (visitor.zone.minute(end)) " on."
+                        "Unless an attempt succeeds first, it can be turned off from " (visitor.zone.to_minute(end))
+                        " on."
                     }
                 }
             }
-            a.button href=(visitor.to(&format!("/deliveries?webhook={}", subscription.id))) { "See its deliveries" }
+            a.button href=(visitor.url(&format!("/deliveries?webhook={}", subscription.id))) { "See its deliveries" }
         }
     }
 }
 
-pub(crate) fn body_of(preset: FormatPreset) -> &'static str {
+/// Describes the request body that a format's preset sends.
+pub(crate) fn describe_preset(preset: FormatPreset) -> &'static str {
     match preset {
         FormatPreset::Envelope => "Envelope: id, type, timestamp and data",
         FormatPreset::Bare => "Bare: the data alone",
@@ -143,9 +157,9 @@ pub(crate) fn body_of(preset: FormatPreset) -> &'static str {
     }
 }
 
-fn format(format: &Format) -> Markup {
+fn format_summary(format: &Format) -> Markup {
     html! {
-        (body_of(format.preset))
+        (describe_preset(format.preset))
         @if let Some(signature) = &format.signature {
             p.quiet { "Also signed in " code { (signature.header) } }
         }
@@ -154,9 +168,10 @@ fn format(format: &Format) -> Markup {
     }
 }
 
-fn facts(visitor: &Visitor, subscription: &Subscription, condition: &SubscriptionCondition) -> Markup {
+/// Renders the list of the subscription's settings.
+fn settings(visitor: &Visitor, subscription: &Subscription, condition: &SubscriptionCondition) -> Markup {
     let access = subscription.access_summary();
-    let has = |field: &str| access.tls_fields.iter().any(|own| own == field);
+    let has_tls_field = |field: &str| access.tls_fields.iter().any(|name| name == field);
     html! {
         dl {
             dt { "URL" } dd { code { (subscription.url) } }
@@ -166,7 +181,7 @@ fn facts(visitor: &Visitor, subscription: &Subscription, condition: &Subscriptio
             @if !subscription.channels.is_empty() {
                 dt { "Channels" } dd { @for channel in subscription.channels.as_slice() { code.chip { (channel) } } }
             }
-            dt { "Format" } dd { (format(visitor.caller.format_for(subscription.format.as_ref()))) }
+            dt { "Format" } dd { (format_summary(visitor.caller.format_for(subscription.format.as_ref()))) }
             @if !subscription.header_names.is_empty() { dt { "Headers" } dd { (subscription.header_names.join(", ")) } }
             @if let Some(kind) = access.auth_type {
                 dt { "Authentication" }
@@ -174,15 +189,17 @@ fn facts(visitor: &Visitor, subscription: &Subscription, condition: &Subscriptio
                     @match kind { AuthType::Basic => "User and password", AuthType::Oauth2 => "OAuth2 client" }
                 }
             }
-            @if has("certificate") { dt { "Client certificate" } dd { "Stored" } }
-            @if has("ca") { dt { "Own authority" } dd { "Stored" } }
+            @if has_tls_field("certificate") { dt { "Client certificate" } dd { "Stored" } }
+            @if has_tls_field("ca") { dt { "Own authority" } dd { "Stored" } }
             @if let Some(limit) = subscription.rate_limit.or(visitor.caller.account.rate_limit) {
                 dt { "Rate limit" }
                 dd { (limit.per_second()) " a second" @if subscription.rate_limit.is_none() { ", as for the account" } }
             }
             @if let Some(alias) = &subscription.alias { dt { "Alias" } dd { code { (alias) } } }
-            @if let SubscriptionCondition::Healthy(at) = condition { dt { "Last delivered" } dd { (visitor.zone.second(*at)) } }
-            dt { "Created" } dd { (visitor.zone.second(subscription.created_at)) }
+            @if let SubscriptionCondition::Healthy(at) = condition {
+                dt { "Last delivered" } dd { (visitor.zone.to_second(*at)) }
+            }
+            dt { "Created" } dd { (visitor.zone.to_second(subscription.created_at)) }
         }
     }
 }

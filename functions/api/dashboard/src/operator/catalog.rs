@@ -1,4 +1,4 @@
-//! Changing the catalog of event types.
+//! The operator's pages of the catalog, which can also add, edit and archive event types.
 
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
@@ -11,22 +11,22 @@ use surehook_service::catalog::Expecting;
 use surehook_service::failure::Failure;
 
 use crate::catalog;
-use crate::shell::fields::Fields;
-use crate::shell::form::{Form, hidden};
-use crate::shell::page::{Page, Section};
+use crate::shell::fields::FormFields;
+use crate::shell::form::{FormView, hidden};
+use crate::shell::page::{HtmlPage, Tab};
 use crate::shell::refusal::{Mistakes, Refusal, Result};
 use crate::shell::session::{Id, Operator};
 
-pub(crate) async fn list(operator: Operator) -> Result<Page> {
-    let add = operator.leads_to("/new-type", "primary", "Add an event type");
+pub(crate) async fn list(operator: Operator) -> Result<HtmlPage> {
+    let add = operator.action_link("/new-type", "primary", "Add an event type");
     catalog::list(&operator, &operator.cx, &Viewer::Operator, add).await
 }
 
-pub(crate) async fn show(operator: Operator, Id(name): Id<EventType>) -> Result<Page> {
+pub(crate) async fn show(operator: Operator, Id(name): Id<EventType>) -> Result<HtmlPage> {
     let definition = surehook_service::catalog::get(&operator.cx, &name, &Viewer::Operator).await?;
     let path = catalog::path_of(&name);
     let buttons = html! {
-        (operator.leads_to(
+        (operator.action_link(
             &format!("{path}/edit"), "", if definition.archived { "Edit and restore" } else { "Edit" },
         ))
         @if !definition.archived {
@@ -36,110 +36,136 @@ pub(crate) async fn show(operator: Operator, Id(name): Id<EventType>) -> Result<
     Ok(catalog::show(&operator, &definition, buttons, html! {}))
 }
 
-fn form(operator: &Operator, name: Option<&EventType>, fields: &Fields, refusals: &[Refusal]) -> Result<Page> {
+/// Renders the form's page. `name` is `None` for a new type. The hidden field `was` names the version that the form
+/// shows.
+fn form(operator: &Operator, name: Option<&EventType>, fields: &FormFields, refusals: &[Refusal]) -> Result<HtmlPage> {
     operator.require_write()?;
-    let (title, action) = name.map_or(("Add an event type".into(), "/new-type".into()), |name| {
-        (format!("Edit {name}"), format!("{}/edit", catalog::path_of(name)))
-    });
-    let form = Form::new(fields, refusals);
+    let (title, action) = match name {
+        Some(name) => (format!("Edit {name}"), format!("{}/edit", catalog::path_of(name))),
+        None => ("Add an event type".into(), "/new-type".into()),
+    };
+    let form = FormView::new(fields, refusals);
     let inputs = html! {
         @if name.is_some() { (hidden("was", fields.text("was"))) } @else {
             (form.text("name", "Name", "Such as invoice.paid"))
         }
-        (form.area("description", "Description", "Your customers read this."))
+        (form.textarea("description", "Description", "Your customers read this."))
         (form.text("group", "Group", "Optional. Types are listed under it."))
-        (form.area(
+        (form.textarea(
             "examples", "Examples", "Optional. A JSON list of the data. The first is what a test event carries.",
         ))
-        (form.area("schema", "Schema", "Optional. JSON Schema for the data."))
-        (form.check("deprecated", "on", "Deprecated"))
-        div.actions { button.primary { "Save" } a.button href=(operator.to("/types")) { "Cancel" } }
+        (form.textarea("schema", "Schema", "Optional. JSON Schema for the data."))
+        (form.checkbox("deprecated", "on", "Deprecated"))
+        div.actions { button.primary { "Save" } a.button href=(operator.url("/types")) { "Cancel" } }
     };
     let main =
         html! { h1 { (title) } div.narrow { (form.summary()) section.card { (operator.action(&action, inputs)) } } };
-    Ok(Section::Catalog.page(&title, main))
+    Ok(Tab::Catalog.page(&title, main))
 }
 
-pub(crate) async fn blank(operator: Operator) -> Result<Page> {
-    form(&operator, None, &Fields::default(), &[])
+/// Shows the form for a new type.
+pub(crate) async fn blank(operator: Operator) -> Result<HtmlPage> {
+    form(&operator, None, &FormFields::default(), &[])
 }
 
-pub(crate) async fn filled(operator: Operator, Id(name): Id<EventType>) -> Result<Page> {
+/// Shows the form for a stored type.
+pub(crate) async fn filled(operator: Operator, Id(name): Id<EventType>) -> Result<HtmlPage> {
     let stored = surehook_service::catalog::get(&operator.cx, &name, &Viewer::Operator).await?;
-    let mut fields = Fields::default().with("description", &stored.description).with("was", &stored.saved_by);
-    fields.extend(stored.group.iter().map(|group| ("group", group.as_str())));
-    fields.extend(stored.deprecated.then_some(("deprecated", "on")));
-    stored.schema().iter().for_each(|schema| fields.push("schema", indented(&schema.to_string())));
+    let mut fields = FormFields::default().with("description", &stored.description).with("was", &stored.saved_by);
+    if let Some(group) = &stored.group {
+        fields.push("group", group.as_str());
+    }
+    if stored.deprecated {
+        fields.push("deprecated", "on");
+    }
+    if let Some(schema) = stored.schema() {
+        fields.push("schema", indented(&schema.to_string()));
+    }
     if !stored.examples.is_empty() {
         fields.push("examples", indented(&serde_json::to_string(&stored.examples).expect("is JSON")));
     }
     form(&operator, Some(&name), &fields, &[])
 }
 
-/// `shape` is what it must be.
-fn json_in<T: DeserializeOwned>(fields: &Fields, name: &str, shape: &str) -> Result<Option<T>> {
+/// Parses the field `name` as JSON. `shape` says in the error what the value must be.
+fn parse_json<T: DeserializeOwned>(fields: &FormFields, name: &str, shape: &str) -> Result<Option<T>> {
     let refusal = |why: serde_json::Error| {
         Refusal::at(name, format!("must be {shape}; see line {}, column {}", why.line(), why.column()))
     };
     fields.given(name).map(serde_json::from_str).transpose().map_err(refusal)
 }
 
-/// A browser changes line ends, and cannot hold a NUL.
-fn as_typed(text: &str) -> String {
+/// Returns `text` as it would come back from a form. A browser changes line ends, and cannot hold a NUL.
+fn browser_normalized(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n").replace('\0', "\u{fffd}").trim().to_owned()
 }
 
-/// `name` is `None` for a new type, whose form has its name.
+/// Validates and saves the form, and returns the type's name. `name` is `None` for a new type, whose name is in the
+/// form.
 async fn save(operator: &Operator, name: Option<&EventType>) -> Result<EventType> {
-    let (fields, mut mistakes) = (&operator.fields, Mistakes::default());
+    let fields = &operator.fields;
+    let mut mistakes = Mistakes::default();
     let is_new = name.is_none();
     let expecting = if is_new { Expecting::Nothing } else { Expecting::TheType };
-    let name = name.cloned().or_else(|| mistakes.kept(fields.parsed("name")));
+    let name = name.cloned().or_else(|| mistakes.check(fields.parsed("name")));
     if name.is_none() {
         mistakes.add(Refusal::at("name", "is needed"));
     }
     let new = NewDefinition {
-        description: as_typed(fields.text("description")),
-        schema: mistakes.kept(json_in(fields, "schema", "JSON")),
-        examples: mistakes.kept(json_in(fields, "examples", r#"a JSON list, such as [{"amount": 4200}]"#)),
-        group: mistakes.kept(fields.parsed("group")),
+        description: browser_normalized(fields.text("description")),
+        schema: mistakes.check(parse_json(fields, "schema", "JSON")),
+        examples: mistakes.check(parse_json(fields, "examples", r#"a JSON list, such as [{"amount": 4200}]"#)),
+        group: mistakes.check(fields.parsed("group")),
         deprecated: Some(fields.has("deprecated")),
     };
-    if let Some(name) = name.as_ref().filter(|_| is_new) {
+
+    if is_new && let Some(name) = &name {
         let stored = surehook_service::catalog::get(&operator.cx, name, &Viewer::Operator).await;
         if stored.is_ok_and(|stored| !stored.archived && stored.saved_by != operator.cx.new_ids().seq) {
             mistakes.add(Failure::EventTypeExists(name.clone()));
         }
     }
-    // What is stored may be over today's limits, and saving it unchanged must not be refused for that.
+    // Skip this check for an edit that has no other mistake. What is stored may be over today's limits, and saving it
+    // unchanged must not be refused for that.
     if is_new || !mistakes.is_empty() {
-        new.named(EventType::ping()).mistakes().into_iter().for_each(|mistake| mistakes.add(mistake));
+        for mistake in new.named(EventType::ping()).mistakes() {
+            mistakes.add(mistake);
+        }
     }
-    let name = mistakes.or(name)?.expect("is a mistake otherwise");
-    // Of two tabs, the later changes nothing.
-    let (was, own) = (fields.given("was"), operator.cx.new_ids().seq);
-    let is_as_seen =
-        |stored: &Definition| was.is_none_or(|was| was == stored.saved_by.as_str()) || stored.saved_by == own;
+    let name = mistakes.finish(name)?.expect("is a mistake otherwise");
+
+    // If the type was saved elsewhere after this form was shown, this form changes nothing. An earlier try of this same
+    // form does not count as elsewhere.
+    let shown_version = fields.given("was");
+    let this_version = operator.cx.new_ids().seq;
+    let is_as_seen = |stored: &Definition| {
+        shown_version.is_none_or(|shown_version| shown_version == stored.saved_by.as_str())
+            || stored.saved_by == this_version
+    };
     let apply = |stored: &mut Definition| {
-        if is_as_seen(stored) {
-            let old = stored.clone();
-            new.apply(stored);
-            if as_typed(&old.description) == new.description {
-                stored.description = old.description;
-            }
-            let on_one_line = |group: &Label| as_typed(group.as_str()).replace('\n', "");
-            if old.group.as_ref().map(on_one_line).unwrap_or_default() == fields.text("group") {
-                stored.group = old.group;
-            }
+        if !is_as_seen(stored) {
+            return;
+        }
+        let old = stored.clone();
+        new.apply(stored);
+
+        // Keep the stored texts if only the browser has changed them.
+        if browser_normalized(&old.description) == new.description {
+            stored.description = old.description;
+        }
+        let on_one_line = |group: &Label| browser_normalized(group.as_str()).replace('\n', "");
+        if old.group.as_ref().map(on_one_line).unwrap_or_default() == fields.text("group") {
+            stored.group = old.group;
         }
     };
     let saved = surehook_service::catalog::save(&operator.cx, &name, expecting, apply).await?;
-    is_as_seen(&saved.definition).then_some(name).ok_or(Failure::ChangedMeanwhile.into())
+    if is_as_seen(&saved.definition) { Ok(name) } else { Err(Failure::ChangedMeanwhile.into()) }
 }
 
+/// Redirects to the saved type's page, or shows the form again with its mistakes.
 fn after_saving(operator: &Operator, saved: Result<EventType>, edited: Option<&EventType>) -> Result<Response> {
     match saved {
-        Ok(name) => Ok(operator.go_to(&catalog::path_of(&name)).into_response()),
+        Ok(name) => Ok(operator.redirect(&catalog::path_of(&name)).into_response()),
         Err(refusal) if refusal.is_ours() => Err(refusal),
         Err(refusal) => {
             let status = refusal.status();
@@ -158,5 +184,5 @@ pub(crate) async fn update(operator: Operator, Id(name): Id<EventType>) -> Resul
 
 pub(crate) async fn archive(operator: Operator, Id(name): Id<EventType>) -> Result<Redirect> {
     surehook_service::catalog::delete(&operator.cx, &name, false).await?;
-    Ok(operator.go_to(&catalog::path_of(&name)))
+    Ok(operator.redirect(&catalog::path_of(&name)))
 }

@@ -5,21 +5,23 @@ use maud::html;
 use surehook_core::value::ids::EventId;
 use surehook_service::recall;
 
-use crate::shell::page::{Page, Section};
+use crate::shell::page::{HtmlPage, Tab};
 use crate::shell::refusal::Result;
 use crate::shell::session::{Id, Visitor};
 
-pub(crate) async fn ask(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> {
+/// Shows the page that asks before an event is erased.
+pub(crate) async fn ask(visitor: Visitor, Id(id): Id<EventId>) -> Result<HtmlPage> {
     visitor.require_write()?;
-    let (event, path) = (visitor.caller.retained_event(&id).await?, format!("/events/{id}"));
+    let event = visitor.caller.retained_event(&id).await?;
+    let path = format!("/events/{id}");
     let main = html! {
-        (visitor.under(&path, &id))
+        (visitor.back_link(&path, &id))
         h1 { "Erase this event?" }
         section.card.narrow {
             dl {
                 dt { "Event" } dd { code { (event.id) } }
                 dt { "Type" } dd { code { (event.kind) } }
-                dt { "Published" } dd { (visitor.zone.second(event.accepted_at())) }
+                dt { "Published" } dd { (visitor.zone.to_second(event.accepted_at())) }
             }
             p {
                 "Its data, its tags and the answers to it are removed. It is never sent or shown again, and what is "
@@ -27,14 +29,14 @@ pub(crate) async fn ask(visitor: Visitor, Id(id): Id<EventId>) -> Result<Page> {
             }
             div.actions {
                 (visitor.action(&format!("{path}/erase"), html! { button.danger { "Erase" } }))
-                a.button href=(visitor.to(&path)) { "Keep it" }
+                a.button href=(visitor.url(&path)) { "Keep it" }
             }
         }
     };
-    Ok(Section::Events.page("Erase this event?", main))
+    Ok(Tab::Events.page("Erase this event?", main))
 }
 
 pub(crate) async fn erase(visitor: Visitor, Id(id): Id<EventId>) -> Result<Redirect> {
     recall::erase_event(&visitor.caller.cx, &visitor.caller.account, &id).await?;
-    Ok(visitor.go_to(&format!("/events/{id}")))
+    Ok(visitor.redirect(&format!("/events/{id}")))
 }

@@ -1,4 +1,4 @@
-//! The operator's jobs: their list, their progress, and doing what a dry run has counted.
+//! The operator's jobs: their list, their progress, and doing for real what a dry run has counted.
 
 use axum::response::Redirect;
 use maud::{Markup, html};
@@ -14,83 +14,97 @@ use surehook_core::value::ids::EventId;
 use surehook_core::value::time::Time;
 use surehook_service::operator_job;
 
-use crate::shell::form::Form;
-use crate::shell::page::{Page, Section};
-use crate::shell::parts::{BY_TIME, Tone, count, empty, job_badge, number};
+use crate::shell::form::FormView;
+use crate::shell::page::{HtmlPage, Tab};
+use crate::shell::parts::{BY_TIME, Tone, count, empty_card, job_badge, number};
+use crate::shell::paths::account_path;
 use crate::shell::refusal::Result;
 use crate::shell::session::{Id, Operator};
 
-const LISTED: usize = 25;
+const PAGE_SIZE: usize = 25;
 const SHOWN_IDS: usize = 20;
 
-/// What it does, and what it has then done.
-fn verbs(job: &OperatorJob) -> (&'static str, &'static str) {
-    match &job.work {
+/// The words for what a job does.
+struct JobVerbs {
+    /// Such as "Recall".
+    imperative: &'static str,
+    /// Such as "recalled".
+    participle: &'static str,
+}
+
+fn verbs(job: &OperatorJob) -> JobVerbs {
+    let (imperative, participle) = match &job.work {
         OperatorWork::Replay(_) => ("Resend", "queued"),
         OperatorWork::Recall(recall) if recall.erase => ("Erase", "erased"),
         OperatorWork::Recall(_) => ("Recall", "recalled"),
-    }
+    };
+    JobVerbs { imperative, participle }
 }
 
 pub(crate) fn title(job: &OperatorJob) -> String {
-    let whose = match job.accounts.only.as_deref() {
+    let accounts = match job.accounts.only.as_deref() {
         None => "every account".into(),
-        Some([one]) => one.to_string(),
-        Some(all) => count(all.len() as u64, "account"),
+        Some([account]) => account.to_string(),
+        Some(accounts) => count(accounts.len() as u64, "account"),
     };
-    format!("{} for {whose}{}", verbs(job).0, if job.dry_run { " (dry run)" } else { "" })
+    format!("{} for {accounts}{}", verbs(job).imperative, if job.dry_run { " (dry run)" } else { "" })
 }
 
-fn result(job: &OperatorJob) -> String {
+/// Returns what the job has done, such as "40 events recalled so far".
+fn progress_words(job: &OperatorJob) -> String {
     let so_far = if job.status == ReplayStatus::Running { " so far" } else { "" };
-    format!("{} {}{so_far}", count(job.matched(), "event"), if job.dry_run { "counted" } else { verbs(job).1 })
+    format!("{} {}{so_far}", count(job.matched(), "event"), if job.dry_run { "counted" } else { verbs(job).participle })
 }
 
-pub(crate) async fn list(operator: Operator) -> Result<Page> {
-    let jobs = operator_job::list(&operator.cx, operator.fields.cursor().as_ref(), LISTED + 1).await?;
+pub(crate) async fn list(operator: Operator) -> Result<HtmlPage> {
+    let jobs = operator_job::list(&operator.cx, operator.fields.cursor().as_ref(), PAGE_SIZE + 1).await?;
+    let last_listed = if jobs.len() > PAGE_SIZE { Some(&jobs[PAGE_SIZE - 1].id) } else { None };
     let main = html! {
         div.heading {
             h1 { "Jobs" }
             div.actions {
-                (operator.leads_to("/replays", "", "Resend for accounts…"))
-                (operator.leads_to("/recalls", "", "Recall events…"))
+                (operator.action_link("/replays", "", "Resend for accounts…"))
+                (operator.action_link("/recalls", "", "Recall events…"))
             }
         }
         @if jobs.is_empty() {
-            (empty("No jobs", html! { p { "Your recalls and your resends across accounts show here for 30 days." } }))
+            (empty_card("No jobs", html! {
+                p { "Your recalls and your resends across accounts show here for 30 days." }
+            }))
         } @else {
             ul.card.rows {
-                @for job in jobs.iter().take(LISTED) {
+                @for job in jobs.iter().take(PAGE_SIZE) {
                     li {
                         div {
-                            a.name href=(operator.to(&format!("/jobs/{}", job.name()))) { (title(job)) }
-                            p.quiet { (result(job)) " · " (operator.zone.second(job.id.time())) }
+                            a.name href=(operator.url(&format!("/jobs/{}", job.name()))) { (title(job)) }
+                            p.quiet { (progress_words(job)) " · " (operator.zone.to_second(job.id.time())) }
                         }
                         (job_badge(job.status))
                     }
                 }
             }
         }
-        (operator.pager(jobs.get(LISTED).map(|_| &jobs[LISTED - 1].id), BY_TIME))
+        (operator.pager(last_listed, BY_TIME))
     };
-    Ok(Section::Jobs.page("Jobs", main).changing(jobs.iter().any(|job| job.status == ReplayStatus::Running)))
+    Ok(Tab::Jobs.page("Jobs", main).changing(jobs.iter().any(|job| job.status == ReplayStatus::Running)))
 }
 
-fn some_of(ids: &[EventId]) -> Markup {
+/// Renders the first few of `ids`, and how many more there are.
+fn id_chips(ids: &[EventId]) -> Markup {
     html! {
-        @for id in ids.iter().take(SHOWN_IDS) { code.chip { (id) } } @if ids.len() > SHOWN_IDS {
-            "and " (ids.len() - SHOWN_IDS) " more"
-        }
+        @for id in ids.iter().take(SHOWN_IDS) { code.chip { (id) } }
+        @if ids.len() > SHOWN_IDS { "and " (ids.len() - SHOWN_IDS) " more" }
     }
 }
 
-fn published(operator: &Operator, job: &OperatorJob, since: Time, until: Time) -> Markup {
-    // Up to format 3, a recall moved its start there for its last look.
+/// Renders the range of publishing times that the job covers.
+fn published_range(operator: &Operator, job: &OperatorJob, since: Time, until: Time) -> Markup {
+    // Up to format 3, a recall overwrote its start with `settled_until` for its last pass, so the real start is lost.
     let has_lost_start = matches!(job.work, OperatorWork::Recall(_)) && since == job.settled_until();
     html! {
         @if since == Time::MIN { "from the beginning to " } @else if has_lost_start { "up to " }
-        @else { "from " (operator.zone.second(since)) " to " }
-        (operator.zone.second(until))
+        @else { "from " (operator.zone.to_second(since)) " to " }
+        (operator.zone.to_second(until))
     }
 }
 
@@ -104,19 +118,20 @@ fn range_of(job: &OperatorJob) -> Option<(Time, Time)> {
     }
 }
 
+/// Renders some of the events that a recall matches, by account.
 fn sample(operator: &Operator, Sample { accounts, account_count, .. }: &Sample) -> Markup {
     html! {
         section.card.flush {
             div.heading { h2 { "Some of them, in " (count(*account_count, "account")) } }
             ul.rows {
                 @for AccountSample { account, matched, events } in accounts {
-                    @let here = operator.to(&format!("/accounts/{account}"));
+                    @let account_url = operator.url(&account_path(account));
                     li { div {
-                        a.name href=(here) { (account) } span.quiet { " · " (count(*matched, "event")) }
+                        a.name href=(account_url) { (account) } span.quiet { " · " (count(*matched, "event")) }
                         @for (index, event) in events.iter().enumerate() {
                             p.quiet {
-                                (operator.zone.second(event.at)) " · "
-                                a href={ (here) "/events/" (event.id) } { (event.kind) } " " code { (event.id) }
+                                (operator.zone.to_second(event.at)) " · "
+                                a href={ (account_url) "/events/" (event.id) } { (event.kind) } " " code { (event.id) }
                                 @if *matched > 1 && index + 1 == events.len() { " · the latest" }
                             }
                         }
@@ -127,18 +142,21 @@ fn sample(operator: &Operator, Sample { accounts, account_count, .. }: &Sample) 
     }
 }
 
-/// The subscriptions that a resend does not reach.
-fn left_out(operator: &Operator, job: &OperatorJob, all: &ReplayForAll) -> Markup {
+/// Renders the notice about the subscriptions that a resend leaves out, because they are off or paused.
+fn left_out_notice(operator: &Operator, job: &OperatorJob, replay: &ReplayForAll) -> Markup {
     html! {
-        @if all.left_off + all.left_paused > 0 {
+        @if replay.left_off + replay.left_paused > 0 {
             div.notice.warn {
                 div {
-                    strong { "It leaves out " (count(all.left_off + all.left_paused, "subscription")) }
-                    p { (number(all.left_off)) " turned off for failing, and " (number(all.left_paused)) " paused by their owners." }
+                    strong { "It leaves out " (count(replay.left_off + replay.left_paused, "subscription")) }
+                    p {
+                        (number(replay.left_off)) " turned off for failing, and " (number(replay.left_paused))
+                        " paused by their owners."
+                    }
                 }
-                @if all.left_off > 0 && job.status != ReplayStatus::Running {
+                @if replay.left_off > 0 && job.status != ReplayStatus::Running {
                     (operator.action(&format!("/jobs/{}/turn-on", job.name()), html! {
-                        button { "Turn on " (count(all.left_off, "subscription")) " and count again" }
+                        button { "Turn on " (count(replay.left_off, "subscription")) " and count again" }
                     }))
                 }
             }
@@ -146,10 +164,11 @@ fn left_out(operator: &Operator, job: &OperatorJob, all: &ReplayForAll) -> Marku
     }
 }
 
+/// Renders what the job selects, and how far it has got.
 fn facts(operator: &Operator, job: &OperatorJob) -> Markup {
     let range = |since, until, kind: &Option<TypePattern>| {
         html! {
-            dt { "Published" } dd.sentence { (published(operator, job, since, until)) }
+            dt { "Published" } dd.sentence { (published_range(operator, job, since, until)) }
             @if let Some(kind) = kind { dt { "Event type" } dd { code { (kind) } } }
         }
     };
@@ -158,59 +177,61 @@ fn facts(operator: &Operator, job: &OperatorJob) -> Markup {
             @match &job.work {
                 OperatorWork::Recall(recall) => {
                     @match &recall.events {
-                        RecalledEvents::Range(own) => (range(own.since, own.until, &own.kind)),
-                        RecalledEvents::Ids { ids, .. } => { dt { "Events" } dd { (some_of(ids)) } },
+                        RecalledEvents::Range(times) => (range(times.since, times.until, &times.kind)),
+                        RecalledEvents::Ids { ids, .. } => { dt { "Events" } dd { (id_chips(ids)) } },
                     }
                     @if let Some(tag) = job.tag() { dt { "Tag" } dd { code { (tag) } } }
                     @else if job.can_be_confirmed() && !job.went_by(None) {
                         dt { "Tag" } dd { "It went by one, which is not kept." }
                     }
-                    @if !recall.not_found.is_empty() { dt { "Not found" } dd { (some_of(&recall.not_found)) } }
+                    @if !recall.not_found.is_empty() { dt { "Not found" } dd { (id_chips(&recall.not_found)) } }
                 }
-                OperatorWork::Replay(all) => {
-                    @match &all.selection {
+                OperatorWork::Replay(replay) => {
+                    @match &replay.selection {
                         Selection::Range { since, until, kind, include, .. } => {
                             (range(*since, *until, kind))
                             dt { "Which" } dd { @for result in include { span.chip { (format!("{result:?}")) } } }
                         }
-                        Selection::Ids { ids, .. } => { dt { "Events" } dd { (some_of(ids)) } },
+                        Selection::Ids { ids, .. } => { dt { "Events" } dd { (id_chips(ids)) } },
                     }
                     dt { "Subscriptions" }
                     dd {
-                        (number(all.started - all.running.len() as u64)) " of " (number(all.started)) " are through"
-                        @if all.stopped > 0 {
-                            ", and " (number(all.stopped)) " of those were turned off or deleted first"
+                        (number(replay.started - replay.running.len() as u64)) " of " (number(replay.started))
+                        " are through"
+                        @if replay.stopped > 0 {
+                            ", and " (number(replay.stopped)) " of those were turned off or deleted first"
                         }
                     }
                 }
             }
-            @if let Some(after) = job.accounts.after.as_ref().filter(|_| job.status == ReplayStatus::Running) {
-                dt { "Accounts" } dd { "Has got past " (after) }
+            @if job.status == ReplayStatus::Running {
+                @if let Some(after) = &job.accounts.after { dt { "Accounts" } dd { "Has got past " (after) } }
             }
-            dt { "Started" } dd { (operator.zone.second(job.id.time())) }
+            dt { "Started" } dd { (operator.zone.to_second(job.id.time())) }
         }
     }
 }
 
-pub(crate) async fn show(operator: Operator, Id(id): Id<String>) -> Result<Page> {
+pub(crate) async fn show(operator: Operator, Id(id): Id<String>) -> Result<HtmlPage> {
     let job = operator_job::get(&operator.cx, &job_id(&id)?).await?;
-    let (is_running, is_recall) = (job.status == ReplayStatus::Running, matches!(job.work, OperatorWork::Recall(_)));
-    // A call that died can have named the real job, and not have stored it.
-    let real = match &job.confirmed_as {
+    let is_running = job.status == ReplayStatus::Running;
+    let is_recall = matches!(job.work, OperatorWork::Recall(_));
+    // A confirmation that died may have recorded the real job's id without storing that job.
+    let real_job = match &job.confirmed_as {
         Some(id) => operator_job::get(&operator.cx, id).await.ok(),
         None => None,
     };
     let main = html! {
-        (operator.under("/jobs", "Jobs"))
+        (operator.back_link("/jobs", "Jobs"))
         h1 { (title(&job)) " " (job_badge(job.status)) }
         div.narrow {
             @if let Ok(amount) = operator.fields.text("turnedOn").parse() {
-                (Tone::Good.told(html! { "On again: " (count(amount, "subscription")) "." }))
+                (Tone::Good.notice(html! { "On again: " (count(amount, "subscription")) "." }))
             }
             section.card { (facts(&operator, &job)) }
-            @if let OperatorWork::Replay(all) = &job.work { (left_out(&operator, &job, all)) }
+            @if let OperatorWork::Replay(replay) = &job.work { (left_out_notice(&operator, &job, replay)) }
             section.card {
-                strong.figure role="status" { (result(&job)) }
+                strong.figure role="status" { (progress_words(&job)) }
                 div {
                     @if is_running {
                         progress aria-label="Running" {}
@@ -218,16 +239,18 @@ pub(crate) async fn show(operator: Operator, Id(id): Id<String>) -> Result<Page>
                             "It starts within a minute, and goes on if you leave this page."
                         }
                     }
-                    @else if let Some(real) = &real {
+                    @else if let Some(real_job) = &real_job {
                         p {
-                            "It has been " a href=(operator.to(&format!("/jobs/{}", real.name()))) { "done for real" }
+                            "It has been " a href=(operator.url(&format!("/jobs/{}", real_job.name()))) {
+                                "done for real"
+                            }
                             " since."
                         }
                     }
                     @else if job.dry_run { p { "Nothing has been changed." } }
                     @else if !is_recall {
                         p {
-                            "An endpoint that refuses them shows under " a href=(operator.to("")) { "who is failing" }
+                            "An endpoint that refuses them shows under " a href=(operator.url("")) { "who is failing" }
                             "."
                         }
                     }
@@ -235,29 +258,35 @@ pub(crate) async fn show(operator: Operator, Id(id): Id<String>) -> Result<Page>
                 @if is_running {
                     (operator.action(&format!("/jobs/{}/cancel", job.name()), html! { button { "Stop this job" } }))
                 }
-                @if job.can_be_confirmed() && job.matched() > 0 && real.is_none() { (offer(&operator, &job)) }
+                @if job.can_be_confirmed() && job.matched() > 0 && real_job.is_none() {
+                    (confirm_form(&operator, &job))
+                }
             }
-            @if let OperatorWork::Recall(recall) = &job.work { @if !recall.sample.is_empty() { (sample(&operator, &recall.sample)) } }
+            @if let OperatorWork::Recall(recall) = &job.work {
+                @if !recall.sample.is_empty() { (sample(&operator, &recall.sample)) }
+            }
         }
     };
-    Ok(Section::Jobs.page(&title(&job), main).changing(is_running))
+    Ok(Tab::Jobs.page(&title(&job), main).changing(is_running))
 }
 
-/// A dry run forgets its tag. The address that its form led to has that, and otherwise it must be typed again.
-fn offer(operator: &Operator, job: &OperatorJob) -> Markup {
+/// Renders the form that does for real what the dry run `job` has counted. A dry run forgets its tag. The address that
+/// its form redirected to has the tag, and without that address the tag must be typed again.
+fn confirm_form(operator: &Operator, job: &OperatorJob) -> Markup {
     let is_recall = matches!(job.work, OperatorWork::Recall(_));
-    let tag = Form::new(&operator.fields, &[]).text("tag", "Tag", "The one that this dry run went by.");
+    let tag = FormView::new(&operator.fields, &[]).text("tag", "Tag", "The one that this dry run went by.");
     operator.action(
         &format!("/jobs/{}/confirm", job.name()),
         html! {
             @if let Some((since, until)) = range_of(job) {
                 p.question {
-                    "This takes what was published " (published(operator, job, since, until)) ", and nothing later."
+                    "This takes what was published " (published_range(operator, job, since, until))
+                    ", and nothing later."
                 }
             }
             @if !job.went_by(None) { (tag) }
             button class=(if is_recall { "danger" } else { "primary" }) {
-                (verbs(job).0) " " (count(job.matched(), "event"))
+                (verbs(job).imperative) " " (count(job.matched(), "event"))
             }
             @if is_recall { span.quiet { " This cannot be undone." } }
         },
@@ -266,9 +295,10 @@ fn offer(operator: &Operator, job: &OperatorJob) -> Markup {
 
 pub(crate) async fn confirm(operator: Operator, Id(id): Id<String>) -> Result<Redirect> {
     let job = operator_job::start_for_real(&operator.cx, &job_id(&id)?, operator.fields.parsed("tag")?).await?;
-    Ok(operator.go_to(&format!("/jobs/{}", job.name())))
+    Ok(operator.redirect(&format!("/jobs/{}", job.name())))
 }
 
 pub(crate) async fn cancel(operator: Operator, Id(id): Id<String>) -> Result<Redirect> {
-    Ok(operator.go_to(&format!("/jobs/{}", operator_job::cancel(&operator.cx, &job_id(&id)?).await?.name())))
+    let job = operator_job::cancel(&operator.cx, &job_id(&id)?).await?;
+    Ok(operator.redirect(&format!("/jobs/{}", job.name())))
 }

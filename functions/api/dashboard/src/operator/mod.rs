@@ -1,4 +1,7 @@
-//! The operator's pages across accounts. From them, an account's own pages open under `/accounts/{account}`.
+//! The operator's pages across accounts: unhealthy subscriptions, search, holds, jobs and the catalog.
+//!
+//! An account's own pages open from these, under `/accounts/{account}`. A recall or a resend across accounts takes two
+//! steps: its form starts a dry run, and that job's page then offers to do the work for real.
 
 mod catalog;
 mod erasing;

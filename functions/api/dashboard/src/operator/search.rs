@@ -1,4 +1,4 @@
-//! Finding an account, or anything in any account.
+//! Searching for an account, or for an id, an alias or a tag in any account.
 
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
@@ -8,8 +8,9 @@ use surehook_core::value::ids::{AccountId, HoldId};
 use surehook_service::account::search::{Match, SearchPage, Thing};
 use surehook_service::{account, operator_job};
 
-use crate::shell::page::Section;
-use crate::shell::parts::{BY_NAME, count, empty};
+use crate::shell::page::Tab;
+use crate::shell::parts::{BY_NAME, count, empty_card};
+use crate::shell::paths::{account_path, subscription_path};
 use crate::shell::refusal::Result;
 use crate::shell::session::Operator;
 
@@ -17,23 +18,25 @@ pub(crate) fn search_box(operator: &Operator) -> Markup {
     operator.search_box("/search", "Account, tag or any id")
 }
 
+/// Searches for the field `q`. The id of a job or of a hold redirects to its page.
 pub(crate) async fn find(operator: Operator) -> Result<Response> {
-    let words = operator.fields.text("q");
-    if job_id(words).is_ok() {
-        return Ok(operator.go_to(&format!("/jobs/{words}")).into_response());
+    let search_text = operator.fields.text("q");
+    if job_id(search_text).is_ok() {
+        return Ok(operator.redirect(&format!("/jobs/{search_text}")).into_response());
     }
-    // A task that expunges is a job of the operator's. The others are resends, which the search finds.
-    if let Some(id) = Task::id_in(words)
+    // A Svix task that expunges is a job of the operator's. Other tasks are resends, which the search below finds.
+    if let Some(id) = Task::id_in(search_text)
         && let Ok(job) = operator_job::get(&operator.cx, &id).await
     {
-        return Ok(operator.go_to(&format!("/jobs/{}", job.name())).into_response());
+        return Ok(operator.redirect(&format!("/jobs/{}", job.name())).into_response());
     }
-    if words.parse::<HoldId>().is_ok() {
-        return Ok(operator.go_to("/holds").into_response());
+    if search_text.parse::<HoldId>().is_ok() {
+        return Ok(operator.redirect("/holds").into_response());
     }
+
     let SearchPage { matches, next } =
-        account::search::run(&operator.cx, words, operator.fields.cursor().as_ref()).await?;
-    let (searching, goes_on_at) = match &next {
+        account::search::run(&operator.cx, search_text, operator.fields.cursor().as_ref()).await?;
+    let (searching, continue_url) = match &next {
         Some(next) if matches.is_empty() => {
             operator.searching(html! { "Nothing matches in the accounts up to " (next) "." }, next)
         }
@@ -41,56 +44,67 @@ pub(crate) async fn find(operator: Operator) -> Result<Response> {
     };
     let main = html! {
         div.heading { h1 { "Accounts" } (search_box(&operator)) }
-        @if goes_on_at.is_some() { (searching) } @else {
-            @if !matches.is_empty() { ul.card.rows { @for one in &matches { (row(&operator, one)) } } }
-            @else if words.is_empty() {
-                (empty("No accounts yet", html! {
+        @if continue_url.is_some() { (searching) } @else {
+            @if !matches.is_empty() { ul.card.rows { @for found in &matches { (row(&operator, found)) } } }
+            @else if search_text.is_empty() {
+                (empty_card("No accounts yet", html! {
                     p { "An account is one of your customers. Create one with " code { "surehook accounts put" } "." }
                 }))
             }
             @else {
-                (empty(if operator.fields.has("trail") { "Nothing more found" } else { "Nothing found" }, html! {
+                (empty_card(if operator.fields.has("trail") { "Nothing more found" } else { "Nothing found" }, html! {
                     p {
-                        "No account's id, name or alias holds “" (words)
+                        "No account's id, name or alias holds “" (search_text)
                         "”, and nothing has that id, alias or tag."
                     }
                 }))
             }
-            @if let Some(next) = next.as_ref().filter(|_| !words.is_empty()) {
-                p.quiet { "This page has searched the accounts up to " (next) ". Later ones may match too." }
+            @if !search_text.is_empty() {
+                @if let Some(next) = &next {
+                    p.quiet { "This page has searched the accounts up to " (next) ". Later ones may match too." }
+                }
             }
             (operator.pager(next, BY_NAME))
         }
     };
-    Ok(Section::Search.page("Accounts", main).going_on_at(goes_on_at).into_response())
+    Ok(Tab::Search.page("Accounts", main).continuing_at(continue_url).into_response())
 }
 
 fn row(operator: &Operator, Match { account, things }: &Match) -> Markup {
-    let here = operator.to(&format!("/accounts/{}", account.id));
+    let account_url = operator.url(&account_path(&account.id));
     html! {
         li {
             div {
-                a.name href=(here) { @if let Some(name) = &account.name { (name) } @else { (account.id) } }
+                a.name href=(account_url) { @if let Some(name) = &account.name { (name) } @else { (account.id) } }
                 p.quiet { code { (account.id) } " · " (count(account.subscription_count.into(), "subscription")) }
             }
-            @if !things.is_empty() { div.actions { @for thing in things { (ways_to(operator, &account.id, thing)) } } }
+            @if !things.is_empty() { div.actions { @for thing in things { (links_to(operator, &account.id, thing)) } } }
         }
     }
 }
 
-fn ways_to(operator: &Operator, account: &AccountId, thing: &Thing) -> Markup {
-    let link = |path: String, words: &str| html! { a.button href=(operator.to(&format!("/accounts/{account}{path}"))) { (words) } };
+/// Renders the links to a `thing` that the search found in `account`.
+fn links_to(operator: &Operator, account: &AccountId, thing: &Thing) -> Markup {
+    let link = |path: String, label: &str| {
+        let url = operator.url(&format!("{}{path}", account_path(account)));
+        html! { a.button href=(url) { (label) } }
+    };
     html! {
         @match thing {
             Thing::Event(id) => (link(format!("/events/{id}"), "Open its event")),
             Thing::Delivery(id, event) => {
-                (link(format!("/deliveries/{id}"), "Open its delivery")) (link(format!("/events/{event}"), "Open its event"))
+                (link(format!("/deliveries/{id}"), "Open its delivery"))
+                (link(format!("/events/{event}"), "Open its event"))
             }
-            Thing::Subscription(id) => (link(format!("/webhooks/{id}"), "Open its subscription")),
+            Thing::Subscription(id) => (link(subscription_path(id), "Open its subscription")),
             Thing::Replay(id) => (link(format!("/replays?id=rpl_{id}"), "Open its resend")),
             Thing::Tag(tag) => {
                 (link(format!("/events?q={tag}"), "Open its events with that tag"))
-                (operator.leads_to(&format!("/recalls?account={account}&tag={tag}&erase=on"), "danger", "Erase those…"))
+                (operator.action_link(
+                    &format!("/recalls?account={account}&tag={tag}&erase=on"),
+                    "danger",
+                    "Erase those…",
+                ))
             }
         }
     }

@@ -1,10 +1,10 @@
-//! Forms, and their fields with what was typed and what is wrong with it.
+//! Renders forms, and their fields with what was typed and what is wrong with it.
 
 use std::cell::RefCell;
 
 use maud::{Markup, html};
 
-use crate::shell::fields::Fields;
+use crate::shell::fields::FormFields;
 use crate::shell::refusal::Refusal;
 use crate::shell::session::Session;
 
@@ -12,86 +12,100 @@ pub(crate) fn hidden(name: &str, value: impl ToString) -> Markup {
     html! { input type="hidden" name=(name) value=(value.to_string()); }
 }
 
-pub(crate) fn all_hidden(fields: &Fields) -> Markup {
+pub(crate) fn all_hidden(fields: &FormFields) -> Markup {
     html! { @for (name, value) in fields.pairs() { (hidden(name, value)) } }
 }
 
 impl Session {
-    /// A form that acts. It is left out for someone who may only read.
+    /// Renders a form that posts to `path`. Renders nothing for a link that may only read.
     pub(crate) fn action(&self, path: &str, content: Markup) -> Markup {
         html! {
             @if self.may_write {
-                // Otherwise a browser that loads the page anew after Back puts earlier choices into it.
-                form method="post" action=(self.to(path)) autocomplete="off" {
-                    (hidden("formToken", &self.form_token)) (hidden("once", &self.once)) (self.way_back())
+                // Without `autocomplete="off"`, a browser that reloads the page after Back restores earlier choices.
+                form method="post" action=(self.url(path)) autocomplete="off" {
+                    (hidden("formToken", &self.form_token)) (hidden("once", &self.form_key)) (self.origin_field())
                     (content)
                 }
             }
         }
     }
 
-    /// It sends the field `q`.
+    /// Renders a search form that sends the field `q` to `path`.
     pub(crate) fn search_box(&self, path: &str, label: &str) -> Markup {
         html! {
-            form.search role="search" action=(self.to(path)) {
+            form.search role="search" action=(self.url(path)) {
                 input type="search" name="q" value=(self.fields.text("q")) placeholder=(label) aria-label=(label);
                 button { "Find" }
             }
         }
     }
 
-    /// For a form, so that its refusal can lead back here.
-    pub(crate) fn way_back(&self) -> Markup {
+    /// Renders the hidden field `from`, by which the page of a form's refusal can link back to this page.
+    pub(crate) fn origin_field(&self) -> Markup {
         hidden("from", &self.here)
     }
 
-    /// A link to a page that acts. It is left out likewise.
-    pub(crate) fn leads_to(&self, path: &str, class: &str, words: &str) -> Markup {
-        html! { @if self.may_write { a class={ "button " (class) } href=(self.to(path)) { (words) } } }
+    /// Renders a button that links to a page for making a change. Renders nothing for a link that may only read.
+    pub(crate) fn action_link(&self, path: &str, class: &str, label: &str) -> Markup {
+        html! { @if self.may_write { a class={ "button " (class) } href=(self.url(path)) { (label) } } }
     }
 }
 
-pub(crate) struct Form<'a> {
-    pub values: &'a Fields,
+/// Renders the fields of one form, each with its value and its mistake.
+pub(crate) struct FormView<'a> {
+    pub values: &'a FormFields,
     refusals: Vec<&'a Refusal>,
-    /// The name, the label and the refusal of each field so far that is at fault.
-    marked: RefCell<Vec<(String, String, String)>>,
+    /// The fields rendered so far that have a mistake.
+    invalid_inputs: RefCell<Vec<InvalidInput>>,
 }
 
-/// What a field's control needs.
+/// A rendered field that has a mistake.
+struct InvalidInput {
+    name: String,
+    label: String,
+    message: String,
+}
+
+/// The attributes of a field's `input`, `textarea` or `select` element.
 struct Control<'a> {
     name: &'a str,
     value: &'a str,
-    is_invalid: Option<&'static str>,
+    aria_invalid: Option<&'static str>,
     described_by: Option<String>,
     has_focus: bool,
 }
 
-impl<'a> Form<'a> {
-    pub(crate) fn new(values: &'a Fields, refusals: &'a [Refusal]) -> Self {
-        Self { values, refusals: refusals.iter().flat_map(Refusal::each).collect(), marked: RefCell::default() }
+impl<'a> FormView<'a> {
+    pub(crate) fn new(values: &'a FormFields, refusals: &'a [Refusal]) -> Self {
+        Self {
+            values,
+            refusals: refusals.iter().flat_map(Refusal::with_others).collect(),
+            invalid_inputs: RefCell::default(),
+        }
     }
 
-    /// Whether any field whose name starts with one of `names` is filled in or at fault.
-    pub(crate) fn concerns(&self, names: &[&str]) -> bool {
+    /// Whether any field whose name starts with one of `prefixes` is filled in or has a mistake.
+    pub(crate) fn concerns(&self, prefixes: &[&str]) -> bool {
         let filled = self.values.pairs().filter(|(_, value)| !value.is_empty()).map(|(name, _)| name);
         let mut all = filled.chain(self.refusals.iter().filter_map(|refusal| refusal.field.as_deref()));
-        all.any(|name| names.iter().any(|start| name.starts_with(start)))
+        all.any(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)))
     }
 
-    /// All that is wrong. Call it after the fields, and show it before them.
+    /// Renders the list of all the form's mistakes. A mistake gets a label and a link to its field only if that field
+    /// has been rendered already.
     pub(crate) fn summary(&self) -> Markup {
-        let marked = self.marked.borrow();
-        let is_marked = |refusal: &Refusal| marked.iter().any(|(name, ..)| Some(name) == refusal.field.as_ref());
+        let invalid_inputs = self.invalid_inputs.borrow();
+        let is_rendered =
+            |refusal: &Refusal| invalid_inputs.iter().any(|input| Some(&input.name) == refusal.field.as_ref());
         html! {
             @if !self.refusals.is_empty() {
                 div.notice.bad role="alert" {
                     div {
-                        @for refusal in self.refusals.iter().filter(|refusal| !is_marked(refusal)) {
-                            p.sentence { (refusal.words()) }
+                        @for refusal in self.refusals.iter().filter(|refusal| !is_rendered(refusal)) {
+                            p.sentence { (refusal.message()) }
                         }
-                        @for (name, label, words) in marked.iter() {
-                            p { a href={ "#" (name) } { (label) } ": " (words) }
+                        @for InvalidInput { name, label, message } in invalid_inputs.iter() {
+                            p { a href={ "#" (name) } { (label) } ": " (message) }
                         }
                     }
                 }
@@ -99,20 +113,26 @@ impl<'a> Form<'a> {
         }
     }
 
+    /// Renders a field with its label, its hint and its mistake. The first field with a mistake gets the focus.
     fn field(&self, name: &str, label: &str, hint: &str, control: impl FnOnce(Control<'_>) -> Markup) -> Markup {
         let refusal = self.refusals.iter().find(|refusal| refusal.field.as_deref() == Some(name));
-        let has_focus = refusal.is_some() && self.marked.borrow().is_empty();
-        self.marked.borrow_mut().extend(refusal.map(|refusal| (name.into(), label.into(), refusal.words().into())));
+        let has_focus = refusal.is_some() && self.invalid_inputs.borrow().is_empty();
+        if let Some(refusal) = refusal {
+            let input = InvalidInput { name: name.into(), label: label.into(), message: refusal.message().into() };
+            self.invalid_inputs.borrow_mut().push(input);
+        }
+
         let described_by = (refusal.is_some() || !hint.is_empty()).then(|| format!("{name}-note"));
-        let (value, is_invalid) = (self.values.untrimmed(name), refusal.map(|_| "true"));
+        let value = self.values.untrimmed(name);
+        let aria_invalid = refusal.map(|_| "true");
         html! {
             div.field {
                 label for=(name) { (label) }
-                (control(Control { name, value, is_invalid, described_by: described_by.clone(), has_focus }))
+                (control(Control { name, value, aria_invalid, described_by: described_by.clone(), has_focus }))
                 @if let Some(id) = described_by {
                     div id=(id) {
                         @if let Some(refusal) = refusal {
-                            p.fault.sentence[!refusal.words().starts_with('“')] { (refusal.words()) }
+                            p.fault.sentence[!refusal.message().starts_with('“')] { (refusal.message()) }
                         }
                         @if !hint.is_empty() { small { (hint) } }
                     }
@@ -121,13 +141,13 @@ impl<'a> Form<'a> {
         }
     }
 
-    /// `kind` is the input's type.
+    /// Renders a field whose `input` element has the type `kind`.
     pub(crate) fn input(&self, kind: &str, name: &str, label: &str, hint: &str) -> Markup {
         let autocomplete = if kind == "password" { "new-password" } else { "off" };
-        self.field(name, label, hint, |Control { name, value, is_invalid, described_by, has_focus }| {
+        self.field(name, label, hint, |Control { name, value, aria_invalid, described_by, has_focus }| {
             html! {
                 input type=(kind) id=(name) name=(name) value=(value) autocomplete=(autocomplete) spellcheck="false"
-                    aria-invalid=[is_invalid] aria-describedby=[described_by] autofocus[has_focus];
+                    aria-invalid=[aria_invalid] aria-describedby=[described_by] autofocus[has_focus];
             }
         })
     }
@@ -136,45 +156,47 @@ impl<'a> Form<'a> {
         self.input("text", name, label, hint)
     }
 
-    pub(crate) fn area(&self, name: &str, label: &str, hint: &str) -> Markup {
-        self.field(name, label, hint, |Control { name, value, is_invalid, described_by, has_focus }| {
+    pub(crate) fn textarea(&self, name: &str, label: &str, hint: &str) -> Markup {
+        self.field(name, label, hint, |Control { name, value, aria_invalid, described_by, has_focus }| {
             html! {
                 textarea id=(name) name=(name) rows=(value.lines().count().clamp(3, 16)) autocomplete="off"
-                spellcheck="false"
-                    aria-invalid=[is_invalid] aria-describedby=[described_by] autofocus[has_focus] { (value) }
+                    spellcheck="false"
+                    aria-invalid=[aria_invalid] aria-describedby=[described_by] autofocus[has_focus] { (value) }
             }
         })
     }
 
-    /// Each of `options` is a value and its words.
+    /// Renders a drop-down. Each of `options` is a value and its label.
     pub(crate) fn select(&self, name: &str, label: &str, hint: &str, options: &[(&str, &str)]) -> Markup {
-        self.field(name, label, hint, |Control { name, value, is_invalid, described_by, has_focus }| {
+        self.field(name, label, hint, |Control { name, value, aria_invalid, described_by, has_focus }| {
             html! {
                 select id=(name) name=(name)
-                aria-invalid=[is_invalid] aria-describedby=[described_by] autofocus[has_focus] {
-                    @for (own, words) in options { option value=(own) selected[*own == value] { (words) } }
+                    aria-invalid=[aria_invalid] aria-describedby=[described_by] autofocus[has_focus] {
+                    @for (option, text) in options { option value=(option) selected[*option == value] { (text) } }
                 }
             }
         })
     }
 
-    pub(crate) fn check(&self, name: &str, value: &str, words: impl maud::Render) -> Markup {
+    pub(crate) fn checkbox(&self, name: &str, value: &str, label: impl maud::Render) -> Markup {
+        let is_checked = self.values.items(name).any(|ticked| ticked == value);
         html! {
             label.check {
-                input type="checkbox" name=(name) value=(value) checked[self.values.items(name).any(|own| own == value)]; span { (words) }
+                input type="checkbox" name=(name) value=(value) checked[is_checked]; span { (label) }
             }
         }
     }
 
-    /// The fields that [`Zone::range`](super::zone::Zone::range) reads. A browser's own control for times takes no
-    /// date alone, and drops the seconds of 15:14:00, which then stands for the whole minute.
+    /// Renders the fields that [`Zone::range`](super::zone::Zone::range) parses. They are text fields, because a
+    /// browser's own control for times accepts no date alone. That control also drops the seconds of 15:14:00, which
+    /// would then stand for the whole minute.
     pub(crate) fn range(&self, session: &Session) -> Markup {
         let time = |name: &str, label: &str| {
-            self.field(name, label, "", |Control { name, value, is_invalid, described_by, has_focus }| {
+            self.field(name, label, "", |Control { name, value, aria_invalid, described_by, has_focus }| {
                 html! {
                     input.time type="text" id=(name) name=(name) value=(value) placeholder="YYYY-MM-DD hh:mm:ss"
                         autocomplete="off" spellcheck="false"
-                        aria-invalid=[is_invalid] aria-describedby=[described_by] autofocus[has_focus];
+                        aria-invalid=[aria_invalid] aria-describedby=[described_by] autofocus[has_focus];
                 }
             })
         };

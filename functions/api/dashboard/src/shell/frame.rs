@@ -1,5 +1,7 @@
-//! What surrounds every page: its headers, the operator's brand, the navigation,
-//! and the signs of a hold and of the link's end.
+//! What surrounds every page: its HTTP headers, the operator's brand, the navigation, and the notices about holds and
+//! about the link's expiry.
+
+use std::time::Duration;
 
 use axum::http::header::{
     ACCEPT, CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, SET_COOKIE, X_CONTENT_TYPE_OPTIONS,
@@ -19,43 +21,50 @@ use surehook_service::failure::Failure;
 use surehook_service::{branding, hold};
 
 use crate::shell::assets;
-use crate::shell::page::{Page, Section};
+use crate::shell::page::{HtmlPage, Tab};
 use crate::shell::parts::held_events;
 use crate::shell::refusal::{Refusal, title_of};
 use crate::shell::session::Session;
 
-const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; \
+const BASE_CSP: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; \
     img-src 'self' data:; form-action 'self'; base-uri 'none'";
 const SHOWN_HOLDS: usize = 3;
+/// How long before its link expires a page warns of that.
+const EXPIRY_WARNING: Duration = minutes(5);
 
-/// Any other client is a program, which gets what the first release gave it.
-pub(crate) fn is_browser(request: &HeaderMap) -> bool {
-    request.get(ACCEPT).is_some_and(|accept| accept.as_bytes().starts_with(b"text/html"))
+/// Whether the client asks for HTML first. Any other client is a program, and gets the responses that Surehook's first
+/// release gave.
+pub(crate) fn is_browser(headers: &HeaderMap) -> bool {
+    headers.get(ACCEPT).is_some_and(|accept| accept.as_bytes().starts_with(b"text/html"))
 }
 
-fn with_headers(ancestors: &str, response: impl IntoResponse) -> Response {
-    let policy = format!("{POLICY}; frame-ancestors {ancestors}");
-    // An embedded page's address holds its token.
+/// Adds the security headers. `ancestors` says which sites may show the page in a frame.
+fn with_security_headers(ancestors: &str, response: impl IntoResponse) -> Response {
+    let policy = format!("{BASE_CSP}; frame-ancestors {ancestors}");
+    // Send no referrer, since an embedded page's address holds its token.
     let headers = [(CACHE_CONTROL, "no-store"), (REFERRER_POLICY, "no-referrer"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
     ([(CONTENT_SECURITY_POLICY, policy)], headers, response).into_response()
 }
 
-pub(crate) fn protected(look: &Look, response: impl IntoResponse) -> Response {
-    with_headers(look.embed_origin.as_ref().and_then(Origin::serialized).as_deref().unwrap_or("'none'"), response)
+/// Adds the security headers. Only the link's `embed_origin`, if it has one, may show the page in a frame.
+pub(crate) fn secured(look: &Look, response: impl IntoResponse) -> Response {
+    let origin = look.embed_origin.as_ref().and_then(Origin::serialized);
+    with_security_headers(origin.as_deref().unwrap_or("'none'"), response)
 }
 
-/// Gives `response` the page that `document` makes of the [`Page`] or the problem in it. A redirect has neither.
-fn rendered(mut response: Response, ways_back: Markup, document: impl FnOnce(&Page) -> Markup) -> Response {
-    let refused = response.extensions_mut().remove().map(|problem: Problem| {
+/// Takes the [`HtmlPage`] or the [`Problem`] out of `response`, and sets the body to the HTML that `document` makes of
+/// it. A redirect has neither, and is left as it is. `back_buttons` holds the buttons of an error page.
+fn render_body(mut response: Response, back_buttons: Markup, document: impl FnOnce(&HtmlPage) -> Markup) -> Response {
+    let error_page = response.extensions_mut().remove().map(|problem: Problem| {
         let title = title_of(problem.status);
         let main = html! {
             section.card.empty {
-                h1 { (title) } p.sentence role="alert" { (problem.detail) "." } div.actions { (ways_back) }
+                h1 { (title) } p.sentence role="alert" { (problem.detail) "." } div.actions { (back_buttons) }
             }
         };
-        Page { section: None, ..Section::Subscriptions.page(title, main) }
+        HtmlPage { section: None, ..Tab::Subscriptions.page(title, main) }
     });
-    if let Some(page) = refused.or(response.extensions_mut().remove()) {
+    if let Some(page) = error_page.or(response.extensions_mut().remove()) {
         let (head, body) = Html(document(&page).into_string()).into_response().into_parts();
         response.headers_mut().extend(head.headers);
         *response.body_mut() = body;
@@ -63,8 +72,9 @@ fn rendered(mut response: Response, ways_back: Markup, document: impl FnOnce(&Pa
     response
 }
 
-/// The page for someone who is not signed in: their link has ended, or the table could not tell.
-pub(crate) async fn outside(cx: &Context, site: Site, ended: Result<Look, Failure>) -> Response {
+/// Renders the page for someone who is not signed in. `ended` is the look of a link that has ended, or the failure that
+/// kept the link from being checked.
+pub(crate) async fn signed_out_page(cx: &Context, site: Site, ended: Result<Look, Failure>) -> Response {
     let is_fault = ended.is_err();
     let (look, refusal) = match ended {
         Ok(look) => (look, Refusal::signed_out(site)),
@@ -72,27 +82,31 @@ pub(crate) async fn outside(cx: &Context, site: Site, ended: Result<Look, Failur
     };
     let branding = if is_fault { Branding::default() } else { branding::get(cx).await.unwrap_or_default() };
     let frame = Frame { name: branding.name_or(&cx.settings.brand), branding: &branding, look: &look, site };
-    let ways_back = html! { @if is_fault { a.button.primary href="" { "Try again" } } };
-    let response = rendered(refusal.into_response(), ways_back, |page| {
+    let back_buttons = html! { @if is_fault { a.button.primary href="" { "Try again" } } };
+    let response = render_body(refusal.into_response(), back_buttons, |page| {
         frame.document(page, html! {}, html! { main #main { (PreEscaped(&page.main)) } })
     });
-    // Nothing then tells who may frame it, and it holds nothing to hide.
-    if is_fault { with_headers("*", response) } else { protected(&look, response) }
+    // After a fault it is unknown who may frame the page. Any site may, since the page holds nothing to hide.
+    if is_fault { with_security_headers("*", response) } else { secured(&look, response) }
 }
 
-pub(crate) async fn inside(
+/// Puts the frame around a handler's response to someone who is signed in.
+pub(crate) async fn signed_in_page(
     cx: &Context,
     session: &Session,
     viewer: &Viewer,
-    (method, headers): (&Method, &HeaderMap),
+    method: &Method,
+    headers: &HeaderMap,
     response: Response,
 ) -> Response {
     let has_acted = method == Method::POST && (response.status().is_redirection() || response.status().is_success());
-    let response = (has_acted.then(|| session.forget_earlier_pages(cx)), response).into_response();
+    let response = (has_acted.then(|| session.history_busting_cookie(cx)), response).into_response();
     if response.status().is_redirection() {
-        return protected(&session.look, response);
+        return secured(&session.look, response);
     }
-    // Neither may cost someone a page that shows a secret once.
+
+    // Errors in reading the branding or the holds are ignored. They must not cost someone a page that shows a secret
+    // only once.
     let holds = async {
         match &session.account {
             Some(account) => hold::list_for(cx, &account.id, viewer).await,
@@ -100,7 +114,8 @@ pub(crate) async fn inside(
         }
     };
     let (branding, holds) = tokio::join!(branding::get(cx), holds);
-    let (branding, holds) = (branding.unwrap_or_default(), holds.unwrap_or_default());
+    let branding = branding.unwrap_or_default();
+    let holds = holds.unwrap_or_default();
     let frame = Frame {
         name: branding.name_or(&cx.settings.brand),
         branding: &branding,
@@ -108,24 +123,27 @@ pub(crate) async fn inside(
         site: session.site,
     };
 
-    // A browser would lose its focus at each reload. A program that reads the pages waits by this header.
-    let is_changing = response.extensions().get().is_some_and(|page: &Page| page.is_changing);
+    // A program that reads the pages waits by the `Refresh` header. A browser does not get that header, since it would
+    // lose its focus at each reload.
+    let is_changing = response.extensions().get().is_some_and(|page: &HtmlPage| page.is_changing);
     let refresh = (is_changing && !is_browser(headers)).then_some([("refresh", "2")]);
     let is_get = method == Method::GET;
-    let response = rendered(response, session.ways_back(), |page| {
+    let response = render_body(response, session.back_buttons(), |page| {
         let main = html! {
-            main #main data-changing[page.is_changing] data-goes-on-at=[&page.goes_on_at] {
-                (session.signs(&holds, cx.now()))
+            main #main data-changing[page.is_changing] data-goes-on-at=[&page.continue_url] {
+                (session.notices(&holds, cx.now()))
                 (PreEscaped(&page.main))
                 @if page.is_changing { noscript { p { a.button href="" { "Refresh" } } } }
             }
         };
         frame.document(page, session.navigation(page, is_get), main)
     });
-    protected(&session.look, (refresh, response))
+    secured(&session.look, (refresh, response))
 }
 
+/// What the document around a page depends on.
 struct Frame<'a> {
+    /// The operator's brand name.
     name: &'a str,
     branding: &'a Branding,
     look: &'a Look,
@@ -133,10 +151,10 @@ struct Frame<'a> {
 }
 
 impl Frame<'_> {
-    fn document(&self, page: &Page, navigation: Markup, main: Markup) -> Markup {
+    fn document(&self, page: &HtmlPage, navigation: Markup, main: Markup) -> Markup {
         let Self { name, branding, look, site } = self;
-        let (theme, logo) =
-            (look.theme.map(|theme| if theme == Theme::Dark { "dark" } else { "light" }), branding.logo_path());
+        let theme = look.theme.map(|theme| if theme == Theme::Dark { "dark" } else { "light" });
+        let logo = branding.logo_path();
         html! {
             (DOCTYPE)
             html lang="en" data-theme=[theme] {
@@ -170,22 +188,28 @@ impl Frame<'_> {
 }
 
 impl Session {
-    /// Chromium keeps even pages with `no-store` for Back, until a cookie changes. A frame's pages are not kept.
-    fn forget_earlier_pages(&self, cx: &Context) -> Option<[(HeaderName, String); 1]> {
-        let cookie = || cookie("surehook_acted", &self.once[..8], cx).path(self.site.root()).to_string();
-        self.look.embed_origin.is_none().then(|| [(SET_COOKIE, cookie())])
+    /// Returns a header that changes a cookie, so that Back loads earlier pages anew. Until a cookie changes, Chromium
+    /// restores even pages with `no-store`. A frame's pages are not restored, and need no cookie.
+    fn history_busting_cookie(&self, cx: &Context) -> Option<[(HeaderName, String); 1]> {
+        if self.look.embed_origin.is_some() {
+            return None;
+        }
+        let cookie = cookie("surehook_acted", &self.form_key[..8], cx).path(self.site.root());
+        Some([(SET_COOKIE, cookie.to_string())])
     }
 
-    fn navigation(&self, page: &Page, is_get: bool) -> Markup {
-        let sections = if self.account.is_some() { Section::OF_ACCOUNT } else { Section::OF_OPERATOR };
-        // The script goes to this address, with the reader's zone between its halves.
-        let (before, after) = (is_get && self.lacks_zone).then_some((&self.link_path, &self.here)).unzip();
+    fn navigation(&self, page: &HtmlPage, is_get: bool) -> Markup {
+        let sections = if self.account.is_some() { Tab::OF_ACCOUNT } else { Tab::OF_OPERATOR };
+        // While the zone is unknown, the script redirects to these two halves with the reader's zone between them.
+        let needs_zone = is_get && self.lacks_zone;
+        let before = needs_zone.then_some(&self.link_path);
+        let after = needs_zone.then_some(&self.here);
         html! {
             div.bar data-before-zone=[before] data-after-zone=[after] {
                 nav aria-label="Sections" {
                     @for section in sections {
-                        @let (name, path) = section.tab();
-                        a href=(self.to(path))
+                        @let (name, path) = section.label_and_path();
+                        a href=(self.url(path))
                         aria-current=[(page.section == Some(section)).then_some("page")] { (name) }
                     }
                 }
@@ -201,19 +225,21 @@ impl Session {
         }
     }
 
-    fn signs(&self, holds: &[Hold], now: Time) -> Markup {
+    /// Renders the notices above every page: the time zone, when the link ends, and the holds that are on.
+    fn notices(&self, holds: &[Hold], now: Time) -> Markup {
         html! {
             p.context {
                 span { "Times are in " (self.zone.name) }
                 span {
-                    "This link " @if !self.may_write { "only reads, and " } "ends " (self.zone.minute(self.ends_at))
+                    "This link " @if !self.may_write { "only reads, and " } "ends " (self.zone.to_minute(self.ends_at))
                 }
             }
-            // The script shows it when its time comes.
-            p.notice.warn #ending hidden[now + minutes(5) < self.ends_at] data-in=(now.seconds_until(self.ends_at - minutes(5))) {
+            // Hidden until shortly before the link ends. The script then shows this warning.
+            p.notice.warn #ending hidden[now + EXPIRY_WARNING < self.ends_at]
+                data-in=(now.seconds_until(self.ends_at - EXPIRY_WARNING)) {
                 span {
                     strong {
-                        "This link ends at " (self.zone.minute(self.ends_at)) ". "
+                        "This link ends at " (self.zone.to_minute(self.ends_at)) ". "
                     } "After that, nothing here can be saved until you open a new one."
                 }
             }
@@ -224,13 +250,14 @@ impl Session {
                         @for hold in holds.iter().take(SHOWN_HOLDS) {
                             p {
                                 (held_events(hold, self.account.is_none())) ", since "
-                                (self.zone.minute(hold.created_at)) "."
+                                (self.zone.to_minute(hold.created_at)) "."
                             }
                         }
                         @if holds.len() > SHOWN_HOLDS { p { "And " (holds.len() - SHOWN_HOLDS) " more." } }
                         @if self.site == Site::Account {
                             p {
-                                "This is on our side. Deliveries wait without losing an attempt, and go out once it is lifted."
+                                "This is on our side. Deliveries wait without losing an attempt, and go out once it \
+                                    is lifted."
                             }
                         }
                     }
@@ -240,12 +267,12 @@ impl Session {
         }
     }
 
-    /// From a refusal.
-    fn ways_back(&self) -> Markup {
+    /// Renders the buttons of an error page: back to the form's page, if that is known, and back to the first page.
+    fn back_buttons(&self) -> Markup {
         let from = self.fields.given("from").filter(|from| from.starts_with('/') && !from.contains(".."));
         html! {
             @if let Some(from) = from { a.button.primary href={ (self.root) (from) } { "Go back" } }
-            a.button href=(self.to("")) {
+            a.button href=(self.url("")) {
                 @if self.account.is_some() { "Back to subscriptions" } @else { "Back to who is failing" }
             }
         }

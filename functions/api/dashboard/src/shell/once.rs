@@ -1,7 +1,8 @@
-//! A form acts once. A double click or a reload gets the first result, as with an `Idempotency-Key`.
+//! Makes a form act once. A double click or a reload gets the first result, as with an `Idempotency-Key`.
 //!
-//! Each showing of a page gives its forms a new key. The same key with other values is another action.
-//! So Back must load a page anew, and not restore it with its key. The cookie in `frame` and the script see to that.
+//! Each rendering of a page gives its forms a new key, in the field `once`. The same key with other values is another
+//! action. So the browser's Back button must load a page anew, and not restore the page with its old key. The cookie
+//! that `frame` sets and the script both ensure that.
 
 use std::sync::Arc;
 
@@ -18,63 +19,76 @@ use surehook_service::auth;
 use surehook_service::auth::idempotency::{Begun, KeyedRequest, StoredAnswer};
 use surehook_store::error::Error;
 
-use crate::shell::page::Page;
+use crate::shell::page::HtmlPage;
+use crate::shell::paths::subscription_path;
 use crate::shell::refusal::Result;
 use crate::shell::session::Session;
 
+/// The stored result of a form that has acted.
 #[derive(Serialize, Deserialize)]
-enum Outcome {
+enum FormOutcome {
     Redirect(String),
-    Page(Page),
+    Page(HtmlPage),
 }
 
-impl Outcome {
-    /// `None` unless the form has done its work.
+impl FormOutcome {
+    /// Returns the result in `response`, or `None` if the form did not do its work.
     fn of(response: &Response) -> Option<Self> {
         match response.headers().get(LOCATION) {
             Some(location) => Some(Self::Redirect(location.to_str().ok()?.to_owned())),
-            None => response.extensions().get().filter(|_| response.status().is_success()).cloned().map(Self::Page),
+            None if response.status().is_success() => response.extensions().get().cloned().map(Self::Page),
+            None => None,
         }
     }
 }
 
-/// A secret that has been rotated out since must not be offered as the one to deploy.
-async fn shown_again(api: &Api, session: &Session, page: Page) -> Result<Response> {
+/// Shows a form's stored page again. If the page shows a secret that has been rotated out since, this redirects to the
+/// subscription instead, so that nobody deploys the old secret.
+async fn show_again(api: &Api, session: &Session, page: HtmlPage) -> Result<Response> {
     let Some(((id, shown), account)) = page.secret.as_ref().zip(session.account.clone()) else {
         return Ok(page.into_response());
     };
     let subscription = api.caller(api.cx.clone(), account, None).subscription(id).await?;
-    Ok(match api.keyring.credentials(&subscription).await?.secret.expose() == shown.expose() {
-        true => page.into_response(),
-        false => session.go_to(&format!("/webhooks/{id}?done=replaced")).into_response(),
-    })
+    let is_current = api.keyring.credentials(&subscription).await?.secret.expose() == shown.expose();
+    if is_current {
+        Ok(page.into_response())
+    } else {
+        Ok(session.redirect(&format!("{}?done=replaced", subscription_path(id))).into_response())
+    }
 }
 
-pub(crate) async fn once(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Result<Response> {
-    let session = request.extensions().get::<Session>().filter(|session| session.fields.given("once").is_some());
-    let Some(session) = session.filter(|_| request.method() == Method::POST) else {
-        return Ok(next.run(request).await);
+/// Middleware that runs a posted form, unless the same form has acted already. A repeat gets the stored result.
+pub(crate) async fn deduplicate_form(
+    State(api): State<Arc<Api>>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response> {
+    let session = match request.extensions().get::<Session>() {
+        Some(session) if request.method() == Method::POST && session.fields.has("once") => session,
+        _ => return Ok(next.run(request).await),
     };
-    // The form holds its key, and a token that only this link's holder has.
-    let (path, form) = (session.here.clone(), session.fields.to_string());
+
+    // The form's values identify the call: they include its key, and a token that only this link's holder has.
+    let path = session.here.clone();
+    let form = session.fields.to_string();
     let identity = [b"form".as_slice(), path.as_bytes(), form.as_bytes()];
-    // An account's own link ends with the account, but the operator's outlives it.
-    let account = session.account.clone().filter(|_| session.site == Site::Operator);
+    // An account's own link ends with the account. The operator's link outlives it, so tie the key to the account.
+    let account = if session.site == Site::Operator { session.account.clone() } else { None };
     let account = account.as_ref().map(|account| account.id.as_str());
     let call = KeyedRequest { identity: &identity, body: &[], kept: hours(24), account, notes_account: true };
     let this_try = match auth::idempotency::begin(&api.cx, &api.keyring, call).await? {
         Begun::Try(this_try) => this_try,
         Begun::Answered(StoredAnswer { body, .. }) => {
             return Ok(match serde_json::from_slice(&body).map_err(Error::during("read a form's result"))? {
-                Outcome::Redirect(to) => Redirect::to(&to).into_response(),
-                Outcome::Page(page) => shown_again(&api, session, page).await?,
+                FormOutcome::Redirect(to) => Redirect::to(&to).into_response(),
+                FormOutcome::Page(page) => show_again(&api, session, page).await?,
             });
         }
     };
 
     request.extensions_mut().insert(this_try.ids());
     let response = next.run(request).await;
-    let stored = match Outcome::of(&response) {
+    let stored = match FormOutcome::of(&response) {
         Some(outcome) => {
             let body = serde_json::to_vec(&outcome).expect("is only text");
             this_try.succeeded(&StoredAnswer { status: response.status().as_u16(), body }).await

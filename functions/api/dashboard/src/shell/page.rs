@@ -10,7 +10,7 @@ use surehook_core::value::ids::SubscriptionId;
 
 /// A tab of the navigation.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Section {
+pub(crate) enum Tab {
     Subscriptions,
     Deliveries,
     Events,
@@ -22,13 +22,13 @@ pub(crate) enum Section {
     Jobs,
 }
 
-impl Section {
+impl Tab {
     pub(crate) const OF_ACCOUNT: [Self; 5] =
         [Self::Subscriptions, Self::Deliveries, Self::Events, Self::Resends, Self::Catalog];
     pub(crate) const OF_OPERATOR: [Self; 5] = [Self::Failing, Self::Search, Self::Holds, Self::Jobs, Self::Catalog];
 
-    /// Its name and its path.
-    pub(crate) fn tab(self) -> (&'static str, &'static str) {
+    /// Returns the tab's label and its path.
+    pub(crate) fn label_and_path(self) -> (&'static str, &'static str) {
         match self {
             Self::Subscriptions => ("Subscriptions", ""),
             Self::Deliveries => ("Deliveries", "/deliveries"),
@@ -42,44 +42,50 @@ impl Section {
         }
     }
 
-    pub(crate) fn page(self, title: &str, main: Markup) -> Page {
-        Page {
+    /// Returns a page under this tab.
+    pub(crate) fn page(self, title: &str, main: Markup) -> HtmlPage {
+        HtmlPage {
             section: Some(self),
             title: title.to_owned(),
             main: main.into_string(),
             is_changing: false,
-            goes_on_at: None,
+            continue_url: None,
             secret: None,
         }
     }
 }
 
+/// A page's content. It travels in the response's extensions to `frame`, which renders it. `once` stores it as the
+/// result of a form.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Page {
-    pub(crate) section: Option<Section>,
+pub(crate) struct HtmlPage {
+    /// The tab to highlight.
+    pub(crate) section: Option<Tab>,
     pub(crate) title: String,
-    /// Markup.
+    /// The HTML of the page's `main` element.
     pub(crate) main: String,
-    /// The script keeps such a page up to date, in place.
+    /// Whether the page shows work in progress. The script keeps such a page up to date, in place.
     pub(crate) is_changing: bool,
-    /// Where a search that has found nothing yet goes on. The script follows it.
-    pub(crate) goes_on_at: Option<String>,
-    /// The signing secret that it shows, and whose that is. It is shown again only while that is the current one.
+    /// The address at which a search that has found nothing yet continues. The script follows this address.
+    #[serde(rename = "goes_on_at")]
+    pub(crate) continue_url: Option<String>,
+    /// The signing secret that the page shows, with its subscription. A repeat of the form shows the page again only
+    /// while that secret is still the current one.
     #[serde(default)]
     pub(crate) secret: Option<(SubscriptionId, Secret)>,
 }
 
-impl Page {
-    pub(crate) fn showing_secret(self, of: &SubscriptionId, secret: &Secret) -> Self {
-        Self { secret: Some((of.clone(), secret.clone())), ..self }
+impl HtmlPage {
+    pub(crate) fn showing_secret(self, subscription: &SubscriptionId, secret: &Secret) -> Self {
+        Self { secret: Some((subscription.clone(), secret.clone())), ..self }
     }
 
     pub(crate) fn changing(self, is_changing: bool) -> Self {
         Self { is_changing, ..self }
     }
 
-    pub(crate) fn going_on_at(self, goes_on_at: Option<String>) -> Self {
-        Self { goes_on_at, ..self }
+    pub(crate) fn continuing_at(self, continue_url: Option<String>) -> Self {
+        Self { continue_url, ..self }
     }
 
     pub(crate) fn with_status(self, status: u16) -> Response {
@@ -87,7 +93,7 @@ impl Page {
     }
 }
 
-impl IntoResponse for Page {
+impl IntoResponse for HtmlPage {
     fn into_response(self) -> Response {
         self.with_status(200)
     }

@@ -1,4 +1,4 @@
-//! The pieces that several pages show.
+//! Pieces of markup and of wording that several pages use.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -9,15 +9,20 @@ use surehook_core::job::replay::ReplayStatus;
 use surehook_core::value::layout::indented;
 use surehook_service::missing::scan::Missing;
 
-use crate::shell::fields::Fields;
+use crate::shell::fields::FormFields;
 use crate::shell::session::Session;
 
-/// Indenting a larger one could take the page past what Lambda can answer.
+/// The largest JSON that is shown indented. Indenting more could make the page too large for Lambda's response.
 const MAX_INDENTED_BYTES: usize = 64 * 1024;
-/// How many pages back "Newer" can lead, before it leads to the first.
-const TRAIL: usize = 20;
+/// How many earlier cursors an address keeps. Beyond those, the link to the previous page leads to the first page.
+const MAX_TRAIL: usize = 20;
 
-/// Its name is the class that colours it.
+/// The labels of a pager's two links, for a list that is newest first.
+pub(crate) const BY_TIME: (&str, &str) = ("Newer", "Older");
+/// The labels of a pager's two links, for a list in any other order.
+pub(crate) const BY_NAME: (&str, &str) = ("Previous", "Next");
+
+/// The colour of a badge or a notice. A tone renders as the name of its CSS class.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Tone {
     Good,
@@ -38,17 +43,17 @@ impl Render for Tone {
 }
 
 impl Tone {
-    pub(crate) fn badge(self, words: impl Render) -> Markup {
-        html! { span class={ "badge " (self) } { (words) } }
+    pub(crate) fn badge(self, text: impl Render) -> Markup {
+        html! { span class={ "badge " (self) } { (text) } }
     }
 
-    /// What has just been done, or was not.
-    pub(crate) fn told(self, words: impl Render) -> Markup {
-        html! { p class={ "notice " (self) } role="status" { span { (words) } } }
+    /// Renders a notice that says what has just been done, or was not done.
+    pub(crate) fn notice(self, text: impl Render) -> Markup {
+        html! { p class={ "notice " (self) } role="status" { span { (text) } } }
     }
 }
 
-/// Of a job as such, which says nothing of what became of its deliveries.
+/// Renders the status of a job itself, which says nothing about whether its deliveries arrived.
 pub(crate) fn job_badge(status: ReplayStatus) -> Markup {
     match status {
         ReplayStatus::Running => Tone::Warn.badge("Running"),
@@ -58,29 +63,30 @@ pub(crate) fn job_badge(status: ReplayStatus) -> Markup {
     }
 }
 
-pub(crate) fn held_events(hold: &Hold, says_whose: bool) -> Markup {
+/// Renders which events a hold covers, such as "All events of every account".
+pub(crate) fn held_events(hold: &Hold, names_account: bool) -> Markup {
     html! {
         @if let Some(kind) = &hold.kind { code { (kind) } " events" } @else { "All events" }
-        @if says_whose { " of " @if let Some(id) = &hold.account { (id) } @else { "every account" } }
+        @if names_account { " of " @if let Some(id) = &hold.account { (id) } @else { "every account" } }
     }
 }
 
-/// "40 missing, 88 waiting for a retry".
+/// Returns a summary such as "40 missing, 88 waiting for a retry".
 pub(crate) fn missing_words(Missing { missing, waiting, is_complete }: Missing) -> String {
-    let words = format!("{} missing, {} waiting for a retry", number(missing), number(waiting));
+    let text = format!("{} missing, {} waiting for a retry", number(missing), number(waiting));
     match (is_complete, missing + waiting) {
-        (true, _) => words,
+        (true, _) => text,
         (false, 0) => "Some events may be missing".into(),
-        (false, _) => format!("At least {words}"),
+        (false, _) => format!("At least {text}"),
     }
 }
 
-/// With commas between the thousands.
+/// Formats a number with commas between the thousands.
 pub(crate) fn number(count: u64) -> String {
     if count < 1000 { count.to_string() } else { format!("{},{:03}", number(count / 1000), count % 1000) }
 }
 
-/// "1 delivery", "2 deliveries".
+/// Formats a number with its noun: "1 delivery", "2 deliveries".
 pub(crate) fn count(count: u64, noun: &str) -> String {
     format!("{} {}", number(count), plural(count, noun))
 }
@@ -93,83 +99,81 @@ pub(crate) fn plural(count: u64, noun: &str) -> String {
     }
 }
 
-/// In the largest unit that it is a whole number of.
-pub(crate) fn length(duration: Duration) -> String {
+/// Formats a duration in the largest unit of which it is a whole number, such as "3 days".
+pub(crate) fn duration_words(duration: Duration) -> String {
     let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
     let (size, unit) =
         units.into_iter().find(|(size, _)| duration.as_secs().is_multiple_of(*size)).unwrap_or((1, "second"));
     count(duration.as_secs() / size, unit)
 }
 
-/// Text that the script gives a button to copy it.
-pub(crate) fn block(label: &str, text: &str) -> Markup {
+/// Renders preformatted text. The script adds a button that copies the text.
+pub(crate) fn code_block(label: &str, text: &str) -> Markup {
     html! { div.block { pre tabindex="0" role="group" aria-label=(label) { (text) } } }
 }
 
 pub(crate) fn json_block(label: &str, json: &str) -> Markup {
-    if json.len() <= MAX_INDENTED_BYTES { block(label, &indented(json)) } else { block(label, json) }
+    if json.len() <= MAX_INDENTED_BYTES { code_block(label, &indented(json)) } else { code_block(label, json) }
 }
 
-/// Counts side by side, each with its words.
+/// Renders counts side by side, each with its label. A count of zero is not coloured.
 pub(crate) fn tiles(counts: &[(u64, Tone, &str)]) -> Markup {
     html! {
         ul.tiles {
-            @for (amount, tone, words) in counts {
-                li class=(if *amount > 0 { *tone } else { Tone::Idle }) { span.figure { (number(*amount)) } " " (words) }
+            @for (amount, tone, text) in counts {
+                @let tone = if *amount > 0 { *tone } else { Tone::Idle };
+                li class=(tone) { span.figure { (number(*amount)) } " " (text) }
             }
         }
     }
 }
 
-pub(crate) fn empty(title: &str, more: Markup) -> Markup {
-    html! { section.card.empty { h2 { (title) } (more) } }
+/// Renders the card that stands in for a list with nothing in it.
+pub(crate) fn empty_card(title: &str, content: Markup) -> Markup {
+    html! { section.card.empty { h2 { (title) } (content) } }
 }
 
 impl Session {
-    /// The link above a page's title, to the page that it belongs to.
-    pub(crate) fn under(&self, path: &str, words: impl Display) -> Markup {
-        html! { a.under href=(self.to(path)) { "← " (words) } }
+    /// Renders the link above a page's title, which leads up to the page at `path`.
+    pub(crate) fn back_link(&self, path: &str, text: impl Display) -> Markup {
+        html! { a.under href=(self.url(path)) { "← " (text) } }
     }
 
-    /// Links to the pages before and after. A list is read in one direction, so the address keeps the way back.
-    pub(crate) fn pager(&self, next: Option<impl ToString>, (back, on): (&str, &str)) -> Markup {
-        let (query, mut trail) = (
-            self.fields.only(|name| !["cursor", "trail", "done"].contains(&name)),
-            Vec::from_iter(self.fields.all("trail")),
-        );
-        let at = |cursor: Option<&str>, trail: &[&str]| {
-            let mut query: Fields = query.clone();
+    /// Renders the links to the previous and the next page of a list. A list can be read in only one direction, so the
+    /// address keeps the cursors of the earlier pages, as its `trail`.
+    pub(crate) fn pager(&self, next: Option<impl ToString>, (previous_label, next_label): (&str, &str)) -> Markup {
+        let query = self.fields.filtered(|name| !["cursor", "trail", "done"].contains(&name));
+        let mut trail = Vec::from_iter(self.fields.all("trail"));
+        let url_at = |cursor: Option<&str>, trail: &[&str]| {
+            let mut query: FormFields = query.clone();
             query.extend(cursor.map(|cursor| ("cursor", cursor)));
-            query.extend(trail[trail.len().saturating_sub(TRAIL)..].iter().map(|cursor| ("trail", *cursor)));
+            query.extend(trail[trail.len().saturating_sub(MAX_TRAIL)..].iter().map(|cursor| ("trail", *cursor)));
             self.with_query(&query)
         };
-        let here = self.fields.given("cursor");
-        let before =
-            here.map(|_| trail.split_last().map_or_else(|| at(None, &[]), |(last, rest)| at(Some(last), rest)));
-        trail.extend(here);
-        let after = next.map(|next| at(Some(&next.to_string()), &trail));
+
+        let current = self.fields.given("cursor");
+        let before = match (current, trail.split_last()) {
+            (None, _) => None,
+            (Some(_), None) => Some(url_at(None, &[])),
+            (Some(_), Some((previous, earlier))) => Some(url_at(Some(previous), earlier)),
+        };
+        trail.extend(current);
+        let after = next.map(|next| url_at(Some(&next.to_string()), &trail));
         html! {
             @if before.is_some() || after.is_some() {
                 div.actions.pager {
-                    @if let Some(before) = before { a.button href=(before) rel="prev" { (back) } }
-                    @if let Some(after) = after { a.button href=(after) rel="next" { (on) } }
+                    @if let Some(before) = before { a.button href=(before) rel="prev" { (previous_label) } }
+                    @if let Some(after) = after { a.button href=(after) rel="next" { (next_label) } }
                 }
             }
         }
     }
 
-    /// What a search shows while it has found nothing, and the address at which it goes on.
+    /// Returns what a search shows while it has found nothing yet, and the address at which the search continues.
     pub(crate) fn searching(&self, so_far: Markup, cursor: impl ToString) -> (Markup, Option<String>) {
         let next = self.with_query(&self.fields.with("cursor", cursor));
-        (
-            empty(
-                "Still searching",
-                html! { p role="status" { (so_far) } a.button.primary href=(next) rel="next" { "Search further" } },
-            ),
-            Some(next),
-        )
+        let content =
+            html! { p role="status" { (so_far) } a.button.primary href=(next) rel="next" { "Search further" } };
+        (empty_card("Still searching", content), Some(next))
     }
 }
-
-pub(crate) const BY_TIME: (&str, &str) = ("Newer", "Older");
-pub(crate) const BY_NAME: (&str, &str) = ("Previous", "Next");

@@ -1,4 +1,4 @@
-//! Refusals in the pages' own words. The API's name routes and fields that a reader of the pages never sees.
+//! Errors in the pages' own words. The API's errors name routes and fields that a reader of the pages never sees.
 
 use axum::response::{IntoResponse, Response};
 use surehook_api_base::site::Site;
@@ -8,8 +8,8 @@ use surehook_service::failure::Failure;
 
 pub(crate) type Result<T, E = Refusal> = std::result::Result<T, E>;
 
-/// How the API's reasons speak of JSON and of its fields, and what a page says instead.
-const REWORDED: [(&str, &str); 19] = [
+/// Pairs of a phrase in the API's errors, which speak of JSON and its fields, and what a page says instead.
+const REWORDINGS: [(&str, &str); 19] = [
     ("put those in `auth`, or an Authorization header in `headers`", "put those under Authentication"),
     ("take it out of `headers`", "remove it here"),
     ("set `timestampHeader`", "name a header for the timestamp"),
@@ -31,14 +31,15 @@ const REWORDED: [(&str, &str); 19] = [
     ("`tls`", "the subscription's certificates"),
 ];
 
-/// For a reason or an attempt's error that was written for the API.
+/// Rewords for a page a reason or an attempt's error that was written for the API.
 pub(crate) fn reworded(why: &str) -> String {
-    // The brackets hold a parser's own words.
+    // Drop the part in brackets, which holds the URL parser's own message.
     let about_url = why.strip_prefix("is not a URL (").and_then(|rest| rest.rsplit_once(')'));
     let why = about_url.map_or(why.to_owned(), |(_, remedy)| format!("is not a URL{remedy}"));
-    REWORDED.iter().fold(why, |why, (api, page)| why.replace(api, page)).replace('`', "")
+    REWORDINGS.iter().fold(why, |why, (api, page)| why.replace(api, page)).replace('`', "")
 }
 
+/// Returns the title of the error page for an HTTP status.
 pub(crate) fn title_of(status: u16) -> &'static str {
     match status {
         401 => "Signed out",
@@ -50,6 +51,7 @@ pub(crate) fn title_of(status: u16) -> &'static str {
     }
 }
 
+/// An error to show to the reader: on a page of its own, or beside a field of a form.
 pub(crate) struct Refusal {
     problem: Box<Problem>,
     /// The name of the field that is at fault.
@@ -63,29 +65,33 @@ pub(crate) struct Refusal {
 pub(crate) struct Mistakes(Vec<Refusal>);
 
 impl Mistakes {
-    /// A field is told only its first mistake.
+    /// Adds `refusal`, and the further mistakes that it carries. Only the first mistake of each field is kept.
     pub(crate) fn add(&mut self, refusal: impl Into<Refusal>) {
         let mut refusal = refusal.into();
         let others = std::mem::take(&mut refusal.others);
-        if refusal.field.as_deref().is_none_or(|field| !self.concern(field)) {
+        if refusal.field.as_deref().is_none_or(|field| !self.has_field(field)) {
             self.0.push(refusal);
         }
-        others.into_iter().for_each(|other| self.add(other));
+        for other in others {
+            self.add(other);
+        }
     }
 
-    /// What was read, or else a stand-in that must not be acted on.
-    pub(crate) fn kept<T: Default>(&mut self, read: Result<T>) -> T {
-        read.unwrap_or_else(|refusal| {
+    /// Returns the value of `parsed`. On an error, records the mistake and returns a default, which must not be acted
+    /// on.
+    pub(crate) fn check<T: Default>(&mut self, parsed: Result<T>) -> T {
+        parsed.unwrap_or_else(|refusal| {
             self.add(refusal);
             T::default()
         })
     }
 
-    pub(crate) fn concern(&self, field: &str) -> bool {
+    /// Whether a mistake has been recorded for `field`.
+    pub(crate) fn has_field(&self, field: &str) -> bool {
         self.0.iter().any(|refusal| refusal.field.as_deref() == Some(field))
     }
 
-    /// False if the form as a whole was refused, such as by a limit.
+    /// Whether each mistake belongs to a field. False if the form as a whole was refused, such as by a limit.
     pub(crate) fn are_in_fields(&self) -> bool {
         self.0.iter().all(|refusal| refusal.field.is_some())
     }
@@ -94,38 +100,43 @@ impl Mistakes {
         self.0.is_empty()
     }
 
-    /// `value` if there are none. A fault of ours comes first, so that it is not taken for the reader's.
-    pub(crate) fn or<T>(mut self, value: T) -> Result<T> {
+    /// Returns `value` if there are no mistakes, and otherwise one refusal that carries them all. A server fault comes
+    /// first, so that it is not taken for the reader's mistake.
+    pub(crate) fn finish<T>(mut self, value: T) -> Result<T> {
         self.0.sort_by_key(|refusal| !refusal.is_ours());
         let mut all = self.0.into_iter();
-        all.next().map_or(Ok(value), |first| Err(Refusal { others: all.collect(), ..first }))
+        match all.next() {
+            None => Ok(value),
+            Some(first) => Err(Refusal { others: all.collect(), ..first }),
+        }
     }
 }
 
 impl Refusal {
-    fn saying(mut problem: Problem, words: impl Into<String>) -> Self {
-        problem.detail = words.into();
+    fn with_message(mut problem: Problem, message: impl Into<String>) -> Self {
+        problem.detail = message.into();
         problem.into()
     }
 
-    /// `why` goes on from the field's label: "must be …".
+    /// Returns a mistake in `field`. `why` continues the field's label, as in "must be …".
     pub(crate) fn at(field: &str, why: impl ToString) -> Self {
         // The form has no field for the certificates as a whole.
         let field = if field == "tls" { "tls.certificate" } else { field };
         Self { field: Some(field.to_owned()), ..Self::invalid(&reworded(&why.to_string())) }
     }
 
-    pub(crate) fn invalid(words: &str) -> Self {
-        Self::saying(Problem::invalid("", ""), words)
+    /// Returns a mistake in the form as a whole.
+    pub(crate) fn invalid(message: &str) -> Self {
+        Self::with_message(Problem::invalid("", ""), message)
     }
 
-    /// For a form from a page that no longer tells the truth.
-    pub(crate) fn stale(words: &str) -> Self {
-        Problem::conflict(words).into()
+    /// Returns the refusal of a form whose page is out of date.
+    pub(crate) fn stale(message: &str) -> Self {
+        Problem::conflict(message).into()
     }
 
-    /// Itself, and the further mistakes in the same form.
-    pub(crate) fn each(&self) -> impl Iterator<Item = &Self> {
+    /// Iterates over this refusal and the further mistakes in the same form.
+    pub(crate) fn with_others(&self) -> impl Iterator<Item = &Self> {
         std::iter::once(self).chain(&self.others)
     }
 
@@ -134,13 +145,17 @@ impl Refusal {
     }
 
     pub(crate) fn wrong_method() -> Self {
-        Self::saying(Problem::method_not_allowed(), "this address belongs to a button, so opening it does nothing")
+        Self::with_message(
+            Problem::method_not_allowed(),
+            "this address belongs to a button, so opening it does nothing",
+        )
     }
 
     pub(crate) fn read_only() -> Self {
         Problem::forbidden("this link can only read, since its scope is read; ask for one that can make changes").into()
     }
 
+    /// Returns the refusal of a form whose `formToken` is not this link's.
     pub(crate) fn foreign_form() -> Self {
         Problem::forbidden("this form is from another site or an earlier sign-in; load the page again").into()
     }
@@ -160,11 +175,11 @@ impl Refusal {
         self.problem.status
     }
 
-    pub(crate) fn words(&self) -> &str {
+    pub(crate) fn message(&self) -> &str {
         &self.problem.detail
     }
 
-    /// Whether the fault is not the reader's, so that the same may work later.
+    /// Whether this is a server fault and not the reader's mistake, so that the same request may work later.
     pub(crate) fn is_ours(&self) -> bool {
         self.problem.is_ours()
     }
@@ -190,7 +205,7 @@ impl From<surehook_store::error::Error> for Refusal {
 
 impl From<Failure> for Refusal {
     fn from(failure: Failure) -> Self {
-        let (field, words) = match &failure {
+        let (field, message) = match &failure {
             Failure::Invalid { field, why } if why.starts_with("what is stored is not sent") => {
                 let reason = why.split(';').next().unwrap_or_default();
                 return Self::at(field, format!("must be entered again or removed, since {reason}"));
@@ -224,7 +239,7 @@ impl From<Failure> for Refusal {
             }
             other => (None, reworded(&other.to_string())),
         };
-        Self { field: field.map(str::to_owned), ..Self::saying(failure.into(), words) }
+        Self { field: field.map(str::to_owned), ..Self::with_message(failure.into(), message) }
     }
 }
 

@@ -1,4 +1,4 @@
-//! A request that has been signed in, and the extractors by which a page says whom it serves.
+//! A request that has been signed in, and the extractors by which a handler says whom it serves.
 
 use std::collections::HashMap;
 use std::ops::Deref;
@@ -19,82 +19,91 @@ use surehook_http::parsing::read_body;
 use surehook_service::caller::Caller;
 use surehook_service::context::Context;
 
-use crate::shell::fields::Fields;
+use crate::shell::fields::FormFields;
+use crate::shell::paths::account_path;
 use crate::shell::refusal::{Refusal, Result};
 use crate::shell::zone::Zone;
 
+const MAX_FORM_BYTES: usize = 512 * 1024;
+
+/// One request that has been signed in by a link.
 #[derive(Clone)]
 pub(crate) struct Session {
     pub site: Site,
+    /// How the link asks for its pages to be shown.
     pub look: Look,
     pub zone: Zone,
+    /// When the link expires.
     pub ends_at: Time,
     pub may_write: bool,
-    /// Whose pages these are. The operator's own have none.
+    /// The account whose pages these are, or `None` on the operator's pages across accounts.
     pub account: Option<Arc<Account>>,
-    /// How this link's addresses begin, without and with the zone.
+    /// How this link's addresses begin, without the zone.
     pub(crate) link_path: String,
+    /// How this link's addresses begin, with the zone.
     pub(crate) root: String,
-    /// The request's own address, after `root`.
+    /// The request's own path and query string, after `root`.
     pub(crate) here: String,
     /// Whether neither the link nor the address names a zone.
     pub(crate) lacks_zone: bool,
-    /// Each form carries it. Another site can send the cookie, but cannot read this.
+    /// The CSRF token, which each form carries. Another site can make a browser send the cookie, but cannot read this
+    /// token.
     pub(crate) form_token: String,
-    /// What the forms on this showing of the page are known by.
-    pub(crate) once: String,
+    /// The random key of the forms on this rendering of the page, by which a repeat of a form is recognized.
+    pub(crate) form_key: String,
     /// The form of a `POST`, or else the query string.
-    pub fields: Fields,
+    pub fields: FormFields,
 }
 
-/// What a route's path has named.
-type Named = HashMap<String, String>;
-
-pub(crate) async fn named_in(parts: &mut Parts) -> Named {
-    Path::from_request_parts(parts, &()).await.map(|Path(named)| named).unwrap_or_default()
+/// Returns the parameters of the request's path, by name.
+pub(crate) async fn path_params(parts: &mut Parts) -> HashMap<String, String> {
+    Path::from_request_parts(parts, &()).await.map(|Path(params)| params).unwrap_or_default()
 }
 
 impl Session {
-    /// The address of a page of the account, or of the operator if there is no account.
-    pub(crate) fn to(&self, path: &str) -> String {
-        match self.account.as_ref().filter(|_| self.site == Site::Operator) {
-            Some(account) => format!("{}/accounts/{}{path}", self.root, account.id),
-            None => format!("{}{path}", self.root),
+    /// Returns the address of `path`: among the account's pages, or among the operator's if the session has no account.
+    pub(crate) fn url(&self, path: &str) -> String {
+        match (self.site, &self.account) {
+            (Site::Operator, Some(account)) => format!("{}{}{path}", self.root, account_path(&account.id)),
+            _ => format!("{}{path}", self.root),
         }
     }
 
-    /// This page's address, with another `query`.
-    pub(crate) fn with_query(&self, query: &Fields) -> String {
+    /// Returns this page's address with another query string.
+    pub(crate) fn with_query(&self, query: &FormFields) -> String {
         format!("{}{}?{query}", self.root, self.here.split('?').next().unwrap_or_default())
     }
 
-    pub(crate) fn go_to(&self, path: &str) -> Redirect {
-        Redirect::to(&self.to(path))
+    pub(crate) fn redirect(&self, path: &str) -> Redirect {
+        Redirect::to(&self.url(path))
     }
 
-    /// Spares someone filling in a form that they could not send.
+    /// Refuses a link that may only read. A page with a form uses this so that nobody fills in a form that they could
+    /// not send.
     pub(crate) fn require_write(&self) -> Result<()> {
-        self.may_write.then_some(()).ok_or_else(Refusal::read_only)
+        if self.may_write { Ok(()) } else { Err(Refusal::read_only()) }
     }
 
+    /// Reads a posted form into `fields`. Refuses the form if its CSRF token is wrong, or if the link may only read.
     pub(crate) async fn read_form(&mut self, body: Body) -> Result<()> {
-        self.fields = Fields::parse(
-            &read_body(body, MAX_FORM_BYTES, "the form holds over 512 KiB; go back and shorten it").await?,
-        );
-        if !bool::from(self.fields.text("formToken").as_bytes().ct_eq(self.form_token.as_bytes())) {
+        let body = read_body(body, MAX_FORM_BYTES, "the form holds over 512 KiB; go back and shorten it").await?;
+        self.fields = FormFields::parse(&body);
+
+        let token_matches = bool::from(self.fields.text("formToken").as_bytes().ct_eq(self.form_token.as_bytes()));
+        if !token_matches {
             return Err(Refusal::foreign_form());
         }
         self.require_write()
     }
 }
 
-/// Someone on an account's pages: its owner, or the operator.
+/// Admits someone on an account's pages: the account's owner, or the operator.
 pub(crate) struct Visitor {
     pub caller: Caller,
     session: Session,
 }
 
-/// The operator, on the pages across accounts.
+/// Admits the operator, on the pages across accounts.
 pub(crate) struct Operator {
     pub cx: Context,
     session: Session,
@@ -138,15 +147,13 @@ impl FromRequestParts<Arc<Api>> for Operator {
     }
 }
 
-/// The `{id}` in a page's path.
+/// Extracts the `{id}` in a page's path. An id that does not parse gives a 404.
 pub(crate) struct Id<T>(pub T);
 
 impl<T: std::str::FromStr, S: Sync> FromRequestParts<S> for Id<T> {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        named_in(parts).await.get("id").and_then(|id| id.parse().ok()).map(Self).ok_or_else(Refusal::no_such_page)
+        path_params(parts).await.get("id").and_then(|id| id.parse().ok()).map(Self).ok_or_else(Refusal::no_such_page)
     }
 }
-
-const MAX_FORM_BYTES: usize = 512 * 1024;

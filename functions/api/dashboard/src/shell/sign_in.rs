@@ -1,4 +1,4 @@
-//! Signing a request in by its link, and keeping other sites from acting for whoever has one.
+//! Signs a request in by its link, and keeps other sites from submitting forms for someone who is signed in.
 
 use std::sync::Arc;
 
@@ -18,28 +18,31 @@ use surehook_service::account;
 use surehook_service::auth::link::Opened;
 use surehook_store::fresh;
 
-use crate::shell::fields::Fields;
-use crate::shell::frame::{inside, is_browser, outside, protected};
+use crate::shell::fields::FormFields;
+use crate::shell::frame::{is_browser, secured, signed_in_page, signed_out_page};
 use crate::shell::refusal::Refusal;
-use crate::shell::session::{Session, named_in};
+use crate::shell::session::{Session, path_params};
 use crate::shell::zone::Zone;
 
+/// Middleware that signs the request in, gives the handler a [`Session`], and puts the frame around the handler's page.
 pub(crate) async fn require(State((api, site)): State<(Arc<Api>, Site)>, request: Request, next: Next) -> Response {
     let (mut parts, body) = request.into_parts();
-    let named = named_in(&mut parts).await;
-    let token = site.token_in(&parts.headers, named.get("link").map(String::as_str)).unwrap_or_default();
+    let params = path_params(&mut parts).await;
+    let token = site.token_in(&parts.headers, params.get("link").map(String::as_str)).unwrap_or_default();
     let (look, ends_at, scope, owner) = match site.open(&api, &token).await {
         Ok(Opened::Account(key, account)) => {
             (key.look.clone(), key.expires_at.expect("a sign-in expires"), key.scope, Some((key, account)))
         }
         Ok(Opened::Operator(sign_in)) => (sign_in.look, sign_in.expires_at, sign_in.scope, None),
-        Ok(Opened::Nothing(look)) => return outside(&api.cx, site, Ok(look)).await,
-        Err(failure) => return outside(&api.cx, site, Err(failure)).await,
+        Ok(Opened::Nothing(look)) => return signed_out_page(&api.cx, site, Ok(look)).await,
+        Err(failure) => return signed_out_page(&api.cx, site, Err(failure)).await,
     };
-    let asked_zone = named.get("zone").filter(|zone| *zone != NO_ZONE);
+
+    let asked_zone = params.get("zone").filter(|zone| *zone != NO_ZONE);
+    // An address writes a zone such as Europe/Paris with a colon, to keep the zone in one segment.
     let zone = Zone::of(look.time_zone.clone().or_else(|| asked_zone?.replace(':', "/").parse().ok()));
-    let (link_path, zone_in_path) =
-        (site.path_of(&token, &look), asked_zone.map_or(NO_ZONE.into(), |_| zone.name.replace('/', ":")));
+    let zone_in_path = if asked_zone.is_some() { zone.name.replace('/', ":") } else { NO_ZONE.into() };
+    let link_path = site.path_of(&token, &look);
     let query = parts.uri.query().filter(|query| !query.is_empty());
     let mut session = Session {
         site,
@@ -52,15 +55,17 @@ pub(crate) async fn require(State((api, site)): State<(Arc<Api>, Site)>, request
             + &query.map(|query| format!("?{query}")).unwrap_or_default(),
         lacks_zone: asked_zone.is_none() && look.time_zone.is_none(),
         form_token: hex::encode(hmac_sha256(token.as_bytes(), &[b"form"])),
-        once: fresh::token(),
-        fields: Fields::parse(query.unwrap_or_default().as_bytes()),
+        form_key: fresh::token(),
+        fields: FormFields::parse(query.unwrap_or_default().as_bytes()),
         look,
         zone,
     };
-    let (method, headers) = (parts.method.clone(), parts.headers.clone());
+
+    let method = parts.method.clone();
+    let headers = parts.headers.clone();
     let viewer = owner.as_ref().map_or(Viewer::Operator, |(key, _)| Viewer::Account(key.feature_flags.clone()));
-    let answer = async {
-        if let Some(id) = named.get("account") {
+    let handle = async {
+        if let Some(id) = params.get("account") {
             let id = id.parse().map_err(|_| Refusal::no_such_page())?;
             session.account = Some(Arc::new(account::get(&api.cx, &id).await?));
         }
@@ -74,31 +79,34 @@ pub(crate) async fn require(State((api, site)): State<(Arc<Api>, Site)>, request
             None => next.run(request).await,
         })
     };
-    let response = answer.await.into_response();
-    inside(&api.cx, &session, &viewer, (&method, &headers), response).await
+    let response = handle.await.into_response();
+    signed_in_page(&api.cx, &session, &viewer, &method, &headers, response).await
 }
 
-/// Moves the token into cookies, and so out of the address bar.
+/// Opens a sign-in link: moves its token into cookies, and so out of the address bar. An embedded page gets no cookies,
+/// and keeps the token in its address.
 pub(crate) async fn enter(
     State((api, site)): State<(Arc<Api>, Site)>,
     headers: HeaderMap,
     RawQuery(query): RawQuery,
 ) -> Response {
-    let fields = Fields::parse(query.unwrap_or_default().as_bytes());
+    let fields = FormFields::parse(query.unwrap_or_default().as_bytes());
     let token = fields.text("token");
     let look = match site.open(&api, token).await {
         Ok(Opened::Account(key, _)) => key.look,
         Ok(Opened::Operator(sign_in)) => sign_in.look,
-        Ok(Opened::Nothing(look)) => return outside(&api.cx, site, Ok(look)).await,
-        Err(failure) => return outside(&api.cx, site, Err(failure)).await,
+        Ok(Opened::Nothing(look)) => return signed_out_page(&api.cx, site, Ok(look)).await,
+        Err(failure) => return signed_out_page(&api.cx, site, Err(failure)).await,
     };
+
     let path = site.path_of(token, &look);
     if look.embed_origin.is_some() {
-        return protected(&look, Redirect::to(&format!("{path}/{NO_ZONE}")));
+        return secured(&look, Redirect::to(&format!("{path}/{NO_ZONE}")));
     }
+
     let cookie = cookie(site.cookie_name(), token, &api.cx);
     let cookies = [site.root(), &path].map(|path| (SET_COOKIE, cookie.clone().path(path).to_string()));
-    // A browser's tab must go on meaning this link, whatever another tab opens.
-    let first = if is_browser(&headers) { format!("{path}/{NO_ZONE}") } else { site.root().to_owned() };
-    protected(&look, (AppendHeaders(cookies), Redirect::to(&first)))
+    // Send a browser to the address that names this link, so that its tab keeps this link whatever another tab opens.
+    let landing = if is_browser(&headers) { format!("{path}/{NO_ZONE}") } else { site.root().to_owned() };
+    secured(&look, (AppendHeaders(cookies), Redirect::to(&landing)))
 }
