@@ -7,9 +7,9 @@ use surehook_core::account::policy::PolicyChoice;
 use surehook_core::render::format::Format;
 use surehook_core::value::ids::{AccountId, Uid};
 
-use crate::client::{Client, Failure, given};
-use crate::dashboard::Link;
-use crate::holder::Holder;
+use crate::client::{ApiClient, CommandError, without_nulls};
+use crate::dashboard::LinkFlags;
+use crate::holder::HolderFlags;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Accounts {
@@ -43,25 +43,27 @@ pub(crate) enum Accounts {
     Portal {
         id: AccountId,
         #[command(flatten)]
-        link: Link,
+        link: LinkFlags,
     },
 }
 
 impl Accounts {
-    pub(crate) async fn run(self, api: &Client) -> Result<()> {
-        let (path, output) = (|id: &AccountId| format!("/v1/accounts/{id}"), api.output);
+    pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
+        let path = |id: &AccountId| format!("/v1/accounts/{id}");
+        let output = api.output;
         match self {
             Self::List => {
                 output.table(&api.list("/v1/accounts").await?, &["id", "name", "adminEmails", "policy", "createdAt"])
             }
             Self::Get { id } => output.record(&api.get(&path(&id), &()).await?),
             Self::Put { id, name, admin_emails, policy, format } => {
-                let fields =
-                    given(json!({"name": name, "adminEmails": admin_emails, "policy": policy, "format": format}));
+                let fields = without_nulls(
+                    json!({"name": name, "adminEmails": admin_emails, "policy": policy, "format": format}),
+                );
                 output.record(&api.call(Method::PUT, &path(&id), fields).await?)
             }
             Self::Delete { yes: false, .. } => {
-                Err(Failure::Usage("this erases all of the account's data; add --yes").into())
+                Err(CommandError::Usage("this erases all of the account's data; add --yes").into())
             }
             Self::Delete { id, .. } => delete(api, &path(&id), id.as_str()).await,
             Self::Portal { id, link } => link.run(api, &format!("/v1/accounts/{id}/portal")).await,
@@ -69,24 +71,25 @@ impl Accounts {
     }
 }
 
-pub(crate) async fn delete(api: &Client, path: &str, id: &str) -> Result<()> {
+/// Deletes what is at `path`, and prints that `id` was deleted.
+pub(crate) async fn delete(api: &ApiClient, path: &str, id: &str) -> Result<()> {
     api.call(Method::DELETE, path, json!({})).await?;
     api.output.line(&format!("deleted {id}"), &json!({"deleted": id}))
 }
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Keys {
+pub(crate) enum AccountKeys {
     /// List the account's keys
     List,
     /// Create a key, and show it once
-    Create(Holder),
+    Create(HolderFlags),
     /// Revoke a key, by its id
     Revoke { id: Uid },
 }
 
-impl Keys {
-    pub(crate) async fn run(self, api: &Client) -> Result<()> {
-        let path = format!("/v1/accounts/{}/keys", api.named_account()?);
+impl AccountKeys {
+    pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
+        let path = format!("/v1/accounts/{}/keys", api.required_account()?);
         match self {
             Self::List => api.output.table(&api.list(&path).await?, &["id", "user", "scope", "createdAt"]),
             Self::Create(holder) => api.output.record(&api.call(Method::POST, &path, holder.fields()).await?),
@@ -110,11 +113,11 @@ pub(crate) enum OperatorKeys {
 }
 
 impl OperatorKeys {
-    pub(crate) async fn run(self, api: &Client) -> Result<()> {
+    pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
         let path = "/v1/admin/keys";
         match self {
             Self::List => api.output.table(&api.list(path).await?, &["id", "scope", "createdAt"]),
-            Self::Create { scope } => api.output.record(&api.post_once(path, &json!({"scope": scope})).await?),
+            Self::Create { scope } => api.output.record(&api.post_idempotent(path, &json!({"scope": scope})).await?),
             Self::Revoke { id } => delete(api, &format!("{path}/{id}"), id.as_str()).await,
         }
     }

@@ -1,4 +1,4 @@
-//! `surehook event-types`.
+//! `surehook event-types`: manages the catalog of event types, and reads or writes it as OpenAPI.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,9 +14,9 @@ use surehook_catalog::openapi_in::{Described, Webhook};
 use surehook_core::account::Label;
 use surehook_core::value::ids::EventType;
 
-use crate::client::{Client, patiently, unless_refused};
+use crate::client::{ApiClient, split_refusal, with_retries};
 use crate::files::read_text;
-use crate::output::{Output, plain, print};
+use crate::output::{Output, print, printable};
 
 const PATH: &str = "/v1/event-types";
 
@@ -66,7 +66,7 @@ pub(crate) enum EventTypes {
 }
 
 impl EventTypes {
-    pub(crate) async fn run(self, api: &Client) -> Result<()> {
+    pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
         match self {
             Self::List { archived } => {
                 let all = list(api, archived).await?;
@@ -78,7 +78,7 @@ impl EventTypes {
             }
             Self::Get { name } => show(api.output, &api.get_as(&format!("{PATH}/{name}"), &()).await?),
             Self::Put { name, description, schema, examples, group, deprecated } => {
-                let schema = schema.as_deref().map(document_in).transpose()?;
+                let schema = schema.as_deref().map(read_document).transpose()?;
                 let new = NewDefinition {
                     description,
                     schema,
@@ -93,7 +93,7 @@ impl EventTypes {
                 let done = if expunge { "expunged" } else { "archived" };
                 api.output.line(&format!("{done} {name}"), &json!({done: name}))
             }
-            Self::Import { file, dry_run } => import(&api.patient(), &file, dry_run).await,
+            Self::Import { file, dry_run } => import(&api.with_list_retries(), &file, dry_run).await,
             Self::Export => {
                 let document: ExactJson = api.get_as(&format!("{PATH}.openapi.json"), &()).await?;
                 print(serde_json::to_string_pretty(&document)?)
@@ -102,11 +102,11 @@ impl EventTypes {
     }
 }
 
-async fn list(api: &Client, with_archived: bool) -> Result<Vec<ExactJson>> {
+async fn list(api: &ApiClient, with_archived: bool) -> Result<Vec<ExactJson>> {
     api.list_as(PATH, &[("archived", with_archived)], |_| true).await
 }
 
-/// Prints a type, with the numbers in its schema and examples as they were written.
+/// Prints an event type, with the numbers in its schema and examples as they were written.
 fn show(output: Output, entry: &ExactJson) -> Result<()> {
     if output.json {
         return print(serde_json::to_string_pretty(entry)?);
@@ -119,13 +119,14 @@ fn show(output: Output, entry: &ExactJson) -> Result<()> {
     output.record(&fields)
 }
 
-fn document_in(file: &Path) -> Result<ExactJson> {
+/// Reads a JSON or YAML file.
+fn read_document(file: &Path) -> Result<ExactJson> {
     openapi_in::parse(&read_text(file)?).with_context(|| format!("cannot use {}", file.display()))
 }
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Counts {
+struct CatalogCounts {
     created: u64,
     updated: u64,
     unchanged: u64,
@@ -133,48 +134,58 @@ struct Counts {
     dry_run: bool,
 }
 
-async fn import(api: &Client, file: &Path, dry_run: bool) -> Result<()> {
-    let webhooks = openapi_in::read(&document_in(file)?).with_context(|| format!("cannot use {}", file.display()))?;
+/// Registers the webhooks of an OpenAPI file as event types, and prints what became of them.
+async fn import(api: &ApiClient, file: &Path, dry_run: bool) -> Result<()> {
+    let webhooks = openapi_in::read(&read_document(file)?).with_context(|| format!("cannot use {}", file.display()))?;
     let stored = list(api, true).await?;
     let stored: BTreeMap<&str, &ExactJson> =
-        stored.iter().filter_map(|one| Some((one["name"].as_str()?, one))).collect();
-    let mut counts = Counts { dry_run, ..Counts::default() };
-    let name_of = |(key, described): &Webhook| described.as_ref().map_or(key.clone(), |one| one.name.to_string());
+        stored.iter().filter_map(|entry| Some((entry["name"].as_str()?, entry))).collect();
+    let is_archived = |entry: &ExactJson| entry["archived"].as_bool() == Some(true);
+
+    let name_of =
+        |(key, described): &Webhook| described.as_ref().map_or(key.clone(), |described| described.name.to_string());
     let in_file: Vec<String> = webhooks.iter().map(name_of).collect();
-    let mut others = stored.clone();
-    others.retain(|name, _| !in_file.iter().any(|own| own == name));
-    let is_archived = |one: &ExactJson| one["archived"].as_bool() == Some(true);
-    let count = in_file.len() + others.len();
+    let mut not_in_file = stored.clone();
+    not_in_file.retain(|name, _| !in_file.iter().any(|listed| listed == name));
+    let count = in_file.len() + not_in_file.len();
     ensure!(
         count <= MAX_TYPES,
         "the catalog would have {count} types, and the most is {MAX_TYPES}; nothing was imported"
     );
+
+    let mut counts = CatalogCounts { dry_run, ..CatalogCounts::default() };
     for ((key, described), name) in webhooks.into_iter().zip(&in_file) {
-        let say = |words: &str| eprintln!("{}: {}", plain(&key), plain(words));
+        let warn = |words: &str| eprintln!("{}: {}", printable(&key), printable(words));
         let old = stored.get(name.as_str()).copied();
         let changed = match described {
             Ok(described) => {
-                described.notes.iter().for_each(|note| say(note));
+                for note in &described.notes {
+                    warn(note);
+                }
                 if old.is_some_and(is_archived) {
-                    say("it was archived, and is registered again");
+                    warn("it was archived, and is registered again");
                 }
                 register(api, described, old, dry_run).await?
             }
             Err(why) => Err(why.0),
         };
-        *match changed.inspect_err(|why| say(why)) {
-            Ok(true) if old.is_none() => &mut counts.created,
-            Ok(true) => &mut counts.updated,
-            Ok(false) => &mut counts.unchanged,
-            Err(_) => &mut counts.refused,
-        } += 1;
+        match changed {
+            Ok(true) if old.is_none() => counts.created += 1,
+            Ok(true) => counts.updated += 1,
+            Ok(false) => counts.unchanged += 1,
+            Err(why) => {
+                warn(&why);
+                counts.refused += 1;
+            }
+        }
     }
-    let others = others.values().filter(|one| !is_archived(one)).count();
-    if others > 0 {
-        eprintln!("{others} registered types are not in the file, and stay");
+
+    let staying = not_in_file.values().filter(|entry| !is_archived(entry)).count();
+    if staying > 0 {
+        eprintln!("{staying} registered types are not in the file, and stay");
     }
-    let (Counts { created, updated, unchanged, refused, .. }, would) =
-        (&counts, if dry_run { "would be " } else { "" });
+    let CatalogCounts { created, updated, unchanged, refused, .. } = &counts;
+    let would = if dry_run { "would be " } else { "" };
     let words =
         format!("{created} {would}registered, {updated} {would}replaced, {unchanged} unchanged, {refused} refused");
     api.output.line(&words, &json!(counts))?;
@@ -182,9 +193,10 @@ async fn import(api: &Client, file: &Path, dry_run: bool) -> Result<()> {
     Ok(())
 }
 
-/// Whether it differs from the `old` one, or why it was refused.
+/// Stores an event type, unless it equals the stored `old` one or this is a dry run. The inner result is whether it
+/// differs from `old`, or why it was refused.
 async fn register(
-    api: &Client,
+    api: &ApiClient,
     described: Described,
     old: Option<&ExactJson>,
     dry_run: bool,
@@ -193,6 +205,7 @@ async fn register(
     if feature_flags.is_some_and(|flags| !flags.is_empty()) {
         return Ok(Err("it has feature flags, which only POST /api/v1/event-type/import/openapi can set".into()));
     }
+
     let new = definition.named(name.clone());
     let wanted = [
         ("description", json!(new.description).into()),
@@ -206,7 +219,8 @@ async fn register(
     if old.is_some_and(is_same) {
         return Ok(Ok(false));
     }
+
     let put = async || api.call(Method::PUT, &format!("{PATH}/{name}"), &definition).await;
-    let stored = unless_refused(if dry_run { Ok(Value::Null) } else { patiently(put).await });
+    let stored = split_refusal(if dry_run { Ok(Value::Null) } else { with_retries(put).await });
     Ok(stored.context(format!("stopped at {name}, and it is safe to run again"))?.map(|_| true))
 }

@@ -21,7 +21,7 @@ use surehook_store::clock::{Clock, SystemClock};
 use crate::sources::read_file;
 
 #[derive(clap::Args)]
-pub(crate) struct Signing {
+pub(crate) struct SigningFlags {
     /// The signing secret, or the whpk_ public key
     #[arg(long, env = "SUREHOOK_SECRET", hide_env_values = true)]
     secret: Option<SecretString>,
@@ -48,20 +48,25 @@ pub(crate) struct Signing {
     sources: Option<PathBuf>,
 }
 
+/// Verifies the signatures of requests.
 pub(crate) struct Checker {
-    rule: Rule,
-    /// The URL that is signed, if one is and it is known.
+    rule: SignatureRule,
+    /// The URL that the signature covers, if it covers one and the user has given it.
     url: Option<String>,
+    /// Whether a timestamp of any age is accepted.
     any_time: bool,
 }
 
-enum Rule {
+/// How a signature is verified.
+enum SignatureRule {
+    /// By a vendor's scheme, as the receiver does.
     Scheme(Box<Verifier>),
+    /// By a format in which Surehook sends.
     Format(FormatCheck),
 }
 
-impl Signing {
-    /// `None` without a secret.
+impl SigningFlags {
+    /// Builds the checker that the flags describe. `None` if they give neither a secret nor a source.
     pub(crate) fn checker(self) -> Result<Option<Checker>> {
         let any_time = self.any_time;
         if let Some((name, path)) = self.source.zip(self.sources) {
@@ -69,42 +74,50 @@ impl Signing {
             let source = source.with_context(|| format!("{} has no source {name}", path.display()))??;
             let verifier = source.verifier.with_context(|| format!("{name} has no scheme, and is only polled"))?;
             ensure!(source.url.is_some() || !verifier.signs_url(), "{name} signs its URL; set its `url`");
-            return Ok(Some(Checker { rule: Rule::Scheme(verifier.into()), url: source.url, any_time }));
+            return Ok(Some(Checker { rule: SignatureRule::Scheme(verifier.into()), url: source.url, any_time }));
         }
+
         let Some(secret) = self.secret else { return Ok(None) };
-        let is_ed25519 = ["whsk_", "whpk_"].iter().any(|prefix| secret.expose_secret().trim().starts_with(prefix));
-        let rule =
-            match self.format.or((is_ed25519 && self.scheme == Scheme::Standard).then(|| FormatPreset::Bare.into())) {
-                Some(format) => Rule::Format(
-                    FormatCheck::new(format, secret.expose_secret()).map_err(|why| anyhow!("the secret {why}"))?,
-                ),
-                None => {
-                    let hint = if secret.expose_secret().trim().starts_with("whsec_") {
-                        ""
-                    } else {
-                        ", or pass --format if it is plain text"
-                    };
-                    let refusal = |why: Invalid| anyhow!(why.0.replace("secrets[0]", "the secret") + hint);
-                    let verifier = Verifier::new(self.scheme, &[secret], self.brand);
-                    Rule::Scheme(verifier.map_err(refusal)?.into())
-                }
-            };
+        let has_prefix = |prefix: &str| secret.expose_secret().trim().starts_with(prefix);
+        let is_ed25519 = has_prefix("whsk_") || has_prefix("whpk_");
+        let format = match self.format {
+            // The check of a format takes Ed25519 keys, and the bare format signs as the standard scheme does.
+            None if is_ed25519 && self.scheme == Scheme::Standard => Some(FormatPreset::Bare.into()),
+            format => format,
+        };
+
+        let rule = match format {
+            Some(format) => {
+                let check =
+                    FormatCheck::new(format, secret.expose_secret()).map_err(|why| anyhow!("the secret {why}"))?;
+                SignatureRule::Format(check)
+            }
+            None => {
+                let hint = if has_prefix("whsec_") { "" } else { ", or pass --format if it is plain text" };
+                let refusal = |why: Invalid| anyhow!(why.0.replace("secrets[0]", "the secret") + hint);
+                let verifier = Verifier::new(self.scheme, &[secret], self.brand).map_err(refusal)?;
+                SignatureRule::Scheme(verifier.into())
+            }
+        };
         Ok(Some(Checker { rule, url: self.url.map(String::from), any_time }))
     }
 }
 
 impl Checker {
+    /// Whether the format signs the URL, and no URL was given.
     pub(crate) fn lacks_url(&self) -> bool {
-        self.url.is_none() && matches!(&self.rule, Rule::Format(check) if check.signs_url())
+        self.url.is_none() && matches!(&self.rule, SignatureRule::Format(check) if check.signs_url())
     }
 
-    /// Refuses with the reason. `url_seen` counts unless a URL was given.
-    pub(crate) fn check(&self, headers: &HeaderMap, body: &[u8], url_seen: &str) -> Result<(), String> {
-        let (url, now) = (self.url.as_deref().unwrap_or(url_seen), SystemClock.now().unix_seconds());
+    /// Verifies a request, or says in words why it fails. `request_url` is used unless the user has given a URL.
+    pub(crate) fn check(&self, headers: &HeaderMap, body: &[u8], request_url: &str) -> Result<(), String> {
+        let url = self.url.as_deref().unwrap_or(request_url);
+        let now = SystemClock.now().unix_seconds();
         let verify = |body: &[u8]| match &self.rule {
-            Rule::Scheme(verifier) => verifier.accept(&InboundRequest { headers, body, url }, now).map(drop),
-            Rule::Format(check) => check.check(&InboundRequest { headers, body, url }, now),
+            SignatureRule::Scheme(verifier) => verifier.accept(&InboundRequest { headers, body, url }, now).map(drop),
+            SignatureRule::Format(check) => check.check(&InboundRequest { headers, body, url }, now),
         };
+
         match verify(body) {
             Ok(()) => Ok(()),
             Err(Rejection::Stale(_)) if self.any_time => Ok(()),
@@ -116,14 +129,15 @@ impl Checker {
             }
             Err(why @ Rejection::MissingHeader(_)) => {
                 let names: Vec<&str> = headers.keys().map(|name| name.as_str()).collect();
-                let flag = if matches!(self.rule, Rule::Format(_)) { "--format" } else { "--scheme" };
+                let flag = if matches!(self.rule, SignatureRule::Format(_)) { "--format" } else { "--scheme" };
                 Err(format!("{why}; is {flag} right? The headers are: {}", names.join(", ")))
             }
             Err(why) => Err(why.to_string()),
         }
     }
 
-    /// Tries the ways in which a body is commonly changed on its way.
+    /// Says why a signature does not match. It undoes each of the changes that a body commonly suffers on its way, to
+    /// see whether the signature matches then.
     fn explain_mismatch(&self, body: &[u8], is_signed: impl Fn(&[u8]) -> bool) -> String {
         let text = String::from_utf8_lossy(body);
         let text = text.as_ref();
@@ -137,10 +151,11 @@ impl Checker {
             ("its JSON was laid out anew", compact(text)),
             ("it was quoted as a JSON string", serde_json::from_str(text).unwrap_or_default()),
         ];
+
         match (changes.iter().find(|(_, original)| is_signed(original.as_bytes())), &self.rule) {
             (Some((change, _)), _) => format!("the secret is right, but the body is not the one that was signed: {change}; verify the raw bytes"),
-            (None, Rule::Format(_)) => "no signature matches: it is another secret, the format's `content` is not what was signed, or the body was changed".into(),
-            (None, Rule::Scheme(_)) => "no signature matches: the secret is another subscription's or was rotated, or the body or a signed header was changed".into(),
+            (None, SignatureRule::Format(_)) => "no signature matches: it is another secret, the format's `content` is not what was signed, or the body was changed".into(),
+            (None, SignatureRule::Scheme(_)) => "no signature matches: the secret is another subscription's or was rotated, or the body or a signed header was changed".into(),
         }
     }
 }

@@ -13,11 +13,14 @@ use surehook_store::fresh;
 
 use crate::output::Output;
 
-/// Long, because moving the clock answers only when all that fell due is done.
+/// How long a call may take. It is long, because moving the clock answers only when all that fell due is done.
 const TIMEOUT: Duration = Duration::from_secs(600);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The waits between the tries of a call whose failure is transient.
+const RETRY_DELAYS_MS: [u64; 5] = [200, 400, 800, 1600, 3200];
 
 #[derive(clap::Args)]
-pub(crate) struct Connection {
+pub(crate) struct ConnectionFlags {
     /// The API's address
     #[arg(
         long = "api-url",
@@ -33,26 +36,29 @@ pub(crate) struct Connection {
     /// The account to act for, with the admin key or the publish key
     #[arg(long, short, env = "SUREHOOK_ACCOUNT", global = true)]
     account: Option<String>,
-    /// Whether that came from the flag, and not from the environment.
+    /// Whether `account` came from the flag, and not from the environment.
     #[arg(skip)]
-    pub is_account_typed: bool,
+    pub is_account_from_flag: bool,
     #[command(flatten)]
     pub output: Output,
 }
 
 /// A failure that has an exit code of its own.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
+pub(crate) enum CommandError {
+    /// The command was used wrongly.
     #[error("{0}")]
     Usage(&'static str),
+    /// The server answered with an error, or with a body that could not be read.
     #[error("{detail}")]
     Refused { status: u16, detail: String },
     #[error("could not reach the API at {url}: {why}. Check SUREHOOK_URL, or start `surehook dev`")]
     Unreachable { url: String, why: String },
 }
 
-impl Failure {
-    pub(crate) fn is_passing(&self) -> bool {
+impl CommandError {
+    /// Whether the same call may succeed if it is tried again.
+    pub(crate) fn is_transient(&self) -> bool {
         matches!(self, Self::Unreachable { .. } | Self::Refused { status: 429 | 500 | 502.., .. })
     }
 
@@ -61,58 +67,64 @@ impl Failure {
             Self::Usage(_) => 2,
             Self::Refused { status: 401 | 403, .. } => 3,
             Self::Refused { status: 404, .. } => 4,
-            _ if self.is_passing() => 5,
+            _ if self.is_transient() => 5,
             _ => 1,
         }
     }
 }
 
-impl Connection {
-    pub(crate) fn open(&self) -> Result<Client> {
-        let key = self.key.as_deref().ok_or(Failure::Usage("no key; set SUREHOOK_KEY, or pass --key"))?;
+impl ConnectionFlags {
+    /// Checks the flags, and makes a client from them. No call is made yet.
+    pub(crate) fn open(&self) -> Result<ApiClient> {
+        let key = self.key.as_deref().ok_or(CommandError::Usage("no key; set SUREHOOK_KEY, or pass --key"))?;
         let account = self.account.as_deref().filter(|id| !id.is_empty()).map(str::parse).transpose();
         let account =
-            account.map_err(|_| Failure::Usage("--account must be 1 to 128 characters of A-Z a-z 0-9 _ - :"))?;
-        Ok(Client {
+            account.map_err(|_| CommandError::Usage("--account must be 1 to 128 characters of A-Z a-z 0-9 _ - :"))?;
+        Ok(ApiClient {
             account,
-            is_account_typed: self.is_account_typed,
+            is_account_from_flag: self.is_account_from_flag,
             output: self.output,
-            ..Client::new(&self.api_url, key)?
+            ..ApiClient::new(&self.api_url, key)?
         })
     }
 }
 
+/// A client for Surehook's API, with the key, the account and the output format of this command.
 #[derive(Clone)]
-pub(crate) struct Client {
+pub(crate) struct ApiClient {
     http: reqwest::Client,
     timeout: Duration,
     pub url: String,
     key: String,
+    /// The account that each call acts for.
     pub account: Option<AccountId>,
-    is_account_typed: bool,
-    /// Whether it reads a list on through a short outage.
-    is_patient: bool,
+    /// Whether the account came from `--account`, and not from the environment.
+    is_account_from_flag: bool,
+    /// Whether a page of a list is asked for again after a transient failure.
+    retries_lists: bool,
     pub output: Output,
 }
 
-impl Client {
+impl ApiClient {
     pub(crate) fn new(url: &str, key: &str) -> Result<Self> {
-        let (url, key) = (url.trim().trim_end_matches('/').to_owned(), key.trim().to_owned());
+        let url = url.trim().trim_end_matches('/').to_owned();
+        let key = key.trim().to_owned();
         if !Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
-            return Err(Failure::Usage("SUREHOOK_URL must be an address such as https://hooks.example.com").into());
+            return Err(CommandError::Usage("SUREHOOK_URL must be an address such as https://hooks.example.com").into());
         }
         if !fits_a_header(&key) {
-            return Err(Failure::Usage("the key must be one word of printable ASCII; check SUREHOOK_KEY").into());
+            return Err(CommandError::Usage("the key must be one word of printable ASCII; check SUREHOOK_KEY").into());
         }
-        let http = surehook_http::client::build(&[], |client| client.connect_timeout(Duration::from_secs(10)))?;
+
+        let http = surehook_http::client::build(&[], |client| client.connect_timeout(CONNECT_TIMEOUT))?;
         Ok(Self {
             http,
             timeout: TIMEOUT,
             url,
             key,
             account: None,
-            is_account_typed: false,
-            is_patient: false,
+            is_account_from_flag: false,
+            retries_lists: false,
             output: Output::default(),
         })
     }
@@ -121,103 +133,115 @@ impl Client {
         Self { account: Some(account), ..self.clone() }
     }
 
-    /// For a long run, which one failed page would spoil.
-    pub(crate) fn patient(&self) -> Self {
-        Self { is_patient: true, ..self.clone() }
+    /// A client that retries the pages of lists. It is for a long run, which one failed page would spoil.
+    pub(crate) fn with_list_retries(&self) -> Self {
+        Self { retries_lists: true, ..self.clone() }
     }
 
     pub(crate) fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
 
-    /// For the operator's own routes, whatever account is set.
+    /// A client that acts for no account, as the operator's own routes need.
     pub(crate) fn for_operator(&self) -> Self {
         Self { account: None, ..self.clone() }
     }
 
-    /// The account that a command is for, or `None` for all. Forgetting `--account` must not mean all.
-    pub(crate) fn account_unless(&self, all_accounts: bool) -> Result<Option<&AccountId>, Failure> {
+    /// The account that a command is for, or `None` if `all_accounts` is set. Having neither is an error, since
+    /// forgetting `--account` must not mean all accounts.
+    pub(crate) fn account_or_all(&self, all_accounts: bool) -> Result<Option<&AccountId>, CommandError> {
         match &self.account {
-            Some(_) if all_accounts && self.is_account_typed => {
-                Err(Failure::Usage("--account names one account; leave out --all-accounts or --accounts"))
+            Some(_) if all_accounts && self.is_account_from_flag => {
+                Err(CommandError::Usage("--account names one account; leave out --all-accounts or --accounts"))
             }
             _ if all_accounts => Ok(None),
-            None => Err(Failure::Usage("say whom it is for; pass --account ID, or --all-accounts")),
+            None => Err(CommandError::Usage("say whom it is for; pass --account ID, or --all-accounts")),
             Some(account) => Ok(Some(account)),
         }
     }
 
-    /// For a command that is about all accounts as a rule, and which the environment must not narrow.
-    pub(crate) fn typed_account(&self) -> Option<&AccountId> {
-        self.account.as_ref().filter(|_| self.is_account_typed)
+    /// The account given by `--account`, but not one from the environment. It is for a command that covers all accounts
+    /// by default, and that the environment must not narrow.
+    pub(crate) fn account_from_flag(&self) -> Option<&AccountId> {
+        if self.is_account_from_flag { self.account.as_ref() } else { None }
     }
 
-    pub(crate) fn named_account(&self) -> Result<&AccountId, Failure> {
-        self.account.as_ref().ok_or(Failure::Usage("no account; pass --account, or set SUREHOOK_ACCOUNT"))
+    /// The account from the flag or the environment, or a usage error if there is none.
+    pub(crate) fn required_account(&self) -> Result<&AccountId, CommandError> {
+        self.account.as_ref().ok_or(CommandError::Usage("no account; pass --account, or set SUREHOOK_ACCOUNT"))
     }
 
-    async fn send<T: DeserializeOwned>(&self, mut request: reqwest::RequestBuilder) -> Result<T, Failure> {
+    /// Sends `request` with the key and the account, and parses the JSON of the answer.
+    async fn send<T: DeserializeOwned>(&self, mut request: reqwest::RequestBuilder) -> Result<T, CommandError> {
         if let Some(account) = &self.account {
             request = request.header("Surehook-Account", account.as_str());
         }
         let unreachable = |error| self.unreachable(&error);
         let response = request.bearer_auth(&self.key).timeout(self.timeout).send().await.map_err(unreachable)?;
-        let (status, bytes) = (response.status(), response.bytes().await.map_err(unreachable)?);
+        let status = response.status();
+        let bytes = response.bytes().await.map_err(unreachable)?;
+
         let json: &[u8] = if bytes.is_empty() { b"null" } else { &bytes };
         if status.is_success()
             && let Ok(body) = serde_json::from_slice(json)
         {
             return Ok(body);
         }
+
         let detail = match serde_json::from_slice::<Value>(json) {
             Ok(body) if body["detail"].is_string() => {
                 text(&body["detail"]).replace("the header Surehook-Account: ID", "--account ID")
             }
-            // Under /api/v1.
+            // The form of a validation error in the Svix-compatible API, under /api/v1.
             Ok(body) if body["detail"][0]["msg"].is_string() => {
                 format!("{}: {}", text(&body["detail"][0]["loc"][1]), text(&body["detail"][0]["msg"]))
             }
             _ => format!("{} answered {status}, and not as Surehook does", self.url),
         };
-        Err(Failure::Refused { status: status.as_u16(), detail })
+        Err(CommandError::Refused { status: status.as_u16(), detail })
     }
 
-    pub(crate) async fn call(&self, method: Method, path: &str, body: impl Serialize) -> Result<Value, Failure> {
+    pub(crate) async fn call(&self, method: Method, path: &str, body: impl Serialize) -> Result<Value, CommandError> {
         self.call_as(method, path, body).await
     }
 
-    /// For an answer that a [`Value`] would not keep as it is.
+    /// Like [`call`](Self::call), for an answer that a [`Value`] would not keep exactly.
     pub(crate) async fn call_as<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &str,
         body: impl Serialize,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, CommandError> {
         self.send(self.http.request(method, format!("{}{path}", self.url)).json(&body)).await
     }
 
-    /// A `POST` that is tried again through a short outage, and still acts once.
-    pub(crate) async fn post_once(&self, path: &str, body: &impl Serialize) -> Result<Value, Failure> {
-        let (url, key) = (format!("{}{path}", self.url), fresh::token());
-        patiently(async || self.send(self.http.post(&url).header("Idempotency-Key", &key).json(body)).await).await
+    /// Sends a `POST`, with retries. An idempotency key makes sure that it acts only once.
+    pub(crate) async fn post_idempotent(&self, path: &str, body: &impl Serialize) -> Result<Value, CommandError> {
+        let url = format!("{}{path}", self.url);
+        let key = fresh::token();
+        with_retries(async || self.send(self.http.post(&url).header("Idempotency-Key", &key).json(body)).await).await
     }
 
-    pub(crate) async fn get(&self, path: &str, query: &impl Serialize) -> Result<Value, Failure> {
+    pub(crate) async fn get(&self, path: &str, query: &impl Serialize) -> Result<Value, CommandError> {
         self.get_as(path, query).await
     }
 
-    /// For an answer that a [`Value`] would not keep as it is.
-    pub(crate) async fn get_as<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> Result<T, Failure> {
+    /// Like [`get`](Self::get), for an answer that a [`Value`] would not keep exactly.
+    pub(crate) async fn get_as<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &impl Serialize,
+    ) -> Result<T, CommandError> {
         self.send(self.http.get(format!("{}{path}", self.url)).query(query)).await
     }
 
-    /// The bytes at a path that takes no key.
-    pub(crate) async fn download(&self, path: &str) -> Result<Vec<u8>, Failure> {
+    /// Downloads the bytes at a path that takes no key.
+    pub(crate) async fn download(&self, path: &str) -> Result<Vec<u8>, CommandError> {
         let request = self.http.get(format!("{}{path}", self.url)).timeout(self.timeout);
         let response = request.send().await.map_err(|error| self.unreachable(&error))?;
         let status = response.status();
         if !status.is_success() {
-            return Err(Failure::Refused {
+            return Err(CommandError::Refused {
                 status: status.as_u16(),
                 detail: format!("{} answered {status}", self.url),
             });
@@ -225,11 +249,11 @@ impl Client {
         Ok(response.bytes().await.map_err(|error| self.unreachable(&error))?.into())
     }
 
-    fn unreachable(&self, error: &reqwest::Error) -> Failure {
-        Failure::Unreachable { url: self.url.clone(), why: explain(error) }
+    fn unreachable(&self, error: &reqwest::Error) -> CommandError {
+        CommandError::Unreachable { url: self.url.clone(), why: explain(error) }
     }
 
-    /// A list's items, read on for as long as `wants_more` says so of those so far.
+    /// Reads a list page by page, until it ends or `wants_more` returns false for the items read so far.
     pub(crate) async fn list_while(
         &self,
         path: &str,
@@ -239,7 +263,7 @@ impl Client {
         self.list_as(path, query, wants_more).await
     }
 
-    /// [`list_while`](Self::list_while), for items that a [`Value`] would not keep as they are.
+    /// Like [`list_while`](Self::list_while), for items that a [`Value`] would not keep exactly.
     pub(crate) async fn list_as<T: DeserializeOwned>(
         &self,
         path: &str,
@@ -248,16 +272,19 @@ impl Client {
     ) -> Result<Vec<T>> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Page<T> {
+        struct ListPage<T> {
             data: Vec<T>,
             next_cursor: Option<String>,
         }
-        let (mut items, mut cursor) = (Vec::new(), None::<String>);
+
+        let mut items = Vec::new();
+        let mut cursor: Option<String> = None;
         loop {
             let paging = [("limit", Some("200")), ("cursor", cursor.as_deref())];
-            let ask =
+            let read_page =
                 async || self.send(self.http.get(format!("{}{path}", self.url)).query(query).query(&paging)).await;
-            let page: Page<T> = if self.is_patient { patiently(ask).await? } else { ask().await? };
+            let page: ListPage<T> =
+                if self.retries_lists { with_retries(read_page).await? } else { read_page().await? };
             items.extend(page.data);
             cursor = page.next_cursor;
             if cursor.is_none() || !wants_more(&items) {
@@ -266,40 +293,44 @@ impl Client {
         }
     }
 
+    /// Reads all pages of a list.
     pub(crate) async fn list(&self, path: &str) -> Result<Vec<Value>> {
         self.list_while(path, &(), |_| true).await
     }
 }
 
-/// Makes a call that is safe to repeat, again after each failure that may pass, for some seconds.
-pub(crate) async fn patiently<T>(mut call: impl AsyncFnMut() -> Result<T, Failure>) -> Result<T, Failure> {
-    for wait_ms in [200, 400, 800, 1600, 3200] {
+/// Makes a call that is safe to repeat, and retries it after each transient failure, for about six seconds.
+pub(crate) async fn with_retries<T>(mut call: impl AsyncFnMut() -> Result<T, CommandError>) -> Result<T, CommandError> {
+    for wait_ms in RETRY_DELAYS_MS {
         match call().await {
-            Err(failure) if failure.is_passing() => tokio::time::sleep(Duration::from_millis(wait_ms)).await,
+            Err(failure) if failure.is_transient() => tokio::time::sleep(Duration::from_millis(wait_ms)).await,
             result => return result,
         }
     }
     call().await
 }
 
-/// Tells a refusal of the one thing, which is given back, from a failure that stops an import.
-pub(crate) fn unless_refused<T>(result: Result<T, Failure>) -> Result<Result<T, String>, Failure> {
+/// Splits an import's failures in two. The inner error is the API's reason for refusing this one item, after which the
+/// import goes on. The outer error is any other failure, which stops the import.
+pub(crate) fn split_refusal<T>(result: Result<T, CommandError>) -> Result<Result<T, String>, CommandError> {
     match result {
-        Err(Failure::Refused { status: 409 | 413 | 422, detail }) => Ok(Err(detail)),
+        Err(CommandError::Refused { status: 409 | 413 | 422, detail }) => Ok(Err(detail)),
         other => other.map(Ok),
     }
 }
 
+/// Whether `key` is one word of printable ASCII, as a bearer token must be.
 pub(crate) fn fits_a_header(key: &str) -> bool {
     !key.is_empty() && key.bytes().all(|b| b.is_ascii_graphic())
 }
 
+/// The string in `value`, or an empty string if it holds anything else.
 pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// `fields` without those that are `null`, which the API would take as "clear it".
-pub(crate) fn given(mut fields: Value) -> Value {
+/// Removes the `null` fields of a JSON object, which the API would take as "clear this field".
+pub(crate) fn without_nulls(mut fields: Value) -> Value {
     fields.as_object_mut().expect("is an object").retain(|_, value| !value.is_null());
     fields
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{Debug, Write as _};
 use std::io::Write as _;
+use std::ops::Range;
 
 use surehook_store::clock::{Clock, SystemClock};
 use tracing::field::{Field, Visit};
@@ -12,8 +13,12 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
 
-use crate::output::plain;
+use crate::output::printable;
 
+/// Where `HH:MM:SS` stands in an RFC 3339 time.
+pub(crate) const TIME_OF_DAY: Range<usize> = 11..19;
+
+/// Starts printing logs: Surehook's own from `level` up, and the warnings and errors of other crates.
 pub(crate) fn start(level: Level) {
     let filter = Targets::new().with_default(Level::WARN).with_target("surehook", level);
     tracing_subscriber::registry().with(Console).with(filter).init();
@@ -21,12 +26,13 @@ pub(crate) fn start(level: Level) {
 
 struct Console;
 
+/// The fields of one log event, as text.
 #[derive(Default)]
-struct Fields(BTreeMap<&'static str, String>);
+struct LogFields(BTreeMap<&'static str, String>);
 
-impl Visit for Fields {
+impl Visit for LogFields {
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.0.insert(field.name(), plain(value));
+        self.0.insert(field.name(), printable(value));
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
@@ -34,12 +40,13 @@ impl Visit for Fields {
     }
 }
 
-impl Fields {
+impl LogFields {
     fn take(&mut self, name: &str) -> String {
         self.0.remove(name).unwrap_or_default()
     }
 
-    fn attempt(mut self) -> String {
+    /// Formats the log event of a delivery's attempt.
+    fn into_attempt_line(mut self) -> String {
         let [outcome, kind, event, account, subscription, number, ms] =
             ["outcome", "type", "event", "account", "subscription", "attempt", "ms"].map(|name| self.take(name));
         let answer = self.0.remove("error").unwrap_or_else(|| self.take("status"));
@@ -49,17 +56,21 @@ impl Fields {
 
 impl<S: Subscriber> Layer<S> for Console {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut fields = Fields::default();
+        let mut fields = LogFields::default();
         event.record(&mut fields);
-        let line = match (fields.take("message"), *event.metadata().level()) {
-            (message, _) if message == "attempt" => fields.attempt(),
-            (message, level) => {
-                let mut line = if level <= Level::WARN { format!("{level}: {message}") } else { message };
-                fields.0.iter().for_each(|(name, value)| _ = write!(line, " {name}={value}"));
-                line
+        let message = fields.take("message");
+        let line = if message == "attempt" {
+            fields.into_attempt_line()
+        } else {
+            let level = *event.metadata().level();
+            let mut line = if level <= Level::WARN { format!("{level}: {message}") } else { message };
+            for (name, value) in &fields.0 {
+                _ = write!(line, " {name}={value}");
             }
+            line
         };
+
         // A closed pipe is no reason to stop delivering.
-        _ = writeln!(std::io::stdout(), "{}  {line}", &SystemClock.now().to_string()[11..19]);
+        _ = writeln!(std::io::stdout(), "{}  {line}", &SystemClock.now().to_string()[TIME_OF_DAY]);
     }
 }

@@ -1,7 +1,7 @@
 //! `surehook portal`, `surehook accounts portal` and `surehook branding`.
 
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -11,22 +11,25 @@ use surehook_core::account::portal::{Origin, ReturnUrl, ZoneName};
 use surehook_core::operator::branding::{Color, Logo};
 use surehook_core::value::time::days;
 
-use crate::client::{Client, given, text};
+use crate::client::{ApiClient, text, without_nulls};
 use crate::files;
-use crate::holder::Holder;
+use crate::holder::HolderFlags;
 use crate::moment::duration;
 use crate::output::print;
 
-pub(crate) const OPERATORS_LINKS: &str = "/v1/admin/portal";
-const BRANDING: &str = "/v1/admin/branding";
+/// The route for sign-in links to the operator's pages.
+pub(crate) const OPERATOR_LINKS_PATH: &str = "/v1/admin/portal";
+const BRANDING_PATH: &str = "/v1/admin/branding";
+/// How much of a logo's file is read. It is enough to tell that a larger logo is too large.
+const MAX_LOGO_READ_BYTES: u64 = 1 << 20;
 
 #[derive(clap::Args)]
-pub(crate) struct Link {
+pub(crate) struct LinkFlags {
     /// Up to 7 days
     #[arg(long, default_value = "1h", value_parser = duration)]
     lifetime: Duration,
     #[command(flatten)]
-    holder: Holder,
+    holder: HolderFlags,
     /// Such as America/Los_Angeles. The reader's own by default
     #[arg(long, value_name = "ZONE")]
     time_zone: Option<ZoneName>,
@@ -44,25 +47,30 @@ pub(crate) struct Link {
     end_all: bool,
 }
 
-impl Link {
-    pub(crate) async fn run(self, api: &Client, path: &str) -> Result<()> {
+impl LinkFlags {
+    /// Makes a sign-in link at the route `path` and prints it, or ends all links of that route.
+    pub(crate) async fn run(self, api: &ApiClient, path: &str) -> Result<()> {
         if self.end_all {
             api.call(Method::DELETE, path, json!({})).await?;
             return api.output.line("ended all links", &json!({"ended": true}));
         }
+
         let mut fields = self.holder.fields();
         fields["lifetimeSeconds"] = json!(self.lifetime.as_secs());
-        (fields["timeZone"], fields["theme"]) = (json!(self.time_zone), json!(self.theme));
-        (fields["returnUrl"], fields["embedOrigin"]) = (json!(self.return_url), json!(self.embed_origin));
-        let link = api.call(Method::POST, path, given(fields)).await?;
+        fields["timeZone"] = json!(self.time_zone);
+        fields["theme"] = json!(self.theme);
+        fields["returnUrl"] = json!(self.return_url);
+        fields["embedOrigin"] = json!(self.embed_origin);
+        let link = api.call(Method::POST, path, without_nulls(fields)).await?;
         api.output.line(text(&link["url"]), &link)
     }
 }
 
-/// For `surehook dev`.
-pub(crate) async fn print_links(api: &Client, account: &str) -> Result<()> {
-    let own = (format!("The dashboard of `{account}`"), format!("/v1/accounts/{account}/portal"));
-    for (what, path) in [own, ("The operator's pages".into(), OPERATORS_LINKS.into())] {
+/// Prints sign-in links to the dashboard of `account` and to the operator's pages, for `surehook dev`.
+pub(crate) async fn print_links(api: &ApiClient, account: &str) -> Result<()> {
+    let dashboard = (format!("The dashboard of `{account}`"), format!("/v1/accounts/{account}/portal"));
+    let operator_pages = ("The operator's pages".into(), OPERATOR_LINKS_PATH.into());
+    for (what, path) in [dashboard, operator_pages] {
         let link = api.call(Method::POST, &path, json!({"lifetimeSeconds": days(1).as_secs()})).await?;
         _ = print(format_args!("{what}, for a day:\n\n  {}\n", text(&link["url"])));
     }
@@ -70,7 +78,7 @@ pub(crate) async fn print_links(api: &Client, account: &str) -> Result<()> {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Branding {
+pub(crate) struct BrandingFlags {
     /// Your company's or product's name
     #[arg(long)]
     name: Option<String>,
@@ -85,23 +93,28 @@ pub(crate) struct Branding {
     clear: Vec<String>,
 }
 
-impl Branding {
-    pub(crate) async fn run(self, api: &Client) -> Result<()> {
-        let read = |path: &PathBuf| -> Result<Logo> {
-            let mut png = Vec::new();
-            // Enough to tell that a larger one is too large.
-            files::open(path)?.take(1 << 20).read_to_end(&mut png)?;
-            Ok(Logo::of_png(png)?)
+impl BrandingFlags {
+    pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
+        let logo =
+            self.logo.as_ref().map(|path| read_logo(path).with_context(|| format!("the logo {}", path.display())));
+        let mut change = without_nulls(json!({"name": self.name, "logo": logo.transpose()?, "color": self.color}));
+        for field in &self.clear {
+            change[field] = Value::Null;
+        }
+
+        let mut branding = if change == json!({}) {
+            api.get(BRANDING_PATH, &()).await?
+        } else {
+            api.call(Method::PUT, BRANDING_PATH, change).await?
         };
-        let logo = self.logo.as_ref().map(|path| read(path).with_context(|| format!("the logo {}", path.display())));
-        let mut change = given(json!({"name": self.name, "logo": logo.transpose()?, "color": self.color}));
-        self.clear.iter().for_each(|field| change[field] = Value::Null);
-        let mut branding = match change == json!({}) {
-            true => api.get(BRANDING, &()).await?,
-            false => api.call(Method::PUT, BRANDING, change).await?,
-        };
-        // A terminal has no use for the picture.
+        // A terminal has no use for the picture, so only whether there is one is shown.
         branding["logo"] = branding["logo"].is_string().into();
         api.output.record(&branding)
     }
+}
+
+fn read_logo(path: &Path) -> Result<Logo> {
+    let mut png = Vec::new();
+    files::open(path)?.take(MAX_LOGO_READ_BYTES).read_to_end(&mut png)?;
+    Ok(Logo::of_png(png)?)
 }

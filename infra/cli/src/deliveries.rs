@@ -8,12 +8,14 @@ use serde_json::{Value, json};
 use surehook_core::subscription::matching::TypePattern;
 use surehook_core::value::ids::{DeliveryId, EventId, SubscriptionId, Tag};
 
-use crate::client::{Client, Failure, given, text};
+use crate::client::{ApiClient, CommandError, text, without_nulls};
 use crate::moment::Moment;
 use crate::output::{cell, print};
 
+/// The fields that a table of deliveries shows.
 pub(crate) const COLUMNS: [&str; 8] =
     ["createdAt", "status", "event", "eventId", "webhookId", "attempts", "responseStatus", "id"];
+const FOLLOW_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -53,52 +55,63 @@ struct Filters {
     until: Option<Moment>,
 }
 
-pub(crate) async fn run(args: Args, api: &Client) -> Result<()> {
+pub(crate) async fn run(args: Args, api: &ApiClient) -> Result<()> {
     if let Some(id) = &args.id {
         return show(api, id).await;
     }
     if let Some(tag) = &args.tag {
-        return of_tag(api, tag, args.limit).await;
+        return list_by_tag(api, tag, args.limit).await;
     }
+
     let path = match (&args.webhook, &args.event_id) {
         (Some(id), _) => format!("/v1/webhooks/{id}/deliveries"),
         (_, Some(id)) => format!("/v1/events/{id}/deliveries"),
         _ => "/v1/deliveries".into(),
     };
     if let Some(id) = &args.event_id {
-        name_skipped(api, id.as_str()).await?;
+        warn_of_skipped(api, id.as_str()).await?;
     }
     let Filters { status, event, since, until } = args.filters;
     let since = api.time_of(since).await?;
     let until = api.time_of(until).await?;
-    let filters = given(json!({"status": status, "event": event, "since": since, "until": until}));
+    let filters = without_nulls(json!({"status": status, "event": event, "since": since, "until": until}));
     let mut rows = api.list_while(&path, &filters, |rows| rows.len() < args.limit).await?;
-    if !args.follow {
-        rows.truncate(args.limit);
-        return api.output.table(&rows, &COLUMNS);
+    if args.follow {
+        return follow(api, &path, &filters, rows, args.limit).await;
     }
-    let by_id =
-        |rows: &[Value]| rows.iter().map(|row| (text(&row["id"]).to_owned(), row.clone())).collect::<HashMap<_, _>>();
-    let mut seen = by_id(rows.get(args.limit..).unwrap_or_default());
+    rows.truncate(args.limit);
+    api.output.table(&rows, &COLUMNS)
+}
+
+/// Prints the newest `limit` of `rows`, and then keeps reading the log to print each row that is new or has changed.
+async fn follow(api: &ApiClient, path: &str, filters: &Value, mut rows: Vec<Value>, limit: usize) -> Result<()> {
+    let mut seen = by_id(rows.get(limit..).unwrap_or_default());
     loop {
         for row in rows.iter().rev().filter(|row| seen.get(text(&row["id"])) != Some(row)) {
             let [at, status, kind, event, webhook, attempts, answer, _] = COLUMNS.map(|name| cell(&row[name]));
             let answer = row["error"].as_str().unwrap_or(&answer);
-            api.output
-                .line(&format!("{at}  {status:<9}  {kind} {event} -> {webhook}, attempts {attempts}: {answer}"), row)?;
+            let line = format!("{at}  {status:<9}  {kind} {event} -> {webhook}, attempts {attempts}: {answer}");
+            api.output.line(&line, row)?;
         }
         seen = by_id(&rows);
-        tokio::time::sleep(Duration::from_secs(1)).await;
+
+        tokio::time::sleep(FOLLOW_INTERVAL).await;
+        // Pages are read until one holds a row that has been seen, so that a burst leaves no row out.
         let all_new = |rows: &[Value]| !rows.is_empty() && rows.iter().all(|row| !seen.contains_key(text(&row["id"])));
-        match api.list_while(&path, &filters, all_new).await {
+        match api.list_while(path, filters, all_new).await {
             Ok(newest) => rows = newest,
-            Err(error) if error.downcast_ref().is_some_and(Failure::is_passing) => eprintln!("{error}"),
+            Err(error) if error.downcast_ref().is_some_and(CommandError::is_transient) => eprintln!("{error}"),
             Err(error) => return Err(error),
         }
     }
 }
 
-async fn name_skipped(api: &Client, event: &str) -> Result<()> {
+fn by_id(rows: &[Value]) -> HashMap<String, Value> {
+    rows.iter().map(|row| (text(&row["id"]).to_owned(), row.clone())).collect()
+}
+
+/// Names the subscriptions that `event` was not sent to because they were off.
+async fn warn_of_skipped(api: &ApiClient, event: &str) -> Result<()> {
     let found = api.get(&format!("/v1/events/{event}/deliveries"), &[("limit", 1)]).await?;
     for id in found["skipped"].as_array().into_iter().flatten() {
         eprintln!("{event} was not sent to {}, which was off at the time", cell(id));
@@ -106,30 +119,33 @@ async fn name_skipped(api: &Client, event: &str) -> Result<()> {
     Ok(())
 }
 
-async fn of_tag(api: &Client, tag: &Tag, most: usize) -> Result<()> {
-    let events = api.list_while(&format!("/v1/tags/{tag}/events"), &(), |events| events.len() < most).await?;
+/// Prints the deliveries of the newest `limit` events that have `tag`.
+async fn list_by_tag(api: &ApiClient, tag: &Tag, limit: usize) -> Result<()> {
+    let events = api.list_while(&format!("/v1/tags/{tag}/events"), &(), |events| events.len() < limit).await?;
     if events.is_empty() {
         eprintln!("no event within retention has the tag {tag}");
     }
+
     let mut rows = Vec::new();
-    for event in events.iter().take(most) {
+    for event in events.iter().take(limit) {
         let id = text(&event["id"]);
-        name_skipped(api, id).await?;
-        let own = api.list(&format!("/v1/events/{id}/deliveries")).await?;
-        if own.is_empty() {
+        warn_of_skipped(api, id).await?;
+        let deliveries = api.list(&format!("/v1/events/{id}/deliveries")).await?;
+        if deliveries.is_empty() {
             eprintln!("{id}, of the type {}, has no delivery in the log", cell(&event["type"]));
         }
-        rows.extend(own);
+        rows.extend(deliveries);
     }
     api.output.table(&rows, &COLUMNS)
 }
 
-/// `action` is `retry` or `cancel`.
-pub(crate) async fn steer(api: &Client, id: &DeliveryId, action: &str) -> Result<()> {
-    api.output.record(&api.post_once(&format!("/v1/deliveries/{id}/{action}"), &json!({})).await?)
+/// Retries or cancels a waiting delivery, and prints it. `action` is `retry` or `cancel`.
+pub(crate) async fn retry_or_cancel(api: &ApiClient, id: &DeliveryId, action: &str) -> Result<()> {
+    api.output.record(&api.post_idempotent(&format!("/v1/deliveries/{id}/{action}"), &json!({})).await?)
 }
 
-async fn show(api: &Client, id: &DeliveryId) -> Result<()> {
+/// Prints one delivery with its attempts.
+async fn show(api: &ApiClient, id: &DeliveryId) -> Result<()> {
     let mut row = api.get(&format!("/v1/deliveries/{id}"), &()).await?;
     let attempts = api.list(&format!("/v1/deliveries/{id}/attempts")).await?;
     if api.output.json {

@@ -1,4 +1,4 @@
-//! `surehook dev`.
+//! `surehook dev`: runs all of Surehook in this process.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use surehook_service::settings::environment::Environment;
 use surehook_service::settings::generated::Settings;
 use tracing::Level;
 
-use crate::client::{Client, fits_a_header};
+use crate::client::{ApiClient, fits_a_header};
 use crate::dashboard::print_links;
 use crate::output::print;
 use crate::{console, demo};
@@ -65,34 +65,41 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     settings.allow_loopback = !args.strict_urls;
     settings.mail_from.get_or_insert("surehook@localhost".parse()?);
     settings.operator_email.get_or_insert("operator@localhost".parse()?);
+
     ensure!(args.admin_key.as_deref().is_none_or(fits_a_header), "--admin-key must be printable ASCII, without spaces");
     ensure!(
-        args.forward.iter().all(|url| url.scheme().starts_with("http")),
+        args.forward.as_ref().is_none_or(|url| url.scheme().starts_with("http")),
         "--forward must start with http:// or https://"
     );
     console::start(Environment::PROCESS.optional("SUREHOOK_LOG")?.unwrap_or(Level::INFO));
 
     let mut options = Options::new(args.listen, args.data.clone(), settings);
-    (options.admin_key, options.sources, options.forward) = (args.admin_key, args.sources, args.forward);
+    options.admin_key = args.admin_key;
+    options.sources = args.sources;
+    options.forward = args.forward;
     let local = Local::start(options).await?;
     // A closed pipe is no reason to stop delivering.
     _ = print(greeting(&local, &args.data));
-    // On every interface, it is on loopback too.
-    let api = Client::new(&local.url.replace("//0.0.0.0", "//127.0.0.1"), &local.admin_key)?;
-    // It is serving by now, and a caller may change anything that these steps read. Their failure must not stop it.
+
+    // A server that listens on every interface can be reached on loopback.
+    let api = ApiClient::new(&local.url.replace("//0.0.0.0", "//127.0.0.1"), &local.admin_key)?;
+    // The server is up already, so a caller may change anything that these steps read. Their failure must not stop the
+    // server.
     if args.demo {
         demo::run(&api).await.unwrap_or_else(|error| tracing::warn!("the demo has stopped: {error:#}"));
     } else {
         print_first_links(&api).await.unwrap_or_else(|error| tracing::warn!("no links were made: {error:#}"));
     }
+
     tokio::signal::ctrl_c().await?;
     local.stop().await;
     Ok(())
 }
 
-/// With the first account, if there is one.
-async fn print_first_links(api: &Client) -> Result<()> {
-    match api.get("/v1/accounts", &[("limit", 1)]).await?["data"][0]["id"].as_str() {
+/// Prints sign-in links to the first account's dashboard and to the operator's pages, if there is an account.
+async fn print_first_links(api: &ApiClient) -> Result<()> {
+    let accounts = api.get("/v1/accounts", &[("limit", 1)]).await?;
+    match accounts["data"][0]["id"].as_str() {
         Some(account) => print_links(api, account).await,
         None => Ok(()),
     }

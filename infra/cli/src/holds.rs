@@ -1,4 +1,4 @@
-//! `surehook holds`.
+//! `surehook holds`: lists, creates and lifts the holds that keep attempts from starting.
 
 use anyhow::Result;
 use reqwest::Method;
@@ -6,7 +6,7 @@ use serde_json::json;
 use surehook_core::subscription::matching::TypePattern;
 use surehook_core::value::ids::HoldId;
 
-use crate::client::{Client, given};
+use crate::client::{ApiClient, without_nulls};
 
 const PATH: &str = "/v1/admin/holds";
 
@@ -28,16 +28,16 @@ pub(crate) enum Holds {
 }
 
 impl Holds {
-    pub(crate) async fn run(self, api: &Client) -> Result<()> {
+    pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
         match self {
             Self::List => api.output.table(&api.list(PATH).await?, &["id", "account", "type", "createdAt"]),
             Self::Create { all_accounts, kind } => {
-                let fields = given(json!({"account": api.account_unless(all_accounts)?, "type": kind}));
-                api.output.record(&api.post_once(PATH, &fields).await?)
+                let fields = without_nulls(json!({"account": api.account_or_all(all_accounts)?, "type": kind}));
+                api.output.record(&api.post_idempotent(PATH, &fields).await?)
             }
             Self::Lift { id } => {
                 api.call(Method::DELETE, &format!("{PATH}/{id}"), json!({})).await?;
-                // Running `create` twice makes two.
+                // Running `create` twice makes two holds, so another may still cover the same deliveries.
                 let left = api.list(PATH).await?.len();
                 let words = format!("lifted {id}; holds that are still on: {left}");
                 api.output.line(&words, &json!({"lifted": id, "left": left}))

@@ -1,4 +1,8 @@
-//! `surehook import`.
+//! `surehook import`: creates accounts and subscriptions from the rows of a file.
+//!
+//! [`files`] reads the rows, [`calls`] groups them into calls of the API, and this module sends the calls and reports
+//! what became of each row. A subscription is *unlisted* if an earlier import created it, and it still sends to a URL
+//! that the file no longer has for it.
 
 mod calls;
 
@@ -13,12 +17,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use surehook_core::render::secret::Secret;
 
-use crate::client::{Client, Failure, given, patiently, text};
+use crate::client::{ApiClient, CommandError, text, with_retries, without_nulls};
 use crate::files::row_file::RowFile;
 use crate::files::{Place, open};
 use crate::from_svix::report::STAYS_DELETED;
 use crate::import::calls::RowKey;
-use crate::output::{cell, counting_bar, plain};
+use crate::output::{cell, counting_bar, printable};
 use crate::{files, from_svix};
 
 #[derive(clap::Args)]
@@ -42,11 +46,11 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with = "from_svix")]
     partial: bool,
     #[command(flatten)]
-    reading: Reading,
+    file_flags: FileFlags,
 }
 
 #[derive(clap::Args)]
-struct Reading {
+struct FileFlags {
     /// A column that does not matter. May be repeated
     #[arg(long = "ignore-column", value_name = "NAME")]
     ignored_columns: Vec<String>,
@@ -58,92 +62,98 @@ struct Reading {
     encoding: Option<&'static Encoding>,
 }
 
-impl Reading {
+impl FileFlags {
     fn read(&self, path: &Path) -> Result<RowFile> {
         files::open::read(open(path)?, self.encoding, self.sheet.as_deref(), &self.ignored_columns)
     }
 }
 
-struct Row {
+struct ImportRow {
     place: Place,
     fields: Value,
 }
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Counts {
+struct ImportCounts {
     created: u64,
     accounts_created: u64,
     existing: u64,
     /// Rows whose subscriptions stay deleted.
     deleted: u64,
     refused: u64,
-    /// Rows that are not like what is stored.
+    /// Rows that differ from what is stored.
     differing: u64,
     /// Subscriptions from an earlier import that are still active, at a URL that the file no longer has for them.
     unlisted: u64,
-    /// Of those created.
+    /// How many of the created subscriptions had no secret in their row.
     without_secret: u64,
     dry_run: bool,
 }
 
 /// The URLs of subscriptions, by their account and id.
-type Unlisted = BTreeMap<(String, String), String>;
+type UnlistedUrls = BTreeMap<(String, String), String>;
 
-/// What the tries at one call have brought.
+/// What the API has answered to one call, gathered over all its tries.
 #[derive(Default)]
 struct Answers {
     results: BTreeMap<Place, Value>,
-    unlisted: Unlisted,
+    unlisted: UnlistedUrls,
 }
 
-struct Import {
-    api: Client,
+/// The state of importing one file.
+struct FileImport {
+    api: ApiClient,
     bar: ProgressBar,
-    counts: Counts,
+    counts: ImportCounts,
     restore_deleted: bool,
-    /// Whether any row has one, so that a row without one stands out.
+    /// Whether any row has a secret. If so, a row without one gets a warning.
     has_secrets: bool,
-    /// The account of the last row that was sent, and the last that was made. Only these can come up again.
+    /// The account of the last row that was sent. An account's rows follow one another, so only this account can come
+    /// up again in the next call.
     last_account: Option<String>,
+    /// The last account that was counted as created, so that its further rows do not count it again.
     last_new_account: Option<String>,
-    unlisted: Unlisted,
+    unlisted: UnlistedUrls,
 }
 
-pub(crate) async fn run(args: Args, api: &Client) -> Result<()> {
-    let Args { file, from_svix, svix_token, dry_run, restore_deleted, partial, reading } = args;
-    if api.typed_account().is_some() {
-        return Err(Failure::Usage("each row names its own account; leave out --account").into());
+pub(crate) async fn run(args: Args, api: &ApiClient) -> Result<()> {
+    let Args { file, from_svix, svix_token, dry_run, restore_deleted, partial, file_flags } = args;
+    if api.account_from_flag().is_some() {
+        return Err(CommandError::Usage("each row names its own account; leave out --account").into());
     }
     if let Some(url) = from_svix {
         return from_svix::run(&url, svix_token.as_deref(), dry_run, restore_deleted, api).await;
     }
+
     let path = file.expect("is required without --from-svix");
-    let file = reading.read(&path).with_context(|| format!("cannot use {}", path.display()))?;
+    let file = file_flags.read(&path).with_context(|| format!("cannot use {}", path.display()))?;
     if !file.ignored_columns().is_empty() {
-        eprintln!("these columns are ignored: {}", plain(&file.ignored_columns().join(", ")));
+        eprintln!("these columns are ignored: {}", printable(&file.ignored_columns().join(", ")));
     }
-    let mut import = Import {
+
+    let mut import = FileImport {
         api: api.for_operator(),
         bar: counting_bar(file.row_count() as usize, "rows")?,
-        counts: Counts { dry_run, ..Counts::default() },
+        counts: ImportCounts { dry_run, ..ImportCounts::default() },
         restore_deleted,
         has_secrets: false,
         last_account: None,
         last_new_account: None,
-        unlisted: Unlisted::new(),
+        unlisted: UnlistedUrls::new(),
     };
     let sent = import.send_all(&file).await;
     import.bar.finish_and_clear();
     sent?;
     if !partial {
-        import.name_unlisted();
+        import.report_unlisted();
     }
     import.report()
 }
 
-impl Import {
-    /// Each row is read twice: to plan the calls, and for its call. Keeping them all would take many times the file's size.
+impl FileImport {
+    /// Sends all rows of the file. Each row is parsed twice: to plan the calls, and again for its call. Keeping them
+    /// all parsed would take many times the file's size in memory.
     async fn send_all(&mut self, file: &RowFile) -> Result<()> {
         let mut keys = Vec::with_capacity(file.row_count() as usize);
         for index in 0..file.row_count() {
@@ -155,75 +165,95 @@ impl Import {
                 Err(why) => self.refuse(file.place(index), &why),
             }
         }
+
         for call in calls::plan(&mut keys) {
-            let row = |key: &RowKey| Row {
+            let row = |key: &RowKey| ImportRow {
                 place: file.place(key.index),
                 fields: file.fields(key.index).expect("was read before"),
             };
-            let rows: Vec<Row> = call.iter().map(row).collect();
+            let rows: Vec<ImportRow> = call.iter().map(row).collect();
             let mut answers = Answers::default();
-            let sent = patiently(async || self.try_once(&rows, &mut answers).await).await;
-            self.take_in(&rows, answers);
+            let sent = with_retries(async || self.try_once(&rows, &mut answers).await).await;
+            self.record_answers(&rows, answers);
             let done = self.bar.position();
             sent.context(format!("stopped after {done} of {} rows, and it is safe to run again", file.row_count()))?;
         }
         Ok(())
     }
 
-    /// Fails unless every row has a result. Each try sends them all, since rows that share a URL are judged together.
-    async fn try_once(&self, rows: &[Row], answers: &mut Answers) -> Result<(), Failure> {
-        let body = given(json!({
+    /// Sends `rows` in one call, and adds the results to `answers`. Fails with a transient error unless every row has a
+    /// result by then. Each try sends all rows, since rows that share a URL are judged together.
+    async fn try_once(&self, rows: &[ImportRow], answers: &mut Answers) -> Result<(), CommandError> {
+        let body = without_nulls(json!({
             "rows": Vec::from_iter(rows.iter().map(|row| &row.fields)),
             "dryRun": self.counts.dry_run,
             "restoreDeleted": self.restore_deleted.then_some(true),
         }));
         let answer = self.api.call(Method::POST, "/v1/admin/imports", body).await?;
+
         for (row, result) in rows.iter().zip(answer["data"].as_array().into_iter().flatten()) {
             if result["error"]["status"] != 503 {
                 answers.results.entry(row.place).or_insert_with(|| result.clone());
             }
         }
-        for one in answer["unlisted"].as_array().into_iter().flatten() {
-            answers.unlisted.insert((cell(&one["account"]), cell(&one["id"])), cell(&one["url"]));
+        for subscription in answer["unlisted"].as_array().into_iter().flatten() {
+            answers
+                .unlisted
+                .insert((cell(&subscription["account"]), cell(&subscription["id"])), cell(&subscription["url"]));
         }
-        let unavailable = || Failure::Refused { status: 503, detail: "Surehook could not store some rows".into() };
-        (answers.results.len() == rows.len()).then_some(()).ok_or_else(unavailable)
+
+        if answers.results.len() != rows.len() {
+            return Err(CommandError::Refused { status: 503, detail: "Surehook could not store some rows".into() });
+        }
+        Ok(())
     }
 
-    fn take_in(&mut self, rows: &[Row], Answers { results, mut unlisted }: Answers) {
-        for (row, result) in rows.iter().filter_map(|row| Some((row, results.get(&row.place)?))) {
+    /// Counts the results of one call, and updates the unlisted subscriptions.
+    fn record_answers(&mut self, rows: &[ImportRow], Answers { results, mut unlisted }: Answers) {
+        for row in rows {
+            let Some(result) = results.get(&row.place) else { continue };
             // A subscription that has a row, and is unlisted all the same, is at a URL that the row no longer has.
             let has_old_url = unlisted.remove(&(cell(&row.fields["account"]), cell(&result["id"]))).is_some();
-            self.count(row, result, has_old_url);
+            self.record_result(row, result, has_old_url);
         }
-        // Where an account's rows take several calls, only what none of them lists is unlisted.
+
+        // If an account's rows take several calls, a subscription is unlisted only if each of those calls says so.
         let first_account = rows.first().map(|row| cell(&row.fields["account"]));
-        if let Some(split) = first_account.filter(|first| self.last_account.as_ref() == Some(first)) {
-            self.unlisted.retain(|key, _| key.0 != split || unlisted.contains_key(key));
-            unlisted.retain(|key, _| key.0 != split);
+        if let Some(continued) = first_account
+            && self.last_account.as_ref() == Some(&continued)
+        {
+            self.unlisted.retain(|key @ (account, _), _| *account != continued || unlisted.contains_key(key));
+            unlisted.retain(|(account, _), _| *account != continued);
         }
         self.unlisted.extend(unlisted);
         self.last_account = rows.last().map(|row| cell(&row.fields["account"]));
     }
 
-    fn count(&mut self, Row { place, fields }: &Row, result: &Value, has_old_url: bool) {
+    /// Counts one row's result, and prints whatever the user should know about it.
+    fn record_result(&mut self, ImportRow { place, fields }: &ImportRow, result: &Value, has_old_url: bool) {
         let Some(created) = result["created"].as_bool() else {
             return self.refuse(*place, text(&result["error"]["detail"]));
         };
         self.bar.inc(1);
         if result["deleted"] == true {
             self.counts.deleted += 1;
-            return self.say(*place, STAYS_DELETED);
+            return self.warn(*place, STAYS_DELETED);
         }
+
         let account = Some(cell(&fields["account"]));
         if result["accountCreated"] == true && self.last_new_account != account {
             self.counts.accounts_created += 1;
             self.last_new_account = account;
         }
-        *(if created { &mut self.counts.created } else { &mut self.counts.existing }) += 1;
+        if created {
+            self.counts.created += 1;
+        } else {
+            self.counts.existing += 1;
+        }
         self.counts.without_secret += u64::from(created && fields["secret"].is_null());
 
-        let (id, secret) = (text(&result["id"]), text(&fields["secret"]));
+        let id = text(&result["id"]);
+        let secret = text(&fields["secret"]);
         let mut notes = Vec::new();
         if result["differs"][0].is_string() {
             self.counts.differing += 1;
@@ -240,23 +270,24 @@ impl Import {
             notes.push("its secret begins or ends with white space, which is kept as a part of it".into());
         }
         if !notes.is_empty() {
-            self.say(*place, &notes.join("; "));
+            self.warn(*place, &notes.join("; "));
         }
     }
 
     fn refuse(&mut self, place: Place, why: &str) {
         self.bar.inc(1);
         self.counts.refused += 1;
-        self.say(place, why);
+        self.warn(place, why);
     }
 
-    fn say(&self, place: Place, note: &str) {
-        self.bar.suspend(|| eprintln!("{place}: {}", plain(note)));
+    fn warn(&self, place: Place, note: &str) {
+        self.bar.suspend(|| eprintln!("{place}: {}", printable(note)));
     }
 
-    fn name_unlisted(&mut self) {
+    /// Prints and counts the unlisted subscriptions that have no row.
+    fn report_unlisted(&mut self) {
         for ((account, id), url) in &self.unlisted {
-            // The rest of a URL can hold a secret.
+            // Only the origin is shown, since the rest of a URL can hold a secret.
             let origin = Url::parse(url).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
             eprintln!(
                 "{account}/{id} is from an earlier import and still sends to {origin}, but no accepted row has it"
@@ -265,8 +296,9 @@ impl Import {
         self.counts.unlisted += self.unlisted.len() as u64;
     }
 
+    /// Prints the totals. Fails if a row was refused, or a subscription is unlisted.
     fn report(self) -> Result<()> {
-        let Counts {
+        let ImportCounts {
             created,
             accounts_created,
             existing,
@@ -288,6 +320,7 @@ impl Import {
                 `webhooks rotate --secret … --grace 0s` or `accounts put`"
             );
         }
+
         let made = if dry_run { "would be made" } else { "made" };
         let mut words = format!(
             "{created} subscriptions and {accounts_created} accounts {made}, {existing} there already, {refused} refused"

@@ -6,7 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 use indicatif::ProgressBar;
 use serde_json::{Value, json};
 
-use crate::client::{Client, Failure, patiently, text};
+use crate::client::{ApiClient, CommandError, text, with_retries};
+
+const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Jobs {
@@ -21,35 +23,36 @@ pub(crate) enum Jobs {
     },
     /// Show a job
     Get {
-        #[arg(value_parser = job_id)]
+        #[arg(value_parser = parse_job_id)]
         id: String,
     },
     /// Show a job's progress until it is over
     Watch {
-        #[arg(value_parser = job_id)]
+        #[arg(value_parser = parse_job_id)]
         id: String,
     },
     /// Stop a job. What it has done stays done
     Cancel {
-        #[arg(value_parser = job_id)]
+        #[arg(value_parser = parse_job_id)]
         id: String,
     },
 }
 
-fn job_id(text: &str) -> Result<String, &'static str> {
+fn parse_job_id(text: &str) -> Result<String, &'static str> {
     let rest = text.strip_prefix("job_").or(text.strip_prefix("rpl_"));
     let is_id = rest.is_some_and(|rest| rest.bytes().all(|b| b.is_ascii_hexdigit()));
-    is_id.then(|| text.to_owned()).ok_or("a job's id starts with job_ or rpl_")
+    if is_id { Ok(text.to_owned()) } else { Err("a job's id starts with job_ or rpl_") }
 }
 
-/// The id says whose it is.
-fn owner(api: &Client, id: &str) -> Client {
+/// A client that acts for the owner of the job `id`. An id that starts with `job_` is the operator's, and any other is
+/// an account's.
+fn client_for_job(api: &ApiClient, id: &str) -> ApiClient {
     if id.starts_with("job_") { api.for_operator() } else { api.clone() }
 }
 
 impl Jobs {
-    pub(crate) async fn run(self, api: &Client) -> Result<()> {
-        let read = async |id: &str| owner(api, id).get(&format!("/v1/jobs/{id}"), &()).await;
+    pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
+        let read = async |id: &str| client_for_job(api, id).get(&format!("/v1/jobs/{id}"), &()).await;
         match self {
             Self::List { operator, limit } => {
                 let api = if operator { api.for_operator() } else { api.clone() };
@@ -58,16 +61,21 @@ impl Jobs {
                 api.output.table(&jobs, &["createdAt", "kind", "status", "matched", "dryRun", "account", "id"])
             }
             Self::Get { id } => api.output.record(&read(&id).await?),
-            Self::Watch { id } => report(api, &watch(api, read(&id).await?, None).await?),
+            Self::Watch { id } => {
+                let job = watch(api, read(&id).await?, None).await?;
+                report(api, &job)
+            }
             Self::Cancel { id } => {
-                api.output.record(&owner(api, &id).post_once(&format!("/v1/jobs/{id}/cancel"), &json!({})).await?)
+                let job =
+                    client_for_job(api, &id).post_idempotent(&format!("/v1/jobs/{id}/cancel"), &json!({})).await?;
+                api.output.record(&job)
             }
         }
     }
 }
 
 #[derive(Clone, Copy, clap::Args)]
-pub(crate) struct Caution {
+pub(crate) struct JobFlags {
     /// Only count
     #[arg(long)]
     pub dry_run: bool,
@@ -80,83 +88,94 @@ pub(crate) struct Caution {
 }
 
 /// A job that cannot be undone.
-pub(crate) struct Irreversible {
+pub(crate) struct IrreversibleJob {
+    /// The route that starts the job.
     pub path: &'static str,
     pub body: Value,
-    /// Such as "recall {} of acme for good", with `{}` for what is counted.
-    pub deed: String,
-    /// The word for one of those, and for several.
-    pub counted_as: [&'static str; 2],
-    /// Whether it must leave what is published after the count.
+    /// What the user is asked to confirm, such as "recall {} of acme for good". `{}` stands for the count and its noun.
+    pub action: String,
+    /// The noun for what is counted, in the singular and the plural.
+    pub nouns: [&'static str; 2],
+    /// Whether the job must leave alone what is published after the count.
     pub ends_at_count: bool,
 }
 
-impl Irreversible {
-    /// Counts by a dry run, asks, and then runs it.
-    pub(crate) async fn run(self, api: &Client, caution: Caution) -> Result<()> {
-        let (Self { path, mut body, deed, counted_as, ends_at_count }, api) = (self, &api.for_operator());
+impl IrreversibleJob {
+    /// Counts what matches by a dry run, asks the user, and then runs the job.
+    pub(crate) async fn run(self, api: &ApiClient, job_flags: JobFlags) -> Result<()> {
+        let Self { path, mut body, action, nouns: [singular, plural], ends_at_count } = self;
+        let api = &api.for_operator();
+
         let mut total = None;
-        let is_in_a_hurry = caution.yes && caution.no_wait;
-        if !caution.dry_run && !is_in_a_hurry {
+        let skips_count = job_flags.yes && job_flags.no_wait;
+        if !job_flags.dry_run && !skips_count {
             body["dryRun"] = true.into();
-            let counted = watch(api, api.post_once(path, &body).await?, None).await?;
+            let counted = watch(api, api.post_idempotent(path, &body).await?, None).await?;
             ensure!(counted["status"] == "done", "the count was canceled, so nothing was done");
             total = counted["matched"].as_u64();
             if total == Some(0) {
                 eprintln!("nothing matches");
                 return report(api, &counted);
             }
-            let things = format!("{} {}", counted["matched"], counted_as[usize::from(total != Some(1))]);
-            confirm(&deed.replace("{}", &things), caution.yes)?;
-            if ends_at_count && body["since"].is_string() && body["until"].is_null() {
+
+            let noun = if total == Some(1) { singular } else { plural };
+            let things = format!("{} {noun}", counted["matched"]);
+            confirm(&action.replace("{}", &things), job_flags.yes)?;
+            let is_open_ended = body["since"].is_string() && body["until"].is_null();
+            if ends_at_count && is_open_ended {
                 body["until"] = counted["createdAt"].clone();
             }
         }
-        body["dryRun"] = caution.dry_run.into();
-        let job = api.post_once(path, &body).await?;
-        report(api, &if caution.no_wait { job } else { watch(api, job, total).await? })
+
+        body["dryRun"] = job_flags.dry_run.into();
+        let job = api.post_idempotent(path, &body).await?;
+        let job = if job_flags.no_wait { job } else { watch(api, job, total).await? };
+        report(api, &job)
     }
 }
 
-/// Says what is about to be done, and asks unless `yes`.
-pub(crate) fn confirm(deed: &str, yes: bool) -> Result<()> {
-    eprintln!("This will {deed}.");
+/// Says what is about to be done. Unless `yes` is set, asks the user, and fails if they do not agree.
+pub(crate) fn confirm(action: &str, yes: bool) -> Result<()> {
+    eprintln!("This will {action}.");
     if yes {
         return Ok(());
     }
     eprint!("Go on? [y/N] ");
-    match std::io::stdin().lines().next().transpose()?.map(|line| line.trim().to_lowercase()).as_deref() {
+    let answer = std::io::stdin().lines().next().transpose()?;
+    match answer.map(|line| line.trim().to_lowercase()).as_deref() {
         Some("y" | "yes") => Ok(()),
         Some(_) => bail!("nothing was done"),
-        None => Err(Failure::Usage("nobody answered, so nothing was done; add --yes").into()),
+        None => Err(CommandError::Usage("nobody answered, so nothing was done; add --yes").into()),
     }
 }
 
-/// Returns the job once it is over. `total` is how many it is expected to match.
-pub(crate) async fn watch(api: &Client, mut job: Value, total: Option<u64>) -> Result<Value> {
-    let (id, spinner) = (text(&job["id"]).to_owned(), ProgressBar::new_spinner());
-    let (api, path) = (owner(api, &id), format!("/v1/jobs/{id}"));
-    let of = total.map(|total| format!(" of {total}")).unwrap_or_default();
-    let (state, if_lost) = match job["dryRun"] == true {
-        true => {
-            ("counted. It is only counting, and does nothing if you stop this", "nothing was done; run it again".into())
-        }
-        false => (
+/// Shows a job's progress, and returns the job once it is over. `total` is how many items it is expected to match.
+pub(crate) async fn watch(api: &ApiClient, mut job: Value, total: Option<u64>) -> Result<Value> {
+    let id = text(&job["id"]).to_owned();
+    let spinner = ProgressBar::new_spinner();
+    let api = client_for_job(api, &id);
+    let path = format!("/v1/jobs/{id}");
+    let of_total = total.map(|total| format!(" of {total}")).unwrap_or_default();
+    let (state, advice_on_failure) = if job["dryRun"] == true {
+        ("counted. It is only counting, and does nothing if you stop this", "nothing was done; run it again".into())
+    } else {
+        (
             "done. It goes on if you stop this",
             format!("the job goes on, so do not start it again; run surehook jobs watch {id}"),
-        ),
+        )
     };
+
     while job["status"] == "running" {
-        spinner.set_message(format!("{id} starts within a minute: {}{of} {state}", job["matched"]));
-        tokio::time::sleep(Duration::from_millis(500)).await;
-        job = patiently(async || api.get(&path, &()).await).await.context(if_lost.clone())?;
+        spinner.set_message(format!("{id} starts within a minute: {}{of_total} {state}", job["matched"]));
+        tokio::time::sleep(WATCH_INTERVAL).await;
+        job = with_retries(async || api.get(&path, &()).await).await.context(advice_on_failure.clone())?;
     }
     spinner.finish_and_clear();
     Ok(job)
 }
 
 /// Prints the job, and fails unless it did all that was asked.
-pub(crate) fn report(api: &Client, job: &Value) -> Result<()> {
+pub(crate) fn report(api: &ApiClient, job: &Value) -> Result<()> {
     api.output.record(job)?;
     ensure!(job["status"] != "failed", "the {} stopped: {}", text(&job["kind"]), text(&job["error"]));
     ensure!(job["status"] != "canceled", "the {} was canceled", text(&job["kind"]));

@@ -1,4 +1,4 @@
-//! `surehook listen`.
+//! `surehook listen`: an endpoint on this machine that verifies and prints the webhooks that it gets.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -16,7 +16,8 @@ use serde_json::json;
 use surehook_store::clock::{Clock, SystemClock};
 use tokio::net::TcpListener;
 
-use crate::checker::{Checker, Signing};
+use crate::checker::{Checker, SigningFlags};
+use crate::console::TIME_OF_DAY;
 use crate::moment::duration;
 use crate::output::Output;
 
@@ -25,7 +26,7 @@ pub(crate) struct Args {
     #[arg(long, short, default_value_t = 3000)]
     port: u16,
     #[command(flatten)]
-    signing: Signing,
+    signing: SigningFlags,
     /// Answer with this status [default: 500]
     #[arg(long, value_name = "STATUS", num_args = 0..=1, default_missing_value = "500", value_parser = clap::value_parser!(u16).range(300..600))]
     fail: Option<u16>,
@@ -37,30 +38,37 @@ pub(crate) struct Args {
     delay: Duration,
 }
 
-struct Endpoint {
+struct TestEndpoint {
+    /// `None` if no secret was given, so that nothing is verified.
     checker: Option<Checker>,
-    failure: StatusCode,
-    failures: u64,
+    /// The status of a request that is failed on purpose.
+    failure_status: StatusCode,
+    /// How many of the first requests are failed on purpose.
+    requests_to_fail: u64,
     delay: Duration,
     output: Output,
+    /// How many requests have come, not counting those with a bad signature.
     requests: AtomicU64,
 }
 
 pub(crate) async fn run(Args { port, signing, fail, fail_first, delay }: Args, output: Output) -> Result<()> {
-    let (checker, failure) = (signing.checker()?, fail.unwrap_or(500).try_into()?);
-    let failures = fail_first.unwrap_or(if fail.is_some() { u64::MAX } else { 0 });
+    let checker = signing.checker()?;
+    let failure_status = fail.unwrap_or(500).try_into()?;
+    let requests_to_fail = fail_first.unwrap_or(if fail.is_some() { u64::MAX } else { 0 });
+
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
     let listener = listener.with_context(|| format!("cannot listen on port {port}; pick another with --port"))?;
     let url = format!("http://{}/", listener.local_addr()?);
     let caveat = if checker.is_none() { " and not verifying, for want of --secret" } else { "" };
     output.line(&format!("listening on {url}{caveat}"), &json!({"listening": url}))?;
 
-    let endpoint = Endpoint { checker, failure, failures, delay, output, requests: AtomicU64::new(0) };
+    let endpoint =
+        TestEndpoint { checker, failure_status, requests_to_fail, delay, output, requests: AtomicU64::new(0) };
     Ok(axum::serve(listener, Router::new().fallback(post(answer)).with_state(Arc::new(endpoint))).await?)
 }
 
 async fn answer(
-    State(endpoint): State<Arc<Endpoint>>,
+    State(endpoint): State<Arc<TestEndpoint>>,
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
@@ -69,15 +77,24 @@ async fn answer(
     let checked = endpoint.checker.as_ref().map(|checker| checker.check(&headers, &body, &url));
     let (status, verdict) = match &checked {
         Some(Err(why)) => (StatusCode::UNAUTHORIZED, why.as_str()),
-        _ if endpoint.requests.fetch_add(1, Ordering::Relaxed) < endpoint.failures => {
-            (endpoint.failure, "failed on purpose")
+        _ if endpoint.requests.fetch_add(1, Ordering::Relaxed) < endpoint.requests_to_fail => {
+            (endpoint.failure_status, "failed on purpose")
         }
         Some(Ok(())) => (StatusCode::OK, "verified"),
         None => (StatusCode::OK, "not verified"),
     };
-    let (now, body) = (SystemClock.now().to_string(), String::from_utf8_lossy(&body));
-    let line = json!({"at": now, "status": status.as_u16(), "verified": checked.as_ref().map(Result::is_ok), "note": verdict, "body": body});
-    _ = endpoint.output.line(&format!("{}  {} {verdict}  {body}", &now[11..19], status.as_u16()), &line);
+
+    let now = SystemClock.now().to_string();
+    let body = String::from_utf8_lossy(&body);
+    let line = json!({
+        "at": now,
+        "status": status.as_u16(),
+        "verified": checked.as_ref().map(Result::is_ok),
+        "note": verdict,
+        "body": body,
+    });
+    _ = endpoint.output.line(&format!("{}  {} {verdict}  {body}", &now[TIME_OF_DAY], status.as_u16()), &line);
+
     tokio::time::sleep(endpoint.delay).await;
     (status, verdict.to_owned())
 }

@@ -1,4 +1,4 @@
-//! The `surehook` command.
+//! The `surehook` command. Each subcommand has a module, and most of them call the HTTP API through [`client`].
 
 mod accounts;
 mod catalog;
@@ -41,9 +41,9 @@ use serde_json::json;
 use surehook_core::value::ids::DeliveryId;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::client::{Connection, Failure};
+use crate::client::{CommandError, ConnectionFlags};
 
-// The AWS SDK allocates so much that this takes a fifth off the CPU time of a delivery.
+// The AWS SDK allocates so much that this allocator takes a fifth off the CPU time of a delivery.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -54,7 +54,7 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten, next_help_heading = "Connection and output")]
-    connection: Connection,
+    connection: ConnectionFlags,
 }
 
 const EXIT_CODES: &str =
@@ -71,14 +71,14 @@ enum Command {
     Accounts(accounts::Accounts),
     /// Create, list and revoke an account's keys
     #[command(subcommand)]
-    Keys(accounts::Keys),
+    Keys(accounts::AccountKeys),
     /// Create, list and revoke your own keys that open less than the admin key
     #[command(subcommand)]
     OperatorKeys(accounts::OperatorKeys),
     /// Print a sign-in link to your own pages: who is failing, search, holds, recalls and jobs
-    Portal(dashboard::Link),
+    Portal(dashboard::LinkFlags),
     /// Show or set the name, logo and colour of pages and emails
-    Branding(dashboard::Branding),
+    Branding(dashboard::BrandingFlags),
     /// Manage an account's subscriptions
     #[command(subcommand)]
     Webhooks(subscriptions::Webhooks),
@@ -134,10 +134,11 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+/// Parses the command line, and exits on a mistake in it.
 fn parse() -> Cli {
     let matches = Cli::command().get_matches();
     let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    cli.connection.is_account_typed = matches.value_source("account") == Some(ValueSource::CommandLine);
+    cli.connection.is_account_from_flag = matches.value_source("account") == Some(ValueSource::CommandLine);
     cli
 }
 
@@ -147,7 +148,7 @@ async fn run(Cli { command, connection }: Cli) -> Result<()> {
         Command::Doctor(args) => doctor::run(args, &connection).await,
         Command::Accounts(command) => command.run(&connection.open()?).await,
         Command::Keys(command) => command.run(&connection.open()?).await,
-        Command::Portal(link) => link.run(&connection.open()?, dashboard::OPERATORS_LINKS).await,
+        Command::Portal(link) => link.run(&connection.open()?, dashboard::OPERATOR_LINKS_PATH).await,
         Command::Branding(args) => args.run(&connection.open()?).await,
         Command::Webhooks(command) => command.run(&connection.open()?).await,
         Command::EventTypes(command) => command.run(&connection.open()?).await,
@@ -157,8 +158,8 @@ async fn run(Cli { command, connection }: Cli) -> Result<()> {
         Command::Deliveries(args) => deliveries::run(args, &connection.open()?).await,
         Command::Replay(args) => replay::run(args, &connection.open()?).await,
         Command::OperatorKeys(command) => command.run(&connection.open()?).await,
-        Command::Retry { delivery } => deliveries::steer(&connection.open()?, &delivery, "retry").await,
-        Command::Cancel { delivery } => deliveries::steer(&connection.open()?, &delivery, "cancel").await,
+        Command::Retry { delivery } => deliveries::retry_or_cancel(&connection.open()?, &delivery, "retry").await,
+        Command::Cancel { delivery } => deliveries::retry_or_cancel(&connection.open()?, &delivery, "cancel").await,
         Command::Failing { off } => subscriptions::failing(&connection.open()?, off).await,
         Command::Holds(command) => command.run(&connection.open()?).await,
         Command::Recall(args) => recall::run(args, false, &connection.open()?).await,
@@ -170,7 +171,8 @@ async fn run(Cli { command, connection }: Cli) -> Result<()> {
         Command::Reseal => subscriptions::reseal(&connection.open()?).await,
         Command::Clock { by } => {
             let api = connection.open()?;
-            api.output.record(&api.call(Method::POST, "/dev/clock", json!({"advanceSeconds": by.as_secs()})).await?)
+            let clock = api.call(Method::POST, "/dev/clock", json!({"advanceSeconds": by.as_secs()})).await?;
+            api.output.record(&clock)
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -180,19 +182,19 @@ async fn run(Cli { command, connection }: Cli) -> Result<()> {
     }
 }
 
-/// It leaves one core to the embedded database's thread, which bounds the speed of `dev`.
+/// Builds the async runtime. One core is left to the embedded database's thread, which bounds the speed of `dev`.
 fn runtime() -> io::Result<Runtime> {
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get() - 1).max(1);
     Builder::new_multi_thread().worker_threads(workers).enable_all().build()
 }
 
 fn main() -> ExitCode {
-    let ran = runtime().map_err(Into::into).and_then(|runtime| runtime.block_on(run(parse())));
-    let Err(error) = ran else { return ExitCode::SUCCESS };
-    // Such as `| head`, which has read all that it wants.
+    let result = runtime().map_err(Into::into).and_then(|runtime| runtime.block_on(run(parse())));
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    // A closed pipe is no failure: a reader such as `| head` has read all that it wants.
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    eprintln!("error: {}", output::plain(&format!("{error:#}")));
-    error.downcast_ref::<Failure>().map_or(1, Failure::exit_code).into()
+    eprintln!("error: {}", output::printable(&format!("{error:#}")));
+    error.downcast_ref::<CommandError>().map_or(1, CommandError::exit_code).into()
 }

@@ -8,7 +8,7 @@ use jiff::{Span, SpanRelativeTo};
 use surehook_core::value::time::{Rfc3339, Time};
 use surehook_store::clock::{Clock, SystemClock};
 
-use crate::client::{Client, Failure, text};
+use crate::client::{ApiClient, CommandError, text};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Moment {
@@ -25,8 +25,8 @@ impl FromStr for Moment {
     }
 }
 
-impl Client {
-    /// An age counts back from the server's time.
+impl ApiClient {
+    /// Turns `moment` into a time. An age counts back from the server's time.
     pub(crate) async fn time_of(&self, moment: Option<Moment>) -> Result<Option<Rfc3339>> {
         Ok(match moment {
             Some(Moment::At(time)) => Some(Rfc3339(time)),
@@ -35,16 +35,17 @@ impl Client {
         })
     }
 
-    /// Only `surehook dev` has this route, and only its clock can differ from real time.
+    /// The server's time. Only `surehook dev` has the route for it, and only its clock can differ from real time.
     async fn now(&self) -> Result<Time> {
         match self.get("/dev/clock", &()).await {
             Ok(clock) => Ok(text(&clock["now"]).parse()?),
-            Err(Failure::Refused { .. }) => Ok(SystemClock.now()),
+            Err(CommandError::Refused { .. }) => Ok(SystemClock.now()),
             Err(failure) => Err(failure.into()),
         }
     }
 }
 
+/// Parses a duration such as `90s` or `3d`. A bare number means seconds.
 pub(crate) fn duration(text: &str) -> Result<Duration> {
     let parse = || anyhow::Ok(text.parse::<Span>()?.to_duration(SpanRelativeTo::days_are_24_hours())?.try_into()?);
     text.parse().map(Duration::from_secs).or_else(|_| parse()).context("write a duration such as 90s, 15m, 2h or 3d")

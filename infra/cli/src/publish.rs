@@ -1,4 +1,4 @@
-//! `surehook publish`.
+//! `surehook publish`: publishes one event, or a file of events in batches.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -15,13 +15,15 @@ use surehook_core::event::ContentType;
 use surehook_core::value::ids::{AccountId, EventId, EventType, Tag};
 use surehook_store::fresh;
 
-use crate::client::{Client, Failure, patiently, text};
+use crate::client::{ApiClient, CommandError, text, with_retries};
 use crate::files::Place;
 use crate::files::events::{Entry, EventFile, FileEvent};
-use crate::output::plain;
+use crate::output::printable;
 
+/// The most events that the API takes in one call.
 const MAX_BATCH: usize = 100;
-/// With one more event, and escaped as Lambda escapes a request, it is still under Lambda's 6 MB.
+/// A batch of this size is sent. Even with one more event, and escaped as Lambda escapes a request, it stays under
+/// Lambda's limit of 6 MB.
 pub(crate) const FULL_BATCH_BYTES: usize = 2_000_000;
 
 #[derive(clap::Args)]
@@ -50,7 +52,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Serialize)]
-struct Event<'a> {
+struct PublishRequest<'a> {
     account: &'a AccountId,
     r#type: Option<EventType>,
     data: Box<RawValue>,
@@ -61,19 +63,21 @@ struct Event<'a> {
     tags: Vec<Tag>,
 }
 
-pub(crate) async fn run(Args { kind, data, content_type, id, tags, file, run }: Args, api: &Client) -> Result<()> {
+pub(crate) async fn run(Args { kind, data, content_type, id, tags, file, run }: Args, api: &ApiClient) -> Result<()> {
     if let Some(path) = file {
         return publish_file(api, &path, run.unwrap_or_default()).await;
     }
+
     let id = id.unwrap_or_else(|| EventId::derived(fresh::token().as_bytes()));
     let data = if content_type.is_some() { to_raw_value(&data) } else { RawValue::from_string(data) };
     let data = data.map_err(|why| {
-        anyhow!(Failure::Usage("check its quotes, or pass --content-type"))
+        anyhow!(CommandError::Usage("check its quotes, or pass --content-type"))
             .context(format!("invalid value for DATA, which must be JSON: {why}"))
     })?;
-    let event = Event { account: api.named_account()?, r#type: kind, data, content_type, id, tags };
-    let accepted = match patiently(async || api.call(Method::POST, "/v1/events", &event).await).await {
-        Err(failure) if failure.is_passing() => {
+    let event = PublishRequest { account: api.required_account()?, r#type: kind, data, content_type, id, tags };
+
+    let accepted = match with_retries(async || api.call(Method::POST, "/v1/events", &event).await).await {
+        Err(failure) if failure.is_transient() => {
             return Err(failure).context(format!("it may have been stored, so run it again with --id {}", event.id));
         }
         result => result?,
@@ -83,21 +87,22 @@ pub(crate) async fn run(Args { kind, data, content_type, id, tags, file, run }: 
 }
 
 #[derive(Default, Serialize)]
-struct Counts {
+struct PublishCounts {
     published: u64,
     duplicates: u64,
     refused: u64,
 }
 
+/// The state of publishing one file.
 struct Upload<'a> {
-    api: &'a Client,
+    api: &'a ApiClient,
     bar: ProgressBar,
-    counts: Counts,
-    /// Of the duplicates.
-    repeats_without_id: u64,
+    counts: PublishCounts,
+    /// How many of the duplicates had no id in the file.
+    duplicates_without_id: u64,
 }
 
-async fn publish_file(api: &Client, path: &Path, run: String) -> Result<()> {
+async fn publish_file(api: &ApiClient, path: &Path, run: String) -> Result<()> {
     let unreadable = || format!("cannot read {}", path.display());
     let (input, bar): (Box<dyn Read>, _) = if path == Path::new("-") {
         (Box::new(std::io::stdin()), ProgressBar::new_spinner())
@@ -108,12 +113,15 @@ async fn publish_file(api: &Client, path: &Path, run: String) -> Result<()> {
         (Box::new(bar.wrap_read(file)), bar)
     };
     let mut events = EventFile::open(input, api.account.clone(), run).with_context(unreadable)?;
-    let mut upload = Upload { api, bar, counts: Counts::default(), repeats_without_id: 0 };
-    let (mut batch, mut bytes) = (Vec::new(), 0);
+
+    let mut upload = Upload { api, bar, counts: PublishCounts::default(), duplicates_without_id: 0 };
+    let mut batch = Vec::new();
+    let mut bytes = 0;
     while let Some(entry) = events.read().with_context(unreadable)? {
         bytes += entry.event.as_ref().map_or(0, |event| event.json.get().len());
         batch.push(entry);
-        if batch.len() == MAX_BATCH || bytes >= FULL_BATCH_BYTES || events.is_drained() {
+        let is_full = batch.len() == MAX_BATCH || bytes >= FULL_BATCH_BYTES;
+        if is_full || events.is_drained() {
             upload.send(std::mem::take(&mut batch)).await?;
             bytes = 0;
         }
@@ -121,13 +129,13 @@ async fn publish_file(api: &Client, path: &Path, run: String) -> Result<()> {
     upload.send(batch).await?;
     upload.bar.finish_and_clear();
 
-    if upload.repeats_without_id > 0 {
+    if upload.duplicates_without_id > 0 {
         eprintln!(
             "{} events without an id say the same as earlier ones, and were not sent again; if they are new, pass --run NAME",
-            upload.repeats_without_id
+            upload.duplicates_without_id
         );
     }
-    let Counts { published, duplicates, refused } = upload.counts;
+    let PublishCounts { published, duplicates, refused } = upload.counts;
     api.output.line(
         &format!("{published} published, {duplicates} already published, {refused} refused"),
         &json!(upload.counts),
@@ -137,49 +145,61 @@ async fn publish_file(api: &Client, path: &Path, run: String) -> Result<()> {
 }
 
 impl Upload<'_> {
-    /// Every event has an id, so trying one again sends nothing twice.
+    /// Publishes a batch with retries, and reports the entries that are refused. Every event has an id, so a retry
+    /// sends nothing twice.
     async fn send(&mut self, entries: Vec<Entry>) -> Result<()> {
-        let (mut waiting, mut refused) = (BTreeMap::new(), BTreeMap::new());
+        let mut waiting = BTreeMap::new();
+        let mut refused = BTreeMap::new();
         for Entry { place, event } in entries {
             match event {
-                Ok(event) => drop(waiting.insert(place, event)),
-                Err(why) => drop(refused.insert(place, why)),
+                Ok(event) => _ = waiting.insert(place, event),
+                Err(why) => _ = refused.insert(place, why),
             }
         }
+
         if let Some(first) = waiting.keys().next().copied() {
-            let sent = patiently(async || self.try_once(&mut waiting, &mut refused).await).await;
+            let sent = with_retries(async || self.try_once(&mut waiting, &mut refused).await).await;
             sent.context(format!("stopped at {first}, and it is safe to run again"))?;
         }
+
         self.counts.refused += refused.len() as u64;
-        self.bar.suspend(|| refused.iter().for_each(|(place, why)| eprintln!("{place}: {}", plain(why))));
+        self.bar.suspend(|| refused.iter().for_each(|(place, why)| eprintln!("{place}: {}", printable(why))));
         self.bar.set_message(format!("{} published", self.counts.published));
         Ok(())
     }
 
-    /// Fails unless it leaves nothing waiting.
+    /// Sends the `waiting` events in one call, and removes those that were published or refused. Fails with a transient
+    /// error if any are left.
     async fn try_once(
         &mut self,
         waiting: &mut BTreeMap<Place, FileEvent>,
         refused: &mut BTreeMap<Place, String>,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), CommandError> {
         let body = BTreeMap::from([("events", waiting.values().map(|event| &event.json).collect::<Vec<_>>())]);
         let answer = self.api.call(Method::POST, "/v1/events/batch", body).await?;
+
         let mut results = answer["data"].as_array().into_iter().flatten();
         waiting.retain(|place, event| {
+            // An event that got no result, or could not be stored, keeps waiting.
             let Some(result) = results.next().filter(|result| result["error"]["status"] != 503) else { return true };
-            // Under an id that is made from its content, an earlier event can differ only in its layout.
+            // An id that is derived from the content conflicts only with an event that differs in its JSON layout
+            // alone. That is a duplicate.
             let is_reformatted = event.has_derived_id && result["error"]["status"] == 409;
-            match result["duplicate"].as_bool().or(is_reformatted.then_some(true)) {
+            let is_duplicate = result["duplicate"].as_bool().or(is_reformatted.then_some(true));
+            match is_duplicate {
                 Some(true) => {
                     self.counts.duplicates += 1;
-                    self.repeats_without_id += u64::from(event.has_derived_id);
+                    self.duplicates_without_id += u64::from(event.has_derived_id);
                 }
                 Some(false) => self.counts.published += 1,
-                None => drop(refused.insert(*place, text(&result["error"]["detail"]).to_owned())),
+                None => _ = refused.insert(*place, text(&result["error"]["detail"]).to_owned()),
             }
             false
         });
-        let unavailable = || Failure::Refused { status: 503, detail: "Surehook could not store some events".into() };
-        waiting.is_empty().then_some(()).ok_or_else(unavailable)
+
+        if !waiting.is_empty() {
+            return Err(CommandError::Refused { status: 503, detail: "Surehook could not store some events".into() });
+        }
+        Ok(())
     }
 }

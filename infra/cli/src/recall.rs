@@ -7,8 +7,8 @@ use surehook_core::subscription::matching::TypePattern;
 use surehook_core::value::ids::{AccountId, EventId, Tag};
 use surehook_core::value::time::{Rfc3339, Time};
 
-use crate::client::{Client, given, patiently};
-use crate::jobs::{Caution, Irreversible, confirm};
+use crate::client::{ApiClient, with_retries, without_nulls};
+use crate::jobs::{IrreversibleJob, JobFlags, confirm};
 use crate::moment::Moment;
 
 const PATH: &str = "/v1/admin/recalls";
@@ -40,26 +40,35 @@ pub(crate) struct Args {
     #[command(flatten)]
     events: Events,
     #[command(flatten)]
-    caution: Caution,
+    job_flags: JobFlags,
 }
 
-pub(crate) async fn run(Args { events, caution }: Args, erase: bool, api: &Client) -> Result<()> {
+/// Recalls the chosen events, and with `erase` also removes their data.
+pub(crate) async fn run(Args { events, job_flags }: Args, erase: bool, api: &ApiClient) -> Result<()> {
     let Events { event_id, since, until, kind, tag, all_accounts } = events;
-    let account = api.account_unless(all_accounts)?;
-    let (verb, whose) = (if erase { "erase" } else { "recall" }, account.map_or("all accounts", AccountId::as_str));
-    if let Some([id]) = event_id.as_deref().filter(|_| erase && !caution.dry_run && !caution.no_wait) {
-        confirm(&format!("erase 1 event of {whose} for good"), caution.yes)?;
+    let account = api.account_or_all(all_accounts)?;
+    let verb = if erase { "erase" } else { "recall" };
+    let whose = account.map_or("all accounts", AccountId::as_str);
+
+    // A single event is erased by a call of its own, without a job.
+    let may_erase_directly = erase && !job_flags.dry_run && !job_flags.no_wait;
+    if may_erase_directly && let Some([id]) = event_id.as_deref() {
+        confirm(&format!("erase 1 event of {whose} for good"), job_flags.yes)?;
         let path = format!("/v1/events/{id}");
-        patiently(async || api.call(Method::DELETE, &path, json!({})).await).await?;
+        with_retries(async || api.call(Method::DELETE, &path, json!({})).await).await?;
         return api.output.line(&format!("erased {id}"), &json!({"erased": id}));
     }
+
     let until = api.time_of(until).await?;
-    let since = api.time_of(since).await?.or(tag.as_ref().map(|_| Rfc3339(Time::MIN)));
-    let body = given(json!({
-        "account": account, "eventIds": event_id, "since": since, "until": until, "type": kind, "tag": tag, "erase": erase,
+    let mut since = api.time_of(since).await?;
+    if since.is_none() && tag.is_some() {
+        since = Some(Rfc3339(Time::MIN));
+    }
+    let body = without_nulls(json!({
+        "account": account, "eventIds": event_id, "since": since, "until": until, "type": kind, "tag": tag,
+        "erase": erase,
     }));
-    let deed = format!("{verb} {{}} of {whose} for good");
-    Irreversible { path: PATH, body, deed, counted_as: ["event", "events"], ends_at_count: true }
-        .run(api, caution)
-        .await
+    let action = format!("{verb} {{}} of {whose} for good");
+    let job = IrreversibleJob { path: PATH, body, action, nouns: ["event", "events"], ends_at_count: true };
+    job.run(api, job_flags).await
 }

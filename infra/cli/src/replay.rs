@@ -1,4 +1,4 @@
-//! `surehook replay`.
+//! `surehook replay`: sends deliveries or events again, at once for a single one and otherwise by a job.
 
 use anyhow::Result;
 use reqwest::Method;
@@ -6,9 +6,9 @@ use serde_json::json;
 use surehook_core::subscription::matching::TypePattern;
 use surehook_core::value::ids::{AccountId, DeliveryId, EventId, SubscriptionId};
 
-use crate::client::{Client, Failure, given};
+use crate::client::{ApiClient, CommandError, without_nulls};
 use crate::deliveries::COLUMNS;
-use crate::jobs::{Caution, Irreversible, report, watch};
+use crate::jobs::{IrreversibleJob, JobFlags, report, watch};
 use crate::moment::Moment;
 
 #[derive(clap::Args)]
@@ -40,42 +40,49 @@ pub(crate) struct Args {
     #[arg(long, value_name = "IDS", value_delimiter = ',', conflicts_with_all = ["webhook", "delivery", "all_accounts"])]
     accounts: Option<Vec<AccountId>>,
     #[command(flatten)]
-    caution: Caution,
+    job_flags: JobFlags,
 }
 
-pub(crate) async fn run(args: Args, api: &Client) -> Result<()> {
-    let Args { webhook, delivery, event_id, since, until, kind, include, all_accounts, accounts, caution } = args;
+pub(crate) async fn run(args: Args, api: &ApiClient) -> Result<()> {
+    let Args { webhook, delivery, event_id, since, until, kind, include, all_accounts, accounts, job_flags } = args;
     let since = api.time_of(since).await?;
     let until = api.time_of(until).await?;
     let mut body =
-        given(json!({"eventIds": event_id, "since": since, "until": until, "type": kind, "include": include}));
+        without_nulls(json!({"eventIds": event_id, "since": since, "until": until, "type": kind, "include": include}));
+
     if all_accounts || accounts.is_some() {
-        api.account_unless(true)?;
+        // Refuses `--account` beside these flags.
+        api.account_or_all(true)?;
         let whose = accounts.as_ref().map_or("all accounts".into(), |ids| format!("{} accounts", ids.len()));
         body["accounts"] = json!(accounts);
-        let deed = format!("send {{}} to the endpoints of {whose}");
-        return Irreversible {
+        let action = format!("send {{}} to the endpoints of {whose}");
+        let job = IrreversibleJob {
             path: "/v1/admin/replays",
             body,
-            deed,
-            counted_as: ["delivery", "deliveries"],
+            action,
+            nouns: ["delivery", "deliveries"],
             ends_at_count: false,
-        }
-        .run(api, caution)
-        .await;
+        };
+        return job.run(api, job_flags).await;
     }
+
     if let Some(id) = delivery {
-        return api.output.record(&api.call(Method::POST, &format!("/v1/deliveries/{id}/redeliver"), json!({})).await?);
+        let row = api.call(Method::POST, &format!("/v1/deliveries/{id}/redeliver"), json!({})).await?;
+        return api.output.record(&row);
     }
-    if let Some([id]) = event_id.as_deref().filter(|_| !caution.dry_run) {
-        let made =
+    if !job_flags.dry_run
+        && let Some([id]) = event_id.as_deref()
+    {
+        let created =
             api.call(Method::POST, &format!("/v1/webhooks/events/{id}/replay"), json!({"webhook": webhook})).await?;
-        return api.output.table(made["data"].as_array().map_or(&[], Vec::as_slice), &COLUMNS);
+        return api.output.table(created["data"].as_array().map_or(&[], Vec::as_slice), &COLUMNS);
     }
-    let webhook = webhook.ok_or(Failure::Usage("name the subscription to send to, or pass --all-accounts"))?;
-    if caution.dry_run {
+
+    let webhook = webhook.ok_or(CommandError::Usage("name the subscription to send to, or pass --all-accounts"))?;
+    if job_flags.dry_run {
         body["dryRun"] = true.into();
     }
     let replay = api.call(Method::POST, &format!("/v1/webhooks/{webhook}/replay"), body).await?;
-    report(api, &if caution.no_wait { replay } else { watch(api, replay, None).await? })
+    let replay = if job_flags.no_wait { replay } else { watch(api, replay, None).await? };
+    report(api, &replay)
 }

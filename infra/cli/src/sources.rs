@@ -1,4 +1,4 @@
-//! `surehook sources`.
+//! `surehook sources`: checks, inspects and replays the sources of the receiving side.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use surehook_core::inbound::work::ReceivedId;
 use surehook_core::value::ids::SourceName;
 use surehook_core::value::time::{Rfc3339, Time};
 
-use crate::client::{Client, Connection, patiently, text};
+use crate::client::{ApiClient, ConnectionFlags, text, with_retries};
 use crate::moment::Moment;
 use crate::output::{Output, cell, print};
 
@@ -51,8 +51,9 @@ pub(crate) enum Sources {
 }
 
 impl Sources {
-    pub(crate) async fn run(self, connection: &Connection) -> Result<()> {
-        match self.run_on(connection).await {
+    pub(crate) async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        match self.execute(connection).await {
+            // The sending side answers a route that it lacks with a pointer to its `/openapi.json`.
             Err(error) if error.to_string().contains("/openapi.json") => {
                 Err(error.context("this is the sending stack; give --api-url and --key of the receiving one"))
             }
@@ -60,34 +61,34 @@ impl Sources {
         }
     }
 
-    async fn run_on(self, connection: &Connection) -> Result<()> {
-        let (output, events_of) = (connection.output, |source| format!("/v1/sources/{source}/events"));
+    async fn execute(self, connection: &ConnectionFlags) -> Result<()> {
+        let output = connection.output;
         match self {
             Self::Check { file } => check(&file, output),
-            Self::List => output.table(
-                &connection.open()?.list("/v1/sources").await?,
-                &["name", "scheme", "keepDays", "polled", "mark", "error"],
-            ),
+            Self::List => {
+                let sources = connection.open()?.list("/v1/sources").await?;
+                output.table(&sources, &["name", "scheme", "keepDays", "polled", "mark", "error"])
+            }
             Self::Events { source, id: Some(id), body, .. } => {
                 show(&connection.open()?, &event_path(&source, id.as_str()), body).await
             }
             Self::Events { source, limit, .. } => {
                 let mut events =
-                    connection.open()?.list_while(&events_of(source), &(), |events| events.len() < limit).await?;
+                    connection.open()?.list_while(&events_path(&source), &(), |events| events.len() < limit).await?;
                 events.truncate(limit);
                 output.table(&events, &["receivedAt", "type", "via", "eventId"])
             }
-            Self::Refusals { source } => output.table(
-                &connection.open()?.list(&format!("/v1/sources/{source}/refusals")).await?,
-                &["at", "status", "reason"],
-            ),
+            Self::Refusals { source } => {
+                let refusals = connection.open()?.list(&format!("/v1/sources/{source}/refusals")).await?;
+                output.table(&refusals, &["at", "status", "reason"])
+            }
             Self::Replay { source, ids, since, kind } => {
-                let (api, mut ids) = (connection.open()?, ids.iter().map(ToString::to_string).collect::<Vec<_>>());
+                let api = connection.open()?;
+                let mut ids: Vec<String> = ids.iter().map(ToString::to_string).collect();
                 if let Some(Rfc3339(since)) = api.time_of(since).await? {
                     let is_since = |event: &Value| text(&event["receivedAt"]).parse().is_ok_and(|at: Time| at >= since);
-                    let events = api
-                        .list_while(&events_of(source.clone()), &(), |events| events.last().is_none_or(is_since))
-                        .await?;
+                    let events =
+                        api.list_while(&events_path(&source), &(), |events| events.last().is_none_or(is_since)).await?;
                     let is_wanted =
                         |event: &&Value| is_since(event) && kind.as_ref().is_none_or(|kind| event["type"] == *kind);
                     ids.extend(events.iter().rev().filter(is_wanted).map(|event| text(&event["eventId"]).to_owned()));
@@ -103,6 +104,7 @@ pub(crate) fn read_file(path: &Path) -> Result<String> {
     std::fs::read_to_string(path).with_context(|| format!("cannot read {} as UTF-8 text", path.display()))
 }
 
+/// Prints a line for each source in the file, and fails if any has a mistake.
 fn check(path: &Path, output: Output) -> Result<()> {
     let sources = SourceFile::new(&read_file(path)?).with_context(|| path.display().to_string())?.all();
     for source in &sources {
@@ -118,14 +120,19 @@ fn check(path: &Path, output: Output) -> Result<()> {
     Ok(())
 }
 
-/// Another vendor's id can hold any character.
+fn events_path(source: &SourceName) -> String {
+    format!("/v1/sources/{source}/events")
+}
+
+/// The path of a received event. The id is percent-encoded, since another vendor's id can hold any character.
 fn event_path(source: &SourceName, id: &str) -> String {
     let mut url = Url::parse("http://localhost/v1/sources").expect("is a URL");
     url.path_segments_mut().expect("has a path").extend([source.as_str(), "events", id]);
     url.path().to_owned()
 }
 
-async fn show(api: &Client, path: &str, only_body: bool) -> Result<()> {
+/// Prints a received event with its headers and body, or only the body's bytes.
+async fn show(api: &ApiClient, path: &str, only_body: bool) -> Result<()> {
     let event = api.get(path, &()).await?;
     if only_body {
         let bytes = match (event["body"].as_str(), event["bodyUrl"].as_str()) {
@@ -138,6 +145,7 @@ async fn show(api: &Client, path: &str, only_body: bool) -> Result<()> {
     if api.output.json {
         return api.output.record(&event);
     }
+
     let mut head: Value =
         ["eventId", "type", "via", "receivedAt"].into_iter().map(|name| (name, event[name].clone())).collect();
     head.as_object_mut().expect("is an object").extend(event["headers"].as_object().cloned().unwrap_or_default());
@@ -146,19 +154,20 @@ async fn show(api: &Client, path: &str, only_body: bool) -> Result<()> {
     print(format_args!("\n{body}"))
 }
 
-async fn replay(api: &Client, source: &SourceName, mut ids: Vec<String>) -> Result<()> {
+/// Puts each of the events on the work queue again, once even if its id is repeated.
+async fn replay(api: &ApiClient, source: &SourceName, mut ids: Vec<String>) -> Result<()> {
     let mut seen = std::collections::HashSet::new();
     ids.retain(|id| seen.insert(id.clone()));
-    // All are looked up first, so that a mistyped id does not leave the others half done.
+
+    // All events are looked up first, so that a mistyped id does not leave the others half done.
     for id in &ids {
-        patiently(async || api.get(&event_path(source, id), &()).await).await?;
+        with_retries(async || api.get(&event_path(source, id), &()).await).await?;
     }
+
     for (done, id) in ids.iter().enumerate() {
         let replayed = api.call(Method::POST, &format!("{}/replay", event_path(source, id)), json!({})).await;
-        api.output.line(
-            &format!("replayed {id}"),
-            &replayed.with_context(|| format!("stopped at {id}, after {done} of {}", ids.len()))?,
-        )?;
+        let replayed = replayed.with_context(|| format!("stopped at {id}, after {done} of {}", ids.len()))?;
+        api.output.line(&format!("replayed {id}"), &replayed)?;
     }
     Ok(())
 }

@@ -2,12 +2,14 @@
 
 use std::io;
 
-/// Ends at Ctrl-C, `kill`, or the closing of the terminal. Once this has been called, none of those ends the process.
+/// Returns a future that completes at Ctrl-C, `kill`, or the closing of the terminal. From this call on, those signals
+/// no longer end the process.
 #[cfg(unix)]
 pub(crate) fn signal() -> io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
 
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let mut hangup = signal(SignalKind::hangup())?;
     Ok(async move {
         tokio::select! {
@@ -18,6 +20,7 @@ pub(crate) fn signal() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
+/// Returns a future that completes at Ctrl-C. From this call on, Ctrl-C no longer ends the process.
 #[cfg(windows)]
 pub(crate) fn signal() -> io::Result<impl Future<Output = ()>> {
     let mut interrupt = tokio::signal::windows::ctrl_c()?;

@@ -6,14 +6,15 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 use surehook_core::render::format::Format;
 
-use crate::client::{Failure, given};
+use crate::client::{CommandError, without_nulls};
 use crate::files::read_text;
 
+/// The fields that `--clear` can remove.
 pub(crate) const CLEARABLE: [&str; 8] =
     ["auth", "description", "events", "filter", "format", "headers", "rateLimit", "tls"];
 
 #[derive(clap::Args)]
-pub(crate) struct Fields {
+pub(crate) struct SubscriptionFlags {
     /// Types or prefixes, such as invoice.*,order.paid
     #[arg(long, value_delimiter = ',', value_name = "TYPES")]
     events: Option<Vec<String>>,
@@ -55,26 +56,31 @@ pub(crate) struct SecretFlags {
     key_type: Option<String>,
 }
 
+/// Parses a header that is written as `Name: value`.
 pub(crate) fn header(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once(':').ok_or("write it as 'Name: value'")?;
     Ok((name.trim().to_owned(), value.trim().to_owned()))
 }
 
-impl Fields {
-    /// With the fields in `others`, and without any that was not given.
-    pub(crate) fn beside(self, mut others: Value) -> Result<Value> {
+impl SubscriptionFlags {
+    /// Adds the fields that were given to the JSON object `body`, and removes its `null` fields.
+    pub(crate) fn add_to(self, mut body: Value) -> Result<Value> {
         let Self { events, description, filter, headers, rate_limit, format, auth, ca, certificate, certificate_key } =
             self;
         let events = events.map(|types| types.iter().map(|kind| kind.trim().to_owned()).collect::<Vec<_>>());
         let headers =
             headers.map(|pairs| pairs.into_iter().map(|(name, value)| (name, value.into())).collect::<Map<_, _>>());
-        // Not by clap, whose refusal would repeat the password.
+        // Parsed here and not by clap, whose error would repeat the password.
         let auth: Option<Value> = auth
             .map(|text| serde_json::from_str(&text))
             .transpose()
-            .map_err(|_| Failure::Usage("--auth must be JSON"))?;
-        let pem = |path: Option<PathBuf>| path.map(|path| read_text(&path)).transpose();
-        let tls = given(json!({"ca": pem(ca)?, "certificate": pem(certificate)?, "key": pem(certificate_key)?}));
+            .map_err(|_| CommandError::Usage("--auth must be JSON"))?;
+        let read_pem = |path: Option<PathBuf>| path.map(|path| read_text(&path)).transpose();
+        let tls = without_nulls(
+            json!({"ca": read_pem(ca)?, "certificate": read_pem(certificate)?, "key": read_pem(certificate_key)?}),
+        );
+        let tls = if tls == json!({}) { Value::Null } else { tls };
+
         for (name, value) in [
             ("events", json!(events)),
             ("description", json!(description)),
@@ -83,17 +89,19 @@ impl Fields {
             ("rateLimit", json!(rate_limit)),
             ("format", json!(format)),
             ("auth", json!(auth)),
-            ("tls", json!(Some(tls).filter(|tls| *tls != json!({})))),
+            ("tls", tls),
         ] {
-            others[name] = value;
+            body[name] = value;
         }
-        Ok(given(others))
+        Ok(without_nulls(body))
     }
 }
 
 impl SecretFlags {
-    pub(crate) fn beside(self, mut others: Value) -> Value {
-        (others["secret"], others["keyType"]) = (self.secret.into(), self.key_type.into());
-        given(others)
+    /// Adds the secret and its type, if given, to the JSON object `body`, and removes its `null` fields.
+    pub(crate) fn add_to(self, mut body: Value) -> Value {
+        body["secret"] = self.secret.into();
+        body["keyType"] = self.key_type.into();
+        without_nulls(body)
     }
 }

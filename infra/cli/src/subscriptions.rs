@@ -9,10 +9,10 @@ use surehook_core::render::format::Format;
 use surehook_core::value::ids::{EventType, SubscriptionId};
 
 use crate::accounts::delete;
-use crate::client::{Client, Failure, text};
+use crate::client::{ApiClient, CommandError, text};
 use crate::jobs::{report, watch};
 use crate::moment::{Moment, duration};
-use crate::subscription_flags::{CLEARABLE, Fields, SecretFlags};
+use crate::subscription_flags::{CLEARABLE, SecretFlags, SubscriptionFlags};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Webhooks {
@@ -28,7 +28,7 @@ pub(crate) enum Webhooks {
         #[command(flatten)]
         secret: SecretFlags,
         #[command(flatten)]
-        fields: Fields,
+        fields: SubscriptionFlags,
     },
     /// Change the given fields
     Update {
@@ -36,7 +36,7 @@ pub(crate) enum Webhooks {
         #[arg(long)]
         url: Option<String>,
         #[command(flatten)]
-        fields: Fields,
+        fields: SubscriptionFlags,
         /// Remove a field. May be repeated
         #[arg(long, value_name = "FIELD", value_parser = CLEARABLE)]
         clear: Vec<String>,
@@ -93,54 +93,59 @@ pub(crate) enum Webhooks {
 }
 
 impl Webhooks {
-    pub(crate) async fn run(self, api: &Client) -> Result<()> {
+    pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
         let path = |id: &SubscriptionId| format!("/v1/webhooks/{id}");
-        let (method, path, body) = match self {
+        let call_and_print =
+            async |method: Method, path: &str, body: Value| api.output.record(&api.call(method, path, body).await?);
+        match self {
             Self::List => {
                 let columns = ["id", "url", "events", "active", "disabledBy", "failingSince"];
-                return api.output.table(&api.list("/v1/webhooks").await?, &columns);
+                api.output.table(&api.list("/v1/webhooks").await?, &columns)
             }
-            Self::Get { id } => return api.output.record(&api.get(&path(&id), &()).await?),
-            Self::Secret { id } => return api.output.record(&api.get(&(path(&id) + "/secret"), &()).await?),
-            Self::Stats { id, since, until } => {
-                let since = api.time_of(since).await?;
-                let until = api.time_of(until).await?;
-                return api
-                    .output
-                    .record(&api.get(&(path(&id) + "/stats"), &[("since", since), ("until", until)]).await?);
+            Self::Get { id } => api.output.record(&api.get(&path(&id), &()).await?),
+            Self::Create { url, id, secret, fields } => {
+                let body = fields.add_to(secret.add_to(json!({"url": url, "id": id})))?;
+                call_and_print(Method::POST, "/v1/webhooks", body).await
             }
-            Self::Missing { id, dismiss } => return missing(api, &(path(&id) + "/missing"), dismiss).await,
+            Self::Update { id, url, fields, clear } => {
+                let mut change = fields.add_to(json!({"url": url}))?;
+                for name in &clear {
+                    change[name] = Value::Null;
+                }
+                call_and_print(Method::PATCH, &path(&id), change).await
+            }
+            Self::Pause { id } => call_and_print(Method::PATCH, &path(&id), json!({"active": false})).await,
+            Self::Resume { id } => call_and_print(Method::PATCH, &path(&id), json!({"active": true})).await,
+            Self::Missing { id, dismiss } => missing(api, &(path(&id) + "/missing"), dismiss).await,
             Self::Recover { id, no_wait } => {
-                let job = api.post_once(&(path(&id) + "/recover"), &json!({})).await?;
-                return report(api, &if no_wait { job } else { watch(api, job, None).await? });
+                let job = api.post_idempotent(&(path(&id) + "/recover"), &json!({})).await?;
+                let job = if no_wait { job } else { watch(api, job, None).await? };
+                report(api, &job)
+            }
+            Self::Ping { id, kind } => {
+                call_and_print(Method::POST, &(path(&id) + "/ping"), json!({"type": kind})).await
+            }
+            Self::Secret { id } => api.output.record(&api.get(&(path(&id) + "/secret"), &()).await?),
+            Self::Rotate { id, grace, secret } => {
+                rotate(api, &path(&id), secret.add_to(json!({"graceSeconds": grace.as_secs()}))).await
             }
             Self::DropOldSecret { id } => {
                 api.call(Method::POST, &(path(&id) + "/drop-old-secret"), json!({})).await?;
-                return api
-                    .output
-                    .line(&format!("only the newest secret of {id} signs"), &json!({"droppedOldSecret": id}));
+                api.output.line(&format!("only the newest secret of {id} signs"), &json!({"droppedOldSecret": id}))
             }
-            Self::Delete { id } => return delete(api, &path(&id), id.as_str()).await,
-            Self::Create { url, id, secret, fields } => {
-                (Method::POST, "/v1/webhooks".into(), fields.beside(secret.beside(json!({"url": url, "id": id})))?)
+            Self::Stats { id, since, until } => {
+                let since = api.time_of(since).await?;
+                let until = api.time_of(until).await?;
+                let stats = api.get(&(path(&id) + "/stats"), &[("since", since), ("until", until)]).await?;
+                api.output.record(&stats)
             }
-            Self::Update { id, url, fields, clear } => {
-                let mut change = fields.beside(json!({"url": url}))?;
-                clear.iter().for_each(|name| change[name] = Value::Null);
-                (Method::PATCH, path(&id), change)
-            }
-            Self::Pause { id } => (Method::PATCH, path(&id), json!({"active": false})),
-            Self::Resume { id } => (Method::PATCH, path(&id), json!({"active": true})),
-            Self::Ping { id, kind } => (Method::POST, path(&id) + "/ping", json!({"type": kind})),
-            Self::Rotate { id, grace, secret } => {
-                return rotate(api, &path(&id), secret.beside(json!({"graceSeconds": grace.as_secs()}))).await;
-            }
-        };
-        api.output.record(&api.call(method, &path, body).await?)
+            Self::Delete { id } => delete(api, &path(&id), id.as_str()).await,
+        }
     }
 }
 
-async fn missing(api: &Client, path: &str, dismiss: bool) -> Result<()> {
+/// Prints the counts of what a subscription is missing. With `dismiss`, first dismisses what is missing now.
+async fn missing(api: &ApiClient, path: &str, dismiss: bool) -> Result<()> {
     if dismiss {
         api.call(Method::DELETE, path, json!({})).await?;
     }
@@ -151,12 +156,14 @@ async fn missing(api: &Client, path: &str, dismiss: bool) -> Result<()> {
     api.output.record(&counts)
 }
 
-async fn rotate(api: &Client, path: &str, rotation: Value) -> Result<()> {
+/// Rotates a subscription's secret, and warns if a header will go on being signed with the old secret alone.
+async fn rotate(api: &ApiClient, path: &str, rotation: Value) -> Result<()> {
     api.output.record(&api.call(Method::POST, &format!("{path}/rotate-secret"), rotation).await?)?;
-    // The rotation is done, so a failure here must not look like its own.
-    let mut shown = api.get(path, &()).await.unwrap_or_default();
-    let format: Format = serde_json::from_value(shown["effectiveFormat"].take()).unwrap_or_default();
-    if let Some((header, until)) = format.header_for_one_secret().zip(shown["oldSecretUntil"].as_str()) {
+
+    // The rotation has succeeded, so a failure of this read is ignored: it would look like a failed rotation.
+    let mut subscription = api.get(path, &()).await.unwrap_or_default();
+    let format: Format = serde_json::from_value(subscription["effectiveFormat"].take()).unwrap_or_default();
+    if let Some((header, until)) = format.header_for_one_secret().zip(subscription["oldSecretUntil"].as_str()) {
         eprintln!(
             "the old secret alone signs {header} until {until}; `surehook webhooks drop-old-secret` switches now"
         );
@@ -164,25 +171,31 @@ async fn rotate(api: &Client, path: &str, rotation: Value) -> Result<()> {
     Ok(())
 }
 
-pub(crate) async fn failing(api: &Client, off: bool) -> Result<()> {
-    let (path, health) = ("/v1/admin/webhooks", ("health", if off { "off" } else { "failing" }));
+/// Lists the subscriptions of all accounts that are failing, or with `off` those that were turned off.
+pub(crate) async fn failing(api: &ApiClient, off: bool) -> Result<()> {
+    let path = "/v1/admin/webhooks";
+    let health = ("health", if off { "off" } else { "failing" });
     if api.get(path, &[health, ("limit", "1")]).await?["complete"] == false {
         eprintln!("some may be missing, since the upgrade is still adding those that an earlier version stored");
     }
-    let mut all = api.list_while(path, &[health], |_| true).await?;
-    all.sort_by_key(|one| (text(&one["account"]).to_owned(), text(&one["id"]).to_owned()));
-    api.output.table(&all, &["account", "id", "url", if off { "disabledAt" } else { "failingSince" }, "lastError"])
+
+    let mut subscriptions = api.list_while(path, &[health], |_| true).await?;
+    subscriptions
+        .sort_by_key(|subscription| (text(&subscription["account"]).to_owned(), text(&subscription["id"]).to_owned()));
+    let time_column = if off { "disabledAt" } else { "failingSince" };
+    api.output.table(&subscriptions, &["account", "id", "url", time_column, "lastError"])
 }
 
-/// Any change to a subscription seals it anew, an empty one too.
-pub(crate) async fn reseal(api: &Client) -> Result<()> {
+/// Encrypts every subscription's secrets with the newest key. It sends each an empty change, since any change encrypts
+/// them anew.
+pub(crate) async fn reseal(api: &ApiClient) -> Result<()> {
     let mut resealed = 0;
     for account in api.list("/v1/accounts").await? {
         let api = api.for_account(text(&account["id"]).parse()?);
         for subscription in api.list("/v1/webhooks").await? {
             match api.call(Method::PATCH, &format!("/v1/webhooks/{}", text(&subscription["id"])), json!({})).await {
                 Ok(_) => resealed += 1,
-                Err(Failure::Refused { status: 404, .. }) => {}
+                Err(CommandError::Refused { status: 404, .. }) => {}
                 Err(failure) => return Err(failure.into()),
             }
         }

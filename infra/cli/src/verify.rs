@@ -1,14 +1,14 @@
-//! `surehook verify`.
+//! `surehook verify`: checks the signature of a webhook that was saved to files.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use reqwest::header::HeaderMap;
 use serde_json::json;
 
-use crate::checker::Signing;
-use crate::client::Failure;
+use crate::checker::SigningFlags;
+use crate::client::CommandError;
 use crate::files::{headers, open};
 use crate::output::Output;
 use crate::subscription_flags::header;
@@ -25,28 +25,37 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     headers: Option<PathBuf>,
     #[command(flatten)]
-    signing: Signing,
+    signing: SigningFlags,
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let read = open(path).and_then(|mut input| input.read_to_end(&mut bytes)).map(|_| bytes);
-    read.with_context(|| format!("cannot read {}", path.display()))
+    let result = open(path).and_then(|mut input| input.read_to_end(&mut bytes));
+    result.with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(bytes)
 }
 
 pub(crate) fn run(Args { body, header: pairs, headers: file, signing }: Args, output: Output) -> Result<()> {
-    let checker = signing.checker()?.ok_or(Failure::Usage("no secret; pass --secret, or set SUREHOOK_SECRET"))?;
+    let checker = signing.checker()?.ok_or(CommandError::Usage("no secret; pass --secret, or set SUREHOOK_SECRET"))?;
     if checker.lacks_url() {
-        return Err(Failure::Usage("this format signs the subscription's URL; pass --url").into());
+        return Err(CommandError::Usage("this format signs the subscription's URL; pass --url").into());
     }
-    let in_file = |path: PathBuf| headers::parse(&read(&path)?).context(format!("cannot use {}", path.display()));
+
     let mut headers: HeaderMap = pairs.iter().filter_map(|(name, value)| headers::header(name, value)).collect();
-    for (name, value) in &file.map(in_file).transpose()?.unwrap_or_default() {
-        headers.append(name, value.clone());
+    if let Some(path) = file {
+        let in_file = headers::parse(&read(&path)?).context(format!("cannot use {}", path.display()))?;
+        for (name, value) in &in_file {
+            headers.append(name, value.clone());
+        }
     }
+
     match checker.check(&headers, &read(&body)?, "") {
         Ok(()) => output.line("the signature matches", &json!({"valid": true})),
-        Err(why) if output.json => output.line("", &json!({"valid": false, "why": why})).and(Err(anyhow!(why))),
-        Err(why) => bail!(why),
+        Err(why) => {
+            if output.json {
+                output.line("", &json!({"valid": false, "why": why}))?;
+            }
+            bail!(why)
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Real time, or a frozen time, plus an offset that only grows.
+//! A clock that can be moved forward: real time, or a frozen time, plus an offset that only grows.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -16,6 +16,7 @@ impl MovableClock {
         Self { frozen_at, offset: Mutex::new(offset) }
     }
 
+    /// The time without the offset.
     fn base(&self) -> Time {
         self.frozen_at.unwrap_or_else(|| SystemClock.now())
     }
@@ -24,13 +25,13 @@ impl MovableClock {
         *self.offset.lock().expect("never poisoned")
     }
 
-    /// Does nothing if `time` has passed.
+    /// Moves the clock forward to `time`. Does nothing if `time` has passed.
     pub(crate) fn jump_to(&self, time: Time) {
         let mut offset = self.offset.lock().expect("never poisoned");
         *offset = time.since(self.base()).max(*offset);
     }
 
-    /// The real wait until `time`, unless only a jump gets there.
+    /// How long it takes in real time until the clock shows `time`. `None` if the clock is frozen.
     pub(crate) fn wait_for(&self, time: Time) -> Option<Duration> {
         self.frozen_at.is_none().then(|| time.since(self.now()))
     }

@@ -1,5 +1,9 @@
-//! Every function in one process: the same handlers on an embedded DynamoDB, in-process queues and
-//! a clock that can be moved. None of this is compiled into a Lambda function.
+//! Every function in one process: the same handlers on an embedded DynamoDB, in-process queues and a clock that can be
+//! moved. None of this is compiled into a Lambda function.
+//!
+//! [`Local::start`] wires the parts together. `routes` serves the API and the receiver, `trigger` hands queue messages
+//! to the sender, and `scheduler` runs the sweeper and the reconciler. Every call that would go to AWS passes the
+//! [`tap`], which counts it and lets tests inject faults.
 
 mod clock;
 pub mod database;
@@ -38,10 +42,10 @@ use tokio::task::JoinSet;
 
 use crate::clock::MovableClock;
 use crate::database::TABLE;
-use crate::folder::Folder;
+use crate::folder::DataFolder;
 use crate::options::Options;
-use crate::outbox::Outbox;
-use crate::queue::{Kind, LocalQueue};
+use crate::outbox::FileMailer;
+use crate::queue::{LocalQueue, QueueKind};
 use crate::receiving::Receiving;
 use crate::scheduler::Scheduler;
 use crate::tap::Tap;
@@ -52,17 +56,19 @@ pub struct Local {
     pub url: String,
     pub admin_key: String,
     pub publish_key: String,
-    /// For first attempts, and for all others.
+    /// The queue for first attempts, and the queue for all later ones.
     pub queues: [Arc<LocalQueue>; 2],
     pub sender: Arc<Sender>,
     pub sweeper: Arc<Sweeper>,
     pub reconciler: Arc<Reconciler>,
     database: database::Database,
     tasks: JoinSet<()>,
+    /// Keeps the data folder locked.
     _lock: std::fs::File,
 }
 
 impl Local {
+    /// Opens the data folder, and starts the server, the senders and the scheduled functions.
     pub async fn start(mut options: Options) -> anyhow::Result<Self> {
         let listen = options.listen;
         let listener = TcpListener::bind(listen).await;
@@ -72,24 +78,26 @@ impl Local {
         options.settings.public_url.get_or_insert(url.parse()?);
         let settings = options.settings.clone();
 
-        let (folder, lock) = Folder::open(&options.data)?;
+        let (folder, lock) = DataFolder::open(&options.data)?;
         let clock = Arc::new(MovableClock::new(options.frozen_at, folder.clock_offset()?));
         let tap = Arc::new(Tap::new(options.interference.clone()));
-        let (keys, database) = folder.keys_and_table(tap.clone(), options.call_timeout).await?;
+        let (keys, database) = folder.open_database(tap.clone(), options.call_timeout).await?;
         let admin_key = options.admin_key.get_or_insert(keys.admin_key).clone();
+
         database.db(TABLE, "setup").create_table(true).await?;
         let table = database.table(TABLE, "setup");
         if !options.overlaps && gate::running_format(&table, clock.now()).await? < FORMAT {
             // Earlier versions left erased data in the file.
-            database.scrubber.owe();
+            database.scrubber.request_scrub();
             gate::raise(&table, clock.now()).await?;
         }
         let receiving = Receiving::open(&options, &folder, &database, clock.clone()).await?;
         let reconciler = receiving.reconciler.clone();
 
-        let queues = [Kind::First, Kind::Later].map(|kind| Arc::new(LocalQueue::new(kind, clock.clone())));
+        let queues = [QueueKind::First, QueueKind::Later].map(|kind| Arc::new(LocalQueue::new(kind, clock.clone())));
         let guard = Guard { rules: settings.url_rules(), resolver: options.resolver };
-        let (settings, keyring) = (Arc::new(settings), Keyring(KeyList::fixed(&keys.encryption_key)));
+        let settings = Arc::new(settings);
+        let keyring = Keyring(KeyList::fixed(&keys.encryption_key));
         let cx = |function| Context {
             table: database.table(TABLE, function),
             queues: Queues {
@@ -104,14 +112,21 @@ impl Local {
         };
         let egress = Egress::new(guard.clone(), &options.egress)?;
         let sender = Arc::new(Sender { cx: cx("sender"), keyring: keyring.clone(), egress });
-        let mailer = Arc::new(Outbox { folder: folder.path("outbox"), clock: clock.clone(), tap: tap.clone() });
+        let mailer = Arc::new(FileMailer { folder: folder.path("outbox"), clock: clock.clone(), tap: tap.clone() });
         let sweeper = Arc::new(Sweeper { cx: cx("sweeper"), mailer });
-        let (admin_keys, publish_keys) = (KeyList::fixed(&admin_key), KeyList::fixed(&keys.publish_key));
-        let api = Api { cx: cx("api"), guard, keyring, admin_keys, publish_keys };
+        let api = Api {
+            cx: cx("api"),
+            guard,
+            keyring,
+            admin_keys: KeyList::fixed(&admin_key),
+            publish_keys: KeyList::fixed(&keys.publish_key),
+        };
 
-        // Before there is an account, so that a new folder needs no job. If it fails, a sweep does it.
+        // The upgrade and the review start before any account exists, so that a new folder needs no job for them. If
+        // these calls fail, a sweep makes them again.
         _ = upgrade::migration::unfinished_upgrade(&sweeper.cx).await;
         _ = upgrade::migration::start_review(&sweeper.cx).await;
+
         let scheduler = Arc::new(Scheduler::new(
             cx("setup"),
             sweeper.clone(),
@@ -122,6 +137,7 @@ impl Local {
             folder,
         ));
         scheduler.refill_queues().await?;
+
         let mut tasks = JoinSet::new();
         for queue in &queues {
             tasks.spawn(trigger::run(queue.clone(), sender.clone(), tap.clone()));
@@ -130,11 +146,12 @@ impl Local {
             tasks.spawn(forwarder.clone().run());
         }
         if options.frozen_at.is_none() {
-            tasks.spawn(scheduler.clone().tick_polls());
-            tasks.spawn(scheduler.clone().tick());
+            tasks.spawn(scheduler.clone().run_polls());
+            tasks.spawn(scheduler.clone().run_sweeps());
         }
         let app = routes::app(api, scheduler);
         tasks.spawn(async move { axum::serve(listener, app).await.expect("serving never ends") });
+
         Ok(Self {
             url,
             admin_key,
@@ -149,14 +166,16 @@ impl Local {
         })
     }
 
-    /// The way to its database, for a `function` that is not one of its own.
+    /// An SDK client for the embedded database, without retries. It is for code outside this crate, whose calls the tap
+    /// attributes to `function`.
     pub fn client(&self, function: &'static str) -> aws_sdk_dynamodb::Client {
         aws_sdk_dynamodb::Client::from_conf(
             self.database.client_config(function).retry_config(RetryConfig::disabled()).build(),
         )
     }
 
-    /// Like dropping it, but returns only when its tasks have ended and no erased data is left in its files.
+    /// Stops all work, as dropping does, but returns only when the tasks have ended and no erased data is left in the
+    /// files.
     pub async fn stop(mut self) {
         self.tasks.shutdown().await;
         self.database.scrub().await;

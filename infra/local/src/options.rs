@@ -17,8 +17,9 @@ use crate::tap::Interference;
 #[non_exhaustive]
 pub struct Options {
     pub listen: SocketAddr,
+    /// The data folder.
     pub data: PathBuf,
-    /// By default, the one that was made with the data folder.
+    /// Replaces the admin key that was made with the data folder.
     pub admin_key: Option<String>,
     /// The receiving side's sources, as a JSON file.
     pub sources: Option<PathBuf>,
@@ -27,10 +28,12 @@ pub struct Options {
     pub settings: Settings,
     pub resolver: Arc<dyn Resolver>,
     pub egress: EgressOptions,
-    /// Stops the clock at this time, so that only `/dev/clock` moves it and nothing runs unasked.
+    /// Stops the clock at this time. Then only `/dev/clock` moves it, and no sweep or poll runs by itself.
     pub frozen_at: Option<Time>,
+    /// A test's hooks for watching calls and injecting faults.
     pub interference: Option<Arc<dyn Interference>>,
-    /// Whether functions of an earlier format may use the table too, as in an upgrade on AWS.
+    /// Whether functions of an earlier format may use the table too, as during an upgrade on AWS. If so, the upgrade
+    /// gate is not raised at the start.
     pub overlaps: bool,
     /// For how long a call to the table is tried.
     pub call_timeout: Duration,
@@ -38,7 +41,6 @@ pub struct Options {
 
 impl Options {
     pub fn new(listen: SocketAddr, data: PathBuf, settings: Settings) -> Self {
-        let (resolver, egress) = (Arc::new(SystemResolver), EgressOptions::default());
         Self {
             listen,
             data,
@@ -46,8 +48,8 @@ impl Options {
             sources: None,
             forward: None,
             settings,
-            resolver,
-            egress,
+            resolver: Arc::new(SystemResolver),
+            egress: EgressOptions::default(),
             frozen_at: None,
             interference: None,
             overlaps: false,

@@ -1,4 +1,4 @@
-//! Mail on a laptop: each email is an `.eml` file.
+//! Stands in for SES: each email is written to a folder as an `.eml` file.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,33 +10,42 @@ use surehook_store::error::Result;
 use surehook_store::fresh;
 use surehook_store::mail::{Email, Mailer};
 
-use crate::folder::write_whole;
+use crate::folder::write_atomically;
 use crate::tap::{Call, Tap};
 
-pub(crate) struct Outbox {
+pub(crate) struct FileMailer {
     pub folder: PathBuf,
     pub clock: Arc<dyn Clock>,
     pub tap: Arc<Tap>,
 }
 
-impl Outbox {
+impl FileMailer {
     fn write(&self, email: &Email) -> anyhow::Result<()> {
-        let (now, to) = (self.clock.now(), email.to.iter().map(|to| to.as_str()).collect::<Vec<_>>());
-        let message = MessageBuilder::new().from(email.from.as_str()).to(to).date(now.unix_seconds());
-        let message = message.subject(&email.subject).text_body(&email.text);
-        let bytes = email.html.iter().fold(message, MessageBuilder::html_body).write_to_vec()?;
+        let now = self.clock.now();
+        let to: Vec<_> = email.to.iter().map(|to| to.as_str()).collect();
+        let mut message = MessageBuilder::new()
+            .from(email.from.as_str())
+            .to(to)
+            .date(now.unix_seconds())
+            .subject(&email.subject)
+            .text_body(&email.text);
+        if let Some(html) = &email.html {
+            message = message.html_body(html);
+        }
+        let bytes = message.write_to_vec()?;
+
         let path = self.folder.join(format!("{}.eml", fresh::seq(now)));
         std::fs::create_dir_all(&self.folder)?;
-        write_whole(&path, &bytes)?;
+        write_atomically(&path, &bytes)?;
         tracing::info!("wrote the email \"{}\" to {}", email.subject, path.display());
         Ok(())
     }
 }
 
 #[async_trait]
-impl Mailer for Outbox {
+impl Mailer for FileMailer {
     async fn send(&self, email: &Email) -> Result<()> {
         let call = Call { function: "sweeper", operation: "SendEmail", body: &email.text };
-        self.tap.attempt("send mail", call, || self.write(email)).await
+        self.tap.intercept_send("send mail", call, || self.write(email)).await
     }
 }

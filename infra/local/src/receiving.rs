@@ -1,4 +1,4 @@
-//! The receiving side on a laptop: its own table, its queues, and its sources from a file.
+//! The receiving side, run locally: its own table, its queues, and its sources from a file.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,13 +17,14 @@ use surehook_store::metrics::Metrics;
 use surehook_store::secret_source::{KeyList, SecretSource, SecretVersion};
 
 use crate::database::Database;
-use crate::folder::{Folder, write_whole};
+use crate::folder::{DataFolder, write_atomically};
 use crate::options::Options;
 use crate::work_queue::{Forwarder, WorkQueue};
 
 const TABLE: &str = "surehook-receiver";
 
-/// It is read at each use, so that a secret can be pasted in without a restart.
+/// The sources, from a file instead of Secrets Manager. The file is read at each use, so that a secret can be pasted in
+/// without a restart.
 struct SourcesFile {
     path: Option<PathBuf>,
     /// The folder that keeps each version that was read, as Secrets Manager would.
@@ -35,48 +36,51 @@ impl SourcesFile {
         self.versions.join(format!("{version}.json"))
     }
 
-    fn keep(&self, version: &SecretVersion) -> Result<()> {
+    /// Saves a copy of `version`, unless there is one already or no sources file is in use.
+    fn save_copy(&self, version: &SecretVersion) -> Result<()> {
         let path = self.path_of(&version.id);
         if self.path.is_none() || path.exists() {
             return Ok(());
         }
         std::fs::create_dir_all(&self.versions)?;
-        write_whole(&path, version.text.expose_secret().as_bytes())
+        write_atomically(&path, version.text.expose_secret().as_bytes())
     }
 }
 
-fn read(path: &Path) -> surehook_store::error::Result<SecretString> {
+fn read_sources(path: &Path) -> surehook_store::error::Result<SecretString> {
     std::fs::read_to_string(path).map(Into::into).map_err(Error::during("read the sources"))
 }
 
 #[async_trait]
 impl SecretSource for SourcesFile {
     async fn text(&self, _: Duration) -> surehook_store::error::Result<SecretString> {
-        self.path.as_deref().map_or_else(|| Ok("{}".into()), read)
+        self.path.as_deref().map_or_else(|| Ok("{}".into()), read_sources)
     }
 
     async fn current(&self, max_age: Duration) -> surehook_store::error::Result<SecretVersion> {
         let version = SecretVersion::named_by_hash(self.text(max_age).await?);
-        if let Err(error) = self.keep(&version) {
+        if let Err(error) = self.save_copy(&version) {
             tracing::warn!("no copy of the sources is kept: {error:#}");
         }
         Ok(version)
     }
 
     async fn earlier(&self, id: &str) -> surehook_store::error::Result<SecretString> {
-        read(&self.path_of(id))
+        read_sources(&self.path_of(id))
     }
 }
 
-/// It refuses only a file that leaves nothing to use. Each poll logs the mistakes of any other.
-async fn check(path: &Path, inbox: &Inbox) -> Result<()> {
+/// Fails if the sources file has mistakes and leaves no source usable. If some source is usable, each poll logs the
+/// mistakes instead.
+async fn check_sources(path: &Path, inbox: &Inbox) -> Result<()> {
     let written = SourceFile::new(&std::fs::read_to_string(path)?);
     let problems = InForce::new(written.map_err(|why| why.0)).problems();
     if problems.is_empty() {
         return Ok(());
     }
     let in_force = inbound::sources::in_force(inbox, Duration::ZERO).await;
-    ensure!(in_force.is_ok_and(|in_force| in_force.file.all().iter().any(Result::is_ok)), problems.join("; "));
+    let has_usable_source = in_force.is_ok_and(|in_force| in_force.file.all().iter().any(Result::is_ok));
+    ensure!(has_usable_source, problems.join("; "));
     Ok(())
 }
 
@@ -86,14 +90,15 @@ pub(crate) struct Receiving {
     pub has_sources: bool,
     pub work: Arc<WorkQueue>,
     pub dead_letters: Arc<WorkQueue>,
+    /// Posts work messages to the handler named by `--forward`, if there is one.
     pub forwarder: Option<Arc<Forwarder>>,
 }
 
 impl Receiving {
-    /// `options` must have the admin key and the public URL filled in.
+    /// Sets up the receiver and the reconciler. `options` must have the admin key and the public URL filled in.
     pub(crate) async fn open(
         options: &Options,
-        folder: &Folder,
+        folder: &DataFolder,
         database: &Database,
         clock: Arc<dyn Clock>,
     ) -> Result<Self> {
@@ -112,14 +117,22 @@ impl Receiving {
                 Metrics::default(),
             )
         };
+
         if let Some(path) = &options.sources {
-            check(path, &inbox("setup"))
+            check_sources(path, &inbox("setup"))
                 .await
                 .with_context(|| format!("cannot use the sources in {}", path.display()))?;
         }
+
         let reconciler = Reconciler::new(inbox("reconciler"), database.tap.queue(dead_letters.clone(), "reconciler"))?;
         let forwarder = options.forward.clone().map(|url| Forwarder::new(work.clone(), url)).transpose()?.map(Arc::new);
-        let (receiver, has_sources) = (inbox("receiver"), options.sources.is_some());
-        Ok(Self { receiver, reconciler: Arc::new(reconciler), has_sources, work, dead_letters, forwarder })
+        Ok(Self {
+            receiver: inbox("receiver"),
+            reconciler: Arc::new(reconciler),
+            has_sources: options.sources.is_some(),
+            work,
+            dead_letters,
+            forwarder,
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! The `/dev` routes, beside the functions' own on one port.
+//! The one local HTTP server: the routes of the API and the receiver, and the `/dev` routes beside them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,8 +23,8 @@ use surehook_store::error::Error;
 use crate::scheduler::Scheduler;
 use crate::tap::Usage;
 
-/// How the paths end that start a job.
-const JOB_ROUTES: [&str; 9] = [
+/// The endings of the paths at which a `POST` starts a job.
+const JOB_PATH_ENDINGS: [&str; 9] = [
     "/replay",
     "/replays",
     "/recalls",
@@ -36,9 +36,12 @@ const JOB_ROUTES: [&str; 9] = [
     "/expunge-all-contents",
 ];
 
+/// The furthest that one call may move the clock.
+const MAX_ADVANCE: Duration = days(3650);
+
 pub(crate) fn app(api: Api, scheduler: Arc<Scheduler>) -> Router {
     let clock = api.cx.clock.clone();
-    // It takes no key, since a command with any key counts an age back from this time.
+    // Reading the clock takes no key, since a command with any key counts an age back from this time.
     let now = async move || Json(json!({"now": Rfc3339(clock.now())}));
     let dev = Router::new()
         .route("/dev/clock", get(now).post(advance))
@@ -47,37 +50,41 @@ pub(crate) fn app(api: Api, scheduler: Arc<Scheduler>) -> Router {
     let receiver = surehook_receiver::router(scheduler.receiving.receiver.clone());
     surehook_api::router::router(api, dev.with_state(scheduler.clone()))
         .merge(receiver)
-        .layer(from_fn_with_state(scheduler, invocation))
+        .layer(from_fn_with_state(scheduler, track_invocation))
         .layer(from_fn(run_to_end))
 }
 
-/// As on Lambda, a caller that hangs up does not stop its call halfway.
+/// Runs each request in a task of its own. So, as on Lambda, a caller that hangs up does not stop its call halfway.
 async fn run_to_end(request: Request, next: Next) -> Response {
     tokio::spawn(next.run(request)).await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
 }
 
-async fn invocation(State(scheduler): State<Arc<Scheduler>>, request: Request, next: Next) -> Response {
+/// Counts a request as a Lambda invocation, and brings the next sweep forward if the request leaves work for it.
+async fn track_invocation(State(scheduler): State<Arc<Scheduler>>, request: Request, next: Next) -> Response {
     let path = request.uri().path();
-    let starts_job =
-        request.method() == Method::POST && JOB_ROUTES.iter().any(|end| path.trim_end_matches('/').ends_with(end));
+    let starts_job = request.method() == Method::POST
+        && JOB_PATH_ENDINGS.iter().any(|end| path.trim_end_matches('/').ends_with(end));
     let lifts_hold = (request.method() == Method::DELETE && path.starts_with("/v1/admin/holds/"))
         || (request.method() == Method::POST && path.ends_with("/lift"));
+
     if !path.starts_with("/dev/") {
-        scheduler.database.tap.bill(|usage| usage.invocations += 1);
+        scheduler.database.tap.with_usage(|usage| usage.invocations += 1);
     }
     let nudge = scheduler.nudge.clone();
     let response = next.run(request).await;
-    // Someone trying a job on a laptop should not wait for the minute to turn.
+
+    // Someone who tries a job on a laptop should not have to wait a minute for the next sweep.
     if (starts_job || lifts_hold) && !response.status().is_client_error() {
         tokio::spawn(async move {
-            tokio::time::sleep(if lifts_hold { TAKES_EFFECT } else { Duration::ZERO }).await;
+            let delay = if lifts_hold { TAKES_EFFECT } else { Duration::ZERO };
+            tokio::time::sleep(delay).await;
             nudge.notify_one();
         });
     }
     response
 }
 
-fn fault(error: anyhow::Error) -> Problem {
+fn internal_error(error: anyhow::Error) -> Problem {
     Error::new("run a /dev route", format!("{error:#}")).into()
 }
 
@@ -93,10 +100,11 @@ async fn advance(
     Body(advance): Body<Advance>,
 ) -> Result<Json<Value>, Problem> {
     let by = seconds(advance.advance_seconds);
-    if by > days(3650) {
+    if by > MAX_ADVANCE {
         return Err(Problem::invalid("advanceSeconds", "must be from 0 to 315360000, which is ten years"));
     }
-    Ok(Json(json!({"now": Rfc3339(scheduler.advance(by).await.map_err(fault)?)})))
+    let now = scheduler.advance(by).await.map_err(internal_error)?;
+    Ok(Json(json!({"now": Rfc3339(now)})))
 }
 
 #[derive(Serialize)]
@@ -109,8 +117,8 @@ struct UsageAndItems {
 }
 
 async fn usage(State(scheduler): State<Arc<Scheduler>>, _: Admin) -> Result<Json<UsageAndItems>, Problem> {
-    let (items, stored_bytes) = scheduler.database.size().await.map_err(fault)?;
-    Ok(Json(UsageAndItems { usage: scheduler.database.tap.bill(|usage| *usage), items, stored_bytes }))
+    let (items, stored_bytes) = scheduler.database.size().await.map_err(internal_error)?;
+    Ok(Json(UsageAndItems { usage: scheduler.database.tap.with_usage(|usage| *usage), items, stored_bytes }))
 }
 
 #[derive(Serialize)]

@@ -1,4 +1,5 @@
-//! Runs the scheduled functions: once a minute in real time, and at their own times when the clock is moved.
+//! Runs the scheduled functions, the sweeper and the reconciler: at their intervals in real time, and at the times when
+//! they have work while the clock is moved.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,17 +21,22 @@ use tokio::time::Instant;
 
 use crate::clock::MovableClock;
 use crate::database::Database;
-use crate::folder::Folder;
+use crate::folder::DataFolder;
 use crate::queue::LocalQueue;
 use crate::receiving::Receiving;
 
-/// What a sweep has on Lambda.
+/// How long a sweep may take, as on Lambda.
 const SWEEP_TIME: Duration = seconds(50);
 
 const POLL_INTERVAL: Duration = minutes(5);
+/// How long a poll may take.
 const POLL_TIME: Duration = minutes(3);
 
-struct Last {
+/// How often expired items are deleted.
+const EXPIRY_INTERVAL: Duration = hours(24);
+
+/// When the last sweep ran, and when expired items were last deleted.
+struct LastRuns {
     sweep: Time,
     expiry: Time,
 }
@@ -42,10 +48,11 @@ pub(crate) struct Scheduler {
     queues: [Arc<LocalQueue>; 2],
     clock: Arc<MovableClock>,
     pub database: Database,
-    folder: Folder,
-    /// Held while a sweep runs, or the clock is moved.
-    last: Mutex<Last>,
-    /// Held while a poll runs. If the clock moved under a poll, its claims would lapse and be queued twice.
+    folder: DataFolder,
+    /// Locked while a sweep runs, or the clock is moved.
+    last_runs: Mutex<LastRuns>,
+    /// Locked while a poll runs, or the clock is moved. If the clock moved during a poll, the poll's claims would
+    /// lapse, and their events would be queued twice.
     polling: Mutex<()>,
     /// Brings the next sweep forward.
     pub nudge: Arc<Notify>,
@@ -59,15 +66,24 @@ impl Scheduler {
         queues: [Arc<LocalQueue>; 2],
         clock: Arc<MovableClock>,
         database: Database,
-        folder: Folder,
+        folder: DataFolder,
     ) -> Self {
-        let last = Mutex::new(Last { sweep: Time::MIN, expiry: Time::MIN });
-        let (polling, nudge) = Default::default();
-        Self { cx, sweeper, receiving, queues, clock, database, folder, last, polling, nudge }
+        Self {
+            cx,
+            sweeper,
+            receiving,
+            queues,
+            clock,
+            database,
+            folder,
+            last_runs: Mutex::new(LastRuns { sweep: Time::MIN, expiry: Time::MIN }),
+            polling: Mutex::default(),
+            nudge: Arc::default(),
+        }
     }
 
-    /// Puts back the messages that SQS would have kept over a restart, but for those that the
-    /// next sweep sends anyway.
+    /// Sends again the wake messages that SQS would have kept over a restart, except those that the next sweep sends
+    /// anyway.
     pub(crate) async fn refill_queues(&self) -> Result<()> {
         let now = self.cx.now();
         for shard in Shard::of_deliveries() {
@@ -80,22 +96,25 @@ impl Scheduler {
                 deliver::requeue::rows(&self.cx, &rows.collect::<Vec<_>>()).await;
             }
         }
+
         let mut due = repo::due_index::list(&self.cx.table, Shard::Markers, Time::MAX);
         while let Some(page) = due.page().await? {
             for chore in page {
-                match chore {
-                    Ok(Chore::Marker(marker)) if now < marker.due_at() => self.refill_marked(&marker).await?,
-                    _ => {}
+                if let Ok(Chore::Marker(marker)) = chore
+                    && now < marker.due_at()
+                {
+                    self.refill_from_marker(&marker).await?;
                 }
             }
         }
         Ok(())
     }
 
-    async fn refill_marked(&self, marker: &Marker) -> Result<()> {
-        for mut query in
-            marker.logs.iter().flat_map(|log| repo::markers::rows(&self.cx.table, marker, log)).collect::<Vec<_>>()
-        {
+    /// Sends again the wake messages of the rows that `marker` stands for, which have no entry in the due index.
+    async fn refill_from_marker(&self, marker: &Marker) -> Result<()> {
+        let queries: Vec<_> =
+            marker.logs.iter().flat_map(|log| repo::markers::rows(&self.cx.table, marker, log)).collect();
+        for mut query in queries {
             while query.has_more() {
                 let rows = query.page_of_results().await?.into_iter().flatten().map(Stored::into_inner);
                 deliver::requeue::rows(&self.cx, &rows.collect::<Vec<_>>()).await;
@@ -104,22 +123,24 @@ impl Scheduler {
         Ok(())
     }
 
-    pub(crate) async fn tick(self: Arc<Self>) {
+    /// Sweeps at each interval in real time, or earlier when nudged. Never returns.
+    pub(crate) async fn run_sweeps(self: Arc<Self>) {
         loop {
-            let mut last = self.last.lock().await;
+            let mut last_runs = self.last_runs.lock().await;
             let next_at = Instant::now() + SWEEP_INTERVAL;
-            self.sweep(&mut last).await;
-            if let Err(error) = self.expire(&mut last).await {
+            self.sweep(&mut last_runs).await;
+            if let Err(error) = self.expire(&mut last_runs).await {
                 tracing::error!("could not remove expired items: {error:#}");
             }
             self.database.scrub().await;
-            drop(last);
+            drop(last_runs);
             _ = tokio::time::timeout_at(next_at, self.nudge.notified()).await;
         }
     }
 
-    /// Apart from the sweeps, so that a slow source holds none of them up.
-    pub(crate) async fn tick_polls(self: Arc<Self>) {
+    /// Polls the sources at each interval in real time. Never returns. This loop is apart from that of the sweeps, so
+    /// that a slow source holds up no sweep.
+    pub(crate) async fn run_polls(self: Arc<Self>) {
         loop {
             let polling = self.polling.lock().await;
             self.poll().await;
@@ -128,92 +149,109 @@ impl Scheduler {
         }
     }
 
-    /// Moves the clock on, stopping wherever a message, a sweep or a poll falls due.
+    /// Moves the clock forward, stopping wherever a message, a sweep or a poll falls due. Returns the new time.
     pub(crate) async fn advance(&self, by: Duration) -> Result<Time> {
-        let (_polling, mut last) = (self.polling.lock().await, self.last.lock().await);
+        let _polling = self.polling.lock().await;
+        let mut last_runs = self.last_runs.lock().await;
         let target = self.cx.now() + by;
         // Saved first, so that no crash can set the clock back behind what is in the table.
         self.folder.save_clock_offset(self.clock.offset() + by)?;
-        let (mut poll_at, mut poll_gap) = (self.cx.now() + POLL_INTERVAL, POLL_INTERVAL);
+
+        let mut poll_at = self.cx.now() + POLL_INTERVAL;
+        let mut poll_interval = POLL_INTERVAL;
         loop {
             self.settle().await;
-            let polls = self.receiving.has_sources.then_some(poll_at).filter(|at| *at < target);
-            let other = self.queues.iter().filter_map(|queue| queue.next_visible()).chain(polls).min();
-            let sweep_at = self.sweep_by(other.map_or(target, |other| other.min(target)), &last).await?;
-            let Some(next) = sweep_at.or(other).filter(|next| *next <= target) else { break };
+            let next_poll = (self.receiving.has_sources && poll_at < target).then_some(poll_at);
+            let next_message_or_poll =
+                self.queues.iter().filter_map(|queue| queue.next_visible()).chain(next_poll).min();
+            let sweep_limit = next_message_or_poll.map_or(target, |at| at.min(target));
+            let next_sweep = self.next_sweep(sweep_limit, &last_runs).await?;
+            let Some(next) = next_sweep.or(next_message_or_poll).filter(|next| *next <= target) else { break };
+
             self.clock.jump_to(next);
-            if sweep_at == Some(next) {
-                // A message that is due comes before its own rescue.
+            if next_sweep == Some(next) {
+                // Messages that are due are handled first, or the sweep would rescue their rows.
                 self.settle().await;
-                self.sweep(&mut last).await;
+                self.sweep(&mut last_runs).await;
             }
-            if polls == Some(next) {
+            if next_poll == Some(next) {
                 self.settle().await;
-                // Idle polls thin out, or a month would take 8,640 of them.
-                poll_gap = if self.poll().await { POLL_INTERVAL } else { poll_gap * 2 };
-                poll_at = next + poll_gap;
+                // Polls that find nothing become rarer, or a month would take 8,640 of them.
+                poll_interval = if self.poll().await { POLL_INTERVAL } else { poll_interval * 2 };
+                poll_at = next + poll_interval;
             }
         }
+
         self.clock.jump_to(target);
         self.folder.save_clock_offset(self.clock.offset())?;
         self.settle().await;
-        while self.sweep(&mut last).await {
+        while self.sweep(&mut last_runs).await {
             self.settle().await;
         }
         self.poll().await;
         if let Some(forwarder) = &self.receiving.forwarder {
-            forwarder.pass(Duration::ZERO).await;
+            forwarder.forward_all(Duration::ZERO).await;
         }
-        self.expire(&mut last).await?;
+        self.expire(&mut last_runs).await?;
         self.database.scrub().await;
         Ok(self.cx.now())
     }
 
-    /// When the next sweep with work to do is, if that is no later than `until`.
-    async fn sweep_by(&self, until: Time, last: &Last) -> Result<Option<Time>> {
-        let earliest = last.sweep + SWEEP_INTERVAL;
-        let due = if earliest <= until { self.database.next_due(self.shards()).await? } else { None };
+    /// The time of the next sweep that has work to do, if that is no later than `until`.
+    async fn next_sweep(&self, until: Time, last_runs: &LastRuns) -> Result<Option<Time>> {
+        let earliest = last_runs.sweep + SWEEP_INTERVAL;
+        if earliest > until {
+            return Ok(None);
+        }
+        let due = self.database.next_due(self.shards()).await?;
         Ok(due.map(|due| due.max(earliest)).filter(|at| *at <= until))
     }
 
-    /// Those that a sweep reads.
+    /// The shards of the due index that a sweep reads.
     fn shards(&self) -> Vec<Shard> {
-        Shard::all().chain(Shard::of_notices().filter(|_| self.cx.settings.notice_account.is_some())).collect()
+        let mut shards: Vec<Shard> = Shard::all().collect();
+        if self.cx.settings.notice_account.is_some() {
+            shards.extend(Shard::of_notices());
+        }
+        shards
     }
 
+    /// Waits until both queues are idle.
     async fn settle(&self) {
         // A sender woken by one queue may send to the other.
-        while {
+        loop {
             for queue in &self.queues {
                 queue.settle().await;
             }
-            !self.queues.iter().all(|queue| queue.is_idle())
-        } {}
+            if self.queues.iter().all(|queue| queue.is_idle()) {
+                return;
+            }
+        }
     }
 
-    /// True if it did anything.
-    async fn sweep(&self, last: &mut Last) -> bool {
-        last.sweep = self.cx.now();
-        self.database.tap.bill(|usage| usage.invocations += 1);
+    /// Runs one sweep, and returns whether it did any work.
+    async fn sweep(&self, last_runs: &mut LastRuns) -> bool {
+        last_runs.sweep = self.cx.now();
+        self.database.tap.with_usage(|usage| usage.invocations += 1);
         self.sweeper.sweep(Deadline::after(SWEEP_TIME)).await.did_work()
     }
 
-    /// True if it found anything.
+    /// Polls the sources once, and returns whether that found any event.
     async fn poll(&self) -> bool {
         if !self.receiving.has_sources {
             return false;
         }
-        self.database.tap.bill(|usage| usage.invocations += 1);
+        self.database.tap.with_usage(|usage| usage.invocations += 1);
         let reports = self.receiving.reconciler.poll(Deadline::after(POLL_TIME)).await;
         let reports = reports.inspect_err(|error| tracing::error!(%error, "a poll failed")).unwrap_or_default();
         reports.values().any(|report| report.found > 0)
     }
 
-    /// Like DynamoDB's TTL, it is in no hurry.
-    async fn expire(&self, last: &mut Last) -> Result<()> {
+    /// Deletes expired items, at most once in [`EXPIRY_INTERVAL`]. DynamoDB's TTL is in no hurry either.
+    async fn expire(&self, last_runs: &mut LastRuns) -> Result<()> {
         let now = self.cx.now();
-        if now >= last.expiry + hours(24) {
-            last.expiry = now;
+        if now >= last_runs.expiry + EXPIRY_INTERVAL {
+            last_runs.expiry = now;
             self.database.expire(now).await?;
         }
         Ok(())

@@ -1,4 +1,5 @@
-//! The receiver's queues on a laptop. A message is a file, since a 200 promises that it is kept.
+//! Stands in for the receiver's queues. Each message is a file, since the receiver's 200 promises that the message is
+//! kept.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -17,15 +18,17 @@ use surehook_store::fresh;
 use surehook_store::queue::Message;
 use tokio::sync::{Mutex, Notify};
 
-use crate::folder::write_whole;
-use crate::tap::Holder;
+use crate::folder::write_atomically;
+use crate::tap::MessageStore;
 
 const FORWARD_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a message that the handler did not take waits for its next try.
 const FORWARD_RETRY: Duration = Duration::from_secs(5);
 
 pub(crate) struct WorkQueue {
     folder: PathBuf,
     clock: Arc<dyn Clock>,
+    /// Wakes the forwarder when a message is added.
     added: Notify,
 }
 
@@ -34,28 +37,31 @@ impl WorkQueue {
         Self { folder, clock, added: Notify::new() }
     }
 
-    /// Oldest first.
+    /// The messages' files, oldest first.
     fn files(&self) -> Vec<PathBuf> {
         let entries = std::fs::read_dir(&self.folder).into_iter().flatten().flatten();
         let mut files: Vec<_> = entries
             .map(|entry| entry.path())
-            .filter(|path| path.extension().is_some_and(|end| end == "json"))
+            .filter(|path| path.extension().is_some_and(|extension| extension == "json"))
             .collect();
         files.sort();
         files
     }
 
     pub(crate) fn messages(&self) -> Vec<Box<RawValue>> {
-        // One may be forwarded, and so go, while they are read.
+        // A file that cannot be read is skipped, since the forwarder may have deleted it meanwhile.
         self.files().iter().filter_map(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok()).collect()
     }
 }
 
-impl Holder for WorkQueue {
-    fn hold(&self, messages: &[Message]) -> Result<()> {
+impl MessageStore for WorkQueue {
+    fn enqueue(&self, messages: &[Message]) -> Result<()> {
         std::fs::create_dir_all(&self.folder)?;
         for message in messages {
-            write_whole(&self.folder.join(format!("{}.json", fresh::seq(self.clock.now()))), message.body.as_bytes())?;
+            write_atomically(
+                &self.folder.join(format!("{}.json", fresh::seq(self.clock.now()))),
+                message.body.as_bytes(),
+            )?;
         }
         self.added.notify_one();
         Ok(())
@@ -67,8 +73,8 @@ pub(crate) struct Forwarder {
     queue: Arc<WorkQueue>,
     url: Url,
     http: reqwest::Client,
-    /// When each refused message was last tried. Held for a whole pass.
-    refused: Mutex<HashMap<PathBuf, Instant>>,
+    /// When each message that failed was last tried. The lock is held for a whole pass over the queue.
+    failed_at: Mutex<HashMap<PathBuf, Instant>>,
 }
 
 impl Forwarder {
@@ -77,30 +83,33 @@ impl Forwarder {
             queue,
             url,
             http: client::build(&[], |client| client.timeout(FORWARD_TIMEOUT))?,
-            refused: Mutex::default(),
+            failed_at: Mutex::default(),
         })
     }
 
+    /// Forwards messages as they arrive, and retries those that failed. Never returns.
     pub(crate) async fn run(self: Arc<Self>) {
         loop {
-            self.pass(FORWARD_RETRY).await;
+            self.forward_all(FORWARD_RETRY).await;
             _ = tokio::time::timeout(FORWARD_RETRY, self.queue.added.notified()).await;
         }
     }
 
-    /// Tries every message that has not been refused within `rest`.
-    pub(crate) async fn pass(&self, rest: Duration) {
-        let mut refused = self.refused.lock().await;
+    /// Tries to forward every message, except those that failed less than `retry_delay` ago.
+    pub(crate) async fn forward_all(&self, retry_delay: Duration) {
+        let mut failed_at = self.failed_at.lock().await;
         for file in self.queue.files() {
-            if refused.get(&file).is_some_and(|at| at.elapsed() < rest) {
+            if failed_at.get(&file).is_some_and(|at| at.elapsed() < retry_delay) {
                 continue;
             }
             match self.forward(&file).await {
-                Ok(()) => drop(refused.remove(&file)),
-                Err(error) if refused.insert(file, Instant::now()).is_none() => {
-                    tracing::warn!("{error:#}; it stays on the work queue, and is tried every 5 s");
+                Ok(()) => _ = failed_at.remove(&file),
+                Err(error) => {
+                    let is_first_failure = failed_at.insert(file, Instant::now()).is_none();
+                    if is_first_failure {
+                        tracing::warn!("{error:#}; it stays on the work queue, and is tried every 5 s");
+                    }
                 }
-                Err(_) => {}
             }
         }
     }

@@ -1,20 +1,27 @@
-//! Whether the triggers and schedules that call the functions are on.
+//! Checks that the triggers and schedules that call the functions are on.
 
 use aws_config::SdkConfig;
 use aws_sdk_eventbridge::types::RuleState;
 use aws_sdk_lambda::types::EventSourceMappingConfiguration as Trigger;
 
-use crate::doctor::report::{Finding, failure, unanswered};
-use crate::doctor::stack::{DEPLOY_AGAIN, Function, Queue};
+use crate::doctor::report::{CheckResult, aws_failure, failure};
+use crate::doctor::stack::{DEPLOY_AGAIN, Function, TriggerQueue};
 
-pub(crate) async fn trigger(aws: &SdkConfig, function: &Function, Queue { holds, name }: Queue<'_>) -> Finding {
+/// Checks that a queue triggers `function`.
+pub(crate) async fn check_trigger(
+    aws: &SdkConfig,
+    function: &Function,
+    TriggerQueue { holds, name }: TriggerQueue<'_>,
+) -> CheckResult {
     let triggers = aws_sdk_lambda::Client::new(aws).list_event_source_mappings().function_name(&function.name).send();
-    let triggers = triggers.await.map_err(unanswered("lambda:ListEventSourceMappings"))?;
-    let is_it =
-        |one: &&Trigger| name.is_none() || one.event_source_arn().and_then(|arn| arn.rsplit(':').next()) == name;
-    let Some(trigger) = triggers.event_source_mappings().iter().find(is_it) else {
+    let triggers = triggers.await.map_err(aws_failure("lambda:ListEventSourceMappings"))?;
+    let is_for_queue = |trigger: &&Trigger| {
+        name.is_none() || trigger.event_source_arn().and_then(|arn| arn.rsplit(':').next()) == name
+    };
+    let Some(trigger) = triggers.event_source_mappings().iter().find(is_for_queue) else {
         return Err(failure(format!("{} has no trigger for {holds}", function.name), DEPLOY_AGAIN));
     };
+
     match trigger.state().unwrap_or_default() {
         "Deleting" => Err(failure(format!("the trigger for {holds} is being deleted"), DEPLOY_AGAIN)),
         "Disabled" | "Disabling" => Err(failure(
@@ -25,12 +32,15 @@ pub(crate) async fn trigger(aws: &SdkConfig, function: &Function, Queue { holds,
     }
 }
 
-pub(crate) async fn schedule(aws: &SdkConfig, function: &Function) -> Finding {
-    let (events, role) = (aws_sdk_eventbridge::Client::new(aws), format!("{:?}", function.role).to_lowercase());
+/// Checks that `function` has a schedule that is on.
+pub(crate) async fn check_schedule(aws: &SdkConfig, function: &Function) -> CheckResult {
+    let events = aws_sdk_eventbridge::Client::new(aws);
+    let role = format!("{:?}", function.role).to_lowercase();
     let rules = events.list_rule_names_by_target().target_arn(&function.arn).send().await;
+
     let mut problem = failure(format!("the {role} has no schedule"), DEPLOY_AGAIN);
-    for name in rules.map_err(unanswered("events:ListRuleNamesByTarget"))?.rule_names() {
-        let rule = events.describe_rule().name(name).send().await.map_err(unanswered("events:DescribeRule"))?;
+    for name in rules.map_err(aws_failure("events:ListRuleNamesByTarget"))?.rule_names() {
+        let rule = events.describe_rule().name(name).send().await.map_err(aws_failure("events:DescribeRule"))?;
         let Some(rate) = rule.schedule_expression() else { continue };
         if rule.state() != Some(&RuleState::Disabled) {
             return Ok(format!("the {role} runs at {rate}"));

@@ -1,11 +1,12 @@
-//! Whether SES will send the emails about subscriptions that were turned off.
+//! Checks that SES will send the emails about subscriptions that were turned off.
 
 use aws_config::SdkConfig;
 use aws_sdk_sesv2::Client;
 
-use crate::doctor::report::{Finding, failure, unanswered, warning};
+use crate::doctor::report::{CheckResult, aws_failure, failure, warning};
 
-pub(crate) async fn identity(aws: &SdkConfig, mail_from: Option<&str>) -> Finding {
+/// Checks that the sender's address, or a domain that covers it, is verified in SES.
+pub(crate) async fn check_identity(aws: &SdkConfig, mail_from: Option<&str>) -> CheckResult {
     let Some(address) = mail_from else {
         return Err(warning("nobody is emailed when a subscription is turned off", "deploy with MailFrom"));
     };
@@ -16,6 +17,7 @@ pub(crate) async fn identity(aws: &SdkConfig, mail_from: Option<&str>) -> Findin
         format!("neither {address} nor its domain is an identity in SES in this region"),
         format!("run aws sesv2 create-email-identity --email-identity {address}, and follow the link that it sends"),
     );
+
     let ses = Client::new(aws);
     for identity in [address].into_iter().chain(domains.filter(|domain| domain.contains('.'))) {
         match ses.get_email_identity().email_identity(identity).send().await {
@@ -25,14 +27,15 @@ pub(crate) async fn identity(aws: &SdkConfig, mail_from: Option<&str>) -> Findin
                 problem = failure(format!("{identity} is not verified yet"), fix);
             }
             Err(error) if error.as_service_error().is_some_and(|error| error.is_not_found_exception()) => {}
-            Err(error) => return Err(unanswered("ses:GetEmailIdentity")(error)),
+            Err(error) => return Err(aws_failure("ses:GetEmailIdentity")(error)),
         }
     }
     Err(problem)
 }
 
-pub(crate) async fn sandbox(aws: &SdkConfig) -> Finding {
-    let account = Client::new(aws).get_account().send().await.map_err(unanswered("ses:GetAccount"))?;
+/// Checks that SES may send, and to any address.
+pub(crate) async fn check_sandbox(aws: &SdkConfig) -> CheckResult {
+    let account = Client::new(aws).get_account().send().await.map_err(aws_failure("ses:GetAccount"))?;
     if !account.sending_enabled {
         return Err(failure("SES has paused this account's sending", "see the account dashboard in SES's console"));
     }

@@ -1,4 +1,8 @@
 //! `surehook doctor`. The *trial* sends a webhook through the API, and the *checks* read a stack's setup in AWS.
+//!
+//! With `--stack`, [`stack`] finds the functions and the checks run first. The [`trial`] follows, unless every stack
+//! that was found is of the receiving side, or none was found. Each result goes to the [`report`], which prints it at
+//! once, with a fix if it is a problem.
 
 mod alarms;
 mod callers;
@@ -16,12 +20,12 @@ use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use reqwest::Url;
 
-use crate::client::Connection;
-use crate::doctor::report::Report;
+use crate::client::ConnectionFlags;
+use crate::doctor::report::DoctorReport;
 use crate::doctor::stack::Stack;
 use crate::moment::duration;
 
-/// For one call, to the API or to AWS. The API's function has 20 seconds.
+/// How long one call may take, to the API or to AWS. The API's function itself has 20 seconds.
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
@@ -43,36 +47,42 @@ pub(crate) struct Args {
     profile: Option<String>,
 }
 
-pub(crate) async fn run(args: Args, connection: &Connection) -> Result<()> {
-    let (report, mut sending) = (Report::new(connection.output, aws_command_for(&args)), Vec::new());
+pub(crate) async fn run(args: Args, connection: &ConnectionFlags) -> Result<()> {
+    let report = DoctorReport::new(connection.output, aws_command_for(&args));
+    let mut sending_stacks = Vec::new();
     if !args.stacks.is_empty() {
         let aws = aws_config_for(&args).await;
         for name in &args.stacks {
             match Stack::find(&aws, name).await {
                 Ok(stack) => {
-                    check(&aws, &stack, &report).await;
-                    sending.extend(stack.is_sending().then_some(stack));
+                    check_stack(&aws, &stack, &report).await;
+                    if stack.is_sending() {
+                        sending_stacks.push(stack);
+                    }
                 }
                 Err(problem) => report.add("stack", Err(problem)),
             }
         }
-        if !sending.is_empty() {
-            report.add("caps", caps::leave_room(&aws, &sending).await);
+        if !sending_stacks.is_empty() {
+            report.add("caps", caps::check_headroom(&aws, &sending_stacks).await);
         }
     }
-    if args.stacks.is_empty() || !sending.is_empty() {
+
+    if args.stacks.is_empty() || !sending_stacks.is_empty() {
         let api = connection.open()?.for_operator().with_timeout(TIMEOUT);
-        for stack in &sending {
-            report.add("address", stack.is_at(&api.url));
+        for stack in &sending_stacks {
+            report.add("address", stack.check_address(&api.url));
         }
         trial::run(&api, args.endpoint, args.wait, &report).await?;
     }
     report.verdict()
 }
 
+/// How a call of the AWS CLI begins that uses the same region and profile as the checks.
 fn aws_command_for(args: &Args) -> String {
-    let flag =
-        |name: &str, value: &Option<String>| value.as_ref().map(|it| format!("--{name} {it} ")).unwrap_or_default();
+    let flag = |name: &str, value: &Option<String>| {
+        value.as_ref().map(|value| format!("--{name} {value} ")).unwrap_or_default()
+    };
     format!("aws {}{}", flag("region", &args.region), flag("profile", &args.profile))
 }
 
@@ -88,23 +98,24 @@ async fn aws_config_for(args: &Args) -> SdkConfig {
     loader.load().await
 }
 
-async fn check(aws: &SdkConfig, stack: &Stack, report: &Report) {
-    report.add("stack", stack.is_whole());
-    report.add("Lambda's quota", quota::of_the_account(aws).await);
-    report.add("concurrency", quota::of_the_functions(aws, stack).await);
+/// Runs every check that concerns a single stack.
+async fn check_stack(aws: &SdkConfig, stack: &Stack, report: &DoctorReport) {
+    report.add("stack", stack.check_complete());
+    report.add("Lambda's quota", quota::check_account_quota(aws).await);
+    report.add("concurrency", quota::check_not_throttled(aws, stack).await);
     for function in &stack.functions {
         for queue in function.queues() {
-            report.add("trigger", callers::trigger(aws, function, queue).await);
+            report.add("trigger", callers::check_trigger(aws, function, queue).await);
         }
         if function.role.is_scheduled() {
-            report.add("schedule", callers::schedule(aws, function).await);
+            report.add("schedule", callers::check_schedule(aws, function).await);
         }
     }
     if stack.is_sending() {
-        report.add("SES identity", mail::identity(aws, stack.mail_from()).await);
+        report.add("SES identity", mail::check_identity(aws, stack.mail_from()).await);
         if stack.mail_from().is_some() {
-            report.add("SES sandbox", mail::sandbox(aws).await);
+            report.add("SES sandbox", mail::check_sandbox(aws).await);
         }
     }
-    report.add("alarms", alarms::are_heard(aws, stack).await);
+    report.add("alarms", alarms::check_alarms(aws, stack).await);
 }

@@ -1,4 +1,4 @@
-//! A file of events. Each comes out with an account and an id.
+//! Reads a file of events, and gives each event an account and an id if it has none.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -8,71 +8,76 @@ use serde_json::value::{RawValue, to_raw_value};
 use surehook_catalog::exact_json::ExactJson;
 use surehook_core::value::ids::{AccountId, EventId};
 
-use crate::files::lines::{Line, Lines};
+use crate::files::lines::{EventLine, EventLines};
 use crate::files::repeats::Repeats;
 use crate::files::{Place, as_utf8, document};
 
 pub(crate) struct EventFile {
-    form: Form,
-    /// For events that name none.
+    reader: EventReader,
+    /// The account for events that name none.
     account: Option<AccountId>,
+    /// The name given by `--run`, which is part of every derived id.
     run: String,
-    /// How many events it has given.
+    /// How many events have been read.
     count: u64,
     repeats: Repeats,
 }
 
-enum Form {
-    Lines(Lines),
-    Document(std::vec::IntoIter<Line>),
+enum EventReader {
+    EventLines(EventLines),
+    Document(std::vec::IntoIter<EventLine>),
 }
 
+/// One event of the file, with its place there.
 pub(crate) struct Entry {
     pub place: Place,
-    /// Or why it is bad.
+    /// The event, or why it cannot be published.
     pub event: Result<FileEvent, String>,
 }
 
 pub(crate) struct FileEvent {
     pub json: Box<RawValue>,
-    /// Whether its id was made from what it says.
+    /// Whether the event had no id, and got one that is derived from its content.
     pub has_derived_id: bool,
 }
 
-type Fields = BTreeMap<String, Box<RawValue>>;
+type RawFields = BTreeMap<String, Box<RawValue>>;
 
 impl EventFile {
     pub(crate) fn open(input: Box<dyn Read>, account: Option<AccountId>, run: String) -> Result<Self> {
-        let lines = Lines::new(Box::new(as_utf8(input)))?;
-        let is_document = lines.start().any(document::is_begun_by);
-        let form = match is_document {
-            true => Form::Document(document::read(lines.into_rest())?.into_iter()),
-            false => Form::Lines(lines),
+        let lines = EventLines::new(Box::new(as_utf8(input)))?;
+        let is_document = lines.start().any(document::starts_document);
+        let reader = if is_document {
+            EventReader::Document(document::read(lines.into_rest())?.into_iter())
+        } else {
+            EventReader::EventLines(lines)
         };
-        Ok(Self { form, account, run, count: 0, repeats: Repeats::new()? })
+        Ok(Self { reader, account, run, count: 0, repeats: Repeats::new()? })
     }
 
-    /// Whether the next event may be long in coming.
+    /// Whether no further event is buffered, so that the next read may block for long.
     pub(crate) fn is_drained(&self) -> bool {
-        matches!(&self.form, Form::Lines(lines) if lines.is_drained())
+        matches!(&self.reader, EventReader::EventLines(lines) if lines.is_drained())
     }
 
+    /// Reads the next event. `None` at the end of the file.
     pub(crate) fn read(&mut self) -> Result<Option<Entry>> {
-        let (line, number) = match &mut self.form {
-            Form::Lines(lines) => (lines.read()?, None),
-            Form::Document(lines) => (lines.next(), Some(self.count + 1)),
+        let (line, item) = match &mut self.reader {
+            EventReader::EventLines(lines) => (lines.read()?, None),
+            EventReader::Document(lines) => (lines.next(), Some(("event", self.count + 1))),
         };
-        let Some(Line { number: line, text }) = line else { return Ok(None) };
+        let Some(EventLine { number: line, text }) = line else { return Ok(None) };
         let event = match text.map_err(String::from).and_then(|text| self.with_account(&text)) {
             Ok(fields) => Ok(self.with_id(fields)?),
             Err(why) => Err(why),
         };
         self.count += 1;
-        Ok(Some(Entry { place: Place { unit: "line", line, item: number.map(|number| ("event", number)) }, event }))
+        Ok(Some(Entry { place: Place { unit: "line", line, item }, event }))
     }
 
-    fn with_account(&self, text: &str) -> Result<Fields, String> {
-        let mut fields: Fields = serde_json::from_str(text)
+    /// Parses an event, and adds the default account if it names none. A `null` account or id counts as none.
+    fn with_account(&self, text: &str) -> Result<RawFields, String> {
+        let mut fields: RawFields = serde_json::from_str(text)
             .map_err(|why| format!("is not a JSON object: {}", why.to_string().replace("line 1 ", "")))?;
         fields.retain(|name, value| value.get() != "null" || !["account", "id"].contains(&name.as_str()));
         if !fields.contains_key("account") {
@@ -82,9 +87,9 @@ impl EventFile {
         Ok(fields)
     }
 
-    /// An event without an id gets one from what it says, and from how many before it said the same. So it keeps
-    /// its id when other lines are added, removed or moved, and a second run is harmless.
-    fn with_id(&mut self, mut fields: Fields) -> Result<FileEvent> {
+    /// Gives an event without an id one that is derived from its content, and from how many earlier events had the same
+    /// content. So the event keeps its id when other lines are added, removed or moved, and a second run is harmless.
+    fn with_id(&mut self, mut fields: RawFields) -> Result<FileEvent> {
         let has_derived_id = !fields.contains_key("id");
         if has_derived_id {
             let content = EventId::derived(canonical(serde_json::to_string(&fields)?).as_bytes());
@@ -96,8 +101,8 @@ impl EventFile {
     }
 }
 
-/// The same text for JSON that differs only in white space, escapes and the order of members, as after `jq -S`.
-/// JSON that cannot be taken apart, such as a lone surrogate, stays as it is.
+/// Returns one and the same text for all JSON that differs only in white space, escapes and the order of members, as
+/// after `jq -S`. JSON that cannot be parsed, such as a lone surrogate, stays as it is.
 fn canonical(json: String) -> String {
     fn sort(value: &mut ExactJson) {
         match value {

@@ -1,4 +1,14 @@
 //! Reads the files that people bring, in the forms in which they save them.
+//!
+//! **Events**, for `surehook publish`: [`events`] reads JSON Lines through [`lines`], and any other JSON through
+//! [`document`].
+//!
+//! **Rows** of subscriptions, for `surehook import`: [`mod@open`] detects the kind of file, and returns a [`row_file`].
+//! JSON is read by [`json_rows`]. CSV ([`sheet`]) and `.xlsx` ([`workbook`]) are both packed into a [`table`], whose
+//! *header* is the row that names the columns. [`columns`] maps those names to fields, and [`cells`] turns a cell's
+//! text into a value.
+//!
+//! **Headers** of a request, for `surehook verify`: [`headers`].
 
 mod cells;
 mod columns;
@@ -25,26 +35,30 @@ use anyhow::{Context, Result};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+/// The byte-order mark.
 const BOM: &str = "\u{feff}";
 
 /// Where an event or a row stands in its file.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Place {
-    /// `line`, or `row` in a workbook.
+    /// What the file counts in: `line`, or `row` in a workbook.
     unit: &'static str,
     line: u64,
-    /// What it is and its number in the file, where one line can hold many.
+    /// If one line can hold several items: the word for the item, such as `event`, and its number in the file.
     item: Option<(&'static str, u64)>,
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.unit, self.line)?;
-        self.item.map_or(Ok(()), |(what, number)| write!(f, ", {what} {number}"))
+        if let Some((what, number)) = self.item {
+            write!(f, ", {what} {number}")?;
+        }
+        Ok(())
     }
 }
 
-/// `-` is standard input.
+/// Opens a file, or standard input for `-`.
 pub(crate) fn open(path: &Path) -> io::Result<Box<dyn Read>> {
     Ok(if path == Path::new("-") { Box::new(stdin()) } else { Box::new(File::open(path)?) })
 }
@@ -59,7 +73,7 @@ fn as_utf8(input: impl Read) -> impl Read {
     decoded(input, None)
 }
 
-/// The same, for a file that is in `encoding` unless it has such a mark.
+/// Turns `input` into UTF-8 without a byte-order mark. A byte-order mark in the input overrides `encoding`.
 fn decoded(input: impl Read, encoding: Option<&'static Encoding>) -> impl Read {
     DecodeReaderBytesBuilder::new()
         .encoding(encoding)
@@ -69,8 +83,9 @@ fn decoded(input: impl Read, encoding: Option<&'static Encoding>) -> impl Read {
         .build(input)
 }
 
-/// Gives the lines on which parts of a text begin. The parts must come in order.
+/// Finds the lines on which parts of a text begin.
 struct LineCounter<'a> {
+    /// The text from the start of the part that was last asked for.
     rest: &'a [u8],
     line: u64,
 }
@@ -80,9 +95,12 @@ impl<'a> LineCounter<'a> {
         Self { rest: text, line: 1 }
     }
 
+    /// The number of the line on which `part` begins. `part` must be a slice of the text, and must not begin before the
+    /// part that was last asked for.
     fn line_of(&mut self, part: &[u8]) -> u64 {
-        let passed;
-        (passed, self.rest) = self.rest.split_at(part.as_ptr().addr() - self.rest.as_ptr().addr());
+        let offset = part.as_ptr().addr() - self.rest.as_ptr().addr();
+        let (passed, rest) = self.rest.split_at(offset);
+        self.rest = rest;
         self.line += passed.iter().filter(|byte| **byte == b'\n').count() as u64;
         self.line
     }

@@ -1,4 +1,5 @@
-//! Counts how often each text has come so far. The counts spill into a temporary file, so memory does not grow with them.
+//! Counts how often each text has been seen. The counts spill into a temporary file, so that memory does not grow with
+//! them.
 
 use anyhow::{Context, Result};
 use rusqlite::Connection;
@@ -22,7 +23,7 @@ impl Repeats {
         Ok(Self(database))
     }
 
-    /// Gives how often `text` was added before.
+    /// Counts `text`, and returns how often it was added before.
     pub(crate) fn add(&mut self, text: &str) -> Result<i64> {
         self.0.prepare_cached(ADD)?.query_row([text], |row| row.get(0)).context(NO_ROOM)
     }

@@ -1,4 +1,4 @@
-//! CSV, as spreadsheets and databases save it.
+//! Reads CSV, as spreadsheets and databases save it.
 
 use anyhow::{Context, Result, anyhow};
 use csv::{ByteRecord, Reader, ReaderBuilder};
@@ -6,13 +6,14 @@ use csv::{ByteRecord, Reader, ReaderBuilder};
 use crate::files::columns::Columns;
 use crate::files::row_file::RowFile;
 use crate::files::rows::MAX_TITLE_ROWS;
-use crate::files::table::Table;
+use crate::files::table::TableBuilder;
 use crate::files::{LineCounter, columns};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
-const MAX_NAMES_BYTES: usize = 64 << 10;
+/// How much text is parsed to see whether a line is the header.
+const MAX_HEADER_BYTES: usize = 64 << 10;
 
-/// The part of a text from the line that names the columns.
+/// The part of a CSV text from its header on.
 pub(crate) struct Sheet<'a> {
     lines_above: u64,
     text: &'a [u8],
@@ -20,22 +21,23 @@ pub(crate) struct Sheet<'a> {
 }
 
 impl<'a> Sheet<'a> {
-    /// Every line of `text` ends in `\n`.
+    /// Finds the header and the separator. Every line of `text` must end in `\n`.
     pub(crate) fn find(mut text: &'a [u8]) -> Result<Self> {
-        let mut one_missing = None;
+        let mut near_miss = None;
         for (line, lines_above) in text.split_inclusive(|byte| *byte == b'\n').take(MAX_TITLE_ROWS).zip(0..) {
             for separator in SEPARATORS {
-                match columns::missing_in(&first_record(text, separator))[..] {
+                match columns::missing_required(&first_record(text, separator))[..] {
                     [] => return Ok(Self { lines_above, text, separator }),
-                    [name] => one_missing = one_missing.or(Some((format!("line {}", lines_above + 1), name))),
+                    [name] => near_miss = near_miss.or(Some((format!("line {}", lines_above + 1), name))),
                     _ => {}
                 }
             }
             text = &text[line.len()..];
         }
-        Err(anyhow!(columns::advice_on_missing(one_missing)))
+        Err(anyhow!(columns::missing_header_message(near_miss)))
     }
 
+    /// Reads the rows below the header.
     pub(crate) fn read(self, ignored_columns: &[String]) -> Result<RowFile> {
         let Self { lines_above, text, separator } = self;
         let is_padded =
@@ -44,13 +46,14 @@ impl<'a> Sheet<'a> {
 
         let mut records = Records::new(text, separator);
         let mut counter = LineCounter::new(text);
-        let names = records
+        let header = records
             .next()
-            .and_then(|(_, names)| names)
+            .and_then(|(_, header)| header)
             .context("the row that names the columns has a quote that is not closed")?;
-        let mut columns = Columns::named(&names, ignored_columns)?;
+        let mut columns = Columns::from_header(&header, ignored_columns)?;
         columns.may_have_escapes = separator == b'\t';
-        let mut table = Table::new("line", names, columns);
+        let mut table = TableBuilder::new("line", header, columns);
+
         for (record, cells) in records {
             let line = lines_above + counter.line_of(record);
             match cells {
@@ -58,7 +61,8 @@ impl<'a> Sheet<'a> {
                 None => table.refuse(line, "has a quote that is not closed; inside quotes, write a quote twice"),
             }
         }
-        // A file that ends with a line break of its own has one more here.
+
+        // Reading the file has added a line break, so a file that ends with one of its own has two here.
         if !text.ends_with(b"\n\n") {
             table.refuse_last_if_short("seems to be cut off; if it is whole, end it with a line break");
         }
@@ -66,9 +70,9 @@ impl<'a> Sheet<'a> {
     }
 }
 
-/// It has no cells if it has a quote that is not closed.
+/// The cells of the first record. There are none if the record has a quote that is not closed.
 fn first_record(table: &[u8], separator: u8) -> ByteRecord {
-    Records::new(&table[..table.len().min(MAX_NAMES_BYTES)], separator)
+    Records::new(&table[..table.len().min(MAX_HEADER_BYTES)], separator)
         .next()
         .and_then(|(_, cells)| cells)
         .unwrap_or_default()
@@ -78,19 +82,21 @@ fn reader(text: &[u8], separator: u8) -> Reader<&[u8]> {
     ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text)
 }
 
-/// For a file that was typed with spaces after each separator, where they would hide a cell's opening quote.
+/// Removes the spaces that were typed after each separator, where they would hide a cell's opening quote.
 fn without_padding(table: &[u8], separator: u8) -> Vec<u8> {
-    let (mut kept, mut is_quoted) = (Vec::new(), false);
+    let mut kept = Vec::new();
+    let mut is_quoted = false;
     for &byte in table {
         is_quoted ^= byte == b'"';
-        if is_quoted || byte != b' ' || kept.last() != Some(&separator) {
+        let is_padding = !is_quoted && byte == b' ' && kept.last() == Some(&separator);
+        if !is_padding {
             kept.push(byte);
         }
     }
     kept
 }
 
-/// Each record's text, with its cells unless it has a quote that is not closed.
+/// An iterator over CSV records. It yields each record's text, with its cells unless it has a quote that is not closed.
 struct Records<'a> {
     text: &'a [u8],
     separator: u8,
@@ -107,20 +113,28 @@ impl<'a> Iterator for Records<'a> {
     type Item = (&'a [u8], Option<ByteRecord>);
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (mut cells, after_last) = (ByteRecord::new(), self.reader.position().byte() as usize);
-        self.reader.read_byte_record(&mut cells).expect("reads bytes from memory").then_some(())?;
-        let start = after_last + self.text[after_last..].iter().take_while(|byte| **byte == b'\n').count();
+        let mut cells = ByteRecord::new();
+        let previous_end = self.reader.position().byte() as usize;
+        let has_record = self.reader.read_byte_record(&mut cells).expect("reads bytes from memory");
+        if !has_record {
+            return None;
+        }
+
+        let start = previous_end + self.text[previous_end..].iter().take_while(|byte| **byte == b'\n').count();
         let text = &self.text[start..self.reader.position().byte() as usize];
         if cells.iter().filter(|cell| cell.contains(&b'\n')).all(|cell| is_quoted_in(text, cell)) {
             return Some((text, Some(cells)));
         }
-        // The parser has taken the rows below for a part of this one.
+
+        // A quote is not closed, so the parser has taken the rows below for a part of this record. Parsing starts anew
+        // at the next line.
         let line = text.split_inclusive(|byte| *byte == b'\n').next()?;
         *self = Self::new(&self.text[start + line.len()..], self.separator);
         Some((line, None))
     }
 }
 
+/// Whether `cell` stands in `text` between an opening and a closing quote.
 fn is_quoted_in(text: &[u8], cell: &[u8]) -> bool {
     String::from_utf8_lossy(text).contains(&format!("\"{}\"", String::from_utf8_lossy(cell).replace('"', "\"\"")))
 }

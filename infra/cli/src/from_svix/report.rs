@@ -1,4 +1,4 @@
-//! What was copied, and what there is to say about the rest.
+//! Counts what was copied from Svix, and keeps a note on all that was not copied in full.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -7,105 +7,120 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::output::{Output, plain, print};
+use crate::output::{Output, print, printable};
+
+pub(crate) const STAYS_DELETED: &str =
+    "it was deleted after an earlier import, and stays so; --restore-deleted makes it again";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Kind {
+pub(crate) enum ItemKind {
     EventTypes,
     Applications,
     Endpoints,
 }
 
-pub(crate) enum Outcome {
-    /// With what had to be left out.
+/// What became of one event type, application or endpoint.
+pub(crate) enum CopyOutcome {
+    /// Copied, except for these omissions.
     Created(Vec<String>),
-    /// With the fields that are stored otherwise.
+    /// Already in Surehook, with other values in these fields.
     Existing(Vec<String>),
-    /// It is there already, and still lacks these.
+    /// Already in Surehook, and still with these omissions.
     StillIncomplete(Vec<String>),
-    /// It was copied earlier, and has been deleted here since.
+    /// Copied by an earlier import, and deleted from Surehook since.
     Deleted,
+    /// Not copied, for this reason.
     Refused(String),
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
-struct Counts {
+struct CopyCounts {
     created: u64,
-    /// Of those created.
+    /// How many of the created have omissions.
     incomplete: u64,
     existing: u64,
-    /// Of those existing.
+    /// How many of the existing differ from what Svix has.
     differing: u64,
     refused: u64,
 }
 
 #[derive(Default)]
-pub(crate) struct Report {
-    counts: RefCell<BTreeMap<Kind, Counts>>,
-    notes: RefCell<BTreeMap<(Kind, String), String>>,
+pub(crate) struct CopyReport {
+    counts: RefCell<BTreeMap<ItemKind, CopyCounts>>,
+    /// The note on each item that needs one, by the item's kind and name.
+    notes: RefCell<BTreeMap<(ItemKind, String), String>>,
 }
 
-impl Report {
-    pub(crate) fn add(&self, kind: Kind, name: &str, outcome: Outcome) {
-        let mut all = self.counts.borrow_mut();
-        let counts = all.entry(kind).or_default();
+impl CopyReport {
+    pub(crate) fn add(&self, kind: ItemKind, name: &str, outcome: CopyOutcome) {
+        let mut by_kind = self.counts.borrow_mut();
+        let counts = by_kind.entry(kind).or_default();
         let note = match outcome {
-            Outcome::Created(gaps) => {
-                (counts.created, counts.incomplete) =
-                    (counts.created + 1, counts.incomplete + u64::from(!gaps.is_empty()));
-                (!gaps.is_empty()).then(|| gaps.join("; "))
+            CopyOutcome::Created(omissions) => {
+                counts.created += 1;
+                counts.incomplete += u64::from(!omissions.is_empty());
+                (!omissions.is_empty()).then(|| omissions.join("; "))
             }
-            Outcome::Existing(fields) => {
-                (counts.existing, counts.differing) =
-                    (counts.existing + 1, counts.differing + u64::from(!fields.is_empty()));
+            CopyOutcome::Existing(fields) => {
+                counts.existing += 1;
+                counts.differing += u64::from(!fields.is_empty());
                 (!fields.is_empty())
                     .then(|| format!("it is there already, and is left as it is; it differs in {}", fields.join(", ")))
             }
-            Outcome::StillIncomplete(gaps) => {
+            CopyOutcome::StillIncomplete(omissions) => {
                 counts.existing += 1;
-                Some(gaps.join("; "))
+                Some(omissions.join("; "))
             }
-            Outcome::Deleted => Some(STAYS_DELETED.to_owned()),
-            Outcome::Refused(why) => {
+            CopyOutcome::Deleted => Some(STAYS_DELETED.to_owned()),
+            CopyOutcome::Refused(why) => {
                 counts.refused += 1;
                 Some(format!("not copied: {why}"))
             }
         };
-        self.notes.borrow_mut().extend(note.map(|note| ((kind, name.to_owned()), note)));
+        if let Some(note) = note {
+            self.notes.borrow_mut().insert((kind, name.to_owned()), note);
+        }
     }
 
     pub(crate) fn print_notes(&self) {
         for ((kind, name), note) in self.notes.borrow().iter() {
-            eprintln!("{} {}: {}", kind.word(), plain(name), plain(note));
+            eprintln!("{} {}: {}", kind.noun(), printable(name), printable(note));
         }
     }
 
+    /// Prints the totals, and fails if anything was refused.
     pub(crate) fn finish(&self, dry_run: bool, output: Output) -> Result<()> {
         let counts = self.counts.borrow();
-        let all = [Kind::EventTypes, Kind::Applications, Kind::Endpoints]
+        let by_kind = [ItemKind::EventTypes, ItemKind::Applications, ItemKind::Endpoints]
             .map(|kind| (kind, counts.get(&kind).copied().unwrap_or_default()));
+
         eprintln!("never copied: messages, attempts, waiting retries, old secrets, tokens, OAuth and mTLS settings");
         let copied = if dry_run { "would be copied" } else { "copied" };
-        let lines = all.map(|(kind, Counts { created, incomplete, existing, refused, .. })| {
+        let lines = by_kind.map(|(kind, CopyCounts { created, incomplete, existing, refused, .. })| {
             format!(
                 "{}s: {created} {copied} ({incomplete} in part), {existing} there already, {refused} refused",
-                kind.word()
+                kind.noun()
             )
         });
-        let mut item = json!(BTreeMap::from(all));
+        let mut item = json!(BTreeMap::from(by_kind));
         item["dryRun"] = dry_run.into();
-        if output.json { output.record(&item) } else { print(lines.join("\n")) }?;
+        if output.json {
+            output.record(&item)?;
+        } else {
+            print(lines.join("\n"))?;
+        }
+
         ensure!(
-            all.iter().all(|(_, counts)| counts.refused == 0),
+            by_kind.iter().all(|(_, counts)| counts.refused == 0),
             "some were not copied; mend what is named above, and run it again"
         );
         Ok(())
     }
 }
 
-impl Kind {
-    fn word(self) -> &'static str {
+impl ItemKind {
+    fn noun(self) -> &'static str {
         match self {
             Self::EventTypes => "event type",
             Self::Applications => "application",
@@ -114,10 +129,8 @@ impl Kind {
     }
 }
 
-/// Each of `fields` says whether it is the same on both sides.
-pub(crate) fn differing<'a>(fields: impl IntoIterator<Item = (&'a str, bool)>) -> Outcome {
-    Outcome::Existing(fields.into_iter().filter(|(_, is_same)| !is_same).map(|(name, _)| name.to_owned()).collect())
+/// The outcome for an item that exists already. `fields` gives each field's name, and whether it is the same in Svix
+/// and in Surehook.
+pub(crate) fn compare_existing<'a>(fields: impl IntoIterator<Item = (&'a str, bool)>) -> CopyOutcome {
+    CopyOutcome::Existing(fields.into_iter().filter(|(_, is_same)| !is_same).map(|(name, _)| name.to_owned()).collect())
 }
-
-pub(crate) const STAYS_DELETED: &str =
-    "it was deleted after an earlier import, and stays so; --restore-deleted makes it again";

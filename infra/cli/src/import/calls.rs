@@ -1,6 +1,7 @@
-//! Which rows go into which call of the API.
+//! Decides which rows of an import go into which call of the API.
 //!
-//! An account's rows stay in one call if they fit. Those that share a URL must, to be told apart.
+//! An account's rows stay in one call if they fit. Rows that share a URL must stay in one call, since the API can tell
+//! them apart only if it sees them together.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -12,14 +13,17 @@ use crate::client::text;
 use crate::output::cell;
 use crate::publish::FULL_BATCH_BYTES;
 
-/// As little of a row as planning needs, since a file can have millions.
+/// The little that planning needs to know of a row. It is kept small, since a file can have millions of rows.
 pub(crate) struct RowKey {
-    /// Its place among the file's rows.
+    /// The row's position in the file.
     pub index: u32,
-    /// Its size in a call.
+    /// The row's size in a call.
     bytes: u32,
+    /// The index of the first row of this row's group, which [`group`] sorts by.
     first_in_group: u32,
+    /// A hash of the account's id.
     account: u64,
+    /// A hash of the URL's host and path.
     endpoint: u64,
 }
 
@@ -42,27 +46,32 @@ fn hash(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-/// The rows of each call. An account's rows follow one another, also from one call to the next.
+/// Reorders `rows`, and returns the rows of each call. An account's rows follow one another, also from one call to the
+/// next.
 pub(crate) fn plan(rows: &mut [RowKey]) -> Vec<&[RowKey]> {
     group(rows, |row| row.account);
-    for of_account in rows.chunk_by_mut(|a, b| a.account == b.account).filter(|rows| !fit_one_call(rows)) {
-        group(of_account, |row| row.endpoint);
+    for account_rows in rows.chunk_by_mut(|a, b| a.account == b.account).filter(|rows| !fit_one_call(rows)) {
+        group(account_rows, |row| row.endpoint);
     }
+
     let mut calls = Vec::new();
+    // `rows[start..end]` is the call that is being filled.
     let mut start = 0;
     let mut end = 0;
-    for of_account in rows.chunk_by(|a, b| a.account == b.account) {
-        let stays_whole = fit_one_call(of_account);
-        let of_endpoints = of_account.chunk_by(|a, b| stays_whole || a.endpoint == b.endpoint);
-        for together in of_endpoints.flat_map(|rows| rows.chunks(MAX_ROWS)) {
-            if start < end && !fit_one_call(&rows[start..end + together.len()]) {
+    for account_rows in rows.chunk_by(|a, b| a.account == b.account) {
+        let stays_whole = fit_one_call(account_rows);
+        let groups = account_rows.chunk_by(|a, b| stays_whole || a.endpoint == b.endpoint);
+        for inseparable in groups.flat_map(|rows| rows.chunks(MAX_ROWS)) {
+            if start < end && !fit_one_call(&rows[start..end + inseparable.len()]) {
                 calls.push(&rows[start..end]);
                 start = end;
             }
-            end += together.len();
+            end += inseparable.len();
         }
     }
-    calls.extend((start < end).then(|| &rows[start..end]));
+    if start < end {
+        calls.push(&rows[start..end]);
+    }
     calls
 }
 
@@ -75,7 +84,9 @@ fn group(rows: &mut [RowKey], key: fn(&RowKey) -> u64) {
     rows.sort_unstable_by_key(|row| (key(row), row.index));
     for group in rows.chunk_by_mut(|a, b| key(a) == key(b)) {
         let first = group[0].index;
-        group.iter_mut().for_each(|row| row.first_in_group = first);
+        for row in group {
+            row.first_in_group = first;
+        }
     }
     rows.sort_unstable_by_key(|row| (row.first_in_group, row.index));
 }

@@ -1,4 +1,4 @@
-//! Carries out a call on the engine, and bills it.
+//! Runs a DynamoDB call on the embedded engine, and counts the capacity units that AWS would bill for it.
 
 use dynoxide::actions::batch_execute_statement::BatchExecuteStatementRequest;
 use dynoxide::types::{AttributeValue, ConsumedCapacity, item_size, write_capacity_units};
@@ -9,77 +9,94 @@ use serde_json::json;
 use crate::database::Database;
 use crate::tap::Call;
 
-/// An HTTP status and a body.
+/// The HTTP response to a DynamoDB call.
 #[derive(Default)]
-pub(crate) struct Reply(pub u16, pub String);
+pub(crate) struct DatabaseReply {
+    /// The HTTP status. The default of 0 means that the call was not run.
+    pub status: u16,
+    pub json: String,
+}
 
-fn invalid(error: serde_json::Error) -> DynoxideError {
+fn validation_error(error: serde_json::Error) -> DynoxideError {
     DynoxideError::ValidationException(error.to_string())
 }
 
-/// A statement's answer in the reply to its batch.
+/// The entry of a failed statement in the response to its batch.
 pub(crate) fn failed_statement(code: &str) -> String {
     json!({"Error": {"Code": code}}).to_string()
 }
 
 impl Database {
-    fn note(&self, call: Call<'_>, is_write: bool, units: f64) {
+    /// Bills a call's capacity units, and after a write asks for the write-ahead log to be flushed.
+    fn record_usage(&self, call: Call<'_>, is_write: bool, units: f64) {
         if is_write {
             self.flusher.nudge();
         }
         self.tap.bill_units(call, is_write, units);
     }
 
-    pub(crate) fn answer(&self, call: Call<'_>) -> Reply {
+    /// Runs `call` on the engine, and returns the response that DynamoDB would send.
+    pub(crate) fn answer(&self, call: Call<'_>) -> DatabaseReply {
         self.scrubber.watch(call);
-        match self.dispatch(call.operation, call.body, |is_write, units| self.note(call, is_write, units)) {
+        match self.dispatch(call.operation, call.body, |is_write, units| self.record_usage(call, is_write, units)) {
             Ok(mut json) => {
                 self.tap.answered(call, &mut json);
-                Reply(200, json)
+                DatabaseReply { status: 200, json }
             }
             Err(error) => {
                 if error.short_error_code().starts_with("ConditionalCheckFailed") {
-                    self.note(call, true, refused_write_units(call.body));
+                    self.record_usage(call, true, refused_write_units(call.body));
                 }
-                // The engine's own faults, such as a full disk, do not pass by themselves. So the SDK must not retry them.
                 match error.status_code() {
-                    500.. => Reply(400, json!({"__type": "StorageFailure", "message": error.to_string()}).to_string()),
-                    status => Reply(status, error.to_json()),
+                    // The engine's own faults, such as a full disk, are not transient. So they get a status that the
+                    // SDK does not retry.
+                    500.. => {
+                        let json = json!({"__type": "StorageFailure", "message": error.to_string()}).to_string();
+                        DatabaseReply { status: 400, json }
+                    }
+                    status => DatabaseReply { status, json: error.to_json() },
                 }
             }
         }
     }
 
-    /// The call's body is one statement of a batch.
+    /// Runs one statement of a batch, which is the body of `call`, and returns its entry in the batch's response.
     pub(crate) fn answer_statement(&self, call: Call<'_>) -> Result<String, DynoxideError> {
         self.scrubber.watch(call);
-        let statements = vec![serde_json::from_str(call.body).map_err(invalid)?];
+        let statements = vec![serde_json::from_str(call.body).map_err(validation_error)?];
         let request = BatchExecuteStatementRequest { statements, return_consumed_capacity: Some("TOTAL".into()) };
         let reply = self.engine.batch_execute_statement(request)?;
-        self.note(call, true, reply.consumed_capacity.map_or_else(|| refused_write_units(call.body), Units::units));
-        let mut json = serde_json::to_string(&reply.responses[0]).map_err(invalid)?;
+
+        let units = reply.consumed_capacity.map_or_else(|| refused_write_units(call.body), CapacityUnits::units);
+        self.record_usage(call, true, units);
+
+        let mut json = serde_json::to_string(&reply.responses[0]).map_err(validation_error)?;
         if reply.responses[0].error.is_none() {
             self.tap.answered(call, &mut json);
         }
         Ok(json)
     }
 
+    /// Calls the engine's method for `operation`, and returns the response as JSON. `bill` is given whether the call
+    /// writes, and its capacity units.
     fn dispatch(&self, operation: &str, body: &str, bill: impl Fn(bool, f64)) -> Result<String, DynoxideError> {
         macro_rules! call {
             ($method:ident) => {
-                serde_json::to_string(&self.engine.$method(serde_json::from_str(body).map_err(invalid)?)?)
+                serde_json::to_string(&self.engine.$method(serde_json::from_str(body).map_err(validation_error)?)?)
             };
             ($method:ident, $request:path, writes: $is_write:literal) => {{
-                let mut request: $request = serde_json::from_str(body).map_err(invalid)?;
+                let mut request: $request = serde_json::from_str(body).map_err(validation_error)?;
+                // Billing needs the consumed capacity, but the caller sees it only if it asked for it.
                 let was_asked = request.return_consumed_capacity.replace("TOTAL".into()).is_some();
                 let mut response = self.engine.$method(request)?;
-                bill($is_write, response.consumed_capacity.clone().map_or(0.0, Units::units));
+                bill($is_write, response.consumed_capacity.clone().map_or(0.0, CapacityUnits::units));
                 if !was_asked {
                     response.consumed_capacity = None;
                 }
                 serde_json::to_string(&response)
             }};
         }
+
         use dynoxide::actions::*;
         let json = match operation {
             "CreateTable" => call!(create_table),
@@ -96,34 +113,36 @@ impl Database {
             }
             other => return Err(DynoxideError::ValidationException(format!("no function may call {other}"))),
         };
-        json.map_err(invalid)
+        json.map_err(validation_error)
     }
 }
 
-trait Units {
+/// Adds up the capacity units in a response, which gives them for one table or for several.
+trait CapacityUnits {
     fn units(self) -> f64;
 }
 
-impl Units for ConsumedCapacity {
+impl CapacityUnits for ConsumedCapacity {
     fn units(self) -> f64 {
         self.capacity_units
     }
 }
 
-impl Units for Vec<ConsumedCapacity> {
+impl CapacityUnits for Vec<ConsumedCapacity> {
     fn units(self) -> f64 {
-        self.into_iter().map(Units::units).sum()
+        self.into_iter().map(CapacityUnits::units).sum()
     }
 }
 
-/// AWS bills a failed condition by the item's size, which the values that were offered stand in for.
+/// Estimates the write units of a write whose condition failed. AWS bills such a write by the item's size, so the size
+/// of the values in the request stands in for that.
 fn refused_write_units(body: &str) -> f64 {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "PascalCase")]
-    struct Offered {
+    struct WrittenValues {
         item: Item,
         parameters: Vec<AttributeValue>,
     }
-    let Offered { item, parameters } = serde_json::from_str(body).unwrap_or_default();
+    let WrittenValues { item, parameters } = serde_json::from_str(body).unwrap_or_default();
     write_capacity_units(item_size(&item) + AttributeValue::L(parameters).size())
 }

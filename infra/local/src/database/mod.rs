@@ -1,4 +1,9 @@
-//! Embedded DynamoDB. The SDK's requests go to it in process, so it has no port of its own.
+//! An embedded DynamoDB: the *engine*, dynoxide, on a SQLite file. It has no port, since the SDK's requests reach it in
+//! process.
+//!
+//! `connector` takes a request from the SDK, and passes it through the tap. `turns` queues it for the database's one
+//! thread, where `answering` runs it on the engine. Beside that, `flusher` syncs the write-ahead log to disk, and
+//! `scrubber` removes erased data from the files.
 
 mod answering;
 mod connector;
@@ -30,6 +35,7 @@ pub(crate) struct Database {
     turns: Turns,
     flusher: Flusher,
     pub scrubber: Scrubber,
+    /// For how long a call to a table is tried.
     call_timeout: Duration,
     pub tap: Arc<Tap>,
 }
@@ -50,13 +56,14 @@ impl Database {
         })
     }
 
-    /// Takes what has been erased out of the files. If that fails, it stays owed.
+    /// Removes erased data from the database's files, if a scrub is pending. A scrub that fails stays pending.
     pub(crate) async fn scrub(&self) {
-        if let Err(error) = self.run(|database| database.scrubber.scrub_if_owed(&database.engine)).await {
+        if let Err(error) = self.run(|database| database.scrubber.scrub_if_pending(&database.engine)).await {
             tracing::warn!("erased data is still in the table's file: {error:#}");
         }
     }
 
+    /// Runs `work` on the database's thread.
     async fn run<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> T + Send + 'static) -> T {
         let database = self.clone();
         self.turns.run(move || work(&database)).await
@@ -66,15 +73,18 @@ impl Database {
         Ok(!self.run(|database| database.engine.table_stats()).await?.is_empty())
     }
 
-    /// How many items are stored, and their bytes.
+    /// The number of items in all tables, and their size in bytes.
     pub(crate) async fn size(&self) -> Result<(i64, u64)> {
         let tables = self.run(|database| database.engine.table_stats()).await?;
-        Ok((tables.iter().map(|table| table.item_count).sum(), tables.iter().map(|table| table.size_bytes).sum()))
+        let items = tables.iter().map(|table| table.item_count).sum();
+        let bytes = tables.iter().map(|table| table.size_bytes).sum();
+        Ok((items, bytes))
     }
 
-    /// The earliest time in the due index. Moving the clock asks at each stop, so it spares the SDK.
+    /// The earliest time in these `shards` of the due index. This asks the engine directly, without the SDK's overhead,
+    /// because moving the clock needs the answer at every stop.
     pub(crate) async fn next_due(&self, shards: Vec<Shard>) -> Result<Option<Time>> {
-        let first_in = |database: &Self, shard: Shard| {
+        let earliest_in = |database: &Self, shard: Shard| {
             let page = database.engine.query(from_value(json!({
                 "TableName": TABLE,
                 "IndexName": "due",
@@ -82,14 +92,18 @@ impl Database {
                 "ExpressionAttributeValues": {":shard": {"S": shard.to_string()}},
                 "Limit": 1,
             }))?)?;
-            anyhow::Ok(json!(page.items)[0]["sweep"]["N"].as_str().map(str::parse).transpose()?.map(Time::from_millis))
+            let items = json!(page.items);
+            let millis = items[0]["sweep"]["N"].as_str().map(str::parse).transpose()?;
+            anyhow::Ok(millis.map(Time::from_millis))
         };
-        let firsts = self
-            .run(move |database| shards.into_iter().map(|shard| first_in(database, shard)).collect::<Result<Vec<_>>>());
-        Ok(firsts.await?.into_iter().flatten().min())
+        let earliest_of_each = move |database: &Self| {
+            shards.into_iter().map(|shard| earliest_in(database, shard)).collect::<Result<Vec<_>>>()
+        };
+        Ok(self.run(earliest_of_each).await?.into_iter().flatten().min())
     }
 
-    /// Does TTL's work. The engine's own sweep goes by real time, not by the moved clock.
+    /// Deletes the items whose TTL has passed at `now`. The engine's own expiry is of no use, since it goes by real
+    /// time and not by the moved clock.
     pub(crate) async fn expire(&self, now: Time) -> Result<()> {
         for table in self.run(|database| database.engine.table_stats()).await? {
             let mut start: Option<Item> = None;
@@ -104,11 +118,12 @@ impl Database {
         Ok(())
     }
 
+    /// Deletes the expired items in one page of a scan. Returns the key at which the next page starts, if there is one.
     fn expire_page(&self, table: &str, start: Option<Item>, now: Time) -> Result<Option<Item>> {
         let page = self.engine.scan(from_value(json!({
             "TableName": table,
             "ExclusiveStartKey": start,
-            // Without one, the engine loads the whole rest of the table for each page.
+            // Without a limit, the engine loads the whole rest of the table for each page.
             "Limit": 32,
             "ProjectionExpression": "pk, sk",
             "FilterExpression": "#ttl <= :now",
@@ -116,7 +131,7 @@ impl Database {
             "ExpressionAttributeValues": {":now": {"N": now.unix_seconds().to_string()}},
         }))?)?;
         for key in page.items.unwrap_or_default() {
-            self.scrubber.owe();
+            self.scrubber.request_scrub();
             self.engine.delete_item(from_value(json!({"TableName": table, "Key": key}))?)?;
         }
         Ok(page.last_evaluated_key)

@@ -1,5 +1,5 @@
-//! The embedded database's thread. It takes a few pieces of work at a time, from each invocation in turn,
-//! so that one with many calls or large batches does not hold up the others, as it would not on DynamoDB.
+//! The embedded database's thread, with fair scheduling. It gives each invocation a turn of a few operations. So an
+//! invocation with many calls or large batches does not hold up the others, just as on DynamoDB.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -8,15 +8,16 @@ use surehook_store::queue::MAX_BATCH;
 use tokio::sync::oneshot;
 use tokio::task::Id;
 
-/// A sender's batch is recorded in one turn. With a turn for each of its rows, publishers would outrun the senders.
-const PIECES_A_TURN: usize = MAX_BATCH;
+/// Enough to record a sender's whole batch in one turn. If each row took a turn of its own, publishers would outrun the
+/// senders.
+const OPERATIONS_PER_TURN: usize = MAX_BATCH;
 
-/// Takes one turn, and tells whether more are left.
-type Job = Box<dyn FnMut() -> bool + Send>;
+/// Work for the database's thread. Each call takes one turn, and returns whether any work is left.
+type DatabaseWork = Box<dyn FnMut() -> bool + Send>;
 
-/// The thread ends with the last clone.
+/// A handle on the database's thread. The thread ends when the last clone is dropped.
 #[derive(Clone)]
-pub(crate) struct Turns(Sender<(Option<Id>, Job)>);
+pub(crate) struct Turns(Sender<(Option<Id>, DatabaseWork)>);
 
 impl Turns {
     pub(crate) fn start() -> std::io::Result<Self> {
@@ -25,48 +26,58 @@ impl Turns {
         Ok(Self(sender))
     }
 
+    /// Runs `work` on the database's thread, in the current task's next turn.
     pub(crate) async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         self.run_each(std::iter::once_with(work)).await.pop().expect("one piece")
     }
 
-    /// Makes `pieces` in as many turns as they need. Each invocation is one task.
+    /// Evaluates the lazy iterator `operations` on the database's thread, in as many turns as it needs, and returns the
+    /// results. Turns are shared out by Tokio task, since each invocation is one task.
     pub(crate) async fn run_each<T: Send + 'static>(
         &self,
-        mut pieces: impl ExactSizeIterator<Item = T> + Send + 'static,
+        mut operations: impl ExactSizeIterator<Item = T> + Send + 'static,
     ) -> Vec<T> {
-        let (answer, answered) = oneshot::channel();
-        let mut under_way = Some((answer, Vec::new()));
-        let job = move || {
-            if let Some((answer, mut made)) = under_way.take().filter(|(answer, _)| !answer.is_closed()) {
-                made.extend(pieces.by_ref().take(PIECES_A_TURN));
-                match pieces.len() {
-                    0 => drop(answer.send(made)),
-                    _ => under_way = Some((answer, made)),
-                }
+        let (sender, receiver) = oneshot::channel();
+        let mut unfinished = Some((sender, Vec::new()));
+        let work = move || {
+            let Some((sender, mut results)) = unfinished.take() else { return false };
+            // The caller has been dropped, so the remaining operations are skipped.
+            if sender.is_closed() {
+                return false;
             }
-            under_way.is_some()
+            results.extend(operations.by_ref().take(OPERATIONS_PER_TURN));
+            match operations.len() {
+                0 => _ = sender.send(results),
+                _ => unfinished = Some((sender, results)),
+            }
+            unfinished.is_some()
         };
-        _ = self.0.send((tokio::task::try_id(), Box::new(job)));
-        answered.await.expect("the engine does not panic")
+
+        _ = self.0.send((tokio::task::try_id(), Box::new(work)));
+        receiver.await.expect("the engine does not panic")
     }
 }
 
-fn serve(calls: &Receiver<(Option<Id>, Job)>) {
-    let mut lanes: VecDeque<(Option<Id>, VecDeque<Job>)> = VecDeque::new();
+/// The thread's loop: keeps a queue of work for each task, and gives the tasks a turn each, round-robin.
+fn serve(incoming: &Receiver<(Option<Id>, DatabaseWork)>) {
+    let mut queues: VecDeque<(Option<Id>, VecDeque<DatabaseWork>)> = VecDeque::new();
     loop {
-        let awaited = lanes.is_empty().then(|| calls.recv().ok()).flatten();
-        for (task, job) in awaited.into_iter().chain(calls.try_iter()) {
-            match lanes.iter_mut().find(|(other, _)| *other == task) {
-                Some((_, jobs)) => jobs.push_back(job),
-                None => lanes.push_back((task, [job].into())),
+        // Block only when there is nothing to do.
+        let awaited = if queues.is_empty() { incoming.recv().ok() } else { None };
+        for (task, work) in awaited.into_iter().chain(incoming.try_iter()) {
+            match queues.iter_mut().find(|(other, _)| *other == task) {
+                Some((_, queue)) => queue.push_back(work),
+                None => queues.push_back((task, [work].into())),
             }
         }
-        let Some((task, mut jobs)) = lanes.pop_front() else { return };
-        if !jobs[0]() {
-            jobs.pop_front();
+
+        let Some((task, mut queue)) = queues.pop_front() else { return };
+        let has_work_left = queue[0]();
+        if !has_work_left {
+            queue.pop_front();
         }
-        if !jobs.is_empty() {
-            lanes.push_back((task, jobs));
+        if !queue.is_empty() {
+            queues.push_back((task, queue));
         }
     }
 }
