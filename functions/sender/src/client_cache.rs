@@ -1,4 +1,4 @@
-//! What this instance keeps for one subscription alone: its token, and its connections if it has `tls`.
+//! What this instance keeps for a single subscription: its OAuth2 token, and its own connections if it has `tls`.
 
 use std::sync::{Arc, Mutex};
 
@@ -11,22 +11,23 @@ use surehook_store::error::Result;
 use crate::http_client::HttpClient;
 use crate::tokens::Tokens;
 
-/// A wire of its own takes about 150 KB, and holds sockets.
+/// How many subscriptions with `tls` are cached. Each has an HTTP client of its own, which takes about 150 KB and holds
+/// sockets.
 const MAX_WITH_TLS: usize = 50;
 const MAX_WITHOUT_TLS: usize = 1000;
 
 pub(crate) struct SubscriptionClient {
-    /// What it was made for.
+    /// The access settings that this client was made for.
     access: Access,
     pub http: HttpClient,
     pub tokens: Tokens,
 }
 
-type Recent = Mutex<LruCache<(Tenant, Uid), Arc<SubscriptionClient>>>;
+type RecentClients = Mutex<LruCache<(Tenant, Uid), Arc<SubscriptionClient>>>;
 
 pub(crate) struct ClientCache {
-    with_tls: Recent,
-    without_tls: Recent,
+    with_tls: RecentClients,
+    without_tls: RecentClients,
 }
 
 impl ClientCache {
@@ -34,22 +35,27 @@ impl ClientCache {
         Self { with_tls: LruCache::new(MAX_WITH_TLS).into(), without_tls: LruCache::new(MAX_WITHOUT_TLS).into() }
     }
 
-    /// It is made anew whenever `access` has changed. Without `tls` it uses the `shared` wire.
-    pub(crate) fn of(
+    /// Returns the subscription's client, which is made anew whenever `access` has changed. Without `tls` it uses the
+    /// connections of `shared`.
+    pub(crate) fn get_or_create(
         &self,
         subscription: &Subscription,
         access: &Access,
         shared: &HttpClient,
     ) -> Result<Arc<SubscriptionClient>> {
         let recent = if access.tls.is_some() { &self.with_tls } else { &self.without_tls };
-        let (mut recent, key) =
-            (recent.lock().expect("never poisoned"), (subscription.tenant.clone(), subscription.uid.clone()));
-        if let Some(kept) = recent.get(&key).filter(|kept| kept.access == *access) {
-            return Ok(kept.clone());
+        let mut recent = recent.lock().expect("never poisoned");
+        let key = (subscription.tenant.clone(), subscription.uid.clone());
+        if let Some(cached) = recent.get(&key).filter(|cached| cached.access == *access) {
+            return Ok(cached.clone());
         }
-        let http = access.tls.as_ref().map_or_else(|| Ok(shared.clone()), |tls| shared.with_own(tls))?;
-        let made = Arc::new(SubscriptionClient { access: access.clone(), http, tokens: Tokens::default() });
-        recent.insert(key, made.clone());
-        Ok(made)
+
+        let http = match &access.tls {
+            Some(tls) => shared.with_tls(tls)?,
+            None => shared.clone(),
+        };
+        let client = Arc::new(SubscriptionClient { access: access.clone(), http, tokens: Tokens::default() });
+        recent.insert(key, client.clone());
+        Ok(client)
     }
 }

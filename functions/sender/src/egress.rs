@@ -1,4 +1,4 @@
-//! An attempt's way to its endpoint: its connection, its credentials, and what came of it.
+//! Makes an attempt's request: picks its connection, adds its credentials, and turns the answer into an outcome.
 
 use std::time::Duration;
 
@@ -18,18 +18,21 @@ use surehook_store::guard::Guard;
 use tokio::time::Instant;
 
 use crate::client_cache::ClientCache;
-use crate::http_client::{AttemptDeadline, HttpClient, NoAnswer, start_of};
+use crate::http_client::{AttemptDeadline, HttpClient, NoAnswer, read_body_start};
 
-/// The status has settled the outcome by then, so a slow body is not worth paying Lambda for.
+/// How long a response's body is waited for. The status has already settled the outcome, so a slow body is not worth
+/// paying Lambda for.
 const BODY_TIMEOUT: Duration = Duration::from_secs(2);
-/// For telling other senders that a token was refused. The attempt must be recorded even if the table is slow.
+/// How long it may take to tell other senders that a token was refused. The attempt must be recorded even if the table
+/// is slow.
 const NOTE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone)]
 pub struct EgressOptions {
-    /// For a policy with the usual time-out. Other time-outs are in proportion to it.
+    /// The time that an attempt gets under a policy with the usual time-out. Other policies' time-outs are scaled in
+    /// proportion.
     pub total_timeout: Duration,
-    /// For TCP and TLS together.
+    /// The time for the TCP and TLS handshakes together.
     pub connect_timeout: Duration,
     /// Certificates to trust besides Mozilla's roots, in PEM.
     pub extra_roots: Vec<u8>,
@@ -41,7 +44,9 @@ impl Default for EgressOptions {
     }
 }
 
+/// The [`Transport`] that reaches endpoints over HTTP.
 pub struct Egress {
+    /// The client for every subscription that has no `tls`.
     shared: HttpClient,
     clients: ClientCache,
     total_timeout: Duration,
@@ -53,6 +58,7 @@ impl Egress {
         Ok(Self { shared, clients: ClientCache::new(), total_timeout: options.total_timeout })
     }
 
+    /// Returns the deadline of an attempt that has already used `spent` of its time.
     fn deadline(&self, to: &Recipient<'_>, spent: Duration) -> AttemptDeadline {
         let timeout = self.total_timeout * to.timeout.as_secs() as u32 / USUAL_TIMEOUT.as_secs() as u32;
         AttemptDeadline { at: Instant::now() + timeout.saturating_sub(spent), timeout }
@@ -66,9 +72,9 @@ impl Transport for Egress {
             None => Authorization::Ready(None),
             Some(Auth::Basic { user, password }) => Authorization::Ready(Some(basic(user, password))),
             Some(Auth::Oauth2(client)) => {
-                let own = self.clients.of(to.subscription, to.access, &self.shared)?;
+                let cached = self.clients.get_or_create(to.subscription, to.access, &self.shared)?;
                 let deadline = self.deadline(to, Duration::ZERO);
-                match own.tokens.authorization(to, client, &own.http, deadline, now).await? {
+                match cached.tokens.authorization(to, client, &cached.http, deadline, now).await? {
                     Ok(authorization) => Authorization::Ready(Some(authorization)),
                     Err(NoToken { why, timed_out }) => Authorization::Failed(Outcome::NoToken { why, timed_out }),
                 }
@@ -80,23 +86,26 @@ impl Transport for Egress {
         let Destination::Url(url) = to.subscription.destination();
         let Outgoing { payload: SignedPayload { mut headers, body }, authorization, spent } = outgoing;
         let has_access = *to.access != Access::default();
-        let own = has_access.then(|| self.clients.of(to.subscription, to.access, &self.shared)).transpose()?;
-        let http = own.as_ref().map_or(&self.shared, |own| &own.http);
+        let cached =
+            if has_access { Some(self.clients.get_or_create(to.subscription, to.access, &self.shared)?) } else { None };
+        let http = cached.as_ref().map_or(&self.shared, |cached| &cached.http);
         let deadline = self.deadline(to, spent);
 
         headers.extend(authorization.clone().map(|value| ("authorization".to_owned(), value)));
-        let outcome = outcome(http.post(url, headers, body, deadline).await, deadline).await;
+        let outcome = outcome_of(http.post(url, headers, body, deadline).await, deadline).await;
         let outcome = Mask::new(to.credentials, authorization.as_deref()).apply(outcome);
-        if let (Some(own), Some(sent), Some(status)) = (own, authorization, outcome.status()) {
-            _ = tokio::time::timeout(NOTE_TIMEOUT, own.tokens.note_answer(to, sent, status)).await;
+
+        if let (Some(cached), Some(sent), Some(status)) = (cached, authorization, outcome.status()) {
+            _ = tokio::time::timeout(NOTE_TIMEOUT, cached.tokens.note_answer(to, sent, status)).await;
         }
         Ok(outcome)
     }
 }
 
-async fn outcome(answer: Result<Response, NoAnswer>, AttemptDeadline { at, timeout }: AttemptDeadline) -> Outcome {
+async fn outcome_of(answer: Result<Response, NoAnswer>, deadline: AttemptDeadline) -> Outcome {
+    let AttemptDeadline { at, timeout } = deadline;
     match answer {
-        Ok(response) => answered(response, at.min(Instant::now() + BODY_TIMEOUT)).await,
+        Ok(response) => outcome_of_response(response, at.min(Instant::now() + BODY_TIMEOUT)).await,
         Err(NoAnswer::TimedOut(why)) => Outcome::TimedOut(why),
         Err(NoAnswer::Unreachable(why)) => Outcome::Unreachable(why),
         Err(NoAnswer::PastDeadline) => Outcome::TimedOut(format!(
@@ -105,15 +114,17 @@ async fn outcome(answer: Result<Response, NoAnswer>, AttemptDeadline { at, timeo
     }
 }
 
-async fn answered(mut response: Response, deadline: Instant) -> Outcome {
+async fn outcome_of_response(mut response: Response, deadline: Instant) -> Outcome {
     let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()).map(str::to_owned);
-    let bytes = start_of(&mut response, MAX_RESPONSE_BYTES, deadline).await;
+    let bytes = read_body_start(&mut response, MAX_RESPONSE_BYTES, deadline).await;
     let mut body = String::from_utf8_lossy(&bytes).into_owned();
     body.truncate(body.floor_char_boundary(MAX_RESPONSE_BYTES));
-    let (status, location) = (response.status().as_u16(), response.headers().get(LOCATION));
-    let target = location.and_then(|to| response.url().join(&String::from_utf8_lossy(to.as_bytes())).ok());
-    match target.filter(|_| response.status().is_redirection()) {
-        Some(target) => Outcome::Redirected { status, body, target },
-        None => Outcome::Answered { status, body, retry_after },
+
+    let status = response.status().as_u16();
+    let location = response.headers().get(LOCATION);
+    let target = location.and_then(|value| response.url().join(&String::from_utf8_lossy(value.as_bytes())).ok());
+    match target {
+        Some(target) if response.status().is_redirection() => Outcome::Redirected { status, body, target },
+        _ => Outcome::Answered { status, body, retry_after },
     }
 }

@@ -15,20 +15,20 @@ use surehook_store::guard::{Guard, GuardRefusal};
 use tokio::time::{Instant, timeout_at};
 
 use crate::pins::Pins;
-use crate::trust::Trust;
+use crate::trust::SubscriptionVerifier;
 
-/// Under the five seconds after which common servers close an idle connection.
+/// How long an idle connection is kept. It is under the five seconds after which common servers close one.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// Its clones share one pool of connections.
+/// An HTTP client behind the URL guard. Its clones share one pool of connections.
 #[derive(Clone)]
 pub(crate) struct HttpClient {
     client: Client,
-    base: Arc<Base>,
+    settings: Arc<ClientSettings>,
 }
 
-/// What every wire has in common.
-struct Base {
+/// What the shared client and the clients of subscriptions with `tls` have in common.
+struct ClientSettings {
     guard: Guard,
     pins: Pins,
     connect_timeout: Duration,
@@ -42,14 +42,16 @@ pub(crate) struct AttemptDeadline {
     pub timeout: Duration,
 }
 
-/// In words for the server's owner.
+/// Why a request got no answer. The texts are written for the server's owner.
 pub(crate) enum NoAnswer {
+    /// The attempt's whole time ran out.
     PastDeadline,
+    /// A single step, such as the DNS lookup or connecting, timed out.
     TimedOut(String),
     Unreachable(String),
 }
 
-impl Base {
+impl ClientSettings {
     fn configure(&self, client: ClientBuilder) -> ClientBuilder {
         let client = client.dns_resolver(self.pins.clone()).http1_only().http1_title_case_headers();
         client.connect_timeout(self.connect_timeout).pool_idle_timeout(IDLE_TIMEOUT)
@@ -58,30 +60,32 @@ impl Base {
 
 impl HttpClient {
     pub(crate) fn new(guard: Guard, connect_timeout: Duration, extra_roots: &[u8]) -> Result<Self> {
-        let base = Base { guard, pins: Pins::default(), connect_timeout, extra_roots: extra_roots.to_vec() };
-        Ok(Self {
-            client: surehook_http::client::build(extra_roots, |client| base.configure(client))?,
-            base: base.into(),
-        })
+        let settings =
+            ClientSettings { guard, pins: Pins::default(), connect_timeout, extra_roots: extra_roots.to_vec() };
+        let client = surehook_http::client::build(extra_roots, |client| settings.configure(client))?;
+        Ok(Self { client, settings: settings.into() })
     }
 
-    /// A wire that shares no connection and no TLS session with any other.
-    pub(crate) fn with_own(&self, tls: &Tls) -> Result<Self> {
+    /// Returns a client with a subscription's `tls` settings. It shares no connection and no TLS session with any other
+    /// client.
+    pub(crate) fn with_tls(&self, tls: &Tls) -> Result<Self> {
         let config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
         let config = config.with_safe_default_protocol_versions().map_err(Error::during("set up TLS"))?;
-        let config =
-            config.dangerous().with_custom_certificate_verifier(Arc::new(Trust::new(tls, &self.base.extra_roots)?));
+        let verifier = SubscriptionVerifier::new(tls, &self.settings.extra_roots)?;
+        let config = config.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
         let mut config = match tls.identity().map_err(Error::during("read `tls`"))? {
             Some(identity) => config.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))),
             None => config.with_no_client_auth(),
         };
         config.alpn_protocols = vec![b"http/1.1".into()];
-        let client =
-            surehook_http::client::build(&[], |client| self.base.configure(client).tls_backend_preconfigured(config))?;
-        Ok(Self { client, base: self.base.clone() })
+
+        let client = surehook_http::client::build(&[], |client| {
+            self.settings.configure(client).tls_backend_preconfigured(config)
+        })?;
+        Ok(Self { client, settings: self.settings.clone() })
     }
 
-    /// Of two headers with one name, the later counts.
+    /// Checks `url` with the guard, and posts `body` to it. If two headers have the same name, the later one counts.
     pub(crate) async fn post(
         &self,
         url: &str,
@@ -91,33 +95,34 @@ impl HttpClient {
     ) -> Result<Response, NoAnswer> {
         let posting = async {
             // Checked here and not in the client's resolver, which pooled connections and IP literals skip.
-            let url = self.base.guard.check(url).await.map_err(|refusal| match refusal {
+            let url = self.settings.guard.check(url).await.map_err(|refusal| match refusal {
                 GuardRefusal::DnsTimedOut(_) => NoAnswer::TimedOut(refusal.to_string()),
                 GuardRefusal::NotAllowed(why) => NoAnswer::Unreachable(format!("the URL was refused: {why}")),
                 GuardRefusal::Unresolved(_) => NoAnswer::Unreachable(refusal.to_string()),
             })?;
-            let (_pin, mut map) = (self.base.pins.pin(&url), HeaderMap::new());
+            let _pin = self.settings.pins.pin(&url);
+
+            let mut header_map = HeaderMap::new();
             for (name, value) in headers {
-                map.insert(HeaderName::try_from(name).expect("checked"), value.try_into().expect("checked"));
+                header_map.insert(HeaderName::try_from(name).expect("checked"), value.try_into().expect("checked"));
             }
-            self.client.post(url.url().clone()).headers(map).body(body).send().await.map_err(|error| {
-                match error.is_timeout() {
-                    true => NoAnswer::TimedOut(explain(&error)),
-                    false => NoAnswer::Unreachable(explain(&error)),
-                }
+            let request = self.client.post(url.url().clone()).headers(header_map).body(body);
+            request.send().await.map_err(|error| {
+                let why = explain(&error);
+                if error.is_timeout() { NoAnswer::TimedOut(why) } else { NoAnswer::Unreachable(why) }
             })
         };
         timeout_at(deadline.at, posting).await.unwrap_or(Err(NoAnswer::PastDeadline))
     }
 }
 
-/// Up to `most` bytes of the body, or what has come by `deadline`.
-pub(crate) async fn start_of(response: &mut Response, most: usize, deadline: Instant) -> Vec<u8> {
+/// Reads up to `max_bytes` of the response's body, or as much as has arrived by `deadline`.
+pub(crate) async fn read_body_start(response: &mut Response, max_bytes: usize, deadline: Instant) -> Vec<u8> {
     let mut bytes = Vec::new();
-    while bytes.len() < most
+    while bytes.len() < max_bytes
         && let Ok(Ok(Some(chunk))) = timeout_at(deadline, response.chunk()).await
     {
-        bytes.extend(chunk.iter().take(most - bytes.len()));
+        bytes.extend(chunk.iter().take(max_bytes - bytes.len()));
     }
     bytes
 }

@@ -1,4 +1,7 @@
-//! The sender: hands the queue's messages to the use case that sends, and reaches endpoints for it.
+//! The sender: hands the queue's wake messages to the use case that delivers, and makes that use case's HTTP requests.
+//!
+//! [`egress`] makes each attempt, with an HTTP client from `client_cache` and an OAuth2 token from `tokens`. In
+//! `http_client` the URL passes the guard, and `pins` makes the connection go to the addresses that passed.
 
 mod client_cache;
 pub mod egress;
@@ -33,20 +36,24 @@ impl Sender {
         Ok(Self { cx: lambda.cx()?, keyring: lambda.keyring()?, egress })
     }
 
-    /// Only our own faults are reported as failures. An endpoint's failure is a result.
+    /// Handles a batch of wake messages, and returns the messages that must come again. Only faults of Surehook or AWS
+    /// count as failures. An endpoint's failure is an ordinary result.
     pub async fn handle(&self, event: SqsEvent) -> SqsBatchResponse {
-        let (mut message_ids, mut wakes) = (HashMap::new(), Vec::new());
+        let mut message_ids = HashMap::new();
+        let mut wakes = Vec::new();
         for message in event.records {
             let Some(wake) = message.body.as_deref().and_then(Wake::parse) else {
-                // Dropping it loses nothing, since no delivery depends on a message.
+                // Dropping the message loses nothing, since no delivery depends on a message.
                 tracing::warn!(message_id = message.message_id, "dropped a message that is not Surehook's");
                 continue;
             };
+            // A batch can hold the same wake message twice. Only the first copy is handled.
             if let Entry::Vacant(first_copy) = message_ids.entry((wake.delivery.clone(), wake.wake)) {
                 first_copy.insert(message.message_id.unwrap_or_default());
                 wakes.push(wake);
             }
         }
+
         let sending = Sending { cx: &self.cx, keyring: &self.keyring, transport: &self.egress };
         let mut response = SqsBatchResponse::default();
         for (wake, error) in sending.handle(&wakes).await {

@@ -1,8 +1,10 @@
+//! The sender's entry point on Lambda.
+
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use surehook_aws::lambda::Lambda;
 use surehook_sender::Sender;
 
-// The AWS SDK allocates so much that this takes a fifth off the CPU time of a delivery.
+// The AWS SDK allocates so much that this allocator takes a fifth off the CPU time of a delivery.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -8,40 +8,46 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use surehook_core::subscription::url_rules::PublicUrl;
 
+/// The client divides its time to connect among the addresses of one family, so it is given only a few.
+const ADDRESSES_PER_FAMILY: usize = 2;
+
 #[derive(Default)]
-struct Pinned {
+struct PinnedHost {
     addresses: Vec<IpAddr>,
+    /// How many attempts at this host are under way.
     attempts: usize,
 }
 
+/// The checked addresses of each host that an attempt is under way at.
 #[derive(Clone, Default)]
-pub(crate) struct Pins(Arc<Mutex<HashMap<String, Pinned>>>);
+pub(crate) struct Pins(Arc<Mutex<HashMap<String, PinnedHost>>>);
 
 /// Keeps a host's addresses known for the length of an attempt.
-pub(crate) struct Pin<'a> {
+pub(crate) struct PinGuard<'a> {
     pins: &'a Pins,
     host: &'a str,
 }
 
 impl Pins {
-    pub(crate) fn pin<'a>(&'a self, url: &'a PublicUrl) -> Pin<'a> {
+    /// Makes the URL's host resolve to the URL's checked addresses, until the returned guard is dropped.
+    pub(crate) fn pin<'a>(&'a self, url: &'a PublicUrl) -> PinGuard<'a> {
         let host = url.url().host_str().unwrap_or_default();
         let mut hosts = self.hosts();
         let pinned = hosts.entry(host.to_owned()).or_default();
-        // The client divides its time to connect among a family's addresses, so it gets only two.
-        let family = |v6: bool| url.addresses().iter().filter(move |address| address.is_ipv6() == v6).take(2);
-        // Lambda has no IPv6 route outside a VPC.
+        let family =
+            |v6: bool| url.addresses().iter().filter(move |address| address.is_ipv6() == v6).take(ADDRESSES_PER_FAMILY);
+        // IPv4 comes first, since Lambda has no IPv6 route outside a VPC.
         pinned.addresses = family(false).chain(family(true)).copied().collect();
         pinned.attempts += 1;
-        Pin { pins: self, host }
+        PinGuard { pins: self, host }
     }
 
-    fn hosts(&self) -> MutexGuard<'_, HashMap<String, Pinned>> {
+    fn hosts(&self) -> MutexGuard<'_, HashMap<String, PinnedHost>> {
         self.0.lock().expect("never poisoned")
     }
 }
 
-impl Drop for Pin<'_> {
+impl Drop for PinGuard<'_> {
     fn drop(&mut self) {
         let mut hosts = self.pins.hosts();
         let pinned = hosts.get_mut(self.host).expect("pinned until now");

@@ -11,16 +11,17 @@ use surehook_store::error::Result;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use crate::http_client::{AttemptDeadline, HttpClient, NoAnswer, start_of};
+use crate::http_client::{AttemptDeadline, HttpClient, NoAnswer, read_body_start};
 
-/// The value of the header `Authorization`, unless the token server gave none.
-type Obtained = Result<String, NoToken>;
+/// The value for the header `Authorization`, or why the token server gave no token.
+type TokenResult = Result<String, NoToken>;
 
+/// What this instance knows of one subscription's OAuth2 token.
 #[derive(Default)]
 pub(crate) struct Tokens {
-    /// The attempts that start together share one lookup. Later ones look again, since another sender may have
+    /// The lookup that attempts which start together share. Later attempts look again, since another sender may have
     /// found the token expired.
-    lookup: Mutex<Arc<OnceCell<Result<Obtained>>>>,
+    lookup: Mutex<Arc<OnceCell<Result<TokenResult>>>>,
     latest: tokio::sync::Mutex<LatestToken>,
 }
 
@@ -28,10 +29,11 @@ pub(crate) struct Tokens {
 struct LatestToken {
     in_use: Option<TokenInUse>,
     /// The `Authorization` of the last attempt that was delivered.
-    worked: Option<String>,
+    last_delivered_with: Option<String>,
 }
 
 impl Tokens {
+    /// Returns the `Authorization` for an attempt. It joins the lookup that is under way, or else starts one.
     pub(crate) async fn authorization(
         &self,
         to: &Recipient<'_>,
@@ -39,7 +41,7 @@ impl Tokens {
         http: &HttpClient,
         deadline: AttemptDeadline,
         now: Time,
-    ) -> Result<Obtained> {
+    ) -> Result<TokenResult> {
         let lookup = {
             let mut lookup = self.lookup.lock().expect("never poisoned");
             if lookup.initialized() {
@@ -50,6 +52,8 @@ impl Tokens {
         lookup.get_or_init(|| self.obtain(to, client, http, deadline, now)).await.clone()
     }
 
+    /// Takes the token that senders share in the table. If there is no good token and this sender gets the lease, it
+    /// asks the token server, and shares the token or the failure.
     async fn obtain(
         &self,
         to: &Recipient<'_>,
@@ -57,7 +61,7 @@ impl Tokens {
         http: &HttpClient,
         deadline: AttemptDeadline,
         now: Time,
-    ) -> Result<Obtained> {
+    ) -> Result<TokenResult> {
         let token = match to.look_up_token(deadline.timeout).await? {
             Lookup::Found(token) => token,
             Lookup::Failed(failure) => return Ok(Err(failure)),
@@ -74,30 +78,32 @@ impl Tokens {
         Ok(Ok(authorization))
     }
 
-    /// The endpoint has answered an attempt that had `authorization`.
+    /// Records the status with which the endpoint answered an attempt that carried `authorization`. A refusal of the
+    /// token is shared with other senders.
     pub(crate) async fn note_answer(&self, to: &Recipient<'_>, authorization: String, status: u16) {
         let mut latest = self.latest.lock().await;
-        let has_worked = latest.worked.as_ref() == Some(&authorization);
+        let has_worked = latest.last_delivered_with.as_ref() == Some(&authorization);
         let Some(token) = latest.in_use.as_mut().filter(|token| token.authorization == authorization) else { return };
         match status {
-            200..=299 => latest.worked = Some(authorization),
+            200..=299 => latest.last_delivered_with = Some(authorization),
             _ => to.share_refusal(token, status, has_worked).await,
         }
     }
 }
 
-/// Tries each way of logging in, from the one that worked `last`, and returns the way that worked with the token.
+/// Asks the token server with each way of logging in, starting with `last_login`, which worked last time. Returns the
+/// token and the way that worked.
 async fn fetch(
     client: &Oauth2,
-    last: Login,
+    last_login: Login,
     http: &HttpClient,
     deadline: AttemptDeadline,
     now: Time,
 ) -> Result<(Token, Login), NoToken> {
     let mut why = String::new();
-    for (login, request) in client.token_requests(last) {
-        let answer = ask(&client.token_url, request, http, deadline).await;
-        let (status, body) = answer.map_err(|no_answer| unanswered(no_answer, deadline))?;
+    for (login, request) in client.token_requests(last_login) {
+        let answer = request_token(&client.token_url, request, http, deadline).await;
+        let (status, body) = answer.map_err(|no_answer| no_token(no_answer, deadline))?;
         match Token::from_answer(status, &body, now) {
             Ok(token) => return Ok((token, login)),
             Err(refusal) => why = refusal,
@@ -109,18 +115,20 @@ async fn fetch(
     Err(NoToken { why, timed_out: false })
 }
 
-async fn ask(
+/// Makes one request to the token server, and returns the status and the body of its answer.
+async fn request_token(
     url: &str,
     request: TokenRequest,
     http: &HttpClient,
     deadline: AttemptDeadline,
 ) -> Result<(u16, Vec<u8>), NoAnswer> {
     let mut response = http.post(url, request.headers, request.form, deadline).await?;
-    let body = start_of(&mut response, MAX_ANSWER_BYTES, deadline.at).await;
+    let body = read_body_start(&mut response, MAX_ANSWER_BYTES, deadline.at).await;
     if Instant::now() >= deadline.at { Err(NoAnswer::PastDeadline) } else { Ok((response.status().as_u16(), body)) }
 }
 
-fn unanswered(no_answer: NoAnswer, AttemptDeadline { timeout, .. }: AttemptDeadline) -> NoToken {
+fn no_token(no_answer: NoAnswer, deadline: AttemptDeadline) -> NoToken {
+    let timeout = deadline.timeout;
     match no_answer {
         NoAnswer::Unreachable(why) => NoToken { why, timed_out: false },
         NoAnswer::TimedOut(why) => NoToken { why, timed_out: true },

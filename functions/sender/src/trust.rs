@@ -11,27 +11,29 @@ use rustls::{CertificateError, DigitallySignedStruct, SignatureScheme};
 use surehook_core::render::tls::Tls;
 use surehook_store::error::{Error, Result};
 
-/// The usual checks, with the subscription's authorities beside the public ones.
+/// Makes the usual checks of a server's certificate, trusting the subscription's authorities beside the public ones.
 #[derive(Debug)]
-pub(crate) struct Trust {
-    usual: Arc<WebPkiServerVerifier>,
-    own: Vec<CertificateDer<'static>>,
+pub(crate) struct SubscriptionVerifier {
+    webpki: Arc<WebPkiServerVerifier>,
+    /// The certificates in the subscription's `tls.ca`.
+    authorities: Vec<CertificateDer<'static>>,
 }
 
-impl Trust {
+impl SubscriptionVerifier {
     pub(crate) fn new(tls: &Tls, extra_roots: &[u8]) -> Result<Self> {
         let mut roots = tls.authorities().map_err(Error::during("read `tls`"))?;
         roots.add_parsable_certificates(webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().cloned());
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(extra_roots).flatten());
-        let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), aws_lc_rs::default_provider().into());
-        let own = tls.authority_certificates().map_err(Error::during("read `tls`"))?;
-        Ok(Self { usual: usual.build().map_err(Error::during("set up TLS"))?, own })
+        let webpki = WebPkiServerVerifier::builder_with_provider(roots.into(), aws_lc_rs::default_provider().into());
+        let authorities = tls.authority_certificates().map_err(Error::during("read `tls`"))?;
+        Ok(Self { webpki: webpki.build().map_err(Error::during("set up TLS"))?, authorities })
     }
 }
 
-impl ServerCertVerifier for Trust {
-    /// `openssl req -x509` marks a self-signed certificate as an authority, which webpki refuses for a server.
-    /// That very certificate in `tls.ca` is let through. Webpki has checked its dates by then, but not its name.
+impl ServerCertVerifier for SubscriptionVerifier {
+    /// `openssl req -x509` flags a self-signed certificate as an authority, which webpki refuses for a server. Such a
+    /// certificate is accepted if it is itself in `tls.ca`. Webpki has checked its dates by then, but not its name, so
+    /// the name is checked here.
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,
@@ -40,10 +42,10 @@ impl ServerCertVerifier for Trust {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        match self.usual.verify_server_cert(certificate, chain, name, ocsp, now) {
+        match self.webpki.verify_server_cert(certificate, chain, name, ocsp, now) {
             Err(rustls::Error::InvalidCertificate(CertificateError::Other(why)))
                 if why.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity)
-                    && self.own.iter().any(|own| own == certificate) =>
+                    && self.authorities.iter().any(|authority| authority == certificate) =>
             {
                 verify_server_name(&certificate.try_into()?, name).map(|()| ServerCertVerified::assertion())
             }
@@ -57,7 +59,7 @@ impl ServerCertVerifier for Trust {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.usual.verify_tls12_signature(message, certificate, signature)
+        self.webpki.verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -66,10 +68,10 @@ impl ServerCertVerifier for Trust {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.usual.verify_tls13_signature(message, certificate, signature)
+        self.webpki.verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.usual.supported_verify_schemes()
+        self.webpki.supported_verify_schemes()
     }
 }

@@ -30,15 +30,18 @@ use surehook_store::table::Table;
 use surehook_store::wake::Queues;
 use tracing::Level;
 
+/// A function's surroundings on Lambda. It makes the function's clients from the environment's variables.
 pub struct Lambda<'a> {
     env: Environment<'a>,
     config: SdkConfig,
+    /// The stack's name, which is the dimension of every metric.
     stack: String,
     pub metrics: Metrics,
 }
 
-/// Lambda puts the role's credentials and the region into the environment. The SDK's own loader would
-/// also look in files, STS and the metadata service, and the code for that would slow every cold start.
+/// Builds the SDK's settings from the environment, where Lambda puts the role's credentials and the region. The SDK's
+/// own loader would also look in files, STS and the metadata service, and the code for that would slow every cold
+/// start.
 fn sdk_config(env: Environment<'_>) -> Result<SdkConfig, Invalid> {
     // The SDK would wait five minutes on a connection that went stale while the function was frozen.
     let timeouts = TimeoutConfig::builder().operation_attempt_timeout(Duration::from_secs(3));
@@ -47,18 +50,19 @@ fn sdk_config(env: Environment<'_>) -> Result<SdkConfig, Invalid> {
         .region(Region::new(env.required::<String>("AWS_REGION")?))
         .credentials_provider(SharedCredentialsProvider::new(EnvironmentVariableCredentialsProvider::new()))
         .timeout_config(timeouts.operation_timeout(CALL_TIMEOUT).build())
-        // The table has its own settings.
+        // The table's client replaces these retry settings with its own.
         .retry_config(RetryConfig::standard().with_max_attempts(10).with_initial_backoff(Duration::from_millis(50)));
     config.set_endpoint_url(env.optional("AWS_ENDPOINT_URL")?).set_use_fips(env.optional("AWS_USE_FIPS_ENDPOINT")?);
     Ok(config.build())
 }
 
 impl Lambda<'static> {
+    /// Sets up logging, and reads the process's environment.
     pub async fn start() -> Result<Self, Invalid> {
         use tracing_subscriber::filter::Targets;
         use tracing_subscriber::prelude::*;
 
-        // The level is ours alone: at debug the SDK would log items, and with them payloads.
+        // The level applies only to Surehook's own crates: at debug the SDK would log items, and with them payloads.
         let level: Level = Environment::PROCESS.optional("SUREHOOK_LOG")?.unwrap_or(Level::INFO);
         let json = tracing_subscriber::fmt::layer().json().flatten_event(true).without_time().with_target(false);
         let filter = Targets::new().with_default(Level::WARN).with_target("surehook", level);
@@ -67,13 +71,14 @@ impl Lambda<'static> {
         Self::new(Environment::PROCESS, sdk_config(Environment::PROCESS)?)
     }
 
-    /// Makes each request an invocation. Lambda counts a 503 as a success, so it is counted here.
+    /// Makes `router` log the metrics after each request. Lambda counts an answer of 500 or 503 as a success, so such
+    /// answers are counted here, as `Faults`.
     pub fn metered(self, router: Router) -> Router {
         let lambda: &Self = Box::leak(Box::new(self));
         router.layer(from_fn(move |request: Request, next: Next| {
             lambda.invoke(async move {
                 let response = next.run(request).await;
-                // Svix's API says 500 where ours says 503.
+                // The Svix-compatible API answers 500 where Surehook's own answers 503.
                 let faults = [StatusCode::SERVICE_UNAVAILABLE, StatusCode::INTERNAL_SERVER_ERROR];
                 lambda.metrics.count("Faults", faults.contains(&response.status()).into());
                 response
@@ -88,18 +93,19 @@ impl<'a> Lambda<'a> {
     }
 
     pub(crate) fn table(&self) -> Result<Table, Invalid> {
-        // The table ends its calls itself, some later than others.
+        // `Table` applies its own time-outs, which differ from call to call.
         let timeouts = TimeoutConfig::builder().disable_operation_timeout().build();
         let config = aws_sdk_dynamodb::config::Builder::from(&self.config).timeout_config(timeouts);
         Ok(Table::new(Arc::new(DynamoDb::new(config, self.env.required("SUREHOOK_TABLE")?))))
     }
 
-    /// The queue whose URL is in `variable`.
+    /// Returns the queue whose URL is in the environment variable `variable`.
     pub fn queue(&self, variable: &str) -> Result<Arc<dyn Queue>, Invalid> {
         Ok(Arc::new(Sqs { client: aws_sdk_sqs::Client::new(&self.config), url: self.env.required(variable)? }))
     }
 
-    /// The secret whose ARN is in `variable`. It is read when first needed.
+    /// Returns the secret whose ARN is in the environment variable `variable`. The secret is read when it is first
+    /// needed.
     pub fn secret(&self, variable: &str) -> Result<Arc<dyn SecretSource>, Invalid> {
         let client = aws_sdk_secretsmanager::Client::new(&self.config);
         Ok(Arc::new(ManagedSecret::new(client, self.env.required(variable)?)))
@@ -117,6 +123,7 @@ impl<'a> Lambda<'a> {
         Arc::new(Ses(aws_sdk_sesv2::Client::new(&self.config)))
     }
 
+    /// Returns the context for the use cases of the sending side.
     pub fn cx(&self) -> Result<Context, Invalid> {
         Ok(Context {
             table: self.table()?,
@@ -129,19 +136,25 @@ impl<'a> Lambda<'a> {
         })
     }
 
+    /// Returns the context for the use cases of the receiving side.
     pub fn inbox(&self) -> Result<Inbox, Invalid> {
-        // The reconciler has none, and then no key opens the log.
         const ADMIN_KEY: &str = "SUREHOOK_ADMIN_KEY_SECRET";
-        let admin_keys = self.env.optional::<String>(ADMIN_KEY)?.map(|_| self.secret(ADMIN_KEY)).transpose()?;
-        let (work, sources) = (self.queue("SUREHOOK_WORK_QUEUE_URL")?, self.secret("SUREHOOK_SOURCES_SECRET")?);
+        let admin_keys = match self.env.optional::<String>(ADMIN_KEY)? {
+            Some(_) => KeyList(self.secret(ADMIN_KEY)?),
+            // The reconciler is given no admin key. With an empty list, no key opens the inbound log.
+            None => KeyList::fixed(""),
+        };
+        let work = self.queue("SUREHOOK_WORK_QUEUE_URL")?;
+        let sources = self.secret("SUREHOOK_SOURCES_SECRET")?;
         Ok(Inbox {
-            admin_keys: admin_keys.map_or_else(|| KeyList::fixed(""), KeyList),
+            admin_keys,
             public_url: self.env.optional("SUREHOOK_PUBLIC_URL")?,
             ..Inbox::new(self.table()?, work, sources, Arc::new(SystemClock), self.metrics.clone())
         })
     }
 
-    /// Runs one invocation, then logs its metrics: nothing runs once the handler has returned.
+    /// Runs one invocation, and logs its metrics before returning, since Lambda freezes the function once the handler
+    /// has returned.
     pub async fn invoke<T>(&self, handler: impl Future<Output = T>) -> T {
         let result = handler.await;
         if let Some(line) = self.metrics.take(&self.stack, SystemClock.now()) {

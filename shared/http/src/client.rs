@@ -3,16 +3,20 @@
 use reqwest::{Certificate, Client, ClientBuilder, redirect, retry};
 use surehook_store::error::{Error, Result};
 
-/// As many as curl reads.
+/// The most headers that are read from a response. It is as many as curl reads.
 const MAX_HEADERS: usize = 5000;
 
-/// A client that goes only where it is sent, and once: no proxy, no redirect, no retry. It trusts
-/// `extra_roots`, in PEM, and Mozilla's, which are built in since loading the system's slows a cold start.
+/// Builds a client that sends each request once, and only to its URL: it uses no proxy, follows no redirect and makes
+/// no retry.
+///
+/// The client trusts `extra_roots`, in PEM, and Mozilla's roots. Mozilla's are built in, since loading the system's
+/// roots slows a cold start.
 pub fn build(extra_roots: &[u8], configure: impl FnOnce(ClientBuilder) -> ClientBuilder) -> Result<Client> {
     let build = || {
         let built_in = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().map(|der| Certificate::from_der(der));
         let mut roots = built_in.collect::<Result<Vec<_>, _>>()?;
         roots.extend(Certificate::from_pem_bundle(extra_roots)?);
+
         let builder =
             Client::builder().tls_certs_only(roots).no_proxy().redirect(redirect::Policy::none()).retry(retry::never());
         // A server that answers 200 has taken the request, however untidy its headers are.

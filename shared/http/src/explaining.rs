@@ -1,5 +1,5 @@
-//! Puts a failed request into words that the server's owner can act on. Where the cause is not one that we know,
-//! the library's own words stand in place of a guess.
+//! Puts a failed request into words that the server's owner can act on. Where the cause is not a known one, the
+//! library's own words are used, and not a guess.
 
 use std::error::Error;
 use std::io;
@@ -13,7 +13,8 @@ const NO_CIPHER: &str = "the server shares no cipher with us, or asks for a clie
 const AFTER_HANDSHAKE: &str = "the server broke off after the handshake: it tried to renegotiate, which is not \
     supported, or it misses a client certificate; have it ask for one in the first handshake, and set one in `tls`";
 
-/// `io::Error::source` skips the error that it wraps, and that is where TLS errors are.
+/// Returns the next error in a chain of causes. `io::Error::source` skips the error that it wraps, which is where a TLS
+/// error is found.
 fn cause<'a>(error: &&'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
     match error.downcast_ref::<io::Error>() {
         Some(io) => io.get_ref().map(|inner| inner as _),
@@ -21,17 +22,18 @@ fn cause<'a>(error: &&'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'stat
     }
 }
 
-/// It never repeats the URL, which may hold a credential.
+/// Says why a request failed, and what to check. The text never repeats the URL, which may hold a credential.
 pub fn explain(error: &reqwest::Error) -> String {
     let chain: Vec<&(dyn Error + 'static)> = std::iter::successors(Some(error as _), cause).collect();
     if let Some(tls) = chain.iter().find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
         let fault = if error.is_connect() { handshake_fault(tls) } else { fault_after_handshake(tls) };
         return format!("TLS error: {fault}");
     }
+
     let io_kind = chain.iter().rev().find_map(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind);
     let http = chain.iter().find_map(|cause| cause.downcast_ref::<hyper::Error>());
     let is_tls = error.url().is_some_and(|url| url.scheme() == "https");
-    let words = match io_kind {
+    let explanation = match io_kind {
         _ if error.is_timeout() && error.is_connect() => {
             "timed out while connecting; check that the host is up and its firewall lets us in"
         }
@@ -56,20 +58,20 @@ pub fn explain(error: &reqwest::Error) -> String {
         }
         // IIS resets the connection when a renegotiation is declined.
         Some(ErrorKind::ConnectionReset) if is_tls => {
-            "the connection was reset without a valid HTTP answer; check the logs of the server and of any proxy before \
-            it, and that it does not ask for a client certificate by renegotiating TLS"
+            "the connection was reset without a valid HTTP answer; check the logs of the server and of any proxy \
+            before it, and that it does not ask for a client certificate by renegotiating TLS"
         }
         _ => {
             "the connection ended without a valid HTTP answer; check the logs of the server and of any proxy before it"
         }
     };
-    words.to_owned()
+    explanation.to_owned()
 }
 
 fn handshake_fault(error: &rustls::Error) -> String {
     use AlertDescription::*;
     use rustls::Error::*;
-    let words = match error {
+    let explanation = match error {
         InvalidCertificate(why) => return format!("the certificate {}", certificate_fault(why)),
         NoCertificatesPresented => "the server sent no certificate; install one for this host",
         AlertReceived(ProtocolVersion) | PeerIncompatible(self::PeerIncompatible::ServerDoesNotSupportTls12Or13) => {
@@ -88,10 +90,10 @@ fn handshake_fault(error: &rustls::Error) -> String {
         }
         _ => return fault_at_any_time(error),
     };
-    words.to_owned()
+    explanation.to_owned()
 }
 
-/// A version and a cipher have been agreed by then, so neither is the cause.
+/// Explains a TLS error after the handshake. A version and a cipher have been agreed by then, so neither is the cause.
 fn fault_after_handshake(error: &rustls::Error) -> String {
     match error {
         rustls::Error::AlertReceived(AlertDescription::HandshakeFailure | AlertDescription::NoRenegotiation)
@@ -100,29 +102,32 @@ fn fault_after_handshake(error: &rustls::Error) -> String {
     }
 }
 
-/// Under TLS 1.3, a server's verdict on the client's certificate comes after the handshake.
+/// Explains a TLS error that can come during or after the handshake. Under TLS 1.3, a server's verdict on the client's
+/// certificate comes after the handshake.
 fn fault_at_any_time(error: &rustls::Error) -> String {
     use AlertDescription::*;
     let rustls::Error::AlertReceived(alert) = error else {
         return format!("{error}; check it with `openssl s_client`");
     };
-    let words = match alert {
+    let explanation = match alert {
         CertificateRequired | NoCertificate => {
             "the server asks for a client certificate; set one in the subscription's `tls`"
         }
         CertificateExpired => "the server says that the client certificate has expired; set a new one in `tls`",
         CertificateRevoked => "the server says that the client certificate was revoked; set a new one in `tls`",
         BadCertificate | UnknownCA | CertificateUnknown | UnsupportedCertificate => {
-            "the server asks for a client certificate that it trusts; set one in the subscription's `tls`, with its whole chain"
+            "the server asks for a client certificate that it trusts; set one in the subscription's `tls`, \
+            with its whole chain"
         }
         _ => return format!("the server ended the connection with the alert {alert:?}; its TLS log says why"),
     };
-    words.to_owned()
+    explanation.to_owned()
 }
 
+/// Says what is wrong with a server's certificate, in words that follow "the certificate".
 fn certificate_fault(error: &CertificateError) -> String {
     use CertificateError::*;
-    let words = match error {
+    let explanation = match error {
         Expired | ExpiredContext { .. } => "has expired; renew it",
         NotValidYet | NotValidYetContext { .. } => "is not valid yet; check its start date",
         NotValidForName | NotValidForNameContext { .. } => {
@@ -144,5 +149,5 @@ fn certificate_fault(error: &CertificateError) -> String {
         Other(why) => return format!("was refused: {why}; check it with `openssl x509 -text`"),
         _ => return format!("was refused: {error}; check it with `openssl x509 -text`"),
     };
-    words.to_owned()
+    explanation.to_owned()
 }

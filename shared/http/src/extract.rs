@@ -13,6 +13,7 @@ use crate::problem::Problem;
 
 type Result<T> = std::result::Result<T, Problem>;
 
+/// The parsed query string. A refusal names the parameter that is wrong.
 pub struct Query<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
@@ -25,7 +26,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     }
 }
 
-/// Ids in the path. One that cannot be an id names nothing, so it is 404.
+/// The ids in the path. A segment that is not a valid id names nothing, so the answer is 404.
 pub struct Path<T>(pub T);
 
 impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
@@ -38,12 +39,14 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T>
     }
 }
 
-/// A cursor is the id of the last item that was looked at. An empty one starts at the top.
+/// Parses a list's cursor, which is the id of the last item that was looked at. An empty or absent cursor gives `None`,
+/// the start of the list.
 pub fn position<T: FromStr>(cursor: Option<&str>) -> Result<Option<T>> {
     let parsed = cursor.filter(|cursor| !cursor.is_empty()).map(str::parse).transpose();
     parsed.map_err(|_| Problem::invalid("cursor", "is not one of this list's; pass nextCursor as it came"))
 }
 
+/// Returns the token in the header `Authorization: Bearer`.
 pub fn bearer(headers: &HeaderMap) -> Result<&str> {
     let value = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let token = value.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());

@@ -12,7 +12,8 @@ use lambda_http::{Adapter, Context, Error, LambdaEvent, lambda_runtime, service_
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::Serialize;
 
-/// What a URI's query cannot hold as it is. `%` is not among them, so what is encoded stays so.
+/// The characters that a URI's query can hold only if they are encoded. `%` is not among them, so nothing is encoded
+/// twice.
 const NOT_IN_QUERY: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>');
 const NOT_IN_PATH: &AsciiSet = &NOT_IN_QUERY.add(b'?');
 
@@ -22,7 +23,7 @@ pub async fn serve(router: Router) -> Result<(), Error> {
     lambda_runtime::run(service_fn(handle)).await
 }
 
-/// The reply to one invocation.
+/// Returns the reply to one invocation.
 pub async fn answer(
     router: Router,
     mut request: LambdaRequest,
@@ -32,15 +33,16 @@ pub async fn answer(
     Adapter::from(router).oneshot(LambdaEvent::new(request, context)).await
 }
 
+/// Encodes the characters that would make the event's URI invalid.
 fn repair(request: &mut LambdaRequest) {
     let LambdaRequest::ApiGatewayV2(event) = request else { return };
     if let Some(path) = &mut event.raw_path {
         *path = utf8_percent_encode(path, NOT_IN_PATH).to_string();
     }
     if let Some(query) = &mut event.raw_query_string {
-        // Back to `+` and not `%20`, since a vendor may have signed the URL.
+        // A space goes back to `+` and not to `%20`, since a vendor may have signed the URL.
         *query = utf8_percent_encode(&query.replace(' ', "+"), NOT_IN_QUERY).to_string();
     }
-    // The adapter takes it for the URI's scheme, and a chain of proxies makes it a list. No handler reads it.
+    // The adapter takes this header for the URI's scheme, and a chain of proxies makes it a list. No handler reads it.
     event.headers.remove("x-forwarded-proto");
 }

@@ -4,9 +4,11 @@ use serde::{Deserialize, Serialize};
 use surehook_core::value::invalid::Invalid;
 use utoipa::{IntoParams, ToSchema};
 
-/// Lambda's reply holds the body as a JSON string and stops at 6 MB, and escaping can double it.
+/// The most bytes of items on one page. Lambda's reply is limited to 6 MB and holds the body as a JSON string, whose
+/// escaping can double the size.
 pub const MAX_PAGE_BYTES: usize = 2_900_000;
 
+/// How many items a caller wants on a page, from 1 to 200.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Limit(pub usize);
@@ -44,16 +46,20 @@ pub struct Page<T> {
 }
 
 impl<T: Serialize> Page<T> {
-    /// Takes items with their cursors: one more than `limit`, if there are that many.
+    /// Makes a page of as many `items` as fit `limit` and [`MAX_PAGE_BYTES`]. Each item comes with its cursor. The page
+    /// has a next cursor only if an item is left over, so `items` needs one more than `limit` if the list has that
+    /// many.
     pub fn of(items: impl IntoIterator<Item = (String, T)>, limit: Limit) -> Self {
-        let (mut data, mut last, mut bytes) = (Vec::new(), None, 0);
+        let mut data = Vec::new();
+        let mut last_cursor = None;
+        let mut bytes = 0;
         for (cursor, item) in items {
             bytes += serde_json::to_vec(&item).map_or(0, |json| json.len());
             if data.len() == limit.0 || bytes > MAX_PAGE_BYTES {
-                return Self { data, next_cursor: last };
+                return Self { data, next_cursor: last_cursor };
             }
             data.push(item);
-            last = Some(cursor);
+            last_cursor = Some(cursor);
         }
         Self { data, next_cursor: None }
     }

@@ -1,4 +1,4 @@
-//! A panic in a handler is a 500 with a log line, and not a broken connection.
+//! Turns a handler's panic into a 500 and a log line, in place of a broken connection.
 
 use std::any::Any;
 
@@ -7,13 +7,14 @@ use tower_http::catch_panic::CatchPanicLayer;
 
 use crate::problem::Problem;
 
-type Answer = fn(Box<dyn Any + Send>) -> Response;
+type PanicHandler = fn(Box<dyn Any + Send>) -> Response;
 
-pub fn caught() -> CatchPanicLayer<Answer> {
+/// Returns the layer that catches the panics of a router's handlers.
+pub fn caught() -> CatchPanicLayer<PanicHandler> {
     CatchPanicLayer::custom(answer)
 }
 
-/// The process has printed the panic's message and its place already.
+/// Answers a request whose handler panicked. The process has already printed the panic's message and location.
 fn answer(_: Box<dyn Any + Send>) -> Response {
     tracing::error!("a request failed: its handler panicked");
     Problem::internal().into_response()

@@ -11,7 +11,7 @@ use surehook_core::value::ids::AccountId;
 use surehook_service::failure::Failure;
 use utoipa::ToSchema;
 
-/// Details can repeat what the caller sent, which may be long.
+/// A problem's `detail` is cut off at this length, since it can repeat what the caller sent.
 const MAX_DETAIL_BYTES: usize = 1000;
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -168,8 +168,8 @@ impl IntoResponse for Problem {
         let status = StatusCode::from_u16(self.status).expect("made from a status");
         let retry_after = self.retry_after.map(|wait| [(RETRY_AFTER, wait)]);
         let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
-        // The extension lets the dashboard and Svix's API put it into their own forms.
         let headers = [(CONTENT_TYPE, "application/problem+json")];
+        // The extension lets the dashboard and the Svix-compatible API render the problem in their own forms.
         (status, headers, retry_after, challenge, Extension(self.clone()), Json(self)).into_response()
     }
 }

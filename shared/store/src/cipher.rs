@@ -7,14 +7,18 @@ use crate::error::{Error, Result};
 
 const NONCE_BYTES: usize = 24;
 
-pub(crate) fn encrypt(key: &[u8; 32], context: &str, msg: &[u8]) -> Result<Vec<u8>> {
+/// Encrypts `plaintext`, so that it decrypts only with the same `key` and `context`.
+pub(crate) fn encrypt(key: &[u8; 32], context: &str, plaintext: &[u8]) -> Result<Vec<u8>> {
     let nonce: [u8; NONCE_BYTES] = rand::random();
-    let sealed = XChaCha20Poly1305::new(key.into()).encrypt(&nonce.into(), Payload { msg, aad: context.as_bytes() });
-    Ok([&nonce[..], &sealed.map_err(Error::during("encrypt"))?].concat())
+    let payload = Payload { msg: plaintext, aad: context.as_bytes() };
+    let ciphertext =
+        XChaCha20Poly1305::new(key.into()).encrypt(&nonce.into(), payload).map_err(Error::during("encrypt"))?;
+    Ok([&nonce[..], &ciphertext].concat())
 }
 
-/// `None` with another key or another `context`.
+/// Returns the plaintext, or `None` if `sealed` is damaged or was encrypted with another key or `context`.
 pub(crate) fn decrypt(key: &[u8; 32], context: &str, sealed: &[u8]) -> Option<Vec<u8>> {
-    let (nonce, msg) = sealed.split_first_chunk::<NONCE_BYTES>()?;
-    XChaCha20Poly1305::new(key.into()).decrypt(&XNonce::from(*nonce), Payload { msg, aad: context.as_bytes() }).ok()
+    let (nonce, ciphertext) = sealed.split_first_chunk::<NONCE_BYTES>()?;
+    let payload = Payload { msg: ciphertext, aad: context.as_bytes() };
+    XChaCha20Poly1305::new(key.into()).decrypt(&XNonce::from(*nonce), payload).ok()
 }

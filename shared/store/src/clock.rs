@@ -4,6 +4,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use surehook_core::value::time::Time;
 
+/// The time that schedules run on. Tests and the local stack can move it.
 pub trait Clock: Send + Sync {
     fn now(&self) -> Time;
 }
@@ -16,7 +17,8 @@ impl Clock for SystemClock {
     }
 }
 
-/// When to stop taking on work, and leave the rest to the next invocation.
+/// When to stop taking on work, and leave the rest to the next invocation. It is in real time, whatever the [`Clock`]
+/// says.
 #[derive(Debug, Clone, Copy)]
 pub struct Deadline(Instant);
 
@@ -25,11 +27,13 @@ impl Deadline {
         Self(Instant::now() + duration)
     }
 
-    /// `margin` before Lambda stops the function.
+    /// Returns the deadline that lies `margin` before `end`, the time at which Lambda stops the function.
     pub fn before(end: SystemTime, margin: Duration) -> Self {
-        Self::after(end.duration_since(SystemTime::now()).unwrap_or_default().saturating_sub(margin))
+        let until_end = end.duration_since(SystemTime::now()).unwrap_or_default();
+        Self::after(until_end.saturating_sub(margin))
     }
 
+    /// Returns the time that remains, which is zero once the deadline has passed.
     pub fn left(self) -> Duration {
         self.0.saturating_duration_since(Instant::now())
     }

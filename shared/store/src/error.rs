@@ -1,9 +1,10 @@
-//! The one error of the store.
+//! The store's only error type.
 
 /// A fault of Surehook or of AWS, never of a caller or an endpoint. Trying again may help.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("could not {doing}: {cause}")]
 pub struct Error {
+    /// What was being done, in words that follow "could not".
     doing: &'static str,
     cause: String,
 }
@@ -15,7 +16,8 @@ impl Error {
         Self { doing, cause: cause.into() }
     }
 
-    /// For `map_err`. It keeps the whole chain of causes, since the SDK's own text is "service error".
+    /// Returns a converter for `map_err`. The error keeps the whole chain of causes, since the SDK's own text is only
+    /// "service error".
     pub fn during<E: std::error::Error>(doing: &'static str) -> impl Fn(E) -> Self {
         move |error| {
             let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());

@@ -8,14 +8,15 @@ use surehook_core::render::secret::Secret;
 use surehook_core::value::ids::{Seq, Tenant, Uid};
 use surehook_core::value::time::Time;
 
-/// What one call may need for the thing that it makes. Run twice with the same, it makes one thing.
+/// The ids and secrets that one call may need for the thing that it creates. A call that runs twice with the same
+/// `NewIds` creates only one thing.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct NewIds {
     pub seq: Seq,
     pub uid: Uid,
     pub token: String,
     pub secret: Secret,
-    /// Whether an earlier try at the call had them too.
+    /// Whether an earlier try at the call used these ids too.
     #[serde(skip)]
     pub is_repeat: bool,
 }
@@ -36,12 +37,13 @@ pub fn secret() -> Secret {
     Secret::from_random(rand::random())
 }
 
-/// 192 random bits, in hex.
+/// Returns 192 random bits, in hex.
 pub fn token() -> String {
     hex::encode(rand::random::<[u8; 24]>())
 }
 
-/// Rises within a process, so that the events of one batch keep their order within a millisecond.
+/// Returns a new seq for `now`. Seqs rise within a process, so the events of a batch keep their order within one
+/// millisecond.
 pub fn seq(now: Time) -> Seq {
     static COUNT: LazyLock<AtomicU64> = LazyLock::new(|| AtomicU64::new(rand::random_range(0..1 << 47)));
     Seq::counted(now, COUNT.fetch_add(rand::random_range(1..=1 << 16), Ordering::Relaxed))

@@ -1,4 +1,4 @@
-//! The URL guard: the rules of `url_rules`, applied to what DNS says now.
+//! The URL guard, which applies the [`UrlRules`] to the addresses that DNS gives for a URL's host.
 
 use std::io;
 use std::net::IpAddr;
@@ -12,6 +12,7 @@ use url::Host;
 
 const DNS_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// Looks up a host's addresses in DNS.
 #[async_trait]
 pub trait Resolver: Send + Sync {
     async fn resolve(&self, host: &str) -> io::Result<Vec<IpAddr>>;
@@ -26,6 +27,7 @@ impl Resolver for SystemResolver {
     }
 }
 
+/// Why a URL did not pass the guard.
 #[derive(Debug, thiserror::Error)]
 pub enum GuardRefusal {
     #[error(transparent)]
@@ -43,7 +45,8 @@ pub struct Guard {
 }
 
 impl Guard {
-    /// For saving a URL, and not for calling it: a host that does not resolve passes too.
+    /// Checks a URL that is to be saved. A host that does not resolve passes too, so this check does not make the URL
+    /// safe to call.
     pub async fn check_if_resolved(&self, url: &str) -> Result<PublicUrl, GuardRefusal> {
         match self.check(url).await {
             Err(GuardRefusal::Unresolved(_) | GuardRefusal::DnsTimedOut(_)) => {
@@ -53,6 +56,7 @@ impl Guard {
         }
     }
 
+    /// Resolves the URL's host, and checks the URL and each of its addresses against the rules.
     pub async fn check(&self, url: &str) -> Result<PublicUrl, GuardRefusal> {
         let candidate = self.rules.parse(url)?;
         let addresses = match candidate.host() {

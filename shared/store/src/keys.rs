@@ -8,18 +8,33 @@ use surehook_core::value::ids::{AccountId, DeliveryId, EventId, Seq, SourceName,
 
 use crate::db::value::Key;
 
-pub(crate) fn copy_key(id: &AccountId) -> Key {
+/// The partition of all accounts. They share one, so that they can be listed. DynamoDB splits it by sort key under
+/// load.
+pub(crate) const ACCOUNTS: &str = "accounts";
+
+/// Stands in place of a tenant in the partitions that belong to no account. A sweeper of format 1 lists no jobs at all
+/// if any job's partition does not end in a tenant.
+pub(crate) const NO_TENANT: &str = "000000000000000000000000";
+
+/// The sort key of the latest event with a given id.
+pub(crate) const CURRENT_EVENT: &str = "event";
+
+/// The attribute that an account or a subscription has if its items are sharded over several partitions.
+pub(crate) const SHARDED: &str = "spread";
+
+pub(crate) const JOB_PREFIX: &str = "job#";
+pub(crate) const REPLAY_PREFIX: &str = "replay#";
+
+/// Returns the key of a sharded account's copy.
+pub(crate) fn account_copy_key(id: &AccountId) -> Key {
     Key { pk: format!("accounts#{id}"), sk: "copy".into() }
 }
-
-/// One partition key, so that accounts can be listed. DynamoDB splits it by sort key under load.
-pub(crate) const ACCOUNTS: &str = "accounts";
 
 pub(crate) fn account_key(id: &AccountId) -> Key {
     Key { pk: ACCOUNTS.into(), sk: id.to_string() }
 }
 
-/// Holds a tenant's subscriptions, keys, replays and limits.
+/// Returns the partition of a tenant's subscriptions, keys, replays and limits.
 pub(crate) fn tenant_partition(tenant: &Tenant) -> String {
     format!("T#{tenant}")
 }
@@ -36,7 +51,8 @@ pub(crate) fn event_alias_key(tenant: &Tenant, alias: &str) -> Key {
     Key { pk: event_partition(tenant, alias), sk: "alias".into() }
 }
 
-/// Shard 0 also holds what else belongs to the log.
+/// Returns the partition of one shard of a subscription's log. Shard 0 also holds the subscription's tally, progress
+/// note, OAuth2 token and retry entries.
 pub(crate) fn log_partition(tenant: &Tenant, subscription: &Uid, shard: u8) -> String {
     format!("L#{tenant}#{subscription}#{shard}")
 }
@@ -45,25 +61,20 @@ pub(crate) fn delivery_key(tenant: &Tenant, id: &DeliveryId) -> Key {
     Key { pk: log_partition(tenant, &id.subscription, id.seq.shard()), sk: id.seq.to_string() }
 }
 
-pub(crate) const CURRENT: &str = "event";
-
+/// Returns the partition of an event and its pointers, or of the entry for an event's alias.
 pub(crate) fn event_partition(tenant: &Tenant, id: impl Display) -> String {
     format!("E#{tenant}#{id}")
 }
 
 pub(crate) fn event_key(tenant: &Tenant, id: &EventId) -> Key {
-    Key { pk: event_partition(tenant, id), sk: CURRENT.into() }
+    Key { pk: event_partition(tenant, id), sk: CURRENT_EVENT.into() }
 }
 
 pub(crate) fn feed_partition(tenant: &Tenant, shard: u8) -> String {
     format!("F#{tenant}#{shard}")
 }
 
-/// A sweeper of format 1 lists no job at all if the partition of one does not end in a tenant.
-pub(crate) const NO_TENANT: &str = "000000000000000000000000";
-
-pub(crate) const JOB_PREFIX: &str = "job#";
-
+/// Returns the partition of the operator's own items, such as jobs, keys and branding.
 pub(crate) fn operator_partition() -> String {
     format!("operator#{NO_TENANT}")
 }
@@ -72,12 +83,14 @@ pub(crate) fn job_key(id: &Seq) -> Key {
     Key { pk: operator_partition(), sk: format!("{JOB_PREFIX}{id}") }
 }
 
-/// A partition of its own, since it is hot.
+/// Returns the partition of the counters for a subscription's `rateLimit`. They are written so often that they have a
+/// partition of their own.
 pub(crate) fn pace_partition(tenant: &Tenant, subscription: &Uid) -> String {
     format!("R#{tenant}#{subscription}")
 }
 
-/// Hashed, since another vendor's id can hold any character.
+/// Returns the partition of a received event. The event's id is hashed, since another vendor's id can hold any
+/// character.
 pub(crate) fn received_partition(source: &SourceName, event: &ReceivedId) -> String {
     format!("I#{source}#{}", hex::encode(Sha256::digest(event.as_str())))
 }
@@ -89,5 +102,3 @@ pub(crate) fn replay_key(tenant: &Tenant, id: &Seq) -> Key {
 pub(crate) fn subscription_key(tenant: &Tenant, id: &SubscriptionId) -> Key {
     Key { pk: tenant_partition(tenant), sk: format!("{REPLAY_PREFIX}{id}") }
 }
-
-pub(crate) const REPLAY_PREFIX: &str = "replay#";

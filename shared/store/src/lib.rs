@@ -1,6 +1,10 @@
 //! Internal to Surehook, and not an API: the table, the queues, mail, DNS, secrets and metrics.
 //!
-//! It knows how things are stored and sent, and no use case.
+//! This crate knows how things are stored and sent, and knows no use case. Storage has three layers:
+//!
+//! - [`repo`] has a module for each kind of item, with the reads and writes that use cases need.
+//! - [`table`] turns typed records into items and back, and makes writes conditional.
+//! - [`db`] makes the calls to DynamoDB.
 
 mod cipher;
 pub mod clock;

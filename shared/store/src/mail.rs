@@ -1,4 +1,4 @@
-//! Email.
+//! Sending email.
 
 use async_trait::async_trait;
 use aws_sdk_sesv2::types::{Body, Content, Destination, EmailContent, Message};
@@ -12,7 +12,7 @@ pub struct Email {
     pub to: Vec<EmailAddress>,
     pub subject: String,
     pub text: String,
-    /// The same words, with the operator's logo and colour.
+    /// The words of `text` as HTML, with the operator's logo and colour.
     pub html: Option<String>,
 }
 
@@ -21,6 +21,7 @@ pub trait Mailer: Send + Sync {
     async fn send(&self, email: &Email) -> Result<()>;
 }
 
+/// Sends through Amazon SES.
 pub struct Ses(pub aws_sdk_sesv2::Client);
 
 #[async_trait]
@@ -32,6 +33,7 @@ impl Mailer for Ses {
         let body = Body::builder().text(content(&email.text)?).set_html(html).build();
         let message = Message::builder().subject(content(&email.subject)?).body(body).build();
         let to = email.to.iter().map(ToString::to_string).collect();
+
         self.0
             .send_email()
             .from_email_address(email.from.as_str())

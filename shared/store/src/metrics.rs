@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use surehook_core::value::time::Time;
 
-/// The format takes no more values for one metric.
+/// The most values that the embedded format takes for one metric.
 const MAX_SAMPLES: usize = 100;
 
 #[derive(Default)]
@@ -16,25 +16,29 @@ struct Gathered {
     times: BTreeMap<&'static str, Vec<u64>>,
 }
 
+/// The metrics of the current invocation. Clones share them.
 #[derive(Clone, Default)]
 pub struct Metrics(Arc<Mutex<Gathered>>);
 
 impl Metrics {
+    /// Adds `count` to the metric `name`. A count of zero is not reported.
     pub fn count(&self, name: &'static str, count: u64) {
         self.add(name, count as i64);
     }
 
+    /// Adds `count`, which may be negative, to the metric `name`. A count of zero is not reported.
     pub fn add(&self, name: &'static str, count: i64) {
         if count != 0 {
             *self.0.lock().expect("never poisoned").counts.entry(name).or_default() += count;
         }
     }
 
-    /// Reports how many there are now, even if that is none.
+    /// Sets the metric `name` to `count`, and reports it even if it is zero.
     pub fn gauge(&self, name: &'static str, count: usize) {
         self.0.lock().expect("never poisoned").counts.insert(name, count as i64);
     }
 
+    /// Records a sample of the metric `name`. Samples beyond the format's limit are dropped.
     pub fn time(&self, name: &'static str, duration: Duration) {
         let mut gathered = self.0.lock().expect("never poisoned");
         let samples = gathered.times.entry(name).or_default();
@@ -43,19 +47,25 @@ impl Metrics {
         }
     }
 
-    /// The line for all that was gathered since the last call, if anything was.
-    /// `Stack` is the one dimension, because each combination of dimensions is billed.
+    /// Returns the log line for all that was gathered since the last call, or `None` if nothing was. `Stack` is the
+    /// only dimension, because each combination of dimensions is billed.
     pub fn take(&self, stack: &str, now: Time) -> Option<Value> {
         let Gathered { counts, times } = std::mem::take(&mut *self.0.lock().expect("never poisoned"));
         let counts = counts.into_iter().map(|(name, count)| (name, "Count", json!(count)));
         let times = times.into_iter().map(|(name, samples)| (name, "Milliseconds", json!(samples)));
-        let (mut line, mut listed) = (json!({"Stack": stack}), Vec::new());
+
+        let mut line = json!({"Stack": stack});
+        let mut listed = Vec::new();
         for (name, unit, value) in counts.chain(times) {
             line[name] = value;
             listed.push(json!({"Name": name, "Unit": unit}));
         }
+        if listed.is_empty() {
+            return None;
+        }
+
         let directive = json!({"Namespace": "Surehook", "Dimensions": [["Stack"]], "Metrics": listed});
         line["_aws"] = json!({"Timestamp": now.millis(), "CloudWatchMetrics": [directive]});
-        (!listed.is_empty()).then_some(line)
+        Some(line)
     }
 }

@@ -7,14 +7,18 @@ use surehook_core::value::time::Time;
 
 use crate::error::{Error, Result};
 
+/// The most messages that SQS takes in one request.
 pub const MAX_BATCH: usize = 10;
+/// How often a message is sent before SQS's refusal of it becomes an error.
+const MAX_SENDS: usize = 3;
 
-/// Whole seconds, and no more than SQS takes.
+/// How long a queue holds a message back: whole seconds, and no more than SQS allows.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct QueueDelay(u64);
 
 impl QueueDelay {
-    /// Long enough not to arrive before `at`, or else as long as SQS allows.
+    /// Returns a delay that is long enough for the message not to arrive before `at`, or else the longest that SQS
+    /// allows.
     pub(crate) fn until(at: Time, now: Time) -> Self {
         Self(now.seconds_until(at).min(MAX_QUEUE_DELAY.as_secs()))
     }
@@ -34,7 +38,7 @@ pub struct Message {
 
 #[async_trait]
 pub trait Queue: Send + Sync {
-    /// Sends up to [`MAX_BATCH`] messages in one request. After an error, some may have gone.
+    /// Sends up to [`MAX_BATCH`] messages in one request. After an error, some of them may have been sent.
     async fn send(&self, messages: &[Message]) -> Result<()>;
 }
 
@@ -56,9 +60,10 @@ impl Queue for Sqs {
         };
         let entries = messages.iter().enumerate().map(entry).collect::<Result<Vec<_>, _>>();
         let mut entries = entries.map_err(Error::during("send to the queue"))?;
+
         let mut refusal = String::new();
-        // SQS answers 200 even when entries failed, so the SDK does not repeat those.
-        for _ in 0..3 {
+        // SQS answers 200 even when entries failed, so the SDK does not repeat the failed entries.
+        for _ in 0..MAX_SENDS {
             let request = self.client.send_message_batch().queue_url(&self.url).set_entries(Some(entries.clone()));
             let failed = request.send().await.map_err(Error::during("send to the queue"))?.failed;
             let Some(first) = failed.first() else { return Ok(()) };

@@ -1,4 +1,4 @@
-//! A secret's text: given outright, or read from Secrets Manager and kept for a while.
+//! A secret's text, which is either given directly, or read from Secrets Manager and cached.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,9 +11,9 @@ use tokio::sync::Mutex;
 
 use crate::error::{Error, Result};
 
-/// A change to a secret takes effect everywhere within this long.
+/// How old a cached secret may usually be. A change to a secret takes effect everywhere within this time.
 pub const USUAL_AGE: Duration = Duration::from_secs(300);
-/// The age allowed once something suggests a change, so that a new key works at once.
+/// How old a cached secret may be once something suggests that it has changed, so that a new key works at once.
 pub const SUSPECT_AGE: Duration = Duration::from_secs(5);
 
 /// A secret as it was at one time.
@@ -24,7 +24,7 @@ pub struct SecretVersion {
 }
 
 impl SecretVersion {
-    /// For a secret whose store has no ids for its versions.
+    /// Makes a version whose id is a hash of `text`, for a source that has no ids for its versions.
     pub fn named_by_hash(text: SecretString) -> Self {
         Self { id: hex::encode(&Sha256::digest(text.expose_secret())[..16]), text }
     }
@@ -32,15 +32,15 @@ impl SecretVersion {
 
 #[async_trait]
 pub trait SecretSource: Send + Sync {
-    /// The text as it was at most `max_age` ago.
+    /// Returns the text as it was at most `max_age` ago.
     async fn text(&self, max_age: Duration) -> Result<SecretString>;
 
-    /// The version that was current at most `max_age` ago.
+    /// Returns the version that was current at most `max_age` ago.
     async fn current(&self, max_age: Duration) -> Result<SecretVersion> {
         self.text(max_age).await.map(SecretVersion::named_by_hash)
     }
 
-    /// The text of a version that [`current`](Self::current) once gave, to this instance or to another.
+    /// Returns the text of a version that [`current`](Self::current) once gave, to this instance or to another.
     async fn earlier(&self, id: &str) -> Result<SecretString> {
         Err(Error::new("read a secret", format!("its version {id} is not kept")))
     }
@@ -53,9 +53,11 @@ impl SecretSource for SecretString {
     }
 }
 
+/// A secret in Secrets Manager. If a read fails, the version that was last read stays in use.
 pub struct ManagedSecret {
     client: aws_sdk_secretsmanager::Client,
     id: String,
+    /// The version that was last read, and when Secrets Manager was last asked.
     cached: Mutex<Option<(Instant, SecretVersion)>>,
 }
 
@@ -64,12 +66,12 @@ impl ManagedSecret {
         Self { client, id, cached: Mutex::default() }
     }
 
-    /// Without an id, the current one.
+    /// Reads the version with the id `version`, or else the current version.
     async fn fetch(&self, version: Option<&str>) -> Result<SecretVersion> {
         let request = self.client.get_secret_value().secret_id(&self.id).set_version_id(version.map(Into::into));
         let reply = request.send().await.map_err(Error::during("read a secret"))?;
-        let is_binary = || Error::new("read a secret", format!("{} is binary, not text", self.id));
-        let text = reply.secret_string.ok_or_else(is_binary)?.into();
+        let not_text = || Error::new("read a secret", format!("{} is binary, not text", self.id));
+        let text = reply.secret_string.ok_or_else(not_text)?.into();
         Ok(SecretVersion { id: reply.version_id.unwrap_or_default(), text })
     }
 }
@@ -83,7 +85,7 @@ impl SecretSource for ManagedSecret {
     async fn current(&self, max_age: Duration) -> Result<SecretVersion> {
         let mut cached = self.cached.lock().await;
         let version = match &*cached {
-            Some((at, version)) if at.elapsed() < max_age => return Ok(version.clone()),
+            Some((read_at, version)) if read_at.elapsed() < max_age => return Ok(version.clone()),
             Some((_, stale)) => self.fetch(None).await.unwrap_or_else(|error| {
                 tracing::warn!(%error, "going on with the secret as last read");
                 stale.clone()
@@ -99,21 +101,23 @@ impl SecretSource for ManagedSecret {
     }
 }
 
-/// A secret that lists keys, newest first, apart by white space. Two are listed during a rotation.
+/// A secret that lists keys, newest first and separated by white space. Two are listed during a rotation.
 #[derive(Clone)]
 pub struct KeyList(pub Arc<dyn SecretSource>);
 
 impl KeyList {
+    /// Makes a list that never changes.
     pub fn fixed(keys: &str) -> Self {
         Self(Arc::new(SecretString::from(keys)))
     }
 
-    /// The SHA-256 of each key.
+    /// Returns the SHA-256 of each key.
     pub(crate) async fn digests(&self, max_age: Duration) -> Result<Vec<[u8; 32]>> {
         let text = self.0.text(max_age).await?;
         Ok(text.expose_secret().split_whitespace().map(|key| Sha256::digest(key).into()).collect())
     }
 
+    /// Whether `key` is listed. Keys are compared in constant time.
     pub async fn holds(&self, key: &str, max_age: Duration) -> Result<bool> {
         let digest: [u8; 32] = Sha256::digest(key).into();
         Ok(self.digests(max_age).await?.iter().any(|listed| listed.ct_eq(&digest).into()))

@@ -20,6 +20,7 @@ pub(crate) enum Timeout {
     At(Deadline),
 }
 
+/// What a handle on the table shares with its clones: a pool of requests, a time-out, and a count of read units.
 #[derive(Clone)]
 pub struct Calls {
     pub(crate) pool: Arc<Semaphore>,

@@ -131,6 +131,7 @@ impl Write {
     }
 }
 
+/// What came of one write.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Written {
     Done,
@@ -146,6 +147,7 @@ impl Written {
     }
 }
 
+/// What came of a transaction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Transacted {
     Done,
@@ -153,12 +155,12 @@ pub enum Transacted {
     RefusedAt(usize),
 }
 
-/// A stretch of one partition.
+/// A range of items in one partition.
 #[derive(Debug, Clone)]
 pub struct Range {
     pub keys: KeyRange,
     pub descending: bool,
-    /// The `next` of the page before.
+    /// Where to go on: the `next` of the previous page.
     pub start: Option<Attributes>,
     /// The most items to look at, including those that `filter` leaves out.
     pub limit: usize,

@@ -12,6 +12,11 @@ use crate::error::{Error, Result};
 /// The attribute that holds an item's etag.
 pub(crate) const ETAG: &str = "stamp";
 
+/// Sorts before every sort key in the table.
+pub(crate) const MIN_SORT_KEY: &str = "!";
+/// Sorts after every sort key in the table.
+pub(crate) const MAX_SORT_KEY: &str = "~";
+
 pub(crate) type Attributes = HashMap<String, AttributeValue>;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -45,7 +50,7 @@ pub(crate) fn text_set(values: impl IntoIterator<Item = impl ToString>) -> Attri
     AttributeValue::Ss(values.into_iter().map(|value| value.to_string()).collect())
 }
 
-/// `time` for the attribute `ttl`. That counts in seconds, so it is rounded up.
+/// Returns `time` as a value for the attribute `ttl`, which counts in seconds. The time is rounded up.
 pub(crate) fn ttl(time: Time) -> AttributeValue {
     number(time.unix_seconds() + 1)
 }

@@ -1,8 +1,8 @@
-//! A spread account's copy, in a partition of its own. All accounts share one, so that they can be listed,
-//! and each publish and each batch of a sender reads its account.
+//! The copy of a sharded account, which has a partition of its own. Each publish and each batch of a sender reads its
+//! account, and the accounts themselves all share one partition, so that they can be listed.
 //!
-//! Publishers renew the copy, and whoever changes the account makes it void. A renewal is conditional on the
-//! copy that it found before it read the account, so it cannot bring back what a change has just made void.
+//! Publishers renew the copy, and whoever changes the account makes the copy void. A renewal is conditional on the copy
+//! that was found before the account was read, so it cannot bring back what a change has just made void.
 
 use serde::{Deserialize, Serialize};
 use surehook_core::account::Account;
@@ -13,7 +13,7 @@ use surehook_core::value::time::Time;
 use crate::db::request::{AttributeUpdate, Condition};
 use crate::db::value::{ETAG, Key, new_etag, text};
 use crate::error::Result;
-use crate::keys::{account_key, copy_key};
+use crate::keys::{SHARDED, account_copy_key, account_key};
 use crate::table::Table;
 use crate::table::item::{Item, Stored};
 
@@ -21,8 +21,9 @@ use crate::table::item::{Item, Stored};
 #[serde(rename_all = "camelCase")]
 pub struct AccountCopy {
     id: AccountId,
-    /// `None` once it is void.
+    /// `None` if the copy is void.
     account: Option<Account>,
+    /// When the copy becomes too old to use.
     until: Time,
 }
 
@@ -31,8 +32,9 @@ impl AccountCopy {
         Self { id: id.clone(), account: None, until: now + ROUTING_MAX_AGE }
     }
 
+    /// Returns the account, unless the copy is void or too old.
     pub fn account_at(&self, now: Time) -> Option<Account> {
-        self.account.clone().filter(|_| now < self.until)
+        if now < self.until { self.account.clone() } else { None }
     }
 }
 
@@ -40,7 +42,7 @@ impl Item for AccountCopy {
     const VERSION: u64 = 3;
 
     fn key(&self) -> Key {
-        copy_key(&self.id)
+        account_copy_key(&self.id)
     }
 
     fn expires(&self) -> Option<Time> {
@@ -49,10 +51,10 @@ impl Item for AccountCopy {
 }
 
 pub async fn get(table: &Table, id: &AccountId) -> Result<Option<Stored<AccountCopy>>> {
-    table.get(&copy_key(id)).await
+    table.get(&account_copy_key(id)).await
 }
 
-/// Stores a copy of `account`, unless the copy has changed since `old`, which was read before the account.
+/// Stores a copy of `account`, unless the stored copy has changed since `old`, which was read before the account.
 pub async fn renew(table: &Table, old: Option<&Stored<AccountCopy>>, account: &Account, now: Time) -> Result<()> {
     let renewed = AccountCopy { account: Some(account.clone()), ..AccountCopy::void(&account.id, now) };
     match old {
@@ -61,7 +63,7 @@ pub async fn renew(table: &Table, old: Option<&Stored<AccountCopy>>, account: &A
     }
 }
 
-/// Makes the copy of `account` void if it can have one, so that publishers and senders read the account itself.
+/// Makes the account's copy void if the account is sharded, so that publishers and senders read the account itself.
 pub async fn announce_account(table: &Table, account: &Account, now: Time) -> Result<()> {
     if account.sharded.is_some() { make_void(table, &account.id, now).await } else { Ok(()) }
 }
@@ -70,9 +72,9 @@ pub async fn announce_account(table: &Table, account: &Account, now: Time) -> Re
 ///
 /// This is needed even after a transaction that set the etag: a reader can see one of its writes before another.
 pub async fn announce_subscriptions(table: &Table, account: &AccountId, tenant: &Tenant, now: Time) -> Result<()> {
-    let is_its_own = Condition::equals("tenant", text(tenant));
-    let updated = table.update(&account_key(account), new_subscriptions_etag(), is_its_own).await?;
-    if updated.is_some_and(|item| item.contains_key("spread")) {
+    let has_same_tenant = Condition::equals("tenant", text(tenant));
+    let updated = table.update(&account_key(account), new_subscriptions_etag(), has_same_tenant).await?;
+    if updated.is_some_and(|item| item.contains_key(SHARDED)) {
         make_void(table, account, now).await?;
     }
     Ok(())
@@ -82,7 +84,7 @@ async fn make_void(table: &Table, id: &AccountId, now: Time) -> Result<()> {
     table.put(&AccountCopy::void(id, now)).await
 }
 
-/// The updates to an account that mark a change to its subscriptions.
+/// Returns the updates to an account that show a change to its subscriptions.
 pub(crate) fn new_subscriptions_etag() -> Vec<AttributeUpdate> {
     let etag = text(new_etag());
     vec![AttributeUpdate::set(ETAG, etag.clone()), AttributeUpdate::set("subscriptionsStamp", etag)]

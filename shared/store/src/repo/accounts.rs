@@ -1,4 +1,4 @@
-//! Accounts and their keys.
+//! Accounts.
 
 use surehook_core::account::Account;
 use surehook_core::account::policy::Preset;
@@ -10,7 +10,7 @@ use surehook_core::value::time::Time;
 use crate::db::request::Transacted;
 use crate::db::value::{ETAG, Key, id_in};
 use crate::error::Result;
-use crate::keys::{ACCOUNTS, account_alias_key, account_key};
+use crate::keys::{ACCOUNTS, SHARDED, account_alias_key, account_key};
 use crate::repo::account_copies::AccountCopy;
 use crate::repo::aliases::deletion_with_alias;
 use crate::retry::Tries;
@@ -22,9 +22,9 @@ use crate::table::write::{insertion, overwrite};
 impl Item for Account {
     const VERSION: u64 = 4;
 
-    /// A reader of format 1 would send the envelope, leave an alias's entry behind, keep no rate limit,
-    /// or take a link that was ended. One of format 2 would miss most of a spread feed.
-    /// One of format 3 does not know the preset `default`.
+    /// A reader of format 1 would send the envelope, leave an alias's entry behind, keep no rate limit, or accept a
+    /// link that was ended. A reader of format 2 would miss most of a sharded feed. A reader of format 3 does not know
+    /// the preset `default`.
     fn version(&self) -> u64 {
         // Every field is named, so that a new one does not compile until its effect on older readers is decided.
         let Account {
@@ -45,6 +45,7 @@ impl Item for Account {
             retentions: _,
             subscriptions_etag: _,
         } = self;
+
         let preset = policy.as_ref().map(|policy| policy.preset());
         if preset == Some(Preset::Default) {
             return 4;
@@ -69,34 +70,38 @@ pub async fn get(table: &Table, id: &AccountId) -> Result<Option<Stored<Account>
     table.get(&account_key(id)).await
 }
 
-/// The account that `tenant` stands for, unless it has been deleted.
+/// Returns the account `id` if it still has `tenant`, or `None` if that account has been deleted.
 pub async fn of_tenant(table: &Table, id: &AccountId, tenant: &Tenant) -> Result<Option<Stored<Account>>> {
     Ok(get(table, id).await?.filter(|account| account.tenant == *tenant))
 }
 
+/// Queries the accounts in the order of their ids.
 pub fn list<'t>(table: &'t Table, after: Option<&AccountId>) -> RangeQuery<'t, Account> {
     list_in_order(table, after, false)
 }
 
 pub fn list_in_order<'t>(table: &'t Table, past: Option<&AccountId>, descending: bool) -> RangeQuery<'t, Account> {
-    table.query(ACCOUNTS.into(), "!", "~").in_order(descending).after(past)
+    table.query_partition(ACCOUNTS.into()).in_order(descending).after(past)
 }
 
-/// Those of `ids` that exist.
+/// Returns the accounts that exist among `ids`.
 pub async fn get_all(table: &Table, ids: &[AccountId]) -> Result<Vec<Stored<Account>>> {
     table.get_all(ids.iter().map(account_key).collect()).await
 }
 
-/// The next few of a job's accounts. None means that it has had them all.
-pub async fn next_for_job(table: &Table, of: &AccountCursor, most: usize) -> Result<Vec<Stored<Account>>> {
+/// Returns up to `limit` of a job's accounts after `cursor`. The result is empty only if no account is left.
+pub async fn next_for_job(table: &Table, cursor: &AccountCursor, limit: usize) -> Result<Vec<Stored<Account>>> {
     let mut found = Vec::new();
-    if let Some(only) = &of.only {
-        let mut rest = only[only.partition_point(|id| Some(id) <= of.after.as_ref())..].chunks(most);
-        while let Some(ids) = rest.next().filter(|_| found.is_empty()) {
+    if let Some(only) = &cursor.only {
+        let done = only.partition_point(|id| Some(id) <= cursor.after.as_ref());
+        for ids in only[done..].chunks(limit) {
             found = get_all(table, ids).await?;
+            if !found.is_empty() {
+                break;
+            }
         }
     } else {
-        let mut query = list(table, of.after.as_ref()).in_pages_of(most);
+        let mut query = list(table, cursor.after.as_ref()).in_pages_of(limit);
         while found.is_empty() && query.has_more() {
             found = query.readable_page().await?;
         }
@@ -104,20 +109,21 @@ pub async fn next_for_job(table: &Table, of: &AccountCursor, most: usize) -> Res
     Ok(found)
 }
 
-/// Deletes the account at once, even if it cannot be decoded, and starts the erasure of its data.
-/// False if there is no such account.
+/// Deletes the account at once, even if it cannot be decoded, and starts the erasure of its data. Returns false if
+/// there is no such account.
 pub async fn delete(table: &Table, id: &AccountId, now: Time) -> Result<bool> {
-    let mut first_found: Option<Tenant> = None;
+    let mut first_tenant: Option<Tenant> = None;
     let mut tries = Tries::to("delete an account");
     loop {
-        let Some(item) = table.get_attributes(&account_key(id)).await? else { return Ok(first_found.is_some()) };
+        let Some(item) = table.get_attributes(&account_key(id)).await? else { return Ok(first_tenant.is_some()) };
         let tenant: Tenant = id_in(&item, "tenant")?;
-        // Another call has deleted it, and this is a new account with the same id.
-        if *first_found.get_or_insert(tenant.clone()) != tenant {
+        // Another call has deleted the account, and this is a new account with the same id.
+        if *first_tenant.get_or_insert(tenant.clone()) != tenant {
             return Ok(true);
         }
+
         let mut writes = deletion_with_alias(&item, ETAG, account_alias_key);
-        if item.contains_key("spread") {
+        if item.contains_key(SHARDED) {
             writes.push(overwrite(&AccountCopy::void(id, now))?);
         }
         writes.push(insertion(&Erasure::new(&tenant, None, now))?);

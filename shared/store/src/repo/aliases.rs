@@ -1,7 +1,7 @@
 //! The entries that lead from an alias to an id, and keep an alias from being used twice.
 //!
-//! An account's or a subscription's entry is written and deleted in one transaction with its owner.
-//! An event's is written before the event, and expires with it.
+//! The entry of an account or a subscription is written and deleted in one transaction with its owner. The entry of an
+//! event is written before the event, and expires with it.
 
 use serde::{Deserialize, Serialize};
 use surehook_core::account::Account;
@@ -28,29 +28,32 @@ enum AliasOwner {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct AliasEntry {
-    of: AliasOwner,
+    #[serde(rename = "of")]
+    owner: AliasOwner,
     pub(crate) tenant: Tenant,
+    /// The alias.
     name: String,
+    /// The id of the account, subscription or event that has the alias.
     pub id: String,
 }
 
 impl AliasEntry {
     pub fn of_event(tenant: &Tenant, alias: &Alias, id: &EventId, claimed_at: Time, stored_until: Time) -> Self {
         Self {
-            of: AliasOwner::Event { claimed_at, stored_until },
+            owner: AliasOwner::Event { claimed_at, stored_until },
             tenant: tenant.clone(),
             name: alias.to_string(),
             id: id.to_string(),
         }
     }
 
-    /// Only an event's says.
+    /// Returns when an event claimed the alias, or `None` if the alias is not an event's.
     pub fn claimed_at(&self) -> Option<Time> {
-        if let AliasOwner::Event { claimed_at, .. } = self.of { Some(claimed_at) } else { None }
+        if let AliasOwner::Event { claimed_at, .. } = self.owner { Some(claimed_at) } else { None }
     }
 }
 
-/// The entry of `item`, if it is an event with an alias, without reading the rest of it.
+/// Returns the key of the alias's entry, if `item` is an event with an alias. The rest of the item is not decoded.
 pub(crate) fn event_alias_key_in(item: &Attributes) -> Option<Key> {
     let name = text_in(map_in(item, "alias")?, "name")?;
     Some(event_alias_key(&id_in(item, "tenant").ok()?, name))
@@ -58,7 +61,7 @@ pub(crate) fn event_alias_key_in(item: &Attributes) -> Option<Key> {
 
 impl Item for AliasEntry {
     fn key(&self) -> Key {
-        match self.of {
+        match self.owner {
             AliasOwner::Account => account_alias_key(&self.name),
             AliasOwner::Subscription => subscription_alias_key(&self.tenant, &self.name),
             AliasOwner::Event { .. } => event_alias_key(&self.tenant, &self.name),
@@ -66,7 +69,7 @@ impl Item for AliasEntry {
     }
 
     fn expires(&self) -> Option<Time> {
-        if let AliasOwner::Event { stored_until, .. } = self.of { Some(stored_until) } else { None }
+        if let AliasOwner::Event { stored_until, .. } = self.owner { Some(stored_until) } else { None }
     }
 }
 
@@ -78,20 +81,21 @@ pub trait Aliased: Item {
 impl Aliased for Account {
     fn alias_entry(&self) -> Option<AliasEntry> {
         let name = self.alias.as_ref()?.to_string();
-        Some(AliasEntry { of: AliasOwner::Account, tenant: self.tenant.clone(), name, id: self.id.to_string() })
+        Some(AliasEntry { owner: AliasOwner::Account, tenant: self.tenant.clone(), name, id: self.id.to_string() })
     }
 }
 
 impl Aliased for Subscription {
     fn alias_entry(&self) -> Option<AliasEntry> {
         let name = self.alias.as_ref()?.to_string();
-        Some(AliasEntry { of: AliasOwner::Subscription, tenant: self.tenant.clone(), name, id: self.id.to_string() })
+        Some(AliasEntry { owner: AliasOwner::Subscription, tenant: self.tenant.clone(), name, id: self.id.to_string() })
     }
 }
 
+/// What came of writing a record together with its alias's entry.
 pub enum AliasedWrite<T> {
     Done(Stored<T>),
-    /// Its key is taken, or it has been written or deleted since it was read.
+    /// The record's key is taken, or the record has been written or deleted since it was read.
     Lost,
     AliasInUse,
 }
@@ -108,25 +112,29 @@ pub async fn of_event(table: &Table, tenant: &Tenant, alias: &str) -> Result<Opt
     table.get(&event_alias_key(tenant, alias)).await
 }
 
-/// [`insert`], or [`replace`] if there is an `old` one, and its alias's entry with it.
+/// Inserts `new`, or replaces `old` with it. If the alias changes, the same transaction stores the new alias's entry
+/// and deletes the old alias's.
 pub async fn write<T: Aliased>(table: &Table, old: Option<&Stored<T>>, new: &T) -> Result<AliasedWrite<T>> {
-    let (before, after) = (old.and_then(|old| old.alias_entry()), new.alias_entry());
-    if before.as_ref().map(Item::key) == after.as_ref().map(Item::key) {
+    let old_entry = old.and_then(|old| old.alias_entry());
+    let new_entry = new.alias_entry();
+    if old_entry.as_ref().map(Item::key) == new_entry.as_ref().map(Item::key) {
         let stored = match old {
             Some(old) => table.replace(old, new).await?,
             None => table.insert(new).await?,
         };
         return Ok(stored.map_or(AliasedWrite::Lost, AliasedWrite::Done));
     }
+
     let mut stored = old.map_or_else(|| Stored::new(new.clone()), |old| old.next_version(new.clone()));
     let details = place_details(table, old, &mut stored).await?;
     let mut writes = vec![match old {
         Some(old) => replacement(old, &stored)?,
         None => Write::insert(stored.attributes()?),
     }];
-    writes.extend(after.map(|entry| insertion(&entry)).transpose()?);
-    writes.extend(before.map(|entry| Write::delete(entry.key())));
+    writes.extend(new_entry.map(|entry| insertion(&entry)).transpose()?);
+    writes.extend(old_entry.map(|entry| Write::delete(entry.key())));
     writes.extend(details);
+
     Ok(match table.transact(writes).await? {
         Transacted::Done => AliasedWrite::Done(stored),
         Transacted::RefusedAt(0) => AliasedWrite::Lost,
@@ -134,7 +142,8 @@ pub async fn write<T: Aliased>(table: &Table, old: Option<&Stored<T>>, new: &T) 
     })
 }
 
-/// The writes that delete `item` and its alias's entry. The first is refused if its alias or `attribute` has changed.
+/// Returns the writes that delete `item` and its alias's entry. The first write is refused if the item's alias or its
+/// `attribute` has changed.
 pub(crate) fn deletion_with_alias(
     item: &Attributes,
     attribute: AttributePath,

@@ -1,4 +1,5 @@
-//! The attempts that have been taken off their row. They lie in its partition, outside the range of rows.
+//! Archives: the attempts that are stored apart from their row. They lie in the row's partition, outside the range of
+//! rows.
 
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
@@ -14,19 +15,22 @@ use crate::table::item::{Item, Stored};
 use crate::table::query::RangeQuery;
 use crate::{cipher, payload};
 
-/// It holds its own key, and nothing else of its row, so that an answer of a kilobyte fits one write unit.
+/// An archive as it is stored. It holds its own key and nothing else of its row, so that an answer of a kilobyte fits
+/// one write unit.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ArchiveItem {
     pk: String,
     sk: String,
     id: u32,
+    /// The id of the row's previous archive.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     before: Option<u32>,
-    /// Without their answers.
-    tried: Vec<Attempt>,
-    /// A list in JSON of their bodies, and then of their errors if one names a redirect's target. It is compressed, and
-    /// then encrypted with the row's key.
+    /// The attempts, without their answers.
+    #[serde(rename = "tried")]
+    attempts: Vec<Attempt>,
+    /// A JSON list of the attempts' response bodies, followed by their errors if any error names a redirect's target.
+    /// The list is compressed, and then encrypted with the row's key.
     #[serde(with = "serde_bytes")]
     answers: Vec<u8>,
     stored_until: Time,
@@ -44,47 +48,60 @@ impl Item for ArchiveItem {
     }
 }
 
+/// Returns how the sort keys of the row's archives begin.
 fn prefix(row: &Delivery) -> String {
     format!("tried#{}#", row.id.seq)
 }
 
-fn key_of(row: &Delivery) -> Option<[u8; 32]> {
+/// Returns the key that encrypts the answers in the row's archives. An erased row has none.
+fn encryption_key(row: &Delivery) -> Option<[u8; 32]> {
     row.archived.as_ref()?.key
 }
 
 impl ArchiveItem {
-    fn new(
-        row: &Delivery,
-        AttemptArchive { id, before, mut attempts }: AttemptArchive,
-        stored_until: Time,
-    ) -> Result<Self> {
-        let mut words: Vec<Option<String>> = attempts.iter_mut().map(|attempt| attempt.body.take()).collect();
+    fn new(row: &Delivery, archive: AttemptArchive, stored_until: Time) -> Result<Self> {
+        let AttemptArchive { id, before, mut attempts } = archive;
+        let mut texts: Vec<Option<String>> = attempts.iter_mut().map(|attempt| attempt.body.take()).collect();
         if attempts.iter().any(Attempt::names_a_redirect) {
-            words.extend(attempts.iter().map(|attempt| attempt.error.clone()));
+            texts.extend(attempts.iter().map(|attempt| attempt.error.clone()));
         }
         attempts.iter_mut().for_each(Attempt::remove_answer);
-        let clear = payload::compress_bytes(&serde_json::to_vec(&words).map_err(Error::during("file attempts"))?)?;
-        let answers = key_of(row).map(|key| cipher::encrypt(&key, "", &clear)).transpose()?.unwrap_or_default();
-        let (pk, sk) = (row.key().pk, format!("{}{id:08x}", prefix(row)));
-        Ok(Self { pk, sk, id, before, tried: attempts, answers, stored_until })
+
+        let json = serde_json::to_vec(&texts).map_err(Error::during("file attempts"))?;
+        let compressed = payload::compress_bytes(&json)?;
+        let answers = match encryption_key(row) {
+            Some(key) => cipher::encrypt(&key, "", &compressed)?,
+            None => Vec::new(),
+        };
+
+        let pk = row.key().pk;
+        let sk = format!("{}{id:08x}", prefix(row));
+        Ok(Self { pk, sk, id, before, attempts, answers, stored_until })
     }
 
-    /// Without answers if the row has no key, or has another: the first sheaf of a step that was lost had its own.
-    fn opened(&self, row: &Delivery) -> Result<AttemptArchive> {
-        let mut attempts = self.tried.clone();
-        if let Some(clear) = key_of(row).and_then(|key| cipher::decrypt(&key, "", &self.answers)) {
-            let words: Vec<Option<String>> =
-                serde_json::from_slice(&payload::decompress_body(&clear)?).map_err(Error::during("read attempts"))?;
-            let mut words = words.into_iter();
-            attempts.iter_mut().zip(words.by_ref()).for_each(|(attempt, body)| attempt.body = body);
-            attempts.iter_mut().zip(words).for_each(|(attempt, error)| attempt.error = error);
+    /// Returns the archive with its answers decrypted. The answers are left out if the row has no key, or has another
+    /// key: if the step that wrote a row's first archive was lost, that archive's key was lost too.
+    fn open(&self, row: &Delivery) -> Result<AttemptArchive> {
+        let mut attempts = self.attempts.clone();
+        if let Some(compressed) = encryption_key(row).and_then(|key| cipher::decrypt(&key, "", &self.answers)) {
+            let json = payload::decompress_body(&compressed)?;
+            let texts: Vec<Option<String>> = serde_json::from_slice(&json).map_err(Error::during("read attempts"))?;
+            let mut texts = texts.into_iter();
+            for (attempt, body) in attempts.iter_mut().zip(texts.by_ref()) {
+                attempt.body = body;
+            }
+            for (attempt, error) in attempts.iter_mut().zip(texts) {
+                attempt.error = error;
+            }
         }
         Ok(AttemptArchive { id: self.id, before: self.before, attempts })
     }
 
+    /// Removes the answer to attempt `number`, if this archive has that attempt.
     fn expunge(&mut self, row: &Delivery, number: u32) -> Result<()> {
-        let mut archive = self.opened(row)?;
-        if let Some(attempt) = archive.attempts.iter_mut().find(|one| one.number == number && !one.expunged) {
+        let mut archive = self.open(row)?;
+        let is_to_expunge = |attempt: &&mut Attempt| attempt.number == number && !attempt.expunged;
+        if let Some(attempt) = archive.attempts.iter_mut().find(is_to_expunge) {
             attempt.remove_answer();
             attempt.expunged = true;
             *self = Self::new(row, archive, self.stored_until)?;
@@ -100,39 +117,47 @@ pub async fn store(table: &Table, row: &Delivery, stored_until: Time) -> Result<
     Ok(archived)
 }
 
-/// `row` with the attempts that have been filed. It reads nothing if none have.
+/// Returns `row` with its archived attempts put back. Nothing is read if the row has no archive.
 pub async fn with_all_attempts(table: &Table, row: Delivery) -> Result<Delivery> {
-    let archives = read_all(table, &row).await?.iter().map(|packed| packed.opened(&row)).collect::<Result<_>>()?;
+    let archives = read_all(table, &row).await?.iter().map(|item| item.open(&row)).collect::<Result<_>>()?;
     Ok(row.with_archives(archives))
 }
 
-/// Removes the answer to one attempt from the sheaves of `row`.
+/// Removes the answer to attempt `number` from the archives of `row`.
 pub async fn expunge_answer(table: &Table, row: &Delivery, number: u32) -> Result<()> {
-    let expunge = async |packed: Stored<ArchiveItem>| {
+    let expunge = async |item: Stored<ArchiveItem>| {
         let mut outcome = Ok(());
-        table.modify(&packed, |packed| outcome = packed.expunge(row, number)).await.and(outcome)
+        table.modify(&item, |item| outcome = item.expunge(row, number)).await.and(outcome)
     };
     try_join_all(read_all(table, row).await?.into_iter().map(expunge).collect::<Vec<_>>()).await.map(drop)
 }
 
-/// Format 3 left the targets of redirects outside what the key of `row` encrypts.
+/// Removes the targets of redirects from the archives of `row`. Format 3 stored them outside the part that the row's
+/// key encrypts.
 pub async fn remove_redirects(table: &Table, row: &Delivery) -> Result<()> {
-    for packed in read_all(table, row).await? {
-        table.modify(&packed, |packed| packed.tried.iter_mut().for_each(Attempt::remove_answer)).await?;
+    for item in read_all(table, row).await? {
+        table.modify(&item, |item| item.attempts.iter_mut().for_each(Attempt::remove_answer)).await?;
     }
     Ok(())
 }
 
 pub(crate) async fn delete_all(table: &Table, row: &Delivery) -> Result<()> {
-    let (mut range_query, mut keys) = (query::<()>(table, row), Vec::new());
-    while row.archived.is_some() && range_query.has_more() {
-        keys.extend(range_query.raw_page().await?.iter().map(Key::of));
+    if row.archived.is_none() {
+        return Ok(());
+    }
+    let mut archives = query::<()>(table, row);
+    let mut keys = Vec::new();
+    while archives.has_more() {
+        keys.extend(archives.raw_page().await?.iter().map(Key::of));
     }
     table.delete_all(&keys).await
 }
 
 async fn read_all(table: &Table, row: &Delivery) -> Result<Vec<Stored<ArchiveItem>>> {
-    query(table, row).take(if row.archived.is_some() { usize::MAX } else { 0 }).await
+    if row.archived.is_none() {
+        return Ok(Vec::new());
+    }
+    query(table, row).take(usize::MAX).await
 }
 
 fn query<'t, T>(table: &'t Table, row: &Delivery) -> RangeQuery<'t, T> {

@@ -13,7 +13,7 @@ use crate::fresh;
 use crate::table::Table;
 use crate::table::item::Item;
 
-/// With a record's other fields, it still fits an item's 400 KB.
+/// The size of one part of a body. With a record's other fields, a part still fits an item's 400 KB.
 pub const PART_BYTES: usize = 320 * 1024;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -40,7 +40,7 @@ impl Item for Part {
     }
 }
 
-/// Each call stores a copy of its own, so no part is ever written over.
+/// Stores a compressed body in parts. Each call stores a copy under a new id, so no part is ever overwritten.
 pub async fn store(table: &Table, compressed: &[u8], stored_until: Time, now: Time) -> Result<KeptBody> {
     let body = KeptBody { id: fresh::seq(now), key: fresh::token(), parts: compressed.len().div_ceil(PART_BYTES) };
     let part = |(number, bytes): (usize, &[u8])| Part { body: body.clone(), number, bytes: bytes.into(), stored_until };
@@ -49,14 +49,16 @@ pub async fn store(table: &Table, compressed: &[u8], stored_until: Time, now: Ti
     Ok(body)
 }
 
+/// Returns the description of the stored body `id`, which its first part holds.
 pub async fn get(table: &Table, id: &Seq) -> Result<Option<KeptBody>> {
     Ok(table.get::<Part>(&part_key(id, 0)).await?.map(|part| part.into_inner().body))
 }
 
-/// What was given to [`keep_body`].
+/// Returns the compressed bytes that were given to [`store`].
 pub async fn read(table: &Table, body: &KeptBody) -> Result<Vec<u8>> {
     let keys: Vec<Key> = (0..body.parts).map(|number| part_key(&body.id, number)).collect();
-    let (fetched, mut bytes) = (table.fetch(keys.clone()).await?, Vec::new());
+    let fetched = table.fetch(keys.clone()).await?;
+    let mut bytes = Vec::new();
     for key in &keys {
         let part = fetched.get::<Part>(key)?.ok_or_else(|| Error::new("read a body", "a part of it is gone"))?;
         bytes.extend(&part.bytes);

@@ -39,6 +39,7 @@ pub async fn logo(table: &Table) -> Result<Option<Logo>> {
     Ok(table.get::<StoredLogo>(&key("logo")).await?.map(|stored| Logo(stored.item.png)))
 }
 
+/// Stores `logo`, or deletes the stored logo if `logo` is `None`.
 pub async fn save_logo(table: &Table, logo: Option<&Logo>) -> Result<()> {
     match logo {
         Some(logo) => table.put(&StoredLogo { png: logo.0.clone() }).await,

@@ -1,4 +1,4 @@
-//! The catalog of event types. Each has its definition and a summary, which one transaction writes.
+//! The catalog of event types. Each type has a definition and a summary, which one transaction writes.
 
 use surehook_catalog::definition::{Definition, Summary};
 use surehook_core::value::ids::EventType;
@@ -12,8 +12,9 @@ use crate::table::item::{Item, Stored};
 use crate::table::query::RangeQuery;
 use crate::table::write::{insertion, overwrite};
 
-const DEFINITION: &str = "type#";
-const SUMMARY: &str = "name#";
+const DEFINITION_PREFIX: &str = "type#";
+const SUMMARY_PREFIX: &str = "name#";
+const SUMMARIES_PER_PAGE: usize = 2000;
 
 fn partition() -> String {
     format!("types#{NO_TENANT}")
@@ -25,31 +26,35 @@ fn key(prefix: &str, name: &EventType) -> Key {
 
 impl Item for Definition {
     fn key(&self) -> Key {
-        key(DEFINITION, &self.name)
+        key(DEFINITION_PREFIX, &self.name)
     }
 }
 
 impl Item for Summary {
     fn key(&self) -> Key {
-        key(SUMMARY, &self.name)
+        key(SUMMARY_PREFIX, &self.name)
     }
 }
 
 pub async fn get(table: &Table, name: &EventType) -> Result<Option<Stored<Definition>>> {
-    table.get(&key(DEFINITION, name)).await
+    table.get(&key(DEFINITION_PREFIX, name)).await
 }
 
-/// In the order of their names.
+/// Queries the definitions in the order of their names.
 pub fn list<'t>(table: &'t Table, after: Option<&EventType>, descending: bool) -> RangeQuery<'t, Definition> {
-    table.query_prefix(partition(), DEFINITION).in_order(descending).after(after.map(|name| key(DEFINITION, name).sk))
+    table
+        .query_prefix(partition(), DEFINITION_PREFIX)
+        .in_order(descending)
+        .after(after.map(|name| key(DEFINITION_PREFIX, name).sk))
 }
 
 pub async fn summaries(table: &Table) -> Result<Vec<Summary>> {
-    let all = table.query_prefix(partition(), SUMMARY).in_pages_of(2000).take(usize::MAX).await?;
-    Ok(all.into_iter().map(Stored::into_inner).collect())
+    let summaries =
+        table.query_prefix(partition(), SUMMARY_PREFIX).in_pages_of(SUMMARIES_PER_PAGE).take(usize::MAX).await?;
+    Ok(summaries.into_iter().map(Stored::into_inner).collect())
 }
 
-/// False if the type is no longer as `old` says.
+/// Stores `new` and its summary. Returns false if the stored definition is no longer `old`.
 pub async fn save(table: &Table, old: Option<&Stored<Definition>>, new: &Definition) -> Result<bool> {
     let summary = overwrite(&new.summary())?;
     match old {
@@ -59,5 +64,6 @@ pub async fn save(table: &Table, old: Option<&Stored<Definition>>, new: &Definit
 }
 
 pub async fn delete(table: &Table, name: &EventType) -> Result<()> {
-    table.transact([DEFINITION, SUMMARY].map(|prefix| Write::delete(key(prefix, name))).into()).await.map(drop)
+    let deletes = [DEFINITION_PREFIX, SUMMARY_PREFIX].map(|prefix| Write::delete(key(prefix, name)));
+    table.transact(deletes.into()).await.map(drop)
 }

@@ -1,4 +1,5 @@
-//! The receiving side's table: the event ids that have been seen, each source's mark, and its last good version.
+//! The receiving side's table: the claims on received event ids, each source's checkpoint, and each source's last good
+//! version.
 
 use serde::{Deserialize, Serialize};
 use surehook_core::inbound::feed_page::items::ItemVersion;
@@ -15,6 +16,7 @@ use crate::keys::received_partition;
 use crate::table::Table;
 use crate::table::item::{Item, Stored};
 
+/// A claim on a received event's id, which keeps a copy of the event from being handed off again.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Claim {
@@ -22,9 +24,9 @@ pub struct Claim {
     pub event: ReceivedId,
     /// Whether the event is on the work queue.
     pub done: bool,
-    /// From then on it counts for nothing: its holder has died, or the dedupe window is over.
+    /// When the claim lapses: by then its holder has died, or the dedupe window is over.
     pub holds_until: Time,
-    /// The state of the item that was handed on under this id, to tell a later one from a copy.
+    /// The version of the polled item that was handed off under this id, to tell a later version from a copy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<ItemVersion>,
 }
@@ -33,7 +35,7 @@ fn claim_key(source: &SourceName, event: &ReceivedId) -> Key {
     Key { pk: received_partition(source, event), sk: "claim".into() }
 }
 
-fn mark_key(source: &SourceName) -> Key {
+fn checkpoint_key(source: &SourceName) -> Key {
     Key { pk: format!("M#{source}"), sk: "mark".into() }
 }
 
@@ -49,7 +51,7 @@ impl Item for Claim {
 
 impl Item for Checkpoint {
     fn key(&self) -> Key {
-        mark_key(&self.source)
+        checkpoint_key(&self.source)
     }
 }
 
@@ -59,18 +61,19 @@ impl Item for GoodVersions {
     }
 }
 
-/// `None` if another claim holds.
+/// Stores `claim`. Returns `None` if another claim on the same id has not lapsed yet.
 pub async fn claim(table: &Table, claim: &Claim, now: Time) -> Result<Option<Stored<Claim>>> {
     let new = Stored::new(claim.clone());
     let is_free = Condition::above("holdsUntil", number(now.millis())).negated();
     Ok(table.write(Write::put(new.attributes()?, is_free)).await?.then_some(new))
 }
 
+/// Stores `claim` over the stored claim on the same id, without a condition.
 pub async fn settle_claim(table: &Table, claim: &Claim) -> Result<()> {
     table.put(claim).await
 }
 
-/// For each of `events`, its claim if it is known to be on the work queue.
+/// Returns, for each of `events`, its claim if the event is known to be on the work queue.
 pub async fn handed_off(
     table: &Table,
     source: &SourceName,
@@ -84,5 +87,5 @@ pub async fn handed_off(
 }
 
 pub async fn checkpoint(table: &Table, source: &SourceName) -> Result<Option<Stored<Checkpoint>>> {
-    table.get(&mark_key(source)).await
+    table.get(&checkpoint_key(source)).await
 }

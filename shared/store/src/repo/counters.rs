@@ -1,4 +1,4 @@
-//! Counters over a window of time. They are updated in place, and so are no typed records.
+//! Counters over a window of time. They are updated in place, so they are not typed records.
 
 use surehook_core::value::time::Time;
 
@@ -9,8 +9,11 @@ use crate::table::Table;
 
 type ConditionalUpdate = (Vec<AttributeUpdate>, Condition);
 
-/// `updates`, with the format version and the expiry that every item has.
-pub(crate) fn opening(updates: impl IntoIterator<Item = AttributeUpdate>, expires: Time) -> Vec<AttributeUpdate> {
+/// Returns `updates`, together with the updates that set the format version and the expiry of an item.
+pub(crate) fn with_version_and_ttl(
+    updates: impl IntoIterator<Item = AttributeUpdate>,
+    expires: Time,
+) -> Vec<AttributeUpdate> {
     let common = [AttributeUpdate::set("v", number(1u32)), AttributeUpdate::set("ttl", ttl(expires))];
     common.into_iter().chain(updates).collect()
 }

@@ -1,4 +1,4 @@
-//! The delivery log: one partition for each subscription, in the order of creation.
+//! The delivery log: each subscription's rows, in the order of their creation.
 
 use surehook_core::delivery::step::Precondition;
 use surehook_core::delivery::tally::LogSpan;
@@ -20,12 +20,15 @@ use crate::table::query::RangeQuery;
 use crate::table::shard::Shard;
 use crate::table::write::replacement;
 
-const ROWS_A_PAGE: usize = 200;
+const ROWS_PER_JOB_PAGE: usize = 200;
+const ROWS_PER_SPAN_PAGE: usize = 500;
 
-/// Where `subscription`'s part of a merged list goes on after `last`, newest first.
-/// An event's rows share a position, and are ordered by subscription.
+/// Returns the sort key past which the log of `subscription` goes on, in a list that merges several logs newest first
+/// and has reached the row `last`. The rows of one event share a seq, and are ordered by subscription.
 pub(crate) fn sort_key_before(last: &DeliveryId, subscription: &Uid) -> String {
-    format!("{}{}", last.seq, if *subscription < last.subscription { "!" } else { "" })
+    // The suffix sorts just after the seq, so this subscription's row with that seq is still to come.
+    let suffix = if *subscription < last.subscription { "!" } else { "" };
+    format!("{}{suffix}", last.seq)
 }
 
 impl Item for Delivery {
@@ -64,22 +67,27 @@ impl Item for Delivery {
     }
 
     fn due(&self) -> Option<(Shard, Time)> {
-        let Some(waiting) = self.waiting() else {
-            let notice = self.outbox.first().map(|notice| (Shard::of_notice(self.id.seq.as_str()), notice.id.time()));
-            return notice.or_else(|| Some((Shard::of(&self.id), self.event_data_until()?)));
-        };
-        let shard = waiting.held_by.as_ref().map_or(Shard::of(&self.id), |hold| Shard::of_held(hold, &self.id));
-        Some((shard, waiting.sweep_at))
+        if let Some(waiting) = self.waiting() {
+            let shard = waiting.held_by.as_ref().map_or(Shard::of(&self.id), |hold| Shard::of_held(hold, &self.id));
+            return Some((shard, waiting.sweep_at));
+        }
+        // A finished row is due to have its outbox flushed, and after that to lose its event's data.
+        if let Some(notice) = self.outbox.first() {
+            return Some((Shard::of_notice(self.id.seq.as_str()), notice.id.time()));
+        }
+        Some((Shard::of(&self.id), self.event_data_until()?))
     }
 
     fn expires(&self) -> Option<Time> {
-        Some(self.finished()?.until).max(self.outbox.first().map(outbox::expiry))
+        let kept_until = self.finished()?.until;
+        let notice_expires = self.outbox.first().map(outbox::expiry);
+        Some(kept_until).max(notice_expires)
     }
 }
 
 /// A row to store.
 pub struct RowWrite<'a> {
-    /// `None` for a new row, whose key must be free.
+    /// The row as it was read. `None` for a new row, whose key must be free.
     pub old: Option<&'a Stored<Delivery>>,
     pub new: &'a Delivery,
     pub precondition: Precondition,
@@ -89,12 +97,12 @@ pub async fn get(table: &Table, tenant: &Tenant, id: &DeliveryId) -> Result<Opti
     table.get(&delivery_key(tenant, id)).await
 }
 
-/// Those of `ids` that have a row.
+/// Returns the rows that exist among `ids`.
 pub async fn get_all(table: &Table, tenant: &Tenant, ids: &[DeliveryId]) -> Result<Vec<Stored<Delivery>>> {
     table.get_all(ids.iter().map(|id| delivery_key(tenant, id)).collect()).await
 }
 
-/// Newest first, from `until` back to `since`, both included.
+/// Queries a subscription's rows newest first, from `until` back to `since`, both included.
 pub fn log<'t>(
     table: &'t Table,
     subscription: &Subscription,
@@ -106,65 +114,77 @@ pub fn log<'t>(
     log_between(table, subscription, Seq::first_at(since), Seq::last_at(until)).after(before)
 }
 
-fn log_between<'t>(table: &'t Table, of: &Subscription, from: Seq, to: Seq) -> RangeQuery<'t, Delivery> {
-    table.query_shards(|shard| log_partition(&of.tenant, &of.uid, shard), (from, to), of.sharded).backward()
+fn log_between<'t>(table: &'t Table, subscription: &Subscription, from: Seq, to: Seq) -> RangeQuery<'t, Delivery> {
+    let partition = |shard| log_partition(&subscription.tenant, &subscription.uid, shard);
+    table.query_shards(partition, (from, to), subscription.sharded).backward()
 }
 
-/// The next page of an account's logs, of rows that were made from `since` to `until`. With it comes the place
-/// after it, or `None` if it is the last. `subscriptions` are in the order of their ids.
-/// A row that cannot be read is passed over, so that it stops no job.
+/// Reads the next page of the rows in an account's logs that were created from `since` to `until`. Returns the rows and
+/// the place after them, or no place after the last page.
+///
+/// `subscriptions` must be in the order of their ids. A row that cannot be decoded is skipped, so that it stops no job.
 pub async fn next_in_logs(
     table: &Table,
     subscriptions: &[Stored<Subscription>],
     place: &LogPlace,
     (since, until): (Time, Time),
 ) -> Result<(Vec<Stored<Delivery>>, Option<LogPlace>)> {
-    let mut left = subscriptions.iter().filter(|one| Some(&one.id) > place.done.as_ref());
-    let Some(subscription) = left.next() else { return Ok((Vec::new(), None)) };
+    let mut remaining = subscriptions.iter().filter(|subscription| Some(&subscription.id) > place.done.as_ref());
+    let Some(subscription) = remaining.next() else { return Ok((Vec::new(), None)) };
+
     let before = place.row.as_ref().filter(|row| row.subscription == subscription.uid);
-    let mut query = log(table, subscription, since, until, before).in_pages_of(ROWS_A_PAGE);
+    let mut query = log(table, subscription, since, until, before).in_pages_of(ROWS_PER_JOB_PAGE);
     let mut rows = Vec::new();
     while rows.is_empty() && query.has_more() {
         rows = query.readable_page().await?;
     }
-    let next = match rows.last().filter(|_| query.has_more()) {
-        Some(last) => Some(LogPlace { done: place.done.clone(), row: Some(last.id.clone()) }),
-        None => left.next().map(|_| LogPlace { done: Some(subscription.id.clone()), row: None }),
+
+    let next = match rows.last() {
+        Some(last) if query.has_more() => Some(LogPlace { done: place.done.clone(), row: Some(last.id.clone()) }),
+        _ => remaining.next().map(|_| LogPlace { done: Some(subscription.id.clone()), row: None }),
     };
     Ok((rows, next))
 }
 
-/// The newest rows of `span`, up to a page of them, with the part of it that they are all the rows of.
+/// Reads up to a page of the newest rows in `span`. Returns the part of `span` that has been read in full, and the rows
+/// in that part.
 pub async fn log_page(
     table: &Table,
     subscription: &Subscription,
     span: LogSpan,
 ) -> Result<(LogSpan, Vec<Stored<Delivery>>)> {
     let query = log_between(table, subscription, span.from.clone(), Seq::last_at(Time::MAX));
-    let mut query = query.after(span.before.as_ref()).in_pages_of(500);
+    let mut query = query.after(span.before.as_ref()).in_pages_of(ROWS_PER_SPAN_PAGE);
     let rows: Vec<Stored<Delivery>> = query.page().await?;
-    let from = rows.last().filter(|_| query.has_more()).map_or(span.from, |row| row.id.seq.clone());
+    let from = match rows.last() {
+        Some(oldest) if query.has_more() => oldest.id.seq.clone(),
+        _ => span.from,
+    };
     Ok((LogSpan { from, ..span }, rows))
 }
 
-/// Stores each of `writes` if its precondition holds. Returns the rows that this call stored.
+/// Stores each of `writes` if its precondition holds. Returns each row that this call stored, and `None` where the
+/// precondition did not hold.
 ///
-/// It does nothing else that a step needs. Use cases go through `commit` in the service, which does the rest.
+/// Only the rows are written. The other effects of a step belong to `commit` in the service.
 pub async fn save(table: &Table, writes: &[RowWrite<'_>]) -> Vec<Result<Option<Stored<Delivery>>>> {
     let new_row = |write: &RowWrite<'_>| match write.old {
         Some(old) => old.next_version(write.new.clone()),
         None => Stored::new(write.new.clone()),
     };
     let rows = Vec::from_iter(writes.iter().map(|write| (write, new_row(write))));
+
     let write_for = |(write, new): &(&RowWrite<'_>, Stored<Delivery>)| match (write.old, write.precondition) {
         (None, _) => Ok(Write::insert(new.attributes()?)),
         (Some(old), Precondition::Unchanged) => replacement(old, new),
         (Some(old), Precondition::SameWakeNumber) => Ok(Write::Put {
             item: new.attributes()?,
             condition: Condition::equals("wake", number(old.wake)),
-            replaces: (writes.len() > 1).then(|| old.attributes_as_read()).transpose()?,
+            // With the old item, several of these puts can share a request.
+            replaces: if writes.len() > 1 { Some(old.attributes_as_read()?) } else { None },
         }),
     };
+
     let written = table.write_each(&rows, &write_for).await;
     rows.into_iter().zip(written).map(|((_, new), written)| Ok(written?.then_some(new))).collect()
 }
@@ -172,46 +192,57 @@ pub async fn save(table: &Table, writes: &[RowWrite<'_>]) -> Vec<Result<Option<S
 /// Records the attempt that led to `next` on a row that was closed meanwhile, and does not reopen the row.
 /// It does nothing if anything else happened to the row.
 pub async fn add_attempt_to_closed(table: &Table, next: &Delivery) -> Result<()> {
-    if !add_attempt(table, next, Condition::Lacks("erased")).await?
-        && !add_attempt(table, &next.clone().without_answers(), Condition::Has("erased")).await?
-        && next.status() == Status::Delivered
+    if add_attempt(table, next, Condition::Lacks("erased")).await? {
+        return Ok(());
+    }
+    if add_attempt(table, &next.clone().without_answers(), Condition::Has("erased")).await? {
+        return Ok(());
+    }
+
+    // If the closed row has been trimmed already, its pointer must not let a replay take it for a failure.
+    if next.status() == Status::Delivered
         && let Some(pointer) = Pointer::to_trimmed(next)
-        && let Some(known) = table.reload(&pointer).await?
+        && let Some(stored) = table.reload(&pointer).await?
     {
-        // The closed row has been trimmed already. A replay must not take it for a failure.
-        table.modify(&known, |known| known.trimmed = known.trimmed.and(pointer.trimmed)).await?;
+        table.modify(&stored, |stored| stored.trimmed = stored.trimmed.and(pointer.trimmed)).await?;
     }
     Ok(())
 }
 
-/// Copies only what an attempt decides, since the rest of the closed row is newer than `next`.
+/// Copies the attempts of `next` to the stored row, if that row was closed and `condition` holds. Returns whether it
+/// did. Only the attributes that an attempt decides are copied, since the rest of the closed row is newer than `next`.
 async fn add_attempt(table: &Table, next: &Delivery, condition: Condition) -> Result<bool> {
     let mut names = vec![ETAG, "attempts"];
     if next.finished().is_some() {
         names.extend(["state", "ttl", "due", "sweep"]);
     }
     if !next.outbox.is_empty() {
-        names.push("untold");
+        names.push(outbox::ATTRIBUTE);
     }
+
     let item = encode(next, &new_etag())?;
     let updates = names.into_iter().map(|name| AttributeUpdate::copied_from(&item, name)).collect();
     let was_closed = Condition::equals("wake", number(next.wake)).and(Condition::Has("state.failed.reason"));
     Ok(table.update(&next.key(), updates, was_closed.and(condition)).await?.is_some())
 }
 
-/// Removes a finished row, leaving what a replay needs to know beside its event.
+/// Removes a finished row with its archives. What a replay needs to know of the row is left in a pointer beside its
+/// event.
 pub async fn trim(table: &Table, row: &Delivery) -> Result<()> {
     // A first delivery that has neither a row nor a pointer was delivered.
-    if let Some(pointer) = Pointer::to_trimmed(row).filter(|_| row.status() == Status::Failed || row.request.is_some())
-    {
-        let mark = |known: &mut Pointer| {
-            (known.trimmed, known.canceled, known.ended) = (pointer.trimmed, pointer.canceled, pointer.ended);
+    let needs_pointer = row.status() == Status::Failed || row.request.is_some();
+    if needs_pointer && let Some(pointer) = Pointer::to_trimmed(row) {
+        let copy_outcome = |stored: &mut Pointer| {
+            stored.trimmed = pointer.trimmed;
+            stored.canceled = pointer.canceled;
+            stored.ended = pointer.ended;
         };
         match table.reload(&pointer).await? {
-            Some(known) => drop(table.modify(&known, mark).await?),
+            Some(stored) => drop(table.modify(&stored, copy_outcome).await?),
             None => table.put(&pointer).await?,
         }
     }
+
     outbox::store(table, row.outbox.clone()).await?;
     archives::delete_all(table, row).await?;
     table.delete(row).await

@@ -1,4 +1,4 @@
-//! The due index: a sparse index of every item that is owed work, by the time it is owed.
+//! The due index: a sparse index of every item that is owed work, ordered by when the work is due.
 
 use std::ops::RangeInclusive;
 
@@ -18,18 +18,22 @@ use crate::table::Table;
 use crate::table::item::Stored;
 use crate::table::shard::Shard;
 
-/// An item that the index named, as it is now. The index may be stale, so it may not be due.
+const ITEMS_PER_PAGE: usize = 100;
+/// The size of a page of entries whose items are not read. An entry holds only keys, so such a page can be long.
+pub(crate) const ENTRIES_PER_PAGE: usize = 1000;
+
+/// An item that the index listed, freshly read. The index can lag, so the item may no longer be due.
 #[allow(clippy::large_enum_variant)]
 pub enum Chore {
     Delivery(Stored<Delivery>),
-    /// One whose data is to be removed.
+    /// An event whose data is to be removed.
     Event(Event),
     Subscription(Stored<Subscription>),
     Notices(Stored<DetachedNotices>),
     Marker(Stored<Marker>),
 }
 
-/// What is due in one shard, longest overdue first.
+/// A query for the items that are due in one shard, longest overdue first.
 pub struct DueQuery<'a> {
     table: &'a Table,
     shard: Shard,
@@ -39,14 +43,16 @@ pub struct DueQuery<'a> {
 }
 
 impl DueQuery<'_> {
-    /// The next page, or `None` at the end. An item that cannot be read fails alone.
+    /// Returns the next page, or `None` at the end. An item that cannot be decoded fails alone.
     pub async fn page(&mut self) -> Result<Option<Vec<Result<Chore>>>> {
         if self.done {
             return Ok(None);
         }
         let (entries, next) =
-            self::entries(self.table, self.shard, Time::MIN..=self.until, self.start.take(), 100).await?;
-        (self.done, self.start) = (next.is_none(), next);
+            entries(self.table, self.shard, Time::MIN..=self.until, self.start.take(), ITEMS_PER_PAGE).await?;
+        self.done = next.is_none();
+        self.start = next;
+
         let keys: Vec<Key> = entries.iter().map(Key::of).collect();
         let fetched = self.table.fetch(keys.clone()).await?;
         let chore = |key: &Key| {
@@ -63,31 +69,35 @@ impl DueQuery<'_> {
     }
 }
 
+/// Queries the items in `shard` that are due by `until`.
 pub fn list(table: &Table, shard: Shard, until: Time) -> DueQuery<'_> {
     DueQuery { table, shard, until, start: None, done: false }
 }
 
-/// Every entry of a stretch of the index. They are only keys, so it reads a thousand at a time.
+/// Returns every entry in `shard` whose time lies in `due`.
 pub(crate) async fn all_entries(table: &Table, shard: Shard, due: RangeInclusive<Time>) -> Result<Vec<Attributes>> {
-    let (mut entries, mut start) = self::entries(table, shard, due.clone(), None, 1000).await?;
-    while start.is_some() {
-        let page;
-        (page, start) = self::entries(table, shard, due.clone(), start, 1000).await?;
-        entries.extend(page);
+    let mut all = Vec::new();
+    let mut start = None;
+    loop {
+        let (page, next) = entries(table, shard, due.clone(), start, ENTRIES_PER_PAGE).await?;
+        all.extend(page);
+        if next.is_none() {
+            return Ok(all);
+        }
+        start = next;
     }
-    Ok(entries)
 }
 
-/// A page of the index, and where the next one starts.
+/// Returns a page of the entries in `shard` whose time lies in `due`, and where the next page starts.
 pub(crate) async fn entries(
     table: &Table,
     shard: Shard,
     due: RangeInclusive<Time>,
     start: Option<Attributes>,
-    most: usize,
+    limit: usize,
 ) -> Result<(Vec<Attributes>, Option<Attributes>)> {
     let keys = KeyRange::DueIndex { shard: shard.to_string(), millis: due.start().millis()..=due.end().millis() };
-    let range = Range { keys, descending: false, start, limit: most, filter: Condition::Always };
+    let range = Range { keys, descending: false, start, limit, filter: Condition::Always };
     let RangePage { items, next } = table.read_range(range).await?;
     Ok((items, next))
 }

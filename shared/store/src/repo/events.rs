@@ -16,13 +16,15 @@ use crate::table::item::{Item, Stored};
 use crate::table::shard::Shard;
 use crate::table::write::overwrite;
 
+const SUPERSEDED_PREFIX: &str = "was#";
+
 /// Whether `key` is in the partition of an event.
 pub(crate) fn is_of_event(key: &Key) -> bool {
     key.pk.starts_with("E#")
 }
 
 fn superseded_key(tenant: &Tenant, id: &EventId, seq: &Seq) -> Key {
-    Key { pk: event_partition(tenant, id), sk: format!("was#{seq}") }
+    Key { pk: event_partition(tenant, id), sk: format!("{SUPERSEDED_PREFIX}{seq}") }
 }
 
 impl Item for Event {
@@ -69,7 +71,8 @@ impl Item for Event {
     }
 }
 
-/// An event past retention whose id was used again. Deliveries may still be waiting for it.
+/// The copy of an event that is past retention, and whose id has been used again. Waiting deliveries may still need the
+/// event.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 struct Superseded(Event);
@@ -94,22 +97,25 @@ impl Item for Superseded {
     }
 }
 
-/// The latest event with this id, which may be past retention.
+/// Returns the latest event with this id, which may be past retention.
 pub async fn get(table: &Table, tenant: &Tenant, id: &EventId) -> Result<Option<Stored<Event>>> {
     table.get(&event_key(tenant, id)).await
 }
 
-/// In one transaction, or the copy could bring back data that has just been erased.
+/// Gives the id of `old` to `new`, and keeps a copy of `old`. Returns `None` if `old` has changed since it was read.
+///
+/// Both writes are one transaction. Otherwise the copy could bring back data that has just been erased.
 pub async fn supersede(table: &Table, old: &Stored<Event>, new: &Event) -> Result<Option<Stored<Event>>> {
     table.replace_with(old, new, Some(overwrite(&Superseded(old.item.clone()))?)).await
 }
 
-/// The event that was accepted at `seq`, even if its id has been used again.
+/// Returns the event that was accepted at `seq`, even if its id has been used again.
 pub async fn get_at(table: &Table, tenant: &Tenant, id: &EventId, seq: &Seq) -> Result<Option<Event>> {
     modify(table, tenant, id, seq, |_| ()).await
 }
 
-/// [`modify`] for that event.
+/// Applies `change` to the event that was accepted at `seq`, even if its id has been used again. Returns the event as
+/// it is then stored, or `None` if it is gone.
 pub async fn modify(
     table: &Table,
     tenant: &Tenant,
@@ -126,30 +132,32 @@ pub async fn modify(
     Ok(table.modify(&copy, |copy| change(&mut copy.0)).await?.map(|copy| copy.item.0))
 }
 
-/// The seq of each stored event that has had this id.
+/// Returns the seq of each stored event that has had this id.
 pub async fn seqs_of(table: &Table, tenant: &Tenant, id: &EventId) -> Result<Vec<Seq>> {
-    // The current one first: it may become a copy meanwhile, but never the other way round.
+    // The current event is read first: it may become a copy meanwhile, but a copy never becomes current.
     let current = get(table, tenant, id).await?.map(|event| event.item.seq);
-    let copies = table.query_prefix::<Superseded>(event_partition(tenant, id), "was#").take(usize::MAX).await?;
+    let copies =
+        table.query_prefix::<Superseded>(event_partition(tenant, id), SUPERSEDED_PREFIX).take(usize::MAX).await?;
     let seqs: BTreeSet<Seq> = copies.into_iter().map(|copy| copy.item.0.seq).chain(current).collect();
     Ok(seqs.into_iter().collect())
 }
 
-/// The event of each row, in one read. It is an error for a row to have none.
+/// Reads the event of each row, in one batch. A row whose event is not stored gets an error.
 pub async fn of_rows(table: &Table, rows: &[&Delivery]) -> Result<Vec<Result<Event>>> {
-    let required = |(row, event): (&&Delivery, Result<Option<Event>>)| {
+    let require_event = |(row, event): (&&Delivery, Result<Option<Event>>)| {
         event?.ok_or_else(|| Error::new("read an event", format!("{} is not in the table", row.event)))
     };
-    Ok(rows.iter().zip(of_rows_if_stored(table, rows).await?).map(required).collect())
+    Ok(rows.iter().zip(of_rows_if_stored(table, rows).await?).map(require_event).collect())
 }
 
-/// The event of each row, in one read, or `None` where it is no longer stored.
+/// Reads the event of each row, in one batch. A row whose event is no longer stored gets `None`.
 pub async fn of_rows_if_stored(table: &Table, rows: &[&Delivery]) -> Result<Vec<Result<Option<Event>>>> {
     let fetched = table.fetch(rows.iter().map(|row| event_key(&row.tenant, &row.event)).collect::<Vec<_>>()).await?;
     let mut events = Vec::new();
     for row in rows {
         let event = match fetched.get::<Event>(&event_key(&row.tenant, &row.event)) {
-            Ok(Some(later)) if later.seq != row.event_seq => {
+            // The id has been used again, so the row's event is a superseded copy.
+            Ok(Some(current)) if current.seq != row.event_seq => {
                 table.get(&superseded_key(&row.tenant, &row.event, &row.event_seq)).await
             }
             current => current,
@@ -159,8 +167,8 @@ pub async fn of_rows_if_stored(table: &Table, rows: &[&Delivery]) -> Result<Vec<
     Ok(events)
 }
 
-/// Each of `entries` with the event that has its id now, which may be a later one. It leaves out those
-/// that have none that can be read.
+/// Pairs each of `entries` with the event that currently has its id, which may be a later event than the entry lists.
+/// An entry is left out if that event is gone or cannot be decoded.
 pub async fn readable_of_entries(table: &Table, entries: Vec<FeedEntry>) -> Result<Vec<(FeedEntry, Event)>> {
     let key = |entry: &FeedEntry| event_key(&entry.tenant, &entry.event);
     let fetched = table.fetch(entries.iter().map(key).collect::<Vec<_>>()).await?;
@@ -169,7 +177,7 @@ pub async fn readable_of_entries(table: &Table, entries: Vec<FeedEntry>) -> Resu
     Ok(entries.into_iter().filter_map(with_event).collect())
 }
 
-/// The event of each entry, or `None` where it has expired or been superseded.
+/// Returns the event of each entry, or `None` where the event has expired or been superseded.
 pub async fn of_entries(table: &Table, entries: &[FeedEntry]) -> Result<Vec<Option<Event>>> {
     let fetched =
         table.fetch(entries.iter().map(|entry| event_key(&entry.tenant, &entry.event)).collect::<Vec<_>>()).await?;

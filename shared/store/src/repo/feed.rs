@@ -1,10 +1,9 @@
-//! The feed, which lists an account's events in order. The events of a batch share one item, a *page*.
+//! The feed, which lists an account's events in order. The feed entries of one batch share an item, a *block*.
 
 use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 use surehook_core::account::Account;
-use surehook_core::account::sharding::ShardedPeriod;
 use surehook_core::delivery::Delivery;
 use surehook_core::event::feed_block::FeedBlock;
 use surehook_core::event::{Event, FeedEntry};
@@ -21,12 +20,15 @@ use crate::table::cursor::Packing;
 use crate::table::item::{Item, decode, encode};
 use crate::table::query::RangeQuery;
 
+/// Lets a query return the entries of a block as if each were an item of its own.
+const BLOCKS: Packing = Packing { max_entries: BLOCK_EVENTS, unpack, key_before_item: key_before_block };
+
 fn feed_key(tenant: &Tenant, position: &Seq) -> Key {
     Key { pk: feed_partition(tenant, position.shard()), sk: position.to_string() }
 }
 
-/// The entry or the page that lists `position`, if any does.
-fn holder_key(tenant: &Tenant, position: &Seq) -> Key {
+/// Returns the key of the item that would list `position`: its block, or else an entry of its own.
+fn listing_key(tenant: &Tenant, position: &Seq) -> Key {
     feed_key(tenant, position.block().as_ref().unwrap_or(position))
 }
 
@@ -52,8 +54,7 @@ impl Item for FeedBlock {
     }
 }
 
-const PAGES: Packing = Packing { most: BLOCK_EVENTS, unpack, before_holder };
-
+/// Splits a block into its entries. An entry that is an item of its own is returned as it is.
 fn unpack(item: Attributes) -> Result<Vec<Attributes>> {
     if !item.contains_key("lines") {
         return Ok(vec![item]);
@@ -61,12 +62,15 @@ fn unpack(item: Attributes) -> Result<Vec<Attributes>> {
     decode::<FeedBlock>(item)?.entries().map(|entry| encode(&entry, "")).collect()
 }
 
-fn before_holder(position: &str) -> Option<String> {
+/// Returns a sort key just before the block of `position`, or `None` if `position` is in no block.
+fn key_before_block(position: &str) -> Option<String> {
     let mut key = position.parse::<Seq>().ok()?.block()?.to_string();
-    key.pop().map(|_| key)
+    // A prefix of a key sorts before the key.
+    key.pop()?;
+    Some(key)
 }
 
-/// The events that an entry or a page lists, without reading the rest of it.
+/// Returns the events that an entry or a block lists, without decoding the rest of the item.
 pub(crate) fn events_listed_in(item: &Attributes) -> Result<Vec<EventId>> {
     let Some(lines) = list_in(item, "lines") else {
         return Ok(vec![id_in(item, "event")?]);
@@ -74,58 +78,66 @@ pub(crate) fn events_listed_in(item: &Attributes) -> Result<Vec<EventId>> {
     lines.iter().filter_map(as_map).map(|line| id_in(line, "event")).collect()
 }
 
-async fn lists(table: &Table, event: &Event) -> Result<bool> {
-    Ok(feed_item_of(table, event).await? == Some(true))
+async fn is_listed(table: &Table, event: &Event) -> Result<bool> {
+    Ok(item_lists(table, event).await? == Some(true))
 }
 
-/// The same, but after a no its page can never come to list it. The call that stored the event may
-/// still be about to write that page, and only one call may complete a publish.
+/// Returns whether the event is in the feed. If the event's block has not been written, this stores an empty block, so
+/// that a publish still under way cannot add the event later. Only one call may complete a publish.
 pub async fn close_block_unless_listed(table: &Table, event: &Event) -> Result<bool> {
-    match (feed_item_of(table, event).await?, FeedBlock::empty(event)) {
-        (None, Some(empty)) => Ok(table.insert(&empty).await?.is_none() && lists(table, event).await?),
-        (lists_it, _) => Ok(lists_it == Some(true)),
+    match (item_lists(table, event).await?, FeedBlock::empty(event)) {
+        (None, Some(empty)) => match table.insert(&empty).await? {
+            Some(_) => Ok(false),
+            // Another call has just written the block.
+            None => is_listed(table, event).await,
+        },
+        (listed, _) => Ok(listed == Some(true)),
     }
 }
 
-/// Whether the item at its place lists it, if there is one.
-async fn feed_item_of(table: &Table, event: &Event) -> Result<Option<bool>> {
-    let Some(page) = event.feed_position().block() else {
-        return Ok(table.get_attributes(&feed_key(&event.tenant, event.feed_position())).await?.map(|_| true));
+/// Returns whether the item at the event's place in the feed lists the event, or `None` if there is no item there.
+async fn item_lists(table: &Table, event: &Event) -> Result<Option<bool>> {
+    let Some(block_position) = event.feed_position().block() else {
+        let entry = table.get_attributes(&feed_key(&event.tenant, event.feed_position())).await?;
+        return Ok(entry.map(|_| true));
     };
-    let page = table.get::<FeedBlock>(&feed_key(&event.tenant, &page)).await?;
-    Ok(page.map(|page| page.entries().any(|entry| entry.position == event.seq)))
+    let block = table.get::<FeedBlock>(&feed_key(&event.tenant, &block_position)).await?;
+    Ok(block.map(|block| block.entries().any(|entry| entry.position == event.seq)))
 }
 
-/// Those of `rows` whose event the feed does not list at its own seq: its publish was cut off, or completed late.
+/// Returns the rows whose event the feed does not list at the event's own seq. The publish of such an event was cut
+/// off, or completed late.
 pub async fn with_unlisted_events<'r>(table: &Table, rows: &[&'r Delivery]) -> Result<Vec<&'r Delivery>> {
-    let key = |row: &Delivery| holder_key(&row.tenant, &row.event_seq);
+    let key = |row: &Delivery| listing_key(&row.tenant, &row.event_seq);
     let fetched = table.fetch(rows.iter().map(|row| key(row)).collect::<Vec<_>>()).await?;
     let is_listed = |row: &Delivery| match row.event_seq.block() {
         None => fetched.readable::<FeedEntry>(&key(row)).is_some(),
         Some(_) => (fetched.readable::<FeedBlock>(&key(row)))
-            .is_some_and(|page| page.entries().any(|entry| entry.position == row.event_seq)),
+            .is_some_and(|block| block.entries().any(|entry| entry.position == row.event_seq)),
     };
     Ok(rows.iter().copied().filter(|row| !is_listed(row)).collect())
 }
 
 /// Takes the channels off the entries at `positions`.
 pub async fn remove_channels_at(table: &Table, tenant: &Tenant, positions: BTreeSet<&Seq>) -> Result<()> {
-    let (paged, own): (Vec<&Seq>, Vec<&Seq>) = positions.into_iter().partition(|one| one.block().is_some());
-    let keys = |positions: &[&Seq]| BTreeSet::from_iter(positions.iter().map(|one| holder_key(tenant, one)));
-    let (pages, entries) = tokio::try_join!(
-        table.get_all::<FeedBlock>(Vec::from_iter(keys(&paged))),
-        table.get_all::<FeedEntry>(Vec::from_iter(keys(&own))),
+    let (in_blocks, alone): (Vec<&Seq>, Vec<&Seq>) =
+        positions.into_iter().partition(|position| position.block().is_some());
+    let keys = |positions: &[&Seq]| BTreeSet::from_iter(positions.iter().map(|position| listing_key(tenant, position)));
+    let (blocks, entries) = tokio::try_join!(
+        table.get_all::<FeedBlock>(Vec::from_iter(keys(&in_blocks))),
+        table.get_all::<FeedEntry>(Vec::from_iter(keys(&alone))),
     )?;
-    let clear_page = |page: &mut FeedBlock| paged.iter().for_each(|position| page.remove_channels_of(position));
+
+    let clear_block = |block: &mut FeedBlock| in_blocks.iter().for_each(|position| block.remove_channels_of(position));
     let clear_entry = |entry: &mut FeedEntry| entry.channels = Channels::default();
     tokio::try_join!(
-        try_join_all(pages.iter().map(|page| table.modify(page, clear_page)).collect::<Vec<_>>()),
+        try_join_all(blocks.iter().map(|block| table.modify(block, clear_block)).collect::<Vec<_>>()),
         try_join_all(entries.iter().map(|entry| table.modify(entry, clear_entry)).collect::<Vec<_>>()),
     )
     .map(drop)
 }
 
-/// Oldest first, from `since` to `until`, both included.
+/// Queries an account's feed oldest first, from `since` to `until`, both included.
 pub fn list<'t>(
     table: &'t Table,
     account: &Account,
@@ -133,16 +145,7 @@ pub fn list<'t>(
     until: Time,
     after: Option<&Seq>,
 ) -> RangeQuery<'t, FeedEntry> {
-    feed_within(table, &account.tenant, account.sharded, since, until).after(after)
-}
-
-fn feed_within<'t>(
-    table: &'t Table,
-    tenant: &Tenant,
-    sharded: Option<ShardedPeriod>,
-    since: Time,
-    until: Time,
-) -> RangeQuery<'t, FeedEntry> {
     let range = (Seq::first_at(since), Seq::last_at(until));
-    table.query_shards(|shard| feed_partition(tenant, shard), range, sharded).packed(PAGES)
+    let partition = |shard| feed_partition(&account.tenant, shard);
+    table.query_shards(partition, range, account.sharded).packed(BLOCKS).after(after)
 }

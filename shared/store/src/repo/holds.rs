@@ -17,9 +17,11 @@ use crate::table::Table;
 use crate::table::item::{Item, Stored};
 use crate::table::shard::{DELIVERY_SHARDS, Shard};
 
+/// Begins the sort key of a hold whose job is not over.
 const PREFIX: &str = "hold#";
-/// Those whose jobs are over. Senders do not read them, but health checks do.
+/// Begins the sort key of a hold whose job is over. Senders do not read past holds, but health checks do.
 const PAST_PREFIX: &str = "past#";
+/// How long a hold is kept after it was lifted.
 const PAST_KEPT: Duration = days(365);
 
 fn holds_partition() -> String {
@@ -37,16 +39,21 @@ impl Item for Hold {
     }
 
     fn expires(&self) -> Option<Time> {
-        self.lifted_at.filter(|_| self.due_at.is_none()).map(|at| at + PAST_KEPT)
+        if self.due_at.is_some() {
+            return None;
+        }
+        Some(self.lifted_at? + PAST_KEPT)
     }
 }
 
-/// No key holds a space.
+/// Writes an entry of the due index as a cursor that can be stored. Spaces separate the parts, since no key holds a
+/// space.
 fn cursor_of(entry: &Attributes) -> String {
     let Key { pk, sk } = Key::of(entry);
     format!("{} {pk} {sk}", number_in(entry, "sweep").unwrap_or(0))
 }
 
+/// Reverses [`cursor_of`].
 fn entry_at(shard: Shard, cursor: &str) -> Option<Attributes> {
     let [sweep, pk, sk] = cursor.split(' ').collect::<Vec<_>>().try_into().ok()?;
     let mut entry = Key { pk: pk.to_owned(), sk: sk.to_owned() }.attributes();
@@ -58,82 +65,89 @@ impl JobItem for Hold {
     const KEY_PREFIX: &str = PREFIX;
 }
 
+/// Returns the hold `id`, unless its job is over.
 pub async fn get(table: &Table, id: &HoldId) -> Result<Option<Stored<Hold>>> {
     table.get(&Key { pk: holds_partition(), sk: format!("{PREFIX}{id}") }).await
 }
 
-/// Those that are on, in the order of their ids.
+/// Returns the holds that are on, in the order of their ids.
 pub async fn active(table: &Table) -> Result<Vec<Hold>> {
     Ok(with_jobs(table).await?.into_iter().filter(Hold::is_on).collect())
 }
 
-/// Those that are on, and those that were lifted in the last hour or so.
+/// Returns the holds whose jobs are not over: those that are on, and those that were lifted in the last hour or so.
 pub async fn with_jobs(table: &Table) -> Result<Vec<Hold>> {
-    let all = table.query_prefix::<Hold>(holds_partition(), PREFIX).take(usize::MAX).await?;
-    Ok(all.into_iter().map(Stored::into_inner).collect())
+    let holds = table.query_prefix::<Hold>(holds_partition(), PREFIX).take(usize::MAX).await?;
+    Ok(holds.into_iter().map(Stored::into_inner).collect())
 }
 
-/// Those that are on, and those that were lifted in the last year.
+/// Returns the holds that are on, and those that were lifted in the last year.
 pub async fn with_past(table: &Table) -> Result<Vec<Hold>> {
-    let all = table.query::<Hold>(holds_partition(), "!", "~").take(usize::MAX).await?;
-    Ok(all.into_iter().map(Stored::into_inner).collect())
+    let holds = table.query_partition::<Hold>(holds_partition()).take(usize::MAX).await?;
+    Ok(holds.into_iter().map(Stored::into_inner).collect())
 }
 
-/// False if another call changed it first. A `reminder` is stored by the same write.
+/// Stores `new` in place of `old`, and `reminder` in the same write. Returns false if another call changed the hold
+/// first.
+///
+/// A hold whose job is over moves to the past holds instead, without a condition and without `reminder`.
 pub async fn save(table: &Table, old: &Stored<Hold>, new: &Hold, reminder: Option<OperatorNotice>) -> Result<bool> {
     if new.due_at.is_some() {
         return Ok(outbox::replace_and_notify(table, old, new, reminder).await?.is_some());
     }
     table.put(new).await?;
-    table.delete(&**old).await.map(|()| true)
+    table.delete(&**old).await?;
+    Ok(true)
 }
 
+/// Returns a pass that starts at the beginning of each of a hold's shards.
 pub fn new_pass(began: Time) -> Pass {
     let places = (0..DELIVERY_SHARDS).map(|shard| ParkedPlace { shard, after: None }).collect();
     Pass { began, places, has_left_some: false, released: 0 }
 }
 
-/// How many rows are parked under `hold`, counting up to about `most`, and whether that is all of them.
-pub async fn count_parked(table: &Table, hold: &HoldId, most: usize) -> Result<(usize, bool)> {
-    let each = most.div_ceil(DELIVERY_SHARDS.into());
+/// Counts the rows that are parked under `hold`, up to about `limit`. Also returns whether the count is complete.
+pub async fn count_parked(table: &Table, hold: &HoldId, limit: usize) -> Result<(usize, bool)> {
+    let per_shard = limit.div_ceil(DELIVERY_SHARDS.into());
     let read = |shard| {
-        due_index::entries(table, Shard::Held { hold: hold.number(), shard }, Time::MIN..=Time::MAX, None, each)
+        due_index::entries(table, Shard::Held { hold: hold.number(), shard }, Time::MIN..=Time::MAX, None, per_shard)
     };
     let pages = futures::future::try_join_all((0..DELIVERY_SHARDS).map(read)).await?;
     Ok((pages.iter().map(|(entries, _)| entries.len()).sum(), pages.iter().all(|(_, next)| next.is_none())))
 }
 
-/// Up to about `most` rows that wait and are not parked, of `tenant` or else of all, and whether there are no more.
-/// It leaves out those that their subscription has closed by being turned off.
-pub async fn waiting_rows(table: &Table, tenant: Option<&Tenant>, most: usize) -> Result<(Vec<Delivery>, bool)> {
-    let read = |shard| due_index::entries(table, shard, Time::MIN..=Time::MAX, None, 1000);
+/// Returns up to `limit` rows that are waiting and not parked, of `tenant` or else of all tenants, and whether there
+/// are no more. A row is left out if its subscription has closed it by being turned off.
+pub async fn waiting_rows(table: &Table, tenant: Option<&Tenant>, limit: usize) -> Result<(Vec<Delivery>, bool)> {
+    let read = |shard| due_index::entries(table, shard, Time::MIN..=Time::MAX, None, due_index::ENTRIES_PER_PAGE);
     let pages = futures::future::try_join_all(Shard::of_deliveries().map(read).collect::<Vec<_>>()).await?;
-    let start = tenant.map_or("L#".into(), |tenant| format!("L#{tenant}#"));
+    let log_prefix = tenant.map_or("L#".into(), |tenant| format!("L#{tenant}#"));
     let mut keys: Vec<Key> = pages.iter().flat_map(|(entries, _)| entries).map(Key::of).collect();
-    keys.retain(|key| key.pk.starts_with(&start));
-    let is_all = keys.len() <= most && pages.iter().all(|(_, next)| next.is_none());
-    keys.truncate(most);
+    keys.retain(|key| key.pk.starts_with(&log_prefix));
+    let is_complete = keys.len() <= limit && pages.iter().all(|(_, next)| next.is_none());
+    keys.truncate(limit);
 
     let fetched = table.fetch(keys.clone()).await?;
     let rows = keys.iter().filter_map(|key| fetched.readable::<Delivery>(key)).map(Stored::into_inner);
     let mut rows: Vec<Delivery> = rows.filter(|row| row.waiting().is_some() && row.held_by().is_none()).collect();
     let owners = subscriptions::of_rows(table, &Vec::from_iter(&rows)).await?;
     rows.retain(|row| owners.iter().any(|owner| owner.uid == row.id.subscription && owner.epoch == row.epoch));
-    Ok((rows, is_all))
+    Ok((rows, is_complete))
 }
 
-/// Up to `most` of the rows at `place` that are parked under `hold`, and become too old by `until`.
-/// With them comes the next place, unless these are the last.
+/// Returns up to `limit` of the rows at `place` that are parked under `hold`, and become too old by `until`. Also
+/// returns the next place, unless these rows are the last.
 pub async fn parked(
     table: &Table,
     hold: &HoldId,
     place: &ParkedPlace,
     until: Time,
-    most: usize,
+    limit: usize,
 ) -> Result<(Vec<Stored<Delivery>>, Option<ParkedPlace>)> {
     let shard = Shard::Held { hold: hold.number(), shard: place.shard };
     let start = place.after.as_ref().and_then(|cursor| entry_at(shard, cursor));
-    let (entries, next) = due_index::entries(table, shard, Time::MIN..=until, start, most).await?;
+    let (entries, next) = due_index::entries(table, shard, Time::MIN..=until, start, limit).await?;
+
     let keys: Vec<Key> = entries.iter().map(Key::of).collect();
     let fetched = table.fetch(keys.clone()).await?;
     let rows = keys.iter().filter_map(|key| fetched.readable::<Delivery>(key));

@@ -11,10 +11,11 @@ use crate::table::item::{Item, Stored};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct KeyedCall {
-    /// A hash of who called what, and of the key.
+    /// A hash of the caller, of what was called, and of the `Idempotency-Key`.
     pub digest: String,
-    /// Its answer can hold a secret.
+    /// What is remembered of the call. It is encrypted, since the call's answer can hold a secret.
     pub sealed: Sealed,
+    /// When the call is forgotten.
     pub until: Time,
 }
 
@@ -32,7 +33,7 @@ impl Item for KeyedCall {
     }
 }
 
-/// It may be past its time.
+/// Returns the stored call with this digest, even if its `until` has passed.
 pub async fn get(table: &Table, digest: &str) -> Result<Option<Stored<KeyedCall>>> {
     table.get(&call_key(digest)).await
 }

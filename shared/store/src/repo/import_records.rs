@@ -1,4 +1,4 @@
-//! The records of imported rows. They stand beside the account's subscriptions, and are erased with the account.
+//! The records of imported rows. They are stored beside the account's subscriptions, and are erased with the account.
 
 use surehook_core::import::row_record::RowRecord;
 use surehook_core::value::ids::Tenant;
@@ -17,7 +17,7 @@ impl Item for RowRecord {
     }
 }
 
-/// [`RowRecord::implied`] by a subscription's item, which need not be readable.
+/// Returns the record that a subscription's item [implies](RowRecord::implied), without decoding the rest of the item.
 pub(crate) fn implied_by(tenant: &Tenant, subscription: &Attributes) -> Option<RowRecord> {
     RowRecord::implied(tenant, &id_in(subscription, "id").ok()?, text_in(subscription, "url")?)
 }

@@ -1,4 +1,4 @@
-//! The inbound log: each event's record, the list of them, and the refusals.
+//! The inbound log: a record of each received event, each source's list of those records, and its refusals.
 
 use surehook_core::inbound::log::{InboundEntry, InboundRecord};
 use surehook_core::inbound::refusals::Refusals;
@@ -13,14 +13,14 @@ use crate::table::Table;
 use crate::table::item::{Item, Stored};
 use crate::table::query::RangeQuery;
 
-/// A source has about ten. More come only from changing its description.
-const MAX_KINDS: usize = 100;
+/// The most kinds of refusal that are read. A source has about ten, and gets more only if its description changes.
+const MAX_REFUSAL_KINDS: usize = 100;
 
 fn record_key(source: &SourceName, event: &ReceivedId) -> Key {
     Key { pk: received_partition(source, event), sk: "record".into() }
 }
 
-/// The trailing shard number is always 0 so far.
+/// Returns the partition that lists a source's records. It ends in a shard number, which is always 0.
 fn list_partition(source: &SourceName) -> String {
     format!("G#{source}#0")
 }
@@ -59,7 +59,7 @@ impl Item for Refusals {
     }
 }
 
-/// The record first, so that whatever is listed can be opened.
+/// Stores `record`, and lists it at `position`. The record is written first, so that whatever is listed can be opened.
 pub async fn store(table: &Table, record: &InboundRecord, position: Seq) -> Result<()> {
     table.put(record).await?;
     table.put(&record.entry(position)).await
@@ -69,7 +69,7 @@ pub async fn get(table: &Table, source: &SourceName, event: &ReceivedId) -> Resu
     Ok(table.get(&record_key(source, event)).await?.map(Stored::into_inner))
 }
 
-/// Newest first, back to `since`.
+/// Queries a source's entries newest first, back to `since`.
 pub fn list<'t>(
     table: &'t Table,
     source: &SourceName,
@@ -80,5 +80,5 @@ pub fn list<'t>(
 }
 
 pub async fn refusals(table: &Table, source: &SourceName) -> Result<Vec<Stored<Refusals>>> {
-    table.query(refusals_partition(source), "!", "~").take(MAX_KINDS).await
+    table.query_partition(refusals_partition(source)).take(MAX_REFUSAL_KINDS).await
 }

@@ -1,4 +1,4 @@
-//! The jobs that are due, of every kind. The scheduler knows the kinds.
+//! Finds and reads the jobs that are due, whatever their kind. Only the scheduler knows the kinds.
 
 use sha2::{Digest, Sha256};
 use surehook_core::job::migration::Migration;
@@ -16,11 +16,11 @@ use crate::table::shard::Shard;
 
 /// A record that is a job. It is in the due index's shard [`Shard::Jobs`] for as long as it has work left.
 pub trait JobItem: Item {
-    /// How its sort key begins. No other kind's may begin the same way.
+    /// How the sort key of a job of this kind begins. No other kind's sort key may begin the same way.
     const KEY_PREFIX: &str;
 }
 
-/// Names a job. Those of one kind sort by age.
+/// Names a job. The ids of jobs of one kind sort by age.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct JobId(Key);
 
@@ -33,7 +33,8 @@ impl JobId {
 /// A job as the due index lists it.
 pub struct DueJob {
     pub id: JobId,
-    /// Each of the operator's jobs counts as a tenant of its own, so that none waits for another.
+    /// Whose turns the job takes. Each of the operator's jobs counts as a tenant of its own, so that none waits for
+    /// another.
     pub tenant: Tenant,
     pub due_at: Time,
 }
@@ -47,7 +48,7 @@ impl DueJob {
         Self { id: JobId::of(migration), tenant: migration.tenant.clone(), due_at: migration.due_at }
     }
 
-    fn of(entry: &Attributes) -> Result<Self> {
+    fn of_entry(entry: &Attributes) -> Result<Self> {
         let key = Key::of(entry);
         let due_at = Time::from_millis(number_in(entry, "sweep").unwrap_or(0));
         let tenant = match key.pk.rsplit('#').next().unwrap_or_default() {
@@ -70,18 +71,18 @@ impl RawJob {
         number_in(&self.0, "sweep").is_some_and(|millis| millis <= now.millis())
     }
 
-    /// `None` if it is a job of another kind.
+    /// Decodes the job, or returns `None` if it is of another kind than `T`.
     pub fn decode<T: JobItem>(&self) -> Option<Result<Stored<T>>> {
         Key::of(&self.0).sk.starts_with(T::KEY_PREFIX).then(|| decode(self.0.clone()))
     }
 }
 
-/// All that fell due from `since` to `until`. It reads only their keys.
+/// Returns the jobs that fell due from `since` to `until`. Only their entries in the due index are read.
 pub async fn due(table: &Table, since: Time, until: Time) -> Result<Vec<DueJob>> {
-    due_index::all_entries(table, Shard::Jobs, since..=until).await?.iter().map(DueJob::of).collect()
+    due_index::all_entries(table, Shard::Jobs, since..=until).await?.iter().map(DueJob::of_entry).collect()
 }
 
-/// Those of `ids` that exist, in the order of their ids.
+/// Returns the jobs that exist among `ids`, in the order of their ids.
 pub async fn get_all(table: &Table, ids: &[JobId]) -> Result<Vec<RawJob>> {
     let mut items = table.fetch_attributes(ids.iter().map(|id| id.0.clone()).collect()).await?;
     items.sort_by_cached_key(Key::of);

@@ -10,9 +10,12 @@ use crate::db::request::{AttributeUpdate, Condition};
 use crate::db::value::{Attributes, ETAG, Key, new_etag, number, number_in, text, text_set};
 use crate::error::Result;
 use crate::keys::tenant_partition;
-use crate::repo::counters::{add_or_open, opening};
+use crate::repo::counters::{add_or_open, with_version_and_ttl};
 use crate::retry::Tries;
 use crate::table::Table;
+
+/// How many hex digits at the start of a seq hold its time. The rest is random.
+const SEQ_TIME_DIGITS: usize = 12;
 
 /// Where a limit stands after a request.
 #[derive(Debug, Clone, Copy)]
@@ -30,45 +33,49 @@ pub struct Slot {
     use_id: String,
 }
 
-/// The uses in a window, oldest first. The id of each is `MILLIS-RANDOM`, so adding one twice is harmless.
+/// Returns the time and the id of each use in a window, oldest first. An id is `MILLIS-RANDOM` and belongs to one call,
+/// so adding a use twice is harmless.
 fn uses_in(item: &Attributes) -> Vec<(Time, String)> {
     let Some(AttributeValue::Ss(ids)) = item.get("uses") else { return Vec::new() };
-    let timed = |id: &String| Some((Time::from_millis(id.split('-').next()?.parse().ok()?), id.clone()));
-    let mut uses: Vec<_> = ids.iter().filter_map(timed).collect();
+    let with_time = |id: &String| Some((Time::from_millis(id.split('-').next()?.parse().ok()?), id.clone()));
+    let mut uses: Vec<_> = ids.iter().filter_map(with_time).collect();
     uses.sort();
     uses
 }
 
-/// Takes one of the `limit` slots of the window `name`. A slot is free again `length` after its use.
-/// One `call` takes one slot, however often it asks.
+/// Takes one of the `limit` slots of the sliding window `name`, if a slot is free. A slot is free again `window` after
+/// its use. One `call` takes one slot, however often it asks.
 pub async fn take_slot(
     table: &Table,
     tenant: &Tenant,
     name: &str,
     limit: u32,
-    length: Duration,
+    window: Duration,
     call: &Seq,
     now: Time,
 ) -> Result<(Quota, Slot)> {
     let key = Key { pk: tenant_partition(tenant), sk: format!("limit#{name}") };
-    let use_id = format!("{}-{}", call.time().millis(), &call.as_str()[12..]);
-    let take = opening([AttributeUpdate::Add("uses", text_set([&use_id]))], now + 2 * length);
+    let use_id = format!("{}-{}", call.time().millis(), &call.as_str()[SEQ_TIME_DIGITS..]);
+    let take = with_version_and_ttl([AttributeUpdate::Add("uses", text_set([&use_id]))], now + 2 * window);
     let has_room = Condition::Lacks("uses").or(Condition::SizeBelow("uses", limit));
     let may_take = has_room.or(Condition::Contains("uses", text(&use_id)));
+
     let mut tries = Tries::to("count a request");
     loop {
         let (allowed, item) = match table.update(&key, take.clone(), may_take.clone()).await? {
             Some(item) => (true, item),
             None => (false, table.get_attributes(&key).await?.unwrap_or_default()),
         };
-        let (spent, live): (Vec<_>, Vec<_>) = uses_in(&item).into_iter().partition(|(at, _)| *at + length <= now);
+        let (expired, live): (Vec<_>, Vec<_>) = uses_in(&item).into_iter().partition(|(at, _)| *at + window <= now);
         if allowed || live.len() >= limit as usize {
-            // More are live than the limit if it was lowered.
-            let next_free = live.get(live.len().saturating_sub(limit as usize)).map_or(now, |(at, _)| *at + length);
+            // More uses than `limit` can be live, if the limit was lowered.
+            let next_free = live.get(live.len().saturating_sub(limit as usize)).map_or(now, |(at, _)| *at + window);
             let remaining = limit.saturating_sub(live.len() as u32);
             return Ok((Quota { allowed, limit, remaining, reset_at: next_free }, Slot { key, use_id }));
         }
-        remove_uses(table, &key, spent.into_iter().map(|(_, id)| id).collect()).await?;
+
+        // Only uses that have expired were in the way.
+        remove_uses(table, &key, expired.into_iter().map(|(_, id)| id).collect()).await?;
         tries.lost().await?;
     }
 }
@@ -95,9 +102,9 @@ pub async fn count_request(table: &Table, tenant: &Tenant, key_id: &Uid, limit: 
     let add = vec![set_etag.clone(), AttributeUpdate::Add("used", number(1u32))];
     let may_add = is_open.clone().and(Condition::equals(ETAG, etag).negated());
     let set_end = AttributeUpdate::set("windowEnd", number(ends.millis()));
-    let open = opening([set_etag, AttributeUpdate::set("used", number(1u32)), set_end], ends + hours(1));
+    let open = with_version_and_ttl([set_etag, AttributeUpdate::set("used", number(1u32)), set_end], ends + hours(1));
 
-    // Every update is refused if the SDK repeated one that had succeeded.
+    // If the SDK repeated an update that had succeeded, its etag makes every update fail. The count is then read.
     let item = match add_or_open(table, &key, (add, may_add), (open, is_open.negated())).await? {
         Some(item) => item,
         None => table.get_attributes(&key).await?.unwrap_or_default(),

@@ -1,5 +1,5 @@
-//! Walks in either direction over what is ordered by time: events, rows, the entries of retries, and an event's
-//! pointers.
+//! Reads, in either direction, the lists that are ordered by time: feed entries, rows, the entries of retries, and an
+//! event's pointers.
 
 use surehook_core::account::Account;
 use surehook_core::delivery::Delivery;
@@ -13,29 +13,34 @@ use surehook_core::value::time::Time;
 use crate::db::value::Key;
 use crate::error::Result;
 use crate::keys::{event_partition, log_partition};
+use crate::repo::history::{FEW_POINTERS, POINTER_PREFIX};
 use crate::repo::{deliveries, feed, tags};
 use crate::table::Table;
 use crate::table::item::{Item, Stored};
 use crate::table::query::RangeQuery;
 
-/// It lies outside the range of the log's rows, and is erased with them.
-const RETRY: &str = "retry#";
-const POINTER: &str = "row#";
-const FEW_POINTERS: usize = 25;
+/// Begins the sort key of a retry's entry. The entries lie in the log's partition but outside the range of its rows,
+/// and are erased with the rows.
+const RETRY_PREFIX: &str = "retry#";
 
-/// One read of a list.
+/// Which part of a list to read.
 #[derive(Clone, Copy)]
 pub struct RangeRead {
-    /// Both are included.
+    /// The earliest time, which is included.
     pub since: Time,
+    /// The latest time, which is included.
     pub until: Time,
     pub descending: bool,
+    /// The most items to return.
     pub most: usize,
 }
 
 impl Item for RetryEntry {
     fn key(&self) -> Key {
-        Key { pk: log_partition(&self.tenant, &self.delivery.subscription, 0), sk: format!("{RETRY}{}", self.place) }
+        Key {
+            pk: log_partition(&self.tenant, &self.delivery.subscription, 0),
+            sk: format!("{RETRY_PREFIX}{}", self.place),
+        }
     }
 
     fn expires(&self) -> Option<Time> {
@@ -48,7 +53,7 @@ async fn read<T: Item>(query: RangeQuery<'_, T>, past: Option<String>, range: Ra
     Ok(query.take(range.most).await?.into_iter().map(Stored::into_inner).collect())
 }
 
-/// From the list of `tag`, or else from the feed.
+/// Reads the entries of the events that have `tag`, or else the entries of the whole feed.
 pub async fn entries(
     table: &Table,
     account: &Account,
@@ -56,7 +61,8 @@ pub async fn entries(
     past: Option<&Seq>,
     range: RangeRead,
 ) -> Result<Vec<FeedEntry>> {
-    let (RangeRead { since, until, .. }, past) = (range, past.map(Seq::to_string));
+    let RangeRead { since, until, .. } = range;
+    let past = past.map(Seq::to_string);
     let Some(tag) = tag else {
         return read(feed::list(table, account, since, until, None), past, range).await;
     };
@@ -64,6 +70,7 @@ pub async fn entries(
     Ok(entries.into_iter().map(|entry| entry.listed).collect())
 }
 
+/// Reads rows of the subscription's log.
 pub async fn rows(
     table: &Table,
     subscription: &Subscription,
@@ -73,27 +80,29 @@ pub async fn rows(
     read(deliveries::log(table, subscription, range.since, range.until, None), past.map(Seq::to_string), range).await
 }
 
+/// Reads the entries of the subscription's retries.
 pub async fn retries(
     table: &Table,
-    of: &Subscription,
+    subscription: &Subscription,
     past: Option<&AttemptPlace>,
     range: RangeRead,
 ) -> Result<Vec<RetryEntry>> {
-    let (from, to) = (Seq::first_at(range.since), Seq::last_at(range.until));
-    let query = table.query(log_partition(&of.tenant, &of.uid, 0), format!("{RETRY}{from}"), format!("{RETRY}{to}~"));
-    read(query, past.map(|place| format!("{RETRY}{place}")), range).await
+    let from = format!("{RETRY_PREFIX}{}", Seq::first_at(range.since));
+    let to = format!("{RETRY_PREFIX}{}~", Seq::last_at(range.until));
+    let query = table.query(log_partition(&subscription.tenant, &subscription.uid, 0), from, to);
+    read(query, past.map(|place| format!("{RETRY_PREFIX}{place}")), range).await
 }
 
-/// All the pointers under the id of `event`, or `None` if there are more than a few. That is rare.
+/// Returns all the pointers under the id of `event`, or `None` in the rare case that there are more than a few.
 pub async fn pointers_if_few(table: &Table, event: &Event) -> Result<Option<Vec<Pointer>>> {
     let mut query =
-        table.query_prefix(event_partition(&event.tenant, &event.id), POINTER).in_pages_of(FEW_POINTERS + 1);
+        table.query_prefix(event_partition(&event.tenant, &event.id), POINTER_PREFIX).in_pages_of(FEW_POINTERS + 1);
     let found = query.take(FEW_POINTERS + 1).await?;
     Ok((found.len() <= FEW_POINTERS).then(|| found.into_iter().map(Stored::into_inner).collect()))
 }
 
-/// The pointers under the id of `event` for one subscription, in the order of their requests. The request
-/// `from` is included.
+/// Reads the pointers under the id of `event` for one subscription, in the order of their requests. The list starts at
+/// the request `from`, which is included.
 pub async fn pointers(
     table: &Table,
     event: &Event,
@@ -101,12 +110,13 @@ pub async fn pointers(
     from: Option<&Seq>,
     range: RangeRead,
 ) -> Result<Vec<Pointer>> {
-    let (mut first, mut last) = (Seq::first_at(range.since), Seq::last_at(range.until));
+    let mut first = Seq::first_at(range.since);
+    let mut last = Seq::last_at(range.until);
     match from {
         Some(from) if range.descending => last = last.min(from.clone()),
         Some(from) => first = first.max(from.clone()),
         None => {}
     }
-    let key = |request: Seq| format!("{POINTER}{subscription}#{request}");
+    let key = |request: Seq| format!("{POINTER_PREFIX}{subscription}#{request}");
     read(table.query(event_partition(&event.tenant, &event.id), key(first), key(last)), None, range).await
 }

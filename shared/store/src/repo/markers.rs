@@ -16,13 +16,14 @@ use crate::table::item::{Item, Stored, encode};
 use crate::table::query::RangeQuery;
 use crate::table::shard::Shard;
 
-/// A query looks at this many rows, and nearly always brings none.
-const ROWS_LOOKED_AT: usize = 1000;
+/// How many rows one request looks at. Its filter nearly always leaves none of them.
+const ROWS_PER_QUERY: usize = 1000;
 
 impl Item for Marker {
     const VERSION: u64 = 3;
 
-    /// Where no erasure reaches, since it may be all that leads to a row that is written during one.
+    /// No erasure reaches a marker's partition, since a marker may be all that leads to a row which is written during
+    /// an erasure.
     fn key(&self) -> Key {
         Key { pk: format!("W#{}", self.tenant), sk: format!("marker#{}", self.since.millis()) }
     }
@@ -37,7 +38,7 @@ impl Item for Marker {
 #[serde(transparent)]
 pub struct NewRow {
     pub row: Delivery,
-    /// Whether a stored marker stands for it.
+    /// Whether a stored marker stands for the row, which then needs no entry in the due index.
     #[serde(skip)]
     pub is_marked: bool,
 }
@@ -48,13 +49,13 @@ impl Item for NewRow {
     }
 
     fn due(&self) -> Option<(Shard, Time)> {
-        self.row.due().filter(|_| !self.is_marked)
+        if self.is_marked { None } else { self.row.due() }
     }
 }
 
-/// Adds to the marker of that minute, or makes it. Returns its count of events.
+/// Adds `addition` to the stored marker of its minute, or creates that marker. Returns the marker's count of events.
 ///
-/// The stamp changes, so a sweep that has read it before can no longer remove it.
+/// The marker gets a new etag, so a sweep that read it earlier can no longer remove it.
 pub async fn add(table: &Table, addition: &Marker) -> Result<u64> {
     let item = encode(addition, &new_etag())?;
     let mut names = vec!["v", ETAG, "due", "sweep", "tenant", "since"];
@@ -66,22 +67,26 @@ pub async fn add(table: &Table, addition: &Marker) -> Result<u64> {
     if !addition.logs.is_empty() {
         updates.push(AttributeUpdate::Add("logs", text_set(&addition.logs)));
     }
+
     let marker = table.update(&addition.key(), updates, Condition::Always).await?;
     Ok(marker.and_then(|marker| number_in(&marker, "events")).unwrap_or(0))
 }
 
-/// The rows of `marker`'s minute in `log` that wait without an entry in the due index. A walk for each shard.
+/// Returns a query for each shard of `log`. The queries find the rows of the marker's minute that wait without an entry
+/// in the due index.
 pub fn rows<'t>(table: &'t Table, marker: &Marker, log: &Uid) -> Vec<RangeQuery<'t, Delivery>> {
     let query = |shard| {
         let partition = log_partition(&marker.tenant, log, shard);
         (table.query(partition, Seq::first_at(marker.since), Seq::last_at(marker.until())))
-            .only(Condition::Has("state.pending").and(Condition::Lacks("due")))
-            .in_pages_of(ROWS_LOOKED_AT)
+            .filtered(Condition::Has("state.pending").and(Condition::Lacks("due")))
+            .in_pages_of(ROWS_PER_QUERY)
     };
-    (0..=if marker.is_sharded { SHARDS } else { 0 }).map(query).collect()
+    let last_shard = if marker.is_sharded { SHARDS } else { 0 };
+    (0..=last_shard).map(query).collect()
 }
 
-/// Takes `logs` off the marker, and removes it with its last. It does nothing if it has been added to since.
+/// Takes `logs` off the marker, and deletes the marker if no log is left. Does nothing if the marker has been added to
+/// since it was read.
 pub async fn remove_logs(table: &Table, marker: &Stored<Marker>, logs: &[Uid]) -> Result<()> {
     let key = marker.key();
     let condition = marker.is_unchanged();

@@ -46,7 +46,8 @@ impl JobItem for Migration {
     const KEY_PREFIX: &str = MIGRATION;
 }
 
-/// Starts a review, unless one knows the default `retention` already.
+/// Starts a review, unless the stored review already knows the default `retention`. In a table without accounts, the
+/// first review is stored as finished.
 pub async fn start_review(table: &Table, retention: Duration, now: Time) -> Result<()> {
     if let Some(review) = table.reload(&Review::default()).await? {
         table.modify(&review, |review| review.take_in(retention, now)).await?;

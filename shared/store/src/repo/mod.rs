@@ -1,6 +1,11 @@
 //! A repository for each kind of item: its keys, and the reads and writes that use cases need.
 //!
-//! Each is a module of functions that take the [`Table`](crate::table::Table).
+//! Each repository is a module of functions that take the [`Table`](crate::table::Table). It also implements
+//! [`Item`](crate::table::item::Item) for its records, which gives each record its key, due time and expiry.
+//!
+//! A publish stores an [event](events), then a *row* in the *log* of each subscription ([`deliveries`]), and last an
+//! entry in the account's [`feed`]. A sender reads what its wake messages name through [`woken`]. The sweeper finds its
+//! work in the [`due_index`].
 
 pub mod account_copies;
 pub mod account_keys;

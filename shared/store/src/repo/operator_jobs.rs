@@ -1,4 +1,4 @@
-//! The operator's own jobs, keys and sign-ins.
+//! The operator's own jobs.
 
 use surehook_core::job::operator_job::OperatorJob;
 use surehook_core::value::ids::Seq;
@@ -36,12 +36,12 @@ pub async fn get(table: &Table, id: &Seq) -> Result<Option<Stored<OperatorJob>>>
     table.get(&job_key(id)).await
 }
 
-/// Newest first.
+/// Queries the jobs, newest first.
 pub fn list<'t>(table: &'t Table, before: Option<&Seq>) -> RangeQuery<'t, OperatorJob> {
     table.query_prefix(operator_partition(), JOB_PREFIX).backward().after(before.map(|id| job_key(id).sk))
 }
 
-/// Those that are not over, in no order.
+/// Returns the jobs that are not over, in no order.
 pub async fn unfinished(table: &Table) -> Result<Vec<Stored<OperatorJob>>> {
     let entries = due_index::all_entries(table, Shard::Jobs, Time::MIN..=Time::MAX).await?;
     table.get_all(entries.iter().map(Key::of).filter(|key| key.sk.starts_with(JOB_PREFIX)).collect()).await

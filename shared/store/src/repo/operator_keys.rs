@@ -13,10 +13,9 @@ use crate::table::item::{Item, Stored};
 use crate::table::query::RangeQuery;
 
 const KEY_PREFIX: &str = "key#";
-
 const SIGN_IN_PREFIX: &str = "signin#";
 
-fn key_key(id: &Uid) -> Key {
+fn operator_key_key(id: &Uid) -> Key {
     Key { pk: operator_partition(), sk: format!("{KEY_PREFIX}{id}") }
 }
 
@@ -26,7 +25,7 @@ fn sign_in_key(id: &Uid) -> Key {
 
 impl Item for OperatorKey {
     fn key(&self) -> Key {
-        key_key(&self.id)
+        operator_key_key(&self.id)
     }
 }
 
@@ -41,10 +40,10 @@ impl Item for OperatorSignIn {
 }
 
 pub async fn operator_key(table: &Table, id: &Uid) -> Result<Option<Stored<OperatorKey>>> {
-    table.get(&key_key(id)).await
+    table.get(&operator_key_key(id)).await
 }
 
-/// All of them, in the order of their ids.
+/// Returns all of the operator's scoped keys, in the order of their ids.
 pub async fn operator_keys(table: &Table) -> Result<Vec<Stored<OperatorKey>>> {
     table.query_prefix(operator_partition(), KEY_PREFIX).take(usize::MAX).await
 }
@@ -53,12 +52,12 @@ pub async fn operator_sign_in(table: &Table, id: &Uid) -> Result<Option<Stored<O
     table.get(&sign_in_key(id)).await
 }
 
-/// Expired ones too, until they are removed.
+/// Queries the operator's sign-ins, including expired ones that DynamoDB has not removed yet.
 pub fn operator_sign_ins(table: &Table) -> RangeQuery<'_, OperatorSignIn> {
     table.query_prefix(operator_partition(), SIGN_IN_PREFIX)
 }
 
-/// False if there is no such key.
+/// Deletes a scoped key. Returns false if there is no such key.
 pub async fn delete_operator_key(table: &Table, id: &Uid) -> Result<bool> {
-    table.delete_if_there(&key_key(id)).await
+    table.delete_if_there(&operator_key_key(id)).await
 }

@@ -1,5 +1,7 @@
-//! Notices for the operator that have no item to wait on. Most wait on the item that they tell of, as its
-//! `untold`. Whoever removes such an item sets them aside first.
+//! Notices for the operator that are stored as items of their own.
+//!
+//! Most notices wait in the outbox of the item that they are about. When such an item is removed, its notices are
+//! *detached* first, so that the sweeper can still flush them.
 
 use serde::{Deserialize, Serialize};
 use surehook_core::operator::notice::OperatorNotice;
@@ -15,13 +17,17 @@ use crate::table::item::{Item, Stored};
 use crate::table::shard::Shard;
 use crate::table::write::overwrite;
 
+/// The attribute that holds an item's outbox.
+pub(crate) const ATTRIBUTE: &str = "untold";
+/// The sort key of every item of detached notices.
 pub(crate) const SORT_KEY: &str = "untold";
-const NOTICES_AN_ITEM: usize = 60;
+const NOTICES_PER_ITEM: usize = 60;
 
+/// Notices that wait in no other item's outbox.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct DetachedNotices {
     id: Uid,
-    /// Never none.
+    /// Never empty.
     pub notices: Vec<OperatorNotice>,
 }
 
@@ -45,24 +51,27 @@ impl Item for DetachedNotices {
     }
 }
 
-/// So that none is stored for good if the notice account is taken out of the settings.
+/// Returns when `notice` expires. Without an expiry, a notice would be stored for good if the notice account were taken
+/// out of the settings.
 pub(crate) fn expiry(notice: &OperatorNotice) -> Time {
     notice.id.time() + MAX_WAIT
 }
 
-/// Those of an item of any kind, without reading the rest of it.
+/// Returns the notices in the outbox of an item of any kind, without decoding the rest of the item.
 pub(crate) fn outbox_in(item: &Attributes) -> Vec<OperatorNotice> {
-    item.get("untold").and_then(|notices| serde_dynamo::from_attribute_value(notices.clone()).ok()).unwrap_or_default()
+    item.get(ATTRIBUTE).and_then(|notices| serde_dynamo::from_attribute_value(notices.clone()).ok()).unwrap_or_default()
 }
 
+/// Stores `notices` as detached notices.
 pub async fn store(table: &Table, notices: Vec<OperatorNotice>) -> Result<()> {
-    for some in notices.chunks(NOTICES_AN_ITEM) {
-        table.put(&DetachedNotices::new(some.to_vec())).await?;
+    for chunk in notices.chunks(NOTICES_PER_ITEM) {
+        table.put(&DetachedNotices::new(chunk.to_vec())).await?;
     }
     Ok(())
 }
 
-/// [`replace`], with `notice` set aside in the same write. It is not for the delivery path.
+/// Like [`Table::replace`], but also stores `notice` as a detached notice. With a notice the write is a transaction,
+/// which costs too much for the delivery path.
 pub async fn replace_and_notify<T: Item>(
     table: &Table,
     old: &Stored<T>,

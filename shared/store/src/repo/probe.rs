@@ -9,11 +9,11 @@ use crate::table::Table;
 use crate::table::item::Item;
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Probe {
+struct ProbeItem {
     at: Time,
 }
 
-impl Item for Probe {
+impl Item for ProbeItem {
     fn key(&self) -> Key {
         Key { pk: "probe".into(), sk: "probe".into() }
     }
@@ -21,5 +21,5 @@ impl Item for Probe {
 
 /// Fails unless the table can be written.
 pub async fn write(table: &Table, now: Time) -> Result<()> {
-    table.put(&Probe { at: now }).await
+    table.put(&ProbeItem { at: now }).await
 }

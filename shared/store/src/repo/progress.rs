@@ -1,5 +1,5 @@
-//! Whether attempts at a subscription are getting through. A delivery that is made at once costs no
-//! write for this, since its row shows it. Only those from a backlog, and retries, leave a note.
+//! Whether attempts at a subscription are getting through. A delivery that is made at once costs no write for this,
+//! since its row is among the newest of the log. Only retries and deliveries from a backlog leave a note.
 
 use serde::{Deserialize, Serialize};
 use surehook_core::delivery::Delivery;
@@ -15,7 +15,7 @@ use crate::repo::deliveries;
 use crate::table::Table;
 use crate::table::item::{Item, Stored};
 
-const ROWS_LOOKED_AT: usize = 50;
+const ROWS_PER_QUERY: usize = 50;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -39,10 +39,10 @@ impl Item for ProgressNote {
     }
 }
 
+/// Stores that `row` was delivered at `delivered_at`, in place of its subscription's previous note.
 pub async fn note(table: &Table, row: &Delivery, delivered_at: Time) -> Result<()> {
-    table
-        .put(&ProgressNote { tenant: row.tenant.clone(), subscription: row.id.subscription.clone(), delivered_at })
-        .await
+    let note = ProgressNote { tenant: row.tenant.clone(), subscription: row.id.subscription.clone(), delivered_at };
+    table.put(&note).await
 }
 
 /// Whether an attempt was delivered at `time` or later.
@@ -51,12 +51,20 @@ pub async fn delivered_since(table: &Table, subscription: &Subscription, time: T
     if note.is_some_and(|note| note.delivered_at >= time) {
         return Ok(true);
     }
-    let shows_one = |rows: &[Stored<Delivery>]| rows.iter().any(|row| row.delivered_at() >= Some(time));
-    let log = |since| deliveries::log(table, subscription, since, Time::MAX, None).in_pages_of(ROWS_LOOKED_AT);
+
+    let any_delivered = |rows: &[Stored<Delivery>]| rows.iter().any(|row| row.delivered_at() >= Some(time));
+    let log = |since| deliveries::log(table, subscription, since, Time::MAX, None).in_pages_of(ROWS_PER_QUERY);
     let newest = log(Time::MIN).page().await?;
-    if shows_one(&newest) || newest.last().is_none_or(|row| row.created_at() < time - PROMPT_DELIVERY) {
-        return Ok(shows_one(&newest));
+    if any_delivered(&newest) {
+        return Ok(true);
     }
-    // Of a burst, the first rows are the first to be delivered.
-    Ok(shows_one(&log(time - PROMPT_DELIVERY).forward().page().await?))
+    // An older row that was delivered since `time` would have left a note.
+    let has_seen_all_recent_rows = newest.last().is_none_or(|row| row.created_at() < time - PROMPT_DELIVERY);
+    if has_seen_all_recent_rows {
+        return Ok(false);
+    }
+
+    // In a burst, the oldest rows are the first to be delivered.
+    let oldest = log(time - PROMPT_DELIVERY).forward().page().await?;
+    Ok(any_delivered(&oldest))
 }

@@ -1,4 +1,4 @@
-//! Removing what an account stored before some time, while the account goes on being used.
+//! Removing what an account stored before a given time, while the account stays in use.
 
 use std::collections::BTreeSet;
 
@@ -8,9 +8,9 @@ use surehook_core::value::ids::{DeliveryId, EventId, Seq, SubscriptionId, Tenant
 use surehook_core::value::time::Time;
 
 use crate::db::request::{Condition, Write};
-use crate::db::value::{Attributes, Key, id_in};
+use crate::db::value::{Attributes, Key, MAX_SORT_KEY, id_in};
 use crate::error::Result;
-use crate::keys::{CURRENT, event_partition, log_partition, tenant_partition};
+use crate::keys::{CURRENT_EVENT, event_partition, log_partition, tenant_partition};
 use crate::repo::aliases::event_alias_key_in;
 use crate::repo::erasure::{events_of_rows, last_shard_of};
 use crate::repo::jobs::JobItem;
@@ -22,8 +22,9 @@ use crate::table::shard::Shard;
 
 const PREFIX: &str = "purge#";
 
-/// What comes before a seq in the sort keys of a log: nothing for a row, and these for its sheaves and retries.
-const LISTS_IN_A_LOG: [&str; 3] = ["", "tried#", "retry#"];
+/// What comes before the seq in the sort keys of a log: nothing for a row, `tried#` for an archive, and `retry#` for a
+/// retry's entry.
+const LOG_PREFIXES: [&str; 3] = ["", "tried#", "retry#"];
 
 impl Item for Purge {
     fn key(&self) -> Key {
@@ -39,24 +40,33 @@ impl JobItem for Purge {
     const KEY_PREFIX: &str = PREFIX;
 }
 
+/// Stores `purge`, which puts it into the due index.
 pub async fn book(table: &Table, purge: &Purge) -> Result<()> {
     table.put(purge).await
 }
 
 /// Removes a bounded amount of what was made before `before`. Returns the next place, or `None` at the end.
 pub async fn run_slice(table: &Table, purge: &Purge, before: Time) -> Result<Option<PurgePlace>> {
-    let (tenant, before) = (&purge.tenant, &Seq::first_at(before));
-    let PurgePlace::Logs(after) = &purge.place else {
-        let (entries, events, has_more) = erasure::first_in_feed(table, tenant, before).await?;
-        let is_whole = purge_events(table, tenant, &events, before).await?;
-        if is_whole {
-            table.delete_all(&entries).await?;
-        }
-        return Ok((has_more || !is_whole).then_some(PurgePlace::Events));
-    };
-    purge_next_log(table, tenant, after.clone(), before).await.map(Some)
+    let tenant = &purge.tenant;
+    let before = Seq::first_at(before);
+    match &purge.place {
+        PurgePlace::Logs(after) => purge_next_log(table, tenant, after.clone(), &before).await.map(Some),
+        PurgePlace::Events => purge_feed(table, tenant, &before).await,
+    }
 }
 
+/// Removes the feed's oldest events, and then the items of the feed that list them. Returns the next place, or `None`
+/// at the end.
+async fn purge_feed(table: &Table, tenant: &Tenant, before: &Seq) -> Result<Option<PurgePlace>> {
+    let (entries, events, has_more) = erasure::first_in_feed(table, tenant, before).await?;
+    let is_purged = purge_events(table, tenant, &events, before).await?;
+    if is_purged {
+        table.delete_all(&entries).await?;
+    }
+    Ok((has_more || !is_purged).then_some(PurgePlace::Events))
+}
+
+/// Removes a page of old items from the log of the first subscription after `after`. Returns the next place.
 async fn purge_next_log(
     table: &Table,
     tenant: &Tenant,
@@ -66,15 +76,17 @@ async fn purge_next_log(
     let page = erasure::raw_subscriptions(table, tenant, after.as_ref()).in_pages_of(1).raw_page().await?;
     let Some(subscription) = page.first() else { return Ok(PurgePlace::Events) };
     let uid: Uid = id_in(subscription, "uid")?;
+
     for shard in 0..=last_shard_of(subscription) {
-        for list in LISTS_IN_A_LOG {
-            let (from, to) = (format!("{list}0"), format!("{list}{before}"));
+        for prefix in LOG_PREFIXES {
+            let from = format!("{prefix}0");
+            let to = format!("{prefix}{before}");
             let (items, has_more) = erasure::first_page(table, log_partition(tenant, &uid, shard), &from, &to).await?;
-            let is_whole = purge_events(table, tenant, &events_of_rows(&items), before).await?;
-            if is_whole {
+            let is_purged = purge_events(table, tenant, &events_of_rows(&items), before).await?;
+            if is_purged {
                 erasure::erase_items(table, &items).await?;
             }
-            if has_more || !is_whole || !items.is_empty() {
+            if has_more || !is_purged || !items.is_empty() {
                 return Ok(PurgePlace::Logs(after));
             }
         }
@@ -82,15 +94,18 @@ async fn purge_next_log(
     Ok(PurgePlace::Logs(Some(id_in(subscription, "id")?)))
 }
 
-/// False if one of them must be looked at again, so that what leads to it must stay.
+/// Purges each of `events`. Returns false if an event must be looked at again. The items that lead to that event are
+/// still needed then.
 async fn purge_events(table: &Table, tenant: &Tenant, events: &BTreeSet<EventId>, before: &Seq) -> Result<bool> {
     let purging = events.iter().map(|id| purge_event(table, tenant, id, before));
-    Ok(try_join_all(purging.collect::<Vec<_>>()).await?.into_iter().all(|is_whole| is_whole))
+    Ok(try_join_all(purging.collect::<Vec<_>>()).await?.into_iter().all(|is_purged| is_purged))
 }
 
-/// Removes those of the events with this id that are older than `before`, with their pointers.
+/// Removes the events with this id that are older than `before`, with their pointers. Returns false if the event under
+/// the id changed meanwhile, and must be looked at again.
 async fn purge_event(table: &Table, tenant: &Tenant, id: &EventId, before: &Seq) -> Result<bool> {
-    let (mut query, mut items) = (table.query::<()>(event_partition(tenant, id), CURRENT, "~"), Vec::new());
+    let mut query = table.query::<()>(event_partition(tenant, id), CURRENT_EVENT, MAX_SORT_KEY);
+    let mut items = Vec::new();
     while query.has_more() {
         items.extend(query.raw_page().await?);
     }
@@ -98,18 +113,20 @@ async fn purge_event(table: &Table, tenant: &Tenant, id: &EventId, before: &Seq)
         |item: &Attributes| id_in::<Seq>(item, "seq").or(id_in(item, "eventSeq")).is_ok_and(|seq| seq < *before);
     items.retain(is_old);
 
-    // A replay's row can be younger than `before`, and nothing will lead to it any more.
+    // A replay's row can be younger than `before`. Nothing will lead to it any more, so it loses the event's data here.
     let pointed: Vec<DeliveryId> = items.iter().filter_map(|item| id_in(item, "delivery").ok()).collect();
     for row in deliveries::get_all(table, tenant, &pointed).await? {
         archives::remove_redirects(table, &row).await?;
         table.modify(&row, |row| *row = row.clone().without_event_data()).await?;
     }
+
     table.delete_all(&Vec::from_iter(items.iter().flat_map(tag_keys_in))).await?;
-    // A new event can take the alias, or the id, at any moment.
+    // A new event can take the alias, or the id, at any moment. So both deletes are conditional.
     for (alias, item) in items.iter().filter_map(|item| Some((event_alias_key_in(item)?, item))) {
         table.write(Write::Delete { key: alias, condition: Condition::equals("id", item["id"].clone()) }).await?;
     }
-    let (current, others): (Vec<_>, Vec<_>) = items.iter().partition(|item| Key::of(item).sk == CURRENT);
+
+    let (current, others): (Vec<_>, Vec<_>) = items.iter().partition(|item| Key::of(item).sk == CURRENT_EVENT);
     table.delete_all(&Vec::from_iter(others.into_iter().map(Key::of))).await?;
     match current.first() {
         Some(event) => {

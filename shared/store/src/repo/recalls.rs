@@ -1,4 +1,5 @@
-//! The [rules](surehook_core::recall::rule) of recalls: those that are running, and all that went by a range.
+//! The [rules](surehook_core::recall::rule) of recalls, in two lists: the recalls that are running, and all recalls
+//! that select events by a range.
 
 use std::time::Duration;
 
@@ -16,10 +17,11 @@ use crate::table::Table;
 use crate::table::item::{Item, Stored};
 use crate::table::write::{insertion, overwrite};
 
-/// Every sender reads these.
-const RUNNING: &str = "running#";
-/// Only the repeat of a publish that was cut off reads these.
-const ALL: &str = "all#";
+/// Begins the sort keys of the running recalls' rules. Every sender reads this list.
+const RUNNING_PREFIX: &str = "running#";
+/// Begins the sort keys of the rules of all recalls by a range. Only the repeat of a publish that was cut off reads
+/// this list.
+const RANGE_PREFIX: &str = "all#";
 
 /// No job runs for this long.
 const LONGEST_RUN: Duration = days(30);
@@ -27,7 +29,7 @@ const LONGEST_RUN: Duration = days(30);
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ListedRule {
-    /// Which of the two lists it is on.
+    /// Whether this item is on the list of running recalls, and not on the list of recalls by a range.
     is_running: bool,
     rule: RecallRule,
 }
@@ -42,15 +44,16 @@ fn key(list: &str, job: &Seq) -> Key {
 
 impl Item for ListedRule {
     fn key(&self) -> Key {
-        key(if self.is_running { RUNNING } else { ALL }, &self.rule.job)
+        key(if self.is_running { RUNNING_PREFIX } else { RANGE_PREFIX }, &self.rule.job)
     }
 
     fn expires(&self) -> Option<Time> {
-        Some(self.rule.job.time() + if self.is_running { LONGEST_RUN } else { LONGEST_RETENTION + MAX_WAIT })
+        let kept_for = if self.is_running { LONGEST_RUN } else { LONGEST_RETENTION + MAX_WAIT };
+        Some(self.rule.job.time() + kept_for)
     }
 }
 
-/// Stores a recall's job and its rule together. It does nothing if the job is there.
+/// Stores a recall's job and its rule in one transaction. Does nothing if the job is stored already.
 pub async fn start(table: &Table, job: &OperatorJob, rule: RecallRule) -> Result<()> {
     let mut writes = vec![insertion(job)?, overwrite(&ListedRule { is_running: true, rule: rule.clone() })?];
     if !rule.names_its_events() {
@@ -59,27 +62,30 @@ pub async fn start(table: &Table, job: &OperatorJob, rule: RecallRule) -> Result
     table.transact(writes).await.map(drop)
 }
 
-/// A canceled recall means no further event.
+/// Takes a canceled recall's rule off the list of recalls by a range, so that it applies to no further event.
 pub async fn withdraw(table: &Table, job: &Seq) -> Result<()> {
-    table.delete_at(&key(ALL, job)).await
+    table.delete_at(&key(RANGE_PREFIX, job)).await
 }
 
-/// The rules of the recalls that went by a range, and were accepted at `time` or later.
+/// Returns the rules of the recalls by a range that were accepted at `time` or later.
 pub async fn since(table: &Table, time: Time) -> Result<Vec<RecallRule>> {
-    let from = key(ALL, &Seq::first_at(time - CLOCK_SKEW)).sk;
-    let all = table.query::<ListedRule>(partition(), from, format!("{ALL}~")).take(usize::MAX).await?;
-    Ok(all.into_iter().map(|listed| listed.into_inner().rule).collect())
+    let from = key(RANGE_PREFIX, &Seq::first_at(time - CLOCK_SKEW)).sk;
+    let listed = table.query::<ListedRule>(partition(), from, format!("{RANGE_PREFIX}~")).take(usize::MAX).await?;
+    Ok(listed.into_iter().map(|listed| listed.into_inner().rule).collect())
 }
 
-/// A rule's job says whether it is still running. Whoever first sees that it is not takes the rule off the list.
+/// Returns the rules of the recalls that are running. A rule whose job is over is deleted from the list, by whichever
+/// call sees that first.
 pub async fn running(table: &Table, now: Time) -> Result<Vec<RecallRule>> {
-    let listed = table.query_prefix::<ListedRule>(partition(), RUNNING).take(usize::MAX).await?;
+    let listed = table.query_prefix::<ListedRule>(partition(), RUNNING_PREFIX).take(usize::MAX).await?;
     let jobs: Vec<Stored<OperatorJob>> =
         table.get_all(listed.iter().map(|listed| job_key(&listed.rule.job)).collect()).await?;
+
     let mut rules = Vec::new();
     for listed in listed {
         let is_over = jobs.iter().any(|job| job.id == listed.rule.job && job.due_at.is_none());
-        if !is_over && Some(now) < listed.expires() {
+        let is_current = Some(now) < listed.expires();
+        if !is_over && is_current {
             rules.push(listed.into_inner().rule);
         } else if let Err(error) = table.delete(&*listed).await {
             tracing::warn!(%error, "the rule of a recall that is over is still listed");

@@ -26,12 +26,13 @@ impl Item for Receipt {
     }
 }
 
-/// It replaces that of a slice which died before it was saved.
+/// Stores a slice's receipt. If an earlier try at the slice died before it saved its place, that try's receipt is
+/// replaced.
 pub async fn save(table: &Table, receipt: &Receipt) -> Result<()> {
     table.put(receipt).await
 }
 
-/// In the order of their slices.
+/// Queries a replay's receipts, in the order of their slices.
 pub fn list<'t>(table: &'t Table, replay: &Replay) -> RangeQuery<'t, Receipt> {
     table.query_prefix(tenant_partition(&replay.tenant), &prefix(&replay.id))
 }

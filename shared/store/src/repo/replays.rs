@@ -20,8 +20,8 @@ impl Item for Replay {
         replay_key(&self.tenant, &self.id)
     }
 
-    /// A reader of format 1 would send what a dry run only counts, and more than the others ask for.
-    /// One of format 3 would recover events that have arrived or were dismissed.
+    /// A reader of format 1 would send what a dry run only counts, and would ignore `resending` and `only_undelivered`.
+    /// A reader of format 3 would recover events that have arrived or were dismissed.
     fn version(&self) -> u64 {
         if self.recovers {
             return 4;
@@ -46,12 +46,12 @@ pub async fn get(table: &Table, tenant: &Tenant, id: &Seq) -> Result<Option<Stor
     table.get(&replay_key(tenant, id)).await
 }
 
-/// Those of `ids` that are stored.
+/// Returns the replays that exist among `ids`.
 pub async fn get_all(table: &Table, ids: &[(Tenant, Seq)]) -> Result<Vec<Stored<Replay>>> {
     table.get_all(ids.iter().map(|(tenant, id)| replay_key(tenant, id)).collect()).await
 }
 
-/// Newest first.
+/// Queries a tenant's replays, newest first.
 pub fn list<'t>(table: &'t Table, tenant: &Tenant, before: Option<&Seq>) -> RangeQuery<'t, Replay> {
     table
         .query_prefix(tenant_partition(tenant), REPLAY_PREFIX)

@@ -1,4 +1,4 @@
-//! What a word names in each of many accounts.
+//! Looks up an id, an alias or a tag in many accounts at once.
 
 use futures::future::try_join_all;
 use surehook_core::delivery::Delivery;
@@ -16,27 +16,27 @@ use crate::repo::tags;
 use crate::table::Table;
 use crate::table::item::Stored;
 
-fn items<T>(stored: Vec<Stored<T>>) -> Vec<T> {
+fn records<T>(stored: Vec<Stored<T>>) -> Vec<T> {
     stored.into_iter().map(Stored::into_inner).collect()
 }
 
-/// By their id or their alias. They may be past retention.
+/// Returns the events that have `name` as their id or their alias. They may be past retention.
 pub async fn events(table: &Table, tenants: &[&Tenant], name: &Alias) -> Result<Vec<Event>> {
     let ids = ids_named(table, tenants, name, event_alias_key).await?;
     let keys = ids.iter().filter_map(|(tenant, id)| Some(event_key(tenant, &id.parse().ok()?)));
-    let mut events: Vec<Event> = items(table.get_all(keys.collect()).await?);
+    let mut events: Vec<Event> = records(table.get_all(keys.collect()).await?);
     events.retain(|event| event.id.as_str() == name.as_str() || event.has_alias(name.as_str()));
     Ok(events)
 }
 
-/// By their id or their alias.
+/// Returns the subscriptions that have `name` as their id or their alias.
 pub async fn subscriptions(table: &Table, tenants: &[&Tenant], name: &Alias) -> Result<Vec<Subscription>> {
     let ids = ids_named(table, tenants, name, subscription_alias_key).await?;
     let keys = ids.iter().filter_map(|(tenant, id)| Some(subscription_key(tenant, &id.parse().ok()?)));
-    Ok(items(table.get_all(keys.collect()).await?))
+    Ok(records(table.get_all(keys.collect()).await?))
 }
 
-/// The ids that `name` may stand for in each of `tenants`: the id that it is an alias of, and `name` itself.
+/// Returns the ids that `name` may stand for in each of `tenants`: the id that it is an alias of, and `name` itself.
 async fn ids_named(
     table: &Table,
     tenants: &[&Tenant],
@@ -44,24 +44,24 @@ async fn ids_named(
     alias_key: fn(&Tenant, &str) -> Key,
 ) -> Result<Vec<(Tenant, String)>> {
     let keys = tenants.iter().map(|tenant| alias_key(tenant, name.as_str()));
-    let aliases: Vec<AliasEntry> = items(table.get_all(keys.collect()).await?);
+    let aliases: Vec<AliasEntry> = records(table.get_all(keys.collect()).await?);
     let as_id = tenants.iter().map(|tenant| ((*tenant).clone(), name.to_string()));
     Ok(aliases.into_iter().map(|entry| (entry.tenant, entry.id)).chain(as_id).collect())
 }
 
 pub async fn deliveries(table: &Table, ids: &[(&Tenant, DeliveryId)]) -> Result<Vec<Delivery>> {
-    Ok(items(table.get_all(ids.iter().map(|(tenant, id)| delivery_key(tenant, id)).collect()).await?))
+    Ok(records(table.get_all(ids.iter().map(|(tenant, id)| delivery_key(tenant, id)).collect()).await?))
 }
 
 pub async fn replays(table: &Table, tenants: &[&Tenant], id: &Seq) -> Result<Vec<Replay>> {
-    Ok(items(table.get_all(tenants.iter().map(|tenant| replay_key(tenant, id)).collect()).await?))
+    Ok(records(table.get_all(tenants.iter().map(|tenant| replay_key(tenant, id)).collect()).await?))
 }
 
-/// Those of `tenants` that have a stored event with `tag`.
+/// Returns the tenants among `tenants` that have a stored event with `tag`.
 pub async fn tenants_with_tag<'t>(table: &Table, tenants: &[&'t Tenant], tag: &Tag) -> Result<Vec<&'t Tenant>> {
-    let look = |tenant: &'t Tenant| async move {
+    let if_tagged = |tenant: &'t Tenant| async move {
         let mut query = tags::list(table, tenant, tag, Time::MIN, Time::MAX, None).in_pages_of(1);
         Result::<_>::Ok(query.next().await?.map(|_| tenant))
     };
-    Ok(try_join_all(tenants.iter().copied().map(look).collect::<Vec<_>>()).await?.into_iter().flatten().collect())
+    Ok(try_join_all(tenants.iter().copied().map(if_tagged).collect::<Vec<_>>()).await?.into_iter().flatten().collect())
 }

@@ -28,6 +28,7 @@ use crate::table::write::{insertion, overwrite};
 
 pub(crate) const PREFIX: &str = "sub#";
 
+/// What came of creating a subscription.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Creation {
     Created,
@@ -119,17 +120,18 @@ pub async fn get(table: &Table, tenant: &Tenant, id: &SubscriptionId) -> Result<
     table.get(&subscription_key(tenant, id)).await
 }
 
-/// All of a tenant's, in the order of their ids.
+/// Returns all of a tenant's subscriptions, in the order of their ids.
 pub async fn list(table: &Table, tenant: &Tenant) -> Result<Vec<Stored<Subscription>>> {
     list_raw(table, tenant).await?.into_iter().map(decode).collect()
 }
 
-/// All of a tenant's that can be read, in the order of their ids.
+/// Returns the tenant's subscriptions that can be decoded, in the order of their ids.
 pub async fn list_readable(table: &Table, tenant: &Tenant) -> Result<Vec<Stored<Subscription>>> {
     Ok(list_raw(table, tenant).await?.into_iter().filter_map(decode_or_log).collect())
 }
 
-/// Those that have the ids which `rows` name, each once. One that cannot be read is left out.
+/// Returns the subscriptions with the ids that `rows` name, each once. A subscription that cannot be decoded is left
+/// out.
 pub async fn of_rows(table: &Table, rows: &[&Delivery]) -> Result<Vec<Stored<Subscription>>> {
     let keys = BTreeSet::from_iter(rows.iter().map(|row| subscription_key(&row.tenant, &row.subscription)));
     let fetched = table.fetch(keys.iter().cloned().collect()).await?;
@@ -137,20 +139,23 @@ pub async fn of_rows(table: &Table, rows: &[&Delivery]) -> Result<Vec<Stored<Sub
 }
 
 async fn list_raw(table: &Table, tenant: &Tenant) -> Result<Vec<Attributes>> {
-    let (mut query, mut all) = (table.query_prefix::<()>(tenant_partition(tenant), PREFIX), Vec::new());
+    let mut query = table.query_prefix::<()>(tenant_partition(tenant), PREFIX);
+    let mut items = Vec::new();
     while query.has_more() {
-        all.extend(query.raw_page().await?);
+        items.extend(query.raw_page().await?);
     }
-    with_details(table, all).await
+    with_details(table, items).await
 }
 
-pub async fn create(table: &Table, subscription: &Subscription, most: u32) -> Result<Creation> {
+/// Stores a new subscription with its alias's entry, unless the account has `limit` subscriptions already.
+pub async fn create(table: &Table, subscription: &Subscription, limit: u32) -> Result<Creation> {
     let mut stored = Stored::new(subscription.clone());
     let details = place_details(table, None, &mut stored).await?;
-    let count = count_change(&subscription.account, &subscription.tenant, 1, most);
+    let count = count_change(&subscription.account, &subscription.tenant, 1, limit);
     let mut writes = vec![Write::insert(stored.attributes()?), count];
     writes.extend(subscription.alias_entry().map(|entry| insertion(&entry)).transpose()?);
     writes.extend(details);
+
     Ok(match table.transact(writes).await? {
         Transacted::Done => Creation::Created,
         Transacted::RefusedAt(0) => Creation::IdInUse,
@@ -159,8 +164,10 @@ pub async fn create(table: &Table, subscription: &Subscription, most: u32) -> Re
     })
 }
 
-/// Deletes the subscription at once, even if it cannot be decoded, and starts the erasure of its log.
-/// The same write stores `notice`, with the notices in the subscription's outbox. False if there is none.
+/// Deletes the subscription at once, even if it cannot be decoded, and starts the erasure of its log. Returns false if
+/// there is no such subscription.
+///
+/// If there is a `notice`, the same transaction stores it, together with the notices in the subscription's outbox.
 pub async fn delete(
     table: &Table,
     account: &Account,
@@ -170,19 +177,20 @@ pub async fn delete(
 ) -> Result<bool> {
     let tenant = &account.tenant;
     let key = subscription_key(tenant, id);
-    let mut first_found: Option<Uid> = None;
+    let mut first_uid: Option<Uid> = None;
     let mut tries = Tries::to("delete a subscription");
     loop {
         let found = with_details(table, Vec::from_iter(table.get_attributes(&key).await?)).await?.pop();
-        let Some(item) = found else { return Ok(first_found.is_some()) };
+        let Some(item) = found else { return Ok(first_uid.is_some()) };
         let uid: Uid = id_in(&item, "uid")?;
-        // Another call has deleted it, and this is a new subscription with the same id.
-        if *first_found.get_or_insert(uid.clone()) != uid {
+        // Another call has deleted the subscription, and this is a new subscription with the same id.
+        if *first_uid.get_or_insert(uid.clone()) != uid {
             return Ok(true);
         }
-        // Any write meanwhile may have added a notice to its outbox.
-        let unchanged = if notice.is_some() { ETAG } else { "uid" };
-        let mut writes = deletion_with_alias(&item, unchanged, |alias| subscription_alias_key(tenant, alias));
+
+        // Any write meanwhile may have added a notice to the subscription's outbox.
+        let must_be_unchanged = if notice.is_some() { ETAG } else { "uid" };
+        let mut writes = deletion_with_alias(&item, must_be_unchanged, |alias| subscription_alias_key(tenant, alias));
         writes.push(count_change(&account.id, tenant, -1, u32::MAX));
         writes.push(insertion(&Erasure::new(tenant, Some(&uid), now))?);
         writes.push(Write::delete(details_key(&item)));
@@ -190,6 +198,7 @@ pub async fn delete(
         if let Some(notice) = notice.clone() {
             writes.push(insertion(&DetachedNotices::new(outbox_in(&item).into_iter().chain([notice]).collect()))?);
         }
+
         if table.transact(writes).await? != Transacted::RefusedAt(0) {
             return Ok(true);
         }
@@ -197,7 +206,7 @@ pub async fn delete(
     }
 }
 
-/// Adds `change` to the account's count of subscriptions, if that is below `limit`.
+/// Returns the write that adds `change` to the account's count of subscriptions, if the count is below `limit`.
 fn count_change(account: &AccountId, tenant: &Tenant, change: i32, limit: u32) -> Write {
     let mut updates = new_subscriptions_etag();
     updates.push(AttributeUpdate::Add("subscriptionCount", AttributeValue::N(change.to_string())));

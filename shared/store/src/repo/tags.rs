@@ -30,20 +30,21 @@ impl Item for TagEntry {
     }
 }
 
-/// The entries of `item`, if it is an event with tags, without reading the rest of it.
+/// Returns the keys of the tag entries of `item`, if it is an event with tags. The rest of the item is not decoded.
 pub(crate) fn tag_keys_in(item: &Attributes) -> Vec<Key> {
     let of_tags = texts_in(item, "tags").filter_map(|tag| Some(tag.parse::<Tag>().ok()?.digest()));
-    let mark = map_in(item, "recall");
-    let kept = mark.into_iter().flat_map(|mark| texts_in(mark, "tagDigests")).map(str::to_owned);
+    // An erased event has no tags, but its recall keeps the digests of the lists that the event is still on.
+    let recall = map_in(item, "recall");
+    let of_recall = recall.into_iter().flat_map(|recall| texts_in(recall, "tagDigests")).map(str::to_owned);
     let key = |digest: String| Some(entry_key(&id_in(item, "tenant").ok()?, &digest, &id_in(item, "seq").ok()?));
-    of_tags.chain(kept).filter_map(key).collect()
+    of_tags.chain(of_recall).filter_map(key).collect()
 }
 
 fn texts_in<'a>(item: &'a Attributes, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     list_in(item, name).into_iter().flatten().filter_map(as_text)
 }
 
-/// Newest first, from `until` back to `since`, both included.
+/// Queries the entries of `tag` newest first, from `until` back to `since`, both included.
 pub fn list<'t>(
     table: &'t Table,
     tenant: &Tenant,
@@ -58,7 +59,7 @@ pub fn list<'t>(
         .after(before)
 }
 
-/// Those of `rows` whose events have `tag`.
+/// Returns the rows whose events have `tag`.
 pub async fn rows_with_tag<'r>(table: &Table, tag: &Tag, mut rows: Vec<&'r Delivery>) -> Result<Vec<&'r Delivery>> {
     let digest = tag.digest();
     let key = |row: &Delivery| entry_key(&row.tenant, &digest, &row.event_seq);
@@ -72,7 +73,8 @@ pub async fn remove(table: &Table, tenant: &Tenant, digest: &str, seq: &Seq) -> 
     table.delete_at(&entry_key(tenant, digest, seq)).await
 }
 
-/// Takes an erased event off the list that it had stayed in. Only the entry leads to the event, so that goes last.
+/// Takes an erased event off a tag's list that it had stayed on. The entry is deleted last, since only the entry leads
+/// to the event.
 pub async fn remove_erased(table: &Table, tenant: &Tenant, digest: &str, seq: &Seq) -> Result<()> {
     let Some(entry) = table.get::<TagEntry>(&entry_key(tenant, digest, seq)).await? else { return Ok(()) };
     events::modify(table, tenant, &entry.listed.event, seq, |event| event.leave_list(digest)).await?;

@@ -1,4 +1,4 @@
-//! The counts of a log, which are kept in the log's own partition.
+//! A log's tally, which counts its rows for trimming. The tally is kept in the log's own partition.
 
 use serde::{Deserialize, Serialize};
 use surehook_core::account::policy::Policy;
@@ -14,7 +14,7 @@ use crate::table::Table;
 use crate::table::gate::{last_running_format, running_format};
 use crate::table::item::Item;
 
-/// Compressed, since it is written whole at each trim and billed by the kilobyte.
+/// A tally as it is stored. It is compressed, since each trim writes it whole and writes are billed by the kilobyte.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct TallyItem {
@@ -22,7 +22,8 @@ struct TallyItem {
     subscription: Uid,
     #[serde(with = "serde_bytes")]
     tally: Vec<u8>,
-    /// Format 1's functions add late rows without asking for a new count. So a tally from their time is dropped.
+    /// Whether functions of format 1 were still running when the tally was made. They add late rows without asking for
+    /// a new count, so such a tally is dropped once they are gone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     in_overlap: bool,
     stored_until: Time,
@@ -42,22 +43,28 @@ impl Item for TallyItem {
     }
 }
 
-/// An empty one if none is stored.
+/// Returns the subscription's tally, or an empty tally if none is stored.
 pub async fn get(table: &Table, subscription: &Subscription, policy: &Policy, now: Time) -> Result<Tally> {
-    let mut packed = table.get::<TallyItem>(&tally_key(&subscription.tenant, &subscription.uid)).await?;
-    if packed.as_ref().is_some_and(|packed| packed.in_overlap) && running_format(table, now).await? > 1 {
-        packed = None;
+    let mut item = table.get::<TallyItem>(&tally_key(&subscription.tenant, &subscription.uid)).await?;
+    if item.as_ref().is_some_and(|item| item.in_overlap) && running_format(table, now).await? > 1 {
+        item = None;
     }
+
     let unpack = |bytes: &[u8]| std::io::Result::Ok(serde_json::from_slice(&zstd::decode_all(bytes)?)?);
-    let stored = packed.map(|packed| unpack(&packed.tally)).transpose().map_err(Error::during("read a tally"))?;
+    let stored = item.map(|item| unpack(&item.tally)).transpose().map_err(Error::during("read a tally"))?;
     Ok(Tally::of(subscription, policy, stored, now))
 }
 
-/// Without a condition: an older tally is as safe as a newer one.
+/// Stores `tally` without a condition, since an older tally is as safe to use as a newer one.
 pub async fn save(table: &Table, tally: &Tally) -> Result<()> {
     let json = serde_json::to_vec(tally).map_err(Error::during("write a tally"))?;
     let bytes = zstd::bulk::compress(&json, 0).map_err(Error::during("write a tally"))?;
-    let (tenant, subscription) = (tally.tenant.clone(), tally.subscription.clone());
-    let in_overlap = last_running_format(table) == 1;
-    table.put(&TallyItem { tenant, subscription, tally: bytes, in_overlap, stored_until: tally.stored_until() }).await
+    let item = TallyItem {
+        tenant: tally.tenant.clone(),
+        subscription: tally.subscription.clone(),
+        tally: bytes,
+        in_overlap: last_running_format(table) == 1,
+        stored_until: tally.stored_until(),
+    };
+    table.put(&item).await
 }

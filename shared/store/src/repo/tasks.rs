@@ -1,4 +1,6 @@
-//! The list of tasks, across accounts.
+//! The list of tasks, across accounts. A task leads to the job that has the same id.
+
+use std::time::Duration;
 
 use surehook_core::job::task::Task;
 use surehook_core::value::ids::Seq;
@@ -12,6 +14,7 @@ use crate::table::item::{Item, Stored};
 use crate::table::query::RangeQuery;
 
 const PREFIX: &str = "task#";
+const KEPT_FOR: Duration = days(30);
 
 fn task_key(id: &Seq) -> Key {
     Key { pk: operator_partition(), sk: format!("{PREFIX}{id}") }
@@ -23,7 +26,7 @@ impl Item for Task {
     }
 
     fn expires(&self) -> Option<Time> {
-        Some(self.id.time() + days(30))
+        Some(self.id.time() + KEPT_FOR)
     }
 }
 

@@ -11,7 +11,8 @@ use crate::keys::log_partition;
 use crate::table::Table;
 use crate::table::item::{Item, Stored};
 
-/// Beside the log, so that it is erased with its subscription or its account.
+/// Returns the key of a subscription's token. The token lies beside the log, so that it is erased with its subscription
+/// or its account.
 fn token_key(tenant: &Tenant, subscription: &Uid) -> Key {
     Key { pk: log_partition(tenant, subscription, 0), sk: "token".into() }
 }

@@ -6,7 +6,6 @@ use std::str::FromStr;
 use surehook_core::account::Account;
 use surehook_core::subscription::Subscription;
 use surehook_core::subscription::health::Health;
-use surehook_core::value::ids::AccountId;
 use surehook_core::value::invalid::Invalid;
 use surehook_core::value::time::Time;
 
@@ -19,7 +18,7 @@ use crate::table::Table;
 use crate::table::item::{Item, Stored};
 use crate::table::shard::Shard;
 
-/// The last subscription of a page.
+/// Where a list of unhealthy subscriptions goes on: the last subscription of a page.
 pub struct UnhealthyCursor(Key);
 
 impl UnhealthyCursor {
@@ -43,33 +42,37 @@ impl FromStr for UnhealthyCursor {
     }
 }
 
+/// A page of unhealthy subscriptions.
 pub struct Unhealthy {
-    /// The index may be stale, so some may be well again.
+    /// The subscriptions, each with its account. The index can lag, so some may be healthy again.
     pub found: Vec<(Account, Stored<Subscription>)>,
-    /// On all pages.
+    /// How many subscriptions there are on all pages.
     pub total: u64,
     pub next: Option<UnhealthyCursor>,
 }
 
-/// A page, in the order of their keys. The index's own order changes with every chore, and so it reads
-/// all the keys each time. Forty of those cost as much as one subscription.
-pub async fn page(table: &Table, health: Health, after: Option<&UnhealthyCursor>, most: usize) -> Result<Unhealthy> {
+/// Returns a page of the subscriptions with this `health`, in the order of their keys.
+///
+/// The index's own order changes with every chore, so each call reads all the keys. Forty keys cost as much to read as
+/// one subscription.
+pub async fn page(table: &Table, health: Health, after: Option<&UnhealthyCursor>, limit: usize) -> Result<Unhealthy> {
     let entries = due_index::all_entries(table, Shard::Unhealthy(health), Time::MIN..=Time::MAX).await?;
     let mut keys: Vec<Key> = entries.iter().map(Key::of).collect();
     keys.sort();
     keys.dedup();
     let total = keys.len() as u64;
     keys.retain(|key| after.is_none_or(|after| *key > after.0));
-    let next = (keys.len() > most).then(|| UnhealthyCursor(keys[most - 1].clone()));
-    keys.truncate(most);
+    let next = (keys.len() > limit).then(|| UnhealthyCursor(keys[limit - 1].clone()));
+    keys.truncate(limit);
 
     let fetched = table.fetch(keys.clone()).await?;
     let subscriptions = keys.iter().filter_map(|key| fetched.readable::<Subscription>(key));
     let subscriptions: Vec<Stored<Subscription>> = subscriptions.collect();
-    let accounts = table.fetch(subscriptions.iter().map(|one| account_key(&one.account)).collect::<Vec<_>>()).await?;
-    let account = |id: &AccountId| accounts.readable::<Account>(&account_key(id));
-    let with_account = |one: Stored<Subscription>| {
-        Some((account(&one.account).filter(|account| account.tenant == one.tenant)?.item, one))
+    let account_keys = subscriptions.iter().map(|subscription| account_key(&subscription.account));
+    let accounts = table.fetch(account_keys.collect::<Vec<_>>()).await?;
+    let with_account = |subscription: Stored<Subscription>| {
+        let account = accounts.readable::<Account>(&account_key(&subscription.account))?.into_inner();
+        (account.tenant == subscription.tenant).then_some((account, subscription))
     };
     Ok(Unhealthy { found: subscriptions.into_iter().filter_map(with_account).collect(), total, next })
 }

@@ -1,5 +1,5 @@
-//! The job that brings what format 1 stored up to date. That did not list failing subscriptions in the
-//! due index, so this writes each of them again. Its item stays, to say that it is done.
+//! The job that brings the items of format 1 up to date. Format 1 did not list unhealthy subscriptions in the due
+//! index, so the job writes each of them again. The job's item stays afterwards, to show that it is done.
 
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
@@ -17,13 +17,13 @@ use crate::table::item::{Item, Stored};
 use crate::table::shard::Shard;
 
 const PREFIX: &str = "upgrade#";
-const ACCOUNTS_A_SLICE: usize = 100;
+const ACCOUNTS_PER_SLICE: usize = 100;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Upgrade {
     accounts: AccountCursor,
-    /// `None` once it is done.
+    /// `None` once the job is done.
     pub due_at: Option<Time>,
 }
 
@@ -41,7 +41,7 @@ impl JobItem for Upgrade {
     const KEY_PREFIX: &str = PREFIX;
 }
 
-/// The job, unless it is done. The first call ever starts it.
+/// Returns the job, unless it is done. The first call on a table creates the job.
 pub async fn unfinished(table: &Table, now: Time) -> Result<Option<Stored<Upgrade>>> {
     let mut upgrade = table.reload(&Upgrade::default()).await?;
     if upgrade.is_none() {
@@ -53,20 +53,24 @@ pub async fn unfinished(table: &Table, now: Time) -> Result<Option<Stored<Upgrad
     Ok(Some(upgrade).filter(|upgrade| upgrade.due_at.is_some()))
 }
 
-/// True if there is more to do, and no other call has taken it over.
+/// Upgrades the next accounts. Returns true if there is more to do, and no other call has taken the job over.
 pub async fn run_slice(table: &Table, upgrade: &Stored<Upgrade>) -> Result<bool> {
-    let accounts = accounts::next_for_job(table, &upgrade.accounts, ACCOUNTS_A_SLICE).await?;
+    let accounts = accounts::next_for_job(table, &upgrade.accounts, ACCOUNTS_PER_SLICE).await?;
     try_join_all(accounts.iter().map(|account| index_unhealthy(table, &account.tenant)).collect::<Vec<_>>()).await?;
+
     let after = accounts.last().map(|account| account.id.clone());
-    let next =
-        Upgrade { due_at: upgrade.due_at.filter(|_| after.is_some()), accounts: AccountCursor { only: None, after } };
+    let due_at = if after.is_some() { upgrade.due_at } else { None };
+    let next = Upgrade { due_at, accounts: AccountCursor { only: None, after } };
     Ok(table.replace(upgrade, &next).await?.is_some() && next.due_at.is_some())
 }
 
-/// If another write comes first, that one lists it.
+/// Writes each of the tenant's unhealthy subscriptions again, which lists it in the due index. Losing a race does no
+/// harm, since the other write lists the subscription too.
 async fn index_unhealthy(table: &Table, tenant: &Tenant) -> Result<()> {
-    for subscription in subscriptions::list_readable(table, tenant).await?.iter().filter(|one| one.health().is_some()) {
-        table.replace(subscription, subscription).await?;
+    for subscription in subscriptions::list_readable(table, tenant).await? {
+        if subscription.health().is_some() {
+            table.replace(&subscription, &subscription).await?;
+        }
     }
     Ok(())
 }

@@ -19,13 +19,14 @@ use crate::table::item::{DETAILS_ETAG, DETAILS_FORMAT, Item, Stored, encode, tak
 /// Details of up to this many bytes stay in their record. They then add at most one unit to a write.
 const MAX_INLINE_BYTES: usize = 1024;
 
-/// It sorts after every subscription, so an account's erasure removes the details last.
+/// Returns the key of a subscription's details. It sorts after every subscription, so an account's erasure removes the
+/// details last.
 pub(crate) fn details_key(subscription: &Attributes) -> Key {
     let uid = text_in(subscription, "uid").unwrap_or_default();
     Key { pk: Key::of(subscription).pk, sk: format!("subdetails#{uid}") }
 }
 
-/// About the size that DynamoDB bills for `attributes`.
+/// Estimates the size that DynamoDB bills for `attributes`.
 fn bytes_in(attributes: &Attributes) -> usize {
     fn bytes(value: &AttributeValue) -> usize {
         1 + match value {
@@ -39,7 +40,8 @@ fn bytes_in(attributes: &Attributes) -> usize {
     attributes.iter().map(|(name, value)| name.len() + bytes(value)).sum()
 }
 
-/// Decides where the details of `new` are stored. Returns the write that must then be made together with `new`.
+/// Decides whether the details of `new` are stored apart, and notes that on `new`. Returns the write that stores or
+/// deletes the item of details, if one is needed. That write and the write of `new` belong in one transaction.
 pub(crate) async fn place_details<T: Item>(
     table: &Table,
     old: Option<&Stored<T>>,
@@ -56,10 +58,12 @@ pub(crate) async fn place_details<T: Item>(
     {
         return Ok(None);
     }
+
     if bytes_in(&details) <= MAX_INLINE_BYTES || !has_reached_format(table, DETAILS_FORMAT).await? {
         new.unknown.remove(DETAILS_ETAG);
         return Ok(stored_apart.map(|_| Write::delete(details_key(&rest))));
     }
+
     new.unknown.insert(DETAILS_ETAG.into(), text(&new.etag));
     details.extend(details_key(&rest).attributes());
     details.extend([("v".into(), number(DETAILS_FORMAT)), (ETAG.into(), text(&new.etag))]);
@@ -75,17 +79,24 @@ pub(crate) async fn with_details(table: &Table, items: Vec<Attributes>) -> Resul
     }
     let found = table.fetch_attributes(keys).await?.into_iter();
     let mut found: HashMap<Key, Attributes> = found.map(|details| (Key::of(&details), details)).collect();
-    let mut whole = Vec::new();
+
+    let mut complete = Vec::new();
     for item in items {
-        let details = item.contains_key(DETAILS_ETAG).then(|| found.remove(&details_key(&item))).flatten();
-        whole.extend(joined(table, item, details).await?);
+        let details = if item.contains_key(DETAILS_ETAG) { found.remove(&details_key(&item)) } else { None };
+        complete.extend(join_details(table, item, details).await?);
     }
-    Ok(whole)
+    Ok(complete)
 }
 
-/// A write can come between the reads of an item and of its details, so both are read again until they fit.
-/// If they never do, the item is returned as it is, and fails to decode alone.
-async fn joined(table: &Table, mut item: Attributes, mut details: Option<Attributes>) -> Result<Option<Attributes>> {
+/// Merges `item` with its `details`, or returns `None` if the item has been deleted.
+///
+/// A write can come between the reads of an item and of its details, so both are read again until their etags match. If
+/// they never do, the item is returned without its details, and only that item fails to decode.
+async fn join_details(
+    table: &Table,
+    mut item: Attributes,
+    mut details: Option<Attributes>,
+) -> Result<Option<Attributes>> {
     let mut tries = Tries::to("read a subscription's details");
     while let Some(etag) = item.get(DETAILS_ETAG) {
         if let Some(mut details) = details.filter(|details| details.get(ETAG) == Some(etag)) {

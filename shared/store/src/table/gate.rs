@@ -12,7 +12,7 @@ use crate::keys::{ACCOUNTS, operator_partition};
 use crate::table::Table;
 use crate::table::item::{Item, Stored, decode};
 
-/// How often an instance reads the gate, until that has reached the instance's own format.
+/// How often an instance reads the gate, until the gate has reached the instance's own format.
 const READ_INTERVAL: Duration = seconds(10);
 
 fn gate_key() -> Key {
@@ -25,23 +25,28 @@ impl Item for Gate {
     }
 }
 
-/// The storage format that every running function knows.
+/// Returns the storage format that every running function knows.
 pub async fn running_format(table: &Table, now: Time) -> Result<u64> {
     match last_read(table) {
         Some((format, read_at)) if format >= FORMAT || now < read_at + READ_INTERVAL => Ok(format),
-        _ => Ok(remember(table, &*read(table).await?, now)),
+        _ => Ok(remember(table, &*read_or_create(table).await?, now)),
     }
 }
 
-/// Whether the running format is `format` or later, for a caller without a clock. Until it is, each call reads.
+/// Whether the running format is `format` or later. This needs no clock: until the answer is yes, each call reads the
+/// gate.
 pub(crate) async fn has_reached_format(table: &Table, format: u64) -> Result<bool> {
-    Ok(last_running_format(table) >= format || remember(table, &*read(table).await?, Time::MIN) >= format)
+    if last_running_format(table) >= format {
+        return Ok(true);
+    }
+    let gate = read_or_create(table).await?;
+    Ok(remember(table, &gate, Time::MIN) >= format)
 }
 
 /// Records that this version's sweeper has run. Enough such runs raise the gate.
 pub async fn note_sweep(table: &Table, now: Time) -> Result<()> {
     if last_running_format(table) < FORMAT
-        && let Some(gate) = table.modify(&read(table).await?, |gate| gate.note_sweep(FORMAT, now)).await?
+        && let Some(gate) = table.modify(&read_or_create(table).await?, |gate| gate.note_sweep(FORMAT, now)).await?
     {
         remember(table, &gate, now);
     }
@@ -56,13 +61,13 @@ pub async fn raise(table: &Table, now: Time) -> Result<()> {
     Ok(())
 }
 
-/// The running format as far as this instance knows, without a read.
+/// Returns the running format as far as this instance knows, without a read. It is 1 until the gate has been read.
 pub(crate) fn last_running_format(table: &Table) -> u64 {
     last_read(table).map_or(1, |(format, _)| format)
 }
 
-/// The first call ever stores the gate.
-async fn read(table: &Table) -> Result<Stored<Gate>> {
+/// Reads the gate, and stores it first if the table has none.
+async fn read_or_create(table: &Table) -> Result<Stored<Gate>> {
     let stored = async || table.get_attributes(&gate_key()).await?.map(decode).transpose();
     if let Some(gate) = stored().await? {
         return Ok(gate);
@@ -73,20 +78,24 @@ async fn read(table: &Table) -> Result<Stored<Gate>> {
     }
 }
 
-/// Format 3 stored whether its own upgrade was over. A table without accounts needs no upgrade.
+/// Works out the running format of a table that has no gate yet. Format 3 stored whether its own upgrade was over, and
+/// a table without accounts needs no upgrade.
 async fn format_before_the_gate(table: &Table) -> Result<u64> {
     let overlap = table.get_attributes(&Key { pk: operator_partition(), sk: "overlap#3".into() }).await?;
-    Ok(match overlap {
-        Some(overlap) if overlap.get("isOver") == Some(&AttributeValue::Bool(true)) => 3,
-        None if table.query::<()>(ACCOUNTS.into(), "!", "~").in_pages_of(1).raw_page().await?.is_empty() => FORMAT,
-        _ => 1,
-    })
+    if let Some(overlap) = overlap {
+        let is_over = overlap.get("isOver") == Some(&AttributeValue::Bool(true));
+        return Ok(if is_over { 3 } else { 1 });
+    }
+
+    let first_account = table.query_partition::<()>(ACCOUNTS.into()).in_pages_of(1).raw_page().await?;
+    Ok(if first_account.is_empty() { FORMAT } else { 1 })
 }
 
 fn last_read(table: &Table) -> Option<(u64, Time)> {
     *table.known_format.lock().expect("never poisoned")
 }
 
+/// Caches the gate's running format, and returns that format.
 fn remember(table: &Table, gate: &Gate, now: Time) -> u64 {
     *table.known_format.lock().expect("never poisoned") = Some((gate.running_format, now));
     gate.running_format

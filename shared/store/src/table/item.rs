@@ -15,7 +15,8 @@ use crate::table::shard::Shard;
 
 /// The attributes that the table works out from a record: its format, its entry in the due index, and its expiry.
 const DERIVED: [&str; 4] = ["v", "due", "sweep", "ttl"];
-/// Holds the etag of a record's details, if those are stored apart. No record has a field of this name.
+/// The attribute that holds the etag of a record's details, if they are stored apart. No record has a field of this
+/// name.
 pub(crate) const DETAILS_ETAG: &str = "detailsStamp";
 /// The format that first stored details apart.
 pub(crate) const DETAILS_FORMAT: u64 = 4;
@@ -37,17 +38,18 @@ pub trait Item: Serialize + DeserializeOwned + Clone + Send + Sync {
         Self::VERSION
     }
 
-    /// Its entry in the due index: when the sweeper must look at it, if ever.
+    /// The record's entry in the due index: the shard, and when the sweeper must look at the record. `None` if the
+    /// record is owed no work.
     fn due(&self) -> Option<(Shard, Time)> {
         None
     }
 
-    /// From when DynamoDB may remove it. It can stay readable for days after.
+    /// When DynamoDB may remove the item. An expired item can stay readable for days.
     fn expires(&self) -> Option<Time> {
         None
     }
 
-    /// Whether `other`, found under the same key, is still this record and not a later one with its name.
+    /// Whether `other`, found under the same key, is still this record, and not a later record that reuses the key.
     fn is_same(&self, _other: &Self) -> bool {
         true
     }
@@ -67,30 +69,31 @@ impl<T> Stored<T> {
         self.item
     }
 
-    /// Makes its next write leave out `attribute`, which an earlier version wrote and no running function reads.
+    /// Makes the record's next write leave out `attribute`, which an earlier version wrote and no running function
+    /// reads.
     pub fn without(mut self, attribute: &str) -> Self {
         self.unknown.remove(attribute);
         self
     }
 
-    /// A record that is yet to be written.
+    /// Wraps a record that is yet to be written.
     pub(crate) fn new(item: T) -> Self {
         Self { item, etag: new_etag(), unknown: Attributes::new() }
     }
 
-    /// The record that is to be written in place of this one.
+    /// Wraps `item` to be written in place of this record, with a new etag and the same unknown attributes.
     pub(crate) fn next_version(&self, item: T) -> Self {
         Self { item, etag: new_etag(), unknown: self.unknown.clone() }
     }
 
-    /// Holds unless the item has been written or deleted since.
+    /// Returns the condition that the item has not been written or deleted since this version.
     pub(crate) fn is_unchanged(&self) -> Condition {
         Condition::equals(ETAG, text(&self.etag))
     }
 }
 
 impl<T: Item> Stored<T> {
-    /// The item to write. It has the unknown attributes, and lacks details that are stored apart.
+    /// Returns the item to write. It has the unknown attributes, and lacks details that are stored apart.
     pub(crate) fn attributes(&self) -> Result<Attributes> {
         let mut attributes = encode(&self.item, &self.etag)?;
         for (name, value) in &self.unknown {
@@ -103,8 +106,10 @@ impl<T: Item> Stored<T> {
         Ok(attributes)
     }
 
-    /// The item as it was read, to work out what a write changes. Its writer may have derived other attributes from
-    /// the record than this version would. So those are null here, which makes every write set or remove them.
+    /// Returns the item as it was read, to work out what a write changes.
+    ///
+    /// The item's writer may have derived other attributes from the record than this version would. So the derived
+    /// attributes are null here, which makes every write set or remove them.
     pub(crate) fn attributes_as_read(&self) -> Result<Attributes> {
         let mut attributes = self.attributes()?;
         attributes.extend(DERIVED.map(|name| (name.to_owned(), AttributeValue::Null(true))));
@@ -120,6 +125,7 @@ impl<T> Deref for Stored<T> {
     }
 }
 
+/// Removes the fields of [`Item::DETAILS`] from `attributes`, and returns them.
 pub(crate) fn take_details<T: Item>(attributes: &mut Attributes) -> Attributes {
     T::DETAILS.iter().filter_map(|name| attributes.remove_entry(*name)).collect()
 }
@@ -136,12 +142,14 @@ pub(crate) fn encode<T: Item>(item: &T, etag: &str) -> Result<Attributes> {
     Ok(attributes)
 }
 
+/// Turns an item into its record. Fails if the item is damaged, or has a later format than this version knows.
 pub(crate) fn decode<T: Item>(attributes: Attributes) -> Result<Stored<T>> {
     let Key { pk, sk } = Key::of(&attributes);
     let unreadable = |why: String| Error::new("read an item", format!("{pk} {sk}: {why}"));
     if number_in(&attributes, "v").is_none_or(|version| version > T::VERSION) {
         return Err(unreadable("it was written by a later version of Surehook; upgrade".into()));
     }
+
     let etag = text_in(&attributes, ETAG).unwrap_or_default().to_owned();
     let fields = serde_introspect::<T>();
     let is_known = |name: &str| fields.contains(&name) || DERIVED.contains(&name) || ["pk", "sk", ETAG].contains(&name);
@@ -151,7 +159,7 @@ pub(crate) fn decode<T: Item>(attributes: Attributes) -> Result<Stored<T>> {
     Ok(Stored { item: item.map_err(|error| unreadable(error.to_string()))?, etag, unknown })
 }
 
-/// `None` for an item that cannot be decoded, so that one such item stops no work on many.
+/// Decodes `item`, or else logs the error and returns `None`, so that one bad item does not stop work on many.
 pub(crate) fn decode_or_log<T: Item>(item: Attributes) -> Option<Stored<T>> {
     decode(item).inspect_err(|error| tracing::error!(%error, "an item is passed over")).ok()
 }

@@ -2,6 +2,10 @@
 //!
 //! An [`Item`](item::Item) is a record with a place in the table. A [`Stored`](item::Stored) is such a record as it was
 //! read, and a later write can be made conditional on it. Losing that race is a result, and not an error.
+//!
+//! [`Table`] reads and writes records by key, and a [`RangeQuery`](query::RangeQuery) reads a range of them. A record
+//! that is owed work has an entry in the *due index*, in one [`Shard`](shard::Shard) of it. The upgrade [`gate`] says
+//! which storage format may be written.
 
 pub(crate) mod cursor;
 pub(crate) mod details;
@@ -36,22 +40,22 @@ impl Table {
         Self { db, calls: Calls::default(), known_format: Arc::default() }
     }
 
-    /// A handle that gives up each request after `timeout`.
+    /// Returns a handle that gives up each request after `timeout`.
     pub fn with_call_timeout(self, timeout: Duration) -> Self {
         Self { calls: Calls { timeout: Timeout::After(timeout), ..self.calls }, ..self }
     }
 
-    /// A handle that tries each request until `deadline`. It is for a write that cannot be made again later.
+    /// Returns a handle that tries each request until `deadline`, for a write that cannot be made again later.
     pub fn until(&self, deadline: Deadline) -> Self {
         Self { calls: Calls { timeout: Timeout::At(deadline), ..self.calls.clone() }, ..self.clone() }
     }
 
-    /// A handle whose requests neither wait for this handle's nor hold them up.
+    /// Returns a handle whose requests neither wait for this handle's nor hold them up.
     pub fn with_own_pool(&self) -> Self {
         Self { calls: Calls { pool: Calls::default().pool, ..self.calls.clone() }, ..self.clone() }
     }
 
-    /// A handle with its own count of [`units_read`](Self::units_read).
+    /// Returns a handle with its own count of [`units_read`](Self::units_read).
     pub fn metered(&self) -> Self {
         Self { calls: Calls { units_read: Arc::default(), ..self.calls.clone() }, ..self.clone() }
     }

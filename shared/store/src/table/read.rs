@@ -17,7 +17,7 @@ impl Fetched {
         self.0.get(key).cloned().map(decode).transpose()
     }
 
-    /// `None` if there is no such item, or if it cannot be decoded.
+    /// Returns the record under `key`, or `None` if there is none or it cannot be decoded.
     pub(crate) fn readable<T: Item>(&self, key: &Key) -> Option<Stored<T>> {
         decode_or_log(self.0.get(key)?.clone())
     }
@@ -33,12 +33,12 @@ impl Table {
         with_details(self, item).await?.pop().map(decode).transpose()
     }
 
-    /// The record as it is stored now, unless it is gone.
+    /// Reads `item` again. Returns `None` if it is gone, or another record has taken its key.
     pub async fn reload<T: Item>(&self, item: &T) -> Result<Option<Stored<T>>> {
         Ok(self.get(&item.key()).await?.filter(|found| item.is_same(found)))
     }
 
-    /// The records that exist under `keys`, in the order of `keys`.
+    /// Returns the records that exist under `keys`, in the order of `keys`.
     pub(crate) async fn get_all<T: Item>(&self, keys: Vec<Key>) -> Result<Vec<Stored<T>>> {
         let fetched = self.fetch(keys.clone()).await?;
         keys.iter().filter_map(|key| fetched.get(key).transpose()).collect()
@@ -50,12 +50,12 @@ impl Table {
         Ok(Fetched(items.into_iter().map(|item| (Key::of(&item), item)).collect()))
     }
 
-    /// One item as it is stored, without details that are stored apart.
+    /// Returns one item as it is stored, without details that are stored apart.
     pub(crate) async fn get_attributes(&self, key: &Key) -> Result<Option<Attributes>> {
         Ok(self.db.get(vec![key.clone()], &self.calls).await?.pop())
     }
 
-    /// The items under `keys` as they are stored, in no order. A key may be given twice.
+    /// Returns the items under `keys` as they are stored, in no order. A key may be given twice.
     pub(crate) async fn fetch_attributes(&self, keys: Vec<Key>) -> Result<Vec<Attributes>> {
         if keys.is_empty() {
             return Ok(Vec::new());

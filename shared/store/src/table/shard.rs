@@ -5,32 +5,36 @@ use std::fmt;
 use surehook_core::subscription::health::Health;
 use surehook_core::value::ids::{DeliveryId, HoldId, Seq};
 
-/// An index partition takes 1,000 writes a second. Spread rows have as many shards again, so that a busy
-/// account's backlog stands before no quiet account's rows. It may only grow.
+/// How many shards of the due index the rows are divided among, since an index partition takes only 1,000 writes a
+/// second. The number may be raised, but never lowered.
+///
+/// The rows of sharded accounts have as many shards again, so that a busy account's backlog holds up no quiet account's
+/// rows.
 pub(crate) const DELIVERY_SHARDS: u8 = 16;
 
+/// One partition of the due index.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Shard {
     /// Deliveries that wait, and the deliveries and events that are to lose an event's data.
     Deliveries(u8),
+    /// The markers that stand for the rows of busy minutes.
     Markers,
     /// Subscriptions that are owed a health check, a notice, a trim or a look at their gap.
     Chores,
-    /// Jobs can be long, so they stand apart from the chores.
+    /// Jobs. They can run for long, so they are kept apart from the chores.
     Jobs,
-    /// Every subscription that is failing, or off. They have their chores here, so that being listed costs no write.
+    /// Every subscription that is failing, or off. Such a subscription has its chores here, so that being listed costs
+    /// no write.
     Unhealthy(Health),
-    /// What the operator has yet to be told. Only a stack with a notice account reads these.
+    /// Items with notices that have yet to be flushed to the operator. Only a stack with a notice account reads these
+    /// shards.
     Notices(u8),
-    /// The deliveries that are parked under one hold. Only that hold's job reads these.
-    Held {
-        hold: u64,
-        shard: u8,
-    },
+    /// The deliveries that are parked under one hold. Only that hold's job reads these shards.
+    Held { hold: u64, shard: u8 },
 }
 
 impl Shard {
-    /// Those that every sweep reads.
+    /// Returns the shards that every sweep reads.
     pub fn all() -> impl Iterator<Item = Self> {
         Self::of_deliveries().chain(Self::of_subscriptions()).chain([Self::Jobs, Self::Markers])
     }
@@ -47,16 +51,19 @@ impl Shard {
         (0..2 * DELIVERY_SHARDS).map(Self::Deliveries)
     }
 
+    /// Returns the shard of a row that is not parked.
     pub(crate) fn of(id: &DeliveryId) -> Self {
         let shard = (random_byte(id.seq.as_str()) ^ random_byte(id.subscription.as_str())) % DELIVERY_SHARDS;
         Self::Deliveries(if id.seq.is_sharded() { DELIVERY_SHARDS + shard } else { shard })
     }
 
+    /// Returns the shard of an event whose data is to be removed.
     pub(crate) fn of_event(seq: &Seq) -> Self {
         Self::Deliveries(random_byte(seq.as_str()) % DELIVERY_SHARDS)
     }
 
-    /// By subscription, so that a release does not put everyone behind one long backlog.
+    /// Returns the shard of a row that is parked under `hold`. The subscription picks the shard, so that a release does
+    /// not put everyone behind one long backlog.
     pub(crate) fn of_held(hold: &HoldId, id: &DeliveryId) -> Self {
         Self::Held { hold: hold.number(), shard: random_byte(id.subscription.as_str()) % DELIVERY_SHARDS }
     }
@@ -66,7 +73,8 @@ impl Shard {
     }
 }
 
-/// From its last two bytes, since a seq's very last is mostly flags.
+/// Returns an evenly distributed byte from an id in hex. It mixes the id's last two bytes, since the very last byte of
+/// a seq is mostly flags.
 fn random_byte(hex: &str) -> u8 {
     let [high, low] = u16::from_str_radix(&hex[hex.len() - 4..], 16).expect("checked to be hex").to_be_bytes();
     high ^ low

@@ -14,23 +14,23 @@ use crate::table::item::{Item, Stored, encode};
 /// Bounds the memory of a large fan-out, whose records are encoded only as their batch starts.
 const BATCHES_AT_ONCE: usize = 16;
 
-/// The write that stores `item` unless its key is taken.
+/// Returns the write that stores `item` unless its key is taken.
 pub(crate) fn insertion(item: &impl Item) -> Result<Write> {
     Ok(Write::insert(encode(item, &new_etag())?))
 }
 
-/// The write that stores `item` over whatever has its key.
+/// Returns the write that stores `item` over whatever has its key.
 pub(crate) fn overwrite(item: &impl Item) -> Result<Write> {
     Ok(Write::put(encode(item, &new_etag())?, Condition::Always))
 }
 
-/// The write that stores `new`, unless the item has been written or deleted since `old`.
+/// Returns the write that stores `new`, unless the item has been written or deleted since `old`.
 pub(crate) fn replacement<T: Item>(old: &Stored<T>, new: &Stored<T>) -> Result<Write> {
     Ok(Write::put(new.attributes()?, old.is_unchanged()))
 }
 
 impl Table {
-    /// False if the write's condition did not hold.
+    /// Makes one write. Returns false if its condition did not hold.
     pub(crate) async fn write(&self, write: Write) -> Result<bool> {
         Ok(self.write_one(write).await?.is_made())
     }
@@ -54,7 +54,7 @@ impl Table {
         results.into_iter().map(|written| Ok(written?.is_made())).collect()
     }
 
-    /// The item after the update, or `None` if `condition` did not hold.
+    /// Updates the item under `key` in place. Returns the item after the update, or `None` if `condition` did not hold.
     pub(crate) async fn update(
         &self,
         key: &Key,
@@ -76,13 +76,13 @@ impl Table {
         self.write(overwrite(item)?).await.map(drop)
     }
 
-    /// `None` if its key is taken.
+    /// Stores `item`. Returns `None` if its key is taken.
     pub async fn insert<T: Item>(&self, item: &T) -> Result<Option<Stored<T>>> {
         let new = Stored::new(item.clone());
         Ok(self.write(Write::insert(new.attributes()?)).await?.then_some(new))
     }
 
-    /// Inserts each of `items`. True for those that this call wrote.
+    /// Inserts each of `items`. Returns true for each item that this call wrote.
     pub async fn insert_all<T: Item>(&self, items: &[&T]) -> Vec<Result<bool>> {
         self.write_each(items, &|item| insertion(*item)).await
     }
@@ -90,18 +90,18 @@ impl Table {
     /// Inserts each of `items`, more cheaply than [`insert_all`](Self::insert_all) if keys are taken.
     /// In return, `None` can also mean that the request was repeated, and its first try took the key.
     pub async fn insert_missing<T: Item>(&self, items: &[&T]) -> Vec<Result<Option<Stored<T>>>> {
-        let all = Vec::from_iter(items.iter().map(|item| Stored::new((*item).clone())));
+        let records = Vec::from_iter(items.iter().map(|item| Stored::new((*item).clone())));
         let insert = |new: &Stored<T>| Ok(Write::Insert { item: new.attributes()?, may_refuse_itself: true });
-        let written = self.write_each(&all, &insert).await;
-        all.into_iter().zip(written).map(|(new, written)| Ok(written?.then_some(new))).collect()
+        let written = self.write_each(&records, &insert).await;
+        records.into_iter().zip(written).map(|(new, written)| Ok(written?.then_some(new))).collect()
     }
 
-    /// `None` if the item has been written or deleted since `old`.
+    /// Stores `new` in place of `old`. Returns `None` if the item has been written or deleted since `old` was read.
     pub async fn replace<T: Item>(&self, old: &Stored<T>, new: &T) -> Result<Option<Stored<T>>> {
         self.replace_with(old, new, None).await
     }
 
-    /// [`replace`](Self::replace), in one transaction with `other` if there is one.
+    /// Like [`replace`](Self::replace), but makes the write `other` in the same transaction.
     pub(crate) async fn replace_with<T: Item>(
         &self,
         old: &Stored<T>,
@@ -144,13 +144,14 @@ impl Table {
         }
     }
 
-    /// Applies `change` to each of `all`, side by side. Returns the records that still exist, as they are then stored.
+    /// Applies `change` to each of `records`, side by side. Returns the records that still exist, as they are then
+    /// stored.
     pub async fn modify_each<'a, T: Item + PartialEq + 'a>(
         &self,
-        all: impl IntoIterator<Item = &'a Stored<T>>,
+        records: impl IntoIterator<Item = &'a Stored<T>>,
         change: impl Fn(&mut T),
     ) -> Result<Vec<Stored<T>>> {
-        let changing = Vec::from_iter(all.into_iter().map(|read| self.modify(read, &change)));
+        let changing = Vec::from_iter(records.into_iter().map(|read| self.modify(read, &change)));
         Ok(try_join_all(changing).await?.into_iter().flatten().collect())
     }
 
@@ -162,10 +163,14 @@ impl Table {
         self.write(Write::delete(key.clone())).await.map(drop)
     }
 
-    /// False if there was no such item. It reads first, since a delete that the SDK repeats finds none.
+    /// Deletes the item under `key`, and returns whether there was one. It reads the item first, since a delete that
+    /// the SDK repeats would find none.
     pub(crate) async fn delete_if_there(&self, key: &Key) -> Result<bool> {
         let exists = self.get_attributes(key).await?.is_some();
-        if exists { self.delete_at(key).await.map(|()| true) } else { Ok(false) }
+        if exists {
+            self.delete_at(key).await?;
+        }
+        Ok(exists)
     }
 
     pub(crate) async fn delete_all(&self, keys: &[Key]) -> Result<()> {

@@ -14,7 +14,7 @@ use serde_dynamo::AttributeValue;
 
 use crate::clock::Deadline;
 use crate::db::calls::Calls;
-use crate::db::dynamo::connection::{Connection, to_sdk};
+use crate::db::dynamo::connection::{TableClient, to_sdk};
 use crate::db::dynamo::read::get_item;
 use crate::db::dynamo::write::{WRITING, write_alone};
 use crate::db::request::{Condition, Write, Written};
@@ -24,9 +24,11 @@ use crate::retry::back_off;
 
 const DELETING: &str = "delete from the table";
 
-pub(crate) async fn write_all(db: &Connection, writes: &[Write], calls: &Calls) -> Vec<Result<Written>> {
+/// Makes `writes` in one request if they can share one, and otherwise side by side in a request each.
+pub(crate) async fn write_all(db: &TableClient, writes: &[Write], calls: &Calls) -> Vec<Result<Written>> {
     // DynamoDB refuses a batch that names a key twice.
-    if writes.len() > 1 && HashSet::<Key>::from_iter(writes.iter().map(Write::key)).len() == writes.len() {
+    let has_distinct_keys = || HashSet::<Key>::from_iter(writes.iter().map(Write::key)).len() == writes.len();
+    if writes.len() > 1 && has_distinct_keys() {
         if writes.iter().all(|write| matches!(write, Write::Delete { condition: Condition::Always, .. })) {
             return vec![delete_all(db, writes, calls).await.map(|()| Written::Done); writes.len()];
         }
@@ -37,8 +39,8 @@ pub(crate) async fn write_all(db: &Connection, writes: &[Write], calls: &Calls) 
     join_all(Vec::from_iter(writes.iter().map(|write| write_alone(db, write, calls)))).await
 }
 
-/// `None` for a write that no statement can stand for.
-/// Only the names of the table and of attributes go into the text. Every value is a parameter.
+/// Returns the statement that stands for `write`, or `None` if no statement can. Only the names of the table and of
+/// attributes go into the text. Every value is a parameter.
 fn statement(table: &str, write: &Write) -> Option<BatchStatementRequest> {
     let (text, values) = match write {
         Write::Insert { item, .. } => insert_statement(table, item),
@@ -73,7 +75,7 @@ fn update_statement<'a>(table: &str, old: &'a Attributes, new: &'a Attributes) -
     (format!("{text} WHERE pk=? AND sk=? AND {ETAG}=?"), values)
 }
 
-/// Why a statement was not carried out, unless its condition is why.
+/// Returns why a statement failed, or `None` if it was carried out or only its condition did not hold.
 fn failure_of(answer: &BatchStatementResponse) -> Option<String> {
     let error = answer.error.as_ref()?;
     let is_refusal = matches!(error.code, Some(Code::DuplicateItem | Code::ConditionalCheckFailed));
@@ -81,7 +83,7 @@ fn failure_of(answer: &BatchStatementResponse) -> Option<String> {
 }
 
 async fn execute_all(
-    db: &Connection,
+    db: &TableClient,
     writes: &[Write],
     statements: Vec<BatchStatementRequest>,
     calls: &Calls,
@@ -91,6 +93,7 @@ async fn execute_all(
     let request = db.client.batch_execute_statement().set_statements(Some(statements));
     let reply = calls.make(WRITING, Box::pin(request.send())).await;
     let answers = reply.and_then(|reply| Ok(reply.map_err(Error::during(WRITING))?.responses.unwrap_or_default()));
+
     let failure = match &answers {
         Ok(answers) => answers.iter().find_map(failure_of),
         Err(error) => Some(error.to_string()),
@@ -98,13 +101,14 @@ async fn execute_all(
     if let Some(error) = failure {
         tracing::warn!(error, "a batch failed, or part of one; its items go one by one");
     }
+
     let mut answers = answers.unwrap_or_default().into_iter();
     join_all(Vec::from_iter(writes.iter().map(|write| settle(db, write, answers.next(), deadline, calls)))).await
 }
 
 /// Turns a statement's answer into the result of its write. If the answer does not tell, the write is made alone.
 async fn settle(
-    db: &Connection,
+    db: &TableClient,
     write: &Write,
     answer: Option<BatchStatementResponse>,
     deadline: Deadline,
@@ -129,18 +133,18 @@ async fn settle(
     }
 }
 
-async fn delete_all(db: &Connection, deletes: &[Write], calls: &Calls) -> Result<()> {
+async fn delete_all(db: &TableClient, deletes: &[Write], calls: &Calls) -> Result<()> {
     let request_for = |write: &Write| {
         let delete = DeleteRequest::builder().set_key(Some(to_sdk(&write.key().attributes())));
         WriteRequest::builder().delete_request(delete.build().expect("has a key")).build()
     };
-    let mut left = HashMap::from([(db.table.clone(), deletes.iter().map(request_for).collect())]);
+    let mut unprocessed = HashMap::from([(db.table.clone(), deletes.iter().map(request_for).collect())]);
     let deadline = calls.deadline();
     for pauses in (0..).take_while(|_| !deadline.has_passed()) {
-        let request = db.client.batch_write_item().set_request_items(Some(left));
+        let request = db.client.batch_write_item().set_request_items(Some(unprocessed));
         let reply = calls.make(DELETING, Box::pin(request.send())).await?.map_err(Error::during(DELETING))?;
-        left = reply.unprocessed_items.unwrap_or_default();
-        if left.is_empty() {
+        unprocessed = reply.unprocessed_items.unwrap_or_default();
+        if unprocessed.is_empty() {
             return Ok(());
         }
         back_off(pauses).await;

@@ -10,17 +10,18 @@ use aws_sdk_dynamodb::types::AttributeValue;
 
 use crate::db::value::Attributes;
 
-/// More than the SDK can make in any function's time. It loops over this number, so it must not be huge.
+/// More attempts than the SDK can make before any function times out. The SDK loops over this number, so it must not be
+/// huge.
 const MAX_ATTEMPTS: u32 = 200;
 
 pub(crate) type SdkItem = HashMap<String, AttributeValue>;
 
-pub(crate) struct Connection {
+pub(crate) struct TableClient {
     pub client: Client,
     pub table: String,
 }
 
-impl Connection {
+impl TableClient {
     pub(crate) fn new(config: Builder, table: String) -> Self {
         // DynamoDB throttles by the second, and the SDK's own four attempts are over sooner. Its quota of retries
         // would run out in a burst. So only the time-out ends a request's retries.

@@ -17,11 +17,12 @@ pub(crate) struct Placeholders {
 }
 
 impl Placeholders {
-    /// `None` if the condition always holds.
+    /// Returns the expression for `condition`, or `None` if the condition always holds.
     pub(crate) fn condition(&mut self, condition: &Condition) -> Option<String> {
         (*condition != Condition::Always).then(|| self.term(condition))
     }
 
+    /// Returns the update expression that makes all of `updates`.
     pub(crate) fn updates(&mut self, updates: &[AttributeUpdate]) -> String {
         let mut clauses = ["SET", "REMOVE", "ADD", "DELETE"].map(|keyword| (keyword, Vec::new()));
         for update in updates {

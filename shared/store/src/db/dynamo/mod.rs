@@ -11,17 +11,17 @@ use async_trait::async_trait;
 
 use crate::db::Db;
 use crate::db::calls::Calls;
-use crate::db::dynamo::connection::Connection;
+use crate::db::dynamo::connection::TableClient;
 use crate::db::request::{Range, RangePage, Transacted, Write, Written};
 use crate::db::value::{Attributes, Key};
 use crate::error::Result;
 
-pub struct DynamoDb(Connection);
+pub struct DynamoDb(TableClient);
 
 impl DynamoDb {
-    /// It replaces the retry settings in `config`.
+    /// Makes a client for `table`. The retry settings in `config` are replaced.
     pub fn new(config: aws_sdk_dynamodb::config::Builder, table: String) -> Self {
-        Self(Connection::new(config, table))
+        Self(TableClient::new(config, table))
     }
 
     /// Creates the table unless it exists, for where there is no CloudFormation.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use aws_sdk_dynamodb::types::{ConsumedCapacity, KeysAndAttributes, ReturnConsumedCapacity};
 
 use crate::db::calls::Calls;
-use crate::db::dynamo::connection::{Connection, SdkItem, from_sdk, to_sdk};
+use crate::db::dynamo::connection::{SdkItem, TableClient, from_sdk, to_sdk};
 use crate::db::dynamo::expression::Placeholders;
 use crate::db::dynamo::schema::DUE_INDEX;
 use crate::db::request::{KeyRange, Range, RangePage};
@@ -16,20 +16,20 @@ use crate::retry::back_off;
 const MAX_BATCH_GET: usize = 100;
 const READING: &str = "read from the table";
 
-fn units(billed: impl IntoIterator<Item = ConsumedCapacity>) -> f64 {
+fn total_units(billed: impl IntoIterator<Item = ConsumedCapacity>) -> f64 {
     billed.into_iter().filter_map(|capacity| capacity.capacity_units).sum()
 }
 
-pub(crate) async fn get_item(db: &Connection, key: &Key, calls: &Calls) -> Result<Option<Attributes>> {
+pub(crate) async fn get_item(db: &TableClient, key: &Key, calls: &Calls) -> Result<Option<Attributes>> {
     let request = (db.client.get_item().table_name(&db.table).set_key(Some(to_sdk(&key.attributes()))))
         .consistent_read(true)
         .return_consumed_capacity(ReturnConsumedCapacity::Total);
     let reply = calls.make(READING, Box::pin(request.send())).await?.map_err(Error::during(READING))?;
-    calls.count_read(units(reply.consumed_capacity));
+    calls.count_read(total_units(reply.consumed_capacity));
     Ok(reply.item.map(from_sdk))
 }
 
-pub(crate) async fn get_items(db: &Connection, keys: &[Key], calls: &Calls) -> Result<Vec<Attributes>> {
+pub(crate) async fn get_items(db: &TableClient, keys: &[Key], calls: &Calls) -> Result<Vec<Attributes>> {
     let mut wanted: Vec<SdkItem> = keys.iter().map(|key| to_sdk(&key.attributes())).collect();
     let mut found = Vec::new();
     let mut stalls = 0;
@@ -40,7 +40,7 @@ pub(crate) async fn get_items(db: &Connection, keys: &[Key], calls: &Calls) -> R
         let request = (db.client.batch_get_item().request_items(&db.table, batch.expect("has keys")))
             .return_consumed_capacity(ReturnConsumedCapacity::Total);
         let reply = calls.make(READING, Box::pin(request.send())).await?.map_err(Error::during(READING))?;
-        calls.count_read(units(reply.consumed_capacity.unwrap_or_default()));
+        calls.count_read(total_units(reply.consumed_capacity.unwrap_or_default()));
 
         let found_before = found.len();
         found.extend(reply.responses.into_iter().flat_map(HashMap::into_values).flatten().map(from_sdk));
@@ -57,7 +57,7 @@ pub(crate) async fn get_items(db: &Connection, keys: &[Key], calls: &Calls) -> R
     Ok(found)
 }
 
-pub(crate) async fn query(db: &Connection, range: Range, calls: &Calls) -> Result<RangePage> {
+pub(crate) async fn query(db: &TableClient, range: Range, calls: &Calls) -> Result<RangePage> {
     let mut placeholders = Placeholders::default();
     let request = (db.client.query().table_name(&db.table))
         .set_filter_expression(placeholders.condition(&range.filter))
@@ -85,7 +85,7 @@ pub(crate) async fn query(db: &Connection, range: Range, calls: &Calls) -> Resul
     let request =
         request.set_expression_attribute_names(placeholders.names).set_expression_attribute_values(placeholders.values);
     let reply = calls.make(doing, Box::pin(request.send())).await?.map_err(Error::during(doing))?;
-    calls.count_read(units(reply.consumed_capacity));
+    calls.count_read(total_units(reply.consumed_capacity));
     let items = reply.items.into_iter().flatten().map(from_sdk).collect();
     Ok(RangePage { items, next: reply.last_evaluated_key.map(from_sdk) })
 }

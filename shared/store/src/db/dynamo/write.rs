@@ -5,7 +5,7 @@ use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
 use aws_sdk_dynamodb::types::{Delete, Put, ReturnValue, TransactWriteItem, Update};
 
 use crate::db::calls::Calls;
-use crate::db::dynamo::connection::{Connection, from_sdk, to_sdk};
+use crate::db::dynamo::connection::{TableClient, from_sdk, to_sdk};
 use crate::db::dynamo::expression::Placeholders;
 use crate::db::request::{Condition, Transacted, Write, Written};
 use crate::db::value::{Attributes, ETAG};
@@ -14,7 +14,7 @@ use crate::retry::{Tries, back_off};
 
 pub(crate) const WRITING: &str = "write to the table";
 
-/// A write in the form that a transaction takes it in. A request of its own has the same fields.
+/// A write in the form that a transaction takes. A request for a single write has the same fields.
 enum SdkWrite {
     Put(Put),
     Update(Update),
@@ -70,8 +70,8 @@ impl SdkWrite {
         }
     }
 
-    /// `None` if a transaction holds the item.
-    async fn send(self, db: &Connection) -> Result<Option<Written>> {
+    /// Makes the write in a request of its own. Returns `None` if a transaction holds the item.
+    async fn send(self, db: &TableClient) -> Result<Option<Written>> {
         match self {
             Self::Put(put) => {
                 let request = (db.client.put_item().table_name(put.table_name).set_item(Some(put.item)))
@@ -101,6 +101,7 @@ impl SdkWrite {
     }
 }
 
+/// Returns what came of a write, or `None` if a transaction holds the item.
 fn unless_held<E: ProvideErrorMetadata + std::error::Error + 'static>(
     reply: Result<Written, SdkError<E>>,
 ) -> Result<Option<Written>> {
@@ -112,8 +113,9 @@ fn unless_held<E: ProvideErrorMetadata + std::error::Error + 'static>(
     }
 }
 
-/// Makes one write in a request of its own. The SDK does not retry a write whose item a transaction holds, so this does.
-pub(crate) async fn write_alone(db: &Connection, write: &Write, calls: &Calls) -> Result<Written> {
+/// Makes one write in a request of its own. The SDK does not retry a write whose item a transaction holds, so this
+/// function does.
+pub(crate) async fn write_alone(db: &TableClient, write: &Write, calls: &Calls) -> Result<Written> {
     let mut tries = Tries::to(WRITING);
     loop {
         let request = Box::pin(SdkWrite::new(&db.table, write).send(db));
@@ -124,8 +126,9 @@ pub(crate) async fn write_alone(db: &Connection, write: &Write, calls: &Calls) -
     }
 }
 
-/// The SDK does not retry a transaction that a conflict or throttling has canceled, so this does.
-pub(crate) async fn transact(db: &Connection, writes: &[Write], calls: &Calls) -> Result<Transacted> {
+/// Makes all of `writes` or none. The SDK does not retry a transaction that a conflict or throttling has canceled, so
+/// this function does.
+pub(crate) async fn transact(db: &TableClient, writes: &[Write], calls: &Calls) -> Result<Transacted> {
     let deadline = calls.deadline();
     let mut tries = Tries::to(WRITING);
     let mut throttles = 0;
@@ -136,6 +139,7 @@ pub(crate) async fn transact(db: &Connection, writes: &[Write], calls: &Calls) -
         let Some(TransactWriteItemsError::TransactionCanceledException(canceled)) = error.as_service_error() else {
             return Err(Error::during(WRITING)(error));
         };
+
         let first_with = |code| canceled.cancellation_reasons().iter().position(|reason| reason.code() == Some(code));
         if let Some(index) = first_with("ConditionalCheckFailed") {
             return Ok(Transacted::RefusedAt(index));
