@@ -24,6 +24,7 @@ pub(crate) const SHARDED: &str = "spread";
 
 pub(crate) const JOB_PREFIX: &str = "job#";
 pub(crate) const REPLAY_PREFIX: &str = "replay#";
+pub(crate) const SUBSCRIPTION_PREFIX: &str = "sub#";
 
 /// Returns the key of a sharded account's copy.
 pub(crate) fn account_copy_key(id: &AccountId) -> Key {
@@ -100,5 +101,5 @@ pub(crate) fn replay_key(tenant: &Tenant, id: &Seq) -> Key {
 }
 
 pub(crate) fn subscription_key(tenant: &Tenant, id: &SubscriptionId) -> Key {
-    Key { pk: tenant_partition(tenant), sk: format!("{REPLAY_PREFIX}{id}") }
+    Key { pk: tenant_partition(tenant), sk: format!("{SUBSCRIPTION_PREFIX}{id}") }
 }

@@ -67,7 +67,7 @@ impl ArchiveItem {
         }
         attempts.iter_mut().for_each(Attempt::remove_answer);
 
-        let json = serde_json::to_vec(&texts).map_err(Error::during("file attempts"))?;
+        let json = serde_json::to_vec(&texts).map_err(Error::during("archive attempts"))?;
         let compressed = payload::compress_bytes(&json)?;
         let answers = match encryption_key(row) {
             Some(key) => cipher::encrypt(&key, "", &compressed)?,

@@ -12,14 +12,14 @@ use surehook_core::value::time::Time;
 use crate::db::value::{Attributes, Key, MAX_SORT_KEY, MIN_SORT_KEY, id_in};
 use crate::error::Result;
 use crate::keys::{
-    SHARDED, event_partition, feed_partition, log_partition, pace_partition, subscription_key, tenant_partition,
+SUBSCRIPTION_PREFIX,     SHARDED, event_partition, feed_partition, log_partition, pace_partition, subscription_key, tenant_partition,
 };
 use crate::repo::aliases::event_alias_key_in;
 use crate::repo::feed::events_listed_in;
 use crate::repo::jobs::JobItem;
 use crate::repo::outbox::outbox_in;
 use crate::repo::tags::tag_keys_in;
-use crate::repo::{outbox, subscriptions};
+use crate::repo::outbox;
 use crate::table::Table;
 use crate::table::item::Item;
 use crate::table::query::RangeQuery;
@@ -93,7 +93,7 @@ pub(crate) fn raw_subscriptions<'t>(
     tenant: &Tenant,
     after: Option<&SubscriptionId>,
 ) -> RangeQuery<'t, ()> {
-    let query = table.query_prefix(tenant_partition(tenant), subscriptions::PREFIX).in_pages_of(LOGS_PER_SLICE);
+    let query = table.query_prefix(tenant_partition(tenant), SUBSCRIPTION_PREFIX).in_pages_of(LOGS_PER_SLICE);
     query.after(after.map(|id| subscription_key(tenant, id).sk))
 }
 

@@ -14,7 +14,7 @@ use surehook_core::value::time::Time;
 use crate::db::request::{AttributeUpdate, Condition, Transacted, Write};
 use crate::db::value::{Attributes, ETAG, Key, id_in, number, text};
 use crate::error::Result;
-use crate::keys::{account_key, subscription_alias_key, subscription_key, tenant_partition};
+use crate::keys::{SUBSCRIPTION_PREFIX, account_key, subscription_alias_key, subscription_key, tenant_partition};
 use crate::repo::account_copies::new_subscriptions_etag;
 use crate::repo::aliases::{Aliased, deletion_with_alias};
 use crate::repo::import_records;
@@ -26,7 +26,6 @@ use crate::table::item::{Item, Stored, decode, decode_or_log};
 use crate::table::shard::Shard;
 use crate::table::write::{insertion, overwrite};
 
-pub(crate) const PREFIX: &str = "sub#";
 
 /// What came of creating a subscription.
 #[derive(Debug, PartialEq, Eq)]
@@ -139,7 +138,7 @@ pub async fn of_rows(table: &Table, rows: &[&Delivery]) -> Result<Vec<Stored<Sub
 }
 
 async fn list_raw(table: &Table, tenant: &Tenant) -> Result<Vec<Attributes>> {
-    let mut query = table.query_prefix::<()>(tenant_partition(tenant), PREFIX);
+    let mut query = table.query_prefix::<()>(tenant_partition(tenant), SUBSCRIPTION_PREFIX);
     let mut items = Vec::new();
     while query.has_more() {
         items.extend(query.raw_page().await?);

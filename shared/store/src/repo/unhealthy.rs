@@ -11,9 +11,8 @@ use surehook_core::value::time::Time;
 
 use crate::db::value::Key;
 use crate::error::Result;
-use crate::keys::{account_key, subscription_key};
+use crate::keys::{SUBSCRIPTION_PREFIX, account_key, subscription_key};
 use crate::repo::due_index;
-use crate::repo::subscriptions::PREFIX;
 use crate::table::Table;
 use crate::table::item::{Item, Stored};
 use crate::table::shard::Shard;
@@ -29,7 +28,7 @@ impl UnhealthyCursor {
 
 impl fmt::Display for UnhealthyCursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", &self.0.pk["T#".len()..], &self.0.sk[PREFIX.len()..])
+        write!(f, "{}.{}", &self.0.pk["T#".len()..], &self.0.sk[SUBSCRIPTION_PREFIX.len()..])
     }
 }
 
