@@ -60,7 +60,7 @@ impl World {
             "since": now, "sweptAt": now, "isOver": {"BOOL": true},
         });
         self.database().put_item(from_value(json!({"TableName": "surehook", "Item": overlap})).unwrap()).unwrap();
-        self.setup.options.overlaps = true;
+        self.setup.options.allows_earlier_format = true;
         self.restart().await
     }
 

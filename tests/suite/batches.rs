@@ -27,7 +27,7 @@ impl Interference for Spoiler {
         self.fault.filter(|_| call.operation == BATCH)
     }
 
-    fn cuts_short(&self, call: Call<'_>) -> Option<usize> {
+    fn partial_batch_size(&self, call: Call<'_>) -> Option<usize> {
         self.goes.filter(|_| call.operation == BATCH)
     }
 }

@@ -105,7 +105,7 @@ async fn a_reader_that_follows_the_mark_misses_nothing_from_slow_and_skewed_writ
             let (id, kind) =
                 (format!("w{writer}-{n}").parse().ok(), "a".parse::<surehook_core::value::ids::EventType>().unwrap());
             let draft = || Draft::new(id.clone(), kind.clone(), &data, Audience::Matching);
-            while publish::one(&cx, &account, draft()).await.is_err() {}
+            while publish::publish_one(&cx, &account, draft()).await.is_err() {}
         }
         writing.fetch_sub(1, Ordering::Relaxed);
     }));

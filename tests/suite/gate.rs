@@ -8,7 +8,7 @@ use surehook_tests::*;
 #[tokio::test]
 async fn an_upgraded_table_gets_format_3_after_fifteen_minutes_of_sweeps() {
     let mut setup = Setup::on_fixture("format-1");
-    setup.options.overlaps = true;
+    setup.options.allows_earlier_format = true;
     let world = setup.start().await;
     world.put("/v1/accounts/globex", json!({"policy": {"retryDelays": [86_400]}})).await.expect(201);
     let _hook = world.for_account("globex").subscribe(Answer::body(502, &error_page("it"))).await;
@@ -29,7 +29,7 @@ async fn an_upgraded_table_gets_format_3_after_fifteen_minutes_of_sweeps() {
 #[tokio::test]
 async fn a_new_table_needs_no_upgrade_even_before_its_first_sweep() {
     let mut setup = Setup::new(&[]);
-    setup.options.overlaps = true;
+    setup.options.allows_earlier_format = true;
     let world = setup.start().await;
     upgrade::require_current_format(&world.local.sender.cx, "a new feature").await.unwrap();
 }
@@ -51,7 +51,7 @@ async fn beside_the_release_its_format_is_written_and_a_new_feature_waits() {
 async fn a_row_that_format_1_wrote_late_is_trimmed_once_the_upgrade_is_over() {
     let mut world = World::new().await;
     world.rewrite_items("runningFormat", |gate| gate["runningFormat"]["N"] = "1".into());
-    world.setup.options.overlaps = true;
+    world.setup.options.allows_earlier_format = true;
     let world = world.restart().await;
     world.set_policy(json!({"keepFinished": 1})).await;
     let (hook, event) = (world.subscribe(200).await, json!({"account": ACCOUNT, "type": "a", "data": 1}));

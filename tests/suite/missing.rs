@@ -227,7 +227,7 @@ async fn during_an_upgrade_it_is_counted_from_the_start_and_recovered_afterwards
 #[tokio::test]
 async fn an_outage_that_an_earlier_format_stored_leads_to_its_events() {
     let mut setup = Setup::on_fixture("format-2-dashboard");
-    setup.options.overlaps = true;
+    setup.options.allows_earlier_format = true;
     let (world, endpoint, path) = (setup.start().await, Endpoint::answering(200).await, "/v1/webhooks/shop");
     assert_eq!(world.items_with("outage").len(), 1);
     assert_eq!(world.get(&format!("{path}/missing")).await.expect(200), counts(1, 0));

@@ -59,7 +59,7 @@ fn each_function_starts_on_its_environment_and_no_setting_is_unread_or_unset() {
             let lambda = Lambda::new(Environment(&look_up), config.build()).unwrap();
             let binary = text(&function["Metadata"]["BuildProperties"]["Binary"]);
             let started = match binary {
-                "surehook-api" => surehook_api_base::state::Api::on(&lambda).map(drop),
+                "surehook-api" => surehook_api_base::state::Api::from_lambda(&lambda).map(drop),
                 "surehook-ingest" => surehook_ingest::Ingest::on(&lambda).map(drop),
                 "surehook-sender" => surehook_sender::Sender::on(&lambda).map(drop),
                 "surehook-sweeper" => surehook_sweeper::Sweeper::on(&lambda).map(drop),

@@ -14,6 +14,6 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
     let lambda = Lambda::start().await?;
-    let router = router(Api::on(&lambda)?, Router::new());
+    let router = router(Api::from_lambda(&lambda)?, Router::new());
     function_url::serve(lambda.metered(router)).await
 }

@@ -26,7 +26,7 @@ pub fn router(api: Api, extra_routes: Router) -> Router {
     let answer_ok = async || Json(json!({"status": "ok"}));
     let cx = api.cx.clone();
     let check_health = async move || {
-        if probe::is_healthy(&cx).await {
+        if probe::check_health(&cx).await {
             Ok(answer_ok().await)
         } else {
             Err(Problem::unavailable("the table cannot be read or written"))
@@ -41,5 +41,5 @@ pub fn router(api: Api, extra_routes: Router) -> Router {
         .route("/openapi.json", get(async move || Json(&*description).into_response()))
         .fallback(async || Problem::not_found("there is no such route; /openapi.json lists them"))
         .method_not_allowed_fallback(async || Problem::method_not_allowed())
-        .layer(panics::caught())
+        .layer(panics::catch_layer())
 }

@@ -51,7 +51,7 @@ impl Ingest {
         for (record, result) in event.records.into_iter().zip(results) {
             let Err(problem) = result else { continue };
             let message_id = record.message_id.unwrap_or_default();
-            if problem.is_ours() {
+            if problem.is_retryable() {
                 response.add_failure(message_id);
                 continue;
             }

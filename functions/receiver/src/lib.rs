@@ -32,7 +32,7 @@ pub fn router(inbox: Inbox) -> Router {
         .route("//in/{*source}", post(webhooks::receive))
         .route("/bodies/{token}", get(webhooks::body))
         .method_not_allowed_fallback(async || Problem::method_not_allowed())
-        .layer(surehook_http::panics::caught())
+        .layer(surehook_http::panics::catch_layer())
         .with_state(inbox)
 }
 

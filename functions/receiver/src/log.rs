@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 use surehook_core::inbound::work::{Arrival, ReceivedId};
 use surehook_core::value::ids::{Seq, SourceName};
 use surehook_core::value::time::Rfc3339;
-use surehook_http::extract::{Path, Query, bearer, position};
+use surehook_http::extract::{Path, Query, bearer, parse_cursor};
 use surehook_http::page::{Page, Paging};
 use surehook_http::problem::Problem;
 use surehook_service::inbound;
 use surehook_service::inbound::inbox::Inbox;
 use surehook_service::inbound::log::SourceStatus;
-use surehook_store::secret_source::{SUSPECT_AGE, USUAL_AGE};
+use surehook_store::secret_source::{MAX_CACHE_AGE, RECHECK_CACHE_AGE};
 
 use crate::inbox::InboxWithUrl;
 
@@ -25,7 +25,8 @@ type Result<T> = std::result::Result<T, Problem>;
 /// key is new.
 pub(crate) async fn admin_only(State(inbox): State<Inbox>, request: Request, next: Next) -> Result<Response> {
     let key = bearer(request.headers())?;
-    if inbox.admin_keys.holds(key, USUAL_AGE).await? || inbox.admin_keys.holds(key, SUSPECT_AGE).await? {
+    if inbox.admin_keys.contains(key, MAX_CACHE_AGE).await? || inbox.admin_keys.contains(key, RECHECK_CACHE_AGE).await?
+    {
         return Ok(next.run(request).await);
     }
     Err(Problem::unauthorized("this route takes the admin key of the receiving stack"))
@@ -52,7 +53,7 @@ pub(crate) async fn events(
     Path(source): Path<SourceName>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Value>>> {
-    let cursor: Option<Seq> = position(paging.cursor.as_deref())?;
+    let cursor: Option<Seq> = parse_cursor(paging.cursor.as_deref())?;
     let page = inbound::log::events(&inbox, &source, cursor.as_ref(), paging.limit.0).await?;
     Ok(Json(Page {
         data: page.items.iter().map(summary).collect(),
@@ -100,7 +101,7 @@ fn summary(Arrival { event_id, kind, via, received_at, .. }: &Arrival) -> Value 
 
 /// Cuts a page out of a list that is short enough to be read whole. A cursor is the number of items on earlier pages.
 fn page_of(items: impl Iterator<Item = Value>, paging: &Paging) -> Result<Json<Page<Value>>> {
-    let already_listed = position(paging.cursor.as_deref())?.unwrap_or(0);
+    let already_listed = parse_cursor(paging.cursor.as_deref())?.unwrap_or(0);
     let with_cursors = items.zip(1_usize..).skip(already_listed).map(|(item, count)| (count.to_string(), item));
     Ok(Json(Page::of(with_cursors, paging.limit)))
 }

@@ -47,7 +47,7 @@ pub(crate) async fn receive(
         Ok(Accepted::Event { duplicate, .. }) => Ok(Json(json!({"duplicate": duplicate})).into_response()),
         Ok(Accepted::Challenge(answer)) => Ok(Json(answer).into_response()),
         Err(problem) => {
-            inbox.metrics.count("Refused", (!problem.is_ours()).into());
+            inbox.metrics.count("Refused", (!problem.is_retryable()).into());
             let why = mistake.as_ref().unwrap_or(&problem.detail);
             tracing::info!(%source, status = problem.status, why, "refused a webhook");
             inbound::refusals::record(&inbox, &source, problem.status, why).await;

@@ -5,10 +5,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use reqwest::Response;
 use reqwest::header::{LOCATION, RETRY_AFTER};
-use surehook_core::delivery::attempt::{MAX_RESPONSE_BYTES, Outcome};
+use surehook_core::delivery::attempt::{AttemptOutcome, MAX_RESPONSE_BYTES};
 use surehook_core::render::access::masking::Mask;
 use surehook_core::render::access::{Access, Auth, basic};
-use surehook_core::render::token::NoToken;
+use surehook_core::render::token::TokenFailure;
 use surehook_core::render::{Destination, SignedPayload};
 use surehook_core::timing::USUAL_TIMEOUT;
 use surehook_core::value::time::Time;
@@ -76,13 +76,15 @@ impl Transport for Egress {
                 let deadline = self.deadline(to, Duration::ZERO);
                 match cached.tokens.authorization(to, client, &cached.http, deadline, now).await? {
                     Ok(authorization) => Authorization::Ready(Some(authorization)),
-                    Err(NoToken { why, timed_out }) => Authorization::Failed(Outcome::NoToken { why, timed_out }),
+                    Err(TokenFailure { why, timed_out }) => {
+                        Authorization::Failed(AttemptOutcome::NoToken { why, timed_out })
+                    }
                 }
             }
         })
     }
 
-    async fn send(&self, to: &Recipient<'_>, outgoing: Outgoing) -> Result<Outcome> {
+    async fn send(&self, to: &Recipient<'_>, outgoing: Outgoing) -> Result<AttemptOutcome> {
         let Destination::Url(url) = to.subscription.destination();
         let Outgoing { payload: SignedPayload { mut headers, body }, authorization, spent } = outgoing;
         let has_access = *to.access != Access::default();
@@ -102,19 +104,19 @@ impl Transport for Egress {
     }
 }
 
-async fn outcome_of(answer: Result<Response, NoAnswer>, deadline: AttemptDeadline) -> Outcome {
+async fn outcome_of(answer: Result<Response, NoAnswer>, deadline: AttemptDeadline) -> AttemptOutcome {
     let AttemptDeadline { at, timeout } = deadline;
     match answer {
         Ok(response) => outcome_of_response(response, at.min(Instant::now() + BODY_TIMEOUT)).await,
-        Err(NoAnswer::TimedOut(why)) => Outcome::TimedOut(why),
-        Err(NoAnswer::Unreachable(why)) => Outcome::Unreachable(why),
-        Err(NoAnswer::PastDeadline) => Outcome::TimedOut(format!(
+        Err(NoAnswer::TimedOut(why)) => AttemptOutcome::TimedOut(why),
+        Err(NoAnswer::Unreachable(why)) => AttemptOutcome::Unreachable(why),
+        Err(NoAnswer::PastDeadline) => AttemptOutcome::TimedOut(format!(
             "timed out: no answer within {timeout:?}; answer first and do the work afterwards"
         )),
     }
 }
 
-async fn outcome_of_response(mut response: Response, deadline: Instant) -> Outcome {
+async fn outcome_of_response(mut response: Response, deadline: Instant) -> AttemptOutcome {
     let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()).map(str::to_owned);
     let bytes = read_body_start(&mut response, MAX_RESPONSE_BYTES, deadline).await;
     let mut body = String::from_utf8_lossy(&bytes).into_owned();
@@ -124,7 +126,7 @@ async fn outcome_of_response(mut response: Response, deadline: Instant) -> Outco
     let location = response.headers().get(LOCATION);
     let target = location.and_then(|value| response.url().join(&String::from_utf8_lossy(value.as_bytes())).ok());
     match target {
-        Some(target) if response.status().is_redirection() => Outcome::Redirected { status, body, target },
-        _ => Outcome::Answered { status, body, retry_after },
+        Some(target) if response.status().is_redirection() => AttemptOutcome::Redirected { status, body, target },
+        _ => AttemptOutcome::Answered { status, body, retry_after },
     }
 }

@@ -17,7 +17,7 @@ use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use surehook_aws::lambda::Lambda;
 use surehook_core::value::invalid::Invalid;
 use surehook_service::context::Context;
-use surehook_service::deliver::batch::Sending;
+use surehook_service::deliver::batch::BatchSender;
 use surehook_store::keyring::Keyring;
 use surehook_store::wake::Wake;
 
@@ -54,7 +54,7 @@ impl Sender {
             }
         }
 
-        let sending = Sending { cx: &self.cx, keyring: &self.keyring, transport: &self.egress };
+        let sending = BatchSender { cx: &self.cx, keyring: &self.keyring, transport: &self.egress };
         let mut response = SqsBatchResponse::default();
         for (wake, error) in sending.handle(&wakes).await {
             tracing::error!(account = %wake.account, delivery = %wake.delivery, %error, "a message will come again");

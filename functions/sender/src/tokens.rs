@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use surehook_core::render::access::Oauth2;
-use surehook_core::render::token::{Login, MAX_ANSWER_BYTES, NoToken, Token, TokenRequest, may_want_other_login};
+use surehook_core::render::token::{Login, MAX_ANSWER_BYTES, Token, TokenFailure, TokenRequest, may_want_other_login};
 use surehook_core::value::time::Time;
 use surehook_service::deliver::token::{Lookup, TokenInUse};
 use surehook_service::deliver::transport::Recipient;
@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use crate::http_client::{AttemptDeadline, HttpClient, NoAnswer, read_body_start};
 
 /// The value for the header `Authorization`, or why the token server gave no token.
-type TokenResult = Result<String, NoToken>;
+type TokenResult = Result<String, TokenFailure>;
 
 /// What this instance knows of one subscription's OAuth2 token.
 #[derive(Default)]
@@ -99,7 +99,7 @@ async fn fetch(
     http: &HttpClient,
     deadline: AttemptDeadline,
     now: Time,
-) -> Result<(Token, Login), NoToken> {
+) -> Result<(Token, Login), TokenFailure> {
     let mut why = String::new();
     for (login, request) in client.token_requests(last_login) {
         let answer = request_token(&client.token_url, request, http, deadline).await;
@@ -112,7 +112,7 @@ async fn fetch(
             break;
         }
     }
-    Err(NoToken { why, timed_out: false })
+    Err(TokenFailure { why, timed_out: false })
 }
 
 /// Makes one request to the token server, and returns the status and the body of its answer.
@@ -127,13 +127,14 @@ async fn request_token(
     if Instant::now() >= deadline.at { Err(NoAnswer::PastDeadline) } else { Ok((response.status().as_u16(), body)) }
 }
 
-fn no_token(no_answer: NoAnswer, deadline: AttemptDeadline) -> NoToken {
+fn no_token(no_answer: NoAnswer, deadline: AttemptDeadline) -> TokenFailure {
     let timeout = deadline.timeout;
     match no_answer {
-        NoAnswer::Unreachable(why) => NoToken { why, timed_out: false },
-        NoAnswer::TimedOut(why) => NoToken { why, timed_out: true },
-        NoAnswer::PastDeadline => {
-            NoToken { why: format!("timed out: no answer within {timeout:?}; check that it is up"), timed_out: true }
-        }
+        NoAnswer::Unreachable(why) => TokenFailure { why, timed_out: false },
+        NoAnswer::TimedOut(why) => TokenFailure { why, timed_out: true },
+        NoAnswer::PastDeadline => TokenFailure {
+            why: format!("timed out: no answer within {timeout:?}; check that it is up"),
+            timed_out: true,
+        },
     }
 }

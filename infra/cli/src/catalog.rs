@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use surehook_catalog::definition::{MAX_TYPES, NewDefinition};
 use surehook_catalog::exact_json::ExactJson;
 use surehook_catalog::openapi_in;
-use surehook_catalog::openapi_in::{Described, Webhook};
+use surehook_catalog::openapi_in::{ImportedType, Webhook};
 use surehook_core::account::Label;
 use surehook_core::value::ids::EventType;
 
@@ -197,16 +197,16 @@ async fn import(api: &ApiClient, file: &Path, dry_run: bool) -> Result<()> {
 /// differs from `old`, or why it was refused.
 async fn register(
     api: &ApiClient,
-    described: Described,
+    described: ImportedType,
     old: Option<&ExactJson>,
     dry_run: bool,
 ) -> Result<Result<bool, String>> {
-    let Described { name, definition, feature_flags, .. } = described;
+    let ImportedType { name, definition, feature_flags, .. } = described;
     if feature_flags.is_some_and(|flags| !flags.is_empty()) {
         return Ok(Err("it has feature flags, which only POST /api/v1/event-type/import/openapi can set".into()));
     }
 
-    let new = definition.named(name.clone());
+    let new = definition.to_definition(name.clone());
     let wanted = [
         ("description", json!(new.description).into()),
         ("schema", new.schema().cloned().unwrap_or_default()),

@@ -131,7 +131,7 @@ fn to_row(account: &Value, subscription: &Value, secrets: &Value) -> ExportedRow
 /// Caps a rate limit at the highest that an import takes. Svix's API takes higher limits, but no subscription is sent
 /// to that fast.
 pub(crate) fn importable_rate(rate: &Value) -> Option<u64> {
-    rate.as_u64().map(|rate| rate.min(RateLimit::MOST.into()))
+    rate.as_u64().map(|rate| rate.min(RateLimit::MAX.into()))
 }
 
 /// Writes `lines` to standard output for `-`, or else to a file that only its owner may read.

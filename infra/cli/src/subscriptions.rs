@@ -163,7 +163,7 @@ async fn rotate(api: &ApiClient, path: &str, rotation: Value) -> Result<()> {
     // The rotation has succeeded, so a failure of this read is ignored: it would look like a failed rotation.
     let mut subscription = api.get(path, &()).await.unwrap_or_default();
     let format: Format = serde_json::from_value(subscription["effectiveFormat"].take()).unwrap_or_default();
-    if let Some((header, until)) = format.header_for_one_secret().zip(subscription["oldSecretUntil"].as_str()) {
+    if let Some((header, until)) = format.single_signature_header().zip(subscription["oldSecretUntil"].as_str()) {
         eprintln!(
             "the old secret alone signs {header} until {until}; `surehook webhooks drop-old-secret` switches now"
         );

@@ -86,7 +86,7 @@ impl Local {
 
         database.db(TABLE, "setup").create_table(true).await?;
         let table = database.table(TABLE, "setup");
-        if !options.overlaps && gate::running_format(&table, clock.now()).await? < FORMAT {
+        if !options.allows_earlier_format && gate::running_format(&table, clock.now()).await? < FORMAT {
             // Earlier versions left erased data in the file.
             database.scrubber.request_scrub();
             gate::raise(&table, clock.now()).await?;

@@ -34,7 +34,7 @@ pub struct Options {
     pub interference: Option<Arc<dyn Interference>>,
     /// Whether functions of an earlier format may use the table too, as during an upgrade on AWS. If so, the upgrade
     /// gate is not raised at the start.
-    pub overlaps: bool,
+    pub allows_earlier_format: bool,
     /// For how long a call to the table is tried.
     pub call_timeout: Duration,
 }
@@ -52,7 +52,7 @@ impl Options {
             egress: EgressOptions::default(),
             frozen_at: None,
             interference: None,
-            overlaps: false,
+            allows_earlier_format: false,
             call_timeout: CALL_TIMEOUT,
         }
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use secrecy::{ExposeSecret, SecretString};
-use surehook_core::inbound::sources::{InForce, SourceFile};
+use surehook_core::inbound::sources::{ActiveSources, SourceFile};
 use surehook_reconciler::Reconciler;
 use surehook_service::inbound;
 use surehook_service::inbound::inbox::Inbox;
@@ -74,11 +74,11 @@ impl SecretSource for SourcesFile {
 /// mistakes instead.
 async fn check_sources(path: &Path, inbox: &Inbox) -> Result<()> {
     let written = SourceFile::new(&std::fs::read_to_string(path)?);
-    let problems = InForce::new(written.map_err(|why| why.0)).problems();
+    let problems = ActiveSources::new(written.map_err(|why| why.0)).problems();
     if problems.is_empty() {
         return Ok(());
     }
-    let in_force = inbound::sources::in_force(inbox, Duration::ZERO).await;
+    let in_force = inbound::sources::active(inbox, Duration::ZERO).await;
     let has_usable_source = in_force.is_ok_and(|in_force| in_force.file.all().iter().any(Result::is_ok));
     ensure!(has_usable_source, problems.join("; "));
     Ok(())

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use surehook_api_base::auth::Admin;
 use surehook_api_base::input::Body;
 use surehook_api_base::state::Api;
-use surehook_core::timing::TAKES_EFFECT;
+use surehook_core::timing::RESTRICTION_DELAY;
 use surehook_core::value::time::{Rfc3339, days, seconds};
 use surehook_http::problem::Problem;
 use surehook_store::error::Error;
@@ -76,7 +76,7 @@ async fn track_invocation(State(scheduler): State<Arc<Scheduler>>, request: Requ
     // Someone who tries a job on a laptop should not have to wait a minute for the next sweep.
     if (starts_job || lifts_hold) && !response.status().is_client_error() {
         tokio::spawn(async move {
-            let delay = if lifts_hold { TAKES_EFFECT } else { Duration::ZERO };
+            let delay = if lifts_hold { RESTRICTION_DELAY } else { Duration::ZERO };
             tokio::time::sleep(delay).await;
             nudge.notify_one();
         });

@@ -12,7 +12,7 @@ use surehook_service::context::Context;
 use surehook_service::deliver;
 use surehook_store::clock::Deadline;
 use surehook_store::repo;
-use surehook_store::repo::due_index::Chore;
+use surehook_store::repo::due_index::DueItem;
 use surehook_store::table::item::Stored;
 use surehook_store::table::shard::Shard;
 use surehook_sweeper::Sweeper;
@@ -86,11 +86,11 @@ impl Scheduler {
     /// anyway.
     pub(crate) async fn refill_queues(&self) -> Result<()> {
         let now = self.cx.now();
-        for shard in Shard::of_deliveries() {
+        for shard in Shard::delivery_shards() {
             let mut due = repo::due_index::list(&self.cx.table, shard, now + MAX_QUEUE_DELAY + LONGEST_RESCUE);
             while let Some(page) = due.page().await? {
                 let rows = page.into_iter().filter_map(|chore| match chore {
-                    Ok(Chore::Delivery(row)) if !row.is_due_for_sweep(now) => Some(row.into_inner()),
+                    Ok(DueItem::Delivery(row)) if !row.is_due_for_sweep(now) => Some(row.into_inner()),
                     _ => None,
                 });
                 deliver::requeue::rows(&self.cx, &rows.collect::<Vec<_>>()).await;
@@ -100,7 +100,7 @@ impl Scheduler {
         let mut due = repo::due_index::list(&self.cx.table, Shard::Markers, Time::MAX);
         while let Some(page) = due.page().await? {
             for chore in page {
-                if let Ok(Chore::Marker(marker)) = chore
+                if let Ok(DueItem::Marker(marker)) = chore
                     && now < marker.due_at()
                 {
                     self.refill_from_marker(&marker).await?;
@@ -211,7 +211,7 @@ impl Scheduler {
     fn shards(&self) -> Vec<Shard> {
         let mut shards: Vec<Shard> = Shard::all().collect();
         if self.cx.settings.notice_account.is_some() {
-            shards.extend(Shard::of_notices());
+            shards.extend(Shard::notice_shards());
         }
         shards
     }

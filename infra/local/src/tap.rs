@@ -56,7 +56,7 @@ pub trait Interference: Send + Sync {
 
     /// Makes a batch of messages or statements fail in part, by returning how many of them succeed. The statement after
     /// those takes effect too, but is reported as failed.
-    fn cuts_short(&self, _call: Call<'_>) -> Option<usize> {
+    fn partial_batch_size(&self, _call: Call<'_>) -> Option<usize> {
         None
     }
 
@@ -122,8 +122,8 @@ impl Tap {
     }
 
     /// How many entries of a batch of `size` succeed, if a test makes the batch fail in part.
-    pub(crate) fn cuts_short(&self, call: Call<'_>, size: usize) -> Option<usize> {
-        Some(self.interference.as_ref()?.cuts_short(call)? % size)
+    pub(crate) fn partial_batch_size(&self, call: Call<'_>, size: usize) -> Option<usize> {
+        Some(self.interference.as_ref()?.partial_batch_size(call)? % size)
     }
 
     /// Runs `work` once, or as often as an injected fault demands. The error is the fault that fails the call. A lost
@@ -186,7 +186,7 @@ impl Queue for TappedQueue {
         self.tap.with_usage(|usage| usage.queue_requests += body.len().div_ceil(QUEUE_CHUNK_BYTES) as u64);
 
         let call = Call { function: self.function, operation: "SendMessageBatch", body: &body };
-        let Some(accepted) = self.tap.cuts_short(call, messages.len()) else {
+        let Some(accepted) = self.tap.partial_batch_size(call, messages.len()) else {
             return self.tap.intercept_send("send to the queue", call, || self.queue.enqueue(messages)).await;
         };
         _ = self.queue.enqueue(&messages[..accepted]);

@@ -236,7 +236,7 @@ impl NewDefinition {
     }
 
     /// The definition that these fields would give a new type called `name`.
-    pub fn named(&self, name: EventType) -> Definition {
+    pub fn to_definition(&self, name: EventType) -> Definition {
         let mut definition = Definition::new(name, Seq::first_at(Time::MIN));
         self.apply(&mut definition);
         definition
@@ -250,7 +250,7 @@ mod tests {
     use super::*;
 
     fn defined(fields: Value) -> Definition {
-        serde_json::from_value::<NewDefinition>(fields).unwrap().named("a".parse().unwrap())
+        serde_json::from_value::<NewDefinition>(fields).unwrap().to_definition("a".parse().unwrap())
     }
 
     #[test]

@@ -47,9 +47,9 @@ impl FromStr for Strictness {
 }
 
 /// The registered types that one viewer sees, including the archived ones.
-pub struct Registered(Vec<Summary>);
+pub struct RegisteredTypes(Vec<Summary>);
 
-impl Registered {
+impl RegisteredTypes {
     pub fn new(mut summaries: Vec<Summary>, viewer: &Viewer) -> Self {
         summaries.retain(|summary| viewer.sees(&summary.feature_flags));
         Self(summaries)
@@ -92,7 +92,7 @@ mod tests {
         };
         let summaries =
             [("invoice.paid", false, ""), ("order.paid", false, ""), ("old", true, ""), ("beta.one", false, "beta")];
-        let registered = Registered::new(summaries.map(summary).into(), &Viewer::Account(Vec::new()));
+        let registered = RegisteredTypes::new(summaries.map(summary).into(), &Viewer::Account(Vec::new()));
         registered.check_pattern(&pattern.parse().unwrap()).map_err(|why| why.0)
     }
 

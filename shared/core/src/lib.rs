@@ -13,6 +13,7 @@ pub mod import;
 pub mod inbound;
 pub mod job;
 pub mod operator;
+pub mod planted;
 pub mod recall;
 pub mod render;
 pub mod round_robin;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::account::Account;
 use crate::account::policy::{Policy, PolicyChoice, Preset};
 use crate::delivery::Delivery;
-use crate::delivery::attempt::{AttemptResult, Outcome};
+use crate::delivery::attempt::{AttemptOutcome, AttemptResult};
 use crate::event::Event;
 use crate::hold::{Hold, NewHold};
 use crate::job::operator_job::OperatorJob;
@@ -91,14 +91,14 @@ pub(crate) fn recall(fields: Value, second: u64) -> OperatorJob {
 }
 
 pub(crate) fn answered(status: u16, second: u64) -> AttemptResult {
-    tried(Outcome::Answered { status, body: String::new(), retry_after: None }, second)
+    attempt_with(AttemptOutcome::Answered { status, body: String::new(), retry_after: None }, second)
 }
 
 pub(crate) fn timed_out(second: u64) -> AttemptResult {
-    tried(Outcome::TimedOut("timed out".into()), second)
+    attempt_with(AttemptOutcome::TimedOut("timed out".into()), second)
 }
 
 /// An attempt that started at `second` and took no time.
-pub(crate) fn tried(outcome: Outcome, second: u64) -> AttemptResult {
+pub(crate) fn attempt_with(outcome: AttemptOutcome, second: u64) -> AttemptResult {
     AttemptResult { url: URL.into(), started: at(second), ended: at(second), duration: Duration::ZERO, outcome }
 }

@@ -45,7 +45,7 @@ pub(crate) const FEED_WINDOW: Duration = seconds(20);
 pub(crate) const WRITE_WINDOW: Duration = minutes(1);
 /// How long to wait for calls that began before some change, such as a deletion or the lifting of a hold. All of them
 /// have ended this long after the change.
-pub const STRAGGLERS: Duration = minutes(2);
+pub const STRAGGLER_WAIT: Duration = minutes(2);
 /// A row that is delivered within this long of its creation is among the newest of its log. A row that is delivered
 /// later may lie anywhere in the log.
 pub const PROMPT_DELIVERY: Duration = seconds(5);
@@ -56,7 +56,7 @@ pub const ROUTING_MAX_AGE: Duration = seconds(30);
 /// For this long after a subscription has been turned on, publishers may still treat it as off.
 pub const TURNED_ON_WITHIN: Duration = minutes(1);
 /// No attempt starts later than this after a hold or a recall was accepted.
-pub const TAKES_EFFECT: Duration = seconds(5);
+pub const RESTRICTION_DELAY: Duration = seconds(5);
 /// How long a sender uses the holds and recalls that it has read, counted from the start of that read.
 pub const RESTRICTIONS_MAX_AGE: Duration = seconds(3);
 
@@ -84,9 +84,9 @@ const _: () = {
     // A sender that books a trim writes its row within the same invocation.
     assert!(fits(&[LONGEST_INVOCATION, CLOCK_SKEW], WRITE_WINDOW));
     // Neither a sender nor a publisher with remembered subscriptions outlasts the wait for stragglers.
-    assert!(fits(&[LONGEST_INVOCATION, CLOCK_SKEW], STRAGGLERS));
-    assert!(fits(&[ROUTING_MAX_AGE, FEED_WINDOW, CLOCK_SKEW], STRAGGLERS));
+    assert!(fits(&[LONGEST_INVOCATION, CLOCK_SKEW], STRAGGLER_WAIT));
+    assert!(fits(&[ROUTING_MAX_AGE, FEED_WINDOW, CLOCK_SKEW], STRAGGLER_WAIT));
     assert!(fits(&[ROUTING_MAX_AGE, FEED_WINDOW, CLOCK_SKEW], TURNED_ON_WITHIN));
     // Two seconds are left for an attempt to get going after the holds were checked.
-    assert!(fits(&[RESTRICTIONS_MAX_AGE, seconds(2)], TAKES_EFFECT));
+    assert!(fits(&[RESTRICTIONS_MAX_AGE, seconds(2)], RESTRICTION_DELAY));
 };

@@ -15,14 +15,14 @@ pub const FORMAT: u64 = 4;
 
 /// How long a new version's sweeper must have run before the gate rises. A stack update, and its rollback, take a few
 /// minutes.
-pub const UPGRADE_TAKES: Duration = minutes(15);
+pub const UPGRADE_DURATION: Duration = minutes(15);
 /// A longer pause between the new sweeper's runs may have been a rollback, so the countdown starts again.
 const MAX_SWEEP_PAUSE: Duration = minutes(5);
 
 /// The upgrade gate, which is one item in the table.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Gate {
+pub struct UpgradeGate {
     /// The format that all running functions know.
     pub running_format: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -39,13 +39,13 @@ struct Countdown {
     swept_at: Time,
 }
 
-impl Gate {
+impl UpgradeGate {
     pub fn at(running_format: u64) -> Self {
         Self { running_format, countdown: None }
     }
 
     /// Notes that a sweeper of `format` has run. The gate rises to `format` once such sweeps have gone on for
-    /// [`UPGRADE_TAKES`] without a long pause.
+    /// [`UPGRADE_DURATION`] without a long pause.
     pub fn note_sweep(&mut self, format: u64, now: Time) {
         if format <= self.running_format {
             return;
@@ -54,7 +54,7 @@ impl Gate {
         let is_unbroken =
             |earlier: &Countdown| earlier.format == format && now.since(earlier.swept_at) <= MAX_SWEEP_PAUSE;
         let since = self.countdown.take().filter(is_unbroken).map_or(now, |earlier| earlier.since);
-        if now.since(since) >= UPGRADE_TAKES {
+        if now.since(since) >= UPGRADE_DURATION {
             self.running_format = format;
         } else {
             self.countdown = Some(Countdown { format, since, swept_at: now });
@@ -68,7 +68,7 @@ mod tests {
     use crate::samples::at;
 
     fn formats_after<const N: usize>(sweeps: [(u64, u64); N]) -> [u64; N] {
-        let mut gate = Gate::at(3);
+        let mut gate = UpgradeGate::at(3);
         sweeps.map(|(format, minute)| {
             gate.note_sweep(format, at(60 * minute));
             gate.running_format

@@ -41,7 +41,7 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T>
 
 /// Parses a list's cursor, which is the id of the last item that was looked at. An empty or absent cursor gives `None`,
 /// the start of the list.
-pub fn position<T: FromStr>(cursor: Option<&str>) -> Result<Option<T>> {
+pub fn parse_cursor<T: FromStr>(cursor: Option<&str>) -> Result<Option<T>> {
     let parsed = cursor.filter(|cursor| !cursor.is_empty()).map(str::parse).transpose();
     parsed.map_err(|_| Problem::invalid("cursor", "is not one of this list's; pass nextCursor as it came"))
 }

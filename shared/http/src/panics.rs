@@ -10,7 +10,7 @@ use crate::problem::Problem;
 type PanicHandler = fn(Box<dyn Any + Send>) -> Response;
 
 /// Returns the layer that catches the panics of a router's handlers.
-pub fn caught() -> CatchPanicLayer<PanicHandler> {
+pub fn catch_layer() -> CatchPanicLayer<PanicHandler> {
     CatchPanicLayer::custom(answer)
 }
 

@@ -73,7 +73,7 @@ impl Problem {
     }
 
     /// Whether the fault is Surehook's or AWS's, so that the same call may work later.
-    pub fn is_ours(&self) -> bool {
+    pub fn is_retryable(&self) -> bool {
         self.status == StatusCode::SERVICE_UNAVAILABLE
     }
 
@@ -154,7 +154,7 @@ impl From<Failure> for Problem {
             | Failure::AttemptUnderWay
             | Failure::TooManyHolds { .. }
             | Failure::TooManyOperatorKeys { .. }
-            | Failure::KeyUsedOtherwise => Self::conflict(why),
+            | Failure::IdempotencyKeyReused => Self::conflict(why),
             Failure::UpgradeUnderWay { .. } => Self::conflict(why).with_code("upgrade_under_way"),
             Failure::SubscriptionOff(_) => Self::conflict(why + ", by setting `active` to true"),
             Failure::RateLimited { limit, wait_seconds } => Self::rate_limited(limit, wait_seconds),

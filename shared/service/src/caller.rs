@@ -16,7 +16,7 @@ use surehook_store::repo;
 use surehook_store::repo::limits::Slot;
 use surehook_store::table::item::Stored;
 
-use crate::auth::limit::{Action, Meter};
+use crate::auth::limit::{Action, RateLimiter};
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 
@@ -35,7 +35,7 @@ pub struct Caller {
     /// The policy that is in force for the account.
     pub policy: Policy,
     /// The rate limits of the caller's key. `None` for the operator, who has no rate limits.
-    pub meter: Option<Meter>,
+    pub limiter: Option<RateLimiter>,
     pub validation: ValidationMode,
 }
 
@@ -49,21 +49,27 @@ pub struct ValidationMode {
 }
 
 impl Caller {
-    pub fn new(cx: Context, guard: Guard, keyring: Keyring, account: Arc<Account>, meter: Option<Meter>) -> Self {
+    pub fn new(
+        cx: Context,
+        guard: Guard,
+        keyring: Keyring,
+        account: Arc<Account>,
+        limiter: Option<RateLimiter>,
+    ) -> Self {
         let cx = cx.metered();
         let validation = ValidationMode { strictness: cx.settings.event_types, saves_unresolved_hosts: false };
-        Self { policy: cx.policy(&account), cx, guard, keyring, account, meter, validation }
+        Self { policy: cx.policy(&account), cx, guard, keyring, account, limiter, validation }
     }
 
     /// Whether the caller is the operator, or the account's policy lets it read signing secrets back. This does not
     /// check the scope of the caller's key: a read-only key must never get a secret.
     pub fn may_read_secrets(&self) -> bool {
-        self.meter.is_none() || self.policy.reveal_secrets
+        self.limiter.is_none() || self.policy.reveal_secrets
     }
 
     /// Returns who the caller is to the catalog, which hides event types behind feature flags.
     pub fn viewer(&self) -> Viewer {
-        self.meter.as_ref().map_or(Viewer::Operator, Meter::viewer)
+        self.limiter.as_ref().map_or(Viewer::Operator, RateLimiter::viewer)
     }
 
     /// Reads one of the account's subscriptions, and fails if there is none with that id.
@@ -100,13 +106,13 @@ impl Caller {
     /// Counts `action` against the caller's hourly limit, or refuses it. Returns the slot that was used, or `None` for
     /// the operator.
     pub(crate) async fn spend(&self, action: Action) -> Result<Option<Slot>> {
-        let Some(meter) = &self.meter else { return Ok(None) };
-        meter.spend(&self.cx, action).await.map(Some)
+        let Some(limiter) = &self.limiter else { return Ok(None) };
+        limiter.spend(&self.cx, action).await.map(Some)
     }
 
     /// Gives back a slot that [`spend`](Self::spend) used, for an action that did not happen.
     pub(crate) async fn refund(&self, slot: Option<Slot>) -> Result<()> {
-        let (Some(meter), Some(slot)) = (&self.meter, slot) else { return Ok(()) };
-        meter.refund(&self.cx, slot).await
+        let (Some(limiter), Some(slot)) = (&self.limiter, slot) else { return Ok(()) };
+        limiter.refund(&self.cx, slot).await
     }
 }

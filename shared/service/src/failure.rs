@@ -6,7 +6,7 @@ use surehook_catalog::definition::{MAX_CATALOG_BYTES, MAX_TYPES};
 use surehook_core::event::MAX_DATA_BYTES;
 use surehook_core::inbound::work::ReceivedId;
 use surehook_core::render::signing::MAX_IN_GRACE;
-use surehook_core::upgrade_gate::UPGRADE_TAKES;
+use surehook_core::upgrade_gate::UPGRADE_DURATION;
 use surehook_core::value::ids::{
     AccountId, Alias, DeliveryId, EventId, EventType, HoldId, SourceName, SubscriptionId, Uid,
 };
@@ -70,10 +70,10 @@ pub enum Failure {
     #[error("id: an earlier row of this account has the id {0} too; remove one, or give it another id")]
     RowIdInUse(SubscriptionId),
     /// A row of an import would take its account over the limit on subscriptions.
-    #[error("the account would have over {most} subscriptions; raise the setting SUREHOOK_MAX_SUBSCRIPTIONS")]
-    NoRoomForRow { most: u32 },
-    #[error("an account may have {most} subscriptions; delete one first")]
-    TooManySubscriptions { most: u32 },
+    #[error("the account would have over {limit} subscriptions; raise the setting SUREHOOK_MAX_SUBSCRIPTIONS")]
+    NoRoomForRow { limit: u32 },
+    #[error("an account may have {limit} subscriptions; delete one first")]
+    TooManySubscriptions { limit: u32 },
     #[error("the subscription {0} is off; turn it on first")]
     SubscriptionOff(SubscriptionId),
     #[error("the event {0} was recalled, and is never sent again")]
@@ -90,18 +90,18 @@ pub enum Failure {
     EventTypeExists(EventType),
     #[error("the catalog may have {MAX_TYPES} event types, of {MAX_CATALOG_BYTES} bytes in all; expunge some first")]
     CatalogFull,
-    #[error("there may be {most} holds at a time; lift one, or hold more with one")]
-    TooManyHolds { most: usize },
-    #[error("the operator may have {most} scoped keys; revoke one first")]
-    TooManyOperatorKeys { most: usize },
+    #[error("there may be {limit} holds at a time; lift one, or hold more with one")]
+    TooManyHolds { limit: usize },
+    #[error("the operator may have {limit} scoped keys; revoke one first")]
+    TooManyOperatorKeys { limit: usize },
     /// An `Idempotency-Key` was used again with a different request body.
     #[error("Idempotency-Key: it was used with another body in the last 24 hours; use a new key for a new call")]
-    KeyUsedOtherwise,
+    IdempotencyKeyReused,
 
     #[error(
         "{feature} cannot be used yet: Surehook is being upgraded, and functions of its last version may still run; \
          try again {} minutes after the upgrade",
-        UPGRADE_TAKES.as_secs() / 60
+        UPGRADE_DURATION.as_secs() / 60
     )]
     UpgradeUnderWay { feature: String },
     #[error("the limit is {limit}; try again in {wait_seconds} s")]

@@ -34,7 +34,7 @@ pub(crate) async fn start(cx: &Context, job: OperatorJob) -> Result<OperatorJob>
 /// A finished dry run has forgotten the tag that it went by, so `tag` must give that tag again.
 pub async fn start_for_real(cx: &Context, id: &Seq, tag: Option<Tag>) -> Result<OperatorJob> {
     let dry_run = get_stored(cx, id).await?;
-    let mut job = dry_run.for_real(cx.new_ids().seq, tag)?;
+    let mut job = dry_run.confirmed(cx.new_ids().seq, tag)?;
 
     // The first call stores its job's id on the dry run, and every later call uses that id.
     let confirm = |dry_run: &mut OperatorJob| _ = dry_run.confirmed_as.get_or_insert(job.id.clone());

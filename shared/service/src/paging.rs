@@ -32,7 +32,7 @@ impl TimeRange {
 
     /// Describes a read of up to `limit` items within this range, in the direction of `request`.
     pub(crate) fn to_read<K>(self, request: &PageRequest<K>, limit: usize) -> RangeRead {
-        RangeRead { since: self.since, until: self.until, descending: request.descending, most: limit }
+        RangeRead { since: self.since, until: self.until, descending: request.descending, limit: limit }
     }
 }
 
@@ -46,14 +46,14 @@ pub struct PageRequest<K> {
 }
 
 /// One page of a list. `C` is the list's kind of cursor.
-pub struct Page<T, C> {
+pub struct ListPage<T, C> {
     pub items: Vec<T>,
     /// Where the list goes on, or `None` on the last page.
     pub next: Option<C>,
 }
 
 /// A page of a list that can be read in both directions. Its items are in the direction that was asked for.
-pub type TwoWayPage<T, K> = Page<T, Continuation<K>>;
+pub type TwoWayPage<T, K> = ListPage<T, Continuation<K>>;
 
 /// Where a list that can be read in both directions goes on.
 pub enum Continuation<K> {
@@ -106,7 +106,7 @@ impl<K: Clone> PageRequest<K> {
     ///
     /// A client that pages towards the newest could pass the place of a publish that is still under way, and never come
     /// back to it. So an ascending page that has recent items is read again, once such publishes are stored.
-    pub(crate) async fn fill_by_time<T, F: Future<Output = Result<Page<T, K>>>>(
+    pub(crate) async fn fill_by_time<T, F: Future<Output = Result<ListPage<T, K>>>>(
         &self,
         budget: &ReadBudget,
         window: TimeRange,
@@ -129,7 +129,7 @@ impl<K: Clone> PageRequest<K> {
     ///
     /// `read_round` takes the place to go on from, and how many items to examine. It returns the items that passed the
     /// list's filters, with the last place that it examined unless the list has ended.
-    pub(crate) async fn fill<T, F: Future<Output = Result<Page<T, K>>>>(
+    pub(crate) async fn fill<T, F: Future<Output = Result<ListPage<T, K>>>>(
         &self,
         budget: &ReadBudget,
         read_round: impl Fn(Option<K>, usize) -> F,

@@ -34,7 +34,7 @@ pub(crate) async fn check_table(table: &Table, caches: &Caches, clock: &dyn Cloc
 }
 
 /// Whether the sending side can read and write its table.
-pub async fn is_healthy(cx: &Context) -> bool {
+pub async fn check_health(cx: &Context) -> bool {
     let checked = tokio::try_join!(hold::restrictions::current(cx), check_table(&cx.table, &cx.caches, &*cx.clock));
     checked.inspect_err(|error| tracing::error!(%error, "not healthy")).is_ok()
 }

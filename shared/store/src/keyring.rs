@@ -15,7 +15,7 @@ use surehook_core::value::ids::{Tenant, Uid};
 
 use crate::cipher;
 use crate::error::{Error, Result};
-use crate::secret_source::{KeyList, SUSPECT_AGE, USUAL_AGE};
+use crate::secret_source::{KeyList, MAX_CACHE_AGE, RECHECK_CACHE_AGE};
 
 /// The encryption keys. The first key of the list seals, and any listed key opens what it has sealed.
 #[derive(Clone)]
@@ -75,7 +75,7 @@ impl Keyring {
 
     /// Encrypts `value` with the newest key, so that it opens only with the same `context`.
     pub async fn seal(&self, context: &str, value: &impl Serialize) -> Result<Sealed> {
-        let digests = self.0.digests(SUSPECT_AGE).await?;
+        let digests = self.0.digests(RECHECK_CACHE_AGE).await?;
         let digest = digests.first().ok_or_else(|| Error::new("encrypt", "the encryption key's secret is empty"))?;
         let plaintext = serde_json::to_vec(value).map_err(Error::during("encrypt"))?;
         Ok(Sealed { key: key_id(digest), bytes: cipher::encrypt(&cipher_key(digest), context, &plaintext)? })
@@ -85,7 +85,7 @@ impl Keyring {
     pub async fn open<T: DeserializeOwned>(&self, context: &str, sealed: &Sealed) -> Result<T> {
         let damaged = || Error::new("decrypt", "the ciphertext is damaged, or belongs to another item");
         // An unknown key may have just been added, so the second round takes a fresher list.
-        for max_age in [USUAL_AGE, SUSPECT_AGE] {
+        for max_age in [MAX_CACHE_AGE, RECHECK_CACHE_AGE] {
             let digests = self.0.digests(max_age).await?;
             if let Some(digest) = digests.iter().find(|digest| key_id(digest) == sealed.key) {
                 let plaintext = cipher::decrypt(&cipher_key(digest), context, &sealed.bytes).ok_or_else(damaged)?;
@@ -102,7 +102,7 @@ impl Keyring {
 impl KeyList {
     /// Whether the list has the key with this [`fingerprint`].
     pub async fn has_fingerprint(&self, fingerprint: &str) -> Result<bool> {
-        for max_age in [USUAL_AGE, SUSPECT_AGE] {
+        for max_age in [MAX_CACHE_AGE, RECHECK_CACHE_AGE] {
             if self.digests(max_age).await?.iter().any(|digest| fingerprint_of(digest) == fingerprint) {
                 return Ok(true);
             }

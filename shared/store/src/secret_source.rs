@@ -12,9 +12,9 @@ use tokio::sync::Mutex;
 use crate::error::{Error, Result};
 
 /// How old a cached secret may usually be. A change to a secret takes effect everywhere within this time.
-pub const USUAL_AGE: Duration = Duration::from_secs(300);
+pub const MAX_CACHE_AGE: Duration = Duration::from_secs(300);
 /// How old a cached secret may be once something suggests that it has changed, so that a new key works at once.
-pub const SUSPECT_AGE: Duration = Duration::from_secs(5);
+pub const RECHECK_CACHE_AGE: Duration = Duration::from_secs(5);
 
 /// A secret as it was at one time.
 #[derive(Clone)]
@@ -118,7 +118,7 @@ impl KeyList {
     }
 
     /// Whether `key` is listed. Keys are compared in constant time.
-    pub async fn holds(&self, key: &str, max_age: Duration) -> Result<bool> {
+    pub async fn contains(&self, key: &str, max_age: Duration) -> Result<bool> {
         let digest: [u8; 32] = Sha256::digest(key).into();
         Ok(self.digests(max_age).await?.iter().any(|listed| listed.ct_eq(&digest).into()))
     }

@@ -138,7 +138,7 @@ impl Interference for Chaos {
         fault
     }
 
-    fn cuts_short(&self, call: Call<'_>) -> Option<usize> {
+    fn partial_batch_size(&self, call: Call<'_>) -> Option<usize> {
         let mut state = self.state();
         // Here, since `before` is not asked about the messages that a restart puts back.
         state.ledger.sending(call);

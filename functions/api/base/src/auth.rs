@@ -11,19 +11,19 @@ use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use surehook_catalog::definition::Viewer;
-use surehook_core::account::portal::Maker;
+use surehook_core::account::portal::IssuingKey;
 use surehook_core::account::{Account, AccountKey, Scope};
 use surehook_core::operator::key::OperatorScope;
 use surehook_core::value::ids::Uid;
 use surehook_core::value::time::Time;
 use surehook_http::extract::bearer;
 use surehook_http::problem::Problem;
-use surehook_service::auth::limit::Meter;
+use surehook_service::auth::limit::RateLimiter;
 use surehook_service::caller::Caller;
 use surehook_service::context::Context;
 use surehook_service::{account, auth};
 use surehook_store::keyring::fingerprint;
-use surehook_store::secret_source::{SUSPECT_AGE, USUAL_AGE};
+use surehook_store::secret_source::{MAX_CACHE_AGE, RECHECK_CACHE_AGE};
 
 use crate::Result;
 use crate::state::Api;
@@ -39,8 +39,8 @@ pub enum CallerIdentity {
     Publisher,
     /// The operator, with a key of the scope `portal`. Holds that key's id.
     Portal(Uid),
-    /// An account, with one of its keys or links. The meter counts the request against that key's limits.
-    Account(Arc<Account>, Meter),
+    /// An account, with one of its keys or links. The limiter counts the request against that key's limits.
+    Account(Arc<Account>, RateLimiter),
 }
 
 /// An extension that a request has if its key or link may do more than read.
@@ -77,24 +77,24 @@ pub async fn serve_for(api: &Api, key: &AccountKey, request: Request, next: Next
 /// Runs the request for `account`, within the scope and the limits of its `key`. Adds the `RateLimit-*` headers to the
 /// response.
 pub async fn serve_as(api: &Api, key: &AccountKey, account: Account, mut request: Request, next: Next) -> Response {
-    let meter = Meter::new(key);
-    let response = match meter.count_request(&api.cx).await {
+    let limiter = RateLimiter::new(key);
+    let response = match limiter.count_request(&api.cx).await {
         Err(failure) => Problem::from(failure).into_response(),
         Ok(()) if key.scope == Scope::Read && !only_reads(&request) => read_only_key().into_response(),
         Ok(()) => {
-            request.extensions_mut().insert(CallerIdentity::Account(Arc::new(account), meter.clone()));
+            request.extensions_mut().insert(CallerIdentity::Account(Arc::new(account), limiter.clone()));
             if key.scope == Scope::Write {
                 request.extensions_mut().insert(MayWrite);
             }
             next.run(request).await
         }
     };
-    (limit_headers(&meter, api.cx.now()), response).into_response()
+    (limit_headers(&limiter, api.cx.now()), response).into_response()
 }
 
 /// Returns the `RateLimit-*` headers for the limit with the least room, if the request met any limit.
-fn limit_headers(meter: &Meter, now: Time) -> Option<[(&'static str, u64); 3]> {
-    let tightest = meter.tightest()?;
+fn limit_headers(limiter: &RateLimiter, now: Time) -> Option<[(&'static str, u64); 3]> {
+    let tightest = limiter.tightest()?;
     Some([
         ("ratelimit-limit", tightest.limit.into()),
         ("ratelimit-remaining", tightest.remaining.into()),
@@ -117,11 +117,11 @@ fn unknown_key() -> Problem {
 /// Identifies `token` as the admin key or the publish key. A token that is not among the cached keys is checked again
 /// against fresher ones, so that a new key works at once.
 async fn identify_by_deployment_key(api: &Api, token: &str) -> Result<CallerIdentity> {
-    for max_age in [USUAL_AGE, SUSPECT_AGE] {
-        if api.admin_keys.holds(token, max_age).await? {
+    for max_age in [MAX_CACHE_AGE, RECHECK_CACHE_AGE] {
+        if api.admin_keys.contains(token, max_age).await? {
             return Ok(CallerIdentity::Admin);
         }
-        if api.publish_keys.holds(token, max_age).await? {
+        if api.publish_keys.contains(token, max_age).await? {
             return Ok(CallerIdentity::Publisher);
         }
     }
@@ -170,16 +170,16 @@ impl FromRequestParts<Arc<Api>> for ForOperator {
     }
 }
 
-/// Admits the operator with the admin key or a key of the scope `portal`. The [`Maker`] says which key was used.
-pub struct LinkMaker(pub Context, pub Maker);
+/// Admits the operator with the admin key or a key of the scope `portal`. The [`IssuingKey`] says which key was used.
+pub struct LinkMaker(pub Context, pub IssuingKey);
 
 impl FromRequestParts<Arc<Api>> for LinkMaker {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
         let maker = match parts.extensions.get() {
-            Some(CallerIdentity::Admin) => Maker::AdminKey(fingerprint(bearer(&parts.headers)?)),
-            Some(CallerIdentity::Portal(id)) => Maker::OperatorKey(id.clone()),
+            Some(CallerIdentity::Admin) => IssuingKey::AdminKey(fingerprint(bearer(&parts.headers)?)),
+            Some(CallerIdentity::Portal(id)) => IssuingKey::OperatorKey(id.clone()),
             _ => return Err(Problem::forbidden("this route takes the admin key, or a key of the scope portal")),
         };
         Ok(Self(context_for(parts, api), maker))
@@ -211,8 +211,8 @@ impl<S: Sync> FromRequestParts<S> for CatalogReader {
             Some(CallerIdentity::Admin | CallerIdentity::Reader | CallerIdentity::Publisher) => {
                 Ok(Self(Viewer::Operator))
             }
-            Some(CallerIdentity::Account(account, meter)) => {
-                check_account_header(parts, account).map(|()| Self(meter.viewer()))
+            Some(CallerIdentity::Account(account, limiter)) => {
+                check_account_header(parts, account).map(|()| Self(limiter.viewer()))
             }
             _ => Err(Problem::forbidden("this key's scope is portal, which only makes links")),
         }
@@ -234,10 +234,10 @@ impl FromRequestParts<Arc<Api>> for ForAccount {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self> {
-        let (account, meter) = match (parts.extensions.get(), named_account(parts)) {
-            (Some(CallerIdentity::Account(account, meter)), _) => {
+        let (account, limiter) = match (parts.extensions.get(), named_account(parts)) {
+            (Some(CallerIdentity::Account(account, limiter)), _) => {
                 check_account_header(parts, account)?;
-                (account.clone(), Some(meter.clone()))
+                (account.clone(), Some(limiter.clone()))
             }
             (Some(CallerIdentity::Admin | CallerIdentity::Reader), Some(named)) => {
                 let id = named.parse().map_err(|why| Problem::invalid("Surehook-Account", why))?;
@@ -248,7 +248,7 @@ impl FromRequestParts<Arc<Api>> for ForAccount {
                 return Err(Problem::forbidden(detail));
             }
         };
-        Ok(Self(api.caller(context_for(parts, api), account, meter)))
+        Ok(Self(api.caller(context_for(parts, api), account, limiter)))
     }
 }
 

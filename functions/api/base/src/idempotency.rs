@@ -18,7 +18,7 @@ use surehook_http::extract::bearer;
 use surehook_http::parsing::parse;
 use surehook_http::problem::Problem;
 use surehook_service::auth;
-use surehook_service::auth::idempotency::{Begun, KeyedRequest, StoredAnswer, Try};
+use surehook_service::auth::idempotency::{Begun, KeyedRequest, KeyedTry, StoredAnswer};
 use surehook_service::failure::Failure;
 use surehook_store::error::Error;
 
@@ -83,7 +83,7 @@ pub async fn deduplicate_with(rules: IdempotencyRules, api: &Api, request: Reque
     let call = KeyedRequest {
         identity: &identity,
         body: &compared_body,
-        kept: rules.kept,
+        kept_for: rules.kept,
         account: account_name.as_deref(),
         notes_account: rules.keeps_answer,
     };
@@ -102,7 +102,7 @@ pub async fn deduplicate_with(rules: IdempotencyRules, api: &Api, request: Reque
             let account = if makes_account { string_field(&body, "id") } else { account_name };
             store_answer(*this_try, account, StoredAnswer { status: status.as_u16(), body: body.to_vec() }).await
         }
-        status if status.is_client_error() => this_try.was_refused().await,
+        status if status.is_client_error() => this_try.free_key().await,
         _ => Ok(()),
     };
     if let Err(error) = stored {
@@ -112,11 +112,15 @@ pub async fn deduplicate_with(rules: IdempotencyRules, api: &Api, request: Reque
 }
 
 /// Stores a successful call's answer, and ties its key to `account`, which the call itself may have created.
-async fn store_answer(mut this_try: Try<'_>, account: Option<String>, answer: StoredAnswer) -> Result<(), Failure> {
+async fn store_answer(
+    mut this_try: KeyedTry<'_>,
+    account: Option<String>,
+    answer: StoredAnswer,
+) -> Result<(), Failure> {
     if let Some(name) = account {
         this_try.note_account(&name).await?;
     }
-    this_try.succeeded(&answer).await
+    this_try.store_answer(&answer).await
 }
 
 /// Returns the account that the operator names in the path, in the body or in the header `Surehook-Account`. Returns

@@ -7,10 +7,10 @@
 use axum::http::HeaderMap;
 use axum::http::header::{COOKIE, HOST};
 use cookie::{Cookie, CookieBuilder, SameSite};
-use surehook_core::account::portal::Look;
+use surehook_core::account::portal::LinkAppearance;
 use surehook_core::render::signing::hmac_sha256;
 use surehook_service::auth;
-use surehook_service::auth::link::Opened;
+use surehook_service::auth::link::LinkTarget;
 use surehook_service::context::Context;
 use surehook_service::failure::Failure;
 
@@ -49,7 +49,7 @@ impl Site {
     }
 
     /// Returns how the addresses of a link's pages begin: `/portal/in/LINK`, without the zone.
-    pub fn path_of(self, token: &str, look: &Look) -> String {
+    pub fn path_of(self, token: &str, look: &LinkAppearance) -> String {
         let link = if look.embed_origin.is_some() { token.to_owned() } else { handle_of(token) };
         format!("{}/in/{link}", self.root())
     }
@@ -71,7 +71,7 @@ impl Site {
     }
 
     /// Looks up what `token` gives access to on this site.
-    pub async fn open(self, api: &Api, token: &str) -> Result<Opened, Failure> {
+    pub async fn open(self, api: &Api, token: &str) -> Result<LinkTarget, Failure> {
         match self {
             Self::Account => auth::link::open(&api.cx, token, &api.admin_keys).await,
             Self::Operator => auth::link::open_for_operator(&api.cx, token, &api.admin_keys).await,

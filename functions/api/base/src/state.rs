@@ -5,7 +5,7 @@ use std::sync::Arc;
 use surehook_aws::lambda::Lambda;
 use surehook_core::account::Account;
 use surehook_core::value::invalid::Invalid;
-use surehook_service::auth::limit::Meter;
+use surehook_service::auth::limit::RateLimiter;
 use surehook_service::caller::Caller;
 use surehook_service::context::Context;
 use surehook_store::guard::Guard;
@@ -25,7 +25,7 @@ pub struct Api {
 
 impl Api {
     /// Builds the state from the Lambda function's environment.
-    pub fn on(lambda: &Lambda<'_>) -> Result<Self, Invalid> {
+    pub fn from_lambda(lambda: &Lambda<'_>) -> Result<Self, Invalid> {
         Ok(Self {
             cx: lambda.cx()?,
             guard: lambda.guard()?,
@@ -35,8 +35,8 @@ impl Api {
         })
     }
 
-    /// Returns a [`Caller`] that acts for `account`. `meter` is `None` for the operator, to whom no key's limits apply.
-    pub fn caller(&self, cx: Context, account: Arc<Account>, meter: Option<Meter>) -> Caller {
-        Caller::new(cx, self.guard.clone(), self.keyring.clone(), account, meter)
+    /// Returns a [`Caller`] that acts for `account`. `limiter` is `None` for the operator, to whom no key's limits apply.
+    pub fn caller(&self, cx: Context, account: Arc<Account>, limiter: Option<RateLimiter>) -> Caller {
+        Caller::new(cx, self.guard.clone(), self.keyring.clone(), account, limiter)
     }
 }

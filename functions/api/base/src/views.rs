@@ -159,7 +159,7 @@ impl From<&Delivery> for DeliveryView {
 
 /// Returns the views of `rows` with `resolvedBy` filled in, which takes further reads.
 pub async fn resolved_views(caller: &Caller, rows: &[Delivery]) -> Result<Vec<DeliveryView>, Failure> {
-    let mut resolvers = log::sequel::resolvers(caller, rows).await?;
+    let mut resolvers = log::sequel::later_arrivals(caller, rows).await?;
     Ok(rows.iter().map(|row| DeliveryView { resolved_by: resolvers.remove(&row.id), ..row.into() }).collect())
 }
 

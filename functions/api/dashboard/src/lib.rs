@@ -38,7 +38,7 @@ fn mount(site: Site, pages: Router<Arc<Api>>, api: &Arc<Api>) -> Router<Arc<Api>
     let pages = pages
         .route("/{*rest}", get(async || Refusal::no_such_page()))
         .method_not_allowed_fallback(async || Refusal::wrong_method())
-        .route_layer(surehook_http::panics::caught())
+        .route_layer(surehook_http::panics::catch_layer())
         .route_layer(from_fn_with_state((api.clone(), site), sign_in::require));
 
     let root = site.root();

@@ -10,7 +10,7 @@ use surehook_core::value::ids::{EventId, SubscriptionId};
 use surehook_core::value::time::Rfc3339;
 use surehook_service::failure::Failure;
 use surehook_service::log;
-use surehook_service::log::attempts::{AttemptFilter, MadeAttempt};
+use surehook_service::log::attempts::{AttemptFilter, ListedAttempt};
 
 use crate::auth::{AppCaller, OperatorAppCaller};
 use crate::input::{LenientQuery, MessageQuery};
@@ -38,7 +38,7 @@ pub(crate) struct SvixAttemptView {
 
 /// Returns an attempt's id and its view.
 fn view(
-    MadeAttempt { id, attempt, row, event }: MadeAttempt,
+    ListedAttempt { id, attempt, row, event }: ListedAttempt,
     query: &MessageQuery,
 ) -> Result<(String, SvixAttemptView)> {
     let status = attempt.standing().into();
@@ -110,7 +110,7 @@ pub(crate) async fn of_message(
     page.respond(listed, |attempt| view(attempt, &query))
 }
 
-async fn attempt_in_path(app: &AppCaller) -> Result<MadeAttempt> {
+async fn attempt_in_path(app: &AppCaller) -> Result<ListedAttempt> {
     let event = app.message().await?;
     let id = app.names.attempt.as_ref().and_then(|id| id.parse().ok()).ok_or(Failure::NoAttempt)?;
     Ok(log::attempts::get(&app.caller, &event, &id).await?)

@@ -17,7 +17,7 @@ use surehook_core::subscription::Subscription;
 use surehook_http::extract::{Path, bearer};
 use surehook_http::problem::Problem;
 use surehook_service::alias;
-use surehook_service::auth::limit::Meter;
+use surehook_service::auth::limit::RateLimiter;
 use surehook_service::caller::{Caller, ValidationMode};
 use surehook_service::context::Context;
 use surehook_store::table::item::Stored;
@@ -41,10 +41,10 @@ pub(crate) async fn authenticate(State(api): State<Arc<Api>>, mut request: Reque
 }
 
 /// Returns a [`Caller`] for `account` that validates input as Svix does.
-pub(crate) fn caller(api: &Api, cx: Context, account: Arc<Account>, meter: Option<Meter>) -> Caller {
+pub(crate) fn caller(api: &Api, cx: Context, account: Arc<Account>, limiter: Option<RateLimiter>) -> Caller {
     // Svix has no setting for this: an endpoint's types must always be registered.
     let validation = ValidationMode { strictness: Strictness::Known, saves_unresolved_hosts: true };
-    Caller { validation, ..api.caller(cx, account, meter) }
+    Caller { validation, ..api.caller(cx, account, limiter) }
 }
 
 /// The parameters of a route's path. An application, an endpoint or a message is named by its id or its alias.
@@ -75,18 +75,18 @@ impl FromRequestParts<Arc<Api>> for AppCaller {
             account.id.as_str() == names.app || account.alias.iter().any(|alias| alias.as_str() == names.app)
         };
         let found = match parts.extensions.get() {
-            Some(CallerIdentity::Account(account, meter)) => {
-                is_named(account).then(|| (account.clone(), Some(meter.clone())))
+            Some(CallerIdentity::Account(account, limiter)) => {
+                is_named(account).then(|| (account.clone(), Some(limiter.clone())))
             }
             Some(CallerIdentity::Admin | CallerIdentity::Reader) => {
                 alias::find_account(&api.cx, &names.app).await?.map(|account| (account.into(), None))
             }
             _ => return Err(Problem::forbidden("this route takes the admin key, or a token of the application")),
         };
-        let (account, meter) = found.ok_or_else(|| no_such("application", &names.app))?;
+        let (account, limiter) = found.ok_or_else(|| no_such("application", &names.app))?;
 
         let may_write = parts.extensions.get::<MayWrite>().is_some();
-        Ok(Self { caller: caller(api, context_for(parts, api), account, meter), names, may_write })
+        Ok(Self { caller: caller(api, context_for(parts, api), account, limiter), names, may_write })
     }
 }
 

@@ -208,7 +208,7 @@ async fn headers_for_new_url(
         check_header_names(&given.names())?;
         return Ok(Some(given));
     }
-    let is_operator = app.caller.meter.is_none();
+    let is_operator = app.caller.limiter.is_none();
     if !is_operator || old.header_names.iter().any(|name| is_withheld(name)) {
         return Ok(None);
     }

@@ -14,7 +14,7 @@ use surehook_api_base::state::Api;
 use surehook_catalog::definition::{Definition, Versions};
 use surehook_catalog::exact_json::ExactJson;
 use surehook_catalog::openapi_in;
-use surehook_catalog::openapi_in::Described;
+use surehook_catalog::openapi_in::ImportedType;
 use surehook_core::account::Label;
 use surehook_core::account::feature_flag::FeatureFlag;
 use surehook_core::account::policy::present;
@@ -248,8 +248,11 @@ pub(crate) async fn import(
         .iter()
         .flat_map(|described| described.notes.iter().map(|note| format!("{}: {note}", described.name)))
         .collect();
-    let preview = |Described { name, definition, feature_flags, .. }: Described| {
-        EventTypeView::from(Definition { feature_flags: feature_flags.unwrap_or_default(), ..definition.named(name) })
+    let preview = |ImportedType { name, definition, feature_flags, .. }: ImportedType| {
+        EventTypeView::from(Definition {
+            feature_flags: feature_flags.unwrap_or_default(),
+            ..definition.to_definition(name)
+        })
     };
     let to_modify = dry_run.then(|| types.into_iter().map(preview).collect::<Vec<_>>());
     Ok(Json(ImportAnswer { data: ImportedTypes { modified, to_modify, notes } }))

@@ -12,7 +12,7 @@ use surehook_service::probe;
 /// Reports the table's health for all three of Svix's parts: database, queue and cache. While the table answers, every
 /// event that is accepted will be sent.
 pub(crate) async fn check(State(api): State<Arc<Api>>) -> (StatusCode, Json<Value>) {
-    let (status, part) = if probe::is_healthy(&api.cx).await {
+    let (status, part) = if probe::check_health(&api.cx).await {
         (StatusCode::OK, json!({"status": "ok"}))
     } else {
         (StatusCode::INTERNAL_SERVER_ERROR, json!({"status": "error"}))

@@ -213,7 +213,7 @@ pub(crate) async fn create(
 /// Returns the position that is encoded in a message's id. That is close enough to go on with a list whose last message
 /// has expired since the previous page.
 pub(crate) fn position_from_id(id: &EventId) -> Option<Seq> {
-    Ksuid::read(MESSAGE_PREFIX, id.as_str()).map(|ksuid| ksuid.seq)
+    Ksuid::parse(MESSAGE_PREFIX, id.as_str()).map(|ksuid| ksuid.seq)
 }
 
 pub(crate) async fn list(

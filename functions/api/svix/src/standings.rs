@@ -122,7 +122,7 @@ pub(crate) async fn stats(app: AppCaller, LenientQuery(range): LenientQuery<Stat
     }
 
     let window = TimeRange { since, until: range.until.map_or(Time::MAX, |until| until.0) };
-    let counted = log::stats::count_at_once(&app.caller, &endpoint, window).await?;
+    let counted = log::stats::count_without_paging(&app.caller, &endpoint, window).await?;
     let Stats { delivered, failed, pending, canceled, retrying, .. } = counted;
     Ok(Json(json!({
         "success": delivered, "pending": pending - retrying, "sending": retrying, "fail": failed - canceled,

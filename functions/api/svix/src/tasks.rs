@@ -12,7 +12,7 @@ use surehook_api_base::input::Body;
 use surehook_core::delivery::attempt::StatusClass;
 use surehook_core::delivery::standing::Standing;
 use surehook_core::job::replay::ReplayStatus;
-use surehook_core::job::task::{PREFIX, Resending, TaskKind};
+use surehook_core::job::task::{SvixReplay, TASK_ID_PREFIX, TaskKind};
 use surehook_core::value::channels::Channel;
 use surehook_core::value::ids::{EventType, Tag};
 use surehook_core::value::ksuid::Ksuid;
@@ -77,7 +77,7 @@ impl From<TaskProgress> for TaskView {
         let count_key = if task.kind == TaskKind::Expunge { "messagesPurged" } else { "messagesSent" };
         let error = error.or((status == ReplayStatus::Canceled).then(|| "it was canceled".into()));
         Self {
-            id: Ksuid::id(PREFIX, &task.id),
+            id: Ksuid::id(TASK_ID_PREFIX, &task.id),
             status: status.into(),
             task: name_of(task.kind),
             data: json!({"appId": task.account, count_key: matched, "error": error}),
@@ -98,11 +98,11 @@ pub(crate) struct ResendRange {
 async fn start_resending(
     app: AppCaller,
     ResendRange { since, until }: ResendRange,
-    resending: Resending,
+    resending: SvixReplay,
 ) -> StartedTask {
     let endpoint = app.endpoint().await?;
     let end = until.map_or(app.caller.cx.now(), |until| until.0);
-    if resending == Resending::Recover && end.since(since.0) > MAX_RECOVER_RANGE + CLOCK_TOLERANCE {
+    if resending == SvixReplay::Recover && end.since(since.0) > MAX_RECOVER_RANGE + CLOCK_TOLERANCE {
         return Err(Problem::invalid("since", "may be at most 14 days before until; use bulk-replay for more"));
     }
     let task = replay::task::start_resending(&app.caller, &endpoint.id, since, until, resending).await?;
@@ -111,12 +111,12 @@ async fn start_resending(
 
 /// Starts a task that resends the messages that failed, and retries at once those that wait for a retry.
 pub(crate) async fn recover(app: AppCaller, Body(range): Body<ResendRange>) -> StartedTask {
-    start_resending(app, range, Resending::Recover).await
+    start_resending(app, range, SvixReplay::Recover).await
 }
 
 /// Starts a task that sends the messages that have had no delivery to the endpoint.
 pub(crate) async fn replay_missing(app: AppCaller, Body(range): Body<ResendRange>) -> StartedTask {
-    start_resending(app, range, Resending::Missing).await
+    start_resending(app, range, SvixReplay::Missing).await
 }
 
 #[derive(Deserialize)]
@@ -143,7 +143,7 @@ pub(crate) async fn bulk_replay(app: AppCaller, Body(new): Body<BulkReplay>) -> 
 
     let events = event_filter("eventTypes", new.event_types.unwrap_or_default(), new.channel, new.tag)?;
     let range = ResendRange { since: new.since, until: new.until };
-    start_resending(app, range, Resending::Bulk { events, standing, status_class: new.status_code_class }).await
+    start_resending(app, range, SvixReplay::Bulk { events, standing, status_class: new.status_code_class }).await
 }
 
 pub(crate) async fn expunge_all(OperatorAppCaller(app): OperatorAppCaller) -> StartedTask {
@@ -161,18 +161,18 @@ pub(crate) async fn list(
     LenientQuery(paging): LenientQuery<SvixPaging>,
     LenientQuery(query): LenientQuery<TaskQuery>,
 ) -> Result<Json<SvixPage>> {
-    let past = paging.id::<String>()?.and_then(|id| Ksuid::read(PREFIX, &id)).map(|id| id.seq);
+    let past = paging.id::<String>()?.and_then(|id| Ksuid::parse(TASK_ID_PREFIX, &id)).map(|id| id.seq);
     let page = paging.past_item(past, paging.order.unwrap_or(Order::Descending))?;
     let is_wanted = |progress: &TaskProgress| {
         query.status.is_none_or(|status| status == progress.status.into())
             && query.task.as_ref().is_none_or(|name| name == name_of(progress.task.kind))
     };
     let listed = replay::task::list(&cx, &page.request, is_wanted).await?;
-    page.respond(listed, |progress| Ok((Ksuid::id(PREFIX, &progress.task.id), TaskView::from(progress))))
+    page.respond(listed, |progress| Ok((Ksuid::id(TASK_ID_PREFIX, &progress.task.id), TaskView::from(progress))))
 }
 
 pub(crate) async fn read(ForOperator(cx): ForOperator, Path(name): Path<String>) -> Result<Json<TaskView>> {
-    let id = Ksuid::read(PREFIX, &name).ok_or_else(|| no_such("task", &name))?;
+    let id = Ksuid::parse(TASK_ID_PREFIX, &name).ok_or_else(|| no_such("task", &name))?;
     match replay::task::get(&cx, &id.seq).await {
         Err(Failure::NoJob) => Err(no_such("task", &name)),
         found => Ok(Json(found?.into())),

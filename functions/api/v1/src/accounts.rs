@@ -18,7 +18,7 @@ use surehook_core::subscription::pacing::RateLimit;
 use surehook_core::value::ids::{AccountId, Alias};
 use surehook_core::value::metadata::Metadata;
 use surehook_core::value::time::Rfc3339;
-use surehook_http::extract::{Path, Query, position};
+use surehook_http::extract::{Path, Query, parse_cursor};
 use surehook_http::page::{Page, Paging};
 use surehook_http::problem::Problem;
 use surehook_service::account;
@@ -100,7 +100,7 @@ pub(crate) async fn list(
     _: Admin,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<AccountView>>> {
-    let after = position(paging.cursor.as_deref())?;
+    let after = parse_cursor(paging.cursor.as_deref())?;
     let accounts = account::list(&api.cx, after.as_ref(), paging.limit.0 + 1).await?;
     let views = accounts.into_iter().map(|account| (account.id.to_string(), view(&api, account)));
     Ok(Json(Page::of(views, paging.limit)))

@@ -16,7 +16,7 @@ use surehook_catalog::openapi_out;
 use surehook_core::account::Label;
 use surehook_core::value::ids::EventType;
 use surehook_core::value::time::Rfc3339;
-use surehook_http::extract::{Path, Query, position};
+use surehook_http::extract::{Path, Query, parse_cursor};
 use surehook_http::page::{Limit, Page};
 use surehook_http::problem::Problem;
 use surehook_service::catalog;
@@ -96,7 +96,8 @@ pub(crate) async fn list(
     CatalogReader(viewer): CatalogReader,
     Query(query): Query<TypeQuery>,
 ) -> Result<Json<Page<TypeView>>> {
-    let request = PageRequest { past: position(query.cursor.as_deref())?, descending: false, limit: query.limit.0 + 1 };
+    let request =
+        PageRequest { past: parse_cursor(query.cursor.as_deref())?, descending: false, limit: query.limit.0 + 1 };
     let types = catalog::list(&api.cx, &request, &viewer, query.archived).await?.items;
     let views = types.into_iter().map(|definition| (definition.name.to_string(), definition.into()));
     Ok(Json(Page::of(views, query.limit)))

@@ -9,7 +9,7 @@ use surehook_core::event::Event;
 use surehook_core::subscription::matching::TypePattern;
 use surehook_core::value::ids::{EventId, EventType, Tag};
 use surehook_core::value::time::Rfc3339;
-use surehook_http::extract::{Path, Query, position};
+use surehook_http::extract::{Path, Query, parse_cursor};
 use surehook_http::page::{Limit, MAX_PAGE_BYTES, Page, Paging};
 use surehook_http::problem::Problem;
 use surehook_service::failure::Failure;
@@ -70,14 +70,14 @@ fn event_json(event: &Event) -> Result<Box<RawValue>> {
     responses((status = 200, description = "A page", body = FeedPage)),
 )]
 pub(crate) async fn list(ForAccount(caller): ForAccount, Query(query): Query<FeedQuery>) -> Result<Json<FeedPage>> {
-    let query = feed::FeedQuery {
+    let query = feed::FeedRequest {
         since: query.updated_since.map(|since| since.0),
         kind: query.r#type,
-        cursor: position(query.cursor.as_deref())?,
+        cursor: parse_cursor(query.cursor.as_deref())?,
         limit: query.limit.0,
         max_bytes: MAX_PAGE_BYTES,
     };
-    let feed::FeedPage { events, next, high_water_mark, truncated } = log::feed::page(&caller, &query).await?;
+    let feed::FeedEvents { events, next, high_water_mark, truncated } = log::feed::page(&caller, &query).await?;
 
     let data = events.iter().map(event_json).collect::<Result<_>>()?;
     let next_cursor = next.map(|seq| seq.to_string());
@@ -95,7 +95,7 @@ pub(crate) async fn tagged(
     Path(tag): Path<Tag>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Box<RawValue>>>> {
-    let cursor = position(paging.cursor.as_deref())?;
+    let cursor = parse_cursor(paging.cursor.as_deref())?;
     let TagPage { items: events, next } =
         log::tags::page(&caller, &tag, cursor.as_ref(), paging.limit.0, MAX_PAGE_BYTES).await?;
     Ok(Json(Page {

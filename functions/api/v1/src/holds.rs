@@ -10,7 +10,7 @@ use surehook_core::hold::{Hold, NewHold};
 use surehook_core::subscription::matching::TypePattern;
 use surehook_core::value::ids::{AccountId, HoldId};
 use surehook_core::value::time::Rfc3339;
-use surehook_http::extract::{Path, Query, position};
+use surehook_http::extract::{Path, Query, parse_cursor};
 use surehook_http::page::{Page, Paging};
 use surehook_service::hold;
 use utoipa::ToSchema;
@@ -53,7 +53,7 @@ pub(crate) async fn create(
     responses((status = 200, description = "A page", body = Page<HoldView>)),
 )]
 pub(crate) async fn list(ForOperator(cx): ForOperator, Query(paging): Query<Paging>) -> Result<Json<Page<HoldView>>> {
-    let after: Option<HoldId> = position(paging.cursor.as_deref())?;
+    let after: Option<HoldId> = parse_cursor(paging.cursor.as_deref())?;
     let remaining = hold::list(&cx).await?.into_iter().filter(|hold| Some(&hold.id) > after.as_ref());
     Ok(Json(Page::of(remaining.map(|hold| (hold.id.to_string(), hold.into())), paging.limit)))
 }

@@ -15,7 +15,7 @@ use surehook_core::import::row_account::RowAccount;
 use surehook_core::render::signing::OldSecret;
 use surehook_core::subscription::change::NewSubscription;
 use surehook_http::problem::Problem;
-use surehook_service::account::import::{Import, ImportResults, Imported, Unlisted};
+use surehook_service::account::import::{ImportResults, Imported, SubscriptionImport, Unlisted};
 use surehook_service::failure::Failure;
 use utoipa::openapi::schema::{ArrayBuilder, Schema};
 use utoipa::openapi::{Ref, RefOr};
@@ -86,7 +86,7 @@ pub(crate) async fn run(
     }
 
     let read_row = |row: Value| ImportRow::read(row).map_err(|BadRow { field, why }| Failure::Invalid { field, why });
-    let import = Import {
+    let import = SubscriptionImport {
         cx: &api.cx,
         guard: &api.guard,
         keyring: &api.keyring,

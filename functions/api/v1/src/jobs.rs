@@ -9,7 +9,7 @@ use surehook_core::job::operator_job::{OperatorJob, OperatorWork};
 use surehook_core::job::replay::{Replay, ReplayCounts, ReplayStatus};
 use surehook_core::value::ids::{AccountId, EventId, SubscriptionId};
 use surehook_core::value::time::Rfc3339;
-use surehook_http::extract::{Path, Query, position};
+use surehook_http::extract::{Path, Query, parse_cursor};
 use surehook_http::page::{Page, Paging};
 use surehook_service::{operator_job, paging, replay};
 use utoipa::ToSchema;
@@ -31,14 +31,14 @@ pub(crate) struct JobView {
     error: Option<String>,
     created_at: Rfc3339,
     #[serde(flatten)]
-    of_kind: OfKind,
+    of_kind: JobDetails,
 }
 
 /// The fields that only some jobs have.
 #[derive(Default, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = JobDetails)]
-struct OfKind {
+struct JobDetails {
     /// Of an account's replay.
     #[serde(skip_serializing_if = "Option::is_none")]
     webhook_id: Option<SubscriptionId>,
@@ -65,7 +65,7 @@ struct OfKind {
     erase: Option<bool>,
 }
 
-impl From<ReplayCounts> for OfKind {
+impl From<ReplayCounts> for JobDetails {
     fn from(ReplayCounts { queued, retried, left_pending }: ReplayCounts) -> Self {
         Self { queued: Some(queued), retried: Some(retried), left_pending: Some(left_pending), ..Self::default() }
     }
@@ -77,7 +77,7 @@ impl From<Replay> for JobView {
         let counts = replay.counts();
         let created_at = Rfc3339(replay.id.time());
         let Replay { account, subscription, status, dry_run, not_found, error, .. } = replay;
-        let of_kind = OfKind { webhook_id: Some(subscription), ..actual_counts(counts, dry_run).into() };
+        let of_kind = JobDetails { webhook_id: Some(subscription), ..actual_counts(counts, dry_run).into() };
         Self {
             id,
             kind: JobKind::Replay,
@@ -103,13 +103,13 @@ impl From<OperatorJob> for JobView {
 
         let (kind, not_found, of_kind) = match work {
             OperatorWork::Recall(recall) => {
-                (JobKind::Recall, recall.not_found, OfKind { erase: Some(recall.erase), ..OfKind::default() })
+                (JobKind::Recall, recall.not_found, JobDetails { erase: Some(recall.erase), ..JobDetails::default() })
             }
             OperatorWork::Replay(replay) => {
-                let of_kind = OfKind {
+                let of_kind = JobDetails {
                     webhooks: Some(replay.started),
                     webhooks_stopped: Some(replay.stopped),
-                    webhooks_off: Some(replay.left_off + replay.left_paused),
+                    webhooks_off: Some(replay.skipped_disabled + replay.skipped_paused),
                     ..actual_counts(replay.counts(), dry_run).into()
                 };
                 // Until the job is done, an id that it has not seen may still turn up.
@@ -128,10 +128,11 @@ impl From<OperatorJob> for JobView {
     responses((status = 200, description = "A page", body = Page<JobView>)),
 )]
 pub(crate) async fn list(requester: ForEither, Query(paging): Query<Paging>) -> Result<Json<Page<JobView>>> {
-    let before = position(paging.cursor.as_deref())?;
+    let before = parse_cursor(paging.cursor.as_deref())?;
     Ok(Json(match requester {
         ForEither::Account(caller) => {
-            let paging::Page { items: replays, next } = replay::list(&caller, before.as_ref(), paging.limit.0).await?;
+            let paging::ListPage { items: replays, next } =
+                replay::list(&caller, before.as_ref(), paging.limit.0).await?;
             let page = Page::of(replays.into_iter().map(|replay| (replay.id.to_string(), replay.into())), paging.limit);
             Page { next_cursor: page.next_cursor.or(next.map(|seq| seq.to_string())), ..page }
         }

@@ -13,10 +13,10 @@ use surehook_api_base::state::Api;
 use surehook_core::account::{AccountKey, Label, Scope};
 use surehook_core::value::ids::{AccountId, Uid};
 use surehook_core::value::time::Rfc3339;
-use surehook_http::extract::{Path, Query, position};
+use surehook_http::extract::{Path, Query, parse_cursor};
 use surehook_http::page::{Page, Paging};
 use surehook_service::auth;
-use surehook_service::auth::key::{Issued, NewKey};
+use surehook_service::auth::key::{IssuedKey, NewKey};
 use utoipa::ToSchema;
 
 #[derive(Serialize, ToSchema)]
@@ -48,7 +48,7 @@ pub(crate) async fn create(
     Path(account): Path<AccountId>,
     Body(new): Body<NewKey>,
 ) -> Result<(StatusCode, Json<KeyView>)> {
-    let Issued { key, token } = auth::key::create(&cx, account, new).await?;
+    let IssuedKey { key, token } = auth::key::create(&cx, account, new).await?;
     Ok((StatusCode::CREATED, Json(view(key, Some(token)))))
 }
 
@@ -64,7 +64,7 @@ pub(crate) async fn list(
     Path(account): Path<AccountId>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<KeyView>>> {
-    let after = position(paging.cursor.as_deref())?;
+    let after = parse_cursor(paging.cursor.as_deref())?;
     let keys = auth::key::list(&api.cx, &account, after.as_ref(), paging.limit.0 + 1).await?;
     Ok(Json(Page::of(keys.into_iter().map(|key| (key.id.to_string(), view(key, None))), paging.limit)))
 }

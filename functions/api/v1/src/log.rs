@@ -11,7 +11,7 @@ use surehook_core::subscription::Subscription;
 use surehook_core::subscription::matching::TypePattern;
 use surehook_core::value::ids::{DeliveryId, EventId, SubscriptionId};
 use surehook_core::value::time::Rfc3339;
-use surehook_http::extract::{Path, Query, position};
+use surehook_http::extract::{Path, Query, parse_cursor};
 use surehook_http::page::{Limit, Page, Paging};
 use surehook_service::caller::Caller;
 use surehook_service::failure::Failure;
@@ -60,14 +60,14 @@ pub(crate) struct LogQuery {
 
 impl LogQuery {
     /// Converts the query string into the use case's query: for one subscription's log, or with `None` for all logs.
-    fn for_log_of(self, subscription: Option<SubscriptionId>) -> Result<log::LogQuery> {
-        Ok(log::LogQuery {
+    fn for_log_of(self, subscription: Option<SubscriptionId>) -> Result<log::DeliveryQuery> {
+        Ok(log::DeliveryQuery {
             subscription,
             status: self.status,
             kind: self.event,
             since: self.since.map(|at| at.0),
             until: self.until.map(|at| at.0),
-            cursor: position(self.cursor.as_deref())?,
+            cursor: parse_cursor(self.cursor.as_deref())?,
             limit: self.limit.0,
         })
     }
@@ -157,7 +157,7 @@ pub(crate) async fn attempts(
     Path(path): Path<DeliveryPath>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<AttemptView>>> {
-    let after: u32 = position(paging.cursor.as_deref())?.unwrap_or(0);
+    let after: u32 = parse_cursor(paging.cursor.as_deref())?.unwrap_or(0);
     let (_, row) = path.find(&caller).await?;
     let row = log::with_all_attempts(&caller, row).await?;
     let remaining = row.attempts.into_iter().filter(|attempt| attempt.number > after);
@@ -183,7 +183,7 @@ pub(crate) async fn of_event(
     Path(id): Path<EventId>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Whereabouts>> {
-    let cursor = position(paging.cursor.as_deref())?;
+    let cursor = parse_cursor(paging.cursor.as_deref())?;
     let EventLog { page, skipped } = log::of_event(&caller, &id, cursor.as_ref(), paging.limit.0).await?;
     let page = Page { data: resolved_views(&caller, &page.items).await?, next_cursor: page.next.map(Into::into) };
     Ok(Json(Whereabouts { page, skipped }))

@@ -13,11 +13,11 @@ use surehook_http::extract::Path;
 use surehook_http::parsing::parse;
 use surehook_http::problem::Problem;
 use surehook_service::missing;
-use surehook_service::missing::scan::Missing;
+use surehook_service::missing::scan::MissingCounts;
 use utoipa::ToSchema;
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = Missing)]
+#[schema(as = MissingCounts)]
 pub(crate) struct MissingView {
     /// The events that matched the subscription, and of which no delivery has arrived, waits or was canceled.
     missing: u64,
@@ -34,7 +34,7 @@ pub(crate) struct MissingView {
 )]
 pub(crate) async fn count(ForAccount(caller): ForAccount, Path(id): Path<SubscriptionId>) -> Result<Json<MissingView>> {
     let subscription = caller.subscription(&id).await?;
-    let Missing { missing, waiting, is_complete } = missing::count_for(&caller, &subscription).await?;
+    let MissingCounts { missing, waiting, is_complete } = missing::count_for(&caller, &subscription).await?;
     Ok(Json(MissingView { missing, waiting, complete: is_complete }))
 }
 

@@ -9,7 +9,7 @@ use surehook_api_base::input::Body;
 use surehook_core::operator::key::{OperatorKey, OperatorScope};
 use surehook_core::value::ids::Uid;
 use surehook_core::value::time::Rfc3339;
-use surehook_http::extract::{Path, Query, position};
+use surehook_http::extract::{Path, Query, parse_cursor};
 use surehook_http::page::{Page, Paging};
 use surehook_service::auth;
 use utoipa::ToSchema;
@@ -61,7 +61,7 @@ pub(crate) async fn list(
     ForOperator(cx): ForOperator,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<OperatorKeyView>>> {
-    let after: Option<Uid> = position(paging.cursor.as_deref())?;
+    let after: Option<Uid> = parse_cursor(paging.cursor.as_deref())?;
     let remaining = auth::operator_key::list(&cx).await?.into_iter().filter(|key| Some(&key.id) > after.as_ref());
     Ok(Json(Page::of(remaining.map(|key| (key.id.to_string(), view(key, None))), paging.limit)))
 }

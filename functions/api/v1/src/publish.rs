@@ -87,7 +87,7 @@ pub(crate) async fn batch(
     };
     let results = publish::intake::accept_all(&api.cx, events.into_iter().enumerate().map(parse).collect()).await;
 
-    let faults = results.iter().filter(|result| result.as_ref().is_err_and(Problem::is_ours));
+    let faults = results.iter().filter(|result| result.as_ref().is_err_and(Problem::is_retryable));
     api.cx.metrics.count("Faults", faults.count() as u64);
 
     let data = results

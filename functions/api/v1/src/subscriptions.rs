@@ -13,7 +13,7 @@ use surehook_core::render::secret::Secret;
 use surehook_core::render::signing::OldSecret;
 use surehook_core::subscription::change::{NewSubscription, Rotation, SubscriptionChange};
 use surehook_core::value::ids::SubscriptionId;
-use surehook_http::extract::{Path, Query, position};
+use surehook_http::extract::{Path, Query, parse_cursor};
 use surehook_http::page::{Page, Paging};
 use surehook_service::subscription;
 use utoipa::{IntoParams, ToSchema};
@@ -43,7 +43,7 @@ pub(crate) async fn list(
     ForAccount(caller): ForAccount,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<SubscriptionView>>> {
-    let after: Option<SubscriptionId> = position(paging.cursor.as_deref())?;
+    let after: Option<SubscriptionId> = parse_cursor(paging.cursor.as_deref())?;
     let subscriptions = caller.subscriptions().await?;
     let remaining = subscriptions.iter().filter(|subscription| Some(&subscription.id) > after.as_ref());
     let mut views = Vec::new();

@@ -11,7 +11,7 @@ use surehook_api_base::state::Api;
 use surehook_api_base::views::{SubscriptionView, subscription_view};
 use surehook_core::subscription::health::Health;
 use surehook_core::value::ids::AccountId;
-use surehook_http::extract::{Query, position};
+use surehook_http::extract::{Query, parse_cursor};
 use surehook_http::page::{Limit, Page};
 use surehook_service::subscription;
 use surehook_service::subscription::unhealthy::UnhealthyPage;
@@ -32,7 +32,7 @@ pub(crate) struct HealthQuery {
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = AccountsWebhook)]
-pub(crate) struct AilingView {
+pub(crate) struct UnhealthyView {
     account: AccountId,
     #[serde(flatten)]
     subscription: SubscriptionView,
@@ -40,9 +40,9 @@ pub(crate) struct AilingView {
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = WebhooksByHealth)]
-pub(crate) struct AilingList {
+pub(crate) struct UnhealthyList {
     #[serde(flatten)]
-    page: Page<AilingView>,
+    page: Page<UnhealthyView>,
     /// False just after an upgrade, while those that an earlier version stored are still being added.
     complete: bool,
 }
@@ -51,21 +51,21 @@ pub(crate) struct AilingList {
 #[utoipa::path(
     get, path = "/v1/admin/webhooks", operation_id = "listWebhooksByHealth", tag = "operator",
     params(HealthQuery),
-    responses((status = 200, description = "A page", body = AilingList)),
+    responses((status = 200, description = "A page", body = UnhealthyList)),
 )]
 pub(crate) async fn list(
     State(api): State<Arc<Api>>,
     _: Admin,
     Query(query): Query<HealthQuery>,
-) -> Result<Json<AilingList>> {
-    let cursor = position(query.cursor.as_deref())?;
+) -> Result<Json<UnhealthyList>> {
+    let cursor = parse_cursor(query.cursor.as_deref())?;
     let UnhealthyPage { found, next, is_complete, .. } =
         subscription::unhealthy::list(&api.cx, query.health, cursor.as_ref(), query.limit.0).await?;
 
     let mut views = Vec::new();
     for (account, subscription) in found {
         let caller = api.caller(api.cx.clone(), account.into(), None);
-        let view = AilingView {
+        let view = UnhealthyView {
             subscription: subscription_view(&caller, &subscription).await,
             account: subscription.account.clone(),
         };
@@ -75,5 +75,5 @@ pub(crate) async fn list(
     // A page of very large subscriptions ends early.
     let page = Page::of(views, query.limit);
     let next_cursor = page.next_cursor.or(next.map(|cursor| cursor.to_string()));
-    Ok(Json(AilingList { page: Page { next_cursor, ..page }, complete: is_complete }))
+    Ok(Json(UnhealthyList { page: Page { next_cursor, ..page }, complete: is_complete }))
 }

@@ -31,7 +31,8 @@ impl SvixImport {
         let mut omissions = Vec::new();
         // Svix takes any schema, since it checks no payload. A type is worth copying even without its schemas.
         if let Some(schemas) = serde_json::from_str(&fields["schemas"].to_string())?
-            && let Err(refusal) = (Definition { schemas, ..NewDefinition::default().named(name.clone()) }).check()
+            && let Err(refusal) =
+                (Definition { schemas, ..NewDefinition::default().to_definition(name.clone()) }).check()
         {
             omissions.push(format!("its schemas are left out: {refusal}"));
             if let Some(fields) = fields.as_object_mut() {

@@ -114,7 +114,7 @@ impl DatabaseRequest {
 
         // If a test cuts the batch short, the statement at this index runs but is reported as failed, and those after
         // it do not run.
-        let failing_index = self.connector.database.tap.cuts_short(self.call(), statements.len());
+        let failing_index = self.connector.database.tap.partial_batch_size(self.call(), statements.len());
         let answers = statements.into_iter().enumerate().map(move |(index, statement)| {
             if failing_index.is_some_and(|failing_index| index > failing_index) {
                 return failed_statement("ThrottlingError");

@@ -1,6 +1,6 @@
 //! Reads event types from the `webhooks` of an OpenAPI document.
 //!
-//! [`parse`] reads the text, and [`read`] makes a [`Described`] type for each name that a webhook is sent under. Each
+//! [`parse`] reads the text, and [`read`] makes a [`ImportedType`] type for each name that a webhook is sent under. Each
 //! schema is copied out of the document so that it stands alone, and is cut down until the catalog accepts it.
 //!
 //! A webhook is refused only if it has no usable name or request, or a malformed feature flag. Whatever else cannot be
@@ -48,7 +48,7 @@ const OTHER_DOCUMENT_KINDS: [(&str, &str); 6] = [
 const MAX_REFERENCE_CHAIN: usize = 10;
 
 /// An event type as an OpenAPI document describes it.
-pub struct Described {
+pub struct ImportedType {
     pub name: EventType,
     pub definition: NewDefinition,
     pub feature_flags: Option<Vec<FeatureFlag>>,
@@ -58,7 +58,7 @@ pub struct Described {
 
 /// A webhook's key in the document, and the result of reading the webhook. A key is listed once for each name that its
 /// webhook is sent under.
-pub type Webhook = (String, Result<Described, Invalid>);
+pub type Webhook = (String, Result<ImportedType, Invalid>);
 
 /// Parses a document in JSON or YAML.
 pub fn parse(text: &str) -> Result<ExactJson, Invalid> {
@@ -205,9 +205,9 @@ impl<'a> WebhookOperation<'a> {
 
     /// Makes the event type `name` of this operation. The schema and the examples are cut until the type has at most
     /// `max_bytes`.
-    fn describe(&self, name: &str, max_bytes: usize) -> Result<Described, Invalid> {
+    fn describe(&self, name: &str, max_bytes: usize) -> Result<ImportedType, Invalid> {
         let rule = |why| Invalid(format!("its name {why}; give the name that is sent in {NAME_EXTENSION}"));
-        let mut described = Described {
+        let mut described = ImportedType {
             name: name.parse().map_err(rule)?,
             definition: NewDefinition { deprecated: self.fields["deprecated"].as_bool(), ..NewDefinition::default() },
             feature_flags: self.feature_flags()?,
@@ -263,10 +263,10 @@ fn examples_in<'a>(document: &'a ExactJson, body: &'a ExactJson, notes: &mut Vec
     examples
 }
 
-impl Described {
+impl ImportedType {
     /// The type's size in the catalog.
     fn bytes(&self) -> usize {
-        let mut definition = self.definition.named(self.name.clone());
+        let mut definition = self.definition.to_definition(self.name.clone());
         definition.feature_flags = self.feature_flags.clone().unwrap_or_default();
         definition.summary().bytes
     }
@@ -288,7 +288,7 @@ impl Described {
             let too_large = format!("is over the {max_bytes} bytes that there is room for");
             let compiled = copied.and_then(|notes| {
                 Invalid::unless(self.bytes() <= max_bytes, too_large)?;
-                Ok((Schemas::compile(&self.definition.named(self.name.clone()).schemas)?, notes))
+                Ok((Schemas::compile(&self.definition.to_definition(self.name.clone()).schemas)?, notes))
             });
             match compiled {
                 Ok((schemas, notes)) => {

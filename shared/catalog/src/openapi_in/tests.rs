@@ -3,12 +3,12 @@ use serde_json::{Value, json};
 use super::*;
 use crate::openapi_out;
 
-fn only(document: &ExactJson) -> Described {
+fn only(document: &ExactJson) -> ImportedType {
     read(document).unwrap().remove(0).1.unwrap()
 }
 
-fn fits(described: &Described, data: Value) -> bool {
-    let schemas = Schemas::compile(&described.definition.named(described.name.clone()).schemas);
+fn fits(described: &ImportedType, data: Value) -> bool {
+    let schemas = Schemas::compile(&described.definition.to_definition(described.name.clone()).schemas);
     schemas.unwrap().check(&data.to_string()).is_ok()
 }
 
@@ -64,7 +64,7 @@ fn alternatives_that_now_overlap_refuse_no_good_data() {
 #[test]
 fn what_is_written_is_read_back_the_same() {
     let first = only(&parse(OLD_STYLE).unwrap());
-    let written = openapi_out::describe(&[first.definition.named(first.name)], &Default::default());
+    let written = openapi_out::describe(&[first.definition.to_definition(first.name)], &Default::default());
     let second = only(&written);
     assert_eq!(second.definition, NewDefinition { deprecated: Some(false), ..first.definition });
 }
@@ -81,19 +81,19 @@ fn sending(schema: Value) -> Value {
     json!({"post": {"requestBody": {"content": {"application/json": {"schema": schema}}}}})
 }
 
-fn all_in(webhooks: Value) -> Vec<Described> {
+fn all_in(webhooks: Value) -> Vec<ImportedType> {
     let all = read(&json!({"openapi": "3.1.0", "webhooks": webhooks}).into()).unwrap();
-    let all: Vec<Described> = all.into_iter().map(|(_, one)| one.unwrap()).collect();
-    all.iter().for_each(|one| one.definition.named(one.name.clone()).check().unwrap());
+    let all: Vec<ImportedType> = all.into_iter().map(|(_, one)| one.unwrap()).collect();
+    all.iter().for_each(|one| one.definition.to_definition(one.name.clone()).check().unwrap());
     all
 }
 
-fn with_schema(schema: Value) -> Described {
+fn with_schema(schema: Value) -> ImportedType {
     all_in(json!({"a": sending(schema)})).remove(0)
 }
 
 #[track_caller]
-fn assert_noted(described: &Described, words: &str) {
+fn assert_noted(described: &ImportedType, words: &str) {
     assert!(described.notes.iter().any(|note| note.contains(words)), "{:?}", described.notes);
 }
 
@@ -174,7 +174,7 @@ fn a_long_description_a_bad_tag_and_a_missing_example_refuse_nothing() {
 fn webhooks_that_together_outgrow_the_catalog_share_its_room() {
     let schema = json!({"type": "object", "description": "x".repeat(100_000)});
     let all = all_in((0..30).map(|n| (format!("t{n}"), sending(schema.clone()))).collect());
-    assert!(all.len() == 30 && all.iter().map(Described::bytes).sum::<usize>() <= MAX_CATALOG_BYTES);
+    assert!(all.len() == 30 && all.iter().map(ImportedType::bytes).sum::<usize>() <= MAX_CATALOG_BYTES);
     assert!(all.iter().all(|one| !fits(one, json!(1))));
     assert_noted(&all[0], "for lack of room");
 }
@@ -232,7 +232,7 @@ fn a_field_that_is_data_or_a_category_does_not_rename_a_webhook() {
 #[test]
 fn an_exported_type_keeps_its_name_whatever_its_data_holds() {
     let definition = NewDefinition { schema: Some(fixing("event", &["a.b"]).into()), ..NewDefinition::default() };
-    let written = openapi_out::describe(&[definition.named("own".parse().unwrap())], &Default::default());
+    let written = openapi_out::describe(&[definition.to_definition("own".parse().unwrap())], &Default::default());
     assert_eq!(only(&written).name.as_str(), "own");
 }
 

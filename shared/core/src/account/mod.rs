@@ -17,7 +17,7 @@ use utoipa::ToSchema;
 
 use crate::account::feature_flag::FeatureFlag;
 use crate::account::policy::{Policy, PolicyChoice, present};
-use crate::account::portal::{Look, Maker};
+use crate::account::portal::{IssuingKey, LinkAppearance};
 use crate::account::retention::Retentions;
 use crate::account::sharding::ShardedPeriod;
 use crate::checked_text;
@@ -156,7 +156,7 @@ impl AccountChange {
             return Err(InvalidField::new("adminEmails", format!("may list at most {MAX_ADMIN_EMAILS} addresses")));
         }
         if let Some(Some(alias)) = &self.alias {
-            alias.check_unlike(APP_PREFIX)?;
+            alias.refuse_prefix(APP_PREFIX)?;
         }
         Ok(())
     }
@@ -223,9 +223,9 @@ pub struct AccountKey {
     /// The account's `link_epoch` when the key was made.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub link_epoch: u32,
-    #[serde(default, skip_serializing_if = "Look::is_plain")]
-    pub look: Look,
+    #[serde(default, skip_serializing_if = "LinkAppearance::is_plain")]
+    pub look: LinkAppearance,
     /// The key that made this sign-in. `None` for an API key, and for a sign-in that a format before 4 stored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub made_by: Option<Maker>,
+    pub made_by: Option<IssuingKey>,
 }

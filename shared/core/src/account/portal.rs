@@ -17,7 +17,7 @@ use crate::value::time::{Time, days, hours, seconds};
 
 const DEFAULT_LIFETIME: Duration = hours(1);
 const MAX_LIFETIME: Duration = days(7);
-/// How long a link with a [`Look`] of its own is stored after it has ended.
+/// How long a link with a [`LinkAppearance`] of its own is stored after it has ended.
 const KEPT_AFTER_END: Duration = days(7);
 
 checked_text!(
@@ -82,7 +82,7 @@ pub enum Theme {
 /// How a link's pages look, where they lead back to, and who may frame them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Look {
+pub struct LinkAppearance {
     #[serde(deserialize_with = "as_stored")]
     pub time_zone: Option<ZoneName>,
     pub theme: Option<Theme>,
@@ -92,7 +92,7 @@ pub struct Look {
     pub embed_origin: Option<Origin>,
 }
 
-impl Look {
+impl LinkAppearance {
     /// Whether the link sets none of the fields.
     pub(crate) fn is_plain(&self) -> bool {
         *self == Self::default()
@@ -133,8 +133,8 @@ impl NewPortalLink {
         Ok(lifetime)
     }
 
-    pub fn look(&self) -> Look {
-        Look {
+    pub fn look(&self) -> LinkAppearance {
+        LinkAppearance {
             time_zone: self.time_zone.clone(),
             theme: self.theme,
             return_url: self.return_url.clone(),
@@ -154,7 +154,7 @@ impl Account {
 /// The key that made a link or a token. The link or token ends when that key does.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Maker {
+pub enum IssuingKey {
     /// The admin key, by its fingerprint.
     AdminKey(String),
     OperatorKey(Uid),
@@ -171,10 +171,10 @@ pub struct OperatorSignIn {
     pub user: Option<Label>,
     pub scope: Scope,
     pub expires_at: Time,
-    pub look: Look,
+    pub look: LinkAppearance,
     /// `None` if a format before 4 stored the sign-in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub made_by: Option<Maker>,
+    pub made_by: Option<IssuingKey>,
 }
 
 #[cfg(test)]

@@ -55,7 +55,7 @@ impl Retentions {
 
     /// Whether an event that was accepted at `since` or later may be gone, because its own retention has ended or
     /// because it was purged.
-    pub fn has_gap_since(&self, since: Time, now: Time) -> bool {
+    pub fn may_have_expired_since(&self, since: Time, now: Time) -> bool {
         self.periods().any(|(period, end)| {
             let may_have_expired = since <= end && since.max(period.from) + seconds(period.seconds) < now;
             let may_be_purged = since < self.purge_before(end.min(now));
@@ -131,7 +131,7 @@ mod tests {
     fn the_days_of_a_short_retention_are_a_gap_once_it_has_passed() {
         let retentions = after([(0, 30), (10, 2), (15, 30)]);
         for (since, now, has_gap) in [(5, 11, false), (5, 13, true), (14, 15, false), (14, 20, true), (16, 20, false)] {
-            assert_eq!(retentions.has_gap_since(day(since), day(now)), has_gap, "since {since}, on {now}");
+            assert_eq!(retentions.may_have_expired_since(day(since), day(now)), has_gap, "since {since}, on {now}");
         }
     }
 
@@ -145,7 +145,10 @@ mod tests {
     fn a_long_run_of_changes_stays_small_and_forgets_no_gap() {
         let retentions = after([(0, 500), (1, 1)].into_iter().chain((2..100).map(|on| (on, 500 + on))));
         assert_eq!(retentions.0.len(), MAX_PERIODS);
-        assert!(retentions.has_gap_since(day(1), day(100)) && !retentions.has_gap_since(day(90), day(100)));
+        assert!(
+            retentions.may_have_expired_since(day(1), day(100))
+                && !retentions.may_have_expired_since(day(90), day(100))
+        );
     }
 
     #[test]
@@ -161,6 +164,6 @@ mod tests {
 
         retentions.note(days(30), day(115));
         assert_eq!(retentions.outlasting_until(), None);
-        assert!(retentions.has_gap_since(day(97), day(116)));
+        assert!(retentions.may_have_expired_since(day(97), day(116)));
     }
 }

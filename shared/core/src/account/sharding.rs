@@ -57,7 +57,7 @@ impl Account {
 impl Subscription {
     /// Takes over the sharded period of `account`, unless the subscription's own ends later. Readers of the log find a
     /// sharded row only within the subscription's period.
-    pub fn shard_like(&mut self, account: &Account) {
+    pub fn adopt_sharded_period(&mut self, account: &Account) {
         self.sharded = self.sharded.into_iter().chain(account.sharded).max_by_key(|sharded| sharded.until);
     }
 }
@@ -89,7 +89,7 @@ mod tests {
         account.shard_if_busy(BUSY_EVENTS, at(0));
         let earlier = account.clone();
         account.shard_if_busy(BUSY_EVENTS, at(3500));
-        [&account, &earlier].into_iter().for_each(|read| subscription.shard_like(read));
+        [&account, &earlier].into_iter().for_each(|read| subscription.adopt_sharded_period(read));
         assert_eq!(subscription.sharded, account.sharded);
     }
 }

@@ -20,7 +20,7 @@ const NO_REDIRECTS: &str = "redirects are not followed, so set the final URL";
 
 /// How an HTTP request ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Outcome {
+pub enum AttemptOutcome {
     Answered {
         status: u16,
         body: String,
@@ -55,7 +55,7 @@ pub enum Verdict {
     TimedOut,
 }
 
-impl Outcome {
+impl AttemptOutcome {
     pub(crate) fn verdict(&self, now: Time) -> Verdict {
         match self {
             Self::Answered { status: 200..=299, .. } => Verdict::Delivered,
@@ -193,7 +193,7 @@ pub struct AttemptResult {
     pub started: Time,
     pub ended: Time,
     pub duration: Duration,
-    pub outcome: Outcome,
+    pub outcome: AttemptOutcome,
 }
 
 impl AttemptResult {
@@ -210,8 +210,8 @@ impl AttemptResult {
             ms: self.duration.as_millis() as u64,
             status: self.outcome.status(),
             body: match &self.outcome {
-                Outcome::Answered { body, .. } | Outcome::Redirected { body, .. } => Some(body.clone()),
-                Outcome::TimedOut(_) | Outcome::Unreachable(_) | Outcome::NoToken { .. } => None,
+                AttemptOutcome::Answered { body, .. } | AttemptOutcome::Redirected { body, .. } => Some(body.clone()),
+                AttemptOutcome::TimedOut(_) | AttemptOutcome::Unreachable(_) | AttemptOutcome::NoToken { .. } => None,
             },
             error: self.outcome.error(),
             has_entry: false,
@@ -227,7 +227,7 @@ mod tests {
     #[test]
     fn a_redirects_target_is_told_to_the_owner_and_kept_out_of_the_operators_log() {
         let target = "https://example.com/?token=s3cret".parse().unwrap();
-        let outcome = Outcome::Redirected { status: 308, body: String::new(), target };
+        let outcome = AttemptOutcome::Redirected { status: 308, body: String::new(), target };
         assert!(
             outcome.error().unwrap().contains("s3cret") && !outcome.error_without_url().unwrap().contains("s3cret")
         );

@@ -98,14 +98,14 @@ impl AttemptId {
 
 impl fmt::Display for AttemptId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.written(PREFIX))
+        f.write_str(&self.0.encode(PREFIX))
     }
 }
 
 impl FromStr for AttemptId {
     type Err = Invalid;
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        Ksuid::read(PREFIX, text)
+        Ksuid::parse(PREFIX, text)
             .map(Self)
             .ok_or_else(|| Invalid::new("is not an attempt's id; those start with atmpt_"))
     }

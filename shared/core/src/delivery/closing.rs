@@ -41,7 +41,7 @@ pub(crate) fn closed_without_event(row: &Delivery, policy: &Policy, now: Time) -
 
 /// Returns the failed row, if the row has had its last attempt and was only waiting to be closed.
 fn closed_if_spent(row: &Delivery, policy: &Policy, now: Time) -> Option<Delivery> {
-    if !row.waiting()?.is_spent {
+    if !row.waiting()?.has_failed_last_attempt {
         return None;
     }
     Some(row.with_next_state(DeliveryState::Failed(Finished::new(now, policy))))

@@ -32,7 +32,7 @@ impl Delivery {
 /// A row with a slot would only lose its place under the rate limit.
 pub(crate) fn brought_forward(row: &Delivery, now: Time) -> Option<Delivery> {
     let waiting = row.waiting()?;
-    if waiting.may_be_due(now) || waiting.has_slot || waiting.is_spent {
+    if waiting.may_be_due(now) || waiting.has_slot || waiting.has_failed_last_attempt {
         return None;
     }
     Some(due_now(row, now))

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::planted::is_planted;
 use crate::timing::{CLOCK_SKEW, FIRST_RESCUE};
 use crate::value::ids::{DeliveryId, Tenant, Uid};
 use crate::value::time::{Time, minutes, seconds};
@@ -65,7 +66,7 @@ impl Marker {
     }
 
     /// Whether a sweep may already have read the marker's minute, and so missed a row that was written only `now`.
-    pub fn may_be_over(&self, now: Time) -> bool {
+    pub fn may_have_been_swept(&self, now: Time) -> bool {
         now + 2 * CLOCK_SKEW >= self.due_at()
     }
 
@@ -76,7 +77,8 @@ impl Marker {
     }
 
     fn covers(&self, row: &DeliveryId) -> bool {
-        (self.since..=self.until()).contains(&row.seq.time())
+        let is_in_minute = (self.since..=self.until()).contains(&row.seq.time());
+        (is_in_minute || is_planted("a marker covers a row of another minute"))
             && self.logs.contains(&row.subscription)
             && (self.is_sharded || !row.seq.is_sharded())
     }
@@ -105,7 +107,7 @@ impl Traffic {
 
     /// Counts a publish of `events` events, which makes `rows`. Returns what the stored marker lacks, if anything: logs
     /// that have become busy, or enough events to be worth a write.
-    pub fn take_in(&mut self, events: u64, rows: &[DeliveryId], now: Time) -> Option<Marker> {
+    pub fn record_publish(&mut self, events: u64, rows: &[DeliveryId], now: Time) -> Option<Marker> {
         let mut addition = Marker::of(&self.confirmed.tenant, now);
         if addition.since < self.confirmed.since {
             return None;
@@ -175,42 +177,45 @@ mod tests {
     fn only_a_busy_log_is_marked_and_only_a_confirmed_marker_covers_a_row() {
         let (mut traffic, now) = traffic();
         let (busy, quiet) = (row(1, now), row(2, now));
-        assert_eq!(traffic.take_in(7, &vec![busy.clone(); 7], now), None);
-        let addition = traffic.take_in(1, &[busy.clone(), quiet.clone()], now).unwrap();
+        assert_eq!(traffic.record_publish(7, &vec![busy.clone(); 7], now), None);
+        let addition = traffic.record_publish(1, &[busy.clone(), quiet.clone()], now).unwrap();
         assert_eq!((addition.events, addition.logs.len(), traffic.covers(&busy, now)), (8, 1, false));
         traffic.confirm(&addition);
         assert_eq!([&busy, &quiet].map(|row| traffic.covers(row, now)), [true, false]);
-        assert_eq!(traffic.take_in(1, std::slice::from_ref(&busy), now), None);
+        assert_eq!(traffic.record_publish(1, std::slice::from_ref(&busy), now), None);
 
         let sharded = DeliveryId { seq: busy.seq.sharded(), ..busy };
-        assert!(!traffic.covers(&sharded, now) && traffic.take_in(1, &[sharded], now).unwrap().is_sharded);
+        assert!(!traffic.covers(&sharded, now) && traffic.record_publish(1, &[sharded], now).unwrap().is_sharded);
     }
 
     #[test]
     fn a_row_of_another_minute_or_one_that_is_begun_late_keeps_its_own_entry() {
         let (mut traffic, since) = traffic();
-        let addition = traffic.take_in(8, &vec![row(1, since); 8], since).unwrap();
+        let addition = traffic.record_publish(8, &vec![row(1, since); 8], since).unwrap();
         traffic.confirm(&addition);
         let covers = |made: Time, now: u64| traffic.covers(&row(1, made), since + seconds(now));
         assert!(covers(since, 89) && covers(addition.until(), 89));
         assert!(!covers(since, 90) && !covers(since - Duration::from_millis(1), 0) && !covers(since + MINUTE, 60));
-        assert_eq!([159, 160].map(|now| addition.may_be_over(since + seconds(now))), [false, true]);
+        assert_eq!([159, 160].map(|now| addition.may_have_been_swept(since + seconds(now))), [false, true]);
     }
 
     #[test]
     fn a_log_that_was_busy_a_minute_ago_is_marked_at_once_and_a_late_confirmation_counts_for_nothing() {
         let (mut traffic, since) = traffic();
-        let first = traffic.take_in(8, &vec![row(1, since); 8], since).unwrap();
+        let first = traffic.record_publish(8, &vec![row(1, since); 8], since).unwrap();
         let (next, later) = (since + MINUTE, since + minutes(2));
-        assert_eq!(traffic.take_in(1, &[row(1, next)], next).unwrap().since, next);
+        assert_eq!(traffic.record_publish(1, &[row(1, next)], next).unwrap().since, next);
         traffic.confirm(&first);
         assert!(!traffic.covers(&row(1, next), next));
-        assert_eq!(traffic.take_in(1, &[row(1, later)], later), None);
+        assert_eq!(traffic.record_publish(1, &[row(1, later)], later), None);
     }
 
     #[test]
     fn events_that_make_no_row_are_counted_too() {
         let (mut traffic, now) = traffic();
-        assert_eq!([24, 1].map(|events| traffic.take_in(events, &[], now).map(|one| one.events)), [None, Some(25)]);
+        assert_eq!(
+            [24, 1].map(|events| traffic.record_publish(events, &[], now).map(|one| one.events)),
+            [None, Some(25)]
+        );
     }
 }

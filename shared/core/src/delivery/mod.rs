@@ -88,8 +88,8 @@ pub struct Waiting {
     pub held_by: Option<HoldId>,
     /// Whether the row has failed its last attempt, and waits only to be closed. That happens if the subscription's gap
     /// could not be widened when the attempt was recorded.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_spent: bool,
+    #[serde(rename = "isSpent", default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_failed_last_attempt: bool,
 }
 
 impl Waiting {
@@ -113,7 +113,7 @@ impl Waiting {
             put_offs: 0,
             has_slot: false,
             held_by: None,
-            is_spent: false,
+            has_failed_last_attempt: false,
         }
     }
 }
@@ -171,8 +171,8 @@ pub struct Delivery {
     pub channels: Channels,
     pub trigger: Trigger,
     /// Whether the row gets one attempt and no retry.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub once: bool,
+    #[serde(rename = "once", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_single_attempt: bool,
     /// The replay request that made the row. The event's pointer to the row is stored under this seq.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Seq>,
@@ -215,7 +215,7 @@ impl Delivery {
             channels: event.channels.clone(),
             trigger: if event.ping { Trigger::Ping } else { Trigger::Publish },
             request: None,
-            once: false,
+            is_single_attempt: false,
             held_ms: 0,
             wake: 0,
             state: DeliveryState::Pending(Waiting::with_message(now)),
@@ -228,7 +228,7 @@ impl Delivery {
     }
 
     /// Makes the row, at `seq` in the log, with which the replay `request` sends `event` again.
-    pub fn again(event: &Event, subscription: &Subscription, seq: Seq, request: Seq, now: Time) -> Self {
+    pub fn replayed(event: &Event, subscription: &Subscription, seq: Seq, request: Seq, now: Time) -> Self {
         Self {
             id: DeliveryId { seq, subscription: subscription.uid.clone() },
             trigger: Trigger::Replay,

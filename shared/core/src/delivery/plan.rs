@@ -1,7 +1,7 @@
 //! What the sender does about a waiting row when its message comes.
 
 use crate::delivery::Delivery;
-use crate::delivery::step::{Keeping, Step, Transition};
+use crate::delivery::step::{RowRetention, Step, Transition};
 use crate::subscription::Subscription;
 use crate::value::ids::HoldId;
 use crate::value::time::Time;
@@ -18,7 +18,7 @@ pub enum Plan {
 }
 
 /// The circumstances in which a message is handled.
-pub struct Occasion<'a> {
+pub struct WakeContext<'a> {
     pub now: Time,
     /// How many wake messages led to the one being handled.
     pub hops: u32,
@@ -32,17 +32,22 @@ pub struct Occasion<'a> {
 
 impl Delivery {
     /// Decides whether to make an attempt now. Returns `None` if the row is finished.
-    pub fn plan(&self, subscription: &Subscription, keeping: Keeping<'_>, occasion: &Occasion<'_>) -> Option<Plan> {
-        let &Occasion { now, hops, planned_attempts, random, hold } = occasion;
+    pub fn plan(
+        &self,
+        subscription: &Subscription,
+        retention: RowRetention<'_>,
+        context: &WakeContext<'_>,
+    ) -> Option<Plan> {
+        let &WakeContext { now, hops, planned_attempts, random, hold } = context;
         let next_at = self.waiting()?.next_at;
-        if let Some(closing) = self.apply(Step::Close { subscription, keeping }, now) {
+        if let Some(closing) = self.apply(Step::Close { subscription, retention }, now) {
             return Some(Plan::NoAttempt(Box::new(closing)));
         }
 
         let step = if now < next_at {
             Step::Reschedule { at: next_at, hops }
         } else if let Some(hold) = hold {
-            Step::Park { hold, policy: keeping.policy }
+            Step::Park { hold, policy: retention.policy }
         } else if let Some(until) = subscription.resting_until(now) {
             Step::PutOff { until, hops, random }
         } else if planned_attempts >= MAX_CONNECTIONS {
@@ -64,9 +69,9 @@ mod tests {
 
     /// The row that is stored, or `None` for an attempt.
     fn instead(row: &Delivery, subscription: &Subscription, second: u64, planned_attempts: u64) -> Option<Delivery> {
-        let occasion = Occasion { now: at(second), hops: 0, planned_attempts, random: 0, hold: None };
-        let keeping = Keeping { policy: &policy(json!({})), event_until: at(0) };
-        match row.plan(subscription, keeping, &occasion).unwrap() {
+        let context = WakeContext { now: at(second), hops: 0, planned_attempts, random: 0, hold: None };
+        let retention = RowRetention { policy: &policy(json!({})), event_until: at(0) };
+        match row.plan(subscription, retention, &context).unwrap() {
             Plan::Attempt => None,
             Plan::NoAttempt(next) => Some(next.row),
         }

@@ -3,13 +3,16 @@
 
 use crate::delivery::attempt::Attempt;
 use crate::delivery::{Delivery, schedule};
+use crate::planted::is_planted;
 use crate::value::time::Time;
 
 impl Delivery {
     /// Returns the row without the endpoint's answers. The row is flagged as erased, so no later write adds an answer.
     pub fn without_answers(mut self) -> Self {
         self.attempts.iter_mut().for_each(Attempt::remove_answer);
-        if let Some(link) = &mut self.archived {
+        if let Some(link) = &mut self.archived
+            && !is_planted("an erasure leaves the key to the answers")
+        {
             link.key = None;
         }
         Self { erased: true, ..self }
@@ -74,18 +77,18 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::delivery::attempt::Outcome;
+    use crate::delivery::attempt::AttemptOutcome;
     use crate::samples::*;
     use crate::value::time::days;
 
-    fn after(outcome: Outcome) -> Delivery {
-        schedule::after_attempt(&row(), &tried(outcome, 0), &policy(json!({"jitter": 0})), 0, 0)
+    fn after(outcome: AttemptOutcome) -> Delivery {
+        schedule::after_attempt(&row(), &attempt_with(outcome, 0), &policy(json!({"jitter": 0})), 0, 0)
     }
 
     #[test]
     fn a_redirect_keeps_its_advice_and_loses_its_target() {
         let target = "https://example.com/thanks/ana".parse().unwrap();
-        let row = after(Outcome::Redirected { status: 302, body: String::new(), target });
+        let row = after(AttemptOutcome::Redirected { status: 302, body: String::new(), target });
         assert!(row.may_hold_event_data());
         let erased = row.without_event_data();
         assert_eq!(
@@ -98,7 +101,7 @@ mod tests {
     #[test]
     fn only_a_row_with_an_answer_that_outlives_its_event_is_owed_work() {
         let owed_at = |body: &str, end: Time| {
-            let row = after(Outcome::Answered { status: 200, body: body.into(), retry_after: None });
+            let row = after(AttemptOutcome::Answered { status: 200, body: body.into(), retry_after: None });
             with_event_stored_until(row, end).event_data_until()
         };
         let (early, late) = (at(0) + days(29), at(0) + days(30));
@@ -107,7 +110,7 @@ mod tests {
 
     #[test]
     fn an_answer_is_not_expunged_while_the_retry_is_due_by_a_fast_clock() {
-        let row = after(Outcome::Answered { status: 500, body: "Ana".into(), retry_after: None });
+        let row = after(AttemptOutcome::Answered { status: 500, body: "Ana".into(), retry_after: None });
         assert_eq!(
             [49, 50, 58].map(|second| with_answer_expunged(&row, 1, at(second)).is_some()),
             [true, false, false]

@@ -76,7 +76,7 @@ pub(crate) fn after_attempt(
     let number = row.attempts_made() + 1;
     let now = attempt.ended;
     let finished = Finished::new(now, policy);
-    let delay = if row.once { None } else { policy.delay_after(number, random) };
+    let delay = if row.is_single_attempt { None } else { policy.delay_after(number, random) };
     let state = match (attempt.verdict(), delay) {
         (Verdict::Delivered, _) => DeliveryState::Delivered(finished),
         (_, None) => DeliveryState::Failed(finished),
@@ -110,7 +110,7 @@ pub(crate) fn left_for_sweeper(row: &Delivery, now: Time) -> Delivery {
     let soon = now + FIRST_PUT_OFF;
     let waiting = match row.waiting() {
         Some(waiting) => Waiting { sweep_at: soon.min(waiting.next_at), queued: false, ..waiting.clone() },
-        None => Waiting { is_spent: true, ..Waiting::without_message(soon, soon) },
+        None => Waiting { has_failed_last_attempt: true, ..Waiting::without_message(soon, soon) },
     };
     Delivery { state: DeliveryState::Pending(waiting), ..row.clone() }
 }

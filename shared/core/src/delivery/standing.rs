@@ -31,7 +31,7 @@ impl Delivery {
 
 /// Returns the row that decides how the event stands: the one of `rows` that was made or attempted last. If that row
 /// has failed while others still wait, the latest waiting row decides instead.
-pub fn deciding(rows: &[Delivery]) -> Option<&Delivery> {
+pub fn deciding_row(rows: &[Delivery]) -> Option<&Delivery> {
     let last_activity = |row: &&Delivery| {
         let time = row.attempts.last().map_or(row.created_at(), |last| last.at);
         (time, row.id.clone())
@@ -57,8 +57,8 @@ mod tests {
         let after = |row: Delivery, status, second| {
             schedule::after_attempt(&row, &answered(status, second), &Preset::Svix.policy(), 0, 0)
         };
-        let resent = |status| after(Delivery { once: true, ..row() }, status, 3);
-        let standing = |rows: &[Delivery]| deciding(rows).map(Delivery::standing);
+        let resent = |status| after(Delivery { is_single_attempt: true, ..row() }, status, 3);
+        let standing = |rows: &[Delivery]| deciding_row(rows).map(Delivery::standing);
         let waiting = after(row(), 500, 1);
         assert_eq!(standing(&[resent(500)]), Some(Standing::Failed));
         assert_eq!(standing(&[waiting.clone(), resent(500)]), Some(Standing::Retrying));

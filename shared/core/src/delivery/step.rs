@@ -12,7 +12,7 @@ use crate::value::time::Time;
 
 /// What decides how long a finished row is stored.
 #[derive(Clone, Copy)]
-pub struct Keeping<'a> {
+pub struct RowRetention<'a> {
     pub policy: &'a Policy,
     /// The end of the retention of the row's event.
     pub event_until: Time,
@@ -26,7 +26,7 @@ pub enum Step<'a> {
     /// A sender takes a rescued row before its attempt, which makes the row's other messages void.
     Claim,
     /// A sender has made an attempt. `has_entry` says whether the attempt is in the list of retries.
-    RecordAttempt { attempt: &'a AttemptResult, has_entry: bool, keeping: Keeping<'a>, hops: u32, random: u64 },
+    RecordAttempt { attempt: &'a AttemptResult, has_entry: bool, retention: RowRetention<'a>, hops: u32, random: u64 },
     /// A sender makes no attempt now, and the row waits until `at`.
     Reschedule { at: Time, hops: u32 },
     /// The row waits for the slot that a rate limit has given it.
@@ -36,7 +36,7 @@ pub enum Step<'a> {
     /// A sender parks the row under a hold.
     Park { hold: &'a HoldId, policy: &'a Policy },
     /// A sender closes a row that may no longer be sent, or that has had its last attempt.
-    Close { subscription: &'a Subscription, keeping: Keeping<'a> },
+    Close { subscription: &'a Subscription, retention: RowRetention<'a> },
     /// A sender closes a row that was held until its event was gone.
     CloseWithoutEvent { policy: &'a Policy },
 
@@ -47,14 +47,14 @@ pub enum Step<'a> {
     /// A hold's job takes the row from its hold. The row passes to `next_hold`, if another covers it.
     Release { next_hold: Option<&'a HoldId> },
     /// A trim closes a row that may no longer be sent, or else one that is `over_max_waiting`.
-    Trim { subscription: &'a Subscription, over_max_waiting: bool, keeping: Keeping<'a> },
+    Trim { subscription: &'a Subscription, over_max_waiting: bool, retention: RowRetention<'a> },
     /// The notices in the row's outbox have been published.
     ClearOutbox,
 
     /// Somebody asks for the next attempt at once.
     RetryNow { policy: &'a Policy },
     /// Somebody cancels a waiting row.
-    Cancel { keeping: Keeping<'a> },
+    Cancel { retention: RowRetention<'a> },
     /// The row's event has been recalled, and perhaps erased.
     Recall { event: &'a Event, policy: &'a Policy },
 
@@ -156,7 +156,7 @@ impl Transition {
 
 impl Effects {
     /// Whether these effects may need a write to the subscription.
-    pub fn change_subscription(&self) -> bool {
+    pub fn needs_subscription(&self) -> bool {
         self.widens_gap || self.trim.is_some()
     }
 }
@@ -193,11 +193,12 @@ impl Delivery {
 
 /// Returns the row after `step`, or `None` if the step does not apply.
 fn row_after(row: &Delivery, step: Step<'_>, now: Time) -> Option<Delivery> {
-    let retained = |row: Delivery, keeping: Keeping<'_>| closing::stored_as_long_as_event(row, keeping.event_until);
+    let retained =
+        |row: Delivery, retention: RowRetention<'_>| closing::stored_as_long_as_event(row, retention.event_until);
     Some(match step {
         Step::Claim => schedule::claimed(row, now)?,
-        Step::RecordAttempt { attempt, has_entry, keeping, hops, random } => {
-            let mut row = retained(schedule::after_attempt(row, attempt, keeping.policy, hops, random), keeping);
+        Step::RecordAttempt { attempt, has_entry, retention, hops, random } => {
+            let mut row = retained(schedule::after_attempt(row, attempt, retention.policy, hops, random), retention);
             row.attempts.last_mut()?.has_entry = has_entry;
             row
         }
@@ -205,19 +206,19 @@ fn row_after(row: &Delivery, step: Step<'_>, now: Time) -> Option<Delivery> {
         Step::WaitForSlot { at, hops } => schedule::given_slot(row, at, hops, now),
         Step::PutOff { until, hops, random } => schedule::put_off(row, until, hops, now, random),
         Step::Park { hold, policy } => manual::held(row, hold, policy, now),
-        Step::Close { subscription, keeping } => {
-            retained(closing::closed_by_sender(row, subscription, keeping.policy, now)?, keeping)
+        Step::Close { subscription, retention } => {
+            retained(closing::closed_by_sender(row, subscription, retention.policy, now)?, retention)
         }
         Step::CloseWithoutEvent { policy } => closing::closed_without_event(row, policy, now)?.without_event_data(),
         Step::Sweep => schedule::swept(row, now)?,
         Step::Index => row.clone(),
         Step::Release { next_hold } => manual::released(row, next_hold, now),
-        Step::Trim { subscription, over_max_waiting, keeping } => {
-            retained(closing::closed_by_trim(row, subscription, over_max_waiting, keeping.policy, now)?, keeping)
+        Step::Trim { subscription, over_max_waiting, retention } => {
+            retained(closing::closed_by_trim(row, subscription, over_max_waiting, retention.policy, now)?, retention)
         }
         Step::ClearOutbox => Delivery { outbox: Vec::new(), ..row.clone() },
         Step::RetryNow { .. } => manual::brought_forward(row, now)?,
-        Step::Cancel { keeping } => retained(manual::after_cancel(row, keeping.policy, now)?, keeping),
+        Step::Cancel { retention } => retained(manual::after_cancel(row, retention.policy, now)?, retention),
         Step::Recall { event, policy } => manual::after_recall(row, event, policy, now),
         Step::ExpungeAnswer { number } => redaction::with_answer_expunged(row, number, now)?,
         Step::RemoveAnswers { event_stored_until } => {
@@ -262,9 +263,11 @@ impl Step<'_> {
     fn trim_request(self, next: &Delivery) -> Option<TrimRequest> {
         let (policy, request) = match self {
             Self::RetryNow { policy } | Self::Recall { policy, .. } => (policy, TrimRequest::RecountWaiting),
-            Self::Cancel { keeping } => (keeping.policy, TrimRequest::RecountWaiting),
+            Self::Cancel { retention } => (retention.policy, TrimRequest::RecountWaiting),
             _ if next.waiting().is_some() => return None,
-            Self::RecordAttempt { keeping, .. } | Self::Close { keeping, .. } => (keeping.policy, TrimRequest::Trim),
+            Self::RecordAttempt { retention, .. } | Self::Close { retention, .. } => {
+                (retention.policy, TrimRequest::Trim)
+            }
             Self::CloseWithoutEvent { policy } => (policy, TrimRequest::Trim),
             // The trim that closes a row counts it too.
             Self::Trim { .. } => return None,
@@ -278,7 +281,7 @@ impl Step<'_> {
 
     /// Until when an archive of the attempts of `next` is stored, or `None` if the attempts stay on the row.
     fn archives_until(self, next: &Delivery) -> Option<Time> {
-        let Self::RecordAttempt { keeping: Keeping { policy, .. }, .. } = self else { return None };
+        let Self::RecordAttempt { retention: RowRetention { policy, .. }, .. } = self else { return None };
         let needs_archive = policy.keep_attempts != KeepAttempts::Last && archive::is_worth_archiving(next);
         needs_archive.then(|| next.created_at() + MAX_WAIT + policy.retention())
     }
@@ -327,20 +330,20 @@ mod tests {
     use crate::samples::*;
     use crate::value::time::days;
 
-    fn keeping(policy: &Policy) -> Keeping<'_> {
-        Keeping { policy, event_until: at(0) + days(30) }
+    fn retention(policy: &Policy) -> RowRetention<'_> {
+        RowRetention { policy, event_until: at(0) + days(30) }
     }
 
     fn after_answer(status: u16, policy: &Policy) -> Transition {
         let attempt = &answered(status, 0);
-        let step = Step::RecordAttempt { attempt, has_entry: false, keeping: keeping(policy), hops: 2, random: 0 };
+        let step = Step::RecordAttempt { attempt, has_entry: false, retention: retention(policy), hops: 2, random: 0 };
         row().apply(step, at(0)).unwrap()
     }
 
     #[test]
     fn a_delivered_attempt_leaves_its_subscription_alone_unless_the_log_has_a_bound() {
         let effects = after_answer(200, &policy(json!({}))).effects;
-        assert!(!effects.change_subscription() && !effects.notifies_failure && effects.message_hops.is_none());
+        assert!(!effects.needs_subscription() && !effects.notifies_failure && effects.message_hops.is_none());
         assert_eq!(after_answer(200, &policy(json!({"keepFinished": 5}))).effects.trim, Some(TrimRequest::Trim));
     }
 
@@ -357,7 +360,7 @@ mod tests {
         let policy = policy(json!({"retryDelays": [], "maxWaiting": 5}));
         let recorded = after_answer(500, &policy).without_subscription(at(1)).unwrap().row;
         assert_eq!((recorded.status(), recorded.attempts_made()), (Status::Pending, 1));
-        let cancel = row().apply(Step::Cancel { keeping: keeping(&policy) }, at(1)).unwrap();
+        let cancel = row().apply(Step::Cancel { retention: retention(&policy) }, at(1)).unwrap();
         assert_eq!(cancel.effects.trim, Some(TrimRequest::RecountWaiting));
         assert_eq!(cancel.without_subscription(at(1)), None);
     }
@@ -375,7 +378,7 @@ mod tests {
     fn a_step_that_changes_nothing_does_not_apply() {
         let policy = policy(json!({}));
         let delivered = after_answer(200, &policy).row;
-        for step in [Step::Sweep, Step::ClearOutbox, Step::Cancel { keeping: keeping(&policy) }] {
+        for step in [Step::Sweep, Step::ClearOutbox, Step::Cancel { retention: retention(&policy) }] {
             assert_eq!(delivered.apply(step, at(999)), None);
         }
     }

@@ -29,7 +29,7 @@ impl<'a> Surplus<'a> {
 
     /// Returns the next section whose rows are needed, or `None` if the rows to remove are known.
     ///
-    /// From then on the section counts as read: it is taken to hold only the rows that [`see`](Self::see) is given.
+    /// From then on the section counts as read: it is taken to hold only the rows that [`add_row`](Self::add_row) is given.
     pub fn next_to_read(&mut self) -> Option<LogSpan> {
         self.correct_counts();
 
@@ -47,7 +47,7 @@ impl<'a> Surplus<'a> {
     }
 
     /// Adds a row of the section that is being read. A waiting row is ignored.
-    pub fn see(&mut self, row: Delivery) {
+    pub fn add_row(&mut self, row: Delivery) {
         if let Some(at) = row.finished().map(|finished| finished.at) {
             self.finished.insert((at, row.id.seq.clone()), Delivery { attempts: Vec::new(), ..row });
         }

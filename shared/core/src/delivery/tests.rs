@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::delivery::attempt::Outcome;
+use crate::delivery::attempt::AttemptOutcome;
 use crate::delivery::schedule::MAX_HOPS;
 use crate::delivery::{closing, schedule};
 use crate::samples::*;
@@ -22,9 +22,9 @@ fn failed_attempts_follow_the_schedule_to_its_end() {
 fn retry_after_only_lengthens_a_wait_and_only_if_the_policy_says_so() {
     for (is_honored, asked, next) in [(true, "600", 600), (true, "1", 60), (false, "600", 60)] {
         let policy = policy(json!({"jitter": 0, "honorRetryAfter": is_honored}));
-        let outcome = Outcome::Answered { status: 429, body: String::new(), retry_after: Some(asked.into()) };
+        let outcome = AttemptOutcome::Answered { status: 429, body: String::new(), retry_after: Some(asked.into()) };
         assert_eq!(
-            schedule::after_attempt(&row(), &tried(outcome, 0), &policy, 0, 0).next_attempt_at(),
+            schedule::after_attempt(&row(), &attempt_with(outcome, 0), &policy, 0, 0).next_attempt_at(),
             Some(at(next))
         );
     }

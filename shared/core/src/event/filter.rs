@@ -16,7 +16,7 @@ pub struct EventFilter {
 
 impl EventFilter {
     /// Whether an event passes, as far as its row or its feed entry can tell. That checks all but the tag.
-    pub fn may_take(&self, kind: &EventType, channels: &Channels) -> bool {
+    pub fn may_match(&self, kind: &EventType, channels: &Channels) -> bool {
         let has_type = self.kinds.is_empty() || self.kinds.contains(kind);
         let has_channel = self.channel.as_ref().is_none_or(|channel| channels.as_slice().contains(channel));
         has_type && has_channel
@@ -28,7 +28,7 @@ impl EventFilter {
     }
 
     /// Whether `event` passes the whole filter.
-    pub fn takes(&self, event: &Event) -> bool {
-        self.may_take(&event.kind, &event.channels) && self.tag.as_ref().is_none_or(|tag| event.tags.contains(tag))
+    pub fn matches(&self, event: &Event) -> bool {
+        self.may_match(&event.kind, &event.channels) && self.tag.as_ref().is_none_or(|tag| event.tags.contains(tag))
     }
 }

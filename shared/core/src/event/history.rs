@@ -26,7 +26,8 @@ pub struct Pointer {
     pub request: Seq,
     pub delivery: DeliveryId,
     /// The place in a bulk replay at which the pointer was written. Only the slice at that place counts the delivery.
-    pub step: Option<String>,
+    #[serde(rename = "step")]
+    pub found_at: Option<String>,
     /// How the delivery ended. Set once its row has been trimmed.
     pub trimmed: Option<Status>,
     /// Whether the trimmed delivery was canceled.
@@ -65,7 +66,7 @@ impl Pointer {
             event_seq: row.event_seq.clone(),
             request: row.request.clone().unwrap_or_else(|| row.event_seq.clone()),
             delivery: row.id.clone(),
-            step: None,
+            found_at: None,
             trimmed: Some(row.status()),
             canceled: row.is_canceled(),
             ended: row.ended(),
@@ -101,7 +102,7 @@ pub struct History {
     pub event: Event,
     pub pointers: Vec<Pointer>,
     /// Whether `pointers` has all of the event's pointers, and not only the latest.
-    pub is_whole: bool,
+    pub has_all_pointers: bool,
 }
 
 impl Event {
@@ -188,12 +189,12 @@ mod tests {
     fn pages_hold_each_delivery_once_with_the_first_at_the_end() {
         let (event, subscription) = (event(Seq::first_at(at(0))), subscription());
         let replayed = |second| {
-            Delivery::again(&event, &subscription, Seq::last_at(at(second)), Seq::first_at(at(second)), at(second))
+            Delivery::replayed(&event, &subscription, Seq::last_at(at(second)), Seq::first_at(at(second)), at(second))
         };
         let rows = [replayed(3), replayed(2), replayed(1), row()];
         let trimmed =
             |row: &Delivery| Pointer::to_trimmed(&closing::closed(row, "", &policy(json!({})), at(9))).unwrap();
-        let history = History { event, pointers: rows.iter().map(trimmed).collect(), is_whole: true };
+        let history = History { event, pointers: rows.iter().map(trimmed).collect(), has_all_pointers: true };
 
         let (first, cursor) = history.page(&[&subscription.uid], None, 2);
         let (second, end) = history.page(&[&subscription.uid], cursor.as_ref(), 2);

@@ -203,8 +203,8 @@ impl Event {
     pub fn is_for(&self, subscription: &Subscription, format: &Format, data: &Document<'_>) -> bool {
         let has_addressees = self.ping || self.kind == EventType::webhook_disabled();
         let is_addressee = has_addressees && self.targets.contains_key(&subscription.uid);
-        let is_wanted = is_addressee || (!self.ping && subscription.asks_for_on(&self.channels, &self.kind, data));
-        is_wanted && (self.test || format.lets_through(&self.kind, &subscription.events))
+        let is_wanted = is_addressee || (!self.ping && subscription.matches_event(&self.channels, &self.kind, data));
+        is_wanted && (self.test || format.allows_type(&self.kind, &subscription.events))
     }
 
     /// Returns the envelope around `data`, as JSON. It is written by hand, since `data` must stay exactly as it was

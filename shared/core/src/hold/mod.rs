@@ -15,7 +15,7 @@ use crate::delivery::Delivery;
 use crate::operator::notice::HOLD_REMINDER;
 use crate::subscription::Subscription;
 use crate::subscription::matching::TypePattern;
-use crate::timing::{STRAGGLERS, TAKES_EFFECT};
+use crate::timing::{RESTRICTION_DELAY, STRAGGLER_WAIT};
 use crate::value::ids::{AccountId, EventType, HoldId};
 use crate::value::stored::as_stored;
 use crate::value::time::{Time, days, hours, minutes, seconds};
@@ -69,9 +69,11 @@ pub struct Hold {
 pub struct Pass {
     pub began: Time,
     /// The shards of the index that the pass has yet to finish.
-    pub places: Vec<ParkedPlace>,
+    #[serde(rename = "places")]
+    pub cursors: Vec<ParkedPlace>,
     /// Whether the pass has left a row parked because a running recall covers it.
-    pub has_left_some: bool,
+    #[serde(rename = "hasLeftSome")]
+    pub has_left_rows_parked: bool,
     /// How many rows the pass has released.
     pub released: u64,
 }
@@ -147,7 +149,7 @@ impl Hold {
     pub fn lift(&mut self, now: Time) {
         if self.is_on() {
             self.lifted_at = Some(now);
-            self.due_at = Some(now + TAKES_EFFECT);
+            self.due_at = Some(now + RESTRICTION_DELAY);
             self.pass = None;
         }
     }
@@ -155,7 +157,7 @@ impl Hold {
     /// Notes how far `pass` has got, and books the next slice. If the pass is over, this books the next pass, or ends
     /// the job.
     pub fn after_slice(&mut self, pass: Pass, now: Time) {
-        if !pass.places.is_empty() {
+        if !pass.cursors.is_empty() {
             let paced_at = pass.began + seconds(pass.released / RELEASES_PER_SECOND) - RELEASE_AHEAD;
             self.due_at = Some(paced_at.max(now));
             self.pass = Some(pass);
@@ -173,8 +175,8 @@ impl Hold {
     fn next_pass_at(&self, ended: &Pass, now: Time) -> Option<Time> {
         let Some(lifted_at) = self.lifted_at else { return Some(now + REMINDER_INTERVAL) };
         // For a while after the lift, a sender that had already met the hold can still park a row.
-        let may_have_missed_rows = ended.began < lifted_at + STRAGGLERS;
-        if ended.has_left_some || may_have_missed_rows {
+        let may_have_missed_rows = ended.began < lifted_at + STRAGGLER_WAIT;
+        if ended.has_left_rows_parked || may_have_missed_rows {
             return Some(now);
         }
         let last_pass_at = lifted_at + LAST_PASS_DELAY;
@@ -223,7 +225,7 @@ mod tests {
         let next = |released| {
             let (mut hold, places) = (hold(json!({}), 0), vec![ParkedPlace { shard: 0, after: None }]);
             hold.lift(at(0));
-            hold.after_slice(Pass { began: at(10), places, has_left_some: false, released }, at(20));
+            hold.after_slice(Pass { began: at(10), cursors: places, has_left_rows_parked: false, released }, at(20));
             (hold.due_at.unwrap(), hold.released_at)
         };
         assert_eq!([next(70_000), next(71_000)], [(at(20), None), (at(21), None)]);
@@ -234,7 +236,10 @@ mod tests {
         let next = |began, has_left_some| {
             let mut hold = hold(json!({}), 0);
             hold.lift(at(0));
-            hold.after_slice(Pass { began: at(began), places: Vec::new(), has_left_some, released: 0 }, at(began));
+            hold.after_slice(
+                Pass { began: at(began), cursors: Vec::new(), has_left_rows_parked: has_left_some, released: 0 },
+                at(began),
+            );
             hold.due_at
         };
         assert_eq!([next(60, false), next(120, false)], [Some(at(60)), Some(at(3600))]);

@@ -24,7 +24,7 @@ pub enum Withholding {
 impl Restrictions {
     /// Whether a running recall covers `event`. The recall's job may not have reached the event yet.
     pub fn is_being_recalled(&self, account: &AccountId, event: &Event) -> bool {
-        self.recalls.iter().any(|rule| rule.means(account, event))
+        self.recalls.iter().any(|rule| rule.covers(account, event))
     }
 
     /// Whether a hold or a running recall keeps the keys of `account` from reading `event`.

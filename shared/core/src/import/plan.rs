@@ -19,7 +19,7 @@ const MATCHING_FIELDS: [&str; 3] = ["events", "filter", "channels"];
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum RowPlan {
     /// Create a subscription with this id.
-    Make(SubscriptionId),
+    Create(SubscriptionId),
     /// The row's subscription exists. It is left as it is, even though the fields in `differs` do not match the row.
     Exists { id: SubscriptionId, differs: Vec<&'static str> },
     /// An earlier import had the row as this subscription, which has been deleted since.
@@ -31,13 +31,13 @@ pub enum RowPlan {
 }
 
 /// A subscription that the account has already, with its decrypted parts.
-pub struct Existing {
+pub struct ExistingSubscription {
     pub subscription: Subscription,
     pub confidential: Confidential,
 }
 
 /// Returns a plan for each row, in the order of `rows`. `inherited` is the account's format.
-pub fn plan(rows: &[ImportRow], existing: &[Existing], inherited: &Format) -> Vec<RowPlan> {
+pub fn plan(rows: &[ImportRow], existing: &[ExistingSubscription], inherited: &Format) -> Vec<RowPlan> {
     let mut planner = Planner { rows, existing, inherited, plans: vec![None; rows.len()], claimed: BTreeSet::new() };
     planner.match_by_id();
 
@@ -54,7 +54,7 @@ pub fn plan(rows: &[ImportRow], existing: &[Existing], inherited: &Format) -> Ve
 /// The state that the stages of [`plan`] share.
 struct Planner<'a> {
     rows: &'a [ImportRow],
-    existing: &'a [Existing],
+    existing: &'a [ExistingSubscription],
     inherited: &'a Format,
     /// The plan of each row, or `None` while the row is undecided.
     plans: Vec<Option<RowPlan>>,
@@ -78,7 +78,7 @@ impl Planner<'_> {
             } else if let Some(stored) = self.existing.iter().find(|stored| stored.subscription.id == id) {
                 RowPlan::Exists { id, differs: self.differences(row, stored) }
             } else {
-                RowPlan::Make(id)
+                RowPlan::Create(id)
             };
             self.plans[index] = Some(plan);
         }
@@ -110,7 +110,7 @@ impl Planner<'_> {
     /// ask for the same events. A second subscription would send the endpoint every event twice.
     fn match_rows_that_gained_an_id(&mut self) {
         for (index, row) in self.rows.iter().enumerate() {
-            if !matches!(self.plans[index], Some(RowPlan::Make(_))) {
+            if !matches!(self.plans[index], Some(RowPlan::Create(_))) {
                 continue;
             }
 
@@ -138,7 +138,7 @@ impl Planner<'_> {
         for &index in without_id {
             if self.plans[index].is_none() {
                 let free_id = derived_ids(&self.rows[index].new.url).find(|id| self.claimed.insert(id.clone()));
-                self.plans[index] = free_id.map(RowPlan::Make);
+                self.plans[index] = free_id.map(RowPlan::Create);
             }
         }
     }
@@ -148,7 +148,7 @@ impl Planner<'_> {
         derived_ids(&row.new.url).take(self.existing.len() + 1).collect()
     }
 
-    fn differences(&self, row: &ImportRow, stored: &Existing) -> Vec<&'static str> {
+    fn differences(&self, row: &ImportRow, stored: &ExistingSubscription) -> Vec<&'static str> {
         row.differences(&stored.subscription, &stored.confidential, self.inherited)
     }
 }
@@ -157,7 +157,12 @@ impl Planner<'_> {
 ///
 /// Rows without an id are told apart by their URL alone here. So once the subscription of such a row is deleted, no
 /// other row without an id is created at that URL.
-pub fn keep_deleted(plans: &mut [RowPlan], rows: &[ImportRow], existing: &[Existing], records: &[RowRecord]) {
+pub fn keep_deleted(
+    plans: &mut [RowPlan],
+    rows: &[ImportRow],
+    existing: &[ExistingSubscription],
+    records: &[RowRecord],
+) {
     let is_deleted = |record: &&RowRecord| existing.iter().all(|stored| stored.subscription.id != record.subscription);
     let deleted: Vec<&RowRecord> = records.iter().filter(is_deleted).collect();
     if deleted.is_empty() {
@@ -165,7 +170,7 @@ pub fn keep_deleted(plans: &mut [RowPlan], rows: &[ImportRow], existing: &[Exist
     }
 
     let ids_in_rows: BTreeSet<&SubscriptionId> = rows.iter().filter_map(|row| row.new.id.as_ref()).collect();
-    for (plan, row) in plans.iter_mut().zip(rows).filter(|(plan, _)| matches!(plan, RowPlan::Make(_))) {
+    for (plan, row) in plans.iter_mut().zip(rows).filter(|(plan, _)| matches!(plan, RowPlan::Create(_))) {
         let derived: BTreeSet<_> = derived_ids(&row.new.url).take(MAX_ROWS).collect();
         let was_this_row = |record: &&&RowRecord| match &row.new.id {
             Some(id) if *id == record.subscription => true,
@@ -187,7 +192,7 @@ pub fn keep_deleted(plans: &mut [RowPlan], rows: &[ImportRow], existing: &[Exist
 pub fn unlisted<'a>(
     plans: &[RowPlan],
     rows: &[ImportRow],
-    existing: &'a [Existing],
+    existing: &'a [ExistingSubscription],
     records: &[RowRecord],
 ) -> Vec<&'a Subscription> {
     let is_unlisted = |subscription: &Subscription| {
@@ -222,23 +227,23 @@ mod tests {
         ImportRow::read(json!({"account": "a", "url": URL, "events": [kind]})).unwrap()
     }
 
-    fn made(kind: &str, id: &SubscriptionId) -> Existing {
+    fn made(kind: &str, id: &SubscriptionId) -> ExistingSubscription {
         let (new, (format, brand)) = (row(kind).new, Default::default());
         let confidential = new.confidential(&Secret::from_random([0; 32]), &format, &brand).unwrap();
-        Existing {
+        ExistingSubscription {
             subscription: Subscription { id: id.clone(), events: new.events.unwrap(), ..subscription() },
             confidential,
         }
     }
 
-    fn plans(kinds: &[&str], existing: &[Existing]) -> Vec<RowPlan> {
+    fn plans(kinds: &[&str], existing: &[ExistingSubscription]) -> Vec<RowPlan> {
         plan(&kinds.iter().copied().map(row).collect::<Vec<_>>(), existing, &Format::default())
     }
 
     #[test]
     fn rows_that_share_a_url_get_the_same_ids_in_any_order_and_after_any_part_was_made() {
         let ids: Vec<_> = derived_ids(URL).take(2).collect();
-        let [first, second] = [0, 1].map(|index| RowPlan::Make(ids[index].clone()));
+        let [first, second] = [0, 1].map(|index| RowPlan::Create(ids[index].clone()));
         assert_eq!(plans(&["a", "b", "a"], &[]), [first.clone(), second.clone(), RowPlan::Repeats(0)]);
         assert_eq!(plans(&["b", "a"], &[]), [second, first.clone()]);
         let exists = RowPlan::Exists { id: ids[1].clone(), differs: vec![] };
@@ -253,7 +258,7 @@ mod tests {
             plan(&[row], &[made("a", &derived)], &Format::default()).remove(0)
         };
         assert_eq!(with_id("a"), RowPlan::Exists { id: derived.clone(), differs: vec!["id"] });
-        assert_eq!(with_id("b"), RowPlan::Make(own));
+        assert_eq!(with_id("b"), RowPlan::Create(own));
     }
 
     #[test]

@@ -16,7 +16,7 @@ const LINK_LIFETIME: Duration = days(14);
 /// A body that is stored in parts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct KeptBody {
+pub struct StoredBody {
     pub id: Seq,
     /// A random key that signs the links to this body, so that a link needs no item of its own.
     pub key: String,
@@ -38,7 +38,7 @@ impl<'a> BodyToken<'a> {
     }
 }
 
-impl KeptBody {
+impl StoredBody {
     /// When a body that is stored `now` expires. It outlasts the log's `retention`, since a replay on the log's last
     /// day gives a link that must work for its whole lifetime.
     pub fn stored_until(retention: Duration, now: Time) -> Time {
@@ -66,7 +66,7 @@ impl KeptBody {
 #[serde(rename_all = "camelCase")]
 pub enum LoggedBody {
     Compressed(#[serde(with = "serde_bytes")] Vec<u8>),
-    Kept(KeptBody),
+    Kept(StoredBody),
 }
 
 /// An event in the log, found by its id.
@@ -110,11 +110,11 @@ mod tests {
 
     #[test]
     fn a_token_opens_one_body_for_fourteen_days_and_cannot_be_lengthened() {
-        let body = KeptBody { id: Seq::first_at(at(0)), key: "a".into(), parts: 1 };
-        let opens = |body: &KeptBody, token: &str, now| body.accepts_token(&BodyToken::parse(token).unwrap(), now);
+        let body = StoredBody { id: Seq::first_at(at(0)), key: "a".into(), parts: 1 };
+        let opens = |body: &StoredBody, token: &str, now| body.accepts_token(&BodyToken::parse(token).unwrap(), now);
         let token = body.token(at(0));
         assert!(opens(&body, &token, at(0) + days(14)) && !opens(&body, &token, at(60) + days(14)));
-        assert!(!opens(&KeptBody { key: "b".into(), ..body.clone() }, &token, at(0)));
+        assert!(!opens(&StoredBody { key: "b".into(), ..body.clone() }, &token, at(0)));
         assert!(!opens(&body, &token.replacen('-', "-9", 1), at(0)));
     }
 }

@@ -60,7 +60,7 @@ impl SourceFile {
 
 /// The sources that are in force: each as it is written, or else in its last version without a mistake.
 #[derive(Clone, Default)]
-pub struct InForce {
+pub struct ActiveSources {
     pub file: SourceFile,
     /// Why the document as a whole cannot be used.
     pub fault: Option<String>,
@@ -68,7 +68,7 @@ pub struct InForce {
     mistakes: BTreeMap<String, Mistake>,
 }
 
-impl InForce {
+impl ActiveSources {
     /// Takes the sources as they are written, without earlier versions. `written` is the document, or why it cannot be
     /// read.
     pub fn new(written: Result<SourceFile, String>) -> Self {
@@ -118,14 +118,14 @@ impl GoodVersions {
     /// Records `version`, the id of the document `written`, for each source that has no mistake there.
     ///
     /// A source that the document leaves out is forgotten, so that no fallback can bring it back.
-    pub fn record(&mut self, version: &str, written: &InForce) {
+    pub fn record(&mut self, version: &str, written: &ActiveSources) {
         self.versions.retain(|name, _| written.needs_earlier(name));
         let good = written.file.0.keys().filter(|name| !written.needs_earlier(name));
         self.versions.extend(good.map(|name| (name.clone(), version.to_owned())));
     }
 
     /// The versions that `written` has to fall back on.
-    pub fn needed_by(&self, written: &InForce) -> BTreeSet<&str> {
+    pub fn needed_by(&self, written: &ActiveSources) -> BTreeSet<&str> {
         self.versions
             .iter()
             .filter(|(name, _)| written.needs_earlier(name))

@@ -74,8 +74,9 @@ impl Vendor {
     pub(crate) fn built_in(scheme: Scheme, brand: &Brand) -> Option<Self> {
         Some(match scheme {
             Scheme::Standard => {
-                let form = Signature::of("webhook-signature", "v1,{signature}", "{id}.{timestamp}.{body}");
-                let signature = Signature { encoding: Encoding::Base64, ..form.timed_by("webhook-timestamp") };
+                let form = Signature::new("webhook-signature", "v1,{signature}", "{id}.{timestamp}.{body}");
+                let signature =
+                    Signature { encoding: Encoding::Base64, ..form.with_timestamp_header("webhook-timestamp") };
                 Self {
                     other_prefix: Some(("webhook-", "svix-")),
                     ..Self::new(signature, header("webhook-id"), body("/type"))

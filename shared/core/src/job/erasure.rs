@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::timing::STRAGGLERS;
+use crate::timing::STRAGGLER_WAIT;
 use crate::value::ids::{SubscriptionId, Tenant, Uid};
 use crate::value::time::Time;
 
@@ -62,7 +62,7 @@ impl Erasure {
     /// The erasure that makes the last pass over one log of this deleted account. That pass is a job of its own, since
     /// the account's first pass removes the subscription that leads to the log.
     pub fn last_pass_over(&self, log: &Uid) -> Self {
-        let due_at = self.deleted_at + STRAGGLERS;
+        let due_at = self.deleted_at + STRAGGLER_WAIT;
         Self { with_events: true, due_at, ..Self::new(&self.tenant, Some(log), self.deleted_at) }
     }
 
@@ -70,7 +70,7 @@ impl Erasure {
     /// place at which to go on, or `None` if the slice ended a pass.
     pub fn after_slice(&self, next: Option<ErasurePlace>, began: Time, now: Time) -> Option<Self> {
         let pass_began = self.pass_began.unwrap_or(began);
-        let writes_over_at = self.deleted_at + STRAGGLERS;
+        let writes_over_at = self.deleted_at + STRAGGLER_WAIT;
         match next {
             Some(place) => Some(Self { due_at: now, place, pass_began: Some(pass_began), ..self.clone() }),
             None if pass_began >= writes_over_at => None,

@@ -29,7 +29,7 @@ pub struct Review {
 
 impl Review {
     /// Restarts the review if the default `retention` is not the retention that it last applied.
-    pub fn take_in(&mut self, retention: Duration, now: Time) {
+    pub fn restart_if_retention_changed(&mut self, retention: Duration, now: Time) {
         if self.retention != retention.as_secs() {
             self.retention = retention.as_secs();
             self.accounts = AccountCursor::default();

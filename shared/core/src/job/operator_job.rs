@@ -87,13 +87,13 @@ impl OperatorJob {
     }
 
     /// Whether this dry run selected its events by `tag`. Compares digests, since a job forgets its tag when it ends.
-    pub fn went_by(&self, tag: Option<&Tag>) -> bool {
+    pub fn was_filtered_by_tag(&self, tag: Option<&Tag>) -> bool {
         self.tag_digest == Some(self.digest_of(tag))
     }
 
     /// A new job that does what this dry run has counted. `tag` must be the dry run's tag, which is no longer stored.
-    pub fn for_real(&self, id: Seq, tag: Option<Tag>) -> Result<Self, InvalidField> {
-        if !self.can_be_confirmed() || !self.went_by(tag.as_ref()) {
+    pub fn confirmed(&self, id: Seq, tag: Option<Tag>) -> Result<Self, InvalidField> {
+        if !self.can_be_confirmed() || !self.was_filtered_by_tag(tag.as_ref()) {
             return Err(InvalidField::new("tag", "the tag must be that of a dry run that is through; count again"));
         }
 
@@ -102,7 +102,7 @@ impl OperatorJob {
             OperatorWork::Recall(recall) => {
                 let events = match recall.events {
                     RecalledEvents::Range(range) => {
-                        RecalledEvents::Range(RecallRange { tag, place: None, log: None, ..range })
+                        RecalledEvents::Range(RecallRange { tag, entry_cursor: None, log_cursor: None, ..range })
                     }
                     RecalledEvents::Ids { ids, .. } => RecalledEvents::Ids { ids, done: 0 },
                 };
@@ -114,7 +114,7 @@ impl OperatorJob {
 
     /// A new dry run of this replay, or `None` for a recall. If this replay's range ended at its own start, the new
     /// range ends at the new job's start.
-    pub fn counted_again(&self, id: Seq) -> Option<Self> {
+    pub fn new_dry_run(&self, id: Seq) -> Option<Self> {
         let OperatorWork::Replay(all) = &self.work else { return None };
         let mut selection = all.selection.clone();
         if let Selection::Range { until, .. } = &mut selection

@@ -22,7 +22,7 @@ pub struct Receipt {
     /// Emptied once all of the deliveries have ended.
     pub deliveries: Vec<ReceiptEntry>,
     /// How the deliveries ended. All zero until `deliveries` is emptied.
-    pub ended: Arrivals,
+    pub ended: StandingCounts,
     pub stored_until: Time,
 }
 
@@ -32,17 +32,17 @@ pub struct ReceiptEntry {
     pub event: EventId,
     pub seq: Seq,
     /// The request that added the delivery. `None` for an event's first delivery.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub by: Option<Seq>,
+    #[serde(rename = "by", default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<Seq>,
 }
 
 impl ReceiptEntry {
     pub fn of_row(row: &Delivery) -> Self {
-        Self { event: row.event.clone(), seq: row.id.seq.clone(), by: row.request.clone() }
+        Self { event: row.event.clone(), seq: row.id.seq.clone(), request: row.request.clone() }
     }
 
     pub fn of_pointer(pointer: &Pointer) -> Self {
-        Self { event: pointer.event.clone(), seq: pointer.delivery.seq.clone(), by: Some(pointer.request.clone()) }
+        Self { event: pointer.event.clone(), seq: pointer.delivery.seq.clone(), request: Some(pointer.request.clone()) }
     }
 }
 
@@ -61,7 +61,7 @@ impl Replay {
             replay: self.id.clone(),
             number,
             deliveries,
-            ended: Arrivals::default(),
+            ended: StandingCounts::default(),
             stored_until: self.stored_until,
         })
     }
@@ -69,7 +69,7 @@ impl Replay {
 
 /// Counts of a replay's deliveries, by their standing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Arrivals {
+pub struct StandingCounts {
     pub delivered: u64,
     pub failed: u64,
     pub canceled: u64,
@@ -79,7 +79,7 @@ pub struct Arrivals {
     pub untried: u64,
 }
 
-impl Arrivals {
+impl StandingCounts {
     pub fn total(self) -> u64 {
         self.delivered + self.failed + self.canceled + self.waiting()
     }

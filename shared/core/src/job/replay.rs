@@ -13,7 +13,7 @@ use crate::event::high_water_mark;
 use crate::event::history::EventResult;
 use crate::job::room::Room;
 use crate::job::selection::Selection;
-use crate::job::task::Resending;
+use crate::job::task::SvixReplay;
 use crate::subscription::{ReplayLock, Subscription, gap};
 use crate::value::ids::{AccountId, EventId, Seq, SubscriptionId, Tenant, Uid};
 use crate::value::invalid::InvalidField;
@@ -75,11 +75,11 @@ pub struct Replay {
     pub dry_run: bool,
     /// Set if the replay was started as a task of Svix's API.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub resending: Option<Resending>,
+    pub resending: Option<SvixReplay>,
     /// Whether this is a recovery, which takes only the [missing](crate::subscription::missing) events, and every
     /// waiting retry.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub recovers: bool,
+    #[serde(rename = "recovers", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_recovery: bool,
     /// The position up to which a recovery has searched the log for waiting retries. `None` once that search is over,
     /// and for any other replay.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -96,10 +96,10 @@ pub struct Replay {
     /// The operator's replay that this replay is a part of. The account does not see such a part.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part_of: Option<Seq>,
-    /// The selection that [`pending_first`](Self::pending_first) interrupted, to go on with afterwards.
+    /// The selection that [`switch_to_pending`](Self::switch_to_pending) interrupted, to go on with afterwards.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub postponed: Option<Selection>,
-    /// Whether the pass over the waiting rows that [`pending_first`](Self::pending_first) began is complete.
+    /// Whether the pass over the waiting rows that [`switch_to_pending`](Self::switch_to_pending) began is complete.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_done_pending: bool,
     /// The requested ids that name no retained event.
@@ -153,7 +153,7 @@ impl Replay {
             left_pending: 0,
             dry_run: false,
             resending: None,
-            recovers: false,
+            is_recovery: false,
             retries_after: None,
             is_at_retries: false,
             receipts: 0,
@@ -176,17 +176,17 @@ impl Replay {
         let (since, until) = gap.as_ref().map_or((now, now), |gap| (gap.after.time(), gap.until));
         let include = vec![EventResult::Failed, EventResult::Missed];
         let selection = Selection::Range { since, until, kind: None, include, after: None };
-        Self { recovers: true, retries_after: gap.map(|gap| gap.after), ..Self::new(id, subscription, selection) }
+        Self { is_recovery: true, retries_after: gap.map(|gap| gap.after), ..Self::new(id, subscription, selection) }
     }
 
     /// The lock that the subscription must store for this replay to run.
-    pub fn turn(&self) -> ReplayLock {
+    pub fn lock(&self) -> ReplayLock {
         ReplayLock { replay: self.id.clone(), last_look: self.status != ReplayStatus::Running }
     }
 
     /// Whether this replay holds the lock of `subscription`, so that other replays have to wait.
-    pub fn holds(&self, subscription: &Subscription) -> bool {
-        self.due_at.is_some() && self.epoch == subscription.epoch && subscription.replaying == Some(self.turn())
+    pub fn holds_lock_on(&self, subscription: &Subscription) -> bool {
+        self.due_at.is_some() && self.epoch == subscription.epoch && subscription.replay_lock == Some(self.lock())
     }
 
     /// The replay's id as users see it.
@@ -210,8 +210,8 @@ impl Replay {
     ///
     /// Returns false if there are none to switch to, or if the selection includes `delivered`: the replay would then
     /// send their events a second time.
-    pub fn pending_first(&mut self) -> bool {
-        if self.recovers {
+    pub fn switch_to_pending(&mut self) -> bool {
+        if self.is_recovery {
             return self.switch_to_retries();
         }
         let has_pending_left = self.selection.includes(EventResult::Pending) && !self.has_done_pending;
@@ -235,7 +235,7 @@ impl Replay {
 
     /// Moves on from the end of the selection: to a recovery's retries, or to the postponed selection, or else to the
     /// status `done`. Books the last look if the range reaches past the high-water mark.
-    pub fn finish(&mut self) {
+    pub fn finish_pass(&mut self) {
         if self.switch_to_retries() {
             return;
         }
@@ -279,7 +279,7 @@ impl Replay {
     /// by, since they can name a person.
     pub fn end(&mut self) {
         self.due_at = None;
-        if let Some(Resending::Bulk { events, .. }) = &mut self.resending {
+        if let Some(SvixReplay::Bulk { events, .. }) = &mut self.resending {
             events.tag = None;
             events.channel = None;
         }
@@ -317,7 +317,7 @@ mod tests {
     #[test]
     fn a_replay_of_what_was_missed_until_now_takes_one_last_look() {
         let mut open = replay(json!({"since": "2020-01-01"}));
-        open.finish();
+        open.finish_pass();
         assert_eq!((open.status, open.due_at), (ReplayStatus::Done, Some(at(1030))));
         let include = vec![EventResult::Missed];
         assert_eq!(
@@ -330,7 +330,7 @@ mod tests {
             json!({"since": "2020-01-01", "include": ["failed"]}),
         ];
         for mut replay in over.map(replay).into_iter().chain([open]) {
-            replay.finish();
+            replay.finish_pass();
             assert_eq!(replay.due_at, None);
         }
     }
@@ -339,11 +339,11 @@ mod tests {
     fn without_room_it_does_the_pending_first_and_then_goes_on_where_it_was() {
         let mut both = replay(json!({"since": "2020-01-01", "include": ["failed", "pending"]}));
         let whole = both.selection.clone();
-        assert!(both.needs_room() && both.pending_first() && !both.needs_room());
-        both.finish();
+        assert!(both.needs_room() && both.switch_to_pending() && !both.needs_room());
+        both.finish_pass();
         assert_eq!((both.status, &both.selection), (ReplayStatus::Running, &whole));
-        assert!(!both.pending_first());
-        assert!(!replay(json!({"since": "2020-01-01", "include": ["pending", "delivered"]})).pending_first());
+        assert!(!both.switch_to_pending());
+        assert!(!replay(json!({"since": "2020-01-01", "include": ["pending", "delivered"]})).switch_to_pending());
     }
 
     #[test]
@@ -352,21 +352,24 @@ mod tests {
         gap::widen(&mut subscription, at(500), at(500), at(500));
         let new = || Replay::recovery(Seq::first_at(at(1000)), &subscription, at(1000));
         let (mut at_end, mut without_room) = (new(), new());
-        at_end.finish();
-        assert!(at_end.is_at_retries && without_room.pending_first() && !new().is_at_retries);
+        at_end.finish_pass();
+        assert!(at_end.is_at_retries && without_room.switch_to_pending() && !new().is_at_retries);
         at_end.retries_after = None;
-        assert!(!at_end.pending_first());
-        at_end.finish();
+        assert!(!at_end.switch_to_pending());
+        at_end.finish_pass();
         assert_eq!(at_end.status, ReplayStatus::Done);
     }
 
     #[test]
     fn a_replay_holds_its_subscription_until_it_is_done_or_that_is_turned_off() {
         let (mut replay, mut subscription) = (replay(json!({"since": "2020-01-01"})), subscription());
-        assert!(!replay.holds(&subscription));
-        subscription.replaying = Some(replay.turn());
-        assert!(replay.holds(&subscription) && !replay.holds(&Subscription { epoch: 1, ..subscription.clone() }));
-        replay.finish();
-        assert!(!replay.holds(&subscription), "its last look must ask again");
+        assert!(!replay.holds_lock_on(&subscription));
+        subscription.replay_lock = Some(replay.lock());
+        assert!(
+            replay.holds_lock_on(&subscription)
+                && !replay.holds_lock_on(&Subscription { epoch: 1, ..subscription.clone() })
+        );
+        replay.finish_pass();
+        assert!(!replay.holds_lock_on(&subscription), "its last look must ask again");
     }
 }

@@ -72,11 +72,11 @@ pub struct ReplayForAll {
     /// How many parts ended early, because their subscription was turned off or deleted.
     pub stopped: u64,
     /// How many subscriptions got no part because the server had turned them off.
-    #[serde(default)]
-    pub left_off: u64,
+    #[serde(rename = "leftOff", default)]
+    pub skipped_disabled: u64,
     /// How many subscriptions got no part because their owners had paused them.
-    #[serde(default)]
-    pub left_paused: u64,
+    #[serde(rename = "leftPaused", default)]
+    pub skipped_paused: u64,
     /// The tenant and the id of each part that was last seen running.
     pub running: Vec<(Tenant, Seq)>,
     /// The sum over the parts that have ended.
@@ -97,8 +97,8 @@ impl ReplayForAll {
             has_started_all: false,
             started: 0,
             stopped: 0,
-            left_off: 0,
-            left_paused: 0,
+            skipped_disabled: 0,
+            skipped_paused: 0,
             running: Vec::new(),
             ended_counts: ReplayCounts::default(),
             running_counts: ReplayCounts::default(),
@@ -119,8 +119,8 @@ impl ReplayForAll {
     pub fn start_part(&mut self, job: &Seq, dry_run: bool, subscription: &Subscription) -> Option<Replay> {
         if let Some(by) = subscription.disabled_by {
             match by {
-                DisabledBy::Server => self.left_off += 1,
-                DisabledBy::User => self.left_paused += 1,
+                DisabledBy::Server => self.skipped_disabled += 1,
+                DisabledBy::User => self.skipped_paused += 1,
             }
             return None;
         }
@@ -176,7 +176,7 @@ mod tests {
             let subscription = Subscription { uid: Uid::from_random([byte; 8]), ..subscription() };
             Replay { queued: byte.into(), ..all.start_part(&id, false, &subscription).unwrap() }
         });
-        quick.finish();
+        quick.finish_pass();
         all.add_up(&[slow.clone(), quick]);
         assert_eq!((all.counts().queued, all.running.len(), all.stopped), (3, 1, 1));
         slow.queued = 10;

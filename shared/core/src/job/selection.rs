@@ -54,7 +54,7 @@ impl Selection {
     }
 
     /// Moves the place past `count` more events. For a range, `last` is the feed position of the last of these events.
-    pub fn pass(&mut self, count: usize, last: Option<&Seq>) {
+    pub fn advance(&mut self, count: usize, last: Option<&Seq>) {
         match self {
             Self::Range { after, .. } => *after = last.cloned().or(after.take()),
             Self::Ids { done, .. } => *done += count,

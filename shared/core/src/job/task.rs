@@ -4,14 +4,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::delivery::Delivery;
 use crate::delivery::attempt::StatusClass;
-use crate::delivery::standing::{Standing, deciding};
+use crate::delivery::standing::{Standing, deciding_row};
 use crate::event::filter::EventFilter;
 use crate::event::history::EventResult;
 use crate::value::ids::{AccountId, Seq, Tenant};
 use crate::value::ksuid::Ksuid;
 
 /// How a task's id begins.
-pub const PREFIX: &str = "qtask_";
+pub const TASK_ID_PREFIX: &str = "qtask_";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,15 +33,15 @@ pub struct Task {
 
 impl Task {
     /// The id of the task's job, if `text` is a task's id.
-    pub fn id_in(text: &str) -> Option<Seq> {
-        Ksuid::read(PREFIX, text).map(|id| id.seq)
+    pub fn parse_id(text: &str) -> Option<Seq> {
+        Ksuid::parse(TASK_ID_PREFIX, text).map(|id| id.seq)
     }
 }
 
 /// Which events a bulk replay sends when it runs as a task. Each delivery that such a replay adds gets one attempt.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum Resending {
+pub enum SvixReplay {
     /// The events that have failed. A delivery that waits for a retry is retried now.
     Recover,
     /// The events that have had no delivery to the subscription, because it was off or was created later.
@@ -50,7 +50,7 @@ pub enum Resending {
     Bulk { events: EventFilter, standing: Option<Standing>, status_class: Option<StatusClass> },
 }
 
-impl Resending {
+impl SvixReplay {
     pub fn kind(&self) -> TaskKind {
         match self {
             Self::Recover => TaskKind::Recover,
@@ -77,7 +77,7 @@ impl Resending {
     /// subscription.
     pub fn takes_rows(&self, rows: &[Delivery]) -> bool {
         let Self::Bulk { standing, status_class, .. } = self else { return true };
-        let row = deciding(rows);
+        let row = deciding_row(rows);
         let last_class = row.and_then(|row| row.attempts.last()).map(StatusClass::of);
 
         let standing_matches = standing.is_none() || *standing == row.map(Delivery::standing);

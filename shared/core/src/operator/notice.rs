@@ -45,7 +45,7 @@ pub enum SubscriptionNews {
 
 impl SubscriptionNews {
     /// Returns the changes in health that an attempt or a health check has made, from `before` to `after`.
-    pub fn in_health(before: &Subscription, after: &Subscription, policy: &Policy, now: Time) -> Vec<Self> {
+    pub fn health_changes(before: &Subscription, after: &Subscription, policy: &Policy, now: Time) -> Vec<Self> {
         let failing_since = |subscription: &Subscription| subscription.failing.as_ref().map(|failing| failing.since);
         let is_failing = failing_since(after).is_some();
 
@@ -165,8 +165,8 @@ mod tests {
             (500, 200_100, &[]),
         ] {
             let before = subscription.clone();
-            subscription.observe(&row(), &answered(status, second), &policy);
-            assert_eq!(SubscriptionNews::in_health(&before, &subscription, &policy, at(second)), news, "{second}");
+            subscription.record_attempt(&row(), &answered(status, second), &policy);
+            assert_eq!(SubscriptionNews::health_changes(&before, &subscription, &policy, at(second)), news, "{second}");
         }
     }
 }

@@ -46,7 +46,7 @@ impl NewRecall {
         let events = match event_ids {
             None => {
                 let (since, until) = checked_range(since, until, id.time())?;
-                RecalledEvents::Range(RecallRange { since, until, kind, tag, place: None, log: None })
+                RecalledEvents::Range(RecallRange { since, until, kind, tag, entry_cursor: None, log_cursor: None })
             }
             Some(_) if since.or(until).is_some() || kind.is_some() || tag.is_some() => {
                 return Err(InvalidField::new("eventIds", "goes without since, until, type and tag"));
@@ -120,11 +120,12 @@ pub struct RecallRange {
     pub kind: Option<TypePattern>,
     pub tag: Option<Tag>,
     /// The account that is under way, with the position of the last of its entries that is done.
-    pub place: Option<(AccountId, Seq)>,
+    #[serde(rename = "place")]
+    pub entry_cursor: Option<(AccountId, Seq)>,
     /// Set once an account's feed is done. The account's logs then lead to the events whose publish never reached the
     /// feed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub log: Option<(AccountId, LogPlace)>,
+    #[serde(rename = "log", default, skip_serializing_if = "Option::is_none")]
+    pub log_cursor: Option<(AccountId, LogPlace)>,
 }
 
 /// How far a job has got through the logs of one account, in the order of their subscriptions' ids.
@@ -145,8 +146,8 @@ impl OperatorJob {
             until: id.time(),
             kind: None,
             tag: None,
-            place: None,
-            log: None,
+            entry_cursor: None,
+            log_cursor: None,
         });
         let recall = Recall::new(events, true, true);
         Self::new(id, Some(vec![account]), OperatorWork::Recall(recall), None)
@@ -154,7 +155,7 @@ impl OperatorJob {
 
     /// The name that a recall writes into the events that it changes, by which it counts them. The last look has a name
     /// of its own, so that it does not count the earlier events again.
-    pub fn signature(&self) -> String {
+    pub fn recaller_name(&self) -> String {
         format!("{}{}", self.id, if self.is_in_last_look() { "+" } else { "" })
     }
 

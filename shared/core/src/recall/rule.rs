@@ -97,14 +97,14 @@ impl RecallRule {
     }
 
     /// Whether the recall covers `event`, an event of `account`.
-    pub fn means(&self, account: &AccountId, event: &Event) -> bool {
+    pub fn covers(&self, account: &AccountId, event: &Event) -> bool {
         let has_tag = |hash: &String| event.tags.iter().any(|tag| salted_hash(tag, &self.job) == *hash);
-        self.means_if_tagged(account, event) && self.tag_hash.as_ref().is_none_or(has_tag)
+        self.covers_ignoring_tag(account, event) && self.tag_hash.as_ref().is_none_or(has_tag)
     }
 
     /// Whether the recall covers `event`, supposing that the event has the recall's tag. Feed entries and rows do not
     /// hold tags.
-    pub fn means_if_tagged<'a>(&self, account: &AccountId, event: impl Into<EventFacts<'a>>) -> bool {
+    pub fn covers_ignoring_tag<'a>(&self, account: &AccountId, event: impl Into<EventFacts<'a>>) -> bool {
         let EventFacts { id, seq, kind, is_ping } = event.into();
         if self.account.as_ref().is_some_and(|recalled_account| recalled_account != account) {
             return false;
@@ -142,7 +142,7 @@ mod tests {
             (json!({"account": "acme", "eventIds": ["another"]}), false),
         ] {
             let rule = RecallRule::of(&recall(fields.clone(), 20), None).unwrap();
-            assert_eq!(rule.means(&row().account, &event), is_meant, "{fields}");
+            assert_eq!(rule.covers(&row().account, &event), is_meant, "{fields}");
             assert!(!json!(rule).to_string().contains("user:"));
         }
     }
@@ -152,7 +152,7 @@ mod tests {
         let (ops, seq) = ("ops".parse().unwrap(), Seq::first_at(at(0)));
         let rule = RecallRule::of(&recall(json!({"since": "2020-01-01"}), 20), Some(&ops)).unwrap();
         let notice = Event { kind: "delivery.failed".parse().unwrap(), ..event(seq.clone()) };
-        assert_eq!((rule.means(&ops, &notice), rule.means(&row().account, &notice)), (false, true));
-        assert!(!rule.means(&row().account, &Event { ping: true, ..event(seq) }));
+        assert_eq!((rule.covers(&ops, &notice), rule.covers(&row().account, &notice)), (false, true));
+        assert!(!rule.covers(&row().account, &Event { ping: true, ..event(seq) }));
     }
 }

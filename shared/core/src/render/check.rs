@@ -110,7 +110,7 @@ impl FormatCheck {
         if !offered.has(&signature.mac(key, &content)) {
             return Err(Rejection::Mismatch);
         }
-        if let Some(ours) = signature.unless_written_as(value, key, &content) {
+        if let Some(ours) = signature.expected_value_if_different(value, key, &content) {
             return Err(Rejection::Unlike(format!("it would write {name} as `{ours}`, and not as `{value}`")));
         }
         Ok(timestamp)

@@ -131,7 +131,7 @@ impl Format {
     ///
     /// Outside the envelope, `webhook.disabled` is sent only if it was asked for by name. Otherwise the endpoint would
     /// take it for one of the events that it expects.
-    pub fn lets_through(&self, kind: &EventType, asked_for: &TypePatterns) -> bool {
+    pub fn allows_type(&self, kind: &EventType, asked_for: &TypePatterns) -> bool {
         self.preset == FormatPreset::Envelope
             || *kind != EventType::webhook_disabled()
             || asked_for.iter().any(|pattern| pattern.as_str() == kind.as_str())
@@ -139,7 +139,7 @@ impl Format {
 
     /// The header of the format's `signature`, if that header has room for only one signature. During a rotation, such
     /// a header is signed with the old secret alone.
-    pub fn header_for_one_secret(&self) -> Option<&HeaderName> {
+    pub fn single_signature_header(&self) -> Option<&HeaderName> {
         self.signature
             .as_ref()
             .filter(|signature| signature.repeatable_field().is_none())

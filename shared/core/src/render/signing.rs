@@ -15,7 +15,7 @@ use crate::value::stored::as_stored;
 use crate::value::time::{Rfc3339, Time, days};
 
 /// The longest *grace*: the time for which a secret still signs after it was rotated out.
-pub(crate) const LONGEST_GRACE: Duration = days(30);
+pub(crate) const MAX_GRACE: Duration = days(30);
 /// How many old secrets [`Credentials::rotate`] keeps.
 const MAX_RETIRED: usize = 4;
 /// How many old secrets may sign after an import, or after rotations through Svix's API. That API refuses a further
@@ -55,12 +55,12 @@ impl Credentials {
     }
 
     /// Takes over the old secrets of a rotation that began in another system. Each grace is cut to the longest allowed.
-    pub fn adopt(&mut self, old: Vec<OldSecret>, now: Time) -> Result<(), InvalidField> {
+    pub fn import_old_secrets(&mut self, old: Vec<OldSecret>, now: Time) -> Result<(), InvalidField> {
         let has_valid_length = |old: &OldSecret| TEXT_LENGTHS.contains(&old.secret.expose().chars().count());
         if old.len() > MAX_IN_GRACE || !old.iter().all(has_valid_length) {
             return Err(InvalidField::new("oldSecrets", "may list up to 10 secrets, each of 8 to 256 characters"));
         }
-        self.retired = old.into_iter().map(|old| (old.secret, old.until.0.min(now + LONGEST_GRACE))).collect();
+        self.retired = old.into_iter().map(|old| (old.secret, old.until.0.min(now + MAX_GRACE))).collect();
         Ok(())
     }
 
@@ -78,7 +78,7 @@ impl Credentials {
 
     /// Rotates like [`rotate`](Self::rotate), but never shortens or drops an earlier grace. Returns false, and changes
     /// nothing, if too many secrets would sign.
-    pub fn rotate_beside(&mut self, secret: Secret, grace_until: Time, now: Time) -> bool {
+    pub fn rotate_keeping_graces(&mut self, secret: Secret, grace_until: Time, now: Time) -> bool {
         let mut retired = [vec![(self.secret.clone(), grace_until)], self.retired.clone()].concat();
         retired.retain(|(old, until)| now < *until && old.expose() != secret.expose());
         if retired.len() > MAX_IN_GRACE {

@@ -44,7 +44,7 @@ impl Amendment {
     }
 
     /// Merges the amendment with the `stored` values, and adds the result to the change `base`.
-    pub fn applied(&self, base: &SubscriptionChange, stored: &Confidential) -> Result<Amended, InvalidField> {
+    pub fn merge(&self, base: &SubscriptionChange, stored: &Confidential) -> Result<Amended, InvalidField> {
         let mut change = base.clone();
         let mut entered = base.clone();
 
@@ -98,8 +98,13 @@ impl Amendment {
 impl Amended {
     /// A refusal for each of headers, `auth` and `tls` that would send a stored value further than `reach` allows. A
     /// field that keeps only some of its stored values is as restricted as a field that keeps them all.
-    pub fn beyond_reach(&self, subscription: &Subscription, stored: &Confidential, reach: Reach) -> Vec<InvalidField> {
-        self.entered.beyond_reach(subscription, stored, reach)
+    pub fn credential_leaks(
+        &self,
+        subscription: &Subscription,
+        stored: &Confidential,
+        reach: Reach,
+    ) -> Vec<InvalidField> {
+        self.entered.credential_leaks(subscription, stored, reach)
     }
 }
 
@@ -152,8 +157,8 @@ mod tests {
         };
         let subscription = Subscription { header_names: stored.credentials.headers.names(), ..subscription() };
         let moving = SubscriptionChange { url: Some("http://localhost/other".into()), ..Default::default() };
-        let amended = amendment.applied(&moving, &stored).unwrap();
-        let refused = amended.beyond_reach(&subscription, &stored, Reach::SameUrl);
+        let amended = amendment.merge(&moving, &stored).unwrap();
+        let refused = amended.credential_leaks(&subscription, &stored, Reach::SameUrl);
         let SubscriptionChange { headers, auth, tls, .. } = amended.change;
         (json!({"headers": headers, "auth": auth, "tls": tls}), refused.iter().map(|one| one.field).collect())
     }

@@ -12,7 +12,7 @@ use crate::render::access::{Access, Auth};
 use crate::render::format::Format;
 use crate::render::headers::CustomHeaders;
 use crate::render::secret::{KeyType, Secret, SecretChoice};
-use crate::render::signing::{Credentials, LONGEST_GRACE};
+use crate::render::signing::{Credentials, MAX_GRACE};
 use crate::render::tls::Tls;
 use crate::subscription::confidential::{Confidential, Reach, SealedConfidential};
 use crate::subscription::gap::Gap;
@@ -117,7 +117,7 @@ impl NewSubscription {
             trim: None,
             waiting_from: Time::MIN,
             recounts: 0,
-            replaying: None,
+            replay_lock: None,
             recount_waiting_until: None,
             outbox: Vec::new(),
             gap: Gap::Closed,
@@ -162,7 +162,7 @@ fn mistakes_in(
 ) -> Vec<InvalidField> {
     let reserved = headers.and_then(|headers| headers.refuse_reserved(brand).err());
     let mut mistakes = Vec::from_iter(reserved.map(|why| InvalidField::new("headers", why.0)));
-    mistakes.extend(alias.and_then(|alias| alias.check_unlike(ENDPOINT_PREFIX).err()));
+    mistakes.extend(alias.and_then(|alias| alias.refuse_prefix(ENDPOINT_PREFIX).err()));
     mistakes.extend(auth.into_iter().flat_map(Auth::mistakes));
     mistakes.extend(tls.into_iter().flat_map(Tls::mistakes));
     mistakes
@@ -223,7 +223,7 @@ impl SubscriptionChange {
     ///
     /// A change that leaves `headers`, `format` and `auth` alone always passes. Otherwise a conflict that came from a
     /// change of the account's format would make even a pause fail.
-    pub fn check_beside(&self, stored: &Confidential, format: &Format) -> Result<(), InvalidField> {
+    pub fn check_header_conflicts(&self, stored: &Confidential, format: &Format) -> Result<(), InvalidField> {
         if self.headers.is_none() && self.format.is_none() && self.auth.is_none() {
             return Ok(());
         }
@@ -277,7 +277,7 @@ impl SubscriptionChange {
         set_if_given(&mut subscription.rate_limit, &self.rate_limit);
         set_if_given(&mut subscription.format, &self.format);
 
-        self.check_beside(confidential, subscription.format_or(inherited))?;
+        self.check_header_conflicts(confidential, subscription.format_or(inherited))?;
         self.apply_to_confidential(confidential);
         if self.headers.is_some() {
             subscription.header_names = confidential.credentials.headers.names();
@@ -293,7 +293,7 @@ impl SubscriptionChange {
 
     /// A refusal for each of the stored `headers`, `auth` and `tls` that this change would send further than `reach`
     /// allows. `subscription` and `stored` are the state before the change.
-    pub(crate) fn beyond_reach(
+    pub(crate) fn credential_leaks(
         &self,
         subscription: &Subscription,
         stored: &Confidential,
@@ -356,7 +356,7 @@ impl Rotation {
     /// How long the old secret goes on signing.
     pub fn grace(&self) -> Result<Duration, InvalidField> {
         let grace = self.grace_seconds.map_or(DEFAULT_GRACE, seconds);
-        if grace > LONGEST_GRACE {
+        if grace > MAX_GRACE {
             return Err(InvalidField::new("graceSeconds", "must be from 0 to 2592000, which is 30 days"));
         }
         Ok(grace)
@@ -375,7 +375,7 @@ mod tests {
         let (secret, url) = (Secret::from_random([0; 32]), change.url.as_deref().map(url));
         let (format, brand) = Default::default();
         let mut confidential = NewSubscription::default().confidential(&secret, &format, &brand).unwrap();
-        InvalidField::first_of(change.beyond_reach(subscription, &confidential, Reach::SameHost))?;
+        InvalidField::first_of(change.credential_leaks(subscription, &confidential, Reach::SameHost))?;
         change.apply(subscription, &mut confidential, url.as_ref(), &format, &policy(json!({})), at(0))
     }
 

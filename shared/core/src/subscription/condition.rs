@@ -2,14 +2,14 @@
 
 use crate::account::policy::Policy;
 use crate::delivery::Delivery;
-use crate::subscription::disabled_notice::Cause;
+use crate::subscription::disabled_notice::DisableCause;
 use crate::subscription::{DisabledBy, Subscription};
 use crate::value::time::{Time, seconds};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum SubscriptionCondition {
     /// The server turned the subscription off.
-    TurnedOff(Cause),
+    TurnedOff(DisableCause),
     /// A user turned the subscription off.
     Paused,
     /// Attempts are failing. Holds the last error.
@@ -36,7 +36,7 @@ impl Subscription {
             (Some(DisabledBy::Server), ..) => {
                 let is_gone =
                     policy.disable_on_gone && clock.is_some_and(|clock| clock.last_error.contains("answered 410"));
-                SubscriptionCondition::TurnedOff(if is_gone { Cause::Gone } else { Cause::Failing })
+                SubscriptionCondition::TurnedOff(if is_gone { DisableCause::Gone } else { DisableCause::Failing })
             }
             (Some(DisabledBy::User), ..) => SubscriptionCondition::Paused,
             (None, Some(clock), _) => SubscriptionCondition::Failing(clock.last_error.clone()),
@@ -90,9 +90,9 @@ mod tests {
     #[test]
     fn one_that_was_turned_off_says_by_which_rule() {
         let policy = policy(json!({"disableOnGone": true, "disableAfter": 100}));
-        for (status, cause) in [(410, Cause::Gone), (500, Cause::Failing)] {
+        for (status, cause) in [(410, DisableCause::Gone), (500, DisableCause::Failing)] {
             let mut subscription = subscription();
-            subscription.observe(&row(), &answered(status, 0), &policy);
+            subscription.record_attempt(&row(), &answered(status, 0), &policy);
             subscription.check_health(&[], &policy, at(100));
             assert_eq!(subscription.condition(&[], &policy, at(100)), SubscriptionCondition::TurnedOff(cause));
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::subscription::failure_clock::Failing;
+use crate::subscription::failure_clock::FailureClock;
 use crate::value::ids::{EventId, Uid};
 use crate::value::time::{Time, days, doubled, hours, minutes};
 
@@ -16,7 +16,7 @@ const GIVE_UP_ON_MAIL_AFTER: Duration = days(7);
 /// Why the server turned a subscription off.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Cause {
+pub enum DisableCause {
     /// The failure clock ran out.
     Failing,
     /// The endpoint answered 410.
@@ -32,8 +32,8 @@ pub struct DisabledNotice {
     /// When the subscription was turned off.
     pub at: Time,
     pub url: String,
-    pub cause: Cause,
-    pub failing: Failing,
+    pub cause: DisableCause,
+    pub failing: FailureClock,
     /// Whether the `webhook.disabled` event has been published.
     pub announced: bool,
     /// How often the email has been tried.

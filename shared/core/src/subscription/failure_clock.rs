@@ -19,7 +19,7 @@ const NEWLY_FAILING_PERIOD: Duration = hours(1);
 /// A failure clock that has been started.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Failing {
+pub struct FailureClock {
     /// When the failure that started the clock happened.
     pub since: Time,
     /// When the last attempt failed, to within a minute.
@@ -34,7 +34,7 @@ fn without_event_data<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::E
     Ok(without_redirect_target(&String::deserialize(from)?))
 }
 
-impl Failing {
+impl FailureClock {
     /// Whether the failures began within the last hour. An endpoint that has been failing for longer is no sign of
     /// trouble in Surehook's own network.
     pub fn is_new(&self, now: Time) -> bool {

@@ -168,7 +168,7 @@ pub fn narrow(subscription: &mut Subscription, scanned: &Extent, clear_to: &Seq,
 }
 
 /// When the sweeper should try to narrow the gap. `None` while the subscription is off, since its gap then only grows.
-pub fn look_at(subscription: &Subscription) -> Option<Time> {
+pub fn narrow_at(subscription: &Subscription) -> Option<Time> {
     match &subscription.gap {
         Gap::Open(open) if subscription.is_active() => Some(open.look_at),
         _ => None,
@@ -187,7 +187,7 @@ pub fn put_off_look(subscription: &mut Subscription, missing_until: Option<Time>
 }
 
 /// Makes the next look due now and resets the doubling wait, for when much of the gap has probably been settled.
-pub fn hasten_look(subscription: &mut Subscription, now: Time) {
+pub fn narrow_soon(subscription: &mut Subscription, now: Time) {
     if let Gap::Open(open) = &mut subscription.gap {
         open.look_at = open.look_at.min(now);
         open.stuck_since = now;
@@ -285,15 +285,15 @@ mod tests {
     fn looks_that_get_no_further_come_ever_more_seldom_until_one_is_hastened() {
         let mut subscription = with_gap(1000, 1000);
         let next_look = |subscription: &mut Subscription| {
-            let look_at = super::look_at(subscription).unwrap();
+            let look_at = super::narrow_at(subscription).unwrap();
             put_off_look(subscription, None, look_at);
-            super::look_at(subscription).unwrap()
+            super::narrow_at(subscription).unwrap()
         };
         assert_eq!([(); 3].map(|()| next_look(&mut subscription)), [at(2200), at(3400), at(5800)]);
-        hasten_look(&mut subscription, at(4000));
+        narrow_soon(&mut subscription, at(4000));
         assert_eq!([(); 3].map(|()| next_look(&mut subscription)), [at(4060), at(4120), at(4240)]);
         put_off_look(&mut subscription, Some(at(900_000)), at(4240));
-        assert_eq!(super::look_at(&subscription), Some(at(900_000)));
+        assert_eq!(super::narrow_at(&subscription), Some(at(900_000)));
     }
 
     #[test]
@@ -302,9 +302,9 @@ mod tests {
         let walked = super::extent(&subscription, at(5000)).unwrap();
         widen(&mut subscription, at(2000), at(2000), at(2000));
         narrow(&mut subscription, &walked, &Seq::last_at(walked.until), at(5000));
-        assert_eq!((extent(&subscription, 6000), super::look_at(&subscription)), (Some((at(880), at(6010))), None));
+        assert_eq!((extent(&subscription, 6000), super::narrow_at(&subscription)), (Some((at(880), at(6010))), None));
         open_if_unknown(&mut subscription, at(6000));
         assert_eq!(extent(&subscription, 9000), Some((at(880), at(6120))));
-        assert_eq!(super::look_at(&subscription), Some(at(6000)));
+        assert_eq!(super::narrow_at(&subscription), Some(at(6000)));
     }
 }

@@ -7,8 +7,8 @@ use crate::account::policy::Policy;
 use crate::delivery::attempt::{AttemptResult, Verdict};
 use crate::delivery::{Delivery, Trigger};
 use crate::hold::Hold;
-use crate::subscription::disabled_notice::Cause;
-use crate::subscription::failure_clock::Failing;
+use crate::subscription::disabled_notice::DisableCause;
+use crate::subscription::failure_clock::FailureClock;
 use crate::subscription::{DisabledBy, Subscription, gap};
 use crate::value::time::{Time, hours, minutes, seconds};
 
@@ -46,17 +46,17 @@ impl Subscription {
         if self.check_at.is_some() || !self.is_active() {
             return self.check_at;
         }
-        self.failing.as_ref().map(Failing::surely_lapsed_at)
+        self.failing.as_ref().map(FailureClock::surely_lapsed_at)
     }
 
     /// The failure clock, unless it has lapsed. The clock does not lapse while the subscription is off.
-    pub fn failure_clock(&self, policy: &Policy, now: Time) -> Option<&Failing> {
+    pub fn failure_clock(&self, policy: &Policy, now: Time) -> Option<&FailureClock> {
         self.failing.as_ref().filter(|failing| !self.is_active() || !failing.has_lapsed(policy, now))
     }
 
     /// Updates the failure clock with an attempt at `delivery`. A 410 turns the subscription off if the policy says so.
     /// Most attempts change nothing, and so cost no write.
-    pub fn observe(&mut self, delivery: &Delivery, attempt: &AttemptResult, policy: &Policy) {
+    pub fn record_attempt(&mut self, delivery: &Delivery, attempt: &AttemptResult, policy: &Policy) {
         // An attempt at a URL that has been changed since says nothing about the new one.
         if !self.is_active() || delivery.epoch != self.epoch || attempt.url != self.url {
             return;
@@ -73,10 +73,10 @@ impl Subscription {
 
         let now = attempt.ended;
         let running = self.failure_clock(policy, now);
-        let failing = Failing { since: running.map_or(now, |clock| clock.since), last_at: now, last_error };
+        let failing = FailureClock { since: running.map_or(now, |clock| clock.since), last_at: now, last_error };
         if policy.disable_on_gone && attempt.verdict() == Verdict::Gone {
             self.failing = Some(failing.clone());
-            self.disable(Cause::Gone, failing, policy, now);
+            self.disable(DisableCause::Gone, failing, policy, now);
             return;
         }
 
@@ -123,7 +123,7 @@ impl Subscription {
 
         let holds: Vec<&Hold> = holds.iter().filter(|hold| hold.concerns(self)).collect();
         let time_held = Hold::time_held(&holds, failing.since, now);
-        let without_holds = Failing { since: failing.since + time_held, ..failing.clone() };
+        let without_holds = FailureClock { since: failing.since + time_held, ..failing.clone() };
         self.check_at = without_holds.runs_out_at(policy);
 
         if self.check_at.is_none() && failing.has_lapsed(policy, now) {
@@ -131,17 +131,17 @@ impl Subscription {
         } else if holds.iter().any(|hold| hold.released_at.is_none()) {
             self.check_at = Some(now + CHECK_INTERVAL_WHILE_HELD);
         } else if self.check_at.is_some_and(|at| at <= now) {
-            self.disable(Cause::Failing, failing, policy, now);
+            self.disable(DisableCause::Failing, failing, policy, now);
         }
     }
 
     /// Makes the health check, the look at the gap and the trim due now, where they apply, because the account's policy
     /// is changing to `policy`.
-    pub fn reconsider(&mut self, policy: &Policy, now: Time) {
+    pub fn book_chores_for_new_policy(&mut self, policy: &Policy, now: Time) {
         if self.is_active() && self.failing.is_some() {
             self.check_at = Some(now);
         }
-        gap::hasten_look(self, now);
+        gap::narrow_soon(self, now);
         self.book_trim_if_bounded(policy, now);
     }
 }
@@ -156,7 +156,9 @@ mod tests {
     /// Each answer is a status and its second.
     fn after(policy: &Policy, answers: &[(u16, u64)]) -> Subscription {
         let mut subscription = subscription();
-        answers.iter().for_each(|&(status, second)| subscription.observe(&row(), &answered(status, second), policy));
+        answers
+            .iter()
+            .for_each(|&(status, second)| subscription.record_attempt(&row(), &answered(status, second), policy));
         subscription
     }
 
@@ -209,7 +211,7 @@ mod tests {
         let strict = policy(json!({"disableOnGone": true}));
         assert!(!after(&strict, &[(410, 0)]).is_active() && after(&policy(json!({})), &[(410, 0)]).is_active());
         let mut moved = Subscription { url: "https://example.com/".into(), ..subscription() };
-        moved.observe(&row(), &answered(410, 0), &strict);
+        moved.record_attempt(&row(), &answered(410, 0), &strict);
         assert_eq!((moved.is_active(), moved.failing), (true, None));
     }
 

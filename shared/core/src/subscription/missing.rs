@@ -1,4 +1,4 @@
-//! The one definition of a missing event. See [`Subscription::lacks`].
+//! The one definition of a missing event. See [`Subscription::is_missing`].
 
 use serde::{Deserialize, Serialize};
 
@@ -103,7 +103,7 @@ impl Delivery {
 impl Subscription {
     /// Whether `event` is missing at this subscription. `deliveries` are all of the event's deliveries to the
     /// subscription.
-    pub fn lacks(&self, event: &Event, deliveries: &[Trace], policy: &Policy, now: Time) -> bool {
+    pub fn is_missing(&self, event: &Event, deliveries: &[Trace], policy: &Policy, now: Time) -> bool {
         let can_be_sent = event.is_retained(policy, now) && !event.is_recalled() && !event.ping;
         let was_matched = event.targets.contains_key(&self.uid);
         let all_have_failed = deliveries.iter().all(Trace::has_failed);
@@ -133,7 +133,7 @@ mod tests {
     fn lacks(subscription: &Subscription, event: &Event, rows: &[Delivery]) -> bool {
         let policy = policy(json!({}));
         let traces: Vec<Trace> = rows.iter().map(|row| Trace::of_row(row, subscription, &policy, at(900))).collect();
-        subscription.lacks(event, &traces, &policy, at(900))
+        subscription.is_missing(event, &traces, &policy, at(900))
     }
 
     fn ended(row: Delivery, status: u16, second: u64) -> Delivery {
@@ -142,7 +142,7 @@ mod tests {
 
     fn resent(second: u64) -> Delivery {
         let seq = Seq::first_at(at(second));
-        Delivery::again(&event(Seq::first_at(at(0))), &subscription(), seq.clone(), seq, at(second))
+        Delivery::replayed(&event(Seq::first_at(at(0))), &subscription(), seq.clone(), seq, at(second))
     }
 
     #[test]

@@ -33,8 +33,8 @@ use crate::operator::notice::OperatorNotice;
 use crate::render::Destination;
 use crate::render::access::AccessSummary;
 use crate::render::format::Format;
-use crate::subscription::disabled_notice::{Cause, DisabledNotice};
-use crate::subscription::failure_clock::Failing;
+use crate::subscription::disabled_notice::{DisableCause, DisabledNotice};
+use crate::subscription::failure_clock::FailureClock;
 use crate::subscription::gap::Gap;
 use crate::subscription::matching::{Filter, TypePatterns};
 use crate::subscription::missing::Dismissal;
@@ -116,7 +116,7 @@ pub struct Subscription {
     /// When the subscription was last turned off.
     pub last_off_at: Option<Time>,
     /// The failure clock as stored, which may have lapsed. [`Self::failure_clock`] allows for that.
-    pub failing: Option<Failing>,
+    pub failing: Option<FailureClock>,
     /// The last failure on the failure clock that a delivered attempt cleared. No new clock starts within a minute of
     /// this time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -136,8 +136,8 @@ pub struct Subscription {
     #[serde(default, skip_serializing_if = "is_zero")]
     pub recounts: u32,
     /// The lock of the bulk replay that ran last. No other replay runs until that replay is over.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub replaying: Option<ReplayLock>,
+    #[serde(rename = "replaying", default, skip_serializing_if = "Option::is_none")]
+    pub replay_lock: Option<ReplayLock>,
     /// Until this time, waiting rows may have been canceled or retried before they were due, so a trim counts them
     /// again.
     #[serde(rename = "steeredUntil", default, skip_serializing_if = "Option::is_none")]
@@ -189,7 +189,7 @@ impl Subscription {
     }
 
     /// Whether an event that was published on `channels` matches the subscription's channels, types and filter.
-    pub fn asks_for_on(&self, channels: &Channels, kind: &EventType, data: &Document<'_>) -> bool {
+    pub fn matches_event(&self, channels: &Channels, kind: &EventType, data: &Document<'_>) -> bool {
         self.channels.accept(channels)
             && self.events.matches(kind)
             && self.filter.as_ref().is_none_or(|filter| filter.accepts(data))
@@ -209,7 +209,7 @@ impl Subscription {
     pub fn chore_at(&self) -> Option<Time> {
         let disabled_notice_at = self.notices.iter().map(|notice| notice.due_at).min();
         let flush_at = self.outbox.first().map(|notice| notice.id.time());
-        let chores = [disabled_notice_at, flush_at, self.health_check_at(), self.trim_at(), gap::look_at(self)];
+        let chores = [disabled_notice_at, flush_at, self.health_check_at(), self.trim_at(), gap::narrow_at(self)];
         chores.into_iter().flatten().min()
     }
 
@@ -238,7 +238,7 @@ impl Subscription {
 
     /// Turns the subscription off on the server's own decision, and adds a notice for the account. Both are stored in
     /// one write, so no crash can lose the notice.
-    pub(crate) fn disable(&mut self, cause: Cause, failing: Failing, policy: &Policy, now: Time) {
+    pub(crate) fn disable(&mut self, cause: DisableCause, failing: FailureClock, policy: &Policy, now: Time) {
         self.turn_off(DisabledBy::Server, policy, now);
 
         self.notices.push(DisabledNotice {

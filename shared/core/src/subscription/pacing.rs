@@ -25,7 +25,7 @@ impl TryFrom<u32> for RateLimit {
     type Error = Invalid;
 
     fn try_from(limit: u32) -> Result<Self, Invalid> {
-        Invalid::unless((1..=Self::MOST).contains(&limit), "must be from 1 to 1000, or null for no limit")?;
+        Invalid::unless((1..=Self::MAX).contains(&limit), "must be from 1 to 1000, or null for no limit")?;
         Ok(Self(limit))
     }
 }
@@ -56,7 +56,7 @@ impl FromStr for RateLimit {
 
 impl RateLimit {
     /// The highest limit that `/v1` accepts.
-    pub const MOST: u32 = 1000;
+    pub const MAX: u32 = 1000;
 
     pub fn per_second(self) -> u32 {
         self.0

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use url::{Host, Url};
 
 use crate::subscription::address::is_public;
-use crate::subscription::widening::Widening;
+use crate::subscription::widening::UrlAllowances;
 use crate::value::invalid::Invalid;
 
 const MAX_URL_BYTES: usize = 2048;
@@ -17,7 +17,7 @@ pub struct UrlRules {
     /// Whether loopback addresses are allowed too, with HTTP or HTTPS on any port.
     pub allow_loopback: bool,
     /// The further ports, schemes and networks that the settings allow.
-    pub widening: Arc<Widening>,
+    pub widening: Arc<UrlAllowances>,
 }
 
 /// A URL whose form is allowed. Its addresses are still to be checked.
@@ -83,7 +83,7 @@ impl UrlRules {
     }
 
     fn check_scheme_and_port(&self, url: &Url) -> Result<(), Invalid> {
-        let Widening { ports, allow_http, .. } = &*self.widening;
+        let UrlAllowances { ports, allow_http, .. } = &*self.widening;
         let is_allowed = url.scheme() == "https" || (url.scheme() == "http" && *allow_http);
         Invalid::unless(is_allowed, "must start with https://")?;
 

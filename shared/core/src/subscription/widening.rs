@@ -15,7 +15,7 @@ const HTTPS_PORT: u16 = 443;
 
 /// What the operator's settings allow besides HTTPS on port 443 to public addresses.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Widening {
+pub struct UrlAllowances {
     pub ports: Ports,
     /// Whether plain HTTP is allowed, on port 80 and on any of `ports`.
     pub allow_http: bool,

@@ -100,7 +100,7 @@ checked_text!(
 impl Alias {
     /// Refuses an alias that starts with `prefix`. Generated ids start with that prefix, and must never collide with an
     /// alias.
-    pub fn check_unlike(&self, prefix: &str) -> Result<(), InvalidField> {
+    pub fn refuse_prefix(&self, prefix: &str) -> Result<(), InvalidField> {
         if self.0.starts_with(prefix) {
             return Err(InvalidField::new("alias", format!("must not start with {prefix}, as ids do")));
         }

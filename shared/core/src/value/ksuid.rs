@@ -26,11 +26,11 @@ pub struct Ksuid {
 impl Ksuid {
     /// An id of the type `Id`, made of `prefix` and the digits of `seq`. Panics if `Id` does not accept such text.
     pub fn id<Id: FromStr<Err: Debug>>(prefix: &str, seq: &Seq) -> Id {
-        Self { seq: seq.clone(), spare: [0; 6] }.written(prefix).parse().expect("letters and digits are an id")
+        Self { seq: seq.clone(), spare: [0; 6] }.encode(prefix).parse().expect("letters and digits are an id")
     }
 
     /// The KSUID as text, after `prefix`.
-    pub(crate) fn written(&self, prefix: &str) -> String {
+    pub(crate) fn encode(&self, prefix: &str) -> String {
         let time = self.seq.time();
         let seconds = u32::try_from(time.unix_seconds().saturating_sub(START_UNIX_SECONDS)).unwrap_or(u32::MAX);
         let millis = (time.millis() % 1000) as u16;
@@ -42,7 +42,7 @@ impl Ksuid {
     }
 
     /// Parses `text`, which must be `prefix` and a KSUID.
-    pub fn read(prefix: &str, text: &str) -> Option<Self> {
+    pub fn parse(prefix: &str, text: &str) -> Option<Self> {
         let digits = text.strip_prefix(prefix).filter(|digits| digits.len() == LENGTH)?.bytes();
         let digits: Vec<u8> =
             digits.map(|digit| Some(DIGITS.binary_search(&digit).ok()? as u8)).collect::<Option<_>>()?;
@@ -72,8 +72,8 @@ mod tests {
         let ksuid = |(millis, tail, spare)| Ksuid { seq: Seq::new(Time::from_millis(millis), tail), spare };
         let checked = TestRunner::deterministic().run(&(one(), one()), |(a, b)| {
             let (a, b) = (ksuid(a), ksuid(b));
-            prop_assert_eq!(a.written("x_").cmp(&b.written("x_")), a.cmp(&b));
-            prop_assert_eq!(Ksuid::read("x_", &a.written("x_")), Some(a));
+            prop_assert_eq!(a.encode("x_").cmp(&b.encode("x_")), a.cmp(&b));
+            prop_assert_eq!(Ksuid::parse("x_", &a.encode("x_")), Some(a));
             Ok(())
         });
         checked.unwrap();
@@ -81,9 +81,9 @@ mod tests {
 
     #[test]
     fn only_27_digits_that_fit_20_bytes_are_an_id() {
-        assert_eq!(Ksuid::read("", &"0".repeat(27)).unwrap().seq.time().unix_seconds(), START_UNIX_SECONDS);
+        assert_eq!(Ksuid::parse("", &"0".repeat(27)).unwrap().seq.time().unix_seconds(), START_UNIX_SECONDS);
         for text in ["0".repeat(26), "z".repeat(27), "-".repeat(27)] {
-            assert_eq!(Ksuid::read("", &text), None);
+            assert_eq!(Ksuid::parse("", &text), None);
         }
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 use serde::Serialize;
 use surehook_core::account::{Account, AccountChange};
-use surehook_core::import::plan::{Existing, RowPlan, keep_deleted, plan, unlisted};
+use surehook_core::import::plan::{ExistingSubscription, RowPlan, keep_deleted, plan, unlisted};
 use surehook_core::import::row::ImportRow;
 use surehook_core::import::row_account::RowAccount;
 use surehook_core::import::row_record::RowRecord;
@@ -65,7 +65,7 @@ pub struct ImportResults {
 }
 
 /// One import call, with its options.
-pub struct Import<'a> {
+pub struct SubscriptionImport<'a> {
     pub cx: &'a Context,
     pub guard: &'a Guard,
     pub keyring: &'a Keyring,
@@ -97,7 +97,7 @@ struct ImportTarget {
     records: Vec<RowRecord>,
 }
 
-impl Import<'_> {
+impl SubscriptionImport<'_> {
     /// Imports `rows`, with the accounts side by side. A row that is an error already keeps that error as its result.
     pub async fn run(&self, rows: Vec<Result<ImportRow>>) -> ImportResults {
         let mut results_by_index = BTreeMap::new();
@@ -182,7 +182,7 @@ impl Import<'_> {
     }
 
     /// Reads the account `id` with its subscriptions. For an account that does not exist, it returns an unstored one.
-    async fn read_account(&self, id: AccountId) -> Result<(ImportTarget, Vec<Existing>)> {
+    async fn read_account(&self, id: AccountId) -> Result<(ImportTarget, Vec<ExistingSubscription>)> {
         let Some(account) = repo::accounts::get(&self.cx.table, &id).await? else {
             let caller = self.caller(Account::new(id, fresh::tenant(), self.cx.now()));
             let target = ImportTarget { caller, is_stored: false, subscription_count: 0, records: Vec::new() };
@@ -196,7 +196,7 @@ impl Import<'_> {
         let mut existing = Vec::new();
         for stored in caller.subscriptions().await? {
             let confidential = self.keyring.confidential(&stored).await?;
-            existing.push(Existing { subscription: stored.into_inner(), confidential });
+            existing.push(ExistingSubscription { subscription: stored.into_inner(), confidential });
         }
 
         let subscription_count = caller.account.subscription_count;
@@ -224,7 +224,7 @@ impl Import<'_> {
     ) -> Result<Imported> {
         let limit = self.cx.settings.max_subscriptions;
         if target.subscription_count >= limit {
-            return Err(Failure::NoRoomForRow { most: limit });
+            return Err(Failure::NoRoomForRow { limit });
         }
 
         // The account is set up only for a good row, so that a refused row leaves nothing behind.
@@ -283,10 +283,10 @@ impl Import<'_> {
 async fn check_row(caller: &Caller, row: ImportRow, plan: RowPlan) -> Result<RowWork> {
     let ImportRow { new, old_secrets, .. } = row;
     Ok(match plan {
-        RowPlan::Make(id) => {
+        RowPlan::Create(id) => {
             let new = NewSubscription { id: Some(id.clone()), ..new };
             let mut checked = subscription::check_new(caller, new, &fresh::secret()).await?;
-            checked.confidential.credentials.adopt(old_secrets, caller.cx.now())?;
+            checked.confidential.credentials.import_old_secrets(old_secrets, caller.cx.now())?;
             RowWork::Store(id, Box::new(checked))
         }
         RowPlan::Exists { id, differs } => RowWork::Report(Imported::unchanged(id, differs)),

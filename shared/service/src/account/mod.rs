@@ -89,13 +89,13 @@ pub async fn update(cx: &Context, id: &AccountId, change: &AccountChange) -> Res
     }
 
     let account = store_change(cx, old, change).await?;
-    repo::account_copies::announce_account(&cx.table, &account, cx.now()).await?;
+    repo::account_copies::invalidate_copy(&cx.table, &account, cx.now()).await?;
 
     // Bring the subscriptions in line with the policy. This runs even if the policy is unchanged, so that repeating a
     // call that died here completes it.
     if change.policy.is_some() {
         let policy = cx.policy(&account);
-        let reconsider = |subscription: &mut Subscription| subscription.reconsider(&policy, cx.now());
+        let reconsider = |subscription: &mut Subscription| subscription.book_chores_for_new_policy(&policy, cx.now());
         let subscriptions = repo::subscriptions::list(&cx.table, &account.tenant).await?;
         cx.table.modify_each(&subscriptions, reconsider).await?;
     }

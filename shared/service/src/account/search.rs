@@ -19,7 +19,7 @@ const MAX_MATCHES_PER_PAGE: usize = 50;
 
 /// Something in an account that the search text names.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Thing {
+pub enum SearchHit {
     /// An event, found by its id or its alias.
     Event(EventId),
     /// A delivery with its event, found by the delivery's id or by the id of one of its attempts.
@@ -34,7 +34,7 @@ pub enum Thing {
 pub struct Match {
     pub account: Account,
     /// What the search text names in the account. If this is empty, the account's own id, name or alias holds the text.
-    pub things: Vec<Thing>,
+    pub things: Vec<SearchHit>,
 }
 
 pub struct SearchPage {
@@ -67,7 +67,7 @@ pub async fn run(cx: &Context, text: &str, after: Option<&AccountId>) -> Result<
             next = Some(account.id.clone());
 
             let in_account = found.extract_if(.., |(tenant, _)| *tenant == account.tenant);
-            let things: Vec<Thing> = in_account.map(|(_, thing)| thing).collect();
+            let things: Vec<SearchHit> = in_account.map(|(_, thing)| thing).collect();
             let is_listed_first = exact.as_ref().is_some_and(|exact| exact.id == account.id);
             let matches_by_name = !is_listed_first && name_contains(&account, &lowercase_text);
             if matches_by_name || !things.is_empty() {
@@ -112,7 +112,7 @@ pub async fn deliveries_named(cx: &Context, text: &str, accounts: &[Account]) ->
 }
 
 /// Returns everything in `accounts` that `text` names, each with the tenant of its account.
-async fn things_named(cx: &Context, text: &str, accounts: &[Account]) -> Result<Vec<(Tenant, Thing)>> {
+async fn things_named(cx: &Context, text: &str, accounts: &[Account]) -> Result<Vec<(Tenant, SearchHit)>> {
     // Every id is also a valid alias, so text that is not a valid alias names nothing.
     let Ok(name) = text.parse::<Alias>() else { return Ok(Vec::new()) };
     let table = &cx.table;
@@ -126,23 +126,23 @@ async fn things_named(cx: &Context, text: &str, accounts: &[Account]) -> Result<
         let retains_event = |account: &Account| event.is_retained(&cx.policy(account), cx.now());
         accounts.iter().any(|account| account.tenant == event.tenant && retains_event(account))
     });
-    let mut things: Vec<_> = events.into_iter().map(|event| (event.tenant, Thing::Event(event.id))).collect();
+    let mut things: Vec<_> = events.into_iter().map(|event| (event.tenant, SearchHit::Event(event.id))).collect();
     for subscription in subscriptions {
-        things.push((subscription.tenant, Thing::Subscription(subscription.id)));
+        things.push((subscription.tenant, SearchHit::Subscription(subscription.id)));
     }
 
     let rows = deliveries_named(cx, text, accounts).await?;
-    things.extend(rows.into_iter().map(|row| (row.tenant, Thing::Delivery(row.id, row.event))));
+    things.extend(rows.into_iter().map(|row| (row.tenant, SearchHit::Delivery(row.id, row.event))));
 
     let replay_id = text.strip_prefix("rpl_").and_then(|seq| seq.parse().ok());
-    if let Some(id) = replay_id.or(Task::id_in(text)) {
+    if let Some(id) = replay_id.or(Task::parse_id(text)) {
         let replays = repo::search::replays(table, &tenants, &id).await?;
-        things.extend(replays.into_iter().map(|replay| (replay.tenant, Thing::Replay(replay.id))));
+        things.extend(replays.into_iter().map(|replay| (replay.tenant, SearchHit::Replay(replay.id))));
     }
 
     if let Ok(tag) = text.parse::<Tag>() {
         let with_tag = repo::search::tenants_with_tag(table, &tenants, &tag).await?;
-        things.extend(with_tag.into_iter().map(|tenant| (tenant.clone(), Thing::Tag(tag.clone()))));
+        things.extend(with_tag.into_iter().map(|tenant| (tenant.clone(), SearchHit::Tag(tag.clone()))));
     }
     Ok(things)
 }

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use surehook_core::account::feature_flag::{FeatureFlag, check_flags};
-use surehook_core::account::portal::Maker;
+use surehook_core::account::portal::IssuingKey;
 use surehook_core::account::{Account, AccountKey, Label, Scope};
 use surehook_core::value::time::{Time, minutes};
 use surehook_store::repo;
 use surehook_store::table::item::Stored;
 
 use crate::auth::key;
-use crate::auth::key::{Issued, NewKey};
+use crate::auth::key::{IssuedKey, NewKey};
 use crate::context::Context;
 use crate::failure::Result;
 
@@ -21,10 +21,10 @@ pub struct NewAppToken {
     pub session: Option<Label>,
     pub feature_flags: Vec<FeatureFlag>,
     /// The operator's key that asks for the token. The token stops working if that key is revoked.
-    pub made_by: Maker,
+    pub made_by: IssuingKey,
 }
 
-pub async fn create(cx: &Context, account: &Account, new: NewAppToken) -> Result<Issued> {
+pub async fn create(cx: &Context, account: &Account, new: NewAppToken) -> Result<IssuedKey> {
     check_flags(&new.feature_flags)?;
     let new_key = NewKey { user: "portal".parse().ok(), scope: Some(new.scope) };
     let customize = |key: &mut AccountKey| {

@@ -35,7 +35,7 @@ pub struct KeyedRequest<'a> {
     /// The request's body. A repeat with a different body is refused.
     pub body: &'a [u8],
     /// How long the key is remembered.
-    pub kept: Duration,
+    pub kept_for: Duration,
     /// The id or alias of the account for which the operator makes the call. A call with an account's own key needs
     /// none, since that key ends with the account.
     pub account: Option<&'a str>,
@@ -76,11 +76,11 @@ pub enum Begun<'a> {
     /// An earlier try succeeded, with this answer.
     Answered(StoredAnswer),
     /// No try has succeeded yet, so the call is to be run.
-    Try(Box<Try<'a>>),
+    Try(Box<KeyedTry<'a>>),
 }
 
 /// One try at a call that has no stored answer yet.
-pub struct Try<'a> {
+pub struct KeyedTry<'a> {
     cx: &'a Context,
     keyring: &'a Keyring,
     stored: Stored<KeyedCall>,
@@ -105,9 +105,9 @@ pub async fn begin<'a>(cx: &'a Context, keyring: &'a Keyring, call: KeyedRequest
             let record: CallRecord = keyring.open(&digest, &stored.sealed).await?;
             if !was_for_deleted_account(cx, &record, call.account).await? {
                 if record.body_hash != body_hash {
-                    return Err(Failure::KeyUsedOtherwise);
+                    return Err(Failure::IdempotencyKeyReused);
                 }
-                return Try { cx, keyring, stored: stored.clone(), record, is_first: false }.into_begun();
+                return KeyedTry { cx, keyring, stored: stored.clone(), record, is_first: false }.into_begun();
             }
         }
 
@@ -118,13 +118,13 @@ pub async fn begin<'a>(cx: &'a Context, keyring: &'a Keyring, call: KeyedRequest
         };
         let record = CallRecord { body_hash: body_hash.clone(), ids: fresh::ids(now), answer: None, account };
         let sealed = keyring.seal(&digest, &record).await?;
-        let new = KeyedCall { sealed, digest: digest.clone(), until: now + call.kept };
+        let new = KeyedCall { sealed, digest: digest.clone(), until: now + call.kept_for };
         let stored = match &earlier {
             Some(outdated) => cx.table.replace(outdated, &new).await?,
             None => cx.table.insert(&new).await?,
         };
         if let Some(stored) = stored {
-            return Ok(Begun::Try(Box::new(Try { cx, keyring, stored, record, is_first: true })));
+            return Ok(Begun::Try(Box::new(KeyedTry { cx, keyring, stored, record, is_first: true })));
         }
         tries.lost().await?;
     }
@@ -151,7 +151,7 @@ async fn was_for_deleted_account(cx: &Context, record: &CallRecord, account_name
     Ok(is_younger && account.id != record.new_account_id())
 }
 
-impl<'a> Try<'a> {
+impl<'a> KeyedTry<'a> {
     /// Returns the stored answer if an earlier try succeeded, or else this try.
     fn into_begun(self) -> Result<Begun<'a>> {
         let Some((status, body)) = &self.record.answer else { return Ok(Begun::Try(Box::new(self))) };
@@ -174,7 +174,7 @@ impl<'a> Try<'a> {
     }
 
     /// Stores `answer` for repeats of the call. If this fails, a repeat runs the call again and finds its work done.
-    pub async fn succeeded(mut self, answer: &StoredAnswer) -> Result<()> {
+    pub async fn store_answer(mut self, answer: &StoredAnswer) -> Result<()> {
         self.record.answer = Some((answer.status, hex::encode(payload::compress_bytes(&answer.body)?)));
         let sealed = self.keyring.seal(&self.stored.digest, &self.record).await?;
         let answered = KeyedCall { sealed, ..(*self.stored).clone() };
@@ -194,7 +194,7 @@ impl<'a> Try<'a> {
     }
 
     /// Frees the key for a corrected request, unless an earlier try may have acted.
-    pub async fn was_refused(self) -> Result<()> {
+    pub async fn free_key(self) -> Result<()> {
         if self.is_first {
             // Moving the key's end into the past frees it.
             let freed = KeyedCall { until: self.stored.until - days(2), ..(*self.stored).clone() };

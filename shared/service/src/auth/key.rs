@@ -5,7 +5,7 @@
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
-use surehook_core::account::portal::Maker;
+use surehook_core::account::portal::IssuingKey;
 use surehook_core::account::{Account, AccountKey, Label, Scope};
 use surehook_core::value::ids::{AccountId, Tenant, Uid};
 use surehook_core::value::time::Time;
@@ -37,14 +37,14 @@ pub struct NewKey {
 }
 
 /// A key or sign-in that has just been created, with its token.
-pub struct Issued {
+pub struct IssuedKey {
     pub key: AccountKey,
     /// Only the token's hash is stored, so this is the one time that the token can be shown.
     pub token: String,
 }
 
 /// Creates a key for `account`. The key works until it is revoked.
-pub async fn create(cx: &Context, account: AccountId, new: NewKey) -> Result<Issued> {
+pub async fn create(cx: &Context, account: AccountId, new: NewKey) -> Result<IssuedKey> {
     issue(cx, account, new, None, |_| ()).await
 }
 
@@ -85,10 +85,10 @@ pub async fn owner_of(cx: &Context, key: &AccountKey, admin_keys: &KeyList) -> R
 
 /// Whether the operator's key that made a sign-in is gone. Replacing a leaked key must also shut out the sign-ins that
 /// were made with it.
-pub(crate) async fn is_maker_revoked(cx: &Context, maker: Option<&Maker>, admin_keys: &KeyList) -> Result<bool> {
+pub(crate) async fn is_maker_revoked(cx: &Context, maker: Option<&IssuingKey>, admin_keys: &KeyList) -> Result<bool> {
     Ok(match maker {
-        Some(Maker::AdminKey(fingerprint)) => !admin_keys.has_fingerprint(fingerprint).await?,
-        Some(Maker::OperatorKey(id)) => repo::operator_keys::operator_key(&cx.table, id).await?.is_none(),
+        Some(IssuingKey::AdminKey(fingerprint)) => !admin_keys.has_fingerprint(fingerprint).await?,
+        Some(IssuingKey::OperatorKey(id)) => repo::operator_keys::operator_key(&cx.table, id).await?.is_none(),
         None => false,
     })
 }
@@ -115,7 +115,7 @@ pub(crate) async fn issue(
     new: NewKey,
     expires_at: Option<Time>,
     customize: impl FnOnce(&mut AccountKey),
-) -> Result<Issued> {
+) -> Result<IssuedKey> {
     let Account { tenant, link_epoch, .. } = account::get(cx, &account).await?;
     let NewIds { uid: id, token: random, .. } = cx.new_ids();
     let prefix = if expires_at.is_some() { SIGN_IN_PREFIX } else { KEY_PREFIX };
@@ -144,7 +144,7 @@ pub(crate) async fn issue(
     {
         key = earlier.into_inner();
     }
-    Ok(Issued { key, token })
+    Ok(IssuedKey { key, token })
 }
 
 /// Returns the hash that is stored in place of `token`.

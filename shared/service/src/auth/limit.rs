@@ -8,7 +8,7 @@ use surehook_core::account::AccountKey;
 use surehook_core::account::feature_flag::FeatureFlag;
 use surehook_core::value::ids::{Tenant, Uid};
 use surehook_core::value::time::{Time, days, hours};
-use surehook_store::repo::limits::{Quota, Slot};
+use surehook_store::repo::limits::{LimitStatus, Slot};
 use surehook_store::{fresh, repo};
 
 use crate::context::Context;
@@ -28,17 +28,17 @@ pub(crate) enum Action {
 
 /// Counts one request against the rate limits of its key.
 #[derive(Clone)]
-pub struct Meter {
+pub struct RateLimiter {
     tenant: Tenant,
     key: Uid,
     /// Whose hourly limits apply: those of the key's user, or the key's own if it names no user.
     user: String,
     feature_flags: Vec<FeatureFlag>,
     /// The state of each limit that the request has been counted against.
-    quotas: Arc<Mutex<Vec<Quota>>>,
+    quotas: Arc<Mutex<Vec<LimitStatus>>>,
 }
 
-impl Meter {
+impl RateLimiter {
     pub fn new(key: &AccountKey) -> Self {
         let user = match &key.user {
             // The name is hashed, since it can be longer than a sort key.
@@ -108,12 +108,12 @@ impl Meter {
     }
 
     /// Returns the limit with the least room left, among those that the request has been counted against.
-    pub fn tightest(&self) -> Option<Quota> {
+    pub fn tightest(&self) -> Option<LimitStatus> {
         self.quotas.lock().expect("never poisoned").iter().copied().min_by_key(|quota| (quota.allowed, quota.remaining))
     }
 
     /// Records `quota`, and fails if it did not allow the request. `unit` follows the limit's number in the error.
-    fn enforce(&self, quota: Quota, unit: &str, now: Time) -> Result<()> {
+    fn enforce(&self, quota: LimitStatus, unit: &str, now: Time) -> Result<()> {
         self.quotas.lock().expect("never poisoned").push(quota);
         if quota.allowed {
             return Ok(());

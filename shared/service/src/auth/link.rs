@@ -1,6 +1,6 @@
 //! Links to an account's dashboard and to the operator's pages. A link's token opens those pages, but no API.
 
-use surehook_core::account::portal::{Look, Maker, NewPortalLink, OperatorSignIn};
+use surehook_core::account::portal::{IssuingKey, LinkAppearance, NewPortalLink, OperatorSignIn};
 use surehook_core::account::{Account, AccountKey};
 use surehook_core::value::ids::AccountId;
 use surehook_core::value::time::{Time, minutes};
@@ -23,15 +23,15 @@ pub struct Link {
 }
 
 /// What a link's token opens.
-pub enum Opened {
+pub enum LinkTarget {
     Account(Box<AccountKey>, Box<Account>),
     Operator(OperatorSignIn),
-    /// The link has expired, has been ended, or never existed. The [`Look`] is the link's own, if that is still known.
-    Nothing(Look),
+    /// The link has expired, has been ended, or never existed. The [`LinkAppearance`] is the link's own, if that is still known.
+    Nothing(LinkAppearance),
 }
 
 /// Creates a link to the dashboard of `account`. `maker` is the operator's key that asks for the link.
-pub async fn create(cx: &Context, account: AccountId, new: NewPortalLink, maker: Maker) -> Result<Link> {
+pub async fn create(cx: &Context, account: AccountId, new: NewPortalLink, maker: IssuingKey) -> Result<Link> {
     let expires_at = cx.now() + new.lifetime()?;
     let look = new.look();
     let new_key = NewKey { user: new.user.or("portal".parse().ok()), scope: new.scope };
@@ -52,20 +52,20 @@ pub async fn end_all(cx: &Context, id: &AccountId) -> Result<()> {
 }
 
 /// Returns what `token` opens, as a link to an account's dashboard.
-pub async fn open(cx: &Context, token: &str, admin_keys: &KeyList) -> Result<Opened> {
+pub async fn open(cx: &Context, token: &str, admin_keys: &KeyList) -> Result<LinkTarget> {
     let Some(key) = key::find_even_if_expired(cx, token, SIGN_IN_PREFIX).await? else {
-        return Ok(Opened::Nothing(Look::default()));
+        return Ok(LinkTarget::Nothing(LinkAppearance::default()));
     };
     Ok(match key::owner_of(cx, &key, admin_keys).await? {
         Some(account) if key.expires_at.is_some_and(|at| cx.now() < at) => {
-            Opened::Account(Box::new(key), Box::new(account))
+            LinkTarget::Account(Box::new(key), Box::new(account))
         }
-        _ => Opened::Nothing(key.look),
+        _ => LinkTarget::Nothing(key.look),
     })
 }
 
 /// Creates a link to the operator's pages. `maker` is the operator's key that asks for the link.
-pub async fn create_for_operator(cx: &Context, new: NewPortalLink, maker: Maker) -> Result<Link> {
+pub async fn create_for_operator(cx: &Context, new: NewPortalLink, maker: IssuingKey) -> Result<Link> {
     let NewIds { uid: id, token: random, .. } = cx.new_ids();
     let token = format!("{OPERATOR_PREFIX}{id}{random}");
     let expires_at = cx.now() + new.lifetime()?;
@@ -104,18 +104,18 @@ pub async fn end_all_for_operator(cx: &Context) -> Result<()> {
 }
 
 /// Returns what `token` opens, as a link to the operator's pages.
-pub async fn open_for_operator(cx: &Context, token: &str, admin_keys: &KeyList) -> Result<Opened> {
+pub async fn open_for_operator(cx: &Context, token: &str, admin_keys: &KeyList) -> Result<LinkTarget> {
     let Some(id) = token.strip_prefix(OPERATOR_PREFIX).and_then(|rest| rest.get(..ID_CHARS)?.parse().ok()) else {
-        return Ok(Opened::Nothing(Look::default()));
+        return Ok(LinkTarget::Nothing(LinkAppearance::default()));
     };
     let sign_in = match repo::operator_keys::operator_sign_in(&cx.table, &id).await? {
         Some(stored) if matches_hash(token, &stored.hash) => stored.into_inner(),
-        _ => return Ok(Opened::Nothing(Look::default())),
+        _ => return Ok(LinkTarget::Nothing(LinkAppearance::default())),
     };
 
     let has_expired = cx.now() >= sign_in.expires_at;
     if has_expired || key::is_maker_revoked(cx, sign_in.made_by.as_ref(), admin_keys).await? {
-        return Ok(Opened::Nothing(sign_in.look));
+        return Ok(LinkTarget::Nothing(sign_in.look));
     }
-    Ok(Opened::Operator(sign_in))
+    Ok(LinkTarget::Operator(sign_in))
 }

@@ -20,7 +20,7 @@ pub async fn create(cx: &Context, scope: OperatorScope) -> Result<(OperatorKey, 
     // A key that an earlier try at this call stored does not count towards the limit.
     let other_keys = list(cx).await?.iter().filter(|key| key.id != id).count();
     if other_keys >= MAX_OPERATOR_KEYS {
-        return Err(Failure::TooManyOperatorKeys { most: MAX_OPERATOR_KEYS });
+        return Err(Failure::TooManyOperatorKeys { limit: MAX_OPERATOR_KEYS });
     }
 
     let token = format!("{PREFIX}{id}{random}");

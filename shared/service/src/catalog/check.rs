@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::value::RawValue;
 use surehook_catalog::definition::Viewer;
-use surehook_catalog::strictness::{Registered, Strictness};
+use surehook_catalog::strictness::{RegisteredTypes, Strictness};
 use surehook_core::subscription::matching::{TypePattern, TypePatterns};
 use surehook_core::value::ids::EventType;
 use surehook_core::value::invalid::Invalid;
@@ -34,7 +34,7 @@ pub(crate) struct TypeCheck<'a> {
     /// The types that this call has read from the table. `None` stands for a type that is archived or not registered.
     fresh_types: HashMap<EventType, Option<Arc<CachedType>>>,
     /// The catalog's names, which are read only to word the refusal of an unknown type.
-    registered: Option<Registered>,
+    registered: Option<RegisteredTypes>,
     deadline: Time,
 }
 
@@ -84,7 +84,7 @@ impl<'a> TypeCheck<'a> {
 
         let registered = match self.registered.take() {
             Some(registered) => registered,
-            None => Registered::new(repo::catalog::summaries(&self.cx.table).await?, &Viewer::Operator),
+            None => RegisteredTypes::new(repo::catalog::summaries(&self.cx.table).await?, &Viewer::Operator),
         };
         let why = registered.refusal(kind.as_str());
         self.registered = Some(registered);
@@ -108,7 +108,7 @@ pub async fn unknown_types(
         return Ok(Vec::new());
     }
 
-    let registered = Registered::new(summaries, viewer);
+    let registered = RegisteredTypes::new(summaries, viewer);
     let warnings = named.into_iter().filter_map(|pattern| registered.check_pattern(pattern).err());
     Ok(warnings.take(MAX_REPORTED_PATTERNS).collect())
 }
@@ -123,7 +123,7 @@ pub(crate) async fn check_patterns(caller: &Caller, asked: &TypePatterns, before
         return Ok(());
     }
 
-    let registered = Registered::new(repo::catalog::summaries(&caller.cx.table).await?, &caller.viewer());
+    let registered = RegisteredTypes::new(repo::catalog::summaries(&caller.cx.table).await?, &caller.viewer());
     for pattern in new {
         registered.check_pattern(pattern).map_err(|why| Failure::invalid("events", why))?;
     }

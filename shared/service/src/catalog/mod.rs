@@ -9,7 +9,7 @@ pub mod check;
 
 use futures::future::try_join_all;
 use surehook_catalog::definition::{Definition, MAX_TYPES, NewDefinition, Summary, Viewer, has_room};
-use surehook_catalog::openapi_in::Described;
+use surehook_catalog::openapi_in::ImportedType;
 use surehook_core::value::ids::EventType;
 use surehook_store::repo;
 use surehook_store::retry::Tries;
@@ -78,7 +78,7 @@ pub async fn put(cx: &Context, name: &EventType, new: &NewDefinition) -> Result<
 /// Saves `types`, which come from an OpenAPI document. With `replace_all`, it archives every other type.
 ///
 /// Returns the names of the saved types, followed by the names of the types that it archived.
-pub async fn import(cx: &Context, types: &[Described], replace_all: bool, dry_run: bool) -> Result<Vec<EventType>> {
+pub async fn import(cx: &Context, types: &[ImportedType], replace_all: bool, dry_run: bool) -> Result<Vec<EventType>> {
     for described in types {
         upgrade::require_readable_type(cx, described.name.as_str()).await?;
     }
@@ -86,7 +86,7 @@ pub async fn import(cx: &Context, types: &[Described], replace_all: bool, dry_ru
     let mut others = repo::catalog::summaries(&cx.table).await?;
     others.retain(|stored| types.iter().all(|described| described.name != stored.name));
     let imported: Vec<Summary> =
-        types.iter().map(|described| described.definition.named(described.name.clone()).summary()).collect();
+        types.iter().map(|described| described.definition.to_definition(described.name.clone()).summary()).collect();
     // The room is checked before any write, so that a file that is too large changes nothing.
     if let Some((last, earlier)) = imported.split_last()
         && !has_room(&[&others[..], earlier].concat(), last)
@@ -110,7 +110,7 @@ pub async fn import(cx: &Context, types: &[Described], replace_all: bool, dry_ru
 }
 
 /// Saves one imported type. The stored feature flags stay unless the document gives some.
-async fn import_type(cx: &Context, described: &Described) -> Result<SavedType> {
+async fn import_type(cx: &Context, described: &ImportedType) -> Result<SavedType> {
     let apply = |definition: &mut Definition| {
         described.definition.apply(definition);
         if let Some(flags) = &described.feature_flags {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use surehook_core::delivery::attempt::AttemptResult;
-use surehook_core::delivery::step::{Keeping, Step};
+use surehook_core::delivery::step::{RowRetention, Step};
 use surehook_core::delivery::{Delivery, Status};
 use surehook_core::event::Event;
 use surehook_core::hold::restrictions::Restrictions;
@@ -46,7 +46,7 @@ pub(crate) struct NextStep {
 impl NextStep {
     /// Returns `None` if `step` does not apply to `row`.
     pub(crate) fn without_attempt(cx: &Context, row: &Stored<Delivery>, step: Step<'_>) -> Option<Self> {
-        Some(Self { change: RowChange::of(cx, row, step)?, attempt: None })
+        Some(Self { change: RowChange::for_step(cx, row, step)?, attempt: None })
     }
 }
 
@@ -121,8 +121,8 @@ pub(crate) async fn make(
     let (result, has_entry) = tokio::join!(sending, store_retry_entry(&row, started, target));
     let result = result?;
 
-    let keeping = Keeping { policy, event_until: event.until };
-    let step = Step::RecordAttempt { attempt: &result, has_entry, keeping, hops, random: rand::random() };
+    let retention = RowRetention { policy, event_until: event.until };
+    let step = Step::RecordAttempt { attempt: &result, has_entry, retention, hops, random: rand::random() };
     let transition = row.apply(step, result.ended).expect("an attempt always changes its row");
     count_and_log(cx, &row, &transition.row, &result);
     Ok(Some(NextStep { change: RowChange::new(cx, row, transition), attempt: Some(result) }))

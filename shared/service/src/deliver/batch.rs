@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use surehook_core::delivery::Delivery;
-use surehook_core::delivery::plan::{Occasion, Plan};
-use surehook_core::delivery::step::{Keeping, Step};
+use surehook_core::delivery::plan::{Plan, WakeContext};
+use surehook_core::delivery::step::{RowRetention, Step};
 use surehook_core::event::Event;
 use surehook_core::hold::restrictions::Restrictions;
 use surehook_core::timing::LONGEST_INVOCATION;
@@ -18,7 +18,7 @@ use surehook_store::clock::Deadline;
 use surehook_store::error::{Error, Result};
 use surehook_store::keyring::Keyring;
 use surehook_store::repo;
-use surehook_store::repo::woken::Woken;
+use surehook_store::repo::woken::WakeRecords;
 use surehook_store::table::item::Stored;
 use surehook_store::wake::Wake;
 
@@ -57,13 +57,13 @@ struct PlannedMessage {
 }
 
 /// What a sender needs to handle wake messages.
-pub struct Sending<'a> {
+pub struct BatchSender<'a> {
     pub cx: &'a Context,
     pub keyring: &'a Keyring,
     pub transport: &'a dyn Transport,
 }
 
-impl<'a> Sending<'a> {
+impl<'a> BatchSender<'a> {
     /// Handles `wakes`, which must differ from one another. Returns the messages that should come again because of a
     /// fault in Surehook. An endpoint's failure is a result, and not a fault.
     pub async fn handle(&self, wakes: &[Wake]) -> Vec<(Wake, Error)> {
@@ -104,7 +104,7 @@ impl<'a> Sending<'a> {
     fn plan(
         &self,
         wake: &Wake,
-        woken: Woken,
+        woken: WakeRecords,
         restrictions: &Arc<Restrictions>,
         deadline: Deadline,
         targets: &mut HashMap<Uid, BatchTarget<'a>>,
@@ -122,9 +122,10 @@ impl<'a> Sending<'a> {
         let hops = wake.hops;
         let index = target.planned_attempts;
         let hold = hold::restrictions::covering_hold(self.cx, &row, &restrictions.holds);
-        let occasion = Occasion { now: self.cx.now(), hops, planned_attempts: index, random: rand::random(), hold };
-        let keeping = Keeping { policy: &target.policy, event_until: target.retentions.end_for(row.event_seq.time()) };
-        match row.plan(&target.subscription, keeping, &occasion) {
+        let context = WakeContext { now: self.cx.now(), hops, planned_attempts: index, random: rand::random(), hold };
+        let retention =
+            RowRetention { policy: &target.policy, event_until: target.retentions.end_for(row.event_seq.time()) };
+        match row.plan(&target.subscription, retention, &context) {
             None => MessageTask::Nothing,
             Some(Plan::NoAttempt(transition)) => MessageTask::Store(RowChange::new(self.cx, row, *transition)),
             Some(Plan::Attempt) => {

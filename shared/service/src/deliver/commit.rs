@@ -67,7 +67,7 @@ impl RowChange {
     }
 
     /// Makes the change that takes `step` on `row`. Returns `None` if the step does not apply to the row.
-    pub(crate) fn of(cx: &Context, row: &Stored<Delivery>, step: Step<'_>) -> Option<Self> {
+    pub(crate) fn for_step(cx: &Context, row: &Stored<Delivery>, step: Step<'_>) -> Option<Self> {
         Some(Self::new(cx, row.clone(), row.apply(step, cx.now())?))
     }
 
@@ -129,7 +129,7 @@ impl<'a> Committer<'a> {
 
     /// Takes `step` on one row. Returns `None` if the step does not apply, or another call's write came first.
     pub(crate) async fn commit_step(&self, row: &Stored<Delivery>, step: Step<'_>) -> Committed {
-        let change = RowChange::of(self.cx, row, step);
+        let change = RowChange::for_step(self.cx, row, step);
         self.commit(Vec::from_iter(change)).await.pop().unwrap_or(Ok(None))
     }
 
@@ -146,7 +146,7 @@ impl<'a> Committer<'a> {
             let mut changing = Vec::new();
             let mut changes = Vec::new();
             for row in rows {
-                match step_for(&row).and_then(|step| RowChange::of(self.cx, &row, step)) {
+                match step_for(&row).and_then(|step| RowChange::for_step(self.cx, &row, step)) {
                     Some(change) => {
                         changing.push(row);
                         changes.push(change);
@@ -176,7 +176,7 @@ impl<'a> Committer<'a> {
     pub(crate) async fn prepare(&self, changes: Vec<RowChange>) -> Vec<Result<Prepared>> {
         let (failures, archived) = tokio::join!(self.update_subscriptions(&changes), self.update_archives(&changes));
         let finish = |(change, archived): (RowChange, Result<Option<Delivery>>)| {
-            let needs_subscription = change.transition.effects.change_subscription();
+            let needs_subscription = change.transition.effects.needs_subscription();
             let failure = if needs_subscription { failures.get(&change.row().id.subscription) } else { None };
             self.finish_preparing(change, archived?, failure)
         };
@@ -221,7 +221,7 @@ impl<'a> Committer<'a> {
     async fn update_subscriptions(&self, changes: &[RowChange]) -> HashMap<Uid, Error> {
         let mut by_subscription = BTreeMap::<&Uid, Vec<&Transition>>::new();
         for transition in changes.iter().map(|change| &change.transition) {
-            if transition.effects.change_subscription() {
+            if transition.effects.needs_subscription() {
                 by_subscription.entry(&transition.row.id.subscription).or_default().push(transition);
             }
         }

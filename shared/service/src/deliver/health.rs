@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use surehook_core::delivery::Delivery;
-use surehook_core::delivery::attempt::{AttemptResult, Outcome, Verdict};
+use surehook_core::delivery::attempt::{AttemptOutcome, AttemptResult, Verdict};
 use surehook_core::subscription::{Subscription, gap};
 use surehook_core::timing::PROMPT_DELIVERY;
 use surehook_core::value::ids::Uid;
@@ -50,10 +50,10 @@ impl BatchTarget<'_> {
 
         // The metric rises only when nearly no endpoint answers, which suggests that Surehook's own network is down.
         let silence = match attempt.outcome {
-            Outcome::Answered { .. } | Outcome::Redirected { .. } => -1,
-            Outcome::TimedOut(_) | Outcome::Unreachable(_) => is_newly_failing.into(),
+            AttemptOutcome::Answered { .. } | AttemptOutcome::Redirected { .. } => -1,
+            AttemptOutcome::TimedOut(_) | AttemptOutcome::Unreachable(_) => is_newly_failing.into(),
             // Many customers share a few token servers, so one token server's outage would look like Surehook's.
-            Outcome::NoToken { .. } => 0,
+            AttemptOutcome::NoToken { .. } => 0,
         };
         self.cx.metrics.add("Silence", silence);
 
@@ -66,7 +66,7 @@ impl BatchTarget<'_> {
         let mut is_newly_failing = false;
         let change = |subscription: &mut Subscription| {
             let clock_before = subscription.failing.clone();
-            subscription.observe(row, attempt, &self.policy);
+            subscription.record_attempt(row, attempt, &self.policy);
             subscription.rest_if_hanging(attempt, others_got_through);
 
             // The clock is written at most once a minute, so the result counts subscriptions and not attempts.

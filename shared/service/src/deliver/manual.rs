@@ -1,7 +1,7 @@
 //! Retrying one waiting delivery now, and canceling one.
 
 use surehook_core::delivery::Delivery;
-use surehook_core::delivery::step::{Keeping, Step};
+use surehook_core::delivery::step::{RowRetention, Step};
 use surehook_core::subscription::Subscription;
 use surehook_store::table::item::Stored;
 
@@ -32,10 +32,10 @@ pub async fn cancel(caller: &Caller, subscription: &Stored<Subscription>, row: &
     }
 
     let event_until = caller.account.retentions.end_for(row.event_seq.time());
-    let keeping = Keeping { policy: &caller.policy, event_until };
+    let retention = RowRetention { policy: &caller.policy, event_until };
     let committer = Committer::new(&caller.cx, std::slice::from_ref(subscription));
     let stored = vec![read_stored(caller, row).await?];
-    let after = committer.commit_until_won(stored, &|_| Some(Step::Cancel { keeping })).await?.pop();
+    let after = committer.commit_until_won(stored, &|_| Some(Step::Cancel { retention })).await?.pop();
 
     let canceled = after.map(Stored::into_inner).filter(Delivery::is_canceled);
     canceled.ok_or_else(|| Failure::DeliveryFinished(row.id.clone()))

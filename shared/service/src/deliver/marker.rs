@@ -12,10 +12,11 @@ use futures::stream::FuturesUnordered;
 use surehook_core::delivery::Delivery;
 use surehook_core::delivery::marker::Marker;
 use surehook_core::delivery::step::Step;
+use surehook_core::planted::is_planted;
 use surehook_core::round_robin::RoundRobin;
 use surehook_core::value::ids::{Tenant, Uid};
 use surehook_store::repo;
-use surehook_store::repo::due_index::Chore;
+use surehook_store::repo::due_index::DueItem;
 use surehook_store::table::item::Stored;
 use surehook_store::table::query::RangeQuery;
 use surehook_store::table::shard::Shard;
@@ -64,10 +65,10 @@ pub(crate) async fn check_all<'a>(sweep: &Sweep<'a>) {
         }
 
         if has_time && has_more_markers && line.waiting().len() < MAX_ACCOUNTS_IN_LINE {
-            let page = sweep.checked(due.page().await).flatten();
+            let page = sweep.ok_or_log(due.page().await).flatten();
             has_more_markers = page.is_some();
             for chore in page.into_iter().flatten() {
-                if let Some(Chore::Marker(marker)) = sweep.checked(chore) {
+                if let Some(DueItem::Marker(marker)) = sweep.ok_or_log(chore) {
                     join_line(sweep, marker, &mut line);
                 }
             }
@@ -125,7 +126,7 @@ async fn take_turn<'a>(sweep: &Sweep<'a>, mut check: MarkerCheck<'a>) -> Option<
         let rescuing = std::mem::take(&mut check.queries).into_iter().map(|query| rescue_page(sweep, query));
         for (unfinished_query, handled_all) in join_all(rescuing.collect::<Vec<_>>()).await {
             check.queries.extend(unfinished_query);
-            check.has_unhandled_row |= !handled_all;
+            check.has_unhandled_row |= !handled_all && !is_planted("a marker is removed though a rescue failed");
         }
 
         let is_log_read = check.queries.is_empty();
@@ -150,9 +151,9 @@ async fn rescue_page<'a>(
     sweep: &Sweep<'a>,
     mut query: RangeQuery<'a, Delivery>,
 ) -> (Option<RangeQuery<'a, Delivery>>, bool) {
-    let Some(page) = sweep.checked(query.page_of_results().await) else { return (None, false) };
+    let Some(page) = sweep.ok_or_log(query.page_of_results().await) else { return (None, false) };
     let page_len = page.len();
-    let readable_rows = page.into_iter().filter_map(|row| sweep.checked(row));
+    let readable_rows = page.into_iter().filter_map(|row| sweep.ok_or_log(row));
     // A row that was written late is not due yet.
     let (due, not_due): (Vec<_>, Vec<_>) = readable_rows.partition(|row| row.is_due_for_sweep(sweep.cx.now()));
     let read_all = due.len() + not_due.len() == page_len;
@@ -165,6 +166,6 @@ async fn rescue_page<'a>(
 /// Takes the check's finished logs off its marker. A marker that is left without logs is removed.
 async fn remove_finished_logs<'a>(sweep: &Sweep<'a>, MarkerCheck { marker, finished_logs, .. }: &MarkerCheck<'a>) {
     if !finished_logs.is_empty() || marker.logs.is_empty() {
-        sweep.checked(repo::markers::remove_logs(&sweep.cx.table, marker, finished_logs).await);
+        sweep.ok_or_log(repo::markers::remove_logs(&sweep.cx.table, marker, finished_logs).await);
     }
 }

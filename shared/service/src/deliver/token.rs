@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use surehook_core::render::token::shared::SharedToken;
-use surehook_core::render::token::{Login, NoToken, Token};
+use surehook_core::render::token::{Login, Token, TokenFailure};
 use surehook_core::timing::CALL_TIMEOUT;
 use surehook_core::value::time::seconds;
 use surehook_store::error::{Error, Result};
@@ -25,7 +25,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(400);
 pub enum Lookup {
     Found(TokenInUse),
     /// Another sender has just asked the token server, and got no token.
-    Failed(NoToken),
+    Failed(TokenFailure),
     /// This sender has the lease, and so is the one to ask the token server. The other senders wait for its answer.
     Leased(Stored<SharedToken>),
 }
@@ -87,13 +87,13 @@ impl Recipient<'_> {
     /// Stores `token`, encrypted, for all senders, which ends the lease.
     pub async fn share_token(&self, lease: Stored<SharedToken>, token: Token, login: Login) -> Result<TokenInUse> {
         let sealed = self.keyring.seal_token(self.subscription, self.access, &token.authorization).await?;
-        let shared = self.change_token(lease, |shared| shared.note_token(&token, sealed.clone(), login)).await;
+        let shared = self.change_token(lease, |shared| shared.record_token(&token, sealed.clone(), login)).await;
         Ok(TokenInUse { authorization: token.authorization, shared })
     }
 
     /// Stores for the waiting senders that the token server gave no token, which ends the lease.
-    pub async fn share_failure(&self, lease: Stored<SharedToken>, failure: &NoToken) {
-        self.change_token(lease, |shared| shared.note_failure(failure.clone())).await;
+    pub async fn share_failure(&self, lease: Stored<SharedToken>, failure: &TokenFailure) {
+        self.change_token(lease, |shared| shared.record_failure(failure.clone())).await;
     }
 
     /// Stores for all senders that the endpoint refused `token` with `status`. A newer token is left as it is.
@@ -101,7 +101,7 @@ impl Recipient<'_> {
         let sealed = token.shared.token.clone();
         let note = |shared: &mut SharedToken| {
             if shared.token == sealed {
-                shared.note_refusal(status, has_worked, self.cx.now());
+                shared.record_refusal(status, has_worked, self.cx.now());
             }
         };
         let changed = self.change_token(token.shared.clone(), note).await;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use surehook_core::delivery::attempt::Outcome;
+use surehook_core::delivery::attempt::AttemptOutcome;
 use surehook_core::render::SignedPayload;
 use surehook_core::render::access::Access;
 use surehook_core::render::signing::Credentials;
@@ -36,7 +36,7 @@ pub enum Authorization {
     /// The value of the header `Authorization`, if one is needed.
     Ready(Option<String>),
     /// The token server gave no token, which is the attempt's outcome.
-    Failed(Outcome),
+    Failed(AttemptOutcome),
 }
 
 /// What one attempt sends.
@@ -50,12 +50,12 @@ pub struct Outgoing {
 
 /// Sends attempts.
 ///
-/// A destination's failure is an [`Outcome`]. An error is a fault in Surehook, and means that no attempt was made.
+/// A destination's failure is an [`AttemptOutcome`]. An error is a fault in Surehook, and means that no attempt was made.
 #[async_trait]
 pub trait Transport: Send + Sync {
     /// Gets the attempt's authorization, which can take seconds. A token's expiry is judged against `now`.
     async fn authorize(&self, to: &Recipient<'_>, now: Time) -> Result<Authorization>;
 
     /// Sends the payload, and returns how the destination answered.
-    async fn send(&self, to: &Recipient<'_>, outgoing: Outgoing) -> Result<Outcome>;
+    async fn send(&self, to: &Recipient<'_>, outgoing: Outgoing) -> Result<AttemptOutcome>;
 }

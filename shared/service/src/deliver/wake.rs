@@ -28,10 +28,10 @@ pub(crate) async fn take_step(sweep: &Sweep<'_>, rows: &[Stored<Delivery>], step
         let (chunk, rest) = remaining.split_at(chunk_size.min(remaining.len()));
         remaining = rest;
 
-        let change_of = |row| Some((row, RowChange::of(sweep.cx, row, step)?));
+        let change_of = |row| Some((row, RowChange::for_step(sweep.cx, row, step)?));
         let (old_rows, changes): (Vec<&Stored<Delivery>>, _) = chunk.iter().filter_map(change_of).unzip();
         for (old_row, committed) in old_rows.into_iter().zip(committer.commit(changes).await) {
-            let Some(stored) = sweep.checked(committed) else {
+            let Some(stored) = sweep.ok_or_log(committed) else {
                 handled_all = false;
                 continue;
             };
@@ -47,8 +47,8 @@ pub(crate) async fn take_step(sweep: &Sweep<'_>, rows: &[Stored<Delivery>], step
 fn count_message(sweep: &Sweep<'_>, old_row: &Delivery) {
     let is_rescue = old_row.waiting().is_some_and(|waiting| waiting.queued);
     if is_rescue {
-        sweep.count(|report| report.rescued += 1);
+        sweep.update_report(|report| report.rescued += 1);
     } else {
-        sweep.count(|report| report.woken += 1);
+        sweep.update_report(|report| report.woken += 1);
     }
 }

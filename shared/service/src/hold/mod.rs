@@ -43,13 +43,13 @@ const MAX_PARKED_COUNTED: usize = 8000;
 const MAX_WAITING_READ: usize = 2000;
 
 /// The deliveries that would go out if a hold were lifted.
-pub struct BehindHold {
+pub struct HoldBacklog {
     /// How many deliveries are parked under the hold.
     pub parked: u64,
     /// How many deliveries the hold covers, but has not parked, since their attempts have not fallen due.
     pub not_due: u64,
     /// Whether the two counts are complete. False if there were too many deliveries to count.
-    pub is_all: bool,
+    pub is_complete: bool,
     /// The running recalls that may cover some of these deliveries.
     pub recalls: Vec<OperatorJob>,
 }
@@ -65,7 +65,7 @@ pub async fn create(cx: &Context, new: NewHold) -> Result<Hold> {
     // An earlier try at this call may have stored the same hold, which must not count against the limit.
     let other_holds = repo::holds::active(&cx.table).await?.iter().filter(|other| other.id != hold.id).count();
     if other_holds >= MAX_HOLDS {
-        return Err(Failure::TooManyHolds { most: MAX_HOLDS });
+        return Err(Failure::TooManyHolds { limit: MAX_HOLDS });
     }
 
     cx.table.insert(&hold).await?;
@@ -104,7 +104,7 @@ pub async fn list_for(cx: &Context, account: &AccountId, viewer: &Viewer) -> Res
 }
 
 /// Counts the deliveries that would go out if `hold` were lifted.
-pub async fn backlog_of(cx: &Context, hold: &Hold) -> Result<BehindHold> {
+pub async fn backlog_of(cx: &Context, hold: &Hold) -> Result<HoldBacklog> {
     let (parked, counted_all_parked) = repo::holds::count_parked(&cx.table, &hold.id, MAX_PARKED_COUNTED).await?;
 
     let account = match &hold.account {
@@ -115,10 +115,10 @@ pub async fn backlog_of(cx: &Context, hold: &Hold) -> Result<BehindHold> {
     let (waiting, read_all_waiting) = repo::holds::waiting_rows(&cx.table, tenant, MAX_WAITING_READ).await?;
     let not_due = waiting.iter().filter(|row| hold.covers(&row.account, &row.kind)).count();
 
-    Ok(BehindHold {
+    Ok(HoldBacklog {
         parked: parked as u64,
         not_due: not_due as u64,
-        is_all: counted_all_parked && read_all_waiting,
+        is_complete: counted_all_parked && read_all_waiting,
         recalls: running_recalls_for(cx, hold).await?,
     })
 }

@@ -68,12 +68,12 @@ impl Job for Stored<Hold> {
 async fn next_parked_rows(worker: &Worker, hold: &Hold, pass: &mut Pass, now: Time) -> Result<Vec<Stored<Delivery>>> {
     // A hold that is still on gives up only the rows that have become too old to keep. A lifted hold gives up all.
     let too_old_by = if hold.is_on() { now } else { Time::MAX };
-    let limit = ROWS_PER_SHARD.min(ROWS_PER_SLICE / pass.places.len());
+    let limit = ROWS_PER_SHARD.min(ROWS_PER_SLICE / pass.cursors.len());
     let reading =
-        pass.places.iter().map(|cursor| repo::holds::parked(&worker.cx.table, &hold.id, cursor, too_old_by, limit));
+        pass.cursors.iter().map(|cursor| repo::holds::parked(&worker.cx.table, &hold.id, cursor, too_old_by, limit));
     let (pages, next_cursors): (Vec<_>, Vec<_>) = try_join_all(reading.collect::<Vec<_>>()).await?.into_iter().unzip();
 
-    pass.places = next_cursors.into_iter().flatten().collect();
+    pass.cursors = next_cursors.into_iter().flatten().collect();
     Ok(pages.concat())
 }
 
@@ -87,12 +87,12 @@ async fn release_rows(worker: &Worker, mut rows: Vec<Stored<Delivery>>, pass: &m
     let cx = &worker.cx;
     let active_holds = repo::holds::active(&cx.table).await?;
     let staying_parked = rows_about_to_be_recalled(worker, &rows).await?;
-    pass.has_left_some |= !staying_parked.is_empty();
+    pass.has_left_rows_parked |= !staying_parked.is_empty();
     rows.retain(|row| !staying_parked.contains(&row.id));
 
     let release = |row: &Stored<Delivery>| {
         let next_hold = restrictions::covering_hold(cx, row, &active_holds);
-        RowChange::of(cx, row, Step::Release { next_hold })
+        RowChange::for_step(cx, row, Step::Release { next_hold })
     };
     let changes = rows.iter().filter_map(release).collect();
     let results = Committer::new(cx, &[]).commit(changes).await;
@@ -116,7 +116,7 @@ async fn rows_about_to_be_recalled(worker: &Worker, rows: &[Stored<Delivery>]) -
         let Some(rule) = recall::rule_of(&worker.cx, &job) else { continue };
 
         let mut covered: Vec<&Delivery> =
-            rows.iter().map(|row| &**row).filter(|row| rule.means_if_tagged(&row.account, *row)).collect();
+            rows.iter().map(|row| &**row).filter(|row| rule.covers_ignoring_tag(&row.account, *row)).collect();
         if let Some(tag) = job.tag() {
             covered = repo::tags::rows_with_tag(table, tag, covered).await?;
         }

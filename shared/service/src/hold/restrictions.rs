@@ -49,7 +49,8 @@ pub(crate) fn covering_hold<'a>(cx: &Context, row: &Delivery, holds: &'a [Hold])
 }
 
 async fn read(table: &Table, now: Time) -> Result<Restrictions> {
-    let (mut holds, mut recalls) = tokio::try_join!(repo::holds::with_jobs(table), repo::recalls::running(table, now))?;
+    let (mut holds, mut recalls) =
+        tokio::try_join!(repo::holds::unfinished(table), repo::recalls::running(table, now))?;
 
     // An operator often starts a recall and then lifts a hold. The two reads above race, and could show the lift
     // without the recall. So the recalls are read again after a lift.

@@ -33,7 +33,7 @@ impl Withheld {
 
 /// Where a page of the feed must end, as the index of the first event that the page leaves out.
 #[derive(Clone, Copy)]
-pub(crate) enum Stop {
+pub(crate) enum FeedStop {
     /// The event at this index may not be read yet, so no later event may be read either.
     Held(usize),
     /// Enough rows have been read for one page. The next page starts with the event at this index.
@@ -43,7 +43,7 @@ pub(crate) enum Stop {
 /// Returns the events that are withheld from `caller`, which are none if the caller is the operator.
 pub(crate) async fn withheld(caller: &Caller) -> Result<Withheld> {
     // Only an account's own keys and links are metered.
-    let is_operator = caller.meter.is_none();
+    let is_operator = caller.limiter.is_none();
     let restrictions = if is_operator { Arc::default() } else { restrictions::current(&caller.cx).await? };
     Ok(Withheld { account: caller.account.id.clone(), restrictions })
 }
@@ -60,16 +60,16 @@ pub async fn unless_withheld(caller: &Caller, event: Event) -> Result<Event> {
 ///
 /// A follower of the feed gets events without asking for each. So the page also ends at an event from before a hold, if
 /// the hold is keeping one of the event's deliveries back.
-pub(crate) async fn first_stop_in(caller: &Caller, events: &[Event]) -> Result<Option<Stop>> {
+pub(crate) async fn first_stop_in(caller: &Caller, events: &[Event]) -> Result<Option<FeedStop>> {
     let withheld = self::withheld(caller).await?;
     let mut stop = None;
     let mut rows_to_check: Vec<DeliveryId> = Vec::new();
     for (index, event) in events.iter().enumerate() {
         match withheld.withholding_of(event) {
             Withholding::No => {}
-            Withholding::Yes => stop = Some(Stop::Held(index)),
+            Withholding::Yes => stop = Some(FeedStop::Held(index)),
             Withholding::IfADeliveryWaits if rows_to_check.len() >= ROWS_PER_PAGE => {
-                stop = Some(Stop::PageIsFull(index));
+                stop = Some(FeedStop::PageIsFull(index));
             }
             Withholding::IfADeliveryWaits => rows_to_check.extend(event.first_deliveries().take(ROWS_PER_PAGE)),
         }
@@ -80,7 +80,7 @@ pub(crate) async fn first_stop_in(caller: &Caller, events: &[Event]) -> Result<O
 
     let rows = repo::deliveries::get_all(&caller.cx.table, &caller.account.tenant, &rows_to_check).await?;
     let has_waiting_row = |event: &Event| rows.iter().any(|row| row.event_seq == event.seq && row.waiting().is_some());
-    Ok(events.iter().position(has_waiting_row).map(Stop::Held).or(stop))
+    Ok(events.iter().position(has_waiting_row).map(FeedStop::Held).or(stop))
 }
 
 /// Whether a list that `caller` reads may show `event`. Of the recalled events, only the expunged stay listed.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use surehook_core::inbound::log::{BodyToken, KeptBody};
+use surehook_core::inbound::log::{BodyToken, StoredBody};
 use surehook_core::inbound::work::WorkMessage;
 use surehook_store::{payload, repo};
 
@@ -15,16 +15,16 @@ pub(crate) async fn store(
     inbox: &Inbox,
     compressed: &[u8],
     retention: Duration,
-) -> surehook_store::error::Result<KeptBody> {
+) -> surehook_store::error::Result<StoredBody> {
     let now = inbox.clock.now();
-    repo::bodies::store(&inbox.table, compressed, KeptBody::stored_until(retention, now), now).await
+    repo::bodies::store(&inbox.table, compressed, StoredBody::stored_until(retention, now), now).await
 }
 
 /// The JSON of `message`, with a new link to `body`.
 pub(crate) fn message_with_link(
     inbox: &Inbox,
     message: &WorkMessage<'_>,
-    body: &KeptBody,
+    body: &StoredBody,
 ) -> surehook_store::error::Result<String> {
     let token = body.token(inbox.clock.now());
     let url = inbox.url_of(&format!("/bodies/{token}"))?;

@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use surehook_core::inbound::feed_page::items::{ItemVersion, VersionComparison};
-use surehook_core::inbound::log::{InboundRecord, KeptBody, LoggedBody};
+use surehook_core::inbound::log::{InboundRecord, LoggedBody, StoredBody};
 use surehook_core::inbound::work::{Arrival, Via, WorkMessage};
 use surehook_core::value::time::{Time, days, seconds};
 use surehook_store::error::{Error, Result};
@@ -156,7 +156,7 @@ async fn is_handed_off(inbox: &Inbox, Arrival { source, event_id, .. }: &Arrival
 
 /// Writes a queued event to the inbound log. A failure is reported but does not fail the hand-off, since some vendors
 /// never retry.
-async fn log_or_warn(inbox: &Inbox, event: &IncomingEvent<'_>, kept: Option<KeptBody>) {
+async fn log_or_warn(inbox: &Inbox, event: &IncomingEvent<'_>, kept: Option<StoredBody>) {
     let logged = tokio::time::timeout(LOG_TIMEOUT, write_log(inbox, event, kept)).await;
     if let Err(error) = logged.map_err(Error::during("write the inbound log")).flatten() {
         let Arrival { source, event_id, .. } = &event.arrival;
@@ -169,7 +169,7 @@ async fn log_or_warn(inbox: &Inbox, event: &IncomingEvent<'_>, kept: Option<Kept
 async fn write_log(
     inbox: &Inbox,
     IncomingEvent { arrival, body, retention, .. }: &IncomingEvent<'_>,
-    kept: Option<KeptBody>,
+    kept: Option<StoredBody>,
 ) -> Result<()> {
     if retention.is_zero() {
         return Ok(());

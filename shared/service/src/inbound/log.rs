@@ -9,17 +9,17 @@ use surehook_core::inbound::refusals::RefusedRequest;
 use surehook_core::inbound::sources::{ListedSource, retention_of};
 use surehook_core::inbound::work::{Arrival, ReceivedId, WorkMessage};
 use surehook_core::value::ids::{Seq, SourceName};
-use surehook_store::secret_source::SUSPECT_AGE;
+use surehook_store::secret_source::RECHECK_CACHE_AGE;
 use surehook_store::table::item::Stored;
 use surehook_store::{payload, repo};
 
 use crate::failure::{Failure, Result};
 use crate::inbound::inbox::Inbox;
 use crate::inbound::{bodies, hand_off, sources};
-use crate::paging::Page;
+use crate::paging::ListPage;
 
 /// A page of a source's events, newest first and without their headers.
-pub(crate) type InboundPage = Page<Arrival, Seq>;
+pub(crate) type InboundPage = ListPage<Arrival, Seq>;
 
 /// A source's settings, and how it is doing.
 pub struct SourceStatus {
@@ -33,7 +33,7 @@ pub struct SourceStatus {
 
 /// Returns the status of every source, in the order of their names.
 pub async fn statuses(inbox: &Inbox) -> Result<Vec<SourceStatus>> {
-    let in_force = sources::in_force(inbox, SUSPECT_AGE).await?;
+    let in_force = sources::active(inbox, RECHECK_CACHE_AGE).await?;
     let statuses = in_force.file.all().into_iter().map(async |listed| match listed {
         Ok((name, source)) => {
             let checkpoint = if source.poll.is_some() {
@@ -67,7 +67,7 @@ pub async fn events(inbox: &Inbox, source: &SourceName, cursor: Option<&Seq>, li
     let next = (entries.len() > limit).then(|| entries[limit - 1].position.clone());
     entries.truncate(limit);
     entries.retain(|entry| is_shown(&entry.arrival, entry.until, retention, now));
-    Ok(Page { items: entries.into_iter().map(|entry| entry.into_inner().arrival).collect(), next })
+    Ok(ListPage { items: entries.into_iter().map(|entry| entry.into_inner().arrival).collect(), next })
 }
 
 /// Returns a logged event as the JSON of its work message.
@@ -97,7 +97,7 @@ pub async fn refusals(inbox: &Inbox, source: &SourceName) -> Result<Vec<RefusedR
 }
 
 async fn source_retention(inbox: &Inbox, source: &SourceName) -> Result<Duration> {
-    let listed = sources::get(inbox, source, SUSPECT_AGE).await?;
+    let listed = sources::get(inbox, source, RECHECK_CACHE_AGE).await?;
     listed.as_ref().map(retention_of).ok_or_else(|| Failure::NoSource(source.clone()))
 }
 

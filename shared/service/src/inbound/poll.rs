@@ -16,7 +16,7 @@ use surehook_core::inbound::feed_page::items::{ItemVersion, VersionComparison};
 use surehook_core::inbound::poll::Poll;
 use surehook_core::inbound::polling::{Checkpoint, digest_id};
 use surehook_core::inbound::source::Source;
-use surehook_core::inbound::sources::{InForce, Mistake};
+use surehook_core::inbound::sources::{ActiveSources, Mistake};
 use surehook_core::inbound::work::{Arrival, DEAD_LETTER_BYTES, ReceivedId, Via};
 use surehook_core::value::ids::SourceName;
 use surehook_core::value::time::{Time, days};
@@ -24,7 +24,7 @@ use surehook_store::clock::Deadline;
 use surehook_store::error::{Error, Result};
 use surehook_store::queue::Queue;
 use surehook_store::repo;
-use surehook_store::secret_source::SUSPECT_AGE;
+use surehook_store::secret_source::RECHECK_CACHE_AGE;
 use surehook_store::table::item::Stored;
 
 use crate::inbound::hand_off::{HandOffOutcome, IncomingEvent};
@@ -131,8 +131,8 @@ impl Poller<'_> {
 
     /// Returns the sources that are in force. Logs and counts the document's mistakes on every poll, so that the alarm
     /// lasts until they are fixed.
-    async fn read_sources(&self) -> Result<Arc<InForce>> {
-        let in_force = sources::in_force(self.inbox, SUSPECT_AGE).await;
+    async fn read_sources(&self) -> Result<Arc<ActiveSources>> {
+        let in_force = sources::active(self.inbox, RECHECK_CACHE_AGE).await;
         let problems = in_force.as_ref().map_or_else(|error| vec![error.to_string()], |in_force| in_force.problems());
         for error in &problems {
             tracing::warn!(error, "the sources have a mistake; a source's last good version is used if it has one");

@@ -12,7 +12,7 @@ use surehook_core::inbound::work::{Arrival, ReceivedId, Via};
 use surehook_core::value::ids::SourceName;
 use surehook_store::clock::{Clock, SystemClock};
 use surehook_store::fresh;
-use surehook_store::secret_source::{SUSPECT_AGE, USUAL_AGE};
+use surehook_store::secret_source::{MAX_CACHE_AGE, RECHECK_CACHE_AGE};
 
 use crate::inbound::hand_off::{HandOffOutcome, IncomingEvent};
 use crate::inbound::inbox::Inbox;
@@ -57,8 +57,8 @@ pub enum ReceiveError {
 /// Verifies a webhook, and puts its event on the work queue unless it is a duplicate.
 pub async fn webhook(inbox: &Inbox, posted: &PostedWebhook<'_>) -> Result<Accepted, ReceiveError> {
     // After a failure, try again with a fresher copy of the sources, since the source or its secret may be new.
-    let (verified, source) = match verify(inbox, posted, USUAL_AGE).await {
-        Err(_) => verify(inbox, posted, SUSPECT_AGE).await?,
+    let (verified, source) = match verify(inbox, posted, MAX_CACHE_AGE).await {
+        Err(_) => verify(inbox, posted, RECHECK_CACHE_AGE).await?,
         Ok(verified) => verified,
     };
     let event = match verified {

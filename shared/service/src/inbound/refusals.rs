@@ -7,7 +7,7 @@ use surehook_core::inbound::sources::retention_of;
 use surehook_core::value::ids::SourceName;
 use surehook_core::value::time::seconds;
 use surehook_store::error::{Error, Result};
-use surehook_store::secret_source::USUAL_AGE;
+use surehook_store::secret_source::MAX_CACHE_AGE;
 
 use crate::cache::{Cache, NO_EXPIRY};
 use crate::inbound::inbox::Inbox;
@@ -38,7 +38,7 @@ pub async fn record(inbox: &Inbox, source: &SourceName, status: u16, reason: &st
 
 async fn try_record(inbox: &Inbox, source: &SourceName, refusal: &RefusedRequest) -> Result<()> {
     // Record only for a source that exists. Otherwise strangers could make up names without end.
-    let Some(listed) = sources::get(inbox, source, USUAL_AGE).await? else { return Ok(()) };
+    let Some(listed) = sources::get(inbox, source, MAX_CACHE_AGE).await? else { return Ok(()) };
     let retention = retention_of(&listed);
     if retention.is_zero() {
         return Ok(());

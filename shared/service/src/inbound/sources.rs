@@ -7,11 +7,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use secrecy::ExposeSecret;
-use surehook_core::inbound::sources::{GoodVersions, InForce, ListedSource, SourceFile};
+use surehook_core::inbound::sources::{ActiveSources, GoodVersions, ListedSource, SourceFile};
 use surehook_core::value::ids::SourceName;
 use surehook_core::value::time::{Time, seconds};
 use surehook_store::error::{Error, Result};
-use surehook_store::secret_source::SUSPECT_AGE;
+use surehook_store::secret_source::RECHECK_CACHE_AGE;
 use surehook_store::table::item::Stored;
 
 use crate::inbound::inbox::Inbox;
@@ -28,14 +28,14 @@ struct SourcesCache(Mutex<Option<LoadedSources>>);
 struct LoadedSources {
     /// The id of the document's version. `None` if the document could not be read.
     version: Option<String>,
-    in_force: Arc<InForce>,
+    in_force: Arc<ActiveSources>,
     /// When to repeat a failed lookup of the good versions. `Time::MAX` if the lookup succeeded.
     retry_at: Time,
 }
 
 /// Finds the source `name`, in a copy of the document that is at most `max_age` old.
 pub async fn get(inbox: &Inbox, name: &SourceName, max_age: Duration) -> Result<Option<ListedSource>> {
-    let in_force = self::in_force(inbox, max_age).await?;
+    let in_force = self::active(inbox, max_age).await?;
     match (in_force.file.get(name), &in_force.fault) {
         // The broken document may be the one that adds this source, so the sender should try again.
         (None, Some(fault)) => Err(Error::new("find a source", fault.clone())),
@@ -44,7 +44,7 @@ pub async fn get(inbox: &Inbox, name: &SourceName, max_age: Duration) -> Result<
 }
 
 /// Returns the sources that are in force. Fails if the document cannot be used and no source has a good version.
-pub async fn in_force(inbox: &Inbox, max_age: Duration) -> Result<Arc<InForce>> {
+pub async fn active(inbox: &Inbox, max_age: Duration) -> Result<Arc<ActiveSources>> {
     let in_force = load_sources(inbox, max_age).await;
     match &in_force.fault {
         Some(fault) if in_force.file.all().is_empty() => Err(Error::new("find a source", fault.clone())),
@@ -53,7 +53,7 @@ pub async fn in_force(inbox: &Inbox, max_age: Duration) -> Result<Arc<InForce>> 
 }
 
 /// Returns the cached sources, or loads them again if the document has changed or a failed lookup is due for a retry.
-async fn load_sources(inbox: &Inbox, max_age: Duration) -> Arc<InForce> {
+async fn load_sources(inbox: &Inbox, max_age: Duration) -> Arc<ActiveSources> {
     let current = inbox.sources.current(max_age).await;
     let version = current.as_ref().ok().map(|current| current.id.clone());
     let cached = inbox.caches.of::<SourcesCache>().0.lock().expect("never poisoned").clone();
@@ -67,7 +67,7 @@ async fn load_sources(inbox: &Inbox, max_age: Duration) -> Arc<InForce> {
     let written = current.map_err(|error| error.to_string()).and_then(|current| {
         SourceFile::new(current.text.expose_secret()).map_err(|why| format!("the sources cannot be used: {why}"))
     });
-    let mut in_force = InForce::new(written);
+    let mut in_force = ActiveSources::new(written);
     let lookup =
         tokio::time::timeout(LOOKUP_TIMEOUT, fall_back_on_good_versions(inbox, version.as_deref(), &mut in_force))
             .await;
@@ -85,7 +85,7 @@ async fn load_sources(inbox: &Inbox, max_age: Duration) -> Arc<InForce> {
         Ok(()) => Time::MAX,
         Err(error) => {
             tracing::warn!(%error, "the sources' last good versions could not be looked up");
-            inbox.clock.now() + SUSPECT_AGE
+            inbox.clock.now() + RECHECK_CACHE_AGE
         }
     };
 
@@ -95,9 +95,9 @@ async fn load_sources(inbox: &Inbox, max_age: Duration) -> Arc<InForce> {
     in_force
 }
 
-/// Records the good sources of `version` in the table, and replaces each broken source in `in_force` with its last good
+/// Records the good sources of `version` in the table, and replaces each broken source in `active` with its last good
 /// version.
-async fn fall_back_on_good_versions(inbox: &Inbox, version: Option<&str>, in_force: &mut InForce) -> Result<()> {
+async fn fall_back_on_good_versions(inbox: &Inbox, version: Option<&str>, in_force: &mut ActiveSources) -> Result<()> {
     let good = record_good_versions(inbox, version, in_force).await?;
     let mut result = Ok(());
     for id in good.needed_by(in_force) {
@@ -115,7 +115,7 @@ async fn fall_back_on_good_versions(inbox: &Inbox, version: Option<&str>, in_for
 
 /// Stores `version` as the last good version of each source that has no mistake in `written`. Returns the good versions
 /// of all sources.
-async fn record_good_versions(inbox: &Inbox, version: Option<&str>, written: &InForce) -> Result<GoodVersions> {
+async fn record_good_versions(inbox: &Inbox, version: Option<&str>, written: &ActiveSources) -> Result<GoodVersions> {
     let record = |good: &mut GoodVersions| {
         if let Some(version) = version {
             good.record(version, written);

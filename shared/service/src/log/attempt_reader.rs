@@ -19,8 +19,8 @@ use surehook_store::table::item::Stored;
 use crate::budget::{EVENT_UNITS, ROW_UNITS, ReadBudget};
 use crate::caller::Caller;
 use crate::failure::Result;
-use crate::log::attempts::{AttemptFilter, MadeAttempt};
-use crate::paging::{Page, PageRequest};
+use crate::log::attempts::{AttemptFilter, ListedAttempt};
+use crate::paging::{ListPage, PageRequest};
 use crate::{hold, log};
 
 /// The most that a row costs to read with all of its attempts.
@@ -41,7 +41,7 @@ pub(crate) struct Leads<K> {
     /// Rows that came with the leads, and need not be read again.
     pub known_rows: Vec<Delivery>,
     /// Attempts of the list that have been read already, and have no lead.
-    pub known_attempts: Vec<MadeAttempt>,
+    pub known_attempts: Vec<ListedAttempt>,
 }
 
 /// Reads the attempts at `subscriptions` that pass `filter`.
@@ -54,10 +54,10 @@ pub(crate) struct AttemptReader<'a> {
 }
 
 /// Splits a row into its attempts. They share the row, whose own list of attempts is left empty.
-pub(crate) fn attempts_of(mut row: Delivery) -> impl Iterator<Item = MadeAttempt> {
+pub(crate) fn attempts_of(mut row: Delivery) -> impl Iterator<Item = ListedAttempt> {
     let attempts = std::mem::take(&mut row.attempts);
     let row = Arc::new(row);
-    attempts.into_iter().map(move |attempt| MadeAttempt {
+    attempts.into_iter().map(move |attempt| ListedAttempt {
         id: AttemptId::of(&row, &attempt),
         attempt,
         row: row.clone(),
@@ -74,13 +74,13 @@ impl AttemptReader<'_> {
         Leads { leads, source_ends, mut known_rows, known_attempts }: Leads<K>,
         request: &PageRequest<K>,
         budget: &ReadBudget,
-        place_of: impl Fn(&MadeAttempt) -> Option<K>,
-    ) -> Result<Page<MadeAttempt, K>> {
+        place_of: impl Fn(&ListedAttempt) -> Option<K>,
+    ) -> Result<ListPage<ListedAttempt, K>> {
         // The round can go only as far as every source has been read.
         let mut reached = request.sorted_ahead(source_ends, K::clone).into_iter().next();
         let mut leads = request.sorted_ahead(leads, |lead| lead.end.clone());
         leads.retain(|lead| request.is_at_or_before(&lead.end, reached.as_ref()));
-        let is_listed_up_to = |attempt: &MadeAttempt, end: Option<&K>| {
+        let is_listed_up_to = |attempt: &ListedAttempt, end: Option<&K>| {
             place_of(attempt).is_some_and(|place| request.is_ahead(&place) && request.is_at_or_before(&place, end))
         };
 
@@ -107,13 +107,13 @@ impl AttemptReader<'_> {
 
         attempts.retain(|attempt| is_listed_up_to(attempt, reached.as_ref()));
         let items = request.sorted_ahead(attempts, |attempt| place_of(attempt).expect("is in the window"));
-        Ok(Page { items, next: reached })
+        Ok(ListPage { items, next: reached })
     }
 
     /// Returns the attempts of the rows `ids` that pass the filter. The filter's window is not applied.
     ///
     /// `known` are those of the rows that have been read already.
-    pub(crate) async fn read(&self, mut ids: Vec<DeliveryId>, known: Vec<Delivery>) -> Result<Vec<MadeAttempt>> {
+    pub(crate) async fn read(&self, mut ids: Vec<DeliveryId>, known: Vec<Delivery>) -> Result<Vec<ListedAttempt>> {
         let Self { caller, filter, .. } = self;
         let table = &caller.cx.table;
         ids.retain(|id| known.iter().all(|row| row.id != *id));
@@ -121,7 +121,7 @@ impl AttemptReader<'_> {
         let rows = fetched.into_iter().map(Stored::into_inner).chain(known);
 
         let mut rows = log::shown_among(caller, rows, self.subscriptions);
-        rows.retain(|row| filter.events.may_take(&row.kind, &row.channels));
+        rows.retain(|row| filter.events.may_match(&row.kind, &row.channels));
         if let Some(tag) = &filter.events.tag {
             // An expunged event has lost its tags, but can still be in the lists of those tags.
             rows.retain(|row| !row.erased);
@@ -129,7 +129,7 @@ impl AttemptReader<'_> {
         }
 
         let reads: Vec<_> = rows.into_iter().map(|row| repo::archives::with_all_attempts(table, row)).collect();
-        let mut attempts: Vec<MadeAttempt> = try_join_all(reads).await?.into_iter().flat_map(attempts_of).collect();
+        let mut attempts: Vec<ListedAttempt> = try_join_all(reads).await?.into_iter().flat_map(attempts_of).collect();
         attempts.retain(|listed| filter.matches_outcome(&listed.attempt));
         if self.with_events {
             self.add_events(&mut attempts).await?;
@@ -138,7 +138,7 @@ impl AttemptReader<'_> {
     }
 
     /// Gives each attempt its event, if that event is still listed. Each event is read once.
-    async fn add_events(&self, attempts: &mut [MadeAttempt]) -> Result<()> {
+    async fn add_events(&self, attempts: &mut [ListedAttempt]) -> Result<()> {
         let row_by_event: HashMap<&Seq, &Delivery> =
             attempts.iter().map(|attempt| (&attempt.row.event_seq, &*attempt.row)).collect();
         let rows: Vec<&Delivery> = row_by_event.into_values().collect();

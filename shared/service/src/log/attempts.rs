@@ -32,7 +32,7 @@ pub(crate) type EventPlace = AttemptPlace<DeliveryId>;
 
 /// An attempt, with its id and the row that it belongs to.
 #[derive(Clone)]
-pub struct MadeAttempt {
+pub struct ListedAttempt {
     pub id: AttemptId,
     pub attempt: Attempt,
     pub row: Arc<Delivery>,
@@ -72,7 +72,7 @@ impl EventOrder {
         if few_pointers.is_some() { Self::ByTime } else { Self::ResendsByRequest }
     }
 
-    fn place(self, MadeAttempt { id, row, .. }: &MadeAttempt) -> EventPlace {
+    fn place(self, ListedAttempt { id, row, .. }: &ListedAttempt) -> EventPlace {
         let request = match self {
             Self::ByTime => None,
             Self::ResendsByRequest => row.request.as_ref(),
@@ -88,13 +88,13 @@ pub async fn of_subscription(
     request: &PageRequest<AttemptPlace>,
     filter: &AttemptFilter,
     with_events: bool,
-) -> Result<TwoWayPage<MadeAttempt, AttemptPlace>> {
+) -> Result<TwoWayPage<ListedAttempt, AttemptPlace>> {
     let budget = &caller.read_budget();
     let reader = &AttemptReader { caller, subscriptions: from_ref(subscription), filter, with_events };
     let read_round = |window: TimeRange, past, size| async move {
         let request = PageRequest { past, ..*request };
         let leads = leads_in_log(caller, subscription, request.past.as_ref(), window.to_read(&request, size)).await?;
-        let place_of = |attempt: &MadeAttempt| {
+        let place_of = |attempt: &ListedAttempt| {
             let place = attempt.id.place(&subscription.uid);
             window.contains(place.position.time()).then_some(place)
         };
@@ -127,7 +127,7 @@ async fn leads_in_log(
         entries.into_iter().map(|entry| Lead { end: entry.place, delivery: entry.delivery }).collect(),
     ];
     // A source that filled its read may have more.
-    let source_ends = sources.iter().filter_map(|leads| Some(leads.get(range.most - 1)?.end.clone())).collect();
+    let source_ends = sources.iter().filter_map(|leads| Some(leads.get(range.limit - 1)?.end.clone())).collect();
     // The previous page may have ended among the attempts of a row, so that row is followed again.
     let leads = sources.into_iter().flatten().chain(position.map(lead_to_row)).collect();
     Ok(Leads { leads, source_ends, known_rows: rows, known_attempts: Vec::new() })
@@ -140,7 +140,7 @@ pub async fn of_event(
     subscriptions: &[Stored<Subscription>],
     request: &PageRequest<EventPlace>,
     filter: &AttemptFilter,
-) -> Result<TwoWayPage<MadeAttempt, EventPlace>> {
+) -> Result<TwoWayPage<ListedAttempt, EventPlace>> {
     let reader = &AttemptReader { caller, subscriptions, filter, with_events: false };
     let few_pointers = repo::lists::pointers_if_few(&caller.cx.table, event).await?;
     let order = EventOrder::of(few_pointers.as_deref());
@@ -156,7 +156,7 @@ pub async fn of_event(
     let read_round = |past, size| async move {
         let request = PageRequest { past, ..*request };
         let leads = leads_to_resends(caller, event, with_many_resends, &request, size).await?;
-        let place_of = |listed: &MadeAttempt| filter.window.contains(listed.attempt.at).then(|| order.place(listed));
+        let place_of = |listed: &ListedAttempt| filter.window.contains(listed.attempt.at).then(|| order.place(listed));
         reader.follow(Leads { known_attempts: by_time.clone(), ..leads }, &request, budget, place_of).await
     };
     request.fill(budget, read_round).await
@@ -207,7 +207,7 @@ pub async fn place_of_attempt(caller: &Caller, event: &Event, id: &AttemptId) ->
 }
 
 /// Reads one attempt of `event`. An attempt's id does not name its subscription, so every subscription is tried.
-pub async fn get(caller: &Caller, event: &Event, id: &AttemptId) -> Result<MadeAttempt> {
+pub async fn get(caller: &Caller, event: &Event, id: &AttemptId) -> Result<ListedAttempt> {
     let table = &caller.cx.table;
     let subscriptions = caller.subscriptions().await?;
     let ids: Vec<DeliveryId> = subscriptions.iter().map(|subscription| id.delivery(&subscription.uid)).collect();
@@ -220,7 +220,7 @@ pub async fn get(caller: &Caller, event: &Event, id: &AttemptId) -> Result<MadeA
 }
 
 /// Removes the body that the endpoint answered an attempt with, from its row and from the row's archives.
-pub async fn expunge_answer(caller: &Caller, MadeAttempt { attempt, row, .. }: &MadeAttempt) -> Result<()> {
+pub async fn expunge_answer(caller: &Caller, ListedAttempt { attempt, row, .. }: &ListedAttempt) -> Result<()> {
     if attempt.expunged {
         return Ok(());
     }
@@ -231,7 +231,7 @@ pub async fn expunge_answer(caller: &Caller, MadeAttempt { attempt, row, .. }: &
     let mut tries = Tries::to("expunge an answer");
     loop {
         let row = table.reload(&**row).await?.ok_or(Failure::NoAttempt)?;
-        let is_off_row = match RowChange::of(&caller.cx, &row, Step::ExpungeAnswer { number }) {
+        let is_off_row = match RowChange::for_step(&caller.cx, &row, Step::ExpungeAnswer { number }) {
             Some(change) => committer.commit(vec![change]).await.remove(0)?.is_some(),
             None if row.waiting().is_some() => return Err(Failure::AttemptUnderWay),
             // The row is finished, and the answer is only in its archives.

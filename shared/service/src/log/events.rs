@@ -9,7 +9,7 @@ use crate::budget::event_units;
 use crate::caller::Caller;
 use crate::failure::Result;
 use crate::hold;
-use crate::paging::{Page, PageRequest, TimeRange, TwoWayPage};
+use crate::paging::{ListPage, PageRequest, TimeRange, TwoWayPage};
 
 /// Returns a page of the account's events within `window` that pass `filter`.
 ///
@@ -34,7 +34,7 @@ pub async fn list(
         let mut entries = repo::lists::entries(table, &caller.account, tag, past.as_ref(), range).await?;
         let may_have_more = entries.len() == size;
         let mut reached = if may_have_more { entries.last().map(|entry| entry.position.clone()) } else { None };
-        entries.retain(|entry| entry_filter.may_take(&entry.kind, &entry.channels));
+        entries.retain(|entry| entry_filter.may_match(&entry.kind, &entry.channels));
 
         let largest_bytes = entries.iter().map(|entry| entry.bytes).max().unwrap_or(0);
         let mut events = Vec::new();
@@ -51,11 +51,11 @@ pub async fn list(
             let Some(event) = event else { continue };
             // An event whose publish was completed late can have two entries, and is listed at only one of them.
             let is_at_own_position = *filter.position_of(&event) == entry.position;
-            if hold::withholding::is_listed(caller, &event, withheld) && is_at_own_position && filter.takes(&event) {
+            if hold::withholding::is_listed(caller, &event, withheld) && is_at_own_position && filter.matches(&event) {
                 items.push(event);
             }
         }
-        Ok(Page { items, next: reached })
+        Ok(ListPage { items, next: reached })
     };
     request.fill_by_time(budget, window, caller.cx.now(), |event| filter.position_of(event).time(), read_round).await
 }

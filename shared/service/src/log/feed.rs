@@ -14,13 +14,13 @@ use surehook_store::repo;
 use crate::caller::Caller;
 use crate::failure::Result;
 use crate::hold;
-use crate::hold::withholding::Stop;
+use crate::hold::withholding::FeedStop;
 use crate::log::{EXPECTED_WITH_FILTER, MAX_EXAMINED};
 
 /// The most bytes that an event's body holds besides `data`.
 pub(crate) const ENVELOPE_BYTES: usize = 480;
 
-pub struct FeedQuery {
+pub struct FeedRequest {
     /// Only events that are listed at or after this time.
     pub since: Option<Time>,
     pub kind: Option<TypePattern>,
@@ -31,7 +31,7 @@ pub struct FeedQuery {
     pub max_bytes: usize,
 }
 
-pub struct FeedPage {
+pub struct FeedEvents {
     pub events: Vec<Event>,
     /// `None` on the last page.
     pub next: Option<Seq>,
@@ -42,7 +42,7 @@ pub struct FeedPage {
 }
 
 /// Returns a page of the feed. The page ends before the first event that a hold keeps from the caller.
-pub async fn page(caller: &Caller, query: &FeedQuery) -> Result<FeedPage> {
+pub async fn page(caller: &Caller, query: &FeedRequest) -> Result<FeedEvents> {
     let table = &caller.cx.table;
     let now = caller.cx.now();
     let oldest_retained = now - caller.policy.retention();
@@ -80,21 +80,23 @@ pub async fn page(caller: &Caller, query: &FeedQuery) -> Result<FeedPage> {
     // An entry without its event shows that events have expired, even if the account's earlier retentions are unknown.
     let has_entry_without_event = events.len() < entries.len();
     let truncated = query.since.is_some_and(|asked| {
-        asked < oldest_retained || has_entry_without_event || caller.account.retentions.has_gap_since(asked, now)
+        asked < oldest_retained
+            || has_entry_without_event
+            || caller.account.retentions.may_have_expired_since(asked, now)
     });
     events.retain(|event| !event.is_recalled());
 
     if let Some(stop) = hold::withholding::first_stop_in(caller, &events).await? {
-        let (Stop::Held(event_index) | Stop::PageIsFull(event_index)) = stop;
+        let (FeedStop::Held(event_index) | FeedStop::PageIsFull(event_index)) = stop;
         // An event whose publish was completed late can be listed twice. Its first entry is what counts here.
         let stop_seq = &events[event_index].seq;
         let entry_index = entries.iter().position(|entry| entry.event_seq == *stop_seq).expect("was listed");
         complete_before = entries[entry_index].position.time();
         next = match stop {
-            Stop::Held(_) => None,
-            Stop::PageIsFull(_) => Some(entries[entry_index.saturating_sub(1)].position.clone()),
+            FeedStop::Held(_) => None,
+            FeedStop::PageIsFull(_) => Some(entries[entry_index.saturating_sub(1)].position.clone()),
         };
         events.truncate(event_index);
     }
-    Ok(FeedPage { events, next, high_water_mark: complete_before.max(since), truncated })
+    Ok(FeedEvents { events, next, high_water_mark: complete_before.max(since), truncated })
 }

@@ -35,21 +35,21 @@ use surehook_store::table::query::RangeQuery;
 
 use crate::caller::Caller;
 use crate::failure::{Failure, Result};
-use crate::paging::Page;
+use crate::paging::ListPage;
 
 /// A page ends after examining this many items, however few of them passed its filters.
 pub(crate) const MAX_EXAMINED: usize = 2000;
 
 /// How many rows each read fetches in a long query of a log. A budget is checked only between reads, so this must not
 /// be much larger.
-pub(crate) const ROWS_AT_ONCE: usize = 251;
+pub(crate) const ROWS_PER_READ: usize = 251;
 
 /// How many items a page with a filter expects to examine. It sets the size of the page's reads.
 const EXPECTED_WITH_FILTER: usize = 200;
 
 /// Which rows of the log are wanted.
 #[derive(Default)]
-pub struct LogQuery {
+pub struct DeliveryQuery {
     /// The subscription whose log is read, or `None` for the logs of all the account's subscriptions.
     pub subscription: Option<SubscriptionId>,
     pub status: Option<Status>,
@@ -63,7 +63,7 @@ pub struct LogQuery {
     pub limit: usize,
 }
 
-impl LogQuery {
+impl DeliveryQuery {
     fn matches(&self, row: &Delivery) -> bool {
         self.status.is_none_or(|status| status == row.status())
             && self.kind.as_ref().is_none_or(|kind| kind.matches(&row.kind))
@@ -71,7 +71,7 @@ impl LogQuery {
 }
 
 /// A page of rows, newest first.
-pub type LogPage = Page<Delivery, DeliveryId>;
+pub type LogPage = ListPage<Delivery, DeliveryId>;
 
 /// The deliveries of one event.
 pub struct EventLog {
@@ -95,7 +95,7 @@ impl LogReader<'_> {
 }
 
 /// Returns a page of the rows that match `query`, newest first. The logs of several subscriptions are merged.
-pub async fn page(caller: &Caller, query: &LogQuery) -> Result<LogPage> {
+pub async fn page(caller: &Caller, query: &DeliveryQuery) -> Result<LogPage> {
     let subscriptions = match &query.subscription {
         Some(id) => vec![caller.subscription(id).await?],
         None => caller.subscriptions().await?,
@@ -124,7 +124,7 @@ pub async fn page(caller: &Caller, query: &LogQuery) -> Result<LogPage> {
         && let Some(row) = reader.next_row.take()
     {
         if rows.len() == query.limit || examined == MAX_EXAMINED {
-            return Ok(Page { items: rows, next: last_examined });
+            return Ok(ListPage { items: rows, next: last_examined });
         }
         last_examined = Some(row.id.clone());
         examined += 1;
@@ -135,11 +135,11 @@ pub async fn page(caller: &Caller, query: &LogQuery) -> Result<LogPage> {
         }
 
         if !budget.allows(&reader.rows_query) {
-            return Ok(Page { items: rows, next: last_examined });
+            return Ok(ListPage { items: rows, next: last_examined });
         }
         reader.next_row = reader.rows_query.next().await?;
     }
-    Ok(Page { items: rows, next: None })
+    Ok(ListPage { items: rows, next: None })
 }
 
 /// Returns `rows` as the log shows them. It leaves out a row that is past retention, or that belongs to none of
@@ -187,7 +187,7 @@ pub async fn of_event(caller: &Caller, id: &EventId, cursor: Option<&DeliveryId>
     let now = caller.cx.now();
     let subscriptions = caller.subscriptions().await?;
     let uids: Vec<&Uid> = subscriptions.iter().map(|subscription| &subscription.uid).collect();
-    let history = repo::history::partial(table, tenant, id, &uids, cursor, limit + 1).await?;
+    let history = repo::history::with_latest_pointers(table, tenant, id, &uids, cursor, limit + 1).await?;
     let history = history.ok_or_else(|| Failure::NoEvent(id.clone()))?;
 
     let (mut ids, next) = history.page(&uids, cursor, limit);
@@ -203,5 +203,5 @@ pub async fn of_event(caller: &Caller, id: &EventId, cursor: Option<&DeliveryId>
         .filter(|subscription| history.event.was_missed_by(&subscription.uid))
         .map(|subscription| subscription.id.clone())
         .collect();
-    Ok(EventLog { page: Page { items: rows, next }, skipped })
+    Ok(EventLog { page: ListPage { items: rows, next }, skipped })
 }

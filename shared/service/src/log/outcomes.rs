@@ -14,7 +14,7 @@ use crate::caller::Caller;
 use crate::failure::Result;
 use crate::log::sequel::LATEST_RESENDS;
 use crate::replay;
-use crate::replay::latest::Latest;
+use crate::replay::latest::LatestDelivery;
 
 /// How many of a subscription's newest rows its condition is judged by.
 const CONDITION_ROWS: usize = 20;
@@ -35,10 +35,11 @@ pub async fn latest_at(
     caller: &Caller,
     event: &Event,
     subscriptions: &[Stored<Subscription>],
-) -> Result<Vec<Option<Latest>>> {
+) -> Result<Vec<Option<LatestDelivery>>> {
     let uids: Vec<&Uid> = subscriptions.iter().map(|subscription| &subscription.uid).collect();
     let history =
-        repo::history::partial(&caller.cx.table, &event.tenant, &event.id, &uids, None, LATEST_RESENDS).await?;
+        repo::history::with_latest_pointers(&caller.cx.table, &event.tenant, &event.id, &uids, None, LATEST_RESENDS)
+            .await?;
     let history = history.as_ref();
 
     let read_latest = |subscription: &'_ Stored<Subscription>| {

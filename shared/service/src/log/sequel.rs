@@ -22,7 +22,7 @@ pub(crate) const LATEST_RESENDS: usize = 10;
 pub const SEQUEL_UNITS: u64 = 2 + LATEST_RESENDS as u64 * ROW_UNITS;
 
 /// What followed a delivery that did not arrive itself.
-pub enum Sequel {
+pub enum LaterDelivery {
     /// The first later delivery of the same event that arrived.
     Arrived(DeliveryId),
     /// A later delivery of the same event that still waits. No later delivery has arrived.
@@ -36,10 +36,10 @@ pub async fn of_rows(
     caller: &Caller,
     rows: &[Delivery],
     subscriptions: &[Stored<Subscription>],
-) -> Result<HashMap<DeliveryId, Sequel>> {
+) -> Result<HashMap<DeliveryId, LaterDelivery>> {
     let mut sequels = stored_sequels(caller, rows).await?;
     sequels.retain(|_, sequel| {
-        let Sequel::Waiting(row) = sequel else { return true };
+        let LaterDelivery::Waiting(row) = sequel else { return true };
         let subscription = subscriptions.iter().find(|subscription| subscription.uid == row.id.subscription);
         let Some(subscription) = subscription else { return false };
         row.closed_if_unsendable(subscription, &caller.policy, caller.cx.now()).is_none()
@@ -53,7 +53,7 @@ pub async fn of_page(
     caller: &Caller,
     mut page: LogPage,
     subscriptions: &[Stored<Subscription>],
-) -> Result<(LogPage, HashMap<DeliveryId, Sequel>)> {
+) -> Result<(LogPage, HashMap<DeliveryId, LaterDelivery>)> {
     let failed: Vec<Delivery> = page.items.iter().filter(|row| row.status() == Status::Failed).cloned().collect();
     let budget = caller.read_budget();
     let mut sequels = HashMap::new();
@@ -72,17 +72,17 @@ pub async fn of_page(
 }
 
 /// Maps each of `rows` that did not arrive to the first later delivery of its event that did, if there is one.
-pub async fn resolvers(caller: &Caller, rows: &[Delivery]) -> Result<HashMap<DeliveryId, DeliveryId>> {
+pub async fn later_arrivals(caller: &Caller, rows: &[Delivery]) -> Result<HashMap<DeliveryId, DeliveryId>> {
     let if_arrived = |(id, sequel)| match sequel {
-        Sequel::Arrived(later) => Some((id, later)),
-        Sequel::Waiting(_) => None,
+        LaterDelivery::Arrived(later) => Some((id, later)),
+        LaterDelivery::Waiting(_) => None,
     };
     Ok(stored_sequels(caller, rows).await?.into_iter().filter_map(if_arrived).collect())
 }
 
 /// Returns the sequel of each of `rows` that has one. A resend that is stored as waiting counts as waiting here, even
 /// if it can no longer be sent.
-async fn stored_sequels(caller: &Caller, rows: &[Delivery]) -> Result<HashMap<DeliveryId, Sequel>> {
+async fn stored_sequels(caller: &Caller, rows: &[Delivery]) -> Result<HashMap<DeliveryId, LaterDelivery>> {
     let undelivered: Vec<&Delivery> = rows.iter().filter(|row| row.status() != Status::Delivered).collect();
     let resends_by_row = later_resends(caller, &undelivered).await?;
 
@@ -104,9 +104,9 @@ async fn stored_sequels(caller: &Caller, rows: &[Delivery]) -> Result<HashMap<De
     for (id, resends) in resends_by_row {
         let mut in_log = resends.iter().filter_map(|pointer| rows_by_id.get(&pointer.delivery).copied());
         if let Some(first) = resends.iter().filter(has_arrived).map(|pointer| &pointer.delivery).min() {
-            sequels.insert(id, Sequel::Arrived(first.clone()));
+            sequels.insert(id, LaterDelivery::Arrived(first.clone()));
         } else if let Some(waiting) = in_log.find(|row| row.waiting().is_some()) {
-            sequels.insert(id, Sequel::Waiting(Box::new(waiting.clone())));
+            sequels.insert(id, LaterDelivery::Waiting(Box::new(waiting.clone())));
         }
     }
     Ok(sequels)

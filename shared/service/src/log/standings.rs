@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard};
 use futures::future::try_join_all;
 use surehook_core::account::policy::Policy;
 use surehook_core::delivery::Delivery;
-use surehook_core::delivery::standing::{Standing, deciding};
+use surehook_core::delivery::standing::{Standing, deciding_row};
 use surehook_core::event::Event;
 use surehook_core::event::filter::EventFilter;
 use surehook_core::event::history::{History, Pointer};
@@ -22,7 +22,7 @@ use crate::caller::Caller;
 use crate::context::Context;
 use crate::failure::Result;
 use crate::hold;
-use crate::paging::{Continuation, Page, PageRequest, TimeRange, TwoWayPage};
+use crate::paging::{Continuation, ListPage, PageRequest, TimeRange, TwoWayPage};
 
 /// How many of an event's latest resends to one subscription are read to decide how the event stands there.
 const DECIDING_RESENDS: usize = 25;
@@ -110,7 +110,7 @@ impl SentEventReader<'_> {
         if earliest.as_ref() != Some(&row.id) {
             return Ok(None);
         }
-        let (Some(history), Some(deciding_row)) = (history, deciding(&rows)) else { return Ok(None) };
+        let (Some(history), Some(deciding_row)) = (history, deciding_row(&rows)) else { return Ok(None) };
         Ok(Some(SentEvent { event: history.event, row: deciding_row.clone() }))
     }
 }
@@ -134,7 +134,7 @@ pub async fn sent_to(
         let may_have_more = rows.len() == size;
         let mut reached = if may_have_more { rows.last().map(|row| row.id.seq.clone()) } else { None };
         let mut rows = reader.remember(rows);
-        rows.retain(|row| filter.may_take(&row.kind, &row.channels));
+        rows.retain(|row| filter.may_match(&row.kind, &row.channels));
 
         let mut found = Vec::new();
         for batch in budget.batches(&rows, HISTORY_UNITS + RESENDS_UNITS) {
@@ -146,9 +146,10 @@ pub async fn sent_to(
             reached = Some(rows[found.len() - 1].id.seq.clone());
         }
 
-        let is_wanted =
-            |sent: &SentEvent| filter.takes(&sent.event) && standing.is_none_or(|wanted| wanted == sent.row.standing());
-        Ok(Page { items: found.into_iter().flatten().filter(is_wanted).collect(), next: reached })
+        let is_wanted = |sent: &SentEvent| {
+            filter.matches(&sent.event) && standing.is_none_or(|wanted| wanted == sent.row.standing())
+        };
+        Ok(ListPage { items: found.into_iter().flatten().filter(is_wanted).collect(), next: reached })
     };
     request.fill_by_time(budget, window, caller.cx.now(), |sent| sent.row.created_at(), read_round).await
 }
@@ -175,7 +176,8 @@ pub async fn destinations_of(
     let budget = caller.read_budget();
     let mut rows = Vec::new();
     for batch in budget.batches(&subscriptions, RESENDS_UNITS) {
-        let reads = batch.iter().map(|subscription| deciding_row(caller, event, subscription, all_pointers.as_deref()));
+        let reads =
+            batch.iter().map(|subscription| read_deciding_row(caller, event, subscription, all_pointers.as_deref()));
         rows.extend(try_join_all(reads.collect::<Vec<_>>()).await?);
         if rows.iter().flatten().count() > request.limit {
             break;
@@ -217,7 +219,7 @@ async fn read_shown(
 
 /// Reads the row that decides how `event` stands at `subscription`. `all_pointers` are all of the event's pointers, if
 /// they have been read already.
-async fn deciding_row(
+async fn read_deciding_row(
     caller: &Caller,
     event: &Event,
     subscription: &Subscription,
@@ -232,5 +234,5 @@ async fn deciding_row(
     };
     let ids: Vec<DeliveryId> = event.deliveries(&pointers, uid).collect();
     let rows = read_shown(&caller.cx, &ids, subscription, &caller.policy).await?;
-    Ok(deciding(&rows).cloned())
+    Ok(deciding_row(&rows).cloned())
 }

@@ -12,10 +12,10 @@ use surehook_store::repo;
 
 use crate::caller::Caller;
 use crate::failure::{Failure, Result};
-use crate::log::{MAX_EXAMINED, ROWS_AT_ONCE};
+use crate::log::{MAX_EXAMINED, ROWS_PER_READ};
 use crate::paging::TimeRange;
 
-/// How long [`count_at_once`] goes on for the operator, who has no read budget there.
+/// How long [`count_without_paging`] goes on for the operator, who has no read budget there.
 const OPERATOR_COUNT_TIME: Duration = seconds(8);
 
 /// Counts of a subscription's deliveries within a range of time.
@@ -71,10 +71,10 @@ pub async fn count(caller: &Caller, id: &SubscriptionId, since: Option<Time>, un
 
 /// Counts as [`count`] does, but goes further, for a client that cannot ask for the rest. An account counts until its
 /// read budget is spent, and the operator for some seconds.
-pub async fn count_at_once(caller: &Caller, subscription: &Subscription, window: TimeRange) -> Result<Stats> {
+pub async fn count_without_paging(caller: &Caller, subscription: &Subscription, window: TimeRange) -> Result<Stats> {
     let budget = caller.read_budget();
     let deadline = Deadline::after(OPERATOR_COUNT_TIME);
-    let must_stop = |_| if caller.meter.is_some() { budget.is_spent() } else { deadline.has_passed() };
+    let must_stop = |_| if caller.limiter.is_some() { budget.is_spent() } else { deadline.has_passed() };
     let stats = count_log(caller, subscription, window, must_stop).await?;
     Ok(Stats { reaches_past_log: may_have_lost_rows(caller, subscription, window).await?, ..stats })
 }
@@ -90,7 +90,8 @@ async fn count_log(
     must_stop: impl Fn(usize) -> bool,
 ) -> Result<Stats> {
     let now = caller.cx.now();
-    let mut query = repo::deliveries::log(&caller.cx.table, subscription, since, until, None).in_pages_of(ROWS_AT_ONCE);
+    let mut query =
+        repo::deliveries::log(&caller.cx.table, subscription, since, until, None).in_pages_of(ROWS_PER_READ);
     let mut stats = Stats::default();
     // The counts without the rows of the millisecond that is being read.
     let mut whole_milliseconds = None;
@@ -125,7 +126,7 @@ async fn may_have_lost_rows(caller: &Caller, subscription: &Subscription, window
     }
 
     let is_past_retention = since + caller.policy.retention() <= now;
-    if is_past_retention || caller.account.retentions.has_gap_since(since, now) {
+    if is_past_retention || caller.account.retentions.may_have_expired_since(since, now) {
         return Ok(true);
     }
 

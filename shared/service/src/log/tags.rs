@@ -9,10 +9,10 @@ use crate::caller::Caller;
 use crate::failure::Result;
 use crate::hold;
 use crate::log::feed::ENVELOPE_BYTES;
-use crate::paging::Page;
+use crate::paging::ListPage;
 
 /// A page of the events that have a tag, newest first.
-pub type TagPage = Page<Event, Seq>;
+pub type TagPage = ListPage<Event, Seq>;
 
 /// Returns a page of the events that have `tag`. The bodies of the page's events come to at most `max_bytes`.
 pub async fn page(caller: &Caller, tag: &Tag, cursor: Option<&Seq>, limit: usize, max_bytes: usize) -> Result<TagPage> {
@@ -35,5 +35,5 @@ pub async fn page(caller: &Caller, tag: &Tag, cursor: Option<&Seq>, limit: usize
     let withheld = hold::withholding::withheld(caller).await?;
     let is_shown =
         |event: &Event| event.is_retained(&caller.policy, now) && !event.is_recalled() && !withheld.contains(event);
-    Ok(Page { items: events.filter(is_shown).collect(), next })
+    Ok(ListPage { items: events.filter(is_shown).collect(), next })
 }

@@ -12,7 +12,7 @@ use surehook_store::{fresh, repo};
 
 use crate::caller::Caller;
 use crate::failure::{Failure, Result};
-use crate::log::ROWS_AT_ONCE;
+use crate::log::ROWS_PER_READ;
 use crate::upgrade;
 
 /// A time that is too short for a waiting row to fail and then be trimmed.
@@ -39,7 +39,7 @@ pub async fn apply(caller: &Caller, subscription: &Stored<Subscription>, dismiss
             if let Some(place) = &settled_to {
                 gap::narrow(subscription, &extent, place, began);
             }
-            gap::hasten_look(subscription, began);
+            gap::narrow_soon(subscription, began);
         }
     };
     match caller.cx.table.modify(subscription, dismiss).await? {
@@ -59,7 +59,7 @@ async fn settled_by(
     extent: &Extent,
 ) -> Result<Option<Seq>> {
     let mut query = repo::deliveries::log(&caller.cx.table, subscription, extent.after.time(), Time::MAX, None)
-        .in_pages_of(ROWS_AT_ONCE);
+        .in_pages_of(ROWS_PER_READ);
     let rows = caller.read_budget().take(&mut query, usize::MAX).await?;
     let now = caller.cx.now();
 

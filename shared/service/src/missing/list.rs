@@ -12,7 +12,7 @@ use surehook_store::table::item::Stored;
 use crate::caller::Caller;
 use crate::failure::Result;
 use crate::missing::scan::{GapScan, Goal, MissingEvent};
-use crate::paging::{Page, TimeRange};
+use crate::paging::{ListPage, TimeRange};
 
 /// The read budget of one page, for all of its subscriptions together.
 const PAGE_UNITS: u64 = 1500;
@@ -39,7 +39,7 @@ impl FromStr for MissingCursor {
 }
 
 /// A page of missing events, ordered by subscription and then oldest first.
-pub type MissingPage = Page<MissingEvent, MissingCursor>;
+pub type MissingPage = ListPage<MissingEvent, MissingCursor>;
 
 /// Returns up to `limit` of the missing events that were published within `window`. `subscriptions` must be in the
 /// order of their ids.
@@ -60,7 +60,7 @@ pub async fn page(
             continue;
         };
         let page_ending_at = |events, after| {
-            Ok(Page { items: events, next: Some(MissingCursor { subscription: subscription.id.clone(), after }) })
+            Ok(ListPage { items: events, next: Some(MissingCursor { subscription: subscription.id.clone(), after }) })
         };
         if units_left == 0 || events.len() == limit {
             return page_ending_at(events, Seq::first_at(Time::MIN));
@@ -78,5 +78,5 @@ pub async fn page(
             return page_ending_at(events, after);
         }
     }
-    Ok(Page { items: events, next: None })
+    Ok(ListPage { items: events, next: None })
 }

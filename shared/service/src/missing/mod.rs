@@ -1,7 +1,7 @@
 //! Missing events: counting, listing, recovering and dismissing them.
 //!
 //! An event is *missing* at a subscription if it was meant for the subscription, and every delivery of it failed or
-//! none was made. [`Subscription::lacks`] is the exact rule. A subscription stores no list of such events, but only its
+//! none was made. [`Subscription::is_missing`] is the exact rule. A subscription stores no list of such events, but only its
 //! [*gap*](gap): a stretch of time that covers every missing event and every delivery that waits for a retry.
 //!
 //! A [`scan`] goes through the gap to find them. What a scan finds to be settled is cut from the start of the gap,
@@ -24,7 +24,7 @@ use surehook_store::table::item::Stored;
 use crate::caller::Caller;
 use crate::context::Context;
 use crate::failure::Result;
-use crate::missing::scan::{GapScan, Goal, Missing};
+use crate::missing::scan::{GapScan, Goal, MissingCounts};
 use crate::{replay, upgrade};
 
 /// The read budget for counting one subscription. A small missing event takes a little over one unit.
@@ -39,7 +39,7 @@ pub async fn count_each(
     cx: &Context,
     subscriptions: &[(&Account, &Stored<Subscription>)],
     units: u64,
-) -> Result<Vec<Missing>> {
+) -> Result<Vec<MissingCounts>> {
     let with_gap = subscriptions.iter().filter(|(_, subscription)| gap::extent(subscription, cx.now()).is_some());
     let units_each = (units / with_gap.count().max(1) as u64).max(MIN_UNITS_PER_COUNT);
     let counts = subscriptions.iter().map(|(account, subscription)| count(cx, account, subscription, units_each));
@@ -47,7 +47,7 @@ pub async fn count_each(
 }
 
 /// Counts the missing events of one of the caller's subscriptions.
-pub async fn count_for(caller: &Caller, subscription: &Stored<Subscription>) -> Result<Missing> {
+pub async fn count_for(caller: &Caller, subscription: &Stored<Subscription>) -> Result<MissingCounts> {
     count(&caller.cx, &caller.account, subscription, COUNT_UNITS).await
 }
 
@@ -62,10 +62,15 @@ pub async fn recover(caller: &Caller, id: &SubscriptionId) -> Result<Replay> {
 /// Counts a subscription's missing events, within a read budget of `units`.
 ///
 /// It also stores a narrower gap, so that later counts skip the events that this count found to be settled.
-async fn count(cx: &Context, account: &Account, subscription: &Stored<Subscription>, units: u64) -> Result<Missing> {
+async fn count(
+    cx: &Context,
+    account: &Account,
+    subscription: &Stored<Subscription>,
+    units: u64,
+) -> Result<MissingCounts> {
     let policy = cx.policy(account);
     let Some(mut scan) = GapScan::new(cx, account, subscription, &policy, units) else {
-        return Ok(Missing::NONE);
+        return Ok(MissingCounts::NONE);
     };
     scan.run(Goal::All).await?;
 
@@ -74,7 +79,7 @@ async fn count(cx: &Context, account: &Account, subscription: &Stored<Subscripti
             gap::open_if_unknown(subscription, cx.now());
             scan.narrow(subscription);
             if scan.can_narrow_further() {
-                gap::hasten_look(subscription, cx.now());
+                gap::narrow_soon(subscription, cx.now());
             }
         };
         if let Err(error) = cx.table.modify(subscription, narrow).await {

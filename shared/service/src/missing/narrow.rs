@@ -5,7 +5,7 @@ use surehook_core::subscription::{Subscription, gap};
 use surehook_store::error::Result;
 
 use crate::missing::scan::{GapScan, Goal};
-use crate::scheduler::chores::OwnedSubscription;
+use crate::scheduler::chores::SubscriptionWithAccount;
 use crate::scheduler::sweep::Sweep;
 
 /// The read budget of one slice.
@@ -15,8 +15,8 @@ const UNITS_PER_SLICE: u64 = 1000;
 /// Otherwise it sets the time of the sweeper's next look at the gap.
 pub(crate) async fn run_slice(
     sweep: &Sweep<'_>,
-    OwnedSubscription { account, subscription }: OwnedSubscription,
-) -> Result<Option<OwnedSubscription>> {
+    SubscriptionWithAccount { account, subscription }: SubscriptionWithAccount,
+) -> Result<Option<SubscriptionWithAccount>> {
     // Both are read again, since a scan must know of every shard that the feed and the log have within the gap.
     let table = &sweep.cx.table;
     let (Some(account), Some(subscription)) = tokio::try_join!(table.reload(&account), table.reload(&*subscription))?
@@ -42,7 +42,9 @@ pub(crate) async fn run_slice(
         }
     };
     match table.modify(&subscription, narrow).await? {
-        Some(subscription) if has_more => Ok(Some(OwnedSubscription { account: account.into_inner(), subscription })),
+        Some(subscription) if has_more => {
+            Ok(Some(SubscriptionWithAccount { account: account.into_inner(), subscription }))
+        }
         _ => Ok(None),
     }
 }

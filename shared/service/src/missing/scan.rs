@@ -40,7 +40,7 @@ const MAX_SCAN_TIME: Duration = seconds(8);
 
 /// The result of counting a subscription's missing events.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Missing {
+pub struct MissingCounts {
     /// How many events are missing.
     pub missing: u64,
     /// How many deliveries wait for a retry.
@@ -49,7 +49,7 @@ pub struct Missing {
     pub is_complete: bool,
 }
 
-impl Missing {
+impl MissingCounts {
     pub const NONE: Self = Self { missing: 0, waiting: 0, is_complete: true };
 }
 
@@ -200,8 +200,8 @@ impl<'a> GapScan<'a> {
         }
     }
 
-    pub(crate) fn counts(&self) -> Missing {
-        Missing { missing: self.events.len() as u64, waiting: self.waiting, is_complete: self.is_complete }
+    pub(crate) fn counts(&self) -> MissingCounts {
+        MissingCounts { missing: self.events.len() as u64, waiting: self.waiting, is_complete: self.is_complete }
     }
 
     /// Returns up to `limit` of the missing events that were found, and the place after which there may be more.
@@ -274,7 +274,7 @@ impl<'a> GapScan<'a> {
         let feed_end = entries.get(self.read_size - 1).map(|last| last.position.clone());
 
         let until = feed_end.as_ref().map_or(until, Seq::time);
-        let range = RangeRead { since: self.reached.time(), until, descending: false, most: self.read_size };
+        let range = RangeRead { since: self.reached.time(), until, descending: false, limit: self.read_size };
         let rows = repo::lists::rows(table, self.subscription, after, range).await?;
         let log_end = rows.get(self.read_size - 1).map(|last| last.id.seq.clone());
 
@@ -350,7 +350,7 @@ impl<'a> GapScan<'a> {
         let is_at_first_row = entry.position == entry.event_seq;
         let first_row = if is_at_first_row { FirstRow::Read(place.row.as_ref()) } else { FirstRow::NotRead };
         let traces = trace::read_all(cx, history, first_row, subscription, policy).await?;
-        Ok(if subscription.lacks(&history.event, &traces, policy, cx.now()) {
+        Ok(if subscription.is_missing(&history.event, &traces, policy, cx.now()) {
             PlaceVerdict::Missing(MissingEvent {
                 subscription: subscription.id.clone(),
                 id: entry.event.clone(),

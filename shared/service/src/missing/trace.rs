@@ -45,7 +45,7 @@ pub(crate) async fn read_all(
             }
             // A trim writes the pointer before it removes the row. The row was gone before the history was read, so a
             // whole history would have the pointer if there were one.
-            (None, FirstRow::Read(None)) if id.seq == event.seq && history.is_whole => {
+            (None, FirstRow::Read(None)) if id.seq == event.seq && history.has_all_pointers => {
                 traces.push(Trace::of_vanished_first(event));
             }
             (None, _) => unread.push(id),

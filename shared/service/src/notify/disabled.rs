@@ -42,7 +42,7 @@ pub(crate) async fn send_due(sweep: &Sweep<'_>, account: &Account, as_read: &Sto
             continue;
         }
 
-        sweep.count(|report| report.notices += 1);
+        sweep.update_report(|report| report.notices += 1);
         sweep.cx.metrics.count("Disabled", (!notice.announced).into());
         if let Err(error) = send_email(sweep, account, &subscription, notice).await {
             let gives_up = notice.is_stale(now);
@@ -83,7 +83,7 @@ async fn publish_event(
     tracing::info!(account = %account.id, subscription = %subscription.id, event = %id, "turned off");
     let audience = Audience::AllBut(subscription.uid.clone());
     let draft = Draft::new(Some(id), EventType::webhook_disabled(), &data, audience);
-    publish::one(sweep.cx, account, draft).await.map(drop)
+    publish::publish_one(sweep.cx, account, draft).await.map(drop)
 }
 
 /// Emails the notice to the account's admins, or to the operator if the account names no admin.

@@ -4,7 +4,7 @@ use maud::{DOCTYPE, html};
 use surehook_core::account::Account;
 use surehook_core::operator::branding::Branding;
 use surehook_core::subscription::Subscription;
-use surehook_core::subscription::disabled_notice::{Cause, DisabledNotice};
+use surehook_core::subscription::disabled_notice::{DisableCause, DisabledNotice};
 
 use crate::settings::generated::Settings;
 
@@ -20,8 +20,8 @@ pub(crate) fn text(
     let id = &subscription.id;
     let name = account.name.as_ref().map_or(account.id.to_string(), |name| format!("{name} ({})", account.id));
     let why = match notice.cause {
-        Cause::Failing => "attempts to reach it kept failing",
-        Cause::Gone => "its endpoint answered 410 Gone",
+        DisableCause::Failing => "attempts to reach it kept failing",
+        DisableCause::Gone => "its endpoint answered 410 Gone",
     };
     format!(
         "{brand} turned off the webhook subscription {id} of {name}, because {why}.

@@ -55,7 +55,7 @@ pub(crate) async fn change_health(
         }
         let before = subscription.clone();
         change(subscription);
-        for news in SubscriptionNews::in_health(&before, subscription, policy, cx.now()) {
+        for news in SubscriptionNews::health_changes(&before, subscription, policy, cx.now()) {
             add(cx, news, subscription);
         }
     };
@@ -109,7 +109,7 @@ pub(crate) async fn publish_notices(cx: &Context, account: &Account, notices: &[
         drafts.push(Draft::new(Some(EventId::generated(id)), kind.clone(), data, Audience::Matching));
     }
 
-    for published in publish::drafts(cx, account, &drafts).await? {
+    for published in publish::publish_drafts(cx, account, &drafts).await? {
         published?;
     }
     Ok(())

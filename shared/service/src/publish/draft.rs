@@ -76,13 +76,13 @@ impl<'a> Draft<'a> {
         let content = content_of(self.data, self.content_type);
         let data = Document::new(&content);
         let is_in_audience = |subscription: &&Stored<Subscription>| match &self.audience {
-            Audience::Matching => subscription.asks_for_on(&self.channels, &self.kind, &data),
+            Audience::Matching => subscription.matches_event(&self.channels, &self.kind, &data),
             Audience::Ping(uid) | Audience::Test(uid) => subscription.uid == *uid,
             Audience::AllBut(uid) => subscription.uid != *uid && subscription.is_active(),
         };
         let is_test = matches!(self.audience, Audience::Test(_));
         let format_allows_type = |subscription: &&Stored<Subscription>| {
-            is_test || subscription.format_or(account_format).lets_through(&self.kind, &subscription.events)
+            is_test || subscription.format_or(account_format).allows_type(&self.kind, &subscription.events)
         };
         subscriptions
             .iter()

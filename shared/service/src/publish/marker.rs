@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
 use surehook_core::delivery::marker::{Marker, Traffic};
+use surehook_core::planted::is_planted;
 use surehook_core::value::ids::{DeliveryId, Tenant};
 use surehook_core::value::time::Time;
 use surehook_store::error::Result;
@@ -49,11 +50,14 @@ impl PublishCall<'_> {
 
     /// Writes the markers of `row_ids` again, if a sweep may have checked those markers before the rows were stored.
     pub(crate) async fn rewrite_markers_if_late(&self, row_ids: Vec<&DeliveryId>) -> Result<()> {
+        if is_planted("a late row is not marked again") {
+            return Ok(());
+        }
         let now = self.cx.now();
         let mut markers_by_minute = BTreeMap::<Time, Marker>::new();
         for row_id in row_ids {
             let marker = Marker::of_row(&self.account.tenant, row_id);
-            if self.format >= FORMAT_WITH_MARKERS && marker.may_be_over(now) {
+            if self.format >= FORMAT_WITH_MARKERS && marker.may_have_been_swept(now) {
                 markers_by_minute.entry(marker.since).and_modify(|merged| merged.absorb(&marker)).or_insert(marker);
             }
         }
@@ -65,9 +69,13 @@ impl PublishCall<'_> {
     async fn try_update_marker(&self, event_count: usize, row_ids: &[DeliveryId], now: Time) -> Result<()> {
         // The count serves only to decide on sharding.
         let events_to_count = if self.account.may_start_sharding(now) { event_count as u64 } else { 0 };
-        let Some(addition) = self.with_traffic(now, |traffic| traffic.take_in(events_to_count, row_ids, now)) else {
+        let Some(addition) = self.with_traffic(now, |traffic| traffic.record_publish(events_to_count, row_ids, now))
+        else {
             return Ok(());
         };
+        if is_planted("a marker counts before it is stored") {
+            self.with_traffic(now, |traffic| traffic.confirm(&addition));
+        }
         let events_this_minute = repo::markers::add(&self.cx.table, &addition).await?;
         self.with_traffic(now, |traffic| traffic.confirm(&addition));
 
@@ -82,7 +90,7 @@ impl PublishCall<'_> {
         {
             table.modify(&stored, |account| account.shard_if_busy(events_this_minute, now)).await?;
             // Void the account's copy too. Publishers that read the copy would not see the change, and go on counting.
-            repo::account_copies::announce_account(table, &stored, now).await?;
+            repo::account_copies::invalidate_copy(table, &stored, now).await?;
         }
         Ok(())
     }

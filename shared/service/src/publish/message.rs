@@ -109,7 +109,7 @@ async fn complete_publish(caller: &Caller, event: Event) -> Result<Event> {
 /// Claims `alias` for `generated_id`, and returns the id to publish under. If an earlier call has a valid claim, that
 /// is the earlier call's id, even if that call died after making the claim.
 async fn claim_alias(caller: &Caller, alias: &Alias, generated_id: EventId) -> Result<EventId> {
-    alias.check_unlike(MESSAGE_PREFIX)?;
+    alias.refuse_prefix(MESSAGE_PREFIX)?;
     let table = &caller.cx.table;
     let tenant = &caller.account.tenant;
     let now = caller.cx.now();

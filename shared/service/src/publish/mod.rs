@@ -37,6 +37,7 @@ use std::collections::HashSet;
 
 use surehook_core::account::Account;
 use surehook_core::event::Event;
+use surehook_core::planted::is_planted;
 use surehook_core::subscription::Subscription;
 use surehook_core::value::ids::{DeliveryId, EventId, Seq};
 use surehook_core::value::placement::BLOCK_EVENTS;
@@ -72,19 +73,23 @@ struct Placement {
     seq: Seq,
 }
 
-/// Publishes `drafts` for one account, reading its subscriptions afresh. Returns a result for each draft, in order.
-pub(crate) async fn drafts(cx: &Context, account: &Account, drafts: &[Draft<'_>]) -> Result<Vec<Result<Published>>> {
+/// Publishes `publish_drafts` for one account, reading its subscriptions afresh. Returns a result for each draft, in order.
+pub(crate) async fn publish_drafts(
+    cx: &Context,
+    account: &Account,
+    drafts: &[Draft<'_>],
+) -> Result<Vec<Result<Published>>> {
     let subscriptions = repo::subscriptions::list(&cx.table, &account.tenant).await?;
     let results = to_subscriptions(cx, account, subscriptions.into(), drafts).await?;
     Ok(results.into_iter().map(|(_, result)| result).collect())
 }
 
 /// Publishes a single draft, reading the account's subscriptions afresh.
-pub async fn one(cx: &Context, account: &Account, draft: Draft<'_>) -> Result<Published> {
-    drafts(cx, account, &[draft]).await?.pop().expect("a result for each draft")
+pub async fn publish_one(cx: &Context, account: &Account, draft: Draft<'_>) -> Result<Published> {
+    publish_drafts(cx, account, &[draft]).await?.pop().expect("a result for each draft")
 }
 
-/// Publishes `drafts` for one account, using its cached subscriptions if those are still valid.
+/// Publishes `publish_drafts` for one account, using its cached subscriptions if those are still valid.
 ///
 /// `account` must have been read for this very call, since its etag says whether the subscriptions have changed.
 pub(crate) async fn with_cached_subscriptions(
@@ -100,7 +105,7 @@ pub(crate) async fn with_cached_subscriptions(
     to_subscriptions(cx, account, subscriptions, drafts).await
 }
 
-/// Publishes each of `drafts` to those of `subscriptions` that want it. Every publish goes through here.
+/// Publishes each of `publish_drafts` to those of `subscriptions` that want it. Every publish goes through here.
 async fn to_subscriptions(
     cx: &Context,
     account: &Account,
@@ -111,7 +116,7 @@ async fn to_subscriptions(
     let format = running_format(&cx.table, cx.now()).await?;
     let call = PublishCall { cx, account, policy, subscriptions, format, widened_subscriptions: Default::default() };
     // The default retention can change without any call for this account, so a publish looks for such a change.
-    retention::change::notice_new_default(cx, account, &call.policy).await?;
+    retention::change::apply_changed_default(cx, account, &call.policy).await?;
     let logs_are_sharded = call.shard_logs_if_needed().await?;
 
     let now = cx.now();
@@ -207,9 +212,12 @@ impl PublishCall<'_> {
         if !self.account.is_sharded(self.cx.now()) {
             return Ok(false);
         }
+        if is_planted("a log is sharded without a word to its readers") {
+            return Ok(true);
+        }
         let sharded_until = self.account.sharded.map(|period| period.until);
         let is_behind = |subscription: &Subscription| subscription.sharded.map(|period| period.until) < sharded_until;
-        self.change_subscriptions(is_behind, |subscription| subscription.shard_like(self.account)).await?;
+        self.change_subscriptions(is_behind, |subscription| subscription.adopt_sharded_period(self.account)).await?;
         Ok(true)
     }
 

@@ -67,7 +67,7 @@ async fn send_to_subscription(
     let event_id = event.id.unwrap_or_else(|| EventId::generated(&caller.cx.new_ids().seq));
     let audience = audience(subscription.uid.clone());
     let draft = Draft::new(Some(event_id.clone()), event.kind, &data, audience);
-    match publish::one(&caller.cx, &caller.account, draft).await? {
+    match publish::publish_one(&caller.cx, &caller.account, draft).await? {
         Published::Accepted { mut rows, .. } if !rows.is_empty() => Ok(rows.remove(0)),
         // Either an earlier try at this call made the row, or the subscription has just been turned off.
         _ => match caller.event(&event_id).await?.first_delivery(&subscription.uid) {

@@ -190,7 +190,7 @@ impl PublishCall<'_> {
         let mut relying_on_marker = Vec::new();
         for incomplete in group.iter().filter_map(|publication| publication.as_incomplete()) {
             // A repeat cannot know whether the earlier call gave its rows entries in the due index.
-            let rows = incomplete.rows.iter().filter(|new| new.is_marked || incomplete.duplicate);
+            let rows = incomplete.rows.iter().filter(|new| new.has_marker || incomplete.duplicate);
             relying_on_marker.extend(rows.map(|new| &new.row.id));
         }
         if let Err(error) = self.rewrite_markers_if_late(relying_on_marker).await {
@@ -238,7 +238,7 @@ impl PublishCall<'_> {
             return Ok(PublishState::Finished(Ok(Published::Conflict(event.id.clone()))));
         }
         // A complete publish gets no further writes, or rows that were trimmed since would come back.
-        let is_in_feed = repo::feed::close_block_unless_listed(table, &event).await?;
+        let is_in_feed = repo::feed::is_listed_or_close_block(table, &event).await?;
         if is_in_feed {
             let accepted = Published::Accepted { id: event.id.clone(), duplicate: true, rows: Vec::new() };
             return Ok(PublishState::Finished(Ok(accepted)));
@@ -273,7 +273,7 @@ impl PublishCall<'_> {
             // A trimmed row is not written again. Its pointer would go on saying "failed", whatever became of the row.
             let was_trimmed = pointers.iter().any(|pointer| pointer.delivery == row.id);
             if !was_trimmed {
-                rows.push(NewRow { is_marked: self.is_covered_by_marker(&row.id, now), row });
+                rows.push(NewRow { has_marker: self.is_covered_by_marker(&row.id, now), row });
             }
         }
         rows

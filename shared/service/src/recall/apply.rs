@@ -27,12 +27,12 @@ const ROWS_AT_ONCE: usize = 500;
 pub(crate) struct FoundEvent {
     pub id: EventId,
     pub seq: Seq,
-    pub found: FoundBy,
+    pub found_by: FoundBy,
 }
 
 impl FoundEvent {
     pub(crate) fn by_id(id: EventId, seq: Seq) -> Self {
-        Self { id, seq, found: FoundBy::ByIdOrTag }
+        Self { id, seq, found_by: FoundBy::ByIdOrTag }
     }
 }
 
@@ -71,12 +71,12 @@ pub(crate) struct RecallResult {
     pub not_stored: Vec<Seq>,
 }
 
-/// What to do to some events of one account. [`Recalling::run`] does it.
-pub(crate) struct Recalling<'a> {
+/// What to do to some events of one account. [`EventRecaller::run`] does it.
+pub(crate) struct EventRecaller<'a> {
     pub cx: &'a Context,
     pub account: &'a Account,
     /// Names the job. It is stored on each event that changes, so that a slice which is done twice counts the same.
-    pub job_signature: &'a str,
+    pub recaller_name: &'a str,
     /// Whether to remove the events' data too.
     pub erase: bool,
     /// Whether the erased events stay listed. It is set only together with `erase`.
@@ -88,10 +88,10 @@ pub(crate) struct Recalling<'a> {
     pub tag: Option<&'a Tag>,
 }
 
-impl<'a> Recalling<'a> {
+impl<'a> EventRecaller<'a> {
     /// Prepares a recall that is done within one call, without a job.
-    pub(crate) fn at_once(cx: &'a Context, account: &'a Account, erase: bool, expunge: bool) -> Self {
-        Self { cx, account, job_signature: "", erase, expunge, dry_run: false, tag: None }
+    pub(crate) fn without_job(cx: &'a Context, account: &'a Account, erase: bool, expunge: bool) -> Self {
+        Self { cx, account, recaller_name: "", erase, expunge, dry_run: false, tag: None }
     }
 
     /// Recalls `events`: first the events themselves, then their feed entries, and last their rows.
@@ -124,7 +124,8 @@ impl<'a> Recalling<'a> {
         // Only a tag's entry leads an erasure by tag to the event, and only the event leads to its tag entries. So the
         // data goes first, then the entries, and last the digests by which the event names their lists.
         let mut lists_to_leave = Vec::new();
-        let change = |event: &mut Event| lists_to_leave = event.staying_in_lists(|event| self.change_event(event));
+        let change =
+            |event: &mut Event| lists_to_leave = event.apply_keeping_tag_lists(|event| self.change_event(event));
         let recalled = repo::events::modify(table, tenant, id, seq, change).await?;
         if recalled.is_none() || lists_to_leave.is_empty() {
             return Ok(recalled);
@@ -144,21 +145,21 @@ impl<'a> Recalling<'a> {
     /// Recalls, erases or expunges `event` in memory.
     fn change_event(&self, event: &mut Event) {
         if self.expunge {
-            event.expunge(self.job_signature);
+            event.expunge(self.recaller_name);
         } else if self.erase
             && let Some(tag) = self.tag
         {
-            event.erase_but_for_list(self.job_signature, &tag.digest());
+            event.erase_keeping_tag_list(self.recaller_name, &tag.digest());
         } else {
-            event.recall(self.job_signature, self.erase);
+            event.recall(self.recaller_name, self.erase);
         }
     }
 
     /// Adds the events of `chunk` to `result`. `recalled` has the stored event for each, if there is one.
     fn count(&self, chunk: &[FoundEvent], recalled: &[Option<Event>], result: &mut RecallResult) {
-        for (FoundEvent { seq, found, .. }, event) in chunk.iter().zip(recalled) {
+        for (FoundEvent { seq, found_by: found, .. }, event) in chunk.iter().zip(recalled) {
             match event {
-                Some(event) if event.was_recalled_by(self.job_signature) && found.is_counted(event) => {
+                Some(event) if event.was_recalled_by(self.recaller_name) && found.is_counted(event) => {
                     result.matched.push(event.into());
                 }
                 Some(_) => {}
@@ -171,7 +172,7 @@ impl<'a> Recalling<'a> {
     /// channels. `recalled` has the stored event for each of `chunk`, if there is one.
     async fn remove_channels_from_feed(&self, chunk: &[FoundEvent], recalled: &[Option<Event>]) -> Result<()> {
         let mut positions = BTreeSet::new();
-        for (FoundEvent { found, .. }, event) in chunk.iter().zip(recalled) {
+        for (FoundEvent { found_by: found, .. }, event) in chunk.iter().zip(recalled) {
             let Some(event) = event else { continue };
             // An expunged event stays listed under its channels.
             if event.is_erased() && !event.is_expunged() {

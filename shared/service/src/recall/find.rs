@@ -14,7 +14,7 @@ use surehook_core::event::FeedEntry;
 use surehook_core::job::operator_job::{AccountCursor, OperatorJob};
 use surehook_core::recall::rule::RecallRule;
 use surehook_core::recall::{LogPlace, RecallRange};
-use surehook_core::timing::STRAGGLERS;
+use surehook_core::timing::STRAGGLER_WAIT;
 use surehook_core::value::ids::{EventId, Seq};
 use surehook_store::error::Result;
 use surehook_store::repo;
@@ -95,8 +95,8 @@ impl<'a> EventFinder<'a> {
 
         for account in accounts.into_iter().map(Stored::into_inner) {
             // Drop cursors that are of another account, such as one that was deleted while it was being searched.
-            range.place.take_if(|(id, _)| *id != account.id);
-            range.log.take_if(|(id, _)| *id != account.id);
+            range.entry_cursor.take_if(|(id, _)| *id != account.id);
+            range.log_cursor.take_if(|(id, _)| *id != account.id);
 
             let mut events = Vec::new();
             let is_account_done = self.find_in_account(&account, range, &mut events).await?;
@@ -106,8 +106,8 @@ impl<'a> EventFinder<'a> {
                 break;
             }
 
-            range.place = None;
-            range.log = None;
+            range.entry_cursor = None;
+            range.log_cursor = None;
             self.account_cursor.after = Some(account_id);
         }
         Ok(false)
@@ -138,28 +138,29 @@ impl<'a> EventFinder<'a> {
         range: &mut RecallRange,
         events: &mut Vec<FoundEvent>,
     ) -> Result<bool> {
-        while range.log.is_none() {
+        while range.log_cursor.is_none() {
             if self.is_slice_full() {
                 return Ok(false);
             }
             let entries = self.next_entries(account, range).await?;
             if let Some(last) = entries.last() {
-                range.place = Some((account.id.clone(), last.position.clone()));
+                range.entry_cursor = Some((account.id.clone(), last.position.clone()));
             }
 
-            let covered = Vec::from_iter(entries.iter().filter(|entry| self.rule.means_if_tagged(&account.id, *entry)));
+            let covered =
+                Vec::from_iter(entries.iter().filter(|entry| self.rule.covers_ignoring_tag(&account.id, *entry)));
             self.count_query(entries.len(), covered.len());
             for entry in covered {
                 let found = match range.tag {
                     Some(_) => FoundBy::ByIdOrTag,
                     None => FoundBy::InFeed(entry.position.clone()),
                 };
-                events.push(FoundEvent { id: entry.event.clone(), seq: entry.event_seq.clone(), found });
+                events.push(FoundEvent { id: entry.event.clone(), seq: entry.event_seq.clone(), found_by: found });
             }
 
             let is_last_page = entries.len() < ENTRIES_PER_PAGE;
             if is_last_page {
-                range.log = Some((account.id.clone(), LogPlace::default()));
+                range.log_cursor = Some((account.id.clone(), LogPlace::default()));
             }
         }
         Ok(true)
@@ -175,7 +176,7 @@ impl<'a> EventFinder<'a> {
     ) -> Result<bool> {
         let table = &self.cx.table;
         let subscriptions = repo::subscriptions::list_readable(table, &account.tenant).await?;
-        while let Some((_, log_cursor)) = &mut range.log {
+        while let Some((_, log_cursor)) = &mut range.log_cursor {
             if self.is_slice_full() {
                 return Ok(false);
             }
@@ -183,16 +184,17 @@ impl<'a> EventFinder<'a> {
                 repo::deliveries::next_in_logs(table, &subscriptions, log_cursor, (range.since, range.until)).await?;
 
             // A replay's rows are skipped, since the feed or a first delivery leads to the same events.
-            let is_covered = |row: &&Delivery| row.request.is_none() && self.rule.means_if_tagged(&account.id, *row);
+            let is_covered =
+                |row: &&Delivery| row.request.is_none() && self.rule.covers_ignoring_tag(&account.id, *row);
             let covered: Vec<&Delivery> = rows.iter().map(|row| &**row).filter(is_covered).collect();
             let not_in_feed = repo::feed::with_unlisted_events(table, &covered).await?;
             self.count_query(rows.len(), not_in_feed.len());
             for row in not_in_feed {
                 let found = FoundBy::InLog(row.id.subscription.clone());
-                events.push(FoundEvent { id: row.event.clone(), seq: row.event_seq.clone(), found });
+                events.push(FoundEvent { id: row.event.clone(), seq: row.event_seq.clone(), found_by: found });
             }
 
-            range.log = next_cursor.map(|cursor| (account.id.clone(), cursor));
+            range.log_cursor = next_cursor.map(|cursor| (account.id.clone(), cursor));
         }
         Ok(true)
     }
@@ -200,7 +202,7 @@ impl<'a> EventFinder<'a> {
     /// Reads the next page of the tag's list, or else of the feed. Every page but the last is full.
     async fn next_entries(&self, account: &Account, range: &RecallRange) -> Result<Vec<FeedEntry>> {
         let table = &self.cx.table;
-        let after: Option<&Seq> = range.place.as_ref().map(|(_, position)| position);
+        let after: Option<&Seq> = range.entry_cursor.as_ref().map(|(_, position)| position);
         // The last look reads only the time in which a publish may have been under way when the recall was accepted.
         let since = if self.job.is_in_last_look() { range.since.max(self.job.settled_until()) } else { range.since };
 
@@ -212,7 +214,7 @@ impl<'a> EventFinder<'a> {
 
         // The feed is read past the end of the range, since a publish that is completed late stands there at the time
         // of its completion. A publish that is completed even later than `until` applies the recall's rule to itself.
-        let until = self.job.id.time() + STRAGGLERS;
+        let until = self.job.id.time() + STRAGGLER_WAIT;
         let query = repo::feed::list(table, account, since, until, after);
         let entries = query.in_pages_of(ENTRIES_PER_PAGE).take(ENTRIES_PER_PAGE).await?;
         Ok(entries.into_iter().map(Stored::into_inner).collect())

@@ -10,7 +10,7 @@ use surehook_store::error::Result;
 use surehook_store::table::item::Stored;
 
 use crate::context::Context;
-use crate::recall::apply::{FoundEvent, RecallResult, Recalling};
+use crate::recall::apply::{EventRecaller, FoundEvent, RecallResult};
 use crate::recall::find::EventFinder;
 use crate::scheduler::worker::Worker;
 use crate::{operator_job, recall};
@@ -52,13 +52,13 @@ async fn recall_in_each_account(
     recall: &Recall,
     found: &[(Account, Vec<FoundEvent>)],
 ) -> Result<Vec<RecallResult>> {
-    let job_signature = &job.signature();
+    let job_signature = &job.recaller_name();
     let mut running = Vec::new();
     for (account, events) in found {
-        let recalling = Recalling {
+        let recalling = EventRecaller {
             cx,
             account,
-            job_signature,
+            recaller_name: job_signature,
             erase: recall.erase,
             expunge: recall.expunge,
             dry_run: job.dry_run,

@@ -38,7 +38,7 @@ use surehook_store::repo;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::operator_job;
-use crate::recall::apply::{FoundEvent, Recalling};
+use crate::recall::apply::{EventRecaller, FoundEvent};
 
 /// Stores a recall as a job, which the sweeper then runs.
 pub async fn start_recall(cx: &Context, new: NewRecall) -> Result<OperatorJob> {
@@ -55,7 +55,7 @@ pub async fn erase_event(cx: &Context, account: &Account, id: &EventId) -> Resul
 
     let erase = true;
     let expunge = false;
-    Recalling::at_once(cx, account, erase, expunge).run(&events).await?;
+    EventRecaller::without_job(cx, account, erase, expunge).run(&events).await?;
     tracing::info!(account = %account.id, event = %id, "erased");
     Ok(())
 }
@@ -65,7 +65,7 @@ pub async fn expunge_events(cx: &Context, account: &Account, events: Vec<(EventI
     let events = Vec::from_iter(events.into_iter().map(|(id, seq)| FoundEvent::by_id(id, seq)));
     let erase = true;
     let expunge = true;
-    Recalling::at_once(cx, account, erase, expunge).run(&events).await?;
+    EventRecaller::without_job(cx, account, erase, expunge).run(&events).await?;
     Ok(())
 }
 
@@ -78,11 +78,11 @@ pub(crate) async fn apply_missed_recalls(
     event: &Event,
 ) -> surehook_store::error::Result<bool> {
     let mut rules = repo::recalls::since(&cx.table, event.accepted_at()).await?;
-    rules.retain(|rule| rule.means(&account.id, event));
+    rules.retain(|rule| rule.covers(&account.id, event));
 
     let events = [FoundEvent::by_id(event.id.clone(), event.seq.clone())];
     for rule in &rules {
-        Recalling::at_once(cx, account, rule.erase, rule.expunge).run(&events).await?;
+        EventRecaller::without_job(cx, account, rule.erase, rule.expunge).run(&events).await?;
     }
     Ok(!rules.is_empty())
 }

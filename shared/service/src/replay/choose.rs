@@ -7,7 +7,7 @@ use surehook_core::event::FeedEntry;
 use surehook_core::event::history::{EventResult, History};
 use surehook_core::job::replay::{Replay, ReplayStatus};
 use surehook_core::job::selection::Selection;
-use surehook_core::job::task::Resending;
+use surehook_core::job::task::SvixReplay;
 use surehook_core::render::format::Format;
 use surehook_core::subscription::Subscription;
 use surehook_core::subscription::matching::content_of;
@@ -19,7 +19,7 @@ use surehook_store::table::item::Stored;
 use surehook_store::{payload, repo};
 
 use crate::log;
-use crate::replay::latest::Latest;
+use crate::replay::latest::LatestDelivery;
 use crate::replay::{latest, recovery};
 use crate::scheduler::worker::Worker;
 
@@ -108,8 +108,8 @@ async fn action_for_named_event(
     if replay.only_undelivered && !has_pointer_of(replay, history) {
         let latest = latest::read(&worker.cx, history, &target.subscription, &target.policy).await?;
         return Ok(match latest {
-            Latest::Waiting(_) | Latest::Over(EventResult::Delivered) => ReplayAction::Skip,
-            Latest::InFlight(until) if !replay.dry_run => ReplayAction::WaitUntil(until),
+            LatestDelivery::Waiting(_) | LatestDelivery::Over(EventResult::Delivered) => ReplayAction::Skip,
+            LatestDelivery::InFlight(until) if !replay.dry_run => ReplayAction::WaitUntil(until),
             _ => ReplayAction::AddRow,
         });
     }
@@ -138,7 +138,7 @@ async fn action_for_event_in_range(
     {
         return Ok(ReplayAction::Skip);
     }
-    if replay.recovers {
+    if replay.is_recovery {
         return recovery::action_for(worker, replay, history, target).await;
     }
 
@@ -149,47 +149,49 @@ async fn action_for_event_in_range(
 /// Decides by how the event's `latest` delivery stands, and by which results the replay was asked to include.
 fn action_for_latest(
     replay: &Replay,
-    latest: Latest,
+    latest: LatestDelivery,
     history: &History,
     target: &ReplayTarget,
 ) -> Result<ReplayAction> {
     let includes = |result| replay.selection.includes(result);
     let is_last_look = replay.status != ReplayStatus::Running;
     Ok(match latest {
-        Latest::InFlight(_) if !includes(EventResult::Failed) => ReplayAction::Skip,
-        Latest::InFlight(_) if replay.dry_run => ReplayAction::AddRow,
-        Latest::InFlight(until) => ReplayAction::WaitUntil(until),
+        LatestDelivery::InFlight(_) if !includes(EventResult::Failed) => ReplayAction::Skip,
+        LatestDelivery::InFlight(_) if replay.dry_run => ReplayAction::AddRow,
+        LatestDelivery::InFlight(until) => ReplayAction::WaitUntil(until),
 
         // An earlier pass of this replay has dealt with the waiting rows.
-        Latest::Waiting(_) if replay.has_done_pending || is_last_look => ReplayAction::Skip,
-        Latest::Waiting(row) if includes(EventResult::Pending) => ReplayAction::Retry(row),
+        LatestDelivery::Waiting(_) if replay.has_done_pending || is_last_look => ReplayAction::Skip,
+        LatestDelivery::Waiting(row) if includes(EventResult::Pending) => ReplayAction::Retry(row),
         // A replay that does not name `pending` takes a waiting event for a delivered one.
-        Latest::Waiting(_) if includes(EventResult::Delivered) && matches_subscription(history, target)? => {
+        LatestDelivery::Waiting(_) if includes(EventResult::Delivered) && matches_subscription(history, target)? => {
             ReplayAction::AddRow
         }
-        Latest::Waiting(_) => ReplayAction::LeavePending,
+        LatestDelivery::Waiting(_) => ReplayAction::LeavePending,
 
-        Latest::Canceled => ReplayAction::Skip,
-        Latest::Over(result) if !includes(result) => ReplayAction::Skip,
+        LatestDelivery::Canceled => ReplayAction::Skip,
+        LatestDelivery::Over(result) if !includes(result) => ReplayAction::Skip,
         // `Delivered` also stands for an event that was never meant for this subscription.
-        Latest::Over(EventResult::Delivered) => ReplayAction::add_row_if(matches_subscription(history, target)?),
-        Latest::Over(_) => ReplayAction::AddRow,
+        LatestDelivery::Over(EventResult::Delivered) => {
+            ReplayAction::add_row_if(matches_subscription(history, target)?)
+        }
+        LatestDelivery::Over(_) => ReplayAction::AddRow,
     })
 }
 
 /// Whether the event passes the further filters of a replay that Svix's API started.
 async fn passes_task_filters(
     worker: &Worker,
-    resending: &Resending,
+    resending: &SvixReplay,
     history: &History,
     target: &ReplayTarget,
 ) -> Result<bool> {
     match resending {
-        Resending::Recover => Ok(true),
-        Resending::Missing => Ok(history.deliveries(&target.subscription.uid).next().is_none()),
-        Resending::Bulk { events, .. } if !events.takes(&history.event) => Ok(false),
-        Resending::Bulk { .. } if !resending.looks_at_rows() => Ok(true),
-        Resending::Bulk { .. } => {
+        SvixReplay::Recover => Ok(true),
+        SvixReplay::Missing => Ok(history.deliveries(&target.subscription.uid).next().is_none()),
+        SvixReplay::Bulk { events, .. } if !events.matches(&history.event) => Ok(false),
+        SvixReplay::Bulk { .. } if !resending.looks_at_rows() => Ok(true),
+        SvixReplay::Bulk { .. } => {
             let rows = log::standings::rows_of_event(&worker.cx, history, &target.subscription, &target.policy).await?;
             Ok(resending.takes_rows(&rows))
         }

@@ -35,7 +35,7 @@ pub async fn start_replay_for_all(cx: &Context, new: NewReplayForAll) -> Result<
 
 /// Starts a new dry run with the same accounts and selection as `replay`.
 pub async fn count_again(cx: &Context, replay: &OperatorJob) -> Result<OperatorJob, Failure> {
-    let dry_run = replay.counted_again(cx.new_ids().seq).ok_or(Failure::NoJob)?;
+    let dry_run = replay.new_dry_run(cx.new_ids().seq).ok_or(Failure::NoJob)?;
     operator_job::start(cx, dry_run).await
 }
 
@@ -95,6 +95,6 @@ async fn start_parts(worker: &Worker, job: &mut OperatorJob, work: &mut ReplayFo
     }
 
     let results = table.insert_missing(&parts.iter().collect::<Vec<_>>()).await;
-    worker.started.lock().expect("never poisoned").extend(parts.iter().map(DueJob::of_replay));
+    worker.started_jobs.lock().expect("never poisoned").extend(parts.iter().map(DueJob::of_replay));
     results.into_iter().try_for_each(|result| result.map(drop))
 }

@@ -97,7 +97,7 @@ impl Job for Stored<Replay> {
         let has_just_ended = replay.status != self.status;
         let has_sent_events = !replay.dry_run && replay.counts().matched() > 0;
         if has_just_ended && has_sent_events {
-            cx.table.modify(&target.subscription, |subscription| gap::hasten_look(subscription, cx.now())).await?;
+            cx.table.modify(&target.subscription, |subscription| gap::narrow_soon(subscription, cx.now())).await?;
         }
 
         let is_saved = replay::save(cx, self, &replay).await?;
@@ -150,11 +150,11 @@ async fn is_part_of_canceled_job(worker: &Worker, replay: &Replay) -> Result<boo
 /// The lock is the subscription's `replaying` field. Lanes keep replays apart within a sweep, and the lock across
 /// sweeps.
 async fn other_lock_holder(worker: &Worker, replay: &Replay, subscription: &Subscription) -> Result<Option<JobId>> {
-    let Some(lock) = subscription.replaying.as_ref().filter(|lock| lock.replay != replay.id) else {
+    let Some(lock) = subscription.replay_lock.as_ref().filter(|lock| lock.replay != replay.id) else {
         return Ok(None);
     };
     let holder = repo::replays::get(&worker.cx.table, &replay.tenant, &lock.replay).await?;
-    Ok(holder.filter(|holder| holder.holds(subscription)).map(|holder| JobId::of(&*holder)))
+    Ok(holder.filter(|holder| holder.holds_lock_on(subscription)).map(|holder| JobId::of(&*holder)))
 }
 
 /// Stores on the subscription that `replay` is running, and returns the subscription as it is then stored.
@@ -165,12 +165,12 @@ async fn lock_subscription(
     as_read: Stored<Subscription>,
 ) -> Result<Option<Stored<Subscription>>> {
     let lock = |subscription: &mut Subscription| {
-        if subscription.replaying == as_read.replaying {
-            subscription.replaying = Some(replay.turn());
+        if subscription.replay_lock == as_read.replay_lock {
+            subscription.replay_lock = Some(replay.lock());
         }
     };
     let stored = worker.cx.table.modify(&as_read, lock).await?;
-    Ok(stored.filter(|subscription| replay.holds(subscription)))
+    Ok(stored.filter(|subscription| replay.holds_lock_on(subscription)))
 }
 
 /// Handles up to `max_events` more events, and updates the cursor, counts and status of `replay` in memory.
@@ -197,7 +197,7 @@ pub(crate) async fn advance(
         Some(Room::Counting { .. }) => return Ok(true),
         Some(Room::Left { count: 0, .. }) => {
             // The rows that take up the room may be the very rows that the replay is to bring forward.
-            let turned_to_pending = replay.pending_first();
+            let turned_to_pending = replay.switch_to_pending();
             if !turned_to_pending {
                 replay.wait_for_room(now);
             }
@@ -213,7 +213,7 @@ pub(crate) async fn advance(
         // Move the cursor back, to just past the candidates that were handled.
         let last_entry = candidates[..handled].last().and_then(|last| last.entry.as_ref());
         replay.selection = selection_before;
-        replay.selection.pass(handled, last_entry.map(|entry| &entry.position));
+        replay.selection.advance(handled, last_entry.map(|entry| &entry.position));
         replay.due_at = Some(until);
         replay.room = None;
         return Ok(false);
@@ -222,7 +222,7 @@ pub(crate) async fn advance(
     worker.replay_slices.fetch_add(1, Ordering::Relaxed);
     if is_last_page {
         // The replay stays running if it has a further pass to make, such as a recovery's pass for retries.
-        replay.finish();
+        replay.finish_pass();
         return Ok(replay.status == ReplayStatus::Running);
     }
     let has_room_left = match &mut replay.room {
@@ -348,7 +348,7 @@ async fn prepare(
         ReplayAction::LeavePending => Ok(CandidateResult::LeftPending),
         ReplayAction::Retry(row) => {
             let retry = Step::RetryNow { policy: &target.policy };
-            let change = if replay.dry_run { None } else { RowChange::of(&worker.cx, &row, retry) };
+            let change = if replay.dry_run { None } else { RowChange::for_step(&worker.cx, &row, retry) };
             Ok(CandidateResult::Retried(ReceiptEntry::of_row(&row), change))
         }
         ReplayAction::AddRow if replay.dry_run => Ok(CandidateResult::WouldBeQueued),
@@ -373,7 +373,7 @@ async fn prepare_new_row(
     let (pointer, change) =
         pointer::add_delivery(&worker.cx, &latest_seq, event, &target.subscription, &target.policy, request).await?;
 
-    let is_pointer_of_this_candidate = pointer.step.as_ref() == Some(&found_at);
+    let is_pointer_of_this_candidate = pointer.found_at.as_ref() == Some(&found_at);
     if is_pointer_of_this_candidate {
         Ok(CandidateResult::Queued(ReceiptEntry::of_pointer(&pointer), change))
     } else {

@@ -16,7 +16,7 @@ use crate::context::Context;
 use crate::missing;
 
 /// How an event's latest delivery to one subscription stands.
-pub enum Latest {
+pub enum LatestDelivery {
     /// This row waits for an attempt.
     Waiting(Box<Stored<Delivery>>),
     Canceled,
@@ -33,7 +33,7 @@ pub(crate) async fn read(
     history: &History,
     subscription: &Subscription,
     policy: &Policy,
-) -> Result<Latest> {
+) -> Result<LatestDelivery> {
     let mut ids: Vec<DeliveryId> = history.deliveries(&subscription.uid).collect();
     ids.sort();
     for id in ids.iter().rev() {
@@ -46,14 +46,14 @@ pub(crate) async fn read(
         let Some(trace) = trace else { continue };
 
         return Ok(match (trace.standing(), trace.in_flight_until(cx.now()), row) {
-            (Standing::Untried | Standing::Retrying, _, Some(row)) => Latest::Waiting(Box::new(row)),
-            (Standing::Canceled, ..) => Latest::Canceled,
-            (Standing::Delivered, ..) => Latest::Over(EventResult::Delivered),
-            (_, Some(until), _) => Latest::InFlight(until),
-            (_, None, _) => Latest::Over(EventResult::Failed),
+            (Standing::Untried | Standing::Retrying, _, Some(row)) => LatestDelivery::Waiting(Box::new(row)),
+            (Standing::Canceled, ..) => LatestDelivery::Canceled,
+            (Standing::Delivered, ..) => LatestDelivery::Over(EventResult::Delivered),
+            (_, Some(until), _) => LatestDelivery::InFlight(until),
+            (_, None, _) => LatestDelivery::Over(EventResult::Failed),
         });
     }
 
     let was_missed = history.event.was_missed_by(&subscription.uid);
-    Ok(Latest::Over(if was_missed { EventResult::Missed } else { EventResult::Delivered }))
+    Ok(LatestDelivery::Over(if was_missed { EventResult::Missed } else { EventResult::Delivered }))
 }

@@ -49,7 +49,7 @@ use surehook_core::delivery::standing::Standing;
 use surehook_core::event::history::EventResult;
 use surehook_core::job::replay::{Replay, ReplayStatus};
 use surehook_core::job::selection::{NewReplay, Selection};
-use surehook_core::job::task::Resending;
+use surehook_core::job::task::SvixReplay;
 use surehook_core::operator::notice::OperatorNotice;
 use surehook_core::subscription::Subscription;
 use surehook_core::timing::TURNED_ON_WITHIN;
@@ -59,13 +59,13 @@ use surehook_store::repo::limits::Slot;
 use surehook_store::retry::Tries;
 use surehook_store::table::item::Stored;
 
-use crate::auth::limit::{Action, Meter};
+use crate::auth::limit::{Action, RateLimiter};
 use crate::budget::HISTORY_UNITS;
 use crate::caller::Caller;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
-use crate::paging::Page;
-use crate::replay::latest::Latest;
+use crate::paging::ListPage;
+use crate::replay::latest::LatestDelivery;
 use crate::subscription::require_active;
 use crate::{notify, subscription, upgrade};
 
@@ -79,7 +79,7 @@ pub(crate) async fn start_with(
     caller: &Caller,
     id: &SubscriptionId,
     new: NewReplay,
-    resending: Option<Resending>,
+    resending: Option<SvixReplay>,
 ) -> Result<Replay> {
     let subscription = ready_subscription(caller, id).await;
     let replay_id = caller.cx.new_ids().seq;
@@ -111,11 +111,11 @@ pub(crate) async fn ready_subscription(caller: &Caller, id: &SubscriptionId) -> 
 pub(crate) async fn store(caller: &Caller, mut replay: Replay) -> Result<Replay> {
     upgrade::require_readable_replay(&caller.cx, &replay).await?;
     let hourly_slot = caller.spend(Action::Replay).await?;
-    // The operator has no meter, and no limits.
-    if let Some(meter) = &caller.meter
+    // The operator has no limiter, and no limits.
+    if let Some(limiter) = &caller.limiter
         && !replay.dry_run
     {
-        limit_resends_of_delivered(caller, meter, &mut replay, hourly_slot).await?;
+        limit_resends_of_delivered(caller, limiter, &mut replay, hourly_slot).await?;
     }
 
     caller.cx.table.insert(&replay).await?;
@@ -127,13 +127,13 @@ pub async fn get(caller: &Caller, id: &Seq) -> Result<Replay> {
 }
 
 /// Returns a page of the account's bulk replays, newest first. It leaves out the parts of the operator's replays.
-pub async fn list(caller: &Caller, cursor: Option<&Seq>, limit: usize) -> Result<Page<Replay, Seq>> {
+pub async fn list(caller: &Caller, cursor: Option<&Seq>, limit: usize) -> Result<ListPage<Replay, Seq>> {
     let mut query = repo::replays::list(&caller.cx.table, &caller.account.tenant, cursor).in_pages_of(limit + 1);
     let page = caller.read_budget().take(&mut query, limit).await?;
 
     let next = if query.has_more() { page.last().map(|last| last.id.clone()) } else { None };
     let items = page.into_iter().map(Stored::into_inner).filter(|replay| replay.part_of.is_none()).collect();
-    Ok(Page { items, next })
+    Ok(ListPage { items, next })
 }
 
 /// Cancels a running replay. The rows that it has queued are still sent. Canceling a replay twice is no error.
@@ -181,13 +181,13 @@ async fn get_stored(caller: &Caller, id: &Seq) -> Result<Stored<Replay>> {
 /// `hourly_slot` is what the replay has used of the hourly limit on all replays.
 async fn limit_resends_of_delivered(
     caller: &Caller,
-    meter: &Meter,
+    limiter: &RateLimiter,
     replay: &mut Replay,
     hourly_slot: Option<Slot>,
 ) -> Result<()> {
     match &replay.selection {
         Selection::Range { .. } if range_can_resend_delivered(replay) => {
-            let spent = meter.spend_repeat_replay(&caller.cx).await;
+            let spent = limiter.spend_repeat_replay(&caller.cx).await;
             if matches!(spent, Err(Failure::RateLimited { .. })) {
                 caller.refund(hourly_slot).await?;
             }
@@ -198,7 +198,7 @@ async fn limit_resends_of_delivered(
         Selection::Ids { ids, .. } => {
             if may_resend_delivered(caller, &replay.subscription, ids).await? {
                 // A refusal here gets no refund, so that the hourly limit bounds the reads that the check makes.
-                return meter.spend_repeat_replay(&caller.cx).await;
+                return limiter.spend_repeat_replay(&caller.cx).await;
             }
             // The events may be delivered before this replay runs, for example by a replay that is ahead of it.
             replay.only_undelivered = true;
@@ -211,8 +211,8 @@ async fn limit_resends_of_delivered(
 fn range_can_resend_delivered(replay: &Replay) -> bool {
     match &replay.resending {
         // Such a replay takes only events that have had no delivery.
-        Some(Resending::Missing) => false,
-        Some(Resending::Bulk { standing: Some(Standing::Failed), .. }) => false,
+        Some(SvixReplay::Missing) => false,
+        Some(SvixReplay::Bulk { standing: Some(Standing::Failed), .. }) => false,
         _ => replay.selection.includes(EventResult::Delivered),
     }
 }
@@ -237,5 +237,5 @@ async fn is_delivered_or_waiting(caller: &Caller, subscription: &Subscription, e
     let history = repo::history::recent(&caller.cx.table, &subscription.tenant, event, &subscription.uid).await?;
     let Some(history) = history else { return Ok(false) };
     let latest = latest::read(&caller.cx, &history, subscription, &caller.policy).await?;
-    Ok(matches!(latest, Latest::Waiting(_) | Latest::Over(EventResult::Delivered)))
+    Ok(matches!(latest, LatestDelivery::Waiting(_) | LatestDelivery::Over(EventResult::Delivered)))
 }

@@ -17,7 +17,7 @@ use surehook_store::table::item::Stored;
 use crate::budget::EVENT_UNITS;
 use crate::caller::Caller;
 use crate::failure::{Failure, Result};
-use crate::log::sequel::Sequel;
+use crate::log::sequel::LaterDelivery;
 use crate::{deliver, log, replay};
 
 /// The picked deliveries, sorted by what can be done for them. An event appears at most once for each subscription.
@@ -50,7 +50,7 @@ impl Picked {
 }
 
 /// Reads the deliveries `ids`, and sorts them by what can be done for them.
-pub async fn sort(caller: &Caller, ids: &[DeliveryId]) -> Result<Picked> {
+pub async fn classify(caller: &Caller, ids: &[DeliveryId]) -> Result<Picked> {
     let mut subscriptions = caller.subscriptions().await?;
     subscriptions.retain(|subscription| subscription.is_active());
     let stored = repo::deliveries::get_all(&caller.cx.table, &caller.account.tenant, ids).await?;
@@ -68,9 +68,9 @@ pub async fn sort(caller: &Caller, ids: &[DeliveryId]) -> Result<Picked> {
     for row in rows {
         match (row.status(), later_deliveries.remove(&row.id)) {
             (Status::Pending, _) => picked.waiting.push(row),
-            (Status::Failed, Some(Sequel::Waiting(later))) => picked.waiting.push(*later),
+            (Status::Failed, Some(LaterDelivery::Waiting(later))) => picked.waiting.push(*later),
             (Status::Failed, None) => picked.undelivered.push(row),
-            (Status::Delivered, _) | (_, Some(Sequel::Arrived(_))) => picked.arrived.push(row),
+            (Status::Delivered, _) | (_, Some(LaterDelivery::Arrived(_))) => picked.arrived.push(row),
         }
     }
     Ok(picked)

@@ -22,7 +22,7 @@ use crate::deliver::commit::RowChange;
 pub(crate) struct DeliveryRequest<'a> {
     /// The id of the bulk replay or of the API call.
     pub id: &'a Seq,
-    /// Where a bulk replay found the event. It is stored as [`Pointer::step`].
+    /// Where a bulk replay found the event. It is stored as [`Pointer::found_at`].
     pub found_at: Option<&'a str>,
     /// Whether the delivery gets one attempt, and no retry.
     pub single_attempt: bool,
@@ -48,7 +48,7 @@ pub(crate) async fn add_delivery(
         event_seq: event.seq.clone(),
         request: request.id.clone(),
         delivery: DeliveryId { seq: seq_after(latest_seq, now), subscription: subscription.uid.clone() },
-        step: request.found_at.map(str::to_owned),
+        found_at: request.found_at.map(str::to_owned),
         trimmed: None,
         canceled: false,
         ended: None,
@@ -69,8 +69,8 @@ pub(crate) async fn add_delivery(
         return Ok((pointer, None));
     }
 
-    let row = Delivery::again(event, subscription, pointer.delivery.seq.clone(), request.id.clone(), now);
-    let change = RowChange::adding(Delivery { once: request.single_attempt, ..row }, policy);
+    let row = Delivery::replayed(event, subscription, pointer.delivery.seq.clone(), request.id.clone(), now);
+    let change = RowChange::adding(Delivery { is_single_attempt: request.single_attempt, ..row }, policy);
     Ok((pointer, Some(change)))
 }
 

@@ -16,7 +16,7 @@ use surehook_store::repo;
 use surehook_store::repo::lists::RangeRead;
 
 use crate::deliver::commit::{Committer, RowChange};
-use crate::log::ROWS_AT_ONCE;
+use crate::log::ROWS_PER_READ;
 use crate::missing;
 use crate::missing::trace::FirstRow;
 use crate::replay::choose::{ReplayAction, ReplayTarget};
@@ -35,7 +35,9 @@ pub(crate) async fn action_for(
     // A trace says how one delivery stands, whether or not its row is still stored.
     let traces = missing::trace::read_all(cx, history, FirstRow::NotRead, subscription, policy).await?;
     let result_if_missing = if traces.is_empty() { EventResult::Missed } else { EventResult::Failed };
-    if !replay.selection.includes(result_if_missing) || !subscription.lacks(&history.event, &traces, policy, cx.now()) {
+    if !replay.selection.includes(result_if_missing)
+        || !subscription.is_missing(&history.event, &traces, policy, cx.now())
+    {
         return Ok(ReplayAction::Skip);
     }
 
@@ -54,10 +56,10 @@ pub(crate) async fn bring_retries_forward(
     let ReplayTarget { subscription, policy, .. } = target;
     let Selection::Range { until, .. } = replay.selection else { unreachable!("a recovery is of a range") };
 
-    let range = RangeRead { since: after.time(), until, descending: false, most: ROWS_AT_ONCE };
+    let range = RangeRead { since: after.time(), until, descending: false, limit: ROWS_PER_READ };
     let mut rows = repo::lists::rows(&cx.table, subscription, Some(after), range).await?;
     // Only a full page can have another after it.
-    let mut next_cursor = rows.get(ROWS_AT_ONCE - 1).map(|row| row.id.seq.clone());
+    let mut next_cursor = rows.get(ROWS_PER_READ - 1).map(|row| row.id.seq.clone());
     // The rows that this recovery has added keep their own schedule.
     rows.retain(|row| row.request.as_ref() != Some(&replay.id));
     rows.retain(|row| row.waits_for_retry(subscription, policy, cx.now()));
@@ -68,7 +70,7 @@ pub(crate) async fn bring_retries_forward(
 
     let ids = Vec::from_iter(rows.iter().map(|row| row.id.clone()));
     let stored = repo::deliveries::get_all(&cx.table, &replay.tenant, &ids).await?;
-    let changes = stored.iter().filter_map(|row| RowChange::of(cx, row, Step::RetryNow { policy }));
+    let changes = stored.iter().filter_map(|row| RowChange::for_step(cx, row, Step::RetryNow { policy }));
     let committed = Committer::new(cx, std::slice::from_ref(subscription)).commit(changes.collect()).await;
     committed.into_iter().try_for_each(|committed| committed.map(drop))?;
 

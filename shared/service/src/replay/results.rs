@@ -6,7 +6,7 @@
 use futures::future::try_join_all;
 use surehook_core::delivery::Delivery;
 use surehook_core::delivery::standing::Standing;
-use surehook_core::job::receipt::{Arrivals, Receipt, ReceiptEntry};
+use surehook_core::job::receipt::{Receipt, ReceiptEntry, StandingCounts};
 use surehook_core::job::replay::Replay;
 use surehook_core::subscription::Subscription;
 use surehook_core::timing::CLOCK_SKEW;
@@ -19,7 +19,7 @@ use surehook_store::table::item::Stored;
 use crate::budget::ReadBudget;
 use crate::caller::Caller;
 use crate::failure::Result;
-use crate::log::ROWS_AT_ONCE;
+use crate::log::ROWS_PER_READ;
 
 /// The read budget for all the replays on one page of the dashboard. A delivery costs about one read unit, until its
 /// receipt has been replaced with totals.
@@ -30,16 +30,16 @@ const RECEIPTS_AT_ONCE: usize = 25;
 #[derive(Clone, Copy, PartialEq)]
 pub enum ResultDetail {
     /// The full counts, as far as the budget allows.
-    Figures,
+    Counts,
     /// Only enough to say how the replay stands. Reading stops at the first receipt with a waiting delivery. Waiting
     /// deliveries are read anew each time, and must not use up the budget of the other replays on a page.
-    Verdict,
+    StatusOnly,
 }
 
 /// How a replay's deliveries stand.
 #[derive(Default)]
 pub struct ReplayResult {
-    pub arrivals: Arrivals,
+    pub arrivals: StandingCounts,
     /// The error of the last delivery read that has failed or is retrying.
     pub last_error: Option<String>,
     /// Whether reading stopped before the last receipt. A later read gets further if some receipts have become totals.
@@ -91,7 +91,7 @@ pub async fn read(caller: &Caller, replay: &Replay, detail: ResultDetail, budget
             result.last_error = of_receipt.last_error.or(result.last_error);
         }
 
-        let has_verdict = detail == ResultDetail::Verdict && result.arrivals.waiting() > 0;
+        let has_verdict = detail == ResultDetail::StatusOnly && result.arrivals.waiting() > 0;
         if budget.is_spent() || has_verdict {
             result.is_cut_short = receipts.has_more();
             break;
@@ -151,7 +151,7 @@ async fn standings_without_rows(
     let can_have_expired = caller.account.retentions.end_for(replay.id.time()) <= now;
     let mut standings = Vec::new();
     for (entry, pointer) in entries.iter().zip(pointers) {
-        let is_first_delivery = entry.by.is_none();
+        let is_first_delivery = entry.request.is_none();
         match pointer {
             Some(pointer) => standings.extend(pointer.standing()),
             // A first delivery that was trimmed leaves a pointer unless it was delivered.
@@ -171,13 +171,13 @@ async fn read_from_log(
     budget: &ReadBudget,
 ) -> Result<ReplayResult> {
     let since = replay.id.time() - CLOCK_SKEW;
-    let range = RangeRead { since, until: Time::MAX, descending: false, most: ROWS_AT_ONCE };
+    let range = RangeRead { since, until: Time::MAX, descending: false, limit: ROWS_PER_READ };
     let mut result = ReplayResult::default();
     let mut cursor = None;
     loop {
         let rows = repo::lists::rows(&caller.cx.table, subscription, cursor.as_ref(), range).await?;
         // Only a full page can have another after it.
-        cursor = rows.get(ROWS_AT_ONCE - 1).map(|row| row.id.seq.clone());
+        cursor = rows.get(ROWS_PER_READ - 1).map(|row| row.id.seq.clone());
         for row in rows.into_iter().filter(|row| row.request.as_ref() == Some(&replay.id)) {
             if let Some(shown) = row.as_logged(subscription, &caller.policy, caller.cx.now()) {
                 result.add(&shown, since);

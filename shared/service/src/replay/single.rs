@@ -15,7 +15,7 @@ use crate::auth::limit::Action;
 use crate::caller::Caller;
 use crate::deliver::commit::Committer;
 use crate::failure::{Failure, Result};
-use crate::replay::latest::Latest;
+use crate::replay::latest::LatestDelivery;
 use crate::replay::pointer::DeliveryRequest;
 use crate::replay::{latest, pointer};
 use crate::subscription::require_active;
@@ -82,12 +82,12 @@ pub async fn resend_or_retry(
     let has_deliveries = history.deliveries(&subscription.uid).next().is_some();
     if has_deliveries && !resumes_earlier_try {
         match latest::read(&caller.cx, &history, &subscription, &caller.policy).await? {
-            Latest::Waiting(row) => {
+            LatestDelivery::Waiting(row) => {
                 let retried = deliver::manual::retry(caller, &subscription, &row).await?;
                 return Ok(Resent::Retried(retried.id));
             }
-            Latest::Over(EventResult::Delivered) if only_undelivered => return Ok(Resent::Arrived),
-            Latest::InFlight(_) => return Err(Failure::AttemptUnderWay),
+            LatestDelivery::Over(EventResult::Delivered) if only_undelivered => return Ok(Resent::Arrived),
+            LatestDelivery::InFlight(_) => return Err(Failure::AttemptUnderWay),
             _ => {}
         }
     }
@@ -135,7 +135,7 @@ async fn send_again(
     // new, so that every try gives the same answer.
     let new_row = |(pointer, subscription): (Pointer, &Stored<Subscription>)| {
         let seq = pointer.delivery.seq;
-        Delivery::again(event, subscription, seq.clone(), pointer.request, seq.time())
+        Delivery::replayed(event, subscription, seq.clone(), pointer.request, seq.time())
     };
     Ok(pointers.into_iter().zip(subscriptions).map(new_row).collect())
 }

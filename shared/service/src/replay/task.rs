@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use surehook_core::job::operator_job::OperatorJob;
 use surehook_core::job::replay::ReplayStatus;
 use surehook_core::job::selection::NewReplay;
-use surehook_core::job::task::{Resending, Task, TaskKind};
+use surehook_core::job::task::{SvixReplay, Task, TaskKind};
 use surehook_core::value::ids::{Seq, SubscriptionId};
 use surehook_core::value::time::Rfc3339;
 use surehook_store::repo;
@@ -16,7 +16,7 @@ use crate::budget::ReadBudget;
 use crate::caller::Caller;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
-use crate::paging::{Page, PageRequest, TwoWayPage};
+use crate::paging::{ListPage, PageRequest, TwoWayPage};
 use crate::{operator_job, replay};
 
 /// A task, with how far its job has got.
@@ -34,7 +34,7 @@ pub async fn start_resending(
     id: &SubscriptionId,
     since: Rfc3339,
     until: Option<Rfc3339>,
-    resending: Resending,
+    resending: SvixReplay,
 ) -> Result<TaskProgress> {
     let kind = resending.kind();
     let new = NewReplay { since: Some(since), until, include: Some(resending.include()), ..NewReplay::default() };
@@ -76,7 +76,7 @@ pub async fn list(
 
         let reading: Vec<_> = tasks.into_iter().map(|task| progress_of(cx, task.into_inner())).collect();
         let items = try_join_all(reading).await?.into_iter().flatten().filter(is_wanted).collect();
-        Ok(Page { items, next })
+        Ok(ListPage { items, next })
     };
     request.fill(&ReadBudget::for_page(&cx.table), read).await
 }

@@ -12,7 +12,7 @@ use crate::context::Context;
 /// Brings an account in line with the retention of `policy`, if the account last recorded a different retention.
 ///
 /// The deployment's default policy can change without any call for the account. A publish or a review finds that out.
-pub(crate) async fn notice_new_default(cx: &Context, account: &Account, policy: &Policy) -> Result<()> {
+pub(crate) async fn apply_changed_default(cx: &Context, account: &Account, policy: &Policy) -> Result<()> {
     if account.retentions.ends_with(policy.retention()) {
         return Ok(());
     }

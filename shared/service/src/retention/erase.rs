@@ -19,7 +19,7 @@ impl Job for Stored<Erasure> {
         let table = &worker.cx.table;
         let began = worker.cx.now();
         let place = repo::erasure::run_slice(table, self).await?;
-        worker.erased.fetch_add(1, Ordering::Relaxed);
+        worker.erasure_slices.fetch_add(1, Ordering::Relaxed);
 
         let Some(next) = self.after_slice(place, began, worker.cx.now()) else {
             table.delete(&**self).await?;

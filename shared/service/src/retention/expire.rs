@@ -21,12 +21,12 @@ const RECHECK_INTERVAL: Duration = hours(12);
 pub(crate) async fn expire_data(sweep: &Sweep<'_>, events: Vec<Event>, rows: Vec<Stored<Delivery>>) {
     let now = sweep.cx.now();
     let events = events.iter().filter(|event| event.data_until.is_some_and(|until| until <= now));
-    sweep.each(events.map(|event| expire_event(sweep, event)).collect()).await;
+    sweep.run_chores(events.map(|event| expire_event(sweep, event)).collect()).await;
 
     let committer = Committer::new(sweep.cx, &[]);
     let rows = rows.into_iter().filter(|row| row.event_data_until().is_some_and(|until| until <= now));
     let commits = rows.map(|row| committer.commit_until_won(vec![row], &|_| Some(Step::RemoveEventData)));
-    sweep.each(commits.collect()).await;
+    sweep.run_chores(commits.collect()).await;
 }
 
 /// Removes the data of `event`, and the answers on its rows. While a delivery still waits, it only books another check.

@@ -7,7 +7,7 @@
 use futures::future::try_join_all;
 use surehook_core::account::Account;
 use surehook_core::account::policy::Policy;
-use surehook_core::delivery::step::{Keeping, Step};
+use surehook_core::delivery::step::{RowRetention, Step};
 use surehook_core::delivery::surplus::Surplus;
 use surehook_core::delivery::tally::{LogSpan, Tally};
 use surehook_core::subscription::Subscription;
@@ -16,7 +16,7 @@ use surehook_store::repo;
 use surehook_store::table::item::Stored;
 
 use crate::deliver::commit::{Committer, RowChange};
-use crate::scheduler::chores::OwnedSubscription;
+use crate::scheduler::chores::SubscriptionWithAccount;
 use crate::scheduler::sweep::Sweep;
 
 /// How many batches of rows one slice counts or removes. A batch has up to 500 rows.
@@ -35,8 +35,8 @@ struct TrimSlice<'a> {
 /// Runs one slice of a subscription's trim. Returns the subscription if the pass needs another slice.
 pub(crate) async fn run_slice(
     sweep: &Sweep<'_>,
-    OwnedSubscription { account, subscription }: OwnedSubscription,
-) -> Result<Option<OwnedSubscription>> {
+    SubscriptionWithAccount { account, subscription }: SubscriptionWithAccount,
+) -> Result<Option<SubscriptionWithAccount>> {
     let table = &sweep.cx.table;
     let policy = sweep.cx.policy(&account);
     let now = sweep.cx.now();
@@ -59,7 +59,7 @@ pub(crate) async fn run_slice(
     let pass_began = if is_pass_over { Some(tally.end_pass()) } else { None };
     repo::tallies::save(table, &tally).await?;
     match table.modify(&subscription, |subscription| subscription.after_trimming(&tally, pass_began, now)).await? {
-        Some(subscription) if !is_pass_over => Ok(Some(OwnedSubscription { account, subscription })),
+        Some(subscription) if !is_pass_over => Ok(Some(SubscriptionWithAccount { account, subscription })),
         _ => Ok(None),
     }
 }
@@ -104,8 +104,8 @@ impl TrimSlice<'_> {
         let mut changed_indexes = Vec::new();
         let mut changes = Vec::new();
         for (index, (row, over_max_waiting)) in rows.iter().zip(over_limit).enumerate() {
-            let keeping = Keeping { policy, event_until: self.account.retentions.end_for(row.event_seq.time()) };
-            if let Some(transition) = row.apply(Step::Trim { subscription, over_max_waiting, keeping }, now) {
+            let retention = RowRetention { policy, event_until: self.account.retentions.end_for(row.event_seq.time()) };
+            if let Some(transition) = row.apply(Step::Trim { subscription, over_max_waiting, retention }, now) {
                 changed_indexes.push(index);
                 changes.push(RowChange::new(self.sweep.cx, row.clone(), transition));
             }
@@ -115,7 +115,7 @@ impl TrimSlice<'_> {
         for (index, committed) in changed_indexes.into_iter().zip(self.committer.commit(changes).await) {
             // If an attempt wrote the row first, the row is left for the next pass.
             if let Some(closed) = committed? {
-                self.sweep.count(|report| report.closed += 1);
+                self.sweep.update_report(|report| report.closed += 1);
                 rows[index] = closed.into_inner();
             }
         }
@@ -133,7 +133,7 @@ impl TrimSlice<'_> {
             while unread.before.as_ref() != Some(&unread.from) {
                 let (covered, rows) = repo::deliveries::log_page(table, self.subscription, unread.clone()).await?;
                 for row in rows {
-                    surplus.see(row.into_inner());
+                    surplus.add_row(row.into_inner());
                 }
                 unread.before = Some(covered.from);
             }
@@ -141,7 +141,7 @@ impl TrimSlice<'_> {
 
         let rows = surplus.take();
         try_join_all(rows.iter().map(|row| repo::deliveries::trim(table, row))).await?;
-        self.sweep.count(|report| report.trimmed += rows.len() as u64);
+        self.sweep.update_report(|report| report.trimmed += rows.len() as u64);
         Ok(!rows.is_empty())
     }
 }

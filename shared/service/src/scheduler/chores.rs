@@ -14,7 +14,7 @@ use crate::scheduler::sweep::Sweep;
 
 /// A subscription with the account that owns it, as a long chore needs it: a trim, or the narrowing of its gap.
 #[derive(Clone)]
-pub(crate) struct OwnedSubscription {
+pub(crate) struct SubscriptionWithAccount {
     pub account: Account,
     pub subscription: Stored<Subscription>,
 }
@@ -25,20 +25,20 @@ pub(crate) struct OwnedSubscription {
 pub(crate) async fn do_short_chores(
     sweep: &Sweep<'_>,
     subscriptions: Vec<Stored<Subscription>>,
-) -> Vec<OwnedSubscription> {
+) -> Vec<SubscriptionWithAccount> {
     let checking = subscriptions.into_iter().map(|subscription| check_health(sweep, subscription)).collect();
-    let checked: Vec<OwnedSubscription> = sweep.each(checking).await.into_iter().flatten().collect();
+    let checked: Vec<SubscriptionWithAccount> = sweep.run_chores(checking).await.into_iter().flatten().collect();
 
     let notices = checked.iter().flat_map(|owned| &owned.subscription.outbox).collect();
-    let has_flushed = sweep.checked(notify::flush::notices(sweep, notices).await).is_some();
+    let has_flushed = sweep.ok_or_log(notify::flush::publish_notices(sweep, notices).await).is_some();
 
     let finishing = checked.into_iter().map(|owned| finish_notices(sweep, owned, has_flushed)).collect();
-    sweep.each(finishing).await.into_iter().flatten().collect()
+    sweep.run_chores(finishing).await.into_iter().flatten().collect()
 }
 
 /// Checks the subscription's failure clock if that is due, which may turn the subscription off.
 /// Returns the subscription as it is then stored, or `None` if it or its account is gone.
-async fn check_health(sweep: &Sweep<'_>, as_read: Stored<Subscription>) -> Result<Option<OwnedSubscription>> {
+async fn check_health(sweep: &Sweep<'_>, as_read: Stored<Subscription>) -> Result<Option<SubscriptionWithAccount>> {
     let table = &sweep.cx.table;
     let Some(account) = repo::accounts::of_tenant(table, &as_read.account, &as_read.tenant).await? else {
         return Ok(None);
@@ -56,7 +56,7 @@ async fn check_health(sweep: &Sweep<'_>, as_read: Stored<Subscription>) -> Resul
         let after_last_failure = clock.last_at + Duration::from_millis(1);
         has_recovered = repo::progress::delivered_since(table, &as_read, after_last_failure).await?;
         // Time under a hold does not count as time spent failing.
-        holds = repo::holds::with_past(table).await?;
+        holds = repo::holds::including_past(table).await?;
     }
 
     let check = |subscription: &mut Subscription| {
@@ -72,9 +72,9 @@ async fn check_health(sweep: &Sweep<'_>, as_read: Stored<Subscription>) -> Resul
 
     let was_turned_off = subscription.epoch > as_read.epoch;
     if was_turned_off {
-        sweep.count(|report| report.disabled += 1);
+        sweep.update_report(|report| report.disabled += 1);
     }
-    Ok(Some(OwnedSubscription { account: account.into_inner(), subscription }))
+    Ok(Some(SubscriptionWithAccount { account: account.into_inner(), subscription }))
 }
 
 /// Clears the subscription's outbox if that `has_flushed`, and sends its owner the notices that it was turned off.
@@ -83,16 +83,18 @@ async fn check_health(sweep: &Sweep<'_>, as_read: Stored<Subscription>) -> Resul
 /// A failure is only logged and counted, since a notice that fails must not keep the log from being trimmed.
 async fn finish_notices(
     sweep: &Sweep<'_>,
-    OwnedSubscription { account, mut subscription }: OwnedSubscription,
+    SubscriptionWithAccount { account, mut subscription }: SubscriptionWithAccount,
     has_flushed: bool,
-) -> Result<Option<OwnedSubscription>> {
-    if has_flushed && let Some(cleared) = sweep.checked(notify::outbox::clear(sweep.cx, &subscription).await).flatten()
+) -> Result<Option<SubscriptionWithAccount>> {
+    if has_flushed
+        && let Some(cleared) = sweep.ok_or_log(notify::outbox::clear(sweep.cx, &subscription).await).flatten()
     {
         subscription = cleared;
     }
-    sweep.checked(notify::disabled::send_due(sweep, &account, &subscription).await);
+    sweep.ok_or_log(notify::disabled::send_due(sweep, &account, &subscription).await);
 
     let is_due = |at: Time| at <= sweep.cx.now();
-    let has_long_chore = subscription.trim_at().is_some_and(is_due) || gap::look_at(&subscription).is_some_and(is_due);
-    Ok(has_long_chore.then_some(OwnedSubscription { account, subscription }))
+    let has_long_chore =
+        subscription.trim_at().is_some_and(is_due) || gap::narrow_at(&subscription).is_some_and(is_due);
+    Ok(has_long_chore.then_some(SubscriptionWithAccount { account, subscription }))
 }

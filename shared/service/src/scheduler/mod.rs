@@ -48,12 +48,12 @@ use surehook_store::clock::Deadline;
 use surehook_store::error::Result;
 use surehook_store::mail::Mailer;
 use surehook_store::repo;
-use surehook_store::repo::due_index::Chore;
+use surehook_store::repo::due_index::DueItem;
 use surehook_store::table::gate::note_sweep;
 use surehook_store::table::shard::Shard;
 
 use crate::context::Context;
-use crate::scheduler::chores::OwnedSubscription;
+use crate::scheduler::chores::SubscriptionWithAccount;
 use crate::scheduler::sweep::{CHORES_AT_ONCE, Sweep, SweepReport};
 use crate::scheduler::worker::Worker;
 use crate::{deliver, hold, missing, notify, retention};
@@ -69,7 +69,7 @@ pub async fn run_sweep(cx: &Context, mailer: &dyn Mailer, deadline: Deadline) ->
     let notice_sweep = Sweep { cx: &cx.with_own_pool(), ..delivery_sweep };
     let worker = Worker::new(cx, deadline);
     tokio::join!(
-        sweep_shards(&delivery_sweep, Shard::of_deliveries()),
+        sweep_shards(&delivery_sweep, Shard::delivery_shards()),
         deliver::marker::check_all(&marker_sweep),
         do_chores(&chore_sweep),
         flush_notices(&notice_sweep),
@@ -78,7 +78,7 @@ pub async fn run_sweep(cx: &Context, mailer: &dyn Mailer, deadline: Deadline) ->
 
     let mut report = report.lock().expect("never poisoned").clone();
     report.replayed = worker.replay_slices.into_inner();
-    report.erased = worker.erased.into_inner();
+    report.erased = worker.erasure_slices.into_inner();
     report.operator_slices = worker.operator_slices.into_inner();
     report.faults += worker.faults.into_inner();
 
@@ -93,7 +93,7 @@ pub async fn run_sweep(cx: &Context, mailer: &dyn Mailer, deadline: Deadline) ->
 /// Publishes the operator's notices that are due, if an account is set up to get them.
 async fn flush_notices(sweep: &Sweep<'_>) {
     if sweep.cx.settings.notice_account.is_some() {
-        sweep_shards(sweep, Shard::of_notices()).await;
+        sweep_shards(sweep, Shard::notice_shards()).await;
     }
 }
 
@@ -107,7 +107,7 @@ async fn run_jobs(sweep: &Sweep<'_>, worker: &Worker) {
 /// Does the subscriptions' chores: all the short chores first, then the trims, and last the narrowing of gaps.
 async fn do_chores(sweep: &Sweep<'_>) {
     // The upgrade gate rises once this version's sweeper has run for long enough.
-    sweep.checked(note_sweep(&sweep.cx.table, sweep.cx.now()).await);
+    sweep.ok_or_log(note_sweep(&sweep.cx.table, sweep.cx.now()).await);
 
     let mut with_long_chores = sweep_shards(sweep, Shard::of_subscriptions()).await;
     // A subscription whose health has just changed can be found in two shards.
@@ -117,7 +117,7 @@ async fn do_chores(sweep: &Sweep<'_>) {
     let to_trim = due_among(sweep, &with_long_chores, Subscription::trim_at);
     run_in_turns(sweep, to_trim, |owned| retention::trim::run_slice(sweep, owned)).await;
     if !sweep.deadline.has_passed() {
-        let to_narrow = due_among(sweep, &with_long_chores, gap::look_at);
+        let to_narrow = due_among(sweep, &with_long_chores, gap::narrow_at);
         run_in_turns(sweep, to_narrow, |owned| missing::narrow::run_slice(sweep, owned)).await;
     }
 }
@@ -125,11 +125,11 @@ async fn do_chores(sweep: &Sweep<'_>) {
 /// Returns those of `subscriptions` whose time from `due_at` has come, the longest overdue first.
 fn due_among(
     sweep: &Sweep<'_>,
-    subscriptions: &[OwnedSubscription],
+    subscriptions: &[SubscriptionWithAccount],
     due_at: impl Fn(&Subscription) -> Option<Time>,
-) -> Vec<OwnedSubscription> {
-    let is_due = |owned: &&OwnedSubscription| due_at(&owned.subscription).is_some_and(|at| at <= sweep.cx.now());
-    let mut due: Vec<OwnedSubscription> = subscriptions.iter().filter(is_due).cloned().collect();
+) -> Vec<SubscriptionWithAccount> {
+    let is_due = |owned: &&SubscriptionWithAccount| due_at(&owned.subscription).is_some_and(|at| at <= sweep.cx.now());
+    let mut due: Vec<SubscriptionWithAccount> = subscriptions.iter().filter(is_due).cloned().collect();
     due.sort_by_key(|owned| due_at(&owned.subscription));
     due
 }
@@ -137,12 +137,12 @@ fn due_among(
 /// Does a long chore for each of `subscriptions`, until all are done or the deadline has passed. Accounts take turns,
 /// and a turn is one slice for one subscription. `run_slice` returns the subscription if its chore needs a further
 /// slice.
-async fn run_in_turns<F: Future<Output = Result<Option<OwnedSubscription>>>>(
+async fn run_in_turns<F: Future<Output = Result<Option<SubscriptionWithAccount>>>>(
     sweep: &Sweep<'_>,
-    subscriptions: Vec<OwnedSubscription>,
-    run_slice: impl Fn(OwnedSubscription) -> F,
+    subscriptions: Vec<SubscriptionWithAccount>,
+    run_slice: impl Fn(SubscriptionWithAccount) -> F,
 ) {
-    let mut line = RoundRobin::<Tenant, VecDeque<OwnedSubscription>>::default();
+    let mut line = RoundRobin::<Tenant, VecDeque<SubscriptionWithAccount>>::default();
     for owned in subscriptions {
         line.join_last(owned.account.tenant.clone()).push_back(owned);
     }
@@ -160,7 +160,7 @@ async fn run_in_turns<F: Future<Output = Result<Option<OwnedSubscription>>>>(
 
         let Some((tenant, result)) = turns.next().await else { return };
         line.end_turn(tenant, |queue| {
-            let unfinished = sweep.checked(result).flatten();
+            let unfinished = sweep.ok_or_log(result).flatten();
             queue.extend(unfinished);
             !queue.is_empty()
         });
@@ -169,14 +169,14 @@ async fn run_in_turns<F: Future<Output = Result<Option<OwnedSubscription>>>>(
 }
 
 /// Sweeps `shards` side by side. Returns the subscriptions in them that are due for a long chore.
-async fn sweep_shards(sweep: &Sweep<'_>, shards: impl IntoIterator<Item = Shard>) -> Vec<OwnedSubscription> {
+async fn sweep_shards(sweep: &Sweep<'_>, shards: impl IntoIterator<Item = Shard>) -> Vec<SubscriptionWithAccount> {
     let results = join_all(shards.into_iter().map(|shard| sweep_shard(sweep, shard)).collect::<Vec<_>>()).await;
-    results.into_iter().filter_map(|result| sweep.checked(result)).flatten().collect()
+    results.into_iter().filter_map(|result| sweep.ok_or_log(result)).flatten().collect()
 }
 
 /// Does the chores that are due in `shard`, a page at a time, except for subscriptions' long chores.
 /// Returns the subscriptions that are due for a long chore.
-async fn sweep_shard(sweep: &Sweep<'_>, shard: Shard) -> Result<Vec<OwnedSubscription>> {
+async fn sweep_shard(sweep: &Sweep<'_>, shard: Shard) -> Result<Vec<SubscriptionWithAccount>> {
     let mut due = repo::due_index::list(&sweep.cx.table, shard, sweep.cx.now());
     let mut with_long_chores = Vec::new();
     while let Some(page) = due.page().await? {
@@ -184,19 +184,19 @@ async fn sweep_shard(sweep: &Sweep<'_>, shard: Shard) -> Result<Vec<OwnedSubscri
         let mut events = Vec::new();
         let mut subscriptions = Vec::new();
         let mut detached_notices = Vec::new();
-        for chore in page.into_iter().filter_map(|chore| sweep.checked(chore)) {
+        for chore in page.into_iter().filter_map(|chore| sweep.ok_or_log(chore)) {
             match chore {
-                Chore::Delivery(row) => rows.push(row),
-                Chore::Event(event) => events.push(event),
-                Chore::Subscription(subscription) => subscriptions.push(subscription),
-                Chore::Notices(notices) => detached_notices.push(notices),
+                DueItem::Delivery(row) => rows.push(row),
+                DueItem::Event(event) => events.push(event),
+                DueItem::Subscription(subscription) => subscriptions.push(subscription),
+                DueItem::Notices(notices) => detached_notices.push(notices),
                 // Markers have a shard of their own, which `deliver::marker` reads.
-                Chore::Marker(_) => {}
+                DueItem::Marker(_) => {}
             }
         }
 
         if matches!(shard, Shard::Notices(_)) {
-            notify::flush::rows_and_items(sweep, rows, detached_notices).await?;
+            notify::flush::flush_rows_and_detached(sweep, rows, detached_notices).await?;
         } else {
             // A waiting row is due for a message. A finished row, like an event, is due to lose the event's data.
             let (waiting, finished): (Vec<_>, _) = rows.into_iter().partition(|row| row.waiting().is_some());

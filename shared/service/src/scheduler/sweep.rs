@@ -61,14 +61,14 @@ impl Sweep<'_> {
     /// Runs `chores` a few at a time, and returns the results of those that succeeded, in no order.
     ///
     /// A failure stops no other chore. The first few chores always run, and no further chore starts after the deadline.
-    pub(crate) async fn each<T>(&self, chores: Vec<impl Future<Output = Result<T>>>) -> Vec<T> {
+    pub(crate) async fn run_chores<T>(&self, chores: Vec<impl Future<Output = Result<T>>>) -> Vec<T> {
         let mut running = futures::stream::FuturesUnordered::new();
         let mut chores = chores.into_iter();
         running.extend(chores.by_ref().take(CHORES_AT_ONCE));
 
         let mut results = Vec::new();
         while let Some(result) = running.next().await {
-            results.extend(self.checked(result));
+            results.extend(self.ok_or_log(result));
             if !self.deadline.has_passed() {
                 running.extend(chores.next());
             }
@@ -77,16 +77,16 @@ impl Sweep<'_> {
     }
 
     /// Returns the value of `result`. An error is logged and counted as a fault, and gives `None`.
-    pub(crate) fn checked<T>(&self, result: Result<T>) -> Option<T> {
+    pub(crate) fn ok_or_log<T>(&self, result: Result<T>) -> Option<T> {
         let log_and_count = |error: &_| {
             tracing::error!(%error, "a chore failed");
-            self.count(|report| report.faults += 1);
+            self.update_report(|report| report.faults += 1);
         };
         result.inspect_err(log_and_count).ok()
     }
 
     /// Applies `update` to the sweep's report.
-    pub(crate) fn count(&self, update: impl FnOnce(&mut SweepReport)) {
+    pub(crate) fn update_report(&self, update: impl FnOnce(&mut SweepReport)) {
         update(&mut self.report.lock().expect("never poisoned"));
     }
 }

@@ -88,8 +88,8 @@ impl JobLine {
 /// Runs jobs until none is due or the deadline has passed. The first few turns are taken even past the deadline.
 pub(crate) async fn run(worker: &Worker) {
     // The jobs of an upgrade are started by the sweeper itself, and not by any call.
-    worker.checked(upgrade::migration::unfinished_upgrade(&worker.cx).await);
-    worker.checked(upgrade::migration::start_review(&worker.cx).await);
+    worker.ok_or_log(upgrade::migration::unfinished_upgrade(&worker.cx).await);
+    worker.ok_or_log(upgrade::migration::start_review(&worker.cx).await);
 
     take_turns(worker).await;
 
@@ -99,7 +99,7 @@ pub(crate) async fn run(worker: &Worker) {
         if worker.deadline.has_passed() {
             break;
         }
-        worker.checked(run_slice_if_due(worker, id).await);
+        worker.ok_or_log(run_slice_if_due(worker, id).await);
     }
 }
 
@@ -138,7 +138,7 @@ async fn take_turns(worker: &Worker) {
             while turns.next().await.is_some() {}
             return;
         }
-        line.add(take(&mut *worker.started.lock().expect("never poisoned")));
+        line.add(take(&mut *worker.started_jobs.lock().expect("never poisoned")));
         if listing.is_empty() && listed_at.elapsed() >= LIST_INTERVAL {
             listing.push(list_due_jobs(worker, listed_until));
         }
@@ -149,7 +149,7 @@ async fn take_turns(worker: &Worker) {
 /// again.
 async fn list_due_jobs(worker: &Worker, listed_until: Time) -> ListedJobs {
     let now = worker.cx.now();
-    match worker.checked(repo::jobs::due(&worker.cx.table, listed_until - LIST_OVERLAP, now).await) {
+    match worker.ok_or_log(repo::jobs::due(&worker.cx.table, listed_until - LIST_OVERLAP, now).await) {
         Some(jobs) => ListedJobs { jobs, until: now },
         None => ListedJobs { jobs: Vec::new(), until: listed_until },
     }
@@ -159,16 +159,16 @@ async fn list_due_jobs(worker: &Worker, listed_until: Time) -> ListedJobs {
 async fn take_turn(worker: &Worker, mut turn: TenantTurn) -> TenantTurn {
     let Backlog { unread, lanes } = &mut turn.jobs;
     let unread_ids = Vec::from_iter(unread.keys().cloned());
-    let records = worker.checked(repo::jobs::get_all(&worker.cx.table, &unread_ids).await).unwrap_or_default();
+    let records = worker.ok_or_log(repo::jobs::get_all(&worker.cx.table, &unread_ids).await).unwrap_or_default();
     let lane_and_id = |raw: RawJob| {
-        let job = worker.checked(job::decode(&raw))?;
+        let job = worker.ok_or_log(job::decode(&raw))?;
         Some((job.lane(), raw.id()))
     };
     let due_at = |id: &JobId| unread[id];
     lanes.add(records.into_iter().filter_map(lane_and_id), due_at);
 
     if let Some(id) = lanes.next() {
-        let progress = worker.checked(run_slice_if_due(worker, id).await).unwrap_or(Progress::NotNow);
+        let progress = worker.ok_or_log(run_slice_if_due(worker, id).await).unwrap_or(Progress::NotNow);
         lanes.end_turn(progress);
     }
     turn

@@ -15,7 +15,7 @@ pub(crate) struct Worker {
     pub(crate) cx: Context,
     pub(crate) deadline: Deadline,
     /// Jobs that a slice has just started, which the due index may not show yet.
-    pub(crate) started: Mutex<Vec<DueJob>>,
+    pub(crate) started_jobs: Mutex<Vec<DueJob>>,
     /// The operator's replays that wait for their parts. Each gets one more slice when all other jobs are done.
     pub(crate) waiting_for_parts: Mutex<Vec<JobId>>,
     /// The holds that the operator is owed an email about.
@@ -23,7 +23,7 @@ pub(crate) struct Worker {
     /// How many slices of bulk replays have run.
     pub replay_slices: AtomicU64,
     /// How many slices of erasures have run.
-    pub erased: AtomicU64,
+    pub erasure_slices: AtomicU64,
     /// How many slices of recalls, of the operator's replays and of holds' jobs have done something.
     pub operator_slices: AtomicU64,
     /// How many errors the jobs have met.
@@ -35,11 +35,11 @@ impl Worker {
         Self {
             cx: cx.with_own_pool(),
             deadline,
-            started: Mutex::default(),
+            started_jobs: Mutex::default(),
             waiting_for_parts: Mutex::default(),
             holds_to_remind_of: Mutex::default(),
             replay_slices: AtomicU64::default(),
-            erased: AtomicU64::default(),
+            erasure_slices: AtomicU64::default(),
             operator_slices: AtomicU64::default(),
             faults: AtomicU64::default(),
         }
@@ -47,7 +47,7 @@ impl Worker {
 
     /// Returns the value of `result`. An error is logged and counted as a fault, and gives `None`.
     /// So a job that fails stays due, and stops no other job.
-    pub(crate) fn checked<T>(&self, result: Result<T>) -> Option<T> {
+    pub(crate) fn ok_or_log<T>(&self, result: Result<T>) -> Option<T> {
         let log_and_count = |error: &_| {
             tracing::error!(%error, "a job failed");
             self.faults.fetch_add(1, Ordering::Relaxed);

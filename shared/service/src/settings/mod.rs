@@ -8,7 +8,7 @@ pub mod generated;
 mod settings_url;
 
 use surehook_core::subscription::url_rules::UrlRules;
-use surehook_core::subscription::widening::Widening;
+use surehook_core::subscription::widening::UrlAllowances;
 
 use crate::settings::generated::Settings;
 
@@ -17,7 +17,7 @@ impl Settings {
     pub fn url_rules(&self) -> UrlRules {
         let ports = self.allowed_ports.clone();
         let networks = self.allowed_networks.clone();
-        let widening = Widening { ports, allow_http: self.allow_http, networks };
+        let widening = UrlAllowances { ports, allow_http: self.allow_http, networks };
         UrlRules { allow_loopback: self.allow_loopback, widening: widening.into() }
     }
 }

@@ -63,7 +63,7 @@ pub async fn find(
             access: Default::default(),
         },
     };
-    let amended = match amendment.applied(change, &confidential) {
+    let amended = match amendment.merge(change, &confidential) {
         Ok(amended) => amended,
         Err(mistake) => {
             failures.push(mistake.into());
@@ -73,9 +73,9 @@ pub async fn find(
 
     let format = amended.change.format.clone().unwrap_or(stored.and_then(|stored| stored.format.clone()));
     let mut mistakes = amended.change.mistakes(&caller.cx.settings.brand);
-    mistakes.extend(amended.change.check_beside(&confidential, caller.format_for(format.as_ref())).err());
+    mistakes.extend(amended.change.check_header_conflicts(&confidential, caller.format_for(format.as_ref())).err());
     if let Some(stored) = stored {
-        mistakes.extend(amended.beyond_reach(stored, &confidential, subscription::reach(caller)));
+        mistakes.extend(amended.credential_leaks(stored, &confidential, subscription::reach(caller)));
     }
     failures.extend(mistakes.into_iter().map(Failure::from));
     Ok(failures)

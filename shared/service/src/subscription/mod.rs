@@ -28,7 +28,7 @@ use surehook_core::subscription::url_rules::PublicUrl;
 use surehook_core::value::ids::{Alias, SubscriptionId, Uid};
 use surehook_core::value::invalid::InvalidField;
 use surehook_core::value::time::Time;
-use surehook_store::repo::subscriptions::Creation;
+use surehook_store::repo::subscriptions::CreateOutcome;
 use surehook_store::retry::Tries;
 use surehook_store::table::item::Stored;
 use surehook_store::{fresh, repo};
@@ -96,14 +96,16 @@ pub(crate) async fn store_new(
     let slot = caller.spend(Action::Create).await?;
     let limit = caller.cx.settings.max_subscriptions;
     let created = match repo::subscriptions::create(&caller.cx.table, &subscription, limit).await? {
-        Creation::Created => Ok(subscription),
-        Creation::IdInUse => match caller.cx.table.reload(&subscription).await? {
+        CreateOutcome::Created => Ok(subscription),
+        CreateOutcome::IdInUse => match caller.cx.table.reload(&subscription).await? {
             // An earlier try at this same call created the subscription.
             Some(earlier) => Ok(earlier.into_inner()),
             None => Err(Failure::SubscriptionIdInUse(subscription.id)),
         },
-        Creation::AliasInUse => Err(Failure::AliasInUse(subscription.alias.expect("has the alias that is in use"))),
-        Creation::AccountFull => Err(Failure::TooManySubscriptions { most: limit }),
+        CreateOutcome::AliasInUse => {
+            Err(Failure::AliasInUse(subscription.alias.expect("has the alias that is in use")))
+        }
+        CreateOutcome::AccountFull => Err(Failure::TooManySubscriptions { limit }),
     };
 
     match created {
@@ -161,8 +163,8 @@ pub async fn amend(
     let apply = |subscription: &mut Subscription, confidential: &mut Confidential, now: Time| {
         let old = subscription.clone();
         let old_confidential = confidential.clone();
-        let amended = amendment.applied(change, confidential)?;
-        InvalidField::first_of(amended.beyond_reach(subscription, confidential, reach(caller)))?;
+        let amended = amendment.merge(change, confidential)?;
+        InvalidField::first_of(amended.credential_leaks(subscription, confidential, reach(caller)))?;
         let change = amended.change;
         if !amendment.is_empty() {
             change.check(&caller.cx.settings.brand)?;
@@ -211,7 +213,7 @@ pub(crate) fn require_active(subscription: Stored<Subscription>) -> Result<Store
 ///
 /// The earlier try that did so has changed the account itself, but may have died before it voided the copy.
 pub(crate) async fn announce_earlier_try(caller: &Caller) -> Result<()> {
-    Ok(repo::account_copies::announce_account(&caller.cx.table, &caller.account, caller.cx.now()).await?)
+    Ok(repo::account_copies::invalidate_copy(&caller.cx.table, &caller.account, caller.cx.now()).await?)
 }
 
 /// Makes publishers read the account's subscriptions again.
@@ -233,7 +235,7 @@ async fn usable_uid(caller: &Caller, uid: Uid) -> Result<Uid> {
 /// Returns how far stored headers, `auth` and `tls` may follow a change of the URL. The operator may move them within
 /// the host, and an account may not move them at all.
 fn reach(caller: &Caller) -> Reach {
-    let is_operator = caller.meter.is_none();
+    let is_operator = caller.limiter.is_none();
     if is_operator { Reach::SameHost } else { Reach::SameUrl }
 }
 

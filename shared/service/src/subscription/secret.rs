@@ -42,7 +42,7 @@ pub async fn rotate(caller: &Caller, id: &SubscriptionId, rotation: Rotation) ->
 /// Gives the subscription a new secret, and returns it. Unlike with [`rotate`], each earlier secret signs to the end of
 /// its own grace. Fails if too many old secrets would sign.
 pub async fn rotate_beside_others(caller: &Caller, id: &SubscriptionId, rotation: Rotation) -> Result<Secret> {
-    rotate_with(caller, id, rotation, Credentials::rotate_beside).await
+    rotate_with(caller, id, rotation, Credentials::rotate_keeping_graces).await
 }
 
 /// Stores a rotation, and returns the new secret.

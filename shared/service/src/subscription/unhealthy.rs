@@ -13,7 +13,7 @@ use surehook_core::subscription::health::Health;
 use surehook_core::value::time::seconds;
 use surehook_store::clock::Deadline;
 use surehook_store::repo;
-use surehook_store::repo::unhealthy::{Unhealthy, UnhealthyCursor};
+use surehook_store::repo::unhealthy::{UnhealthyCursor, UnhealthyItems};
 use surehook_store::table::item::Stored;
 
 use crate::context::Context;
@@ -40,9 +40,9 @@ pub struct UnhealthyPage {
 /// What [`turn_on_all`] did.
 pub struct TurnedOn {
     /// How many subscriptions this call turned on.
-    pub amount: u64,
+    pub count: u64,
     /// False if the time ran out before the end of the list.
-    pub is_all: bool,
+    pub is_complete: bool,
 }
 
 /// Returns a page of the subscriptions that have this `health`, with their accounts.
@@ -53,7 +53,7 @@ pub async fn list(
     limit: usize,
 ) -> Result<UnhealthyPage> {
     let is_complete = advance_upgrade(cx, Deadline::after(MAX_UPGRADE_TIME)).await?;
-    let Unhealthy { mut found, total, next } = repo::unhealthy::page(&cx.table, health, cursor, limit).await?;
+    let UnhealthyItems { mut found, total, next } = repo::unhealthy::page(&cx.table, health, cursor, limit).await?;
     found.retain(|(account, subscription)| {
         let has_lapsed = subscription.failure_clock(&cx.policy(account), cx.now()).is_none();
         subscription.health() == Some(health) && !(health == Health::Failing && has_lapsed)
@@ -71,7 +71,7 @@ pub async fn turn_on_all(cx: &Context, job: Option<&OperatorJob>) -> Result<Turn
     let mut amount = 0;
     let mut cursor = None;
     loop {
-        let Unhealthy { mut found, next, .. } =
+        let UnhealthyItems { mut found, next, .. } =
             repo::unhealthy::page(&cx.table, Health::Off, cursor.as_ref(), TURN_ON_BATCH_SIZE).await?;
         if let Some(job) = job {
             found.retain(|(_, subscription)| job.has_left_out(subscription));
@@ -89,7 +89,7 @@ pub async fn turn_on_all(cx: &Context, job: Option<&OperatorJob>) -> Result<Turn
 
         amount += turned_on?.into_iter().filter(|was_turned_on| *was_turned_on).count() as u64;
         if next.is_none() || deadline.has_passed() {
-            return Ok(TurnedOn { amount, is_all: next.is_none() });
+            return Ok(TurnedOn { count: amount, is_complete: next.is_none() });
         }
         cursor = next;
     }

@@ -27,7 +27,7 @@ use surehook_store::table::item::Stored;
 
 use crate::context::Context;
 use crate::deliver::commit::Committer;
-use crate::recall::apply::{FoundBy, FoundEvent, Recalling};
+use crate::recall::apply::{EventRecaller, FoundBy, FoundEvent};
 use crate::scheduler::job::Job;
 use crate::scheduler::worker::Worker;
 use crate::{retention, upgrade};
@@ -116,12 +116,12 @@ impl Job for Stored<Migration> {
 /// starts its migration.
 async fn review_account(worker: &Worker, account: &Account, starts_migration: bool) -> Result<()> {
     let cx = &worker.cx;
-    retention::change::notice_new_default(cx, account, &cx.policy(account)).await?;
+    retention::change::apply_changed_default(cx, account, &cx.policy(account)).await?;
     if starts_migration {
         retention::change::book_purge(cx, account).await?;
         let migration = Migration::of(account, cx.now());
         cx.table.insert(&migration).await?;
-        worker.started.lock().expect("never poisoned").push(DueJob::of_migration(&migration));
+        worker.started_jobs.lock().expect("never poisoned").push(DueJob::of_migration(&migration));
     }
     Ok(())
 }
@@ -174,8 +174,8 @@ async fn erase_channels(worker: &Worker, account: &Account, mut listed: Vec<(Fee
     listed.retain(|(entry, event)| !entry.channels.is_empty() && event.seq == entry.event_seq);
     let erased = listed.into_iter().map(|(_, event)| event).filter(|event| event.is_erased() && !event.is_expunged());
     let to_erase: Vec<_> =
-        erased.map(|event| FoundEvent { id: event.id, seq: event.seq, found: FoundBy::ByIdOrTag }).collect();
-    Recalling::at_once(&worker.cx, account, true, false).run(&to_erase).await.map(drop)
+        erased.map(|event| FoundEvent { id: event.id, seq: event.seq, found_by: FoundBy::ByIdOrTag }).collect();
+    EventRecaller::without_job(&worker.cx, account, true, false).run(&to_erase).await.map(drop)
 }
 
 /// Migrates one slice of the account's logs. Returns the next place in the logs, or `None` at their end.
@@ -193,7 +193,7 @@ async fn migrate_rows(worker: &Worker, account: &Account, place: &LogPlace) -> R
     // A row whose event cannot be read counts as a fault, and is skipped.
     let mut rows_with_events = Vec::new();
     for (row, event) in rows.into_iter().zip(events) {
-        if let Some(event) = worker.checked(event) {
+        if let Some(event) = worker.ok_or_log(event) {
             rows_with_events.push((row, event));
         }
     }

@@ -8,7 +8,7 @@ pub mod migration;
 
 use surehook_core::job::replay::Replay;
 use surehook_core::job::selection::Selection;
-use surehook_core::job::task::Resending;
+use surehook_core::job::task::SvixReplay;
 use surehook_core::upgrade_gate::FORMAT;
 use surehook_store::table::gate::running_format;
 
@@ -50,7 +50,7 @@ pub(crate) async fn require_readable_selection(cx: &Context, selection: &Selecti
 
 /// Refuses a replay that names an event type that a running function could not read.
 pub(crate) async fn require_readable_replay(cx: &Context, replay: &Replay) -> Result<()> {
-    if let Some(Resending::Bulk { events, .. }) = &replay.resending {
+    if let Some(SvixReplay::Bulk { events, .. }) = &replay.resending {
         for kind in &events.kinds {
             require_readable_type(cx, kind.as_str()).await?;
         }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use surehook_core::delivery::Delivery;
 use surehook_core::delivery::archive::AttemptArchive;
 use surehook_core::delivery::attempt::Attempt;
+use surehook_core::planted::is_planted;
 use surehook_core::value::time::Time;
 
 use crate::db::value::Key;
@@ -112,9 +113,12 @@ impl ArchiveItem {
 
 /// Stores the attempts of `row` apart, and returns the row that is to be stored in its place.
 pub async fn store(table: &Table, row: &Delivery, stored_until: Time) -> Result<Delivery> {
-    let (archived, archive) = row.archived(rand::random(), rand::random());
-    table.put(&ArchiveItem::new(&archived, archive, stored_until)?).await?;
-    Ok(archived)
+    let (archived, archive) = row.split_off_archive(rand::random(), rand::random());
+    let stored = table.put(&ArchiveItem::new(&archived, archive, stored_until)?).await;
+    if is_planted("a step names an archive that was not stored") {
+        return Ok(archived);
+    }
+    stored.map(|()| archived)
 }
 
 /// Returns `row` with its archived attempts put back. Nothing is read if the row has no archive.

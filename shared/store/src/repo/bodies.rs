@@ -3,7 +3,7 @@
 
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
-use surehook_core::inbound::log::KeptBody;
+use surehook_core::inbound::log::StoredBody;
 use surehook_core::value::ids::Seq;
 use surehook_core::value::time::Time;
 
@@ -19,7 +19,7 @@ pub const PART_BYTES: usize = 320 * 1024;
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Part {
-    body: KeptBody,
+    body: StoredBody,
     number: usize,
     #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
@@ -41,8 +41,8 @@ impl Item for Part {
 }
 
 /// Stores a compressed body in parts. Each call stores a copy under a new id, so no part is ever overwritten.
-pub async fn store(table: &Table, compressed: &[u8], stored_until: Time, now: Time) -> Result<KeptBody> {
-    let body = KeptBody { id: fresh::seq(now), key: fresh::token(), parts: compressed.len().div_ceil(PART_BYTES) };
+pub async fn store(table: &Table, compressed: &[u8], stored_until: Time, now: Time) -> Result<StoredBody> {
+    let body = StoredBody { id: fresh::seq(now), key: fresh::token(), parts: compressed.len().div_ceil(PART_BYTES) };
     let part = |(number, bytes): (usize, &[u8])| Part { body: body.clone(), number, bytes: bytes.into(), stored_until };
     let parts: Vec<Part> = compressed.chunks(PART_BYTES).enumerate().map(part).collect();
     try_join_all(parts.iter().map(|part| table.put(part)).collect::<Vec<_>>()).await?;
@@ -50,12 +50,12 @@ pub async fn store(table: &Table, compressed: &[u8], stored_until: Time, now: Ti
 }
 
 /// Returns the description of the stored body `id`, which its first part holds.
-pub async fn get(table: &Table, id: &Seq) -> Result<Option<KeptBody>> {
+pub async fn get(table: &Table, id: &Seq) -> Result<Option<StoredBody>> {
     Ok(table.get::<Part>(&part_key(id, 0)).await?.map(|part| part.into_inner().body))
 }
 
 /// Returns the compressed bytes that were given to [`store`].
-pub async fn read(table: &Table, body: &KeptBody) -> Result<Vec<u8>> {
+pub async fn read(table: &Table, body: &StoredBody) -> Result<Vec<u8>> {
     let keys: Vec<Key> = (0..body.parts).map(|number| part_key(&body.id, number)).collect();
     let fetched = table.fetch(keys.clone()).await?;
     let mut bytes = Vec::new();

@@ -49,7 +49,7 @@ impl Item for Delivery {
             kind: _,
             channels: _,
             trigger: _,
-            once: _,
+            is_single_attempt: _,
             request: _,
             held_ms: _,
             wake: _,

@@ -24,7 +24,7 @@ pub(crate) const ENTRIES_PER_PAGE: usize = 1000;
 
 /// An item that the index listed, freshly read. The index can lag, so the item may no longer be due.
 #[allow(clippy::large_enum_variant)]
-pub enum Chore {
+pub enum DueItem {
     Delivery(Stored<Delivery>),
     /// An event whose data is to be removed.
     Event(Event),
@@ -44,7 +44,7 @@ pub struct DueQuery<'a> {
 
 impl DueQuery<'_> {
     /// Returns the next page, or `None` at the end. An item that cannot be decoded fails alone.
-    pub async fn page(&mut self) -> Result<Option<Vec<Result<Chore>>>> {
+    pub async fn page(&mut self) -> Result<Option<Vec<Result<DueItem>>>> {
         if self.done {
             return Ok(None);
         }
@@ -57,11 +57,15 @@ impl DueQuery<'_> {
         let fetched = self.table.fetch(keys.clone()).await?;
         let chore = |key: &Key| {
             Ok(match self.shard {
-                Shard::Markers => fetched.get(key)?.map(Chore::Marker),
-                Shard::Notices(_) if key.sk == outbox::SORT_KEY => fetched.get(key)?.map(Chore::Notices),
-                Shard::Deliveries(_) if is_of_event(key) => fetched.get(key)?.map(Stored::into_inner).map(Chore::Event),
-                Shard::Deliveries(_) | Shard::Notices(_) | Shard::Held { .. } => fetched.get(key)?.map(Chore::Delivery),
-                Shard::Chores | Shard::Unhealthy(_) => fetched.get(key)?.map(Chore::Subscription),
+                Shard::Markers => fetched.get(key)?.map(DueItem::Marker),
+                Shard::Notices(_) if key.sk == outbox::SORT_KEY => fetched.get(key)?.map(DueItem::Notices),
+                Shard::Deliveries(_) if is_of_event(key) => {
+                    fetched.get(key)?.map(Stored::into_inner).map(DueItem::Event)
+                }
+                Shard::Deliveries(_) | Shard::Notices(_) | Shard::Held { .. } => {
+                    fetched.get(key)?.map(DueItem::Delivery)
+                }
+                Shard::Chores | Shard::Unhealthy(_) => fetched.get(key)?.map(DueItem::Subscription),
                 Shard::Jobs => None,
             })
         };

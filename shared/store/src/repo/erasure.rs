@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 use surehook_core::job::erasure::{Erasure, ErasurePlace};
+use surehook_core::planted::is_planted;
 use surehook_core::value::ids::{EventId, Seq, SubscriptionId, Tenant, Uid};
 use surehook_core::value::placement::SHARDS;
 use surehook_core::value::time::Time;
@@ -12,14 +13,15 @@ use surehook_core::value::time::Time;
 use crate::db::value::{Attributes, Key, MAX_SORT_KEY, MIN_SORT_KEY, id_in};
 use crate::error::Result;
 use crate::keys::{
-SUBSCRIPTION_PREFIX,     SHARDED, event_partition, feed_partition, log_partition, pace_partition, subscription_key, tenant_partition,
+    SHARDED, SUBSCRIPTION_PREFIX, event_partition, feed_partition, log_partition, pace_partition, subscription_key,
+    tenant_partition,
 };
 use crate::repo::aliases::event_alias_key_in;
 use crate::repo::feed::events_listed_in;
 use crate::repo::jobs::JobItem;
+use crate::repo::outbox;
 use crate::repo::outbox::outbox_in;
 use crate::repo::tags::tag_keys_in;
-use crate::repo::outbox;
 use crate::table::Table;
 use crate::table::item::Item;
 use crate::table::query::RangeQuery;
@@ -118,6 +120,7 @@ async fn erase_log_page(
         Result::<_>::Ok(ErasedPage { items: items.len(), has_more })
     };
 
+    let last_shard = if is_planted("an erasure leaves a log's shards") { 0 } else { last_shard };
     let shards = (0..=last_shard).map(|shard| log_partition(tenant, log, shard));
     let pages = try_join_all(shards.chain([pace_partition(tenant, log)]).map(erase).collect::<Vec<_>>()).await?;
     Ok(ErasedPage {

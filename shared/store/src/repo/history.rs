@@ -43,17 +43,17 @@ fn history_in(items: Vec<Attributes>) -> Result<Option<History>> {
     let event = decode::<Event>(event)?.item;
     let mut pointers: Vec<Pointer> = items.map(|item| Ok(decode(item)?.item)).collect::<Result<_>>()?;
     pointers.retain(|pointer| pointer.event_seq == event.seq);
-    Ok(Some(History { event, pointers, is_whole: true }))
+    Ok(Some(History { event, pointers, has_all_pointers: true }))
 }
 
 /// Returns an event with enough of its pointers to tell what became of it for `subscription`.
 pub async fn recent(table: &Table, tenant: &Tenant, id: &EventId, subscription: &Uid) -> Result<Option<History>> {
-    partial(table, tenant, id, &[subscription], None, FEW_POINTERS).await
+    with_latest_pointers(table, tenant, id, &[subscription], None, FEW_POINTERS).await
 }
 
 /// Returns an event with at least its `limit` latest pointers before `cursor`, for each of `subscriptions`. The cursor
 /// comes from [`History::page`].
-pub async fn partial(
+pub async fn with_latest_pointers(
     table: &Table,
     tenant: &Tenant,
     id: &EventId,
@@ -66,7 +66,7 @@ pub async fn partial(
     let mut history = history_in(query.raw_page().await?)?;
 
     if query.has_more()
-        && let Some(History { event, pointers, is_whole }) = &mut history
+        && let Some(History { event, pointers, has_all_pointers: is_whole }) = &mut history
     {
         *is_whole = false;
         let reading: Vec<_> =
@@ -116,7 +116,7 @@ fn event_and_pointers<'t>(table: &'t Table, tenant: &Tenant, id: &EventId) -> Ra
 
 /// Returns the pointer to the delivery that `entry` names, in a receipt of `replay`.
 pub async fn pointer_to(table: &Table, replay: &Replay, entry: &ReceiptEntry) -> Result<Option<Pointer>> {
-    let key = pointer_key(&replay.tenant, &entry.event, &replay.uid, entry.by.as_ref().unwrap_or(&entry.seq));
+    let key = pointer_key(&replay.tenant, &entry.event, &replay.uid, entry.request.as_ref().unwrap_or(&entry.seq));
     Ok(table.get(&key).await?.map(Stored::into_inner))
 }
 

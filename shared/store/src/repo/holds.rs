@@ -72,17 +72,17 @@ pub async fn get(table: &Table, id: &HoldId) -> Result<Option<Stored<Hold>>> {
 
 /// Returns the holds that are on, in the order of their ids.
 pub async fn active(table: &Table) -> Result<Vec<Hold>> {
-    Ok(with_jobs(table).await?.into_iter().filter(Hold::is_on).collect())
+    Ok(unfinished(table).await?.into_iter().filter(Hold::is_on).collect())
 }
 
 /// Returns the holds whose jobs are not over: those that are on, and those that were lifted in the last hour or so.
-pub async fn with_jobs(table: &Table) -> Result<Vec<Hold>> {
+pub async fn unfinished(table: &Table) -> Result<Vec<Hold>> {
     let holds = table.query_prefix::<Hold>(holds_partition(), PREFIX).take(usize::MAX).await?;
     Ok(holds.into_iter().map(Stored::into_inner).collect())
 }
 
 /// Returns the holds that are on, and those that were lifted in the last year.
-pub async fn with_past(table: &Table) -> Result<Vec<Hold>> {
+pub async fn including_past(table: &Table) -> Result<Vec<Hold>> {
     let holds = table.query_partition::<Hold>(holds_partition()).take(usize::MAX).await?;
     Ok(holds.into_iter().map(Stored::into_inner).collect())
 }
@@ -103,7 +103,7 @@ pub async fn save(table: &Table, old: &Stored<Hold>, new: &Hold, reminder: Optio
 /// Returns a pass that starts at the beginning of each of a hold's shards.
 pub fn new_pass(began: Time) -> Pass {
     let places = (0..DELIVERY_SHARDS).map(|shard| ParkedPlace { shard, after: None }).collect();
-    Pass { began, places, has_left_some: false, released: 0 }
+    Pass { began, cursors: places, has_left_rows_parked: false, released: 0 }
 }
 
 /// Counts the rows that are parked under `hold`, up to about `limit`. Also returns whether the count is complete.
@@ -120,7 +120,7 @@ pub async fn count_parked(table: &Table, hold: &HoldId, limit: usize) -> Result<
 /// are no more. A row is left out if its subscription has closed it by being turned off.
 pub async fn waiting_rows(table: &Table, tenant: Option<&Tenant>, limit: usize) -> Result<(Vec<Delivery>, bool)> {
     let read = |shard| due_index::entries(table, shard, Time::MIN..=Time::MAX, None, due_index::ENTRIES_PER_PAGE);
-    let pages = futures::future::try_join_all(Shard::of_deliveries().map(read).collect::<Vec<_>>()).await?;
+    let pages = futures::future::try_join_all(Shard::delivery_shards().map(read).collect::<Vec<_>>()).await?;
     let log_prefix = tenant.map_or("L#".into(), |tenant| format!("L#{tenant}#"));
     let mut keys: Vec<Key> = pages.iter().flat_map(|(entries, _)| entries).map(Key::of).collect();
     keys.retain(|key| key.pk.starts_with(&log_prefix));

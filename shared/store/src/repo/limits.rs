@@ -19,7 +19,7 @@ const SEQ_TIME_DIGITS: usize = 12;
 
 /// Where a limit stands after a request.
 #[derive(Debug, Clone, Copy)]
-pub struct Quota {
+pub struct LimitStatus {
     pub allowed: bool,
     pub limit: u32,
     pub remaining: u32,
@@ -53,7 +53,7 @@ pub async fn take_slot(
     window: Duration,
     call: &Seq,
     now: Time,
-) -> Result<(Quota, Slot)> {
+) -> Result<(LimitStatus, Slot)> {
     let key = Key { pk: tenant_partition(tenant), sk: format!("limit#{name}") };
     let use_id = format!("{}-{}", call.time().millis(), &call.as_str()[SEQ_TIME_DIGITS..]);
     let take = with_version_and_ttl([AttributeUpdate::Add("uses", text_set([&use_id]))], now + 2 * window);
@@ -71,7 +71,7 @@ pub async fn take_slot(
             // More uses than `limit` can be live, if the limit was lowered.
             let next_free = live.get(live.len().saturating_sub(limit as usize)).map_or(now, |(at, _)| *at + window);
             let remaining = limit.saturating_sub(live.len() as u32);
-            return Ok((Quota { allowed, limit, remaining, reset_at: next_free }, Slot { key, use_id }));
+            return Ok((LimitStatus { allowed, limit, remaining, reset_at: next_free }, Slot { key, use_id }));
         }
 
         // Only uses that have expired were in the way.
@@ -92,7 +92,7 @@ async fn remove_uses(table: &Table, key: &Key, ids: Vec<String>) -> Result<()> {
 }
 
 /// Counts a request of the API key `key_id` in that key's minute, which starts at its first request.
-pub async fn count_request(table: &Table, tenant: &Tenant, key_id: &Uid, limit: u32, now: Time) -> Result<Quota> {
+pub async fn count_request(table: &Table, tenant: &Tenant, key_id: &Uid, limit: u32, now: Time) -> Result<LimitStatus> {
     let key = Key { pk: tenant_partition(tenant), sk: format!("limit#requests#{key_id}") };
     let etag = text(new_etag());
     let ends = now + minutes(1);
@@ -111,5 +111,5 @@ pub async fn count_request(table: &Table, tenant: &Tenant, key_id: &Uid, limit: 
     };
     let used = number_in(&item, "used").unwrap_or(1) as u32;
     let reset_at = number_in(&item, "windowEnd").map_or(ends, Time::from_millis);
-    Ok(Quota { allowed: used <= limit, limit, remaining: limit.saturating_sub(used), reset_at })
+    Ok(LimitStatus { allowed: used <= limit, limit, remaining: limit.saturating_sub(used), reset_at })
 }

@@ -32,7 +32,7 @@ pub struct RangeRead {
     pub until: Time,
     pub descending: bool,
     /// The most items to return.
-    pub most: usize,
+    pub limit: usize,
 }
 
 impl Item for RetryEntry {
@@ -49,8 +49,8 @@ impl Item for RetryEntry {
 }
 
 async fn read<T: Item>(query: RangeQuery<'_, T>, past: Option<String>, range: RangeRead) -> Result<Vec<T>> {
-    let mut query = query.in_order(range.descending).after(past).in_pages_of(range.most);
-    Ok(query.take(range.most).await?.into_iter().map(Stored::into_inner).collect())
+    let mut query = query.in_order(range.descending).after(past).in_pages_of(range.limit);
+    Ok(query.take(range.limit).await?.into_iter().map(Stored::into_inner).collect())
 }
 
 /// Reads the entries of the events that have `tag`, or else the entries of the whole feed.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use surehook_core::delivery::Delivery;
 use surehook_core::delivery::marker::Marker;
+use surehook_core::planted::is_planted;
 use surehook_core::value::ids::{Seq, Uid};
 use surehook_core::value::placement::SHARDS;
 use surehook_core::value::time::Time;
@@ -40,7 +41,7 @@ pub struct NewRow {
     pub row: Delivery,
     /// Whether a stored marker stands for the row, which then needs no entry in the due index.
     #[serde(skip)]
-    pub is_marked: bool,
+    pub has_marker: bool,
 }
 
 impl Item for NewRow {
@@ -49,7 +50,7 @@ impl Item for NewRow {
     }
 
     fn due(&self) -> Option<(Shard, Time)> {
-        if self.is_marked { None } else { self.row.due() }
+        if self.has_marker { None } else { self.row.due() }
     }
 }
 
@@ -81,7 +82,7 @@ pub fn rows<'t>(table: &'t Table, marker: &Marker, log: &Uid) -> Vec<RangeQuery<
             .filtered(Condition::Has("state.pending").and(Condition::Lacks("due")))
             .in_pages_of(ROWS_PER_QUERY)
     };
-    let last_shard = if marker.is_sharded { SHARDS } else { 0 };
+    let last_shard = if marker.is_sharded && !is_planted("a marker is checked in shard 0 alone") { SHARDS } else { 0 };
     (0..=last_shard).map(query).collect()
 }
 
@@ -89,7 +90,11 @@ pub fn rows<'t>(table: &'t Table, marker: &Marker, log: &Uid) -> Vec<RangeQuery<
 /// since it was read.
 pub async fn remove_logs(table: &Table, marker: &Stored<Marker>, logs: &[Uid]) -> Result<()> {
     let key = marker.key();
-    let condition = marker.is_unchanged();
+    let condition = if is_planted("a marker is removed though it was added to") {
+        Condition::Always
+    } else {
+        marker.is_unchanged()
+    };
     let write = if logs.len() < marker.logs.len() {
         Write::Update { key, updates: vec![AttributeUpdate::Subtract("logs", text_set(logs))], condition }
     } else {

@@ -50,10 +50,10 @@ impl JobItem for Migration {
 /// first review is stored as finished.
 pub async fn start_review(table: &Table, retention: Duration, now: Time) -> Result<()> {
     if let Some(review) = table.reload(&Review::default()).await? {
-        table.modify(&review, |review| review.take_in(retention, now)).await?;
+        table.modify(&review, |review| review.restart_if_retention_changed(retention, now)).await?;
     } else {
         let mut first = Review::default();
-        first.take_in(retention, now);
+        first.restart_if_retention_changed(retention, now);
         if accounts::next_for_job(table, &AccountCursor::default(), 1).await?.is_empty() {
             first.after_slice(None, now);
         }

@@ -23,7 +23,7 @@ impl Item for Replay {
     /// A reader of format 1 would send what a dry run only counts, and would ignore `resending` and `only_undelivered`.
     /// A reader of format 3 would recover events that have arrived or were dismissed.
     fn version(&self) -> u64 {
-        if self.recovers {
+        if self.is_recovery {
             return 4;
         }
         if self.dry_run || self.resending.is_some() || self.only_undelivered { 2 } else { 1 }

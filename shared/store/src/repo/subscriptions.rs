@@ -26,10 +26,9 @@ use crate::table::item::{Item, Stored, decode, decode_or_log};
 use crate::table::shard::Shard;
 use crate::table::write::{insertion, overwrite};
 
-
 /// What came of creating a subscription.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Creation {
+pub enum CreateOutcome {
     Created,
     IdInUse,
     AccountFull,
@@ -86,7 +85,7 @@ impl Item for Subscription {
             trim: _,
             waiting_from: _,
             recounts: _,
-            replaying: _,
+            replay_lock: _,
             recount_waiting_until: _,
             outbox: _,
             gap: _,
@@ -147,7 +146,7 @@ async fn list_raw(table: &Table, tenant: &Tenant) -> Result<Vec<Attributes>> {
 }
 
 /// Stores a new subscription with its alias's entry, unless the account has `limit` subscriptions already.
-pub async fn create(table: &Table, subscription: &Subscription, limit: u32) -> Result<Creation> {
+pub async fn create(table: &Table, subscription: &Subscription, limit: u32) -> Result<CreateOutcome> {
     let mut stored = Stored::new(subscription.clone());
     let details = place_details(table, None, &mut stored).await?;
     let count = count_change(&subscription.account, &subscription.tenant, 1, limit);
@@ -156,10 +155,10 @@ pub async fn create(table: &Table, subscription: &Subscription, limit: u32) -> R
     writes.extend(details);
 
     Ok(match table.transact(writes).await? {
-        Transacted::Done => Creation::Created,
-        Transacted::RefusedAt(0) => Creation::IdInUse,
-        Transacted::RefusedAt(1) => Creation::AccountFull,
-        Transacted::RefusedAt(_) => Creation::AliasInUse,
+        Transacted::Done => CreateOutcome::Created,
+        Transacted::RefusedAt(0) => CreateOutcome::IdInUse,
+        Transacted::RefusedAt(1) => CreateOutcome::AccountFull,
+        Transacted::RefusedAt(_) => CreateOutcome::AliasInUse,
     })
 }
 

@@ -52,7 +52,7 @@ pub async fn get(table: &Table, subscription: &Subscription, policy: &Policy, no
 
     let unpack = |bytes: &[u8]| std::io::Result::Ok(serde_json::from_slice(&zstd::decode_all(bytes)?)?);
     let stored = item.map(|item| unpack(&item.tally)).transpose().map_err(Error::during("read a tally"))?;
-    Ok(Tally::of(subscription, policy, stored, now))
+    Ok(Tally::resume(subscription, policy, stored, now))
 }
 
 /// Stores `tally` without a condition, since an older tally is as safe to use as a newer one.

@@ -42,7 +42,7 @@ impl FromStr for UnhealthyCursor {
 }
 
 /// A page of unhealthy subscriptions.
-pub struct Unhealthy {
+pub struct UnhealthyItems {
     /// The subscriptions, each with its account. The index can lag, so some may be healthy again.
     pub found: Vec<(Account, Stored<Subscription>)>,
     /// How many subscriptions there are on all pages.
@@ -54,7 +54,12 @@ pub struct Unhealthy {
 ///
 /// The index's own order changes with every chore, so each call reads all the keys. Forty keys cost as much to read as
 /// one subscription.
-pub async fn page(table: &Table, health: Health, after: Option<&UnhealthyCursor>, limit: usize) -> Result<Unhealthy> {
+pub async fn page(
+    table: &Table,
+    health: Health,
+    after: Option<&UnhealthyCursor>,
+    limit: usize,
+) -> Result<UnhealthyItems> {
     let entries = due_index::all_entries(table, Shard::Unhealthy(health), Time::MIN..=Time::MAX).await?;
     let mut keys: Vec<Key> = entries.iter().map(Key::of).collect();
     keys.sort();
@@ -73,5 +78,5 @@ pub async fn page(table: &Table, health: Health, after: Option<&UnhealthyCursor>
         let account = accounts.readable::<Account>(&account_key(&subscription.account))?.into_inner();
         (account.tenant == subscription.tenant).then_some((account, subscription))
     };
-    Ok(Unhealthy { found: subscriptions.into_iter().filter_map(with_account).collect(), total, next })
+    Ok(UnhealthyItems { found: subscriptions.into_iter().filter_map(with_account).collect(), total, next })
 }

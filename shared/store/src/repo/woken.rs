@@ -21,7 +21,7 @@ use crate::wake::Wake;
 type RowOwner = (Account, Stored<Subscription>);
 
 /// The records that a wake message names.
-pub struct Woken {
+pub struct WakeRecords {
     pub row: Option<Stored<Delivery>>,
     /// `None` if the account or the subscription has been deleted.
     pub owner: Option<RowOwner>,
@@ -59,7 +59,7 @@ fn owner_of(wake: &Wake, fetched: &Fetched, now: Time) -> Result<Option<RowOwner
 }
 
 /// Reads what each of `wakes` names, and returns a result for each. A sharded account may come from its copy.
-pub async fn read(table: &Table, wakes: &[Wake], now: Time) -> Result<Vec<Result<Woken>>> {
+pub async fn read(table: &Table, wakes: &[Wake], now: Time) -> Result<Vec<Result<WakeRecords>>> {
     let mut fetched = table.fetch(wakes.iter().flat_map(keys_of).collect()).await?;
     let lacks_copy = |wake: &&Wake| may_find_copy(wake) && copy_in(&fetched, wake, now).is_none();
     let originals: Vec<Key> = wakes.iter().filter(lacks_copy).map(|wake| account_key(&wake.account)).collect();
@@ -76,7 +76,7 @@ pub async fn read(table: &Table, wakes: &[Wake], now: Time) -> Result<Vec<Result
         };
         let belongs_to_row = |event: &Event| row.as_ref().is_some_and(|row| row.event_seq == event.seq);
         let event = event.map(Stored::into_inner).filter(belongs_to_row);
-        Ok(Woken { row, owner, event })
+        Ok(WakeRecords { row, owner, event })
     });
     Ok(woken.collect())
 }

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use serde_dynamo::AttributeValue;
-use surehook_core::upgrade_gate::{FORMAT, Gate};
+use surehook_core::planted::is_planted;
+use surehook_core::upgrade_gate::{FORMAT, UpgradeGate};
 use surehook_core::value::time::{Time, seconds};
 
 use crate::db::value::Key;
@@ -19,7 +20,7 @@ fn gate_key() -> Key {
     Key { pk: operator_partition(), sk: "gate".into() }
 }
 
-impl Item for Gate {
+impl Item for UpgradeGate {
     fn key(&self) -> Key {
         gate_key()
     }
@@ -55,7 +56,7 @@ pub async fn note_sweep(table: &Table, now: Time) -> Result<()> {
 
 /// Raises the gate at once, for a process that runs every function itself.
 pub async fn raise(table: &Table, now: Time) -> Result<()> {
-    let raised = Gate::at(FORMAT);
+    let raised = UpgradeGate::at(FORMAT);
     table.put(&raised).await?;
     remember(table, &raised, now);
     Ok(())
@@ -67,12 +68,17 @@ pub(crate) fn last_running_format(table: &Table) -> u64 {
 }
 
 /// Reads the gate, and stores it first if the table has none.
-async fn read_or_create(table: &Table) -> Result<Stored<Gate>> {
+async fn read_or_create(table: &Table) -> Result<Stored<UpgradeGate>> {
     let stored = async || table.get_attributes(&gate_key()).await?.map(decode).transpose();
     if let Some(gate) = stored().await? {
         return Ok(gate);
     }
-    match table.insert(&Gate::at(format_before_the_gate(table).await?)).await? {
+    let format = if is_planted("format 4 is written beside the release") {
+        FORMAT
+    } else {
+        format_before_the_gate(table).await?
+    };
+    match table.insert(&UpgradeGate::at(format)).await? {
         Some(gate) => Ok(gate),
         None => stored().await?.ok_or_else(|| Error::new("read the upgrade gate", "it was deleted")),
     }
@@ -96,7 +102,7 @@ fn last_read(table: &Table) -> Option<(u64, Time)> {
 }
 
 /// Caches the gate's running format, and returns that format.
-fn remember(table: &Table, gate: &Gate, now: Time) -> u64 {
+fn remember(table: &Table, gate: &UpgradeGate, now: Time) -> u64 {
     *table.known_format.lock().expect("never poisoned") = Some((gate.running_format, now));
     gate.running_format
 }

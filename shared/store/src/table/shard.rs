@@ -36,18 +36,18 @@ pub enum Shard {
 impl Shard {
     /// Returns the shards that every sweep reads.
     pub fn all() -> impl Iterator<Item = Self> {
-        Self::of_deliveries().chain(Self::of_subscriptions()).chain([Self::Jobs, Self::Markers])
+        Self::delivery_shards().chain(Self::of_subscriptions()).chain([Self::Jobs, Self::Markers])
     }
 
     pub fn of_subscriptions() -> [Self; 3] {
         [Self::Unhealthy(Health::Failing), Self::Unhealthy(Health::Off), Self::Chores]
     }
 
-    pub fn of_notices() -> impl Iterator<Item = Self> {
+    pub fn notice_shards() -> impl Iterator<Item = Self> {
         (0..DELIVERY_SHARDS).map(Self::Notices)
     }
 
-    pub fn of_deliveries() -> impl Iterator<Item = Self> {
+    pub fn delivery_shards() -> impl Iterator<Item = Self> {
         (0..2 * DELIVERY_SHARDS).map(Self::Deliveries)
     }
 

@@ -4,13 +4,13 @@ use maud::{Markup, html};
 use surehook_core::account::policy::DisableWhen;
 use surehook_core::subscription::Subscription;
 use surehook_core::subscription::condition::SubscriptionCondition;
-use surehook_core::subscription::disabled_notice::Cause;
+use surehook_core::subscription::disabled_notice::DisableCause;
 use surehook_core::subscription::health::Health;
 use surehook_core::value::time::seconds;
-use surehook_service::missing::scan::Missing;
+use surehook_service::missing::scan::MissingCounts;
 use surehook_store::table::item::Stored;
 
-use crate::account::missing::{MissingCounts, count_each};
+use crate::account::missing::{MissingByUid, count_each};
 use crate::shell::parts::{Tone, duration_words, missing_words};
 use crate::shell::paths::subscription_path;
 use crate::shell::refusal::{Result, reworded};
@@ -51,7 +51,7 @@ pub(crate) fn turned_off_among(all: &[Stored<Subscription>]) -> [Vec<&Stored<Sub
 
 /// Renders the banners for those of `all` that the server turned off. Panics if `counts` lacks a subscription that gets
 /// a banner.
-pub(crate) fn turned_off_banners(visitor: &Visitor, all: &[Stored<Subscription>], counts: &MissingCounts) -> Markup {
+pub(crate) fn turned_off_banners(visitor: &Visitor, all: &[Stored<Subscription>], counts: &MissingByUid) -> Markup {
     let [shown, others] = turned_off_among(all);
     html! {
         @for subscription in shown {
@@ -84,7 +84,7 @@ fn turn_off_rule(visitor: &Visitor) -> String {
 pub(crate) fn turned_off_banner(
     visitor: &Visitor,
     subscription: &Subscription,
-    missing: Option<Missing>,
+    missing: Option<MissingCounts>,
 ) -> Option<Markup> {
     let caller = &visitor.caller;
     let path = subscription_path(&subscription.id);
@@ -101,8 +101,8 @@ pub(crate) fn turned_off_banner(
                 p {
                     "That is because "
                     @match cause {
-                        Cause::Gone => "its endpoint answered 410 Gone",
-                        Cause::Failing => (turn_off_rule(visitor))
+                        DisableCause::Gone => "its endpoint answered 410 Gone",
+                        DisableCause::Failing => (turn_off_rule(visitor))
                     } ". "
                     @if let Some(failing) = &subscription.failing {
                         "Last error: " (reworded(&failing.last_error)) ". "

@@ -5,7 +5,7 @@ use surehook_core::delivery::{Delivery, Status};
 use surehook_core::subscription::Subscription;
 use surehook_core::value::ids::EventId;
 use surehook_service::log;
-use surehook_service::log::{LogPage, LogQuery};
+use surehook_service::log::{DeliveryQuery, LogPage};
 use surehook_store::table::item::Stored;
 
 use crate::account::banners::load_banners;
@@ -37,7 +37,7 @@ fn is_charted(visitor: &Visitor) -> bool {
 }
 
 /// Parses the filters that the log itself can apply. [`has_status`] applies the finer statuses.
-fn parse_query(visitor: &Visitor) -> Result<LogQuery> {
+fn parse_query(visitor: &Visitor) -> Result<DeliveryQuery> {
     let fields = &visitor.fields;
     let mut mistakes = Mistakes::default();
     let (since, until) = mistakes.check(visitor.zone.range(fields));
@@ -48,7 +48,7 @@ fn parse_query(visitor: &Visitor) -> Result<LogQuery> {
         "failed" | "recovered" => Ok(Some(Status::Failed)),
         _ => Err(Refusal::at("status", "must be one of those in the list")),
     };
-    let query = LogQuery {
+    let query = DeliveryQuery {
         subscription: mistakes.check(fields.parsed("webhook")),
         status: mistakes.check(status),
         kind: mistakes.check(fields.parsed("event")),
@@ -84,7 +84,7 @@ async fn find(visitor: &Visitor, subscriptions: &[Stored<Subscription>]) -> Resu
 
     let query = parse_query(visitor)?;
     if status == "missing" {
-        return missing_list::results(visitor, &LogQuery { limit: PAGE_SIZE, ..query }, subscriptions).await;
+        return missing_list::results(visitor, &DeliveryQuery { limit: PAGE_SIZE, ..query }, subscriptions).await;
     }
     let (mut page, sequels) = log::sequel::of_page(caller, log::page(caller, &query).await?, subscriptions).await?;
     page.items.retain(|row| has_status(status, row, &sequels));

@@ -10,7 +10,7 @@ use surehook_core::subscription::DisabledBy;
 use surehook_core::value::ids::DeliveryId;
 use surehook_core::value::time::minutes;
 use surehook_service::failure::Failure;
-use surehook_service::log::sequel::Sequel;
+use surehook_service::log::sequel::LaterDelivery;
 use surehook_service::{deliver, hold, log};
 use surehook_store::payload;
 
@@ -55,10 +55,10 @@ pub(crate) async fn show(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Htm
                 p.notice.idle { "Its subscription is paused. Re-enable that, and you can resend this." }
             }
             @match &sequel {
-                Some(Sequel::Arrived(id)) => (Tone::Good.notice(html! {
+                Some(LaterDelivery::Arrived(id)) => (Tone::Good.notice(html! {
                     "Its event has arrived since, by " (delivery_link(id, "a later delivery")) "."
                 })),
-                Some(Sequel::Waiting(row)) => (Tone::Warn.notice(html! {
+                Some(LaterDelivery::Waiting(row)) => (Tone::Warn.notice(html! {
                     "Its event is being sent again, by " (delivery_link(&row.id, "a later delivery")) "."
                 })),
                 None => {},
@@ -96,7 +96,7 @@ pub(crate) async fn show(visitor: Visitor, Id(id): Id<DeliveryId>) -> Result<Htm
 }
 
 /// Renders the actions that apply to the delivery. `has_event` is whether its event can still be sent.
-fn buttons(visitor: &Visitor, row: &Delivery, sequel: Option<&Sequel>, has_event: bool) -> Markup {
+fn buttons(visitor: &Visitor, row: &Delivery, sequel: Option<&LaterDelivery>, has_event: bool) -> Markup {
     let id_field = hidden("did", &row.id);
     html! {
         @match (row.status(), sequel) {
@@ -109,7 +109,7 @@ fn buttons(visitor: &Visitor, row: &Delivery, sequel: Option<&Sequel>, has_event
                 (visitor.action("/cancel", html! { (id_field) button { "Cancel this delivery" } }))
             }
             _ if !has_event => {},
-            (Status::Failed, Some(Sequel::Waiting(_))) => {},
+            (Status::Failed, Some(LaterDelivery::Waiting(_))) => {},
             (Status::Failed, None) => (visitor.action("/resend", html! {
                 (id_field) (hidden("onlyUndelivered", 1)) button.primary { "Resend" }
             })),

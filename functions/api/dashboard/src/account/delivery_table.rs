@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use maud::{Markup, html};
 use surehook_core::delivery::{Delivery, Status, Trigger};
 use surehook_core::value::ids::DeliveryId;
-use surehook_service::log::sequel::Sequel;
+use surehook_service::log::sequel::LaterDelivery;
 
 use crate::shell::parts::Tone;
 use crate::shell::refusal::reworded;
 use crate::shell::session::Session;
 
 /// For each delivery that did not arrive itself, the later delivery of its event that has arrived or is waiting.
-pub(crate) type Sequels = HashMap<DeliveryId, Sequel>;
+pub(crate) type Sequels = HashMap<DeliveryId, LaterDelivery>;
 
 /// A delivery's status as the chart and the filters count it.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,17 +29,17 @@ impl ChartStatus {
         match (row.status(), sequels.get(&row.id)) {
             (Status::Delivered, _) => Self::Delivered,
             (Status::Pending, _) => Self::Pending,
-            (Status::Failed, Some(Sequel::Arrived(_))) => Self::Recovered,
+            (Status::Failed, Some(LaterDelivery::Arrived(_))) => Self::Recovered,
             (Status::Failed, _) => Self::Failed,
         }
     }
 }
 
-pub(crate) fn status_badge(row: &Delivery, sequel: Option<&Sequel>) -> Markup {
+pub(crate) fn status_badge(row: &Delivery, sequel: Option<&LaterDelivery>) -> Markup {
     match (row.status(), sequel) {
         (Status::Delivered, _) => Tone::Good.badge("Delivered"),
-        (Status::Failed, Some(Sequel::Arrived(_))) => Tone::Good.badge("Recovered"),
-        (Status::Failed, Some(Sequel::Waiting(_))) => Tone::Warn.badge("Being resent"),
+        (Status::Failed, Some(LaterDelivery::Arrived(_))) => Tone::Good.badge("Recovered"),
+        (Status::Failed, Some(LaterDelivery::Waiting(_))) => Tone::Warn.badge("Being resent"),
         (Status::Failed, None) if row.is_canceled() => Tone::Idle.badge("Canceled"),
         (Status::Failed, None) => Tone::Bad.badge("Failed"),
         (Status::Pending, _) if row.held_by().is_some() => Tone::Warn.badge("On hold"),

@@ -8,7 +8,7 @@ use surehook_core::event::history::EventResult;
 use surehook_core::render::format::{Format, FormatPreset, RenderedBody};
 use surehook_core::subscription::Subscription;
 use surehook_core::value::ids::{EventId, SubscriptionId};
-use surehook_service::replay::latest::Latest;
+use surehook_service::replay::latest::LatestDelivery;
 use surehook_service::{hold, log, replay};
 use surehook_store::payload;
 
@@ -126,20 +126,27 @@ pub(crate) async fn show(visitor: Visitor, Id(id): Id<EventId>) -> Result<HtmlPa
 }
 
 /// Renders the event's status at one subscription, with the button that sends it there.
-fn status_row(visitor: &Visitor, event: &Event, subscription: &Subscription, latest: Option<&Latest>) -> Markup {
+fn status_row(
+    visitor: &Visitor,
+    event: &Event,
+    subscription: &Subscription,
+    latest: Option<&LatestDelivery>,
+) -> Markup {
     let (badge, why, button) = match latest {
-        Some(Latest::Waiting(row)) => (status_badge(row, None), "", "Retry now"),
-        Some(Latest::Canceled) => (Tone::Idle.badge("Canceled"), "", "Resend"),
-        Some(Latest::InFlight(_) | Latest::Over(EventResult::Failed)) => (Tone::Bad.badge("Failed"), "", "Resend"),
-        Some(Latest::Over(EventResult::Missed)) => {
+        Some(LatestDelivery::Waiting(row)) => (status_badge(row, None), "", "Retry now"),
+        Some(LatestDelivery::Canceled) => (Tone::Idle.badge("Canceled"), "", "Resend"),
+        Some(LatestDelivery::InFlight(_) | LatestDelivery::Over(EventResult::Failed)) => {
+            (Tone::Bad.badge("Failed"), "", "Resend")
+        }
+        Some(LatestDelivery::Over(EventResult::Missed)) => {
             (Tone::Warn.badge("Missed"), "The subscription was off at the time.", "Resend")
         }
-        Some(Latest::Over(_)) => (Tone::Good.badge("Delivered"), "", "Send again"),
+        Some(LatestDelivery::Over(_)) => (Tone::Good.badge("Delivered"), "", "Send again"),
         None => {
             (Tone::Idle.badge("Not sent"), "The subscription did not ask for it, or was not there yet.", "Send anyway")
         }
     };
-    let has_not_arrived = !matches!(latest, None | Some(Latest::Over(EventResult::Delivered)));
+    let has_not_arrived = !matches!(latest, None | Some(LatestDelivery::Over(EventResult::Delivered)));
     html! {
         li {
             div {

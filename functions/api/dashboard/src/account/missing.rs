@@ -8,7 +8,7 @@ use surehook_core::job::replay::{Replay, ReplayStatus};
 use surehook_core::subscription::Subscription;
 use surehook_core::subscription::missing::Dismissal;
 use surehook_core::value::ids::{SubscriptionId, Uid};
-use surehook_service::missing::scan::Missing;
+use surehook_service::missing::scan::MissingCounts;
 use surehook_service::{missing, replay};
 use surehook_store::table::item::Stored;
 
@@ -22,14 +22,14 @@ use crate::shell::session::{Id, Session, Visitor};
 const REPLAYS_SEARCHED: usize = 10;
 
 /// What each subscription is missing, by its uid.
-pub(crate) type MissingCounts = HashMap<Uid, Missing>;
+pub(crate) type MissingByUid = HashMap<Uid, MissingCounts>;
 
 /// Counts what each of `subscriptions` is missing. `units` is the read budget for all of them together.
 pub(crate) async fn count_each(
     visitor: &Visitor,
     subscriptions: &[&Stored<Subscription>],
     units: u64,
-) -> Result<MissingCounts> {
+) -> Result<MissingByUid> {
     let with_account: Vec<_> =
         subscriptions.iter().map(|subscription| (&*visitor.caller.account, *subscription)).collect();
     let counts = missing::count_each(&visitor.caller.cx, &with_account, units).await?;
@@ -38,8 +38,8 @@ pub(crate) async fn count_each(
 
 /// Renders the button that recovers the missing events. Renders nothing if nothing is missing or waiting, or if the
 /// subscription is off.
-pub(crate) fn recover_button(session: &Session, subscription: &Subscription, missing: Missing) -> Markup {
-    if !subscription.is_active() || missing == Missing::NONE {
+pub(crate) fn recover_button(session: &Session, subscription: &Subscription, missing: MissingCounts) -> Markup {
+    if !subscription.is_active() || missing == MissingCounts::NONE {
         return html! {};
     }
 
@@ -57,11 +57,11 @@ pub(crate) fn recover_button(session: &Session, subscription: &Subscription, mis
 pub(crate) fn missing_notice(
     visitor: &Visitor,
     subscription: &Subscription,
-    missing: Missing,
+    missing: MissingCounts,
     explanation: &str,
 ) -> Markup {
     html! {
-        @if missing != Missing::NONE {
+        @if missing != MissingCounts::NONE {
             section.notice.warn aria-label="What is missing" {
                 div { strong { (missing_words(missing)) } p { (explanation) } }
                 (recover_button(visitor, subscription, missing))
@@ -72,8 +72,9 @@ pub(crate) fn missing_notice(
 
 /// Returns a recovery of `subscription` that is still running, if there is one among the account's newest replays.
 pub(crate) async fn running_recovery(visitor: &Visitor, subscription: &Subscription) -> Result<Option<Replay>> {
-    let is_running_recovery =
-        |replay: &Replay| replay.recovers && replay.uid == subscription.uid && replay.status == ReplayStatus::Running;
+    let is_running_recovery = |replay: &Replay| {
+        replay.is_recovery && replay.uid == subscription.uid && replay.status == ReplayStatus::Running
+    };
     let newest = replay::list(&visitor.caller, None, REPLAYS_SEARCHED).await?.items;
     Ok(newest.into_iter().find(is_running_recovery))
 }
@@ -83,7 +84,7 @@ pub(crate) async fn running_recovery(visitor: &Visitor, subscription: &Subscript
 pub(crate) fn panel(
     visitor: &Visitor,
     subscription: &Subscription,
-    missing: Missing,
+    missing: MissingCounts,
     as_of: &Dismissal,
     recovery: Option<&Replay>,
 ) -> Markup {

@@ -4,7 +4,7 @@
 use maud::{Markup, html};
 use surehook_core::subscription::Subscription;
 use surehook_core::value::time::Time;
-use surehook_service::log::LogQuery;
+use surehook_service::log::DeliveryQuery;
 use surehook_service::missing;
 use surehook_service::missing::list::MissingPage;
 use surehook_service::missing::scan::MissingEvent;
@@ -20,7 +20,7 @@ use crate::shell::session::Visitor;
 /// search continues.
 pub(crate) async fn results(
     visitor: &Visitor,
-    query: &LogQuery,
+    query: &DeliveryQuery,
     all_subscriptions: &[Stored<Subscription>],
 ) -> Result<(Markup, Option<String>)> {
     let subscriptions = match &query.subscription {

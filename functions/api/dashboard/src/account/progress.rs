@@ -86,7 +86,7 @@ pub(crate) async fn show(visitor: Visitor) -> Result<HtmlPage> {
     for id in ids.iter().take(PAGE_SIZE) {
         replays.push(replay::get(&visitor.caller, &replay_id(id)?).await?);
     }
-    let resends = Resend::load_all(&visitor, replays, ResultDetail::Figures).await?;
+    let resends = Resend::load_all(&visitor, replays, ResultDetail::Counts).await?;
     let still_missing = match &resends[..] {
         [resend] if !resend.is_sending() && !resend.result.is_cut_short => {
             still_missing(&visitor, &resend.replay).await?
@@ -197,10 +197,10 @@ fn card(visitor: &Visitor, resend: &Resend) -> Markup {
 }
 
 async fn list(visitor: &Visitor) -> Result<HtmlPage> {
-    let paging::Page { items: mut replays, next } =
+    let paging::ListPage { items: mut replays, next } =
         replay::list(&visitor.caller, visitor.fields.cursor().as_ref(), PAGE_SIZE).await?;
     replays.retain(|replay| !replay.dry_run);
-    let resends = Resend::load_all(visitor, replays, ResultDetail::Verdict).await?;
+    let resends = Resend::load_all(visitor, replays, ResultDetail::StatusOnly).await?;
     let main = html! {
         h1 { "Resends" }
         @if resends.is_empty() {
@@ -220,7 +220,7 @@ async fn list(visitor: &Visitor) -> Result<HtmlPage> {
                             }
                             p.quiet {
                                 @match &replay.selection {
-                                    _ if replay.recovers => "All that was missing",
+                                    _ if replay.is_recovery => "All that was missing",
                                     Selection::Ids { .. } => "Picked one by one",
                                     Selection::Range { .. } => "By time",
                                 }

@@ -72,7 +72,7 @@ pub(crate) fn old_secret(visitor: &Visitor, subscription: &Subscription, facts: 
                     @else { "The old secret signs until " (visitor.zone.to_minute(until)) }
                 }
                 (old_secret_ends(visitor, facts))
-                @if let Some(header) = visitor.caller.format_for(subscription.format.as_ref()).header_for_one_secret() {
+                @if let Some(header) = visitor.caller.format_for(subscription.format.as_ref()).single_signature_header() {
                     p { "Until then, the new one does not sign " code { (header) } "." }
                 }
                 p { "Stop it sooner once your endpoint has the new one, or if it has leaked. The new one stays." }
@@ -93,7 +93,7 @@ pub(crate) async fn rotate(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
 
     let stored = caller.subscription(&id).await?;
     // A header with room for only one signature is signed by the old secret until that expires.
-    let lagging_header = caller.format_for(stored.format.as_ref()).header_for_one_secret();
+    let lagging_header = caller.format_for(stored.format.as_ref()).single_signature_header();
     let facts = subscription::secret::facts(caller, &stored).await;
     let old_secret_notice = html! {
         @if let Some(until) = facts.old_secret_until() {

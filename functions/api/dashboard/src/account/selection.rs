@@ -39,7 +39,7 @@ fn selection_field(ids: &[DeliveryId]) -> FormFields {
 pub(crate) async fn review(visitor: Visitor) -> Result<HtmlPage> {
     visitor.require_write()?;
     let ids = ticked(&visitor.fields)?;
-    let picked = replay::picked::sort(&visitor.caller, &ids).await?;
+    let picked = replay::picked::classify(&visitor.caller, &ids).await?;
     let Picked { undelivered, arrived, waiting, unsendable, .. } = &picked;
 
     let not_arrived = (undelivered.len() + waiting.len()) as u64;
@@ -122,7 +122,7 @@ pub(crate) async fn resend(visitor: Visitor) -> Result<Redirect> {
         return Ok(after_resending(&visitor, resent, &format!("/deliveries/{id}")));
     }
 
-    let picked = replay::picked::sort(caller, &ids).await?;
+    let picked = replay::picked::classify(caller, &ids).await?;
     let StartedReplays { replays, is_partial } = replay::picked::resend(caller, &picked, only_undelivered).await?;
     if replays.is_empty() {
         return Ok(visitor.redirect(&format!("/selection?{}", selection_field(&ids).with("done", "retried"))));
@@ -140,7 +140,7 @@ pub(crate) async fn resend(visitor: Visitor) -> Result<Redirect> {
 
 pub(crate) async fn cancel(visitor: Visitor) -> Result<Redirect> {
     let ids = ticked(&visitor.fields)?;
-    let picked = replay::picked::sort(&visitor.caller, &ids).await?;
+    let picked = replay::picked::classify(&visitor.caller, &ids).await?;
     replay::picked::cancel(&visitor.caller, &picked).await?;
     if let [id] = &ids[..] {
         return Ok(visitor.redirect(&format!("/deliveries/{id}")));

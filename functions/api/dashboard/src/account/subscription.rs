@@ -9,8 +9,8 @@ use surehook_core::render::format::{Format, FormatPreset};
 use surehook_core::subscription::Subscription;
 use surehook_core::subscription::condition::SubscriptionCondition;
 use surehook_core::value::ids::SubscriptionId;
-use surehook_service::log::LogQuery;
-use surehook_service::missing::scan::Missing;
+use surehook_service::log::DeliveryQuery;
+use surehook_service::missing::scan::MissingCounts;
 use surehook_service::{catalog, log, subscription};
 
 use crate::account::banners::turned_off_banner;
@@ -28,14 +28,14 @@ pub(crate) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
     let caller = &visitor.caller;
     let path = subscription_path(&id);
     let subscription = caller.subscription(&id).await?;
-    let query = LogQuery { subscription: Some(id.clone()), limit: MAX_CHARTED, ..LogQuery::default() };
+    let query = DeliveryQuery { subscription: Some(id.clone()), limit: MAX_CHARTED, ..DeliveryQuery::default() };
     let log = log::page(caller, &query).await?;
     let condition = subscription.condition(&log.items, &caller.policy, caller.cx.now());
     let (log, sequels) = log::sequel::of_page(caller, log, from_ref(&subscription)).await?;
 
     let as_of = surehook_service::missing::dismiss::as_of_now(caller, &subscription);
     let missing = surehook_service::missing::count_for(caller, &subscription).await?;
-    let has_missing = missing != Missing::NONE;
+    let has_missing = missing != MissingCounts::NONE;
     let recovery = if has_missing { missing::running_recovery(&visitor, &subscription).await? } else { None };
 
     let secret_facts = subscription::secret::facts(caller, &subscription).await;

@@ -6,7 +6,7 @@ use surehook_core::subscription::condition::SubscriptionCondition;
 use surehook_core::subscription::{Subscription, gap};
 use surehook_core::value::ids::SubscriptionId;
 use surehook_service::log;
-use surehook_service::missing::scan::Missing;
+use surehook_service::missing::scan::MissingCounts;
 use surehook_store::table::item::Stored;
 
 use crate::account::banners::{notice_with_links, turned_off_among, turned_off_banners};
@@ -111,7 +111,7 @@ pub(crate) async fn list(visitor: Visitor) -> Result<HtmlPage> {
                                 p.fault.sentence { (reworded(error)) }
                             }
                             @let missing = counts[&subscription.uid];
-                            @if missing != Missing::NONE {
+                            @if missing != MissingCounts::NONE {
                                 div.actions.lacking.warn {
                                     strong { (missing_words(missing)) }
                                     (recover_button(&visitor, subscription, missing))

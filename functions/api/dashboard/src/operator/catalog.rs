@@ -128,7 +128,7 @@ async fn save(operator: &Operator, name: Option<&EventType>) -> Result<EventType
     // Skip this check for an edit that has no other mistake. What is stored may be over today's limits, and saving it
     // unchanged must not be refused for that.
     if is_new || !mistakes.is_empty() {
-        for mistake in new.named(EventType::ping()).mistakes() {
+        for mistake in new.to_definition(EventType::ping()).mistakes() {
             mistakes.add(mistake);
         }
     }

@@ -6,7 +6,7 @@ use surehook_catalog::definition::Viewer;
 use surehook_core::hold::NewHold;
 use surehook_core::value::ids::HoldId;
 use surehook_service::failure::Failure;
-use surehook_service::hold::BehindHold;
+use surehook_service::hold::HoldBacklog;
 use surehook_service::{catalog, hold};
 
 use crate::catalog::unknown_types_notice;
@@ -105,7 +105,7 @@ pub(crate) async fn create(operator: Operator) -> Result<Response> {
 pub(crate) async fn ask_to_lift(operator: Operator, Id(id): Id<HoldId>) -> Result<HtmlPage> {
     operator.require_write()?;
     let hold = hold::list(&operator.cx).await?.into_iter().find(|hold| hold.id == id).ok_or(Failure::NoHold(id))?;
-    let BehindHold { parked, not_due, is_all, recalls } = hold::backlog_of(&operator.cx, &hold).await?;
+    let HoldBacklog { parked, not_due, is_complete: is_all, recalls } = hold::backlog_of(&operator.cx, &hold).await?;
     let main = html! {
         (operator.back_link("/holds", "Holds"))
         h1 { "Lift this hold?" }

@@ -145,18 +145,18 @@ fn sample(operator: &Operator, Sample { accounts, account_count, .. }: &Sample) 
 /// Renders the notice about the subscriptions that a resend leaves out, because they are off or paused.
 fn left_out_notice(operator: &Operator, job: &OperatorJob, replay: &ReplayForAll) -> Markup {
     html! {
-        @if replay.left_off + replay.left_paused > 0 {
+        @if replay.skipped_disabled + replay.skipped_paused > 0 {
             div.notice.warn {
                 div {
-                    strong { "It leaves out " (count(replay.left_off + replay.left_paused, "subscription")) }
+                    strong { "It leaves out " (count(replay.skipped_disabled + replay.skipped_paused, "subscription")) }
                     p {
-                        (number(replay.left_off)) " turned off for failing, and " (number(replay.left_paused))
+                        (number(replay.skipped_disabled)) " turned off for failing, and " (number(replay.skipped_paused))
                         " paused by their owners."
                     }
                 }
-                @if replay.left_off > 0 && job.status != ReplayStatus::Running {
+                @if replay.skipped_disabled > 0 && job.status != ReplayStatus::Running {
                     (operator.action(&format!("/jobs/{}/turn-on", job.name()), html! {
-                        button { "Turn on " (count(replay.left_off, "subscription")) " and count again" }
+                        button { "Turn on " (count(replay.skipped_disabled, "subscription")) " and count again" }
                     }))
                 }
             }
@@ -181,7 +181,7 @@ fn facts(operator: &Operator, job: &OperatorJob) -> Markup {
                         RecalledEvents::Ids { ids, .. } => { dt { "Events" } dd { (id_chips(ids)) } },
                     }
                     @if let Some(tag) = job.tag() { dt { "Tag" } dd { code { (tag) } } }
-                    @else if job.can_be_confirmed() && !job.went_by(None) {
+                    @else if job.can_be_confirmed() && !job.was_filtered_by_tag(None) {
                         dt { "Tag" } dd { "It went by one, which is not kept." }
                     }
                     @if !recall.not_found.is_empty() { dt { "Not found" } dd { (id_chips(&recall.not_found)) } }
@@ -284,7 +284,7 @@ fn confirm_form(operator: &Operator, job: &OperatorJob) -> Markup {
                     ", and nothing later."
                 }
             }
-            @if !job.went_by(None) { (tag) }
+            @if !job.was_filtered_by_tag(None) { (tag) }
             button class=(if is_recall { "danger" } else { "primary" }) {
                 (verbs(job).imperative) " " (count(job.matched(), "event"))
             }

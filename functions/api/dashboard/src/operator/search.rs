@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use surehook_api_base::views::job_id;
 use surehook_core::job::task::Task;
 use surehook_core::value::ids::{AccountId, HoldId};
-use surehook_service::account::search::{Match, SearchPage, Thing};
+use surehook_service::account::search::{Match, SearchHit, SearchPage};
 use surehook_service::{account, operator_job};
 
 use crate::shell::page::Tab;
@@ -25,7 +25,7 @@ pub(crate) async fn find(operator: Operator) -> Result<Response> {
         return Ok(operator.redirect(&format!("/jobs/{search_text}")).into_response());
     }
     // A Svix task that expunges is a job of the operator's. Other tasks are resends, which the search below finds.
-    if let Some(id) = Task::id_in(search_text)
+    if let Some(id) = Task::parse_id(search_text)
         && let Ok(job) = operator_job::get(&operator.cx, &id).await
     {
         return Ok(operator.redirect(&format!("/jobs/{}", job.name())).into_response());
@@ -84,21 +84,21 @@ fn row(operator: &Operator, Match { account, things }: &Match) -> Markup {
 }
 
 /// Renders the links to a `thing` that the search found in `account`.
-fn links_to(operator: &Operator, account: &AccountId, thing: &Thing) -> Markup {
+fn links_to(operator: &Operator, account: &AccountId, thing: &SearchHit) -> Markup {
     let link = |path: String, label: &str| {
         let url = operator.url(&format!("{}{path}", account_path(account)));
         html! { a.button href=(url) { (label) } }
     };
     html! {
         @match thing {
-            Thing::Event(id) => (link(format!("/events/{id}"), "Open its event")),
-            Thing::Delivery(id, event) => {
+            SearchHit::Event(id) => (link(format!("/events/{id}"), "Open its event")),
+            SearchHit::Delivery(id, event) => {
                 (link(format!("/deliveries/{id}"), "Open its delivery"))
                 (link(format!("/events/{event}"), "Open its event"))
             }
-            Thing::Subscription(id) => (link(subscription_path(id), "Open its subscription")),
-            Thing::Replay(id) => (link(format!("/replays?id=rpl_{id}"), "Open its resend")),
-            Thing::Tag(tag) => {
+            SearchHit::Subscription(id) => (link(subscription_path(id), "Open its subscription")),
+            SearchHit::Replay(id) => (link(format!("/replays?id=rpl_{id}"), "Open its resend")),
+            SearchHit::Tag(tag) => {
                 (link(format!("/events?q={tag}"), "Open its events with that tag"))
                 (operator.action_link(
                     &format!("/recalls?account={account}&tag={tag}&erase=on"),

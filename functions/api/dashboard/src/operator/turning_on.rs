@@ -38,7 +38,8 @@ pub(crate) async fn ask(operator: Operator) -> Result<HtmlPage> {
 
 /// Turns on the subscriptions that the server turned off, in every account.
 pub(crate) async fn all(operator: Operator) -> Result<Redirect> {
-    let TurnedOn { amount, is_all } = subscription::unhealthy::turn_on_all(&operator.cx, None).await?;
+    let TurnedOn { count: amount, is_complete: is_all } =
+        subscription::unhealthy::turn_on_all(&operator.cx, None).await?;
     Ok(operator.redirect(&format!("?turnedOn={amount}{}", if is_all { "" } else { "&partly=1" })))
 }
 
@@ -46,7 +47,7 @@ pub(crate) async fn all(operator: Operator) -> Result<Redirect> {
 /// shows any subscriptions that are still off.
 pub(crate) async fn left_out_by(operator: Operator, Id(id): Id<String>) -> Result<Redirect> {
     let job = operator_job::get(&operator.cx, &job_id(&id)?).await?;
-    let TurnedOn { amount, .. } = subscription::unhealthy::turn_on_all(&operator.cx, Some(&job)).await?;
+    let TurnedOn { count: amount, .. } = subscription::unhealthy::turn_on_all(&operator.cx, Some(&job)).await?;
     let recount = replay::for_all::count_again(&operator.cx, &job).await?;
     Ok(operator.redirect(&format!("/jobs/{}?turnedOn={amount}", recount.name())))
 }

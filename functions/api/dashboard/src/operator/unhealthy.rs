@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use surehook_core::subscription::health::Health;
-use surehook_service::missing::scan::Missing;
+use surehook_service::missing::scan::MissingCounts;
 use surehook_service::subscription::unhealthy::UnhealthyPage;
 use surehook_service::{missing, subscription};
 
@@ -66,7 +66,7 @@ pub(crate) async fn list(operator: Operator) -> Result<HtmlPage> {
 }
 
 /// Renders one of the two lists. `counts` holds what each subscription of `page` is missing, in the same order.
-fn card(operator: &Operator, health: Health, name: &str, page: &UnhealthyPage, counts: &[Missing]) -> Markup {
+fn card(operator: &Operator, health: Health, name: &str, page: &UnhealthyPage, counts: &[MissingCounts]) -> Markup {
     let UnhealthyPage { found, total, next, is_complete } = page;
     let (title, tone, if_empty) = match health {
         Health::Failing => ("Failing", Tone::Warn, "No subscription is failing."),
@@ -114,7 +114,7 @@ fn card(operator: &Operator, health: Health, name: &str, page: &UnhealthyPage, c
                                 }
                                 td.answer.sentence {
                                     @if let Some(failing) = failing { (reworded(&failing.last_error)) }
-                                    @if *missing != Missing::NONE {
+                                    @if *missing != MissingCounts::NONE {
                                         div.actions.lacking.warn {
                                             strong { (missing_words(*missing)) }
                                             (recover_button(operator, subscription, *missing))

@@ -11,7 +11,7 @@ use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use surehook_api_base::site::{Site, cookie};
 use surehook_catalog::definition::Viewer;
-use surehook_core::account::portal::{Look, Origin, Theme};
+use surehook_core::account::portal::{LinkAppearance, Origin, Theme};
 use surehook_core::hold::Hold;
 use surehook_core::operator::branding::Branding;
 use surehook_core::value::time::{Time, minutes};
@@ -47,7 +47,7 @@ fn with_security_headers(ancestors: &str, response: impl IntoResponse) -> Respon
 }
 
 /// Adds the security headers. Only the link's `embed_origin`, if it has one, may show the page in a frame.
-pub(crate) fn secured(look: &Look, response: impl IntoResponse) -> Response {
+pub(crate) fn secured(look: &LinkAppearance, response: impl IntoResponse) -> Response {
     let origin = look.embed_origin.as_ref().and_then(Origin::serialized);
     with_security_headers(origin.as_deref().unwrap_or("'none'"), response)
 }
@@ -74,11 +74,11 @@ fn render_body(mut response: Response, back_buttons: Markup, document: impl FnOn
 
 /// Renders the page for someone who is not signed in. `ended` is the look of a link that has ended, or the failure that
 /// kept the link from being checked.
-pub(crate) async fn signed_out_page(cx: &Context, site: Site, ended: Result<Look, Failure>) -> Response {
+pub(crate) async fn signed_out_page(cx: &Context, site: Site, ended: Result<LinkAppearance, Failure>) -> Response {
     let is_fault = ended.is_err();
     let (look, refusal) = match ended {
         Ok(look) => (look, Refusal::signed_out(site)),
-        Err(failure) => (Look::default(), failure.into()),
+        Err(failure) => (LinkAppearance::default(), failure.into()),
     };
     let branding = if is_fault { Branding::default() } else { branding::get(cx).await.unwrap_or_default() };
     let frame = Frame { name: branding.name_or(&cx.settings.brand), branding: &branding, look: &look, site };
@@ -146,7 +146,7 @@ struct Frame<'a> {
     /// The operator's brand name.
     name: &'a str,
     branding: &'a Branding,
-    look: &'a Look,
+    look: &'a LinkAppearance,
     site: Site,
 }
 

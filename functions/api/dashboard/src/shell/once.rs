@@ -75,7 +75,7 @@ pub(crate) async fn deduplicate_form(
     // An account's own link ends with the account. The operator's link outlives it, so tie the key to the account.
     let account = if session.site == Site::Operator { session.account.clone() } else { None };
     let account = account.as_ref().map(|account| account.id.as_str());
-    let call = KeyedRequest { identity: &identity, body: &[], kept: hours(24), account, notes_account: true };
+    let call = KeyedRequest { identity: &identity, body: &[], kept_for: hours(24), account, notes_account: true };
     let this_try = match auth::idempotency::begin(&api.cx, &api.keyring, call).await? {
         Begun::Try(this_try) => this_try,
         Begun::Answered(StoredAnswer { body, .. }) => {
@@ -91,9 +91,9 @@ pub(crate) async fn deduplicate_form(
     let stored = match FormOutcome::of(&response) {
         Some(outcome) => {
             let body = serde_json::to_vec(&outcome).expect("is only text");
-            this_try.succeeded(&StoredAnswer { status: response.status().as_u16(), body }).await
+            this_try.store_answer(&StoredAnswer { status: response.status().as_u16(), body }).await
         }
-        None if response.status().is_client_error() => this_try.was_refused().await,
+        None if response.status().is_client_error() => this_try.free_key().await,
         None => Ok(()),
     };
     if let Err(error) = stored {

@@ -7,7 +7,7 @@ use maud::{Markup, Render, html};
 use surehook_core::hold::Hold;
 use surehook_core::job::replay::ReplayStatus;
 use surehook_core::value::layout::indented;
-use surehook_service::missing::scan::Missing;
+use surehook_service::missing::scan::MissingCounts;
 
 use crate::shell::fields::FormFields;
 use crate::shell::session::Session;
@@ -72,7 +72,7 @@ pub(crate) fn held_events(hold: &Hold, names_account: bool) -> Markup {
 }
 
 /// Returns a summary such as "40 missing, 88 waiting for a retry".
-pub(crate) fn missing_words(Missing { missing, waiting, is_complete }: Missing) -> String {
+pub(crate) fn missing_words(MissingCounts { missing, waiting, is_complete }: MissingCounts) -> String {
     let text = format!("{} missing, {} waiting for a retry", number(missing), number(waiting));
     match (is_complete, missing + waiting) {
         (true, _) => text,

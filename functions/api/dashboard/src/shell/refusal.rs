@@ -181,7 +181,7 @@ impl Refusal {
 
     /// Whether this is a server fault and not the reader's mistake, so that the same request may work later.
     pub(crate) fn is_ours(&self) -> bool {
-        self.problem.is_ours()
+        self.problem.is_retryable()
     }
 }
 

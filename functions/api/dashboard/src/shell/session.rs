@@ -13,7 +13,7 @@ use surehook_api_base::auth::{ForAccount, context_for};
 use surehook_api_base::site::Site;
 use surehook_api_base::state::Api;
 use surehook_core::account::Account;
-use surehook_core::account::portal::Look;
+use surehook_core::account::portal::LinkAppearance;
 use surehook_core::value::time::Time;
 use surehook_http::parsing::read_body;
 use surehook_service::caller::Caller;
@@ -31,7 +31,7 @@ const MAX_FORM_BYTES: usize = 512 * 1024;
 pub(crate) struct Session {
     pub site: Site,
     /// How the link asks for its pages to be shown.
-    pub look: Look,
+    pub look: LinkAppearance,
     pub zone: Zone,
     /// When the link expires.
     pub ends_at: Time,

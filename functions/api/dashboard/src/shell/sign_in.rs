@@ -15,7 +15,7 @@ use surehook_catalog::definition::Viewer;
 use surehook_core::account::Scope;
 use surehook_core::render::signing::hmac_sha256;
 use surehook_service::account;
-use surehook_service::auth::link::Opened;
+use surehook_service::auth::link::LinkTarget;
 use surehook_store::fresh;
 
 use crate::shell::fields::FormFields;
@@ -30,11 +30,11 @@ pub(crate) async fn require(State((api, site)): State<(Arc<Api>, Site)>, request
     let params = path_params(&mut parts).await;
     let token = site.token_in(&parts.headers, params.get("link").map(String::as_str)).unwrap_or_default();
     let (look, ends_at, scope, owner) = match site.open(&api, &token).await {
-        Ok(Opened::Account(key, account)) => {
+        Ok(LinkTarget::Account(key, account)) => {
             (key.look.clone(), key.expires_at.expect("a sign-in expires"), key.scope, Some((key, account)))
         }
-        Ok(Opened::Operator(sign_in)) => (sign_in.look, sign_in.expires_at, sign_in.scope, None),
-        Ok(Opened::Nothing(look)) => return signed_out_page(&api.cx, site, Ok(look)).await,
+        Ok(LinkTarget::Operator(sign_in)) => (sign_in.look, sign_in.expires_at, sign_in.scope, None),
+        Ok(LinkTarget::Nothing(look)) => return signed_out_page(&api.cx, site, Ok(look)).await,
         Err(failure) => return signed_out_page(&api.cx, site, Err(failure)).await,
     };
 
@@ -93,9 +93,9 @@ pub(crate) async fn enter(
     let fields = FormFields::parse(query.unwrap_or_default().as_bytes());
     let token = fields.text("token");
     let look = match site.open(&api, token).await {
-        Ok(Opened::Account(key, _)) => key.look,
-        Ok(Opened::Operator(sign_in)) => sign_in.look,
-        Ok(Opened::Nothing(look)) => return signed_out_page(&api.cx, site, Ok(look)).await,
+        Ok(LinkTarget::Account(key, _)) => key.look,
+        Ok(LinkTarget::Operator(sign_in)) => sign_in.look,
+        Ok(LinkTarget::Nothing(look)) => return signed_out_page(&api.cx, site, Ok(look)).await,
         Err(failure) => return signed_out_page(&api.cx, site, Err(failure)).await,
     };
 

@@ -133,7 +133,7 @@ pub struct Tally {
 
 impl Tally {
     /// Returns the tally to go on with: as much of `stored` as still holds, or else a tally with nothing counted.
-    pub fn of(subscription: &Subscription, policy: &Policy, stored: Option<Self>, now: Time) -> Self {
+    pub fn resume(subscription: &Subscription, policy: &Policy, stored: Option<Self>, now: Time) -> Self {
         let keeps_finished = policy.keep_finished.is_some();
         let mut tally = stored
             .filter(|tally| tally.keeps_finished == keeps_finished && tally.recounts == subscription.recounts)

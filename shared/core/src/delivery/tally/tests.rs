@@ -65,7 +65,7 @@ impl Log {
     /// True if the pass ended within `pages`.
     fn trim(&mut self, pages: usize) -> bool {
         let now = at(self.second);
-        let mut tally = Tally::of(&self.subscription, &self.policy, self.tally.take(), now);
+        let mut tally = Tally::resume(&self.subscription, &self.policy, self.tally.take(), now);
         let is_over = (0..pages).any(|_| {
             let next = tally.next_to_count(&self.policy, now);
             if let Some((span, rows)) = next.as_ref().map(|span| self.read(span, PAGE)) {
@@ -88,7 +88,7 @@ impl Log {
 
     fn remove_surplus(&mut self, mut surplus: Surplus<'_>) -> bool {
         while let Some(span) = surplus.next_to_read() {
-            self.read(&span, usize::MAX).1.into_iter().for_each(|row| surplus.see(row));
+            self.read(&span, usize::MAX).1.into_iter().for_each(|row| surplus.add_row(row));
         }
         let rows = surplus.take();
         assert!(rows.iter().all(|row| row.attempts.is_empty()), "attempts are not held in memory");
@@ -193,7 +193,7 @@ fn the_rows_that_finished_first_go_first_wherever_they_are() {
 fn a_trim_ends_with_a_pass_that_began_after_the_last_row_could_be_written() {
     let (mut subscription, policy) = (subscription(), policy(json!({"keepFinished": 1})));
     subscription.book_trim_if_bounded(&policy, at(0));
-    let (tally, until) = (Tally::of(&subscription, &policy, None, at(0)), at(0) + 2 * WRITE_WINDOW);
+    let (tally, until) = (Tally::resume(&subscription, &policy, None, at(0)), at(0) + 2 * WRITE_WINDOW);
     for (pass_began, goes_on) in [(None, true), (Some(until - seconds(1)), true), (Some(until), false)] {
         subscription.after_trimming(&tally, pass_began, at(500));
         assert_eq!(subscription.chore_at(), goes_on.then(|| at(500)));

@@ -3,7 +3,7 @@
 
 use base64::Engine;
 
-use crate::delivery::attempt::{MAX_RESPONSE_BYTES, Outcome};
+use crate::delivery::attempt::{AttemptOutcome, MAX_RESPONSE_BYTES};
 use crate::render::signing::Credentials;
 use crate::value::signature::BASE64;
 
@@ -52,17 +52,17 @@ impl Mask {
 
     /// Masks the answer's body and a redirect's target. A redirect whose masked target is no longer a URL becomes a
     /// plain answer.
-    pub fn apply(&self, outcome: Outcome) -> Outcome {
+    pub fn apply(&self, outcome: AttemptOutcome) -> AttemptOutcome {
         match outcome {
-            Outcome::Answered { status, body, retry_after } => {
-                Outcome::Answered { status, body: self.text(&body), retry_after }
+            AttemptOutcome::Answered { status, body, retry_after } => {
+                AttemptOutcome::Answered { status, body: self.text(&body), retry_after }
             }
-            Outcome::Redirected { status, body, target } => {
+            AttemptOutcome::Redirected { status, body, target } => {
                 let body = self.text(&body);
                 let start = &target.as_str()[..target.as_str().floor_char_boundary(MAX_RESPONSE_BYTES)];
                 match self.text(start).parse() {
-                    Ok(target) => Outcome::Redirected { status, body, target },
-                    Err(_) => Outcome::Answered { status, body, retry_after: None },
+                    Ok(target) => AttemptOutcome::Redirected { status, body, target },
+                    Err(_) => AttemptOutcome::Answered { status, body, retry_after: None },
                 }
             }
             unanswered => unanswered,

@@ -96,7 +96,7 @@ pub struct Token {
 /// Why a token server gave no token, in words for the endpoint's owner.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct NoToken {
+pub struct TokenFailure {
     pub why: String,
     pub timed_out: bool,
 }

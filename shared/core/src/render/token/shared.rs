@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::render::token::{Login, MAX_LIFETIME, NoToken, Token};
+use crate::render::token::{Login, MAX_LIFETIME, Token, TokenFailure};
 use crate::subscription::{Sealed, Subscription};
 use crate::value::ids::{Tenant, Uid};
 use crate::value::time::{Time, hours};
@@ -29,7 +29,7 @@ pub struct SharedToken {
     /// The value of the header `Authorization`, if the last answer was a token.
     pub token: Option<Sealed>,
     /// Why the last answer was not a token, if it was not.
-    pub failure: Option<NoToken>,
+    pub failure: Option<TokenFailure>,
     /// When the item expires.
     pub stored_until: Time,
     /// When to stop using the token.
@@ -73,7 +73,7 @@ impl SharedToken {
     }
 
     /// Records a new token and ends the lease. `sealed` is the token's `authorization`, encrypted.
-    pub fn note_token(&mut self, token: &Token, sealed: Sealed, login: Login) {
+    pub fn record_token(&mut self, token: &Token, sealed: Sealed, login: Login) {
         self.end_lease();
         self.token = Some(sealed);
         self.login = login;
@@ -82,7 +82,7 @@ impl SharedToken {
     }
 
     /// Records that the server gave no token, and ends the lease.
-    pub fn note_failure(&mut self, failure: NoToken) {
+    pub fn record_failure(&mut self, failure: TokenFailure) {
         self.end_lease();
         self.failure = Some(failure);
     }
@@ -100,7 +100,7 @@ impl SharedToken {
     ///
     /// `has_worked` is whether the endpoint took this token earlier. Only a 401 or 403 after that proves an expiry, so
     /// other renewals are rate-limited.
-    pub fn note_refusal(&mut self, status: u16, has_worked: bool, now: Time) {
+    pub fn record_refusal(&mut self, status: u16, has_worked: bool, now: Time) {
         let is_unauthorized = matches!(status, 401 | 403);
         let is_overloaded = matches!(status, 429 | 502..=504);
         // Endpoints answer an expired token with all kinds of statuses. If the token has no known lifetime, that answer
@@ -132,7 +132,7 @@ mod tests {
     fn renew(shared: &mut SharedToken, good_until: Option<Time>, now: Time) {
         *shared = shared.leased(now);
         let token = Token { authorization: String::new(), good_until };
-        shared.note_token(&token, Sealed { key: String::new(), bytes: Vec::new() }, Login::InBody);
+        shared.record_token(&token, Sealed { key: String::new(), bytes: Vec::new() }, Login::InBody);
     }
 
     #[test]
@@ -141,7 +141,7 @@ mod tests {
             let ends = |status: &u16| {
                 let mut shared = SharedToken::new(&subscription());
                 renew(&mut shared, good_until, at(0));
-                shared.note_refusal(*status, false, at(1));
+                shared.record_refusal(*status, false, at(1));
                 !shared.is_good(at(0))
             };
             [302, 400, 401, 403, 429, 500, 503].into_iter().filter(ends).collect()
@@ -158,7 +158,7 @@ mod tests {
                 if !shared.is_good(now) {
                     renew(&mut shared, None, now);
                 }
-                shared.note_refusal(401, has_worked, now);
+                shared.record_refusal(401, has_worked, now);
             }
             shared.answers
         };

@@ -137,14 +137,14 @@ impl OfferedSignatures<'_> {
 impl From<NamedSignature> for Signature {
     fn from(name: NamedSignature) -> Self {
         match name {
-            NamedSignature::Github => Self::of("X-Hub-Signature-256", "sha256={signature}", "{body}"),
+            NamedSignature::Github => Self::new("X-Hub-Signature-256", "sha256={signature}", "{body}"),
             NamedSignature::Shopify => {
-                Self { encoding: Encoding::Base64, ..Self::of("X-Shopify-Hmac-Sha256", "{signature}", "{body}") }
+                Self { encoding: Encoding::Base64, ..Self::new("X-Shopify-Hmac-Sha256", "{signature}", "{body}") }
             }
-            NamedSignature::Slack => Self::of("X-Slack-Signature", "v0={signature}", "v0:{timestamp}:{body}")
-                .timed_by("X-Slack-Request-Timestamp"),
+            NamedSignature::Slack => Self::new("X-Slack-Signature", "v0={signature}", "v0:{timestamp}:{body}")
+                .with_timestamp_header("X-Slack-Request-Timestamp"),
             NamedSignature::Stripe => {
-                Self::of("Stripe-Signature", "t={timestamp},v1={signature}", "{timestamp}.{body}")
+                Self::new("Stripe-Signature", "t={timestamp},v1={signature}", "{timestamp}.{body}")
             }
         }
     }
@@ -152,7 +152,7 @@ impl From<NamedSignature> for Signature {
 
 impl Signature {
     /// A scheme with the given header and templates, which uses SHA-256 and hex.
-    pub(crate) fn of(header: &str, value: &str, content: &str) -> Self {
+    pub(crate) fn new(header: &str, value: &str, content: &str) -> Self {
         Self {
             header: HeaderName(header.into()),
             value: value.into(),
@@ -164,7 +164,7 @@ impl Signature {
     }
 
     /// This scheme, with the timestamp in the separate header `header`.
-    pub(crate) fn timed_by(self, header: &str) -> Self {
+    pub(crate) fn with_timestamp_header(self, header: &str) -> Self {
         Self { timestamp_header: Some(HeaderName(header.into())), ..self }
     }
 
@@ -220,7 +220,7 @@ impl Signature {
     /// Compares the header value `found` with the value that signing with `key` alone gives. Returns that expected
     /// value if the two differ, and `None` if they agree. Signatures of other keys in `found`, as during a rotation,
     /// are ignored.
-    pub(crate) fn unless_written_as(&self, found: &str, key: &[u8], content: &Content<'_>) -> Option<String> {
+    pub(crate) fn expected_value_if_different(&self, found: &str, key: &[u8], content: &Content<'_>) -> Option<String> {
         let (_, expected) = self.sign(key, content).pop().expect("has its header");
         let is_same = match self.repeatable_field() {
             Some((template, separator)) => {
