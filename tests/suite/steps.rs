@@ -57,14 +57,18 @@ async fn a_field_that_no_step_knows_is_set_and_removed_in_a_batch_as_it_is_alone
         is_single_attempt: true,
         request: Some(row.event_seq.clone()),
         epoch: 7,
-        wake: row.wake + 1,
+        wake_number: row.wake_number + 1,
         ..(**row).clone()
     };
     let rows = save_both_ways(&world, &rows, &Vec::from_iter(rows.iter().map(with_more))).await;
     assert!(items(&world).iter().all(|item| item.contains_key("once") && item.contains_key("request")));
 
-    let with_less =
-        |row: &Stored<Delivery>| Delivery { is_single_attempt: false, request: None, wake: 2, ..(**row).clone() };
+    let with_less = |row: &Stored<Delivery>| Delivery {
+        is_single_attempt: false,
+        request: None,
+        wake_number: 2,
+        ..(**row).clone()
+    };
     save_both_ways(&world, &rows, &Vec::from_iter(rows.iter().map(with_less))).await;
     assert!(items(&world).iter().all(|item| !item.contains_key("once") && !item.contains_key("request")));
 }

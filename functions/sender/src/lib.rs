@@ -44,11 +44,14 @@ impl Sender {
         for message in event.records {
             let Some(wake) = message.body.as_deref().and_then(Wake::parse) else {
                 // Dropping the message loses nothing, since no delivery depends on a message.
-                tracing::warn!(message_id = message.message_id, "dropped a message that is not Surehook's");
+                tracing::warn!(
+                    message_id = message.message_id,
+                    "dropped a message that is not a wake message of this version"
+                );
                 continue;
             };
             // A batch can hold the same wake message twice. Only the first copy is handled.
-            if let Entry::Vacant(first_copy) = message_ids.entry((wake.delivery.clone(), wake.wake)) {
+            if let Entry::Vacant(first_copy) = message_ids.entry((wake.delivery.clone(), wake.wake_number)) {
                 first_copy.insert(message.message_id.unwrap_or_default());
                 wakes.push(wake);
             }
@@ -58,7 +61,7 @@ impl Sender {
         let mut response = SqsBatchResponse::default();
         for (wake, error) in sending.handle(&wakes).await {
             tracing::error!(account = %wake.account, delivery = %wake.delivery, %error, "a message will come again");
-            response.add_failure(&message_ids[&(wake.delivery.clone(), wake.wake)]);
+            response.add_failure(&message_ids[&(wake.delivery.clone(), wake.wake_number)]);
         }
         self.cx.metrics.count("Faults", response.batch_item_failures.len() as u64);
         response

@@ -166,7 +166,8 @@ pub(crate) async fn watch(api: &ApiClient, mut job: Value, total: Option<u64>) -
     };
 
     while job["status"] == "running" {
-        spinner.set_message(format!("{id} starts within a minute: {}{of_total} {state}", job["matched"]));
+        let hint = if job["matched"] == 0 { " starts within a minute" } else { "" };
+        spinner.set_message(format!("{id}{hint}: {}{of_total} {state}", job["matched"]));
         tokio::time::sleep(WATCH_INTERVAL).await;
         job = with_retries(async || api.get(&path, &()).await).await.context(advice_on_failure.clone())?;
     }

@@ -13,7 +13,7 @@ use surehook_core::value::ids::{EventId, SubscriptionId};
 use surehook_store::guard::Guard;
 use surehook_store::keyring::Keyring;
 use surehook_store::repo;
-use surehook_store::repo::limits::Slot;
+use surehook_store::repo::limits::QuotaUse;
 use surehook_store::table::item::Stored;
 
 use crate::auth::limit::{Action, RateLimiter};
@@ -85,7 +85,7 @@ impl Caller {
 
     /// Returns the format that is in force for a subscription: its own if it has one, or else the account's.
     pub fn format_for<'a>(&'a self, subscription_format: Option<&'a Format>) -> &'a Format {
-        subscription_format.unwrap_or(self.cx.format(&self.account))
+        subscription_format.unwrap_or(self.cx.payload_format(&self.account))
     }
 
     /// Reads one of the account's events. Fails if the event is unknown, past retention or recalled.
@@ -103,16 +103,16 @@ impl Caller {
         event.ok_or_else(|| Failure::NoEvent(id.clone()))
     }
 
-    /// Counts `action` against the caller's hourly limit, or refuses it. Returns the slot that was used, or `None` for
+    /// Counts `action` against the caller's hourly limit, or refuses it. Returns the quota_use that was used, or `None` for
     /// the operator.
-    pub(crate) async fn spend(&self, action: Action) -> Result<Option<Slot>> {
+    pub(crate) async fn spend(&self, action: Action) -> Result<Option<QuotaUse>> {
         let Some(limiter) = &self.limiter else { return Ok(None) };
         limiter.spend(&self.cx, action).await.map(Some)
     }
 
-    /// Gives back a slot that [`spend`](Self::spend) used, for an action that did not happen.
-    pub(crate) async fn refund(&self, slot: Option<Slot>) -> Result<()> {
-        let (Some(limiter), Some(slot)) = (&self.limiter, slot) else { return Ok(()) };
-        limiter.refund(&self.cx, slot).await
+    /// Gives back a quota_use that [`spend`](Self::spend) used, for an action that did not happen.
+    pub(crate) async fn refund(&self, quota_use: Option<QuotaUse>) -> Result<()> {
+        let (Some(limiter), Some(quota_use)) = (&self.limiter, quota_use) else { return Ok(()) };
+        limiter.refund(&self.cx, quota_use).await
     }
 }

@@ -53,7 +53,7 @@ impl Context {
     }
 
     /// Returns the format for those subscriptions of `account` that have no format of their own.
-    pub fn format<'a>(&'a self, account: &'a Account) -> &'a Format {
+    pub fn payload_format<'a>(&'a self, account: &'a Account) -> &'a Format {
         account.format_or(&self.settings.format)
     }
 }

@@ -4,7 +4,7 @@
 //! Either can be a *dry run*, which only counts the events that it would change.
 
 use surehook_core::job::operator_job::{OperatorJob, OperatorWork};
-use surehook_core::job::replay::ReplayStatus;
+use surehook_core::job::replay::JobStatus;
 use surehook_core::operator::notice::OperatorNotice;
 use surehook_core::recall::{RecallRange, RecalledEvents};
 use surehook_core::value::ids::{Seq, Tag};
@@ -60,7 +60,7 @@ pub async fn cancel(cx: &Context, id: &Seq) -> Result<OperatorJob> {
         let old = get_stored(cx, id).await?;
         let mut job = (*old).clone();
         // No further slice will run, so do here what the next slice would have begun with.
-        if job.status == ReplayStatus::Running {
+        if job.status == JobStatus::Running {
             if let OperatorWork::Replay(replay_for_all) = &mut job.work {
                 replay::for_all::update_counts(cx, replay_for_all).await?;
             }
@@ -68,7 +68,7 @@ pub async fn cancel(cx: &Context, id: &Seq) -> Result<OperatorJob> {
         }
 
         job.cancel();
-        if job.status != ReplayStatus::Canceled {
+        if job.status != JobStatus::Canceled {
             return Err(Failure::JobOver);
         }
         let was_already_canceled = job == *old;

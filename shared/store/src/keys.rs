@@ -59,7 +59,7 @@ pub(crate) fn log_partition(tenant: &Tenant, subscription: &Uid, shard: u8) -> S
 }
 
 pub(crate) fn delivery_key(tenant: &Tenant, id: &DeliveryId) -> Key {
-    Key { pk: log_partition(tenant, &id.subscription, id.seq.shard()), sk: id.seq.to_string() }
+    Key { pk: log_partition(tenant, &id.subscription_uid, id.seq.shard()), sk: id.seq.to_string() }
 }
 
 /// Returns the partition of an event and its pointers, or of the entry for an event's alias.

@@ -23,7 +23,8 @@ pub struct Wake {
     pub subscription: SubscriptionId,
     pub delivery: DeliveryId,
     /// The wake number. The message is ignored unless the row has the same number.
-    pub wake: u32,
+    #[serde(rename = "wake")]
+    pub wake_number: u32,
     /// How many messages came before this message in its chain.
     pub hops: u32,
     /// The row's event, so that the read of the row fetches the event too. Only the message for a first attempt names
@@ -62,14 +63,14 @@ impl Queues {
                 tenant: row.tenant.clone(),
                 subscription: row.subscription.clone(),
                 delivery: row.id.clone(),
-                wake: row.wake,
+                wake_number: row.wake_number,
                 hops,
                 event: is_first.then(|| row.event.clone()),
             };
             let messages = if is_first { &mut first } else { &mut later };
             messages.push(Message {
                 body: serde_json::to_string(&wake).expect("strings and numbers"),
-                group: Some(row.id.subscription.to_string()),
+                group: Some(row.id.subscription_uid.to_string()),
                 delay: QueueDelay::until(at, now),
             });
         }

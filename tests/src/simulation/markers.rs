@@ -25,7 +25,7 @@ impl Markers {
     pub(super) fn can_be_rescued(&self, row: &Value) -> bool {
         let (tenant, id): (Tenant, DeliveryId) = (text(&row["tenant"]["S"]).parse().unwrap(), id_of(row));
         let since = Marker::of_row(&tenant, &id).since.millis();
-        let was_marked = |is_sharded| self.0.contains(&(id.subscription.as_str().to_owned(), since, is_sharded));
+        let was_marked = |is_sharded| self.0.contains(&(id.subscription_uid.as_str().to_owned(), since, is_sharded));
         row["due"].is_object() || was_marked(true) || was_marked(id.seq.is_sharded())
     }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use surehook_core::delivery::{Delivery, Status, Trigger};
-use surehook_core::job::replay::{Replay, ReplayCounts, ReplayStatus};
+use surehook_core::job::replay::{JobStatus, Replay, ReplayCounts};
 use surehook_core::render::access::{AccessSummary, AuthType};
 use surehook_core::render::format::Format;
 use surehook_core::render::secret::Secret;
@@ -182,7 +182,7 @@ pub struct ReplayView {
     pub id: String,
     pub webhook_id: SubscriptionId,
     kind: JobKind,
-    pub status: ReplayStatus,
+    pub status: JobStatus,
     dry_run: bool,
     /// The events that it has sent or brought forward so far, or in a dry run would have.
     matched: u64,
@@ -201,7 +201,7 @@ pub struct ReplayView {
 impl From<Replay> for ReplayView {
     fn from(replay: Replay) -> Self {
         let id = replay.name();
-        let matched = replay.counts().matched();
+        let matched = replay.counts().queued_or_retried();
         let created_at = Rfc3339(replay.id.time());
         let ReplayCounts { queued, retried, left_pending } = actual_counts(replay.counts(), replay.dry_run);
         let Replay { subscription: webhook_id, status, dry_run, not_found, error, .. } = replay;

@@ -44,10 +44,10 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for LenientQuery<T> {
         let mut pairs = BTreeMap::<String, String>::new();
         let given = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
         for (key, value) in given.filter(|(_, value)| !value.is_empty()) {
+            let name = key.split('[').next().unwrap_or_default();
             match pairs.get_mut(EVENT_TYPES_KEY) {
-                Some(so_far) if key.starts_with(EVENT_TYPES_KEY) => *so_far += &format!(",{value}"),
+                Some(so_far) if name == EVENT_TYPES_KEY => *so_far += &format!(",{value}"),
                 _ => {
-                    let name = key.split('[').next().unwrap_or_default();
                     pairs.insert(name.to_owned(), value.into());
                 }
             }

@@ -21,7 +21,7 @@ use crate::messages::MessageView;
 pub(crate) async fn resend(app: AppCaller) -> Result<(StatusCode, Json<Value>)> {
     let event = app.message().await?;
     let endpoint = app.endpoint().await?;
-    match replay::single::resend(&app.caller, endpoint, &event).await {
+    match replay::single::resend_without_retries(&app.caller, endpoint, &event).await {
         Ok(()) => Ok((StatusCode::ACCEPTED, Json(json!({})))),
         Err(Failure::Recalled(_)) => Err(Problem::bad_request("missing_payload", "the message's content was expunged")),
         Err(failure) => Err(failure.into()),

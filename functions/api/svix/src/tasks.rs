@@ -11,7 +11,7 @@ use surehook_api_base::auth::ForOperator;
 use surehook_api_base::input::Body;
 use surehook_core::delivery::attempt::StatusClass;
 use surehook_core::delivery::standing::Standing;
-use surehook_core::job::replay::ReplayStatus;
+use surehook_core::job::replay::JobStatus;
 use surehook_core::job::task::{SvixReplay, TASK_ID_PREFIX, TaskKind};
 use surehook_core::value::channels::Channel;
 use surehook_core::value::ids::{EventType, Tag};
@@ -41,12 +41,12 @@ enum TaskStatus {
     Failed,
 }
 
-impl From<ReplayStatus> for TaskStatus {
-    fn from(status: ReplayStatus) -> Self {
+impl From<JobStatus> for TaskStatus {
+    fn from(status: JobStatus) -> Self {
         match status {
-            ReplayStatus::Running => Self::Running,
-            ReplayStatus::Done => Self::Finished,
-            ReplayStatus::Failed | ReplayStatus::Canceled => Self::Failed,
+            JobStatus::Running => Self::Running,
+            JobStatus::Done => Self::Finished,
+            JobStatus::Failed | JobStatus::Canceled => Self::Failed,
         }
     }
 }
@@ -75,7 +75,7 @@ pub(crate) struct TaskView {
 impl From<TaskProgress> for TaskView {
     fn from(TaskProgress { task, status, matched, error }: TaskProgress) -> Self {
         let count_key = if task.kind == TaskKind::Expunge { "messagesPurged" } else { "messagesSent" };
-        let error = error.or((status == ReplayStatus::Canceled).then(|| "it was canceled".into()));
+        let error = error.or((status == JobStatus::Canceled).then(|| "it was canceled".into()));
         Self {
             id: Ksuid::id(TASK_ID_PREFIX, &task.id),
             status: status.into(),

@@ -50,7 +50,7 @@ pub(crate) struct AccountView {
 
 fn view(api: &Api, account: Account) -> AccountView {
     let effective_policy = api.cx.policy(&account);
-    let effective_format = api.cx.format(&account).clone();
+    let effective_format = api.cx.payload_format(&account).clone();
     let Account { id, name, admin_emails, policy, format, alias, metadata, rate_limit, created_at, .. } = account;
     AccountView {
         id,

@@ -6,7 +6,7 @@ use surehook_api_base::Result;
 use surehook_api_base::auth::ForEither;
 use surehook_api_base::views::{JobKind, actual_counts, job_id, replay_id};
 use surehook_core::job::operator_job::{OperatorJob, OperatorWork};
-use surehook_core::job::replay::{Replay, ReplayCounts, ReplayStatus};
+use surehook_core::job::replay::{JobStatus, Replay, ReplayCounts};
 use surehook_core::value::ids::{AccountId, EventId, SubscriptionId};
 use surehook_core::value::time::Rfc3339;
 use surehook_http::extract::{Path, Query, parse_cursor};
@@ -20,7 +20,7 @@ use utoipa::ToSchema;
 pub(crate) struct JobView {
     id: String,
     kind: JobKind,
-    status: ReplayStatus,
+    status: JobStatus,
     dry_run: bool,
     /// What it has sent, brought forward, recalled or erased so far, or in a dry run would have.
     matched: u64,
@@ -83,7 +83,7 @@ impl From<Replay> for JobView {
             kind: JobKind::Replay,
             status,
             dry_run,
-            matched: counts.matched(),
+            matched: counts.queued_or_retried(),
             account: Some(account),
             not_found,
             error,
@@ -113,7 +113,7 @@ impl From<OperatorJob> for JobView {
                     ..actual_counts(replay.counts(), dry_run).into()
                 };
                 // Until the job is done, an id that it has not seen may still turn up.
-                let not_found = if status == ReplayStatus::Done { replay.unseen } else { Vec::new() };
+                let not_found = if status == JobStatus::Done { replay.unseen } else { Vec::new() };
                 (JobKind::Replay, not_found, of_kind)
             }
         };

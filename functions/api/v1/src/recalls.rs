@@ -44,6 +44,6 @@ pub(crate) async fn erase(_: Admin, requester: ForEither, Path(id): Path<EventId
     delete, path = "/v1/events/batch", operation_id = "eraseEventNamedBatch", tag = "feed",
     responses((status = 204, description = "Erased")),
 )]
-pub(crate) async fn erase_batch(admin: Admin, requester: ForEither) -> Result<StatusCode> {
+pub(crate) async fn erase_event_named_batch(admin: Admin, requester: ForEither) -> Result<StatusCode> {
     erase(admin, requester, Path("batch".parse().expect("is an id"))).await
 }

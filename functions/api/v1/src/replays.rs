@@ -95,7 +95,7 @@ pub(crate) async fn one_event(
     Path(id): Path<EventId>,
     Body(replay): Body<EventReplay>,
 ) -> Result<(StatusCode, Json<NewDeliveries>)> {
-    let rows = replay::single::to_matching(&caller, &id, replay.webhook.as_ref()).await?;
+    let rows = replay::single::replay_event(&caller, &id, replay.webhook.as_ref()).await?;
     Ok((StatusCode::ACCEPTED, Json(NewDeliveries { data: rows.iter().map(Into::into).collect() })))
 }
 

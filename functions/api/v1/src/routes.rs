@@ -16,7 +16,7 @@ use crate::{
 pub fn authenticated() -> OpenApiRouter<Arc<Api>> {
     let router = OpenApiRouter::new()
         .routes(routes!(publish::one, feed::list))
-        .routes(routes!(publish::batch, feed::read_batch, recalls::erase_batch))
+        .routes(routes!(publish::batch, feed::read_batch, recalls::erase_event_named_batch))
         .routes(routes!(feed::read, recalls::erase))
         .routes(routes!(feed::tagged))
         .routes(routes!(catalog::list))

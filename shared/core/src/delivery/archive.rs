@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::delivery::Delivery;
 use crate::delivery::attempt::Attempt;
-use crate::planted::is_planted;
+use crate::planted::is_bug_planted;
 
 /// How many bytes of attempts fit on a row within one write unit, if its ids have the usual length.
 const ATTEMPT_BYTES_PER_ROW: usize = 400;
@@ -60,7 +60,7 @@ impl Delivery {
     pub fn with_archives(mut self, mut archives: Vec<AttemptArchive>) -> Self {
         let mut next = self.archived.as_ref().map(|link| link.archive);
         let mut chain = Vec::new();
-        let shows_any = is_planted("an archive whose step was lost is shown");
+        let shows_any = is_bug_planted("an archive whose step was lost is shown");
         while let Some(index) = archives.iter().position(|archive| Some(archive.id) == next || shows_any) {
             let archive = archives.swap_remove(index);
             next = archive.before;

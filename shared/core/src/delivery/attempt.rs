@@ -138,8 +138,8 @@ pub struct Attempt {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// Whether the attempt has a [`RetryEntry`](crate::delivery::attempt_id::RetryEntry).
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub has_entry: bool,
+    #[serde(rename = "hasEntry", default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_retry_entry: bool,
     /// Whether the response body was removed on request.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expunged: bool,
@@ -214,7 +214,7 @@ impl AttemptResult {
                 AttemptOutcome::TimedOut(_) | AttemptOutcome::Unreachable(_) | AttemptOutcome::NoToken { .. } => None,
             },
             error: self.outcome.error(),
-            has_entry: false,
+            has_retry_entry: false,
             expunged: false,
         }
     }

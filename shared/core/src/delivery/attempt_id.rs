@@ -54,15 +54,15 @@ fn tail_offset(subscription: &Uid) -> u64 {
 
 impl AttemptId {
     pub fn of(row: &Delivery, attempt: &Attempt) -> Self {
-        Self::new(row, attempt.at, attempt.number, attempt.has_entry)
+        Self::new(row, attempt.at, attempt.number, attempt.has_retry_entry)
     }
 
-    fn new(row: &Delivery, at: Time, number: u32, has_entry: bool) -> Self {
+    fn new(row: &Delivery, at: Time, number: u32, has_retry_entry: bool) -> Self {
         let delay_ms = u32::try_from(at.since(row.created_at()).as_millis()).unwrap_or(u32::MAX);
-        let tail = row.id.seq.tail().wrapping_add(tail_offset(&row.id.subscription));
+        let tail = row.id.seq.tail().wrapping_add(tail_offset(&row.id.subscription_uid));
         let seq = Seq::new(row.created_at() + Duration::from_millis(delay_ms.into()), tail);
         let [a, b, c, d] = delay_ms.to_be_bytes();
-        Self(Ksuid { seq, spare: [a, b, c, d, number as u8, has_entry.into()] })
+        Self(Ksuid { seq, spare: [a, b, c, d, number as u8, has_retry_entry.into()] })
     }
 
     /// The id of the attempt's row, given that the attempt was made at `subscription`.
@@ -71,21 +71,22 @@ impl AttemptId {
         let delay_ms = u32::from_be_bytes([*a, *b, *c, *d]);
         let created_at = seq.time() - Duration::from_millis(delay_ms.into());
         let tail = seq.tail().wrapping_sub(tail_offset(subscription));
-        DeliveryId { seq: Seq::new(created_at, tail), subscription: subscription.clone() }
+        DeliveryId { seq: Seq::new(created_at, tail), subscription_uid: subscription.clone() }
     }
 
     /// The attempt's place in its subscription's list: at its own time if it has a [`RetryEntry`], or else at its row.
     pub fn place(&self, subscription: &Uid) -> AttemptPlace {
         let row_seq = self.delivery(subscription).seq;
-        let [.., number, has_entry] = self.0.spare;
-        let position = if has_entry == 0 { row_seq } else { Seq::new(self.time(), row_seq.tail()) };
+        let [.., number, has_retry_entry] = self.0.spare;
+        let position = if has_retry_entry == 0 { row_seq } else { Seq::new(self.time(), row_seq.tail()) };
         AttemptPlace { position, number }
     }
 
     /// The attempt's place among the attempts of its event: at `request` if that is given, or else at its own time.
     pub fn place_in_event(&self, subscription: &Uid, request: Option<&Seq>) -> AttemptPlace<DeliveryId> {
         let by_time = || Seq::new(self.0.seq.time(), self.delivery(subscription).seq.tail());
-        let position = DeliveryId { seq: request.cloned().unwrap_or_else(by_time), subscription: subscription.clone() };
+        let position =
+            DeliveryId { seq: request.cloned().unwrap_or_else(by_time), subscription_uid: subscription.clone() };
         let [.., number, _] = self.0.spare;
         AttemptPlace { position, number }
     }
@@ -147,7 +148,7 @@ impl Delivery {
         if self.attempts.is_empty() && at.since(self.created_at()) <= PROMPT_FIRST_ATTEMPT {
             return None;
         }
-        let place = AttemptId::new(self, at, self.attempts_made() + 1, true).place(&self.id.subscription);
+        let place = AttemptId::new(self, at, self.attempts_made() + 1, true).place(&self.id.subscription_uid);
         let stored_until = self.created_at() + MAX_WAIT + policy.retention();
         Some(RetryEntry { tenant: self.tenant.clone(), delivery: self.id.clone(), place, stored_until })
     }
@@ -165,9 +166,9 @@ mod tests {
         let policy = Preset::Svix.policy();
         let once = schedule::after_attempt(&row(), &answered(500, 1), &policy, 0, 0);
         let mut twice = schedule::after_attempt(&once, &answered(500, 6), &policy, 0, 0);
-        let (uid, id) = (&once.id.subscription, |row: &Delivery| AttemptId::of(row, &row.attempts[1]));
+        let (uid, id) = (&once.id.subscription_uid, |row: &Delivery| AttemptId::of(row, &row.attempts[1]));
         assert_eq!(id(&twice).place(uid), AttemptPlace { position: once.id.seq.clone(), number: 2 });
-        twice.attempts[1].has_entry = true;
+        twice.attempts[1].has_retry_entry = true;
         let read: AttemptId = id(&twice).to_string().parse().unwrap();
         assert_eq!(
             (read.delivery(uid), read.place(uid)),

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::planted::is_planted;
+use crate::planted::is_bug_planted;
 use crate::timing::{CLOCK_SKEW, FIRST_RESCUE};
 use crate::value::ids::{DeliveryId, Tenant, Uid};
 use crate::value::time::{Time, minutes, seconds};
@@ -50,7 +50,7 @@ impl Marker {
 
     /// Makes the smallest marker that covers `row`.
     pub fn of_row(tenant: &Tenant, row: &DeliveryId) -> Self {
-        let logs = [row.subscription.clone()].into();
+        let logs = [row.subscription_uid.clone()].into();
         Self { logs, is_sharded: row.seq.is_sharded(), ..Self::of(tenant, row.seq.time()) }
     }
 
@@ -78,8 +78,8 @@ impl Marker {
 
     fn covers(&self, row: &DeliveryId) -> bool {
         let is_in_minute = (self.since..=self.until()).contains(&row.seq.time());
-        (is_in_minute || is_planted("a marker covers a row of another minute"))
-            && self.logs.contains(&row.subscription)
+        (is_in_minute || is_bug_planted("a marker covers a row of another minute"))
+            && self.logs.contains(&row.subscription_uid)
             && (self.is_sharded || !row.seq.is_sharded())
     }
 }
@@ -121,11 +121,11 @@ impl Traffic {
         }
 
         for row in rows {
-            *self.rows.entry(row.subscription.clone()).or_default() += 1;
+            *self.rows.entry(row.subscription_uid.clone()).or_default() += 1;
         }
         for row in rows {
-            if self.is_busy(&row.subscription) && !self.confirmed.covers(row) {
-                addition.logs.insert(row.subscription.clone());
+            if self.is_busy(&row.subscription_uid) && !self.confirmed.covers(row) {
+                addition.logs.insert(row.subscription_uid.clone());
                 addition.is_sharded |= row.seq.is_sharded();
             }
         }
@@ -170,7 +170,7 @@ mod tests {
     }
 
     fn row(log: u8, time: Time) -> DeliveryId {
-        DeliveryId { seq: Seq::counted(time, 0), subscription: Uid::from_random([log; 8]) }
+        DeliveryId { seq: Seq::counted(time, 0), subscription_uid: Uid::from_random([log; 8]) }
     }
 
     #[test]

@@ -159,6 +159,7 @@ pub struct Delivery {
     pub tenant: Tenant,
     pub account: AccountId,
     pub id: DeliveryId,
+    /// The id by which users know the subscription. Its internal uid is part of `id`.
     pub subscription: SubscriptionId,
     /// The subscription's epoch when the row was made. A waiting row of an older epoch counts as closed.
     pub epoch: u32,
@@ -181,7 +182,8 @@ pub struct Delivery {
     #[serde(default, skip_serializing_if = "is_zero")]
     pub held_ms: u64,
     /// The wake number. A message that carries another number is ignored.
-    pub wake: u32,
+    #[serde(rename = "wake")]
+    pub wake_number: u32,
     pub state: DeliveryState,
     /// Oldest first. The last attempt is always here. Earlier ones may be in an archive, and `keepAttempts: last` drops
     /// them.
@@ -206,7 +208,7 @@ impl Delivery {
         Self {
             tenant: event.tenant.clone(),
             account: subscription.account.clone(),
-            id: DeliveryId { seq: event.seq.clone(), subscription: subscription.uid.clone() },
+            id: DeliveryId { seq: event.seq.clone(), subscription_uid: subscription.uid.clone() },
             subscription: subscription.id.clone(),
             epoch,
             event: event.id.clone(),
@@ -217,7 +219,7 @@ impl Delivery {
             request: None,
             is_single_attempt: false,
             held_ms: 0,
-            wake: 0,
+            wake_number: 0,
             state: DeliveryState::Pending(Waiting::with_message(now)),
             attempts: Vec::new(),
             archived: None,
@@ -230,7 +232,7 @@ impl Delivery {
     /// Makes the row, at `seq` in the log, with which the replay `request` sends `event` again.
     pub fn replayed(event: &Event, subscription: &Subscription, seq: Seq, request: Seq, now: Time) -> Self {
         Self {
-            id: DeliveryId { seq, subscription: subscription.uid.clone() },
+            id: DeliveryId { seq, subscription_uid: subscription.uid.clone() },
             trigger: Trigger::Replay,
             request: Some(request),
             ..Self::first(event, subscription, subscription.epoch, now)
@@ -295,7 +297,7 @@ impl Delivery {
 
     /// Returns the row in `state` with its wake number raised, which makes its earlier messages void.
     pub(crate) fn with_next_state(&self, state: DeliveryState) -> Self {
-        Self { wake: self.wake + 1, state, ..self.clone() }
+        Self { wake_number: self.wake_number + 1, state, ..self.clone() }
     }
 }
 

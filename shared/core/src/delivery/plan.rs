@@ -48,8 +48,8 @@ impl Delivery {
             Step::Reschedule { at: next_at, hops }
         } else if let Some(hold) = hold {
             Step::Park { hold, policy: retention.policy }
-        } else if let Some(until) = subscription.resting_until(now) {
-            Step::PutOff { until, hops, random }
+        } else if let Some(not_before) = subscription.resting_until(now) {
+            Step::PutOff { not_before, hops, random }
         } else if planned_attempts >= MAX_CONNECTIONS {
             Step::Reschedule { at: next_at, hops }
         } else {

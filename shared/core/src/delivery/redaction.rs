@@ -3,7 +3,7 @@
 
 use crate::delivery::attempt::Attempt;
 use crate::delivery::{Delivery, schedule};
-use crate::planted::is_planted;
+use crate::planted::is_bug_planted;
 use crate::value::time::Time;
 
 impl Delivery {
@@ -11,7 +11,7 @@ impl Delivery {
     pub fn without_answers(mut self) -> Self {
         self.attempts.iter_mut().for_each(Attempt::remove_answer);
         if let Some(link) = &mut self.archived
-            && !is_planted("an erasure leaves the key to the answers")
+            && !is_bug_planted("an erasure leaves the key to the answers")
         {
             link.key = None;
         }

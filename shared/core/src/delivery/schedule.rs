@@ -45,7 +45,7 @@ impl Delivery {
 
     /// Whether the row's message goes to the queue of first attempts. The message of a rescue or of a replay does not.
     pub fn awaits_first_message(&self) -> bool {
-        self.wake == 0 && self.trigger != Trigger::Replay && !self.is_rescued()
+        self.wake_number == 0 && self.trigger != Trigger::Replay && !self.is_rescued()
     }
 
     /// Whether the sweeper owes the row a message.
@@ -115,14 +115,14 @@ pub(crate) fn left_for_sweeper(row: &Delivery, now: Time) -> Delivery {
     Delivery { state: DeliveryState::Pending(waiting), ..row.clone() }
 }
 
-/// Returns the row waiting at least until `rest_until`. The wait is longer each time, so that the backlog of a hanging
+/// Returns the row waiting at least until `not_before`. The wait is longer each time, so that the backlog of a hanging
 /// endpoint causes little work.
-pub(crate) fn put_off(row: &Delivery, rest_until: Time, hops: u32, now: Time, random: u64) -> Delivery {
+pub(crate) fn put_off(row: &Delivery, not_before: Time, hops: u32, now: Time, random: u64) -> Delivery {
     let put_offs = put_off_count(row);
     let longest = doubled(FIRST_PUT_OFF, put_offs).min(MAX_QUEUE_DELAY).as_secs();
     // Up to a quarter is taken off at random, so that the backlog does not all come back in one second.
     let wait = seconds(longest - random % (longest / 4 + 1));
-    let waiting = wait_until(row, rest_until.max(now + wait), hops, now);
+    let waiting = wait_until(row, not_before.max(now + wait), hops, now);
     row.with_next_state(DeliveryState::Pending(Waiting { put_offs: put_offs + 1, ..waiting }))
 }
 

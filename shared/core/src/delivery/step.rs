@@ -25,14 +25,20 @@ pub struct RowRetention<'a> {
 pub enum Step<'a> {
     /// A sender takes a rescued row before its attempt, which makes the row's other messages void.
     Claim,
-    /// A sender has made an attempt. `has_entry` says whether the attempt is in the list of retries.
-    RecordAttempt { attempt: &'a AttemptResult, has_entry: bool, retention: RowRetention<'a>, hops: u32, random: u64 },
+    /// A sender has made an attempt. `has_retry_entry` says whether the attempt is in the list of retries.
+    RecordAttempt {
+        attempt: &'a AttemptResult,
+        has_retry_entry: bool,
+        retention: RowRetention<'a>,
+        hops: u32,
+        random: u64,
+    },
     /// A sender makes no attempt now, and the row waits until `at`.
     Reschedule { at: Time, hops: u32 },
     /// The row waits for the slot that a rate limit has given it.
     WaitForSlot { at: Time, hops: u32 },
-    /// The row waits at least until `until`. Each further put-off makes it wait longer.
-    PutOff { until: Time, hops: u32, random: u64 },
+    /// The row waits at least until `not_before`. Each further put-off makes it wait longer.
+    PutOff { not_before: Time, hops: u32, random: u64 },
     /// A sender parks the row under a hold.
     Park { hold: &'a HoldId, policy: &'a Policy },
     /// A sender closes a row that may no longer be sent, or that has had its last attempt.
@@ -197,14 +203,14 @@ fn row_after(row: &Delivery, step: Step<'_>, now: Time) -> Option<Delivery> {
         |row: Delivery, retention: RowRetention<'_>| closing::stored_as_long_as_event(row, retention.event_until);
     Some(match step {
         Step::Claim => schedule::claimed(row, now)?,
-        Step::RecordAttempt { attempt, has_entry, retention, hops, random } => {
+        Step::RecordAttempt { attempt, has_retry_entry, retention, hops, random } => {
             let mut row = retained(schedule::after_attempt(row, attempt, retention.policy, hops, random), retention);
-            row.attempts.last_mut()?.has_entry = has_entry;
+            row.attempts.last_mut()?.has_retry_entry = has_retry_entry;
             row
         }
         Step::Reschedule { at, hops } => schedule::rescheduled(row, at, hops, now),
         Step::WaitForSlot { at, hops } => schedule::given_slot(row, at, hops, now),
-        Step::PutOff { until, hops, random } => schedule::put_off(row, until, hops, now, random),
+        Step::PutOff { not_before, hops, random } => schedule::put_off(row, not_before, hops, now, random),
         Step::Park { hold, policy } => manual::held(row, hold, policy, now),
         Step::Close { subscription, retention } => {
             retained(closing::closed_by_sender(row, subscription, retention.policy, now)?, retention)
@@ -234,13 +240,13 @@ fn row_after(row: &Delivery, step: Step<'_>, now: Time) -> Option<Delivery> {
 /// Works out the effects of the `step` from `row` to `next`. Wherever they can, effects follow from the two rows alone,
 /// so that a new kind of step gets them by default.
 fn effects_of(row: &Delivery, step: Step<'_>, next: &Delivery) -> Effects {
-    let has_advanced = next.wake != row.wake || matches!(step, Step::Sweep);
+    let has_advanced = next.wake_number != row.wake_number || matches!(step, Step::Sweep);
     let needs_message = has_advanced && next.waiting().is_some();
     let is_attempt = matches!(step, Step::RecordAttempt { .. });
     let is_newly_erased = next.erased && !row.erased;
 
     Effects {
-        widens_gap: has_advanced && next.is_behind() && !step.finds_gap_wide_enough(),
+        widens_gap: has_advanced && next.is_behind() && !step.never_widens_gap(),
         trim: if row.waiting().is_some() { step.trim_request(next) } else { None },
         notifies_failure: is_attempt && next.status() == Status::Failed,
         archives_until: step.archives_until(next),
@@ -253,7 +259,7 @@ fn effects_of(row: &Delivery, step: Step<'_>, next: &Delivery) -> Effects {
 
 impl Step<'_> {
     /// Whether the step leaves a row no further behind than it was, so that the subscription need not be read.
-    fn finds_gap_wide_enough(self) -> bool {
+    fn never_widens_gap(self) -> bool {
         matches!(self, Self::Claim | Self::Release { .. } | Self::RetryNow { .. } | Self::ExpungeAnswer { .. })
     }
 
@@ -336,7 +342,8 @@ mod tests {
 
     fn after_answer(status: u16, policy: &Policy) -> Transition {
         let attempt = &answered(status, 0);
-        let step = Step::RecordAttempt { attempt, has_entry: false, retention: retention(policy), hops: 2, random: 0 };
+        let step =
+            Step::RecordAttempt { attempt, has_retry_entry: false, retention: retention(policy), hops: 2, random: 0 };
         row().apply(step, at(0)).unwrap()
     }
 
@@ -368,10 +375,10 @@ mod tests {
     #[test]
     fn a_rescue_keeps_the_wake_number_and_a_claim_sends_no_message() {
         let rescue = row().apply(Step::Sweep, at(120)).unwrap();
-        assert_eq!((rescue.row.wake, rescue.effects.precondition), (0, Precondition::Unchanged));
+        assert_eq!((rescue.row.wake_number, rescue.effects.precondition), (0, Precondition::Unchanged));
         assert_eq!((rescue.effects.message_hops, rescue.effects.widens_gap), (Some(0), true));
         let claim = rescue.row.apply(Step::Claim, at(170)).unwrap();
-        assert_eq!((claim.row.wake, claim.effects.message_hops), (1, None));
+        assert_eq!((claim.row.wake_number, claim.effects.message_hops), (1, None));
     }
 
     #[test]

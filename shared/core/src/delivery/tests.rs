@@ -15,7 +15,7 @@ fn failed_attempts_follow_the_schedule_to_its_end() {
 
     let end = |status| schedule::after_attempt(&third, &answered(status, 365), &policy, 2, 0);
     assert_eq!([end(500).status(), end(204).status()], [Status::Failed, Status::Delivered]);
-    assert_eq!((end(500).attempts.len(), end(500).wake), (3, 3));
+    assert_eq!((end(500).attempts.len(), end(500).wake_number), (3, 3));
 }
 
 #[test]
@@ -46,10 +46,10 @@ fn the_sweeper_takes_over_a_wait_that_is_too_long_for_the_queue_or_its_chain() {
 fn a_rescue_comes_after_any_attempt_under_way_and_must_be_claimed() {
     assert_eq!((schedule::swept(&row(), at(119)), schedule::claimed(&row(), at(0))), (None, None));
     let rescued = schedule::swept(&row(), at(120)).unwrap();
-    assert_eq!((rescued.wake, rescued.message_at(at(120))), (0, Some(at(170))));
+    assert_eq!((rescued.wake_number, rescued.message_at(at(120))), (0, Some(at(170))));
     assert_eq!(rescued.waiting().unwrap().sweep_at, at(360), "the next rescue waits twice as long");
     let claimed = schedule::claimed(&rescued, at(150)).unwrap();
-    assert_eq!((claimed.wake, claimed.is_rescued(), schedule::swept(&claimed, at(269))), (1, false, None));
+    assert_eq!((claimed.wake_number, claimed.is_rescued(), schedule::swept(&claimed, at(269))), (1, false, None));
 }
 
 #[test]

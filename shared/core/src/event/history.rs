@@ -25,7 +25,8 @@ pub struct Pointer {
     /// subscription, however often it is resumed.
     pub request: Seq,
     pub delivery: DeliveryId,
-    /// The place in a bulk replay at which the pointer was written. Only the slice at that place counts the delivery.
+    /// Where a bulk replay found the event: a position in the feed, or "listed" if it was asked for by its id.
+    /// An event can be in the feed twice, and only this find of it is counted.
     #[serde(rename = "step")]
     pub found_at: Option<String>,
     /// How the delivery ended. Set once its row has been trimmed.
@@ -111,7 +112,7 @@ impl Event {
     pub fn deliveries(&self, pointers: &[Pointer], subscription: &Uid) -> impl Iterator<Item = DeliveryId> {
         let resends = pointers
             .iter()
-            .filter(move |pointer| pointer.is_resend_of(self) && pointer.delivery.subscription == *subscription)
+            .filter(move |pointer| pointer.is_resend_of(self) && pointer.delivery.subscription_uid == *subscription)
             .map(|pointer| pointer.delivery.clone());
         self.first_delivery(subscription).into_iter().chain(resends)
     }
@@ -138,7 +139,7 @@ impl History {
             by_cursor.insert(first.clone(), first);
         }
         for Pointer { request, delivery, .. } in &self.pointers {
-            if subscriptions.contains(&&delivery.subscription) {
+            if subscriptions.contains(&&delivery.subscription_uid) {
                 by_cursor.insert(DeliveryId { seq: request.clone(), ..delivery.clone() }, delivery.clone());
             }
         }
@@ -158,7 +159,7 @@ impl History {
     pub fn pointer(&self, subscription: &Uid, request: &Seq) -> Option<&Pointer> {
         self.pointers
             .iter()
-            .find(|pointer| pointer.request == *request && pointer.delivery.subscription == *subscription)
+            .find(|pointer| pointer.request == *request && pointer.delivery.subscription_uid == *subscription)
     }
 }
 

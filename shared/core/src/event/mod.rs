@@ -1,8 +1,10 @@
 //! An *event* is something that happened, recorded once for an account.
 //!
-//! A publish writes the event, then a delivery for each of its *targets* (the subscriptions that matched and were on),
-//! and last a *feed entry*. The *feed* is the account's list of events. It is read only up to the *high-water mark*,
-//! behind which no further entry can appear. The entries of a batch can share a [block](feed_block).
+//! A publish writes the event, then a delivery for each of its *targets* that is on, and last a *feed entry*.
+//! The targets are the subscriptions that matched.
+//!
+//! The *feed* is the account's list of events. It is read only up to the *high-water mark*, behind which no further
+//! entry can appear. The entries of a batch can share a [block](feed_block).
 //!
 //! An event is also listed under each of its [`tags`]. Its [`history`] leads to its resends and its trimmed rows.
 
@@ -190,7 +192,7 @@ impl Event {
     /// The id of the delivery that publishing made for `subscription`, if it made one.
     pub fn first_delivery(&self, subscription: &Uid) -> Option<DeliveryId> {
         let was_on = self.targets.get(subscription)?.is_some();
-        was_on.then(|| DeliveryId { seq: self.seq.clone(), subscription: subscription.clone() })
+        was_on.then(|| DeliveryId { seq: self.seq.clone(), subscription_uid: subscription.clone() })
     }
 
     /// Whether the event matched `subscription`, but was published while that was off.

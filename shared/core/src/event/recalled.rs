@@ -92,7 +92,7 @@ impl Event {
     }
 
     /// Erases the event, but leaves it in the list with this `digest` if it is in that list.
-    pub fn erase_keeping_tag_list(&mut self, by: &str, digest: &str) {
+    pub fn erase_but_stay_in_list(&mut self, by: &str, digest: &str) {
         let kept = self.tag_lists().into_iter().find(|list| list == digest);
         self.recall(by, true);
         self.stay_in_lists(kept);
@@ -100,7 +100,7 @@ impl Event {
 
     /// Applies `erase`, but keeps the event in the lists that `erase` would take it out of. Returns the digests of
     /// those lists. Only the event leads to its entries there, so it must name them until they are removed.
-    pub fn apply_keeping_tag_lists(&mut self, erase: impl FnOnce(&mut Self)) -> Vec<String> {
+    pub fn change_and_defer_untagging(&mut self, erase: impl FnOnce(&mut Self)) -> Vec<String> {
         let mut to_leave = self.tag_lists();
         erase(self);
         let kept = self.tag_lists();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::job::replay::ReplayStatus;
+use crate::job::replay::JobStatus;
 use crate::job::replay_for_all::ReplayForAll;
 use crate::job::selection::Selection;
 use crate::recall::{Recall, RecallRange, RecalledEvents};
@@ -39,7 +39,7 @@ pub struct AccountCursor {
 #[serde(rename_all = "camelCase")]
 pub struct OperatorJob {
     pub id: Seq,
-    pub status: ReplayStatus,
+    pub status: JobStatus,
     pub dry_run: bool,
     pub accounts: AccountCursor,
     pub work: OperatorWork,
@@ -47,8 +47,8 @@ pub struct OperatorJob {
     pub due_at: Option<Time>,
     /// Set on a dry run: a digest of its tag, or empty if it has no tag. The digest is long enough to recognize the tag
     /// when it is given again, and too short to reveal it.
-    #[serde(rename = "tagCheck", default, skip_serializing_if = "Option::is_none")]
-    tag_digest: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tag_check: Option<String>,
     /// Set on a dry run that was confirmed: the job that does what the dry run has counted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub confirmed_as: Option<Seq>,
@@ -63,15 +63,15 @@ impl OperatorJob {
         let mut job = Self {
             due_at: Some(id.time()),
             id,
-            status: ReplayStatus::Running,
+            status: JobStatus::Running,
             dry_run: dry_run.unwrap_or(false),
             accounts: AccountCursor { only, after: None },
             work,
-            tag_digest: None,
+            tag_check: None,
             confirmed_as: None,
         };
         if job.dry_run {
-            job.tag_digest = Some(job.digest_of(job.tag()));
+            job.tag_check = Some(job.digest_of(job.tag()));
         }
         job
     }
@@ -83,12 +83,12 @@ impl OperatorJob {
 
     /// Whether the job is a finished dry run, which can be done for real.
     pub fn can_be_confirmed(&self) -> bool {
-        self.status == ReplayStatus::Done && self.tag_digest.is_some()
+        self.status == JobStatus::Done && self.tag_check.is_some()
     }
 
     /// Whether this dry run selected its events by `tag`. Compares digests, since a job forgets its tag when it ends.
     pub fn was_filtered_by_tag(&self, tag: Option<&Tag>) -> bool {
-        self.tag_digest == Some(self.digest_of(tag))
+        self.tag_check == Some(self.digest_of(tag))
     }
 
     /// A new job that does what this dry run has counted. `tag` must be the dry run's tag, which is no longer stored.
@@ -158,7 +158,7 @@ impl OperatorJob {
     pub fn matched(&self) -> u64 {
         match &self.work {
             OperatorWork::Recall(recall) => recall.matched,
-            OperatorWork::Replay(replay) => replay.counts().matched(),
+            OperatorWork::Replay(replay) => replay.counts().queued_or_retried(),
         }
     }
 
@@ -168,17 +168,17 @@ impl OperatorJob {
 
     /// Ends the job as `done`.
     pub fn end(&mut self) {
-        self.end_as(ReplayStatus::Done);
+        self.end_as(JobStatus::Done);
     }
 
     /// Cancels the job, if it is still running.
     pub fn cancel(&mut self) {
-        if self.status == ReplayStatus::Running {
-            self.end_as(ReplayStatus::Canceled);
+        if self.status == JobStatus::Running {
+            self.end_as(JobStatus::Canceled);
         }
     }
 
-    fn end_as(&mut self, status: ReplayStatus) {
+    fn end_as(&mut self, status: JobStatus) {
         self.status = status;
         self.due_at = None;
         // Forget the tag, which can name the very person who was to be erased.

@@ -42,7 +42,8 @@ pub(crate) fn checked_range(
 /// The status of any job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-pub enum ReplayStatus {
+#[schema(as = ReplayStatus)]
+pub enum JobStatus {
     Running,
     Done,
     Failed,
@@ -58,11 +59,12 @@ pub struct Replay {
     pub id: Seq,
     pub subscription: SubscriptionId,
     /// The subscription's uid, which tells it from a later subscription with the same id.
-    pub uid: Uid,
+    #[serde(rename = "uid")]
+    pub subscription_uid: Uid,
     /// The subscription's epoch when the replay began. The replay fails if the epoch changes.
     pub epoch: u32,
     pub selection: Selection,
-    pub status: ReplayStatus,
+    pub status: JobStatus,
     /// How many rows the replay has added, or in a dry run would add.
     pub queued: u64,
     /// How many waiting rows the replay has brought forward, or in a dry run would.
@@ -74,8 +76,8 @@ pub struct Replay {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
     /// Set if the replay was started as a task of Svix's API.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub resending: Option<SvixReplay>,
+    #[serde(rename = "resending", default, skip_serializing_if = "Option::is_none")]
+    pub svix_task: Option<SvixReplay>,
     /// Whether this is a recovery, which takes only the [missing](crate::subscription::missing) events, and every
     /// waiting retry.
     #[serde(rename = "recovers", default, skip_serializing_if = "std::ops::Not::not")]
@@ -85,8 +87,8 @@ pub struct Replay {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retries_after: Option<Seq>,
     /// Whether a recovery is working on the waiting retries, and not on the missing events.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_at_retries: bool,
+    #[serde(rename = "isAtRetries", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_in_retry_pass: bool,
     /// How many [receipts](crate::job::receipt) the replay has written.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub receipts: u32,
@@ -96,12 +98,12 @@ pub struct Replay {
     /// The operator's replay that this replay is a part of. The account does not see such a part.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part_of: Option<Seq>,
-    /// The selection that [`switch_to_pending`](Self::switch_to_pending) interrupted, to go on with afterwards.
+    /// The selection that [`switch_to_waiting_rows`](Self::switch_to_waiting_rows) interrupted, to go on with afterwards.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub postponed: Option<Selection>,
-    /// Whether the pass over the waiting rows that [`switch_to_pending`](Self::switch_to_pending) began is complete.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub has_done_pending: bool,
+    /// Whether the pass over the waiting rows that [`switch_to_waiting_rows`](Self::switch_to_waiting_rows) began is complete.
+    #[serde(rename = "hasDonePending", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_pending_pass_done: bool,
     /// The requested ids that name no retained event.
     pub not_found: Vec<EventId>,
     /// Why the replay failed.
@@ -125,7 +127,7 @@ pub struct ReplayCounts {
 
 impl ReplayCounts {
     /// How many deliveries were added or brought forward.
-    pub fn matched(self) -> u64 {
+    pub fn queued_or_retried(self) -> u64 {
         self.queued + self.retried
     }
 
@@ -144,23 +146,23 @@ impl Replay {
             tenant: subscription.tenant.clone(),
             account: subscription.account.clone(),
             subscription: subscription.id.clone(),
-            uid: subscription.uid.clone(),
+            subscription_uid: subscription.uid.clone(),
             epoch: subscription.epoch,
             selection,
-            status: ReplayStatus::Running,
+            status: JobStatus::Running,
             queued: 0,
             retried: 0,
             left_pending: 0,
             dry_run: false,
-            resending: None,
+            svix_task: None,
             is_recovery: false,
             retries_after: None,
-            is_at_retries: false,
+            is_in_retry_pass: false,
             receipts: 0,
             only_undelivered: false,
             part_of: None,
             postponed: None,
-            has_done_pending: false,
+            is_pending_pass_done: false,
             not_found: Vec::new(),
             error: None,
             due_at: Some(id.time()),
@@ -181,7 +183,7 @@ impl Replay {
 
     /// The lock that the subscription must store for this replay to run.
     pub fn lock(&self) -> ReplayLock {
-        ReplayLock { replay: self.id.clone(), last_look: self.status != ReplayStatus::Running }
+        ReplayLock { replay: self.id.clone(), last_look: self.status != JobStatus::Running }
     }
 
     /// Whether this replay holds the lock of `subscription`, so that other replays have to wait.
@@ -199,7 +201,7 @@ impl Replay {
     }
 
     /// Whether the replay may add rows, and so needs room under `maxWaiting`.
-    pub fn needs_room(&self) -> bool {
+    pub fn adds_rows(&self) -> bool {
         let only_retries =
             matches!(&self.selection, Selection::Range { include, .. } if *include == [EventResult::Pending]);
         !self.dry_run && !only_retries
@@ -210,11 +212,11 @@ impl Replay {
     ///
     /// Returns false if there are none to switch to, or if the selection includes `delivered`: the replay would then
     /// send their events a second time.
-    pub fn switch_to_pending(&mut self) -> bool {
+    pub fn switch_to_waiting_rows(&mut self) -> bool {
         if self.is_recovery {
             return self.switch_to_retries();
         }
-        let has_pending_left = self.selection.includes(EventResult::Pending) && !self.has_done_pending;
+        let has_pending_left = self.selection.includes(EventResult::Pending) && !self.is_pending_pass_done;
         if !has_pending_left || self.selection.includes(EventResult::Delivered) {
             return false;
         }
@@ -229,8 +231,8 @@ impl Replay {
     /// Switches a recovery to its waiting retries, and returns false if that work is done or there is none. A recovery
     /// leaves the retries for last if it can. Otherwise a retry that failed for good would be resent as well.
     fn switch_to_retries(&mut self) -> bool {
-        self.is_at_retries = self.retries_after.is_some();
-        self.is_at_retries
+        self.is_in_retry_pass = self.retries_after.is_some();
+        self.is_in_retry_pass
     }
 
     /// Moves on from the end of the selection: to a recovery's retries, or to the postponed selection, or else to the
@@ -241,12 +243,12 @@ impl Replay {
         }
         if let Some(postponed) = self.postponed.take() {
             self.selection = postponed;
-            self.has_done_pending = true;
+            self.is_pending_pass_done = true;
             return;
         }
 
-        let was_running = self.status == ReplayStatus::Running;
-        self.status = ReplayStatus::Done;
+        let was_running = self.status == JobStatus::Running;
+        self.status = JobStatus::Done;
 
         let created_at = self.id.time();
         let settled_until = high_water_mark(created_at);
@@ -268,8 +270,8 @@ impl Replay {
 
     /// Ends the replay. If it was still running, it fails with the error `why`.
     pub fn abandon(&mut self, why: &str) {
-        if self.status == ReplayStatus::Running {
-            self.status = ReplayStatus::Failed;
+        if self.status == JobStatus::Running {
+            self.status = JobStatus::Failed;
             self.error = Some(why.to_owned());
         }
         self.end();
@@ -279,7 +281,7 @@ impl Replay {
     /// by, since they can name a person.
     pub fn end(&mut self) {
         self.due_at = None;
-        if let Some(SvixReplay::Bulk { events, .. }) = &mut self.resending {
+        if let Some(SvixReplay::Bulk { events, .. }) = &mut self.svix_task {
             events.tag = None;
             events.channel = None;
         }
@@ -287,8 +289,8 @@ impl Replay {
 
     /// Cancels the replay, if it is still running.
     pub fn cancel(&mut self) {
-        if self.status == ReplayStatus::Running {
-            self.status = ReplayStatus::Canceled;
+        if self.status == JobStatus::Running {
+            self.status = JobStatus::Canceled;
             self.end();
         }
     }
@@ -318,7 +320,7 @@ mod tests {
     fn a_replay_of_what_was_missed_until_now_takes_one_last_look() {
         let mut open = replay(json!({"since": "2020-01-01"}));
         open.finish_pass();
-        assert_eq!((open.status, open.due_at), (ReplayStatus::Done, Some(at(1030))));
+        assert_eq!((open.status, open.due_at), (JobStatus::Done, Some(at(1030))));
         let include = vec![EventResult::Missed];
         assert_eq!(
             open.selection,
@@ -339,11 +341,11 @@ mod tests {
     fn without_room_it_does_the_pending_first_and_then_goes_on_where_it_was() {
         let mut both = replay(json!({"since": "2020-01-01", "include": ["failed", "pending"]}));
         let whole = both.selection.clone();
-        assert!(both.needs_room() && both.switch_to_pending() && !both.needs_room());
+        assert!(both.adds_rows() && both.switch_to_waiting_rows() && !both.adds_rows());
         both.finish_pass();
-        assert_eq!((both.status, &both.selection), (ReplayStatus::Running, &whole));
-        assert!(!both.switch_to_pending());
-        assert!(!replay(json!({"since": "2020-01-01", "include": ["pending", "delivered"]})).switch_to_pending());
+        assert_eq!((both.status, &both.selection), (JobStatus::Running, &whole));
+        assert!(!both.switch_to_waiting_rows());
+        assert!(!replay(json!({"since": "2020-01-01", "include": ["pending", "delivered"]})).switch_to_waiting_rows());
     }
 
     #[test]
@@ -353,11 +355,11 @@ mod tests {
         let new = || Replay::recovery(Seq::first_at(at(1000)), &subscription, at(1000));
         let (mut at_end, mut without_room) = (new(), new());
         at_end.finish_pass();
-        assert!(at_end.is_at_retries && without_room.switch_to_pending() && !new().is_at_retries);
+        assert!(at_end.is_in_retry_pass && without_room.switch_to_waiting_rows() && !new().is_in_retry_pass);
         at_end.retries_after = None;
-        assert!(!at_end.switch_to_pending());
+        assert!(!at_end.switch_to_waiting_rows());
         at_end.finish_pass();
-        assert_eq!(at_end.status, ReplayStatus::Done);
+        assert_eq!(at_end.status, JobStatus::Done);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::event::history::EventResult;
 use crate::job::operator_job::{OperatorJob, OperatorWork};
-use crate::job::replay::{Replay, ReplayCounts, ReplayStatus};
+use crate::job::replay::{JobStatus, Replay, ReplayCounts};
 use crate::job::selection::{NewReplay, Selection};
 use crate::subscription::matching::TypePattern;
 use crate::subscription::{DisabledBy, Subscription};
@@ -141,15 +141,15 @@ impl ReplayForAll {
 
         for part in parts {
             match part.status {
-                ReplayStatus::Running => {
+                JobStatus::Running => {
                     self.running.push((part.tenant.clone(), part.id.clone()));
                     self.running_counts = self.running_counts.plus(part.counts());
                 }
-                ReplayStatus::Done => {
+                JobStatus::Done => {
                     self.ended_counts = self.ended_counts.plus(part.counts());
                     self.unseen.retain(|id| part.not_found.contains(id));
                 }
-                ReplayStatus::Failed | ReplayStatus::Canceled => {
+                JobStatus::Failed | JobStatus::Canceled => {
                     self.ended_counts = self.ended_counts.plus(part.counts());
                     self.stopped += 1;
                 }

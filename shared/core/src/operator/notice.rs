@@ -12,7 +12,7 @@ use crate::delivery::Delivery;
 use crate::delivery::attempt::without_redirect_target;
 use crate::hold::Hold;
 use crate::job::operator_job::OperatorJob;
-use crate::job::replay::{Replay, ReplayStatus};
+use crate::job::replay::{JobStatus, Replay};
 use crate::subscription::Subscription;
 use crate::subscription::health::Health;
 use crate::value::ids::{AccountId, EventType, Seq, SubscriptionId};
@@ -123,7 +123,7 @@ impl OperatorNotice {
     /// Makes the notice that `replay` has ended.
     pub fn of_replay(id: Seq, replay: &Replay) -> Self {
         let data = json!({"account": replay.account, "webhookId": replay.subscription, "kind": "replay"});
-        Self::of_job_end(id, data, replay.name(), replay.status, replay.counts().matched(), replay.dry_run)
+        Self::of_job_end(id, data, replay.name(), replay.status, replay.counts().queued_or_retried(), replay.dry_run)
     }
 
     /// Makes the notice that `job` has ended.
@@ -132,7 +132,7 @@ impl OperatorNotice {
         Self::of_job_end(id, data, job.name(), job.status, job.matched(), job.dry_run)
     }
 
-    fn of_job_end(id: Seq, mut data: Value, job: String, status: ReplayStatus, matched: u64, dry_run: bool) -> Self {
+    fn of_job_end(id: Seq, mut data: Value, job: String, status: JobStatus, matched: u64, dry_run: bool) -> Self {
         data["jobId"] = job.into();
         data["status"] = json!(status);
         data["matched"] = matched.into();

@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 
 use crate::event::high_water_mark;
 use crate::job::operator_job::{OperatorJob, OperatorWork};
-use crate::job::replay::{ReplayStatus, checked_range};
+use crate::job::replay::{JobStatus, checked_range};
 use crate::job::selection::checked_event_ids;
 use crate::recall::sample::Sample;
 use crate::subscription::matching::TypePattern;
@@ -161,9 +161,9 @@ impl OperatorJob {
 
     /// Ends a pass through the accounts. After its first pass, a recall of a range is shown as done and books its *last
     /// look*, for the publishes that were under way when it was accepted. Otherwise the job ends.
-    pub fn end_recall(&mut self) {
+    pub fn finish_recall_pass(&mut self) {
         let is_of_range = matches!(self.work, OperatorWork::Recall(Recall { events: RecalledEvents::Range(_), .. }));
-        let needs_last_look = is_of_range && self.status == ReplayStatus::Running && !self.dry_run;
+        let needs_last_look = is_of_range && self.status == JobStatus::Running && !self.dry_run;
         if !needs_last_look {
             self.end();
             return;
@@ -172,7 +172,7 @@ impl OperatorJob {
         let created_at = self.id.time();
         let time_to_settle = created_at.since(self.settled_until());
         self.accounts.after = None;
-        self.status = ReplayStatus::Done;
+        self.status = JobStatus::Done;
         self.due_at = Some(created_at + time_to_settle);
     }
 
@@ -184,7 +184,7 @@ impl OperatorJob {
 
     /// Whether a recall's first pass is over, so that any further slice belongs to its last look.
     pub fn is_in_last_look(&self) -> bool {
-        self.status != ReplayStatus::Running
+        self.status != JobStatus::Running
     }
 
     /// The tag that a recall selects its events by, if any.
@@ -207,9 +207,9 @@ mod tests {
     #[test]
     fn a_recall_of_a_range_takes_one_last_look() {
         let mut job = recall(json!({"since": "2020-01-01", "until": "2020-01-02"}), 30);
-        job.end_recall();
-        assert_eq!((job.status, job.due_at), (ReplayStatus::Done, Some(at(60))));
-        job.end_recall();
-        assert_eq!((job.status, job.due_at), (ReplayStatus::Done, None));
+        job.finish_recall_pass();
+        assert_eq!((job.status, job.due_at), (JobStatus::Done, Some(at(60))));
+        job.finish_recall_pass();
+        assert_eq!((job.status, job.due_at), (JobStatus::Done, None));
     }
 }

@@ -202,12 +202,12 @@ impl EventType {
 #[serde(try_from = "String", into = "String")]
 pub struct DeliveryId {
     pub seq: Seq,
-    pub subscription: Uid,
+    pub subscription_uid: Uid,
 }
 
 impl fmt::Display for DeliveryId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "dlv_{}{}", self.seq, self.subscription)
+        write!(f, "dlv_{}{}", self.seq, self.subscription_uid)
     }
 }
 
@@ -217,7 +217,7 @@ impl FromStr for DeliveryId {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let parse = || {
             let (seq, uid) = text.strip_prefix("dlv_")?.split_at_checked(SEQ_DIGITS)?;
-            Some(Self { seq: seq.parse().ok()?, subscription: uid.parse().ok()? })
+            Some(Self { seq: seq.parse().ok()?, subscription_uid: uid.parse().ok()? })
         };
         parse().ok_or_else(|| Invalid::new("is not a delivery's id; those start with dlv_"))
     }

@@ -8,7 +8,7 @@ use surehook_core::account::AccountKey;
 use surehook_core::account::feature_flag::FeatureFlag;
 use surehook_core::value::ids::{Tenant, Uid};
 use surehook_core::value::time::{Time, days, hours};
-use surehook_store::repo::limits::{LimitStatus, Slot};
+use surehook_store::repo::limits::{LimitStatus, QuotaUse};
 use surehook_store::{fresh, repo};
 
 use crate::context::Context;
@@ -67,8 +67,8 @@ impl RateLimiter {
         self.enforce(quota, "requests a minute for a key", now)
     }
 
-    /// Uses one of the user's hourly slots for `action`, or refuses.
-    pub(crate) async fn spend(&self, cx: &Context, action: Action) -> Result<Slot> {
+    /// Counts one use of the user's hourly limit for `action`, or refuses.
+    pub(crate) async fn spend(&self, cx: &Context, action: Action) -> Result<QuotaUse> {
         let limits = &cx.settings;
         let now = cx.now();
         let (name, limit, what) = match action {
@@ -79,17 +79,17 @@ impl RateLimiter {
         };
 
         let window = format!("{name}#{}", self.user);
-        let (quota, slot) =
+        let (quota, quota_use) =
             repo::limits::take_slot(&cx.table, &self.tenant, &window, limit, hours(1), &fresh::seq(now), now).await?;
         self.enforce(quota, &format!("{what} an hour for a user"), now)?;
-        Ok(slot)
+        Ok(quota_use)
     }
 
-    /// Uses one of the account's daily slots for replays of events that have already arrived, or refuses.
+    /// Counts one use of the account's daily limit for replays of events that have already arrived, or refuses.
     ///
-    /// All of the account's keys, links and tokens share these slots. A call uses one slot, however many subscriptions
+    /// All of the account's keys, links and tokens share this limit. A call is one use, however many subscriptions
     /// it replays to and however often it is repeated.
-    pub(crate) async fn spend_repeat_replay(&self, cx: &Context) -> Result<()> {
+    pub(crate) async fn spend_replay_of_delivered(&self, cx: &Context) -> Result<()> {
         let limit = cx.settings.repeat_replays_per_day;
         let call_id = cx.new_ids().seq;
         let now = cx.now();
@@ -98,9 +98,9 @@ impl RateLimiter {
         self.enforce(quota, "replays a day of events that have arrived, for an account", now)
     }
 
-    /// Gives back the `slot` that the last [`spend`](Self::spend) used.
-    pub(crate) async fn refund(&self, cx: &Context, slot: Slot) -> Result<()> {
-        repo::limits::give_back(&cx.table, slot).await?;
+    /// Gives back the use that the last [`spend`](Self::spend) counted.
+    pub(crate) async fn refund(&self, cx: &Context, quota_use: QuotaUse) -> Result<()> {
+        repo::limits::give_back(&cx.table, quota_use).await?;
         let mut quotas = self.quotas.lock().expect("never poisoned");
         let last_spent = quotas.iter_mut().rfind(|quota| quota.allowed).expect("was spent");
         last_spent.remaining += 1;

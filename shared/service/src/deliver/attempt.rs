@@ -118,11 +118,11 @@ pub(crate) async fn make(
         let duration = authorization_time + timer.elapsed();
         Result::<_>::Ok(AttemptResult { url, started, ended, duration, outcome })
     };
-    let (result, has_entry) = tokio::join!(sending, store_retry_entry(&row, started, target));
+    let (result, has_retry_entry) = tokio::join!(sending, store_retry_entry(&row, started, target));
     let result = result?;
 
     let retention = RowRetention { policy, event_until: event.until };
-    let step = Step::RecordAttempt { attempt: &result, has_entry, retention, hops, random: rand::random() };
+    let step = Step::RecordAttempt { attempt: &result, has_retry_entry, retention, hops, random: rand::random() };
     let transition = row.apply(step, result.ended).expect("an attempt always changes its row");
     count_and_log(cx, &row, &transition.row, &result);
     Ok(Some(NextStep { change: RowChange::new(cx, row, transition), attempt: Some(result) }))
@@ -146,7 +146,7 @@ fn step_instead_of_attempt<'a>(
     // was read counts even if it has ended since, because it may have changed the event only after `event` was read.
     let was_being_recalled = restrictions_at_read.is_being_recalled(&row.account, event);
     if was_being_recalled || restrictions.is_being_recalled(&row.account, event) {
-        return Some(Step::PutOff { until: now, hops, random: rand::random() });
+        return Some(Step::PutOff { not_before: now, hops, random: rand::random() });
     }
 
     // If Lambda stopped the function before the attempt is recorded, the attempt would be made twice.

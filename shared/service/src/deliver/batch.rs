@@ -88,7 +88,7 @@ impl<'a> BatchSender<'a> {
         self.read_remaining_events(&mut messages).await?;
 
         let handling = messages.into_iter().map(|PlannedMessage { wake, task }| {
-            let target = targets.get(&wake.delivery.subscription);
+            let target = targets.get(&wake.delivery.subscription_uid);
             // A panic fails only its own message, so that the attempts of the other messages are still recorded.
             let run = AssertUnwindSafe(async move { self.carry_out(task?, target).await }).catch_unwind();
             async move {
@@ -110,7 +110,7 @@ impl<'a> BatchSender<'a> {
         targets: &mut HashMap<Uid, BatchTarget<'a>>,
     ) -> MessageTask {
         let Some(row) = woken.row else { return MessageTask::Nothing };
-        let has_same_wake_number = row.wake == wake.wake;
+        let has_same_wake_number = row.wake_number == wake.wake_number;
         if !has_same_wake_number {
             return MessageTask::Nothing;
         }

@@ -51,7 +51,7 @@ enum Replaces {
     /// The row is new.
     Nothing,
     /// The row is new, but an earlier try has stored it. That try may have died before the effects that follow.
-    Itself,
+    AlreadyStored,
 }
 
 impl RowChange {
@@ -78,7 +78,7 @@ impl RowChange {
 
     /// Makes the change for a new `row` that an earlier try has stored. It updates the subscription, and not the row.
     pub(crate) fn already_added(row: Delivery, policy: &Policy) -> Self {
-        Self { replaces: Replaces::Itself, transition: Transition::adding(row, policy) }
+        Self { replaces: Replaces::AlreadyStored, transition: Transition::adding(row, policy) }
     }
 
     /// Returns the row as it is to be stored.
@@ -174,11 +174,13 @@ impl<'a> Committer<'a> {
 
     /// Makes the writes that must come before the rows of `changes`. Each subscription is written at most once.
     pub(crate) async fn prepare(&self, changes: Vec<RowChange>) -> Vec<Result<Prepared>> {
-        let (failures, archived) = tokio::join!(self.update_subscriptions(&changes), self.update_archives(&changes));
+        let (write_errors, archived) =
+            tokio::join!(self.update_subscriptions(&changes), self.update_archives(&changes));
         let finish = |(change, archived): (RowChange, Result<Option<Delivery>>)| {
             let needs_subscription = change.transition.effects.needs_subscription();
-            let failure = if needs_subscription { failures.get(&change.row().id.subscription) } else { None };
-            self.finish_preparing(change, archived?, failure)
+            let write_error =
+                if needs_subscription { write_errors.get(&change.row().id.subscription_uid) } else { None };
+            self.finish_preparing(change, archived?, write_error)
         };
         changes.into_iter().zip(archived).map(finish).collect()
     }
@@ -191,16 +193,16 @@ impl<'a> Committer<'a> {
         &self,
         RowChange { replaces, mut transition }: RowChange,
         archived: Option<Delivery>,
-        failure: Option<&Error>,
+        write_error: Option<&Error>,
     ) -> Result<Prepared> {
         let unarchived = archived.map(|row| std::mem::replace(&mut transition.row, row));
-        if let Some(error) = failure {
+        if let Some(error) = write_error {
             transition = transition.without_subscription(self.cx.now()).ok_or_else(|| error.clone())?;
             let Delivery { account, subscription, .. } = &transition.row;
             tracing::error!(%account, %subscription, %error, "a subscription was not told of its delivery");
             self.cx.metrics.count("Faults", 1);
         }
-        let subscription = self.subscription(&transition.row.id.subscription);
+        let subscription = self.subscription(&transition.row.id.subscription_uid);
         Ok(Prepared { change: RowChange { replaces, transition }, unarchived, subscription })
     }
 
@@ -222,7 +224,7 @@ impl<'a> Committer<'a> {
         let mut by_subscription = BTreeMap::<&Uid, Vec<&Transition>>::new();
         for transition in changes.iter().map(|change| &change.transition) {
             if transition.effects.needs_subscription() {
-                by_subscription.entry(&transition.row.id.subscription).or_default().push(transition);
+                by_subscription.entry(&transition.row.id.subscription_uid).or_default().push(transition);
             }
         }
 
@@ -309,7 +311,7 @@ pub(crate) async fn store(cx: &Context, prepared: &[&Prepared]) -> Vec<Committed
     let mut to_wake = Vec::new();
     for Prepared { change, .. } in prepared {
         let result = match change.replaces {
-            Replaces::Itself => Ok(None),
+            Replaces::AlreadyStored => Ok(None),
             Replaces::Row(_) | Replaces::Nothing => write_results.next().expect("a result for each write"),
         };
         if let (Ok(Some(_)), Some(hops)) = (&result, change.transition.effects.message_hops) {
@@ -340,7 +342,7 @@ impl Prepared {
         let old = match &self.change.replaces {
             Replaces::Row(row) => Some(&**row),
             Replaces::Nothing => None,
-            Replaces::Itself => return None,
+            Replaces::AlreadyStored => return None,
         };
         Some(RowWrite { old, new: self.row(), precondition: self.change.transition.effects.precondition })
     }

@@ -31,7 +31,7 @@ impl Default for NotedProgress {
 impl BatchTarget<'_> {
     /// Updates the subscription's health after `attempt`. `row` is the row as the attempt leaves it.
     ///
-    /// A failure is only logged, since an attempt that was made must be recorded, or it would be made again.
+    /// An error here is only logged, since an attempt that was made must be recorded, or it would be made again.
     pub(crate) async fn update_health(&self, row: &Delivery, attempt: &AttemptResult) {
         if let Err(error) = self.committer.within_deadline(self.try_update_health(row, attempt)).await {
             let Subscription { account, id: subscription, .. } = &self.subscription;
@@ -48,7 +48,8 @@ impl BatchTarget<'_> {
         let others_got_through = attempt.verdict() == Verdict::TimedOut && self.any_delivered_during(attempt).await?;
         let is_newly_failing = self.store_health(row, attempt, others_got_through).await?;
 
-        // The metric rises only when nearly no endpoint answers, which suggests that Surehook's own network is down.
+        // The metric `Silence` gains 1 for each subscription that is newly unreachable, and loses 1 for each answer.
+        // So its sum is positive only when nearly no endpoint answers, as when Surehook's own network is down.
         let silence = match attempt.outcome {
             AttemptOutcome::Answered { .. } | AttemptOutcome::Redirected { .. } => -1,
             AttemptOutcome::TimedOut(_) | AttemptOutcome::Unreachable(_) => is_newly_failing.into(),
@@ -97,11 +98,11 @@ impl BatchTarget<'_> {
         let noted = &self.cx.caches.of::<NotedProgress>().0;
         // Under a very short time-out, even a cached note can be too old to keep the subscription from resting.
         let has_recent_note =
-            noted.get(&row.id.subscription, now).is_some_and(|at| delivered_at < at + self.policy.timeout() / 2);
+            noted.get(&row.id.subscription_uid, now).is_some_and(|at| delivered_at < at + self.policy.timeout() / 2);
         if has_recent_note {
             return Ok(());
         }
-        noted.insert(row.id.subscription.clone(), delivered_at, now);
+        noted.insert(row.id.subscription_uid.clone(), delivered_at, now);
         repo::progress::note(&self.cx.table, row, delivered_at).await
     }
 

@@ -12,7 +12,7 @@ use futures::stream::FuturesUnordered;
 use surehook_core::delivery::Delivery;
 use surehook_core::delivery::marker::Marker;
 use surehook_core::delivery::step::Step;
-use surehook_core::planted::is_planted;
+use surehook_core::planted::is_bug_planted;
 use surehook_core::round_robin::RoundRobin;
 use surehook_core::value::ids::{Tenant, Uid};
 use surehook_store::repo;
@@ -126,7 +126,7 @@ async fn take_turn<'a>(sweep: &Sweep<'a>, mut check: MarkerCheck<'a>) -> Option<
         let rescuing = std::mem::take(&mut check.queries).into_iter().map(|query| rescue_page(sweep, query));
         for (unfinished_query, handled_all) in join_all(rescuing.collect::<Vec<_>>()).await {
             check.queries.extend(unfinished_query);
-            check.has_unhandled_row |= !handled_all && !is_planted("a marker is removed though a rescue failed");
+            check.has_unhandled_row |= !handled_all && !is_bug_planted("a marker is removed though a rescue failed");
         }
 
         let is_log_read = check.queries.is_empty();

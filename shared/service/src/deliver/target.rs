@@ -52,7 +52,7 @@ impl<'a> BatchTarget<'a> {
             cx,
             deadline,
             policy: cx.policy(&account),
-            format: stored.format_or(cx.format(&account)).clone(),
+            format: stored.format_or(cx.payload_format(&account)).clone(),
             retentions: account.retentions,
             subscription: Subscription { rate_limit: stored.rate_limit.or(account.rate_limit), ..(*stored).clone() },
             planned_attempts: 0,

@@ -27,7 +27,7 @@ pub mod withholding;
 use surehook_catalog::definition::Viewer;
 use surehook_core::hold::{Hold, MAX_HOLDS, NewHold};
 use surehook_core::job::operator_job::OperatorJob;
-use surehook_core::job::replay::ReplayStatus;
+use surehook_core::job::replay::JobStatus;
 use surehook_core::subscription::matching::TypePattern;
 use surehook_core::value::ids::{AccountId, HoldId};
 use surehook_store::repo;
@@ -129,6 +129,6 @@ async fn running_recalls_for(cx: &Context, hold: &Hold) -> Result<Vec<OperatorJo
     for rule in repo::recalls::running(&cx.table, cx.now()).await? {
         recalls.extend(repo::operator_jobs::get(&cx.table, &rule.job).await?.map(Stored::into_inner));
     }
-    recalls.retain(|job| job.status == ReplayStatus::Running && job.account().is_none_or(|id| hold.is_for(id)));
+    recalls.retain(|job| job.status == JobStatus::Running && job.account().is_none_or(|id| hold.is_for(id)));
     Ok(recalls)
 }

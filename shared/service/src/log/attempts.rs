@@ -77,7 +77,7 @@ impl EventOrder {
             Self::ByTime => None,
             Self::ResendsByRequest => row.request.as_ref(),
         };
-        id.place_in_event(&row.id.subscription, request)
+        id.place_in_event(&row.id.subscription_uid, request)
     }
 }
 
@@ -120,7 +120,7 @@ async fn leads_in_log(
 
     let lead_to_row = |seq: &Seq| Lead {
         end: AttemptPlace::end_of(seq.clone(), range.descending),
-        delivery: DeliveryId { seq: seq.clone(), subscription: subscription.uid.clone() },
+        delivery: DeliveryId { seq: seq.clone(), subscription_uid: subscription.uid.clone() },
     };
     let sources: [Vec<Lead<AttemptPlace>>; 2] = [
         rows.iter().map(|row| lead_to_row(&row.id.seq)).collect(),
@@ -199,7 +199,7 @@ pub async fn place_of_attempt(caller: &Caller, event: &Event, id: &AttemptId) ->
             Ok(EventOrder::of(few_pointers.as_deref()).place(&attempt))
         }
         Err(Failure::NoAttempt) => {
-            let position = DeliveryId { seq: Seq::last_at(id.time()), subscription: Uid::from_random([0; 8]) };
+            let position = DeliveryId { seq: Seq::last_at(id.time()), subscription_uid: Uid::from_random([0; 8]) };
             Ok(AttemptPlace { position, number: 0 })
         }
         Err(failure) => Err(failure),

@@ -150,7 +150,7 @@ pub(crate) fn shown_among(
     subscriptions: &[Stored<Subscription>],
 ) -> Vec<Delivery> {
     let shown = |row: Delivery| {
-        let subscription = subscriptions.iter().find(|subscription| subscription.uid == row.id.subscription)?;
+        let subscription = subscriptions.iter().find(|subscription| subscription.uid == row.id.subscription_uid)?;
         row.as_logged(subscription, &caller.policy, caller.cx.now())
     };
     rows.into_iter().filter_map(shown).collect()
@@ -164,7 +164,7 @@ pub async fn delivery(caller: &Caller, id: &DeliveryId) -> Result<(Stored<Subscr
 
     // The row's subscription may have been deleted, and its id given to a new subscription with another uid.
     let subscription = repo::subscriptions::get(table, &row.tenant, &row.subscription).await?;
-    let subscription = subscription.filter(|found| found.uid == id.subscription).ok_or_else(not_found)?;
+    let subscription = subscription.filter(|found| found.uid == id.subscription_uid).ok_or_else(not_found)?;
     let row = row.into_inner().as_logged(&subscription, &caller.policy, caller.cx.now()).ok_or_else(not_found)?;
     Ok((subscription, row))
 }

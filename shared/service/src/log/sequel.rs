@@ -40,7 +40,7 @@ pub async fn of_rows(
     let mut sequels = stored_sequels(caller, rows).await?;
     sequels.retain(|_, sequel| {
         let LaterDelivery::Waiting(row) = sequel else { return true };
-        let subscription = subscriptions.iter().find(|subscription| subscription.uid == row.id.subscription);
+        let subscription = subscriptions.iter().find(|subscription| subscription.uid == row.id.subscription_uid);
         let Some(subscription) = subscription else { return false };
         row.closed_if_unsendable(subscription, &caller.policy, caller.cx.now()).is_none()
     });
@@ -117,7 +117,7 @@ async fn stored_sequels(caller: &Caller, rows: &[Delivery]) -> Result<HashMap<De
 async fn later_resends(caller: &Caller, rows: &[&Delivery]) -> Result<Vec<(DeliveryId, Vec<Pointer>)>> {
     let table = &caller.cx.table;
     let tenant = &caller.account.tenant;
-    let pairs: HashSet<(&EventId, &Uid)> = rows.iter().map(|row| (&row.event, &row.id.subscription)).collect();
+    let pairs: HashSet<(&EventId, &Uid)> = rows.iter().map(|row| (&row.event, &row.id.subscription_uid)).collect();
     let reads: Vec<_> = pairs
         .into_iter()
         .map(|(event, uid)| repo::history::pointers(table, tenant, event, uid, None, LATEST_RESENDS))
@@ -127,7 +127,7 @@ async fn later_resends(caller: &Caller, rows: &[&Delivery]) -> Result<Vec<(Deliv
     let resends_after = |row: &&Delivery| {
         let is_later = |pointer: &&Pointer| {
             let is_same_pair =
-                pointer.event_seq == row.event_seq && pointer.delivery.subscription == row.id.subscription;
+                pointer.event_seq == row.event_seq && pointer.delivery.subscription_uid == row.id.subscription_uid;
             is_same_pair && pointer.delivery > row.id
         };
         (row.id.clone(), latest.iter().filter(is_later).cloned().collect())

@@ -91,12 +91,12 @@ impl SentEventReader<'_> {
 
         // If the log shows the first delivery, a resend is not the earliest row. The first delivery is much cheaper to
         // read than the event.
-        let first = DeliveryId { seq: row.event_seq.clone(), subscription: uid.clone() };
+        let first = DeliveryId { seq: row.event_seq.clone(), subscription_uid: uid.clone() };
         if first != row.id && !self.rows(&[first]).await?.is_empty() {
             return Ok(None);
         }
 
-        let history = repo::history::recent(&self.caller.cx.table, &row.tenant, &row.event, uid).await?;
+        let history = repo::history::for_subscription(&self.caller.cx.table, &row.tenant, &row.event, uid).await?;
         let withheld = hold::withholding::withheld(self.caller).await?;
         let is_listed = |found: &History| {
             found.event.seq == row.event_seq && hold::withholding::is_listed(self.caller, &found.event, &withheld)
@@ -156,7 +156,8 @@ pub async fn sent_to(
 
 /// Returns the place at which [`sent_to`] lists the event `id`, or listed it before its rows left the log.
 pub async fn position_at(caller: &Caller, subscription: &Subscription, id: &EventId) -> Result<Option<Seq>> {
-    let history = repo::history::recent(&caller.cx.table, &subscription.tenant, id, &subscription.uid).await?;
+    let history =
+        repo::history::for_subscription(&caller.cx.table, &subscription.tenant, id, &subscription.uid).await?;
     let Some(history) = history else { return Ok(None) };
     let rows = rows_of_event(&caller.cx, &history, subscription, &caller.policy).await?;
     let earliest_in_log = rows.into_iter().map(|row| row.id).min();

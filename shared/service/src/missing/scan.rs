@@ -333,7 +333,8 @@ impl<'a> GapScan<'a> {
     async fn look_up(&self, place: &mut ScanPlace) -> Result<()> {
         let Some(entry) = self.entry_to_look_up(place) else { return Ok(()) };
         let history =
-            repo::history::recent(&self.cx.table, &entry.tenant, &entry.event, &self.subscription.uid).await?;
+            repo::history::for_subscription(&self.cx.table, &entry.tenant, &entry.event, &self.subscription.uid)
+                .await?;
         place.history = history.filter(|history| history.event.is_listed_by(entry));
         Ok(())
     }

@@ -73,7 +73,7 @@ pub(crate) async fn read_without_row(
     let event = &history.event;
     // The pointer is read again, since the row may have been trimmed after `history` was read.
     let request = history.pointer_to(id).map_or(&event.seq, |pointer| &pointer.request);
-    Ok(match repo::history::pointer(&cx.table, event, &id.subscription, request).await? {
+    Ok(match repo::history::pointer(&cx.table, event, &id.subscription_uid, request).await? {
         None => Some(Trace::of_vanished_first(event)),
         Some(pointer) => Trace::of_trimmed(&pointer, event, policy),
     })

@@ -52,7 +52,7 @@ impl PublishCall<'_> {
 
         let single_entries = Vec::from_iter(&single_entries);
         let (single_results, block_result) =
-            tokio::join!(self.cx.table.insert_all(&single_entries), self.store_block(in_block));
+            tokio::join!(self.cx.table.insert_each(&single_entries), self.store_block(in_block));
 
         let mut single_results = single_results.into_iter();
         let mut completing = Vec::new();

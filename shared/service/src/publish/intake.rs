@@ -122,7 +122,7 @@ async fn accept_for_account(
     drafts: &[Draft<'_>],
 ) -> Result<Vec<Result<Accepted, Failure>>, Failure> {
     let account = routing::account_or_copy(cx, id).await?.ok_or_else(|| Failure::NoAccount(id.clone()))?;
-    let results = publish::with_cached_subscriptions(cx, &account, drafts).await?;
+    let results = publish::publish_using_cache(cx, &account, drafts).await?;
 
     let answer = |published: surehook_store::error::Result<Published>| match published? {
         Published::Accepted { id, duplicate, .. } => {

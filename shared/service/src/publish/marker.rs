@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
 use surehook_core::delivery::marker::{Marker, Traffic};
-use surehook_core::planted::is_planted;
+use surehook_core::planted::is_bug_planted;
 use surehook_core::value::ids::{DeliveryId, Tenant};
 use surehook_core::value::time::Time;
 use surehook_store::error::Result;
@@ -36,10 +36,10 @@ impl PublishCall<'_> {
     ///
     /// A failure is only logged. The rows then get entries of their own in the due index.
     pub(crate) async fn update_marker(&self, event_count: usize, row_ids: &[DeliveryId], now: Time) {
-        if self.format >= FORMAT_WITH_MARKERS
+        if self.storage_format >= FORMAT_WITH_MARKERS
             && let Err(error) = self.try_update_marker(event_count, row_ids, now).await
         {
-            tracing::warn!(account = %self.account.id, %error, "a busy account's publish costs more than it need");
+            tracing::warn!(account = %self.account.id, %error, "a marker was not written, so its rows get entries of their own");
         }
     }
 
@@ -50,14 +50,14 @@ impl PublishCall<'_> {
 
     /// Writes the markers of `row_ids` again, if a sweep may have checked those markers before the rows were stored.
     pub(crate) async fn rewrite_markers_if_late(&self, row_ids: Vec<&DeliveryId>) -> Result<()> {
-        if is_planted("a late row is not marked again") {
+        if is_bug_planted("a late row is not marked again") {
             return Ok(());
         }
         let now = self.cx.now();
         let mut markers_by_minute = BTreeMap::<Time, Marker>::new();
         for row_id in row_ids {
             let marker = Marker::of_row(&self.account.tenant, row_id);
-            if self.format >= FORMAT_WITH_MARKERS && marker.may_have_been_swept(now) {
+            if self.storage_format >= FORMAT_WITH_MARKERS && marker.may_have_been_swept(now) {
                 markers_by_minute.entry(marker.since).and_modify(|merged| merged.absorb(&marker)).or_insert(marker);
             }
         }
@@ -73,7 +73,7 @@ impl PublishCall<'_> {
         else {
             return Ok(());
         };
-        if is_planted("a marker counts before it is stored") {
+        if is_bug_planted("a marker counts before it is stored") {
             self.with_traffic(now, |traffic| traffic.confirm(&addition));
         }
         let events_this_minute = repo::markers::add(&self.cx.table, &addition).await?;

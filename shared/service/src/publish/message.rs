@@ -146,7 +146,7 @@ async fn claim_alias(caller: &Caller, alias: &Alias, generated_id: EventId) -> R
 /// Publishes `draft`. Returns the event as this call built it, and the result of publishing it.
 async fn publish_draft(caller: &Caller, draft: &Draft<'_>) -> Result<(Event, Published)> {
     let drafts = std::slice::from_ref(draft);
-    let (event, published) = publish::with_cached_subscriptions(&caller.cx, &caller.account, drafts).await?.remove(0);
+    let (event, published) = publish::publish_using_cache(&caller.cx, &caller.account, drafts).await?.remove(0);
     Ok((event, published?))
 }
 

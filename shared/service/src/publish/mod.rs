@@ -2,7 +2,8 @@
 //!
 //! # Vocabulary
 //!
-//! - A *draft* is an event that is to be published. Its *targets* are the subscriptions that it goes to.
+//! - A *draft* is an event that is to be published. Its *targets* are the subscriptions that match it.
+//!   Each target that is on gets a row.
 //! - A *row* is a stored delivery, in its subscription's *log*. The *due index* lists waiting rows by time.
 //! - A *seq* is an id that sorts by time. An event, its first rows and its feed entry share one seq.
 //! - The *feed* is an account's list of events. A *block* is the feed entries of one group, stored as one item.
@@ -11,7 +12,7 @@
 //!   call has left, and doubles nothing.
 //! - A *marker* is one entry in the due index that stands for a minute of a busy account's rows. A very busy account is
 //!   also *sharded*: its feed and its logs take several partitions.
-//! - The *format* is the version of the storage layout that every running function knows. It lags during an upgrade.
+//! - The *storage format* is the version of the layout that every running function knows. It lags during an upgrade.
 //!
 //! # Flow
 //!
@@ -37,7 +38,7 @@ use std::collections::HashSet;
 
 use surehook_core::account::Account;
 use surehook_core::event::Event;
-use surehook_core::planted::is_planted;
+use surehook_core::planted::is_bug_planted;
 use surehook_core::subscription::Subscription;
 use surehook_core::value::ids::{DeliveryId, EventId, Seq};
 use surehook_core::value::placement::BLOCK_EVENTS;
@@ -73,14 +74,14 @@ struct Placement {
     seq: Seq,
 }
 
-/// Publishes `publish_drafts` for one account, reading its subscriptions afresh. Returns a result for each draft, in order.
+/// Publishes `drafts` for one account, reading its subscriptions afresh. Returns a result for each draft, in order.
 pub(crate) async fn publish_drafts(
     cx: &Context,
     account: &Account,
     drafts: &[Draft<'_>],
 ) -> Result<Vec<Result<Published>>> {
     let subscriptions = repo::subscriptions::list(&cx.table, &account.tenant).await?;
-    let results = to_subscriptions(cx, account, subscriptions.into(), drafts).await?;
+    let results = publish_to(cx, account, subscriptions.into(), drafts).await?;
     Ok(results.into_iter().map(|(_, result)| result).collect())
 }
 
@@ -89,10 +90,10 @@ pub async fn publish_one(cx: &Context, account: &Account, draft: Draft<'_>) -> R
     publish_drafts(cx, account, &[draft]).await?.pop().expect("a result for each draft")
 }
 
-/// Publishes `publish_drafts` for one account, using its cached subscriptions if those are still valid.
+/// Publishes `drafts` for one account, using its cached subscriptions if those are still valid.
 ///
 /// `account` must have been read for this very call, since its etag says whether the subscriptions have changed.
-pub(crate) async fn with_cached_subscriptions(
+pub(crate) async fn publish_using_cache(
     cx: &Context,
     account: &Account,
     drafts: &[Draft<'_>],
@@ -102,19 +103,26 @@ pub(crate) async fn with_cached_subscriptions(
     } else {
         repo::subscriptions::list(&cx.table, &account.tenant).await?.into()
     };
-    to_subscriptions(cx, account, subscriptions, drafts).await
+    publish_to(cx, account, subscriptions, drafts).await
 }
 
-/// Publishes each of `publish_drafts` to those of `subscriptions` that want it. Every publish goes through here.
-async fn to_subscriptions(
+/// Publishes each of `drafts` to those of `subscriptions` that want it. Every publish goes through here.
+async fn publish_to(
     cx: &Context,
     account: &Account,
     subscriptions: Subscriptions,
     drafts: &[Draft<'_>],
 ) -> Result<EventsWithResults> {
     let policy = cx.policy(account);
-    let format = running_format(&cx.table, cx.now()).await?;
-    let call = PublishCall { cx, account, policy, subscriptions, format, widened_subscriptions: Default::default() };
+    let storage_format = running_format(&cx.table, cx.now()).await?;
+    let call = PublishCall {
+        cx,
+        account,
+        policy,
+        subscriptions,
+        storage_format: storage_format,
+        widened_subscriptions: Default::default(),
+    };
     // The default retention can change without any call for this account, so a publish looks for such a change.
     retention::change::apply_changed_default(cx, account, &call.policy).await?;
     let logs_are_sharded = call.shard_logs_if_needed().await?;
@@ -141,7 +149,7 @@ async fn to_subscriptions(
 
 /// Counts the accepted events in the metrics, and sends the first wake message for each of their rows.
 async fn count_and_wake(cx: &Context, results: &[(Event, Result<Published>)]) {
-    // No message has led to these messages.
+    // A *hop* is one message of a row's chain, and each of these messages starts its chain.
     let hops = 0;
     let mut to_wake = Vec::new();
     for (_, result) in results {
@@ -159,7 +167,7 @@ impl PublishCall<'_> {
         let mut seen_ids = HashSet::new();
         let mut placements = Vec::new();
         for (group, drafts_of_group) in drafts.chunks(EVENTS_PER_GROUP).enumerate() {
-            let uses_block = self.format >= FORMAT_WITH_BLOCKS && drafts_of_group.len() > 1;
+            let uses_block = self.storage_format >= FORMAT_WITH_BLOCKS && drafts_of_group.len() > 1;
             let block = uses_block.then(|| fresh::seq(now));
             for (draft, index) in drafts_of_group.iter().zip(0..) {
                 let repeats_an_id = draft.id.as_ref().is_some_and(|id| !seen_ids.insert(id));
@@ -187,7 +195,7 @@ impl PublishCall<'_> {
             kind: draft.kind.clone(),
             data: payload::compress(draft.data)?,
             content_type: draft.content_type.cloned(),
-            targets: draft.targets(&self.subscriptions, self.cx.format(self.account)),
+            targets: draft.targets(&self.subscriptions, self.cx.payload_format(self.account)),
             tags: draft.tags.to_vec(),
             channels: draft.channels.clone(),
             alias: draft.alias.clone(),
@@ -200,7 +208,7 @@ impl PublishCall<'_> {
 
         // During an upgrade from an earlier format, the account's migration books the early expiry instead.
         let has_shorter_retention = draft.retention.is_some_and(|retention| retention < self.policy.retention());
-        if self.format >= FORMAT_WITH_EARLY_EXPIRY && has_shorter_retention {
+        if self.storage_format >= FORMAT_WITH_EARLY_EXPIRY && has_shorter_retention {
             event.expire_data_early();
         }
         Ok(event)
@@ -212,7 +220,7 @@ impl PublishCall<'_> {
         if !self.account.is_sharded(self.cx.now()) {
             return Ok(false);
         }
-        if is_planted("a log is sharded without a word to its readers") {
+        if is_bug_planted("a log is sharded without a word to its readers") {
             return Ok(true);
         }
         let sharded_until = self.account.sharded.map(|period| period.until);
@@ -226,7 +234,7 @@ impl PublishCall<'_> {
         let now = self.cx.now();
         let needs_trim = |subscription: &Subscription| {
             subscription.needs_trim_booked(&self.policy, now)
-                && row_ids.iter().any(|id| id.subscription == subscription.uid)
+                && row_ids.iter().any(|id| id.subscription_uid == subscription.uid)
         };
         self.change_subscriptions(needs_trim, |subscription| subscription.book_trim_if_bounded(&self.policy, now)).await
     }

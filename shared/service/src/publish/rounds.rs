@@ -36,7 +36,7 @@ pub(crate) struct PublishCall<'a> {
     /// All of the account's subscriptions, perhaps from the cache.
     pub subscriptions: Subscriptions,
     /// The storage format that every running function knows.
-    pub format: u64,
+    pub storage_format: u64,
     /// The subscriptions whose gaps this call has widened, as they were then stored.
     pub widened_subscriptions: Mutex<HashMap<Uid, Stored<Subscription>>>,
 }
@@ -158,7 +158,7 @@ impl PublishCall<'_> {
         items_of: for<'p> fn(&'p Publication<'d>) -> &'p [T],
     ) {
         let items: Vec<&T> = group.iter().flat_map(|publication| items_of(publication)).collect();
-        let mut results = self.cx.table.insert_missing(&items).await.into_iter();
+        let mut results = self.cx.table.insert_each_cheaply(&items).await.into_iter();
         for publication in group {
             let its_results = results.by_ref().take(items_of(publication).len());
             if let Some(error) = its_results.filter_map(Result::err).last() {
@@ -171,7 +171,7 @@ impl PublishCall<'_> {
     async fn store_events(&self, group: &mut [&mut Publication<'_>]) {
         let new = Vec::from_iter(group.iter_mut().filter(|publication| matches!(publication.state, PublishState::New)));
         let events: Vec<&Event> = new.iter().map(|publication| &publication.event).collect();
-        let results = self.cx.table.insert_missing(&events).await;
+        let results = self.cx.table.insert_each_cheaply(&events).await;
 
         let mut advancing = Vec::new();
         for (publication, inserted) in new.into_iter().zip(results) {
@@ -279,8 +279,8 @@ impl PublishCall<'_> {
         rows
     }
 
-    /// Fails if a target of `event` exists, but is not among this call's subscriptions, since it would get no row.
-    /// That can happen when the call that stored `event` had a newer list of subscriptions.
+    /// Fails if a target of `event` is still in the table, but is missing from this call's subscriptions, and so would
+    /// get no row. That can happen when the call that stored `event` had a newer list of subscriptions.
     async fn check_targets_are_known(&self, event: &Event) -> Result<()> {
         let is_unknown_target = |uid: &Uid| {
             event.targets.contains_key(uid) && self.subscriptions.iter().all(|subscription| subscription.uid != *uid)

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use surehook_core::account::Account;
-use surehook_core::planted::is_planted;
+use surehook_core::planted::is_bug_planted;
 use surehook_core::subscription::Subscription;
 use surehook_core::timing::ROUTING_MAX_AGE;
 use surehook_core::value::ids::{AccountId, Tenant};
@@ -75,7 +75,7 @@ pub(crate) async fn cached_subscriptions(cx: &Context, account: &Account) -> Res
     let now = cx.now();
     let cache = &cx.caches.of::<SubscriptionCache>().0;
     if let Some((etag, subscriptions)) = cache.get(&account.tenant, now)
-        && (etag == account.subscriptions_etag || is_planted("subscriptions are remembered past a change"))
+        && (etag == account.subscriptions_etag || is_bug_planted("subscriptions are remembered past a change"))
     {
         return Ok(subscriptions);
     }

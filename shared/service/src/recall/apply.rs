@@ -55,7 +55,7 @@ impl FoundBy {
             Self::InLog(log) => {
                 // An event that has moved is counted at its new position in the feed.
                 let has_moved = event.moved_feed_position.is_some();
-                let is_first_log = event.first_deliveries().next().is_some_and(|id| id.subscription == *log);
+                let is_first_log = event.first_deliveries().next().is_some_and(|id| id.subscription_uid == *log);
                 !has_moved && is_first_log
             }
         }
@@ -71,16 +71,32 @@ pub(crate) struct RecallResult {
     pub not_stored: Vec<Seq>,
 }
 
+/// How far a recall goes. The vocabulary of [`crate::recall`] defines the three.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RecallDepth {
+    Recall,
+    Erase,
+    Expunge,
+}
+
+impl RecallDepth {
+    /// Reads the two flags that a stored recall has. `expunge` is set only together with `erase`.
+    pub(crate) fn new(erase: bool, expunge: bool) -> Self {
+        match (erase, expunge) {
+            (_, true) => Self::Expunge,
+            (true, false) => Self::Erase,
+            (false, false) => Self::Recall,
+        }
+    }
+}
+
 /// What to do to some events of one account. [`EventRecaller::run`] does it.
 pub(crate) struct EventRecaller<'a> {
     pub cx: &'a Context,
     pub account: &'a Account,
     /// Names the job. It is stored on each event that changes, so that a slice which is done twice counts the same.
     pub recaller_name: &'a str,
-    /// Whether to remove the events' data too.
-    pub erase: bool,
-    /// Whether the erased events stay listed. It is set only together with `erase`.
-    pub expunge: bool,
+    pub depth: RecallDepth,
     /// Whether only to count the events, and write nothing.
     pub dry_run: bool,
     /// The tag that the events were found by. Erased events stay on this tag's list, for the job's next slice to
@@ -90,8 +106,8 @@ pub(crate) struct EventRecaller<'a> {
 
 impl<'a> EventRecaller<'a> {
     /// Prepares a recall that is done within one call, without a job.
-    pub(crate) fn without_job(cx: &'a Context, account: &'a Account, erase: bool, expunge: bool) -> Self {
-        Self { cx, account, recaller_name: "", erase, expunge, dry_run: false, tag: None }
+    pub(crate) fn without_job(cx: &'a Context, account: &'a Account, depth: RecallDepth) -> Self {
+        Self { cx, account, recaller_name: "", depth, dry_run: false, tag: None }
     }
 
     /// Recalls `events`: first the events themselves, then their feed entries, and last their rows.
@@ -121,11 +137,13 @@ impl<'a> EventRecaller<'a> {
             return Ok(event);
         }
 
-        // Only a tag's entry leads an erasure by tag to the event, and only the event leads to its tag entries. So the
-        // data goes first, then the entries, and last the digests by which the event names their lists.
+        // Erasing takes three writes, in an order that lets a repeat find whatever a crash has left:
+        // 1. Remove the event's data, but keep the digests of its tags. Only they lead to its entries in tags' lists.
+        // 2. Delete those entries.
+        // 3. Remove the digests.
         let mut lists_to_leave = Vec::new();
         let change =
-            |event: &mut Event| lists_to_leave = event.apply_keeping_tag_lists(|event| self.change_event(event));
+            |event: &mut Event| lists_to_leave = event.change_and_defer_untagging(|event| self.change_event(event));
         let recalled = repo::events::modify(table, tenant, id, seq, change).await?;
         if recalled.is_none() || lists_to_leave.is_empty() {
             return Ok(recalled);
@@ -144,22 +162,18 @@ impl<'a> EventRecaller<'a> {
 
     /// Recalls, erases or expunges `event` in memory.
     fn change_event(&self, event: &mut Event) {
-        if self.expunge {
-            event.expunge(self.recaller_name);
-        } else if self.erase
-            && let Some(tag) = self.tag
-        {
-            event.erase_keeping_tag_list(self.recaller_name, &tag.digest());
-        } else {
-            event.recall(self.recaller_name, self.erase);
+        match (self.depth, self.tag) {
+            (RecallDepth::Expunge, _) => event.expunge(self.recaller_name),
+            (RecallDepth::Erase, Some(tag)) => event.erase_but_stay_in_list(self.recaller_name, &tag.digest()),
+            (depth, _) => event.recall(self.recaller_name, depth == RecallDepth::Erase),
         }
     }
 
     /// Adds the events of `chunk` to `result`. `recalled` has the stored event for each, if there is one.
     fn count(&self, chunk: &[FoundEvent], recalled: &[Option<Event>], result: &mut RecallResult) {
-        for (FoundEvent { seq, found_by: found, .. }, event) in chunk.iter().zip(recalled) {
+        for (FoundEvent { seq, found_by, .. }, event) in chunk.iter().zip(recalled) {
             match event {
-                Some(event) if event.was_recalled_by(self.recaller_name) && found.is_counted(event) => {
+                Some(event) if event.was_recalled_by(self.recaller_name) && found_by.is_counted(event) => {
                     result.matched.push(event.into());
                 }
                 Some(_) => {}
@@ -172,12 +186,12 @@ impl<'a> EventRecaller<'a> {
     /// channels. `recalled` has the stored event for each of `chunk`, if there is one.
     async fn remove_channels_from_feed(&self, chunk: &[FoundEvent], recalled: &[Option<Event>]) -> Result<()> {
         let mut positions = BTreeSet::new();
-        for (FoundEvent { found_by: found, .. }, event) in chunk.iter().zip(recalled) {
+        for (FoundEvent { found_by, .. }, event) in chunk.iter().zip(recalled) {
             let Some(event) = event else { continue };
             // An expunged event stays listed under its channels.
             if event.is_erased() && !event.is_expunged() {
                 positions.extend([&event.seq, event.feed_position()]);
-                if let FoundBy::InFeed(position) = found {
+                if let FoundBy::InFeed(position) = found_by {
                     positions.insert(position);
                 }
             }

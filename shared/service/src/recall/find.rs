@@ -4,8 +4,8 @@
 //! time reads the feed, and then the logs. The logs lead to the events whose publish died before it wrote the feed
 //! entry.
 //!
-//! A recall of a range has three cursors: `accounts.after` is the last account that is done, `range.place` is the last
-//! entry that is done in the current account, and `range.log` is set once that account's entries are all done.
+//! A recall of a range has three cursors. `accounts.after` is the last account that is done. `range.entry_cursor` is
+//! the last entry that is done in the current account. `range.log_cursor` is set once all of those entries are done.
 
 use futures::future::try_join_all;
 use surehook_core::account::Account;
@@ -151,11 +151,11 @@ impl<'a> EventFinder<'a> {
                 Vec::from_iter(entries.iter().filter(|entry| self.rule.covers_ignoring_tag(&account.id, *entry)));
             self.count_query(entries.len(), covered.len());
             for entry in covered {
-                let found = match range.tag {
+                let found_by = match range.tag {
                     Some(_) => FoundBy::ByIdOrTag,
                     None => FoundBy::InFeed(entry.position.clone()),
                 };
-                events.push(FoundEvent { id: entry.event.clone(), seq: entry.event_seq.clone(), found_by: found });
+                events.push(FoundEvent { id: entry.event.clone(), seq: entry.event_seq.clone(), found_by });
             }
 
             let is_last_page = entries.len() < ENTRIES_PER_PAGE;
@@ -190,8 +190,8 @@ impl<'a> EventFinder<'a> {
             let not_in_feed = repo::feed::with_unlisted_events(table, &covered).await?;
             self.count_query(rows.len(), not_in_feed.len());
             for row in not_in_feed {
-                let found = FoundBy::InLog(row.id.subscription.clone());
-                events.push(FoundEvent { id: row.event.clone(), seq: row.event_seq.clone(), found_by: found });
+                let found_by = FoundBy::InLog(row.id.subscription_uid.clone());
+                events.push(FoundEvent { id: row.event.clone(), seq: row.event_seq.clone(), found_by });
             }
 
             range.log_cursor = next_cursor.map(|cursor| (account.id.clone(), cursor));
@@ -202,20 +202,21 @@ impl<'a> EventFinder<'a> {
     /// Reads the next page of the tag's list, or else of the feed. Every page but the last is full.
     async fn next_entries(&self, account: &Account, range: &RecallRange) -> Result<Vec<FeedEntry>> {
         let table = &self.cx.table;
-        let after: Option<&Seq> = range.entry_cursor.as_ref().map(|(_, position)| position);
-        // The last look reads only the time in which a publish may have been under way when the recall was accepted.
+        let cursor: Option<&Seq> = range.entry_cursor.as_ref().map(|(_, position)| position);
+        // In these two lists, the last look reads only the time in which a publish may have been under way when the
+        // recall was accepted.
         let since = if self.job.is_in_last_look() { range.since.max(self.job.settled_until()) } else { range.since };
 
         if let Some(tag) = &range.tag {
-            let query = repo::tags::list(table, &account.tenant, tag, since, range.until, after);
+            let query = repo::tags::list(table, &account.tenant, tag, since, range.until, cursor);
             let entries = query.in_pages_of(ENTRIES_PER_PAGE).take(ENTRIES_PER_PAGE).await?;
             return Ok(entries.into_iter().map(|entry| entry.into_inner().listed).collect());
         }
 
         // The feed is read past the end of the range, since a publish that is completed late stands there at the time
-        // of its completion. A publish that is completed even later than `until` applies the recall's rule to itself.
-        let until = self.job.id.time() + STRAGGLER_WAIT;
-        let query = repo::feed::list(table, account, since, until, after);
+        // of its completion. A publish that is completed after `feed_until` applies the recall's rule to itself.
+        let feed_until = self.job.id.time() + STRAGGLER_WAIT;
+        let query = repo::feed::list(table, account, since, feed_until, cursor);
         let entries = query.in_pages_of(ENTRIES_PER_PAGE).take(ENTRIES_PER_PAGE).await?;
         Ok(entries.into_iter().map(Stored::into_inner).collect())
     }

@@ -10,7 +10,7 @@ use surehook_store::error::Result;
 use surehook_store::table::item::Stored;
 
 use crate::context::Context;
-use crate::recall::apply::{EventRecaller, FoundEvent, RecallResult};
+use crate::recall::apply::{EventRecaller, FoundEvent, RecallDepth, RecallResult};
 use crate::recall::find::EventFinder;
 use crate::scheduler::worker::Worker;
 use crate::{operator_job, recall};
@@ -38,7 +38,7 @@ pub(crate) async fn run_slice(worker: &Worker, stored: &Stored<OperatorJob>) -> 
 
     job.due_at = Some(cx.now());
     if is_last_slice {
-        job.end_recall();
+        job.finish_recall_pass();
     }
     let is_saved = operator_job::save(cx, stored, &job).await?;
     worker.operator_slices.fetch_add(1, Ordering::Relaxed);
@@ -52,15 +52,14 @@ async fn recall_in_each_account(
     recall: &Recall,
     found: &[(Account, Vec<FoundEvent>)],
 ) -> Result<Vec<RecallResult>> {
-    let job_signature = &job.recaller_name();
+    let recaller_name = &job.recaller_name();
     let mut running = Vec::new();
     for (account, events) in found {
         let recalling = EventRecaller {
             cx,
             account,
-            recaller_name: job_signature,
-            erase: recall.erase,
-            expunge: recall.expunge,
+            recaller_name: recaller_name,
+            depth: RecallDepth::new(recall.erase, recall.expunge),
             dry_run: job.dry_run,
             tag: job.tag(),
         };

@@ -4,12 +4,12 @@
 //!
 //! - To *recall* an event is to store on it that it is recalled, and to cancel its waiting deliveries.
 //! - To *erase* an event is to recall it and also remove its data, its tags, its channels and its endpoints' answers.
-//! - To *expunge* an event is to remove its content, but leave it listed. Svix's API asks for that.
+//! - To *expunge* an event is to erase it, except that it keeps its channels and Svix's API still lists it.
 //! - A recall's *rule* says of any event whether the recall covers it. Senders check the rules of running recalls, so a
 //!   recall takes effect within seconds, long before its job has reached every event.
 //! - A tag's *list* has an entry for each stored event with that tag. The list is named by the tag's *digest*.
-//! - The *last look* is a second, short pass of a recall by time. It finds the events that were still being published
-//!   when the recall was accepted.
+//! - The *last look* is a second pass of a recall by time, made when the job is already shown as done. It finds the
+//!   events that were still being published when the recall was accepted.
 //!
 //! # Flow
 //!
@@ -38,7 +38,7 @@ use surehook_store::repo;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::operator_job;
-use crate::recall::apply::{EventRecaller, FoundEvent};
+use crate::recall::apply::{EventRecaller, FoundEvent, RecallDepth};
 
 /// Stores a recall as a job, which the sweeper then runs.
 pub async fn start_recall(cx: &Context, new: NewRecall) -> Result<OperatorJob> {
@@ -53,19 +53,15 @@ pub async fn erase_event(cx: &Context, account: &Account, id: &EventId) -> Resul
         return Err(Failure::NoEvent(id.clone()));
     }
 
-    let erase = true;
-    let expunge = false;
-    EventRecaller::without_job(cx, account, erase, expunge).run(&events).await?;
+    EventRecaller::without_job(cx, account, RecallDepth::Erase).run(&events).await?;
     tracing::info!(account = %account.id, event = %id, "erased");
     Ok(())
 }
 
-/// Removes the content of the events with these ids and seqs, and leaves the events listed.
+/// Expunges the events with these ids and seqs.
 pub async fn expunge_events(cx: &Context, account: &Account, events: Vec<(EventId, Seq)>) -> Result<()> {
     let events = Vec::from_iter(events.into_iter().map(|(id, seq)| FoundEvent::by_id(id, seq)));
-    let erase = true;
-    let expunge = true;
-    EventRecaller::without_job(cx, account, erase, expunge).run(&events).await?;
+    EventRecaller::without_job(cx, account, RecallDepth::Expunge).run(&events).await?;
     Ok(())
 }
 
@@ -82,7 +78,7 @@ pub(crate) async fn apply_missed_recalls(
 
     let events = [FoundEvent::by_id(event.id.clone(), event.seq.clone())];
     for rule in &rules {
-        EventRecaller::without_job(cx, account, rule.erase, rule.expunge).run(&events).await?;
+        EventRecaller::without_job(cx, account, RecallDepth::new(rule.erase, rule.expunge)).run(&events).await?;
     }
     Ok(!rules.is_empty())
 }

@@ -5,7 +5,7 @@ use surehook_core::account::policy::Policy;
 use surehook_core::delivery::Delivery;
 use surehook_core::event::FeedEntry;
 use surehook_core::event::history::{EventResult, History};
-use surehook_core::job::replay::{Replay, ReplayStatus};
+use surehook_core::job::replay::{JobStatus, Replay};
 use surehook_core::job::selection::Selection;
 use surehook_core::job::task::SvixReplay;
 use surehook_core::render::format::Format;
@@ -82,7 +82,9 @@ pub(crate) async fn decide(
     candidate: &Candidate,
     target: &ReplayTarget,
 ) -> Result<Option<(History, ReplayAction)>> {
-    let history = repo::history::recent(&worker.cx.table, &replay.tenant, &candidate.event, &replay.uid).await?;
+    let history =
+        repo::history::for_subscription(&worker.cx.table, &replay.tenant, &candidate.event, &replay.subscription_uid)
+            .await?;
     let Some(history) = history else { return Ok(None) };
     let event = &history.event;
     let can_be_sent = event.is_retained(&target.policy, worker.cx.now()) && !event.is_recalled();
@@ -108,7 +110,9 @@ async fn action_for_named_event(
     if replay.only_undelivered && !has_pointer_of(replay, history) {
         let latest = latest::read(&worker.cx, history, &target.subscription, &target.policy).await?;
         return Ok(match latest {
-            LatestDelivery::Waiting(_) | LatestDelivery::Over(EventResult::Delivered) => ReplayAction::Skip,
+            LatestDelivery::Waiting(_)
+            | LatestDelivery::Over(EventResult::Delivered)
+            | LatestDelivery::NeverTargeted => ReplayAction::Skip,
             LatestDelivery::InFlight(until) if !replay.dry_run => ReplayAction::WaitUntil(until),
             _ => ReplayAction::AddRow,
         });
@@ -129,11 +133,11 @@ async fn action_for_event_in_range(
     target: &ReplayTarget,
 ) -> Result<ReplayAction> {
     // A slice that died has written the pointer. Its work on this event must be completed and counted.
-    let is_running = replay.status == ReplayStatus::Running;
-    if is_running && replay.needs_room() && has_pointer_of(replay, history) {
+    let is_running = replay.status == JobStatus::Running;
+    if is_running && replay.adds_rows() && has_pointer_of(replay, history) {
         return Ok(ReplayAction::AddRow);
     }
-    if let Some(resending) = &replay.resending
+    if let Some(resending) = &replay.svix_task
         && !passes_task_filters(worker, resending, history, target).await?
     {
         return Ok(ReplayAction::Skip);
@@ -154,28 +158,26 @@ fn action_for_latest(
     target: &ReplayTarget,
 ) -> Result<ReplayAction> {
     let includes = |result| replay.selection.includes(result);
-    let is_last_look = replay.status != ReplayStatus::Running;
+    let is_last_look = replay.status != JobStatus::Running;
     Ok(match latest {
         LatestDelivery::InFlight(_) if !includes(EventResult::Failed) => ReplayAction::Skip,
         LatestDelivery::InFlight(_) if replay.dry_run => ReplayAction::AddRow,
         LatestDelivery::InFlight(until) => ReplayAction::WaitUntil(until),
 
         // An earlier pass of this replay has dealt with the waiting rows.
-        LatestDelivery::Waiting(_) if replay.has_done_pending || is_last_look => ReplayAction::Skip,
+        LatestDelivery::Waiting(_) if replay.is_pending_pass_done || is_last_look => ReplayAction::Skip,
         LatestDelivery::Waiting(row) if includes(EventResult::Pending) => ReplayAction::Retry(row),
-        // A replay that does not name `pending` takes a waiting event for a delivered one.
+        // In the API, `include: delivered` means every event that the other values do not name.
         LatestDelivery::Waiting(_) if includes(EventResult::Delivered) && matches_subscription(history, target)? => {
             ReplayAction::AddRow
         }
         LatestDelivery::Waiting(_) => ReplayAction::LeavePending,
 
         LatestDelivery::Canceled => ReplayAction::Skip,
-        LatestDelivery::Over(result) if !includes(result) => ReplayAction::Skip,
-        // `Delivered` also stands for an event that was never meant for this subscription.
-        LatestDelivery::Over(EventResult::Delivered) => {
-            ReplayAction::add_row_if(matches_subscription(history, target)?)
+        LatestDelivery::Over(EventResult::Delivered) | LatestDelivery::NeverTargeted => {
+            ReplayAction::add_row_if(includes(EventResult::Delivered) && matches_subscription(history, target)?)
         }
-        LatestDelivery::Over(_) => ReplayAction::AddRow,
+        LatestDelivery::Over(result) => ReplayAction::add_row_if(includes(result)),
     })
 }
 
@@ -200,7 +202,7 @@ async fn passes_task_filters(
 
 /// Whether `replay` has already written a pointer for the event.
 fn has_pointer_of(replay: &Replay, history: &History) -> bool {
-    history.pointer(&replay.uid, &replay.id).is_some()
+    history.pointer(&replay.subscription_uid, &replay.id).is_some()
 }
 
 /// Whether the event matches what the subscription asks for at present.

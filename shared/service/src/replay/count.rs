@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use surehook_core::job::replay::{Replay, ReplayStatus};
+use surehook_core::job::replay::{JobStatus, Replay};
 use surehook_core::job::selection::NewReplay;
 use surehook_core::subscription::Subscription;
 use surehook_core::value::time::seconds;
@@ -39,7 +39,7 @@ pub async fn dry_run(caller: &Caller, subscription: &Stored<Subscription>, new: 
     let deadline = Deadline::after(TIME_LIMIT);
     let worker = Worker::new(&caller.cx, deadline);
     let mut events_left = MAX_COUNTED;
-    while replay.status == ReplayStatus::Running && events_left > 0 && !budget.is_spent() && !deadline.has_passed() {
+    while replay.status == JobStatus::Running && events_left > 0 && !budget.is_spent() && !deadline.has_passed() {
         let events = budget.room_for(HISTORY_UNITS).min(events_left);
         job::advance(&worker, &mut replay, &target, events).await?;
         events_left -= events;

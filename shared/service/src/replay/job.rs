@@ -13,7 +13,7 @@ use surehook_core::event::FeedEntry;
 use surehook_core::event::history::{EventResult, History};
 use surehook_core::job::lanes::Progress;
 use surehook_core::job::receipt::ReceiptEntry;
-use surehook_core::job::replay::{Replay, ReplayStatus};
+use surehook_core::job::replay::{JobStatus, Replay};
 use surehook_core::job::room::Room;
 use surehook_core::job::selection::Selection;
 use surehook_core::subscription::{Subscription, gap};
@@ -89,13 +89,13 @@ impl Job for Stored<Replay> {
             subscription = locked;
         }
 
-        let format = subscription.format_or(cx.format(&account)).clone();
+        let format = subscription.format_or(cx.payload_format(&account)).clone();
         let target = ReplayTarget { subscription, policy: cx.policy(&account), format, account };
         let has_more = advance(worker, &mut replay, &target, EVENTS_PER_SLICE).await?;
 
         // The replay may have sent what the subscription was missing, so the sweeper should soon narrow its gap.
         let has_just_ended = replay.status != self.status;
-        let has_sent_events = !replay.dry_run && replay.counts().matched() > 0;
+        let has_sent_events = !replay.dry_run && replay.counts().queued_or_retried() > 0;
         if has_just_ended && has_sent_events {
             cx.table.modify(&target.subscription, |subscription| gap::narrow_soon(subscription, cx.now())).await?;
         }
@@ -107,7 +107,7 @@ impl Job for Stored<Replay> {
     /// The replays of one subscription share a lane. Two that ran side by side would both find an event unsent,
     /// and both send it.
     fn lane(&self) -> Option<Uid> {
-        if self.dry_run { None } else { Some(self.uid.clone()) }
+        if self.dry_run { None } else { Some(self.subscription_uid.clone()) }
     }
 }
 
@@ -119,7 +119,7 @@ async fn read_target_or_end(worker: &Worker, replay: &mut Replay) -> Result<Opti
     let account = repo::accounts::of_tenant(table, &replay.account, &replay.tenant).await?;
     let subscription = repo::subscriptions::get(table, &replay.tenant, &replay.subscription).await?;
     // A later subscription with the same id has another uid.
-    let subscription = subscription.filter(|subscription| subscription.uid == replay.uid);
+    let subscription = subscription.filter(|subscription| subscription.uid == replay.subscription_uid);
 
     if is_part_of_canceled_job(worker, replay).await? {
         replay.cancel();
@@ -142,12 +142,12 @@ async fn read_target_or_end(worker: &Worker, replay: &mut Replay) -> Result<Opti
 async fn is_part_of_canceled_job(worker: &Worker, replay: &Replay) -> Result<bool> {
     let Some(job_id) = &replay.part_of else { return Ok(false) };
     let job = repo::operator_jobs::get(&worker.cx.table, job_id).await?;
-    Ok(job.is_some_and(|job| job.status == ReplayStatus::Canceled))
+    Ok(job.is_some_and(|job| job.status == JobStatus::Canceled))
 }
 
 /// Returns the replay that holds the lock on `subscription`, if that is a replay other than `replay` and is not over.
 ///
-/// The lock is the subscription's `replaying` field. Lanes keep replays apart within a sweep, and the lock across
+/// The lock is the subscription's `replay_lock` field. Lanes keep replays apart within a sweep, and the lock across
 /// sweeps.
 async fn other_lock_holder(worker: &Worker, replay: &Replay, subscription: &Subscription) -> Result<Option<JobId>> {
     let Some(lock) = subscription.replay_lock.as_ref().filter(|lock| lock.replay != replay.id) else {
@@ -183,7 +183,7 @@ pub(crate) async fn advance(
 ) -> Result<bool> {
     let now = worker.cx.now();
     replay.due_at = Some(now);
-    if replay.is_at_retries
+    if replay.is_in_retry_pass
         && let Some(after) = replay.retries_after.clone()
     {
         recovery::bring_retries_forward(worker, replay, &after, target).await?;
@@ -197,7 +197,7 @@ pub(crate) async fn advance(
         Some(Room::Counting { .. }) => return Ok(true),
         Some(Room::Left { count: 0, .. }) => {
             // The rows that take up the room may be the very rows that the replay is to bring forward.
-            let turned_to_pending = replay.switch_to_pending();
+            let turned_to_pending = replay.switch_to_waiting_rows();
             if !turned_to_pending {
                 replay.wait_for_room(now);
             }
@@ -223,7 +223,7 @@ pub(crate) async fn advance(
     if is_last_page {
         // The replay stays running if it has a further pass to make, such as a recovery's pass for retries.
         replay.finish_pass();
-        return Ok(replay.status == ReplayStatus::Running);
+        return Ok(replay.status == JobStatus::Running);
     }
     let has_room_left = match &mut replay.room {
         Some(room) => room.take(queued),
@@ -236,7 +236,7 @@ pub(crate) async fn advance(
 /// Brings `replay.room` up to date, by counting the subscription's waiting rows unless a recent count still has room.
 /// The room is `None` if nothing limits the rows that the replay adds.
 async fn refresh_room(worker: &Worker, replay: &mut Replay, target: &ReplayTarget, now: Time) -> Result<()> {
-    let max_waiting = if replay.needs_room() { target.policy.max_waiting } else { None };
+    let max_waiting = if replay.adds_rows() { target.policy.max_waiting } else { None };
     let Some(max_waiting) = max_waiting else {
         replay.room = None;
         return Ok(());
@@ -365,10 +365,10 @@ async fn prepare_new_row(
     target: &ReplayTarget,
 ) -> Result<CandidateResult> {
     let event = &history.event;
-    let latest_seq = history.deliveries(&replay.uid).map(|id| id.seq).fold(event.seq.clone(), Seq::max);
+    let latest_seq = history.deliveries(&replay.subscription_uid).map(|id| id.seq).fold(event.seq.clone(), Seq::max);
     let found_at = candidate.found_at();
     // A replay that Svix's API started gives each delivery one attempt.
-    let single_attempt = replay.resending.is_some();
+    let single_attempt = replay.svix_task.is_some();
     let request = DeliveryRequest { id: &replay.id, found_at: Some(&found_at), single_attempt };
     let (pointer, change) =
         pointer::add_delivery(&worker.cx, &latest_seq, event, &target.subscription, &target.policy, request).await?;

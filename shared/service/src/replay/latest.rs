@@ -22,9 +22,11 @@ pub enum LatestDelivery {
     Canceled,
     /// The row was closed as failed, but an attempt that began earlier may still deliver the event until this time.
     InFlight(Time),
-    /// No delivery is waiting or under way, and this is the event's result. An event that has had no delivery is
-    /// `Missed` if the subscription was off, and otherwise counts as `Delivered`.
+    /// No delivery is waiting or under way, and this is the event's result. It is `Missed` if the event has had no
+    /// delivery because the subscription was off.
     Over(EventResult),
+    /// The event has had no delivery, and the subscription was not one of its targets.
+    NeverTargeted,
 }
 
 /// Reads how the event's latest delivery to `subscription` stands, from its row or from what a trim left of the row.
@@ -55,5 +57,5 @@ pub(crate) async fn read(
     }
 
     let was_missed = history.event.was_missed_by(&subscription.uid);
-    Ok(LatestDelivery::Over(if was_missed { EventResult::Missed } else { EventResult::Delivered }))
+    Ok(if was_missed { LatestDelivery::Over(EventResult::Missed) } else { LatestDelivery::NeverTargeted })
 }

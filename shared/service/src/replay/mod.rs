@@ -47,7 +47,7 @@ pub mod task;
 use futures::future::try_join_all;
 use surehook_core::delivery::standing::Standing;
 use surehook_core::event::history::EventResult;
-use surehook_core::job::replay::{Replay, ReplayStatus};
+use surehook_core::job::replay::{JobStatus, Replay};
 use surehook_core::job::selection::{NewReplay, Selection};
 use surehook_core::job::task::SvixReplay;
 use surehook_core::operator::notice::OperatorNotice;
@@ -55,7 +55,7 @@ use surehook_core::subscription::Subscription;
 use surehook_core::timing::TURNED_ON_WITHIN;
 use surehook_core::value::ids::{EventId, Seq, SubscriptionId};
 use surehook_store::repo;
-use surehook_store::repo::limits::Slot;
+use surehook_store::repo::limits::QuotaUse;
 use surehook_store::retry::Tries;
 use surehook_store::table::item::Stored;
 
@@ -90,7 +90,7 @@ pub(crate) async fn start_with(
     // A mistake in the request is reported before a problem with the subscription.
     let subscription = subscription?;
 
-    store(caller, Replay { dry_run, resending, ..Replay::new(replay_id, &subscription, selection) }).await
+    store(caller, Replay { dry_run, svix_task: resending, ..Replay::new(replay_id, &subscription, selection) }).await
 }
 
 /// Returns the subscription `id`, which must be on, after making sure that publishers know it is on.
@@ -110,12 +110,12 @@ pub(crate) async fn ready_subscription(caller: &Caller, id: &SubscriptionId) -> 
 /// Counts `replay` against the caller's limits, and stores it.
 pub(crate) async fn store(caller: &Caller, mut replay: Replay) -> Result<Replay> {
     upgrade::require_readable_replay(&caller.cx, &replay).await?;
-    let hourly_slot = caller.spend(Action::Replay).await?;
+    let hourly_use = caller.spend(Action::Replay).await?;
     // The operator has no limiter, and no limits.
     if let Some(limiter) = &caller.limiter
         && !replay.dry_run
     {
-        limit_resends_of_delivered(caller, limiter, &mut replay, hourly_slot).await?;
+        limit_resends_of_delivered(caller, limiter, &mut replay, hourly_use).await?;
     }
 
     caller.cx.table.insert(&replay).await?;
@@ -143,7 +143,7 @@ pub async fn cancel(caller: &Caller, id: &Seq) -> Result<Replay> {
         let old = get_stored(caller, id).await?;
         let mut replay = (*old).clone();
         replay.cancel();
-        if replay.status != ReplayStatus::Canceled {
+        if replay.status != JobStatus::Canceled {
             return Err(Failure::JobOver);
         }
 
@@ -178,18 +178,18 @@ async fn get_stored(caller: &Caller, id: &Seq) -> Result<Stored<Replay>> {
 /// Counts `replay` against the account's daily limit if it may resend events that were delivered already. The operator
 /// pays for each delivery, and nothing else bounds the number of such resends.
 ///
-/// `hourly_slot` is what the replay has used of the hourly limit on all replays.
+/// `hourly_use` is what the replay has used of the hourly limit on all replays.
 async fn limit_resends_of_delivered(
     caller: &Caller,
     limiter: &RateLimiter,
     replay: &mut Replay,
-    hourly_slot: Option<Slot>,
+    hourly_use: Option<QuotaUse>,
 ) -> Result<()> {
     match &replay.selection {
         Selection::Range { .. } if range_can_resend_delivered(replay) => {
-            let spent = limiter.spend_repeat_replay(&caller.cx).await;
+            let spent = limiter.spend_replay_of_delivered(&caller.cx).await;
             if matches!(spent, Err(Failure::RateLimited { .. })) {
-                caller.refund(hourly_slot).await?;
+                caller.refund(hourly_use).await?;
             }
             spent
         }
@@ -198,7 +198,7 @@ async fn limit_resends_of_delivered(
         Selection::Ids { ids, .. } => {
             if may_resend_delivered(caller, &replay.subscription, ids).await? {
                 // A refusal here gets no refund, so that the hourly limit bounds the reads that the check makes.
-                return limiter.spend_repeat_replay(&caller.cx).await;
+                return limiter.spend_replay_of_delivered(&caller.cx).await;
             }
             // The events may be delivered before this replay runs, for example by a replay that is ahead of it.
             replay.only_undelivered = true;
@@ -209,7 +209,7 @@ async fn limit_resends_of_delivered(
 
 /// Whether a replay of a range of time can send an event that was delivered already.
 fn range_can_resend_delivered(replay: &Replay) -> bool {
-    match &replay.resending {
+    match &replay.svix_task {
         // Such a replay takes only events that have had no delivery.
         Some(SvixReplay::Missing) => false,
         Some(SvixReplay::Bulk { standing: Some(Standing::Failed), .. }) => false,
@@ -234,8 +234,12 @@ async fn may_resend_delivered(caller: &Caller, subscription: &SubscriptionId, ev
 }
 
 async fn is_delivered_or_waiting(caller: &Caller, subscription: &Subscription, event: &EventId) -> Result<bool> {
-    let history = repo::history::recent(&caller.cx.table, &subscription.tenant, event, &subscription.uid).await?;
+    let history =
+        repo::history::for_subscription(&caller.cx.table, &subscription.tenant, event, &subscription.uid).await?;
     let Some(history) = history else { return Ok(false) };
     let latest = latest::read(&caller.cx, &history, subscription, &caller.policy).await?;
-    Ok(matches!(latest, LatestDelivery::Waiting(_) | LatestDelivery::Over(EventResult::Delivered)))
+    Ok(matches!(
+        latest,
+        LatestDelivery::Waiting(_) | LatestDelivery::Over(EventResult::Delivered) | LatestDelivery::NeverTargeted
+    ))
 }

@@ -44,7 +44,7 @@ pub struct StartedReplays {
 
 impl Picked {
     fn subscription_of(&self, row: &Delivery) -> &Stored<Subscription> {
-        let found = self.subscriptions.iter().find(|subscription| subscription.uid == row.id.subscription);
+        let found = self.subscriptions.iter().find(|subscription| subscription.uid == row.id.subscription_uid);
         found.expect("was sorted by it")
     }
 }
@@ -63,7 +63,7 @@ pub async fn classify(caller: &Caller, ids: &[DeliveryId]) -> Result<Picked> {
     // Of the rows for one event and one subscription, only the newest counts.
     rows.sort_by(|a, b| b.id.cmp(&a.id));
     let mut seen = HashSet::new();
-    rows.retain(|row| seen.insert((row.event_seq.clone(), row.id.subscription.clone())));
+    rows.retain(|row| seen.insert((row.event_seq.clone(), row.id.subscription_uid.clone())));
 
     for row in rows {
         match (row.status(), later_deliveries.remove(&row.id)) {

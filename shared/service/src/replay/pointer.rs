@@ -47,7 +47,7 @@ pub(crate) async fn add_delivery(
         event: event.id.clone(),
         event_seq: event.seq.clone(),
         request: request.id.clone(),
-        delivery: DeliveryId { seq: seq_after(latest_seq, now), subscription: subscription.uid.clone() },
+        delivery: DeliveryId { seq: seq_after(latest_seq, now), subscription_uid: subscription.uid.clone() },
         found_at: request.found_at.map(str::to_owned),
         trimmed: None,
         canceled: false,

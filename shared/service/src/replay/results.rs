@@ -73,7 +73,7 @@ pub async fn read(caller: &Caller, replay: &Replay, detail: ResultDetail, budget
 
     let table = &caller.cx.table;
     let subscription = repo::subscriptions::get(table, &replay.tenant, &replay.subscription).await?;
-    let subscription = subscription.filter(|subscription| subscription.uid == replay.uid);
+    let subscription = subscription.filter(|subscription| subscription.uid == replay.subscription_uid);
     let predates_receipts = replay.receipts == 0 && replay.queued > 0;
     if predates_receipts && let Some(subscription) = &subscription {
         return read_from_log(caller, replay, subscription, budget).await;
@@ -109,7 +109,8 @@ async fn read_receipt(
 ) -> Result<ReplayResult> {
     let table = &caller.cx.table;
     let now = caller.cx.now();
-    let id_of = |entry: &ReceiptEntry| DeliveryId { seq: entry.seq.clone(), subscription: replay.uid.clone() };
+    let id_of =
+        |entry: &ReceiptEntry| DeliveryId { seq: entry.seq.clone(), subscription_uid: replay.subscription_uid.clone() };
     let ids = Vec::from_iter(receipt.deliveries.iter().map(id_of));
     let rows = repo::deliveries::get_all(table, &replay.tenant, &ids).await?;
 

@@ -41,27 +41,27 @@ enum AttemptLimit {
 /// Sends the event of `row` to its subscription again, and returns the new row.
 pub async fn redeliver(caller: &Caller, subscription: Stored<Subscription>, row: &Delivery) -> Result<Delivery> {
     let event = log::event_of(caller, row).await?;
-    let mut rows = send_again(caller, &event, &[require_active(subscription)?], AttemptLimit::WithRetries).await?;
+    let mut rows = add_deliveries(caller, &event, &[require_active(subscription)?], AttemptLimit::WithRetries).await?;
     Ok(rows.pop().expect("a row for each"))
 }
 
 /// Sends `event` to `subscription` in a single attempt, whatever events the subscription asks for.
-pub async fn resend(caller: &Caller, subscription: Stored<Subscription>, event: &Event) -> Result<()> {
+pub async fn resend_without_retries(caller: &Caller, subscription: Stored<Subscription>, event: &Event) -> Result<()> {
     if event.is_recalled() {
         return Err(Failure::Recalled(event.id.clone()));
     }
-    send_again(caller, event, &[require_active(subscription)?], AttemptLimit::SingleAttempt).await.map(drop)
+    add_deliveries(caller, event, &[require_active(subscription)?], AttemptLimit::SingleAttempt).await.map(drop)
 }
 
-/// Sends the event `id` again, and returns the new rows. The event goes to the subscription `only_to`, or without that
-/// to each active subscription that matches it.
-pub async fn to_matching(caller: &Caller, id: &EventId, only_to: Option<&SubscriptionId>) -> Result<Vec<Delivery>> {
+/// Sends the event `id` again, and returns the new rows. The event goes to the subscription `only_to`, whether or not
+/// that matches it. Without `only_to`, it goes to each active subscription that matches it.
+pub async fn replay_event(caller: &Caller, id: &EventId, only_to: Option<&SubscriptionId>) -> Result<Vec<Delivery>> {
     let event = caller.event(id).await?;
     let subscriptions = match only_to {
         Some(id) => vec![require_active(caller.subscription(id).await?)?],
         None => matching_subscriptions(caller, &event).await?,
     };
-    send_again(caller, &event, &subscriptions, AttemptLimit::WithRetries).await
+    add_deliveries(caller, &event, &subscriptions, AttemptLimit::WithRetries).await
 }
 
 /// Sends `event` to `subscription` again. If a delivery of the event is still waiting, this tries that delivery now
@@ -74,7 +74,8 @@ pub async fn resend_or_retry(
 ) -> Result<Resent> {
     let subscription = require_active(subscription)?;
     let request_id = caller.cx.new_ids().seq;
-    let history = repo::history::recent(&caller.cx.table, &event.tenant, &event.id, &subscription.uid).await?;
+    let history =
+        repo::history::for_subscription(&caller.cx.table, &event.tenant, &event.id, &subscription.uid).await?;
     let history = history.ok_or_else(|| Failure::NoEvent(event.id.clone()))?;
 
     // An earlier try at this call must be completed, and not be taken for somebody else's delivery.
@@ -86,13 +87,15 @@ pub async fn resend_or_retry(
                 let retried = deliver::manual::retry(caller, &subscription, &row).await?;
                 return Ok(Resent::Retried(retried.id));
             }
-            LatestDelivery::Over(EventResult::Delivered) if only_undelivered => return Ok(Resent::Arrived),
+            LatestDelivery::Over(EventResult::Delivered) | LatestDelivery::NeverTargeted if only_undelivered => {
+                return Ok(Resent::Arrived);
+            }
             LatestDelivery::InFlight(_) => return Err(Failure::AttemptUnderWay),
             _ => {}
         }
     }
 
-    let mut rows = send_again(caller, event, &[subscription], AttemptLimit::WithRetries).await?;
+    let mut rows = add_deliveries(caller, event, &[subscription], AttemptLimit::WithRetries).await?;
     Ok(Resent::New(rows.remove(0).id))
 }
 
@@ -110,7 +113,7 @@ async fn matching_subscriptions(caller: &Caller, event: &Event) -> Result<Vec<St
 }
 
 /// Adds a delivery of `event` for each of `subscriptions`, and returns the new rows in that order.
-async fn send_again(
+async fn add_deliveries(
     caller: &Caller,
     event: &Event,
     subscriptions: &[Stored<Subscription>],

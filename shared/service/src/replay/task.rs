@@ -5,7 +5,7 @@
 
 use futures::future::try_join_all;
 use surehook_core::job::operator_job::OperatorJob;
-use surehook_core::job::replay::ReplayStatus;
+use surehook_core::job::replay::JobStatus;
 use surehook_core::job::selection::NewReplay;
 use surehook_core::job::task::{SvixReplay, Task, TaskKind};
 use surehook_core::value::ids::{Seq, SubscriptionId};
@@ -22,7 +22,7 @@ use crate::{operator_job, replay};
 /// A task, with how far its job has got.
 pub struct TaskProgress {
     pub task: Task,
-    pub status: ReplayStatus,
+    pub status: JobStatus,
     /// How many events the job has sent, brought forward or expunged so far.
     pub matched: u64,
     pub error: Option<String>,
@@ -53,7 +53,7 @@ pub async fn start_expunging(caller: &Caller) -> Result<TaskProgress> {
 async fn store_task(caller: &Caller, id: Seq, kind: TaskKind) -> Result<TaskProgress> {
     let task = Task { id, kind, account: caller.account.id.clone(), tenant: caller.account.tenant.clone() };
     caller.cx.table.insert(&task).await?;
-    Ok(TaskProgress { task, status: ReplayStatus::Running, matched: 0, error: None })
+    Ok(TaskProgress { task, status: JobStatus::Running, matched: 0, error: None })
 }
 
 pub async fn get(cx: &Context, id: &Seq) -> Result<TaskProgress> {
@@ -89,6 +89,6 @@ async fn progress_of(cx: &Context, task: Task) -> Result<Option<TaskProgress>> {
     }
 
     let Some(replay) = repo::replays::get(&cx.table, &task.tenant, &task.id).await? else { return Ok(None) };
-    let matched = replay.counts().matched();
+    let matched = replay.counts().queued_or_retried();
     Ok(Some(TaskProgress { task, status: replay.status, matched, error: replay.error.clone() }))
 }

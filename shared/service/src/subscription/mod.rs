@@ -93,7 +93,7 @@ pub(crate) async fn store_new(
     }
     notify::outbox::add(&caller.cx, SubscriptionNews::Created, &mut subscription);
 
-    let slot = caller.spend(Action::Create).await?;
+    let quota_use = caller.spend(Action::Create).await?;
     let limit = caller.cx.settings.max_subscriptions;
     let created = match repo::subscriptions::create(&caller.cx.table, &subscription, limit).await? {
         CreateOutcome::Created => Ok(subscription),
@@ -114,7 +114,7 @@ pub(crate) async fn store_new(
             Ok((subscription, confidential.credentials.secret))
         }
         Err(failure) => {
-            caller.refund(slot).await?;
+            caller.refund(quota_use).await?;
             announce_earlier_try(caller).await?;
             Err(failure)
         }

@@ -50,7 +50,7 @@ pub(crate) async fn require_readable_selection(cx: &Context, selection: &Selecti
 
 /// Refuses a replay that names an event type that a running function could not read.
 pub(crate) async fn require_readable_replay(cx: &Context, replay: &Replay) -> Result<()> {
-    if let Some(SvixReplay::Bulk { events, .. }) = &replay.resending {
+    if let Some(SvixReplay::Bulk { events, .. }) = &replay.svix_task {
         for kind in &events.kinds {
             require_readable_type(cx, kind.as_str()).await?;
         }

@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 use surehook_core::account::Account;
-use surehook_core::planted::is_planted;
+use surehook_core::planted::is_bug_planted;
 use surehook_core::timing::ROUTING_MAX_AGE;
 use surehook_core::value::ids::{AccountId, Tenant};
 use surehook_core::value::time::Time;
@@ -58,7 +58,7 @@ pub async fn get(table: &Table, id: &AccountId) -> Result<Option<Stored<AccountC
 /// Stores a copy of `account`, unless the stored copy has changed since `old`, which was read before the account.
 pub async fn renew(table: &Table, old: Option<&Stored<AccountCopy>>, account: &Account, now: Time) -> Result<()> {
     let renewed = AccountCopy { account: Some(account.clone()), ..AccountCopy::void(&account.id, now) };
-    if is_planted("a renewal overwrites a void copy") {
+    if is_bug_planted("a renewal overwrites a void copy") {
         return table.put(&renewed).await;
     }
     match old {
@@ -78,7 +78,7 @@ pub async fn invalidate_copy(table: &Table, account: &Account, now: Time) -> Res
 pub async fn announce_subscriptions(table: &Table, account: &AccountId, tenant: &Tenant, now: Time) -> Result<()> {
     let has_same_tenant = Condition::equals("tenant", text(tenant));
     let updated = table.update(&account_key(account), new_subscriptions_etag(), has_same_tenant).await?;
-    if updated.is_some_and(|item| item.contains_key(SHARDED)) && !is_planted("a change leaves the account's copy") {
+    if updated.is_some_and(|item| item.contains_key(SHARDED)) && !is_bug_planted("a change leaves the account's copy") {
         make_void(table, account, now).await?;
     }
     Ok(())

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use surehook_core::delivery::Delivery;
 use surehook_core::delivery::archive::AttemptArchive;
 use surehook_core::delivery::attempt::Attempt;
-use surehook_core::planted::is_planted;
+use surehook_core::planted::is_bug_planted;
 use surehook_core::value::time::Time;
 
 use crate::db::value::Key;
@@ -115,7 +115,7 @@ impl ArchiveItem {
 pub async fn store(table: &Table, row: &Delivery, stored_until: Time) -> Result<Delivery> {
     let (archived, archive) = row.split_off_archive(rand::random(), rand::random());
     let stored = table.put(&ArchiveItem::new(&archived, archive, stored_until)?).await;
-    if is_planted("a step names an archive that was not stored") {
+    if is_bug_planted("a step names an archive that was not stored") {
         return Ok(archived);
     }
     stored.map(|()| archived)

@@ -27,7 +27,7 @@ const ROWS_PER_SPAN_PAGE: usize = 500;
 /// and has reached the row `last`. The rows of one event share a seq, and are ordered by subscription.
 pub(crate) fn sort_key_before(last: &DeliveryId, subscription: &Uid) -> String {
     // The suffix sorts just after the seq, so this subscription's row with that seq is still to come.
-    let suffix = if *subscription < last.subscription { "!" } else { "" };
+    let suffix = if *subscription < last.subscription_uid { "!" } else { "" };
     format!("{}{suffix}", last.seq)
 }
 
@@ -52,7 +52,7 @@ impl Item for Delivery {
             is_single_attempt: _,
             request: _,
             held_ms: _,
-            wake: _,
+            wake_number: _,
             state: _,
             attempts: _,
             canceled: _,
@@ -132,7 +132,7 @@ pub async fn next_in_logs(
     let mut remaining = subscriptions.iter().filter(|subscription| Some(&subscription.id) > place.done.as_ref());
     let Some(subscription) = remaining.next() else { return Ok((Vec::new(), None)) };
 
-    let before = place.row.as_ref().filter(|row| row.subscription == subscription.uid);
+    let before = place.row.as_ref().filter(|row| row.subscription_uid == subscription.uid);
     let mut query = log(table, subscription, since, until, before).in_pages_of(ROWS_PER_JOB_PAGE);
     let mut rows = Vec::new();
     while rows.is_empty() && query.has_more() {
@@ -179,7 +179,7 @@ pub async fn save(table: &Table, writes: &[RowWrite<'_>]) -> Vec<Result<Option<S
         (Some(old), Precondition::Unchanged) => replacement(old, new),
         (Some(old), Precondition::SameWakeNumber) => Ok(Write::Put {
             item: new.attributes()?,
-            condition: Condition::equals("wake", number(old.wake)),
+            condition: Condition::equals("wake", number(old.wake_number)),
             // With the old item, several of these puts can share a request.
             replaces: if writes.len() > 1 { Some(old.attributes_as_read()?) } else { None },
         }),
@@ -222,7 +222,7 @@ async fn add_attempt(table: &Table, next: &Delivery, condition: Condition) -> Re
 
     let item = encode(next, &new_etag())?;
     let updates = names.into_iter().map(|name| AttributeUpdate::copied_from(&item, name)).collect();
-    let was_closed = Condition::equals("wake", number(next.wake)).and(Condition::Has("state.failed.reason"));
+    let was_closed = Condition::equals("wake", number(next.wake_number)).and(Condition::Has("state.failed.reason"));
     Ok(table.update(&next.key(), updates, was_closed.and(condition)).await?.is_some())
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 use surehook_core::job::erasure::{Erasure, ErasurePlace};
-use surehook_core::planted::is_planted;
+use surehook_core::planted::is_bug_planted;
 use surehook_core::value::ids::{EventId, Seq, SubscriptionId, Tenant, Uid};
 use surehook_core::value::placement::SHARDS;
 use surehook_core::value::time::Time;
@@ -120,7 +120,7 @@ async fn erase_log_page(
         Result::<_>::Ok(ErasedPage { items: items.len(), has_more })
     };
 
-    let last_shard = if is_planted("an erasure leaves a log's shards") { 0 } else { last_shard };
+    let last_shard = if is_bug_planted("an erasure leaves a log's shards") { 0 } else { last_shard };
     let shards = (0..=last_shard).map(|shard| log_partition(tenant, log, shard));
     let pages = try_join_all(shards.chain([pace_partition(tenant, log)]).map(erase).collect::<Vec<_>>()).await?;
     Ok(ErasedPage {

@@ -7,7 +7,7 @@ use surehook_core::account::Account;
 use surehook_core::delivery::Delivery;
 use surehook_core::event::feed_block::FeedBlock;
 use surehook_core::event::{Event, FeedEntry};
-use surehook_core::planted::is_planted;
+use surehook_core::planted::is_bug_planted;
 use surehook_core::value::channels::Channels;
 use surehook_core::value::ids::{EventId, Seq, Tenant};
 use surehook_core::value::placement::BLOCK_EVENTS;
@@ -65,7 +65,7 @@ fn unpack(item: Attributes) -> Result<Vec<Attributes>> {
 
 /// Returns a sort key just before the block of `position`, or `None` if `position` is in no block.
 fn key_before_block(position: &str) -> Option<String> {
-    if is_planted("a cursor passes the rest of its block") {
+    if is_bug_planted("a cursor passes the rest of its block") {
         return None;
     }
     let mut key = position.parse::<Seq>().ok()?.block()?.to_string();
@@ -89,7 +89,7 @@ async fn is_listed(table: &Table, event: &Event) -> Result<bool> {
 /// Returns whether the event is in the feed. If the event's block has not been written, this stores an empty block, so
 /// that a publish still under way cannot add the event later. Only one call may complete a publish.
 pub async fn is_listed_or_close_block(table: &Table, event: &Event) -> Result<bool> {
-    if is_planted("a repeat leaves a block free") {
+    if is_bug_planted("a repeat leaves a block free") {
         return is_listed(table, event).await;
     }
     match (item_lists(table, event).await?, FeedBlock::empty(event)) {
@@ -154,6 +154,6 @@ pub fn list<'t>(
 ) -> RangeQuery<'t, FeedEntry> {
     let range = (Seq::first_at(since), Seq::last_at(until));
     let partition = |shard| feed_partition(&account.tenant, shard);
-    let sharded = if is_planted("the feed is read in shard 0 alone") { None } else { account.sharded };
+    let sharded = if is_bug_planted("the feed is read in shard 0 alone") { None } else { account.sharded };
     table.query_shards(partition, range, sharded).packed(BLOCKS).after(after)
 }

@@ -28,7 +28,7 @@ fn pointer_key(tenant: &Tenant, id: &EventId, subscription: &Uid, request: &Seq)
 
 impl Item for Pointer {
     fn key(&self) -> Key {
-        pointer_key(&self.tenant, &self.event, &self.delivery.subscription, &self.request)
+        pointer_key(&self.tenant, &self.event, &self.delivery.subscription_uid, &self.request)
     }
 
     fn expires(&self) -> Option<Time> {
@@ -47,7 +47,12 @@ fn history_in(items: Vec<Attributes>) -> Result<Option<History>> {
 }
 
 /// Returns an event with enough of its pointers to tell what became of it for `subscription`.
-pub async fn recent(table: &Table, tenant: &Tenant, id: &EventId, subscription: &Uid) -> Result<Option<History>> {
+pub async fn for_subscription(
+    table: &Table,
+    tenant: &Tenant,
+    id: &EventId,
+    subscription: &Uid,
+) -> Result<Option<History>> {
     with_latest_pointers(table, tenant, id, &[subscription], None, FEW_POINTERS).await
 }
 
@@ -116,7 +121,12 @@ fn event_and_pointers<'t>(table: &'t Table, tenant: &Tenant, id: &EventId) -> Ra
 
 /// Returns the pointer to the delivery that `entry` names, in a receipt of `replay`.
 pub async fn pointer_to(table: &Table, replay: &Replay, entry: &ReceiptEntry) -> Result<Option<Pointer>> {
-    let key = pointer_key(&replay.tenant, &entry.event, &replay.uid, entry.request.as_ref().unwrap_or(&entry.seq));
+    let key = pointer_key(
+        &replay.tenant,
+        &entry.event,
+        &replay.subscription_uid,
+        entry.request.as_ref().unwrap_or(&entry.seq),
+    );
     Ok(table.get(&key).await?.map(Stored::into_inner))
 }
 

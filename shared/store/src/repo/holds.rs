@@ -131,7 +131,7 @@ pub async fn waiting_rows(table: &Table, tenant: Option<&Tenant>, limit: usize) 
     let rows = keys.iter().filter_map(|key| fetched.readable::<Delivery>(key)).map(Stored::into_inner);
     let mut rows: Vec<Delivery> = rows.filter(|row| row.waiting().is_some() && row.held_by().is_none()).collect();
     let owners = subscriptions::of_rows(table, &Vec::from_iter(&rows)).await?;
-    rows.retain(|row| owners.iter().any(|owner| owner.uid == row.id.subscription && owner.epoch == row.epoch));
+    rows.retain(|row| owners.iter().any(|owner| owner.uid == row.id.subscription_uid && owner.epoch == row.epoch));
     Ok((rows, is_complete))
 }
 

@@ -23,12 +23,12 @@ pub struct LimitStatus {
     pub allowed: bool,
     pub limit: u32,
     pub remaining: u32,
-    /// When a slot is next free.
+    /// When a further use is next allowed.
     pub reset_at: Time,
 }
 
-/// A slot that was taken, and can be given back.
-pub struct Slot {
+/// One use of a limit, which can be given back.
+pub struct QuotaUse {
     key: Key,
     use_id: String,
 }
@@ -43,8 +43,8 @@ fn uses_in(item: &Attributes) -> Vec<(Time, String)> {
     uses
 }
 
-/// Takes one of the `limit` slots of the sliding window `name`, if a slot is free. A slot is free again `window` after
-/// its use. One `call` takes one slot, however often it asks.
+/// Counts one use in the sliding window `name`, unless that has `limit` uses. A use counts for the time `window`.
+/// One `call` is one use, however often it asks.
 pub async fn take_slot(
     table: &Table,
     tenant: &Tenant,
@@ -53,7 +53,7 @@ pub async fn take_slot(
     window: Duration,
     call: &Seq,
     now: Time,
-) -> Result<(LimitStatus, Slot)> {
+) -> Result<(LimitStatus, QuotaUse)> {
     let key = Key { pk: tenant_partition(tenant), sk: format!("limit#{name}") };
     let use_id = format!("{}-{}", call.time().millis(), &call.as_str()[SEQ_TIME_DIGITS..]);
     let take = with_version_and_ttl([AttributeUpdate::Add("uses", text_set([&use_id]))], now + 2 * window);
@@ -71,7 +71,7 @@ pub async fn take_slot(
             // More uses than `limit` can be live, if the limit was lowered.
             let next_free = live.get(live.len().saturating_sub(limit as usize)).map_or(now, |(at, _)| *at + window);
             let remaining = limit.saturating_sub(live.len() as u32);
-            return Ok((LimitStatus { allowed, limit, remaining, reset_at: next_free }, Slot { key, use_id }));
+            return Ok((LimitStatus { allowed, limit, remaining, reset_at: next_free }, QuotaUse { key, use_id }));
         }
 
         // Only uses that have expired were in the way.
@@ -80,8 +80,8 @@ pub async fn take_slot(
     }
 }
 
-pub async fn give_back(table: &Table, slot: Slot) -> Result<()> {
-    remove_uses(table, &slot.key, vec![slot.use_id]).await
+pub async fn give_back(table: &Table, quota_use: QuotaUse) -> Result<()> {
+    remove_uses(table, &quota_use.key, vec![quota_use.use_id]).await
 }
 
 async fn remove_uses(table: &Table, key: &Key, ids: Vec<String>) -> Result<()> {

@@ -38,7 +38,7 @@ pub struct RangeRead {
 impl Item for RetryEntry {
     fn key(&self) -> Key {
         Key {
-            pk: log_partition(&self.tenant, &self.delivery.subscription, 0),
+            pk: log_partition(&self.tenant, &self.delivery.subscription_uid, 0),
             sk: format!("{RETRY_PREFIX}{}", self.place),
         }
     }

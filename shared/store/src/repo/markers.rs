@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use surehook_core::delivery::Delivery;
 use surehook_core::delivery::marker::Marker;
-use surehook_core::planted::is_planted;
+use surehook_core::planted::is_bug_planted;
 use surehook_core::value::ids::{Seq, Uid};
 use surehook_core::value::placement::SHARDS;
 use surehook_core::value::time::Time;
@@ -82,7 +82,8 @@ pub fn rows<'t>(table: &'t Table, marker: &Marker, log: &Uid) -> Vec<RangeQuery<
             .filtered(Condition::Has("state.pending").and(Condition::Lacks("due")))
             .in_pages_of(ROWS_PER_QUERY)
     };
-    let last_shard = if marker.is_sharded && !is_planted("a marker is checked in shard 0 alone") { SHARDS } else { 0 };
+    let last_shard =
+        if marker.is_sharded && !is_bug_planted("a marker is checked in shard 0 alone") { SHARDS } else { 0 };
     (0..=last_shard).map(query).collect()
 }
 
@@ -90,7 +91,7 @@ pub fn rows<'t>(table: &'t Table, marker: &Marker, log: &Uid) -> Vec<RangeQuery<
 /// since it was read.
 pub async fn remove_logs(table: &Table, marker: &Stored<Marker>, logs: &[Uid]) -> Result<()> {
     let key = marker.key();
-    let condition = if is_planted("a marker is removed though it was added to") {
+    let condition = if is_bug_planted("a marker is removed though it was added to") {
         Condition::Always
     } else {
         marker.is_unchanged()

@@ -41,7 +41,7 @@ impl Item for ProgressNote {
 
 /// Stores that `row` was delivered at `delivered_at`, in place of its subscription's previous note.
 pub async fn note(table: &Table, row: &Delivery, delivered_at: Time) -> Result<()> {
-    let note = ProgressNote { tenant: row.tenant.clone(), subscription: row.id.subscription.clone(), delivered_at };
+    let note = ProgressNote { tenant: row.tenant.clone(), subscription: row.id.subscription_uid.clone(), delivered_at };
     table.put(&note).await
 }
 

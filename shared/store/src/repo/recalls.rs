@@ -30,7 +30,8 @@ const LONGEST_RUN: Duration = days(30);
 #[serde(rename_all = "camelCase")]
 struct ListedRule {
     /// Whether this item is on the list of running recalls, and not on the list of recalls by a range.
-    is_running: bool,
+    #[serde(rename = "isRunning")]
+    is_in_running_list: bool,
     rule: RecallRule,
 }
 
@@ -44,20 +45,20 @@ fn key(list: &str, job: &Seq) -> Key {
 
 impl Item for ListedRule {
     fn key(&self) -> Key {
-        key(if self.is_running { RUNNING_PREFIX } else { RANGE_PREFIX }, &self.rule.job)
+        key(if self.is_in_running_list { RUNNING_PREFIX } else { RANGE_PREFIX }, &self.rule.job)
     }
 
     fn expires(&self) -> Option<Time> {
-        let kept_for = if self.is_running { LONGEST_RUN } else { LONGEST_RETENTION + MAX_WAIT };
+        let kept_for = if self.is_in_running_list { LONGEST_RUN } else { LONGEST_RETENTION + MAX_WAIT };
         Some(self.rule.job.time() + kept_for)
     }
 }
 
 /// Stores a recall's job and its rule in one transaction. Does nothing if the job is stored already.
 pub async fn start(table: &Table, job: &OperatorJob, rule: RecallRule) -> Result<()> {
-    let mut writes = vec![insertion(job)?, overwrite(&ListedRule { is_running: true, rule: rule.clone() })?];
+    let mut writes = vec![insertion(job)?, overwrite(&ListedRule { is_in_running_list: true, rule: rule.clone() })?];
     if !rule.names_its_events() {
-        writes.push(overwrite(&ListedRule { is_running: false, rule })?);
+        writes.push(overwrite(&ListedRule { is_in_running_list: false, rule })?);
     }
     table.transact(writes).await.map(drop)
 }

@@ -26,7 +26,7 @@ impl Item for Replay {
         if self.is_recovery {
             return 4;
         }
-        if self.dry_run || self.resending.is_some() || self.only_undelivered { 2 } else { 1 }
+        if self.dry_run || self.svix_task.is_some() || self.only_undelivered { 2 } else { 1 }
     }
 
     fn due(&self) -> Option<(Shard, Time)> {

@@ -53,7 +53,7 @@ fn owner_of(wake: &Wake, fetched: &Fetched, now: Time) -> Result<Option<RowOwner
     let account = account.or_else(|| copy_in(fetched, wake, now));
     let subscription = fetched.get::<Subscription>(&subscription_key(&wake.tenant, &wake.subscription))?;
     let matches_message = |(account, subscription): &RowOwner| {
-        account.tenant == wake.tenant && subscription.uid == wake.delivery.subscription
+        account.tenant == wake.tenant && subscription.uid == wake.delivery.subscription_uid
     };
     Ok(account.zip(subscription).filter(matches_message))
 }
@@ -67,7 +67,7 @@ pub async fn read(table: &Table, wakes: &[Wake], now: Time) -> Result<Vec<Result
 
     let mut owners = HashMap::new();
     let woken = wakes.iter().map(|wake| {
-        let owner = owners.entry((&wake.tenant, &wake.delivery.subscription));
+        let owner = owners.entry((&wake.tenant, &wake.delivery.subscription_uid));
         let owner = owner.or_insert_with(|| owner_of(wake, &fetched, now)).clone()?;
         let row = fetched.get::<Delivery>(&delivery_key(&wake.tenant, &wake.delivery))?;
         let event = match &wake.event {

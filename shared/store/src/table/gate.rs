@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_dynamo::AttributeValue;
-use surehook_core::planted::is_planted;
+use surehook_core::planted::is_bug_planted;
 use surehook_core::upgrade_gate::{FORMAT, UpgradeGate};
 use surehook_core::value::time::{Time, seconds};
 
@@ -73,7 +73,7 @@ async fn read_or_create(table: &Table) -> Result<Stored<UpgradeGate>> {
     if let Some(gate) = stored().await? {
         return Ok(gate);
     }
-    let format = if is_planted("format 4 is written beside the release") {
+    let format = if is_bug_planted("format 4 is written beside the release") {
         FORMAT
     } else {
         format_before_the_gate(table).await?

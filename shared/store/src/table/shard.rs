@@ -53,7 +53,7 @@ impl Shard {
 
     /// Returns the shard of a row that is not parked.
     pub(crate) fn of(id: &DeliveryId) -> Self {
-        let shard = (random_byte(id.seq.as_str()) ^ random_byte(id.subscription.as_str())) % DELIVERY_SHARDS;
+        let shard = (random_byte(id.seq.as_str()) ^ random_byte(id.subscription_uid.as_str())) % DELIVERY_SHARDS;
         Self::Deliveries(if id.seq.is_sharded() { DELIVERY_SHARDS + shard } else { shard })
     }
 
@@ -65,7 +65,7 @@ impl Shard {
     /// Returns the shard of a row that is parked under `hold`. The subscription picks the shard, so that a release does
     /// not put everyone behind one long backlog.
     pub(crate) fn of_held(hold: &HoldId, id: &DeliveryId) -> Self {
-        Self::Held { hold: hold.number(), shard: random_byte(id.subscription.as_str()) % DELIVERY_SHARDS }
+        Self::Held { hold: hold.number(), shard: random_byte(id.subscription_uid.as_str()) % DELIVERY_SHARDS }
     }
 
     pub(crate) fn of_notice(random_hex: &str) -> Self {

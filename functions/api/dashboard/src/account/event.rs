@@ -142,11 +142,12 @@ fn status_row(
             (Tone::Warn.badge("Missed"), "The subscription was off at the time.", "Resend")
         }
         Some(LatestDelivery::Over(_)) => (Tone::Good.badge("Delivered"), "", "Send again"),
-        None => {
+        Some(LatestDelivery::NeverTargeted) | None => {
             (Tone::Idle.badge("Not sent"), "The subscription did not ask for it, or was not there yet.", "Send anyway")
         }
     };
-    let has_not_arrived = !matches!(latest, None | Some(LatestDelivery::Over(EventResult::Delivered)));
+    let has_not_arrived =
+        !matches!(latest, None | Some(LatestDelivery::Over(EventResult::Delivered) | LatestDelivery::NeverTargeted));
     html! {
         li {
             div {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use axum::response::Redirect;
 use maud::{Markup, html};
-use surehook_core::job::replay::{Replay, ReplayStatus};
+use surehook_core::job::replay::{JobStatus, Replay};
 use surehook_core::subscription::Subscription;
 use surehook_core::subscription::missing::Dismissal;
 use surehook_core::value::ids::{SubscriptionId, Uid};
@@ -73,7 +73,7 @@ pub(crate) fn missing_notice(
 /// Returns a recovery of `subscription` that is still running, if there is one among the account's newest replays.
 pub(crate) async fn running_recovery(visitor: &Visitor, subscription: &Subscription) -> Result<Option<Replay>> {
     let is_running_recovery = |replay: &Replay| {
-        replay.is_recovery && replay.uid == subscription.uid && replay.status == ReplayStatus::Running
+        replay.is_recovery && replay.subscription_uid == subscription.uid && replay.status == JobStatus::Running
     };
     let newest = replay::list(&visitor.caller, None, REPLAYS_SEARCHED).await?.items;
     Ok(newest.into_iter().find(is_running_recovery))

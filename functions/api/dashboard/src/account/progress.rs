@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use axum::response::Redirect;
 use maud::{Markup, html};
 use surehook_api_base::views::replay_id;
-use surehook_core::job::replay::{Replay, ReplayStatus};
+use surehook_core::job::replay::{JobStatus, Replay};
 use surehook_core::job::selection::Selection;
 use surehook_service::failure::Failure;
 use surehook_service::replay::results::{ReplayResult, ResultDetail};
@@ -41,7 +41,7 @@ impl Resend {
     }
 
     fn is_sending(&self) -> bool {
-        self.replay.status == ReplayStatus::Running || self.result.arrivals.untried > 0
+        self.replay.status == JobStatus::Running || self.result.arrivals.untried > 0
     }
 
     /// Whether the count is incomplete, and loading the page again gets further. Deliveries that have ended are not
@@ -52,7 +52,7 @@ impl Resend {
 
     /// Returns how many of the replay's deliveries its result does not cover.
     fn uncounted(&self) -> u64 {
-        self.replay.counts().matched().saturating_sub(self.result.arrivals.total())
+        self.replay.counts().queued_or_retried().saturating_sub(self.result.arrivals.total())
     }
 
     /// Renders the badge that sums the resend up. The badge is green only once everything has arrived.
@@ -62,7 +62,7 @@ impl Resend {
             if arrivals.delivered > 0 { if_some_arrived } else { if_none_arrived }
         };
         match self.replay.status {
-            ReplayStatus::Failed | ReplayStatus::Canceled => job_badge(self.replay.status),
+            JobStatus::Failed | JobStatus::Canceled => job_badge(self.replay.status),
             _ if arrivals.retrying > 0 => Tone::Bad.badge(partly("Partly failing", "Failing")),
             _ if arrivals.failed > 0 => Tone::Bad.badge(partly("Partly failed", "Failed")),
             _ if self.is_sending() => Tone::Warn.badge("Sending"),
@@ -126,7 +126,7 @@ pub(crate) async fn show(visitor: Visitor) -> Result<HtmlPage> {
 /// other events out.
 async fn still_missing(visitor: &Visitor, replay: &Replay) -> Result<Markup> {
     let subscription = match visitor.caller.subscription(&replay.subscription).await {
-        Ok(found) if found.uid == replay.uid => found,
+        Ok(found) if found.uid == replay.subscription_uid => found,
         Ok(_) | Err(Failure::NoSubscription(_)) => return Ok(html! {}),
         Err(failure) => return Err(failure.into()),
     };
@@ -146,9 +146,9 @@ fn card(visitor: &Visitor, resend: &Resend) -> Markup {
     if arrivals.canceled > 0 {
         counts.push((arrivals.canceled, Tone::Idle, "canceled"));
     }
-    let is_running = replay.status == ReplayStatus::Running;
+    let is_running = replay.status == JobStatus::Running;
     // A replay that is canceled in the middle of a slice has sent more than it has recorded.
-    let sent = replay.counts().matched().max(arrivals.total());
+    let sent = replay.counts().queued_or_retried().max(arrivals.total());
     html! {
         section.card {
             div role="status" {
@@ -216,7 +216,7 @@ async fn list(visitor: &Visitor) -> Result<HtmlPage> {
                     li {
                         div {
                             a.name href=(visitor.url(&format!("/replays?id={}", replay.name()))) {
-                                (count(replay.counts().matched(), "event")) " to " (replay.subscription)
+                                (count(replay.counts().queued_or_retried(), "event")) " to " (replay.subscription)
                             }
                             p.quiet {
                                 @match &replay.selection {

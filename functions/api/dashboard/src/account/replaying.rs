@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::response::Redirect;
 use maud::{Markup, html};
 use surehook_api_base::views::replay_id;
-use surehook_core::job::replay::{Replay, ReplayStatus};
+use surehook_core::job::replay::{JobStatus, Replay};
 use surehook_core::job::selection::NewReplay;
 use surehook_core::subscription::Subscription;
 use surehook_core::value::ids::SubscriptionId;
@@ -34,8 +34,8 @@ const RECENT_RESEND: Duration = hours(1);
 
 /// Returns "50 events", or "At least 50 events" if the count is incomplete.
 fn count_words(dry_run: &Replay) -> String {
-    let events = count(dry_run.counts().matched(), "event");
-    if dry_run.status == ReplayStatus::Done { events } else { format!("At least {events}") }
+    let events = count(dry_run.counts().queued_or_retried(), "event");
+    if dry_run.status == JobStatus::Done { events } else { format!("At least {events}") }
 }
 
 /// Shows the form, and how many events its values select. The field `counted` names a dry run in the background, whose
@@ -59,7 +59,7 @@ pub(crate) async fn review(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
             return Ok(replay::count::dry_run(caller, &subscription, parse_replay(&visitor, &criteria)?).await?);
         };
         let dry_run = replay::get(caller, &replay_id(job)?).await?;
-        if dry_run.uid != subscription.uid {
+        if dry_run.subscription_uid != subscription.uid {
             return Err(Failure::NoReplay.into());
         }
         Ok(dry_run)
@@ -69,11 +69,13 @@ pub(crate) async fn review(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Resu
         Err::<_, Refusal>(refusal) if refusal.is_ours() => return Err(refusal),
         Err(refusal) => (None, vec![refusal]),
     };
-    let is_counting = job.is_some() && dry_run.as_ref().is_some_and(|job| job.status == ReplayStatus::Running);
+    let is_counting = job.is_some() && dry_run.as_ref().is_some_and(|job| job.status == JobStatus::Running);
 
     // Warn of a recent resend, so that going back to this page does not invite sending the same events again.
     let is_recent = |replay: &Replay| {
-        replay.uid == subscription.uid && !replay.dry_run && caller.cx.now() < replay.id.time() + RECENT_RESEND
+        replay.subscription_uid == subscription.uid
+            && !replay.dry_run
+            && caller.cx.now() < replay.id.time() + RECENT_RESEND
     };
     let recent = replay::list(caller, None, REPLAYS_SEARCHED).await?.items.into_iter().find(is_recent);
     let missing = count_each(&visitor, &[&subscription], MISSING_COUNT_UNITS).await?[&subscription.uid];
@@ -118,8 +120,8 @@ fn count_card(
         criteria.with("until", visitor.zone.exact_input(dry_run.id.time()))
     };
     let (since, until) = visitor.zone.range(criteria)?;
-    let matched = dry_run.counts().matched();
-    let is_complete = dry_run.status == ReplayStatus::Done;
+    let matched = dry_run.counts().queued_or_retried();
+    let is_complete = dry_run.status == JobStatus::Done;
     let button_label =
         if is_complete { format!("Resend {}", count(matched, "event")) } else { "Resend all of them".into() };
     Ok(html! {

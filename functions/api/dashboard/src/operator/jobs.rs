@@ -4,7 +4,7 @@ use axum::response::Redirect;
 use maud::{Markup, html};
 use surehook_api_base::views::job_id;
 use surehook_core::job::operator_job::{OperatorJob, OperatorWork};
-use surehook_core::job::replay::ReplayStatus;
+use surehook_core::job::replay::JobStatus;
 use surehook_core::job::replay_for_all::ReplayForAll;
 use surehook_core::job::selection::Selection;
 use surehook_core::recall::sample::{AccountSample, Sample};
@@ -52,7 +52,7 @@ pub(crate) fn title(job: &OperatorJob) -> String {
 
 /// Returns what the job has done, such as "40 events recalled so far".
 fn progress_words(job: &OperatorJob) -> String {
-    let so_far = if job.status == ReplayStatus::Running { " so far" } else { "" };
+    let so_far = if job.status == JobStatus::Running { " so far" } else { "" };
     format!("{} {}{so_far}", count(job.matched(), "event"), if job.dry_run { "counted" } else { verbs(job).participle })
 }
 
@@ -86,7 +86,7 @@ pub(crate) async fn list(operator: Operator) -> Result<HtmlPage> {
         }
         (operator.pager(last_listed, BY_TIME))
     };
-    Ok(Tab::Jobs.page("Jobs", main).changing(jobs.iter().any(|job| job.status == ReplayStatus::Running)))
+    Ok(Tab::Jobs.page("Jobs", main).changing(jobs.iter().any(|job| job.status == JobStatus::Running)))
 }
 
 /// Renders the first few of `ids`, and how many more there are.
@@ -154,7 +154,7 @@ fn left_out_notice(operator: &Operator, job: &OperatorJob, replay: &ReplayForAll
                         " paused by their owners."
                     }
                 }
-                @if replay.skipped_disabled > 0 && job.status != ReplayStatus::Running {
+                @if replay.skipped_disabled > 0 && job.status != JobStatus::Running {
                     (operator.action(&format!("/jobs/{}/turn-on", job.name()), html! {
                         button { "Turn on " (count(replay.skipped_disabled, "subscription")) " and count again" }
                     }))
@@ -204,7 +204,7 @@ fn facts(operator: &Operator, job: &OperatorJob) -> Markup {
                     }
                 }
             }
-            @if job.status == ReplayStatus::Running {
+            @if job.status == JobStatus::Running {
                 @if let Some(after) = &job.accounts.after { dt { "Accounts" } dd { "Has got past " (after) } }
             }
             dt { "Started" } dd { (operator.zone.to_second(job.id.time())) }
@@ -214,7 +214,7 @@ fn facts(operator: &Operator, job: &OperatorJob) -> Markup {
 
 pub(crate) async fn show(operator: Operator, Id(id): Id<String>) -> Result<HtmlPage> {
     let job = operator_job::get(&operator.cx, &job_id(&id)?).await?;
-    let is_running = job.status == ReplayStatus::Running;
+    let is_running = job.status == JobStatus::Running;
     let is_recall = matches!(job.work, OperatorWork::Recall(_));
     // A confirmation that died may have recorded the real job's id without storing that job.
     let real_job = match &job.confirmed_as {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use maud::{Markup, Render, html};
 use surehook_core::hold::Hold;
-use surehook_core::job::replay::ReplayStatus;
+use surehook_core::job::replay::JobStatus;
 use surehook_core::value::layout::indented;
 use surehook_service::missing::scan::MissingCounts;
 
@@ -54,12 +54,12 @@ impl Tone {
 }
 
 /// Renders the status of a job itself, which says nothing about whether its deliveries arrived.
-pub(crate) fn job_badge(status: ReplayStatus) -> Markup {
+pub(crate) fn job_badge(status: JobStatus) -> Markup {
     match status {
-        ReplayStatus::Running => Tone::Warn.badge("Running"),
-        ReplayStatus::Done => Tone::Idle.badge("Finished"),
-        ReplayStatus::Failed => Tone::Bad.badge("Stopped"),
-        ReplayStatus::Canceled => Tone::Idle.badge("Canceled"),
+        JobStatus::Running => Tone::Warn.badge("Running"),
+        JobStatus::Done => Tone::Idle.badge("Finished"),
+        JobStatus::Failed => Tone::Bad.badge("Stopped"),
+        JobStatus::Canceled => Tone::Idle.badge("Canceled"),
     }
 }
 
