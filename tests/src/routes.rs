@@ -1,4 +1,5 @@
-//! The methods and paths of the routers that have no OpenAPI description. A router lists none, so this reads its source.
+//! The methods and paths of the routers that have no OpenAPI description. A router lists none, so this reads its
+//! source.
 
 const SVIX: &str = include_str!("../../functions/api/svix/src/routes.rs");
 const ACCOUNT_PAGES: &str = include_str!("../../functions/api/dashboard/src/account/mod.rs");

@@ -103,8 +103,8 @@ impl Caller {
         event.ok_or_else(|| Failure::NoEvent(id.clone()))
     }
 
-    /// Counts `action` against the caller's hourly limit, or refuses it. Returns the quota_use that was used, or `None` for
-    /// the operator.
+    /// Counts `action` against the caller's hourly limit, or refuses it. Returns the quota_use that was used, or `None`
+    /// for the operator.
     pub(crate) async fn spend(&self, action: Action) -> Result<Option<QuotaUse>> {
         let Some(limiter) = &self.limiter else { return Ok(None) };
         limiter.spend(&self.cx, action).await.map(Some)

@@ -88,7 +88,8 @@ impl Story {
         assert_eq!((&state.ledger.breaches, state.ledger.pending()), (&Vec::new(), 0));
     }
 
-    /// A replay into the log of [`TRIMMED`] can wait a quarter of an hour for each three events. No other job may be slow.
+    /// A replay into the log of [`TRIMMED`] can wait a quarter of an hour for each three events. No other job may be
+    /// slow.
     async fn finish_jobs(&self) {
         // A purge waits for 14 days, and `judge_purge` sees to that.
         let is_job = |item: &Value| item["due"]["S"] == "jobs" && !text(&item["sk"]["S"]).starts_with("purge#");

@@ -35,7 +35,8 @@ impl Api {
         })
     }
 
-    /// Returns a [`Caller`] that acts for `account`. `limiter` is `None` for the operator, to whom no key's limits apply.
+    /// Returns a [`Caller`] that acts for `account`. `limiter` is `None` for the operator, to whom no key's limits
+    /// apply.
     pub fn caller(&self, cx: Context, account: Arc<Account>, limiter: Option<RateLimiter>) -> Caller {
         Caller::new(cx, self.guard.clone(), self.keyring.clone(), account, limiter)
     }

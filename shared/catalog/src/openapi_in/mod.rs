@@ -1,7 +1,7 @@
 //! Reads event types from the `webhooks` of an OpenAPI document.
 //!
-//! [`parse`] reads the text, and [`read`] makes a [`ImportedType`] type for each name that a webhook is sent under. Each
-//! schema is copied out of the document so that it stands alone, and is cut down until the catalog accepts it.
+//! [`parse`] reads the text, and [`read`] makes a [`ImportedType`] type for each name that a webhook is sent under.
+//! Each schema is copied out of the document so that it stands alone, and is cut down until the catalog accepts it.
 //!
 //! A webhook is refused only if it has no usable name or request, or a malformed feature flag. Whatever else cannot be
 //! kept is left out, and a *note* says so.

@@ -29,7 +29,8 @@ impl<'a> Surplus<'a> {
 
     /// Returns the next section whose rows are needed, or `None` if the rows to remove are known.
     ///
-    /// From then on the section counts as read: it is taken to hold only the rows that [`add_row`](Self::add_row) is given.
+    /// From then on the section counts as read: it is taken to hold only the rows that [`add_row`](Self::add_row) is
+    /// given.
     pub fn next_to_read(&mut self) -> Option<LogSpan> {
         self.correct_counts();
 

@@ -98,10 +98,12 @@ pub struct Replay {
     /// The operator's replay that this replay is a part of. The account does not see such a part.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part_of: Option<Seq>,
-    /// The selection that [`switch_to_waiting_rows`](Self::switch_to_waiting_rows) interrupted, to go on with afterwards.
+    /// The selection that [`switch_to_waiting_rows`](Self::switch_to_waiting_rows) interrupted, to go on with
+    /// afterwards.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub postponed: Option<Selection>,
-    /// Whether the pass over the waiting rows that [`switch_to_waiting_rows`](Self::switch_to_waiting_rows) began is complete.
+    /// Whether the pass over the waiting rows that [`switch_to_waiting_rows`](Self::switch_to_waiting_rows) began is
+    /// complete.
     #[serde(rename = "hasDonePending", default, skip_serializing_if = "std::ops::Not::not")]
     pub is_pending_pass_done: bool,
     /// The requested ids that name no retained event.

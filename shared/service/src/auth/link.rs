@@ -26,7 +26,8 @@ pub struct Link {
 pub enum LinkTarget {
     Account(Box<AccountKey>, Box<Account>),
     Operator(OperatorSignIn),
-    /// The link has expired, has been ended, or never existed. The [`LinkAppearance`] is the link's own, if that is still known.
+    /// The link has expired, has been ended, or never existed. The [`LinkAppearance`] is the link's own, if that is
+    /// still known.
     Nothing(LinkAppearance),
 }
 

@@ -50,7 +50,8 @@ pub struct Outgoing {
 
 /// Sends attempts.
 ///
-/// A destination's failure is an [`AttemptOutcome`]. An error is a fault in Surehook, and means that no attempt was made.
+/// A destination's failure is an [`AttemptOutcome`]. An error is a fault in Surehook, and means that no attempt was
+/// made.
 #[async_trait]
 pub trait Transport: Send + Sync {
     /// Gets the attempt's authorization, which can take seconds. A token's expiry is judged against `now`.

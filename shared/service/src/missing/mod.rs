@@ -1,8 +1,8 @@
 //! Missing events: counting, listing, recovering and dismissing them.
 //!
 //! An event is *missing* at a subscription if it was meant for the subscription, and every delivery of it failed or
-//! none was made. [`Subscription::is_missing`] is the exact rule. A subscription stores no list of such events, but only its
-//! [*gap*](gap): a stretch of time that covers every missing event and every delivery that waits for a retry.
+//! none was made. [`Subscription::is_missing`] is the exact rule. A subscription stores no list of such events, but
+//! only its [*gap*](gap): a stretch of time that covers every missing event and every delivery that waits for a retry.
 //!
 //! A [`scan`] goes through the gap to find them. What a scan finds to be settled is cut from the start of the gap,
 //! which *narrows* the gap. The sweeper also narrows gaps, as a chore. A recovery resends what is missing, and a
