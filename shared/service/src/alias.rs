@@ -4,6 +4,7 @@
 
 use std::str::FromStr;
 
+use async_recursion::async_recursion as boxed;
 use futures::future::OptionFuture;
 use surehook_core::account::{Account, AccountChange};
 use surehook_core::event::Event;
@@ -19,6 +20,7 @@ use crate::failure::{Failure, Result};
 use crate::hold;
 
 /// Returns the account whose id or alias is `name`.
+#[boxed]
 pub async fn find_account(cx: &Context, name: &str) -> Result<Option<Account>> {
     let read = |id: AccountId| async move { repo::accounts::get(&cx.table, &id).await };
     Ok(find(name, read, repo::aliases::of_account(&cx.table, name)).await?.map(Stored::into_inner))
@@ -50,6 +52,7 @@ pub(crate) async fn check_account_alias(cx: &Context, id: &AccountId, change: &A
 }
 
 /// Returns the caller's subscription whose id or alias is `name`.
+#[boxed]
 pub async fn find_subscription(caller: &Caller, name: &str) -> Result<Option<Stored<Subscription>>> {
     let table = &caller.cx.table;
     let tenant = &caller.account.tenant;
@@ -60,6 +63,7 @@ pub async fn find_subscription(caller: &Caller, name: &str) -> Result<Option<Sto
 /// Returns the caller's event whose id or alias is `name`.
 ///
 /// An event that is past retention, recalled or withheld by a hold is not found. An expunged event is found.
+#[boxed]
 pub async fn find_event(caller: &Caller, name: &str) -> Result<Option<Event>> {
     let table = &caller.cx.table;
     let tenant = &caller.account.tenant;

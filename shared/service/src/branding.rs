@@ -1,5 +1,6 @@
 //! Reading and changing the operator's name, logo and colour.
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::operator::branding::{Branding, BrandingChange, Logo};
 use surehook_store::error::Error;
 use surehook_store::repo;
@@ -19,11 +20,13 @@ impl Default for LogoCache {
 }
 
 /// Returns the operator's branding, or the default if none is stored.
+#[boxed]
 pub async fn get(cx: &Context) -> surehook_store::error::Result<Branding> {
     Ok(repo::branding::get(&cx.table).await?.map(Stored::into_inner).unwrap_or_default())
 }
 
 /// Returns the logo that `branding` names, from the cache if this instance has read that version.
+#[boxed]
 pub async fn logo_of(cx: &Context, branding: &Branding) -> Result<Option<Logo>> {
     let Some(version) = &branding.logo_version else { return Ok(None) };
     let cache = &cx.caches.of::<LogoCache>().0;
@@ -40,6 +43,7 @@ pub async fn logo_of(cx: &Context, branding: &Branding) -> Result<Option<Logo>> 
 }
 
 /// Applies `change`, and returns the branding as it is then stored.
+#[boxed]
 pub async fn change(cx: &Context, change: &BrandingChange) -> Result<Branding> {
     // The logo is saved first, so that no page names a logo that is not stored yet.
     if let Some(logo) = &change.logo {

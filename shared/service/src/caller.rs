@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use async_recursion::async_recursion as boxed;
 use surehook_catalog::definition::Viewer;
 use surehook_catalog::strictness::Strictness;
 use surehook_core::account::Account;
@@ -73,12 +74,14 @@ impl Caller {
     }
 
     /// Reads one of the account's subscriptions, and fails if there is none with that id.
+    #[boxed]
     pub async fn subscription(&self, id: &SubscriptionId) -> Result<Stored<Subscription>> {
         let found = repo::subscriptions::get(&self.cx.table, &self.account.tenant, id).await?;
         found.ok_or_else(|| Failure::NoSubscription(id.clone()))
     }
 
     /// Reads all of the account's subscriptions, in the order of their ids.
+    #[boxed]
     pub async fn subscriptions(&self) -> Result<Vec<Stored<Subscription>>> {
         Ok(repo::subscriptions::list(&self.cx.table, &self.account.tenant).await?)
     }
@@ -89,6 +92,7 @@ impl Caller {
     }
 
     /// Reads one of the account's events. Fails if the event is unknown, past retention or recalled.
+    #[boxed]
     pub async fn event(&self, id: &EventId) -> Result<Event> {
         let event = self.retained_event(id).await?;
         if event.is_recalled() { Err(Failure::Recalled(event.id)) } else { Ok(event) }
@@ -97,6 +101,7 @@ impl Caller {
     /// Reads one of the account's events. Fails if the event is unknown or past retention.
     ///
     /// The event may have been recalled, and its data must then not be shown.
+    #[boxed]
     pub async fn retained_event(&self, id: &EventId) -> Result<Event> {
         let event = repo::events::get(&self.cx.table, &self.account.tenant, id).await?.map(Stored::into_inner);
         let event = event.filter(|event| event.is_retained(&self.policy, self.cx.now()));

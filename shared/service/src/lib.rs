@@ -15,6 +15,12 @@
 //! - [`Caller`](caller::Caller) is someone who acts for one account: the operator, or the holder of one of the
 //!   account's keys or links. It holds a `Context`, the account with its policy, and the caller's rate limits. A use
 //!   case that takes it works within that account.
+//!
+//! # `#[boxed]`
+//!
+//! A use case that other crates call has the attribute `#[boxed]`, which makes it return a boxed future. Rust compiles
+//! an `async fn` in each crate that awaits it, but a boxed one only here. That shortens builds, and changes nothing
+//! else. The attribute is the one that `async-recursion` offers, although no use case is recursive.
 
 pub mod account;
 pub mod alias;

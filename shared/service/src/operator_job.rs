@@ -3,6 +3,7 @@
 //! Such a job is a recall (see [`crate::recall`]) or a replay for all subscriptions (see [`crate::replay::for_all`]).
 //! Either can be a *dry run*, which only counts the events that it would change.
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::job::operator_job::{OperatorJob, OperatorWork};
 use surehook_core::job::replay::JobStatus;
 use surehook_core::operator::notice::OperatorNotice;
@@ -32,6 +33,7 @@ pub(crate) async fn start(cx: &Context, job: OperatorJob) -> Result<OperatorJob>
 /// Starts the job that does what the dry run `id` has counted. Asking again starts no second job.
 ///
 /// A finished dry run has forgotten the tag that it went by, so `tag` must give that tag again.
+#[boxed]
 pub async fn start_for_real(cx: &Context, id: &Seq, tag: Option<Tag>) -> Result<OperatorJob> {
     let dry_run = get_stored(cx, id).await?;
     let mut job = dry_run.confirmed(cx.new_ids().seq, tag)?;
@@ -43,17 +45,20 @@ pub async fn start_for_real(cx: &Context, id: &Seq, tag: Option<Tag>) -> Result<
     start(cx, job).await
 }
 
+#[boxed]
 pub async fn get(cx: &Context, id: &Seq) -> Result<OperatorJob> {
     get_stored(cx, id).await.map(Stored::into_inner)
 }
 
 /// Returns up to `limit` jobs, newest first. With `before`, it returns only jobs that are older than that id.
+#[boxed]
 pub async fn list(cx: &Context, before: Option<&Seq>, limit: usize) -> Result<Vec<OperatorJob>> {
     let jobs = repo::operator_jobs::list(&cx.table, before).in_pages_of(limit).take(limit).await?;
     Ok(jobs.into_iter().map(Stored::into_inner).collect())
 }
 
 /// Cancels a running job. What the job has done stays done. Canceling a job twice is no error.
+#[boxed]
 pub async fn cancel(cx: &Context, id: &Seq) -> Result<OperatorJob> {
     let mut tries = Tries::to("cancel a job");
     loop {

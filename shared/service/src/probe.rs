@@ -1,5 +1,6 @@
 //! The health check: whether the table can be written.
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::value::time::seconds;
 use surehook_store::clock::Clock;
 use surehook_store::error::Result;
@@ -34,6 +35,7 @@ pub(crate) async fn check_table(table: &Table, caches: &Caches, clock: &dyn Cloc
 }
 
 /// Whether the sending side can read and write its table.
+#[boxed]
 pub async fn check_health(cx: &Context) -> bool {
     let checked = tokio::try_join!(hold::restrictions::current(cx), check_table(&cx.table, &cx.caches, &*cx.clock));
     checked.inspect_err(|error| tracing::error!(%error, "not healthy")).is_ok()

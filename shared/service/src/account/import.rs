@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use async_recursion::async_recursion as boxed;
 use futures::future::join_all;
 use serde::Serialize;
 use surehook_core::account::{Account, AccountChange};
@@ -99,6 +100,7 @@ struct ImportTarget {
 
 impl SubscriptionImport<'_> {
     /// Imports `rows`, with the accounts side by side. A row that is an error already keeps that error as its result.
+    #[boxed]
     pub async fn run(&self, rows: Vec<Result<ImportRow>>) -> ImportResults {
         let mut results_by_index = BTreeMap::new();
         let mut rows_by_account = BTreeMap::<AccountId, Vec<_>>::new();

@@ -7,6 +7,7 @@
 pub mod import;
 pub mod search;
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::account::policy::PolicyChoice;
 use surehook_core::account::{Account, AccountChange};
 use surehook_core::subscription::Subscription;
@@ -30,17 +31,20 @@ pub enum Saved {
 }
 
 /// Reads an account, and fails if there is none with that id.
+#[boxed]
 pub async fn get(cx: &Context, id: &AccountId) -> Result<Account> {
     repo::accounts::get(&cx.table, id).await?.map(Stored::into_inner).ok_or_else(|| Failure::NoAccount(id.clone()))
 }
 
 /// Returns up to `limit` accounts, in the order of their ids.
+#[boxed]
 pub async fn list(cx: &Context, after: Option<&AccountId>, limit: usize) -> Result<Vec<Account>> {
     let accounts = repo::accounts::list(&cx.table, after).in_pages_of(limit).take(limit).await?;
     Ok(accounts.into_iter().map(Stored::into_inner).collect())
 }
 
 /// Returns a page of the accounts, ordered by id in either direction.
+#[boxed]
 pub async fn page(cx: &Context, request: &PageRequest<AccountId>) -> Result<TwoWayPage<Account, AccountId>> {
     let query = repo::accounts::list_in_order(&cx.table, request.past.as_ref(), request.descending);
     let found = query.in_pages_of(request.limit + 1).take(request.limit + 1).await?;
@@ -48,6 +52,7 @@ pub async fn page(cx: &Context, request: &PageRequest<AccountId>) -> Result<TwoW
 }
 
 /// Creates the account `id`, or updates it if it exists.
+#[boxed]
 pub async fn save(cx: &Context, id: AccountId, change: &AccountChange) -> Result<Saved> {
     if let Some(account) = create(cx, id.clone(), change).await? {
         return Ok(Saved::Created(account));
@@ -60,6 +65,7 @@ pub async fn save(cx: &Context, id: AccountId, change: &AccountChange) -> Result
 }
 
 /// Creates the account `id`. Returns `None` if an account with that id exists already.
+#[boxed]
 pub async fn create(cx: &Context, id: AccountId, change: &AccountChange) -> Result<Option<Account>> {
     change.check()?;
     alias::check_account_id(cx, &id).await?;
@@ -76,6 +82,7 @@ pub async fn create(cx: &Context, id: AccountId, change: &AccountChange) -> Resu
 }
 
 /// Applies `change` to an existing account. Refuses a new format that clashes with a subscription that inherits it.
+#[boxed]
 pub async fn update(cx: &Context, id: &AccountId, change: &AccountChange) -> Result<Account> {
     change.check()?;
     alias::check_account_alias(cx, id, change).await?;
@@ -142,6 +149,7 @@ async fn apply_compatibly(cx: &Context, change: &AccountChange, account: &mut Ac
 }
 
 /// Deletes an account. The account is gone at once, and a job erases its data later.
+#[boxed]
 pub async fn delete(cx: &Context, id: &AccountId) -> Result<()> {
     let existed = repo::accounts::delete(&cx.table, id, cx.now()).await?;
     if existed { Ok(()) } else { Err(Failure::NoAccount(id.clone())) }

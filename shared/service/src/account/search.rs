@@ -1,5 +1,6 @@
 //! Finding an account by a part of its name, or anything in any account by its id alone.
 
+use async_recursion::async_recursion as boxed;
 use futures::future::try_join_all;
 use surehook_core::account::Account;
 use surehook_core::delivery::Delivery;
@@ -45,6 +46,7 @@ pub struct SearchPage {
 }
 
 /// Searches the accounts that come after `after` for `text`. An empty `text` matches every account.
+#[boxed]
 pub async fn run(cx: &Context, text: &str, after: Option<&AccountId>) -> Result<SearchPage> {
     let mut matches = Vec::new();
     let exact = alias::find_account(cx, text).await?;
@@ -83,6 +85,7 @@ pub async fn run(cx: &Context, text: &str, after: Option<&AccountId>) -> Result<
 
 /// Returns the event that `name` leads to in `account`. The name may be the event's id or alias, or the id of one of
 /// its deliveries or attempts.
+#[boxed]
 pub async fn event_named(cx: &Context, account: &Account, name: &str) -> Result<Option<EventId>> {
     let Ok(alias) = name.parse() else { return Ok(None) };
     let mut events = repo::search::events(&cx.table, &[&account.tenant], &alias).await?;
@@ -97,6 +100,7 @@ pub async fn event_named(cx: &Context, account: &Account, name: &str) -> Result<
 }
 
 /// Returns the deliveries in `accounts` that `text` names, as a delivery's id or as an attempt's id.
+#[boxed]
 pub async fn deliveries_named(cx: &Context, text: &str, accounts: &[Account]) -> Result<Vec<Delivery>> {
     let mut ids: Vec<(&Tenant, DeliveryId)> = Vec::new();
     if let Ok(id) = text.parse::<DeliveryId>() {

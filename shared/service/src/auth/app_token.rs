@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::account::feature_flag::{FeatureFlag, check_flags};
 use surehook_core::account::portal::IssuingKey;
 use surehook_core::account::{Account, AccountKey, Label, Scope};
@@ -24,6 +25,7 @@ pub struct NewAppToken {
     pub made_by: IssuingKey,
 }
 
+#[boxed]
 pub async fn create(cx: &Context, account: &Account, new: NewAppToken) -> Result<IssuedKey> {
     check_flags(&new.feature_flags)?;
     let new_key = NewKey { user: "portal".parse().ok(), scope: Some(new.scope) };
@@ -37,11 +39,13 @@ pub async fn create(cx: &Context, account: &Account, new: NewAppToken) -> Result
 }
 
 /// Returns the record of the app token `token`, unless the token is unknown or has expired.
+#[boxed]
 pub async fn find(cx: &Context, token: &str) -> Result<Option<AccountKey>> {
     Ok(key::find_sign_in(cx, token).await?.filter(|key| key.is_app_token))
 }
 
 /// Ends one sign-in at once, by deleting it.
+#[boxed]
 pub async fn end_sign_in(cx: &Context, key: &AccountKey) -> Result<()> {
     Ok(cx.table.delete(key).await?)
 }
@@ -49,6 +53,7 @@ pub async fn end_sign_in(cx: &Context, key: &AccountKey) -> Result<()> {
 /// Makes the account's sign-ins expire after `grace` at the latest: those of `sessions`, or all if `sessions` is empty.
 ///
 /// If a call breaks off, repeating it ends the remaining sign-ins.
+#[boxed]
 pub async fn end_sign_ins(cx: &Context, account: &Account, sessions: &[Label], grace: Duration) -> Result<()> {
     // With no grace, the end is put in the past, so that an instance whose clock is behind refuses the sign-ins too.
     let end = if grace.is_zero() { cx.now() - minutes(1) } else { cx.now() + grace };

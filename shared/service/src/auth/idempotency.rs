@@ -10,6 +10,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use surehook_core::timing::CLOCK_SKEW;
@@ -166,6 +167,7 @@ impl<'a> KeyedTry<'a> {
 
     /// Records that the call created or found the account `name`, so that the key ends with that account. The record is
     /// stored with the answer.
+    #[boxed]
     pub async fn note_account(&mut self, name: &str) -> Result<()> {
         if self.record.account.is_none() {
             self.record.account = id_and_tenant(self.cx, name).await?;

@@ -2,6 +2,7 @@
 //!
 //! A token is a prefix, the account's tenant, the key's id and a random part. So one read finds the key of a token.
 
+use async_recursion::async_recursion as boxed;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
@@ -44,17 +45,20 @@ pub struct IssuedKey {
 }
 
 /// Creates a key for `account`. The key works until it is revoked.
+#[boxed]
 pub async fn create(cx: &Context, account: AccountId, new: NewKey) -> Result<IssuedKey> {
     issue(cx, account, new, None, |_| ()).await
 }
 
 /// Returns up to `limit` of an account's keys, in the order of their ids.
+#[boxed]
 pub async fn list(cx: &Context, account: &AccountId, after: Option<&Uid>, limit: usize) -> Result<Vec<AccountKey>> {
     let tenant = account::get(cx, account).await?.tenant;
     let keys = repo::account_keys::list_keys(&cx.table, &tenant, after).in_pages_of(limit).take(limit).await?;
     Ok(keys.into_iter().map(Stored::into_inner).collect())
 }
 
+#[boxed]
 pub async fn revoke(cx: &Context, account: &AccountId, id: Uid) -> Result<()> {
     let tenant = account::get(cx, account).await?.tenant;
     let existed = repo::account_keys::delete_key(&cx.table, &tenant, &id).await?;
@@ -62,6 +66,7 @@ pub async fn revoke(cx: &Context, account: &AccountId, id: Uid) -> Result<()> {
 }
 
 /// Returns the account key of `token`, unless the token is unknown or revoked.
+#[boxed]
 pub async fn find(cx: &Context, token: &str) -> Result<Option<AccountKey>> {
     find_unexpired(cx, token, KEY_PREFIX).await
 }
@@ -75,6 +80,7 @@ pub(crate) async fn find_sign_in(cx: &Context, token: &str) -> Result<Option<Acc
 ///
 /// Returns `None` if the account has been deleted, if all of its sign-ins have been ended since `key` was made, or if
 /// the operator's key that made `key` has been revoked.
+#[boxed]
 pub async fn owner_of(cx: &Context, key: &AccountKey, admin_keys: &KeyList) -> Result<Option<Account>> {
     if is_maker_revoked(cx, key.made_by.as_ref(), admin_keys).await? {
         return Ok(None);

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use async_recursion::async_recursion as boxed;
 use sha2::{Digest, Sha256};
 use surehook_catalog::definition::Viewer;
 use surehook_core::account::AccountKey;
@@ -60,6 +61,7 @@ impl RateLimiter {
     }
 
     /// Counts the request against the key's limit for each minute, or refuses it.
+    #[boxed]
     pub async fn count_request(&self, cx: &Context) -> Result<()> {
         let limit = cx.settings.requests_per_minute;
         let now = cx.now();

@@ -1,5 +1,6 @@
 //! Links to an account's dashboard and to the operator's pages. A link's token opens those pages, but no API.
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::account::portal::{IssuingKey, LinkAppearance, NewPortalLink, OperatorSignIn};
 use surehook_core::account::{Account, AccountKey};
 use surehook_core::value::ids::AccountId;
@@ -32,6 +33,7 @@ pub enum LinkTarget {
 }
 
 /// Creates a link to the dashboard of `account`. `maker` is the operator's key that asks for the link.
+#[boxed]
 pub async fn create(cx: &Context, account: AccountId, new: NewPortalLink, maker: IssuingKey) -> Result<Link> {
     let expires_at = cx.now() + new.lifetime()?;
     let look = new.look();
@@ -46,6 +48,7 @@ pub async fn create(cx: &Context, account: AccountId, new: NewPortalLink, maker:
 }
 
 /// Ends all links of an account. Its app tokens for Svix's API end too, since each of them is also a link.
+#[boxed]
 pub async fn end_all(cx: &Context, id: &AccountId) -> Result<()> {
     let account = repo::accounts::get(&cx.table, id).await?.ok_or_else(|| Failure::NoAccount(id.clone()))?;
     cx.table.modify(&account, |account| account.link_epoch += 1).await?;
@@ -53,6 +56,7 @@ pub async fn end_all(cx: &Context, id: &AccountId) -> Result<()> {
 }
 
 /// Returns what `token` opens, as a link to an account's dashboard.
+#[boxed]
 pub async fn open(cx: &Context, token: &str, admin_keys: &KeyList) -> Result<LinkTarget> {
     let Some(key) = key::find_even_if_expired(cx, token, SIGN_IN_PREFIX).await? else {
         return Ok(LinkTarget::Nothing(LinkAppearance::default()));
@@ -66,6 +70,7 @@ pub async fn open(cx: &Context, token: &str, admin_keys: &KeyList) -> Result<Lin
 }
 
 /// Creates a link to the operator's pages. `maker` is the operator's key that asks for the link.
+#[boxed]
 pub async fn create_for_operator(cx: &Context, new: NewPortalLink, maker: IssuingKey) -> Result<Link> {
     let NewIds { uid: id, token: random, .. } = cx.new_ids();
     let token = format!("{OPERATOR_PREFIX}{id}{random}");
@@ -91,6 +96,7 @@ pub async fn create_for_operator(cx: &Context, new: NewPortalLink, maker: Issuin
 }
 
 /// Ends all links to the operator's pages. If a call breaks off, repeating it ends the remaining links.
+#[boxed]
 pub async fn end_all_for_operator(cx: &Context) -> Result<()> {
     // The end is put in the past, so that an instance whose clock is behind refuses the links too.
     let end = cx.now() - minutes(1);
@@ -105,6 +111,7 @@ pub async fn end_all_for_operator(cx: &Context) -> Result<()> {
 }
 
 /// Returns what `token` opens, as a link to the operator's pages.
+#[boxed]
 pub async fn open_for_operator(cx: &Context, token: &str, admin_keys: &KeyList) -> Result<LinkTarget> {
     let Some(id) = token.strip_prefix(OPERATOR_PREFIX).and_then(|rest| rest.get(..ID_CHARS)?.parse().ok()) else {
         return Ok(LinkTarget::Nothing(LinkAppearance::default()));

@@ -2,6 +2,7 @@
 //!
 //! A token is a prefix, the key's id and a random part. So one read finds the key of a token.
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::operator::key::{MAX_OPERATOR_KEYS, OperatorKey, OperatorScope};
 use surehook_core::value::ids::Uid;
 use surehook_store::fresh::NewIds;
@@ -15,6 +16,7 @@ use crate::failure::{Failure, Result};
 const PREFIX: &str = "sho_";
 
 /// Creates a key, and returns it with its token. Only the token's hash is stored.
+#[boxed]
 pub async fn create(cx: &Context, scope: OperatorScope) -> Result<(OperatorKey, String)> {
     let NewIds { uid: id, token: random, .. } = cx.new_ids();
     // A key that an earlier try at this call stored does not count towards the limit.
@@ -30,16 +32,19 @@ pub async fn create(cx: &Context, scope: OperatorScope) -> Result<(OperatorKey, 
 }
 
 /// Returns all of the operator's scoped keys, in the order of their ids.
+#[boxed]
 pub async fn list(cx: &Context) -> Result<Vec<OperatorKey>> {
     Ok(repo::operator_keys::operator_keys(&cx.table).await?.into_iter().map(Stored::into_inner).collect())
 }
 
+#[boxed]
 pub async fn revoke(cx: &Context, id: Uid) -> Result<()> {
     let existed = repo::operator_keys::delete_operator_key(&cx.table, &id).await?;
     if existed { Ok(()) } else { Err(Failure::NoOperatorKey(id)) }
 }
 
 /// Returns the key of `token`, unless the token is unknown or revoked.
+#[boxed]
 pub async fn find(cx: &Context, token: &str) -> Result<Option<OperatorKey>> {
     let Some(id) = token.strip_prefix(PREFIX).and_then(|rest| rest.get(..ID_CHARS)?.parse().ok()) else {
         return Ok(None);

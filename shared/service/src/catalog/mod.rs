@@ -7,6 +7,7 @@
 mod cache;
 pub mod check;
 
+use async_recursion::async_recursion as boxed;
 use futures::future::try_join_all;
 use surehook_catalog::definition::{Definition, MAX_TYPES, NewDefinition, Summary, Viewer, has_room};
 use surehook_catalog::openapi_in::ImportedType;
@@ -39,6 +40,7 @@ pub struct SavedType {
 }
 
 /// Reads an event type, even if it is archived. Fails if there is none, or if its feature flags hide it from `viewer`.
+#[boxed]
 pub async fn get(cx: &Context, name: &EventType, viewer: &Viewer) -> Result<Definition> {
     match repo::catalog::get(&cx.table, name).await? {
         Some(definition) if viewer.sees(&definition.feature_flags) => Ok(definition.into_inner()),
@@ -47,6 +49,7 @@ pub async fn get(cx: &Context, name: &EventType, viewer: &Viewer) -> Result<Defi
 }
 
 /// Returns a page of the event types that `viewer` may see, ordered by name.
+#[boxed]
 pub async fn list(
     cx: &Context,
     request: &PageRequest<EventType>,
@@ -71,6 +74,7 @@ pub async fn list(
 }
 
 /// Creates the event type, or applies `new` to the stored definition. An archived type is restored.
+#[boxed]
 pub async fn put(cx: &Context, name: &EventType, new: &NewDefinition) -> Result<SavedType> {
     save(cx, name, Expecting::Anything, |definition| new.apply(definition)).await
 }
@@ -78,6 +82,7 @@ pub async fn put(cx: &Context, name: &EventType, new: &NewDefinition) -> Result<
 /// Saves `types`, which come from an OpenAPI document. With `replace_all`, it archives every other type.
 ///
 /// Returns the names of the saved types, followed by the names of the types that it archived.
+#[boxed]
 pub async fn import(cx: &Context, types: &[ImportedType], replace_all: bool, dry_run: bool) -> Result<Vec<EventType>> {
     for described in types {
         upgrade::require_readable_type(cx, described.name.as_str()).await?;
@@ -121,6 +126,7 @@ async fn import_type(cx: &Context, described: &ImportedType) -> Result<SavedType
 }
 
 /// Archives an event type. With `expunge` the type is removed for good, which also frees its room in the catalog.
+#[boxed]
 pub async fn delete(cx: &Context, name: &EventType, expunge: bool) -> Result<()> {
     if !expunge {
         return save(cx, name, Expecting::TheType, |definition| definition.archived = true).await.map(drop);

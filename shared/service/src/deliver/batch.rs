@@ -5,6 +5,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use futures::FutureExt;
 use surehook_core::delivery::Delivery;
 use surehook_core::delivery::plan::{Plan, WakeContext};
@@ -66,6 +67,7 @@ pub struct BatchSender<'a> {
 impl<'a> BatchSender<'a> {
     /// Handles `wakes`, which must differ from one another. Returns the messages that should come again because of a
     /// fault in Surehook. An endpoint's failure is a result, and not a fault.
+    #[boxed]
     pub async fn handle(&self, wakes: &[Wake]) -> Vec<(Wake, Error)> {
         match self.try_handle(wakes).await {
             Ok(failed) => failed,

@@ -1,5 +1,6 @@
 //! Retrying one waiting delivery now, and canceling one.
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::delivery::Delivery;
 use surehook_core::delivery::step::{RowRetention, Step};
 use surehook_core::subscription::Subscription;
@@ -10,6 +11,7 @@ use crate::deliver::commit::Committer;
 use crate::failure::{Failure, Result};
 
 /// Makes a waiting delivery due now, and returns it. `row` is the delivery as the log shows it.
+#[boxed]
 pub async fn retry(caller: &Caller, subscription: &Stored<Subscription>, row: &Delivery) -> Result<Delivery> {
     if row.waiting().is_some() && !row.can_be_retried_now(caller.cx.now()) {
         return Ok(row.clone());
@@ -26,6 +28,7 @@ pub async fn retry(caller: &Caller, subscription: &Stored<Subscription>, row: &D
 }
 
 /// Cancels a waiting delivery, and returns it. `row` is the delivery as the log shows it. Canceling twice is no error.
+#[boxed]
 pub async fn cancel(caller: &Caller, subscription: &Stored<Subscription>, row: &Delivery) -> Result<Delivery> {
     if row.is_canceled() {
         return Ok(row.clone());

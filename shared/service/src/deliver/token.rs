@@ -5,6 +5,7 @@
 
 use std::time::{Duration, Instant};
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::render::token::shared::SharedToken;
 use surehook_core::render::token::{Login, Token, TokenFailure};
 use surehook_core::timing::CALL_TIMEOUT;
@@ -43,6 +44,7 @@ impl Recipient<'_> {
     ///
     /// This waits while another sender has the lease. If that sender has died, the result is an error. That is a fault
     /// in Surehook, and costs the delivery no attempt.
+    #[boxed]
     pub async fn look_up_token(&self, timeout: Duration) -> Result<Lookup> {
         let table = &self.cx.table;
         let timer = Instant::now();
@@ -85,6 +87,7 @@ impl Recipient<'_> {
     }
 
     /// Stores `token`, encrypted, for all senders, which ends the lease.
+    #[boxed]
     pub async fn share_token(&self, lease: Stored<SharedToken>, token: Token, login: Login) -> Result<TokenInUse> {
         let sealed = self.keyring.seal_token(self.subscription, self.access, &token.authorization).await?;
         let shared = self.change_token(lease, |shared| shared.record_token(&token, sealed.clone(), login)).await;
@@ -92,11 +95,13 @@ impl Recipient<'_> {
     }
 
     /// Stores for the waiting senders that the token server gave no token, which ends the lease.
+    #[boxed]
     pub async fn share_failure(&self, lease: Stored<SharedToken>, failure: &TokenFailure) {
         self.change_token(lease, |shared| shared.record_failure(failure.clone())).await;
     }
 
     /// Stores for all senders that the endpoint refused `token` with `status`. A newer token is left as it is.
+    #[boxed]
     pub async fn share_refusal(&self, token: &mut TokenInUse, status: u16, has_worked: bool) {
         let sealed = token.shared.token.clone();
         let note = |shared: &mut SharedToken| {

@@ -24,6 +24,7 @@ pub(crate) mod reminder;
 pub(crate) mod restrictions;
 pub mod withholding;
 
+use async_recursion::async_recursion as boxed;
 use surehook_catalog::definition::Viewer;
 use surehook_core::hold::{Hold, MAX_HOLDS, NewHold};
 use surehook_core::job::operator_job::OperatorJob;
@@ -55,6 +56,7 @@ pub struct HoldBacklog {
 }
 
 /// Puts a hold on. Senders see it within a few seconds.
+#[boxed]
 pub async fn create(cx: &Context, new: NewHold) -> Result<Hold> {
     // A hold on a mistyped account would seem to work, and hold nothing.
     if let Some(id) = &new.account {
@@ -74,6 +76,7 @@ pub async fn create(cx: &Context, new: NewHold) -> Result<Hold> {
 }
 
 /// Lifts a hold. The hold's job then releases the rows that were parked.
+#[boxed]
 pub async fn lift(cx: &Context, id: &HoldId) -> Result<()> {
     let stored = repo::holds::get(&cx.table, id).await?;
     let hold = stored.filter(|hold| hold.is_on()).ok_or_else(|| Failure::NoHold(id.clone()))?;
@@ -83,11 +86,13 @@ pub async fn lift(cx: &Context, id: &HoldId) -> Result<()> {
 }
 
 /// Returns the holds that are on, in the order of their ids.
+#[boxed]
 pub async fn list(cx: &Context) -> Result<Vec<Hold>> {
     Ok(repo::holds::active(&cx.table).await?)
 }
 
 /// Returns the holds that are on for `account`. It leaves out a hold whose event types are all hidden from `viewer`.
+#[boxed]
 pub async fn list_for(cx: &Context, account: &AccountId, viewer: &Viewer) -> Result<Vec<Hold>> {
     let mut holds = list(cx).await?;
     holds.retain(|hold| hold.is_for(account));
@@ -104,6 +109,7 @@ pub async fn list_for(cx: &Context, account: &AccountId, viewer: &Viewer) -> Res
 }
 
 /// Counts the deliveries that would go out if `hold` were lifted.
+#[boxed]
 pub async fn backlog_of(cx: &Context, hold: &Hold) -> Result<HoldBacklog> {
     let (parked, counted_all_parked) = repo::holds::count_parked(&cx.table, &hold.id, MAX_PARKED_COUNTED).await?;
 

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::event::Event;
 use surehook_core::hold::restrictions::{Restrictions, Withholding};
 use surehook_core::value::ids::{AccountId, DeliveryId};
@@ -49,6 +50,7 @@ pub(crate) async fn withheld(caller: &Caller) -> Result<Withheld> {
 }
 
 /// Returns `event` if its data may be shown to `caller`, and fails otherwise.
+#[boxed]
 pub async fn unless_withheld(caller: &Caller, event: Event) -> Result<Event> {
     if withheld(caller).await?.contains(&event) {
         return Err(Failure::Withheld(event.id));

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::inbound::log::{BodyToken, StoredBody};
 use surehook_core::inbound::work::WorkMessage;
 use surehook_store::{payload, repo};
@@ -32,6 +33,7 @@ pub(crate) fn message_with_link(
 }
 
 /// Returns the body that a link's `token` leads to, decompressed.
+#[boxed]
 pub async fn open(inbox: &Inbox, token: &str) -> Result<Vec<u8>> {
     let token = BodyToken::parse(token).ok_or(Failure::NoBody)?;
     let body = repo::bodies::get(&inbox.table, &token.body).await?;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use surehook_store::clock::Clock;
 use surehook_store::error::{Error, Result};
 use surehook_store::metrics::Metrics;
@@ -58,6 +59,7 @@ impl Inbox {
     }
 
     /// Fails unless a write to the table has succeeded within the last few seconds.
+    #[boxed]
     pub async fn check_health(&self) -> Result<()> {
         check_table(&self.table, &self.caches, &*self.clock).await
     }

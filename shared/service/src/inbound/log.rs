@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use futures::future::try_join_all;
 use surehook_core::inbound::log::{LoggedBody, is_shown};
 use surehook_core::inbound::polling::Checkpoint;
@@ -32,6 +33,7 @@ pub struct SourceStatus {
 }
 
 /// Returns the status of every source, in the order of their names.
+#[boxed]
 pub async fn statuses(inbox: &Inbox) -> Result<Vec<SourceStatus>> {
     let in_force = sources::active(inbox, RECHECK_CACHE_AGE).await?;
     let statuses = in_force.file.all().into_iter().map(async |listed| match listed {
@@ -56,6 +58,7 @@ pub async fn statuses(inbox: &Inbox) -> Result<Vec<SourceStatus>> {
 }
 
 /// Returns up to `limit` of the source's logged events, starting after `cursor`.
+#[boxed]
 pub async fn events(inbox: &Inbox, source: &SourceName, cursor: Option<&Seq>, limit: usize) -> Result<InboundPage> {
     let retention = source_retention(inbox, source).await?;
     let now = inbox.clock.now();
@@ -71,11 +74,13 @@ pub async fn events(inbox: &Inbox, source: &SourceName, cursor: Option<&Seq>, li
 }
 
 /// Returns a logged event as the JSON of its work message.
+#[boxed]
 pub async fn event(inbox: &Inbox, source: &SourceName, id: &ReceivedId) -> Result<String> {
     Ok(message_from_log(inbox, source, id, false).await?.1)
 }
 
 /// Puts the event on the work queue again.
+#[boxed]
 pub async fn replay(inbox: &Inbox, source: &SourceName, id: &ReceivedId) -> Result<Arrival> {
     let (arrival, message) = message_from_log(inbox, source, id, true).await?;
     hand_off::send(&arrival, message, &*inbox.work).await?;
@@ -84,6 +89,7 @@ pub async fn replay(inbox: &Inbox, source: &SourceName, id: &ReceivedId) -> Resu
 }
 
 /// Returns the source's latest refused requests, newest first.
+#[boxed]
 pub async fn refusals(inbox: &Inbox, source: &SourceName) -> Result<Vec<RefusedRequest>> {
     let retention = source_retention(inbox, source).await?;
     let now = inbox.clock.now();

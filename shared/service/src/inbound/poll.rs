@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use async_trait::async_trait;
 use futures::future::join_all;
 use serde::Serialize;
@@ -108,6 +109,7 @@ impl Poller<'_> {
     ///
     /// A source's own fault goes into its report. An error is Surehook's fault, and is returned only after every source
     /// has been polled.
+    #[boxed]
     pub async fn poll(&self, deadline: Deadline) -> Result<BTreeMap<SourceName, PollReport>> {
         let mut polled = Vec::new();
         let mut reports = BTreeMap::new();

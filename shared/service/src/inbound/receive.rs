@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use http::HeaderMap;
 use serde_json::Value;
 use surehook_core::inbound::request::InboundRequest;
@@ -55,6 +56,7 @@ pub enum ReceiveError {
 }
 
 /// Verifies a webhook, and puts its event on the work queue unless it is a duplicate.
+#[boxed]
 pub async fn webhook(inbox: &Inbox, posted: &PostedWebhook<'_>) -> Result<Accepted, ReceiveError> {
     // After a failure, try again with a fresher copy of the sources, since the source or its secret may be new.
     let (verified, source) = match verify(inbox, posted, MAX_CACHE_AGE).await {

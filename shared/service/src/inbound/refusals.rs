@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::inbound::refusals::{Refusals, RefusedRequest};
 use surehook_core::inbound::sources::retention_of;
 use surehook_core::value::ids::SourceName;
@@ -28,6 +29,7 @@ impl Default for RecentRefusals {
 }
 
 /// Records a refused request in the source's log. A failure to do so is only logged.
+#[boxed]
 pub async fn record(inbox: &Inbox, source: &SourceName, status: u16, reason: &str) {
     let refusal = RefusedRequest { at: inbox.clock.now(), status, reason: reason.into() };
     let recorded = tokio::time::timeout(WRITE_TIMEOUT, try_record(inbox, source, &refusal)).await;

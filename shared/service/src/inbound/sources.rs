@@ -6,6 +6,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use secrecy::ExposeSecret;
 use surehook_core::inbound::sources::{ActiveSources, GoodVersions, ListedSource, SourceFile};
 use surehook_core::value::ids::SourceName;
@@ -34,6 +35,7 @@ struct LoadedSources {
 }
 
 /// Finds the source `name`, in a copy of the document that is at most `max_age` old.
+#[boxed]
 pub async fn get(inbox: &Inbox, name: &SourceName, max_age: Duration) -> Result<Option<ListedSource>> {
     let in_force = self::active(inbox, max_age).await?;
     match (in_force.file.get(name), &in_force.fault) {
@@ -44,6 +46,7 @@ pub async fn get(inbox: &Inbox, name: &SourceName, max_age: Duration) -> Result<
 }
 
 /// Returns the sources that are in force. Fails if the document cannot be used and no source has a good version.
+#[boxed]
 pub async fn active(inbox: &Inbox, max_age: Duration) -> Result<Arc<ActiveSources>> {
     let in_force = load_sources(inbox, max_age).await;
     match &in_force.fault {

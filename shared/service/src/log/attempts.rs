@@ -3,6 +3,7 @@
 use std::slice::from_ref;
 use std::sync::Arc;
 
+use async_recursion::async_recursion as boxed;
 use futures::future::try_join_all;
 use surehook_core::delivery::Delivery;
 use surehook_core::delivery::attempt::{Attempt, StatusClass};
@@ -82,6 +83,7 @@ impl EventOrder {
 }
 
 /// Returns a page of the attempts of `subscription`. With `with_events`, each attempt comes with its event.
+#[boxed]
 pub async fn of_subscription(
     caller: &Caller,
     subscription: &Stored<Subscription>,
@@ -134,6 +136,7 @@ async fn leads_in_log(
 }
 
 /// Returns a page of the attempts of `event` at `subscriptions`.
+#[boxed]
 pub async fn of_event(
     caller: &Caller,
     event: &Event,
@@ -192,6 +195,7 @@ async fn leads_to_resends(
 
 /// Returns the place at which [`of_event`] lists the attempt `id`. For an attempt that is gone, it returns a place at
 /// the attempt's time, which is near enough.
+#[boxed]
 pub async fn place_of_attempt(caller: &Caller, event: &Event, id: &AttemptId) -> Result<EventPlace> {
     match get(caller, event, id).await {
         Ok(attempt) => {
@@ -207,6 +211,7 @@ pub async fn place_of_attempt(caller: &Caller, event: &Event, id: &AttemptId) ->
 }
 
 /// Reads one attempt of `event`. An attempt's id does not name its subscription, so every subscription is tried.
+#[boxed]
 pub async fn get(caller: &Caller, event: &Event, id: &AttemptId) -> Result<ListedAttempt> {
     let table = &caller.cx.table;
     let subscriptions = caller.subscriptions().await?;
@@ -220,6 +225,7 @@ pub async fn get(caller: &Caller, event: &Event, id: &AttemptId) -> Result<Liste
 }
 
 /// Removes the body that the endpoint answered an attempt with, from its row and from the row's archives.
+#[boxed]
 pub async fn expunge_answer(caller: &Caller, ListedAttempt { attempt, row, .. }: &ListedAttempt) -> Result<()> {
     if attempt.expunged {
         return Ok(());

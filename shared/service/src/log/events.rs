@@ -1,5 +1,6 @@
 //! Listing an account's events by time, in either direction.
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::event::Event;
 use surehook_core::event::filter::EventFilter;
 use surehook_core::value::ids::{EventId, Seq};
@@ -14,6 +15,7 @@ use crate::paging::{ListPage, PageRequest, TimeRange, TwoWayPage};
 /// Returns a page of the account's events within `window` that pass `filter`.
 ///
 /// Unlike [`feed::page`](super::feed::page), this lists an event as soon as it is accepted, and it lists pings.
+#[boxed]
 pub async fn list(
     caller: &Caller,
     request: &PageRequest<Seq>,
@@ -61,6 +63,7 @@ pub async fn list(
 }
 
 /// Returns the place at which [`list`] has the event `id`, or had it. Returns `None` if the event is not stored.
+#[boxed]
 pub async fn position_of(caller: &Caller, id: &EventId, filter: &EventFilter) -> Result<Option<Seq>> {
     let event = repo::events::get(&caller.cx.table, &caller.account.tenant, id).await?;
     Ok(event.map(|event| filter.position_of(&event).clone()))

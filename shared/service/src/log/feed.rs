@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::event::{Event, high_water_mark};
 use surehook_core::subscription::matching::TypePattern;
 use surehook_core::value::ids::Seq;
@@ -42,6 +43,7 @@ pub struct FeedEvents {
 }
 
 /// Returns a page of the feed. The page ends before the first event that a hold keeps from the caller.
+#[boxed]
 pub async fn page(caller: &Caller, query: &FeedRequest) -> Result<FeedEvents> {
     let table = &caller.cx.table;
     let now = caller.cx.now();

@@ -22,6 +22,7 @@ pub mod standings;
 pub mod stats;
 pub mod tags;
 
+use async_recursion::async_recursion as boxed;
 use futures::future::try_join_all;
 use surehook_core::delivery::{Delivery, Status};
 use surehook_core::event::Event;
@@ -95,6 +96,7 @@ impl LogReader<'_> {
 }
 
 /// Returns a page of the rows that match `query`, newest first. The logs of several subscriptions are merged.
+#[boxed]
 pub async fn page(caller: &Caller, query: &DeliveryQuery) -> Result<LogPage> {
     let subscriptions = match &query.subscription {
         Some(id) => vec![caller.subscription(id).await?],
@@ -157,6 +159,7 @@ pub(crate) fn shown_among(
 }
 
 /// Reads one row as the log shows it, with its subscription.
+#[boxed]
 pub async fn delivery(caller: &Caller, id: &DeliveryId) -> Result<(Stored<Subscription>, Delivery)> {
     let table = &caller.cx.table;
     let not_found = || Failure::NoDelivery(id.clone());
@@ -170,17 +173,20 @@ pub async fn delivery(caller: &Caller, id: &DeliveryId) -> Result<(Stored<Subscr
 }
 
 /// Adds a row's archived attempts to it. A row as it is stored may hold only its last attempts.
+#[boxed]
 pub async fn with_all_attempts(caller: &Caller, row: Delivery) -> Result<Delivery> {
     Ok(repo::archives::with_all_attempts(&caller.cx.table, row).await?)
 }
 
 /// Reads the event that `row` delivers. Fails if that event is gone, even if a later event has taken its id.
+#[boxed]
 pub async fn event_of(caller: &Caller, row: &Delivery) -> Result<Event> {
     let event = caller.event(&row.event).await?;
     if event.seq == row.event_seq { Ok(event) } else { Err(Failure::NoEvent(row.event.clone())) }
 }
 
 /// Returns a page of the deliveries of one event, newest first.
+#[boxed]
 pub async fn of_event(caller: &Caller, id: &EventId, cursor: Option<&DeliveryId>, limit: usize) -> Result<EventLog> {
     let table = &caller.cx.table;
     let tenant = &caller.account.tenant;

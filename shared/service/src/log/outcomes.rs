@@ -1,5 +1,6 @@
 //! Summaries of outcomes: how a subscription has been doing lately, and what became of an event at each subscription.
 
+use async_recursion::async_recursion as boxed;
 use futures::future::try_join_all;
 use surehook_core::event::Event;
 use surehook_core::event::history::History;
@@ -20,6 +21,7 @@ use crate::replay::latest::LatestDelivery;
 const CONDITION_ROWS: usize = 20;
 
 /// Returns how a subscription is doing, judged by the newest rows of its log.
+#[boxed]
 pub async fn condition(caller: &Caller, subscription: &Subscription) -> Result<SubscriptionCondition> {
     let now = caller.cx.now();
     let query = repo::deliveries::log(&caller.cx.table, subscription, Time::MIN, Time::MAX, None);
@@ -31,6 +33,7 @@ pub async fn condition(caller: &Caller, subscription: &Subscription) -> Result<S
 
 /// Returns how `event` stands at each of `subscriptions`, even if its rows have been trimmed. The entry is `None` for a
 /// subscription that the event was not meant for.
+#[boxed]
 pub async fn latest_at(
     caller: &Caller,
     event: &Event,

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use async_recursion::async_recursion as boxed;
 use futures::future::try_join_all;
 use surehook_core::delivery::{Delivery, Status};
 use surehook_core::event::history::Pointer;
@@ -32,6 +33,7 @@ pub enum LaterDelivery {
 /// Returns the sequel of each of `rows` that has one, by the row's id.
 ///
 /// A waiting resend is left out if it counts as closed, because it can no longer be sent.
+#[boxed]
 pub async fn of_rows(
     caller: &Caller,
     rows: &[Delivery],
@@ -49,6 +51,7 @@ pub async fn of_rows(
 
 /// Returns `page` with the sequels of its failed rows. The page is cut short if the read budget does not cover them
 /// all.
+#[boxed]
 pub async fn of_page(
     caller: &Caller,
     mut page: LogPage,
@@ -72,6 +75,7 @@ pub async fn of_page(
 }
 
 /// Maps each of `rows` that did not arrive to the first later delivery of its event that did, if there is one.
+#[boxed]
 pub async fn later_arrivals(caller: &Caller, rows: &[Delivery]) -> Result<HashMap<DeliveryId, DeliveryId>> {
     let if_arrived = |(id, sequel)| match sequel {
         LaterDelivery::Arrived(later) => Some((id, later)),

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard};
 
+use async_recursion::async_recursion as boxed;
 use futures::future::try_join_all;
 use surehook_core::account::policy::Policy;
 use surehook_core::delivery::Delivery;
@@ -118,6 +119,7 @@ impl SentEventReader<'_> {
 /// Returns a page of the events that have rows in the log of `subscription`.
 ///
 /// Each event is listed at its earliest row, so that resending an event does not move it.
+#[boxed]
 pub async fn sent_to(
     caller: &Caller,
     subscription: &Subscription,
@@ -155,6 +157,7 @@ pub async fn sent_to(
 }
 
 /// Returns the place at which [`sent_to`] lists the event `id`, or listed it before its rows left the log.
+#[boxed]
 pub async fn position_at(caller: &Caller, subscription: &Subscription, id: &EventId) -> Result<Option<Seq>> {
     let history =
         repo::history::for_subscription(&caller.cx.table, &subscription.tenant, id, &subscription.uid).await?;
@@ -166,6 +169,7 @@ pub async fn position_at(caller: &Caller, subscription: &Subscription, id: &Even
 }
 
 /// Returns a page of the subscriptions that have rows for `event`, each with the event's deciding row there.
+#[boxed]
 pub async fn destinations_of(
     caller: &Caller,
     event: &Event,

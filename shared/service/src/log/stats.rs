@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::delivery::standing::Standing;
 use surehook_core::delivery::{Delivery, Status};
 use surehook_core::subscription::Subscription;
@@ -54,6 +55,7 @@ impl Stats {
 
 /// Counts the rows that the log shows and that were created from `since` to `until`. It counts the newest first, and
 /// stops early if there are too many.
+#[boxed]
 pub async fn count(caller: &Caller, id: &SubscriptionId, since: Option<Time>, until: Option<Time>) -> Result<Stats> {
     let window = TimeRange { since: since.unwrap_or(Time::MIN), until: until.unwrap_or(Time::MAX) };
     if window.until < window.since {
@@ -71,6 +73,7 @@ pub async fn count(caller: &Caller, id: &SubscriptionId, since: Option<Time>, un
 
 /// Counts as [`count`] does, but goes further, for a client that cannot ask for the rest. An account counts until its
 /// read budget is spent, and the operator for some seconds.
+#[boxed]
 pub async fn count_without_paging(caller: &Caller, subscription: &Subscription, window: TimeRange) -> Result<Stats> {
     let budget = caller.read_budget();
     let deadline = Deadline::after(OPERATOR_COUNT_TIME);

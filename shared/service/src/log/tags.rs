@@ -1,5 +1,6 @@
 //! Finding an account's events by a tag.
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::event::{Event, FeedEntry};
 use surehook_core::value::ids::{Seq, Tag};
 use surehook_core::value::time::Time;
@@ -15,6 +16,7 @@ use crate::paging::ListPage;
 pub type TagPage = ListPage<Event, Seq>;
 
 /// Returns a page of the events that have `tag`. The bodies of the page's events come to at most `max_bytes`.
+#[boxed]
 pub async fn page(caller: &Caller, tag: &Tag, cursor: Option<&Seq>, limit: usize, max_bytes: usize) -> Result<TagPage> {
     let table = &caller.cx.table;
     let now = caller.cx.now();

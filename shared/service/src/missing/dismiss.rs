@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::subscription::gap::Extent;
 use surehook_core::subscription::missing::{Dismissal, Trace};
 use surehook_core::subscription::{Subscription, gap};
@@ -26,6 +27,7 @@ pub fn as_of_now(caller: &Caller, subscription: &Subscription) -> Dismissal {
 /// Stores `dismissal` on the subscription, and narrows its gap past the dismissed events.
 ///
 /// An event whose delivery was still waiting at the time of `dismissal` is not covered, and can still go missing.
+#[boxed]
 pub async fn apply(caller: &Caller, subscription: &Stored<Subscription>, dismissal: &Dismissal) -> Result<()> {
     let began = caller.cx.now();
     let Some(extent) = gap::extent(subscription, began) else { return Ok(()) };

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::subscription::Subscription;
 use surehook_core::value::ids::{Seq, SubscriptionId};
 use surehook_core::value::invalid::Invalid;
@@ -43,6 +44,7 @@ pub type MissingPage = ListPage<MissingEvent, MissingCursor>;
 
 /// Returns up to `limit` of the missing events that were published within `window`. `subscriptions` must be in the
 /// order of their ids.
+#[boxed]
 pub async fn page(
     caller: &Caller,
     subscriptions: &[Stored<Subscription>],

@@ -14,6 +14,7 @@ pub(crate) mod narrow;
 pub mod scan;
 pub(crate) mod trace;
 
+use async_recursion::async_recursion as boxed;
 use futures::future::try_join_all;
 use surehook_core::account::Account;
 use surehook_core::job::replay::Replay;
@@ -35,6 +36,7 @@ const MIN_UNITS_PER_COUNT: u64 = 100;
 /// Counts the missing events of each of `subscriptions`, side by side.
 ///
 /// The subscriptions that have a gap get equal parts of the read budget `units`. The others cost no read.
+#[boxed]
 pub async fn count_each(
     cx: &Context,
     subscriptions: &[(&Account, &Stored<Subscription>)],
@@ -47,11 +49,13 @@ pub async fn count_each(
 }
 
 /// Counts the missing events of one of the caller's subscriptions.
+#[boxed]
 pub async fn count_for(caller: &Caller, subscription: &Stored<Subscription>) -> Result<MissingCounts> {
     count(&caller.cx, &caller.account, subscription, COUNT_UNITS).await
 }
 
 /// Starts a job that resends every missing event, and brings every waiting retry forward.
+#[boxed]
 pub async fn recover(caller: &Caller, id: &SubscriptionId) -> Result<Replay> {
     let subscription = replay::ready_subscription(caller, id).await?;
     upgrade::require_current_format(&caller.cx, "recover").await?;

@@ -6,6 +6,7 @@
 
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::event::{Event, EventAlias};
 use surehook_core::timing::MAX_WAIT;
 use surehook_core::value::ids::{Alias, EventId, MESSAGE_PREFIX, Seq};
@@ -40,6 +41,7 @@ pub struct NewMessage {
 ///
 /// A repeat of the call gets the event that the call stored, whatever data the repeat brings. Any other call with the
 /// same alias is refused, but only once the event that has the alias is sure to be sent.
+#[boxed]
 pub async fn publish(caller: &Caller, new: NewMessage) -> Result<Event> {
     let NewIds { seq: call_id, is_repeat, .. } = caller.cx.new_ids();
     let generated_id = Ksuid::id(MESSAGE_PREFIX, &call_id);

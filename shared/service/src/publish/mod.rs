@@ -36,6 +36,7 @@ mod routing;
 
 use std::collections::HashSet;
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::account::Account;
 use surehook_core::event::Event;
 use surehook_core::planted::is_bug_planted;
@@ -107,11 +108,12 @@ pub(crate) async fn publish_using_cache(
 }
 
 /// Publishes each of `drafts` to those of `subscriptions` that want it. Every publish goes through here.
-async fn publish_to(
+#[boxed]
+async fn publish_to<'d>(
     cx: &Context,
     account: &Account,
     subscriptions: Subscriptions,
-    drafts: &[Draft<'_>],
+    drafts: &[Draft<'d>],
 ) -> Result<EventsWithResults> {
     let policy = cx.policy(account);
     let storage_format = running_format(&cx.table, cx.now()).await?;

@@ -1,5 +1,6 @@
 //! Events for one subscription alone: a ping, and a test event with an example from the catalog.
 
+use async_recursion::async_recursion as boxed;
 use serde_json::json;
 use surehook_catalog::definition::Definition;
 use surehook_catalog::exact_json::ExactJson;
@@ -23,12 +24,14 @@ pub struct TestEvent {
 }
 
 /// Sends a ping to the subscription `id`, and returns the delivery.
+#[boxed]
 pub async fn send(caller: &Caller, id: &SubscriptionId) -> Result<Delivery> {
     let ping = TestEvent { id: None, kind: EventType::ping(), data: json!({"webhookId": id}).into() };
     send_to_subscription(caller, id, ping, Audience::Ping).await
 }
 
 /// Returns the catalog's definition of `kind`. Fails if the type is archived, since a test event may not have it then.
+#[boxed]
 pub async fn testable_type(caller: &Caller, kind: &EventType) -> Result<Definition> {
     let definition = catalog::get(&caller.cx, kind, &caller.viewer()).await?;
     if definition.archived {
@@ -38,6 +41,7 @@ pub async fn testable_type(caller: &Caller, kind: &EventType) -> Result<Definiti
 }
 
 /// Returns the catalog's example number `index` for `kind`, counting from 0.
+#[boxed]
 pub async fn example(caller: &Caller, kind: &EventType, index: usize) -> Result<ExactJson> {
     let definition = testable_type(caller, kind).await?;
     let examples = definition.examples();
@@ -48,6 +52,7 @@ pub async fn example(caller: &Caller, kind: &EventType, index: usize) -> Result<
 }
 
 /// Sends `event` to the subscription `id`, whatever events that asks for, and returns the delivery.
+#[boxed]
 pub async fn send_test(caller: &Caller, id: &SubscriptionId, event: TestEvent) -> Result<Delivery> {
     send_to_subscription(caller, id, event, Audience::Test).await
 }

@@ -26,6 +26,7 @@ pub(crate) mod apply;
 mod find;
 pub(crate) mod job;
 
+use async_recursion::async_recursion as boxed;
 use futures::future::try_join_all;
 use surehook_core::account::Account;
 use surehook_core::event::Event;
@@ -41,12 +42,14 @@ use crate::operator_job;
 use crate::recall::apply::{EventRecaller, FoundEvent, RecallDepth};
 
 /// Stores a recall as a job, which the sweeper then runs.
+#[boxed]
 pub async fn start_recall(cx: &Context, new: NewRecall) -> Result<OperatorJob> {
     let job = new.job(cx.new_ids().seq)?;
     operator_job::start(cx, job).await
 }
 
 /// Recalls and erases every stored event that has had `id`, even an event that is past its retention.
+#[boxed]
 pub async fn erase_event(cx: &Context, account: &Account, id: &EventId) -> Result<()> {
     let events = events_with_id(cx, account, id).await?;
     if events.is_empty() {
@@ -59,6 +62,7 @@ pub async fn erase_event(cx: &Context, account: &Account, id: &EventId) -> Resul
 }
 
 /// Expunges the events with these ids and seqs.
+#[boxed]
 pub async fn expunge_events(cx: &Context, account: &Account, events: Vec<(EventId, Seq)>) -> Result<()> {
     let events = Vec::from_iter(events.into_iter().map(|(id, seq)| FoundEvent::by_id(id, seq)));
     EventRecaller::without_job(cx, account, RecallDepth::Expunge).run(&events).await?;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::job::replay::{JobStatus, Replay};
 use surehook_core::job::selection::NewReplay;
 use surehook_core::subscription::Subscription;
@@ -25,6 +26,7 @@ const TIME_LIMIT: Duration = seconds(4);
 /// Does a dry run of `new` without storing it, and returns the replay with its counts.
 ///
 /// If the replay is still `Running`, a limit was reached first, and the counts are incomplete.
+#[boxed]
 pub async fn dry_run(caller: &Caller, subscription: &Stored<Subscription>, new: NewReplay) -> Result<Replay> {
     let selection = new.selection(caller.cx.now())?;
     let mut replay = Replay { dry_run: true, ..Replay::new(caller.cx.new_ids().seq, subscription, selection) };

@@ -44,6 +44,7 @@ mod room;
 pub mod single;
 pub mod task;
 
+use async_recursion::async_recursion as boxed;
 use futures::future::try_join_all;
 use surehook_core::delivery::standing::Standing;
 use surehook_core::event::history::EventResult;
@@ -70,6 +71,7 @@ use crate::subscription::require_active;
 use crate::{notify, subscription, upgrade};
 
 /// Stores a bulk replay for the subscription `id`. The sweeper then runs it as a job.
+#[boxed]
 pub async fn start(caller: &Caller, id: &SubscriptionId, new: NewReplay) -> Result<Replay> {
     start_with(caller, id, new, None).await
 }
@@ -122,11 +124,13 @@ pub(crate) async fn store(caller: &Caller, mut replay: Replay) -> Result<Replay>
     Ok(replay)
 }
 
+#[boxed]
 pub async fn get(caller: &Caller, id: &Seq) -> Result<Replay> {
     get_stored(caller, id).await.map(Stored::into_inner)
 }
 
 /// Returns a page of the account's bulk replays, newest first. It leaves out the parts of the operator's replays.
+#[boxed]
 pub async fn list(caller: &Caller, cursor: Option<&Seq>, limit: usize) -> Result<ListPage<Replay, Seq>> {
     let mut query = repo::replays::list(&caller.cx.table, &caller.account.tenant, cursor).in_pages_of(limit + 1);
     let page = caller.read_budget().take(&mut query, limit).await?;
@@ -137,6 +141,7 @@ pub async fn list(caller: &Caller, cursor: Option<&Seq>, limit: usize) -> Result
 }
 
 /// Cancels a running replay. The rows that it has queued are still sent. Canceling a replay twice is no error.
+#[boxed]
 pub async fn cancel(caller: &Caller, id: &Seq) -> Result<Replay> {
     let mut tries = Tries::to("cancel a replay");
     loop {

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use async_recursion::async_recursion as boxed;
 use futures::future::try_join_all;
 use surehook_core::delivery::{Delivery, Status};
 use surehook_core::job::replay::Replay;
@@ -50,6 +51,7 @@ impl Picked {
 }
 
 /// Reads the deliveries `ids`, and sorts them by what can be done for them.
+#[boxed]
 pub async fn classify(caller: &Caller, ids: &[DeliveryId]) -> Result<Picked> {
     let mut subscriptions = caller.subscriptions().await?;
     subscriptions.retain(|subscription| subscription.is_active());
@@ -78,6 +80,7 @@ pub async fn classify(caller: &Caller, ids: &[DeliveryId]) -> Result<Picked> {
 
 /// Tries the waiting deliveries now, and sends the other events again. With `only_undelivered`, it leaves out the
 /// events that have arrived.
+#[boxed]
 pub async fn resend(caller: &Caller, picked: &Picked, only_undelivered: bool) -> Result<StartedReplays> {
     let started = start_replays(caller, picked, only_undelivered).await?;
 
@@ -87,6 +90,7 @@ pub async fn resend(caller: &Caller, picked: &Picked, only_undelivered: bool) ->
 }
 
 /// Cancels the waiting deliveries.
+#[boxed]
 pub async fn cancel(caller: &Caller, picked: &Picked) -> Result<()> {
     let cancels = picked.waiting.iter().map(|row| deliver::manual::cancel(caller, picked.subscription_of(row), row));
     try_join_all(cancels.map(ignore_if_finished).collect::<Vec<_>>()).await.map(drop)

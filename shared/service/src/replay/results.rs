@@ -3,6 +3,7 @@
 //! Each slice of a replay lists its deliveries in a *receipt*. Once all of them have ended, a read replaces that list
 //! with its totals, which makes later reads cheap.
 
+use async_recursion::async_recursion as boxed;
 use futures::future::try_join_all;
 use surehook_core::delivery::Delivery;
 use surehook_core::delivery::standing::Standing;
@@ -63,6 +64,7 @@ pub fn page_budget(caller: &Caller) -> ReadBudget {
 }
 
 /// Reads how the deliveries of `replay` stand. It leaves out a delivery of which nothing is stored any more.
+#[boxed]
 pub async fn read(caller: &Caller, replay: &Replay, detail: ResultDetail, budget: &ReadBudget) -> Result<ReplayResult> {
     if replay.dry_run {
         return Ok(ReplayResult::default());

@@ -1,5 +1,6 @@
 //! Sending one event again, at once and without a job.
 
+use async_recursion::async_recursion as boxed;
 use futures::future::try_join_all;
 use surehook_core::delivery::Delivery;
 use surehook_core::event::Event;
@@ -39,6 +40,7 @@ enum AttemptLimit {
 }
 
 /// Sends the event of `row` to its subscription again, and returns the new row.
+#[boxed]
 pub async fn redeliver(caller: &Caller, subscription: Stored<Subscription>, row: &Delivery) -> Result<Delivery> {
     let event = log::event_of(caller, row).await?;
     let mut rows = add_deliveries(caller, &event, &[require_active(subscription)?], AttemptLimit::WithRetries).await?;
@@ -46,6 +48,7 @@ pub async fn redeliver(caller: &Caller, subscription: Stored<Subscription>, row:
 }
 
 /// Sends `event` to `subscription` in a single attempt, whatever events the subscription asks for.
+#[boxed]
 pub async fn resend_without_retries(caller: &Caller, subscription: Stored<Subscription>, event: &Event) -> Result<()> {
     if event.is_recalled() {
         return Err(Failure::Recalled(event.id.clone()));
@@ -55,6 +58,7 @@ pub async fn resend_without_retries(caller: &Caller, subscription: Stored<Subscr
 
 /// Sends the event `id` again, and returns the new rows. The event goes to the subscription `only_to`, whether or not
 /// that matches it. Without `only_to`, it goes to each active subscription that matches it.
+#[boxed]
 pub async fn replay_event(caller: &Caller, id: &EventId, only_to: Option<&SubscriptionId>) -> Result<Vec<Delivery>> {
     let event = caller.event(id).await?;
     let subscriptions = match only_to {
@@ -66,6 +70,7 @@ pub async fn replay_event(caller: &Caller, id: &EventId, only_to: Option<&Subscr
 
 /// Sends `event` to `subscription` again. If a delivery of the event is still waiting, this tries that delivery now
 /// instead. With `only_undelivered`, it sends nothing for an event that has been delivered.
+#[boxed]
 pub async fn resend_or_retry(
     caller: &Caller,
     subscription: Stored<Subscription>,

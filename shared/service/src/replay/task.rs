@@ -3,6 +3,7 @@
 //! A task is a small record that leads to a bulk replay or an expunge with the same id. Tasks are listed across
 //! accounts.
 
+use async_recursion::async_recursion as boxed;
 use futures::future::try_join_all;
 use surehook_core::job::operator_job::OperatorJob;
 use surehook_core::job::replay::JobStatus;
@@ -29,6 +30,7 @@ pub struct TaskProgress {
 }
 
 /// Starts a bulk replay for the subscription `id`, and stores its task.
+#[boxed]
 pub async fn start_resending(
     caller: &Caller,
     id: &SubscriptionId,
@@ -43,6 +45,7 @@ pub async fn start_resending(
 }
 
 /// Starts a job that expunges all of the account's events so far, and stores its task.
+#[boxed]
 pub async fn start_expunging(caller: &Caller) -> Result<TaskProgress> {
     let job = OperatorJob::expunging(caller.cx.new_ids().seq, caller.account.id.clone());
     let job = operator_job::start(&caller.cx, job).await?;
@@ -56,6 +59,7 @@ async fn store_task(caller: &Caller, id: Seq, kind: TaskKind) -> Result<TaskProg
     Ok(TaskProgress { task, status: JobStatus::Running, matched: 0, error: None })
 }
 
+#[boxed]
 pub async fn get(cx: &Context, id: &Seq) -> Result<TaskProgress> {
     let task = repo::tasks::get(&cx.table, id).await?.ok_or(Failure::NoJob)?;
     progress_of(cx, task.into_inner()).await?.ok_or(Failure::NoJob)

@@ -36,6 +36,7 @@ pub(crate) mod worker;
 use std::collections::{HashSet, VecDeque};
 use std::sync::Mutex;
 
+use async_recursion::async_recursion as boxed;
 use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
@@ -60,6 +61,7 @@ use crate::{deliver, hold, missing, notify, retention};
 
 /// Runs one sweep, until nothing is due or `deadline` has passed. A failure is logged and counted, and stops no other
 /// work.
+#[boxed]
 pub async fn run_sweep(cx: &Context, mailer: &dyn Mailer, deadline: Deadline) -> SweepReport {
     // Each of the five parts has its own pool of requests to the table, so that waking waits for none of the others.
     let report = Mutex::default();

@@ -14,6 +14,7 @@ pub mod unhealthy;
 
 use std::collections::BTreeMap;
 
+use async_recursion::async_recursion as boxed;
 use surehook_catalog::strictness::Strictness;
 use surehook_core::job::erasure::Erasure;
 use surehook_core::operator::notice::{OperatorNotice, SubscriptionNews};
@@ -47,6 +48,7 @@ pub(crate) struct CheckedSubscription {
 }
 
 /// Creates a subscription, and returns it with its signing secret.
+#[boxed]
 pub async fn create(caller: &Caller, mut new: NewSubscription) -> Result<(Subscription, Secret)> {
     let ids = caller.cx.new_ids();
     let uid = usable_uid(caller, ids.uid).await?;
@@ -122,6 +124,7 @@ pub(crate) async fn store_new(
 }
 
 /// Applies `change` to a subscription, and returns the subscription as it is then stored.
+#[boxed]
 pub async fn change(caller: &Caller, id: &SubscriptionId, change: &SubscriptionChange) -> Result<Subscription> {
     amend(caller, id, change, &Amendment::default(), |_, _, _| true).await
 }
@@ -182,6 +185,7 @@ pub async fn amend(
 }
 
 /// Sets each header in `edits`, or removes the header if its value is `None`. The other headers stay.
+#[boxed]
 pub async fn edit_headers(
     caller: &Caller,
     id: &SubscriptionId,
@@ -192,6 +196,7 @@ pub async fn edit_headers(
 }
 
 /// Deletes a subscription. The subscription is gone at once, and a job erases its log later.
+#[boxed]
 pub async fn delete(caller: &Caller, id: &SubscriptionId) -> Result<()> {
     let Caller { cx, account, .. } = caller;
     let notice =

@@ -2,6 +2,7 @@
 //!
 //! After a rotation, the old secret goes on signing beside the new secret for a time that is called its *grace*.
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::render::secret::Secret;
 use surehook_core::render::signing::Credentials;
 use surehook_core::subscription::Subscription;
@@ -31,6 +32,7 @@ impl SecretFacts {
 }
 
 /// Gives the subscription a new secret, and returns it. No earlier secret signs beyond the grace of this rotation.
+#[boxed]
 pub async fn rotate(caller: &Caller, id: &SubscriptionId, rotation: Rotation) -> Result<Secret> {
     let rotate = |credentials: &mut Credentials, secret, grace_until, now| {
         credentials.rotate(secret, grace_until, now);
@@ -41,6 +43,7 @@ pub async fn rotate(caller: &Caller, id: &SubscriptionId, rotation: Rotation) ->
 
 /// Gives the subscription a new secret, and returns it. Unlike with [`rotate`], each earlier secret signs to the end of
 /// its own grace. Fails if too many old secrets would sign.
+#[boxed]
 pub async fn rotate_beside_others(caller: &Caller, id: &SubscriptionId, rotation: Rotation) -> Result<Secret> {
     rotate_with(caller, id, rotation, Credentials::rotate_keeping_graces).await
 }
@@ -72,6 +75,7 @@ async fn rotate_with(
 /// Returns the subscription's decrypted credentials, unless the account's policy hides secrets from the caller.
 ///
 /// This does not check the scope of the caller's key: a read-only key must never get a secret.
+#[boxed]
 pub async fn reveal(caller: &Caller, id: &SubscriptionId) -> Result<Credentials> {
     let subscription = caller.subscription(id).await?;
     if !caller.may_read_secrets() {
@@ -81,6 +85,7 @@ pub async fn reveal(caller: &Caller, id: &SubscriptionId) -> Result<Credentials>
 }
 
 /// Ends the grace of every secret but the newest.
+#[boxed]
 pub async fn drop_old(caller: &Caller, id: &SubscriptionId) -> Result<()> {
     let clear_retired = |_: &mut Subscription, confidential: &mut Confidential, _: Time| {
         confidential.credentials.retired.clear();
@@ -91,6 +96,7 @@ pub async fn drop_old(caller: &Caller, id: &SubscriptionId) -> Result<()> {
 
 /// Returns what may be shown about the subscription's secrets. If they cannot be decrypted, it returns empty facts and
 /// no error, so that the subscription itself can still be shown.
+#[boxed]
 pub async fn facts(caller: &Caller, subscription: &Subscription) -> SecretFacts {
     let Ok(credentials) = caller.keyring.credentials(subscription).await else { return SecretFacts::default() };
     SecretFacts {

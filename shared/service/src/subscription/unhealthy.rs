@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use async_recursion::async_recursion as boxed;
 use futures::future::try_join_all;
 use surehook_core::account::Account;
 use surehook_core::job::operator_job::OperatorJob;
@@ -46,6 +47,7 @@ pub struct TurnedOn {
 }
 
 /// Returns a page of the subscriptions that have this `health`, with their accounts.
+#[boxed]
 pub async fn list(
     cx: &Context,
     health: Health,
@@ -66,6 +68,7 @@ pub async fn list(
 
 /// Turns on the subscriptions that the server has turned off. With a `job`, it turns on only the subscriptions that the
 /// job left out because they were off.
+#[boxed]
 pub async fn turn_on_all(cx: &Context, job: Option<&OperatorJob>) -> Result<TurnedOn> {
     let deadline = Deadline::after(MAX_TURN_ON_TIME);
     let mut amount = 0;

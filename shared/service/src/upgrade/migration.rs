@@ -5,6 +5,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use async_recursion::async_recursion as boxed;
 use async_trait::async_trait;
 use futures::future::try_join_all;
 use surehook_core::account::Account;
@@ -45,6 +46,7 @@ struct UpgradeFlags {
 }
 
 /// Starts a review if one is owed. It does nothing while a function of an earlier version can still store items.
+#[boxed]
 pub async fn start_review(cx: &Context) -> Result<()> {
     let flags = cx.caches.of::<UpgradeFlags>();
     if !flags.is_review_started.load(Ordering::Relaxed) && upgrade::all_know_format(cx, FORMAT).await? {
@@ -55,6 +57,7 @@ pub async fn start_review(cx: &Context) -> Result<()> {
 }
 
 /// Returns the job that brings what format 1 stored up to date, unless it is done. The first call ever starts the job.
+#[boxed]
 pub async fn unfinished_upgrade(cx: &Context) -> Result<Option<Stored<Upgrade>>> {
     let flags = cx.caches.of::<UpgradeFlags>();
     if flags.is_upgrade_done.load(Ordering::Relaxed) {

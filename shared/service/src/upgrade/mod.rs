@@ -6,6 +6,7 @@
 
 pub mod migration;
 
+use async_recursion::async_recursion as boxed;
 use surehook_core::job::replay::Replay;
 use surehook_core::job::selection::Selection;
 use surehook_core::job::task::SvixReplay;
@@ -19,11 +20,13 @@ use crate::failure::{Failure, Result};
 const FIRST_FORMAT_WITH_GAPS: u64 = 4;
 
 /// Whether every running function knows the storage format `format`, so that it may be written.
+#[boxed]
 pub async fn all_know_format(cx: &Context, format: u64) -> surehook_store::error::Result<bool> {
     Ok(running_format(&cx.table, cx.now()).await? >= format)
 }
 
 /// Refuses `feature`, which is new in this version, while functions of an earlier version may still run.
+#[boxed]
 pub async fn require_current_format(cx: &Context, feature: &str) -> Result<()> {
     if !all_know_format(cx, FORMAT).await? {
         return Err(Failure::UpgradeUnderWay { feature: feature.to_owned() });
