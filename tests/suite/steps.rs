@@ -55,7 +55,7 @@ async fn a_field_that_no_step_knows_is_set_and_removed_in_a_batch_as_it_is_alone
     let rows = two_rows(&world).await;
     let with_more = |row: &Stored<Delivery>| Delivery {
         is_single_attempt: true,
-        request: Some(row.event_seq.clone()),
+        resend_request: Some(row.event_seq.clone()),
         epoch: 7,
         wake_number: row.wake_number + 1,
         ..(**row).clone()
@@ -65,7 +65,7 @@ async fn a_field_that_no_step_knows_is_set_and_removed_in_a_batch_as_it_is_alone
 
     let with_less = |row: &Stored<Delivery>| Delivery {
         is_single_attempt: false,
-        request: None,
+        resend_request: None,
         wake_number: 2,
         ..(**row).clone()
     };

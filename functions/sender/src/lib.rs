@@ -36,8 +36,8 @@ impl Sender {
         Ok(Self { cx: lambda.cx()?, keyring: lambda.keyring()?, egress })
     }
 
-    /// Handles a batch of wake messages, and returns the messages that must come again. Only faults of Surehook or AWS
-    /// count as failures. An endpoint's failure is an ordinary result.
+    /// Handles a batch of wake messages, and returns the messages that must come again. Only a fault of Surehook or AWS
+    /// causes that. An endpoint's failure is an ordinary result.
     pub async fn handle(&self, event: SqsEvent) -> SqsBatchResponse {
         let mut message_ids = HashMap::new();
         let mut wakes = Vec::new();

@@ -42,7 +42,7 @@ const IDLE_WAIT: Duration = seconds(3600);
 pub(crate) struct QueuedMessage {
     pub id: u64,
     pub message: Message,
-    /// How often the message has been received and has failed.
+    /// How many times the message has been received and has failed.
     receives: u32,
 }
 

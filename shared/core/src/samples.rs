@@ -68,7 +68,7 @@ pub(crate) fn event(seq: Seq) -> Event {
         ping: false,
         test: false,
         moved_feed_position: None,
-        until: seq.time() + days(30),
+        retained_until: seq.time() + days(30),
         data_until: None,
         seq,
     }

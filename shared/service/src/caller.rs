@@ -108,14 +108,14 @@ impl Caller {
         event.ok_or_else(|| Failure::NoEvent(id.clone()))
     }
 
-    /// Counts `action` against the caller's hourly limit, or refuses it. Returns the quota_use that was used, or `None`
+    /// Counts `action` against the caller's hourly limit, or refuses it. Returns what it used of the limit, or `None`
     /// for the operator.
     pub(crate) async fn spend(&self, action: Action) -> Result<Option<QuotaUse>> {
         let Some(limiter) = &self.limiter else { return Ok(None) };
         limiter.spend(&self.cx, action).await.map(Some)
     }
 
-    /// Gives back a quota_use that [`spend`](Self::spend) used, for an action that did not happen.
+    /// Gives back what [`spend`](Self::spend) used, for an action that did not happen.
     pub(crate) async fn refund(&self, quota_use: Option<QuotaUse>) -> Result<()> {
         let (Some(limiter), Some(quota_use)) = (&self.limiter, quota_use) else { return Ok(()) };
         limiter.refund(&self.cx, quota_use).await

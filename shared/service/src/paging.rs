@@ -32,7 +32,7 @@ impl TimeRange {
 
     /// Describes a read of up to `limit` items within this range, in the direction of `request`.
     pub(crate) fn to_read<K>(self, request: &PageRequest<K>, limit: usize) -> RangeRead {
-        RangeRead { since: self.since, until: self.until, descending: request.descending, limit: limit }
+        RangeRead { since: self.since, until: self.until, descending: request.descending, limit }
     }
 }
 

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 
 /// The most messages that SQS takes in one request.
 pub const MAX_BATCH: usize = 10;
-/// How often a message is sent before SQS's refusal of it becomes an error.
+/// How many times a message is sent before SQS's refusal of it becomes an error.
 const MAX_SENDS: usize = 3;
 
 /// How long a queue holds a message back: whole seconds, and no more than SQS allows.

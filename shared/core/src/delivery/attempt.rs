@@ -78,7 +78,7 @@ impl AttemptOutcome {
     }
 
     /// The error for the attempt's record, or `None` for a success. It names a redirect's target, which is safe only
-    /// there, since an erasure can remove it again.
+    /// there, since an erasing recall can remove it again.
     pub(crate) fn error(&self) -> Option<String> {
         let Self::Redirected { status, target, .. } = self else { return self.error_without_url() };
         let target = target.as_str();

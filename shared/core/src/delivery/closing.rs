@@ -29,7 +29,7 @@ impl Delivery {
     /// shown as closed, even before that is stored.
     pub fn as_logged(self, subscription: &Subscription, policy: &Policy, now: Time) -> Option<Self> {
         let row = self.closed_if_unsendable(subscription, policy, now).unwrap_or(self);
-        let is_retained = |finished: &Finished| now < finished.until.min(finished.at + policy.retention());
+        let is_retained = |finished: &Finished| now < finished.retained_until.min(finished.at + policy.retention());
         row.finished().is_none_or(is_retained).then_some(row)
     }
 }
@@ -40,7 +40,7 @@ pub(crate) fn closed_without_event(row: &Delivery, policy: &Policy, now: Time) -
 }
 
 /// Returns the failed row, if the row has had its last attempt and was only waiting to be closed.
-fn closed_if_spent(row: &Delivery, policy: &Policy, now: Time) -> Option<Delivery> {
+fn failed_if_out_of_attempts(row: &Delivery, policy: &Policy, now: Time) -> Option<Delivery> {
     if !row.waiting()?.has_failed_last_attempt {
         return None;
     }
@@ -71,7 +71,7 @@ pub(crate) fn closed(row: &Delivery, reason: &str, policy: &Policy, at: Time) ->
 /// If the row outlives the event, this also books the removal of the event's data from the row.
 pub(crate) fn stored_as_long_as_event(mut row: Delivery, event_until: Time) -> Delivery {
     if let Some(finished) = row.finished_mut() {
-        finished.until = finished.until.max(event_until);
+        finished.retained_until = finished.retained_until.max(event_until);
     }
     redaction::with_event_stored_until(row, event_until + MAX_WAIT)
 }
@@ -85,7 +85,7 @@ pub(crate) fn closed_by_sender(
     now: Time,
 ) -> Option<Delivery> {
     let mut closed =
-        closed_if_spent(row, policy, now).or_else(|| row.closed_if_unsendable(subscription, policy, now))?;
+        failed_if_out_of_attempts(row, policy, now).or_else(|| row.closed_if_unsendable(subscription, policy, now))?;
     closed.finished_mut()?.in_flight_until = None;
     Some(closed)
 }

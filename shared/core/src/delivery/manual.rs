@@ -1,4 +1,4 @@
-//! The steps that people ask of a delivery: retry now, cancel, hold and recall.
+//! The steps that follow from what people ask: retry now, cancel, recall, and parking and release under a hold.
 
 use crate::account::policy::Policy;
 use crate::delivery::{Delivery, DeliveryState, Status, Waiting, closing, schedule};
@@ -47,7 +47,7 @@ pub(crate) fn after_cancel(row: &Delivery, policy: &Policy, now: Time) -> Option
 /// whatever was erased from the event.
 pub(crate) fn after_recall(row: &Delivery, event: &Event, policy: &Policy, now: Time) -> Delivery {
     let row = match canceled_because(row, RECALLED, policy, now) {
-        Some(canceled) => closing::stored_as_long_as_event(canceled, event.until),
+        Some(canceled) => closing::stored_as_long_as_event(canceled, event.retained_until),
         None => row.clone(),
     };
 
@@ -61,7 +61,7 @@ pub(crate) fn after_recall(row: &Delivery, event: &Event, policy: &Policy, now: 
 }
 
 /// Parks a row that is due. While the hold is on, the row is owed no work until its event stops being stored.
-pub(crate) fn held(row: &Delivery, hold: &HoldId, policy: &Policy, now: Time) -> Delivery {
+pub(crate) fn parked_when_due(row: &Delivery, hold: &HoldId, policy: &Policy, now: Time) -> Delivery {
     let due_at = row.waiting().map_or(now, |waiting| waiting.next_at);
     parked(row, hold, Waiting::without_message(due_at, closing::event_gone_at(row, policy)))
 }
@@ -115,7 +115,7 @@ mod tests {
     #[test]
     fn a_held_row_has_no_message_until_no_hold_is_left_or_it_is_too_old() {
         let [first, second] = [1, 2].map(|byte| HoldId::generated(&Uid::from_random([byte; 8])));
-        let (held, too_old) = (super::held(&row(), &first, &policy(json!({})), at(0)), at(0) + days(44));
+        let (held, too_old) = (parked_when_due(&row(), &first, &policy(json!({})), at(0)), at(0) + days(44));
         assert_eq!(
             (held.message_at(at(9)), schedule::swept(&held, at(86_400)), held.next_attempt_at()),
             (None, None, None)
@@ -129,7 +129,7 @@ mod tests {
     fn time_under_a_hold_does_not_count_while_the_event_is_stored() {
         let (policy, day) = (policy(json!({})), |day| at(0) + days(day));
         let is_closed = |row: &Delivery, on| row.closed_if_unsendable(&subscription(), &policy, day(on)).is_some();
-        let held = super::held(&row(), &HoldId::generated(&Uid::from_random([1; 8])), &policy, at(0));
+        let held = parked_when_due(&row(), &HoldId::generated(&Uid::from_random([1; 8])), &policy, at(0));
         assert_eq!([43, 44].map(|on| is_closed(&held, on)), [false, true]);
         assert_eq!([33, 34].map(|on| is_closed(&released(&held, None, day(20)), on)), [false, true]);
         assert_eq!([43, 44].map(|on| is_closed(&released(&held, None, day(40)), on)), [false, true]);

@@ -75,7 +75,8 @@ pub struct Waiting {
     /// When the sweeper sends a wake message for the row: its first for this attempt, or a rescue.
     pub sweep_at: Time,
     /// Whether a wake message should be on its way.
-    pub queued: bool,
+    #[serde(rename = "queued")]
+    pub has_message: bool,
     /// How many further messages the sweeper has sent since the row became overdue.
     pub rescues: u32,
     /// How many times in a row the attempt has been put off. Each put-off doubles the next one's wait.
@@ -100,7 +101,7 @@ impl Waiting {
 
     /// Waits for a message that is on its way, and is rescued if that is late.
     fn with_message(next_at: Time) -> Self {
-        Self { queued: true, ..Self::without_message(next_at, next_at + FIRST_RESCUE) }
+        Self { has_message: true, ..Self::without_message(next_at, next_at + FIRST_RESCUE) }
     }
 
     /// Waits for the sweeper to send a message at `sweep_at`.
@@ -108,7 +109,7 @@ impl Waiting {
         Self {
             next_at,
             sweep_at,
-            queued: false,
+            has_message: false,
             rescues: 0,
             put_offs: 0,
             has_slot: false,
@@ -124,7 +125,8 @@ impl Waiting {
 pub struct Finished {
     pub at: Time,
     /// The end of the retention that was in force when the row finished, or of its event's retention if that is later.
-    pub until: Time,
+    #[serde(rename = "until")]
+    pub retained_until: Time,
     /// Why the row was closed. `None` if an attempt finished it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -132,15 +134,21 @@ pub struct Finished {
     /// deliver it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub in_flight_until: Option<Time>,
-    /// When the event's data must be removed from the row. Set if the row outlives its event, because an erasure finds
-    /// a row only through its event.
+    /// When the event's data must be removed from the row. Set if the row outlives its event, because an erasing recall
+    /// finds a row only through its event.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub event_data_until: Option<Time>,
 }
 
 impl Finished {
     pub(crate) fn new(at: Time, policy: &Policy) -> Self {
-        Self { at, until: at + policy.retention(), reason: None, in_flight_until: None, event_data_until: None }
+        Self {
+            at,
+            retained_until: at + policy.retention(),
+            reason: None,
+            in_flight_until: None,
+            event_data_until: None,
+        }
     }
 }
 
@@ -175,8 +183,8 @@ pub struct Delivery {
     #[serde(rename = "once", default, skip_serializing_if = "std::ops::Not::not")]
     pub is_single_attempt: bool,
     /// The replay request that made the row. The event's pointer to the row is stored under this seq.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub request: Option<Seq>,
+    #[serde(rename = "request", default, skip_serializing_if = "Option::is_none")]
+    pub resend_request: Option<Seq>,
     /// For how many milliseconds holds have kept the row parked. That time does not count towards
     /// [`MAX_WAIT`](crate::timing::MAX_WAIT).
     #[serde(default, skip_serializing_if = "is_zero")]
@@ -216,7 +224,7 @@ impl Delivery {
             kind: event.kind.clone(),
             channels: event.channels.clone(),
             trigger: if event.ping { Trigger::Ping } else { Trigger::Publish },
-            request: None,
+            resend_request: None,
             is_single_attempt: false,
             held_ms: 0,
             wake_number: 0,
@@ -229,12 +237,12 @@ impl Delivery {
         }
     }
 
-    /// Makes the row, at `seq` in the log, with which the replay `request` sends `event` again.
+    /// Makes the row, at `seq` in the log, with which the replay `resend_request` sends `event` again.
     pub fn replayed(event: &Event, subscription: &Subscription, seq: Seq, request: Seq, now: Time) -> Self {
         Self {
             id: DeliveryId { seq, subscription_uid: subscription.uid.clone() },
             trigger: Trigger::Replay,
-            request: Some(request),
+            resend_request: Some(request),
             ..Self::first(event, subscription, subscription.epoch, now)
         }
     }

@@ -31,7 +31,7 @@ impl Delivery {
     /// When a wake message that is sent `now` should arrive, or `None` if the row expects none. A rescue's message is
     /// delayed until any attempt under way is over.
     pub fn message_at(&self, now: Time) -> Option<Time> {
-        if !self.waiting()?.queued {
+        if !self.waiting()?.has_message {
             return None;
         }
         let earliest = if self.is_rescued() { now + LONGEST_INVOCATION } else { now };
@@ -109,7 +109,7 @@ pub(crate) fn after_attempt(
 pub(crate) fn left_for_sweeper(row: &Delivery, now: Time) -> Delivery {
     let soon = now + FIRST_PUT_OFF;
     let waiting = match row.waiting() {
-        Some(waiting) => Waiting { sweep_at: soon.min(waiting.next_at), queued: false, ..waiting.clone() },
+        Some(waiting) => Waiting { sweep_at: soon.min(waiting.next_at), has_message: false, ..waiting.clone() },
         None => Waiting { has_failed_last_attempt: true, ..Waiting::without_message(soon, soon) },
     };
     Delivery { state: DeliveryState::Pending(waiting), ..row.clone() }
@@ -148,9 +148,10 @@ fn waiting_without_attempt(row: &Delivery, next_at: Time, has_slot: bool, hops: 
 pub(crate) fn swept(row: &Delivery, now: Time) -> Option<Delivery> {
     let waiting = row.waiting().filter(|waiting| waiting.sweep_at <= now)?;
     // The message is a rescue only if another should already be on its way.
-    let rescues = waiting.rescues + u32::from(waiting.queued);
+    let rescues = waiting.rescues + u32::from(waiting.has_message);
     let sweep_at = row.wake_at()?.max(now) + doubled(FIRST_RESCUE, rescues).min(LONGEST_RESCUE);
-    let state = DeliveryState::Pending(Waiting { sweep_at, queued: true, rescues, held_by: None, ..waiting.clone() });
+    let state =
+        DeliveryState::Pending(Waiting { sweep_at, has_message: true, rescues, held_by: None, ..waiting.clone() });
     Some(Delivery { state, ..row.clone() })
 }
 
@@ -167,5 +168,5 @@ pub(crate) fn wait_until(row: &Delivery, next_at: Time, hops: u32, now: Time) ->
     let queued = queue_can_delay && has_hops_left;
 
     let sweep_at = if queued { wake_at + FIRST_RESCUE } else { wake_at - LOOKAHEAD };
-    Waiting { queued, ..Waiting::without_message(next_at, sweep_at) }
+    Waiting { has_message: queued, ..Waiting::without_message(next_at, sweep_at) }
 }

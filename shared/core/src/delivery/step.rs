@@ -93,7 +93,7 @@ pub enum TrimRequest {
     RecountWaiting,
 }
 
-/// All that must go with storing a row, in the order in which it is done.
+/// All that must go with storing a row.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Effects {
     /// The subscription's gap must be widened to include the row. Otherwise its event could go missing unnoticed.
@@ -109,20 +109,20 @@ pub struct Effects {
     pub precondition: Precondition,
     /// Whoever wins the write sends the row's next wake message, with this hop count. `None` for no message.
     pub message_hops: Option<u32>,
-    pub priority: Priority,
+    pub if_preparing_fails: IfPreparingFails,
 }
 
 /// Whether a step is stored even if the writes that should come before it fail.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Priority {
+pub enum IfPreparingFails {
     /// The step fails if an earlier write does, and can be taken again later.
-    Normal,
+    Fail,
     /// The step is stored and its message is sent anyway. The sender that gets the message makes the writes that
     /// failed.
-    MustWake,
+    StillWake,
     /// The step is stored anyway, since an attempt that is not recorded would be made again. The attempt is even added
     /// to a row that was closed meanwhile.
-    MustRecord,
+    StillRecord,
 }
 
 /// A row as it is to be stored, with the effects that must go with storing it.
@@ -143,19 +143,19 @@ impl Transition {
             redacts_archives: false,
             precondition: Precondition::Unchanged,
             message_hops: Some(0),
-            priority: Priority::Normal,
+            if_preparing_fails: IfPreparingFails::Fail,
         };
         Self { row, effects }
     }
 
     /// Returns what to store instead if the subscription cannot be written, or `None` if the step must fail.
     pub fn without_subscription(self, now: Time) -> Option<Self> {
-        match self.effects.priority {
-            Priority::Normal => None,
-            Priority::MustRecord if self.effects.widens_gap => {
+        match self.effects.if_preparing_fails {
+            IfPreparingFails::Fail => None,
+            IfPreparingFails::StillRecord if self.effects.widens_gap => {
                 Some(Self { row: schedule::left_for_sweeper(&self.row, now), ..self })
             }
-            Priority::MustRecord | Priority::MustWake => Some(self),
+            IfPreparingFails::StillRecord | IfPreparingFails::StillWake => Some(self),
         }
     }
 }
@@ -211,7 +211,7 @@ fn row_after(row: &Delivery, step: Step<'_>, now: Time) -> Option<Delivery> {
         Step::Reschedule { at, hops } => schedule::rescheduled(row, at, hops, now),
         Step::WaitForSlot { at, hops } => schedule::given_slot(row, at, hops, now),
         Step::PutOff { not_before, hops, random } => schedule::put_off(row, not_before, hops, now, random),
-        Step::Park { hold, policy } => manual::held(row, hold, policy, now),
+        Step::Park { hold, policy } => manual::parked_when_due(row, hold, policy, now),
         Step::Close { subscription, retention } => {
             retained(closing::closed_by_sender(row, subscription, retention.policy, now)?, retention)
         }
@@ -253,7 +253,7 @@ fn effects_of(row: &Delivery, step: Step<'_>, next: &Delivery) -> Effects {
         redacts_archives: is_newly_erased && next.archived.is_some(),
         precondition: step.precondition(),
         message_hops: if needs_message { step.message_hops() } else { None },
-        priority: step.priority(),
+        if_preparing_fails: step.if_preparing_fails(),
     }
 }
 
@@ -292,11 +292,11 @@ impl Step<'_> {
         needs_archive.then(|| next.created_at() + MAX_WAIT + policy.retention())
     }
 
-    fn priority(self) -> Priority {
+    fn if_preparing_fails(self) -> IfPreparingFails {
         match self {
-            Self::RecordAttempt { .. } => Priority::MustRecord,
-            Self::Sweep => Priority::MustWake,
-            _ => Priority::Normal,
+            Self::RecordAttempt { .. } => IfPreparingFails::StillRecord,
+            Self::Sweep => IfPreparingFails::StillWake,
+            _ => IfPreparingFails::Fail,
         }
     }
 

@@ -65,13 +65,13 @@ impl Pointer {
             tenant: row.tenant.clone(),
             event: row.event.clone(),
             event_seq: row.event_seq.clone(),
-            request: row.request.clone().unwrap_or_else(|| row.event_seq.clone()),
+            request: row.resend_request.clone().unwrap_or_else(|| row.event_seq.clone()),
             delivery: row.id.clone(),
             found_at: None,
             trimmed: Some(row.status()),
             canceled: row.is_canceled(),
             ended: row.ended(),
-            stored_until: row.finished()?.until + MAX_WAIT,
+            stored_until: row.finished()?.retained_until + MAX_WAIT,
         })
     }
 
@@ -93,7 +93,7 @@ impl Pointer {
     /// A time by which the trimmed row had finished, worked out from `stored_until`. The retention in force then was
     /// that of `event` or that of `policy`, so the shorter of the two gives a safe bound.
     pub(crate) fn finished_by(&self, event: &Event, policy: &Policy) -> Time {
-        let event_retention = event.until.since(event.accepted_at());
+        let event_retention = event.retained_until.since(event.accepted_at());
         self.stored_until - MAX_WAIT - policy.retention().min(event_retention)
     }
 }

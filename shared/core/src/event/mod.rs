@@ -97,7 +97,8 @@ pub struct Event {
     #[serde(rename = "refed", default, skip_serializing_if = "Option::is_none")]
     pub moved_feed_position: Option<Seq>,
     /// The end of the retention that was in force when the event was accepted.
-    pub until: Time,
+    #[serde(rename = "until")]
+    pub retained_until: Time,
     /// When the sweeper removes `data`. Set if the event was published with a shorter retention than its account's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub data_until: Option<Time>,
@@ -164,19 +165,19 @@ impl Event {
 
     /// Whether the event is within both the retention that it was accepted under and that of `policy`.
     pub fn is_retained(&self, policy: &Policy, now: Time) -> bool {
-        now < self.until.min(self.accepted_at() + policy.retention())
+        now < self.retained_until.min(self.accepted_at() + policy.retention())
     }
 
     /// When the event stops being stored. That is later than the end of its retention, since a delivery made on the
     /// last day may still wait for the data.
     pub fn stored_until(&self) -> Time {
-        self.until + MAX_WAIT
+        self.retained_until + MAX_WAIT
     }
 
     /// Books the removal of the event's data for a little after its retention, when no replay can still be adding a
     /// row.
     pub fn expire_data_early(&mut self) {
-        self.data_until = (!self.data.is_empty()).then(|| self.until + DATA_REMOVAL_DELAY);
+        self.data_until = (!self.data.is_empty()).then(|| self.retained_until + DATA_REMOVAL_DELAY);
     }
 
     pub fn remove_data(&mut self) {

@@ -29,8 +29,8 @@ pub struct RecallState {
     data_check: Option<String>,
     /// The digests of the tags whose lists the event is still in, although it has lost its tags.
     ///
-    /// An expunged event with channels stays in its lists, so that an erasure by tag finds it. An erased event keeps
-    /// each digest until its entry in that list is gone, and stays in the list of its job's tag until the job has
+    /// An expunged event with channels stays in its lists, so that an erasing recall by tag finds it. An erased event
+    /// keeps each digest until its entry in that list is gone, and stays in the list of its job's tag until the job has
     /// counted it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     tag_digests: Vec<String>,
@@ -98,11 +98,11 @@ impl Event {
         self.stay_in_lists(kept);
     }
 
-    /// Applies `erase`, but keeps the event in the lists that `erase` would take it out of. Returns the digests of
+    /// Applies `change`, but keeps the event in the lists that `change` would take it out of. Returns the digests of
     /// those lists. Only the event leads to its entries there, so it must name them until they are removed.
-    pub fn change_and_defer_untagging(&mut self, erase: impl FnOnce(&mut Self)) -> Vec<String> {
+    pub fn change_and_defer_untagging(&mut self, change: impl FnOnce(&mut Self)) -> Vec<String> {
         let mut to_leave = self.tag_lists();
-        erase(self);
+        change(self);
         let kept = self.tag_lists();
         to_leave.retain(|list| !kept.contains(list));
         self.stay_in_lists(to_leave.clone());

@@ -71,13 +71,13 @@ impl OperatorJob {
             confirmed_as: None,
         };
         if job.dry_run {
-            job.tag_check = Some(job.digest_of(job.tag()));
+            job.tag_check = Some(job.tag_check_of(job.tag()));
         }
         job
     }
 
     /// Two bytes of a hash of `tag`, salted with the job's id. Empty without a tag.
-    fn digest_of(&self, tag: Option<&Tag>) -> String {
+    fn tag_check_of(&self, tag: Option<&Tag>) -> String {
         tag.map_or(String::new(), |tag| hex::encode(&Sha256::digest(format!("{}{tag}", self.id))[..2]))
     }
 
@@ -88,7 +88,7 @@ impl OperatorJob {
 
     /// Whether this dry run selected its events by `tag`. Compares digests, since a job forgets its tag when it ends.
     pub fn was_filtered_by_tag(&self, tag: Option<&Tag>) -> bool {
-        self.tag_check == Some(self.digest_of(tag))
+        self.tag_check == Some(self.tag_check_of(tag))
     }
 
     /// A new job that does what this dry run has counted. `tag` must be the dry run's tag, which is no longer stored.

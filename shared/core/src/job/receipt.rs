@@ -38,7 +38,7 @@ pub struct ReceiptEntry {
 
 impl ReceiptEntry {
     pub fn of_row(row: &Delivery) -> Self {
-        Self { event: row.event.clone(), seq: row.id.seq.clone(), request: row.request.clone() }
+        Self { event: row.event.clone(), seq: row.id.seq.clone(), request: row.resend_request.clone() }
     }
 
     pub fn of_pointer(pointer: &Pointer) -> Self {

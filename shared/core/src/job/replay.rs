@@ -84,11 +84,11 @@ pub struct Replay {
     pub is_recovery: bool,
     /// The position up to which a recovery has searched the log for waiting retries. `None` once that search is over,
     /// and for any other replay.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub retries_after: Option<Seq>,
+    #[serde(rename = "retriesAfter", default, skip_serializing_if = "Option::is_none")]
+    pub recovery_log_cursor: Option<Seq>,
     /// Whether a recovery is working on the waiting retries, and not on the missing events.
     #[serde(rename = "isAtRetries", default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_in_retry_pass: bool,
+    pub is_in_recovery_retry_pass: bool,
     /// How many [receipts](crate::job::receipt) the replay has written.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub receipts: u32,
@@ -100,8 +100,8 @@ pub struct Replay {
     pub part_of: Option<Seq>,
     /// The selection that [`switch_to_waiting_rows`](Self::switch_to_waiting_rows) interrupted, to go on with
     /// afterwards.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub postponed: Option<Selection>,
+    #[serde(rename = "postponed", default, skip_serializing_if = "Option::is_none")]
+    pub selection_after_pending_pass: Option<Selection>,
     /// Whether the pass over the waiting rows that [`switch_to_waiting_rows`](Self::switch_to_waiting_rows) began is
     /// complete.
     #[serde(rename = "hasDonePending", default, skip_serializing_if = "std::ops::Not::not")]
@@ -158,12 +158,12 @@ impl Replay {
             dry_run: false,
             svix_task: None,
             is_recovery: false,
-            retries_after: None,
-            is_in_retry_pass: false,
+            recovery_log_cursor: None,
+            is_in_recovery_retry_pass: false,
             receipts: 0,
             only_undelivered: false,
             part_of: None,
-            postponed: None,
+            selection_after_pending_pass: None,
             is_pending_pass_done: false,
             not_found: Vec::new(),
             error: None,
@@ -180,7 +180,11 @@ impl Replay {
         let (since, until) = gap.as_ref().map_or((now, now), |gap| (gap.after.time(), gap.until));
         let include = vec![EventResult::Failed, EventResult::Missed];
         let selection = Selection::Range { since, until, kind: None, include, after: None };
-        Self { is_recovery: true, retries_after: gap.map(|gap| gap.after), ..Self::new(id, subscription, selection) }
+        Self {
+            is_recovery: true,
+            recovery_log_cursor: gap.map(|gap| gap.after),
+            ..Self::new(id, subscription, selection)
+        }
     }
 
     /// The lock that the subscription must store for this replay to run.
@@ -216,14 +220,14 @@ impl Replay {
     /// send their events a second time.
     pub fn switch_to_waiting_rows(&mut self) -> bool {
         if self.is_recovery {
-            return self.switch_to_retries();
+            return self.switch_to_recovery_retry_pass();
         }
         let has_pending_left = self.selection.includes(EventResult::Pending) && !self.is_pending_pass_done;
         if !has_pending_left || self.selection.includes(EventResult::Delivered) {
             return false;
         }
 
-        self.postponed = Some(self.selection.clone());
+        self.selection_after_pending_pass = Some(self.selection.clone());
         if let Selection::Range { include, .. } = &mut self.selection {
             *include = vec![EventResult::Pending];
         }
@@ -232,19 +236,19 @@ impl Replay {
 
     /// Switches a recovery to its waiting retries, and returns false if that work is done or there is none. A recovery
     /// leaves the retries for last if it can. Otherwise a retry that failed for good would be resent as well.
-    fn switch_to_retries(&mut self) -> bool {
-        self.is_in_retry_pass = self.retries_after.is_some();
-        self.is_in_retry_pass
+    fn switch_to_recovery_retry_pass(&mut self) -> bool {
+        self.is_in_recovery_retry_pass = self.recovery_log_cursor.is_some();
+        self.is_in_recovery_retry_pass
     }
 
     /// Moves on from the end of the selection: to a recovery's retries, or to the postponed selection, or else to the
     /// status `done`. Books the last look if the range reaches past the high-water mark.
     pub fn finish_pass(&mut self) {
-        if self.switch_to_retries() {
+        if self.switch_to_recovery_retry_pass() {
             return;
         }
-        if let Some(postponed) = self.postponed.take() {
-            self.selection = postponed;
+        if let Some(selection_after_pending_pass) = self.selection_after_pending_pass.take() {
+            self.selection = selection_after_pending_pass;
             self.is_pending_pass_done = true;
             return;
         }
@@ -266,7 +270,7 @@ impl Replay {
             // The last look is due when the high-water mark reaches the replay's creation.
             self.due_at = Some(created_at + created_at.since(settled_until));
         } else {
-            self.end();
+            self.stop_work();
         }
     }
 
@@ -276,12 +280,12 @@ impl Replay {
             self.status = JobStatus::Failed;
             self.error = Some(why.to_owned());
         }
-        self.end();
+        self.stop_work();
     }
 
     /// Stops all further work, and leaves the status as it is. Forgets the tag and the channel that the replay filtered
     /// by, since they can name a person.
-    pub fn end(&mut self) {
+    pub fn stop_work(&mut self) {
         self.due_at = None;
         if let Some(SvixReplay::Bulk { events, .. }) = &mut self.svix_task {
             events.tag = None;
@@ -293,7 +297,7 @@ impl Replay {
     pub fn cancel(&mut self) {
         if self.status == JobStatus::Running {
             self.status = JobStatus::Canceled;
-            self.end();
+            self.stop_work();
         }
     }
 
@@ -357,8 +361,12 @@ mod tests {
         let new = || Replay::recovery(Seq::first_at(at(1000)), &subscription, at(1000));
         let (mut at_end, mut without_room) = (new(), new());
         at_end.finish_pass();
-        assert!(at_end.is_in_retry_pass && without_room.switch_to_waiting_rows() && !new().is_in_retry_pass);
-        at_end.retries_after = None;
+        assert!(
+            at_end.is_in_recovery_retry_pass
+                && without_room.switch_to_waiting_rows()
+                && !new().is_in_recovery_retry_pass
+        );
+        at_end.recovery_log_cursor = None;
         assert!(!at_end.switch_to_waiting_rows());
         at_end.finish_pass();
         assert_eq!(at_end.status, JobStatus::Done);

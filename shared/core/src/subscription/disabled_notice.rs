@@ -36,7 +36,7 @@ pub struct DisabledNotice {
     pub failing: FailureClock,
     /// Whether the `webhook.disabled` event has been published.
     pub announced: bool,
-    /// How often the email has been tried.
+    /// How many times the email has been tried.
     pub tries: u32,
     /// When the sweeper next works on the notice.
     pub due_at: Time,

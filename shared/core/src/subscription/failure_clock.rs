@@ -29,7 +29,7 @@ pub struct FailureClock {
 }
 
 /// Reads a stored error, and removes a redirect's target from it. Up to format 3 the error named that target, which can
-/// hold event data, and no erasure could find it on the subscription.
+/// hold event data, and no erasing recall could find it on the subscription.
 fn without_event_data<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
     Ok(without_redirect_target(&String::deserialize(from)?))
 }

@@ -231,7 +231,7 @@ mod tests {
         let behind = [
             tried(row(), 500),
             closing::closed(&row(), "", &policy, at(0)),
-            manual::held(&row(), &HoldId::generated(&Uid::from_random([1; 8])), &policy, at(0)),
+            manual::parked_when_due(&row(), &HoldId::generated(&Uid::from_random([1; 8])), &policy, at(0)),
             schedule::put_off(&row(), at(15), 0, at(0), 0),
             schedule::given_slot(&row(), at(61), 0, at(0)),
             schedule::swept(&row(), at(120)).unwrap(),

@@ -95,7 +95,7 @@ pub struct Pace {
 
 impl Pace {
     /// When the attempt at index `place` in the batch should come back, or `None` if it may start `now`.
-    pub fn put_off_until(self, place: u64, now: Time) -> Option<Time> {
+    pub fn comes_back_at(self, place: u64, now: Time) -> Option<Time> {
         match place.checked_sub(self.admitted) {
             Some(refused) => Some(self.limit.time_of(self.first_slot + refused)),
             // An admission is good only for the second in which it was counted. Later, the attempt has to ask again.
@@ -125,9 +125,9 @@ mod tests {
         let first_slot = *limit.open_slots(&policy(json!({})), at(0)).start();
         let pace = Pace { limit, asked_at: at(0), admitted: 1, first_slot };
         assert_eq!(
-            [0, 1, 2, 3].map(|place| pace.put_off_until(place, at(0))),
+            [0, 1, 2, 3].map(|place| pace.comes_back_at(place, at(0))),
             [None, Some(at(1)), Some(at(1)), Some(at(2))]
         );
-        assert_eq!(pace.put_off_until(0, at(1)), Some(at(1)));
+        assert_eq!(pace.comes_back_at(0, at(1)), Some(at(1)));
     }
 }

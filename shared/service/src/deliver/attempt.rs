@@ -21,7 +21,7 @@ use surehook_store::table::item::Stored;
 
 use crate::context::Context;
 use crate::deliver::commit::RowChange;
-use crate::deliver::target::BatchTarget;
+use crate::deliver::target::BatchSubscription;
 use crate::deliver::transport::{Authorization, Outgoing, Recipient, Transport};
 use crate::hold;
 
@@ -37,13 +37,13 @@ pub(crate) struct PlannedAttempt {
 }
 
 /// A row's next step, which is yet to be stored.
-pub(crate) struct NextStep {
+pub(crate) struct HandledRow {
     pub change: RowChange,
     /// The attempt that led to the step, if one was made.
     pub attempt: Option<AttemptResult>,
 }
 
-impl NextStep {
+impl HandledRow {
     /// Returns `None` if `step` does not apply to `row`.
     pub(crate) fn without_attempt(cx: &Context, row: &Stored<Delivery>, step: Step<'_>) -> Option<Self> {
         Some(Self { change: RowChange::for_step(cx, row, step)?, attempt: None })
@@ -55,13 +55,13 @@ impl NextStep {
 pub(crate) async fn make(
     mut planned: PlannedAttempt,
     event: Event,
-    target: &BatchTarget<'_>,
+    target: &BatchSubscription<'_>,
     keyring: &Keyring,
     transport: &dyn Transport,
-) -> Result<Option<NextStep>> {
-    let BatchTarget { cx, subscription, policy, .. } = target;
+) -> Result<Option<HandledRow>> {
+    let BatchSubscription { cx, subscription, policy, .. } = target;
     if event.is_recalled() {
-        return Ok(NextStep::without_attempt(cx, &planned.row, Step::Recall { event: &event, policy }));
+        return Ok(HandledRow::without_attempt(cx, &planned.row, Step::Recall { event: &event, policy }));
     }
 
     let confidential = target.confidential.get_or_init(|| keyring.confidential(subscription)).await;
@@ -79,7 +79,7 @@ pub(crate) async fn make(
 
     let pace = target.pace().await?;
     let index = planned.index;
-    let rate_limited_until = |now| pace.and_then(|pace| pace.put_off_until(index, now));
+    let rate_limited_until = |now| pace.and_then(|pace| pace.comes_back_at(index, now));
     // A rescued row can have two messages. Claiming the row makes the other message void.
     if planned.row.is_rescued() && rate_limited_until(cx.now()).is_none() {
         let Some(claimed) = target.committer.commit_step(&planned.row, Step::Claim).await? else { return Ok(None) };
@@ -94,7 +94,7 @@ pub(crate) async fn make(
     let instead = step_instead_of_attempt(&planned, &event, target, &restrictions, time_needed, now);
     let wait_for_slot = rate_limited_until(now).map(|at| Step::WaitForSlot { at, hops: planned.hops });
     if let Some(step) = instead.or(wait_for_slot) {
-        return Ok(NextStep::without_attempt(cx, &planned.row, step));
+        return Ok(HandledRow::without_attempt(cx, &planned.row, step));
     }
 
     let PlannedAttempt { row, hops, .. } = planned;
@@ -121,18 +121,18 @@ pub(crate) async fn make(
     let (result, has_retry_entry) = tokio::join!(sending, store_retry_entry(&row, started, target));
     let result = result?;
 
-    let retention = RowRetention { policy, event_until: event.until };
+    let retention = RowRetention { policy, event_until: event.retained_until };
     let step = Step::RecordAttempt { attempt: &result, has_retry_entry, retention, hops, random: rand::random() };
     let transition = row.apply(step, result.ended).expect("an attempt always changes its row");
     count_and_log(cx, &row, &transition.row, &result);
-    Ok(Some(NextStep { change: RowChange::new(cx, row, transition), attempt: Some(result) }))
+    Ok(Some(HandledRow { change: RowChange::new(cx, row, transition), attempt: Some(result) }))
 }
 
 /// Returns the step to take instead of the attempt, if a hold, a recall or a lack of time forbids starting it `now`.
 fn step_instead_of_attempt<'a>(
     PlannedAttempt { row, hops, restrictions: restrictions_at_read, .. }: &PlannedAttempt,
     event: &Event,
-    target: &'a BatchTarget<'_>,
+    target: &'a BatchSubscription<'_>,
     restrictions: &'a Restrictions,
     time_needed: Duration,
     now: Time,
@@ -158,7 +158,7 @@ fn step_instead_of_attempt<'a>(
 
 /// Adds a retry to its subscription's list of attempts by time. Returns whether the attempt got an entry there.
 /// Only Svix's API reads that list, so only the format `svix` pays for it.
-async fn store_retry_entry(row: &Delivery, at: Time, target: &BatchTarget<'_>) -> bool {
+async fn store_retry_entry(row: &Delivery, at: Time, target: &BatchSubscription<'_>) -> bool {
     if target.format.preset != FormatPreset::Svix {
         return false;
     }

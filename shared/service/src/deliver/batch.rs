@@ -25,10 +25,10 @@ use surehook_store::wake::Wake;
 
 use crate::context::Context;
 use crate::deliver::attempt;
-use crate::deliver::attempt::{NextStep, PlannedAttempt};
+use crate::deliver::attempt::{HandledRow, PlannedAttempt};
 use crate::deliver::commit::{Prepared, RowChange};
 use crate::deliver::record::{HandledMessage, record};
-use crate::deliver::target::BatchTarget;
+use crate::deliver::target::BatchSubscription;
 use crate::deliver::transport::Transport;
 use crate::hold;
 
@@ -94,8 +94,8 @@ impl<'a> BatchSender<'a> {
             // A panic fails only its own message, so that the attempts of the other messages are still recorded.
             let run = AssertUnwindSafe(async move { self.carry_out(task?, target).await }).catch_unwind();
             async move {
-                let next_step = run.await.unwrap_or_else(|_| Err(Error::new("handle a message", "it caused a panic")));
-                HandledMessage { wake, next_step }
+                let prepared = run.await.unwrap_or_else(|_| Err(Error::new("handle a message", "it caused a panic")));
+                HandledMessage { wake, prepared }
             }
         });
         Ok(record(self.cx, handling.collect(), deadline).await)
@@ -109,7 +109,7 @@ impl<'a> BatchSender<'a> {
         woken: WakeRecords,
         restrictions: &Arc<Restrictions>,
         deadline: Deadline,
-        targets: &mut HashMap<Uid, BatchTarget<'a>>,
+        targets: &mut HashMap<Uid, BatchSubscription<'a>>,
     ) -> MessageTask {
         let Some(row) = woken.row else { return MessageTask::Nothing };
         let has_same_wake_number = row.wake_number == wake.wake_number;
@@ -119,7 +119,7 @@ impl<'a> BatchSender<'a> {
         let Some((account, subscription)) = woken.owner else { return MessageTask::Remove(row) };
         let target = targets
             .entry(subscription.uid.clone())
-            .or_insert_with(|| BatchTarget::new(self.cx, account, subscription, deadline));
+            .or_insert_with(|| BatchSubscription::new(self.cx, account, subscription, deadline));
 
         let hops = wake.hops;
         let index = target.planned_attempts;
@@ -159,22 +159,22 @@ impl<'a> BatchSender<'a> {
     }
 
     /// Does `task`. Returns the row's next step, ready to be stored, or `None` if there is nothing to store.
-    async fn carry_out(&self, task: MessageTask, target: Option<&BatchTarget<'_>>) -> Result<Option<Prepared>> {
+    async fn carry_out(&self, task: MessageTask, target: Option<&BatchSubscription<'_>>) -> Result<Option<Prepared>> {
         // Only `Nothing` and `Remove` can be without a target.
         let target = || target.expect("planned");
-        let next_step = match task {
+        let prepared = match task {
             MessageTask::Nothing => None,
             MessageTask::Remove(row) => {
                 self.cx.table.delete(&*row).await?;
                 None
             }
-            MessageTask::Store(change) => Some(NextStep { change, attempt: None }),
+            MessageTask::Store(change) => Some(HandledRow { change, attempt: None }),
             MessageTask::Attempt { planned, event } => match event.expect("read")? {
                 Some(event) => attempt::make(planned, event, target(), self.keyring, self.transport).await?,
                 None => Some(self.close_without_event(&planned.row, target())?),
             },
         };
-        let Some(NextStep { change, attempt }) = next_step else { return Ok(None) };
+        let Some(HandledRow { change, attempt }) = prepared else { return Ok(None) };
 
         // Health is stored before the row. In the other order, a crash could leave a failure clock running for good.
         if let Some(attempt) = &attempt {
@@ -185,9 +185,9 @@ impl<'a> BatchSender<'a> {
 
     /// Returns the step that closes a row which was held until its event was gone. For any other row, the lack of its
     /// event is a fault.
-    fn close_without_event(&self, row: &Stored<Delivery>, target: &BatchTarget<'_>) -> Result<NextStep> {
+    fn close_without_event(&self, row: &Stored<Delivery>, target: &BatchSubscription<'_>) -> Result<HandledRow> {
         let step = Step::CloseWithoutEvent { policy: &target.policy };
-        NextStep::without_attempt(self.cx, row, step)
+        HandledRow::without_attempt(self.cx, row, step)
             .ok_or_else(|| Error::new("read an event", format!("{} is not in the table", row.event)))
     }
 }

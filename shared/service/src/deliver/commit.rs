@@ -3,6 +3,8 @@
 //! 1. [`Committer::prepare`] writes what must come before the row: the row's subscription and its archives.
 //! 2. [`store`] writes the row, on the step's precondition.
 //! 3. The call that wins that write sends the row's next message.
+//! 4. Rarely there is a follow-up: an attempt whose write lost is added to its closed row, or a late new row has its
+//!    log counted again.
 //!
 //! A crash between any two of these loses nothing. After the first, the subscription merely expects a change that has
 //! not come. After the second, the due index leads the sweeper to the row whose message was not sent.
@@ -14,7 +16,7 @@ use std::time::Duration;
 use futures::future::{join_all, try_join_all};
 use surehook_core::account::policy::Policy;
 use surehook_core::delivery::Delivery;
-use surehook_core::delivery::step::{Priority, Step, Transition};
+use surehook_core::delivery::step::{IfPreparingFails, Step, Transition};
 use surehook_core::operator::notice::OperatorNotice;
 use surehook_core::subscription::Subscription;
 use surehook_core::value::ids::Uid;
@@ -35,7 +37,7 @@ const FORMAT_WITH_ARCHIVES: u64 = 3;
 /// A subscription as it was last read or written. The lock keeps the changes of one call from racing one another.
 pub(crate) type SharedSubscription = Arc<tokio::sync::Mutex<Stored<Subscription>>>;
 
-/// The result of a change: the row as this call stored it, or `None` if another call's write came first.
+/// The result of a change: the row as this call stored it, or `None` if another call or an earlier try came first.
 pub(crate) type Committed = Result<Option<Stored<Delivery>>>;
 
 /// A row's next version, with the stored version that it replaces and the effects that go with it.
@@ -50,7 +52,8 @@ enum Replaces {
     Row(Box<Stored<Delivery>>),
     /// The row is new.
     Nothing,
-    /// The row is new, but an earlier try has stored it. That try may have died before the effects that follow.
+    /// The row is new, but an earlier try has stored it. If that try died before it sent the message, a rescue
+    /// sends one.
     AlreadyStored,
 }
 
@@ -188,7 +191,7 @@ impl<'a> Committer<'a> {
     /// Adjusts a change to how the writes before it went. Fails if its step cannot do without a write that failed.
     ///
     /// `archived` is the row to store if its attempts have moved to an archive.
-    /// `failure` is why the change's subscription could not be written, if it could not.
+    /// `write_error` is why the change's subscription could not be written, if it could not.
     fn finish_preparing(
         &self,
         RowChange { replaces, mut transition }: RowChange,
@@ -352,7 +355,7 @@ impl Prepared {
         let Transition { row, effects } = &self.change.transition;
         // A trim, a cancel or a recall may have closed the row while its attempt was under way. The attempt is
         // then added to the closed row.
-        if effects.priority == Priority::MustRecord && !has_won {
+        if effects.if_preparing_fails == IfPreparingFails::StillRecord && !has_won {
             return repo::deliveries::add_attempt_to_closed(&cx.table, self.unarchived.as_ref().unwrap_or(row)).await;
         }
 

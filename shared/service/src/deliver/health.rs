@@ -12,7 +12,7 @@ use surehook_store::error::Result;
 use surehook_store::repo;
 
 use crate::cache::Cache;
-use crate::deliver::target::BatchTarget;
+use crate::deliver::target::BatchSubscription;
 use crate::notify;
 
 const MAX_REMEMBERED_NOTES: usize = 1000;
@@ -28,7 +28,7 @@ impl Default for NotedProgress {
     }
 }
 
-impl BatchTarget<'_> {
+impl BatchSubscription<'_> {
     /// Updates the subscription's health after `attempt`. `row` is the row as the attempt leaves it.
     ///
     /// An error here is only logged, since an attempt that was made must be recorded, or it would be made again.

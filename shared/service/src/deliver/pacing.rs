@@ -9,13 +9,13 @@ use surehook_core::subscription::pacing::{Pace, RateLimit};
 use surehook_store::error::Result;
 use surehook_store::repo;
 
-use crate::deliver::target::BatchTarget;
+use crate::deliver::target::BatchSubscription;
 
 /// An attempt must start in the second for which it was admitted. With less than this left of the current second, the
 /// batch waits for the next.
 const MIN_LEFT_OF_SECOND_MS: u64 = 100;
 
-impl BatchTarget<'_> {
+impl BatchSubscription<'_> {
     /// Returns which of the batch's attempts may start now, and when the others are to come back. Returns `None` if the
     /// subscription has no rate limit. Only a batch's first call goes to the table.
     pub(crate) async fn pace(&self) -> Result<Option<Pace>> {

@@ -13,17 +13,18 @@ use crate::context::Context;
 use crate::deliver::commit;
 use crate::deliver::commit::Prepared;
 
-/// The longest that a step waits for others to share its requests. So a hanging endpoint delays no other step.
+/// The longest that a row's change waits for others to share its requests. So a hanging endpoint delays no other
+/// change.
 const LINGER: Duration = Duration::from_millis(50);
 
 /// The result of handling one message.
 pub(crate) struct HandledMessage {
     pub wake: Wake,
-    /// The row's next step, if there is one to store.
-    pub next_step: Result<Option<Prepared>>,
+    /// The row's change, if there is one to store.
+    pub prepared: Result<Option<Prepared>>,
 }
 
-/// Drives the futures in `handling`, and stores each step soon after it is ready. Returns the messages that failed.
+/// Drives the futures in `handling`, and stores each change soon after it is ready. Returns the messages that failed.
 ///
 /// An attempt that is not recorded is made again. So a throttled write is tried until the invocation's `deadline`.
 pub(crate) async fn record(
@@ -37,20 +38,20 @@ pub(crate) async fn record(
     groups.map(|group| record_group(cx, group)).buffer_unordered(batch_size).concat().await
 }
 
-/// Stores the steps of `group` together, and counts the finished deliveries. Returns the messages that failed.
+/// Stores the changes of `group` together, and counts the finished deliveries. Returns the messages that failed.
 async fn record_group(cx: &Context, group: Vec<HandledMessage>) -> Vec<(Wake, Error)> {
-    let mut steps = Vec::new();
+    let mut changes = Vec::new();
     let mut failed = Vec::new();
-    for HandledMessage { wake, next_step } in group {
-        match next_step {
-            Ok(Some(step)) => steps.push((wake, step)),
+    for HandledMessage { wake, prepared } in group {
+        match prepared {
+            Ok(Some(change)) => changes.push((wake, change)),
             Ok(None) => {}
             Err(error) => failed.push((wake, error)),
         }
     }
 
-    let results = commit::store(cx, &Vec::from_iter(steps.iter().map(|(_, step)| step))).await;
-    for ((wake, _), result) in steps.into_iter().zip(results) {
+    let results = commit::store(cx, &Vec::from_iter(changes.iter().map(|(_, change)| change))).await;
+    for ((wake, _), result) in changes.into_iter().zip(results) {
         match result.map(|stored| stored.map(|row| row.status())) {
             Ok(Some(Status::Delivered)) => cx.metrics.count("Delivered", 1),
             Ok(Some(Status::Failed)) => cx.metrics.count("Failed", 1),

@@ -20,7 +20,7 @@ use crate::context::Context;
 use crate::deliver::commit::Committer;
 
 /// What a batch's messages for one subscription share, so that they neither repeat work nor race one another.
-pub(crate) struct BatchTarget<'a> {
+pub(crate) struct BatchSubscription<'a> {
     pub cx: &'a Context,
     /// The end of the invocation.
     pub deadline: Deadline,
@@ -44,7 +44,7 @@ pub(crate) struct BatchTarget<'a> {
     pub committer: Committer<'a>,
 }
 
-impl<'a> BatchTarget<'a> {
+impl<'a> BatchSubscription<'a> {
     pub(crate) fn new(cx: &'a Context, account: Account, stored: Stored<Subscription>, deadline: Deadline) -> Self {
         // The writes between an attempt and the write of its row must leave time for the row.
         let prepare_by = Deadline::after(deadline.left().saturating_sub(TIME_TO_RECORD / 2));

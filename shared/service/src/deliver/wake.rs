@@ -45,7 +45,7 @@ pub(crate) async fn take_step(sweep: &Sweep<'_>, rows: &[Stored<Delivery>], step
 
 /// Counts the message that the sweep has sent for `old_row`. It is a rescue if the row already had a message queued.
 fn count_message(sweep: &Sweep<'_>, old_row: &Delivery) {
-    let is_rescue = old_row.waiting().is_some_and(|waiting| waiting.queued);
+    let is_rescue = old_row.waiting().is_some_and(|waiting| waiting.has_message);
     if is_rescue {
         sweep.update_report(|report| report.rescued += 1);
     } else {

@@ -15,7 +15,7 @@ use surehook_store::table::Table;
 use crate::cache::Cache;
 use crate::context::Context;
 
-/// How often the restrictions are read, if each read is so slow that its result is too old when it arrives.
+/// How many times the restrictions are read, if each read is so slow that its result is too old when it arrives.
 const READ_TRIES: usize = 2;
 
 struct RestrictionsCache(Cache<(), Arc<Restrictions>>);

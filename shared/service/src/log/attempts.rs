@@ -76,7 +76,7 @@ impl EventOrder {
     fn place(self, ListedAttempt { id, row, .. }: &ListedAttempt) -> EventPlace {
         let request = match self {
             Self::ByTime => None,
-            Self::ResendsByRequest => row.request.as_ref(),
+            Self::ResendsByRequest => row.resend_request.as_ref(),
         };
         id.place_in_event(&row.id.subscription_uid, request)
     }

@@ -17,7 +17,7 @@ use crate::publish::draft::Published;
 use crate::publish::rounds::{IncompletePublish, Publication, PublishCall, PublishState};
 use crate::publish::routing;
 
-/// How often a call writes a moved feed entry, if each write turns out to be late, before it gives up.
+/// How many times a call writes a moved feed entry, if each write turns out to be late, before it gives up.
 const MOVED_ENTRY_TRIES: u32 = 3;
 
 /// The result of trying to write an event's feed entry at the event's current position.

@@ -117,19 +117,14 @@ async fn publish_to<'d>(
 ) -> Result<EventsWithResults> {
     let policy = cx.policy(account);
     let storage_format = running_format(&cx.table, cx.now()).await?;
-    let call = PublishCall {
-        cx,
-        account,
-        policy,
-        subscriptions,
-        storage_format: storage_format,
-        widened_subscriptions: Default::default(),
-    };
+    let call =
+        PublishCall { cx, account, policy, subscriptions, storage_format, widened_subscriptions: Default::default() };
     // The default retention can change without any call for this account, so a publish looks for such a change.
     retention::change::apply_changed_default(cx, account, &call.policy).await?;
     let logs_are_sharded = call.shard_logs_if_needed().await?;
 
     let now = cx.now();
+    // The period of sharding may have ended during those writes.
     let use_shards = logs_are_sharded && account.is_sharded(now);
     let mut publications = Vec::new();
     for (draft, Placement { group, seq }) in drafts.iter().zip(call.placements(drafts, now)) {
@@ -192,7 +187,7 @@ impl PublishCall<'_> {
         let mut event = Event {
             tenant: self.account.tenant.clone(),
             id: draft.id.clone().unwrap_or_else(|| EventId::generated(&seq)),
-            until: seq.time() + draft.retention.unwrap_or(self.policy.retention()),
+            retained_until: seq.time() + draft.retention.unwrap_or(self.policy.retention()),
             seq,
             kind: draft.kind.clone(),
             data: payload::compress(draft.data)?,

@@ -141,7 +141,8 @@ impl PublishCall<'_> {
     }
 
     async fn store_group(&self, group: &mut [&mut Publication<'_>]) {
-        // Tag entries go before their events. So an erasure by tag finds every stored event, wherever a publish dies.
+        // Tag entries go before their events. So an erasing recall by tag finds every stored event, wherever a publish
+        // dies.
         self.insert_items(group, Publication::tag_entries_to_write).await;
         self.store_events(group).await;
         // Only duplicates still have tag entries to write: those of the event that an earlier call stored.
@@ -158,7 +159,7 @@ impl PublishCall<'_> {
         items_of: for<'p> fn(&'p Publication<'d>) -> &'p [T],
     ) {
         let items: Vec<&T> = group.iter().flat_map(|publication| items_of(publication)).collect();
-        let mut results = self.cx.table.insert_each_cheaply(&items).await.into_iter();
+        let mut results = self.cx.table.insert_each_unsure_if_taken(&items).await.into_iter();
         for publication in group {
             let its_results = results.by_ref().take(items_of(publication).len());
             if let Some(error) = its_results.filter_map(Result::err).last() {
@@ -171,7 +172,7 @@ impl PublishCall<'_> {
     async fn store_events(&self, group: &mut [&mut Publication<'_>]) {
         let new = Vec::from_iter(group.iter_mut().filter(|publication| matches!(publication.state, PublishState::New)));
         let events: Vec<&Event> = new.iter().map(|publication| &publication.event).collect();
-        let results = self.cx.table.insert_each_cheaply(&events).await;
+        let results = self.cx.table.insert_each_unsure_if_taken(&events).await;
 
         let mut advancing = Vec::new();
         for (publication, inserted) in new.into_iter().zip(results) {
@@ -244,7 +245,7 @@ impl PublishCall<'_> {
             return Ok(PublishState::Finished(Ok(accepted)));
         }
 
-        let was_recalled = recall::apply_missed_recalls(self.cx, self.account, &event).await?;
+        let was_recalled = recall::apply_later_recalls(self.cx, self.account, &event).await?;
         if was_recalled {
             event = table.reload(&*event).await?.ok_or_else(|| Error::new("publish", "the account is being erased"))?;
         }
@@ -261,7 +262,7 @@ impl PublishCall<'_> {
     /// `pointers` are those stored beside the event, which show the rows that have been trimmed already.
     fn first_rows(&self, event: &Event, pointers: &[Pointer]) -> Vec<NewRow> {
         let now = self.cx.now();
-        // A recalled event gets only its feed entry, by which a later erasure finds it.
+        // A recalled event gets only its feed entry, by which its account's deletion later finds it.
         if event.is_recalled() {
             return Vec::new();
         }

@@ -185,7 +185,7 @@ impl<'a> EventFinder<'a> {
 
             // A replay's rows are skipped, since the feed or a first delivery leads to the same events.
             let is_covered =
-                |row: &&Delivery| row.request.is_none() && self.rule.covers_ignoring_tag(&account.id, *row);
+                |row: &&Delivery| row.resend_request.is_none() && self.rule.covers_ignoring_tag(&account.id, *row);
             let covered: Vec<&Delivery> = rows.iter().map(|row| &**row).filter(is_covered).collect();
             let not_in_feed = repo::feed::with_unlisted_events(table, &covered).await?;
             self.count_query(rows.len(), not_in_feed.len());
@@ -203,8 +203,8 @@ impl<'a> EventFinder<'a> {
     async fn next_entries(&self, account: &Account, range: &RecallRange) -> Result<Vec<FeedEntry>> {
         let table = &self.cx.table;
         let cursor: Option<&Seq> = range.entry_cursor.as_ref().map(|(_, position)| position);
-        // In these two lists, the last look reads only the time in which a publish may have been under way when the
-        // recall was accepted.
+        // In the tag's list and the feed, unlike the logs, the last look reads only the time in which a publish may
+        // have been under way when the recall was accepted.
         let since = if self.job.is_in_last_look() { range.since.max(self.job.settled_until()) } else { range.since };
 
         if let Some(tag) = &range.tag {

@@ -25,7 +25,7 @@ pub(crate) async fn run_slice(worker: &Worker, stored: &Stored<OperatorJob>) -> 
     };
 
     let mut finder = EventFinder::new(cx, stored, rule, &mut job.accounts);
-    let is_last_slice = match &mut recall.events {
+    let ends_pass = match &mut recall.events {
         RecalledEvents::Range(range) => finder.find_in_range(range).await?,
         RecalledEvents::Ids { ids, done } => finder.find_by_id(ids, done, &mut recall.not_found).await?,
     };
@@ -37,12 +37,12 @@ pub(crate) async fn run_slice(worker: &Worker, stored: &Stored<OperatorJob>) -> 
     }
 
     job.due_at = Some(cx.now());
-    if is_last_slice {
+    if ends_pass {
         job.finish_recall_pass();
     }
     let is_saved = operator_job::save(cx, stored, &job).await?;
     worker.operator_slices.fetch_add(1, Ordering::Relaxed);
-    Ok(is_saved && !is_last_slice)
+    Ok(is_saved && !ends_pass)
 }
 
 /// Recalls the `found` events, the accounts side by side. Returns a result for each account, in order.
@@ -58,7 +58,7 @@ async fn recall_in_each_account(
         let recalling = EventRecaller {
             cx,
             account,
-            recaller_name: recaller_name,
+            recaller_name,
             depth: RecallDepth::new(recall.erase, recall.expunge),
             dry_run: job.dry_run,
             tag: job.tag(),

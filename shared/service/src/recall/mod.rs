@@ -8,7 +8,8 @@
 //! - A recall's *rule* says of any event whether the recall covers it. Senders check the rules of running recalls, so a
 //!   recall takes effect within seconds, long before its job has reached every event.
 //! - A tag's *list* has an entry for each stored event with that tag. The list is named by the tag's *digest*.
-//! - The *last look* is a second pass of a recall by time, made when the job is already shown as done. It finds the
+//! - A recall names its events by their ids, or is a recall of a *range* of time. A range may also have a tag.
+//! - The *last look* is a second pass of a recall of a range, made when the job is already shown as done. It finds the
 //!   events that were still being published when the recall was accepted.
 //!
 //! # Flow
@@ -72,7 +73,7 @@ pub async fn expunge_events(cx: &Context, account: &Account, events: Vec<(EventI
 /// Applies to `event` each recall that covers it and was accepted after it. Returns whether there was such a recall.
 ///
 /// This is for an event whose publish died before it had a row or a feed entry, which no recall's job could find.
-pub(crate) async fn apply_missed_recalls(
+pub(crate) async fn apply_later_recalls(
     cx: &Context,
     account: &Account,
     event: &Event,

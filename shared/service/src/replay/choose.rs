@@ -66,7 +66,7 @@ impl ReplayAction {
 }
 
 /// The subscription that a replay sends to, with its account and the settings that apply to it.
-pub(crate) struct ReplayTarget {
+pub(crate) struct ReplayScope {
     pub account: Account,
     pub subscription: Stored<Subscription>,
     pub policy: Policy,
@@ -80,21 +80,21 @@ pub(crate) async fn decide(
     worker: &Worker,
     replay: &Replay,
     candidate: &Candidate,
-    target: &ReplayTarget,
+    scope: &ReplayScope,
 ) -> Result<Option<(History, ReplayAction)>> {
     let history =
         repo::history::for_subscription(&worker.cx.table, &replay.tenant, &candidate.event, &replay.subscription_uid)
             .await?;
     let Some(history) = history else { return Ok(None) };
     let event = &history.event;
-    let can_be_sent = event.is_retained(&target.policy, worker.cx.now()) && !event.is_recalled();
+    let can_be_sent = event.is_retained(&scope.policy, worker.cx.now()) && !event.is_recalled();
     if !candidate.is_event_at(&event.seq) || !can_be_sent {
         return Ok(None);
     }
 
     let action = match replay.selection {
-        Selection::Ids { .. } => action_for_named_event(worker, replay, &history, target).await?,
-        Selection::Range { .. } => action_for_event_in_range(worker, replay, &history, target).await?,
+        Selection::Ids { .. } => action_for_named_event(worker, replay, &history, scope).await?,
+        Selection::Range { .. } => action_for_event_in_range(worker, replay, &history, scope).await?,
     };
     Ok(Some((history, action)))
 }
@@ -104,11 +104,11 @@ async fn action_for_named_event(
     worker: &Worker,
     replay: &Replay,
     history: &History,
-    target: &ReplayTarget,
+    scope: &ReplayScope,
 ) -> Result<ReplayAction> {
     // A row that a dead slice of this replay has made must still be counted, and not be taken for another's delivery.
     if replay.only_undelivered && !has_pointer_of(replay, history) {
-        let latest = latest::read(&worker.cx, history, &target.subscription, &target.policy).await?;
+        let latest = latest::read(&worker.cx, history, &scope.subscription, &scope.policy).await?;
         return Ok(match latest {
             LatestDelivery::Waiting(_)
             | LatestDelivery::Over(EventResult::Delivered)
@@ -120,7 +120,7 @@ async fn action_for_named_event(
 
     // The operator's replay names events but no subscriptions, so each of its parts sends only what matches.
     if replay.part_of.is_some() {
-        return Ok(ReplayAction::add_row_if(matches_subscription(history, target)?));
+        return Ok(ReplayAction::add_row_if(matches_subscription(history, scope)?));
     }
     Ok(ReplayAction::AddRow)
 }
@@ -130,24 +130,24 @@ async fn action_for_event_in_range(
     worker: &Worker,
     replay: &Replay,
     history: &History,
-    target: &ReplayTarget,
+    scope: &ReplayScope,
 ) -> Result<ReplayAction> {
     // A slice that died has written the pointer. Its work on this event must be completed and counted.
     let is_running = replay.status == JobStatus::Running;
     if is_running && replay.adds_rows() && has_pointer_of(replay, history) {
         return Ok(ReplayAction::AddRow);
     }
-    if let Some(resending) = &replay.svix_task
-        && !passes_task_filters(worker, resending, history, target).await?
+    if let Some(svix_task) = &replay.svix_task
+        && !passes_task_filters(worker, svix_task, history, scope).await?
     {
         return Ok(ReplayAction::Skip);
     }
     if replay.is_recovery {
-        return recovery::action_for(worker, replay, history, target).await;
+        return recovery::action_for(worker, replay, history, scope).await;
     }
 
-    let latest = latest::read(&worker.cx, history, &target.subscription, &target.policy).await?;
-    action_for_latest(replay, latest, history, target)
+    let latest = latest::read(&worker.cx, history, &scope.subscription, &scope.policy).await?;
+    action_for_latest(replay, latest, history, scope)
 }
 
 /// Decides by how the event's `latest` delivery stands, and by which results the replay was asked to include.
@@ -155,7 +155,7 @@ fn action_for_latest(
     replay: &Replay,
     latest: LatestDelivery,
     history: &History,
-    target: &ReplayTarget,
+    scope: &ReplayScope,
 ) -> Result<ReplayAction> {
     let includes = |result| replay.selection.includes(result);
     let is_last_look = replay.status != JobStatus::Running;
@@ -168,14 +168,14 @@ fn action_for_latest(
         LatestDelivery::Waiting(_) if replay.is_pending_pass_done || is_last_look => ReplayAction::Skip,
         LatestDelivery::Waiting(row) if includes(EventResult::Pending) => ReplayAction::Retry(row),
         // In the API, `include: delivered` means every event that the other values do not name.
-        LatestDelivery::Waiting(_) if includes(EventResult::Delivered) && matches_subscription(history, target)? => {
+        LatestDelivery::Waiting(_) if includes(EventResult::Delivered) && matches_subscription(history, scope)? => {
             ReplayAction::AddRow
         }
         LatestDelivery::Waiting(_) => ReplayAction::LeavePending,
 
         LatestDelivery::Canceled => ReplayAction::Skip,
         LatestDelivery::Over(EventResult::Delivered) | LatestDelivery::NeverTargeted => {
-            ReplayAction::add_row_if(includes(EventResult::Delivered) && matches_subscription(history, target)?)
+            ReplayAction::add_row_if(includes(EventResult::Delivered) && matches_subscription(history, scope)?)
         }
         LatestDelivery::Over(result) => ReplayAction::add_row_if(includes(result)),
     })
@@ -184,18 +184,18 @@ fn action_for_latest(
 /// Whether the event passes the further filters of a replay that Svix's API started.
 async fn passes_task_filters(
     worker: &Worker,
-    resending: &SvixReplay,
+    svix_task: &SvixReplay,
     history: &History,
-    target: &ReplayTarget,
+    scope: &ReplayScope,
 ) -> Result<bool> {
-    match resending {
+    match svix_task {
         SvixReplay::Recover => Ok(true),
-        SvixReplay::Missing => Ok(history.deliveries(&target.subscription.uid).next().is_none()),
+        SvixReplay::Missing => Ok(history.deliveries(&scope.subscription.uid).next().is_none()),
         SvixReplay::Bulk { events, .. } if !events.matches(&history.event) => Ok(false),
-        SvixReplay::Bulk { .. } if !resending.looks_at_rows() => Ok(true),
+        SvixReplay::Bulk { .. } if !svix_task.looks_at_rows() => Ok(true),
         SvixReplay::Bulk { .. } => {
-            let rows = log::standings::rows_of_event(&worker.cx, history, &target.subscription, &target.policy).await?;
-            Ok(resending.takes_rows(&rows))
+            let rows = log::standings::rows_of_event(&worker.cx, history, &scope.subscription, &scope.policy).await?;
+            Ok(svix_task.takes_rows(&rows))
         }
     }
 }
@@ -206,9 +206,9 @@ fn has_pointer_of(replay: &Replay, history: &History) -> bool {
 }
 
 /// Whether the event matches what the subscription asks for at present.
-fn matches_subscription(history: &History, target: &ReplayTarget) -> Result<bool> {
+fn matches_subscription(history: &History, scope: &ReplayScope) -> Result<bool> {
     let event = &history.event;
     let data = payload::data_of(event)?;
     let content = content_of(&data, event.content_type.as_ref());
-    Ok(event.is_for(&target.subscription, &target.format, &Document::new(&content)))
+    Ok(event.is_for(&scope.subscription, &scope.format, &Document::new(&content)))
 }

@@ -13,7 +13,7 @@ use surehook_store::table::item::Stored;
 use crate::budget::{HISTORY_UNITS, ReadBudget};
 use crate::caller::Caller;
 use crate::failure::Result;
-use crate::replay::choose::ReplayTarget;
+use crate::replay::choose::ReplayScope;
 use crate::replay::job;
 use crate::scheduler::worker::Worker;
 
@@ -30,7 +30,7 @@ const TIME_LIMIT: Duration = seconds(4);
 pub async fn dry_run(caller: &Caller, subscription: &Stored<Subscription>, new: NewReplay) -> Result<Replay> {
     let selection = new.selection(caller.cx.now())?;
     let mut replay = Replay { dry_run: true, ..Replay::new(caller.cx.new_ids().seq, subscription, selection) };
-    let target = ReplayTarget {
+    let scope = ReplayScope {
         account: (*caller.account).clone(),
         subscription: subscription.clone(),
         policy: caller.policy.clone(),
@@ -43,7 +43,7 @@ pub async fn dry_run(caller: &Caller, subscription: &Stored<Subscription>, new: 
     let mut events_left = MAX_COUNTED;
     while replay.status == JobStatus::Running && events_left > 0 && !budget.is_spent() && !deadline.has_passed() {
         let events = budget.room_for(HISTORY_UNITS).min(events_left);
-        job::advance(&worker, &mut replay, &target, events).await?;
+        job::advance(&worker, &mut replay, &scope, events).await?;
         events_left -= events;
     }
     Ok(replay)

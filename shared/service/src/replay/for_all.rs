@@ -97,7 +97,7 @@ async fn start_parts(worker: &Worker, job: &mut OperatorJob, work: &mut ReplayFo
         job.accounts.after = Some(account.id.clone());
     }
 
-    let results = table.insert_each_cheaply(&parts.iter().collect::<Vec<_>>()).await;
+    let results = table.insert_each_unsure_if_taken(&parts.iter().collect::<Vec<_>>()).await;
     worker.started_jobs.lock().expect("never poisoned").extend(parts.iter().map(DueJob::of_replay));
     results.into_iter().try_for_each(|result| result.map(drop))
 }

@@ -26,7 +26,7 @@ use surehook_store::table::item::Stored;
 
 use crate::deliver::commit::{Committer, RowChange};
 use crate::replay;
-use crate::replay::choose::{Candidate, ReplayAction, ReplayTarget};
+use crate::replay::choose::{Candidate, ReplayAction, ReplayScope};
 use crate::replay::pointer::DeliveryRequest;
 use crate::replay::{choose, pointer, recovery, room};
 use crate::scheduler::job::Job;
@@ -74,7 +74,7 @@ impl Job for Stored<Replay> {
     async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
         let cx = &worker.cx;
         let mut replay = (**self).clone();
-        let Some((account, mut subscription)) = read_target_or_end(worker, &mut replay).await? else {
+        let Some((account, mut subscription)) = read_scope_or_end(worker, &mut replay).await? else {
             replay::save(cx, self, &replay).await?;
             return Ok(Progress::NotNow);
         };
@@ -90,14 +90,14 @@ impl Job for Stored<Replay> {
         }
 
         let format = subscription.format_or(cx.payload_format(&account)).clone();
-        let target = ReplayTarget { subscription, policy: cx.policy(&account), format, account };
-        let has_more = advance(worker, &mut replay, &target, EVENTS_PER_SLICE).await?;
+        let scope = ReplayScope { subscription, policy: cx.policy(&account), format, account };
+        let has_more = advance(worker, &mut replay, &scope, EVENTS_PER_SLICE).await?;
 
         // The replay may have sent what the subscription was missing, so the sweeper should soon narrow its gap.
         let has_just_ended = replay.status != self.status;
         let has_sent_events = !replay.dry_run && replay.counts().queued_or_retried() > 0;
         if has_just_ended && has_sent_events {
-            cx.table.modify(&target.subscription, |subscription| gap::narrow_soon(subscription, cx.now())).await?;
+            cx.table.modify(&scope.subscription, |subscription| gap::narrow_soon(subscription, cx.now())).await?;
         }
 
         let is_saved = replay::save(cx, self, &replay).await?;
@@ -114,7 +114,7 @@ impl Job for Stored<Replay> {
 /// Reads the replay's account and subscription. If the replay cannot go on, this ends it in memory and returns `None`.
 ///
 /// Each slice reads them afresh, so that turning the subscription off or deleting it stops the replay.
-async fn read_target_or_end(worker: &Worker, replay: &mut Replay) -> Result<Option<(Account, Stored<Subscription>)>> {
+async fn read_scope_or_end(worker: &Worker, replay: &mut Replay) -> Result<Option<(Account, Stored<Subscription>)>> {
     let table = &worker.cx.table;
     let account = repo::accounts::of_tenant(table, &replay.account, &replay.tenant).await?;
     let subscription = repo::subscriptions::get(table, &replay.tenant, &replay.subscription).await?;
@@ -124,7 +124,7 @@ async fn read_target_or_end(worker: &Worker, replay: &mut Replay) -> Result<Opti
     if is_part_of_canceled_job(worker, replay).await? {
         replay.cancel();
         // `cancel` leaves a replay that is done as it is, and such a replay may still have its last look ahead.
-        replay.end();
+        replay.stop_work();
         return Ok(None);
     }
     let (Some(account), Some(subscription)) = (account, subscription) else {
@@ -178,37 +178,37 @@ async fn lock_subscription(
 pub(crate) async fn advance(
     worker: &Worker,
     replay: &mut Replay,
-    target: &ReplayTarget,
+    scope: &ReplayScope,
     max_events: u64,
 ) -> Result<bool> {
     let now = worker.cx.now();
     replay.due_at = Some(now);
-    if replay.is_in_retry_pass
-        && let Some(after) = replay.retries_after.clone()
+    if replay.is_in_recovery_retry_pass
+        && let Some(after) = replay.recovery_log_cursor.clone()
     {
-        recovery::bring_retries_forward(worker, replay, &after, target).await?;
+        recovery::bring_retries_forward(worker, replay, &after, scope).await?;
         return Ok(true);
     }
 
-    refresh_room(worker, replay, target, now).await?;
+    refresh_room(worker, replay, scope, now).await?;
     let limit = match replay.room {
         None => max_events,
         // The next slice goes on with the count.
         Some(Room::Counting { .. }) => return Ok(true),
         Some(Room::Left { count: 0, .. }) => {
             // The rows that take up the room may be the very rows that the replay is to bring forward.
-            let turned_to_pending = replay.switch_to_waiting_rows();
-            if !turned_to_pending {
+            let has_switched_pass = replay.switch_to_waiting_rows();
+            if !has_switched_pass {
                 replay.wait_for_room(now);
             }
-            return Ok(turned_to_pending);
+            return Ok(has_switched_pass);
         }
         Some(Room::Left { count, .. }) => count.min(max_events),
     };
 
     let selection_before = replay.selection.clone();
-    let (candidates, is_last_page) = next_candidates(worker, replay, &target.account, limit as usize).await?;
-    let SliceResult { queued, pause } = handle_candidates(worker, replay, &candidates, target).await?;
+    let (candidates, is_last_page) = next_candidates(worker, replay, &scope.account, limit as usize).await?;
+    let SliceResult { queued, pause } = handle_candidates(worker, replay, &candidates, scope).await?;
     if let Some(Pause { handled, until }) = pause {
         // Move the cursor back, to just past the candidates that were handled.
         let last_entry = candidates[..handled].last().and_then(|last| last.entry.as_ref());
@@ -235,8 +235,8 @@ pub(crate) async fn advance(
 
 /// Brings `replay.room` up to date, by counting the subscription's waiting rows unless a recent count still has room.
 /// The room is `None` if nothing limits the rows that the replay adds.
-async fn refresh_room(worker: &Worker, replay: &mut Replay, target: &ReplayTarget, now: Time) -> Result<()> {
-    let max_waiting = if replay.adds_rows() { target.policy.max_waiting } else { None };
+async fn refresh_room(worker: &Worker, replay: &mut Replay, scope: &ReplayScope, now: Time) -> Result<()> {
+    let max_waiting = if replay.adds_rows() { scope.policy.max_waiting } else { None };
     let Some(max_waiting) = max_waiting else {
         replay.room = None;
         return Ok(());
@@ -245,7 +245,7 @@ async fn refresh_room(worker: &Worker, replay: &mut Replay, target: &ReplayTarge
     let is_up_to_date = replay.room.as_ref().is_some_and(|room| room.left(now).is_some());
     if !is_up_to_date {
         let so_far = replay.room.take();
-        replay.room = Some(room::count(worker, so_far, &target.subscription, &target.policy, max_waiting).await?);
+        replay.room = Some(room::count(worker, so_far, &scope.subscription, &scope.policy, max_waiting).await?);
     }
     Ok(())
 }
@@ -290,15 +290,15 @@ async fn handle_candidates(
     worker: &Worker,
     replay: &mut Replay,
     candidates: &[Candidate],
-    target: &ReplayTarget,
+    scope: &ReplayScope,
 ) -> Result<SliceResult> {
-    let committer = Committer::new(&worker.cx, std::slice::from_ref(&target.subscription));
+    let committer = Committer::new(&worker.cx, std::slice::from_ref(&scope.subscription));
     let mut slice = SliceResult { queued: 0, pause: None };
     let mut receipt_entries = Vec::new();
     let mut handled = 0;
     for chunk in candidates.chunks(EVENTS_AT_ONCE) {
         let decisions =
-            try_join_all(chunk.iter().map(|candidate| choose::decide(worker, replay, candidate, target))).await?;
+            try_join_all(chunk.iter().map(|candidate| choose::decide(worker, replay, candidate, scope))).await?;
         if let Some(until) = longest_wait(&decisions) {
             slice.pause = Some(Pause { handled, until });
             break;
@@ -307,7 +307,7 @@ async fn handle_candidates(
         let preparing = chunk
             .iter()
             .zip(decisions)
-            .map(|(candidate, decision)| prepare(worker, replay, candidate, decision, target));
+            .map(|(candidate, decision)| prepare(worker, replay, candidate, decision, scope));
         let results = try_join_all(preparing.collect::<Vec<_>>()).await?;
 
         let mut changes = Vec::new();
@@ -340,19 +340,19 @@ async fn prepare(
     replay: &Replay,
     candidate: &Candidate,
     decision: Option<(History, ReplayAction)>,
-    target: &ReplayTarget,
+    scope: &ReplayScope,
 ) -> Result<CandidateResult> {
     let Some((history, action)) = decision else { return Ok(CandidateResult::NotFound) };
     match action {
         ReplayAction::Skip | ReplayAction::WaitUntil(_) => Ok(CandidateResult::Skipped),
         ReplayAction::LeavePending => Ok(CandidateResult::LeftPending),
         ReplayAction::Retry(row) => {
-            let retry = Step::RetryNow { policy: &target.policy };
+            let retry = Step::RetryNow { policy: &scope.policy };
             let change = if replay.dry_run { None } else { RowChange::for_step(&worker.cx, &row, retry) };
             Ok(CandidateResult::Retried(ReceiptEntry::of_row(&row), change))
         }
         ReplayAction::AddRow if replay.dry_run => Ok(CandidateResult::WouldBeQueued),
-        ReplayAction::AddRow => prepare_new_row(worker, replay, candidate, &history, target).await,
+        ReplayAction::AddRow => prepare_new_row(worker, replay, candidate, &history, scope).await,
     }
 }
 
@@ -362,7 +362,7 @@ async fn prepare_new_row(
     replay: &Replay,
     candidate: &Candidate,
     history: &History,
-    target: &ReplayTarget,
+    scope: &ReplayScope,
 ) -> Result<CandidateResult> {
     let event = &history.event;
     let latest_seq = history.deliveries(&replay.subscription_uid).map(|id| id.seq).fold(event.seq.clone(), Seq::max);
@@ -370,8 +370,15 @@ async fn prepare_new_row(
     // A replay that Svix's API started gives each delivery one attempt.
     let single_attempt = replay.svix_task.is_some();
     let request = DeliveryRequest { id: &replay.id, found_at: Some(&found_at), single_attempt };
-    let (pointer, change) =
-        pointer::add_delivery(&worker.cx, &latest_seq, event, &target.subscription, &target.policy, request).await?;
+    let (pointer, change) = pointer::write_pointer_and_prepare_row(
+        &worker.cx,
+        &latest_seq,
+        event,
+        &scope.subscription,
+        &scope.policy,
+        request,
+    )
+    .await?;
 
     let is_pointer_of_this_candidate = pointer.found_at.as_ref() == Some(&found_at);
     if is_pointer_of_this_candidate {

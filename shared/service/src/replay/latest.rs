@@ -25,7 +25,8 @@ pub enum LatestDelivery {
     /// No delivery is waiting or under way, and this is the event's result. It is `Missed` if the event has had no
     /// delivery because the subscription was off.
     Over(EventResult),
-    /// The event has had no delivery, and the subscription was not one of its targets.
+    /// The event has had no delivery, and the subscription was not one of its targets. Nothing is owed, so a replay
+    /// treats the event as it does a delivered one.
     NeverTargeted,
 }
 

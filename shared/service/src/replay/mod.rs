@@ -11,8 +11,13 @@
 //!   event.
 //! - A replay's *room* is how many rows it may add before the subscription's `maxWaiting` is reached.
 //! - A *receipt* lists the deliveries of one slice, so that their results can be shown later.
+//! - An event is *missed* if it was published while the subscription was off. It is *missing* if it was missed or has
+//!   failed, and nothing has made up for that.
 //! - The *last look* is a short pass after a replay is done. It finds missed events that were still being published.
-//! - A *recovery* is a bulk replay of the events that a subscription is missing.
+//! - A *recovery* is a bulk replay of the events that a subscription is missing. Its *retry pass* then goes through
+//!   the log, and makes each waiting retry due now.
+//! - Any other bulk replay that has no room makes a *pending pass* first. That goes through the same selection, and
+//!   only makes its waiting rows due now.
 //!
 //! # Flow of a bulk replay
 //!
@@ -81,7 +86,7 @@ pub(crate) async fn start_with(
     caller: &Caller,
     id: &SubscriptionId,
     new: NewReplay,
-    resending: Option<SvixReplay>,
+    svix_task: Option<SvixReplay>,
 ) -> Result<Replay> {
     let subscription = ready_subscription(caller, id).await;
     let replay_id = caller.cx.new_ids().seq;
@@ -92,7 +97,7 @@ pub(crate) async fn start_with(
     // A mistake in the request is reported before a problem with the subscription.
     let subscription = subscription?;
 
-    store(caller, Replay { dry_run, svix_task: resending, ..Replay::new(replay_id, &subscription, selection) }).await
+    store(caller, Replay { dry_run, svix_task, ..Replay::new(replay_id, &subscription, selection) }).await
 }
 
 /// Returns the subscription `id`, which must be on, after making sure that publishers know it is on.
@@ -222,14 +227,14 @@ fn range_can_resend_delivered(replay: &Replay) -> bool {
     }
 }
 
-/// Whether any of `events` was delivered or is on its way. Also true if they are too many to check in one request.
+/// Whether any of `events` is [not owed](is_not_owed) to the subscription. Also true if they are too many to check in
+/// one request.
 async fn may_resend_delivered(caller: &Caller, subscription: &SubscriptionId, events: &[EventId]) -> Result<bool> {
     let subscription = caller.subscription(subscription).await?;
     let budget = caller.read_budget();
     let mut checked = 0;
     for batch in budget.batches(events, HISTORY_UNITS) {
-        let checking: Vec<_> =
-            batch.iter().map(|event| is_delivered_or_waiting(caller, &subscription, event)).collect();
+        let checking: Vec<_> = batch.iter().map(|event| is_not_owed(caller, &subscription, event)).collect();
         if try_join_all(checking).await?.contains(&true) {
             return Ok(true);
         }
@@ -238,7 +243,8 @@ async fn may_resend_delivered(caller: &Caller, subscription: &SubscriptionId, ev
     Ok(checked < events.len())
 }
 
-async fn is_delivered_or_waiting(caller: &Caller, subscription: &Subscription, event: &EventId) -> Result<bool> {
+/// Whether the event was delivered, is waiting, or was never meant for this subscription.
+async fn is_not_owed(caller: &Caller, subscription: &Subscription, event: &EventId) -> Result<bool> {
     let history =
         repo::history::for_subscription(&caller.cx.table, &subscription.tenant, event, &subscription.uid).await?;
     let Some(history) = history else { return Ok(false) };

@@ -31,11 +31,11 @@ pub(crate) struct DeliveryRequest<'a> {
 /// Stores the pointer for the delivery of `event` to `subscription` that `request` asks for. Returns the pointer, and
 /// the change that adds the delivery's row. There is no change if a trim has removed the row of an earlier try.
 ///
-/// The row goes after `latest_seq` in the log, even if that seq came from a faster clock, since an event's last row
+/// The row goes after `after_seq` in the log, even if that seq came from a faster clock, since an event's last row
 /// says what became of the event.
-pub(crate) async fn add_delivery(
+pub(crate) async fn write_pointer_and_prepare_row(
     cx: &Context,
-    latest_seq: &Seq,
+    after_seq: &Seq,
     event: &Event,
     subscription: &Subscription,
     policy: &Policy,
@@ -47,7 +47,7 @@ pub(crate) async fn add_delivery(
         event: event.id.clone(),
         event_seq: event.seq.clone(),
         request: request.id.clone(),
-        delivery: DeliveryId { seq: seq_after(latest_seq, now), subscription_uid: subscription.uid.clone() },
+        delivery: DeliveryId { seq: seq_after(after_seq, now), subscription_uid: subscription.uid.clone() },
         found_at: request.found_at.map(str::to_owned),
         trimmed: None,
         canceled: false,
@@ -74,14 +74,14 @@ pub(crate) async fn add_delivery(
     Ok((pointer, Some(change)))
 }
 
-/// Returns a new seq for the time `now`, or for just after `latest_seq` if `now` would not sort after that.
-fn seq_after(latest_seq: &Seq, now: Time) -> Seq {
+/// Returns a new seq for the time `now`, or for just after `after_seq` if `now` would not sort after that.
+fn seq_after(after_seq: &Seq, now: Time) -> Seq {
     let seq = fresh::seq(now);
-    if seq > *latest_seq { seq } else { fresh::seq(latest_seq.time() + Duration::from_millis(1)) }
+    if seq > *after_seq { seq } else { fresh::seq(after_seq.time() + Duration::from_millis(1)) }
 }
 
 /// Reads the pointer that an earlier try at the request has written.
 async fn read_pointer(cx: &Context, event: &Event, subscription: &Subscription, request_id: &Seq) -> Result<Pointer> {
     let pointer = repo::history::pointer(&cx.table, event, &subscription.uid, request_id).await?;
-    pointer.ok_or_else(|| Error::new("redeliver", "the event is being erased"))
+    pointer.ok_or_else(|| Error::new("resend", "the event is being erased"))
 }

@@ -19,7 +19,7 @@ use crate::deliver::commit::{Committer, RowChange};
 use crate::log::ROWS_PER_READ;
 use crate::missing;
 use crate::missing::trace::FirstRow;
-use crate::replay::choose::{ReplayAction, ReplayTarget};
+use crate::replay::choose::{ReplayAction, ReplayScope};
 use crate::replay::job::EVENTS_PER_SLICE;
 use crate::scheduler::worker::Worker;
 
@@ -28,10 +28,10 @@ pub(crate) async fn action_for(
     worker: &Worker,
     replay: &Replay,
     history: &History,
-    target: &ReplayTarget,
+    scope: &ReplayScope,
 ) -> Result<ReplayAction> {
     let cx = &worker.cx;
-    let ReplayTarget { subscription, policy, .. } = target;
+    let ReplayScope { subscription, policy, .. } = scope;
     // A trace says how one delivery stands, whether or not its row is still stored.
     let traces = missing::trace::read_all(cx, history, FirstRow::NotRead, subscription, policy).await?;
     let result_if_missing = if traces.is_empty() { EventResult::Missed } else { EventResult::Failed };
@@ -50,10 +50,10 @@ pub(crate) async fn bring_retries_forward(
     worker: &Worker,
     replay: &mut Replay,
     after: &Seq,
-    target: &ReplayTarget,
+    scope: &ReplayScope,
 ) -> Result<()> {
     let cx = &worker.cx;
-    let ReplayTarget { subscription, policy, .. } = target;
+    let ReplayScope { subscription, policy, .. } = scope;
     let Selection::Range { until, .. } = replay.selection else { unreachable!("a recovery is of a range") };
 
     let range = RangeRead { since: after.time(), until, descending: false, limit: ROWS_PER_READ };
@@ -61,7 +61,7 @@ pub(crate) async fn bring_retries_forward(
     // Only a full page can have another after it.
     let mut next_cursor = rows.get(ROWS_PER_READ - 1).map(|row| row.id.seq.clone());
     // The rows that this recovery has added keep their own schedule.
-    rows.retain(|row| row.request.as_ref() != Some(&replay.id));
+    rows.retain(|row| row.resend_request.as_ref() != Some(&replay.id));
     rows.retain(|row| row.waits_for_retry(subscription, policy, cx.now()));
     if rows.len() > EVENTS_PER_SLICE as usize {
         rows.truncate(EVENTS_PER_SLICE as usize);
@@ -78,7 +78,7 @@ pub(crate) async fn bring_retries_forward(
         repo::receipts::save(&cx.table, &receipt).await?;
     }
     replay.retried += rows.len() as u64;
-    replay.retries_after = next_cursor;
+    replay.recovery_log_cursor = next_cursor;
     replay.room = None;
     worker.replay_slices.fetch_add(1, Ordering::Relaxed);
     Ok(())

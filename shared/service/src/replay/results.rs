@@ -181,7 +181,7 @@ async fn read_from_log(
         let rows = repo::lists::rows(&caller.cx.table, subscription, cursor.as_ref(), range).await?;
         // Only a full page can have another after it.
         cursor = rows.get(ROWS_PER_READ - 1).map(|row| row.id.seq.clone());
-        for row in rows.into_iter().filter(|row| row.request.as_ref() == Some(&replay.id)) {
+        for row in rows.into_iter().filter(|row| row.resend_request.as_ref() == Some(&replay.id)) {
             if let Some(shown) = row.as_logged(subscription, &caller.policy, caller.cx.now()) {
                 result.add(&shown, since);
             }

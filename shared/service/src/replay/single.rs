@@ -132,7 +132,14 @@ async fn add_deliveries(
     let mut adding = Vec::new();
     for subscription in subscriptions {
         let request = DeliveryRequest { id: request_id, found_at: None, single_attempt };
-        adding.push(pointer::add_delivery(cx, &event.seq, event, subscription, &caller.policy, request));
+        adding.push(pointer::write_pointer_and_prepare_row(
+            cx,
+            &event.seq,
+            event,
+            subscription,
+            &caller.policy,
+            request,
+        ));
     }
     let (pointers, changes): (Vec<Pointer>, Vec<_>) = try_join_all(adding).await?.into_iter().unzip();
 

@@ -36,11 +36,11 @@ pub async fn start_resending(
     id: &SubscriptionId,
     since: Rfc3339,
     until: Option<Rfc3339>,
-    resending: SvixReplay,
+    svix_task: SvixReplay,
 ) -> Result<TaskProgress> {
-    let kind = resending.kind();
-    let new = NewReplay { since: Some(since), until, include: Some(resending.include()), ..NewReplay::default() };
-    let replay = replay::start_with(caller, id, new, Some(resending)).await?;
+    let kind = svix_task.kind();
+    let new = NewReplay { since: Some(since), until, include: Some(svix_task.include()), ..NewReplay::default() };
+    let replay = replay::start_with(caller, id, new, Some(svix_task)).await?;
     store_task(caller, replay.id, kind).await
 }
 

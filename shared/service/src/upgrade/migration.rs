@@ -172,7 +172,7 @@ async fn migrate_events(worker: &Worker, account: &Account, after: Option<&Seq>)
     })
 }
 
-/// Erases again each erased event of `listed` that still has channels. An erasure in an earlier format left them.
+/// Erases again each erased event of `listed` that still has channels. Erasing in an earlier format left them.
 async fn erase_channels(worker: &Worker, account: &Account, mut listed: Vec<(FeedEntry, Event)>) -> Result<()> {
     listed.retain(|(entry, event)| !entry.channels.is_empty() && event.seq == entry.event_seq);
     let erased = listed.into_iter().map(|(_, event)| event).filter(|event| event.is_erased() && !event.is_expunged());

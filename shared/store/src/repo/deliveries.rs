@@ -50,7 +50,7 @@ impl Item for Delivery {
             channels: _,
             trigger: _,
             is_single_attempt: _,
-            request: _,
+            resend_request: _,
             held_ms: _,
             wake_number: _,
             state: _,
@@ -79,7 +79,7 @@ impl Item for Delivery {
     }
 
     fn expires(&self) -> Option<Time> {
-        let kept_until = self.finished()?.until;
+        let kept_until = self.finished()?.retained_until;
         let notice_expires = self.outbox.first().map(outbox::expiry);
         Some(kept_until).max(notice_expires)
     }
@@ -230,7 +230,7 @@ async fn add_attempt(table: &Table, next: &Delivery, condition: Condition) -> Re
 /// event.
 pub async fn trim(table: &Table, row: &Delivery) -> Result<()> {
     // A first delivery that has neither a row nor a pointer was delivered.
-    let needs_pointer = row.status() == Status::Failed || row.request.is_some();
+    let needs_pointer = row.status() == Status::Failed || row.resend_request.is_some();
     if needs_pointer && let Some(pointer) = Pointer::to_trimmed(row) {
         let copy_outcome = |stored: &mut Pointer| {
             stored.trimmed = pointer.trimmed;

@@ -52,7 +52,7 @@ impl Item for Event {
             alias: _,
             ping: _,
             moved_feed_position: _,
-            until: _,
+            retained_until: _,
             data_until: _,
         } = self;
         if recall.is_some() || *test { 2 } else { 1 }

@@ -19,7 +19,7 @@ use crate::table::write::{insertion, overwrite};
 
 /// Begins the sort keys of the running recalls' rules. Every sender reads this list.
 const RUNNING_PREFIX: &str = "running#";
-/// Begins the sort keys of the rules of all recalls by a range. Only the repeat of a publish that was cut off reads
+/// Begins the sort keys of the rules of all recalls of a range. Only the repeat of a publish that was cut off reads
 /// this list.
 const RANGE_PREFIX: &str = "all#";
 
@@ -29,7 +29,7 @@ const LONGEST_RUN: Duration = days(30);
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ListedRule {
-    /// Whether this item is on the list of running recalls, and not on the list of recalls by a range.
+    /// Whether this item is on the list of running recalls, and not on the list of recalls of a range.
     #[serde(rename = "isRunning")]
     is_in_running_list: bool,
     rule: RecallRule,
@@ -63,12 +63,12 @@ pub async fn start(table: &Table, job: &OperatorJob, rule: RecallRule) -> Result
     table.transact(writes).await.map(drop)
 }
 
-/// Takes a canceled recall's rule off the list of recalls by a range, so that it applies to no further event.
+/// Takes a canceled recall's rule off the list of recalls of a range, so that it applies to no further event.
 pub async fn withdraw(table: &Table, job: &Seq) -> Result<()> {
     table.delete_at(&key(RANGE_PREFIX, job)).await
 }
 
-/// Returns the rules of the recalls by a range that were accepted at `time` or later.
+/// Returns the rules of the recalls of a range that were accepted at `time` or later.
 pub async fn since(table: &Table, time: Time) -> Result<Vec<RecallRule>> {
     let from = key(RANGE_PREFIX, &Seq::first_at(time - CLOCK_SKEW)).sk;
     let listed = table.query::<ListedRule>(partition(), from, format!("{RANGE_PREFIX}~")).take(usize::MAX).await?;

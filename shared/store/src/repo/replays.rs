@@ -20,7 +20,7 @@ impl Item for Replay {
         replay_key(&self.tenant, &self.id)
     }
 
-    /// A reader of format 1 would send what a dry run only counts, and would ignore `resending` and `only_undelivered`.
+    /// A reader of format 1 would send what a dry run only counts, and would ignore `svix_task` and `only_undelivered`.
     /// A reader of format 3 would recover events that have arrived or were dismissed.
     fn version(&self) -> u64 {
         if self.is_recovery {

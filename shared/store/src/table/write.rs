@@ -89,7 +89,7 @@ impl Table {
 
     /// Inserts each of `items`, more cheaply than [`insert_each`](Self::insert_each) if keys are taken.
     /// In return, `None` can also mean that the request was repeated, and its first try took the key.
-    pub async fn insert_each_cheaply<T: Item>(&self, items: &[&T]) -> Vec<Result<Option<Stored<T>>>> {
+    pub async fn insert_each_unsure_if_taken<T: Item>(&self, items: &[&T]) -> Vec<Result<Option<Stored<T>>>> {
         let records = Vec::from_iter(items.iter().map(|item| Stored::new((*item).clone())));
         let insert = |new: &Stored<T>| Ok(Write::Insert { item: new.attributes()?, may_refuse_itself: true });
         let written = self.write_each(&records, &insert).await;
