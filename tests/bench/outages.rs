@@ -64,7 +64,7 @@ pub(crate) async fn hang() {
 /// On the moved clock, where a time-out takes no time, so that more attempts meet no rest than would.
 pub(crate) async fn backlog() {
     let mut setup = Setup::new(&[]);
-    setup.options.egress.total_timeout = Duration::from_millis(200);
+    setup.options.egress.usual_timeout = Duration::from_millis(200);
     let world = setup.start().await;
     let (hook, messages) = (world.subscribe(Answer::Hang).await, Arc::new(Mutex::new(HashMap::<String, u32>::new())));
     let counted = messages.clone();

@@ -51,7 +51,7 @@ impl Setup {
 
     /// So that a test of a hanging endpoint does not take ten seconds an attempt.
     pub fn impatient(mut self) -> Self {
-        self.options.egress.total_timeout = Duration::from_millis(1500);
+        self.options.egress.usual_timeout = Duration::from_millis(1500);
         self
     }
 

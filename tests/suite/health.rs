@@ -43,7 +43,7 @@ async fn one_time_out_does_not_stop_a_backlog_that_is_getting_through() {
     // A burst that has just come, and the middle of one that has waited.
     for (waited, hanging, passing) in [(0, 0, 1), (60, 100, 300)] {
         let mut setup = Setup::new(&[]);
-        setup.options.egress.total_timeout = Duration::from_secs(4);
+        setup.options.egress.usual_timeout = Duration::from_secs(4);
         let world = setup.start().await;
         let hook = world.subscribe(Answer::Hang).await;
         world.pause_sender(true);

@@ -93,7 +93,7 @@ async fn first_attempts_go_out_while_retries_and_replays_are_stuck() {
 #[tokio::test]
 async fn a_hanging_endpoints_backlog_stays_quiet() {
     let mut setup = Setup::new(&[]);
-    setup.options.egress.total_timeout = Duration::from_millis(40);
+    setup.options.egress.usual_timeout = Duration::from_millis(40);
     let world = setup.start().await;
     let hook = world.subscribe(Answer::Hang).await;
     world.publish_many(ACCOUNT, "e", 100).await;

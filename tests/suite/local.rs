@@ -13,7 +13,7 @@ async fn a_burst_does_not_wait_for_one_slow_attempt() {
     // First attempts have one queue, and replays the other.
     for is_replay in [false, true] {
         let mut setup = Setup::new(&[]);
-        setup.options.egress.total_timeout = hours(1);
+        setup.options.egress.usual_timeout = hours(1);
         let world = setup.start().await;
         let (hook, _) = world.subscribe_after_missing(101).await;
         hook.answer(Answer::Hang);

@@ -31,7 +31,7 @@ const NOTE_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct EgressOptions {
     /// The time that an attempt gets under a policy with the usual time-out. Other policies' time-outs are scaled in
     /// proportion.
-    pub total_timeout: Duration,
+    pub usual_timeout: Duration,
     /// The time for the TCP and TLS handshakes together.
     pub connect_timeout: Duration,
     /// Certificates to trust besides Mozilla's roots, in PEM.
@@ -40,7 +40,7 @@ pub struct EgressOptions {
 
 impl Default for EgressOptions {
     fn default() -> Self {
-        Self { total_timeout: USUAL_TIMEOUT, connect_timeout: Duration::from_secs(3), extra_roots: Vec::new() }
+        Self { usual_timeout: USUAL_TIMEOUT, connect_timeout: Duration::from_secs(3), extra_roots: Vec::new() }
     }
 }
 
@@ -49,18 +49,18 @@ pub struct Egress {
     /// The client for every subscription that has no `tls`.
     shared: HttpClient,
     clients: ClientCache,
-    total_timeout: Duration,
+    usual_timeout: Duration,
 }
 
 impl Egress {
     pub fn new(guard: Guard, options: &EgressOptions) -> Result<Self> {
         let shared = HttpClient::new(guard, options.connect_timeout, &options.extra_roots)?;
-        Ok(Self { shared, clients: ClientCache::new(), total_timeout: options.total_timeout })
+        Ok(Self { shared, clients: ClientCache::new(), usual_timeout: options.usual_timeout })
     }
 
     /// Returns the deadline of an attempt that has already used `spent` of its time.
     fn deadline(&self, to: &Recipient<'_>, spent: Duration) -> AttemptDeadline {
-        let timeout = self.total_timeout * to.timeout.as_secs() as u32 / USUAL_TIMEOUT.as_secs() as u32;
+        let timeout = self.usual_timeout * to.timeout.as_secs() as u32 / USUAL_TIMEOUT.as_secs() as u32;
         AttemptDeadline { at: Instant::now() + timeout.saturating_sub(spent), timeout }
     }
 }

@@ -38,7 +38,7 @@ impl Context {
     /// Returns the ids for whatever this call creates: the pinned ids if there are any, or else fresh ones.
     ///
     /// With pinned ids, an earlier try at the call may already have stored something under them.
-    pub fn new_ids(&self) -> NewIds {
+    pub fn ids_for_call(&self) -> NewIds {
         self.pinned_ids.as_deref().cloned().unwrap_or_else(|| fresh::ids(self.now()))
     }
 

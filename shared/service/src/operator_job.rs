@@ -36,7 +36,7 @@ pub(crate) async fn start(cx: &Context, job: OperatorJob) -> Result<OperatorJob>
 #[boxed]
 pub async fn start_for_real(cx: &Context, id: &Seq, tag: Option<Tag>) -> Result<OperatorJob> {
     let dry_run = get_stored(cx, id).await?;
-    let mut job = dry_run.confirmed(cx.new_ids().seq, tag)?;
+    let mut job = dry_run.confirmed(cx.ids_for_call().seq, tag)?;
 
     // The first call stores its job's id on the dry run, and every later call uses that id.
     let confirm = |dry_run: &mut OperatorJob| _ = dry_run.confirmed_as.get_or_insert(job.id.clone());

@@ -84,7 +84,7 @@ impl Story {
         let setup = Setup::new(&[("SUREHOOK_NOTICE_ACCOUNT", if begins_with_notices { OPS } else { "" })]);
         let mut setup = setup.receiving(&json!({"upstream": {"scheme": "standard", "secrets": [SECRET]}}));
         setup.options.interference = Some(chaos.clone());
-        setup.options.egress.total_timeout = Duration::from_millis(700);
+        setup.options.egress.usual_timeout = Duration::from_millis(700);
         let (mut world, mut subscribers) = (setup.start().await, Vec::new());
         if release.is_some() {
             world = world.beside_the_release().await;

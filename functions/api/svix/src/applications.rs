@@ -86,7 +86,7 @@ impl From<Account> for AppView {
 /// Creates an application. With `get_if_exists`, a `uid` that is in use returns its application instead. The status is
 /// 201 for a new application, and 200 for an existing one.
 async fn create_account(cx: &Context, fields: AppFields, get_if_exists: bool) -> Result<(StatusCode, Account)> {
-    let id: AccountId = Ksuid::id(APP_PREFIX, &cx.new_ids().seq);
+    let id: AccountId = Ksuid::id(APP_PREFIX, &cx.ids_for_call().seq);
     let change = AccountChange { policy: Some(Some(Preset::Svix.into())), ..fields.into_change(LeftOut::IsCleared)? };
     match account::create(cx, id.clone(), &change).await {
         Ok(Some(account)) => Ok((StatusCode::CREATED, account)),

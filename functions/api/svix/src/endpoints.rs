@@ -138,7 +138,7 @@ pub(crate) async fn create(
 
     let given = fields.into_change(LeftOut::IsCleared)?;
     let new = NewSubscription {
-        id: Some(Ksuid::id(ENDPOINT_PREFIX, &app.caller.cx.new_ids().seq)),
+        id: Some(Ksuid::id(ENDPOINT_PREFIX, &app.caller.cx.ids_for_call().seq)),
         url: given.url.unwrap_or_default(),
         alias: given.alias.flatten(),
         description: given.description.flatten(),

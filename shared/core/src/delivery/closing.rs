@@ -34,7 +34,7 @@ impl Delivery {
     }
 }
 
-/// Returns the closed row, if the row has been held for so long that its event can be gone.
+/// Returns the closed row, if the row is so old that its event can be gone. Only a hold keeps a row that long.
 pub(crate) fn closed_without_event(row: &Delivery, policy: &Policy, now: Time) -> Option<Delivery> {
     (now >= row.created_at() + MAX_WAIT).then(|| closed(row, TOO_OLD, policy, now))
 }

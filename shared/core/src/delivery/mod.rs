@@ -237,7 +237,7 @@ impl Delivery {
         }
     }
 
-    /// Makes the row, at `seq` in the log, with which the replay `resend_request` sends `event` again.
+    /// Makes the row, at `seq` in the log, with which the replay `request` sends `event` again.
     pub fn replayed(event: &Event, subscription: &Subscription, seq: Seq, request: Seq, now: Time) -> Self {
         Self {
             id: DeliveryId { seq, subscription_uid: subscription.uid.clone() },

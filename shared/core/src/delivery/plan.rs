@@ -8,7 +8,7 @@ use crate::value::time::Time;
 
 /// The most attempts that one invocation makes at one subscription, however large its batch. Further rows go back to
 /// the queue.
-const MAX_CONNECTIONS: u64 = 10;
+const MAX_ATTEMPTS_PER_SUBSCRIPTION: u64 = 10;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Plan {
@@ -50,7 +50,7 @@ impl Delivery {
             Step::Park { hold, policy: retention.policy }
         } else if let Some(not_before) = subscription.resting_until(now) {
             Step::PutOff { not_before, hops, random }
-        } else if planned_attempts >= MAX_CONNECTIONS {
+        } else if planned_attempts >= MAX_ATTEMPTS_PER_SUBSCRIPTION {
             Step::Reschedule { at: next_at, hops }
         } else {
             return Some(Plan::Attempt);

@@ -25,7 +25,8 @@ pub struct RowRetention<'a> {
 pub enum Step<'a> {
     /// A sender takes a rescued row before its attempt, which makes the row's other messages void.
     Claim,
-    /// A sender has made an attempt. `has_retry_entry` says whether the attempt is in the list of retries.
+    /// A sender has made an attempt. `has_retry_entry` says whether it has an entry in the retries by time,
+    /// which only Svix's API reads.
     RecordAttempt {
         attempt: &'a AttemptResult,
         has_retry_entry: bool,
@@ -161,6 +162,11 @@ impl Transition {
 }
 
 impl Effects {
+    /// Whether the step records an attempt, which must not be lost whatever else happens to the row.
+    pub fn records_attempt(&self) -> bool {
+        self.if_preparing_fails == IfPreparingFails::StillRecord
+    }
+
     /// Whether these effects may need a write to the subscription.
     pub fn needs_subscription(&self) -> bool {
         self.widens_gap || self.trim.is_some()

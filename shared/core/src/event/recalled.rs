@@ -1,4 +1,5 @@
-//! What a recall does to an event. There are three degrees:
+//! What a recall does to an event. There are three kinds. Expunging removes less than erasing, and
+//! `is_erased` is true after either.
 //!
 //! - A *recalled* event is no longer sent or shown.
 //! - An *erased* event is recalled, and has also lost its data, its tags and its channels.
@@ -16,8 +17,8 @@ use crate::value::ids::Tag;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RecallState {
-    /// Names the job or call that last recalled or erased the event. Only that one counts the event, even if it
-    /// repeats a slice.
+    /// Names the job that last recalled or erased the event, and is empty if no job did. Only that job counts the
+    /// event, even if it repeats a slice.
     pub by: String,
     pub erased: bool,
     /// Whether only the event's content is gone. Svix's API then still lists the event, under its channels.
@@ -130,6 +131,7 @@ impl Event {
 
     /// Replaces the event's [`RecallState`], and removes the data and the tags if `erased` is set.
     fn set_recall_state(&mut self, by: &str, erased: bool, expunged: bool) {
+        // The channels may still need erasing, so a later recall by tag must still find the event.
         let tag_digests = if erased && !self.channels.is_empty() { self.tag_lists() } else { Vec::new() };
         let mut data_check = self.recall.take().and_then(|state| state.data_check);
         if erased && !self.data.is_empty() {

@@ -98,15 +98,15 @@ pub struct Replay {
     /// The operator's replay that this replay is a part of. The account does not see such a part.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part_of: Option<Seq>,
-    /// The selection that [`switch_to_waiting_rows`](Self::switch_to_waiting_rows) interrupted, to go on with
+    /// The selection that [`start_pending_or_retry_pass`](Self::start_pending_or_retry_pass) interrupted, to go on with
     /// afterwards.
     #[serde(rename = "postponed", default, skip_serializing_if = "Option::is_none")]
     pub selection_after_pending_pass: Option<Selection>,
-    /// Whether the pass over the waiting rows that [`switch_to_waiting_rows`](Self::switch_to_waiting_rows) began is
-    /// complete.
+    /// Whether the pass over the waiting rows that [`start_pending_or_retry_pass`](Self::start_pending_or_retry_pass)
+    /// began is complete.
     #[serde(rename = "hasDonePending", default, skip_serializing_if = "std::ops::Not::not")]
     pub is_pending_pass_done: bool,
-    /// The requested ids that name no retained event.
+    /// The requested ids that name no retained event, or a recalled one.
     pub not_found: Vec<EventId>,
     /// Why the replay failed.
     pub error: Option<String>,
@@ -187,7 +187,7 @@ impl Replay {
         }
     }
 
-    /// The lock that the subscription must store for this replay to run.
+    /// The lock that the subscription must store for this replay to run. The last look must take it anew.
     pub fn lock(&self) -> ReplayLock {
         ReplayLock { replay: self.id.clone(), last_look: self.status != JobStatus::Running }
     }
@@ -218,7 +218,7 @@ impl Replay {
     ///
     /// Returns false if there are none to switch to, or if the selection includes `delivered`: the replay would then
     /// send their events a second time.
-    pub fn switch_to_waiting_rows(&mut self) -> bool {
+    pub fn start_pending_or_retry_pass(&mut self) -> bool {
         if self.is_recovery {
             return self.switch_to_recovery_retry_pass();
         }
@@ -235,14 +235,16 @@ impl Replay {
     }
 
     /// Switches a recovery to its waiting retries, and returns false if that work is done or there is none. A recovery
-    /// leaves the retries for last if it can. Otherwise a retry that failed for good would be resent as well.
+    /// leaves the retries for last if it can. If they came first, one could fail for good and then be resent as
+    /// missing.
     fn switch_to_recovery_retry_pass(&mut self) -> bool {
         self.is_in_recovery_retry_pass = self.recovery_log_cursor.is_some();
         self.is_in_recovery_retry_pass
     }
 
-    /// Moves on from the end of the selection: to a recovery's retries, or to the postponed selection, or else to the
-    /// status `done`. Books the last look if the range reaches past the high-water mark.
+    /// Moves on from the end of the selection: to a recovery's retries, or to the selection that a pending pass
+    /// has interrupted, or else to the status `done`. Books the last look if the range reaches past the high-water
+    /// mark.
     pub fn finish_pass(&mut self) {
         if self.switch_to_recovery_retry_pass() {
             return;
@@ -267,8 +269,9 @@ impl Replay {
             *since = settled_until.max(*since);
             *include = vec![EventResult::Missed];
             *after = None;
-            // The last look is due when the high-water mark reaches the replay's creation.
-            self.due_at = Some(created_at + created_at.since(settled_until));
+            // The last look is due when the high-water mark has passed both the replay's creation and its range. The
+            // range ends later if the call was repeated, since the id is that of the first try.
+            self.due_at = Some(created_at.max(*until) + created_at.since(settled_until));
         } else {
             self.stop_work();
         }
@@ -323,6 +326,13 @@ mod tests {
     }
 
     #[test]
+    fn the_last_look_of_a_repeated_call_waits_for_the_end_of_its_range() {
+        let mut repeated = Replay { id: Seq::first_at(at(900)), ..replay(json!({"since": "2020-01-01"})) };
+        repeated.finish_pass();
+        assert_eq!(repeated.due_at, Some(at(1030)));
+    }
+
+    #[test]
     fn a_replay_of_what_was_missed_until_now_takes_one_last_look() {
         let mut open = replay(json!({"since": "2020-01-01"}));
         open.finish_pass();
@@ -347,11 +357,13 @@ mod tests {
     fn without_room_it_does_the_pending_first_and_then_goes_on_where_it_was() {
         let mut both = replay(json!({"since": "2020-01-01", "include": ["failed", "pending"]}));
         let whole = both.selection.clone();
-        assert!(both.adds_rows() && both.switch_to_waiting_rows() && !both.adds_rows());
+        assert!(both.adds_rows() && both.start_pending_or_retry_pass() && !both.adds_rows());
         both.finish_pass();
         assert_eq!((both.status, &both.selection), (JobStatus::Running, &whole));
-        assert!(!both.switch_to_waiting_rows());
-        assert!(!replay(json!({"since": "2020-01-01", "include": ["pending", "delivered"]})).switch_to_waiting_rows());
+        assert!(!both.start_pending_or_retry_pass());
+        assert!(
+            !replay(json!({"since": "2020-01-01", "include": ["pending", "delivered"]})).start_pending_or_retry_pass()
+        );
     }
 
     #[test]
@@ -363,11 +375,11 @@ mod tests {
         at_end.finish_pass();
         assert!(
             at_end.is_in_recovery_retry_pass
-                && without_room.switch_to_waiting_rows()
+                && without_room.start_pending_or_retry_pass()
                 && !new().is_in_recovery_retry_pass
         );
         at_end.recovery_log_cursor = None;
-        assert!(!at_end.switch_to_waiting_rows());
+        assert!(!at_end.start_pending_or_retry_pass());
         at_end.finish_pass();
         assert_eq!(at_end.status, JobStatus::Done);
     }

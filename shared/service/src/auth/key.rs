@@ -123,7 +123,7 @@ pub(crate) async fn issue(
     customize: impl FnOnce(&mut AccountKey),
 ) -> Result<IssuedKey> {
     let Account { tenant, link_epoch, .. } = account::get(cx, &account).await?;
-    let NewIds { uid: id, token: random, .. } = cx.new_ids();
+    let NewIds { uid: id, token: random, .. } = cx.ids_for_call();
     let prefix = if expires_at.is_some() { SIGN_IN_PREFIX } else { KEY_PREFIX };
     let token = format!("{prefix}{tenant}{id}{random}");
     let mut key = AccountKey {

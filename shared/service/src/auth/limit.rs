@@ -93,7 +93,7 @@ impl RateLimiter {
     /// it replays to and however often it is repeated.
     pub(crate) async fn spend_replay_of_delivered(&self, cx: &Context) -> Result<()> {
         let limit = cx.settings.repeat_replays_per_day;
-        let call_id = cx.new_ids().seq;
+        let call_id = cx.ids_for_call().seq;
         let now = cx.now();
         let (quota, _) =
             repo::limits::take_slot(&cx.table, &self.tenant, "repeats#account", limit, days(1), &call_id, now).await?;

@@ -72,7 +72,7 @@ pub async fn open(cx: &Context, token: &str, admin_keys: &KeyList) -> Result<Lin
 /// Creates a link to the operator's pages. `maker` is the operator's key that asks for the link.
 #[boxed]
 pub async fn create_for_operator(cx: &Context, new: NewPortalLink, maker: IssuingKey) -> Result<Link> {
-    let NewIds { uid: id, token: random, .. } = cx.new_ids();
+    let NewIds { uid: id, token: random, .. } = cx.ids_for_call();
     let token = format!("{OPERATOR_PREFIX}{id}{random}");
     let expires_at = cx.now() + new.lifetime()?;
     let look = new.look();

@@ -18,7 +18,7 @@ const PREFIX: &str = "sho_";
 /// Creates a key, and returns it with its token. Only the token's hash is stored.
 #[boxed]
 pub async fn create(cx: &Context, scope: OperatorScope) -> Result<(OperatorKey, String)> {
-    let NewIds { uid: id, token: random, .. } = cx.new_ids();
+    let NewIds { uid: id, token: random, .. } = cx.ids_for_call();
     // A key that an earlier try at this call stored does not count towards the limit.
     let other_keys = list(cx).await?.iter().filter(|key| key.id != id).count();
     if other_keys >= MAX_OPERATOR_KEYS {

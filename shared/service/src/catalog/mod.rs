@@ -148,7 +148,7 @@ pub async fn save(
     change: impl Fn(&mut Definition),
 ) -> Result<SavedType> {
     upgrade::require_readable_type(cx, name.as_str()).await?;
-    let call_id = cx.new_ids().seq;
+    let call_id = cx.ids_for_call().seq;
     let mut tries = Tries::to("save an event type");
     loop {
         let old = repo::catalog::get(&cx.table, name).await?;

@@ -20,8 +20,8 @@ use surehook_store::payload;
 use surehook_store::table::item::Stored;
 
 use crate::context::Context;
+use crate::deliver::batch_subscription::BatchSubscription;
 use crate::deliver::commit::RowChange;
-use crate::deliver::target::BatchSubscription;
 use crate::deliver::transport::{Authorization, Outgoing, Recipient, Transport};
 use crate::hold;
 
@@ -37,13 +37,13 @@ pub(crate) struct PlannedAttempt {
 }
 
 /// A row's next step, which is yet to be stored.
-pub(crate) struct HandledRow {
+pub(crate) struct NextChange {
     pub change: RowChange,
     /// The attempt that led to the step, if one was made.
     pub attempt: Option<AttemptResult>,
 }
 
-impl HandledRow {
+impl NextChange {
     /// Returns `None` if `step` does not apply to `row`.
     pub(crate) fn without_attempt(cx: &Context, row: &Stored<Delivery>, step: Step<'_>) -> Option<Self> {
         Some(Self { change: RowChange::for_step(cx, row, step)?, attempt: None })
@@ -55,18 +55,18 @@ impl HandledRow {
 pub(crate) async fn make(
     mut planned: PlannedAttempt,
     event: Event,
-    target: &BatchSubscription<'_>,
+    batch_subscription: &BatchSubscription<'_>,
     keyring: &Keyring,
     transport: &dyn Transport,
-) -> Result<Option<HandledRow>> {
-    let BatchSubscription { cx, subscription, policy, .. } = target;
+) -> Result<Option<NextChange>> {
+    let BatchSubscription { cx, subscription, policy, .. } = batch_subscription;
     if event.is_recalled() {
-        return Ok(HandledRow::without_attempt(cx, &planned.row, Step::Recall { event: &event, policy }));
+        return Ok(NextChange::without_attempt(cx, &planned.row, Step::Recall { event: &event, policy }));
     }
 
-    let confidential = target.confidential.get_or_init(|| keyring.confidential(subscription)).await;
+    let confidential = batch_subscription.confidential.get_or_init(|| keyring.confidential(subscription)).await;
     let Confidential { credentials, access } = confidential.as_ref().map_err(Clone::clone)?;
-    let rendered = render(&event, &payload::data_of(&event)?, &target.format, &cx.settings.brand);
+    let rendered = render(&event, &payload::data_of(&event)?, &batch_subscription.format, &cx.settings.brand);
     // Drop the stored data, which the rendered payload repeats. A batch can hold many large events.
     let event = Event { data: Vec::new(), ..event };
 
@@ -77,24 +77,26 @@ pub(crate) async fn make(
     let authorization = transport.authorize(&recipient, authorizing_since).await?;
     let authorization_time = authorization_timer.elapsed();
 
-    let pace = target.pace().await?;
+    let pace = batch_subscription.pace().await?;
     let index = planned.index;
     let rate_limited_until = |now| pace.and_then(|pace| pace.comes_back_at(index, now));
     // A rescued row can have two messages. Claiming the row makes the other message void.
     if planned.row.is_rescued() && rate_limited_until(cx.now()).is_none() {
-        let Some(claimed) = target.committer.commit_step(&planned.row, Step::Claim).await? else { return Ok(None) };
+        let Some(claimed) = batch_subscription.committer.commit_step(&planned.row, Step::Claim).await? else {
+            return Ok(None);
+        };
         planned.row = claimed;
     }
 
-    // The holds are checked again, since the calls above can take longer than a new hold may take to apply.
+    // The holds and recalls are checked again, since the calls above can take longer than a new hold may take to apply.
     let restrictions = hold::restrictions::current(cx).await?;
     let now = cx.now();
     let timer = Instant::now();
     let time_needed = recipient.timeout.saturating_sub(authorization_time);
-    let instead = step_instead_of_attempt(&planned, &event, target, &restrictions, time_needed, now);
+    let instead = step_instead_of_attempt(&planned, &event, batch_subscription, &restrictions, time_needed, now);
     let wait_for_slot = rate_limited_until(now).map(|at| Step::WaitForSlot { at, hops: planned.hops });
     if let Some(step) = instead.or(wait_for_slot) {
-        return Ok(HandledRow::without_attempt(cx, &planned.row, step));
+        return Ok(NextChange::without_attempt(cx, &planned.row, step));
     }
 
     let PlannedAttempt { row, hops, .. } = planned;
@@ -118,28 +120,28 @@ pub(crate) async fn make(
         let duration = authorization_time + timer.elapsed();
         Result::<_>::Ok(AttemptResult { url, started, ended, duration, outcome })
     };
-    let (result, has_retry_entry) = tokio::join!(sending, store_retry_entry(&row, started, target));
+    let (result, has_retry_entry) = tokio::join!(sending, store_retry_entry(&row, started, batch_subscription));
     let result = result?;
 
     let retention = RowRetention { policy, event_until: event.retained_until };
     let step = Step::RecordAttempt { attempt: &result, has_retry_entry, retention, hops, random: rand::random() };
     let transition = row.apply(step, result.ended).expect("an attempt always changes its row");
     count_and_log(cx, &row, &transition.row, &result);
-    Ok(Some(HandledRow { change: RowChange::new(cx, row, transition), attempt: Some(result) }))
+    Ok(Some(NextChange { change: RowChange::new(cx, row, transition), attempt: Some(result) }))
 }
 
 /// Returns the step to take instead of the attempt, if a hold, a recall or a lack of time forbids starting it `now`.
 fn step_instead_of_attempt<'a>(
     PlannedAttempt { row, hops, restrictions: restrictions_at_read, .. }: &PlannedAttempt,
     event: &Event,
-    target: &'a BatchSubscription<'_>,
+    batch_subscription: &'a BatchSubscription<'_>,
     restrictions: &'a Restrictions,
     time_needed: Duration,
     now: Time,
 ) -> Option<Step<'a>> {
     let hops = *hops;
-    if let Some(hold) = hold::restrictions::covering_hold(target.cx, row, &restrictions.holds) {
-        return Some(Step::Park { hold, policy: &target.policy });
+    if let Some(hold) = hold::restrictions::covering_hold(batch_subscription.cx, row, &restrictions.holds) {
+        return Some(Step::Park { hold, policy: &batch_subscription.policy });
     }
 
     // The recall's job will cancel the row, unless that job is canceled first. A recall that was running when the row
@@ -150,20 +152,20 @@ fn step_instead_of_attempt<'a>(
     }
 
     // If Lambda stopped the function before the attempt is recorded, the attempt would be made twice.
-    if target.deadline.left() < time_needed + TIME_TO_RECORD {
+    if batch_subscription.deadline.left() < time_needed + TIME_TO_RECORD {
         return Some(Step::Reschedule { at: now, hops });
     }
     None
 }
 
-/// Adds a retry to its subscription's list of attempts by time. Returns whether the attempt got an entry there.
+/// Adds a retry to its subscription's retries by time. Returns whether the attempt got an entry there.
 /// Only Svix's API reads that list, so only the format `svix` pays for it.
-async fn store_retry_entry(row: &Delivery, at: Time, target: &BatchSubscription<'_>) -> bool {
-    if target.format.preset != FormatPreset::Svix {
+async fn store_retry_entry(row: &Delivery, at: Time, batch_subscription: &BatchSubscription<'_>) -> bool {
+    if batch_subscription.format.preset != FormatPreset::Svix {
         return false;
     }
-    let Some(entry) = row.retry_entry(at, &target.policy) else { return false };
-    let inserted = target.cx.table.insert(&entry).await;
+    let Some(entry) = row.retry_entry(at, &batch_subscription.policy) else { return false };
+    let inserted = batch_subscription.cx.table.insert(&entry).await;
     inserted.inspect_err(|error| tracing::warn!(%error, "a retry will be listed where its delivery was made")).is_ok()
 }
 

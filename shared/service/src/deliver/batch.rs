@@ -25,10 +25,10 @@ use surehook_store::wake::Wake;
 
 use crate::context::Context;
 use crate::deliver::attempt;
-use crate::deliver::attempt::{HandledRow, PlannedAttempt};
+use crate::deliver::attempt::{NextChange, PlannedAttempt};
+use crate::deliver::batch_subscription::BatchSubscription;
 use crate::deliver::commit::{Prepared, RowChange};
 use crate::deliver::record::{HandledMessage, record};
-use crate::deliver::target::BatchSubscription;
 use crate::deliver::transport::Transport;
 use crate::hold;
 
@@ -81,21 +81,22 @@ impl<'a> BatchSender<'a> {
         let reading = repo::woken::read(&self.cx.table, wakes, self.cx.now());
         let (woken, restrictions) = tokio::try_join!(reading, hold::restrictions::current(self.cx))?;
 
-        let mut targets = HashMap::new();
+        let mut by_subscription = HashMap::new();
         let mut messages = Vec::new();
         for (wake, woken) in wakes.iter().zip(woken) {
-            let task = woken.map(|woken| self.plan(wake, woken, &restrictions, deadline, &mut targets));
+            let task = woken.map(|woken| self.plan(wake, woken, &restrictions, deadline, &mut by_subscription));
             messages.push(PlannedMessage { wake: wake.clone(), task });
         }
         self.read_remaining_events(&mut messages).await?;
 
         let handling = messages.into_iter().map(|PlannedMessage { wake, task }| {
-            let target = targets.get(&wake.delivery.subscription_uid);
+            let batch_subscription = by_subscription.get(&wake.delivery.subscription_uid);
             // A panic fails only its own message, so that the attempts of the other messages are still recorded.
-            let run = AssertUnwindSafe(async move { self.carry_out(task?, target).await }).catch_unwind();
+            let run = AssertUnwindSafe(async move { self.carry_out(task?, batch_subscription).await }).catch_unwind();
             async move {
-                let prepared = run.await.unwrap_or_else(|_| Err(Error::new("handle a message", "it caused a panic")));
-                HandledMessage { wake, prepared }
+                let next_change =
+                    run.await.unwrap_or_else(|_| Err(Error::new("handle a message", "it caused a panic")));
+                HandledMessage { wake, next_change }
             }
         });
         Ok(record(self.cx, handling.collect(), deadline).await)
@@ -109,7 +110,7 @@ impl<'a> BatchSender<'a> {
         woken: WakeRecords,
         restrictions: &Arc<Restrictions>,
         deadline: Deadline,
-        targets: &mut HashMap<Uid, BatchSubscription<'a>>,
+        by_subscription: &mut HashMap<Uid, BatchSubscription<'a>>,
     ) -> MessageTask {
         let Some(row) = woken.row else { return MessageTask::Nothing };
         let has_same_wake_number = row.wake_number == wake.wake_number;
@@ -117,21 +118,23 @@ impl<'a> BatchSender<'a> {
             return MessageTask::Nothing;
         }
         let Some((account, subscription)) = woken.owner else { return MessageTask::Remove(row) };
-        let target = targets
+        let batch_subscription = by_subscription
             .entry(subscription.uid.clone())
             .or_insert_with(|| BatchSubscription::new(self.cx, account, subscription, deadline));
 
         let hops = wake.hops;
-        let index = target.planned_attempts;
+        let index = batch_subscription.planned_attempts;
         let hold = hold::restrictions::covering_hold(self.cx, &row, &restrictions.holds);
         let context = WakeContext { now: self.cx.now(), hops, planned_attempts: index, random: rand::random(), hold };
-        let retention =
-            RowRetention { policy: &target.policy, event_until: target.retentions.end_for(row.event_seq.time()) };
-        match row.plan(&target.subscription, retention, &context) {
+        let retention = RowRetention {
+            policy: &batch_subscription.policy,
+            event_until: batch_subscription.retentions.end_for(row.event_seq.time()),
+        };
+        match row.plan(&batch_subscription.subscription, retention, &context) {
             None => MessageTask::Nothing,
             Some(Plan::NoAttempt(transition)) => MessageTask::Store(RowChange::new(self.cx, row, *transition)),
             Some(Plan::Attempt) => {
-                target.planned_attempts += 1;
+                batch_subscription.planned_attempts += 1;
                 MessageTask::Attempt {
                     planned: PlannedAttempt { row, hops, index, restrictions: restrictions.clone() },
                     event: woken.event.map(|event| Ok(Some(event))),
@@ -159,35 +162,45 @@ impl<'a> BatchSender<'a> {
     }
 
     /// Does `task`. Returns the row's next step, ready to be stored, or `None` if there is nothing to store.
-    async fn carry_out(&self, task: MessageTask, target: Option<&BatchSubscription<'_>>) -> Result<Option<Prepared>> {
+    async fn carry_out(
+        &self,
+        task: MessageTask,
+        batch_subscription: Option<&BatchSubscription<'_>>,
+    ) -> Result<Option<Prepared>> {
         // Only `Nothing` and `Remove` can be without a target.
-        let target = || target.expect("planned");
-        let prepared = match task {
+        let batch_subscription = || batch_subscription.expect("planned");
+        let next_change = match task {
             MessageTask::Nothing => None,
             MessageTask::Remove(row) => {
                 self.cx.table.delete(&*row).await?;
                 None
             }
-            MessageTask::Store(change) => Some(HandledRow { change, attempt: None }),
+            MessageTask::Store(change) => Some(NextChange { change, attempt: None }),
             MessageTask::Attempt { planned, event } => match event.expect("read")? {
-                Some(event) => attempt::make(planned, event, target(), self.keyring, self.transport).await?,
-                None => Some(self.close_without_event(&planned.row, target())?),
+                Some(event) => {
+                    attempt::make(planned, event, batch_subscription(), self.keyring, self.transport).await?
+                }
+                None => Some(self.close_without_event(&planned.row, batch_subscription())?),
             },
         };
-        let Some(HandledRow { change, attempt }) = prepared else { return Ok(None) };
+        let Some(NextChange { change, attempt }) = next_change else { return Ok(None) };
 
         // Health is stored before the row. In the other order, a crash could leave a failure clock running for good.
         if let Some(attempt) = &attempt {
-            target().update_health(change.row(), attempt).await;
+            batch_subscription().update_health(change.row(), attempt).await;
         }
-        target().committer.prepare(vec![change]).await.pop().transpose()
+        batch_subscription().committer.prepare(vec![change]).await.pop().transpose()
     }
 
     /// Returns the step that closes a row which was held until its event was gone. For any other row, the lack of its
     /// event is a fault.
-    fn close_without_event(&self, row: &Stored<Delivery>, target: &BatchSubscription<'_>) -> Result<HandledRow> {
-        let step = Step::CloseWithoutEvent { policy: &target.policy };
-        HandledRow::without_attempt(self.cx, row, step)
+    fn close_without_event(
+        &self,
+        row: &Stored<Delivery>,
+        batch_subscription: &BatchSubscription<'_>,
+    ) -> Result<NextChange> {
+        let step = Step::CloseWithoutEvent { policy: &batch_subscription.policy };
+        NextChange::without_attempt(self.cx, row, step)
             .ok_or_else(|| Error::new("read an event", format!("{} is not in the table", row.event)))
     }
 }

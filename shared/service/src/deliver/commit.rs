@@ -16,7 +16,7 @@ use std::time::Duration;
 use futures::future::{join_all, try_join_all};
 use surehook_core::account::policy::Policy;
 use surehook_core::delivery::Delivery;
-use surehook_core::delivery::step::{IfPreparingFails, Step, Transition};
+use surehook_core::delivery::step::{Step, Transition};
 use surehook_core::operator::notice::OperatorNotice;
 use surehook_core::subscription::Subscription;
 use surehook_core::value::ids::Uid;
@@ -355,7 +355,7 @@ impl Prepared {
         let Transition { row, effects } = &self.change.transition;
         // A trim, a cancel or a recall may have closed the row while its attempt was under way. The attempt is
         // then added to the closed row.
-        if effects.if_preparing_fails == IfPreparingFails::StillRecord && !has_won {
+        if effects.records_attempt() && !has_won {
             return repo::deliveries::add_attempt_to_closed(&cx.table, self.unarchived.as_ref().unwrap_or(row)).await;
         }
 

@@ -12,7 +12,7 @@ use surehook_store::error::Result;
 use surehook_store::repo;
 
 use crate::cache::Cache;
-use crate::deliver::target::BatchSubscription;
+use crate::deliver::batch_subscription::BatchSubscription;
 use crate::notify;
 
 const MAX_REMEMBERED_NOTES: usize = 1000;

@@ -18,7 +18,7 @@
 //! # Flow of a batch of wake messages
 //!
 //! 1. [`batch`] reads the rows, and plans for each: an attempt, a step without an attempt, or nothing. The messages for
-//!    one subscription share a `target`.
+//!    one subscription share a `batch_subscription`.
 //! 2. `attempt` renders and signs the payload, and sends it through the [`transport`]. Before that it gets an OAuth2
 //!    [`token`] if one is needed, asks `pacing` about the rate limit, and checks the holds and recalls.
 //! 3. `health` stores on the subscription what the attempt means for its failure clock.
@@ -32,6 +32,7 @@
 
 mod attempt;
 pub mod batch;
+mod batch_subscription;
 pub(crate) mod commit;
 mod health;
 pub mod manual;
@@ -39,7 +40,6 @@ pub(crate) mod marker;
 mod pacing;
 mod record;
 pub mod requeue;
-mod target;
 pub mod token;
 pub mod transport;
 pub(crate) mod wake;

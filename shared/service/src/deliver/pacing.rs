@@ -9,7 +9,7 @@ use surehook_core::subscription::pacing::{Pace, RateLimit};
 use surehook_store::error::Result;
 use surehook_store::repo;
 
-use crate::deliver::target::BatchSubscription;
+use crate::deliver::batch_subscription::BatchSubscription;
 
 /// An attempt must start in the second for which it was admitted. With less than this left of the current second, the
 /// batch waits for the next.

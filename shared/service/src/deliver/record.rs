@@ -21,7 +21,7 @@ const LINGER: Duration = Duration::from_millis(50);
 pub(crate) struct HandledMessage {
     pub wake: Wake,
     /// The row's change, if there is one to store.
-    pub prepared: Result<Option<Prepared>>,
+    pub next_change: Result<Option<Prepared>>,
 }
 
 /// Drives the futures in `handling`, and stores each change soon after it is ready. Returns the messages that failed.
@@ -34,16 +34,16 @@ pub(crate) async fn record(
 ) -> Vec<(Wake, Error)> {
     let batch_size = handling.len().max(1);
     let cx = &Context { table: cx.table.until(deadline), ..cx.clone() };
-    let groups = tokio_stream::StreamExt::chunks_timeout(handling, batch_size, LINGER);
-    groups.map(|group| record_group(cx, group)).buffer_unordered(batch_size).concat().await
+    let chunks = tokio_stream::StreamExt::chunks_timeout(handling, batch_size, LINGER);
+    chunks.map(|ready| record_together(cx, ready)).buffer_unordered(batch_size).concat().await
 }
 
 /// Stores the changes of `group` together, and counts the finished deliveries. Returns the messages that failed.
-async fn record_group(cx: &Context, group: Vec<HandledMessage>) -> Vec<(Wake, Error)> {
+async fn record_together(cx: &Context, ready: Vec<HandledMessage>) -> Vec<(Wake, Error)> {
     let mut changes = Vec::new();
     let mut failed = Vec::new();
-    for HandledMessage { wake, prepared } in group {
-        match prepared {
+    for HandledMessage { wake, next_change } in ready {
+        match next_change {
             Ok(Some(change)) => changes.push((wake, change)),
             Ok(None) => {}
             Err(error) => failed.push((wake, error)),

@@ -63,7 +63,7 @@ pub async fn create(cx: &Context, new: NewHold) -> Result<Hold> {
         account::get(cx, id).await?;
     }
 
-    let hold = Hold::new(HoldId::generated(&cx.new_ids().uid), new, cx.now());
+    let hold = Hold::new(HoldId::generated(&cx.ids_for_call().uid), new, cx.now());
     // An earlier try at this call may have stored the same hold, which must not count against the limit.
     let other_holds = repo::holds::active(&cx.table).await?.iter().filter(|other| other.id != hold.id).count();
     if other_holds >= MAX_HOLDS {

@@ -59,7 +59,7 @@ pub async fn count_for(caller: &Caller, subscription: &Stored<Subscription>) -> 
 pub async fn recover(caller: &Caller, id: &SubscriptionId) -> Result<Replay> {
     let subscription = replay::ready_subscription(caller, id).await?;
     upgrade::require_current_format(&caller.cx, "recover").await?;
-    let replay_id = caller.cx.new_ids().seq;
+    let replay_id = caller.cx.ids_for_call().seq;
     replay::store(caller, Replay::recovery(replay_id, &subscription, caller.cx.now())).await
 }
 

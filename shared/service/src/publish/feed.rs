@@ -142,7 +142,7 @@ impl PublishCall<'_> {
             }
         };
         let moved = self.cx.table.modify(&incomplete.event, move_to_now).await?;
-        incomplete.event = moved.ok_or_else(|| Error::new("publish", "the account is being erased"))?;
+        incomplete.event = moved.ok_or_else(|| Error::new("publish", "the account is being deleted"))?;
         Ok(())
     }
 

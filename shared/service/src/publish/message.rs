@@ -43,7 +43,7 @@ pub struct NewMessage {
 /// same alias is refused, but only once the event that has the alias is sure to be sent.
 #[boxed]
 pub async fn publish(caller: &Caller, new: NewMessage) -> Result<Event> {
-    let NewIds { seq: call_id, is_repeat, .. } = caller.cx.new_ids();
+    let NewIds { seq: call_id, is_repeat, .. } = caller.cx.ids_for_call();
     let generated_id = Ksuid::id(MESSAGE_PREFIX, &call_id);
     let stored_earlier = if is_repeat {
         repo::events::get(&caller.cx.table, &caller.account.tenant, &generated_id).await?

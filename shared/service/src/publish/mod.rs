@@ -244,12 +244,13 @@ impl PublishCall<'_> {
         change: impl Fn(&mut Subscription),
     ) -> Result<()> {
         let to_change = Vec::from_iter(self.subscriptions.iter().filter(|subscription| needs_change(subscription)));
-        let changed = self.cx.table.modify_each(to_change, change).await;
+        let written = self.cx.table.modify_each(to_change, change).await;
 
-        let changed_nothing = changed.as_ref().is_ok_and(Vec::is_empty);
-        if !changed_nothing {
+        // A failed write may have taken effect too.
+        let wrote_nothing = written.as_ref().is_ok_and(Vec::is_empty);
+        if !wrote_nothing {
             routing::forget_subscriptions(self.cx, &self.account.tenant);
         }
-        changed.map(drop)
+        written.map(drop)
     }
 }

@@ -69,7 +69,7 @@ async fn send_to_subscription(
     check_size(&data)?;
     caller.spend(Action::Ping).await?;
 
-    let event_id = event.id.unwrap_or_else(|| EventId::generated(&caller.cx.new_ids().seq));
+    let event_id = event.id.unwrap_or_else(|| EventId::generated(&caller.cx.ids_for_call().seq));
     let audience = audience(subscription.uid.clone());
     let draft = Draft::new(Some(event_id.clone()), event.kind, &data, audience);
     match publish::publish_one(&caller.cx, &caller.account, draft).await? {

@@ -202,7 +202,7 @@ impl PublishCall<'_> {
     }
 
     /// Returns the state of `publication` once the insert of its event has been tried.
-    /// `inserted` is `Ok(None)` if the event's id was taken.
+    /// `inserted` is `Ok(None)` if the event's id was taken, perhaps by this very write if the SDK has retried it.
     async fn state_after_insert(
         &self,
         publication: &Publication<'_>,
@@ -247,7 +247,8 @@ impl PublishCall<'_> {
 
         let was_recalled = recall::apply_later_recalls(self.cx, self.account, &event).await?;
         if was_recalled {
-            event = table.reload(&*event).await?.ok_or_else(|| Error::new("publish", "the account is being erased"))?;
+            event =
+                table.reload(&*event).await?.ok_or_else(|| Error::new("publish", "the account is being deleted"))?;
         }
         self.check_targets_are_known(&event).await?;
 

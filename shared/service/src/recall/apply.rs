@@ -71,15 +71,15 @@ pub(crate) struct RecallResult {
     pub not_stored: Vec<Seq>,
 }
 
-/// How far a recall goes. The vocabulary of [`crate::recall`] defines the three.
+/// What a recall does to its events. Expunging removes less than erasing: see [`crate::recall`].
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum RecallDepth {
+pub(crate) enum RecallKind {
     Recall,
     Erase,
     Expunge,
 }
 
-impl RecallDepth {
+impl RecallKind {
     /// Reads the two flags that a stored recall has. `expunge` is set only together with `erase`.
     pub(crate) fn new(erase: bool, expunge: bool) -> Self {
         match (erase, expunge) {
@@ -96,7 +96,7 @@ pub(crate) struct EventRecaller<'a> {
     pub account: &'a Account,
     /// Names the job. It is stored on each event that changes, so that a slice which is done twice counts the same.
     pub recaller_name: &'a str,
-    pub depth: RecallDepth,
+    pub kind: RecallKind,
     /// Whether only to count the events, and write nothing.
     pub dry_run: bool,
     /// The tag that the events were found by. Erased events stay on this tag's list, for the job's next slice to
@@ -106,8 +106,8 @@ pub(crate) struct EventRecaller<'a> {
 
 impl<'a> EventRecaller<'a> {
     /// Prepares a recall that is done within one call, without a job.
-    pub(crate) fn without_job(cx: &'a Context, account: &'a Account, depth: RecallDepth) -> Self {
-        Self { cx, account, recaller_name: "", depth, dry_run: false, tag: None }
+    pub(crate) fn without_job(cx: &'a Context, account: &'a Account, kind: RecallKind) -> Self {
+        Self { cx, account, recaller_name: "", kind, dry_run: false, tag: None }
     }
 
     /// Recalls `events`: first the events themselves, then their feed entries, and last their rows.
@@ -162,10 +162,10 @@ impl<'a> EventRecaller<'a> {
 
     /// Recalls, erases or expunges `event` in memory.
     fn change_event(&self, event: &mut Event) {
-        match (self.depth, self.tag) {
-            (RecallDepth::Expunge, _) => event.expunge(self.recaller_name),
-            (RecallDepth::Erase, Some(tag)) => event.erase_but_stay_in_list(self.recaller_name, &tag.digest()),
-            (depth, _) => event.recall(self.recaller_name, depth == RecallDepth::Erase),
+        match (self.kind, self.tag) {
+            (RecallKind::Expunge, _) => event.expunge(self.recaller_name),
+            (RecallKind::Erase, Some(tag)) => event.erase_but_stay_in_list(self.recaller_name, &tag.digest()),
+            (kind, _) => event.recall(self.recaller_name, kind == RecallKind::Erase),
         }
     }
 

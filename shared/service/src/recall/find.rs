@@ -86,7 +86,8 @@ impl<'a> EventFinder<'a> {
     }
 
     /// Searches one account after another for the events in `range`, until the slice is full.
-    /// Returns true if no account was left to search, in which case nothing has been found.
+    /// Returns true if no account was left to search, in which case nothing has been found. That empty slice is needed
+    /// to take the last erased events off the tag's list.
     pub(crate) async fn find_in_range(&mut self, range: &mut RecallRange) -> Result<bool> {
         let accounts = repo::accounts::next_for_job(&self.cx.table, self.account_cursor, ACCOUNTS_PER_SLICE).await?;
         if accounts.is_empty() {

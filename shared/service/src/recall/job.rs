@@ -10,7 +10,7 @@ use surehook_store::error::Result;
 use surehook_store::table::item::Stored;
 
 use crate::context::Context;
-use crate::recall::apply::{EventRecaller, FoundEvent, RecallDepth, RecallResult};
+use crate::recall::apply::{EventRecaller, FoundEvent, RecallKind, RecallResult};
 use crate::recall::find::EventFinder;
 use crate::scheduler::worker::Worker;
 use crate::{operator_job, recall};
@@ -59,7 +59,7 @@ async fn recall_in_each_account(
             cx,
             account,
             recaller_name,
-            depth: RecallDepth::new(recall.erase, recall.expunge),
+            kind: RecallKind::new(recall.erase, recall.expunge),
             dry_run: job.dry_run,
             tag: job.tag(),
         };

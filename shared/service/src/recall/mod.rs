@@ -40,12 +40,12 @@ use surehook_store::repo;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::operator_job;
-use crate::recall::apply::{EventRecaller, FoundEvent, RecallDepth};
+use crate::recall::apply::{EventRecaller, FoundEvent, RecallKind};
 
 /// Stores a recall as a job, which the sweeper then runs.
 #[boxed]
 pub async fn start_recall(cx: &Context, new: NewRecall) -> Result<OperatorJob> {
-    let job = new.job(cx.new_ids().seq)?;
+    let job = new.job(cx.ids_for_call().seq)?;
     operator_job::start(cx, job).await
 }
 
@@ -57,7 +57,7 @@ pub async fn erase_event(cx: &Context, account: &Account, id: &EventId) -> Resul
         return Err(Failure::NoEvent(id.clone()));
     }
 
-    EventRecaller::without_job(cx, account, RecallDepth::Erase).run(&events).await?;
+    EventRecaller::without_job(cx, account, RecallKind::Erase).run(&events).await?;
     tracing::info!(account = %account.id, event = %id, "erased");
     Ok(())
 }
@@ -66,7 +66,7 @@ pub async fn erase_event(cx: &Context, account: &Account, id: &EventId) -> Resul
 #[boxed]
 pub async fn expunge_events(cx: &Context, account: &Account, events: Vec<(EventId, Seq)>) -> Result<()> {
     let events = Vec::from_iter(events.into_iter().map(|(id, seq)| FoundEvent::by_id(id, seq)));
-    EventRecaller::without_job(cx, account, RecallDepth::Expunge).run(&events).await?;
+    EventRecaller::without_job(cx, account, RecallKind::Expunge).run(&events).await?;
     Ok(())
 }
 
@@ -83,7 +83,7 @@ pub(crate) async fn apply_later_recalls(
 
     let events = [FoundEvent::by_id(event.id.clone(), event.seq.clone())];
     for rule in &rules {
-        EventRecaller::without_job(cx, account, RecallDepth::new(rule.erase, rule.expunge)).run(&events).await?;
+        EventRecaller::without_job(cx, account, RecallKind::new(rule.erase, rule.expunge)).run(&events).await?;
     }
     Ok(!rules.is_empty())
 }

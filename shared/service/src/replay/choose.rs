@@ -23,6 +23,9 @@ use crate::replay::latest::LatestDelivery;
 use crate::replay::{latest, recovery};
 use crate::scheduler::worker::Worker;
 
+/// Stands on a pointer in the place of a position in the feed, if the replay was asked for the event by its id.
+const FOUND_BY_ID: &str = "listed";
+
 /// An event that the replay may send.
 pub(crate) struct Candidate {
     pub event: EventId,
@@ -31,12 +34,12 @@ pub(crate) struct Candidate {
 }
 
 impl Candidate {
-    /// Returns where the replay found the event: a position in the feed, or "listed" for a list of ids.
+    /// Returns where the replay found the event: a position in the feed, or [`FOUND_BY_ID`].
     ///
     /// This is stored on the pointer. An event can be in the feed twice, and only the entry that the pointer names
     /// counts.
     pub(crate) fn found_at(&self) -> String {
-        self.entry.as_ref().map_or("listed".into(), |entry| entry.position.to_string())
+        self.entry.as_ref().map_or(FOUND_BY_ID.into(), |entry| entry.position.to_string())
     }
 
     /// Whether the candidate is the event with this `seq`, and not another event that has had the same id.
@@ -167,7 +170,7 @@ fn action_for_latest(
         // An earlier pass of this replay has dealt with the waiting rows.
         LatestDelivery::Waiting(_) if replay.is_pending_pass_done || is_last_look => ReplayAction::Skip,
         LatestDelivery::Waiting(row) if includes(EventResult::Pending) => ReplayAction::Retry(row),
-        // In the API, `include: delivered` means every event that the other values do not name.
+        // In the API, `delivered` also takes in the waiting events, unless `pending` is included too.
         LatestDelivery::Waiting(_) if includes(EventResult::Delivered) && matches_subscription(history, scope)? => {
             ReplayAction::AddRow
         }

@@ -29,7 +29,7 @@ const TIME_LIMIT: Duration = seconds(4);
 #[boxed]
 pub async fn dry_run(caller: &Caller, subscription: &Stored<Subscription>, new: NewReplay) -> Result<Replay> {
     let selection = new.selection(caller.cx.now())?;
-    let mut replay = Replay { dry_run: true, ..Replay::new(caller.cx.new_ids().seq, subscription, selection) };
+    let mut replay = Replay { dry_run: true, ..Replay::new(caller.cx.ids_for_call().seq, subscription, selection) };
     let scope = ReplayScope {
         account: (*caller.account).clone(),
         subscription: subscription.clone(),

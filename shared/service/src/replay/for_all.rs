@@ -31,14 +31,14 @@ const SLOW_CHECK_INTERVAL: Duration = minutes(5);
 /// Stores the operator's replay as a job, which the sweeper then runs.
 #[boxed]
 pub async fn start_replay_for_all(cx: &Context, new: NewReplayForAll) -> Result<OperatorJob, Failure> {
-    let job = new.job(cx.new_ids().seq)?;
+    let job = new.job(cx.ids_for_call().seq)?;
     operator_job::start(cx, job).await
 }
 
 /// Starts a new dry run with the same accounts and selection as `replay`.
 #[boxed]
 pub async fn count_again(cx: &Context, replay: &OperatorJob) -> Result<OperatorJob, Failure> {
-    let dry_run = replay.new_dry_run(cx.new_ids().seq).ok_or(Failure::NoJob)?;
+    let dry_run = replay.new_dry_run(cx.ids_for_call().seq).ok_or(Failure::NoJob)?;
     operator_job::start(cx, dry_run).await
 }
 

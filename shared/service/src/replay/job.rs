@@ -44,7 +44,7 @@ enum CandidateResult {
     Skipped,
     /// A delivery of the event is waiting, and is left as it is.
     LeftPending,
-    /// A waiting delivery is brought forward. There is no change if its row is due already, or in a dry run.
+    /// A waiting delivery is brought forward. There is no change if its row cannot be made sooner, or in a dry run.
     Retried(ReceiptEntry, Option<RowChange>),
     /// The event gets a new row. There is no change if a slice that died has added the row, and a trim has removed it.
     Queued(ReceiptEntry, Option<RowChange>),
@@ -197,7 +197,7 @@ pub(crate) async fn advance(
         Some(Room::Counting { .. }) => return Ok(true),
         Some(Room::Left { count: 0, .. }) => {
             // The rows that take up the room may be the very rows that the replay is to bring forward.
-            let has_switched_pass = replay.switch_to_waiting_rows();
+            let has_switched_pass = replay.start_pending_or_retry_pass();
             if !has_switched_pass {
                 replay.wait_for_room(now);
             }
@@ -307,7 +307,7 @@ async fn handle_candidates(
         let preparing = chunk
             .iter()
             .zip(decisions)
-            .map(|(candidate, decision)| prepare(worker, replay, candidate, decision, scope));
+            .map(|(candidate, decision)| change_for(worker, replay, candidate, decision, scope));
         let results = try_join_all(preparing.collect::<Vec<_>>()).await?;
 
         let mut changes = Vec::new();
@@ -335,7 +335,7 @@ fn longest_wait(decisions: &[Option<(History, ReplayAction)>]) -> Option<Time> {
 }
 
 /// Works out the change of a row that `decision` calls for. For a new row, this also writes the pointer.
-async fn prepare(
+async fn change_for(
     worker: &Worker,
     replay: &Replay,
     candidate: &Candidate,
@@ -352,12 +352,12 @@ async fn prepare(
             Ok(CandidateResult::Retried(ReceiptEntry::of_row(&row), change))
         }
         ReplayAction::AddRow if replay.dry_run => Ok(CandidateResult::WouldBeQueued),
-        ReplayAction::AddRow => prepare_new_row(worker, replay, candidate, &history, scope).await,
+        ReplayAction::AddRow => build_new_row(worker, replay, candidate, &history, scope).await,
     }
 }
 
 /// Writes the pointer for a new delivery of the candidate's event, and returns the change that adds the row.
-async fn prepare_new_row(
+async fn build_new_row(
     worker: &Worker,
     replay: &Replay,
     candidate: &Candidate,
@@ -370,7 +370,7 @@ async fn prepare_new_row(
     // A replay that Svix's API started gives each delivery one attempt.
     let single_attempt = replay.svix_task.is_some();
     let request = DeliveryRequest { id: &replay.id, found_at: Some(&found_at), single_attempt };
-    let (pointer, change) = pointer::write_pointer_and_prepare_row(
+    let (pointer, change) = pointer::write_pointer_and_build_row(
         &worker.cx,
         &latest_seq,
         event,

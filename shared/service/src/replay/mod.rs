@@ -16,8 +16,8 @@
 //! - The *last look* is a short pass after a replay is done. It finds missed events that were still being published.
 //! - A *recovery* is a bulk replay of the events that a subscription is missing. Its *retry pass* then goes through
 //!   the log, and makes each waiting retry due now.
-//! - Any other bulk replay that has no room makes a *pending pass* first. That goes through the same selection, and
-//!   only makes its waiting rows due now.
+//! - Any other bulk replay waits when it has no room. But if it includes `pending`, and not `delivered`, it first makes
+//!   a *pending pass*. That goes through the same selection, and only makes its waiting rows due now.
 //!
 //! # Flow of a bulk replay
 //!
@@ -81,7 +81,7 @@ pub async fn start(caller: &Caller, id: &SubscriptionId, new: NewReplay) -> Resu
     start_with(caller, id, new, None).await
 }
 
-/// Stores a bulk replay as [`start`] does. `resending` has the further filters of a replay that Svix's API asks for.
+/// Stores a bulk replay as [`start`] does. `svix_task` has the further filters of a replay that Svix's API asks for.
 pub(crate) async fn start_with(
     caller: &Caller,
     id: &SubscriptionId,
@@ -89,7 +89,7 @@ pub(crate) async fn start_with(
     svix_task: Option<SvixReplay>,
 ) -> Result<Replay> {
     let subscription = ready_subscription(caller, id).await;
-    let replay_id = caller.cx.new_ids().seq;
+    let replay_id = caller.cx.ids_for_call().seq;
     let dry_run = new.dry_run.unwrap_or(false);
     // The range ends now, and not at the time of `replay_id`. A repeated call has the id of its first try, which may
     // have died before publishers knew that the subscription is on.
@@ -206,7 +206,7 @@ async fn limit_resends_of_delivered(
         Selection::Range { .. } => Ok(()),
         Selection::Ids { .. } if replay.only_undelivered => Ok(()),
         Selection::Ids { ids, .. } => {
-            if may_resend_delivered(caller, &replay.subscription, ids).await? {
+            if may_send_extra(caller, &replay.subscription, ids).await? {
                 // A refusal here gets no refund, so that the hourly limit bounds the reads that the check makes.
                 return limiter.spend_replay_of_delivered(&caller.cx).await;
             }
@@ -227,14 +227,14 @@ fn range_can_resend_delivered(replay: &Replay) -> bool {
     }
 }
 
-/// Whether any of `events` is [not owed](is_not_owed) to the subscription. Also true if they are too many to check in
-/// one request.
-async fn may_resend_delivered(caller: &Caller, subscription: &SubscriptionId, events: &[EventId]) -> Result<bool> {
+/// Whether any of `events` would be [an extra](resend_would_be_extra) for the subscription. Also true if they are too
+/// many to check in one request.
+async fn may_send_extra(caller: &Caller, subscription: &SubscriptionId, events: &[EventId]) -> Result<bool> {
     let subscription = caller.subscription(subscription).await?;
     let budget = caller.read_budget();
     let mut checked = 0;
     for batch in budget.batches(events, HISTORY_UNITS) {
-        let checking: Vec<_> = batch.iter().map(|event| is_not_owed(caller, &subscription, event)).collect();
+        let checking: Vec<_> = batch.iter().map(|event| resend_would_be_extra(caller, &subscription, event)).collect();
         if try_join_all(checking).await?.contains(&true) {
             return Ok(true);
         }
@@ -244,7 +244,7 @@ async fn may_resend_delivered(caller: &Caller, subscription: &SubscriptionId, ev
 }
 
 /// Whether the event was delivered, is waiting, or was never meant for this subscription.
-async fn is_not_owed(caller: &Caller, subscription: &Subscription, event: &EventId) -> Result<bool> {
+async fn resend_would_be_extra(caller: &Caller, subscription: &Subscription, event: &EventId) -> Result<bool> {
     let history =
         repo::history::for_subscription(&caller.cx.table, &subscription.tenant, event, &subscription.uid).await?;
     let Some(history) = history else { return Ok(false) };

@@ -105,7 +105,7 @@ async fn start_replays(caller: &Caller, picked: &Picked, only_undelivered: bool)
         ids.push(row.event.clone());
     }
 
-    let call_id = caller.cx.new_ids().seq;
+    let call_id = caller.cx.ids_for_call().seq;
     let mut started = StartedReplays { replays: Vec::new(), is_partial: false };
     for (subscription, ids) in by_subscription.into_values() {
         let replay_id = call_id.for_subscription(&subscription.uid);

@@ -33,7 +33,7 @@ pub(crate) struct DeliveryRequest<'a> {
 ///
 /// The row goes after `after_seq` in the log, even if that seq came from a faster clock, since an event's last row
 /// says what became of the event.
-pub(crate) async fn write_pointer_and_prepare_row(
+pub(crate) async fn write_pointer_and_build_row(
     cx: &Context,
     after_seq: &Seq,
     event: &Event,
@@ -83,5 +83,5 @@ fn seq_after(after_seq: &Seq, now: Time) -> Seq {
 /// Reads the pointer that an earlier try at the request has written.
 async fn read_pointer(cx: &Context, event: &Event, subscription: &Subscription, request_id: &Seq) -> Result<Pointer> {
     let pointer = repo::history::pointer(&cx.table, event, &subscription.uid, request_id).await?;
-    pointer.ok_or_else(|| Error::new("resend", "the event is being erased"))
+    pointer.ok_or_else(|| Error::new("resend", "the account or subscription is being deleted"))
 }

@@ -78,7 +78,7 @@ pub async fn resend_or_retry(
     only_undelivered: bool,
 ) -> Result<Resent> {
     let subscription = require_active(subscription)?;
-    let request_id = caller.cx.new_ids().seq;
+    let request_id = caller.cx.ids_for_call().seq;
     let history =
         repo::history::for_subscription(&caller.cx.table, &event.tenant, &event.id, &subscription.uid).await?;
     let history = history.ok_or_else(|| Failure::NoEvent(event.id.clone()))?;
@@ -127,19 +127,12 @@ async fn add_deliveries(
     caller.spend(Action::Replay).await?;
 
     let cx = &caller.cx;
-    let request_id = &cx.new_ids().seq;
+    let request_id = &cx.ids_for_call().seq;
     let single_attempt = limit == AttemptLimit::SingleAttempt;
     let mut adding = Vec::new();
     for subscription in subscriptions {
         let request = DeliveryRequest { id: request_id, found_at: None, single_attempt };
-        adding.push(pointer::write_pointer_and_prepare_row(
-            cx,
-            &event.seq,
-            event,
-            subscription,
-            &caller.policy,
-            request,
-        ));
+        adding.push(pointer::write_pointer_and_build_row(cx, &event.seq, event, subscription, &caller.policy, request));
     }
     let (pointers, changes): (Vec<Pointer>, Vec<_>) = try_join_all(adding).await?.into_iter().unzip();
 

@@ -47,7 +47,7 @@ pub async fn start_resending(
 /// Starts a job that expunges all of the account's events so far, and stores its task.
 #[boxed]
 pub async fn start_expunging(caller: &Caller) -> Result<TaskProgress> {
-    let job = OperatorJob::expunging(caller.cx.new_ids().seq, caller.account.id.clone());
+    let job = OperatorJob::expunging(caller.cx.ids_for_call().seq, caller.account.id.clone());
     let job = operator_job::start(&caller.cx, job).await?;
     store_task(caller, job.id, TaskKind::Expunge).await
 }

@@ -50,7 +50,7 @@ pub(crate) struct CheckedSubscription {
 /// Creates a subscription, and returns it with its signing secret.
 #[boxed]
 pub async fn create(caller: &Caller, mut new: NewSubscription) -> Result<(Subscription, Secret)> {
-    let ids = caller.cx.new_ids();
+    let ids = caller.cx.ids_for_call();
     let uid = usable_uid(caller, ids.uid).await?;
     // Fix the id before the checks, so that a repeat of this call sees that the alias belongs to its own subscription.
     if new.id.is_none() && new.alias.is_some() {

@@ -59,7 +59,7 @@ async fn rotate_with(
     rotate: fn(&mut Credentials, Secret, Time, Time) -> bool,
 ) -> Result<Secret> {
     let grace = rotation.grace()?;
-    let random_secret = caller.cx.new_ids().secret;
+    let random_secret = caller.cx.ids_for_call().secret;
     let change = |subscription: &mut Subscription, confidential: &mut Confidential, now: Time| {
         let credentials = &mut confidential.credentials;
         let format = caller.format_for(subscription.format.as_ref());

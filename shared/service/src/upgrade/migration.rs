@@ -28,7 +28,7 @@ use surehook_store::table::item::Stored;
 
 use crate::context::Context;
 use crate::deliver::commit::Committer;
-use crate::recall::apply::{EventRecaller, FoundBy, FoundEvent, RecallDepth};
+use crate::recall::apply::{EventRecaller, FoundBy, FoundEvent, RecallKind};
 use crate::scheduler::job::Job;
 use crate::scheduler::worker::Worker;
 use crate::{retention, upgrade};
@@ -178,7 +178,7 @@ async fn erase_channels(worker: &Worker, account: &Account, mut listed: Vec<(Fee
     let erased = listed.into_iter().map(|(_, event)| event).filter(|event| event.is_erased() && !event.is_expunged());
     let to_erase: Vec<_> =
         erased.map(|event| FoundEvent { id: event.id, seq: event.seq, found_by: FoundBy::ByIdOrTag }).collect();
-    EventRecaller::without_job(&worker.cx, account, RecallDepth::Erase).run(&to_erase).await.map(drop)
+    EventRecaller::without_job(&worker.cx, account, RecallKind::Erase).run(&to_erase).await.map(drop)
 }
 
 /// Migrates one slice of the account's logs. Returns the next place in the logs, or `None` at their end.

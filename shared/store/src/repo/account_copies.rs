@@ -40,7 +40,7 @@ impl AccountCopy {
 }
 
 impl Item for AccountCopy {
-    const VERSION: u64 = 3;
+    const LATEST_FORMAT: u64 = 3;
 
     fn key(&self) -> Key {
         account_copy_key(&self.id)

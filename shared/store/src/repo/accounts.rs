@@ -20,12 +20,12 @@ use crate::table::query::RangeQuery;
 use crate::table::write::{insertion, overwrite};
 
 impl Item for Account {
-    const VERSION: u64 = 4;
+    const LATEST_FORMAT: u64 = 4;
 
     /// A reader of format 1 would send the envelope, leave an alias's entry behind, keep no rate limit, or accept a
     /// link that was ended. A reader of format 2 would miss most of a sharded feed. A reader of format 3 does not know
     /// the preset `default`.
-    fn version(&self) -> u64 {
+    fn min_format(&self) -> u64 {
         // Every field is named, so that a new one does not compile until its effect on older readers is decided.
         let Account {
             policy,

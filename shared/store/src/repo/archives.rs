@@ -38,7 +38,7 @@ struct ArchiveItem {
 }
 
 impl Item for ArchiveItem {
-    const VERSION: u64 = 3;
+    const LATEST_FORMAT: u64 = 3;
 
     fn key(&self) -> Key {
         Key { pk: self.pk.clone(), sk: self.sk.clone() }

@@ -32,10 +32,10 @@ pub(crate) fn sort_key_before(last: &DeliveryId, subscription: &Uid) -> String {
 }
 
 impl Item for Delivery {
-    const VERSION: u64 = 3;
+    const LATEST_FORMAT: u64 = 3;
 
     /// A writer of format 1 or 2 would drop the field that leads to the archives.
-    fn version(&self) -> u64 {
+    fn min_format(&self) -> u64 {
         // Every field is named, so that a new one does not compile until its effect on older readers is decided.
         let Delivery {
             archived,

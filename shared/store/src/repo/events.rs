@@ -28,14 +28,14 @@ fn superseded_key(tenant: &Tenant, id: &EventId, seq: &Seq) -> Key {
 }
 
 impl Item for Event {
-    const VERSION: u64 = 2;
+    const LATEST_FORMAT: u64 = 2;
 
     fn key(&self) -> Key {
         event_key(&self.tenant, &self.id)
     }
 
     /// A reader of format 1 would send a recalled event, and a test event as a real one.
-    fn version(&self) -> u64 {
+    fn min_format(&self) -> u64 {
         // Every field is named, so that a new one does not compile until its effect on older readers is decided.
         let Event {
             recall,
@@ -78,10 +78,10 @@ impl Item for Event {
 struct Superseded(Event);
 
 impl Item for Superseded {
-    const VERSION: u64 = Event::VERSION;
+    const LATEST_FORMAT: u64 = Event::LATEST_FORMAT;
 
-    fn version(&self) -> u64 {
-        self.0.version()
+    fn min_format(&self) -> u64 {
+        self.0.min_format()
     }
 
     fn key(&self) -> Key {

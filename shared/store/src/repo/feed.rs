@@ -44,7 +44,7 @@ impl Item for FeedEntry {
 }
 
 impl Item for FeedBlock {
-    const VERSION: u64 = 3;
+    const LATEST_FORMAT: u64 = 3;
 
     fn key(&self) -> Key {
         feed_key(&self.tenant, &self.position)

@@ -21,7 +21,7 @@ use crate::table::shard::Shard;
 const ROWS_PER_QUERY: usize = 1000;
 
 impl Item for Marker {
-    const VERSION: u64 = 3;
+    const LATEST_FORMAT: u64 = 3;
 
     /// No erasure reaches a marker's partition, since a marker may be all that leads to a row which is written during
     /// an erasure.

@@ -14,7 +14,7 @@ use crate::table::query::RangeQuery;
 use crate::table::shard::Shard;
 
 impl Item for Replay {
-    const VERSION: u64 = 4;
+    const LATEST_FORMAT: u64 = 4;
 
     fn key(&self) -> Key {
         replay_key(&self.tenant, &self.id)
@@ -22,7 +22,7 @@ impl Item for Replay {
 
     /// A reader of format 1 would send what a dry run only counts, and would ignore `svix_task` and `only_undelivered`.
     /// A reader of format 3 would recover events that have arrived or were dismissed.
-    fn version(&self) -> u64 {
+    fn min_format(&self) -> u64 {
         if self.is_recovery {
             return 4;
         }

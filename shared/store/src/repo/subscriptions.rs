@@ -36,7 +36,7 @@ pub enum CreateOutcome {
 }
 
 impl Item for Subscription {
-    const VERSION: u64 = 4;
+    const LATEST_FORMAT: u64 = 4;
     const DETAILS: &[&str] = &[
         "url",
         "description",
@@ -52,7 +52,7 @@ impl Item for Subscription {
 
     /// A reader of format 1 would send the envelope, let `access` follow a URL to another host, leave an alias's
     /// entry behind, or send the events of every channel. A reader of format 2 would miss most of a sharded log.
-    fn version(&self) -> u64 {
+    fn min_format(&self) -> u64 {
         // Every field is named, so that a new one does not compile until its effect on older readers is decided.
         let Subscription {
             alias,

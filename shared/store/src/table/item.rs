@@ -26,7 +26,7 @@ pub(crate) const DETAILS_FORMAT: u64 = 4;
 /// It must not use `#[serde(flatten)]`. Its fields would then count as unknown, and a cleared one would come back.
 pub trait Item: Serialize + DeserializeOwned + Clone + Send + Sync {
     /// The latest format of this kind of item. Raise it only when an older reader would do harm with the item.
-    const VERSION: u64 = 1;
+    const LATEST_FORMAT: u64 = 1;
 
     /// The fields that are stored in an item of their own if they are large.
     const DETAILS: &[&str] = &[];
@@ -34,8 +34,8 @@ pub trait Item: Serialize + DeserializeOwned + Clone + Send + Sync {
     fn key(&self) -> Key;
 
     /// The earliest format whose readers do no harm with this very record.
-    fn version(&self) -> u64 {
-        Self::VERSION
+    fn min_format(&self) -> u64 {
+        Self::LATEST_FORMAT
     }
 
     /// The record's entry in the due index: the shard, and when the sweeper must look at the record. `None` if the
@@ -101,7 +101,7 @@ impl<T: Item> Stored<T> {
         }
         if self.unknown.contains_key(DETAILS_ETAG) {
             take_details::<T>(&mut attributes);
-            attributes.insert("v".into(), number(self.item.version().max(DETAILS_FORMAT)));
+            attributes.insert("v".into(), number(self.item.min_format().max(DETAILS_FORMAT)));
         }
         Ok(attributes)
     }
@@ -134,7 +134,7 @@ pub(crate) fn encode<T: Item>(item: &T, etag: &str) -> Result<Attributes> {
     let value = serde_dynamo::to_attribute_value(item).map_err(Error::during("encode an item"))?;
     let AttributeValue::M(mut attributes) = value else { return Err(Error::new("encode an item", "it is no struct")) };
     attributes.extend(item.key().attributes());
-    attributes.extend([("v".into(), number(item.version())), (ETAG.into(), text(etag))]);
+    attributes.extend([("v".into(), number(item.min_format())), (ETAG.into(), text(etag))]);
     if let Some((shard, at)) = item.due() {
         attributes.extend([("due".into(), text(shard)), ("sweep".into(), number(at.millis()))]);
     }
@@ -146,7 +146,7 @@ pub(crate) fn encode<T: Item>(item: &T, etag: &str) -> Result<Attributes> {
 pub(crate) fn decode<T: Item>(attributes: Attributes) -> Result<Stored<T>> {
     let Key { pk, sk } = Key::of(&attributes);
     let unreadable = |why: String| Error::new("read an item", format!("{pk} {sk}: {why}"));
-    if number_in(&attributes, "v").is_none_or(|version| version > T::VERSION) {
+    if number_in(&attributes, "v").is_none_or(|version| version > T::LATEST_FORMAT) {
         return Err(unreadable("it was written by a later version of Surehook; upgrade".into()));
     }
 

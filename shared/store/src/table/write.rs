@@ -88,7 +88,7 @@ impl Table {
     }
 
     /// Inserts each of `items`, more cheaply than [`insert_each`](Self::insert_each) if keys are taken.
-    /// In return, `None` can also mean that the request was repeated, and its first try took the key.
+    /// `None` means that the key was taken, perhaps by this very write if the SDK has retried it.
     pub async fn insert_each_unsure_if_taken<T: Item>(&self, items: &[&T]) -> Vec<Result<Option<Stored<T>>>> {
         let records = Vec::from_iter(items.iter().map(|item| Stored::new((*item).clone())));
         let insert = |new: &Stored<T>| Ok(Write::Insert { item: new.attributes()?, may_refuse_itself: true });

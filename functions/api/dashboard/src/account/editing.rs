@@ -114,7 +114,7 @@ async fn duplicate_of(visitor: &Visitor) -> Result<Option<SubscriptionId>> {
 
     let subscriptions = visitor.caller.subscriptions().await?;
     // An earlier try of this same form may have created its subscription already. That is no duplicate.
-    let new_uid = visitor.caller.cx.new_ids().uid;
+    let new_uid = visitor.caller.cx.ids_for_call().uid;
     if subscriptions.iter().any(|subscription| subscription.uid == new_uid) {
         return Ok(None);
     }

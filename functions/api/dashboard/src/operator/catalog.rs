@@ -121,7 +121,7 @@ async fn save(operator: &Operator, name: Option<&EventType>) -> Result<EventType
 
     if is_new && let Some(name) = &name {
         let stored = surehook_service::catalog::get(&operator.cx, name, &Viewer::Operator).await;
-        if stored.is_ok_and(|stored| !stored.archived && stored.saved_by != operator.cx.new_ids().seq) {
+        if stored.is_ok_and(|stored| !stored.archived && stored.saved_by != operator.cx.ids_for_call().seq) {
             mistakes.add(Failure::EventTypeExists(name.clone()));
         }
     }
@@ -137,7 +137,7 @@ async fn save(operator: &Operator, name: Option<&EventType>) -> Result<EventType
     // If the type was saved elsewhere after this form was shown, this form changes nothing. An earlier try of this same
     // form does not count as elsewhere.
     let shown_version = fields.given("was");
-    let this_version = operator.cx.new_ids().seq;
+    let this_version = operator.cx.ids_for_call().seq;
     let is_as_seen = |stored: &Definition| {
         shown_version.is_none_or(|shown_version| shown_version == stored.saved_by.as_str())
             || stored.saved_by == this_version
