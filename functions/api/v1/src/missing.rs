@@ -17,7 +17,7 @@ use surehook_service::missing::scan::MissingCounts;
 use utoipa::ToSchema;
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = MissingCounts)]
+#[schema(as = Missing)]
 pub(crate) struct MissingView {
     /// The events that matched the subscription, and of which no delivery has arrived, waits or was canceled.
     missing: u64,
