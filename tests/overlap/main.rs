@@ -75,7 +75,7 @@ fn start(world: &World) -> Release {
     let keyring = Keyring(KeyList::fixed(text(&keys["encryptionKey"])));
     // Every endpoint of a run is at 127.0.0.1, so nothing is looked up.
     let guard = Guard { rules: settings.url_rules, resolver: Arc::new(SystemResolver) };
-    let options = EgressOptions { usual_timeout: Duration::from_millis(700), ..EgressOptions::default() };
+    let options = EgressOptions { total_timeout: Duration::from_millis(700), ..EgressOptions::default() };
 
     let egress = Egress::new(guard.clone(), &options).unwrap();
     let old_sender =

@@ -19,7 +19,7 @@ pub struct QueueDelay(u64);
 impl QueueDelay {
     /// Returns a delay that is long enough for the message not to arrive before `at`, or else the longest that SQS
     /// allows.
-    pub(crate) fn until(at: Time, now: Time) -> Self {
+    pub fn until(at: Time, now: Time) -> Self {
         Self(now.seconds_until(at).min(MAX_QUEUE_DELAY.as_secs()))
     }
 
