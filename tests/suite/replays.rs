@@ -26,6 +26,21 @@ async fn a_failed_delivery_is_sent_again_on_request_as_a_new_row() {
 }
 
 #[tokio::test]
+async fn a_single_replay_is_logged_after_a_resend_that_a_faster_clock_made() {
+    let world = World::new().await;
+    let hook = world.subscribe(200).await;
+    let event = world.publish("order.paid").await;
+    world.advance(minutes(1)).await;
+    hook.start_replay(json!({"eventIds": [event]})).await;
+    world.another_sweeper(8).sweep(Deadline::after(minutes(1))).await;
+
+    let single = world.post(&format!("/v1/webhooks/events/{event}/replay"), json!({})).await.expect(202);
+    world.advance(minutes(1)).await;
+    let log = hook.log().await;
+    assert_eq!((log.len(), &log[0]["id"]), (3, &single["data"][0]["id"]));
+}
+
+#[tokio::test]
 async fn an_event_is_replayed_to_each_active_match_or_to_the_one_named() {
     let world = World::new().await;
     let event = world.publish("order.paid").await;

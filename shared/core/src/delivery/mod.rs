@@ -127,7 +127,7 @@ pub struct Finished {
     /// The end of the retention that was in force when the row finished, or of its event's retention if that is later.
     #[serde(rename = "until")]
     pub retained_until: Time,
-    /// Why the row was closed. `None` if an attempt finished it.
+    /// Why the row was closed early. `None` if it was delivered, or has used up its attempts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// Set if the row was closed while it was due. Until this time a sender may still be making an attempt, which may

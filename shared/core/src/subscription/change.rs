@@ -1,6 +1,4 @@
-//! What an account can ask of a subscription: a new one, a change, and a new secret.
-
-use std::time::Duration;
+//! What an account can ask of a subscription: a new one, or a change.
 
 use secrecy::SecretString;
 use serde::Deserialize;
@@ -12,7 +10,7 @@ use crate::render::access::{Access, Auth};
 use crate::render::format::Format;
 use crate::render::headers::CustomHeaders;
 use crate::render::secret::{KeyType, Secret, SecretChoice};
-use crate::render::signing::{Credentials, MAX_GRACE};
+use crate::render::signing::Credentials;
 use crate::render::tls::Tls;
 use crate::subscription::confidential::{Confidential, Reach, SealedConfidential};
 use crate::subscription::gap::Gap;
@@ -25,10 +23,7 @@ use crate::value::channels::Channels;
 use crate::value::ids::{Alias, ENDPOINT_PREFIX, SubscriptionId, Uid};
 use crate::value::invalid::InvalidField;
 use crate::value::metadata::Metadata;
-use crate::value::time::{Time, hours, seconds};
-
-/// How long the old secret goes on signing after a rotation that names no `graceSeconds`.
-const DEFAULT_GRACE: Duration = hours(24);
+use crate::value::time::Time;
 
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -331,35 +326,6 @@ impl SubscriptionChange {
 fn set_if_given<T: Clone>(field: &mut T, given: &Option<T>) {
     if let Some(value) = given {
         *field = value.clone();
-    }
-}
-
-#[derive(Default, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[schema(examples(json!({"graceSeconds": 3600})))]
-pub struct Rotation {
-    #[schema(value_type = Option<Secret>)]
-    pub secret: Option<SecretString>,
-    /// Of a secret that is made. By default, an ed25519 secret is followed by another.
-    pub key_type: Option<KeyType>,
-    /// How long the old secret goes on signing: 24 hours by default, at most 30 days.
-    pub grace_seconds: Option<u64>,
-}
-
-impl Rotation {
-    /// The secret that replaces `current`: the request's own, or else one that is made from `random`.
-    pub fn next_secret(&self, current: &Secret, random: &Secret, format: &Format) -> Result<Secret, InvalidField> {
-        let kept_type = (self.secret.is_none() && current.public_key().is_some()).then_some(KeyType::Ed25519);
-        SecretChoice { text: self.secret.as_ref(), key_type: self.key_type.or(kept_type) }.or_random(random, format)
-    }
-
-    /// How long the old secret goes on signing.
-    pub fn grace(&self) -> Result<Duration, InvalidField> {
-        let grace = self.grace_seconds.map_or(DEFAULT_GRACE, seconds);
-        if grace > MAX_GRACE {
-            return Err(InvalidField::new("graceSeconds", "must be from 0 to 2592000, which is 30 days"));
-        }
-        Ok(grace)
     }
 }
 

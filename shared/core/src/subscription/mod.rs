@@ -19,6 +19,7 @@ pub mod health;
 pub mod matching;
 pub mod missing;
 pub mod pacing;
+pub mod rotation;
 pub(crate) mod trim_request;
 pub mod url_rules;
 pub mod widening;

@@ -26,7 +26,7 @@
 //! 3. `room` says how many rows the slice may add, and `job` reads that many events from the selection.
 //! 4. `choose` decides what to do about each event, from how its [`latest`] delivery stands. `recovery` decides for a
 //!    recovery.
-//! 5. `pointer` writes each pointer. `job` then commits the rows, writes the receipt, and saves the cursor.
+//! 5. `pointer` writes each pointer. `candidates` commits the rows and writes the receipt. `job` saves the cursor.
 //! 6. [`results`] reads the receipts to say how the deliveries have fared.
 //!
 //! # Other ways in
@@ -36,6 +36,7 @@
 //! - [`for_all`] is the operator's replay, which starts a bulk replay for each subscription.
 //! - [`task`] starts and lists jobs for Svix's API.
 
+mod candidates;
 mod choose;
 pub mod count;
 pub mod for_all;

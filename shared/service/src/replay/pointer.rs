@@ -31,23 +31,25 @@ pub(crate) struct DeliveryRequest<'a> {
 /// Stores the pointer for the delivery of `event` to `subscription` that `request` asks for. Returns the pointer, and
 /// the change that adds the delivery's row. There is no change if a trim has removed the row of an earlier try.
 ///
-/// The row goes after `after_seq` in the log, even if that seq came from a faster clock, since an event's last row
-/// says what became of the event.
+/// An event's last row says what became of it. So the new row goes after the event's first delivery, and after each
+/// resend among `earlier_pointers`, even if one of those was made by a faster clock.
 pub(crate) async fn write_pointer_and_build_row(
     cx: &Context,
-    after_seq: &Seq,
     event: &Event,
+    earlier_pointers: &[Pointer],
     subscription: &Subscription,
     policy: &Policy,
     request: DeliveryRequest<'_>,
 ) -> Result<(Pointer, Option<RowChange>)> {
     let now = cx.now();
+    let earlier_seqs = event.deliveries(earlier_pointers, &subscription.uid).map(|id| id.seq);
+    let latest_seq = earlier_seqs.fold(event.seq.clone(), Seq::max);
     let mut pointer = Pointer {
         tenant: event.tenant.clone(),
         event: event.id.clone(),
         event_seq: event.seq.clone(),
         request: request.id.clone(),
-        delivery: DeliveryId { seq: seq_after(after_seq, now), subscription_uid: subscription.uid.clone() },
+        delivery: DeliveryId { seq: seq_after(&latest_seq, now), subscription_uid: subscription.uid.clone() },
         found_at: request.found_at.map(str::to_owned),
         trimmed: None,
         canceled: false,

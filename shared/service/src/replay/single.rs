@@ -131,8 +131,11 @@ async fn add_deliveries(
     let single_attempt = limit == AttemptLimit::SingleAttempt;
     let mut adding = Vec::new();
     for subscription in subscriptions {
-        let request = DeliveryRequest { id: request_id, found_at: None, single_attempt };
-        adding.push(pointer::write_pointer_and_build_row(cx, &event.seq, event, subscription, &caller.policy, request));
+        adding.push(async move {
+            let earlier = repo::history::latest_pointers(&cx.table, event, &subscription.uid).await?;
+            let request = DeliveryRequest { id: request_id, found_at: None, single_attempt };
+            pointer::write_pointer_and_build_row(cx, event, &earlier, subscription, &caller.policy, request).await
+        });
     }
     let (pointers, changes): (Vec<Pointer>, Vec<_>) = try_join_all(adding).await?.into_iter().unzip();
 

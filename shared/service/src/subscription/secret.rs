@@ -6,8 +6,8 @@ use async_recursion::async_recursion as boxed;
 use surehook_core::render::secret::Secret;
 use surehook_core::render::signing::Credentials;
 use surehook_core::subscription::Subscription;
-use surehook_core::subscription::change::Rotation;
 use surehook_core::subscription::confidential::Confidential;
+use surehook_core::subscription::rotation::Rotation;
 use surehook_core::value::ids::SubscriptionId;
 use surehook_core::value::time::Time;
 

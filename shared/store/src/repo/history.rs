@@ -115,6 +115,11 @@ pub async fn pointers(
     Ok(query.in_pages_of(limit).take(limit).await?.into_iter().map(Stored::into_inner).collect())
 }
 
+/// Returns the pointers of the latest few requests to send `event` to `subscription`.
+pub async fn latest_pointers(table: &Table, event: &Event, subscription: &Uid) -> Result<Vec<Pointer>> {
+    pointers(table, &event.tenant, &event.id, subscription, None, FEW_POINTERS).await
+}
+
 fn event_and_pointers<'t>(table: &'t Table, tenant: &Tenant, id: &EventId) -> RangeQuery<'t, ()> {
     table.query(event_partition(tenant, id), CURRENT_EVENT, format!("{POINTER_PREFIX}~"))
 }

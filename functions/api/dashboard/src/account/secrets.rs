@@ -4,7 +4,7 @@ use axum::response::Redirect;
 use maud::{Markup, html};
 use surehook_core::render::secret::Secret;
 use surehook_core::subscription::Subscription;
-use surehook_core::subscription::change::Rotation;
+use surehook_core::subscription::rotation::Rotation;
 use surehook_core::value::ids::SubscriptionId;
 use surehook_service::subscription;
 use surehook_service::subscription::secret::SecretFacts;
