@@ -3,8 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use surehook_local::tap::{Call, Fault, Interference};
+
+use crate::Gate;
 
 type Rule = Box<dyn FnMut(Call<'_>) -> BoxFuture<'static, Option<Fault>> + Send>;
 
@@ -19,6 +21,18 @@ impl Faults {
 
     pub fn set(&self, mut rule: impl FnMut(Call<'_>) -> Option<Fault> + Send + 'static) {
         self.set_async(move |call| Box::pin(std::future::ready(rule(call))));
+    }
+
+    /// Holds up the calls that `picks` picks, until `gate` is open.
+    pub fn hold(&self, gate: &Gate, picks: impl Fn(Call<'_>) -> bool + Send + 'static) {
+        let gate = gate.clone();
+        self.set_async(move |call| {
+            let gate = picks(call).then(|| gate.clone());
+            Box::pin(async move {
+                OptionFuture::from(gate.as_ref().map(Gate::opened)).await;
+                None
+            })
+        });
     }
 
     /// Counts the calls that `counts` picks, from now on.

@@ -237,6 +237,37 @@ async fn the_channels_of_an_expunged_message_go_with_an_erasure_by_tag_or_with_t
 }
 
 #[tokio::test]
+async fn a_message_that_is_erased_while_it_is_being_published_leaves_no_channel() {
+    let (world, gate) = (World::new().await, Gate::default());
+    let app = world.new_app("shop").await;
+    world.faults.hold(&gate, |call| call.body.contains("\"F#") && call.body.contains("of:erika"));
+    let erase = async {
+        eventually("the event is stored", async || world.table_holds("of:erika")).await;
+        let event = world.items_with("targets").remove(0);
+        world.for_account(&app.id).delete(&format!("/v1/events/{}", text(&event["id"]["S"]))).await.expect(204);
+        gate.open();
+    };
+    tokio::join!(app.message(json!({"channels": ["of:erika"]})), erase);
+    assert!(is_gone(&world));
+}
+
+#[tokio::test]
+async fn an_erasure_by_tag_that_is_canceled_during_a_slice_leaves_no_list() {
+    let (world, gate) = (World::new().await, Gate::default());
+    world.publish_like(personal(ACCOUNT), "e", 3).await;
+    world.advance(minutes(5)).await;
+    world.faults.hold(&gate, |call| call.function == "sweeper" && call.body.contains("toUntag"));
+    let job = world.start_job("recalls", json!({"since": "2020-01-01", "tag": TAG, "erase": true})).await;
+    let cancel = async {
+        eventually("the events are erased", async || !world.table_holds(NAME)).await;
+        world.operator().post(&format!("{job}/cancel"), json!({})).await.expect(200);
+        gate.open();
+    };
+    tokio::join!(world.settle(), cancel);
+    assert_eq!(world.items_with("listed").len(), 0);
+}
+
+#[tokio::test]
 async fn an_account_that_is_deleted_halfway_through_an_erasure_by_tag_leaves_no_list() {
     let world = World::new().await;
     world.publish_like(personal(ACCOUNT), "e", 3).await;

@@ -103,6 +103,11 @@ pub(crate) async fn save(
     Ok(saved.is_some())
 }
 
+pub(crate) async fn is_canceled(cx: &Context, id: &Seq) -> surehook_store::error::Result<bool> {
+    let job = repo::operator_jobs::get(&cx.table, id).await?;
+    Ok(job.is_some_and(|job| job.status == JobStatus::Canceled))
+}
+
 async fn get_stored(cx: &Context, id: &Seq) -> Result<Stored<OperatorJob>> {
     repo::operator_jobs::get(&cx.table, id).await?.ok_or(Failure::NoJob)
 }

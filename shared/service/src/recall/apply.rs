@@ -11,6 +11,7 @@ use surehook_core::delivery::Delivery;
 use surehook_core::delivery::step::Step;
 use surehook_core::event::Event;
 use surehook_core::recall::sample::SampledEvent;
+use surehook_core::timing::STRAGGLER_WAIT;
 use surehook_core::value::ids::{EventId, Seq, Tag, Uid};
 use surehook_store::error::Result;
 use surehook_store::repo;
@@ -185,18 +186,27 @@ impl<'a> EventRecaller<'a> {
     /// Removes the channels from the feed entries of the erased events, since an entry has a copy of its event's
     /// channels. `recalled` has the stored event for each of `chunk`, if there is one.
     async fn remove_channels_from_feed(&self, chunk: &[FoundEvent], recalled: &[Option<Event>]) -> Result<()> {
+        let table = &self.cx.table;
         let mut positions = BTreeSet::new();
+        let mut preempting = Vec::new();
         for (FoundEvent { found_by, .. }, event) in chunk.iter().zip(recalled) {
             let Some(event) = event else { continue };
             // An expunged event stays listed under its channels.
             if event.is_erased() && !event.is_expunged() {
                 positions.extend([&event.seq, event.feed_position()]);
-                if let FoundBy::InFeed(position) = found_by {
-                    positions.insert(position);
+                let may_be_being_published = self.cx.now() < event.feed_position().time() + STRAGGLER_WAIT;
+                match found_by {
+                    FoundBy::InFeed(position) => _ = positions.insert(position),
+                    FoundBy::ByIdOrTag if may_be_being_published => {
+                        preempting.push(repo::feed::preempt_publish(table, event));
+                    }
+                    // Only a recall of a range reads the logs, and its last look finds an entry that is written later.
+                    FoundBy::ByIdOrTag | FoundBy::InLog(_) => {}
                 }
             }
         }
-        repo::feed::remove_channels_at(&self.cx.table, &self.account.tenant, positions).await
+        try_join_all(preempting).await?;
+        repo::feed::remove_channels_at(table, &self.account.tenant, positions).await
     }
 
     /// Cancels the waiting rows of the recalled `events`. The rows of an erased event also lose their answers.

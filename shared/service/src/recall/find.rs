@@ -204,8 +204,8 @@ impl<'a> EventFinder<'a> {
     async fn next_entries(&self, account: &Account, range: &RecallRange) -> Result<Vec<FeedEntry>> {
         let table = &self.cx.table;
         let cursor: Option<&Seq> = range.entry_cursor.as_ref().map(|(_, position)| position);
-        // In the tag's list and the feed, unlike the logs, the last look reads only the time in which a publish may
-        // have been under way when the recall was accepted.
+        // Here the last look starts only at the time in which a publish may have been under way when the recall was
+        // accepted. That is not so in `find_in_logs`, which reads the whole range in each pass.
         let since = if self.job.is_in_last_look() { range.since.max(self.job.settled_until()) } else { range.since };
 
         if let Some(tag) = &range.tag {
@@ -215,7 +215,8 @@ impl<'a> EventFinder<'a> {
         }
 
         // The feed is read past the end of the range, since a publish that is completed late stands there at the time
-        // of its completion. A publish that is completed after `feed_until` applies the recall's rule to itself.
+        // of its completion. Every call that began before the recall has ended by `feed_until`. A later call can
+        // complete an event of the range only as a repeat, and a repeat applies the recall's rule itself.
         let feed_until = self.job.id.time() + STRAGGLER_WAIT;
         let query = repo::feed::list(table, account, since, feed_until, cursor);
         let entries = query.in_pages_of(ENTRIES_PER_PAGE).take(ENTRIES_PER_PAGE).await?;

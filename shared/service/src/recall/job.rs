@@ -41,6 +41,10 @@ pub(crate) async fn run_slice(worker: &Worker, stored: &Stored<OperatorJob>) -> 
         job.finish_recall_pass();
     }
     let is_saved = operator_job::save(cx, stored, &job).await?;
+    // A cancel knows only the events of the slices that were saved, and no further slice will run.
+    if !is_saved && operator_job::is_canceled(cx, &job.id).await? {
+        recall::untag_erased(cx, &mut job).await?;
+    }
     worker.operator_slices.fetch_add(1, Ordering::Relaxed);
     Ok(is_saved && !ends_pass)
 }

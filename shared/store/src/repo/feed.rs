@@ -102,6 +102,18 @@ pub async fn is_listed_or_close_block(table: &Table, event: &Event) -> Result<bo
     }
 }
 
+/// Occupies the erased `event`'s position in the feed, before a publish that is still under way can write there.
+///
+/// Such a publish has a copy of the event from before it was erased, and would list the event with its channels.
+pub async fn preempt_publish(table: &Table, event: &Event) -> Result<()> {
+    let is_listed = is_listed_or_close_block(table, event).await?;
+    if !is_listed && event.feed_position().block().is_none() {
+        let data_bytes = 0;
+        table.insert(&event.feed_entry(data_bytes)).await?;
+    }
+    Ok(())
+}
+
 /// Returns whether the item at the event's place in the feed lists the event, or `None` if there is no item there.
 async fn item_lists(table: &Table, event: &Event) -> Result<Option<bool>> {
     let Some(block_position) = event.feed_position().block() else {
