@@ -301,3 +301,20 @@ async fn the_resend_of_an_outage_that_the_release_began_ends_and_leaves_the_rest
     assert_eq!((hook.take_ids(), &world.get(&replay).await.json["status"]), (in_outage, &json!("done")));
     assert_eq!(recover(&world, &hook).await, earlier);
 }
+
+#[tokio::test]
+async fn a_recovery_that_has_nothing_left_to_send_ends_without_room() {
+    let patient = json!({"maxWaiting": 2, "retryDelays": [3000, 3000, 3000]});
+    let world = World::with_policy(patient.clone()).await;
+    let hook = world.subscribe(500).await;
+    world.publish("waiting").await;
+    world.set_policy(json!({"maxWaiting": 2, "retryDelays": []})).await;
+    world.publish("failed").await;
+    world.set_policy(patient).await;
+    world.advance(minutes(1)).await;
+
+    let recovery = hook.call("recover", json!({})).await.expect(202);
+    world.advance(minutes(5)).await;
+    let recovery = world.get(&format!("/v1/replays/{}", text(&recovery["id"]))).await.expect(200);
+    assert_eq!((text(&recovery["status"]), hook.log_of("pending").await.len()), ("done", 2));
+}

@@ -310,3 +310,25 @@ async fn a_replay_after_a_pause_waits_for_the_attempts_that_were_under_way() {
         assert_eq!(json!([replay["status"], replay["queued"]]), json!(["done", 1]));
     }
 }
+
+#[tokio::test]
+async fn an_event_that_is_in_the_feed_twice_is_counted_once() {
+    let (world, gate) = (World::new().await, Gate::default());
+    let hook = world.subscribe(200).await;
+    hook.set_active(false).await;
+    world.faults.hold(&gate, |call| call.function == "api" && call.body.contains("\"F#"));
+    let delay = async {
+        eventually("the event is stored", async || !world.items_with("targets").is_empty()).await;
+        world.advance(seconds(25)).await;
+        gate.open();
+    };
+    tokio::join!(world.publish("a"), delay);
+    assert_eq!(world.items_with("position").len(), 2);
+
+    hook.set_active(true).await;
+    world.advance(minutes(1)).await;
+    let dry_run = hook.start_replay(json!({"dryRun": true})).await;
+    world.settle().await;
+    let dry_run = world.get(&dry_run).await.expect(200);
+    assert_eq!(dry_run["matched"], 1, "{dry_run}");
+}

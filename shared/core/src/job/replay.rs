@@ -67,7 +67,7 @@ pub struct Replay {
     pub status: JobStatus,
     /// How many rows the replay has added, or in a dry run would add.
     pub queued: u64,
-    /// How many waiting rows the replay has brought forward, or in a dry run would.
+    /// How many waiting rows the replay has made due, or in a dry run would. That includes those that were due anyway.
     #[serde(default)]
     pub retried: u64,
     /// How many waiting rows the replay has left as they were.
@@ -86,9 +86,10 @@ pub struct Replay {
     /// and for any other replay.
     #[serde(rename = "retriesAfter", default, skip_serializing_if = "Option::is_none")]
     pub recovery_log_cursor: Option<Seq>,
-    /// Whether a recovery is working on the waiting retries, and not on the missing events.
+    /// Whether a recovery has turned to the waiting retries. It works on them for as long as it has a
+    /// `recovery_log_cursor`, and then goes back to any missing events that are left.
     #[serde(rename = "isAtRetries", default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_in_recovery_retry_pass: bool,
+    pub has_turned_to_retries: bool,
     /// How many [receipts](crate::job::receipt) the replay has written.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub receipts: u32,
@@ -159,7 +160,7 @@ impl Replay {
             svix_task: None,
             is_recovery: false,
             recovery_log_cursor: None,
-            is_in_recovery_retry_pass: false,
+            has_turned_to_retries: false,
             receipts: 0,
             only_undelivered: false,
             part_of: None,
@@ -238,8 +239,8 @@ impl Replay {
     /// leaves the retries for last if it can. If they came first, one could fail for good and then be resent as
     /// missing.
     fn switch_to_recovery_retry_pass(&mut self) -> bool {
-        self.is_in_recovery_retry_pass = self.recovery_log_cursor.is_some();
-        self.is_in_recovery_retry_pass
+        self.has_turned_to_retries = self.recovery_log_cursor.is_some();
+        self.has_turned_to_retries
     }
 
     /// Moves on from the end of the selection: to a recovery's retries, or to the selection that a pending pass
@@ -260,6 +261,7 @@ impl Replay {
 
         let created_at = self.id.time();
         let settled_until = high_water_mark(created_at);
+        let time_to_settle = created_at.since(settled_until);
         if let Selection::Range { since, until, include, after, .. } = &mut self.selection
             && was_running
             && !self.dry_run
@@ -271,7 +273,7 @@ impl Replay {
             *after = None;
             // The last look is due when the high-water mark has passed both the replay's creation and its range. The
             // range ends later if the call was repeated, since the id is that of the first try.
-            self.due_at = Some(created_at.max(*until) + created_at.since(settled_until));
+            self.due_at = Some(created_at.max(*until) + time_to_settle);
         } else {
             self.stop_work();
         }
@@ -374,9 +376,7 @@ mod tests {
         let (mut at_end, mut without_room) = (new(), new());
         at_end.finish_pass();
         assert!(
-            at_end.is_in_recovery_retry_pass
-                && without_room.start_pending_or_retry_pass()
-                && !new().is_in_recovery_retry_pass
+            at_end.has_turned_to_retries && without_room.start_pending_or_retry_pass() && !new().has_turned_to_retries
         );
         at_end.recovery_log_cursor = None;
         assert!(!at_end.start_pending_or_retry_pass());

@@ -89,11 +89,12 @@ impl NewReplay {
             }
             Self { since, until, r#type, include, .. } => {
                 let (since, until) = checked_range(since, until, now)?;
-                let include = include.unwrap_or_else(|| vec![EventResult::Failed, EventResult::Missed]);
+                let mut include = include.unwrap_or_else(|| vec![EventResult::Failed, EventResult::Missed]);
                 if !(1..=4).contains(&include.len()) {
                     let why = "must list one to four of failed, missed, pending and delivered";
                     return Err(InvalidField::new("include", why));
                 }
+                include.dedup();
                 Ok(Selection::Range { since, until, kind: r#type, include, after: None })
             }
         }

@@ -111,16 +111,19 @@ async fn change_for(
     scope: &ReplayScope,
 ) -> Result<CandidateResult> {
     let Some((history, action)) = decision else { return Ok(CandidateResult::NotFound) };
+    let is_found_again = candidate.is_found_again(&history.event, &replay.selection);
     match action {
         ReplayAction::Skip | ReplayAction::WaitUntil(_) => Ok(CandidateResult::Skipped),
+        // Its pointer sees to it that a new row is counted once.
+        ReplayAction::AddRow if !replay.dry_run => build_new_row(worker, replay, candidate, &history, scope).await,
+        _ if is_found_again => Ok(CandidateResult::Skipped),
         ReplayAction::LeavePending => Ok(CandidateResult::LeftPending),
         ReplayAction::Retry(row) => {
             let retry = Step::RetryNow { policy: &scope.policy };
             let change = if replay.dry_run { None } else { RowChange::for_step(&worker.cx, &row, retry) };
             Ok(CandidateResult::Retried(ReceiptEntry::of_row(&row), change))
         }
-        ReplayAction::AddRow if replay.dry_run => Ok(CandidateResult::WouldBeQueued),
-        ReplayAction::AddRow => build_new_row(worker, replay, candidate, &history, scope).await,
+        ReplayAction::AddRow => Ok(CandidateResult::WouldBeQueued),
     }
 }
 

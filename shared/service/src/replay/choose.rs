@@ -3,8 +3,8 @@
 use surehook_core::account::Account;
 use surehook_core::account::policy::Policy;
 use surehook_core::delivery::Delivery;
-use surehook_core::event::FeedEntry;
 use surehook_core::event::history::{EventResult, History};
+use surehook_core::event::{Event, FeedEntry};
 use surehook_core::job::replay::{JobStatus, Replay};
 use surehook_core::job::selection::Selection;
 use surehook_core::job::task::SvixReplay;
@@ -40,6 +40,12 @@ impl Candidate {
     /// counts.
     pub(crate) fn found_at(&self) -> String {
         self.entry.as_ref().map_or(FOUND_BY_ID.into(), |entry| entry.position.to_string())
+    }
+
+    /// Whether `event` has moved on from the candidate's feed entry, to a position that `selection` covers as well.
+    pub(crate) fn is_found_again(&self, event: &Event, selection: &Selection) -> bool {
+        let has_moved_on = self.entry.as_ref().is_some_and(|entry| !event.is_listed_by(entry));
+        has_moved_on && matches!(selection, Selection::Range { until, .. } if event.feed_position().time() <= *until)
     }
 
     /// Whether the candidate is the event with this `seq`, and not another event that has had the same id.

@@ -21,12 +21,12 @@ use surehook_store::repo;
 use surehook_store::repo::jobs::JobId;
 use surehook_store::table::item::Stored;
 
-use crate::replay;
 use crate::replay::candidates::{Pause, SliceResult};
 use crate::replay::choose::{Candidate, ReplayScope};
 use crate::replay::{candidates, recovery, room};
 use crate::scheduler::job::Job;
 use crate::scheduler::worker::Worker;
+use crate::{operator_job, replay};
 
 pub(crate) const EVENTS_PER_SLICE: u64 = 100;
 
@@ -102,8 +102,7 @@ async fn read_scope_or_end(worker: &Worker, replay: &mut Replay) -> Result<Optio
 /// Whether `replay` is a part of an operator's replay that has been canceled.
 async fn is_part_of_canceled_job(worker: &Worker, replay: &Replay) -> Result<bool> {
     let Some(job_id) = &replay.part_of else { return Ok(false) };
-    let job = repo::operator_jobs::get(&worker.cx.table, job_id).await?;
-    Ok(job.is_some_and(|job| job.status == JobStatus::Canceled))
+    operator_job::is_canceled(&worker.cx, job_id).await
 }
 
 /// Returns the replay that holds the lock on `subscription`, if that is a replay other than `replay` and is not over.
@@ -144,7 +143,7 @@ pub(crate) async fn advance(
 ) -> Result<bool> {
     let now = worker.cx.now();
     replay.due_at = Some(now);
-    if replay.is_in_recovery_retry_pass
+    if replay.has_turned_to_retries
         && let Some(after) = replay.recovery_log_cursor.clone()
     {
         recovery::bring_retries_forward(worker, replay, &after, scope).await?;
@@ -158,11 +157,16 @@ pub(crate) async fn advance(
         Some(Room::Counting { .. }) => return Ok(true),
         Some(Room::Left { count: 0, .. }) => {
             // The rows that take up the room may be the very rows that the replay is to bring forward.
-            let has_switched_pass = replay.start_pending_or_retry_pass();
-            if !has_switched_pass {
-                replay.wait_for_room(now);
+            if replay.start_pending_or_retry_pass() {
+                return Ok(true);
             }
-            return Ok(has_switched_pass);
+            let (_, has_no_events_left) = next_candidates(worker, replay, &scope.account, 0).await?;
+            if !has_no_events_left {
+                replay.wait_for_room(now);
+                return Ok(false);
+            }
+            // Finishing takes no room.
+            0
         }
         Some(Room::Left { count, .. }) => count.min(max_events),
     };

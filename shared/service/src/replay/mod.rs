@@ -92,8 +92,8 @@ pub(crate) async fn start_with(
     let subscription = ready_subscription(caller, id).await;
     let replay_id = caller.cx.ids_for_call().seq;
     let dry_run = new.dry_run.unwrap_or(false);
-    // The range ends now, and not at the time of `replay_id`. A repeated call has the id of its first try, which may
-    // have died before publishers knew that the subscription is on.
+    // The range ends now, and not at the time of `replay_id`. A call that is repeated with an `Idempotency-Key`
+    // gets the id of its first try, which may have died before publishers knew that the subscription is on.
     let selection = new.selection(caller.cx.now())?;
     // A mistake in the request is reported before a problem with the subscription.
     let subscription = subscription?;
@@ -207,7 +207,7 @@ async fn limit_resends_of_delivered(
         Selection::Range { .. } => Ok(()),
         Selection::Ids { .. } if replay.only_undelivered => Ok(()),
         Selection::Ids { ids, .. } => {
-            if may_send_extra(caller, &replay.subscription, ids).await? {
+            if may_resend_needlessly(caller, &replay.subscription, ids).await? {
                 // A refusal here gets no refund, so that the hourly limit bounds the reads that the check makes.
                 return limiter.spend_replay_of_delivered(&caller.cx).await;
             }
@@ -228,14 +228,14 @@ fn range_can_resend_delivered(replay: &Replay) -> bool {
     }
 }
 
-/// Whether any of `events` would be [an extra](resend_would_be_extra) for the subscription. Also true if they are too
-/// many to check in one request.
-async fn may_send_extra(caller: &Caller, subscription: &SubscriptionId, events: &[EventId]) -> Result<bool> {
+/// Whether a resend of any of `events` would be [needless](is_resend_needless), and so counts against the daily limit.
+/// Also true if they are too many to check in one request.
+async fn may_resend_needlessly(caller: &Caller, subscription: &SubscriptionId, events: &[EventId]) -> Result<bool> {
     let subscription = caller.subscription(subscription).await?;
     let budget = caller.read_budget();
     let mut checked = 0;
     for batch in budget.batches(events, HISTORY_UNITS) {
-        let checking: Vec<_> = batch.iter().map(|event| resend_would_be_extra(caller, &subscription, event)).collect();
+        let checking: Vec<_> = batch.iter().map(|event| is_resend_needless(caller, &subscription, event)).collect();
         if try_join_all(checking).await?.contains(&true) {
             return Ok(true);
         }
@@ -245,7 +245,7 @@ async fn may_send_extra(caller: &Caller, subscription: &SubscriptionId, events: 
 }
 
 /// Whether the event was delivered, is waiting, or was never meant for this subscription.
-async fn resend_would_be_extra(caller: &Caller, subscription: &Subscription, event: &EventId) -> Result<bool> {
+async fn is_resend_needless(caller: &Caller, subscription: &Subscription, event: &EventId) -> Result<bool> {
     let history =
         repo::history::for_subscription(&caller.cx.table, &subscription.tenant, event, &subscription.uid).await?;
     let Some(history) = history else { return Ok(false) };
