@@ -56,11 +56,13 @@ pub(crate) fn with_event_stored_until(mut row: Delivery, end: Time) -> Delivery 
 /// Returns the row without the answer to the attempt with this `number`.
 ///
 /// Returns `None` while the next attempt is due by any sender's clock. That sender would write the answer back, and
-/// making its message void would double its attempt.
+/// making its message void would double its attempt. Also returns `None` for the seconds in which a row that has failed
+/// for good is left to the sweeper, since rescheduling the row would give it a further attempt.
 pub(crate) fn with_answer_expunged(row: &Delivery, number: u32, now: Time) -> Option<Delivery> {
     let mut row = match row.waiting() {
         None => row.clone(),
         Some(waiting) if waiting.held_by.is_some() => row.with_next_state(row.state.clone()),
+        Some(waiting) if waiting.has_failed_last_attempt => return None,
         Some(waiting) if !waiting.may_be_due(now) => schedule::rescheduled(row, waiting.next_at, 0, now),
         Some(_) => return None,
     };
@@ -115,5 +117,14 @@ mod tests {
             [49, 50, 58].map(|second| with_answer_expunged(&row, 1, at(second)).is_some()),
             [true, false, false]
         );
+    }
+
+    #[test]
+    fn expunging_an_answer_gives_no_further_attempt_to_a_row_that_has_failed_for_good() {
+        let answer = AttemptOutcome::Answered { status: 500, body: "Ana".into(), retry_after: None };
+        let single = Delivery { is_single_attempt: true, ..row() };
+        let failed = schedule::after_attempt(&single, &attempt_with(answer, 0), &policy(json!({})), 0, 0);
+        assert!(with_answer_expunged(&failed, 1, at(1)).is_some());
+        assert_eq!(with_answer_expunged(&schedule::left_for_sweeper(&failed, at(0)), 1, at(1)), None);
     }
 }
