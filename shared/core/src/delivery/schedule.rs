@@ -10,7 +10,8 @@ use crate::delivery::{Delivery, DeliveryState, Finished, Trigger, Waiting, closi
 use crate::timing::{FIRST_RESCUE, LONGEST_INVOCATION, LONGEST_RESCUE, LOOKAHEAD, MAX_QUEUE_DELAY};
 use crate::value::time::{Time, doubled, seconds};
 
-/// The most wake messages that follow from one another before the sweeper must start a new chain.
+/// The most wake messages that follow from one another before the sweeper must start a new chain. Lambda's own guard
+/// against a function that triggers itself is turned off for the sender, and this bound takes its place.
 pub const MAX_HOPS: u32 = 8;
 /// The wait of a row's first put-off. Each further put-off doubles it.
 const FIRST_PUT_OFF: Duration = seconds(15);

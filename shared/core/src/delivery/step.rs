@@ -25,8 +25,8 @@ pub struct RowRetention<'a> {
 pub enum Step<'a> {
     /// A sender takes a rescued row before its attempt, which makes the row's other messages void.
     Claim,
-    /// A sender has made an attempt. `has_retry_entry` says whether it has an entry in the retries by time,
-    /// which only Svix's API reads.
+    /// A sender has made an attempt. `has_retry_entry` says whether a
+    /// [`RetryEntry`](crate::delivery::attempt_id::RetryEntry) was stored for it, which only Svix's API reads.
     RecordAttempt {
         attempt: &'a AttemptResult,
         has_retry_entry: bool,
@@ -105,7 +105,8 @@ pub struct Effects {
     /// The row's attempts move to an archive, to keep the row's later writes small. The archive is stored until this
     /// time.
     pub archives_until: Option<Time>,
-    /// The row's archives must lose the targets of redirects, which format 3 did not encrypt.
+    /// The row's archives must lose the targets of redirects. Erasing otherwise only drops the key that an archive's
+    /// answers are encrypted with, but format 3 stored those targets in the clear.
     pub redacts_archives: bool,
     pub precondition: Precondition,
     /// Whoever wins the write sends the row's next wake message, with this hop count. `None` for no message.
@@ -246,6 +247,7 @@ fn row_after(row: &Delivery, step: Step<'_>, now: Time) -> Option<Delivery> {
 /// Works out the effects of the `step` from `row` to `next`. Wherever they can, effects follow from the two rows alone,
 /// so that a new kind of step gets them by default.
 fn effects_of(row: &Delivery, step: Step<'_>, next: &Delivery) -> Effects {
+    // A step advances a row if it starts a new wait or ends the row. Other steps only edit what the row holds.
     let has_advanced = next.wake_number != row.wake_number || matches!(step, Step::Sweep);
     let needs_message = has_advanced && next.waiting().is_some();
     let is_attempt = matches!(step, Step::RecordAttempt { .. });
@@ -306,8 +308,10 @@ impl Step<'_> {
         }
     }
 
-    /// What must hold of the stored row. A step may go by the wake number alone only if it raises that number, and
-    /// removes nothing that must stay removed.
+    /// What must hold of the stored row. Requiring it to be unchanged is always safe, and is the default.
+    ///
+    /// The steps named here always raise the wake number, and go by that number alone. So they do not lose to a sweep
+    /// that has rescued the row meanwhile, which keeps the number.
     fn precondition(self) -> Precondition {
         match self {
             Self::Claim | Self::RecordAttempt { .. } | Self::Reschedule { .. } | Self::WaitForSlot { .. } => {

@@ -54,8 +54,9 @@ impl Event {
         self.recall.as_ref().is_some_and(|state| state.by == by)
     }
 
-    /// Recalls the event, and erases it if `erase` is set. An expunged event becomes an erased one. If as much has been
-    /// done already, the event still counts for whoever did that.
+    /// Recalls the event, and erases it if `erase` is set. An expunged event becomes an erased one.
+    ///
+    /// `by` names the job that counts the event. It is stored only if this call changes more than earlier ones did.
     pub fn recall(&mut self, by: &str, erase: bool) {
         let goes_further = !self.is_recalled() || (erase && !self.is_erased()) || self.is_expunged();
         if goes_further {

@@ -176,8 +176,8 @@ impl OperatorJob {
         self.due_at = Some(created_at + time_to_settle);
     }
 
-    /// The feed's high-water mark when the job was accepted. Every publish that began before this time was over by
-    /// then.
+    /// The feed's high-water mark when the job was accepted. Every publish that began before the mark was over when
+    /// the job was accepted.
     pub fn settled_until(&self) -> Time {
         high_water_mark(self.id.time())
     }

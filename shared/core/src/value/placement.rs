@@ -10,8 +10,8 @@
 use crate::value::ids::Seq;
 use crate::value::time::Time;
 
-/// The top byte of every tail that has this layout. It is the highest value that still leaves room for what an
-/// attempt's id adds to a tail.
+/// The top byte of every tail that has this layout. An attempt's id adds up to 2^62 to its row's tail, to tell
+/// subscriptions apart. This is the highest tag with which that sum cannot overflow.
 const LAYOUT_TAG: u64 = 0xbf;
 const TAG_SHIFT: u32 = 56;
 const COUNT_MASK: u64 = (1 << 48) - 1;

@@ -158,8 +158,8 @@ fn step_instead_of_attempt<'a>(
     None
 }
 
-/// Adds a retry to its subscription's retries by time. Returns whether the attempt got an entry there.
-/// Only Svix's API reads that list, so only the format `svix` pays for it.
+/// Stores an entry that lists a retry, or a late first attempt, at its own time. Returns whether it stored one.
+/// Only Svix's API reads such entries, so only the format `svix` pays for them.
 async fn store_retry_entry(row: &Delivery, at: Time, batch_subscription: &BatchSubscription<'_>) -> bool {
     if batch_subscription.format.preset != FormatPreset::Svix {
         return false;

@@ -103,7 +103,7 @@ impl<'a> BatchSender<'a> {
     }
 
     /// Decides what `wake` calls for. `woken` has the items that were read for it. Adds the row's subscription to
-    /// `targets`, and counts a planned attempt there.
+    /// `by_subscription`, and counts a planned attempt there.
     fn plan(
         &self,
         wake: &Wake,
@@ -167,7 +167,7 @@ impl<'a> BatchSender<'a> {
         task: MessageTask,
         batch_subscription: Option<&BatchSubscription<'_>>,
     ) -> Result<Option<Prepared>> {
-        // Only `Nothing` and `Remove` can be without a target.
+        // Only `Nothing` and `Remove` can be without a subscription.
         let batch_subscription = || batch_subscription.expect("planned");
         let next_change = match task {
             MessageTask::Nothing => None,

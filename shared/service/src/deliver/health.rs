@@ -70,7 +70,7 @@ impl BatchSubscription<'_> {
             subscription.record_attempt(row, attempt, &self.policy);
             subscription.rest_if_hanging(attempt, others_got_through);
 
-            // The clock is written at most once a minute, so the result counts subscriptions and not attempts.
+            // The clock is written at most once a minute, so the metric `Silence` counts subscriptions, not attempts.
             let written_clock = subscription.failing.as_ref().filter(|clock| Some(*clock) != clock_before.as_ref());
             is_newly_failing = written_clock.is_some_and(|clock| clock.is_new(attempt.ended));
             // Widening the gap in the same write spares the commit a write of its own.

@@ -38,7 +38,7 @@ pub(crate) async fn record(
     chunks.map(|ready| record_together(cx, ready)).buffer_unordered(batch_size).concat().await
 }
 
-/// Stores the changes of `group` together, and counts the finished deliveries. Returns the messages that failed.
+/// Stores the changes of `ready` together, and counts the finished deliveries. Returns the messages that failed.
 async fn record_together(cx: &Context, ready: Vec<HandledMessage>) -> Vec<(Wake, Error)> {
     let mut changes = Vec::new();
     let mut failed = Vec::new();

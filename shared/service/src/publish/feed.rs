@@ -54,6 +54,7 @@ impl PublishCall<'_> {
         let (single_results, block_result) =
             tokio::join!(self.cx.table.insert_each(&single_entries), self.store_block(in_block));
 
+        // The events are classified here as above, by the same `now`, so each meets its own result.
         let mut single_results = single_results.into_iter();
         let mut completing = Vec::new();
         for publication in group.iter_mut().filter(|publication| publication.as_incomplete().is_some()) {

@@ -11,7 +11,8 @@ use crate::context::Context;
 
 /// Brings an account in line with the retention of `policy`, if the account last recorded a different retention.
 ///
-/// The deployment's default policy can change without any call for the account. A publish or a review finds that out.
+/// The deployment's default policy can change without any call for the account. A publish finds that out, or else
+/// the job that [reviews all accounts](crate::upgrade::migration).
 pub(crate) async fn apply_changed_default(cx: &Context, account: &Account, policy: &Policy) -> Result<()> {
     if account.retentions.ends_with(policy.retention()) {
         return Ok(());

@@ -23,8 +23,8 @@ const ROWS_PER_QUERY: usize = 1000;
 impl Item for Marker {
     const LATEST_FORMAT: u64 = 3;
 
-    /// No erasure reaches a marker's partition, since a marker may be all that leads to a row which is written during
-    /// an erasure.
+    /// Markers have a partition of their own, so that they outlast the deletion of their account. A publish that races
+    /// the deletion can still write a row. The marker then leads the sweeper to that row, and a sender deletes it.
     fn key(&self) -> Key {
         Key { pk: format!("W#{}", self.tenant), sk: format!("marker#{}", self.since.millis()) }
     }
