@@ -43,7 +43,7 @@ const PERFORMANCE: [&str; 15] = [
     "schemas",
     "pages",
 ];
-const GUARANTEES: [&str; 9] = ["simulate", "kill", "hang", "backlog", "rate", "turns", "feeds", "slow", "steer"];
+const GUARANTEES: [&str; 8] = ["kill", "hang", "backlog", "rate", "turns", "feeds", "slow", "steer"];
 
 fn main() -> ExitCode {
     let named: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
@@ -76,7 +76,6 @@ fn main() -> ExitCode {
             "slow" => runtime.block_on(outages::slow()),
             "receive" => runtime.block_on(receiving::cost()),
             "feeds" => runtime.block_on(receiving::feeds()),
-            "simulate" => surehook_tests::simulation::simulate_named(None, "0..1000"),
             "kill" => runtime.block_on(outages::kill()),
             "hang" => runtime.block_on(outages::hang()),
             "backlog" => runtime.block_on(outages::backlog()),

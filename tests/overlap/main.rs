@@ -1,7 +1,7 @@
-//! The functions of a2d4a27 on a world's table, queues and clock. Start it with `tests/overlap/run`.
+//! The functions of a2d4a27 on the simulation's table, queues and clocks. Start it with `tests/overlap/run`.
 
+use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use old_sender::{Egress, EgressOptions, Sender};
@@ -18,8 +18,8 @@ use old_store::wake::Queues;
 use old_store::{Error, Result};
 use old_sweeper::Sweeper;
 use surehook_store as today;
-use surehook_tests::simulation::{Release, simulate_named};
-use surehook_tests::{ADMIN_KEY, Time, Value, World, minutes, seconds, text};
+use surehook_tests::simulation::{self, Backend, Release, Resources, Simulation};
+use surehook_tests::{ADMIN_KEY, Time, minutes, seconds};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -55,47 +55,42 @@ impl Mailer for NoMail {
     }
 }
 
-fn start(world: &World) -> Release {
+fn start(Resources { client, table, queues, clock, encryption_key }: Resources) -> Release {
     let loopback = |name: &str| (name == "SUREHOOK_ALLOW_LOOPBACK").then(|| "true".into());
     let settings = Arc::new(Settings::read(Environment(&loopback)).unwrap());
-    let (sender, sweeper) = (&world.local.sender.cx, &world.local.sweeper.cx);
-    let services = |function, queues: &today::wake::Queues| Services {
-        table: Table::new(world.local.client(function), "surehook".into()),
+    let services = || Services {
+        table: Table::new(client.clone(), table.into()),
         queues: Queues {
             first: Arc::new(Adapted(queues.first.clone())),
             later: Arc::new(Adapted(queues.later.clone())),
         },
-        clock: Arc::new(Adapted(sender.clock.clone())),
+        clock: Arc::new(Adapted(clock.clone())),
         settings: settings.clone(),
         metrics: Default::default(),
         pinned_ids: None,
     };
-    let keys: Value =
-        serde_json::from_slice(&std::fs::read(world.setup.options.data.join("keys.json")).unwrap()).unwrap();
-    let keyring = Keyring(KeyList::fixed(text(&keys["encryptionKey"])));
+    let keyring = Keyring(KeyList::fixed(encryption_key));
     // Every endpoint of a run is at 127.0.0.1, so nothing is looked up.
     let guard = Guard { rules: settings.url_rules, resolver: Arc::new(SystemResolver) };
-    let options = EgressOptions { total_timeout: Duration::from_millis(700), ..EgressOptions::default() };
 
-    let egress = Egress::new(guard.clone(), &options).unwrap();
-    let old_sender =
-        Arc::new(Sender { services: services("sender", &sender.queues), keyring: keyring.clone(), egress });
-    let old_sweeper = Arc::new(Sweeper { services: services("sweeper", &sweeper.queues), mailer: Arc::new(NoMail) });
-    let (admin_keys, publish_keys) = (KeyList::fixed(ADMIN_KEY), KeyList::fixed(&world.local.publish_key));
-    let api = old_api::Api { services: services("api", &sweeper.queues), guard, keyring, admin_keys, publish_keys };
+    let egress = Egress::new(guard.clone(), &EgressOptions::default()).unwrap();
+    let sender = Arc::new(Sender { services: services(), keyring: keyring.clone(), egress });
+    let sweeper = Arc::new(Sweeper { services: services(), mailer: Arc::new(NoMail) });
+    let (admin_keys, publish_keys) = (KeyList::fixed(ADMIN_KEY), KeyList::fixed(""));
+    let api = old_api::Api { services: services(), guard, keyring, admin_keys, publish_keys };
     Release {
         api: api.router(),
         send: Box::new(move |batch| {
-            let sender = old_sender.clone();
-            Box::pin(async move { _ = sender.handle(batch).await })
+            let sender = sender.clone();
+            Box::pin(async move { sender.handle(batch).await })
         }),
         sweep: Box::new(move || {
-            let sweeper = old_sweeper.clone();
+            let sweeper = sweeper.clone();
             Box::pin(async move { _ = sweeper.sweep(Deadline::after(minutes(1))).await })
         }),
     }
 }
 
-fn main() {
-    simulate_named(Some(start), "0..100");
+fn main() -> ExitCode {
+    simulation::main(Simulation { backend: Backend::Real, release: Some(start) }, std::env::args().skip(1))
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use surehook_core::render::signing::hmac_sha256;
 
-use crate::{Client, Reply, World, text};
+use crate::{Client, Reply, text};
 
 /// It derefs to a client with the sign-in's cookie.
 pub struct Browser {
@@ -20,7 +20,7 @@ impl std::ops::Deref for Browser {
     }
 }
 
-impl World {
+impl Client {
     pub async fn sign_in(&self, account: &str, fields: Value) -> Browser {
         self.follow(text(&self.post(&format!("/v1/accounts/{account}/portal"), fields).await.expect(201)["url"])).await
     }
@@ -30,8 +30,8 @@ impl World {
     }
 
     pub async fn follow(&self, link: &str) -> Browser {
-        let entered = Client::new(link).get("").await;
-        let client = Client::new(&self.url).with("cookie", entered.header("set-cookie").split(';').next().unwrap());
+        let entered = self.at(link).get("").await;
+        let client = self.at(&self.url).with("cookie", entered.header("set-cookie").split(';').next().unwrap());
         // A link that only reads is shown no form, but whoever holds it can work the token out.
         let form_token = hex::encode(hmac_sha256(link.split_once('=').unwrap().1.as_bytes(), &[b"form"]));
         Browser { client, link: link.to_owned(), form_token }

@@ -7,15 +7,18 @@ use surehook_store::repo;
 
 use crate::{World, json};
 
+/// Counts as many events for `account` as other instances would in a busy minute. The next publish
+/// that adds to the count shards it. A fault can keep it from doing so.
+pub(crate) async fn count_as_busy(cx: &Context, account: &str) {
+    if let Ok(Some(account)) = repo::accounts::get(&cx.table, &account.parse().unwrap()).await {
+        let marker = Marker { events: BUSY_EVENTS, ..Marker::of(&account.tenant, cx.now()) };
+        _ = repo::markers::add(&cx.table, &marker).await;
+    }
+}
+
 impl World {
-    /// Counts as many events for `account` as other instances would in a busy minute. The next publish
-    /// that adds to the count shards it. A fault can keep it from doing so.
     pub async fn count_as_busy(&self, account: &str) {
-        let Context { table, .. } = &self.local.sweeper.cx;
-        if let Ok(Some(account)) = repo::accounts::get(table, &account.parse().unwrap()).await {
-            _ = repo::markers::add(table, &Marker { events: BUSY_EVENTS, ..Marker::of(&account.tenant, self.now()) })
-                .await;
-        }
+        count_as_busy(&self.local.sweeper.cx, account).await;
     }
 
     /// It takes 25 events of the type `warm.up`.
@@ -29,7 +32,11 @@ impl World {
 
 /// A proxy's page of 1 KB or a little more. No two are the same.
 pub fn error_page(about: &str) -> String {
-    let request = format!("{:032x}", rand::random::<u128>());
+    numbered_error_page(about, rand::random())
+}
+
+pub(crate) fn numbered_error_page(about: &str, number: u128) -> String {
+    let request = format!("{number:032x}");
     format!(
         r#"<!DOCTYPE html>
 <html lang="en">

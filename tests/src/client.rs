@@ -1,15 +1,28 @@
 //! An HTTP client for one key.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::Bytes;
+use axum::http::{Request, Response};
+use futures::future::BoxFuture;
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 
 use crate::{Time, text, time};
 
+/// Answers a request without a network.
+pub(crate) type Handler = Arc<dyn Fn(Request<Bytes>) -> BoxFuture<'static, Response<Bytes>> + Send + Sync>;
+
+#[derive(Clone)]
+enum Wire {
+    Http(reqwest::Client),
+    Direct(Handler),
+}
+
 #[derive(Clone)]
 pub struct Client {
-    http: reqwest::Client,
+    wire: Wire,
     pub url: String,
     headers: Vec<(String, String)>,
 }
@@ -54,7 +67,16 @@ impl Reply {
 impl Client {
     pub fn new(url: &str) -> Self {
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none());
-        Self { http: http.build().unwrap(), url: url.to_owned(), headers: Vec::new() }
+        Self { wire: Wire::Http(http.build().unwrap()), url: url.to_owned(), headers: Vec::new() }
+    }
+
+    pub(crate) fn direct(url: &str, handler: Handler) -> Self {
+        Self { wire: Wire::Direct(handler), url: url.to_owned(), headers: Vec::new() }
+    }
+
+    /// A client without headers, whose paths begin after `url`.
+    pub fn at(&self, url: &str) -> Self {
+        Self { wire: self.wire.clone(), url: url.to_owned(), headers: Vec::new() }
     }
 
     pub fn with(&self, name: &str, value: &str) -> Self {
@@ -73,13 +95,33 @@ impl Client {
         self.with("surehook-account", account)
     }
 
-    pub async fn try_send(&self, method: &str, path: &str, body: impl Into<Vec<u8>>) -> reqwest::Result<Reply> {
-        let mut request = self.http.request(method.parse().unwrap(), format!("{}{path}", self.url)).body(body.into());
-        for (name, value) in &self.headers {
-            request = request.header(name, value);
+    /// Returns the answer's status, headers and bytes.
+    pub(crate) async fn exchange(
+        &self,
+        method: &str,
+        path: &str,
+        body: Vec<u8>,
+    ) -> reqwest::Result<(u16, HeaderMap, Bytes)> {
+        let url = format!("{}{path}", self.url);
+        let header = |(name, value): &(String, String)| (name.parse().unwrap(), value.parse().unwrap());
+        let headers: HeaderMap = self.headers.iter().map(header).collect();
+        match &self.wire {
+            Wire::Http(http) => {
+                let response = http.request(method.parse().unwrap(), url).headers(headers).body(body).send().await?;
+                Ok((response.status().as_u16(), response.headers().clone(), response.bytes().await?))
+            }
+            Wire::Direct(handler) => {
+                let mut request = Request::builder().method(method).uri(url).body(body.into()).unwrap();
+                *request.headers_mut() = headers;
+                let (head, bytes) = handler(request).await.into_parts();
+                Ok((head.status.as_u16(), head.headers, bytes))
+            }
         }
-        let response = request.send().await?;
-        let (status, headers, text) = (response.status().as_u16(), response.headers().clone(), response.text().await?);
+    }
+
+    pub async fn try_send(&self, method: &str, path: &str, body: impl Into<Vec<u8>>) -> reqwest::Result<Reply> {
+        let (status, headers, bytes) = self.exchange(method, path, body.into()).await?;
+        let text = String::from_utf8_lossy(&bytes).into_owned();
         Ok(Reply { status, headers, json: serde_json::from_str(&text).unwrap_or_default(), text })
     }
 

@@ -2,7 +2,7 @@
 //! misbehave and can see the case of header names.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use reqwest::header::HeaderMap;
@@ -124,10 +124,31 @@ struct Shared {
     received: Vec<Received>,
 }
 
+/// An endpoint's script, and what it has received.
+#[derive(Clone)]
+pub(crate) struct Responder(Arc<Mutex<Shared>>);
+
+impl Responder {
+    fn new(answer: Answer) -> Self {
+        Self(Arc::new(Mutex::new(Shared { script: Box::new(move |_| answer.clone()), received: Vec::new() })))
+    }
+
+    pub(crate) fn answer(&self, request: Received) -> Answer {
+        let mut shared = self.shared();
+        let answer = (shared.script)(&request);
+        shared.received.push(request);
+        answer
+    }
+
+    fn shared(&self) -> MutexGuard<'_, Shared> {
+        self.0.lock().unwrap()
+    }
+}
+
 /// It stops when dropped.
 pub struct Endpoint {
     pub port: u16,
-    shared: Arc<Mutex<Shared>>,
+    pub(crate) responder: Responder,
     _server: JoinSet<()>,
 }
 
@@ -140,11 +161,16 @@ impl Endpoint {
         Self::start(answer.into(), Some(tls)).await
     }
 
+    /// Nothing listens at its port. Requests reach it only through its responder.
+    pub(crate) fn without_socket(port: u16, answer: impl Into<Answer>) -> Self {
+        Self { port, responder: Responder::new(answer.into()), _server: JoinSet::new() }
+    }
+
     async fn start(answer: Answer, tls: Option<TlsAcceptor>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let port = listener.local_addr().unwrap().port();
-        let shared = Arc::new(Mutex::new(Shared { script: Box::new(move |_| answer.clone()), received: Vec::new() }));
-        let (mut server, state) = (JoinSet::new(), shared.clone());
+        let responder = Responder::new(answer);
+        let (mut server, state) = (JoinSet::new(), responder.clone());
         server.spawn(async move {
             let mut connections = JoinSet::new();
             for number in 0.. {
@@ -157,7 +183,7 @@ impl Endpoint {
                 });
             }
         });
-        Self { port, shared, _server: server }
+        Self { port, responder, _server: server }
     }
 
     pub fn url(&self) -> String {
@@ -165,7 +191,7 @@ impl Endpoint {
     }
 
     pub fn script(&self, script: impl FnMut(&Received) -> Answer + Send + 'static) {
-        self.shared.lock().unwrap().script = Box::new(script);
+        self.responder.shared().script = Box::new(script);
     }
 
     pub fn answer(&self, answer: impl Into<Answer>) {
@@ -174,16 +200,21 @@ impl Endpoint {
     }
 
     pub fn received(&self) -> Vec<Received> {
-        self.shared.lock().unwrap().received.clone()
+        self.responder.shared().received.clone()
+    }
+
+    /// What `read` makes of each request.
+    pub(crate) fn read_each<T>(&self, read: impl FnMut(&Received) -> T) -> Vec<T> {
+        self.responder.shared().received.iter().map(read).collect()
     }
 
     pub fn count(&self) -> usize {
-        self.shared.lock().unwrap().received.len()
+        self.responder.shared().received.len()
     }
 
     /// Forgets what it has received, and returns that.
     pub fn take(&self) -> Vec<Received> {
-        std::mem::take(&mut self.shared.lock().unwrap().received)
+        std::mem::take(&mut self.responder.shared().received)
     }
 
     /// Forgets what it has received, and returns the event id of each request, sorted.
@@ -197,17 +228,11 @@ impl Endpoint {
 async fn serve(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
     connection: usize,
-    shared: &Mutex<Shared>,
+    responder: &Responder,
 ) -> io::Result<()> {
     loop {
         let request = read_request(&mut stream, connection).await?;
-        let answer = {
-            let mut shared = shared.lock().unwrap();
-            let answer = (shared.script)(&request);
-            shared.received.push(request);
-            answer
-        };
-        if !respond(&mut stream, answer).await? {
+        if !respond(&mut stream, responder.answer(request)).await? {
             return Ok(());
         }
         stream.flush().await?;

@@ -17,6 +17,10 @@ impl Clock for Skewed {
     fn now(&self) -> Time {
         Time::from_millis(self.0.now().millis().saturating_add_signed(self.1 * 1000))
     }
+
+    fn unmoved(&self) -> Time {
+        self.0.unmoved()
+    }
 }
 
 pub fn skewed(cx: &Context, seconds: i64) -> Context {
@@ -33,7 +37,7 @@ impl World {
         let (first, options) = (&self.local.sender, &self.setup.options);
         let guard = Guard { rules: options.settings.url_rules(), resolver: options.resolver.clone() };
         let egress = Egress::new(guard, &options.egress).unwrap();
-        Sender { cx: skewed(&first.cx, skew), keyring: first.keyring.clone(), egress }
+        Sender { cx: skewed(&first.cx, skew), keyring: first.keyring.clone(), transport: Box::new(egress) }
     }
 
     pub fn another_sweeper(&self, skew: i64) -> Sweeper {

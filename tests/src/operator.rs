@@ -12,11 +12,6 @@ impl World {
         (world, told)
     }
 
-    /// A client with the admin key that acts for no account.
-    pub fn operator(&self) -> Client {
-        self.with_key(ADMIN_KEY)
-    }
-
     /// Starts one of the operator's `replays` or `recalls`, and returns its path.
     pub async fn start_job(&self, kind: &str, fields: Value) -> String {
         format!("/v1/jobs/{}", text(&self.post(&format!("/v1/admin/{kind}"), fields).await.expect(202)["id"]))
@@ -46,6 +41,11 @@ impl World {
 }
 
 impl Client {
+    /// A client with the admin key that acts for no account.
+    pub fn operator(&self) -> Client {
+        self.with_key(ADMIN_KEY)
+    }
+
     /// Publishes `count` events like `event`, with the ids `{prefix}-00000` and on, without waiting.
     pub async fn publish_like(&self, event: Value, prefix: &str, count: usize) -> Vec<String> {
         let ids: Vec<String> = (0..count).map(|n| format!("{prefix}-{n:05}")).collect();

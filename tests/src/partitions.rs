@@ -122,7 +122,7 @@ impl Interference for Model {
         self.0.lock().unwrap().units = units;
     }
 
-    fn answered(&self, call: Call<'_>, reply: &mut String) {
+    fn answered(&self, call: Call<'_>, reply: &str) {
         self.0.lock().unwrap().book(call, reply);
     }
 }

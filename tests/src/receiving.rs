@@ -7,7 +7,7 @@ use serde_json::Value;
 use surehook_core::render::signing::hmac_sha256;
 use surehook_store::clock::{Clock, SystemClock};
 
-use crate::{Client, Setup, World, each, text};
+use crate::{Client, Setup, Time, World, each, text};
 
 /// Bytes that do not compress, the same for the same `count`.
 pub fn noise(count: usize) -> Vec<u8> {
@@ -18,12 +18,18 @@ pub fn noise(count: usize) -> Vec<u8> {
 
 /// The body of a work message, however it is carried. It panics if a link does not open.
 pub async fn body_of(message: &Value) -> Vec<u8> {
+    body_through(&Client::new(""), message).await
+}
+
+/// [`body_of`], with a link opened by `client`.
+pub(crate) async fn body_through(client: &Client, message: &Value) -> Vec<u8> {
     let Some(url) = message["bodyUrl"].as_str() else {
         let decoded = || BASE64_STANDARD.decode(text(&message["bodyBase64"])).unwrap();
         return message["body"].as_str().map_or_else(decoded, Into::into);
     };
-    let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-    http.get(url).send().await.unwrap().error_for_status().unwrap().bytes().await.unwrap().into()
+    let (status, _, bytes) = client.at(url).exchange("GET", "", Vec::new()).await.unwrap();
+    assert_eq!(status, 200, "the link to the body of {} does not open", message["eventId"]);
+    bytes.into()
 }
 
 impl World {
@@ -56,7 +62,18 @@ impl World {
 impl Client {
     /// Posts to the receiver, signed just now in the Standard Webhooks way.
     pub async fn deliver(&self, source: &str, secret: &str, id: &str, body: impl Into<Vec<u8>>) -> crate::Reply {
-        let (body, now) = (body.into(), SystemClock.now().unix_seconds());
+        self.deliver_at(SystemClock.now(), source, secret, id, body.into()).await
+    }
+
+    pub(crate) async fn deliver_at(
+        &self,
+        now: Time,
+        source: &str,
+        secret: &str,
+        id: &str,
+        body: Vec<u8>,
+    ) -> crate::Reply {
+        let now = now.unix_seconds();
         let key = BASE64_STANDARD.decode(secret.trim_start_matches("whsec_")).unwrap();
         let mac = hmac_sha256(&key, &[format!("{id}.{now}.").as_bytes(), &body]);
         let signed = self.with("webhook-id", id).with("webhook-timestamp", &now.to_string());

@@ -100,8 +100,11 @@ impl Client {
 }
 
 impl App {
-    pub async fn endpoint(&self, answer: impl Into<Answer>, mut fields: Value) -> SvixEndpoint {
-        let listener = Endpoint::answering(answer).await;
+    pub async fn endpoint(&self, answer: impl Into<Answer>, fields: Value) -> SvixEndpoint {
+        self.endpoint_at(Endpoint::answering(answer).await, fields).await
+    }
+
+    pub(crate) async fn endpoint_at(&self, listener: Endpoint, mut fields: Value) -> SvixEndpoint {
         fields["url"] = listener.url().into();
         let id = text(&self.post("/endpoint", fields).await.expect(201)["id"]).to_owned();
         let path = format!("/endpoint/{id}");

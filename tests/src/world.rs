@@ -144,12 +144,6 @@ impl World {
         files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap().replace("=\r\n", "")).collect()
     }
 
-    /// A client with the admin key that acts for a new account.
-    pub async fn other_account(&self, id: &str) -> Client {
-        self.put(&format!("/v1/accounts/{id}"), json!({})).await.expect(201);
-        self.for_account(id)
-    }
-
     /// A client with a new account key.
     pub async fn key(&self, account: &str, fields: Value) -> Client {
         self.with_key(text(&self.post(&format!("/v1/accounts/{account}/keys"), fields).await.expect(201)["key"]))
@@ -180,6 +174,12 @@ impl World {
 }
 
 impl Client {
+    /// A client that acts for a new account.
+    pub async fn other_account(&self, id: &str) -> Client {
+        self.put(&format!("/v1/accounts/{id}"), json!({})).await.expect(201);
+        self.for_account(id)
+    }
+
     pub async fn subscribe(&self, answer: impl Into<Answer>) -> Hook {
         self.subscribe_with(Endpoint::answering(answer).await, json!({})).await
     }

@@ -1,6 +1,48 @@
-//! The short run of the simulation. `tests/bench/run simulate` is the long one.
+//! The short run of the simulation, and that its seeds repeat. `tests/simulate` is the long run.
+
+mod memory_db;
+
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use surehook_tests::simulation::{Backend, Simulation};
 
 #[test]
 fn under_faults_nothing_accepted_is_lost() {
-    assert_eq!(surehook_tests::simulation::simulate(0..12), [0u64; 0], "these seeds failed");
+    Simulation::IN_MEMORY.expect_to_pass(0..100);
+}
+
+#[test]
+fn the_same_holds_on_the_sdk_the_embedded_database_and_http() {
+    Simulation { backend: Backend::Real, release: None }.expect_to_pass(0..3);
+}
+
+/// Set in the new process that the next test starts, which is to run that test again.
+const PRINTS_ONLY: &str = "SUREHOOK_PRINT_HASHES";
+
+#[test]
+fn a_seed_gives_the_same_hash_again_in_a_new_process_and_on_a_loaded_machine() {
+    let hashes = || Simulation::IN_MEMORY.expect_to_pass([100, 101, u64::MAX]);
+    let first = hashes();
+    if std::env::var(PRINTS_ONLY).is_ok() {
+        return println!("{first:?}");
+    }
+    assert!(first[0] != first[1] && first[1] != first[2]);
+    assert_eq!(hashes(), first);
+
+    let is_over = AtomicBool::new(false);
+    let printed = std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| {
+                while !is_over.load(Ordering::Relaxed) {
+                    std::hint::spin_loop();
+                }
+            });
+        }
+        let mut again = Command::new(std::env::current_exe().unwrap());
+        let output = again.args(["a_seed_gives_the_same_hash", "--nocapture"]).env(PRINTS_ONLY, "true").output();
+        is_over.store(true, Ordering::Relaxed);
+        String::from_utf8(output.unwrap().stdout).unwrap()
+    });
+    assert!(printed.contains(&format!("{first:?}")), "{first:?} is not in {printed}");
 }

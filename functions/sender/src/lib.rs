@@ -10,14 +10,15 @@ mod pins;
 mod tokens;
 mod trust;
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use surehook_aws::lambda::Lambda;
 use surehook_core::value::invalid::Invalid;
 use surehook_service::context::Context;
 use surehook_service::deliver::batch::BatchSender;
+use surehook_service::deliver::transport::Transport;
 use surehook_store::keyring::Keyring;
 use surehook_store::wake::Wake;
 
@@ -26,20 +27,20 @@ use crate::egress::{Egress, EgressOptions};
 pub struct Sender {
     pub cx: Context,
     pub keyring: Keyring,
-    pub egress: Egress,
+    pub transport: Box<dyn Transport>,
 }
 
 impl Sender {
     pub fn on(lambda: &Lambda<'_>) -> Result<Self, Invalid> {
         let egress =
             Egress::new(lambda.guard()?, &EgressOptions::default()).map_err(|error| Invalid(error.to_string()))?;
-        Ok(Self { cx: lambda.cx()?, keyring: lambda.keyring()?, egress })
+        Ok(Self { cx: lambda.cx()?, keyring: lambda.keyring()?, transport: Box::new(egress) })
     }
 
     /// Handles a batch of wake messages, and returns the messages that must come again. Only a fault of Surehook or AWS
     /// causes that. An endpoint's failure is an ordinary result.
     pub async fn handle(&self, event: SqsEvent) -> SqsBatchResponse {
-        let mut message_ids = HashMap::new();
+        let mut message_ids = BTreeMap::new();
         let mut wakes = Vec::new();
         for message in event.records {
             let Some(wake) = message.body.as_deref().and_then(Wake::parse) else {
@@ -57,7 +58,7 @@ impl Sender {
             }
         }
 
-        let sending = BatchSender { cx: &self.cx, keyring: &self.keyring, transport: &self.egress };
+        let sending = BatchSender { cx: &self.cx, keyring: &self.keyring, transport: &*self.transport };
         let mut response = SqsBatchResponse::default();
         for (wake, error) in sending.handle(&wakes).await {
             tracing::error!(account = %wake.account, delivery = %wake.delivery, %error, "a message will come again");

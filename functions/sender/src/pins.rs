@@ -1,7 +1,7 @@
 //! The HTTP client's resolver. It knows only addresses that the guard has just passed, so DNS
 //! cannot give one answer to the check and another to the connection.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -20,7 +20,7 @@ struct PinnedHost {
 
 /// The checked addresses of each host that an attempt is under way at.
 #[derive(Clone, Default)]
-pub(crate) struct Pins(Arc<Mutex<HashMap<String, PinnedHost>>>);
+pub(crate) struct Pins(Arc<Mutex<BTreeMap<String, PinnedHost>>>);
 
 /// Keeps a host's addresses known for the length of an attempt.
 pub(crate) struct PinGuard<'a> {
@@ -42,7 +42,7 @@ impl Pins {
         PinGuard { pins: self, host }
     }
 
-    fn hosts(&self) -> MutexGuard<'_, HashMap<String, PinnedHost>> {
+    fn hosts(&self) -> MutexGuard<'_, BTreeMap<String, PinnedHost>> {
         self.0.lock().expect("never poisoned")
     }
 }

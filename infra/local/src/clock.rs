@@ -41,4 +41,8 @@ impl Clock for MovableClock {
     fn now(&self) -> Time {
         self.base() + self.offset()
     }
+
+    fn unmoved(&self) -> Time {
+        SystemClock.now()
+    }
 }

@@ -21,8 +21,8 @@ mod work_queue;
 use std::sync::Arc;
 
 use anyhow::Context as _;
-use aws_sdk_dynamodb::config::retry::RetryConfig;
 use surehook_api_base::state::Api;
+use surehook_core::delivery::marker::BUSY_ROWS;
 use surehook_core::upgrade_gate::FORMAT;
 use surehook_reconciler::Reconciler;
 use surehook_sender::Sender;
@@ -108,10 +108,11 @@ impl Local {
             settings: settings.clone(),
             metrics: Metrics::default(),
             caches: Default::default(),
+            busy_rows: BUSY_ROWS,
             pinned_ids: None,
         };
-        let egress = Egress::new(guard.clone(), &options.egress)?;
-        let sender = Arc::new(Sender { cx: cx("sender"), keyring: keyring.clone(), egress });
+        let transport = Box::new(Egress::new(guard.clone(), &options.egress)?);
+        let sender = Arc::new(Sender { cx: cx("sender"), keyring: keyring.clone(), transport });
         let mailer = Arc::new(FileMailer { folder: folder.path("outbox"), clock: clock.clone(), tap: tap.clone() });
         let sweeper = Arc::new(Sweeper { cx: cx("sweeper"), mailer });
         let api = Api {
@@ -164,14 +165,6 @@ impl Local {
             tasks,
             _lock: lock,
         })
-    }
-
-    /// An SDK client for the embedded database, without retries. It is for code outside this crate, whose calls the tap
-    /// attributes to `function`.
-    pub fn client(&self, function: &'static str) -> aws_sdk_dynamodb::Client {
-        aws_sdk_dynamodb::Client::from_conf(
-            self.database.client_config(function).retry_config(RetryConfig::disabled()).build(),
-        )
     }
 
     /// Stops all work, as dropping does, but returns only when the tasks have ended and no erased data is left in the

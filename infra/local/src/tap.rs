@@ -64,9 +64,9 @@ pub trait Interference: Send + Sync {
     /// [`answered`](Self::answered) would see the call.
     fn billed(&self, _call: Call<'_>, _units: f64) {}
 
-    /// Sees each call that the table has run, in the order in which they ran, and may change its reply. Each statement
-    /// of a batch is seen as a call of its own.
-    fn answered(&self, _call: Call<'_>, _reply: &mut String) {}
+    /// Sees each call that the table has run, in the order in which they ran, with its reply. Each statement of a batch
+    /// is seen as a call of its own.
+    fn answered(&self, _call: Call<'_>, _reply: &str) {}
 }
 
 /// What AWS would have billed since the start.
@@ -112,8 +112,8 @@ impl Tap {
         }
     }
 
-    /// Lets a test see and change the table's reply to a call, unless it is a setup call.
-    pub(crate) fn answered(&self, call: Call<'_>, reply: &mut String) {
+    /// Lets a test see the table's reply to a call, unless it is a setup call.
+    pub(crate) fn answered(&self, call: Call<'_>, reply: &str) {
         if let Some(interference) = &self.interference
             && !call.is_setup()
         {

@@ -12,12 +12,14 @@ use axum::Router;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn};
+use surehook_core::delivery::marker::BUSY_ROWS;
 use surehook_core::timing::CALL_TIMEOUT;
 use surehook_core::value::invalid::Invalid;
 use surehook_service::context::Context;
 use surehook_service::inbound::inbox::Inbox;
 use surehook_service::settings::environment::Environment;
 use surehook_service::settings::generated::Settings;
+#[expect(clippy::disallowed_types, reason = "this is where a function gets its clock")]
 use surehook_store::clock::{Clock, SystemClock};
 use surehook_store::db::dynamo::DynamoDb;
 use surehook_store::guard::{Guard, SystemResolver};
@@ -132,6 +134,7 @@ impl<'a> Lambda<'a> {
             settings: Arc::new(Settings::read(self.env)?),
             metrics: self.metrics.clone(),
             caches: Default::default(),
+            busy_rows: BUSY_ROWS,
             pinned_ids: None,
         })
     }

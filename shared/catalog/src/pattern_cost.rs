@@ -4,7 +4,7 @@
 //! one look-up. Otherwise the engine steps, for each byte, through all the positions in the pattern at which a match
 //! can stand at once. The number of those positions is the pattern's *width*.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use regex_automata::hybrid::dfa::DFA;
 use regex_automata::nfa::thompson;
@@ -42,12 +42,12 @@ pub(crate) fn ranges_in(pattern: &Hir) -> usize {
 pub(crate) struct PatternWeigher {
     build_steps_left: usize,
     /// The weights that are already known, by pattern.
-    weights: HashMap<String, usize>,
+    weights: BTreeMap<String, usize>,
 }
 
 impl PatternWeigher {
     pub(crate) fn new() -> Self {
-        Self { build_steps_left: MAX_BUILD_STEPS, weights: HashMap::new() }
+        Self { build_steps_left: MAX_BUILD_STEPS, weights: BTreeMap::new() }
     }
 
     /// A weigher for when the weight does not matter. It builds no DFA, and so overrates most patterns.
@@ -85,7 +85,7 @@ impl PatternWeigher {
         let mut cache = dfa.create_cache();
         let first = dfa.start_state(&mut cache, &start::Config::new().anchored(anchored)).ok()?;
         let bytes: Vec<u8> = dfa.byte_classes().representatives(..).filter_map(|unit| unit.as_u8()).collect();
-        let mut seen = HashSet::from([first]);
+        let mut seen = BTreeSet::from([first]);
         let mut unexplored = vec![first];
         while let Some(state) = unexplored.pop() {
             self.build_steps_left = self.build_steps_left.checked_sub(width.saturating_mul(bytes.len()))?;

@@ -1,7 +1,7 @@
 //! In-memory caches, so that an instance need not read the same thing for every request.
 
 use std::any::{Any, TypeId};
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -85,7 +85,7 @@ impl<K: Hash + Eq, V> Cache<K, V> {
 /// All the caches of one instance, keyed by type. A module defines a type for its own cache, and gets the instance's
 /// only value of that type here.
 #[derive(Clone, Default)]
-pub struct Caches(Arc<Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>>);
+pub struct Caches(Arc<Mutex<BTreeMap<TypeId, Arc<dyn Any + Send + Sync>>>>);
 
 impl Caches {
     /// Returns this instance's cache of type `C`, and creates it at the first use.

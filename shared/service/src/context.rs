@@ -26,6 +26,9 @@ pub struct Context {
     pub settings: Arc<Settings>,
     pub metrics: Metrics,
     pub caches: Caches,
+    /// How many rows in a minute make a log busy. Only the simulation departs from
+    /// [`BUSY_ROWS`](surehook_core::delivery::marker::BUSY_ROWS).
+    pub busy_rows: u64,
     /// The ids that every try at this call uses, if the call has an `Idempotency-Key`.
     pub pinned_ids: Option<Arc<NewIds>>,
 }

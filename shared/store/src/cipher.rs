@@ -3,13 +3,14 @@
 use chacha20poly1305::aead::{Aead, KeyInit, Payload};
 use chacha20poly1305::{XChaCha20Poly1305, XNonce};
 
+use crate::entropy;
 use crate::error::{Error, Result};
 
 const NONCE_BYTES: usize = 24;
 
 /// Encrypts `plaintext`, so that it decrypts only with the same `key` and `context`.
 pub(crate) fn encrypt(key: &[u8; 32], context: &str, plaintext: &[u8]) -> Result<Vec<u8>> {
-    let nonce: [u8; NONCE_BYTES] = rand::random();
+    let nonce: [u8; NONCE_BYTES] = entropy::random();
     let payload = Payload { msg: plaintext, aad: context.as_bytes() };
     let ciphertext =
         XChaCha20Poly1305::new(key.into()).encrypt(&nonce.into(), payload).map_err(Error::during("encrypt"))?;

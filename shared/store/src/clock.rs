@@ -1,14 +1,22 @@
 //! The time that schedules run on, and the real time left to an invocation.
+#![expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "all other code asks here for the time")]
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use surehook_core::value::time::Time;
+use tokio::time::Instant;
 
 /// The time that schedules run on. Tests and the local stack can move it.
 pub trait Clock: Send + Sync {
     fn now(&self) -> Time;
+
+    /// The time that others go by, even if this clock has been moved. Signatures are made and checked with it.
+    fn unmoved(&self) -> Time {
+        self.now()
+    }
 }
 
+/// The machine's own clock. Only a program's start-up names it, and hands it on.
 pub struct SystemClock;
 
 impl Clock for SystemClock {

@@ -1,12 +1,11 @@
 //! New ids and secrets.
 
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, Ordering};
-
 use serde::{Deserialize, Serialize};
 use surehook_core::render::secret::Secret;
 use surehook_core::value::ids::{Seq, Tenant, Uid};
 use surehook_core::value::time::Time;
+
+use crate::entropy;
 
 /// The ids and secrets that one call may need for the thing that it creates. A call that runs twice with the same
 /// `NewIds` creates only one thing.
@@ -26,25 +25,24 @@ pub fn ids(now: Time) -> NewIds {
 }
 
 pub fn tenant() -> Tenant {
-    Tenant::from_random(rand::random())
+    Tenant::from_random(entropy::random())
 }
 
 pub fn uid() -> Uid {
-    Uid::from_random(rand::random())
+    Uid::from_random(entropy::random())
 }
 
 pub fn secret() -> Secret {
-    Secret::from_random(rand::random())
+    Secret::from_random(entropy::random())
 }
 
 /// Returns 192 random bits, in hex.
 pub fn token() -> String {
-    hex::encode(rand::random::<[u8; 24]>())
+    hex::encode(entropy::random::<[u8; 24]>())
 }
 
-/// Returns a new seq for `now`. Seqs rise within a process, so the events of a batch keep their order within one
+/// Returns a new seq for `now`. Seqs rise within an instance, so the events of a batch keep their order within one
 /// millisecond.
 pub fn seq(now: Time) -> Seq {
-    static COUNT: LazyLock<AtomicU64> = LazyLock::new(|| AtomicU64::new(rand::random_range(0..1 << 47)));
-    Seq::counted(now, COUNT.fetch_add(rand::random_range(1..=1 << 16), Ordering::Relaxed))
+    Seq::counted(now, entropy::rising_count())
 }

@@ -9,6 +9,7 @@
 mod cipher;
 pub mod clock;
 pub mod db;
+pub mod entropy;
 pub mod error;
 pub mod fresh;
 pub mod guard;

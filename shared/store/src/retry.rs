@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::entropy;
 use crate::error::{Error, Result};
 
 const MAX_TRIES: u32 = 20;
@@ -35,5 +36,5 @@ impl Tries {
 /// Sleeps for a random time, whose bound doubles with each of the `earlier_pauses`.
 pub(crate) async fn back_off(earlier_pauses: u32) {
     let longest = 2u64.saturating_pow(earlier_pauses).saturating_mul(FIRST_PAUSE_MS).min(LONGEST_PAUSE_MS);
-    tokio::time::sleep(Duration::from_millis(rand::random_range(0..=longest))).await;
+    tokio::time::sleep(Duration::from_millis(entropy::in_range(0..=longest))).await;
 }

@@ -11,10 +11,17 @@ use crate::tap::Call;
 
 /// The HTTP response to a DynamoDB call.
 #[derive(Default)]
-pub(crate) struct DatabaseReply {
+pub struct DatabaseReply {
     /// The HTTP status. The default of 0 means that the call was not run.
     pub status: u16,
     pub json: String,
+}
+
+impl DatabaseReply {
+    /// The error response for a fault that a test has injected. The SDK retries it if it knows `error_type`.
+    pub fn injected(error_type: &str) -> Self {
+        Self { status: 400, json: json!({"__type": error_type, "message": "a fault was injected"}).to_string() }
+    }
 }
 
 fn validation_error(error: serde_json::Error) -> DynoxideError {
@@ -22,7 +29,7 @@ fn validation_error(error: serde_json::Error) -> DynoxideError {
 }
 
 /// The entry of a failed statement in the response to its batch.
-pub(crate) fn failed_statement(code: &str) -> String {
+pub fn failed_statement(code: &str) -> String {
     json!({"Error": {"Code": code}}).to_string()
 }
 
@@ -38,9 +45,11 @@ impl Database {
     /// Runs `call` on the engine, and returns the response that DynamoDB would send.
     pub(crate) fn answer(&self, call: Call<'_>) -> DatabaseReply {
         self.scrubber.watch(call);
-        match self.dispatch(call.operation, call.body, |is_write, units| self.record_usage(call, is_write, units)) {
-            Ok(mut json) => {
-                self.tap.answered(call, &mut json);
+        match dispatch(&self.engine, call.operation, call.body, |is_write, units| {
+            self.record_usage(call, is_write, units)
+        }) {
+            Ok(json) => {
+                self.tap.answered(call, &json);
                 DatabaseReply { status: 200, json }
             }
             Err(error) => {
@@ -70,51 +79,56 @@ impl Database {
         let units = reply.consumed_capacity.map_or_else(|| refused_write_units(call.body), CapacityUnits::units);
         self.record_usage(call, true, units);
 
-        let mut json = serde_json::to_string(&reply.responses[0]).map_err(validation_error)?;
+        let json = serde_json::to_string(&reply.responses[0]).map_err(validation_error)?;
         if reply.responses[0].error.is_none() {
-            self.tap.answered(call, &mut json);
+            self.tap.answered(call, &json);
         }
         Ok(json)
     }
+}
 
-    /// Calls the engine's method for `operation`, and returns the response as JSON. `bill` is given whether the call
-    /// writes, and its capacity units.
-    fn dispatch(&self, operation: &str, body: &str, bill: impl Fn(bool, f64)) -> Result<String, DynoxideError> {
-        macro_rules! call {
-            ($method:ident) => {
-                serde_json::to_string(&self.engine.$method(serde_json::from_str(body).map_err(validation_error)?)?)
-            };
-            ($method:ident, $request:path, writes: $is_write:literal) => {{
-                let mut request: $request = serde_json::from_str(body).map_err(validation_error)?;
-                // Billing needs the consumed capacity, but the caller sees it only if it asked for it.
-                let was_asked = request.return_consumed_capacity.replace("TOTAL".into()).is_some();
-                let mut response = self.engine.$method(request)?;
-                bill($is_write, response.consumed_capacity.clone().map_or(0.0, CapacityUnits::units));
-                if !was_asked {
-                    response.consumed_capacity = None;
-                }
-                serde_json::to_string(&response)
-            }};
-        }
-
-        use dynoxide::actions::*;
-        let json = match operation {
-            "CreateTable" => call!(create_table),
-            "UpdateTimeToLive" => call!(update_time_to_live),
-            "GetItem" => call!(get_item, get_item::GetItemRequest, writes: false),
-            "BatchGetItem" => call!(batch_get_item, batch_get_item::BatchGetItemRequest, writes: false),
-            "Query" => call!(query, query::QueryRequest, writes: false),
-            "PutItem" => call!(put_item, put_item::PutItemRequest, writes: true),
-            "UpdateItem" => call!(update_item, update_item::UpdateItemRequest, writes: true),
-            "DeleteItem" => call!(delete_item, delete_item::DeleteItemRequest, writes: true),
-            "BatchWriteItem" => call!(batch_write_item, batch_write_item::BatchWriteItemRequest, writes: true),
-            "TransactWriteItems" => {
-                call!(transact_write_items, transact_write_items::TransactWriteItemsRequest, writes: true)
-            }
-            other => return Err(DynoxideError::ValidationException(format!("no function may call {other}"))),
+/// Calls the engine's method for `operation`, and returns the response as JSON. `bill` is given whether the call
+/// writes, and its capacity units.
+pub fn dispatch(
+    engine: &dynoxide::Database,
+    operation: &str,
+    body: &str,
+    bill: impl Fn(bool, f64),
+) -> Result<String, DynoxideError> {
+    macro_rules! call {
+        ($method:ident) => {
+            serde_json::to_string(&engine.$method(serde_json::from_str(body).map_err(validation_error)?)?)
         };
-        json.map_err(validation_error)
+        ($method:ident, $request:path, writes: $is_write:literal) => {{
+            let mut request: $request = serde_json::from_str(body).map_err(validation_error)?;
+            // Billing needs the consumed capacity, but the caller sees it only if it asked for it.
+            let was_asked = request.return_consumed_capacity.replace("TOTAL".into()).is_some();
+            let mut response = engine.$method(request)?;
+            bill($is_write, response.consumed_capacity.clone().map_or(0.0, CapacityUnits::units));
+            if !was_asked {
+                response.consumed_capacity = None;
+            }
+            serde_json::to_string(&response)
+        }};
     }
+
+    use dynoxide::actions::*;
+    let json = match operation {
+        "CreateTable" => call!(create_table),
+        "UpdateTimeToLive" => call!(update_time_to_live),
+        "GetItem" => call!(get_item, get_item::GetItemRequest, writes: false),
+        "BatchGetItem" => call!(batch_get_item, batch_get_item::BatchGetItemRequest, writes: false),
+        "Query" => call!(query, query::QueryRequest, writes: false),
+        "PutItem" => call!(put_item, put_item::PutItemRequest, writes: true),
+        "UpdateItem" => call!(update_item, update_item::UpdateItemRequest, writes: true),
+        "DeleteItem" => call!(delete_item, delete_item::DeleteItemRequest, writes: true),
+        "BatchWriteItem" => call!(batch_write_item, batch_write_item::BatchWriteItemRequest, writes: true),
+        "TransactWriteItems" => {
+            call!(transact_write_items, transact_write_items::TransactWriteItemsRequest, writes: true)
+        }
+        other => return Err(DynoxideError::ValidationException(format!("no function may call {other}"))),
+    };
+    json.map_err(validation_error)
 }
 
 /// Adds up the capacity units in a response, which gives them for one table or for several.

@@ -5,8 +5,8 @@
 //! thread, where `answering` runs it on the engine. Beside that, `flusher` syncs the write-ahead log to disk, and
 //! `scrubber` removes erased data from the files.
 
-mod answering;
-mod connector;
+pub mod answering;
+pub mod connector;
 pub mod flusher;
 mod scrubber;
 mod turns;

@@ -23,11 +23,6 @@ pub struct ShardedPeriod {
     pub until: Time,
 }
 
-impl ShardedPeriod {
-    /// The period to assume if the real one is not known.
-    pub const ALWAYS: Self = Self { since: Time::MIN, until: Time::MAX };
-}
-
 impl Account {
     /// Whether an event that is accepted `now` is sharded.
     pub fn is_sharded(&self, now: Time) -> bool {

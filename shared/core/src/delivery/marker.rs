@@ -4,7 +4,7 @@
 //! whose new rows get no entry. When the marker falls due, the sweeper reads its minute of those logs, and rescues each
 //! row that still waits.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use crate::value::time::{Time, minutes, seconds};
 
 const MINUTE: Duration = minutes(1);
 /// A log is busy once one instance has written this many rows to it in a minute. That is worth a marker's four writes.
-const BUSY_ROWS: u64 = 8;
+pub const BUSY_ROWS: u64 = 8;
 /// An instance adds its events to the marker's count once it has this many.
 const EVENTS_PER_COUNT: u64 = 25;
 /// How long after a marker's minute the write of one of its rows may still begin without an entry in the due index.
@@ -86,21 +86,24 @@ impl Marker {
 
 /// What one instance has published for one tenant lately. It decides which logs go on the marker.
 pub struct Traffic {
+    /// How many rows in a minute make a log busy.
+    busy_rows: u64,
     /// As much of the current minute's marker as this instance knows to be stored.
     confirmed: Marker,
     /// How many rows each log has got in the current minute.
-    rows: HashMap<Uid, u64>,
-    previous_minute_rows: HashMap<Uid, u64>,
+    rows: BTreeMap<Uid, u64>,
+    previous_minute_rows: BTreeMap<Uid, u64>,
     /// The events that have not yet been added to a marker's count.
     uncounted_events: u64,
 }
 
 impl Traffic {
-    pub fn new(tenant: &Tenant, now: Time) -> Self {
+    pub fn new(tenant: &Tenant, busy_rows: u64, now: Time) -> Self {
         Self {
+            busy_rows,
             confirmed: Marker::of(tenant, now),
-            rows: HashMap::new(),
-            previous_minute_rows: HashMap::new(),
+            rows: BTreeMap::new(),
+            previous_minute_rows: BTreeMap::new(),
             uncounted_events: 0,
         }
     }
@@ -114,7 +117,7 @@ impl Traffic {
         }
         if addition.since > self.confirmed.since {
             // A new minute has begun.
-            let previous = std::mem::replace(self, Self::new(&addition.tenant, now));
+            let previous = std::mem::replace(self, Self::new(&addition.tenant, self.busy_rows, now));
             if addition.since == previous.confirmed.since + MINUTE {
                 self.previous_minute_rows = previous.rows;
             }
@@ -151,7 +154,7 @@ impl Traffic {
     }
 
     fn is_busy(&self, log: &Uid) -> bool {
-        let has_enough = |counts: &HashMap<Uid, u64>| counts.get(log).is_some_and(|&rows| rows >= BUSY_ROWS);
+        let has_enough = |counts: &BTreeMap<Uid, u64>| counts.get(log).is_some_and(|&rows| rows >= self.busy_rows);
         has_enough(&self.rows) || has_enough(&self.previous_minute_rows)
     }
 }
@@ -164,7 +167,7 @@ mod tests {
 
     /// A tenant's traffic, and the start of its minute.
     fn traffic() -> (Traffic, Time) {
-        let traffic = Traffic::new(&Tenant::from_random([9; 12]), at(1000));
+        let traffic = Traffic::new(&Tenant::from_random([9; 12]), BUSY_ROWS, at(1000));
         let since = traffic.confirmed.since;
         (traffic, since)
     }

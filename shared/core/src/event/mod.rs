@@ -23,6 +23,7 @@ use serde_json::value::RawValue;
 use crate::account::policy::Policy;
 use crate::checked_text;
 use crate::event::recalled::RecallState;
+use crate::planted::is_bug_planted;
 use crate::render::format::Format;
 use crate::subscription::Subscription;
 use crate::subscription::matching::TypePattern;
@@ -58,6 +59,9 @@ impl ContentType {
 
 /// The time up to which the feed is complete: no further entry can appear before it.
 pub fn high_water_mark(now: Time) -> Time {
+    if is_bug_planted("the feed's mark allows for no skew") {
+        return now - FEED_WINDOW;
+    }
     now - FEED_WINDOW - CLOCK_SKEW
 }
 

@@ -1,6 +1,6 @@
 //! Which events a bulk replay is asked to send again.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -19,7 +19,7 @@ pub(crate) fn checked_event_ids(mut ids: Vec<EventId>) -> Result<Vec<EventId>, I
     if !(1..=MAX_EVENT_IDS).contains(&ids.len()) {
         return Err(InvalidField::new("eventIds", format!("must list 1 to {MAX_EVENT_IDS} ids; use since for more")));
     }
-    let mut seen = HashSet::new();
+    let mut seen = BTreeSet::new();
     ids.retain(|id| seen.insert(id.clone()));
     Ok(ids)
 }

@@ -2,7 +2,7 @@
 //!
 //! Under [`Strictness::Open`] nothing is refused, and those checks do not read the catalog.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,7 +32,7 @@ const MAX_REPORTED_PATTERNS: usize = 3;
 pub(crate) struct TypeCheck<'a> {
     cx: &'a Context,
     /// The types that this call has read from the table. `None` stands for a type that is archived or not registered.
-    fresh_types: HashMap<EventType, Option<Arc<CachedType>>>,
+    fresh_types: BTreeMap<EventType, Option<Arc<CachedType>>>,
     /// The catalog's names, which are read only to word the refusal of an unknown type.
     registered: Option<RegisteredTypes>,
     deadline: Time,
@@ -40,7 +40,7 @@ pub(crate) struct TypeCheck<'a> {
 
 impl<'a> TypeCheck<'a> {
     pub(crate) fn new(cx: &'a Context) -> Self {
-        Self { cx, fresh_types: HashMap::new(), registered: None, deadline: cx.now() + MAX_CHECK_TIME }
+        Self { cx, fresh_types: BTreeMap::new(), registered: None, deadline: cx.now() + MAX_CHECK_TIME }
     }
 
     /// Refuses an event whose type is not registered, or whose data does not fit the type's schema, as far as the

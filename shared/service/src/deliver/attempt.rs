@@ -1,7 +1,7 @@
 //! One attempt: render, authorize, check once more that it may be made, send, and work out the row's next step.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use surehook_core::delivery::attempt::AttemptResult;
 use surehook_core::delivery::step::{RowRetention, Step};
@@ -13,11 +13,12 @@ use surehook_core::render::render;
 use surehook_core::subscription::confidential::Confidential;
 use surehook_core::timing::TIME_TO_RECORD;
 use surehook_core::value::time::Time;
-use surehook_store::clock::{Clock, SystemClock};
+use surehook_store::entropy;
 use surehook_store::error::Result;
 use surehook_store::keyring::Keyring;
 use surehook_store::payload;
 use surehook_store::table::item::Stored;
+use tokio::time::Instant;
 
 use crate::context::Context;
 use crate::deliver::batch_subscription::BatchSubscription;
@@ -101,8 +102,7 @@ pub(crate) async fn make(
 
     let PlannedAttempt { row, hops, .. } = planned;
     let url = subscription.url.clone();
-    // A receiver checks the timestamp against its own clock. So this is the real time, even if a test has moved `cx`'s.
-    let signed = rendered.sign(&url, credentials, SystemClock.now().unix_seconds(), now);
+    let signed = rendered.sign(&url, credentials, cx.clock.unmoved().unix_seconds(), now);
     let started = match authorization {
         Authorization::Ready(_) => now,
         Authorization::Failed(_) => authorizing_since,
@@ -124,7 +124,7 @@ pub(crate) async fn make(
     let result = result?;
 
     let retention = RowRetention { policy, event_until: event.retained_until };
-    let step = Step::RecordAttempt { attempt: &result, has_retry_entry, retention, hops, random: rand::random() };
+    let step = Step::RecordAttempt { attempt: &result, has_retry_entry, retention, hops, random: entropy::random() };
     let transition = row.apply(step, result.ended).expect("an attempt always changes its row");
     count_and_log(cx, &row, &transition.row, &result);
     Ok(Some(NextChange { change: RowChange::new(cx, row, transition), attempt: Some(result) }))
@@ -148,7 +148,7 @@ fn step_instead_of_attempt<'a>(
     // was read counts even if it has ended since, because it may have changed the event only after `event` was read.
     let was_being_recalled = restrictions_at_read.is_being_recalled(&row.account, event);
     if was_being_recalled || restrictions.is_being_recalled(&row.account, event) {
-        return Some(Step::PutOff { not_before: now, hops, random: rand::random() });
+        return Some(Step::PutOff { not_before: now, hops, random: entropy::random() });
     }
 
     // If Lambda stopped the function before the attempt is recorded, the attempt would be made twice.

@@ -1,6 +1,6 @@
 //! Handles a batch of wake messages: reads their rows, plans for each, and carries out the plans side by side.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +16,7 @@ use surehook_core::timing::LONGEST_INVOCATION;
 use surehook_core::value::ids::Uid;
 use surehook_core::value::time::seconds;
 use surehook_store::clock::Deadline;
+use surehook_store::entropy;
 use surehook_store::error::{Error, Result};
 use surehook_store::keyring::Keyring;
 use surehook_store::repo;
@@ -81,7 +82,7 @@ impl<'a> BatchSender<'a> {
         let reading = repo::woken::read(&self.cx.table, wakes, self.cx.now());
         let (woken, restrictions) = tokio::try_join!(reading, hold::restrictions::current(self.cx))?;
 
-        let mut by_subscription = HashMap::new();
+        let mut by_subscription = BTreeMap::new();
         let mut messages = Vec::new();
         for (wake, woken) in wakes.iter().zip(woken) {
             let task = woken.map(|woken| self.plan(wake, woken, &restrictions, deadline, &mut by_subscription));
@@ -110,7 +111,7 @@ impl<'a> BatchSender<'a> {
         woken: WakeRecords,
         restrictions: &Arc<Restrictions>,
         deadline: Deadline,
-        by_subscription: &mut HashMap<Uid, BatchSubscription<'a>>,
+        by_subscription: &mut BTreeMap<Uid, BatchSubscription<'a>>,
     ) -> MessageTask {
         let Some(row) = woken.row else { return MessageTask::Nothing };
         let has_same_wake_number = row.wake_number == wake.wake_number;
@@ -125,7 +126,8 @@ impl<'a> BatchSender<'a> {
         let hops = wake.hops;
         let index = batch_subscription.planned_attempts;
         let hold = hold::restrictions::covering_hold(self.cx, &row, &restrictions.holds);
-        let context = WakeContext { now: self.cx.now(), hops, planned_attempts: index, random: rand::random(), hold };
+        let context =
+            WakeContext { now: self.cx.now(), hops, planned_attempts: index, random: entropy::random(), hold };
         let retention = RowRetention {
             policy: &batch_subscription.policy,
             event_until: batch_subscription.retentions.end_for(row.event_seq.time()),

@@ -9,7 +9,7 @@
 //! A crash between any two of these loses nothing. After the first, the subscription merely expects a change that has
 //! not come. After the second, the due index leads the sweeper to the row whose message was not sent.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -103,7 +103,7 @@ pub(crate) struct Prepared {
 pub(crate) struct Committer<'a> {
     cx: &'a Context,
     /// The subscriptions that have been read so far, so that no change reads its subscription again.
-    subscriptions: Mutex<HashMap<Uid, SharedSubscription>>,
+    subscriptions: Mutex<BTreeMap<Uid, SharedSubscription>>,
     /// When to give up the writes that come before a row's own, if those must leave time for it.
     prepare_by: Option<Deadline>,
 }
@@ -223,7 +223,7 @@ impl<'a> Committer<'a> {
 
     /// Writes to each subscription what `changes` need of it, such as a wider gap or a booked trim.
     /// Returns the error for each subscription that could not be written. A deleted subscription needs no write.
-    async fn update_subscriptions(&self, changes: &[RowChange]) -> HashMap<Uid, Error> {
+    async fn update_subscriptions(&self, changes: &[RowChange]) -> BTreeMap<Uid, Error> {
         let mut by_subscription = BTreeMap::<&Uid, Vec<&Transition>>::new();
         for transition in changes.iter().map(|change| &change.transition) {
             if transition.effects.needs_subscription() {

@@ -3,7 +3,7 @@
 //! If that item has no usable token, one sender takes a *lease* on the item and asks the token server. The other
 //! senders wait, and then use the token or the failure that it stores.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_recursion::async_recursion as boxed;
 use surehook_core::render::token::shared::SharedToken;
@@ -13,6 +13,7 @@ use surehook_core::value::time::seconds;
 use surehook_store::error::{Error, Result};
 use surehook_store::repo;
 use surehook_store::table::item::Stored;
+use tokio::time::Instant;
 
 use crate::deliver::transport::Recipient;
 

@@ -1,6 +1,6 @@
 //! One slice of a hold's job, which releases a page of parked rows from each of the hold's shards.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
@@ -106,9 +106,9 @@ async fn release_rows(worker: &Worker, mut rows: Vec<Stored<Delivery>>, pass: &m
 }
 
 /// Returns the ids of those `rows` whose events a running recall covers.
-async fn rows_about_to_be_recalled(worker: &Worker, rows: &[Stored<Delivery>]) -> Result<HashSet<DeliveryId>> {
+async fn rows_about_to_be_recalled(worker: &Worker, rows: &[Stored<Delivery>]) -> Result<BTreeSet<DeliveryId>> {
     let table = &worker.cx.table;
-    let mut ids = HashSet::new();
+    let mut ids = BTreeSet::new();
     for job in repo::operator_jobs::unfinished(table).await? {
         if job.due_at.is_none() || job.dry_run {
             continue;

@@ -11,7 +11,6 @@ use surehook_core::inbound::sources::Mistake;
 use surehook_core::inbound::verifying::{Rejection, VerifiedRequest};
 use surehook_core::inbound::work::{Arrival, ReceivedId, Via};
 use surehook_core::value::ids::SourceName;
-use surehook_store::clock::{Clock, SystemClock};
 use surehook_store::fresh;
 use surehook_store::secret_source::{MAX_CACHE_AGE, RECHECK_CACHE_AGE};
 
@@ -110,9 +109,8 @@ async fn verify(
         given => given.clone().unwrap_or_default(),
     };
 
-    // Use the real time, as the sender does. The inbox's clock may have been moved.
     let request = InboundRequest { headers: posted.headers, body: posted.body, url: &url };
-    match verifier.accept(&request, SystemClock.now().unix_seconds()) {
+    match verifier.accept(&request, inbox.clock.unmoved().unix_seconds()) {
         Ok(verified) => Ok((verified, source)),
         Err(why @ Rejection::Mismatch) if verifier.signs_url() => Err(ReceiveError::UnverifiedUrl(why)),
         Err(why) => Err(ReceiveError::Unverified(why)),

@@ -4,7 +4,7 @@
 //! are cheap and say which row comes next. It follows the leads in order, until the page is full or its budget is
 //! spent.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::future::try_join_all;
@@ -86,7 +86,7 @@ impl AttemptReader<'_> {
 
         let units_per_lead = if self.with_events { ATTEMPTS_UNITS + EVENT_UNITS } else { ATTEMPTS_UNITS };
         let mut attempts = known_attempts;
-        let mut seen_rows = HashSet::new();
+        let mut seen_rows = BTreeSet::new();
         let mut followed = 0;
         for batch in budget.batches(&leads, units_per_lead) {
             let ids: Vec<DeliveryId> =
@@ -139,13 +139,13 @@ impl AttemptReader<'_> {
 
     /// Gives each attempt its event, if that event is still listed. Each event is read once.
     async fn add_events(&self, attempts: &mut [ListedAttempt]) -> Result<()> {
-        let row_by_event: HashMap<&Seq, &Delivery> =
+        let row_by_event: BTreeMap<&Seq, &Delivery> =
             attempts.iter().map(|attempt| (&attempt.row.event_seq, &*attempt.row)).collect();
         let rows: Vec<&Delivery> = row_by_event.into_values().collect();
         let events = repo::events::of_rows(&self.caller.cx.table, &rows).await?;
 
         let withheld = hold::withholding::withheld(self.caller).await?;
-        let listed_events: HashMap<Seq, Arc<Event>> = events
+        let listed_events: BTreeMap<Seq, Arc<Event>> = events
             .into_iter()
             .flatten()
             .filter(|event| hold::withholding::is_listed(self.caller, event, &withheld))

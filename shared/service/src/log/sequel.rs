@@ -1,6 +1,6 @@
 //! The *sequel* of a delivery that failed: a later resend of its event that arrived, or that still waits.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use async_recursion::async_recursion as boxed;
 use futures::future::try_join_all;
@@ -38,7 +38,7 @@ pub async fn of_rows(
     caller: &Caller,
     rows: &[Delivery],
     subscriptions: &[Stored<Subscription>],
-) -> Result<HashMap<DeliveryId, LaterDelivery>> {
+) -> Result<BTreeMap<DeliveryId, LaterDelivery>> {
     let mut sequels = stored_sequels(caller, rows).await?;
     sequels.retain(|_, sequel| {
         let LaterDelivery::Waiting(row) = sequel else { return true };
@@ -56,10 +56,10 @@ pub async fn of_page(
     caller: &Caller,
     mut page: LogPage,
     subscriptions: &[Stored<Subscription>],
-) -> Result<(LogPage, HashMap<DeliveryId, LaterDelivery>)> {
+) -> Result<(LogPage, BTreeMap<DeliveryId, LaterDelivery>)> {
     let failed: Vec<Delivery> = page.items.iter().filter(|row| row.status() == Status::Failed).cloned().collect();
     let budget = caller.read_budget();
-    let mut sequels = HashMap::new();
+    let mut sequels = BTreeMap::new();
     let mut rows_done = 0;
     for batch in budget.batches(&failed, SEQUEL_UNITS) {
         sequels.extend(of_rows(caller, batch, subscriptions).await?);
@@ -76,7 +76,7 @@ pub async fn of_page(
 
 /// Maps each of `rows` that did not arrive to the first later delivery of its event that did, if there is one.
 #[boxed]
-pub async fn later_arrivals(caller: &Caller, rows: &[Delivery]) -> Result<HashMap<DeliveryId, DeliveryId>> {
+pub async fn later_arrivals(caller: &Caller, rows: &[Delivery]) -> Result<BTreeMap<DeliveryId, DeliveryId>> {
     let if_arrived = |(id, sequel)| match sequel {
         LaterDelivery::Arrived(later) => Some((id, later)),
         LaterDelivery::Waiting(_) => None,
@@ -86,7 +86,7 @@ pub async fn later_arrivals(caller: &Caller, rows: &[Delivery]) -> Result<HashMa
 
 /// Returns the sequel of each of `rows` that has one. A resend that is stored as waiting counts as waiting here, even
 /// if it can no longer be sent.
-async fn stored_sequels(caller: &Caller, rows: &[Delivery]) -> Result<HashMap<DeliveryId, LaterDelivery>> {
+async fn stored_sequels(caller: &Caller, rows: &[Delivery]) -> Result<BTreeMap<DeliveryId, LaterDelivery>> {
     let undelivered: Vec<&Delivery> = rows.iter().filter(|row| row.status() != Status::Delivered).collect();
     let resends_by_row = later_resends(caller, &undelivered).await?;
 
@@ -98,13 +98,13 @@ async fn stored_sequels(caller: &Caller, rows: &[Delivery]) -> Result<HashMap<De
         .map(|pointer| pointer.delivery.clone())
         .collect();
     let resend_rows = repo::deliveries::get_all(&caller.cx.table, &caller.account.tenant, &untrimmed_ids).await?;
-    let rows_by_id: HashMap<&DeliveryId, &Delivery> = resend_rows.iter().map(|row| (&row.id, &**row)).collect();
+    let rows_by_id: BTreeMap<&DeliveryId, &Delivery> = resend_rows.iter().map(|row| (&row.id, &**row)).collect();
     let has_arrived = |pointer: &&Pointer| {
         let status = pointer.trimmed.or(rows_by_id.get(&pointer.delivery).map(|row| row.status()));
         status == Some(Status::Delivered)
     };
 
-    let mut sequels = HashMap::new();
+    let mut sequels = BTreeMap::new();
     for (id, resends) in resends_by_row {
         let mut in_log = resends.iter().filter_map(|pointer| rows_by_id.get(&pointer.delivery).copied());
         if let Some(first) = resends.iter().filter(has_arrived).map(|pointer| &pointer.delivery).min() {
@@ -121,7 +121,7 @@ async fn stored_sequels(caller: &Caller, rows: &[Delivery]) -> Result<HashMap<De
 async fn later_resends(caller: &Caller, rows: &[&Delivery]) -> Result<Vec<(DeliveryId, Vec<Pointer>)>> {
     let table = &caller.cx.table;
     let tenant = &caller.account.tenant;
-    let pairs: HashSet<(&EventId, &Uid)> = rows.iter().map(|row| (&row.event, &row.id.subscription_uid)).collect();
+    let pairs: BTreeSet<(&EventId, &Uid)> = rows.iter().map(|row| (&row.event, &row.id.subscription_uid)).collect();
     let reads: Vec<_> = pairs
         .into_iter()
         .map(|(event, uid)| repo::history::pointers(table, tenant, event, uid, None, LATEST_RESENDS))

@@ -3,7 +3,7 @@
 //! An event can have several rows at a subscription: its first delivery and its resends. The [*deciding* row](deciding)
 //! among them says how the event stands there.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 
 use async_recursion::async_recursion as boxed;
@@ -47,9 +47,9 @@ struct SentEventReader<'a> {
 #[derive(Default)]
 struct RowCache {
     /// The rows that have been read. `None` stands for a row that the log does not show.
-    rows: HashMap<DeliveryId, Option<Delivery>>,
+    rows: BTreeMap<DeliveryId, Option<Delivery>>,
     /// The earliest row of each event, by the event's seq. `None` stands for an event that is not listed.
-    earliest: HashMap<Seq, Option<DeliveryId>>,
+    earliest: BTreeMap<Seq, Option<DeliveryId>>,
 }
 
 impl SentEventReader<'_> {

@@ -98,6 +98,11 @@ impl PublishCall<'_> {
     /// Runs `work` on this instance's record of the account's recent traffic.
     fn with_traffic<T>(&self, now: Time, work: impl FnOnce(&mut Traffic) -> T) -> T {
         let tenant = &self.account.tenant;
-        self.cx.caches.of::<TrafficCache>().0.update(tenant.clone(), now, || Traffic::new(tenant, now), work)
+        self.cx.caches.of::<TrafficCache>().0.update(
+            tenant.clone(),
+            now,
+            || Traffic::new(tenant, self.cx.busy_rows, now),
+            work,
+        )
     }
 }

@@ -34,7 +34,7 @@ pub mod ping;
 mod rounds;
 mod routing;
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use async_recursion::async_recursion as boxed;
 use surehook_core::account::Account;
@@ -161,7 +161,7 @@ async fn count_and_wake(cx: &Context, results: &[(Event, Result<Published>)]) {
 impl PublishCall<'_> {
     /// Gives each draft its group and its seq. The seqs of a group lie in one block of the feed, where possible.
     fn placements(&self, drafts: &[Draft<'_>], now: Time) -> Vec<Placement> {
-        let mut seen_ids = HashSet::new();
+        let mut seen_ids = BTreeSet::new();
         let mut placements = Vec::new();
         for (group, drafts_of_group) in drafts.chunks(EVENTS_PER_GROUP).enumerate() {
             let uses_block = self.storage_format >= FORMAT_WITH_BLOCKS && drafts_of_group.len() > 1;

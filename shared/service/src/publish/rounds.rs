@@ -3,7 +3,7 @@
 //! A round writes its items for all events of the group at once. An event whose write fails takes no part in later
 //! rounds.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use futures::future::{join_all, try_join_all};
 use serde_json::value::RawValue;
@@ -38,7 +38,7 @@ pub(crate) struct PublishCall<'a> {
     /// The storage format that every running function knows.
     pub storage_format: u64,
     /// The subscriptions whose gaps this call has widened, as they were then stored.
-    pub widened_subscriptions: Mutex<HashMap<Uid, Stored<Subscription>>>,
+    pub widened_subscriptions: Mutex<BTreeMap<Uid, Stored<Subscription>>>,
 }
 
 /// One event on its way into the table.

@@ -29,7 +29,8 @@ struct SubscriptionCache(Cache<Tenant, (Option<String>, Subscriptions)>);
 
 impl Default for SubscriptionCache {
     fn default() -> Self {
-        Self(Cache::new(MAX_CACHED_SUBSCRIPTIONS, ROUTING_MAX_AGE))
+        let max_age = if is_bug_planted("subscriptions are remembered for ever") { NO_EXPIRY } else { ROUTING_MAX_AGE };
+        Self(Cache::new(MAX_CACHED_SUBSCRIPTIONS, max_age))
     }
 }
 

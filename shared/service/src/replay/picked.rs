@@ -3,7 +3,7 @@
 //! A person who asks to resend an event wants it to arrive once. So a delivery that is still waiting is tried now, and
 //! no second delivery is made beside it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use async_recursion::async_recursion as boxed;
 use futures::future::try_join_all;
@@ -64,7 +64,7 @@ pub async fn classify(caller: &Caller, ids: &[DeliveryId]) -> Result<Picked> {
 
     // Of the rows for one event and one subscription, only the newest counts.
     rows.sort_by(|a, b| b.id.cmp(&a.id));
-    let mut seen = HashSet::new();
+    let mut seen = BTreeSet::new();
     rows.retain(|row| seen.insert((row.event_seq.clone(), row.id.subscription_uid.clone())));
 
     for row in rows {

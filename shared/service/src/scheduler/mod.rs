@@ -33,7 +33,7 @@ pub mod sweep;
 mod turns;
 pub(crate) mod worker;
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Mutex;
 
 use async_recursion::async_recursion as boxed;
@@ -113,7 +113,7 @@ async fn do_chores(sweep: &Sweep<'_>) {
 
     let mut with_long_chores = sweep_shards(sweep, Shard::of_subscriptions()).await;
     // A subscription whose health has just changed can be found in two shards.
-    let mut seen = HashSet::new();
+    let mut seen = BTreeSet::new();
     with_long_chores.retain(|owned| seen.insert(owned.subscription.uid.clone()));
 
     let to_trim = due_among(sweep, &with_long_chores, Subscription::trim_at);

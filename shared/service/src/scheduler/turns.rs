@@ -3,9 +3,9 @@
 //! Tenants stand in a line. A tenant's turn is one slice of one of its jobs, and then the tenant goes to the back. So a
 //! tenant with sixty jobs gets no more turns than a tenant with one.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -16,6 +16,7 @@ use surehook_core::value::time::{Time, seconds};
 use surehook_store::error::Result;
 use surehook_store::repo;
 use surehook_store::repo::jobs::{DueJob, JobId, RawJob};
+use tokio::time::Instant;
 
 use crate::scheduler::job;
 use crate::scheduler::worker::Worker;
@@ -55,7 +56,7 @@ struct ListedJobs {
 struct JobLine {
     tenants: RoundRobin<Tenant, Backlog>,
     /// Every job that has joined the line in this sweep. No job joins twice.
-    seen: HashSet<JobId>,
+    seen: BTreeSet<JobId>,
 }
 
 impl JobLine {
@@ -123,12 +124,13 @@ async fn take_turns(worker: &Worker) {
         // The turns are polled beside the listing. Otherwise they could hold every request of the pool, and the listing
         // would wait for ever.
         tokio::select! {
-            Some(turn) = turns.next() => line.end_turn(turn),
+            biased;
             Some(ListedJobs { jobs, until }) = listing.next() => {
                 line.add(jobs);
                 listed_until = until;
                 listed_at = Instant::now();
             }
+            Some(turn) = turns.next() => line.end_turn(turn),
             else => return,
         }
 

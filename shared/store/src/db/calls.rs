@@ -45,14 +45,19 @@ impl Calls {
     }
 
     /// Waits for a place in the pool, and then makes `request` within the time-out. `doing` names it in the error.
-    pub(crate) async fn make<T>(&self, doing: &'static str, request: impl Future<Output = T>) -> Result<T> {
+    pub async fn make<T>(&self, doing: &'static str, request: impl Future<Output = T>) -> Result<T> {
         let _place = self.pool.acquire().await.expect("never closed");
         let answer = tokio::time::timeout(self.deadline().left(), request).await;
         answer.map_err(|_| Error::new(doing, "request has timed out: the table kept throttling or failing"))
     }
 
+    /// The read units that have been billed so far.
+    pub fn units_read(&self) -> u64 {
+        self.units_read.load(Ordering::Relaxed)
+    }
+
     /// Adds the read units that a request was billed.
-    pub(crate) fn count_read(&self, units: f64) {
+    pub fn count_read(&self, units: f64) {
         self.units_read.fetch_add(units.ceil() as u64, Ordering::Relaxed);
     }
 }

@@ -3,10 +3,10 @@
 //! An *item* is a map of attributes, stored under a partition key and a sort key. Its attribute `stamp` is its *etag*:
 //! a random value that is new with each write. Reads of the table are consistent, and reads of the due index may lag.
 
-pub(crate) mod calls;
+pub mod calls;
 pub mod dynamo;
-pub(crate) mod request;
-pub(crate) mod value;
+pub mod request;
+pub mod value;
 
 use async_trait::async_trait;
 

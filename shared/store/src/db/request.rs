@@ -8,7 +8,7 @@ use serde_dynamo::AttributeValue;
 use crate::db::value::{Attributes, Key};
 
 /// The most writes that one call takes.
-pub(crate) const MAX_WRITES: usize = 25;
+pub const MAX_WRITES: usize = 25;
 
 /// An attribute's name. Dots lead into maps, as in `state.pending`.
 pub(crate) type AttributePath = &'static str;
@@ -123,7 +123,7 @@ impl Write {
         Self::Delete { key, condition: Condition::Always }
     }
 
-    pub(crate) fn key(&self) -> Key {
+    pub fn key(&self) -> Key {
         match self {
             Self::Insert { item, .. } | Self::Put { item, .. } => Key::of(item),
             Self::Update { key, .. } | Self::Delete { key, .. } => key.clone(),

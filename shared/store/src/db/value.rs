@@ -1,40 +1,41 @@
 //! An item's key and attributes.
 
-use std::collections::HashMap;
 use std::str::FromStr;
 
 use serde_dynamo::AttributeValue;
 use surehook_core::value::invalid::Invalid;
 use surehook_core::value::time::Time;
 
+use crate::entropy;
 use crate::error::{Error, Result};
 
 /// The attribute that holds an item's etag.
-pub(crate) const ETAG: &str = "stamp";
+pub const ETAG: &str = "stamp";
 
 /// Sorts before every sort key in the table.
 pub(crate) const MIN_SORT_KEY: &str = "!";
 /// Sorts after every sort key in the table.
 pub(crate) const MAX_SORT_KEY: &str = "~";
 
-pub(crate) type Attributes = HashMap<String, AttributeValue>;
+#[expect(clippy::disallowed_types, reason = "a nested map is of this type too, and nothing goes by their order")]
+pub type Attributes = std::collections::HashMap<String, AttributeValue>;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key {
     /// The partition key.
-    pub(crate) pk: String,
+    pub pk: String,
     /// The sort key.
-    pub(crate) sk: String,
+    pub sk: String,
 }
 
 impl Key {
-    pub(crate) fn of(item: &Attributes) -> Self {
+    pub fn of(item: &Attributes) -> Self {
         let part = |name: &str| text_in(item, name).unwrap_or_default().to_owned();
         Self { pk: part("pk"), sk: part("sk") }
     }
 
-    pub(crate) fn attributes(&self) -> Attributes {
-        HashMap::from([("pk".into(), text(&self.pk)), ("sk".into(), text(&self.sk))])
+    pub fn attributes(&self) -> Attributes {
+        Attributes::from([("pk".into(), text(&self.pk)), ("sk".into(), text(&self.sk))])
     }
 }
 
@@ -56,7 +57,7 @@ pub(crate) fn ttl(time: Time) -> AttributeValue {
 }
 
 pub(crate) fn new_etag() -> String {
-    hex::encode(rand::random::<[u8; 8]>())
+    hex::encode(entropy::random::<[u8; 8]>())
 }
 
 pub(crate) fn as_text(value: &AttributeValue) -> Option<&str> {

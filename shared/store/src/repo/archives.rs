@@ -10,6 +10,7 @@ use surehook_core::planted::is_bug_planted;
 use surehook_core::value::time::Time;
 
 use crate::db::value::Key;
+use crate::entropy;
 use crate::error::{Error, Result};
 use crate::table::Table;
 use crate::table::item::{Item, Stored};
@@ -113,7 +114,7 @@ impl ArchiveItem {
 
 /// Stores the attempts of `row` apart, and returns the row that is to be stored in its place.
 pub async fn store(table: &Table, row: &Delivery, stored_until: Time) -> Result<Delivery> {
-    let (archived, archive) = row.split_off_archive(rand::random(), rand::random());
+    let (archived, archive) = row.split_off_archive(entropy::random(), entropy::random());
     let stored = table.put(&ArchiveItem::new(&archived, archive, stored_until)?).await;
     if is_bug_planted("a step names an archive that was not stored") {
         return Ok(archived);

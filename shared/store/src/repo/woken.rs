@@ -1,6 +1,6 @@
 //! Reads all the items that a batch of wake messages names, mostly in one request.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use surehook_core::account::Account;
 use surehook_core::delivery::Delivery;
@@ -65,7 +65,7 @@ pub async fn read(table: &Table, wakes: &[Wake], now: Time) -> Result<Vec<Result
     let originals: Vec<Key> = wakes.iter().filter(lacks_copy).map(|wake| account_key(&wake.account)).collect();
     fetched.add(table.fetch(originals).await?);
 
-    let mut owners = HashMap::new();
+    let mut owners = BTreeMap::new();
     let woken = wakes.iter().map(|wake| {
         let owner = owners.entry((&wake.tenant, &wake.delivery.subscription_uid));
         let owner = owner.or_insert_with(|| owner_of(wake, &fetched, now)).clone()?;

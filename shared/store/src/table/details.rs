@@ -4,7 +4,7 @@
 //! only its owner changes, are stored apart. One transaction writes both items, and the subscription holds the etag of
 //! its details. Readers get the two as one.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use serde_dynamo::AttributeValue;
 
@@ -27,6 +27,7 @@ pub(crate) fn details_key(subscription: &Attributes) -> Key {
 }
 
 /// Estimates the size that DynamoDB bills for `attributes`.
+#[expect(clippy::disallowed_methods, reason = "a sum is the same in any order")]
 fn bytes_in(attributes: &Attributes) -> usize {
     fn bytes(value: &AttributeValue) -> usize {
         1 + match value {
@@ -78,7 +79,7 @@ pub(crate) async fn with_details(table: &Table, items: Vec<Attributes>) -> Resul
         return Ok(items);
     }
     let found = table.fetch_attributes(keys).await?.into_iter();
-    let mut found: HashMap<Key, Attributes> = found.map(|details| (Key::of(&details), details)).collect();
+    let mut found: BTreeMap<Key, Attributes> = found.map(|details| (Key::of(&details), details)).collect();
 
     let mut complete = Vec::new();
     for item in items {

@@ -153,6 +153,7 @@ pub(crate) fn decode<T: Item>(attributes: Attributes) -> Result<Stored<T>> {
     let etag = text_in(&attributes, ETAG).unwrap_or_default().to_owned();
     let fields = serde_introspect::<T>();
     let is_known = |name: &str| fields.contains(&name) || DERIVED.contains(&name) || ["pk", "sk", ETAG].contains(&name);
+    #[expect(clippy::disallowed_methods, reason = "they go into another hash map")]
     let unknown = attributes.iter().filter(|(name, _)| !is_known(name));
     let unknown = unknown.map(|(name, value)| (name.clone(), value.clone())).collect();
     let item = serde_dynamo::from_attribute_value(AttributeValue::M(attributes));

@@ -16,7 +16,6 @@ pub(crate) mod read;
 pub mod shard;
 pub(crate) mod write;
 
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -67,6 +66,6 @@ impl Table {
 
     /// The read units that were billed to this handle and its clones. Reads of the due index are left out.
     pub fn units_read(&self) -> u64 {
-        self.calls.units_read.load(Ordering::Relaxed)
+        self.calls.units_read()
     }
 }

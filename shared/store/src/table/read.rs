@@ -1,6 +1,6 @@
 //! Reading one item, or many by key.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::db::request::{Range, RangePage};
 use crate::db::value::{Attributes, Key};
@@ -10,7 +10,7 @@ use crate::table::details::with_details;
 use crate::table::item::{Item, Stored, decode, decode_or_log};
 
 /// Items that were read together. Each is decoded when it is asked for, so a damaged one fails alone.
-pub(crate) struct Fetched(HashMap<Key, Attributes>);
+pub(crate) struct Fetched(BTreeMap<Key, Attributes>);
 
 impl Fetched {
     pub(crate) fn get<T: Item>(&self, key: &Key) -> Result<Option<Stored<T>>> {

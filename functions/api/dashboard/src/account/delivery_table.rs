@@ -1,6 +1,6 @@
 //! Deliveries as the rows of a table.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 use surehook_core::delivery::{Delivery, Status, Trigger};
@@ -12,7 +12,7 @@ use crate::shell::refusal::reworded;
 use crate::shell::session::Session;
 
 /// For each delivery that did not arrive itself, the later delivery of its event that has arrived or is waiting.
-pub(crate) type Sequels = HashMap<DeliveryId, LaterDelivery>;
+pub(crate) type Sequels = BTreeMap<DeliveryId, LaterDelivery>;
 
 /// A delivery's status as the chart and the filters count it.
 #[derive(Clone, Copy, PartialEq)]

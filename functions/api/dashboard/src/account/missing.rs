@@ -1,6 +1,6 @@
 //! A subscription's missing events: counting them, showing the count, and recovering or dismissing them.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use axum::response::Redirect;
 use maud::{Markup, html};
@@ -22,7 +22,7 @@ use crate::shell::session::{Id, Session, Visitor};
 const REPLAYS_SEARCHED: usize = 10;
 
 /// What each subscription is missing, by its uid.
-pub(crate) type MissingByUid = HashMap<Uid, MissingCounts>;
+pub(crate) type MissingByUid = BTreeMap<Uid, MissingCounts>;
 
 /// Counts what each of `subscriptions` is missing. `units` is the read budget for all of them together.
 pub(crate) async fn count_each(

@@ -1,6 +1,6 @@
 //! A request that has been signed in, and the extractors by which a handler says whom it serves.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -56,7 +56,7 @@ pub(crate) struct Session {
 }
 
 /// Returns the parameters of the request's path, by name.
-pub(crate) async fn path_params(parts: &mut Parts) -> HashMap<String, String> {
+pub(crate) async fn path_params(parts: &mut Parts) -> BTreeMap<String, String> {
     Path::from_request_parts(parts, &()).await.map(|Path(params)| params).unwrap_or_default()
 }
 

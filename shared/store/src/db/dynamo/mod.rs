@@ -1,4 +1,9 @@
 //! [`Db`] on DynamoDB. It runs unchanged on AWS and on a laptop, where the SDK's requests go to an embedded database.
+#![expect(
+    clippy::disallowed_types,
+    clippy::disallowed_methods,
+    reason = "the SDK takes hash maps, and no seed repeats on it"
+)]
 
 mod batch;
 mod connection;

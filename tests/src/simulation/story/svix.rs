@@ -4,14 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use futures::FutureExt;
-use futures::future::{LocalBoxFuture, join_all};
-use rand::rngs::StdRng;
+use futures::future::join_all;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
+use surehook_store::db::value::Attributes;
 
-use super::on_call::OnCall;
-use crate::{App, SvixEndpoint, World, each, minutes, text};
+use crate::simulation::fields::Fields;
+use crate::simulation::mix::Random;
+use crate::simulation::stack::Stack;
+use crate::simulation::story::on_call::OnCall;
+use crate::simulation::story::{KILLED, Racer};
+use crate::{App, SvixEndpoint, each, minutes, text};
 
 pub(super) struct SvixUser {
     app: App,
@@ -23,11 +27,12 @@ pub(super) struct SvixUser {
 }
 
 impl SvixUser {
-    pub(super) async fn new(world: &World, seed: u64) -> Self {
-        let app = world.new_app("svix").await;
-        world.put(&format!("/v1/accounts/{}", app.id), json!({"policy": {"retryDelays": [5, 200]}})).await.expect(200);
-        let (endpoint, taken) = (app.endpoint(200, json!({})).await, Arc::new(Mutex::new(BTreeSet::new())));
-        let (mut random, noted) = (StdRng::seed_from_u64(seed), taken.clone());
+    pub(super) async fn new(stack: &Stack, seed: u64) -> Self {
+        let app = stack.new_app("svix").await;
+        stack.put(&format!("/v1/accounts/{}", app.id), json!({"policy": {"retryDelays": [5, 200]}})).await.expect(200);
+        let endpoint = app.endpoint_at(stack.cloud.endpoint(200).await, json!({})).await;
+        let taken = Arc::new(Mutex::new(BTreeSet::new()));
+        let (mut random, noted) = (Random::seed_from_u64(seed), taken.clone());
         endpoint.script(move |request| {
             let is_taken = random.random_bool(0.4);
             noted.lock().unwrap().extend(is_taken.then(|| request.header("svix-id").to_owned()));
@@ -37,12 +42,12 @@ impl SvixUser {
     }
 
     /// Few names and keys, so that calls meet.
-    pub(super) fn act<'a>(&'a self, world: &'a World, random: &mut StdRng) -> LocalBoxFuture<'a, ()> {
-        let mut calls: Vec<LocalBoxFuture<'a, ()>> = Vec::new();
+    pub(super) fn act<'a>(&'a self, stack: &'a Stack, random: &mut Random) -> Racer<'a> {
+        let mut calls: Vec<Racer<'a>> = Vec::new();
         for _ in 0..random.random_range(0..4) {
             let (name, key) = (format!("n{}", random.random_range(0..4)), random.random_range(0..2));
             let (app, since) =
-                (format!("/app/{}", self.app.id), json!({"since": (world.now() - minutes(600)).to_string()}));
+                (format!("/app/{}", self.app.id), json!({"since": (stack.now() - minutes(600)).to_string()}));
             let (endpoint, other) = (format!("{app}{}", self.endpoint.path), format!("n{}", random.random_range(0..4)));
             let others = [
                 ("POST", format!("{endpoint}/recover"), since),
@@ -58,7 +63,7 @@ impl SvixUser {
             calls.push(match random.random_range(0..6) {
                 0..3 => self.create(name, key).boxed_local(),
                 3 => self.expunge_an_answer().boxed_local(),
-                _ => async move { _ = world.svix().send(method, &path, body.to_string()).await }.boxed_local(),
+                _ => async move { _ = stack.svix().send(method, &path, body.to_string()).await }.boxed_local(),
             });
         }
         join_all(calls).map(drop).boxed_local()
@@ -70,8 +75,8 @@ impl SvixUser {
             .keyed(&format!("{name}-{key}"))
             .try_message(json!({"eventId": name, "payload": {"key": key}}))
             .await;
-        assert!([202, 409, 500].contains(&reply.status), "{}", reply.text);
-        if reply.status != 500 {
+        assert!([202, 409, 500, KILLED].contains(&reply.status), "{}", reply.text);
+        if reply.status < 500 {
             self.promised.lock().unwrap().entry(name).or_default().extend(reply.json["id"].as_str().map(str::to_owned));
         }
     }
@@ -84,7 +89,7 @@ impl SvixUser {
     }
 
     /// Call once the faults have stopped, and nothing waits.
-    pub(super) async fn judge(&self, world: &World, on_call: &OnCall) {
+    pub(super) async fn judge(&self, stack: &Stack, on_call: &OnCall) {
         let (app, path) = (&self.app, &self.endpoint.path);
         let (messages, promised) = (app.walk("/msg?limit=2").await, self.promised.lock().unwrap().clone());
         let failed = app.walk(&format!("{path}/msg?status=2")).await;
@@ -99,25 +104,25 @@ impl SvixUser {
                 self.taken.lock().unwrap().contains(listed[0]) || each(&failed, "id").contains(&listed[0]);
             assert!(is_accounted_for || on_call.may_have_canceled(listed[0]), "{name} was lost");
         }
-        let rows = world.for_account(&app.id).list("/v1/deliveries").await;
+        let rows = stack.for_account(&app.id).list("/v1/deliveries").await;
         let made: u64 = rows.iter().map(|row| row["attempts"].as_u64().unwrap()).sum();
         assert_eq!(
             app.walk(&format!("/attempt{path}?limit=2")).await.len() as u64,
             made,
             "attempts are listed twice, or not at all"
         );
-        judge_entries(world);
+        judge_entries(stack);
     }
 }
 
 /// Each alias of an account or a subscription has its entry, each event type its summary, and no other is left.
-fn judge_entries(world: &World) {
-    let pairs = |attribute: &str, second: &str, is_meant: &dyn Fn(&Value) -> bool| -> BTreeSet<String> {
-        let items = world.items_with(attribute).into_iter().filter(|item| is_meant(item));
-        items.map(|item| format!("{} {}", item[attribute], item[second])).collect()
+fn judge_entries(stack: &Stack) {
+    let pairs = |attribute: &str, second: &str, is_meant: &dyn Fn(&Attributes) -> bool| -> BTreeSet<String> {
+        let items = stack.items_with(attribute).into_iter().filter(|item| is_meant(item));
+        items.map(|item| format!("{} {:?}", item.text(attribute), item.at(second))).collect()
     };
-    let owners = pairs("alias", "id", &|item| item["alias"]["S"].is_string());
-    assert_eq!(pairs("name", "id", &|item| item["of"]["S"].is_string()), owners, "aliases and their entries differ");
-    let of_types = |prefix: &'static str| pairs("name", "archived", &|item| text(&item["sk"]["S"]).starts_with(prefix));
+    let owners = pairs("alias", "id", &|item| !item.text("alias").is_empty());
+    assert_eq!(pairs("name", "id", &|item| !item.text("of").is_empty()), owners, "aliases and their entries differ");
+    let of_types = |prefix: &'static str| pairs("name", "archived", &|item| item.text("sk").starts_with(prefix));
     assert_eq!(of_types("type#"), of_types("name#"), "event types and their summaries differ");
 }

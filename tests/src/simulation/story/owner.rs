@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use futures::FutureExt;
-use futures::future::{LocalBoxFuture, join_all};
+use futures::future::join_all;
 use rand::RngExt;
-use rand::rngs::StdRng;
 use serde_json::json;
 
-use super::on_call::OnCall;
-use crate::{Browser, Endpoint, Form, Hook, World, each, hours, text};
+use crate::simulation::mix::Random;
+use crate::simulation::stack::Stack;
+use crate::simulation::story::on_call::OnCall;
+use crate::simulation::story::{Racer, is_unanswered};
+use crate::{Browser, Form, Hook, each, hours, text};
 
 const ACCOUNT: &str = "owner";
 const PAGE: &str = "/portal/webhooks/shop";
@@ -29,22 +31,22 @@ pub(super) struct Owner {
 }
 
 impl Owner {
-    pub(super) async fn new(world: &World) -> Self {
-        let hook = world
+    pub(super) async fn new(stack: &Stack) -> Self {
+        let hook = stack
             .other_account(ACCOUNT)
             .await
-            .subscribe_with(Endpoint::answering(200).await, json!({"id": "shop"}))
+            .subscribe_with(stack.cloud.endpoint(200).await, json!({"id": "shop"}))
             .await;
         let policy = json!({"retryDelays": [60], "keepFinished": 3, "disableAfter": 99_999_999});
-        world.put(&format!("/v1/accounts/{ACCOUNT}"), json!({"policy": policy})).await.expect(200);
-        let browser = world.sign_in(ACCOUNT, json!({"lifetimeSeconds": 604_800})).await;
+        stack.put(&format!("/v1/accounts/{ACCOUNT}"), json!({"policy": policy})).await.expect(200);
+        let browser = stack.sign_in(ACCOUNT, json!({"lifetimeSeconds": 604_800})).await;
         let (accepted, arrived, unanswered, saved) = Default::default();
         let owner = Self { browser, hook, accepted, arrived, unanswered, saved };
         owner.answer(200);
         owner
     }
 
-    pub(super) fn act<'a>(&'a self, world: &'a World, random: &mut StdRng) -> LocalBoxFuture<'a, ()> {
+    pub(super) fn act<'a>(&'a self, stack: &'a Stack, random: &mut Random) -> Racer<'a> {
         let (step, name) = (random.random_range(0..10), format!("o{}", random.random::<u32>()));
         let again = std::mem::take(&mut *self.unanswered.lock().unwrap());
         async move {
@@ -56,12 +58,12 @@ impl Owner {
                     6 => self.click("/portal/new", "Save", &name).await,
                     7 => self.answer(503),
                     8 => self.answer(200),
-                    _ => _ = world.put("/v1/admin/branding", json!({"name": name})).await,
+                    _ => _ = stack.put("/v1/admin/branding", json!({"name": name})).await,
                 }
             };
             let publish = async {
                 let event = json!({"account": ACCOUNT, "type": "a", "id": name, "data": {}});
-                if world.post("/v1/events", event).await.status == 202 {
+                if stack.post("/v1/events", event).await.status == 202 {
                     self.accepted.lock().unwrap().insert(name.clone());
                 }
             };
@@ -92,18 +94,18 @@ impl Owner {
             replies.iter().filter_map(|reply| Some(reply.words().split_once("whsec_")?.1[..44].to_owned())).collect();
         assert!(secrets.len() <= 1, "a double click showed two secrets");
         self.saved.lock().unwrap().extend(secrets.first().map(|_| name.clone()));
-        if replies[1].status == 503 {
+        if is_unanswered(replies[1].status) {
             self.unanswered.lock().unwrap().push((form, name));
         }
     }
 
     /// Call once the faults have stopped. The page alone must bring all that the endpoint never got.
-    pub(super) async fn judge(&self, world: &World, on_call: &OnCall) {
+    pub(super) async fn judge(&self, stack: &Stack, on_call: &OnCall) {
         self.answer(200);
         for button in ["Re-enable", RECOVER] {
             self.click(PAGE, button, "").await;
         }
-        world.advance(hours(1)).await;
+        stack.advance(hours(1)).await;
         let nothing = json!({"missing": 0, "waiting": 0, "complete": true});
         assert_eq!(self.hook.missing().await, nothing, "something is still missing after a recovery");
         let got = self.arrived.lock().unwrap().clone();

@@ -1,0 +1,7 @@
+//! Sees each change of the sending side's table and each wake message as it happens.
+
+pub(super) mod duplicates;
+pub(super) mod ledger;
+pub(super) mod markers;
+mod row;
+mod steered;
