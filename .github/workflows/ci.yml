@@ -20,6 +20,7 @@ jobs:
           - tests/deploy/run --upgrade
           - tests/deploy/run --sam-build
           - tests/packaging/run
+          - tests/simulate 0..5000
           - tests/overlap/run
           - tests/planted/run
     steps:

@@ -1,5 +1,8 @@
 //! Without a fault, nothing is sent twice: an attempt that was made is recorded, and no other runs beside it.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
 use surehook_local::tap::Fault;
 use surehook_store::clock::Deadline;
 use surehook_tests::*;
@@ -81,6 +84,71 @@ async fn an_attempt_is_recorded_although_a_trim_closed_its_row_meanwhile() {
         if status == 200 {
             assert!(hook.replay(json!({})).await.is_empty());
         }
+    }
+}
+
+#[tokio::test]
+async fn a_delivery_that_arrives_while_a_trim_removes_its_closed_row_is_not_replayed() {
+    let world = World::with_policy(json!({"maxWaiting": 1, "keepFinished": 0})).await;
+    let (answer, pointer) = (Gate::default(), Gate::default());
+    let hook = world.subscribe(answer.holding(200)).await;
+    world.publish_many(ACCOUNT, "e", 2).await;
+    eventually("both are under way", async || hook.count() == 2).await;
+
+    let is_trimming = Arc::new(AtomicBool::new(false));
+    let seen = is_trimming.clone();
+    world.faults.hold(&pointer, move |call| {
+        let is_pointer = call.function == "sweeper" && call.operation == "PutItem" && call.body.contains("row#");
+        seen.fetch_or(is_pointer, Ordering::Relaxed);
+        is_pointer
+    });
+    let arriving = async {
+        eventually("the trim has read the closed row", async || is_trimming.load(Ordering::Relaxed)).await;
+        answer.open();
+        eventually("both are recorded", async || hook.log_of("delivered").await.len() == 2).await;
+        pointer.open();
+    };
+    tokio::join!(world.local.sweeper.sweep(Deadline::after(minutes(1))), arriving);
+    world.advance(minutes(5)).await;
+    assert!(hook.log().await.is_empty() && hook.replay(json!({})).await.is_empty());
+}
+
+#[tokio::test]
+async fn a_slow_publish_and_the_repeat_that_moves_its_event_send_one_message() {
+    for size in [1, 3] {
+        let (world, gate) = (World::new().await, Gate::default());
+        world.subscribe(200).await;
+        world.pause_sender(true);
+        let event = |n| json!({"account": ACCOUNT, "type": "a", "id": format!("e{n}"), "data": 1});
+        let batch = json!({"events": Vec::from_iter((0..size).map(event))});
+        let publish = async || world.post("/v1/events/batch", batch.clone()).await.expect(202);
+
+        // A batch loses its block to a first repeat, which is then as slow with an entry for each event.
+        let slow_writes = if size == 1 { 1 } else { 1 + size };
+        let writes = Arc::new(AtomicU64::new(0));
+        let counted = writes.clone();
+        world.faults.hold(&gate, move |call| {
+            let is_listing = call.body.contains("\"F#") && call.body.contains("\"bytes\"");
+            is_listing && counted.fetch_add(1, Ordering::Relaxed) < slow_writes
+        });
+        let until_held = async |count| eventually("it is held", async || writes.load(Ordering::Relaxed) >= count).await;
+        let first_repeat = async {
+            until_held(1).await;
+            if size > 1 {
+                publish().await;
+            }
+        };
+        let late_repeat = async {
+            until_held(slow_writes).await;
+            world.advance(seconds(10)).await;
+            publish().await;
+            gate.open();
+        };
+        tokio::join!(publish(), first_repeat, late_repeat);
+
+        assert_eq!(world.messages_sent(), size);
+        world.advance(minutes(1)).await;
+        assert_eq!(world.list("/v1/events").await.len() as u64, size);
     }
 }
 

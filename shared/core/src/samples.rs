@@ -68,6 +68,7 @@ pub(crate) fn event(seq: Seq) -> Event {
         ping: false,
         test: false,
         moved_feed_position: None,
+        first_moved_position: None,
         retained_until: seq.time() + days(30),
         data_until: None,
         seq,

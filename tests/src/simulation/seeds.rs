@@ -107,7 +107,9 @@ pub fn main(mut simulation: Simulation, arguments: impl Iterator<Item = String>)
             ("--timeline", _) => prints_timelines = true,
             (_, Some(seeds)) => ranges.push(seeds),
             (_, None) => {
-                return refuse(&format!("{argument:?} is neither an option, nor a seed, nor a range with a seed in it"));
+                return refuse(&format!(
+                    "{argument:?} is neither an option, nor a seed, nor a range with a seed in it"
+                ));
             }
         }
     }

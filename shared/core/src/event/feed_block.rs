@@ -32,8 +32,8 @@ struct BlockEntry {
     #[serde(default, deserialize_with = "as_stored", skip_serializing_if = "Channels::is_empty")]
     channels: Channels,
     bytes: usize,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    ping: bool,
+    #[serde(rename = "ping", default, skip_serializing_if = "std::ops::Not::not")]
+    hidden: bool,
 }
 
 impl FeedBlock {
@@ -50,8 +50,8 @@ impl FeedBlock {
 
     /// Appends an entry. A block does not sort its entries, so they must come in the order of their positions.
     pub fn add(&mut self, entry: FeedEntry) {
-        let FeedEntry { position, event, kind, channels, bytes, ping, stored_until, .. } = entry;
-        self.entries.push(BlockEntry { index: position.index_in_block(), event, kind, channels, bytes, ping });
+        let FeedEntry { position, event, kind, channels, bytes, hidden, stored_until, .. } = entry;
+        self.entries.push(BlockEntry { index: position.index_in_block(), event, kind, channels, bytes, hidden });
         self.stored_until = self.stored_until.max(stored_until);
     }
 
@@ -64,7 +64,7 @@ impl FeedBlock {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = FeedEntry> {
-        self.entries.iter().cloned().map(|BlockEntry { index, event, kind, channels, bytes, ping }| {
+        self.entries.iter().cloned().map(|BlockEntry { index, event, kind, channels, bytes, hidden }| {
             let position = self.position.in_block(index);
             FeedEntry {
                 tenant: self.tenant.clone(),
@@ -74,7 +74,7 @@ impl FeedBlock {
                 kind,
                 channels,
                 bytes,
-                ping,
+                hidden,
                 stored_until: self.stored_until,
             }
         })

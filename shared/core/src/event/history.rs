@@ -29,7 +29,7 @@ pub struct Pointer {
     /// An event can be in the feed twice, and only this find of it is counted.
     #[serde(rename = "step")]
     pub found_at: Option<String>,
-    /// How the delivery ended. Set once its row has been trimmed.
+    /// How the delivery ended. Set once its row has been trimmed, or was delivered after it had been closed.
     pub trimmed: Option<Status>,
     /// Whether the trimmed delivery was canceled.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -73,6 +73,14 @@ impl Pointer {
             ended: row.ended(),
             stored_until: row.finished()?.retained_until + MAX_WAIT,
         })
+    }
+
+    /// Copies from `other` how the delivery ended. A delivery that has arrived stays so, since a trim may bring an
+    /// older copy of the row.
+    pub fn take_outcome_of(&mut self, other: &Self) {
+        if self.trimmed != Some(Status::Delivered) {
+            (self.trimmed, self.canceled, self.ended) = (other.trimmed, other.canceled, other.ended);
+        }
     }
 
     /// How the delivery ended, or `None` unless its row has been trimmed.

@@ -100,6 +100,9 @@ pub struct Event {
     /// The event's later position in the feed, if the publish was completed too late to take `seq` there.
     #[serde(rename = "refed", default, skip_serializing_if = "Option::is_none")]
     pub moved_feed_position: Option<Seq>,
+    /// Where the event moved first. Set only if it has moved again since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_moved_position: Option<Seq>,
     /// The end of the retention that was in force when the event was accepted.
     #[serde(rename = "until")]
     pub retained_until: Time,
@@ -128,6 +131,26 @@ impl Event {
 
     pub fn feed_position(&self) -> &Seq {
         self.moved_feed_position.as_ref().unwrap_or(&self.seq)
+    }
+
+    pub fn move_in_feed(&mut self, position: Seq) {
+        let left = self.moved_feed_position.replace(position);
+        self.first_moved_position = self.first_moved_position.take().or(left);
+    }
+
+    /// The first position at which the event could have a feed entry of its own. Of several calls that race to publish
+    /// the event, the one that writes the item there sends the wake messages.
+    pub fn deciding_position(&self) -> &Seq {
+        match self.seq.block() {
+            None => &self.seq,
+            Some(_) => self.first_moved_position.as_ref().unwrap_or(self.feed_position()),
+        }
+    }
+
+    /// Makes a hidden entry that only occupies the [deciding position](Self::deciding_position).
+    pub fn placeholder_entry(&self) -> FeedEntry {
+        let position = self.deciding_position().clone();
+        FeedEntry { position, hidden: true, channels: Channels::default(), ..self.feed_entry(0) }
     }
 
     /// Whether `entry` is the one feed entry that counts for this event. An event that has moved can be in the feed
@@ -162,7 +185,7 @@ impl Event {
             kind: self.kind.clone(),
             channels: self.channels.clone(),
             bytes,
-            ping: self.ping,
+            hidden: self.ping,
             stored_until: self.stored_until(),
         }
     }
@@ -237,15 +260,16 @@ pub struct FeedEntry {
     pub channels: Channels,
     /// The size of the event's data before compression, so that a page of results can be cut before any data is read.
     pub bytes: usize,
-    /// Whether the event is a ping. A ping has an entry only so that erasing the account finds the event.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub ping: bool,
+    /// Set on a [placeholder](Event::placeholder_entry), and on the entry of a ping. A ping has an entry only so that
+    /// erasing the account finds the event.
+    #[serde(rename = "ping", default, skip_serializing_if = "std::ops::Not::not")]
+    pub hidden: bool,
     pub stored_until: Time,
 }
 
 impl FeedEntry {
     /// Whether the entry is shown to a reader that asks for the types `kind`, or with `None` for all types.
     pub fn is_listed_under(&self, kind: Option<&TypePattern>) -> bool {
-        !self.ping && kind.is_none_or(|kind| kind.matches(&self.kind))
+        !self.hidden && kind.is_none_or(|kind| kind.matches(&self.kind))
     }
 }

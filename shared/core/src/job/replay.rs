@@ -116,6 +116,9 @@ pub struct Replay {
     /// How many more rows the replay may add. Set only if the policy has `maxWaiting`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub room: Option<Room>,
+    /// When a count last found half of `maxWaiting` free, which shows that the endpoint is keeping up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub half_empty_at: Option<Time>,
     pub stored_until: Time,
 }
 
@@ -170,6 +173,7 @@ impl Replay {
             error: None,
             due_at: Some(id.time()),
             room: None,
+            half_empty_at: None,
             stored_until: id.time() + RECORD_RETENTION,
             id,
         }
@@ -306,11 +310,21 @@ impl Replay {
         }
     }
 
-    /// Puts the replay off by a tenth of its age, within limits. Counting the waiting rows is a long read, so an older
-    /// replay counts them less often.
+    /// Takes a new count of the room under `max_waiting`.
+    pub fn set_room(&mut self, room: Room, max_waiting: u64) {
+        if let Room::Left { count, counted_at } = room
+            && 2 * count >= max_waiting
+        {
+            self.half_empty_at = Some(counted_at);
+        }
+        self.room = Some(room);
+    }
+
+    /// Puts the replay off by a tenth of the time for which it has been short of room, within limits. Counting the
+    /// waiting rows is a long read, so a replay to a stuck endpoint counts them less and less often.
     pub fn wait_for_room(&mut self, now: Time) {
-        let age = now.since(self.id.time());
-        self.due_at = Some(now + (age / 10).clamp(MIN_WAIT_FOR_ROOM, MAX_WAIT_FOR_ROOM));
+        let short_for = now.since(self.half_empty_at.unwrap_or(self.id.time()));
+        self.due_at = Some(now + (short_for / 10).clamp(MIN_WAIT_FOR_ROOM, MAX_WAIT_FOR_ROOM));
     }
 }
 
@@ -382,6 +396,16 @@ mod tests {
         assert!(!at_end.start_pending_or_retry_pass());
         at_end.finish_pass();
         assert_eq!(at_end.status, JobStatus::Done);
+    }
+
+    #[test]
+    fn an_old_replay_waits_long_for_room_only_while_the_endpoint_does_not_keep_up() {
+        let mut old = replay(json!({"since": "2020-01-01"}));
+        for (free, wait) in [(49, 600), (50, 1)] {
+            old.set_room(Room::Left { count: free, counted_at: at(7000) }, 100);
+            old.wait_for_room(at(7000));
+            assert_eq!(old.due_at, Some(at(7000 + wait)));
+        }
     }
 
     #[test]

@@ -55,7 +55,7 @@ impl<'a> From<&'a Event> for EventFacts<'a> {
 
 impl<'a> From<&'a FeedEntry> for EventFacts<'a> {
     fn from(entry: &'a FeedEntry) -> Self {
-        Self { id: &entry.event, seq: &entry.event_seq, kind: &entry.kind, is_ping: entry.ping }
+        Self { id: &entry.event, seq: &entry.event_seq, kind: &entry.kind, is_ping: entry.hidden }
     }
 }
 

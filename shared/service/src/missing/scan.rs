@@ -326,7 +326,7 @@ impl<'a> GapScan<'a> {
     /// Returns the feed entry at `place`, unless it is a ping or the row there shows that its event is not missing.
     fn entry_to_look_up<'p>(&self, place: &'p ScanPlace) -> Option<&'p FeedEntry> {
         let may_be_missing = place.row.as_ref().is_none_or(|row| self.trace(row).has_failed());
-        place.entry.as_ref().filter(|entry| may_be_missing && !entry.ping)
+        place.entry.as_ref().filter(|entry| may_be_missing && !entry.hidden)
     }
 
     /// Reads the history of the event at `place` into the place, if that event may be missing.

@@ -1,14 +1,16 @@
 //! The last round of a publish, which writes the events' feed entries.
 //!
-//! Of several calls that race to publish one event, only the call that writes the feed entry sends the wake messages.
-//!
 //! Readers follow the feed up to its *high-water mark*, a little in the past, and never look behind their cursor. So an
 //! entry that is written too long after its position could be missed. Its event then *moves* to a new position.
+//!
+//! Of several calls that race to publish one event, only one sends the wake messages: the call that writes the feed
+//! entry, or for a moved event, the item at its [deciding position](Event::deciding_position).
 
 use futures::future::join_all;
 use surehook_core::event::feed_block::FeedBlock;
 use surehook_core::event::{Event, FeedEntry};
 use surehook_core::subscription::{Subscription, gap};
+use surehook_core::value::ids::Seq;
 use surehook_core::value::time::Time;
 use surehook_store::error::{Error, Result};
 use surehook_store::fresh;
@@ -93,14 +95,28 @@ impl PublishCall<'_> {
     /// Finishes one event's publish. If its feed entry was not written, or was written late, the event moves first.
     async fn complete(&self, mut incomplete: IncompletePublish, write: Result<FeedWrite>) -> Result<Published> {
         let write = write?;
-        let mut wrote_entry = write == FeedWrite::ByThisCall;
+        let mut written =
+            Vec::from_iter((write == FeedWrite::ByThisCall).then(|| incomplete.event.feed_position().clone()));
         if write == FeedWrite::MustMove || incomplete.event.is_late_for_feed(self.cx.now()) {
             self.request_recounts(&incomplete.event).await?;
-            wrote_entry |= self.move_feed_entry(&mut incomplete).await?;
+            written.extend(self.move_feed_entry(&mut incomplete).await?);
         }
 
-        let rows = if wrote_entry { incomplete.rows.into_iter().map(|new| new.row).collect() } else { Vec::new() };
+        let sends_messages = self.wins_the_race(&incomplete.event, &written).await?;
+        let rows = if sends_messages { incomplete.rows.into_iter().map(|new| new.row).collect() } else { Vec::new() };
         Ok(Published::Accepted { id: incomplete.event.into_inner().id, duplicate: incomplete.duplicate, rows })
+    }
+
+    /// Whether this call, which has listed `event` at the positions `written`, is the one to send its wake messages.
+    ///
+    /// A call with a slower clock may still be about to write at a position that the event has left. A placeholder there
+    /// makes that write fail. It comes after the real entry, since that call then takes the publish for complete.
+    async fn wins_the_race(&self, event: &Event, written: &[Seq]) -> Result<bool> {
+        if written.contains(&event.seq) || written.contains(event.deciding_position()) {
+            return Ok(true);
+        }
+        let has_left_it = event.deciding_position() != event.feed_position();
+        Ok(has_left_it && !written.is_empty() && self.cx.table.insert(&event.placeholder_entry()).await?.is_some())
     }
 
     /// Asks for the logs with a row of `event` to be counted again, if their trims may have passed the row's position
@@ -118,15 +134,16 @@ impl PublishCall<'_> {
     }
 
     /// Gives the event a feed entry at a position that the high-water mark has not passed.
-    /// Returns whether this call wrote an entry, and not a call that races it.
-    async fn move_feed_entry(&self, incomplete: &mut IncompletePublish) -> Result<bool> {
-        let mut wrote_entry = false;
+    /// Returns the positions at which this call wrote an entry, and not a call that races it.
+    async fn move_feed_entry(&self, incomplete: &mut IncompletePublish) -> Result<Vec<Seq>> {
+        let mut written = Vec::new();
         for _ in 0..MOVED_ENTRY_TRIES {
             self.move_event_if_needed(incomplete).await?;
             self.widen_gaps(&incomplete.event).await?;
-            wrote_entry |= self.cx.table.insert(&incomplete.feed_entry()).await?.is_some();
+            let inserted = self.cx.table.insert(&incomplete.feed_entry()).await?;
+            written.extend(inserted.map(|entry| entry.into_inner().position));
             if !incomplete.event.is_late_for_feed(self.cx.now()) {
-                return Ok(wrote_entry);
+                return Ok(written);
             }
         }
 
@@ -139,7 +156,7 @@ impl PublishCall<'_> {
     async fn move_event_if_needed(&self, incomplete: &mut IncompletePublish) -> Result<()> {
         let move_to_now = |event: &mut Event| {
             if !event.can_have_own_feed_entry(self.cx.now()) {
-                event.moved_feed_position = Some(fresh::seq(self.cx.now()));
+                event.move_in_feed(fresh::seq(self.cx.now()));
             }
         };
         let moved = self.cx.table.modify(&incomplete.event, move_to_now).await?;

@@ -200,6 +200,7 @@ impl PublishCall<'_> {
             ping: matches!(draft.audience, Audience::Ping(_) | Audience::Test(_)),
             test: matches!(draft.audience, Audience::Test(_)),
             moved_feed_position: None,
+            first_moved_position: None,
             data_until: None,
         };
 

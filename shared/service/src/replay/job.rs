@@ -210,7 +210,8 @@ async fn refresh_room(worker: &Worker, replay: &mut Replay, scope: &ReplayScope,
     let is_up_to_date = replay.room.as_ref().is_some_and(|room| room.left(now).is_some());
     if !is_up_to_date {
         let so_far = replay.room.take();
-        replay.room = Some(room::count(worker, so_far, &scope.subscription, &scope.policy, max_waiting).await?);
+        let room = room::count(worker, so_far, &scope.subscription, &scope.policy, max_waiting).await?;
+        replay.set_room(room, max_waiting);
     }
     Ok(())
 }

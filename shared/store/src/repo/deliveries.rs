@@ -13,7 +13,7 @@ use crate::db::request::{AttributeUpdate, Condition, Write};
 use crate::db::value::{ETAG, Key, new_etag, number};
 use crate::error::Result;
 use crate::keys::{delivery_key, log_partition};
-use crate::repo::{archives, outbox};
+use crate::repo::{archives, history, outbox};
 use crate::table::Table;
 use crate::table::item::{Item, Stored, encode};
 use crate::table::query::RangeQuery;
@@ -192,19 +192,14 @@ pub async fn save(table: &Table, writes: &[RowWrite<'_>]) -> Vec<Result<Option<S
 /// Records the attempt that led to `next` on a row that was closed meanwhile, and does not reopen the row.
 /// It does nothing if anything else happened to the row.
 pub async fn add_attempt_to_closed(table: &Table, next: &Delivery) -> Result<()> {
-    if add_attempt(table, next, Condition::Lacks("erased")).await? {
-        return Ok(());
-    }
-    if add_attempt(table, &next.clone().without_answers(), Condition::Has("erased")).await? {
-        return Ok(());
-    }
+    let was_added = add_attempt(table, next, Condition::Lacks("erased")).await?
+        || add_attempt(table, &next.clone().without_answers(), Condition::Has("erased")).await?;
 
-    // If the closed row has been trimmed already, its pointer must not let a replay take it for a failure.
-    if next.status() == Status::Delivered
-        && let Some(pointer) = Pointer::to_trimmed(next)
-        && let Some(stored) = table.reload(&pointer).await?
-    {
-        table.modify(&stored, |stored| stored.trimmed = stored.trimmed.and(pointer.trimmed)).await?;
+    // A trim may have removed the closed row, or have read it and be about to. A replay must not take the pointer that
+    // it leaves for a failure.
+    let Some(pointer) = Pointer::to_trimmed(next).filter(|_| next.status() == Status::Delivered) else { return Ok(()) };
+    if was_added || table.reload(&pointer).await?.is_some_and(|stored| stored.trimmed.is_some()) {
+        history::record_outcome(table, &pointer).await?;
     }
     Ok(())
 }
@@ -232,15 +227,7 @@ pub async fn trim(table: &Table, row: &Delivery) -> Result<()> {
     // A first delivery that has neither a row nor a pointer was delivered.
     let needs_pointer = row.status() == Status::Failed || row.resend_request.is_some();
     if needs_pointer && let Some(pointer) = Pointer::to_trimmed(row) {
-        let copy_outcome = |stored: &mut Pointer| {
-            stored.trimmed = pointer.trimmed;
-            stored.canceled = pointer.canceled;
-            stored.ended = pointer.ended;
-        };
-        match table.reload(&pointer).await? {
-            Some(stored) => drop(table.modify(&stored, copy_outcome).await?),
-            None => table.put(&pointer).await?,
-        }
+        history::record_outcome(table, &pointer).await?;
     }
 
     outbox::store(table, row.outbox.clone()).await?;

@@ -52,6 +52,7 @@ impl Item for Event {
             alias: _,
             ping: _,
             moved_feed_position: _,
+            first_moved_position: _,
             retained_until: _,
             data_until: _,
         } = self;

@@ -14,6 +14,7 @@ use crate::db::value::{Attributes, Key};
 use crate::error::Result;
 use crate::keys::{CURRENT_EVENT, event_partition};
 use crate::repo::deliveries::sort_key_before;
+use crate::retry::Tries;
 use crate::table::Table;
 use crate::table::item::{Item, Stored, decode};
 use crate::table::query::RangeQuery;
@@ -33,6 +34,21 @@ impl Item for Pointer {
 
     fn expires(&self) -> Option<Time> {
         Some(self.stored_until)
+    }
+}
+
+/// Stores how a delivery ended: as `pointer`, or in the pointer that the delivery has already.
+pub(crate) async fn record_outcome(table: &Table, pointer: &Pointer) -> Result<()> {
+    let mut tries = Tries::to("store a pointer");
+    loop {
+        let stored = match table.reload(pointer).await? {
+            Some(stored) => table.modify(&stored, |stored| stored.take_outcome_of(pointer)).await?,
+            None => table.insert(pointer).await?,
+        };
+        if stored.is_some() {
+            return Ok(());
+        }
+        tries.lost().await?;
     }
 }
 

@@ -7,6 +7,7 @@ use tokio::time::sleep;
 
 use crate::simulation::cloud::{Cloud, State, lambda};
 use crate::simulation::mix::{Mix, Random, Rates, pick};
+use crate::simulation::report::timeline::THROTTLED;
 use crate::{Time, seconds};
 
 /// A slow write takes up to this long, which is just within a call's time-out.
@@ -106,7 +107,7 @@ impl State {
             throttles += 1;
         }
         if throttles > 0 {
-            self.note(|_| format!("fault: a call is throttled {throttles} times, for {time:?}"));
+            self.note(|_| format!("{THROTTLED} {throttles} times, for {time:?}"));
         }
         time
     }

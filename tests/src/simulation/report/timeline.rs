@@ -1,6 +1,6 @@
 //! What happened in a run, line by line.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Time;
 use crate::simulation::cloud::lambda::Invocation;
@@ -8,6 +8,8 @@ use crate::simulation::report::describe;
 
 /// How a line begins that says which part of the story has come.
 pub(crate) const HEADING: &str = "== ";
+/// How a line begins that tells of a throttled call.
+pub(crate) const THROTTLED: &str = "is throttled";
 /// The most lines of a short timeline.
 const MAX_SHORT_LINES: usize = 150;
 const MAX_SHORT_LINE_BYTES: usize = 400;
@@ -16,6 +18,12 @@ pub(crate) struct Line {
     pub at: Time,
     pub by: Invocation,
     pub text: String,
+}
+
+impl Line {
+    fn is_noise(&self) -> bool {
+        [describe::READS, THROTTLED].iter().any(|start| self.text.starts_with(start))
+    }
 }
 
 #[derive(Default)]
@@ -29,26 +37,41 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c))
 }
 
+/// The wanted lines. With each go the heading above it, how its invocation began, and any fault that struck that
+/// invocation just before or just after it.
+fn with_context<'a>(lines: &[&'a Line], is_wanted: impl Fn(&Line) -> bool) -> Vec<&'a Line> {
+    let mut kept = BTreeSet::new();
+    let mut heading = None;
+    let (mut beginnings, mut latest) = (BTreeMap::new(), BTreeMap::new());
+    let is_fault = |index: &usize| lines[*index].text.starts_with("fault");
+    for (index, line) in lines.iter().enumerate() {
+        let beginning = *beginnings.entry(line.by.number).or_insert(index);
+        let before = latest.insert(line.by.number, index);
+        if line.text.starts_with(HEADING) {
+            heading = Some(index);
+        } else if is_wanted(line) {
+            kept.extend([Some(index), Some(beginning), heading, before.filter(is_fault)].into_iter().flatten());
+        } else if is_fault(&index) && before.is_some_and(|before| is_wanted(lines[before])) {
+            kept.insert(index);
+        }
+    }
+    kept.into_iter().map(|index| lines[index]).collect()
+}
+
 impl Timeline {
     pub(crate) fn whole(&self) -> String {
         self.render(self.lines.iter(), usize::MAX)
     }
 
-    /// The lines about the first id that `failure` names, with how their invocations began and which faults struck
-    /// those. If it names none, these are the last lines.
+    /// The lines about the first id that `failure` names, with their context. If it names none, these are the last
+    /// lines.
     pub(crate) fn leading_to(&self, failure: &str) -> String {
-        let changes = || self.lines.iter().filter(|line| !line.text.starts_with(describe::READS));
+        let changes = Vec::from_iter(self.lines.iter().filter(|line| !line.is_noise()));
         let is_about = |line: &Line, id: &str| words(&line.text).any(|word| word == id);
         let is_id = |word: &&str| word.contains(char::is_alphabetic) && word.contains(char::is_numeric);
-        let subject = words(failure).filter(is_id).find(|id| changes().any(|line| is_about(line, id)));
-        let is_wanted = |line: &&Line| subject.is_none_or(|id| is_about(line, id));
+        let subject = words(failure).filter(is_id).find(|id| changes.iter().any(|line| is_about(line, id)));
 
-        let involved = BTreeSet::from_iter(changes().filter(is_wanted).map(|line| line.by.number));
-        let is_context = |line: &Line| {
-            let is_of_note = ["begins", "fault"].iter().any(|start| line.text.starts_with(start));
-            line.text.starts_with(HEADING) || (is_of_note && involved.contains(&line.by.number))
-        };
-        let lines = Vec::from_iter(changes().filter(|line| is_wanted(line) || is_context(line)));
+        let lines = with_context(&changes, |line| subject.is_none_or(|id| is_about(line, id)));
         let left_out = lines.len().saturating_sub(MAX_SHORT_LINES);
         let title = subject.map_or("What happened last".into(), |id| format!("What happened to {id}"));
         let earlier = if left_out > 0 { format!(", after {left_out} earlier lines") } else { String::new() };

@@ -181,8 +181,9 @@ impl Ledger {
     pub(crate) fn sending(&mut self, body: &str, by: Invocation) {
         let Wake { delivery, wake_number, event, .. } = Wake::parse(body).expect("is a wake message");
         let delivery = delivery.to_string();
-        if ["api", "ingest"].contains(&by.function) && event.is_some() && !self.has_release {
-            *self.first_messages.entry(delivery.clone()).or_default() += 1;
+        let is_from_publish = ["api", "ingest"].contains(&by.function) && !self.has_release;
+        if let Some(event) = event.filter(|_| is_from_publish) {
+            *self.first_messages.entry(format!("{event} as {delivery}")).or_default() += 1;
         }
         let before = wake_number.checked_sub(1).and_then(|number| self.chains.get(&(delivery.clone(), number)));
         let length = 1 + before.filter(|_| by.function == "sender").unwrap_or(&0);
