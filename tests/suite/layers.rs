@@ -75,7 +75,7 @@ fn no_handler_reads_or_writes_the_table() {
 fn only_the_db_and_the_code_that_starts_it_name_dynamodbs_sdk() {
     let mut files = files_with("aws_sdk_dynamodb", PRODUCT);
     files.retain(|path| !path.starts_with("shared/store/src/db/dynamo/"));
-    assert_eq!(files, ["infra/local/src/database/connector.rs", "infra/local/src/lib.rs", "shared/aws/src/lambda.rs"]);
+    assert_eq!(files, ["infra/local/src/database/connector.rs", "shared/aws/src/lambda.rs"]);
 }
 
 #[test]

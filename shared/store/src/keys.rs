@@ -62,6 +62,14 @@ pub(crate) fn delivery_key(tenant: &Tenant, id: &DeliveryId) -> Key {
     Key { pk: log_partition(tenant, &id.subscription_uid, id.seq.shard()), sk: id.seq.to_string() }
 }
 
+/// Returns the sort key past which the log of `subscription` goes on, in a list that merges several logs newest first
+/// and has reached the row `last`. The rows of one event share a seq, and are ordered by subscription.
+pub(crate) fn sort_key_before(last: &DeliveryId, subscription: &Uid) -> String {
+    // The suffix sorts just after the seq, so this subscription's row with that seq is still to come.
+    let suffix = if *subscription < last.subscription_uid { "!" } else { "" };
+    format!("{}{suffix}", last.seq)
+}
+
 /// Returns the partition of an event and its pointers, or of the entry for an event's alias.
 pub(crate) fn event_partition(tenant: &Tenant, id: impl Display) -> String {
     format!("E#{tenant}#{id}")

@@ -6,13 +6,13 @@ use surehook_core::delivery::{Delivery, Status};
 use surehook_core::event::history::Pointer;
 use surehook_core::recall::LogPlace;
 use surehook_core::subscription::Subscription;
-use surehook_core::value::ids::{DeliveryId, Seq, Tenant, Uid};
+use surehook_core::value::ids::{DeliveryId, Seq, Tenant};
 use surehook_core::value::time::Time;
 
 use crate::db::request::{AttributeUpdate, Condition, Write};
 use crate::db::value::{ETAG, Key, new_etag, number};
 use crate::error::Result;
-use crate::keys::{delivery_key, log_partition};
+use crate::keys::{delivery_key, log_partition, sort_key_before};
 use crate::repo::{archives, history, outbox};
 use crate::table::Table;
 use crate::table::item::{Item, Stored, encode};
@@ -22,14 +22,6 @@ use crate::table::write::replacement;
 
 const ROWS_PER_JOB_PAGE: usize = 200;
 const ROWS_PER_SPAN_PAGE: usize = 500;
-
-/// Returns the sort key past which the log of `subscription` goes on, in a list that merges several logs newest first
-/// and has reached the row `last`. The rows of one event share a seq, and are ordered by subscription.
-pub(crate) fn sort_key_before(last: &DeliveryId, subscription: &Uid) -> String {
-    // The suffix sorts just after the seq, so this subscription's row with that seq is still to come.
-    let suffix = if *subscription < last.subscription_uid { "!" } else { "" };
-    format!("{}{suffix}", last.seq)
-}
 
 impl Item for Delivery {
     const LATEST_FORMAT: u64 = 3;

@@ -12,8 +12,7 @@ use surehook_core::value::time::Time;
 
 use crate::db::value::{Attributes, Key};
 use crate::error::Result;
-use crate::keys::{CURRENT_EVENT, event_partition};
-use crate::repo::deliveries::sort_key_before;
+use crate::keys::{CURRENT_EVENT, event_partition, sort_key_before};
 use crate::retry::Tries;
 use crate::table::Table;
 use crate::table::item::{Item, Stored, decode};
