@@ -12,7 +12,7 @@ use surehook_store::db::value::{Attributes, Key};
 use surehook_store::error::{Error, Result};
 
 use crate::simulation::cloud::faults::{CallKind, Fault};
-use crate::simulation::cloud::item_rules::Refusal;
+use crate::simulation::cloud::item_rules::{Refusal, check};
 use crate::simulation::cloud::table::{Change, How, TableName};
 use crate::simulation::cloud::{Cloud, State, lambda};
 
@@ -47,9 +47,14 @@ impl MemoryDb {
 
     fn apply(&self, state: &mut State, write: &Write, is_in_batch: bool) -> Result<Written> {
         let refuses_itself = is_in_batch && matches!(write, Write::Insert { may_refuse_itself: true, .. });
-        let mut change = match state.table(self.table).prepare(write, !refuses_itself) {
+        let table = state.table(self.table);
+        // An `INSERT` statement looks at the key before it looks at the item.
+        let meets_a_taken_key =
+            || is_in_batch && matches!(write, Write::Insert { .. }) && table.item(&write.key()).is_some();
+        let mut change = match table.prepare(write, !refuses_itself) {
             Ok(change) => change,
             Err(Refusal::Condition) => return Ok(Written::Refused),
+            Err(Refusal::Invalid(_)) if meets_a_taken_key() => return Ok(Written::Refused),
             Err(Refusal::Invalid(why)) => return Err(Error::new(DOING, why)),
         };
         let written = match &change {
@@ -139,6 +144,14 @@ impl Db for MemoryDb {
         let transact = |state: &mut State| {
             if is_made {
                 return Ok(Transacted::Done);
+            }
+            // Every item is validated before any condition is looked at.
+            for write in &writes {
+                if let Write::Insert { item, .. } | Write::Put { item, .. } = write
+                    && let Err(Refusal::Invalid(why)) = check(item)
+                {
+                    return Err(Error::new(DOING, why));
+                }
             }
             let mut changes = Vec::new();
             for (index, write) in writes.iter().enumerate() {
