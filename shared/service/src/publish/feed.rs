@@ -13,7 +13,8 @@ use surehook_core::subscription::{Subscription, gap};
 use surehook_core::value::ids::Seq;
 use surehook_core::value::time::Time;
 use surehook_store::error::{Error, Result};
-use surehook_store::fresh;
+use surehook_store::retry::Tries;
+use surehook_store::{fresh, repo};
 
 use crate::publish::draft::Published;
 use crate::publish::rounds::{IncompletePublish, Publication, PublishCall, PublishState};
@@ -138,30 +139,44 @@ impl PublishCall<'_> {
     async fn move_feed_entry(&self, incomplete: &mut IncompletePublish) -> Result<Vec<Seq>> {
         let mut written = Vec::new();
         for _ in 0..MOVED_ENTRY_TRIES {
-            self.move_event_if_needed(incomplete).await?;
-            self.widen_gaps(&incomplete.event).await?;
-            let inserted = self.cx.table.insert(&incomplete.feed_entry()).await?;
-            written.extend(inserted.map(|entry| entry.into_inner().position));
+            written.extend(self.list_in_time(incomplete).await?);
             if !incomplete.event.is_late_for_feed(self.cx.now()) {
                 return Ok(written);
             }
         }
 
         // The event moves once more. Otherwise a repeat would find the late entry, and take the publish for complete.
-        self.move_event_if_needed(incomplete).await?;
-        Err(Error::new("publish", "the table is too slow for the feed entry to be in time"))
-    }
-
-    /// Stores a new feed position on the event, unless it can still get an entry of its own at its current position.
-    async fn move_event_if_needed(&self, incomplete: &mut IncompletePublish) -> Result<()> {
         let move_to_now = |event: &mut Event| {
-            if !event.can_have_own_feed_entry(self.cx.now()) {
+            if event.is_late_for_feed(self.cx.now()) {
                 event.move_in_feed(fresh::seq(self.cx.now()));
             }
         };
-        let moved = self.cx.table.modify(&incomplete.event, move_to_now).await?;
-        incomplete.event = moved.ok_or_else(|| Error::new("publish", "the account is being deleted"))?;
-        Ok(())
+        self.cx.table.modify(&incomplete.event, move_to_now).await?;
+        Err(Error::new("publish", "the table is too slow for the feed entry to be in time"))
+    }
+
+    /// Lists the event at a new position, or at its current one if it can still get an entry of its own there.
+    /// Returns the position, unless another call has written the entry.
+    async fn list_in_time(&self, incomplete: &mut IncompletePublish) -> Result<Option<Seq>> {
+        let table = &self.cx.table;
+        let mut tries = Tries::to("move an event in the feed");
+        while !incomplete.event.can_have_own_feed_entry(self.cx.now()) {
+            let mut moved = Event::clone(&incomplete.event);
+            moved.move_in_feed(fresh::seq(self.cx.now()));
+            self.widen_gaps(&moved).await?;
+            if let Some(stored) =
+                repo::feed::store_move(table, &incomplete.event, &moved, incomplete.data_bytes).await?
+            {
+                incomplete.event = stored;
+                return Ok(Some(moved.feed_position().clone()));
+            }
+            tries.lost().await?;
+            let reloaded = table.reload(&moved).await?;
+            incomplete.event = reloaded.ok_or_else(|| Error::new("publish", "the account is being deleted"))?;
+        }
+
+        self.widen_gaps(&incomplete.event).await?;
+        Ok(table.insert(&incomplete.feed_entry()).await?.map(|entry| entry.into_inner().position))
     }
 
     /// Widens the gap of each target of a moved `event` to take in the event's new position.

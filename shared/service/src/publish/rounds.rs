@@ -72,8 +72,10 @@ pub(crate) struct IncompletePublish {
     /// Whether an earlier call stored the event.
     pub duplicate: bool,
     /// The size of the event's data before compression.
-    data_bytes: usize,
+    pub data_bytes: usize,
     pub rows: Vec<NewRow>,
+    /// Whether an earlier call may have written `rows`, and a trim may be removing them.
+    races_a_trim: bool,
     /// Of a duplicate: the stored event's tag entries. A call of format 3 or before may have left those unwritten.
     tag_entries: Vec<TagEntry>,
 }
@@ -110,8 +112,8 @@ impl<'a> Publication<'a> {
         Ok(payload::data_of(stored)?.get() == self.data.get())
     }
 
-    fn rows_to_write(&self) -> &[NewRow] {
-        self.as_incomplete().map_or(&[], |incomplete| &incomplete.rows)
+    fn rows_to_batch(&self) -> &[NewRow] {
+        self.as_incomplete().filter(|incomplete| !incomplete.races_a_trim).map_or(&[], |incomplete| &incomplete.rows)
     }
 
     fn tag_entries_to_write(&self) -> &[TagEntry] {
@@ -186,7 +188,8 @@ impl PublishCall<'_> {
 
     /// Inserts the group's rows, and makes sure that the sweeper will find those without an entry in the due index.
     async fn store_rows(&self, group: &mut [&mut Publication<'_>]) {
-        self.insert_items(group, Publication::rows_to_write).await;
+        self.insert_items(group, Publication::rows_to_batch).await;
+        self.insert_rows_that_race_a_trim(group).await;
 
         let mut relying_on_marker = Vec::new();
         for incomplete in group.iter().filter_map(|publication| publication.as_incomplete()) {
@@ -199,6 +202,20 @@ impl PublishCall<'_> {
                 publication.state = PublishState::Finished(Err(error.clone()));
             }
         }
+    }
+
+    async fn insert_rows_that_race_a_trim(&self, group: &mut [&mut Publication<'_>]) {
+        let mut inserting = Vec::new();
+        for publication in group {
+            inserting.push(async move {
+                if let Some(incomplete) = publication.as_incomplete().filter(|incomplete| incomplete.races_a_trim)
+                    && let Err(error) = repo::history::insert_unless_trimmed(&self.cx.table, &incomplete.rows).await
+                {
+                    publication.state = PublishState::Finished(Err(error));
+                }
+            });
+        }
+        join_all(inserting).await;
     }
 
     /// Returns the state of `publication` once the insert of its event has been tried.
@@ -219,7 +236,14 @@ impl PublishCall<'_> {
 
         let rows = self.first_rows(&event, &[]);
         let data_bytes = publication.data.get().len();
-        let incomplete = IncompletePublish { event, duplicate: false, data_bytes, rows, tag_entries: Vec::new() };
+        let incomplete = IncompletePublish {
+            event,
+            duplicate: false,
+            data_bytes,
+            rows,
+            races_a_trim: false,
+            tag_entries: Vec::new(),
+        };
         Ok(PublishState::Incomplete(incomplete))
     }
 
@@ -256,7 +280,9 @@ impl PublishCall<'_> {
         let rows = self.first_rows(&event, &pointers);
         let data_bytes = publication.data.get().len();
         let tag_entries = event.tag_entries(data_bytes).collect();
-        Ok(PublishState::Incomplete(IncompletePublish { event, duplicate: true, data_bytes, rows, tag_entries }))
+        let races_a_trim = self.policy.bounds_the_log();
+        let incomplete = IncompletePublish { event, duplicate: true, data_bytes, rows, races_a_trim, tag_entries };
+        Ok(PublishState::Incomplete(incomplete))
     }
 
     /// Builds a row for each target of `event` that was turned on when the event was accepted.

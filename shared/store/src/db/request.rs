@@ -123,6 +123,11 @@ impl Write {
         Self::Delete { key, condition: Condition::Always }
     }
 
+    /// Changes nothing, and cancels its transaction if `key` is taken.
+    pub(crate) fn require_absent(key: Key) -> Self {
+        Self::Delete { key, condition: Condition::Lacks("pk") }
+    }
+
     pub fn key(&self) -> Key {
         match self {
             Self::Insert { item, .. } | Self::Put { item, .. } => Key::of(item),

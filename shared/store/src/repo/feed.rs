@@ -18,8 +18,9 @@ use crate::error::Result;
 use crate::keys::feed_partition;
 use crate::table::Table;
 use crate::table::cursor::Packing;
-use crate::table::item::{Item, decode, encode};
+use crate::table::item::{Item, Stored, decode, encode};
 use crate::table::query::RangeQuery;
+use crate::table::write::insertion;
 
 /// Lets a query return the entries of a block as if each were an item of its own.
 const BLOCKS: Packing = Packing { max_entries: BLOCK_EVENTS, unpack, key_before_item: key_before_block };
@@ -100,6 +101,20 @@ pub async fn is_listed_or_close_block(table: &Table, event: &Event) -> Result<bo
         },
         (listed, _) => Ok(listed == Some(true)),
     }
+}
+
+/// Stores `moved` in place of `old`, with a feed entry at its new position. Returns `None` if the event has changed since
+/// `old` was read.
+///
+/// Both writes are one transaction. A racing call may complete the publish at the old position, whose entry no longer
+/// counts. So a move without its entry would take an accepted event out of the feed.
+pub async fn store_move(
+    table: &Table,
+    old: &Stored<Event>,
+    moved: &Event,
+    data_bytes: usize,
+) -> Result<Option<Stored<Event>>> {
+    table.replace_with(old, moved, Some(insertion(&moved.feed_entry(data_bytes))?)).await
 }
 
 /// Occupies the erased `event`'s position in the feed, before a publish that is still under way can write there.

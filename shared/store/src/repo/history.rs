@@ -10,13 +10,16 @@ use surehook_core::job::replay::Replay;
 use surehook_core::value::ids::{DeliveryId, EventId, Seq, Tenant, Uid};
 use surehook_core::value::time::Time;
 
+use crate::db::request::Write;
 use crate::db::value::{Attributes, Key};
 use crate::error::Result;
 use crate::keys::{CURRENT_EVENT, event_partition, sort_key_before};
+use crate::repo::markers::NewRow;
 use crate::retry::Tries;
 use crate::table::Table;
 use crate::table::item::{Item, Stored, decode};
 use crate::table::query::RangeQuery;
+use crate::table::write::insertion;
 
 pub(crate) const POINTER_PREFIX: &str = "row#";
 /// Nearly every event has fewer pointers than this, so one small read fetches them all.
@@ -49,6 +52,22 @@ pub(crate) async fn record_outcome(table: &Table, pointer: &Pointer) -> Result<(
         }
         tries.lost().await?;
     }
+}
+
+/// Inserts those of an event's first `rows` that are neither stored nor trimmed.
+///
+/// Each insert is a transaction that requires the row to have no pointer, since a trim may leave one at any moment. The
+/// pointer would go on saying "failed", whatever became of the row.
+pub async fn insert_unless_trimmed(table: &Table, rows: &[NewRow]) -> Result<()> {
+    let stored = table.fetch_attributes(rows.iter().map(Item::key).collect()).await?;
+    let stored = BTreeSet::from_iter(stored.iter().map(Key::of));
+    let insert = async |new: &NewRow| {
+        let row = &new.row;
+        let key = pointer_key(&row.tenant, &row.event, &row.id.subscription_uid, &row.event_seq);
+        table.transact(vec![insertion(new)?, Write::require_absent(key)]).await
+    };
+    let missing = rows.iter().filter(|new| !stored.contains(&new.key()));
+    try_join_all(Vec::from_iter(missing.map(|new| insert(new)))).await.map(drop)
 }
 
 /// Decodes an event and the pointers that follow it in `items`. Returns `None` if the first item is not the event.
