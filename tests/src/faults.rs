@@ -35,6 +35,29 @@ impl Faults {
         });
     }
 
+    /// Holds up only the first call that `picks` picks, until `gate` is open. Each later one meets `later`.
+    /// The returned gate opens once that first call has come.
+    pub fn hold_first(
+        &self,
+        gate: &Gate,
+        later: Option<Fault>,
+        picks: impl Fn(Call<'_>) -> bool + Send + 'static,
+    ) -> Gate {
+        let has_come = Gate::default();
+        let mut gates = Some((has_come.clone(), gate.clone()));
+        self.set_async(move |call| {
+            let is_picked = picks(call);
+            let gates = gates.take_if(|_| is_picked);
+            Box::pin(async move {
+                let Some((has_come, gate)) = gates else { return later.filter(|_| is_picked) };
+                has_come.open();
+                gate.opened().await;
+                None
+            })
+        });
+        has_come
+    }
+
     /// Counts the calls that `counts` picks, from now on.
     pub fn count(&self, counts: impl Fn(Call<'_>) -> bool + Send + 'static) -> impl Fn() -> usize + 'static {
         let count = Arc::new(Mutex::new(0));

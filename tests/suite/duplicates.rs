@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use surehook_local::tap::Fault;
+use surehook_local::tap::{Call, Fault};
 use surehook_store::clock::Deadline;
 use surehook_tests::*;
 
@@ -149,6 +149,75 @@ async fn a_slow_publish_and_the_repeat_that_moves_its_event_send_one_message() {
         assert_eq!(world.messages_sent(), size);
         world.advance(minutes(1)).await;
         assert_eq!(world.list("/v1/events").await.len() as u64, size);
+    }
+}
+
+#[tokio::test]
+async fn a_repeat_that_dies_while_moving_an_event_leaves_the_first_calls_feed_entry_in_force() {
+    let (world, gate) = (World::new().await, Gate::default());
+    let publish =
+        async || world.post("/v1/events", json!({"account": ACCOUNT, "type": "a", "id": "e", "data": 1})).await;
+    let lists_it = |call: Call<'_>| call.body.contains("\"F#") && call.body.contains("\"bytes\"");
+    let is_held = world.faults.hold_first(&gate, Some(Fault::Before), lists_it);
+    let repeat = async {
+        is_held.opened().await;
+        world.advance(seconds(10)).await;
+        assert!(publish().await.status >= 500);
+        gate.open();
+    };
+    tokio::join!(publish(), repeat).0.expect(202);
+    world.advance(minutes(1)).await;
+    assert_eq!(each(&world.list("/v1/events").await, "id"), ["e"]);
+}
+
+#[tokio::test]
+async fn a_slow_repeat_does_not_bring_back_a_row_that_was_trimmed_meanwhile() {
+    let (world, gate) = (World::with_policy(json!({"maxWaiting": 1, "keepFinished": 0})).await, Gate::default());
+    let hook = world.subscribe(200).await;
+    world.pause_sender(true);
+    let publish =
+        async |id| world.post("/v1/events", json!({"account": ACCOUNT, "type": "a", "id": id, "data": 1})).await;
+    let writes_a_row = |call: Call<'_>| call.function == "api" && call.body.contains("\"wake\"");
+    world.faults.set(move |call| writes_a_row(call).then_some(Fault::Before));
+    assert!(publish("old").await.status >= 500);
+
+    let is_held = world.faults.hold_first(&gate, None, writes_a_row);
+    let overtake = async {
+        is_held.opened().await;
+        publish("old").await.expect(202);
+        world.advance(seconds(1)).await;
+        publish("new").await.expect(202);
+        world.advance(minutes(2)).await;
+        assert_eq!(each(&hook.log().await, "eventId"), ["new"]);
+        gate.open();
+    };
+    tokio::join!(publish("old"), overtake).0.expect(202);
+    assert_eq!(each(&hook.log().await, "eventId"), ["new"]);
+}
+
+#[tokio::test]
+async fn a_slice_that_outlasts_its_replay_and_the_next_replay_send_an_event_once() {
+    for held_write in ["row#", "\"wake\""] {
+        let (world, gate) = (World::new().await, Gate::default());
+        let (hook, ids) = world.subscribe_after_missing(1).await;
+        let is_held = world.faults.hold_first(&gate, None, move |call| {
+            call.function == "sweeper" && call.operation == "PutItem" && call.body.contains(held_write)
+        });
+        let first = hook.start_replay(json!({})).await;
+        let sweep = || world.local.sweeper.sweep(Deadline::after(minutes(1)));
+        let overtake = async {
+            is_held.opened().await;
+            let id = first.rsplit('/').next().unwrap();
+            world.post(&format!("/v1/jobs/{id}/cancel"), json!({})).await.expect(200);
+            let second = hook.start_replay(json!({})).await;
+            sweep().await;
+            gate.open();
+            second
+        };
+        let (_, second) = tokio::join!(sweep(), overtake);
+        world.advance(minutes(5)).await;
+        assert_eq!(hook.take_ids(), ids, "{held_write}");
+        assert_eq!(world.get(&second).await.expect(200)["status"], "done");
     }
 }
 

@@ -44,7 +44,7 @@ pub(crate) struct SliceResult {
     pub pause: Option<Pause>,
 }
 
-/// A stop to wait for an attempt that is under way, and that may still deliver one of the events.
+/// A stop to wait for other work that is under way, and that may still deliver one of the events.
 pub(crate) struct Pause {
     /// How many candidates the slice had handled when it stopped.
     pub handled: usize,
@@ -72,11 +72,17 @@ pub(crate) async fn handle(
             break;
         }
 
+        let adds_rows =
+            !replay.dry_run && decisions.iter().flatten().any(|(_, action)| matches!(action, ReplayAction::AddRow));
         let preparing = chunk
             .iter()
             .zip(decisions)
             .map(|(candidate, decision)| change_for(worker, replay, candidate, decision, scope));
         let results = try_join_all(preparing.collect::<Vec<_>>()).await?;
+        if adds_rows && !still_has_lock(worker, scope).await? {
+            slice.pause = Some(Pause { handled, until: worker.cx.now() });
+            break;
+        }
 
         let mut changes = Vec::new();
         for (candidate, result) in chunk.iter().zip(results) {
@@ -91,6 +97,13 @@ pub(crate) async fn handle(
     }
     replay.queued += slice.queued;
     Ok(slice)
+}
+
+/// Whether the subscription's lock still names the replay. An overlapping sweep may have finished the replay, and begun
+/// another. That one sees every pointer that was written before a `true` from here, and waits for its row.
+async fn still_has_lock(worker: &Worker, scope: &ReplayScope) -> Result<bool> {
+    let stored = worker.cx.table.reload(&*scope.subscription).await?;
+    Ok(stored.is_some_and(|subscription| subscription.replay_lock == scope.subscription.replay_lock))
 }
 
 /// Returns the latest time that any of `decisions` must wait for, or `None` if none must wait.

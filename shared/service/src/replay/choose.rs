@@ -11,6 +11,7 @@ use surehook_core::job::task::SvixReplay;
 use surehook_core::render::format::Format;
 use surehook_core::subscription::Subscription;
 use surehook_core::subscription::matching::content_of;
+use surehook_core::timing::STRAGGLER_WAIT;
 use surehook_core::value::document::Document;
 use surehook_core::value::ids::{EventId, Seq};
 use surehook_core::value::time::Time;
@@ -60,7 +61,7 @@ pub(crate) enum ReplayAction {
     Skip,
     /// Count the event's waiting delivery, and leave it as it is.
     LeavePending,
-    /// Decide again at this time. An attempt that is under way may deliver the event until then.
+    /// Decide again at this time. An attempt or a resend that is under way may deliver the event until then.
     WaitUntil(Time),
     /// Make this waiting row due now.
     Retry(Box<Stored<Delivery>>),
@@ -101,11 +102,34 @@ pub(crate) async fn decide(
         return Ok(None);
     }
 
+    // This is read first, so that a row which lands in between is seen by the decision.
+    let row_lands_by = other_requests_row_lands_by(worker, replay, &history).await?;
     let action = match replay.selection {
         Selection::Ids { .. } => action_for_named_event(worker, replay, &history, scope).await?,
         Selection::Range { .. } => action_for_event_in_range(worker, replay, &history, scope).await?,
     };
+    let action = match (action, row_lands_by) {
+        (ReplayAction::AddRow, Some(until)) if !replay.dry_run => ReplayAction::WaitUntil(until),
+        (action, _) => action,
+    };
     Ok(Some((history, action)))
+}
+
+/// If another request has just written a pointer for the event and no row yet, returns until when that row may land.
+async fn other_requests_row_lands_by(worker: &Worker, replay: &Replay, history: &History) -> Result<Option<Time>> {
+    for pointer in &history.pointers {
+        let lands_by = pointer.delivery.seq.time() + STRAGGLER_WAIT;
+        let is_of_another_request = pointer.request != replay.id && pointer.is_resend_of(&history.event);
+        let is_open = pointer.trimmed.is_none() && worker.cx.now() < lands_by;
+        if is_of_another_request
+            && is_open
+            && pointer.delivery.subscription_uid == replay.subscription_uid
+            && repo::deliveries::get(&worker.cx.table, &replay.tenant, &pointer.delivery).await?.is_none()
+        {
+            return Ok(Some(lands_by));
+        }
+    }
+    Ok(None)
 }
 
 /// Decides about an event that the replay was asked for by its id.
