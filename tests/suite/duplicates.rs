@@ -166,6 +166,11 @@ async fn a_repeat_that_dies_while_moving_an_event_leaves_the_first_calls_feed_en
         gate.open();
     };
     tokio::join!(publish(), repeat).0.expect(202);
+    world.faults.clear();
+    world.advance(minutes(1)).await;
+
+    // The publish is complete, so another repeat adds no entry.
+    publish().await.expect(202);
     world.advance(minutes(1)).await;
     assert_eq!(each(&world.list("/v1/events").await, "id"), ["e"]);
 }
