@@ -252,6 +252,25 @@ async fn a_message_that_is_erased_while_it_is_being_published_leaves_no_channel(
 }
 
 #[tokio::test]
+async fn a_repeat_that_races_an_erasure_brings_back_no_tag() {
+    let (world, gate) = (World::new().await, Gate::default());
+    let mut event = personal(ACCOUNT);
+    event["id"] = json!("e");
+    world.faults.set(|call| call.body.contains("\"F#").then_some(Fault::Before));
+    assert!(world.post("/v1/events", event.clone()).await.status >= 500);
+
+    // The repeat has read the event by the time that it looks for its pointers.
+    let is_held = world.faults.hold_first(&gate, None, |call| call.operation == "Query" && call.body.contains("row#"));
+    let erase = async {
+        is_held.opened().await;
+        world.for_account(ACCOUNT).delete("/v1/events/e").await.expect(204);
+        gate.open();
+    };
+    tokio::join!(world.post("/v1/events", event), erase).0.expect(202);
+    assert!(is_gone(&world));
+}
+
+#[tokio::test]
 async fn an_erasure_by_tag_that_is_canceled_during_a_slice_leaves_no_list() {
     let (world, gate) = (World::new().await, Gate::default());
     world.publish_like(personal(ACCOUNT), "e", 3).await;

@@ -1,7 +1,24 @@
 //! What the log keeps, and what is erased.
 
+use surehook_local::tap::Fault;
 use surehook_store::clock::Deadline;
 use surehook_tests::*;
+
+#[tokio::test]
+async fn a_row_is_trimmed_although_its_sender_could_not_write_the_subscription() {
+    let world = World::with_policy(json!({"keepFinished": 0, "retryDelays": [600]})).await;
+    let hook = world.subscribe(500).await;
+    world.publish("a").await;
+    world.advance(minutes(5)).await;
+
+    hook.answer(200);
+    world.faults.set(|call| {
+        let writes_the_subscription = call.operation == "PutItem" && call.body.contains("\"sub#");
+        (call.function == "sender" && writes_the_subscription).then_some(Fault::Before)
+    });
+    world.advance(minutes(20)).await;
+    assert_eq!((hook.count(), hook.log().await.len()), (2, 0));
+}
 
 #[tokio::test]
 async fn compact_keeps_the_hundred_that_finished_last_and_full_keeps_all() {

@@ -138,6 +138,9 @@ pub struct Finished {
     /// finds a row only through its event.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub event_data_until: Option<Time>,
+    /// Whether the sender could not book a trim for the row, so that the sweeper has to.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub owes_trim: bool,
 }
 
 impl Finished {
@@ -148,6 +151,7 @@ impl Finished {
             reason: None,
             in_flight_until: None,
             event_data_until: None,
+            owes_trim: false,
         }
     }
 }
@@ -271,6 +275,10 @@ impl Delivery {
             DeliveryState::Pending(_) => None,
             DeliveryState::Delivered(finished) | DeliveryState::Failed(finished) => Some(finished),
         }
+    }
+
+    pub fn owes_trim(&self) -> bool {
+        self.finished().is_some_and(|finished| finished.owes_trim)
     }
 
     pub fn delivered_at(&self) -> Option<Time> {

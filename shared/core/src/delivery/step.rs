@@ -55,6 +55,8 @@ pub enum Step<'a> {
     Release { next_hold: Option<&'a HoldId> },
     /// A trim closes a row that may no longer be sent, or else one that is `over_max_waiting`.
     Trim { subscription: &'a Subscription, over_max_waiting: bool, retention: RowRetention<'a> },
+    /// The sweeper books the trim that the sender of a finished row could not.
+    BookOwedTrim,
     /// The notices in the row's outbox have been published.
     ClearOutbox,
 
@@ -157,7 +159,8 @@ impl Transition {
             IfPreparingFails::StillRecord if self.effects.widens_gap => {
                 Some(Self { row: schedule::left_for_sweeper(&self.row, now), ..self })
             }
-            IfPreparingFails::StillRecord | IfPreparingFails::StillWake => Some(self),
+            IfPreparingFails::StillRecord => Some(Self { row: with_owed_trim(self.row, true), ..self }),
+            IfPreparingFails::StillWake => Some(self),
         }
     }
 }
@@ -229,6 +232,7 @@ fn row_after(row: &Delivery, step: Step<'_>, now: Time) -> Option<Delivery> {
         Step::Trim { subscription, over_max_waiting, retention } => {
             retained(closing::closed_by_trim(row, subscription, over_max_waiting, retention.policy, now)?, retention)
         }
+        Step::BookOwedTrim => with_owed_trim(row.clone(), false),
         Step::ClearOutbox => Delivery { outbox: Vec::new(), ..row.clone() },
         Step::RetryNow { .. } => manual::brought_forward(row, now)?,
         Step::Cancel { retention } => retained(manual::after_cancel(row, retention.policy, now)?, retention),
@@ -244,6 +248,13 @@ fn row_after(row: &Delivery, step: Step<'_>, now: Time) -> Option<Delivery> {
     })
 }
 
+fn with_owed_trim(mut row: Delivery, is_owed: bool) -> Delivery {
+    if let Some(finished) = row.finished_mut() {
+        finished.owes_trim = is_owed;
+    }
+    row
+}
+
 /// Works out the effects of the `step` from `row` to `next`. Wherever they can, effects follow from the two rows alone,
 /// so that a new kind of step gets them by default.
 fn effects_of(row: &Delivery, step: Step<'_>, next: &Delivery) -> Effects {
@@ -252,10 +263,11 @@ fn effects_of(row: &Delivery, step: Step<'_>, next: &Delivery) -> Effects {
     let needs_message = has_advanced && next.waiting().is_some();
     let is_attempt = matches!(step, Step::RecordAttempt { .. });
     let is_newly_erased = next.erased && !row.erased;
+    let owed_trim = (row.owes_trim() && !next.owes_trim()).then_some(TrimRequest::Trim);
 
     Effects {
         widens_gap: has_advanced && next.is_behind() && !step.never_widens_gap(),
-        trim: if row.waiting().is_some() { step.trim_request(next) } else { None },
+        trim: if row.waiting().is_some() { step.trim_request(next) } else { owed_trim },
         notifies_failure: is_attempt && next.status() == Status::Failed,
         archives_until: step.archives_until(next),
         redacts_archives: is_newly_erased && next.archived.is_some(),
@@ -288,7 +300,7 @@ impl Step<'_> {
             Self::Claim | Self::Reschedule { .. } | Self::WaitForSlot { .. } | Self::PutOff { .. } => return None,
             Self::Park { .. } | Self::Sweep | Self::Index | Self::Release { .. } | Self::ClearOutbox => return None,
             Self::ExpungeAnswer { .. } | Self::RemoveAnswers { .. } => return None,
-            Self::BookDataRemoval { .. } | Self::RemoveEventData => return None,
+            Self::BookDataRemoval { .. } | Self::RemoveEventData | Self::BookOwedTrim => return None,
         };
         policy.bounds_the_log().then_some(request)
     }
@@ -380,6 +392,15 @@ mod tests {
         let cancel = row().apply(Step::Cancel { retention: retention(&policy) }, at(1)).unwrap();
         assert_eq!(cancel.effects.trim, Some(TrimRequest::RecountWaiting));
         assert_eq!(cancel.without_subscription(at(1)), None);
+    }
+
+    #[test]
+    fn a_delivered_row_whose_trim_could_not_be_booked_owes_it_until_the_sweeper_books_it() {
+        let delivered = after_answer(200, &policy(json!({"keepFinished": 5})));
+        assert_eq!(delivered.row.apply(Step::BookOwedTrim, at(2)), None);
+        let owing = delivered.clone().without_subscription(at(1)).unwrap().row;
+        let booked = owing.apply(Step::BookOwedTrim, at(2)).unwrap();
+        assert_eq!((booked.row, booked.effects.trim), (delivered.row, Some(TrimRequest::Trim)));
     }
 
     #[test]

@@ -279,10 +279,23 @@ impl PublishCall<'_> {
         let pointers = repo::history::pointers_of(table, &event).await?;
         let rows = self.first_rows(&event, &pointers);
         let data_bytes = publication.data.get().len();
-        let tag_entries = event.tag_entries(data_bytes).collect();
+        let tag_entries = self.tag_entries_to_restore(&event, data_bytes).await?;
         let races_a_trim = self.policy.bounds_the_log();
         let incomplete = IncompletePublish { event, duplicate: true, data_bytes, rows, races_a_trim, tag_entries };
         Ok(PublishState::Incomplete(incomplete))
+    }
+
+    /// Returns the tag entries of the stored `event` if it lacks any, and otherwise none.
+    async fn tag_entries_to_restore(&self, event: &Event, data_bytes: usize) -> Result<Vec<TagEntry>> {
+        let table = &self.cx.table;
+        let entries = Vec::from_iter(event.tag_entries(data_bytes));
+        let stored = try_join_all(Vec::from_iter(entries.iter().map(|entry| table.reload(entry)))).await?;
+        if stored.iter().all(Option::is_some) {
+            return Ok(Vec::new());
+        }
+        // An erasure may have just removed them. It takes the tags off the event first, so a fresh read shows that.
+        let current = table.reload(event).await?.filter(|current| current.seq == event.seq);
+        Ok(current.map(|current| current.tag_entries(data_bytes).collect()).unwrap_or_default())
     }
 
     /// Builds a row for each target of `event` that was turned on when the event was accepted.

@@ -200,9 +200,11 @@ async fn sweep_shard(sweep: &Sweep<'_>, shard: Shard) -> Result<Vec<Subscription
         if matches!(shard, Shard::Notices(_)) {
             notify::flush::flush_rows_and_detached(sweep, rows, detached_notices).await?;
         } else {
-            // A waiting row is due for a message. A finished row, like an event, is due to lose the event's data.
+            // A waiting row is due for a message. A finished row owes a trim, or like an event is due to lose the
+            // event's data.
             let (waiting, finished): (Vec<_>, _) = rows.into_iter().partition(|row| row.waiting().is_some());
             deliver::wake::take_step(sweep, &waiting, Step::Sweep).await;
+            deliver::wake::take_step(sweep, &finished, Step::BookOwedTrim).await;
             retention::expire::expire_data(sweep, events, finished).await;
         }
         with_long_chores.extend(chores::do_short_chores(sweep, subscriptions).await);

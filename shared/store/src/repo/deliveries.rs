@@ -63,11 +63,13 @@ impl Item for Delivery {
             let shard = waiting.held_by.as_ref().map_or(Shard::of(&self.id), |hold| Shard::of_held(hold, &self.id));
             return Some((shard, waiting.sweep_at));
         }
-        // A finished row is due to have its outbox flushed, and after that to lose its event's data.
+        // A finished row is due to have its outbox flushed, to book a trim that it owes, and last to lose its
+        // event's data.
         if let Some(notice) = self.outbox.first() {
             return Some((Shard::of_notice(self.id.seq.as_str()), notice.id.time()));
         }
-        Some((Shard::of(&self.id), self.event_data_until()?))
+        let due_at = if self.owes_trim() { self.finished()?.at } else { self.event_data_until()? };
+        Some((Shard::of(&self.id), due_at))
     }
 
     fn expires(&self) -> Option<Time> {
