@@ -67,7 +67,7 @@ pub async fn insert_unless_trimmed(table: &Table, rows: &[NewRow]) -> Result<()>
         table.transact(vec![insertion(new)?, Write::require_absent(key)]).await
     };
     let missing = rows.iter().filter(|new| !stored.contains(&new.key()));
-    try_join_all(Vec::from_iter(missing.map(|new| insert(new)))).await.map(drop)
+    try_join_all(Vec::from_iter(missing.map(insert))).await.map(drop)
 }
 
 /// Decodes an event and the pointers that follow it in `items`. Returns `None` if the first item is not the event.
