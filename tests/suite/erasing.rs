@@ -213,6 +213,25 @@ async fn deleting_an_account_takes_the_events_of_publishes_that_were_cut_off() {
 }
 
 #[tokio::test]
+async fn a_sender_that_meets_a_deleted_accounts_row_first_does_not_strand_its_event() {
+    let world = World::new().await;
+    let (hook, tenant) = (world.subscribe(200).await, only_tenant(&world));
+    world.faults.kill("api", 2, Fault::Before);
+    world.post("/v1/events", json!({"account": ACCOUNT, "type": "a", "id": "cut-off", "data": NAME})).await.expect(503);
+    world.faults.clear();
+    world.pause_sender(true);
+    world.advance(minutes(5)).await;
+    assert!(world.messages_sent() > 0, "the sweeper has rescued the row");
+
+    world.delete(&format!("/v1/accounts/{ACCOUNT}")).await.expect(204);
+    world.pause_sender(false);
+    world.settle().await;
+    world.advance(minutes(5)).await;
+    assert_eq!(items_of(&world, &tenant), Vec::<Value>::new());
+    assert_eq!(hook.take().len(), 0);
+}
+
+#[tokio::test]
 async fn the_channels_of_an_expunged_message_go_with_an_erasure_by_tag_or_with_their_account() {
     for deletes_the_account in [false, true] {
         let world = World::new().await;

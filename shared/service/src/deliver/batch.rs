@@ -41,7 +41,7 @@ const DEADLINE_MARGIN: Duration = seconds(1);
 enum MessageTask {
     /// The message is stale: its row has moved on, or is gone.
     Nothing,
-    /// The row has outlived its subscription, and is deleted.
+    /// The row has outlived its subscription or its account.
     Remove(Stored<Delivery>),
     /// The row is closed, put off or parked, without an attempt.
     Store(RowChange),
@@ -174,7 +174,7 @@ impl<'a> BatchSender<'a> {
         let next_change = match task {
             MessageTask::Nothing => None,
             MessageTask::Remove(row) => {
-                self.cx.table.delete(&*row).await?;
+                repo::erasure::delete_ownerless_row(&self.cx.table, &row).await?;
                 None
             }
             MessageTask::Store(change) => Some(NextChange { change, attempt: None }),

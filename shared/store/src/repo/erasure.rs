@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
+use surehook_core::delivery::Delivery;
 use surehook_core::job::erasure::{Erasure, ErasurePlace};
 use surehook_core::planted::is_bug_planted;
 use surehook_core::value::ids::{EventId, Seq, SubscriptionId, Tenant, Uid};
@@ -45,8 +46,7 @@ struct ErasedPage {
 
 impl Item for Erasure {
     fn key(&self) -> Key {
-        let target = self.subscription.as_ref().map_or("account", Uid::as_str);
-        Key { pk: format!("X#{}", self.tenant), sk: format!("{PREFIX}{target}") }
+        erasure_key(&self.tenant, self.subscription.as_ref())
     }
 
     fn due(&self) -> Option<(Shard, Time)> {
@@ -56,6 +56,24 @@ impl Item for Erasure {
 
 impl JobItem for Erasure {
     const KEY_PREFIX: &str = PREFIX;
+}
+
+fn erasure_key(tenant: &Tenant, subscription: Option<&Uid>) -> Key {
+    let target = subscription.map_or("account", Uid::as_str);
+    Key { pk: format!("X#{tenant}"), sk: format!("{PREFIX}{target}") }
+}
+
+/// Deletes a row whose subscription or account is gone, unless the account's erasure is still to reach the row.
+///
+/// That erasure needs the row, since nothing else leads to the event of a publish that was cut off.
+pub async fn delete_ownerless_row(table: &Table, row: &Delivery) -> Result<()> {
+    let keys = vec![erasure_key(&row.tenant, None), erasure_key(&row.tenant, Some(&row.id.subscription_uid))];
+    let erasures = table.get_all::<Erasure>(keys).await?;
+    let is_account_being_erased = erasures.iter().any(|erasure| erasure.subscription.is_none() || erasure.with_events);
+    if is_account_being_erased {
+        return Ok(());
+    }
+    table.delete(row).await
 }
 
 /// Deletes a bounded amount from the erasure's place on. Returns the next place, or `None` at the end.

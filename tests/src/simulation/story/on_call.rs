@@ -149,9 +149,6 @@ impl Story {
             assert_eq!(item.text("type"), WRONG, "the good event {} was recalled", item.text("id"));
         }
         // A recall that ran to its end took every event that it means, however its publish went.
-        // It does not search a deleted account, where an event that was never accepted may be left until its TTL.
-        let accounts = items.iter().filter(|item| item.text("pk") == "accounts");
-        let tenants = BTreeSet::from_iter(accounts.map(|account| account.text("tenant")));
         for job in items.iter().filter(|item| item.text("status") == "done" && !item.is_true("dryRun")) {
             let Some(until) = job.number("work.recall.events.range.until") else { continue };
             let only = job.list("accounts.only");
@@ -159,7 +156,7 @@ impl Story {
                 |event: &&Event| only.is_empty() || only.contains(&AttributeValue::S(event.account.into()));
             for event in self.publishers.wrong_events(&[]).iter().filter(is_its_own) {
                 let stored = items.iter().find(|item| item.text("sk") == "event" && item.text("id") == event.id);
-                let Some(stored) = stored.filter(|stored| tenants.contains(stored.text("tenant"))) else { continue };
+                let Some(stored) = stored else { continue };
                 let is_meant = stored.text("seq").parse::<Seq>().unwrap().time().millis() <= until;
                 assert!(!is_meant || stored.has("recall"), "{} was missed by the recall {}", event.id, job.text("id"));
             }

@@ -83,8 +83,8 @@ impl Ledger {
 
     fn deleted(&mut self, item: &Attributes, how: How) {
         let Some(row) = self.rows.remove(item.text("id")).filter(|_| item.has("wake")) else { return };
-        // Only these two accounts lose whole logs in no other way.
-        if how == How::BulkDelete && [LEAVING, BUSY].contains(&row.subject.account.as_str()) {
+        // The leaving account loses a row only by its deletion, and the busy one loses rows in bulk only by its purge.
+        if row.subject.account == LEAVING || (row.subject.account == BUSY && how == How::BulkDelete) {
             self.erased_with_row.insert(row.event_seq.clone());
         }
         if row.is_failed {
