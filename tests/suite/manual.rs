@@ -28,6 +28,19 @@ async fn retry_makes_the_next_attempt_now_and_once_however_often_it_is_clicked()
 }
 
 #[tokio::test]
+async fn retry_leaves_an_attempt_that_could_begin_before_a_slow_write_has_landed() {
+    let world = World::with_policy(json!({"retryDelays": [15, 3600], "jitter": 0})).await;
+    let hook = world.subscribe(500).await;
+    world.publish("order.paid").await;
+    let row = hook.newest().await;
+    assert_eq!(hook.steer(&row, "retry").await.expect(202)["nextAttemptAt"], row["nextAttemptAt"]);
+    world.settle().await;
+    assert_eq!(hook.count(), 1);
+    world.advance(seconds(16)).await;
+    assert_eq!(hook.count(), 2);
+}
+
+#[tokio::test]
 async fn a_canceled_delivery_is_left_out_of_bulk_replays_even_once_it_is_trimmed() {
     for keep in [10, 0] {
         let (world, hook) = slow_retries().await;

@@ -39,6 +39,10 @@ pub const LONGEST_RESCUE: Duration = hours(1);
 /// A delivery that is stuck in the queue has been rescued within this long.
 pub(crate) const RESCUED_WITHIN: Duration = minutes(5);
 
+/// A waiting delivery that is due within this long keeps its wake message. A sender could otherwise begin the attempt
+/// before the write that replaces the message has landed, and the attempt would be made twice.
+pub(crate) const DUE_SOON: Duration = seconds(30);
+
 /// A feed entry is written within this long of its position, or is written again at a later position.
 pub(crate) const FEED_WINDOW: Duration = seconds(20);
 /// A row is written within this long after the trim for it was booked.
@@ -81,6 +85,8 @@ const _: () = {
     // Some sweep runs before a long retry is due, and SQS can delay that sweep's message for long enough.
     assert!(fits(&[SWEEP_INTERVAL, CLOCK_SKEW], LOOKAHEAD));
     assert!(fits(&[LOOKAHEAD, CLOCK_SKEW], MAX_QUEUE_DELAY));
+    // A step that replaces a wake message may write the subscription, and then writes the row.
+    assert!(fits(&[CALL_TIMEOUT, CALL_TIMEOUT, CLOCK_SKEW], DUE_SOON));
     // A sender that books a trim writes its row within the same invocation.
     assert!(fits(&[LONGEST_INVOCATION, CLOCK_SKEW], WRITE_WINDOW));
     // Neither a sender nor a publisher with remembered subscriptions outlasts the wait for stragglers.

@@ -28,11 +28,11 @@ impl Delivery {
 
 /// Returns the row with its next attempt due `now`, or `None` if that attempt cannot be made sooner.
 ///
-/// A row that is due by any sender's clock may have an attempt under way, and a new message would double that attempt.
+/// A row that is due soon may have an attempt under way by the time this is stored. A new message would double it.
 /// A row with a slot would only lose its place under the rate limit.
 pub(crate) fn brought_forward(row: &Delivery, now: Time) -> Option<Delivery> {
     let waiting = row.waiting()?;
-    if waiting.may_be_due(now) || waiting.has_slot || waiting.has_failed_last_attempt {
+    if waiting.is_due_soon(now) || waiting.has_slot || waiting.has_failed_last_attempt {
         return None;
     }
     Some(due_now(row, now))
@@ -105,7 +105,8 @@ mod tests {
     fn only_a_retry_that_no_sender_can_have_begun_is_brought_forward() {
         let retry = schedule::rescheduled(&row(), at(3600), 0, at(0));
         assert_eq!(brought_forward(&retry, at(5)).unwrap().message_at(at(5)), Some(at(5)));
-        assert_eq!(brought_forward(&retry, at(3590)), None);
+        assert!(brought_forward(&retry, at(3569)).is_some());
+        assert_eq!(brought_forward(&retry, at(3570)), None);
 
         let paced = schedule::given_slot(&row(), at(3600), 0, at(0));
         assert_eq!(brought_forward(&paced, at(5)), None);

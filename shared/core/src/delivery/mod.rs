@@ -35,7 +35,7 @@ use crate::delivery::attempt::Attempt;
 use crate::event::Event;
 use crate::operator::notice::OperatorNotice;
 use crate::subscription::Subscription;
-use crate::timing::{CLOCK_SKEW, FIRST_RESCUE};
+use crate::timing::{CLOCK_SKEW, DUE_SOON, FIRST_RESCUE};
 use crate::value::channels::Channels;
 use crate::value::ids::{AccountId, DeliveryId, EventId, EventType, HoldId, Seq, SubscriptionId, Tenant};
 use crate::value::invalid::Invalid;
@@ -97,6 +97,11 @@ impl Waiting {
     /// Whether the next attempt is due by any sender's clock, so that it may be under way.
     fn may_be_due(&self, now: Time) -> bool {
         self.next_at <= now + CLOCK_SKEW
+    }
+
+    /// Whether a sender may begin the next attempt before a write that is decided `now` has landed.
+    fn is_due_soon(&self, now: Time) -> bool {
+        self.next_at <= now + DUE_SOON
     }
 
     /// Waits for a message that is on its way, and is rescued if that is late.

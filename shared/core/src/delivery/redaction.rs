@@ -55,7 +55,7 @@ pub(crate) fn with_event_stored_until(mut row: Delivery, end: Time) -> Delivery 
 
 /// Returns the row without the answer to the attempt with this `number`.
 ///
-/// Returns `None` while the next attempt is due by any sender's clock. That sender would write the answer back, and
+/// Returns `None` while the next attempt is due soon. That attempt's sender would write the answer back, and
 /// making its message void would double its attempt. Also returns `None` for the seconds in which a row that has failed
 /// for good is left to the sweeper, since rescheduling the row would give it a further attempt.
 pub(crate) fn with_answer_expunged(row: &Delivery, number: u32, now: Time) -> Option<Delivery> {
@@ -63,7 +63,7 @@ pub(crate) fn with_answer_expunged(row: &Delivery, number: u32, now: Time) -> Op
         None => row.clone(),
         Some(waiting) if waiting.held_by.is_some() => row.with_next_state(row.state.clone()),
         Some(waiting) if waiting.has_failed_last_attempt => return None,
-        Some(waiting) if !waiting.may_be_due(now) => schedule::rescheduled(row, waiting.next_at, 0, now),
+        Some(waiting) if !waiting.is_due_soon(now) => schedule::rescheduled(row, waiting.next_at, 0, now),
         Some(_) => return None,
     };
 
@@ -114,7 +114,7 @@ mod tests {
     fn an_answer_is_not_expunged_while_the_retry_is_due_by_a_fast_clock() {
         let row = after(AttemptOutcome::Answered { status: 500, body: "Ana".into(), retry_after: None });
         assert_eq!(
-            [49, 50, 58].map(|second| with_answer_expunged(&row, 1, at(second)).is_some()),
+            [29, 30, 58].map(|second| with_answer_expunged(&row, 1, at(second)).is_some()),
             [true, false, false]
         );
     }
