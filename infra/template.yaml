@@ -54,6 +54,12 @@ Parameters:
     AllowedPattern: '|https?://\S+'
     ConstraintDescription: "must be an http:// or https:// address"
     Description: "The page where a customer manages webhooks, for emails. It may hold {account}."
+  OtlpEndpoint:
+    Type: String
+    Default: ""
+    AllowedPattern: '|https?://\S+'
+    ConstraintDescription: "must be an http:// or https:// address"
+    Description: "An OpenTelemetry collector that takes OTLP over HTTP, for the spans of publishes and attempts. Empty for none."
   NoticeAccount:
     Type: String
     Default: ""
@@ -303,6 +309,7 @@ Globals:
         SUREHOOK_POLICY: !If [NamesOtherPolicy, !Ref Policy, ""]
         SUREHOOK_FORMAT: !Ref Format
         SUREHOOK_EVENT_TYPES: !Ref EventTypes
+        OTEL_EXPORTER_OTLP_ENDPOINT: !Ref OtlpEndpoint
         SUREHOOK_NOTICE_ACCOUNT: !Ref NoticeAccount
         SUREHOOK_AUDIT_DAYS: !Ref AuditDays
         SUREHOOK_LOG: !Ref LogLevel

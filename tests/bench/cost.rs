@@ -33,8 +33,8 @@ pub(crate) async fn measure(build: Build, load: Load, fan_out: usize, failing: b
     let (before, cpu_before) = (usage().await, dev.cpu());
     let published = load.publish(&dev.api).await;
     let arrivals = published.arrivals(&hooks.iter().map(|hook| &hook.endpoint).collect::<Vec<_>>()).await;
-    // Through the retries, and the sweep that reads what a marker stands for.
-    dev.api.advance(minutes(4)).await;
+    // Through the retries, and the count of the hour.
+    dev.api.advance(minutes(75)).await;
     let (cpu, after, deliveries) = (dev.cpu(), usage().await, (load.events * fan_out) as f64);
 
     let each = |name: &str| (after[name].as_f64().unwrap() - before[name].as_f64().unwrap()) / deliveries;
@@ -50,7 +50,7 @@ pub(crate) async fn measure(build: Build, load: Load, fan_out: usize, failing: b
         queue_requests: each("queueRequests"),
         api_invocations,
         sender_invocations: each("invocations") - api_invocations,
-        // Reading the account, adding to a marker and the send, and three writes for each 25 events.
+        // Reading the account, booking the hour or counting the minute's events, the send, and three writes for each 25 events.
         api_rounds: further_rounds + 3.0 + 3.0 * (load.events / published.calls).div_ceil(25) as f64,
         attempts: 1.0 + hooks.iter().map(|hook| hook.count()).sum::<usize>() as f64 / deliveries,
         cpu_seconds: (cpu[0] - cpu_before[0]) / deliveries,

@@ -67,6 +67,13 @@ impl Dev {
         self.process = spawn(self.build, &self.api, self.data.path()).await;
     }
 
+    /// The command line, with the operator's key for this server.
+    pub(crate) fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(binary("surehook"));
+        command.args(args).args(["--api-url", &self.api.url, "--key", ADMIN_KEY]).kill_on_drop(true);
+        command
+    }
+
     /// The CPU seconds so far of the functions, and of the database's threads.
     pub(crate) fn cpu(&self) -> [f64; 2] {
         let mut seconds = [0.0; 2];

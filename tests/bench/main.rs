@@ -4,6 +4,7 @@ mod alone;
 mod audit;
 mod catalog;
 mod cost;
+mod counts;
 mod dev;
 mod engine;
 mod forwarding;
@@ -13,6 +14,7 @@ mod load;
 mod moving;
 mod neighbours;
 mod on_call;
+mod ordinary;
 mod outages;
 mod pages;
 mod prices;
@@ -28,7 +30,8 @@ use std::process::ExitCode;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const PERFORMANCE: [&str; 19] = [
+const PERFORMANCE: [&str; 21] = [
+    "ordinary",
     "units",
     "partitions",
     "release",
@@ -48,6 +51,7 @@ const PERFORMANCE: [&str; 19] = [
     "lists",
     "schemas",
     "pages",
+    "counts",
 ];
 const GUARANTEES: [&str; 8] = ["kill", "hang", "backlog", "rate", "turns", "feeds", "slow", "steer"];
 
@@ -63,6 +67,8 @@ fn main() -> ExitCode {
     for part in parts {
         println!("\n## {part}\n");
         match part {
+            "ordinary" => runtime.block_on(ordinary::run()),
+            "counts" => runtime.block_on(counts::run()),
             "units" => runtime.block_on(units::units()),
             "partitions" => runtime.block_on(units::partitions()),
             "release" => runtime.block_on(release::run()),

@@ -5,22 +5,15 @@ use std::path::Path;
 use std::time::Instant;
 
 use surehook_tests::*;
-use tokio::process::Command;
 
-use crate::dev::{Dev, binary};
+use crate::dev::Dev;
 
 const ACCOUNTS: usize = 2000;
 const SUBSCRIPTIONS: usize = 5000;
 
-fn surehook(dev: &Dev, args: &[&str]) -> Command {
-    let mut command = Command::new(binary("surehook"));
-    command.args(args).args(["--api-url", &dev.api.url, "--key", ADMIN_KEY]).kill_on_drop(true);
-    command
-}
-
 /// Gives what it printed.
 async fn timed(dev: &Dev, name: &str, args: &[&str]) -> String {
-    let (began, output) = (Instant::now(), surehook(dev, args).output().await.unwrap());
+    let (began, output) = (Instant::now(), dev.command(args).output().await.unwrap());
     let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(output.status.success(), "{err}");
     println!(
@@ -53,7 +46,7 @@ pub(crate) async fn run() {
     drop(dev);
 
     let mut dev = Dev::start().await;
-    let mut importing = surehook(&dev, &import).spawn().unwrap();
+    let mut importing = dev.command(&import).spawn().unwrap();
     let halfway = format!("/v1/accounts/c{}", ACCOUNTS / 2);
     eventually("half is made", async || dev.api.get(&halfway).await.status == 200).await;
     importing.kill().await.unwrap();

@@ -67,6 +67,7 @@ async fn stack(count: usize) -> Stack {
         ("events by a tag", "/portal/events?q=all"),
         ("an event", "/portal/events/e-00007"),
         ("resends", "/portal/replays"),
+        ("charts", "/portal/metrics"),
         ("catalog", "/portal/types"),
         ("an event type", "/portal/types/order.paid"),
         ("who is failing", "/operator"),

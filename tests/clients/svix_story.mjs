@@ -148,6 +148,17 @@ async function sendingAgain(secret, [first, failed]) {
   same((await tasks.list({ task: "endpoint.recover" })).data.map((one) => one.id), [recovery.id]);
 }
 
+async function counting() {
+  await advance(2 * 3600);
+  if (!OLD) {
+    const { success, fail } = await endpoints.getAttemptStats("shop", "main");
+    same([success, fail], [8, 3]);
+  }
+  const started = await sdk.statistics.aggregateAppStats({ since, until: new Date(Date.now() + 86_400_000), appIds: ["shop"] });
+  const [usage] = (await tasks.get(started.id)).data.appStats;
+  same([usage.appUid, usage.messageDestinations], ["shop", 8]);
+}
+
 async function tokens() {
   const access = await auth.appPortalAccess("shop", {});
   same((await fetch(access.url, { redirect: "manual" })).status, 303);
@@ -182,11 +193,12 @@ await eventTypes();
 await applications();
 const secret = await anEndpoint();
 await sendingAgain(secret, await sending(secret));
+await counting();
 await tokens();
 await leaving();
 listener.closeAllConnections();
 
 const offered = GROUPS.flatMap((name) => Object.getOwnPropertyNames(Object.getPrototypeOf(sdk[name])).map((method) => `${name}.${method}`));
-const notBuilt = /constructor|stream|transformation|poller|attemptStats/i;
+const notBuilt = /constructor|stream|transformation|poller/i;
 const olderNames = ["backgroundTask.listByEndpoint", "endpoint.headersUpdate", "endpoint.headersPatch"];
 same(offered.filter((name) => !called.has(name) && !notBuilt.test(name) && !olderNames.includes(name)), []);

@@ -166,6 +166,18 @@ def sending_again(secret, first, failed):
     assert [one.id for one in tasks.list(search).data] == [recovery.id] and len(tasks.list().data) == 3
 
 
+def counting():
+    advance(2 * 3600)
+    if not OLD:
+        counted = endpoints.get_attempt_stats("shop", "main")
+        assert (counted.success, counted.fail) == (8, 3)
+    question = models.AppUsageStatsIn(since=SINCE, until=SINCE + timedelta(days=1), app_ids=["shop", "none"])
+    started = sdk.statistics.aggregate_app_stats(question)
+    assert started.unresolved_app_ids == ["none"]
+    [usage] = tasks.get(started.id).data["appStats"]
+    assert (usage["appUid"], usage["messageDestinations"]) == ("shop", 8)
+
+
 def tokens():
     access = auth.app_portal_access("shop", api.AppPortalAccessIn())
     assert httpx.get(access.url).status_code == 303 and client(access.token).endpoint.list("shop").data
@@ -207,10 +219,11 @@ with Endpoint() as listener:
     applications()
     secret = an_endpoint()
     sending_again(secret, *sending(secret))
+    counting()
     tokens()
     leaving()
 
 offered = {(type(group).__name__, name) for group in groups for name in vars(type(group)) if name[0] != "_"}
-not_built = ["stream", "transformation", "poller", "attempt_stats"]
+not_built = ["stream", "transformation", "poller"]
 unused = [name for _, name in offered - called if not any(word in name for word in not_built)]
 assert not unused, unused

@@ -15,6 +15,7 @@ FAULTS = """async () => (await axe.run({resultTypes: ["violations"]})).violation
     .filter(fault => ["serious", "critical"].includes(fault.impact))
     .map(fault => `${fault.id}: ${fault.nodes[0].html} ${fault.nodes[0].failureSummary}`)"""
 PICTURES = {"warehouse-light": "subscription", "deliveries-dark": "deliveries", "operator-light": "operator"}
+PICTURES |= {"metrics-light": "metrics"}
 SCHEMA = {"type": "object", "required": ["invoice"], "properties": {"invoice": {"type": "string"}}}
 
 
@@ -95,6 +96,7 @@ def tour_account(api, page, prefix, kind, warehouse, missed):
     paths = {"subscriptions": "", "new": "/new", "deliveries": "/deliveries", "events": "/events", "types": "/types"}
     paths |= {id[:9]: f"/webhooks/{id}" for id in ["shop", "ledger", "crm", warehouse]}
     paths |= {step: f"/webhooks/shop/{step}" for step in ["edit", "test", "history"]}
+    paths |= {"metrics": "/metrics?last=week", "shop-metrics": "/webhooks/shop/metrics"}
     paths |= {step: f"/webhooks/crm/{step}" for step in ["pause", "delete", "replay"]}
     paths |= {"failed": f"/deliveries/{rows['ledger']}", "waiting": f"/deliveries/{rows['crm']}"}
     paths |= {"event": f"/events/{missed}", "text-event": "/events/evt_html", "type": f"/types/{kind}"}
@@ -131,7 +133,7 @@ def tour_account(api, page, prefix, kind, warehouse, missed):
 def tour_operator(api, page, prefix, kind=None):
     page.goto(link(api, None))
     look(page, prefix + "operator")
-    for tab in ["Accounts", "Holds", "Jobs", "Audit", "Sources", "Catalog"]:
+    for tab in ["Accounts", "Metrics", "Holds", "Jobs", "Audit", "Sources", "Catalog"]:
         follow(page, tab)
         look(page, f"{prefix}operator-{tab.lower()}")
     if not kind:
@@ -224,7 +226,7 @@ def test_every_page_of_a_source(dev, endpoint, page, text):
 def test_every_page_of_a_new_account(dev, page):
     api = dev()
     page.goto(link(api))
-    for tab in ["Subscriptions", "Deliveries", "Events", "Resends", "Catalog"]:
+    for tab in ["Subscriptions", "Deliveries", "Events", "Resends", "Metrics", "Catalog"]:
         follow(page, tab)
         look(page, f"empty-{tab.lower()}")
     tour_operator(api, page, "empty-")

@@ -14,6 +14,8 @@ use tokio_rustls::rustls::{
     DigitallySignedStruct, DistinguishedName, Error, RootCertStore, ServerConfig, SignatureScheme,
 };
 
+use crate::{Time, days};
+
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 impl Authority {
@@ -53,7 +55,13 @@ impl Authority {
 
     /// A subscription's `tls`, with a new client certificate.
     pub fn client(&self) -> Value {
-        let (key, params) = (KeyPair::generate().unwrap(), CertificateParams::new(["client".to_owned()]).unwrap());
+        self.client_until(Time::MIN + days(200 * 365))
+    }
+
+    /// The same, with a certificate that expires at the whole second `end`.
+    pub fn client_until(&self, end: Time) -> Value {
+        let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::new(["client".to_owned()]).unwrap());
+        params.not_after = rcgen::date_time_ymd(1970, 1, 1) + end.since(Time::MIN);
         let certificate = params.signed_by(&key, &self.0).unwrap().pem();
         json!({"ca": self.pem(), "certificate": certificate, "key": key.serialize_pem()})
     }

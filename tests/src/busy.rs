@@ -1,7 +1,6 @@
 //! A busy account, and what its endpoint answers with.
 
 use surehook_core::account::sharding::BUSY_EVENTS;
-use surehook_core::delivery::marker::Marker;
 use surehook_service::context::Context;
 use surehook_store::repo;
 
@@ -11,8 +10,7 @@ use crate::{World, json};
 /// that adds to the count shards it. A fault can keep it from doing so.
 pub(crate) async fn count_as_busy(cx: &Context, account: &str) {
     if let Ok(Some(account)) = repo::accounts::get(&cx.table, &account.parse().unwrap()).await {
-        let marker = Marker { events: BUSY_EVENTS, ..Marker::of(&account.tenant, cx.now()) };
-        _ = repo::markers::add(&cx.table, &marker).await;
+        _ = repo::traffic::add(&cx.table, &account.tenant, BUSY_EVENTS, cx.now()).await;
     }
 }
 

@@ -39,7 +39,7 @@ fn kind_of(partition: &str) -> Kind {
         "F" => ("a shard of a feed", false),
         "E" => ("an event", false),
         "T" => ("an account's subscriptions", false),
-        "W" => ("an account's markers", false),
+        "W" => ("an account's hours", false),
         "accounts" if partition != "accounts" => ("an account's copy", false),
         "accounts" => ("the accounts", true),
         "index" => ("a shard of the due index", true),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use surehook_core::counts::hour::Hour;
 use surehook_local::Local;
 use surehook_local::options::Options;
 use surehook_service::settings::environment::Environment;
@@ -13,7 +14,7 @@ use surehook_service::settings::generated::Settings;
 use surehook_store::clock::{Clock, SystemClock};
 use tempfile::TempDir;
 
-use crate::{Answer, Authority, Client, Dns, Endpoint, Faults, Time, minutes, seconds, text};
+use crate::{Answer, Authority, Client, Dns, Endpoint, Faults, Time, minutes, text};
 
 pub const ACCOUNT: &str = "acme";
 pub const SECRET: &str = "whsec_c3VyZWhvb2sgdGVzdCBzZWNyZXQgbnVtYmVyIDE=";
@@ -45,7 +46,8 @@ impl Setup {
         options.egress.extra_roots = Authority::trusted().pem().into();
         // A busy machine must not fail a call.
         options.call_timeout = Duration::from_secs(60);
-        options.frozen_at = Some(Time::MIN + seconds(SystemClock.now().unix_seconds()));
+        // So that a test knows when its first hour ends, and is counted.
+        options.frozen_at = Some(Hour::of(SystemClock.now()).start());
         Self { options, data, dns, faults }
     }
 

@@ -51,7 +51,7 @@ async fn a_batch_shares_its_reads_requests_and_invocations() {
     let after = world.get("/dev/usage").await.json;
     let used = ["writeUnits", "readUnits", "queueRequests", "invocations"]
         .map(|name| after[name].as_f64().unwrap() - before[name].as_f64().unwrap());
-    // Four pages of the feed, and a marker. The sender reads the holds and the running recalls once.
+    // Four pages of the feed, and the hour. The sender reads the holds and the running recalls once.
     // The closing sweep is one invocation, and reads 37 shards.
     assert_eq!(used, [300.0 + 4.0 * 2.0 + 2.0, 2.0 + 10.0 * (10.0 + 10.0 + 2.0) + 2.0 + 18.5, 30.0, 12.0]);
 }

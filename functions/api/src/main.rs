@@ -6,6 +6,7 @@ use surehook_api::router::router;
 use surehook_api_base::state::Api;
 use surehook_aws::lambda::Lambda;
 use surehook_http::function_url;
+use surehook_http::otlp::Exporter;
 
 // The AWS SDK allocates so much that mimalloc takes a fifth off the CPU time of a delivery.
 #[global_allocator]
@@ -14,6 +15,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
     let lambda = Lambda::start().await?;
-    let router = router(Api::from_lambda(&lambda)?, Router::new());
-    function_url::serve(lambda.behind_function_url(router)?).await
+    let api = Api::from_lambda(&lambda)?;
+    let exporter = Exporter::of(&api.cx);
+    function_url::serve(lambda.behind_function_url(router(api, Router::new()))?, exporter).await
 }

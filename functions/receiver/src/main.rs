@@ -8,5 +8,5 @@ use surehook_http::function_url;
 async fn main() -> Result<(), Error> {
     let lambda = Lambda::start().await?;
     let router = surehook_receiver::standalone_router(lambda.inbox()?);
-    function_url::serve(lambda.behind_function_url(router)?).await
+    function_url::serve(lambda.behind_function_url(router)?, None).await
 }

@@ -10,8 +10,8 @@ mod pins;
 mod tokens;
 mod trust;
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use surehook_aws::lambda::Lambda;
@@ -43,27 +43,31 @@ impl Sender {
         let mut message_ids = BTreeMap::new();
         let mut wakes = Vec::new();
         for message in event.records {
-            let Some(wake) = message.body.as_deref().and_then(Wake::parse) else {
+            let its_wakes = Wake::parse(message.body.as_deref().unwrap_or_default());
+            if its_wakes.is_empty() {
                 // Dropping the message loses nothing, since no delivery depends on a message.
                 tracing::warn!(
                     message_id = message.message_id,
                     "dropped a message that is not a wake message of this version"
                 );
-                continue;
-            };
-            // A batch can hold the same wake message twice. Only the first copy is handled.
-            if let Entry::Vacant(first_copy) = message_ids.entry((wake.delivery.clone(), wake.wake_number)) {
-                first_copy.insert(message.message_id.unwrap_or_default());
-                wakes.push(wake);
+            }
+            // A batch can wake the same row twice. Only the first copy is handled.
+            for wake in its_wakes {
+                if let Entry::Vacant(first_copy) = message_ids.entry((wake.delivery.clone(), wake.wake_number)) {
+                    first_copy.insert(message.message_id.clone().unwrap_or_default());
+                    wakes.push(wake);
+                }
             }
         }
 
         let sending = BatchSender { cx: &self.cx, keyring: &self.keyring, transport: &*self.transport };
-        let mut response = SqsBatchResponse::default();
+        let mut failed_ids = BTreeSet::new();
         for (wake, error) in sending.handle(&wakes).await {
             tracing::error!(account = %wake.account, delivery = %wake.delivery, %error, "a message will come again");
-            response.add_failure(&message_ids[&(wake.delivery.clone(), wake.wake_number)]);
+            failed_ids.insert(&message_ids[&(wake.delivery.clone(), wake.wake_number)]);
         }
+        let mut response = SqsBatchResponse::default();
+        failed_ids.into_iter().for_each(|id| response.add_failure(id));
         self.cx.metrics.count("Faults", response.batch_item_failures.len() as u64);
         response
     }

@@ -1,7 +1,9 @@
 //! The sender's entry point on Lambda.
 
-use lambda_runtime::{Error, LambdaEvent, service_fn};
+use lambda_runtime::{Error, LambdaEvent};
 use surehook_aws::lambda::Lambda;
+use surehook_http::otlp::Exporter;
+use surehook_http::runtime;
 use surehook_sender::Sender;
 
 // The AWS SDK allocates so much that this allocator takes a fifth off the CPU time of a delivery.
@@ -13,5 +15,5 @@ async fn main() -> Result<(), Error> {
     let lambda = Lambda::start().await?;
     let sender = Sender::on(&lambda)?;
     let handle = async |event: LambdaEvent<_>| Ok::<_, Error>(lambda.invoke(sender.handle(event.payload)).await);
-    lambda_runtime::run(service_fn(&handle)).await
+    runtime::run(Exporter::of(&sender.cx), &handle).await
 }

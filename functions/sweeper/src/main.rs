@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use lambda_runtime::{Error, LambdaEvent, service_fn};
+use lambda_runtime::{Error, LambdaEvent};
 use serde::de::IgnoredAny;
 use surehook_aws::lambda::Lambda;
+use surehook_http::otlp::Exporter;
+use surehook_http::runtime;
 use surehook_store::clock::Deadline;
 use surehook_sweeper::Sweeper;
 
@@ -27,5 +29,5 @@ async fn main() -> Result<(), Error> {
             Err(_) => Err(Error::from("some chores ran out of time; the next sweep takes them up")),
         }
     };
-    lambda_runtime::run(service_fn(&handle)).await
+    runtime::run(Exporter::of(&sweeper.cx), &handle).await
 }

@@ -6,6 +6,7 @@ mod catalog;
 mod checker;
 mod client;
 mod console;
+mod counts;
 mod dashboard;
 mod deliveries;
 mod demo;
@@ -97,6 +98,10 @@ enum Command {
     Publish(publish::Args),
     /// Show the delivery log, or one delivery's attempts
     Deliveries(deliveries::Args),
+    /// Count deliveries, failures and latency by the hour or the day, for one account or all
+    Metrics(counts::MetricsArgs),
+    /// List each account's events, deliveries and attempts, to bill by
+    Usage(counts::UsageArgs),
     /// Send a delivery, an event, or all that failed or were missed, again, for one account or all
     Replay(replay::Args),
     /// Make a waiting delivery's next attempt now
@@ -108,6 +113,9 @@ enum Command {
         /// List those that the server has turned off instead
         #[arg(long)]
         off: bool,
+        /// List those whose attempts start more than 5 minutes late instead
+        #[arg(long, conflicts_with = "off")]
+        behind: bool,
     },
     /// Keep attempts from starting, and let them go again
     #[command(subcommand)]
@@ -160,12 +168,14 @@ async fn run(Cli { command, connection }: Cli) -> Result<()> {
         Command::Export(args) => export::run(args, &connection.open()?).await,
         Command::Publish(args) => publish::run(args, &connection.open()?).await,
         Command::Deliveries(args) => deliveries::run(args, &connection.open()?).await,
+        Command::Metrics(args) => counts::metrics(args, &connection.open()?).await,
+        Command::Usage(args) => counts::usage(args, &connection.open()?).await,
         Command::Replay(args) => replay::run(args, &connection.open()?).await,
         Command::OperatorKeys(command) => command.run(&connection.open()?).await,
         Command::Audit(args) => audit::run(args, &connection.open()?).await,
         Command::Retry { delivery } => deliveries::retry_or_cancel(&connection.open()?, &delivery, "retry").await,
         Command::Cancel { delivery } => deliveries::retry_or_cancel(&connection.open()?, &delivery, "cancel").await,
-        Command::Failing { off } => subscriptions::failing(&connection.open()?, off).await,
+        Command::Failing { off, behind } => subscriptions::failing(&connection.open()?, off, behind).await,
         Command::Holds(command) => command.run(&connection.open()?).await,
         Command::Recall(args) => recall::run(args, false, &connection.open()?).await,
         Command::Erase(args) => recall::run(args, true, &connection.open()?).await,

@@ -171,10 +171,15 @@ async fn rotate(api: &ApiClient, path: &str, rotation: Value) -> Result<()> {
     Ok(())
 }
 
-/// Lists the subscriptions of all accounts that are failing, or with `off` those that were turned off.
-pub(crate) async fn failing(api: &ApiClient, off: bool) -> Result<()> {
+/// Lists the subscriptions of all accounts that are failing, or else those that were turned `off` or are `behind`.
+pub(crate) async fn failing(api: &ApiClient, off: bool, behind: bool) -> Result<()> {
     let path = "/v1/admin/webhooks";
-    let health = ("health", if off { "off" } else { "failing" });
+    let (health, detail_column) = match (off, behind) {
+        (true, _) => ("off", "disabledAt"),
+        (_, true) => ("behind", "behindSeconds"),
+        _ => ("failing", "failingSince"),
+    };
+    let health = ("health", health);
     if api.get(path, &[health, ("limit", "1")]).await?["complete"] == false {
         eprintln!("some may be missing, since the upgrade is still adding those that an earlier version stored");
     }
@@ -182,8 +187,7 @@ pub(crate) async fn failing(api: &ApiClient, off: bool) -> Result<()> {
     let mut subscriptions = api.list_while(path, &[health], |_| true).await?;
     subscriptions
         .sort_by_key(|subscription| (text(&subscription["account"]).to_owned(), text(&subscription["id"]).to_owned()));
-    let time_column = if off { "disabledAt" } else { "failingSince" };
-    api.output.table(&subscriptions, &["account", "id", "url", time_column, "lastError"])
+    api.output.table(&subscriptions, &["account", "id", "url", detail_column, "lastError"])
 }
 
 /// Encrypts every subscription's secrets with the newest key. It sends each an empty change, since any change encrypts

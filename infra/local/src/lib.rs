@@ -24,8 +24,8 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 use surehook_api_base::state::Api;
-use surehook_core::delivery::marker::BUSY_ROWS;
 use surehook_core::upgrade_gate::FORMAT;
+use surehook_http::otlp::Exporter;
 use surehook_http::receiver::LocalReceiver;
 use surehook_ingest::{Forwarding, Ingest};
 use surehook_reconciler::Reconciler;
@@ -39,6 +39,7 @@ use surehook_store::guard::Guard;
 use surehook_store::keyring::Keyring;
 use surehook_store::metrics::Metrics;
 use surehook_store::secret_source::KeyList;
+use surehook_store::spans::Spans;
 use surehook_store::table::gate;
 use surehook_store::wake::Queues;
 use surehook_sweeper::Sweeper;
@@ -107,6 +108,7 @@ impl Local {
         let guard = Guard { rules: settings.url_rules(), resolver: options.resolver };
         let settings = Arc::new(settings);
         let keyring = Keyring(KeyList::fixed(&keys.encryption_key));
+        let spans = Spans::default();
         let cx = |function| Context {
             table: database.table(TABLE, function),
             queues: Queues {
@@ -116,8 +118,8 @@ impl Local {
             clock: clock.clone(),
             settings: settings.clone(),
             metrics: Metrics::default(),
+            spans: spans.clone(),
             caches: Default::default(),
-            busy_rows: BUSY_ROWS,
             pinned_ids: None,
             requester: None,
         };
@@ -155,11 +157,12 @@ impl Local {
             sweeper.clone(),
             receiving,
             queues.clone(),
-            clock,
+            clock.clone(),
             database.clone(),
             folder,
         ));
-        scheduler.refill_queues().await?;
+        // The queues are in memory, and SQS would have kept their messages over a restart.
+        surehook_service::deliver::requeue::all(&cx("setup")).await?;
 
         let mut tasks = JoinSet::new();
         for queue in &queues {
@@ -167,6 +170,9 @@ impl Local {
         }
         for consumer in &scheduler.receiving.consumers {
             tasks.spawn(consumer.clone().run());
+        }
+        if let Some(exporter) = Exporter::of(&sender.cx) {
+            tasks.spawn(export_spans(exporter));
         }
         if options.frozen_at.is_none() {
             tasks.spawn(scheduler.clone().run_polls());
@@ -195,5 +201,13 @@ impl Local {
     pub async fn stop(mut self) {
         self.tasks.shutdown().await;
         self.database.scrub().await;
+    }
+}
+
+/// Sends the functions' spans to the collector, several times a second. Never returns.
+async fn export_spans(exporter: Exporter) {
+    loop {
+        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        exporter.export().await;
     }
 }

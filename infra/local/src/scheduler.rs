@@ -5,15 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use surehook_core::delivery::marker::Marker;
-use surehook_core::timing::{LONGEST_RESCUE, MAX_QUEUE_DELAY, SWEEP_INTERVAL};
+use surehook_core::delivery::lookahead::NEAR;
+use surehook_core::timing::SWEEP_INTERVAL;
 use surehook_core::value::time::{Time, hours, minutes, seconds};
 use surehook_service::context::Context;
 use surehook_service::deliver;
 use surehook_store::clock::Deadline;
-use surehook_store::repo;
-use surehook_store::repo::due_index::DueItem;
-use surehook_store::table::item::Stored;
 use surehook_store::table::shard::Shard;
 use surehook_sweeper::Sweeper;
 use tokio::sync::{Mutex, Notify};
@@ -80,47 +77,6 @@ impl Scheduler {
             polling: Mutex::default(),
             nudge: Arc::default(),
         }
-    }
-
-    /// Sends again the wake messages that SQS would have kept over a restart, except those that the next sweep sends
-    /// anyway.
-    pub(crate) async fn refill_queues(&self) -> Result<()> {
-        let now = self.cx.now();
-        for shard in Shard::delivery_shards() {
-            let mut due = repo::due_index::list(&self.cx.table, shard, now + MAX_QUEUE_DELAY + LONGEST_RESCUE);
-            while let Some(page) = due.page().await? {
-                let rows = page.into_iter().filter_map(|chore| match chore {
-                    Ok(DueItem::Delivery(row)) if !row.is_due_for_sweep(now) => Some(row.into_inner()),
-                    _ => None,
-                });
-                deliver::requeue::rows(&self.cx, &rows.collect::<Vec<_>>()).await;
-            }
-        }
-
-        let mut due = repo::due_index::list(&self.cx.table, Shard::Markers, Time::MAX);
-        while let Some(page) = due.page().await? {
-            for chore in page {
-                if let Ok(DueItem::Marker(marker)) = chore
-                    && now < marker.due_at()
-                {
-                    self.refill_from_marker(&marker).await?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Sends again the wake messages of the rows that `marker` stands for, which have no entry in the due index.
-    async fn refill_from_marker(&self, marker: &Marker) -> Result<()> {
-        let queries: Vec<_> =
-            marker.logs.iter().flat_map(|log| repo::markers::rows(&self.cx.table, marker, log)).collect();
-        for mut query in queries {
-            while query.has_more() {
-                let rows = query.page_of_results().await?.into_iter().flatten().map(Stored::into_inner);
-                deliver::requeue::rows(&self.cx, &rows.collect::<Vec<_>>()).await;
-            }
-        }
-        Ok(())
     }
 
     /// Sweeps at each interval in real time, or earlier when nudged. Never returns.
@@ -204,7 +160,17 @@ impl Scheduler {
         if earliest > until {
             return Ok(None);
         }
-        let due = self.database.next_due(self.shards()).await?;
+        let mut due = None;
+        for (shard, first_entry_at) in self.database.first_entries(self.shards()).await? {
+            let mut times = vec![Some(first_entry_at), due];
+            if let Shard::Deliveries(number) = shard
+                && first_entry_at <= until + NEAR
+            {
+                let no_later_than = due.map_or(until, |due| until.min(due)).min(first_entry_at);
+                times.push(deliver::lookahead::next_move(&self.cx, number, no_later_than).await?);
+            }
+            due = times.into_iter().flatten().min();
+        }
         Ok(due.map(|due| due.max(earliest)).filter(|at| *at <= until))
     }
 

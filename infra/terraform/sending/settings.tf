@@ -88,6 +88,17 @@ variable "settings_url" {
   }
 }
 
+variable "otlp_endpoint" {
+  description = "An OpenTelemetry collector that takes OTLP over HTTP, for the spans of publishes and attempts. Empty for none."
+  type        = string
+  default     = ""
+  nullable    = false
+  validation {
+    condition     = can(regex("^(|https?://\\S+)$", var.otlp_endpoint))
+    error_message = "otlp_endpoint must be an http:// or https:// address."
+  }
+}
+
 variable "notice_account" {
   description = "An account of your own that gets events about all the others. Empty for none."
   type        = string
@@ -426,13 +437,14 @@ variable "lambda_log_level" {
 
 locals {
   settings_of_all = {
-    SUREHOOK_BRAND          = var.brand
-    SUREHOOK_POLICY         = var.policy == "default" ? "" : var.policy
-    SUREHOOK_FORMAT         = var.format
-    SUREHOOK_EVENT_TYPES    = var.event_types
-    SUREHOOK_NOTICE_ACCOUNT = var.notice_account
-    SUREHOOK_AUDIT_DAYS     = var.audit_days
-    SUREHOOK_LOG            = var.log_level
+    SUREHOOK_BRAND              = var.brand
+    SUREHOOK_POLICY             = var.policy == "default" ? "" : var.policy
+    SUREHOOK_FORMAT             = var.format
+    SUREHOOK_EVENT_TYPES        = var.event_types
+    OTEL_EXPORTER_OTLP_ENDPOINT = var.otlp_endpoint
+    SUREHOOK_NOTICE_ACCOUNT     = var.notice_account
+    SUREHOOK_AUDIT_DAYS         = var.audit_days
+    SUREHOOK_LOG                = var.log_level
   }
 
   settings_of_api = {

@@ -12,7 +12,6 @@ use axum::Router;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn};
-use surehook_core::delivery::marker::BUSY_ROWS;
 use surehook_core::timing::CALL_TIMEOUT;
 use surehook_core::value::invalid::Invalid;
 use surehook_http::fetcher::GuardedFetcher;
@@ -150,8 +149,8 @@ impl<'a> Lambda<'a> {
             clock: Arc::new(SystemClock),
             settings: Arc::new(Settings::read(self.env)?),
             metrics: self.metrics.clone(),
+            spans: Default::default(),
             caches: Default::default(),
-            busy_rows: BUSY_ROWS,
             pinned_ids: None,
             requester: None,
         })

@@ -7,6 +7,7 @@
 
 pub mod account;
 pub mod audit;
+pub mod counts;
 pub mod delivery;
 pub mod event;
 pub mod hold;

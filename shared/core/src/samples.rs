@@ -68,6 +68,7 @@ pub(crate) fn event(seq: Seq) -> Event {
         tags: Vec::new(),
         channels: Default::default(),
         alias: None,
+        trace: None,
         recall: None,
         ping: false,
         test: false,

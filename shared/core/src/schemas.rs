@@ -27,6 +27,7 @@ use crate::value::ids::{
 use crate::value::metadata::Metadata;
 use crate::value::signature::Signature;
 use crate::value::time::Rfc3339;
+use crate::value::trace::TraceParent;
 
 const FORMAT_PRESETS: [&str; 3] = ["envelope", "bare", "svix"];
 /// The form of an id that a user may choose.
@@ -63,6 +64,7 @@ schemas! {
     EventType: {"type": "string", "maxLength": 256, "pattern": "^[A-Za-z0-9_-]+(([./]|::?)[A-Za-z0-9_-]+)*$", "examples": ["invoice.paid"]}
     TypePattern: {"type": "string", "pattern": "^([A-Za-z0-9_-]+([./]|::?))*([A-Za-z0-9_-]+|\\*)$", "examples": ["invoice.*"]}
     TypePatterns: {"type": "array", "items": TypePattern::schema(), "minItems": 1, "maxItems": 200}
+    TraceParent: {"type": "string", "pattern": "^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$", "examples": ["00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"]}
     Label: {"type": "string", "minLength": 1, "maxLength": 256}
     EmailAddress: {"type": "string", "maxLength": 254, "pattern": "^[^@ ]+@[^@ ]+$", "examples": ["ops@example.com"]}
     Description: {"type": "string", "maxLength": 1000}

@@ -37,7 +37,18 @@ pub(crate) const FIRST_RESCUE: Duration = minutes(2);
 /// The longest wait between two rescues of a delivery.
 pub const LONGEST_RESCUE: Duration = hours(1);
 /// A delivery that is stuck in the queue has been rescued within this long.
-pub(crate) const RESCUED_WITHIN: Duration = minutes(5);
+pub const RESCUED_WITHIN: Duration = minutes(80);
+
+/// A step of a row, and a row whose hour has been booked, are stored within this long or never.
+pub(crate) const STORED_WITHIN: Duration = minutes(5);
+/// An hour is first counted at least this long after its end.
+pub const FIRST_COUNT_AFTER: Duration = minutes(6);
+/// The first counts of an hour's accounts are spread over this long.
+pub const FIRST_COUNT_SPREAD: Duration = minutes(6);
+/// The longest wait between two counts of an hour that has waiting deliveries.
+pub(crate) const LONGEST_RECOUNT_WAIT: Duration = hours(20);
+/// A finished row stays in the table for at least this long, so that it is counted even after an outage of the sweeper.
+pub const COUNTED_WITHIN: Duration = days(3);
 
 /// A waiting delivery that is due within this long keeps its wake message. A sender could otherwise begin the attempt
 /// before the write that replaces the message has landed, and the attempt would be made twice.
@@ -85,7 +96,13 @@ const _: () = {
     assert!(fits(&[USUAL_TIMEOUT], LONGEST_TIMEOUT));
     // A delivery is not rescued while the sender that got its message on time can still be at work.
     assert!(fits(&[LONGEST_INVOCATION, CLOCK_SKEW], FIRST_RESCUE));
-    assert!(fits(&[FIRST_RESCUE, SWEEP_INTERVAL, CLOCK_SKEW], RESCUED_WITHIN));
+    // The count of a row's hour rescues it.
+    assert!(fits(&[hours(1), FIRST_COUNT_AFTER, FIRST_COUNT_SPREAD, SWEEP_INTERVAL, CLOCK_SKEW], RESCUED_WITHIN));
+    assert!(fits(&[FIRST_RESCUE, CLOCK_SKEW], FIRST_COUNT_AFTER));
+    // The first count's cutoff lies past the hour's end, and all that was stored late is there by then.
+    assert!(fits(&[STORED_WITHIN], FIRST_COUNT_AFTER));
+    assert!(fits(&[STRAGGLER_WAIT, CLOCK_SKEW], STORED_WITHIN));
+    assert!(fits(&[LONGEST_RECOUNT_WAIT, LONGEST_RECOUNT_WAIT], COUNTED_WITHIN));
     assert!(fits(&[FIRST_RESCUE], LONGEST_RESCUE));
     // Some sweep runs before a long retry is due, and SQS can delay that sweep's message for long enough.
     assert!(fits(&[SWEEP_INTERVAL, CLOCK_SKEW], LOOKAHEAD));

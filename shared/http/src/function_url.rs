@@ -8,9 +8,12 @@ use std::convert::Infallible;
 use axum::Router;
 use lambda_http::request::LambdaRequest;
 use lambda_http::tower::ServiceExt;
-use lambda_http::{Adapter, Context, Error, LambdaEvent, lambda_runtime, service_fn};
+use lambda_http::{Adapter, Context, Error, LambdaEvent};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::Serialize;
+
+use crate::otlp::Exporter;
+use crate::runtime;
 
 /// The characters that a URI's query can hold only if they are encoded. `%` is not among them, so nothing is encoded
 /// twice.
@@ -18,9 +21,9 @@ const NOT_IN_QUERY: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<'
 const NOT_IN_PATH: &AsciiSet = &NOT_IN_QUERY.add(b'?');
 
 /// Answers invocations until Lambda ends the function.
-pub async fn serve(router: Router) -> Result<(), Error> {
+pub async fn serve(router: Router, exporter: Option<Exporter>) -> Result<(), Error> {
     let handle = |event: LambdaEvent<LambdaRequest>| answer(router.clone(), event.payload, event.context);
-    lambda_runtime::run(service_fn(handle)).await
+    runtime::run(exporter, handle).await
 }
 
 /// Returns the reply to one invocation.

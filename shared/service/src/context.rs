@@ -11,6 +11,7 @@ use surehook_store::clock::Clock;
 use surehook_store::fresh;
 use surehook_store::fresh::NewIds;
 use surehook_store::metrics::Metrics;
+use surehook_store::spans::Spans;
 use surehook_store::table::Table;
 use surehook_store::wake::Queues;
 
@@ -26,10 +27,8 @@ pub struct Context {
     pub clock: Arc<dyn Clock>,
     pub settings: Arc<Settings>,
     pub metrics: Metrics,
+    pub spans: Spans,
     pub caches: Caches,
-    /// How many rows in a minute make a log busy. Only the simulation departs from
-    /// [`BUSY_ROWS`](surehook_core::delivery::marker::BUSY_ROWS).
-    pub busy_rows: u64,
     /// The ids that every try at this call uses, if the call has an `Idempotency-Key`.
     pub pinned_ids: Option<Arc<NewIds>>,
     /// Who makes the call. `None` for Surehook's own work.

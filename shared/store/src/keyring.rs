@@ -4,6 +4,8 @@
 //! To *seal* a value is to encrypt it for a *context*, a string that says where the value belongs. The ciphertext
 //! *opens* only with that context, so it is useless if it is copied to another item.
 
+use std::time::Duration;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
@@ -75,7 +77,17 @@ impl Keyring {
 
     /// Encrypts `value` with the newest key, so that it opens only with the same `context`.
     pub async fn seal(&self, context: &str, value: &impl Serialize) -> Result<Sealed> {
-        let digests = self.0.digests(RECHECK_CACHE_AGE).await?;
+        self.seal_with_keys_of_age(RECHECK_CACHE_AGE, context, value).await
+    }
+
+    /// Like [`seal`](Self::seal), for a value that expires before a rotation drops the old key. It may take the key that
+    /// was newest some minutes ago, which spares each call a billed read of the secret.
+    pub async fn seal_short_lived(&self, context: &str, value: &impl Serialize) -> Result<Sealed> {
+        self.seal_with_keys_of_age(MAX_CACHE_AGE, context, value).await
+    }
+
+    async fn seal_with_keys_of_age(&self, max_age: Duration, context: &str, value: &impl Serialize) -> Result<Sealed> {
+        let digests = self.0.digests(max_age).await?;
         let digest = digests.first().ok_or_else(|| Error::new("encrypt", "the encryption key's secret is empty"))?;
         let plaintext = serde_json::to_vec(value).map_err(Error::during("encrypt"))?;
         Ok(Sealed { key: key_id(digest), bytes: cipher::encrypt(&cipher_key(digest), context, &plaintext)? })

@@ -22,6 +22,8 @@ pub(crate) const CURRENT_EVENT: &str = "event";
 /// The attribute that an account or a subscription has if its items are sharded over several partitions.
 pub(crate) const SHARDED: &str = "spread";
 
+pub(crate) const HOUR_PREFIX: &str = "hour#";
+pub(crate) const TRAFFIC_PREFIX: &str = "events#";
 pub(crate) const JOB_PREFIX: &str = "job#";
 pub(crate) const REPLAY_PREFIX: &str = "replay#";
 pub(crate) const SUBSCRIPTION_PREFIX: &str = "sub#";
@@ -38,6 +40,11 @@ pub(crate) fn account_key(id: &AccountId) -> Key {
 /// Returns the partition of a tenant's subscriptions, keys, replays and limits.
 pub(crate) fn tenant_partition(tenant: &Tenant) -> String {
     format!("T#{tenant}")
+}
+
+/// Returns the partition of a tenant's hours, and of the counts of its traffic.
+pub(crate) fn activity_partition(tenant: &Tenant) -> String {
+    format!("W#{tenant}")
 }
 
 pub(crate) fn account_alias_key(alias: &str) -> Key {

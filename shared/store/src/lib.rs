@@ -22,5 +22,6 @@ pub mod queue;
 pub mod repo;
 pub mod retry;
 pub mod secret_source;
+pub mod spans;
 pub mod table;
 pub mod wake;

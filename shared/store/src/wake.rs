@@ -1,4 +1,4 @@
-//! The message that wakes the sender for one delivery, and the two queues that carry it.
+//! The message that wakes the sender for a delivery, and the two queues that carry it.
 
 use std::sync::Arc;
 
@@ -11,6 +11,8 @@ use surehook_core::value::time::Time;
 use crate::queue::{MAX_BATCH, Message, Queue, QueueDelay};
 
 const MESSAGE_VERSION: u32 = 1;
+/// The version of a message that wakes several rows.
+const SHARED_VERSION: u32 = 2;
 const BATCHES_AT_ONCE: usize = 16;
 
 /// A wake message. It names the account and the subscription as well as the row, so that one read fetches all three.
@@ -33,10 +35,36 @@ pub struct Wake {
     pub event: Option<EventId>,
 }
 
+/// One message for several rows of an event.
+#[derive(Serialize, Deserialize)]
+struct SharedMessage {
+    v: u32,
+    wakes: Vec<Wake>,
+}
+
 impl Wake {
-    /// Returns `None` if `body` is not a wake message of this version.
-    pub fn parse(body: &str) -> Option<Self> {
-        serde_json::from_str(body).ok().filter(|wake: &Self| wake.v == MESSAGE_VERSION)
+    /// Returns what the message `body` asks for, which is nothing if it is no wake message of a known version.
+    pub fn parse(body: &str) -> Vec<Self> {
+        if let Ok(wake @ Self { v: MESSAGE_VERSION, .. }) = serde_json::from_str(body) {
+            return vec![wake];
+        }
+        match serde_json::from_str(body) {
+            Ok(SharedMessage { v: SHARED_VERSION, wakes }) => wakes,
+            _ => Vec::new(),
+        }
+    }
+
+    fn of(row: &Delivery, hops: u32) -> Self {
+        Self {
+            v: MESSAGE_VERSION,
+            account: row.account.clone(),
+            tenant: row.tenant.clone(),
+            subscription: row.subscription.clone(),
+            delivery: row.id.clone(),
+            wake_number: row.wake_number,
+            hops,
+            event: row.awaits_first_message().then(|| row.event.clone()),
+        }
     }
 }
 
@@ -56,36 +84,43 @@ impl Queues {
         let mut later = Vec::new();
         for &(row, hops) in rows {
             let Some(at) = row.message_at(now) else { continue };
-            let is_first = row.awaits_first_message();
-            let wake = Wake {
-                v: MESSAGE_VERSION,
-                account: row.account.clone(),
-                tenant: row.tenant.clone(),
-                subscription: row.subscription.clone(),
-                delivery: row.id.clone(),
-                wake_number: row.wake_number,
-                hops,
-                event: is_first.then(|| row.event.clone()),
-            };
-            let messages = if is_first { &mut first } else { &mut later };
-            messages.push(Message {
-                body: serde_json::to_string(&wake).expect("strings and numbers"),
-                group: Some(row.id.subscription_uid.to_string()),
-                delay: QueueDelay::until(at, now),
-            });
+            let messages = if row.awaits_first_message() { &mut first } else { &mut later };
+            messages.push(Message { delay: QueueDelay::until(at, now), ..own_message(row, hops) });
         }
 
         tokio::join!(send_all(&*self.first, &first), send_all(&*self.later, &later));
     }
+
+    /// Sends the first messages of new rows: one for each of `groups`, whose rows are of one event. Returns for each
+    /// group whether its message is known to have been sent.
+    pub async fn wake_new(&self, groups: &[Vec<&Delivery>]) -> Vec<bool> {
+        let message = |rows: &Vec<&Delivery>| match &rows[..] {
+            [row] => own_message(row, 0),
+            _ => {
+                let wakes = rows.iter().map(|row| Wake::of(row, 0)).collect();
+                // The message is of no one subscription, so it stands behind no subscription's backlog.
+                message_in_group(&SharedMessage { v: SHARED_VERSION, wakes }, rows[0].event_seq.as_str())
+            }
+        };
+        send_all(&*self.first, &Vec::from_iter(groups.iter().map(message))).await
+    }
 }
 
-async fn send_all(queue: &dyn Queue, messages: &[Message]) {
-    let batches = futures::stream::iter(messages.chunks(MAX_BATCH));
-    batches
-        .for_each_concurrent(BATCHES_AT_ONCE, |batch| async move {
-            if let Err(error) = queue.send(batch).await {
-                tracing::warn!(%error, "messages were not sent; the sweeper will send them again");
-            }
-        })
-        .await;
+fn own_message(row: &Delivery, hops: u32) -> Message {
+    message_in_group(&Wake::of(row, hops), row.id.subscription_uid.as_str())
+}
+
+fn message_in_group(body: &impl Serialize, group: &str) -> Message {
+    let body = serde_json::to_string(body).expect("strings and numbers");
+    Message { body, group: Some(group.to_owned()), delay: QueueDelay::default() }
+}
+
+/// Returns for each message whether it is known to have been sent.
+async fn send_all(queue: &dyn Queue, messages: &[Message]) -> Vec<bool> {
+    let sends = Vec::from_iter(messages.chunks(MAX_BATCH).map(|batch| queue.send_batch(batch)));
+    let results = futures::stream::iter(sends).buffered(BATCHES_AT_ONCE).concat().await;
+    if let Some(error) = results.iter().find_map(|result| result.as_ref().err()) {
+        tracing::warn!(%error, "messages were not sent; the sweeper will send them again");
+    }
+    results.iter().map(Result::is_ok).collect()
 }

@@ -1,11 +1,10 @@
-//! What kind of run a seed gives: its features, its faults and its thresholds.
+//! What kind of run a seed gives: its features, its faults and its times.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use rand::RngExt;
 use rand::seq::IndexedRandom;
-use surehook_core::delivery::marker::BUSY_ROWS;
 use surehook_core::timing::CLOCK_SKEW;
 
 use crate::seconds;
@@ -69,7 +68,8 @@ pub(super) struct Mix {
     pub skews: RangeInclusive<i64>,
     /// How many instances each function has.
     pub instances: usize,
-    pub busy_rows: u64,
+    /// How long after the start of the run its first hour ends.
+    pub first_hour: Duration,
 }
 
 impl Mix {
@@ -103,7 +103,7 @@ impl Mix {
             index_lag: seconds(if is_calm { 1 } else { pick(random, &[1, 1, 20, 90]) }),
             skews: slowest..=slowest + CLOCK_SKEW.as_millis() as i64,
             instances: random.random_range(2..=3),
-            busy_rows: pick(random, &[BUSY_ROWS, BUSY_ROWS, 3, 1]),
+            first_hour: seconds(random.random_range(0..600)),
         }
     }
 

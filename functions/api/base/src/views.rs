@@ -44,6 +44,9 @@ pub struct SubscriptionView {
     pub auth_type: Option<AuthType>,
     /// The names of the fields in its `tls`.
     pub tls_fields: Vec<String>,
+    /// When its client certificate expires. There only if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate_expires_at: Option<Rfc3339>,
     pub rate_limit: Option<RateLimit>,
     pub active: bool,
     pub disabled_by: Option<DisabledBy>,
@@ -74,7 +77,7 @@ pub async fn subscription_view(caller: &Caller, subscription: &Subscription) -> 
 /// Returns the view of a subscription without the fields that need its secrets decrypted.
 fn view_without_secret_facts(caller: &Caller, subscription: &Subscription) -> SubscriptionView {
     let failing = subscription.failure_clock(&caller.policy, caller.cx.now());
-    let AccessSummary { auth_type, tls_fields } = subscription.access_summary();
+    let AccessSummary { auth_type, tls_fields, certificate_expires_at } = subscription.access_summary();
     SubscriptionView {
         id: subscription.id.clone(),
         url: subscription.url.clone(),
@@ -90,6 +93,7 @@ fn view_without_secret_facts(caller: &Caller, subscription: &Subscription) -> Su
         header_names: subscription.header_names.clone(),
         auth_type,
         tls_fields,
+        certificate_expires_at: certificate_expires_at.map(Rfc3339),
         rate_limit: subscription.rate_limit,
         active: subscription.is_active(),
         disabled_by: subscription.disabled_by,

@@ -7,6 +7,7 @@
 mod account;
 mod audit_entries;
 mod catalog;
+mod metrics;
 mod operator;
 mod replay_form;
 mod shell;

@@ -19,5 +19,6 @@ mod payloads;
 pub mod routes;
 mod sending;
 mod standings;
+mod statistics;
 mod tasks;
 mod tokens;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -21,6 +21,7 @@ use surehook_core::value::channels::Channels;
 use surehook_core::value::ids::{Alias, EventId, EventType, MESSAGE_PREFIX, Seq, Tag};
 use surehook_core::value::ksuid::Ksuid;
 use surehook_core::value::time::{Rfc3339, days, hours};
+use surehook_core::value::trace::TraceParent;
 use surehook_http::extract::Path;
 use surehook_http::problem::Problem;
 use surehook_service::caller::Caller;
@@ -160,6 +161,7 @@ pub(crate) async fn create(
     MessagePublisher { cx, is_admin }: MessagePublisher,
     Path(names): Path<PathNames>,
     LenientQuery(query): LenientQuery<MessageQuery>,
+    request_headers: HeaderMap,
     Body(mut fields): Body<MessageFields>,
 ) -> Result<(StatusCode, Json<MessageView>)> {
     fields.check()?;
@@ -188,6 +190,7 @@ pub(crate) async fn create(
         tags: fields.tags,
         channels: fields.channels,
         headers: Some(headers),
+        traceparent: TraceParent::in_headers(&request_headers),
     };
 
     let published = publish::message::publish(&caller, NewMessage { event, alias: fields.event_id, retention }).await;

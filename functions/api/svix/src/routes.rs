@@ -21,7 +21,7 @@ use tower_http::normalize_path::NormalizePath;
 
 use crate::{
     applications, attempts, auth, credentials, endpoints, errors, event_types, expunging, health, messages, sending,
-    standings, tasks, tokens,
+    standings, statistics, tasks, tokens,
 };
 
 pub fn router(api: Arc<Api>) -> Router {
@@ -51,6 +51,7 @@ fn keyed() -> Router<Arc<Api>> {
         .route("/secret/rotate", post(credentials::rotate))
         .route("/headers", get(credentials::headers).put(credentials::put_headers).patch(credentials::patch_headers))
         .route("/stats", get(standings::stats))
+        .route("/attempt-stats", get(statistics::attempts))
         .route("/msg", get(standings::of_endpoint))
         .route("/send-example", post(sending::send_example))
         .route("/recover", post(tasks::recover))
@@ -85,6 +86,7 @@ fn keyed() -> Router<Arc<Api>> {
             "/event-type/{*name}",
             get(event_types::read).put(event_types::put).patch(event_types::patch).delete(event_types::delete),
         )
+        .route("/stats/usage/app", post(statistics::start_usage_task))
         .route("/background-task", get(tasks::list))
         .route("/background-task/{id}", get(tasks::read))
         .route("/auth/app-portal-access/{app}", post(tokens::create))
@@ -116,7 +118,7 @@ async fn unknown_route(uri: Uri) -> Problem {
         | ["auth", "app", _, "create-message-token" | "poller", ..]
         | ["app", _, "autoconfig" | "destination" | "events" | "integration" | "poller" | "polling-endpoint", ..]
         | ["app", _, "inbound" | "sink" | "stats", ..]
-        | ["app", _, "endpoint", _, "attempt-stats" | "auto-config" | "mtls" | "oauth" | "transformation", ..]
+        | ["app", _, "endpoint", _, "auto-config" | "mtls" | "oauth" | "transformation", ..]
         | ["app", _, "msg", "precheck", "active"]
         | ["app", _, "msg", _, "raw"] => no_such_operation(),
         ["api", "v1", ..] => Problem::not_found("the server URL must not end in /api/v1, which the SDK adds"),

@@ -105,8 +105,8 @@ pub(crate) async fn of_message(
 
 #[derive(Deserialize)]
 pub(crate) struct StatsRange {
-    since: Option<Rfc3339>,
-    until: Option<Rfc3339>,
+    pub since: Option<Rfc3339>,
+    pub until: Option<Rfc3339>,
 }
 
 /// Counts an endpoint's deliveries by status.

@@ -27,6 +27,7 @@ use crate::auth::{AppCaller, OperatorAppCaller};
 use crate::errors::no_such;
 use crate::input::{LenientQuery, StatusNumber, event_filter};
 use crate::page::{Order, SvixPage, SvixPaging};
+use crate::statistics;
 
 /// The longest range that `recover` accepts.
 const MAX_RECOVER_RANGE: Duration = days(14);
@@ -58,6 +59,7 @@ fn name_of(kind: TaskKind) -> &'static str {
         TaskKind::ReplayMissing => "endpoint.replay",
         TaskKind::BulkReplay => "endpoint.bulk-replay",
         TaskKind::Expunge => "application.purge_content",
+        TaskKind::Usage => "application.stats",
     }
 }
 
@@ -80,7 +82,11 @@ impl From<TaskProgress> for TaskView {
             id: Ksuid::id(TASK_ID_PREFIX, &task.id),
             status: status.into(),
             task: name_of(task.kind),
-            data: json!({"appId": task.account, count_key: matched, "error": error}),
+            data: if task.usage.is_some() {
+                json!({})
+            } else {
+                json!({"appId": task.account, count_key: matched, "error": error})
+            },
             updated_at: Rfc3339(task.id.time()),
         }
     }
@@ -173,8 +179,12 @@ pub(crate) async fn list(
 
 pub(crate) async fn read(ForOperator(cx): ForOperator, Path(name): Path<String>) -> Result<Json<TaskView>> {
     let id = Ksuid::parse(TASK_ID_PREFIX, &name).ok_or_else(|| no_such("task", &name))?;
-    match replay::task::get(&cx, &id.seq).await {
-        Err(Failure::NoJob) => Err(no_such("task", &name)),
-        found => Ok(Json(found?.into())),
-    }
+    let progress = match replay::task::get(&cx, &id.seq).await {
+        Err(Failure::NoJob) => return Err(no_such("task", &name)),
+        found => found?,
+    };
+    let Some(question) = progress.task.usage.clone() else { return Ok(Json(progress.into())) };
+    let data = statistics::usage_data(&cx, &question).await?;
+    let status = if data["error"].is_null() { TaskStatus::Finished } else { TaskStatus::Failed };
+    Ok(Json(TaskView { data, status, ..progress.into() }))
 }

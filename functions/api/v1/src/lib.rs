@@ -7,6 +7,7 @@ mod accounts;
 mod audit;
 mod branding;
 mod catalog;
+mod counts;
 mod feed;
 mod holds;
 mod imports;

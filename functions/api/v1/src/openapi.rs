@@ -4,18 +4,30 @@
 use serde_json::{Value, json};
 use surehook_api_base::idempotency::SELF_IDEMPOTENT_PATHS;
 use surehook_core::audit::action::Action;
+use surehook_core::counts::series::Interval;
 use surehook_core::delivery::Status;
 use surehook_core::render::access::TokenParams;
-use surehook_core::subscription::health::Health;
 use surehook_core::subscription::matching::TypePattern;
 use surehook_core::value::signature::Signature;
 use surehook_core::value::time::Rfc3339;
 use surehook_http::problem::Problem;
 use utoipa::OpenApi;
 
+use crate::unhealthy::Trouble;
+
 /// Declares the schemas that no request or response body refers to.
 #[derive(OpenApi)]
-#[openapi(components(schemas(Action, Health, Problem, Rfc3339, Signature, Status, TokenParams, TypePattern)))]
+#[openapi(components(schemas(
+    Action,
+    Interval,
+    Problem,
+    Rfc3339,
+    Signature,
+    Status,
+    TokenParams,
+    Trouble,
+    TypePattern
+)))]
 struct UnreferencedSchemas;
 
 /// The tags of the operations that take no `Surehook-Account` header.

@@ -11,6 +11,7 @@ use surehook_api_base::auth::Publisher;
 use surehook_api_base::input::Body;
 use surehook_api_base::state::Api;
 use surehook_api_base::{Result, idempotency};
+use surehook_core::value::trace::TraceParent;
 use surehook_http::parsing;
 use surehook_http::problem::Problem;
 use surehook_service::publish;
@@ -44,7 +45,8 @@ pub(crate) struct BatchResults {
     post, path = "/v1/events", operation_id = "publishEvent", tag = "publishing",
     request_body = NewEvent,
     params(
-        ("Idempotency-Key" = Option<String>, Header, nullable = false, description = "Stands in for a missing id")
+        ("Idempotency-Key" = Option<String>, Header, nullable = false, description = "Stands in for a missing id"),
+        ("traceparent" = Option<String>, Header, nullable = false, description = "The caller's place in a W3C trace")
     ),
     responses((status = 202, description = "Accepted", body = Accepted)),
 )]
@@ -54,7 +56,7 @@ pub(crate) async fn one(
     headers: HeaderMap,
     Body(event): Body<NewEvent>,
 ) -> Result<(StatusCode, Json<Accepted>)> {
-    let event = event.checked(idempotency::key_in(&headers)?);
+    let event = event.in_trace(TraceParent::in_headers(&headers)).checked(idempotency::key_in(&headers)?);
     let mut results = publish::intake::accept_all(&api.cx, vec![event]).await;
     let accepted = results.pop().expect("a result for each event")?;
     Ok((StatusCode::ACCEPTED, Json(accepted)))
@@ -65,7 +67,8 @@ pub(crate) async fn one(
     post, path = "/v1/events/batch", operation_id = "publishEvents", tag = "publishing",
     request_body = NewEvents,
     params(
-        ("Idempotency-Key" = Option<String>, Header, nullable = false, description = "Stands in for a missing id")
+        ("Idempotency-Key" = Option<String>, Header, nullable = false, description = "Stands in for a missing id"),
+        ("traceparent" = Option<String>, Header, nullable = false, description = "The caller's place in a W3C trace")
     ),
     responses((status = 202, description = "A result for each, in order", body = BatchResults)),
 )]
@@ -80,10 +83,11 @@ pub(crate) async fn batch(
     }
 
     let key = idempotency::key_in(&headers)?;
+    let trace = TraceParent::in_headers(&headers);
     let parse = |(index, json): (usize, Box<RawValue>)| {
         // Give each event a key of its own. No header can hold a line break, so this is never another call's key.
         let key = key.map(|key| [key, format!("\n{index}").as_bytes()].concat());
-        Ok(parsing::parse::<NewEvent>(json.get().as_bytes())?.checked(key.as_deref())?)
+        Ok(parsing::parse::<NewEvent>(json.get().as_bytes())?.in_trace(trace).checked(key.as_deref())?)
     };
     let results = publish::intake::accept_all(&api.cx, events.into_iter().enumerate().map(parse).collect()).await;
 

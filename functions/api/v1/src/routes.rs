@@ -9,8 +9,8 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter, UtoipaMethodRouterE
 use utoipa_axum::routes;
 
 use crate::{
-    accounts, audit, branding, catalog, feed, holds, imports, jobs, keys, links, log, manual, missing, operator_keys,
-    publish, recalls, replays, sources, subscriptions, unhealthy,
+    accounts, audit, branding, catalog, counts, feed, holds, imports, jobs, keys, links, log, manual, missing,
+    operator_keys, publish, recalls, replays, sources, subscriptions, unhealthy,
 };
 
 const RECEIVED_EVENT: &str = "/v1/sources/{source}/events/{*event}";
@@ -46,6 +46,9 @@ pub fn authenticated() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(log::of_event))
         .routes(routes!(log::of_subscription))
         .routes(routes!(log::of_account))
+        .routes(routes!(counts::of_account))
+        .routes(routes!(counts::of_all_accounts))
+        .routes(routes!(counts::usage))
         .routes(routes!(jobs::list))
         .routes(routes!(jobs::read))
         .routes(routes!(jobs::cancel))

@@ -1,4 +1,4 @@
-//! Lists the unhealthy subscriptions of all accounts: those that are failing, and those that the server turned off.
+//! Lists the unhealthy subscriptions of all accounts: those that are failing, turned off by the server, or behind.
 
 use std::sync::Arc;
 
@@ -18,12 +18,24 @@ use surehook_service::subscription::unhealthy::UnhealthyPage;
 use surehook_store::repo::unhealthy::UnhealthyCursor;
 use utoipa::{IntoParams, ToSchema};
 
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Health)]
+pub(crate) enum Trouble {
+    /// It is on, and its failure clock is running.
+    Failing,
+    /// The server turned it off.
+    Off,
+    /// Its attempts start more than 5 minutes late.
+    Behind,
+}
+
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(crate) struct HealthQuery {
     /// `off` means by the server.
-    health: Health,
+    health: Trouble,
     #[serde(default)]
     #[param(value_type = Option<u32>, minimum = 1, maximum = 200, default = 50)]
     limit: Limit,
@@ -31,9 +43,13 @@ pub(crate) struct HealthQuery {
 }
 
 #[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 #[schema(as = AccountsWebhook)]
 pub(crate) struct UnhealthyView {
     account: AccountId,
+    /// How late its attempts start. There only with `health=behind`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    behind_seconds: Option<u64>,
     #[serde(flatten)]
     subscription: SubscriptionView,
 }
@@ -47,7 +63,7 @@ pub(crate) struct UnhealthyList {
     complete: bool,
 }
 
-/// List the subscriptions that are failing, or were turned off, in all accounts
+/// List the subscriptions that are failing, were turned off or are behind, in all accounts
 #[utoipa::path(
     get, path = "/v1/admin/webhooks", operation_id = "listWebhooksByHealth", tag = "operator",
     params(HealthQuery),
@@ -59,15 +75,20 @@ pub(crate) async fn list(
     Query(query): Query<HealthQuery>,
 ) -> Result<Json<UnhealthyList>> {
     let cursor = parse_cursor(query.cursor.as_deref())?;
-    let UnhealthyPage { found, next, is_complete, .. } =
-        subscription::unhealthy::list(&api.cx, query.health, cursor.as_ref(), query.limit.0).await?;
+    let with_health = |health| subscription::unhealthy::list(&api.cx, health, cursor.as_ref(), query.limit.0);
+    let (UnhealthyPage { found, next, is_complete, .. }, behind_seconds) = match query.health {
+        Trouble::Failing => (with_health(Health::Failing).await?, Vec::new()),
+        Trouble::Off => (with_health(Health::Off).await?, Vec::new()),
+        Trouble::Behind => subscription::behind::list(&api.cx, cursor.as_ref(), query.limit.0).await?,
+    };
 
     let mut views = Vec::new();
-    for (account, subscription) in found {
+    for (index, (account, subscription)) in found.into_iter().enumerate() {
         let caller = api.caller(api.cx.clone(), account.into(), None);
         let view = UnhealthyView {
             subscription: subscription_view(&caller, &subscription).await,
             account: subscription.account.clone(),
+            behind_seconds: behind_seconds.get(index).copied(),
         };
         views.push((UnhealthyCursor::of(&subscription).to_string(), view));
     }

@@ -3,6 +3,7 @@
 mod auditing;
 mod catalog;
 mod commands;
+mod counting;
 mod dev;
 mod doctor;
 mod from_svix;

@@ -81,9 +81,9 @@ impl Database {
         Ok((items, bytes))
     }
 
-    /// The earliest time in these `shards` of the due index. This asks the engine directly, without the SDK's overhead,
+    /// The earliest time in each of these `shards` of the due index. This asks the engine directly, without the SDK's overhead,
     /// because moving the clock needs the answer at every stop.
-    pub(crate) async fn next_due(&self, shards: Vec<Shard>) -> Result<Option<Time>> {
+    pub(crate) async fn first_entries(&self, shards: Vec<Shard>) -> Result<Vec<(Shard, Time)>> {
         let earliest_in = |database: &Self, shard: Shard| {
             let page = database.engine.query(from_value(json!({
                 "TableName": TABLE,
@@ -94,12 +94,12 @@ impl Database {
             }))?)?;
             let items = json!(page.items);
             let millis = items[0]["sweep"]["N"].as_str().map(str::parse).transpose()?;
-            anyhow::Ok(millis.map(Time::from_millis))
+            anyhow::Ok(millis.map(|millis| (shard, Time::from_millis(millis))))
         };
         let earliest_of_each = move |database: &Self| {
             shards.into_iter().map(|shard| earliest_in(database, shard)).collect::<Result<Vec<_>>>()
         };
-        Ok(self.run(earliest_of_each).await?.into_iter().flatten().min())
+        Ok(self.run(earliest_of_each).await?.into_iter().flatten().collect())
     }
 
     /// Deletes the items whose TTL has passed at `now`. The engine's own expiry is of no use, since it goes by real

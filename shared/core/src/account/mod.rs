@@ -11,6 +11,7 @@ pub mod policy;
 pub mod portal;
 pub mod retention;
 pub mod sharding;
+pub mod traffic;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

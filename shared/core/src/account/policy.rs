@@ -67,6 +67,8 @@ pub struct Policy {
     pub reveal_secrets: bool,
     /// The private networks that the account's URLs may be in, besides those that the deployment opens to all.
     pub allowed_networks: Networks,
+    /// Whether an attempt passes its event's `traceparent` on to the endpoint.
+    pub forward_trace: bool,
 }
 
 impl Preset {
@@ -85,6 +87,7 @@ impl Preset {
             timeout: USUAL_TIMEOUT.as_secs(),
             reveal_secrets: false,
             allowed_networks: Networks::default(),
+            forward_trace: false,
         };
         match self {
             Self::Default => Policy { disable_when: DisableWhen::StillFailing, ..full },
@@ -212,6 +215,7 @@ overrides! {
     timeout: u64,
     reveal_secrets: bool,
     allowed_networks: Networks,
+    forward_trace: bool,
 }
 
 /// A policy as an operator writes it: a preset's name, or a preset with fields to override.

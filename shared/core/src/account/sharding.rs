@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::account::Account;
+use crate::counts::hour::Hour;
 use crate::subscription::Subscription;
 use crate::value::time::{Time, hours, minutes};
 
@@ -27,6 +28,11 @@ impl Account {
     /// Whether an event that is accepted `now` is sharded.
     pub fn is_sharded(&self, now: Time) -> bool {
         self.sharded.is_some_and(|sharded| (sharded.since..=sharded.until).contains(&now))
+    }
+
+    /// Whether any event that was accepted in `hour` can be sharded.
+    pub fn may_be_sharded_in(&self, hour: Hour) -> bool {
+        self.sharded.is_some_and(|sharded| sharded.since < hour.end() && hour.start() <= sharded.until)
     }
 
     /// Whether a busy minute would start or extend the sharded period, so that the account's events are worth counting.

@@ -6,12 +6,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::counts::latency::Latency;
 use crate::delivery::Delivery;
 use crate::delivery::attempt::Attempt;
 use crate::planted::is_bug_planted;
 
-/// How many bytes of attempts fit on a row within one write unit, if its ids have the usual length.
-const ATTEMPT_BYTES_PER_ROW: usize = 400;
+/// How many bytes fit on a waiting row within one write unit, for its attempts and for the names that users choose.
+const ROOM_ON_ROW: usize = 560;
 /// The stored size of an attempt's numbers and of the names of its fields.
 const ATTEMPT_OVERHEAD_BYTES: usize = 60;
 
@@ -51,7 +52,9 @@ impl Delivery {
         let key = previous.and_then(|link| link.key).unwrap_or(key);
         let link = ArchiveLink { archive: id, up_to: self.attempts_made(), key: Some(key) };
         let last_attempt = self.attempts.last().map(|last| Attempt { body: None, ..last.clone() });
-        let row = Self { attempts: Vec::from_iter(last_attempt), archived: Some(link), ..self.clone() };
+        let mut row = Self { attempts: Vec::from_iter(last_attempt), archived: Some(link), ..self.clone() };
+        let earlier_attempts = &self.attempts[..self.attempts.len().saturating_sub(1)];
+        row.earlier_latencies.extend(earlier_attempts.iter().map(Latency::of));
         (row, archive)
     }
 
@@ -69,6 +72,7 @@ impl Delivery {
 
         if !chain.is_empty() {
             self.attempts = chain.into_iter().rev().flatten().chain(unarchived(&self)).collect();
+            self.earlier_latencies.clear();
         }
         self
     }
@@ -78,7 +82,9 @@ impl Delivery {
 pub(crate) fn is_worth_archiving(row: &Delivery) -> bool {
     let Some((last, earlier)) = row.attempts.split_last() else { return false };
     let earlier_bytes: usize = earlier.iter().map(stored_bytes).sum();
-    let is_too_large = earlier_bytes + stored_bytes(last) > ATTEMPT_BYTES_PER_ROW;
+    let names = [row.account.as_str(), row.subscription.as_str(), row.event.as_str(), row.kind.as_str()];
+    let name_bytes: usize = names.map(str::len).iter().sum();
+    let is_too_large = name_bytes + earlier_bytes + stored_bytes(last) > ROOM_ON_ROW;
     let would_shrink = earlier_bytes + body_bytes(last) > ATTEMPT_OVERHEAD_BYTES;
     row.waiting().is_some() && is_too_large && would_shrink
 }

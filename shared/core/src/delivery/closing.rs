@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::account::policy::Policy;
 use crate::delivery::{Delivery, DeliveryState, Finished, redaction};
+use crate::planted::is_bug_planted;
 use crate::subscription::Subscription;
 use crate::timing::{CLOCK_SKEW, LONGEST_INVOCATION, MAX_WAIT};
 use crate::value::time::Time;
@@ -17,12 +18,12 @@ impl Delivery {
     pub fn closed_if_unsendable(&self, subscription: &Subscription, policy: &Policy, now: Time) -> Option<Self> {
         self.waiting()?;
         if self.epoch < subscription.epoch {
-            return Some(closed(self, WAS_OFF, policy, subscription.last_off_at.unwrap_or(now)));
+            return Some(closed_since(self, WAS_OFF, policy, subscription.last_off_at.unwrap_or(now), now));
         }
 
         let event_gone_at = event_gone_at(self, policy);
         let deadline = if self.held_by().is_some() { event_gone_at } else { too_old_at(self).min(event_gone_at) };
-        (now >= deadline).then(|| closed(self, TOO_OLD, policy, deadline))
+        (now >= deadline).then(|| closed_since(self, TOO_OLD, policy, deadline, now))
     }
 
     /// Returns the row as the log shows it, or `None` once it is past retention. A row that may no longer be sent is
@@ -63,6 +64,17 @@ pub(crate) fn closed(row: &Delivery, reason: &str, policy: &Policy, at: Time) ->
     let in_flight_until = was_due.then(|| at + LONGEST_INVOCATION + CLOCK_SKEW);
     let reason = Some(reason.to_owned());
     row.with_next_state(DeliveryState::Failed(Finished { reason, in_flight_until, ..Finished::new(at, policy) }))
+}
+
+/// Returns a row that has counted as closed since `at`, as it is stored `now`.
+fn closed_since(row: &Delivery, reason: &str, policy: &Policy, at: Time, now: Time) -> Delivery {
+    let mut row = closed(row, reason, policy, at);
+    if let Some(finished) = row.finished_mut()
+        && !is_bug_planted("a row that is closed late is counted by its earlier time")
+    {
+        finished.stored_at = (now > at).then_some(now);
+    }
+    row
 }
 
 /// Makes a finished row last as long as its event, even if the retention has been lowered since. Otherwise a replay

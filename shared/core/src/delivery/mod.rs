@@ -4,8 +4,8 @@
 //! an [`attempt`]. After a failed attempt, [`schedule`] says when the next is due. The row is *finished* once it is
 //! delivered, has failed its last attempt, or is *closed* without an attempt. Each of these changes is a [`step`].
 //!
-//! A waiting row is never forgotten: it has a time at which the sweeper looks at it, or a [`marker`] stands for it. A
-//! wake message carries the row's *wake number*. A step that needs a new message, or none, raises that number, and so
+//! A waiting row is never forgotten: it has a time at which the sweeper looks at it, or its account's
+//! [hour](crate::counts::account_hour) stands for it. A wake message carries the row's *wake number*. A step that needs a new message, or none, raises that number, and so
 //! makes all earlier messages void. A rescue by the sweeper keeps the number.
 //!
 //! A *trim* keeps a log within its policy's bounds, with the help of [`tally`] and [`surplus`].
@@ -14,6 +14,7 @@ pub mod archive;
 pub mod attempt;
 pub mod attempt_id;
 pub(crate) mod closing;
+pub mod lookahead;
 pub(crate) mod manual;
 pub mod marker;
 pub mod plan;
@@ -30,12 +31,13 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::account::policy::Policy;
+use crate::counts::latency::Latency;
 use crate::delivery::archive::ArchiveLink;
 use crate::delivery::attempt::Attempt;
 use crate::event::Event;
 use crate::operator::notice::OperatorNotice;
 use crate::subscription::Subscription;
-use crate::timing::{CLOCK_SKEW, DUE_SOON, FIRST_RESCUE};
+use crate::timing::{CLOCK_SKEW, COUNTED_WITHIN, DUE_SOON, FIRST_RESCUE};
 use crate::value::channels::Channels;
 use crate::value::ids::{AccountId, DeliveryId, EventId, EventType, HoldId, Seq, SubscriptionId, Tenant};
 use crate::value::invalid::Invalid;
@@ -77,6 +79,12 @@ pub struct Waiting {
     /// Whether a wake message should be on its way.
     #[serde(rename = "queued")]
     pub has_message: bool,
+    /// Whether the sweeper's [`lookahead`] sends that message.
+    #[serde(rename = "ahead", default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_lookahead: bool,
+    /// When the next attempt was first due, if it has been put off since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub due_since: Option<Time>,
     /// How many further messages the sweeper has sent since the row became overdue.
     pub rescues: u32,
     /// How many times in a row the attempt has been put off. Each put-off doubles the next one's wait.
@@ -115,6 +123,8 @@ impl Waiting {
             next_at,
             sweep_at,
             has_message: false,
+            awaits_lookahead: false,
+            due_since: None,
             rescues: 0,
             put_offs: 0,
             has_slot: false,
@@ -129,6 +139,9 @@ impl Waiting {
 #[serde(rename_all = "camelCase")]
 pub struct Finished {
     pub at: Time,
+    /// When the row was stored as finished, if that was after `at`. A waiting row can count as closed long before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stored_at: Option<Time>,
     /// The end of the retention that was in force when the row finished, or of its event's retention if that is later.
     #[serde(rename = "until")]
     pub retained_until: Time,
@@ -152,12 +165,18 @@ impl Finished {
     pub(crate) fn new(at: Time, policy: &Policy) -> Self {
         Self {
             at,
+            stored_at: None,
             retained_until: at + policy.retention(),
             reason: None,
             in_flight_until: None,
             event_data_until: None,
             owes_trim: false,
         }
+    }
+
+    /// When the row may leave the table. Under a short retention it is hidden sooner, but has yet to be counted.
+    pub fn stored_until(&self) -> Time {
+        self.retained_until.max(self.stored_at.unwrap_or(self.at) + COUNTED_WITHIN)
     }
 }
 
@@ -194,6 +213,10 @@ pub struct Delivery {
     /// The replay request that made the row. The event's pointer to the row is stored under this seq.
     #[serde(rename = "request", default, skip_serializing_if = "Option::is_none")]
     pub resend_request: Option<Seq>,
+    /// Set on a row that the repeat of an unfinished publish has made. If the first call's row was delivered and trimmed
+    /// before that, this time tells the two apart, since they have the same id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub completed_at: Option<Time>,
     /// For how many milliseconds holds have kept the row parked. That time does not count towards
     /// [`MAX_WAIT`](crate::timing::MAX_WAIT).
     #[serde(default, skip_serializing_if = "is_zero")]
@@ -205,6 +228,9 @@ pub struct Delivery {
     /// Oldest first. The last attempt is always here. Earlier ones may be in an archive, and `keepAttempts: last` drops
     /// them.
     pub attempts: Vec<Attempt>,
+    /// The latency of each attempt before those in `attempts`, for the counts. Earlier formats did not store these.
+    #[serde(rename = "latencies", default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_latencies: Vec<Latency>,
     /// Leads to the attempts that are stored apart from the row.
     #[serde(rename = "filed", default, skip_serializing_if = "Option::is_none")]
     pub archived: Option<ArchiveLink>,
@@ -235,10 +261,12 @@ impl Delivery {
             trigger: if event.ping { Trigger::Ping } else { Trigger::Publish },
             resend_request: None,
             is_single_attempt: false,
+            completed_at: None,
             held_ms: 0,
             wake_number: 0,
             state: DeliveryState::Pending(Waiting::with_message(now)),
             attempts: Vec::new(),
+            earlier_latencies: Vec::new(),
             archived: None,
             canceled: false,
             erased: false,

@@ -48,7 +48,7 @@ impl Delivery {
 pub(crate) fn with_event_stored_until(mut row: Delivery, end: Time) -> Delivery {
     let may_hold_data = row.may_hold_event_data();
     if let Some(finished) = row.finished_mut() {
-        finished.event_data_until = (may_hold_data && finished.retained_until > end).then_some(end);
+        finished.event_data_until = (may_hold_data && finished.stored_until() > end).then_some(end);
     }
     row
 }

@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use crate::account::policy::{KeepAttempts, Policy};
+use crate::counts::latency::Latency;
 use crate::delivery::attempt::{AttemptResult, Verdict};
 use crate::delivery::{Delivery, DeliveryState, Finished, Trigger, Waiting, closing};
 use crate::timing::{FIRST_RESCUE, LONGEST_INVOCATION, LONGEST_RESCUE, LOOKAHEAD, MAX_QUEUE_DELAY};
@@ -32,7 +33,8 @@ impl Delivery {
     /// When a wake message that is sent `now` should arrive, or `None` if the row expects none. A rescue's message is
     /// delayed until any attempt under way is over.
     pub fn message_at(&self, now: Time) -> Option<Time> {
-        if !self.waiting()?.has_message {
+        let waiting = self.waiting()?;
+        if !waiting.has_message || waiting.awaits_lookahead {
             return None;
         }
         let earliest = if self.is_rescued() { now + LONGEST_INVOCATION } else { now };
@@ -47,6 +49,11 @@ impl Delivery {
     /// Whether the row's message goes to the queue of first attempts. The message of a rescue or of a replay does not.
     pub fn awaits_first_message(&self) -> bool {
         self.wake_number == 0 && self.trigger != Trigger::Replay && !self.is_rescued()
+    }
+
+    /// When the next attempt was first due. A rate limit, a rest or a busy sender may have put it off since.
+    pub fn due_since(&self) -> Option<Time> {
+        self.waiting().map(|waiting| waiting.due_since.unwrap_or(waiting.next_at))
     }
 
     /// Whether the sweeper owes the row a message.
@@ -95,7 +102,7 @@ pub(crate) fn after_attempt(
 
     let mut next = row.with_next_state(state);
     if policy.keep_attempts == KeepAttempts::Last {
-        next.attempts.clear();
+        next.earlier_latencies.extend(next.attempts.drain(..).map(|dropped| Latency::of(&dropped)));
         next.archived = None;
     }
     next.attempts.push(attempt.record(number));
@@ -124,7 +131,11 @@ pub(crate) fn put_off(row: &Delivery, not_before: Time, hops: u32, now: Time, ra
     // Up to a quarter is taken off at random, so that the backlog does not all come back in one second.
     let wait = seconds(longest - random % (longest / 4 + 1));
     let waiting = wait_until(row, not_before.max(now + wait), hops, now);
-    row.with_next_state(DeliveryState::Pending(Waiting { put_offs: put_offs + 1, ..waiting }))
+    row.with_next_state(DeliveryState::Pending(Waiting {
+        put_offs: put_offs + 1,
+        due_since: row.due_since(),
+        ..waiting
+    }))
 }
 
 /// Returns the row waiting until `next_at`, with no attempt made. The row keeps its slot if the time is unchanged.
@@ -139,7 +150,8 @@ pub(crate) fn given_slot(row: &Delivery, slot_at: Time, hops: u32, now: Time) ->
 }
 
 fn waiting_without_attempt(row: &Delivery, next_at: Time, has_slot: bool, hops: u32, now: Time) -> Delivery {
-    let waiting = Waiting { put_offs: put_off_count(row), has_slot, ..wait_until(row, next_at, hops, now) };
+    let due_since = row.due_since().filter(|since| *since < next_at);
+    let waiting = Waiting { put_offs: put_off_count(row), has_slot, due_since, ..wait_until(row, next_at, hops, now) };
     row.with_next_state(DeliveryState::Pending(waiting))
 }
 
@@ -151,9 +163,9 @@ pub(crate) fn swept(row: &Delivery, now: Time) -> Option<Delivery> {
     // The message is a rescue only if another should already be on its way.
     let rescues = waiting.rescues + u32::from(waiting.has_message);
     let sweep_at = row.wake_at()?.max(now) + doubled(FIRST_RESCUE, rescues).min(LONGEST_RESCUE);
-    let state =
-        DeliveryState::Pending(Waiting { sweep_at, has_message: true, rescues, held_by: None, ..waiting.clone() });
-    Some(Delivery { state, ..row.clone() })
+    let waiting =
+        Waiting { sweep_at, has_message: true, awaits_lookahead: false, rescues, held_by: None, ..waiting.clone() };
+    Some(Delivery { state: DeliveryState::Pending(waiting), ..row.clone() })
 }
 
 fn put_off_count(row: &Delivery) -> u32 {

@@ -49,7 +49,7 @@ pub enum Step<'a> {
 
     /// The sweeper sends the row a message: the first for a long retry, or a further one as a rescue.
     Sweep,
-    /// The sweeper gives a row that a marker stood for an entry of its own in the due index.
+    /// A new row gets an entry of its own in the due index, since its first message may not have been sent.
     Index,
     /// A hold's job takes the row from its hold. The row passes to `next_hold`, if another covers it.
     Release { next_hold: Option<&'a HoldId> },

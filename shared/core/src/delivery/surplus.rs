@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::delivery::Delivery;
+use crate::delivery::attempt::Attempt;
 use crate::delivery::tally::{LogSpan, Tally};
 use crate::value::ids::Seq;
 use crate::value::time::Time;
@@ -17,7 +18,7 @@ pub struct Surplus<'a> {
     keep: u64,
     /// The indexes of the sections that have been read.
     read_sections: BTreeSet<usize>,
-    /// The finished rows of the sections that have been read, in the order in which they finished. Their attempts are
+    /// The finished rows of the sections that have been read, in the order in which they finished. Their answers are
     /// dropped, to save memory.
     finished: BTreeMap<(Time, Seq), Delivery>,
 }
@@ -48,9 +49,10 @@ impl<'a> Surplus<'a> {
     }
 
     /// Adds a row of the section that is being read. A waiting row is ignored.
-    pub fn add_row(&mut self, row: Delivery) {
+    pub fn add_row(&mut self, mut row: Delivery) {
         if let Some(at) = row.finished().map(|finished| finished.at) {
-            self.finished.insert((at, row.id.seq.clone()), Delivery { attempts: Vec::new(), ..row });
+            row.attempts.iter_mut().for_each(Attempt::remove_answer);
+            self.finished.insert((at, row.id.seq.clone()), row);
         }
     }
 

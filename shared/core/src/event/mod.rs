@@ -42,6 +42,7 @@ use crate::value::ids::{Alias, DeliveryId, EventId, EventType, Seq, Tag, Tenant,
 use crate::value::invalid::InvalidField;
 use crate::value::stored::as_stored;
 use crate::value::time::{Time, hours};
+use crate::value::trace::TraceParent;
 
 /// The most bytes in the `data` of a publish.
 pub const MAX_DATA_BYTES: usize = 1024 * 1024;
@@ -108,6 +109,9 @@ pub struct Event {
     pub channels: Channels,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub alias: Option<EventAlias>,
+    /// The place in a trace that the event's attempts hang from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<TraceParent>,
     /// Set once the event has been recalled. From then on nothing may send or show it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recall: Option<RecallState>,

@@ -1,10 +1,11 @@
 //! The job that erases what a deleted subscription or account leaves behind.
 //!
 //! A call that began before the deletion may still write. So the job ends only after a whole pass that began when all
-//! such calls were over.
+//! such calls were over. Before it erases anything, it counts the hours that are still open.
 
 use serde::{Deserialize, Serialize};
 
+use crate::counts::hour::Hour;
 use crate::timing::STRAGGLER_WAIT;
 use crate::value::ids::{SubscriptionId, Tenant, Uid};
 use crate::value::time::Time;
@@ -20,6 +21,12 @@ pub struct Erasure {
     pub with_events: bool,
     pub deleted_at: Time,
     pub due_at: Time,
+    /// Whether all that is to be erased has been counted.
+    #[serde(default)]
+    pub is_counted: bool,
+    /// The last hour that has been counted so far.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counted_to: Option<Hour>,
     /// Where the pass that is under way has got to.
     #[serde(default)]
     pub place: ErasurePlace,
@@ -54,23 +61,35 @@ impl Erasure {
             with_events: false,
             deleted_at: now,
             due_at: now,
+            is_counted: false,
+            counted_to: None,
             place: ErasurePlace::default(),
             pass_began: None,
         }
     }
 
+    /// When no call that began before the deletion can still be writing.
+    pub fn writes_over_at(&self) -> Time {
+        self.deleted_at + STRAGGLER_WAIT
+    }
+
     /// The erasure that makes the last pass over one log of this deleted account. That pass is a job of its own, since
     /// the account's first pass removes the subscription that leads to the log.
     pub fn last_pass_over(&self, log: &Uid) -> Self {
-        let due_at = self.deleted_at + STRAGGLER_WAIT;
-        Self { with_events: true, due_at, ..Self::new(&self.tenant, Some(log), self.deleted_at) }
+        let due_at = self.writes_over_at();
+        Self {
+            with_events: true,
+            is_counted: self.is_counted,
+            due_at,
+            ..Self::new(&self.tenant, Some(log), self.deleted_at)
+        }
     }
 
     /// The erasure as it stands after a slice that began at `began`, or `None` if the erasure is over. `next` is the
     /// place at which to go on, or `None` if the slice ended a pass.
     pub fn after_slice(&self, next: Option<ErasurePlace>, began: Time, now: Time) -> Option<Self> {
         let pass_began = self.pass_began.unwrap_or(began);
-        let writes_over_at = self.deleted_at + STRAGGLER_WAIT;
+        let writes_over_at = self.writes_over_at();
         match next {
             Some(place) => Some(Self { due_at: now, place, pass_began: Some(pass_began), ..self.clone() }),
             None if pass_began >= writes_over_at => None,

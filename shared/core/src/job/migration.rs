@@ -1,13 +1,14 @@
 //! The jobs that bring every account in line with the version and the settings that are deployed.
 //!
 //! A *review* goes through the accounts after an upgrade, and after the default retention has changed. After an upgrade
-//! the review starts a *migration* for each account, which books the removals that earlier formats did not know.
+//! the review starts a *migration* for each account, which books the removals and counts that earlier formats lacked.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::account::Account;
+use crate::counts::hour::Hour;
 use crate::job::operator_job::AccountCursor;
 use crate::recall::LogPlace;
 use crate::value::ids::{AccountId, Seq, Tenant};
@@ -67,6 +68,8 @@ pub enum MigrationPlace {
     /// The feed after this position, or from its start if `None`.
     Feed(Option<Seq>),
     Logs(LogPlace),
+    /// Booking the hours of the feed and the logs, from this one on, so that they are counted.
+    Hours(Hour),
 }
 
 impl Migration {

@@ -9,6 +9,7 @@ use crate::event::filter::EventFilter;
 use crate::event::history::EventResult;
 use crate::value::ids::{AccountId, Seq, Tenant};
 use crate::value::ksuid::Ksuid;
+use crate::value::time::Time;
 
 /// How a task's id begins.
 pub const TASK_ID_PREFIX: &str = "qtask_";
@@ -20,15 +21,28 @@ pub enum TaskKind {
     ReplayMissing,
     BulkReplay,
     Expunge,
+    Usage,
 }
 
-/// An entry in the list of tasks. It leads to the job that has the same id.
+/// An entry in the list of tasks. It leads to the job that has the same id, unless it asks for usage.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Task {
     pub id: Seq,
     pub kind: TaskKind,
-    pub account: AccountId,
-    pub tenant: Tenant,
+    /// `None` for a task about usage.
+    pub account: Option<AccountId>,
+    pub tenant: Option<Tenant>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<UsageQuestion>,
+}
+
+/// Whose usage a task asks for, and for what time.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct UsageQuestion {
+    pub since: Time,
+    pub until: Time,
+    /// `None` for all accounts.
+    pub accounts: Option<Vec<AccountId>>,
 }
 
 impl Task {

@@ -16,6 +16,7 @@ use crate::job::operator_job::OperatorJob;
 use crate::job::replay::{JobStatus, Replay};
 use crate::subscription::Subscription;
 use crate::subscription::health::Health;
+use crate::subscription::warning::WarningCause;
 use crate::value::ids::{AccountId, EventType, Seq, SubscriptionId};
 use crate::value::time::{Rfc3339, Time};
 
@@ -41,6 +42,7 @@ pub enum SubscriptionNews {
     Updated,
     Failing,
     Recovered,
+    Warned(WarningCause),
     Disabled,
 }
 
@@ -57,6 +59,9 @@ impl SubscriptionNews {
         if !is_failing && before.failure_clock(policy, now).is_some() {
             changes.push(Self::Recovered);
         }
+        let was_known = |cause| before.warnings.unsent.iter().any(|earlier| earlier.cause == cause);
+        let causes = after.warnings.unsent.iter().map(|warning| warning.cause);
+        changes.extend(causes.filter(|cause| !was_known(*cause)).map(Self::Warned));
         if after.health() == Some(Health::Off) && before.is_active() {
             changes.push(Self::Disabled);
         }
@@ -76,7 +81,12 @@ impl OperatorNotice {
         let Subscription { account, url, failing, .. } = subscription;
         let mut data =
             json!({"account": account, "webhookId": subscription.id, "url": url, "active": subscription.is_active()});
-        let reports_failure = matches!(change, SubscriptionNews::Failing | SubscriptionNews::Disabled);
+        let reports_failure = matches!(
+            change,
+            SubscriptionNews::Failing
+                | SubscriptionNews::Disabled
+                | SubscriptionNews::Warned(WarningCause::Failing { .. })
+        );
         if reports_failure && let Some(failing) = failing {
             data["failingSince"] = json!(Rfc3339(failing.since));
             data["lastError"] = json!(failing.last_error);
@@ -87,6 +97,16 @@ impl OperatorNotice {
             SubscriptionNews::Updated => "webhook.updated",
             SubscriptionNews::Failing => "webhook.failing",
             SubscriptionNews::Recovered => "webhook.recovered",
+            SubscriptionNews::Warned(WarningCause::Failing { turns_off_at, .. }) => {
+                data["reason"] = "failing".into();
+                data["disablesAt"] = json!(Rfc3339(turns_off_at));
+                "webhook.warning"
+            }
+            SubscriptionNews::Warned(WarningCause::Certificate { expires_at }) => {
+                data["reason"] = "certificate".into();
+                data["certificateExpiresAt"] = json!(Rfc3339(expires_at));
+                "webhook.warning"
+            }
             SubscriptionNews::Disabled => {
                 data["reason"] = json!(subscription.notices.last().map(|notice| notice.cause));
                 "webhook.disabled"

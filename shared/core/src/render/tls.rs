@@ -8,8 +8,11 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem};
 use rustls::sign::CertifiedKey;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+use x509_parser::certificate::X509CertificateParser;
+use x509_parser::nom::Parser;
 
 use crate::value::invalid::InvalidField;
+use crate::value::time::{Time, seconds};
 
 /// The limit on all three fields together. It is low, since each publish reads all of an account's subscriptions.
 const MAX_BYTES: usize = 24 * 1024;
@@ -63,6 +66,13 @@ impl Tls {
 
     pub fn authority_certificates(&self) -> Result<Vec<CertificateDer<'static>>, InvalidField> {
         self.ca.as_ref().map_or(Ok(Vec::new()), |pem| parse_certificates("tls.ca", pem))
+    }
+
+    /// When the client's certificate expires. `None` if there is none.
+    pub(crate) fn certificate_expires_at(&self) -> Option<Time> {
+        let chain = parse_certificates("tls.certificate", self.certificate.as_ref()?).ok()?;
+        let (_, certificate) = X509CertificateParser::new().with_deep_parse_extensions(false).parse(&chain[0]).ok()?;
+        Some(Time::MIN + seconds(certificate.validity().not_after.timestamp().try_into().unwrap_or(0)))
     }
 
     /// The client's certificate chain with its key. `None` if neither is set.

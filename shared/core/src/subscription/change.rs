@@ -109,6 +109,7 @@ impl NewSubscription {
             rest_until: None,
             check_at: None,
             notices: Vec::new(),
+            warnings: Default::default(),
             trim: None,
             waiting_from: Time::MIN,
             recounts: 0,

@@ -51,12 +51,22 @@ impl DisabledNotice {
     /// Records the event as published, and claims this try at the email by booking the next.
     pub fn claim_mail(&mut self, now: Time) {
         self.announced = true;
-        self.due_at = now + doubled(FIRST_MAIL_RETRY, self.tries).min(LONGEST_MAIL_RETRY);
+        self.due_at = mail_retry_at(self.tries, now);
         self.tries += 1;
     }
 
     /// Whether the notice is so old that an email that fails is not tried again.
     pub fn is_stale(&self, now: Time) -> bool {
-        now >= self.at + GIVE_UP_ON_MAIL_AFTER
+        is_too_old_to_mail(self.at, now)
     }
+}
+
+/// When an email is tried again, if it fails `now` after `earlier_tries`.
+pub(crate) fn mail_retry_at(earlier_tries: u32, now: Time) -> Time {
+    now + doubled(FIRST_MAIL_RETRY, earlier_tries).min(LONGEST_MAIL_RETRY)
+}
+
+/// Whether an email about what happened `at` is given up when it fails.
+pub(crate) fn is_too_old_to_mail(at: Time, now: Time) -> bool {
+    now >= at + GIVE_UP_ON_MAIL_AFTER
 }

@@ -20,9 +20,8 @@ const FAILURE_WRITE_INTERVAL: Duration = minutes(1);
 /// How often the sweeper checks a failing subscription while a hold covers it.
 const CHECK_INTERVAL_WHILE_HELD: Duration = hours(1);
 
-/// What the operator can list subscriptions by.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize, utoipa::ToSchema)]
-#[serde(rename_all = "camelCase")]
+/// What is wrong with a subscription, as far as the subscription itself says.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Health {
     /// It is on, and its failure clock is running.
     Failing,
@@ -41,12 +40,10 @@ impl Subscription {
         }
     }
 
-    /// When the sweeper should check whether the failure clock has run out or has lapsed.
+    /// When the sweeper should check whether the failure clock has run out, has lapsed, or calls for a warning.
     pub fn health_check_at(&self) -> Option<Time> {
-        if self.check_at.is_some() || !self.is_active() {
-            return self.check_at;
-        }
-        self.failing.as_ref().map(FailureClock::surely_lapsed_at)
+        let lapsed_at = self.failing.as_ref().filter(|_| self.is_active()).map(FailureClock::surely_lapsed_at);
+        self.check_at.or(lapsed_at).into_iter().chain(self.failing_warning_at()).min()
     }
 
     /// The failure clock, unless it has lapsed. The clock does not lapse while the subscription is off.
@@ -86,6 +83,9 @@ impl Subscription {
             None => self.last_failure_at.is_none_or(|at| now >= at + FAILURE_WRITE_INTERVAL),
         };
         if is_worth_writing && delivery.trigger != Trigger::Ping {
+            if running.is_none() {
+                self.warnings.expect_failing(failing.since, policy);
+            }
             self.failing = Some(failing);
             self.check_at = check_at;
         }
@@ -110,13 +110,14 @@ impl Subscription {
         self.rest_until.filter(|until| now < *until)
     }
 
-    /// Turns the subscription off if its failure clock has run out, clears a clock that has lapsed, and otherwise books
-    /// the next check. The time during which `holds` stopped its attempts does not count.
+    /// Turns the subscription off if its failure clock has run out, clears a clock that has lapsed, warns of one that
+    /// has run for long, and books the next check. The time during which `holds` stopped its attempts does not count.
     pub fn check_health(&mut self, holds: &[Hold], policy: &Policy, now: Time) {
         let failing = match &self.failing {
             Some(failing) if self.is_active() => failing.clone(),
             _ => {
                 self.check_at = None;
+                self.warnings.forget_failing();
                 return;
             }
         };
@@ -130,17 +131,25 @@ impl Subscription {
             self.clear_failure_clock();
         } else if holds.iter().any(|hold| hold.released_at.is_none()) {
             self.check_at = Some(now + CHECK_INTERVAL_WHILE_HELD);
+            self.warnings.put_off_failing(now + CHECK_INTERVAL_WHILE_HELD);
         } else if self.check_at.is_some_and(|at| at <= now) {
             self.disable(DisableCause::Failing, failing, policy, now);
+        } else {
+            self.warnings.check_failing(failing.since, time_held, policy, now);
+        }
+    }
+
+    /// Makes the health check due now, if the failure clock is running.
+    pub fn check_health_soon(&mut self, now: Time) {
+        if self.is_active() && self.failing.is_some() {
+            self.check_at = Some(now);
         }
     }
 
     /// Makes the health check, the look at the gap and the trim due now, where they apply, because the account's policy
     /// is changing to `policy`.
     pub fn book_chores_for_new_policy(&mut self, policy: &Policy, now: Time) {
-        if self.is_active() && self.failing.is_some() {
-            self.check_at = Some(now);
-        }
+        self.check_health_soon(now);
         gap::narrow_soon(self, now);
         self.book_trim_if_bounded(policy, now);
     }

@@ -16,12 +16,14 @@ pub mod disabled_notice;
 mod failure_clock;
 pub mod gap;
 pub mod health;
+pub mod lag;
 pub mod matching;
 pub mod missing;
 pub mod pacing;
 pub mod rotation;
 pub(crate) mod trim_request;
 pub mod url_rules;
+pub mod warning;
 pub mod widening;
 
 use serde::{Deserialize, Serialize};
@@ -41,6 +43,7 @@ use crate::subscription::matching::{Filter, TypePatterns};
 use crate::subscription::missing::Dismissal;
 use crate::subscription::pacing::RateLimit;
 use crate::subscription::trim_request::Trim;
+use crate::subscription::warning::Warnings;
 use crate::value::channels::Channels;
 use crate::value::document::Document;
 use crate::value::ids::{AccountId, Alias, EventType, Seq, SubscriptionId, Tenant, Uid};
@@ -128,6 +131,8 @@ pub struct Subscription {
     pub check_at: Option<Time>,
     /// The notices that the account is still owed because the server turned the subscription off, oldest first.
     pub notices: Vec<DisabledNotice>,
+    #[serde(default, skip_serializing_if = "Warnings::is_empty")]
+    pub warnings: Warnings,
     /// The pending request to trim the subscription's log.
     pub trim: Option<Trim>,
     /// Unused, but still written: functions of format 3 cannot decode a subscription without this field.
@@ -211,7 +216,8 @@ impl Subscription {
         let disabled_notice_at = self.notices.iter().map(|notice| notice.due_at).min();
         let flush_at = self.outbox.first().map(|notice| notice.id.time());
         let chores = [disabled_notice_at, flush_at, self.health_check_at(), self.trim_at(), gap::narrow_at(self)];
-        chores.into_iter().flatten().min()
+        let warnings = [self.warnings.mail_at(), self.certificate_warning_at()];
+        chores.into_iter().chain(warnings).flatten().min()
     }
 
     /// Turns the subscription off at a user's request, unless it is off already.
@@ -224,6 +230,7 @@ impl Subscription {
     pub fn clear_failure_clock(&mut self) {
         self.failing = None;
         self.check_at = None;
+        self.warnings.forget_failing();
     }
 
     /// Turns the subscription on. Clears its failure clock and its rest, even if it was on already.
@@ -262,6 +269,7 @@ impl Subscription {
         self.disabled_by = Some(by);
         self.last_off_at = Some(now);
         self.check_at = None;
+        self.warnings.forget_failing();
         gap::widen_at_turning_off(self, now);
         self.book_trim_if_bounded(policy, now);
     }

@@ -18,4 +18,5 @@ pub mod sizes;
 pub mod stored;
 pub(crate) mod template;
 pub mod time;
+pub mod trace;
 pub(crate) mod unique_keys;

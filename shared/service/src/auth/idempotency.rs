@@ -118,7 +118,7 @@ pub async fn begin<'a>(cx: &'a Context, keyring: &'a Keyring, call: KeyedRequest
             _ => None,
         };
         let record = CallRecord { body_hash: body_hash.clone(), ids: fresh::ids(now), answer: None, account };
-        let sealed = keyring.seal(&digest, &record).await?;
+        let sealed = keyring.seal_short_lived(&digest, &record).await?;
         let new = KeyedCall { sealed, digest: digest.clone(), until: now + call.kept_for };
         let stored = match &earlier {
             Some(outdated) => cx.table.replace(outdated, &new).await?,
@@ -178,7 +178,7 @@ impl<'a> KeyedTry<'a> {
     /// Stores `answer` for repeats of the call. If this fails, a repeat runs the call again and finds its work done.
     pub async fn store_answer(mut self, answer: &StoredAnswer) -> Result<()> {
         self.record.answer = Some((answer.status, hex::encode(payload::compress_bytes(&answer.body)?)));
-        let sealed = self.keyring.seal(&self.stored.digest, &self.record).await?;
+        let sealed = self.keyring.seal_short_lived(&self.stored.digest, &self.record).await?;
         let answered = KeyedCall { sealed, ..(*self.stored).clone() };
 
         let table = &self.cx.table;

@@ -13,6 +13,7 @@ use surehook_core::render::render;
 use surehook_core::subscription::confidential::Confidential;
 use surehook_core::timing::TIME_TO_RECORD;
 use surehook_core::value::time::Time;
+use surehook_core::value::trace::TraceParent;
 use surehook_store::entropy;
 use surehook_store::error::{Error, Result};
 use surehook_store::keyring::Keyring;
@@ -24,7 +25,8 @@ use crate::context::Context;
 use crate::deliver::batch_subscription::BatchSubscription;
 use crate::deliver::commit::RowChange;
 use crate::deliver::transport::{Authorization, Outgoing, Recipient, Transport};
-use crate::hold;
+use crate::subscription::behind;
+use crate::{hold, trace};
 
 /// An attempt that a batch means to make.
 pub(crate) struct PlannedAttempt {
@@ -70,7 +72,9 @@ pub(crate) async fn make(
     let Some(content) = payload::read(&cx.table, &event).await? else {
         return step_without_content(&planned.row, &event, batch_subscription).await;
     };
+    let place = trace::place_under(cx, event.trace);
     let rendered = render(&event, content, &batch_subscription.format, &cx.settings.brand);
+    let rendered = rendered.with_trace(place.filter(|_| policy.forward_trace));
     // Drop the stored data, which the rendered payload repeats. A batch can hold many large events.
     let event = Event { data: Vec::new(), ..event };
 
@@ -124,13 +128,20 @@ pub(crate) async fn make(
         let duration = authorization_time + timer.elapsed();
         Result::<_>::Ok(AttemptResult { url, started, ended, duration, outcome })
     };
-    let (result, has_retry_entry) = tokio::join!(sending, store_retry_entry(&row, started, batch_subscription));
+    let (result, has_retry_entry, ()) = tokio::join!(
+        sending,
+        store_retry_entry(&row, started, batch_subscription),
+        behind::note_if_late(cx, &row, started)
+    );
     let result = result?;
 
     let retention = RowRetention { policy, event_until: event.retained_until };
     let step = Step::RecordAttempt { attempt: &result, has_retry_entry, retention, hops, random: entropy::random() };
     let transition = row.apply(step, result.ended).expect("an attempt always changes its row");
-    count_and_log(cx, &row, &transition.row, &result);
+    count_and_log(cx, &row, &transition.row, &result, place);
+    let error = result.outcome.error_without_url();
+    let ended = trace::Ended { place, parent: event.trace, duration: result.duration, error };
+    trace::record_attempt(cx, &transition.row, &result, ended);
     Ok(Some(NextChange { change: RowChange::new(cx, row, transition), attempt: Some(result) }))
 }
 
@@ -189,7 +200,7 @@ async fn store_retry_entry(row: &Delivery, at: Time, batch_subscription: &BatchS
 }
 
 /// Counts and logs an attempt. The URL is left out, since its path or query may be a credential.
-fn count_and_log(cx: &Context, before: &Delivery, next: &Delivery, result: &AttemptResult) {
+fn count_and_log(cx: &Context, before: &Delivery, next: &Delivery, result: &AttemptResult, place: Option<TraceParent>) {
     let metrics = &cx.metrics;
     metrics.count("Attempts", 1);
     metrics.count("AttemptsUnanswered", result.outcome.status().is_none().into());
@@ -213,6 +224,7 @@ fn count_and_log(cx: &Context, before: &Delivery, next: &Delivery, result: &Atte
         ms = result.duration.as_millis() as u64,
         error = result.outcome.error_without_url(),
         outcome,
+        trace_id = place.map(TraceParent::trace_id_in_hex),
         "attempt"
     );
 }

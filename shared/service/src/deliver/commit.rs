@@ -1,6 +1,7 @@
 //! The one way to store a change of a delivery's row. It carries out the step's effects, in this order:
 //!
-//! 1. [`Committer::prepare`] writes what must come before the row: the row's subscription and its archives.
+//! 1. [`Committer::prepare`] writes what must come before the row: the row's subscription, its archives, and the
+//!    hour of a new row.
 //! 2. [`store`] writes the row, on the step's precondition.
 //! 3. The call that wins that write sends the row's next message.
 //! 4. Rarely there is a follow-up: an attempt whose write lost is added to its closed row, or a late new row has its
@@ -29,10 +30,12 @@ use surehook_store::retry::Tries;
 use surehook_store::table::item::Stored;
 
 use crate::context::Context;
-use crate::{notify, upgrade};
+use crate::{count, notify, upgrade};
 
 /// The first format whose functions read archives.
 const FORMAT_WITH_ARCHIVES: u64 = 3;
+/// The first format whose sweeper looks ahead for long retries.
+const FORMAT_WITH_LOOKAHEAD: u64 = 4;
 
 /// A subscription as it was last read or written. The lock keeps the changes of one call from racing one another.
 pub(crate) type SharedSubscription = Arc<tokio::sync::Mutex<Stored<Subscription>>>;
@@ -184,15 +187,35 @@ impl<'a> Committer<'a> {
 
     /// Makes the writes that must come before the rows of `changes`. Each subscription is written at most once.
     pub(crate) async fn prepare(&self, changes: Vec<RowChange>) -> Vec<Result<Prepared>> {
-        let (write_errors, archived) =
-            tokio::join!(self.update_subscriptions(&changes), self.update_archives(&changes));
+        let is_new = |change: &RowChange| matches!(change.replaces, Replaces::Nothing);
+        let new_rows = Vec::from_iter(changes.iter().filter(|change| is_new(change)).map(RowChange::row));
+        let (write_errors, archived, booked, has_lookahead) = tokio::join!(
+            self.update_subscriptions(&changes),
+            self.update_archives(&changes),
+            count::booking::book_rows(self.cx, new_rows),
+            self.has_lookahead(&changes),
+        );
         let finish = |(change, archived): (RowChange, Result<Option<Delivery>>)| {
+            if is_new(&change) {
+                booked.clone()?;
+            }
             let needs_subscription = change.transition.effects.needs_subscription();
             let write_error =
                 if needs_subscription { write_errors.get(&change.row().id.subscription_uid) } else { None };
-            self.finish_preparing(change, archived?, write_error)
+            let mut prepared = self.finish_preparing(change, archived?, write_error)?;
+            if has_lookahead {
+                prepared.change.transition.row.leave_to_lookahead(self.cx.now());
+            }
+            Ok(prepared)
         };
         changes.into_iter().zip(archived).map(finish).collect()
+    }
+
+    /// Whether a row of `changes` needs a message from the sweeper, and every running sweeper looks ahead for such rows.
+    async fn has_lookahead(&self, changes: &[RowChange]) -> bool {
+        let needs_sweeper = |change: &RowChange| change.row().waiting().is_some_and(|waiting| !waiting.has_message);
+        let all_look_ahead = upgrade::all_know_format(self.cx, FORMAT_WITH_LOOKAHEAD);
+        changes.iter().any(needs_sweeper) && self.within_deadline(all_look_ahead).await.unwrap_or(false)
     }
 
     /// Adjusts a change to how the writes before it went. Fails if its step cannot do without a write that failed.
@@ -363,7 +386,8 @@ impl Prepared {
         // A trim, a cancel or a recall may have closed the row while its attempt was under way. The attempt is
         // then added to the closed row.
         if effects.records_attempt() && !has_won {
-            return repo::deliveries::add_attempt_to_closed(&cx.table, self.unarchived.as_ref().unwrap_or(row)).await;
+            let with_attempt = self.unarchived.as_ref().unwrap_or(row);
+            return repo::deliveries::add_attempt_to_closed(&cx.table, with_attempt, cx.now()).await;
         }
 
         // A new row that is stored late may lie where the trim has stopped looking, so the log must be counted again.

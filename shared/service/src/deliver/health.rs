@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use surehook_core::delivery::Delivery;
 use surehook_core::delivery::attempt::{AttemptOutcome, AttemptResult, Verdict};
-use surehook_core::subscription::{Subscription, gap};
+use surehook_core::subscription::{SealedAccess, Subscription, gap};
 use surehook_core::timing::PROMPT_DELIVERY;
 use surehook_core::value::ids::Uid;
 use surehook_core::value::time::{Time, seconds};
@@ -65,7 +65,11 @@ impl BatchSubscription<'_> {
     /// Returns whether this wrote a failure clock that started only recently.
     async fn store_health(&self, row: &Delivery, attempt: &AttemptResult, others_got_through: bool) -> Result<bool> {
         let mut is_newly_failing = false;
+        let completed_access = self.access_with_expiry();
         let change = |subscription: &mut Subscription| {
+            if completed_access.is_some() && subscription.access == self.subscription.access {
+                subscription.access = completed_access.clone();
+            }
             let clock_before = subscription.failing.clone();
             subscription.record_attempt(row, attempt, &self.policy);
             subscription.rest_if_hanging(attempt, others_got_through);
@@ -83,6 +87,15 @@ impl BatchSubscription<'_> {
             *latest = changed;
         }
         Ok(is_newly_failing)
+    }
+
+    /// Returns the subscription's `access` with the expiry of its client certificate, if an earlier format stored it
+    /// without. The sweeper warns of that expiry, but cannot decrypt the certificate.
+    fn access_with_expiry(&self) -> Option<SealedAccess> {
+        let stored =
+            self.subscription.access.as_ref().filter(|access| access.summary.certificate_expires_at.is_none())?;
+        let summary = self.confidential.get()?.as_ref().ok()?.access.summary()?;
+        summary.certificate_expires_at.map(|_| SealedAccess { summary: summary.clone(), ..stored.clone() })
     }
 
     /// Stores a *note of progress* if `row` was delivered long after it was created.

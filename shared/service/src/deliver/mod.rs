@@ -26,7 +26,8 @@
 //!
 //! # Other ways in
 //!
-//! - The sweeper uses `wake` for rows that the due index lists, and `marker` for the rows that a marker stands for.
+//! - The sweeper uses [`lookahead`] for long retries, `wake` for rows that have fallen due, and `marker` for the rows
+//!   that a marker of format 3 stands for.
 //! - [`manual`] retries or cancels one delivery on request.
 //! - [`requeue`] refills the local queue after a restart.
 
@@ -35,6 +36,7 @@ pub mod batch;
 mod batch_subscription;
 pub(crate) mod commit;
 mod health;
+pub mod lookahead;
 pub mod manual;
 pub(crate) mod marker;
 mod pacing;

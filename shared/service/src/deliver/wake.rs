@@ -6,6 +6,7 @@ use surehook_store::table::item::Stored;
 
 use crate::deliver::commit::{Committer, RowChange};
 use crate::scheduler::sweep::{CHORES_AT_ONCE, Sweep};
+use crate::subscription::behind;
 
 /// How many rows are committed between two checks of the sweep's deadline.
 const ROWS_AT_ONCE: usize = 50;
@@ -37,6 +38,8 @@ pub(crate) async fn take_step(sweep: &Sweep<'_>, rows: &[Stored<Delivery>], step
             };
             if stored.is_some() && matches!(step, Step::Sweep) {
                 count_message(sweep, old_row);
+                // If no sender gets to the row, only the sweeper can tell that it is late.
+                behind::note_if_late(sweep.cx, old_row, sweep.cx.now()).await;
             }
         }
     }

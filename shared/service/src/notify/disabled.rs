@@ -7,13 +7,12 @@ use surehook_core::subscription::disabled_notice::DisabledNotice;
 use surehook_core::value::ids::EventType;
 use surehook_core::value::time::Rfc3339;
 use surehook_store::error::{Error, Result};
-use surehook_store::mail::Email;
 use surehook_store::table::item::Stored;
 
-use crate::notify::letter;
+use crate::notify::{letter, mail};
+use crate::publish;
 use crate::publish::draft::{Audience, Draft};
 use crate::scheduler::sweep::Sweep;
-use crate::{branding, publish};
 
 /// Sends those of the subscription's notices that are due.
 ///
@@ -44,7 +43,8 @@ pub(crate) async fn send_due(sweep: &Sweep<'_>, account: &Account, as_read: &Sto
 
         sweep.update_report(|report| report.notices += 1);
         sweep.cx.metrics.count("Disabled", (!notice.announced).into());
-        if let Err(error) = send_email(sweep, account, &subscription, notice).await {
+        let write = |brand: &str| letter::of_turning_off(&sweep.cx.settings, brand, account, &subscription, notice);
+        if let Err(error) = mail::send(sweep, account, write).await {
             let gives_up = notice.is_stale(now);
             let next = if gives_up { "giving up" } else { "it will be tried again" };
             tracing::warn!(account = %account.id, subscription = %subscription.id, %error, "no email was sent; {next}");
@@ -84,28 +84,4 @@ async fn publish_event(
     let audience = Audience::AllBut(subscription.uid.clone());
     let draft = Draft::new(Some(id), EventType::webhook_disabled(), &data, audience);
     publish::publish_one(sweep.cx, account, draft).await.map(drop)
-}
-
-/// Emails the notice to the account's admins, or to the operator if the account names no admin.
-async fn send_email(
-    sweep: &Sweep<'_>,
-    account: &Account,
-    subscription: &Subscription,
-    notice: &DisabledNotice,
-) -> Result<()> {
-    let settings = &sweep.cx.settings;
-    let from =
-        settings.mail_from.clone().ok_or_else(|| Error::new("send mail", "no sender address is set (MailFrom)"))?;
-    let mut to = account.admin_emails.clone();
-    if to.is_empty() {
-        let nobody = || Error::new("send mail", "the account has no adminEmails, and no OperatorEmail is set");
-        to.push(settings.operator_email.clone().ok_or_else(nobody)?);
-    }
-
-    let branding = branding::get(sweep.cx).await?;
-    let brand = branding.name_or(&settings.brand);
-    let subject = format!("{brand}: the webhook {} was turned off", subscription.id);
-    let text = letter::text(settings, brand, account, subscription, notice);
-    let html = letter::branded_html(settings, &branding, &text);
-    sweep.mailer.send(&Email { from, to, subject, html, text }).await
 }

@@ -1,29 +1,81 @@
-//! The text of the email about a subscription that was turned off.
+//! The emails to an account about one of its subscriptions.
 
 use maud::{DOCTYPE, html};
 use surehook_core::account::Account;
 use surehook_core::operator::branding::Branding;
 use surehook_core::subscription::Subscription;
 use surehook_core::subscription::disabled_notice::{DisableCause, DisabledNotice};
+use surehook_core::subscription::warning::WarningCause;
 
 use crate::settings::generated::Settings;
 
-/// Returns the email's body as plain text.
-pub(crate) fn text(
+pub(crate) struct Letter {
+    pub subject: String,
+    /// The body, as plain text.
+    pub text: String,
+}
+
+fn name_of(account: &Account) -> String {
+    account.name.as_ref().map_or(account.id.to_string(), |name| format!("{name} ({})", account.id))
+}
+
+pub(crate) fn of_warning(
+    settings: &Settings,
+    brand: &str,
+    account: &Account,
+    Subscription { id, url, failing, .. }: &Subscription,
+    cause: WarningCause,
+) -> Letter {
+    let name = name_of(account);
+    let page = settings.settings_url.as_ref().map(|page| page.for_account(&account.id));
+    let link = page.map(|page| format!("\nYour webhook settings are at:\n{page}\n")).unwrap_or_default();
+    match cause {
+        WarningCause::Failing { since, turns_off_at } => Letter {
+            subject: format!("{brand}: the webhook {id} keeps failing"),
+            text: format!(
+                "Attempts to reach the webhook subscription {id} of {name} keep failing.
+
+  URL:            {url}
+  Failing since:  {since}
+  Last error:     {}
+
+It is still on. Unless an attempt succeeds first, {brand} can turn it off from {turns_off_at} on.
+
+Mend the endpoint. Deliveries that wait then arrive with their next retry, and you can resend those that have failed.
+{link}",
+                failing.as_ref().map_or("", |failing| &failing.last_error)
+            ),
+        },
+        WarningCause::Certificate { expires_at } => Letter {
+            subject: format!("{brand}: the client certificate of the webhook {id} needs renewing"),
+            text: format!(
+                "The client certificate of the webhook subscription {id} of {name} needs renewing.
+
+  URL:          {url}
+  Valid until:  {expires_at}
+
+After that, the endpoint will probably refuse every attempt. Save a new certificate with its key on the subscription.
+{link}"
+            ),
+        },
+    }
+}
+
+pub(crate) fn of_turning_off(
     settings: &Settings,
     brand: &str,
     account: &Account,
     subscription: &Subscription,
     notice: &DisabledNotice,
-) -> String {
+) -> Letter {
     let DisabledNotice { url, at, failing, .. } = notice;
     let id = &subscription.id;
-    let name = account.name.as_ref().map_or(account.id.to_string(), |name| format!("{name} ({})", account.id));
+    let name = name_of(account);
     let why = match notice.cause {
         DisableCause::Failing => "attempts to reach it kept failing",
         DisableCause::Gone => "its endpoint answered 410 Gone",
     };
-    format!(
+    let text = format!(
         "{brand} turned off the webhook subscription {id} of {name}, because {why}.
 
   URL:            {url}
@@ -41,7 +93,8 @@ To recover:
         failing.since,
         failing.last_error,
         next_steps(settings, subscription)
-    )
+    );
+    Letter { subject: format!("{brand}: the webhook {id} was turned off"), text }
 }
 
 /// Returns steps 2 and 3 of the recovery: on the operator's settings page if there is one, or else through the API.

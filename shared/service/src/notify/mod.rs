@@ -10,4 +10,6 @@
 pub(crate) mod disabled;
 pub(crate) mod flush;
 mod letter;
+mod mail;
 pub(crate) mod outbox;
+pub(crate) mod warning;

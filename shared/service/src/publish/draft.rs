@@ -14,6 +14,7 @@ use surehook_core::subscription::Subscription;
 use surehook_core::value::channels::Channels;
 use surehook_core::value::document::Document;
 use surehook_core::value::ids::{EventId, EventType, Tag, Uid};
+use surehook_core::value::trace::TraceParent;
 use surehook_store::payload;
 use surehook_store::table::item::Stored;
 
@@ -47,6 +48,8 @@ pub struct Draft<'a> {
     pub alias: Option<EventAlias>,
     /// The event's own retention, if that is shorter than its account's.
     pub retention: Option<Duration>,
+    /// The publisher's place in a trace.
+    pub trace: Option<TraceParent>,
 }
 
 /// The result of publishing a draft.
@@ -93,6 +96,7 @@ impl<'a> Draft<'a> {
             channels: Channels::default(),
             alias: None,
             retention: None,
+            trace: None,
         }
     }
 

@@ -89,7 +89,7 @@ impl PublishCall<'_> {
         for incomplete in &publishes {
             block.add(incomplete.feed_entry());
         }
-        let is_inserted = self.cx.table.insert(&block).await?.is_some();
+        let is_inserted = repo::feed::insert_block(&self.cx.table, &block, self.storage_format).await?;
         Ok(if is_inserted { FeedWrite::ByThisCall } else { FeedWrite::MustMove })
     }
 
@@ -163,7 +163,7 @@ impl PublishCall<'_> {
         while !incomplete.event.can_have_own_feed_entry(self.cx.now()) {
             let mut moved = Event::clone(&incomplete.event);
             moved.move_in_feed(fresh::seq(self.cx.now()));
-            self.widen_gaps(&moved).await?;
+            tokio::try_join!(self.widen_gaps(&moved), self.book_hour(&[], moved.feed_position().time()))?;
             if let Some(stored) =
                 repo::feed::store_move(table, &incomplete.event, &moved, incomplete.data_bytes).await?
             {

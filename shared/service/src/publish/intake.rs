@@ -10,6 +10,7 @@ use surehook_core::event::{ContentType, MAX_DATA_BYTES, tags};
 use surehook_core::subscription::matching::content_of;
 use surehook_core::value::channels::Channels;
 use surehook_core::value::ids::{AccountId, EventId, EventType, Tag};
+use surehook_core::value::trace::TraceParent;
 use utoipa::ToSchema;
 
 use crate::catalog::check::TypeCheck;
@@ -39,6 +40,8 @@ pub struct NewEvent {
     pub channels: Option<Channels>,
     /// Sent with each attempt at this event. A header of the subscription or its format wins over one of the same name.
     pub headers: Option<EventHeaders>,
+    /// The publisher's place in a W3C trace. It wins over the request's header of the same name.
+    pub traceparent: Option<TraceParent>,
 }
 
 impl NewEvent {
@@ -51,6 +54,11 @@ impl NewEvent {
         self.tags = self.tags.map(tags::checked).transpose()?;
         self.id = self.id.or(idempotency_key.map(EventId::derived));
         Ok(self)
+    }
+
+    /// Puts the event into the trace of the request that brought it, unless the event names its own.
+    pub fn in_trace(self, request: Option<TraceParent>) -> Self {
+        Self { traceparent: self.traceparent.or(request), ..self }
     }
 
     /// Makes the checks that depend on the deployment: on its brand, its upgrade and its catalog.
@@ -71,6 +79,7 @@ impl NewEvent {
             content_type: self.content_type.as_ref(),
             channels: self.channels.clone().unwrap_or_default(),
             headers: self.headers.clone().unwrap_or_default(),
+            trace: self.traceparent,
             ..Draft::new(self.id.clone(), self.r#type.clone(), &self.data, Audience::Matching)
         }
     }

@@ -10,8 +10,8 @@
 //! - A *group* is up to 25 events that are stored together. A *round* writes one kind of item for a whole group.
 //! - A *repeat* is a call that publishes an id again. Every write is conditional, so a repeat completes what a dead
 //!   call has left, and doubles nothing.
-//! - A *marker* is one entry in the due index that stands for a minute of a busy account's rows. A very busy account is
-//!   also *sharded*: its feed and its logs take several partitions.
+//! - An account's *hour* is one entry in the due index that stands for all rows of that hour. A very busy account is
+//!   *sharded*: its feed and its logs take several partitions.
 //! - The *storage format* is the version of the layout that every running function knows. It lags during an upgrade.
 //!
 //! # Flow
@@ -19,25 +19,29 @@
 //! 1. [`intake`] checks the events of an API call or of the ingest queue, and turns each into a [`draft`].
 //!    [`message`] does so for Svix's API, and [`ping`] for an event that tests one subscription.
 //! 2. `routing` gets the account and its subscriptions, from a cache where that is safe.
-//! 3. This file gives each event its seq and its targets, and prepares the subscriptions for new rows.
-//! 4. `marker` names busy logs on this minute's marker, which spares their rows an entry in the due index.
+//! 3. This file gives each event its seq and its targets, prepares the subscriptions for new rows, and books the hour.
+//! 4. `traffic` counts the events, to see when the account must be sharded.
 //! 5. `rounds` writes each group's tag entries, then its events with any parts, and then its rows.
 //! 6. `feed` writes the feed entries. A publish is complete once its feed entry is stored.
-//! 7. This file sends a wake message for each new row. [`crate::deliver`] takes over from there.
+//! 7. `waking` sends the new rows' wake messages. [`crate::deliver`] takes over from there.
 
 pub mod draft;
 mod feed;
 pub mod intake;
-mod marker;
 pub mod message;
 pub mod ping;
 mod rounds;
 pub(crate) mod routing;
+mod traffic;
+mod waking;
 
 use std::collections::BTreeSet;
 
 use async_recursion::async_recursion as boxed;
 use surehook_core::account::Account;
+use surehook_core::counts::account_hour::Booking;
+use surehook_core::counts::hour::Hour;
+use surehook_core::delivery::Delivery;
 use surehook_core::event::Event;
 use surehook_core::planted::is_bug_planted;
 use surehook_core::subscription::Subscription;
@@ -52,7 +56,7 @@ use crate::context::Context;
 use crate::publish::draft::{Audience, Draft, Published};
 use crate::publish::rounds::{Publication, PublishCall, PublishState};
 use crate::publish::routing::Subscriptions;
-use crate::{retention, upgrade};
+use crate::{count, retention, trace, upgrade};
 
 /// The most events that are stored together. A call that runs out of time has still completed its earlier groups.
 const EVENTS_PER_GROUP: usize = BLOCK_EVENTS;
@@ -65,6 +69,8 @@ const FORMAT_WITH_SUBSCRIPTIONS_ETAG: u64 = 3;
 const FORMAT_WITH_EARLY_EXPIRY: u64 = 4;
 /// The first format whose functions send events with parts, a raw body or headers.
 const FORMAT_WITH_PARTS: u64 = 4;
+/// The first format whose senders read a message that wakes several rows.
+const FORMAT_WITH_SHARED_MESSAGES: u64 = 4;
 
 /// For each draft: the event as this call built it, and the result of publishing it.
 /// If the draft's id was taken, that event is not the stored one.
@@ -119,8 +125,16 @@ async fn publish_to<'d>(
 ) -> Result<EventsWithResults> {
     let policy = cx.policy(account);
     let storage_format = running_format(&cx.table, cx.now()).await?;
-    let call =
-        PublishCall { cx, account, policy, subscriptions, storage_format, widened_subscriptions: Default::default() };
+    let mut call = PublishCall {
+        cx,
+        account,
+        policy,
+        subscriptions,
+        storage_format,
+        began: cx.now(),
+        rows_rely_on_hour: false,
+        widened_subscriptions: Default::default(),
+    };
     // The default retention can change without any call for this account, so a publish looks for such a change.
     retention::change::apply_changed_default(cx, account, &call.policy).await?;
     let logs_are_sharded = call.shard_logs_if_needed().await?;
@@ -145,30 +159,43 @@ async fn publish_to<'d>(
     let row_ids: Vec<DeliveryId> =
         publications.iter().flat_map(|publication| publication.event.first_deliveries()).collect();
     call.book_trims(&row_ids).await?;
-    call.update_marker(drafts.len(), &row_ids, now).await;
+    let (is_booked, is_quiet) = tokio::join!(call.book_hour(&row_ids, now), call.note_traffic(drafts.len(), now));
+    call.rows_rely_on_hour = is_booked?;
 
     call.store_in_groups(&mut publications).await;
 
     let results: Vec<_> = publications.into_iter().map(Publication::into_result).collect();
-    count_and_wake(cx, &results).await;
+    call.wake_rows(&count_accepted(cx, &results), is_quiet && storage_format >= FORMAT_WITH_SHARED_MESSAGES).await;
+    call.record_spans(drafts, &results);
     Ok(results)
 }
 
-/// Counts the accepted events in the metrics, and sends the first wake message for each of their rows.
-async fn count_and_wake(cx: &Context, results: &[(Event, Result<Published>)]) {
-    // A *hop* is one message of a row's chain, and each of these messages starts its chain.
-    let hops = 0;
-    let mut to_wake = Vec::new();
-    for (_, result) in results {
+/// Counts the accepted events in the metrics. Returns each with the rows whose first messages this call sends.
+fn count_accepted<'r>(cx: &Context, results: &'r EventsWithResults) -> Vec<(&'r Event, &'r [Delivery])> {
+    let mut accepted = Vec::new();
+    for (event, result) in results {
         if let Ok(Published::Accepted { duplicate, rows, .. }) = result {
             cx.metrics.count(if *duplicate { "Duplicates" } else { "Published" }, 1);
-            to_wake.extend(rows.iter().map(|row| (row, hops)));
+            accepted.push((event, &rows[..]));
         }
     }
-    cx.queues.wake(&to_wake, cx.now()).await;
+    accepted
 }
 
 impl PublishCall<'_> {
+    fn record_spans(&self, drafts: &[Draft<'_>], results: &EventsWithResults) {
+        let duration = self.cx.now().since(self.began);
+        for (draft, (event, result)) in drafts.iter().zip(results) {
+            let error = match result {
+                Ok(Published::Accepted { .. }) => None,
+                Ok(Published::Conflict(_)) => Some("its id belongs to another event".to_owned()),
+                Err(_) => Some("it was not stored".to_owned()),
+            };
+            let ended = trace::Ended { place: event.trace, parent: draft.trace, duration, error };
+            trace::record_publish(self.cx, &self.account.id, event, ended);
+        }
+    }
+
     /// Gives each draft its group and its seq. The seqs of a group lie in one block of the feed, where possible.
     fn placements(&self, drafts: &[Draft<'_>], now: Time) -> Vec<Placement> {
         let mut seen_ids = BTreeSet::new();
@@ -211,6 +238,7 @@ impl PublishCall<'_> {
             tags: draft.tags.to_vec(),
             channels: draft.channels.clone(),
             alias: draft.alias.clone(),
+            trace: trace::place_of_publish(self.cx, draft.trace),
             recall: None,
             ping: matches!(draft.audience, Audience::Ping(_) | Audience::Test(_)),
             test: matches!(draft.audience, Audience::Test(_)),
@@ -241,6 +269,19 @@ impl PublishCall<'_> {
         let is_behind = |subscription: &Subscription| subscription.sharded.map(|period| period.until) < sharded_until;
         self.change_subscriptions(is_behind, |subscription| subscription.adopt_sharded_period(self.account)).await?;
         Ok(true)
+    }
+
+    /// Books the hour of `now` for the call's events and for `row_ids`. Returns false while counting is not on.
+    pub(crate) async fn book_hour(&self, row_ids: &[DeliveryId], now: Time) -> Result<bool> {
+        let with_rows = BTreeSet::from_iter(row_ids.iter().map(|id| &id.subscription_uid));
+        let logs = self.subscriptions.iter().filter(|subscription| with_rows.contains(&subscription.uid));
+        let hour = Hour::of(now);
+        let booking = Booking {
+            hour,
+            logs: logs.map(|subscription| (subscription.uid.clone(), subscription.id.clone())).collect(),
+            is_sharded: self.account.may_be_sharded_in(hour),
+        };
+        count::booking::book(self.cx, &self.account.tenant, &self.account.id, &booking).await
     }
 
     /// Books a trim for each log that gets one of `row_ids`, if the policy bounds the size of logs.

@@ -8,15 +8,20 @@ use std::collections::BTreeMap;
 use futures::future::{join_all, try_join_all};
 use surehook_core::account::Account;
 use surehook_core::account::policy::Policy;
+use surehook_core::counts::account_hour::Booking;
+use surehook_core::counts::hour::Hour;
 use surehook_core::delivery::Delivery;
 use surehook_core::event::content::Content;
 use surehook_core::event::history::Pointer;
 use surehook_core::event::tags::TagEntry;
 use surehook_core::event::{Event, FeedEntry};
+use surehook_core::planted::is_bug_planted;
 use surehook_core::subscription::Subscription;
+use surehook_core::timing::RESCUED_WITHIN;
 use surehook_core::value::ids::Uid;
+use surehook_core::value::time::Time;
 use surehook_store::error::{Error, Result};
-use surehook_store::repo::markers::NewRow;
+use surehook_store::repo::deliveries::NewRow;
 use surehook_store::retry::Tries;
 use surehook_store::table::item::{Item, Stored};
 use surehook_store::{payload, repo};
@@ -26,7 +31,7 @@ use crate::context::Context;
 use crate::publish::draft::Published;
 use crate::publish::routing;
 use crate::publish::routing::Subscriptions;
-use crate::recall;
+use crate::{count, recall};
 
 /// One call that publishes events for one account, with what those events have in common.
 pub(crate) struct PublishCall<'a> {
@@ -37,6 +42,9 @@ pub(crate) struct PublishCall<'a> {
     pub subscriptions: Subscriptions,
     /// The storage format that every running function knows.
     pub storage_format: u64,
+    pub began: Time,
+    /// Whether the call has booked its hour, so that its rows need no entries in the due index.
+    pub rows_rely_on_hour: bool,
     /// The subscriptions whose gaps this call has widened, as they were then stored.
     pub widened_subscriptions: Mutex<BTreeMap<Uid, Stored<Subscription>>>,
 }
@@ -185,7 +193,8 @@ impl PublishCall<'_> {
         let new = Vec::from_iter(group.iter_mut().filter(|publication| matches!(publication.state, PublishState::New)));
         let small = new.iter().filter(|publication| publication.parts.is_none());
         let small_events: Vec<&Event> = small.map(|publication| &publication.event).collect();
-        let mut results = self.cx.table.insert_each_unsure_if_taken(&small_events).await.into_iter();
+        let mut results =
+            repo::events::insert_each(&self.cx.table, &small_events, self.storage_format).await.into_iter();
 
         let mut advancing = Vec::new();
         for publication in new {
@@ -207,17 +216,24 @@ impl PublishCall<'_> {
         self.insert_items(group, Publication::rows_to_batch).await;
         self.insert_rows_that_race_a_trim(group).await;
 
-        let mut relying_on_marker = Vec::new();
-        for incomplete in group.iter().filter_map(|publication| publication.as_incomplete()) {
-            // A repeat cannot know whether the earlier call gave its rows entries in the due index.
-            let rows = incomplete.rows.iter().filter(|new| new.has_marker || incomplete.duplicate);
-            relying_on_marker.extend(rows.map(|new| &new.row.id));
-        }
-        if let Err(error) = self.rewrite_markers_if_late(relying_on_marker).await {
+        let stored = group.iter().filter_map(|publication| publication.as_incomplete());
+        let rows = Vec::from_iter(stored.flat_map(|incomplete| &incomplete.rows).map(|new| &new.row));
+        if let Err(error) = self.book_again_if_late(rows).await {
             for publication in group.iter_mut().filter(|publication| publication.as_incomplete().is_some()) {
                 publication.state = PublishState::Finished(Err(error.clone()));
             }
         }
+    }
+
+    /// Books the hours of `rows` again, and gives them entries, if a count may have read past them before they landed.
+    async fn book_again_if_late(&self, mut rows: Vec<&Delivery>) -> Result<()> {
+        let now = self.cx.now();
+        rows.retain(|row| Booking::of(Hour::of(row.created_at())).has_lapsed(self.began, now));
+        if rows.is_empty() || is_bug_planted("a late row is not booked again") {
+            return Ok(());
+        }
+        self.give_entries(&Vec::from_iter(rows.iter().map(|row| row.id.clone()))).await?;
+        count::booking::book_rows(self.cx, rows).await
     }
 
     async fn insert_rows_that_race_a_trim(&self, group: &mut [&mut Publication<'_>]) {
@@ -250,7 +266,8 @@ impl PublishCall<'_> {
             return self.resume_earlier_publish(publication, event).await;
         }
 
-        let rows = self.first_rows(&event, &[]);
+        let new_row = |row| NewRow { row, relies_on_hour: self.rows_rely_on_hour };
+        let rows = self.first_rows(&event, &[]).into_iter().map(new_row).collect();
         let data_bytes = publication.data_bytes;
         let incomplete = IncompletePublish {
             event,
@@ -278,9 +295,13 @@ impl PublishCall<'_> {
         if !publication.is_repeat_of(&event)? {
             return Ok(PublishState::Finished(Ok(Published::Conflict(event.id.clone()))));
         }
-        // A complete publish gets no further writes, or rows that were trimmed since would come back.
+        // A complete publish gets no further rows, or those that were trimmed since would come back.
         let is_in_feed = repo::feed::is_listed_or_close_block(table, &event).await?;
         if is_in_feed {
+            // The earlier call may have died just before it sent its messages.
+            if self.cx.now() < event.accepted_at() + RESCUED_WITHIN {
+                self.give_entries(&Vec::from_iter(event.first_deliveries())).await?;
+            }
             let accepted = Published::Accepted { id: event.id.clone(), duplicate: true, rows: Vec::new() };
             return Ok(PublishState::Finished(Ok(accepted)));
         }
@@ -294,6 +315,11 @@ impl PublishCall<'_> {
 
         let pointers = repo::history::pointers_of(table, &event).await?;
         let rows = self.first_rows(&event, &pointers);
+        count::booking::book_rows(self.cx, Vec::from_iter(&rows)).await?;
+        // The count of the rows' hour may be over, so they get entries of their own.
+        let completed_at = Some(self.cx.now());
+        let new_row = |row| NewRow { row: Delivery { completed_at, ..row }, relies_on_hour: false };
+        let rows = rows.into_iter().map(new_row).collect();
         let data_bytes = publication.data_bytes;
         let tag_entries = self.tag_entries_to_restore(&event, data_bytes).await?;
         let races_a_trim = self.policy.bounds_the_log();
@@ -316,7 +342,7 @@ impl PublishCall<'_> {
 
     /// Builds a row for each target of `event` that was turned on when the event was accepted.
     /// `pointers` are those stored beside the event, which show the rows that have been trimmed already.
-    fn first_rows(&self, event: &Event, pointers: &[Pointer]) -> Vec<NewRow> {
+    fn first_rows(&self, event: &Event, pointers: &[Pointer]) -> Vec<Delivery> {
         let now = self.cx.now();
         // A recalled event gets only its feed entry, by which its account's deletion later finds it.
         if event.is_recalled() {
@@ -330,7 +356,7 @@ impl PublishCall<'_> {
             // A trimmed row is not written again. Its pointer would go on saying "failed", whatever became of the row.
             let was_trimmed = pointers.iter().any(|pointer| pointer.delivery == row.id);
             if !was_trimmed {
-                rows.push(NewRow { has_marker: self.is_covered_by_marker(&row.id, now), row });
+                rows.push(row);
             }
         }
         rows

@@ -29,6 +29,13 @@ pub struct TaskProgress {
     pub error: Option<String>,
 }
 
+impl TaskProgress {
+    /// The progress of a task that needs no job.
+    pub fn finished(task: Task) -> Self {
+        Self { task, status: JobStatus::Done, matched: 0, error: None }
+    }
+}
+
 /// Starts a bulk replay for the subscription `id`, and stores its task.
 #[boxed]
 pub async fn start_resending(
@@ -54,7 +61,13 @@ pub async fn start_expunging(caller: &Caller) -> Result<TaskProgress> {
 
 /// Stores the task for the job `id`, which has just been started.
 async fn store_task(caller: &Caller, id: Seq, kind: TaskKind) -> Result<TaskProgress> {
-    let task = Task { id, kind, account: caller.account.id.clone(), tenant: caller.account.tenant.clone() };
+    let task = Task {
+        id,
+        kind,
+        account: Some(caller.account.id.clone()),
+        tenant: Some(caller.account.tenant.clone()),
+        usage: None,
+    };
     caller.cx.table.insert(&task).await?;
     Ok(TaskProgress { task, status: JobStatus::Running, matched: 0, error: None })
 }
@@ -92,7 +105,8 @@ async fn progress_of(cx: &Context, task: Task) -> Result<Option<TaskProgress>> {
         return Ok(Some(TaskProgress { task, status: job.status, matched: job.matched(), error: None }));
     }
 
-    let Some(replay) = repo::replays::get(&cx.table, &task.tenant, &task.id).await? else { return Ok(None) };
+    let Some(tenant) = &task.tenant else { return Ok(Some(TaskProgress::finished(task))) };
+    let Some(replay) = repo::replays::get(&cx.table, tenant, &task.id).await? else { return Ok(None) };
     let matched = replay.counts().queued_or_retried();
     Ok(Some(TaskProgress { task, status: replay.status, matched, error: replay.error.clone() }))
 }

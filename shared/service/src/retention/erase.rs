@@ -10,6 +10,7 @@ use surehook_store::repo;
 use surehook_store::repo::jobs::JobId;
 use surehook_store::table::item::Stored;
 
+use crate::count;
 use crate::scheduler::job::Job;
 use crate::scheduler::worker::Worker;
 
@@ -18,10 +19,15 @@ impl Job for Stored<Erasure> {
     async fn run_slice(&self, worker: &Worker) -> Result<Progress<JobId>> {
         let table = &worker.cx.table;
         let began = worker.cx.now();
-        let place = repo::erasure::run_slice(table, self).await?;
+        let next = if self.is_counted {
+            let place = repo::erasure::run_slice(table, self).await?;
+            self.after_slice(place, began, worker.cx.now())
+        } else {
+            Some(count::deletion::run_slice(&worker.cx, self).await?)
+        };
         worker.erasure_slices.fetch_add(1, Ordering::Relaxed);
 
-        let Some(next) = self.after_slice(place, began, worker.cx.now()) else {
+        let Some(next) = next else {
             table.delete(&**self).await?;
             return Ok(Progress::NotNow);
         };

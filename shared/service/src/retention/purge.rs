@@ -24,7 +24,7 @@ impl Job for Stored<Purge> {
         // The deployment's default retention may have been raised again, without any call for this account.
         let account = change::with_retention_noted(&worker.cx, &account);
         let before = account.retentions.purge_before(worker.cx.now());
-        let place = repo::purge::run_slice(table, self, before).await?;
+        let place = repo::purge::run_slice(table, self, before, worker.cx.now()).await?;
         let has_more = place.is_some();
 
         let Some(next) = self.after_slice(place, &account, before, worker.cx.now()) else {

@@ -4,7 +4,6 @@
 //! A *pass* goes through the log once, newest first, and may take many slices. The log's [`Tally`] keeps its counts and
 //! the place of the pass between slices.
 
-use futures::future::try_join_all;
 use surehook_core::account::Account;
 use surehook_core::account::policy::Policy;
 use surehook_core::delivery::step::{RowRetention, Step};
@@ -140,7 +139,7 @@ impl TrimSlice<'_> {
         }
 
         let rows = surplus.take();
-        try_join_all(rows.iter().map(|row| repo::deliveries::trim(table, row))).await?;
+        repo::deliveries::trim(table, &rows, self.sweep.cx.now()).await?;
         self.sweep.update_report(|report| report.trimmed += rows.len() as u64);
         Ok(!rows.is_empty())
     }

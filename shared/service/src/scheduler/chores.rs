@@ -36,7 +36,7 @@ pub(crate) async fn do_short_chores(
     sweep.run_chores(finishing).await.into_iter().flatten().collect()
 }
 
-/// Checks the subscription's failure clock if that is due, which may turn the subscription off.
+/// Checks the subscription's failure clock if that is due, which may turn the subscription off, and its certificate.
 /// Returns the subscription as it is then stored, or `None` if it or its account is gone.
 async fn check_health(sweep: &Sweep<'_>, as_read: Stored<Subscription>) -> Result<Option<SubscriptionWithAccount>> {
     let table = &sweep.cx.table;
@@ -65,6 +65,7 @@ async fn check_health(sweep: &Sweep<'_>, as_read: Stored<Subscription>) -> Resul
         } else if is_due(&as_read) && is_due(subscription) {
             subscription.check_health(&holds, &policy, now);
         }
+        subscription.check_certificate(now);
     };
     let Some(subscription) = notify::outbox::change_health(sweep.cx, &as_read, &policy, check).await? else {
         return Ok(None);
@@ -77,7 +78,7 @@ async fn check_health(sweep: &Sweep<'_>, as_read: Stored<Subscription>) -> Resul
     Ok(Some(SubscriptionWithAccount { account: account.into_inner(), subscription }))
 }
 
-/// Clears the subscription's outbox if that `has_flushed`, and sends its owner the notices that it was turned off.
+/// Clears the subscription's outbox if that `has_flushed`, and sends its owner the notices and warnings that are due.
 /// Returns the subscription if it is due for a long chore.
 ///
 /// A failure is only logged and counted, since a notice that fails must not keep the log from being trimmed.
@@ -92,6 +93,7 @@ async fn finish_notices(
         subscription = cleared;
     }
     sweep.ok_or_log(notify::disabled::send_due(sweep, &account, &subscription).await);
+    sweep.ok_or_log(notify::warning::send_due(sweep, &account, &subscription).await);
 
     let is_due = |at: Time| at <= sweep.cx.now();
     let has_long_chore =

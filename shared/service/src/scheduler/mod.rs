@@ -18,7 +18,7 @@
 //!
 //! 1. It wakes the deliveries that are about to fall due, rescues those that are overdue, and removes expired event
 //!    data.
-//! 2. It checks the markers of busy accounts, in `deliver::marker`.
+//! 2. It counts the accounts' hours that are over, in `count::sweep`, which rescues the new rows that still wait.
 //! 3. It does the subscriptions' short chores, in `chores`, and then their long chores.
 //! 4. It flushes the outboxes, which publishes the operator's notices.
 //! 5. It runs the jobs. `turns` picks the next job, and `job` lists the kinds. `operator_job` is the kind that holds a
@@ -40,6 +40,7 @@ use async_recursion::async_recursion as boxed;
 use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
+use surehook_core::delivery::lookahead;
 use surehook_core::delivery::step::Step;
 use surehook_core::round_robin::RoundRobin;
 use surehook_core::subscription::{Subscription, gap};
@@ -57,7 +58,7 @@ use crate::context::Context;
 use crate::scheduler::chores::SubscriptionWithAccount;
 use crate::scheduler::sweep::{CHORES_AT_ONCE, Sweep, SweepReport};
 use crate::scheduler::worker::Worker;
-use crate::{deliver, hold, missing, notify, retention};
+use crate::{count, deliver, hold, missing, notify, retention};
 
 /// Runs one sweep, until nothing is due or `deadline` has passed. A failure is logged and counted, and stops no other
 /// work.
@@ -67,12 +68,12 @@ pub async fn run_sweep(cx: &Context, mailer: &dyn Mailer, deadline: Deadline) ->
     let report = Mutex::default();
     let delivery_sweep = Sweep { cx, mailer, deadline, report: &report };
     let chore_sweep = Sweep { cx: &cx.with_own_pool(), ..delivery_sweep };
-    let marker_sweep = Sweep { cx: &cx.with_own_pool(), ..delivery_sweep };
+    let count_sweep = Sweep { cx: &cx.with_own_pool(), ..delivery_sweep };
     let notice_sweep = Sweep { cx: &cx.with_own_pool(), ..delivery_sweep };
     let worker = Worker::new(cx, deadline);
     tokio::join!(
         sweep_shards(&delivery_sweep, Shard::delivery_shards()),
-        deliver::marker::check_all(&marker_sweep),
+        count::sweep::count_due(&count_sweep),
         do_chores(&chore_sweep),
         flush_notices(&notice_sweep),
         run_jobs(&delivery_sweep, &worker),
@@ -180,6 +181,9 @@ async fn sweep_shards(sweep: &Sweep<'_>, shards: impl IntoIterator<Item = Shard>
 /// Returns the subscriptions that are due for a long chore.
 async fn sweep_shard(sweep: &Sweep<'_>, shard: Shard) -> Result<Vec<SubscriptionWithAccount>> {
     let mut due = repo::due_index::list(&sweep.cx.table, shard, sweep.cx.now());
+    if let Shard::Deliveries(_) = shard {
+        due = due.peeking_until(sweep.cx.now() + lookahead::NEAR);
+    }
     let mut with_long_chores = Vec::new();
     while let Some(page) = due.page().await? {
         let mut rows = Vec::new();
@@ -194,8 +198,8 @@ async fn sweep_shard(sweep: &Sweep<'_>, shard: Shard) -> Result<Vec<Subscription
                 DueItem::Upload(upload) => uploads.push(upload),
                 DueItem::Subscription(subscription) => subscriptions.push(subscription),
                 DueItem::Notices(notices) => detached_notices.push(notices),
-                // Markers have a shard of their own, which `deliver::marker` reads.
-                DueItem::Marker(_) => {}
+                // These have a shard of their own, which `count::sweep` reads.
+                DueItem::Hour(_) | DueItem::Marker(_) => {}
             }
         }
 
@@ -215,6 +219,10 @@ async fn sweep_shard(sweep: &Sweep<'_>, shard: Shard) -> Result<Vec<Subscription
         if sweep.deadline.has_passed() {
             break;
         }
+    }
+
+    if let (Shard::Deliveries(number), Some(latest_near)) = (shard, due.latest_ahead) {
+        deliver::lookahead::look_ahead(sweep, number, latest_near).await?;
     }
     Ok(with_long_chores)
 }

@@ -23,6 +23,8 @@ pub struct Settings {
     pub public_url: Option<url::Url>,
     /// The page where a customer manages webhooks, for emails. It may hold {account}.
     pub settings_url: Option<crate::settings::settings_url::SettingsUrl>,
+    /// An OpenTelemetry collector that takes OTLP over HTTP, for the spans of publishes and attempts. Empty for none.
+    pub otlp_endpoint: Option<crate::settings::otlp_endpoint::OtlpEndpoint>,
     /// An account of your own that gets events about all the others. Empty for none.
     pub notice_account: Option<surehook_core::value::ids::AccountId>,
     /// How long the entries of the audit log are kept.
@@ -63,6 +65,7 @@ impl Settings {
             operator_email: env.optional("SUREHOOK_OPERATOR_EMAIL")?,
             public_url: env.optional("SUREHOOK_PUBLIC_URL")?,
             settings_url: env.optional("SUREHOOK_SETTINGS_URL")?,
+            otlp_endpoint: env.optional("OTEL_EXPORTER_OTLP_ENDPOINT")?,
             notice_account: env.optional("SUREHOOK_NOTICE_ACCOUNT")?,
             audit_days: env.number("SUREHOOK_AUDIT_DAYS", 400, 1..=3650)?,
             allowed_ports: env.or_default("SUREHOOK_ALLOWED_PORTS", "443")?,

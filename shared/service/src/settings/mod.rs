@@ -5,6 +5,7 @@
 
 pub mod environment;
 pub mod generated;
+pub mod otlp_endpoint;
 mod settings_url;
 
 use surehook_core::subscription::url_rules::UrlRules;

@@ -8,6 +8,7 @@
 //! [`secret`] rotates and shows signing secrets, [`mistakes`] lists all that is wrong in a form, and [`unhealthy`]
 //! lists the subscriptions that are failing or off.
 
+pub mod behind;
 pub mod mistakes;
 pub mod secret;
 pub mod unhealthy;

@@ -1,22 +1,25 @@
 //! The jobs that bring stored items up to date after an upgrade.
 //!
 //! A [`Review`] goes through all accounts, and starts a [`Migration`] for each. A migration goes through its account's
-//! subscriptions, then its feed, and then its logs. An [`Upgrade`] is the job for what format 1 stored.
+//! subscriptions, its feed and its logs, and last books their hours for counting. An [`Upgrade`] is the job for what format 1 stored.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use async_recursion::async_recursion as boxed;
 use async_trait::async_trait;
 use futures::future::try_join_all;
 use surehook_core::account::Account;
+use surehook_core::counts::KEPT_FOR;
+use surehook_core::counts::hour::Hour;
 use surehook_core::delivery::Delivery;
 use surehook_core::delivery::step::Step;
 use surehook_core::event::{Event, FeedEntry};
 use surehook_core::job::lanes::Progress;
 use surehook_core::job::migration::{Migration, MigrationPlace, Review};
 use surehook_core::recall::LogPlace;
-use surehook_core::subscription::gap;
-use surehook_core::timing::MAX_WAIT;
+use surehook_core::subscription::{Subscription, gap};
+use surehook_core::timing::{MAX_WAIT, STRAGGLER_WAIT};
 use surehook_core::upgrade_gate::FORMAT;
 use surehook_core::value::ids::Seq;
 use surehook_core::value::time::Time;
@@ -31,7 +34,7 @@ use crate::deliver::commit::Committer;
 use crate::recall::apply::{EventRecaller, FoundBy, FoundEvent, RecallKind};
 use crate::scheduler::job::Job;
 use crate::scheduler::worker::Worker;
-use crate::{retention, upgrade};
+use crate::{count, retention, upgrade};
 
 const ACCOUNTS_PER_SLICE: usize = 50;
 const ENTRIES_PER_SLICE: usize = 200;
@@ -101,7 +104,11 @@ impl Job for Stored<Migration> {
                 Some(migrate_events(worker, &account, after.as_ref()).await?)
             }
             (Some(account), MigrationPlace::Logs(place)) => {
-                migrate_rows(worker, &account, place).await?.map(MigrationPlace::Logs)
+                let first_hour = MigrationPlace::Hours(Hour::of(worker.cx.now() - KEPT_FOR));
+                Some(migrate_rows(worker, &account, place).await?.map_or(first_hour, MigrationPlace::Logs))
+            }
+            (Some(account), MigrationPlace::Hours(from)) => {
+                count::history::book_hours(&worker.cx, &account, *from).await?.map(MigrationPlace::Hours)
             }
         };
 
@@ -109,9 +116,11 @@ impl Job for Stored<Migration> {
             table.delete(&**self).await?;
             return Ok(Progress::NotNow);
         };
-        let next = Migration { place, due_at: worker.cx.now(), ..(**self).clone() };
-        let is_still_ours = table.replace(self, &next).await?.is_some();
-        Ok(Progress::more_if(is_still_ours))
+        // A publish that began before the gate rose books no hour, so its rows must be there to be found.
+        let must_wait = matches!((&self.place, &place), (MigrationPlace::Logs(_), MigrationPlace::Hours(_)));
+        let due_at = worker.cx.now() + if must_wait { STRAGGLER_WAIT } else { Duration::ZERO };
+        let is_still_ours = table.replace(self, &Migration { place, due_at, ..(**self).clone() }).await?.is_some();
+        Ok(Progress::more_if(is_still_ours && !must_wait))
     }
 }
 
@@ -140,7 +149,12 @@ async fn migrate_subscriptions(worker: &Worker, account: &Account) -> Result<Mig
         let rewritten = table.replace(&subscription, &subscription).await?.unwrap_or(subscription);
 
         // An open gap makes the sweeper look for missing events, which take the place of the field `outage`.
-        table.modify(&rewritten, |subscription| gap::open_if_unknown(subscription, now)).await?;
+        // A health check books the warning of a failure clock that is running.
+        let book_chores = |subscription: &mut Subscription| {
+            gap::open_if_unknown(subscription, now);
+            subscription.check_health_soon(now);
+        };
+        table.modify(&rewritten, book_chores).await?;
     }
     Ok(MigrationPlace::Feed(None))
 }

@@ -1,5 +1,7 @@
 //! The delivery log: each subscription's rows, in the order of their creation.
 
+use futures::future::try_join_all;
+use serde::{Deserialize, Serialize};
 use surehook_core::delivery::step::Precondition;
 use surehook_core::delivery::tally::LogSpan;
 use surehook_core::delivery::{Delivery, Status};
@@ -13,9 +15,9 @@ use crate::db::request::{AttributeUpdate, Condition, Write};
 use crate::db::value::{ETAG, Key, new_etag, number};
 use crate::error::Result;
 use crate::keys::{delivery_key, log_partition, sort_key_before};
-use crate::repo::{archives, history, outbox};
+use crate::repo::{archives, history, outbox, row_summaries};
 use crate::table::Table;
-use crate::table::item::{Item, Stored, encode};
+use crate::table::item::{Item, Stored, decode, encode};
 use crate::table::query::RangeQuery;
 use crate::table::shard::Shard;
 use crate::table::write::replacement;
@@ -43,10 +45,12 @@ impl Item for Delivery {
             trigger: _,
             is_single_attempt: _,
             resend_request: _,
+            completed_at: _,
             held_ms: _,
             wake_number: _,
             state: _,
             attempts: _,
+            earlier_latencies: _,
             canceled: _,
             erased: _,
             outbox: _,
@@ -73,9 +77,29 @@ impl Item for Delivery {
     }
 
     fn expires(&self) -> Option<Time> {
-        let kept_until = self.finished()?.retained_until;
+        let kept_until = self.finished()?.stored_until();
         let notice_expires = self.outbox.first().map(outbox::expiry);
         Some(kept_until).max(notice_expires)
+    }
+}
+
+/// A row as a publish writes it. Any later write of a waiting row puts it into the due index.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct NewRow {
+    pub row: Delivery,
+    /// Whether the row does without an entry in the due index, since the count of its hour rescues it.
+    #[serde(skip)]
+    pub relies_on_hour: bool,
+}
+
+impl Item for NewRow {
+    fn key(&self) -> Key {
+        self.row.key()
+    }
+
+    fn due(&self) -> Option<(Shard, Time)> {
+        if self.relies_on_hour { None } else { self.row.due() }
     }
 }
 
@@ -94,6 +118,19 @@ pub async fn get(table: &Table, tenant: &Tenant, id: &DeliveryId) -> Result<Opti
 /// Returns the rows that exist among `ids`.
 pub async fn get_all(table: &Table, tenant: &Tenant, ids: &[DeliveryId]) -> Result<Vec<Stored<Delivery>>> {
     table.get_all(ids.iter().map(|id| delivery_key(tenant, id)).collect()).await
+}
+
+/// Returns the rows among `ids` that have no entry in the due index.
+pub async fn without_entries(table: &Table, tenant: &Tenant, ids: &[DeliveryId]) -> Result<Vec<Stored<Delivery>>> {
+    let items = table.fetch_attributes(ids.iter().map(|id| delivery_key(tenant, id)).collect()).await?;
+    items.into_iter().filter(|item| !item.contains_key("due")).map(decode).collect()
+}
+
+impl RangeQuery<'_, Delivery> {
+    /// Leaves out all but the rows that wait without an entry in the due index.
+    pub fn without_entries(self) -> Self {
+        self.filtered(Condition::Has("state.pending").and(Condition::Lacks("due")))
+    }
 }
 
 /// Queries a subscription's rows newest first, from `until` back to `since`, both included.
@@ -184,10 +221,13 @@ pub async fn save(table: &Table, writes: &[RowWrite<'_>]) -> Vec<Result<Option<S
 }
 
 /// Records the attempt that led to `next` on a row that was closed meanwhile, and does not reopen the row.
-/// It does nothing if anything else happened to the row.
-pub async fn add_attempt_to_closed(table: &Table, next: &Delivery) -> Result<()> {
+/// It does nothing if anything else happened to the row. The attempt is counted even if a trim removes the row.
+pub async fn add_attempt_to_closed(table: &Table, next: &Delivery, now: Time) -> Result<()> {
     let was_added = add_attempt(table, next, Condition::Lacks("erased")).await?
         || add_attempt(table, &next.clone().without_answers(), Condition::Has("erased")).await?;
+    if was_added || table.reload(next).await?.is_none() {
+        row_summaries::keep_for_counting(table, std::slice::from_ref(next), now).await?;
+    }
 
     // A trim may have removed the closed row, or have read it and be about to. A replay must not take the pointer that
     // it leaves for a failure.
@@ -201,7 +241,7 @@ pub async fn add_attempt_to_closed(table: &Table, next: &Delivery) -> Result<()>
 /// Copies the attempts of `next` to the stored row, if that row was closed and `condition` holds. Returns whether it
 /// did. Only the attributes that an attempt decides are copied, since the rest of the closed row is newer than `next`.
 async fn add_attempt(table: &Table, next: &Delivery, condition: Condition) -> Result<bool> {
-    let mut names = vec![ETAG, "attempts"];
+    let mut names = vec![ETAG, "attempts", "latencies"];
     if next.finished().is_some() {
         names.extend(["state", "ttl", "due", "sweep"]);
     }
@@ -215,9 +255,14 @@ async fn add_attempt(table: &Table, next: &Delivery, condition: Condition) -> Re
     Ok(table.update(&next.key(), updates, was_closed.and(condition)).await?.is_some())
 }
 
-/// Removes a finished row with its archives. What a replay needs to know of the row is left in a pointer beside its
-/// event.
-pub async fn trim(table: &Table, row: &Delivery) -> Result<()> {
+/// Removes finished rows of one log, with their archives. What a count needs to know of a row is left in a summary, and
+/// what a replay needs in a pointer beside its event.
+pub async fn trim(table: &Table, rows: &[Delivery], now: Time) -> Result<()> {
+    row_summaries::keep_for_counting(table, rows, now).await?;
+    try_join_all(Vec::from_iter(rows.iter().map(|row| trim_row(table, row)))).await.map(drop)
+}
+
+async fn trim_row(table: &Table, row: &Delivery) -> Result<()> {
     // A first delivery that has neither a row nor a pointer was delivered.
     let needs_pointer = row.status() == Status::Failed || row.resend_request.is_some();
     if needs_pointer && let Some(pointer) = Pointer::to_trimmed(row) {

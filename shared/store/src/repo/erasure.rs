@@ -14,8 +14,8 @@ use surehook_core::value::time::Time;
 use crate::db::value::{Attributes, Key, MAX_SORT_KEY, MIN_SORT_KEY, id_in};
 use crate::error::Result;
 use crate::keys::{
-    SHARDED, SUBSCRIPTION_PREFIX, event_partition, feed_partition, log_partition, pace_partition, subscription_key,
-    tenant_partition,
+    HOUR_PREFIX, SHARDED, SUBSCRIPTION_PREFIX, TRAFFIC_PREFIX, activity_partition, event_partition, feed_partition,
+    log_partition, pace_partition, subscription_key, tenant_partition,
 };
 use crate::repo::aliases::event_alias_key_in;
 use crate::repo::event_parts::part_keys_in;
@@ -70,14 +70,12 @@ pub(crate) async fn being_erased(table: &Table, tenants: BTreeSet<&Tenant>) -> R
     Ok(erasures.into_iter().map(|erasure| erasure.into_inner().tenant).collect())
 }
 
-/// Deletes a row whose subscription or account is gone, unless the account's erasure is still to reach the row.
+/// Deletes a row whose subscription or account is gone, unless an erasure is still to reach the row.
 ///
-/// That erasure needs the row, since nothing else leads to the event of a publish that was cut off.
+/// The erasure counts the row. It also needs the row to find the event of a publish that was cut off.
 pub async fn delete_ownerless_row(table: &Table, row: &Delivery) -> Result<()> {
     let keys = vec![erasure_key(&row.tenant, None), erasure_key(&row.tenant, Some(&row.id.subscription_uid))];
-    let erasures = table.get_all::<Erasure>(keys).await?;
-    let is_account_being_erased = erasures.iter().any(|erasure| erasure.subscription.is_none() || erasure.with_events);
-    if is_account_being_erased {
+    if !table.get_all::<Erasure>(keys).await?.is_empty() {
         return Ok(());
     }
     table.delete(row).await
@@ -90,7 +88,7 @@ pub async fn run_slice(table: &Table, erasure: &Erasure) -> Result<Option<Erasur
         (Some(uid), _) => erase_log_page(table, tenant, uid, SHARDS, erasure.with_events).await?,
         (None, ErasurePlace::Logs(after)) => return erase_logs(table, erasure, after.clone()).await.map(Some),
         (None, ErasurePlace::Events) => return erase_events(table, tenant).await.map(Some),
-        (None, ErasurePlace::Rest) => erase_page(table, tenant_partition(tenant)).await?,
+        (None, ErasurePlace::Rest) => erase_rest(table, tenant).await?,
     };
     Ok(erased.has_more.then(|| erasure.place.clone()))
 }
@@ -194,6 +192,17 @@ async fn erase_events(table: &Table, tenant: &Tenant) -> Result<ErasurePlace> {
 async fn erase_whole_events(table: &Table, tenant: &Tenant, events: &BTreeSet<EventId>) -> Result<bool> {
     let erasing = events.iter().map(|id| erase_page(table, event_partition(tenant, id)));
     Ok(try_join_all(erasing.collect::<Vec<_>>()).await?.iter().all(|page| !page.has_more))
+}
+
+/// Erases a page of the tenant's hours and counts of traffic, and once those are gone, of its own partition.
+async fn erase_rest(table: &Table, tenant: &Tenant) -> Result<ErasedPage> {
+    let (items, has_more) =
+        first_page(table, activity_partition(tenant), TRAFFIC_PREFIX, &format!("{HOUR_PREFIX}~")).await?;
+    erase_items(table, &items).await?;
+    if has_more {
+        return Ok(ErasedPage { items: items.len(), has_more });
+    }
+    erase_page(table, tenant_partition(tenant)).await
 }
 
 async fn erase_page(table: &Table, partition: String) -> Result<ErasedPage> {

@@ -14,10 +14,10 @@ use crate::error::{Error, Result};
 use crate::keys::{event_key, event_partition};
 use crate::repo::event_parts::Upload;
 use crate::repo::{bodies, event_parts};
-use crate::table::Table;
 use crate::table::item::{Item, Stored};
 use crate::table::shard::Shard;
 use crate::table::write::{overwrite, replacement};
+use crate::table::{Table, implied};
 
 const SUPERSEDED_PREFIX: &str = "was#";
 
@@ -58,6 +58,7 @@ impl Item for Event {
             tags: _,
             channels: _,
             alias: _,
+            trace: _,
             ping: _,
             moved_feed_position: _,
             first_moved_position: _,
@@ -120,6 +121,17 @@ pub async fn get_each(table: &Table, tenant: &Tenant, ids: &[EventId]) -> Result
     let keys = Vec::from_iter(ids.iter().map(|id| event_key(tenant, id)));
     let fetched = table.fetch(keys.clone()).await?;
     Ok(keys.iter().map(|key| fetched.readable(key)).collect())
+}
+
+/// Inserts each of `events`. `None` means that the id was taken, perhaps by this very write if the SDK has retried it.
+/// `storage_format` is the format that every running function knows.
+pub async fn insert_each(table: &Table, events: &[&Event], storage_format: u64) -> Vec<Result<Option<Stored<Event>>>> {
+    let records = Vec::from_iter(events.iter().map(|event| Stored::new((*event).clone())));
+    let insert = |new: &Stored<Event>| {
+        Ok(Write::Insert { item: implied::leave_out(new.attributes()?, storage_format), may_refuse_itself: true })
+    };
+    let written = table.write_each(&records, &insert).await;
+    records.into_iter().zip(written).map(|(new, written)| Ok(written?.then_some(new))).collect()
 }
 
 /// Gives the id of `old` to `new`, and keeps a copy of `old`. Returns `None` if `old` has changed since it was read.

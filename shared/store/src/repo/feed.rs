@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 use surehook_core::account::Account;
+use surehook_core::counts::account_hour::AccountHour;
 use surehook_core::delivery::Delivery;
 use surehook_core::event::feed_block::FeedBlock;
 use surehook_core::event::{Event, FeedEntry};
@@ -13,14 +14,17 @@ use surehook_core::value::ids::{EventId, Seq, Tenant};
 use surehook_core::value::placement::BLOCK_EVENTS;
 use surehook_core::value::time::Time;
 
-use crate::db::value::{Attributes, Key, as_map, id_in, list_in};
+use crate::db::request::Write;
+use crate::db::value::{Attributes, Key, as_map, id_in, list_in, new_etag};
 use crate::error::Result;
 use crate::keys::feed_partition;
-use crate::table::Table;
+use crate::repo::events;
+use crate::repo::row_summaries::sharded_period;
 use crate::table::cursor::Packing;
 use crate::table::item::{Item, Stored, decode, encode};
 use crate::table::query::RangeQuery;
 use crate::table::write::insertion;
+use crate::table::{Table, implied};
 
 /// Lets a query return the entries of a block as if each were an item of its own.
 const BLOCKS: Packing = Packing { max_entries: BLOCK_EVENTS, unpack, key_before_item: key_before_block };
@@ -45,7 +49,12 @@ impl Item for FeedEntry {
 }
 
 impl Item for FeedBlock {
-    const LATEST_FORMAT: u64 = 3;
+    const LATEST_FORMAT: u64 = 4;
+
+    /// Only a block that is stored without its implied attributes needs more.
+    fn min_format(&self) -> u64 {
+        3
+    }
 
     fn key(&self) -> Key {
         feed_key(&self.tenant, &self.position)
@@ -54,6 +63,12 @@ impl Item for FeedBlock {
     fn expires(&self) -> Option<Time> {
         Some(self.stored_until)
     }
+}
+
+/// Stores `block`, and returns false if its position is taken. `storage_format` is the format that every running function
+/// knows.
+pub async fn insert_block(table: &Table, block: &FeedBlock, storage_format: u64) -> Result<bool> {
+    table.write(Write::insert(implied::leave_out(encode(block, &new_etag())?, storage_format))).await
 }
 
 /// Splits a block into its entries. An entry that is an item of its own is returned as it is.
@@ -169,6 +184,35 @@ pub async fn remove_channels_at(table: &Table, tenant: &Tenant, positions: BTree
         try_join_all(entries.iter().map(|entry| table.modify(entry, clear_entry)).collect::<Vec<_>>()),
     )
     .map(drop)
+}
+
+/// Queries the feed entries of `hour` after `after`, oldest first.
+pub fn of_hour<'t>(table: &'t Table, hour: &AccountHour, after: Option<&Seq>) -> RangeQuery<'t, FeedEntry> {
+    let range = (Seq::first_at(hour.hour.start()), Seq::last_at(hour.hour.last_moment()));
+    let partition = |shard| feed_partition(&hour.tenant, shard);
+    table.query_shards(partition, range, sharded_period(hour)).packed(BLOCKS).after(after)
+}
+
+/// Whether `entry` is the one that its event is counted by, which is the first that lists it. An event that has moved can
+/// be listed at several positions.
+pub async fn is_first_listing(table: &Table, entry: &FeedEntry) -> Result<bool> {
+    if entry.hidden || entry.position == entry.event_seq || is_bug_planted("a moved event is counted at each position")
+    {
+        return Ok(!entry.hidden);
+    }
+    let event = events::get_at(table, &entry.tenant, &entry.event, &entry.event_seq).await?;
+    if event.and_then(|event| event.first_moved_position).is_some_and(|first| first != entry.position) {
+        return Ok(false);
+    }
+
+    let at_own_seq = table.get_attributes(&listing_key(&entry.tenant, &entry.event_seq)).await?;
+    for item in at_own_seq.map(unpack).transpose()?.into_iter().flatten() {
+        let earlier = decode::<FeedEntry>(item)?;
+        if earlier.position == entry.event_seq && !earlier.hidden {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// Queries an account's feed oldest first, from `since` to `until`, both included.

@@ -50,7 +50,7 @@ impl DueJob {
 
     fn of_entry(entry: &Attributes) -> Result<Self> {
         let key = Key::of(entry);
-        let due_at = Time::from_millis(number_in(entry, "sweep").unwrap_or(0));
+        let due_at = due_index::time_of(entry);
         let tenant = match key.pk.rsplit('#').next().unwrap_or_default() {
             NO_TENANT => Tenant::from_random(Sha256::digest(&key.sk)[..12].try_into().expect("is 12 bytes")),
             tenant => tenant.parse().map_err(Error::during("list the jobs"))?,

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use surehook_core::job::migration::{Migration, Review};
 use surehook_core::job::operator_job::AccountCursor;
+use surehook_core::value::ids::Tenant;
 use surehook_core::value::time::Time;
 
 use crate::db::value::Key;
 use crate::error::Result;
 use crate::keys::{operator_partition, tenant_partition};
-use crate::repo::accounts;
 use crate::repo::jobs::JobItem;
+use crate::repo::{accounts, due_index};
 use crate::table::Table;
 use crate::table::item::Item;
 use crate::table::shard::Shard;
@@ -44,6 +45,18 @@ impl JobItem for Review {
 
 impl JobItem for Migration {
     const KEY_PREFIX: &str = MIGRATION;
+}
+
+/// Whether every account has been brought up to format 4. With a `tenant`, only that one must have been.
+pub async fn is_over(table: &Table, tenant: Option<&Tenant>) -> Result<bool> {
+    if !table.reload(&Review::default()).await?.is_some_and(|review| review.has_migrated) {
+        return Ok(false);
+    }
+    if let Some(tenant) = tenant {
+        return Ok(table.get_attributes(&Key { pk: tenant_partition(tenant), sk: MIGRATION.into() }).await?.is_none());
+    }
+    let jobs = due_index::all_entries(table, Shard::Jobs, Time::MIN..=Time::MAX).await?;
+    Ok(jobs.iter().all(|entry| Key::of(entry).sk != MIGRATION))
 }
 
 /// Starts a review, unless the stored review already knows the default `retention`. In a table without accounts, the

@@ -16,9 +16,9 @@ use crate::repo::erasure::{events_of_rows, last_shard_of};
 use crate::repo::event_parts::part_keys_in;
 use crate::repo::jobs::JobItem;
 use crate::repo::tags::tag_keys_in;
-use crate::repo::{archives, deliveries, erasure};
+use crate::repo::{archives, deliveries, erasure, row_summaries};
 use crate::table::Table;
-use crate::table::item::Item;
+use crate::table::item::{Item, Stored, decode_or_log};
 use crate::table::shard::Shard;
 
 const PREFIX: &str = "purge#";
@@ -47,11 +47,11 @@ pub async fn book(table: &Table, purge: &Purge) -> Result<()> {
 }
 
 /// Removes a bounded amount of what was made before `before`. Returns the next place, or `None` at the end.
-pub async fn run_slice(table: &Table, purge: &Purge, before: Time) -> Result<Option<PurgePlace>> {
+pub async fn run_slice(table: &Table, purge: &Purge, before: Time, now: Time) -> Result<Option<PurgePlace>> {
     let tenant = &purge.tenant;
     let before = Seq::first_at(before);
     match &purge.place {
-        PurgePlace::Logs(after) => purge_next_log(table, tenant, after.clone(), &before).await.map(Some),
+        PurgePlace::Logs(after) => purge_next_log(table, tenant, after.clone(), &before, now).await.map(Some),
         PurgePlace::Events => purge_feed(table, tenant, &before).await,
     }
 }
@@ -73,6 +73,7 @@ async fn purge_next_log(
     tenant: &Tenant,
     after: Option<SubscriptionId>,
     before: &Seq,
+    now: Time,
 ) -> Result<PurgePlace> {
     let page = erasure::raw_subscriptions(table, tenant, after.as_ref()).in_pages_of(1).raw_page().await?;
     let Some(subscription) = page.first() else { return Ok(PurgePlace::Events) };
@@ -85,6 +86,10 @@ async fn purge_next_log(
             let (items, has_more) = erasure::first_page(table, log_partition(tenant, &uid, shard), &from, &to).await?;
             let is_purged = purge_events(table, tenant, &events_of_rows(&items), before).await?;
             if is_purged {
+                if prefix.is_empty() {
+                    let rows = items.iter().cloned().filter_map(decode_or_log).map(Stored::into_inner);
+                    row_summaries::keep_for_counting(table, &Vec::from_iter(rows), now).await?;
+                }
                 erasure::erase_items(table, &items).await?;
             }
             if has_more || !is_purged || !items.is_empty() {
@@ -132,7 +137,9 @@ async fn purge_event(table: &Table, tenant: &Tenant, id: &EventId, before: &Seq)
     table.delete_all(&Vec::from_iter(others.into_iter().map(Key::of))).await?;
     match current.first() {
         Some(event) => {
-            let condition = Condition::equals("seq", event["seq"].clone());
+            // An event whose id was generated may be stored without its seq. One that takes the id later never is.
+            let has_generated_id = Condition::EXISTS.and(Condition::Lacks("seq"));
+            let condition = Condition::equals("seq", event["seq"].clone()).or(has_generated_id);
             table.write(Write::Delete { key: Key::of(event), condition }).await
         }
         None => Ok(true),

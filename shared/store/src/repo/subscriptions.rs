@@ -82,6 +82,7 @@ impl Item for Subscription {
             rest_until: _,
             check_at: _,
             notices: _,
+            warnings: _,
             trim: _,
             waiting_from: _,
             recounts: _,

@@ -8,20 +8,20 @@ use surehook_core::value::ids::{Tenant, Uid};
 use surehook_core::value::time::Time;
 
 use crate::db::value::Key;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::keys::log_partition;
-use crate::table::Table;
 use crate::table::gate::{last_running_format, running_format};
 use crate::table::item::Item;
+use crate::table::{Table, packed};
 
-/// A tally as it is stored. It is compressed, since each trim writes it whole and writes are billed by the kilobyte.
+/// A tally as it is stored.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct TallyItem {
     tenant: Tenant,
     subscription: Uid,
-    #[serde(with = "serde_bytes")]
-    tally: Vec<u8>,
+    #[serde(with = "packed")]
+    tally: Tally,
     /// Whether functions of format 1 were still running when the tally was made. They add late rows without asking for
     /// a new count, so such a tally is dropped once they are gone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -50,19 +50,15 @@ pub async fn get(table: &Table, subscription: &Subscription, policy: &Policy, no
         item = None;
     }
 
-    let unpack = |bytes: &[u8]| std::io::Result::Ok(serde_json::from_slice(&zstd::decode_all(bytes)?)?);
-    let stored = item.map(|item| unpack(&item.tally)).transpose().map_err(Error::during("read a tally"))?;
-    Ok(Tally::resume(subscription, policy, stored, now))
+    Ok(Tally::resume(subscription, policy, item.map(|item| item.into_inner().tally), now))
 }
 
 /// Stores `tally` without a condition, since an older tally is as safe to use as a newer one.
 pub async fn save(table: &Table, tally: &Tally) -> Result<()> {
-    let json = serde_json::to_vec(tally).map_err(Error::during("write a tally"))?;
-    let bytes = zstd::bulk::compress(&json, 0).map_err(Error::during("write a tally"))?;
     let item = TallyItem {
         tenant: tally.tenant.clone(),
         subscription: tally.subscription.clone(),
-        tally: bytes,
+        tally: tally.clone(),
         in_overlap: last_running_format(table) == 1,
         stored_until: tally.stored_until(),
     };

@@ -1,4 +1,4 @@
-//! The subscriptions that are failing or off, across accounts.
+//! The subscriptions that are failing, off or behind, across accounts.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,13 +6,14 @@ use std::str::FromStr;
 use surehook_core::account::Account;
 use surehook_core::subscription::Subscription;
 use surehook_core::subscription::health::Health;
+use surehook_core::subscription::lag::Lag;
 use surehook_core::value::invalid::Invalid;
 use surehook_core::value::time::Time;
 
 use crate::db::value::Key;
 use crate::error::Result;
 use crate::keys::{SUBSCRIPTION_PREFIX, account_key, subscription_key};
-use crate::repo::due_index;
+use crate::repo::{due_index, lags};
 use crate::table::Table;
 use crate::table::item::{Item, Stored};
 use crate::table::shard::Shard;
@@ -61,7 +62,27 @@ pub async fn page(
     limit: usize,
 ) -> Result<UnhealthyItems> {
     let entries = due_index::all_entries(table, Shard::Unhealthy(health), Time::MIN..=Time::MAX).await?;
-    let mut keys: Vec<Key> = entries.iter().map(Key::of).collect();
+    page_among(table, entries.iter().map(Key::of).collect(), after, limit).await
+}
+
+/// Returns a page of the subscriptions that have a lag, in the order of their keys, with the lags of all pages.
+pub async fn behind(
+    table: &Table,
+    after: Option<&UnhealthyCursor>,
+    limit: usize,
+    now: Time,
+) -> Result<(UnhealthyItems, Vec<Lag>)> {
+    let lags = lags::current(table, now).await?;
+    let keys = lags.iter().map(|lag| subscription_key(&lag.tenant, &lag.subscription)).collect();
+    Ok((page_among(table, keys, after, limit).await?, lags))
+}
+
+async fn page_among(
+    table: &Table,
+    mut keys: Vec<Key>,
+    after: Option<&UnhealthyCursor>,
+    limit: usize,
+) -> Result<UnhealthyItems> {
     keys.sort();
     keys.dedup();
     let total = keys.len() as u64;

@@ -36,7 +36,7 @@ pub async fn running_format(table: &Table, now: Time) -> Result<u64> {
 
 /// Whether the running format is `format` or later. This needs no clock: until the answer is yes, each call reads the
 /// gate.
-pub(crate) async fn has_reached_format(table: &Table, format: u64) -> Result<bool> {
+pub async fn has_reached_format(table: &Table, format: u64) -> Result<bool> {
     if last_running_format(table) >= format {
         return Ok(true);
     }

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::db::request::{Range, RangePage};
 use crate::db::value::{Attributes, Key};
 use crate::error::Result;
-use crate::table::Table;
 use crate::table::details::with_details;
 use crate::table::item::{Item, Stored, decode, decode_or_log};
+use crate::table::{Table, implied};
 
 /// Items that were read together. Each is decoded when it is asked for, so a damaged one fails alone.
 pub(crate) struct Fetched(BTreeMap<Key, Attributes>);
@@ -52,7 +52,7 @@ impl Table {
 
     /// Returns one item as it is stored, without details that are stored apart.
     pub(crate) async fn get_attributes(&self, key: &Key) -> Result<Option<Attributes>> {
-        Ok(self.db.get(vec![key.clone()], &self.calls).await?.pop())
+        Ok(self.db.get(vec![key.clone()], &self.calls).await?.pop().map(implied::put_back))
     }
 
     /// Returns the items under `keys` as they are stored, in no order. A key may be given twice.
@@ -60,10 +60,12 @@ impl Table {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
-        self.db.get(Vec::from_iter(BTreeSet::from_iter(keys)), &self.calls).await
+        let items = self.db.get(Vec::from_iter(BTreeSet::from_iter(keys)), &self.calls).await?;
+        Ok(items.into_iter().map(implied::put_back).collect())
     }
 
     pub(crate) async fn read_range(&self, range: Range) -> Result<RangePage> {
-        self.db.query(range, &self.calls).await
+        let RangePage { items, next } = self.db.query(range, &self.calls).await?;
+        Ok(RangePage { items: items.into_iter().map(implied::put_back).collect(), next })
     }
 }

@@ -17,8 +17,8 @@ pub(crate) const DELIVERY_SHARDS: u8 = 16;
 pub enum Shard {
     /// Deliveries that wait, and the deliveries and events that are to lose an event's data.
     Deliveries(u8),
-    /// The markers that stand for the rows of busy minutes.
-    Markers,
+    /// The accounts' hours that are to be counted, and the markers of format 3.
+    Hours,
     /// Subscriptions that are owed a health check, a notice, a trim or a look at their gap.
     Chores,
     /// Jobs. They can run for long, so they are kept apart from the chores.
@@ -36,7 +36,7 @@ pub enum Shard {
 impl Shard {
     /// Returns the shards that every sweep reads.
     pub fn all() -> impl Iterator<Item = Self> {
-        Self::delivery_shards().chain(Self::of_subscriptions()).chain([Self::Jobs, Self::Markers])
+        Self::delivery_shards().chain(Self::of_subscriptions()).chain([Self::Jobs, Self::Hours])
     }
 
     pub fn of_subscriptions() -> [Self; 3] {
@@ -84,7 +84,7 @@ impl fmt::Display for Shard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Deliveries(shard) => write!(f, "d{shard}"),
-            Self::Markers => f.write_str("markers"),
+            Self::Hours => f.write_str("markers"),
             Self::Chores => f.write_str("chores"),
             Self::Jobs => f.write_str("jobs"),
             Self::Unhealthy(Health::Failing) => f.write_str("failing"),

@@ -70,6 +70,9 @@ impl Db for Journaled {
     }
 
     async fn transact(&self, writes: Vec<Write>, calls: &Calls) -> Result<Transacted> {
+        let is_overtaken = self.cloud.state().random.random();
+        self.cloud.stall.before(&writes, is_overtaken).await;
+
         self.cloud.state().asked(&writes, |_| String::new());
         let answer = self.inner.transact(writes, calls).await;
         self.cloud.state().answered(&answer, |_| format!("its transaction is answered {answer:?}"));

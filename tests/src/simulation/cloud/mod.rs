@@ -25,13 +25,13 @@ use crate::endpoint::Responder;
 use crate::simulation::cloud::faults::Faults;
 use crate::simulation::cloud::queue::{MessageQueue, QueueName};
 use crate::simulation::cloud::stall::Stall;
-use crate::simulation::cloud::table::{Change, MemoryTable, TableName};
+use crate::simulation::cloud::table::{Change, MemoryTable, TableName, as_read};
 use crate::simulation::mix::{Backend, Mix, Random, Rates};
 use crate::simulation::report::describe;
 use crate::simulation::report::journal::Journal;
 use crate::simulation::watch::ledger::Ledger;
 
-/// Every run begins at midnight on 1 January 2030.
+/// The clock of every run starts at midnight on 1 January 2030.
 pub(super) fn beginning() -> Time {
     Time::from_millis(1_893_456_000_000)
 }
@@ -139,6 +139,7 @@ impl State {
         let now = self.now();
         let indexed_at = now + self.faults.index_lag(&mut self.random);
         self.table(table).store(&change, indexed_at);
+        let change = Change { old: change.old.map(as_read), new: change.new.map(as_read), ..change };
         self.note(|_| describe::change(&change));
         if table == TableName::Sending {
             self.ledger.changed(&change, lambda::current(), now);

@@ -7,6 +7,7 @@ use tokio::sync::Notify;
 
 use crate::simulation::cloud::lambda::{self, Invocation};
 use crate::simulation::fields::Fields;
+use crate::simulation::story::BUSY;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Stage {
@@ -33,8 +34,8 @@ impl Stall {
 
     /// Waits before `writes` are made, if they are the ones to hold up.
     ///
-    /// With `is_overtaken`, a sweep's removal of a marker lets the publish go on, and waits for its end. So the rows land
-    /// between the sweep's reading of their minute and its removal of their marker.
+    /// With `is_overtaken`, a sweep's write of the busy account's counts lets the publish go on, and waits for its end. So
+    /// the rows land between the sweep's reading of their hour and its storing of what it read.
     pub(super) async fn before(&self, writes: &[Write], is_overtaken: bool) {
         let is_the_place = |write: &Write| match write {
             Write::Insert { item, .. } if item.has("wake") => item.text("event").starts_with(Self::TAG),
@@ -46,9 +47,10 @@ impl Stall {
             self.leaves(Stage::Holding).await;
         }
 
-        let removes_a_marker =
-            |write: &Write| matches!(write, Write::Delete { key, .. } if key.sk.starts_with("marker#"));
-        if is_overtaken && writes.iter().any(removes_a_marker) && self.move_on(Stage::Holding, Stage::LetGo) {
+        let stores_counts = |write: &Write| matches!(write, Write::Put { item, .. } if item.is_true("feed.isDone") && item.text("account") == BUSY);
+        let is_sweeper = lambda::current().function == "sweeper";
+        if is_overtaken && is_sweeper && writes.iter().any(stores_counts) && self.move_on(Stage::Holding, Stage::LetGo)
+        {
             self.leaves(Stage::LetGo).await;
         }
     }

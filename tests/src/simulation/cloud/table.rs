@@ -5,8 +5,10 @@ use std::ops::Bound::{Excluded, Included};
 use std::sync::Arc;
 
 use serde_dynamo::AttributeValue;
+use surehook_core::delivery::lookahead::{NEAR, may_await_lookahead};
 use surehook_store::db::request::{KeyRange, Range, RangePage, Write};
 use surehook_store::db::value::{Attributes, ETAG, Key};
+use surehook_store::table::implied;
 
 use crate::Time;
 use crate::simulation::cloud::item_rules::{Refusal, apply, check, holds, size_of};
@@ -46,6 +48,11 @@ fn entry_of(item: &Attributes) -> Option<Entry> {
     Some((item.text("due").to_owned(), millis, Key::of(item)))
 }
 
+/// Returns `item` as the functions read it, with the attributes that follow from the rest.
+pub(crate) fn as_read(item: Arc<Attributes>) -> Arc<Attributes> {
+    if item.has("targets") || item.has("lines") { Arc::new(implied::put_back((*item).clone())) } else { item }
+}
+
 #[derive(Default)]
 pub(crate) struct MemoryTable {
     items: BTreeMap<Key, Arc<Attributes>>,
@@ -67,7 +74,10 @@ impl MemoryTable {
 
     /// When a sweep next has anything to do.
     pub(crate) fn next_due(&self) -> Option<Time> {
-        self.due_times.first().map(|(millis, _)| Time::from_millis(*millis))
+        let times = self.due_times.iter().map(|(millis, _)| Time::from_millis(*millis));
+        let first = times.clone().next()?;
+        let ahead = times.take_while(|time| *time <= first + NEAR).find(|time| may_await_lookahead(*time));
+        Some(ahead.map_or(first, |time| time - NEAR))
     }
 
     /// The change shows in the due index at `indexed_at`, or after the changes before it.

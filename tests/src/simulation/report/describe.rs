@@ -65,9 +65,12 @@ pub(crate) fn unmade_writes(keys: &[Key], answers: &[Result<Written>]) -> String
 }
 
 pub(crate) fn message(state: &State, body: &str) -> String {
-    let Some(wake) = Wake::parse(body) else { return shortened(body, 200) };
-    let event = state.ledger.event_of(&wake).unwrap_or("a row that is gone");
-    format!("wake {} for {event} to {}/{}", wake.wake_number, wake.account, wake.subscription)
+    let describe = |wake: &Wake| {
+        let event = state.ledger.event_of(wake).unwrap_or("a row that is gone");
+        format!("wake {} for {event} to {}/{}", wake.wake_number, wake.account, wake.subscription)
+    };
+    let wakes = Vec::from_iter(Wake::parse(body).iter().map(describe));
+    if wakes.is_empty() { shortened(body, 200) } else { wakes.join(" and ") }
 }
 
 pub(crate) fn item(item: &Attributes) -> String {

@@ -66,8 +66,8 @@ impl Config {
             clock: Arc::new(InstanceClock(self.cloud.clone())),
             settings: self.settings.lock().unwrap().clone(),
             metrics: Default::default(),
+            spans: Default::default(),
             caches: Default::default(),
-            busy_rows: self.cloud.mix.busy_rows,
             pinned_ids: None,
             requester: None,
         }

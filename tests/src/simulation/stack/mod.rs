@@ -16,7 +16,7 @@ use surehook_store::db::value::Attributes;
 
 use crate::simulation::cloud::Cloud;
 use crate::simulation::cloud::queue::{QueueName, Queued};
-use crate::simulation::cloud::table::TableName;
+use crate::simulation::cloud::table::{TableName, as_read};
 use crate::simulation::fields::Fields;
 use crate::simulation::report::timeline::HEADING;
 use crate::simulation::stack::functions::{API_URL, Functions, RECEIVER_URL};
@@ -92,8 +92,7 @@ impl Stack {
 
     /// The items of the sending side's table that have `attribute`.
     pub(super) fn items_with(&self, attribute: &str) -> Vec<Arc<Attributes>> {
-        let mut items = self.cloud.state().table(TableName::Sending).items();
-        items.retain(|item| item.has(attribute));
-        items
+        let items = self.cloud.state().table(TableName::Sending).items();
+        items.into_iter().map(as_read).filter(|item| item.has(attribute)).collect()
     }
 }

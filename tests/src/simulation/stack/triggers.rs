@@ -223,8 +223,11 @@ impl Functions {
             let tick = last_tick + SWEEP_INTERVAL * ticks as u32;
             if timeout(tick.since(now), table_changed.notified()).await.is_err() {
                 last_tick = tick;
-                let functions = self.clone();
-                tokio::spawn(async move { functions.sweep().await });
+                // A schedule can invoke its function twice.
+                let sweeps = if cloud.state().random.random_ratio(1, 5) { 2 } else { 1 };
+                for functions in std::iter::repeat_n(self.clone(), sweeps) {
+                    tokio::spawn(async move { functions.sweep().await });
+                }
             }
         }
     }

@@ -1,4 +1,4 @@
-//! What busy accounts add to a run, and what must hold of their markers, shards, blocks and archives.
+//! What busy accounts add to a run, and what must hold of their hours, shards, blocks and archives.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -14,7 +14,7 @@ use crate::simulation::fields::Fields;
 use crate::simulation::stack::Stack;
 use crate::simulation::story::subscribers::Subscriber;
 use crate::simulation::story::{ACME, BUSY, LEAVING, Racer, Story, is_unanswered};
-use crate::simulation::watch::markers::Markers;
+use crate::simulation::watch::stand_ins::StandIns;
 use crate::{Client, Hook, Reply, each, seconds, text};
 
 /// What a failure's page is answered with, and nothing else.
@@ -106,14 +106,14 @@ impl Probe {
 
 impl Story {
     /// Call when no call is under way. It finds a row that nothing leads to, even if its message is not lost.
-    pub(super) fn judge_markers(&self) {
+    pub(super) fn judge_rows_are_within_reach(&self) {
         let items = self.stack.items_with("tenant");
-        let mut markers = Markers::default();
-        items.iter().for_each(|item| markers.add(item));
+        let mut stand_ins = StandIns::default();
+        items.iter().for_each(|item| stand_ins.add(item));
         let unanswered = self.publishers.unanswered.borrow();
         for row in items.iter().filter(|row| row.has("state.pending") && row.text("account") != LEAVING) {
             let is_accepted = unanswered.iter().all(|event| row.text("event") != event.id);
-            assert!(!is_accepted || markers.can_be_rescued(row), "nothing leads to the row of {}", row.text("event"));
+            assert!(!is_accepted || stand_ins.can_be_rescued(row), "nothing leads to the row of {}", row.text("event"));
         }
     }
 

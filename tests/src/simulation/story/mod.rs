@@ -4,6 +4,7 @@
 
 mod batches;
 mod busy;
+mod counts;
 mod engineer;
 mod imports;
 mod large;
@@ -25,6 +26,8 @@ use futures::future::{LocalBoxFuture, OptionFuture, join_all};
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use serde_json::json;
+use surehook_core::counts::hour::Hour;
+use surehook_core::timing::{FIRST_COUNT_AFTER, FIRST_COUNT_SPREAD};
 use surehook_store::queue::MAX_BATCH;
 
 use crate::busy::count_as_busy;
@@ -45,7 +48,7 @@ use crate::simulation::story::reused_signatures::ReusedSignatures;
 use crate::simulation::story::subscribers::{Subscriber, meddle};
 use crate::simulation::story::svix::SvixUser;
 use crate::simulation::story::webhooks::Vendors;
-use crate::{days, minutes, seconds};
+use crate::{days, hours, minutes, seconds};
 
 const ROUNDS: usize = 10;
 /// An ordinary account, with two subscriptions.
@@ -94,6 +97,7 @@ pub(super) struct Story {
 
 impl Story {
     pub(super) async fn begin(cloud: Arc<Cloud>, mut random: Random, release: Option<StartRelease>) -> Self {
+        tokio::time::sleep(hours(1) - cloud.mix.first_hour).await;
         let features = cloud.mix.features;
         let vendors = Vendors::new(&cloud);
         let mut sources = Vendors::sources();
@@ -139,8 +143,8 @@ impl Story {
             }
             if has_faults {
                 match self.random.random_range(0..100) {
-                    0..6 => self.outlast_a_marker().await,
-                    6..10 => self.be_overtaken_by_a_marker().await,
+                    0..6 => self.outlast_a_count().await,
+                    6..10 => self.be_overtaken().await,
                     10..16 => self.publish_while_writes_are_slow().await,
                     16..26 => _ = self.begin_spell(Spell::Throttling),
                     26..30 => _ = self.begin_spell(Spell::SlowWrites),
@@ -167,7 +171,7 @@ impl Story {
             }
             self.stack.advance(seconds(pick(&mut self.random, &[0, 1, 3, 10, 40, 130, 400]))).await;
             self.note_recalls();
-            self.judge_markers();
+            self.judge_rows_are_within_reach();
         }
         self
     }
@@ -192,14 +196,17 @@ impl Story {
         tokio::join!(join_all(publishing), follower.keep_up(stack, length + seconds(15)));
     }
 
-    /// A publish's marker falls due while the publish is frozen.
-    async fn outlast_a_marker(&mut self) {
+    /// A publish is frozen until its hour has been counted, if that is soon.
+    async fn outlast_a_count(&mut self) {
+        let now = self.stack.now();
+        let until_counted = (Hour::of(now).end() + FIRST_COUNT_AFTER + FIRST_COUNT_SPREAD + minutes(2)).since(now);
+        let stall = if until_counted < minutes(30) { until_counted } else { minutes(4) };
         let events = self.publishers.next_batch(BUSY, Stall::TAG, &mut self.random);
-        self.publish_stalled(events, minutes(4), None).await;
+        self.publish_stalled(events, stall, None).await;
     }
 
-    /// A frozen publish has no marker, and the next minute's names its log.
-    async fn be_overtaken_by_a_marker(&mut self) {
+    /// A publish is frozen before it stores its event, and a later one goes through.
+    async fn be_overtaken(&mut self) {
         let mut alone = self.publishers.next_batch(BUSY, Stall::EARLY_TAG, &mut self.random);
         alone.truncate(1);
         let overtaking = self.publishers.next_batch(BUSY, "e", &mut self.random);
@@ -217,7 +224,7 @@ impl Story {
         stack.pause_sender(true);
         stack.cloud.stall.during(publishers.publish(stack, events), meanwhile).await;
         stack.cloud.settle().await;
-        self.judge_markers();
+        self.judge_rows_are_within_reach();
     }
 
     /// All that a round starts races, with the attempts under way too.

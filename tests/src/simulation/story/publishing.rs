@@ -63,7 +63,6 @@ impl Publishers {
         self.last_serial.get()
     }
 
-    /// Enough events for their log to be marked.
     pub(super) fn next_batch(&self, account: &'static str, prefix: &str, random: &mut Random) -> Vec<Event> {
         let event = |serial| Event {
             account,

@@ -45,7 +45,7 @@ impl Story {
             self.stack.heading(&format!("round {round} of the upgrade"));
             self.overlapping_round(old_api, round).await;
             self.stack.advance(seconds(pick(&mut self.random, &[0, 3, 40, 130]))).await;
-            self.judge_markers();
+            self.judge_rows_are_within_reach();
         }
 
         // The operator now takes to what is new.

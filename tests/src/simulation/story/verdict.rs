@@ -56,6 +56,7 @@ impl Story {
         self.judge_large_events();
         self.judge_purge().await;
         self.judge_large_events();
+        self.judge_counts().await;
 
         self.judge_work_is_over();
         let state = cloud.state();

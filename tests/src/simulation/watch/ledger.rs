@@ -14,8 +14,9 @@ use crate::simulation::fields::Fields;
 use crate::simulation::story::{BUSY, INBOUND, LEAVING, OPS};
 use crate::simulation::watch::audit::Audit;
 use crate::simulation::watch::duplicates::Duplicates;
-use crate::simulation::watch::markers::Markers;
+use crate::simulation::watch::made::Made;
 use crate::simulation::watch::row::Row;
+use crate::simulation::watch::stand_ins::StandIns;
 use crate::simulation::watch::steered::Steered;
 
 /// The storage format of the release that a run upgrades from.
@@ -35,7 +36,8 @@ pub(crate) struct Ledger {
     erased_with_row: BTreeSet<String>,
     /// For each delivery and wake number: the fewest messages that led to one for it, itself included.
     chains: BTreeMap<(String, u32), u32>,
-    markers: Markers,
+    stand_ins: StandIns,
+    pub made: Made,
     /// Each tenant's account, and each uid's subscription.
     names: BTreeMap<String, String>,
     pub duplicates: Duplicates,
@@ -58,12 +60,13 @@ impl Ledger {
         self.audit.changed(old, new.as_deref().unwrap_or(&nothing), by);
         let Some(item) = new.as_deref() else { return self.deleted(old, *how) };
 
-        self.markers.add(item);
+        self.stand_ins.add(item);
+        self.made.written(item);
         self.steered.written(old, item, now);
         self.check_format(item);
         match item.text("pk") {
             "accounts" => _ = self.names.insert(item.text("tenant").into(), item.text("sk").into()),
-            pk if pk.starts_with("F#") => self.listed(item),
+            pk if pk.starts_with("F#") => self.listed(item, now),
             _ if item.text("sk").starts_with("sub#") => {
                 _ = self.names.insert(item.text("uid").into(), item.text("id").into())
             }
@@ -93,6 +96,7 @@ impl Ledger {
     }
 
     fn deleted(&mut self, item: &Attributes, how: How) {
+        self.made.deleted(item);
         let Some(row) = self.rows.remove(item.text("id")).filter(|_| item.has("wake")) else { return };
         // The leaving account loses a row only by its deletion, and the busy one loses rows in bulk only by its purge.
         if row.subject.account == LEAVING || (row.subject.account == BUSY && how == How::BulkDelete) {
@@ -106,12 +110,16 @@ impl Ledger {
     }
 
     /// Takes an entry or a block of a feed.
-    fn listed(&mut self, item: &Attributes) {
-        self.accepted.extend(item.has("eventSeq").then(|| item.text("eventSeq").to_owned()));
+    fn listed(&mut self, item: &Attributes, now: Time) {
+        let mut seqs = Vec::from_iter(item.has("eventSeq").then(|| item.text("eventSeq").to_owned()));
         for line in item.list("lines") {
             let block: Seq = item.text("sk").parse().unwrap();
-            self.accepted.insert(block.in_block(line.number("index").unwrap() as u8).to_string());
+            seqs.push(block.in_block(line.number("index").unwrap() as u8).to_string());
         }
+        if !item.is_true("ping") {
+            seqs.iter().for_each(|seq| self.made.listed(seq, item, now));
+        }
+        self.accepted.extend(seqs);
     }
 
     fn check_format(&mut self, item: &Attributes) {
@@ -130,8 +138,8 @@ impl Ledger {
         if row.wake > 0 {
             self.fail(row, "a row that was gone came back");
         }
-        if row.is_waiting() && !self.markers.can_be_rescued(item) {
-            self.fail(row, "a row has neither an entry nor a marker");
+        if row.is_waiting() && !self.stand_ins.can_be_rescued(item) {
+            self.fail(row, "nothing stands for a row in the due index");
         }
         row.is_revived = self.has_release && self.failed.contains(&row.id);
 
@@ -164,8 +172,9 @@ impl Ledger {
             return;
         }
 
-        let is_rescue =
-            by.function == "sweeper" && (old.wake, old.next_at, old.attempts) == (row.wake, row.next_at, row.attempts);
+        // A publish gives a row an entry in the due index if its message was not sent.
+        let may_rescue = by.function == "sweeper" || (by.function != "sender" && !old.has_entry);
+        let is_rescue = may_rescue && (old.wake, old.next_at, old.attempts) == (row.wake, row.next_at, row.attempts);
         if row.wake != old.wake + 1 && !is_rescue {
             self.fail(row, "a chain forked");
         }
@@ -194,7 +203,12 @@ impl Ledger {
 
     /// Takes the body of a wake message that `by` is about to send.
     pub(crate) fn sending(&mut self, body: &str, by: Invocation) {
-        let Wake { delivery, wake_number, event, .. } = Wake::parse(body).expect("is a wake message");
+        let wakes = Wake::parse(body);
+        assert!(!wakes.is_empty(), "{body} is no wake message");
+        wakes.into_iter().for_each(|wake| self.waking(wake, by));
+    }
+
+    fn waking(&mut self, Wake { delivery, wake_number, event, .. }: Wake, by: Invocation) {
         let delivery = delivery.to_string();
         let is_from_publish = ["api", "ingest"].contains(&by.function) && !self.has_release;
         if let Some(event) = event.filter(|_| is_from_publish) {
@@ -224,12 +238,14 @@ impl Ledger {
 
     /// The wake message `body` is doubled.
     pub(crate) fn excuse_message(&mut self, body: &str) {
-        self.excuse(&Wake::parse(body).unwrap().delivery.to_string(), |_| true);
+        Wake::parse(body).iter().for_each(|wake| self.excuse(&wake.delivery.to_string(), |_| true));
     }
 
     /// The `sender` that got the wake message `body` was cut off, perhaps between an attempt and its record.
     pub(crate) fn excuse_unrecorded(&mut self, body: &str, sender: Invocation) {
-        self.excuse(&Wake::parse(body).unwrap().delivery.to_string(), |row| row.recorded_by != Some(sender));
+        for wake in Wake::parse(body) {
+            self.excuse(&wake.delivery.to_string(), |row| row.recorded_by != Some(sender));
+        }
     }
 
     pub(crate) fn waiting(&self) -> Vec<Row> {
@@ -244,6 +260,10 @@ impl Ledger {
     /// The id of the event that `wake` is about, while its row is stored.
     pub(crate) fn event_of(&self, wake: &Wake) -> Option<&str> {
         self.rows.get(&wake.delivery.to_string()).map(|row| row.subject.event.as_str())
+    }
+
+    pub(crate) fn account_of(&self, tenant: &str) -> &str {
+        &self.names[tenant]
     }
 
     pub(crate) fn names(&self) -> Vec<(String, String)> {

@@ -3,6 +3,7 @@
 mod audit;
 pub(super) mod duplicates;
 pub(super) mod ledger;
-pub(super) mod markers;
+pub(super) mod made;
 mod row;
+pub(super) mod stand_ins;
 mod steered;

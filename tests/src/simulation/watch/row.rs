@@ -16,6 +16,7 @@ pub(crate) struct Row {
     pub(super) is_first: bool,
     epoch: Option<u64>,
     pub(super) wake: u64,
+    pub(super) has_entry: bool,
     /// `None` once the row is finished.
     pub(super) next_at: Option<u64>,
     pub(super) is_failed: bool,
@@ -35,6 +36,7 @@ impl Row {
         let of_last_attempt = |name: &str| item.list("attempts").last()?.number(name);
         Some(Self {
             wake: item.number("wake")?,
+            has_entry: item.has("due"),
             id: text("id"),
             subject: Subject { account: text("account"), subscription: text("subscription"), event: text("event") },
             kind: text("type"),

@@ -59,6 +59,7 @@ impl Steered {
 
     fn subscription_written(&mut self, old: &Attributes, new: &Attributes) {
         let [since, was_since] = [new, old].map(|item| item.number("failing.since"));
+        let [warned_of, was_warned_of] = [new, old].map(|item| item.number("warnings.failingSince"));
         let [by, was_by] = [new, old].map(|item| item.text("disabledBy"));
         // A user's change seals the credentials anew. But any writer moves apart the details that the release stored.
         let moves_details = old.has("detailsStamp") != new.has("detailsStamp");
@@ -68,6 +69,7 @@ impl Steered {
             ("webhook.created", old.is_empty()),
             ("webhook.failing", since.is_some() && since != was_since),
             ("webhook.recovered", since.is_none() && was_since.is_some() && !is_by_user),
+            ("webhook.warning", since.is_some() && warned_of == since && was_warned_of != since),
             ("webhook.disabled", by != was_by && by == "server"),
         ] {
             let subject = format!("{}/{}", new.text("account"), new.text("id"));

@@ -37,7 +37,7 @@ use axum::Router;
 use axum::routing::{get, post};
 use surehook_api_base::state::Api;
 
-use crate::catalog;
+use crate::{catalog, metrics};
 
 pub(crate) fn routes() -> Router<Arc<Api>> {
     Router::new()
@@ -45,6 +45,7 @@ pub(crate) fn routes() -> Router<Arc<Api>> {
         .route("/new", get(editing::blank).post(editing::create))
         .route("/webhooks/{id}", get(subscription::show))
         .route("/webhooks/{id}/history", get(history::list))
+        .route("/webhooks/{id}/metrics", get(metrics::of_subscription))
         .route("/webhooks/{id}/edit", get(editing::filled).post(editing::update))
         .route("/webhooks/{id}/pause", get(actions::ask_to_pause).post(actions::pause))
         .route("/webhooks/{id}/enable", post(actions::enable))
@@ -68,6 +69,7 @@ pub(crate) fn routes() -> Router<Arc<Api>> {
         .route("/events/{id}/resend", post(event::resend))
         .route("/replays", get(progress::show))
         .route("/replays/{id}/cancel", post(progress::cancel))
+        .route("/metrics", get(metrics::of_account))
         .route("/types", get(catalog::list_for_account))
         .route("/types/{id}", get(catalog::show_for_account))
 }

@@ -6,8 +6,8 @@ use maud::{Markup, html};
 use surehook_core::delivery::Delivery;
 use surehook_core::render::access::AuthType;
 use surehook_core::render::format::{Format, FormatPreset};
-use surehook_core::subscription::Subscription;
 use surehook_core::subscription::condition::SubscriptionCondition;
+use surehook_core::subscription::{Subscription, gap};
 use surehook_core::value::ids::SubscriptionId;
 use surehook_service::log::DeliveryQuery;
 use surehook_service::missing::scan::MissingCounts;
@@ -19,7 +19,7 @@ use crate::account::subscriptions::{condition_badge, types};
 use crate::account::{history, missing, secrets};
 use crate::catalog::unknown_types_notice;
 use crate::shell::page::{HtmlPage, Tab};
-use crate::shell::parts::Tone;
+use crate::shell::parts::{Tone, lag_words};
 use crate::shell::paths::subscription_path;
 use crate::shell::refusal::{Result, reworded};
 use crate::shell::session::{Id, Visitor};
@@ -38,6 +38,9 @@ pub(crate) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
     let has_missing = missing != MissingCounts::NONE;
     let recovery = if has_missing { missing::running_recovery(&visitor, &subscription).await? } else { None };
 
+    // Only a subscription with waiting deliveries can be behind, and those are within its gap.
+    let may_be_behind = gap::extent(&subscription, caller.cx.now()).is_some();
+    let behind = if may_be_behind { subscription::behind::seconds_of(&caller.cx, &subscription).await? } else { None };
     let secret_facts = subscription::secret::facts(caller, &subscription).await;
     let history = history::card(&visitor, &subscription).await?;
     let unknown_types = catalog::check::unknown_types(&caller.cx, subscription.events.iter(), &caller.viewer()).await?;
@@ -81,6 +84,12 @@ pub(crate) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
         }
         @if let Some(banner) = turned_off_banner(&visitor, &subscription, None) { (banner) }
         (failing_notice(&visitor, &subscription, &condition, &log.items))
+        @if let Some(seconds) = behind {
+            (Tone::Warn.notice(html! {
+                "Its attempts start " (lag_words(seconds)) " late. Nothing is lost. A higher rate limit or a faster \
+                    endpoint lets it catch up sooner."
+            }))
+        }
         (unknown_types_notice(&unknown_types))
         @if has_missing { (missing::panel(&visitor, &subscription, missing, &as_of, recovery.as_ref())) }
         (secrets::old_secret(&visitor, &subscription, &secret_facts))
@@ -90,6 +99,7 @@ pub(crate) async fn show(visitor: Visitor, Id(id): Id<SubscriptionId>) -> Result
                 div.actions {
                     @if subscription.is_active() { (visitor.action_link(&format!("{path}/replay"), "", "Resend…")) }
                     a.button href=(visitor.url(&format!("/deliveries?webhook={id}"))) { "See all" }
+                    a.button href=(visitor.url(&format!("{path}/metrics"))) { "Metrics" }
                 }
             }
             @if log.items.is_empty() {
@@ -191,7 +201,13 @@ fn settings(visitor: &Visitor, subscription: &Subscription, condition: &Subscrip
                     @match kind { AuthType::Basic => "User and password", AuthType::Oauth2 => "OAuth2 client" }
                 }
             }
-            @if has_tls_field("certificate") { dt { "Client certificate" } dd { "Stored" } }
+            @if has_tls_field("certificate") {
+                dt { "Client certificate" }
+                dd {
+                    "Stored"
+                    @if let Some(end) = access.certificate_expires_at { ", valid until " (visitor.zone.to_minute(end)) }
+                }
+            }
             @if has_tls_field("ca") { dt { "Own authority" } dd { "Stored" } }
             @if let Some(limit) = subscription.rate_limit.or(visitor.caller.account.rate_limit) {
                 dt { "Rate limit" }

@@ -1,4 +1,4 @@
-//! The operator's pages across accounts: unhealthy subscriptions, search, holds, jobs, the catalog, the sources,
+//! The operator's pages across accounts: unhealthy subscriptions, search, holds, jobs, metrics, the catalog, the sources,
 //! the audit log and the keys.
 //!
 //! An account's own pages open from these, under `/accounts/{account}`. A recall or a resend across accounts takes two
@@ -7,6 +7,7 @@
 //! `tests/src/routes.rs` reads the list of routes from this file's text.
 
 mod audit;
+mod behind;
 mod catalog;
 mod erasing;
 mod holds;
@@ -24,6 +25,8 @@ use axum::Router;
 use axum::routing::{get, post};
 use surehook_api_base::state::Api;
 
+use crate::metrics;
+
 pub(crate) fn routes() -> Router<Arc<Api>> {
     Router::new()
         .route("/", get(unhealthy::list))
@@ -39,6 +42,7 @@ pub(crate) fn routes() -> Router<Arc<Api>> {
         .route("/jobs/{id}/turn-on", post(turning_on::left_out_by))
         .route("/recalls", get(job_forms::blank_recall).post(job_forms::count_recall))
         .route("/replays", get(job_forms::blank_replay).post(job_forms::count_replay))
+        .route("/metrics", get(metrics::of_all_accounts))
         .route("/new-type", get(catalog::blank).post(catalog::create))
         .route("/types", get(catalog::list))
         .route("/types/{id}", get(catalog::show))

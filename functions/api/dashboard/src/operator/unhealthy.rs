@@ -1,12 +1,15 @@
-//! The operator's first page: the subscriptions that are failing, and those that the server turned off.
+//! The operator's first page: the subscriptions that the server turned off, that are failing, or that are behind.
 
 use maud::{Markup, html};
+use surehook_core::account::Account;
+use surehook_core::subscription::Subscription;
 use surehook_core::subscription::health::Health;
 use surehook_service::missing::scan::MissingCounts;
 use surehook_service::subscription::unhealthy::UnhealthyPage;
 use surehook_service::{missing, subscription};
 
 use crate::account::missing::recover_button;
+use crate::operator::behind;
 use crate::operator::search::search_box;
 use crate::shell::page::{HtmlPage, Tab};
 use crate::shell::parts::{BY_NAME, Tone, count, missing_words, number, tiles};
@@ -14,7 +17,7 @@ use crate::shell::paths::{account_path, subscription_path};
 use crate::shell::refusal::{Result, reworded};
 use crate::shell::session::Operator;
 
-const PAGE_SIZE: usize = 50;
+pub(super) const PAGE_SIZE: usize = 50;
 /// The read units that counting the missing events may spend, for each list.
 const MISSING_COUNT_UNITS: u64 = 5000;
 /// The page's two lists, each with its value of the query field `health`.
@@ -37,6 +40,9 @@ pub(crate) async fn list(operator: Operator) -> Result<HtmlPage> {
             let counts = missing::count_each(&operator.cx, &found, MISSING_COUNT_UNITS).await?;
             lists.push(card(&operator, health, name, &page, &counts));
         }
+    }
+    if selected.is_none_or(|selected| selected == "behind") {
+        lists.push(behind::card(&operator, selected.is_some()).await?);
     }
     let off_total = totals[0];
     let failing_total = totals[1];
@@ -96,22 +102,12 @@ fn card(operator: &Operator, health: Health, name: &str, page: &UnhealthyPage, c
                     thead { tr { th { "Account" } th { "Subscription" } th { "Last error" } th { "Since" } } }
                     tbody {
                         @for ((account, subscription), missing) in found.iter().zip(counts) {
-                            @let account_url = operator.url(&account_path(&account.id));
                             @let failing = subscription.failing.as_ref();
                             @let since = if health == Health::Off { subscription.last_off_at } else {
                                 failing.map(|failing| failing.since)
                             };
                             tr {
-                                td.event {
-                                    a.name href=(account_url) {
-                                        @if let Some(name) = &account.name { (name) } @else { (account.id) }
-                                    }
-                                    @if account.name.is_some() { code.quiet { (account.id) } }
-                                }
-                                td.target {
-                                    a href={ (account_url) (subscription_path(&subscription.id)) } { (subscription.id) }
-                                    span.quiet.brief { (subscription.url) }
-                                }
+                                (owner_cells(operator, account, subscription))
                                 td.answer.sentence {
                                     @if let Some(failing) = failing { (reworded(&failing.last_error)) }
                                     @if *missing != MissingCounts::NONE {
@@ -129,5 +125,22 @@ fn card(operator: &Operator, health: Health, name: &str, page: &UnhealthyPage, c
             }
         }
         @if operator.fields.has("health") { (operator.pager(next.as_ref(), BY_NAME)) }
+    }
+}
+
+/// Renders the cells that name a subscription and its account.
+pub(super) fn owner_cells(operator: &Operator, account: &Account, subscription: &Subscription) -> Markup {
+    let account_url = operator.url(&account_path(&account.id));
+    html! {
+        td.event {
+            a.name href=(account_url) {
+                @if let Some(name) = &account.name { (name) } @else { (account.id) }
+            }
+            @if account.name.is_some() { code.quiet { (account.id) } }
+        }
+        td.target {
+            a href={ (account_url) (subscription_path(&subscription.id)) } { (subscription.id) }
+            span.quiet.brief { (subscription.url) }
+        }
     }
 }

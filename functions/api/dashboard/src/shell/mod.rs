@@ -20,4 +20,4 @@ pub(crate) mod paths;
 pub(crate) mod refusal;
 pub(crate) mod session;
 pub(crate) mod sign_in;
-mod zone;
+pub(crate) mod zone;

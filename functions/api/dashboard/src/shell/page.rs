@@ -15,6 +15,7 @@ pub(crate) enum Tab {
     Deliveries,
     Events,
     Resends,
+    Metrics,
     Catalog,
     Failing,
     Search,
@@ -25,10 +26,18 @@ pub(crate) enum Tab {
 }
 
 impl Tab {
-    pub(crate) const OF_ACCOUNT: [Self; 5] =
-        [Self::Subscriptions, Self::Deliveries, Self::Events, Self::Resends, Self::Catalog];
-    pub(crate) const OF_OPERATOR: [Self; 7] =
-        [Self::Failing, Self::Search, Self::Holds, Self::Jobs, Self::Catalog, Self::Sources, Self::Audit];
+    pub(crate) const OF_ACCOUNT: [Self; 6] =
+        [Self::Subscriptions, Self::Deliveries, Self::Events, Self::Resends, Self::Metrics, Self::Catalog];
+    pub(crate) const OF_OPERATOR: [Self; 8] = [
+        Self::Failing,
+        Self::Search,
+        Self::Holds,
+        Self::Jobs,
+        Self::Metrics,
+        Self::Catalog,
+        Self::Sources,
+        Self::Audit,
+    ];
 
     /// Returns the tab's label and its path.
     pub(crate) fn label_and_path(self) -> (&'static str, &'static str) {
@@ -37,6 +46,7 @@ impl Tab {
             Self::Deliveries => ("Deliveries", "/deliveries"),
             Self::Events => ("Events", "/events"),
             Self::Resends => ("Resends", "/replays"),
+            Self::Metrics => ("Metrics", "/metrics"),
             Self::Catalog => ("Catalog", "/types"),
             Self::Failing => ("Failing", ""),
             Self::Search => ("Accounts", "/search"),

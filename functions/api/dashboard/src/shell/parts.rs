@@ -107,6 +107,13 @@ pub(crate) fn duration_words(duration: Duration) -> String {
     count(duration.as_secs() / size, unit)
 }
 
+/// Formats how late attempts are, to the minute, such as "2 hours 5 minutes".
+pub(crate) fn lag_words(seconds: u64) -> String {
+    let parts = [(seconds / 3600, "hour"), (seconds / 60 % 60, "minute")];
+    Vec::from_iter(parts.into_iter().filter(|(amount, _)| *amount > 0).map(|(amount, unit)| count(amount, unit)))
+        .join(" ")
+}
+
 /// Renders preformatted text. The script adds a button that copies the text.
 pub(crate) fn code_block(label: &str, text: &str) -> Markup {
     html! { div.block { pre tabindex="0" role="group" aria-label=(label) { (text) } } }

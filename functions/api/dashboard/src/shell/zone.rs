@@ -41,7 +41,15 @@ impl Zone {
 
     /// Renders `time` to the minute.
     pub(crate) fn to_minute(&self, time: Time) -> Markup {
-        html! { time datetime=(time) { (self.format(time, "%b %-d, %Y, %H:%M")) } }
+        html! { time datetime=(time) { (self.minute_text(time)) } }
+    }
+
+    pub(crate) fn minute_text(&self, time: Time) -> String {
+        self.format(time, "%b %-d, %Y, %H:%M")
+    }
+
+    pub(crate) fn date_text(&self, time: Time) -> String {
+        self.format(time, "%b %-d, %Y")
     }
 
     /// Formats `time` as it would be typed into a form, to the minute.

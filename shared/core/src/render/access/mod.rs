@@ -15,6 +15,7 @@ use crate::render::tls::Tls;
 use crate::subscription::url_rules::is_invisible;
 use crate::value::invalid::{Invalid, InvalidField};
 use crate::value::signature::BASE64;
+use crate::value::time::Time;
 use crate::value::unique_keys::UniqueKeys;
 
 const MAX_FIELD_BYTES: usize = 2048;
@@ -34,6 +35,9 @@ pub struct Access {
 pub struct AccessSummary {
     pub auth_type: Option<AuthType>,
     pub tls_fields: Vec<String>,
+    /// When the client's certificate expires. Formats before 4 did not store this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub certificate_expires_at: Option<Time>,
 }
 
 /// How an attempt gets its `Authorization` header.
@@ -88,7 +92,8 @@ impl Access {
             Auth::Oauth2(_) => AuthType::Oauth2,
         });
         let tls_fields = self.tls.as_ref().map(Tls::field_names).unwrap_or_default();
-        (*self != Self::default()).then_some(AccessSummary { auth_type, tls_fields })
+        let certificate_expires_at = self.tls.as_ref().and_then(Tls::certificate_expires_at);
+        (*self != Self::default()).then_some(AccessSummary { auth_type, tls_fields, certificate_expires_at })
     }
 }
 
