@@ -152,7 +152,7 @@ async function counting() {
   await advance(2 * 3600);
   if (!OLD) {
     const { success, fail } = await endpoints.getAttemptStats("shop", "main");
-    same([success, fail], [8, 3]);
+    same([success, fail], [8, 2]);
   }
   const started = await sdk.statistics.aggregateAppStats({ since, until: new Date(Date.now() + 86_400_000), appIds: ["shop"] });
   const [usage] = (await tasks.get(started.id)).data.appStats;

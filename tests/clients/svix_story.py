@@ -170,7 +170,7 @@ def counting():
     advance(2 * 3600)
     if not OLD:
         counted = endpoints.get_attempt_stats("shop", "main")
-        assert (counted.success, counted.fail) == (8, 3)
+        assert (counted.success, counted.fail) == (8, 2)
     question = models.AppUsageStatsIn(since=SINCE, until=SINCE + timedelta(days=1), app_ids=["shop", "none"])
     started = sdk.statistics.aggregate_app_stats(question)
     assert started.unresolved_app_ids == ["none"]

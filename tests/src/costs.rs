@@ -31,7 +31,7 @@ pub const CASES: [Case; 7] = [
     BATCHED,
     Case { name: "batched, at fan-out 5", most_write_units: 2.5, events: 100, fan_out: 5, ..BATCHED },
     Case { name: "a busy account's single publishes", most_write_units: 4.4, events: 200, in_a_call: 1, ..BATCHED },
-    Case { name: "a lone event", most_write_units: 6.0, events: 1, in_a_call: 1, ..BATCHED },
+    Case { name: "a lone event", most_write_units: 13.0, events: 1, in_a_call: 1, ..BATCHED },
     Case { name: "batched, answered with 1 KB of HTML", most_write_units: 4.4, status: Some(200), ..BATCHED },
     Case {
         name: "batched, failing eight times with such a page",

@@ -10,6 +10,7 @@ use surehook_sender::egress::Egress;
 use surehook_service::context::Context;
 use surehook_store::clock::Clock;
 use surehook_store::guard::Guard;
+use surehook_store::keyring::Keyring;
 use surehook_store::secret_source::KeyList;
 use surehook_sweeper::Sweeper;
 
@@ -44,13 +45,17 @@ impl World {
     }
 
     pub fn another_router(&self) -> Router {
+        self.another_router_reading(|secret| secret)
+    }
+
+    fn another_router_reading(&self, through: impl Fn(KeyList) -> KeyList) -> Router {
         let sender = &self.local.sender;
         let api = Api {
             cx: skewed(&sender.cx, 0),
             guard: self.guard(),
-            keyring: sender.keyring.clone(),
-            admin_keys: KeyList::fixed(ADMIN_KEY),
-            publish_keys: KeyList::fixed(&self.local.publish_key),
+            keyring: Keyring(through(sender.keyring.0.clone())),
+            admin_keys: through(KeyList::fixed(ADMIN_KEY)),
+            publish_keys: through(KeyList::fixed(&self.local.publish_key)),
             receiver: Some(self.local.receiver.clone()),
         };
         surehook_api::router::router(api, Router::new())
@@ -58,7 +63,12 @@ impl World {
 
     /// A client of another instance of the API, without a key.
     pub fn another_api(&self) -> Client {
-        let router = self.another_router();
+        self.another_api_reading(|secret| secret)
+    }
+
+    /// The same, where the instance reads each of its secrets through what `through` makes of it.
+    pub fn another_api_reading(&self, through: impl Fn(KeyList) -> KeyList) -> Client {
+        let router = self.another_router_reading(through);
         Client::direct(&self.url, Arc::new(move |request| answer(router.clone(), request).boxed()))
     }
 

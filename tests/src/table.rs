@@ -43,10 +43,13 @@ impl World {
         }
     }
 
-    /// How many items there are, other than the audit log's, which outlast what they are about.
-    pub fn items_outside_audit_log(&self) -> usize {
-        let is_audit = |item: &Value| ["pk", "sk"].iter().any(|key| text(&item[key]["S"]).starts_with("audit#"));
-        self.items_with("pk").iter().filter(|item| !is_audit(item)).count()
+    /// All items but those that outlast what they are about: the audit log, the sums of the counts, and the horizons.
+    pub fn erasable_items(&self) -> Vec<Value> {
+        let outlasts = |item: &Value| {
+            let keys = [text(&item["pk"]["S"]), text(&item["sk"]["S"])];
+            keys.iter().any(|key| ["audit#", "counts#", "horizon#"].iter().any(|prefix| key.starts_with(prefix)))
+        };
+        self.items_with("pk").into_iter().filter(|item| !outlasts(item)).collect()
     }
 
     /// Whether any item of either table holds `words`, be it in a key, in text or in compressed bytes.

@@ -57,6 +57,7 @@ async fn an_account_has_the_deployments_policy_unless_it_has_its_own() {
         "retryDelays": [7], "jitter": 0, "keepAttempts": "last", "keepFinished": null, "retention": 2_592_000,
         "maxWaiting": 5000, "disableAfter": 259_200, "disableWhen": "stillFailing", "honorRetryAfter": false,
         "disableOnGone": false, "timeout": 10, "revealSecrets": false, "allowedNetworks": [],
+        "forwardTrace": false,
     });
     assert_eq!(effective().await, expected);
     world.set_policy(Value::Null).await;

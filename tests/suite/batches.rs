@@ -40,13 +40,13 @@ async fn spoiled(goes: Option<usize>, fault: Option<Fault>) -> (World, Arc<Spoil
 }
 
 #[tokio::test]
-async fn fifty_events_for_five_subscriptions_are_stored_in_fourteen_calls() {
+async fn fifty_events_for_five_subscriptions_are_stored_in_fifteen_calls() {
     let (world, spoiler) = spoiled(None, None).await;
     let _hooks = join_all((0..5).map(|_| world.subscribe(200))).await;
     world.pause_sender(true);
     spoiler.puts.store(0, Ordering::Relaxed);
     world.publish_many(ACCOUNT, "e", 50).await;
-    assert_eq!([&spoiler.batches, &spoiler.puts].map(|calls| calls.load(Ordering::Relaxed)), [2 + 10, 2]);
+    assert_eq!([&spoiler.batches, &spoiler.puts].map(|calls| calls.load(Ordering::Relaxed)), [2 + 10, 2 + 1]);
 }
 
 #[tokio::test]
@@ -68,7 +68,7 @@ async fn a_repeat_reads_each_event_once_and_none_of_the_rows_that_a_dead_call_le
     });
     world.post("/v1/events/batch", json!({"events": events})).await.expect(202);
     let reads_of = |kind: &str| reads.lock().unwrap().iter().filter(|body| body.contains(kind)).count();
-    assert_eq!((reads_of("E#"), reads_of("L#"), world.messages_sent()), (4, 0, 20));
+    assert_eq!((reads_of("E#"), reads_of("L#"), world.messages_sent()), (4, 0, 4 * 2));
 }
 
 #[tokio::test]
@@ -80,9 +80,9 @@ async fn a_batch_that_fails_in_any_way_loses_and_doubles_nothing() {
         let events: Vec<_> = (0..12).map(|n| json!({"account": ACCOUNT, "type": "a", "data": n})).collect();
         let accepted = world.post("/v1/events/batch", json!({"events": events})).await.expect(202);
         assert!(accepted["data"].as_array().unwrap().iter().all(|one| one["duplicate"] == false), "{spoiler:?}");
-        // Short of the first rescue, so each attempt came of the message that its write sent.
+        // Short of the first rescue, so each attempt came of the message that its write sent. First attempts share one.
         world.advance(seconds(70)).await;
-        assert_eq!((healthy.count(), failing.count(), world.messages_sent()), (12, 24, 48), "{spoiler:?}");
+        assert_eq!((healthy.count(), failing.count(), world.messages_sent()), (12, 24, 36), "{spoiler:?}");
         assert_eq!(healthy.log_of("delivered").await.len(), 12, "{spoiler:?}");
         assert!(failing.log().await.iter().all(|row| row["attempts"] == 2), "{spoiler:?}");
     }

@@ -1,17 +1,24 @@
 //! What AWS would bill, where that is a count.
 
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
 use futures::future::join_all;
+use secrecy::SecretString;
+use surehook_store::secret_source::{KeyList, SecretSource};
 use surehook_tests::*;
 
 #[tokio::test]
-async fn a_small_event_costs_six_write_units_and_each_further_subscription_four() {
-    for (fan_out, units) in [(1, 6.0), (5, 22.0)] {
+async fn a_small_event_costs_four_write_units_and_each_further_subscription_two() {
+    for (fan_out, units) in [(1, 4.0), (5, 12.0)] {
         let world = World::new().await;
         let hooks = join_all((0..fan_out).map(|_| world.subscribe(200))).await;
+        world.publish("books.the.hour").await;
         let before = world.usage("writeUnits").await;
         let data: String = (0..498).map(|_| rand::random_range('#'..='[')).collect();
         world.publish_data("order.paid", data.into()).await;
-        assert!(hooks.iter().all(|hook| hook.count() == 1));
+        assert!(hooks.iter().all(|hook| hook.count() == 2));
         assert_eq!(world.usage("writeUnits").await - before, units);
     }
 }
@@ -51,9 +58,9 @@ async fn a_batch_shares_its_reads_requests_and_invocations() {
     let after = world.get("/dev/usage").await.json;
     let used = ["writeUnits", "readUnits", "queueRequests", "invocations"]
         .map(|name| after[name].as_f64().unwrap() - before[name].as_f64().unwrap());
-    // Four pages of the feed, and the hour. The sender reads the holds and the running recalls once.
+    // Four blocks of the feed, the hour, which is read first, and the minute's traffic. The sender reads the holds and the running recalls once.
     // The closing sweep is one invocation, and reads 37 shards.
-    assert_eq!(used, [300.0 + 4.0 * 2.0 + 2.0, 2.0 + 10.0 * (10.0 + 10.0 + 2.0) + 2.0 + 18.5, 30.0, 12.0]);
+    assert_eq!(used, [300.0 + 4.0 + 2.0 + 1.0, 3.0 + 10.0 * (10.0 + 10.0 + 2.0) + 2.0 + 18.5, 30.0, 12.0]);
 }
 
 #[tokio::test]
@@ -80,4 +87,31 @@ async fn no_partition_is_full_at_2_000_a_second_to_one_subscription_or_with_25_s
         assert!(accounts * peak.writes <= partitions::WRITE_UNITS, "{kind}: {peak:?}");
         assert!(accounts * peak.reads <= partitions::READ_UNITS, "{kind}: {peak:?}");
     }
+}
+
+/// A secret that notes how fresh each reader wants it. Secrets Manager bills a read whenever the cached text is older.
+struct Watched {
+    secret: KeyList,
+    ages: Arc<Mutex<Vec<Duration>>>,
+}
+
+#[async_trait]
+impl SecretSource for Watched {
+    async fn text(&self, max_age: Duration) -> surehook_store::error::Result<SecretString> {
+        self.ages.lock().unwrap().push(max_age);
+        self.secret.0.text(max_age).await
+    }
+}
+
+#[tokio::test]
+async fn publishing_as_an_sdk_of_svix_does_reads_no_secret_more_often_than_every_five_minutes() {
+    let (world, ages) = (World::new().await, Arc::new(Mutex::new(Vec::new())));
+    let api = world.another_api_reading(|secret| KeyList(Arc::new(Watched { secret, ages: ages.clone() })));
+    for (number, key) in [ADMIN_KEY, &world.local.publish_key].into_iter().enumerate() {
+        let sdk = api.with_key(key).with("idempotency-key", &format!("key-{number}"));
+        for _repeat in 0..2 {
+            sdk.post("/api/v1/app/acme/msg", json!({"eventType": "order.paid", "payload": {}})).await.expect(202);
+        }
+    }
+    assert_eq!(ages.lock().unwrap().iter().min(), Some(&minutes(5)));
 }

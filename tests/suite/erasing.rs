@@ -171,8 +171,7 @@ async fn the_answer_to_a_late_replay_is_erased_although_its_event_is_past_retent
 /// The items that name the tenant, be it in a key or in a field.
 /// Leaves out the entries of the audit log, which stay. It has their changes, which must go.
 fn items_of(world: &World, tenant: &str) -> Vec<Value> {
-    let is_entry = |item: &Value| text(&item["pk"]["S"]).starts_with("audit#");
-    world.items_with("pk").into_iter().filter(|item| item.to_string().contains(tenant) && !is_entry(item)).collect()
+    world.erasable_items().into_iter().filter(|item| item.to_string().contains(tenant)).collect()
 }
 
 fn only_tenant(world: &World) -> String {
@@ -201,6 +200,7 @@ async fn deleting_an_account_takes_the_events_of_publishes_that_were_cut_off() {
     let world = World::new().await;
     let (_hook, tenant) = (world.subscribe(500).await, only_tenant(&world));
     let publish = |id: &str| json!({"account": ACCOUNT, "type": "a", "id": id, "data": NAME});
+    world.publish("books.the.hour").await;
     for (id, survives) in [("with-a-row", 2), ("recalled", 1)] {
         world.faults.kill("api", survives, Fault::Before);
         world.post("/v1/events", publish(id)).await.expect(503);
@@ -218,17 +218,19 @@ async fn deleting_an_account_takes_the_events_of_publishes_that_were_cut_off() {
 async fn a_sender_that_meets_a_deleted_accounts_row_first_does_not_strand_its_event() {
     let world = World::new().await;
     let (hook, tenant) = (world.subscribe(200).await, only_tenant(&world));
-    world.faults.kill("api", 2, Fault::Before);
+    // The hour, the event and the row are stored.
+    world.faults.kill("api", 3, Fault::Before);
     world.post("/v1/events", json!({"account": ACCOUNT, "type": "a", "id": "cut-off", "data": NAME})).await.expect(503);
     world.faults.clear();
     world.pause_sender(true);
-    world.advance(minutes(5)).await;
+    world.advance(minutes(80)).await;
     assert!(world.messages_sent() > 0, "the sweeper has rescued the row");
 
     world.delete(&format!("/v1/accounts/{ACCOUNT}")).await.expect(204);
     world.pause_sender(false);
     world.settle().await;
-    world.advance(minutes(5)).await;
+    // By then the note that it was behind has expired too.
+    world.advance(days(1)).await;
     assert_eq!(items_of(&world, &tenant), Vec::<Value>::new());
     assert_eq!(hook.take().len(), 0);
 }
@@ -265,7 +267,8 @@ async fn a_message_that_is_erased_while_it_is_being_published_leaves_no_channel(
     let erase = async {
         eventually("the event is stored", async || world.table_holds("of:erika")).await;
         let event = world.items_with("targets").remove(0);
-        world.for_account(&app.id).delete(&format!("/v1/events/{}", text(&event["id"]["S"]))).await.expect(204);
+        let id = text(&event["pk"]["S"]).rsplit('#').next().unwrap();
+        world.for_account(&app.id).delete(&format!("/v1/events/{id}")).await.expect(204);
         gate.open();
     };
     tokio::join!(app.message(json!({"channels": ["of:erika"]})), erase);

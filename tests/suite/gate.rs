@@ -16,7 +16,7 @@ async fn an_upgraded_table_gets_format_3_after_fifteen_minutes_of_sweeps() {
     for round in 0..4 {
         world.publish_many("globex", &format!("e{round}"), 30).await;
         world.settle().await;
-        kinds_after.push(["lines", "logs", "answers"].map(|attribute| !world.items_with(attribute).is_empty()));
+        kinds_after.push(["lines", "byLog", "answers"].map(|attribute| !world.items_with(attribute).is_empty()));
         world.advance(minutes(5)).await;
         world.advance(seconds(if round == 2 { 10 } else { 0 })).await;
         if round == 1 {

@@ -52,10 +52,9 @@ async fn a_held_delivery_costs_one_more_message_and_six_more_write_units_however
     };
     for length in [hours(1), days(4)] {
         let (one, few, some, many) = tokio::join!(cost(1, length), cost(6, length), cost(25, length), cost(75, length));
-        // Without the hold, a quiet log's takes 5 units and a busy one's 3. A page of the feed takes 1 unit for 6
-        // events, and 2 for 25.
-        assert_eq!((few.0 - one.0, few.1 - one.1), (5 * 2, 5.0 * (5.0 + 6.0)));
-        assert_eq!((many.0 - some.0, many.1 - some.1), (50 * 2, 50.0 * (3.0 + 6.0) + 2.0 * 2.0));
+        // Without the hold, each takes 3 units. A block of the feed takes 1, for up to 25 events.
+        assert_eq!((few.0 - one.0, few.1 - one.1), (5 * 2, 5.0 * (3.0 + 6.0)));
+        assert_eq!((many.0 - some.0, many.1 - some.1), (50 * 2, 50.0 * (3.0 + 6.0) + 2.0));
     }
 }
 

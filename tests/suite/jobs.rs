@@ -78,7 +78,7 @@ async fn a_long_retry_is_woken_while_every_job_is_stuck() {
         let is_stuck = call.function == "sweeper" && call.body.contains("\"E#");
         Box::pin(async move { if is_stuck { std::future::pending().await } else { None } })
     });
-    let sweeper = world.another_sweeper(55 * 60);
+    let sweeper = world.another_sweeper(57 * 60);
     tokio::select! {
         _ = sweeper.sweep(Deadline::after(minutes(1))) => panic!("the replay should be stuck"),
         () = eventually("they are woken", async || world.messages_sent() == sent + 200) => {}
@@ -154,7 +154,8 @@ async fn a_sweep_in_which_every_chore_fails_stops_at_its_deadline() {
     world.settle().await;
     let is_claim = |call: surehook_local::tap::Call| call.operation == "PutItem" && call.body.contains("\"wake\"");
     world.faults.set(move |call| is_claim(call).then_some(surehook_local::tap::Fault::Before));
-    let report = world.another_sweeper(3500).sweep(Deadline::after(seconds(0))).await;
+    // All are overdue, so each gets a rescue.
+    let report = world.another_sweeper(3780).sweep(Deadline::after(seconds(0))).await;
     // The first eight of each shard of the due index are begun whatever the time.
     assert!((1..=16 * 8).contains(&report.faults), "{report:?}");
 }

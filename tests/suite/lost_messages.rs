@@ -136,6 +136,10 @@ async fn hurried_sweeps_get_through_an_hour_and_a_greedy_accounts_backlog_delays
         late.sweep(Deadline::after(seconds(0))).await;
     }
     assert_eq!(rows_without_entry(&world), 0);
+    // The sender's clock catches up with that sweeper's first.
+    world.pause_sender(true);
+    world.advance(minutes(75)).await;
+    world.pause_sender(false);
     world.advance(hours(3)).await;
     assert_eq!((hooks.map(|hook| hook.count()), quiet.count()), ([40; 3], 8));
     assert_eq!(world.counted("").await, [120, 120, 0, 0, 120]);

@@ -40,7 +40,10 @@ async fn the_life_of_a_subscription_is_told() {
     world.advance(hours(2)).await;
     world.delete(&hook.path).await.expect(204);
     let third = news(&world, &told).await;
-    assert_eq!(each(&third, "type"), ["webhook.failing", "delivery.failed", "webhook.disabled", "webhook.deleted"]);
+    assert_eq!(
+        each(&third, "type"),
+        ["webhook.failing", "delivery.failed", "webhook.warning", "webhook.disabled", "webhook.deleted"]
+    );
     assert!(!world.table_holds("untold") && world.items_with("untold").is_empty());
     assert!(told.received().is_empty() && !json!([first, second, third]).to_string().contains("whsec_"));
 }

@@ -85,6 +85,8 @@ async fn a_repeat_completes_a_publish_that_died_at_any_write() {
         let hooks = [world.subscribe(200).await, world.subscribe(200).await];
         for survives in 0.. {
             let id = format!("e{survives}");
+            world.publish("books.the.hour").await;
+            hooks.iter().for_each(|hook| assert_eq!(hook.take().len(), 1));
             let died = world.faults.kill("api", survives, fault);
             let first = world.post("/v1/events", event(&id, json!(1))).await;
             assert!([202, 503].contains(&first.status));

@@ -24,7 +24,9 @@ async fn with_the_queue_emptied_every_event_still_arrives() {
     world.advance(seconds(119)).await;
     assert_eq!(hook.count(), 0);
     world.advance(minutes(3)).await;
-    assert_eq!(hook.take_ids(), [retrying, unsent].concat());
+    assert_eq!(hook.take_ids(), retrying);
+    world.advance(minutes(75)).await;
+    assert_eq!(hook.take_ids(), unsent);
 }
 
 #[tokio::test]
@@ -124,7 +126,7 @@ async fn a_healthy_endpoint_is_recorded_while_nine_in_its_batch_hang() {
     world.pause_sender(true);
     world.publish("order.paid").await;
     let batch = world.purge_queues();
-    assert_eq!(batch.len(), 10);
+    assert_eq!(batch.len(), 4, "up to three rows share a message");
 
     let recorded = eventually("the healthy one is recorded", async || {
         hanging.iter().all(|hook| hook.count() == 1) && healthy.newest().await["status"] == "delivered"
@@ -147,13 +149,13 @@ async fn writes_that_the_sdk_repeats_change_nothing() {
 }
 
 #[tokio::test]
-async fn a_sender_that_is_down_for_an_hour_comes_back_to_five_messages_a_delivery() {
+async fn a_sender_that_is_down_for_three_hours_comes_back_to_three_messages_a_delivery() {
     let world = World::new().await;
     let hook = world.subscribe(200).await;
     world.pause_sender(true);
     world.publish_many(ACCOUNT, "e", 20).await;
-    world.advance(hours(1)).await;
-    assert_eq!(world.messages_sent(), 5 * 20);
+    world.advance(hours(3)).await;
+    assert_eq!(world.messages_sent(), 3 * 20);
     world.pause_sender(false);
     world.settle().await;
     assert_eq!(hook.log_of("delivered").await.len(), 20);

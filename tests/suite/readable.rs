@@ -51,7 +51,7 @@ fn any_subscription() -> impl Strategy<Value = Value> {
 #[tokio::test]
 async fn whatever_is_accepted_is_stored_read_changed_sent_and_erased() {
     let (world, endpoint) = (World::new().await, Endpoint::answering(200).await);
-    let (api, items, mut accepted) = (world.for_account("a"), world.items_outside_audit_log(), 0);
+    let (api, items, mut accepted) = (world.for_account("a"), world.erasable_items().len(), 0);
     for (account, mut fields, (filter, value)) in cases(120, (any_account(), any_subscription(), any_filter())) {
         let made = api.put("/v1/accounts/a", account.clone()).await;
         if made.status == 422 {
@@ -81,7 +81,7 @@ async fn whatever_is_accepted_is_stored_read_changed_sent_and_erased() {
     }
     assert!((40..115).contains(&accepted), "{accepted}");
     world.advance(days(2)).await;
-    assert_eq!(world.items_outside_audit_log(), items);
+    assert_eq!(world.erasable_items().len(), items);
 }
 
 #[tokio::test]
@@ -122,7 +122,7 @@ async fn what_cannot_be_read_at_all_is_still_deleted_and_erased() {
     world.rewrite_items("adminEmails", |item| item["v"] = json!({"N": "99"}));
     world.delete("/v1/accounts/acme").await.expect(204);
     world.advance(hours(1)).await;
-    assert_eq!(world.items_outside_audit_log(), World::new().await.items_outside_audit_log() - 1);
+    assert_eq!(world.erasable_items().len(), World::new().await.erasable_items().len() - 1);
 }
 
 #[tokio::test]

@@ -270,7 +270,7 @@ async fn a_row_that_failed_and_was_trimmed_before_its_publish_was_repeated_arriv
     world.faults.set(|call| call.body.contains("F#").then_some(Fault::Before));
     world.post("/v1/events", event.clone()).await.expect(503);
     world.faults.clear();
-    world.advance(minutes(5)).await;
+    world.advance(minutes(80)).await;
     assert_eq!(hook.take_ids(), ["late"]);
     hook.answer(200);
     let newer = world.publish("a").await;

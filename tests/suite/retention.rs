@@ -96,10 +96,10 @@ async fn what_a_shorter_retention_hides_is_removed_14_days_after_its_new_end() {
     world.advance(days(3)).await;
     assert!(!world.table_holds("Erika") && world.table_holds("Max"));
     let left = ["listed", "answers", "delivery", "lines", "wake"].map(|attribute| world.items_with(attribute).len());
-    assert_eq!(left, [0; 5]);
+    assert_eq!(left, [0, 0, 0, 0, 1], "the new event's row stays for three days, to be counted");
 
     world.advance(days(2)).await;
-    assert_eq!(world.items_with("due").len(), 0, "the purge is over");
+    assert_eq!([world.items_with("due").len(), world.items_with("wake").len()], [0, 0], "the purge is over");
     world.set_policy("full").await;
     world.get(&format!("/v1/events/{}", ids[1])).await.expect(404);
     assert!(is_truncated_since(&world, since).await);

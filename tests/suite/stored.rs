@@ -243,3 +243,17 @@ async fn a_data_folder_of_format_4_opens_with_its_forwarded_events_their_parts_a
     world.delete("/v1/sources/shop/events/large").await.expect(204);
     assert_eq!([world.items_with("number").len(), world.received_items_with("number").len()], [0, 0]);
 }
+
+#[tokio::test]
+async fn a_data_folder_of_format_4_opens_with_its_counts_its_summaries_and_its_traces() {
+    let (world, endpoint) = (Setup::on_fixture("format-4-counted").start().await, Endpoint::answering(200).await);
+    assert_eq!(world.counted("").await, [6, 3, 0, 3, 6]);
+
+    world.patch("/v1/webhooks/down", json!({"url": endpoint.url()})).await.expect(200);
+    world.advance(days(4)).await;
+    assert_eq!(world.counted("").await, [12, 12, 0, 0, 18]);
+    assert_eq!(world.usage_lines("since=2020-01-01").await, ["acme 6 12 18"]);
+    let mut traces = endpoint.read_each(|got| got.header("traceparent").to_owned());
+    traces.retain(|header| !header.is_empty());
+    assert_eq!(traces, ["00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"]);
+}

@@ -51,6 +51,7 @@ async fn a_repeat_completes_the_tags_of_a_publish_that_died() {
 #[tokio::test]
 async fn a_tag_costs_one_write_unit_and_goes_with_its_account() {
     let world = World::new().await;
+    world.publish("books.the.hour").await;
     let before = world.usage("writeUnits").await;
     world.publish_like(tagged(json!(["a", "b"])), "e", 1).await;
     assert_eq!(world.usage("writeUnits").await - before, 2.0 + 2.0);

@@ -106,7 +106,7 @@ async fn nothing_past_retention_is_shown_and_in_the_end_nothing_is_stored() {
     for preset in ["compact", "full"] {
         let world = World::with_policy(preset).await;
         let hook = world.subscribe(200).await;
-        let items = world.items_outside_audit_log();
+        let items = world.erasable_items().len();
         let event = world.publish("order.paid").await;
         let row = format!("/v1/deliveries/{}", text(&hook.newest().await["id"]));
         world.advance(days(30) - seconds(1)).await;
@@ -119,7 +119,9 @@ async fn nothing_past_retention_is_shown_and_in_the_end_nothing_is_stored() {
         world.post(&format!("/v1/webhooks/events/{event}/replay"), json!({})).await.refused(404, "retention");
         assert!(hook.replay(json!({"include": ["delivered"]})).await.is_empty());
         world.advance(days(31)).await;
-        assert_eq!(world.items_outside_audit_log(), items);
+        assert_eq!(world.erasable_items().len(), items + 1, "the hour's count");
+        world.advance(days(345)).await;
+        assert_eq!((world.erasable_items().len(), world.items_with("counts").len()), (items, 0));
     }
 }
 
@@ -147,7 +149,7 @@ async fn a_deleted_subscription_sends_nothing_and_its_id_starts_afresh() {
     let old = world.subscribe_with(Endpoint::answering(500).await, json!({"id": "shop"})).await;
     world.publish_many(ACCOUNT, "e", 30).await;
     world.settle().await;
-    let (items, row) = (world.items_outside_audit_log(), old.newest().await);
+    let (items, row) = (world.erasable_items().len(), old.newest().await);
     world.delete(&old.path).await.expect(204);
     world.get(&old.path).await.refused(404, "shop");
 
@@ -155,11 +157,7 @@ async fn a_deleted_subscription_sends_nothing_and_its_id_starts_afresh() {
     world.get(&format!("/v1/deliveries/{}", text(&row["id"]))).await.refused(404, "dlv_");
     assert!(world.list("/v1/deliveries").await.is_empty());
     world.advance(hours(1)).await;
-    assert_eq!(
-        (old.count(), new.count(), world.items_outside_audit_log()),
-        (30, 0, items - 31),
-        "its rows, and their marker"
-    );
+    assert_eq!((old.count(), new.count(), world.erasable_items().len()), (30, 0, items - 30));
 }
 
 #[tokio::test]
@@ -167,7 +165,7 @@ async fn a_deleted_account_is_erased_even_by_hurried_sweeps_and_its_id_starts_af
     let world = World::new().await;
     let kept = world.subscribe(200).await;
     world.publish("order.paid").await;
-    let items = world.items_outside_audit_log();
+    let items = world.erasable_items().len();
 
     let globex = world.other_account("globex").await;
     let (key, hook) = (world.key("globex", json!({})).await, globex.subscribe(500).await);
@@ -182,16 +180,13 @@ async fn a_deleted_account_is_erased_even_by_hurried_sweeps_and_its_id_starts_af
     key.get("/v1/me").await.refused(401, "unknown");
     assert!(globex.list("/v1/webhooks").await.is_empty() && world.list("/v1/accounts/globex/keys").await.is_empty());
     globex.get("/v1/events/e-00001/deliveries").await.refused(404, "e-00001");
-    for _ in 0..10 {
-        world.local.sweeper.sweep(Deadline::after(seconds(0))).await;
+    let after_the_stragglers = world.another_sweeper(120);
+    for _ in 0..14 {
+        after_the_stragglers.sweep(Deadline::after(seconds(0))).await;
     }
-    assert_eq!(
-        world.items_outside_audit_log(),
-        items + 4,
-        "the new account, a marker, and the last passes over the old one and its log"
-    );
+    assert_eq!(world.erasable_items().len(), items + 1, "the new account");
     world.advance(hours(1)).await;
-    assert_eq!((world.items_outside_audit_log(), hook.count(), kept.log().await.len()), (items + 1, 0, 1));
+    assert_eq!((world.erasable_items().len(), hook.count(), kept.log().await.len()), (items + 1, 0, 1));
 }
 
 #[tokio::test]

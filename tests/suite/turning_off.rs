@@ -14,6 +14,10 @@ async fn fail_daily(world: &World, count: u64) {
     }
 }
 
+fn emails_about_turning_off(world: &World) -> Vec<String> {
+    world.emails().into_iter().filter(|email| email.contains("was turned off")).collect()
+}
+
 async fn is_active(hook: &Hook) -> bool {
     hook.fetch().await["active"] == true
 }
@@ -141,7 +145,7 @@ async fn the_others_get_one_event_and_the_admins_one_email() {
     let counts = json!({"total": 4, "active": 1, "disabled": 2});
     assert_eq!(world.get("/v1/me").await.expect(200), json!({"account": ACCOUNT, "webhooks": counts}));
 
-    let emails = world.emails();
+    let emails = emails_about_turning_off(&world);
     let email = emails.iter().find(|email| email.contains(&dead[0].id)).unwrap();
     assert_eq!(emails.len(), 2);
     let (replay, since) = (format!("POST {}{}/recover", world.url, dead[0].path), start.to_string());
@@ -254,7 +258,7 @@ async fn while_it_is_off_for_either_reason_nothing_is_queued_and_what_waited_is_
         assert_eq!((hook.count(), hook.log().await), (0, vec![row]));
         let fresh = world.publish("order.paid").await;
         assert_eq!(hook.take_ids(), [fresh]);
-        assert_eq!(world.emails().len(), usize::from(by == "server"));
+        assert_eq!(emails_about_turning_off(&world).len(), usize::from(by == "server"));
     }
 }
 

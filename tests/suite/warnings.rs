@@ -140,7 +140,7 @@ async fn a_stalled_sender_shows_as_behind_and_a_hold_or_a_long_retry_does_not() 
     world.advance(minutes(20)).await;
     world.lift(&hold).await;
     assert_eq!((hooks[0].count(), behind(&world).await), (1, vec![]));
-    world.advance(minutes(27)).await;
+    world.advance(time(&hooks[0].newest().await["nextAttemptAt"]).since(world.now())).await;
     assert_eq!((hooks[0].count(), behind(&world).await), (2, vec![]));
 
     world.pause_sender(true);

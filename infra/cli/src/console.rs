@@ -52,7 +52,8 @@ impl LogFields {
         let [outcome, kind, event, account, subscription, number, ms] =
             ["outcome", "type", "event", "account", "subscription", "attempt", "ms"].map(|name| self.take(name));
         let answer = self.0.remove("error").unwrap_or_else(|| self.take("status"));
-        format!("{outcome:<16} {kind} {event} -> {account}/{subscription}, attempt {number}, {ms} ms: {answer}")
+        let trace = self.0.remove("trace_id").map(|id| format!(", trace {id}")).unwrap_or_default();
+        format!("{outcome:<16} {kind} {event} -> {account}/{subscription}, attempt {number}{trace}, {ms} ms: {answer}")
     }
 }
 

@@ -70,7 +70,7 @@ async fn a_sender_that_dies_with_the_lease_costs_no_delivery_an_attempt() {
     world.faults.clear();
     assert_eq!(send_by_new_senders(&world, "waited", 1).await, 1);
 
-    world.advance(minutes(10)).await;
+    world.advance(minutes(80)).await;
     let log = hook.log_of("delivered").await;
     assert!(log.len() == 2 && log.iter().all(|row| row["attempts"] == 1), "{log:?}");
 }

@@ -7,11 +7,12 @@ use surehook_tests::*;
 use super::tour::{Holder, Tour};
 
 /// The routes that leave no entry although they are no `GET`, each with the reason.
-const WITHOUT_ENTRY: [(&str, &str); 10] = [
+const WITHOUT_ENTRY: [(&str, &str); 11] = [
     ("POST /v1/events", "publishing"),
     ("POST /v1/events/batch", "publishing"),
     ("POST /api/v1/app/{app}/msg", "publishing"),
     ("POST /api/v1/admin/redrive-dlq", "it does nothing"),
+    ("POST /api/v1/stats/usage/app", "it only counts"),
     ("POST /operator/recalls", "it only counts"),
     ("POST /operator/replays", "it only counts"),
     ("POST /in/{source}", "receiving"),

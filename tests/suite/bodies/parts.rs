@@ -82,7 +82,7 @@ async fn the_sweeper_deletes_the_parts_of_an_erasure_that_died() {
     world.faults.clear();
     assert_eq!((parts(&world), world.items_with("parts").len()), (2, 0), "their key is gone");
     world.advance(minutes(2)).await;
-    assert_eq!((parts(&world), world.items_with("due").len()), (0, 0));
+    assert_eq!((parts(&world), world.items_with("due")), (0, world.items_with("byLog")), "only the count is owed");
 
     assert_eq!(world.post("/v1/events", event("Erika")).await.expect(202)["duplicate"], true);
     world.post("/v1/events", event("Max")).await.expect(409);

@@ -23,7 +23,7 @@ async fn the_charts_say_in_words_and_in_a_table_what_they_draw() {
     let own = browser.get(&format!("/portal/webhooks/{}/metrics?last=week", good.id)).await;
     own.says("100% of 3 deliveries arrived").says("0 of 3 attempts failed");
     browser.get("/portal/webhooks/none/metrics").await.shows(404, "none");
-    browser.get("/portal/metrics?last=decade").await.shows(400, "day, week, month or year");
+    browser.get("/portal/metrics?last=decade").await.shows(422, "day, week, month or year");
 
     let operator = world.sign_in_as_operator(json!({})).await;
     operator.get("/operator/metrics").await.says("57.14% of 7 deliveries arrived");

@@ -94,11 +94,11 @@ async fn an_account_sees_its_own_counts_alone_and_a_bad_question_is_refused_with
     other.get(&format!("/v1/metrics?webhook={}", hook.id)).await.refused(404, &hook.id);
     for path in ["/v1/admin/metrics", "/v1/admin/usage"] {
         own.get(path).await.expect(403);
-        world.get(&format!("{path}?since=2027-02-01&until=2027-01-01")).await.refused(400, "after until");
+        world.get(&format!("{path}?since=2027-02-01&until=2027-01-01")).await.refused(422, "after until");
     }
-    own.get("/v1/metrics?step=week").await.refused(400, "day");
-    own.get("/v1/metrics?since=yesterday").await.refused(400, "since");
-    world.get("/v1/admin/usage?cursor=%23").await.refused(400, "cursor");
+    own.get("/v1/metrics?step=week").await.refused(422, "day");
+    own.get("/v1/metrics?since=yesterday").await.refused(422, "since");
+    world.get("/v1/admin/usage?cursor=%23").await.refused(422, "cursor");
 }
 
 #[tokio::test]

@@ -36,7 +36,6 @@ async fn each_family_of_operations_that_is_not_built_answers_501() {
     for (method, path) in [
         ("PUT", "/app/acme/autoconfig/a/endpoint"),
         ("GET", "/app/acme/destination"),
-        ("GET", "/app/acme/endpoint/a/attempt-stats"),
         ("PUT", "/app/acme/endpoint/a/auto-config"),
         ("PATCH", "/app/acme/endpoint/a/transformation"),
         ("POST", "/app/acme/integration/a/key/rotate"),

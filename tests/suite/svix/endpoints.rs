@@ -50,8 +50,7 @@ async fn an_endpoints_uid_is_unique_in_its_application_and_is_freed() {
     app.delete("").await.expect(204);
     world.advance(minutes(5)).await;
     assert!(!world.table_holds("private.id"));
-    let mut naming_it = world.items_with("pk").into_iter().filter(|item| item.to_string().contains(&app.id));
-    assert!(naming_it.all(|item| text(&item["pk"]["S"]).starts_with("audit#")), "only the audit log names it");
+    assert!(!json!(world.erasable_items()).to_string().contains(&app.id));
 }
 
 #[tokio::test]

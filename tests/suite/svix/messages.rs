@@ -162,13 +162,14 @@ async fn a_message_costs_one_write_more_than_a_publish_and_an_event_id_another()
         world.settle().await;
         world.usage("writeUnits").await
     };
+    world.publish_many(&app.id, "books-the-hour", 1).await;
     let start = written().await;
     world.publish_many(&app.id, "e", 1).await;
     let own = written().await;
     app.keyed("a").message(json!({})).await;
     let plain = written().await;
     app.keyed("b").message(json!({"eventId": "b"})).await;
-    assert_eq!([own - start, plain - own, written().await - plain], [6.0, 7.0, 8.0]);
+    assert_eq!([own - start, plain - own, written().await - plain], [4.0, 5.0, 6.0]);
 }
 
 #[tokio::test]

@@ -11,12 +11,9 @@ use surehook_api_base::auth::ForOperator;
 use surehook_api_base::input::Body;
 use surehook_core::counts::Counts;
 use surehook_core::counts::series::Interval;
-use surehook_core::job::task::UsageQuestion;
 use surehook_core::value::time::{Rfc3339, days};
-use surehook_service::context::Context;
 use surehook_service::count;
 use surehook_service::count::read::SeriesRequest;
-use surehook_service::count::task::TaskUsage;
 use surehook_service::replay::task::TaskProgress;
 
 use crate::auth::AppCaller;
@@ -55,14 +52,4 @@ pub(crate) async fn start_usage_task(
     let mut view = json!(TaskView::from(TaskProgress::finished(task)));
     view["unresolvedAppIds"] = unknown.into();
     Ok((StatusCode::ACCEPTED, Json(view)))
-}
-
-/// Returns the `data` of a task about usage.
-pub(crate) async fn usage_data(cx: &Context, question: &UsageQuestion) -> Result<Value> {
-    let TaskUsage { accounts, through, is_complete } = count::task::answer(cx, question).await?;
-    let view = |(id, alias, deliveries)| json!({"appId": id, "appUid": alias, "messageDestinations": deliveries});
-    if !is_complete {
-        return Ok(json!({"error": "there are too many applications; name them in appIds, or use /v1/admin/usage"}));
-    }
-    Ok(json!({"appStats": Vec::from_iter(accounts.into_iter().map(view)), "through": Rfc3339(through)}))
 }

@@ -12,22 +12,23 @@ use surehook_api_base::input::Body;
 use surehook_core::delivery::attempt::StatusClass;
 use surehook_core::delivery::standing::Standing;
 use surehook_core::job::replay::JobStatus;
-use surehook_core::job::task::{SvixReplay, TASK_ID_PREFIX, TaskKind};
+use surehook_core::job::task::{SvixReplay, TASK_ID_PREFIX, TaskKind, UsageQuestion};
 use surehook_core::value::channels::Channel;
 use surehook_core::value::ids::{EventType, Tag};
 use surehook_core::value::ksuid::Ksuid;
 use surehook_core::value::time::{Rfc3339, days, minutes};
 use surehook_http::extract::Path;
 use surehook_http::problem::Problem;
+use surehook_service::context::Context;
+use surehook_service::count::task::TaskUsage;
 use surehook_service::failure::Failure;
-use surehook_service::replay;
 use surehook_service::replay::task::TaskProgress;
+use surehook_service::{count, replay};
 
 use crate::auth::{AppCaller, OperatorAppCaller};
 use crate::errors::no_such;
 use crate::input::{LenientQuery, StatusNumber, event_filter};
 use crate::page::{Order, SvixPage, SvixPaging};
-use crate::statistics;
 
 /// The longest range that `recover` accepts.
 const MAX_RECOVER_RANGE: Duration = days(14);
@@ -184,7 +185,17 @@ pub(crate) async fn read(ForOperator(cx): ForOperator, Path(name): Path<String>)
         found => found?,
     };
     let Some(question) = progress.task.usage.clone() else { return Ok(Json(progress.into())) };
-    let data = statistics::usage_data(&cx, &question).await?;
+    let data = usage_data(&cx, &question).await?;
     let status = if data["error"].is_null() { TaskStatus::Finished } else { TaskStatus::Failed };
     Ok(Json(TaskView { data, status, ..progress.into() }))
+}
+
+/// Returns the `data` of a task about usage.
+async fn usage_data(cx: &Context, question: &UsageQuestion) -> Result<Value> {
+    let TaskUsage { accounts, through, is_complete } = count::task::answer(cx, question).await?;
+    let view = |(id, alias, deliveries)| json!({"appId": id, "appUid": alias, "messageDestinations": deliveries});
+    if !is_complete {
+        return Ok(json!({"error": "there are too many applications; name them in appIds, or use /v1/admin/usage"}));
+    }
+    Ok(json!({"appStats": Vec::from_iter(accounts.into_iter().map(view)), "through": Rfc3339(through)}))
 }

@@ -76,9 +76,7 @@ async fn a_sender_and_a_sweeper_that_do_not_run_are_named_and_nothing_is_left_on
     assert!(world.table_holds("surehook-doctor"));
     world.pause_sender(false);
     world.advance(hours(3)).await;
-    let mut left = world.items_with("pk");
-    left.retain(|item| item.to_string().contains("surehook-doctor"));
-    assert!(left.iter().all(|item| text(&item["pk"]["S"]).starts_with("audit#")), "only the audit log names it");
+    assert!(!json!(world.erasable_items()).to_string().contains("surehook-doctor"));
     assert!(!world.table_holds("surehook.doctor"));
 }
 

@@ -211,7 +211,9 @@ mod tests {
     fn a_clock_that_has_lapsed_is_cleared_at_its_check() {
         let policy = policy(json!({"preset": "compact"}));
         let mut subscription = after(&policy, &[(500, 0), (500, 3600)]);
-        subscription.check_health(&[], &policy, subscription.health_check_at().unwrap());
+        for _check in ["for the warning", "for the lapse"] {
+            subscription.check_health(&[], &policy, subscription.health_check_at().unwrap());
+        }
         assert_eq!((subscription.health(), subscription.health_check_at()), (None, None));
     }
 

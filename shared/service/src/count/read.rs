@@ -133,7 +133,7 @@ async fn counted_through(cx: &Context, tenant: Option<&Tenant>) -> Result<Option
     if !repo::migration::is_over(&cx.table, tenant).await? {
         return Ok(None);
     }
-    let of_any_account = repo::account_hours::earliest_uncounted(&cx.table, latest).await?;
+    let of_any_account = repo::uncounted_hours::earliest(&cx.table, latest).await?;
     let Some(tenant) = tenant.filter(|_| of_any_account < latest) else { return Ok(Some(of_any_account)) };
 
     let mut own = repo::account_hours::list(&cx.table, tenant, &(of_any_account..latest));

@@ -1,11 +1,9 @@
 //! Reads one hour of an account, a stretch at a time, and adds what it finds to the hour's counts.
 
-use futures::future::try_join_all;
 use surehook_core::counts::account_hour::AccountHour;
 use surehook_core::counts::summary::{RowSummary, one_for_each};
 use surehook_core::delivery::Delivery;
 use surehook_core::delivery::step::Step;
-use surehook_core::event::FeedEntry;
 use surehook_core::planted::is_bug_planted;
 use surehook_core::value::ids::Uid;
 use surehook_store::error::Result;
@@ -17,17 +15,11 @@ use crate::context::Context;
 use crate::deliver::wake;
 use crate::scheduler::sweep::Sweep;
 
-const ENTRIES_PER_STRETCH: usize = 2000;
-
 /// Counts the next stretch of the hour's feed.
 pub(super) async fn count_events(cx: &Context, hour: &mut AccountHour) -> Result<()> {
-    let mut query = repo::feed::of_hour(&cx.table, hour, hour.feed.after.as_ref()).in_pages_of(ENTRIES_PER_STRETCH);
-    let entries: Vec<Stored<FeedEntry>> = query.page().await?;
-    let checking = entries.iter().map(|entry| repo::feed::is_first_listing(&cx.table, entry));
-    let is_counted = try_join_all(Vec::from_iter(checking)).await?;
-
-    hour.feed.events += is_counted.into_iter().map(u64::from).sum::<u64>();
-    hour.feed.after = entries.last().filter(|_| query.has_more()).map(|last| last.position.clone());
+    let (events, reached) = repo::feed::count_stretch(&cx.table, hour).await?;
+    hour.feed.events += events;
+    hour.feed.after = reached;
     hour.feed.is_done = hour.feed.after.is_none();
     Ok(())
 }

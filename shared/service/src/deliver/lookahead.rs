@@ -72,7 +72,8 @@ pub async fn next_move(cx: &Context, shard: u8, until: Time) -> Result<Option<Ti
     while from < until + NEAR {
         let entries = repo::horizons::entries_ahead(&cx.table, shard, from, until + NEAR).await?;
         if let Some(first_at) = entries.first_at {
-            return Ok(Some(first_at - NEAR));
+            // A message's delay is in whole seconds. From a whole second, it ends when the retry is due, and not just after.
+            return Ok(Some(Time::from_millis((first_at - NEAR).millis().next_multiple_of(1000))));
         }
         from = entries.complete_to;
     }

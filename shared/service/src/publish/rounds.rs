@@ -21,7 +21,7 @@ use surehook_core::timing::RESCUED_WITHIN;
 use surehook_core::value::ids::Uid;
 use surehook_core::value::time::Time;
 use surehook_store::error::{Error, Result};
-use surehook_store::repo::deliveries::NewRow;
+use surehook_store::repo::new_row::NewRow;
 use surehook_store::retry::Tries;
 use surehook_store::table::item::{Item, Stored};
 use surehook_store::{payload, repo};

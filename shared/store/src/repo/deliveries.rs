@@ -1,7 +1,6 @@
 //! The delivery log: each subscription's rows, in the order of their creation.
 
 use futures::future::try_join_all;
-use serde::{Deserialize, Serialize};
 use surehook_core::delivery::step::Precondition;
 use surehook_core::delivery::tally::LogSpan;
 use surehook_core::delivery::{Delivery, Status};
@@ -80,26 +79,6 @@ impl Item for Delivery {
         let kept_until = self.finished()?.stored_until();
         let notice_expires = self.outbox.first().map(outbox::expiry);
         Some(kept_until).max(notice_expires)
-    }
-}
-
-/// A row as a publish writes it. Any later write of a waiting row puts it into the due index.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct NewRow {
-    pub row: Delivery,
-    /// Whether the row does without an entry in the due index, since the count of its hour rescues it.
-    #[serde(skip)]
-    pub relies_on_hour: bool,
-}
-
-impl Item for NewRow {
-    fn key(&self) -> Key {
-        self.row.key()
-    }
-
-    fn due(&self) -> Option<(Shard, Time)> {
-        if self.relies_on_hour { None } else { self.row.due() }
     }
 }
 

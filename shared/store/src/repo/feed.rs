@@ -21,13 +21,15 @@ use crate::keys::feed_partition;
 use crate::repo::events;
 use crate::repo::row_summaries::sharded_period;
 use crate::table::cursor::Packing;
-use crate::table::item::{Item, Stored, decode, encode};
+use crate::table::item::{Item, Stored, decode, decode_or_log, encode};
 use crate::table::query::RangeQuery;
 use crate::table::write::insertion;
 use crate::table::{Table, implied};
 
 /// Lets a query return the entries of a block as if each were an item of its own.
 const BLOCKS: Packing = Packing { max_entries: BLOCK_EVENTS, unpack, key_before_item: key_before_block };
+/// How many entries a count reads at a time.
+const ENTRIES_PER_STRETCH: usize = 2000;
 
 fn feed_key(tenant: &Tenant, position: &Seq) -> Key {
     Key { pk: feed_partition(tenant, position.shard()), sk: position.to_string() }
@@ -186,16 +188,27 @@ pub async fn remove_channels_at(table: &Table, tenant: &Tenant, positions: BTree
     .map(drop)
 }
 
-/// Queries the feed entries of `hour` after `after`, oldest first.
-pub fn of_hour<'t>(table: &'t Table, hour: &AccountHour, after: Option<&Seq>) -> RangeQuery<'t, FeedEntry> {
+/// Counts the events in the next stretch of the feed of `hour`. Returns them, and where the stretch ends if there is more.
+pub async fn count_stretch(table: &Table, hour: &AccountHour) -> Result<(u64, Option<Seq>)> {
     let range = (Seq::first_at(hour.hour.start()), Seq::last_at(hour.hour.last_moment()));
     let partition = |shard| feed_partition(&hour.tenant, shard);
-    table.query_shards(partition, range, sharded_period(hour)).packed(BLOCKS).after(after)
+    let query = table.query_shards::<FeedEntry>(partition, range, sharded_period(hour)).packed(BLOCKS);
+    let mut query = query.after(hour.feed.after.as_ref()).in_pages_of(ENTRIES_PER_STRETCH);
+    let items = query.raw_page().await?;
+    let reached = items.last().filter(|_| query.has_more()).map(|last| id_in(last, "sk")).transpose()?;
+
+    let counts = async |item| match decode_or_log::<FeedEntry>(item) {
+        Some(entry) => is_first_listing(table, &entry).await,
+        // It most likely stands for one event. Waiting for it would hold up the hour's rescues, and any erasure.
+        None => Ok(true),
+    };
+    let is_counted = try_join_all(Vec::from_iter(items.into_iter().map(counts))).await?;
+    Ok((is_counted.into_iter().map(u64::from).sum(), reached))
 }
 
 /// Whether `entry` is the one that its event is counted by, which is the first that lists it. An event that has moved can
 /// be listed at several positions.
-pub async fn is_first_listing(table: &Table, entry: &FeedEntry) -> Result<bool> {
+async fn is_first_listing(table: &Table, entry: &FeedEntry) -> Result<bool> {
     if entry.hidden || entry.position == entry.event_seq || is_bug_planted("a moved event is counted at each position")
     {
         return Ok(!entry.hidden);

@@ -14,7 +14,7 @@ use crate::db::request::Write;
 use crate::db::value::{Attributes, Key};
 use crate::error::Result;
 use crate::keys::{CURRENT_EVENT, event_partition, sort_key_before};
-use crate::repo::deliveries::NewRow;
+use crate::repo::new_row::NewRow;
 use crate::retry::Tries;
 use crate::table::Table;
 use crate::table::item::{Item, Stored, decode};

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use surehook_service::subscription;
 use surehook_service::subscription::unhealthy::UnhealthyPage;
 
-use crate::operator::unhealthy::{PAGE_SIZE, owner_cells};
+use crate::operator::subscription_list::{PAGE_SIZE, owner_cells};
 use crate::shell::parts::{BY_NAME, Tone, lag_words, number};
 use crate::shell::refusal::Result;
 use crate::shell::session::Operator;

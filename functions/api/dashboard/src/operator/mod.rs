@@ -16,6 +16,7 @@ mod jobs;
 mod keys;
 mod search;
 mod sources;
+mod subscription_list;
 mod turning_on;
 mod unhealthy;
 

@@ -1,8 +1,6 @@
 //! The operator's first page: the subscriptions that the server turned off, that are failing, or that are behind.
 
 use maud::{Markup, html};
-use surehook_core::account::Account;
-use surehook_core::subscription::Subscription;
 use surehook_core::subscription::health::Health;
 use surehook_service::missing::scan::MissingCounts;
 use surehook_service::subscription::unhealthy::UnhealthyPage;
@@ -11,13 +9,12 @@ use surehook_service::{missing, subscription};
 use crate::account::missing::recover_button;
 use crate::operator::behind;
 use crate::operator::search::search_box;
+use crate::operator::subscription_list::{PAGE_SIZE, owner_cells};
 use crate::shell::page::{HtmlPage, Tab};
 use crate::shell::parts::{BY_NAME, Tone, count, missing_words, number, tiles};
-use crate::shell::paths::{account_path, subscription_path};
 use crate::shell::refusal::{Result, reworded};
 use crate::shell::session::Operator;
 
-pub(super) const PAGE_SIZE: usize = 50;
 /// The read units that counting the missing events may spend, for each list.
 const MISSING_COUNT_UNITS: u64 = 5000;
 /// The page's two lists, each with its value of the query field `health`.
@@ -125,22 +122,5 @@ fn card(operator: &Operator, health: Health, name: &str, page: &UnhealthyPage, c
             }
         }
         @if operator.fields.has("health") { (operator.pager(next.as_ref(), BY_NAME)) }
-    }
-}
-
-/// Renders the cells that name a subscription and its account.
-pub(super) fn owner_cells(operator: &Operator, account: &Account, subscription: &Subscription) -> Markup {
-    let account_url = operator.url(&account_path(&account.id));
-    html! {
-        td.event {
-            a.name href=(account_url) {
-                @if let Some(name) = &account.name { (name) } @else { (account.id) }
-            }
-            @if account.name.is_some() { code.quiet { (account.id) } }
-        }
-        td.target {
-            a href={ (account_url) (subscription_path(&subscription.id)) } { (subscription.id) }
-            span.quiet.brief { (subscription.url) }
-        }
     }
 }

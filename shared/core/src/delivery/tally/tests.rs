@@ -91,7 +91,10 @@ impl Log {
             self.read(&span, usize::MAX).1.into_iter().for_each(|row| surplus.add_row(row));
         }
         let rows = surplus.take();
-        assert!(rows.iter().all(|row| row.attempts.is_empty()), "attempts are not held in memory");
+        assert!(
+            rows.iter().flat_map(|row| &row.attempts).all(|attempt| attempt.body.is_none()),
+            "answers are not held in memory"
+        );
         rows.iter().for_each(|row| assert!(self.rows.remove(&row.id.seq).unwrap().finished().is_some()));
         !rows.is_empty()
     }
