@@ -57,6 +57,7 @@ Parameters:
   OtlpEndpoint:
     Type: String
     Default: ""
+    NoEcho: true
     AllowedPattern: '|https?://\S+'
     ConstraintDescription: "must be an http:// or https:// address"
     Description: "An OpenTelemetry collector that takes OTLP over HTTP, for the spans of publishes and attempts. Empty for none."

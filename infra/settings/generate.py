@@ -32,6 +32,7 @@ class Setting:
     pattern: str = ""
     max_length: int = 0
     rule: str = ""
+    sensitive: bool = False
     functions: str | list[str] = field(default_factory=list)
     variable: str = ""
     rust: str = ""
@@ -74,6 +75,8 @@ def parameter(setting: Setting) -> list[str]:
     kind = {str: "String", int: "Number", list: "CommaDelimitedList"}[type(setting.default)]
     default = ",".join(setting.default) if isinstance(setting.default, list) else setting.default
     lines = [f"Type: {kind}", f"Default: {yaml_value(default)}"]
+    if setting.sensitive:
+        lines.append("NoEcho: true")
     if setting.values:
         lines.append(f"AllowedValues: [{', '.join(map(yaml_value, setting.values))}]")
     if setting.range:
@@ -105,6 +108,8 @@ def terraform_variable(setting: Setting, names: list[str]) -> str:
         f"default     = {json.dumps(setting.default)}",
         f"nullable    = {json.dumps(setting.nullable)}",
     ]
+    if setting.sensitive:
+        lines.append("sensitive   = true")
     if check := terraform_check(setting):
         condition, rule = check
         message = json.dumps(f"{name} must be {rule}.")

@@ -4,6 +4,7 @@ use proptest::collection::{btree_map, vec};
 use proptest::option::of;
 use proptest::prelude::*;
 use surehook_local::tap::Fault;
+use surehook_store::clock::Deadline;
 use surehook_tests::*;
 
 /// JSON text, so that numbers stay as they are spelt.
@@ -160,4 +161,27 @@ async fn a_write_that_meets_a_transaction_is_made_again() {
     });
     assert_eq!(world.put("/v1/accounts/acme", json!({"name": "Acme"})).await.expect(200)["name"], "Acme");
     assert_eq!(user.patch(&hook.path, json!({"active": false})).await.expect(200)["active"], false);
+}
+
+#[tokio::test]
+async fn a_damaged_count_holds_up_no_other_account_and_an_erasure_for_three_days_at_most() {
+    let world = World::new().await;
+    let globex = world.other_account("globex").await;
+    let _hooks = (world.subscribe(200).await, globex.subscribe(200).await);
+    world.publish("a").await;
+    world.advance(hours(2)).await;
+    world.rewrite_items("usage", |item| item["v"] = json!({"N": "99"}));
+
+    world.publish_data("a", "Erika".into()).await;
+    world.publish_many("globex", "e", 1).await;
+    world.advance(minutes(58)).await;
+    // One sweep finds both hours due.
+    world.another_sweeper(20 * 60).sweep(Deadline::after(minutes(1))).await;
+    assert_eq!(world.items_with("usage").len(), 2);
+
+    world.delete("/v1/accounts/acme").await.expect(204);
+    world.another_sweeper(3600).sweep(Deadline::after(minutes(1))).await;
+    assert!(world.table_holds("Erika"));
+    world.another_sweeper(4 * 86_400).sweep(Deadline::after(minutes(1))).await;
+    assert!(!world.table_holds("Erika"));
 }

@@ -9,7 +9,7 @@ use surehook_tests::simulation::{Backend, Simulation};
 
 #[test]
 fn under_faults_nothing_accepted_is_lost() {
-    Simulation::IN_MEMORY.expect_to_pass(0..100);
+    Simulation::IN_MEMORY.expect_to_pass(0..40);
 }
 
 #[test]

@@ -36,6 +36,22 @@ async fn a_subscription_that_still_fails_a_third_of_the_way_gets_one_warning_eac
 }
 
 #[tokio::test]
+async fn a_failure_long_ago_gets_a_warning_only_if_it_can_turn_the_subscription_off_or_another_follows() {
+    for (disable_when, early_warnings) in [("stillFailing", 0), ("noSuccess", 1)] {
+        let world = World::with_policy(json!({"retryDelays": [], "disableWhen": disable_when})).await;
+        let _hook = world.subscribe(500).await;
+        world.publish("order.paid").await;
+        world.advance(hours(30)).await;
+        assert_eq!(world.emails().len(), early_warnings);
+        for _ in 0..2 {
+            world.publish("order.paid").await;
+            world.advance(minutes(2)).await;
+            assert_eq!(world.emails().len(), 1, "{disable_when}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn no_warning_comes_after_a_recovery_a_pause_or_for_time_under_a_hold() {
     let world = World::new().await;
     let (mended, paused) = (world.subscribe(500).await, world.subscribe(500).await);

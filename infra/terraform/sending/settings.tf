@@ -93,6 +93,7 @@ variable "otlp_endpoint" {
   type        = string
   default     = ""
   nullable    = false
+  sensitive   = true
   validation {
     condition     = can(regex("^(|https?://\\S+)$", var.otlp_endpoint))
     error_message = "otlp_endpoint must be an http:// or https:// address."

@@ -98,8 +98,8 @@ impl Queues {
             [row] => own_message(row, 0),
             _ => {
                 let wakes = rows.iter().map(|row| Wake::of(row, 0)).collect();
-                // The message is of no one subscription, so it stands behind no subscription's backlog.
-                message_in_group(&SharedMessage { v: SHARED_VERSION, wakes }, rows[0].event_seq.as_str())
+                // The message is of no one subscription, so fair queuing goes by its account.
+                message_in_group(&SharedMessage { v: SHARED_VERSION, wakes }, rows[0].tenant.as_str())
             }
         };
         send_all(&*self.first, &Vec::from_iter(groups.iter().map(message))).await

@@ -83,9 +83,7 @@ impl Subscription {
             None => self.last_failure_at.is_none_or(|at| now >= at + FAILURE_WRITE_INTERVAL),
         };
         if is_worth_writing && delivery.trigger != Trigger::Ping {
-            if running.is_none() {
-                self.warnings.expect_failing(failing.since, policy);
-            }
+            self.warnings.note_failure(failing.since, running.is_none(), policy);
             self.failing = Some(failing);
             self.check_at = check_at;
         }
@@ -135,7 +133,7 @@ impl Subscription {
         } else if self.check_at.is_some_and(|at| at <= now) {
             self.disable(DisableCause::Failing, failing, policy, now);
         } else {
-            self.warnings.check_failing(failing.since, time_held, policy, now);
+            self.warnings.check_failing(&failing, time_held, policy, now);
         }
     }
 

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::account::policy::Policy;
+use crate::account::policy::{DisableWhen, Policy};
 use crate::subscription::Subscription;
 use crate::subscription::disabled_notice::{is_too_old_to_mail, mail_retry_at};
+use crate::subscription::failure_clock::FailureClock;
 use crate::value::time::{Time, days, seconds};
 
 /// How long before a client certificate expires its account is warned.
@@ -78,8 +79,16 @@ impl Warnings {
     }
 
     /// Books the check for a failure clock that has run since `since`, not counting time under holds.
-    pub(crate) fn expect_failing(&mut self, since: Time, policy: &Policy) {
+    fn expect_failing(&mut self, since: Time, policy: &Policy) {
         self.check_at = Some(since + seconds(policy.disable_after) / 3);
+    }
+
+    /// Books the check for the clock that began at `since` and has just had a failure, unless it has a check or has had
+    /// its warning.
+    pub(crate) fn note_failure(&mut self, since: Time, is_first: bool, policy: &Policy) {
+        if is_first || (self.check_at.is_none() && self.failing_since != Some(since)) {
+            self.expect_failing(since, policy);
+        }
     }
 
     /// Drops all that is about a failure clock, since that has stopped.
@@ -89,18 +98,21 @@ impl Warnings {
         self.unsent.retain(|warning| !matches!(warning.cause, WarningCause::Failing { .. }));
     }
 
-    /// Warns of the failure clock that began at `since`, if it has run for long enough and has had no warning.
-    /// `time_held` is how much of that time does not count.
-    pub(crate) fn check_failing(&mut self, since: Time, time_held: Duration, policy: &Policy, now: Time) {
+    /// Warns of `clock`, if it has run for long enough and has had no warning. `time_held` is how much of that time does
+    /// not count.
+    ///
+    /// Under `stillFailing`, a clock whose failures all lie in the first half of that time will most likely lapse. Its
+    /// warning waits for another failure.
+    pub(crate) fn check_failing(&mut self, clock: &FailureClock, time_held: Duration, policy: &Policy, now: Time) {
+        let (since, disable_after) = (clock.since, seconds(policy.disable_after));
+        let is_still_failing =
+            policy.disable_when == DisableWhen::NoSuccess || clock.last_at >= since + time_held + disable_after / 6;
         self.expect_failing(since + time_held, policy);
         if self.failing_since == Some(since) {
             self.check_at = None;
-        } else if self.check_at.take_if(|at| *at <= now).is_some() {
+        } else if self.check_at.take_if(|at| *at <= now).is_some() && is_still_failing {
             self.failing_since = Some(since);
-            self.add(
-                WarningCause::Failing { since, turns_off_at: since + time_held + seconds(policy.disable_after) },
-                now,
-            );
+            self.add(WarningCause::Failing { since, turns_off_at: since + time_held + disable_after }, now);
         }
     }
 
@@ -156,14 +168,15 @@ mod tests {
     #[test]
     fn a_failure_clock_gets_one_warning_after_a_third_of_its_time_outside_holds() {
         let (policy, mut warnings) = (policy(json!({"disableAfter": 900})), Warnings::default());
-        warnings.check_failing(at(0), seconds(100), &policy, at(399));
+        let clock = FailureClock { since: at(0), last_at: at(250), last_error: String::new() };
+        warnings.check_failing(&clock, seconds(100), &policy, at(399));
         assert_eq!((warnings.check_at, warnings.unsent.len()), (Some(at(400)), 0));
 
-        warnings.check_failing(at(0), seconds(100), &policy, at(400));
+        warnings.check_failing(&clock, seconds(100), &policy, at(400));
         let sent = std::mem::take(&mut warnings.unsent);
         assert_eq!(sent[0].cause, WarningCause::Failing { since: at(0), turns_off_at: at(1000) });
 
-        warnings.check_failing(at(0), seconds(100), &policy, at(800));
+        warnings.check_failing(&clock, seconds(100), &policy, at(800));
         assert_eq!((warnings.check_at, warnings.unsent.len()), (None, 0));
     }
 }

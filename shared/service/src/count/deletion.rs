@@ -3,6 +3,7 @@
 use surehook_core::counts::account_hour::AccountHour;
 use surehook_core::job::erasure::Erasure;
 use surehook_core::planted::is_bug_planted;
+use surehook_core::timing::COUNTED_WITHIN;
 use surehook_core::value::ids::Uid;
 use surehook_store::error::Result;
 use surehook_store::repo;
@@ -15,7 +16,19 @@ use crate::count::scan;
 const STRETCHES_PER_SLICE: usize = 20;
 
 /// Counts a bounded part of what `erasure` is to remove, and returns the erasure as it then stands.
+///
+/// A count that still fails after [`COUNTED_WITHIN`] is given up, so that no damaged item keeps deleted data for good.
 pub(crate) async fn run_slice(cx: &Context, erasure: &Erasure) -> Result<Erasure> {
+    match count_slice(cx, erasure).await {
+        Err(error) if cx.now() > erasure.deleted_at + COUNTED_WITHIN => {
+            tracing::error!(%error, "deleted data is erased without its last count");
+            Ok(Erasure { is_counted: true, due_at: cx.now(), ..erasure.clone() })
+        }
+        counted => counted,
+    }
+}
+
+async fn count_slice(cx: &Context, erasure: &Erasure) -> Result<Erasure> {
     let mut next = Erasure { due_at: cx.now(), ..erasure.clone() };
     if !count::is_on(cx).await? || is_bug_planted("an erasure counts nothing") {
         return Ok(Erasure { is_counted: true, ..next });

@@ -18,7 +18,7 @@ use crate::{alias, upgrade};
 
 /// The most accounts that a task can name.
 const MAX_NAMED: usize = 250;
-/// The most months of accounts that a task about all accounts reads.
+/// A task about all accounts reads no further page once it has read this many months of accounts.
 const MAX_MONTHS_READ: usize = 20_000;
 const ACCOUNTS_PER_PAGE: usize = 1000;
 
@@ -65,7 +65,7 @@ pub async fn answer(cx: &Context, UsageQuestion { since, until, accounts }: &Usa
         deliveries.extend(ids.iter().cloned().zip(usage.into_iter().map(|usage| usage.deliveries)));
     } else {
         let months = hours.start.months_until(hours.end).count().max(1);
-        for _ in 0..MAX_MONTHS_READ / ACCOUNTS_PER_PAGE / months {
+        for _ in 0..(MAX_MONTHS_READ / ACCOUNTS_PER_PAGE).div_ceil(months) {
             let (page, next) = repo::count_sums::usage(&cx.table, &hours, after.as_ref(), ACCOUNTS_PER_PAGE).await?;
             deliveries.extend(page.into_iter().map(|(id, usage)| (id, usage.deliveries)));
             after = next;

@@ -18,7 +18,7 @@ impl FromStr for OtlpEndpoint {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let url = pasted_url(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let mut url = url.ok_or_else(|| Invalid::new("must be an address such as http://collector.internal:4318"))?;
+        let mut url = url.ok_or_else(|| Invalid::new("must be an address such as https://otel.example.com:4318"))?;
         let base = url.path().trim_end_matches('/').trim_end_matches(TRACES_PATH).to_owned();
         url.set_path(&(base + TRACES_PATH));
         Ok(Self { traces_url: url.into() })

@@ -117,6 +117,8 @@ pub struct CountedHour {
 
 /// Stores each of `hours` together with what it changes in the sums, unless the hour has been written since it was
 /// read. So no count is added twice, whatever crashes or overlaps. Returns how many hours were stored.
+///
+/// A month that cannot be read is an error, but only once the other accounts' hours are stored.
 pub async fn save(table: &Table, hours: &[CountedHour]) -> Result<usize> {
     let mut stored = 0;
     let mut changing_sums = BTreeMap::<Hour, Vec<&CountedHour>>::new();
@@ -133,10 +135,11 @@ pub async fn save(table: &Table, hours: &[CountedHour]) -> Result<usize> {
         stored += usize::from(written?);
     }
     // One after another, since two transactions that share an item would cancel each other.
+    let mut damage = None;
     for group in changing_sums.values().flat_map(|same_hour| same_hour.chunks(HOURS_PER_TRANSACTION)) {
-        stored += save_with_sums(table, group.to_vec()).await?;
+        stored += save_with_sums(table, group.to_vec(), &mut damage).await?;
     }
-    Ok(stored)
+    damage.map_or(Ok(stored), Err)
 }
 
 fn hour_write(CountedHour { read, counted }: &CountedHour) -> Result<Write> {
@@ -147,13 +150,21 @@ fn hour_write(CountedHour { read, counted }: &CountedHour) -> Result<Write> {
     replacement(read, &read.next_version(new))
 }
 
-/// Stores the same hour of several accounts in one transaction, with their months and the hour's total.
-async fn save_with_sums(table: &Table, mut group: Vec<&CountedHour>) -> Result<usize> {
+/// Stores the same hour of several accounts in one transaction, with their months and the hour's total. It leaves
+/// out each whose month cannot be read, and notes why in `damage`.
+async fn save_with_sums(table: &Table, mut group: Vec<&CountedHour>, damage: &mut Option<Error>) -> Result<usize> {
     let mut tries = Tries::to("store counts");
     while let Some(first) = group.first() {
         let hour = first.counted.hour;
         let keys = group.iter().map(|one| month_key_of(&one.counted)).chain([total_key(hour)]);
         let sums = table.fetch(keys.collect()).await?;
+
+        let unreadable = |one: &CountedHour| sums.get::<MonthItem>(&month_key_of(&one.counted)).err();
+        if let Some(error) = group.iter().find_map(|one| unreadable(one)) {
+            group.retain(|one| unreadable(one).is_none());
+            *damage = Some(error);
+            continue;
+        }
 
         let mut writes = group.iter().map(|one| hour_write(one)).collect::<Result<Vec<_>>>()?;
         writes.extend(sum_writes(&sums, hour, &group)?);

@@ -111,7 +111,11 @@ impl Story {
         let mut stand_ins = StandIns::default();
         items.iter().for_each(|item| stand_ins.add(item));
         let unanswered = self.publishers.unanswered.borrow();
-        for row in items.iter().filter(|row| row.has("state.pending") && row.text("account") != LEAVING) {
+        // The erasure of a deleted subscription leads to its rows, once it has closed their hours.
+        let erasures = Vec::from_iter(items.iter().filter(|item| item.has("deletedAt") && item.has("subscription")));
+        let is_being_erased = |id: &str| erasures.iter().any(|erasure| id.ends_with(erasure.text("subscription")));
+        let waiting = items.iter().filter(|row| row.has("state.pending") && row.text("account") != LEAVING);
+        for row in waiting.filter(|row| !is_being_erased(row.text("id"))) {
             let is_accepted = unanswered.iter().all(|event| row.text("event") != event.id);
             assert!(!is_accepted || stand_ins.can_be_rescued(row), "nothing leads to the row of {}", row.text("event"));
         }
