@@ -17,6 +17,7 @@ jobs:
       matrix:
         command:
           - .ci/run
+          - tests/deploy/run
           - tests/deploy/run --upgrade
           - tests/deploy/run --sam-build
           - tests/packaging/run

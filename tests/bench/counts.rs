@@ -84,7 +84,10 @@ async fn a_month_of_usage() {
     let read = async || assert_eq!(printed_lines(&dev, &args).await, 1 + ACCOUNTS);
     timed(&dev, "the same by `surehook usage`", read).await;
     let read = async || {
-        let task = api.post("/api/v1/stats/usage/app", json!({"since": since, "until": until})).await.expect(202);
+        let task = api
+            .post("/api/v1/stats/usage/app", json!({"since": since.to_string(), "until": until.to_string()}))
+            .await
+            .expect(202);
         let done = api.get(&format!("/api/v1/background-task/{}", text(&task["id"]))).await.expect(200);
         assert_eq!(done["data"]["appStats"].as_array().unwrap().len(), ACCOUNTS);
     };

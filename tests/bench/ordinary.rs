@@ -85,7 +85,8 @@ pub(crate) async fn run() {
     let (before, cpu_before) = (counters(api).await, dev.cpu()[0]);
     let deliveries = publish(api, &fan_outs).await as f64;
     api.advance(minutes(4)).await;
-    for _ in 0..48 {
+    // The last retries come after two days, and are counted within another.
+    for _ in 0..72 {
         api.advance(hours(1)).await;
     }
     let (after, cpu) = (counters(api).await, dev.cpu()[0]);

@@ -186,7 +186,7 @@ def test_a_restore_sends_what_was_waiting_but_nothing_that_was_recalled_or_erase
     name, tables = deployment.outputs(SENDING)["TableName"], deployment.emulator.client("dynamodb")
     assert name.startswith("surehook-restored-")
     items = [item for page in tables.get_paginator("scan").paginate(TableName=name) for item in page["Items"]]
-    events = {item["id"]["S"]: item for item in items if item["sk"]["S"] == "event"}
+    events = {item["pk"]["S"].split("#")[-1]: item for item in items if item["sk"]["S"] == "event"}
     assert [bool(events[name]["data"]["B"]) for name in names] == [True, True, False, False]
     assert tables.describe_table(TableName=name)["Table"]["DeletionProtectionEnabled"]
     assert tables.describe_time_to_live(TableName=name)["TimeToLiveDescription"]["AttributeName"] == "ttl"

@@ -35,7 +35,7 @@ pub const CASES: [Case; 7] = [
     Case { name: "batched, answered with 1 KB of HTML", most_write_units: 4.4, status: Some(200), ..BATCHED },
     Case {
         name: "batched, failing eight times with such a page",
-        most_write_units: 60.0,
+        most_write_units: 36.0,
         events: 100,
         status: Some(502),
         ..BATCHED
