@@ -149,13 +149,14 @@ async fn writes_that_the_sdk_repeats_change_nothing() {
 }
 
 #[tokio::test]
-async fn a_sender_that_is_down_for_three_hours_comes_back_to_three_messages_a_delivery() {
+async fn a_sender_that_is_down_for_three_hours_comes_back_to_six_messages_a_delivery() {
     let world = World::new().await;
     let hook = world.subscribe(200).await;
     world.pause_sender(true);
     world.publish_many(ACCOUNT, "e", 20).await;
     world.advance(hours(3)).await;
-    assert_eq!(world.messages_sent(), 3 * 20);
+    // The first message, a rescue by the hour's count, and four more after 4, 8, 16 and 32 minutes.
+    assert_eq!(world.messages_sent(), 6 * 20);
     world.pause_sender(false);
     world.settle().await;
     assert_eq!(hook.log_of("delivered").await.len(), 20);
