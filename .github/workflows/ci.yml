@@ -17,6 +17,7 @@ jobs:
       matrix:
         command:
           - .ci/run
+          - cargo test --workspace -- --ignored
           - tests/deploy/run
           - tests/deploy/run --upgrade
           - tests/deploy/run --sam-build

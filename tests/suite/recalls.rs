@@ -12,6 +12,7 @@ fn wrong(dry_run: bool) -> Value {
 }
 
 #[tokio::test]
+#[ignore = "slow at this size"]
 async fn of_5000_wrong_events_none_starts_after_the_hold_by_any_route_and_every_good_one_arrives() {
     let world = World::with_policy(json!({"retryDelays": [60, 7200]})).await;
     let (hook, other) = (world.subscribe(500).await, world.other_account("other").await.subscribe(200).await);

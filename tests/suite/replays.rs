@@ -141,6 +141,7 @@ async fn a_replay_for_one_account_does_nothing_for_another() {
 }
 
 #[tokio::test]
+#[ignore = "slow at this size"]
 async fn ten_thousand_missed_events_are_replayed_across_a_restart() {
     let world = World::with_policy("full").await;
     let (hook, ids) = world.subscribe_after_missing(10_000).await;

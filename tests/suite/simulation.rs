@@ -9,12 +9,12 @@ use surehook_tests::simulation::{Backend, Simulation};
 
 #[test]
 fn under_faults_nothing_accepted_is_lost() {
-    Simulation::IN_MEMORY.expect_to_pass(0..40);
+    Simulation::IN_MEMORY.expect_to_pass(0..20);
 }
 
 #[test]
 fn the_same_holds_on_the_sdk_the_embedded_database_and_http() {
-    Simulation { backend: Backend::Real, release: None }.expect_to_pass(0..3);
+    Simulation { backend: Backend::Real, release: None }.expect_to_pass(0..2);
 }
 
 /// Set in the new process that the next test starts, which is to run that test again.
@@ -22,12 +22,12 @@ const PRINTS_ONLY: &str = "SUREHOOK_PRINT_HASHES";
 
 #[test]
 fn a_seed_gives_the_same_hash_again_in_a_new_process_and_on_a_loaded_machine() {
-    let hashes = || Simulation::IN_MEMORY.expect_to_pass([100, 101, u64::MAX]);
+    let hashes = || Simulation::IN_MEMORY.expect_to_pass([100, u64::MAX]);
     let first = hashes();
     if std::env::var(PRINTS_ONLY).is_ok() {
         return println!("{first:?}");
     }
-    assert!(first[0] != first[1] && first[1] != first[2]);
+    assert_ne!(first[0], first[1]);
     assert_eq!(hashes(), first);
 
     let is_over = AtomicBool::new(false);

@@ -4,6 +4,7 @@ use surehook_local::tap::Fault;
 use surehook_tests::*;
 
 #[tokio::test]
+#[ignore = "slow at this size"]
 async fn one_more_event_reads_little_more_beside_a_long_log() {
     for bound in ["keepFinished", "maxWaiting"] {
         for (most_of_few, most_of_many) in [(10_000, 10_000), (100, 2000)] {

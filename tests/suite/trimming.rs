@@ -52,6 +52,7 @@ async fn a_limit_that_is_set_later_applies_to_the_log_as_it_stands() {
 }
 
 #[tokio::test]
+#[ignore = "slow at this size"]
 async fn past_max_waiting_the_oldest_are_closed_and_can_be_replayed() {
     let world = World::with_policy("compact").await;
     let hook = world.subscribe(500).await;
