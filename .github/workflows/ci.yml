@@ -18,6 +18,7 @@ jobs:
         command:
           - .ci/run
           - cargo test --workspace -- --ignored
+          - tests/clients/run
           - tests/deploy/run
           - tests/deploy/run --upgrade
           - tests/deploy/run --sam-build
